@@ -1,0 +1,6 @@
+// Package match decides whether a message is wanted: by its routing key, with topic patterns,
+// and by its headers and properties, with JMS-style selectors.
+//
+// Keys and patterns are words joined by dots. In a pattern, "*" stands for one word and "#" for
+// zero or more. As in RabbitMQ, the empty key has no words, while "a..b" and "a." hold an empty one.
+package match
