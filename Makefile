@@ -1,0 +1,44 @@
+# Everything here needs only Go and make. Tools are built into bin/tools on first use.
+
+GO ?= go
+TESTFLAGS ?=
+BENCHFLAGS ?=
+SOAKFLAGS ?=
+
+LINT_VERSION := v2.15.0
+NATS_VERSION := v2.15.3
+LINT := bin/tools/golangci-lint-$(LINT_VERSION)/golangci-lint
+NATS := bin/tools/nats-server-$(NATS_VERSION)/nats-server
+
+.PHONY: build demo test lint bench soak clean
+
+build:
+	$(GO) build -o bin/ferry ./cmd/ferry
+
+demo: build
+	bin/ferry demo
+
+test:
+	$(GO) test $(TESTFLAGS) ./...
+
+lint: $(LINT)
+	@unformatted=$$("$$($(GO) env GOROOT)/bin/gofmt" -l cmd federation node simulations store topology) || exit 1; \
+	if [ -n "$$unformatted" ]; then echo "run gofmt -w on:"; echo "$$unformatted"; exit 1; fi
+	$(GO) vet ./...
+	$(LINT) run
+
+bench: build $(NATS)
+	$(GO) build -o bin/ferry-bench ./simulations/bench
+	bin/ferry-bench -ferry bin/ferry -nats $(NATS) $(BENCHFLAGS)
+
+soak: build
+	bin/ferry sim --random --seeds 500 $(SOAKFLAGS)
+
+clean:
+	rm -rf bin
+
+$(LINT):
+	GOBIN="$(CURDIR)/$(@D)" $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+
+$(NATS):
+	GOBIN="$(CURDIR)/$(@D)" $(GO) install github.com/nats-io/nats-server/v2@$(NATS_VERSION)
