@@ -1,0 +1,124 @@
+package broker
+
+import "github.com/ferrymq/ferry/store"
+
+// Declared is what the topology puts in one vhost of this site.
+type Declared struct {
+	Exchanges []ExchangeSpec
+	Queues    []QueueSpec
+	Bindings  []BindingSpec
+}
+
+// Adopt brings the broker in line with the topology, by vhost. It never loses a
+// message: a queue that is no longer declared but still in use stays, as if a
+// client had made it, and so does an exchange that clients have bound.
+func (b *Broker) Adopt(tx *store.Tx, topology map[string]*Declared) {
+	for name := range topology {
+		b.ensureVhost(name)
+	}
+	for name, host := range b.vhosts {
+		declared := topology[name]
+		if declared == nil {
+			declared = &Declared{}
+		}
+		host.adopt(tx, declared)
+	}
+}
+
+func (v *vhost) adopt(tx *store.Tx, declared *Declared) {
+	exchanges := map[string]bool{}
+	for _, spec := range declared.Exchanges {
+		if StandardType(spec.Name) == "" {
+			exchanges[spec.Name] = true
+			v.adoptExchange(tx, spec)
+		}
+	}
+	v.declaredQueues = map[string]QueueSpec{}
+	for _, spec := range declared.Queues {
+		v.declaredQueues[spec.Name] = spec
+		v.adoptQueue(tx, spec)
+	}
+	v.declaredBindings = declared.Bindings
+	wanted := v.addDeclaredBindings(tx)
+
+	for _, source := range v.exchanges {
+		for _, each := range source.outgoing {
+			if each.declared && !wanted[each] {
+				if each.declared = false; !each.byClient {
+					v.unbind(tx, each)
+				}
+			}
+		}
+	}
+	for name, queue := range v.queues {
+		queue.watched = false
+		queue.touch()
+		if _, ok := v.declaredQueues[name]; queue.declared && !ok {
+			queue.declared = false
+			queue.save(tx)
+			if queue.list.Len() == 0 && len(queue.consumers) == 0 && len(queue.bindings) == 0 {
+				v.deleteQueue(tx, queue)
+			}
+		}
+	}
+	for name, each := range v.exchanges {
+		if each.declared && !exchanges[name] {
+			each.declared = false
+			each.save(tx)
+			if len(each.outgoing) == 0 && len(each.incoming) == 0 {
+				v.deleteExchange(tx, each)
+			}
+		}
+	}
+}
+
+func (v *vhost) adoptExchange(tx *store.Tx, spec ExchangeSpec) {
+	adopted := v.exchanges[spec.Name]
+	switch {
+	case adopted == nil:
+		adopted = v.addExchange(spec)
+	case adopted.declared && adopted.spec == spec:
+		return
+	}
+	adopted.spec, adopted.declared = spec, true
+	adopted.reindex()
+	adopted.save(tx)
+	// Bindings that were transient along with it are durable now.
+	for _, each := range adopted.outgoing {
+		each.save(tx)
+	}
+	for each := range adopted.incoming {
+		each.save(tx)
+	}
+	v.bindingsChanged(tx)
+}
+
+func (v *vhost) adoptQueue(tx *store.Tx, spec QueueSpec) *Queue {
+	adopted := v.queues[spec.Name]
+	if adopted == nil {
+		adopted = v.addQueue(tx, spec)
+	} else if name, _, _ := adopted.spec.difference(spec, false); name == "" && adopted.declared {
+		return adopted
+	}
+	if adopted.owner != nil {
+		delete(adopted.owner.exclusive, adopted)
+	}
+	adopted.spec, adopted.declared, adopted.owner = spec, true, nil
+	adopted.save(tx)
+	adopted.saveState(tx)
+	for each := range adopted.bindings {
+		each.save(tx)
+	}
+	return adopted
+}
+
+func (v *vhost) addDeclaredBindings(tx *store.Tx) map[*binding]bool {
+	added := map[*binding]bool{}
+	for _, spec := range v.declaredBindings {
+		if v.hasEnds(spec) {
+			each := v.bind(tx, spec)
+			each.declared, added[each] = true, true
+		}
+	}
+	return added
+}

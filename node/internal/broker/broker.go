@@ -1,0 +1,168 @@
+// Package broker is the protocol-neutral core of one site: exchanges, queues,
+// bindings and consumers. Front ends drive it through a Client, and the bridge
+// to other sites through an Outlet.
+//
+// All of its state belongs to the store's transaction lock. Methods that take a
+// *store.Tx expect the caller to be inside an Update; the others enter one.
+package broker
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+
+	"github.com/ferrymq/ferry/store"
+)
+
+// DefaultVhost always exists.
+const DefaultVhost = "/"
+
+// Broker is one site's exchanges and queues.
+type Broker struct {
+	store  *store.Store
+	logger *slog.Logger
+	closed chan struct{}
+
+	vhosts  map[string]*vhost
+	outlet  Outlet
+	stopped bool
+
+	routing     Routing // reused for each message
+	routingPass uint64  // marks the exchanges and queues that the current routing has reached
+	header      []byte  // scratch for encoding
+	stamps      stampCache
+
+	touched     []*Queue     // changed in this transaction
+	deadLetters []deadLetter // to be routed before this transaction ends
+	room        chan struct{}
+}
+
+// New loads the durable definitions and messages that the store holds.
+func New(log *store.Store, logger *slog.Logger) (*Broker, error) {
+	if logger == nil {
+		logger = slog.New(slog.DiscardHandler)
+	}
+	b := &Broker{store: log, logger: logger, closed: make(chan struct{}), vhosts: map[string]*vhost{}}
+	var err error
+	b.update(func(tx *store.Tx) {
+		b.ensureVhost(DefaultVhost)
+		err = b.load(tx)
+	})
+	if err != nil {
+		b.Close()
+		return nil, fmt.Errorf("load exchanges and queues: %w", err)
+	}
+	return b, nil
+}
+
+// Close stops the broker's timers and releases waiting clients. The caller closes the store afterwards.
+func (b *Broker) Close() {
+	b.store.Update(func(tx *store.Tx) {
+		if b.stopped {
+			return
+		}
+		b.stopped = true
+		close(b.closed)
+		for _, host := range b.vhosts {
+			for _, queue := range host.queues {
+				queue.stopTimer()
+				queue.stopServing(tx)
+			}
+		}
+	})
+}
+
+func (b *Broker) update(fn func(tx *store.Tx)) {
+	b.store.Update(func(tx *store.Tx) {
+		fn(tx)
+		b.Finish(tx)
+	})
+}
+
+// Finish does the work that a transaction's changes have made due. Whoever
+// calls the broker from inside an Update of their own calls it last.
+func (b *Broker) Finish(tx *store.Tx) {
+	type pending struct {
+		queue   *Queue
+		through uint64
+	}
+	var unsynced []pending
+	now := tx.Now()
+	for len(b.touched) > 0 || len(b.deadLetters) > 0 {
+		b.routeDeadLetters(tx)
+		for i := 0; i < len(b.touched); i++ {
+			queue := b.touched[i]
+			queue.touched = false
+			if queue.deleted {
+				continue
+			}
+			if queue.awaitedKey < queue.lastKey && queue.visibleKey < queue.lastKey {
+				queue.awaitedKey = queue.lastKey
+				unsynced = append(unsynced, pending{queue, queue.lastKey})
+			}
+			queue.advance(tx, now)
+		}
+		clear(b.touched)
+		b.touched = b.touched[:0]
+	}
+	if len(unsynced) == 0 {
+		return
+	}
+	tx.AfterSync(func(tx *store.Tx) {
+		for _, p := range unsynced {
+			if !p.queue.deleted {
+				p.queue.visibleKey = max(p.queue.visibleKey, p.through)
+				// Judged by the time it arrived, so that the wait for the disk expires nothing.
+				p.queue.advance(tx, now)
+			}
+		}
+		b.Finish(tx)
+	})
+}
+
+// await runs fn and, if it asks for that, waits until what it did is on disk.
+func (b *Broker) await(fn func(tx *store.Tx) (sync bool, err error)) error {
+	var synced chan struct{}
+	var err error
+	b.store.Update(func(tx *store.Tx) {
+		var sync bool
+		sync, err = fn(tx)
+		b.Finish(tx)
+		if sync && err == nil {
+			synced = make(chan struct{})
+			tx.AfterSync(func(*store.Tx) { close(synced) })
+		}
+	})
+	if synced == nil {
+		return err
+	}
+	return b.wait(context.Background(), synced)
+}
+
+func (b *Broker) wait(ctx context.Context, event <-chan struct{}) error {
+	select {
+	case <-event:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-b.closed:
+		return errorf(Unavailable, "the broker is shutting down")
+	case <-b.store.Failed():
+		return errorf(Unavailable, "the store has failed: %v", b.store.Health().Err)
+	}
+}
+
+// RoomMade wakes the publishers that wait for a full backlog.
+func (b *Broker) RoomMade(*store.Tx) {
+	if b.room != nil {
+		close(b.room)
+		b.room = nil
+	}
+}
+
+func (b *Broker) roomSignal() <-chan struct{} {
+	if b.room == nil {
+		b.room = make(chan struct{})
+	}
+	return b.room
+}

@@ -1,0 +1,135 @@
+package broker
+
+import (
+	"slices"
+
+	"github.com/ferrymq/ferry/store"
+)
+
+// EventKind says what an Event tells the client.
+type EventKind int
+
+// The kinds of Event.
+const (
+	Delivered EventKind = iota + 1 // Message for ConsumerTag, numbered Tag
+	Fetched                        // Message for a Get, numbered Tag, with Remaining left behind
+	Confirmed                      // every publish up to number Tag that was not Refused is safe
+	Refused                        // publish number Tag was turned away by a limit
+	Returned                       // Message was mandatory and had nowhere to go
+	Cancelled                      // the queue of ConsumerTag is gone
+	Blocked                        // publishing waits, for Reason
+	Unblocked
+	Noted // Note, posted by the front end itself
+)
+
+// Event is something to tell a client. Events come in the order in which it must hear them.
+type Event struct {
+	Kind        EventKind
+	Session     *Session // nil for Blocked, Unblocked and Noted
+	Tag         uint64
+	ConsumerTag string
+	Redelivered bool
+	Remaining   int
+	Message     Message
+	Headers     []byte // encoded fields to add with props.AppendWithHeaders; usually nil
+	Reason      string
+	Note        any
+
+	// Set for a delivery that needs no ack: it leaves its queue when the event is taken.
+	autoAck unacked
+}
+
+// Deliveries pause while a client's outbox is this full, and publishing at four times as much.
+const (
+	outboxEvents = 1024
+	outboxBytes  = 1 << 20
+)
+
+// Client is one connection to a vhost. It owns exclusive queues, sessions and an outbox of events.
+type Client struct {
+	broker *Broker
+	vhost  *vhost
+	ready  chan struct{}
+
+	sessions    []*Session
+	exclusive   map[*Queue]struct{}
+	outbox      []Event
+	outboxBytes int
+	drained     chan struct{} // closed at the next Take, if a publisher waits for it
+	closed      bool
+}
+
+// Connect admits a client to a vhost.
+func (b *Broker) Connect(vhostName string) (client *Client, err error) {
+	b.store.Update(func(*store.Tx) {
+		host := b.vhosts[vhostName]
+		if host == nil {
+			err = errorf(NotFound, "vhost %s not found", vhostName)
+			return
+		}
+		client = &Client{broker: b, vhost: host, ready: make(chan struct{}, 1)}
+	})
+	return client, err
+}
+
+// Ready receives a value when Take may have events.
+func (c *Client) Ready() <-chan struct{} { return c.ready }
+
+// Take returns the waiting events, and makes room for more. It reuses spent,
+// the slice from the previous call.
+func (c *Client) Take(spent []Event) (events []Event) {
+	clear(spent)
+	c.broker.update(func(tx *store.Tx) {
+		wasFull := c.full(1)
+		events, c.outbox, c.outboxBytes = c.outbox, spent[:0], 0
+		for i := range events {
+			if held := events[i].autoAck; held.queue != nil {
+				held.queue.settle(tx, held)
+			}
+		}
+		if c.drained != nil {
+			close(c.drained)
+			c.drained = nil
+		}
+		if wasFull {
+			for _, session := range c.sessions {
+				session.touchQueues()
+			}
+		}
+	})
+	return events
+}
+
+// Post puts a value of the front end's own behind the events so far, as a
+// Noted event. The front end bounds how many it has waiting.
+func (c *Client) Post(note any) {
+	c.broker.store.Update(func(*store.Tx) { c.post(Event{Kind: Noted, Note: note}) })
+}
+
+// Close ends every session and deletes the client's exclusive queues. Noted events can still be taken.
+func (c *Client) Close() {
+	c.broker.update(func(tx *store.Tx) {
+		c.closed = true
+		for _, session := range slices.Clone(c.sessions) {
+			session.close(tx)
+		}
+		for queue := range c.exclusive {
+			c.vhost.deleteQueue(tx, queue)
+		}
+	})
+}
+
+func (c *Client) post(event Event) {
+	c.outbox = append(c.outbox, event)
+	c.outboxBytes += len(event.Message.Body) + len(event.Message.Properties)
+	if len(c.outbox) == 1 {
+		select {
+		case c.ready <- struct{}{}:
+		default:
+		}
+	}
+}
+
+func (c *Client) full(times int) bool {
+	return len(c.outbox) >= times*outboxEvents || c.outboxBytes >= times*outboxBytes
+}

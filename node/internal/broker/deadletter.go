@@ -1,0 +1,116 @@
+package broker
+
+import (
+	"slices"
+	"time"
+
+	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/store"
+)
+
+// Why a message died, in RabbitMQ's words.
+const (
+	reasonExpired   = "expired"
+	reasonMaxLength = "maxlen"
+	reasonRejected  = "rejected"
+)
+
+type deadLetter struct {
+	from    *Queue
+	message Message
+	reason  string
+}
+
+// kill removes and counts a message. If the queue has a dead-letter exchange, it is routed there in the same record.
+func (q *Queue) kill(tx *store.Tx, entry store.Entry, reason string) {
+	if q.spec.DeadLetter != nil {
+		if message, ok := q.read(tx, entry); ok {
+			b := q.vhost.broker
+			b.deadLetters = append(b.deadLetters, deadLetter{from: q, message: *message, reason: reason})
+		}
+	}
+	tx.Remove(q.list, entry.Key)
+	switch reason {
+	case reasonExpired:
+		q.counts.expired++
+	case reasonMaxLength:
+		q.counts.overflowed++
+	default:
+		q.counts.discarded++
+	}
+	q.unsaved = true
+}
+
+func (b *Broker) routeDeadLetters(tx *store.Tx) {
+	for _, dead := range b.deadLetters {
+		spec, message := dead.from.spec, dead.message
+		properties, err := props.Decode(message.Properties)
+		if err != nil || spec.DeadLetter == nil {
+			continue
+		}
+		deaths := recordDeath(&properties, dead)
+		message.Properties, message.Journey, message.Exchange = properties.Append(nil), nil, *spec.DeadLetter
+		if spec.DeadLetterKey != nil {
+			message.Key = *spec.DeadLetterKey
+		}
+		routing := b.startRouting(dead.from.vhost, message, tx.Now())
+		routing.Source = FromDeadLetter
+		routing.Enter(message.Exchange)
+		routing.Queues = slices.DeleteFunc(routing.Queues, func(q *Queue) bool { return circles(deaths, q.spec.Name) })
+		b.place(tx, routing)
+	}
+	clear(b.deadLetters)
+	b.deadLetters = b.deadLetters[:0]
+}
+
+// recordDeath updates the x-death header, and returns its entries, newest first.
+func recordDeath(properties *props.Properties, dead deadLetter) []any {
+	queue, exchange := dead.from.spec.Name, dead.message.Exchange
+	death := props.Table{
+		{Name: "count", Value: int64(1)},
+		{Name: "reason", Value: dead.reason},
+		{Name: "queue", Value: queue},
+		{Name: "time", Value: time.Now().Truncate(time.Second)},
+		{Name: "exchange", Value: exchange},
+		{Name: "routing-keys", Value: []any{dead.message.Key}},
+	}
+	if properties.Expiration != "" {
+		death = death.Set("original-expiration", properties.Expiration)
+		properties.Expiration = ""
+	}
+	headers := properties.Headers
+	value, _ := headers.Get("x-death")
+	earlier, _ := value.([]any)
+	deaths := []any{death}
+	for _, each := range earlier {
+		if table, _ := each.(props.Table); text(table, "queue") == queue && text(table, "reason") == dead.reason {
+			deaths[0] = table.Set("count", number(table, "count")+1)
+		} else {
+			deaths = append(deaths, each)
+		}
+	}
+	prefixes := []string{"x-last-death-"}
+	if _, died := headers.Get("x-first-death-queue"); !died {
+		prefixes = append(prefixes, "x-first-death-")
+	}
+	for _, prefix := range prefixes {
+		headers = headers.Set(prefix+"queue", queue).Set(prefix+"reason", dead.reason).Set(prefix+"exchange", exchange)
+	}
+	properties.Headers = headers.Set("x-death", deaths)
+	return deaths
+}
+
+// circles reports whether a message would return to a queue with no consumer
+// having rejected it since, and so could go round for ever.
+func circles(deaths []any, queue string) bool {
+	for _, each := range deaths {
+		table, _ := each.(props.Table)
+		if text(table, "reason") == reasonRejected {
+			return false
+		}
+		if text(table, "queue") == queue {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,236 @@
+package broker
+
+import (
+	"crypto/rand"
+	"strings"
+
+	"github.com/ferrymq/ferry/store"
+)
+
+// reservedPrefix starts the names that only the broker may give.
+const reservedPrefix = "amq."
+
+// DeclareExchange makes an exchange, or checks that it exists and is equivalent.
+// With passive set it only checks that it exists.
+func (c *Client) DeclareExchange(spec ExchangeSpec, passive bool) error {
+	return c.broker.await(func(tx *store.Tx) (bool, error) {
+		if spec.Name == "" {
+			return false, errDefaultExchange
+		}
+		if passive {
+			_, err := c.vhost.findExchange(spec.Name)
+			return false, err
+		}
+		if !knownType(spec.Type) {
+			return false, errorf(UnknownType, "unknown exchange type '%s'", spec.Type)
+		}
+		if existing := c.vhost.exchanges[spec.Name]; existing != nil {
+			name, got, want := existing.spec.difference(spec)
+			return false, c.inequivalent("exchange", spec.Name, name, got, want)
+		}
+		if strings.HasPrefix(spec.Name, reservedPrefix) {
+			return false, errorf(AccessRefused, "exchange name '%s' contains reserved prefix 'amq.*'", spec.Name)
+		}
+		c.vhost.addExchange(spec).save(tx)
+		return spec.Durable, nil
+	})
+}
+
+var errDefaultExchange = errorf(AccessRefused, "operation not permitted on the default exchange")
+
+func (c *Client) inequivalent(kind, name, setting string, got, want any) error {
+	if setting == "" {
+		return nil
+	}
+	return errorf(PreconditionFailed, "inequivalent arg '%s' for %s '%s' in vhost '%s': received '%v' but current is '%v'",
+		setting, kind, name, c.vhost.name, got, want)
+}
+
+// DeleteExchange removes an exchange and its bindings. A missing one is no error.
+func (c *Client) DeleteExchange(name string, ifUnused bool) error {
+	return c.broker.await(func(tx *store.Tx) (bool, error) {
+		exchange := c.vhost.exchanges[name]
+		switch {
+		case name == "":
+			return false, errDefaultExchange
+		case strings.HasPrefix(name, reservedPrefix):
+			return false, errorf(AccessRefused, "deletion of system exchange '%s' in vhost '%s' not allowed", name, c.vhost.name)
+		case exchange == nil:
+			return false, nil
+		case exchange.declared:
+			return false, errorf(AccessRefused, "exchange '%s' belongs to the topology; remove it there", name)
+		case ifUnused && len(exchange.outgoing) > 0:
+			return false, errorf(PreconditionFailed, "exchange '%s' in vhost '%s' in use", name, c.vhost.name)
+		}
+		c.vhost.deleteExchange(tx, exchange)
+		return exchange.spec.Durable, nil
+	})
+}
+
+// DeclareQueue makes a queue, or checks that it exists and is equivalent.
+// With passive set it only checks that it exists.
+func (c *Client) DeclareQueue(spec QueueSpec, passive bool) (info QueueInfo, err error) {
+	err = c.broker.await(func(tx *store.Tx) (bool, error) {
+		queue, created, err := c.declareQueue(tx, spec, passive)
+		if err != nil {
+			return false, err
+		}
+		info = QueueInfo{Name: queue.spec.Name, Ready: queue.admitted(), Consumers: len(queue.consumers)}
+		return created && queue.durable(), nil
+	})
+	return info, err
+}
+
+func (c *Client) declareQueue(tx *store.Tx, spec QueueSpec, passive bool) (queue *Queue, created bool, err error) {
+	if passive {
+		queue, err = c.findQueue(spec.Name)
+		return queue, false, err
+	}
+	if queue = c.vhost.queues[spec.Name]; queue != nil {
+		if queue.owner != c && queue.owner != nil || queue.spec.Exclusive != spec.Exclusive {
+			return nil, false, c.locked(spec.Name)
+		}
+		name, got, want := queue.spec.difference(spec, queue.declared)
+		return queue, false, c.inequivalent("queue", spec.Name, name, got, want)
+	}
+	if declared, ok := c.vhost.declaredQueues[spec.Name]; ok {
+		// A deleted queue of the topology comes back as the topology has it.
+		if spec.Exclusive {
+			return nil, false, c.locked(spec.Name)
+		}
+		if name, got, want := declared.difference(spec, true); name != "" {
+			return nil, false, c.inequivalent("queue", spec.Name, name, got, want)
+		}
+		queue = c.vhost.adoptQueue(tx, declared)
+		c.vhost.addDeclaredBindings(tx)
+		return queue, true, nil
+	}
+	switch {
+	case c.closed:
+		return nil, false, errClosed
+	case spec.DeadLetterKey != nil && spec.DeadLetter == nil:
+		return nil, false, errorf(PreconditionFailed, "invalid arg 'x-dead-letter-routing-key' for queue '%s' in vhost '%s': routing_key_but_no_dlx_defined", spec.Name, c.vhost.name)
+	case strings.HasPrefix(spec.Name, reservedPrefix):
+		return nil, false, errorf(AccessRefused, "queue name '%s' contains reserved prefix 'amq.*'", spec.Name)
+	case spec.Name == "":
+		spec.Name = reservedPrefix + "gen-" + rand.Text()
+	}
+	queue = c.vhost.addQueue(tx, spec)
+	if spec.Exclusive {
+		if c.exclusive == nil {
+			c.exclusive = map[*Queue]struct{}{}
+		}
+		queue.owner, c.exclusive[queue] = c, struct{}{}
+	}
+	queue.save(tx)
+	return queue, true, nil
+}
+
+var errClosed = errorf(Unavailable, "the client or its session is closed")
+
+func (c *Client) findQueue(name string) (*Queue, error) {
+	queue := c.vhost.queues[name]
+	switch {
+	case queue == nil:
+		return nil, errorf(NotFound, "no queue '%s' in vhost '%s'", name, c.vhost.name)
+	case queue.owner != nil && queue.owner != c:
+		return nil, c.locked(name)
+	}
+	return queue, nil
+}
+
+func (c *Client) locked(name string) error {
+	return errorf(Locked, "cannot obtain exclusive access to locked queue '%s' in vhost '%s'. "+
+		"It could be originally declared on another connection or the exclusive property value does not match that of the original declaration.",
+		name, c.vhost.name)
+}
+
+// DeleteQueue removes a queue, and returns how many messages were ready in it. A missing one is no error.
+func (c *Client) DeleteQueue(name string, ifUnused, ifEmpty bool) (count int, err error) {
+	err = c.broker.await(func(tx *store.Tx) (bool, error) {
+		if c.vhost.queues[name] == nil {
+			return false, nil
+		}
+		queue, err := c.findQueue(name)
+		switch {
+		case err != nil:
+			return false, err
+		case ifUnused && len(queue.consumers) > 0:
+			return false, errorf(PreconditionFailed, "queue '%s' in vhost '%s' in use", name, c.vhost.name)
+		case ifEmpty && queue.ready() > 0:
+			return false, errorf(PreconditionFailed, "queue '%s' in vhost '%s' not empty", name, c.vhost.name)
+		}
+		count = queue.ready()
+		c.vhost.deleteQueue(tx, queue)
+		return queue.durable(), nil
+	})
+	return count, err
+}
+
+// PurgeQueue discards the messages that no consumer holds, and returns their number.
+func (c *Client) PurgeQueue(name string) (count int, err error) {
+	err = c.broker.await(func(tx *store.Tx) (bool, error) {
+		queue, err := c.findQueue(name)
+		if err != nil {
+			return false, err
+		}
+		count = queue.purge(tx)
+		return queue.durable(), nil
+	})
+	return count, err
+}
+
+// Bind adds a binding. Adding one twice is no error.
+func (c *Client) Bind(spec BindingSpec) error {
+	return c.broker.await(func(tx *store.Tx) (bool, error) {
+		if err := c.checkEnds(spec); err != nil {
+			return false, err
+		}
+		if err := checkHeaderMatch(c.vhost.exchanges[spec.Source].spec.Type, spec.Arguments); err != nil {
+			return false, err
+		}
+		binding := c.vhost.bind(tx, spec)
+		binding.byClient = true
+		binding.save(tx)
+		return binding.durable(), nil
+	})
+}
+
+// Unbind removes a binding that a client made. A missing one is no error.
+func (c *Client) Unbind(spec BindingSpec) error {
+	return c.broker.await(func(tx *store.Tx) (bool, error) {
+		if err := c.checkEnds(spec); err != nil {
+			if err.(*Error).Kind == NotFound {
+				return false, nil
+			}
+			return false, err
+		}
+		binding := c.vhost.exchanges[spec.Source].outgoing[spec.identity()]
+		switch {
+		case binding == nil:
+			return false, nil
+		case !binding.byClient:
+			return false, errorf(AccessRefused, "the binding from '%s' to '%s' belongs to the topology; remove it there", spec.Source, spec.Target)
+		case binding.declared:
+			binding.forget(tx)
+		default:
+			c.vhost.unbind(tx, binding)
+		}
+		return binding.durable(), nil
+	})
+}
+
+func (c *Client) checkEnds(spec BindingSpec) (err error) {
+	if spec.Source == "" || spec.ToExchange && spec.Target == "" {
+		return errDefaultExchange
+	}
+	if _, err = c.vhost.findExchange(spec.Source); err != nil {
+		return err
+	}
+	if spec.ToExchange {
+		_, err = c.vhost.findExchange(spec.Target)
+	} else {
+		_, err = c.findQueue(spec.Target)
+	}
+	return err
+}

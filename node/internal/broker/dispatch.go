@@ -1,0 +1,131 @@
+package broker
+
+import (
+	"time"
+
+	"github.com/ferrymq/ferry/store"
+)
+
+// serving says whether a queue may hand out messages. Before it does, the disk
+// must say that it might have: then, after a crash, every message that a
+// consumer could have seen is flagged as redelivered, at no cost per message.
+type serving int
+
+const (
+	servingOff serving = iota
+	servingOnceSynced
+	servingOn
+)
+
+func (q *Queue) startServing(tx *store.Tx) {
+	switch {
+	case q.serving != servingOff:
+	case !q.durable():
+		q.serving = servingOn
+	default:
+		q.serving = servingOnceSynced
+		q.servingTurn++
+		turn := q.servingTurn
+		q.saveState(tx)
+		tx.AfterSync(func(tx *store.Tx) {
+			if q.servingTurn == turn && q.serving == servingOnceSynced {
+				q.serving = servingOn
+				q.touch()
+				q.vhost.broker.Finish(tx)
+			}
+		})
+	}
+}
+
+func (q *Queue) stopServing(tx *store.Tx) {
+	if q.serving != servingOff {
+		q.serving = servingOff
+		q.saveState(tx)
+	}
+}
+
+// advance brings the queue up to date: it delivers what it can, then applies its limits.
+func (q *Queue) advance(tx *store.Tx, now time.Duration) {
+	for q.serving == servingOn {
+		taker := q.pickConsumer()
+		if taker < 0 {
+			break
+		}
+		head, ok := q.liveHead(tx, now)
+		if !ok || !q.deliver(tx, head, q.consumers[taker].session, q.consumers[taker], q.consumers[taker].spec.AutoAck) {
+			break
+		}
+		q.nextConsumer = taker + 1
+	}
+	q.enforceLimits(tx, now)
+	if q.unsaved {
+		q.saveState(tx)
+	}
+	q.notify(tx)
+}
+
+// pickConsumer finds, in turn, the next consumer that can take a message, or -1.
+func (q *Queue) pickConsumer() int {
+	for i := range q.consumers {
+		at := (q.nextConsumer + i) % len(q.consumers)
+		if each := q.consumers[at]; each.freeSlots() > 0 && !each.session.client.full(1) {
+			return at
+		}
+	}
+	return -1
+}
+
+func (q *Queue) fetch(tx *store.Tx, session *Session, autoAck bool) bool {
+	q.touch()
+	for {
+		before := q.list.Len()
+		head, ok := q.liveHead(tx, tx.Now())
+		if ok || q.list.Len() == before {
+			return ok && q.deliver(tx, head, session, nil, autoAck)
+		}
+	}
+}
+
+// read decodes a stored message. The result is valid until the next read.
+func (q *Queue) read(tx *store.Tx, entry store.Entry) (*Message, bool) {
+	stored, err := tx.Read(entry.Body)
+	if err == nil {
+		err = q.decoded.Decode(stored)
+	}
+	if err != nil {
+		q.vhost.broker.logger.Error("cannot read a queued message", "queue", q.spec.Name, "error", err)
+	}
+	return &q.decoded, err == nil
+}
+
+func (q *Queue) deliver(tx *store.Tx, head store.Entry, session *Session, taker *consumer, autoAck bool) bool {
+	message, ok := q.read(tx, head)
+	if !ok {
+		return false
+	}
+	session.lastTag++
+	held := unacked{tag: session.lastTag, key: head.Key, size: head.Body.Size(), queue: q}
+	q.held++
+	q.heldBytes += int64(held.size)
+	event := Event{
+		Kind: Fetched, Session: session, Tag: held.tag, Redelivered: q.pass(head),
+		Message: *message, Headers: q.vhost.broker.stamps.headers(message.Path),
+	}
+	// An idle queue must not pin the store's buffers.
+	q.decoded = Message{Exchange: message.Exchange, Key: message.Key}
+	if taker != nil {
+		event.Kind, event.ConsumerTag = Delivered, taker.spec.Tag
+	} else {
+		event.Remaining = q.admitted()
+	}
+	if autoAck {
+		event.autoAck = held
+	} else {
+		if held.consumer = taker; taker != nil {
+			taker.holding++
+		}
+		session.unacked.add(held)
+	}
+	session.client.post(event)
+	return true
+}

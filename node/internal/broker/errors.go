@@ -1,0 +1,29 @@
+package broker
+
+import "fmt"
+
+// Kind classifies an Error, so that each front end can give its protocol's own code.
+type Kind int
+
+// The kinds of Error.
+const (
+	NotFound           Kind = iota + 1 // no such exchange, queue or vhost
+	AccessRefused                      // a reserved name, or an exclusive consumer in the way
+	Locked                             // the queue is exclusive to another client
+	PreconditionFailed                 // not equivalent, in use, an unknown tag or a bad value
+	NotAllowed                         // a consumer tag is reused
+	UnknownType                        // no such exchange type
+	Unavailable                        // the broker is stopping, or its store has failed
+)
+
+// Error is a refusal by the broker. It leaves the client and its sessions usable.
+type Error struct {
+	Kind Kind
+	Text string
+}
+
+func (e *Error) Error() string { return e.Text }
+
+func errorf(kind Kind, format string, args ...any) error {
+	return &Error{Kind: kind, Text: fmt.Sprintf(format, args...)}
+}

@@ -1,0 +1,58 @@
+package broker
+
+import (
+	"cmp"
+	"slices"
+)
+
+// unacked is a message that a client holds.
+type unacked struct {
+	tag      uint64
+	key      uint64
+	size     int
+	queue    *Queue    // nil once settled
+	consumer *consumer // nil for a Get
+}
+
+// ledger lists a session's unacknowledged deliveries by rising tag.
+type ledger struct {
+	entries []unacked
+	head    int // entries before it are settled
+	live    int
+}
+
+func (l *ledger) add(held unacked) {
+	if len(l.entries) == cap(l.entries) && l.live <= len(l.entries)/2 {
+		l.entries = slices.DeleteFunc(l.entries, func(entry unacked) bool { return entry.queue == nil })
+		l.head = 0
+	}
+	l.entries = append(l.entries, held)
+	l.live++
+}
+
+// take removes one delivery, or all up to it, and reports whether the tag was known.
+func (l *ledger) take(tag uint64, multiple bool, each func(unacked)) bool {
+	first, last := l.head, len(l.entries)-1
+	if tag != 0 || !multiple {
+		at, found := slices.BinarySearchFunc(l.entries[l.head:], tag, func(entry unacked, tag uint64) int {
+			return cmp.Compare(entry.tag, tag)
+		})
+		if last = l.head + at; !found || l.entries[last].queue == nil {
+			return false
+		}
+		if !multiple {
+			first = last
+		}
+	}
+	for i := first; i <= last; i++ {
+		if held := l.entries[i]; held.queue != nil {
+			l.entries[i] = unacked{tag: held.tag}
+			l.live--
+			each(held)
+		}
+	}
+	for l.head < len(l.entries) && l.entries[l.head].queue == nil {
+		l.head++
+	}
+	return true
+}

@@ -1,0 +1,139 @@
+package broker
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"github.com/ferrymq/ferry/node/internal/props"
+)
+
+// MaxBodyBytes is the largest message body that a site accepts.
+const MaxBodyBytes = 128 << 20
+
+// Message is one message. Its slices are borrowed: the broker copies what it
+// keeps, and nobody may change those that it hands out.
+type Message struct {
+	Exchange   string
+	Key        string
+	Persistent bool
+	Properties []byte // as the props package encodes them
+	Body       []byte
+
+	Path    []byte // the sites that it came through, from AppendPath; empty if published here
+	Journey []byte // the bridge's notes, which the broker only carries
+}
+
+// A stored message is a format byte, a flags byte, five length-prefixed fields
+// and the body. The same bytes travel between sites.
+const (
+	messageFormat  = 1
+	flagPersistent = 1 << 0
+)
+
+// AppendHeader appends the stored form of everything but the body.
+func (m *Message) AppendHeader(dst []byte) []byte {
+	var flags byte
+	if m.Persistent {
+		flags |= flagPersistent
+	}
+	dst = append(dst, messageFormat, flags)
+	dst = appendField(dst, m.Exchange)
+	dst = appendField(dst, m.Key)
+	dst = appendField(dst, m.Path)
+	dst = appendField(dst, m.Journey)
+	return appendField(dst, m.Properties)
+}
+
+// Decode reads a stored message into m. It keeps m's strings where they are
+// unchanged, so decoding a run of similar messages allocates nothing.
+func (m *Message) Decode(stored []byte) error {
+	if len(stored) < 2 {
+		return errTruncated
+	}
+	if stored[0] != messageFormat {
+		return fmt.Errorf("the message is in format %d, and this release reads format %d", stored[0], messageFormat)
+	}
+	m.Persistent = stored[1]&flagPersistent != 0
+	rest := stored[2:]
+	var fields [5][]byte
+	for i := range fields {
+		var ok bool
+		if fields[i], rest, ok = cutField(rest); !ok {
+			return errTruncated
+		}
+	}
+	if m.Exchange != string(fields[0]) {
+		m.Exchange = string(fields[0])
+	}
+	if m.Key != string(fields[1]) {
+		m.Key = string(fields[1])
+	}
+	m.Path, m.Journey, m.Properties, m.Body = fields[2], fields[3], fields[4], rest
+	return nil
+}
+
+var errTruncated = errors.New("the message is cut short")
+
+func appendField[T string | []byte](dst []byte, field T) []byte {
+	return append(binary.AppendUvarint(dst, uint64(len(field))), field...)
+}
+
+func cutField(src []byte) (field, rest []byte, ok bool) {
+	length, n := binary.Uvarint(src)
+	if n <= 0 || length > uint64(len(src)-n) {
+		return nil, nil, false
+	}
+	end := n + int(length)
+	return src[n:end:end], src[end:], true
+}
+
+// AppendPath adds sites to a message's path.
+func AppendPath(path []byte, sites ...string) []byte {
+	for _, site := range sites {
+		path = appendField(path, site)
+	}
+	return path
+}
+
+// PathSites lists the sites of a path, origin first.
+func PathSites(path []byte) []string {
+	var sites []string
+	for {
+		site, rest, ok := cutField(path)
+		if !ok {
+			return sites
+		}
+		sites, path = append(sites, string(site)), rest
+	}
+}
+
+// stampCache holds the headers that tell a consumer where a message came from.
+type stampCache map[string][]byte
+
+const maxCachedStamps = 4096
+
+func (c *stampCache) headers(path []byte) []byte {
+	if len(path) == 0 {
+		return nil
+	}
+	if fields, ok := (*c)[string(path)]; ok {
+		return fields
+	}
+	var sites []any
+	for _, site := range PathSites(path) {
+		sites = append(sites, site)
+	}
+	if len(sites) == 0 {
+		return nil
+	}
+	if *c == nil || len(*c) >= maxCachedStamps {
+		*c = stampCache{}
+	}
+	fields := props.AppendFields(nil, props.Table{
+		{Name: "x-ferry-origin", Value: sites[0]},
+		{Name: "x-ferry-path", Value: sites},
+	})
+	(*c)[string(path)] = fields
+	return fields
+}

@@ -1,0 +1,77 @@
+package broker
+
+import (
+	"time"
+
+	"github.com/ferrymq/ferry/store"
+)
+
+// Watch finds a queue, or returns nil. Until the next Adopt, the outlet hears of every change to it.
+func (b *Broker) Watch(_ *store.Tx, vhostName, name string) *Queue {
+	host := b.vhosts[vhostName]
+	if host == nil || host.queues[name] == nil {
+		return nil
+	}
+	queue := host.queues[name]
+	queue.watched = true
+	return queue
+}
+
+// Name is the queue's name within its vhost.
+func (q *Queue) Name() string { return q.spec.Name }
+
+// Move offers the next ready message to take, and removes it if take accepts.
+// Whatever take writes is in the same record, so the message is never in both places or in neither.
+func (q *Queue) Move(tx *store.Tx, take func(message Message, born time.Duration, redelivered bool) bool) bool {
+	head, ok := q.liveHead(tx, tx.Now())
+	if !ok {
+		return false
+	}
+	message, ok := q.read(tx, head)
+	if !ok || !take(*message, head.Born, head.Key <= max(q.cursorKey, q.seenKey)) {
+		return false
+	}
+	q.pass(head)
+	tx.Remove(q.list, head.Key)
+	q.touch()
+	return true
+}
+
+// Appetite describes a queue's consumers to those who share work with it.
+type Appetite struct {
+	Consumers int
+	FreeSlots int // how many more deliveries their prefetch allows
+	Ready     int
+}
+
+// Appetite reports how much work the queue has, and how much its consumers could take.
+func (q *Queue) Appetite(*store.Tx) Appetite {
+	appetite := Appetite{Consumers: len(q.consumers), Ready: q.ready()}
+	for _, each := range q.consumers {
+		appetite.FreeSlots = min(appetite.FreeSlots+each.freeSlots(), maxUnacked)
+	}
+	return appetite
+}
+
+// Bindings gives the type of an exchange, or "" if there is none, and the bindings from it that only clients have made.
+func (b *Broker) Bindings(_ *store.Tx, vhostName, name string) (exchangeType string, bindings []BindingSpec) {
+	host := b.vhosts[vhostName]
+	if host == nil || host.exchanges[name] == nil {
+		return "", nil
+	}
+	source := host.exchanges[name]
+	for _, each := range source.outgoing {
+		if !each.declared {
+			bindings = append(bindings, each.spec)
+		}
+	}
+	return source.spec.Type, bindings
+}
+
+// ExchangeType gives the type of an exchange in the message's vhost, or "".
+func (r *Routing) ExchangeType(name string) string {
+	if found := r.vhost.exchanges[name]; found != nil {
+		return found.spec.Type
+	}
+	return ""
+}

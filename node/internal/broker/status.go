@@ -1,0 +1,44 @@
+package broker
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/ferrymq/ferry/store"
+)
+
+// QueueStatus is a queue at one moment.
+type QueueStatus struct {
+	Vhost, Name string
+	Missing     bool // the topology declares it, and a client has deleted it
+	Ready       int
+	Waiting     int // arrivals behind a full queue
+	Unacked     int
+	Consumers   int
+	Bytes       int64
+
+	Expired, Overflowed, Discarded, Refused int64
+}
+
+// Queues lists every queue by vhost and name.
+func (b *Broker) Queues(*store.Tx) []QueueStatus {
+	var all []QueueStatus
+	for _, host := range b.vhosts {
+		for name, q := range host.queues {
+			all = append(all, QueueStatus{
+				Vhost: host.name, Name: name, Ready: q.admitted(), Waiting: q.ready() - q.admitted(),
+				Unacked: q.held, Consumers: len(q.consumers), Bytes: q.list.Bytes(),
+				Expired: q.counts.expired, Overflowed: q.counts.overflowed, Discarded: q.counts.discarded, Refused: q.counts.refused,
+			})
+		}
+		for name := range host.declaredQueues {
+			if host.queues[name] == nil {
+				all = append(all, QueueStatus{Vhost: host.name, Name: name, Missing: true})
+			}
+		}
+	}
+	slices.SortFunc(all, func(a, b QueueStatus) int {
+		return cmp.Or(cmp.Compare(a.Vhost, b.Vhost), cmp.Compare(a.Name, b.Name))
+	})
+	return all
+}

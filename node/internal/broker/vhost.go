@@ -1,0 +1,147 @@
+package broker
+
+import "github.com/ferrymq/ferry/store"
+
+// vhost is a namespace of exchanges and queues.
+type vhost struct {
+	name      string
+	broker    *Broker
+	exchanges map[string]*exchange
+	queues    map[string]*Queue
+
+	// What the topology declares here, whether or not a client has since deleted it.
+	declaredQueues   map[string]QueueSpec
+	declaredBindings []BindingSpec
+}
+
+var standardExchanges = map[string]string{
+	"amq.direct": Direct, "amq.fanout": Fanout, "amq.topic": Topic, "amq.headers": Headers, "amq.match": Headers,
+}
+
+// StandardType gives the type of an exchange that every vhost has, or "".
+func StandardType(name string) string { return standardExchanges[name] }
+
+func (b *Broker) ensureVhost(name string) *vhost {
+	host := b.vhosts[name]
+	if host == nil {
+		host = &vhost{name: name, broker: b, exchanges: map[string]*exchange{}, queues: map[string]*Queue{}}
+		b.vhosts[name] = host
+		for name, kind := range standardExchanges {
+			host.addExchange(ExchangeSpec{Name: name, Type: kind, Durable: true})
+		}
+	}
+	return host
+}
+
+func (v *vhost) findExchange(name string) (*exchange, error) {
+	if found := v.exchanges[name]; found != nil {
+		return found, nil
+	}
+	return nil, errorf(NotFound, "no exchange '%s' in vhost '%s'", name, v.name)
+}
+
+func (v *vhost) addExchange(spec ExchangeSpec) *exchange {
+	added := &exchange{spec: spec, vhost: v, outgoing: map[string]*binding{}, incoming: map[*binding]struct{}{}}
+	added.reindex()
+	v.exchanges[spec.Name] = added
+	return added
+}
+
+func (v *vhost) deleteExchange(tx *store.Tx, gone *exchange) {
+	if v.exchanges[gone.spec.Name] != gone {
+		return
+	}
+	delete(v.exchanges, gone.spec.Name)
+	gone.forget(tx)
+	for _, each := range gone.outgoing {
+		v.unbind(tx, each)
+	}
+	for each := range gone.incoming {
+		v.unbind(tx, each)
+	}
+}
+
+func (v *vhost) addQueue(tx *store.Tx, spec QueueSpec) *Queue {
+	added := &Queue{spec: spec, vhost: v, bindings: map[*binding]struct{}{}}
+	added.list = tx.List(listPrefix + added.storeName())
+	v.queues[spec.Name] = added
+	if outlet := v.broker.outlet; outlet != nil {
+		outlet.QueueChanged(tx)
+	}
+	return added
+}
+
+func (v *vhost) deleteQueue(tx *store.Tx, gone *Queue) {
+	if gone.deleted {
+		return
+	}
+	gone.deleted = true
+	delete(v.queues, gone.spec.Name)
+	if gone.owner != nil {
+		delete(gone.owner.exclusive, gone)
+	}
+	for _, each := range gone.consumers {
+		delete(each.session.consumers, each.spec.Tag)
+		each.session.client.post(Event{Kind: Cancelled, Session: each.session, ConsumerTag: each.spec.Tag})
+	}
+	gone.consumers = nil
+	for each := range gone.bindings {
+		v.unbind(tx, each)
+	}
+	gone.stopTimer()
+	gone.forget(tx)
+	tx.Drop(gone.list)
+	gone.notify(tx)
+}
+
+// bind finds or makes a binding whose ends exist.
+func (v *vhost) bind(tx *store.Tx, spec BindingSpec) *binding {
+	source, identity := v.exchanges[spec.Source], spec.identity()
+	if existing := source.outgoing[identity]; existing != nil {
+		return existing
+	}
+	added := &binding{spec: spec, identity: identity, source: source}
+	if spec.ToExchange {
+		added.exchange = v.exchanges[spec.Target]
+		added.exchange.incoming[added] = struct{}{}
+	} else {
+		added.queue = v.queues[spec.Target]
+		added.queue.bindings[added] = struct{}{}
+	}
+	source.outgoing[identity] = added
+	source.index(added)
+	v.bindingsChanged(tx)
+	return added
+}
+
+func (v *vhost) hasEnds(spec BindingSpec) bool {
+	if v.exchanges[spec.Source] == nil {
+		return false
+	}
+	if spec.ToExchange {
+		return v.exchanges[spec.Target] != nil
+	}
+	return v.queues[spec.Target] != nil
+}
+
+func (v *vhost) unbind(tx *store.Tx, gone *binding) {
+	source := gone.source
+	delete(source.outgoing, gone.identity)
+	source.unindex(gone)
+	if gone.queue != nil {
+		delete(gone.queue.bindings, gone)
+	} else {
+		delete(gone.exchange.incoming, gone)
+	}
+	gone.forget(tx)
+	v.bindingsChanged(tx)
+	if source.spec.AutoDelete && len(source.outgoing) == 0 {
+		v.deleteExchange(tx, source)
+	}
+}
+
+func (v *vhost) bindingsChanged(tx *store.Tx) {
+	if outlet := v.broker.outlet; outlet != nil {
+		outlet.BindingsChanged(tx)
+	}
+}
