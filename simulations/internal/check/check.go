@@ -1,0 +1,163 @@
+// Package check judges a run. What arrived comes from the journal and what should
+// have from the oracle; the broker's own figures are only ever claims to be tested.
+package check
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/ferrymq/ferry/simulations/internal/journal"
+	"github.com/ferrymq/ferry/simulations/internal/oracle"
+)
+
+const maxExamples = 5
+
+// Pair names the two ends of a backlog.
+type Pair struct{ From, To string }
+
+// Claims are what the nodes reported once the queues had been read out.
+type Claims struct {
+	Backlogs map[Pair]int64
+	Parked   map[string]int64 // by site
+	// DroppedAtOrigin and DroppedAtDestination count the same drops, as each end reports them.
+	DroppedAtOrigin, DroppedAtDestination map[Pair]int64
+}
+
+// Ending is the state in which a run ended.
+type Ending struct {
+	At          time.Duration
+	FaultStands bool // some fault may still keep messages from moving
+	Settled     bool // every backlog was empty before the readout
+	Claims      Claims
+}
+
+// Totals count publishes (the first five) or copies, one for each message and queue.
+type Totals struct {
+	Confirmed   int64 `json:"confirmed"`
+	Unconfirmed int64 `json:"unconfirmed"`
+	Nacked      int64 `json:"nacked"`
+	Skipped     int64 `json:"skipped"`
+	Blocked     int64 `json:"blocked"`
+
+	// Each copy of a confirmed message is in exactly one of these five.
+	Delivered int64 `json:"delivered"`
+	Held      int64 `json:"held"`
+	Dropped   int64 `json:"dropped"`
+	Wiped     int64 `json:"wiped"`
+	Lost      int64 `json:"lost"`
+
+	Parked       int64 `json:"parked"` // among those held
+	Duplicated   int64 `json:"duplicated"`
+	Reordered    int64 `json:"reordered"`
+	Misdelivered int64 `json:"misdelivered"`
+	Corrupted    int64 `json:"corrupted"`
+	Redelivered  int64 `json:"redelivered"` // repeats that a break or a wipe excuses
+}
+
+// Failure is one broken promise or expectation.
+type Failure struct {
+	Check    string   `json:"check"`
+	Message  string   `json:"message"`
+	Examples []string `json:"examples,omitempty"`
+}
+
+// Delivery is the first copy of a confirmed message at a consumer.
+type Delivery struct {
+	Queue               oracle.Place
+	Sent, Confirmed, At time.Duration
+	Prompt              bool
+}
+
+// Verdict is what became of the messages.
+type Verdict struct {
+	Totals     Totals
+	DroppedBy  map[string]int64 // by rule
+	Failures   []Failure
+	Deliveries []Delivery
+}
+
+// tally gathers the cases of one kind of failure.
+type tally struct {
+	count    int64
+	examples []string
+}
+
+func (t *tally) add(describe func() string) {
+	if t.count++; len(t.examples) < maxExamples {
+		t.examples = append(t.examples, describe())
+	}
+}
+
+// failures returns no failure or one. The message has one %d, for the count.
+func (t *tally) failures(check, message string) []Failure {
+	if t.count == 0 {
+		return nil
+	}
+	return []Failure{{check, fmt.Sprintf(message, t.count), t.examples}}
+}
+
+// checker holds the state of one call of Messages.
+type checker struct {
+	*journal.Journal
+	ending  Ending
+	verdict Verdict
+
+	forecasts map[forecastKey]*forecast
+	ways      map[*oracle.End]int
+	wayNames  map[string]int
+	adoptions map[string][]journal.Adoption
+	messages  []messageState
+	firsts    []*oracle.End // by arrival: where it was rightly the first copy
+	progress  map[route][]sighting
+	offers    map[stopName]*offers
+
+	lost, duplicated, reordered, misdelivered, corrupted, unmoved tally
+}
+
+// Messages accounts for every message in a finished journal.
+func Messages(j *journal.Journal, ending Ending) (Verdict, error) {
+	c := &checker{
+		Journal: j, ending: ending, verdict: Verdict{DroppedBy: map[string]int64{}},
+		forecasts: map[forecastKey]*forecast{}, ways: map[*oracle.End]int{}, wayNames: map[string]int{},
+		adoptions: map[string][]journal.Adoption{}, progress: map[route][]sighting{}, offers: map[stopName]*offers{},
+		messages: make([]messageState, len(j.Messages)), firsts: make([]*oracle.End, len(j.Arrivals)),
+	}
+	for _, adoption := range j.Adoptions {
+		c.adoptions[adoption.Site] = append(c.adoptions[adoption.Site], adoption)
+	}
+	if err := c.matchAll(); err != nil {
+		return Verdict{}, err
+	}
+	c.checkOrder()
+	c.explainMissing()
+
+	totals := &c.verdict.Totals
+	totals.Blocked, totals.Skipped = int64(j.Blocked), int64(j.Skipped)
+	totals.Lost, totals.Duplicated, totals.Reordered = c.lost.count, c.duplicated.count, c.reordered.count
+	totals.Misdelivered, totals.Corrupted = c.misdelivered.count, c.corrupted.count
+	for _, failures := range [][]Failure{
+		c.lost.failures("lost", "confirmed messages neither delivered, held nor dropped under a rule: %d"),
+		c.duplicated.failures("duplicated", "messages that arrived more than once: %d"),
+		c.reordered.failures("reordered", "messages that arrived after a later one: %d"),
+		c.misdelivered.failures("misdelivered", "messages that arrived where they should not: %d"),
+		c.corrupted.failures("corrupted", "deliveries that differ from anything published: %d"),
+		c.unmoved.failures("drained", "messages that a shovel left in its source queue: %d"),
+		c.auditDrops(),
+	} {
+		c.verdict.Failures = append(c.verdict.Failures, failures...)
+	}
+	return c.verdict, nil
+}
+
+func (c *checker) describe(id int) string {
+	m := &c.Messages[id]
+	to := fmt.Sprintf("exchange %q with key %q", m.Publish.Exchange, m.Publish.Key)
+	if m.Publish.Exchange == "" {
+		to = fmt.Sprintf("queue %q", m.Publish.Key)
+	}
+	return fmt.Sprintf("message %d (sent at %v from %s to %s)", id, m.Sent.Round(time.Millisecond), m.Publish.Site, to)
+}
+
+func (c *checker) describeArrival(a *journal.Arrival) string {
+	return fmt.Sprintf("%s reached %v at %v", c.describe(a.Message), a.Place, a.At.Round(time.Millisecond))
+}

@@ -1,0 +1,122 @@
+package check
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"sort"
+	"time"
+
+	"github.com/ferrymq/ferry/simulations/internal/journal"
+	"github.com/ferrymq/ferry/simulations/internal/oracle"
+)
+
+// envelopeBytes is the most that the broker may count for a message besides its body and headers.
+const envelopeBytes = 256
+
+// offers lists the messages that may have entered a stop that can drop, in the order sent.
+type offers struct {
+	ids        []int
+	totalBytes []int64 // running
+	byKey      map[string][]int
+	origins    map[string]bool
+}
+
+func (c *checker) offer(id int) {
+	message, state := &c.Messages[id], &c.messages[id]
+	size := int64(message.Size + len(message.Publish.Key) + envelopeBytes)
+	for name, value := range message.Publish.Fields {
+		text, _ := value.(string)
+		size += int64(len(name) + len(text) + 10)
+	}
+	for _, stop := range state.forecast.dropping {
+		o := c.offers[nameOf(stop)]
+		if o == nil {
+			o = &offers{totalBytes: []int64{0}, byKey: map[string][]int{}, origins: map[string]bool{}}
+			c.offers[nameOf(stop)] = o
+		}
+		if len(o.ids) > 0 && o.ids[len(o.ids)-1] == id {
+			continue
+		}
+		o.ids, o.totalBytes = append(o.ids, id), append(o.totalBytes, o.totalBytes[len(o.ids)]+size)
+		o.origins[message.Publish.Site] = true
+		if stop.Limits.KeepLatest && !message.Nacked {
+			o.byKey[message.Publish.Key] = append(o.byKey[message.Publish.Key], id)
+		}
+	}
+}
+
+// dropRule names the rule that lets a stop give up this very message by the given time, if any does.
+func (c *checker) dropRule(id int, stop oracle.Stop, by time.Duration) string {
+	message, limits := &c.Messages[id], stop.Limits
+	if limits.MaxAge > 0 && by-message.Sent >= limits.MaxAge-time.Millisecond {
+		if stop.Lane == "" {
+			return "ttl"
+		}
+		return "max_age"
+	}
+	o := c.offers[nameOf(stop)]
+	if o == nil {
+		return ""
+	}
+	if same := o.byKey[message.Publish.Key]; limits.KeepLatest {
+		if next := sort.SearchInts(same, id+1); next < len(same) && c.Messages[same[next]].Sent <= by {
+			return "keep latest"
+		}
+	}
+	// Only newer messages can push this one out, but among several origins any may have arrived later.
+	first := 0
+	if len(o.origins) == 1 {
+		first = sort.Search(len(o.ids), func(i int) bool { return c.Messages[o.ids[i]].Sent >= message.Sent })
+	}
+	end := sort.Search(len(o.ids), func(i int) bool { return c.Messages[o.ids[i]].Sent > by })
+	if limits.DropOldest && (limits.MaxLength > 0 && int64(end-first) > limits.MaxLength ||
+		limits.MaxBytes > 0 && o.totalBytes[end]-o.totalBytes[first] > limits.MaxBytes) {
+		return "drop-oldest"
+	}
+	return ""
+}
+
+// auditDrops compares the drops that both ends of each backlog report with those seen here.
+// They must be equal, but for messages whose fate no client could see.
+func (c *checker) auditDrops() []Failure {
+	certain, unseen := map[Pair]int64{}, map[Pair]int64{}
+	for id := range c.messages {
+		state := &c.messages[id]
+		for _, stop := range state.forecast.Backlogs {
+			switch state.fates[nameOf(stop)] {
+			case dropped:
+				certain[Pair{stop.Site, stop.To}]++
+			case unknown, perhapsDropped:
+				unseen[Pair{stop.Site, stop.To}]++
+			}
+		}
+	}
+	claims := c.ending.Claims
+	pairs := maps.Clone(certain)
+	maps.Copy(pairs, claims.DroppedAtOrigin)
+	maps.Copy(pairs, claims.DroppedAtDestination)
+	var wrong tally
+	for _, pair := range slices.SortedFunc(maps.Keys(pairs), comparePairs) {
+		forgot := slices.ContainsFunc(c.Wipes, func(wipe journal.Span) bool { return wipe.Site == pair.From || wipe.Site == pair.To })
+		if forgot || pair.To == "" {
+			continue
+		}
+		least, most := certain[pair], certain[pair]+unseen[pair]+unseen[Pair{From: pair.From}]
+		atOrigin, atDestination := claims.DroppedAtOrigin[pair], claims.DroppedAtDestination[pair]
+		agree := atOrigin == atDestination || pair.From == pair.To
+		if c.ending.FaultStands {
+			least, agree = 0, true // a drop counts only once the destination has heard of it
+		}
+		if !agree || atOrigin < least || max(atOrigin, atDestination) > most {
+			wrong.add(func() string {
+				return fmt.Sprintf("from %s to %s: the origin reports %d and the destination %d, but it was from %d to %d",
+					pair.From, pair.To, atOrigin, atDestination, least, most)
+			})
+		}
+	}
+	return wrong.failures("drop-counts", "backlogs whose reported drops are wrong: %d")
+}
+
+func comparePairs(a, b Pair) int { return cmp.Or(cmp.Compare(a.From, b.From), cmp.Compare(a.To, b.To)) }

@@ -1,0 +1,58 @@
+package check
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/ferrymq/ferry/simulations/internal/journal"
+	"github.com/ferrymq/ferry/simulations/internal/oracle"
+)
+
+// checkOrder requires the first copies of confirmed messages on each route to arrive in the order sent.
+func (c *checker) checkOrder() {
+	firstConsumer, competing := map[oracle.Place]int{}, map[oracle.Place]bool{}
+	for _, a := range c.Arrivals {
+		if first, seen := firstConsumer[a.Place]; !seen {
+			firstConsumer[a.Place] = a.Consumer
+		} else if first != a.Consumer && !a.Readout {
+			competing[a.Place] = true
+		}
+	}
+	type sequence struct {
+		route
+		connection int // competing consumers each see only their own share in order
+		wipes      int // a wiped site cannot tell what it had sent before
+	}
+	latest := map[sequence]int{}
+	for i, end := range c.firsts {
+		a := &c.Arrivals[i]
+		if end == nil || end.Unordered || competing[a.Place] && a.Redelivered {
+			continue
+		}
+		message := &c.Messages[a.Message]
+		if message.Confirmed == journal.Never || end.ByShovel && c.mayHaveBeenParked(message, a) {
+			continue
+		}
+		key := sequence{route: route{message.Publisher, c.ways[end]}}
+		if competing[a.Place] {
+			key.connection = a.Connection
+		}
+		for _, wipe := range c.Wipes {
+			if wipe.Site == message.Publish.Site && wipe.From < message.Confirmed {
+				key.wipes++
+			}
+		}
+		if last, seen := latest[key]; seen && last > a.Message {
+			c.reordered.add(func() string { return fmt.Sprintf("%s, after message %d", c.describeArrival(a), last) })
+		} else {
+			latest[key] = a.Message
+		}
+	}
+}
+
+// mayHaveBeenParked reports whether the queue was missing while the message was on its way. A replay comes after newer messages.
+func (c *checker) mayHaveBeenParked(message *journal.Message, a *journal.Arrival) bool {
+	return slices.ContainsFunc(c.Deletions, func(d journal.Deletion) bool {
+		return d.Queue == a.Place && message.Sent <= d.To && d.From <= a.At
+	})
+}

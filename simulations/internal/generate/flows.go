@@ -1,0 +1,98 @@
+package generate
+
+import "slices"
+
+func (g *generator) exchange(name string) {
+	g.declare("\n[[exchange]]\nname = %q\ntype = \"topic\"", name)
+	for _, queue := range []string{name + "-all", name + "-some"}[:1+g.IntN(2)] {
+		binding, sites := `key = "#"`, g.some()
+		if queue != name+"-all" {
+			binding = g.pick(`key = "k.1.*"`, `key = "*.0.#"`, `key = "#", where = "level >= 2 OR zone LIKE 'n%'"`)
+		}
+		g.declare("\n[[queue]]\nname = %q\nat = %s\nbind = [{ exchange = %q, %s }]", queue, list(sites), name, binding)
+		g.sometimes(10, `ttl = "45s"`, "max_length = 20\noverflow = \"drop-oldest\"")
+		g.consumers(queue, sites)
+	}
+	var origins []string
+	for i := range 1 + g.IntN(4) {
+		from, to := g.split()
+		origins = append(origins, from...)
+		g.declare("\n[[federation]]\nname = \"%s-%d\"\nexchange = %q", name, i+1, name)
+		if g.IntN(4) == 0 {
+			g.declare("across = %s", list(slices.Concat(from, to)))
+		} else {
+			g.declare("from = %s\nto = %s", list(from), list(to))
+		}
+		g.sometimes(4, `keys = ["k.0.*", "k.1.#"]`, `where = "level BETWEEN 1 AND 2"`, `where = "zone IN ('north') AND NOT level = 3"`)
+		g.sometimes(5, "max_hops = 1", "max_hops = 2")
+		g.sometimes(6, "demand = true")
+		g.laneRules()
+	}
+	slices.Sort(origins)
+	g.publishers(slices.Compact(origins))
+	g.plan("exchange = %q\nkey = \"k.{n}.{site}\"\nkeys = 3\nheaders = { level = [1, 2, 3], zone = [\"north\", \"south\"] }", name)
+}
+
+func (g *generator) laneRules() {
+	g.sometimes(4, `priority = "urgent"`, `priority = "bulk"`)
+	g.sometimes(4,
+		`backlog = { keep = "latest" }`, `backlog = { max_age = "40s" }`, `backlog = { max_bytes = "16KiB", overflow = "drop-oldest" }`,
+		`backlog = { max_bytes = "16KiB", overflow = "reject" }`, `backlog = { max_bytes = "16KiB", overflow = "block" }`)
+}
+
+func (g *generator) shovel(name string) {
+	from, to := g.split()
+	in, out := name+"-in", name+"-out"
+	g.declare("\n[[queue]]\nname = %q\nat = %s", out, list(to))
+	target := "queue"
+	if g.IntN(3) == 0 {
+		target = "exchange"
+		g.declare("bind = [{ exchange = %q }]\n\n[[exchange]]\nname = %q\ntype = \"fanout\"", out, out)
+	}
+	source := "queue"
+	if g.IntN(3) == 0 {
+		source = "exchange"
+		g.declare("\n[[exchange]]\nname = %q\ntype = \"fanout\"", in)
+	} else {
+		g.declare("\n[[queue]]\nname = %q\nat = %s", in, list(from))
+	}
+	g.declare("\n[[shovel]]\nname = %q\nfrom = { site = %s, %s = %q }\nto = { site = %s, %s = %q }", name, list(from), source, in, list(to), target, out)
+	if len(to) > 1 {
+		g.sometimes(2, `balance = "round-robin"`)
+	}
+	g.consumers(out, to)
+	g.publishers(from)
+	g.plan("%s = %q", source, in)
+}
+
+// sharedQueue is fed directly, or through an exchange that is federated to several of its sites.
+func (g *generator) sharedQueue() {
+	sites := g.some()
+	g.declare("\n[[exchange]]\nname = \"jobs\"\ntype = \"fanout\"")
+	g.declare("\n[[queue]]\nname = \"work\"\nat = %s\nbind = [{ exchange = \"jobs\" }]", list(sites))
+	g.declare("\n[[federation]]\nqueue = \"work\"\nacross = %s", list(sites))
+	g.consumers("work", sites)
+	if g.IntN(2) == 0 {
+		g.publishers(sites[:1+g.IntN(len(sites))])
+		g.plan("queue = \"work\"")
+		return
+	}
+	g.declare("\n[[federation]]\nexchange = \"jobs\"\nfrom = \"*\"\nto = %s", list(sites))
+	g.publishers(g.some())
+	g.plan("exchange = \"jobs\"")
+}
+
+// publishers starts an entry that the caller finishes.
+func (g *generator) publishers(sites []string) {
+	g.plan("\n[[publish]]\nat = %s\n%s", list(sites), g.pick(
+		"rate = \"20/min\"", "rate = \"1/s\"\nsize = \"100B\"", "rate = \"30/min\"\nburst = 25\nsize = \"1KiB\"", "rate = \"2/min\"\nsize = \"12KiB\"\nbody = \"random\""))
+}
+
+// consumers are fast at most sites, and slow, part-time or absent at the others.
+func (g *generator) consumers(queue string, sites []string) {
+	for _, site := range sites {
+		if g.IntN(6) > 0 {
+			g.plan("\n[[consume]]\nat = %q\nqueue = %q%s", site, queue, g.pick("", "", "", "\nrate = \"30/min\"", "\nstart = \"1m\"\nfor = \"2m\""))
+		}
+	}
+}

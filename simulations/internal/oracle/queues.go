@@ -1,0 +1,141 @@
+package oracle
+
+import (
+	"maps"
+	"slices"
+)
+
+const maxSteps = 1 << 20
+
+// enqueue puts a message in each queue, but only once in each federated queue.
+func (w *walk) enqueue(entries []entry, key string) []Outcome {
+	outcomes := []Outcome{nil}
+	done := map[Place]bool{}
+	for _, first := range entries {
+		if done[first.place] || !w.HasQueue(first.place) {
+			continue
+		}
+		sharing := w.sharing(first.place, siteSet{first.place.Site: true}, true)
+		if len(sharing) == 1 {
+			outcomes = both(outcomes, either(w.rest(first, key)))
+			continue
+		}
+		var together []entry
+		for _, other := range entries {
+			if other.place.Name == first.place.Name && sharing[other.place.Site] {
+				done[other.place] = true
+				together = append(together, other)
+			}
+		}
+		outcomes = both(outcomes, either(w.restShared(together, key)))
+	}
+	return outcomes
+}
+
+// sharing grows a set of sites along a queue's federations, against their direction too if asked.
+func (w *walk) sharing(queue Place, sites siteSet, backwards bool) siteSet {
+	meets := func(set siteSet) bool {
+		return slices.ContainsFunc(slices.Collect(maps.Keys(sites)), func(site string) bool { return set[site] })
+	}
+	for size := 0; size != len(sites); {
+		size = len(sites)
+		for _, rule := range w.federations {
+			if rule.queue != queue.Name || rule.vhost != queue.Vhost {
+				continue
+			}
+			if meets(rule.from) {
+				maps.Copy(sites, rule.to)
+			}
+			if backwards && meets(rule.to) {
+				maps.Copy(sites, rule.from)
+			}
+		}
+	}
+	return sites
+}
+
+// restShared returns the alternatives for a message that enters a federated queue by any one of the entries.
+func (w *walk) restShared(entries []entry, key string) []Outcome {
+	queue, homes := entries[0].place, siteSet{}
+	anyWay := way{unordered: true, byShovel: entries[0].way.byShovel}
+	for _, e := range entries {
+		homes[e.place.Site] = true
+		for _, stop := range e.way.stops {
+			if !slices.Contains(anyWay.stops, stop) {
+				anyWay = anyWay.through(stop)
+			}
+		}
+	}
+	sites := slices.Sorted(maps.Keys(w.sharing(queue, homes, false)))
+	for _, rule := range w.federations {
+		for _, site := range sites {
+			if rule.queue == queue.Name && rule.vhost == queue.Vhost && rule.from[site] {
+				anyWay = anyWay.through(w.backlog(site, rule.lane, "", rule.limits))
+			}
+		}
+	}
+	var alternatives []Outcome
+	for _, site := range sites {
+		alternatives = append(alternatives, w.rest(entry{Place{site, queue.Vhost, queue.Name}, anyWay}, key)...)
+	}
+	for _, outcome := range alternatives {
+		for _, target := range outcome {
+			for i := range target {
+				target[i].Shared = true
+			}
+		}
+	}
+	return alternatives
+}
+
+// rest returns the alternatives for a message in one queue: it stays, is shovelled, or is dead-lettered.
+func (w *walk) rest(e entry, key string) []Outcome {
+	w.steps++
+	if w.endless = w.endless || w.steps > maxSteps || countQueues(e.way) > maxStops; w.endless {
+		return nil
+	}
+	declared := w.queues[e.place]
+	stop := Stop{Site: e.place.Site, Queue: e.place, Limits: declared.limits}
+	var alternatives []Outcome
+
+	dead := stop
+	dead.DeadLetter = true
+	if declared.deadLetter != "" && declared.limits.Drops() && !slices.Contains(e.way.stops, dead) {
+		deadKey := key
+		if declared.deadLetterKey != "" {
+			deadKey = expandSite(declared.deadLetterKey, e.place.Site)
+		}
+		deadWay := e.way.through(dead)
+		deadWay.byShovel = false
+		outcomes := w.publish(Place{e.place.Site, e.place.Vhost, declared.deadLetter}, deadKey, deadWay)
+		if len(outcomes) > 0 && len(outcomes[0]) > 0 && !returnsTo(outcomes, e.place) {
+			alternatives, stop.Limits = outcomes, Limits{}
+		}
+	}
+
+	here := e.way.through(stop)
+	end := End{Place: e.place, Stops: here.stops, Unordered: here.unordered, ByShovel: here.byShovel}
+	for _, rule := range w.shovels {
+		if rule.from.queue == e.place.Name && rule.from.vhost == e.place.Vhost && rule.from.sites[e.place.Site] {
+			moved := w.shovel(rule, e.place.Site, key, here)
+			end.Shovelled = end.Shovelled || len(moved) > 0
+			alternatives = append(alternatives, moved...)
+		}
+	}
+	return append([]Outcome{{Target{end}}}, alternatives...)
+}
+
+// returnsTo reports whether dead-lettering leads only back to its own queue, which is a drop.
+func returnsTo(outcomes []Outcome, queue Place) bool {
+	return len(outcomes) == 1 && len(outcomes[0]) == 1 && outcomes[0][0][0].Place == queue
+}
+
+func countQueues(w way) int {
+	count := 0
+	for _, stop := range w.stops {
+		if stop.Lane == "" {
+			count++
+		}
+	}
+	return count
+}

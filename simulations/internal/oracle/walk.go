@@ -1,0 +1,223 @@
+package oracle
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// Publish describes a message as it enters the network.
+type Publish struct {
+	Site, Vhost string
+	Exchange    string // empty: Key names a queue
+	Key         string
+	Fields      map[string]any // headers and properties: bool, int64, float64 or string
+}
+
+// way is how a message got somewhere.
+type way struct {
+	stops     []Stop
+	unordered bool
+	byShovel  bool
+}
+
+func (w way) through(stop Stop) way {
+	w.stops = append(slices.Clip(w.stops), stop)
+	return w
+}
+
+// maxStops ends the walk round a cycle of shovels.
+const maxStops = 32
+
+type walk struct {
+	*Oracle
+	fields   map[string]any
+	backlogs []Stop
+	steps    int
+	endless  bool
+}
+
+// Expect returns what may rightly become of a message.
+func (o *Oracle) Expect(p Publish) (*Expectation, error) {
+	w := &walk{Oracle: o, fields: p.Fields}
+	var outcomes []Outcome
+	if p.Exchange == "" {
+		outcomes = w.enqueue([]entry{{Place{p.Site, p.Vhost, p.Key}, way{}}}, p.Key)
+	} else {
+		outcomes = w.publish(Place{p.Site, p.Vhost, p.Exchange}, p.Key, way{})
+	}
+	if w.endless || len(outcomes) > maxOutcomes {
+		return nil, errors.New("shovels and dead-lettering give it too many ways to follow, or a cycle; publish elsewhere or simplify them")
+	}
+	return &Expectation{Outcomes: outcomes, Backlogs: w.backlogs}, nil
+}
+
+// entry is a message about to enter a queue or an exchange.
+type entry struct {
+	place Place
+	way   way
+}
+
+// publish visits each exchange and each queue at most once, however many ways lead there.
+func (w *walk) publish(exchange Place, key string, came way) []Outcome {
+	outcomes := []Outcome{nil}
+	var queues []entry
+	seen, queued := map[Place]bool{}, map[Place]bool{}
+	for origins := []entry{{exchange, came}}; len(origins) > 0; origins = origins[1:] {
+		if seen[origins[0].place] || !w.HasExchange(origins[0].place) {
+			continue
+		}
+		for _, reached := range w.federate(origins[0], key) {
+			if seen[reached.place] {
+				continue
+			}
+			seen[reached.place] = true
+			for _, bound := range w.bindings[reached.place] {
+				next := entry{Place{reached.place.Site, reached.place.Vhost, bound.target}, reached.way}
+				next.way.byShovel = false
+				switch {
+				case bound.hasKey && !bindingMatches(w.exchangeType(reached.place), bound.key, key) || !bound.where.holds(w.fields):
+				case bound.toExchange:
+					origins = append(origins, next)
+				case !queued[next.place]:
+					queued[next.place] = true
+					queues = append(queues, next)
+				}
+			}
+			for _, rule := range w.shovels {
+				again := func(stop Stop) bool { return stop.Lane == rule.lane && stop.Site == reached.place.Site }
+				if w.taps(rule.from, reached.place, key) && !slices.ContainsFunc(reached.way.stops, again) {
+					outcomes = both(outcomes, either(w.shovel(rule, reached.place.Site, key, reached.way)))
+				}
+			}
+		}
+	}
+	return both(outcomes, w.enqueue(queues, key))
+}
+
+// federate returns the origin and every site that federations bring its message to.
+func (w *walk) federate(origin entry, key string) []entry {
+	var passable []federation
+	for _, rule := range w.federations {
+		matches := func(pattern string) bool { return topicMatches(expandSite(pattern, origin.place.Site), key) }
+		if rule.exchange == origin.place.Name && rule.vhost == origin.place.Vhost && rule.where.holds(w.fields) &&
+			(rule.keys == nil || slices.ContainsFunc(rule.keys, matches)) {
+			passable = append(passable, rule)
+		}
+	}
+	// A site is served under the shortest top part of the file that reaches it; then by fewest hops.
+	reached, taken := []entry{origin}, siteSet{origin.place.Site: true}
+	for last := range passable {
+		rules, fewest, chosen := passable[:last+1], map[string]int{}, map[string]federation{}
+		for _, first := range rules {
+			for site, hops := range beyond(first, rules, origin.place.Site) {
+				if !taken[site] && (fewest[site] == 0 || hops < fewest[site]) {
+					fewest[site], chosen[site] = hops, first
+				}
+			}
+		}
+		for _, site := range slices.Sorted(maps.Keys(chosen)) {
+			taken[site] = true
+			stop := w.backlog(origin.place.Site, chosen[site].lane, site, chosen[site].limits)
+			reached = append(reached, entry{Place{site, origin.place.Vhost, origin.place.Name}, origin.way.through(stop)})
+		}
+	}
+	return reached
+}
+
+// beyond returns the hops to each site on the paths that leave the origin by the first rule.
+func beyond(first federation, rules []federation, origin string) map[string]int {
+	hopsTo := map[string]int{origin: 0}
+	senders, usable := []string{origin}, []federation{first}
+	for hops := 1; len(senders) > 0; hops++ {
+		var arrived []string
+		for _, rule := range usable {
+			if hops > rule.maxHops || !slices.ContainsFunc(senders, func(site string) bool { return rule.from[site] }) {
+				continue
+			}
+			for site := range rule.to {
+				if _, known := hopsTo[site]; !known {
+					hopsTo[site], arrived = hops, append(arrived, site)
+				}
+			}
+		}
+		senders, usable = arrived, rules
+	}
+	return hopsTo
+}
+
+func (w *walk) backlog(site, lane, to string, limits Limits) Stop {
+	stop := Stop{Site: site, Lane: lane, To: to, Limits: limits}
+	if limits.Drops() && !slices.Contains(w.backlogs, stop) {
+		w.backlogs = append(w.backlogs, stop)
+	}
+	return stop
+}
+
+func (w *walk) taps(from shovelEnd, exchange Place, key string) bool {
+	return from.exchange == exchange.Name && from.vhost == exchange.Vhost && from.sites[exchange.Site] &&
+		(!from.hasKey || bindingMatches(w.exchangeType(exchange), expandSite(from.key, exchange.Site), key))
+}
+
+// shovel returns the alternatives for a message that a shovel has taken.
+func (w *walk) shovel(rule shovel, site, key string, came way) []Outcome {
+	if rule.to.hasKey {
+		key = expandSite(rule.to.key, site)
+	}
+	came.unordered = came.unordered || len(rule.to.sites) > 1
+	came.byShovel = true
+	var alternatives []Outcome
+	for _, to := range slices.Sorted(maps.Keys(rule.to.sites)) {
+		next := came.through(w.backlog(site, rule.lane, to, rule.limits))
+		destination := Place{to, rule.to.vhost, rule.to.queue + rule.to.exchange}
+		var outcomes []Outcome
+		if rule.to.queue != "" {
+			outcomes = w.enqueue([]entry{{destination, next}}, key)
+		} else {
+			outcomes = w.publish(destination, key, next)
+		}
+		for _, outcome := range outcomes {
+			if len(outcome) == 0 {
+				outcome = Outcome{Target{End{Stops: next.stops}}}
+			}
+			alternatives = append(alternatives, outcome)
+		}
+	}
+	return alternatives
+}
+
+func bindingMatches(exchangeType, bound, key string) bool {
+	switch exchangeType {
+	case "topic":
+		return topicMatches(bound, key)
+	case "direct":
+		return bound == key
+	}
+	return true
+}
+
+func topicMatches(pattern, key string) bool {
+	words := func(text string) []string {
+		if text == "" {
+			return nil
+		}
+		return strings.Split(text, ".")
+	}
+	// matched[i] says whether the pattern so far can consume exactly i words.
+	keyWords := words(key)
+	matched := make([]bool, len(keyWords)+1)
+	matched[0] = true
+	for _, word := range words(pattern) {
+		next := make([]bool, len(matched))
+		for i := range next {
+			if word == "#" {
+				next[i] = slices.Contains(matched[:i+1], true)
+			} else {
+				next[i] = i > 0 && matched[i-1] && (word == "*" || word == keyWords[i-1])
+			}
+		}
+		matched = next
+	}
+	return matched[len(keyWords)]
+}

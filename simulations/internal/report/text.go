@@ -1,0 +1,73 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// Text returns the short verdict.
+func (r *Result) Text() string {
+	var text strings.Builder
+	line := func(format string, args ...any) { text.WriteString(fmt.Sprintf(format, args...) + "\n") }
+	verdict := "FAILED"
+	if r.Passed {
+		verdict = "PASSED"
+	}
+	line("%s %s, seed %d: %s simulated in %s", verdict, r.Scenario, r.Seed, Seconds(r.SimulatedSeconds), Seconds(r.WallSeconds))
+	line("  publishes  %s confirmed%s", spellCount(r.Confirmed),
+		others(figure{"unconfirmed", r.Unconfirmed}, figure{"nacked", r.Nacked}, figure{"skipped", r.Skipped}, figure{"blockings", r.Blocked}))
+	line("  copies     %s delivered, %s held, %s dropped%s%s", spellCount(r.Delivered), spellCount(r.Held), spellCount(r.Dropped), r.dropRules(),
+		others(figure{"of those held are parked", r.Parked}, figure{"wiped with a disk", r.Wiped}, figure{"redelivered", r.Redelivered}, figure{"replayed", r.Replayed}))
+	line("  promises   %s lost, %s duplicated, %s reordered, %s misdelivered", spellCount(r.Lost), spellCount(r.Duplicated), spellCount(r.Reordered), spellCount(r.Misdelivered))
+	if r.DrainSeconds != nil && len(r.Faults) > 0 {
+		line("  drain      %s after the last fault", Seconds(*r.DrainSeconds))
+	}
+	for _, fault := range r.Faults {
+		if fault.SpreadSeconds != nil {
+			line("  topology   %s reached every connected site in %s", fault.Subject, Seconds(*fault.SpreadSeconds))
+		}
+	}
+	fullest := slices.MaxFunc(r.Sites, func(a, b Site) int { return cmp.Compare(a.PeakDiskBytes, b.PeakDiskBytes) })
+	line("  disk       at most %s, at %s", spellBytes(fullest.PeakDiskBytes), fullest.Name)
+	if len(r.Limits) > 0 {
+		first := r.Limits[0]
+		line("  limit      %s at %s (%s) fills in an outage of %s", first.Name, first.Site, spellBytes(first.LimitBytes), Seconds(first.FillSeconds))
+	}
+	for _, failure := range r.Failures {
+		line("%s: %s", failure.Check, failure.Message)
+		for _, example := range failure.Examples {
+			line("  %s", example)
+		}
+	}
+	return text.String()
+}
+
+type figure struct {
+	Name  string
+	Count int64
+}
+
+// others lists the figures that are not zero.
+func others(figures ...figure) string {
+	text := ""
+	for _, f := range figures {
+		if f.Count > 0 {
+			text += ", " + spellCount(f.Count) + " " + f.Name
+		}
+	}
+	return text
+}
+
+func (r *Result) dropRules() string {
+	var rules []string
+	for _, rule := range slices.Sorted(maps.Keys(r.DroppedBy)) {
+		rules = append(rules, rule+" "+spellCount(r.DroppedBy[rule]))
+	}
+	if rules == nil {
+		return ""
+	}
+	return " (" + strings.Join(rules, ", ") + ")"
+}

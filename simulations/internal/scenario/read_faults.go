@@ -1,0 +1,139 @@
+package scenario
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ferrymq/ferry/simulations/internal/wan"
+	"github.com/ferrymq/ferry/topology/tomlfile"
+)
+
+const defaultFlapCycle = time.Minute
+
+// faultKeys gives the keys that each kind takes besides its own and start.
+var faultKeys = map[Kind][]string{
+	Isolate: {"for"}, Partition: {"for"}, Cut: {"for"}, CutOneWay: {"for"},
+	Flap:    {"for", "every"},
+	Degrade: append([]string{"for"}, conditionKeys...),
+	Crash:   {"for"}, PowerCut: {"for"}, Pause: {"for"}, Wipe: {"for"}, FillDisk: {"for"},
+	StopConsumer: {"for", "queue", "vhost"},
+	Apply:        {"at", "strand"},
+	DeleteQueue:  {"for", "at", "vhost"},
+	ReplayParked: {},
+}
+
+func (r *reader) readFault(entry tomlfile.Value) {
+	var kinds, options, given []string
+	for kind, keys := range faultKeys {
+		kinds, options = append(kinds, string(kind)), append(options, keys...)
+		if entry.Get(string(kind)).Exists() {
+			given = append(given, string(kind))
+		}
+	}
+	slices.Sort(kinds)
+	slices.Sort(options)
+	options = slices.Compact(options)
+	if !entry.Table(slices.Concat(kinds, options, []string{"start"})...) {
+		return
+	}
+	if len(given) != 1 {
+		entry.Report("a [[fault]] does exactly one thing", "give it one of "+strings.Join(kinds, ", "))
+		return
+	}
+	fault := Fault{Window: r.window(entry), Kind: Kind(given[0])}
+	own := faultKeys[fault.Kind]
+	refuse(entry, "with "+given[0], slices.DeleteFunc(options, func(key string) bool { return slices.Contains(own, key) })...)
+	if !slices.Contains(own, "for") {
+		fault.For = 0
+	}
+	r.readSubject(&fault, entry, entry.Get(given[0]))
+	r.Faults = append(r.Faults, fault)
+}
+
+func (r *reader) readSubject(fault *Fault, entry, subject tomlfile.Value) {
+	switch fault.Kind {
+	case Partition:
+		r.readPartition(fault, subject)
+	case CutOneWay:
+		from, to, spelling := r.pair(subject, " → ")
+		fault.Rule, fault.Subject = wan.Cut(oneWay(from, to)), spelling
+	case Cut, Flap, Degrade:
+		a, b, spelling := r.pair(subject, " – ")
+		fault.Rule, fault.Subject = wan.Cut(bothWays(a, b)), spelling
+		fault.Every = cmp.Or(positiveDuration(entry.Get("every")), defaultFlapCycle)
+		if fault.Kind == Degrade {
+			fault.Rule.Change = readConditions(entry)
+		}
+	case Apply:
+		r.readApply(fault, entry, subject)
+	case DeleteQueue:
+		for _, place := range r.queues(entry, subject) {
+			fault.Sites, fault.Vhost, fault.Queue = append(fault.Sites, place.Site), place.Vhost, place.Name
+		}
+		fault.Subject = fault.Queue + " at " + strings.Join(fault.Sites, ", ")
+	default:
+		fault.Sites, fault.Subject = r.sites(subject)
+		if fault.Kind == Isolate {
+			fault.Rule = Isolation(fault.Sites...)
+		}
+		if places := r.queues(entry, entry.Get("queue")); len(places) > 0 {
+			fault.Vhost, fault.Queue = places[0].Vhost, places[0].Name
+		}
+	}
+}
+
+func (r *reader) readPartition(fault *Fault, subject tomlfile.Value) {
+	var groups [][]string
+	var spellings []string
+	for _, item := range subject.List() {
+		group, spelling := r.sites(item)
+		if i := slices.IndexFunc(group, func(site string) bool { return slices.Contains(fault.Sites, site) }); i >= 0 {
+			item.Report(group[i]+" is in two groups", "put each site in at most one")
+		}
+		groups, spellings, fault.Sites = append(groups, group), append(spellings, spelling), append(fault.Sites, group...)
+	}
+	if len(fault.Sites) < len(r.Machines) {
+		spellings = append(spellings, "the rest")
+	}
+	if len(spellings) < 2 {
+		subject.Report("this separates no sites", `list the groups, like [["london"], ["newyork"]]`)
+	}
+	fault.Rule, fault.Subject = partition(groups...), strings.Join(spellings, " | ")
+}
+
+func (r *reader) readApply(fault *Fault, entry, file tomlfile.Value) {
+	at := entry.Require("at", `"london"`)
+	if fault.Sites, _ = r.sites(at); len(fault.Sites) > 1 {
+		at.Report("a topology is handed to one site", "name just one")
+	}
+	name, _ := file.Text()
+	fault.Subject = name + " at " + strings.Join(fault.Sites, ", ")
+	fault.Strand, _ = entry.Get("strand").Bool()
+	fault.Topology, fault.Oracle = r.topology(file)
+	if fault.Topology != nil && !slices.Equal(siteNames(fault.Topology), r.SiteNames()) {
+		file.Report("the simulator cannot add or retire sites part-way", "give both topologies the same sites")
+	}
+}
+
+func (r *reader) readRandomFaults(entry tomlfile.Value) {
+	if !entry.Table("count", "kinds", "at", "longest", "start", "for") {
+		return
+	}
+	count, _ := entry.Require("count", "10").Int(1, maxEntries)
+	wanted := RandomFaults{Window: r.window(entry), Count: int(count), Sites: r.sitesOrAll(entry.Get("at"))}
+	wanted.Longest = cmp.Or(positiveDuration(entry.Get("longest")), r.Duration/3)
+	var names []string
+	for _, kind := range randomKinds {
+		names = append(names, string(kind))
+	}
+	for _, item := range entry.Get("kinds").List() {
+		name, _ := item.Choice(names...)
+		wanted.Kinds = append(wanted.Kinds, Kind(name))
+	}
+	if wanted.Kinds == nil {
+		wanted.Kinds = randomKinds[:len(randomKinds)-1]
+	}
+	r.RandomFaults = append(r.RandomFaults, wanted)
+}

@@ -1,0 +1,36 @@
+package wan
+
+import "time"
+
+// Conditions describe one direction between two sites.
+type Conditions struct {
+	RTT           time.Duration // a packet takes half of it
+	Jitter        time.Duration // up to this much more delay, without reordering
+	Loss          float64       // share of packets lost
+	Reorder       float64       // share of packets that later ones overtake
+	Duplicate     float64       // share of packets that arrive twice
+	BitsPerSecond int64         // 0: unlimited
+	Queue         time.Duration // how much may wait for bandwidth before packets are dropped
+	MTU           int           // larger IP packets vanish
+	Cut           bool          // nothing passes
+}
+
+// defaultConditions hold wherever no rule says otherwise.
+var defaultConditions = Conditions{
+	RTT:           40 * time.Millisecond,
+	BitsPerSecond: 100_000_000,
+	Queue:         250 * time.Millisecond,
+	MTU:           1500,
+}
+
+// Rule changes the conditions of the directions that it applies to.
+// Later rules see, and may override, the work of earlier ones.
+type Rule struct {
+	Applies func(from, to string) bool
+	Change  func(*Conditions)
+}
+
+// Cut returns a rule that lets nothing pass where it applies.
+func Cut(applies func(from, to string) bool) Rule {
+	return Rule{Applies: applies, Change: func(c *Conditions) { c.Cut = true }}
+}

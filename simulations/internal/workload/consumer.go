@@ -1,0 +1,150 @@
+package workload
+
+import (
+	"context"
+	"hash/crc32"
+	"strconv"
+	"sync"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/ferrymq/ferry/simulations/internal/bubble"
+	"github.com/ferrymq/ferry/simulations/internal/journal"
+	"github.com/ferrymq/ferry/simulations/internal/scenario"
+)
+
+const (
+	fastPrefetch      = 64
+	slowPrefetch      = 4
+	longestRetryDelay = 30 * time.Second
+)
+
+// Consumer takes messages from one queue and acknowledges each.
+type Consumer struct {
+	scenario.Consumer
+	ID      int
+	Readout bool // it empties the queue after the run
+	Dial    Dial
+	Journal *journal.Journal
+
+	mu      sync.Mutex
+	stops   int
+	resumed chan struct{} // closed when the last stop ends
+	current *client
+}
+
+// Run consumes during the window or until ctx ends, and reconnects as needed.
+func (c *Consumer) Run(ctx context.Context) {
+	if c.For < scenario.Forever {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, c.End()-c.Journal.Now())
+		defer cancel()
+	}
+	for delay := c.Start - c.Journal.Now(); bubble.Sleep(ctx, delay); {
+		c.mu.Lock()
+		resumed := c.resumed
+		c.mu.Unlock()
+		if resumed != nil {
+			select {
+			case <-resumed:
+			case <-ctx.Done():
+			}
+		}
+		if c.session(ctx) {
+			delay = retryDelay
+		} else {
+			delay = min(max(2*delay, retryDelay), longestRetryDelay)
+		}
+	}
+}
+
+// Stop kills the consumer's connection and keeps it away until resume is called.
+func (c *Consumer) Stop() (resume func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.stops++; c.stops == 1 {
+		c.resumed = make(chan struct{})
+	}
+	if c.current != nil {
+		c.current.sever()
+	}
+	return func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if c.stops--; c.stops == 0 {
+			close(c.resumed)
+		}
+	}
+}
+
+// adopt makes a connection the one that Stop kills, unless the consumer is stopped already.
+func (c *Consumer) adopt(connection *client) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.current = connection
+	return c.stops == 0
+}
+
+// session consumes on one connection, and reports whether the queue was there.
+func (c *Consumer) session(ctx context.Context) bool {
+	connection, err := open(ctx, c.Dial, c.Queue.Vhost)
+	if err != nil {
+		return true
+	}
+	defer connection.abort()
+	prefetch := fastPrefetch
+	if c.Interval > 0 {
+		prefetch = slowPrefetch
+	}
+	if !c.adopt(connection) || connection.channel.Qos(prefetch, 0, false) != nil {
+		return true
+	}
+	deliveries, err := connection.channel.Consume(c.Queue.Name, "", false, false, false, false, nil)
+	if err != nil {
+		return !isRefusal(err)
+	}
+	arrival := journal.Arrival{Consumer: c.ID, Place: c.Queue, Readout: c.Readout}
+	arrival.Prompt = !c.Readout && c.Interval == 0 && c.Start == 0 && c.For >= scenario.Forever
+	c.Journal.Write(func(time.Duration) {
+		c.Journal.Connections++
+		arrival.Connection = c.Journal.Connections
+	})
+	if c.take(ctx, connection, deliveries, arrival); !connection.close() {
+		c.Journal.Write(func(now time.Duration) { c.Journal.Broken[arrival.Connection] = now })
+	}
+	for range deliveries {
+		// The client library's goroutine ends only once it has handed over what it prefetched.
+	}
+	return true
+}
+
+func (c *Consumer) take(ctx context.Context, connection *client, deliveries <-chan amqp.Delivery, arrival journal.Arrival) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case delivery, open := <-deliveries:
+			if !open {
+				return
+			}
+			c.record(delivery, arrival)
+			bubble.Sleep(ctx, c.Interval)
+			if delivery.Ack(false) != nil || connection.connection.IsClosed() {
+				return
+			}
+		}
+	}
+}
+
+func (c *Consumer) record(delivery amqp.Delivery, arrival journal.Arrival) {
+	arrival.Checksum, arrival.Redelivered = crc32.ChecksumIEEE(delivery.Body), delivery.Redelivered
+	id, err := strconv.Atoi(delivery.MessageId)
+	c.Journal.Write(func(now time.Duration) {
+		if err != nil || id < 0 || id >= len(c.Journal.Messages) {
+			id = -1
+		}
+		arrival.Message, arrival.At = id, now
+		c.Journal.Arrivals = append(c.Journal.Arrivals, arrival)
+	})
+}
