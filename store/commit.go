@@ -1,0 +1,181 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/ferrymq/ferry/store/internal/journal"
+	"github.com/ferrymq/ferry/store/internal/osdisk"
+	"github.com/ferrymq/ferry/store/internal/record"
+)
+
+const (
+	// lazySyncDelay is how long a record that nobody waits for stays unsynced.
+	lazySyncDelay = 200 * time.Millisecond
+	// fullRetryDelay is the pause before a write that found no space is tried again.
+	fullRetryDelay = 500 * time.Millisecond
+	// callbackRecordBytes is where the record shared by a series of callbacks is ended.
+	callbackRecordBytes = 1 << 20
+)
+
+// waiter is an AfterSync callback. Its position is 0 until the committer takes its record.
+type waiter struct {
+	fn func(*Tx)
+	at record.Position
+}
+
+// committer is the state of the goroutine that writes and syncs. Whatever
+// arrives during one fsync shares the next, so group commit needs no timer.
+type committer struct {
+	wake         chan struct{}
+	writer       *journal.Writer
+	batch        journal.Batch
+	written      record.Position
+	writtenTotal int64
+	synced       record.Position
+	checkedTotal int64 // writtenTotal when free space was last looked at
+}
+
+func (s *Store) runCommitter() {
+	c := &s.committer
+	timer := time.NewTimer(lazySyncDelay)
+	timer.Stop()
+	defer timer.Stop()
+	armed := false
+	for {
+		due := false
+		select {
+		case <-c.wake:
+		case <-timer.C:
+			armed, due = false, true
+		case <-s.closing:
+			return
+		case <-s.failed:
+			return
+		}
+		s.commit(due)
+		switch pending := c.batch.Pending() || c.synced != c.written; {
+		case !pending && armed:
+			armed = false
+			timer.Stop()
+		case c.batch.Pending() && !armed:
+			armed = true
+			timer.Reset(fullRetryDelay)
+		case pending && !armed:
+			armed = true
+			timer.Reset(lazySyncDelay)
+		}
+	}
+}
+
+// commit writes the finished records, syncs if that is due or wanted, and runs the callbacks that are safe.
+func (s *Store) commit(due bool) {
+	c := &s.committer
+	s.mu.Lock()
+	if s.stopped() {
+		s.mu.Unlock()
+		return
+	}
+	stuck := c.batch.Pending()
+	if !stuck {
+		s.log.Take(&c.batch)
+	}
+	for i := len(s.waiting) - 1; i >= 0 && s.waiting[i].at == 0; i-- {
+		s.waiting[i].at = s.log.End()
+	}
+	wanted := len(s.waiting) > 0 || s.syncWanted > c.synced || s.log.Total()-s.syncedTotal > s.limits.unsyncedBytes/2
+	s.mu.Unlock()
+
+	if c.batch.Pending() && (due || !stuck) {
+		s.write()
+	}
+	if stuck && !c.batch.Pending() {
+		signal(c.wake) // for the records that queued up behind it
+	}
+	if (due || wanted) && c.synced != c.written && s.err() == nil {
+		if err := c.writer.Sync(); err != nil {
+			s.fail(err)
+			return
+		}
+		c.synced = c.written
+	}
+	s.Update((*Tx).publishProgress)
+}
+
+func (s *Store) write() {
+	c := &s.committer
+	err := c.writer.Write(&c.batch)
+	switch {
+	case err == nil:
+		// Records are contiguous but for the header of each new segment.
+		headers := int64(c.batch.End.Segment()-c.written.Segment()) * journal.HeaderBytes
+		s.logBytes.Add(c.batch.Total - c.writtenTotal + headers)
+		c.written, c.writtenTotal = c.batch.End, c.batch.Total
+		if s.writeStuck.Load() || c.writtenTotal-c.checkedTotal >= s.limits.unsyncedBytes/8 {
+			c.checkedTotal = c.writtenTotal
+			s.checkSpace()
+		}
+		if s.writeStuck.Swap(false) {
+			s.logger.Info("the log is being written again", "dir", s.folder.Dir)
+		}
+	case osdisk.IsFull(err) && !errors.Is(err, journal.ErrSync):
+		if !s.writeStuck.Swap(true) {
+			s.logger.Warn("the disk is full: nothing is confirmed until space is freed", "dir", s.folder.Dir, "error", err)
+		}
+	default:
+		s.fail(err)
+	}
+}
+
+// publishProgress tells everyone else what the committer has done.
+func (tx *Tx) publishProgress() {
+	s := tx.store
+	c := &s.committer
+	s.log.Written(c.written)
+	if s.synced = c.synced; c.synced == c.written {
+		s.syncedTotal = c.writtenTotal
+	}
+	s.crowded.Store(s.log.Total()-s.syncedTotal > s.limits.unsyncedBytes)
+	s.announce()
+	if s.checkpointDue(s.limits.segmentBytes) {
+		signal(s.maintainer.wake)
+	}
+	done := 0
+	for ; done < len(s.waiting) && s.err() == nil; done++ {
+		w := s.waiting[done]
+		if w.at == 0 || w.at > s.synced {
+			break
+		}
+		w.fn(tx)
+		if s.log.OpenBytes() > callbackRecordBytes {
+			s.endRecord()
+		}
+	}
+	s.waiting = slices.Delete(s.waiting, 0, done)
+}
+
+// waitSynced asks for an fsync and blocks until the log is durable up to end.
+func (s *Store) waitSynced(end record.Position) error {
+	return s.await(context.Background(), func() bool {
+		if s.synced < end && s.syncWanted < end {
+			s.syncWanted = end
+			signal(s.committer.wake)
+		}
+		return s.synced >= end
+	})
+}
+
+// flush writes and syncs every finished record, in place of a committer that has ended.
+func (s *Store) flush() error {
+	if s.committer.batch.Pending() {
+		s.commit(true)
+	}
+	s.commit(true)
+	if s.err() == nil && s.committer.batch.Pending() {
+		return fmt.Errorf("close store %s: the disk is full, so the last unconfirmed changes were not saved", s.folder.Dir)
+	}
+	return s.err()
+}

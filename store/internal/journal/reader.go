@@ -1,0 +1,135 @@
+package journal
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/ferrymq/ferry/store/internal/record"
+)
+
+const (
+	minBlockBytes = 8 << 10
+	maxBlockBytes = 256 << 10
+	maxBlocks     = 32
+	maxOpenFiles  = 16
+)
+
+// ErrClosed reports the use of a closed store.
+var ErrClosed = errors.New("the store is closed")
+
+type openFile struct {
+	number uint32
+	file   File
+}
+
+// reader fetches bodies that have left the tail.
+type reader struct {
+	folder Folder
+	blocks []span     // most recently used first
+	files  []openFile // oldest first
+	closed bool
+}
+
+// Read returns a body. The result is never changed afterwards.
+func (l *Log) Read(at record.Position, size uint32) ([]byte, error) {
+	framedBytes := record.BodyHeaderBytes + int(size)
+	if len(l.tail) > 0 && at >= l.tail[0].at && at < l.end {
+		chunk := l.tail[l.chunkAfter(at)]
+		start := int(at - chunk.at)
+		return chunk.data[start+record.BodyHeaderBytes : start+framedBytes : start+framedBytes], nil
+	}
+	segments := l.Segments()
+	index := at.Segment() - segments[0].Number
+	if index >= uint32(len(segments)) {
+		return nil, fmt.Errorf("read the body at %v: that segment is not in the log", at)
+	}
+	limit := min(record.At(at.Segment(), segments[index].Bytes), l.written)
+	data, err := l.reader.fetch(at, framedBytes, limit)
+	if errors.Is(err, io.EOF) {
+		return nil, l.reader.folder.damaged(at.Segment(), "it ends inside the body at byte %d", at.Offset())
+	} else if err != nil {
+		return nil, fmt.Errorf("read the body at %v: %w", at, err)
+	}
+	body, ok := l.salt.ReadBody(data, at)
+	if !ok || len(body) != int(size) {
+		return nil, l.reader.folder.damaged(at.Segment(), "the body at byte %d fails its checksum", at.Offset())
+	}
+	return body, nil
+}
+
+// Close closes the files that were opened for reading.
+func (l *Log) Close() {
+	for len(l.reader.files) > 0 {
+		l.reader.release(l.reader.files[0].number)
+	}
+	l.reader.closed = true
+}
+
+// fetch returns size bytes. It reads ahead, never past limit, and the further the longer a walk goes on.
+func (r *reader) fetch(at record.Position, size int, limit record.Position) ([]byte, error) {
+	end := at + record.Position(size)
+	ahead, replaced := minBlockBytes, -1
+	for i, block := range r.blocks {
+		if at < block.at {
+			continue
+		}
+		if end <= block.end() {
+			copy(r.blocks[1:], r.blocks[:i])
+			r.blocks[0] = block
+			return block.data[at-block.at : end-block.at], nil
+		}
+		if at <= block.end()+minBlockBytes {
+			ahead, replaced = min(max(2*len(block.data), ahead), maxBlockBytes), i
+		}
+	}
+	file, err := r.open(at.Segment())
+	if err != nil {
+		return nil, err
+	}
+	if end > limit {
+		return nil, io.EOF
+	}
+	data := make([]byte, max(size, int(min(record.Position(ahead), limit-at))))
+	n, err := file.ReadAt(data, at.Offset())
+	if n < size {
+		return nil, err
+	}
+	if n <= maxBlockBytes {
+		if len(r.blocks) == maxBlocks {
+			if replaced < 0 {
+				replaced = maxBlocks - 1
+			}
+			r.blocks = slices.Delete(r.blocks, replaced, replaced+1)
+		}
+		r.blocks = slices.Insert(r.blocks, 0, span{at: at, data: data[:n]})
+	}
+	return data[:size], nil
+}
+
+func (r *reader) open(number uint32) (File, error) {
+	if r.closed {
+		return nil, ErrClosed
+	}
+	for _, f := range r.files {
+		if f.number == number {
+			return f.file, nil
+		}
+	}
+	if len(r.files) == maxOpenFiles {
+		r.release(r.files[0].number)
+	}
+	file, err := r.folder.Disk.Open(r.folder.path(number), false)
+	if err == nil {
+		r.files = append(r.files, openFile{number, file})
+	}
+	return file, err
+}
+
+func (r *reader) release(number uint32) {
+	if i := slices.IndexFunc(r.files, func(f openFile) bool { return f.number == number }); i >= 0 {
+		_ = r.files[i].file.Close() // nothing was written through it
+		r.files = slices.Delete(r.files, i, i+1)
+	}
+}

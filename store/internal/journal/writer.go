@@ -1,0 +1,140 @@
+package journal
+
+import (
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/ferrymq/ferry/store/internal/record"
+)
+
+const (
+	// Batches under smallBatchBytes are written into zeros laid down ahead of
+	// them: fdatasync is cheaper when the file's size and extents do not change.
+	// For larger ones, writing everything twice would cost more than it saves.
+	smallBatchBytes = 16 << 10
+	maxPaddingBytes = 256 << 10
+)
+
+var padding [maxPaddingBytes]byte
+
+// ErrSync marks a failed fsync. The kernel may have dropped the data, so it must never be retried.
+var ErrSync = errors.New("fsync failed")
+
+// Writer appends batches to the segment files.
+//
+// A segment is synced before the next is created, and a segment's header and
+// name are synced before its first record is written. So only the last segment
+// can be torn, and only one without records can have a torn header.
+type Writer struct {
+	folder       Folder
+	salt         record.Salt
+	segmentBytes int64
+	file         File
+	end          record.Position
+	synced       record.Position
+	fileBytes    int64
+	paddingBytes atomic.Int64
+}
+
+// PaddingBytes returns how far the last file reaches past its records. Any goroutine may call it.
+func (w *Writer) PaddingBytes() int64 { return w.paddingBytes.Load() }
+
+// Write writes what is pending of a batch. After an error that is not ErrSync, it may be called again.
+func (w *Writer) Write(b *Batch) error {
+	for _, header := range b.headers {
+		var syncedOffset int64
+		if header.at.Segment() == w.synced.Segment() {
+			syncedOffset = w.synced.Offset()
+		}
+		w.salt.Stamp(header.data, header.at, syncedOffset)
+	}
+	clear(b.headers)
+	b.headers = b.headers[:0]
+
+	start := w.end
+	for ; b.Pending(); b.next++ {
+		piece := b.pieces[b.next]
+		if piece.at.Segment() != w.end.Segment() {
+			if err := w.startSegment(piece.at.Segment()); err != nil {
+				return err
+			}
+		}
+		if _, err := w.file.WriteAt(piece.data, piece.at.Offset()); err != nil {
+			return fmt.Errorf("write the log: %w", err)
+		}
+		w.end, b.pieces[b.next] = piece.end(), span{}
+	}
+	if offset := w.end.Offset(); offset > w.fileBytes {
+		w.fileBytes = offset
+		if size := min(offset, maxPaddingBytes, w.segmentBytes-offset); size > 0 && w.end-start < smallBatchBytes {
+			n, _ := w.file.WriteAt(padding[:size], offset) // only a speed-up: the next record meets any real fault
+			w.fileBytes += int64(n)
+		}
+	}
+	w.paddingBytes.Store(w.fileBytes - w.end.Offset())
+	return nil
+}
+
+// Sync makes everything written durable.
+func (w *Writer) Sync() error {
+	if w.synced != w.end {
+		if err := w.file.Sync(); err != nil {
+			return fmt.Errorf("%w: %w", ErrSync, err)
+		}
+		w.synced = w.end
+	}
+	return nil
+}
+
+func (w *Writer) startSegment(number uint32) error {
+	if w.fileBytes > w.end.Offset() {
+		if err := w.file.Truncate(w.end.Offset()); err != nil {
+			return fmt.Errorf("trim a finished segment: %w", err)
+		}
+		w.fileBytes = w.end.Offset()
+	}
+	if err := w.Sync(); err != nil {
+		return err
+	}
+	file, err := w.folder.create(segmentHeader{salt: w.salt, number: number, previousBytes: uint32(w.end.Offset())})
+	if err != nil {
+		return err
+	}
+	w.Close()
+	w.file, w.fileBytes = file, HeaderBytes
+	w.end = record.At(number, HeaderBytes)
+	w.synced = w.end
+	return nil
+}
+
+func (f Folder) create(h segmentHeader) (File, error) {
+	file, err := f.Disk.Open(f.path(h.number), true)
+	if err != nil {
+		return nil, fmt.Errorf("create a segment: %w", err)
+	}
+	if _, err = file.WriteAt(h.encode(), 0); err == nil {
+		if err = f.syncNamed(file); err == nil {
+			return file, nil
+		}
+	}
+	_ = file.Close()
+	return nil, fmt.Errorf("start a segment: %w", err)
+}
+
+// syncNamed makes a file and its name durable.
+func (f Folder) syncNamed(file File) error {
+	err := file.Sync()
+	if err == nil {
+		err = f.Disk.SyncDir(f.Dir)
+	}
+	if err != nil {
+		return fmt.Errorf("%w: %w", ErrSync, err)
+	}
+	return nil
+}
+
+// Close closes the last segment without syncing it.
+func (w *Writer) Close() {
+	_ = w.file.Close() // Sync has reported whatever mattered
+}

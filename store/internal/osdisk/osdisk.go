@@ -1,0 +1,82 @@
+// Package osdisk is the store's use of the operating system: locks, syncs and free space.
+package osdisk
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// ErrLocked reports that another process holds the folder.
+var ErrLocked = errors.New("the store is in use by another process")
+
+// File is an open file whose Sync leaves out metadata that reading it back does not need.
+type File struct{ *os.File }
+
+// Open opens a file for reading and writing.
+func Open(path string, create bool) (File, error) {
+	flags := os.O_RDWR
+	if create {
+		flags |= os.O_CREATE
+	}
+	file, err := os.OpenFile(path, flags, 0o600)
+	return File{file}, err
+}
+
+// Size returns the file's length.
+func (f File) Size() (int64, error) {
+	info, err := f.Stat()
+	if err != nil {
+		return 0, err
+	}
+	return info.Size(), nil
+}
+
+// Lock creates a folder if need be and holds it until Close, or until the process ends.
+func Lock(dir string) (io.Closer, error) {
+	if err := makeDir(filepath.Clean(dir)); err != nil {
+		return nil, err
+	}
+	file, err := Open(filepath.Join(dir, "lock"), true)
+	if err != nil {
+		return nil, err
+	}
+	if err := lock(file.File); err != nil {
+		_ = file.Close()
+		return nil, err
+	}
+	return held{file.File}, nil
+}
+
+type held struct{ file *os.File }
+
+// Close unlocks first, because a child that is being started may share the descriptor for a moment.
+func (h held) Close() error { return errors.Join(unlock(h.file), h.file.Close()) }
+
+// makeDir creates a folder and its parents so that they survive a power cut.
+func makeDir(dir string) error {
+	_, err := os.Stat(dir)
+	parent := filepath.Dir(dir)
+	if !errors.Is(err, fs.ErrNotExist) || parent == dir {
+		return err
+	}
+	if err := makeDir(parent); err != nil {
+		return err
+	}
+	if err := os.Mkdir(dir, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return SyncDir(parent)
+}
+
+// List returns the names in a folder.
+func List(dir string) ([]string, error) {
+	entries, err := os.ReadDir(dir)
+	names := make([]string, len(entries))
+	for i, entry := range entries {
+		names[i] = entry.Name()
+	}
+	return names, err
+}

@@ -1,0 +1,97 @@
+package record
+
+import "math"
+
+// Target receives the changes of a record. Slices are valid during the call only.
+type Target interface {
+	Clock(Clock)
+	Floor(segment uint32)
+	Put(key, value []byte)
+	Delete(key []byte)
+	// Select names the list that the following Place, Remove and Trim calls change.
+	Select(list []byte)
+	Place(Entry)
+	Remove(key uint64)
+	Trim(through uint64)
+}
+
+// Decoder reads what an Encoder wrote. The zero value is ready.
+type Decoder struct {
+	names [][]byte
+	lists []listState
+}
+
+// Decode passes one record's changes to target, stopping at the first that is malformed.
+func (d *Decoder) Decode(changes []byte, target Target) error {
+	d.names, d.lists = d.names[:0], d.lists[:0]
+	var selected *listState
+	f := ReadFields(changes)
+	for f.More() {
+		switch op := f.Byte(); op {
+		case opClock:
+			if c := (Clock{AgeMillis: f.Int(), WallMillis: f.Int()}); !f.bad {
+				target.Clock(c)
+			}
+		case opFloor:
+			segment := f.Uint()
+			if f.bad || segment > math.MaxUint32 {
+				return ErrMalformed
+			}
+			target.Floor(uint32(segment))
+		case opPut:
+			if key, value := f.Bytes(), f.Bytes(); !f.bad {
+				target.Put(key, value)
+			}
+		case opDelete:
+			if key := f.Bytes(); !f.bad {
+				target.Delete(key)
+			}
+		case opName:
+			if name := f.Bytes(); !f.bad {
+				d.names, d.lists = append(d.names, name), append(d.lists, listState{})
+				selected = &d.lists[len(d.lists)-1]
+				target.Select(name)
+			}
+		case opSelect:
+			index := f.Uint()
+			if f.bad || index >= uint64(len(d.lists)) {
+				return ErrMalformed
+			}
+			selected = &d.lists[index]
+			target.Select(d.names[index])
+		default:
+			if selected == nil {
+				return ErrMalformed
+			}
+			selected.decode(op, &f, target)
+		}
+	}
+	return f.Err()
+}
+
+func (s *listState) decode(op byte, f *Fields, target Target) {
+	switch op {
+	case opRemove:
+		if s.removed += uint64(f.Int()); !f.bad {
+			target.Remove(s.removed)
+		}
+	case opRemoveSeries:
+		first, step, count := s.removed+uint64(f.Int()), uint64(f.Int()), f.Uint()
+		if count > maxSeriesKeys {
+			f.fail()
+			return
+		}
+		for i := range count {
+			s.removed = first + i*step
+			target.Remove(s.removed)
+		}
+	case opTrim:
+		if through := f.Uint(); !f.bad {
+			target.Trim(through)
+		}
+	default:
+		if entry := s.entries.Read(op, f); !f.bad {
+			target.Place(entry)
+		}
+	}
+}

@@ -1,0 +1,199 @@
+package store
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/ferrymq/ferry/store/internal/catalog"
+	"github.com/ferrymq/ferry/store/internal/checkpoint"
+	"github.com/ferrymq/ferry/store/internal/osdisk"
+	"github.com/ferrymq/ferry/store/internal/record"
+)
+
+const (
+	// tickInterval paces the maintainer while the store is in use or the disk is full.
+	tickInterval = time.Second
+	// clockInterval is the most age that waiting entries lose to a crash when the wall clock is implausible.
+	clockInterval = 10 * time.Minute
+	// checkpointChanges bounds the work of replay where the log spells many changes in few bytes.
+	checkpointChanges = 1 << 19
+	// An index file never shrinks, so one that is mostly empty is replaced, once what it holds fits in memory.
+	indexSlackBytes     = 1 << 20
+	maxReplacementBytes = 4 << 20
+)
+
+// savePoint is where the log stood at the last checkpoint.
+type savePoint struct {
+	end   record.Position
+	total int64
+}
+
+// maintainer is the state of the goroutine that writes checkpoints and returns space.
+type maintainer struct {
+	wake       chan struct{}
+	salt       record.Salt
+	tickTotal  int64 // the log's total at the last tick
+	ownBytes   int64 // what compaction has added to it since
+	vouched    int64 // the log's total after the last record that vouches for the others
+	indexStuck bool  // a checkpoint found no space since the last tick
+	compaction *compaction
+}
+
+// rouse starts the maintainer's ticks if they had stopped. The caller holds the lock.
+func (s *Store) rouse() {
+	if s.resting {
+		s.resting = false
+		signal(s.maintainer.wake)
+	}
+}
+
+func (s *Store) runMaintainer() {
+	timer := time.NewTimer(tickInterval)
+	defer timer.Stop()
+	ticking := true
+	for {
+		select {
+		case <-s.maintainer.wake:
+			if !ticking {
+				ticking = true
+				timer.Reset(tickInterval)
+			}
+			s.maintain(false)
+		case <-timer.C:
+			if !ticking {
+				s.Update((*Tx).logClock)
+				continue // that record wakes this loop
+			}
+			var holding bool
+			if ticking, holding = s.tick(); ticking {
+				timer.Reset(tickInterval)
+			} else if holding {
+				timer.Reset(clockInterval)
+			}
+		case <-s.closing:
+			return
+		case <-s.failed:
+			return
+		}
+	}
+}
+
+// tick does the periodic work. It reports whether to tick again, and whether any list holds entries.
+func (s *Store) tick() (again, holding bool) {
+	m := &s.maintainer
+	m.indexStuck = false
+	s.checkSpace()
+	var addedBytes int64
+	s.Update(func(*Tx) {
+		addedBytes = s.log.Total() - m.tickTotal - m.ownBytes
+		m.tickTotal, m.ownBytes = s.log.Total(), 0
+	})
+	calm := addedBytes <= s.limits.calmBytes
+	s.maintain(calm)
+	s.Update(func(tx *Tx) {
+		if calm {
+			s.log.Cool()
+		}
+		holding = s.catalog.HasEntries()
+		again = addedBytes > 0 || s.log.Total() != m.tickTotal || s.synced != s.log.End() || s.full() || m.indexStuck
+		if !again && m.vouched != s.log.Total() {
+			// Without a later record, damage to the last ones would look like a torn tail.
+			tx.logClock()
+			s.endRecord()
+			m.vouched, m.tickTotal = s.log.Total(), s.log.Total()
+			s.log.Cool()
+		}
+		s.neededBytes.Store(s.catalog.NeededBytes())
+		s.resting = !again
+	})
+	return again, holding
+}
+
+// maintain works until nothing is left to do.
+func (s *Store) maintain(calm bool) {
+	threshold := s.limits.segmentBytes
+	if calm {
+		threshold = 4 * s.limits.calmBytes
+	}
+	for more := true; more && s.err() == nil && !s.closeOnce.Load(); threshold = s.limits.segmentBytes {
+		var due bool
+		s.Update(func(*Tx) { due = s.checkpointDue(threshold) })
+		if due {
+			s.checkpoint()
+		}
+		more = s.reclaim(calm)
+	}
+	if calm {
+		s.shrinkIndex()
+	}
+}
+
+// checkpointDue is called with the lock held.
+func (s *Store) checkpointDue(thresholdBytes int64) bool {
+	return s.log.Total()-s.saved.total >= thresholdBytes || s.catalog.Changes() >= checkpointChanges
+}
+
+func (s *Store) checkpoint() {
+	if s.maintainer.indexStuck {
+		return
+	}
+	mark, snapshot := s.snapshot()
+	if s.waitSynced(mark.End) != nil {
+		s.Update(func(*Tx) { s.catalog.Settle(snapshot, false) })
+		return
+	}
+	s.save(mark, snapshot)
+}
+
+func (s *Store) snapshot() (mark checkpoint.Mark, snapshot *catalog.Snapshot) {
+	s.Update(func(*Tx) {
+		mark = checkpoint.Mark{Salt: s.maintainer.salt, End: s.log.End(), Floor: s.floor, Clock: s.clock.logged}
+		snapshot = s.catalog.Snapshot()
+		s.saved.total = s.log.Total()
+	})
+	return mark, snapshot
+}
+
+// save stores a snapshot of the synced log. Lack of space only puts that off: the log has everything.
+func (s *Store) save(mark checkpoint.Mark, snapshot *catalog.Snapshot) {
+	err := s.index.Save(mark, snapshot)
+	s.Update(func(*Tx) {
+		s.catalog.Settle(snapshot, err == nil)
+		if err == nil {
+			s.saved.end = mark.End
+		}
+	})
+	if osdisk.IsFull(err) {
+		s.maintainer.indexStuck = true
+	} else if err != nil {
+		s.fail(fmt.Errorf("write a checkpoint: %w", err))
+	}
+}
+
+func (s *Store) shrinkIndex() {
+	if s.index.FileBytes() <= indexSlackBytes || s.stopped() || s.closeOnce.Load() {
+		return
+	}
+	var changed bool
+	s.Update(func(*Tx) { changed = s.catalog.Deletions() > 0 })
+	if changed {
+		s.checkpoint() // to learn how much is left
+	}
+	held := s.index.ItemBytes()
+	if held > maxReplacementBytes || s.index.FileBytes() <= 8*held+indexSlackBytes || s.stopped() {
+		return
+	}
+	var err error
+	s.Update(func(*Tx) {
+		err = s.catalog.Detach()
+		s.saved.end = 0
+	})
+	if err == nil {
+		err = s.index.Remove()
+	}
+	if err != nil {
+		s.fail(fmt.Errorf("replace the index file: %w", err))
+		return
+	}
+	s.checkpoint()
+}

@@ -1,0 +1,92 @@
+package store
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/ferrymq/ferry/store/internal/checkpoint"
+	"github.com/ferrymq/ferry/store/internal/journal"
+	"github.com/ferrymq/ferry/store/internal/osdisk"
+)
+
+// Open opens the store in a folder, creating both if need be. Whatever it
+// recovers is on disk when it returns. See ErrLocked, ErrNewerFormat and ErrDamaged.
+func Open(dir string, options Options) (*Store, error) {
+	s, err := open(dir, options)
+	if errors.Is(err, ErrLocked) {
+		return nil, fmt.Errorf("open store %s: %w; stop that process, or use another folder", dir, err)
+	} else if err != nil {
+		return nil, fmt.Errorf("open store %s: %w", dir, err)
+	}
+	return s, nil
+}
+
+func open(dir string, options Options) (_ *Store, err error) {
+	if size := options.SegmentBytes; size != 0 && (size < minSegmentBytes || size > maxSegmentBytes) {
+		return nil, fmt.Errorf("a segment of %d bytes is out of range; give from %d to %d", size, minSegmentBytes, maxSegmentBytes)
+	}
+	if options.Disk == nil {
+		options.Disk = OSDisk()
+	}
+	s := &Store{
+		folder:     journal.Folder{Disk: journalDisk{options.Disk}, Dir: dir},
+		disk:       options.Disk,
+		logger:     cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
+		index:      checkpoint.New(options.Disk, dir),
+		committer:  committer{wake: make(chan struct{}, 1)},
+		maintainer: maintainer{wake: make(chan struct{}, 1)},
+		closing:    make(chan struct{}),
+		closeDone:  make(chan struct{}),
+		failed:     make(chan struct{}),
+	}
+	s.tx.store = s
+	if err := s.folder.CheckVersion(); err != nil {
+		return nil, err
+	}
+	if s.lock, err = s.disk.Lock(dir); err != nil {
+		return nil, err
+	}
+	_, diskBytes, _ := s.disk.Space(dir) // 0 if unknown
+	s.limits = newLimits(options.SegmentBytes, diskBytes)
+	if err := s.restore(); err != nil {
+		s.index.Close()
+		return nil, errors.Join(err, s.lock.Close())
+	}
+	s.checkSpace()
+	s.running.Go(s.runCommitter)
+	s.running.Go(s.runMaintainer)
+	return s, nil
+}
+
+// restore brings back the state that the folder holds and readies the log for more.
+func (s *Store) restore() error {
+	recovery, err := journal.Survey(s.folder)
+	if err != nil {
+		return err
+	}
+	r := &replay{store: s, recovery: recovery}
+	if err := r.run(); err != nil {
+		return err
+	}
+	c := &s.committer
+	if s.log, c.writer, err = recovery.Resume(s.limits.segmentBytes, osdisk.IsFull); err != nil {
+		return err
+	}
+	if recovery.TornBytes > 0 {
+		s.logger.Info("cut an unfinished write off the log", "dir", s.folder.Dir, "bytes", recovery.TornBytes)
+	}
+	s.catalog, s.floor, s.clock = r.catalog, r.mark.Floor, resumeClock(r.mark.Clock, time.Now())
+	s.maintainer.salt = recovery.Salt
+	// What was replayed counts towards the next checkpoint, and nothing vouches for it yet.
+	s.saved = savePoint{end: r.mark.End, total: -r.unsavedBytes}
+	s.maintainer.vouched = -r.unsavedBytes
+	s.synced, c.synced, c.written = s.log.End(), s.log.End(), s.log.End()
+	for _, segment := range s.log.Segments() {
+		s.logBytes.Add(segment.Bytes)
+	}
+	s.neededBytes.Store(s.catalog.NeededBytes())
+	return nil
+}

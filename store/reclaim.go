@@ -1,0 +1,159 @@
+package store
+
+import (
+	"fmt"
+
+	"github.com/ferrymq/ferry/store/internal/catalog"
+	"github.com/ferrymq/ferry/store/internal/journal"
+	"github.com/ferrymq/ferry/store/internal/record"
+)
+
+// calmSlackBytes is the garbage that a calm store leaves alone.
+const calmSlackBytes = 1 << 20
+
+// compaction carries what is live in the oldest segment to the end of the log.
+//
+// Segments are freed oldest first, so a removal never leaves the log before the
+// entry that it removed, and replaying what remains gives the whole state.
+type compaction struct {
+	tx         *Tx
+	evacuation catalog.Evacuation
+	moved      map[uint32]record.Position // by old offset, so that shared bodies stay shared
+}
+
+func (c *compaction) CarryValue(key string, data []byte) int {
+	c.tx.Put(key, data)
+	return len(key) + len(data)
+}
+
+func (c *compaction) CarryEntry(list *catalog.List, e record.Entry) (_ record.Entry, copiedBytes int, err error) {
+	s, offset := c.tx.store, uint32(e.BodyAt.Offset())
+	at, found := c.moved[offset]
+	if !found {
+		data, err := s.log.Read(e.BodyAt, e.BodyBytes)
+		if err != nil {
+			return e, 0, err
+		}
+		if at, _, err = s.log.AddBody([][]byte{data}); err != nil {
+			return e, 0, err
+		}
+		c.moved[offset], copiedBytes = at, len(data)
+	}
+	if e.BodyAt = at; !e.Transient {
+		s.changes.Place(list.Label(), e)
+	}
+	return e, copiedBytes, nil
+}
+
+// reclaim takes one small step towards freeing the oldest segment, and reports whether it did.
+func (s *Store) reclaim(calm bool) bool {
+	m := &s.maintainer
+	if m.compaction == nil && !s.startCompaction(calm) {
+		return false
+	}
+	var done, ahead bool
+	var end record.Position
+	s.Update(func(tx *Tx) {
+		before := s.log.Total()
+		evacuation := &m.compaction.evacuation
+		if s.log.End().Segment() == evacuation.Segment {
+			s.log.Roll()
+		}
+		var err error
+		if done, err = s.catalog.Evacuate(evacuation, int(s.limits.stepBytes), m.compaction); err != nil {
+			s.fail(fmt.Errorf("compact the log: %w", err))
+		} else if done {
+			s.floor = max(s.floor, evacuation.Segment+1)
+			s.changes.Floor(s.floor)
+			tx.logClock()
+		}
+		s.endRecord()
+		m.ownBytes += s.log.Total() - before
+		end, ahead = s.log.End(), s.log.Total()-s.syncedTotal > s.limits.unsyncedBytes/4
+	})
+	if (done || ahead) && s.waitSynced(end) != nil {
+		return false
+	}
+	if done {
+		m.compaction = nil
+		s.freeOldest()
+	}
+	return true
+}
+
+func (s *Store) startCompaction(calm bool) bool {
+	var oldest journal.Segment
+	var liveBytes int64
+	var worthwhile bool
+	s.Update(func(*Tx) {
+		oldest = s.log.Segments()[0]
+		liveBytes = s.liveBytes(oldest)
+		worthwhile = s.worthCompacting(calm)
+	})
+	if !worthwhile {
+		return false
+	}
+	// Copying must not use up the space that removals need.
+	if freeBytes, known := s.checkSpace(); known && liveBytes > 0 && freeBytes < liveBytes+s.limits.stepBytes {
+		return false
+	}
+	s.maintainer.compaction = &compaction{
+		tx: &s.tx, evacuation: catalog.Evacuation{Segment: oldest.Number}, moved: map[uint32]record.Position{},
+	}
+	return true
+}
+
+func (s *Store) liveBytes(segment journal.Segment) int64 {
+	return min(s.catalog.NeededIn(segment.Number), segment.Bytes)
+}
+
+// worthCompacting is called with the lock held. Unless the disk is full, it
+// waits until there is more garbage than live data, which bounds the copying
+// at one byte for each byte freed.
+func (s *Store) worthCompacting(calm bool) bool {
+	segments := s.log.Segments()
+	if len(segments) > 1 && s.liveBytes(segments[0]) <= segments[0].Bytes/32 {
+		return true
+	}
+	var live, garbage int64
+	for _, segment := range segments {
+		needed := s.liveBytes(segment)
+		live, garbage = live+needed, garbage+segment.Bytes-needed
+	}
+	// Framing that a copy would need again is not garbage.
+	garbage -= s.catalog.NameBytes() + int64(len(segments))*minSegmentBytes
+	slack := min(calmSlackBytes, s.limits.segmentBytes)
+	switch {
+	case s.full():
+		return garbage > live/8+slack/4
+	case calm:
+		return garbage > live+slack
+	default:
+		return garbage > live+2*s.limits.segmentBytes
+	}
+}
+
+// freeOldest removes a segment whose evacuation is on disk.
+func (s *Store) freeOldest() {
+	var oldest journal.Segment
+	var replayed bool
+	s.Update(func(*Tx) {
+		oldest = s.log.Segments()[0]
+		replayed = s.saved.end.Segment() <= oldest.Number
+		s.log.Forget()
+		s.catalog.Forget(oldest.Number)
+	})
+	if replayed {
+		// If there is no space for this, the segment goes anyway, and a restart rebuilds the index.
+		s.checkpoint()
+	}
+	if s.err() != nil {
+		return
+	}
+	if err := s.folder.Remove(oldest.Number); err != nil {
+		s.fail(fmt.Errorf("free a segment: %w", err))
+		return
+	}
+	s.logBytes.Add(-oldest.Bytes)
+	s.checkSpace()
+}

@@ -1,0 +1,278 @@
+// Package store is a node's durable state: values, and ordered lists of
+// entries that point at shared bodies.
+//
+// Every change is made in Update and becomes one record of a checksummed,
+// segmented log, so it survives a crash whole or not at all. Checkpoints in an
+// index file shorten recovery and keep long lists out of memory; the log alone
+// is enough to rebuild them.
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+
+	"github.com/ferrymq/ferry/store/internal/catalog"
+	"github.com/ferrymq/ferry/store/internal/checkpoint"
+	"github.com/ferrymq/ferry/store/internal/journal"
+	"github.com/ferrymq/ferry/store/internal/osdisk"
+	"github.com/ferrymq/ferry/store/internal/record"
+)
+
+var (
+	// ErrLocked is returned by Open when another process has the folder open.
+	ErrLocked = osdisk.ErrLocked
+	// ErrNewerFormat is returned by Open, which has changed nothing, when a later release wrote the folder.
+	ErrNewerFormat = journal.ErrNewerFormat
+	// ErrDamaged reports that data which had reached the disk is missing or changed.
+	ErrDamaged = journal.ErrDamaged
+	// ErrClosed is returned by WaitRoom and Read after Close.
+	ErrClosed = journal.ErrClosed
+)
+
+// Options are the settings of Open. The zero value is right for a node.
+type Options struct {
+	// Disk is the file system. Nil means the operating system's.
+	Disk Disk
+	// Logger is told of recovery, a full disk and failure. Nil means silence.
+	Logger *slog.Logger
+	// SegmentBytes is the size at which the log starts a new file. Smaller files
+	// return space sooner and cost more fsyncs. Zero means 32 MiB, or less on a small disk.
+	SegmentBytes int64
+}
+
+// Health is the state of a store's disk.
+type Health struct {
+	// DiskBytes is the size of the store's files.
+	DiskBytes int64
+	// LiveBytes is an upper estimate of how much of the log is still needed.
+	LiveBytes int64
+	// Full is set while the disk is full or nearly so. It clears by itself.
+	Full bool
+	// Err is why the store has failed, or nil.
+	Err error
+}
+
+// Store is an open folder. It is safe for concurrent use.
+type Store struct {
+	folder journal.Folder
+	disk   Disk
+	logger *slog.Logger
+	limits limits
+	lock   io.Closer
+	index  *checkpoint.Index
+
+	committer  committer
+	maintainer maintainer
+	running    sync.WaitGroup
+	closing    chan struct{}
+	failed     chan struct{}
+	closeOnce  atomic.Bool
+	closeDone  chan struct{}
+	closeErr   error
+
+	// What Health and WaitRoom read without the lock.
+	failure     atomic.Pointer[error]
+	logBytes    atomic.Int64
+	neededBytes atomic.Int64
+	spaceLow    atomic.Bool // the reserve is being used
+	writeStuck  atomic.Bool // the last write found no space
+	crowded     atomic.Bool // too many bytes are unsynced
+	closed      atomic.Bool
+
+	mu          sync.Mutex
+	tx          Tx
+	log         *journal.Log
+	catalog     *catalog.Catalog
+	changes     record.Encoder
+	clock       ageClock
+	floor       uint32 // the oldest segment that must exist
+	waiting     []waiter
+	syncWanted  record.Position
+	synced      record.Position
+	syncedTotal int64
+	progress    chan struct{} // closed at the next sync or change of room; nil while nobody waits
+	resting     bool          // the maintainer has no tick pending
+	saved       savePoint
+}
+
+// Update runs fn alone. All that fn does becomes one record, and is visible to
+// later updates at once; there is no rollback. An update that changes nothing
+// writes nothing. After failure or Close, fn still runs but changes only memory.
+// If fn panics, the store fails, so that half an update is never stored.
+func (s *Store) Update(fn func(tx *Tx)) {
+	s.mu.Lock()
+	finished := false
+	defer func() {
+		if !finished {
+			s.fail(errors.New("an update panicked"))
+		}
+		s.endRecord()
+		s.mu.Unlock()
+	}()
+	fn(&s.tx)
+	finished = true
+}
+
+// endRecord turns what was done under the lock into a record, if anything was.
+func (s *Store) endRecord() {
+	if !s.changes.Empty() || s.log.OpenBytes() > 0 {
+		s.finishRecord()
+	}
+	s.clock.release()
+	if needed := s.catalog.NeededBytes(); needed != s.neededBytes.Load() {
+		s.neededBytes.Store(needed)
+		s.rouse()
+	}
+}
+
+func (s *Store) finishRecord() {
+	if reading, changed := s.clock.stamp(); changed {
+		s.changes.Clock(reading)
+	}
+	if err := s.log.Finish(s.changes.Finish()); err != nil {
+		s.fail(err)
+	}
+	if s.stopped() {
+		s.log.Abandon()
+		return
+	}
+	if s.log.Total()-s.syncedTotal > s.limits.unsyncedBytes {
+		s.crowded.Store(true)
+	}
+	signal(s.committer.wake)
+	s.rouse()
+}
+
+func signal(wake chan struct{}) {
+	select {
+	case wake <- struct{}{}:
+	default:
+	}
+}
+
+// WaitRoom blocks while too many bytes are unsynced or the disk is nearly full.
+// Call it outside Update before adding bodies. It returns an error once the
+// store has failed or is closed.
+func (s *Store) WaitRoom(ctx context.Context) error {
+	hasRoom := func() bool { return !s.crowded.Load() && !s.full() }
+	if hasRoom() && !s.stopped() {
+		return nil
+	}
+	return s.await(ctx, hasRoom)
+}
+
+// await blocks until ready, which is called under the lock after each sync or change of room.
+func (s *Store) await(ctx context.Context, ready func() bool) error {
+	for {
+		if err := s.err(); err != nil {
+			return err
+		}
+		if s.closeOnce.Load() {
+			return ErrClosed
+		}
+		s.mu.Lock()
+		if ready() {
+			s.mu.Unlock()
+			return nil
+		}
+		if s.progress == nil {
+			s.progress = make(chan struct{})
+		}
+		progress := s.progress
+		s.mu.Unlock()
+		select {
+		case <-progress:
+		case <-s.failed:
+		case <-s.closing:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// announce wakes await. The caller holds the lock.
+func (s *Store) announce() {
+	if s.progress != nil {
+		close(s.progress)
+		s.progress = nil
+	}
+}
+
+// Failed is closed after a failed fsync or unreadable data. That is terminal: nothing more is confirmed.
+func (s *Store) Failed() <-chan struct{} { return s.failed }
+
+// Health may be called anywhere, inside Update too.
+func (s *Store) Health() Health {
+	logBytes := s.logBytes.Load()
+	return Health{
+		DiskBytes: logBytes + s.committer.writer.PaddingBytes() + s.index.FileBytes(),
+		LiveBytes: min(s.neededBytes.Load(), logBytes),
+		Full:      s.full(),
+		Err:       s.err(),
+	}
+}
+
+func (s *Store) full() bool    { return s.spaceLow.Load() || s.writeStuck.Load() }
+func (s *Store) stopped() bool { return s.failure.Load() != nil || s.closed.Load() }
+
+func (s *Store) err() error {
+	if err := s.failure.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// fail stops the store for good. It may be called with or without the lock.
+func (s *Store) fail(cause error) {
+	err := fmt.Errorf("store %s has stopped: %w", s.folder.Dir, cause)
+	if !s.closed.Load() && s.failure.CompareAndSwap(nil, &err) {
+		s.logger.Error("the store has stopped and confirms nothing more; check the disk, then restart", "error", cause)
+		close(s.failed)
+	}
+}
+
+// Close syncs, writes a checkpoint and releases the folder. It does not wait
+// for space on a full disk. It must not be called inside Update.
+func (s *Store) Close() error {
+	if s.closeOnce.Swap(true) {
+		<-s.closeDone
+		return s.closeErr
+	}
+	defer close(s.closeDone)
+	close(s.closing)
+	s.running.Wait()
+	err := s.saveLast()
+
+	s.mu.Lock()
+	s.closed.Store(true)
+	s.waiting = nil
+	s.log.Close()
+	s.mu.Unlock()
+	s.committer.writer.Close()
+	s.index.Close()
+	if errors.Is(err, checkpoint.ErrRuined) {
+		err = errors.Join(err, s.index.Remove())
+	}
+	s.closeErr = errors.Join(err, s.lock.Close())
+	return s.closeErr
+}
+
+// saveLast does the committer's and the maintainer's last work, once they have ended.
+func (s *Store) saveLast() error {
+	if err := s.flush(); err != nil {
+		return err
+	}
+	// One more record vouches that all before it was synced.
+	s.Update((*Tx).logClock)
+	mark, snapshot := s.snapshot()
+	if err := s.flush(); err != nil {
+		return err
+	}
+	s.save(mark, snapshot)
+	return s.err()
+}
