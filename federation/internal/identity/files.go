@@ -1,0 +1,111 @@
+package identity
+
+import (
+	"crypto/ed25519"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+)
+
+const (
+	siteKeyFile     = "site.key"
+	certificateFile = "site.crt"
+	versionFile     = "topology.signed"
+
+	operatorFolder  = "operator"
+	operatorKeyFile = "operator.key"
+	rosterFile      = "sites.json"
+	pendingFolder   = "pending"
+
+	keyBlock         = "PRIVATE KEY"
+	certificateBlock = "CERTIFICATE"
+
+	privateFolder = 0o700
+	privateFile   = 0o600
+)
+
+func readPEM(path, blockType string) ([]byte, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	block, _ := pem.Decode(text)
+	if block == nil || block.Type != blockType {
+		return nil, fmt.Errorf("%s holds no %s block", path, blockType)
+	}
+	return block.Bytes, nil
+}
+
+func readKey(path string) (ed25519.PrivateKey, error) {
+	der, err := readPEM(path, keyBlock)
+	if err != nil {
+		return nil, err
+	}
+	parsed, err := x509.ParsePKCS8PrivateKey(der)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	key, ok := parsed.(ed25519.PrivateKey)
+	if !ok {
+		return nil, fmt.Errorf("%s is not an Ed25519 key", path)
+	}
+	return key, nil
+}
+
+func encodeKey(key ed25519.PrivateKey) ([]byte, error) {
+	der, err := x509.MarshalPKCS8PrivateKey(key)
+	if err != nil {
+		return nil, err
+	}
+	return pem.EncodeToMemory(&pem.Block{Type: keyBlock, Bytes: der}), nil
+}
+
+// writeFiles durably writes files that only their owner can read.
+func writeFiles(dir string, files map[string][]byte) error {
+	if err := os.MkdirAll(dir, privateFolder); err != nil {
+		return err
+	}
+	for name, data := range files {
+		file, err := os.OpenFile(filepath.Join(dir, name), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, privateFile)
+		if err != nil {
+			return err
+		}
+		_, err = file.Write(data)
+		if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+			return err
+		}
+	}
+	return syncFolder(dir)
+}
+
+func syncFolder(dir string) error {
+	if runtime.GOOS == "windows" {
+		return nil // folders cannot be synced there
+	}
+	folder, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(folder.Sync(), folder.Close())
+}
+
+// vacant reports whether a folder can be put at path without losing anything.
+func vacant(path string) bool {
+	entries, err := os.ReadDir(path)
+	return errors.Is(err, os.ErrNotExist) || err == nil && len(entries) == 0
+}
+
+// moveFolder renames a folder into a vacant place.
+func moveFolder(from, to string) error {
+	if !vacant(to) {
+		return fmt.Errorf("%s is in the way; move it and run `ferry init` again", to)
+	}
+	if err := os.Remove(to); err != nil && !errors.Is(err, os.ErrNotExist) {
+		return err
+	}
+	return os.Rename(from, to)
+}

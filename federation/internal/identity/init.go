@@ -1,0 +1,164 @@
+package identity
+
+import (
+	"crypto/ed25519"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/ferrymq/ferry/topology"
+)
+
+// Init makes out/operator and a folder for each site that has no key yet, and
+// returns the names of the sites whose folders it made.
+//
+// Site folders are written under operator/pending, one rename commits their
+// keys, and only then do they move into place. So a run that was interrupted
+// anywhere is finished by the next.
+func Init(t *topology.Topology, out string) ([]string, error) {
+	dir := filepath.Join(out, operatorFolder)
+	var err error
+	if vacant(dir) {
+		err = found(t, out)
+	} else {
+		err = extend(t, out)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return deliver(t, out)
+}
+
+// found makes a new network, whose folders hold version 1.
+func found(t *topology.Topology, out string) error {
+	_, key, err := ed25519.GenerateKey(nil)
+	if err != nil {
+		return err
+	}
+	o := &Operator{key: key, roster: roster{Format: rosterFormat, Network: t.Network(), Sites: map[string]ed25519.PublicKey{}}}
+	keys, err := o.enrol(t, out)
+	if err != nil {
+		return err
+	}
+	encoded, err := encodeKey(key)
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(out, 0o755); err != nil {
+		return err
+	}
+	staging := filepath.Join(out, ".operator-unfinished")
+	if err := os.RemoveAll(staging); err != nil {
+		return err
+	}
+	if err := writeFiles(staging, map[string][]byte{operatorKeyFile: encoded}); err != nil {
+		return err
+	}
+	if err := o.stage(t, staging, keys, 1); err != nil {
+		return err
+	}
+	if err := moveFolder(staging, filepath.Join(out, operatorFolder)); err != nil {
+		return err
+	}
+	return syncFolder(out)
+}
+
+// extend adds sites to a network. Their folders hold a provisional topology,
+// because only a running node knows which version comes next.
+func extend(t *topology.Topology, out string) error {
+	dir := filepath.Join(out, operatorFolder)
+	o, err := OpenOperator(dir)
+	if err != nil {
+		return err
+	}
+	if o.roster.Network != t.Network() {
+		return fmt.Errorf("%s holds the network %q, not %q; choose another --out folder", out, o.roster.Network, t.Network())
+	}
+	keys, err := o.enrol(t, out)
+	if err != nil || len(keys) == 0 {
+		return err
+	}
+	return o.stage(t, dir, keys, 0)
+}
+
+// enrol makes a key for each site that the roster lacks, in memory only.
+func (o *Operator) enrol(t *topology.Topology, out string) (map[string]ed25519.PrivateKey, error) {
+	keys := map[string]ed25519.PrivateKey{}
+	for _, site := range t.Sites() {
+		if o.roster.Sites[site.Name] != nil {
+			continue
+		}
+		if strings.EqualFold(site.Name, operatorFolder) {
+			return nil, fmt.Errorf("a site cannot be named %q, which is the operator's folder; rename it", site.Name)
+		}
+		if path := filepath.Join(out, site.Name); !vacant(path) {
+			return nil, fmt.Errorf("%s exists, but %s has no record of it; put the network's operator folder back, or choose another --out folder", path, filepath.Join(out, operatorFolder))
+		}
+		public, private, err := ed25519.GenerateKey(nil)
+		if err != nil {
+			return nil, err
+		}
+		o.roster.Sites[site.Name], keys[site.Name] = public, private
+	}
+	return keys, nil
+}
+
+// stage writes the new sites' folders under dir, then commits the roster.
+func (o *Operator) stage(t *topology.Topology, dir string, keys map[string]ed25519.PrivateKey, number uint64) error {
+	c, err := o.describe(t, nil)
+	if err != nil {
+		return err
+	}
+	c.Number = number
+	signed, err := seal(c, o.key)
+	if err != nil {
+		return err
+	}
+	pending := filepath.Join(dir, pendingFolder)
+	for name, key := range keys {
+		encoded, err := encodeKey(key)
+		if err != nil {
+			return err
+		}
+		certificate, err := o.certify(name, o.roster.Sites[name])
+		if err != nil {
+			return err
+		}
+		files := map[string][]byte{siteKeyFile: encoded, certificateFile: certificate, versionFile: signed}
+		if err := writeFiles(filepath.Join(pending, name), files); err != nil {
+			return err
+		}
+	}
+	text, err := json.MarshalIndent(o.roster, "", "  ")
+	if err != nil {
+		return err
+	}
+	const draft = ".roster"
+	if err := writeFiles(pending, map[string][]byte{draft: append(text, '\n')}); err != nil {
+		return err
+	}
+	if err := os.Rename(filepath.Join(pending, draft), filepath.Join(dir, rosterFile)); err != nil {
+		return err
+	}
+	return syncFolder(dir)
+}
+
+// deliver moves the committed folders of t's sites into place.
+func deliver(t *topology.Topology, out string) (created []string, err error) {
+	pending := filepath.Join(out, operatorFolder, pendingFolder)
+	for _, site := range t.Sites() {
+		from := filepath.Join(pending, site.Name)
+		if _, err := os.Stat(from); errors.Is(err, os.ErrNotExist) {
+			continue
+		}
+		if err := moveFolder(from, filepath.Join(out, site.Name)); err != nil {
+			return created, err
+		}
+		created = append(created, site.Name)
+	}
+	_ = os.Remove(pending) // stays if it holds a site that t no longer names
+	return created, syncFolder(out)
+}

@@ -1,0 +1,116 @@
+package identity
+
+import (
+	"crypto/ed25519"
+	"crypto/hmac"
+	"crypto/sha256"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+)
+
+// Site is one site's proof of membership, and its means to check others'.
+type Site struct {
+	Name string
+
+	key         ed25519.PrivateKey
+	certificate *x509.Certificate
+	initial     *Version
+}
+
+// LoadSite reads a folder made by Init. The error wraps fs.ErrNotExist only
+// if the folder holds no part of an identity.
+func LoadSite(dir string) (*Site, error) {
+	site, err := loadSite(dir)
+	if err == nil {
+		return site, nil
+	}
+	for _, name := range []string{siteKeyFile, certificateFile, versionFile} {
+		if _, statErr := os.Stat(filepath.Join(dir, name)); statErr == nil && errors.Is(err, os.ErrNotExist) {
+			return nil, fmt.Errorf("the site folder %s is incomplete: %v; copy the whole folder that `ferry init` made", dir, err)
+		}
+	}
+	return nil, fmt.Errorf("read the site folder %s: %w; `ferry init` makes one for each site", dir, err)
+}
+
+func loadSite(dir string) (*Site, error) {
+	key, err := readKey(filepath.Join(dir, siteKeyFile))
+	if err != nil {
+		return nil, err
+	}
+	der, err := readPEM(filepath.Join(dir, certificateFile), certificateBlock)
+	if err != nil {
+		return nil, err
+	}
+	certificate, err := x509.ParseCertificate(der)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", certificateFile, err)
+	}
+	signed, err := os.ReadFile(filepath.Join(dir, versionFile))
+	if err != nil {
+		return nil, err
+	}
+	initial, err := ReadVersion(signed)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", versionFile, err)
+	}
+	site := &Site{key: key, certificate: certificate, initial: initial}
+	name, certified, err := site.Identify(certificate)
+	if err != nil {
+		return nil, fmt.Errorf("%s does not go with %s: %w", certificateFile, versionFile, err)
+	}
+	if !certified.Equal(key.Public()) {
+		return nil, fmt.Errorf("%s does not go with %s", certificateFile, siteKeyFile)
+	}
+	if !certified.Equal(initial.content.Sites[name]) {
+		return nil, fmt.Errorf("%s does not list site %q", versionFile, name)
+	}
+	site.Name = name
+	return site, nil
+}
+
+// Initial returns the version that the folder was made with.
+func (s *Site) Initial() *Version { return s.initial }
+
+// Key returns the site's public key.
+func (s *Site) Key() ed25519.PublicKey { return s.key.Public().(ed25519.PublicKey) }
+
+// OperatorKey returns the key that every certificate and version must be signed by.
+func (s *Site) OperatorKey() ed25519.PublicKey { return s.initial.content.Operator }
+
+// Certificate returns what the site presents in a TLS handshake.
+func (s *Site) Certificate() tls.Certificate {
+	return tls.Certificate{Certificate: [][]byte{s.certificate.Raw}, PrivateKey: s.key, Leaf: s.certificate}
+}
+
+// Secret derives a key for one purpose. It outlasts restarts and wiped data folders.
+func (s *Site) Secret(purpose string) [32]byte {
+	mac := hmac.New(sha256.New, s.key.Seed())
+	mac.Write([]byte(purpose))
+	return [32]byte(mac.Sum(nil))
+}
+
+// Identify returns the site that the operator issued a certificate to.
+func (s *Site) Identify(certificate *x509.Certificate) (name string, key ed25519.PublicKey, err error) {
+	key, ok := certificate.PublicKey.(ed25519.PublicKey)
+	if !ok || !ed25519.Verify(s.OperatorKey(), certificate.RawTBSCertificate, certificate.Signature) {
+		return "", nil, fmt.Errorf("the certificate is not signed by this network's operator: %w", ErrForeign)
+	}
+	return certificate.Subject.CommonName, key, nil
+}
+
+// Verify decodes a version signed by this network's operator. If this release
+// cannot use it, the error is an *UnreadableError.
+func (s *Site) Verify(signed []byte) (*Version, error) {
+	v, err := openVersion(signed, s.OperatorKey())
+	if err != nil {
+		return nil, err
+	}
+	if v.Provisional() {
+		return nil, errors.New("this is a new site's provisional topology, which is never spread; sign a version with `ferry apply`")
+	}
+	return v, nil
+}

@@ -1,0 +1,105 @@
+package mesh
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+	"io"
+
+	"github.com/ferrymq/ferry/federation/internal/identity"
+)
+
+// The range of link protocols that this release speaks.
+const (
+	oldestProtocol = 1
+	newestProtocol = 1
+)
+
+// A control frame is a kind, a length as a varint, and that many bytes.
+// Readers skip kinds, and JSON fields, that they do not know.
+const (
+	helloFrame byte = iota + 1
+	announcementFrame
+	versionFrame
+	recordFrame
+)
+
+const maxFrameBytes = 1 << 20
+
+// hello is the first frame in each direction.
+type hello struct {
+	OldestProtocol int    `json:"oldest_protocol"`
+	NewestProtocol int    `json:"newest_protocol"`
+	Boot           uint64 `json:"boot"`
+	// Connection is the dialler's name for this connection, and Replaces the
+	// name of the last one that it had with this peer.
+	Connection uint64 `json:"connection,omitempty"`
+	Replaces   uint64 `json:"replaces,omitempty"`
+	announcement
+}
+
+// announcement is what a site tells its peers at the handshake and after each change.
+type announcement struct {
+	// Version is the newest on the sender's disk.
+	Version identity.Ref `json:"version"`
+	// Linked is set if that version joins the two sites by a link.
+	Linked bool `json:"linked"`
+	// Unreadable is a newer version that the sender has had to refuse.
+	Unreadable identity.Ref `json:"unreadable,omitzero"`
+	// Lost are the rivals that Version has beaten.
+	Lost    []identity.Ref `json:"lost,omitempty"`
+	Address string         `json:"address,omitempty"`
+	// Moved gives the sites last known to be away from their declared addresses.
+	Moved map[string]string `json:"moved,omitempty"`
+}
+
+func appendFrame(out []byte, kind byte, body []byte) []byte {
+	return append(binary.AppendUvarint(append(out, kind), uint64(len(body))), body...)
+}
+
+func appendJSONFrame(out []byte, kind byte, value any) []byte {
+	body, _ := json.Marshal(value) // both frames hold only plain values
+	return appendFrame(out, kind, body)
+}
+
+func readFrame(in *bufio.Reader) (kind byte, body []byte, err error) {
+	if kind, err = in.ReadByte(); err != nil {
+		return 0, nil, err
+	}
+	size, err := binary.ReadUvarint(in)
+	if err != nil {
+		return 0, nil, err
+	}
+	limit := uint64(maxFrameBytes)
+	if kind == versionFrame {
+		limit = identity.MaxVersionBytes
+	}
+	if size > limit {
+		return 0, nil, fmt.Errorf("a control frame of %d bytes is over the limit of %d", size, limit)
+	}
+	// Memory is committed as bytes arrive, not on the length's word.
+	buffer := bytes.NewBuffer(make([]byte, 0, min(size, 64<<10)+bytes.MinRead))
+	_, err = io.CopyN(buffer, in, int64(size))
+	return kind, buffer.Bytes(), err
+}
+
+func readHello(in *bufio.Reader) (hello, error) {
+	var theirs hello
+	kind, body, err := readFrame(in)
+	if err != nil {
+		return theirs, err
+	}
+	if kind != helloFrame {
+		return theirs, fmt.Errorf("the handshake began with a frame of kind %d", kind)
+	}
+	if err := json.Unmarshal(body, &theirs); err != nil {
+		return theirs, fmt.Errorf("read the handshake: %w", err)
+	}
+	if theirs.OldestProtocol > newestProtocol || theirs.NewestProtocol < oldestProtocol {
+		return theirs, fmt.Errorf("one site speaks link protocols %d to %d and the other %d to %d; upgrade the older Ferry",
+			oldestProtocol, newestProtocol, theirs.OldestProtocol, theirs.NewestProtocol)
+	}
+	return theirs, nil
+}

@@ -1,0 +1,126 @@
+package mesh
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/ferrymq/ferry/federation/internal/paths"
+	"github.com/ferrymq/ferry/federation/internal/peering"
+)
+
+const (
+	helloTimeout = 30 * time.Second
+	// rememberedBoots is how many of a peer's starts are kept to recognise a clone by.
+	rememberedBoots = 4
+)
+
+var errSecondConnection = &peering.ClosedError{Code: peering.Replaced, Reason: "another connection joins these sites"}
+
+// serve runs a connection from its handshake to its end, and returns why it ended.
+func (m *Mesh) serve(conn *peering.Conn) error {
+	defer context.AfterFunc(m.ctx, func() { conn.Close(peering.Leaving, "the site is shutting down") })()
+	s := &session{conn: conn, in: bufio.NewReader(conn.Control), wake: newSignal(), done: make(chan struct{}), progress: make(chan struct{})}
+	if err := m.handshake(s); err != nil {
+		if refusal, ok := errors.AsType[*peering.ClosedError](err); ok {
+			conn.Close(refusal.Code, refusal.Reason)
+		}
+		return conn.Fail(err)
+	}
+	var running sync.WaitGroup
+	running.Go(func() { _ = conn.Fail(m.readControl(s)) })
+	running.Go(func() { _ = conn.Fail(m.writeControl(s)) })
+	conn.Serve(peering.Handlers{GossipPacket: m.gossip.HandlePacket, GossipStream: m.gossip.HandleStream})
+	running.Wait()
+	m.release(s)
+	return conn.Err()
+}
+
+// handshake exchanges hellos, but for the acceptor's, which writeControl sends
+// once the connection has been admitted.
+func (m *Mesh) handshake(s *session) error {
+	timeout := time.AfterFunc(helloTimeout, func() { s.conn.Close(peering.Silent, "the handshake took too long") })
+	defer timeout.Stop()
+	if m.isRevoked(s.conn) {
+		return &peering.ClosedError{Code: peering.Refused, Reason: fmt.Sprintf("the key of site %s is revoked", s.conn.Peer)}
+	}
+	var err error
+	if s.conn.Dialled {
+		err = m.greet(s)
+	} else {
+		err = s.conn.AcceptStreams(s.conn.Context())
+	}
+	if err != nil {
+		return err
+	}
+	theirs, err := readHello(s.in)
+	if err != nil {
+		return err
+	}
+	return m.admit(s, theirs)
+}
+
+func (m *Mesh) isRevoked(conn *peering.Conn) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.latest.Revokes(conn.Key)
+}
+
+func (m *Mesh) greet(s *session) error {
+	m.mu.Lock()
+	p := m.peer(s.conn.Peer)
+	connected := p.session != nil
+	s.id = peering.Random()
+	mine := m.hello(s)
+	mine.Connection, mine.Replaces = s.id, p.lastConnection
+	m.mu.Unlock()
+	if connected {
+		return errSecondConnection
+	}
+	_, err := s.conn.Control.Write(appendJSONFrame(nil, helloFrame, mine))
+	return err
+}
+
+// hello needs m.mu.
+func (m *Mesh) hello(s *session) hello {
+	s.greeted = true
+	return hello{OldestProtocol: oldestProtocol, NewestProtocol: newestProtocol, Boot: m.boot, announcement: m.announce(s)}
+}
+
+// admit makes s the one connection to its peer, or says why it may not be.
+func (m *Mesh) admit(s *session, theirs hello) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	p := m.peer(s.conn.Peer)
+	s.peer, s.boot, s.audience = p, theirs.Boot, paths.NewAudience(p.name, theirs.Boot)
+	if !s.conn.Dialled {
+		s.id = theirs.Connection
+	}
+	if old := p.session; old != nil {
+		switch {
+		case old.boot != s.boot && slices.Contains(p.boots, s.boot):
+			// A start that was replaced is still running. Letting it back in would have the two evict each other for ever.
+			p.clonedAt = time.Now()
+			return &peering.ClosedError{Code: peering.Refused, Reason: fmt.Sprintf("another node is running as site %s; stop one of them", p.name)}
+		case old.boot != s.boot:
+			m.dismiss(old, peering.Replaced, "the site restarted")
+		case theirs.Replaces == old.id:
+			m.dismiss(old, peering.Replaced, "the peer had given the connection up")
+		case old.conn.Dialled != s.conn.Dialled && s.conn.Dialled != (m.self < p.name):
+			return errSecondConnection // both dialled, and the lesser name's dial wins
+		default:
+			m.dismiss(old, peering.Replaced, errSecondConnection.Reason)
+			p.sparedDrop(old)
+		}
+	}
+	if !slices.Contains(p.boots, s.boot) {
+		p.boots = append(p.boots[max(0, len(p.boots)+1-rememberedBoots):], s.boot)
+	}
+	p.session, p.lastConnection, p.left = s, s.id, false
+	m.hear(s, theirs.announcement)
+	return nil
+}

@@ -1,0 +1,89 @@
+package mesh
+
+import (
+	"errors"
+	"time"
+
+	"github.com/ferrymq/ferry/federation/internal/peering"
+)
+
+// peer is what outlasts any one connection to a site. The mesh's mutex guards it.
+type peer struct {
+	name           string
+	session        *session
+	lastConnection uint64
+	boots          []uint64
+	clonedAt       time.Time
+	// forwarded is closed when the last OnLink call for this peer has returned.
+	forwarded chan struct{}
+
+	since                    time.Time
+	sentBytes, receivedBytes int64
+	drops                    int
+	lastError                string
+	// left is set from the site's goodbye until its return.
+	left bool
+	// loggedRefusal keeps a refusal that repeats at every dial to one line of the log.
+	loggedRefusal string
+}
+
+// peer needs m.mu. Only sites with the operator's certificate or in a signed version get here.
+func (m *Mesh) peer(name string) *peer {
+	p := m.peers[name]
+	if p == nil {
+		p = &peer{name: name, since: time.Now()}
+		m.peers[name] = p
+	}
+	return p
+}
+
+// link returns the peer's link if it is up.
+func (p *peer) link() *Link {
+	if p == nil || p.session == nil || p.session.spent {
+		return nil
+	}
+	return p.session.link
+}
+
+// sparedDrop takes back the drop counted for the loser of a race between two dials.
+func (p *peer) sparedDrop(loser *session) {
+	if loser.link != nil {
+		p.drops--
+	}
+}
+
+// release forgets a connection that has ended.
+func (m *Mesh) release(s *session) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	p, stats, err := s.peer, s.conn.Stats(), s.conn.Err()
+	p.sentBytes += stats.SentBytes
+	p.receivedBytes += stats.ReceivedBytes
+	if s.overdue != nil {
+		s.overdue.Stop()
+	}
+	m.endLink(s, err)
+	if p.session == s {
+		closed, _ := errors.AsType[*peering.ClosedError](err)
+		p.session, p.left = nil, closed != nil && closed.Remote && closed.Code == peering.Leaving
+		m.changed.raise()
+	}
+	close(s.done)
+}
+
+// noteFailure records why a link is not up. It logs the first failure and each new refusal.
+func (m *Mesh) noteFailure(name string, err error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	p, code := m.peer(name), peering.CodeOf(err)
+	if p.link() != nil || code == peering.Replaced || m.ctx.Err() != nil {
+		return
+	}
+	first := p.lastError == ""
+	p.lastError = err.Error()
+	refused := code == peering.Refused || code == peering.Failed
+	if first || refused && p.lastError != p.loggedRefusal {
+		p.loggedRefusal = p.lastError
+		m.log.Warn("cannot reach a site; dialling goes on", "peer", name, "error", err)
+	}
+}

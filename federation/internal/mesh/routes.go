@@ -1,0 +1,194 @@
+package mesh
+
+import (
+	"context"
+	"maps"
+	"time"
+
+	"github.com/ferrymq/ferry/federation/internal/gossip"
+	"github.com/ferrymq/ferry/federation/internal/identity"
+	"github.com/ferrymq/ferry/federation/internal/paths"
+	"github.com/ferrymq/ferry/federation/internal/peering"
+	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/topology"
+)
+
+// maxHeardSites bounds what peers can make a site remember.
+const maxHeardSites = 1 << 16
+
+// maintain turns changes into routes, records and diallers. It rests after
+// each pass, longer in a larger network, so that a burst of changes costs a few passes.
+func (m *Mesh) maintain() {
+	var router *paths.Router
+	diallers := map[string]context.CancelFunc{}
+	for {
+		if t := m.current.Load().Topology; router == nil || router.Topology != t {
+			m.forgetRetired(router, t)
+			router = paths.NewRouter(t, m.self)
+			m.keepDialling(diallers, t)
+		}
+		routes := m.updateRoutes(router)
+		m.tendLinks(routes)
+		m.flushNotes()
+		if !sleep(m.ctx, min(20*time.Millisecond+time.Duration(len(routes))*time.Millisecond, time.Second)) {
+			return
+		}
+		select {
+		case <-m.changed:
+		case <-m.ctx.Done():
+			return
+		}
+	}
+}
+
+// forgetRetired drops what is known of the sites that t no longer declares.
+func (m *Mesh) forgetRetired(old *paths.Router, t *topology.Topology) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.reroute = true
+	gone := func(site string) bool {
+		if _, stays := t.Site(site); stays || old == nil {
+			return false
+		}
+		_, was := old.Topology.Site(site)
+		return was
+	}
+	m.table.Forget(gone, len(t.Sites()))
+	maps.DeleteFunc(m.heard, func(site string, _ identity.Ref) bool { return gone(site) })
+}
+
+// updateRoutes publishes this site's record and, if any link has changed, its routes.
+func (m *Mesh) updateRoutes(router *paths.Router) map[string]Route {
+	m.mu.Lock()
+	up := m.publish(router.Topology)
+	m.wakeSessions()
+	routes := m.routes
+	if !m.reroute {
+		m.mu.Unlock()
+		return routes
+	}
+	m.reroute = false
+	records := m.table.Records()
+	m.mu.Unlock()
+
+	fresh := router.Routes(up, records)
+	m.adrift.raise()
+	if routes != nil && maps.Equal(fresh, routes) {
+		return routes
+	}
+	m.mu.Lock()
+	m.routes = fresh
+	m.mu.Unlock()
+	if m.config.OnRoutes != nil {
+		m.config.OnRoutes(fresh)
+	}
+	return fresh
+}
+
+// publish renews this site's record and returns its working links. It needs m.mu.
+func (m *Mesh) publish(t *topology.Topology) (up map[string]bool) {
+	up = map[string]bool{}
+	self, _ := t.Site(m.self)
+	needed := self.Relay
+	var neighbours []paths.Neighbour
+	for _, link := range t.Links(m.self) {
+		switch p := m.peers[link.Peer]; {
+		case p.link() != nil:
+			up[p.name] = true
+			neighbours = append(neighbours, paths.Neighbour{Name: p.name, Version: p.session.theirs.Version})
+			// Relays speak for their neighbours, so a site among relays need not speak.
+			site, _ := t.Site(p.name)
+			needed = needed || !site.Relay
+		case p != nil && p.left:
+			neighbours = append(neighbours, paths.Neighbour{Name: p.name, Left: true})
+		}
+	}
+	m.table.Publish(m.synced.Ref(), neighbours, needed)
+	return up
+}
+
+// tendLinks sets how closely each link is watched, and introduces new ones to gossip.
+func (m *Mesh) tendLinks(routes map[string]Route) {
+	busy := map[string]bool{}
+	for _, route := range routes {
+		busy[route.Next] = true
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.gossip.Describe(m.member())
+	for name, p := range m.peers {
+		link := p.link()
+		switch {
+		case link == nil:
+			continue
+		case link.Settings().Metered:
+			p.session.conn.SetPace(peering.Metered)
+		case busy[name]:
+			p.session.conn.SetPace(peering.Brisk)
+		default:
+			p.session.conn.SetPace(peering.Standby)
+		}
+		if !p.session.joined {
+			p.session.joined = true
+			m.gossip.Join(name)
+		}
+	}
+}
+
+func (m *Mesh) flushNotes() {
+	m.mu.Lock()
+	unsaved := m.unsaved
+	m.mu.Unlock()
+	if unsaved {
+		m.config.Store.Update(func(tx *store.Tx) {
+			m.mu.Lock()
+			defer m.mu.Unlock()
+			m.saveNotes(tx)
+		})
+	}
+}
+
+// receiveRecord takes records from any member: the peer's end of a link may come up before this one.
+func (m *Mesh) receiveRecord(s *session, encoded []byte) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !m.latest.Admits(s.conn.Peer, s.conn.Key) {
+		return nil
+	}
+	outcome, err := m.table.Receive(s.audience, encoded)
+	if record := outcome.Fresh; record != nil {
+		m.noteVersion(record.Origin, record.Version)
+		for _, neighbour := range record.Neighbours {
+			m.noteVersion(neighbour.Name, neighbour.Version)
+		}
+	}
+	m.reroute = m.reroute || outcome.Reroute
+	if outcome.Respond {
+		m.changed.raise()
+	}
+	return err
+}
+
+// noteVersion takes hearsay, which may be stale, so it only moves forward. It needs m.mu.
+func (m *Mesh) noteVersion(site string, version identity.Ref) {
+	if m.heard[site].Compare(version) < 0 && len(m.heard) < maxHeardSites {
+		m.heard[site] = version
+	}
+}
+
+// toward returns the link that gossip for a site should take, or nil.
+func (m *Mesh) toward(site string, relayed bool) gossip.Hop {
+	if self, _ := m.current.Load().Topology.Site(m.self); relayed && !self.Relay {
+		return nil
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	link := m.peers[site].link()
+	if route := m.routes[site]; link == nil && route.Live {
+		link = m.peers[route.Next].link()
+	}
+	if link == nil {
+		return nil
+	}
+	return link.session.conn
+}

@@ -1,0 +1,210 @@
+package mesh
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/ferrymq/ferry/federation/internal/identity"
+	"github.com/ferrymq/ferry/federation/internal/paths"
+	"github.com/ferrymq/ferry/federation/internal/peering"
+)
+
+// exchangeTimeout bounds a connection that is no link and only exchanges versions.
+const exchangeTimeout = 5 * time.Minute
+
+var errUndeclared = errors.New("the topology no longer declares this link")
+
+// session is one connection to a peer. Every session exchanges versions; it
+// also becomes a link if the versions at both ends declare one.
+type session struct {
+	conn *peering.Conn
+	in   *bufio.Reader
+	wake signal        // wakes writeControl
+	done chan struct{} // closed once the peer is free for another
+
+	// The rest is guarded by the mesh's mutex.
+	peer     *peer
+	id, boot uint64
+	audience *paths.Audience
+	theirs   announcement
+	progress chan struct{} // closed and replaced whenever theirs changes
+
+	greeted   bool
+	announced uint64       // the news last sent
+	offered   identity.Ref // the version last sent
+
+	link *Link
+	// spent is set once the link has ended; its streams cannot carry another.
+	spent     bool
+	joined    bool // gossip knows of the link
+	dismissed bool
+	overdue   *time.Timer
+}
+
+func (m *Mesh) readControl(s *session) error {
+	for {
+		kind, body, err := readFrame(s.in)
+		if err != nil {
+			return err
+		}
+		switch kind {
+		case announcementFrame:
+			err = m.receiveAnnouncement(s, body)
+		case versionFrame:
+			err = m.receiveVersion(body)
+		case recordFrame:
+			err = m.receiveRecord(s, body)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// writeControl sends whatever the peer lacks. Nothing queues behind a slow
+// peer: it gets the newest state when it is ready for more.
+func (m *Mesh) writeControl(s *session) error {
+	for {
+		if frames := m.due(s); len(frames) > 0 {
+			if _, err := s.conn.Control.Write(frames); err != nil {
+				return err
+			}
+		}
+		select {
+		case <-s.wake:
+		case <-s.conn.Context().Done():
+			return s.conn.Err()
+		}
+	}
+}
+
+func (m *Mesh) due(s *session) (frames []byte) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !s.greeted {
+		frames = appendJSONFrame(frames, helloFrame, m.hello(s))
+	} else if s.announced != m.news {
+		frames = appendJSONFrame(frames, announcementFrame, m.announce(s))
+	}
+	if mine := m.synced.Ref(); s.theirs.Version.Compare(mine) < 0 && mine != s.theirs.Unreadable && mine != s.offered && !s.dismissed {
+		s.offered = mine
+		frames = appendFrame(frames, versionFrame, m.synced.Bytes())
+	}
+	if s.link != nil && !s.spent {
+		for _, record := range m.table.Due(s.audience) {
+			frames = appendFrame(frames, recordFrame, record.Bytes())
+		}
+	}
+	return frames
+}
+
+// announce needs m.mu, and counts the announcement as sent.
+func (m *Mesh) announce(s *session) announcement {
+	s.announced = m.news
+	_, linked := m.declaredLink(s.conn)
+	mine := announcement{Version: m.synced.Ref(), Linked: linked, Address: m.ownAddress(), Moved: m.moved()}
+	if m.synced == m.latest {
+		mine.Lost = slices.Clone(m.lost)
+	}
+	if m.unreadable != nil {
+		mine.Unreadable = m.unreadable.Ref
+	}
+	return mine
+}
+
+// spreadNews has every connection announce afresh. It needs m.mu.
+func (m *Mesh) spreadNews() {
+	m.news++
+	close(m.told)
+	m.told = make(chan struct{})
+	m.endpoint.SetNews(m.news)
+	m.wakeSessions()
+	m.changed.raise()
+}
+
+func (m *Mesh) wakeSessions() {
+	for _, p := range m.peers {
+		if p.session != nil {
+			p.session.wake.raise()
+		}
+	}
+}
+
+func (m *Mesh) receiveAnnouncement(s *session, body []byte) error {
+	var theirs announcement
+	if err := json.Unmarshal(body, &theirs); err != nil {
+		return fmt.Errorf("read an announcement: %w", err)
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.hear(s, theirs)
+	return nil
+}
+
+// hear needs m.mu.
+func (m *Mesh) hear(s *session, theirs announcement) {
+	s.theirs = theirs
+	close(s.progress)
+	s.progress = make(chan struct{})
+	m.review(s)
+	s.wake.raise()
+	m.changed.raise()
+}
+
+// review brings a session in line with the versions at its two ends. It needs m.mu.
+func (m *Mesh) review(s *session) {
+	if s.dismissed {
+		return
+	}
+	if m.synced.Revokes(s.conn.Key) {
+		m.dismiss(s, peering.Refused, fmt.Sprintf("the key of site %s is revoked", s.conn.Peer))
+		return
+	}
+	settings, declared := m.declaredLink(s.conn)
+	if m.synced.Admits(s.conn.Peer, s.conn.Key) {
+		m.heard[s.conn.Peer] = s.theirs.Version
+		m.learnAddresses(s, declared)
+	}
+	m.noteRivals(s.theirs)
+
+	switch wanted := declared && s.theirs.Linked; {
+	case wanted && s.spent:
+		m.dismiss(s, peering.Replaced, "the link was removed and declared again")
+	case wanted && s.link == nil:
+		m.startLink(s, settings)
+	case wanted:
+		s.link.refresh(settings)
+	default:
+		m.endLink(s, errUndeclared)
+		m.finishExchange(s)
+	}
+}
+
+// finishExchange ends a connection that is no link once it has done its job.
+func (m *Mesh) finishExchange(s *session) {
+	// The dialler hangs up, because only it can be sure that both hellos arrived.
+	if s.conn.Dialled && m.inStep(s.theirs) {
+		m.dismiss(s, peering.InStep, fmt.Sprintf("no link joins the two sites in topology version %d", m.synced.Number))
+	} else if s.overdue == nil {
+		s.overdue = time.AfterFunc(exchangeTimeout, func() { s.conn.Close(peering.Failed, "the exchange of topology versions took too long") })
+	}
+}
+
+// inStep reports whether neither end has a version that the other can take.
+func (m *Mesh) inStep(theirs announcement) bool {
+	mine := m.synced.Ref()
+	return theirs.Version == mine ||
+		mine.Number > 0 && theirs.Unreadable == mine ||
+		m.unreadable != nil && m.unreadable.Ref == theirs.Version
+}
+
+// dismiss closes a session without waiting for it. It needs m.mu.
+func (m *Mesh) dismiss(s *session, code peering.Code, reason string) {
+	s.dismissed = true
+	m.endLink(s, errors.New(reason))
+	m.running.Go(func() { s.conn.Close(code, reason) })
+}

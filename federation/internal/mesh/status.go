@@ -1,0 +1,157 @@
+package mesh
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/ferrymq/ferry/federation/internal/identity"
+)
+
+// The states of a site.
+const (
+	// Alive means that a working path leads to the site.
+	Alive = "alive"
+	// Unreachable means that none does.
+	Unreachable = "unreachable"
+	// Left means that it shut down in good order.
+	Left = "left"
+	// Unknown means that nothing has been heard of it since this site started.
+	Unknown = "unknown"
+)
+
+// The codes of the problems that a mesh reports.
+const (
+	TopologySuperseded = "topology-superseded"
+	TopologyUnreadable = "topology-unreadable"
+	AwaitingApply      = "awaiting-apply"
+	SiteRetired        = "site-retired"
+	SiteCloned         = "site-cloned"
+)
+
+// cloneMemory outlasts the pause between a refused clone's dials.
+const cloneMemory = 2 * time.Minute
+
+// Status is the network as one site sees it.
+type Status struct {
+	Sites    []SiteState
+	Links    []LinkState
+	Problems []Problem
+}
+
+// SiteState describes one declared site, which may be this one.
+type SiteState struct {
+	Name, State, Address string
+	// TopologyVersion is the last that the site was known to hold, or 0.
+	TopologyVersion uint64
+	TopologyHash    string
+}
+
+// LinkState describes one of this site's declared links.
+type LinkState struct {
+	Peer string
+	Up   bool
+	// Since is when the link last came up or went down.
+	Since                    time.Time
+	RTT                      time.Duration
+	SentBytes, ReceivedBytes int64
+	// Drops counts the times it went down.
+	Drops int
+	// LastError says why the link is down.
+	LastError string
+}
+
+// Problem is something that needs the operator.
+type Problem struct {
+	Code, Site, Message string
+}
+
+// Status reports what this site knows now. It never waits for the network.
+func (m *Mesh) Status() Status {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	t := m.current.Load().Topology
+	status := Status{Problems: m.ownProblems()}
+	left := m.table.Left(func(origin string) bool { return origin == m.self || m.routes[origin].Live })
+	for _, site := range t.Sites() {
+		status.Sites = append(status.Sites, m.siteState(site.Name, left[site.Name]))
+		status.Problems = append(status.Problems, m.peers[site.Name].problems()...)
+	}
+	for _, link := range t.Links(m.self) {
+		status.Links = append(status.Links, m.linkState(m.peer(link.Peer)))
+	}
+	return status
+}
+
+func (m *Mesh) siteState(name string, left bool) SiteState {
+	state := SiteState{Name: name, Address: m.likeliestAddress(name)}
+	version, heard := m.heard[name]
+	if link := m.peers[name].link(); link != nil {
+		version = link.session.theirs.Version
+	}
+	switch {
+	case name == m.self:
+		state.State, state.Address, version = Alive, m.ownAddress(), m.current.Load().Ref()
+	case m.routes[name].Live:
+		state.State = Alive
+	case left:
+		state.State = Left
+	case heard:
+		state.State = Unreachable
+	default:
+		state.State = Unknown
+	}
+	state.TopologyVersion, state.TopologyHash = version.Number, version.Hash
+	return state
+}
+
+func (m *Mesh) linkState(p *peer) LinkState {
+	state := LinkState{
+		Peer: p.name, Up: p.link() != nil, Since: p.since, Drops: p.drops,
+		SentBytes: p.sentBytes, ReceivedBytes: p.receivedBytes, LastError: p.lastError,
+	}
+	if p.session != nil {
+		stats := p.session.conn.Stats()
+		state.RTT = stats.RTT
+		state.SentBytes += stats.SentBytes
+		state.ReceivedBytes += stats.ReceivedBytes
+	}
+	if !state.Up && state.LastError == "" && len(m.addressesOf(p.name)) == 0 {
+		state.LastError = "the site has no address, and has not dialled in"
+	}
+	return state
+}
+
+func (m *Mesh) ownProblems() (problems []Problem) {
+	report := func(code, format string, args ...any) {
+		problems = append(problems, Problem{Code: code, Site: m.self, Message: fmt.Sprintf(format, args...)})
+	}
+	if current := m.current.Load(); current.Provisional() {
+		report(AwaitingApply, "site %s runs alone, waiting for `ferry apply` of a topology that lists it", m.self)
+	} else if current != m.latest {
+		report(SiteRetired, "topology version %d no longer lists site %s, which runs alone on version %d; apply a topology that lists it to bring it back",
+			m.latest.Number, m.self, current.Number)
+	}
+	for _, lost := range m.lost {
+		report(TopologySuperseded, "topology version %s lost to version %s, which was made without it; apply a file that holds the changes you want from both",
+			lost, m.latest.Ref())
+	}
+	if m.unreadable != nil {
+		report(TopologyUnreadable, "%v", m.unreadable)
+	}
+	return problems
+}
+
+func (p *peer) problems() (problems []Problem) {
+	if p == nil {
+		return nil
+	}
+	if !p.clonedAt.IsZero() && time.Since(p.clonedAt) < cloneMemory {
+		problems = append(problems, Problem{Code: SiteCloned, Site: p.name,
+			Message: fmt.Sprintf("two nodes are running as site %s; stop one of them", p.name)})
+	}
+	if p.session != nil && p.session.theirs.Unreadable != (identity.Ref{}) {
+		problems = append(problems, Problem{Code: TopologyUnreadable, Site: p.name,
+			Message: fmt.Sprintf("site %s cannot read topology version %d; upgrade Ferry there, or roll back", p.name, p.session.theirs.Unreadable.Number)})
+	}
+	return problems
+}

@@ -1,0 +1,159 @@
+// Package paths keeps the link states that sites flood, decides whom to pass
+// them to, and turns them into routes. It does no I/O and starts no goroutines.
+package paths
+
+import (
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"slices"
+
+	"github.com/ferrymq/ferry/federation/internal/identity"
+)
+
+var errMalformed = errors.New("malformed link-state record")
+
+// Stamp orders one site's records.
+type Stamp struct {
+	Sequence uint64
+	// Boot is random at each start, so a restarted site never repeats a stamp.
+	Boot uint64
+}
+
+func (s Stamp) compare(other Stamp) int {
+	return cmp.Or(cmp.Compare(s.Sequence, other.Sequence), cmp.Compare(s.Boot, other.Boot))
+}
+
+// Neighbour is what a record says of one site.
+type Neighbour struct {
+	Name    string
+	Version identity.Ref
+	// Left means that the link is down because the site said goodbye. Otherwise it is up.
+	Left bool
+}
+
+// Record is one site's account of its own links. It is immutable.
+type Record struct {
+	Origin  string
+	Stamp   Stamp
+	Version identity.Ref
+	// Neighbours are sorted by name.
+	Neighbours []Neighbour
+
+	encoded []byte
+}
+
+// Bytes returns the record's wire form.
+func (r *Record) Bytes() []byte { return r.encoded }
+
+func (r *Record) find(site string) (Neighbour, bool) {
+	if r == nil {
+		return Neighbour{}, false
+	}
+	i, found := slices.BinarySearchFunc(r.Neighbours, site, func(n Neighbour, name string) int { return cmp.Compare(n.Name, name) })
+	if !found {
+		return Neighbour{}, false
+	}
+	return r.Neighbours[i], true
+}
+
+// reaches reports whether the origin says that its link to site is up.
+func (r *Record) reaches(site string) bool {
+	neighbour, found := r.find(site)
+	return found && !neighbour.Left
+}
+
+// encode writes each distinct version once, the origin's first, as nearly all sites share one.
+func (r *Record) encode() []byte {
+	versions := []identity.Ref{r.Version}
+	entries := binary.AppendUvarint(nil, uint64(len(r.Neighbours)))
+	for _, neighbour := range r.Neighbours {
+		index := slices.Index(versions, neighbour.Version)
+		if index < 0 {
+			index, versions = len(versions), append(versions, neighbour.Version)
+		}
+		state := uint64(index) << 1
+		if neighbour.Left {
+			state |= 1
+		}
+		entries = binary.AppendUvarint(appendText(entries, neighbour.Name), state)
+	}
+	out := appendText(nil, r.Origin)
+	out = binary.AppendUvarint(out, r.Stamp.Sequence)
+	out = binary.AppendUvarint(out, r.Stamp.Boot)
+	out = binary.AppendUvarint(out, uint64(len(versions)))
+	for _, version := range versions {
+		out = appendText(binary.AppendUvarint(out, version.Number), version.Hash)
+	}
+	return append(out, entries...)
+}
+
+func appendText(out []byte, text string) []byte {
+	return append(binary.AppendUvarint(out, uint64(len(text))), text...)
+}
+
+// reader yields zero values after its first error.
+type reader struct {
+	rest []byte
+	bad  bool
+}
+
+func (r *reader) number() uint64 {
+	value, n := binary.Uvarint(r.rest)
+	if n <= 0 {
+		r.rest, r.bad = nil, true
+		return 0
+	}
+	r.rest = r.rest[n:]
+	return value
+}
+
+// count reads how many things follow, each at least a byte long.
+func (r *reader) count() int {
+	n := r.number()
+	if n > uint64(len(r.rest)) {
+		r.rest, r.bad = nil, true
+		return 0
+	}
+	return int(n)
+}
+
+func (r *reader) text() string {
+	n := r.count()
+	text := string(r.rest[:n])
+	r.rest = r.rest[n:]
+	return text
+}
+
+// head reads enough of a record to tell whether the rest is news.
+func (r *reader) head() (origin string, stamp Stamp) {
+	return r.text(), Stamp{Sequence: r.number(), Boot: r.number()}
+}
+
+// decode keeps bytes that follow the known fields, for later releases' sake.
+func decode(encoded []byte) (*Record, error) {
+	in := reader{rest: encoded}
+	record := &Record{encoded: encoded}
+	record.Origin, record.Stamp = in.head()
+	var versions []identity.Ref
+	for n := in.count(); n > 0 && !in.bad; n-- {
+		versions = append(versions, identity.Ref{Number: in.number(), Hash: in.text()})
+	}
+	if len(versions) == 0 {
+		return nil, errMalformed
+	}
+	record.Version = versions[0]
+	last := ""
+	for range in.count() {
+		name, state := in.text(), in.number()
+		if name <= last || state>>1 >= uint64(len(versions)) {
+			return nil, errMalformed
+		}
+		record.Neighbours = append(record.Neighbours, Neighbour{Name: name, Version: versions[state>>1], Left: state&1 != 0})
+		last = name
+	}
+	if in.bad {
+		return nil, errMalformed
+	}
+	return record, nil
+}

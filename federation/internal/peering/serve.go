@@ -1,0 +1,66 @@
+package peering
+
+import (
+	"net"
+	"sync"
+)
+
+// Handlers take what a peer sends outside the three standing streams.
+type Handlers struct {
+	// GossipPacket must not block.
+	GossipPacket func(packet []byte)
+	// GossipStream runs in a goroutine of its own and must close the stream.
+	GossipStream func(stream net.Conn)
+}
+
+// Serve runs the connection until it ends, and closes it if the peer falls silent.
+func (c *Conn) Serve(handlers Handlers) {
+	var running sync.WaitGroup
+	running.Go(c.sendDatagrams)
+	running.Go(func() { c.receiveDatagrams(handlers.GossipPacket) })
+	running.Go(func() { c.acceptGossip(&running, handlers.GossipStream) })
+	c.watch()
+	running.Wait()
+}
+
+// sendDatagrams absorbs the blocking of a congested connection.
+func (c *Conn) sendDatagrams() {
+	done := c.Context().Done()
+	for {
+		select {
+		case datagram := <-c.outbox:
+			_ = c.quic.SendDatagram(datagram) // a datagram may be lost anyway
+		case <-done:
+			return
+		}
+	}
+}
+
+func (c *Conn) receiveDatagrams(handle func([]byte)) {
+	for {
+		datagram, err := c.quic.ReceiveDatagram(c.Context())
+		if err != nil {
+			return
+		}
+		if len(datagram) > 0 && datagram[0] == gossipDatagram {
+			handle(datagram[1:])
+		}
+	}
+}
+
+func (c *Conn) acceptGossip(running *sync.WaitGroup, handle func(net.Conn)) {
+	for {
+		stream, err := c.quic.AcceptStream(c.Context())
+		if err != nil {
+			return
+		}
+		running.Go(func() {
+			conn := streamConn{Stream: stream, owner: c.quic}
+			if purpose, err := readPurpose(stream); err != nil || purpose != gossipStream {
+				_ = conn.Close() // perhaps a kind that a later release has added
+				return
+			}
+			handle(conn)
+		})
+	}
+}

@@ -1,0 +1,56 @@
+package federation
+
+import (
+	"github.com/ferrymq/ferry/federation/internal/identity"
+	"github.com/ferrymq/ferry/topology"
+)
+
+// Init writes out/operator, which holds the network's keys, and a folder
+// out/<site> for each site. It returns the names of the sites whose folders it
+// made, and overwrites nothing.
+//
+// The first run signs version 1. A later run makes folders for new sites only;
+// each runs alone until an applied version lists it. A run that was
+// interrupted is finished by the next.
+func Init(t *topology.Topology, out string) (created []string, err error) {
+	return identity.Init(t, out)
+}
+
+// Operator holds the key that alone can change a network's topology.
+type Operator struct {
+	keys *identity.Operator
+}
+
+// OpenOperator reads the operator folder that Init made.
+func OpenOperator(dir string) (*Operator, error) {
+	keys, err := identity.OpenOperator(dir)
+	if err != nil {
+		return nil, err
+	}
+	return &Operator{keys: keys}, nil
+}
+
+// Sign returns t as the version that follows current, the signed bytes that a
+// node holds now. Every site in t must have a key from Init.
+func (o *Operator) Sign(t *topology.Topology, current []byte) (signed []byte, err error) {
+	return o.keys.Sign(t, current)
+}
+
+// Version is one signed state of a network's topology.
+type Version struct {
+	// Number counts from 1. It is 0 at a new site that no version lists yet.
+	Number uint64
+	// Hash tells apart versions with the same number; the greater one wins.
+	Hash     string
+	Topology *topology.Topology
+}
+
+// ReadVersion decodes signed bytes and checks that they are whole. It does not
+// check which network they belong to.
+func ReadVersion(signed []byte) (Version, error) {
+	v, err := identity.ReadVersion(signed)
+	if err != nil {
+		return Version{}, err
+	}
+	return Version{Number: v.Number, Hash: v.Hash, Topology: v.Topology}, nil
+}
