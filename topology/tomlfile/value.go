@@ -29,6 +29,10 @@ func (v Value) Line() int { return v.at.line }
 // Report records a problem at the value's line.
 func (v Value) Report(message, fix string) { v.doc.report(v.Line(), message, fix) }
 
+// Saturated reports whether the document has all the problems it will hold, so that a reader can
+// skip costly checks.
+func (v Value) Saturated() bool { return v.doc.overflow }
+
 // Get returns a table's value for key. It is absent if there is none or v is not a table.
 func (v Value) Get(key string) Value {
 	table, _ := v.raw.(map[string]any)
@@ -59,7 +63,7 @@ func (v Value) Keys() []string {
 // Table reports whether v is a table, and records a problem for each key that is not a known one.
 func (v Value) Table(known ...string) bool {
 	for _, key := range v.Keys() {
-		if slices.Contains(known, key) || v.doc.overflow {
+		if slices.Contains(known, key) || v.Saturated() {
 			continue
 		}
 		v.Get(key).Report(fmt.Sprintf("unknown key %s in %s", Quote(key), v.subject()), Suggest(key, known))

@@ -1,0 +1,80 @@
+package topology
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/ferrymq/ferry/topology/match"
+	"github.com/ferrymq/ferry/topology/tomlfile"
+)
+
+// Binding leads from an exchange to a queue, or to another exchange. A message must match both
+// Key, by the rules of the source's type, and Where. On a headers exchange only Where counts.
+type Binding struct {
+	Vhost, Source, Target string
+	ToExchange            bool
+	Key                   string
+	Where                 *match.Selector
+}
+
+// bindingRule is one item of a "bind" list, or the source of a shovel from an exchange.
+type bindingRule struct {
+	line   int
+	source resource
+	key    string
+	hasKey bool
+	where  *match.Selector
+}
+
+// keyAt returns the binding key at a site. Without one, a topic binding takes everything.
+func (t *Topology) keyAt(b *bindingRule, site int) string {
+	if !b.hasKey && t.typeAt(b.source, site) == topic {
+		return "#"
+	}
+	return expandSite(b.key, t.sites[site].Name)
+}
+
+// acceptsKey reports whether the binding at a site lets a routing key through.
+func (t *Topology) acceptsKey(b *bindingRule, site int, key string) bool {
+	switch {
+	case !b.hasKey:
+		return true
+	case t.typeAt(b.source, site) == topic:
+		return match.Topic(t.keyAt(b, site), key)
+	}
+	return t.keyAt(b, site) == key
+}
+
+func (r *reader) readBindings(entry tomlfile.Value, target *declaration) {
+	for _, item := range entry.Get("bind").List() {
+		if !item.Table("exchange", "key", "where") {
+			continue
+		}
+		exchange := item.Require("exchange", `"events"`)
+		b := r.readBindingKey(item, resource{vhost: target.vhost, name: readName(exchange)}, target.at)
+		b.where = readSelector(item.Get("where"))
+		r.requirePresence(exchange, b.source, target.at)
+		if b.source.named() && b.source == target.resource {
+			exchange.Report(b.source.String()+" is bound to itself", "name the exchange that should feed this one")
+		}
+		if !b.hasKey && slices.Contains(r.typesAt(b.source, target.at), direct) {
+			item.Report(fmt.Sprintf(`the binding to %s has no "key", which a direct exchange routes by`, b.source), "add the routing key that it should get")
+		}
+		target.bindings = append(target.bindings, b)
+	}
+}
+
+func (r *reader) readBindingKey(item tomlfile.Value, source resource, sites siteSet) *bindingRule {
+	b := &bindingRule{line: item.Line(), source: source, hasKey: item.Get("key").Exists()}
+	b.key, _ = r.readKey(item.Get("key"))
+	for _, exchangeType := range r.typesAt(source, sites) {
+		if b.key != "" && (exchangeType == fanout || exchangeType == headers) {
+			refuse(item, fmt.Sprintf("has no effect, because %s is a %s exchange", quote(source.name), exchangeType),
+				"remove it, or make the exchange a topic or direct one", "key")
+		}
+		if exchangeType == fanout || exchangeType == headers {
+			b.hasKey = false // key = "" is how clients spell "none"
+		}
+	}
+	return b
+}

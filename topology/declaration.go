@@ -1,0 +1,253 @@
+package topology
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ferrymq/ferry/topology/tomlfile"
+)
+
+// Exchange is a durable exchange. Type is "direct", "fanout", "topic" or "headers".
+type Exchange struct{ Vhost, Name, Type string }
+
+// Queue is a durable queue. A zero limit means none.
+type Queue struct {
+	Vhost, Name         string
+	TTL                 time.Duration
+	MaxLength, MaxBytes int64
+	Overflow            Overflow // Reject or DropOldest
+	DeadLetter          string   // an exchange in the same vhost
+	DeadLetterKey       string   // "": a dead letter keeps its routing key
+}
+
+const (
+	direct  = "direct"
+	fanout  = "fanout"
+	topic   = "topic"
+	headers = "headers"
+
+	reservedPrefix = "amq."
+)
+
+// standardExchanges exist in every vhost of every site.
+var standardExchanges = map[string]string{
+	"amq.direct": direct, "amq.fanout": fanout, "amq.topic": topic, "amq.headers": headers, "amq.match": headers,
+}
+
+// resource names an exchange or a queue, wherever it is.
+type resource struct {
+	vhost, name string
+	queue       bool
+}
+
+func (r resource) kind() string {
+	if r.queue {
+		return "queue"
+	}
+	return "exchange"
+}
+
+func (r resource) String() string {
+	if r.vhost == defaultVhost {
+		return r.kind() + " " + quote(r.name)
+	}
+	return r.kind() + " " + quote(r.name) + " in vhost " + quote(r.vhost)
+}
+
+func (r resource) named() bool { return r.vhost != "" && r.name != "" }
+
+func (r resource) standard() bool { return !r.queue && standardExchanges[r.name] != "" }
+
+// declaration is one [[exchange]] or [[queue]] entry. Several may share a name, at different sites.
+type declaration struct {
+	resource
+	line         int
+	at           siteSet
+	exchangeType string
+	options      Queue
+	bindings     []*bindingRule
+}
+
+type declarations struct {
+	list   []*declaration
+	byName map[resource][]*declaration
+	at     map[resource]siteSet
+}
+
+func (t *Topology) declarationsOf(what resource) *declarations {
+	if what.queue {
+		return &t.queues
+	}
+	return &t.exchanges
+}
+
+func (t *Topology) declared() []*declaration { return slices.Concat(t.exchanges.list, t.queues.list) }
+
+// presence returns the sites that have an exchange or queue.
+func (t *Topology) presence(what resource) siteSet {
+	if what.standard() {
+		return t.everyone
+	}
+	return t.declarationsOf(what).at[what]
+}
+
+func (t *Topology) declarationAt(what resource, site int) *declaration {
+	for _, d := range t.declarationsOf(what).byName[what] {
+		if d.at.has(site) {
+			return d
+		}
+	}
+	return nil
+}
+
+// typeAt returns an exchange's type at a site, or "" if it is not there.
+func (t *Topology) typeAt(exchange resource, site int) string {
+	if d := t.declarationAt(exchange, site); d != nil {
+		return d.exchangeType
+	}
+	return standardExchanges[exchange.name]
+}
+
+// typesAt returns the types that an exchange has at any of the sites.
+func (t *Topology) typesAt(exchange resource, sites siteSet) []string {
+	if exchange.standard() {
+		return []string{standardExchanges[exchange.name]}
+	}
+	var types []string
+	for _, d := range t.exchanges.byName[exchange] {
+		if d.at.overlaps(sites) && !slices.Contains(types, d.exchangeType) {
+			types = append(types, d.exchangeType)
+		}
+	}
+	return types
+}
+
+// absence says what is wrong if any of the sites lacks the exchange or queue.
+func (t *Topology) absence(what resource, sites siteSet) (fault, fix string) {
+	all := t.declarationsOf(what)
+	if first := all.byName[what]; len(first) > 0 || what.standard() {
+		if missing := sites.without(t.presence(what)); !missing.empty() {
+			return fmt.Sprintf("%s does not exist at %s", what, t.list(missing)),
+				fmt.Sprintf(`widen its "at" (line %d), or leave those sites out here`, first[0].line)
+		}
+		return "", ""
+	}
+	fault, fix = what.String()+" is not declared", fmt.Sprintf("declare it with [[%s]]", what.kind())
+	var known []string
+	for _, d := range all.list {
+		if d.name == what.name {
+			return fault, fmt.Sprintf("the one on line %d is in vhost %s", d.line, quote(d.vhost))
+		}
+		if d.vhost == what.vhost {
+			known = append(known, d.name)
+		}
+	}
+	if !what.queue && strings.HasPrefix(what.name, "amq") {
+		known = append(known, sortedKeys(standardExchanges)...)
+	}
+	if slices.Sort(known); len(known) > 0 {
+		fix += ", or " + tomlfile.Suggest(what.name, slices.Compact(known))
+	}
+	return fault, fix
+}
+
+func (r *reader) requirePresence(v tomlfile.Value, what resource, sites siteSet) {
+	if !what.named() || v.Saturated() {
+		return
+	}
+	if fault, fix := r.absence(what, sites); fault != "" {
+		v.Report(fault, fix)
+	}
+}
+
+func (r *reader) readDeclarations(exchanges, queues []tomlfile.Value) {
+	declared := make([]*declaration, len(exchanges))
+	for i, entry := range exchanges {
+		declared[i] = r.readExchange(entry)
+	}
+	// Only now, because an exchange may be bound to one further down the file.
+	for i, entry := range exchanges {
+		r.readBindings(entry, declared[i])
+	}
+	for _, entry := range queues {
+		r.readBindings(entry, r.readQueue(entry))
+	}
+}
+
+func (r *reader) declare(entry tomlfile.Value, queue bool) *declaration {
+	name := entry.Require("name", `"orders"`)
+	d := &declaration{resource: resource{readVhost(entry, defaultVhost), readName(name), queue}, line: entry.Line(), at: r.everyone}
+	if at := entry.Get("at"); at.Exists() {
+		d.at = r.readSet(at)
+	}
+	if !d.named() {
+		return d
+	}
+	if strings.HasPrefix(d.name, reservedPrefix) && !d.standard() {
+		name.Report(fmt.Sprintf("%s starts with %q, which is reserved", d.resource, reservedPrefix), "choose another name")
+	}
+	all := r.declarationsOf(d.resource)
+	if all.byName == nil {
+		all.byName, all.at = map[resource][]*declaration{}, map[resource]siteSet{}
+	}
+	for _, other := range all.byName[d.resource] {
+		if other.at.overlaps(d.at) && !entry.Saturated() {
+			name.Report(fmt.Sprintf("%s is already declared at %s, on line %d", d.resource, r.list(other.at.intersection(d.at)), other.line),
+				`merge the two entries, or give them different sites in "at"`)
+			break
+		}
+	}
+	all.list, all.byName[d.resource] = append(all.list, d), append(all.byName[d.resource], d)
+	all.at[d.resource] = all.at[d.resource].union(d.at)
+	if d.at == nil {
+		all.at[d.resource] = r.everyone // its mistake is reported; do not report each use as well
+	}
+	return d
+}
+
+func (r *reader) readExchange(entry tomlfile.Value) *declaration {
+	entry.Table("name", "type", "at", "bind", "vhost")
+	d := r.declare(entry, false)
+	if !d.standard() {
+		d.exchangeType, _ = entry.Require("type", `"topic"`).Choice(direct, fanout, topic, headers)
+		return d
+	}
+	d.exchangeType = standardExchanges[d.name]
+	entry.Get("type").Choice(d.exchangeType)
+	if !entry.Get("bind").Exists() {
+		refuse(entry, "cannot confine a standard exchange, which exists everywhere", "remove it", "at")
+	}
+	return d
+}
+
+func (r *reader) readQueue(entry tomlfile.Value) *declaration {
+	entry.Table("name", "at", "bind", "vhost", "ttl", "max_length", "max_bytes", "overflow", "dead_letter", "dead_letter_key")
+	d := r.declare(entry, true)
+	q := Queue{Vhost: d.vhost, Name: d.name, Overflow: Reject}
+	if q.TTL = positive(entry.Get("ttl"), tomlfile.Value.Duration); q.TTL%time.Millisecond != 0 {
+		entry.Get("ttl").Report(`"ttl" is counted in whole milliseconds`, "round it")
+	}
+	q.MaxLength, _ = entry.Get("max_length").Int(1, math.MaxInt64)
+	q.MaxBytes = positive(entry.Get("max_bytes"), tomlfile.Value.Size)
+	if overflow, _ := entry.Get("overflow").Choice(overflowNames[Reject:]...); overflow == DropOldest.String() {
+		q.Overflow = DropOldest
+	}
+	if !entry.Get("max_length").Exists() && !entry.Get("max_bytes").Exists() {
+		refuse(entry, "has no effect on a queue without a limit", `add "max_length" or "max_bytes"`, "overflow")
+	}
+
+	deadLetter, key := entry.Get("dead_letter"), entry.Get("dead_letter_key")
+	q.DeadLetter = readName(deadLetter)
+	r.requirePresence(deadLetter, resource{vhost: d.vhost, name: q.DeadLetter}, d.at)
+	q.DeadLetterKey, _ = r.readKey(key)
+	if !deadLetter.Exists() {
+		refuse(entry, "has no effect without a dead-letter exchange", `add "dead_letter"`, "dead_letter_key")
+	} else if key.Raw() == "" {
+		key.Report(`"dead_letter_key" is empty`, "give a key, or remove it so that each message keeps its own")
+	}
+	d.options = q
+	return d
+}

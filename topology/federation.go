@@ -1,0 +1,143 @@
+package topology
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/ferrymq/ferry/topology/match"
+	"github.com/ferrymq/ferry/topology/tomlfile"
+)
+
+const (
+	noHopLimit = maxSites // no path is this long
+	maxKeys    = 1024
+)
+
+// federation is one [[federation]] entry.
+type federation struct {
+	laneRule
+	subject resource
+	keys    []string // nil: all
+	where   *match.Selector
+	maxHops int
+	demand  bool
+}
+
+func (f *federation) filters() bool { return f.keys != nil || f.where != nil }
+
+func (f *federation) acceptsKey(origin, key string) bool {
+	return f.keys == nil || slices.ContainsFunc(f.keys, func(pattern string) bool {
+		return match.Topic(expandSite(pattern, origin), key)
+	})
+}
+
+func (r *reader) readFederations(entries []tomlfile.Value) {
+	r.flowOf = map[resource]*flow{}
+	for _, entry := range entries {
+		f := r.readFederation(entry)
+		if f == nil {
+			continue
+		}
+		r.federations = append(r.federations, f)
+		if f.subject.queue {
+			r.joinPool(entry, f)
+			continue
+		}
+		if other := r.laneMate(&f.laneRule, func(other *laneRule) bool { return other.lane != f.lane }); other != nil {
+			entry.Report(fmt.Sprintf("this federation and %s share a lane, being unnamed, but differ in priority or backlog", other),
+				`give one of them a "name"`)
+		}
+		if r.flowOf[f.subject] == nil {
+			r.flowOf[f.subject] = &flow{topology: r.Topology, subject: f.subject}
+			r.flows = append(r.flows, r.flowOf[f.subject])
+		}
+		r.flowOf[f.subject].rules = append(r.flowOf[f.subject].rules, f)
+	}
+}
+
+// readFederation returns nil for an entry with too much wrong to compare it with others.
+func (r *reader) readFederation(entry tomlfile.Value) *federation {
+	if !entry.Table("name", "exchange", "queue", "vhost", "from", "to", "across", "keys", "where", "max_hops", "demand", "priority", "backlog") {
+		return nil
+	}
+	f := &federation{laneRule: laneRule{kind: "federation"}, maxHops: noHopLimit}
+	var subject tomlfile.Value
+	f.subject, subject = readSubject(entry, readVhost(entry, defaultVhost), "a federation")
+	r.readDirection(entry, f)
+	r.readLane(entry, &f.laneRule, f.subject.laneName())
+	r.requirePresence(subject, f.subject, f.from.union(f.to))
+	if f.subject.queue {
+		refuseOnQueue(entry, f.lane.Backlog)
+	} else {
+		r.readFilters(entry, f)
+	}
+	if !f.subject.named() || f.from == nil || f.to == nil {
+		return nil
+	}
+	return f
+}
+
+// readSubject reads the "exchange" or the "queue" of a table that must have exactly one.
+func readSubject(table tomlfile.Value, vhost, owner string) (resource, tomlfile.Value) {
+	exchange, queue := table.Get("exchange"), table.Get("queue")
+	switch {
+	case exchange.Exists() && queue.Exists():
+		queue.Report(owner+` has both "exchange" and "queue"`, "keep one of them")
+	case exchange.Exists():
+		return resource{vhost, readName(exchange), false}, exchange
+	case queue.Exists():
+		return resource{vhost, readName(queue), true}, queue
+	default:
+		table.Report(owner+` has neither "exchange" nor "queue"`, "add one of them")
+	}
+	return resource{}, table
+}
+
+func (r *reader) readDirection(entry tomlfile.Value, f *federation) {
+	if across := entry.Get("across"); across.Exists() {
+		refuse(entry, `cannot stand beside "across"`, `use either "across", or "from" and "to"`, "from", "to")
+		f.from = r.readSet(across)
+		f.to = f.from
+		return
+	}
+	if !entry.Get("from").Exists() && !entry.Get("to").Exists() {
+		entry.Report("the federation names no sites", `add "from" and "to", or "across" for both ways`)
+		return
+	}
+	f.from, f.to = r.readSet(entry.Require("from", `"edge"`)), r.readSet(entry.Require("to", `"hub"`))
+}
+
+func (r *reader) readFilters(entry tomlfile.Value, f *federation) {
+	keys := entry.Get("keys")
+	items := keys.List()
+	if keys.Exists() && (len(items) == 0 || len(items) > maxKeys) {
+		keys.Report(fmt.Sprintf(`"keys" has %d patterns, and takes 1 to %d`, len(items), maxKeys), "use wildcards, or remove it to carry every message")
+		items = nil
+	}
+	for _, item := range items {
+		if key, ok := r.readKey(item); ok {
+			f.keys = append(f.keys, key)
+		}
+	}
+	if slices.Contains(f.keys, "#") {
+		f.keys = nil
+	}
+	f.where = readSelector(entry.Get("where"))
+	if hops, ok := entry.Get("max_hops").Int(1, noHopLimit); ok {
+		f.maxHops = int(hops)
+	}
+	f.demand, _ = entry.Get("demand").Bool()
+}
+
+func refuseOnQueue(entry tomlfile.Value, backlog Backlog) {
+	refuse(entry, "has no effect on a queue federation", "remove it, or federate the exchange instead", "keys", "where", "max_hops", "demand")
+	const why = "does not apply to a queue federation, where work waits in the queue until a site asks for it"
+	table := entry.Get("backlog")
+	refuse(table, why, `set "ttl" on the queue instead`, "max_age")
+	if backlog.Overflow != Block {
+		refuse(table, why, `set "overflow" on the queue instead`, "overflow")
+	}
+	if backlog.KeepLatest {
+		refuse(table, why, "remove it", "keep")
+	}
+}

@@ -1,0 +1,88 @@
+package topology
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/ferrymq/ferry/topology/tomlfile"
+)
+
+// SharedQueue is one work queue over several sites, as one site sees it.
+type SharedQueue struct {
+	Vhost, Name, Lane string
+	Sites             []string // all that take part
+	// From may hand work to this site, and this site may hand work to To. Queue federations
+	// compose, so both include sites several federations away.
+	From, To []string
+}
+
+// pool is the federations of one queue that have sites in common. The first gives it its lane.
+type pool struct {
+	subject resource
+	rules   []*federation
+	sites   siteSet
+}
+
+func (r *reader) joinPool(entry tomlfile.Value, f *federation) {
+	var joined *pool
+	sites := f.from.union(f.to)
+	r.pools = slices.DeleteFunc(r.pools, func(p *pool) bool {
+		if p.subject != f.subject || !p.sites.overlaps(sites) {
+			return false
+		}
+		if first := p.rules[0]; first.lane.Priority != f.lane.Priority || first.lane.Backlog != f.lane.Backlog {
+			entry.Report(fmt.Sprintf("this federation and %s make one shared %s, but differ in priority or backlog", first, f.subject),
+				"give them the same settings")
+		}
+		if joined == nil {
+			joined = p
+			return false
+		}
+		joined.rules = append(joined.rules, p.rules...)
+		joined.sites.merge(p.sites)
+		return true
+	})
+	if joined == nil {
+		joined = &pool{subject: f.subject, sites: r.newSet()}
+		r.pools = append(r.pools, joined)
+	}
+	joined.rules = append(joined.rules, f)
+	joined.sites.merge(sites)
+}
+
+func (t *Topology) poolAt(queue resource, site int) *pool {
+	for _, p := range t.pools {
+		if p.subject == queue && p.sites.has(site) {
+			return p
+		}
+	}
+	return nil
+}
+
+// partners returns the other sites that work can reach from this one, or backwards, come from.
+func (t *Topology) partners(p *pool, site int, backwards bool) siteSet {
+	reached := t.newSet(site)
+	for waiting, before := slices.Clone(p.rules), -1; len(waiting) != before; {
+		before = len(waiting)
+		waiting = slices.DeleteFunc(waiting, func(f *federation) bool {
+			near, far := f.from, f.to
+			if backwards {
+				near, far = far, near
+			}
+			if !near.overlaps(reached) {
+				return false
+			}
+			reached.merge(far)
+			return true
+		})
+	}
+	reached.remove(site)
+	return reached
+}
+
+func (t *Topology) sharedQueue(p *pool, site int) SharedQueue {
+	return SharedQueue{
+		Vhost: p.subject.vhost, Name: p.subject.name, Lane: p.rules[0].lane.Name, Sites: t.names(p.sites),
+		From: t.names(t.partners(p, site, true)), To: t.names(t.partners(p, site, false)),
+	}
+}

@@ -1,0 +1,113 @@
+package topology
+
+import (
+	"fmt"
+
+	"github.com/ferrymq/ferry/topology/tomlfile"
+)
+
+// Shovel moves messages from a queue, or copies them from an exchange, to one of ToSites.
+// Exactly one of FromQueue and FromExchange is set, and one of ToQueue and ToExchange.
+type Shovel struct {
+	Lane, Vhost             string
+	FromQueue, FromExchange string
+	FromKey                 string // a binding key of FromExchange
+	FromAll                 bool   // no key was given, so everything is taken, from a direct exchange too
+	ToSites                 []string
+	ToVhost                 string
+	ToQueue, ToExchange     string
+	ToKey                   string
+	RewriteKey              bool // messages get ToKey in place of their own routing key
+	RoundRobin              bool // the sites take turns; otherwise the nearest that is up gets the work
+}
+
+// shovelRule is one [[shovel]] entry.
+type shovelRule struct {
+	laneRule
+	source, target resource
+	binding        *bindingRule // nil for a queue
+	toKey          string
+	rewrite        bool
+	roundRobin     bool
+}
+
+func (t *Topology) shovelAt(rule *shovelRule, site int) Shovel {
+	s := Shovel{
+		Lane: rule.lane.Name, Vhost: rule.source.vhost, ToSites: t.names(rule.to), ToVhost: rule.target.vhost,
+		ToKey: expandSite(rule.toKey, t.sites[site].Name), RewriteKey: rule.rewrite, RoundRobin: rule.roundRobin,
+	}
+	if rule.source.queue {
+		s.FromQueue = rule.source.name
+	} else {
+		s.FromExchange, s.FromKey, s.FromAll = rule.source.name, t.keyAt(rule.binding, site), !rule.binding.hasKey
+	}
+	if rule.target.queue {
+		s.ToQueue = rule.target.name
+	} else {
+		s.ToExchange = rule.target.name
+	}
+	return s
+}
+
+func (r *reader) readShovel(entry tomlfile.Value) {
+	if !entry.Table("name", "vhost", "from", "to", "balance", "priority", "backlog") {
+		return
+	}
+	s := &shovelRule{laneRule: laneRule{kind: "shovel"}}
+	vhost := readVhost(entry, defaultVhost)
+	from := entry.Require("from", `{ site = "edge", queue = "outbox" }`)
+	to := entry.Require("to", `{ site = "hub", queue = "inbox" }`)
+	s.source, s.from = r.readShovelEnd(from, vhost)
+	s.target, s.to = r.readShovelEnd(to, vhost)
+	if from.Get("vhost").Exists() && to.Get("vhost").Exists() {
+		refuse(entry, "has no effect, as both ends name their own", "remove it", "vhost")
+	}
+	if !s.source.queue {
+		s.binding = r.readBindingKey(from, s.source, s.from)
+	}
+	s.toKey, s.rewrite = r.readKey(to.Get("key"))
+	balance, _ := entry.Get("balance").Choice("nearest", "round-robin")
+	s.roundRobin = balance == "round-robin"
+	r.readLane(entry, &s.laneRule, "shovel:"+s.source.laneName()+">"+s.target.laneName())
+	if s.source.named() && s.target.named() && s.from != nil && s.to != nil {
+		r.checkShovel(entry, s)
+		r.shovels = append(r.shovels, s)
+	}
+}
+
+func (r *reader) readShovelEnd(end tomlfile.Value, vhost string) (resource, siteSet) {
+	if !end.Table("site", "queue", "exchange", "key", "vhost", "uri") {
+		return resource{}, nil
+	}
+	refuse(end, "is not supported by this version", "shovel between Ferry's own sites", "uri")
+	sites := r.readSet(end.Require("site", `"hub"`))
+	what, name := readSubject(end, readVhost(end, vhost), "a shovel's end")
+	if what.queue {
+		refuse(end, "has no effect beside a queue", "remove it, or name an exchange", "key")
+	} else if !end.Get("uri").Exists() {
+		r.requirePresence(name, what, sites)
+	}
+	return what, sites
+}
+
+func (r *reader) checkShovel(entry tomlfile.Value, s *shovelRule) {
+	if s.source.queue && s.source == s.target && s.from.overlaps(s.to) {
+		entry.Get("to").Report(fmt.Sprintf("at %s this shovel would move %s into itself for ever", r.list(s.from.intersection(s.to)), s.source),
+			`leave those sites out of "from", or use another queue`)
+	}
+	if other := r.laneMate(&s.laneRule, func(*laneRule) bool { return true }); other != nil {
+		entry.Report(fmt.Sprintf("this shovel and %s would share a lane, being unnamed and between the same two names", other), `give one of them a "name"`)
+	}
+	if !s.crosses() && s.lane.Priority != Normal {
+		refuse(entry, "has no effect on a shovel that uses no link", "remove it", "priority")
+	}
+	backlog := entry.Get("backlog")
+	if s.source.queue && s.lane.Backlog.Overflow == Reject {
+		refuse(backlog, `cannot be "reject" on a shovel from a queue, which has no publisher to refuse`,
+			`use "block", and limit the queue with "max_length" or "max_bytes"`, "overflow")
+	}
+	if s.to.count() > 1 && s.lane.Backlog.KeepLatest {
+		refuse(backlog, `cannot be "latest" with a choice of sites, as no one site would be sure to get the latest`,
+			"name one destination, or use a federation", "keep")
+	}
+}

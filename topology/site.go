@@ -1,0 +1,186 @@
+package topology
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"golang.org/x/text/cases"
+	"golang.org/x/text/unicode/norm"
+
+	"github.com/ferrymq/ferry/topology/internal/naming"
+	"github.com/ferrymq/ferry/topology/tomlfile"
+)
+
+const (
+	maxSites  = 2048
+	maxLabels = 64
+)
+
+// Site is one place that runs a node.
+type Site struct {
+	Name    string
+	Address string // host:port, or "" for a site that only dials out
+	Labels  map[string]string
+	Relay   bool // may carry other sites' traffic
+}
+
+// Sites returns every site, sorted by name.
+func (t *Topology) Sites() []Site { return slices.Clone(t.sites) }
+
+// Site looks a site up by name.
+func (t *Topology) Site(name string) (Site, bool) {
+	if site, found := t.find(name); found {
+		return t.sites[site], true
+	}
+	return Site{}, false
+}
+
+func (t *Topology) find(name string) (site int, found bool) {
+	if site, found = t.siteIndex[name]; !found {
+		site, found = t.siteIndex[norm.NFC.String(name)]
+	}
+	return site, found
+}
+
+type declaredSite struct {
+	Site
+	line int
+}
+
+// siteReader collects sites, and finds those that would share a folder or a port.
+type siteReader struct {
+	byFolder  map[string]declaredSite
+	byAddress map[string]declaredSite
+	fold      cases.Caser
+	sites     []declaredSite
+}
+
+func (r *reader) readSites(root tomlfile.Value) {
+	table := root.Get("site")
+	sites := siteReader{byFolder: map[string]declaredSite{}, byAddress: map[string]declaredSite{}, fold: cases.Fold()}
+	keys := table.Keys()
+	if len(keys) == 0 {
+		table.Report("the network has no sites", "declare each under a header of its own, as in [site.hub]")
+	}
+	for _, key := range keys {
+		entry := table.Get(key)
+		names, err := naming.Expand(norm.NFC.String(key), maxSites)
+		if err != nil {
+			entry.Report(fmt.Sprintf("the site range %s %v", quote(key), err), `write it as in "shop-{01..40}"`)
+		}
+		if len(sites.sites)+len(names) > maxSites {
+			entry.Report(fmt.Sprintf("the network has more than %d sites", maxSites), "split it into several networks")
+			break
+		}
+		sites.read(entry, names)
+	}
+	r.indexSites(sites.sites)
+}
+
+func (s *siteReader) read(entry tomlfile.Value, names []string) {
+	entry.Table("address", "labels", "relay")
+	addressValue := entry.Get("address")
+	address, checkAddress := addressValue.Text()
+	labels := readLabels(entry.Get("labels"))
+	relay, given := entry.Get("relay").Bool()
+	if !given {
+		relay = addressValue.Exists()
+	}
+	if addressValue.Exists() && address == "" {
+		address = "?" // reported here; this keeps the site's links from being reported too
+	}
+	// One report is enough for a range.
+	checkName := true
+	for _, name := range names {
+		site := declaredSite{Site{Name: name, Address: expandSite(address, name), Labels: labels, Relay: relay}, entry.Line()}
+		checkName = checkName && s.checkName(entry, site)
+		checkAddress = checkAddress && s.checkAddress(addressValue, site)
+		s.sites = append(s.sites, site)
+	}
+}
+
+func (s *siteReader) checkName(entry tomlfile.Value, site declaredSite) bool {
+	if fault, fix := naming.CheckSite(site.Name, maxNameBytes); fault != "" {
+		entry.Report(fmt.Sprintf("the site name %s %s", quote(site.Name), fault), fix)
+		return false
+	}
+	folder := norm.NFC.String(s.fold.String(site.Name))
+	other, taken := s.byFolder[folder]
+	switch {
+	case !taken:
+		s.byFolder[folder] = site
+	case other.Name == site.Name:
+		entry.Report(fmt.Sprintf("site %s is already declared on line %d", quote(site.Name), other.line), "declare it once; split a range around a site that differs")
+	default:
+		entry.Report(fmt.Sprintf("sites %s and %s (line %d) differ only in case, so on some disks they would share a folder",
+			quote(site.Name), quote(other.Name), other.line), "rename one")
+	}
+	return !taken
+}
+
+func (s *siteReader) checkAddress(v tomlfile.Value, site declaredSite) bool {
+	canonical, err := naming.CanonicalAddress(site.Address)
+	if err != nil {
+		written, _ := v.Text()
+		v.Report(fmt.Sprintf("the address %s %v", quote(written), err), `write where others reach the site, as in "hub.example:7400" or "[2001:db8::1]:7400"`)
+		return false
+	}
+	if other, taken := s.byAddress[canonical]; taken {
+		v.Report(fmt.Sprintf("sites %s and %s (line %d) both have the address %s", quote(site.Name), quote(other.Name), other.line, site.Address),
+			"give each its own host or port")
+		return false
+	}
+	s.byAddress[canonical] = site
+	return true
+}
+
+func readLabels(table tomlfile.Value) map[string]string {
+	keys := table.Keys()
+	if len(keys) == 0 {
+		return nil
+	}
+	if len(keys) > maxLabels {
+		table.Report(fmt.Sprintf("a site has more than %d labels", maxLabels), "remove some")
+		return nil
+	}
+	labels := map[string]string{}
+	for _, key := range keys {
+		v := table.Get(key)
+		if key == "" || len(key) > maxNameBytes || strings.Contains(key, "=") {
+			v.Report(quote(key)+" cannot be a label's key", fmt.Sprintf(`use 1 to %d bytes without "="`, maxNameBytes))
+		} else if value := readName(v); visible(v, key) {
+			labels[norm.NFC.String(key)] = norm.NFC.String(value)
+		}
+	}
+	return labels
+}
+
+func (r *reader) indexSites(sites []declaredSite) {
+	slices.SortStableFunc(sites, func(a, b declaredSite) int { return strings.Compare(a.Name, b.Name) })
+	sites = slices.CompactFunc(sites, func(a, b declaredSite) bool { return a.Name == b.Name })
+	r.sites, r.siteLines = make([]Site, len(sites)), make([]int, len(sites))
+	r.siteIndex, r.labelled = make(map[string]int, len(sites)), map[string]siteSet{}
+	r.everyone, r.addressed = r.newSet(), r.newSet()
+	for i, site := range sites {
+		r.sites[i], r.siteLines[i], r.siteIndex[site.Name] = site.Site, site.line, i
+		r.longestSiteBytes = max(r.longestSiteBytes, len(site.Name))
+		r.everyone.add(i)
+		if site.Address != "" {
+			r.addressed.add(i)
+		}
+		for key, value := range site.Labels {
+			label := key + "=" + value
+			if r.labelled[label] == nil {
+				r.labelled[label] = r.newSet()
+			}
+			r.labelled[label].add(i)
+		}
+	}
+}
+
+func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
+
+// list names a set's sites briefly, for a message.
+func (t *Topology) list(set siteSet) string { return naming.Summary(t.names(set)) }

@@ -1,0 +1,164 @@
+package topology
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/ferrymq/ferry/topology/match"
+)
+
+// maxCachedRoutes bounds a spread's memory: filters can combine in exponentially many ways.
+const maxCachedRoutes = 1024
+
+// Spread says where the messages that are published to one exchange at one site must go.
+type Spread struct {
+	Vhost, Exchange string
+
+	flow    *flow
+	origin  int
+	starts  []int // the rules that leave the origin
+	filters []int // the rules within reach that have keys or where
+	demand  bool  // some rule within reach has demand
+	fixed   []Leg // the one answer, if no rule filters
+	legs    func() []Leg
+
+	mutex   sync.Mutex
+	keys    *match.Trie[int] // gives rules
+	keyless []int
+	matched []int
+	passed  []byte           // one bit for each rule; set for the filters that the message passes
+	routes  map[string][]Leg // by passed
+}
+
+// Leg is the sites that get a message over one lane.
+type Leg struct {
+	Lane  string // that of the first rule on the path
+	Sites []string
+	// OnDemand is set if every path to these sites has a demand rule, so that each gets the message
+	// only if one of its bindings wants it.
+	OnDemand bool
+}
+
+func everyRule(int) bool { return true }
+
+// spreadFrom returns nil if no rule leaves the site.
+func (f *flow) spreadFrom(origin int) *Spread {
+	s := &Spread{Vhost: f.subject.vhost, Exchange: f.subject.name, flow: f, origin: origin}
+	for i, rule := range f.rules {
+		if rule.from.has(origin) && rule.to.hasOther(origin) {
+			s.starts = append(s.starts, i)
+		}
+	}
+	if s.starts == nil {
+		return nil
+	}
+	_, taken := f.walk(origin, anyRule, everyRule)
+	for i, rule := range f.rules {
+		if taken[i] != nil && rule.to.hasOther(origin) {
+			s.demand = s.demand || rule.demand
+			if rule.filters() {
+				s.addFilter(i)
+			}
+		}
+	}
+	if s.filters == nil {
+		s.fixed = s.route(everyRule)
+	}
+	s.legs = sync.OnceValue(s.possibleLegs)
+	return s
+}
+
+func (s *Spread) addFilter(index int) {
+	if s.filters == nil {
+		s.keys, s.passed, s.routes = match.NewTrie[int](), make([]byte, (len(s.flow.rules)+7)/8), map[string][]Leg{}
+	}
+	s.filters = append(s.filters, index)
+	rule := s.flow.rules[index]
+	if rule.keys == nil {
+		s.keyless = append(s.keyless, index)
+	}
+	for _, key := range rule.keys {
+		s.keys.Add(expandSite(key, s.flow.topology.sites[s.origin].Name), index)
+	}
+}
+
+// Route walks the whole logical graph for one message. Each site is in at most one leg, and the
+// origin in none. The result is shared and read-only. Route allocates only for a combination of
+// filter results that it has not met lately, and reads fields only for a rule with "where".
+func (s *Spread) Route(key string, fields match.Fields) []Leg {
+	if s.filters == nil {
+		return s.fixed
+	}
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	clear(s.passed)
+	s.matched = s.keys.Match(key, append(s.matched[:0], s.keyless...))
+	for _, rule := range s.matched {
+		if s.flow.rules[rule].where.Matches(fields) {
+			s.passed[rule/8] |= 1 << (rule % 8)
+		}
+	}
+	legs, known := s.routes[string(s.passed)]
+	if !known {
+		legs = s.route(func(rule int) bool { return !s.flow.rules[rule].filters() || s.passed[rule/8]&(1<<(rule%8)) != 0 })
+		if len(s.routes) == maxCachedRoutes {
+			clear(s.routes)
+		}
+		s.routes[string(s.passed)] = legs
+	}
+	return legs
+}
+
+func (s *Spread) route(usable func(rule int) bool) (legs []Leg) {
+	visits, firm := s.walk(usable)
+	for site, v := range visits {
+		if v.trail != nil {
+			legs = s.addToLeg(legs, v.first, site, firm[site].trail == nil)
+		}
+	}
+	return legs
+}
+
+// walk also returns the firm visits: those that need no demand.
+func (s *Spread) walk(usable func(rule int) bool) (visits, firm []visit) {
+	visits, _ = s.flow.walk(s.origin, anyRule, usable)
+	if !s.demand {
+		return visits, visits
+	}
+	firm, _ = s.flow.walk(s.origin, anyRule, func(rule int) bool { return !s.flow.rules[rule].demand && usable(rule) })
+	return visits, firm
+}
+
+func (s *Spread) addToLeg(legs []Leg, firstRule, site int, onDemand bool) []Leg {
+	lane := s.flow.rules[firstRule].lane.Name
+	i := slices.IndexFunc(legs, func(leg Leg) bool { return leg.Lane == lane && leg.OnDemand == onDemand })
+	if i < 0 {
+		i, legs = len(legs), append(legs, Leg{Lane: lane, OnDemand: onDemand})
+	}
+	legs[i].Sites = append(legs[i].Sites, s.flow.topology.sites[site].Name)
+	return legs
+}
+
+// Legs returns every lane and site that Route could ever pair. With filters a site may be in
+// several legs, and OnDemand means that some message may go there on demand.
+func (s *Spread) Legs() []Leg { return s.legs() }
+
+func (s *Spread) possibleLegs() (legs []Leg) {
+	if s.filters == nil {
+		return s.fixed
+	}
+	certain, firm := s.walk(func(rule int) bool { return !s.flow.rules[rule].filters() })
+	for _, start := range s.starts {
+		visits, _ := s.flow.walk(s.origin, start, everyRule)
+		for site, v := range visits {
+			if v.trail != nil && (certain[site].trail == nil || v.compare(certain[site]) <= 0) {
+				legs = s.addToLeg(legs, start, site, s.demand && firm[site].trail == nil)
+			}
+		}
+	}
+	for i := range legs {
+		slices.Sort(legs[i].Sites)
+		legs[i].Sites = slices.Compact(legs[i].Sites)
+	}
+	return legs
+}

@@ -1,0 +1,99 @@
+// Package topology turns the TOML file that describes a network into a checked graph, the routes
+// over it, and each site's part. It starts no goroutines and touches no network.
+//
+// A Topology and everything it returns are safe for concurrent use. Returned slices and maps may
+// be shared, so treat them as read-only.
+package topology
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+
+	"github.com/ferrymq/ferry/topology/tomlfile"
+)
+
+// Topology is a checked description of a whole network. It is immutable.
+type Topology struct {
+	file    string
+	source  []byte
+	network string
+
+	sites     []Site // sorted by name; everything else knows a site by its index here
+	siteLines []int
+	siteIndex map[string]int
+	labelled  map[string]siteSet // by "key=value"
+	everyone  siteSet
+	addressed siteSet
+
+	links   []*linkRule
+	linksAt [][]*linkRule // by site, cheapest first
+
+	exchanges   declarations
+	queues      declarations
+	federations []*federation // of exchanges and of queues, in the order of the file
+	flows       []*flow
+	flowOf      map[resource]*flow
+	pools       []*pool
+	shovels     []*shovelRule
+}
+
+// Problem is a mistake in a topology file, or with Warning set, a piece of advice.
+type Problem struct {
+	File    string `json:"file"`
+	Line    int    `json:"line"` // 0 for the file as a whole
+	Warning bool   `json:"warning"`
+	Message string `json:"message"`
+	Fix     string `json:"fix"`
+}
+
+// String returns "file:line: what is wrong; how to fix it".
+func (p Problem) String() string {
+	text := fmt.Sprintf("%s:%d: ", p.File, max(p.Line, 1))
+	if p.Warning {
+		text += "warning: "
+	}
+	text += p.Message
+	if p.Fix != "" {
+		text += "; " + p.Fix
+	}
+	return text
+}
+
+// Load reads a file and parses it.
+func Load(path string) (*Topology, []Problem) {
+	data, err := tomlfile.ReadFile(path)
+	if err != nil {
+		var pathError *fs.PathError
+		if errors.As(err, &pathError) {
+			err = pathError.Err
+		}
+		return nil, []Problem{{File: path, Message: "cannot read the file: " + err.Error(), Fix: "give the path of a topology file"}}
+	}
+	return Parse(path, data)
+}
+
+// Parse checks the content of a topology file, which problems call by the given name. It returns
+// either a topology or every error. The costlier advice comes from [Topology.Warnings].
+func Parse(name string, data []byte) (*Topology, []Problem) {
+	document := tomlfile.Decode(data)
+	t := &Topology{file: name, source: document.Text()}
+	if root := document.Root(); root.Exists() {
+		newReader(t).read(root)
+	}
+	var problems []Problem
+	for _, p := range document.Problems() {
+		problems = append(problems, Problem{File: name, Line: p.Line, Message: p.Message, Fix: p.Fix})
+	}
+	if len(problems) > 0 {
+		return nil, problems
+	}
+	return t, nil
+}
+
+// Network returns the network's name.
+func (t *Topology) Network() string { return t.network }
+
+// Source returns the file as clean UTF-8. Parsing it gives the same topology.
+func (t *Topology) Source() []byte { return slices.Clone(t.source) }
