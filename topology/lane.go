@@ -80,6 +80,14 @@ func (l *laneRule) String() string {
 	return l.kind + " " + quote(l.name)
 }
 
+// cited names the rule together with its line.
+func (l *laneRule) cited() string {
+	if l.name == "" {
+		return l.String()
+	}
+	return fmt.Sprintf("%s (line %d)", l, l.line)
+}
+
 // crosses reports whether the rule leads from some site to a different one.
 func (l *laneRule) crosses() bool { return l.from.union(l.to).count() > 1 }
 

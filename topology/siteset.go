@@ -66,6 +66,15 @@ func (s siteSet) overlaps(other siteSet) bool {
 	return false
 }
 
+func (s siteSet) contains(other siteSet) bool {
+	for i, word := range other {
+		if word != 0 && (s == nil || word&^s[i] != 0) {
+			return false
+		}
+	}
+	return true
+}
+
 func (s siteSet) union(other siteSet) siteSet {
 	if s == nil {
 		return slices.Clone(other)

@@ -1,0 +1,105 @@
+package topology
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// hold is a rule through which some sites can be made to wait for others.
+type hold struct {
+	rule *laneRule
+	on   siteSet
+}
+
+func (l *laneRule) blocks() bool {
+	return l.lane.Backlog.MaxBytes > 0 && l.lane.Backlog.Overflow == Block
+}
+
+// checkCycles warns of sites that can wait for each other. A cycle without limits is harmless.
+func (a *adviser) checkCycles() {
+	var throughQueues []hold
+	for _, f := range a.flows {
+		var throughBacklogs []hold
+		for _, rule := range f.rules {
+			if rule.blocks() {
+				throughBacklogs = append(throughBacklogs, hold{&rule.laneRule, rule.to})
+				throughQueues = append(throughQueues, hold{&rule.laneRule, a.refusing(f.subject, rule.to)})
+			}
+		}
+		if line, cycle := a.findCycle(throughBacklogs); cycle != "" {
+			a.warn(line, fmt.Sprintf("the federations of %s form a cycle (%s) in which every backlog blocks, so one cut can stop the publishers of all its sites", f.subject, cycle),
+				`set overflow = "reject" or "drop-oldest" on a backlog in it`)
+			throughQueues = slices.DeleteFunc(throughQueues, func(h hold) bool { return h.rule.line == line })
+		}
+	}
+	for _, s := range a.shovels {
+		if s.blocks() || s.source.queue && a.refusing(s.source, s.from) != nil {
+			throughQueues = append(throughQueues, hold{&s.laneRule, a.refusing(s.target, s.to)})
+		}
+	}
+	if line, cycle := a.findCycle(throughQueues); cycle != "" {
+		a.warn(line, fmt.Sprintf("the sites of the cycle %s can block each other: once its queues and backlogs are full, a client that publishes before it acknowledges waits for ever", cycle),
+			`lift a limit, or set overflow = "drop-oldest" on a queue or a backlog in it`)
+	}
+}
+
+// refusing returns those of the sites where the queue, or a queue bound to the exchange, pushes back when full.
+func (a *adviser) refusing(what resource, sites siteSet) (found siteSet) {
+	for _, o := range a.outlets[what] {
+		if !what.queue && o.shovel == nil && o.target.queue {
+			found = found.union(a.refusing(o.target, sites.intersection(o.at)))
+		}
+	}
+	for _, d := range a.queues.byName[what] {
+		if q := d.options; q.Overflow == Reject && (q.MaxLength > 0 || q.MaxBytes > 0) && d.at.overlaps(sites) {
+			found = found.union(d.at.intersection(sites))
+		}
+	}
+	return found
+}
+
+// findCycle returns one cycle of two sites or more, and the line of a rule in it.
+func (a *adviser) findCycle(holds []hold) (line int, cycle string) {
+	if len(holds) == 0 {
+		return 0, ""
+	}
+	waitsFor := make([]siteSet, len(a.sites))
+	for site := range waitsFor {
+		waitsFor[site] = a.newSet()
+	}
+	for _, h := range holds {
+		for site := range h.rule.from.all() {
+			waitsFor[site].merge(h.on)
+			waitsFor[site].remove(site)
+		}
+	}
+	// Drop the sites that wait for none of the rest. From any that remains, waiting goes on for ever.
+	stuck := slices.Clone(a.everyone)
+	for before := -1; stuck.count() != before; {
+		before = stuck.count()
+		for site := range stuck.all() {
+			if !waitsFor[site].overlaps(stuck) {
+				stuck.remove(site)
+			}
+		}
+	}
+	site := stuck.first()
+	if site < 0 {
+		return 0, ""
+	}
+	var walked []int
+	for ; !slices.Contains(walked, site); site = waitsFor[site].intersection(stuck).first() {
+		walked = append(walked, site)
+	}
+	walked = append(walked[slices.Index(walked, site):], site)
+	opening := slices.IndexFunc(holds, func(h hold) bool { return h.rule.from.has(walked[0]) && h.on.has(walked[1]) })
+	var names []string
+	for _, site := range walked {
+		names = append(names, a.sites[site].Name)
+	}
+	if len(names) > 8 {
+		names = append(names[:6], "...", names[0])
+	}
+	return holds[opening].rule.line, strings.Join(names, " -> ")
+}

@@ -1,0 +1,287 @@
+package topology
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/ferrymq/ferry/topology/match"
+)
+
+// maxJourneys bounds an explanation: shovels that rewrite keys can multiply the cases.
+const maxJourneys = 100_000
+
+// journey is a copy of the message on its way.
+type journey struct {
+	place
+	lane               string
+	path, rules, notes []string
+}
+
+// place is where a copy is, with the key that it has there.
+type place struct {
+	resource
+	site int
+	key  string
+}
+
+type explainer struct {
+	*Topology
+	fields   match.Fields
+	outlets  map[resource][]outlet
+	paths    map[int]map[string]Path
+	pending  []journey // copies that a shovel or a binding has just put somewhere
+	visited  map[place]bool
+	reasons  []reason
+	reasonAt map[string]int
+	found    []Delivery
+}
+
+// Explain follows one message through federations, bindings, shovels and shared queues.
+func (t *Topology) Explain(question Question) (Explanation, error) {
+	origin, found := t.find(question.From)
+	if !found {
+		return Explanation{}, fmt.Errorf("there is no site %s; %s", quote(question.From), t.suggestSite(question.From))
+	}
+	if max(len(question.Key), len(question.Exchange), len(question.Vhost)) > maxNameBytes {
+		return Explanation{}, fmt.Errorf("a routing key or a name has at most %d bytes; shorten it", maxNameBytes)
+	}
+	vhost := cmp.Or(question.Vhost, defaultVhost)
+	start := journey{place: place{resource{vhost: vhost, name: question.Exchange}, origin, question.Key}, path: []string{t.sites[origin].Name}}
+	if question.Exchange == "" {
+		start.resource, start.rules = resource{vhost, question.Key, true}, []string{"the default exchange, by the queue's name"}
+	}
+	e := &explainer{Topology: t, fields: question.Fields, outlets: t.outlets(), paths: map[int]map[string]Path{},
+		visited: map[place]bool{}, reasonAt: map[string]int{}, found: []Delivery{}}
+	switch fault, fix := t.absence(start.resource, t.newSet(origin)); {
+	case fault == "":
+		e.pending = []journey{start}
+	case !start.queue && t.presence(start.resource) == nil:
+		return Explanation{}, fmt.Errorf("%s; %s", fault, fix)
+	default:
+		e.because(fault, nowhere)
+	}
+	for len(e.pending) > 0 {
+		if len(e.visited)+len(e.pending) > maxJourneys {
+			return Explanation{}, fmt.Errorf("the message takes more than %d ways; look for a shovel loop with ferry check", maxJourneys)
+		}
+		next := e.pending[0]
+		if e.pending = e.pending[1:]; next.queue {
+			e.enqueue(next)
+		} else if !e.visited[next.place] {
+			e.publish(next)
+		}
+	}
+	slices.SortStableFunc(e.found, func(a, b Delivery) int { return cmp.Or(cmp.Compare(a.Queue, b.Queue), cmp.Compare(a.Site, b.Site)) })
+	return Explanation{From: t.sites[origin].Name, Vhost: vhost, Exchange: question.Exchange, Key: question.Key, Deliveries: e.found, Reasons: e.spellReasons()}, nil
+}
+
+// publish takes a copy into an exchange, at its own site and wherever federation brings it.
+func (e *explainer) publish(j journey) {
+	var queued []journey
+	for _, arrived := range append([]journey{j}, e.federate(j)...) {
+		if !e.visited[arrived.place] {
+			e.visited[arrived.place] = true
+			queued = append(queued, e.route(arrived)...)
+		}
+	}
+	homes := map[*pool]journey{}
+	for _, q := range queued {
+		if p := e.poolAt(q.resource, q.site); p != nil {
+			if home, taken := homes[p]; !taken || e.cost(j.site, q.site) < e.cost(j.site, home.site) {
+				homes[p] = q
+			}
+		}
+	}
+	for _, q := range queued {
+		if p := e.poolAt(q.resource, q.site); p == nil || homes[p].site == q.site {
+			e.enqueue(q)
+		} else {
+			e.because(fmt.Sprintf("%s is shared, so it gets the message once, at the nearest site that is up", q.resource), q.site)
+		}
+	}
+}
+
+// federate returns the copies that federation makes at other sites.
+func (e *explainer) federate(j journey) (arrivals []journey) {
+	f, origin := e.flowOf[j.resource], e.sites[j.site].Name
+	var spread *Spread
+	if f != nil {
+		spread = f.spreadFrom(j.site)
+	}
+	if spread == nil {
+		if len(j.rules) == 0 && len(e.sites) > 1 {
+			e.because(fmt.Sprintf("no federation carries %s away from %s", j.resource, origin), nowhere)
+		}
+		return nil
+	}
+	visits, firm := spread.walk(func(rule int) bool {
+		return f.rules[rule].acceptsKey(origin, j.key) && f.rules[rule].where.Matches(e.fields)
+	})
+	reached := e.newSet(j.site)
+	for site, v := range visits {
+		if v.trail == nil {
+			continue
+		}
+		reached.add(site)
+		var rules []string
+		for step := v.trail; step != nil; step = step.previous {
+			rules = append(rules, fmt.Sprintf("%s, from %s", f.rules[step.rule].cited(), e.sites[step.from].Name))
+		}
+		slices.Reverse(rules)
+		arrived := e.travel(j, site, f.rules[v.first].lane.Name, rules...)
+		if firm[site].trail == nil {
+			arrived.notes = extended(arrived.notes, "sent on demand, because a binding there wants it")
+		}
+		arrivals = append(arrivals, arrived)
+	}
+	e.explainStops(f, j, reached)
+	return arrivals
+}
+
+func (e *explainer) explainStops(f *flow, j journey, reached siteSet) {
+	for _, rule := range f.rules {
+		missed := rule.to.without(reached)
+		if missed.empty() || !rule.from.overlaps(reached) {
+			continue
+		}
+		why := fmt.Sprintf("max_hops is %d", rule.maxHops)
+		if !rule.acceptsKey(e.sites[j.site].Name, j.key) {
+			why = fmt.Sprintf("the key matches none of %s", quoteAll(rule.keys))
+		} else if !rule.where.Matches(e.fields) {
+			why = fmt.Sprintf("%s is not true of it", quote(rule.where.String()))
+		}
+		e.because(fmt.Sprintf("%s does not carry it to %s: %s", rule.cited(), e.list(missed), why), nowhere)
+	}
+}
+
+// route tries an exchange's outlets at one site, and returns the copies for queues.
+func (e *explainer) route(j journey) (queued []journey) {
+	bound := false
+	for _, o := range e.outlets[j.resource] {
+		if !o.at.has(j.site) {
+			continue
+		}
+		bound = true
+		switch {
+		case !e.acceptsKey(o.binding, j.site, j.key):
+			e.because(fmt.Sprintf("%s wants the key %s", o, quote(o.binding.key)), j.site)
+		case !o.binding.where.Matches(e.fields):
+			e.because(fmt.Sprintf("%s wants %s", o, quote(o.binding.where.String())), j.site)
+		case o.shovel != nil:
+			e.shovel(j, o.shovel)
+		default:
+			next := j
+			next.resource, next.rules = o.target, extended(j.rules, o.String())
+			if next.queue {
+				queued = append(queued, next)
+			} else {
+				e.pending = append(e.pending, next)
+			}
+		}
+	}
+	if !bound {
+		e.because(fmt.Sprintf("nothing in the file is bound to %s", j.resource), j.site)
+	}
+	return queued
+}
+
+func (e *explainer) enqueue(j journey) {
+	if e.visited[j.place] {
+		return
+	}
+	e.visited[j.place] = true
+	notes := extended(j.notes)
+	if p := e.poolAt(j.resource, j.site); p != nil {
+		if partners := e.partners(p, j.site, false); !partners.empty() {
+			notes = append(notes, fmt.Sprintf("shared by %s: idle consumers at %s may take it", p.rules[0].cited(), e.list(partners)))
+		}
+	}
+	if !e.presence(j.resource).has(j.site) {
+		notes = append(notes, "the file does not declare this queue; until a client does, the message is parked")
+	}
+	for _, o := range e.outlets[j.resource] {
+		if o.at.has(j.site) {
+			notes = append(notes, o.String()+" moves it on")
+			e.shovel(j, o.shovel)
+		}
+	}
+	e.found = append(e.found, Delivery{Site: e.sites[j.site].Name, Vhost: j.vhost, Queue: j.name, Key: j.key, Lane: j.lane,
+		Path: j.path, Rules: j.rules, Notes: append([]string{}, notes...)})
+}
+
+func (e *explainer) shovel(j journey, s *shovelRule) {
+	nearest := s.to.first()
+	for site := range s.to.all() {
+		if e.cost(j.site, site) < e.cost(j.site, nearest) {
+			nearest = site
+		}
+	}
+	next := e.travel(j, nearest, s.lane.Name, fmt.Sprintf("%s, from %s at %s", s.cited(), s.source, e.sites[j.site].Name))
+	if next.resource = s.target; s.rewrite {
+		next.key = expandSite(s.toKey, e.sites[j.site].Name)
+	}
+	if s.to.count() > 1 {
+		choice := "the nearest that is up"
+		if s.roundRobin {
+			choice = "each in turn"
+		}
+		next.notes = extended(next.notes, fmt.Sprintf("%s picks one of %s: %s", s, e.list(s.to), choice))
+	}
+	e.pending = append(e.pending, next)
+}
+
+// travel moves a copy to a site over the cheapest path.
+func (e *explainer) travel(j journey, site int, lane string, rules ...string) journey {
+	from, to := e.sites[j.site].Name, e.sites[site].Name
+	path, found := e.pathsFrom(j.site)[to]
+	if !found && site != j.site {
+		path.Hops = []string{to}
+		j.notes = extended(j.notes, "no path of links and relays leads there, so the message waits at "+from)
+	}
+	j.site, j.lane, j.path, j.rules = site, lane, extended(j.path, path.Hops...), extended(j.rules, rules...)
+	return j
+}
+
+func (e *explainer) pathsFrom(site int) map[string]Path {
+	if e.paths[site] == nil {
+		e.paths[site] = e.Paths(e.sites[site].Name, nil)
+	}
+	return e.paths[site]
+}
+
+func (e *explainer) cost(from, to int) int {
+	if path, found := e.pathsFrom(from)[e.sites[to].Name]; found || from == to {
+		return path.Cost
+	}
+	return math.MaxInt
+}
+
+const nowhere = -1
+
+// reason is why a message stops, with the sites where that is so.
+type reason struct {
+	text  string
+	sites siteSet
+}
+
+func (e *explainer) because(text string, site int) {
+	if _, seen := e.reasonAt[text]; !seen {
+		e.reasonAt[text], e.reasons = len(e.reasons), append(e.reasons, reason{text, e.newSet()})
+	}
+	if site != nowhere {
+		e.reasons[e.reasonAt[text]].sites.add(site)
+	}
+}
+
+func (e *explainer) spellReasons() []string {
+	texts := []string{}
+	for _, r := range e.reasons {
+		if !r.sites.empty() {
+			r.text = "at " + e.list(r.sites) + ", " + r.text
+		}
+		texts = append(texts, r.text)
+	}
+	return texts
+}

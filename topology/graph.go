@@ -1,0 +1,126 @@
+package topology
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/ferrymq/ferry/topology/internal/drawing"
+	"github.com/ferrymq/ferry/topology/internal/naming"
+	"github.com/ferrymq/ferry/topology/tomlfile"
+)
+
+// Graph draws the network as "svg", "dot" or "mermaid": one panel for the links, one for each
+// federated exchange or queue, and one for the shovels. In a large panel, sites that play the same
+// part share a box.
+func (t *Topology) Graph(format string) ([]byte, error) {
+	formats := map[string]func(drawing.Picture) []byte{"svg": drawing.SVG, "dot": drawing.Dot, "mermaid": drawing.Mermaid}
+	render := formats[format]
+	if render == nil {
+		return nil, fmt.Errorf("there is no graph format %s; %s", quote(format), tomlfile.Suggest(format, sortedKeys(formats)))
+	}
+	picture := drawing.Picture{Title: t.network, Subtitle: counted(len(t.sites), "site"), Panels: []drawing.Panel{t.linkPanel()}}
+	outlets := t.outlets()
+	for _, f := range t.flows {
+		picture.Panels = append(picture.Panels, t.federationPanel(f.subject, f.rules, outlets[f.subject]))
+	}
+	for _, p := range t.pools {
+		picture.Panels = append(picture.Panels, t.federationPanel(p.subject, p.rules, outlets[p.subject]))
+	}
+	if len(t.shovels) > 0 {
+		picture.Panels = append(picture.Panels, t.shovelPanel())
+	}
+	return render(picture), nil
+}
+
+func (t *Topology) linkPanel() drawing.Panel {
+	g := t.newSiteGraph(drawing.Panel{Title: "Links"})
+	g.members = t.everyone
+	styles := map[*linkRule]int{}
+	for site, s := range t.sites {
+		t.eachLink(site, func(peer int, rule *linkRule) {
+			if _, known := styles[rule]; !known {
+				styles[rule] = g.style(rule.settings.settings().String())
+			}
+			g.join(site, peer, styles[rule])
+		})
+		role := "dials out"
+		if s.Address != "" {
+			role = "listens"
+		}
+		if s.Relay {
+			role += ", relays"
+		}
+		g.notes[site], g.strong[site] = []string{role}, s.Relay
+	}
+	return g.finish()
+}
+
+func (t *Topology) federationPanel(subject resource, rules []*federation, outlets []outlet) drawing.Panel {
+	title := "Exchange "
+	if subject.queue {
+		title = "Shared queue "
+	}
+	g := t.newSiteGraph(drawing.Panel{Title: title + subject.changeName(), Directed: true})
+	// Rules with equal settings share a style, so that one rule for each shop still groups the shops.
+	names := map[int][]string{}
+	for _, rule := range rules {
+		style := g.style(rule.settings().String())
+		if rule.name != "" {
+			names[style] = append(names[style], rule.name)
+		}
+		g.members = g.members.union(rule.from).union(rule.to)
+		g.joinSets(rule.from, rule.to, style)
+	}
+	for style, described := range g.panel.Legend {
+		g.panel.Legend[style] = caption(naming.Summary(names[style]), "federation", described)
+	}
+	for _, o := range outlets {
+		note := "to " + o.target.kind() + " " + o.target.name
+		if o.shovel != nil {
+			note = "shovelled " + note
+		}
+		for site := range o.at.all() {
+			if !slices.Contains(g.notes[site], note) {
+				g.notes[site], g.strong[site] = append(g.notes[site], note), true
+			}
+		}
+	}
+	return g.finish()
+}
+
+func (t *Topology) shovelPanel() drawing.Panel {
+	panel := drawing.Panel{Title: "Shovels", Directed: true}
+	boxes := map[string]int{}
+	box := func(what resource, sites siteSet) int {
+		id := fmt.Sprint(what.laneName(), sites)
+		if _, known := boxes[id]; !known {
+			boxes[id] = len(panel.Boxes)
+			panel.Boxes = append(panel.Boxes, t.box(sites, []string{what.kind() + " " + what.changeName()}, what.queue))
+		}
+		return boxes[id]
+	}
+	for style, s := range t.shovels {
+		described := s.settings().String()
+		if s.to.count() > 1 && !s.roundRobin {
+			described = strings.TrimSuffix("to the nearest, "+described, ", ")
+		}
+		panel.Legend = append(panel.Legend, caption(s.name, s.kind, described))
+		panel.Edges = append(panel.Edges, drawing.Edge{From: box(s.source, s.from), To: box(s.target, s.to), Style: style})
+	}
+	return panel
+}
+
+func caption(name, kind, described string) string {
+	if name == "" {
+		name = kind
+	}
+	if described == "" {
+		return name
+	}
+	return name + ": " + described
+}
+
+func (t *Topology) box(sites siteSet, notes []string, strong bool) drawing.Box {
+	return drawing.Box{Names: naming.Contract(t.names(sites)), Count: sites.count(), Notes: notes, Strong: strong}
+}

@@ -1,0 +1,120 @@
+package topology
+
+import (
+	"slices"
+
+	"github.com/ferrymq/ferry/topology/internal/drawing"
+)
+
+// maxUngrouped is the most sites that a panel draws one by one.
+const maxUngrouped = 6
+
+// siteGraph is a panel with one node for each site, before alike sites are grouped.
+type siteGraph struct {
+	*Topology
+	panel   drawing.Panel
+	members siteSet
+	notes   [][]string
+	strong  []bool
+	ties    []map[tie]siteSet // by site: the other ends of its edges
+}
+
+type tie struct {
+	style    int
+	incoming bool
+}
+
+func (t *Topology) newSiteGraph(panel drawing.Panel) *siteGraph {
+	n := len(t.sites)
+	return &siteGraph{Topology: t, panel: panel, notes: make([][]string, n), strong: make([]bool, n), ties: make([]map[tie]siteSet, n)}
+}
+
+func (g *siteGraph) style(caption string) int {
+	if !slices.Contains(g.panel.Legend, caption) {
+		g.panel.Legend = append(g.panel.Legend, caption)
+	}
+	return slices.Index(g.panel.Legend, caption)
+}
+
+func (g *siteGraph) ends(site int, kind tie) siteSet {
+	if g.ties[site] == nil {
+		g.ties[site] = map[tie]siteSet{}
+	}
+	if g.ties[site][kind] == nil {
+		g.ties[site][kind] = g.newSet()
+	}
+	return g.ties[site][kind]
+}
+
+func (g *siteGraph) join(from, to, style int) { g.ends(from, tie{style: style}).add(to) }
+
+func (g *siteGraph) joinSets(from, to siteSet, style int) {
+	add := func(sites, others siteSet, kind tie) {
+		for site := range sites.all() {
+			if others.hasOther(site) {
+				g.ends(site, kind).merge(others)
+				g.ends(site, kind).remove(site)
+			}
+		}
+	}
+	add(from, to, tie{style, false})
+	add(to, from, tie{style, true})
+}
+
+// alike reports whether swapping two sites would leave the panel as it is.
+func (g *siteGraph) alike(a, b int) bool {
+	if len(g.ties[a]) != len(g.ties[b]) || !slices.Equal(g.notes[a], g.notes[b]) {
+		return false
+	}
+	var words [maxSites / 64]uint64
+	for kind, ofA := range g.ties[a] {
+		swapped := siteSet(words[:copy(words[:], ofA)])
+		if swapped.has(b) {
+			swapped.remove(b)
+			swapped.add(a)
+		}
+		if !slices.Equal(swapped, g.ties[b][kind]) {
+			return false
+		}
+	}
+	return true
+}
+
+func (g *siteGraph) groups() (groups []siteSet) {
+	crowded := g.members.count() > maxUngrouped
+	var firsts []int
+	for site := range g.members.all() {
+		if i := slices.IndexFunc(firsts, func(first int) bool { return crowded && g.alike(first, site) }); i >= 0 {
+			groups[i].add(site)
+		} else {
+			groups, firsts = append(groups, g.newSet(site)), append(firsts, site)
+		}
+	}
+	return groups
+}
+
+func (g *siteGraph) finish() drawing.Panel {
+	groups := g.groups()
+	boxOf := make([]int, len(g.sites))
+	for i, group := range groups {
+		g.panel.Boxes = append(g.panel.Boxes, g.box(group, g.notes[group.first()], g.strong[group.first()]))
+		for site := range group.all() {
+			boxOf[site] = i
+		}
+	}
+	drawn := map[drawing.Edge]int{}
+	for from, group := range groups {
+		for style := range g.panel.Legend {
+			for site := range g.ties[group.first()][tie{style: style}].all() {
+				edge := drawing.Edge{From: from, To: boxOf[site], Style: style}
+				if back, found := drawn[drawing.Edge{From: edge.To, To: from, Style: style}]; found {
+					g.panel.Edges[back].BothWays = true
+				} else if _, found := drawn[edge]; !found {
+					drawn[edge], edge.BothWays = len(g.panel.Edges), edge.To == from
+					g.panel.Edges = append(g.panel.Edges, edge)
+				}
+			}
+		}
+	}
+	return g.panel
+}

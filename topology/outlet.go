@@ -1,0 +1,157 @@
+package topology
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// outlet is a way out of an exchange or a queue within one site: a binding or a shovel.
+type outlet struct {
+	at      siteSet
+	binding *bindingRule // nil out of a queue
+	target  resource
+	shovel  *shovelRule // nil for a binding
+}
+
+func (o outlet) String() string {
+	if o.shovel != nil {
+		return o.shovel.cited()
+	}
+	return fmt.Sprintf("the binding of %s to %s (line %d)", o.target, quote(o.binding.source.name), o.binding.line)
+}
+
+func (t *Topology) outlets() map[resource][]outlet {
+	outlets := map[resource][]outlet{}
+	for _, d := range t.declared() {
+		for _, b := range d.bindings {
+			outlets[b.source] = append(outlets[b.source], outlet{at: d.at, binding: b, target: d.resource})
+		}
+	}
+	for _, s := range t.shovels {
+		outlets[s.source] = append(outlets[s.source], outlet{at: s.from, binding: s.binding, target: s.target, shovel: s})
+	}
+	return outlets
+}
+
+// traffic is the messages with some pattern of keys, at one exchange or queue of any site.
+type traffic struct {
+	resource
+	pattern string
+}
+
+// downstream visits each outlet that such messages, put in at the given sites, might take, with
+// the sites where they would. It leaves out selectors, and stops once visit returns false.
+func (t *Topology) downstream(outlets map[resource][]outlet, start traffic, sites siteSet, visit func(o outlet, at siteSet) bool) {
+	type entry struct {
+		traffic
+		sites siteSet
+	}
+	seen := map[traffic]siteSet{}
+	for pending := []entry{{start, sites}}; len(pending) > 0; pending = pending[1:] {
+		here := pending[0]
+		fresh := here.sites.without(seen[here.traffic])
+		if fresh.empty() {
+			continue
+		}
+		seen[here.traffic] = seen[here.traffic].union(fresh)
+		if f := t.flowOf[here.resource]; f != nil {
+			fresh = f.spreadOf(fresh, 0, here.pattern)
+		}
+		for _, o := range outlets[here.resource] {
+			if !o.at.overlaps(fresh) || o.binding != nil && o.binding.hasKey && !patternsOverlap(o.binding.key, here.pattern) {
+				continue
+			}
+			next := entry{traffic{o.target, here.pattern}, o.at.intersection(fresh)}
+			if !visit(o, next.sites) {
+				return
+			}
+			if o.shovel != nil {
+				next.sites, next.pattern = o.shovel.to, o.shovel.keysAfter(here.pattern)
+			}
+			pending = append(pending, next)
+		}
+	}
+}
+
+// keysAfter returns a pattern for the keys that leave the shovel, given one for those offered to it.
+func (s *shovelRule) keysAfter(offered string) string {
+	switch {
+	case s.rewrite:
+		return s.toKey
+	case offered == "#" && s.binding != nil && s.binding.hasKey:
+		return s.binding.key
+	}
+	return offered
+}
+
+// spreadOf returns the origins and every site that messages with such keys might reach from there,
+// after the hops that they have made already.
+func (f *flow) spreadOf(origins siteSet, hopsMade int, pattern string) siteSet {
+	f.index()
+	reached, tried := origins.union(nil), make([]bool, len(f.rules))
+	for hops, frontier := hopsMade+1, origins; !frontier.empty(); hops++ {
+		next := f.topology.newSet()
+		for site := range frontier.all() {
+			for _, index := range f.leaving[site] {
+				if rule := f.rules[index]; !tried[index] && hops <= rule.maxHops && rule.mightCarry(pattern) {
+					next.merge(rule.to)
+				}
+				tried[index] = true
+			}
+		}
+		frontier = next.without(reached)
+		reached.merge(frontier)
+	}
+	return reached
+}
+
+func (f *federation) patterns() []string {
+	if f.keys == nil {
+		return []string{"#"}
+	}
+	return f.keys
+}
+
+func (f *federation) mightCarry(pattern string) bool {
+	return f.keys == nil || slices.ContainsFunc(f.keys, func(key string) bool { return patternsOverlap(key, pattern) })
+}
+
+// patternsOverlap reports whether some routing key might match both. A word with {site} in it
+// counts as "#", because a site's name may hold dots.
+func patternsOverlap(first, second string) bool {
+	if first == "#" || second == "#" {
+		return true
+	}
+	a, b := patternWords(first), patternWords(second)
+	// row[j] says whether a[i:] and b[j:] overlap, and below holds the same for a[i+1:].
+	row, below := make([]bool, len(b)+1), make([]bool, len(b)+1)
+	for i := len(a); i >= 0; i-- {
+		for j := len(b); j >= 0; j-- {
+			moreA, moreB := i < len(a), j < len(b)
+			switch {
+			case moreA && a[i] == "#", moreB && b[j] == "#":
+				row[j] = moreA && below[j] || moreB && row[j+1]
+			case moreA && moreB:
+				row[j] = below[j+1] && (a[i] == b[j] || a[i] == "*" || b[j] == "*")
+			default:
+				row[j] = !moreA && !moreB
+			}
+		}
+		row, below = below, row
+	}
+	return below[0]
+}
+
+func patternWords(pattern string) []string {
+	if pattern == "" {
+		return nil
+	}
+	words := strings.Split(pattern, ".")
+	for i, word := range words {
+		if strings.Contains(word, sitePlace) {
+			words[i] = "#"
+		}
+	}
+	return words
+}

@@ -1,0 +1,120 @@
+package topology
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+// setting is a key of the file with its value spelled out in full, or "" for the default.
+// Diff compares these, and Graph shows them.
+type setting struct{ key, value string }
+
+type settings []setting
+
+func (s settings) String() string {
+	var parts []string
+	for _, each := range s {
+		if each.value == "true" {
+			parts = append(parts, each.key)
+		} else if each.value != "" {
+			parts = append(parts, each.key+" "+each.value)
+		}
+	}
+	return strings.Join(parts, ", ")
+}
+
+// unless spells a value, except for the default one.
+func unless[T comparable](value, byDefault T) string {
+	if value == byDefault {
+		return ""
+	}
+	return fmt.Sprint(value)
+}
+
+func quoteUnlessEmpty(text string) string { return unless(fmt.Sprintf("%q", text), `""`) }
+
+type unit struct {
+	name  string
+	scale int64
+}
+
+var (
+	sizeUnits      = []unit{{"TB", 1e12}, {"GiB", 1 << 30}, {"GB", 1e9}, {"MiB", 1 << 20}, {"MB", 1e6}, {"KiB", 1 << 10}, {"kB", 1e3}, {"B", 1}}
+	bandwidthUnits = []unit{{"Gbit", 1e9}, {"Mbit", 1e6}, {"kbit", 1e3}, {"bit", 1}}
+	durationUnits  = []unit{{"d", int64(24 * time.Hour)}, {"h", int64(time.Hour)}, {"m", int64(time.Minute)}, {"s", 1e9}, {"ms", 1e6}, {"ns", 1}}
+)
+
+// inUnits spells an amount exactly, in the largest unit that divides it. Zero is "".
+func inUnits(amount int64, units []unit) string {
+	if amount == 0 {
+		return ""
+	}
+	u := units[slices.IndexFunc(units, func(u unit) bool { return amount%u.scale == 0 })]
+	return fmt.Sprint(amount/u.scale, u.name)
+}
+
+func (s Site) settings() settings {
+	var labels []string
+	for _, key := range sortedKeys(s.Labels) {
+		labels = append(labels, fmt.Sprintf("%q", key+"="+s.Labels[key]))
+	}
+	return settings{{"address", s.Address}, {"labels", strings.Join(labels, " ")}, {"relay", unless(s.Relay, false)}}
+}
+
+func (l Link) settings() settings {
+	return settings{{"cost", fmt.Sprint(l.Cost)}, {"bandwidth", inUnits(l.BitsPerSecond, bandwidthUnits)}, {"metered", unless(l.Metered, false)}}
+}
+
+func (d *declaration) settings() settings {
+	if !d.queue {
+		return settings{{"type", d.exchangeType}}
+	}
+	q := d.options
+	return settings{
+		{"ttl", inUnits(int64(q.TTL), durationUnits)}, {"max_length", unless(q.MaxLength, 0)}, {"max_bytes", inUnits(q.MaxBytes, sizeUnits)},
+		{"overflow", unless(q.Overflow, Reject)}, {"dead_letter", quoteUnlessEmpty(q.DeadLetter)}, {"dead_letter_key", quoteUnlessEmpty(q.DeadLetterKey)},
+	}
+}
+
+func (b *bindingRule) settings() settings {
+	s := settings{{"key", ""}, {"where", ""}}
+	if b != nil && b.hasKey {
+		s[0].value = fmt.Sprintf("%q", b.key)
+	}
+	if b != nil {
+		s[1].value = quoteUnlessEmpty(b.where.String())
+	}
+	return s
+}
+
+func (l Lane) settings() settings {
+	b := l.Backlog
+	s := settings{
+		{"priority", unless(l.Priority, Normal)}, {"max_bytes", inUnits(b.MaxBytes, sizeUnits)},
+		{"max_age", inUnits(int64(b.MaxAge), durationUnits)}, {"overflow", unless(b.Overflow, Block)}, {"keep", ""},
+	}
+	if b.KeepLatest {
+		s[len(s)-1].value = "latest"
+	}
+	return s
+}
+
+func (f *federation) settings() settings {
+	keys := strings.Trim(fmt.Sprintf("%q", slices.Sorted(slices.Values(f.keys))), "[]")
+	return append(settings{
+		{"keys", keys}, {"where", quoteUnlessEmpty(f.where.String())}, {"max_hops", unless(f.maxHops, noHopLimit)}, {"demand", unless(f.demand, false)},
+	}, f.lane.settings()...)
+}
+
+func (s *shovelRule) settings() settings {
+	own := settings{{"new key", ""}, {"balance", ""}}
+	if s.rewrite {
+		own[0].value = fmt.Sprintf("%q", s.toKey)
+	}
+	if s.roundRobin {
+		own[1].value = "round-robin"
+	}
+	return slices.Concat(s.binding.settings(), own, s.lane.settings())
+}

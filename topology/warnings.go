@@ -1,0 +1,148 @@
+package topology
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/ferrymq/ferry/topology/match"
+)
+
+// adviser looks for what is valid but unlikely to be meant.
+type adviser struct {
+	*Topology
+	outlets  map[resource][]outlet
+	warnings []Problem
+}
+
+// Warnings returns advice, by line: on sites that cannot be reached, rules that can match nothing,
+// federations that lead to no queue, cycles that can block, and shovel loops.
+func (t *Topology) Warnings() []Problem {
+	a := &adviser{Topology: t, outlets: t.outlets()}
+	a.checkLinks()
+	for _, d := range t.declared() {
+		for _, b := range d.bindings {
+			a.checkBinding(b, d.at)
+		}
+	}
+	for _, f := range t.federations {
+		a.checkFederation(f)
+	}
+	for _, s := range t.shovels {
+		a.checkShovel(s)
+	}
+	a.checkCycles()
+	slices.SortStableFunc(a.warnings, func(x, y Problem) int { return cmp.Compare(x.Line, y.Line) })
+	return slices.Compact(a.warnings)
+}
+
+func (a *adviser) warn(line int, message, fix string) {
+	a.warnings = append(a.warnings, Problem{File: a.file, Line: line, Warning: true, Message: message, Fix: fix})
+}
+
+func (a *adviser) checkBinding(b *bindingRule, sites siteSet) {
+	a.checkSelector(b.line, b.where)
+	types := a.typesAt(b.source, sites)
+	if slices.Contains(types, topic) {
+		a.checkPattern(b.line, b.key)
+	}
+	if slices.Contains(types, direct) && strings.ContainsAny(b.key, "*#") {
+		a.warn(b.line, fmt.Sprintf("%s is direct, so the key %s has no wildcards and matches only itself", b.source, quote(b.key)),
+			"make it a topic exchange, or bind each key")
+	}
+}
+
+func (a *adviser) checkSelector(line int, where *match.Selector) {
+	if where.Never() {
+		a.warn(line, fmt.Sprintf("no message can match the selector %s", quote(where.String())), "look for an AND that should be OR")
+	}
+}
+
+func (a *adviser) checkPattern(line int, pattern string) {
+	for word := range strings.SplitSeq(pattern, ".") {
+		if len(word) > 1 && strings.ContainsAny(word, "*#") {
+			a.warn(line, fmt.Sprintf("in the key %s, the word %s is no wildcard and matches only itself", quote(pattern), quote(word)),
+				`put * or # alone between dots, as in "sale.#"`)
+			return
+		}
+	}
+}
+
+func (a *adviser) checkFederation(f *federation) {
+	if !f.crosses() {
+		a.warn(f.line, fmt.Sprintf("this federation carries nothing, as %s is its only site", a.list(f.from)), "name another site, or remove it")
+		return
+	}
+	if f.subject.queue {
+		return
+	}
+	a.checkSelector(f.line, f.where)
+	for _, key := range f.keys {
+		a.checkPattern(f.line, key)
+	}
+	for _, earlier := range a.flowOf[f.subject].rules {
+		if earlier == f {
+			break
+		}
+		if earlier.covers(f) {
+			a.warn(f.line, fmt.Sprintf("this federation carries nothing, as %s comes first and covers it", earlier.cited()), "move it above that one, or remove it")
+			return
+		}
+	}
+	// A demand rule waits for the bindings that clients make.
+	if !f.demand && !a.leadsToQueue(f) {
+		what := f.subject.String()
+		if f.keys != nil {
+			what += " for the keys " + quoteAll(f.keys)
+		}
+		a.warn(f.line, fmt.Sprintf("this federation leads to no queue: none is bound to %s at %s or beyond", what, a.list(f.to)),
+			"bind a [[queue]] there, or set demand = true if clients bind their own")
+	}
+}
+
+// covers reports whether the rule carries all that a later one would.
+func (f *federation) covers(later *federation) bool {
+	return f.maxHops >= later.maxHops && (!f.demand || later.demand) &&
+		f.from.contains(later.from) && f.to.contains(later.to) &&
+		(f.where == nil || f.where.String() == later.where.String()) &&
+		(f.keys == nil || slices.Equal(f.keys, later.keys))
+}
+
+func (a *adviser) leadsToQueue(f *federation) (found bool) {
+	var lone siteSet // federation never brings a message back to its origin
+	if f.from.count() == 1 {
+		lone = f.from
+	}
+	for _, pattern := range f.patterns() {
+		a.downstream(a.outlets, traffic{f.subject, pattern}, f.to.without(lone), func(o outlet, at siteSet) bool {
+			found = (o.target.queue || o.shovel != nil) && !lone.contains(at)
+			return !found
+		})
+		if found {
+			break
+		}
+	}
+	return found
+}
+
+func (a *adviser) checkShovel(s *shovelRule) {
+	for _, end := range []struct {
+		resource
+		sites siteSet
+	}{{s.source, s.from}, {s.target, s.to}} {
+		if fault, fix := a.absence(end.resource, end.sites); fault != "" {
+			a.warn(s.line, fault+", so this shovel depends on a client to declare it", fix)
+		}
+	}
+	if s.binding != nil {
+		a.checkBinding(s.binding, s.from)
+	}
+	a.downstream(a.outlets, traffic{s.target, s.keysAfter("#")}, s.to, func(o outlet, at siteSet) bool {
+		if o.shovel == s {
+			a.warn(s.line, fmt.Sprintf("this shovel is in a loop: what it delivers can come back to its source, %s at %s", s.source, a.list(at)),
+				"change a key or a target on the way, or use federations, which never repeat a message")
+		}
+		return o.shovel != s
+	})
+}
