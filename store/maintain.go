@@ -37,6 +37,7 @@ type maintainer struct {
 	vouched    int64 // the log's total after the last record that vouches for the others
 	indexStuck bool  // a checkpoint found no space since the last tick
 	compaction *compaction
+	measured   map[uint32]measurement
 }
 
 // rouse starts the maintainer's ticks if they had stopped. The caller holds the lock.
@@ -91,9 +92,7 @@ func (s *Store) tick() (again, holding bool) {
 	calm := addedBytes <= s.limits.calmBytes
 	s.maintain(calm)
 	s.Update(func(tx *Tx) {
-		if calm {
-			s.log.Cool()
-		}
+		s.log.Cool(calm)
 		holding = s.catalog.HasEntries()
 		again = addedBytes > 0 || s.log.Total() != m.tickTotal || s.synced != s.log.End() || s.full() || m.indexStuck
 		if !again && m.vouched != s.log.Total() {
@@ -101,7 +100,7 @@ func (s *Store) tick() (again, holding bool) {
 			tx.logClock()
 			s.endRecord()
 			m.vouched, m.tickTotal = s.log.Total(), s.log.Total()
-			s.log.Cool()
+			s.log.Cool(true)
 		}
 		s.neededBytes.Store(s.catalog.NeededBytes())
 		s.resting = !again
@@ -115,13 +114,13 @@ func (s *Store) maintain(calm bool) {
 	if calm {
 		threshold = 4 * s.limits.calmBytes
 	}
-	for more := true; more && s.err() == nil && !s.closeOnce.Load(); threshold = s.limits.segmentBytes {
+	for more := true; more && s.err() == nil && !s.closeBegun.Load(); threshold = s.limits.segmentBytes {
 		var due bool
 		s.Update(func(*Tx) { due = s.checkpointDue(threshold) })
 		if due {
 			s.checkpoint()
 		}
-		more = s.reclaim(calm)
+		more = s.reclaim(calm) || ((calm || s.full()) && s.measure())
 	}
 	if calm {
 		s.shrinkIndex()
@@ -171,7 +170,7 @@ func (s *Store) save(mark checkpoint.Mark, snapshot *catalog.Snapshot) {
 }
 
 func (s *Store) shrinkIndex() {
-	if s.index.FileBytes() <= indexSlackBytes || s.stopped() || s.closeOnce.Load() {
+	if s.index.FileBytes() <= indexSlackBytes || s.stopped() || s.closeBegun.Load() {
 		return
 	}
 	var changed bool

@@ -37,7 +37,7 @@ func open(dir string, options Options) (_ *Store, err error) {
 		logger:     cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
 		index:      checkpoint.New(options.Disk, dir),
 		committer:  committer{wake: make(chan struct{}, 1)},
-		maintainer: maintainer{wake: make(chan struct{}, 1)},
+		maintainer: maintainer{wake: make(chan struct{}, 1), measured: map[uint32]measurement{}},
 		closing:    make(chan struct{}),
 		closeDone:  make(chan struct{}),
 		failed:     make(chan struct{}),
@@ -81,8 +81,8 @@ func (s *Store) restore() error {
 	s.catalog, s.floor, s.clock = r.catalog, r.mark.Floor, resumeClock(r.mark.Clock, time.Now())
 	s.maintainer.salt = recovery.Salt
 	// What was replayed counts towards the next checkpoint, and nothing vouches for it yet.
-	s.saved = savePoint{end: r.mark.End, total: -r.unsavedBytes}
-	s.maintainer.vouched = -r.unsavedBytes
+	s.saved = savePoint{end: r.mark.End, total: -recovery.ReplayedBytes}
+	s.maintainer.vouched = -recovery.ReplayedBytes
 	s.synced, c.synced, c.written = s.log.End(), s.log.End(), s.log.End()
 	for _, segment := range s.log.Segments() {
 		s.logBytes.Add(segment.Bytes)

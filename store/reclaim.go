@@ -8,8 +8,8 @@ import (
 	"github.com/ferrymq/ferry/store/internal/record"
 )
 
-// calmSlackBytes is the garbage that a calm store leaves alone.
-const calmSlackBytes = 1 << 20
+// A finished segment is freed as soon as it is the oldest and at most 1/negligibleShare of it is live.
+const negligibleShare = 32
 
 // compaction carries what is live in the oldest segment to the end of the log.
 //
@@ -103,16 +103,12 @@ func (s *Store) startCompaction(calm bool) bool {
 	return true
 }
 
-func (s *Store) liveBytes(segment journal.Segment) int64 {
-	return min(s.catalog.NeededIn(segment.Number), segment.Bytes)
-}
-
 // worthCompacting is called with the lock held. Unless the disk is full, it
 // waits until there is more garbage than live data, which bounds the copying
 // at one byte for each byte freed.
 func (s *Store) worthCompacting(calm bool) bool {
 	segments := s.log.Segments()
-	if len(segments) > 1 && s.liveBytes(segments[0]) <= segments[0].Bytes/32 {
+	if len(segments) > 1 && s.liveBytes(segments[0]) <= segments[0].Bytes/negligibleShare {
 		return true
 	}
 	var live, garbage int64
@@ -122,7 +118,7 @@ func (s *Store) worthCompacting(calm bool) bool {
 	}
 	// Framing that a copy would need again is not garbage.
 	garbage -= s.catalog.NameBytes() + int64(len(segments))*minSegmentBytes
-	slack := min(calmSlackBytes, s.limits.segmentBytes)
+	slack := s.limits.slackBytes
 	switch {
 	case s.full():
 		return garbage > live/8+slack/4
@@ -142,6 +138,7 @@ func (s *Store) freeOldest() {
 		replayed = s.saved.end.Segment() <= oldest.Number
 		s.log.Forget()
 		s.catalog.Forget(oldest.Number)
+		delete(s.maintainer.measured, oldest.Number)
 	})
 	if replayed {
 		// If there is no space for this, the segment goes anyway, and a restart rebuilds the index.

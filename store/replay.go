@@ -18,8 +18,7 @@ type replay struct {
 	recovery *journal.Recovery
 	catalog  *catalog.Catalog
 	// mark has the floor and clock as of the last record, and the end of the last checkpoint.
-	mark         checkpoint.Mark
-	unsavedBytes int64
+	mark checkpoint.Mark
 
 	segment uint32
 	list    *catalog.List
@@ -33,13 +32,8 @@ func (r *replay) run() error {
 		return err
 	}
 	var decoder record.Decoder
-	previous := r.mark.End
 	err := r.recovery.Replay(r.mark.End, func(at record.Position, changes []byte) error {
-		if r.segment = at.Segment(); r.segment != previous.Segment() {
-			previous = record.At(r.segment, 0)
-		}
-		r.unsavedBytes += int64(at-previous) + 1
-		previous = at
+		r.segment = at.Segment()
 		return decoder.Decode(changes, r)
 	}, r.spill)
 	if err != nil {
@@ -95,7 +89,7 @@ func (r *replay) spill(end record.Position) error {
 	err := r.store.index.Save(mark, snapshot)
 	r.catalog.Settle(snapshot, err == nil)
 	if err == nil {
-		r.mark, r.unsavedBytes = mark, 0
+		r.mark = mark
 	} else if !osdisk.IsFull(err) {
 		return fmt.Errorf("write a checkpoint: %w", err)
 	}

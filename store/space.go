@@ -15,6 +15,8 @@ type limits struct {
 	reserveBytes int64
 	// calmBytes in one tick, or fewer, make a store calm. A calm store tidies up more eagerly.
 	calmBytes int64
+	// slackBytes is the garbage that a calm store leaves alone.
+	slackBytes int64
 	// stepBytes is how much compaction copies while it holds the lock.
 	stepBytes int64
 }
@@ -32,6 +34,7 @@ func newLimits(segmentBytes, diskBytes int64) limits {
 		unsyncedBytes: unsyncedBytes,
 		reserveBytes:  2*segmentBytes + 2*unsyncedBytes,
 		calmBytes:     min(segmentBytes/4, 64<<10),
+		slackBytes:    min(segmentBytes, 1<<20),
 		stepBytes:     min(segmentBytes/4, 256<<10),
 	}
 }

@@ -71,7 +71,7 @@ type Store struct {
 	running    sync.WaitGroup
 	closing    chan struct{}
 	failed     chan struct{}
-	closeOnce  atomic.Bool
+	closeBegun atomic.Bool
 	closeDone  chan struct{}
 	closeErr   error
 
@@ -172,7 +172,7 @@ func (s *Store) await(ctx context.Context, ready func() bool) error {
 		if err := s.err(); err != nil {
 			return err
 		}
-		if s.closeOnce.Load() {
+		if s.closeBegun.Load() {
 			return ErrClosed
 		}
 		s.mu.Lock()
@@ -239,7 +239,7 @@ func (s *Store) fail(cause error) {
 // Close syncs, writes a checkpoint and releases the folder. It does not wait
 // for space on a full disk. It must not be called inside Update.
 func (s *Store) Close() error {
-	if s.closeOnce.Swap(true) {
+	if s.closeBegun.Swap(true) {
 		<-s.closeDone
 		return s.closeErr
 	}

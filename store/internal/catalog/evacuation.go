@@ -48,13 +48,7 @@ func (c *Catalog) survey(e *Evacuation) {
 			e.values = append(e.values, v)
 		}
 	}
-	for _, l := range c.lists {
-		for _, r := range l.runs {
-			if r.uses(e.Segment) {
-				e.runs = append(e.runs, r)
-			}
-		}
-	}
+	e.runs = c.runsUsing(e.Segment)
 }
 
 func (c *Catalog) evacuateRun(r *run, segment uint32, budgetBytes int, carrier Carrier) (int, error) {

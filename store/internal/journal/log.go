@@ -204,14 +204,15 @@ func (l *Log) dropChunk() {
 	l.tail = l.tail[1:]
 }
 
-// Cool lets go of the memory that a quiet log does not need: what was read
-// ahead, and what was already written at the previous call.
-func (l *Log) Cool() {
+// Cool lets go of the records that were already there at the previous call.
+// A calm log also drops what it has read ahead, and goes back to small buffers.
+func (l *Log) Cool(calm bool) {
 	for len(l.tail) > 0 && l.tail[0].end() <= min(l.cooled, l.written) {
 		l.dropChunk()
 	}
-	l.cooled, l.chunkBytes = l.end, 0
-	l.reader.blocks = nil
+	if l.cooled = l.end; calm {
+		l.chunkBytes, l.reader.blocks = 0, nil
+	}
 }
 
 // Forget drops the oldest segment, before its file is removed.

@@ -16,6 +16,8 @@ type Recovery struct {
 	Segments []Segment
 	// TornBytes is how much Replay found after the last whole record, not counting padding.
 	TornBytes int64
+	// ReplayedBytes is the size of the records that Replay visited.
+	ReplayedBytes int64
 
 	unborn       uint32 // a last segment whose header was never completed, or 0
 	syncedOffset int64  // how much of the last segment is known to have been synced
@@ -121,6 +123,7 @@ func (r *Recovery) replaySegment(s *scanner, offset int64, last bool, visit func
 			return err
 		}
 		r.syncedOffset = max(r.syncedOffset, int64(h.SyncedOffset))
+		r.ReplayedBytes += h.Bytes()
 		offset += h.Bytes()
 	}
 	damaged := offset < s.segment.Bytes
@@ -172,6 +175,9 @@ func (r *Recovery) secureTail(isFull func(error) bool) (File, error) {
 	file, err := r.folder.Disk.Open(r.folder.path(last.Number), false)
 	if err != nil {
 		return nil, err
+	}
+	if last.Bytes == HeaderBytes {
+		r.syncedOffset = 0 // no record shows that the header was synced
 	}
 	err = file.Truncate(last.Bytes)
 	buffer := make([]byte, min(last.Bytes-r.syncedOffset, windowBytes))

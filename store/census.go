@@ -1,0 +1,53 @@
+package store
+
+import (
+	"github.com/ferrymq/ferry/store/internal/catalog"
+	"github.com/ferrymq/ferry/store/internal/journal"
+)
+
+// The catalog counts a shared body once for each entry, so a few messages fanned
+// out to many lists can make a segment look full. A calm store takes a census to see through that.
+
+// measurement is what a census found, and the state of the segment at that time.
+type measurement struct {
+	liveBytes    int64
+	neededBytes  int64
+	segmentBytes int64
+}
+
+// liveBytes returns an upper estimate of what must be copied to free a segment. The caller holds the lock.
+func (s *Store) liveBytes(segment journal.Segment) int64 {
+	m := s.maintainer.measured[segment.Number]
+	// A dead body never comes back, so only growth can add to what was measured.
+	return min(s.catalog.NeededIn(segment.Number), m.liveBytes+segment.Bytes-m.segmentBytes, segment.Bytes)
+}
+
+// measure takes a census of one segment that has changed much since its last, and reports whether there was one.
+func (s *Store) measure() (found bool) {
+	var segment journal.Segment
+	s.Update(func(*Tx) {
+		for _, segment = range s.log.Segments() {
+			m, needed := s.maintainer.measured[segment.Number], s.catalog.NeededIn(segment.Number)
+			changed := segment.Bytes-m.segmentBytes > s.limits.slackBytes/2 || needed < m.neededBytes*3/4
+			if found = changed && needed > segment.Bytes/negligibleShare; found {
+				return
+			}
+		}
+	})
+	if !found {
+		return false
+	}
+	m := measurement{segmentBytes: segment.Bytes}
+	var census *catalog.Census
+	for done := false; !done && !s.closeBegun.Load(); {
+		s.Update(func(*Tx) {
+			if census == nil {
+				census, m.neededBytes = s.catalog.NewCensus(segment.Number), s.catalog.NeededIn(segment.Number)
+			}
+			done = s.catalog.Count(census)
+			m.liveBytes = max(m.neededBytes-census.RepeatedBytes, 0)
+		})
+	}
+	s.maintainer.measured[segment.Number] = m
+	return true
+}
