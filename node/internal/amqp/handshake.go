@@ -1,0 +1,200 @@
+package amqp
+
+import (
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"strings"
+	"time"
+
+	"github.com/ferrymq/ferry/node/internal/amqp/wire"
+	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/props"
+)
+
+// What the server offers. A client may ask for less, and for any heartbeat.
+const (
+	maxChannels      = 2047
+	maxFrameBytes    = 128 << 10
+	heartbeatSeconds = 60
+)
+
+const (
+	handshakeTimeout    = 10 * time.Second
+	handshakeFrameBytes = 8 << 10
+	guest               = "guest"
+)
+
+// terms is what the handshake settled.
+type terms struct {
+	user         string
+	channels     uint16
+	frameBytes   int
+	heartbeat    time.Duration // 0: none
+	hearsCancel  bool
+	hearsBlocked bool
+}
+
+func serverProperties(version string) props.Table {
+	capabilities := props.Table{
+		{Name: "consumer_priorities", Value: false},
+		{Name: "direct_reply_to", Value: false},
+	}
+	for _, name := range []string{
+		"publisher_confirms", "exchange_exchange_bindings", "basic.nack", "consumer_cancel_notify",
+		"connection.blocked", "authentication_failure_close", "per_consumer_qos",
+	} {
+		capabilities = capabilities.Set(name, true)
+	}
+	return props.Table{
+		{Name: "product", Value: "Ferry"},
+		{Name: "version", Value: version},
+		{Name: "platform", Value: "Go"},
+		{Name: "capabilities", Value: capabilities},
+	}
+}
+
+// handshake takes a connection from its first byte to open. If it succeeds, c.client is set.
+func (c *connection) handshake(core *broker.Broker, version string) error {
+	deadline := time.Now().Add(handshakeTimeout)
+	if err := c.conn.SetWriteDeadline(deadline); err != nil {
+		return err
+	}
+	if err := c.readProtocolHeader(deadline); err != nil {
+		return err
+	}
+	started, err := ask[*wire.ConnectionStartOk](c, deadline, &wire.ConnectionStart{
+		Minor: 9, Properties: serverProperties(version), Mechanisms: "PLAIN AMQPLAIN", Locales: "en_US",
+	})
+	if err != nil {
+		return err
+	}
+	if c.terms.user, err = authenticate(started, c.conn.RemoteAddr()); err != nil {
+		return err
+	}
+	c.terms.hearsCancel = capable(started.Properties, "consumer_cancel_notify")
+	c.terms.hearsBlocked = capable(started.Properties, "connection.blocked")
+
+	tuned, err := ask[*wire.ConnectionTuneOk](c, deadline, &wire.ConnectionTune{
+		Limits: wire.Limits{Channels: maxChannels, FrameBytes: maxFrameBytes, HeartbeatSeconds: heartbeatSeconds},
+	})
+	if err != nil {
+		return err
+	}
+	if err := c.terms.agree(tuned.Limits); err != nil {
+		return err
+	}
+
+	open, err := expect[*wire.ConnectionOpen](c, deadline)
+	if err != nil {
+		return err
+	}
+	if err := c.conn.SetWriteDeadline(time.Time{}); err != nil {
+		return err
+	}
+	if c.client, err = core.Connect(open.Vhost); err != nil {
+		return wire.Errorf(wire.NotAllowed, "%v", err)
+	}
+	c.client.Post(&note{method: &wire.ConnectionOpenOk{}})
+	return nil
+}
+
+func (c *connection) readProtocolHeader(deadline time.Time) error {
+	for len(c.input.unread) < len(wire.ProtocolHeader) {
+		if err := c.input.fill(c.ctx, deadline); err != nil {
+			return fmt.Errorf("wait for the protocol header: %w", err)
+		}
+	}
+	header := c.input.unread[:len(wire.ProtocolHeader)]
+	c.input.unread = c.input.unread[len(header):]
+	if string(header) == wire.ProtocolHeader {
+		return nil
+	}
+	_, err := io.WriteString(c.conn, wire.ProtocolHeader)
+	return errors.Join(errors.New("the client does not speak AMQP 0-9-1"), err)
+}
+
+func ask[Answer wire.Method](c *connection, deadline time.Time, question wire.Method) (answer Answer, err error) {
+	if err := c.writeNow(question); err != nil {
+		return answer, err
+	}
+	return expect[Answer](c, deadline)
+}
+
+func expect[Wanted wire.Method](c *connection, deadline time.Time) (none Wanted, err error) {
+	for {
+		frame, ok, err := c.input.cutFrame(c.terms.frameBytes)
+		switch {
+		case err != nil:
+			return none, err
+		case !ok:
+			if err := c.input.fill(c.ctx, deadline); err != nil {
+				return none, fmt.Errorf("wait for the handshake: %w", err)
+			}
+			continue
+		case frame.Type == wire.FrameHeartbeat:
+			continue
+		case frame.Type != wire.FrameMethod || frame.Channel != 0:
+			return none, wire.Errorf(wire.UnexpectedFrame, "only methods on channel 0 may come before connection.open")
+		}
+		method, err := c.parse(frame)
+		if err != nil {
+			return none, err
+		}
+		switch method := method.(type) {
+		case Wanted:
+			return method, nil
+		case *wire.ConnectionClose:
+			return none, errClientClosed
+		}
+		return none, wire.Errorf(wire.CommandInvalid, "%v is out of place in the handshake", c.method)
+	}
+}
+
+func capable(clientProperties props.Table, name string) bool {
+	value, _ := clientProperties.Get("capabilities")
+	capabilities, _ := value.(props.Table)
+	value, _ = capabilities.Get(name)
+	return value == true
+}
+
+func (t *terms) agree(asked wire.Limits) error {
+	channels, frameBytes := cmp.Or(asked.Channels, maxChannels), cmp.Or(asked.FrameBytes, maxFrameBytes)
+	if channels > maxChannels {
+		return wire.Errorf(wire.NotAllowed, "negotiated channel_max = %d is higher than the maximum of %d", channels, maxChannels)
+	}
+	if frameBytes < wire.MinFrameBytes || frameBytes > maxFrameBytes {
+		return wire.Errorf(wire.NotAllowed, "negotiated frame_max = %d is not between %d and %d", frameBytes, wire.MinFrameBytes, maxFrameBytes)
+	}
+	t.channels, t.frameBytes, t.heartbeat = channels, int(frameBytes), time.Duration(asked.HeartbeatSeconds)*time.Second
+	return nil
+}
+
+func authenticate(started *wire.ConnectionStartOk, peer net.Addr) (user string, err error) {
+	var login, password any
+	switch started.Mechanism {
+	case "PLAIN":
+		if parts := strings.SplitN(started.Response, "\x00", 3); len(parts) == 3 {
+			login, password = parts[1], parts[2]
+		}
+	case "AMQPLAIN":
+		// A table without its length. A damaged one holds no login, and is refused below.
+		sized := binary.BigEndian.AppendUint32(nil, uint32(len(started.Response)))
+		table, _, _ := props.ReadTable(append(sized, started.Response...))
+		login, _ = table.Get("LOGIN")
+		password, _ = table.Get("PASSWORD")
+	default:
+		return "", wire.Errorf(wire.CommandInvalid, "unknown authentication mechanism '%s'; use PLAIN or AMQPLAIN", started.Mechanism)
+	}
+	if login != guest || password != guest {
+		return "", wire.Errorf(wire.AccessRefused, "Login was refused using authentication mechanism %s: wrong user name or password", started.Mechanism)
+	}
+	if address, err := netip.ParseAddrPort(peer.String()); err != nil || !address.Addr().Unmap().IsLoopback() {
+		return "", wire.Errorf(wire.AccessRefused, "user '%s' can only connect via localhost", guest)
+	}
+	return guest, nil
+}
