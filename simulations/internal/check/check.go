@@ -21,6 +21,7 @@ type Claims struct {
 	Parked   map[string]int64 // by site
 	// DroppedAtOrigin and DroppedAtDestination count the same drops, as each end reports them.
 	DroppedAtOrigin, DroppedAtDestination map[Pair]int64
+	DroppedInQueue                        map[oracle.Place]int64
 }
 
 // Ending is the state in which a run ended.
@@ -142,7 +143,8 @@ func Messages(j *journal.Journal, ending Ending) (Verdict, error) {
 		c.misdelivered.failures("misdelivered", "messages that arrived where they should not: %d"),
 		c.corrupted.failures("corrupted", "deliveries that differ from anything published: %d"),
 		c.unmoved.failures("drained", "messages that a shovel left in its source queue: %d"),
-		c.auditDrops(),
+		c.auditBacklogDrops(),
+		c.auditQueueDrops(),
 	} {
 		c.verdict.Failures = append(c.verdict.Failures, failures...)
 	}

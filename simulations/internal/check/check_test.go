@@ -107,6 +107,7 @@ func TestPlantedFaultsAreCaughtAndExcusesHold(t *testing.T) {
 		return `backlog = { max_bytes = "` + limit + `", overflow = "drop-oldest" }`
 	}
 	twoDropped := func(r *run) { r.arrive(2); r.claimDrops(2, 2) }
+	twoDroppedInQueue := func(r *run) { r.Claims.DroppedInQueue = map[oracle.Place]int64{r.arrive(2).Place: 2} }
 	deadLettered := func(r *run) { r.arrive(0, 1, 2).Place.Name = "graveyard" }
 	repeat := func(r *run, flagged bool) { a := r.arrive(0, 1, 2, 2); a.Redelivered, a.Connection = flagged, 2 }
 	for _, test := range []struct {
@@ -144,9 +145,10 @@ func TestPlantedFaultsAreCaughtAndExcusesHold(t *testing.T) {
 		{name: "too young", rule: `backlog = { max_age = "10m" }`, history: twoDropped, want: "lost"},
 		{name: "overflowed", rule: oldest("1500B"), history: twoDropped},
 		{name: "had room", rule: oldest("5000B"), history: twoDropped, want: "lost"},
-		{name: "queue overflowed", queue: "max_length = 1\noverflow = \"drop-oldest\"", history: func(r *run) { r.arrive(2) }},
+		{name: "queue overflowed", queue: "max_length = 1\noverflow = \"drop-oldest\"", history: twoDroppedInQueue},
 		{name: "queue may not drop", queue: "max_length = 1", history: func(r *run) { r.arrive(2) }, want: "lost"},
-		{name: "expired", queue: `ttl = "1m"`, history: func(r *run) { r.arrive(2) }},
+		{name: "expired", queue: `ttl = "1m"`, history: twoDroppedInQueue},
+		{name: "expiry not counted", queue: `ttl = "1m"`, history: func(r *run) { r.arrive(2) }, want: "drop-counts"},
 		{name: "dead-lettered", queue: "ttl = \"1m\"\ndead_letter = \"dead\"", history: deadLettered},
 		{name: "dead-lettered early", queue: "ttl = \"1h\"\ndead_letter = \"dead\"", history: deadLettered, want: "misdelivered"},
 		{name: "dead letter missing", queue: "ttl = \"1m\"\ndead_letter = \"dead\"", history: func(r *run) { r.arrive(2) }, want: "lost"},

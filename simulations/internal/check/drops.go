@@ -1,14 +1,9 @@
 package check
 
 import (
-	"cmp"
-	"fmt"
-	"maps"
-	"slices"
 	"sort"
 	"time"
 
-	"github.com/ferrymq/ferry/simulations/internal/journal"
 	"github.com/ferrymq/ferry/simulations/internal/oracle"
 )
 
@@ -77,46 +72,3 @@ func (c *checker) dropRule(id int, stop oracle.Stop, by time.Duration) string {
 	}
 	return ""
 }
-
-// auditDrops compares the drops that both ends of each backlog report with those seen here.
-// They must be equal, but for messages whose fate no client could see.
-func (c *checker) auditDrops() []Failure {
-	certain, unseen := map[Pair]int64{}, map[Pair]int64{}
-	for id := range c.messages {
-		state := &c.messages[id]
-		for _, stop := range state.forecast.Backlogs {
-			switch state.fates[nameOf(stop)] {
-			case dropped:
-				certain[Pair{stop.Site, stop.To}]++
-			case unknown, perhapsDropped:
-				unseen[Pair{stop.Site, stop.To}]++
-			}
-		}
-	}
-	claims := c.ending.Claims
-	pairs := maps.Clone(certain)
-	maps.Copy(pairs, claims.DroppedAtOrigin)
-	maps.Copy(pairs, claims.DroppedAtDestination)
-	var wrong tally
-	for _, pair := range slices.SortedFunc(maps.Keys(pairs), comparePairs) {
-		forgot := slices.ContainsFunc(c.Wipes, func(wipe journal.Span) bool { return wipe.Site == pair.From || wipe.Site == pair.To })
-		if forgot || pair.To == "" {
-			continue
-		}
-		least, most := certain[pair], certain[pair]+unseen[pair]+unseen[Pair{From: pair.From}]
-		atOrigin, atDestination := claims.DroppedAtOrigin[pair], claims.DroppedAtDestination[pair]
-		agree := atOrigin == atDestination || pair.From == pair.To
-		if c.ending.FaultStands {
-			least, agree = 0, true // a drop counts only once the destination has heard of it
-		}
-		if !agree || atOrigin < least || max(atOrigin, atDestination) > most {
-			wrong.add(func() string {
-				return fmt.Sprintf("from %s to %s: the origin reports %d and the destination %d, but it was from %d to %d",
-					pair.From, pair.To, atOrigin, atDestination, least, most)
-			})
-		}
-	}
-	return wrong.failures("drop-counts", "backlogs whose reported drops are wrong: %d")
-}
-
-func comparePairs(a, b Pair) int { return cmp.Or(cmp.Compare(a.From, b.From), cmp.Compare(a.To, b.To)) }
