@@ -26,6 +26,8 @@ const (
 	// exchanging the whole directory over each of them.
 	rejoinAfter = 30 * time.Second
 	movedEvent  = "moved"
+	// An address vouched for before a join may be long out of date.
+	ignoreOldEvents = true
 )
 
 // Member is one entry of the directory.
@@ -178,7 +180,7 @@ func (g *Gossip) speak() {
 				continue
 			}
 			// If this fails the link has gone, and its return brings another try.
-			if _, err := g.serf.Join([]string{neighbour + "/" + placeholder}, false); err == nil {
+			if _, err := g.serf.Join([]string{neighbour + "/" + placeholder}, ignoreOldEvents); err == nil {
 				joined = time.Now()
 			}
 		}

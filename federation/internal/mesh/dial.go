@@ -106,7 +106,7 @@ func (d *dialler) round(ctx context.Context, names []string) bool {
 				began := time.Now()
 				err := d.mesh.call(ctx, d.peer, answer.Address, d.patience)
 				d.conclude(at, time.Since(began), err)
-				d.mesh.noteFailure(d.peer, err)
+				d.report(ctx, err)
 				d.blindOnly = false
 				return sleep(ctx, firstPenalty-min(time.Since(began), firstPenalty)) // no failure may spin
 			}
@@ -147,6 +147,12 @@ func (d *dialler) dialBlind(ctx context.Context, names []string) (linked bool) {
 			d.blindOnly = linked && len(d.answers) == 0
 		}
 	}
-	d.mesh.noteFailure(d.peer, failure)
+	d.report(ctx, failure)
 	return linked
+}
+
+func (d *dialler) report(ctx context.Context, err error) {
+	if ctx.Err() == nil {
+		d.mesh.noteFailure(d.peer, err)
+	}
 }

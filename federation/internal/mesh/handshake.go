@@ -24,7 +24,7 @@ var errSecondConnection = &peering.ClosedError{Code: peering.Replaced, Reason: "
 // serve runs a connection from its handshake to its end, and returns why it ended.
 func (m *Mesh) serve(conn *peering.Conn) error {
 	defer context.AfterFunc(m.ctx, func() { conn.Close(peering.Leaving, "the site is shutting down") })()
-	s := &session{conn: conn, in: bufio.NewReader(conn.Control), wake: newSignal(), done: make(chan struct{}), progress: make(chan struct{})}
+	s := &session{conn: conn, wake: newSignal(), done: make(chan struct{}), progress: make(chan struct{})}
 	if err := m.handshake(s); err != nil {
 		if refusal, ok := errors.AsType[*peering.ClosedError](err); ok {
 			conn.Close(refusal.Code, refusal.Reason)
@@ -57,6 +57,7 @@ func (m *Mesh) handshake(s *session) error {
 	if err != nil {
 		return err
 	}
+	s.in = bufio.NewReader(s.conn.Control)
 	theirs, err := readHello(s.in)
 	if err != nil {
 		return err

@@ -76,7 +76,7 @@ func (m *Mesh) noteFailure(name string, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	p, code := m.peer(name), peering.CodeOf(err)
-	if p.link() != nil || code == peering.Replaced || m.ctx.Err() != nil {
+	if p.link() != nil || code == peering.Replaced {
 		return
 	}
 	first := p.lastError == ""

@@ -15,7 +15,8 @@ const (
 	Unreachable = "unreachable"
 	// Left means that it shut down in good order.
 	Left = "left"
-	// Unknown means that nothing has been heard of it since this site started.
+	// Unknown means that nothing has been heard of it since this site
+	// started, or that the topology declares no path to it.
 	Unknown = "unknown"
 )
 
@@ -95,7 +96,7 @@ func (m *Mesh) siteState(name string, left bool) SiteState {
 		state.State = Alive
 	case left:
 		state.State = Left
-	case heard:
+	case heard && m.routes[name].Cost > 0:
 		state.State = Unreachable
 	default:
 		state.State = Unknown

@@ -27,8 +27,6 @@ type Audience struct {
 	peer  string
 	boot  uint64
 	holds map[string]Stamp
-	// behind names the sites for which the neighbour offered an outdated record.
-	behind map[string]bool
 }
 
 // NewTable returns an empty table for one start of a site.
@@ -38,7 +36,7 @@ func NewTable(self string, boot uint64) *Table {
 
 // NewAudience describes a neighbour that has just connected.
 func NewAudience(peer string, boot uint64) *Audience {
-	return &Audience{peer: peer, boot: boot, holds: map[string]Stamp{}, behind: map[string]bool{}}
+	return &Audience{peer: peer, boot: boot, holds: map[string]Stamp{}}
 }
 
 // Publish replaces this site's own record if it has changed, and reports
@@ -94,11 +92,7 @@ func (t *Table) Receive(from *Audience, encoded []byte) (Outcome, error) {
 	}
 	if old != nil && stamp.compare(old.Stamp) <= 0 {
 		// Within one start, the newer record is on its way to everyone already.
-		restarted := stamp.Boot != old.Stamp.Boot
-		if restarted {
-			from.behind[origin] = true
-		}
-		return Outcome{Respond: restarted}, nil
+		return Outcome{Respond: stamp.Boot != old.Stamp.Boot}, nil
 	}
 	record, err := decode(encoded)
 	if err != nil {
@@ -118,18 +112,19 @@ func (t *Table) Receive(from *Audience, encoded []byte) (Outcome, error) {
 func (t *Table) Due(to *Audience) []*Record {
 	var due []*Record
 	for origin, record := range t.records {
-		if held, known := to.holds[origin]; known && held.compare(record.Stamp) >= 0 {
-			continue
-		}
+		held, known := to.holds[origin]
 		switch {
-		case origin == t.self, to.behind[origin]:
+		case known && held.compare(record.Stamp) >= 0:
+			continue
+		case origin == t.self:
+		case known && held.Boot != record.Stamp.Boot:
+			// This may be a record from before a restart, finding its way back to the origin.
 		case origin == to.peer && record.Stamp.Boot == to.boot, record.reaches(to.peer):
 			continue
 		}
 		to.holds[origin] = record.Stamp
 		due = append(due, record)
 	}
-	clear(to.behind)
 	return due
 }
 
