@@ -80,10 +80,16 @@ func (t *Topology) Explain(question Question) (Explanation, error) {
 // publish takes a copy into an exchange, at its own site and wherever federation brings it.
 func (e *explainer) publish(j journey) {
 	var queued []journey
-	for _, arrived := range append([]journey{j}, e.federate(j)...) {
-		if !e.visited[arrived.place] {
-			e.visited[arrived.place] = true
-			queued = append(queued, e.route(arrived)...)
+	copies := append([]journey{j}, e.federate(j)...)
+	for _, arrived := range copies {
+		if e.visited[arrived.place] {
+			continue
+		}
+		e.visited[arrived.place] = true
+		routed, bound := e.route(arrived)
+		queued = append(queued, routed...)
+		if sentAway := arrived.site == j.site && len(copies) > 1; !bound && !sentAway {
+			e.because(fmt.Sprintf("nothing in the file is bound to %s", j.resource), arrived.site)
 		}
 	}
 	homes := map[*pool]journey{}
@@ -157,8 +163,7 @@ func (e *explainer) explainStops(f *flow, j journey, reached siteSet) {
 }
 
 // route tries an exchange's outlets at one site, and returns the copies for queues.
-func (e *explainer) route(j journey) (queued []journey) {
-	bound := false
+func (e *explainer) route(j journey) (queued []journey, bound bool) {
 	for _, o := range e.outlets[j.resource] {
 		if !o.at.has(j.site) {
 			continue
@@ -181,10 +186,7 @@ func (e *explainer) route(j journey) (queued []journey) {
 			}
 		}
 	}
-	if !bound {
-		e.because(fmt.Sprintf("nothing in the file is bound to %s", j.resource), j.site)
-	}
-	return queued
+	return queued, bound
 }
 
 func (e *explainer) enqueue(j journey) {

@@ -122,5 +122,5 @@ func caption(name, kind, described string) string {
 }
 
 func (t *Topology) box(sites siteSet, notes []string, strong bool) drawing.Box {
-	return drawing.Box{Names: naming.Contract(t.names(sites)), Count: sites.count(), Notes: notes, Strong: strong}
+	return drawing.Box{Sites: t.names(sites), Notes: notes, Strong: strong}
 }

@@ -89,19 +89,18 @@ func (s *shovelRule) keysAfter(offered string) string {
 // after the hops that they have made already.
 func (f *flow) spreadOf(origins siteSet, hopsMade int, pattern string) siteSet {
 	f.index()
-	reached, tried := origins.union(nil), make([]bool, len(f.rules))
-	for hops, frontier := hopsMade+1, origins; !frontier.empty(); hops++ {
-		next := f.topology.newSet()
-		for site := range frontier.all() {
+	reached, tried := f.topology.newSet(), make([]bool, len(f.rules))
+	for hops, pending := hopsMade+1, reached.admit(origins, nil); len(pending) > 0; hops++ {
+		frontier := pending
+		pending = pending[len(pending):]
+		for _, site := range frontier {
 			for _, index := range f.leaving[site] {
 				if rule := f.rules[index]; !tried[index] && hops <= rule.maxHops && rule.mightCarry(pattern) {
-					next.merge(rule.to)
+					pending = reached.admit(rule.to, pending)
 				}
 				tried[index] = true
 			}
 		}
-		frontier = next.without(reached)
-		reached.merge(frontier)
 	}
 	return reached
 }

@@ -46,15 +46,10 @@ func (a *adviser) linkAdvice() string {
 // reachFrom returns the site and those that it has a path to.
 func (a *adviser) reachFrom(origin int, neighbours []siteSet) siteSet {
 	reached := a.newSet(origin)
-	for frontier := a.newSet(origin); !frontier.empty() && !reached.contains(a.everyone); {
-		next := a.newSet()
-		for site := range frontier.all() {
-			if site == origin || a.sites[site].Relay {
-				next.merge(neighbours[site])
-			}
+	for pending := reached.admit(neighbours[origin], nil); len(pending) > 0; pending = pending[1:] {
+		if a.sites[pending[0]].Relay {
+			pending = reached.admit(neighbours[pending[0]], pending)
 		}
-		frontier = next.without(reached)
-		reached.merge(frontier)
 	}
 	return reached
 }

@@ -7,7 +7,7 @@ import (
 )
 
 // siteSet has one bit for each site. The sets of one topology have one length, except that nil is
-// an empty set too. Only add, remove and merge change a set.
+// an empty set too. Only add, remove, merge and admit change a set.
 type siteSet []uint64
 
 func (t *Topology) newSet(sites ...int) siteSet {
@@ -26,6 +26,17 @@ func (s siteSet) merge(other siteSet) {
 	for i, word := range other {
 		s[i] |= word
 	}
+}
+
+// admit adds the other set's sites, and appends those that are new to a list.
+func (s siteSet) admit(other siteSet, list []int) []int {
+	for i, word := range other {
+		for fresh := word &^ s[i]; fresh != 0; fresh &= fresh - 1 {
+			list = append(list, i*64+bits.TrailingZeros64(fresh))
+		}
+		s[i] |= word
+	}
+	return list
 }
 
 func (s siteSet) has(site int) bool { return s != nil && s[site/64]&(1<<(site%64)) != 0 }

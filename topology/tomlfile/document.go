@@ -34,7 +34,7 @@ type Document struct {
 	root     Value
 	problems []Problem
 	reported map[Problem]bool
-	overflow bool
+	reports  int
 }
 
 // ReadFile reads a file for [Decode]. It stops just past the size that Decode refuses, so a huge
@@ -86,19 +86,18 @@ func (d *Document) Text() []byte { return []byte(d.text) }
 func (d *Document) Problems() []Problem {
 	problems := slices.Clone(d.problems)
 	slices.SortStableFunc(problems, func(a, b Problem) int { return cmp.Compare(a.Line, b.Line) })
-	if d.overflow {
+	if d.saturated() {
 		problems = append(problems, Problem{0, fmt.Sprintf("there are more than %d mistakes", maxProblems), "mend these and check again"})
 	}
 	return problems
 }
 
+func (d *Document) saturated() bool { return d.reports > maxProblems }
+
 func (d *Document) report(line int, message, fix string) {
 	problem := Problem{line, message, fix}
-	switch {
-	case d.reported[problem]:
-	case len(d.problems) == maxProblems:
-		d.overflow = true
-	default:
+	// Repeats count too: each may have cost its reader a search for a suggestion.
+	if d.reports++; !d.saturated() && !d.reported[problem] {
 		d.reported[problem] = true
 		d.problems = append(d.problems, problem)
 	}
@@ -106,6 +105,7 @@ func (d *Document) report(line int, message, fix string) {
 
 // syntaxFixes maps a piece of the parser's message to advice.
 var syntaxFixes = [][2]string{
+	{"got '`'", "remove the ``` lines that came with the pasted text"},
 	{"escape", `put text with backslashes in single quotes, as in 'C:\data'`},
 	{"hexadecimal digits", `put text with backslashes in single quotes, as in 'C:\data'`},
 	{"already", "give each key and [table] once; an entry of a list takes double brackets, as in [[queue]]"},

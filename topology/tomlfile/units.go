@@ -30,6 +30,7 @@ var (
 	}
 
 	quantity = regexp.MustCompile(`^\s*(\d+(?:\.\d+)?)\s*(\pL+)\s*`)
+	grouped  = regexp.MustCompile(`^\s*[1-9]\d{0,2}\.\d00(\D|$)`) // as in 1.000 or 2.500
 	rate     = regexp.MustCompile(`^\s*(\d+(?:\.\d+)?)\s*/\s*(\d*)(.+)$`)
 )
 
@@ -86,6 +87,9 @@ func (v Value) measure(what, examples string, parse func(string) (float64, bool)
 			"write decimals with a point, and thousands with no separator")
 	case !ok:
 		v.Report(fmt.Sprintf("%s must be %s with a unit, not %s", v.subject(), what, Quote(text)), fix)
+	case grouped.MatchString(text):
+		v.Report(fmt.Sprintf("%s has a point in %s, which could mark decimals or thousands", v.subject(), Quote(text)),
+			"use a smaller unit, and write thousands with no separator")
 	case total >= 1<<62:
 		v.Report(fmt.Sprintf("%s is too large: %s", v.subject(), Quote(text)), "use a smaller value")
 	default:

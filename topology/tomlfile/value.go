@@ -31,7 +31,7 @@ func (v Value) Report(message, fix string) { v.doc.report(v.Line(), message, fix
 
 // Saturated reports whether the document has all the problems it will hold, so that a reader can
 // skip costly checks.
-func (v Value) Saturated() bool { return v.doc.overflow }
+func (v Value) Saturated() bool { return v.doc.saturated() }
 
 // Get returns a table's value for key. It is absent if there is none or v is not a table.
 func (v Value) Get(key string) Value {

@@ -4,10 +4,13 @@ package drawing
 
 import (
 	"fmt"
+	"math"
 	"strings"
 	"unicode"
 
 	"golang.org/x/text/width"
+
+	"github.com/ferrymq/ferry/topology/internal/naming"
 )
 
 // Picture is a titled series of panels.
@@ -25,10 +28,9 @@ type Panel struct {
 	Legend   []string
 }
 
-// Box stands for Count sites, which Names lists, perhaps as ranges.
+// Box stands for one site or several. It shows them as ranges, and lists each in its tooltip.
 type Box struct {
-	Names  []string
-	Count  int
+	Sites  []string
 	Notes  []string
 	Strong bool
 }
@@ -51,18 +53,20 @@ func colour(style int) string { return palette[style%len(palette)] }
 
 // lines returns the box's text, shortened to fit.
 func (b Box) lines() (names, notes []string) {
-	for _, name := range b.Names {
+	for _, name := range naming.Contract(b.Sites) {
 		if last := len(names) - 1; last >= 0 && cells(names[last]+", "+name) <= maxLineCells {
 			names[last] += ", " + name
 		} else {
 			names = append(names, name)
 		}
 	}
-	if b.Count > 1 {
-		notes = append(notes, fmt.Sprintf("%d sites", b.Count))
+	if len(b.Sites) > 1 {
+		notes = append(notes, fmt.Sprintf("%d sites", len(b.Sites)))
 	}
 	return fitLines(names, maxNameLines), fitLines(append(notes, b.Notes...), maxNoteLines)
 }
+
+func (b Box) tooltip() string { return fit(strings.Join(b.Sites, ", "), math.MaxInt) }
 
 func fitLines(lines []string, most int) []string {
 	if len(lines) > most {

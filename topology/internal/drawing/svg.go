@@ -26,10 +26,10 @@ func (c *canvas) add(format string, args ...any) {
 }
 
 func (c *canvas) text(class string, at point, text string) {
-	c.add(`<text class="%s" x="%.1f" y="%.1f">%s</text>`, class, at.x, at.y, escape(text, maxCaptionCells))
+	c.add(`<text class="%s" x="%.1f" y="%.1f">%s</text>`, class, at.x, at.y, escape(text))
 }
 
-func escape(text string, maxCells int) string { return html.EscapeString(fit(text, maxCells)) }
+func escape(text string) string { return html.EscapeString(fit(text, maxCaptionCells)) }
 
 // sheet is a panel that has been laid out and measured.
 type sheet struct {
@@ -76,7 +76,7 @@ func SVG(picture Picture) []byte {
 	}
 	var c canvas
 	c.add(`<svg xmlns="http://www.w3.org/2000/svg" width="%.0[1]f" height="%.0[2]f" viewBox="0 0 %.0[1]f %.0[2]f" role="img">`, width+2*margin, height)
-	c.add(`<title>%s</title><style>%s</style><defs>`, escape(picture.Title, maxCaptionCells), styleSheet)
+	c.add(`<title>%s</title><style>%s</style><defs>`, escape(picture.Title), styleSheet)
 	for i, fill := range palette {
 		c.add(`<marker id="arrow%d" viewBox="0 0 10 10" refX="8" refY="5" markerWidth="6" markerHeight="6" orient="auto-start-reverse">`+
 			`<path d="M0 0L10 5L0 10z" fill="%s"/></marker>`, i, fill)
@@ -132,9 +132,9 @@ func (c *canvas) badge(at point, style int) {
 }
 
 func (c *canvas) box(box Box, f frame) {
-	c.add(`<g><title>%s</title>`, escape(strings.Join(box.Names, ", "), math.MaxInt))
+	c.add(`<g><title>%s</title>`, html.EscapeString(box.tooltip()))
 	offsets := []float64{0}
-	if box.Count > 1 {
+	if len(box.Sites) > 1 {
 		offsets = []float64{6, 3, 0} // a stack of cards
 	}
 	for _, offset := range offsets {

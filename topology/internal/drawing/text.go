@@ -6,7 +6,10 @@ import (
 	"unicode"
 )
 
-const maxCaptionCells = 110
+const (
+	maxCaptionCells    = 110
+	maxDotTooltipCells = 4000 // Graphviz refuses strings of more than 16 KiB
+)
 
 var dotEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "&", "&amp;", "\n", `\n`)
 
@@ -23,7 +26,8 @@ func Dot(picture Picture) []byte {
 		out = fmt.Appendf(out, "  subgraph cluster_%d {\n    label=%s; color=\"#cbd5e1\";\n", p, dotText(fit(panel.Title, maxCaptionCells)))
 		for i, box := range panel.Boxes {
 			names, notes := box.lines()
-			out = fmt.Appendf(out, "    p%d_%d [label=%s, fillcolor=%q];\n", p, i, dotText(append(names, notes...)...), box.fill())
+			out = fmt.Appendf(out, "    p%d_%d [label=%s, tooltip=%s, fillcolor=%q];\n", p, i,
+				dotText(append(names, notes...)...), dotText(fit(box.tooltip(), maxDotTooltipCells)), box.fill())
 		}
 		for _, edge := range panel.Edges {
 			out = fmt.Appendf(out, "    p%d_%d -> p%d_%d [label=%s, color=%q, dir=%s];\n", p, edge.From, p, edge.To,
@@ -42,6 +46,9 @@ func Mermaid(picture Picture) []byte {
 		for i, box := range panel.Boxes {
 			names, notes := box.lines()
 			out = fmt.Appendf(out, "    p%d_%d(%s)\n", p, i, mermaidText(append(names, notes...)...))
+			if len(box.Sites) > 1 {
+				out = fmt.Appendf(out, "    %%%% %s\n", mermaidEscape(box.tooltip()))
+			}
 		}
 		for _, edge := range panel.Edges {
 			out = fmt.Appendf(out, "    p%d_%d %s|%s| p%d_%d\n", p, edge.From, panel.arrow(edge, "---", "-->", "<-->"),
@@ -52,23 +59,26 @@ func Mermaid(picture Picture) []byte {
 	return out
 }
 
-// mermaidText writes all but the plainest characters as entities, since Mermaid reads HTML,
-// Markdown and directives even within quotes.
 func mermaidText(lines ...string) string {
-	var out strings.Builder
+	escaped := make([]string, len(lines))
 	for i, line := range lines {
-		if i > 0 {
-			out.WriteString("<br>")
-		}
-		for _, r := range fit(line, maxCaptionCells) {
-			if r > unicode.MaxASCII || unicode.IsLetter(r) || unicode.IsDigit(r) || strings.ContainsRune(" -.,", r) {
-				out.WriteRune(r)
-			} else {
-				fmt.Fprintf(&out, "#%d;", r)
-			}
+		escaped[i] = mermaidEscape(fit(line, maxCaptionCells))
+	}
+	return `"` + strings.Join(escaped, "<br>") + `"`
+}
+
+// mermaidEscape writes all but the plainest characters as entities, since Mermaid reads HTML,
+// Markdown and directives even within quotes.
+func mermaidEscape(text string) string {
+	var out strings.Builder
+	for _, r := range text {
+		if r > unicode.MaxASCII || unicode.IsLetter(r) || unicode.IsDigit(r) || strings.ContainsRune(" -.,", r) {
+			out.WriteRune(r)
+		} else {
+			fmt.Fprintf(&out, "#%d;", r)
 		}
 	}
-	return `"` + out.String() + `"`
+	return out.String()
 }
 
 func (p Panel) arrow(edge Edge, none, forward, both string) string {

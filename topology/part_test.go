@@ -1,0 +1,86 @@
+package topology
+
+import (
+	"testing"
+	"time"
+)
+
+func TestPartOfDeclarations(t *testing.T) {
+	topology := mustParse(t, trio+`
+exchange = [
+  { name = "x", type = "topic", vhost = "v", bind = { exchange = "amq.headers", where = "kind = 'x'" } },
+  { name = "y", type = "direct", at = "a" }, { name = "y", type = "fanout", at = "c" },
+  { name = "amq.fanout", at = "c", bind = { exchange = "y" } },
+]
+[[queue]]
+name = "q"
+vhost = "v"
+at = "c"
+ttl = "1 min"
+max_length = 5
+max_bytes = "1KiB"
+overflow = "drop-oldest"
+dead_letter = "amq.direct"
+dead_letter_key = "dead.{site}"
+bind = [{ exchange = "x", key = "to.{site}" }, { exchange = "x" }]`)
+	part := topology.Part("c")
+	equal(t, part.Bindings[0].Where.String(), "kind = 'x'")
+	equal(t, part, &Part{
+		Vhosts:    []string{"/", "v"},
+		Exchanges: []Exchange{{"v", "x", "topic"}, {"/", "y", "fanout"}},
+		Queues:    []Queue{{"v", "q", time.Minute, 5, 1024, DropOldest, "amq.direct", "dead.c"}},
+		Bindings: []Binding{
+			{"v", "amq.headers", "x", true, "", part.Bindings[0].Where}, {"/", "y", "amq.fanout", true, "", nil},
+			{"v", "x", "q", false, "to.c", nil}, {"v", "x", "q", false, "#", nil},
+		},
+	})
+	equal(t, topology.Part("nowhere"), &Part{Vhosts: []string{"/"}})
+}
+
+func TestPartOfRetail(t *testing.T) {
+	topology := retail(t)
+	shop, london := topology.Part("shop-03"), topology.Part("london")
+	equal(t, shop.Queues[0], Queue{Vhost: "/", Name: "price-feed", Overflow: Reject})
+	equal(t, shop.Lanes, []Lane{{"sales-in", Normal, Backlog{MaxBytes: 2 << 30}}, {Name: "alarms-in", Priority: Urgent}, {Name: "returns-in"}})
+	equal(t, london.Lanes, []Lane{{"prices-out", Bulk, Backlog{MaxAge: 7 * 24 * time.Hour, KeepLatest: true}}, {Name: "alarms-in", Priority: Urgent}, {Name: "queue:on-call"}})
+	equal(t, shop.SharedQueues, []SharedQueue{{Vhost: "/", Name: "on-call", Lane: "queue:on-call", Sites: []string{"london", "newyork"}}})
+	equal(t, topology.Links("aurora"), []Link{{"london", 1, 512_000, true}})
+	equal(t, topology.Links("shop-09"), []Link{{Peer: "london", Cost: 10}, {Peer: "newyork", Cost: 1}})
+}
+
+// These spellings are on users' disks.
+func TestShovelsAndUnnamedLanes(t *testing.T) {
+	part := mustParse(t, trio+`
+exchange = [{ name = "a@b", type = "topic", vhost = "v" }]
+federation = [{ exchange = "a@b", vhost = "v", across = "*" }, { exchange = "amq.topic", across = "*" }]
+[[shovel]]
+vhost = "v"
+from = { site = "c", exchange = "a@b", key = "{site}.#" }
+to = { site = ["b", "a"], exchange = "amq.topic", key = "from.{site}", vhost = "/" }
+balance = "round-robin"
+[[shovel]]
+from = { site = "c", exchange = "amq.direct" }
+to = { site = "c", queue = "q" }`).Part("c")
+	equal(t, part.Lanes[:2], []Lane{{Name: "exchange:a%40b@v"}, {Name: "exchange:amq.topic"}})
+	equal(t, part.Shovels, []Shovel{
+		{Lane: "shovel:exchange:a%40b@v>exchange:amq.topic", Vhost: "v", FromExchange: "a@b", FromKey: "c.#",
+			ToSites: []string{"a", "b"}, ToVhost: "/", ToExchange: "amq.topic", ToKey: "from.c", RewriteKey: true, RoundRobin: true},
+		{Lane: "shovel:exchange:amq.direct>queue:q", Vhost: "/", FromExchange: "amq.direct", FromAll: true, ToSites: []string{"c"}, ToVhost: "/", ToQueue: "q"},
+	})
+}
+
+func TestOverlappingQueueFederationsMerge(t *testing.T) {
+	part := mustParse(t, `network = "n"
+site."s{1..6}".address = "{site}.example:1"
+queue = [{ name = "q" }]
+federation = [
+  { queue = "q", from = "s1", to = "s2", name = "first" },
+  { queue = "q", from = "s3", to = "s4" },
+  { queue = "q", across = ["s5", "s6"] },
+  { queue = "q", from = "s2", to = "s3" },
+]`).Part("s2")
+	equal(t, part.SharedQueues, []SharedQueue{
+		{"/", "q", "first", []string{"s1", "s2", "s3", "s4"}, []string{"s1"}, []string{"s3", "s4"}},
+		{"/", "q", "queue:q", []string{"s5", "s6"}, nil, nil},
+	})
+}
