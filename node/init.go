@@ -1,0 +1,144 @@
+package node
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/ferrymq/ferry/federation"
+	"github.com/ferrymq/ferry/topology"
+)
+
+const settingsTemplate = `# Settings of the machine that runs site %q. All else is in the topology.
+# Flags of "ferry run" override FERRY_* variables, which override this file.
+
+# The UDP address for links and gossip. Default: the port of the site's address,
+# on every interface, or on loopback alone if that address is a loopback one.
+# listen = ":7400"
+
+# Where other sites dial this one, if it has moved. Default: the site's address.
+# advertise = "new-host.example.com:7400"
+
+# Client listeners: "HOST:PORT" or "off". The guest user works from loopback only.
+amqp = %q
+http = %q
+`
+
+// SiteFolder is one site's folder, and where the site will take clients.
+type SiteFolder struct {
+	Site    string `json:"site"`
+	Dir     string `json:"dir"`
+	Created bool   `json:"created"` // by this call, not by an earlier one
+	AMQP    string `json:"amqp"`
+	HTTP    string `json:"http"`
+}
+
+// Init writes out/operator and, for each site that has none, a folder with its
+// identity and a node.toml. It overwrites nothing. Where every address in the
+// topology is a loopback one, it gives each site client ports of its own.
+func Init(t *topology.Topology, out string) ([]SiteFolder, error) {
+	earlier, err := earlierConfigs(out)
+	if err != nil {
+		return nil, err
+	}
+	created, err := federation.Init(t, out)
+	if err != nil {
+		return nil, err
+	}
+	ports := newPortPlan(t, earlier)
+	var folders []SiteFolder
+	for _, site := range t.Sites() {
+		config, exists := earlier[site.Name]
+		folder := SiteFolder{Site: site.Name, Dir: filepath.Join(out, site.Name), AMQP: config.AMQP, HTTP: config.HTTP}
+		folder.Created = slices.Contains(created, site.Name)
+		if !exists {
+			folder.AMQP, folder.HTTP = ports.next()
+			err := writeSettings(folder)
+			if errors.Is(err, fs.ErrNotExist) {
+				continue // made by an earlier run, and since moved to its machine
+			} else if err != nil {
+				return nil, err
+			}
+		}
+		folders = append(folders, folder)
+	}
+	return folders, nil
+}
+
+// earlierConfigs reads the settings in every folder under out, retired sites' included.
+func earlierConfigs(out string) (map[string]Config, error) {
+	entries, err := os.ReadDir(out)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("read the network's folder: %w", err)
+	}
+	configs := map[string]Config{}
+	for _, entry := range entries {
+		dir := filepath.Join(out, entry.Name())
+		if _, err := os.Stat(filepath.Join(dir, settingsFile)); err != nil {
+			continue
+		}
+		config, err := LoadConfig(dir)
+		if err != nil {
+			return nil, err
+		}
+		config.AMQP, config.HTTP = cmp.Or(config.AMQP, defaultAMQP), cmp.Or(config.HTTP, defaultHTTP)
+		configs[entry.Name()] = config
+	}
+	return configs, nil
+}
+
+func writeSettings(folder SiteFolder) error {
+	file, err := os.OpenFile(filepath.Join(folder.Dir, settingsFile), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(file, settingsTemplate, folder.Site, folder.AMQP, folder.HTTP)
+	if err = errors.Join(err, file.Close()); err != nil {
+		os.Remove(file.Name()) // a later run would keep the torn file
+	}
+	return err
+}
+
+// portPlan deals out client ports. It never probes the machine, so the same commands give the same ports.
+type portPlan struct {
+	oneMachine bool
+	taken      map[int]bool
+}
+
+func newPortPlan(t *topology.Topology, earlier map[string]Config) *portPlan {
+	plan := &portPlan{oneMachine: true, taken: map[int]bool{}}
+	for _, site := range t.Sites() {
+		if host, _, _ := splitAddress(site.Address); site.Address != "" && host != "localhost" && !net.ParseIP(host).IsLoopback() {
+			plan.oneMachine = false
+		}
+		plan.take(site.Address)
+	}
+	for _, config := range earlier {
+		plan.take(config.AMQP, config.HTTP)
+	}
+	return plan
+}
+
+func (p *portPlan) take(addresses ...string) {
+	for _, address := range addresses {
+		if _, port, ok := splitAddress(address); ok {
+			p.taken[port] = true
+		}
+	}
+}
+
+// next returns the defaults, moved up together until both ports are unused.
+func (p *portPlan) next() (amqp, http string) {
+	host, amqpPort, _ := splitAddress(defaultAMQP)
+	_, httpPort, _ := splitAddress(defaultHTTP)
+	for p.oneMachine && (p.taken[amqpPort] || p.taken[httpPort]) {
+		amqpPort, httpPort = amqpPort+1, httpPort+1
+	}
+	p.taken[amqpPort], p.taken[httpPort] = true, true
+	return fmt.Sprintf("%s:%d", host, amqpPort), fmt.Sprintf("%s:%d", host, httpPort)
+}
