@@ -192,6 +192,14 @@ func (f *fixture) segmentPaths() []string {
 	return paths
 }
 
+// alterByte adds one to a byte of the oldest segment.
+func (f *fixture) alterByte(offset int) {
+	path := f.segmentPaths()[0]
+	data := readFile(f.t, path)
+	data[offset]++
+	check(f.t, os.WriteFile(path, data, 0o600))
+}
+
 func (f *fixture) contents() map[string]string {
 	entries, err := os.ReadDir(f.dir)
 	check(f.t, err)

@@ -14,6 +14,13 @@ import (
 	"github.com/ferrymq/ferry/store/internal/record"
 )
 
+// closeUnsaved closes the store without a checkpoint, which would hide the log from the next recovery.
+func (f *fixture) closeUnsaved() {
+	f.faults.full.Store(true)
+	_ = f.Close()
+	f.faults.full.Store(false)
+}
+
 func TestRecoveryFromACutAtAnyByte(t *testing.T) {
 	withStore(t, 0, func(t *testing.T, f *fixture) {
 		m := newModel(t, 7)
@@ -36,9 +43,7 @@ func TestRecoveryFromACutAtAnyByte(t *testing.T) {
 			f.open()
 			f.Update(want.verify)
 			f.durably(func(tx *Tx) { tx.Put("later", nil) })
-			f.faults.full.Store(true) // so that no checkpoint hides the log from the next recovery
-			_ = f.Close()
-			f.faults.full.Store(false)
+			f.closeUnsaved()
 			f.open()
 			f.Update(func(tx *Tx) {
 				want.verify(tx)
@@ -46,9 +51,7 @@ func TestRecoveryFromACutAtAnyByte(t *testing.T) {
 					t.Fatalf("cut at %d: what was written after recovery is lost", cut)
 				}
 			})
-			f.faults.full.Store(true)
-			_ = f.Close()
-			f.faults.full.Store(false)
+			f.closeUnsaved()
 		}
 	})
 }
@@ -111,10 +114,7 @@ func TestDamagedBodyIsNeverReturned(t *testing.T) {
 	withStore(t, 0, func(t *testing.T, f *fixture) {
 		f.fill(1, 400, "queue")
 		check(t, f.Close())
-		path := f.segmentPaths()[0]
-		data := readFile(t, path)
-		data[200]++
-		check(t, os.WriteFile(path, data, 0o600))
+		f.alterByte(200)
 		f.open()
 		f.Update(func(tx *Tx) {
 			e, _ := tx.Next(tx.List("queue"), 0)

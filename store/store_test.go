@@ -242,10 +242,7 @@ func TestNewerFormatIsRefusedUntouched(t *testing.T) {
 		f.fill(3, 8, "queue")
 		check(t, f.Close())
 		check(t, os.Remove(filepath.Join(f.dir, "lock")))
-		path := f.segmentPaths()[0]
-		data := readFile(t, path)
-		data[8]++
-		check(t, os.WriteFile(path, data, 0o600))
+		f.alterByte(8)
 		before := f.contents()
 		if err := f.tryOpen(); !errors.Is(err, ErrNewerFormat) || !maps.Equal(before, f.contents()) {
 			t.Fatalf("got %v, want ErrNewerFormat and no change", err)
