@@ -38,7 +38,7 @@ func TestUnackedMessagesComeBackInOrder(t *testing.T) {
 	for name, giveUp := range map[string]func(user) error{
 		"channel closes":    user.Close,
 		"connection closes": func(u user) error { return u.conn.Close() },
-		"recover":           func(u user) error { return u.Recover(true) },
+		"recover":           func(u user) error { return u.Recover(true) }, //nolint:staticcheck // deprecated, but older programs use it
 		"nack":              func(u user) error { return u.Nack(3, true, true) },
 	} {
 		t.Run(name, func(t *testing.T) {

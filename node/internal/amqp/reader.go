@@ -88,10 +88,10 @@ func (c *connection) endSession(ch *channel) {
 
 func (c *connection) handleFrame(frame wire.Frame) error {
 	ch := c.channels[frame.Channel]
-	switch {
-	case frame.Type == wire.FrameMethod:
+	switch frame.Type {
+	case wire.FrameMethod:
 		return c.handleMethodFrame(ch, frame)
-	case frame.Type == wire.FrameHeartbeat:
+	case wire.FrameHeartbeat:
 		if frame.Channel == 0 {
 			return nil
 		}
