@@ -139,10 +139,8 @@ func (d differ) compareSite(site string, before, after map[subject][]settings) {
 
 // compareAll handles subjects that a site has several of, such as bindings between the same two names.
 func (d differ) compareAll(what subject, site string, before, after []settings) {
-	unmatched := func(these, those []settings) []settings {
-		return slices.DeleteFunc(slices.Clone(these), func(s settings) bool {
-			return slices.ContainsFunc(those, func(other settings) bool { return slices.Equal(s, other) })
-		})
+	if slices.EqualFunc(before, after, slices.Equal) {
+		return
 	}
 	gone, come := unmatched(before, after), unmatched(after, before)
 	if len(gone) == 1 && len(come) == 1 {
@@ -155,6 +153,14 @@ func (d differ) compareAll(what subject, site string, before, after []settings) 
 	for _, s := range come {
 		d.note(what, site, nil, s)
 	}
+}
+
+func unmatched(these, those []settings) []settings {
+	present := make(map[string]bool, len(those))
+	for _, s := range those {
+		present[s.String()] = true
+	}
+	return slices.DeleteFunc(slices.Clone(these), func(s settings) bool { return present[s.String()] })
 }
 
 func (d differ) note(what subject, site string, before, after settings) {

@@ -62,9 +62,9 @@ func Decode(data []byte) *Document {
 	if len(d.problems) > 0 {
 		return d
 	}
-	positions, tooDeepLine := locate(d.text)
-	if tooDeepLine > 0 {
-		d.report(tooDeepLine, fmt.Sprintf("keys or brackets are nested more than %d deep", maxDepth), "look for a missing ] or }")
+	positions, refusal := locate(d.text)
+	if refusal != nil {
+		d.problems = append(d.problems, *refusal)
 		return d
 	}
 	table := map[string]any{}

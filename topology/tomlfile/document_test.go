@@ -64,6 +64,7 @@ func TestUnreadableFilesNameTheCause(t *testing.T) {
 		"\na = " + strings.Repeat("[", 100_000):         "2 keys or brackets are nested",
 		"a = " + strings.Repeat("{a=", 100_000):         "nested more than 16",
 		strings.Repeat("a.", 100_000) + "a = 1":         "nested more than 16",
+		"[" + strings.Repeat("k", 3000) + "]":           "longer than 2048 bytes",
 		strings.Repeat("#", maxFileBytes+1):             "1 MiB",
 		"#" + strings.Repeat("\xe9", maxFileBytes-1000): "1 MiB",
 	} {

@@ -1,20 +1,26 @@
 package tomlfile
 
 import (
+	"fmt"
 	"strings"
 
 	"github.com/BurntSushi/toml"
 )
 
-const maxDepth = 16
+// The TOML library recurses for each level, and copies a key's whole path for each key below it.
+const (
+	maxDepth     = 16
+	maxPathBytes = 2048
+)
 
 // position is where a value stands in the file. Positions form a tree of the document's shape,
 // because the TOML library keeps its own to itself.
 type position struct {
-	line  int
-	keys  map[string]*position
-	order []string
-	items []*position
+	line      int
+	pathBytes int
+	keys      map[string]*position
+	order     []string
+	items     []*position
 }
 
 func (p *position) key(name string, line int) *position {
@@ -23,7 +29,7 @@ func (p *position) key(name string, line int) *position {
 		if p.keys == nil {
 			p.keys = map[string]*position{}
 		}
-		child = &position{line: line}
+		child = &position{line: line, pathBytes: p.pathBytes + len(name) + 1}
 		p.keys[name] = child
 		p.order = append(p.order, name)
 	}
@@ -31,7 +37,7 @@ func (p *position) key(name string, line int) *position {
 }
 
 func (p *position) addItem(line int) *position {
-	item := &position{line: line}
+	item := &position{line: line, pathBytes: p.pathBytes}
 	p.items = append(p.items, item)
 	return item
 }
@@ -39,12 +45,12 @@ func (p *position) addItem(line int) *position {
 // locator skims TOML for its structure. It runs before the real parser, to shield that from deep
 // nesting, so on invalid text it only has to come to an end.
 type locator struct {
-	rest        string
-	line        int
-	tooDeepLine int
+	rest    string
+	line    int
+	refusal *Problem
 }
 
-func locate(text string) (root *position, tooDeepLine int) {
+func locate(text string) (root *position, refusal *Problem) {
 	l := &locator{rest: text, line: 1}
 	root = &position{line: 1}
 	for table := root; l.skipBlank(); {
@@ -59,7 +65,7 @@ func locate(text string) (root *position, tooDeepLine int) {
 			l.pair(table, 0)
 		}
 	}
-	return root, l.tooDeepLine
+	return root, l.refusal
 }
 
 func (l *locator) advance(size int) string {
@@ -101,10 +107,12 @@ func (l *locator) word(stops string) string {
 
 func (l *locator) within(depth int) bool {
 	if depth > maxDepth {
-		l.tooDeepLine, l.rest = l.line, ""
+		l.refuse(fmt.Sprintf("keys or brackets are nested more than %d deep", maxDepth), "look for a missing ] or }")
 	}
-	return depth <= maxDepth
+	return l.refusal == nil
 }
+
+func (l *locator) refuse(message, fix string) { l.refusal, l.rest = &Problem{l.line, message, fix}, "" }
 
 // path follows a dotted key down from a table.
 func (l *locator) path(at *position) *position {
@@ -114,6 +122,9 @@ func (l *locator) path(at *position) *position {
 		}
 		l.rest = strings.TrimLeft(l.rest, " \t")
 		at = at.key(unquote(l.word(" \t\n.=]")), l.line)
+		if at.pathBytes > maxPathBytes {
+			l.refuse(fmt.Sprintf("a key, with the tables that it is in, is longer than %d bytes", maxPathBytes), "shorten it")
+		}
 		l.rest = strings.TrimLeft(l.rest, " \t")
 		if !l.accept(".") {
 			break
