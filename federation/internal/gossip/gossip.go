@@ -93,7 +93,7 @@ func (g *Gossip) serfConfig(events chan serf.Event) *serf.Config {
 	members.Transport = g.transport
 	members.Logger = silent
 	members.RequireNodeNames = true
-	members.UDPBufferSize = 1000 // with its envelope, this fits one QUIC datagram
+	members.UDPBufferSize = 880 // with the longest envelope, this fits one QUIC datagram
 	members.EnableCompression = false
 	// Links' heartbeats already say who is reachable, sooner and without false
 	// alarms. Probes would add traffic, and a waiting probe outlives Shutdown.

@@ -64,7 +64,7 @@ func TestDirectoryCrossesARelay(t *testing.T) {
 			}
 		})
 		// Neither a routing loop nor a cut envelope may hang or crash a relay.
-		looping := envelope{hopsLeft: maxHops, source: "east", destination: "loop"}.bytes()
+		looping := envelope{hopsLeft: maxHops, destination: "loop"}.bytes()
 		for n := range len(looping) + 1 {
 			sites["hub"].HandlePacket(looping[:n])
 		}

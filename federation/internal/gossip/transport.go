@@ -33,34 +33,25 @@ type Hop interface {
 	OpenGossip() (net.Conn, error)
 }
 
-// envelope precedes each packet and stream: hops left, then two names, each after its length.
+// envelope precedes each packet and stream: hops left, then the destination's
+// name after its length. Memberlist names the source itself.
 type envelope struct {
-	hopsLeft            byte
-	source, destination string
+	hopsLeft    byte
+	destination string
 }
 
 func (e envelope) bytes() []byte {
-	out := append([]byte{e.hopsLeft, byte(len(e.source))}, e.source...)
-	return append(append(out, byte(len(e.destination))), e.destination...)
+	return append([]byte{e.hopsLeft, byte(len(e.destination))}, e.destination...)
 }
 
 func readEnvelope(in io.Reader) (envelope, error) {
-	var buffer [255]byte
-	if _, err := io.ReadFull(in, buffer[:1]); err != nil {
+	var head [2]byte
+	if _, err := io.ReadFull(in, head[:]); err != nil {
 		return envelope{}, err
 	}
-	e := envelope{hopsLeft: buffer[0]}
-	for _, name := range []*string{&e.source, &e.destination} {
-		if _, err := io.ReadFull(in, buffer[:1]); err != nil {
-			return envelope{}, err
-		}
-		text := buffer[:buffer[0]]
-		if _, err := io.ReadFull(in, text); err != nil {
-			return envelope{}, err
-		}
-		*name = string(text)
-	}
-	return e, nil
+	name := make([]byte, head[1])
+	_, err := io.ReadFull(in, name)
+	return envelope{hopsLeft: min(head[0], maxHops-1), destination: string(name)}, err
 }
 
 // transport carries memberlist's traffic over links.
@@ -88,12 +79,12 @@ func (t *transport) DialTimeout(string, time.Duration) (net.Conn, error) { retur
 
 // WriteToAddress treats a missing route as packet loss.
 func (t *transport) WriteToAddress(packet []byte, to memberlist.Address) (time.Time, error) {
-	t.send(envelope{hopsLeft: maxHops, source: t.self, destination: to.Name}, packet)
+	t.send(envelope{hopsLeft: maxHops, destination: to.Name}, packet)
 	return time.Now(), nil
 }
 
 func (t *transport) DialAddressTimeout(to memberlist.Address, _ time.Duration) (net.Conn, error) {
-	return t.open(envelope{hopsLeft: maxHops, source: t.self, destination: to.Name})
+	return t.open(envelope{hopsLeft: maxHops, destination: to.Name})
 }
 
 // next picks the hop for an envelope and counts it.
@@ -101,8 +92,9 @@ func (t *transport) next(e *envelope) Hop {
 	if e.hopsLeft == 0 {
 		return nil
 	}
+	relayed := e.hopsLeft < maxHops
 	e.hopsLeft--
-	return t.toward(e.destination, e.source != t.self)
+	return t.toward(e.destination, relayed)
 }
 
 func (t *transport) send(e envelope, packet []byte) {
