@@ -1,0 +1,189 @@
+package runner
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/ferrymq/ferry/federation"
+	"github.com/ferrymq/ferry/node"
+	"github.com/ferrymq/ferry/simulations/internal/bubble"
+	"github.com/ferrymq/ferry/simulations/internal/journal"
+	"github.com/ferrymq/ferry/simulations/internal/oracle"
+	"github.com/ferrymq/ferry/simulations/internal/workload"
+	"github.com/ferrymq/ferry/topology"
+)
+
+const spreadPoll = 50 * time.Millisecond
+
+// version is a topology that was handed to the network. Its index is the same in the journal.
+type version struct {
+	topology *topology.Topology
+	signed   []byte // nil for the first
+	refused  bool
+}
+
+// apply hands a site a new topology, as "ferry apply" does, and times its spread.
+func (r *run) apply(ctx context.Context, f *fault, at *site) {
+	running, _ := at.awaitNode(ctx)
+	if running == nil {
+		return
+	}
+	start := r.journal.Now()
+	index, err := r.hand(ctx, f, running)
+	if err != nil {
+		r.fail("apply", fmt.Sprintf("%s was refused: %v", f.Subject, err))
+		return
+	}
+	waiting := r.reachable(f.Topology, at.name)
+	for polls := 1; ; polls++ {
+		maps.DeleteFunc(waiting, func(name string, _ bool) bool { return r.look(name) >= index })
+		took := r.journal.Now() - start
+		if polls%20 == 0 {
+			connected := r.reachable(f.Topology, at.name)
+			maps.DeleteFunc(waiting, func(name string, _ bool) bool { return !connected[name] })
+		}
+		if len(waiting) == 0 {
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			f.spread = took
+			return
+		}
+		if !bubble.Sleep(ctx, max(spreadPoll, took/20)) {
+			return
+		}
+	}
+}
+
+func (r *run) hand(ctx context.Context, f *fault, running *node.Node) (index int, err error) {
+	operator, err := federation.OpenOperator(filepath.Join(r.scratch, "sites", "operator"))
+	if err != nil {
+		return 0, err
+	}
+	current, _ := running.Versions()
+	signed, err := operator.Sign(f.Topology, current)
+	if err != nil {
+		return 0, err
+	}
+	r.mu.Lock()
+	index, r.versions = len(r.versions), append(r.versions, version{topology: f.Topology, signed: signed})
+	r.journal.Write(func(now time.Duration) {
+		r.journal.Versions = append(r.journal.Versions, journal.Version{Oracle: f.Oracle, Applied: now})
+	})
+	r.mu.Unlock()
+	if _, err = running.Apply(ctx, signed, f.Strand); err != nil {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.versions[index].refused = true
+		r.journal.Write(func(time.Duration) { r.journal.Versions[index].Applied = journal.Never })
+	}
+	return index, err
+}
+
+// look notes and returns the version that a site holds, or -1 if it cannot say.
+func (r *run) look(name string) int {
+	running := r.sites[name].serving()
+	if running == nil {
+		return -1
+	}
+	current, _ := running.Versions()
+	r.mu.Lock()
+	index := max(0, slices.IndexFunc(r.versions, func(v version) bool { return bytes.Equal(v.signed, current) }))
+	r.mu.Unlock()
+	r.noteHeld(name, index)
+	return index
+}
+
+func (r *run) noteHeld(name string, index int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.holds[name] != index {
+		r.holds[name] = index
+		r.journal.Write(func(now time.Duration) {
+			r.journal.Adoptions = append(r.journal.Adoptions, journal.Adoption{Site: name, Version: index, At: now})
+		})
+	}
+}
+
+// newest returns the last topology that a site accepted.
+func (r *run) newest() *topology.Topology {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, v := range slices.Backward(r.versions) {
+		if !v.refused {
+			return v.topology
+		}
+	}
+	return r.Topology
+}
+
+// deleteQueue deletes a queue as a client would, and declares and binds it again when the fault ends.
+func (r *run) deleteQueue(ctx context.Context, f *fault, at *site) {
+	queue := oracle.Place{Site: at.name, Vhost: f.Vhost, Name: f.Queue}
+	var index int
+	r.journal.Write(func(now time.Duration) {
+		index = len(r.journal.Deletions)
+		r.journal.Deletions = append(r.journal.Deletions, journal.Deletion{Queue: queue, From: now, To: journal.Never})
+	})
+	err := workload.Administer(ctx, at.dial, f.Vhost, func(channel *amqp.Channel) error {
+		purged, err := channel.QueueDelete(f.Queue, false, false, false)
+		r.journal.Write(func(time.Duration) { r.journal.Deletions[index].Purged += purged })
+		return err
+	})
+	if err == nil && !f.stands && bubble.Sleep(ctx, f.End()-r.journal.Now()) {
+		part := r.newest().Part(at.name)
+		err = workload.Administer(ctx, at.dial, f.Vhost, func(channel *amqp.Channel) error { return declare(channel, part, queue) })
+		r.journal.Write(func(now time.Duration) { r.journal.Deletions[index].To = now })
+	}
+	if err != nil && ctx.Err() == nil {
+		r.fail("delete_queue", fmt.Sprintf("%v could not be deleted and declared again: %v", queue, err))
+	}
+}
+
+func declare(channel *amqp.Channel, part *topology.Part, queue oracle.Place) error {
+	arguments := amqp.Table{}
+	for _, declared := range part.Queues {
+		if declared.Vhost == queue.Vhost && declared.Name == queue.Name {
+			arguments = queueArguments(declared)
+		}
+	}
+	_, err := channel.QueueDeclare(queue.Name, true, false, false, false, arguments)
+	for _, b := range part.Bindings {
+		if err == nil && b.Vhost == queue.Vhost && b.Target == queue.Name && !b.ToExchange && b.Where == nil {
+			err = channel.QueueBind(queue.Name, b.Key, b.Source, false, nil)
+		}
+	}
+	return err
+}
+
+func queueArguments(queue topology.Queue) amqp.Table {
+	arguments := amqp.Table{
+		"x-message-ttl": queue.TTL.Milliseconds(), "x-max-length": queue.MaxLength, "x-max-length-bytes": queue.MaxBytes,
+		"x-dead-letter-exchange": queue.DeadLetter, "x-dead-letter-routing-key": queue.DeadLetterKey,
+	}
+	if queue.Overflow == topology.Reject && queue.MaxLength+queue.MaxBytes > 0 {
+		arguments["x-overflow"] = "reject-publish"
+	}
+	maps.DeleteFunc(arguments, func(_ string, value any) bool { return value == int64(0) || value == "" })
+	return arguments
+}
+
+func (r *run) replayParked(ctx context.Context, at *site) {
+	running, _ := at.awaitNode(ctx)
+	if running == nil {
+		return
+	}
+	result, err := running.ReplayParked(ctx, node.ParkedFilter{})
+	if err != nil && at.serving() == running && ctx.Err() == nil {
+		r.fail("replay_parked", fmt.Sprintf("%s could not replay: %v", at.name, err))
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.replayed += int64(result.Done)
+}

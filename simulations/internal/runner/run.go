@@ -1,0 +1,204 @@
+// Package runner plays a scenario: it starts a real node for each site inside a
+// bubble, drives the clients and the faults, and hands what it saw to the checkers.
+package runner
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/ferrymq/ferry/federation"
+	"github.com/ferrymq/ferry/node"
+	"github.com/ferrymq/ferry/simulations/internal/bubble"
+	"github.com/ferrymq/ferry/simulations/internal/check"
+	"github.com/ferrymq/ferry/simulations/internal/disk"
+	"github.com/ferrymq/ferry/simulations/internal/journal"
+	"github.com/ferrymq/ferry/simulations/internal/report"
+	"github.com/ferrymq/ferry/simulations/internal/scenario"
+	"github.com/ferrymq/ferry/simulations/internal/wan"
+	"github.com/ferrymq/ferry/simulations/internal/workload"
+)
+
+const (
+	watchdogPatience = 2 * time.Minute
+	pulsesPerRun     = 5000
+	// lingerTime lets the sleeping goroutines of closed libraries wake and end.
+	lingerTime      = time.Hour
+	startTimeout    = time.Minute
+	maxFailureCount = 20
+)
+
+// Options say how one run is made and watched.
+type Options struct {
+	Seed     uint64
+	Log      io.Writer                   // nil: the nodes do not log
+	Progress func(elapsed time.Duration) // in virtual time
+}
+
+// run is the state of one run. The goroutine in play owns all but what is marked.
+type run struct {
+	*scenario.Scenario
+	options Options
+	scratch string
+
+	journal   *journal.Journal
+	network   *wan.Network
+	sites     map[string]*site
+	names     []string
+	consumers []*workload.Consumer
+	monitor   *monitor
+	faults    []*fault
+
+	mu       sync.Mutex // guards the rest, and each fault's outcome
+	failures []check.Failure
+	versions []version
+	holds    map[string]int // the version that each site was last seen with
+	replayed int64
+}
+
+// Run plays the scenario once. An error means that there is no verdict.
+func Run(ctx context.Context, s *scenario.Scenario, options Options) (*report.Result, error) {
+	started := time.Now()
+	scratch, err := os.MkdirTemp("", "ferry-sim-")
+	if err != nil {
+		return nil, fmt.Errorf("make a folder for the simulated sites: %w", err)
+	}
+	defer func() { _ = os.RemoveAll(scratch) }() // what is left in the temporary folder does no harm
+
+	r := &run{Scenario: s, options: options, scratch: scratch, names: s.SiteNames(), sites: map[string]*site{}, holds: map[string]int{}}
+	var ending ending
+	var playErr error
+	watch := bubble.Options{Pulse: max(s.Duration/pulsesPerRun, 100*time.Millisecond), Patience: watchdogPatience, Progress: options.Progress}
+	if err := bubble.Run(ctx, watch, func(ctx context.Context) { ending, playErr = r.play(ctx) }); err != nil {
+		return nil, err
+	}
+	if playErr != nil {
+		return nil, playErr
+	}
+	result, err := r.judge(ending)
+	if err != nil {
+		return nil, err
+	}
+	result.WallSeconds = time.Since(started).Seconds()
+	return result, nil
+}
+
+func (r *run) play(ctx context.Context) (end ending, err error) {
+	if err := r.build(); err != nil {
+		return end, err
+	}
+	machines := newGroup(ctx)
+	defer func() {
+		machines.stop()
+		for _, s := range r.sites {
+			err = errors.Join(err, s.disk.Close())
+		}
+		time.Sleep(lingerTime)
+	}()
+	for _, s := range r.sites {
+		machines.start(func(ctx context.Context) { s.supervise(ctx, r.fail) })
+	}
+	if err := r.awaitStart(ctx); err != nil {
+		return end, err
+	}
+
+	publishers, consumers, faults := newGroup(ctx), newGroup(ctx), newGroup(ctx)
+	for id, spec := range r.Consumers {
+		consumer := &workload.Consumer{Consumer: spec, ID: id, Dial: r.sites[spec.Queue.Site].dial, Journal: r.journal}
+		r.consumers = append(r.consumers, consumer)
+		consumers.start(consumer.Run)
+	}
+	for id, spec := range r.Publishers {
+		publishers.start(func(ctx context.Context) {
+			workload.Publish(ctx, id, spec, r.Duration, r.options.Seed, r.sites[spec.Site].dial, r.journal)
+		})
+	}
+	r.direct(ctx, faults)
+	publishers.Wait()
+	publishers.stop()
+	end = r.finish(ctx, consumers)
+	faults.stop()
+	return end, nil
+}
+
+// build makes the sites' folders, which must happen inside the bubble for their certificates to be valid there.
+func (r *run) build() error {
+	r.journal, r.network = journal.New(r.Oracle), wan.New(r.options.Seed)
+	r.monitor = newMonitor(r)
+	for _, rule := range r.WAN {
+		r.network.Add(rule)
+	}
+	folders := filepath.Join(r.scratch, "sites")
+	if _, err := federation.Init(r.Topology, folders); err != nil {
+		return fmt.Errorf("make the simulated sites: %w", err)
+	}
+	r.versions = []version{{topology: r.Topology}}
+	logs := newLogs(r.options.Log, r.journal)
+	for i, declared := range r.Topology.Sites() {
+		machine := r.Machines[declared.Name]
+		r.sites[declared.Name] = &site{
+			name: declared.Name, changed: make(chan struct{}),
+			host: r.network.AddHost(declared.Name, declared.Address, machine.NATTimeout),
+			disk: disk.New(r.options.Seed<<16+uint64(i), r.scratch, disk.Options{SyncLatency: machine.SyncLatency, CapacityBytes: machine.DiskBytes}),
+			config: node.Config{
+				Dir: filepath.Join(folders, declared.Name), HTTP: "off",
+				Network: node.Network{Resolve: r.network.Resolve}, Logger: logs(declared.Name),
+			},
+		}
+	}
+	return nil
+}
+
+func (r *run) awaitStart(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	for _, name := range r.names {
+		if running, _ := r.sites[name].awaitNode(ctx); running == nil {
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			reason := ""
+			if len(r.failures) > 0 {
+				reason = r.failures[0].Message
+			}
+			return errors.New(cmp.Or(reason, name+" did not start within a minute"))
+		}
+	}
+	return nil
+}
+
+func (r *run) fail(name, message string) {
+	r.report([]check.Failure{{Check: name, Message: fmt.Sprintf("at %v, %s", r.journal.Now().Round(time.Millisecond), message)}})
+}
+
+func (r *run) report(failures []check.Failure) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(r.failures) < maxFailureCount {
+		r.failures = append(r.failures, failures...)
+	}
+}
+
+// group is some goroutines that are stopped together.
+type group struct {
+	sync.WaitGroup
+	ctx    context.Context
+	cancel context.CancelFunc
+}
+
+func newGroup(parent context.Context) *group {
+	ctx, cancel := context.WithCancel(parent)
+	return &group{ctx: ctx, cancel: cancel}
+}
+
+func (g *group) start(work func(context.Context)) { g.Go(func() { work(g.ctx) }) }
+
+func (g *group) stop() {
+	g.cancel()
+	g.Wait()
+}
