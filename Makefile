@@ -32,6 +32,7 @@ bench: build $(NATS)
 	bin/ferry-bench -ferry bin/ferry -nats $(NATS) $(BENCHFLAGS)
 
 soak: build
+	FERRY_SOAK=1 $(GO) test -count=1 -timeout 30m -run TestReadyScenarios ./simulations
 	bin/ferry sim --random --seeds 500 $(SOAKFLAGS)
 
 clean:

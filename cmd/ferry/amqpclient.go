@@ -1,0 +1,147 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"strings"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+	"github.com/spf13/cobra"
+)
+
+const (
+	// maxNameBytes is AMQP's limit on names and keys.
+	maxNameBytes = 255
+	dialTimeout  = 10 * time.Second
+	closeTimeout = 5 * time.Second
+)
+
+// destination is the flags that pub and sub share.
+type destination struct {
+	node, vhost, exchange, queue string
+}
+
+func (d *destination) register(command *cobra.Command, exchangeVerb, queueVerb string) {
+	flags := command.Flags()
+	flags.StringVar(&d.node, "node", "", "the node's HTTP `URL`, or an amqp:// one"+nodeDefaults)
+	flags.StringVar(&d.vhost, "vhost", "", "`VHOST` (default: the one in an amqp:// URL, or /)")
+	flags.StringVar(&d.exchange, "exchange", "", exchangeVerb+" the exchange of this `NAME`")
+	flags.StringVar(&d.queue, "queue", "", queueVerb+" the queue of this `NAME`")
+}
+
+func (d *destination) check(command *cobra.Command, keys ...string) error {
+	switch flags := command.Flags(); {
+	case (d.queue != "") == flags.Changed("exchange"):
+		return usagef("give either --exchange NAME or --queue NAME")
+	case d.queue != "" && flags.Changed("key"):
+		return usagef("--key goes with --exchange, not with --queue")
+	}
+	for _, name := range append([]string{d.vhost, d.exchange, d.queue}, keys...) {
+		if len(name) > maxNameBytes {
+			return usagef("names and keys hold at most %d bytes, and one has %d", maxNameBytes, len(name))
+		}
+	}
+	return nil
+}
+
+// dial connects to an amqp:// URL, or to the AMQP listener that a node's status names.
+func (d *destination) dial(ctx context.Context) (*amqpClient, error) {
+	target := nodeURL(d.node)
+	if !strings.HasPrefix(target, "amqp://") && !strings.HasPrefix(target, "amqps://") {
+		api, err := newAPIClient(target)
+		if err != nil {
+			return nil, err
+		}
+		status, err := api.status(ctx)
+		if err != nil {
+			return nil, err
+		}
+		address, err := reachableAddress(status.Listeners.AMQP, api.base.Hostname())
+		if err != nil {
+			return nil, fmt.Errorf("site %q %w; restart it with --amqp HOST:PORT, or give --node an amqp:// URL", status.Site, err)
+		}
+		target = (&url.URL{Scheme: "amqp", User: api.base.User, Host: address}).String()
+	}
+	return dialAMQP(target, d.vhost)
+}
+
+// reachableAddress turns the address that a node listens on into one to dial from here.
+func reachableAddress(listening, nodeHost string) (string, error) {
+	host, port, err := net.SplitHostPort(listening)
+	if err != nil {
+		return "", errors.New("has no AMQP listener")
+	}
+	ip := net.ParseIP(host)
+	switch {
+	case host == "" || ip.IsUnspecified():
+		host = nodeHost
+	case ip.IsLoopback() && nodeHost != "localhost" && !net.ParseIP(nodeHost).IsLoopback():
+		// Dialling it would reach whatever broker runs on this machine instead.
+		return "", fmt.Errorf("takes AMQP clients only from its own machine (%s)", listening)
+	}
+	return net.JoinHostPort(host, port), nil
+}
+
+// amqpClient is a connection with one channel.
+type amqpClient struct {
+	socket     net.Conn
+	connection *amqp.Connection
+	channel    *amqp.Channel
+	closed     chan *amqp.Error
+}
+
+func dialAMQP(target, vhost string) (*amqpClient, error) {
+	uri, err := amqp.ParseURI(target)
+	if err != nil {
+		// The library's error would repeat the password.
+		return nil, usagef("--node is not a valid AMQP URL; write amqp://USER:PASSWORD@HOST:PORT/VHOST")
+	}
+	c := &amqpClient{}
+	c.connection, err = amqp.DialConfig(target, amqp.Config{Vhost: vhost, Dial: func(network, address string) (_ net.Conn, err error) {
+		c.socket, err = amqp.DefaultDial(dialTimeout)(network, address)
+		return c.socket, err
+	}})
+	if err != nil {
+		return nil, fmt.Errorf("cannot connect to vhost %q at %s: %w", cmp.Or(vhost, uri.Vhost), net.JoinHostPort(uri.Host, fmt.Sprint(uri.Port)), plainAMQPError(err))
+	}
+	if c.channel, err = c.connection.Channel(); err != nil {
+		c.close()
+		return nil, plainAMQPError(err)
+	}
+	c.closed = c.channel.NotifyClose(make(chan *amqp.Error, 1))
+	return c, nil
+}
+
+func (c *amqpClient) close() {
+	_ = c.connection.CloseDeadline(time.Now().Add(closeTimeout)) // all that matters was confirmed or acknowledged before
+}
+
+// abort ends every call that is waiting on the node.
+func (c *amqpClient) abort() { c.socket.Close() }
+
+// explain prefers the reason that the channel closed to the error of the call that noticed.
+func (c *amqpClient) explain(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return errors.New("interrupted")
+	}
+	if c.channel.IsClosed() {
+		if reason := <-c.closed; reason != nil && reason.Server {
+			err = reason
+		} else {
+			return errors.New("the connection to the node was lost")
+		}
+	}
+	return plainAMQPError(err)
+}
+
+func plainAMQPError(err error) error {
+	if exception, ok := errors.AsType[*amqp.Error](err); ok {
+		return errors.New(exception.Reason)
+	}
+	return err
+}

@@ -1,0 +1,125 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ferrymq/ferry/federation"
+	"github.com/ferrymq/ferry/node"
+	"github.com/ferrymq/ferry/topology"
+)
+
+// changeOptions are the flags that apply and rollback share.
+type changeOptions struct {
+	nodeOptions
+	operatorDir string
+	wait        time.Duration
+	strand      bool
+}
+
+// signedVersions are the versions that a node holds.
+type signedVersions struct{ Current, Previous []byte }
+
+// changeReport is what --json prints.
+type changeReport struct {
+	node.Plan
+	Applied bool                    `json:"applied"`
+	Sites   []federation.SiteStatus `json:"sites,omitempty"`   // with --wait
+	Lacking []string                `json:"lacking,omitempty"` // the sites still without the version after --wait
+}
+
+func newApplyCommand() *cobra.Command {
+	var o changeOptions
+	command := &cobra.Command{
+		Use:   "apply TOPOLOGY --operator NET/operator",
+		Short: "Sign a topology and hand it to a running network",
+		Long: `Sign the file as the next version and hand it to one node. The network spreads
+it, also to sites that return later, and nothing restarts. For a new site, run
+'ferry init' again first.`,
+		Example: `  ferry plan network.toml
+  ferry apply network.toml --operator net/operator --wait 30s`,
+		Args: takes("TOPOLOGY"),
+		RunE: o.action(func(command *cobra.Command, api *apiClient, args []string) error {
+			return o.change(command, api, func(signedVersions) (*topology.Topology, error) { return loadTopology(command, args[0]) })
+		}),
+	}
+	o.register(command)
+	return command
+}
+
+func (o *changeOptions) register(command *cobra.Command) {
+	o.nodeOptions.register(command)
+	flags := command.Flags()
+	flags.StringVar(&o.operatorDir, "operator", "", "the operator's `FOLDER`, which 'ferry init' wrote")
+	flags.DurationVar(&o.wait, "wait", 0, "wait up to this long for every site to have the version, and fail if one lacks it")
+	flags.BoolVar(&o.strand, "strand", false, "go ahead even if the change strands messages")
+	command.PreRunE = func(*cobra.Command, []string) error {
+		switch {
+		case o.operatorDir == "":
+			return usagef("name the folder with the network's key: --operator NET/operator")
+		case o.wait < 0:
+			return usagef("--wait cannot be negative")
+		}
+		return nil
+	}
+}
+
+// change signs the topology that choose returns as the node's next version, and applies it.
+func (o *changeOptions) change(command *cobra.Command, api *apiClient, choose func(signedVersions) (*topology.Topology, error)) error {
+	operator, err := federation.OpenOperator(o.operatorDir)
+	if err != nil {
+		return err
+	}
+	var held signedVersions
+	if err := api.get(command.Context(), "topology", nil, &held); err != nil {
+		return err
+	}
+	network, err := choose(held)
+	if err != nil {
+		return err
+	}
+	signed, err := operator.Sign(network, held.Current)
+	if err != nil {
+		return err
+	}
+	version, err := federation.ReadVersion(signed)
+	if err != nil {
+		return err
+	}
+
+	var report changeReport
+	err = api.post(command.Context(), "topology", map[string]any{"signed": signed, "strand": o.strand}, &report.Plan)
+	if refused, ok := errors.AsType[*refusal](err); ok && refused.Plan != nil {
+		report.Plan, err = *refused.Plan, errors.New("nothing was applied, because the change may strand messages; let them drain, or add --strand")
+	} else if err != nil {
+		return err
+	}
+	report.Applied = err == nil
+	return o.follow(command, api, version, report, err)
+}
+
+// follow prints the outcome, and with --wait how far the version has spread.
+func (o *changeOptions) follow(command *cobra.Command, api *apiClient, version federation.Version, report changeReport, err error) error {
+	out := command.OutOrStdout()
+	if !o.asJSON {
+		printPlan(out, report.Plan)
+		if report.Applied {
+			fmt.Fprintf(out, "Applied version %d.\n", version.Number)
+		}
+	}
+	if report.Applied && o.wait > 0 {
+		var seen spread
+		seen, err = awaitSpread(command, api, version, o.wait)
+		report.Sites, report.Lacking = seen.sites, seen.lacking
+		if !o.asJSON {
+			seen.print(out)
+		}
+	}
+	if o.asJSON {
+		return errors.Join(err, printJSON(out, report))
+	}
+	return err
+}

@@ -1,0 +1,65 @@
+package main
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ferrymq/ferry/topology"
+)
+
+func newCheckCommand() *cobra.Command {
+	var asJSON bool
+	command := &cobra.Command{
+		Use:   "check TOPOLOGY",
+		Short: "Report every error and warning in a topology file",
+		Long: `Report every error and warning in a topology file, each as
+"file:line: what is wrong; how to fix it". Errors give exit status 1; warnings alone do not.`,
+		Example: "  ferry check configs/retail.toml",
+		Args:    takes("TOPOLOGY"),
+		RunE: func(command *cobra.Command, args []string) error {
+			return check(command.OutOrStdout(), args[0], asJSON)
+		},
+	}
+	jsonFlag(command, &asJSON)
+	return command
+}
+
+func check(out io.Writer, path string, asJSON bool) error {
+	network, problems := topology.Load(path)
+	if network != nil {
+		problems = append(problems, network.Warnings()...)
+	}
+	if asJSON {
+		if err := printJSON(out, map[string]any{"ok": network != nil, "problems": orEmpty(problems)}); err != nil {
+			return err
+		}
+	} else {
+		printProblems(out, problems)
+		if network != nil {
+			fmt.Fprintf(out, "%s is valid: network %q, %s, %s\n",
+				printable(path), network.Network(), counted(len(network.Sites()), "site"), counted(len(problems), "warning"))
+		}
+	}
+	if network == nil {
+		return errReported
+	}
+	return nil
+}
+
+func printProblems(out io.Writer, problems []topology.Problem) {
+	for _, problem := range problems {
+		fmt.Fprintln(out, printable(problem.String()))
+	}
+}
+
+// loadTopology reads the file for a command that needs it to be valid.
+func loadTopology(command *cobra.Command, path string) (*topology.Topology, error) {
+	network, problems := topology.Load(path)
+	printProblems(command.ErrOrStderr(), problems)
+	if network == nil {
+		return nil, errReported
+	}
+	return network, nil
+}

@@ -1,0 +1,135 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"sync/atomic"
+
+	"github.com/ferrymq/ferry/node"
+	"github.com/ferrymq/ferry/topology"
+)
+
+const anyLoopbackPort = "127.0.0.1:0"
+
+// The links are capped so that the drain is slow enough to watch.
+const demoTopology = `network = "demo"
+site.hq.address = %q
+site.shop = {}
+site.ship = {}
+
+[[link]]
+between = [["shop", "ship"], "hq"]
+bandwidth = "1Mbit"
+
+[[exchange]]
+name = "sales"
+type = "topic"
+
+[[queue]]
+name = "ledger"
+at = "hq"
+bind = [{ exchange = "sales", key = "sale.#" }]
+
+[[federation]]
+exchange = "sales"
+from = ["shop", "ship"]
+to = "hq"
+`
+
+var (
+	demoSites   = []string{"hq", "shop", "ship"}
+	demoOrigins = demoSites[1:]
+)
+
+// demoNetwork is three nodes in this process, talking over real loopback sockets.
+type demoNetwork struct {
+	dir     string
+	sockets map[string]net.PacketConn
+	sites   map[string]*node.Node
+	cut     atomic.Bool
+}
+
+func startDemoNetwork() (*demoNetwork, error) {
+	dir, err := os.MkdirTemp("", "ferry-demo-")
+	if err != nil {
+		return nil, err
+	}
+	n := &demoNetwork{dir: dir, sockets: map[string]net.PacketConn{}, sites: map[string]*node.Node{}}
+	if err := n.start(); err != nil {
+		return nil, errors.Join(err, n.close())
+	}
+	return n, nil
+}
+
+func (n *demoNetwork) start() error {
+	// The sockets come first, because the topology must name hq's port.
+	for _, name := range demoSites {
+		socket, err := net.ListenPacket("udp", anyLoopbackPort)
+		if err != nil {
+			return err
+		}
+		n.sockets[name] = socket
+	}
+	network, problems := topology.Parse("demo.toml", fmt.Appendf(nil, demoTopology, n.sockets["hq"].LocalAddr()))
+	if network == nil {
+		return fmt.Errorf("the demo's topology is wrong: %v", problems)
+	}
+	folders, err := node.Init(network, n.dir)
+	if err != nil {
+		return err
+	}
+	for _, folder := range folders {
+		wan := func(string) (net.PacketConn, error) { return cuttableSocket{n.sockets[folder.Site], &n.cut}, nil }
+		site, err := node.Start(node.Config{
+			Dir: folder.Dir, AMQP: anyLoopbackPort, HTTP: anyLoopbackPort,
+			Network: node.Network{ListenPacket: wan}, Logger: slog.New(slog.DiscardHandler),
+		})
+		if err != nil {
+			return fmt.Errorf("start %s: %w", folder.Site, err)
+		}
+		n.sites[folder.Site] = site
+	}
+	return nil
+}
+
+// backlog is what the origins hold that hq has not acknowledged.
+func (n *demoNetwork) backlog() (messages int64) {
+	for _, origin := range demoOrigins {
+		for _, backlog := range n.sites[origin].Status().Backlogs {
+			messages += backlog.Messages
+		}
+	}
+	return messages
+}
+
+func (n *demoNetwork) close() (err error) {
+	for _, site := range n.sites {
+		err = errors.Join(err, site.Err(), site.Close())
+	}
+	for _, socket := range n.sockets {
+		socket.Close()
+	}
+	return errors.Join(err, os.RemoveAll(n.dir))
+}
+
+// cuttableSocket loses every packet while the WAN is cut, silently, as a dead line does.
+type cuttableSocket struct {
+	net.PacketConn
+	cut *atomic.Bool
+}
+
+func (s cuttableSocket) WriteTo(packet []byte, to net.Addr) (int, error) {
+	if s.cut.Load() {
+		return len(packet), nil
+	}
+	return s.PacketConn.WriteTo(packet, to)
+}
+
+// SetReadBuffer keeps QUIC from warning of a socket that it cannot tune. The demo's trickle needs no tuning.
+func (cuttableSocket) SetReadBuffer(int) error { return nil }
+
+// SetWriteBuffer is as SetReadBuffer.
+func (cuttableSocket) SetWriteBuffer(int) error { return nil }

@@ -1,0 +1,52 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ferrymq/ferry/topology"
+)
+
+func newExplainCommand() *cobra.Command {
+	var question topology.Question
+	var asJSON bool
+	fields := headers{}
+	command := &cobra.Command{
+		Use:   "explain TOPOLOGY --from SITE --exchange NAME [--key KEY]",
+		Short: "Say which queues would get a message, and why",
+		Long: `Say which queues get such a message, over which path and under which rule, or
+why none does. It reads only the file, so queues that clients declare are not shown.`,
+		Example: `  ferry explain configs/two-sites.toml --from edge --exchange events --key door.open
+  ferry explain configs/retail.toml --from shop-01 --exchange sales --key sale.card \
+      --header amount=1200 --header currency=EUR`,
+		Args: takes("TOPOLOGY"),
+		RunE: func(command *cobra.Command, args []string) error {
+			if question.From == "" || !command.Flags().Changed("exchange") {
+				return usagef("say where the message is published, with --from SITE and --exchange NAME")
+			}
+			network, err := loadTopology(command, args[0])
+			if err != nil {
+				return err
+			}
+			question.Fields = fields
+			explanation, err := network.Explain(question)
+			if err != nil {
+				return err
+			}
+			if asJSON {
+				return printJSON(command.OutOrStdout(), explanation)
+			}
+			_, err = fmt.Fprintln(command.OutOrStdout(), printableLines(explanation.String()))
+			return err
+		},
+	}
+	flags := command.Flags()
+	flags.StringVar(&question.From, "from", "", "the `SITE` where the message is published")
+	flags.StringVar(&question.Exchange, "exchange", "", "`NAME` of the exchange that it is published to")
+	flags.StringVar(&question.Key, "key", "", "its routing `KEY`")
+	flags.StringVar(&question.Vhost, "vhost", "/", "the exchange's `VHOST`")
+	flags.Var(fields, "header", "a header or property for selectors; "+headerUsage)
+	jsonFlag(command, &asJSON)
+	return command
+}

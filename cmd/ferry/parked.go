@@ -1,0 +1,141 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"net/url"
+	"slices"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ferrymq/ferry/node"
+)
+
+type parkedOptions struct {
+	nodeOptions
+	filter node.ParkedFilter
+}
+
+type parkedList struct {
+	Total    int                  `json:"total"`
+	Messages []node.ParkedMessage `json:"messages"`
+}
+
+func newParkedCommand() *cobra.Command {
+	command := newParkedListCommand()
+	command.Use = "parked"
+	command.Short = "List, replay or discard messages that could not be placed"
+	command.Long = `A message that cannot be placed, such as one shovelled to a queue that is gone,
+is parked at the site where that happened. It stays on disk until you replay or
+discard it. Alone, this command lists them.`
+	command.Example = `  ferry parked
+  ferry parked replay --queue returns
+  ferry parked discard 17 18`
+	command.AddCommand(
+		newParkedListCommand(),
+		newParkedActionCommand("replay", "Replayed", "Try again to place parked messages"),
+		newParkedActionCommand("discard", "Discarded", "Delete parked messages for good"),
+	)
+	return command
+}
+
+func (o *parkedOptions) register(command *cobra.Command) {
+	o.nodeOptions.register(command)
+	command.Flags().StringVar(&o.filter.Queue, "queue", "", "only those meant for the queue of this `NAME`")
+	command.Flags().StringVar(&o.filter.Lane, "lane", "", "only those that came on the lane of this `NAME`")
+}
+
+func newParkedListCommand() *cobra.Command {
+	var o parkedOptions
+	var limit int
+	command := &cobra.Command{
+		Use:     "list",
+		Short:   "List parked messages, oldest first",
+		Example: "  ferry parked list --queue returns --limit 10",
+		Args:    takes(),
+		RunE: o.action(func(command *cobra.Command, api *apiClient, _ []string) error {
+			if limit < 1 {
+				return usagef("--limit is at least 1")
+			}
+			var list parkedList
+			query := url.Values{"limit": {strconv.Itoa(limit)}, "queue": {o.filter.Queue}, "lane": {o.filter.Lane}}
+			if err := api.get(command.Context(), "parked", query, &list); err != nil {
+				return err
+			}
+			if list.Messages = orEmpty(list.Messages); o.asJSON {
+				return printJSON(command.OutOrStdout(), list)
+			}
+			list.print(command.OutOrStdout())
+			return nil
+		}),
+	}
+	o.register(command)
+	command.Flags().IntVar(&limit, "limit", 50, "list at most `N`")
+	return command
+}
+
+func (l parkedList) print(out io.Writer) {
+	rows := newTable("ID", "AGE", "SIZE", "FROM", "LANE", "MEANT FOR", "KEY", "WHY")
+	for _, m := range l.Messages {
+		target := "queue " + m.Queue
+		if m.Queue == "" {
+			target = "exchange " + m.Exchange
+		}
+		rows.add(m.ID, formatSeconds(m.AgeSeconds), formatBytes(int64(m.Bytes)), m.Origin, m.Lane, inVhost(target, m.Vhost), m.Key, m.Reason)
+	}
+	if len(l.Messages) < l.Total {
+		fmt.Fprintf(out, "%s parked; these are the first %d.\n", counted(l.Total, "message"), len(l.Messages))
+	} else {
+		fmt.Fprintf(out, "%s parked.\n", counted(l.Total, "message"))
+	}
+	rows.print(out, "\n")
+}
+
+func newParkedActionCommand(verb, past, short string) *cobra.Command {
+	var o parkedOptions
+	var all bool
+	command := &cobra.Command{
+		Use:     verb + " (ID... | --queue NAME | --lane NAME | --all)",
+		Short:   short,
+		Example: fmt.Sprintf("  ferry parked %[1]s 17 18\n  ferry parked %[1]s --queue returns\n  ferry parked %[1]s --all", verb),
+		RunE: o.action(func(command *cobra.Command, api *apiClient, args []string) error {
+			// Replaying everything does no harm, but discarding it must be asked for by name.
+			chosen := len(args) > 0 || o.filter.Queue != "" || o.filter.Lane != ""
+			if chosen && all || !chosen && !all && verb == "discard" {
+				return usagef("choose messages by ID, --queue or --lane, or else give --all")
+			}
+			for _, arg := range args {
+				id, err := strconv.ParseUint(arg, 10, 64)
+				if err != nil {
+					return usagef("%q is not an ID; 'ferry parked' lists them", arg)
+				}
+				o.filter.IDs = append(o.filter.IDs, id)
+			}
+			var result node.ParkedResult
+			if err := api.post(command.Context(), "parked/"+verb, o.filter, &result); err != nil {
+				return err
+			}
+			return o.report(command.OutOrStdout(), past, result)
+		}),
+	}
+	o.register(command)
+	command.Flags().BoolVar(&all, "all", false, "every parked message")
+	return command
+}
+
+func (o *parkedOptions) report(out io.Writer, past string, result node.ParkedResult) error {
+	if !o.asJSON {
+		fmt.Fprintf(out, "%s %s.\n", past, counted(result.Done, "message"))
+	} else if err := printJSON(out, result); err != nil {
+		return err
+	}
+	slices.Sort(o.filter.IDs)
+	if missing := len(slices.Compact(o.filter.IDs)) - result.Done - result.Remaining; missing > 0 {
+		return fmt.Errorf("no parked message matches %d of the IDs", missing)
+	}
+	if result.Remaining > 0 {
+		return fmt.Errorf("%s still cannot be placed; 'ferry parked' says why", counted(result.Remaining, "message"))
+	}
+	return nil
+}

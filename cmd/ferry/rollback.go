@@ -1,0 +1,35 @@
+package main
+
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ferrymq/ferry/federation"
+	"github.com/ferrymq/ferry/topology"
+)
+
+func newRollbackCommand() *cobra.Command {
+	var o changeOptions
+	command := &cobra.Command{
+		Use:   "rollback --operator NET/operator",
+		Short: "Apply the previous topology as a new version",
+		Long: `Apply the content that the node ran before its current version, under a new
+number. A second rollback undoes the first. Your topology file is not changed.`,
+		Example: "  ferry rollback --operator net/operator --wait 30s",
+		Args:    takes(),
+		RunE: o.action(func(command *cobra.Command, api *apiClient, _ []string) error {
+			return o.change(command, api, previousTopology)
+		}),
+	}
+	o.register(command)
+	return command
+}
+
+func previousTopology(held signedVersions) (*topology.Topology, error) {
+	if len(held.Previous) == 0 {
+		return nil, errors.New("this node holds no earlier version; ask another with --node, or apply the old file")
+	}
+	previous, err := federation.ReadVersion(held.Previous)
+	return previous.Topology, err
+}

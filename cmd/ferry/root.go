@@ -1,0 +1,115 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+const (
+	exitFailed = 1
+	exitUsage  = 2
+)
+
+// errReported ends a command with status 1 after it has itself said what failed.
+var errReported = errors.New("failed")
+
+// usageError ends a command with status 2.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "ferry",
+		Short: "A message broker for sites joined by unreliable links",
+		Long: `Ferry is a message broker for sites joined by unreliable links. One topology
+file says what flows where, each site runs one node, and RabbitMQ clients
+connect to their own site.
+
+Exit status: 0 for success, 1 when the check or operation failed, 2 for wrong usage.`,
+		Example: `  ferry demo
+  ferry init configs/two-sites.toml --out net
+  ferry run net/hub`,
+		Version:       version().Version,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	group := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title})
+		for _, command := range commands {
+			command.GroupID = title
+			root.AddCommand(command)
+		}
+	}
+	group("Run:", newDemoCommand(), newInitCommand(), newRunCommand(), newStatusCommand())
+	group("Messages:", newPubCommand(), newSubCommand(), newParkedCommand())
+	group("Study a topology:", newCheckCommand(), newGraphCommand(), newExplainCommand(), newSimCommand())
+	group("Change a running network:", newPlanCommand(), newApplyCommand(), newRollbackCommand())
+	root.AddCommand(newVersionCommand())
+	return root
+}
+
+// execute runs one command line and returns its exit status.
+func execute(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	root := newRootCommand()
+	root.SetArgs(args)
+	root.SetIn(stdin)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+
+	// Whatever cobra refuses before a command starts is wrong usage.
+	started := false
+	onStart(root, func() { started = true })
+	command, err := root.ExecuteC()
+	switch {
+	case err == nil:
+		return 0
+	case errors.Is(err, errReported):
+		return exitFailed
+	}
+	fmt.Fprintf(stderr, "%s: %s\n", command.CommandPath(), printableLines(err.Error()))
+	if started && !errors.As(err, new(usageError)) {
+		return exitFailed
+	}
+	fmt.Fprintf(stderr, "Run '%s --help' for usage.\n", command.CommandPath())
+	return exitUsage
+}
+
+func onStart(command *cobra.Command, note func()) {
+	if run := command.RunE; run != nil {
+		command.RunE = func(command *cobra.Command, args []string) error {
+			note()
+			return run(command, args)
+		}
+	}
+	for _, child := range command.Commands() {
+		onStart(child, note)
+	}
+}
+
+// untilSignal returns a context that SIGINT or SIGTERM ends. A second signal ends the process.
+func untilSignal(command *cobra.Command) (context.Context, context.CancelFunc) {
+	ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop)
+	return ctx, stop
+}
+
+// takes accepts exactly the named arguments, and names the one that is missing.
+func takes(names ...string) cobra.PositionalArgs {
+	return func(_ *cobra.Command, args []string) error {
+		switch {
+		case len(args) < len(names):
+			return fmt.Errorf("%s is missing", names[len(args)])
+		case len(args) > len(names):
+			return fmt.Errorf("unexpected argument %q", args[len(names)])
+		}
+		return nil
+	}
+}

@@ -1,0 +1,110 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ferrymq/ferry/node"
+)
+
+const standaloneDir = "ferry-data"
+
+// runSettings are the keys of node.toml. Each has a flag and a variable of the same name.
+var runSettings = []struct{ name, usage string }{
+	{"listen", "UDP `HOST:PORT` for links and gossip (default: the port of the site's address)"},
+	{"advertise", "`HOST:PORT` at which other sites dial this one (default: the site's address)"},
+	{"amqp", "`HOST:PORT` for AMQP clients, or off (default 127.0.0.1:5672)"},
+	{"http", "`HOST:PORT` for the API and /healthz, or off (default 127.0.0.1:15672)"},
+	{"mqtt", "only `off`: this version has no MQTT listener"},
+	{"stomp", "only `off`: this version has no STOMP listener"},
+}
+
+func newRunCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "run [SITE_DIR]",
+		Short: "Run one site, or a stand-alone broker",
+		Long: `Run the site whose folder 'ferry init' wrote, until SIGTERM or Ctrl-C. With no
+folder, run a stand-alone broker in ./ferry-data.
+
+Flags override variables (FERRY_AMQP for --amqp, and so on), which override
+node.toml in the folder. Logs go to standard error.`,
+		Example: `  ferry run
+  ferry run net/hub
+  ferry run net/hub --listen :7400 --advertise hub2.example.com:7400`,
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			config, err := runConfig(command, args)
+			if err != nil {
+				return err
+			}
+			return runNode(command, config)
+		},
+	}
+	for _, setting := range runSettings {
+		command.Flags().String(setting.name, "", setting.usage)
+	}
+	command.Flags().String("log-level", "", "least `LEVEL` to log: debug, info, warn or error (default info)")
+	return command
+}
+
+// override returns a setting's flag, or else its variable, and which of the two it came from.
+func override(command *cobra.Command, name string) (value, source string) {
+	if flag := command.Flags().Lookup(name); flag.Changed {
+		return flag.Value.String(), "--" + name
+	}
+	variable := "FERRY_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
+	if value := os.Getenv(variable); value != "" {
+		return value, variable
+	}
+	return "", ""
+}
+
+func runConfig(command *cobra.Command, args []string) (node.Config, error) {
+	dir := standaloneDir
+	if len(args) == 1 {
+		dir = args[0]
+		if info, err := os.Stat(dir); errors.Is(err, os.ErrNotExist) || err == nil && !info.IsDir() {
+			return node.Config{}, fmt.Errorf("%s is not a folder; give one of the site folders that 'ferry init TOPOLOGY --out NET' writes", dir)
+		}
+	}
+	config, err := node.LoadConfig(dir)
+	if err != nil {
+		return config, err
+	}
+	config.Standalone = len(args) == 0
+	for _, setting := range runSettings {
+		if value, source := override(command, setting.name); source != "" {
+			if err := config.Set(setting.name, value); err != nil {
+				return config, usagef("%s: %w", source, err)
+			}
+		}
+	}
+	var level slog.Level
+	if value, source := override(command, "log-level"); level.UnmarshalText([]byte(cmp.Or(value, "info"))) != nil {
+		return config, usagef("%s is debug, info, warn or error, not %q", source, value)
+	}
+	config.Logger = slog.New(slog.NewTextHandler(command.ErrOrStderr(), &slog.HandlerOptions{Level: level}))
+	return config, nil
+}
+
+func runNode(command *cobra.Command, config node.Config) error {
+	ctx, stop := untilSignal(command)
+	defer stop()
+	site, err := node.Start(config)
+	if err != nil {
+		return err
+	}
+	select {
+	case <-ctx.Done():
+		config.Logger.Info("stopping")
+	case <-site.Done():
+	}
+	closeErr := site.Close()
+	return cmp.Or(site.Err(), closeErr)
+}
