@@ -173,6 +173,12 @@ func TestPlantedFaultsAreCaughtAndExcusesHold(t *testing.T) {
 			a.Place.Site, a.Place.Name, a.Readout = "a", "out", true
 		}, want: "drained"},
 		{name: "parked", rule: shovel, history: func(r *run) { r.sendToShovel(); r.deleteQueue(); r.Claims.Parked = map[string]int64{"b": 3} }},
+		{name: "parked, overtaken, then wiped", rule: strings.Replace(shovel, `["b", "r"]`, `"b"`, 1), history: func(r *run) {
+			r.sendToShovel()
+			r.deleteQueue()
+			r.arrive(2).At = 4 * time.Minute
+			r.wipe("b")
+		}},
 		{name: "not parked", rule: shovel, history: func(r *run) { r.sendToShovel(); r.deleteQueue() }, want: "lost"},
 		{name: "federated to a deleted queue", history: (*run).deleteQueue},
 	} {

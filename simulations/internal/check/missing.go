@@ -80,6 +80,9 @@ func (c *checker) absences(id int, target oracle.Target) []absence {
 		if n := sort.Search(len(seen), func(n int) bool { return seen[n].message > id }); n < len(seen) {
 			a.next, a.by = seen[n].message, seen[n].at
 		}
+		if c.mayHaveBeenParked(id, end, a.by) {
+			a.next, a.by = -1, c.ending.At
+		}
 		absences = append(absences, a)
 	}
 	if absences == nil {

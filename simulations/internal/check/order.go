@@ -3,6 +3,7 @@ package check
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/ferrymq/ferry/simulations/internal/journal"
 	"github.com/ferrymq/ferry/simulations/internal/oracle"
@@ -30,7 +31,7 @@ func (c *checker) checkOrder() {
 			continue
 		}
 		message := &c.Messages[a.Message]
-		if message.Confirmed == journal.Never || end.ByShovel && c.mayHaveBeenParked(message, a) {
+		if message.Confirmed == journal.Never || c.mayHaveBeenParked(a.Message, end, a.At) {
 			continue
 		}
 		key := sequence{route: route{message.Publisher, c.ways[end]}}
@@ -50,9 +51,9 @@ func (c *checker) checkOrder() {
 	}
 }
 
-// mayHaveBeenParked reports whether the queue was missing while the message was on its way. A replay comes after newer messages.
-func (c *checker) mayHaveBeenParked(message *journal.Message, a *journal.Arrival) bool {
-	return slices.ContainsFunc(c.Deletions, func(d journal.Deletion) bool {
-		return d.Queue == a.Place && message.Sent <= d.To && d.From <= a.At
+// mayHaveBeenParked reports whether a shovel's queue was missing while the message was on its way. Newer ones overtake it then.
+func (c *checker) mayHaveBeenParked(id int, end *oracle.End, by time.Duration) bool {
+	return end.ByShovel && slices.ContainsFunc(c.Deletions, func(d journal.Deletion) bool {
+		return d.Queue == end.Place && c.Messages[id].Sent <= d.To && d.From <= by
 	})
 }

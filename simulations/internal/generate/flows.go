@@ -10,8 +10,11 @@ func (g *generator) exchange(name string) {
 			binding = g.pick(`key = "k.1.*"`, `key = "*.0.#"`, `key = "#", where = "level >= 2 OR zone LIKE 'n%'"`)
 		}
 		g.declare("\n[[queue]]\nname = %q\nat = %s\nbind = [{ exchange = %q, %s }]", queue, list(sites), name, binding)
-		g.sometimes(10, `ttl = "45s"`, "max_length = 20\noverflow = \"drop-oldest\"")
+		g.sometimes(6, `ttl = "45s"`, "max_length = 20\noverflow = \"drop-oldest\"", "max_length = 50")
 		g.consumers(queue, sites)
+	}
+	if g.IntN(4) == 0 {
+		g.deadLetters(name)
 	}
 	var origins []string
 	for i := range 1 + g.IntN(4) {
@@ -31,6 +34,16 @@ func (g *generator) exchange(name string) {
 	slices.Sort(origins)
 	g.publishers(slices.Compact(origins))
 	g.plan("exchange = %q\nkey = \"k.{n}.{site}\"\nkeys = 3\nheaders = { level = [1, 2, 3], zone = [\"north\", \"south\"] }", name)
+}
+
+// deadLetters feeds a queue through a second exchange, and dead-letters what nobody takes from it in time.
+func (g *generator) deadLetters(source string) {
+	sites := g.some()
+	g.declare("\n[[exchange]]\nname = \"%[1]s-copy\"\ntype = \"fanout\"\nbind = [{ exchange = %[1]q, key = \"k.2.#\" }]", source)
+	g.declare("\n[[exchange]]\nname = \"%s-dead\"\ntype = \"fanout\"", source)
+	g.declare("\n[[queue]]\nname = \"%[1]s-brief\"\nat = %[2]s\nbind = [{ exchange = \"%[1]s-copy\" }]\nttl = \"20s\"\ndead_letter = \"%[1]s-dead\"", source, list(sites))
+	g.declare("\n[[queue]]\nname = \"%[1]s-dead\"\nat = %[2]s\nbind = [{ exchange = \"%[1]s-dead\" }]", source, list(sites))
+	g.consumers(source+"-dead", sites)
 }
 
 func (g *generator) laneRules() {
@@ -59,6 +72,10 @@ func (g *generator) shovel(name string) {
 	g.declare("\n[[shovel]]\nname = %q\nfrom = { site = %s, %s = %q }\nto = { site = %s, %s = %q }", name, list(from), source, in, list(to), target, out)
 	if len(to) > 1 {
 		g.sometimes(2, `balance = "round-robin"`)
+	}
+	if target == "queue" && g.IntN(4) == 0 {
+		g.plan("\n[[fault]]\nstart = \"1m\"\nfor = \"1m\"\ndelete_queue = %q\nat = %q", out, to[0])
+		g.plan("\n[[fault]]\nstart = \"3m\"\nreplay_parked = \"*\"")
 	}
 	g.consumers(out, to)
 	g.publishers(from)

@@ -9,10 +9,11 @@ import (
 	"strings"
 )
 
-// The names of the two files.
+// The names of the files.
 const (
 	ScenarioFile = "random.toml"
 	TopologyFile = "random-topology.toml"
+	appliedFile  = "random-applied.toml"
 )
 
 type generator struct {
@@ -21,7 +22,7 @@ type generator struct {
 	topology, scenario []byte
 }
 
-// Files returns the two files by name. Links always join all sites, so all that is published can arrive.
+// Files returns the files by name. Links always join all sites, so all that is published can arrive.
 func Files(seed uint64) map[string][]byte {
 	g := &generator{Rand: rand.New(rand.NewPCG(seed, 0x6772617068))}
 	g.declare("network = \"random\"")
@@ -41,7 +42,21 @@ func Files(seed uint64) map[string][]byte {
 	if g.IntN(6) == 0 {
 		g.plan("\n[[random_faults]]\ncount = 1\nkinds = [\"wipe\"]")
 	}
-	return map[string][]byte{ScenarioFile: g.scenario, TopologyFile: g.topology}
+	files := map[string][]byte{TopologyFile: g.topology}
+	if g.IntN(3) == 0 {
+		g.change()
+		files[appliedFile] = g.topology
+	}
+	files[ScenarioFile] = g.scenario
+	return files
+}
+
+// change adds a link and a federation to the topology, and has that applied part-way.
+func (g *generator) change() {
+	from, to := g.split()
+	g.declare("\n[[link]]\nbetween = [\"s1\", %q]", g.pick(g.sites[1:]...))
+	g.declare("\n[[federation]]\nname = \"added\"\nexchange = \"x1\"\nfrom = %s\nto = %s", list(from), list(to))
+	g.plan("\n[[fault]]\nstart = \"%ds\"\napply = %q\nat = %q", 10+g.IntN(200), appliedFile, g.pick(g.sites...))
 }
 
 func (g *generator) declare(format string, args ...any) {

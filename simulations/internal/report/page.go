@@ -71,13 +71,13 @@ func (r *Result) tiles() []tile {
 		return tile{Name: name, Value: spellCount(value), Note: strings.Trim(note, " ,()")}
 	}
 	tiles := []tile{
-		count("confirmed", r.Confirmed, others(figure{"nacked", r.Nacked}, figure{"unconfirmed", r.Unconfirmed}, figure{"blockings", r.Blocked})),
+		count("confirmed", r.Confirmed, others(figure{"nacked", r.Nacked}, figure{"unconfirmed", r.Unconfirmed}, figure{"blocked", r.Blocked})),
 		count("delivered", r.Delivered, others(figure{"redelivered", r.Redelivered})),
 		count("held", r.Held, others(figure{"parked", r.Parked})),
-		count("dropped by rule", r.Dropped, r.dropRules()),
+		count("dropped", r.Dropped, r.dropRules()),
 	}
 	if r.Wiped > 0 {
-		tiles = append(tiles, count("wiped with a disk", r.Wiped, ""))
+		tiles = append(tiles, count("wiped", r.Wiped, ""))
 	}
 	for _, promise := range []figure{{"lost", r.Lost}, {"duplicated", r.Duplicated}, {"reordered", r.Reordered}} {
 		tiles = append(tiles, tile{Name: promise.Name, Value: spellCount(promise.Count), Bad: promise.Count > 0})
@@ -92,7 +92,7 @@ func (r *Result) tiles() []tile {
 func percent(part, whole int64) float64 { return float64(min(1000, 1000*part/max(1, whole))) / 10 }
 
 func (r *Result) siteTable() table {
-	t := table{Title: "Disk", Headings: []string{"Site", "Peak disk", "Peak backlog", "A day of outage"}}
+	t := table{Title: "Peak disk use", Headings: []string{"Site", "Disk", "Backlog", "Growth a day"}}
 	sites := slices.Clone(r.Sites)
 	slices.SortStableFunc(sites, func(a, b Site) int { return cmp.Compare(b.PeakDiskBytes, a.PeakDiskBytes) })
 	for _, site := range sites {

@@ -18,7 +18,7 @@ func (r *Result) Text() string {
 	}
 	line("%s %s, seed %d: %s simulated in %s", verdict, r.Scenario, r.Seed, Seconds(r.SimulatedSeconds), Seconds(r.WallSeconds))
 	line("  publishes  %s confirmed%s", spellCount(r.Confirmed),
-		others(figure{"unconfirmed", r.Unconfirmed}, figure{"nacked", r.Nacked}, figure{"skipped", r.Skipped}, figure{"blockings", r.Blocked}))
+		others(figure{"unconfirmed", r.Unconfirmed}, figure{"nacked", r.Nacked}, figure{"skipped", r.Skipped}, figure{"blocked", r.Blocked}))
 	line("  copies     %s delivered, %s held, %s dropped%s%s", spellCount(r.Delivered), spellCount(r.Held), spellCount(r.Dropped), r.dropRules(),
 		others(figure{"of those held are parked", r.Parked}, figure{"wiped with a disk", r.Wiped}, figure{"redelivered", r.Redelivered}, figure{"replayed", r.Replayed}))
 	line("  promises   %s lost, %s duplicated, %s reordered, %s misdelivered", spellCount(r.Lost), spellCount(r.Duplicated), spellCount(r.Reordered), spellCount(r.Misdelivered))
