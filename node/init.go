@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -113,7 +112,7 @@ type portPlan struct {
 func newPortPlan(t *topology.Topology, earlier map[string]Config) *portPlan {
 	plan := &portPlan{oneMachine: true, taken: map[int]bool{}}
 	for _, site := range t.Sites() {
-		if host, _, _ := splitAddress(site.Address); site.Address != "" && host != "localhost" && !net.ParseIP(host).IsLoopback() {
+		if host, _, _ := splitAddress(site.Address); site.Address != "" && !isLoopback(host) {
 			plan.oneMachine = false
 		}
 		plan.take(site.Address)

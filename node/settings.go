@@ -13,6 +13,9 @@ import (
 	"github.com/ferrymq/ferry/topology/tomlfile"
 )
 
+// Version is this release of Ferry.
+const Version = "0.1.0"
+
 const (
 	settingsFile = "node.toml"
 	defaultAMQP  = "127.0.0.1:5672"
@@ -98,3 +101,5 @@ func splitAddress(address string) (host string, port int, ok bool) {
 	number, portErr := strconv.ParseUint(portText, 10, 16)
 	return host, int(number), splitErr == nil && portErr == nil && !strings.ContainsAny(host, " /@")
 }
+
+func isLoopback(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }

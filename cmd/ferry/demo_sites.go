@@ -107,7 +107,7 @@ func (n *demoNetwork) backlog() (messages int64) {
 
 func (n *demoNetwork) close() (err error) {
 	for _, site := range n.sites {
-		err = errors.Join(err, site.Err(), site.Close())
+		err = errors.Join(err, site.Close())
 	}
 	for _, socket := range n.sockets {
 		socket.Close()

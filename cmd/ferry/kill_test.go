@@ -15,7 +15,7 @@ import (
 )
 
 var (
-	killRounds = flag.Int("kill-rounds", 12, "rounds of SIGKILL in each kill test")
+	killRounds = flag.Int("kill-rounds", 24, "rounds of SIGKILL in each kill test")
 	killSeed   = flag.Uint64("kill-seed", 1, "seed for the moments of the kills")
 )
 

@@ -10,6 +10,8 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/ferrymq/ferry/node"
 )
 
 const (
@@ -37,7 +39,7 @@ Exit status: 0 for success, 1 when the check or operation failed, 2 for wrong us
 		Example: `  ferry demo
   ferry init configs/two-sites.toml --out net
   ferry run net/hub`,
-		Version:       version().Version,
+		Version:       node.Version,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}

@@ -100,11 +100,13 @@ func runNode(command *cobra.Command, config node.Config) error {
 	if err != nil {
 		return err
 	}
+	status := site.Status()
+	config.Logger.Info("serving", "site", status.Site, "dir", config.Dir, "link", cmp.Or(status.Listeners.Link, "off"),
+		"amqp", listenerURL("amqp", status.Listeners.AMQP), "http", listenerURL("http", status.Listeners.HTTP))
 	select {
 	case <-ctx.Done():
 		config.Logger.Info("stopping")
 	case <-site.Done():
 	}
-	closeErr := site.Close()
-	return cmp.Or(site.Err(), closeErr)
+	return site.Close()
 }

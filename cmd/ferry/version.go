@@ -3,24 +3,16 @@ package main
 import (
 	"fmt"
 	"runtime"
-	"runtime/debug"
 
 	"github.com/spf13/cobra"
+
+	"github.com/ferrymq/ferry/node"
 )
 
 type buildVersion struct {
 	Version  string `json:"version"`
 	Go       string `json:"go"`
 	Platform string `json:"platform"`
-}
-
-// version is what the Go toolchain stamped into the program: a tag or a commit, where it knew one.
-func version() buildVersion {
-	v := buildVersion{"devel", runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
-	if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" && build.Main.Version != "(devel)" {
-		v.Version = build.Main.Version
-	}
-	return v
 }
 
 func newVersionCommand() *cobra.Command {
@@ -31,7 +23,7 @@ func newVersionCommand() *cobra.Command {
 		Example: "  ferry version --json",
 		Args:    takes(),
 		RunE: func(command *cobra.Command, _ []string) error {
-			v := version()
+			v := buildVersion{node.Version, runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
 			if asJSON {
 				return printJSON(command.OutOrStdout(), v)
 			}

@@ -118,5 +118,5 @@ func runProfiledSite(ctx context.Context, dir, profilePath string) error {
 	case <-ctx.Done():
 	case <-site.Done():
 	}
-	return errors.Join(site.Err(), site.Close())
+	return site.Close()
 }
