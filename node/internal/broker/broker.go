@@ -105,6 +105,9 @@ func (b *Broker) Finish(tx *store.Tx) {
 		clear(b.touched)
 		b.touched = b.touched[:0]
 	}
+	if b.outlet != nil {
+		b.outlet.Finish(tx)
+	}
 	if len(unsynced) == 0 {
 		return
 	}

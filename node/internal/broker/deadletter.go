@@ -50,6 +50,7 @@ func (b *Broker) routeDeadLetters(tx *store.Tx) {
 		}
 		deaths := recordDeath(&properties, dead)
 		message.Properties, message.Journey, message.Exchange = properties.Append(nil), nil, *spec.DeadLetter
+		message.Seen = false
 		if spec.DeadLetterKey != nil {
 			message.Key = *spec.DeadLetterKey
 		}

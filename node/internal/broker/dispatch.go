@@ -108,7 +108,7 @@ func (q *Queue) deliver(tx *store.Tx, head store.Entry, session *Session, taker 
 	q.held++
 	q.heldBytes += int64(held.size)
 	event := Event{
-		Kind: Fetched, Session: session, Tag: held.tag, Redelivered: q.pass(head),
+		Kind: Fetched, Session: session, Tag: held.tag, Redelivered: q.pass(head) || message.Seen,
 		Message: *message, Headers: q.vhost.broker.stamps.headers(message.Path),
 	}
 	// An idle queue must not pin the store's buffers.

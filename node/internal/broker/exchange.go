@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/ferrymq/ferry/node/internal/props"
-	"github.com/ferrymq/ferry/topology/match"
 )
 
 type exchange struct {
@@ -18,9 +17,7 @@ type exchange struct {
 
 	outgoing map[string]*binding // by identity
 	incoming map[*binding]struct{}
-
-	byPattern *match.Trie[*binding] // topic exchanges
-	byKey     map[string][]*binding // the others; only a direct exchange uses more than one key
+	index    *Index[*binding]
 }
 
 type binding struct {
@@ -39,66 +36,14 @@ func knownType(name string) bool {
 
 // reindex builds the lookup that suits the exchange's type.
 func (e *exchange) reindex() {
-	e.byPattern, e.byKey = nil, map[string][]*binding{}
-	if e.spec.Type == Topic {
-		e.byPattern = match.NewTrie[*binding]()
-	}
+	e.index = NewIndex[*binding](e.spec.Type)
 	for _, each := range e.outgoing {
-		e.index(each)
+		e.index.Add(each.spec.Key, each)
 	}
 }
 
-func (e *exchange) lookupKey(key string) string {
-	if e.spec.Type == Direct {
-		return key
-	}
-	return ""
-}
-
-func (e *exchange) index(added *binding) {
-	if e.byPattern != nil {
-		e.byPattern.Add(added.spec.Key, added)
-		return
-	}
-	key := e.lookupKey(added.spec.Key)
-	e.byKey[key] = append(e.byKey[key], added)
-}
-
-func (e *exchange) unindex(gone *binding) {
-	if e.byPattern != nil {
-		e.byPattern.Remove(gone.spec.Key, gone)
-		return
-	}
-	key := e.lookupKey(gone.spec.Key)
-	e.byKey[key] = slices.DeleteFunc(e.byKey[key], func(b *binding) bool { return b == gone })
-	if len(e.byKey[key]) == 0 {
-		delete(e.byKey, key)
-	}
-}
-
-// candidates lists the bindings whose key matches.
-func (e *exchange) candidates(r *Routing) []*binding {
-	if e.byPattern != nil {
-		r.matches = e.byPattern.Match(r.Message.Key, r.matches[:0])
-		return r.matches
-	}
-	return e.byKey[e.lookupKey(r.Message.Key)]
-}
-
-func (b *binding) accepts(r *Routing) bool { return b.spec.acceptsContent(b.source.spec.Type, r) }
-
-// Matches reports whether the binding, on an exchange of the given type, takes the message.
-func (s *BindingSpec) Matches(exchangeType string, r *Routing) bool {
-	switch {
-	case exchangeType == Direct && s.Key != r.Message.Key:
-		return false
-	case exchangeType == Topic && !match.Topic(s.Key, r.Message.Key):
-		return false
-	}
-	return s.acceptsContent(exchangeType, r)
-}
-
-func (s *BindingSpec) acceptsContent(exchangeType string, r *Routing) bool {
+// Accepts reports whether a binding whose key matches, on an exchange of the given type, takes the message.
+func (s *BindingSpec) Accepts(exchangeType string, r *Routing) bool {
 	if exchangeType == Headers && !headersMatch(s.Arguments, r.Properties().Headers) {
 		return false
 	}

@@ -20,7 +20,8 @@ type Message struct {
 	Properties []byte // as the props package encodes them
 	Body       []byte
 
-	Path    []byte // the sites that it came through, from AppendPath; empty if published here
+	Seen    bool   // a consumer may have had it before it was moved to this queue
+	Path    []byte // the sites that it came through, from AppendNames; empty if published here
 	Journey []byte // the bridge's notes, which the broker only carries
 }
 
@@ -29,6 +30,7 @@ type Message struct {
 const (
 	messageFormat  = 1
 	flagPersistent = 1 << 0
+	flagSeen       = 1 << 1
 )
 
 // AppendHeader appends the stored form of everything but the body.
@@ -36,6 +38,9 @@ func (m *Message) AppendHeader(dst []byte) []byte {
 	var flags byte
 	if m.Persistent {
 		flags |= flagPersistent
+	}
+	if m.Seen {
+		flags |= flagSeen
 	}
 	dst = append(dst, messageFormat, flags)
 	dst = appendField(dst, m.Exchange)
@@ -54,7 +59,7 @@ func (m *Message) Decode(stored []byte) error {
 	if stored[0] != messageFormat {
 		return fmt.Errorf("the message is in format %d, and this release reads format %d", stored[0], messageFormat)
 	}
-	m.Persistent = stored[1]&flagPersistent != 0
+	m.Persistent, m.Seen = stored[1]&flagPersistent != 0, stored[1]&flagSeen != 0
 	rest := stored[2:]
 	var fields [5][]byte
 	for i := range fields {
@@ -88,23 +93,22 @@ func cutField(src []byte) (field, rest []byte, ok bool) {
 	return src[n:end:end], src[end:], true
 }
 
-// AppendPath adds sites to a message's path.
-func AppendPath(path []byte, sites ...string) []byte {
-	for _, site := range sites {
-		path = appendField(path, site)
+// AppendNames appends each name behind its length. A path is its sites in this form, origin first.
+func AppendNames(dst []byte, names ...string) []byte {
+	for _, name := range names {
+		dst = appendField(dst, name)
 	}
-	return path
+	return dst
 }
 
-// PathSites lists the sites of a path, origin first.
-func PathSites(path []byte) []string {
-	var sites []string
+// Names reads what AppendNames wrote.
+func Names(encoded []byte) (names []string) {
 	for {
-		site, rest, ok := cutField(path)
+		name, rest, ok := cutField(encoded)
 		if !ok {
-			return sites
+			return names
 		}
-		sites, path = append(sites, string(site)), rest
+		names, encoded = append(names, string(name)), rest
 	}
 }
 
@@ -121,7 +125,7 @@ func (c *stampCache) headers(path []byte) []byte {
 		return fields
 	}
 	var sites []any
-	for _, site := range PathSites(path) {
+	for _, site := range Names(path) {
 		sites = append(sites, site)
 	}
 	if len(sites) == 0 {

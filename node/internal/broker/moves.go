@@ -22,13 +22,17 @@ func (q *Queue) Name() string { return q.spec.Name }
 
 // Move offers the next ready message to take, and removes it if take accepts.
 // Whatever take writes is in the same record, so the message is never in both places or in neither.
-func (q *Queue) Move(tx *store.Tx, take func(message Message, born time.Duration, redelivered bool) bool) bool {
+func (q *Queue) Move(tx *store.Tx, take func(message Message, born time.Duration) bool) bool {
 	head, ok := q.liveHead(tx, tx.Now())
 	if !ok {
 		return false
 	}
 	message, ok := q.read(tx, head)
-	if !ok || !take(*message, head.Born, head.Key <= max(q.cursorKey, q.seenKey)) {
+	if !ok {
+		return false
+	}
+	message.Seen = message.Seen || head.Key <= max(q.cursorKey, q.seenKey)
+	if !take(*message, head.Born) {
 		return false
 	}
 	q.pass(head)
@@ -53,19 +57,18 @@ func (q *Queue) Appetite(*store.Tx) Appetite {
 	return appetite
 }
 
-// Bindings gives the type of an exchange, or "" if there is none, and the bindings from it that only clients have made.
-func (b *Broker) Bindings(_ *store.Tx, vhostName, name string) (exchangeType string, bindings []BindingSpec) {
+// Bindings lists the bindings from an exchange that only clients have made.
+func (b *Broker) Bindings(_ *store.Tx, vhostName, name string) (bindings []BindingSpec) {
 	host := b.vhosts[vhostName]
 	if host == nil || host.exchanges[name] == nil {
-		return "", nil
+		return nil
 	}
-	source := host.exchanges[name]
-	for _, each := range source.outgoing {
+	for _, each := range host.exchanges[name].outgoing {
 		if !each.declared {
 			bindings = append(bindings, each.spec)
 		}
 	}
-	return source.spec.Type, bindings
+	return bindings
 }
 
 // ExchangeType gives the type of an exchange in the message's vhost, or "".

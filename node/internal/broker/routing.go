@@ -31,6 +31,8 @@ type Outlet interface {
 	QueueChanged(tx *store.Tx)
 	// QueueHasRoom says that a queue which made an arrival wait has room again.
 	QueueHasRoom(tx *store.Tx)
+	// Finish ends a transaction.
+	Finish(tx *store.Tx)
 }
 
 // SetOutlet connects the broker to the other sites.
@@ -59,7 +61,6 @@ type Routing struct {
 	expires   bool
 	expiresAt time.Duration
 	mustSync  bool
-	matches   []*binding
 
 	properties props.Properties
 	decoded    bool
@@ -77,7 +78,7 @@ func (b *Broker) startRouting(host *vhost, message Message, born time.Duration) 
 }
 
 // StartArrival begins routing a message from a lane. The caller says where it
-// enters, then calls Place. It returns nil if there is no such vhost.
+// enters, then calls Place.
 func (b *Broker) StartArrival(_ *store.Tx, vhostName string, message Message, born time.Duration) (*Routing, error) {
 	host := b.vhosts[vhostName]
 	if host == nil {
@@ -131,9 +132,9 @@ func (r *Routing) Enter(name string) bool {
 		}
 		current.routingPass = pass
 		r.Exchanges = append(r.Exchanges, current.spec.Name)
-		for _, found := range current.candidates(r) {
+		for _, found := range current.index.Match(r.Message.Key) {
 			switch {
-			case !found.accepts(r):
+			case !found.spec.Accepts(current.spec.Type, r):
 			case found.queue != nil:
 				r.reach(found.queue)
 			default:
@@ -143,6 +144,9 @@ func (r *Routing) Enter(name string) bool {
 	}
 	return true
 }
+
+// Forget drops what the message has reached so far, and keeps it from reaching those again.
+func (r *Routing) Forget() { r.Exchanges, r.Queues = r.Exchanges[:0], r.Queues[:0] }
 
 func (r *Routing) reach(queue *Queue) {
 	if pass := r.vhost.broker.routingPass; queue.routingPass != pass {
@@ -185,7 +189,7 @@ func (b *Broker) place(tx *store.Tx, r *Routing) Outcome {
 		r.mustSync = true
 		b.outlet.Send(tx, r)
 	}
-	if reached {
+	if reached || len(r.Queues) > 0 {
 		return Placed
 	}
 	return onward

@@ -1,6 +1,11 @@
 package broker
 
-import "github.com/ferrymq/ferry/store"
+import (
+	"maps"
+	"slices"
+
+	"github.com/ferrymq/ferry/store"
+)
 
 // vhost is a namespace of exchanges and queues.
 type vhost struct {
@@ -17,6 +22,9 @@ type vhost struct {
 var standardExchanges = map[string]string{
 	"amq.direct": Direct, "amq.fanout": Fanout, "amq.topic": Topic, "amq.headers": Headers, "amq.match": Headers,
 }
+
+// StandardExchanges names the exchanges that every vhost has.
+func StandardExchanges() []string { return slices.Sorted(maps.Keys(standardExchanges)) }
 
 // StandardType gives the type of an exchange that every vhost has, or "".
 func StandardType(name string) string { return standardExchanges[name] }
@@ -109,7 +117,7 @@ func (v *vhost) bind(tx *store.Tx, spec BindingSpec) *binding {
 		added.queue.bindings[added] = struct{}{}
 	}
 	source.outgoing[identity] = added
-	source.index(added)
+	source.index.Add(spec.Key, added)
 	v.bindingsChanged(tx)
 	return added
 }
@@ -127,7 +135,7 @@ func (v *vhost) hasEnds(spec BindingSpec) bool {
 func (v *vhost) unbind(tx *store.Tx, gone *binding) {
 	source := gone.source
 	delete(source.outgoing, gone.identity)
-	source.unindex(gone)
+	source.index.Remove(gone.spec.Key, gone)
 	if gone.queue != nil {
 		delete(gone.queue.bindings, gone)
 	} else {

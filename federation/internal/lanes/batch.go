@@ -1,0 +1,181 @@
+package lanes
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/ferrymq/ferry/federation/internal/wire"
+	"github.com/ferrymq/ferry/store"
+)
+
+// Rough wire sizes, for filling a batch.
+const (
+	pieceOverheadBytes = 6
+	runOverheadBytes   = 6
+)
+
+// Flows further apart than this, in marks, take turns, so that one that is catching up holds no other back.
+const straggleMarks = 2048
+
+// NextBatch fills batch with about limitBytes of what should go to a neighbour next, if anything should.
+func (e *Engine) NextBatch(tx *store.Tx, peer string, limitBytes int, batch *wire.Batch) bool {
+	l := e.links[peer]
+	for l != nil {
+		t, class := l.dequeue()
+		if t == nil {
+			break
+		}
+		if len(t.flows) == 0 {
+			continue
+		}
+		clear(batch.Pieces)
+		*batch = wire.Batch{
+			Stream: t.stream, Priority: uint64(t.flows[0].priority), TopologyVersion: e.network.Version,
+			Claims: batch.Claims[:0], Pieces: batch.Pieces[:0],
+		}
+		size := 0
+		if !e.probe(t, batch) {
+			size = e.fill(tx, l, t, limitBytes, batch)
+		}
+		if len(batch.Claims) == 0 {
+			continue
+		}
+		l.charge(class, size)
+		for _, f := range t.flows {
+			for _, sibling := range f.box.flows {
+				sibling.schedule()
+			}
+		}
+		return true
+	}
+	return false
+}
+
+func (e *Engine) claim(f *flow) wire.Claim {
+	return wire.Claim{
+		To: f.to, Attempt: f.attempt, Previous: f.previous, PreviousDone: e.predecessor(f) == nil,
+		Floor: f.floor, From: f.cursor, Through: f.cursor,
+	}
+}
+
+// probe adds the probes that are due, and reports whether any is unanswered.
+// The whole track waits for them, so that its flows then start in step.
+func (e *Engine) probe(t *track, batch *wire.Batch) (unanswered bool) {
+	for _, f := range t.flows {
+		if f.state == mustProbe && len(batch.Claims) < wire.MaxClaims {
+			f.state = probing
+			batch.Claims = append(batch.Claims, e.claim(f))
+		}
+		unanswered = unanswered || f.state == probing
+	}
+	return unanswered
+}
+
+// candidate is a flow that takes part in a batch.
+type candidate struct {
+	*flow
+	claim     wire.Claim
+	head      store.Entry
+	more      bool // head is valid
+	lastPiece int
+	bytes     uint64
+}
+
+func (c *candidate) advance(tx *store.Tx) {
+	c.head, c.more = tx.Next(c.list, c.claim.Through)
+	if !c.more || c.head.Key > c.top {
+		c.more, c.claim.Through = false, c.top // anything between was skipped
+	}
+}
+
+func (e *Engine) candidates(tx *store.Tx, t *track) []candidate {
+	var all []candidate
+	for _, f := range t.flows {
+		if f.state != sending || f.cursor >= f.top || f.inFlightBytes > 0 && f.inFlightBytes >= f.creditBytes {
+			continue
+		}
+		if before := e.predecessor(f); before != nil && (before.state != sending || before.cursor < f.previous.Position) {
+			continue
+		}
+		c := candidate{flow: f, claim: e.claim(f), lastPiece: -1}
+		c.advance(tx)
+		all = append(all, c)
+	}
+	if len(all) > 1 {
+		t.turn++
+		lead := all[t.turn%len(all)]
+		all = slices.DeleteFunc(all, func(c candidate) bool { return lead.more && c.more && c.head.Mark+straggleMarks < lead.head.Mark })
+	}
+	return all[:min(len(all), wire.MaxClaims)]
+}
+
+// fill merges the track's flows in the stream's own order, so a piece that several need is sent once.
+func (e *Engine) fill(tx *store.Tx, l *link, t *track, limitBytes int, batch *wire.Batch) (size int) {
+	all, now := e.candidates(tx, t), tx.Now()
+	var via []byte
+	for items := 0; size < limitBytes && len(batch.Pieces) < wire.MaxPieces && items+len(all) <= wire.MaxItems; {
+		var next *candidate
+		for i := range all {
+			if c := &all[i]; c.more && (next == nil || c.head.Mark < next.head.Mark) {
+				next = c
+			}
+		}
+		if next == nil {
+			break
+		}
+		head := next.head
+		data, err := tx.Read(head.Body)
+		if err != nil {
+			break
+		}
+		if !next.isOwn() {
+			var path []byte
+			if path, data = cutVia(data); len(batch.Pieces) > 0 && !bytes.Equal(path, via) {
+				break
+			}
+			via = path
+		}
+		batch.Pieces = append(batch.Pieces, wire.Piece{Mark: head.Mark, Age: now - head.Born, Data: data})
+		size += len(data) + pieceOverheadBytes
+		if head.Key%wire.Stride == 0 {
+			l.sentMessages++
+		}
+		for i := range all {
+			if c := &all[i]; c.more && c.head.Mark == head.Mark {
+				piece := len(batch.Pieces) - 1
+				if c.claim.Add(c.head.Key-c.claim.Through, uint64(piece-c.lastPiece)) {
+					size += runOverheadBytes
+				}
+				c.lastPiece, c.bytes, items = piece, c.bytes+uint64(len(data)), items+1
+				c.advance(tx)
+			}
+		}
+	}
+	if via != nil {
+		batch.Via = wire.NewReader(via).Names(wire.MaxVia)
+	}
+	for _, c := range all {
+		if c.claim.Through > c.claim.From {
+			batch.Claims = append(batch.Claims, c.claim)
+			c.cursor = c.claim.Through
+			c.inFlight = append(c.inFlight, flight{c.cursor, c.bytes})
+			c.inFlightBytes += c.bytes
+		}
+	}
+	return size
+}
+
+// A relay stores each piece behind the list of relays that it has passed.
+func viaPrefix(via []string, site string) []byte {
+	if at := slices.Index(via, site); at >= 0 {
+		via = via[:at] // it came back while paths were changing
+	}
+	via = via[:min(len(via), wire.MaxVia-1)]
+	names := wire.AppendNames(wire.AppendNames(wire.AppendNumbers(nil, uint64(len(via)+1)), via...), site)
+	return append(wire.AppendNumbers(nil, uint64(len(names))), names...)
+}
+
+func cutVia(stored []byte) (via, data []byte) {
+	r := wire.NewReader(stored)
+	return r.Bytes(len(stored)), r.Rest()
+}

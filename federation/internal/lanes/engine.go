@@ -1,0 +1,162 @@
+// Package lanes is the link protocol, as a state machine with no goroutines,
+// timers or sockets. Events go in through an Engine's methods, inside a store
+// transaction; what they persist is in that record, and what must be sent is
+// pulled out afterwards with NextBatch and NextReceipts.
+//
+// It rests on one invariant. Whoever holds a flow, origin or relay, holds
+// everything from the destination's last known acknowledgement up to its own
+// top, with no hole. So any holder can serve any neighbour from any point, a
+// relay's copy is only a cache, and a new path needs no repair.
+package lanes
+
+import (
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/ferrymq/ferry/federation/internal/wire"
+	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/topology"
+)
+
+// Parcel is a whole message that leaves a lane.
+type Parcel struct {
+	Origin  string
+	Lane    string
+	To      string
+	Via     []string
+	Payload []byte // borrowed
+	Born    time.Duration
+}
+
+// Config connects an engine to its site. The functions run inside a transaction.
+type Config struct {
+	Site       string
+	Epoch      uint64
+	RelayBytes int64 // how much to hold for other sites
+	Logger     *slog.Logger
+
+	Deliver func(tx *store.Tx, parcel Parcel) bool // false: no room, and Retry will be called
+	Release func(tx *store.Tx, parcel Parcel)      // its destination is gone
+	Subject func(payload []byte) string            // what "keep latest" compares
+	Room    func(tx *store.Tx)                     // a backlog that Offer found full has room
+	Wake    func()                                 // Pump has work
+}
+
+// Rule is how one lane that starts here behaves.
+type Rule struct {
+	Priority   topology.Priority
+	Backlog    topology.Backlog
+	Choices    []string // who may get the messages that are sent to Anywhere
+	RoundRobin bool
+}
+
+// Network is what the engine needs of the topology.
+type Network struct {
+	Version uint64
+	Relays  map[string]bool // an entry for every site
+	Rules   map[string]Rule // by lane
+}
+
+// Route is the way to one site.
+type Route struct {
+	Next string // a neighbour, or "" for none
+	Live bool   // the whole path works
+	Cost int
+}
+
+// Engine holds every lane that starts at, passes through or ends at one site.
+type Engine struct {
+	config  Config
+	network Network
+	routes  map[string]Route
+
+	own     map[string]*lane // by name
+	flows   map[flowKey]*flow
+	relayed map[outboxKey]*outbox
+	inboxes map[laneKey]*inbox
+	links   map[string]*link
+
+	relayedBytes int64
+	relayFull    bool
+	attempts     uint64
+	unsynced     []*flow // appended to in this transaction
+	local        map[*outbox]struct{}
+	expiryAt     time.Duration // 0: none
+	checkAt      time.Duration // 0: none
+}
+
+// New loads the lanes that the store holds. SetNetwork comes next.
+func New(tx *store.Tx, config Config) (*Engine, error) {
+	e := &Engine{
+		config: config,
+		own:    map[string]*lane{}, flows: map[flowKey]*flow{}, relayed: map[outboxKey]*outbox{},
+		inboxes: map[laneKey]*inbox{}, links: map[string]*link{}, local: map[*outbox]struct{}{},
+	}
+	return e, e.load(tx)
+}
+
+// SetNetwork applies a topology version.
+func (e *Engine) SetNetwork(tx *store.Tx, network Network) {
+	e.network = network
+	for _, each := range e.own {
+		each.rule = network.Rules[each.name]
+		for _, box := range each.outboxes {
+			box.latest = nil
+			for _, f := range box.flows {
+				f.priority = each.rule.Priority
+			}
+			e.noteLocalWork(box)
+		}
+	}
+	for key, box := range e.relayed {
+		if !e.mayRelay(key.to) {
+			for _, f := range slices.Clone(box.flows) {
+				e.removeFlow(tx, f)
+			}
+			delete(e.relayed, key)
+		}
+	}
+	e.scheduleExpiry(tx.Now())
+	e.attachAll(tx)
+	e.Retry(tx)
+	e.config.Room(tx)
+}
+
+func (e *Engine) isMember(site string) bool {
+	_, ok := e.network.Relays[site]
+	return ok
+}
+
+func (e *Engine) mayRelay(to string) bool { return e.network.Relays[e.config.Site] && e.isMember(to) }
+
+// SetRoutes says where each destination's traffic goes from now on.
+func (e *Engine) SetRoutes(tx *store.Tx, routes map[string]Route) {
+	e.routes = routes
+	e.attachAll(tx)
+	if len(e.local) > 0 {
+		e.config.Wake()
+	}
+}
+
+// Route is the way to a site. This site is always live, at no cost.
+func (e *Engine) Route(site string) Route {
+	if site == e.config.Site {
+		return Route{Live: true}
+	}
+	return e.routes[site]
+}
+
+// Retry says that a Deliver which failed may now succeed.
+func (e *Engine) Retry(*store.Tx) {
+	for _, l := range e.links {
+		for g := range l.waiting {
+			g.verdict = wire.Resend
+			g.changed()
+		}
+		clear(l.waiting)
+	}
+	if len(e.local) > 0 {
+		e.config.Wake()
+	}
+}

@@ -1,0 +1,192 @@
+package lanes
+
+import (
+	"slices"
+	"time"
+
+	"github.com/ferrymq/ferry/federation/internal/wire"
+	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/topology"
+)
+
+type laneKey struct{ origin, lane string }
+
+type outboxKey struct {
+	laneKey
+	to string
+}
+
+type flowKey struct {
+	wire.Stream
+	to string
+}
+
+// flow is one stream's messages for one destination, held at its origin or at a
+// relay. Its list is keyed by position, and shares bodies with the stream's other flows.
+type flow struct {
+	flowKey
+	box      *outbox
+	list     *store.List
+	serial   uint64 // orders the flows of an outbox
+	priority topology.Priority
+	previous wire.Ending
+	follows  bool // at a relay: we were told that the destination has all of previous
+
+	floor    wire.Progress // acknowledged by the destination, and no longer held
+	top      uint64        // may be sent
+	written  uint64        // at the origin, ahead of top until it is on disk
+	leading  int64         // pieces in the list that do not end a message
+	released uint64        // messages below the floor that were taken back, not delivered
+
+	guests   []*guest // neighbours that sent it, and want to hear of acknowledgements
+	unsynced bool
+	sender
+}
+
+// outbox is the flows of one lane for one destination, oldest epoch first.
+type outbox struct {
+	outboxKey
+	flows []*flow
+
+	// The rest is used only at the origin.
+	lane     *lane
+	closed   totals      // of flows that are finished and gone
+	last     wire.Ending // of the newest flow among those
+	latest   map[string]placed
+	wantRoom bool
+}
+
+type totals struct{ accepted, dropped, released, rejected uint64 }
+
+type placed struct {
+	flow     *flow
+	position uint64
+}
+
+func (f *flow) isOwn() bool { return f.box.lane != nil }
+
+func (f *flow) messages() int64 { return int64(f.list.Len()) - f.leading }
+
+func (o *outbox) size() (messages, bytes int64) {
+	for _, f := range o.flows {
+		messages, bytes = messages+f.messages(), bytes+f.list.Bytes()
+	}
+	return messages, bytes
+}
+
+// oldest is the first piece that the outbox holds.
+func (o *outbox) oldest(tx *store.Tx) (*flow, store.Entry, bool) {
+	for _, f := range o.flows {
+		if entry, ok := tx.Next(f.list, 0); ok {
+			return f, entry, true
+		}
+	}
+	return nil, store.Entry{}, false
+}
+
+// messageEnd is the position that ends the message to which a piece belongs.
+func messageEnd(position uint64) uint64 {
+	return (position + wire.Stride - 1) / wire.Stride * wire.Stride
+}
+
+func (e *Engine) addFlow(tx *store.Tx, box *outbox, epoch uint64) *flow {
+	f := &flow{flowKey: flowKey{wire.Stream{Origin: box.origin, Lane: box.laneKey.lane, Epoch: epoch}, box.to}, box: box}
+	f.list = tx.List(f.storeKey())
+	if n := len(box.flows); n > 0 {
+		f.serial = box.flows[n-1].serial + 1
+	}
+	box.flows = append(box.flows, f)
+	e.flows[f.flowKey] = f
+	return f
+}
+
+func (e *Engine) removeFlow(tx *store.Tx, f *flow) {
+	if !f.isOwn() {
+		e.relayedBytes -= f.list.Bytes()
+	}
+	for _, g := range f.guests {
+		g.link.dismiss(g)
+	}
+	e.detach(f)
+	delete(e.flows, f.flowKey)
+	f.box.flows = slices.DeleteFunc(f.box.flows, func(other *flow) bool { return other == f })
+	tx.Delete(f.storeKey())
+	tx.Drop(f.list)
+}
+
+// predecessor is the flow that the destination must finish first, if this site still owes some of it.
+func (e *Engine) predecessor(f *flow) *flow {
+	if f.previous.Epoch == 0 || f.follows {
+		return nil
+	}
+	key := f.flowKey
+	key.Epoch = f.previous.Epoch
+	if before := e.flows[key]; before != nil && before.floor.Position < f.previous.Position {
+		return before
+	}
+	return nil
+}
+
+// acknowledge lets go of what the destination has. Acknowledgements only ever grow, so they may come by any path, late or twice.
+func (e *Engine) acknowledge(tx *store.Tx, f *flow, acked wire.Progress) {
+	if f.isOwn() && acked.Position > f.top {
+		// The destination knows more of this epoch than we do: we were restored from a copy.
+		acked = wire.Progress{Position: f.top, Missed: min(acked.Missed, f.top/wire.Stride)}
+	}
+	if acked.Position <= f.floor.Position {
+		return
+	}
+	if f.leading > 0 {
+		for entry, ok := tx.Next(f.list, 0); ok && entry.Key <= acked.Position; entry, ok = tx.Next(f.list, entry.Key) {
+			if entry.Key%wire.Stride != 0 {
+				f.leading--
+			}
+		}
+	}
+	before := f.list.Bytes()
+	tx.Trim(f.list, acked.Position)
+	f.floor = wire.Progress{Position: acked.Position, Missed: max(f.floor.Missed, acked.Missed)}
+	f.top, f.written = max(f.top, acked.Position), max(f.written, acked.Position)
+	f.save(tx)
+	f.heard(acked.Position)
+	for _, g := range f.guests {
+		g.changed()
+	}
+	for _, sibling := range f.box.flows {
+		sibling.schedule()
+	}
+	if f.isOwn() {
+		e.shrank(tx, f.box)
+		return
+	}
+	e.relayedBytes -= before - f.list.Bytes()
+	if e.relayFull && e.relayRoom(f) >= min(windowBytes, e.config.RelayBytes/8) {
+		e.relayFull = false
+		e.Retry(tx)
+	}
+}
+
+// readMessage joins the pieces of the message that starts with first.
+func readMessage(tx *store.Tx, list *store.List, first store.Entry) (payload []byte, err error) {
+	if first.Key%wire.Stride == 0 {
+		return tx.Read(first.Body)
+	}
+	end := messageEnd(first.Key)
+	payload = make([]byte, 0, (end-first.Key+1)*uint64(first.Body.Size()))
+	for entry, ok := first, true; ok && entry.Key <= end; entry, ok = tx.Next(list, entry.Key) {
+		part, err := tx.Read(entry.Body)
+		if err != nil {
+			return nil, err
+		}
+		payload = append(payload, part...)
+	}
+	return payload, nil
+}
+
+// earliest is the sooner of two deadlines, where zero means none.
+func earliest(a, b time.Duration) time.Duration {
+	if a == 0 || b != 0 && b < a {
+		return b
+	}
+	return a
+}

@@ -1,0 +1,192 @@
+package lanes
+
+import (
+	"slices"
+	"time"
+
+	"github.com/ferrymq/ferry/federation/internal/wire"
+	"github.com/ferrymq/ferry/store"
+)
+
+// keptEpochs is how many tombstones a destination keeps for each lane of each
+// origin. A relay's stale copy of an epoch older than these would be delivered again.
+const keptEpochs = 4096
+
+// inbox is what this site has received on one lane of one origin.
+type inbox struct {
+	laneKey
+	epochs []*epoch // in the order in which they began to arrive
+}
+
+// epoch is this site's position in one stream, and later its tombstone.
+type epoch struct {
+	wire.Stream
+	serial   uint64
+	previous uint64 // the epoch that it follows
+	started  bool   // its predecessor has been dealt with
+	position uint64
+	missed   uint64 // skipped by the origin
+	counts   arrivals
+	lostAt   time.Duration // when messages were last found missing; 0: never
+	forkedAt time.Duration // when it was found not to follow the epochs before it; 0: it does
+
+	safe wire.Progress // what is on disk
+}
+
+// arrivals count the messages of an epoch, and of any older ones whose tombstones are gone.
+type arrivals struct{ received, dropped, lost uint64 }
+
+func (p *epoch) progress() wire.Progress {
+	return wire.Progress{Position: p.position / wire.Stride * wire.Stride, Missed: p.missed}
+}
+
+func (in *inbox) find(id uint64) *epoch {
+	for _, each := range slices.Backward(in.epochs) {
+		if each.Epoch == id {
+			return each
+		}
+	}
+	return nil
+}
+
+func (e *Engine) inbox(key laneKey) *inbox {
+	in := e.inboxes[key]
+	if in == nil {
+		in = &inbox{laneKey: key}
+		e.inboxes[key] = in
+	}
+	return in
+}
+
+func (in *inbox) ensure(tx *store.Tx, id uint64) *epoch {
+	if found := in.find(id); found != nil {
+		return found
+	}
+	added := &epoch{Stream: wire.Stream{Origin: in.origin, Lane: in.lane, Epoch: id}}
+	if n := len(in.epochs); n > 0 {
+		added.serial = in.epochs[n-1].serial + 1
+	}
+	if in.epochs = append(in.epochs, added); len(in.epochs) > keptEpochs {
+		gone, heir := in.epochs[0], in.epochs[1]
+		heir.counts = arrivals{heir.counts.received + gone.counts.received, heir.counts.dropped + gone.counts.dropped, heir.counts.lost + gone.counts.lost}
+		heir.save(tx)
+		tx.Delete(gone.storeKey())
+		gone.dropParts(tx)
+		in.epochs = slices.Delete(in.epochs, 0, 1)
+	}
+	return added
+}
+
+// arrive takes a claim for this site. The messages and the new position share one record, whichever path they came by.
+func (e *Engine) arrive(tx *store.Tx, g *guest, batch *wire.Batch, claim *wire.Claim) wire.Verdict {
+	in := e.inbox(laneKey{batch.Origin, batch.Lane})
+	if g.epoch == nil {
+		g.epoch = in.ensure(tx, batch.Epoch)
+	}
+	here := g.epoch
+	if claim.From == claim.Through && claim.Floor.Position <= here.position {
+		return wire.Taking
+	}
+	if !here.started && !e.begin(tx, in, here, claim) {
+		return wire.Resend
+	}
+	defer here.save(tx)
+	e.jump(tx, here, claim.Floor)
+	if claim.From > here.position {
+		return wire.Resend
+	}
+	now := tx.Now()
+	for position, index := range claim.Items {
+		if position > here.position && !e.takePiece(tx, here, position, batch, index, now) {
+			return wire.Wait
+		}
+	}
+	if claim.Through > here.position {
+		here.moveTo(claim.Through, 0)
+		here.dropParts(tx)
+	}
+	return wire.Taking
+}
+
+// begin admits an epoch once its predecessor is finished.
+func (e *Engine) begin(tx *store.Tx, in *inbox, here *epoch, claim *wire.Claim) bool {
+	previous := claim.Previous
+	forked := slices.ContainsFunc(in.epochs, func(other *epoch) bool { return other.started && other.previous == previous.Epoch })
+	if previous.Epoch != 0 {
+		before := in.find(previous.Epoch)
+		if !claim.PreviousDone && (before == nil || before.position < previous.Position) {
+			return false
+		}
+		before = in.ensure(tx, previous.Epoch)
+		forked = forked || before.position > previous.Position
+		if e.jump(tx, before, wire.Progress{Position: previous.Position, Missed: before.missed}) {
+			before.save(tx)
+		}
+	}
+	if forked {
+		here.forkedAt = max(tx.Now(), 1)
+		e.config.Logger.Warn("an origin's messages do not follow on from its earlier ones: it was wiped, restored or cloned",
+			"origin", in.origin, "lane", in.lane)
+	}
+	here.started, here.previous = true, previous.Epoch
+	return true
+}
+
+// jump moves to a position that this site acknowledged on a disk that it no longer has.
+func (e *Engine) jump(tx *store.Tx, here *epoch, floor wire.Progress) bool {
+	if floor.Position <= here.position {
+		return false
+	}
+	lost := floor.Position/wire.Stride - here.position/wire.Stride
+	here.position, here.missed = floor.Position, max(here.missed, floor.Missed)
+	here.counts.lost += lost
+	here.lostAt = max(tx.Now(), 1)
+	here.dropParts(tx)
+	e.config.Logger.Warn("the origin no longer has messages that this site has no record of", "origin", here.Origin, "lane", here.Lane, "messages", lost)
+	return true
+}
+
+// moveTo advances past some delivered messages. Any others on the way were skipped.
+func (p *epoch) moveTo(position, delivered uint64) {
+	skipped := position/wire.Stride - p.position/wire.Stride - delivered
+	p.position, p.missed = position, p.missed+skipped
+	p.counts.received += delivered
+	p.counts.dropped += skipped
+}
+
+func (e *Engine) takePiece(tx *store.Tx, here *epoch, position uint64, batch *wire.Batch, index int, now time.Duration) bool {
+	piece := batch.Pieces[index]
+	parcel := Parcel{Origin: batch.Origin, Lane: batch.Lane, To: e.config.Site, Via: batch.Via, Payload: piece.Data, Born: now - piece.Age}
+	if !piece.Continues() && here.position%wire.Stride != 0 {
+		here.dropParts(tx) // the rest of that message was skipped
+	}
+	if piece.Continues() || position%wire.Stride != 0 {
+		parts := tx.List(here.partsKey())
+		switch first, ok := tx.Next(parts, 0); {
+		case piece.Continues() && (!ok || parts.Last() != position-1):
+			here.dropParts(tx)
+			here.moveTo(position, 0)
+			return true
+		case position%wire.Stride != 0:
+			tx.Append(parts, store.Entry{Key: position, Body: tx.Write(piece.Data)})
+			here.moveTo(position, 0)
+			return true
+		default:
+			leading, err := readMessage(tx, parts, first)
+			if err != nil {
+				return false
+			}
+			parcel.Payload = append(leading, piece.Data...)
+		}
+	}
+	if !e.config.Deliver(tx, parcel) {
+		return false
+	}
+	if piece.Continues() {
+		here.dropParts(tx)
+	}
+	here.moveTo(position, 1)
+	return true
+}
+
+func (p *epoch) dropParts(tx *store.Tx) { tx.Drop(tx.List(p.partsKey())) }

@@ -1,0 +1,108 @@
+package lanes
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/ferrymq/ferry/federation/internal/wire"
+	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/topology"
+)
+
+// A record's key is a prefix and its names in wire form. Its value is a format
+// number and then varints. A flow's list has the same name as its record.
+const (
+	flowPrefix   = "lanes/flow/"
+	outboxPrefix = "lanes/outbox/"
+	epochPrefix  = "lanes/epoch/"
+	partsPrefix  = "lanes/parts/"
+	recordFormat = 1
+)
+
+func storeKey(prefix string, epoch uint64, origin, lane, to string) string {
+	var buffer [128]byte
+	return string(wire.AppendNumbers(wire.AppendNames(append(buffer[:0], prefix...), origin, lane, to), epoch))
+}
+
+func (k flowKey) storeKey() string { return storeKey(flowPrefix, k.Epoch, k.Origin, k.Lane, k.to) }
+func (p *epoch) storeKey() string  { return storeKey(epochPrefix, p.Epoch, p.Origin, p.Lane, "") }
+func (p *epoch) partsKey() string  { return storeKey(partsPrefix, p.Epoch, p.Origin, p.Lane, "") }
+
+func put(tx *store.Tx, key string, numbers ...uint64) {
+	tx.Put(key, wire.AppendNumbers(append(make([]byte, 0, 64), recordFormat), numbers...))
+}
+
+// save need not follow every append: the list's last key also says how far the flow goes.
+func (f *flow) save(tx *store.Tx) {
+	put(tx, f.storeKey(), wire.Bit(f.isOwn()), f.serial, uint64(f.priority), f.previous.Epoch, f.previous.Position,
+		f.floor.Position, f.floor.Missed, f.written, uint64(f.leading), f.released, wire.Bit(f.follows))
+}
+
+func (o *outbox) save(tx *store.Tx) {
+	put(tx, storeKey(outboxPrefix, 0, o.origin, o.laneKey.lane, o.to),
+		o.last.Epoch, o.last.Position, o.closed.accepted, o.closed.dropped, o.closed.released, o.closed.rejected)
+}
+
+func (p *epoch) save(tx *store.Tx) {
+	put(tx, p.storeKey(), p.serial, p.previous, wire.Bit(p.started), p.position, p.missed,
+		p.counts.received, p.counts.dropped, p.counts.lost, uint64(p.lostAt), uint64(p.forkedAt))
+}
+
+func (e *Engine) load(tx *store.Tx) error {
+	loaders := map[string]func(flowKey, *wire.Reader){
+		flowPrefix: func(key flowKey, r *wire.Reader) {
+			var box *outbox
+			if own := r.Number() == 1; own {
+				box = e.ownOutbox(e.ownLane(key.Lane), key.to)
+			} else {
+				box = e.relayOutbox(outboxKey{laneKey{key.Origin, key.Lane}, key.to})
+			}
+			f := e.addFlow(tx, box, key.Epoch)
+			f.serial, f.priority = r.Number(), topology.Priority(r.Number())
+			f.previous = wire.Ending{Epoch: r.Number(), Position: r.Number()}
+			f.floor = wire.Progress{Position: r.Number(), Missed: r.Number()}
+			f.written, f.leading, f.released = max(r.Number(), f.list.Last()), int64(r.Number()), r.Number()
+			f.top, f.follows = f.written, r.Number() == 1
+			if !f.isOwn() {
+				e.relayedBytes += f.list.Bytes()
+			}
+			slices.SortFunc(box.flows, func(a, b *flow) int { return cmp.Compare(a.serial, b.serial) })
+		},
+		outboxPrefix: func(key flowKey, r *wire.Reader) {
+			box := e.ownOutbox(e.ownLane(key.Lane), key.to)
+			box.last = wire.Ending{Epoch: r.Number(), Position: r.Number()}
+			box.closed = totals{r.Number(), r.Number(), r.Number(), r.Number()}
+		},
+		epochPrefix: func(key flowKey, r *wire.Reader) {
+			p := &epoch{
+				Stream: key.Stream, serial: r.Number(), previous: r.Number(), started: r.Number() == 1, position: r.Number(), missed: r.Number(),
+				counts: arrivals{r.Number(), r.Number(), r.Number()}, lostAt: time.Duration(r.Number()), forkedAt: time.Duration(r.Number()),
+			}
+			p.safe = p.progress()
+			in := e.inbox(laneKey{key.Origin, key.Lane})
+			in.epochs = append(in.epochs, p)
+		},
+	}
+	for prefix, load := range loaders {
+		for _, name := range tx.Keys(prefix) {
+			names := wire.NewReader([]byte(name[len(prefix):]))
+			var key flowKey
+			key.Origin, key.Lane, key.to, key.Epoch = names.Name(), names.Name(), names.Name(), names.Number()
+			value, _ := tx.Get(name)
+			r := wire.NewReader(value)
+			if format := r.Number(); format != recordFormat {
+				return fmt.Errorf("the record %q is in format %d, and this release reads format %d", name, format, recordFormat)
+			}
+			load(key, r)
+			if err := cmp.Or(names.Err(), r.Err()); err != nil {
+				return fmt.Errorf("read the record %q: %w", name, err)
+			}
+		}
+	}
+	for _, in := range e.inboxes {
+		slices.SortFunc(in.epochs, func(a, b *epoch) int { return cmp.Compare(a.serial, b.serial) })
+	}
+	return nil
+}

@@ -1,0 +1,148 @@
+package lanes
+
+import (
+	"time"
+
+	"github.com/ferrymq/ferry/federation/internal/wire"
+	"github.com/ferrymq/ferry/store"
+)
+
+// One call of Pump moves about this much from each outbox.
+const (
+	stepMessages = 1024
+	stepBytes    = 1 << 20
+)
+
+// A site that was chosen from several gets more work only while less than this is
+// unacknowledged, because work that may have reached it can go nowhere else.
+const (
+	choiceMessages = 2048
+	choiceBytes    = 4 << 20
+)
+
+// noteLocalWork asks for Pump if no link will empty this outbox.
+func (e *Engine) noteLocalWork(box *outbox) {
+	if box.to != e.config.Site && e.isMember(box.to) {
+		delete(e.local, box)
+		return
+	}
+	for _, f := range box.flows {
+		if f.floor.Position < f.top {
+			e.local[box] = struct{}{}
+			e.config.Wake()
+			return
+		}
+	}
+	delete(e.local, box)
+}
+
+// Pump does the work that no link drives: expiry, lanes within the site,
+// choosing among destinations, and taking work back from retired ones. It returns
+// when on the age clock it next wants a call, or zero. The transaction must end with Finish.
+func (e *Engine) Pump(tx *store.Tx) (next time.Duration) {
+	now := tx.Now()
+	if e.expiryAt != 0 && e.expiryAt <= now {
+		e.expire(tx)
+	}
+	if e.checkAt != 0 && e.checkAt <= now {
+		e.checkProgress(now)
+	}
+	for box := range e.local {
+		switch {
+		case box.to == e.config.Site:
+			e.drain(tx, box, false, func(_ store.Entry, parcel Parcel) bool { return e.config.Deliver(tx, parcel) })
+		case box.to == Anywhere && len(box.lane.rule.Choices) > 0:
+			e.drain(tx, box, false, func(entry store.Entry, parcel Parcel) bool { return e.assign(tx, box.lane, entry, parcel) })
+		case !e.isMember(box.to):
+			e.drain(tx, box, true, func(_ store.Entry, parcel Parcel) bool {
+				e.config.Release(tx, parcel)
+				return true
+			})
+		}
+	}
+	return earliest(e.expiryAt, e.checkAt)
+}
+
+// drain hands one step of an outbox's messages to take, until it declines one.
+func (e *Engine) drain(tx *store.Tx, box *outbox, release bool, take func(store.Entry, Parcel) bool) {
+	var f *flow
+	for _, f = range box.flows {
+		if f.floor.Position < f.top {
+			break
+		}
+	}
+	if f == nil {
+		return
+	}
+	reached, taken, bytes := f.floor.Position, uint64(0), 0
+	for taken < stepMessages && bytes < stepBytes {
+		entry, ok := tx.Next(f.list, reached)
+		if !ok || entry.Key > f.top {
+			reached = f.top
+			break
+		}
+		payload, err := readMessage(tx, f.list, entry)
+		if err != nil || !take(entry, Parcel{Origin: f.Origin, Lane: f.Lane, To: f.to, Payload: payload, Born: entry.Born}) {
+			break
+		}
+		reached, taken, bytes = messageEnd(entry.Key), taken+1, bytes+len(payload)
+	}
+	if reached == f.floor.Position {
+		return
+	}
+	if release {
+		f.released += taken
+	}
+	missed := f.floor.Missed + (reached-f.floor.Position)/wire.Stride - taken
+	e.acknowledge(tx, f, wire.Progress{Position: reached, Missed: missed})
+	e.noteLocalWork(box)
+}
+
+// assign gives a message to one of a lane's choices, if one is up and has room.
+func (e *Engine) assign(tx *store.Tx, l *lane, entry store.Entry, parcel Parcel) bool {
+	choices, best := l.rule.Choices, -1
+	hasRoom := func(site string) bool {
+		messages, bytes := e.ownOutbox(l, site).size()
+		if limit := l.rule.Backlog.MaxBytes; limit > 0 && bytes > 0 && bytes+int64(len(parcel.Payload)) > limit {
+			return false
+		}
+		return messages < choiceMessages && bytes < choiceBytes
+	}
+	for i := range choices {
+		at := i
+		if l.rule.RoundRobin {
+			at = (l.turn + i) % len(choices)
+		}
+		route := e.Route(choices[at])
+		if !route.Live && len(choices) > 1 || e.ownOutbox(l, choices[at]).refused() {
+			continue
+		}
+		if l.rule.RoundRobin && hasRoom(choices[at]) {
+			best = at
+			break
+		}
+		if !l.rule.RoundRobin && (best < 0 || route.Cost < e.Route(choices[best]).Cost) {
+			best = at
+		}
+	}
+	if best < 0 || !hasRoom(choices[best]) {
+		return false
+	}
+	l.turn = best + 1
+	subject := ""
+	if l.rule.Backlog.KeepLatest {
+		subject = e.config.Subject(parcel.Payload)
+	}
+	e.Send(tx, l.name, choices[best:best+1], subject, entry.Body, entry.Born)
+	return true
+}
+
+// refused reports whether the next site on the way has said that it is full.
+func (o *outbox) refused() bool {
+	for _, f := range o.flows {
+		if f.state == waiting {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,107 @@
+package lanes
+
+import (
+	"slices"
+
+	"github.com/ferrymq/ferry/federation/internal/wire"
+	"github.com/ferrymq/ferry/store"
+)
+
+// guest is a flow as one neighbour sends it to us. Its receipt is made from the
+// present state when the link can take it, so receipts never pile up.
+type guest struct {
+	flowKey
+	link    *link  // nil once the session is over
+	flow    *flow  // if we relay it
+	epoch   *epoch // if it ends here
+	attempt uint64
+	verdict wire.Verdict
+	owed    bool
+}
+
+func (g *guest) changed() {
+	if l := g.link; l != nil && !g.owed {
+		g.owed = true
+		l.owed = append(l.owed, g)
+		l.wakeReceipts()
+	}
+}
+
+// dismiss parts a guest from a flow that is going.
+func (l *link) dismiss(g *guest) {
+	g.flow, g.verdict = nil, wire.Resend
+	delete(l.waiting, g)
+	delete(l.guests, g.flowKey)
+}
+
+// Receive takes in a batch from a neighbour. The transaction must end with Finish.
+func (e *Engine) Receive(tx *store.Tx, peer string, batch *wire.Batch) {
+	l := e.links[peer]
+	if l == nil {
+		return
+	}
+	copies := relayCopies{batch: batch}
+	for i := range batch.Claims {
+		claim := &batch.Claims[i]
+		key := flowKey{batch.Stream, claim.To}
+		g := l.guests[key]
+		if g == nil {
+			g = &guest{flowKey: key, link: l}
+			l.guests[key] = g
+		}
+		if claim.Attempt < g.attempt || claim.Attempt == g.attempt && g.verdict != wire.Taking {
+			continue // sent before the neighbour heard our answer
+		}
+		g.attempt = claim.Attempt
+		switch {
+		case g.verdict == wire.Wait:
+		case batch.Origin != peer && !e.network.Relays[peer]:
+			g.verdict = wire.Wait // until a topology lets it speak for others
+		case claim.To == e.config.Site:
+			g.verdict = e.arrive(tx, g, batch, claim)
+		case e.mayRelay(claim.To):
+			g.verdict = e.relay(tx, g, &copies, claim)
+		default:
+			g.verdict = wire.Wait
+		}
+		if g.verdict == wire.Wait {
+			l.waiting[g] = struct{}{}
+		}
+		if g.epoch == nil {
+			g.changed()
+			continue
+		}
+		// Only what is on disk is acknowledged.
+		arrived, progress := g.epoch, g.epoch.progress()
+		tx.AfterSync(func(*store.Tx) {
+			arrived.safe = progress
+			g.changed()
+		})
+	}
+}
+
+// NextReceipts appends the receipts that a neighbour is owed, up to one frame of them.
+func (e *Engine) NextReceipts(peer string, receipts []wire.Receipt) []wire.Receipt {
+	l := e.links[peer]
+	if l == nil {
+		return receipts
+	}
+	count := min(len(l.owed), wire.MaxReceipts)
+	for _, g := range l.owed[:count] {
+		g.owed = false
+		receipt := wire.Receipt{Stream: g.Stream, To: g.to, Attempt: g.attempt, Verdict: g.verdict, CreditBytes: windowBytes}
+		switch {
+		case g.epoch != nil:
+			receipt.Held, receipt.Acked = g.epoch.position, g.epoch.safe
+		case g.flow != nil:
+			receipt.Held, receipt.Acked = g.flow.top, g.flow.floor
+			receipt.CreditBytes = uint64(min(max(e.relayRoom(g.flow), 0), windowBytes))
+		}
+		if g.verdict == wire.Resend {
+			receipt.CreditBytes = min(receipt.CreditBytes, firstWindowBytes) // it may well be refused again
+		}
+		receipts = append(receipts, receipt)
+	}
+	l.owed = slices.Delete(l.owed, 0, count)
+	return receipts
+}

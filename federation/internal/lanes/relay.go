@@ -1,0 +1,116 @@
+package lanes
+
+import (
+	"slices"
+
+	"github.com/ferrymq/ferry/federation/internal/wire"
+	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/topology"
+)
+
+// keptFinishedFlows is how many emptied flows a relay remembers for each lane and
+// destination, to pass their acknowledgements back to an origin that was away.
+const keptFinishedFlows = 8
+
+// relayCopies writes each piece of a batch at most once, whatever the number of destinations.
+type relayCopies struct {
+	batch   *wire.Batch
+	prefix  []byte
+	bodies  []store.Body
+	written []bool
+}
+
+func (c *relayCopies) body(tx *store.Tx, site string, piece int) store.Body {
+	if c.bodies == nil {
+		c.prefix = viaPrefix(c.batch.Via, site)
+		c.bodies, c.written = make([]store.Body, len(c.batch.Pieces)), make([]bool, len(c.batch.Pieces))
+	}
+	if !c.written[piece] {
+		c.bodies[piece], c.written[piece] = tx.Write(c.prefix, c.batch.Pieces[piece].Data), true
+	}
+	return c.bodies[piece]
+}
+
+// relayRoom is how much more a relayed flow may hold. One flow gets at most a
+// quarter of the relay's space, and when that is all taken each still gets a
+// little, so that absent sites cannot hold up those that are there.
+func (e *Engine) relayRoom(f *flow) int64 {
+	total, held := e.config.RelayBytes, f.list.Bytes()
+	return max(min(total/4-held, total-e.relayedBytes), min(total/8, firstWindowBytes)-held)
+}
+
+func (e *Engine) relay(tx *store.Tx, g *guest, copies *relayCopies, claim *wire.Claim) wire.Verdict {
+	batch := copies.batch
+	f := e.flows[g.flowKey]
+	if f == nil {
+		f = e.startRelaying(tx, g.flowKey, claim.Previous)
+	}
+	if g.flow == nil {
+		g.flow, f.guests = f, append(f.guests, g)
+	}
+	if f.isOwn() {
+		return wire.Taking // our own, sent back while paths change: we have all of it
+	}
+	f.priority = topology.Priority(batch.Priority)
+	e.acknowledge(tx, f, claim.Floor)
+
+	if claim.PreviousDone && !f.follows {
+		f.follows = true
+		f.save(tx)
+		f.schedule()
+	}
+	if claim.From == claim.Through {
+		return wire.Taking
+	}
+	key := f.flowKey
+	key.Epoch = f.previous.Epoch
+	if before := e.flows[key]; claim.From > f.top || !f.follows && (before == nil || before.top < f.previous.Position) {
+		return wire.Resend
+	}
+	// The destination acknowledges only whole messages, so one must always fit.
+	if e.relayRoom(f) <= 0 && f.messages() > 0 {
+		e.relayFull = true
+		return wire.Wait
+	}
+
+	now, heldBytes, leading := tx.Now(), f.list.Bytes(), f.leading
+	for position, index := range claim.Items {
+		if position > f.top {
+			piece := batch.Pieces[index]
+			tx.Append(f.list, store.Entry{Key: position, Mark: piece.Mark, Born: now - piece.Age, Body: copies.body(tx, e.config.Site, index)})
+			if position%wire.Stride != 0 {
+				f.leading++
+			}
+		}
+	}
+	e.relayedBytes += f.list.Bytes() - heldBytes
+	f.top = max(f.top, claim.Through)
+	f.written = f.top
+	if f.leading != leading || f.top > f.list.Last() {
+		f.save(tx)
+	}
+	e.grew(tx, f)
+	return wire.Taking
+}
+
+func (e *Engine) relayOutbox(key outboxKey) *outbox {
+	box := e.relayed[key]
+	if box == nil {
+		box = &outbox{outboxKey: key}
+		e.relayed[key] = box
+	}
+	return box
+}
+
+func (e *Engine) startRelaying(tx *store.Tx, key flowKey, previous wire.Ending) *flow {
+	box := e.relayOutbox(outboxKey{laneKey{key.Origin, key.Lane}, key.to})
+	finished := slices.DeleteFunc(slices.Clone(box.flows), func(f *flow) bool { return f.floor.Position < f.top || len(f.guests) > 0 })
+	for _, f := range finished[:max(len(finished)-keptFinishedFlows, 0)] {
+		e.removeFlow(tx, f)
+	}
+	f := e.addFlow(tx, box, key.Epoch)
+	f.previous = previous
+	f.save(tx)
+	e.attach(tx, f)
+	return f
+}

@@ -1,0 +1,144 @@
+package lanes
+
+import (
+	"time"
+
+	"github.com/ferrymq/ferry/federation/internal/wire"
+	"github.com/ferrymq/ferry/store"
+)
+
+// Credit: the most that one flow may have on its way, and what it gets until it hears from the receiver.
+const (
+	windowBytes      = 32 << 20
+	firstWindowBytes = 1 << 20
+)
+
+// A flow that makes no progress asks again. Links lose nothing, so this is only a safety net, and it backs off.
+const (
+	firstPatience = time.Minute
+	maxPatience   = time.Hour
+)
+
+type sendState int
+
+const (
+	detached  sendState = iota
+	mustProbe           // ask what the neighbour holds
+	probing             // wait for the answer
+	sending
+	waiting // the neighbour is full, and will say when it is not
+)
+
+// sender is how far a flow has been sent on its link.
+type sender struct {
+	link    *link
+	track   *track
+	state   sendState
+	attempt uint64 // tells the answers to this try from those to earlier ones
+	cursor  uint64
+
+	creditBytes   uint64
+	inFlight      []flight
+	inFlightBytes uint64
+
+	quietSince time.Duration // 0: there has been progress since the last check
+	patience   time.Duration
+}
+
+type flight struct{ through, bytes uint64 }
+
+func (e *Engine) startAttempt(f *flow, state sendState, from uint64) {
+	e.attempts++
+	f.state, f.attempt, f.cursor = state, e.attempts, max(from, f.floor.Position)
+	f.creditBytes, f.inFlight, f.inFlightBytes = firstWindowBytes, f.inFlight[:0], 0
+}
+
+// grew says that a flow may have more to send.
+func (e *Engine) grew(tx *store.Tx, f *flow) {
+	if f.link != nil && f.floor.Position < f.top && e.checkAt == 0 {
+		e.checkAt = tx.Now() + firstPatience
+		e.config.Wake()
+	}
+	f.schedule()
+}
+
+func (f *flow) schedule() {
+	if f.state == mustProbe || f.state == sending && f.cursor < f.top {
+		f.link.enqueue(f.track)
+	}
+}
+
+// heard notes that the neighbour needs nothing up to a position.
+func (f *flow) heard(held uint64) {
+	f.cursor = max(f.cursor, held)
+	landed := 0
+	for ; landed < len(f.inFlight) && f.inFlight[landed].through <= held; landed++ {
+		f.inFlightBytes -= f.inFlight[landed].bytes
+	}
+	f.inFlight = f.inFlight[landed:]
+	if landed > 0 || held == f.floor.Position && held == f.top {
+		f.quietSince, f.patience = 0, 0
+	}
+}
+
+// Receipts takes in what a neighbour has said.
+func (e *Engine) Receipts(tx *store.Tx, peer string, receipts []wire.Receipt) {
+	for _, receipt := range receipts {
+		f := e.flows[flowKey{receipt.Stream, receipt.To}]
+		if f == nil || receipt.To != peer && !e.network.Relays[peer] {
+			continue
+		}
+		if f.link != nil && f.link.peer == peer && receipt.Attempt == f.attempt {
+			e.follow(f, receipt)
+		}
+		e.acknowledge(tx, f, receipt.Acked)
+	}
+}
+
+func (e *Engine) follow(f *flow, receipt wire.Receipt) {
+	held := receipt.Held
+	if f.isOwn() {
+		held = min(held, f.top)
+	}
+	wasProbing, wasWaiting := f.state == probing, f.state == waiting
+	switch receipt.Verdict {
+	case wire.Wait:
+		f.state = waiting
+	case wire.Resend:
+		e.startAttempt(f, sending, held)
+	default:
+		if wasProbing {
+			f.state = sending
+		}
+		f.heard(held)
+	}
+	f.creditBytes = receipt.CreditBytes
+	if wasProbing {
+		f.link.enqueue(f.track)
+	}
+	for _, sibling := range f.box.flows {
+		sibling.schedule()
+	}
+	if f.isOwn() && wasWaiting != (f.state == waiting) && len(e.local) > 0 {
+		e.config.Wake() // another site may now be the one to choose
+	}
+}
+
+func (e *Engine) checkProgress(now time.Duration) {
+	e.checkAt = 0
+	for _, f := range e.flows {
+		if f.link == nil || f.floor.Position >= f.top {
+			continue
+		}
+		e.checkAt = now + firstPatience
+		f.patience = max(f.patience, firstPatience)
+		switch {
+		case f.quietSince == 0:
+			f.quietSince = now
+		case now-f.quietSince >= f.patience:
+			f.quietSince, f.patience = now, min(2*f.patience, maxPatience)
+			e.startAttempt(f, mustProbe, f.floor.Position)
+			f.schedule()
+		}
+	}
+}

@@ -1,0 +1,128 @@
+package lanes
+
+import (
+	"maps"
+	"time"
+
+	"github.com/ferrymq/ferry/federation/internal/wire"
+	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/topology"
+)
+
+// Only an origin skips. A skipped message leaves a gap in the positions, and
+// the destination counts the gaps that it really meets.
+
+// skipsPerStep bounds the messages that one transaction expires.
+const skipsPerStep = 4096
+
+func (e *Engine) applyLimits(tx *store.Tx, f *flow, subject string, born time.Duration) {
+	box, limit := f.box, f.box.lane.rule.Backlog
+	if limit.KeepLatest {
+		box.latest[subject] = placed{f, f.written}
+	}
+	if limit.MaxAge > 0 {
+		e.scheduleExpiry(born + limit.MaxAge)
+	}
+	for limit.Overflow == topology.DropOldest && limit.MaxBytes > 0 {
+		if messages, bytes := box.size(); messages <= 1 || bytes <= limit.MaxBytes {
+			break
+		}
+		holder, entry, _ := box.oldest(tx)
+		holder.skip(tx, messageEnd(entry.Key))
+	}
+}
+
+// skip removes the message that ends at a position, if the flow still has it.
+func (f *flow) skip(tx *store.Tx, end uint64) {
+	if end <= f.floor.Position {
+		return
+	}
+	leading := f.leading
+	for entry, ok := tx.Next(f.list, end-wire.Stride); ok && entry.Key <= end; entry, ok = tx.Next(f.list, entry.Key) {
+		tx.Remove(f.list, entry.Key)
+		if entry.Key != end {
+			f.leading--
+		}
+	}
+	// Otherwise the list itself says how far the flow was written.
+	if leading != f.leading || end > f.list.Last() {
+		f.save(tx)
+	}
+}
+
+func (o *outbox) holds(subject string) bool {
+	at, ok := o.latest[subject]
+	return ok && at.position > at.flow.floor.Position
+}
+
+// supersede skips the held message with the same subject.
+func (e *Engine) supersede(tx *store.Tx, box *outbox, subject string) {
+	if box.latest == nil {
+		e.indexSubjects(tx, box)
+	}
+	if at, ok := box.latest[subject]; ok {
+		at.flow.skip(tx, at.position)
+	}
+	if messages, _ := box.size(); int64(len(box.latest)) > 2*messages+64 {
+		maps.DeleteFunc(box.latest, func(_ string, at placed) bool {
+			if at.position <= at.flow.floor.Position {
+				return true
+			}
+			entry, ok := tx.Next(at.flow.list, at.position-1)
+			return !ok || entry.Key != at.position
+		})
+	}
+}
+
+// indexSubjects reads a backlog that was made before a restart or under another rule, and conflates it.
+func (e *Engine) indexSubjects(tx *store.Tx, box *outbox) {
+	box.latest = map[string]placed{}
+	for _, f := range box.flows {
+		for entry, ok := tx.Next(f.list, 0); ok; entry, ok = tx.Next(f.list, messageEnd(entry.Key)) {
+			payload, err := readMessage(tx, f.list, entry)
+			if err != nil {
+				return
+			}
+			subject := e.config.Subject(payload)
+			if older, ok := box.latest[subject]; ok {
+				older.flow.skip(tx, older.position)
+			}
+			box.latest[subject] = placed{f, messageEnd(entry.Key)}
+		}
+	}
+}
+
+func (e *Engine) scheduleExpiry(at time.Duration) {
+	if at = max(at, 1); e.expiryAt == 0 || at < e.expiryAt {
+		e.expiryAt = at
+		e.config.Wake()
+	}
+}
+
+// expire skips what is older than its lane allows, and catches up on rules that are new.
+func (e *Engine) expire(tx *store.Tx) {
+	now, budget := tx.Now(), skipsPerStep
+	e.expiryAt = 0
+	for _, l := range e.own {
+		limit := l.rule.Backlog
+		for _, box := range l.outboxes {
+			if limit.KeepLatest && box.latest == nil {
+				e.indexSubjects(tx, box)
+			}
+			for limit.MaxAge > 0 {
+				holder, entry, ok := box.oldest(tx)
+				if !ok {
+					break
+				}
+				if deadline := entry.Born + limit.MaxAge; deadline > now || budget == 0 {
+					e.expiryAt = earliest(e.expiryAt, max(deadline, now, 1))
+					break
+				}
+				budget--
+				holder.skip(tx, messageEnd(entry.Key))
+			}
+			e.shrank(tx, box)
+			e.noteLocalWork(box)
+		}
+	}
+}

@@ -1,0 +1,199 @@
+package wire
+
+import (
+	"math"
+	"time"
+)
+
+// A position counts the messages of one stream that are for one destination.
+// Message n ends at position n*Stride. A large message travels in pieces, and
+// those before its last take the positions just below that.
+const (
+	Stride      = 1 << 16
+	maxPosition = math.MaxInt64
+)
+
+// Limits on one batch.
+const (
+	MaxVia    = 64
+	MaxPieces = 1 << 14
+	MaxClaims = 1 << 14
+	MaxItems  = 1 << 17 // pieces, counted once for each claim that lists them
+)
+
+// Stream is what one lane of one site carried between two of its starts.
+type Stream struct {
+	Origin string
+	Lane   string
+	Epoch  uint64 // random, and never 0
+}
+
+// Batch carries pieces of one stream, each once, and says whom they are for.
+type Batch struct {
+	Stream
+	Priority        uint64
+	TopologyVersion uint64   // the sender's, which is at least the one that chose the destinations
+	Via             []string // the relays that the pieces have passed
+	Claims          []Claim
+	Pieces          []Piece
+}
+
+// Piece is a message, or part of a large one.
+type Piece struct {
+	Mark uint64 // twice its number in the stream, plus 1 if it continues the piece before it
+	Age  time.Duration
+	Data []byte
+}
+
+// Continues reports whether the piece is a later part of a message.
+func (p Piece) Continues() bool { return p.Mark&1 == 1 }
+
+// Ending says where an earlier stream of the same lane ended for a destination. The zero Ending means there was none.
+type Ending struct {
+	Epoch    uint64
+	Position uint64
+}
+
+// Progress is what a destination has acknowledged.
+type Progress struct {
+	Position uint64 // a whole number of messages
+	Missed   uint64 // messages up to there that the origin had skipped
+}
+
+// Claim says: these runs are everything in (From, Through] for To. One that
+// covers nothing is a probe, and only asks for a receipt.
+type Claim struct {
+	To           string
+	Attempt      uint64
+	Previous     Ending
+	PreviousDone bool // To has acknowledged all of Previous
+	Floor        Progress
+	From         uint64
+	Through      uint64
+	Runs         []Run
+}
+
+// Run lists Count pieces. Each lies PositionStep past the position before it, and
+// PieceStep past the piece before it; a claim starts from From, and before the first piece.
+type Run struct {
+	PositionStep uint64
+	PieceStep    uint64
+	Count        uint64
+}
+
+// Add lists one more piece, and reports whether that took a new run.
+func (c *Claim) Add(positionStep, pieceStep uint64) bool {
+	c.Through += positionStep
+	if n := len(c.Runs) - 1; n >= 0 && c.Runs[n].PositionStep == positionStep && c.Runs[n].PieceStep == pieceStep {
+		c.Runs[n].Count++
+		return false
+	}
+	c.Runs = append(c.Runs, Run{positionStep, pieceStep, 1})
+	return true
+}
+
+// Items yields the position of each listed piece, and its index in the batch.
+func (c *Claim) Items(yield func(position uint64, piece int) bool) {
+	position, piece := c.From, -1
+	for _, run := range c.Runs {
+		for range run.Count {
+			position, piece = position+run.PositionStep, piece+int(run.PieceStep)
+			if !yield(position, piece) {
+				return
+			}
+		}
+	}
+}
+
+func (s Stream) append(dst []byte) []byte {
+	return AppendNumbers(AppendNames(dst, s.Origin, s.Lane), s.Epoch)
+}
+
+func readStream(r *Reader) Stream {
+	stream := Stream{Origin: r.Name(), Lane: r.Name(), Epoch: r.Number()}
+	if stream.Epoch == 0 {
+		r.fail("a stream has no epoch")
+	}
+	return stream
+}
+
+func readProgress(r *Reader) Progress {
+	messages, missed := r.Number(), r.Number()
+	if messages > maxPosition/Stride || missed > messages {
+		r.fail("an acknowledgement is out of range")
+		return Progress{}
+	}
+	return Progress{messages * Stride, missed}
+}
+
+// Append appends the batch's wire form.
+func (b *Batch) Append(dst []byte) []byte {
+	dst = AppendNumbers(b.append(dst), b.Priority, b.TopologyVersion, uint64(len(b.Via)))
+	dst = AppendNumbers(AppendNames(dst, b.Via...), uint64(len(b.Pieces)))
+	var mark uint64
+	for _, piece := range b.Pieces {
+		dst = AppendNumbers(dst, piece.Mark-mark, uint64(max(piece.Age.Milliseconds(), 0)), uint64(len(piece.Data)))
+		dst, mark = append(dst, piece.Data...), piece.Mark
+	}
+	dst = AppendNumbers(dst, uint64(len(b.Claims)))
+	for _, c := range b.Claims {
+		dst = AppendNumbers(AppendNames(dst, c.To), c.Attempt, c.Previous.Epoch, c.Previous.Position/Stride, Bit(c.PreviousDone),
+			c.Floor.Position/Stride, c.Floor.Missed, c.From-c.Floor.Position, c.Through-c.From, uint64(len(c.Runs)))
+		for _, run := range c.Runs {
+			dst = AppendNumbers(dst, run.PositionStep, run.PieceStep, run.Count)
+		}
+	}
+	return dst
+}
+
+const maxAgeMillis = 100 * 365 * 24 * 3600 * 1000
+
+// Decode reads and checks a batch, reusing b's slices. The pieces point into data.
+// Bytes after the last claim are for later releases, and are ignored.
+func (b *Batch) Decode(data []byte) error {
+	r := NewReader(data)
+	*b = Batch{
+		Stream: readStream(r), Priority: r.Number(), TopologyVersion: r.Number(), Via: r.Names(MaxVia),
+		Claims: b.Claims[:0], Pieces: b.Pieces[:0],
+	}
+	var mark uint64
+	for range r.Count(MaxPieces) {
+		mark += r.Number()
+		age := time.Duration(min(r.Number(), maxAgeMillis)) * time.Millisecond
+		b.Pieces = append(b.Pieces, Piece{Mark: mark, Age: age, Data: r.Bytes(len(data))})
+	}
+	var items uint64
+	for range r.Count(MaxClaims) {
+		claim := readClaim(r, uint64(len(b.Pieces)))
+		for _, run := range claim.Runs {
+			items += run.Count
+		}
+		b.Claims = append(b.Claims, claim)
+	}
+	if items > MaxItems {
+		r.fail("a batch lists too many pieces")
+	}
+	return r.Err()
+}
+
+func readClaim(r *Reader, pieces uint64) Claim {
+	c := Claim{To: r.Name(), Attempt: r.Number()}
+	previousEpoch, previousMessages := r.Number(), r.Number()
+	c.Previous, c.PreviousDone, c.Floor = Ending{previousEpoch, previousMessages * Stride}, r.Number() == 1, readProgress(r)
+	ahead, span := r.Number(), r.Number()
+	c.From = c.Floor.Position + ahead
+	c.Through = c.From + span
+	if previousMessages > maxPosition/Stride || ahead > maxPosition || c.From > maxPosition || span > maxPosition-c.From {
+		r.fail("a claim's positions are out of range")
+	}
+	for range r.Count(MaxPieces) {
+		run := Run{r.Number(), r.Number(), r.Number()}
+		if run.Count == 0 || run.PositionStep == 0 || run.PieceStep == 0 || run.PositionStep > span/run.Count || run.PieceStep > pieces/run.Count {
+			r.fail("a claim lists pieces that it does not cover")
+			break
+		}
+		span, pieces = span-run.PositionStep*run.Count, pieces-run.PieceStep*run.Count
+		c.Runs = append(c.Runs, run)
+	}
+	return c
+}

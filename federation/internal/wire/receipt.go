@@ -1,0 +1,47 @@
+package wire
+
+// Verdict is what a receiver says of the claims of one attempt.
+type Verdict uint64
+
+// The verdicts.
+const (
+	Taking Verdict = iota // carry on
+	Resend                // start a new attempt from Held
+	Wait                  // there is no room; a Resend will follow
+)
+
+// Receipt tells a sender how far a neighbour has got with one stream for one destination.
+type Receipt struct {
+	Stream
+	To          string
+	Attempt     uint64
+	Verdict     Verdict
+	Held        uint64   // the neighbour needs nothing up to this position
+	Acked       Progress // the destination has it on disk
+	CreditBytes uint64   // how much may be on its way beyond Held
+}
+
+// MaxReceipts bounds the receipts in one frame.
+const MaxReceipts = 256
+
+// AppendReceipts appends the wire form of up to MaxReceipts receipts.
+func AppendReceipts(dst []byte, receipts []Receipt) []byte {
+	dst = AppendNumbers(dst, uint64(len(receipts)))
+	for _, r := range receipts {
+		dst = AppendNumbers(AppendNames(r.append(dst), r.To),
+			r.Attempt, uint64(r.Verdict), r.Held, r.Acked.Position/Stride, r.Acked.Missed, r.CreditBytes)
+	}
+	return dst
+}
+
+// DecodeReceipts appends the receipts in data. Bytes after the last are for later releases, and are ignored.
+func DecodeReceipts(into []Receipt, data []byte) ([]Receipt, error) {
+	r := NewReader(data)
+	for range r.Count(MaxReceipts) {
+		into = append(into, Receipt{
+			Stream: readStream(r), To: r.Name(), Attempt: r.Number(), Verdict: Verdict(r.Number()),
+			Held: r.Number(), Acked: readProgress(r), CreditBytes: r.Number(),
+		})
+	}
+	return into, r.Err()
+}

@@ -1,0 +1,58 @@
+package federation
+
+import (
+	"time"
+
+	"github.com/ferrymq/ferry/federation/internal/lanes"
+	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/topology"
+)
+
+// Anywhere is the destination of a shovelled message that any one of the shovel's sites may have.
+const Anywhere = lanes.Anywhere
+
+// SignalLane carries what hosts tell each other. It is urgent, keeps only the
+// latest message of each subject, and does not show in a Status.
+const SignalLane = "~signal"
+
+// Lanes is how a host sends. Its methods are for use inside a store transaction.
+type Lanes struct {
+	site   string
+	engine *lanes.Engine
+}
+
+// Consignment is one message for some sites.
+type Consignment struct {
+	Lane    string
+	To      []string
+	Subject string // the routing key
+}
+
+// Site is this site's name.
+func (l Lanes) Site() string { return l.site }
+
+// Offer reports whether the lane has room for a message of that many bytes. If
+// not, it gives the lane's overflow rule, and Host.Changed follows when there is room.
+func (l Lanes) Offer(_ *store.Tx, c Consignment, bytes int) (ok bool, rule topology.Overflow) {
+	return l.engine.Offer(c.Lane, c.To, c.Subject, bytes)
+}
+
+// CountRejected records that a message was refused to its publisher.
+func (l Lanes) CountRejected(tx *store.Tx, c Consignment) { l.engine.CountRejected(tx, c.Lane, c.To) }
+
+// Send puts a body on a lane, whatever Offer said. The transaction must end with Finish.
+func (l Lanes) Send(tx *store.Tx, c Consignment, body store.Body, born time.Duration) {
+	l.engine.Send(tx, c.Lane, c.To, c.Subject, body, born)
+}
+
+// Finish ends a transaction that may have called Send.
+func (l Lanes) Finish(tx *store.Tx) { l.engine.Finish(tx) }
+
+// Retry says that a delivery which the host declined may now succeed.
+func (l Lanes) Retry(tx *store.Tx) { l.engine.Retry(tx) }
+
+// Reach reports whether a working path leads to a site, and the cost of the best path.
+func (l Lanes) Reach(_ *store.Tx, site string) (live bool, cost int) {
+	route := l.engine.Route(site)
+	return route.Live, route.Cost
+}

@@ -1,0 +1,263 @@
+// Package federation makes one site a member of a network. It holds the site's
+// identity, keeps its links up, spreads the topology, and carries opaque
+// payloads along lanes so that each reaches each destination once and in order.
+package federation
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/binary"
+	"fmt"
+	"log/slog"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/ferrymq/ferry/federation/internal/identity"
+	"github.com/ferrymq/ferry/federation/internal/lanes"
+	"github.com/ferrymq/ferry/federation/internal/mesh"
+	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/topology"
+)
+
+// relayBytes is how much a relay holds for other sites.
+const relayBytes = 4 << 30
+
+// Config says how to run a member.
+type Config struct {
+	Dir    string // the site's folder, from Init
+	Store  *store.Store
+	Logger *slog.Logger
+
+	// Listen opens the socket for links and gossip, given the site as its topology declares it.
+	// The member closes the socket.
+	Listen func(site topology.Site) (net.PacketConn, error)
+	// Resolve looks up an address at each dial; nil means the system's resolver.
+	Resolve   func(ctx context.Context, hostPort string) ([]net.Addr, error)
+	Advertise string // where others dial this site, if not at its declared address
+
+	Host Host
+}
+
+// Host is the broker that a member serves. Every function is required, and runs inside a store transaction.
+type Host struct {
+	// Adopt applies a topology: once before Join returns, and then in the record that stores each newer one.
+	Adopt func(tx *store.Tx, lanes Lanes, t *topology.Topology, part *topology.Part)
+	// Deliver takes a message for this site, in the record that notes its arrival.
+	// False means that there is no room, and that the host will call Retry when there is.
+	Deliver func(tx *store.Tx, parcel Parcel) bool
+	// Release takes back a message whose destination has left the topology.
+	Release func(tx *store.Tx, parcel Parcel)
+	// Subject gives the routing key of a payload, for lanes that keep only the latest.
+	Subject func(payload []byte) string
+	// Changed says that a full lane has room, or that Reach may answer differently.
+	Changed func(tx *store.Tx)
+	// Finish ends a transaction in which the member called the host.
+	Finish func(tx *store.Tx)
+}
+
+// Parcel is a message that leaves a lane.
+type Parcel struct {
+	Origin  string
+	Lane    string
+	To      string
+	Via     []string      // the relays that it passed
+	Payload []byte        // valid only during the call
+	Born    time.Duration // on this store's age clock
+}
+
+// Member is one running site.
+type Member struct {
+	site   string
+	store  *store.Store
+	host   Host
+	logger *slog.Logger
+	conn   net.PacketConn
+	mesh   *mesh.Mesh
+	engine *lanes.Engine // belongs to the store's lock
+
+	sentBefore map[string]int64 // messages on each link in earlier sessions; also under the store's lock
+
+	wake    signal
+	stop    context.CancelFunc
+	running sync.WaitGroup
+}
+
+// CheckSite says what, if anything, keeps a folder from being run as a site.
+func CheckSite(dir string) error {
+	_, err := identity.LoadSite(dir)
+	return err
+}
+
+// Join starts a site. It does not wait for the network.
+func Join(config Config) (*Member, error) {
+	site, err := identity.LoadSite(config.Dir)
+	if err != nil {
+		return nil, err
+	}
+	current, err := mesh.Current(site, config.Store)
+	if err != nil {
+		return nil, err
+	}
+	m := &Member{
+		site: site.Name, store: config.Store, host: config.Host, logger: cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
+		sentBefore: map[string]int64{}, wake: newSignal(),
+	}
+	m.store.Update(func(tx *store.Tx) {
+		m.engine, err = lanes.New(tx, lanes.Config{
+			Site: m.site, Epoch: newEpoch(), RelayBytes: relayBytes, Logger: m.logger,
+			Deliver: func(tx *store.Tx, parcel lanes.Parcel) bool { return m.host.Deliver(tx, Parcel(parcel)) },
+			Release: func(tx *store.Tx, parcel lanes.Parcel) { m.host.Release(tx, Parcel(parcel)) },
+			Subject: m.host.Subject, Room: m.host.Changed, Wake: m.wake.raise,
+		})
+	})
+	if err != nil {
+		return nil, fmt.Errorf("load the backlog: %w", err)
+	}
+	declared, _ := current.Topology.Site(m.site)
+	if m.conn, err = config.Listen(declared); err != nil {
+		return nil, err
+	}
+	m.mesh, err = mesh.New(mesh.Config{
+		Site: site, Store: m.store, Conn: m.conn, Resolve: config.Resolve, Advertise: config.Advertise, Logger: m.logger,
+		OnTopology: m.adopt, OnRoutes: m.reroute, OnLink: m.serve,
+	})
+	if err != nil {
+		_ = m.conn.Close()
+		return nil, err
+	}
+	var ctx context.Context
+	ctx, m.stop = context.WithCancel(context.Background())
+	m.running.Go(func() { m.pump(ctx) })
+	m.mesh.Start()
+	return m, nil
+}
+
+// newEpoch is random, so that a wiped, restored or cloned site never reuses a message's identity.
+func newEpoch() uint64 {
+	var random [8]byte
+	_, _ = rand.Read(random[:]) // it cannot fail
+	return binary.LittleEndian.Uint64(random[:]) | 1
+}
+
+// Close leaves the network. What is unacknowledged stays in the store.
+func (m *Member) Close() error {
+	err := m.mesh.Close()
+	m.stop()
+	m.running.Wait()
+	_ = m.conn.Close()
+	return err
+}
+
+// Site is this site's name.
+func (m *Member) Site() string { return m.site }
+
+// Versions gives the signed topology in force, and the one before it or nil.
+func (m *Member) Versions() (current, previous []byte) {
+	now, before := m.mesh.Versions()
+	if before != nil {
+		previous = before.Bytes()
+	}
+	return now.Bytes(), previous
+}
+
+// Current is the topology version in force.
+func (m *Member) Current() Version {
+	current, _ := m.mesh.Versions()
+	return Version{Number: current.Number, Hash: current.Hash, Topology: current.Topology}
+}
+
+// Verify decodes a topology version that this network's operator has signed.
+func (m *Member) Verify(signed []byte) (Version, error) {
+	v, err := m.mesh.Verify(signed)
+	if err != nil {
+		return Version{}, err
+	}
+	return Version{Number: v.Number, Hash: v.Hash, Topology: v.Topology}, nil
+}
+
+// Apply adopts a signed version, and returns once it is on disk here, from where it spreads.
+func (m *Member) Apply(ctx context.Context, signed []byte) error {
+	_, err := m.mesh.Apply(ctx, signed)
+	return err
+}
+
+func (m *Member) update(fn func(tx *store.Tx)) {
+	m.store.Update(func(tx *store.Tx) {
+		fn(tx)
+		m.finish(tx)
+	})
+}
+
+func (m *Member) finish(tx *store.Tx) {
+	m.host.Finish(tx)
+	m.engine.Finish(tx)
+}
+
+func (m *Member) adopt(tx *store.Tx, version *identity.Version) {
+	t := version.Topology
+	part := t.Part(m.site)
+	network := lanes.Network{Version: version.Number, Relays: map[string]bool{}, Rules: map[string]lanes.Rule{
+		SignalLane: {Priority: topology.Urgent, Backlog: topology.Backlog{KeepLatest: true}},
+	}}
+	for _, site := range t.Sites() {
+		network.Relays[site.Name] = site.Relay
+	}
+	for _, lane := range part.Lanes {
+		network.Rules[lane.Name] = lanes.Rule{Priority: lane.Priority, Backlog: lane.Backlog}
+	}
+	for _, shovel := range part.Shovels {
+		rule := network.Rules[shovel.Lane]
+		rule.Choices, rule.RoundRobin = shovel.ToSites, shovel.RoundRobin
+		network.Rules[shovel.Lane] = rule
+	}
+	m.engine.SetNetwork(tx, network)
+	m.host.Adopt(tx, Lanes{m.site, m.engine}, t, part)
+	m.finish(tx)
+}
+
+func (m *Member) reroute(routes map[string]mesh.Route) {
+	converted := make(map[string]lanes.Route, len(routes))
+	for site, route := range routes {
+		converted[site] = lanes.Route{Next: route.Next, Live: route.Live, Cost: route.Cost}
+	}
+	m.update(func(tx *store.Tx) {
+		m.engine.SetRoutes(tx, converted)
+		m.host.Changed(tx)
+	})
+}
+
+// pump gives the engine its turns for the work that no link drives.
+func (m *Member) pump(ctx context.Context) {
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for {
+		select {
+		case <-m.wake:
+		case <-timer.C:
+		case <-ctx.Done():
+			return
+		}
+		if m.store.WaitRoom(ctx) != nil {
+			return
+		}
+		m.update(func(tx *store.Tx) {
+			if next := m.engine.Pump(tx); next != 0 {
+				timer.Reset(next - tx.Now())
+			}
+		})
+	}
+}
+
+// signal wakes one goroutine, however many times it is raised meanwhile.
+type signal chan struct{}
+
+func newSignal() signal { return make(signal, 1) }
+
+func (s signal) raise() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,154 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/ferrymq/ferry/federation"
+	"github.com/ferrymq/ferry/topology"
+)
+
+// ErrStranded is the error of an Apply that would strand messages, and was not allowed to.
+var ErrStranded = errors.New("this change would strand messages")
+
+var errStandalone = errors.New(`this is a stand-alone broker, with no topology; make a network with "ferry init"`)
+
+// Plan is what a new topology would change.
+type Plan struct {
+	Version  uint64            `json:"version"` // the number that it would have
+	Changes  []topology.Change `json:"changes"`
+	Stranded []Stranded        `json:"stranded"`
+}
+
+// Stranded is some messages that a change would keep from where they were going.
+type Stranded struct {
+	Site     string `json:"site"`     // where they are
+	Messages int64  `json:"messages"` // -1 if this node cannot know
+	Reason   string `json:"reason"`
+}
+
+// Versions gives the signed topology in force, and the one before it or nil.
+func (n *Node) Versions() (current, previous []byte) {
+	if n.member == nil {
+		return nil, nil
+	}
+	return n.member.Versions()
+}
+
+// Plan compares a topology with the one in force, and with what this site holds.
+func (n *Node) Plan(after *topology.Topology) (Plan, error) {
+	if n.member == nil {
+		return Plan{}, errStandalone
+	}
+	current := n.member.Current()
+	before := current.Topology
+	if after.Network() != before.Network() {
+		return Plan{}, fmt.Errorf("the file describes network %q, and this node belongs to %q", after.Network(), before.Network())
+	}
+	plan := Plan{Version: current.Number + 1, Changes: append([]topology.Change{}, topology.Diff(before, after)...), Stranded: []Stranded{}}
+	status := n.Status()
+	for _, site := range before.Sites() {
+		if _, stays := after.Site(site.Name); !stays {
+			plan.strand(site.Name, -1, "%s would be retired, and whatever it has not yet sent would stay there", site.Name)
+		}
+	}
+	for _, backlog := range status.Backlogs {
+		for _, lane := range backlog.Lanes {
+			if obstacle := obstacle(before, after, backlog.To, lane); lane.Messages > 0 && obstacle != "" {
+				plan.strand(status.Site, lane.Messages, "%d messages of lane %q wait at %s, and %s", lane.Messages, lane.Lane, status.Site, obstacle)
+			}
+		}
+	}
+	was, will := before.Part(status.Site), after.Part(status.Site)
+	for _, queue := range status.Queues {
+		named := func(q topology.Queue) bool { return q.Vhost == queue.Vhost && q.Name == queue.Name }
+		if held := int64(queue.Ready + queue.Waiting + queue.Unacked); held > 0 && dropped(was.Queues, will.Queues, named) {
+			plan.strand(status.Site, held, "queue %q at %s holds %d messages, and would stay behind outside the topology", queue.Name, status.Site, held)
+		}
+	}
+	return plan, nil
+}
+
+func (p *Plan) strand(site string, messages int64, format string, args ...any) {
+	p.Stranded = append(p.Stranded, Stranded{Site: site, Messages: messages, Reason: fmt.Sprintf(format, args...)})
+}
+
+func dropped[T any](before, after []T, is func(T) bool) bool {
+	return slices.ContainsFunc(before, is) && !slices.ContainsFunc(after, is)
+}
+
+// obstacle says what would keep a backlog from its target, or is empty. A backlog whose rule is merely removed still drains.
+func obstacle(before, after *topology.Topology, to string, lane federation.LaneBacklog) string {
+	here := before.Part(lane.Origin)
+	onLane := func(s topology.Shovel) bool { return s.Lane == lane.Lane }
+	if to == federation.Anywhere {
+		if dropped(here.Shovels, after.Part(lane.Origin).Shovels, onLane) {
+			return "their shovel would be removed before it had chosen a site, so they would be parked"
+		}
+		return ""
+	}
+	if _, stays := after.Site(to); !stays {
+		return fmt.Sprintf("%s would be retired: work would go to another site or be parked, and federated copies would be let go", to)
+	}
+	if _, reachable := after.Paths(lane.Origin, nil)[to]; !reachable && to != lane.Origin {
+		return fmt.Sprintf("no link would lead to %s", to)
+	}
+	was, will := before.Part(to), after.Part(to)
+	for _, target := range laneTargets(here, lane.Lane) {
+		if dropped(was.Queues, will.Queues, func(q topology.Queue) bool { return q.Vhost == target.vhost && q.Name == target.queue }) {
+			return fmt.Sprintf("queue %q would be removed at %s", target.queue, to)
+		}
+		if dropped(was.Bindings, will.Bindings, func(b topology.Binding) bool { return b.Vhost == target.vhost && b.Source == target.exchange }) {
+			return fmt.Sprintf("exchange %q would lose its last declared binding at %s", target.exchange, to)
+		}
+		if dropped(was.Exchanges, will.Exchanges, func(e topology.Exchange) bool { return e.Vhost == target.vhost && e.Name == target.exchange }) {
+			return fmt.Sprintf("exchange %q would be removed at %s", target.exchange, to)
+		}
+	}
+	return ""
+}
+
+type laneTarget struct{ vhost, exchange, queue string }
+
+func laneTargets(part *topology.Part, lane string) (targets []laneTarget) {
+	for _, spread := range part.Spreads {
+		if slices.ContainsFunc(spread.Legs(), func(leg topology.Leg) bool { return leg.Lane == lane }) {
+			targets = append(targets, laneTarget{vhost: spread.Vhost, exchange: spread.Exchange})
+		}
+	}
+	for _, shovel := range part.Shovels {
+		if shovel.Lane == lane {
+			targets = append(targets, laneTarget{shovel.ToVhost, shovel.ToExchange, shovel.ToQueue})
+		}
+	}
+	for _, shared := range part.SharedQueues {
+		if shared.Lane == lane {
+			targets = append(targets, laneTarget{vhost: shared.Vhost, queue: shared.Name})
+		}
+	}
+	return targets
+}
+
+// Apply adopts a topology version that the operator has signed, and returns once
+// it is on disk here, from where it spreads. Unless strand is set, it refuses a
+// change that would strand messages with ErrStranded, and the Plan says which.
+func (n *Node) Apply(ctx context.Context, signed []byte, strand bool) (Plan, error) {
+	if n.member == nil {
+		return Plan{}, errStandalone
+	}
+	version, err := n.member.Verify(signed)
+	if err != nil {
+		return Plan{}, err
+	}
+	plan, err := n.Plan(version.Topology)
+	if err != nil {
+		return Plan{}, err
+	}
+	plan.Version = version.Number
+	if len(plan.Stranded) > 0 && !strand {
+		return plan, ErrStranded
+	}
+	return plan, n.member.Apply(ctx, signed)
+}

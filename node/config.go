@@ -1,0 +1,61 @@
+package node
+
+import (
+	"context"
+	"log/slog"
+	"net"
+
+	"github.com/ferrymq/ferry/store"
+)
+
+// Config says how to run one node. An empty address takes its default, and a client listener may be "off".
+type Config struct {
+	Dir        string // the site's folder; the node writes only to data/ within it
+	Standalone bool   // run a lone broker, which needs no site identity in Dir
+
+	Listen    string // UDP, for links and gossip; default: the port of the site's address
+	Advertise string // where other sites dial this one; default: the site's address
+	AMQP      string // default: 127.0.0.1:5672
+	HTTP      string // default: 127.0.0.1:15672
+
+	Network Network
+	Disk    store.Disk   // nil: the operating system's
+	Logger  *slog.Logger // nil: no logs
+}
+
+// Network is how a node reaches the outside. A nil function means the operating system's.
+type Network struct {
+	ListenPacket func(address string) (net.PacketConn, error)
+	Listen       func(address string) (net.Listener, error)
+	Resolve      func(ctx context.Context, hostPort string) ([]net.Addr, error)
+}
+
+func (n Network) orSystem() Network {
+	if n.ListenPacket == nil {
+		n.ListenPacket = func(address string) (net.PacketConn, error) { return net.ListenPacket("udp", address) }
+	}
+	if n.Listen == nil {
+		n.Listen = func(address string) (net.Listener, error) { return net.Listen("tcp", address) }
+	}
+	if n.Resolve == nil {
+		n.Resolve = resolve
+	}
+	return n
+}
+
+func resolve(ctx context.Context, hostPort string) ([]net.Addr, error) {
+	host, service, err := net.SplitHostPort(hostPort)
+	if err != nil {
+		return nil, err
+	}
+	port, err := net.DefaultResolver.LookupPort(ctx, "udp", service)
+	if err != nil {
+		return nil, err
+	}
+	found, err := net.DefaultResolver.LookupIPAddr(ctx, host)
+	addresses := make([]net.Addr, len(found))
+	for i, ip := range found {
+		addresses[i] = &net.UDPAddr{IP: ip.IP, Zone: ip.Zone, Port: port}
+	}
+	return addresses, err
+}

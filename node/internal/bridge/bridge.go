@@ -1,0 +1,228 @@
+// Package bridge joins a site's broker to the lanes that lead to other sites. It
+// carries out the topology's federations and shovels, and parks what it cannot place.
+//
+// Like the broker's, its state belongs to the store's transaction lock.
+package bridge
+
+import (
+	"context"
+	"encoding/binary"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/ferrymq/ferry/federation"
+	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/topology"
+)
+
+const unroutedKey = "bridge/unrouted"
+
+// resource names an exchange or a queue.
+type resource struct{ vhost, name string }
+
+// Bridge is the broker's outlet, and the federation's host.
+type Bridge struct {
+	store  *store.Store
+	broker *broker.Broker
+	logger *slog.Logger
+
+	lanes    federation.Lanes
+	site     string
+	topology *topology.Topology
+	part     *topology.Part
+	views    map[string]*view // by site, made when first needed
+	exits    map[resource]*exit
+	pools    []*pool
+	demand   demand
+	parked   *store.List
+
+	plan    plan     // of the message being routed
+	current *journey // of the message being routed, if it came by a lane
+	arrival arrival
+	scratch []byte
+
+	shovelTurn int
+
+	unrouted      uint64
+	savedUnrouted uint64
+
+	wake    chan struct{}
+	stop    context.CancelFunc
+	running sync.WaitGroup
+}
+
+// New makes a bridge, which does nothing until a member that it hosts gives it a topology.
+func New(log *store.Store, core *broker.Broker, logger *slog.Logger) *Bridge {
+	b := &Bridge{store: log, broker: core, logger: logger, wake: make(chan struct{}, 1)}
+	log.Update(func(tx *store.Tx) {
+		b.parked = tx.List(parkedList)
+		value, _ := tx.Get(unroutedKey)
+		b.unrouted, _ = binary.Uvarint(value)
+		b.savedUnrouted = b.unrouted
+	})
+	var ctx context.Context
+	ctx, b.stop = context.WithCancel(context.Background())
+	b.running.Go(func() { b.work(ctx) })
+	return b
+}
+
+// Close stops moving messages.
+func (b *Bridge) Close() {
+	b.stop()
+	b.running.Wait()
+}
+
+// Host is the bridge as a federation member needs it.
+func (b *Bridge) Host() federation.Host {
+	return federation.Host{
+		Adopt: b.adopt, Deliver: b.deliver, Release: b.release, Finish: b.broker.Finish,
+		Subject: func(payload []byte) string {
+			var message broker.Message
+			_ = message.Decode(payload) // this site wrote it
+			return message.Key
+		},
+		Changed: func(tx *store.Tx) {
+			b.broker.RoomMade(tx)
+			b.rouse()
+		},
+	}
+}
+
+// Counts gives the messages that are parked, and the federated ones that matched no binding.
+func (b *Bridge) Counts(*store.Tx) (parked, unrouted int64) {
+	return int64(b.parked.Len()), int64(b.unrouted)
+}
+
+func (b *Bridge) adopt(tx *store.Tx, lanes federation.Lanes, t *topology.Topology, part *topology.Part) {
+	b.lanes, b.site, b.topology, b.part = lanes, lanes.Site(), t, part
+	b.views = map[string]*view{b.site: newView(part)}
+	b.broker.SetOutlet(tx, outlet{b})
+	b.broker.Adopt(tx, declarations(part))
+	b.findExits()
+	b.joinPools(tx)
+	b.surveyDemand(tx)
+	b.rouse()
+}
+
+func declarations(part *topology.Part) map[string]*broker.Declared {
+	all := map[string]*broker.Declared{}
+	for _, vhost := range part.Vhosts {
+		all[vhost] = &broker.Declared{}
+	}
+	for _, e := range part.Exchanges {
+		all[e.Vhost].Exchanges = append(all[e.Vhost].Exchanges, broker.ExchangeSpec{Name: e.Name, Type: e.Type, Durable: true})
+	}
+	for _, q := range part.Queues {
+		spec := broker.QueueSpec{
+			Name: q.Name, Durable: true, MessageTTL: ifSet(q.TTL), MaxLength: ifSet(q.MaxLength), MaxBytes: ifSet(q.MaxBytes),
+			DeadLetter: ifSet(q.DeadLetter), DeadLetterKey: ifSet(q.DeadLetterKey),
+		}
+		if q.MaxLength > 0 || q.MaxBytes > 0 {
+			if spec.Overflow = new(broker.RejectNew); q.Overflow == topology.DropOldest {
+				spec.Overflow = new(broker.DropOldest)
+			}
+		}
+		all[q.Vhost].Queues = append(all[q.Vhost].Queues, spec)
+	}
+	for _, each := range part.Bindings {
+		all[each.Vhost].Bindings = append(all[each.Vhost].Bindings, bindingSpec(each))
+	}
+	return all
+}
+
+func bindingSpec(b topology.Binding) broker.BindingSpec {
+	return broker.BindingSpec{Source: b.Source, Target: b.Target, ToExchange: b.ToExchange, Key: b.Key, Where: b.Where}
+}
+
+func ifSet[T comparable](value T) *T {
+	var zero T
+	if value == zero {
+		return nil
+	}
+	return &value
+}
+
+func (b *Bridge) rouse() {
+	select {
+	case b.wake <- struct{}{}:
+	default:
+	}
+}
+
+// work moves messages out of queues, and tells other sites what this one wants.
+func (b *Bridge) work(ctx context.Context) {
+	timer := time.NewTimer(time.Hour)
+	timer.Stop()
+	defer timer.Stop()
+	for {
+		select {
+		case <-b.wake:
+		case <-timer.C:
+		case <-ctx.Done():
+			return
+		}
+		if b.store.WaitRoom(ctx) != nil {
+			return
+		}
+		b.store.Update(func(tx *store.Tx) {
+			if b.topology == nil {
+				return
+			}
+			b.announceDemand(tx)
+			b.runShovels(tx)
+			var waits []time.Duration
+			for _, p := range b.pools {
+				b.handOver(tx, p)
+				if wait := b.askForWork(tx, p); wait > 0 {
+					waits = append(waits, wait)
+				}
+			}
+			if len(waits) > 0 {
+				timer.Reset(slices.Min(waits))
+			}
+			b.broker.Finish(tx)
+		})
+	}
+}
+
+// send writes a message and puts it on a lane.
+func (b *Bridge) send(tx *store.Tx, lane string, to []string, message broker.Message, born time.Duration) {
+	b.scratch = message.AppendHeader(b.scratch[:0])
+	b.lanes.Send(tx, federation.Consignment{Lane: lane, To: to, Subject: message.Key}, tx.Write(b.scratch, message.Body), born)
+}
+
+// nearest picks the cheapest site that is up, or failing that the cheapest.
+func (b *Bridge) nearest(tx *store.Tx, sites []string) (best string, bestLive bool) {
+	bestCost := 0
+	for _, site := range sites {
+		live, cost := b.lanes.Reach(tx, site)
+		if best == "" || live && !bestLive || live == bestLive && cost < bestCost {
+			best, bestLive, bestCost = site, live, cost
+		}
+	}
+	return best, bestLive
+}
+
+// outlet is the bridge as the broker needs it.
+type outlet struct{ *Bridge }
+
+func (o outlet) QueueChanged(*store.Tx)    { o.rouse() }
+func (o outlet) QueueHasRoom(tx *store.Tx) { o.lanes.Retry(tx) }
+
+func (o outlet) BindingsChanged(*store.Tx) {
+	if len(o.demand.audiences) > 0 {
+		o.demand.changed = true
+		o.rouse()
+	}
+}
+
+func (o outlet) Finish(tx *store.Tx) {
+	if o.unrouted != o.savedUnrouted {
+		o.savedUnrouted = o.unrouted
+		tx.Put(unroutedKey, binary.AppendUvarint(nil, o.unrouted))
+	}
+	o.lanes.Finish(tx)
+}

@@ -1,0 +1,191 @@
+package bridge
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"maps"
+	"slices"
+
+	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/topology"
+)
+
+// An origin knows from the topology which bindings each site declares. Those
+// that clients make are signalled to it, where they decide what it sends (demand)
+// or which site feeds a shared queue.
+const (
+	demandPrefix    = "bridge/demand/"
+	announcedPrefix = "bridge/announced/"
+	greetedKey      = "bridge/greeted"
+
+	// Past this many bytes of bindings on one exchange, a site asks for everything.
+	maxDemandBytes = 256 << 10
+)
+
+type siteExchange struct {
+	site     string
+	exchange resource
+}
+
+type demand struct {
+	known     map[siteExchange]*bindingSet // read from the store when first needed
+	audiences map[resource]audience        // who must hear of this site's bindings
+	changed   bool
+	forgetful []string // sites that have asked to be told again
+}
+
+type audience struct {
+	sites    []string
+	onDemand bool // otherwise only the bindings of shared queues matter
+}
+
+func (b *Bridge) signalled(tx *store.Tx, site string, exchange resource) *bindingSet {
+	key := siteExchange{site, exchange}
+	set, cached := b.demand.known[key]
+	if cached {
+		return set
+	}
+	if value, ok := tx.Get(storeKey(demandPrefix, site, exchange)); ok {
+		set = decodeDemand(value, b.view(site).typeOf(exchange))
+	}
+	b.demand.known[key] = set
+	return set
+}
+
+// wanted reports whether anything at a site would take the message from an exchange.
+func (b *Bridge) wanted(tx *store.Tx, site string, exchange resource, r *broker.Routing) bool {
+	v := b.view(site)
+	return v.bindings[exchange].wants(r) || b.signalled(tx, site, exchange).wants(r) ||
+		slices.ContainsFunc(v.shovels[exchange], func(s *topology.Shovel) bool { return shovelTakes(s, v.typeOf(exchange), r.Message.Key) })
+}
+
+// feeds reports whether an exchange at a site is known to put the message in a queue.
+func (b *Bridge) feeds(tx *store.Tx, site string, exchange resource, queue string, r *broker.Routing) bool {
+	toQueue := func(spec *broker.BindingSpec) bool { return !spec.ToExchange && spec.Target == queue }
+	return b.view(site).bindings[exchange].find(r, toQueue) || b.signalled(tx, site, exchange).find(r, toQueue)
+}
+
+func (b *Bridge) learnDemand(tx *store.Tx, site string, exchange resource, encoded []byte) {
+	tx.Put(storeKey(demandPrefix, site, exchange), encoded)
+	delete(b.demand.known, siteExchange{site, exchange})
+}
+
+func (b *Bridge) forgetDemand(tx *store.Tx, site string) {
+	for key, exchange := range siteKeys(tx, demandPrefix, site) {
+		tx.Delete(key)
+		delete(b.demand.known, siteExchange{site, exchange})
+	}
+	b.demand.changed, b.demand.forgetful = true, append(b.demand.forgetful, site)
+}
+
+// surveyDemand works out who depends on this site's signals, and on whose it depends.
+func (b *Bridge) surveyDemand(tx *store.Tx) {
+	b.demand.known, b.demand.audiences, b.demand.changed = map[siteExchange]*bindingSet{}, map[resource]audience{}, true
+	exchanges := slices.Collect(maps.Keys(b.view(b.site).types))
+	for _, vhost := range b.part.Vhosts {
+		for _, name := range broker.StandardExchanges() {
+			exchanges = append(exchanges, resource{vhost, name})
+		}
+	}
+	var partners []string
+	for _, exchange := range exchanges {
+		all, onDemand := b.topology.Origins(b.site, exchange.vhost, exchange.name)
+		if !slices.ContainsFunc(b.pools, func(p *pool) bool { return p.Vhost == exchange.vhost }) {
+			all = onDemand
+		}
+		if len(all) > 0 {
+			b.demand.audiences[exchange] = audience{all, len(onDemand) > 0}
+			partners = append(partners, all...)
+		}
+	}
+	if _, greeted := tx.Get(greetedKey); greeted {
+		return
+	}
+	for _, p := range b.pools {
+		partners = append(partners, p.Sites...)
+	}
+	for _, spread := range b.part.Spreads {
+		for _, leg := range spread.Legs() {
+			if leg.OnDemand {
+				partners = append(partners, leg.Sites...)
+			}
+			for _, shared := range b.part.SharedQueues {
+				partners = append(partners, common(shared.Sites, leg.Sites)...)
+			}
+		}
+	}
+	// A wiped site starts from the topology in its folder, which may be too old to name its partners.
+	if partners = slices.DeleteFunc(partners, func(site string) bool { return site == b.site }); len(partners) > 0 {
+		slices.Sort(partners)
+		b.signal(tx, slices.Compact(partners), signalHello, resource{}, nil)
+		tx.Put(greetedKey, []byte{1})
+	}
+}
+
+// announceDemand signals this site's bindings to the origins that have not heard them.
+func (b *Bridge) announceDemand(tx *store.Tx) {
+	if !b.demand.changed {
+		return
+	}
+	for exchange, audience := range b.demand.audiences {
+		content, key := b.describeBindings(tx, exchange, audience.onDemand), storeKey(announcedPrefix, "", exchange)
+		sum := sha256.Sum256(broker.AppendNames(props.AppendTable(nil, content), audience.sites...))
+		switch last, announced := tx.Get(key); {
+		case !announced && len(content) == 0:
+		case bytes.Equal(last, sum[:]):
+			b.signal(tx, common(audience.sites, b.demand.forgetful), signalBindings, exchange, content)
+		default:
+			tx.Put(key, sum[:])
+			b.signal(tx, audience.sites, signalBindings, exchange, content)
+		}
+	}
+	b.demand.changed, b.demand.forgetful = false, nil
+}
+
+// describeBindings lists the distinct bindings that clients have made. It names a binding's queue only if that is shared.
+func (b *Bridge) describeBindings(tx *store.Tx, exchange resource, all bool) props.Table {
+	distinct := map[string]props.Table{}
+	for _, spec := range b.broker.Bindings(tx, exchange.vhost, exchange.name) {
+		entry := props.Table{{Name: "key", Value: spec.Key}, {Name: "arguments", Value: spec.Arguments}}
+		if !spec.ToExchange && b.pool(resource{exchange.vhost, spec.Target}) != nil {
+			entry = entry.Set("queue", spec.Target)
+		} else if !all {
+			continue
+		}
+		distinct[string(props.AppendTable(nil, entry))] = entry
+	}
+	var every, shared []any
+	size := 0
+	for _, encoded := range slices.Sorted(maps.Keys(distinct)) {
+		every, size = append(every, distinct[encoded]), size+len(encoded)
+		if _, named := distinct[encoded].Get("queue"); named {
+			shared = append(shared, distinct[encoded])
+		}
+	}
+	switch {
+	case len(every) == 0:
+		return nil
+	case size > maxDemandBytes:
+		return props.Table{{Name: "everything", Value: true}, {Name: "bindings", Value: shared}}
+	}
+	return props.Table{{Name: "bindings", Value: every}}
+}
+
+func decodeDemand(encoded []byte, exchangeType string) *bindingSet {
+	set := newBindingSet(exchangeType)
+	content, _, _ := props.ReadTable(encoded) // checked when it was heard
+	set.everything = field[bool](content, "everything")
+	for _, each := range field[[]any](content, "bindings") {
+		entry, _ := each.(props.Table)
+		set.add(broker.BindingSpec{Key: field[string](entry, "key"), Target: field[string](entry, "queue"), Arguments: field[props.Table](entry, "arguments")})
+	}
+	return set
+}
+
+func field[T any](table props.Table, name string) T {
+	value, _ := table.Get(name)
+	typed, _ := value.(T)
+	return typed
+}

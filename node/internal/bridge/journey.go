@@ -1,0 +1,85 @@
+package bridge
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/ferrymq/ferry/node/internal/broker"
+)
+
+// journey is what a message on a lane says about where it goes and where it has
+// been. A plain federated message in the default vhost has an empty one.
+type journey struct {
+	vhost string
+	queue string // enter this queue, and no exchange
+	moved bool   // a shovel or a shared queue sent it, so it is parked if it cannot be placed
+
+	// With no entries, a federated message enters its own exchange wherever it arrives.
+	entries []stop // the exchanges to enter, at each site
+	past    []stop // those that an earlier copy has entered
+	homes   []stop // the one site that feeds each shared queue
+	shovels []stop // the shovels that have carried it
+}
+
+// stop is an exchange, a queue or a shovel at one site.
+type stop struct{ site, name string }
+
+// A journey is stored as notes of three names each: a letter, a site and a name. Unknown letters are skipped.
+const (
+	noteVhost  = "v"
+	noteQueue  = "q"
+	noteMoved  = "m"
+	noteEntry  = "e"
+	notePast   = "p"
+	noteHome   = "h"
+	noteShovel = "s"
+)
+
+func (j *journey) append(dst []byte) []byte {
+	if j.vhost != broker.DefaultVhost {
+		dst = broker.AppendNames(dst, noteVhost, "", j.vhost)
+	}
+	if j.queue != "" {
+		dst = broker.AppendNames(dst, noteQueue, "", j.queue)
+	}
+	if j.moved {
+		dst = broker.AppendNames(dst, noteMoved, "", "")
+	}
+	notes := func(letter string, stops []stop) {
+		for _, each := range stops {
+			dst = broker.AppendNames(dst, letter, each.site, each.name)
+		}
+	}
+	notes(noteEntry, j.entries)
+	notes(notePast, j.past)
+	notes(noteHome, j.homes)
+	notes(noteShovel, j.shovels)
+	return dst
+}
+
+func decodeJourney(encoded []byte) (journey, error) {
+	j := journey{vhost: broker.DefaultVhost}
+	for note := range slices.Chunk(broker.Names(encoded), 3) {
+		if len(note) < 3 {
+			return j, errors.New("the message's routing notes are cut short")
+		}
+		at := stop{note[1], note[2]}
+		switch note[0] {
+		case noteVhost:
+			j.vhost = at.name
+		case noteQueue:
+			j.queue = at.name
+		case noteMoved:
+			j.moved = true
+		case noteEntry:
+			j.entries = append(j.entries, at)
+		case notePast:
+			j.past = append(j.past, at)
+		case noteHome:
+			j.homes = append(j.homes, at)
+		case noteShovel:
+			j.shovels = append(j.shovels, at)
+		}
+	}
+	return j, nil
+}

@@ -1,0 +1,135 @@
+package bridge
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/topology"
+)
+
+// view is what the topology declares at one site, by exchange.
+type view struct {
+	types    map[resource]string
+	spreads  map[resource]*topology.Spread
+	bindings map[resource]*bindingSet
+	shovels  map[resource][]*topology.Shovel
+	leadsOn  map[resource]bool // another exchange is bound to it
+}
+
+func newView(part *topology.Part) *view {
+	v := &view{
+		types: map[resource]string{}, spreads: map[resource]*topology.Spread{}, bindings: map[resource]*bindingSet{},
+		shovels: map[resource][]*topology.Shovel{}, leadsOn: map[resource]bool{},
+	}
+	for _, e := range part.Exchanges {
+		v.types[resource{e.Vhost, e.Name}] = e.Type
+	}
+	for _, spread := range part.Spreads {
+		v.spreads[resource{spread.Vhost, spread.Exchange}] = spread
+	}
+	for _, each := range part.Bindings {
+		source := resource{each.Vhost, each.Source}
+		if v.bindings[source] == nil {
+			v.bindings[source] = newBindingSet(v.typeOf(source))
+		}
+		v.bindings[source].add(bindingSpec(each))
+		v.leadsOn[source] = v.leadsOn[source] || each.ToExchange
+	}
+	for i := range part.Shovels {
+		if shovel := &part.Shovels[i]; shovel.FromQueue == "" {
+			source := resource{shovel.Vhost, shovel.FromExchange}
+			v.shovels[source] = append(v.shovels[source], shovel)
+		}
+	}
+	return v
+}
+
+func (v *view) typeOf(exchange resource) string {
+	return cmp.Or(v.types[exchange], broker.StandardType(exchange.name))
+}
+
+func (b *Bridge) view(site string) *view {
+	if b.views[site] == nil {
+		b.views[site] = newView(b.topology.Part(site))
+	}
+	return b.views[site]
+}
+
+// bindingSet is some of the bindings of one exchange at another site. A nil set is empty.
+type bindingSet struct {
+	exchangeType string
+	index        *broker.Index[*broker.BindingSpec]
+	everything   bool // there are too many to list
+}
+
+func newBindingSet(exchangeType string) *bindingSet {
+	return &bindingSet{exchangeType: exchangeType, index: broker.NewIndex[*broker.BindingSpec](exchangeType)}
+}
+
+func (s *bindingSet) add(spec broker.BindingSpec) { s.index.Add(spec.Key, &spec) }
+
+// find reports whether the message matches a binding that pleases the test.
+func (s *bindingSet) find(r *broker.Routing, test func(*broker.BindingSpec) bool) bool {
+	return s != nil && slices.ContainsFunc(s.index.Match(r.Message.Key), func(spec *broker.BindingSpec) bool {
+		return spec.Accepts(s.exchangeType, r) && test(spec)
+	})
+}
+
+func (s *bindingSet) wants(r *broker.Routing) bool {
+	return s != nil && s.everything || s.find(r, func(*broker.BindingSpec) bool { return true })
+}
+
+// exit is an exchange of this site from which a rule leads on.
+type exit struct {
+	spread  *topology.Spread
+	shovels []*topology.Shovel
+
+	surveyed bool
+	plain    bool // its destinations are just the spread's: no demand, shared queue or bound exchange has a say
+}
+
+func (b *Bridge) findExits() {
+	b.exits = map[resource]*exit{}
+	here := b.view(b.site)
+	for exchange, spread := range here.spreads {
+		b.exits[exchange] = &exit{spread: spread}
+	}
+	for exchange, shovels := range here.shovels {
+		if b.exits[exchange] == nil {
+			b.exits[exchange] = &exit{}
+		}
+		b.exits[exchange].shovels = shovels
+	}
+}
+
+func (b *Bridge) isPlain(e *exit) bool {
+	if e.surveyed {
+		return e.plain
+	}
+	exchange, reached := resource{e.spread.Vhost, e.spread.Exchange}, []string{b.site}
+	e.surveyed, e.plain = true, true
+	for _, leg := range e.spread.Legs() {
+		reached = append(reached, leg.Sites...)
+		if leg.OnDemand || slices.ContainsFunc(leg.Sites, func(site string) bool { return b.view(site).leadsOn[exchange] }) {
+			e.plain = false
+		}
+	}
+	for _, shared := range b.part.SharedQueues {
+		if shared.Vhost == exchange.vhost && len(common(shared.Sites, reached)) > 1 {
+			e.plain = false
+		}
+	}
+	return e.plain
+}
+
+// common lists the sorted sites that are also among the others.
+func common(sorted, others []string) (both []string) {
+	for _, site := range others {
+		if _, found := slices.BinarySearch(sorted, site); found {
+			both = append(both, site)
+		}
+	}
+	slices.Sort(both)
+	return slices.Compact(both)
+}

@@ -1,0 +1,194 @@
+// Package node runs one Ferry site: its store, its broker, its links to other
+// sites and its client listeners. A Go program can embed one with Start.
+package node
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"sync"
+
+	"github.com/ferrymq/ferry/federation"
+	"github.com/ferrymq/ferry/node/internal/amqp"
+	"github.com/ferrymq/ferry/node/internal/bridge"
+	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/topology"
+)
+
+// Node is a running site.
+type Node struct {
+	config    Config
+	listeners Listeners
+	store     *store.Store
+	broker    *broker.Broker
+	bridge    *bridge.Bridge     // nil if stand-alone
+	member    *federation.Member // nil if stand-alone
+
+	closers []func() error // in the order of starting
+	closing sync.Once
+	done    chan struct{}
+	err     error
+}
+
+// Start opens the site's data, and returns once clients are served. It does not wait for the network.
+func Start(config Config) (*Node, error) {
+	config.Network = config.Network.orSystem()
+	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
+	n := &Node{config: config, done: make(chan struct{})}
+	for _, step := range []func() error{n.check, n.openStore, n.join, n.serveAMQP, n.serveHTTP} {
+		if err := step(); err != nil {
+			_ = n.Close()
+			return nil, err
+		}
+	}
+	config.Logger.Info("serving", "link", n.listeners.Link, "amqp", n.listeners.AMQP, "http", n.listeners.HTTP)
+	go func() {
+		select {
+		case <-n.store.Failed():
+			config.Logger.Error("the store has failed, so this node stops", "error", n.store.Health().Err)
+			_ = n.Close()
+		case <-n.done:
+		}
+	}()
+	return n, nil
+}
+
+// check refuses a wrong folder or setting before anything is written.
+func (n *Node) check() error {
+	if n.config.Standalone {
+		if n.config.Listen != "" || n.config.Advertise != "" {
+			return errors.New(`a stand-alone broker has no links, so "listen" and "advertise" do not apply; run a site folder from "ferry init"`)
+		}
+		return nil
+	}
+	if advertise := n.config.Advertise; advertise != "" {
+		if host, port, err := net.SplitHostPort(advertise); err != nil || host == "" || port == "" || port == "0" {
+			return fmt.Errorf("cannot advertise %q: give the HOST:PORT where other sites reach this one", advertise)
+		}
+	}
+	return federation.CheckSite(n.config.Dir)
+}
+
+func (n *Node) openStore() (err error) {
+	n.store, err = store.Open(filepath.Join(n.config.Dir, "data"), store.Options{Disk: n.config.Disk, Logger: n.config.Logger})
+	if err != nil {
+		return err
+	}
+	n.closers = append(n.closers, n.store.Close)
+	if n.broker, err = broker.New(n.store, n.config.Logger); err != nil {
+		return err
+	}
+	n.onClose(n.broker.Close)
+	return nil
+}
+
+func (n *Node) onClose(stop func()) {
+	n.closers = append(n.closers, func() error {
+		stop()
+		return nil
+	})
+}
+
+func (n *Node) join() (err error) {
+	if n.config.Standalone {
+		return nil
+	}
+	n.bridge = bridge.New(n.store, n.broker, n.config.Logger)
+	n.onClose(n.bridge.Close)
+	n.member, err = federation.Join(federation.Config{
+		Dir: n.config.Dir, Store: n.store, Logger: n.config.Logger, Host: n.bridge.Host(),
+		Listen: n.listenForLinks, Resolve: n.config.Network.Resolve, Advertise: n.config.Advertise,
+	})
+	if err == nil {
+		n.closers = append(n.closers, n.member.Close)
+	}
+	return err
+}
+
+func (n *Node) listenForLinks(site topology.Site) (net.PacketConn, error) {
+	address := n.config.Listen
+	if address == "" {
+		// A site with no address takes any port, since it only dials out.
+		host, port, _ := net.SplitHostPort(cmp.Or(n.config.Advertise, site.Address, ":0"))
+		if !isLoopback(host) {
+			host = ""
+		}
+		address = net.JoinHostPort(host, port)
+	}
+	conn, err := n.config.Network.ListenPacket(address)
+	if err != nil {
+		return nil, fmt.Errorf(`listen for other sites on %s: %w; choose another address with "listen"`, address, err)
+	}
+	n.listeners.Link = conn.LocalAddr().String()
+	return conn, nil
+}
+
+// listen opens a client listener, or returns nil if it is off.
+func (n *Node) listen(setting, address string, bound *string) (net.Listener, error) {
+	if address == "off" {
+		return nil, nil
+	}
+	listener, err := n.config.Network.Listen(address)
+	if err != nil {
+		return nil, fmt.Errorf(`listen for clients on %s: %w; give %q another HOST:PORT, or "off"`, address, err, setting)
+	}
+	*bound = listener.Addr().String()
+	return listener, nil
+}
+
+func (n *Node) serveAMQP() error {
+	listener, err := n.listen("amqp", cmp.Or(n.config.AMQP, defaultAMQP), &n.listeners.AMQP)
+	if listener != nil {
+		n.closers = append(n.closers, amqp.Serve(listener, n.broker, amqp.Options{Logger: n.config.Logger, Version: buildVersion()}).Close)
+		// The broker stops first, so that it does not take the shutdown for consumers leaving auto-delete queues.
+		n.onClose(n.broker.Close)
+	}
+	return err
+}
+
+func buildVersion() string {
+	if build, ok := debug.ReadBuildInfo(); ok {
+		return build.Main.Version
+	}
+	return "(devel)"
+}
+
+// Close stops the node and syncs its data. It returns what Err then does.
+func (n *Node) Close() error {
+	first := false
+	n.closing.Do(func() { first = true })
+	if first {
+		for _, closer := range slices.Backward(n.closers) {
+			n.err = errors.Join(n.err, closer())
+		}
+		if n.store != nil {
+			select {
+			case <-n.store.Failed():
+				n.err = fmt.Errorf("the store has failed: %w", n.store.Health().Err)
+			default:
+			}
+		}
+		close(n.done)
+	}
+	<-n.done
+	return n.err
+}
+
+// Done is closed once the node has stopped: by Close, or by itself because its disk failed.
+func (n *Node) Done() <-chan struct{} { return n.done }
+
+// Err says what went wrong, once Done is closed.
+func (n *Node) Err() error {
+	select {
+	case <-n.done:
+		return n.err
+	default:
+		return nil
+	}
+}

@@ -1,0 +1,84 @@
+package node
+
+import (
+	"fmt"
+
+	"github.com/ferrymq/ferry/federation"
+	"github.com/ferrymq/ferry/store"
+)
+
+// Status is a site as it sees itself and the network. It is what `ferry status --json` prints.
+type Status struct {
+	Site    string `json:"site"`
+	Network string `json:"network"` // empty for a stand-alone broker
+	federation.Status
+	Listeners Listeners     `json:"listeners"`
+	Queues    []QueueStatus `json:"queues"`
+	Parked    int64         `json:"parked"`   // messages that wait for `ferry parked`
+	Unrouted  int64         `json:"unrouted"` // federated messages that matched no binding here
+	DiskBytes int64         `json:"disk_bytes"`
+}
+
+// Listeners are the addresses that a node has bound. One that is off is empty.
+type Listeners struct {
+	Link string `json:"link"`
+	AMQP string `json:"amqp"`
+	HTTP string `json:"http"`
+}
+
+// QueueStatus is one queue at one moment.
+type QueueStatus struct {
+	Vhost      string `json:"vhost"`
+	Name       string `json:"name"`
+	Ready      int    `json:"ready"`
+	Waiting    int    `json:"waiting"` // came from other sites, and wait for room under the queue's limit
+	Unacked    int    `json:"unacked"`
+	Consumers  int    `json:"consumers"`
+	Bytes      int64  `json:"bytes"`
+	Expired    int64  `json:"expired"`    // dropped or dead-lettered for their age
+	Overflowed int64  `json:"overflowed"` // dropped or dead-lettered to keep within a limit
+	Discarded  int64  `json:"discarded"`  // rejected by a consumer
+	Refused    int64  `json:"refused"`    // refused to their publishers, because the queue was full
+}
+
+// Status reports the site's state. It never waits for the network.
+func (n *Node) Status() Status {
+	health := n.store.Health()
+	status := Status{Site: "standalone", Listeners: n.listeners, Queues: []QueueStatus{}, DiskBytes: health.DiskBytes}
+	if n.member != nil {
+		status.Site, status.Network, status.Status = n.member.Site(), n.member.Current().Topology.Network(), n.member.Status()
+	} else {
+		status.Status = federation.Status{
+			Sites: []federation.SiteStatus{}, Links: []federation.LinkStatus{}, Backlogs: []federation.Backlog{},
+			Relayed: []federation.Backlog{}, Arrivals: []federation.Arrivals{}, Problems: []federation.Problem{},
+		}
+	}
+	problem := func(code, format string, args ...any) {
+		status.Problems = append(status.Problems, federation.Problem{Code: code, Site: status.Site, Message: fmt.Sprintf(format, args...)})
+	}
+	if health.Full {
+		problem("disk-full", "the disk is full, so publishers and links wait; free some space, or let consumers drain the queues")
+	}
+	n.store.Update(func(tx *store.Tx) {
+		if n.bridge != nil {
+			status.Parked, status.Unrouted = n.bridge.Counts(tx)
+		}
+		for _, q := range n.broker.Queues(tx) {
+			if q.Missing {
+				problem("queue-missing", "a client has deleted queue %q, which the topology declares; declare it again, or restart the node", q.Name)
+				continue
+			}
+			if q.Waiting > 0 {
+				problem("queue-full", "queue %q is full, and %d messages from other sites wait behind it", q.Name, q.Waiting)
+			}
+			status.Queues = append(status.Queues, QueueStatus{
+				Vhost: q.Vhost, Name: q.Name, Ready: q.Ready, Waiting: q.Waiting, Unacked: q.Unacked, Consumers: q.Consumers, Bytes: q.Bytes,
+				Expired: q.Expired, Overflowed: q.Overflowed, Discarded: q.Discarded, Refused: q.Refused,
+			})
+		}
+	})
+	if status.Parked > 0 {
+		problem("messages-parked", `%d messages could not be placed; "ferry parked" lists, replays and discards them`, status.Parked)
+	}
+	return status
+}
