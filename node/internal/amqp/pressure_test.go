@@ -26,6 +26,8 @@ func (b *backlog) Plan(*store.Tx, *broker.Routing) broker.Outcome {
 	return broker.Unrouted
 }
 
+func (*backlog) Finish(*store.Tx) {}
+
 func (s *site) setBacklog(full bool) {
 	s.store.Update(func(tx *store.Tx) {
 		s.core.SetOutlet(tx, &backlog{full: full})
