@@ -121,7 +121,8 @@ func (e *Engine) predecessor(f *flow) *flow {
 	}
 	key := f.flowKey
 	key.Epoch = f.previous.Epoch
-	if before := e.flows[key]; before != nil && before.floor.Position < f.previous.Position {
+	// An origin may also relay a stale copy of an epoch that it has finished with; that is in another outbox.
+	if before := e.flows[key]; before != nil && before.box == f.box && before.floor.Position < f.previous.Position {
 		return before
 	}
 	return nil
@@ -160,7 +161,7 @@ func (e *Engine) acknowledge(tx *store.Tx, f *flow, acked wire.Progress) {
 		return
 	}
 	e.relayedBytes -= before - f.list.Bytes()
-	if e.relayFull && e.relayRoom(f) >= min(windowBytes, e.config.RelayBytes/8) {
+	if e.relayFull && (f.messages() == 0 || e.relayRoom(f) >= min(windowBytes, e.config.RelayBytes/8)) {
 		e.relayFull = false
 		e.Retry(tx)
 	}

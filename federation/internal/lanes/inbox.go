@@ -29,8 +29,6 @@ type epoch struct {
 	counts   arrivals
 	lostAt   time.Duration // when messages were last found missing; 0: never
 	forkedAt time.Duration // when it was found not to follow the epochs before it; 0: it does
-
-	safe wire.Progress // what is on disk
 }
 
 // arrivals count the messages of an epoch, and of any older ones whose tombstones are gone.

@@ -80,7 +80,6 @@ func (e *Engine) load(tx *store.Tx) error {
 				Stream: key.Stream, serial: r.Number(), previous: r.Number(), started: r.Number() == 1, position: r.Number(), missed: r.Number(),
 				counts: arrivals{r.Number(), r.Number(), r.Number()}, lostAt: time.Duration(r.Number()), forkedAt: time.Duration(r.Number()),
 			}
-			p.safe = p.progress()
 			in := e.inbox(laneKey{key.Origin, key.Lane})
 			in.epochs = append(in.epochs, p)
 		},

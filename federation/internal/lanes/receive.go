@@ -17,6 +17,10 @@ type guest struct {
 	attempt uint64
 	verdict wire.Verdict
 	owed    bool
+
+	// For a flow that ends here: its position as of the last claim that is on disk.
+	held  uint64
+	acked wire.Progress
 }
 
 func (g *guest) changed() {
@@ -71,10 +75,11 @@ func (e *Engine) Receive(tx *store.Tx, peer string, batch *wire.Batch) {
 			g.changed()
 			continue
 		}
-		// Only what is on disk is acknowledged.
-		arrived, progress := g.epoch, g.epoch.progress()
+		// A receipt tells only of what is on disk. Were it to say that more is
+		// held, the neighbour would send nothing further and never hear of the rest.
+		held, acked := g.epoch.position, g.epoch.progress()
 		tx.AfterSync(func(*store.Tx) {
-			arrived.safe = progress
+			g.held, g.acked = held, acked
 			g.changed()
 		})
 	}
@@ -92,7 +97,7 @@ func (e *Engine) NextReceipts(peer string, receipts []wire.Receipt) []wire.Recei
 		receipt := wire.Receipt{Stream: g.Stream, To: g.to, Attempt: g.attempt, Verdict: g.verdict, CreditBytes: windowBytes}
 		switch {
 		case g.epoch != nil:
-			receipt.Held, receipt.Acked = g.epoch.position, g.epoch.safe
+			receipt.Held, receipt.Acked = g.held, g.acked
 		case g.flow != nil:
 			receipt.Held, receipt.Acked = g.flow.top, g.flow.floor
 			receipt.CreditBytes = uint64(min(max(e.relayRoom(g.flow), 0), windowBytes))

@@ -64,7 +64,11 @@ func (e *Engine) relay(tx *store.Tx, g *guest, copies *relayCopies, claim *wire.
 	}
 	key := f.flowKey
 	key.Epoch = f.previous.Epoch
-	if before := e.flows[key]; claim.From > f.top || !f.follows && (before == nil || before.top < f.previous.Position) {
+	before := e.flows[key]
+	if !f.follows && before != nil && before.isOwn() {
+		return wire.Wait // sent by us before we were restored from a copy; it must find another way
+	}
+	if claim.From > f.top || !f.follows && (before == nil || before.top < f.previous.Position) {
 		return wire.Resend
 	}
 	// The destination acknowledges only whole messages, so one must always fit.

@@ -106,6 +106,9 @@ func (e *Engine) follow(f *flow, receipt wire.Receipt) {
 		f.state = waiting
 	case wire.Resend:
 		e.startAttempt(f, sending, held)
+		if before := e.predecessor(f); before != nil && before.state == sending {
+			e.startAttempt(before, mustProbe, before.floor.Position) // that may be what the neighbour lacks
+		}
 	default:
 		if wasProbing {
 			f.state = sending

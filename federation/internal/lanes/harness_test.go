@@ -1,0 +1,342 @@
+package lanes
+
+import (
+	"bytes"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/ferrymq/ferry/federation/internal/wire"
+	"github.com/ferrymq/ferry/store"
+)
+
+// world is some engines on real stores, joined by wires that the test moves by hand.
+type world struct {
+	t          *testing.T
+	network    Network
+	relayBytes int64
+	batchBytes int
+	sites      map[string]*site
+	wires      map[[2]string]*pipe // from, to
+	epochs     uint64
+	published  []*message
+}
+
+type site struct {
+	name   string
+	disk   *memoryDisk
+	store  *store.Store
+	engine *Engine
+	routes map[string]Route
+	full   bool
+	life   int
+	awake  atomic.Bool
+}
+
+type pipe struct {
+	batches, receipts       [][]byte
+	wantBatch, wantReceipts atomic.Bool
+	pieces                  int
+}
+
+type message struct {
+	id           int
+	origin, lane string
+	to           []string
+	subject      string
+	payload      []byte
+	confirmed    bool
+}
+
+func inWorld(t *testing.T, relays map[string]bool, rules map[string]Rule, test func(*world)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		w := &world{
+			t: t, network: Network{Version: 1, Relays: relays, Rules: rules}, relayBytes: 1 << 30, batchBytes: 4 << 10,
+			sites: map[string]*site{}, wires: map[[2]string]*pipe{},
+		}
+		defer func() {
+			for _, s := range w.sites {
+				_ = s.store.Close()
+			}
+		}()
+		for _, name := range slices.Sorted(maps.Keys(relays)) {
+			w.sites[name] = &site{name: name, routes: map[string]Route{}}
+			w.start(w.sites[name], &memoryDisk{})
+		}
+		test(w)
+	})
+}
+
+func (w *world) names() []string { return slices.Sorted(maps.Keys(w.sites)) }
+
+func (w *world) start(s *site, from *memoryDisk) {
+	var err error
+	s.disk = from.afterPowerCut(w.t.TempDir())
+	if s.store, err = store.Open("data", store.Options{Disk: s.disk}); err != nil {
+		w.t.Fatal(err)
+	}
+	w.epochs++
+	keep := func(tx *store.Tx, name string, payload []byte) {
+		list := tx.List(name)
+		tx.Append(list, store.Entry{Key: list.Last() + 1, Body: tx.Write(payload)})
+	}
+	s.store.Update(func(tx *store.Tx) {
+		s.engine, err = New(tx, Config{
+			Site: s.name, Epoch: w.epochs, RelayBytes: w.relayBytes, Logger: slog.New(slog.DiscardHandler),
+			Deliver: func(tx *store.Tx, p Parcel) bool {
+				if !s.full {
+					keep(tx, "delivered", p.Payload)
+					tx.Put("via", []byte(strings.Join(p.Via, " ")))
+				}
+				return !s.full
+			},
+			Release: func(tx *store.Tx, p Parcel) { keep(tx, "released", p.Payload) },
+			Subject: func(payload []byte) string { return string(bytes.Fields(payload)[1]) },
+			Room:    func(*store.Tx) {}, Wake: func() { s.awake.Store(true) },
+		})
+		if err == nil {
+			s.engine.SetNetwork(tx, w.network)
+			s.engine.SetRoutes(tx, maps.Clone(s.routes))
+		}
+	})
+	if err != nil {
+		w.t.Fatal(err)
+	}
+}
+
+// replaceDisk stops a site without warning, and starts it on what a power cut leaves of the given disk.
+func (w *world) replaceDisk(name string, disk *memoryDisk) {
+	s := w.sites[name]
+	left := disk.afterPowerCut("")
+	for _, peer := range w.names() {
+		w.cut(name, peer)
+	}
+	w.update(name, func(*store.Tx, *Engine) { s.life++ })
+	_ = s.store.Close()
+	w.start(s, left)
+}
+
+func (w *world) powerCut(name string) { w.replaceDisk(name, w.sites[name].disk) }
+func (w *world) wipe(name string)     { w.replaceDisk(name, &memoryDisk{}) }
+
+func (w *world) update(name string, fn func(*store.Tx, *Engine)) {
+	s := w.sites[name]
+	s.store.Update(func(tx *store.Tx) {
+		fn(tx, s.engine)
+		s.engine.Finish(tx)
+	})
+	synctest.Wait()
+}
+
+func (w *world) join(a, b string) {
+	if a == b || w.wires[[2]string{a, b}] != nil {
+		return
+	}
+	for _, ends := range [][2]string{{a, b}, {b, a}} {
+		p := &pipe{}
+		w.wires[ends] = p
+		w.update(ends[0], func(tx *store.Tx, e *Engine) {
+			e.LinkUp(tx, ends[1], func() { p.wantBatch.Store(true) }, func() { p.wantReceipts.Store(true) })
+		})
+	}
+}
+
+func (w *world) cut(a, b string) {
+	for _, ends := range [][2]string{{a, b}, {b, a}} {
+		delete(w.wires, ends)
+		w.update(ends[0], func(tx *store.Tx, e *Engine) { e.LinkDown(tx, ends[1]) })
+	}
+}
+
+func (w *world) route(from, to, next string) {
+	routes := w.sites[from].routes
+	routes[to] = Route{Next: next, Live: next != "", Cost: 1}
+	w.update(from, func(tx *store.Tx, e *Engine) { e.SetRoutes(tx, maps.Clone(routes)) })
+}
+
+// path joins and routes a chain of sites towards its last.
+func (w *world) path(sites ...string) {
+	for i := range len(sites) - 1 {
+		w.join(sites[i], sites[i+1])
+		w.route(sites[i], sites[len(sites)-1], sites[i+1])
+	}
+}
+
+func (w *world) setFull(name string, full bool) {
+	w.update(name, func(tx *store.Tx, e *Engine) {
+		w.sites[name].full = full
+		e.Retry(tx)
+	})
+}
+
+func (w *world) publish(origin, lane, subject string, size int, to ...string) *message {
+	m := &message{id: len(w.published), origin: origin, lane: lane, to: to, subject: subject}
+	m.payload = fmt.Appendf(nil, "%d %s ", m.id, subject)
+	for i := 0; len(m.payload) < size; i++ {
+		m.payload = fmt.Appendf(m.payload, "%d.%d-", m.id, i)
+	}
+	w.published = append(w.published, m)
+	s := w.sites[origin]
+	life := s.life
+	w.update(origin, func(tx *store.Tx, e *Engine) {
+		e.Send(tx, lane, to, subject, tx.Write(m.payload), tx.Now())
+		tx.AfterSync(func(*store.Tx) { m.confirmed = s.life == life })
+	})
+	return m
+}
+
+func (w *world) publishMany(count int, origin, lane string, to ...string) {
+	for range count {
+		w.publish(origin, lane, "key", 100, to...)
+	}
+}
+
+// pull puts on the wire what one end has to say. Like the real link, it asks only when woken.
+func (w *world) pull(from, to string) (moved bool) {
+	p := w.wires[[2]string{from, to}]
+	if p == nil {
+		return false
+	}
+	w.update(from, func(tx *store.Tx, e *Engine) {
+		var batch wire.Batch
+		if p.wantBatch.Swap(false) && e.NextBatch(tx, to, w.batchBytes, &batch) {
+			p.wantBatch.Store(true)
+			p.batches, p.pieces, moved = append(p.batches, batch.Append(nil)), p.pieces+len(batch.Pieces), true
+		}
+		if p.wantReceipts.Swap(false) {
+			if receipts := e.NextReceipts(to, nil); len(receipts) > 0 {
+				p.receipts, moved = append(p.receipts, wire.AppendReceipts(nil, receipts)), true
+			}
+		}
+	})
+	return moved
+}
+
+func shift(frames *[][]byte) (frame []byte) {
+	if len(*frames) > 0 {
+		frame, *frames = (*frames)[0], (*frames)[1:]
+	}
+	return frame
+}
+
+// push hands over the first frame of each kind on a wire.
+func (w *world) push(from, to string) (moved bool) {
+	p := w.wires[[2]string{from, to}]
+	if p == nil {
+		return false
+	}
+	if frame := shift(&p.batches); frame != nil {
+		var batch wire.Batch
+		if err := batch.Decode(frame); err != nil {
+			w.t.Fatal(err)
+		}
+		w.update(to, func(tx *store.Tx, e *Engine) { e.Receive(tx, from, &batch) })
+		moved = true
+	}
+	if frame := shift(&p.receipts); frame != nil {
+		receipts, err := wire.DecodeReceipts(nil, frame)
+		if err != nil {
+			w.t.Fatal(err)
+		}
+		w.update(to, func(tx *store.Tx, e *Engine) { e.Receipts(tx, from, receipts) })
+		moved = true
+	}
+	return moved
+}
+
+func (w *world) pass(d time.Duration) {
+	time.Sleep(d)
+	for _, name := range w.names() {
+		w.sites[name].awake.Store(false)
+		w.update(name, func(tx *store.Tx, e *Engine) { e.Pump(tx) })
+	}
+}
+
+func (w *world) sync() { w.pass(10 * syncTime) }
+
+// settle moves frames until there are none. It lets too little time pass for any timer to help.
+func (w *world) settle() {
+	w.t.Helper()
+	for round, quiet := 0, 0; quiet < 2; round++ {
+		if round > 3000 {
+			w.t.Fatal("the sites never stop talking")
+		}
+		w.sync()
+		quiet++
+		for _, from := range w.names() {
+			for _, to := range w.names() {
+				for w.pull(from, to) || w.push(from, to) {
+					quiet = 0
+				}
+			}
+			if w.sites[from].awake.Load() && !w.sites[from].full {
+				quiet = 0
+			}
+		}
+	}
+}
+
+// received gives the ids in one of a site's lists, and checks that each message is whole.
+func (w *world) received(name, list string) (ids []int) {
+	w.update(name, func(tx *store.Tx, _ *Engine) {
+		for entry, ok := tx.Next(tx.List(list), 0); ok; entry, ok = tx.Next(tx.List(list), entry.Key) {
+			payload, _ := tx.Read(entry.Body)
+			id := -1
+			if _, err := fmt.Sscan(string(payload[:min(len(payload), 12)]), &id); err != nil || !bytes.Equal(payload, w.published[id].payload) {
+				w.t.Errorf("%s got a damaged message %d of %d bytes", name, id, len(payload))
+			}
+			ids = append(ids, id)
+		}
+	})
+	return ids
+}
+
+func (w *world) wantDelivered(name string, want ...int) {
+	w.t.Helper()
+	if got := w.received(name, "delivered"); !slices.Equal(got, want) {
+		w.t.Fatalf("%s got %v, want %v", name, got, want)
+	}
+}
+
+func span(from, to int) (ids []int) {
+	for id := from; id < to; id++ {
+		ids = append(ids, id)
+	}
+	return ids
+}
+
+func (w *world) holding(at, origin, lane, to string) (found Holding) {
+	w.update(at, func(tx *store.Tx, e *Engine) {
+		for _, h := range e.Holdings(tx) {
+			if h.Origin == origin && h.Lane == lane && h.To == to && h.Relayed == (at != origin) {
+				found = h
+			}
+		}
+	})
+	return found
+}
+
+func (w *world) intake(at, origin, lane string) (found Intake) {
+	w.update(at, func(_ *store.Tx, e *Engine) {
+		for _, in := range e.Intakes() {
+			if in.Origin == origin && in.Lane == lane {
+				found = in
+			}
+		}
+	})
+	return found
+}
+
+func equal[T comparable](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s: got %v, want %v", what, got, want)
+	}
+}

@@ -1,0 +1,66 @@
+package pace
+
+import (
+	"testing"
+	"time"
+)
+
+// drive writes full batches to a link of a given rate, and returns the bytes a second that it achieved.
+func drive(p *Pacer, rtt time.Duration, bytesPerSecond float64, capBits int64) float64 {
+	start := time.Unix(0, 0)
+	now, total := start, 0
+	for range 500 {
+		p.Observe(rtt, capBits, false)
+		size := p.BatchBytes()
+		ended := now.Add(time.Duration(float64(size) / bytesPerSecond * float64(time.Second)))
+		now, total = ended.Add(max(p.Wrote(size, now, ended), 0)), total+size
+	}
+	return float64(total) / now.Sub(start).Seconds()
+}
+
+func TestBatchSizeAndCompressionFollowTheLink(t *testing.T) {
+	for _, test := range []struct {
+		name           string
+		rtt            time.Duration
+		bytesPerSecond float64
+		capBits        int64
+		batchBytes     int
+		compress       bool
+	}{
+		{"loopback", 100 * time.Microsecond, 400e6, 0, maxBatchBytes, false},
+		{"a busy processor on a LAN", time.Millisecond, 15e6, 0, maxBatchBytes, false},
+		{"a fast WAN", 80 * time.Millisecond, 100e6, 0, maxBatchBytes, false},
+		{"50 Mbit/s", 150 * time.Millisecond, 6.25e6, 0, maxBatchBytes, true},
+		{"a satellite", 700 * time.Millisecond, 16e3, 0, minBatchBytes, true},
+		{"a capped LAN", time.Millisecond, 100e6, 8e6, 50000, true},
+	} {
+		var p Pacer
+		drive(&p, test.rtt, test.bytesPerSecond, test.capBits)
+		if size, compress := p.BatchBytes(), p.ShouldCompress(10000); size != test.batchBytes || compress != test.compress {
+			t.Errorf("%s: batches of %d bytes, compress %v", test.name, size, compress)
+		}
+	}
+}
+
+func TestCapLeavesRoomForPacketHeaders(t *testing.T) {
+	if rate := drive(new(Pacer), time.Millisecond, 100e6, 512e3); rate < 59e3 || rate > 61e3 {
+		t.Errorf("a cap of 64,000 bytes a second passed %.0f", rate)
+	}
+}
+
+func TestDataThatDoesNotShrinkIsRarelyTried(t *testing.T) {
+	var p Pacer
+	p.Observe(time.Second, 0, true)
+	tries := 0
+	for range 1000 {
+		if p.ShouldCompress(8000) {
+			tries++
+			if p.Compressed(8000, 8010) {
+				t.Fatal("the larger form was chosen")
+			}
+		}
+	}
+	if tries < 10 || tries > 25 {
+		t.Errorf("tried %d of 1000 batches", tries)
+	}
+}

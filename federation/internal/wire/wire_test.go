@@ -1,0 +1,110 @@
+package wire
+
+import (
+	"bytes"
+	"encoding/hex"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+)
+
+var (
+	sampleStream = Stream{Origin: "edge", Lane: "sales", Epoch: 77}
+	sampleBatch  = Batch{
+		Stream: sampleStream, Priority: 1, TopologyVersion: 3, Via: []string{"hub"},
+		Pieces: []Piece{{Mark: 10, Age: time.Second, Data: []byte("one")}, {Mark: 14, Data: []byte("two")}},
+		Claims: []Claim{
+			{To: "dc", Attempt: 2, Previous: Ending{5, 9 * Stride}, PreviousDone: true, Floor: Progress{2 * Stride, 1},
+				From: 3 * Stride, Through: 6 * Stride, Runs: []Run{{Stride, 1, 2}}},
+			{To: "ship", Attempt: 4},
+		},
+	}
+	sampleReceipts = []Receipt{{Stream: sampleStream, To: "dc", Attempt: 2, Verdict: Wait, Held: 4*Stride - 1, Acked: Progress{3 * Stride, 1}, CreditBytes: 300}}
+)
+
+// Neighbouring releases read these bytes, so they must never change.
+const (
+	batchHex = "0465646765" + "0573616c6573" + "4d" + "01" + "03" + "0103687562" +
+		"02" + "0ae807036f6e65" + "04000374776f" +
+		"02" + "026463" + "02" + "050901" + "0201" + "808004" + "80800c" + "01" + "8080040102" +
+		"0473686970" + "04" + "000000" + "0000" + "00" + "00" + "00"
+	receiptsHex = "01" + "0465646765" + "0573616c6573" + "4d" + "026463" + "02" + "02" + "ffff0f" + "0301" + "ac02"
+)
+
+func TestFormatIsFixedAndLeavesRoomToGrow(t *testing.T) {
+	encoded := sampleBatch.Append(nil)
+	if got := hex.EncodeToString(encoded); got != batchHex {
+		t.Errorf("batch:\n got %s\nwant %s", got, batchHex)
+	}
+	var batch Batch
+	if err := batch.Decode(append(encoded, "later"...)); err != nil || !reflect.DeepEqual(batch, sampleBatch) {
+		t.Errorf("decoded %+v, %v", batch, err)
+	}
+	encoded = AppendReceipts(nil, sampleReceipts)
+	if got := hex.EncodeToString(encoded); got != receiptsHex {
+		t.Errorf("receipts:\n got %s\nwant %s", got, receiptsHex)
+	}
+	if receipts, err := DecodeReceipts(nil, append(encoded, "later"...)); err != nil || !slices.Equal(receipts, sampleReceipts) {
+		t.Errorf("decoded %+v, %v", receipts, err)
+	}
+}
+
+func TestEveryTruncationIsRefused(t *testing.T) {
+	encoded := sampleBatch.Append(nil)
+	for length := range encoded {
+		if new(Batch).Decode(encoded[:length]) == nil {
+			t.Errorf("a batch cut to %d bytes was accepted", length)
+		}
+	}
+}
+
+func frame(kind Kind, content []byte) []byte {
+	return EndFrame(append(StartFrame(nil, kind), content...))
+}
+
+func TestFramesAreDecompressedAndUnknownKindsSkipped(t *testing.T) {
+	content := bytes.Repeat([]byte("telemetry "), 1000)
+	packed, err := Compress(nil, frame(KindBatch, content))
+	if err != nil || len(packed) > len(content)/10 {
+		t.Fatalf("compressed to %d bytes, %v", len(packed), err)
+	}
+	frames := NewFrameReader(bytes.NewReader(slices.Concat(frame(99, []byte("new")), packed, frame(KindBatch, content))))
+	for range 2 {
+		if got, err := frames.Next(KindBatch); err != nil || !bytes.Equal(got, content) {
+			t.Fatalf("read %d bytes, %v", len(got), err)
+		}
+	}
+}
+
+func TestOversizedFramesAreRefused(t *testing.T) {
+	huge := frame(KindBatch, make([]byte, maxFrameBytes+1))
+	packed, _ := Compress(nil, huge)
+	for name, input := range map[string][]byte{"limit": huge[:headerBytes], "decompress": packed} {
+		if _, err := NewFrameReader(bytes.NewReader(input)).Next(KindBatch); err == nil || !strings.Contains(err.Error(), name) {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
+}
+
+func FuzzDecode(f *testing.F) {
+	f.Add(sampleBatch.Append(nil))
+	f.Add(AppendReceipts(nil, sampleReceipts))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		_, _ = DecodeReceipts(nil, data)
+		var batch Batch
+		if batch.Decode(data) != nil {
+			return
+		}
+		for _, claim := range batch.Claims {
+			last := claim.From
+			for position, piece := range claim.Items {
+				if position <= last || position > claim.Through || piece < 0 || piece >= len(batch.Pieces) {
+					t.Fatalf("claim %+v lists piece %d at %d", claim, piece, position)
+				}
+				last = position
+			}
+		}
+	})
+}
