@@ -6,7 +6,11 @@ import (
 )
 
 // The catalog counts a shared body once for each entry, so a few messages fanned
-// out to many lists can make a segment look full. A calm store takes a census to see through that.
+// out to many lists can make a segment look full. A census sees through that.
+
+// A busy store takes no census of its newest segments, which usually drain by
+// themselves, nor of those that are known to be half garbage.
+const busySegments = 3
 
 // measurement is what a census found, and the state of the segment at that time.
 type measurement struct {
@@ -23,13 +27,17 @@ func (s *Store) liveBytes(segment journal.Segment) int64 {
 }
 
 // measure takes a census of one segment that has changed much since its last, and reports whether there was one.
-func (s *Store) measure() (found bool) {
+func (s *Store) measure(eager bool) (found bool) {
 	var segment journal.Segment
 	s.Update(func(*Tx) {
-		for _, segment = range s.log.Segments() {
+		segments, share := s.log.Segments(), int64(negligibleShare)
+		if !eager {
+			segments, share = segments[:max(len(segments)-busySegments, 0)], 2
+		}
+		for _, segment = range segments {
 			m, needed := s.maintainer.measured[segment.Number], s.catalog.NeededIn(segment.Number)
 			changed := segment.Bytes-m.segmentBytes > s.limits.slackBytes/2 || needed < m.neededBytes*3/4
-			if found = changed && needed > segment.Bytes/negligibleShare; found {
+			if found = changed && needed > segment.Bytes/share; found {
 				return
 			}
 		}

@@ -82,6 +82,7 @@ func (s *Store) commit(due bool) {
 	stuck := c.batch.Pending()
 	if !stuck {
 		s.log.Take(&c.batch)
+		s.takenTotal = c.batch.Total
 	}
 	for i := len(s.waiting) - 1; i >= 0 && s.waiting[i].at == 0; i-- {
 		s.waiting[i].at = s.log.End()

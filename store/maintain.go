@@ -120,7 +120,7 @@ func (s *Store) maintain(calm bool) {
 		if due {
 			s.checkpoint()
 		}
-		more = s.reclaim(calm) || ((calm || s.full()) && s.measure())
+		more = s.reclaim(calm) || s.measure(calm || s.full())
 	}
 	if calm {
 		s.shrinkIndex()

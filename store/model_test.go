@@ -82,6 +82,9 @@ func (m *model) step(tx *Tx, burst int) {
 		other, transients := m.listName(), []int{0, 0, 0, 3, 10}[m.random.IntN(5)]
 		for range count {
 			data := m.bytes(60)
+			if burst > 3 && m.random.IntN(10*burst) == 0 {
+				data = bytes.Repeat(data, 1000) // about half of these are drafts
+			}
 			body := tx.Write(data[:len(data)/2], data[len(data)/2:])
 			m.append(tx, name, body, data, m.random.IntN(10) < transients)
 			if choice < 25 {
@@ -112,6 +115,9 @@ func (m *model) step(tx *Tx, burst int) {
 	default:
 		tx.Drop(tx.List(name))
 		delete(m.lists, name)
+		if m.random.IntN(2) == 0 { // the name and the keys come back within the record
+			m.append(tx, name, Body{}, nil, false)
+		}
 	}
 }
 

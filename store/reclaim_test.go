@@ -115,3 +115,24 @@ func TestCompactionComesToRest(t *testing.T) {
 		}
 	})
 }
+
+func TestWideFanOutDoesNotPinTheSegmentsOfABusyStore(t *testing.T) {
+	withStore(t, 64<<10, func(t *testing.T, f *fixture) {
+		var absent []string
+		for i := range 100 {
+			absent = append(absent, fmt.Sprint(i))
+		}
+		// The absent lists need about 600 KiB of the 16 MiB written, and the store is never calm.
+		for range 80 {
+			f.fill(1, 2<<10, absent...)
+			f.fill(100, 2<<10, "fast")
+			f.durably(func(tx *Tx) { tx.Drop(tx.List("fast")) })
+			time.Sleep(time.Millisecond)
+		}
+		if health := f.Health(); health.DiskBytes > 3<<20 {
+			t.Fatalf("health %+v", health)
+		}
+		f.rebuildIndex()
+		f.expect("99", 80, 2<<10)
+	})
+}

@@ -1,9 +1,17 @@
 package store
 
+import "fmt"
+
 const (
 	defaultSegmentBytes = 32 << 20
 	minSegmentBytes     = 256
 	maxSegmentBytes     = 512 << 20
+	// The reserve of a disk of roomyDiskBytes or more also covers the largest
+	// message twice: as it is let in, and as it is carried forward.
+	roomyDiskBytes    = 1 << 30
+	largeMessageBytes = 128 << 20
+	// waiterBytes is a guess at the memory of an AfterSync callback.
+	waiterBytes = 64
 )
 
 // limits are the sizes that follow from the size of a segment.
@@ -19,6 +27,8 @@ type limits struct {
 	slackBytes int64
 	// stepBytes is how much compaction copies while it holds the lock.
 	stepBytes int64
+	// heldBytes may queue up in memory behind a write that finds no space.
+	heldBytes int64
 }
 
 func newLimits(segmentBytes, diskBytes int64) limits {
@@ -29,13 +39,26 @@ func newLimits(segmentBytes, diskBytes int64) limits {
 		}
 	}
 	unsyncedBytes := min(max(segmentBytes/2, 16<<10), 16<<20)
+	reserveBytes := 2*segmentBytes + 2*unsyncedBytes
+	if diskBytes >= roomyDiskBytes {
+		reserveBytes += min(diskBytes/16, 2*largeMessageBytes)
+	}
 	return limits{
 		segmentBytes:  segmentBytes,
 		unsyncedBytes: unsyncedBytes,
-		reserveBytes:  2*segmentBytes + 2*unsyncedBytes,
+		reserveBytes:  reserveBytes,
 		calmBytes:     min(segmentBytes/4, 64<<10),
 		slackBytes:    min(segmentBytes, 1<<20),
 		stepBytes:     min(segmentBytes/4, 256<<10),
+		heldBytes:     2 * largeMessageBytes,
+	}
+}
+
+// limitHeld stops the store before what it cannot write takes all memory. Update
+// cannot wait, and none of that was confirmed. The caller holds the lock.
+func (s *Store) limitHeld() {
+	if held := s.log.Total() - s.takenTotal + waiterBytes*int64(len(s.waiting)); held > s.limits.heldBytes && !s.stopped() {
+		s.fail(fmt.Errorf("the disk is full and %d bytes of unconfirmed changes wait in memory; free some space", held))
 	}
 }
 

@@ -1,10 +1,10 @@
 // Package store is a node's durable state: values, and ordered lists of
 // entries that point at shared bodies.
 //
-// Every change is made in Update and becomes one record of a checksummed,
-// segmented log, so it survives a crash whole or not at all. Checkpoints in an
-// index file shorten recovery and keep long lists out of memory; the log alone
-// is enough to rebuild them.
+// The changes of one Update become one record of a checksummed, segmented log,
+// so they survive a crash whole or not at all. Checkpoints in an index file
+// shorten recovery and keep long lists out of memory; the log alone is enough
+// to rebuild them.
 package store
 
 import (
@@ -89,12 +89,14 @@ type Store struct {
 	log         *journal.Log
 	catalog     *catalog.Catalog
 	changes     record.Encoder
+	drafts      []*journal.Draft // of the current update
 	clock       ageClock
 	floor       uint32 // the oldest segment that must exist
 	waiting     []waiter
 	syncWanted  record.Position
 	synced      record.Position
 	syncedTotal int64
+	takenTotal  int64         // the log's total when the committer last took a batch
 	progress    chan struct{} // closed at the next sync or change of room; nil while nobody waits
 	resting     bool          // the maintainer has no tick pending
 	saved       savePoint
@@ -123,7 +125,11 @@ func (s *Store) endRecord() {
 	if !s.changes.Empty() || s.log.OpenBytes() > 0 {
 		s.finishRecord()
 	}
+	s.drafts = nil
 	s.clock.release()
+	if s.writeStuck.Load() {
+		s.limitHeld()
+	}
 	if needed := s.catalog.NeededBytes(); needed != s.neededBytes.Load() {
 		s.neededBytes.Store(needed)
 		s.rouse()

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -81,7 +82,7 @@ func TestIdleStoreAndEmptyUpdatesDoNothing(t *testing.T) {
 func TestWaitRoomBlocksWhileTooMuchIsUnsynced(t *testing.T) {
 	withStore(t, 64<<10, func(t *testing.T, f *fixture) {
 		release := f.faults.holdSyncs()
-		f.Update(func(tx *Tx) { tx.Write(make([]byte, 40<<10)) })
+		f.Update(func(tx *Tx) { tx.Append(tx.List("queue"), Entry{Key: 1, Body: tx.Write(make([]byte, 40<<10))}) })
 		expectNoRoom(f)
 		release()
 		check(t, f.WaitRoom(t.Context()))
@@ -155,6 +156,43 @@ func TestFullDiskPausesAndResumes(t *testing.T) {
 		f.open()
 		f.expect("queue", 200, 100)
 	})
+}
+
+func TestFullDiskStopsTheStoreBeforeMemoryRunsOut(t *testing.T) {
+	for name, update := range map[string]func(tx *Tx){
+		"records":   func(tx *Tx) { tx.Put("key", make([]byte, 64)) },
+		"callbacks": func(tx *Tx) { tx.AfterSync(func(*Tx) {}) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			withStore(t, 0, func(t *testing.T, f *fixture) {
+				f.fill(5, 8, "queue")
+				f.faults.full.Store(true)
+				f.Update(func(tx *Tx) {
+					f.limits.heldBytes = 32 << 10
+					tx.Drop(tx.List("queue"))
+				})
+				synctest.Wait()
+				updates := 0
+				for ; updates < 1000 && f.Health().Err == nil; updates++ {
+					f.Update(update)
+				}
+				if err := f.Close(); updates < 100 || err == nil || !strings.Contains(err.Error(), "free some space") {
+					t.Fatalf("after %d updates: %v", updates, err)
+				}
+				f.faults.full.Store(false)
+				f.open()
+				f.expect("queue", 5, 8)
+			})
+		})
+	}
+}
+
+// Otherwise one message could take the space that acknowledgements need, or be too large to carry forward.
+func TestReserveOfARoomyDiskCoversTheLargestMessageTwice(t *testing.T) {
+	l := newLimits(0, 4<<30)
+	if left := l.reserveBytes - l.unsyncedBytes - largeMessageBytes; left < l.segmentBytes+largeMessageBytes+l.stepBytes {
+		t.Fatalf("only %d bytes are left after the largest message", left)
+	}
 }
 
 func TestCloseDoesNotWaitForSpace(t *testing.T) {

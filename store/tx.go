@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/store/internal/catalog"
+	"github.com/ferrymq/ferry/store/internal/journal"
 	"github.com/ferrymq/ferry/store/internal/record"
 )
 
@@ -15,8 +16,9 @@ type Tx struct{ store *Store }
 // Body refers to bytes in the log. It is valid only in the Update that wrote
 // or fetched it, because compaction moves bodies. The zero Body is empty.
 type Body struct {
-	at   record.Position
-	size uint32
+	at    record.Position
+	size  uint32
+	draft uint32 // in place of at: one more than an index into the update's drafts
 }
 
 // Size returns the body's length in bytes.
@@ -89,23 +91,59 @@ func (tx *Tx) Get(key string) ([]byte, bool) { return tx.store.catalog.Get(key) 
 // Keys returns the keys that start with prefix, sorted. It looks at every key.
 func (tx *Tx) Keys(prefix string) []string { return tx.store.catalog.Keys(prefix) }
 
-// Write copies the concatenation of parts into this update's record. A record over 1 GiB fails the store.
+// Write copies the concatenation of parts into this update. A body over 32 KiB
+// reaches the disk only if it is appended. One of 512 MiB or more may fail the store.
 func (tx *Tx) Write(parts ...[]byte) Body {
-	at, size, err := tx.store.log.AddBody(parts)
+	s := tx.store
+	if draft := journal.NewDraft(parts); draft != nil {
+		s.drafts = append(s.drafts, draft)
+		return Body{size: uint32(len(draft.Bytes())), draft: uint32(len(s.drafts))}
+	}
+	at, size, err := s.log.AddBody(parts)
 	if err != nil {
-		tx.store.fail(err)
+		s.fail(err)
 	}
 	return Body{at: at, size: size}
 }
 
-// Read returns a body's bytes, which stay valid and must not be changed. An error also fails the store.
-func (tx *Tx) Read(body Body) ([]byte, error) {
-	if body.size == 0 {
-		return nil, nil
+func (tx *Tx) draftOf(body Body) *journal.Draft {
+	drafts := tx.store.drafts
+	if int(body.draft) > len(drafts) || len(drafts[body.draft-1].Bytes()) != body.Size() {
+		panic("store: use of a body from an earlier update")
 	}
-	data, err := tx.store.log.Read(body.at, body.size)
+	return drafts[body.draft-1]
+}
+
+// logged returns the body with a place in the log, which drafts and the zero Body lack.
+func (tx *Tx) logged(body Body) Body {
+	switch {
+	case body.at != 0:
+		return body
+	case body.draft == 0:
+		return tx.Write()
+	}
+	at, err := tx.store.log.AddDraft(tx.draftOf(body))
 	if err != nil {
 		tx.store.fail(err)
+		return Body{}
+	}
+	return Body{at: at, size: body.size}
+}
+
+// Read returns a body's bytes, which stay valid and must not be changed. An error also fails the store.
+func (tx *Tx) Read(body Body) ([]byte, error) {
+	switch {
+	case body.size == 0:
+		return nil, nil
+	case body.draft != 0:
+		return tx.draftOf(body).Bytes(), nil
+	}
+	s := tx.store
+	data, err := s.log.Read(body.at, body.size)
+	if err != nil {
+		s.fail(err)
+	} else if s.log.HoldsLargeBodies() {
+		s.rouse() // so that a tick lets go of them
 	}
 	return data, err
 }
@@ -121,9 +159,7 @@ func (tx *Tx) Lists(prefix string) []string { return tx.store.catalog.Lists(pref
 // number of entries may share a body. It panics unless the key is above Last.
 func (tx *Tx) Append(list *List, entry Entry) {
 	s, l := tx.store, list.inner()
-	if entry.Body.at == 0 {
-		entry.Body = tx.Write()
-	}
+	entry.Body = tx.logged(entry.Body)
 	switch {
 	case l.Dropped():
 		panic(fmt.Sprintf("store: append to list %q, which was dropped", l.Label().Name))

@@ -49,7 +49,8 @@ type Disk struct {
 	resumed   chan struct{} // not nil while paused
 	usedBytes int64
 	peakBytes int64
-	countdown int // operations until the power is cut, if positive
+	countdown int // operations until mishap, if positive
+	mishap    func()
 }
 
 // New returns an empty disk. The seed decides what a power cut keeps. Disks may share a scratchDir.
@@ -95,10 +96,15 @@ func (d *Disk) PowerCut() {
 
 // PowerCutAfter cuts the power in the middle of a later operation that writes
 // or syncs: the next one if operations is 1. Zero calls that off.
-func (d *Disk) PowerCutAfter(operations int) {
+func (d *Disk) PowerCutAfter(operations int) { d.schedule(operations, d.cutPower) }
+
+// CrashAfter is PowerCutAfter with a Crash in place of the power cut.
+func (d *Disk) CrashAfter(operations int) { d.schedule(operations, d.endLife) }
+
+func (d *Disk) schedule(operations int, mishap func()) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.countdown = operations
+	d.countdown, d.mishap = operations, mishap
 }
 
 func (d *Disk) cutPower() {

@@ -41,7 +41,7 @@ func (m *mount) change(fn func() error) error {
 			}
 			if d.countdown > 0 {
 				if d.countdown--; d.countdown == 0 {
-					d.cutPower()
+					d.mishap()
 					return ErrGone
 				}
 			}

@@ -55,7 +55,13 @@ func withMachine(t *testing.T, seed uint64, options Options, segmentBytes int64,
 	})
 }
 
-func message(n uint64) []byte { return bytes.Repeat(binary.AppendUvarint(nil, n), int(n*37%200)) }
+func message(n uint64) []byte {
+	repeats := int(n * 37 % 200)
+	if n%100 == 70 {
+		repeats = 33 << 10 // the store holds a large body back until it is appended
+	}
+	return bytes.Repeat(binary.AppendUvarint(nil, n), repeats)
+}
 
 func stepsTaken(tx *store.Tx) uint64 {
 	value, _ := tx.Get("steps")
@@ -67,6 +73,7 @@ func (m *machine) step(tx *store.Tx) {
 	n, queue := stepsTaken(tx)+1, tx.List("queue")
 	tx.Put("steps", binary.AppendUvarint(nil, n))
 	tx.Append(queue, store.Entry{Key: n, Body: tx.Write(message(n))})
+	tx.Write([]byte("a second body, so that some steps span two segments"))
 	if e, ok := tx.Next(queue, 0); ok && queue.Len() > window {
 		tx.Remove(queue, e.Key)
 		for _, name := range []string{"slow/a", "slow/b"} {
@@ -158,6 +165,28 @@ func TestPowerCutAtEveryOperation(t *testing.T) {
 	}
 }
 
+// A crash leaves writes and names that read back well but are not durable, and the next life must not trust them.
+func TestCrashAtEveryOperationThenPowerCut(t *testing.T) {
+	for operation, reached := 1, true; reached && !t.Failed(); operation++ {
+		withMachine(t, uint64(operation), Options{SyncLatency: time.Millisecond}, 2<<10, func(m *machine) {
+			random := rand.New(rand.NewPCG(1, 1))
+			m.disk.CrashAfter(operation)
+			if m.boot() {
+				m.work(120, random)
+				m.stop()
+			}
+			reached = m.disk.life == nil
+			m.disk.CrashAfter(0)
+			m.boot()
+			m.work(3, random)
+			time.Sleep(10 * time.Millisecond) // for a confirm
+			m.disk.PowerCut()
+			m.stop()
+			m.boot()
+		})
+	}
+}
+
 func TestRandomCrashesAndPowerCuts(t *testing.T) {
 	for seed := range uint64(*seeds) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
@@ -165,7 +194,7 @@ func TestRandomCrashesAndPowerCuts(t *testing.T) {
 			withMachine(t, seed, options, 1<<(10+seed%5), func(m *machine) {
 				random := rand.New(rand.NewPCG(seed, 2))
 				for range 30 {
-					m.disk.PowerCutAfter(random.IntN(2) * random.IntN(200))
+					[]func(int){m.disk.CrashAfter, m.disk.PowerCutAfter}[random.IntN(2)](random.IntN(2) * random.IntN(200))
 					if m.boot() {
 						m.work(random.IntN(3)*random.IntN(60), random)
 					}

@@ -93,7 +93,7 @@ func (l *Log) OpenBytes() int64 {
 // Begin starts a record unless one is being built, and returns the segment that it lies in.
 func (l *Log) Begin() uint32 {
 	if l.open.data == nil {
-		if l.roll || l.end.Offset() >= l.segmentBytes || l.bodies >= maxSegmentBodies {
+		if l.roll || l.segmentFull() {
 			next := l.end.Segment() + 1
 			l.segments = append(l.Segments(), Segment{Number: next})
 			l.end, l.bodies, l.roll = record.At(next, HeaderBytes), 0, false
@@ -103,31 +103,15 @@ func (l *Log) Begin() uint32 {
 	return l.end.Segment()
 }
 
-func (l *Log) checkSize(moreBytes int64) error {
-	if size := max(l.OpenBytes(), record.HeaderBytes) + moreBytes; size > record.MaxBytes {
-		return fmt.Errorf("one transaction of %d bytes is over the limit of %d; split it", size, record.MaxBytes)
-	}
-	return nil
+func (l *Log) segmentFull() bool {
+	return l.end.Offset() >= l.segmentBytes || l.bodies >= maxSegmentBodies
 }
 
-// AddBody copies the concatenation of parts into the current record.
-func (l *Log) AddBody(parts [][]byte) (record.Position, uint32, error) {
-	var size int64
-	for _, part := range parts {
-		size += int64(len(part))
+func (l *Log) checkSize(moreBytes int64) error {
+	if size := max(l.OpenBytes(), record.HeaderBytes) + moreBytes; size > record.MaxBytes {
+		return fmt.Errorf("a record of %d bytes is over the limit of %d; split the transaction", size, record.MaxBytes)
 	}
-	if err := l.checkSize(record.BodyHeaderBytes + size); err != nil {
-		return 0, 0, err
-	}
-	l.Begin()
-	framed := l.reserve(record.BodyHeaderBytes + int(size))
-	rest := framed.data[record.BodyHeaderBytes:]
-	for _, part := range parts {
-		rest = rest[copy(rest, part):]
-	}
-	l.salt.SealBody(framed.data, framed.at)
-	l.bodies++
-	return framed.at, uint32(size), nil
+	return nil
 }
 
 // Finish ends the current record with its changes.
@@ -143,19 +127,27 @@ func (l *Log) Finish(changes []byte) error {
 	return err
 }
 
-func (l *Log) reserve(size int) span {
+// fits reports whether the last chunk can take size more bytes.
+func (l *Log) fits(size int) bool {
 	last := len(l.tail) - 1
-	if last < 0 || l.tail[last].end() != l.end || cap(l.tail[last].data)-len(l.tail[last].data) < size {
+	return last >= 0 && l.tail[last].end() == l.end && cap(l.tail[last].data)-len(l.tail[last].data) >= size
+}
+
+func (l *Log) addChunk(buffer []byte) {
+	l.tail = append(l.tail, span{at: l.end, data: buffer[:0]})
+	l.tailBytes += cap(buffer)
+}
+
+func (l *Log) reserve(size int) span {
+	if !l.fits(size) {
 		l.chunkBytes = min(max(2*l.chunkBytes, minChunkBytes), maxChunkBytes)
 		capacity := l.chunkBytes
 		if size > capacity/2 {
 			capacity = size + minChunkBytes
 		}
-		l.tail = append(l.tail, span{at: l.end, data: make([]byte, 0, capacity)})
-		l.tailBytes += capacity
-		last++
+		l.addChunk(make([]byte, 0, capacity))
 	}
-	chunk := &l.tail[last]
+	chunk := &l.tail[len(l.tail)-1]
 	start := len(chunk.data)
 	chunk.data = chunk.data[:start+size]
 	reserved := span{at: l.end, data: chunk.data[start : start+size : start+size]}
@@ -204,12 +196,13 @@ func (l *Log) dropChunk() {
 	l.tail = l.tail[1:]
 }
 
-// Cool lets go of the records that were already there at the previous call.
+// Cool lets go of the large bodies read, and the records that were already there at the previous call.
 // A calm log also drops what it has read ahead, and goes back to small buffers.
 func (l *Log) Cool(calm bool) {
 	for len(l.tail) > 0 && l.tail[0].end() <= min(l.cooled, l.written) {
 		l.dropChunk()
 	}
+	l.reader.large = largeBodies{}
 	if l.cooled = l.end; calm {
 		l.chunkBytes, l.reader.blocks = 0, nil
 	}

@@ -14,6 +14,7 @@ const (
 	maxBlockBytes = 256 << 10
 	maxBlocks     = 32
 	maxOpenFiles  = 16
+	maxLargeBytes = 64 << 20
 )
 
 // ErrClosed reports the use of a closed store.
@@ -29,8 +30,37 @@ type reader struct {
 	folder Folder
 	blocks []span     // most recently used first
 	files  []openFile // oldest first
+	large  largeBodies
 	closed bool
 }
+
+// largeBodies are those read lately that do not fit a block. Without them each
+// list that shares such a body would read it again, and hold a copy of its own.
+type largeBodies struct {
+	bodies []span // oldest first
+	bytes  int
+}
+
+func (c *largeBodies) find(at record.Position) []byte {
+	for _, body := range c.bodies {
+		if body.at == at {
+			return body.data
+		}
+	}
+	return nil
+}
+
+// add keeps the newest body whatever its size.
+func (c *largeBodies) add(at record.Position, body []byte) {
+	for c.bytes += len(body); c.bytes > maxLargeBytes && len(c.bodies) > 0; {
+		c.bytes -= len(c.bodies[0].data)
+		c.bodies = slices.Delete(c.bodies, 0, 1)
+	}
+	c.bodies = append(c.bodies, span{at: at, data: body})
+}
+
+// HoldsLargeBodies reports whether Cool has any to let go of.
+func (l *Log) HoldsLargeBodies() bool { return l.reader.large.bytes > 0 }
 
 // Read returns a body. The result is never changed afterwards.
 func (l *Log) Read(at record.Position, size uint32) ([]byte, error) {
@@ -39,6 +69,12 @@ func (l *Log) Read(at record.Position, size uint32) ([]byte, error) {
 		chunk := l.tail[l.chunkAfter(at)]
 		start := int(at - chunk.at)
 		return chunk.data[start+record.BodyHeaderBytes : start+framedBytes : start+framedBytes], nil
+	}
+	large := framedBytes > maxBlockBytes
+	if large {
+		if body := l.reader.large.find(at); body != nil {
+			return body, nil
+		}
 	}
 	segments := l.Segments()
 	index := at.Segment() - segments[0].Number
@@ -55,6 +91,9 @@ func (l *Log) Read(at record.Position, size uint32) ([]byte, error) {
 	body, ok := l.salt.ReadBody(data, at)
 	if !ok || len(body) != int(size) {
 		return nil, l.reader.folder.damaged(at.Segment(), "the body at byte %d fails its checksum", at.Offset())
+	}
+	if large {
+		l.reader.large.add(at, body)
 	}
 	return body, nil
 }
