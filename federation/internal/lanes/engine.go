@@ -81,6 +81,7 @@ type Engine struct {
 	relayFull    bool
 	attempts     uint64
 	unsynced     []*flow // appended to in this transaction
+	cut          cutMessage
 	local        map[*outbox]struct{}
 	expiryAt     time.Duration // 0: none
 	checkAt      time.Duration // 0: none

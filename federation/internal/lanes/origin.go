@@ -76,17 +76,15 @@ func (e *Engine) CountRejected(tx *store.Tx, laneName string, to []string) {
 func (e *Engine) Send(tx *store.Tx, laneName string, to []string, subject string, body store.Body, born time.Duration) {
 	l := e.ownLane(laneName)
 	whole := [1]store.Body{body}
-	var cut []store.Body
-	l.sequence++
-	first := l.sequence
+	first := l.sequence + 1
+	l.sequence += 1 + uint64(body.Size()/pieceBytes)
 	for _, site := range to {
 		pieces := whole[:]
 		if body.Size() > wholeBytes && site != Anywhere && site != e.config.Site {
-			if cut == nil {
-				cut = cutIntoPieces(tx, body)
-				l.sequence += uint64(len(cut))
+			if e.cut.pieces == nil || e.cut.whole != body {
+				e.cut.whole, e.cut.pieces = body, cutIntoPieces(tx, body)
 			}
-			pieces = cut
+			pieces = e.cut.pieces
 		}
 		box := e.ownOutbox(l, site)
 		if l.rule.Backlog.KeepLatest {
@@ -110,6 +108,12 @@ func (e *Engine) Send(tx *store.Tx, laneName string, to []string, subject string
 			e.applyLimits(tx, f, subject, born)
 		}
 	}
+}
+
+// cutMessage is the last large message of this transaction, so that all its lanes share one set of pieces.
+type cutMessage struct {
+	whole  store.Body
+	pieces []store.Body
 }
 
 func cutIntoPieces(tx *store.Tx, body store.Body) (pieces []store.Body) {
@@ -149,7 +153,7 @@ func (e *Engine) Finish(tx *store.Tx) {
 	for i, f := range e.unsynced {
 		batch[i], f.unsynced = placed{f, f.written}, false
 	}
-	e.unsynced = e.unsynced[:0]
+	e.unsynced, e.cut = e.unsynced[:0], cutMessage{}
 	tx.AfterSync(func(tx *store.Tx) {
 		for _, p := range batch {
 			p.flow.top = max(p.flow.top, p.position)
