@@ -68,7 +68,7 @@ func TestRandomGraphs(t *testing.T) {
 	}
 }
 
-// written loads a scenario over one of the ready topologies.
+// written loads a scenario over a topology file.
 func written(t testing.TB, topology, text string) (*Scenario, error) {
 	topology, err := filepath.Abs(topology)
 	if err != nil {

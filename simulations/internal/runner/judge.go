@@ -85,7 +85,7 @@ func (r *run) capacity() ([]report.Site, []report.Limit) {
 	}
 	for i, name := range r.names {
 		site := &m.peaks[i]
-		site.PeakDiskBytes, site.PeakBacklogBytes = r.sites[name].disk.PeakBytes(), m.growths[i].peakBytes
+		site.PeakDiskBytes = r.sites[name].disk.PeakBytes()
 		site.GrowthBytesPerSecond = m.growths[i].bytesPerSecond
 		add(name, "disk", r.Machines[name].DiskBytes, site.PeakDiskBytes, site.GrowthBytesPerSecond)
 	}

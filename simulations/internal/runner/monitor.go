@@ -12,7 +12,8 @@ import (
 )
 
 const (
-	samplesPerRun = 240
+	// A sample costs the square of the number of sites, so a large network gets fewer.
+	mostSamples, fewestSamples, statusesPerRun = 240, 40, 8000
 	// After the heal the monitor looks soon, then at intervals that grow with the time since.
 	soonestLook = 500 * time.Millisecond
 	lookGrowth  = 8
@@ -53,8 +54,9 @@ func newMonitor(r *run) *monitor {
 
 // watchUntil looks at intervals, the last time at the given moment. It reports false if ctx ended.
 func (m *monitor) watchUntil(ctx context.Context, until time.Duration) bool {
+	samples := time.Duration(min(mostSamples, max(fewestSamples, statusesPerRun/len(m.names))))
 	for now := m.journal.Now(); now < until; now = m.journal.Now() {
-		interval := max(time.Second, max(m.Duration, now)/samplesPerRun)
+		interval := max(time.Second, max(m.Duration, now)/samples)
 		if now >= m.heal && max(m.drained, m.converged) == journal.Never {
 			interval = min(interval, max(soonestLook, (now-m.heal)/lookGrowth))
 		}
@@ -117,6 +119,10 @@ func (m *monitor) measure(i int, status *node.Status, now time.Duration) (messag
 			m.lanes[name].limitBytes = lane.MaxBytes
 			m.lanes[name].add(reading{now, lane.Bytes, lane.Bytes})
 		}
+	}
+	m.peaks[i].PeakBacklogBytes = max(m.peaks[i].PeakBacklogBytes, bytes)
+	for _, relayed := range status.Relayed {
+		bytes += relayed.Bytes // a relay's copies fill its disk too
 	}
 	m.growths[i].add(reading{now, bytes, m.sites[m.names[i]].disk.UsedBytes()})
 	m.peaks[i].PeakBacklogMessages = max(m.peaks[i].PeakBacklogMessages, messages)

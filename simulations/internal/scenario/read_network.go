@@ -29,46 +29,36 @@ func (r *reader) readWAN(entry tomlfile.Value) {
 
 // readConditions returns a change to just those conditions that the entry names.
 func readConditions(entry tomlfile.Value) func(*wan.Conditions) {
-	var changes []func(*wan.Conditions)
-	for _, key := range entry.Keys() {
-		value := entry.Get(key)
-		switch key {
-		case "rtt":
-			rtt := boundedDuration(value)
-			changes = append(changes, func(c *wan.Conditions) { c.RTT = rtt })
-		case "jitter":
-			jitter := boundedDuration(value)
-			changes = append(changes, func(c *wan.Conditions) { c.Jitter = jitter })
-		case "buffer":
-			buffer := boundedDuration(value)
-			changes = append(changes, func(c *wan.Conditions) { c.Queue = buffer })
-		case "loss":
-			loss := share(value)
-			changes = append(changes, func(c *wan.Conditions) { c.Loss = loss })
-		case "reorder":
-			reorder := share(value)
-			changes = append(changes, func(c *wan.Conditions) { c.Reorder = reorder })
-		case "duplicate":
-			duplicate := share(value)
-			changes = append(changes, func(c *wan.Conditions) { c.Duplicate = duplicate })
-		case "mtu":
-			mtu, _ := value.Int(576, 9000)
-			changes = append(changes, func(c *wan.Conditions) { c.MTU = int(mtu) })
-		case "bandwidth":
-			bits, ok := value.Bandwidth()
-			if ok && bits < 100 {
-				value.Report("the bandwidth is below 100bit", "raise it, or use a [[fault]] to cut the link")
-			}
-			changes = append(changes, func(c *wan.Conditions) { c.BitsPerSecond = bits })
-		}
-	}
-	if changes == nil {
+	named := func(key string) bool { return entry.Get(key).Exists() }
+	if !slices.ContainsFunc(conditionKeys, named) {
 		entry.Report("this changes nothing about the network", `add a condition such as rtt = "80ms" or loss = "1%"`)
 	}
+	mtu, _ := entry.Get("mtu").Int(576, 9000)
+	bits, ok := entry.Get("bandwidth").Bandwidth()
+	if ok && bits < 100 {
+		entry.Get("bandwidth").Report("the bandwidth is below 100bit", "raise it, or use a [[fault]] to cut the link")
+	}
+	given := wan.Conditions{
+		RTT: boundedDuration(entry.Get("rtt")), Jitter: boundedDuration(entry.Get("jitter")), Queue: boundedDuration(entry.Get("buffer")),
+		Loss: share(entry.Get("loss")), Reorder: share(entry.Get("reorder")), Duplicate: share(entry.Get("duplicate")),
+		MTU: int(mtu), BitsPerSecond: bits,
+	}
+	keys := entry.Keys()
 	return func(c *wan.Conditions) {
-		for _, change := range changes {
-			change(c)
-		}
+		override(keys, "rtt", &c.RTT, given.RTT)
+		override(keys, "jitter", &c.Jitter, given.Jitter)
+		override(keys, "buffer", &c.Queue, given.Queue)
+		override(keys, "loss", &c.Loss, given.Loss)
+		override(keys, "reorder", &c.Reorder, given.Reorder)
+		override(keys, "duplicate", &c.Duplicate, given.Duplicate)
+		override(keys, "mtu", &c.MTU, given.MTU)
+		override(keys, "bandwidth", &c.BitsPerSecond, given.BitsPerSecond)
+	}
+}
+
+func override[T any](keys []string, key string, field *T, value T) {
+	if slices.Contains(keys, key) {
+		*field = value
 	}
 }
 

@@ -143,8 +143,11 @@ func interval(value tomlfile.Value) time.Duration {
 	return time.Duration(float64(time.Second) / rate)
 }
 
-// share reads a percentage.
+// share reads a percentage. An absent one is zero.
 func share(value tomlfile.Value) float64 {
+	if !value.Exists() {
+		return 0
+	}
 	text, _ := value.Raw().(string)
 	number, isPercentage := strings.CutSuffix(strings.TrimSpace(text), "%")
 	percent, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
