@@ -9,21 +9,27 @@ import (
 )
 
 // Binding leads from an exchange to a queue, or to another exchange. A message must match both
-// Key, by the rules of the source's type, and Where. On a headers exchange only Where counts.
+// Key, by the rules of the source's type, and Where. On a headers exchange, Headers and Match take
+// the place of Key.
 type Binding struct {
 	Vhost, Source, Target string
 	ToExchange            bool
 	Key                   string
 	Where                 *match.Selector
+	// Headers holds strings, booleans, int64s and float64s. With Match as x-match, they are the
+	// arguments with which a client would make the same binding.
+	Headers map[string]any
+	Match   string // "all", "any", "all-with-x" or "any-with-x"; "" is unset, and acts as "all"
 }
 
 // bindingRule is one item of a "bind" list, or the source of a shovel from an exchange.
 type bindingRule struct {
-	line   int
-	source resource
-	key    string
-	hasKey bool
-	where  *match.Selector
+	line    int
+	source  resource
+	key     string
+	hasKey  bool
+	where   *match.Selector
+	headers headerTest
 }
 
 // keyAt returns the binding key at a site. Without one, a topic binding takes everything.
@@ -47,12 +53,13 @@ func (t *Topology) acceptsKey(b *bindingRule, site int, key string) bool {
 
 func (r *reader) readBindings(entry tomlfile.Value, target *declaration) {
 	for _, item := range entry.Get("bind").List() {
-		if !item.Table("exchange", "key", "where") {
+		if !item.Table("exchange", "key", "where", "headers", "match") {
 			continue
 		}
 		exchange := item.Require("exchange", `"events"`)
 		b := r.readBindingKey(item, resource{vhost: target.vhost, name: readName(exchange)}, target.at)
 		b.where = readSelector(item.Get("where"))
+		b.headers = readHeaderTest(item, b.source, r.typesAt(b.source, target.at))
 		r.requirePresence(exchange, b.source, target.at)
 		if b.source.named() && b.source == target.resource {
 			exchange.Report(b.source.String()+" is bound to itself", "name the exchange that should feed this one")

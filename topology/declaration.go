@@ -2,25 +2,19 @@ package topology
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/ferrymq/ferry/topology/tomlfile"
 )
 
 // Exchange is a durable exchange. Type is "direct", "fanout", "topic" or "headers".
-type Exchange struct{ Vhost, Name, Type string }
-
-// Queue is a durable queue. A zero limit means none.
-type Queue struct {
-	Vhost, Name         string
-	TTL                 time.Duration
-	MaxLength, MaxBytes int64
-	Overflow            Overflow // Reject or DropOldest
-	DeadLetter          string   // an exchange in the same vhost
-	DeadLetterKey       string   // "": a dead letter keeps its routing key
+type Exchange struct {
+	Vhost, Name, Type string
+	Alternate         string // the exchange that gets what this one cannot route
+	Delayed           bool   // it holds a message for as long as its x-delay header says
+	Dedupe            bool   // it drops a resent message, known by its message id
+	Internal          bool   // clients may not publish to it
 }
 
 const (
@@ -64,11 +58,11 @@ func (r resource) standard() bool { return !r.queue && standardExchanges[r.name]
 // declaration is one [[exchange]] or [[queue]] entry. Several may share a name, at different sites.
 type declaration struct {
 	resource
-	line         int
-	at           siteSet
-	exchangeType string
-	options      Queue
-	bindings     []*bindingRule
+	line     int
+	at       siteSet
+	exchange Exchange
+	options  Queue
+	bindings []*bindingRule
 }
 
 type declarations struct {
@@ -103,10 +97,18 @@ func (t *Topology) declarationAt(what resource, site int) *declaration {
 	return nil
 }
 
+// exchangeAt returns an exchange's options at a site. A queue and a standard exchange have none.
+func (t *Topology) exchangeAt(what resource, site int) Exchange {
+	if d := t.declarationAt(what, site); d != nil {
+		return d.exchange
+	}
+	return Exchange{}
+}
+
 // typeAt returns an exchange's type at a site, or "" if it is not there.
 func (t *Topology) typeAt(exchange resource, site int) string {
 	if d := t.declarationAt(exchange, site); d != nil {
-		return d.exchangeType
+		return d.exchange.Type
 	}
 	return standardExchanges[exchange.name]
 }
@@ -118,8 +120,8 @@ func (t *Topology) typesAt(exchange resource, sites siteSet) []string {
 	}
 	var types []string
 	for _, d := range t.exchanges.byName[exchange] {
-		if d.at.overlaps(sites) && !slices.Contains(types, d.exchangeType) {
-			types = append(types, d.exchangeType)
+		if d.at.overlaps(sites) && !slices.Contains(types, d.exchange.Type) {
+			types = append(types, d.exchange.Type)
 		}
 	}
 	return types
@@ -171,6 +173,7 @@ func (r *reader) readDeclarations(exchanges, queues []tomlfile.Value) {
 	// Only now, because an exchange may be bound to one further down the file.
 	for i, entry := range exchanges {
 		r.readBindings(entry, declared[i])
+		r.readAlternate(entry.Get("alternate"), declared[i])
 	}
 	for _, entry := range queues {
 		r.readBindings(entry, r.readQueue(entry))
@@ -209,45 +212,34 @@ func (r *reader) declare(entry tomlfile.Value, queue bool) *declaration {
 }
 
 func (r *reader) readExchange(entry tomlfile.Value) *declaration {
-	entry.Table("name", "type", "at", "bind", "vhost")
+	entry.Table("name", "type", "at", "bind", "vhost", "alternate", "delayed", "dedupe", "internal")
 	d := r.declare(entry, false)
 	if !d.standard() {
-		d.exchangeType, _ = entry.Require("type", `"topic"`).Choice(direct, fanout, topic, headers)
+		d.exchange = Exchange{Vhost: d.vhost, Name: d.name}
+		d.exchange.Type, _ = entry.Require("type", `"topic"`).Choice(direct, fanout, topic, headers)
+		d.exchange.Delayed, _ = entry.Get("delayed").Bool()
+		d.exchange.Dedupe, _ = entry.Get("dedupe").Bool()
+		d.exchange.Internal, _ = entry.Get("internal").Bool()
 		return d
 	}
-	d.exchangeType = standardExchanges[d.name]
-	entry.Get("type").Choice(d.exchangeType)
+	d.exchange.Type = standardExchanges[d.name]
+	entry.Get("type").Choice(d.exchange.Type)
+	refuse(entry, "cannot change a standard exchange", "declare an exchange of your own", "alternate", "delayed", "dedupe", "internal")
 	if !entry.Get("bind").Exists() {
 		refuse(entry, "cannot confine a standard exchange, which exists everywhere", "remove it", "at")
 	}
 	return d
 }
 
-func (r *reader) readQueue(entry tomlfile.Value) *declaration {
-	entry.Table("name", "at", "bind", "vhost", "ttl", "max_length", "max_bytes", "overflow", "dead_letter", "dead_letter_key")
-	d := r.declare(entry, true)
-	q := Queue{Vhost: d.vhost, Name: d.name, Overflow: Reject}
-	if q.TTL = positive(entry.Get("ttl"), tomlfile.Value.Duration); q.TTL%time.Millisecond != 0 {
-		entry.Get("ttl").Report(`"ttl" is counted in whole milliseconds`, "round it")
+func (r *reader) readAlternate(v tomlfile.Value, d *declaration) {
+	if d.standard() {
+		return
 	}
-	q.MaxLength, _ = entry.Get("max_length").Int(1, math.MaxInt64)
-	q.MaxBytes = positive(entry.Get("max_bytes"), tomlfile.Value.Size)
-	if overflow, _ := entry.Get("overflow").Choice(overflowNames[Reject:]...); overflow == DropOldest.String() {
-		q.Overflow = DropOldest
+	alternate := resource{vhost: d.vhost, name: readName(v)}
+	if alternate.named() && alternate == d.resource {
+		v.Report(d.String()+" is its own alternate", "name the exchange that should get what this one cannot route")
+		return
 	}
-	if !entry.Get("max_length").Exists() && !entry.Get("max_bytes").Exists() {
-		refuse(entry, "has no effect on a queue without a limit", `add "max_length" or "max_bytes"`, "overflow")
-	}
-
-	deadLetter, key := entry.Get("dead_letter"), entry.Get("dead_letter_key")
-	q.DeadLetter = readName(deadLetter)
-	r.requirePresence(deadLetter, resource{vhost: d.vhost, name: q.DeadLetter}, d.at)
-	q.DeadLetterKey, _ = r.readKey(key)
-	if !deadLetter.Exists() {
-		refuse(entry, "has no effect without a dead-letter exchange", `add "dead_letter"`, "dead_letter_key")
-	} else if key.Raw() == "" {
-		key.Report(`"dead_letter_key" is empty`, "give a key, or remove it so that each message keeps its own")
-	}
-	d.options = q
-	return d
+	r.requirePresence(v, alternate, d.at)
+	d.exchange.Alternate = alternate.name
 }

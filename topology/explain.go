@@ -17,6 +17,7 @@ type journey struct {
 	place
 	lane               string
 	path, rules, notes []string
+	onDemand           bool // a federation sends this copy only if a binding wants it
 }
 
 // place is where a copy is, with the key that it has there.
@@ -55,6 +56,8 @@ func (t *Topology) Explain(question Question) (Explanation, error) {
 	e := &explainer{Topology: t, fields: question.Fields, outlets: t.outlets(), paths: map[int]map[string]Path{},
 		visited: map[place]bool{}, reasonAt: map[string]int{}, found: []Delivery{}}
 	switch fault, fix := t.absence(start.resource, t.newSet(origin)); {
+	case fault == "" && t.exchangeAt(start.resource, origin).Internal:
+		e.because(fmt.Sprintf("%s is internal, so clients may not publish to it", start.resource), origin)
 	case fault == "":
 		e.pending = []journey{start}
 	case !start.queue && t.presence(start.resource) == nil:
@@ -79,17 +82,32 @@ func (t *Topology) Explain(question Question) (Explanation, error) {
 
 // publish takes a copy into an exchange, at its own site and wherever federation brings it.
 func (e *explainer) publish(j journey) {
-	var queued []journey
+	var queued, unrouted []journey
+	carried := false
+	j.onDemand = false
+	if e.exchangeAt(j.resource, j.site).Delayed {
+		j.notes = extended(j.notes, fmt.Sprintf("%s first holds it for as long as its x-delay header says", j.resource))
+	}
 	copies := append([]journey{j}, e.federate(j)...)
 	for _, arrived := range copies {
 		if e.visited[arrived.place] {
 			continue
 		}
 		e.visited[arrived.place] = true
-		routed, bound := e.route(arrived)
+		routed, bound, matched := e.route(arrived)
+		sent := matched || !arrived.onDemand
+		carried = carried || sent && arrived.site != j.site
+		if sent && !matched {
+			unrouted = append(unrouted, arrived)
+		}
 		queued = append(queued, routed...)
 		if sentAway := arrived.site == j.site && len(copies) > 1; !bound && !sentAway {
 			e.because(fmt.Sprintf("nothing in the file is bound to %s", j.resource), arrived.site)
+		}
+	}
+	for _, arrived := range unrouted {
+		if arrived.site != j.site || !carried {
+			e.divert(arrived)
 		}
 	}
 	homes := map[*pool]journey{}
@@ -105,6 +123,16 @@ func (e *explainer) publish(j journey) {
 			e.enqueue(q)
 		} else {
 			e.because(fmt.Sprintf("%s is shared, so it gets the message once, at the nearest site that is up", q.resource), q.site)
+		}
+	}
+}
+
+// divert hands a copy that nothing took to its exchange's alternate, if there is one.
+func (e *explainer) divert(j journey) {
+	for _, o := range e.outlets[j.resource] {
+		if o.alternateOf != nil && o.at.has(j.site) {
+			j.resource, j.rules = o.target, extended(j.rules, o.String())
+			e.pending = append(e.pending, j)
 		}
 	}
 }
@@ -137,7 +165,7 @@ func (e *explainer) federate(j journey) (arrivals []journey) {
 		}
 		slices.Reverse(rules)
 		arrived := e.travel(j, site, f.rules[v.first].lane.Name, rules...)
-		if firm[site].trail == nil {
+		if arrived.onDemand = firm[site].trail == nil; arrived.onDemand {
 			arrived.notes = extended(arrived.notes, "sent on demand, because a binding there wants it")
 		}
 		arrivals = append(arrivals, arrived)
@@ -163,9 +191,9 @@ func (e *explainer) explainStops(f *flow, j journey, reached siteSet) {
 }
 
 // route tries an exchange's outlets at one site, and returns the copies for queues.
-func (e *explainer) route(j journey) (queued []journey, bound bool) {
+func (e *explainer) route(j journey) (queued []journey, bound, matched bool) {
 	for _, o := range e.outlets[j.resource] {
-		if !o.at.has(j.site) {
+		if !o.at.has(j.site) || o.alternateOf != nil {
 			continue
 		}
 		bound = true
@@ -174,9 +202,13 @@ func (e *explainer) route(j journey) (queued []journey, bound bool) {
 			e.because(fmt.Sprintf("%s wants the key %s", o, quote(o.binding.key)), j.site)
 		case !o.binding.where.Matches(e.fields):
 			e.because(fmt.Sprintf("%s wants %s", o, quote(o.binding.where.String())), j.site)
+		case !o.binding.headers.matches(e.fields):
+			e.because(fmt.Sprintf("%s wants %s", o, o.binding.headers), j.site)
 		case o.shovel != nil:
+			matched = true
 			e.shovel(j, o.shovel)
 		default:
+			matched = true
 			next := j
 			next.resource, next.rules = o.target, extended(j.rules, o.String())
 			if next.queue {
@@ -186,7 +218,7 @@ func (e *explainer) route(j journey) (queued []journey, bound bool) {
 			}
 		}
 	}
-	return queued, bound
+	return queued, bound, matched
 }
 
 func (e *explainer) enqueue(j journey) {

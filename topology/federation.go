@@ -68,6 +68,7 @@ func (r *reader) readFederation(entry tomlfile.Value) *federation {
 	r.requirePresence(subject, f.subject, f.from.union(f.to))
 	if f.subject.queue {
 		refuseOnQueue(entry, f.lane.Backlog)
+		r.refuseStream(subject, f.subject, f.from.union(f.to), "be shared")
 	} else {
 		r.readFilters(entry, f)
 	}

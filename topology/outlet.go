@@ -6,17 +6,22 @@ import (
 	"strings"
 )
 
-// outlet is a way out of an exchange or a queue within one site: a binding or a shovel.
+// outlet is a way out of an exchange or a queue within one site: a binding, a shovel or an
+// alternate exchange.
 type outlet struct {
-	at      siteSet
-	binding *bindingRule // nil out of a queue
-	target  resource
-	shovel  *shovelRule // nil for a binding
+	at          siteSet
+	binding     *bindingRule // nil out of a queue, and to an alternate
+	target      resource
+	shovel      *shovelRule  // nil for a binding
+	alternateOf *declaration // set if only what that exchange cannot route goes this way
 }
 
 func (o outlet) String() string {
 	if o.shovel != nil {
 		return o.shovel.cited()
+	}
+	if d := o.alternateOf; d != nil {
+		return fmt.Sprintf("%s, the alternate of %s (line %d)", o.target, quote(d.name), d.line)
 	}
 	return fmt.Sprintf("the binding of %s to %s (line %d)", o.target, quote(o.binding.source.name), o.binding.line)
 }
@@ -26,6 +31,9 @@ func (t *Topology) outlets() map[resource][]outlet {
 	for _, d := range t.declared() {
 		for _, b := range d.bindings {
 			outlets[b.source] = append(outlets[b.source], outlet{at: d.at, binding: b, target: d.resource})
+		}
+		if name := d.exchange.Alternate; name != "" {
+			outlets[d.resource] = append(outlets[d.resource], outlet{at: d.at, target: resource{vhost: d.vhost, name: name}, alternateOf: d})
 		}
 	}
 	for _, s := range t.shovels {

@@ -68,11 +68,12 @@ func (t *Topology) addDeclaration(part *Part, d *declaration, site int) {
 		queue.DeadLetterKey = expandSite(queue.DeadLetterKey, t.sites[site].Name)
 		part.Queues = append(part.Queues, queue)
 	} else if !d.standard() {
-		part.Exchanges = append(part.Exchanges, Exchange{d.vhost, d.name, d.exchangeType})
+		part.Exchanges = append(part.Exchanges, d.exchange)
 	}
 	for _, b := range d.bindings {
 		part.Bindings = append(part.Bindings, Binding{
 			Vhost: d.vhost, Source: b.source.name, Target: d.name, ToExchange: !d.queue, Key: t.keyAt(b, site), Where: b.where,
+			Headers: b.headers.values, Match: b.headers.match,
 		})
 	}
 }

@@ -27,11 +27,14 @@ bind = [{ exchange = "x", key = "to.{site}" }, { exchange = "x" }]`)
 	equal(t, part.Bindings[0].Where.String(), "kind = 'x'")
 	equal(t, part, &Part{
 		Vhosts:    []string{"/", "v"},
-		Exchanges: []Exchange{{"v", "x", "topic"}, {"/", "y", "fanout"}},
-		Queues:    []Queue{{"v", "q", time.Minute, 5, 1024, DropOldest, "amq.direct", "dead.c"}},
+		Exchanges: []Exchange{{Vhost: "v", Name: "x", Type: "topic"}, {Vhost: "/", Name: "y", Type: "fanout"}},
+		Queues: []Queue{{
+			Vhost: "v", Name: "q", TTL: time.Minute, MaxLength: 5, MaxBytes: 1024, Overflow: DropOldest, DeadLetter: "amq.direct", DeadLetterKey: "dead.c",
+		}},
 		Bindings: []Binding{
-			{"v", "amq.headers", "x", true, "", part.Bindings[0].Where}, {"/", "y", "amq.fanout", true, "", nil},
-			{"v", "x", "q", false, "to.c", nil}, {"v", "x", "q", false, "#", nil},
+			{Vhost: "v", Source: "amq.headers", Target: "x", ToExchange: true, Where: part.Bindings[0].Where},
+			{Vhost: "/", Source: "y", Target: "amq.fanout", ToExchange: true},
+			{Vhost: "v", Source: "x", Target: "q", Key: "to.c"}, {Vhost: "v", Source: "x", Target: "q", Key: "#"},
 		},
 	})
 	equal(t, topology.Part("nowhere"), &Part{Vhosts: []string{"/"}})

@@ -47,7 +47,11 @@ func (r *reader) read(root tomlfile.Value) {
 	r.readDeclarations(entries(root, "exchange"), entries(root, "queue"))
 	r.readFederations(entries(root, "federation"))
 	for _, entry := range entries(root, "shovel") {
+		known := len(r.shovels)
 		r.readShovel(entry)
+		if from := entry.Get("from"); len(r.shovels) > known && !from.Get("uri").Exists() {
+			r.refuseStream(from, r.shovels[known].source, r.shovels[known].from, "be a shovel's source")
+		}
 	}
 }
 

@@ -69,22 +69,41 @@ func (l Link) settings() settings {
 
 func (d *declaration) settings() settings {
 	if !d.queue {
-		return settings{{"type", d.exchangeType}}
+		x := d.exchange
+		return settings{
+			{"type", x.Type}, {"alternate", quoteUnlessEmpty(x.Alternate)},
+			{"delayed", unless(x.Delayed, false)}, {"dedupe", unless(x.Dedupe, false)}, {"internal", unless(x.Internal, false)},
+		}
 	}
 	q := d.options
+	kind, overflow, deadLetter := "", unless(q.Overflow, Reject), quoteUnlessEmpty(q.DeadLetter)
+	if q.Stream {
+		kind = streamType
+	}
+	if q.DeadLetterRejected {
+		overflow = rejectDeadLetter
+	}
+	if q.DeadLetterDefault {
+		deadLetter = `""`
+	}
 	return settings{
+		{"type", kind}, {"max_age", inUnits(int64(q.MaxAge), durationUnits)},
 		{"ttl", inUnits(int64(q.TTL), durationUnits)}, {"max_length", unless(q.MaxLength, 0)}, {"max_bytes", inUnits(q.MaxBytes, sizeUnits)},
-		{"overflow", unless(q.Overflow, Reject)}, {"dead_letter", quoteUnlessEmpty(q.DeadLetter)}, {"dead_letter_key", quoteUnlessEmpty(q.DeadLetterKey)},
+		{"overflow", overflow}, {"dead_letter", deadLetter}, {"dead_letter_key", quoteUnlessEmpty(q.DeadLetterKey)},
+		{"max_priority", unless(q.MaxPriority, 0)}, {"delivery_limit", unless(q.DeliveryLimit, 0)},
+		{"single_active_consumer", unless(q.SingleActive, false)}, {"dispatch", q.Dispatch}, {"group_by", quoteUnlessEmpty(q.GroupBy)},
+		{"dedupe", unless(q.Dedupe, false)}, {"durability", q.Durability},
 	}
 }
 
 func (b *bindingRule) settings() settings {
-	s := settings{{"key", ""}, {"where", ""}}
+	s := settings{{"key", ""}, {"where", ""}, {"headers", ""}, {"match", ""}}
 	if b != nil && b.hasKey {
 		s[0].value = fmt.Sprintf("%q", b.key)
 	}
 	if b != nil {
 		s[1].value = quoteUnlessEmpty(b.where.String())
+		s[2].value, s[3].value = b.headers.spell(), b.headers.match
 	}
 	return s
 }

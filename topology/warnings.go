@@ -25,6 +25,7 @@ func (t *Topology) Warnings() []Problem {
 		for _, b := range d.bindings {
 			a.checkBinding(b, d.at)
 		}
+		a.checkDeadLetterQueue(d)
 	}
 	for _, f := range t.federations {
 		a.checkFederation(f)
@@ -50,6 +51,20 @@ func (a *adviser) checkBinding(b *bindingRule, sites siteSet) {
 	if slices.Contains(types, direct) && strings.ContainsAny(b.key, "*#") {
 		a.warn(b.line, fmt.Sprintf("%s is direct, so the key %s has no wildcards and matches only itself", b.source, quote(b.key)),
 			"make it a topic exchange, or bind each key")
+	}
+}
+
+// checkDeadLetterQueue looks for the queue that dead letters reach through the default exchange.
+func (a *adviser) checkDeadLetterQueue(d *declaration) {
+	if !d.options.DeadLetterDefault {
+		return
+	}
+	for site := range d.at.all() {
+		target := resource{d.vhost, expandSite(d.options.DeadLetterKey, a.sites[site].Name), true}
+		if fault, fix := a.absence(target, a.newSet(site)); fault != "" {
+			a.warn(d.line, fault+", so dead letters are lost until a client declares it", fix)
+			return
+		}
 	}
 }
 

@@ -71,6 +71,9 @@ var standardExchanges = map[string]string{
 func New(t *topology.Topology) (*Oracle, error) {
 	o := &Oracle{sites: t.Sites(), exchanges: map[Place]string{}, queues: map[Place]queue{}, bindings: map[Place][]binding{}}
 	root := tomlfile.Decode(t.Source()).Root()
+	if err := checkModelled(root); err != nil {
+		return nil, err
+	}
 	for _, entry := range root.Get("exchange").List() {
 		for _, place := range o.places(entry) {
 			o.exchanges[place] = text(entry.Get("type"), "direct")
