@@ -35,6 +35,7 @@ var standardExchanges = map[string]string{
 type resource struct {
 	vhost, name string
 	queue       bool
+	broker      string // host:port[/vhost] of the outside broker that has it, or ""
 }
 
 func (r resource) kind() string {
@@ -45,6 +46,9 @@ func (r resource) kind() string {
 }
 
 func (r resource) String() string {
+	if r.broker != "" {
+		return r.kind() + " " + quote(r.name) + " on " + r.broker
+	}
 	if r.vhost == defaultVhost {
 		return r.kind() + " " + quote(r.name)
 	}
@@ -53,7 +57,9 @@ func (r resource) String() string {
 
 func (r resource) named() bool { return r.vhost != "" && r.name != "" }
 
-func (r resource) standard() bool { return !r.queue && standardExchanges[r.name] != "" }
+func (r resource) standard() bool {
+	return !r.queue && r.broker == "" && standardExchanges[r.name] != ""
+}
 
 // declaration is one [[exchange]] or [[queue]] entry. Several may share a name, at different sites.
 type declaration struct {
@@ -182,7 +188,7 @@ func (r *reader) readDeclarations(exchanges, queues []tomlfile.Value) {
 
 func (r *reader) declare(entry tomlfile.Value, queue bool) *declaration {
 	name := entry.Require("name", `"orders"`)
-	d := &declaration{resource: resource{readVhost(entry, defaultVhost), readName(name), queue}, line: entry.Line(), at: r.everyone}
+	d := &declaration{resource: resource{vhost: readVhost(entry, defaultVhost), name: readName(name), queue: queue}, line: entry.Line(), at: r.everyone}
 	if at := entry.Get("at"); at.Exists() {
 		d.at = r.readSet(at)
 	}

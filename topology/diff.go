@@ -85,6 +85,9 @@ type fact struct {
 type subject struct{ kind, name string }
 
 func (r resource) changeName() string {
+	if r.broker != "" {
+		return r.name + " on " + r.broker
+	}
 	if r.vhost == defaultVhost {
 		return r.name
 	}
@@ -107,7 +110,7 @@ func (t *Topology) facts() (facts []fact) {
 	}
 	for _, s := range t.shovels {
 		ends := settings{{"of", s.source.kind() + " " + s.source.changeName()}, {"into", s.target.kind() + " " + s.target.changeName()}, {"at", spell(t.names(s.to))}}
-		facts = append(facts, fact{subject{s.kind, s.lane.Name}, s.from, append(ends, s.settings()...)})
+		facts = append(facts, fact{subject{s.kind, s.lane.Name}, s.from, slices.Concat(ends, s.settings(), s.fromBroker.settings("from"), s.toBroker.settings("to"))})
 	}
 	return facts
 }

@@ -51,7 +51,7 @@ func (t *Topology) Explain(question Question) (Explanation, error) {
 	vhost := cmp.Or(question.Vhost, defaultVhost)
 	start := journey{place: place{resource{vhost: vhost, name: question.Exchange}, origin, question.Key}, path: []string{t.sites[origin].Name}}
 	if question.Exchange == "" {
-		start.resource, start.rules = resource{vhost, question.Key, true}, []string{"the default exchange, by the queue's name"}
+		start.resource, start.rules = resource{vhost: vhost, name: question.Key, queue: true}, []string{"the default exchange, by the queue's name"}
 	}
 	e := &explainer{Topology: t, fields: question.Fields, outlets: t.outlets(), paths: map[int]map[string]Path{},
 		visited: map[place]bool{}, reasonAt: map[string]int{}, found: []Delivery{}}
@@ -262,6 +262,10 @@ func (e *explainer) shovel(j journey, s *shovelRule) {
 			choice = "each in turn"
 		}
 		next.notes = extended(next.notes, fmt.Sprintf("%s picks one of %s: %s", s, e.list(s.to), choice))
+	}
+	if s.target.broker != "" {
+		e.leave(next, s)
+		return
 	}
 	e.pending = append(e.pending, next)
 }

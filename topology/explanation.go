@@ -36,14 +36,18 @@ type Delivery struct {
 	Path  []string `json:"path"`  // the sites that it passes, from the origin to Site
 	Rules []string `json:"rules"` // the federations, shovels and bindings that bring it, in order
 	Notes []string `json:"notes"`
+
+	// Broker is the host:port[/vhost] of an outside broker that Site dials. It has the Queue, or else the Exchange.
+	Broker   string `json:"broker,omitempty"`
+	Exchange string `json:"exchange,omitempty"`
 }
 
 // String returns the explanation as text. Sites that get the message in the same way share an entry.
 func (e Explanation) String() string {
 	var out strings.Builder
 	verdict := "reaches no queue"
-	if n := len(e.Deliveries); n > 0 {
-		verdict = "reaches " + counted(n, "queue")
+	if len(e.Deliveries) > 0 {
+		verdict = "reaches " + countTargets(e.Deliveries)
 	}
 	fmt.Fprintf(&out, "A message with key %s, published to %s at %s, %s.\n", quote(e.Key), resource{vhost: e.Vhost, name: e.Exchange}, e.From, verdict)
 	for _, group := range groupDeliveries(e.Deliveries) {
@@ -52,7 +56,7 @@ func (e Explanation) String() string {
 			names = append(names, d.Site)
 		}
 		d, sites := group[0], spell(names)
-		fmt.Fprintf(&out, "\n%s at %s\n", resource{d.Vhost, d.Queue, true}, sites)
+		fmt.Fprintf(&out, "\n%s\n", d.heading(sites))
 		if len(d.Path) > 1 {
 			fmt.Fprintf(&out, "  path  %s -> %s\n", strings.Join(d.Path[:len(d.Path)-1], " -> "), sites)
 		}
@@ -75,7 +79,7 @@ func (e Explanation) String() string {
 func groupDeliveries(deliveries []Delivery) (groups [][]Delivery) {
 	index := map[string]int{}
 	for _, d := range deliveries {
-		way := fmt.Sprintf("%q", []any{d.Vhost, d.Queue, d.Key, d.Path[:max(len(d.Path)-1, 0)], d.Rules, d.Notes})
+		way := fmt.Sprintf("%q", []any{d.target().laneName(), d.Key, d.Path[:max(len(d.Path)-1, 0)], d.Rules, d.Notes})
 		if _, seen := index[way]; !seen {
 			index[way], groups = len(groups), append(groups, nil)
 		}

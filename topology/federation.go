@@ -85,9 +85,9 @@ func readSubject(table tomlfile.Value, vhost, owner string) (resource, tomlfile.
 	case exchange.Exists() && queue.Exists():
 		queue.Report(owner+` has both "exchange" and "queue"`, "keep one of them")
 	case exchange.Exists():
-		return resource{vhost, readName(exchange), false}, exchange
+		return resource{vhost: vhost, name: readName(exchange)}, exchange
 	case queue.Exists():
-		return resource{vhost, readName(queue), true}, queue
+		return resource{vhost: vhost, name: readName(queue), queue: true}, queue
 	default:
 		table.Report(owner+` has neither "exchange" nor "queue"`, "add one of them")
 	}

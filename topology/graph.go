@@ -80,6 +80,9 @@ func (t *Topology) federationPanel(subject resource, rules []*federation, outlet
 		if o.shovel != nil {
 			note = "shovelled " + note
 		}
+		if o.target.broker != "" {
+			note = "shovelled out to " + o.target.broker
+		}
 		for site := range o.at.all() {
 			if !slices.Contains(g.notes[site], note) {
 				g.notes[site], g.strong[site] = append(g.notes[site], note), true
@@ -96,7 +99,7 @@ func (t *Topology) shovelPanel() drawing.Panel {
 		id := fmt.Sprint(what.laneName(), sites)
 		if _, known := boxes[id]; !known {
 			boxes[id] = len(panel.Boxes)
-			panel.Boxes = append(panel.Boxes, t.box(sites, []string{what.kind() + " " + what.changeName()}, what.queue))
+			panel.Boxes = append(panel.Boxes, t.box(sites, what.boxNotes(), what.queue))
 		}
 		return boxes[id]
 	}

@@ -96,6 +96,9 @@ var laneEscapes = strings.NewReplacer("%", "%25", "@", "%40", ">", "%3E")
 // laneName spells a resource so that no other, and no rule's name, reads the same.
 func (r resource) laneName() string {
 	name := r.kind() + ":" + laneEscapes.Replace(r.name)
+	if r.broker != "" {
+		return name + "@@" + laneEscapes.Replace(r.broker)
+	}
 	if r.vhost != defaultVhost {
 		name += "@" + laneEscapes.Replace(r.vhost)
 	}

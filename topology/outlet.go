@@ -58,7 +58,7 @@ func (t *Topology) downstream(outlets map[resource][]outlet, start traffic, site
 	seen := map[traffic]siteSet{}
 	for pending := []entry{{start, sites}}; len(pending) > 0; pending = pending[1:] {
 		here := pending[0]
-		fresh := here.sites.without(seen[here.traffic])
+		fresh := t.sharing(here.resource, here.sites).without(seen[here.traffic])
 		if fresh.empty() {
 			continue
 		}

@@ -9,6 +9,7 @@ type Part struct {
 	Queues       []Queue
 	Bindings     []Binding
 	Shovels      []Shovel      // those that start here
+	Outside      []OutsideEnd  // the ends of shovels that this site dials
 	SharedQueues []SharedQueue // all of the network's, whether this site takes part or not
 	Lanes        []Lane        // all that can start here
 	Spreads      []*Spread     // one for each exchange that is federated from here
@@ -49,12 +50,13 @@ func (t *Topology) Part(site string) *Part {
 	for _, s := range t.shovels {
 		if s.from.has(here) {
 			part.Shovels = append(part.Shovels, t.shovelAt(s, here))
-			part.Vhosts = append(part.Vhosts, s.source.vhost)
+			part.Vhosts = append(part.Vhosts, s.local(s.source, true).vhost)
 			part.addLane(s.lane)
 		}
 		if s.to.has(here) {
-			part.Vhosts = append(part.Vhosts, s.target.vhost)
+			part.Vhosts = append(part.Vhosts, s.local(s.target, false).vhost)
 		}
+		t.addOutsideEnds(part, s, here)
 	}
 	slices.Sort(part.Vhosts)
 	part.Vhosts = slices.Compact(part.Vhosts)

@@ -2,12 +2,15 @@ package topology
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/ferrymq/ferry/topology/tomlfile"
 )
 
 // Shovel moves messages from a queue, or copies them from an exchange, to one of ToSites.
 // Exactly one of FromQueue and FromExchange is set, and one of ToQueue and ToExchange.
+// An end on an outside broker appears as its stand-in; see [OutsideEnd].
 type Shovel struct {
 	Lane, Vhost             string
 	FromQueue, FromExchange string
@@ -29,22 +32,28 @@ type shovelRule struct {
 	toKey          string
 	rewrite        bool
 	roundRobin     bool
+
+	fromBroker, toBroker OutsideBroker // zero for an end at a site
 }
 
 func (t *Topology) shovelAt(rule *shovelRule, site int) Shovel {
+	source, target := rule.local(rule.source, true), rule.local(rule.target, false)
 	s := Shovel{
-		Lane: rule.lane.Name, Vhost: rule.source.vhost, ToSites: t.names(rule.to), ToVhost: rule.target.vhost,
+		Lane: rule.lane.Name, Vhost: source.vhost, ToSites: t.names(rule.to), ToVhost: target.vhost,
 		ToKey: expandSite(rule.toKey, t.sites[site].Name), RewriteKey: rule.rewrite, RoundRobin: rule.roundRobin,
 	}
-	if rule.source.queue {
-		s.FromQueue = rule.source.name
-	} else {
-		s.FromExchange, s.FromKey, s.FromAll = rule.source.name, t.keyAt(rule.binding, site), !rule.binding.hasKey
+	switch {
+	case rule.source.broker != "":
+		s.FromExchange, s.FromAll = source.name, true
+	case source.queue:
+		s.FromQueue = source.name
+	default:
+		s.FromExchange, s.FromKey, s.FromAll = source.name, t.keyAt(rule.binding, site), !rule.binding.hasKey
 	}
-	if rule.target.queue {
-		s.ToQueue = rule.target.name
+	if target.queue {
+		s.ToQueue = target.name
 	} else {
-		s.ToExchange = rule.target.name
+		s.ToExchange = target.name
 	}
 	return s
 }
@@ -57,9 +66,9 @@ func (r *reader) readShovel(entry tomlfile.Value) {
 	vhost := readVhost(entry, defaultVhost)
 	from := entry.Require("from", `{ site = "edge", queue = "outbox" }`)
 	to := entry.Require("to", `{ site = "hub", queue = "inbox" }`)
-	s.source, s.from = r.readShovelEnd(from, vhost)
-	s.target, s.to = r.readShovelEnd(to, vhost)
-	if from.Get("vhost").Exists() && to.Get("vhost").Exists() {
+	s.source, s.from, s.fromBroker = r.readShovelEnd(from, vhost)
+	s.target, s.to, s.toBroker = r.readShovelEnd(to, vhost)
+	if namesVhost(from) && namesVhost(to) {
 		refuse(entry, "has no effect, as both ends name their own", "remove it", "vhost")
 	}
 	if !s.source.queue {
@@ -75,34 +84,61 @@ func (r *reader) readShovel(entry tomlfile.Value) {
 	}
 }
 
-func (r *reader) readShovelEnd(end tomlfile.Value, vhost string) (resource, siteSet) {
-	if !end.Table("site", "queue", "exchange", "key", "vhost", "uri") {
-		return resource{}, nil
+func namesVhost(end tomlfile.Value) bool { return end.Get("vhost").Exists() || end.Get("uri").Exists() }
+
+func (r *reader) readShovelEnd(end tomlfile.Value, vhost string) (what resource, sites siteSet, broker OutsideBroker) {
+	// Table would repeat the text, and with it any password.
+	if text, _ := end.Raw().(string); strings.Contains(text, "://") {
+		end.Report("a shovel's end must be a table, not a uri alone", `write { site = "hub", uri = "amqp://host", queue = "orders" }`)
+		return what, nil, broker
 	}
-	refuse(end, "is not supported by this version", "shovel between Ferry's own sites", "uri")
-	sites := r.readSet(end.Require("site", `"hub"`))
+	known := slices.Concat([]string{"site", "queue", "exchange", "key", "vhost", "uri"}, outsideKeys)
+	if end.Get("password").Exists() {
+		refuse(end, "cannot be in this file, of which every site gets a copy", passwordFix, "password")
+		known = append(known, "password")
+	}
+	if !end.Table(known...) {
+		return what, nil, broker
+	}
+	sites = r.readSet(end.Require("site", `"hub"`))
 	what, name := readSubject(end, readVhost(end, vhost), "a shovel's end")
+	if end.Get("uri").Exists() {
+		broker = readOutsideBroker(end)
+		what.vhost, what.broker = broker.Vhost, broker.identity()
+	} else {
+		refuse(end, `has no effect without a "uri"`, "add the outside broker's, or remove it", outsideKeys...)
+	}
 	if what.queue {
 		refuse(end, "has no effect beside a queue", "remove it, or name an exchange", "key")
 	} else if !end.Get("uri").Exists() {
 		r.requirePresence(name, what, sites)
 	}
-	return what, sites
+	return what, sites, broker
 }
 
 func (r *reader) checkShovel(entry tomlfile.Value, s *shovelRule) {
-	if s.source.queue && s.source == s.target && s.from.overlaps(s.to) {
-		entry.Get("to").Report(fmt.Sprintf("at %s this shovel would move %s into itself for ever", r.list(s.from.intersection(s.to)), s.source),
+	if s.source.queue && s.source == s.target && s.from.overlaps(r.sharing(s.target, s.to)) {
+		entry.Get("to").Report(fmt.Sprintf("at %s this shovel would move %s into itself for ever", r.list(s.from.intersection(r.sharing(s.target, s.to))), s.source),
 			`leave those sites out of "from", or use another queue`)
 	}
 	if other := r.laneMate(&s.laneRule, func(*laneRule) bool { return true }); other != nil {
 		entry.Report(fmt.Sprintf("this shovel and %s would share a lane, being unnamed and between the same two names", other), `give one of them a "name"`)
 	}
+	for _, other := range r.shovels {
+		// They would share a stand-in, and perhaps not a login.
+		if s.name == "" && s.target.broker != "" && other.lane.Name == s.lane.Name && other.to.overlaps(s.to) && !other.from.overlaps(s.from) {
+			entry.Report(fmt.Sprintf("this shovel and %s are unnamed, and between the same two names", other), `give one of them a "name"`)
+			break
+		}
+	}
 	if !s.crosses() && s.lane.Priority != Normal {
 		refuse(entry, "has no effect on a shovel that uses no link", "remove it", "priority")
 	}
 	backlog := entry.Get("backlog")
-	if s.source.queue && s.lane.Backlog.Overflow == Reject {
+	if s.source.broker != "" && s.lane.Backlog.Overflow == Reject {
+		refuse(backlog, `cannot be "reject" on a shovel from an outside broker, which has no publisher to refuse`,
+			`use "block", which leaves messages on that broker`, "overflow")
+	} else if s.source.queue && s.lane.Backlog.Overflow == Reject {
 		refuse(backlog, `cannot be "reject" on a shovel from a queue, which has no publisher to refuse`,
 			`use "block", and limit the queue with "max_length" or "max_bytes"`, "overflow")
 	}

@@ -60,7 +60,7 @@ func (a *adviser) checkDeadLetterQueue(d *declaration) {
 		return
 	}
 	for site := range d.at.all() {
-		target := resource{d.vhost, expandSite(d.options.DeadLetterKey, a.sites[site].Name), true}
+		target := resource{vhost: d.vhost, name: expandSite(d.options.DeadLetterKey, a.sites[site].Name), queue: true}
 		if fault, fix := a.absence(target, a.newSet(site)); fault != "" {
 			a.warn(d.line, fault+", so dead letters are lost until a client declares it", fix)
 			return
@@ -146,14 +146,18 @@ func (a *adviser) checkShovel(s *shovelRule) {
 		resource
 		sites siteSet
 	}{{s.source, s.from}, {s.target, s.to}} {
-		if fault, fix := a.absence(end.resource, end.sites); fault != "" {
+		if fault, fix := a.absence(end.resource, end.sites); fault != "" && end.broker == "" {
 			a.warn(s.line, fault+", so this shovel depends on a client to declare it", fix)
 		}
 	}
 	if s.binding != nil {
 		a.checkBinding(s.binding, s.from)
 	}
+	a.checkOutside(s)
 	a.downstream(a.outlets, traffic{s.target, s.keysAfter("#")}, s.to, func(o outlet, at siteSet) bool {
+		if a.endsEcho(s, o.shovel) {
+			return false
+		}
 		if o.shovel == s {
 			a.warn(s.line, fmt.Sprintf("this shovel is in a loop: what it delivers can come back to its source, %s at %s", s.source, a.list(at)),
 				"change a key or a target on the way, or use federations, which never repeat a message")

@@ -1,0 +1,193 @@
+package topology
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// OutsideEnd is the end of a shovel on an outside AMQP 0-9-1 broker, at the site that dials it.
+// The site's Part declares a stand-in for it, which the Shovel reads or fills like any other.
+type OutsideEnd struct {
+	Lane    string
+	Inbound bool // messages come from the outside broker
+	// StandIn is in the default vhost: a fanout exchange that takes an inbound end's messages,
+	// or the queue in which those of an outbound end wait for its confirms.
+	StandIn string
+	Broker  OutsideBroker
+
+	// An inbound end consumes Queue, which is its own and bound by Key if Exchange is set.
+	// An outbound end has either a Queue or an Exchange.
+	Queue, Exchange, Key string
+
+	Mark   string   // what this end adds to a message's trail, or "" if it keeps none
+	Echoes []string // a message with one of these in its trail has been at the target already
+}
+
+// StandInPrefix starts the name of every stand-in. Clients cannot declare such a name.
+const StandInPrefix = reservedPrefix + "shovel."
+
+// stagedBytes limits an outbound stand-in, so that a long outage backs up into the shovel's lane.
+const stagedBytes = 16 << 20
+
+// nameAfter joins a prefix and a lane's name, or a digest of one that is unwieldy. Both brokers
+// store the result, so its spelling is fixed.
+func (s *shovelRule) nameAfter(prefix string) string {
+	if name := prefix + s.name; s.name != "" && len(name) <= maxNameBytes {
+		return name
+	}
+	// No rule's name holds a colon.
+	digest := sha256.Sum256([]byte(prefix + s.lane.Name))
+	return fmt.Sprintf("%s:%x", strings.ToValidUTF8(prefix[:min(len(prefix), 200)], ""), digest[:8])
+}
+
+// local returns what the site uses for one of the shovel's ends.
+func (s *shovelRule) local(end resource, inbound bool) resource {
+	if end.broker == "" {
+		return end
+	}
+	return resource{vhost: defaultVhost, name: s.nameAfter(StandInPrefix), queue: !inbound}
+}
+
+func (t *Topology) addOutsideEnds(part *Part, s *shovelRule, site int) {
+	standIn := s.nameAfter(StandInPrefix)
+	if s.source.broker != "" && s.from.has(site) {
+		end := OutsideEnd{Lane: s.lane.Name, Inbound: true, StandIn: standIn, Broker: s.fromBroker, Queue: s.source.name}
+		if !s.source.queue {
+			end.Queue = s.nameAfter(fmt.Sprintf("ferry.%s.%s.", t.network, t.sites[site].Name))
+			if end.Exchange, end.Key = s.source.name, "#"; s.binding.hasKey {
+				end.Key = t.keyAt(s.binding, site)
+			}
+			end.Mark, end.Echoes = t.markOf(s), t.echoesOf(s)
+		}
+		part.Exchanges = append(part.Exchanges, Exchange{Vhost: defaultVhost, Name: standIn, Type: fanout})
+		part.Outside = append(part.Outside, end)
+	}
+	if s.target.broker != "" && s.to.has(site) {
+		end := OutsideEnd{Lane: s.lane.Name, StandIn: standIn, Broker: s.toBroker, Exchange: s.target.name}
+		if s.target.queue {
+			end.Queue, end.Exchange = s.target.name, ""
+		}
+		// Between two outside brokers, the inbound end has seen to the trail.
+		if !s.source.queue && s.source.broker == "" {
+			end.Mark, end.Echoes = t.markOf(s), t.echoesOf(s)
+		}
+		part.Queues = append(part.Queues, Queue{Vhost: defaultVhost, Name: standIn, MaxBytes: stagedBytes, Overflow: Reject, TTL: s.lane.Backlog.MaxAge})
+		part.Outside = append(part.Outside, end)
+	}
+}
+
+// marks reports whether the shovel keeps a trail. One from a queue does not: it moves the only copy, and may skip nothing.
+func (s *shovelRule) marks() bool {
+	return !s.source.queue && (s.source.broker != "" || s.target.broker != "")
+}
+
+func (t *Topology) markOf(s *shovelRule) string { return s.nameAfter(t.network + "/") }
+
+// echoesOf returns the marks of a shovel and of those that copy out of its target.
+func (t *Topology) echoesOf(s *shovelRule) (marks []string) {
+	for _, other := range t.shovels {
+		if other == s || t.reverses(other, s) {
+			marks = append(marks, t.markOf(other))
+		}
+	}
+	slices.Sort(marks)
+	return slices.Compact(marks)
+}
+
+// reverses reports whether what the first shovel has copied came out of the second one's target.
+func (t *Topology) reverses(first, second *shovelRule) bool {
+	if !first.marks() || first.source != second.target {
+		return false
+	}
+	sites := t.sharing(second.target, second.to)
+	if f := t.flowOf[second.target]; f != nil {
+		sites = f.spreadOf(sites, 0, "#")
+	}
+	return sites.overlaps(first.from)
+}
+
+// sharing returns the sites that mean the same thing by a name as the given ones do. An outside
+// broker is the same from everywhere, unless it is on loopback.
+func (t *Topology) sharing(what resource, sites siteSet) siteSet {
+	if what.broker == "" || onLoopback(what.broker) {
+		return sites
+	}
+	return t.everyone
+}
+
+// endsEcho reports whether the trail stops what one shovel has delivered before a second carries it on.
+func (t *Topology) endsEcho(first, second *shovelRule) bool {
+	return second != nil && second != first && second.marks() && t.reverses(first, second)
+}
+
+func (a *adviser) checkOutside(s *shovelRule) {
+	if s.source.broker != "" && s.from.count() > 1 && !onLoopback(s.source.broker) {
+		effect := "each would bring its own copy of every message"
+		if s.source.queue {
+			effect = "they would compete for its messages, which then keep no order"
+		}
+		a.warn(s.line, fmt.Sprintf("%s all read %s, so %s", a.list(s.from), s.source, effect), `name one site in "from"`)
+	}
+}
+
+// leave records a copy that a site hands to an outside broker, whose bindings the file does not know.
+func (e *explainer) leave(j journey, s *shovelRule) {
+	if e.visited[j.place] {
+		return
+	}
+	e.visited[j.place] = true
+	d := Delivery{Site: e.sites[j.site].Name, Vhost: s.toBroker.Vhost, Broker: j.broker, Exchange: j.name, Key: j.key, Lane: j.lane, Path: j.path, Rules: j.rules,
+		Notes: extended(j.notes, "an outside broker gets it at least once, and routes it by its own rules")}
+	if j.queue {
+		d.Queue, d.Exchange, d.Key = j.name, "", j.name
+	}
+	for _, o := range e.outlets[j.resource] {
+		switch {
+		case !e.sharing(j.resource, o.at).has(j.site):
+		case e.endsEcho(s, o.shovel):
+			d.Notes = append(d.Notes, o.String()+" does not bring it back")
+		default:
+			d.Notes = append(d.Notes, o.String()+" may carry it on from there")
+		}
+	}
+	e.found = append(e.found, d)
+}
+
+// target is the queue, or the outside broker's exchange, that gets the message.
+func (d Delivery) target() resource {
+	return resource{vhost: d.Vhost, name: d.Queue + d.Exchange, queue: d.Exchange == "", broker: d.Broker}
+}
+
+// heading names a delivery's target, which the given sites have or dial.
+func (d Delivery) heading(sites string) string {
+	if d.Broker != "" {
+		return fmt.Sprintf("%s, reached from %s", d.target(), sites)
+	}
+	return fmt.Sprintf("%s at %s", d.target(), sites)
+}
+
+func countTargets(deliveries []Delivery) string {
+	exchanges := 0
+	for _, d := range deliveries {
+		if d.Exchange != "" {
+			exchanges++
+		}
+	}
+	switch queues := len(deliveries) - exchanges; {
+	case exchanges == 0:
+		return counted(queues, "queue")
+	case queues > 0:
+		return counted(queues, "queue") + " and " + counted(exchanges, "outside exchange")
+	}
+	return counted(exchanges, "outside exchange")
+}
+
+// boxNotes describes a shovel's end in lines short enough for a box.
+func (r resource) boxNotes() []string {
+	if r.broker == "" {
+		return []string{r.kind() + " " + r.changeName()}
+	}
+	return []string{r.kind() + " " + r.name, "on the outside broker", r.broker}
+}
