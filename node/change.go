@@ -56,7 +56,10 @@ func (n *Node) Plan(after *topology.Topology) (Plan, error) {
 	}
 	for _, backlog := range status.Backlogs {
 		for _, lane := range backlog.Lanes {
-			if obstacle := obstacle(before, after, backlog.To, lane); lane.Messages > 0 && obstacle != "" {
+			if lane.Messages == 0 {
+				continue
+			}
+			if obstacle := obstacle(before, after, backlog.To, lane); obstacle != "" {
 				plan.strand(status.Site, lane.Messages, "%d messages of lane %q wait at %s, and %s", lane.Messages, lane.Lane, status.Site, obstacle)
 			}
 		}

@@ -110,14 +110,26 @@ func readJSON(r *http.Request, into any) error {
 		return refuse(http.StatusRequestEntityTooLarge, "the request passes the limit of %d bytes", maxRequestBytes)
 	}
 	if err == nil {
-		decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(body, []byte("\ufeff"))))
-		decoder.DisallowUnknownFields() // a misspelt filter must not choose everything
-		if err = decoder.Decode(into); err == nil && decoder.More() {
-			err = errors.New("there is more after the first value")
-		}
+		err = decodeObject(bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\ufeff"))), into)
 	}
 	if err != nil {
 		return fmt.Errorf("read the request as UTF-8 JSON: %w", err)
+	}
+	return nil
+}
+
+// decodeObject is strict, because a filter that is misspelt or null would choose everything.
+func decodeObject(text []byte, into any) error {
+	if !bytes.HasPrefix(text, []byte("{")) {
+		return errors.New("it is not an object")
+	}
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(into); err != nil {
+		return err
+	}
+	if decoder.InputOffset() < int64(len(text)) {
+		return errors.New("there is more after the first value")
 	}
 	return nil
 }
@@ -178,6 +190,9 @@ func postFilter(act func(context.Context, ParkedFilter) (ParkedResult, error)) f
 		var filter ParkedFilter
 		if err := readJSON(r, &filter); err != nil {
 			return nil, err
+		}
+		if filter.IDs != nil && len(filter.IDs) == 0 {
+			return nil, errors.New(`"ids" is empty; name some messages, or leave it out to choose all`)
 		}
 		return act(r.Context(), filter)
 	}

@@ -97,6 +97,7 @@ func (n *Node) onClose(stop func()) {
 
 func (n *Node) join() (err error) {
 	if n.config.Standalone {
+		n.broker.Resume()
 		return nil
 	}
 	n.bridge = bridge.New(n.store, n.broker, n.config.Logger)

@@ -14,8 +14,9 @@ type Status struct {
 	federation.Status
 	Listeners Listeners     `json:"listeners"`
 	Queues    []QueueStatus `json:"queues"`
-	Parked    int64         `json:"parked"`   // messages that wait for `ferry parked`
-	Unrouted  int64         `json:"unrouted"` // federated messages that matched no binding here
+	Parked    int64         `json:"parked"`    // messages that wait for `ferry parked`
+	Discarded int64         `json:"discarded"` // parked messages that an operator has deleted
+	Unrouted  int64         `json:"unrouted"`  // federated messages that matched no binding here
 	DiskBytes int64         `json:"disk_bytes"`
 }
 
@@ -61,7 +62,7 @@ func (n *Node) Status() Status {
 	}
 	n.store.Update(func(tx *store.Tx) {
 		if n.bridge != nil {
-			status.Parked, status.Unrouted = n.bridge.Counts(tx)
+			status.Parked, status.Discarded, status.Unrouted = n.bridge.Counts(tx)
 		}
 		for _, q := range n.broker.Queues(tx) {
 			if q.Missing {

@@ -5,12 +5,10 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/store"
-	"github.com/ferrymq/ferry/topology"
 )
 
 // maxPathBytes bounds the path of work that moves many times. Its origin and its latest move are kept.
@@ -40,7 +38,18 @@ func (a *arrival) decode(origin string, payload []byte) error {
 	return err
 }
 
+// forget lets go of the payload, which may be large.
+func (a *arrival) forget() {
+	a.message = broker.Message{Exchange: a.message.Exchange, Key: a.message.Key}
+}
+
 func (b *Bridge) deliver(tx *store.Tx, parcel federation.Parcel) bool {
+	taken := b.take(tx, parcel)
+	b.declined = b.declined || !taken
+	return taken
+}
+
+func (b *Bridge) take(tx *store.Tx, parcel federation.Parcel) bool {
 	a := &b.arrival
 	if err := a.decode(parcel.Origin, parcel.Payload); err != nil {
 		return b.parkUnreadable(tx, parcel, err)
@@ -61,7 +70,7 @@ func (b *Bridge) deliver(tx *store.Tx, parcel federation.Parcel) bool {
 		a.path = broker.AppendNames(broker.AppendNames(a.path, parcel.Via...), b.site)
 		a.message.Path = a.path
 	}
-	outcome, obstacle := b.place(tx, parcel.Born)
+	outcome, obstacle := b.place(tx, parcel)
 	switch {
 	case obstacle != "":
 		return b.parkIfRoom(tx, parcel, obstacle, a.message)
@@ -76,18 +85,20 @@ func (b *Bridge) deliver(tx *store.Tx, parcel federation.Parcel) bool {
 }
 
 // place routes the decoded arrival. An obstacle is a reason to park it.
-func (b *Bridge) place(tx *store.Tx, born time.Duration) (outcome broker.Outcome, obstacle string) {
+func (b *Bridge) place(tx *store.Tx, parcel federation.Parcel) (outcome broker.Outcome, obstacle string) {
 	j, message := &b.arrival.journey, b.arrival.message
-	r, err := b.broker.StartArrival(tx, j.vhost, message, born)
+	r, err := b.broker.StartArrival(tx, j.vhost, message, parcel.Born)
 	if err != nil {
 		return broker.Unrouted, err.Error()
 	}
+	first := true // no earlier copy has been here
 	for _, at := range j.past {
 		if at.site == b.site {
+			first = false
 			r.Enter(at.name)
 		}
 	}
-	r.Forget()
+	served := r.Forget()
 	switch {
 	case j.queue != "":
 		if !r.EnterQueue(j.queue) {
@@ -106,11 +117,32 @@ func (b *Bridge) place(tx *store.Tx, born time.Duration) (outcome broker.Outcome
 			return broker.Unrouted, "its exchanges no longer exist here"
 		}
 	}
+	// Every other site keeps the message out of a queue whose home is here, so it enters even if the binding has gone.
+	var homeless []string
+	for _, home := range j.homes {
+		if first && home.site == b.site && !r.EnterQueue(home.name) {
+			homeless = append(homeless, home.name)
+		}
+	}
+	if len(homeless) > 0 && b.parked.Bytes() >= parkedQuota {
+		return broker.MustWait, ""
+	}
 	b.current = j
 	outcome = r.Place(tx)
 	b.current = nil
-	if outcome == broker.Unrouted && j.moved {
+	switch {
+	case outcome == broker.MustWait:
+		return outcome, ""
+	case outcome == broker.Rejected:
+		return outcome, "it is too large for the number of rules that lead on from here"
+	case outcome == broker.Unrouted && j.moved:
 		return outcome, fmt.Sprintf("no binding of exchange %q matches", message.Exchange)
+	case served || len(homeless) > 0:
+		outcome = broker.Placed
+	}
+	for _, queue := range homeless {
+		message.Journey = j.asWork(queue).append(nil)
+		b.park(tx, parcel, fmt.Sprintf("there is no queue %q", queue), message)
 	}
 	return outcome, ""
 }
@@ -125,11 +157,11 @@ func (b *Bridge) release(tx *store.Tx, parcel federation.Parcel) {
 	// It may have reached the retired site before that was lost.
 	a.message.Seen = a.message.Seen || parcel.To != federation.Anywhere
 	if a.journey.moved {
-		b.reassign(tx, parcel, a.journey, a.message)
+		b.reassign(tx, parcel, &a.journey, a.message)
 	}
 	for _, home := range a.journey.homes {
 		if home.site == parcel.To {
-			work := journey{vhost: a.journey.vhost, queue: home.name, moved: true, shovels: a.journey.shovels}
+			work := a.journey.asWork(home.name)
 			message := a.message
 			message.Journey = work.append(nil)
 			b.reassign(tx, parcel, work, message)
@@ -137,24 +169,39 @@ func (b *Bridge) release(tx *store.Tx, parcel federation.Parcel) {
 	}
 }
 
-func (b *Bridge) reassign(tx *store.Tx, parcel federation.Parcel, j journey, message broker.Message) {
+func (b *Bridge) reassign(tx *store.Tx, parcel federation.Parcel, j *journey, message broker.Message) {
 	if b.shovelAgain(tx, parcel.Lane, message, parcel.Born) {
 		return
 	}
-	var sites []string
-	for _, shared := range b.part.SharedQueues {
-		if shared.Vhost == j.vhost && shared.Name == j.queue {
-			sites = append(sites, shared.Sites...)
-		}
-	}
-	if len(sites) == 0 && slices.ContainsFunc(b.part.Queues, func(q topology.Queue) bool {
-		return q.Vhost == j.vhost && q.Name == j.queue
-	}) && !slices.Contains(j.shovels, stop{b.site, parcel.Lane}) {
-		sites = []string{b.site} // the queue was shared with the retired site alone
-	}
-	if site, _ := b.nearest(tx, sites); site != "" {
+	if site, _ := b.nearest(tx, b.heirs(j, parcel.Lane)); site != "" {
 		b.send(tx, parcel.Lane, []string{site}, message, parcel.Born)
 		return
 	}
 	b.park(tx, parcel, "its destination or its rule left the topology", message)
+}
+
+// heirs lists the sites that may have the work which was on its way to a retired site's queue.
+func (b *Bridge) heirs(j *journey, lane string) (sites []string) {
+	queue := resource{j.vhost, j.queue}
+	for _, shared := range b.part.SharedQueues {
+		if (resource{shared.Vhost, shared.Name}) == queue {
+			sites = append(sites, shared.Sites...)
+		}
+	}
+	if len(sites) > 0 || slices.Contains(j.shovels, stop{b.site, lane}) {
+		return sites
+	}
+	// The queue was shared between the retired site and one other.
+	if b.view(b.site).queues[queue] {
+		return []string{b.site}
+	}
+	for _, site := range b.topology.Sites() {
+		if b.view(site.Name).queues[queue] {
+			sites = append(sites, site.Name)
+		}
+	}
+	if len(sites) > 1 {
+		return nil // nothing says which of them it was
+	}
+	return sites
 }

@@ -18,7 +18,10 @@ import (
 	"github.com/ferrymq/ferry/topology"
 )
 
-const unroutedKey = "bridge/unrouted"
+const (
+	unroutedKey  = "bridge/unrouted"
+	discardedKey = "bridge/discarded"
+)
 
 // resource names an exchange or a queue.
 type resource struct{ vhost, name string }
@@ -42,14 +45,20 @@ type Bridge struct {
 	plan    plan     // of the message being routed
 	current *journey // of the message being routed, if it came by a lane
 	arrival arrival
+	walk    walk
 	scratch []byte
+	notes   []byte // scratch for a journey
+	trail   []stop // scratch for its shovels
 
 	shovelTurn int
+	movedBytes int  // in this turn of the worker
+	declined   bool // an arrival was made to wait, and routes have not changed since
 
 	unrouted      uint64
 	savedUnrouted uint64
 
 	wake    chan struct{}
+	stopped <-chan struct{}
 	stop    context.CancelFunc
 	running sync.WaitGroup
 }
@@ -59,12 +68,12 @@ func New(log *store.Store, core *broker.Broker, logger *slog.Logger) *Bridge {
 	b := &Bridge{store: log, broker: core, logger: logger, wake: make(chan struct{}, 1)}
 	log.Update(func(tx *store.Tx) {
 		b.parked = tx.List(parkedList)
-		value, _ := tx.Get(unroutedKey)
-		b.unrouted, _ = binary.Uvarint(value)
+		b.unrouted = number(tx, unroutedKey)
 		b.savedUnrouted = b.unrouted
 	})
 	var ctx context.Context
 	ctx, b.stop = context.WithCancel(context.Background())
+	b.stopped = ctx.Done()
 	b.running.Go(func() { b.work(ctx) })
 	return b
 }
@@ -91,9 +100,21 @@ func (b *Bridge) Host() federation.Host {
 	}
 }
 
-// Counts gives the messages that are parked, and the federated ones that matched no binding.
-func (b *Bridge) Counts(*store.Tx) (parked, unrouted int64) {
-	return int64(b.parked.Len()), int64(b.unrouted)
+// Counts gives the messages that are parked, those that were discarded from there, and the federated ones that matched no binding.
+func (b *Bridge) Counts(tx *store.Tx) (parked, discarded, unrouted int64) {
+	return int64(b.parked.Len()), int64(number(tx, discardedKey)), int64(b.unrouted)
+}
+
+func number(tx *store.Tx, key string) uint64 {
+	value, _ := tx.Get(key)
+	n, _ := binary.Uvarint(value)
+	return n
+}
+
+func increment(tx *store.Tx, key string) uint64 {
+	n := number(tx, key) + 1
+	tx.Put(key, binary.AppendUvarint(nil, n))
+	return n
 }
 
 func (b *Bridge) adopt(tx *store.Tx, lanes federation.Lanes, t *topology.Topology, part *topology.Part) {
@@ -103,7 +124,8 @@ func (b *Bridge) adopt(tx *store.Tx, lanes federation.Lanes, t *topology.Topolog
 	b.broker.Adopt(tx, declarations(part))
 	b.findExits()
 	b.joinPools(tx)
-	b.surveyDemand(tx)
+	b.surveyDemand()
+	b.greet(tx)
 	b.rouse()
 }
 
@@ -171,7 +193,8 @@ func (b *Bridge) work(ctx context.Context) {
 			if b.topology == nil {
 				return
 			}
-			b.announceDemand(tx)
+			b.movedBytes = 0
+			b.announceDemand(tx, "")
 			b.runShovels(tx)
 			var waits []time.Duration
 			for _, p := range b.pools {
@@ -194,6 +217,15 @@ func (b *Bridge) send(tx *store.Tx, lane string, to []string, message broker.Mes
 	b.lanes.Send(tx, federation.Consignment{Lane: lane, To: to, Subject: message.Key}, tx.Write(b.scratch, message.Body), born)
 }
 
+// rerouted wakes whatever waits for room in a place that its message may no longer go to.
+func (b *Bridge) rerouted(tx *store.Tx) {
+	b.broker.RoomMade(tx)
+	if b.declined {
+		b.declined = false
+		b.lanes.Retry(tx)
+	}
+}
+
 // nearest picks the cheapest site that is up, or failing that the cheapest.
 func (b *Bridge) nearest(tx *store.Tx, sites []string) (best string, bestLive bool) {
 	bestCost := 0
@@ -212,7 +244,8 @@ type outlet struct{ *Bridge }
 func (o outlet) QueueChanged(*store.Tx)    { o.rouse() }
 func (o outlet) QueueHasRoom(tx *store.Tx) { o.lanes.Retry(tx) }
 
-func (o outlet) BindingsChanged(*store.Tx) {
+func (o outlet) BindingsChanged(tx *store.Tx) {
+	o.rerouted(tx)
 	if len(o.demand.audiences) > 0 {
 		o.demand.changed = true
 		o.rouse()
@@ -224,5 +257,6 @@ func (o outlet) Finish(tx *store.Tx) {
 		o.savedUnrouted = o.unrouted
 		tx.Put(unroutedKey, binary.AppendUvarint(nil, o.unrouted))
 	}
+	o.arrival.forget()
 	o.lanes.Finish(tx)
 }

@@ -18,7 +18,6 @@ import (
 const (
 	demandPrefix    = "bridge/demand/"
 	announcedPrefix = "bridge/announced/"
-	greetedKey      = "bridge/greeted"
 
 	// Past this many bytes of bindings on one exchange, a site asks for everything.
 	maxDemandBytes = 256 << 10
@@ -33,7 +32,6 @@ type demand struct {
 	known     map[siteExchange]*bindingSet // read from the store when first needed
 	audiences map[resource]audience        // who must hear of this site's bindings
 	changed   bool
-	forgetful []string // sites that have asked to be told again
 }
 
 type audience struct {
@@ -70,6 +68,7 @@ func (b *Bridge) feeds(tx *store.Tx, site string, exchange resource, queue strin
 func (b *Bridge) learnDemand(tx *store.Tx, site string, exchange resource, encoded []byte) {
 	tx.Put(storeKey(demandPrefix, site, exchange), encoded)
 	delete(b.demand.known, siteExchange{site, exchange})
+	b.rerouted(tx)
 }
 
 func (b *Bridge) forgetDemand(tx *store.Tx, site string) {
@@ -77,11 +76,11 @@ func (b *Bridge) forgetDemand(tx *store.Tx, site string) {
 		tx.Delete(key)
 		delete(b.demand.known, siteExchange{site, exchange})
 	}
-	b.demand.changed, b.demand.forgetful = true, append(b.demand.forgetful, site)
+	b.rerouted(tx)
 }
 
-// surveyDemand works out who depends on this site's signals, and on whose it depends.
-func (b *Bridge) surveyDemand(tx *store.Tx) {
+// surveyDemand works out who depends on this site's signals.
+func (b *Bridge) surveyDemand() {
 	b.demand.known, b.demand.audiences, b.demand.changed = map[siteExchange]*bindingSet{}, map[resource]audience{}, true
 	exchanges := slices.Collect(maps.Keys(b.view(b.site).types))
 	for _, vhost := range b.part.Vhosts {
@@ -89,7 +88,6 @@ func (b *Bridge) surveyDemand(tx *store.Tx) {
 			exchanges = append(exchanges, resource{vhost, name})
 		}
 	}
-	var partners []string
 	for _, exchange := range exchanges {
 		all, onDemand := b.topology.Origins(b.site, exchange.vhost, exchange.name)
 		if !slices.ContainsFunc(b.pools, func(p *pool) bool { return p.Vhost == exchange.vhost }) {
@@ -97,36 +95,13 @@ func (b *Bridge) surveyDemand(tx *store.Tx) {
 		}
 		if len(all) > 0 {
 			b.demand.audiences[exchange] = audience{all, len(onDemand) > 0}
-			partners = append(partners, all...)
 		}
-	}
-	if _, greeted := tx.Get(greetedKey); greeted {
-		return
-	}
-	for _, p := range b.pools {
-		partners = append(partners, p.Sites...)
-	}
-	for _, spread := range b.part.Spreads {
-		for _, leg := range spread.Legs() {
-			if leg.OnDemand {
-				partners = append(partners, leg.Sites...)
-			}
-			for _, shared := range b.part.SharedQueues {
-				partners = append(partners, common(shared.Sites, leg.Sites)...)
-			}
-		}
-	}
-	// A wiped site starts from the topology in its folder, which may be too old to name its partners.
-	if partners = slices.DeleteFunc(partners, func(site string) bool { return site == b.site }); len(partners) > 0 {
-		slices.Sort(partners)
-		b.signal(tx, slices.Compact(partners), signalHello, resource{}, nil)
-		tx.Put(greetedKey, []byte{1})
 	}
 }
 
-// announceDemand signals this site's bindings to the origins that have not heard them.
-func (b *Bridge) announceDemand(tx *store.Tx) {
-	if !b.demand.changed {
+// announceDemand signals this site's bindings to the origins that have not heard them, and again to one that has forgotten, if it is named.
+func (b *Bridge) announceDemand(tx *store.Tx, forgetful string) {
+	if !b.demand.changed && forgetful == "" {
 		return
 	}
 	for exchange, audience := range b.demand.audiences {
@@ -135,13 +110,15 @@ func (b *Bridge) announceDemand(tx *store.Tx) {
 		switch last, announced := tx.Get(key); {
 		case !announced && len(content) == 0:
 		case bytes.Equal(last, sum[:]):
-			b.signal(tx, common(audience.sites, b.demand.forgetful), signalBindings, exchange, content)
+			if slices.Contains(audience.sites, forgetful) {
+				b.signal(tx, []string{forgetful}, signalBindings, exchange, content)
+			}
 		default:
 			tx.Put(key, sum[:])
 			b.signal(tx, audience.sites, signalBindings, exchange, content)
 		}
 	}
-	b.demand.changed, b.demand.forgetful = false, nil
+	b.demand.changed = false
 }
 
 // describeBindings lists the distinct bindings that clients have made. It names a binding's queue only if that is shared.

@@ -18,6 +18,7 @@ type journey struct {
 	entries []stop // the exchanges to enter, at each site
 	past    []stop // those that an earlier copy has entered
 	homes   []stop // the one site that feeds each shared queue
+	unfed   []stop // the other sites of those queues, named since their topology may have changed by the time it arrives
 	shovels []stop // the shovels that have carried it
 }
 
@@ -32,8 +33,14 @@ const (
 	noteEntry  = "e"
 	notePast   = "p"
 	noteHome   = "h"
+	noteUnfed  = "u"
 	noteShovel = "s"
 )
+
+// asWork is the journey of the same message when it is bound for one queue alone.
+func (j *journey) asWork(queue string) *journey {
+	return &journey{vhost: j.vhost, queue: queue, moved: true, shovels: j.shovels}
+}
 
 func (j *journey) append(dst []byte) []byte {
 	if j.vhost != broker.DefaultVhost {
@@ -53,6 +60,7 @@ func (j *journey) append(dst []byte) []byte {
 	notes(noteEntry, j.entries)
 	notes(notePast, j.past)
 	notes(noteHome, j.homes)
+	notes(noteUnfed, j.unfed)
 	notes(noteShovel, j.shovels)
 	return dst
 }
@@ -77,6 +85,8 @@ func decodeJourney(encoded []byte) (journey, error) {
 			j.past = append(j.past, at)
 		case noteHome:
 			j.homes = append(j.homes, at)
+		case noteUnfed:
+			j.unfed = append(j.unfed, at)
 		case noteShovel:
 			j.shovels = append(j.shovels, at)
 		}

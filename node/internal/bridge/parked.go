@@ -2,7 +2,7 @@ package bridge
 
 import (
 	"context"
-	"encoding/binary"
+	"errors"
 	"slices"
 	"time"
 
@@ -64,19 +64,22 @@ func (b *Bridge) parkBytes(tx *store.Tx, parcel federation.Parcel, reason string
 		b.logger.Warn(`parking messages that cannot be placed; see "ferry parked"`, "origin", parcel.Origin, "lane", parcel.Lane, "reason", reason)
 	}
 	// Ids are never reused, so a command that names one cannot hit a newer message.
-	value, _ := tx.Get(parkedIDKey)
-	id, _ := binary.Uvarint(value)
-	tx.Put(parkedIDKey, binary.AppendUvarint(nil, id+1))
+	id := increment(tx, parkedIDKey)
 	label := broker.AppendNames(nil, reason, parcel.Origin, parcel.Lane)
-	tx.Append(b.parked, store.Entry{Key: id + 1, Mark: uint64(len(label)), Born: parcel.Born, Body: tx.Write(label, header, rest)})
+	tx.Append(b.parked, store.Entry{Key: id, Mark: uint64(len(label)), Born: parcel.Born, Body: tx.Write(label, header, rest)})
 }
 
 // visit calls fn for each parked message that the filter chooses, a step at a time so that the node goes on serving.
-func (b *Bridge) visit(ctx context.Context, filter Filter, fn func(tx *store.Tx, p *Parked)) (err error) {
+func (b *Bridge) visit(ctx context.Context, filter Filter, writes bool, fn func(tx *store.Tx, p *Parked)) (err error) {
 	ids := slices.Sorted(slices.Values(filter.IDs))
 	var after, last uint64
 	b.store.Update(func(*store.Tx) { last = b.parked.Last() })
 	for after < last && err == nil {
+		if writes {
+			if err := b.store.WaitRoom(ctx); err != nil {
+				return err
+			}
+		}
 		b.store.Update(func(tx *store.Tx) {
 			defer b.broker.Finish(tx)
 			for count, size := 0, 0; count < stepMessages && size < stepBytes; count++ {
@@ -125,7 +128,7 @@ func readParked(tx *store.Tx, entry store.Entry) (Parked, error) {
 
 // ListParked gives up to limit of the chosen messages, oldest first, and how many there are.
 func (b *Bridge) ListParked(ctx context.Context, filter Filter, limit int) (some []Parked, total int, err error) {
-	err = b.visit(ctx, filter, func(_ *store.Tx, p *Parked) {
+	err = b.visit(ctx, filter, false, func(_ *store.Tx, p *Parked) {
 		if total++; len(some) < limit {
 			p.payload = nil
 			some = append(some, *p)
@@ -137,10 +140,13 @@ func (b *Bridge) ListParked(ctx context.Context, filter Filter, limit int) (some
 // Unpark replays or discards the chosen messages, and returns once that is on
 // disk. A message that still cannot be placed stays, and is counted as remaining.
 func (b *Bridge) Unpark(ctx context.Context, filter Filter, replay bool) (done, remaining int, err error) {
-	err = b.visit(ctx, filter, func(tx *store.Tx, p *Parked) {
+	err = b.visit(ctx, filter, replay, func(tx *store.Tx, p *Parked) {
 		if replay && !b.replay(tx, p) {
 			remaining++
 			return
+		}
+		if !replay {
+			increment(tx, discardedKey)
 		}
 		tx.Remove(b.parked, p.ID)
 		done++
@@ -158,6 +164,8 @@ func (b *Bridge) Unpark(ctx context.Context, filter Filter, replay bool) (done, 
 	case <-synced:
 	case <-ctx.Done():
 		err = ctx.Err()
+	case <-b.stopped:
+		err = errors.New("the node has stopped")
 	case <-b.store.Failed():
 		err = b.store.Health().Err
 	}
@@ -176,6 +184,6 @@ func (b *Bridge) replay(tx *store.Tx, p *Parked) bool {
 			return b.shovelAgain(tx, p.Lane, a.message, p.born)
 		}
 	}
-	outcome, obstacle := b.place(tx, p.born)
+	outcome, obstacle := b.place(tx, federation.Parcel{Origin: p.Origin, Lane: p.Lane, Born: p.born})
 	return obstacle == "" && outcome == broker.Placed
 }

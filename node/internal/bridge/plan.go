@@ -12,6 +12,9 @@ import (
 // headerBytes is about what a stored message holds beside its names, properties and body.
 const headerBytes = 8
 
+// maxCopiedBytes bounds all the copies of one message. They share a record, and one over 1 GiB would fail the store.
+const maxCopiedBytes = 768 << 20
+
 // plan is where the message being routed goes next.
 type plan struct {
 	legs    []topology.Leg
@@ -22,8 +25,8 @@ type plan struct {
 // Plan decides which sites and shovels get a message, and whether their lanes have room.
 func (o outlet) Plan(tx *store.Tx, r *broker.Routing) broker.Outcome {
 	o.plan.legs, o.plan.shovels = nil, o.plan.shovels[:0]
-	if o.current != nil && len(o.current.homes) > 0 {
-		o.leaveToHomes(r, o.current.homes)
+	if o.current != nil {
+		o.leaveToHomes(r, o.current.unfed)
 	}
 	if len(o.exits) == 0 {
 		return broker.Unrouted
@@ -41,10 +44,14 @@ func (o outlet) Plan(tx *store.Tx, r *broker.Routing) broker.Outcome {
 	if len(o.plan.legs) == 0 && len(o.plan.shovels) == 0 {
 		return broker.Unrouted
 	}
+	outcome, size := broker.Placed, sizeOf(&r.Message)
+	// Each lane cuts a large message into pieces of its own, and a shovel readdresses it first.
+	if copies := 1 + len(o.plan.legs) + 2*len(o.plan.shovels); size > maxCopiedBytes/copies {
+		return broker.Rejected
+	}
 	if r.Source == broker.FromDeadLetter {
 		return broker.Placed
 	}
-	outcome, size := broker.Placed, sizeOf(&r.Message)
 	offer := func(c federation.Consignment) {
 		switch ok, rule := o.lanes.Offer(tx, c, size); {
 		case ok || outcome == broker.Rejected:
@@ -92,16 +99,23 @@ func (b *Bridge) planSpread(tx *store.Tx, r *broker.Routing) {
 			return
 		}
 	}
-	w := walk{Bridge: b, tx: tx, routing: r, vhost: r.Vhost(), seen: map[stop]bool{}, laneOf: map[string]string{}}
+	if !slices.ContainsFunc(r.Exchanges, func(name string) bool {
+		from := b.exits[resource{r.Vhost(), name}]
+		return from != nil && from.spread != nil
+	}) {
+		return
+	}
+	w := b.startWalk(tx, r)
 	if !fresh {
 		w.recall(b.current)
 	}
 	if b.plan.legs = w.run(); len(b.plan.legs) > 0 {
-		next := journey{past: w.past, homes: w.chooseHomes()}
+		w.chooseHomes()
+		next := journey{past: w.past, homes: w.homes, unfed: w.unfed}
 		if !w.implied() {
 			next.entries = w.entered
 		}
-		b.leaveToHomes(r, next.homes)
+		b.leaveToHomes(r, next.unfed)
 		b.stamp(r, &next)
 	}
 }
@@ -115,10 +129,10 @@ func (b *Bridge) stamp(r *broker.Routing, next *journey) {
 }
 
 // leaveToHomes keeps the message out of the shared queues that another site feeds.
-func (b *Bridge) leaveToHomes(r *broker.Routing, homes []stop) {
-	for _, home := range homes {
-		if p := b.pool(resource{r.Vhost(), home.name}); p != nil && home.site != b.site && slices.Contains(p.Sites, home.site) {
-			r.Queues = slices.DeleteFunc(r.Queues, func(q *broker.Queue) bool { return q.Name() == home.name })
+func (b *Bridge) leaveToHomes(r *broker.Routing, unfed []stop) {
+	for _, queue := range unfed {
+		if queue.site == b.site {
+			r.Queues = slices.DeleteFunc(r.Queues, func(q *broker.Queue) bool { return q.Name() == queue.name })
 		}
 	}
 }

@@ -54,8 +54,7 @@ func (b *Bridge) joinPools(tx *store.Tx) {
 		}
 		p := &pool{SharedQueue: shared, grants: map[string]uint64{}, owed: map[string]bool{}}
 		for _, site := range p.To {
-			value, _ := tx.Get(storeKey(grantPrefix, site, p.resource()))
-			p.grants[site], _ = binary.Uvarint(value)
+			p.grants[site] = number(tx, storeKey(grantPrefix, site, p.resource()))
 		}
 		_, p.asking = tx.Get(storeKey(askingPrefix, "", p.resource()))
 		for _, site := range p.From {
@@ -99,8 +98,9 @@ func (b *Bridge) handOver(tx *store.Tx, p *pool) {
 				return false
 			}
 			earlier, _ := decodeJourney(message.Journey) // at worst the trail is forgotten
-			next := journey{vhost: p.Vhost, queue: p.Name, moved: true, shovels: earlier.shovels}
-			message.Journey = next.append(nil)
+			earlier.vhost = p.Vhost
+			b.notes = earlier.asWork(p.Name).append(b.notes[:0])
+			message.Journey = b.notes
 			b.send(tx, p.Lane, to, message, born)
 			left--
 			return true

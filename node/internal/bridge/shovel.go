@@ -17,6 +17,9 @@ const (
 	stepBytes    = 1 << 20
 )
 
+// turnBytes bounds what one transaction moves from all queues together.
+const turnBytes = 16 << 20
+
 var anywhere = []string{federation.Anywhere}
 
 func shovelTakes(shovel *topology.Shovel, exchangeType, key string) bool {
@@ -47,17 +50,20 @@ func consignment(shovel *topology.Shovel, key string) federation.Consignment {
 // shovel addresses a message to the shovel's target, and puts it on the shovel's lane.
 func (b *Bridge) shovel(tx *store.Tx, shovel *topology.Shovel, message broker.Message, earlier *journey, born time.Duration) {
 	next := journey{vhost: shovel.ToVhost, queue: shovel.ToQueue, moved: true}
+	b.trail = b.trail[:0]
 	if earlier != nil {
-		next.shovels = slices.Clip(earlier.shovels)
+		b.trail = append(b.trail, earlier.shovels...)
 	}
 	if !earlier.carriedBy(b.site, shovel) {
-		next.shovels = append(next.shovels, stop{b.site, shovel.Lane})
+		b.trail = append(b.trail, stop{b.site, shovel.Lane})
 	}
+	next.shovels = b.trail
+	b.notes = next.append(b.notes[:0])
 	c := consignment(shovel, message.Key)
 	if shovel.ToQueue == "" {
 		message.Exchange = shovel.ToExchange
 	}
-	message.Key, message.Journey = c.Subject, next.append(nil)
+	message.Key, message.Journey = c.Subject, b.notes
 	b.send(tx, c.Lane, c.To, message, born)
 }
 
@@ -84,6 +90,8 @@ func (b *Bridge) runShovels(tx *store.Tx) {
 		b.move(tx, b.broker.Watch(tx, shovel.Vhost, shovel.FromQueue), func(message broker.Message, born time.Duration) bool {
 			earlier, _ := decodeJourney(message.Journey)
 			if earlier.carriedBy(b.site, shovel) {
+				// A replay puts it back in this queue alone, with a clean trail.
+				message.Journey = (&journey{vhost: shovel.Vhost}).asWork(shovel.FromQueue).append(nil)
 				parcel := federation.Parcel{Origin: b.site, Lane: shovel.Lane, Born: born}
 				return b.parkIfRoom(tx, parcel, "it came back to a shovel that had already carried it", message)
 			}
@@ -98,12 +106,19 @@ func (b *Bridge) runShovels(tx *store.Tx) {
 
 // move offers one step of a queue's messages to take. The queue's own change then rouses the worker for the next.
 func (b *Bridge) move(tx *store.Tx, queue *broker.Queue, take func(broker.Message, time.Duration) bool) {
-	size := 0
-	measured := func(message broker.Message, born time.Duration) bool {
-		size += sizeOf(&message)
-		return take(message, born)
+	if b.movedBytes >= turnBytes {
+		b.rouse()
+		return
 	}
-	for moved := 0; queue != nil && moved < stepMessages && size < stepBytes; moved++ {
+	limit := b.movedBytes + stepBytes
+	measured := func(message broker.Message, born time.Duration) bool {
+		taken := take(message, born)
+		if taken {
+			b.movedBytes += sizeOf(&message)
+		}
+		return taken
+	}
+	for moved := 0; queue != nil && moved < stepMessages && b.movedBytes < limit; moved++ {
 		if !queue.Move(tx, measured) {
 			return
 		}

@@ -1,6 +1,7 @@
 package bridge
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/ferrymq/ferry/federation"
@@ -17,6 +18,8 @@ const (
 	signalBindings = "bindings" // what my clients have bound to this exchange
 	signalGrant    = "grant"    // how many messages of this shared queue you may send me
 )
+
+const greetedPrefix = "bridge/greeted/"
 
 func storeKey(prefix, site string, subject resource) string {
 	return string(broker.AppendNames([]byte(prefix), site, subject.vhost, subject.name))
@@ -39,6 +42,60 @@ func (b *Bridge) signal(tx *store.Tx, to []string, kind string, subject resource
 	}
 }
 
+// greet says hello, once in the life of this store, to each site that it exchanges signals with.
+// A wiped site starts from the topology in its folder, which may name only some of them.
+func (b *Bridge) greet(tx *store.Tx) {
+	for _, key := range tx.Keys(greetedPrefix) {
+		site := strings.TrimPrefix(key, greetedPrefix)
+		if _, stays := b.topology.Site(site); !stays {
+			tx.Delete(key)
+			b.forget(tx, site)
+			// Should it return, it will be greeted anew, and must then hear everything again.
+			for announced := range siteKeys(tx, announcedPrefix, "") {
+				tx.Put(announced, []byte{0})
+			}
+		}
+	}
+	strangers := slices.DeleteFunc(b.partners(), func(site string) bool {
+		_, greeted := tx.Get(greetedPrefix + site)
+		return greeted || site == b.site
+	})
+	for _, site := range strangers {
+		tx.Put(greetedPrefix+site, []byte{1})
+	}
+	b.signal(tx, strangers, signalHello, resource{}, nil)
+}
+
+// partners lists the sites that depend on this one's signals, and those on whose it depends.
+func (b *Bridge) partners() (sites []string) {
+	for _, audience := range b.demand.audiences {
+		sites = append(sites, audience.sites...)
+	}
+	for _, p := range b.pools {
+		sites = append(sites, p.Sites...)
+	}
+	for _, spread := range b.part.Spreads {
+		for _, leg := range spread.Legs() {
+			if leg.OnDemand {
+				sites = append(sites, leg.Sites...)
+			}
+			for _, shared := range b.part.SharedQueues {
+				sites = append(sites, common(shared.Sites, leg.Sites)...)
+			}
+		}
+	}
+	slices.Sort(sites)
+	return slices.Compact(sites)
+}
+
+// forget drops all that a site has signalled.
+func (b *Bridge) forget(tx *store.Tx, site string) {
+	for _, queue := range siteKeys(tx, grantPrefix, site) {
+		b.setGrant(tx, site, queue, 0)
+	}
+	b.forgetDemand(tx, site)
+}
+
 // hear acts on a signal. It ignores kinds that it does not know.
 func (b *Bridge) hear(tx *store.Tx, from string, message *broker.Message) {
 	names := broker.Names([]byte(message.Key))
@@ -49,13 +106,12 @@ func (b *Bridge) hear(tx *store.Tx, from string, message *broker.Message) {
 	}
 	switch subject := (resource{names[1], names[2]}); names[0] {
 	case signalHello:
-		for _, queue := range siteKeys(tx, grantPrefix, from) {
-			b.setGrant(tx, from, queue, 0)
-		}
+		b.forget(tx, from)
 		for _, p := range b.pools {
 			p.owed[from] = true
 		}
-		b.forgetDemand(tx, from)
+		// In the same record, since the hello will not come again after a crash.
+		b.announceDemand(tx, from)
 	case signalBindings:
 		b.learnDemand(tx, from, subject, message.Body)
 	case signalGrant:

@@ -11,6 +11,7 @@ import (
 // view is what the topology declares at one site, by exchange.
 type view struct {
 	types    map[resource]string
+	queues   map[resource]bool
 	spreads  map[resource]*topology.Spread
 	bindings map[resource]*bindingSet
 	shovels  map[resource][]*topology.Shovel
@@ -20,10 +21,13 @@ type view struct {
 func newView(part *topology.Part) *view {
 	v := &view{
 		types: map[resource]string{}, spreads: map[resource]*topology.Spread{}, bindings: map[resource]*bindingSet{},
-		shovels: map[resource][]*topology.Shovel{}, leadsOn: map[resource]bool{},
+		shovels: map[resource][]*topology.Shovel{}, leadsOn: map[resource]bool{}, queues: map[resource]bool{},
 	}
 	for _, e := range part.Exchanges {
 		v.types[resource{e.Vhost, e.Name}] = e.Type
+	}
+	for _, q := range part.Queues {
+		v.queues[resource{q.Vhost, q.Name}] = true
 	}
 	for _, spread := range part.Spreads {
 		v.spreads[resource{spread.Vhost, spread.Exchange}] = spread

@@ -23,11 +23,27 @@ type walk struct {
 	entered []stop // by this walk
 	laneOf  map[string]string
 	legs    []topology.Leg
+	homes   []stop
+	unfed   []stop
+	bound   []string
+}
+
+// startWalk reuses the last walk's memory, so that a run of messages allocates nothing.
+func (b *Bridge) startWalk(tx *store.Tx, r *broker.Routing) *walk {
+	w := &b.walk
+	if w.Bridge == nil {
+		w.Bridge, w.seen, w.laneOf = b, map[stop]bool{}, map[string]string{}
+	}
+	clear(w.seen)
+	clear(w.laneOf)
+	w.tx, w.routing, w.vhost = tx, r, r.Vhost()
+	w.past, w.entered, w.legs, w.homes, w.unfed = w.past[:0], w.entered[:0], w.legs[:0], w.homes[:0], w.unfed[:0]
+	return w
 }
 
 // recall notes where the copies of an arrival have gone, so that a client's binding cannot send it round again.
 func (w *walk) recall(j *journey) {
-	w.past = slices.Concat(j.past, j.entries)
+	w.past = append(append(w.past, j.past...), j.entries...)
 	if len(j.entries) == 0 {
 		origin, name := w.arrival.origin, w.routing.Message.Exchange
 		w.past = append(w.past, stop{origin, name}, stop{w.site, name})
@@ -69,7 +85,7 @@ func (w *walk) spread(from stop, lane string) {
 	if spread == nil {
 		return
 	}
-	var reached []stop
+	start := len(w.entered)
 	for _, leg := range spread.Route(w.routing.Message.Key, w.routing) {
 		for _, site := range leg.Sites {
 			at := stop{site, from.name}
@@ -79,12 +95,13 @@ func (w *walk) spread(from stop, lane string) {
 				}
 			} else if (!leg.OnDemand || w.wanted(w.tx, site, exchange, w.routing)) && w.enter(at) {
 				w.addSite(site, cmp.Or(lane, leg.Lane))
-				reached = append(reached, at)
 			}
 		}
 	}
-	for _, at := range reached {
-		w.followBindings(at)
+	for _, at := range w.entered[start:] {
+		if at.site != w.site {
+			w.followBindings(at)
+		}
 	}
 }
 
@@ -93,14 +110,14 @@ func (w *walk) followBindings(from stop) {
 	if !v.leadsOn[exchange] {
 		return
 	}
-	var reached []stop
+	start := len(w.entered)
 	v.bindings[exchange].find(w.routing, func(spec *broker.BindingSpec) bool {
-		if at := (stop{from.site, spec.Target}); spec.ToExchange && w.enter(at) {
-			reached = append(reached, at)
+		if spec.ToExchange {
+			w.enter(stop{from.site, spec.Target})
 		}
 		return false
 	})
-	for _, at := range reached {
+	for _, at := range w.entered[start:] {
 		w.spread(at, w.laneOf[from.site])
 		w.followBindings(at)
 	}
@@ -113,7 +130,9 @@ func (w *walk) addSite(site, lane string) {
 	w.laneOf[site] = lane
 	at := slices.IndexFunc(w.legs, func(leg topology.Leg) bool { return leg.Lane == lane })
 	if at < 0 {
-		at, w.legs = len(w.legs), append(w.legs, topology.Leg{Lane: lane})
+		at = len(w.legs)
+		w.legs = slices.Grow(w.legs, 1)[:at+1]
+		w.legs[at] = topology.Leg{Lane: lane, Sites: w.legs[at].Sites[:0]}
 	}
 	w.legs[at].Sites = append(w.legs[at].Sites, site)
 }
@@ -124,30 +143,48 @@ func (w *walk) implied() bool {
 }
 
 // chooseHomes picks, for each shared queue that the message could enter at several sites, the one where it does.
-func (w *walk) chooseHomes() (homes []stop) {
+func (w *walk) chooseHomes() {
 	if w.current != nil && !w.current.moved {
-		homes = slices.Clone(w.current.homes)
+		w.homes = append(w.homes, w.current.homes...)
 	}
-	for _, shared := range w.part.SharedQueues {
-		takesPart := func(site string) bool {
-			_, found := slices.BinarySearch(shared.Sites, site)
-			return found
-		}
-		if shared.Vhost != w.vhost || slices.ContainsFunc(homes, func(h stop) bool { return h.name == shared.Name && takesPart(h.site) }) {
+	for i := range w.part.SharedQueues {
+		shared := &w.part.SharedQueues[i]
+		if shared.Vhost != w.vhost {
 			continue
 		}
-		var bound []string
-		if takesPart(w.site) && slices.ContainsFunc(w.routing.Queues, func(q *broker.Queue) bool { return q.Name() == shared.Name }) {
-			bound = append(bound, w.site)
-		}
+		home := w.home(shared)
 		for _, at := range w.entered {
-			if at.site != w.site && takesPart(at.site) && w.feeds(w.tx, at.site, resource{w.vhost, at.name}, shared.Name, w.routing) {
-				bound = append(bound, at.site)
+			if home != "" && at.site != home && takesPart(shared, at.site) {
+				w.unfed = append(w.unfed, stop{at.site, shared.Name})
 			}
 		}
-		if home, _ := w.nearest(w.tx, bound); home != "" {
-			homes = append(homes, stop{home, shared.Name})
+	}
+}
+
+// home is the site that an earlier copy chose for the queue, or else the nearest that is known to be bound, or "".
+func (w *walk) home(shared *topology.SharedQueue) string {
+	for _, earlier := range w.homes {
+		if earlier.name == shared.Name && takesPart(shared, earlier.site) {
+			return earlier.site
 		}
 	}
-	return homes
+	w.bound = w.bound[:0]
+	if takesPart(shared, w.site) && slices.ContainsFunc(w.routing.Queues, func(q *broker.Queue) bool { return q.Name() == shared.Name }) {
+		w.bound = append(w.bound, w.site)
+	}
+	for _, at := range w.entered {
+		if at.site != w.site && takesPart(shared, at.site) && w.feeds(w.tx, at.site, resource{w.vhost, at.name}, shared.Name, w.routing) {
+			w.bound = append(w.bound, at.site)
+		}
+	}
+	home, _ := w.nearest(w.tx, w.bound)
+	if home != "" {
+		w.homes = append(w.homes, stop{home, shared.Name})
+	}
+	return home
+}
+
+func takesPart(shared *topology.SharedQueue, site string) bool {
+	_, found := slices.BinarySearch(shared.Sites, site)
+	return found
 }

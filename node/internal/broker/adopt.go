@@ -106,6 +106,7 @@ func (v *vhost) adoptQueue(tx *store.Tx, spec QueueSpec) *Queue {
 	adopted.spec, adopted.declared, adopted.owner = spec, true, nil
 	adopted.save(tx)
 	adopted.saveState(tx)
+	adopted.measure(tx)
 	for each := range adopted.bindings {
 		each.save(tx)
 	}

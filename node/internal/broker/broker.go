@@ -32,9 +32,10 @@ type Broker struct {
 	header      []byte  // scratch for encoding
 	stamps      stampCache
 
-	touched     []*Queue     // changed in this transaction
-	deadLetters []deadLetter // to be routed before this transaction ends
-	room        chan struct{}
+	touched         []*Queue     // changed in this transaction
+	deadLetters     []deadLetter // to be routed before this transaction ends
+	deadLetterBytes int          // of those that this transaction has made
+	room            chan struct{}
 }
 
 // New loads the durable definitions and messages that the store holds.
@@ -53,6 +54,17 @@ func New(log *store.Store, logger *slog.Logger) (*Broker, error) {
 		return nil, fmt.Errorf("load exchanges and queues: %w", err)
 	}
 	return b, nil
+}
+
+// Resume applies the queues' limits to what was loaded. It is for a broker with no topology, since Adopt does the same.
+func (b *Broker) Resume() {
+	b.update(func(*store.Tx) {
+		for _, host := range b.vhosts {
+			for _, queue := range host.queues {
+				queue.touch()
+			}
+		}
+	})
 }
 
 // Close stops the broker's timers and releases waiting clients. The caller closes the store afterwards.
@@ -105,6 +117,7 @@ func (b *Broker) Finish(tx *store.Tx) {
 		clear(b.touched)
 		b.touched = b.touched[:0]
 	}
+	b.deadLetterBytes, b.routing.Message = 0, Message{}
 	if b.outlet != nil {
 		b.outlet.Finish(tx)
 	}

@@ -15,6 +15,9 @@ const (
 	reasonRejected  = "rejected"
 )
 
+// deathBytes is about what the x-death headers add to a message.
+const deathBytes = 256
+
 type deadLetter struct {
 	from    *Queue
 	message Message
@@ -26,7 +29,8 @@ func (q *Queue) kill(tx *store.Tx, entry store.Entry, reason string) {
 	if q.spec.DeadLetter != nil {
 		if message, ok := q.read(tx, entry); ok {
 			b := q.vhost.broker
-			b.deadLetters = append(b.deadLetters, deadLetter{from: q, message: *message, reason: reason})
+			b.deadLetters = append(b.deadLetters, deadLetter{from: q, message: message, reason: reason})
+			b.deadLetterBytes += entry.Body.Size() + deathBytes
 		}
 	}
 	tx.Remove(q.list, entry.Key)
@@ -58,7 +62,9 @@ func (b *Broker) routeDeadLetters(tx *store.Tx) {
 		routing.Source = FromDeadLetter
 		routing.Enter(message.Exchange)
 		routing.Queues = slices.DeleteFunc(routing.Queues, func(q *Queue) bool { return circles(deaths, q.spec.Name) })
-		b.place(tx, routing)
+		if b.place(tx, routing) == Rejected {
+			b.logger.Error("a dead letter is too large for the rules that lead on from its exchange, and is dropped", "queue", spec.Name)
+		}
 	}
 	clear(b.deadLetters)
 	b.deadLetters = b.deadLetters[:0]

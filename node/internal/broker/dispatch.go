@@ -46,6 +46,7 @@ func (q *Queue) stopServing(tx *store.Tx) {
 
 // advance brings the queue up to date: it delivers what it can, then applies its limits.
 func (q *Queue) advance(tx *store.Tx, now time.Duration) {
+	q.killRejected(tx, now)
 	for q.serving == servingOn {
 		taker := q.pickConsumer()
 		if taker < 0 {
@@ -68,34 +69,35 @@ func (q *Queue) advance(tx *store.Tx, now time.Duration) {
 func (q *Queue) pickConsumer() int {
 	for i := range q.consumers {
 		at := (q.nextConsumer + i) % len(q.consumers)
-		if each := q.consumers[at]; each.freeSlots() > 0 && !each.session.client.full(1) {
+		if each := q.consumers[at]; each.freeSlots() > 0 {
 			return at
 		}
 	}
 	return -1
 }
 
-func (q *Queue) fetch(tx *store.Tx, session *Session, autoAck bool) bool {
+// fetch hands out one message. It says to try again if it was stopped by a long run of expired ones.
+func (q *Queue) fetch(tx *store.Tx, session *Session, autoAck bool) (found, again bool) {
 	q.touch()
-	for {
-		before := q.list.Len()
-		head, ok := q.liveHead(tx, tx.Now())
-		if ok || q.list.Len() == before {
-			return ok && q.deliver(tx, head, session, nil, autoAck)
-		}
+	if head, ok := q.liveHead(tx, tx.Now()); ok {
+		return q.deliver(tx, head, session, nil, autoAck), false
 	}
+	_, again = q.head(tx)
+	return false, again
 }
 
-// read decodes a stored message. The result is valid until the next read.
-func (q *Queue) read(tx *store.Tx, entry store.Entry) (*Message, bool) {
+// read decodes a stored message.
+func (q *Queue) read(tx *store.Tx, entry store.Entry) (Message, bool) {
+	message := Message{Exchange: q.lastExchange, Key: q.lastRoutingKey}
 	stored, err := tx.Read(entry.Body)
 	if err == nil {
-		err = q.decoded.Decode(stored)
+		err = message.Decode(stored)
 	}
+	q.lastExchange, q.lastRoutingKey = message.Exchange, message.Key
 	if err != nil {
 		q.vhost.broker.logger.Error("cannot read a queued message", "queue", q.spec.Name, "error", err)
 	}
-	return &q.decoded, err == nil
+	return message, err == nil
 }
 
 func (q *Queue) deliver(tx *store.Tx, head store.Entry, session *Session, taker *consumer, autoAck bool) bool {
@@ -104,15 +106,12 @@ func (q *Queue) deliver(tx *store.Tx, head store.Entry, session *Session, taker 
 		return false
 	}
 	session.lastTag++
-	held := unacked{tag: session.lastTag, key: head.Key, size: head.Body.Size(), queue: q}
+	held := unacked{tag: session.lastTag, key: head.Key, size: bodyBytes(head), queue: q}
 	q.held++
-	q.heldBytes += int64(held.size)
 	event := Event{
 		Kind: Fetched, Session: session, Tag: held.tag, Redelivered: q.pass(head) || message.Seen,
-		Message: *message, Headers: q.vhost.broker.stamps.headers(message.Path),
+		Message: message, Headers: q.vhost.broker.stamps.headers(message.Path),
 	}
-	// An idle queue must not pin the store's buffers.
-	q.decoded = Message{Exchange: message.Exchange, Key: message.Key}
 	if taker != nil {
 		event.Kind, event.ConsumerTag = Delivered, taker.spec.Tag
 	} else {

@@ -9,7 +9,7 @@ import (
 type unacked struct {
 	tag      uint64
 	key      uint64
-	size     int
+	size     int       // of its body
 	queue    *Queue    // nil once settled
 	consumer *consumer // nil for a Get
 }

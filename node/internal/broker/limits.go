@@ -12,24 +12,36 @@ const (
 	dropBytesPerStep = 4 << 20
 )
 
-// An entry's Mark is its deadline on the age clock in milliseconds, plus two
-// so that zero can mean none and one can mean "before the clock began".
-func deadlineMark(deadline time.Duration) uint64 {
-	return uint64(max(deadline.Milliseconds(), -1) + 2)
+// mayKill reports whether this record has room for another of the queue's dead letters.
+func (q *Queue) mayKill() bool {
+	return q.spec.DeadLetter == nil || q.vhost.broker.deadLetterBytes < dropBytesPerStep
 }
 
-func expired(entry store.Entry, now time.Duration) bool {
-	return entry.Mark != 0 && entry.Mark < deadlineMark(now)
+// killRejected lets go of one step of the messages that consumers have discarded.
+func (q *Queue) killRejected(tx *store.Tx, now time.Duration) {
+	for ; len(q.rejected) > 0; q.rejected = q.rejected[1:] {
+		if !q.mayKill() {
+			q.wakeAt(now, now)
+			return
+		}
+		q.held--
+		if entry, ok := tx.Next(q.list, q.rejected[0]-1); ok {
+			q.kill(tx, entry, reasonRejected)
+		}
+	}
+	q.rejected = nil
 }
 
 // liveHead is the head, once expired messages are out of the way. It gives up after one step of them.
 func (q *Queue) liveHead(tx *store.Tx, now time.Duration) (store.Entry, bool) {
-	for dropped, size := 0, 0; dropped < dropsPerStep && size < dropBytesPerStep; dropped++ {
+	for range dropsPerStep {
 		head, ok := q.head(tx)
 		if !ok || !expired(head, now) {
 			return head, ok
 		}
-		size += head.Body.Size()
+		if !q.mayKill() {
+			break
+		}
 		q.pass(head)
 		q.kill(tx, head, reasonExpired)
 	}
@@ -42,19 +54,18 @@ func (q *Queue) enforceLimits(tx *store.Tx, now time.Duration) {
 	// Messages that consumers are about to be offered are not surplus yet.
 	undecided := q.visibleKey < q.lastKey || q.serving == servingOnceSynced
 	if !q.rejectsWhenFull() && (!undecided || q.pickConsumer() < 0) {
-		for dropped, size := 0, 0; ok && q.excessBytes(0, 0) > 0; dropped++ {
-			if dropped == dropsPerStep || size >= dropBytesPerStep {
+		for dropped := 0; ok && q.excessBytes(0, 0) > 0; dropped++ {
+			if dropped == dropsPerStep || !q.mayKill() {
 				q.wakeAt(now, now)
 				break
 			}
-			size += head.Body.Size()
 			q.pass(head)
 			q.kill(tx, head, reasonMaxLength)
 			head, ok = q.liveHead(tx, now)
 		}
 	}
-	if ok && head.Mark != 0 {
-		q.wakeAt(time.Duration(head.Mark-1)*time.Millisecond, now)
+	if ok && deadlineOf(head) != 0 {
+		q.wakeAt(time.Duration(deadlineOf(head)-1)*time.Millisecond, now)
 	}
 }
 

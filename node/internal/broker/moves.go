@@ -32,7 +32,7 @@ func (q *Queue) Move(tx *store.Tx, take func(message Message, born time.Duration
 		return false
 	}
 	message.Seen = message.Seen || head.Key <= max(q.cursorKey, q.seenKey)
-	if !take(*message, head.Born) {
+	if !take(message, head.Born) {
 		return false
 	}
 	q.pass(head)

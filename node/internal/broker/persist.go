@@ -153,6 +153,7 @@ func (q *Queue) loadState(tx *store.Tx) error {
 	q.seenKey = uint64(number(state, "seen"))
 	q.lastKey = max(q.seenKey, q.list.Last())
 	q.visibleKey = q.lastKey
+	q.measure(tx)
 	q.counts = counts{number(state, "expired"), number(state, "overflowed"), number(state, "discarded"), number(state, "refused")}
 	if flag(state, "serving") {
 		q.seenKey = q.lastKey

@@ -11,6 +11,9 @@ import (
 // full queue, so that it holds up no other queue, before its lane is pushed back.
 const waitingQuotaBytes = 64 << 20
 
+// maxTTL keeps a deadline from overflowing the clock.
+const maxTTL = 100 * 365 * 24 * time.Hour
+
 // Queue is a list in the store, and the consumers that take from it. A ready
 // message costs it no memory.
 type Queue struct {
@@ -31,14 +34,16 @@ type Queue struct {
 
 	requeued       []uint64 // keys behind the cursor that are ready again, highest first when sorted
 	requeuedSorted bool
-	held           int // handed out and not yet settled
-	heldBytes      int64
+	held           int      // handed out and not yet settled
+	rejected       []uint64 // held keys that consumers have discarded, and that are yet to be killed
+	readyBytes     int64    // of the bodies; right only if the queue has a limit on them
 
 	consumers    []*consumer
 	nextConsumer int
 	serving      serving
 	servingTurn  int
-	decoded      Message // keeps strings from one delivery to the next
+
+	lastExchange, lastRoutingKey string // reused, so that reading like messages allocates nothing
 
 	timer   *time.Timer
 	timerAt time.Duration
@@ -58,7 +63,20 @@ func (q *Queue) durable() bool { return q.spec.Durable && !q.spec.Exclusive }
 
 func (q *Queue) ready() int { return q.list.Len() - q.held }
 
-func (q *Queue) readyBytes() int64 { return q.list.Bytes() - q.heldBytes }
+// measure adds up the ready bodies, for a queue that was loaded or has been given a limit on them.
+func (q *Queue) measure(tx *store.Tx) {
+	if q.spec.MaxBytes == nil {
+		return
+	}
+	q.readyBytes = 0
+	for _, key := range q.requeued {
+		entry, _ := tx.Next(q.list, key-1)
+		q.readyBytes += int64(bodyBytes(entry))
+	}
+	for entry, ok := tx.Next(q.list, q.cursorKey); ok; entry, ok = tx.Next(q.list, entry.Key) {
+		q.readyBytes += int64(bodyBytes(entry))
+	}
+}
 
 func (q *Queue) rejectsWhenFull() bool {
 	return q.spec.Overflow != nil && *q.spec.Overflow == RejectNew
@@ -67,9 +85,9 @@ func (q *Queue) rejectsWhenFull() bool {
 // excessBytes is how far the ready messages would pass the queue's limits with
 // some more added, estimated in bytes. It is zero within the limits.
 func (q *Queue) excessBytes(moreMessages int, moreBytes int64) (excess int64) {
-	count, size := int64(q.ready()+moreMessages), q.readyBytes()+moreBytes
+	count, size := int64(q.ready()+moreMessages), q.readyBytes+moreBytes
 	if limit := q.spec.MaxLength; limit != nil && count > *limit {
-		excess = max(1, size/count*(count-*limit))
+		excess = max(1, q.list.Bytes()/max(1, int64(q.list.Len()))*(count-*limit))
 	}
 	if limit := q.spec.MaxBytes; limit != nil {
 		excess = max(excess, size-*limit)
@@ -81,8 +99,8 @@ func (q *Queue) excessBytes(moreMessages int, moreBytes int64) (excess int64) {
 // came from other sites, and wait their turn behind them.
 func (q *Queue) admitted() int {
 	count := int64(q.ready())
-	if limit := q.spec.MaxBytes; limit != nil && q.readyBytes() > *limit {
-		count = *limit / max(1, q.readyBytes()/count)
+	if limit := q.spec.MaxBytes; limit != nil && q.readyBytes > *limit {
+		count = min(count, *limit/max(1, q.readyBytes/max(1, count)))
 	}
 	if limit := q.spec.MaxLength; limit != nil {
 		count = min(count, *limit)
@@ -110,14 +128,17 @@ func (q *Queue) admit(r *Routing) Outcome {
 func (q *Queue) enqueue(tx *store.Tx, r *Routing) {
 	q.lastKey++
 	entry := store.Entry{Key: q.lastKey, Born: r.Born, Body: r.Stored(tx), Transient: !r.Message.Persistent || !q.durable()}
+	var deadline uint64
 	if r.expires {
-		entry.Mark = deadlineMark(r.expiresAt)
+		deadline = deadlineAt(r.expiresAt)
 	}
 	if ttl := q.spec.MessageTTL; ttl != nil {
-		if mark := deadlineMark(tx.Now() + *ttl); entry.Mark == 0 || mark < entry.Mark {
-			entry.Mark = mark
+		if own := deadlineAt(tx.Now() + min(*ttl, maxTTL)); deadline == 0 || own < deadline {
+			deadline = own
 		}
 	}
+	entry.Mark = mark(deadline, entry.Body.Size()-len(r.Message.Body))
+	q.readyBytes += int64(bodyBytes(entry))
 	tx.Append(q.list, entry)
 	// Until an arrival is on disk its origin may send it again, so nobody may see it.
 	if entry.Transient && r.Source == FromClient && q.visibleKey == q.lastKey-1 {
@@ -153,6 +174,7 @@ func (q *Queue) head(tx *store.Tx) (store.Entry, bool) {
 
 // pass moves on from the head, and reports whether anyone may have seen it before.
 func (q *Queue) pass(head store.Entry) (redelivered bool) {
+	q.readyBytes -= int64(bodyBytes(head))
 	if len(q.requeued) > 0 {
 		q.requeued = q.requeued[:len(q.requeued)-1]
 		return true
@@ -166,7 +188,6 @@ func (q *Queue) release(held unacked) bool {
 		return false
 	}
 	q.held--
-	q.heldBytes -= int64(held.size)
 	q.touch()
 	return true
 }
@@ -180,14 +201,14 @@ func (q *Queue) settle(tx *store.Tx, held unacked) {
 func (q *Queue) requeue(held unacked) {
 	if q.release(held) {
 		q.requeued, q.requeuedSorted = append(q.requeued, held.key), false
+		q.readyBytes += int64(held.size)
 	}
 }
 
-func (q *Queue) discard(tx *store.Tx, held unacked) {
-	if q.release(held) {
-		if entry, ok := tx.Next(q.list, held.key-1); ok {
-			q.kill(tx, entry, reasonRejected)
-		}
+func (q *Queue) discard(held unacked) {
+	if !q.deleted {
+		q.rejected = append(q.rejected, held.key)
+		q.touch()
 	}
 }
 
@@ -203,7 +224,7 @@ func (q *Queue) purge(tx *store.Tx) int {
 			tx.Remove(q.list, entry.Key)
 		}
 	}
-	q.requeued, q.cursorKey, q.visibleKey = nil, q.lastKey, q.lastKey
+	q.requeued, q.readyBytes, q.cursorKey, q.visibleKey = nil, 0, q.lastKey, q.lastKey
 	q.touch()
 	return count
 }

@@ -25,7 +25,7 @@ type Outlet interface {
 	Plan(tx *store.Tx, routing *Routing) Outcome
 	// Send carries out the latest plan, which said Placed.
 	Send(tx *store.Tx, routing *Routing)
-	// BindingsChanged says that Bindings may now answer differently.
+	// BindingsChanged says that messages may now be routed differently.
 	BindingsChanged(tx *store.Tx)
 	// QueueChanged says that a watched queue's messages or consumers have changed, or that any queue was made.
 	QueueChanged(tx *store.Tx)
@@ -45,7 +45,7 @@ type Source int
 const (
 	FromClient     Source = iota // may wait or be rejected
 	FromSite                     // already confirmed, so it may only wait
-	FromDeadLetter               // already out of its queue, so it goes over any limit
+	FromDeadLetter               // already out of its queue, so it goes over a queue's or a backlog's limit
 )
 
 // Routing is one message on its way through this site's exchanges. There is
@@ -145,8 +145,12 @@ func (r *Routing) Enter(name string) bool {
 	return true
 }
 
-// Forget drops what the message has reached so far, and keeps it from reaching those again.
-func (r *Routing) Forget() { r.Exchanges, r.Queues = r.Exchanges[:0], r.Queues[:0] }
+// Forget drops what the message has reached so far, and keeps it from reaching those again. It reports whether any was a queue.
+func (r *Routing) Forget() (hadQueue bool) {
+	hadQueue = len(r.Queues) > 0
+	r.Exchanges, r.Queues = r.Exchanges[:0], r.Queues[:0]
+	return hadQueue
+}
 
 func (r *Routing) reach(queue *Queue) {
 	if pass := r.vhost.broker.routingPass; queue.routingPass != pass {

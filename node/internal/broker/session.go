@@ -37,8 +37,11 @@ type consumer struct {
 	holding  int
 }
 
-// freeSlots is how many more deliveries the consumer's prefetch allows.
+// freeSlots is how many more deliveries the consumer's prefetch allows, or none while its client is behind with reading.
 func (c *consumer) freeSlots() int {
+	if c.session.client.full(1) {
+		return 0
+	}
 	if c.spec.AutoAck {
 		return maxUnacked
 	}
@@ -143,9 +146,9 @@ func (s *Session) Get(queueName string, autoAck bool) (found bool, err error) {
 			}
 			queue.startServing(tx)
 			if queue.serving == servingOn {
-				found = queue.fetch(tx, s, autoAck)
+				found, waited = queue.fetch(tx, s, autoAck)
 			}
-			waited = queue.serving != servingOn || !found && patient && queue.visibleKey < queue.lastKey
+			waited = waited || queue.serving != servingOn || !found && patient && queue.visibleKey < queue.lastKey
 			return waited, nil
 		})
 	}
@@ -196,7 +199,7 @@ func (s *Session) settle(tx *store.Tx, settlement Settlement) error {
 		case Requeue:
 			held.queue.requeue(held)
 		case Discard:
-			held.queue.discard(tx, held)
+			held.queue.discard(held)
 		}
 	})
 	if !known {

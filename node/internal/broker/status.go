@@ -25,8 +25,12 @@ func (b *Broker) Queues(*store.Tx) []QueueStatus {
 	var all []QueueStatus
 	for _, host := range b.vhosts {
 		for name, q := range host.queues {
+			waiting := 0
+			if q.rejectsWhenFull() {
+				waiting = q.ready() - q.admitted()
+			}
 			all = append(all, QueueStatus{
-				Vhost: host.name, Name: name, Ready: q.admitted(), Waiting: q.ready() - q.admitted(),
+				Vhost: host.name, Name: name, Ready: q.ready() - waiting, Waiting: waiting,
 				Unacked: q.held, Consumers: len(q.consumers), Bytes: q.list.Bytes(),
 				Expired: q.counts.expired, Overflowed: q.counts.overflowed, Discarded: q.counts.discarded, Refused: q.counts.refused,
 			})

@@ -75,6 +75,7 @@ func (v *vhost) addQueue(tx *store.Tx, spec QueueSpec) *Queue {
 	v.queues[spec.Name] = added
 	if outlet := v.broker.outlet; outlet != nil {
 		outlet.QueueChanged(tx)
+		outlet.BindingsChanged(tx) // the default exchange now leads to it
 	}
 	return added
 }
