@@ -43,10 +43,15 @@ type Conn struct {
 	// Control outranks Receipts, which outranks Data.
 	Control, Receipts, Data Stream
 
-	quic    *quic.Conn
-	outbox  chan []byte
-	pace    atomic.Int32
-	repaced chan struct{}
+	quic   *quic.Conn
+	outbox chan []byte
+
+	// The rest is how others reach the watch.
+	pace             atomic.Int32
+	writing          atomic.Int32 // writes under way
+	written          atomic.Bool  // one has ended since the last look
+	inUse            atomic.Bool  // the watch is looking closely, and need not be stirred
+	repaced, stirred chan struct{}
 }
 
 // Stats counts what a connection has carried, QUIC's overhead included.
@@ -65,6 +70,7 @@ func newConn(connection *quic.Conn, dialled bool) *Conn {
 		quic:    connection,
 		outbox:  make(chan []byte, outboxDatagrams),
 		repaced: make(chan struct{}, 1),
+		stirred: make(chan struct{}, 1),
 	}
 }
 
@@ -98,6 +104,7 @@ func (c *Conn) setUpStreams(next func(purpose byte) (*quic.Stream, error)) error
 		stream.SetPriority(int8(purpose), true)
 		*field = stream
 	}
+	c.Receipts, c.Data = watchedStream{c.Receipts, c}, watchedStream{c.Data, c}
 	return nil
 }
 

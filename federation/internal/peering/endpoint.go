@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -33,6 +34,15 @@ const (
 	// Watch finds dead connections. QUIC's own timeout is only a backstop.
 	idleTimeout = 5 * time.Minute
 )
+
+// Most systems cap socket buffers below what quic-go asks for, and it says so on
+// standard error, past any logger. Only this variable stops it.
+func init() {
+	const quiet = "QUIC_GO_DISABLE_RECEIVE_BUFFER_WARNING"
+	if _, chosen := os.LookupEnv(quiet); !chosen {
+		_ = os.Setenv(quiet, "true") // at worst the warning shows
+	}
+}
 
 // Endpoint is a site's one socket.
 type Endpoint struct {
@@ -101,6 +111,7 @@ func quicConfig(handshakePatience time.Duration) *quic.Config {
 		HandshakeIdleTimeout:           handshakePatience,
 		MaxIdleTimeout:                 idleTimeout,
 		InitialPacketSize:              1200, // the default is lost on paths with a 1,280-byte MTU
+		DisablePathMTUDiscovery:        true, // a size once raised is never lowered, so a narrower path would stall the link for good
 		InitialStreamReceiveWindow:     initialStreamWindowBytes,
 		MaxStreamReceiveWindow:         maxStreamWindowBytes,
 		InitialConnectionReceiveWindow: connectionWindowBytes,

@@ -3,6 +3,8 @@ package peering
 import (
 	"fmt"
 	"time"
+
+	"github.com/quic-go/quic-go"
 )
 
 // Pace says how closely a connection is watched. The two ends need not agree:
@@ -10,7 +12,7 @@ import (
 type Pace int32
 
 const (
-	// Brisk notices a dead connection in about ten seconds.
+	// Brisk notices a dead connection in about ten seconds, or four while it is written to.
 	Brisk Pace = iota
 	// Standby suits a link that carries no route.
 	Standby
@@ -18,86 +20,182 @@ const (
 	Metered
 )
 
-// A heartbeat is large enough that a restarted peer answers it with a stateless reset.
-const heartbeatBytes = 32
+const (
+	// A heartbeat is large enough that a restarted peer answers it with a stateless reset.
+	heartbeatBytes = 32
 
-const maxPatience = 90 * time.Second
+	maxPatience = 90 * time.Second
 
-// timing returns how often the connection is looked at, and the least time
-// that a heartbeat is given. An idle dialler sends one at every second look.
-func (p Pace) timing() (look, patience time.Duration) {
+	// After a write, the connection gets a few close looks.
+	closeLook  = 500 * time.Millisecond
+	closeLooks = 4
+
+	// A timer this late shows that the process was paused, and answers may be waiting unread.
+	pausedAfter = time.Second
+)
+
+// timing returns how often an idle connection is looked at, and the least time that a
+// heartbeat is given, idle and in use. An idle dialler sends one at every second look.
+func (p Pace) timing() (look, idlePatience, patienceInUse time.Duration) {
 	switch p {
 	case Standby:
-		return 10 * time.Second, 10 * time.Second
+		return 10 * time.Second, 10 * time.Second, 10 * time.Second
 	case Metered:
-		return 12500 * time.Millisecond, 30 * time.Second
+		return 12500 * time.Millisecond, 30 * time.Second, 15 * time.Second
 	default:
-		return 2500 * time.Millisecond, 4500 * time.Millisecond
+		return 2500 * time.Millisecond, 4500 * time.Millisecond, 3 * time.Second
 	}
 }
 
 // SetPace takes effect at once.
 func (c *Conn) SetPace(pace Pace) {
 	if Pace(c.pace.Swap(int32(pace))) != pace {
-		select {
-		case c.repaced <- struct{}{}:
-		default:
-		}
+		raise(c.repaced)
 	}
+}
+
+func raise(signal chan<- struct{}) {
+	select {
+	case signal <- struct{}{}:
+	default:
+	}
+}
+
+// watchedStream tells the watch when there is something for the peer to acknowledge.
+type watchedStream struct {
+	Stream
+	conn *Conn
+}
+
+func (s watchedStream) Write(data []byte) (int, error) {
+	c := s.conn
+	c.writing.Add(1)
+	if !c.inUse.Swap(true) {
+		raise(c.stirred)
+	}
+	n, err := s.Stream.Write(data)
+	c.written.Store(true)
+	c.writing.Add(-1)
+	return n, err
+}
+
+// watcher is the state of a connection's watch.
+type watcher struct {
+	*Conn
+	// received and sent are the packet counts when the peer was last heard.
+	received, sent uint64
+	heard          time.Time
+	// asked is when the first unanswered heartbeat was sent, or zero.
+	asked          time.Time
+	closeLooksLeft int
 }
 
 // watch closes the connection once a heartbeat goes unanswered. Any packet
 // counts as an answer, so a busy connection needs no heartbeats, and a slow
 // one is safe for as long as anything arrives.
 func (c *Conn) watch() {
-	var (
-		received uint64
-		heard    = time.Now()
-		asked    time.Time
-		done     = c.Context().Done()
-	)
+	w := watcher{Conn: c, heard: time.Now()}
+	done, due := c.Context().Done(), time.Now()
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for {
+		var wait time.Duration
 		select {
 		case <-timer.C:
+			if !w.asked.IsZero() && time.Since(due) > pausedAfter {
+				w.asked = time.Now()
+			}
+			wait = w.look()
+		case <-c.stirred:
+			stats := c.quic.ConnectionStats()
+			w.listen(stats)
+			w.sent, w.closeLooksLeft, wait = stats.PacketsSent, closeLooks, closeLookFor(stats)
 		case <-c.repaced:
 			// A link that takes over a route may have died along with the one before it.
-			if Pace(c.pace.Load()) == Brisk && asked.IsZero() {
-				received, asked = c.quic.ConnectionStats().PacketsReceived, time.Now()
-				c.sendHeartbeat()
+			w.listen(c.quic.ConnectionStats())
+			if Pace(c.pace.Load()) == Brisk && w.asked.IsZero() {
+				w.ask()
+			}
+			wait, _, _ = Brisk.timing()
+			if w.closeLooksLeft > 0 {
+				wait = closeLookFor(c.quic.ConnectionStats())
 			}
 		case <-done:
 			return
 		}
-		now, stats := time.Now(), c.quic.ConnectionStats()
-		look, patience := Pace(c.pace.Load()).timing()
-		quiet := look
-		if !c.Dialled {
-			quiet *= 2 // leave it to the dialler, whose NAT needs the traffic
-		}
-		switch {
-		case stats.PacketsReceived != received:
-			received, heard, asked = stats.PacketsReceived, now, time.Time{}
-		case asked.IsZero() && now.Sub(heard) >= quiet:
-			asked = now
-			c.sendHeartbeat()
-		case !asked.IsZero():
-			// Eight round trips let QUIC probe three times more.
-			patience = max(patience, min(8*stats.SmoothedRTT+4*stats.MeanDeviation, maxPatience))
-			left := patience - now.Sub(asked)
-			if left <= 0 {
-				c.Close(Silent, fmt.Sprintf("nothing arrived for %s", now.Sub(heard).Round(time.Second)))
-				return
-			}
-			look = min(look, left)
-		}
-		timer.Reset(look)
+		due = time.Now().Add(wait)
+		timer.Reset(wait)
 	}
 }
 
-func (c *Conn) sendHeartbeat() {
+// closeLookFor leaves time for an acknowledgement to return.
+func closeLookFor(stats quic.ConnectionStats) time.Duration {
+	return max(closeLook, 2*stats.SmoothedRTT+4*stats.MeanDeviation)
+}
+
+// listen reports whether anything has arrived since the last call.
+func (w *watcher) listen(stats quic.ConnectionStats) bool {
+	if stats.PacketsReceived == w.received {
+		return false
+	}
+	w.received, w.sent, w.heard, w.asked = stats.PacketsReceived, stats.PacketsSent, time.Now(), time.Time{}
+	return true
+}
+
+// look judges the connection, and returns how long to wait for the next look.
+func (w *watcher) look() time.Duration {
+	stats := w.quic.ConnectionStats()
+	heard := w.listen(stats)
+	wait, patience, patienceInUse := Pace(w.pace.Load()).timing()
+	quiet, soon := wait, min(wait, closeLookFor(stats))
+	if !w.Dialled {
+		quiet *= 2 // leave it to the dialler, whose NAT needs the traffic
+	}
+	inUse := w.stillInUse()
+	if inUse {
+		wait, patience = soon, patienceInUse
+	}
+	switch {
+	case heard:
+	case w.asked.IsZero():
+		// Packets that leave while none arrive are QUIC's repeats of something unacknowledged.
+		if inUse && stats.PacketsSent != w.sent || time.Since(w.heard) >= quiet {
+			w.ask()
+		}
+	default:
+		// Eight round trips let QUIC probe three times more.
+		patience = max(patience, min(8*stats.SmoothedRTT+4*stats.MeanDeviation, maxPatience))
+		left := patience - time.Since(w.asked)
+		if left <= 0 {
+			w.Close(Silent, fmt.Sprintf("nothing arrived for %s", time.Since(w.heard).Round(time.Second)))
+			break
+		}
+		// QUIC doubles the pause between its own probes, and would be slow to find a healed path.
+		w.ask()
+		wait = min(max(soon, patience/8), left)
+	}
+	return wait
+}
+
+// stillInUse counts off one close look, unless there has been a write or an answer is awaited.
+func (w *watcher) stillInUse() bool {
+	switch {
+	case w.closeLooksLeft == 0:
+	case w.written.Swap(false) || w.writing.Load() > 0:
+		w.closeLooksLeft = closeLooks
+	case w.asked.IsZero():
+		if w.closeLooksLeft--; w.closeLooksLeft == 0 {
+			w.inUse.Store(false)
+		}
+	}
+	return w.closeLooksLeft > 0
+}
+
+func (w *watcher) ask() {
+	if w.asked.IsZero() {
+		w.asked = time.Now()
+	}
 	heartbeat := make([]byte, heartbeatBytes)
 	heartbeat[0] = heartbeatDatagram
-	c.post(heartbeat)
+	w.post(heartbeat)
 }
