@@ -2,7 +2,10 @@ package paths
 
 import (
 	"fmt"
+	"maps"
+	"math/rand/v2"
 	"reflect"
+	"slices"
 	"testing"
 
 	"github.com/ferrymq/ferry/federation/internal/identity"
@@ -98,8 +101,9 @@ func TestRoutes(t *testing.T) {
 	}{
 		"the cheapest live path":     {[]string{"east", "west"}, map[string][]string{"west": {"goal"}, "goal": {"west"}}, Route{"west", true, 7}},
 		"one end's word is too weak": {[]string{"east", "west"}, map[string][]string{"west": {"goal"}}, Route{"east", false, 3}},
-		"a closer relay":             {[]string{"west", "south"}, nil, Route{"west", false, 7}},
-		"a relay that is no closer":  {[]string{"south"}, nil, Route{"", false, 3}},
+		"a closer relay":             {[]string{"west"}, nil, Route{"west", false, 7}},
+		"the cheaper of two relays":  {[]string{"west", "south"}, nil, Route{"south", false, 4}},
+		"a relay that is no closer":  {[]string{"south"}, nil, Route{"south", false, 4}},
 		"only relays carry":          {[]string{"kiosk"}, map[string][]string{"kiosk": {"goal"}, "goal": {"kiosk"}}, Route{"", false, 3}},
 	} {
 		up, records := map[string]bool{}, map[string]*Record{}
@@ -111,6 +115,58 @@ func TestRoutes(t *testing.T) {
 		}
 		if routes := NewRouter(network, "shop").Routes(up, records); routes["goal"] != test.want || len(routes) != 5 {
 			t.Errorf("%s: got %+v", name, routes)
+		}
+	}
+}
+
+// randomNetwork has eight sites, most of them relays, and some of its links up.
+func randomNetwork(t *testing.T, random *rand.Rand) (network *topology.Topology, up map[string]map[string]bool) {
+	source, up := "network = \"n\"\n", map[string]map[string]bool{}
+	for i := range 8 {
+		source += fmt.Sprintf("[site.s%d]\naddress = \"s%d:1\"\nrelay = %t\n", i, i, random.IntN(4) > 0)
+		up[fmt.Sprint("s", i)] = map[string]bool{}
+	}
+	for i := range 8 {
+		for j := range i {
+			if a, b := fmt.Sprint("s", i), fmt.Sprint("s", j); i == 1 || random.IntN(3) == 0 {
+				source += fmt.Sprintf("[[link]]\nbetween = [%q, %q]\ncost = %d\n", a, b, 1+random.IntN(4))
+				if random.IntN(2) == 0 {
+					up[a][b], up[b][a] = true, true
+				}
+			}
+		}
+	}
+	network, problems := topology.Parse("test.toml", []byte(source))
+	if network == nil {
+		t.Fatal(problems)
+	}
+	return network, up
+}
+
+func TestSitesThatAgreeNeverRouteInACircle(t *testing.T) {
+	for seed := range uint64(1000) {
+		network, up := randomNetwork(t, rand.New(rand.NewPCG(seed, 0)))
+		records, routes := map[string]*Record{}, map[string]map[string]Route{}
+		for site, peers := range up {
+			records[site] = record(site, Stamp{}, slices.Sorted(maps.Keys(peers))...)
+		}
+		for site, peers := range up {
+			routes[site] = NewRouter(network, site).Routes(peers, records)
+		}
+		for from := range up {
+			for to, first := range routes[from] {
+				at := from
+				for hops := 0; at != to && routes[at][to].Next != ""; hops++ {
+					next, _ := network.Site(routes[at][to].Next)
+					if hops > len(up) || !up[at][next.Name] || next.Name != to && !next.Relay {
+						t.Fatalf("seed %d: from %s to %s, hop %d goes from %s to %+v", seed, from, to, hops, at, next)
+					}
+					at = next.Name
+				}
+				if first.Live != (at == to) {
+					t.Fatalf("seed %d: from %s to %s, %+v ends at %s", seed, from, to, first, at)
+				}
+			}
 		}
 	}
 }

@@ -1,6 +1,8 @@
 package paths
 
 import (
+	"cmp"
+
 	"github.com/ferrymq/ferry/topology"
 )
 
@@ -45,7 +47,12 @@ func (r *Router) Routes(up map[string]bool, records map[string]*Record) map[stri
 		return (!r.relays[a] || records[a].reaches(b)) && (!r.relays[b] || records[b].reaches(a))
 	})
 	routes := make(map[string]Route, len(r.relays))
-	var stranded []string
+	var stranded, liveRelays []string
+	for site := range live {
+		if r.relays[site] {
+			liveRelays = append(liveRelays, site)
+		}
+	}
 	for site := range r.relays {
 		if site == r.self {
 			continue
@@ -54,11 +61,15 @@ func (r *Router) Routes(up map[string]bool, records map[string]*Record) map[stri
 			routes[site] = Route{Next: path.Hops[0], Live: true, Cost: path.Cost}
 			continue
 		}
+		if route, found := r.doorstep(site, liveRelays, live); found {
+			routes[site] = route
+			continue
+		}
 		path := r.declared[site]
 		route := Route{Cost: path.Cost}
 		if len(path.Hops) > 0 && up[path.Hops[0]] {
 			route.Next = path.Hops[0]
-		} else if path.Cost > 1 { // at a cost of 1, no other site can be closer
+		} else if len(path.Hops) > 0 {
 			stranded = append(stranded, site)
 		}
 		routes[site] = route
@@ -67,8 +78,34 @@ func (r *Router) Routes(up map[string]bool, records map[string]*Record) map[stri
 	return routes
 }
 
-// detour sends each stranded site's traffic to a relay that is strictly closer
-// to it, which rules out loops.
+// doorstep finds the cheapest path to an absent site that works but for its last
+// link. Traffic that waits at that link needs nothing but the site's return.
+// Each hop lowers the cost that remains, which rules out loops.
+func (r *Router) doorstep(site string, liveRelays []string, live map[string]topology.Path) (best Route, found bool) {
+	var (
+		bestHops  int
+		bestRelay string
+	)
+	// Nothing comes back through a site that is no relay, so it may pass over a direct link that is a last resort.
+	if link, linked := r.Topology.Link(r.self, site); linked && (r.relays[r.self] || len(r.declared[site].Hops) == 1) {
+		best, found = Route{Cost: link.Cost}, true
+	}
+	for _, relay := range liveRelays {
+		link, linked := r.Topology.Link(relay, site)
+		if !linked {
+			continue
+		}
+		path := live[relay]
+		cost, hops := path.Cost+link.Cost, len(path.Hops)
+		if !found || cmp.Or(cmp.Compare(cost, best.Cost), cmp.Compare(hops, bestHops), cmp.Compare(relay, bestRelay)) < 0 {
+			best, bestHops, bestRelay, found = Route{Next: path.Hops[0], Cost: cost}, hops, relay, true
+		}
+	}
+	return best, found
+}
+
+// detour sends each stranded site's traffic to a relay. From another relay it
+// must be strictly closer to that site, which rules out loops.
 func (r *Router) detour(routes map[string]Route, stranded []string, up map[string]bool) {
 	var exits []topology.Link
 	for _, link := range r.Topology.Links(r.self) {
@@ -85,7 +122,7 @@ func (r *Router) detour(routes map[string]Route, stranded []string, up map[strin
 				from, to = to, from
 			}
 			remaining, reachable := r.costsFrom(from)[to]
-			if !reachable || remaining >= r.declared[site].Cost {
+			if !reachable || r.relays[r.self] && remaining >= r.declared[site].Cost {
 				continue
 			}
 			cost := exit.Cost + remaining
