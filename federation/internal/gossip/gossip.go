@@ -26,6 +26,8 @@ const (
 	// exchanging the whole directory over each of them.
 	rejoinAfter = 30 * time.Second
 	movedEvent  = "moved"
+	// Every member repeats every rumour, more often in a larger network. From this size, half as often does.
+	largeNetworkSites = 100
 	// An address vouched for before a join may be long out of date.
 	ignoreOldEvents = true
 )
@@ -40,6 +42,8 @@ type Member struct {
 // Config connects gossip to the rest of a site. No callback may block.
 type Config struct {
 	Self Member
+	// Sites is the size of the network.
+	Sites int
 	// Toward returns the link on the live route to a site, or nil. Relayed is set for others' traffic.
 	Toward func(site string, relayed bool) Hop
 	// OnMember reports what another site says of itself.
@@ -101,6 +105,9 @@ func (g *Gossip) serfConfig(events chan serf.Event) *serf.Config {
 	members.GossipInterval = 5 * time.Second
 	members.GossipNodes = 3
 	members.RetransmitMult = 2
+	if g.config.Sites >= largeNetworkSites {
+		members.RetransmitMult = 1
+	}
 	members.PushPullInterval = 10 * time.Minute
 	members.TCPTimeout = streamTimeout
 	members.QueueCheckInterval = time.Hour

@@ -78,6 +78,17 @@ func (m *Mesh) learnAddresses(s *session, linked bool) {
 	}
 }
 
+// learnMoves takes a change in what a peer says of others as fresh word, so that it
+// floods. An address already in the book is left in its place, which ends the flood.
+// It needs m.mu.
+func (m *Mesh) learnMoves(before, after map[string]string) {
+	for site, address := range after {
+		if address != before[site] && !slices.Contains(m.addresses[site], address) && m.peers[site].link() == nil {
+			m.learn(site, address, true)
+		}
+	}
+}
+
 func (m *Mesh) onMember(member gossip.Member) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -97,7 +108,7 @@ func (m *Mesh) onMoved(site, address string) {
 func (m *Mesh) moved() map[string]string {
 	moved := map[string]string{}
 	for name, known := range m.addresses {
-		if site, declared := m.latest.Topology.Site(name); declared && len(known) > 0 && known[0] != site.Address {
+		if site, declared := m.latest.Topology.Site(name); declared && len(known) > 0 && known[0] != site.Address && len(moved) < maxAnnouncedMoves {
 			moved[name] = known[0]
 		}
 	}

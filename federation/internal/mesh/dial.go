@@ -5,6 +5,8 @@ import (
 	"errors"
 	"math/bits"
 	"math/rand/v2"
+	"net"
+	"slices"
 	"time"
 
 	"github.com/ferrymq/ferry/federation/internal/peering"
@@ -105,6 +107,9 @@ func (d *dialler) round(ctx context.Context, names []string) bool {
 			if at, worth := d.worthDialling(answer.News); worth {
 				began := time.Now()
 				err := d.mesh.call(ctx, d.peer, answer.Address, d.patience)
+				if other := d.alternative(names, answer.Address); other != nil && errors.Is(err, peering.ErrNoAnswer) {
+					err = d.mesh.call(ctx, d.peer, other, d.patience)
+				}
 				d.conclude(at, time.Since(began), err)
 				d.report(ctx, err)
 				d.blindOnly = false
@@ -117,6 +122,17 @@ func (d *dialler) round(ctx context.Context, names []string) bool {
 			return false
 		}
 	}
+}
+
+// alternative picks another of the peer's addresses, or nil. The quickest to
+// answer a knock may be on a path that loses larger packets.
+func (d *dialler) alternative(names []string, tried net.Addr) net.Addr {
+	addresses, _ := d.resolved(names)
+	addresses = slices.DeleteFunc(addresses, func(address net.Addr) bool { return address.String() == tried.String() })
+	if len(addresses) == 0 {
+		return nil
+	}
+	return addresses[rand.N(len(addresses))]
 }
 
 func (d *dialler) interval() time.Duration {
@@ -140,10 +156,12 @@ func (d *dialler) dialBlind(ctx context.Context, names []string) (linked bool) {
 	}
 	addresses, failure := d.resolved(names)
 	if len(addresses) > 0 {
+		began := time.Now()
 		err := d.mesh.call(ctx, d.peer, addresses[rand.N(len(addresses))], blindPatience)
 		if !errors.Is(err, peering.ErrNoAnswer) {
 			code := peering.CodeOf(err)
 			failure, linked = err, code == peering.Silent || code == peering.Leaving || errors.Is(err, peering.ErrRestarted)
+			linked = linked || time.Since(began) > maxPenalty
 			d.blindOnly = linked && len(d.answers) == 0
 		}
 	}

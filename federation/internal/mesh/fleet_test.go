@@ -124,7 +124,7 @@ func (f *fleet) launch(host, site string, config Config) {
 	n.store, err = store.Open(filepath.Join(f.dir, host+"-data"), store.Options{})
 	f.must(err)
 	if config.Conn == nil {
-		config.Conn, config.Resolve = f.listen(host, cmp.Or(config.Advertise, host+":1")), f.resolve
+		config.Conn, config.Resolve = f.listen(host, cmp.Or(config.Advertise, host+":1")), f.resolverOf(host)
 	}
 	n.socket, config.Store, config.Logger = config.Conn, n.store, slog.New(slog.NewTextHandler(n, nil))
 	config.OnTopology = func(_ *store.Tx, v *identity.Version) { n.see(func() { n.versions = append(n.versions, v.Number) }) }

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/ferrymq/ferry/federation/internal/identity"
 )
@@ -26,7 +27,12 @@ const (
 	recordFrame
 )
 
-const maxFrameBytes = 1 << 20
+const (
+	maxFrameBytes = 1 << 20
+	maxHashDigits = 128
+	// maxAnnouncedMoves keeps an announcement within a frame. Gossip carries any more.
+	maxAnnouncedMoves = 512
+)
 
 // hello is the first frame in each direction.
 type hello struct {
@@ -53,6 +59,16 @@ type announcement struct {
 	Address string         `json:"address,omitempty"`
 	// Moved gives the sites last known to be away from their declared addresses.
 	Moved map[string]string `json:"moved,omitempty"`
+}
+
+// check refuses versions that could not be passed on, in records, or shown to an operator.
+func (a announcement) check() error {
+	for _, version := range append([]identity.Ref{a.Version, a.Unreadable}, a.Lost...) {
+		if len(version.Hash) > maxHashDigits || strings.Trim(version.Hash, "0123456789abcdef") != "" {
+			return fmt.Errorf("a topology version's hash must be at most %d hexadecimal digits", maxHashDigits)
+		}
+	}
+	return nil
 }
 
 func appendFrame(out []byte, kind byte, body []byte) []byte {
@@ -101,5 +117,5 @@ func readHello(in *bufio.Reader) (hello, error) {
 		return theirs, fmt.Errorf("one site speaks link protocols %d to %d and the other %d to %d; upgrade the older Ferry",
 			oldestProtocol, newestProtocol, theirs.OldestProtocol, theirs.NewestProtocol)
 	}
-	return theirs, nil
+	return theirs, theirs.check()
 }

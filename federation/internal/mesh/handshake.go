@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"sync"
 	"time"
@@ -34,10 +35,28 @@ func (m *Mesh) serve(conn *peering.Conn) error {
 	var running sync.WaitGroup
 	running.Go(func() { _ = conn.Fail(m.readControl(s)) })
 	running.Go(func() { _ = conn.Fail(m.writeControl(s)) })
-	conn.Serve(peering.Handlers{GossipPacket: m.gossip.HandlePacket, GossipStream: m.gossip.HandleStream})
+	conn.Serve(m.gossipHandlers(s))
 	running.Wait()
 	m.release(s)
 	return conn.Err()
+}
+
+// gossipHandlers keep the directory from a site that the topology does not list.
+func (m *Mesh) gossipHandlers(s *session) peering.Handlers {
+	return peering.Handlers{
+		GossipPacket: func(packet []byte) {
+			if s.listed.Load() {
+				m.gossip.HandlePacket(packet)
+			}
+		},
+		GossipStream: func(stream net.Conn) {
+			if s.listed.Load() {
+				m.gossip.HandleStream(stream)
+			} else {
+				_ = stream.Close()
+			}
+		},
+	}
 }
 
 // handshake exchanges hellos, but for the acceptor's, which writeControl sends
@@ -102,7 +121,11 @@ func (m *Mesh) admit(s *session, theirs hello) error {
 		s.id = theirs.Connection
 	}
 	if old := p.session; old != nil {
-		switch {
+		switch rekeyed := !old.conn.Key.Equal(s.conn.Key); {
+		case rekeyed && m.latest.Admits(p.name, old.conn.Key):
+			return &peering.ClosedError{Code: peering.Refused, Reason: fmt.Sprintf("topology version %d lists site %s under another key; stop this node, or apply a topology from the operator folder that made it", m.latest.Number, p.name)}
+		case rekeyed:
+			m.dismiss(old, peering.Replaced, "the site has a new key")
 		case old.boot != s.boot && slices.Contains(p.boots, s.boot):
 			// A start that was replaced is still running. Letting it back in would have the two evict each other for ever.
 			p.clonedAt = time.Now()
@@ -122,6 +145,7 @@ func (m *Mesh) admit(s *session, theirs hello) error {
 		p.boots = append(p.boots[max(0, len(p.boots)+1-rememberedBoots):], s.boot)
 	}
 	p.session, p.lastConnection, p.left = s, s.id, false
+	s.theirs = theirs.announcement // nothing in a hello is a change
 	m.hear(s, theirs.announcement)
 	return nil
 }

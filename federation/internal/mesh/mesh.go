@@ -106,7 +106,10 @@ func New(config Config) (*Mesh, error) {
 		return nil, err
 	}
 	m.endpoint.SetNews(m.news)
-	m.gossip, err = gossip.Start(gossip.Config{Self: m.member(), Toward: m.toward, OnMember: m.onMember, OnMoved: m.onMoved})
+	m.gossip, err = gossip.Start(gossip.Config{
+		Self: m.member(), Sites: len(m.current.Load().Topology.Sites()),
+		Toward: m.toward, OnMember: m.onMember, OnMoved: m.onMoved,
+	})
 	if err != nil {
 		return nil, errors.Join(err, m.endpoint.Close())
 	}

@@ -36,16 +36,15 @@ func (m *Mesh) rescue() {
 	var (
 		t             *topology.Topology
 		near, distant []string
+		links         []topology.Link
 	)
 	for cutOff := false; m.ctx.Err() == nil; {
 		if current := m.current.Load().Topology; current != t {
 			t = current
 			near, distant = strangers(t, m.self)
+			links = t.Links(m.self)
 		}
-		candidates := distant
-		if !m.anyLinkUp() {
-			candidates = slices.Concat(distant, near)
-		}
+		candidates := slices.Concat(distant, m.outOfReach(near, links))
 		if len(candidates) == 0 {
 			cutOff = false
 			await(m.ctx, m.adrift)
@@ -55,7 +54,7 @@ func (m *Mesh) rescue() {
 			r.knock(candidates)
 		}
 		cutOff, r.credit = true, min(r.credit+1, maxCredit)
-		r.listen(rescueIntervalOf(t.Links(m.self)))
+		r.listen(rescueIntervalOf(links))
 	}
 }
 
@@ -89,15 +88,20 @@ func rescueIntervalOf(links []topology.Link) time.Duration {
 	return interval - rand.N(interval/8)
 }
 
-func (m *Mesh) anyLinkUp() bool {
+// outOfReach returns the sites that have an address and no live route, unless
+// all of this site's links are up: then the break is another's to mend.
+func (m *Mesh) outOfReach(sites []string, links []topology.Link) (lost []string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for _, p := range m.peers {
-		if p.link() != nil {
-			return true
+	if !slices.ContainsFunc(links, func(link topology.Link) bool { return m.peers[link.Peer].link() == nil }) {
+		return nil
+	}
+	for _, site := range sites {
+		if !m.routes[site].Live && len(m.addressesOf(site)) > 0 {
+			lost = append(lost, site)
 		}
 	}
-	return false
+	return lost
 }
 
 // knock tries the next few candidates that have an address.

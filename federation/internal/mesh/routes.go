@@ -72,12 +72,18 @@ func (m *Mesh) updateRoutes(router *paths.Router) map[string]Route {
 	m.mu.Unlock()
 
 	fresh := router.Routes(up, records)
-	m.adrift.raise()
+	defer m.adrift.raise()
 	if routes != nil && maps.Equal(fresh, routes) {
 		return routes
 	}
 	m.mu.Lock()
 	m.routes = fresh
+	for name, p := range m.peers {
+		if p.left && fresh[name].Live && !routes[name].Live {
+			p.left = false // it is back, by way of another site
+			m.changed.raise()
+		}
+	}
 	m.mu.Unlock()
 	if m.config.OnRoutes != nil {
 		m.config.OnRoutes(fresh)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/ferrymq/ferry/federation/internal/identity"
@@ -25,6 +26,8 @@ type session struct {
 	in   *bufio.Reader
 	wake signal        // wakes writeControl
 	done chan struct{} // closed once the peer is free for another
+	// listed is set while the topology lists the peer's key. Without that, a peer may only exchange versions.
+	listed atomic.Bool
 
 	// The rest is guarded by the mesh's mutex.
 	peer     *peer
@@ -139,6 +142,9 @@ func (m *Mesh) receiveAnnouncement(s *session, body []byte) error {
 	if err := json.Unmarshal(body, &theirs); err != nil {
 		return fmt.Errorf("read an announcement: %w", err)
 	}
+	if err := theirs.check(); err != nil {
+		return err
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.hear(s, theirs)
@@ -147,6 +153,9 @@ func (m *Mesh) receiveAnnouncement(s *session, body []byte) error {
 
 // hear needs m.mu.
 func (m *Mesh) hear(s *session, theirs announcement) {
+	if s.listed.Load() {
+		m.learnMoves(s.theirs.Moved, theirs.Moved)
+	}
 	s.theirs = theirs
 	close(s.progress)
 	s.progress = make(chan struct{})
@@ -157,6 +166,8 @@ func (m *Mesh) hear(s *session, theirs announcement) {
 
 // review brings a session in line with the versions at its two ends. It needs m.mu.
 func (m *Mesh) review(s *session) {
+	listed := m.synced.Admits(s.conn.Peer, s.conn.Key)
+	s.listed.Store(listed)
 	if s.dismissed {
 		return
 	}
@@ -165,11 +176,11 @@ func (m *Mesh) review(s *session) {
 		return
 	}
 	settings, declared := m.declaredLink(s.conn)
-	if m.synced.Admits(s.conn.Peer, s.conn.Key) {
+	if listed {
 		m.heard[s.conn.Peer] = s.theirs.Version
 		m.learnAddresses(s, declared)
+		m.noteRivals(s.theirs)
 	}
-	m.noteRivals(s.theirs)
 
 	switch wanted := declared && s.theirs.Linked; {
 	case wanted && s.spent:

@@ -28,6 +28,10 @@ type wan struct {
 	bitsPerSecond int
 	queue         time.Duration
 	onlyQUIC      bool
+	// slower adds to the delay of what a host sends.
+	slower map[string]time.Duration
+	// private gives the one host that can resolve a name.
+	private map[string]string
 }
 
 func newWAN() *wan {
@@ -62,6 +66,17 @@ func (w *wan) resolve(_ context.Context, name string) ([]net.Addr, error) {
 		return nil, fmt.Errorf("no such host %s", name)
 	}
 	return []net.Addr{net.UDPAddrFromAddrPort(address)}, nil
+}
+
+func (w *wan) resolverOf(host string) func(context.Context, string) ([]net.Addr, error) {
+	return func(ctx context.Context, name string) ([]net.Addr, error) {
+		w.change(func() {
+			if only, private := w.private[name]; private && only != host {
+				name = "private-" + name
+			}
+		})
+		return w.resolve(ctx, name)
+	}
 }
 
 func (w *wan) listen(host, name string) *socket {
@@ -113,7 +128,7 @@ func (s *socket) WriteTo(data []byte, to net.Addr) (int, error) {
 		leaves = leaves.Add(wait + time.Duration(len(data)*8)*time.Second/time.Duration(w.bitsPerSecond))
 		w.busyUntil[way] = leaves
 	}
-	p := packet{data: slices.Clone(data), from: s.address, due: leaves.Add(w.delay)}
+	p := packet{data: slices.Clone(data), from: s.address, due: leaves.Add(w.delay + w.slower[s.host])}
 	at := len(target.inbox)
 	for at > 0 && target.inbox[at-1].due.After(p.due) {
 		at--
@@ -162,7 +177,11 @@ func (s *socket) Close() error {
 	return nil
 }
 
-func (s *socket) LocalAddr() net.Addr              { return net.UDPAddrFromAddrPort(s.address) }
+func (s *socket) LocalAddr() (address net.Addr) {
+	s.wan.change(func() { address = net.UDPAddrFromAddrPort(s.address) })
+	return address
+}
+
 func (s *socket) SetDeadline(time.Time) error      { return nil }
 func (s *socket) SetWriteDeadline(time.Time) error { return nil }
 func (s *socket) SetReadBuffer(int) error          { return nil }
