@@ -67,7 +67,7 @@ func (n *Node) Plan(after *topology.Topology) (Plan, error) {
 	was, will := before.Part(status.Site), after.Part(status.Site)
 	for _, queue := range status.Queues {
 		named := func(q topology.Queue) bool { return q.Vhost == queue.Vhost && q.Name == queue.Name }
-		if held := int64(queue.Ready + queue.Waiting + queue.Unacked); held > 0 && dropped(was.Queues, will.Queues, named) {
+		if held := int64(queue.Ready + queue.Delayed + queue.Waiting + queue.Unacked); held > 0 && dropped(was.Queues, will.Queues, named) {
 			plan.strand(status.Site, held, "queue %q at %s holds %d messages, and would stay behind outside the topology", queue.Name, status.Site, held)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"net"
+	"time"
 
 	"github.com/ferrymq/ferry/store"
 )
@@ -18,6 +19,13 @@ type Config struct {
 	AMQP      string // default: 127.0.0.1:5672
 	HTTP      string // default: 127.0.0.1:15672
 
+	// Durability applies where neither a message nor its queue chooses: "sync" (the
+	// default), "relaxed" or "transient". Relaxed messages are synced after SyncDelay
+	// (200 ms), or sooner once SyncBytes of them wait.
+	Durability string
+	SyncDelay  time.Duration
+	SyncBytes  int64
+
 	Network Network
 	Disk    store.Disk   // nil: the operating system's
 	Logger  *slog.Logger // nil: no logs
@@ -28,6 +36,7 @@ type Network struct {
 	ListenPacket func(address string) (net.PacketConn, error)
 	Listen       func(address string) (net.Listener, error)
 	Resolve      func(ctx context.Context, hostPort string) ([]net.Addr, error)
+	Dial         func(ctx context.Context, hostPort string) (net.Conn, error) // TCP, to outside brokers
 }
 
 func (n Network) orSystem() Network {
@@ -39,6 +48,9 @@ func (n Network) orSystem() Network {
 	}
 	if n.Resolve == nil {
 		n.Resolve = resolve
+	}
+	if n.Dial == nil {
+		n.Dial = dial
 	}
 	return n
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/amqp"
 	"github.com/ferrymq/ferry/node/internal/bridge"
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/outside"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 )
@@ -29,6 +30,7 @@ type Node struct {
 	broker    *broker.Broker
 	bridge    *bridge.Bridge     // nil if stand-alone
 	member    *federation.Member // nil if stand-alone
+	pumps     *outside.Pumps     // nil if stand-alone
 
 	closers []func() error // in the order of starting
 	closing sync.Once
@@ -41,7 +43,7 @@ func Start(config Config) (*Node, error) {
 	config.Network = config.Network.orSystem()
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	n := &Node{config: config, done: make(chan struct{})}
-	for _, step := range []func() error{n.check, n.openStore, n.join, n.serveAMQP, n.serveHTTP} {
+	for _, step := range []func() error{n.check, n.openStore, n.join, n.serveAMQP, n.serveHTTP, n.startPumps} {
 		if err := step(); err != nil {
 			_ = n.Close()
 			return nil, err
@@ -61,6 +63,11 @@ func Start(config Config) (*Node, error) {
 
 // check refuses a wrong folder or setting before anything is written.
 func (n *Node) check() error {
+	if durability := n.config.Durability; durability != "" {
+		if err := new(Config).Set("durability", durability); err != nil {
+			return err
+		}
+	}
 	if n.config.Standalone {
 		if n.config.Listen != "" || n.config.Advertise != "" {
 			return errors.New(`a stand-alone broker has no links, so "listen" and "advertise" do not apply; run a site folder from "ferry init"`)
@@ -76,7 +83,9 @@ func (n *Node) check() error {
 }
 
 func (n *Node) openStore() (err error) {
-	n.store, err = store.Open(filepath.Join(n.config.Dir, "data"), store.Options{Disk: n.config.Disk, Logger: n.config.Logger})
+	n.store, err = store.Open(filepath.Join(n.config.Dir, "data"), store.Options{
+		Disk: n.config.Disk, Logger: n.config.Logger, SyncDelay: n.config.SyncDelay, SyncBytes: n.config.SyncBytes,
+	})
 	if err != nil {
 		return err
 	}
@@ -85,6 +94,7 @@ func (n *Node) openStore() (err error) {
 		return err
 	}
 	n.onClose(n.broker.Close)
+	n.broker.SetDurability(cmp.Or(broker.Durability(n.config.Durability), broker.Sync))
 	return nil
 }
 
@@ -103,7 +113,7 @@ func (n *Node) join() (err error) {
 	n.bridge = bridge.New(n.store, n.broker, n.config.Logger)
 	n.onClose(n.bridge.Close)
 	n.member, err = federation.Join(federation.Config{
-		Dir: n.config.Dir, Store: n.store, Logger: n.config.Logger, Host: n.bridge.Host(),
+		Dir: n.config.Dir, Store: n.store, Logger: n.config.Logger, Host: n.withPumps(n.bridge.Host()),
 		Listen: n.listenForLinks, Resolve: n.config.Network.Resolve, Advertise: n.config.Advertise,
 	})
 	if err == nil {

@@ -8,7 +8,9 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"time"
 
+	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/topology"
 	"github.com/ferrymq/ferry/topology/tomlfile"
 )
@@ -18,11 +20,12 @@ const Version = "0.1.0"
 
 const (
 	settingsFile = "node.toml"
+	maxSyncDelay = time.Minute
 	defaultAMQP  = "127.0.0.1:5672"
 	defaultHTTP  = "127.0.0.1:15672"
 )
 
-var settingNames = []string{"listen", "advertise", "amqp", "http", "mqtt", "stomp"}
+var settingNames = []string{"listen", "advertise", "amqp", "http", "mqtt", "stomp", "durability"}
 
 // LoadConfig returns the Config for a folder, with the settings in its node.toml if it has one.
 // The error lists every mistake in the file, each with its line.
@@ -36,7 +39,15 @@ func LoadConfig(dir string) (Config, error) {
 		return Config{}, fmt.Errorf("read the settings: %w", err)
 	}
 	document := tomlfile.Decode(data)
-	document.Root().Table(settingNames...)
+	document.Root().Table(append([]string{"sync_delay", "sync_bytes"}, settingNames...)...)
+	delay, size := document.Root().Get("sync_delay"), document.Root().Get("sync_bytes")
+	var given bool
+	if config.SyncDelay, given = delay.Duration(); given && (config.SyncDelay <= 0 || config.SyncDelay > maxSyncDelay) {
+		delay.Report("sync_delay must be above zero and at most a minute", `write a time such as "1s"`)
+	}
+	if config.SyncBytes, given = size.Size(); given && config.SyncBytes <= 0 {
+		size.Report("sync_bytes must be above zero", `write a size such as "1MiB"`)
+	}
 	for _, name := range settingNames {
 		value := document.Root().Get(name)
 		if text, ok := value.Text(); ok {
@@ -86,6 +97,11 @@ func (c *Config) set(name, value string) (mistake, fix string) {
 		} else {
 			c.HTTP = value
 		}
+	case "durability":
+		if !broker.Durability(value).Known() {
+			return wrong, `write "sync", "relaxed" or "transient"`
+		}
+		c.Durability = value
 	case "mqtt", "stomp":
 		if value != "off" {
 			return fmt.Sprintf("this version has no %s listener", strings.ToUpper(name)), `leave it out, or write "off"`

@@ -33,6 +33,7 @@ type QueueStatus struct {
 	Name       string `json:"name"`
 	Ready      int    `json:"ready"`
 	Waiting    int    `json:"waiting"` // came from other sites, and wait for room under the queue's limit
+	Delayed    int    `json:"delayed"` // not yet due
 	Unacked    int    `json:"unacked"`
 	Consumers  int    `json:"consumers"`
 	Bytes      int64  `json:"bytes"`
@@ -73,11 +74,12 @@ func (n *Node) Status() Status {
 				problem("queue-full", "queue %q is full, and %d messages from other sites wait behind it", q.Name, q.Waiting)
 			}
 			status.Queues = append(status.Queues, QueueStatus{
-				Vhost: q.Vhost, Name: q.Name, Ready: q.Ready, Waiting: q.Waiting, Unacked: q.Unacked, Consumers: q.Consumers, Bytes: q.Bytes,
+				Vhost: q.Vhost, Name: q.Name, Ready: q.Ready, Waiting: q.Waiting, Delayed: q.Delayed, Unacked: q.Unacked, Consumers: q.Consumers, Bytes: q.Bytes,
 				Expired: q.Expired, Overflowed: q.Overflowed, Discarded: q.Discarded, Refused: q.Refused,
 			})
 		}
 	})
+	n.reportOutside(status.Queues, problem)
 	if status.Parked > 0 {
 		problem("messages-parked", `%d messages could not be placed; "ferry parked" lists, replays and discards them`, status.Parked)
 	}

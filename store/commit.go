@@ -31,6 +31,8 @@ type waiter struct {
 // arrives during one fsync shares the next, so group commit needs no timer.
 type committer struct {
 	wake         chan struct{}
+	syncDelay    time.Duration
+	syncBytes    int64
 	writer       *journal.Writer
 	batch        journal.Batch
 	written      record.Position
@@ -66,7 +68,7 @@ func (s *Store) runCommitter() {
 			timer.Reset(fullRetryDelay)
 		case pending && !armed:
 			armed = true
-			timer.Reset(lazySyncDelay)
+			timer.Reset(c.syncDelay)
 		}
 	}
 }
@@ -87,7 +89,7 @@ func (s *Store) commit(due bool) {
 	for i := len(s.waiting) - 1; i >= 0 && s.waiting[i].at == 0; i-- {
 		s.waiting[i].at = s.log.End()
 	}
-	wanted := len(s.waiting) > 0 || s.syncWanted > c.synced || s.log.Total()-s.syncedTotal > s.limits.unsyncedBytes/2
+	wanted := len(s.waiting) > 0 || s.syncWanted > c.synced || s.log.Total()-s.syncedTotal > c.syncBytes
 	s.mu.Unlock()
 
 	if c.batch.Pending() && (due || !stuck) {

@@ -28,6 +28,9 @@ func open(dir string, options Options) (_ *Store, err error) {
 	if size := options.SegmentBytes; size != 0 && (size < minSegmentBytes || size > maxSegmentBytes) {
 		return nil, fmt.Errorf("a segment of %d bytes is out of range; give from %d to %d", size, minSegmentBytes, maxSegmentBytes)
 	}
+	if options.SyncDelay < 0 || options.SyncBytes < 0 {
+		return nil, errors.New("the delay and the amount before a sync cannot be negative")
+	}
 	if options.Disk == nil {
 		options.Disk = OSDisk()
 	}
@@ -36,7 +39,7 @@ func open(dir string, options Options) (_ *Store, err error) {
 		disk:       options.Disk,
 		logger:     cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
 		index:      checkpoint.New(options.Disk, dir),
-		committer:  committer{wake: make(chan struct{}, 1)},
+		committer:  committer{wake: make(chan struct{}, 1), syncDelay: cmp.Or(options.SyncDelay, lazySyncDelay)},
 		maintainer: maintainer{wake: make(chan struct{}, 1), measured: map[uint32]measurement{}},
 		closing:    make(chan struct{}),
 		closeDone:  make(chan struct{}),
@@ -51,6 +54,7 @@ func open(dir string, options Options) (_ *Store, err error) {
 	}
 	_, diskBytes, _ := s.disk.Space(dir) // 0 if unknown
 	s.limits = newLimits(options.SegmentBytes, diskBytes)
+	s.committer.syncBytes = min(cmp.Or(options.SyncBytes, s.limits.unsyncedBytes), s.limits.unsyncedBytes/2)
 	if err := s.restore(); err != nil {
 		s.index.Close()
 		return nil, errors.Join(err, s.lock.Close())

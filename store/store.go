@@ -15,6 +15,7 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/ferrymq/ferry/store/internal/catalog"
 	"github.com/ferrymq/ferry/store/internal/checkpoint"
@@ -43,6 +44,11 @@ type Options struct {
 	// SegmentBytes is the size at which the log starts a new file. Smaller files
 	// return space sooner and cost more fsyncs. Zero means 32 MiB, or less on a small disk.
 	SegmentBytes int64
+	// SyncDelay is the longest that a record which nobody waits for stays unsynced. Zero means 200 ms.
+	SyncDelay time.Duration
+	// SyncBytes is how many unsynced bytes bring that sync forward. The store's
+	// own limit holds if this is zero or larger.
+	SyncBytes int64
 }
 
 // Health is the state of a store's disk.

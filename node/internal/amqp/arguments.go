@@ -5,22 +5,60 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/ferrymq/ferry/node/internal/amqp/wire"
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/topology/match"
 )
 
 // maxTTL is ten years, as in RabbitMQ.
 const maxTTL = 10 * 365 * 24 * time.Hour
 
+// withoutEffect are RabbitMQ's queue arguments for clustering and file layout, which Ferry has no use for.
+var withoutEffect = []string{
+	"x-queue-version", "x-queue-master-locator", "x-queue-leader-locator", "x-ha-policy", "x-ha-policy-params",
+	"x-quorum-initial-group-size", "x-quorum-target-group-size", "x-initial-cluster-size", "x-dead-letter-strategy",
+	"x-max-in-memory-length", "x-max-in-memory-bytes", "x-stream-max-segment-size-bytes", "x-stream-filter-size-bytes",
+}
+
+// streamArguments are the only ones with an effect that a stream takes.
+var streamArguments = []string{"x-queue-type", "x-max-age", "x-max-length-bytes", "x-durability", "x-dedupe"}
+
 func applyQueueArguments(spec *broker.QueueSpec, arguments props.Table) error {
+	queueType, _ := arguments.Get("x-queue-type")
 	for _, argument := range arguments {
-		if err := applyQueueArgument(spec, argument); err != nil {
+		err := applyQueueArgument(spec, argument)
+		if err == nil {
+			err = checkForType(queueType, argument.Name)
+		}
+		if err != nil {
 			return invalidArgument("queue", spec.Name, argument, err)
 		}
+	}
+	if spec.Type == nil {
+		return nil
+	}
+	for _, flaw := range []struct {
+		name    string
+		present bool
+	}{{"auto-delete", spec.AutoDelete}, {"exclusive-owner", spec.Exclusive}, {"non-durable", !spec.Durable}, {"server-named", spec.Name == ""}} {
+		if flaw.present {
+			return wire.Errorf(wire.PreconditionFailed, "invalid property '%s' for %s queue '%s'", flaw.name, *spec.Type, spec.Name)
+		}
+	}
+	return nil
+}
+
+func checkForType(queueType any, name string) error {
+	switch {
+	case queueType != broker.Stream && name == "x-max-age":
+		return errors.New("only a stream takes it")
+	case queueType == broker.Stream && strings.HasPrefix(name, "x-") && !slices.Contains(streamArguments, name) && !slices.Contains(withoutEffect, name):
+		return errors.New("a stream does not take it")
 	}
 	return nil
 }
@@ -28,46 +66,132 @@ func applyQueueArguments(spec *broker.QueueSpec, arguments props.Table) error {
 func applyQueueArgument(spec *broker.QueueSpec, argument props.Field) (err error) {
 	switch value := argument.Value; argument.Name {
 	case "x-message-ttl":
-		var millis *int64
-		if millis, err = wholeNumber(value, maxTTL.Milliseconds()); err == nil {
-			spec.MessageTTL = new(time.Duration(*millis) * time.Millisecond)
-		}
+		spec.MessageTTL, err = milliseconds(value, 0)
+	case "x-expires":
+		spec.Expires, err = milliseconds(value, 1)
 	case "x-max-length":
-		spec.MaxLength, err = wholeNumber(value, math.MaxInt64)
+		spec.MaxLength, err = integer(value, 0, math.MaxInt64)
 	case "x-max-length-bytes":
-		spec.MaxBytes, err = wholeNumber(value, math.MaxInt64)
+		spec.MaxBytes, err = integer(value, 0, math.MaxInt64)
+	case "x-delivery-limit":
+		spec.DeliveryLimit, err = integer(value, math.MinInt64, math.MaxInt64)
+	case "x-max-priority":
+		spec.MaxPriority, err = integer(value, 0, math.MaxUint8)
 	case "x-overflow":
-		err = oneOf(value, "drop-head", "reject-publish")
-		if spec.Overflow = new(broker.DropOldest); value == "reject-publish" {
-			spec.Overflow = new(broker.RejectNew)
+		var name *string
+		if name, err = oneOf(value, broker.OverflowNames...); err == nil {
+			spec.Overflow = new(broker.Overflow(slices.Index(broker.OverflowNames, *name)))
 		}
 	case "x-dead-letter-exchange":
 		spec.DeadLetter, err = shortText(value)
 	case "x-dead-letter-routing-key":
 		spec.DeadLetterKey, err = shortText(value)
-	case "x-queue-type": // every queue is stored alike, so neither this nor the mode has an effect
-		err = oneOf(value, "classic", "quorum")
-	case "x-queue-mode":
-		err = oneOf(value, "default", "lazy")
+	case "x-queue-type":
+		if spec.Type, err = oneOf(value, "classic", broker.Quorum, broker.Stream); value == "classic" {
+			spec.Type = nil
+		}
+	case "x-max-age":
+		spec.MaxAge, err = interval(value)
+	case "x-single-active-consumer":
+		spec.SingleActive, err = boolean(value)
+	case "x-dispatch":
+		spec.Dispatch, err = oneOf(value, broker.RoundRobin, broker.Random, broker.FirstCome)
+	case "x-group-by":
+		spec.GroupBy, err = shortText(value)
+	case "x-durability":
+		var name *string
+		name, err = oneOf(value, string(broker.Sync), string(broker.Relaxed), string(broker.Transient))
+		spec.Durability = (*broker.Durability)(name)
+	case "x-dedupe":
+		spec.Dedupe, err = boolean(value)
+	case "x-queue-mode": // every queue is stored alike
+		_, err = oneOf(value, "default", "lazy")
 	default:
-		err = checkUnknown(argument)
+		if !slices.Contains(withoutEffect, argument.Name) {
+			err = checkUnknown(argument)
+		}
 	}
 	return err
 }
 
-// refuseArguments checks the arguments of something for which Ferry implements none.
-func refuseArguments(kind, name string, arguments props.Table) error {
+// delayedType is the exchange type of RabbitMQ's delayed-message plugin. The real type is in an argument.
+const delayedType = "x-delayed-message"
+
+func applyExchangeArguments(spec *broker.ExchangeSpec, arguments props.Table) error {
+	if spec.Delayed = spec.Type == delayedType; spec.Delayed {
+		value, _ := arguments.Get("x-delayed-type")
+		name, err := oneOf(value, broker.Direct, broker.Fanout, broker.Topic, broker.Headers)
+		if err != nil {
+			return invalidArgument("exchange", spec.Name, props.Field{Name: "x-delayed-type"}, err)
+		}
+		spec.Type = *name
+	}
 	for _, argument := range arguments {
-		if err := checkUnknown(argument); err != nil {
-			return invalidArgument(kind, name, argument, err)
+		var err error
+		switch {
+		case argument.Name == "alternate-exchange":
+			_, err = shortText(argument.Value)
+			spec.Alternate, _ = argument.Value.(string)
+		case argument.Name == "x-dedupe":
+			_, err = boolean(argument.Value)
+			spec.Dedupe = argument.Value == true
+		case argument.Name != "x-delayed-type" || !spec.Delayed:
+			err = checkUnknown(argument)
+		}
+		if err != nil {
+			return invalidArgument("exchange", spec.Name, argument, err)
 		}
 	}
 	return nil
 }
 
+func applyConsumerArguments(spec *broker.ConsumerSpec, arguments props.Table) error {
+	for _, argument := range arguments {
+		var err error
+		switch value := argument.Value; argument.Name {
+		case "x-priority":
+			_, err = integer(value, math.MinInt64, math.MaxInt64)
+			spec.Priority, _ = props.Integer(value)
+		case "x-selector":
+			text, _ := value.(string)
+			spec.Selector, err = match.ParseSelector(text)
+		case "x-stream-offset":
+			spec.Start, err = streamStart(value)
+		case "x-cancel-on-ha-failover": // a queue never fails over
+		default:
+			err = checkUnknown(argument)
+		}
+		if err != nil {
+			return invalidArgument("a consumer of queue", spec.Queue, argument, err)
+		}
+	}
+	return nil
+}
+
+func streamStart(value any) (*broker.Start, error) {
+	if offset, ok := props.Integer(value); ok && offset >= 0 {
+		return &broker.Start{Offset: &offset}, nil
+	}
+	if at, ok := value.(time.Time); ok {
+		return &broker.Start{Time: &at}, nil
+	}
+	if ago, err := interval(value); err == nil {
+		return &broker.Start{Time: new(time.Now().Add(-*ago))}, nil
+	}
+	switch value {
+	case "first":
+		return &broker.Start{Offset: new(int64)}, nil
+	case "last":
+		return &broker.Start{Last: true}, nil
+	case "next":
+		return &broker.Start{}, nil
+	}
+	return nil, errors.New("expected first, last, next, an offset, a timestamp, or an interval such as 1h")
+}
+
 // checkUnknown refuses an argument that asks a broker for something. Other names are the application's own.
 func checkUnknown(argument props.Field) error {
-	if strings.HasPrefix(argument.Name, "x-") || argument.Name == "alternate-exchange" {
+	if strings.HasPrefix(argument.Name, "x-") {
 		return errors.New("this argument is not implemented in Ferry; leave it out")
 	}
 	return nil
@@ -77,12 +201,43 @@ func invalidArgument(kind, name string, argument props.Field, cause error) error
 	return wire.Errorf(wire.PreconditionFailed, "invalid arg '%s' for %s '%s': %v", argument.Name, kind, name, cause)
 }
 
-func wholeNumber(value any, most int64) (*int64, error) {
+func integer(value any, least, most int64) (*int64, error) {
 	number, ok := props.Integer(value)
-	if !ok || number < 0 || number > most {
-		return nil, fmt.Errorf("expected an integer from 0 to %d, got the %T '%v'", most, value, value)
+	if !ok || number < least || number > most {
+		return nil, fmt.Errorf("expected an integer from %d to %d, got the %T '%v'", least, most, value, value)
 	}
 	return &number, nil
+}
+
+func milliseconds(value any, least int64) (*time.Duration, error) {
+	count, err := integer(value, least, maxTTL.Milliseconds())
+	if err != nil {
+		return nil, err
+	}
+	return new(time.Duration(*count) * time.Millisecond), nil
+}
+
+var intervalUnits = map[byte]time.Duration{
+	'Y': 365 * 24 * time.Hour, 'M': 30 * 24 * time.Hour, 'D': 24 * time.Hour, 'h': time.Hour, 'm': time.Minute, 's': time.Second,
+}
+
+// interval reads RabbitMQ's spelling of a stream's age, such as 7D.
+func interval(value any) (*time.Duration, error) {
+	if text, _ := value.(string); text != "" {
+		unit := intervalUnits[text[len(text)-1]]
+		if count, err := strconv.ParseInt(text[:len(text)-1], 10, 64); err == nil && unit != 0 && count > 0 && count <= int64(10*maxTTL/unit) {
+			return new(time.Duration(count) * unit), nil
+		}
+	}
+	return nil, fmt.Errorf("expected a number and one of Y, M, D, h, m and s, up to 100Y, got '%v'", value)
+}
+
+func boolean(value any) (*bool, error) {
+	set, ok := value.(bool)
+	if !ok {
+		return nil, fmt.Errorf("expected a boolean, got the %T '%v'", value, value)
+	}
+	return &set, nil
 }
 
 func shortText(value any) (*string, error) {
@@ -93,9 +248,10 @@ func shortText(value any) (*string, error) {
 	return &text, nil
 }
 
-func oneOf(value any, choices ...string) error {
-	if text, _ := value.(string); !slices.Contains(choices, text) {
-		return fmt.Errorf("only %s are implemented in Ferry, not '%v'", strings.Join(choices, " and "), value)
+func oneOf(value any, choices ...string) (*string, error) {
+	text, _ := value.(string)
+	if !slices.Contains(choices, text) {
+		return nil, fmt.Errorf("expected one of %s, got '%v'", strings.Join(choices, ", "), value)
 	}
-	return nil
+	return &text, nil
 }

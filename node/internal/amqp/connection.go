@@ -161,6 +161,7 @@ var codesByKind = map[broker.Kind]wire.Code{
 	broker.PreconditionFailed: wire.PreconditionFailed,
 	broker.NotAllowed:         wire.NotAllowed,
 	broker.UnknownType:        wire.PreconditionFailed,
+	broker.Unsupported:        wire.NotImplemented,
 	broker.Unavailable:        wire.ConnectionForced,
 }
 

@@ -37,16 +37,14 @@ type terms struct {
 	heartbeat    time.Duration // 0: none
 	hearsCancel  bool
 	hearsBlocked bool
+	retunes      bool // a change of prefetch reaches running consumers
 }
 
 func serverProperties(version string) props.Table {
-	capabilities := props.Table{
-		{Name: "consumer_priorities", Value: false},
-		{Name: "direct_reply_to", Value: false},
-	}
+	var capabilities props.Table
 	for _, name := range []string{
 		"publisher_confirms", "exchange_exchange_bindings", "basic.nack", "consumer_cancel_notify",
-		"connection.blocked", "authentication_failure_close", "per_consumer_qos",
+		"connection.blocked", "authentication_failure_close", "per_consumer_qos", "consumer_priorities", "direct_reply_to",
 	} {
 		capabilities = capabilities.Set(name, true)
 	}
@@ -78,6 +76,9 @@ func (c *connection) handshake(core *broker.Broker, version string) error {
 	}
 	c.terms.hearsCancel = capable(started.Properties, "consumer_cancel_notify")
 	c.terms.hearsBlocked = capable(started.Properties, "connection.blocked")
+	// Celery expects that of any server that does not call itself RabbitMQ.
+	product, _ := started.Properties.Get("product")
+	c.terms.retunes = product == "py-amqp"
 
 	tuned, err := ask[*wire.ConnectionTuneOk](c, deadline, &wire.ConnectionTune{
 		Limits: wire.Limits{Channels: maxChannels, FrameBytes: maxFrameBytes, HeartbeatSeconds: heartbeatSeconds},

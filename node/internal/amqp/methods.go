@@ -52,6 +52,9 @@ func (c *connection) perform(ch *channel, method wire.Method) (answer wire.Metho
 			return nil, wire.Errorf(wire.NotImplemented, "prefetch_size!=0 (%d)", m.PrefetchBytes)
 		}
 		ch.session.SetPrefetch(int(m.PrefetchCount), m.Global)
+		if !m.Global && c.terms.retunes {
+			ch.session.Retune()
+		}
 		return &wire.BasicQosOk{}, nil
 	case *wire.BasicConsume:
 		return nil, c.consume(ch, m)
@@ -68,11 +71,14 @@ func (c *connection) perform(ch *channel, method wire.Method) (answer wire.Metho
 		return nil, ch.requeueAll(m.Requeue)
 
 	case *wire.ConfirmSelect:
-		ch.session.EnableConfirms()
 		ch.expectsAnswers = true
-		return unless(m.NoWait, &wire.ConfirmSelectOk{}), nil
-	case *wire.TxSelect, *wire.TxCommit, *wire.TxRollback:
-		return nil, wire.Errorf(wire.NotImplemented, "Ferry has no transactions; use publisher confirms")
+		return unless(m.NoWait, &wire.ConfirmSelectOk{}), ch.session.EnableConfirms()
+	case *wire.TxSelect:
+		return &wire.TxSelectOk{}, ch.session.EnableTransactions()
+	case *wire.TxCommit:
+		return &wire.TxCommitOk{}, ch.session.Commit(c.ctx)
+	case *wire.TxRollback:
+		return &wire.TxRollbackOk{}, ch.session.Rollback()
 	}
 	return nil, wire.Errorf(wire.CommandInvalid, "%v is not expected from a client on an open channel", c.method)
 }
@@ -98,12 +104,12 @@ func (ch *channel) nameQueue(name *string) error {
 }
 
 func (c *connection) declareExchange(m *wire.ExchangeDeclare) error {
+	spec := broker.ExchangeSpec{Name: m.Exchange, Type: m.Type, Durable: m.Durable, AutoDelete: m.AutoDelete, Internal: m.Internal}
 	if !m.Passive {
-		if err := refuseArguments("exchange", m.Exchange, m.Arguments); err != nil {
+		if err := applyExchangeArguments(&spec, m.Arguments); err != nil {
 			return err
 		}
 	}
-	spec := broker.ExchangeSpec{Name: m.Exchange, Type: m.Type, Durable: m.Durable, AutoDelete: m.AutoDelete, Internal: m.Internal}
 	return c.client.DeclareExchange(spec, m.Passive)
 }
 
@@ -140,21 +146,20 @@ func (c *connection) consume(ch *channel, m *wire.BasicConsume) error {
 	if err := ch.nameQueue(&m.Queue); err != nil {
 		return err
 	}
-	if err := refuseArguments("a consumer of queue", m.Queue, m.Arguments); err != nil {
-		return err
-	}
 	if m.ConsumerTag == "" {
 		m.ConsumerTag = "amq.ctag-" + rand.Text()
+	}
+	spec := broker.ConsumerSpec{Queue: m.Queue, Tag: m.ConsumerTag, AutoAck: m.NoAck, Exclusive: m.Exclusive}
+	if err := applyConsumerArguments(&spec, m.Arguments); err != nil {
+		return err
 	}
 	if err := c.take(c.replySlots); err != nil {
 		return err
 	}
 	// The core posts the answer, so that no delivery can overtake it.
 	answer := unless(m.NoWait, &wire.BasicConsumeOk{ConsumerTag: m.ConsumerTag})
-	err := ch.session.Consume(broker.ConsumerSpec{
-		Queue: m.Queue, Tag: m.ConsumerTag, AutoAck: m.NoAck, Exclusive: m.Exclusive,
-		Note: &note{channel: ch.id, method: answer, slots: c.replySlots},
-	})
+	spec.Note = &note{channel: ch.id, method: answer, slots: c.replySlots}
+	err := ch.session.Consume(spec)
 	if err != nil {
 		<-c.replySlots
 	}
@@ -183,5 +188,6 @@ func (ch *channel) requeueAll(requeue bool) error {
 	if !requeue {
 		return wire.Errorf(wire.NotImplemented, "requeue=false")
 	}
-	return ch.session.Settle(broker.Settlement{Multiple: true, Verdict: broker.Requeue})
+	ch.session.Recover()
+	return nil
 }

@@ -69,9 +69,12 @@ func (b *Bridge) take(tx *store.Tx, parcel federation.Parcel) bool {
 		}
 		a.path = broker.AppendNames(broker.AppendNames(a.path, parcel.Via...), b.site)
 		a.message.Path = a.path
+		a.message.AddressRepliesTo(parcel.Origin)
 	}
 	outcome, obstacle := b.place(tx, parcel)
 	switch {
+	case obstacle != "" && parcel.Lane == replyLane && broker.Fleeting(a.journey.queue):
+		b.unrouted++ // whoever asked has gone, and cannot come back under that name
 	case obstacle != "":
 		return b.parkIfRoom(tx, parcel, obstacle, a.message)
 	case outcome == broker.Unrouted:
@@ -99,6 +102,8 @@ func (b *Bridge) place(tx *store.Tx, parcel federation.Parcel) (outcome broker.O
 		}
 	}
 	served := r.Forget()
+	b.current = j
+	defer func() { b.current = nil }()
 	switch {
 	case j.queue != "":
 		if !r.EnterQueue(j.queue) {
@@ -127,9 +132,7 @@ func (b *Bridge) place(tx *store.Tx, parcel federation.Parcel) (outcome broker.O
 	if len(homeless) > 0 && b.parked.Bytes() >= parkedQuota {
 		return broker.MustWait, ""
 	}
-	b.current = j
 	outcome = r.Place(tx)
-	b.current = nil
 	switch {
 	case outcome == broker.MustWait:
 		return outcome, ""
@@ -182,6 +185,9 @@ func (b *Bridge) reassign(tx *store.Tx, parcel federation.Parcel, j *journey, me
 
 // heirs lists the sites that may have the work which was on its way to a retired site's queue.
 func (b *Bridge) heirs(j *journey, lane string) (sites []string) {
+	if lane == replyLane {
+		return nil
+	}
 	queue := resource{j.vhost, j.queue}
 	for _, shared := range b.part.SharedQueues {
 		if (resource{shared.Vhost, shared.Name}) == queue {

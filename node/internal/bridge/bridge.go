@@ -129,44 +129,6 @@ func (b *Bridge) adopt(tx *store.Tx, lanes federation.Lanes, t *topology.Topolog
 	b.rouse()
 }
 
-func declarations(part *topology.Part) map[string]*broker.Declared {
-	all := map[string]*broker.Declared{}
-	for _, vhost := range part.Vhosts {
-		all[vhost] = &broker.Declared{}
-	}
-	for _, e := range part.Exchanges {
-		all[e.Vhost].Exchanges = append(all[e.Vhost].Exchanges, broker.ExchangeSpec{Name: e.Name, Type: e.Type, Durable: true})
-	}
-	for _, q := range part.Queues {
-		spec := broker.QueueSpec{
-			Name: q.Name, Durable: true, MessageTTL: ifSet(q.TTL), MaxLength: ifSet(q.MaxLength), MaxBytes: ifSet(q.MaxBytes),
-			DeadLetter: ifSet(q.DeadLetter), DeadLetterKey: ifSet(q.DeadLetterKey),
-		}
-		if q.MaxLength > 0 || q.MaxBytes > 0 {
-			if spec.Overflow = new(broker.RejectNew); q.Overflow == topology.DropOldest {
-				spec.Overflow = new(broker.DropOldest)
-			}
-		}
-		all[q.Vhost].Queues = append(all[q.Vhost].Queues, spec)
-	}
-	for _, each := range part.Bindings {
-		all[each.Vhost].Bindings = append(all[each.Vhost].Bindings, bindingSpec(each))
-	}
-	return all
-}
-
-func bindingSpec(b topology.Binding) broker.BindingSpec {
-	return broker.BindingSpec{Source: b.Source, Target: b.Target, ToExchange: b.ToExchange, Key: b.Key, Where: b.Where}
-}
-
-func ifSet[T comparable](value T) *T {
-	var zero T
-	if value == zero {
-		return nil
-	}
-	return &value
-}
-
 func (b *Bridge) rouse() {
 	select {
 	case b.wake <- struct{}{}:

@@ -19,12 +19,16 @@ const maxCopiedBytes = 768 << 20
 type plan struct {
 	legs    []topology.Leg
 	shovels []*topology.Shovel
+	reply   []string // the one site that the message answers, if any
 	journey []byte
 }
 
 // Plan decides which sites and shovels get a message, and whether their lanes have room.
 func (o outlet) Plan(tx *store.Tx, r *broker.Routing) broker.Outcome {
-	o.plan.legs, o.plan.shovels = nil, o.plan.shovels[:0]
+	o.plan.legs, o.plan.shovels, o.plan.reply = nil, o.plan.shovels[:0], o.plan.reply[:0]
+	if r.ReplySite != "" {
+		return o.planReply(r)
+	}
 	if o.current != nil {
 		o.leaveToHomes(r, o.current.unfed)
 	}
@@ -49,7 +53,7 @@ func (o outlet) Plan(tx *store.Tx, r *broker.Routing) broker.Outcome {
 	if copies := 1 + len(o.plan.legs) + 2*len(o.plan.shovels); size > maxCopiedBytes/copies {
 		return broker.Rejected
 	}
-	if r.Source == broker.FromDeadLetter {
+	if r.Source.Forced() {
 		return broker.Placed
 	}
 	offer := func(c federation.Consignment) {
@@ -71,12 +75,32 @@ func (o outlet) Plan(tx *store.Tx, r *broker.Routing) broker.Outcome {
 	return outcome
 }
 
+// LeadsOn reports whether a federation or a shovel takes the message from an exchange.
+func (o outlet) LeadsOn(r *broker.Routing, exchange string) bool {
+	from := o.exits[resource{r.Vhost(), exchange}]
+	if from == nil {
+		return false
+	}
+	// A federated arrival has been given to every site that it is for.
+	if fresh := o.current == nil || o.current.moved; fresh && from.spread != nil {
+		for _, leg := range from.spread.Route(r.Message.Key, r) {
+			if !leg.OnDemand || slices.ContainsFunc(leg.Sites, func(site string) bool { return o.wanted(r.Tx, site, resource{r.Vhost(), exchange}, r) }) {
+				return true
+			}
+		}
+	}
+	return slices.ContainsFunc(from.shovels, func(s *topology.Shovel) bool { return shovelTakes(s, r.ExchangeType(exchange), r.Message.Key) })
+}
+
 func sizeOf(m *broker.Message) int {
 	return headerBytes + len(m.Exchange) + len(m.Key) + len(m.Path) + len(m.Journey) + len(m.Properties) + len(m.Body)
 }
 
 // Send carries out the plan.
 func (o outlet) Send(tx *store.Tx, r *broker.Routing) {
+	if len(o.plan.reply) > 0 {
+		o.lanes.Send(tx, federation.Consignment{Lane: replyLane, To: o.plan.reply}, r.Stored(tx), r.Born)
+	}
 	for _, leg := range o.plan.legs {
 		o.lanes.Send(tx, federation.Consignment{Lane: leg.Lane, To: leg.Sites, Subject: r.Message.Key}, r.Stored(tx), r.Born)
 	}

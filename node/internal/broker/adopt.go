@@ -56,7 +56,7 @@ func (v *vhost) adopt(tx *store.Tx, declared *Declared) {
 		if _, ok := v.declaredQueues[name]; queue.declared && !ok {
 			queue.declared = false
 			queue.save(tx)
-			if queue.list.Len() == 0 && len(queue.consumers) == 0 && len(queue.bindings) == 0 {
+			if queue.empty() && len(queue.consumers) == 0 && len(queue.bindings) == 0 {
 				v.deleteQueue(tx, queue)
 			}
 		}
@@ -99,6 +99,11 @@ func (v *vhost) adoptQueue(tx *store.Tx, spec QueueSpec) *Queue {
 		adopted = v.addQueue(tx, spec)
 	} else if name, _, _ := adopted.spec.difference(spec, false); name == "" && adopted.declared {
 		return adopted
+	}
+	if spec.is(Stream) != adopted.spec.is(Stream) && (!adopted.empty() || len(adopted.consumers) > 0) {
+		v.broker.logger.Warn("a queue in use cannot change its type; delete it and declare it again", "queue", spec.Name)
+		spec = adopted.spec
+		spec.Durable, spec.Exclusive, spec.AutoDelete, spec.Expires = true, false, false, nil
 	}
 	if adopted.owner != nil {
 		delete(adopted.owner.exclusive, adopted)

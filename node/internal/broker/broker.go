@@ -27,6 +27,9 @@ type Broker struct {
 	outlet  Outlet
 	stopped bool
 
+	durability Durability // where neither message nor queue chooses
+	resends    resends
+
 	routing     Routing // reused for each message
 	routingPass uint64  // marks the exchanges and queues that the current routing has reached
 	header      []byte  // scratch for encoding
@@ -43,7 +46,7 @@ func New(log *store.Store, logger *slog.Logger) (*Broker, error) {
 	if logger == nil {
 		logger = slog.New(slog.DiscardHandler)
 	}
-	b := &Broker{store: log, logger: logger, closed: make(chan struct{}), vhosts: map[string]*vhost{}}
+	b := &Broker{store: log, logger: logger, closed: make(chan struct{}), vhosts: map[string]*vhost{}, durability: Sync}
 	var err error
 	b.update(func(tx *store.Tx) {
 		b.ensureVhost(DefaultVhost)
@@ -54,6 +57,11 @@ func New(log *store.Store, logger *slog.Logger) (*Broker, error) {
 		return nil, fmt.Errorf("load exchanges and queues: %w", err)
 	}
 	return b, nil
+}
+
+// SetDurability chooses for the messages and queues that do not.
+func (b *Broker) SetDurability(durability Durability) {
+	b.store.Update(func(*store.Tx) { b.durability = durability })
 }
 
 // Resume applies the queues' limits to what was loaded. It is for a broker with no topology, since Adopt does the same.

@@ -84,7 +84,7 @@ func (c *Client) Take(spent []Event) (events []Event) {
 		events, c.outbox, c.outboxBytes = c.outbox, spent[:0], 0
 		for i := range events {
 			if held := events[i].autoAck; held.queue != nil {
-				held.queue.settle(tx, held)
+				held.queue.conclude(tx, held, Ack)
 			}
 		}
 		if c.drained != nil {

@@ -10,9 +10,10 @@ import (
 
 // Why a message died, in RabbitMQ's words.
 const (
-	reasonExpired   = "expired"
-	reasonMaxLength = "maxlen"
-	reasonRejected  = "rejected"
+	reasonExpired       = "expired"
+	reasonMaxLength     = "maxlen"
+	reasonRejected      = "rejected"
+	reasonDeliveryLimit = "delivery_limit"
 )
 
 // deathBytes is about what the x-death headers add to a message.
@@ -25,15 +26,13 @@ type deadLetter struct {
 }
 
 // kill removes and counts a message. If the queue has a dead-letter exchange, it is routed there in the same record.
-func (q *Queue) kill(tx *store.Tx, entry store.Entry, reason string) {
+func (q *Queue) kill(tx *store.Tx, dead item, reason string) {
 	if q.spec.DeadLetter != nil {
-		if message, ok := q.read(tx, entry); ok {
-			b := q.vhost.broker
-			b.deadLetters = append(b.deadLetters, deadLetter{from: q, message: message, reason: reason})
-			b.deadLetterBytes += entry.Body.Size() + deathBytes
+		if message, ok := q.read(tx, dead.Entry); ok {
+			q.vhost.broker.addDeadLetter(deadLetter{from: q, message: message, reason: reason})
 		}
 	}
-	tx.Remove(q.list, entry.Key)
+	q.remove(tx, dead.band, dead.Key)
 	switch reason {
 	case reasonExpired:
 		q.counts.expired++
@@ -45,6 +44,11 @@ func (q *Queue) kill(tx *store.Tx, entry store.Entry, reason string) {
 	q.unsaved = true
 }
 
+func (b *Broker) addDeadLetter(dead deadLetter) {
+	b.deadLetters = append(b.deadLetters, dead)
+	b.deadLetterBytes += len(dead.message.Properties) + len(dead.message.Body) + deathBytes
+}
+
 func (b *Broker) routeDeadLetters(tx *store.Tx) {
 	for _, dead := range b.deadLetters {
 		spec, message := dead.from.spec, dead.message
@@ -53,13 +57,18 @@ func (b *Broker) routeDeadLetters(tx *store.Tx) {
 			continue
 		}
 		deaths := recordDeath(&properties, dead)
+		// It has waited once already, and a new key replaces all the old ones.
+		properties.Headers = slices.DeleteFunc(properties.Headers, func(f props.Field) bool {
+			return f.Name == headerDelay || f.Name == headerExchangeDelay || spec.DeadLetterKey != nil && (f.Name == headerCC || f.Name == headerBCC)
+		})
 		message.Properties, message.Journey, message.Exchange = properties.Append(nil), nil, *spec.DeadLetter
 		message.Seen = false
 		if spec.DeadLetterKey != nil {
 			message.Key = *spec.DeadLetterKey
 		}
-		routing := b.startRouting(dead.from.vhost, message, tx.Now())
+		routing := b.startRouting(tx, dead.from.vhost, message, tx.Now())
 		routing.Source = FromDeadLetter
+		_ = routing.readProperties() // they were checked when it was first routed
 		routing.Enter(message.Exchange)
 		routing.Queues = slices.DeleteFunc(routing.Queues, func(q *Queue) bool { return circles(deaths, q.spec.Name) })
 		if b.place(tx, routing) == Rejected {
@@ -73,13 +82,15 @@ func (b *Broker) routeDeadLetters(tx *store.Tx) {
 // recordDeath updates the x-death header, and returns its entries, newest first.
 func recordDeath(properties *props.Properties, dead deadLetter) []any {
 	queue, exchange := dead.from.spec.Name, dead.message.Exchange
+	copies, _ := properties.Headers.Get(headerCC)
+	keys, _ := copies.([]any)
 	death := props.Table{
 		{Name: "count", Value: int64(1)},
 		{Name: "reason", Value: dead.reason},
 		{Name: "queue", Value: queue},
 		{Name: "time", Value: time.Now().Truncate(time.Second)},
 		{Name: "exchange", Value: exchange},
-		{Name: "routing-keys", Value: []any{dead.message.Key}},
+		{Name: "routing-keys", Value: append([]any{dead.message.Key}, keys...)},
 	}
 	if properties.Expiration != "" {
 		death = death.Set("original-expiration", properties.Expiration)

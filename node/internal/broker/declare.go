@@ -25,7 +25,7 @@ func (c *Client) DeclareExchange(spec ExchangeSpec, passive bool) error {
 			return false, errorf(UnknownType, "unknown exchange type '%s'", spec.Type)
 		}
 		if existing := c.vhost.exchanges[spec.Name]; existing != nil {
-			name, got, want := existing.spec.difference(spec)
+			name, got, want := existing.spec.difference(spec, existing.declared)
 			return false, c.inequivalent("exchange", spec.Name, name, got, want)
 		}
 		if strings.HasPrefix(spec.Name, reservedPrefix) {
@@ -71,10 +71,17 @@ func (c *Client) DeleteExchange(name string, ifUnused bool) error {
 // With passive set it only checks that it exists.
 func (c *Client) DeclareQueue(spec QueueSpec, passive bool) (info QueueInfo, err error) {
 	err = c.broker.await(func(tx *store.Tx) (bool, error) {
+		if isReplyAddress(spec.Name) {
+			var err error
+			info, err = c.declareReplyAddress(spec.Name)
+			return false, err
+		}
 		queue, created, err := c.declareQueue(tx, spec, passive)
 		if err != nil {
 			return false, err
 		}
+		queue.usedAt = tx.Now()
+		queue.touch()
 		info = QueueInfo{Name: queue.spec.Name, Ready: queue.admitted(), Consumers: len(queue.consumers)}
 		return created && queue.durable(), nil
 	})
@@ -115,7 +122,11 @@ func (c *Client) declareQueue(tx *store.Tx, spec QueueSpec, passive bool) (queue
 	case spec.Name == "":
 		spec.Name = reservedPrefix + "gen-" + rand.Text()
 	}
-	queue = c.vhost.addQueue(tx, spec)
+	return c.addQueue(tx, spec), true, nil
+}
+
+func (c *Client) addQueue(tx *store.Tx, spec QueueSpec) *Queue {
+	queue := c.vhost.addQueue(tx, spec)
 	if spec.Exclusive {
 		if c.exclusive == nil {
 			c.exclusive = map[*Queue]struct{}{}
@@ -123,7 +134,7 @@ func (c *Client) declareQueue(tx *store.Tx, spec QueueSpec, passive bool) (queue
 		queue.owner, c.exclusive[queue] = c, struct{}{}
 	}
 	queue.save(tx)
-	return queue, true, nil
+	return queue
 }
 
 var errClosed = errorf(Unavailable, "the client or its session is closed")
@@ -157,7 +168,7 @@ func (c *Client) DeleteQueue(name string, ifUnused, ifEmpty bool) (count int, er
 			return false, err
 		case ifUnused && len(queue.consumers) > 0:
 			return false, errorf(PreconditionFailed, "queue '%s' in vhost '%s' in use", name, c.vhost.name)
-		case ifEmpty && queue.ready() > 0:
+		case ifEmpty && queue.ready()+len(queue.delays.due) > 0:
 			return false, errorf(PreconditionFailed, "queue '%s' in vhost '%s' not empty", name, c.vhost.name)
 		}
 		count = queue.ready()
@@ -173,6 +184,9 @@ func (c *Client) PurgeQueue(name string) (count int, err error) {
 		queue, err := c.findQueue(name)
 		if err != nil {
 			return false, err
+		}
+		if queue.spec.is(Stream) {
+			return false, errorf(Unsupported, "queue.purge not supported by stream queues queue '%s' in vhost '%s'", name, c.vhost.name)
 		}
 		count = queue.purge(tx)
 		return queue.durable(), nil

@@ -1,8 +1,10 @@
 package broker
 
 import (
+	"slices"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/props"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -46,44 +48,75 @@ func (q *Queue) stopServing(tx *store.Tx) {
 
 // advance brings the queue up to date: it delivers what it can, then applies its limits.
 func (q *Queue) advance(tx *store.Tx, now time.Duration) {
-	q.killRejected(tx, now)
-	for q.serving == servingOn {
-		taker := q.pickConsumer()
-		if taker < 0 {
-			break
-		}
-		head, ok := q.liveHead(tx, now)
-		if !ok || !q.deliver(tx, head, q.consumers[taker].session, q.consumers[taker], q.consumers[taker].spec.AutoAck) {
-			break
-		}
-		q.nextConsumer = taker + 1
+	if q.abandoned(now) {
+		q.vhost.deleteQueue(tx, q)
+		return
 	}
-	q.enforceLimits(tx, now)
+	q.releaseDue(tx, now)
+	if q.spec.is(Stream) {
+		q.serveStream(tx, now)
+		q.retain(tx, now)
+	} else {
+		q.killDoomed(tx, now)
+		if q.serving == servingOn {
+			q.serve(tx, now)
+		}
+		q.enforceLimits(tx, now)
+	}
 	if q.unsaved {
 		q.saveState(tx)
 	}
 	q.notify(tx)
 }
 
-// pickConsumer finds, in turn, the next consumer that can take a message, or -1.
-func (q *Queue) pickConsumer() int {
-	for i := range q.consumers {
-		at := (q.nextConsumer + i) % len(q.consumers)
-		if each := q.consumers[at]; each.freeSlots() > 0 {
-			return at
+func (q *Queue) serve(tx *store.Tx, now time.Duration) {
+	for {
+		room, particular := q.wants()
+		if !room {
+			return
 		}
+		head, ok := q.liveHead(tx, now)
+		if !ok {
+			return
+		}
+		message, ok := q.read(tx, head.Entry)
+		if !ok {
+			return
+		}
+		var taker *consumer
+		var within *group
+		if particular {
+			seen := message // only this path pays for the allocation
+			taker, within = q.chooseFor(&content{message: &seen})
+		} else {
+			taker = q.choose(nil)
+		}
+		if taker == nil {
+			if q.spec.GroupBy == nil {
+				q.serveSelectors(tx, now)
+			}
+			return
+		}
+		q.deliver(head, message, taker.session, taker, within, taker.spec.AutoAck)
 	}
-	return -1
 }
 
 // fetch hands out one message. It says to try again if it was stopped by a long run of expired ones.
 func (q *Queue) fetch(tx *store.Tx, session *Session, autoAck bool) (found, again bool) {
 	q.touch()
-	if head, ok := q.liveHead(tx, tx.Now()); ok {
-		return q.deliver(tx, head, session, nil, autoAck), false
+	q.usedAt = tx.Now()
+	head, ok := q.liveHead(tx, tx.Now())
+	if !ok {
+		return false, slices.ContainsFunc(q.bands, func(b *band) bool {
+			_, ready := b.head(tx, q.visibleKey)
+			return ready
+		})
 	}
-	_, again = q.head(tx)
-	return false, again
+	message, ok := q.read(tx, head.Entry)
+	if ok {
+		q.deliver(head, message, session, nil, nil, autoAck)
+	}
+	return ok, false
 }
 
 // read decodes a stored message.
@@ -100,20 +133,34 @@ func (q *Queue) read(tx *store.Tx, entry store.Entry) (Message, bool) {
 	return message, err == nil
 }
 
-func (q *Queue) deliver(tx *store.Tx, head store.Entry, session *Session, taker *consumer, autoAck bool) bool {
-	message, ok := q.read(tx, head)
-	if !ok {
-		return false
-	}
-	session.lastTag++
-	held := unacked{tag: session.lastTag, key: head.Key, size: bodyBytes(head), queue: q}
+func (q *Queue) deliver(taken item, message Message, session *Session, taker *consumer, within *group, autoAck bool) {
+	message.Seen = q.pass(taken) || message.Seen
 	q.held++
+	q.joinGroup(within)
+	var extra props.Table
+	if returns := q.returns[taken.Key]; returns > 0 {
+		extra = props.Table{{Name: "x-delivery-count", Value: returns}}
+	}
+	q.hand(session, taker, unacked{key: taken.Key, size: bodyBytes(taken.Entry), queue: q, band: taken.band, group: within}, autoAck, message, extra)
+}
+
+// hand numbers a delivery and posts it. With no consumer, it answers a Get.
+func (q *Queue) hand(session *Session, taker *consumer, held unacked, autoAck bool, message Message, extra props.Table) {
+	session.lastTag++
+	held.tag = session.lastTag
+	if message.instructed {
+		message.Properties = withoutInstructions(message.Properties)
+	}
 	event := Event{
-		Kind: Fetched, Session: session, Tag: held.tag, Redelivered: q.pass(head) || message.Seen,
+		Kind: Fetched, Session: session, Tag: held.tag, Redelivered: message.Seen,
 		Message: message, Headers: q.vhost.broker.stamps.headers(message.Path),
+	}
+	if extra != nil {
+		event.Headers = props.AppendFields(slices.Clip(event.Headers), extra)
 	}
 	if taker != nil {
 		event.Kind, event.ConsumerTag = Delivered, taker.spec.Tag
+		taker.rejoin()
 	} else {
 		event.Remaining = q.admitted()
 	}
@@ -126,5 +173,4 @@ func (q *Queue) deliver(tx *store.Tx, head store.Entry, session *Session, taker 
 		session.unacked.add(held)
 	}
 	session.client.post(event)
-	return true
 }

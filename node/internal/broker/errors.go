@@ -13,6 +13,7 @@ const (
 	PreconditionFailed                 // not equivalent, in use, an unknown tag or a bad value
 	NotAllowed                         // a consumer tag is reused
 	UnknownType                        // no such exchange type
+	Unsupported                        // this type of queue cannot do that
 	Unavailable                        // the broker is stopping, or its store has failed
 )
 

@@ -9,8 +9,10 @@ import (
 type unacked struct {
 	tag      uint64
 	key      uint64
-	size     int       // of its body
-	queue    *Queue    // nil once settled
+	size     int    // of its body
+	queue    *Queue // nil once settled
+	band     *band  // nil for a stream, which keeps the message
+	group    *group
 	consumer *consumer // nil for a Get
 }
 
@@ -55,4 +57,11 @@ func (l *ledger) take(tag uint64, multiple bool, each func(unacked)) bool {
 		l.head++
 	}
 	return true
+}
+
+// restore puts back deliveries that were taken.
+func (l *ledger) restore(taken []unacked) {
+	l.entries = append(slices.DeleteFunc(l.entries, func(entry unacked) bool { return entry.queue == nil }), taken...)
+	slices.SortFunc(l.entries, func(a, b unacked) int { return cmp.Compare(a.tag, b.tag) })
+	l.head, l.live = 0, len(l.entries)
 }

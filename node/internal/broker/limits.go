@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"slices"
 	"time"
 
 	"github.com/ferrymq/ferry/store"
@@ -17,27 +18,36 @@ func (q *Queue) mayKill() bool {
 	return q.spec.DeadLetter == nil || q.vhost.broker.deadLetterBytes < dropBytesPerStep
 }
 
-// killRejected lets go of one step of the messages that consumers have discarded.
-func (q *Queue) killRejected(tx *store.Tx, now time.Duration) {
-	for ; len(q.rejected) > 0; q.rejected = q.rejected[1:] {
+// killDoomed lets go of one step of the messages that consumers have discarded, or returned too often.
+func (q *Queue) killDoomed(tx *store.Tx, now time.Duration) {
+	for ; len(q.doomed) > 0; q.doomed = q.doomed[1:] {
 		if !q.mayKill() {
 			q.wakeAt(now, now)
 			return
 		}
 		q.held--
-		if entry, ok := tx.Next(q.list, q.rejected[0]-1); ok {
-			q.kill(tx, entry, reasonRejected)
+		next := q.doomed[0]
+		if entry, ok := tx.Next(next.band.list, next.key-1); ok {
+			q.kill(tx, item{Entry: entry, band: next.band}, next.reason)
 		}
 	}
-	q.rejected = nil
+	q.doomed = nil
 }
 
-// liveHead is the head, once expired messages are out of the way. It gives up after one step of them.
-func (q *Queue) liveHead(tx *store.Tx, now time.Duration) (store.Entry, bool) {
-	for range dropsPerStep {
-		head, ok := q.head(tx)
-		if !ok || !expired(head, now) {
+// liveHead is the next message to hand out, once expired ones are out of the way. It gives up after one step of them.
+func (q *Queue) liveHead(tx *store.Tx, now time.Duration) (item, bool) {
+	for _, b := range slices.Backward(q.bands) {
+		if head, ok, gaveUp := q.liveHeadOf(tx, b, now); ok || gaveUp {
 			return head, ok
+		}
+	}
+	return item{}, false
+}
+
+func (q *Queue) liveHeadOf(tx *store.Tx, b *band, now time.Duration) (head item, ok, gaveUp bool) {
+	for range dropsPerStep {
+		if head, ok = b.head(tx, q.visibleKey); !ok || !expired(head.Entry, now) {
+			return head, ok, false
 		}
 		if !q.mayKill() {
 			break
@@ -46,27 +56,43 @@ func (q *Queue) liveHead(tx *store.Tx, now time.Duration) (store.Entry, bool) {
 		q.kill(tx, head, reasonExpired)
 	}
 	q.wakeAt(now, now)
-	return store.Entry{}, false
+	return item{}, false, true
 }
 
 func (q *Queue) enforceLimits(tx *store.Tx, now time.Duration) {
-	head, ok := q.liveHead(tx, now)
 	// Messages that consumers are about to be offered are not surplus yet.
 	undecided := q.visibleKey < q.lastKey || q.serving == servingOnceSynced
-	if !q.rejectsWhenFull() && (!undecided || q.pickConsumer() < 0) {
-		for dropped := 0; ok && q.excessBytes(0, 0) > 0; dropped++ {
+	if room, _ := q.wants(); !q.rejectsWhenFull() && (!undecided || !room) {
+		for dropped := 0; q.excessBytes(0, 0) > 0; dropped++ {
+			head, ok := q.liveHead(tx, now)
+			if !ok || q.excessBytes(0, 0) <= 0 {
+				break
+			}
 			if dropped == dropsPerStep || !q.mayKill() {
 				q.wakeAt(now, now)
 				break
 			}
 			q.pass(head)
 			q.kill(tx, head, reasonMaxLength)
-			head, ok = q.liveHead(tx, now)
 		}
 	}
-	if ok && deadlineOf(head) != 0 {
-		q.wakeAt(time.Duration(deadlineOf(head)-1)*time.Millisecond, now)
+	for _, b := range q.bands {
+		if head, ok, _ := q.liveHeadOf(tx, b, now); ok && deadlineOf(head.Entry) != 0 {
+			q.wakeAt(timeOf(deadlineOf(head.Entry)), now)
+		}
 	}
+}
+
+// abandoned reports whether a queue that expires has gone unused for that long.
+func (q *Queue) abandoned(now time.Duration) bool {
+	if q.spec.Expires == nil || len(q.consumers) > 0 {
+		return false
+	}
+	end := q.usedAt + *q.spec.Expires
+	if now < end {
+		q.wakeAt(end, now)
+	}
+	return now >= end
 }
 
 // wakeAt makes sure that the queue advances again no later than the given time.

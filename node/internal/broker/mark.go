@@ -20,6 +20,9 @@ func deadlineAt(at time.Duration) uint64 {
 	return min(uint64(max(at.Milliseconds(), -1)+2), maxDeadline)
 }
 
+// timeOf is the first moment at which a deadline has passed.
+func timeOf(deadline uint64) time.Duration { return time.Duration(deadline-1) * time.Millisecond }
+
 func mark(deadline uint64, headerBytes int) uint64 {
 	return deadline<<headerBits | uint64(min(max(headerBytes, 0), maxHeaderBytes))
 }

@@ -23,6 +23,8 @@ type Message struct {
 	Seen    bool   // a consumer may have had it before it was moved to this queue
 	Path    []byte // the sites that it came through, from AppendNames; empty if published here
 	Journey []byte // the bridge's notes, which the broker only carries
+
+	instructed bool // it has headers that are for brokers only
 }
 
 // A stored message is a format byte, a flags byte, five length-prefixed fields
@@ -31,11 +33,15 @@ const (
 	messageFormat  = 1
 	flagPersistent = 1 << 0
 	flagSeen       = 1 << 1
+	flagInstructed = 1 << 2
 )
 
 // AppendHeader appends the stored form of everything but the body.
 func (m *Message) AppendHeader(dst []byte) []byte {
 	var flags byte
+	if m.instructed {
+		flags |= flagInstructed
+	}
 	if m.Persistent {
 		flags |= flagPersistent
 	}
@@ -60,6 +66,7 @@ func (m *Message) Decode(stored []byte) error {
 		return fmt.Errorf("the message is in format %d, and this release reads format %d", stored[0], messageFormat)
 	}
 	m.Persistent, m.Seen = stored[1]&flagPersistent != 0, stored[1]&flagSeen != 0
+	m.instructed = stored[1]&flagInstructed != 0
 	rest := stored[2:]
 	var fields [5][]byte
 	for i := range fields {

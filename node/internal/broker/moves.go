@@ -9,7 +9,7 @@ import (
 // Watch finds a queue, or returns nil. Until the next Adopt, the outlet hears of every change to it.
 func (b *Broker) Watch(_ *store.Tx, vhostName, name string) *Queue {
 	host := b.vhosts[vhostName]
-	if host == nil || host.queues[name] == nil {
+	if host == nil || host.queues[name] == nil || host.queues[name].spec.is(Stream) {
 		return nil
 	}
 	queue := host.queues[name]
@@ -27,16 +27,16 @@ func (q *Queue) Move(tx *store.Tx, take func(message Message, born time.Duration
 	if !ok {
 		return false
 	}
-	message, ok := q.read(tx, head)
+	message, ok := q.read(tx, head.Entry)
 	if !ok {
 		return false
 	}
-	message.Seen = message.Seen || head.Key <= max(q.cursorKey, q.seenKey)
+	message.Seen = message.Seen || q.seen(head)
 	if !take(message, head.Born) {
 		return false
 	}
 	q.pass(head)
-	tx.Remove(q.list, head.Key)
+	q.remove(tx, head.band, head.Key)
 	q.touch()
 	return true
 }
@@ -51,8 +51,10 @@ type Appetite struct {
 // Appetite reports how much work the queue has, and how much its consumers could take.
 func (q *Queue) Appetite(*store.Tx) Appetite {
 	appetite := Appetite{Consumers: len(q.consumers), Ready: q.ready()}
-	for _, each := range q.consumers {
-		appetite.FreeSlots = min(appetite.FreeSlots+each.freeSlots(), maxUnacked)
+	for _, each := range q.candidates() {
+		if each.spec.Selector == nil { // it might want none of what another site would send
+			appetite.FreeSlots = min(appetite.FreeSlots+each.freeSlots(), maxUnacked)
+		}
 	}
 	return appetite
 }

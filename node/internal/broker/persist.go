@@ -19,11 +19,20 @@ const (
 	bindingPrefix  = "broker/binding/"
 	statePrefix    = "broker/state/"
 	listPrefix     = "queue/"
+	bandPrefix     = "priority/" // then the priority as one byte
+	delayedPrefix  = "delayed/"
 )
 
 func storeName(vhost, name string) string { return fmt.Sprintf("%d:%s/%s", len(vhost), vhost, name) }
 
 func (q *Queue) storeName() string { return storeName(q.vhost.name, q.spec.Name) }
+
+func (q *Queue) listName(priority int) string {
+	if priority == 0 {
+		return listPrefix + q.storeName()
+	}
+	return bandPrefix + string([]byte{byte(priority)}) + q.storeName()
+}
 
 func (e *exchange) storeKey() string { return exchangePrefix + storeName(e.vhost.name, e.spec.Name) }
 
@@ -44,6 +53,7 @@ func (e *exchange) save(tx *store.Tx) {
 		tx.Put(e.storeKey(), props.AppendTable(nil, props.Table{
 			{Name: "vhost", Value: e.vhost.name}, {Name: "name", Value: e.spec.Name}, {Name: "type", Value: e.spec.Type},
 			{Name: "auto-delete", Value: e.spec.AutoDelete}, {Name: "internal", Value: e.spec.Internal},
+			{Name: "alternate", Value: e.spec.Alternate}, {Name: "delayed", Value: e.spec.Delayed}, {Name: "dedupe", Value: e.spec.Dedupe},
 			{Name: "declared", Value: e.declared},
 		}))
 	}
@@ -68,7 +78,7 @@ func (q *Queue) saveState(tx *store.Tx) {
 	q.unsaved = false
 	if q.durable() && !q.deleted {
 		tx.Put(statePrefix+q.storeName(), props.AppendTable(nil, props.Table{
-			{Name: "serving", Value: q.serving != servingOff}, {Name: "seen", Value: int64(max(q.seenKey, q.cursorKey))},
+			{Name: "serving", Value: q.serving != servingOff}, {Name: "seen", Value: int64(max(q.seenKey, q.handedKey))},
 			{Name: "expired", Value: q.counts.expired}, {Name: "overflowed", Value: q.counts.overflowed},
 			{Name: "discarded", Value: q.counts.discarded}, {Name: "refused", Value: q.counts.refused},
 		}))
@@ -100,7 +110,7 @@ func (b *binding) forget(tx *store.Tx) {
 }
 
 func (b *Broker) load(tx *store.Tx) error {
-	kept := map[string]bool{}
+	kept := map[string]*Queue{}
 	steps := []struct {
 		prefix  string
 		restore func(*vhost, props.Table) error
@@ -108,13 +118,14 @@ func (b *Broker) load(tx *store.Tx) error {
 		{exchangePrefix, func(host *vhost, t props.Table) error {
 			host.addExchange(ExchangeSpec{
 				Name: text(t, "name"), Type: text(t, "type"), Durable: true, AutoDelete: flag(t, "auto-delete"), Internal: flag(t, "internal"),
+				Alternate: text(t, "alternate"), Delayed: flag(t, "delayed"), Dedupe: flag(t, "dedupe"),
 			}).declared = flag(t, "declared")
 			return nil
 		}},
 		{queuePrefix, func(host *vhost, t props.Table) error {
 			queue := host.addQueue(tx, readQueueSpec(t))
-			queue.declared, kept[queue.storeName()] = flag(t, "declared"), true
-			return queue.loadState(tx)
+			queue.declared, kept[queue.storeName()] = flag(t, "declared"), queue
+			return nil
 		}},
 		{bindingPrefix, func(host *vhost, t props.Table) error {
 			spec := BindingSpec{Source: text(t, "source"), Target: text(t, "target"), ToExchange: flag(t, "to-exchange"), Key: text(t, "key")}
@@ -137,12 +148,33 @@ func (b *Broker) load(tx *store.Tx) error {
 			}
 		}
 	}
-	for _, name := range tx.Lists(listPrefix) {
-		if !kept[strings.TrimPrefix(name, listPrefix)] {
-			tx.Drop(tx.List(name))
+	attachLists(tx, kept)
+	for _, queue := range kept {
+		if err := queue.loadState(tx); err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+// attachLists gives each durable queue its lists, and drops those of queues that did not last.
+func attachLists(tx *store.Tx, queues map[string]*Queue) {
+	for _, prefix := range []string{listPrefix, bandPrefix, delayedPrefix} {
+		for _, name := range tx.Lists(prefix) {
+			owner, priority := strings.TrimPrefix(name, prefix), 0
+			if prefix == bandPrefix {
+				owner, priority = owner[1:], int(owner[0])
+			}
+			switch queue := queues[owner]; {
+			case queue == nil:
+				tx.Drop(tx.List(name))
+			case prefix == delayedPrefix:
+				queue.openDelays(tx)
+			default:
+				queue.lastKey = max(queue.lastKey, queue.band(tx, priority).list.Last())
+			}
+		}
+	}
 }
 
 func (q *Queue) loadState(tx *store.Tx) error {
@@ -151,7 +183,7 @@ func (q *Queue) loadState(tx *store.Tx) error {
 		return err
 	}
 	q.seenKey = uint64(number(state, "seen"))
-	q.lastKey = max(q.seenKey, q.list.Last())
+	q.lastKey = max(q.seenKey, q.lastKey)
 	q.visibleKey = q.lastKey
 	q.measure(tx)
 	q.counts = counts{number(state, "expired"), number(state, "overflowed"), number(state, "discarded"), number(state, "refused")}
@@ -167,11 +199,13 @@ func readQueueSpec(t props.Table) QueueSpec {
 		Name: text(t, "name"), Durable: true, AutoDelete: flag(t, "auto-delete"),
 		MaxLength: given[int64](t, "x-max-length"), MaxBytes: given[int64](t, "x-max-length-bytes"),
 		DeadLetter: given[string](t, "x-dead-letter-exchange"), DeadLetterKey: given[string](t, "x-dead-letter-routing-key"),
+		MessageTTL: givenMillis(t, "x-message-ttl"), Expires: givenMillis(t, "x-expires"), MaxAge: givenMillis(t, "x-max-age"),
+		DeliveryLimit: given[int64](t, "x-delivery-limit"), MaxPriority: given[int64](t, "x-max-priority"),
+		Type: given[string](t, "x-queue-type"), SingleActive: given[bool](t, "x-single-active-consumer"),
+		Dispatch: given[string](t, "x-dispatch"), GroupBy: given[string](t, "x-group-by"),
+		Durability: (*Durability)(given[string](t, "x-durability")), Dedupe: given[bool](t, "x-dedupe"),
 	}
-	if millis := given[int64](t, "x-message-ttl"); millis != nil {
-		spec.MessageTTL = new(time.Duration(*millis) * time.Millisecond)
-	}
-	if at := slices.Index(overflowNames, text(t, "x-overflow")); at >= 0 {
+	if at := slices.Index(OverflowNames, text(t, "x-overflow")); at >= 0 {
 		spec.Overflow = new(Overflow(at))
 	}
 	return spec
@@ -193,6 +227,13 @@ func given[T any](t props.Table, name string) *T {
 	value, _ := t.Get(name)
 	if typed, ok := value.(T); ok {
 		return &typed
+	}
+	return nil
+}
+
+func givenMillis(t props.Table, name string) *time.Duration {
+	if millis := given[int64](t, name); millis != nil {
+		return new(time.Duration(*millis) * time.Millisecond)
 	}
 	return nil
 }

@@ -3,10 +3,8 @@ package broker
 import (
 	"bytes"
 	"context"
-	"strconv"
 	"time"
 
-	"github.com/ferrymq/ferry/node/internal/props"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -17,14 +15,30 @@ type Publication struct {
 }
 
 // EnableConfirms makes every later publish end in a Confirmed or Refused event.
-func (s *Session) EnableConfirms() {
-	s.client.broker.store.Update(func(*store.Tx) { s.confirming = true })
+func (s *Session) EnableConfirms() (err error) {
+	s.client.broker.store.Update(func(*store.Tx) {
+		if s.confirming = s.transaction == nil; !s.confirming {
+			err = errorf(PreconditionFailed, "cannot switch from tx to confirm mode")
+		}
+	})
+	return err
 }
 
 // Publish routes and stores messages in order, without waiting for the disk.
 // It blocks while the disk, a backlog or the client's own outbox is full. After
 // an error, the message that caused it and those behind it are not published.
 func (s *Session) Publish(ctx context.Context, batch []Publication) error {
+	return s.withRoom(ctx, func(tx *store.Tx) (done bool, err error) {
+		if s.transaction != nil {
+			return true, s.stage(tx, batch)
+		}
+		batch, err = s.publish(tx, batch)
+		return len(batch) == 0, err
+	})
+}
+
+// withRoom runs attempt until it is done, waiting for room before each try and telling the client why.
+func (s *Session) withRoom(ctx context.Context, attempt func(*store.Tx) (done bool, err error)) error {
 	b, client := s.client.broker, s.client
 	blocked := false
 	block := func(reason string) {
@@ -38,7 +52,7 @@ func (s *Session) Publish(ctx context.Context, batch []Publication) error {
 			b.store.Update(func(*store.Tx) { client.post(Event{Kind: Unblocked}) })
 		}
 	}()
-	for len(batch) > 0 {
+	for done := false; !done; {
 		if b.store.Health().Full {
 			b.store.Update(func(*store.Tx) { block("the disk is full") })
 		}
@@ -55,7 +69,7 @@ func (s *Session) Publish(ctx context.Context, batch []Publication) error {
 				retry = client.drained
 				return
 			}
-			if batch, err = s.publish(tx, batch); len(batch) > 0 && err == nil {
+			if done, err = attempt(tx); !done && err == nil {
 				block("a backlog for another site is full")
 				retry = b.roomSignal()
 			}
@@ -79,28 +93,17 @@ func (s *Session) publish(tx *store.Tx, batch []Publication) (rest []Publication
 	now, needsSync := tx.Now(), false
 	var accepted uint64 // the number of the last publish to confirm
 	for ; len(batch) > 0; batch = batch[1:] {
-		publication := &batch[0]
-		routing := b.startRouting(s.client.vhost, publication.Message, now)
-		if err = s.routeFromClient(routing); err != nil {
+		var outcome Outcome
+		if outcome, err = s.accept(tx, &batch[0], FromClient, now); err != nil || outcome == MustWait {
 			break
 		}
-		outcome := b.place(tx, routing)
-		if outcome == MustWait {
-			break
+		needsSync = needsSync || b.routing.mustSync
+		if !s.confirming {
+			continue
 		}
-		needsSync = needsSync || routing.mustSync
-		if s.confirming {
-			s.published++
-		}
-		switch {
-		case outcome == Rejected && s.confirming:
+		if s.published++; outcome == Rejected {
 			s.client.post(Event{Kind: Refused, Session: s, Tag: s.published})
-		case outcome == Unrouted && publication.Mandatory:
-			returned := publication.Message
-			returned.Properties, returned.Body = bytes.Clone(returned.Properties), bytes.Clone(returned.Body)
-			s.client.post(Event{Kind: Returned, Session: s, Message: returned})
-		}
-		if outcome != Rejected {
+		} else {
 			accepted = s.published
 		}
 	}
@@ -111,44 +114,54 @@ func (s *Session) publish(tx *store.Tx, batch []Publication) (rest []Publication
 	return batch, err
 }
 
-func (s *Session) routeFromClient(routing *Routing) error {
-	name := routing.Message.Exchange
-	if name != "" {
-		exchange, err := s.client.vhost.findExchange(name)
-		if err != nil {
-			return err
-		}
-		if exchange.spec.Internal {
-			return errorf(AccessRefused, "cannot publish to internal exchange '%s' in vhost '%s'", name, s.client.vhost.name)
-		}
+// accept routes and stores one message, unless it is a resend.
+func (s *Session) accept(tx *store.Tx, publication *Publication, source Source, now time.Duration) (Outcome, error) {
+	b := s.client.broker
+	r, err := s.route(tx, publication.Message, source, now)
+	if err != nil {
+		return Rejected, err
 	}
-	if len(routing.Message.Body) > MaxBodyBytes {
-		return errorf(PreconditionFailed, "message size %d is larger than max size %d", len(routing.Message.Body), MaxBodyBytes)
+	outcome, settled, err := s.screen(tx, r)
+	if settled || err != nil {
+		return outcome, err
 	}
-	if err := routing.readExpiration(); err != nil {
-		return err
+	outcome = b.place(tx, r)
+	s.remember(tx, r, outcome)
+	if outcome == Unrouted && publication.Mandatory {
+		returned := publication.Message
+		returned.Properties, returned.Body = bytes.Clone(returned.Properties), bytes.Clone(returned.Body)
+		s.client.post(Event{Kind: Returned, Session: s, Message: returned})
 	}
-	routing.Enter(name)
-	return nil
+	return outcome, nil
 }
 
-// maxExpiration is ten years, as in RabbitMQ.
-const maxExpiration = 10 * 365 * 24 * time.Hour
-
-func (r *Routing) readExpiration() error {
-	summary, err := props.Scan(r.Message.Properties)
-	if err != nil {
-		return errorf(PreconditionFailed, "invalid message properties: %v", err)
+// route checks a client's message and finds its queues.
+func (s *Session) route(tx *store.Tx, message Message, source Source, now time.Duration) (*Routing, error) {
+	host := s.client.vhost
+	if name := message.Exchange; name != "" {
+		exchange, err := host.findExchange(name)
+		if err != nil {
+			return nil, err
+		}
+		if exchange.spec.Internal {
+			return nil, errorf(AccessRefused, "cannot publish to internal exchange '%s' in vhost '%s'", name, host.name)
+		}
 	}
-	if len(summary.Expiration) == 0 {
-		return nil
+	if len(message.Body) > MaxBodyBytes {
+		return nil, errorf(PreconditionFailed, "message size %d is larger than max size %d", len(message.Body), MaxBodyBytes)
 	}
-	millis, err := strconv.ParseInt(string(summary.Expiration), 10, 64)
-	if err != nil || millis < 0 || millis > maxExpiration.Milliseconds() {
-		return errorf(PreconditionFailed, "invalid expiration '%s': give a whole number of milliseconds, up to ten years", summary.Expiration)
+	r := host.broker.startRouting(tx, host, message, now)
+	r.Source = source
+	if err := r.readProperties(); err != nil {
+		return nil, err
 	}
-	r.expires, r.expiresAt = true, r.Born+time.Duration(millis)*time.Millisecond
-	return nil
+	if err := s.addressReplies(r); err != nil {
+		return nil, err
+	}
+	if r.ReplySite == "" {
+		r.Enter(message.Exchange)
+	}
+	return r, nil
 }
 
 // confirm reports publishes as safe: at once if nothing of theirs, or before them, waits for the disk.

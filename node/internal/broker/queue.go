@@ -1,47 +1,46 @@
 package broker
 
 import (
-	"slices"
 	"time"
 
 	"github.com/ferrymq/ferry/store"
 )
 
-// waitingQuotaBytes is how much may arrive from other sites and wait behind a
-// full queue, so that it holds up no other queue, before its lane is pushed back.
-const waitingQuotaBytes = 64 << 20
-
-// maxTTL keeps a deadline from overflowing the clock.
-const maxTTL = 100 * 365 * 24 * time.Hour
-
-// Queue is a list in the store, and the consumers that take from it. A ready
-// message costs it no memory.
+// Queue is some lists in the store, and the consumers that take from them. A
+// ready message costs it no memory.
 type Queue struct {
 	spec     QueueSpec
 	vhost    *vhost
-	list     *store.List
+	bands    []*band // by priority, from 0
+	delays   delays
 	owner    *Client // of an exclusive queue
 	bindings map[*binding]struct{}
 	declared bool // by the topology
 	deleted  bool
 
-	// Messages are keyed 1, 2, 3 and so on, and cursorKey <= visibleKey <= lastKey.
+	// Messages are keyed 1, 2, 3 and so on, across all bands.
 	lastKey    uint64
 	awaitedKey uint64 // a sync is on its way for keys up to here
 	visibleKey uint64 // safe to hand out
-	cursorKey  uint64 // handed out at least once, or gone
+	handedKey  uint64 // no later one has been handed out
 	seenKey    uint64 // may have been handed out before the last restart
 
-	requeued       []uint64 // keys behind the cursor that are ready again, highest first when sorted
-	requeuedSorted bool
-	held           int      // handed out and not yet settled
-	rejected       []uint64 // held keys that consumers have discarded, and that are yet to be killed
-	readyBytes     int64    // of the bodies; right only if the queue has a limit on them
+	held       int                             // handed out and not yet settled
+	doomed     []doomed                        // held messages that are yet to be killed
+	returns    map[uint64]int64                // how often each has been requeued, where that is counted
+	requeues   uint64                          // how many times any has been
+	readyBytes int64                           // of the bodies; right only if the queue has a limit on them
+	promised   struct{ messages, bytes int64 } // to the commit that is being judged
 
 	consumers    []*consumer
 	nextConsumer int
+	selective    int // how many of them have a selector
+	ranked       int // and a priority
+	tickets      uint64
+	groups       map[string]*group
 	serving      serving
 	servingTurn  int
+	usedAt       time.Duration
 
 	lastExchange, lastRoutingKey string // reused, so that reading like messages allocates nothing
 
@@ -59,93 +58,38 @@ type Queue struct {
 // counts are the messages that left a queue, or never entered it, other than by an ack.
 type counts struct{ expired, overflowed, discarded, refused int64 }
 
+type doomed struct {
+	band   *band
+	key    uint64
+	reason string
+}
+
 func (q *Queue) durable() bool { return q.spec.Durable && !q.spec.Exclusive }
 
-func (q *Queue) ready() int { return q.list.Len() - q.held }
-
-// measure adds up the ready bodies, for a queue that was loaded or has been given a limit on them.
-func (q *Queue) measure(tx *store.Tx) {
-	if q.spec.MaxBytes == nil {
-		return
+// size covers the messages that are ready or held, and their stored bytes.
+func (q *Queue) size() (messages int, bytes int64) {
+	for _, b := range q.bands {
+		messages, bytes = messages+b.list.Len(), bytes+b.list.Bytes()
 	}
-	q.readyBytes = 0
-	for _, key := range q.requeued {
-		entry, _ := tx.Next(q.list, key-1)
-		q.readyBytes += int64(bodyBytes(entry))
-	}
-	for entry, ok := tx.Next(q.list, q.cursorKey); ok; entry, ok = tx.Next(q.list, entry.Key) {
-		q.readyBytes += int64(bodyBytes(entry))
-	}
+	return messages, bytes
 }
 
-func (q *Queue) rejectsWhenFull() bool {
-	return q.spec.Overflow != nil && *q.spec.Overflow == RejectNew
+func (q *Queue) ready() int {
+	messages, _ := q.size()
+	return messages - q.held
 }
 
-// excessBytes is how far the ready messages would pass the queue's limits with
-// some more added, estimated in bytes. It is zero within the limits.
-func (q *Queue) excessBytes(moreMessages int, moreBytes int64) (excess int64) {
-	count, size := int64(q.ready()+moreMessages), q.readyBytes+moreBytes
-	if limit := q.spec.MaxLength; limit != nil && count > *limit {
-		excess = max(1, q.list.Bytes()/max(1, int64(q.list.Len()))*(count-*limit))
-	}
-	if limit := q.spec.MaxBytes; limit != nil {
-		excess = max(excess, size-*limit)
-	}
-	return excess
+func (q *Queue) empty() bool {
+	messages, _ := q.size()
+	return messages+len(q.delays.due) == 0
 }
 
-// admitted is how many of the ready messages fit the queue's limits. The rest
-// came from other sites, and wait their turn behind them.
-func (q *Queue) admitted() int {
-	count := int64(q.ready())
-	if limit := q.spec.MaxBytes; limit != nil && q.readyBytes > *limit {
-		count = min(count, *limit/max(1, q.readyBytes/max(1, count)))
+// band gives the band of a priority, which it makes if need be.
+func (q *Queue) band(tx *store.Tx, priority int) *band {
+	for len(q.bands) <= priority {
+		q.bands = append(q.bands, &band{list: tx.List(q.listName(len(q.bands)))})
 	}
-	if limit := q.spec.MaxLength; limit != nil {
-		count = min(count, *limit)
-	}
-	return int(count)
-}
-
-func (q *Queue) admit(r *Routing) Outcome {
-	if !q.rejectsWhenFull() {
-		return Placed
-	}
-	switch {
-	case r.Source == FromClient && q.excessBytes(1, int64(len(r.Message.Body))) > 0:
-		q.counts.refused++
-		q.unsaved = true
-		q.touch()
-		return Rejected
-	case r.Source == FromSite && q.excessBytes(0, 0) >= waitingQuotaBytes:
-		q.pushedBack = true
-		return MustWait
-	}
-	return Placed
-}
-
-func (q *Queue) enqueue(tx *store.Tx, r *Routing) {
-	q.lastKey++
-	entry := store.Entry{Key: q.lastKey, Born: r.Born, Body: r.Stored(tx), Transient: !r.Message.Persistent || !q.durable()}
-	var deadline uint64
-	if r.expires {
-		deadline = deadlineAt(r.expiresAt)
-	}
-	if ttl := q.spec.MessageTTL; ttl != nil {
-		if own := deadlineAt(tx.Now() + min(*ttl, maxTTL)); deadline == 0 || own < deadline {
-			deadline = own
-		}
-	}
-	entry.Mark = mark(deadline, entry.Body.Size()-len(r.Message.Body))
-	q.readyBytes += int64(bodyBytes(entry))
-	tx.Append(q.list, entry)
-	// Until an arrival is on disk its origin may send it again, so nobody may see it.
-	if entry.Transient && r.Source == FromClient && q.visibleKey == q.lastKey-1 {
-		q.visibleKey = q.lastKey
-	}
-	r.mustSync = r.mustSync || !entry.Transient
-	q.touch()
+	return q.bands[priority]
 }
 
 func (q *Queue) touch() {
@@ -155,76 +99,70 @@ func (q *Queue) touch() {
 	}
 }
 
-// head is the next message to hand out.
-func (q *Queue) head(tx *store.Tx) (store.Entry, bool) {
-	after := q.cursorKey
-	if len(q.requeued) > 0 {
-		if !q.requeuedSorted {
-			slices.Sort(q.requeued)
-			slices.Reverse(q.requeued)
-			q.requeuedSorted = true
-		}
-		after = q.requeued[len(q.requeued)-1] - 1
-	} else if after >= q.visibleKey {
-		return store.Entry{}, false
-	}
-	entry, ok := tx.Next(q.list, after)
-	return entry, ok && entry.Key <= q.visibleKey
+// pass takes a message out of the ready ones, and reports whether anyone may have seen it before.
+func (q *Queue) pass(taken item) (redelivered bool) {
+	taken.band.pass(taken)
+	q.readyBytes -= int64(bodyBytes(taken.Entry))
+	q.handedKey = max(q.handedKey, taken.Key)
+	return q.seen(taken)
 }
 
-// pass moves on from the head, and reports whether anyone may have seen it before.
-func (q *Queue) pass(head store.Entry) (redelivered bool) {
-	q.readyBytes -= int64(bodyBytes(head))
-	if len(q.requeued) > 0 {
-		q.requeued = q.requeued[:len(q.requeued)-1]
-		return true
-	}
-	q.cursorKey = head.Key
-	return head.Key <= q.seenKey
+func (q *Queue) seen(ready item) bool { return ready.place >= 0 || ready.Key <= q.seenKey }
+
+func (q *Queue) remove(tx *store.Tx, from *band, key uint64) {
+	from.remove(tx, key)
+	delete(q.returns, key)
 }
 
-func (q *Queue) release(held unacked) bool {
+// conclude carries out a verdict on a message that a client held.
+func (q *Queue) conclude(tx *store.Tx, held unacked, verdict Verdict) {
 	if q.deleted {
+		return
+	}
+	q.touch()
+	q.leaveGroup(held.group)
+	switch {
+	case held.band == nil: // a stream keeps its messages
+	case verdict == Discard:
+		q.doomed = append(q.doomed, doomed{held.band, held.key, reasonRejected})
+	case verdict == Requeue && q.returnedTooOften(held.key):
+		q.doomed = append(q.doomed, doomed{held.band, held.key, reasonDeliveryLimit})
+	case verdict == Requeue:
+		q.held--
+		q.requeues++
+		q.readyBytes += int64(held.size)
+		held.band.requeue(held.key)
+	default:
+		q.held--
+		q.remove(tx, held.band, held.key)
+	}
+}
+
+func (q *Queue) returnedTooOften(key uint64) bool {
+	limit := q.spec.DeliveryLimit
+	// A shutdown is not the message's fault.
+	if limit == nil && !q.spec.is(Quorum) || q.vhost.broker.stopped {
 		return false
 	}
-	q.held--
-	q.touch()
-	return true
-}
-
-func (q *Queue) settle(tx *store.Tx, held unacked) {
-	if q.release(held) {
-		tx.Remove(q.list, held.key)
+	if q.returns == nil {
+		q.returns = map[uint64]int64{}
 	}
-}
-
-func (q *Queue) requeue(held unacked) {
-	if q.release(held) {
-		q.requeued, q.requeuedSorted = append(q.requeued, held.key), false
-		q.readyBytes += int64(held.size)
-	}
-}
-
-func (q *Queue) discard(held unacked) {
-	if !q.deleted {
-		q.rejected = append(q.rejected, held.key)
-		q.touch()
-	}
+	q.returns[key]++
+	return limit != nil && *limit >= 0 && q.returns[key] > *limit
 }
 
 func (q *Queue) purge(tx *store.Tx) int {
-	count := q.ready()
-	if q.held == 0 {
-		tx.Trim(q.list, q.lastKey)
-	} else {
-		for _, key := range q.requeued {
-			tx.Remove(q.list, key)
+	count := q.ready() + q.purgeDelayed(tx)
+	for _, b := range q.bands {
+		if q.held == 0 {
+			tx.Trim(b.list, q.lastKey)
+			q.returns = nil
+		} else {
+			b.eachReady(tx, func(entry store.Entry) { q.remove(tx, b, entry.Key) })
 		}
-		for entry, ok := tx.Next(q.list, q.cursorKey); ok; entry, ok = tx.Next(q.list, entry.Key) {
-			tx.Remove(q.list, entry.Key)
-		}
+		b.requeued, b.ahead, b.cursorKey = nil, nil, q.lastKey
 	}
-	q.requeued, q.readyBytes, q.cursorKey, q.visibleKey = nil, 0, q.lastKey, q.lastKey
+	q.readyBytes, q.visibleKey = 0, q.lastKey
 	q.touch()
 	return count
 }
@@ -234,7 +172,7 @@ func (q *Queue) notify(tx *store.Tx) {
 	if q.watched {
 		outlet.QueueChanged(tx)
 	}
-	if q.pushedBack && (q.deleted || q.excessBytes(0, 0) <= waitingQuotaBytes/2) {
+	if q.pushedBack && (q.deleted || q.excessBytes(0, 0) <= waitingQuotaBytes/2 && len(q.delays.due) < maxDelayed) {
 		q.pushedBack = false
 		outlet.QueueHasRoom(tx)
 	}

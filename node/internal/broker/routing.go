@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/ferrymq/ferry/node/internal/props"
@@ -23,6 +24,8 @@ type Outlet interface {
 	// Plan decides where else a routed message goes, and changes nothing that lasts unless it rejects.
 	// It may set the message's Journey, and take out queues that another site will feed.
 	Plan(tx *store.Tx, routing *Routing) Outcome
+	// LeadsOn reports whether a rule takes the message on from an exchange, which then needs no alternate.
+	LeadsOn(routing *Routing, exchange string) bool
 	// Send carries out the latest plan, which said Placed.
 	Send(tx *store.Tx, routing *Routing)
 	// BindingsChanged says that messages may now be routed differently.
@@ -46,21 +49,29 @@ const (
 	FromClient     Source = iota // may wait or be rejected
 	FromSite                     // already confirmed, so it may only wait
 	FromDeadLetter               // already out of its queue, so it goes over a queue's or a backlog's limit
+	FromCommit                   // its transaction was judged as a whole, so it goes over them too
 )
+
+// Forced reports whether a message from this source must be placed whatever the limits.
+func (s Source) Forced() bool { return s == FromDeadLetter || s == FromCommit }
+
+func (r *Routing) fromClient() bool { return r.Source == FromClient || r.Source == FromCommit }
 
 // Routing is one message on its way through this site's exchanges. There is
 // one per broker, so each is finished before the next starts.
 type Routing struct {
+	Tx        *store.Tx
 	Message   Message
 	Source    Source
 	Born      time.Duration // on the store's age clock
 	Exchanges []string      // reached so far
 	Queues    []*Queue      // reached so far
 
-	vhost     *vhost
-	expires   bool
-	expiresAt time.Duration
-	mustSync  bool
+	ReplySite string // the site that it answers, if it was published to a reply address
+
+	vhost    *vhost
+	mustSync bool
+	instructions
 
 	properties props.Properties
 	decoded    bool
@@ -68,25 +79,25 @@ type Routing struct {
 	written    bool
 }
 
-func (b *Broker) startRouting(host *vhost, message Message, born time.Duration) *Routing {
+func (b *Broker) startRouting(tx *store.Tx, host *vhost, message Message, born time.Duration) *Routing {
 	b.routingPass++
 	r := &b.routing
-	r.Message, r.Source, r.Born, r.vhost = message, FromClient, born, host
+	r.Tx, r.Message, r.Source, r.Born, r.vhost = tx, message, FromClient, born, host
 	r.Exchanges, r.Queues = r.Exchanges[:0], r.Queues[:0]
-	r.expires, r.mustSync, r.decoded, r.written = false, false, false, false
+	r.ReplySite, r.instructions, r.mustSync, r.decoded, r.written = "", instructions{}, false, false, false
 	return r
 }
 
 // StartArrival begins routing a message from a lane. The caller says where it
 // enters, then calls Place.
-func (b *Broker) StartArrival(_ *store.Tx, vhostName string, message Message, born time.Duration) (*Routing, error) {
+func (b *Broker) StartArrival(tx *store.Tx, vhostName string, message Message, born time.Duration) (*Routing, error) {
 	host := b.vhosts[vhostName]
 	if host == nil {
 		return nil, errorf(NotFound, "no vhost '%s'", vhostName)
 	}
-	routing := b.startRouting(host, message, born)
+	routing := b.startRouting(tx, host, message, born)
 	routing.Source = FromSite
-	return routing, routing.readExpiration()
+	return routing, routing.readProperties()
 }
 
 // Vhost names the vhost that the message is in.
@@ -117,6 +128,9 @@ func (r *Routing) EnterQueue(name string) bool {
 func (r *Routing) Enter(name string) bool {
 	if name == "" {
 		r.EnterQueue(r.Message.Key)
+		for _, key := range r.moreKeys {
+			r.EnterQueue(key)
+		}
 		return true
 	}
 	first := r.vhost.exchanges[name]
@@ -132,13 +146,27 @@ func (r *Routing) Enter(name string) bool {
 		}
 		current.routingPass = pass
 		r.Exchanges = append(r.Exchanges, current.spec.Name)
-		for _, found := range current.index.Match(r.Message.Key) {
-			switch {
-			case !found.spec.Accepts(current.spec.Type, r):
-			case found.queue != nil:
-				r.reach(found.queue)
-			default:
-				pending = append(pending, found.exchange)
+		r.delaying, r.dedupe = r.delaying || current.spec.Delayed, r.dedupe || current.spec.Dedupe
+		matched := false
+		for i := -1; i < len(r.moreKeys); i++ {
+			key := r.Message.Key
+			if i >= 0 {
+				key = r.moreKeys[i]
+			}
+			for _, found := range current.index.Match(key) {
+				if !found.spec.Accepts(current.spec.Type, r) {
+					continue
+				}
+				if matched = true; found.queue != nil {
+					r.reach(found.queue)
+				} else {
+					pending = append(pending, found.exchange)
+				}
+			}
+		}
+		if alternate := current.spec.Alternate; !matched && alternate != "" && r.vhost.exchanges[alternate] != nil {
+			if outlet := r.vhost.broker.outlet; outlet == nil || !outlet.LeadsOn(r, current.spec.Name) {
+				pending = append(pending, r.vhost.exchanges[alternate])
 			}
 		}
 	}
@@ -155,7 +183,7 @@ func (r *Routing) Forget() (hadQueue bool) {
 func (r *Routing) reach(queue *Queue) {
 	if pass := r.vhost.broker.routingPass; queue.routingPass != pass {
 		queue.routingPass = pass
-		r.Queues = append(r.Queues, queue)
+		r.Queues, r.dedupe = append(r.Queues, queue), r.dedupe || valueOf(queue.spec.Dedupe)
 	}
 }
 
@@ -172,29 +200,39 @@ func (r *Routing) Stored(tx *store.Tx) store.Body {
 // Place puts an arrival into the queues that it reached, and passes it on where rules say so.
 func (r *Routing) Place(tx *store.Tx) Outcome { return r.vhost.broker.place(tx, r) }
 
-// place is all or nothing, so a publisher that is refused can send the message again without doubling it.
-func (b *Broker) place(tx *store.Tx, r *Routing) Outcome {
+// judge says what place would do, and whether the message would go on to other sites.
+func (b *Broker) judge(tx *store.Tx, r *Routing) (outcome Outcome, onward bool) {
 	reached := len(r.Queues) > 0
-	onward := Unrouted
 	if b.outlet != nil {
-		if onward = b.outlet.Plan(tx, r); onward == MustWait || onward == Rejected {
-			return onward
+		if outcome = b.outlet.Plan(tx, r); outcome == MustWait || outcome == Rejected {
+			return outcome, false
 		}
 	}
+	onward = outcome == Placed
 	for _, queue := range r.Queues {
-		if outcome := queue.admit(r); outcome != Placed {
-			return outcome
+		if verdict := queue.admit(r); verdict != Placed {
+			return verdict, false
 		}
-	}
-	for _, queue := range r.Queues {
-		queue.enqueue(tx, r)
-	}
-	if onward == Placed {
-		r.mustSync = true
-		b.outlet.Send(tx, r)
 	}
 	if reached || len(r.Queues) > 0 {
-		return Placed
+		outcome = Placed
 	}
-	return onward
+	return outcome, onward
+}
+
+// place is all or nothing, so a publisher that is refused can send the message again without doubling it.
+func (b *Broker) place(tx *store.Tx, r *Routing) Outcome {
+	outcome, onward := b.judge(tx, r)
+	for _, queue := range r.Queues {
+		if outcome == Placed {
+			queue.enqueue(tx, r)
+		} else if outcome == Rejected && queue.admit(r) == Rejected {
+			queue.turnAway(r, &queue.counts.refused)
+		}
+	}
+	if onward {
+		r.mustSync = r.mustSync || cmp.Or(r.durability, b.durability) == Sync
+		b.outlet.Send(tx, r)
+	}
+	return outcome
 }

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/ferrymq/ferry/store"
 )
@@ -27,32 +28,17 @@ type Session struct {
 	confirming   bool
 	published    uint64
 	syncsAwaited int
+	transaction  *transaction     // nil unless the session is transactional
+	replyQueue   *Queue           // of its direct reply-to consumer
+	refusedFrom  map[string]int64 // the first sequence refused to each producer
 }
 
-type consumer struct {
-	spec     ConsumerSpec
-	session  *Session
-	queue    *Queue
-	prefetch int
-	holding  int
-}
-
-// freeSlots is how many more deliveries the consumer's prefetch allows, or none while its client is behind with reading.
-func (c *consumer) freeSlots() int {
-	if c.session.client.full(1) {
-		return 0
+// holding counts the session's deliveries that are unsettled, or settled in an open transaction.
+func (s *Session) holding() int {
+	if s.transaction != nil {
+		return s.unacked.live + len(s.transaction.held)
 	}
-	if c.spec.AutoAck {
-		return maxUnacked
-	}
-	free := maxUnacked - c.session.unacked.live
-	if c.prefetch > 0 {
-		free = min(free, c.prefetch-c.holding)
-	}
-	if shared := c.session.sharedPrefetch; shared > 0 {
-		free = min(free, shared-c.session.unacked.live)
-	}
-	return max(free, 0)
+	return s.unacked.live
 }
 
 // NewSession starts a session.
@@ -78,59 +64,21 @@ func (s *Session) SetPrefetch(count int, shared bool) {
 	})
 }
 
-// Consume starts a consumer. Its messages come as Delivered events.
-func (s *Session) Consume(spec ConsumerSpec) (err error) {
-	s.client.broker.update(func(tx *store.Tx) {
-		var queue *Queue
-		queue, err = s.client.findQueue(spec.Queue)
-		switch {
-		case err != nil:
-		case s.closed:
-			err = errClosed
-		case s.consumers[spec.Tag] != nil:
-			err = errorf(NotAllowed, "attempt to reuse consumer tag '%s'", spec.Tag)
-		case len(queue.consumers) > 0 && (spec.Exclusive || queue.consumers[0].spec.Exclusive):
-			err = errorf(AccessRefused, "queue '%s' in vhost '%s' in exclusive use", spec.Queue, s.client.vhost.name)
-		default:
-			if spec.Note != nil {
-				s.client.post(Event{Kind: Noted, Note: spec.Note})
-			}
-			added := &consumer{spec: spec, session: s, queue: queue, prefetch: s.consumerPrefetch}
-			s.consumers[spec.Tag] = added
-			queue.consumers = append(queue.consumers, added)
-			queue.startServing(tx)
-			queue.touch()
+// Retune gives the session's running consumers the prefetch that a new one would get.
+func (s *Session) Retune() {
+	s.client.broker.update(func(*store.Tx) {
+		for _, each := range s.consumers {
+			each.prefetch = s.consumerPrefetch
 		}
+		s.touchQueues()
 	})
-	return err
-}
-
-// Cancel stops a consumer. No event for it is posted afterwards, and what it
-// holds stays unacknowledged. An unknown tag is no error.
-func (s *Session) Cancel(tag string) {
-	s.client.broker.update(func(tx *store.Tx) {
-		if found := s.consumers[tag]; found != nil {
-			s.cancel(tx, found)
-		}
-	})
-}
-
-func (s *Session) cancel(tx *store.Tx, gone *consumer) {
-	delete(s.consumers, gone.spec.Tag)
-	queue := gone.queue
-	queue.consumers = slices.DeleteFunc(queue.consumers, func(c *consumer) bool { return c == gone })
-	queue.touch()
-	if len(queue.consumers) > 0 {
-		return
-	}
-	queue.stopServing(tx)
-	if queue.spec.AutoDelete && !s.client.broker.stopped {
-		queue.vhost.deleteQueue(tx, queue)
-	}
 }
 
 // Get takes one message from a queue. If there is one, it is posted as a Fetched event.
 func (s *Session) Get(queueName string, autoAck bool) (found bool, err error) {
+	if producer, ok := strings.CutPrefix(queueName, producerQueuePrefix); ok {
+		return s.getSequence(producer, autoAck)
+	}
 	// The first pass may have to wait for the disk, so that it sees what this client has just published.
 	for patient, waited := true, true; waited && err == nil; patient = false {
 		err = s.client.broker.await(func(tx *store.Tx) (bool, error) {
@@ -141,7 +89,9 @@ func (s *Session) Get(queueName string, autoAck bool) (found bool, err error) {
 				return false, err
 			case s.closed:
 				return false, errClosed
-			case s.unacked.live >= maxUnacked:
+			case queue.spec.is(Stream):
+				return false, errorf(Unsupported, "basic.get not supported by stream queues queue '%s' in vhost '%s'", queueName, s.client.vhost.name)
+			case s.holding() >= maxUnacked:
 				return false, errorf(PreconditionFailed, "this channel holds %d unacknowledged messages; acknowledge some first", maxUnacked)
 			}
 			queue.startServing(tx)
@@ -190,22 +140,38 @@ func (s *Session) Settle(settlements ...Settlement) (err error) {
 
 func (s *Session) settle(tx *store.Tx, settlement Settlement) error {
 	known := s.unacked.take(settlement.Tag, settlement.Multiple, func(held unacked) {
-		if held.consumer != nil {
-			held.consumer.holding--
-		}
-		switch settlement.Verdict {
-		case Ack:
-			held.queue.settle(tx, held)
-		case Requeue:
-			held.queue.requeue(held)
-		case Discard:
-			held.queue.discard(held)
+		if t := s.transaction; t != nil {
+			t.held, t.verdicts = append(t.held, held), append(t.verdicts, settlement.Verdict)
+		} else {
+			held.conclude(tx, settlement.Verdict)
 		}
 	})
 	if !known {
 		return errorf(PreconditionFailed, "unknown delivery tag %d", settlement.Tag)
 	}
 	return nil
+}
+
+func (held unacked) conclude(tx *store.Tx, verdict Verdict) {
+	if taker := held.consumer; taker != nil {
+		if taker.holding == taker.prefetch {
+			taker.rejoin()
+		}
+		taker.holding--
+	}
+	held.queue.conclude(tx, held, verdict)
+}
+
+// Recover requeues every delivery that is unsettled. No transaction holds that back.
+func (s *Session) Recover() {
+	s.client.broker.update(func(tx *store.Tx) {
+		s.requeueAll(tx)
+		s.touchQueues()
+	})
+}
+
+func (s *Session) requeueAll(tx *store.Tx) {
+	s.unacked.take(0, true, func(held unacked) { held.conclude(tx, Requeue) })
 }
 
 // Close cancels the session's consumers, requeues what they hold, and withdraws its waiting events.
@@ -221,11 +187,12 @@ func (s *Session) close(tx *store.Tx) {
 		}
 		client.outboxBytes -= len(event.Message.Body) + len(event.Message.Properties)
 		if event.autoAck.queue != nil {
-			event.autoAck.queue.requeue(event.autoAck)
+			event.autoAck.conclude(tx, Requeue)
 		}
 		return true
 	})
-	_ = s.settle(tx, Settlement{Multiple: true, Verdict: Requeue}) // "all" names no tag, so it cannot fail
+	s.rollback()
+	s.requeueAll(tx)
 	for _, each := range s.consumers {
 		s.cancel(tx, each)
 	}

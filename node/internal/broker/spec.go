@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -22,8 +23,11 @@ type ExchangeSpec struct {
 	Name       string
 	Type       string
 	Durable    bool
-	AutoDelete bool // deleted once its last binding goes
-	Internal   bool // clients may not publish to it
+	AutoDelete bool   // deleted once its last binding goes
+	Internal   bool   // clients may not publish to it
+	Alternate  string // the exchange that takes what matches nothing here
+	Delayed    bool   // it honours the x-delay header
+	Dedupe     bool   // it drops resends, by message id
 }
 
 // Overflow is what a full queue does with another message.
@@ -33,7 +37,34 @@ type Overflow int
 const (
 	DropOldest Overflow = iota
 	RejectNew
+	RejectAndDeadLetter
 )
+
+// The types of queue, other than the classic one.
+const (
+	Quorum = "quorum" // stored like a classic queue, but every message is persistent
+	Stream = "stream"
+)
+
+// The rules for choosing among consumers.
+const (
+	RoundRobin = "round-robin"
+	Random     = "random"
+	FirstCome  = "first-come" // the one that has waited longest with room for a message
+)
+
+// Durability says when a message is confirmed, and whether it outlasts a restart.
+type Durability string
+
+// The durabilities.
+const (
+	Sync      Durability = "sync"      // confirmed once it is on disk
+	Relaxed   Durability = "relaxed"   // confirmed at once, and synced soon
+	Transient Durability = "transient" // confirmed at once, and gone after a restart
+)
+
+// Known reports whether d is one of the durabilities.
+func (d Durability) Known() bool { return d == Sync || d == Relaxed || d == Transient }
 
 // QueueSpec describes a queue. A nil option is not set.
 type QueueSpec struct {
@@ -48,7 +79,20 @@ type QueueSpec struct {
 	Overflow      *Overflow
 	DeadLetter    *string // the exchange that takes expired, rejected and dropped messages
 	DeadLetterKey *string
+	Expires       *time.Duration // deleted once unused for this long
+	DeliveryLimit *int64         // how often a message may be requeued; negative: without limit
+	MaxPriority   *int64
+
+	Type         *string
+	MaxAge       *time.Duration // of a stream's messages
+	SingleActive *bool
+	Dispatch     *string
+	GroupBy      *string // the header or property whose value keeps messages with one consumer
+	Durability   *Durability
+	Dedupe       *bool
 }
+
+func (s *QueueSpec) is(queueType string) bool { return s.Type != nil && *s.Type == queueType }
 
 // QueueInfo is the answer to declaring a queue.
 type QueueInfo struct {
@@ -73,13 +117,21 @@ type ConsumerSpec struct {
 	Tag       string // not empty, and unique within the session
 	AutoAck   bool
 	Exclusive bool
-	Note      any // if not nil, posted as a Noted event ahead of the first delivery
+	Priority  int64
+	Selector  *match.Selector
+	Start     *Start // for a stream
+	Note      any    // if not nil, posted as a Noted event ahead of the first delivery
 }
 
-// identity is equal for bindings that are the same, whatever the order of their arguments.
+// identity is equal for bindings that are the same, whatever the order of their arguments and the width of their integers.
 func (s BindingSpec) identity() string {
 	arguments := slices.Clone(s.Arguments)
 	slices.SortStableFunc(arguments, func(a, b props.Field) int { return strings.Compare(a.Name, b.Name) })
+	for i, argument := range arguments {
+		if number, ok := props.Integer(argument.Value); ok {
+			arguments[i].Value = number
+		}
+	}
 	where := ""
 	if s.Where != nil {
 		where = s.Where.String()
@@ -90,7 +142,9 @@ func (s BindingSpec) identity() string {
 	}))
 }
 
-func (s ExchangeSpec) difference(asked ExchangeSpec) (name string, got, want any) {
+// difference names the first setting in which a declaration departs from s.
+// With lenient set, options that the declaration leaves out do not count.
+func (s ExchangeSpec) difference(asked ExchangeSpec, lenient bool) (name string, got, want any) {
 	switch {
 	case s.Type != asked.Type:
 		return "type", asked.Type, s.Type
@@ -100,12 +154,17 @@ func (s ExchangeSpec) difference(asked ExchangeSpec) (name string, got, want any
 		return "auto_delete", asked.AutoDelete, s.AutoDelete
 	case s.Internal != asked.Internal:
 		return "internal", asked.Internal, s.Internal
+	case s.Delayed != asked.Delayed && (asked.Delayed || !lenient):
+		return "x-delayed-type", asked.Delayed, s.Delayed
+	case s.Alternate != asked.Alternate && (asked.Alternate != "" || !lenient):
+		return "alternate-exchange", cmp.Or(asked.Alternate, "none"), cmp.Or(s.Alternate, "none")
+	case s.Dedupe != asked.Dedupe && (asked.Dedupe || !lenient):
+		return "x-dedupe", asked.Dedupe, s.Dedupe
 	}
 	return "", nil, nil
 }
 
-// difference names the first setting in which a declaration departs from s.
-// With lenient set, options that the declaration leaves out do not count.
+// difference is as for an exchange. The topology has no quorum type, so a lenient check lets that pass too.
 func (s QueueSpec) difference(asked QueueSpec, lenient bool) (name string, got, want any) {
 	switch {
 	case s.Durable != asked.Durable:
@@ -115,7 +174,9 @@ func (s QueueSpec) difference(asked QueueSpec, lenient bool) (name string, got, 
 	}
 	have, given := s.options(), asked.options()
 	for i, option := range have {
-		if value := given[i].Value; value != option.Value && (value != nil || !lenient) {
+		value := given[i].Value
+		excused := value == nil || option.Value == nil && (value == false || option.Name == "x-queue-type" && value == Quorum)
+		if value != option.Value && (!lenient || !excused) {
 			return option.Name, orNone(value), orNone(option.Value)
 		}
 	}
@@ -131,28 +192,50 @@ func orNone(value any) any {
 
 // options lists every option under RabbitMQ's name for it, with nil for those not set.
 func (s QueueSpec) options() props.Table {
-	var ttl, overflow any
-	if s.MessageTTL != nil {
-		ttl = s.MessageTTL.Milliseconds()
-	}
+	var overflow any
 	if s.Overflow != nil {
-		overflow = overflowNames[*s.Overflow]
+		overflow = OverflowNames[*s.Overflow]
 	}
 	return props.Table{
-		{Name: "x-message-ttl", Value: ttl},
+		{Name: "x-message-ttl", Value: optionalMillis(s.MessageTTL)},
 		{Name: "x-max-length", Value: optional(s.MaxLength)},
 		{Name: "x-max-length-bytes", Value: optional(s.MaxBytes)},
 		{Name: "x-overflow", Value: overflow},
 		{Name: "x-dead-letter-exchange", Value: optional(s.DeadLetter)},
 		{Name: "x-dead-letter-routing-key", Value: optional(s.DeadLetterKey)},
+		{Name: "x-expires", Value: optionalMillis(s.Expires)},
+		{Name: "x-delivery-limit", Value: optional(s.DeliveryLimit)},
+		{Name: "x-max-priority", Value: optional(s.MaxPriority)},
+		{Name: "x-queue-type", Value: optional(s.Type)},
+		{Name: "x-max-age", Value: optionalMillis(s.MaxAge)},
+		{Name: "x-single-active-consumer", Value: optional(s.SingleActive)},
+		{Name: "x-dispatch", Value: optional(s.Dispatch)},
+		{Name: "x-group-by", Value: optional(s.GroupBy)},
+		{Name: "x-durability", Value: optional((*string)(s.Durability))},
+		{Name: "x-dedupe", Value: optional(s.Dedupe)},
 	}
 }
 
-var overflowNames = []string{DropOldest: "drop-head", RejectNew: "reject-publish"}
+// OverflowNames are RabbitMQ's names for the overflow rules.
+var OverflowNames = []string{DropOldest: "drop-head", RejectNew: "reject-publish", RejectAndDeadLetter: "reject-publish-dlx"}
 
 func optional[T any](value *T) any {
 	if value == nil {
 		return nil
 	}
 	return *value
+}
+
+func optionalMillis(value *time.Duration) any {
+	if value == nil {
+		return nil
+	}
+	return value.Milliseconds()
+}
+
+func valueOf[T any](option *T) (value T) {
+	if option != nil {
+		value = *option
+	}
+	return value
 }

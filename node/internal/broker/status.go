@@ -13,6 +13,7 @@ type QueueStatus struct {
 	Missing     bool // the topology declares it, and a client has deleted it
 	Ready       int
 	Waiting     int // arrivals behind a full queue
+	Delayed     int
 	Unacked     int
 	Consumers   int
 	Bytes       int64
@@ -25,13 +26,10 @@ func (b *Broker) Queues(*store.Tx) []QueueStatus {
 	var all []QueueStatus
 	for _, host := range b.vhosts {
 		for name, q := range host.queues {
-			waiting := 0
-			if q.rejectsWhenFull() {
-				waiting = q.ready() - q.admitted()
-			}
+			_, bytes := q.size()
 			all = append(all, QueueStatus{
-				Vhost: host.name, Name: name, Ready: q.ready() - waiting, Waiting: waiting,
-				Unacked: q.held, Consumers: len(q.consumers), Bytes: q.list.Bytes(),
+				Vhost: host.name, Name: name, Ready: q.admitted(), Waiting: q.ready() - q.admitted(),
+				Delayed: len(q.delays.due), Unacked: q.held, Consumers: len(q.consumers), Bytes: bytes,
 				Expired: q.counts.expired, Overflowed: q.counts.overflowed, Discarded: q.counts.discarded, Refused: q.counts.refused,
 			})
 		}

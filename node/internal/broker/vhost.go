@@ -71,7 +71,8 @@ func (v *vhost) deleteExchange(tx *store.Tx, gone *exchange) {
 
 func (v *vhost) addQueue(tx *store.Tx, spec QueueSpec) *Queue {
 	added := &Queue{spec: spec, vhost: v, bindings: map[*binding]struct{}{}}
-	added.list = tx.List(listPrefix + added.storeName())
+	added.band(tx, 0)
+	added.usedAt = tx.Now()
 	v.queues[spec.Name] = added
 	if outlet := v.broker.outlet; outlet != nil {
 		outlet.QueueChanged(tx)
@@ -90,6 +91,7 @@ func (v *vhost) deleteQueue(tx *store.Tx, gone *Queue) {
 		delete(gone.owner.exclusive, gone)
 	}
 	for _, each := range gone.consumers {
+		each.cancelled = true
 		delete(each.session.consumers, each.spec.Tag)
 		each.session.client.post(Event{Kind: Cancelled, Session: each.session, ConsumerTag: each.spec.Tag})
 	}
@@ -99,7 +101,13 @@ func (v *vhost) deleteQueue(tx *store.Tx, gone *Queue) {
 	}
 	gone.stopTimer()
 	gone.forget(tx)
-	tx.Drop(gone.list)
+	for _, b := range gone.bands {
+		tx.Drop(b.list)
+	}
+	if gone.delays.list != nil {
+		tx.Drop(gone.delays.list)
+	}
+	gone.bands, gone.delays = nil, delays{}
 	gone.notify(tx)
 }
 

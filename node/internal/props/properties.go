@@ -1,6 +1,7 @@
 package props
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"time"
@@ -166,8 +167,11 @@ func (p *Properties) Append(dst []byte) []byte {
 // Summary is what the broker must know of every message it accepts.
 type Summary struct {
 	Persistent bool
-	// Expiration and UserID point into the scanned bytes, and are nil when absent.
-	Expiration, UserID []byte
+	Priority   uint8
+	// Instructed is set if a header may be addressed to the broker: CC, BCC, x-delay or x-ferry-*.
+	Instructed bool
+	// These point into the scanned bytes, and are nil when absent.
+	Expiration, UserID, ReplyTo, MessageID []byte
 }
 
 // Scan validates encoded properties, as Decode does, without allocating.
@@ -177,9 +181,22 @@ func Scan(encoded []byte) (Summary, error) {
 		return Summary{}, err
 	}
 	mode := values[deliveryMode]
-	return Summary{
+	summary := Summary{
 		Persistent: len(mode) == 1 && mode[0] == Persistent,
-		Expiration: values[expiration],
-		UserID:     values[userID],
-	}, nil
+		Expiration: values[expiration], UserID: values[userID], ReplyTo: values[replyTo], MessageID: values[messageID],
+	}
+	if len(values[priority]) == 1 {
+		summary.Priority = values[priority][0]
+	}
+	for fields := values[headers]; len(fields) > 0 && !summary.Instructed; {
+		var name []byte
+		name, _, fields, _ = cutField(fields)
+		summary.Instructed = string(name) == "CC" || string(name) == "BCC" || string(name) == "x-delay" || bytes.HasPrefix(name, []byte("x-ferry-"))
+	}
+	return summary, nil
+}
+
+// HasReplyTo looks only at the flags of encoded properties.
+func HasReplyTo(encoded []byte) bool {
+	return len(encoded) >= 2 && binary.BigEndian.Uint16(encoded)&flag(replyTo) != 0
 }

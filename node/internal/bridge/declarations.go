@@ -1,0 +1,74 @@
+package bridge
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/topology"
+)
+
+// declarations translates a site's part of the topology for its broker, by vhost.
+func declarations(part *topology.Part) map[string]*broker.Declared {
+	all := map[string]*broker.Declared{}
+	for _, vhost := range part.Vhosts {
+		all[vhost] = &broker.Declared{}
+	}
+	for _, e := range part.Exchanges {
+		all[e.Vhost].Exchanges = append(all[e.Vhost].Exchanges, broker.ExchangeSpec{
+			Name: e.Name, Type: e.Type, Durable: true, Internal: e.Internal, Alternate: e.Alternate, Delayed: e.Delayed, Dedupe: e.Dedupe,
+		})
+	}
+	for _, q := range part.Queues {
+		all[q.Vhost].Queues = append(all[q.Vhost].Queues, queueSpec(q))
+	}
+	for _, each := range part.Bindings {
+		all[each.Vhost].Bindings = append(all[each.Vhost].Bindings, bindingSpec(each))
+	}
+	return all
+}
+
+func queueSpec(q topology.Queue) broker.QueueSpec {
+	spec := broker.QueueSpec{
+		Name: q.Name, Durable: true, MessageTTL: ifSet(q.TTL), MaxLength: ifSet(q.MaxLength), MaxBytes: ifSet(q.MaxBytes),
+		DeadLetter: ifSet(q.DeadLetter), DeadLetterKey: ifSet(q.DeadLetterKey),
+		DeliveryLimit: ifSet(int64(q.DeliveryLimit)), MaxPriority: ifSet(int64(q.MaxPriority)), MaxAge: ifSet(q.MaxAge),
+		SingleActive: ifSet(q.SingleActive), Dispatch: ifSet(q.Dispatch), GroupBy: ifSet(q.GroupBy),
+		Durability: ifSet(broker.Durability(q.Durability)), Dedupe: ifSet(q.Dedupe),
+	}
+	if q.DeadLetterDefault {
+		spec.DeadLetter = new("")
+	}
+	switch {
+	case q.Stream:
+		spec.Type = new(broker.Stream)
+	case q.MaxLength == 0 && q.MaxBytes == 0:
+	case q.DeadLetterRejected:
+		spec.Overflow = new(broker.RejectAndDeadLetter)
+	case q.Overflow == topology.DropOldest:
+		spec.Overflow = new(broker.DropOldest)
+	default:
+		spec.Overflow = new(broker.RejectNew)
+	}
+	return spec
+}
+
+func bindingSpec(b topology.Binding) broker.BindingSpec {
+	spec := broker.BindingSpec{Source: b.Source, Target: b.Target, ToExchange: b.ToExchange, Key: b.Key, Where: b.Where}
+	for _, name := range slices.Sorted(maps.Keys(b.Headers)) {
+		spec.Arguments = append(spec.Arguments, props.Field{Name: name, Value: b.Headers[name]})
+	}
+	if b.Match != "" {
+		spec.Arguments = spec.Arguments.Set("x-match", b.Match)
+	}
+	return spec
+}
+
+func ifSet[T comparable](value T) *T {
+	var zero T
+	if value == zero {
+		return nil
+	}
+	return &value
+}

@@ -1,0 +1,20 @@
+package bridge
+
+import "github.com/ferrymq/ferry/node/internal/broker"
+
+// replyLane carries replies back to the sites that asked. It needs no rule in the topology.
+const replyLane = "~reply"
+
+// planReply sends a message to the queue of its key at the site that it answers.
+func (b *Bridge) planReply(r *broker.Routing) broker.Outcome {
+	if r.ReplySite == b.site {
+		r.EnterQueue(r.Message.Key)
+		return broker.Unrouted
+	}
+	if _, member := b.topology.Site(r.ReplySite); !member || r.Message.Key == "" {
+		return broker.Unrouted
+	}
+	b.plan.reply = append(b.plan.reply, r.ReplySite)
+	b.stamp(r, &journey{queue: r.Message.Key, moved: true})
+	return broker.Placed
+}

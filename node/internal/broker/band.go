@@ -1,0 +1,102 @@
+package broker
+
+import (
+	"slices"
+
+	"github.com/ferrymq/ferry/store"
+)
+
+// band is a queue's messages of one priority. Those up to the cursor have been
+// handed out; of the later ones, only those that a selector picked out of turn.
+type band struct {
+	list      *store.List
+	cursorKey uint64
+	ahead     map[uint64]struct{} // handed out, beyond the cursor
+
+	requeued       []uint64 // handed out and ready again; highest first when sorted
+	requeuedSorted bool
+}
+
+// item is a ready message, and where it stands in its band.
+type item struct {
+	store.Entry
+	band  *band
+	place int // its index in requeued, or one of the two below
+}
+
+const (
+	atCursor  = -1
+	outOfTurn = -2
+)
+
+func (b *band) sortRequeued() {
+	if !b.requeuedSorted {
+		slices.Sort(b.requeued)
+		slices.Reverse(b.requeued)
+		b.requeuedSorted = true
+	}
+}
+
+func (b *band) requeuedAt(tx *store.Tx, index int) item {
+	entry, _ := tx.Next(b.list, b.requeued[index]-1)
+	return item{entry, b, index}
+}
+
+// head is the band's next message, if that is safe to hand out.
+func (b *band) head(tx *store.Tx, visibleKey uint64) (item, bool) {
+	if len(b.requeued) > 0 {
+		b.sortRequeued()
+		return b.requeuedAt(tx, len(b.requeued)-1), true
+	}
+	for b.cursorKey < min(visibleKey, b.list.Last()) {
+		entry, _ := tx.Next(b.list, b.cursorKey)
+		if _, taken := b.ahead[entry.Key]; !taken {
+			return item{entry, b, atCursor}, entry.Key <= visibleKey
+		}
+		b.cursorKey = entry.Key
+		delete(b.ahead, entry.Key)
+	}
+	return item{}, false
+}
+
+// fresh is the first message after a key that has never been handed out.
+func (b *band) fresh(tx *store.Tx, after uint64) (item, bool) {
+	for entry, ok := tx.Next(b.list, max(after, b.cursorKey)); ok; entry, ok = tx.Next(b.list, entry.Key) {
+		if _, taken := b.ahead[entry.Key]; !taken {
+			return item{entry, b, outOfTurn}, true
+		}
+	}
+	return item{}, false
+}
+
+// eachReady calls fn for every message that nobody holds.
+func (b *band) eachReady(tx *store.Tx, fn func(store.Entry)) {
+	for i := range b.requeued {
+		fn(b.requeuedAt(tx, i).Entry)
+	}
+	for next, ok := b.fresh(tx, 0); ok; next, ok = b.fresh(tx, next.Key) {
+		fn(next.Entry)
+	}
+}
+
+// pass marks a message as no longer ready.
+func (b *band) pass(taken item) {
+	switch taken.place {
+	case atCursor:
+		b.cursorKey = taken.Key
+	case outOfTurn:
+		if b.ahead == nil {
+			b.ahead = map[uint64]struct{}{}
+		}
+		b.ahead[taken.Key] = struct{}{}
+	default:
+		b.requeued = slices.Delete(b.requeued, taken.place, taken.place+1)
+	}
+}
+
+func (b *band) requeue(key uint64) { b.requeued, b.requeuedSorted = append(b.requeued, key), false }
+
+func (b *band) remove(tx *store.Tx, key uint64) {
+	tx.Remove(b.list, key)
+	delete(b.ahead, key)
+}

@@ -1,0 +1,129 @@
+package broker
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/ferrymq/ferry/store"
+)
+
+type consumer struct {
+	spec      ConsumerSpec
+	session   *Session
+	queue     *Queue
+	prefetch  int
+	holding   int
+	cancelled bool
+	ticket    uint64 // its place in line, for first come, first served
+
+	readKey      uint64 // in a stream
+	scans        []scan // by band, for a selector
+	requeuesSeen uint64
+}
+
+// freeSlots is how many more deliveries the consumer's prefetch allows, or none while its client is behind with reading.
+func (c *consumer) freeSlots() int {
+	if c.session.client.full(1) {
+		return 0
+	}
+	if c.spec.AutoAck {
+		return maxUnacked
+	}
+	free := maxUnacked - c.session.holding()
+	if c.prefetch > 0 {
+		free = min(free, c.prefetch-c.holding)
+	}
+	if shared := c.session.sharedPrefetch; shared > 0 {
+		free = min(free, shared-c.session.holding())
+	}
+	return max(free, 0)
+}
+
+// Consume starts a consumer. Its messages come as Delivered events.
+func (s *Session) Consume(spec ConsumerSpec) (err error) {
+	s.client.broker.update(func(tx *store.Tx) {
+		var queue *Queue
+		if queue, err = s.queueFor(tx, spec); err != nil {
+			return
+		}
+		if spec.Note != nil {
+			s.client.post(Event{Kind: Noted, Note: spec.Note})
+		}
+		added := &consumer{spec: spec, session: s, queue: queue, prefetch: s.consumerPrefetch}
+		added.rejoin()
+		s.consumers[spec.Tag] = added
+		queue.consumers = append(queue.consumers, added)
+		queue.tally(added, 1)
+		if queue.spec.is(Stream) {
+			added.readKey = queue.seek(tx, valueOf(spec.Start))
+		} else {
+			queue.startServing(tx)
+		}
+	})
+	return err
+}
+
+func (q *Queue) tally(each *consumer, change int) {
+	if each.spec.Selector != nil {
+		q.selective += change
+	}
+	if each.spec.Priority != 0 {
+		q.ranked += change
+	}
+	q.touch()
+}
+
+// queueFor finds the queue that a consumer asks for, if it may have it.
+func (s *Session) queueFor(tx *store.Tx, spec ConsumerSpec) (*Queue, error) {
+	switch {
+	case s.closed:
+		return nil, errClosed
+	case s.consumers[spec.Tag] != nil:
+		return nil, errorf(NotAllowed, "attempt to reuse consumer tag '%s'", spec.Tag)
+	case spec.Queue == directReplyTo:
+		return s.openReplyQueue(tx, spec)
+	}
+	queue, err := s.client.findQueue(spec.Queue)
+	if err != nil {
+		return nil, err
+	}
+	stream, where := queue.spec.is(Stream), fmt.Sprintf("queue '%s' in vhost '%s'", spec.Queue, s.client.vhost.name)
+	switch {
+	case len(queue.consumers) > 0 && (spec.Exclusive || queue.consumers[0].spec.Exclusive), spec.Exclusive && valueOf(queue.spec.SingleActive):
+		return nil, errorf(AccessRefused, "%s in exclusive use", where)
+	case stream && spec.AutoAck:
+		return nil, errorf(Unsupported, "automatic acknowledgement not supported by stream queues %s", where)
+	case stream && s.consumerPrefetch == 0:
+		return nil, errorf(PreconditionFailed, "consumer prefetch count is not set for stream %s", where)
+	case !stream && spec.Start != nil:
+		return nil, errorf(PreconditionFailed, "invalid arg 'x-stream-offset' for %s: it is not a stream", where)
+	case spec.Selector != nil && queue.spec.GroupBy != nil:
+		return nil, errorf(PreconditionFailed, "invalid arg 'x-selector' for %s: a selector would break the order of its groups", where)
+	}
+	return queue, nil
+}
+
+// Cancel stops a consumer. No event for it is posted afterwards, and what it
+// holds stays unacknowledged. An unknown tag is no error.
+func (s *Session) Cancel(tag string) {
+	s.client.broker.update(func(tx *store.Tx) {
+		if found := s.consumers[tag]; found != nil {
+			s.cancel(tx, found)
+		}
+	})
+}
+
+func (s *Session) cancel(tx *store.Tx, gone *consumer) {
+	delete(s.consumers, gone.spec.Tag)
+	queue := gone.queue
+	queue.consumers = slices.DeleteFunc(queue.consumers, func(c *consumer) bool { return c == gone })
+	gone.cancelled, queue.usedAt = true, tx.Now()
+	queue.tally(gone, -1)
+	if len(queue.consumers) > 0 {
+		return
+	}
+	queue.stopServing(tx)
+	if queue.spec.AutoDelete && !s.client.broker.stopped {
+		queue.vhost.deleteQueue(tx, queue)
+	}
+}

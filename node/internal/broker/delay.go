@@ -1,0 +1,87 @@
+package broker
+
+import (
+	"container/heap"
+	"time"
+
+	"github.com/ferrymq/ferry/store"
+)
+
+// maxDelayed bounds the delayed messages of one queue, each of which takes 16 bytes of memory.
+const maxDelayed = 1 << 20
+
+// delays is the messages that have been routed to a queue and are not yet due. An entry's Mark is its deadline.
+type delays struct {
+	list *store.List // nil until there is one
+	due  []delayed   // a heap
+}
+
+type delayed struct{ deadline, key uint64 }
+
+func (d *delays) Len() int      { return len(d.due) }
+func (d *delays) Swap(i, j int) { d.due[i], d.due[j] = d.due[j], d.due[i] }
+func (d *delays) Push(x any)    { d.due = append(d.due, x.(delayed)) }
+
+func (d *delays) Less(i, j int) bool {
+	a, b := d.due[i], d.due[j]
+	return a.deadline < b.deadline || a.deadline == b.deadline && a.key < b.key
+}
+
+func (d *delays) Pop() any {
+	last := d.due[len(d.due)-1]
+	d.due = d.due[:len(d.due)-1]
+	return last
+}
+
+func (q *Queue) openDelays(tx *store.Tx) {
+	d := &q.delays
+	if d.list != nil {
+		return
+	}
+	d.list = tx.List(delayedPrefix + q.storeName())
+	for entry, ok := tx.Next(d.list, 0); ok; entry, ok = tx.Next(d.list, entry.Key) {
+		d.due = append(d.due, delayed{entry.Mark, entry.Key})
+	}
+	heap.Init(d)
+}
+
+func (q *Queue) postpone(tx *store.Tx, entry store.Entry, due time.Duration) {
+	q.openDelays(tx)
+	entry.Key, entry.Mark = q.delays.list.Last()+1, deadlineAt(due)
+	tx.Append(q.delays.list, entry)
+	heap.Push(&q.delays, delayed{entry.Mark, entry.Key})
+	q.touch()
+}
+
+// releaseDue moves one step of the messages whose time has come to the back of the queue, without copying them.
+func (q *Queue) releaseDue(tx *store.Tx, now time.Duration) {
+	d := &q.delays
+	for moved, size := 0, 0; len(d.due) > 0; moved++ {
+		next := d.due[0]
+		if next.deadline >= deadlineAt(now) || moved == dropsPerStep || size >= dropBytesPerStep {
+			q.wakeAt(max(timeOf(next.deadline), now), now)
+			return
+		}
+		entry, _ := tx.Next(d.list, next.key-1)
+		message, ok := q.read(tx, entry)
+		if !ok {
+			return
+		}
+		r := q.vhost.broker.startRouting(tx, q.vhost, message, entry.Born)
+		_ = r.readProperties() // they were checked when it was routed
+		r.ownDelay = timeOf(next.deadline) - entry.Born
+		q.insert(tx, entry, r)
+		tx.Remove(d.list, next.key)
+		heap.Pop(d)
+		size += entry.Body.Size()
+	}
+}
+
+func (q *Queue) purgeDelayed(tx *store.Tx) int {
+	count := len(q.delays.due)
+	if count > 0 {
+		tx.Trim(q.delays.list, q.delays.list.Last())
+		q.delays.due = nil
+	}
+	return count
+}

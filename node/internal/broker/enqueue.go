@@ -1,0 +1,147 @@
+package broker
+
+import (
+	"bytes"
+	"cmp"
+	"time"
+
+	"github.com/ferrymq/ferry/store"
+)
+
+// waitingQuotaBytes is how much may arrive from other sites and wait behind a
+// full queue, so that it holds up no other queue, before its lane is pushed back.
+const waitingQuotaBytes = 64 << 20
+
+// maxTTL keeps a deadline from overflowing the clock.
+const maxTTL = 100 * 365 * 24 * time.Hour
+
+// measure adds up the ready bodies, for a queue that was loaded or has been given a limit on them.
+func (q *Queue) measure(tx *store.Tx) {
+	if q.spec.MaxBytes == nil || q.spec.is(Stream) {
+		return
+	}
+	q.readyBytes = 0
+	for _, b := range q.bands {
+		b.eachReady(tx, func(entry store.Entry) { q.readyBytes += int64(bodyBytes(entry)) })
+	}
+}
+
+func (q *Queue) overflow() Overflow { return valueOf(q.spec.Overflow) }
+
+func (q *Queue) rejectsWhenFull() bool { return q.overflow() != DropOldest }
+
+// excessBytes is how far the ready messages would pass the queue's limits with
+// some more added, estimated in bytes. It is zero within the limits.
+func (q *Queue) excessBytes(moreMessages, moreBytes int64) (excess int64) {
+	if limit := q.spec.MaxLength; limit != nil {
+		messages, bytes := q.size()
+		if count := int64(messages-q.held) + moreMessages; count > *limit {
+			excess = max(1, bytes/max(1, int64(messages))*(count-*limit))
+		}
+	}
+	if limit := q.spec.MaxBytes; limit != nil {
+		excess = max(excess, q.readyBytes+moreBytes-*limit)
+	}
+	return excess
+}
+
+// admitted is how many of the ready messages fit the queue's limits. The rest
+// came from other sites, and wait their turn behind them.
+func (q *Queue) admitted() int {
+	count := int64(q.ready())
+	if !q.rejectsWhenFull() {
+		return int(count)
+	}
+	if limit := q.spec.MaxBytes; limit != nil && q.readyBytes > *limit {
+		count = min(count, *limit/max(1, q.readyBytes/max(1, count)))
+	}
+	if limit := q.spec.MaxLength; limit != nil {
+		count = min(count, *limit)
+	}
+	return int(count)
+}
+
+func (q *Queue) wouldOverflow(r *Routing) bool {
+	return q.rejectsWhenFull() && q.excessBytes(q.promised.messages+1, q.promised.bytes+int64(len(r.Message.Body))) > 0
+}
+
+// admit says whether the queue can take a message.
+func (q *Queue) admit(r *Routing) Outcome {
+	crowded := len(q.delays.due) >= maxDelayed && r.delay() > 0
+	switch {
+	case r.Source == FromClient && (crowded || q.wouldOverflow(r)):
+		return Rejected
+	case r.Source == FromSite && (crowded || q.overflow() == RejectNew && q.excessBytes(0, 0) >= waitingQuotaBytes):
+		q.pushedBack = true
+		return MustWait
+	}
+	return Placed
+}
+
+// turnAway counts a message that the queue has no room for, and dead-letters it if that is the rule.
+func (q *Queue) turnAway(r *Routing, count *int64) {
+	*count++
+	q.unsaved = true
+	q.touch()
+	if q.overflow() == RejectAndDeadLetter && q.spec.DeadLetter != nil {
+		message := r.Message
+		message.Path = bytes.Clone(message.Path) // the next arrival reuses it
+		message.Body = bytes.Clone(message.Body)
+		q.vhost.broker.addDeadLetter(deadLetter{from: q, message: message, reason: reasonMaxLength})
+	}
+}
+
+// durabilityOf is the message's own choice, or else the queue's, or else the node's.
+func (q *Queue) durabilityOf(r *Routing) Durability {
+	chosen := cmp.Or(r.durability, valueOf(q.spec.Durability), q.vhost.broker.durability)
+	switch {
+	case !q.durable():
+		return Transient
+	case q.spec.is(Stream) && chosen == Transient:
+		return Relaxed // its offsets must outlast a restart
+	case !r.Message.Persistent && !q.spec.is(Stream) && !q.spec.is(Quorum):
+		return Transient
+	}
+	return chosen
+}
+
+func (q *Queue) enqueue(tx *store.Tx, r *Routing) {
+	if r.Source == FromSite && q.overflow() == RejectAndDeadLetter && q.wouldOverflow(r) {
+		q.turnAway(r, &q.counts.overflowed)
+		return
+	}
+	durability := q.durabilityOf(r)
+	r.mustSync = r.mustSync || durability == Sync
+	entry := store.Entry{Born: r.Born, Body: r.Stored(tx), Transient: durability == Transient}
+	if due := r.Born + r.delay(); due > tx.Now() && r.delay() > 0 {
+		q.postpone(tx, entry, due)
+		return
+	}
+	q.insert(tx, entry, r)
+	// Until an arrival is on disk its origin may send it again, so nobody may see it.
+	if durability != Sync && r.fromClient() && q.visibleKey == q.lastKey-1 {
+		q.visibleKey = q.lastKey
+	}
+}
+
+// insert makes a stored message the queue's newest.
+func (q *Queue) insert(tx *store.Tx, entry store.Entry, r *Routing) {
+	q.lastKey++
+	q.touch()
+	if entry.Key = q.lastKey; q.spec.is(Stream) {
+		q.appendToStream(tx, entry)
+		return
+	}
+	var deadline uint64
+	if r.expires {
+		deadline = deadlineAt(r.Born + r.delay() + r.expiration)
+	}
+	if ttl := q.spec.MessageTTL; ttl != nil {
+		if own := deadlineAt(tx.Now() + min(*ttl, maxTTL)); deadline == 0 || own < deadline {
+			deadline = own
+		}
+	}
+	entry.Mark = mark(deadline, entry.Body.Size()-len(r.Message.Body))
+	q.readyBytes += int64(bodyBytes(entry))
+	tx.Append(q.band(tx, min(int(r.priority), int(valueOf(q.spec.MaxPriority)))).list, entry)
+}

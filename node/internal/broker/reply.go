@@ -1,0 +1,75 @@
+package broker
+
+import (
+	"crypto/rand"
+	"strings"
+
+	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/store"
+)
+
+const (
+	// directReplyTo is RabbitMQ's pseudo-queue. Here each of its consumers has a real, private queue.
+	directReplyTo = "amq.rabbitmq.reply-to"
+	// A request from another site has its reply_to rewritten as this, then the asking site, a slash and the original.
+	siteReplyPrefix = "amq.reply."
+	maxAddressBytes = 255
+)
+
+// Fleeting reports whether a queue's name is one that the broker made up, so that nobody can declare it again.
+func Fleeting(queue string) bool { return strings.HasPrefix(queue, reservedPrefix) }
+
+// AddressRepliesTo makes replies to a message go back to the site that it came from.
+func (m *Message) AddressRepliesTo(site string) {
+	if !props.HasReplyTo(m.Properties) {
+		return
+	}
+	properties, err := props.Decode(m.Properties)
+	address := siteReplyPrefix + site + "/" + properties.ReplyTo
+	if err == nil && properties.ReplyTo != "" && !strings.HasPrefix(properties.ReplyTo, siteReplyPrefix) && len(address) <= maxAddressBytes {
+		properties.ReplyTo = address
+		m.Properties = properties.Append(nil)
+	}
+}
+
+// addressReplies handles a client's message that asks for a direct reply, or that is a reply to another site.
+func (s *Session) addressReplies(r *Routing) error {
+	if string(r.replyTo) == directReplyTo {
+		if s.replyQueue == nil || s.replyQueue.deleted {
+			return errorf(PreconditionFailed, "fast reply consumer does not exist")
+		}
+		r.Properties().ReplyTo = s.replyQueue.spec.Name
+		r.Message.Properties = r.Properties().Append(nil)
+	}
+	if address, ok := strings.CutPrefix(r.Message.Key, siteReplyPrefix); ok {
+		site, key, _ := strings.Cut(address, "/")
+		// A service that answers through an exchange of its own means the key that the asker gave.
+		if r.Message.Key = key; r.Message.Exchange == "" {
+			r.ReplySite = site
+		}
+	}
+	return nil
+}
+
+func (s *Session) openReplyQueue(tx *store.Tx, spec ConsumerSpec) (*Queue, error) {
+	switch {
+	case s.replyQueue != nil && !s.replyQueue.deleted:
+		return nil, errorf(PreconditionFailed, "reply consumer already set")
+	case !spec.AutoAck:
+		return nil, errorf(PreconditionFailed, "reply consumer cannot acknowledge")
+	}
+	s.replyQueue = s.client.addQueue(tx, QueueSpec{Name: directReplyTo + "." + rand.Text(), Exclusive: true, AutoDelete: true})
+	return s.replyQueue, nil
+}
+
+func isReplyAddress(name string) bool {
+	return strings.HasPrefix(name, directReplyTo) || strings.HasPrefix(name, siteReplyPrefix)
+}
+
+// declareReplyAddress answers a service that checks whether its asker is still there. Of another site's, it can only hope so.
+func (c *Client) declareReplyAddress(name string) (QueueInfo, error) {
+	if name != directReplyTo && !strings.HasPrefix(name, siteReplyPrefix) && c.vhost.queues[name] == nil {
+		return QueueInfo{}, errorf(NotFound, "no queue '%s' in vhost '%s'", name, c.vhost.name)
+	}
+	return QueueInfo{Name: name, Consumers: 1}, nil
+}
