@@ -19,7 +19,7 @@ import (
 // MaxExportBytes is the size of the largest export that is read.
 const MaxExportBytes = 64 << 20
 
-const exportAgain = "export it again with: rabbitmqctl export_definitions FILE.json"
+const exportAgain = "export it again from /api/definitions of the management API"
 
 // decode parses JSON in UTF-8 or UTF-16. Its errors quote nothing, as the text holds passwords.
 func decode(data []byte) (any, error) {
