@@ -73,7 +73,9 @@ func (t *Topology) addOutsideEnds(part *Part, s *shovelRule, site int) {
 		if !s.source.queue && s.source.broker == "" {
 			end.Mark, end.Echoes = t.markOf(s), t.echoesOf(s)
 		}
-		part.Queues = append(part.Queues, Queue{Vhost: defaultVhost, Name: standIn, MaxBytes: stagedBytes, Overflow: Reject, TTL: s.lane.Backlog.MaxAge})
+		part.Queues = append(part.Queues, Queue{
+			Vhost: defaultVhost, Name: standIn, MaxBytes: stagedBytes, Overflow: Reject, TTL: s.lane.Backlog.MaxAge, Durability: "sync",
+		})
 		part.Outside = append(part.Outside, end)
 	}
 }

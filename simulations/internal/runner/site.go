@@ -2,6 +2,7 @@ package runner
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"sync"
@@ -84,6 +85,7 @@ func (s *site) equip(life context.Context, config *node.Config) {
 	listener.Pause(s.pauses > 0)
 	s.listener, config.Disk = listener, s.disk.Mount()
 	config.Network.Listen = func(string) (net.Listener, error) { return listener, nil }
+	config.Network.Dial = func(context.Context, string) (net.Conn, error) { return nil, errors.ErrUnsupported }
 	config.Network.ListenPacket = func(address string) (net.PacketConn, error) {
 		if life.Err() != nil {
 			return nil, life.Err()

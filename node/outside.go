@@ -1,0 +1,54 @@
+package node
+
+import (
+	"context"
+	"net"
+	"strings"
+
+	"github.com/ferrymq/ferry/federation"
+	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/outside"
+	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/topology"
+)
+
+func dial(ctx context.Context, hostPort string) (net.Conn, error) {
+	return new(net.Dialer).DialContext(ctx, "tcp", hostPort)
+}
+
+// withPumps makes the pumps for outside brokers, and has them follow each topology that the host adopts.
+func (n *Node) withPumps(host federation.Host) federation.Host {
+	n.pumps = outside.New(outside.Config{
+		Dir: n.config.Dir, Store: n.store, Broker: n.broker, Logger: n.config.Logger, Dial: n.config.Network.Dial, Park: n.bridge.ParkReturned,
+	})
+	adopt := host.Adopt
+	host.Adopt = func(tx *store.Tx, lanes federation.Lanes, t *topology.Topology, part *topology.Part) {
+		adopt(tx, lanes, t, part)
+		n.pumps.Adopt(part.Outside)
+	}
+	return host
+}
+
+// startPumps is the last step of starting, so that the pumps stop while the broker can still take their acknowledgements.
+func (n *Node) startPumps() error {
+	if n.pumps != nil {
+		n.pumps.Start()
+		n.onClose(n.pumps.Close)
+	}
+	return nil
+}
+
+func (n *Node) reportOutside(queues []QueueStatus, problem func(code, format string, args ...any)) {
+	if n.pumps == nil {
+		return
+	}
+	for _, text := range n.pumps.Problems() {
+		problem("outside-down", "%s", text)
+	}
+	for _, q := range queues {
+		held := q.Ready + q.Waiting + q.Delayed + q.Unacked
+		if held > 0 && q.Vhost == broker.DefaultVhost && strings.HasPrefix(q.Name, topology.StandInPrefix) && !n.pumps.Empties(q.Name) {
+			problem("outside-stranded", "queue %q holds %d messages for an outside broker, and their shovel has left the topology; bring it back, or consume them", q.Name, held)
+		}
+	}
+}
