@@ -23,6 +23,11 @@ const settingsTemplate = `# Settings of the machine that runs site %q. All else 
 # Where other sites dial this one, if it has moved. Default: the site's address.
 # advertise = "new-host.example.com:7400"
 
+# For messages and queues that choose none: "sync" confirms after fsync; "relaxed"
+# confirms at once and syncs within sync_delay; "transient" is lost at a restart.
+# durability = "sync"
+# sync_delay = "200ms"
+
 # Client listeners: "HOST:PORT" or "off". The guest user works from loopback only.
 amqp = %q
 http = %q

@@ -39,7 +39,7 @@ type QueueStatus struct {
 	Bytes      int64  `json:"bytes"`
 	Expired    int64  `json:"expired"`    // dropped or dead-lettered for their age
 	Overflowed int64  `json:"overflowed"` // dropped or dead-lettered to keep within a limit
-	Discarded  int64  `json:"discarded"`  // rejected by a consumer
+	Discarded  int64  `json:"discarded"`  // rejected by a consumer, or past the delivery limit
 	Refused    int64  `json:"refused"`    // refused to their publishers, because the queue was full
 }
 

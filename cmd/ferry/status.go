@@ -61,6 +61,9 @@ func printStatus(out io.Writer, s node.Status) {
 	if s.Parked > 0 {
 		fmt.Fprintf(out, "\nParked: %s; see 'ferry parked'.\n", counted(s.Parked, "message"))
 	}
+	if s.Discarded > 0 {
+		fmt.Fprintf(out, "\nDiscarded: %s, by 'ferry parked discard'.\n", counted(s.Discarded, "parked message"))
+	}
 	if s.Unrouted > 0 {
 		fmt.Fprintf(out, "\nUnrouted: %s from other sites matched no binding here.\n", counted(s.Unrouted, "message"))
 	}
@@ -139,9 +142,9 @@ func arrivalsTable(arrivals []federation.Arrivals) *table {
 }
 
 func queuesTable(queues []node.QueueStatus) *table {
-	rows := newTable("QUEUE", "READY", "UNACKED", "WAITING", "SIZE", "CONSUMERS", "DROPPED")
+	rows := newTable("QUEUE", "READY", "UNACKED", "WAITING", "DELAYED", "SIZE", "CONSUMERS", "DROPPED", "DISCARDED")
 	for _, q := range queues {
-		rows.add(inVhost(q.Name, q.Vhost), q.Ready, q.Unacked, q.Waiting, formatBytes(q.Bytes), q.Consumers, q.Expired+q.Overflowed+q.Discarded)
+		rows.add(inVhost(q.Name, q.Vhost), q.Ready, q.Unacked, q.Waiting, q.Delayed, formatBytes(q.Bytes), q.Consumers, q.Expired+q.Overflowed, q.Discarded)
 	}
 	return rows
 }
