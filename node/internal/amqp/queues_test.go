@@ -169,7 +169,7 @@ func TestDeadLettering(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	s := startSite(t)
-	s.connect().declare("q", rabbit.Table{"x-queue-type": "quorum", "x-queue-mode": "lazy", "owner": "me"})
+	s.connect().declare("q", rabbit.Table{"x-queue-type": "classic", "x-queue-mode": "lazy", "owner": "me"})
 	declare := func(name string, value any) func(user) error {
 		return func(u user) error {
 			return second(u.QueueDeclare("q", true, false, false, false, rabbit.Table{name: value}))
@@ -192,11 +192,11 @@ func TestRefusals(t *testing.T) {
 		{404, "NOT_FOUND - no previously declared queue", func(u user) error { return second(u.QueuePurge("", false)) }},
 		{406, "PRECONDITION_FAILED - inequivalent arg 'type'", exchange("amq.topic", "direct", nil)},
 		{406, "PRECONDITION_FAILED - unknown exchange type", exchange("x", "odd", nil)},
-		{406, "PRECONDITION_FAILED - invalid arg 'alternate-exchange'", exchange("x", "topic", rabbit.Table{"alternate-exchange": "y"})},
+		{406, "PRECONDITION_FAILED - invalid arg 'alternate-exchange'", exchange("x", "topic", rabbit.Table{"alternate-exchange": 5})},
 		{406, "PRECONDITION_FAILED - inequivalent arg 'x-max-length'", declare("x-max-length", 5)},
 		{406, "PRECONDITION_FAILED - invalid arg 'x-max-length'", declare("x-max-length", "5")},
 		{406, "PRECONDITION_FAILED - invalid arg 'x-message-ttl'", declare("x-message-ttl", -1)},
-		{406, "PRECONDITION_FAILED - invalid arg 'x-queue-type'", declare("x-queue-type", "stream")},
+		{406, "PRECONDITION_FAILED - invalid arg 'x-queue-type'", declare("x-queue-type", "heap")},
 		{406, "PRECONDITION_FAILED - invalid arg 'x-overflow'", declare("x-overflow", []any{})},
 		{406, "PRECONDITION_FAILED - invalid arg 'x-odd' for queue 'q': this argument is not implemented", declare("x-odd", 1)},
 		{406, "PRECONDITION_FAILED - unknown delivery tag 7", func(u user) error { return u.Ack(7, false) }},
@@ -208,7 +208,7 @@ func TestRefusals(t *testing.T) {
 		}},
 		{540, "NOT_IMPLEMENTED - immediate=true", publish("", true, rabbit.Publishing{})},
 		{540, "NOT_IMPLEMENTED - active=false", func(u user) error { return u.Flow(false) }},
-		{540, "NOT_IMPLEMENTED - Ferry has no transactions", user.Tx},
+		{406, "PRECONDITION_FAILED - channel is not transactional", user.TxCommit},
 	} {
 		t.Run(c.text, func(t *testing.T) {
 			u := s.connect()

@@ -149,8 +149,10 @@ func milliseconds(value any) (time.Duration, bool) {
 	return time.Duration(count) * time.Millisecond, true
 }
 
-func withoutInstructions(encoded []byte) []byte {
+func withoutInstructions(encoded []byte) []byte { return withoutHeaders(encoded, hiddenHeaders...) }
+
+func withoutHeaders(encoded []byte, names ...string) []byte {
 	properties, _ := props.Decode(encoded) // checked when it was routed
-	properties.Headers = slices.DeleteFunc(properties.Headers, func(f props.Field) bool { return slices.Contains(hiddenHeaders, f.Name) })
+	properties.Headers = slices.DeleteFunc(properties.Headers, func(f props.Field) bool { return slices.Contains(names, f.Name) })
 	return properties.Append(nil)
 }

@@ -130,6 +130,9 @@ func (s *Session) accept(tx *store.Tx, publication *Publication, source Source, 
 	if outcome == Unrouted && publication.Mandatory {
 		returned := publication.Message
 		returned.Properties, returned.Body = bytes.Clone(returned.Properties), bytes.Clone(returned.Body)
+		if r.Message.instructed { // Ferry's own headers stay, so that it can be sent again as it is
+			returned.Properties = withoutHeaders(returned.Properties, headerBCC)
+		}
 		s.client.post(Event{Kind: Returned, Session: s, Message: returned})
 	}
 	return outcome, nil
