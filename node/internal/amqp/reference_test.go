@@ -16,3 +16,24 @@ func TestReturnHidesBCC(t *testing.T) {
 	equal(t, "BCC", headers["BCC"], nil)
 	equal(t, "other header", headers["kept"], "yes")
 }
+
+func TestHeadersStayATableWithoutBCC(t *testing.T) {
+	u := startSite(t).connect()
+	u.declare("q", nil)
+	check(t, u.Publish("", "q", false, false, rabbit.Publishing{Headers: rabbit.Table{"BCC": []any{"secret"}}}))
+	if headers := u.get("q").Headers; headers == nil || len(headers) > 0 {
+		t.Errorf("the headers are %#v, want an empty table", headers)
+	}
+}
+
+func TestRequeuedMessageMustFitTheLimits(t *testing.T) {
+	for limit, reason := range map[string]string{"x-max-length": "maxlen", "x-message-ttl": "expired"} {
+		u := startSite(t).connect()
+		u.declare("dead", nil)
+		u.declare("q", rabbit.Table{limit: 0, "x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dead"})
+		deliveries, dead := u.consume("q"), u.consume("dead")
+		u.send("", "q", "once")
+		check(t, receive(t, deliveries).Reject(true))
+		equal(t, "reason", receive(t, dead).Headers["x-first-death-reason"], any(reason))
+	}
+}

@@ -58,6 +58,10 @@ func (q *Queue) advance(tx *store.Tx, now time.Duration) {
 		q.retain(tx, now)
 	} else {
 		q.killDoomed(tx, now)
+		if q.refilled { // as in RabbitMQ, a requeued message must fit the limits before it is offered again
+			q.refilled = false
+			q.enforceLimits(tx, now)
+		}
 		if q.serving == servingOn {
 			q.serve(tx, now)
 		}

@@ -44,9 +44,17 @@ func (q *Queue) liveHead(tx *store.Tx, now time.Duration) (item, bool) {
 	return item{}, false
 }
 
+// expired gives a new message until the end of its last millisecond, so that one with no time to live is offered once.
+func (i item) expired(now time.Duration) bool {
+	if i.place >= 0 {
+		now += time.Millisecond
+	}
+	return expired(i.Entry, now)
+}
+
 func (q *Queue) liveHeadOf(tx *store.Tx, b *band, now time.Duration) (head item, ok, gaveUp bool) {
 	for range dropsPerStep {
-		if head, ok = b.head(tx, q.visibleKey); !ok || !expired(head.Entry, now) {
+		if head, ok = b.head(tx, q.visibleKey); !ok || !head.expired(now) {
 			return head, ok, false
 		}
 		if !q.mayKill() {

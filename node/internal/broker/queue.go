@@ -29,6 +29,7 @@ type Queue struct {
 	doomed     []doomed                        // held messages that are yet to be killed
 	returns    map[uint64]int64                // how often each has been requeued, where that is counted
 	requeues   uint64                          // how many times any has been
+	refilled   bool                            // one has been since the queue last advanced
 	readyBytes int64                           // of the bodies; right only if the queue has a limit on them
 	promised   struct{ messages, bytes int64 } // to the commit that is being judged
 
@@ -130,6 +131,7 @@ func (q *Queue) conclude(tx *store.Tx, held unacked, verdict Verdict) {
 	case verdict == Requeue:
 		q.held--
 		q.requeues++
+		q.refilled = true
 		q.readyBytes += int64(held.size)
 		held.band.requeue(held.key)
 	default:

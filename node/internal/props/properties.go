@@ -66,7 +66,7 @@ func (p *Properties) texts() [propertyCount]*string {
 // nonZero returns the flags of the properties that have a value.
 func (p *Properties) nonZero() (flags uint16) {
 	set := [propertyCount]bool{
-		headers: len(p.Headers) > 0, deliveryMode: p.DeliveryMode != 0,
+		headers: p.Headers != nil, deliveryMode: p.DeliveryMode != 0,
 		priority: p.Priority != 0, timestamp: !p.Timestamp.IsZero(),
 	}
 	for property, text := range p.texts() {
