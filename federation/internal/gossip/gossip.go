@@ -178,7 +178,9 @@ func (g *Gossip) speak() {
 		self, neighbours := g.self, g.toJoin
 		g.toJoin = map[string]bool{}
 		g.mu.Unlock()
-		if self != described {
+		// Link records tell of a new version at once. As a rumour from each of hundreds
+		// of sites, the same news would keep every link busy for many minutes.
+		if self.Address != described.Address || self != described && g.config.Sites < largeNetworkSites {
 			described = self
 			_ = g.serf.SetTags(tagsOf(self)) // times out by design
 		}
