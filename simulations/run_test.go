@@ -17,6 +17,9 @@ import (
 // slow are the ready scenarios that only a soak runs.
 var slow = []string{"bad-day", "reconnect-storm", "slow-drain", "week-offline"}
 
+// short are those that -short keeps. The race detector makes a simulation ten times slower.
+var short = []string{"deleted-queue", "live-change", "split-brain"}
+
 // TestMain tunes the runtime as "ferry sim" does.
 func TestMain(m *testing.M) {
 	debug.SetGCPercent(400)
@@ -53,13 +56,16 @@ func TestReadyScenarios(t *testing.T) {
 			if err == nil && slices.Contains(slow, name) && os.Getenv("FERRY_SOAK") == "" {
 				t.Skip("it loads; set FERRY_SOAK=1 to run it")
 			}
+			if testing.Short() && !slices.Contains(short, name) {
+				t.Skip("left out by -short")
+			}
 			mustPass(t, s, err, 1)
 		})
 	}
 }
 
 func TestRandomGraphs(t *testing.T) {
-	for seed := uint64(1); seed <= 8; seed++ {
+	for seed := uint64(1); seed <= 2 || seed <= 8 && !testing.Short(); seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
 			s, _, err := Random(seed)

@@ -24,6 +24,9 @@ var testRules = map[string]Rule{
 // Odd seeds also lose and replay frames, which a real link never does; only they may need a timer to finish.
 func TestOnceAndInOrderUnderLossReplayAndRestart(t *testing.T) {
 	for seed := range *seeds {
+		if testing.Short() && seed == 2 {
+			break
+		}
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			relays := map[string]bool{"a": true, "b": true, "c": false, "r": true, "s": true}
 			inWorld(t, relays, testRules, func(w *world) {

@@ -47,6 +47,9 @@ func (f *fleet) routesAreExact() bool {
 
 func TestRandomFaultsLeaveExactRoutes(t *testing.T) {
 	for seed := range uint64(6) {
+		if testing.Short() && seed == 1 {
+			break
+		}
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 0))
 			source, sites := randomGraph(random)

@@ -114,6 +114,9 @@ func TestGossipIsRelayed(t *testing.T) {
 }
 
 func TestMembershipReturnsAfterADayApart(t *testing.T) {
+	if testing.Short() {
+		t.Skip("left out by -short")
+	}
 	simulate(t, describe("a x@ y@ b", "a x metered=true", "x y", "y b metered=true"), func(f *fleet) {
 		f.start("a", "x", "y", "b")
 		f.settle()
