@@ -167,3 +167,22 @@ func TestCCAndBCCRouteAtTheDestination(t *testing.T) {
 	}
 	equal(t, "copies sent", s[0].sent("b").Accepted, 1)
 }
+
+func TestCCKeysCountForDemandShovelsAndSharedQueues(t *testing.T) {
+	t.Parallel()
+	n, s := start(t, sites("a", "b")+`
+exchange = [{ name = "x", type = "direct" }, { name = "y", type = "direct" }]
+federation = [{ exchange = "x", from = "a", to = "b", demand = true }, { exchange = "y", from = "a", to = "b" }, { queue = "shared", across = "*" }]
+shovel = [{ from = { site = "a", exchange = "x", key = "copy" }, to = { site = "b", queue = "shovelled" } }]
+queue = [
+  { name = "demanded", at = "b", bind = [{ exchange = "x", key = "copy" }] },
+  { name = "shovelled", at = "b" },
+  { name = "shared", bind = [{ exchange = "y", key = "copy" }] },
+]`)
+	for _, exchange := range []string{"x", "y"} {
+		s[0].connect().publishWith(exchange, "other", rabbit.Table{"CC": []any{"copy"}}, "memo")
+	}
+	n.settle()
+	got := []int{s[1].queue("demanded").Ready, s[1].queue("shovelled").Ready, s[0].queue("shared").Ready + s[1].queue("shared").Ready}
+	equal(t, "copies demanded, shovelled and shared", got, "[1 1 1]")
+}

@@ -56,7 +56,7 @@ func (b *Bridge) signalled(tx *store.Tx, site string, exchange resource) *bindin
 func (b *Bridge) wanted(tx *store.Tx, site string, exchange resource, r *broker.Routing) bool {
 	v := b.view(site)
 	return v.bindings[exchange].wants(r) || b.signalled(tx, site, exchange).wants(r) ||
-		slices.ContainsFunc(v.shovels[exchange], func(s *topology.Shovel) bool { return shovelTakes(s, v.typeOf(exchange), r.Message.Key) })
+		slices.ContainsFunc(v.shovels[exchange], func(s *topology.Shovel) bool { return shovelTakes(s, v.typeOf(exchange), r) })
 }
 
 // feeds reports whether an exchange at a site is known to put the message in a queue.

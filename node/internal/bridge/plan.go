@@ -39,7 +39,7 @@ func (o outlet) Plan(tx *store.Tx, r *broker.Routing) broker.Outcome {
 	for _, name := range r.Exchanges {
 		if from := o.exits[resource{r.Vhost(), name}]; from != nil {
 			for _, shovel := range from.shovels {
-				if shovelTakes(shovel, r.ExchangeType(name), r.Message.Key) && !o.current.carriedBy(o.site, shovel) {
+				if shovelTakes(shovel, r.ExchangeType(name), r) && !o.current.carriedBy(o.site, shovel) {
 					o.plan.shovels = append(o.plan.shovels, shovel)
 				}
 			}
@@ -89,7 +89,7 @@ func (o outlet) LeadsOn(r *broker.Routing, exchange string) bool {
 			}
 		}
 	}
-	return slices.ContainsFunc(from.shovels, func(s *topology.Shovel) bool { return shovelTakes(s, r.ExchangeType(exchange), r.Message.Key) })
+	return slices.ContainsFunc(from.shovels, func(s *topology.Shovel) bool { return shovelTakes(s, r.ExchangeType(exchange), r) })
 }
 
 func sizeOf(m *broker.Message) int {

@@ -22,14 +22,14 @@ const turnBytes = 16 << 20
 
 var anywhere = []string{federation.Anywhere}
 
-func shovelTakes(shovel *topology.Shovel, exchangeType, key string) bool {
+func shovelTakes(shovel *topology.Shovel, exchangeType string, r *broker.Routing) bool {
 	switch {
 	case shovel.FromAll:
 		return true
 	case exchangeType == broker.Topic:
-		return match.Topic(shovel.FromKey, key)
+		return r.AnyKey(func(key string) bool { return match.Topic(shovel.FromKey, key) })
 	}
-	return exchangeType != broker.Direct || shovel.FromKey == key
+	return exchangeType != broker.Direct || r.AnyKey(func(key string) bool { return key == shovel.FromKey })
 }
 
 func (j *journey) carriedBy(site string, shovel *topology.Shovel) bool {

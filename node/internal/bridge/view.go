@@ -75,8 +75,8 @@ func (s *bindingSet) add(spec broker.BindingSpec) { s.index.Add(spec.Key, &spec)
 
 // find reports whether the message matches a binding that pleases the test.
 func (s *bindingSet) find(r *broker.Routing, test func(*broker.BindingSpec) bool) bool {
-	return s != nil && slices.ContainsFunc(s.index.Match(r.Message.Key), func(spec *broker.BindingSpec) bool {
-		return spec.Accepts(s.exchangeType, r) && test(spec)
+	return s != nil && r.AnyKey(func(key string) bool {
+		return slices.ContainsFunc(s.index.Match(key), func(spec *broker.BindingSpec) bool { return spec.Accepts(s.exchangeType, r) && test(spec) })
 	})
 }
 

@@ -57,6 +57,11 @@ func (r *Routing) delay() time.Duration {
 	return r.ownDelay
 }
 
+// AnyKey reports whether the routing key, or a key in CC or BCC, passes a test.
+func (r *Routing) AnyKey(test func(key string) bool) bool {
+	return test(r.Message.Key) || slices.ContainsFunc(r.moreKeys, test)
+}
+
 func (r *Routing) readProperties() error {
 	summary, err := props.Scan(r.Message.Properties)
 	if err != nil {
