@@ -37,3 +37,14 @@ func TestRequeuedMessageMustFitTheLimits(t *testing.T) {
 		equal(t, "reason", receive(t, dead).Headers["x-first-death-reason"], any(reason))
 	}
 }
+
+// A durable queue serves its first consumer only after an fsync, which must not use up a message's time.
+func TestNewConsumerGetsAMessageWithNoTimeToLive(t *testing.T) {
+	u := startSite(t).connect()
+	for range 20 {
+		queue := must(u.QueueDeclare("", true, true, false, false, rabbit.Table{"x-message-ttl": 0})).Name
+		deliveries := must(u.Consume(queue, "", true, false, false, true, nil))
+		check(t, u.Publish("", queue, false, false, rabbit.Publishing{}))
+		receive(t, deliveries)
+	}
+}

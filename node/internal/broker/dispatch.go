@@ -28,10 +28,14 @@ func (q *Queue) startServing(tx *store.Tx) {
 		q.serving = servingOnceSynced
 		q.servingTurn++
 		turn := q.servingTurn
+		q.servingAskedAt = tx.Now()
 		q.saveState(tx)
 		tx.AfterSync(func(tx *store.Tx) {
 			if q.servingTurn == turn && q.serving == servingOnceSynced {
 				q.serving = servingOn
+				if !q.deleted {
+					q.serve(tx, q.servingAskedAt)
+				}
 				q.touch()
 				q.vhost.broker.Finish(tx)
 			}
@@ -58,6 +62,9 @@ func (q *Queue) advance(tx *store.Tx, now time.Duration) {
 		q.retain(tx, now)
 	} else {
 		q.killDoomed(tx, now)
+		if q.serving == servingOnceSynced {
+			now = min(now, q.servingAskedAt) // a consumer is there, so the wait for the disk expires nothing
+		}
 		if q.refilled { // as in RabbitMQ, a requeued message must fit the limits before it is offered again
 			q.refilled = false
 			q.enforceLimits(tx, now)

@@ -25,6 +25,9 @@ type Queue struct {
 	handedKey  uint64 // no later one has been handed out
 	seenKey    uint64 // may have been handed out before the last restart
 
+	addedBytes   int64 // of all the bodies since the queue was loaded
+	visibleBytes int64 // of those up to visibleKey
+
 	held       int                             // handed out and not yet settled
 	doomed     []doomed                        // held messages that are yet to be killed
 	returns    map[uint64]int64                // how often each has been requeued, where that is counted
@@ -33,15 +36,16 @@ type Queue struct {
 	readyBytes int64                           // of the bodies; right only if the queue has a limit on them
 	promised   struct{ messages, bytes int64 } // to the commit that is being judged
 
-	consumers    []*consumer
-	nextConsumer int
-	selective    int // how many of them have a selector
-	ranked       int // and a priority
-	tickets      uint64
-	groups       map[string]*group
-	serving      serving
-	servingTurn  int
-	usedAt       time.Duration
+	consumers      []*consumer
+	nextConsumer   int
+	selective      int // how many of them have a selector
+	ranked         int // and a priority
+	tickets        uint64
+	groups         map[string]*group
+	serving        serving
+	servingAskedAt time.Duration
+	servingTurn    int
+	usedAt         time.Duration
 
 	lastExchange, lastRoutingKey string // reused, so that reading like messages allocates nothing
 
@@ -49,6 +53,7 @@ type Queue struct {
 	timerAt time.Duration
 	counts  counts
 	unsaved bool
+	paused  bool // until its dead letters are on disk
 
 	routingPass uint64
 	touched     bool
@@ -164,7 +169,8 @@ func (q *Queue) purge(tx *store.Tx) int {
 		}
 		b.requeued, b.ahead, b.cursorKey = nil, nil, q.lastKey
 	}
-	q.readyBytes, q.visibleKey = 0, q.lastKey
+	q.readyBytes = 0
+	q.reveal(q.lastKey, q.addedBytes)
 	q.touch()
 	return count
 }
