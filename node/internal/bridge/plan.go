@@ -12,9 +12,6 @@ import (
 // headerBytes is about what a stored message holds beside its names, properties and body.
 const headerBytes = 8
 
-// maxCopiedBytes bounds all the copies of one message. They share a record, and one over 1 GiB would fail the store.
-const maxCopiedBytes = 768 << 20
-
 // plan is where the message being routed goes next.
 type plan struct {
 	legs    []topology.Leg
@@ -50,7 +47,7 @@ func (o outlet) Plan(tx *store.Tx, r *broker.Routing) broker.Outcome {
 	}
 	outcome, size := broker.Placed, sizeOf(&r.Message)
 	// Each lane cuts a large message into pieces of its own, and a shovel readdresses it first.
-	if copies := 1 + len(o.plan.legs) + 2*len(o.plan.shovels); size > maxCopiedBytes/copies {
+	if r.Copies = 1 + len(o.plan.legs) + 2*len(o.plan.shovels); size > broker.MaxRecordBytes/r.Copies {
 		return broker.Rejected
 	}
 	if r.Source.Forced() {

@@ -1,6 +1,10 @@
 package broker
 
-import "github.com/ferrymq/ferry/store"
+import (
+	"slices"
+
+	"github.com/ferrymq/ferry/store"
+)
 
 // Declared is what the topology puts in one vhost of this site.
 type Declared struct {
@@ -109,6 +113,12 @@ func (v *vhost) adoptQueue(tx *store.Tx, spec QueueSpec) *Queue {
 		delete(adopted.owner.exclusive, adopted)
 	}
 	adopted.spec, adopted.declared, adopted.owner = spec, true, nil
+	for _, each := range slices.Clone(adopted.consumers) {
+		if each.spec.Selector != nil && spec.GroupBy != nil { // it would break the order of the groups
+			each.session.cancel(tx, each)
+			each.announceCancel()
+		}
+	}
 	adopted.save(tx)
 	adopted.saveState(tx)
 	adopted.measure(tx)

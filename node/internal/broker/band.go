@@ -44,10 +44,16 @@ func (b *band) requeuedAt(tx *store.Tx, index int) item {
 
 // head is the band's next message, if that is safe to hand out.
 func (b *band) head(tx *store.Tx, visibleKey uint64) (item, bool) {
-	if len(b.requeued) > 0 {
-		b.sortRequeued()
-		return b.requeuedAt(tx, len(b.requeued)-1), true
+	next, ok := b.nextAtCursor(tx, visibleKey)
+	b.sortRequeued()
+	// A message that a selector took out of turn goes back behind older ones.
+	if last := len(b.requeued) - 1; last >= 0 && (!ok || b.requeued[last] < next.Key) {
+		return b.requeuedAt(tx, last), true
 	}
+	return next, ok
+}
+
+func (b *band) nextAtCursor(tx *store.Tx, visibleKey uint64) (item, bool) {
 	for b.cursorKey < min(visibleKey, b.list.Last()) {
 		entry, _ := tx.Next(b.list, b.cursorKey)
 		if _, taken := b.ahead[entry.Key]; !taken {

@@ -28,7 +28,8 @@ type Broker struct {
 	stopped bool
 
 	durability Durability // where neither message nor queue chooses
-	resends    resends
+	ids        knownIDs
+	producers  producers
 
 	routing     Routing // reused for each message
 	routingPass uint64  // marks the exchanges and queues that the current routing has reached
@@ -38,6 +39,7 @@ type Broker struct {
 	touched         []*Queue     // changed in this transaction
 	deadLetters     []deadLetter // to be routed before this transaction ends
 	deadLetterBytes int          // of those that this transaction has made
+	released        effort       // the delayed messages that it has moved
 	room            chan struct{}
 }
 
@@ -103,8 +105,9 @@ func (b *Broker) update(fn func(tx *store.Tx)) {
 // calls the broker from inside an Update of their own calls it last.
 func (b *Broker) Finish(tx *store.Tx) {
 	type pending struct {
-		queue   *Queue
-		through uint64
+		queue      *Queue
+		through    uint64
+		addedBytes int64
 	}
 	var unsynced []pending
 	now := tx.Now()
@@ -118,14 +121,14 @@ func (b *Broker) Finish(tx *store.Tx) {
 			}
 			if queue.awaitedKey < queue.lastKey && queue.visibleKey < queue.lastKey {
 				queue.awaitedKey = queue.lastKey
-				unsynced = append(unsynced, pending{queue, queue.lastKey})
+				unsynced = append(unsynced, pending{queue, queue.lastKey, queue.addedBytes})
 			}
 			queue.advance(tx, now)
 		}
 		clear(b.touched)
 		b.touched = b.touched[:0]
 	}
-	b.deadLetterBytes, b.routing.Message = 0, Message{}
+	b.deadLetterBytes, b.released, b.routing.Message = 0, effort{}, Message{}
 	if b.outlet != nil {
 		b.outlet.Finish(tx)
 	}
@@ -135,7 +138,7 @@ func (b *Broker) Finish(tx *store.Tx) {
 	tx.AfterSync(func(tx *store.Tx) {
 		for _, p := range unsynced {
 			if !p.queue.deleted {
-				p.queue.visibleKey = max(p.queue.visibleKey, p.through)
+				p.queue.reveal(p.through, p.addedBytes)
 				// Judged by the time it arrived, so that the wait for the disk expires nothing.
 				p.queue.advance(tx, now)
 			}

@@ -16,7 +16,7 @@ const (
 	Confirmed                      // every publish up to number Tag that was not Refused is safe
 	Refused                        // publish number Tag was turned away by a limit
 	Returned                       // Message was mandatory and had nowhere to go
-	Cancelled                      // the queue of ConsumerTag is gone
+	Cancelled                      // the queue of ConsumerTag is gone, or can no longer serve it
 	Blocked                        // publishing waits, for Reason
 	Unblocked
 	Noted // Note, posted by the front end itself

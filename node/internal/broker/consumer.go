@@ -127,3 +127,7 @@ func (s *Session) cancel(tx *store.Tx, gone *consumer) {
 		queue.vhost.deleteQueue(tx, queue)
 	}
 }
+
+func (c *consumer) announceCancel() {
+	c.session.client.post(Event{Kind: Cancelled, Session: c.session, ConsumerTag: c.spec.Tag})
+}

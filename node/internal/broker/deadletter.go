@@ -51,32 +51,37 @@ func (b *Broker) addDeadLetter(dead deadLetter) {
 
 func (b *Broker) routeDeadLetters(tx *store.Tx) {
 	for _, dead := range b.deadLetters {
-		spec, message := dead.from.spec, dead.message
-		properties, err := props.Decode(message.Properties)
-		if err != nil || spec.DeadLetter == nil {
-			continue
-		}
-		deaths := recordDeath(&properties, dead)
-		// It has waited once already, and a new key replaces all the old ones.
-		properties.Headers = slices.DeleteFunc(properties.Headers, func(f props.Field) bool {
-			return f.Name == headerDelay || f.Name == headerExchangeDelay || spec.DeadLetterKey != nil && (f.Name == headerCC || f.Name == headerBCC)
-		})
-		message.Properties, message.Journey, message.Exchange = properties.Append(nil), nil, *spec.DeadLetter
-		message.Seen = false
-		if spec.DeadLetterKey != nil {
-			message.Key = *spec.DeadLetterKey
-		}
-		routing := b.startRouting(tx, dead.from.vhost, message, tx.Now())
-		routing.Source = FromDeadLetter
-		_ = routing.readProperties() // they were checked when it was first routed
-		routing.Enter(message.Exchange)
-		routing.Queues = slices.DeleteFunc(routing.Queues, func(q *Queue) bool { return circles(deaths, q.spec.Name) })
-		if b.place(tx, routing) == Rejected {
-			b.logger.Error("a dead letter is too large for the rules that lead on from its exchange, and is dropped", "queue", spec.Name)
+		if routing := b.routeDeadLetter(tx, dead); routing != nil && b.place(tx, routing) == Rejected {
+			b.logger.Error("a dead letter is too large for the rules that lead on from its exchange, and is dropped", "queue", dead.from.spec.Name)
 		}
 	}
 	clear(b.deadLetters)
 	b.deadLetters = b.deadLetters[:0]
+}
+
+// routeDeadLetter readdresses a dead letter and finds its queues. It gives nil for one that goes nowhere.
+func (b *Broker) routeDeadLetter(tx *store.Tx, dead deadLetter) *Routing {
+	spec, message := dead.from.spec, dead.message
+	properties, err := props.Decode(message.Properties)
+	if err != nil || spec.DeadLetter == nil {
+		return nil
+	}
+	deaths := recordDeath(&properties, dead)
+	// It has waited once already, and a new key replaces all the old ones.
+	properties.Headers = slices.DeleteFunc(properties.Headers, func(f props.Field) bool {
+		return f.Name == headerDelay || f.Name == headerExchangeDelay || spec.DeadLetterKey != nil && (f.Name == headerCC || f.Name == headerBCC)
+	})
+	message.Properties, message.Journey, message.Exchange = properties.Append(nil), nil, *spec.DeadLetter
+	message.Seen = false
+	if spec.DeadLetterKey != nil {
+		message.Key = *spec.DeadLetterKey
+	}
+	routing := b.startRouting(tx, dead.from.vhost, message, tx.Now())
+	routing.Source = FromDeadLetter
+	_ = routing.readProperties() // they were checked when it was first routed
+	routing.Enter(message.Exchange)
+	routing.Queues = slices.DeleteFunc(routing.Queues, func(q *Queue) bool { return circles(deaths, q.spec.Name) })
+	return routing
 }
 
 // recordDeath updates the x-death header, and returns its entries, newest first.

@@ -55,10 +55,10 @@ func (q *Queue) postpone(tx *store.Tx, entry store.Entry, due time.Duration) {
 
 // releaseDue moves one step of the messages whose time has come to the back of the queue, without copying them.
 func (q *Queue) releaseDue(tx *store.Tx, now time.Duration) {
-	d := &q.delays
-	for moved, size := 0, 0; len(d.due) > 0; moved++ {
+	d, released := &q.delays, &q.vhost.broker.released
+	for len(d.due) > 0 {
 		next := d.due[0]
-		if next.deadline >= deadlineAt(now) || moved == dropsPerStep || size >= dropBytesPerStep {
+		if next.deadline >= deadlineAt(now) || !released.within(dropsPerStep) {
 			q.wakeAt(max(timeOf(next.deadline), now), now)
 			return
 		}
@@ -73,8 +73,9 @@ func (q *Queue) releaseDue(tx *store.Tx, now time.Duration) {
 		q.insert(tx, entry, r)
 		tx.Remove(d.list, next.key)
 		heap.Pop(d)
-		size += entry.Body.Size()
+		released.spend(entry, dropsPerStep)
 	}
+	d.due = nil
 }
 
 func (q *Queue) purgeDelayed(tx *store.Tx) int {

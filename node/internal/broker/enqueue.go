@@ -26,7 +26,16 @@ func (q *Queue) measure(tx *store.Tx) {
 	}
 }
 
-func (q *Queue) overflow() Overflow { return valueOf(q.spec.Overflow) }
+func (q *Queue) overflow() Overflow {
+	switch rule := valueOf(q.spec.Overflow); {
+	case q.spec.is(Stream):
+		return DropOldest
+	case rule == RejectAndDeadLetter && q.spec.DeadLetter == nil:
+		return RejectNew
+	default:
+		return rule
+	}
+}
 
 func (q *Queue) rejectsWhenFull() bool { return q.overflow() != DropOldest }
 
@@ -83,7 +92,7 @@ func (q *Queue) turnAway(r *Routing, count *int64) {
 	*count++
 	q.unsaved = true
 	q.touch()
-	if q.overflow() == RejectAndDeadLetter && q.spec.DeadLetter != nil {
+	if q.overflow() == RejectAndDeadLetter {
 		message := r.Message
 		message.Path = bytes.Clone(message.Path) // the next arrival reuses it
 		message.Body = bytes.Clone(message.Body)
@@ -111,17 +120,23 @@ func (q *Queue) enqueue(tx *store.Tx, r *Routing) {
 		return
 	}
 	durability := q.durabilityOf(r)
-	r.mustSync = r.mustSync || durability == Sync
+	r.mustSync, r.lasting = r.mustSync || durability == Sync, r.lasting || durability != Transient
 	entry := store.Entry{Born: r.Born, Body: r.Stored(tx), Transient: durability == Transient}
-	if due := r.Born + r.delay(); due > tx.Now() && r.delay() > 0 {
+	// One that is overdue still must not overtake those about to be released.
+	if due := r.Born + r.delay(); r.delay() > 0 && (due > tx.Now() || len(q.delays.due) > 0) {
 		q.postpone(tx, entry, due)
 		return
 	}
 	q.insert(tx, entry, r)
-	// Until an arrival is on disk its origin may send it again, so nobody may see it.
-	if durability != Sync && r.fromClient() && q.visibleKey == q.lastKey-1 {
-		q.visibleKey = q.lastKey
+	// Until an arrival or a commit is on disk it may happen again, so nobody may see it.
+	if durability != Sync && r.Source == FromClient && q.visibleKey == q.lastKey-1 {
+		q.reveal(q.lastKey, q.addedBytes)
 	}
+}
+
+// reveal lets the messages up to a key be handed out.
+func (q *Queue) reveal(key uint64, addedBytes int64) {
+	q.visibleKey, q.visibleBytes = max(q.visibleKey, key), max(q.visibleBytes, addedBytes)
 }
 
 // insert makes a stored message the queue's newest.
@@ -143,5 +158,6 @@ func (q *Queue) insert(tx *store.Tx, entry store.Entry, r *Routing) {
 	}
 	entry.Mark = mark(deadline, entry.Body.Size()-len(r.Message.Body))
 	q.readyBytes += int64(bodyBytes(entry))
+	q.addedBytes += int64(bodyBytes(entry))
 	tx.Append(q.band(tx, min(int(r.priority), int(valueOf(q.spec.MaxPriority)))).list, entry)
 }

@@ -30,7 +30,7 @@ const maxExpiration = 10 * 365 * 24 * time.Hour
 // maxMoreKeys bounds CC and BCC together.
 const maxMoreKeys = 1024
 
-// instructions is what a message's properties, and the exchanges and queues that it has reached, ask of the broker.
+// instructions is what a message's properties, and the exchanges that it has reached, ask of the broker.
 type instructions struct {
 	expires    bool
 	expiration time.Duration
@@ -44,7 +44,7 @@ type instructions struct {
 	exchangeDelay time.Duration
 	delaying      bool // it has reached a delayed exchange
 
-	dedupe   bool // it has reached an exchange or a queue that drops resends
+	dedupe   bool // it has reached an exchange that drops resends
 	dedupeID string
 	producer string
 	sequence int64

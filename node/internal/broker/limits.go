@@ -13,25 +13,55 @@ const (
 	dropBytesPerStep = 4 << 20
 )
 
+// effort is the messages that a transaction has gone through.
+type effort struct{ messages, bytes int }
+
+// spend counts one more, and reports whether there is room for another.
+func (e *effort) spend(entry store.Entry, most int) (more bool) {
+	e.messages, e.bytes = e.messages+1, e.bytes+entry.Body.Size()
+	return e.within(most)
+}
+
+func (e *effort) within(most int) bool { return e.messages < most && e.bytes < dropBytesPerStep }
+
 // mayKill reports whether this record has room for another of the queue's dead letters.
 func (q *Queue) mayKill() bool {
-	return q.spec.DeadLetter == nil || q.vhost.broker.deadLetterBytes < dropBytesPerStep
+	return q.spec.DeadLetter == nil || !q.paused && q.vhost.broker.deadLetterBytes < dropBytesPerStep
+}
+
+// killMoreLater arranges the next step. Dead letters are written anew, so they go at the disk's pace.
+func (q *Queue) killMoreLater(tx *store.Tx, now time.Duration) {
+	switch {
+	case q.spec.DeadLetter == nil:
+		q.wakeAt(now, now)
+	case !q.paused:
+		q.paused = true
+		tx.AfterSync(func(tx *store.Tx) {
+			if q.paused = false; !q.vhost.broker.stopped {
+				q.touch()
+				q.vhost.broker.Finish(tx)
+			}
+		})
+	}
 }
 
 // killDoomed lets go of one step of the messages that consumers have discarded, or returned too often.
 func (q *Queue) killDoomed(tx *store.Tx, now time.Duration) {
 	for ; len(q.doomed) > 0; q.doomed = q.doomed[1:] {
 		if !q.mayKill() {
-			q.wakeAt(now, now)
+			q.killMoreLater(tx, now)
 			return
 		}
-		q.held--
-		next := q.doomed[0]
-		if entry, ok := tx.Next(next.band.list, next.key-1); ok {
-			q.kill(tx, item{Entry: entry, band: next.band}, next.reason)
-		}
+		q.killHeld(tx, q.doomed[0])
 	}
 	q.doomed = nil
+}
+
+func (q *Queue) killHeld(tx *store.Tx, held doomed) {
+	q.held--
+	if entry, ok := tx.Next(held.band.list, held.key-1); ok {
+		q.kill(tx, item{Entry: entry, band: held.band}, held.reason)
+	}
 }
 
 // liveHead is the next message to hand out, once expired ones are out of the way. It gives up after one step of them.
@@ -63,26 +93,33 @@ func (q *Queue) liveHeadOf(tx *store.Tx, b *band, now time.Duration) (head item,
 		q.pass(head)
 		q.kill(tx, head, reasonExpired)
 	}
-	q.wakeAt(now, now)
+	q.killMoreLater(tx, now)
 	return item{}, false, true
 }
 
+// hasSurplus reports whether the oldest message must make way. Those that consumers are about to be offered do not count yet.
+func (q *Queue) hasSurplus() bool {
+	if q.rejectsWhenFull() || q.excessBytes(0, 0) <= 0 {
+		return false
+	}
+	if room, _ := q.wants(); !room {
+		return true
+	}
+	return q.serving != servingOnceSynced && q.excessBytes(-int64(q.lastKey-q.visibleKey), q.visibleBytes-q.addedBytes) > 0
+}
+
 func (q *Queue) enforceLimits(tx *store.Tx, now time.Duration) {
-	// Messages that consumers are about to be offered are not surplus yet.
-	undecided := q.visibleKey < q.lastKey || q.serving == servingOnceSynced
-	if room, _ := q.wants(); !q.rejectsWhenFull() && (!undecided || !room) {
-		for dropped := 0; q.excessBytes(0, 0) > 0; dropped++ {
-			head, ok := q.liveHead(tx, now)
-			if !ok || q.excessBytes(0, 0) <= 0 {
-				break
-			}
-			if dropped == dropsPerStep || !q.mayKill() {
-				q.wakeAt(now, now)
-				break
-			}
-			q.pass(head)
-			q.kill(tx, head, reasonMaxLength)
+	for dropped := 0; q.hasSurplus(); dropped++ {
+		head, ok := q.liveHead(tx, now)
+		if !ok || !q.hasSurplus() {
+			break
 		}
+		if dropped == dropsPerStep || !q.mayKill() {
+			q.killMoreLater(tx, now)
+			break
+		}
+		q.pass(head)
+		q.kill(tx, head, reasonMaxLength)
 	}
 	for _, b := range q.bands {
 		if head, ok, _ := q.liveHeadOf(tx, b, now); ok && deadlineOf(head.Entry) != 0 {

@@ -11,6 +11,9 @@ import (
 // MaxBodyBytes is the largest message body that a site accepts.
 const MaxBodyBytes = 128 << 20
 
+// MaxRecordBytes bounds all the copies of one message, or of one commit. They share a record, and one over 1 GiB would fail the store.
+const MaxRecordBytes = 768 << 20
+
 // Message is one message. Its slices are borrowed: the broker copies what it
 // keeps, and nobody may change those that it hands out.
 type Message struct {

@@ -122,11 +122,20 @@ func (s *Session) accept(tx *store.Tx, publication *Publication, source Source, 
 		return Rejected, err
 	}
 	outcome, settled, err := s.screen(tx, r)
-	if settled || err != nil {
+	if err != nil {
 		return outcome, err
 	}
-	outcome = b.place(tx, r)
-	s.remember(tx, r, outcome)
+	if !settled {
+		if outcome = b.place(tx, r); outcome == Placed {
+			b.remember(tx, r)
+		}
+	}
+	// Without confirms nobody hears of a refusal, so no resend will come.
+	if r.producer != "" && s.confirming && outcome != MustWait {
+		if err := s.refusals.note(r.producer, r.sequence, outcome == Rejected); err != nil {
+			return outcome, err
+		}
+	}
 	if outcome == Unrouted && publication.Mandatory {
 		returned := publication.Message
 		returned.Properties, returned.Body = bytes.Clone(returned.Properties), bytes.Clone(returned.Body)

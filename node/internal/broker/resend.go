@@ -2,6 +2,7 @@ package broker
 
 import (
 	"crypto/sha256"
+	"slices"
 	"strconv"
 	"time"
 
@@ -10,37 +11,38 @@ import (
 )
 
 // A message's id, or its producer's sequence, is stored in the same record as
-// the message. So after any crash a resend is dropped exactly if the first copy survived.
+// the message, and is transient if that is. So after any crash a resend is
+// dropped exactly if the first copy survived.
 const (
 	idWindow = 24 * time.Hour
 	maxIDs   = 500_000
-
-	producerWindow   = 30 * 24 * time.Hour
-	maxProducers     = 100_000
-	maxProducerBytes = 200
-
-	idList              = "resends"
-	producerPrefix      = "broker/producer/"
-	producerQueuePrefix = "amq.producer."
+	idList   = "resends"
 )
 
 type digest [16]byte
 
-// resends remembers what has been accepted. It is read from the store when first needed.
-type resends struct {
-	list      *store.List // of digests, oldest first
-	ids       map[digest]struct{}
-	producers int
-	sweptAt   time.Duration
+// knownIDs remembers the messages that have been accepted. It is read from the store when first needed.
+type knownIDs struct {
+	list    *store.List // of digests, oldest first
+	digests map[digest]struct{}
 }
 
-func (m *resends) open(tx *store.Tx) {
-	if m.list != nil {
-		return
+func (k *knownIDs) has(tx *store.Tx, id digest) bool {
+	if k.list == nil {
+		k.list, k.digests = tx.List(idList), map[digest]struct{}{}
+		for entry, ok := tx.Next(k.list, 0); ok; entry, ok = tx.Next(k.list, entry.Key) {
+			k.digests[readDigest(tx, entry)] = struct{}{}
+		}
 	}
-	m.list, m.ids, m.producers = tx.List(idList), map[digest]struct{}{}, len(tx.Keys(producerPrefix))
-	for entry, ok := tx.Next(m.list, 0); ok; entry, ok = tx.Next(m.list, entry.Key) {
-		m.ids[readDigest(tx, entry)] = struct{}{}
+	k.forgetOld(tx)
+	_, known := k.digests[id]
+	return known
+}
+
+func (k *knownIDs) add(tx *store.Tx, id digest, transient bool) {
+	if !k.has(tx, id) {
+		k.digests[id] = struct{}{}
+		tx.Append(k.list, store.Entry{Key: k.list.Last() + 1, Born: tx.Now(), Transient: transient, Body: tx.Write(id[:])})
 	}
 }
 
@@ -50,119 +52,99 @@ func readDigest(tx *store.Tx, entry store.Entry) (id digest) {
 	return id
 }
 
-func (m *resends) forgetOldIDs(tx *store.Tx) {
+func (k *knownIDs) forgetOld(tx *store.Tx) {
+	var through uint64
 	for {
-		oldest, ok := tx.Next(m.list, 0)
-		if !ok || m.list.Len() <= maxIDs && tx.Now()-oldest.Born < idWindow {
-			return
+		oldest, ok := tx.Next(k.list, through)
+		if !ok || len(k.digests) <= maxIDs && tx.Now()-oldest.Born < idWindow {
+			break
 		}
-		delete(m.ids, readDigest(tx, oldest))
-		tx.Remove(m.list, oldest.Key)
+		delete(k.digests, readDigest(tx, oldest))
+		through = oldest.Key
+	}
+	if through > 0 {
+		tx.Trim(k.list, through)
 	}
 }
 
-// roomForProducer forgets idle producers if it must, and at most once a minute.
-func (m *resends) roomForProducer(tx *store.Tx) bool {
-	if m.producers >= maxProducers && (m.sweptAt == 0 || tx.Now()-m.sweptAt > time.Minute) {
-		m.sweptAt = tx.Now()
-		for _, key := range tx.Keys(producerPrefix) {
-			if state, _ := readTable(tx, key); tx.Now()-time.Duration(number(state, "at")) > producerWindow {
-				tx.Delete(key)
-				m.producers--
-			}
-		}
-	}
-	return m.producers < maxProducers
+func digestOf(parts ...string) digest {
+	sum := sha256.Sum256(AppendNames(nil, parts...))
+	return digest(sum[:len(digest{})])
 }
 
-// identity is what tells a resend of the message, if anything does. An id that
-// an exchange or a queue asks for counts only for the same exchange and key, so
-// that a consumer can pass a message on, or retry it elsewhere.
+// identity is what tells a resend of the message wherever it goes, if anything does.
 func (r *Routing) identity() (id digest, ok bool) {
-	var sum [sha256.Size]byte
 	switch {
 	case r.dedupeID != "":
-		sum = sha256.Sum256(AppendNames(nil, r.vhost.name, r.dedupeID))
+		return digestOf(r.vhost.name, r.dedupeID), true
 	case r.dedupe && len(r.messageID) > 0:
-		sum = sha256.Sum256(AppendNames(nil, r.vhost.name, string(r.messageID), r.Message.Exchange, r.Message.Key))
-	default:
+		return r.messageDigest(""), true
+	}
+	return id, false
+}
+
+// identityIn is what tells a resend in one queue. The other queues did not ask, so they take every copy.
+func (r *Routing) identityIn(queue *Queue) (id digest, ok bool) {
+	if !valueOf(queue.spec.Dedupe) || r.dedupe || r.dedupeID != "" || len(r.messageID) == 0 {
 		return id, false
 	}
-	return digest(sum[:len(id)]), true
+	return r.messageDigest(queue.spec.Name), true
 }
 
-func (s *Session) highestSequence(tx *store.Tx, producer string) (sequence int64, known bool) {
-	state, _ := readTable(tx, producerPrefix+storeName(s.client.vhost.name, producer))
-	return number(state, "sequence"), state != nil
+// messageDigest counts a message id only for the same exchange, key and number
+// of deaths, so that a consumer can pass a message on, or replay a dead letter.
+func (r *Routing) messageDigest(queue string) digest {
+	value, _ := r.Properties().Headers.Get("x-death")
+	deaths, _ := value.([]any)
+	var count int64
+	for _, each := range deaths {
+		table, _ := each.(props.Table)
+		count += number(table, "count")
+	}
+	return digestOf(r.vhost.name, queue, string(r.messageID), r.Message.Exchange, r.Message.Key, strconv.FormatInt(count, 10))
 }
 
-// screen settles a message that must not be stored: a resend, or one that would overtake a refused one.
+// screen settles a message that must not be stored: a resend, or one that would
+// overtake a refused one. From any other it takes away the queues that have had it.
 func (s *Session) screen(tx *store.Tx, r *Routing) (outcome Outcome, settled bool, err error) {
-	if !r.dedupe && r.dedupeID == "" && r.producer == "" {
-		return outcome, false, nil
-	}
-	memory := &s.client.broker.resends
-	memory.open(tx)
+	b := s.client.broker
 	if id, ok := r.identity(); ok {
-		memory.forgetOldIDs(tx)
-		_, settled = memory.ids[id]
+		r.resent = b.ids.has(tx, id)
 	}
-	if r.producer != "" {
-		highest, known := s.highestSequence(tx, r.producer)
-		if !known && !memory.roomForProducer(tx) {
-			return Rejected, true, errorf(PreconditionFailed, "this site already tracks %d producers; reuse a producer id", maxProducers)
-		}
-		settled = settled || known && r.sequence <= highest
-		// Accepting a later message would make the resend of the refused one look like a duplicate.
-		if refused, ok := s.refusedFrom[r.producer]; ok && r.sequence > refused && (!known || refused > highest) {
+	if r.producer != "" && !r.resent {
+		highest, known := b.producers.highest(tx, r.producerKey())
+		switch {
+		case !known && !b.producers.haveRoom(tx, 1):
+			return Rejected, true, errTooManyProducers
+		case known && r.sequence <= highest:
+			r.resent = true
+		case s.refusals.overtaken(r.producer, highest, r.sequence):
 			return Rejected, true, nil
 		}
 	}
-	r.mustSync = settled // the first copy may not be on disk yet
+	if settled = r.resent; !settled && len(r.messageID) > 0 {
+		r.Queues = slices.DeleteFunc(r.Queues, func(queue *Queue) bool {
+			id, ok := r.identityIn(queue)
+			had := ok && b.ids.has(tx, id)
+			r.resent = r.resent || had
+			return had
+		})
+	}
+	r.mustSync = r.resent // the first copy may not be on disk yet
 	return Placed, settled, nil
 }
 
-// remember records the identity of a message that screen let through.
-func (s *Session) remember(tx *store.Tx, r *Routing, outcome Outcome) {
-	memory := &s.client.broker.resends
-	if id, ok := r.identity(); ok && outcome == Placed {
-		memory.ids[id] = struct{}{}
-		tx.Append(memory.list, store.Entry{Key: memory.list.Last() + 1, Born: tx.Now(), Body: tx.Write(id[:])})
+// remember records the identity of a message that has been placed.
+func (b *Broker) remember(tx *store.Tx, r *Routing) {
+	if id, ok := r.identity(); ok {
+		b.ids.add(tx, id, !r.lasting)
 	}
-	switch {
-	case r.producer == "" || outcome == MustWait:
-	case outcome == Rejected:
-		if s.refusedFrom == nil {
-			s.refusedFrom = map[string]int64{}
+	for _, queue := range r.Queues {
+		if id, ok := r.identityIn(queue); ok {
+			b.ids.add(tx, id, queue.durabilityOf(r) == Transient)
 		}
-		if _, tracked := s.refusedFrom[r.producer]; tracked || len(s.refusedFrom) < maxProducers {
-			s.refusedFrom[r.producer] = r.sequence
-		}
-	default:
-		if _, known := s.highestSequence(tx, r.producer); !known {
-			memory.producers++
-		}
-		tx.Put(producerPrefix+storeName(r.vhost.name, r.producer),
-			props.AppendTable(nil, props.Table{{Name: "sequence", Value: r.sequence}, {Name: "at", Value: int64(tx.Now())}}))
 	}
-}
-
-// getSequence answers a Get with a producer's highest sequence that is on disk, as a message that is in no queue.
-func (s *Session) getSequence(producer string, autoAck bool) (known bool, err error) {
-	var sequence int64
-	b := s.client.broker
-	err = b.await(func(tx *store.Tx) (bool, error) {
-		sequence, known = s.highestSequence(tx, producer)
-		return known, nil
-	})
-	if err != nil || !known {
-		return false, err
+	if r.producer != "" {
+		b.producers.advance(tx, r.producerKey(), r.sequence, r.lasting)
 	}
-	b.store.Update(func(*store.Tx) {
-		properties := props.Properties{ContentType: "text/plain"}
-		message := Message{Key: producerQueuePrefix + producer, Properties: properties.Append(nil), Body: strconv.AppendInt(nil, sequence, 10)}
-		nowhere := &Queue{vhost: s.client.vhost, deleted: true}
-		nowhere.hand(s, nil, unacked{queue: nowhere}, autoAck, message, nil)
-	})
-	return true, nil
 }

@@ -22,7 +22,7 @@ const (
 // Outlet carries messages on from exchanges to other sites. Its methods run inside a transaction.
 type Outlet interface {
 	// Plan decides where else a routed message goes, and changes nothing that lasts unless it rejects.
-	// It may set the message's Journey, and take out queues that another site will feed.
+	// It may set the message's Journey and Copies, and take out queues that another site will feed.
 	Plan(tx *store.Tx, routing *Routing) Outcome
 	// LeadsOn reports whether a rule takes the message on from an exchange, which then needs no alternate.
 	LeadsOn(routing *Routing, exchange string) bool
@@ -55,8 +55,6 @@ const (
 // Forced reports whether a message from this source must be placed whatever the limits.
 func (s Source) Forced() bool { return s == FromDeadLetter || s == FromCommit }
 
-func (r *Routing) fromClient() bool { return r.Source == FromClient || r.Source == FromCommit }
-
 // Routing is one message on its way through this site's exchanges. There is
 // one per broker, so each is finished before the next starts.
 type Routing struct {
@@ -68,9 +66,12 @@ type Routing struct {
 	Queues    []*Queue      // reached so far
 
 	ReplySite string // the site that it answers, if it was published to a reply address
+	Copies    int    // at most how many times the outlet's plan would write it; 0 if it stays here
 
 	vhost    *vhost
 	mustSync bool
+	lasting  bool // some copy of it will outlast a restart
+	resent   bool // some queue, or every one, has had it before
 	instructions
 
 	properties props.Properties
@@ -85,6 +86,7 @@ func (b *Broker) startRouting(tx *store.Tx, host *vhost, message Message, born t
 	r.Tx, r.Message, r.Source, r.Born, r.vhost = tx, message, FromClient, born, host
 	r.Exchanges, r.Queues = r.Exchanges[:0], r.Queues[:0]
 	r.ReplySite, r.instructions, r.mustSync, r.decoded, r.written = "", instructions{}, false, false, false
+	r.Copies, r.lasting, r.resent = 0, false, false
 	return r
 }
 
@@ -183,7 +185,7 @@ func (r *Routing) Forget() (hadQueue bool) {
 func (r *Routing) reach(queue *Queue) {
 	if pass := r.vhost.broker.routingPass; queue.routingPass != pass {
 		queue.routingPass = pass
-		r.Queues, r.dedupe = append(r.Queues, queue), r.dedupe || valueOf(queue.spec.Dedupe)
+		r.Queues = append(r.Queues, queue)
 	}
 }
 
@@ -214,7 +216,7 @@ func (b *Broker) judge(tx *store.Tx, r *Routing) (outcome Outcome, onward bool) 
 			return verdict, false
 		}
 	}
-	if reached || len(r.Queues) > 0 {
+	if reached || r.resent || len(r.Queues) > 0 {
 		outcome = Placed
 	}
 	return outcome, onward
@@ -232,6 +234,7 @@ func (b *Broker) place(tx *store.Tx, r *Routing) Outcome {
 	}
 	if onward {
 		r.mustSync = r.mustSync || cmp.Or(r.durability, b.durability) == Sync
+		r.lasting = true
 		b.outlet.Send(tx, r)
 	}
 	return outcome

@@ -7,22 +7,24 @@ import (
 	"github.com/ferrymq/ferry/store"
 )
 
-// scanBudget bounds how much one transaction reads in vain for selectors.
-type scanBudget struct{ messages, bytes int }
-
-func (b *scanBudget) spend(entry store.Entry) (more bool) {
-	b.messages, b.bytes = b.messages+1, b.bytes+entry.Body.Size()
-	return b.messages < 4*dropsPerStep && b.bytes < dropBytesPerStep
-}
+// scansPerStep bounds how many messages one transaction reads in vain for a queue's selectors.
+const scansPerStep = 4 * dropsPerStep
 
 // scan is how far a consumer with a selector has looked through one band. What it passes over costs no memory.
 type scan struct {
 	freshKey    uint64
 	requeuedKey uint64
+	wantedKey   uint64 // its latest match, which need not be read again
 }
 
-// next is the first ready message that the scan has not looked at.
-func (s *scan) next(tx *store.Tx, b *band, visibleKey uint64) (item, bool) {
+// peek is the first ready message that the scan has not passed over.
+func (s *scan) peek(tx *store.Tx, b *band, visibleKey uint64) (item, bool) {
+	found, ok := b.fresh(tx, s.freshKey)
+	if ok = ok && found.Key <= visibleKey; ok {
+		s.freshKey = found.Key - 1
+	} else {
+		s.freshKey = visibleKey
+	}
 	b.sortRequeued()
 	later, _ := slices.BinarySearchFunc(b.requeued, s.requeuedKey, func(key, bound uint64) int {
 		if key > bound {
@@ -30,37 +32,54 @@ func (s *scan) next(tx *store.Tx, b *band, visibleKey uint64) (item, bool) {
 		}
 		return 1
 	})
-	if later > 0 {
-		s.requeuedKey = b.requeued[later-1]
+	if later > 0 && (!ok || b.requeued[later-1] < found.Key) {
 		return b.requeuedAt(tx, later-1), true
-	}
-	found, ok := b.fresh(tx, s.freshKey)
-	if ok = ok && found.Key <= visibleKey; ok {
-		s.freshKey = found.Key
 	}
 	return found, ok
 }
 
-// serveSelectors lets consumers with selectors take, in turn, messages from behind a head that none of them wants.
+func (s *scan) pass(unwanted item) {
+	if unwanted.place == outOfTurn {
+		s.freshKey = unwanted.Key
+	} else {
+		s.requeuedKey = unwanted.Key
+	}
+}
+
+// serveSelectors hands out messages from behind a head that nobody with room wants. The
+// earliest that any of them wants goes first, so the queue's rule can choose among them.
 func (q *Queue) serveSelectors(tx *store.Tx, now time.Duration) {
-	var budget scanBudget
-	for served := true; served; {
-		served = false
+	var budget effort
+	for {
+		var best item
+		bestLevel := -1
 		for _, each := range q.candidates() {
 			if each.spec.Selector == nil || each.freeSlots() == 0 {
 				continue
 			}
-			found, more := q.serveSelector(tx, each, &budget, now)
-			if !more {
+			wanted, level := q.firstWanted(tx, each, &budget, now)
+			if !budget.within(scansPerStep) {
 				q.wakeAt(now, now)
 				return
 			}
-			served = served || found
+			if level > bestLevel || level == bestLevel && wanted.Key < best.Key {
+				best, bestLevel = wanted, level
+			}
 		}
+		if bestLevel < 0 {
+			return
+		}
+		message, ok := q.read(tx, best.Entry)
+		if !ok {
+			return
+		}
+		taker := q.choose(&content{message: &message})
+		q.deliver(best, message, taker.session, taker, nil, taker.spec.AutoAck)
 	}
 }
 
-func (q *Queue) serveSelector(tx *store.Tx, taker *consumer, budget *scanBudget, now time.Duration) (found, more bool) {
+// firstWanted finds the next message for a selector, and its band. That is -1 if there is none, or the budget is spent.
+func (q *Queue) firstWanted(tx *store.Tx, taker *consumer, budget *effort, now time.Duration) (wanted item, level int) {
 	taker.scans = append(taker.scans, make([]scan, len(q.bands)-len(taker.scans))...)
 	if taker.requeuesSeen != q.requeues {
 		taker.requeuesSeen = q.requeues
@@ -69,25 +88,21 @@ func (q *Queue) serveSelector(tx *store.Tx, taker *consumer, budget *scanBudget,
 		}
 	}
 	for level, b := range slices.Backward(q.bands) {
-		for {
-			next, ok := taker.scans[level].next(tx, b, q.visibleKey)
-			if !ok {
-				break
+		s := &taker.scans[level]
+		for next, ok := s.peek(tx, b, q.visibleKey); ok; next, ok = s.peek(tx, b, q.visibleKey) {
+			if !expired(next.Entry, now) && (next.Key == s.wantedKey || q.selected(tx, taker, next.Entry)) {
+				s.wantedKey = next.Key
+				return next, level
 			}
-			if !expired(next.Entry, now) {
-				message, ok := q.read(tx, next.Entry)
-				if !ok {
-					return false, true
-				}
-				if taker.selects(&content{message: &message}) {
-					q.deliver(next, message, taker.session, taker, nil, taker.spec.AutoAck)
-					return true, true
-				}
-			}
-			if !budget.spend(next.Entry) {
-				return false, false
+			if s.pass(next); !budget.spend(next.Entry, scansPerStep) {
+				return item{}, -1
 			}
 		}
 	}
-	return false, true
+	return item{}, -1
+}
+
+func (q *Queue) selected(tx *store.Tx, taker *consumer, entry store.Entry) bool {
+	message, ok := q.read(tx, entry)
+	return ok && taker.selects(&content{message: &message})
 }

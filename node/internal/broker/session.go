@@ -28,9 +28,9 @@ type Session struct {
 	confirming   bool
 	published    uint64
 	syncsAwaited int
-	transaction  *transaction     // nil unless the session is transactional
-	replyQueue   *Queue           // of its direct reply-to consumer
-	refusedFrom  map[string]int64 // the first sequence refused to each producer
+	transaction  *transaction // nil unless the session is transactional
+	replyQueue   *Queue       // of its direct reply-to consumer
+	refusals     refusals
 }
 
 // holding counts the session's deliveries that are unsettled, or settled in an open transaction.
@@ -95,10 +95,11 @@ func (s *Session) Get(queueName string, autoAck bool) (found bool, err error) {
 				return false, errorf(PreconditionFailed, "this channel holds %d unacknowledged messages; acknowledge some first", maxUnacked)
 			}
 			queue.startServing(tx)
-			if queue.serving == servingOn {
+			hidden := patient && queue.visibleKey < queue.lastKey
+			if queue.serving == servingOn && (!hidden || len(queue.bands) == 1) {
 				found, waited = queue.fetch(tx, s, autoAck)
 			}
-			waited = waited || queue.serving != servingOn || !found && patient && queue.visibleKey < queue.lastKey
+			waited = waited || queue.serving != servingOn || !found && hidden
 			return waited, nil
 		})
 	}

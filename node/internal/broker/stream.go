@@ -47,7 +47,7 @@ func (q *Queue) seek(tx *store.Tx, start Start) uint64 {
 }
 
 func (q *Queue) serveStream(tx *store.Tx, now time.Duration) {
-	var budget scanBudget
+	var budget effort
 	for _, reader := range q.consumers {
 		for reader.freeSlots() > 0 && reader.readKey < q.visibleKey {
 			entry, ok := tx.Next(q.bands[0].list, reader.readKey)
@@ -62,7 +62,7 @@ func (q *Queue) serveStream(tx *store.Tx, now time.Duration) {
 			if reader.selects(&content{message: &message}) {
 				message.Seen = false
 				q.hand(reader.session, reader, unacked{queue: q}, false, message, props.Table{{Name: "x-stream-offset", Value: int64(entry.Key - 1)}})
-			} else if !budget.spend(entry) {
+			} else if !budget.spend(entry, scansPerStep) {
 				q.wakeAt(now, now)
 				return
 			}

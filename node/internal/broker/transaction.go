@@ -7,11 +7,14 @@ import (
 	"github.com/ferrymq/ferry/store"
 )
 
-// A transaction waits in memory, so its size is bounded.
+// A transaction waits in memory, so its size is bounded: the bytes for all of a client's together.
 const (
 	maxTransactionMessages = 100_000
 	maxTransactionBytes    = 256 << 20
 )
+
+// entryBytes is more than a queue's entry for a message takes in a record.
+const entryBytes = 64
 
 // transaction is what a session has done since its last commit. Nobody else can see any of it.
 type transaction struct {
@@ -36,15 +39,24 @@ func (s *Session) EnableTransactions() (err error) {
 }
 
 func (s *Session) stage(tx *store.Tx, batch []Publication) error {
-	t := s.transaction
+	if s.closed {
+		return errClosed
+	}
+	t, staged := s.transaction, 0
+	for _, session := range s.client.sessions {
+		if session.transaction != nil {
+			staged += session.transaction.bytes
+		}
+	}
 	for _, each := range batch {
 		if _, err := s.route(tx, each.Message, FromClient, tx.Now()); err != nil {
 			return err
 		}
-		t.bytes += len(each.Properties) + len(each.Body)
-		if len(t.publications) == maxTransactionMessages || t.bytes > maxTransactionBytes {
-			return errorf(PreconditionFailed, "a transaction holds at most %d messages and %d bytes; commit sooner", maxTransactionMessages, maxTransactionBytes)
+		size := len(each.Exchange) + len(each.Key) + len(each.Properties) + len(each.Body)
+		if staged += size; len(t.publications) == maxTransactionMessages || staged > maxTransactionBytes {
+			return errorf(PreconditionFailed, "a transaction holds at most %d messages, and a connection's transactions %d bytes; commit sooner", maxTransactionMessages, maxTransactionBytes)
 		}
+		t.bytes += size
 		each.Properties, each.Body = bytes.Clone(each.Properties), bytes.Clone(each.Body)
 		t.publications = append(t.publications, each)
 	}
@@ -56,42 +68,64 @@ func (s *Session) stage(tx *store.Tx, batch []Publication) error {
 // nothing of it has happened, unless the error is that the broker is unavailable.
 func (s *Session) Commit(ctx context.Context) error {
 	b, synced := s.client.broker, make(chan struct{})
-	err := s.withRoom(ctx, func(tx *store.Tx) (done bool, err error) {
-		t := s.transaction
-		if t == nil {
+	attempt := func(tx *store.Tx) (done bool, err error) {
+		switch {
+		case s.closed:
+			return true, errClosed
+		case s.transaction == nil:
 			return true, errNotTransactional
 		}
 		defer b.Finish(tx)
-		if done, err = s.judgeTransaction(tx); !done || err != nil {
-			return done, err
+		if done, err = s.judgeTransaction(tx); done && err == nil {
+			s.applyTransaction(tx)
+			tx.AfterSync(func(*store.Tx) { close(synced) })
 		}
-		for i := range t.publications {
-			_, _ = s.accept(tx, &t.publications[i], FromCommit, tx.Now()) // each was judged above, in this same record
+		return done, err
+	}
+	var done bool
+	var err error
+	// Acks need no room. They are how a full disk is emptied.
+	b.store.Update(func(tx *store.Tx) {
+		if t := s.transaction; t == nil || len(t.publications) == 0 {
+			done, err = attempt(tx)
 		}
-		for i, held := range t.held {
-			held.conclude(tx, t.verdicts[i])
-		}
-		s.finishDoomed(tx, t.held)
-		s.transaction = &transaction{}
-		s.touchQueues()
-		tx.AfterSync(func(*store.Tx) { close(synced) })
-		return true, nil
 	})
+	if !done && err == nil {
+		err = s.withRoom(ctx, attempt)
+	}
 	if err != nil {
 		return err
 	}
 	return b.wait(ctx, synced)
 }
 
-// finishDoomed kills what the transaction rejected now, and not in steps, so that it shares the record.
-func (s *Session) finishDoomed(tx *store.Tx, settled []unacked) {
-	for _, held := range settled {
-		for queue := held.queue; !queue.deleted && len(queue.doomed) > 0; {
-			s.client.broker.deadLetterBytes = 0
-			queue.killDoomed(tx, tx.Now())
+func (s *Session) applyTransaction(tx *store.Tx) {
+	t := s.transaction
+	for i := range t.publications {
+		_, _ = s.accept(tx, &t.publications[i], FromCommit, tx.Now()) // each was judged in this same record
+	}
+	for i, held := range t.held {
+		queue := held.queue
+		before := len(queue.doomed)
+		// What it rejects dies now, and not in steps, so that it shares the record.
+		if held.conclude(tx, t.verdicts[i]); len(queue.doomed) > before {
+			queue.killHeld(tx, queue.doomed[before])
+			queue.doomed = queue.doomed[:before]
 			s.client.broker.routeDeadLetters(tx)
 		}
 	}
+	s.transaction = &transaction{}
+	s.touchQueues()
+}
+
+var errCommitTooLarge = errorf(PreconditionFailed,
+	"the transaction's messages, dead letters and copies for other sites come to over %d bytes, so nothing was committed; commit sooner", MaxRecordBytes)
+
+// recordBytes is at most what placing a judged message adds to the record.
+func (r *Routing) recordBytes() int64 {
+	m := &r.Message
+	size := len(m.Exchange) + len(m.Key) + len(m.Path) + len(m.Journey) + len(m.Properties) + len(m.Body) + entryBytes
+	return int64(size)*int64(max(r.Copies, 1)) + int64(len(r.Queues))*entryBytes
 }
 
 // judgeTransaction reports whether every message can be placed, and changes nothing.
@@ -103,38 +137,63 @@ func (s *Session) judgeTransaction(tx *store.Tx) (fits bool, err error) {
 			queue.promised.messages, queue.promised.bytes = 0, 0
 		}
 	}()
+	total := s.deadLetterBytes(tx)
 	for _, each := range s.transaction.publications {
 		r, err := s.route(tx, each.Message, FromClient, tx.Now())
 		if err != nil {
 			return false, err
 		}
-		outcome, settled, err := s.screen(tx, r)
+		_, settled, err := s.screen(tx, r)
 		if err != nil {
 			return false, err
 		}
-		if _, known := s.highestSequence(tx, r.producer); r.producer != "" && !known {
-			if newProducers[r.producer] = struct{}{}; b.resends.producers+len(newProducers) > maxProducers {
-				outcome, settled = Rejected, true
-			}
-		}
-		if !settled {
-			outcome, _ = b.judge(tx, r)
-		}
-		switch {
-		case outcome == MustWait:
-			return false, nil
-		case outcome == Rejected:
-			return false, errorf(PreconditionFailed, "a queue or a backlog has no room for the message with key '%s', so nothing was committed", each.Key)
-		case settled:
+		if settled {
 			continue
 		}
+		if r.producer != "" {
+			if _, known := b.producers.highest(tx, r.producerKey()); !known {
+				newProducers[r.producer] = struct{}{}
+			}
+		}
+		switch outcome, _ := b.judge(tx, r); outcome {
+		case MustWait:
+			return false, nil
+		case Rejected:
+			return false, errorf(PreconditionFailed, "a queue or a backlog has no room for the message with key '%s', so nothing was committed", each.Key)
+		}
+		total += r.recordBytes()
 		for _, queue := range r.Queues {
 			promisedTo[queue] = struct{}{}
 			queue.promised.messages++
 			queue.promised.bytes += int64(len(each.Body))
 		}
 	}
+	switch {
+	case total > MaxRecordBytes:
+		return false, errCommitTooLarge
+	case len(newProducers) > 0 && !b.producers.haveRoom(tx, len(newProducers)):
+		return false, errTooManyProducers
+	}
 	return true, nil
+}
+
+// deadLetterBytes is at most what the transaction's rejections add to the record. It stops counting once that is too much.
+func (s *Session) deadLetterBytes(tx *store.Tx) (total int64) {
+	b, t := s.client.broker, s.transaction
+	for i := 0; i < len(t.held) && total <= MaxRecordBytes; i++ {
+		held, verdict := t.held[i], t.verdicts[i]
+		queue := held.queue
+		if queue.deleted || held.band == nil || queue.spec.DeadLetter == nil || verdict == Ack || verdict == Requeue && queue.spec.DeliveryLimit == nil {
+			continue
+		}
+		entry, _ := tx.Next(held.band.list, held.key-1)
+		message, _ := queue.read(tx, entry) // one that cannot be read goes nowhere
+		if r := b.routeDeadLetter(tx, deadLetter{from: queue, message: message, reason: reasonRejected}); r != nil {
+			b.judge(tx, r)
+			total += r.recordBytes()
+		}
+	}
+	return total
 }
 
 // Rollback forgets the transaction. The deliveries that it settled are unacknowledged again.

@@ -93,7 +93,7 @@ func (v *vhost) deleteQueue(tx *store.Tx, gone *Queue) {
 	for _, each := range gone.consumers {
 		each.cancelled = true
 		delete(each.session.consumers, each.spec.Tag)
-		each.session.client.post(Event{Kind: Cancelled, Session: each.session, ConsumerTag: each.spec.Tag})
+		each.announceCancel()
 	}
 	gone.consumers = nil
 	for each := range gone.bindings {

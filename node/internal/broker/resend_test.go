@@ -1,0 +1,222 @@
+package broker
+
+import (
+	"testing"
+	"time"
+
+	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/store"
+)
+
+func numbered(body string, sequence int, pairs ...any) Publication {
+	return letter(body, append(pairs, headerProducer, "till", headerSequence, sequence)...)
+}
+
+func (s *site) fanOut(exchange ExchangeSpec, queues ...string) {
+	exchange.Type, exchange.Durable = Fanout, true
+	s.ok(s.client.DeclareExchange(exchange, false))
+	for _, queue := range queues {
+		s.ok(s.client.Bind(BindingSpec{Source: exchange.Name, Target: queue}))
+	}
+}
+
+func (s *site) highestIs(want string) {
+	s.t.Helper()
+	must(s.Get(producerQueuePrefix+"till", true))
+	s.hears(want)
+}
+
+func TestIDsAreRememberedForADayAcrossRestarts(t *testing.T) {
+	for name, identity := range map[string][]any{
+		"header": {headerDedupeID, "1", "key", "plain"}, "queue": {"id", "1"}, "exchange": {"id", "1", "exchange", "x"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withSite(t, func(s *site) {
+				s.declare(QueueSpec{Dedupe: new(true)})
+				s.declare(QueueSpec{Name: "plain"})
+				s.fanOut(ExchangeSpec{Name: "x", Dedupe: true}, "plain")
+				p := s.confirming()
+				p.post(letter("a", identity...), letter("again", identity...))
+				p.hears("ack:2")
+				s.crash()
+				sleep(idWindow - time.Second)
+				s.send("again", identity...)
+				s.restart()
+				sleep(2 * time.Second)
+				s.sendEach("b again", identity...)
+				queue := "plain"
+				if name == "queue" {
+					queue = "q"
+				}
+				equal(s.t, "header", header(s.holds(queue, "a b")[0], headerDedupeID), nil)
+			})
+		})
+	}
+}
+
+func TestResendIsConfirmedOnlyOnceTheFirstCopyIsOnDisk(t *testing.T) {
+	withSite(t, func(s *site) {
+		s.declare(QueueSpec{Dedupe: new(true)})
+		s.disk.hold()
+		both := []Publication{letter("a", "id", "1"), numbered("b", 1)}
+		s.post(both...)
+		for _, each := range both {
+			p := s.confirming()
+			p.post(each)
+			p.hears("")
+		}
+		s.crash()
+		s.post(both...)
+		s.holds("q", "a b")
+	})
+}
+
+func TestResendOfATransientMessageThatWasLostIsTaken(t *testing.T) {
+	withSite(t, func(s *site) {
+		s.declare(QueueSpec{Dedupe: new(true)})
+		all := []Publication{
+			numbered("a", 1), numbered("b", 2, "persistent", false),
+			letter("c", headerDedupeID, "1", headerDurability, "transient"), letter("d", "id", "1", "persistent", false),
+		}
+		s.post(all...)
+		s.post(all...)
+		equal(s.t, "ready", s.status("q").Ready, 4)
+		s.highestIs("2")
+		s.restart()
+		s.highestIs("1")
+		s.post(all...)
+		s.holds("q", "a b c d")
+	})
+}
+
+func TestOneQueuesDedupeLeavesTheOthersAlone(t *testing.T) {
+	withSite(t, func(s *site) {
+		s.declare(QueueSpec{Dedupe: new(true)})
+		s.declare(QueueSpec{Name: "plain"})
+		s.declare(QueueSpec{Name: "late", Dedupe: new(true)})
+		s.fanOut(ExchangeSpec{Name: "x"}, "q", "plain")
+		s.send("a", "exchange", "x", "id", "1")
+		s.fanOut(ExchangeSpec{Name: "x"}, "late")
+		s.sendEach("b c", "exchange", "x", "id", "1")
+		s.holds("q", "a")
+		s.holds("plain", "a b c")
+		s.holds("late", "b")
+	})
+}
+
+func TestResendIsNotReturnedAndAReturnedMessageMayBeResent(t *testing.T) {
+	withSite(t, func(s *site) {
+		both := []Publication{letter("a", "id", "1"), numbered("b", 1)}
+		both[0].Mandatory, both[1].Mandatory = true, true
+		s.post(both...)
+		s.hears("returned:a returned:b")
+		s.declare(QueueSpec{Dedupe: new(true)})
+		s.post(both...)
+		s.post(both...)
+		s.hears("")
+		s.holds("q", "a b")
+	})
+}
+
+func TestNoSequenceOvertakesARefusedOne(t *testing.T) {
+	withSite(t, func(s *site) {
+		s.declare(QueueSpec{MaxLength: new(int64(2)), Overflow: new(RejectNew)})
+		p := s.confirming()
+		p.post(numbered("a", 10), numbered("b", 20), numbered("c", 30), numbered("d", 40))
+		p.hears("nack:3 nack:4 ack:2")
+		s.holds("q", "a b")
+		// The producer has seen only the first nack so far.
+		p.post(numbered("c", 30), numbered("e", 50))
+		p.hears("nack:6 ack:5")
+		s.holds("q", "c")
+		p.post(numbered("d", 40), numbered("e", 50), numbered("a", 10))
+		p.hears("ack:9")
+		s.holds("q", "d e")
+		s.highestIs("50")
+	})
+}
+
+func TestProducerThatHearsNoNacksIsNotHeldUpByOne(t *testing.T) {
+	withSite(t, func(s *site) {
+		s.declare(QueueSpec{MaxLength: new(int64(1)), Overflow: new(RejectNew)})
+		s.post(numbered("a", 1), numbered("refused", 2))
+		s.holds("q", "a")
+		s.post(numbered("b", 3))
+		s.holds("q", "b")
+	})
+}
+
+func TestOnlyACommitMakesAMessageKnown(t *testing.T) {
+	withSite(t, func(s *site) {
+		s.declare(QueueSpec{Dedupe: new(true)})
+		p, both := s.transactional(), []Publication{letter("a", "id", "1"), numbered("b", 1)}
+		p.post(both...)
+		p.ok(p.Rollback())
+		s.highestIs("")
+		for range 2 {
+			p.post(both...)
+			p.post(both...)
+			p.ok(p.Commit(s.t.Context()))
+		}
+		s.holds("q", "a b")
+	})
+}
+
+func TestDeadLettersAndTheirReplaysAreNotResends(t *testing.T) {
+	withSite(t, func(s *site) {
+		s.declare(QueueSpec{Dedupe: new(true), DeadLetter: new(""), DeadLetterKey: new("dead")})
+		s.declare(QueueSpec{Name: "dead", Dedupe: new(true)})
+		c := s.consumer(0, ConsumerSpec{})
+		s.post(numbered("a", 1, "id", "1", headerDedupeID, "1"))
+		for range 3 {
+			c.hears("a")
+			c.answer(0, Discard)
+			replay := Publication{Message: s.holds("dead", "a")[0].Message}
+			replay.Key = "q"
+			s.post(replay, replay)
+		}
+		c.hears("a")
+	})
+}
+
+// homeOutlet treats every reply as one to this site, and sends nothing on.
+type homeOutlet struct{ Outlet }
+
+func (homeOutlet) Finish(*store.Tx) {}
+
+func (homeOutlet) Plan(_ *store.Tx, r *Routing) Outcome {
+	if r.ReplySite != "" {
+		r.EnterQueue(r.Message.Key)
+	}
+	return Unrouted
+}
+
+func TestReplyToThisSiteMayEnterAQueueThatDropsResends(t *testing.T) {
+	withSite(t, func(s *site) {
+		s.declare(QueueSpec{Dedupe: new(true)})
+		s.store.Update(func(tx *store.Tx) { s.broker.SetOutlet(tx, homeOutlet{}) })
+		s.send("a", "key", siteReplyPrefix+"here/q", "id", "1")
+		s.holds("q", "a")
+	})
+}
+
+// arrive brings a message from another site.
+func (s *site) arrive(publication Publication, age time.Duration) {
+	s.broker.update(func(tx *store.Tx) {
+		r := must(s.broker.StartArrival(tx, DefaultVhost, publication.Message, tx.Now()-age))
+		r.Enter(publication.Exchange)
+		equal(s.t, "outcome", r.Place(tx), Placed)
+	})
+}
+
+func TestArrivalsAreNeverTakenForResends(t *testing.T) {
+	withSite(t, func(s *site) {
+		s.declare(QueueSpec{Dedupe: new(true)})
+		s.post(numbered("a", 1, "id", "1"))
+		s.arrive(numbered("b", 1, "id", "1"), 0)
+		s.post(numbered("c", 2))
+		for _, event := range s.holds("q", "a b c") {
+			equal(s.t, "headers", len(must(props.Decode(event.Message.Properties)).Headers), 0)
+		}
+	})
+}
