@@ -170,19 +170,19 @@ func TestCCAndBCCRouteAtTheDestination(t *testing.T) {
 
 func TestCCKeysCountForDemandShovelsAndSharedQueues(t *testing.T) {
 	t.Parallel()
-	n, s := start(t, sites("a", "b")+`
+	n, s := start(t, sites("a", "b", "c")+`
 exchange = [{ name = "x", type = "direct" }, { name = "y", type = "direct" }]
-federation = [{ exchange = "x", from = "a", to = "b", demand = true }, { exchange = "y", from = "a", to = "b" }, { queue = "shared", across = "*" }]
+federation = [{ exchange = "x", from = "a", to = "b", demand = true }, { exchange = "y", from = "a", to = ["b", "c"] }, { queue = "shared", across = ["b", "c"] }]
 shovel = [{ from = { site = "a", exchange = "x", key = "copy" }, to = { site = "b", queue = "shovelled" } }]
 queue = [
   { name = "demanded", at = "b", bind = [{ exchange = "x", key = "copy" }] },
   { name = "shovelled", at = "b" },
-  { name = "shared", bind = [{ exchange = "y", key = "copy" }] },
+  { name = "shared", at = ["b", "c"], bind = [{ exchange = "y", key = "copy" }] },
 ]`)
 	for _, exchange := range []string{"x", "y"} {
 		s[0].connect().publishWith(exchange, "other", rabbit.Table{"CC": []any{"copy"}}, "memo")
 	}
 	n.settle()
-	got := []int{s[1].queue("demanded").Ready, s[1].queue("shovelled").Ready, s[0].queue("shared").Ready + s[1].queue("shared").Ready}
+	got := []int{s[1].queue("demanded").Ready, s[1].queue("shovelled").Ready, s[2].queue("shared").Ready + s[1].queue("shared").Ready}
 	equal(t, "copies demanded, shovelled and shared", got, "[1 1 1]")
 }
