@@ -47,7 +47,6 @@ func Start(config Config) (*Node, error) {
 			return nil, err
 		}
 	}
-	config.Logger.Info("serving", "link", n.listeners.Link, "amqp", n.listeners.AMQP, "http", n.listeners.HTTP)
 	go func() {
 		select {
 		case <-n.store.Failed():
