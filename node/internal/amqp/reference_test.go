@@ -48,3 +48,22 @@ func TestNewConsumerGetsAMessageWithNoTimeToLive(t *testing.T) {
 		receive(t, deliveries)
 	}
 }
+
+func TestRequeuedMessagesAreCountedPastTheLimit(t *testing.T) {
+	u := startSite(t).connect()
+	u.declare("q", rabbit.Table{"x-max-length": 1, "x-overflow": "reject-publish"})
+	u.send("", "q", "first")
+	first := u.get("q")
+	u.send("", "q", "second")
+	check(t, first.Reject(true))
+	equal(t, "ready", must(u.inspect("q")).Messages, 2)
+}
+
+func TestOnlyARealBindingIsLocked(t *testing.T) {
+	s := startSite(t)
+	owner, other := s.connect(), s.connect()
+	must(owner.QueueDeclare("q", false, false, true, false, nil))
+	check(t, owner.QueueBind("q", "bound", "amq.direct", false, nil))
+	check(t, other.QueueUnbind("q", "unbound", "amq.direct", nil))
+	wantRefusal(t, other.QueueUnbind("q", "bound", "amq.direct", nil), 405, "RESOURCE_LOCKED")
+}

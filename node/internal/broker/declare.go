@@ -213,16 +213,15 @@ func (c *Client) Bind(spec BindingSpec) error {
 // Unbind removes a binding that a client made. A missing one is no error.
 func (c *Client) Unbind(spec BindingSpec) error {
 	return c.broker.await(func(tx *store.Tx) (bool, error) {
-		if err := c.checkEnds(spec); err != nil {
-			if err.(*Error).Kind == NotFound {
-				return false, nil
-			}
-			return false, err
+		var binding *binding
+		if source := c.vhost.exchanges[spec.Source]; source != nil {
+			binding = source.outgoing[spec.identity()]
 		}
-		binding := c.vhost.exchanges[spec.Source].outgoing[spec.identity()]
-		switch {
-		case binding == nil:
+		switch err := c.checkEnds(spec); {
+		case binding == nil && err != errDefaultExchange:
 			return false, nil
+		case err != nil:
+			return false, err
 		case !binding.byClient:
 			return false, errorf(AccessRefused, "the binding from '%s' to '%s' belongs to the topology; remove it there", spec.Source, spec.Target)
 		case binding.declared:

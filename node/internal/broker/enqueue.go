@@ -67,7 +67,10 @@ func (q *Queue) admitted() int {
 	if limit := q.spec.MaxLength; limit != nil {
 		count = min(count, *limit)
 	}
-	return int(count)
+	for _, b := range q.bands { // these fitted once, and have come back
+		count += int64(len(b.requeued))
+	}
+	return min(int(count), q.ready())
 }
 
 func (q *Queue) wouldOverflow(r *Routing) bool {
