@@ -1,16 +1,17 @@
-# Everything here needs only Go and make. Tools are built into bin/tools on first use.
+# Everything here but interop needs only Go and make. Tools are built into bin/tools on first use.
 
 GO ?= go
 TESTFLAGS ?=
 BENCHFLAGS ?=
 SOAKFLAGS ?=
+INTEROPFLAGS ?=
 
 LINT_VERSION := v2.15.0
 NATS_VERSION := v2.15.3
 LINT := bin/tools/golangci-lint-$(LINT_VERSION)/golangci-lint
 NATS := bin/tools/nats-server-$(NATS_VERSION)/nats-server
 
-.PHONY: build demo test lint bench soak clean
+.PHONY: build demo test conformance interop lint bench soak clean
 
 build:
 	$(GO) build -o bin/ferry ./cmd/ferry
@@ -21,11 +22,20 @@ demo: build
 test:
 	$(GO) test $(TESTFLAGS) ./...
 
+# amqp091-go's own integration tests, against bin/ferry.
+conformance: build
+	$(GO) test -tags interop -count=1 -v ./simulations/interop -run Conformance
+
+# Real clients and a real RabbitMQ. It installs Debian packages; see docs/compatibility.md.
+interop: build
+	simulations/interop/install.sh bin/tools/rabbitmq
+	$(GO) test -tags interop -count=1 -v -timeout 30m ./simulations/interop $(INTEROPFLAGS)
+
 lint: $(LINT)
 	@unformatted=$$("$$($(GO) env GOROOT)/bin/gofmt" -l cmd federation node simulations store topology) || exit 1; \
 	if [ -n "$$unformatted" ]; then echo "run gofmt -w on:"; echo "$$unformatted"; exit 1; fi
-	$(GO) vet ./...
-	$(LINT) run
+	$(GO) vet -tags interop ./...
+	$(LINT) run --build-tags interop
 
 bench: build $(NATS)
 	$(GO) build -o bin/ferry-bench ./simulations/bench

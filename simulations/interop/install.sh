@@ -1,0 +1,50 @@
+#!/bin/sh
+# Installs what 'make interop' lacks: Debian's AMQP clients on the system, and RabbitMQ in the given folder.
+set -eu
+mkdir -p "$(dirname "$1")"
+root=$(cd "$(dirname "$1")" && pwd)/$(basename "$1")
+
+as_root() {
+	if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+update_apt() {
+	if ! command -v apt-get >/dev/null; then
+		echo "make interop needs Debian or a relative of it: there is no apt-get here." >&2
+		exit 1
+	fi
+	as_root apt-get update -qq
+}
+
+# Debian's packages are unpacked, not installed, because installing them starts services on every interface.
+unpack_debian_rabbitmq() {
+	update_apt
+	mkdir -p "$root/packages"
+	cd "$root/packages"
+	erlang=$(apt-cache depends --recurse --important rabbitmq-server | grep '^erlang-' | grep -v -e '-hipe$' | sort -u)
+	# shellcheck disable=SC2086 # one word for each package
+	apt-get download -qq rabbitmq-server $erlang
+	for package in *.deb; do dpkg-deb --extract "$package" .; done
+	cd "$root"
+	mv packages/usr/bin packages/usr/lib .
+	rm -r packages
+	ln -s "$root"/lib/rabbitmq/lib/rabbitmq_server-*/sbin lib/rabbitmq/sbin
+}
+
+if ! /usr/bin/python3 -c 'import celery, pika' 2>/dev/null || ! command -v amqp-publish >/dev/null; then
+	update_apt
+	as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends python3-pika python3-celery amqp-tools
+fi
+
+if [ ! -e "$root/installed" ]; then
+	if [ -e "$root" ]; then
+		echo "$root holds an unfinished installation; delete it and run again." >&2
+		exit 1
+	fi
+	if command -v micromamba >/dev/null; then
+		micromamba create --yes --quiet --prefix "$root" --override-channels --channel conda-forge 'rabbitmq-server=4.2'
+	else
+		unpack_debian_rabbitmq
+	fi
+	touch "$root/installed"
+fi
