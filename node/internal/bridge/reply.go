@@ -14,7 +14,7 @@ func (b *Bridge) planReply(r *broker.Routing) broker.Outcome {
 	if _, member := b.topology.Site(r.ReplySite); !member || r.Message.Key == "" {
 		return broker.Unrouted
 	}
-	b.plan.reply = append(b.plan.reply, r.ReplySite)
+	b.plan.reply, r.Copies = append(b.plan.reply, r.ReplySite), 2 // the lane cuts a large one into pieces
 	b.stamp(r, &journey{queue: r.Message.Key, moved: true})
 	return broker.Placed
 }

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"strconv"
 	"testing"
 	"time"
 
@@ -218,5 +219,38 @@ func TestArrivalsAreNeverTakenForResends(t *testing.T) {
 		for _, event := range s.holds("q", "a b c") {
 			equal(s.t, "headers", len(must(props.Decode(event.Message.Properties)).Headers), 0)
 		}
+	})
+}
+
+func TestOldestIDMakesWayForTheNewest(t *testing.T) {
+	withSite(t, func(s *site) {
+		s.declare(QueueSpec{})
+		s.post(letter("a", headerDedupeID, "a"), letter("b", headerDedupeID, "b"))
+		s.store.Update(func(tx *store.Tx) {
+			for i := range maxIDs - 1 {
+				s.broker.ids.add(tx, digest{byte(i), byte(i >> 8), byte(i >> 16)}, true)
+			}
+		})
+		s.post(letter("b", headerDedupeID, "b"), letter("a", headerDedupeID, "a"))
+		s.holds("q", "a b a")
+	})
+}
+
+func TestOnlyIdleProducersMakeWayForNewOnes(t *testing.T) {
+	withSite(t, func(s *site) {
+		s.declare(QueueSpec{})
+		s.post(numbered("a", 1))
+		s.store.Update(func(tx *store.Tx) {
+			for i := range maxProducers - 1 {
+				s.broker.producers.advance(tx, strconv.Itoa(i), 1, false)
+			}
+		})
+		sleep(producerWindow - time.Hour)
+		newcomer := letter("c", headerProducer, "new", headerSequence, 1)
+		s.refused(s.Publish(s.t.Context(), []Publication{newcomer}), "reuse a producer id")
+		s.post(numbered("b", 2))
+		sleep(2 * time.Hour)
+		s.post(newcomer, numbered("b", 2))
+		s.holds("q", "a b c")
 	})
 }

@@ -127,3 +127,34 @@ func TestAcksCommitOnAFullDisk(t *testing.T) {
 		equal(s.t, "unacked", s.status("q").Unacked, 0)
 	})
 }
+
+// fullOutlet has no room for messages with the key "away".
+type fullOutlet struct{ homeOutlet }
+
+func (fullOutlet) Plan(_ *store.Tx, r *Routing) Outcome {
+	if r.Message.Key == "away" {
+		return MustWait
+	}
+	return Unrouted
+}
+
+func TestCommitWaitsAsAWholeForAFullBacklog(t *testing.T) {
+	withSite(t, func(s *site) {
+		s.declare(QueueSpec{})
+		s.store.Update(func(tx *store.Tx) { s.broker.SetOutlet(tx, fullOutlet{}) })
+		p := s.transactional()
+		p.post(numbered("a", 1), numbered("b", 2, "key", "away"))
+		result := make(chan error, 1)
+		go func() { result <- p.Commit(s.t.Context()) }()
+		p.hears("blocked")
+		s.holds("q", "")
+		s.highestIs("")
+		s.store.Update(func(tx *store.Tx) {
+			s.broker.SetOutlet(tx, homeOutlet{})
+			s.broker.RoomMade(tx)
+		})
+		p.ok(<-result)
+		p.hears("unblocked")
+		s.holds("q", "a")
+	})
+}
