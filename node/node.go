@@ -9,7 +9,6 @@ import (
 	"log/slog"
 	"net"
 	"path/filepath"
-	"runtime/debug"
 	"slices"
 	"sync"
 
@@ -155,18 +154,11 @@ func (n *Node) listen(setting, address string, bound *string) (net.Listener, err
 func (n *Node) serveAMQP() error {
 	listener, err := n.listen("amqp", cmp.Or(n.config.AMQP, defaultAMQP), &n.listeners.AMQP)
 	if listener != nil {
-		n.closers = append(n.closers, amqp.Serve(listener, n.broker, amqp.Options{Logger: n.config.Logger, Version: buildVersion()}).Close)
+		n.closers = append(n.closers, amqp.Serve(listener, n.broker, amqp.Options{Logger: n.config.Logger, Version: Version}).Close)
 		// The broker stops first, so that it does not take the shutdown for consumers leaving auto-delete queues.
 		n.onClose(n.broker.Close)
 	}
 	return err
-}
-
-func buildVersion() string {
-	if build, ok := debug.ReadBuildInfo(); ok {
-		return build.Main.Version
-	}
-	return "(devel)"
 }
 
 // Close stops the node and syncs its data. It returns what Err then does.
