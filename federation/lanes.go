@@ -40,7 +40,7 @@ func (l Lanes) Offer(_ *store.Tx, c Consignment, bytes int) (ok bool, rule topol
 // CountRejected records that a message was refused to its publisher.
 func (l Lanes) CountRejected(tx *store.Tx, c Consignment) { l.engine.CountRejected(tx, c.Lane, c.To) }
 
-// Send puts a body on a lane, whatever Offer said. The transaction must end with Finish.
+// Send puts a body of at most 256 MiB on a lane, whatever Offer said. The transaction must end with Finish.
 func (l Lanes) Send(tx *store.Tx, c Consignment, body store.Body, born time.Duration) {
 	l.engine.Send(tx, c.Lane, c.To, c.Subject, body, born)
 }

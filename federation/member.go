@@ -24,6 +24,9 @@ import (
 // relayBytes is how much a relay holds for other sites.
 const relayBytes = 4 << 30
 
+// roomPatience is how long the work that no link drives waits for room on the disk.
+const roomPatience = time.Second
+
 // Config says how to run a member.
 type Config struct {
 	Dir    string // the site's folder, from Init
@@ -230,7 +233,7 @@ func (m *Member) reroute(routes map[string]mesh.Route) {
 
 // pump gives the engine its turns for the work that no link drives.
 func (m *Member) pump(ctx context.Context) {
-	timer := time.NewTimer(0)
+	timer, synced := time.NewTimer(0), newSignal()
 	defer timer.Stop()
 	for {
 		select {
@@ -239,15 +242,33 @@ func (m *Member) pump(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		if m.store.WaitRoom(ctx) != nil {
-			return
-		}
+		hasRoom := m.awaitRoom(ctx)
 		m.update(func(tx *store.Tx) {
-			if next := m.engine.Pump(tx); next != 0 {
+			next := m.engine.Pump(tx, hasRoom)
+			if !hasRoom {
+				again := tx.Now() + roomPatience
+				next = min(cmp.Or(next, again), again)
+				tx.AfterSync(func(*store.Tx) { synced.raise() })
+			}
+			if next != 0 {
 				timer.Reset(next - tx.Now())
 			}
 		})
+		// Without room, the disk sets the pace: one step for each sync.
+		if !hasRoom && synced.wait(ctx) != nil {
+			return
+		}
 	}
+}
+
+// awaitRoom waits for a busy disk, but not for a full one, which only the pump's own work may be able to free.
+func (m *Member) awaitRoom(ctx context.Context) bool {
+	if m.store.Health().Full {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, roomPatience)
+	defer cancel()
+	return m.store.WaitRoom(ctx) == nil
 }
 
 // signal wakes one goroutine, however many times it is raised meanwhile.

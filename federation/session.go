@@ -106,7 +106,10 @@ func (s *session) receiveBatches(ctx context.Context) error {
 		if err := s.store.WaitRoom(ctx); err != nil {
 			return err
 		}
-		s.update(func(tx *store.Tx) { s.engine.Receive(tx, s.peer, &batch) })
+		s.update(func(tx *store.Tx) { err = s.engine.Receive(tx, s.peer, &batch) })
+		if err != nil {
+			return fmt.Errorf("a batch from %s was refused: %w", s.peer, err)
+		}
 	}
 }
 

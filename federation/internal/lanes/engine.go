@@ -80,7 +80,8 @@ type Engine struct {
 	relayedBytes int64
 	relayFull    bool
 	attempts     uint64
-	unsynced     []*flow // appended to in this transaction
+	unsynced     []*flow           // appended to in this transaction
+	replaced     []replacedMessage // in this transaction
 	cut          cutMessage
 	local        map[*outbox]struct{}
 	expiryAt     time.Duration // 0: none
@@ -101,9 +102,13 @@ func New(tx *store.Tx, config Config) (*Engine, error) {
 func (e *Engine) SetNetwork(tx *store.Tx, network Network) {
 	e.network = network
 	for _, each := range e.own {
+		before := each.rule.Backlog
 		each.rule = network.Rules[each.name]
 		for _, box := range each.outboxes {
-			box.latest = nil
+			if !each.rule.Backlog.KeepLatest {
+				box.latest = nil
+			}
+			box.wantRoom = box.wantRoom && each.rule.Backlog == before // Room, below, has it asked again
 			for _, f := range box.flows {
 				f.priority = each.rule.Priority
 			}

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ferrymq/ferry/federation/internal/wire"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 )
@@ -106,7 +107,7 @@ func TestLostBatchThenLaterOnesThenANewPath(t *testing.T) {
 func TestLargeMessageResumesAndLetsOthersPass(t *testing.T) {
 	inWorld(t, fourSites, nil, func(w *world) {
 		w.path("a", "d")
-		w.publish("a", "big", "key", 20*pieceBytes-100, "d")
+		w.publish("a", "big", "key", 20*wire.PieceBytes-100, "d")
 		w.sync()
 		for range 8 {
 			w.exchange("a", "d")

@@ -54,6 +54,8 @@ type outbox struct {
 	last     wire.Ending // of the newest flow among those
 	latest   map[string]placed
 	wantRoom bool
+
+	replacedBytes int64 // held only until newer values are on disk
 }
 
 type totals struct{ accepted, dropped, released, rejected uint64 }
@@ -72,6 +74,12 @@ func (o *outbox) size() (messages, bytes int64) {
 		messages, bytes = messages+f.messages(), bytes+f.list.Bytes()
 	}
 	return messages, bytes
+}
+
+// limitedBytes is what counts against the backlog's limit.
+func (o *outbox) limitedBytes() int64 {
+	_, bytes := o.size()
+	return bytes - o.replacedBytes
 }
 
 // oldest is the first piece that the outbox holds.
@@ -161,7 +169,7 @@ func (e *Engine) acknowledge(tx *store.Tx, f *flow, acked wire.Progress) {
 		return
 	}
 	e.relayedBytes -= before - f.list.Bytes()
-	if e.relayFull && (f.messages() == 0 || e.relayRoom(f) >= min(windowBytes, e.config.RelayBytes/8)) {
+	if e.relayFull && (!f.canShrink() || e.relayRoom(f) >= min(windowBytes, e.config.RelayBytes/8)) {
 		e.relayFull = false
 		e.Retry(tx)
 	}

@@ -237,7 +237,7 @@ func (w *world) push(from, to string) (moved bool) {
 		if err := batch.Decode(frame); err != nil {
 			w.t.Fatal(err)
 		}
-		w.update(to, func(tx *store.Tx, e *Engine) { e.Receive(tx, from, &batch) })
+		w.update(to, func(tx *store.Tx, e *Engine) { equal(w.t, "refusal of a batch", e.Receive(tx, from, &batch), nil) })
 		moved = true
 	}
 	if frame := shift(&p.receipts); frame != nil {
@@ -255,7 +255,7 @@ func (w *world) pass(d time.Duration) {
 	time.Sleep(d)
 	for _, name := range w.names() {
 		w.sites[name].awake.Store(false)
-		w.update(name, func(tx *store.Tx, e *Engine) { e.Pump(tx) })
+		w.update(name, func(tx *store.Tx, e *Engine) { e.Pump(tx, true) })
 	}
 }
 

@@ -117,7 +117,7 @@ func (e *Engine) begin(tx *store.Tx, in *inbox, here *epoch, claim *wire.Claim) 
 		}
 		before = in.ensure(tx, previous.Epoch)
 		forked = forked || before.position > previous.Position
-		if e.jump(tx, before, wire.Progress{Position: previous.Position, Missed: before.missed}) {
+		if e.jump(tx, before, wire.Progress{Position: previous.Position}) {
 			before.save(tx)
 		}
 	}
@@ -132,11 +132,13 @@ func (e *Engine) begin(tx *store.Tx, in *inbox, here *epoch, claim *wire.Claim) 
 
 // jump moves to a position that this site acknowledged on a disk that it no longer has.
 func (e *Engine) jump(tx *store.Tx, here *epoch, floor wire.Progress) bool {
+	// An origin that had retired this site counted its own skips, and the next gap adds to those.
+	here.missed = max(here.missed, floor.Missed)
 	if floor.Position <= here.position {
 		return false
 	}
 	lost := floor.Position/wire.Stride - here.position/wire.Stride
-	here.position, here.missed = floor.Position, max(here.missed, floor.Missed)
+	here.position = floor.Position
 	here.counts.lost += lost
 	here.lostAt = max(tx.Now(), 1)
 	here.dropParts(tx)

@@ -22,6 +22,8 @@ type link struct {
 	guests  map[flowKey]*guest
 	waiting map[*guest]struct{}
 	owed    []*guest // whose receipts are due
+
+	guestBytes int
 }
 
 // track is the flows of one stream that use one link. They share batches.

@@ -11,12 +11,6 @@ import (
 // Anywhere is the destination of a message that any one of its lane's Choices may have.
 const Anywhere = ""
 
-// A message above wholeBytes is cut into pieces, so that it resumes part-way and others can pass it.
-const (
-	wholeBytes = 32 << 10
-	pieceBytes = 16 << 10
-)
-
 // lane is a lane that starts here.
 type lane struct {
 	name     string
@@ -55,7 +49,7 @@ func (e *Engine) Offer(laneName string, to []string, subject string, size int) (
 	for _, site := range to {
 		box := e.ownOutbox(l, site)
 		// A message above the limit may go alone, and a newer value may always replace an older one.
-		if _, bytes := box.size(); bytes > 0 && bytes+int64(size) > limit.MaxBytes && !box.holds(subject) {
+		if bytes := box.limitedBytes(); bytes > 0 && bytes+int64(size) > limit.MaxBytes && !box.holds(subject) {
 			box.wantRoom = true
 			return false, limit.Overflow
 		}
@@ -77,10 +71,10 @@ func (e *Engine) Send(tx *store.Tx, laneName string, to []string, subject string
 	l := e.ownLane(laneName)
 	whole := [1]store.Body{body}
 	first := l.sequence + 1
-	l.sequence += 1 + uint64(body.Size()/pieceBytes)
+	l.sequence += 1 + uint64(body.Size()/wire.PieceBytes)
 	for _, site := range to {
 		pieces := whole[:]
-		if body.Size() > wholeBytes && site != Anywhere && site != e.config.Site {
+		if body.Size() > wire.WholeBytes && site != Anywhere && site != e.config.Site {
 			if e.cut.pieces == nil || e.cut.whole != body {
 				e.cut.whole, e.cut.pieces = body, cutIntoPieces(tx, body)
 			}
@@ -121,8 +115,8 @@ func cutIntoPieces(tx *store.Tx, body store.Body) (pieces []store.Body) {
 	if err != nil {
 		return []store.Body{body} // the store has failed, and nothing more is confirmed or sent
 	}
-	for ; len(payload) > 0; payload = payload[min(pieceBytes, len(payload)):] {
-		pieces = append(pieces, tx.Write(payload[:min(pieceBytes, len(payload))]))
+	for ; len(payload) > 0; payload = payload[min(wire.PieceBytes, len(payload)):] {
+		pieces = append(pieces, tx.Write(payload[:min(wire.PieceBytes, len(payload))]))
 	}
 	return pieces
 }
@@ -146,20 +140,21 @@ func (e *Engine) currentFlow(tx *store.Tx, box *outbox) *flow {
 
 // Finish ends a transaction that called Send: what it added may leave once it is on disk.
 func (e *Engine) Finish(tx *store.Tx) {
-	if len(e.unsynced) == 0 {
+	if len(e.unsynced) == 0 && len(e.replaced) == 0 {
 		return
 	}
-	batch := make([]placed, len(e.unsynced))
+	batch, replaced := make([]placed, len(e.unsynced)), e.replaced
 	for i, f := range e.unsynced {
 		batch[i], f.unsynced = placed{f, f.written}, false
 	}
-	e.unsynced, e.cut = e.unsynced[:0], cutMessage{}
+	e.unsynced, e.replaced, e.cut = e.unsynced[:0], nil, cutMessage{}
 	tx.AfterSync(func(tx *store.Tx) {
 		for _, p := range batch {
 			p.flow.top = max(p.flow.top, p.position)
 			e.grew(tx, p.flow)
 			e.noteLocalWork(p.flow.box)
 		}
+		e.skipReplaced(tx, replaced)
 	})
 }
 
@@ -179,7 +174,7 @@ func (e *Engine) shrank(tx *store.Tx, box *outbox) {
 	}
 	if box.wantRoom {
 		limit := box.lane.rule.Backlog.MaxBytes
-		if _, bytes := box.size(); bytes <= limit-limit/8 {
+		if box.limitedBytes() <= limit-limit/8 {
 			box.wantRoom = false
 			e.config.Room(tx)
 			e.Retry(tx)

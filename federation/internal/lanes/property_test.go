@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ferrymq/ferry/federation/internal/wire"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 )
@@ -63,7 +64,7 @@ func (w *world) stumble(random *rand.Rand, lossy bool) {
 		sites := slices.DeleteFunc(slices.Clone(endpoints), func(string) bool { return random.IntN(3) == 0 })
 		size := 20 + random.IntN(300)
 		if random.IntN(25) == 0 {
-			size = wholeBytes - 10 + random.IntN(2*pieceBytes)
+			size = wire.WholeBytes - 10 + random.IntN(2*wire.PieceBytes)
 		}
 		w.publish(pick(endpoints...), pick("plain", "plain", "urgent", "capped", "latest"), pick("x", "y", "z"), size, sites...)
 	case dice < 200:

@@ -39,7 +39,9 @@ func (e *Engine) noteLocalWork(box *outbox) {
 // Pump does the work that no link drives: expiry, lanes within the site,
 // choosing among destinations, and taking work back from retired ones. It returns
 // when on the age clock it next wants a call, or zero. The transaction must end with Finish.
-func (e *Engine) Pump(tx *store.Tx) (next time.Duration) {
+//
+// With no room on the disk, only lanes within the site wait. The rest is how backlogs shrink.
+func (e *Engine) Pump(tx *store.Tx, diskHasRoom bool) (next time.Duration) {
 	now := tx.Now()
 	if e.expiryAt != 0 && e.expiryAt <= now {
 		e.expire(tx)
@@ -49,6 +51,7 @@ func (e *Engine) Pump(tx *store.Tx) (next time.Duration) {
 	}
 	for box := range e.local {
 		switch {
+		case box.to == e.config.Site && !diskHasRoom:
 		case box.to == e.config.Site:
 			e.drain(tx, box, false, func(_ store.Entry, parcel Parcel) bool { return e.config.Deliver(tx, parcel) })
 		case box.to == Anywhere && len(box.lane.rule.Choices) > 0:

@@ -1,11 +1,21 @@
 package lanes
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/ferrymq/ferry/federation/internal/wire"
 	"github.com/ferrymq/ferry/store"
 )
+
+// maxGuestBytes bounds the memory that a session spends on the flows that its neighbour has named.
+// A session that reaches it ends, and the next starts with only those that are in use.
+const maxGuestBytes = 256 << 20
+
+var errTooManyFlows = errors.New("it has named more flows than one session keeps; the link will start afresh")
+
+// guestBytes is roughly what a guest takes.
+func (k flowKey) guestBytes() int { return 384 + len(k.Origin) + len(k.Lane) + len(k.to) }
 
 // guest is a flow as one neighbour sends it to us. Its receipt is made from the
 // present state when the link can take it, so receipts never pile up.
@@ -36,13 +46,15 @@ func (l *link) dismiss(g *guest) {
 	g.flow, g.verdict = nil, wire.Resend
 	delete(l.waiting, g)
 	delete(l.guests, g.flowKey)
+	l.guestBytes -= g.guestBytes()
 }
 
 // Receive takes in a batch from a neighbour. The transaction must end with Finish.
-func (e *Engine) Receive(tx *store.Tx, peer string, batch *wire.Batch) {
+// After an error, the session must end.
+func (e *Engine) Receive(tx *store.Tx, peer string, batch *wire.Batch) error {
 	l := e.links[peer]
 	if l == nil {
-		return
+		return nil
 	}
 	copies := relayCopies{batch: batch}
 	for i := range batch.Claims {
@@ -50,6 +62,9 @@ func (e *Engine) Receive(tx *store.Tx, peer string, batch *wire.Batch) {
 		key := flowKey{batch.Stream, claim.To}
 		g := l.guests[key]
 		if g == nil {
+			if l.guestBytes += key.guestBytes(); l.guestBytes > maxGuestBytes {
+				return errTooManyFlows
+			}
 			g = &guest{flowKey: key, link: l}
 			l.guests[key] = g
 		}
@@ -83,6 +98,7 @@ func (e *Engine) Receive(tx *store.Tx, peer string, batch *wire.Batch) {
 			g.changed()
 		})
 	}
+	return nil
 }
 
 // NextReceipts appends the receipts that a neighbour is owed, up to one frame of them.

@@ -39,6 +39,10 @@ func (e *Engine) relayRoom(f *flow) int64 {
 	return max(min(total/4-held, total-e.relayedBytes), min(total/8, firstWindowBytes)-held)
 }
 
+// canShrink reports whether the destination can acknowledge something with no more than the flow holds.
+// A message that was skipped part-way counts, though its last piece never comes.
+func (f *flow) canShrink() bool { return f.list.Len() > 0 && f.top-f.floor.Position >= wire.Stride }
+
 func (e *Engine) relay(tx *store.Tx, g *guest, copies *relayCopies, claim *wire.Claim) wire.Verdict {
 	batch := copies.batch
 	f := e.flows[g.flowKey]
@@ -72,7 +76,7 @@ func (e *Engine) relay(tx *store.Tx, g *guest, copies *relayCopies, claim *wire.
 		return wire.Resend
 	}
 	// The destination acknowledges only whole messages, so one must always fit.
-	if e.relayRoom(f) <= 0 && f.messages() > 0 {
+	if e.relayRoom(f) <= 0 && f.canShrink() {
 		e.relayFull = true
 		return wire.Wait
 	}

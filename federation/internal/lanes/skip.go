@@ -23,11 +23,15 @@ func (e *Engine) applyLimits(tx *store.Tx, f *flow, subject string, born time.Du
 	if limit.MaxAge > 0 {
 		e.scheduleExpiry(born + limit.MaxAge)
 	}
-	for limit.Overflow == topology.DropOldest && limit.MaxBytes > 0 {
-		if messages, bytes := box.size(); messages <= 1 || bytes <= limit.MaxBytes {
+	box.dropOldest(tx)
+}
+
+func (o *outbox) dropOldest(tx *store.Tx) {
+	for limit := o.lane.rule.Backlog; limit.Overflow == topology.DropOldest && limit.MaxBytes > 0; {
+		if messages, _ := o.size(); messages <= 1 || o.limitedBytes() <= limit.MaxBytes {
 			break
 		}
-		holder, entry, _ := box.oldest(tx)
+		holder, entry, _ := o.oldest(tx)
 		holder.skip(tx, messageEnd(entry.Key))
 	}
 }
@@ -55,13 +59,44 @@ func (o *outbox) holds(subject string) bool {
 	return ok && at.position > at.flow.floor.Position
 }
 
-// supersede skips the held message with the same subject.
+// replacedMessage has a successor that is not yet on disk. Were it skipped at once, a power cut
+// could take both values, and a subject that changes during every sync would never be sent.
+type replacedMessage struct {
+	placed
+	bytes int64
+}
+
+// replace skips a message once this transaction is on disk.
+func (e *Engine) replace(tx *store.Tx, at placed) {
+	var bytes int64
+	list := at.flow.list
+	if at.position <= at.flow.floor.Position {
+		return
+	}
+	for entry, ok := tx.Next(list, at.position-wire.Stride); ok && entry.Key <= at.position; entry, ok = tx.Next(list, entry.Key) {
+		bytes += int64(entry.Body.Size())
+	}
+	at.flow.box.replacedBytes += bytes
+	e.replaced = append(e.replaced, replacedMessage{at, bytes})
+}
+
+func (e *Engine) skipReplaced(tx *store.Tx, replaced []replacedMessage) {
+	for _, old := range replaced {
+		old.flow.box.replacedBytes -= old.bytes
+		old.flow.skip(tx, old.position)
+	}
+	for _, old := range replaced {
+		old.flow.box.dropOldest(tx)
+	}
+}
+
+// supersede replaces the held message with the same subject.
 func (e *Engine) supersede(tx *store.Tx, box *outbox, subject string) {
 	if box.latest == nil {
 		e.indexSubjects(tx, box)
 	}
 	if at, ok := box.latest[subject]; ok {
-		at.flow.skip(tx, at.position)
+		e.replace(tx, at)
 	}
 	if messages, _ := box.size(); int64(len(box.latest)) > 2*messages+64 {
 		maps.DeleteFunc(box.latest, func(_ string, at placed) bool {
@@ -84,7 +119,9 @@ func (e *Engine) indexSubjects(tx *store.Tx, box *outbox) {
 				return
 			}
 			subject := e.config.Subject(payload)
-			if older, ok := box.latest[subject]; ok {
+			if older, ok := box.latest[subject]; ok && entry.Key > f.top {
+				e.replace(tx, older)
+			} else if ok {
 				older.flow.skip(tx, older.position)
 			}
 			box.latest[subject] = placed{f, messageEnd(entry.Key)}

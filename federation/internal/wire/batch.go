@@ -13,6 +13,14 @@ const (
 	maxPosition = math.MaxInt64
 )
 
+// A message above WholeBytes is cut into pieces, so that it resumes part-way and others can pass it.
+// The limits also bound what a receiver holds of an unfinished message.
+const (
+	WholeBytes       = 32 << 10
+	PieceBytes       = 16 << 10
+	maxMessagePieces = 1 << 14
+)
+
 // Limits on one batch.
 const (
 	MaxVia    = 64
@@ -173,7 +181,22 @@ func (b *Batch) Decode(data []byte) error {
 	if items > MaxItems {
 		r.fail("a batch lists too many pieces")
 	}
+	if r.Err() == nil && !b.isWellCut() {
+		r.fail("a piece or its message passes the limit on size")
+	}
 	return r.Err()
+}
+
+func (b *Batch) isWellCut() bool {
+	for i := range b.Claims {
+		for position, index := range b.Claims[i].Items {
+			size, after := len(b.Pieces[index].Data), (Stride-position%Stride)%Stride
+			if size > WholeBytes || after > 0 && size > PieceBytes || after >= maxMessagePieces {
+				return false
+			}
+		}
+	}
+	return true
 }
 
 func readClaim(r *Reader, pieces uint64) Claim {
