@@ -152,3 +152,17 @@ func TestSessionEndsBeforeItsFlowsFillMemory(t *testing.T) {
 		equal(w.t, "refusal", err, errTooManyFlows)
 	})
 }
+
+func TestBacklogThatOverflowsDuringEverySyncStillTravels(t *testing.T) {
+	inWorld(t, fourSites, backlogRule(topology.Backlog{MaxBytes: 150, Overflow: topology.DropOldest}), func(w *world) {
+		w.path("a", "d")
+		for range 5 {
+			w.publishMany(2, "a", "lane", "d")
+			w.pull("a", "d")
+			w.push("a", "d")
+			w.sync()
+			equal(w.t, "held", w.holding("a", "a", "lane", "d").Messages, 1)
+		}
+		w.wantDelivered("d", 1, 3, 5, 7)
+	})
+}

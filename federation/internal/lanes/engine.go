@@ -80,8 +80,8 @@ type Engine struct {
 	relayedBytes int64
 	relayFull    bool
 	attempts     uint64
-	unsynced     []*flow           // appended to in this transaction
-	replaced     []replacedMessage // in this transaction
+	unsynced     []*flow  // appended to in this transaction
+	replaced     []extent // in this transaction
 	cut          cutMessage
 	local        map[*outbox]struct{}
 	expiryAt     time.Duration // 0: none

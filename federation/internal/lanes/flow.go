@@ -38,8 +38,11 @@ type flow struct {
 	leading  int64         // pieces in the list that do not end a message
 	released uint64        // messages below the floor that were taken back, not delivered
 
-	guests   []*guest // neighbours that sent it, and want to hear of acknowledgements
-	unsynced bool
+	guests []*guest // neighbours that sent it, and want to hear of acknowledgements
+
+	addedBytes    int64 // in this transaction
+	unsyncedBytes int64 // above top
+	unsynced      bool
 	sender
 }
 
@@ -63,6 +66,12 @@ type totals struct{ accepted, dropped, released, rejected uint64 }
 type placed struct {
 	flow     *flow
 	position uint64
+}
+
+// extent is some bytes of a flow, and where they end.
+type extent struct {
+	placed
+	bytes int64
 }
 
 func (f *flow) isOwn() bool { return f.box.lane != nil }

@@ -86,6 +86,8 @@ func (e *Engine) Send(tx *store.Tx, laneName string, to []string, subject string
 		}
 		f := e.currentFlow(tx, box)
 		f.written += wire.Stride
+		f.addedBytes += int64(body.Size())
+		f.unsyncedBytes += int64(body.Size())
 		for i, piece := range pieces {
 			position := f.written - uint64(len(pieces)-1-i)
 			tx.Append(f.list, store.Entry{Key: position, Mark: (first+uint64(i))<<1 | wire.Bit(i > 0), Born: born, Body: piece})
@@ -99,7 +101,7 @@ func (e *Engine) Send(tx *store.Tx, laneName string, to []string, subject string
 			e.unsynced = append(e.unsynced, f)
 		}
 		if l.rule.Backlog != (topology.Backlog{}) {
-			e.applyLimits(tx, f, subject, born)
+			e.applyLimits(f, subject, born)
 		}
 	}
 }
@@ -143,18 +145,21 @@ func (e *Engine) Finish(tx *store.Tx) {
 	if len(e.unsynced) == 0 && len(e.replaced) == 0 {
 		return
 	}
-	batch, replaced := make([]placed, len(e.unsynced)), e.replaced
+	batch, replaced := make([]extent, len(e.unsynced)), e.replaced
 	for i, f := range e.unsynced {
-		batch[i], f.unsynced = placed{f, f.written}, false
+		batch[i] = extent{placed{f, f.written}, f.addedBytes}
+		f.unsynced, f.addedBytes = false, 0
 	}
 	e.unsynced, e.replaced, e.cut = e.unsynced[:0], nil, cutMessage{}
 	tx.AfterSync(func(tx *store.Tx) {
+		e.skipReplaced(tx, replaced)
 		for _, p := range batch {
 			p.flow.top = max(p.flow.top, p.position)
+			p.flow.unsyncedBytes -= p.bytes
+			p.flow.dropOldest(tx)
 			e.grew(tx, p.flow)
 			e.noteLocalWork(p.flow.box)
 		}
-		e.skipReplaced(tx, replaced)
 	})
 }
 

@@ -15,7 +15,7 @@ import (
 // skipsPerStep bounds the messages that one transaction expires.
 const skipsPerStep = 4096
 
-func (e *Engine) applyLimits(tx *store.Tx, f *flow, subject string, born time.Duration) {
+func (e *Engine) applyLimits(f *flow, subject string, born time.Duration) {
 	box, limit := f.box, f.box.lane.rule.Backlog
 	if limit.KeepLatest {
 		box.latest[subject] = placed{f, f.written}
@@ -23,15 +23,19 @@ func (e *Engine) applyLimits(tx *store.Tx, f *flow, subject string, born time.Du
 	if limit.MaxAge > 0 {
 		e.scheduleExpiry(born + limit.MaxAge)
 	}
-	box.dropOldest(tx)
 }
 
-func (o *outbox) dropOldest(tx *store.Tx) {
-	for limit := o.lane.rule.Backlog; limit.Overflow == topology.DropOldest && limit.MaxBytes > 0; {
-		if messages, _ := o.size(); messages <= 1 || o.limitedBytes() <= limit.MaxBytes {
+// dropOldest runs once more of the current flow is on disk. It counts only what is there, or
+// a backlog that overflows during every sync would never hold anything that may be sent.
+func (f *flow) dropOldest(tx *store.Tx) {
+	for limit := f.box.lane.rule.Backlog; limit.Overflow == topology.DropOldest && limit.MaxBytes > 0; {
+		if _, bytes := f.box.size(); bytes-f.unsyncedBytes <= limit.MaxBytes {
 			break
 		}
-		holder, entry, _ := o.oldest(tx)
+		holder, entry, _ := f.box.oldest(tx)
+		if holder == f && messageEnd(entry.Key) >= f.top {
+			break // a message above the limit may go alone
+		}
 		holder.skip(tx, messageEnd(entry.Key))
 	}
 }
@@ -59,14 +63,8 @@ func (o *outbox) holds(subject string) bool {
 	return ok && at.position > at.flow.floor.Position
 }
 
-// replacedMessage has a successor that is not yet on disk. Were it skipped at once, a power cut
+// replace skips a message once this transaction is on disk. Were it skipped at once, a power cut
 // could take both values, and a subject that changes during every sync would never be sent.
-type replacedMessage struct {
-	placed
-	bytes int64
-}
-
-// replace skips a message once this transaction is on disk.
 func (e *Engine) replace(tx *store.Tx, at placed) {
 	var bytes int64
 	list := at.flow.list
@@ -77,16 +75,13 @@ func (e *Engine) replace(tx *store.Tx, at placed) {
 		bytes += int64(entry.Body.Size())
 	}
 	at.flow.box.replacedBytes += bytes
-	e.replaced = append(e.replaced, replacedMessage{at, bytes})
+	e.replaced = append(e.replaced, extent{at, bytes})
 }
 
-func (e *Engine) skipReplaced(tx *store.Tx, replaced []replacedMessage) {
+func (e *Engine) skipReplaced(tx *store.Tx, replaced []extent) {
 	for _, old := range replaced {
 		old.flow.box.replacedBytes -= old.bytes
 		old.flow.skip(tx, old.position)
-	}
-	for _, old := range replaced {
-		old.flow.box.dropOldest(tx)
 	}
 }
 
