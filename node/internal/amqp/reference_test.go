@@ -67,3 +67,35 @@ func TestOnlyARealBindingIsLocked(t *testing.T) {
 	check(t, other.QueueUnbind("q", "unbound", "amq.direct", nil))
 	wantRefusal(t, other.QueueUnbind("q", "bound", "amq.direct", nil), 405, "RESOURCE_LOCKED")
 }
+
+func TestOverflowDropsTheSameMessageWhateverWaitsForTheDisk(t *testing.T) {
+	for _, mode := range []uint8{rabbit.Transient, rabbit.Persistent} {
+		u := startSite(t).connect()
+		u.declare("dead", nil)
+		u.declare("q", rabbit.Table{"x-max-length": 1, "x-max-priority": 1, "x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dead"})
+		check(t, u.Publish("", "q", false, false, rabbit.Publishing{Body: []byte("low")}))
+		check(t, u.Publish("", "q", false, false, rabbit.Publishing{Body: []byte("high"), Priority: 1, DeliveryMode: mode}))
+		equal(t, "dropped", string(receive(t, u.consume("dead")).Body), "high")
+	}
+}
+
+func TestConsumersKeepTheirTurnsAsOthersComeAndGo(t *testing.T) {
+	u := startSite(t).connect()
+	u.declare("q", nil)
+	consumers := map[rune]<-chan rabbit.Delivery{}
+	join := func(tag rune) { consumers[tag] = must(u.Consume("q", string(tag), true, false, false, false, nil)) }
+	turns := func(tags string) {
+		for _, tag := range tags {
+			u.send("", "q", "work")
+			receive(t, consumers[tag])
+		}
+	}
+	join('a')
+	turns("a")
+	join('b')
+	turns("a")
+	join('c')
+	turns("bacb")
+	check(t, u.Cancel("b", false))
+	turns("aca")
+}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"hash/maphash"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/ferrymq/ferry/node/internal/props"
 )
@@ -24,6 +25,26 @@ func (c *content) Field(name string) any {
 
 func (c *consumer) selects(message *content) bool {
 	return c.spec.Selector == nil || c.spec.Selector.Matches(message)
+}
+
+// enlist makes a consumer the last to have its turn.
+func (q *Queue) enlist(added *consumer) {
+	if valueOf(q.spec.SingleActive) || q.nextConsumer == 0 || q.nextConsumer >= len(q.consumers) {
+		q.consumers, q.nextConsumer = append(q.consumers, added), 0
+		return
+	}
+	q.consumers = slices.Insert(q.consumers, q.nextConsumer, added)
+	q.nextConsumer++
+}
+
+// dismiss removes a consumer, and costs no other its turn.
+func (q *Queue) dismiss(gone *consumer) {
+	if at := slices.Index(q.consumers, gone); at >= 0 {
+		q.consumers = slices.Delete(q.consumers, at, at+1)
+		if at < q.nextConsumer {
+			q.nextConsumer--
+		}
+	}
 }
 
 // candidates is the consumers that may be given messages.

@@ -2,7 +2,6 @@ package broker
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/ferrymq/ferry/store"
 )
@@ -52,7 +51,7 @@ func (s *Session) Consume(spec ConsumerSpec) (err error) {
 		added := &consumer{spec: spec, session: s, queue: queue, prefetch: s.consumerPrefetch}
 		added.rejoin()
 		s.consumers[spec.Tag] = added
-		queue.consumers = append(queue.consumers, added)
+		queue.enlist(added)
 		queue.tally(added, 1)
 		if queue.spec.is(Stream) {
 			added.readKey = queue.seek(tx, valueOf(spec.Start))
@@ -116,7 +115,7 @@ func (s *Session) Cancel(tag string) {
 func (s *Session) cancel(tx *store.Tx, gone *consumer) {
 	delete(s.consumers, gone.spec.Tag)
 	queue := gone.queue
-	queue.consumers = slices.DeleteFunc(queue.consumers, func(c *consumer) bool { return c == gone })
+	queue.dismiss(gone)
 	gone.cancelled, queue.usedAt = true, tx.Now()
 	queue.tally(gone, -1)
 	if len(queue.consumers) > 0 {

@@ -102,10 +102,12 @@ func (q *Queue) hasSurplus() bool {
 	if q.rejectsWhenFull() || q.excessBytes(0, 0) <= 0 {
 		return false
 	}
-	if room, _ := q.wants(); !room {
+	room, _ := q.wants()
+	if !room && len(q.bands) == 1 {
 		return true
 	}
-	return q.serving != servingOnceSynced && q.excessBytes(-int64(q.lastKey-q.visibleKey), q.visibleBytes-q.addedBytes) > 0
+	// With priorities, one that waits for the disk may itself be next to go.
+	return (!room || q.serving != servingOnceSynced) && q.excessBytes(-int64(q.lastKey-q.visibleKey), q.visibleBytes-q.addedBytes) > 0
 }
 
 func (q *Queue) enforceLimits(tx *store.Tx, now time.Duration) {
