@@ -28,7 +28,8 @@ unpack_debian_rabbitmq() {
 	cd "$root"
 	mv packages/usr/bin packages/usr/lib .
 	rm -r packages
-	ln -s "$root"/lib/rabbitmq/lib/rabbitmq_server-*/sbin lib/rabbitmq/sbin
+	sed -i 's|ROOTDIR=/usr/lib/erlang|ROOTDIR=$ERL_ROOTDIR|' lib/erlang/bin/erl
+	ln -s "$root"/lib/rabbitmq/lib/rabbitmq_server-*/* lib/rabbitmq
 }
 
 if ! /usr/bin/python3 -c 'import celery, pika' 2>/dev/null || ! command -v amqp-publish >/dev/null; then

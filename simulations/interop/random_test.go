@@ -14,13 +14,14 @@ import (
 //   - Consumers have distinct priorities, so the choice among them is fixed.
 //   - Dead letters go to queues that nothing else feeds, and only connection 4 reads those.
 //   - The only TTLs are zero and an hour.
+//   - No delivery is held while a queue is declared: requeueing one from a deleted namesake can crash RabbitMQ's queue.
 //
 // It also stays clear of testdata/differences.txtar:
 //
 //   - Where queues may refuse a message, none reaches two queues, and there are no transactions or retries.
 //   - Where messages have a CC or BCC header, no queue has a dead-letter routing key. BCC repeats no other key.
 //   - A transaction either settles deliveries, or publishes without priorities.
-//   - A cancelled consumer's tag is not used again.
+//   - A cancelled consumer's tag is not used again, and a queue with a TTL of zero has no length limit.
 //
 // The fixed scripts cover what all this leaves out.
 const (
@@ -140,13 +141,13 @@ func (g *generator) declareExchange(c int, name string, afresh bool) {
 
 func (g *generator) declareQueue(c int, name string, afresh bool) {
 	if afresh {
+		limits := g.maybe(45, "x-max-length=0", "x-max-length=1", "x-max-length=2", "x-max-length=3", "x-max-length=int32:4") +
+			g.maybe(15, " x-max-length-bytes=5", " x-max-length-bytes=12")
 		g.options[name] = strings.Join([]string{
-			g.maybe(50, "durable"), g.maybe(7, "exclusive"), g.maybe(12, "auto-delete"),
-			g.maybe(45, "x-max-length=0", "x-max-length=1", "x-max-length=2", "x-max-length=3", "x-max-length=int32:4"),
-			g.maybe(15, "x-max-length-bytes=5", "x-max-length-bytes=12"),
+			limits, g.maybe(50, "durable"), g.maybe(7, "exclusive"), g.maybe(12, "auto-delete"),
 			g.either(g.maybe(90, "x-overflow=reject-publish", "x-overflow=reject-publish-dlx"), g.maybe(30, "x-overflow=drop-head")),
 			g.maybe(25, "x-max-priority=1", "x-max-priority=3", "x-max-priority=int8:9"),
-			g.maybe(15, "x-message-ttl=0", "x-message-ttl=0", "x-message-ttl=3600000"),
+			g.maybe(30, only(limits == "", "x-message-ttl=0"), "x-message-ttl=3600000"),
 			g.maybe(10, "x-queue-type=classic", "x-queue-mode=lazy", "note=mine"),
 			g.maybe(75, map[string]string{
 				"a": "x-dead-letter-exchange=dlx " + only(!g.copying, g.maybe(30, "x-dead-letter-routing-key=late")),
@@ -154,6 +155,9 @@ func (g *generator) declareQueue(c int, name string, afresh bool) {
 				"c": g.maybe(20, "x-dead-letter-exchange=absent"),
 			}[name]),
 		}, " ")
+	}
+	for holder := 1; holder < undertaker && g.messages > 0; holder++ {
+		g.add(holder, "basic.ack multiple tag=0")
 	}
 	g.add(c, "queue.declare queue="+name, g.options[name])
 }

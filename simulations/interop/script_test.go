@@ -126,7 +126,11 @@ func (p pair) shrink(t *testing.T, original *mismatch) *mismatch {
 	shortest := original
 	for size := len(original.script) / 2; size > 0; size /= 2 {
 		for end := len(shortest.script) - 1; end > 0; end = min(end-size, len(shortest.script)-1) {
-			if m := p.compare(t, slices.Delete(slices.Clone(shortest.script), max(0, end-size), end), hasty); m != nil {
+			shorter := slices.Delete(slices.Clone(shortest.script), max(0, end-size), end)
+			if doublesUp(shorter) {
+				continue
+			}
+			if m := p.compare(t, shorter, hasty); m != nil {
 				shortest = m
 			}
 		}
@@ -135,4 +139,21 @@ func (p pair) shrink(t *testing.T, original *mismatch) *mismatch {
 		return confirmed
 	}
 	return original
+}
+
+// doublesUp reports whether a connection starts a second consumer beside its first, which would let a script race.
+func doublesUp(script []step) bool {
+	running := map[int]string{}
+	for _, s := range script {
+		switch tag := s.values["consumer"]; {
+		case s.method == "basic.cancel" && tag == running[s.connection]:
+			delete(running, s.connection)
+		case s.method != "basic.consume" || s.values["queue"] == "absent":
+		case running[s.connection] != "" && running[s.connection] != tag:
+			return true
+		default:
+			running[s.connection] = tag
+		}
+	}
+	return false
 }
