@@ -17,6 +17,7 @@ import (
 	"github.com/ferrymq/ferry/federation/internal/identity"
 	"github.com/ferrymq/ferry/federation/internal/lanes"
 	"github.com/ferrymq/ferry/federation/internal/mesh"
+	"github.com/ferrymq/ferry/federation/internal/offload"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 )
@@ -123,7 +124,7 @@ func Join(config Config) (*Member, error) {
 		return nil, err
 	}
 	m.mesh, err = mesh.New(mesh.Config{
-		Site: site, Store: m.store, Conn: m.conn, Resolve: config.Resolve, Advertise: config.Advertise, Logger: m.logger,
+		Site: site, Store: m.store, Conn: offload.Wrap(m.conn), Resolve: config.Resolve, Advertise: config.Advertise, Logger: m.logger,
 		OnTopology: m.adopt, OnRoutes: m.reroute, OnLink: m.serve,
 	})
 	if err != nil {
