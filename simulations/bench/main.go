@@ -32,6 +32,8 @@ func main() {
 	var err error
 	if len(os.Args) == 4 && os.Args[1] == profiledSiteArgument {
 		err = runProfiledSite(ctx, os.Args[2], os.Args[3])
+	} else if len(os.Args) > 1 && os.Args[1] == "wan" {
+		err = runOverWAN(ctx, os.Args[2:])
 	} else {
 		err = compare(ctx, parseFlags())
 	}
