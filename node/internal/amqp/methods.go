@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/ferrymq/ferry/node/internal/amqp/wire"
+	"github.com/ferrymq/ferry/node/internal/arguments"
 	"github.com/ferrymq/ferry/node/internal/broker"
 )
 
@@ -106,7 +107,7 @@ func (ch *channel) nameQueue(name *string) error {
 func (c *connection) declareExchange(m *wire.ExchangeDeclare) error {
 	spec := broker.ExchangeSpec{Name: m.Exchange, Type: m.Type, Durable: m.Durable, AutoDelete: m.AutoDelete, Internal: m.Internal}
 	if !m.Passive {
-		if err := applyExchangeArguments(&spec, m.Arguments); err != nil {
+		if err := arguments.Exchange(&spec, m.Arguments); err != nil {
 			return err
 		}
 	}
@@ -118,7 +119,7 @@ func (c *connection) declareQueue(ch *channel, m *wire.QueueDeclare) (answer wir
 	if m.Passive {
 		err = ch.nameQueue(&spec.Name)
 	} else {
-		err = applyQueueArguments(&spec, m.Arguments)
+		err = arguments.Queue(&spec, m.Arguments)
 	}
 	if err != nil {
 		return nil, err
@@ -150,7 +151,7 @@ func (c *connection) consume(ch *channel, m *wire.BasicConsume) error {
 		m.ConsumerTag = "amq.ctag-" + rand.Text()
 	}
 	spec := broker.ConsumerSpec{Queue: m.Queue, Tag: m.ConsumerTag, AutoAck: m.NoAck, Exclusive: m.Exclusive}
-	if err := applyConsumerArguments(&spec, m.Arguments); err != nil {
+	if err := arguments.Consumer(&spec, m.Arguments); err != nil {
 		return err
 	}
 	if err := c.take(c.replySlots); err != nil {

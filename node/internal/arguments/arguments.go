@@ -1,4 +1,5 @@
-package amqp
+// Package arguments reads RabbitMQ's optional arguments of queues, exchanges and consumers, for every front end.
+package arguments
 
 import (
 	"errors"
@@ -9,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ferrymq/ferry/node/internal/amqp/wire"
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/props"
 	"github.com/ferrymq/ferry/topology/match"
@@ -28,7 +28,8 @@ var withoutEffect = []string{
 // streamArguments are the only ones with an effect that a stream takes.
 var streamArguments = []string{"x-queue-type", "x-max-age", "x-max-length-bytes", "x-durability", "x-dedupe"}
 
-func applyQueueArguments(spec *broker.QueueSpec, arguments props.Table) error {
+// Queue sets the options of a queue whose name and flags are set already.
+func Queue(spec *broker.QueueSpec, arguments props.Table) error {
 	queueType, _ := arguments.Get("x-queue-type")
 	for _, argument := range arguments {
 		err := applyQueueArgument(spec, argument)
@@ -47,7 +48,7 @@ func applyQueueArguments(spec *broker.QueueSpec, arguments props.Table) error {
 		present bool
 	}{{"auto-delete", spec.AutoDelete}, {"exclusive-owner", spec.Exclusive}, {"non-durable", !spec.Durable}, {"server-named", spec.Name == ""}} {
 		if flaw.present {
-			return wire.Errorf(wire.PreconditionFailed, "invalid property '%s' for %s queue '%s'", flaw.name, *spec.Type, spec.Name)
+			return refuse("invalid property '%s' for %s queue '%s'", flaw.name, *spec.Type, spec.Name)
 		}
 	}
 	return nil
@@ -117,7 +118,8 @@ func applyQueueArgument(spec *broker.QueueSpec, argument props.Field) (err error
 // delayedType is the exchange type of RabbitMQ's delayed-message plugin. The real type is in an argument.
 const delayedType = "x-delayed-message"
 
-func applyExchangeArguments(spec *broker.ExchangeSpec, arguments props.Table) error {
+// Exchange sets the options of an exchange whose type is set already.
+func Exchange(spec *broker.ExchangeSpec, arguments props.Table) error {
 	if spec.Delayed = spec.Type == delayedType; spec.Delayed {
 		value, _ := arguments.Get("x-delayed-type")
 		name, err := oneOf(value, broker.Direct, broker.Fanout, broker.Topic, broker.Headers)
@@ -145,7 +147,8 @@ func applyExchangeArguments(spec *broker.ExchangeSpec, arguments props.Table) er
 	return nil
 }
 
-func applyConsumerArguments(spec *broker.ConsumerSpec, arguments props.Table) error {
+// Consumer sets the options of a consumer.
+func Consumer(spec *broker.ConsumerSpec, arguments props.Table) error {
 	for _, argument := range arguments {
 		var err error
 		switch value := argument.Value; argument.Name {
@@ -197,8 +200,12 @@ func checkUnknown(argument props.Field) error {
 	return nil
 }
 
+func refuse(format string, args ...any) error {
+	return &broker.Error{Kind: broker.PreconditionFailed, Text: fmt.Sprintf(format, args...)}
+}
+
 func invalidArgument(kind, name string, argument props.Field, cause error) error {
-	return wire.Errorf(wire.PreconditionFailed, "invalid arg '%s' for %s '%s': %v", argument.Name, kind, name, cause)
+	return refuse("invalid arg '%s' for %s '%s': %v", argument.Name, kind, name, cause)
 }
 
 func integer(value any, least, most int64) (*int64, error) {
