@@ -17,7 +17,11 @@ type Config struct {
 	Listen    string // UDP, for links and gossip; default: the port of the site's address
 	Advertise string // where other sites dial this one; default: the site's address
 	AMQP      string // default: 127.0.0.1:5672
+	AMQPS     string // AMQP over TLS; default: off
 	HTTP      string // default: 127.0.0.1:15672
+	HTTPS     string // default: off
+
+	TLS TLS // for every listener that has it
 
 	// Durability applies where neither a message nor its queue chooses: "sync" (the
 	// default), "relaxed" or "transient". Relaxed messages are synced after SyncDelay

@@ -13,7 +13,7 @@ import (
 	"sync"
 
 	"github.com/ferrymq/ferry/federation"
-	"github.com/ferrymq/ferry/node/internal/amqp"
+	"github.com/ferrymq/ferry/node/internal/access"
 	"github.com/ferrymq/ferry/node/internal/bridge"
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/outside"
@@ -23,13 +23,15 @@ import (
 
 // Node is a running site.
 type Node struct {
-	config    Config
-	listeners Listeners
-	store     *store.Store
-	broker    *broker.Broker
-	bridge    *bridge.Bridge     // nil if stand-alone
-	member    *federation.Member // nil if stand-alone
-	pumps     *outside.Pumps     // nil if stand-alone
+	config      Config
+	listeners   Listeners
+	store       *store.Store
+	broker      *broker.Broker
+	gate        *access.Gate
+	certificate *access.Certificate // nil without TLS
+	bridge      *bridge.Bridge      // nil if stand-alone
+	member      *federation.Member  // nil if stand-alone
+	pumps       *outside.Pumps      // nil if stand-alone
 
 	closers []func() error // in the order of starting
 	closing sync.Once
@@ -42,7 +44,7 @@ func Start(config Config) (*Node, error) {
 	config.Network = config.Network.orSystem()
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	n := &Node{config: config, done: make(chan struct{})}
-	for _, step := range []func() error{n.check, n.openStore, n.join, n.serveAMQP, n.serveHTTP, n.startPumps} {
+	for _, step := range []func() error{n.check, n.openStore, n.join, n.openGate, n.serveClients, n.startPumps} {
 		if err := step(); err != nil {
 			_ = n.Close()
 			return nil, err
@@ -65,6 +67,9 @@ func (n *Node) check() error {
 		if err := new(Config).Set("durability", durability); err != nil {
 			return err
 		}
+	}
+	if err := n.loadCertificate(); err != nil {
+		return err
 	}
 	if n.config.Standalone {
 		if n.config.Listen != "" || n.config.Advertise != "" {
@@ -136,29 +141,6 @@ func (n *Node) listenForLinks(site topology.Site) (net.PacketConn, error) {
 	}
 	n.listeners.Link = conn.LocalAddr().String()
 	return conn, nil
-}
-
-// listen opens a client listener, or returns nil if it is off.
-func (n *Node) listen(setting, address string, bound *string) (net.Listener, error) {
-	if address == "off" {
-		return nil, nil
-	}
-	listener, err := n.config.Network.Listen(address)
-	if err != nil {
-		return nil, fmt.Errorf(`listen for clients on %s: %w; give %q another HOST:PORT, or "off"`, address, err, setting)
-	}
-	*bound = listener.Addr().String()
-	return listener, nil
-}
-
-func (n *Node) serveAMQP() error {
-	listener, err := n.listen("amqp", cmp.Or(n.config.AMQP, defaultAMQP), &n.listeners.AMQP)
-	if listener != nil {
-		n.closers = append(n.closers, amqp.Serve(listener, n.broker, amqp.Options{Logger: n.config.Logger, Version: Version}).Close)
-		// The broker stops first, so that it does not take the shutdown for consumers leaving auto-delete queues.
-		n.onClose(n.broker.Close)
-	}
-	return err
 }
 
 // Close stops the node and syncs its data. It returns what Err then does.

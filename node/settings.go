@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"net"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -25,7 +26,30 @@ const (
 	defaultHTTP  = "127.0.0.1:15672"
 )
 
-var settingNames = []string{"listen", "advertise", "amqp", "http", "mqtt", "stomp", "durability"}
+// setting is one top-level key of node.toml. It has set, read or both.
+type setting struct {
+	name string
+	// set takes a text, which a flag or a variable may also give. It returns a mistake and its fix, or nothing.
+	set func(c *Config, text string) (mistake, fix string)
+	// read takes a value of any other shape, if the key is there, and reports mistakes on it.
+	read func(c *Config, value tomlfile.Value)
+}
+
+// settings lists every key. Each feature keeps its own beside its code.
+func settings() []setting {
+	return slices.Concat(
+		siteSettings(),
+		listenerSettings(),
+		accessSettings(),
+	)
+}
+
+func settingNames() (names []string) {
+	for _, s := range settings() {
+		names = append(names, s.name)
+	}
+	return names
+}
 
 // LoadConfig returns the Config for a folder, with the settings in its node.toml if it has one.
 // The error lists every mistake in the file, each with its line.
@@ -39,19 +63,13 @@ func LoadConfig(dir string) (Config, error) {
 		return Config{}, fmt.Errorf("read the settings: %w", err)
 	}
 	document := tomlfile.Decode(data)
-	document.Root().Table(append([]string{"sync_delay", "sync_bytes"}, settingNames...)...)
-	delay, size := document.Root().Get("sync_delay"), document.Root().Get("sync_bytes")
-	var given bool
-	if config.SyncDelay, given = delay.Duration(); given && (config.SyncDelay <= 0 || config.SyncDelay > maxSyncDelay) {
-		delay.Report("sync_delay must be above zero and at most a minute", `write a time such as "1s"`)
-	}
-	if config.SyncBytes, given = size.Size(); given && config.SyncBytes <= 0 {
-		size.Report("sync_bytes must be above zero", `write a size such as "1MiB"`)
-	}
-	for _, name := range settingNames {
-		value := document.Root().Get(name)
-		if text, ok := value.Text(); ok {
-			if mistake, fix := config.set(name, text); mistake != "" {
+	document.Root().Table(settingNames()...)
+	for _, s := range settings() {
+		value := document.Root().Get(s.name)
+		if s.read != nil && value.Exists() {
+			s.read(&config, value)
+		} else if text, ok := value.Text(); ok {
+			if mistake, fix := s.set(&config, text); mistake != "" {
 				value.Report(mistake, fix)
 			}
 		}
@@ -68,48 +86,61 @@ func LoadConfig(dir string) (Config, error) {
 
 // Set checks one setting, named as in node.toml, and takes it.
 func (c *Config) Set(name, value string) error {
-	if mistake, fix := c.set(name, value); mistake != "" {
-		return fmt.Errorf("%s; %s", mistake, fix)
+	for _, s := range settings() {
+		if s.name != name {
+			continue
+		}
+		if s.set == nil {
+			return fmt.Errorf("%s can be set only in %s", name, settingsFile)
+		}
+		if mistake, fix := s.set(c, value); mistake != "" {
+			return fmt.Errorf("%s; %s", mistake, fix)
+		}
+		return nil
 	}
-	return nil
+	return fmt.Errorf("unknown setting %s; %s", tomlfile.Quote(name), tomlfile.Suggest(name, settingNames()))
 }
 
-func (c *Config) set(name, value string) (mistake, fix string) {
-	host, port, isAddress := splitAddress(value)
-	wrong := fmt.Sprintf("%s cannot be %s", name, tomlfile.Quote(value))
-	switch name {
-	case "listen":
-		if !isAddress {
-			return wrong, `write HOST:PORT, or ":7400" for every interface`
-		}
-		c.Listen = value
-	case "advertise":
-		if !isAddress || port == 0 || host == "" || net.ParseIP(host).IsUnspecified() {
-			return wrong, "write the HOST:PORT that other sites can dial"
-		}
-		c.Advertise = value
-	case "amqp", "http":
-		if !isAddress && value != "off" {
-			return wrong, `write HOST:PORT or "off"`
-		}
-		if name == "amqp" {
-			c.AMQP = value
-		} else {
-			c.HTTP = value
-		}
-	case "durability":
-		if !broker.Durability(value).Known() {
-			return wrong, `write "sync", "relaxed" or "transient"`
-		}
-		c.Durability = value
-	case "mqtt", "stomp":
-		if value != "off" {
-			return fmt.Sprintf("this version has no %s listener", strings.ToUpper(name)), `leave it out, or write "off"`
-		}
-	default:
-		return "unknown setting " + tomlfile.Quote(name), tomlfile.Suggest(name, settingNames)
+func cannotBe(name, text string) string {
+	return fmt.Sprintf("%s cannot be %s", name, tomlfile.Quote(text))
+}
+
+func siteSettings() []setting {
+	return []setting{
+		{name: "listen", set: func(c *Config, text string) (mistake, fix string) {
+			if _, _, ok := splitAddress(text); !ok {
+				return cannotBe("listen", text), `write HOST:PORT, or ":7400" for every interface`
+			}
+			c.Listen = text
+			return "", ""
+		}},
+		{name: "advertise", set: func(c *Config, text string) (mistake, fix string) {
+			if host, port, ok := splitAddress(text); !ok || port == 0 || host == "" || net.ParseIP(host).IsUnspecified() {
+				return cannotBe("advertise", text), "write the HOST:PORT that other sites can dial"
+			}
+			c.Advertise = text
+			return "", ""
+		}},
+		{name: "durability", set: func(c *Config, text string) (mistake, fix string) {
+			if !broker.Durability(text).Known() {
+				return cannotBe("durability", text), `write "sync", "relaxed" or "transient"`
+			}
+			c.Durability = text
+			return "", ""
+		}},
+		{name: "sync_delay", read: func(c *Config, value tomlfile.Value) {
+			var given bool
+			if c.SyncDelay, given = value.Duration(); given && (c.SyncDelay <= 0 || c.SyncDelay > maxSyncDelay) {
+				value.Report("sync_delay must be above zero and at most a minute", `write a time such as "1s"`)
+			}
+		}},
+		{name: "sync_bytes", read: func(c *Config, value tomlfile.Value) {
+			var given bool
+			if c.SyncBytes, given = value.Size(); given && c.SyncBytes <= 0 {
+				value.Report("sync_bytes must be above zero", `write a size such as "1MiB"`)
+			}
+		}},
 	}
-	return "", ""
 }
 
 func splitAddress(address string) (host string, port int, ok bool) {

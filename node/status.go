@@ -22,9 +22,11 @@ type Status struct {
 
 // Listeners are the addresses that a node has bound. One that is off is empty.
 type Listeners struct {
-	Link string `json:"link"`
-	AMQP string `json:"amqp"`
-	HTTP string `json:"http"`
+	Link  string `json:"link"`
+	AMQP  string `json:"amqp"`
+	AMQPS string `json:"amqps"`
+	HTTP  string `json:"http"`
+	HTTPS string `json:"https"`
 }
 
 // QueueStatus is one queue at one moment.
@@ -80,6 +82,7 @@ func (n *Node) Status() Status {
 		}
 	})
 	n.reportOutside(status.Queues, problem)
+	n.reportAccess(problem)
 	if status.Parked > 0 {
 		problem("messages-parked", `%d messages could not be placed; "ferry parked" lists, replays and discards them`, status.Parked)
 	}

@@ -21,6 +21,11 @@ var runSettings = []struct{ name, usage string }{
 	{"advertise", "`HOST:PORT` at which other sites dial this one (default: the site's address)"},
 	{"amqp", "`HOST:PORT` for AMQP clients, or off (default 127.0.0.1:5672)"},
 	{"http", "`HOST:PORT` for the API and /healthz, or off (default 127.0.0.1:15672)"},
+	{"amqps", "`HOST:PORT` for AMQP clients over TLS (default off)"},
+	{"https", "`HOST:PORT` for the API over TLS (default off)"},
+	{"tls_cert", "PEM `FILE` with the certificate chain of the TLS listeners"},
+	{"tls_key", "PEM `FILE` with its private key"},
+	{"tls_client_ca", "PEM `FILE` with the authorities whose client certificates may log in"},
 	{"durability", "`MODE` for messages and queues that choose none: sync, relaxed or transient (default sync)"},
 	{"mqtt", "only `off`: this version has no MQTT listener"},
 	{"stomp", "only `off`: this version has no STOMP listener"},
@@ -48,11 +53,13 @@ node.toml in the folder. Logs go to standard error.`,
 		},
 	}
 	for _, setting := range runSettings {
-		command.Flags().String(setting.name, "", setting.usage)
+		command.Flags().String(flagName(setting.name), "", setting.usage)
 	}
 	command.Flags().String("log-level", "", "least `LEVEL` to log: debug, info, warn or error (default info)")
 	return command
 }
+
+func flagName(setting string) string { return strings.ReplaceAll(setting, "_", "-") }
 
 // override returns a setting's flag, or else its variable, and which of the two it came from.
 func override(command *cobra.Command, name string) (value, source string) {
@@ -80,7 +87,7 @@ func runConfig(command *cobra.Command, args []string) (node.Config, error) {
 	}
 	config.Standalone = len(args) == 0
 	for _, setting := range runSettings {
-		if value, source := override(command, setting.name); source != "" {
+		if value, source := override(command, flagName(setting.name)); source != "" {
 			if err := config.Set(setting.name, value); err != nil {
 				return config, usagef("%s: %w", source, err)
 			}
@@ -102,8 +109,17 @@ func runNode(command *cobra.Command, config node.Config) error {
 		return err
 	}
 	status := site.Status()
-	config.Logger.Info("serving", "site", status.Site, "dir", config.Dir, "link", cmp.Or(status.Listeners.Link, "off"),
-		"amqp", listenerURL("amqp", status.Listeners.AMQP), "http", listenerURL("http", status.Listeners.HTTP))
+	serving := []any{"site", status.Site, "dir", config.Dir, "link", cmp.Or(status.Listeners.Link, "off"),
+		"amqp", listenerURL("amqp", status.Listeners.AMQP), "http", listenerURL("http", status.Listeners.HTTP)}
+	for _, optional := range [][2]string{
+		{"amqps", status.Listeners.AMQPS},
+		{"https", status.Listeners.HTTPS},
+	} {
+		if scheme, address := optional[0], optional[1]; address != "" {
+			serving = append(serving, scheme, listenerURL(scheme, address))
+		}
+	}
+	config.Logger.Info("serving", serving...)
 	select {
 	case <-ctx.Done():
 		config.Logger.Info("stopping")

@@ -7,6 +7,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/access"
 	"github.com/ferrymq/ferry/node/internal/amqp/wire"
 	"github.com/ferrymq/ferry/node/internal/broker"
 )
@@ -19,11 +20,13 @@ var errClientClosed = errors.New("the client closed the connection")
 
 // connection is the reader's state. Only the reader's goroutine touches it.
 type connection struct {
-	// ctx ends when the server closes or the writer fails.
-	ctx   context.Context
-	conn  net.Conn
-	input input
-	terms terms
+	// ctx ends when the server closes, the writer fails or the gate ends the connection.
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	gate   *access.Gate
+	conn   net.Conn
+	input  input
+	terms  terms
 
 	client   *broker.Client
 	channels map[uint16]*channel
@@ -39,27 +42,34 @@ type connection struct {
 	replySlots, getSlots slots
 }
 
-func (s *Server) serve(conn net.Conn) {
-	ctx, cancel := context.WithCancel(s.running)
-	defer cancel()
+func (s *Server) serve(running context.Context, conn net.Conn) {
+	ctx, cancel := context.WithCancelCause(running)
+	defer cancel(nil)
 	c := &connection{
-		ctx: ctx, conn: conn, input: input{conn: conn}, terms: terms{frameBytes: handshakeFrameBytes},
+		ctx: ctx, cancel: cancel, gate: s.gate, conn: conn, input: input{conn: conn}, terms: terms{frameBytes: handshakeFrameBytes},
 		channels: map[uint16]*channel{}, replySlots: make(slots, maxWaitingReplies), getSlots: make(slots, 1),
 	}
-	defer c.hangUp()
-	defer context.AfterFunc(s.patient, c.hangUp)()
 	defer context.AfterFunc(ctx, c.input.interrupt)()
 
-	err := c.handshake(s.core, s.options.Version)
+	err := c.handshake(s.options.Version)
 	if err == nil {
-		err = c.converse(cancel)
+		err = c.converse()
 	}
-	if s.running.Err() != nil && !errors.Is(err, errClientClosed) {
+	if forced := refusal(context.Cause(ctx)); forced != nil && !errors.Is(err, errClientClosed) {
+		err, c.method = forced, 0
+	}
+	if running.Err() != nil && !errors.Is(err, errClientClosed) {
 		err, c.method = wire.Errorf(wire.ConnectionForced, "the broker is shutting down"), 0
 	} else if refusal(err) != nil || errors.Is(err, os.ErrDeadlineExceeded) {
 		s.options.Logger.Warn("closing an AMQP connection", "client", conn.RemoteAddr().String(), "reason", err)
 	}
 	c.sayGoodbye(err)
+}
+
+// force ends the connection from any goroutine, even if the client has stopped reading.
+func (c *connection) force(reason string) {
+	c.cancel(wire.Errorf(wire.ConnectionForced, "%s", reason))
+	_ = c.conn.SetWriteDeadline(time.Now().Add(closeTimeout)) // fails only when closed
 }
 
 func (c *connection) hangUp() {
@@ -68,14 +78,14 @@ func (c *connection) hangUp() {
 
 // converse serves an open connection, and returns why it ended. By then the
 // client has left the core and the writer has stopped.
-func (c *connection) converse(cancel context.CancelFunc) error {
+func (c *connection) converse() error {
 	writerDone := make(chan struct{})
 	w := &writer{conn: c.conn, client: c.client, terms: c.terms}
 	go func() {
 		defer close(writerDone)
 		if w.run() != nil {
 			c.hangUp() // a frame may be half written
-			cancel()
+			c.cancel(nil)
 		}
 	}()
 

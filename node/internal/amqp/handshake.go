@@ -2,17 +2,13 @@ package amqp
 
 import (
 	"cmp"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
-	"net"
-	"net/netip"
-	"strings"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/access"
 	"github.com/ferrymq/ferry/node/internal/amqp/wire"
-	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/props"
 )
 
@@ -26,7 +22,6 @@ const (
 const (
 	handshakeTimeout    = 10 * time.Second
 	handshakeFrameBytes = 8 << 10
-	guest               = "guest"
 )
 
 // terms is what the handshake settled.
@@ -57,7 +52,7 @@ func serverProperties(version string) props.Table {
 }
 
 // handshake takes a connection from its first byte to open. If it succeeds, c.client is set.
-func (c *connection) handshake(core *broker.Broker, version string) error {
+func (c *connection) handshake(version string) error {
 	deadline := time.Now().Add(handshakeTimeout)
 	if err := c.conn.SetWriteDeadline(deadline); err != nil {
 		return err
@@ -65,13 +60,21 @@ func (c *connection) handshake(core *broker.Broker, version string) error {
 	if err := c.readProtocolHeader(deadline); err != nil {
 		return err
 	}
+	attempt := access.Over(c.conn, "amqp")
 	started, err := ask[*wire.ConnectionStartOk](c, deadline, &wire.ConnectionStart{
-		Minor: 9, Properties: serverProperties(version), Mechanisms: "PLAIN AMQPLAIN", Locales: "en_US",
+		Minor: 9, Properties: serverProperties(version), Mechanisms: mechanisms(attempt), Locales: "en_US",
 	})
 	if err != nil {
 		return err
 	}
-	if c.terms.user, err = authenticate(started, c.conn.RemoteAddr()); err != nil {
+	who, err := c.login(&attempt, started)
+	if err != nil {
+		return err
+	}
+	c.terms.user = who.User
+	// The login may have had to wait its turn.
+	deadline = time.Now().Add(handshakeTimeout)
+	if err := c.conn.SetWriteDeadline(deadline); err != nil {
 		return err
 	}
 	c.terms.hearsCancel = capable(started.Properties, "consumer_cancel_notify")
@@ -97,7 +100,8 @@ func (c *connection) handshake(core *broker.Broker, version string) error {
 	if err := c.conn.SetWriteDeadline(time.Time{}); err != nil {
 		return err
 	}
-	if c.client, err = core.Connect(open.Vhost); err != nil {
+	attempt.Vhost, attempt.Close = open.Vhost, c.force
+	if c.client, err = c.gate.Open(who, attempt); err != nil {
 		return wire.Errorf(wire.NotAllowed, "%v", err)
 	}
 	c.client.Post(&note{method: &wire.ConnectionOpenOk{}})
@@ -173,29 +177,4 @@ func (t *terms) agree(asked wire.Limits) error {
 	}
 	t.channels, t.frameBytes, t.heartbeat = channels, int(frameBytes), time.Duration(asked.HeartbeatSeconds)*time.Second
 	return nil
-}
-
-func authenticate(started *wire.ConnectionStartOk, peer net.Addr) (user string, err error) {
-	var login, password any
-	switch started.Mechanism {
-	case "PLAIN":
-		if parts := strings.SplitN(started.Response, "\x00", 3); len(parts) == 3 {
-			login, password = parts[1], parts[2]
-		}
-	case "AMQPLAIN":
-		// A table without its length. A damaged one holds no login, and is refused below.
-		sized := binary.BigEndian.AppendUint32(nil, uint32(len(started.Response)))
-		table, _, _ := props.ReadTable(append(sized, started.Response...))
-		login, _ = table.Get("LOGIN")
-		password, _ = table.Get("PASSWORD")
-	default:
-		return "", wire.Errorf(wire.CommandInvalid, "unknown authentication mechanism '%s'; use PLAIN or AMQPLAIN", started.Mechanism)
-	}
-	if login != guest || password != guest {
-		return "", wire.Errorf(wire.AccessRefused, "Login was refused using authentication mechanism %s: wrong user name or password", started.Mechanism)
-	}
-	if address, err := netip.ParseAddrPort(peer.String()); err != nil || !address.Addr().Unmap().IsLoopback() {
-		return "", wire.Errorf(wire.AccessRefused, "user '%s' can only connect via localhost", guest)
-	}
-	return guest, nil
 }

@@ -11,6 +11,7 @@ import (
 	rabbit "github.com/rabbitmq/amqp091-go"
 	"go.uber.org/goleak"
 
+	"github.com/ferrymq/ferry/node/internal/access"
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/store"
 )
@@ -22,11 +23,12 @@ const patience = 30 * time.Second
 
 // site is a real store, core and server.
 type site struct {
-	t      testing.TB
-	dir    string
-	store  *store.Store
-	core   *broker.Broker
-	server *Server
+	t        testing.TB
+	dir      string
+	store    *store.Store
+	core     *broker.Broker
+	server   *Server
+	listener net.Listener
 }
 
 func startSite(t testing.TB) *site { return startSiteOn(t, listen()) }
@@ -43,7 +45,8 @@ func startSiteOn(t testing.TB, listener net.Listener) *site {
 func (s *site) start(listener net.Listener) {
 	s.store = must(store.Open(s.dir, store.Options{}))
 	s.core = must(broker.New(s.store, nil))
-	s.server = Serve(listener, s.core, Options{Version: "1.2.3"})
+	s.listener, s.server = listener, New(access.New(s.core), Options{Version: "1.2.3"})
+	s.server.Serve(listener)
 }
 
 func (s *site) stop() {
@@ -57,7 +60,7 @@ func (s *site) restart() {
 	s.start(listen())
 }
 
-func (s *site) address() string { return s.server.listener.Addr().String() }
+func (s *site) address() string { return s.listener.Addr().String() }
 
 // user is a connection of the real client, with one channel.
 type user struct {

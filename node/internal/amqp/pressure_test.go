@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/accept"
 	"github.com/ferrymq/ferry/node/internal/amqp/wire"
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/store"
@@ -134,6 +135,6 @@ func TestStuckConsumerHoldsLittleAndDoesNotDelayShutdown(t *testing.T) {
 		go func() { done <- s.server.Close() }()
 		publisher.wantClose(wire.ConnectionForced)
 		check(t, <-done)
-		equal(t, "time to close", time.Since(start), shutdownGrace)
+		equal(t, "time to close", time.Since(start), accept.ShutdownGrace)
 	})
 }

@@ -163,7 +163,7 @@ func TestHandshakeRefusals(t *testing.T) {
 		r.send([]byte("GET / HTTP/1.1\r\n\r\n"))
 		equal(t, "answer", string(must(io.ReadAll(r.conn))), wire.ProtocolHeader)
 
-		listener := s.server.listener.(*pipes)
+		listener := s.listener.(*pipes)
 		listener.dial(t, "192.0.2.1").logIn().wantClose(wire.AccessRefused)
 		next[*wire.ConnectionTune](listener.dial(t, "::1").logIn())
 

@@ -57,6 +57,7 @@ type Client struct {
 	outboxBytes int
 	drained     chan struct{} // closed at the next Take, if a publisher waits for it
 	closed      bool
+	onClose     []func()
 }
 
 // Connect admits a client to a vhost.
@@ -106,10 +107,17 @@ func (c *Client) Post(note any) {
 	c.broker.store.Update(func(*store.Tx) { c.post(Event{Kind: Noted, Note: note}) })
 }
 
+// OnClose adds a function for Close to call once, outside the store's lock.
+func (c *Client) OnClose(fn func()) {
+	c.broker.store.Update(func(*store.Tx) { c.onClose = append(c.onClose, fn) })
+}
+
 // Close ends every session and deletes the client's exclusive queues. Noted events can still be taken.
 func (c *Client) Close() {
+	var after []func()
 	c.broker.update(func(tx *store.Tx) {
 		c.closed = true
+		after, c.onClose = c.onClose, nil
 		for _, session := range slices.Clone(c.sessions) {
 			session.close(tx)
 		}
@@ -117,6 +125,9 @@ func (c *Client) Close() {
 			c.vhost.deleteQueue(tx, queue)
 		}
 	})
+	for _, fn := range after {
+		fn()
+	}
 }
 
 func (c *Client) post(event Event) {

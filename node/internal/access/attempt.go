@@ -1,0 +1,47 @@
+package access
+
+import (
+	"crypto/tls"
+	"net"
+	"net/netip"
+)
+
+// Attempt is what a client presents, in any protocol.
+type Attempt struct {
+	Protocol string // "amqp", "mqtt", "stomp" or "http"
+	// With both empty, the client is whoever its certificate names, or else guest. A token comes as the password.
+	User, Password string
+	Vhost          string
+	Remote         net.Addr
+	TLS            *tls.ConnectionState // nil without TLS
+	// Foreign marks a web page of another origin, or a web client that dialled a name that is not loopback. It is never guest.
+	Foreign bool
+	Name    string // the client's own name for itself, such as an MQTT client id
+	// Close ends the connection with the protocol's own error. Any goroutine may call it, more
+	// than once, even before Connect has returned; it must not wait. Nil keeps the client off the list of connections.
+	Close func(reason string)
+}
+
+// Over starts an Attempt with what a connection tells of itself: Remote, TLS and
+// Foreign. Call it after the first read, which is when a TLS handshake is complete.
+func Over(conn net.Conn, protocol string) Attempt {
+	attempt := Attempt{Remote: conn.RemoteAddr()}
+	switch conn := conn.(type) {
+	case *tls.Conn:
+		state := conn.ConnectionState()
+		attempt.TLS = &state
+	case interface{ Attempt() Attempt }:
+		attempt = conn.Attempt()
+	}
+	attempt.Protocol = protocol
+	return attempt
+}
+
+// address is the client's IP address, or the zero one if it has none.
+func (a Attempt) address() netip.Addr {
+	if a.Remote == nil {
+		return netip.Addr{}
+	}
+	peer, _ := netip.ParseAddrPort(a.Remote.String())
+	return peer.Addr().Unmap().WithZone("")
+}

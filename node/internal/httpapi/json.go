@@ -1,0 +1,115 @@
+package httpapi
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"mime"
+	"net/http"
+
+	"github.com/ferrymq/ferry/node/internal/access"
+	"github.com/ferrymq/ferry/node/internal/broker"
+)
+
+const maxRequestBytes = 32 << 20 // a signed topology, in base64
+
+// Refusal is an error with an HTTP status of its own.
+type Refusal struct {
+	Status int    `json:"-"`
+	Text   string `json:"error"`
+	Plan   any    `json:"plan,omitempty"`
+}
+
+func (r *Refusal) Error() string { return r.Text }
+
+// Refuse returns a Refusal.
+func Refuse(status int, format string, args ...any) error {
+	return &Refusal{Status: status, Text: fmt.Sprintf(format, args...)}
+}
+
+// JSON turns a function into a handler that bounds the request, and answers with its result or its error.
+func JSON(handler func(*http.Request) (any, error)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		r.Body = http.MaxBytesReader(w, r.Body, maxRequestBytes)
+		if result, err := handler(r); err != nil {
+			WriteError(w, err)
+		} else {
+			WriteJSON(w, http.StatusOK, result)
+		}
+	}
+}
+
+// WriteJSON sends a whole answer.
+func WriteJSON(w http.ResponseWriter, status int, result any) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(result) // the caller has gone
+}
+
+// WriteError answers {"error": ...}, with the status that suits a refusal by the gate or the broker, or else 400.
+func WriteError(w http.ResponseWriter, err error) {
+	refused, ok := errors.AsType[*Refusal](err)
+	if !ok {
+		refused = &Refusal{Status: statusOf(err), Text: err.Error()}
+	}
+	WriteJSON(w, refused.Status, refused)
+}
+
+func statusOf(err error) int {
+	var kind broker.Kind
+	if refused, ok := errors.AsType[*broker.Error](err); ok {
+		kind = refused.Kind
+	}
+	switch {
+	case errors.Is(err, access.ErrCredentials):
+		return http.StatusUnauthorized
+	case errors.Is(err, access.ErrForbidden), kind == broker.AccessRefused:
+		return http.StatusForbidden
+	case errors.Is(err, access.ErrNoVhost), kind == broker.NotFound:
+		return http.StatusNotFound
+	case errors.Is(err, access.ErrLimit):
+		return http.StatusTooManyRequests
+	case kind == broker.Locked:
+		return http.StatusConflict
+	case kind == broker.Unavailable:
+		return http.StatusServiceUnavailable
+	}
+	return http.StatusBadRequest
+}
+
+// ReadJSON insists on the JSON content type, which a web page of another origin cannot send unasked.
+func ReadJSON(r *http.Request, into any) error {
+	if kind, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); kind != "application/json" {
+		return Refuse(http.StatusUnsupportedMediaType, "send the request with Content-Type: application/json")
+	}
+	body, err := io.ReadAll(r.Body)
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return Refuse(http.StatusRequestEntityTooLarge, "the request passes the limit of %d bytes", maxRequestBytes)
+	}
+	if err == nil {
+		err = decodeObject(bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\ufeff"))), into)
+	}
+	if err != nil {
+		return fmt.Errorf("read the request as UTF-8 JSON: %w", err)
+	}
+	return nil
+}
+
+// decodeObject is strict, because a filter that is misspelt or null would choose everything.
+func decodeObject(text []byte, into any) error {
+	if !bytes.HasPrefix(text, []byte("{")) {
+		return errors.New("it is not an object")
+	}
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(into); err != nil {
+		return err
+	}
+	if decoder.InputOffset() < int64(len(text)) {
+		return errors.New("there is more after the first value")
+	}
+	return nil
+}

@@ -1,0 +1,118 @@
+// Package httpapi is what every HTTP route shares: logins, roles, and JSON in and out.
+package httpapi
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"strings"
+
+	"github.com/ferrymq/ferry/node/internal/access"
+)
+
+// Route is one pattern of http.ServeMux, and the least role that may use it.
+type Route struct {
+	Pattern string
+	Role    access.Role
+	Handler http.HandlerFunc
+}
+
+// NewRoute returns a Route, so that a table of them fits on a line each.
+func NewRoute(pattern string, role access.Role, handler http.HandlerFunc) Route {
+	return Route{pattern, role, handler}
+}
+
+// Handler serves the routes behind the gate.
+func Handler(gate *access.Gate, routes []Route) http.Handler {
+	mux := http.NewServeMux()
+	for _, route := range routes {
+		mux.Handle(route.Pattern, guard(gate, route))
+	}
+	return mux
+}
+
+type callerKey struct{}
+
+// Caller is who sent a request, or nil on a public route. With Attempt, it is what Gate.Open takes.
+func Caller(r *http.Request) *access.Identity {
+	who, _ := r.Context().Value(callerKey{}).(*access.Identity)
+	return who
+}
+
+func guard(gate *access.Gate, route Route) http.HandlerFunc {
+	if route.Role == access.Public {
+		return route.Handler
+	}
+	return func(w http.ResponseWriter, r *http.Request) {
+		who, err := gate.Login(r.Context(), Attempt(r))
+		switch {
+		case errors.Is(err, access.ErrCredentials):
+			w.Header().Add("WWW-Authenticate", `Basic realm="Ferry", charset="UTF-8"`)
+		case err != nil:
+		case who.Role < route.Role:
+			err = Refuse(http.StatusForbidden, "this needs the role %s, and user %q has the role %s", route.Role, who.User, who.Role)
+		case CrossOrigin(r) && !hasBearer(r):
+			// A browser adds a remembered password or a certificate to any page's request.
+			err = Refuse(http.StatusForbidden, "a web page of another origin must send a bearer token")
+		}
+		if err != nil {
+			WriteError(w, err)
+			return
+		}
+		route.Handler(w, r.WithContext(context.WithValue(r.Context(), callerKey{}, who)))
+	}
+}
+
+// Attempt returns the credentials of a request and where it came from.
+func Attempt(r *http.Request) access.Attempt {
+	attempt := access.Attempt{Protocol: "http", Remote: peer(r.RemoteAddr), TLS: r.TLS, Foreign: CrossOrigin(r) || !direct(r)}
+	header := r.Header.Get("Authorization")
+	var basic bool
+	if attempt.User, attempt.Password, basic = r.BasicAuth(); !basic && header != "" {
+		// Anything that is not understood is taken for a token, and so refused. It must not pass for anonymous.
+		attempt.Password = header
+		if hasBearer(r) {
+			attempt.Password = strings.TrimSpace(header[len(bearer):])
+		}
+	}
+	return attempt
+}
+
+const bearer = "bearer "
+
+func hasBearer(r *http.Request) bool {
+	header := r.Header.Get("Authorization")
+	return len(header) > len(bearer) && strings.EqualFold(header[:len(bearer)], bearer)
+}
+
+// CrossOrigin reports whether a browser sent the request for a page that this listener did not serve.
+func CrossOrigin(r *http.Request) bool {
+	if origin := r.Header.Get("Origin"); origin != "" {
+		page, err := url.Parse(origin)
+		return err != nil || !strings.EqualFold(page.Host, r.Host)
+	}
+	site := r.Header.Get("Sec-Fetch-Site")
+	// Following a link shows the answer to the person, and not to the page.
+	followsLink := r.Method == http.MethodGet && r.Header.Get("Sec-Fetch-Dest") == "document"
+	return (site == "cross-site" || site == "same-site") && !followsLink
+}
+
+// direct reports whether the caller dialled a loopback name, and not through a proxy. A web page
+// can point its own name at loopback, and a proxy makes every caller seem local.
+func direct(r *http.Request) bool {
+	host, _, err := net.SplitHostPort(r.Host)
+	if err != nil {
+		host = strings.Trim(r.Host, "[]")
+	}
+	address, _ := netip.ParseAddr(host)
+	proxied := r.Header.Get("Forwarded")+r.Header.Get("X-Forwarded-For")+r.Header.Get("X-Real-Ip") != ""
+	return !proxied && (strings.EqualFold(host, "localhost") || address.IsLoopback() || address.IsUnspecified())
+}
+
+type peer string
+
+func (peer) Network() string  { return "tcp" }
+func (p peer) String() string { return string(p) }

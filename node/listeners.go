@@ -1,0 +1,133 @@
+package node
+
+import (
+	"cmp"
+	"crypto/tls"
+	"fmt"
+	"net"
+	"strings"
+
+	"github.com/ferrymq/ferry/node/internal/amqp"
+	"github.com/ferrymq/ferry/node/internal/websocket"
+)
+
+// frontEnd serves one protocol. Serve returns at once, and Close closes its listeners.
+// One that rides WebSockets also has ServeConn(net.Conn).
+type frontEnd interface {
+	Serve(net.Listener)
+	Close() error
+}
+
+// protocol is a client listener and its TLS twin, whose setting has an "s" added and is off by default.
+type protocol struct {
+	name, fallback        string
+	address, tlsAddress   *string // as configured
+	bound, tlsBound       *string
+	start                 func(*Node) frontEnd
+	webSocketSubprotocols []string // in order of preference
+}
+
+// protocols lists the front ends. HTTP has no start, because it comes last and carries the others' WebSockets.
+func protocols(c *Config, l *Listeners) []protocol {
+	return []protocol{
+		{"amqp", defaultAMQP, &c.AMQP, &c.AMQPS, &l.AMQP, &l.AMQPS, (*Node).newAMQP, nil},
+		{"http", defaultHTTP, &c.HTTP, &c.HTTPS, &l.HTTP, &l.HTTPS, nil, nil},
+	}
+}
+
+func (n *Node) newAMQP() frontEnd {
+	return amqp.New(n.gate, amqp.Options{Logger: n.config.Logger, Version: Version})
+}
+
+// endpoint is one of a protocol's two listeners.
+type endpoint struct {
+	setting, fallback string
+	address, bound    *string
+	secure            bool
+}
+
+func (p protocol) endpoints() []endpoint {
+	return []endpoint{{p.name, p.fallback, p.address, p.bound, false}, {p.name + "s", "off", p.tlsAddress, p.tlsBound, true}}
+}
+
+func (e endpoint) wanted() string { return cmp.Or(*e.address, e.fallback) }
+
+func endpoints(c *Config, l *Listeners) (all []endpoint) {
+	for _, p := range protocols(c, l) {
+		all = append(all, p.endpoints()...)
+	}
+	return all
+}
+
+func listenerSettings() (all []setting) {
+	missing := map[string]bool{"mqtt": true, "stomp": true}
+	for i, e := range endpoints(new(Config), new(Listeners)) {
+		delete(missing, e.setting)
+		all = append(all, setting{name: e.setting, set: func(c *Config, text string) (mistake, fix string) {
+			if _, _, ok := splitAddress(text); !ok && text != "off" {
+				return cannotBe(e.setting, text), `write HOST:PORT or "off"`
+			}
+			*endpoints(c, new(Listeners))[i].address = text
+			return "", ""
+		}})
+	}
+	for name := range missing {
+		all = append(all, setting{name: name, set: func(_ *Config, text string) (mistake, fix string) {
+			if text != "off" {
+				return fmt.Sprintf("this version has no %s listener", strings.ToUpper(name)), `leave it out, or write "off"`
+			}
+			return "", ""
+		}})
+	}
+	return all
+}
+
+// serveClients binds every listener before it serves any, since a client may ask for the status at once.
+func (n *Node) serveClients() error {
+	all := protocols(&n.config, &n.listeners)
+	opened := make([][]net.Listener, len(all))
+	for i, p := range all {
+		for _, e := range p.endpoints() {
+			if e.wanted() == "off" {
+				continue
+			}
+			listener, err := n.listen(e)
+			if err != nil {
+				return err
+			}
+			opened[i] = append(opened[i], listener)
+		}
+	}
+	var sockets websocket.Protocols
+	for i, p := range all {
+		var server frontEnd
+		if p.start != nil {
+			server = p.start(n)
+		} else {
+			server = n.newHTTP(sockets)
+		}
+		if rider, ok := server.(interface{ ServeConn(net.Conn) }); ok && p.webSocketSubprotocols != nil {
+			sockets = append(sockets, websocket.Protocol{Name: p.name, Subprotocols: p.webSocketSubprotocols, Serve: rider.ServeConn})
+		}
+		n.closers = append(n.closers, server.Close)
+		for _, listener := range opened[i] {
+			server.Serve(listener)
+		}
+	}
+	// The broker stops first, so that it does not take the shutdown for consumers leaving auto-delete queues.
+	n.onClose(n.broker.Close)
+	return nil
+}
+
+func (n *Node) listen(e endpoint) (net.Listener, error) {
+	listener, err := n.config.Network.Listen(e.wanted())
+	if err != nil {
+		return nil, fmt.Errorf(`listen for clients on %s: %w; give %q another HOST:PORT, or "off"`, e.wanted(), err, e.setting)
+	}
+	n.onClose(func() { _ = listener.Close() }) // in case no front end takes it over
+	*e.bound = listener.Addr().String()
+	if e.secure {
+		return tls.NewListener(listener, n.certificate.Config()), nil
+	}
+	return listener, nil
+}
