@@ -29,6 +29,7 @@ type expression struct {
 	offset      int
 	left, right *expression
 	name        string      // opField
+	converted   kind        // opField: what its text is read as, if anything
 	literal     value       // opLiteral
 	choices     []value     // opIn
 	pattern     likePattern // opLike
@@ -42,7 +43,7 @@ func (e *expression) evaluate(fields Fields) value {
 		if fields == nil {
 			return value{}
 		}
-		return valueOf(fields.Field(e.name))
+		return valueOf(fields.Field(e.name)).as(e.converted)
 	}
 	left := e.left.evaluate(fields)
 	switch e.op {

@@ -25,7 +25,8 @@ type Selector struct {
 }
 
 // ParseSelector parses a condition of at most 4096 bytes, nested at most 32 deep.
-// A syntax error names its column, counted in characters from 1.
+// A syntax error names its column, counted in characters from 1. After the prefix
+// "convert_string_expressions:", text counts as the number or truth that it spells, where one is needed.
 func ParseSelector(text string) (*Selector, error) {
 	if len(text) > maxSelectorBytes {
 		return nil, fmt.Errorf("the selector is %d bytes long, and the limit is %d", len(text), maxSelectorBytes)
@@ -33,9 +34,13 @@ func ParseSelector(text string) (*Selector, error) {
 	if strings.TrimSpace(text) == "" {
 		return nil, errors.New("the selector is empty")
 	}
-	root, fault := parse(text)
+	condition, converts := strings.CutPrefix(text, convertPrefix)
+	root, fault := parse(condition)
 	if fault != nil {
-		return nil, fmt.Errorf("column %d: %s", utf8.RuneCountInString(text[:fault.offset])+1, fault.message)
+		return nil, fmt.Errorf("column %d: %s", utf8.RuneCountInString(condition[:fault.offset])+1, fault.message)
+	}
+	if converts {
+		root.convertText(boolKind)
 	}
 	return &Selector{text: text, root: root}, nil
 }

@@ -122,7 +122,7 @@ func (s *Session) cancel(tx *store.Tx, gone *consumer) {
 		return
 	}
 	queue.stopServing(tx)
-	if queue.spec.AutoDelete && !s.client.broker.stopped {
+	if queue.spec.AutoDelete && !gone.spec.Visiting && !s.client.broker.stopped {
 		queue.vhost.deleteQueue(tx, queue)
 	}
 }

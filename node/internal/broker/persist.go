@@ -10,6 +10,7 @@ import (
 
 	"github.com/ferrymq/ferry/node/internal/props"
 	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/topology/match"
 )
 
 // Each definition is a store value that holds a field table, so a later release can add fields.
@@ -94,10 +95,14 @@ func (q *Queue) forget(tx *store.Tx) {
 
 func (b *binding) save(tx *store.Tx) {
 	if b.byClient && b.durable() {
-		tx.Put(b.storeKey(), props.AppendTable(nil, props.Table{
+		stored := props.Table{
 			{Name: "vhost", Value: b.source.vhost.name}, {Name: "source", Value: b.spec.Source}, {Name: "target", Value: b.spec.Target},
 			{Name: "to-exchange", Value: b.spec.ToExchange}, {Name: "key", Value: b.spec.Key}, {Name: "arguments", Value: b.spec.Arguments},
-		}))
+		}
+		if b.spec.Where != nil {
+			stored = stored.Set("where", b.spec.Where.String())
+		}
+		tx.Put(b.storeKey(), props.AppendTable(nil, stored))
 	}
 }
 
@@ -131,6 +136,12 @@ func (b *Broker) load(tx *store.Tx) error {
 			spec := BindingSpec{Source: text(t, "source"), Target: text(t, "target"), ToExchange: flag(t, "to-exchange"), Key: text(t, "key")}
 			arguments, _ := t.Get("arguments")
 			spec.Arguments, _ = arguments.(props.Table)
+			if where := text(t, "where"); where != "" {
+				var err error
+				if spec.Where, err = match.ParseSelector(where); err != nil {
+					return err
+				}
+			}
 			if host.hasEnds(spec) {
 				host.bind(tx, spec).byClient = true
 			}

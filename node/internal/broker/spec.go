@@ -108,7 +108,7 @@ type BindingSpec struct {
 	ToExchange bool
 	Key        string
 	Arguments  props.Table     // what a headers exchange matches on
-	Where      *match.Selector // only the topology sets it
+	Where      *match.Selector // nil: every message
 }
 
 // ConsumerSpec describes a consumer.
@@ -117,6 +117,7 @@ type ConsumerSpec struct {
 	Tag       string // not empty, and unique within the session
 	AutoAck   bool
 	Exclusive bool
+	Visiting  bool // it will come again, so its leaving deletes no auto-delete queue
 	Priority  int64
 	Selector  *match.Selector
 	Start     *Start // for a stream

@@ -1,0 +1,163 @@
+package broker
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/store"
+)
+
+// Browsed is a message that stays in its queue.
+type Browsed struct {
+	ID      string
+	Held    bool // by a consumer that has not settled it
+	Message Message
+	Headers []byte // as in an Event
+}
+
+// idOf names a queued message. Its key alone would not do, because a restart or a new queue uses keys again.
+func idOf(entry store.Entry) string {
+	return fmt.Sprintf("%d-%x-%x", entry.Key, uint64(entry.Born.Milliseconds()), entry.Body.Size())
+}
+
+func keyOf(id string) (uint64, bool) {
+	digits, _, _ := strings.Cut(id, "-")
+	key, err := strconv.ParseUint(digits, 10, 64)
+	return key, err == nil && key > 0
+}
+
+// Browse shows a queue's messages in their order of arrival, from the one after
+// an id or else from the first. It goes through one step of them, at most limit,
+// and gives the id to go on from, which is empty at the end.
+func (c *Client) Browse(queueName, after string, limit int) (found []Browsed, next string, err error) {
+	key, ok := keyOf(after)
+	if !ok && after != "" {
+		return nil, "", errorf(PreconditionFailed, "'%.40s' is not the id of a message", after)
+	}
+	c.broker.store.Update(func(tx *store.Tx) {
+		var queue *Queue
+		if queue, err = c.readableQueue(queueName); err != nil {
+			return
+		}
+		var heads []item
+		for _, b := range queue.bands {
+			heads = queue.appendNext(tx, heads, b, key)
+		}
+		for budget := (effort{}); len(heads) > 0 && budget.within(min(limit, dropsPerStep)); {
+			first := slices.MinFunc(heads, func(a, b item) int { return cmp.Compare(a.Key, b.Key) })
+			heads = slices.DeleteFunc(heads, func(head item) bool { return head.band == first.band })
+			heads = queue.appendNext(tx, heads, first.band, first.Key)
+			if shown, ok := queue.show(tx, first); ok {
+				found = append(found, shown)
+			}
+			budget.spend(first.Entry, dropsPerStep)
+			next = idOf(first.Entry)
+		}
+		if len(heads) == 0 {
+			next = ""
+		}
+	})
+	return found, next, err
+}
+
+func (q *Queue) appendNext(tx *store.Tx, heads []item, b *band, after uint64) []item {
+	if entry, ok := tx.Next(b.list, after); ok && entry.Key <= q.visibleKey {
+		return append(heads, item{Entry: entry, band: b})
+	}
+	return heads
+}
+
+// requeuedPlace is a key's index among those that are ready again.
+func (b *band) requeuedPlace(key uint64) (place int, found bool) {
+	b.sortRequeued()
+	return slices.BinarySearchFunc(b.requeued, key, func(each, key uint64) int { return cmp.Compare(key, each) })
+}
+
+func (b *band) holds(key uint64) bool {
+	_, picked := b.ahead[key]
+	_, back := b.requeuedPlace(key)
+	return (picked || key <= b.cursorKey) && !back
+}
+
+// show leaves out a message that has expired, and only waits to reach the head.
+func (q *Queue) show(tx *store.Tx, found item) (Browsed, bool) {
+	stream := q.spec.is(Stream)
+	held := !stream && found.band.holds(found.Key)
+	if !stream && !held && expired(found.Entry, tx.Now()) {
+		return Browsed{}, false
+	}
+	message, ok := q.read(tx, found.Entry)
+	if message.instructed {
+		message.Properties = withoutInstructions(message.Properties)
+	}
+	headers := q.vhost.broker.stamps.headers(message.Path)
+	if stream {
+		headers = props.AppendFields(slices.Clip(headers), props.Table{{Name: "x-stream-offset", Value: int64(found.Key - 1)}})
+	} else if _, back := found.band.requeuedPlace(found.Key); back || found.Key <= q.seenKey {
+		message.Seen = true
+	}
+	return Browsed{ID: idOf(found.Entry), Held: held, Message: message, Headers: headers}, ok
+}
+
+func (c *Client) findMessage(tx *store.Tx, queueName, id string) (*Queue, item, error) {
+	queue, err := c.readableQueue(queueName)
+	if err != nil {
+		return nil, item{}, err
+	}
+	if key, ok := keyOf(id); ok {
+		for _, b := range queue.bands {
+			if next := queue.appendNext(tx, nil, b, key-1); next != nil && idOf(next[0].Entry) == id {
+				return queue, next[0], nil
+			}
+		}
+	}
+	return nil, item{}, noMessage(queueName, id)
+}
+
+func noMessage(queue, id string) error {
+	return errorf(NotFound, "no message with id '%.40s' in queue '%s'", id, queue)
+}
+
+// Peek shows the message with an id that Browse gave.
+func (c *Client) Peek(queueName, id string) (shown Browsed, err error) {
+	c.broker.store.Update(func(tx *store.Tx) {
+		queue, found, lookErr := c.findMessage(tx, queueName, id)
+		if err = lookErr; err == nil {
+			var ok bool
+			if shown, ok = queue.show(tx, found); !ok {
+				err = noMessage(queueName, id)
+			}
+		}
+	})
+	return shown, err
+}
+
+// DeleteMessage discards one message that nobody holds, and returns once that is on disk. It makes no dead letter.
+func (c *Client) DeleteMessage(queueName, id string) error {
+	return c.broker.await(func(tx *store.Tx) (bool, error) {
+		queue, found, err := c.findMessage(tx, queueName, id)
+		switch {
+		case err != nil:
+			return false, err
+		case queue.spec.is(Stream):
+			return false, errorf(Unsupported, "queue '%s' is a stream, which keeps every message until its retention ends", queueName)
+		case found.band.holds(found.Key):
+			return false, errorf(Locked, "a consumer holds message '%s' of queue '%s'", id, queueName)
+		}
+		if place, back := found.band.requeuedPlace(found.Key); back {
+			found.band.requeued = slices.Delete(found.band.requeued, place, place+1)
+		}
+		queue.readyBytes -= int64(bodyBytes(found.Entry))
+		queue.remove(tx, found.band, found.Key)
+		queue.counts.discarded++
+		queue.unsaved = true
+		queue.touch()
+		return true, nil
+	})
+}
+
+func (c *Client) readableQueue(name string) (*Queue, error) { return c.findQueue(name) }
