@@ -40,6 +40,7 @@ func (f sizedFile) Size() (int64, error) { return f.Seek(0, io.SeekEnd) }
 func (*fillableDisk) Lock(string) (io.Closer, error)              { return io.NopCloser(nil), nil }
 func (*fillableDisk) List(string) ([]string, error)               { return nil, nil }
 func (*fillableDisk) Remove(path string) error                    { return os.Remove(path) }
+func (*fillableDisk) Rename(from, to string) error                { return os.Rename(from, to) }
 func (*fillableDisk) SyncDir(string) error                        { return nil }
 func (*fillableDisk) IndexFile(path string) (string, bool)        { return path, false }
 func (*fillableDisk) ChangeIndex(_ string, do func() error) error { return do() }

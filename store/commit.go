@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/ferrymq/ferry/store/internal/journal"
@@ -38,7 +39,8 @@ type committer struct {
 	written      record.Position
 	writtenTotal int64
 	synced       record.Position
-	checkedTotal int64 // writtenTotal when free space was last looked at
+	trimWanted   atomic.Bool // set by the maintainer
+	checkedTotal int64       // writtenTotal when free space was last looked at
 }
 
 func (s *Store) runCommitter() {
@@ -94,6 +96,11 @@ func (s *Store) commit(due bool) {
 
 	if c.batch.Pending() && (due || !stuck) {
 		s.write()
+	}
+	if c.trimWanted.Swap(false) {
+		if err := c.writer.TrimReused(); err != nil && !osdisk.IsFull(err) {
+			s.fail(err)
+		}
 	}
 	if stuck && !c.batch.Pending() {
 		signal(c.wake) // for the records that queued up behind it

@@ -23,7 +23,9 @@ type Disk interface {
 	Open(path string, create bool) (File, error)
 	// Remove deletes a file, the index included. A missing one gives fs.ErrNotExist.
 	Remove(path string) error
-	// SyncDir makes the creations and removals in a folder durable.
+	// Rename gives a closed file a name that is free, in the same folder.
+	Rename(from, to string) error
+	// SyncDir makes the creations, renamings and removals in a folder durable.
 	SyncDir(dir string) error
 	// Space returns the free and total bytes of the folder's file system. A total of 0 means unknown.
 	Space(dir string) (freeBytes, totalBytes int64, err error)
@@ -58,6 +60,7 @@ type systemDisk struct{}
 func (systemDisk) Lock(dir string) (io.Closer, error)              { return osdisk.Lock(dir) }
 func (systemDisk) List(dir string) ([]string, error)               { return osdisk.List(dir) }
 func (systemDisk) Remove(path string) error                        { return os.Remove(path) }
+func (systemDisk) Rename(from, to string) error                    { return os.Rename(from, to) }
 func (systemDisk) SyncDir(dir string) error                        { return osdisk.SyncDir(dir) }
 func (systemDisk) Space(dir string) (int64, int64, error)          { return osdisk.Space(dir) }
 func (systemDisk) IndexFile(path string) (string, bool)            { return path, true }

@@ -44,6 +44,10 @@ func (d *testDisk) Remove(path string) error {
 	return d.change(func() error { return d.Disk.Remove(path) })
 }
 
+func (d *testDisk) Rename(from, to string) error {
+	return d.change(func() error { return d.Disk.Rename(from, to) })
+}
+
 func (d *testDisk) SyncDir(string) error                 { return nil }
 func (d *testDisk) IndexFile(path string) (string, bool) { return path, false }
 

@@ -110,6 +110,9 @@ func (s *Store) tick() (again, holding bool) {
 
 // maintain works until nothing is left to do.
 func (s *Store) maintain(calm bool) {
+	if calm || s.full() {
+		s.stopRecycling()
+	}
 	threshold := s.limits.segmentBytes
 	if calm {
 		threshold = 4 * s.limits.calmBytes

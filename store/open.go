@@ -80,7 +80,7 @@ func (s *Store) restore() error {
 		return err
 	}
 	if recovery.TornBytes > 0 {
-		s.logger.Info("cut an unfinished write off the log", "dir", s.folder.Dir, "bytes", recovery.TornBytes)
+		s.logger.Info("cut off what followed the last whole record of the log", "dir", s.folder.Dir, "bytes", recovery.TornBytes)
 	}
 	s.catalog, s.floor, s.clock = r.catalog, r.mark.Floor, resumeClock(r.mark.Clock, time.Now())
 	s.maintainer.salt = recovery.Salt

@@ -76,7 +76,7 @@ func (s *Store) reclaim(calm bool) bool {
 	}
 	if done {
 		m.compaction = nil
-		s.freeOldest()
+		s.freeOldest(calm)
 	}
 	return true
 }
@@ -129,8 +129,8 @@ func (s *Store) worthCompacting(calm bool) bool {
 	}
 }
 
-// freeOldest removes a segment whose evacuation is on disk.
-func (s *Store) freeOldest() {
+// freeOldest removes a segment whose evacuation is on disk. A busy store keeps the file for its next segment.
+func (s *Store) freeOldest(calm bool) {
 	var oldest journal.Segment
 	var replayed bool
 	s.Update(func(*Tx) {
@@ -147,10 +147,28 @@ func (s *Store) freeOldest() {
 	if s.err() != nil {
 		return
 	}
-	if err := s.folder.Remove(oldest.Number); err != nil {
+	var err error
+	if calm || s.full() {
+		err = s.folder.Remove(oldest.Number)
+	} else {
+		err = s.committer.writer.Recycle(oldest)
+	}
+	if err != nil {
 		s.fail(fmt.Errorf("free a segment: %w", err))
 		return
 	}
 	s.logBytes.Add(-oldest.Bytes)
 	s.checkSpace()
+}
+
+// stopRecycling returns the space that reusing files takes.
+func (s *Store) stopRecycling() {
+	c := &s.committer
+	if err := c.writer.DropSpare(); err != nil {
+		s.fail(fmt.Errorf("free a spare segment: %w", err))
+	}
+	if c.writer.PaddingBytes() > 0 {
+		c.trimWanted.Store(true)
+		signal(c.wake)
+	}
 }

@@ -222,7 +222,7 @@ func (s *Store) Failed() <-chan struct{} { return s.failed }
 func (s *Store) Health() Health {
 	logBytes := s.logBytes.Load()
 	return Health{
-		DiskBytes: logBytes + s.committer.writer.PaddingBytes() + s.index.FileBytes(),
+		DiskBytes: logBytes + s.committer.writer.PaddingBytes() + s.committer.writer.SpareBytes() + s.index.FileBytes(),
 		LiveBytes: min(s.neededBytes.Load(), logBytes),
 		Full:      s.full(),
 		Err:       s.err(),
@@ -279,6 +279,7 @@ func (s *Store) saveLast() error {
 	if err := s.flush(); err != nil {
 		return err
 	}
+	s.stopRecycling()
 	// One more record vouches that all before it was synced.
 	s.Update((*Tx).logClock)
 	mark, snapshot := s.snapshot()

@@ -110,3 +110,11 @@ func (f *memoryFile) Sync() error {
 	f.durable = bytes.Clone(f.data)
 	return nil
 }
+
+func (d *memoryDisk) Rename(from, to string) error {
+	d.mutex.Lock()
+	defer d.mutex.Unlock()
+	d.files[filepath.Base(to)] = d.files[filepath.Base(from)]
+	delete(d.files, filepath.Base(from))
+	return nil
+}

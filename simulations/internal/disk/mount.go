@@ -152,6 +152,18 @@ func (m *mount) Remove(path string) error {
 	})
 }
 
+func (m *mount) Rename(from, to string) error {
+	d := m.disk
+	return m.change(func() error {
+		if d.files[from] == nil {
+			return &fs.PathError{Op: "rename", Path: from, Err: fs.ErrNotExist}
+		}
+		d.files[to] = d.files[from]
+		delete(d.files, from)
+		return nil
+	})
+}
+
 func (m *mount) SyncDir(dir string) error {
 	d := m.disk
 	return m.sync(func() {

@@ -50,6 +50,7 @@ type Disk interface {
 	List(dir string) ([]string, error)
 	Open(path string, create bool) (File, error)
 	Remove(path string) error
+	Rename(from, to string) error
 	SyncDir(dir string) error
 }
 

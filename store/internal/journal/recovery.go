@@ -14,7 +14,8 @@ type Recovery struct {
 	Salt record.Salt
 	// Segments is what the folder holds. The last one has its file's size until Replay finds its end.
 	Segments []Segment
-	// TornBytes is how much Replay found after the last whole record, not counting padding.
+	// TornBytes is how much Replay found after the last whole record, not counting zeros.
+	// In a reused file that includes what is left of its former life.
 	TornBytes int64
 	// ReplayedBytes is the size of the records that Replay visited.
 	ReplayedBytes int64
@@ -139,6 +140,9 @@ func (r *Recovery) replaySegment(s *scanner, offset int64, last bool, visit func
 
 // Resume cuts off a torn tail, makes what remains durable, and opens the log for more records.
 func (r *Recovery) Resume(segmentBytes int64, isFull func(error) bool) (*Log, *Writer, error) {
+	if err := r.folder.removeSpares(); err != nil {
+		return nil, nil, err
+	}
 	if r.unborn != 0 {
 		if err := r.folder.Remove(r.unborn); err != nil {
 			return nil, nil, err

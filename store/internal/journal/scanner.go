@@ -50,10 +50,14 @@ func (s *scanner) record(offset int64) (h record.Header, changes []byte, ok bool
 // was written after the bad bytes had been synced proves damage.
 func (s *scanner) examineTail(end int64) (tornBytes int64, damaged bool) {
 	for offset := end; offset < s.segment.Bytes; offset++ {
-		if h, ok := s.header(offset); ok && int64(h.SyncedOffset) > end {
-			return 0, true
-		}
-		if b := s.peek(offset, 1); b != nil && b[0] != 0 {
+		data := s.peek(offset, min(record.HeaderBytes, s.segment.Bytes-offset))
+		if h, ok := s.salt.ReadHeader(data, record.At(s.segment.Number, offset)); ok && int64(h.SyncedOffset) > end {
+			// A reused file offers so many offsets that one checksum alone could match by chance.
+			if _, _, whole := s.record(offset); whole {
+				return 0, true
+			}
+			tornBytes = offset + 1 - end
+		} else if data != nil && data[0] != 0 {
 			tornBytes = offset + 1 - end
 		}
 	}

@@ -34,7 +34,9 @@ type Writer struct {
 	end          record.Position
 	synced       record.Position
 	fileBytes    int64
+	reused       bool // the file was a spare
 	paddingBytes atomic.Int64
+	spare        atomic.Pointer[spare]
 }
 
 // PaddingBytes returns how far the last file reaches past its records. Any goroutine may call it.
@@ -87,22 +89,46 @@ func (w *Writer) Sync() error {
 	return nil
 }
 
-func (w *Writer) startSegment(number uint32) error {
+// TrimReused cuts off what is left of the last file's former life, if it had one.
+func (w *Writer) TrimReused() error {
+	if !w.reused {
+		return nil
+	}
+	return w.trim()
+}
+
+func (w *Writer) trim() error {
 	if w.fileBytes > w.end.Offset() {
 		if err := w.file.Truncate(w.end.Offset()); err != nil {
-			return fmt.Errorf("trim a finished segment: %w", err)
+			return fmt.Errorf("trim a segment: %w", err)
 		}
-		w.fileBytes = w.end.Offset()
+	}
+	w.fileBytes, w.reused = w.end.Offset(), false
+	w.paddingBytes.Store(0)
+	return nil
+}
+
+func (w *Writer) startSegment(number uint32) (err error) {
+	if err := w.trim(); err != nil {
+		return err
 	}
 	if err := w.Sync(); err != nil {
 		return err
 	}
-	file, err := w.folder.create(segmentHeader{salt: w.salt, number: number, previousBytes: uint32(w.end.Offset())})
+	header := segmentHeader{salt: w.salt, number: number, previousBytes: uint32(w.end.Offset())}
+	var file File
+	fileBytes, old := int64(HeaderBytes), w.spare.Swap(nil)
+	if old != nil {
+		file, err = w.folder.reuse(old, header)
+		fileBytes = old.bytes
+	} else {
+		file, err = w.folder.create(header)
+	}
 	if err != nil {
 		return err
 	}
 	w.Close()
-	w.file, w.fileBytes = file, HeaderBytes
+	w.file, w.fileBytes, w.reused = file, fileBytes, old != nil
 	w.end = record.At(number, HeaderBytes)
 	w.synced = w.end
 	return nil
