@@ -105,6 +105,10 @@ func applyQueueArgument(spec *broker.QueueSpec, argument props.Field) (err error
 		spec.Durability = (*broker.Durability)(name)
 	case "x-dedupe":
 		spec.Dedupe, err = boolean(value)
+	case "x-subscription-exchange":
+		spec.SubscriptionExchange, err = shortText(value)
+	case "x-subscription-topic":
+		spec.SubscriptionTopic, err = shortText(value)
 	case "x-queue-mode": // every queue is stored alike
 		_, err = oneOf(value, "default", "lazy")
 	default:

@@ -25,11 +25,14 @@ type Broker struct {
 
 	vhosts  map[string]*vhost
 	outlet  Outlet
+	sharing Sharing
+	site    string // empty if stand-alone
 	stopped bool
 
 	durability Durability // where neither message nor queue chooses
 	ids        knownIDs
 	producers  producers
+	unretained int64 // values from other sites that found no room
 
 	routing     Routing // reused for each message
 	routingPass uint64  // marks the exchanges and queues that the current routing has reached

@@ -121,6 +121,7 @@ func (c *Client) Close() {
 		for _, session := range slices.Clone(c.sessions) {
 			session.close(tx)
 		}
+		c.stopExpecting(nil)
 		for queue := range c.exclusive {
 			c.vhost.deleteQueue(tx, queue)
 		}

@@ -53,6 +53,9 @@ func (s *Session) Consume(spec ConsumerSpec) (err error) {
 		s.consumers[spec.Tag] = added
 		queue.enlist(added)
 		queue.tally(added, 1)
+		if queue.subscription != nil {
+			s.client.stopExpecting(queue)
+		}
 		if queue.spec.is(Stream) {
 			added.readKey = queue.seek(tx, valueOf(spec.Start))
 		} else {
@@ -90,6 +93,8 @@ func (s *Session) queueFor(tx *store.Tx, spec ConsumerSpec) (*Queue, error) {
 	switch {
 	case len(queue.consumers) > 0 && (spec.Exclusive || queue.consumers[0].spec.Exclusive), spec.Exclusive && valueOf(queue.spec.SingleActive):
 		return nil, errorf(AccessRefused, "%s in exclusive use", where)
+	case queue.subscription != nil && (spec.Exclusive || spec.Selector != nil):
+		return nil, errorf(PreconditionFailed, "%s is a shared subscription, whose members cannot be exclusive or have a selector", where)
 	case stream && spec.AutoAck:
 		return nil, errorf(Unsupported, "automatic acknowledgement not supported by stream queues %s", where)
 	case stream && s.consumerPrefetch == 0:

@@ -93,6 +93,11 @@ func (c *Client) declareQueue(tx *store.Tx, spec QueueSpec, passive bool) (queue
 		queue, err = c.findQueue(spec.Name)
 		return queue, false, err
 	}
+	_, shared := SubscriptionOf(spec.Name)
+	if _, declared := c.vhost.declaredQueues[spec.Name]; shared && !declared || spec.SubscriptionTopic != nil || spec.SubscriptionExchange != nil {
+		queue, err = c.declareSubscription(tx, spec)
+		return queue, true, err
+	}
 	if queue = c.vhost.queues[spec.Name]; queue != nil {
 		if queue.owner != c && queue.owner != nil || queue.spec.Exclusive != spec.Exclusive {
 			return nil, false, c.locked(spec.Name)
@@ -171,7 +176,9 @@ func (c *Client) DeleteQueue(name string, ifUnused, ifEmpty bool) (count int, er
 		case ifEmpty && queue.ready()+len(queue.delays.due) > 0:
 			return false, errorf(PreconditionFailed, "queue '%s' in vhost '%s' not empty", name, c.vhost.name)
 		}
-		count = queue.ready()
+		if count = queue.ready(); queue.subscription != nil {
+			return true, c.vhost.unsubscribe(tx, queue.subscription.spec.Name, c)
+		}
 		c.vhost.deleteQueue(tx, queue)
 		return queue.durable(), nil
 	})
@@ -242,8 +249,11 @@ func (c *Client) checkEnds(spec BindingSpec) (err error) {
 	}
 	if spec.ToExchange {
 		_, err = c.vhost.findExchange(spec.Target)
-	} else {
-		_, err = c.findQueue(spec.Target)
+		return err
+	}
+	queue, err := c.findQueue(spec.Target)
+	if err == nil && queue.subscription != nil {
+		return errorf(PreconditionFailed, "queue '%s' is a subscription, whose one topic is fixed when it is made", spec.Target)
 	}
 	return err
 }

@@ -15,6 +15,7 @@ const (
 	headerExchangeDelay = "x-delay" // counts only on a delayed exchange, as in RabbitMQ's plugin
 	headerDelay         = "x-ferry-delay"
 	headerDurability    = "x-ferry-durability"
+	headerRetain        = "x-ferry-retain"
 	headerDedupeID      = "x-ferry-dedupe-id"
 	headerProducer      = "x-ferry-producer"
 	headerSequence      = "x-ferry-sequence"
@@ -22,7 +23,7 @@ const (
 
 // hiddenHeaders never reach a consumer. Otherwise one that passes a message on
 // with its headers would have it delayed again, or taken for a resend.
-var hiddenHeaders = []string{headerBCC, headerDelay, headerDurability, headerDedupeID, headerProducer, headerSequence}
+var hiddenHeaders = []string{headerBCC, headerDelay, headerDurability, headerRetain, headerDedupeID, headerProducer, headerSequence}
 
 // maxExpiration is ten years, as in RabbitMQ.
 const maxExpiration = 10 * 365 * 24 * time.Hour
@@ -118,6 +119,10 @@ func (r *Routing) readHeader(header props.Field) (expected string) {
 	case headerDurability:
 		if r.durability = Durability(text); !r.durability.Known() {
 			return "sync, relaxed or transient"
+		}
+	case headerRetain:
+		if r.Message.Retain = header.Value == true || text == "true"; !r.Message.Retain && header.Value != false && text != "false" {
+			return "true or false"
 		}
 	case headerDedupeID:
 		if r.dedupeID = text; text == "" {

@@ -20,6 +20,7 @@ type Message struct {
 	Exchange   string
 	Key        string
 	Persistent bool
+	Retain     bool   // its publisher made it the value of its key, or with no body cleared that
 	Properties []byte // as the props package encodes them
 	Body       []byte
 
@@ -37,6 +38,7 @@ const (
 	flagPersistent = 1 << 0
 	flagSeen       = 1 << 1
 	flagInstructed = 1 << 2
+	flagRetain     = 1 << 3
 )
 
 // AppendHeader appends the stored form of everything but the body.
@@ -47,6 +49,9 @@ func (m *Message) AppendHeader(dst []byte) []byte {
 	}
 	if m.Persistent {
 		flags |= flagPersistent
+	}
+	if m.Retain {
+		flags |= flagRetain
 	}
 	if m.Seen {
 		flags |= flagSeen
@@ -69,7 +74,7 @@ func (m *Message) Decode(stored []byte) error {
 		return fmt.Errorf("the message is in format %d, and this release reads format %d", stored[0], messageFormat)
 	}
 	m.Persistent, m.Seen = stored[1]&flagPersistent != 0, stored[1]&flagSeen != 0
-	m.instructed = stored[1]&flagInstructed != 0
+	m.instructed, m.Retain = stored[1]&flagInstructed != 0, stored[1]&flagRetain != 0
 	rest := stored[2:]
 	var fields [5][]byte
 	for i := range fields {

@@ -66,7 +66,7 @@ func (b *Broker) Bindings(_ *store.Tx, vhostName, name string) (bindings []Bindi
 		return nil
 	}
 	for _, each := range host.exchanges[name].outgoing {
-		if !each.declared {
+		if each.byClient && !each.declared {
 			bindings = append(bindings, each.spec)
 		}
 	}

@@ -132,6 +132,10 @@ func (b *Broker) load(tx *store.Tx) error {
 			queue.declared, kept[queue.storeName()] = flag(t, "declared"), queue
 			return nil
 		}},
+		{subscriptionPrefix, func(host *vhost, t props.Table) error {
+			host.restoreSubscription(tx, t)
+			return nil
+		}},
 		{bindingPrefix, func(host *vhost, t props.Table) error {
 			spec := BindingSpec{Source: text(t, "source"), Target: text(t, "target"), ToExchange: flag(t, "to-exchange"), Key: text(t, "key")}
 			arguments, _ := t.Get("arguments")

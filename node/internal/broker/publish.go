@@ -167,6 +167,11 @@ func (s *Session) route(tx *store.Tx, message Message, source Source, now time.D
 	if err := r.readProperties(); err != nil {
 		return nil, err
 	}
+	if r.Message.Retain {
+		if err := r.revise(tx); err != nil {
+			return nil, err
+		}
+	}
 	if err := s.addressReplies(r); err != nil {
 		return nil, err
 	}

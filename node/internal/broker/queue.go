@@ -18,6 +18,8 @@ type Queue struct {
 	declared bool // by the topology
 	deleted  bool
 
+	subscription *subscription // nil for an ordinary queue
+
 	// Messages are keyed 1, 2, 3 and so on, across all bands.
 	lastKey    uint64
 	awaitedKey uint64 // a sync is on its way for keys up to here
@@ -177,6 +179,9 @@ func (q *Queue) purge(tx *store.Tx) int {
 
 func (q *Queue) notify(tx *store.Tx) {
 	outlet := q.vhost.broker.outlet
+	if q.subscription != nil {
+		q.subscriptionChanged(tx)
+	}
 	if q.watched {
 		outlet.QueueChanged(tx)
 	}

@@ -65,8 +65,9 @@ type Routing struct {
 	Exchanges []string      // reached so far
 	Queues    []*Queue      // reached so far
 
-	ReplySite string // the site that it answers, if it was published to a reply address
-	Copies    int    // at most how many times the outlet's plan would write it; 0 if it stays here
+	ReplySite string   // the site that it answers, if it was published to a reply address
+	Copies    int      // at most how many times the outlet's plan would write it; 0 if it stays here
+	Revision  Revision // set if the message is to be retained
 
 	vhost    *vhost
 	mustSync bool
@@ -86,7 +87,7 @@ func (b *Broker) startRouting(tx *store.Tx, host *vhost, message Message, born t
 	r.Tx, r.Message, r.Source, r.Born, r.vhost = tx, message, FromClient, born, host
 	r.Exchanges, r.Queues = r.Exchanges[:0], r.Queues[:0]
 	r.ReplySite, r.instructions, r.mustSync, r.decoded, r.written = "", instructions{}, false, false, false
-	r.Copies, r.lasting, r.resent = 0, false, false
+	r.Copies, r.Revision, r.lasting, r.resent = 0, Revision{}, false, false
 	return r
 }
 
@@ -204,7 +205,11 @@ func (r *Routing) Place(tx *store.Tx) Outcome { return r.vhost.broker.place(tx, 
 
 // judge says what place would do, and whether the message would go on to other sites.
 func (b *Broker) judge(tx *store.Tx, r *Routing) (outcome Outcome, onward bool) {
-	reached := len(r.Queues) > 0
+	retained := r.Revision.Number != 0
+	if retained && r.Source == FromClient && !r.vhost.openShelf(tx).fits(&r.Message) {
+		return Rejected, false
+	}
+	reached := len(r.Queues) > 0 || retained
 	if b.outlet != nil {
 		if outcome = b.outlet.Plan(tx, r); outcome == MustWait || outcome == Rejected {
 			return outcome, false
@@ -231,6 +236,9 @@ func (b *Broker) place(tx *store.Tx, r *Routing) Outcome {
 		} else if outcome == Rejected && queue.admit(r) == Rejected {
 			queue.turnAway(r, &queue.counts.refused)
 		}
+	}
+	if outcome == Placed && r.Revision.Number != 0 {
+		r.retain(tx)
 	}
 	if onward {
 		r.mustSync = r.mustSync || cmp.Or(r.durability, b.durability) == Sync

@@ -90,6 +90,9 @@ type QueueSpec struct {
 	GroupBy      *string // the header or property whose value keeps messages with one consumer
 	Durability   *Durability
 	Dedupe       *bool
+
+	// These make the declaration one of a shared subscription.
+	SubscriptionExchange, SubscriptionTopic *string
 }
 
 func (s *QueueSpec) is(queueType string) bool { return s.Type != nil && *s.Type == queueType }

@@ -13,6 +13,10 @@ type vhost struct {
 	broker    *Broker
 	exchanges map[string]*exchange
 	queues    map[string]*Queue
+	shelf     *shelf // nil until retained values are used
+
+	subscriptions int
+	expected      map[*Client][]*Queue // see Client.expect
 
 	// What the topology declares here, whether or not a client has since deleted it.
 	declaredQueues   map[string]QueueSpec
@@ -61,6 +65,7 @@ func (v *vhost) deleteExchange(tx *store.Tx, gone *exchange) {
 	}
 	delete(v.exchanges, gone.spec.Name)
 	gone.forget(tx)
+	v.dropRetained(tx, gone.spec.Name)
 	for _, each := range gone.outgoing {
 		v.unbind(tx, each)
 	}

@@ -1,0 +1,108 @@
+package broker
+
+import (
+	"context"
+	"iter"
+	"strings"
+	"time"
+
+	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/topology/match"
+)
+
+// Retained is the value that an exchange keeps for one routing key.
+type Retained struct {
+	Message  Message
+	Age      time.Duration
+	Revision Revision
+}
+
+// Retained gives an exchange's values whose keys match a topic pattern, in the
+// order of their keys. It reads them in steps, and holds no lock while the loop's body runs.
+func (c *Client) Retained(exchange, pattern string) iter.Seq2[Retained, error] {
+	return func(yield func(Retained, error) bool) {
+		for from, more := "", true; more; {
+			var some []Retained
+			var err error
+			c.broker.store.Update(func(tx *store.Tx) {
+				from, more, err = c.matchRetained(tx, exchange, pattern, from, func(value Retained) { some = append(some, value) })
+			})
+			if err != nil {
+				yield(Retained{}, err)
+				return
+			}
+			for _, value := range some {
+				if !yield(value, nil) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// QueueRetained copies the matching values into a queue. Each is read as it is
+// queued, so none follows a newer message with its key. If edit is not nil, it
+// may change each copy or refuse it, and must not call the broker.
+func (c *Client) QueueRetained(ctx context.Context, exchange, pattern, queueName string, edit func(*Message) bool) (err error) {
+	b := c.broker
+	for from, more := "", true; more && err == nil; {
+		if err := b.store.WaitRoom(ctx); err != nil {
+			return errorf(Unavailable, "cannot store messages: %v", err)
+		}
+		b.update(func(tx *store.Tx) {
+			var queue *Queue
+			if queue, err = c.findQueue(queueName); err != nil {
+				return
+			}
+			from, more, err = c.matchRetained(tx, exchange, pattern, from, func(value Retained) {
+				if message := value.Message; edit == nil || edit(&message) {
+					queue.takeCopy(tx, message, tx.Now()-value.Age)
+				}
+			})
+		})
+	}
+	return err
+}
+
+func (q *Queue) takeCopy(tx *store.Tx, message Message, born time.Duration) {
+	r := q.vhost.broker.startRouting(tx, q.vhost, message, born)
+	if r.readProperties() == nil && q.admit(r) == Placed {
+		q.enqueue(tx, r)
+	} else {
+		q.turnAway(r, &q.counts.refused)
+	}
+}
+
+// matchRetained visits one step of the matching values from a key onwards, and says where to go on.
+func (c *Client) matchRetained(tx *store.Tx, exchange, pattern, from string, visit func(Retained)) (next string, more bool, err error) {
+	if _, err := c.vhost.findExchange(exchange); err != nil {
+		return "", false, err
+	}
+	s, now := c.vhost.openShelf(tx), tx.Now()
+	s.tidy(tx)
+	prefix, wild := pattern, strings.IndexAny(pattern, "*#")
+	if wild >= 0 {
+		prefix = strings.TrimSuffix(pattern[:wild], ".") // "a.#" matches "a"
+	}
+	at, _ := s.search(exchange, max(from, prefix))
+	var budget effort
+	for looked, each := range s.slots[at:] {
+		if each.exchange != exchange || !strings.HasPrefix(each.key, prefix) || wild < 0 && each.key != pattern {
+			break
+		}
+		if !budget.within(dropsPerStep) || looked == 4*scansPerStep {
+			return each.key, true, nil
+		}
+		if !each.live(now) || !match.Topic(pattern, each.key) {
+			continue
+		}
+		if message, entry, ok := s.read(tx, each); ok {
+			budget.spend(entry, dropsPerStep)
+			if message.Journey = nil; message.instructed {
+				message.Properties, message.instructed = withoutInstructions(message.Properties), false
+			}
+			visit(Retained{Message: message, Age: now - entry.Born, Revision: each.revision})
+		}
+	}
+	return "", false, nil
+}

@@ -1,0 +1,123 @@
+package broker
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ferrymq/ferry/store"
+)
+
+// Revision orders the values of one key: by number, and then by site. The zero Revision is none.
+type Revision struct {
+	Number uint64
+	Site   string
+}
+
+// Compare is positive if r is the later one.
+func (r Revision) Compare(other Revision) int {
+	return cmp.Or(cmp.Compare(r.Number, other.Number), strings.Compare(r.Site, other.Site))
+}
+
+// After gives a number above an earlier one, whatever the clock says. The clock
+// only helps to order what two sites did without knowing of each other.
+func After(earlier uint64) uint64 { return max(earlier+1, uint64(max(time.Now().UnixMilli(), 0))) }
+
+// SetSite names the site, for the revisions that start here. It comes before any client.
+func (b *Broker) SetSite(_ *store.Tx, site string) { b.site = site }
+
+// revise gives a client's retained message a revision later than any of its key that this site has seen.
+func (r *Routing) revise(tx *store.Tx) error {
+	if r.Message.Exchange == "" {
+		return errorf(PreconditionFailed, "the default exchange retains no values; publish to another")
+	}
+	s := r.vhost.openShelf(tx)
+	s.tidy(tx)
+	var earlier uint64
+	if _, old := s.search(r.Message.Exchange, r.Message.Key); old != nil {
+		earlier = old.revision.Number
+	}
+	r.Revision = Revision{Number: After(earlier), Site: r.vhost.broker.site}
+	return nil
+}
+
+// retain keeps a placed message as its key's value, unless a later one is there.
+func (r *Routing) retain(tx *store.Tx) {
+	b, exchange := r.vhost.broker, r.vhost.exchanges[r.Message.Exchange]
+	if exchange == nil || !slices.Contains(r.Exchanges, r.Message.Exchange) {
+		return
+	}
+	s, transient := r.vhost.openShelf(tx), !exchange.spec.Durable
+	s.tidy(tx)
+	switch _, old := s.search(r.Message.Exchange, r.Message.Key); {
+	case old != nil && old.revision.Compare(r.Revision) >= 0:
+	case r.Source == FromSite && !s.fits(&r.Message):
+		b.unretained++
+		s.bury(tx, r.Message, r.Revision, r.Born, transient) // no value is better than a stale one
+	default:
+		s.put(tx, r, r.Stored(tx), transient)
+	}
+	r.lasting = r.lasting || !transient
+	r.mustSync = r.mustSync || !transient && r.Message.Persistent && cmp.Or(r.durability, b.durability) == Sync
+}
+
+// Restore takes a retained value from another site, and puts it in no queue.
+//
+// A site that was wiped gets its own old values back. If it has published since,
+// that value is the later one whatever its number. Restore then renumbers it, and reports that it must be sent again.
+func (r *Routing) Restore(tx *store.Tx) (renumbered bool) {
+	s := r.vhost.openShelf(tx)
+	_, old := s.search(r.Message.Exchange, r.Message.Key)
+	if old == nil || !old.own || old.revision.Site != r.Revision.Site || old.revision.Number >= r.Revision.Number {
+		r.Exchanges = append(r.Exchanges, r.Message.Exchange)
+		r.retain(tx)
+		return false
+	}
+	message, entry, ok := s.read(tx, old)
+	if ok {
+		revision := Revision{Number: After(r.Revision.Number), Site: old.revision.Site}
+		r = r.vhost.broker.startRouting(tx, r.vhost, message, entry.Born)
+		r.Revision, _ = revision, r.readProperties() // they were checked when it was routed
+		s.put(tx, r, entry.Body, entry.Transient)
+	}
+	return ok
+}
+
+// EachRetained visits one step of an exchange's values and tombstones from a key onwards, and says where to go on.
+// It reads only those whose revision pleases wanted. The routing is valid during the visit.
+func (b *Broker) EachRetained(tx *store.Tx, vhostName, exchange, from string, wanted func(key string, revision Revision) bool, visit func(*Routing)) (next string, more bool) {
+	host := b.vhosts[vhostName]
+	if host == nil || !host.hasRetained(tx) {
+		return "", false
+	}
+	s := host.openShelf(tx)
+	at, _ := s.search(exchange, from)
+	var budget effort
+	for looked, each := range s.slots[at:] {
+		if each.exchange != exchange {
+			break
+		}
+		if !budget.within(dropsPerStep) || looked == 4*scansPerStep {
+			return each.key, true
+		}
+		if !wanted(each.key, each.revision) {
+			continue
+		}
+		if message, entry, ok := s.read(tx, each); ok {
+			budget.spend(entry, dropsPerStep)
+			r := b.startRouting(tx, host, message, entry.Born)
+			r.Revision = each.revision
+			visit(r)
+		}
+	}
+	return "", false
+}
+
+// RetainedCounts gives how many values the site keeps, and how many from other sites it has had no room for since it started.
+func (b *Broker) RetainedCounts(tx *store.Tx) (values, unretained int64) {
+	for name := range b.vhosts {
+		values += int64(tx.List(retainedPrefix + name).Len())
+	}
+	return values, b.unretained
+}

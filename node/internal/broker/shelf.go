@@ -1,0 +1,191 @@
+package broker
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ferrymq/ferry/store"
+)
+
+// The limits of one vhost. A tombstone is a cleared value, kept so that an older one that arrives late stays cleared.
+const (
+	maxRetained      = 250_000
+	maxRetainedBytes = 256 << 20
+	maxTombstones    = 100_000
+	tombstoneLife    = 90 * 24 * time.Hour
+
+	retainedPrefix  = "retained/"
+	tombstonePrefix = "cleared/"
+)
+
+// shelf is one vhost's retained values. The messages stay in the store, each with its revision's number as its Mark.
+type shelf struct {
+	values, tombstones *store.List
+	slots              []*slot // by exchange and key
+	expiryAt           time.Duration
+	sweptAt            time.Duration
+}
+
+type slot struct {
+	exchange, key string
+	revision      Revision
+	entryKey      uint64
+	bytes         int
+	expiresAt     time.Duration
+	cleared       bool
+	own           bool // published to this very store
+}
+
+const never = time.Duration(math.MaxInt64)
+
+func (s *slot) live(now time.Duration) bool { return !s.cleared && now < s.expiresAt }
+
+func (s *slot) compare(exchange, key string) int {
+	return cmp.Or(strings.Compare(s.exchange, exchange), strings.Compare(s.key, key))
+}
+
+func (v *vhost) hasRetained(tx *store.Tx) bool {
+	return tx.List(retainedPrefix+v.name).Len()+tx.List(tombstonePrefix+v.name).Len() > 0
+}
+
+// openShelf reads the keys from the store when they are first needed.
+func (v *vhost) openShelf(tx *store.Tx) *shelf {
+	if v.shelf != nil {
+		return v.shelf
+	}
+	s := &shelf{values: tx.List(retainedPrefix + v.name), tombstones: tx.List(tombstonePrefix + v.name), expiryAt: never}
+	v.shelf = s
+	var r Routing
+	for _, list := range []*store.List{s.values, s.tombstones} {
+		for entry, ok := tx.Next(list, 0); ok; entry, ok = tx.Next(list, entry.Key) {
+			r = Routing{Message: Message{Exchange: r.Message.Exchange}, Born: entry.Born}
+			if stored, err := tx.Read(entry.Body); err != nil || r.Message.Decode(stored) != nil {
+				continue // the store has failed
+			}
+			_ = r.readProperties() // they were checked when it was routed
+			r.Revision = Revision{Number: entry.Mark, Site: v.broker.site}
+			if origin, _, ok := cutField(r.Message.Path); ok {
+				r.Revision.Site = string(origin)
+			}
+			s.slots = append(s.slots, s.newSlot(&r, entry))
+		}
+	}
+	slices.SortFunc(s.slots, func(a, b *slot) int { return a.compare(b.exchange, b.key) })
+	return s
+}
+
+func (s *shelf) newSlot(r *Routing, entry store.Entry) *slot {
+	added := &slot{
+		exchange: r.Message.Exchange, key: r.Message.Key, revision: r.Revision, entryKey: entry.Key, bytes: entry.Body.Size(),
+		expiresAt: never, cleared: len(r.Message.Body) == 0, own: len(r.Message.Path) == 0,
+	}
+	if r.expires && !added.cleared {
+		added.expiresAt = r.Born + r.expiration
+		s.expiryAt = min(s.expiryAt, added.expiresAt)
+	}
+	return added
+}
+
+// search finds a key's place, and its slot if it has one.
+func (s *shelf) search(exchange, key string) (int, *slot) {
+	at, found := slices.BinarySearchFunc(s.slots, key, func(each *slot, key string) int { return each.compare(exchange, key) })
+	if !found {
+		return at, nil
+	}
+	return at, s.slots[at]
+}
+
+func (s *shelf) listOf(cleared bool) *store.List {
+	if cleared {
+		return s.tombstones
+	}
+	return s.values
+}
+
+// fits reports whether the limits leave room for a message. Clearing always has room.
+func (s *shelf) fits(m *Message) bool {
+	count, bytes := s.values.Len()+1, s.values.Bytes()+int64(len(m.Key)+len(m.Properties)+len(m.Body))
+	if _, old := s.search(m.Exchange, m.Key); old != nil && !old.cleared {
+		count, bytes = count-1, bytes-int64(old.bytes)
+	}
+	return len(m.Body) == 0 || count <= maxRetained && bytes <= maxRetainedBytes
+}
+
+// put makes a message its key's value or, if it has no body, its tombstone.
+func (s *shelf) put(tx *store.Tx, r *Routing, body store.Body, transient bool) {
+	at, old := s.search(r.Message.Exchange, r.Message.Key)
+	list := s.listOf(len(r.Message.Body) == 0)
+	entry := store.Entry{Key: list.Last() + 1, Mark: r.Revision.Number, Born: r.Born, Transient: transient, Body: body}
+	tx.Append(list, entry)
+	if old == nil {
+		s.slots = slices.Insert(s.slots, at, s.newSlot(r, entry))
+		return
+	}
+	tx.Remove(s.listOf(old.cleared), old.entryKey)
+	s.slots[at] = s.newSlot(r, entry)
+}
+
+// bury puts a tombstone in a message's place.
+func (s *shelf) bury(tx *store.Tx, message Message, revision Revision, born time.Duration, transient bool) {
+	message.Body = nil
+	s.put(tx, &Routing{Message: message, Revision: revision, Born: born}, tx.Write(message.AppendHeader(nil)), transient)
+}
+
+func (s *shelf) read(tx *store.Tx, each *slot) (message Message, entry store.Entry, ok bool) {
+	entry, _ = tx.Next(s.listOf(each.cleared), each.entryKey-1)
+	stored, err := tx.Read(entry.Body)
+	message.Exchange, message.Key = each.exchange, each.key
+	ok = err == nil && message.Decode(stored) == nil
+	return message, entry, ok
+}
+
+// tidy takes one step towards having no expired value and no spare tombstone. Use pays for it, so there is no timer.
+func (s *shelf) tidy(tx *store.Tx) {
+	now := tx.Now()
+	if now >= s.expiryAt && now-s.sweptAt >= time.Second {
+		s.sweptAt, s.expiryAt = now, never
+		var budget effort
+		for _, each := range s.slots {
+			switch {
+			case each.cleared:
+			case each.live(now) || !budget.within(scansPerStep):
+				s.expiryAt = min(s.expiryAt, each.expiresAt)
+			default:
+				if message, entry, ok := s.read(tx, each); ok {
+					budget.spend(entry, scansPerStep)
+					s.bury(tx, message, each.revision, now, entry.Transient)
+				}
+			}
+		}
+	}
+	for range 16 {
+		oldest, ok := tx.Next(s.tombstones, 0)
+		if !ok || s.tombstones.Len() <= maxTombstones && s.tombstones.Bytes() <= maxRetainedBytes && now-oldest.Born < tombstoneLife {
+			return
+		}
+		var message Message
+		if stored, err := tx.Read(oldest.Body); err == nil && message.Decode(stored) == nil {
+			if at, found := s.search(message.Exchange, message.Key); found != nil {
+				s.slots = slices.Delete(s.slots, at, at+1)
+			}
+		}
+		tx.Remove(s.tombstones, oldest.Key)
+	}
+}
+
+// dropRetained forgets the values of an exchange that has been deleted.
+func (v *vhost) dropRetained(tx *store.Tx, exchange string) {
+	if !v.hasRetained(tx) {
+		return
+	}
+	s := v.openShelf(tx)
+	first, _ := s.search(exchange, "")
+	end := first
+	for ; end < len(s.slots) && s.slots[end].exchange == exchange; end++ {
+		tx.Remove(s.listOf(s.slots[end].cleared), s.slots[end].entryKey)
+	}
+	s.slots = slices.Delete(s.slots, first, end)
+}
