@@ -3,10 +3,14 @@ package peering
 import (
 	"context"
 	"errors"
+	"io"
+	"net"
 	"strings"
 	"unicode"
 
 	"github.com/quic-go/quic-go"
+
+	"github.com/ferrymq/ferry/federation/internal/mux"
 )
 
 // Code tells the peer why a connection was closed. The numbers are part of the wire format.
@@ -25,9 +29,16 @@ const (
 	InStep
 	// Refused means that the peer is not welcome as it is.
 	Refused
+	// Stalled means that heartbeats pass and little else does.
+	Stalled
 )
 
-const maxReasonBytes = 300
+const (
+	maxReasonBytes = 300
+	notAccepted    = "its TLS handshake did not accept this site"
+)
+
+var errHungUp = errors.New("the peer hung up")
 
 // ErrNoAnswer reports a dial that timed out.
 var ErrNoAnswer = errors.New("no answer")
@@ -59,7 +70,7 @@ func CodeOf(err error) Code {
 
 // Close ends the connection and tells the peer why. Only the first call counts.
 func (c *Conn) Close(code Code, reason string) {
-	_ = c.quic.CloseWithError(quic.ApplicationErrorCode(code), printable(reason))
+	c.carrier.close(code, printable(reason))
 }
 
 // Fail closes the connection after an error in reading or writing, unless that
@@ -72,10 +83,19 @@ func (c *Conn) Fail(err error) error {
 // Err says why the connection ended, or is nil.
 func (c *Conn) Err() error { return explain(context.Cause(c.Context())) }
 
-// explain puts QUIC's errors in an operator's words.
+// explain puts QUIC's and TLS's errors in an operator's words.
 func explain(err error) error {
 	if closed, ok := errors.AsType[*quic.ApplicationError](err); ok {
 		return &ClosedError{Code: Code(closed.ErrorCode), Remote: closed.Remote, Reason: printable(closed.ErrorMessage)}
+	}
+	if closed, ok := errors.AsType[*mux.ClosedError](err); ok {
+		return &ClosedError{Code: Code(closed.Code), Remote: closed.Remote, Reason: printable(closed.Reason)}
+	}
+	if alert, ok := errors.AsType[*net.OpError](err); ok && alert.Op == "remote error" {
+		return &ClosedError{Code: Refused, Remote: true, Reason: notAccepted}
+	}
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return errHungUp
 	}
 	if _, ok := errors.AsType[*quic.StatelessResetError](err); ok {
 		return ErrRestarted
@@ -84,7 +104,7 @@ func explain(err error) error {
 		return ErrNoAnswer
 	}
 	if failure, ok := errors.AsType[*quic.TransportError](err); ok && failure.ErrorCode.IsCryptoError() {
-		reason := "its TLS handshake did not accept this site"
+		reason := notAccepted
 		if !failure.Remote {
 			reason = failure.Error()
 			for _, cause := range failure.Unwrap()[1:] {

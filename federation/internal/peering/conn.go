@@ -3,6 +3,7 @@ package peering
 import (
 	"context"
 	"crypto/ed25519"
+	"crypto/tls"
 	"fmt"
 	"io"
 	"net"
@@ -24,6 +25,8 @@ const (
 const (
 	heartbeatDatagram byte = iota + 1
 	gossipDatagram
+	askTallyDatagram
+	tallyDatagram
 )
 
 const outboxDatagrams = 64
@@ -43,45 +46,63 @@ type Conn struct {
 	// Control outranks Receipts, which outranks Data.
 	Control, Receipts, Data Stream
 
-	quic   *quic.Conn
-	outbox chan []byte
+	carrier carrier
+	quic    *quic.Conn // nil over TCP
+	outbox  chan []byte
 
 	// The rest is how others reach the watch.
 	pace             atomic.Int32
-	writing          atomic.Int32 // writes under way
-	written          atomic.Bool  // one has ended since the last look
-	inUse            atomic.Bool  // the watch is looking closely, and need not be stirred
+	writing          atomic.Int32  // writes under way
+	written          atomic.Bool   // one has ended since the last look
+	inUse            atomic.Bool   // the watch is looking closely, and need not be stirred
+	tallied          atomic.Uint64 // the peer's answer to the last question, or 0
 	repaced, stirred chan struct{}
 }
 
-// Stats counts what a connection has carried, QUIC's overhead included.
+// Stats counts what a connection has carried, QUIC's or TLS's overhead included.
 type Stats struct {
 	RTT                      time.Duration
 	SentBytes, ReceivedBytes int64
 }
 
-func newConn(connection *quic.Conn, dialled bool) *Conn {
+func newQUICConn(connection *quic.Conn, dialled bool) *Conn {
+	c := newConn(quicCarrier{connection}, connection.ConnectionState().TLS, dialled)
+	c.quic = connection
+	return c
+}
+
+func newConn(over carrier, state tls.ConnectionState, dialled bool) *Conn {
 	// The handshake has checked this certificate and the type of its key.
-	certificate := connection.ConnectionState().TLS.PeerCertificates[0]
+	certificate := state.PeerCertificates[0]
 	return &Conn{
 		Peer:    certificate.Subject.CommonName,
 		Key:     certificate.PublicKey.(ed25519.PublicKey),
 		Dialled: dialled,
-		quic:    connection,
+		carrier: over,
 		outbox:  make(chan []byte, outboxDatagrams),
 		repaced: make(chan struct{}, 1),
 		stirred: make(chan struct{}, 1),
 	}
 }
 
+// OverTCP reports whether the connection is TLS over TCP, and not QUIC.
+func (c *Conn) OverTCP() bool { return c.quic == nil }
+
+// RemoteAddr returns where the peer is.
+func (c *Conn) RemoteAddr() net.Addr { return c.carrier.RemoteAddr() }
+
+// openStreams closes the connection if it fails.
 func (c *Conn) openStreams() error {
-	return c.setUpStreams(c.openStream)
+	if err := c.setUpStreams(c.openStream); err != nil {
+		return c.Fail(err)
+	}
+	return nil
 }
 
 // AcceptStreams waits for the three streams that the dialler opens.
 func (c *Conn) AcceptStreams(ctx context.Context) error {
-	return c.setUpStreams(func(want byte) (*quic.Stream, error) {
-		stream, err := c.quic.AcceptStream(ctx)
+	return c.setUpStreams(func(want byte) (carriedStream, error) {
+		stream, err := c.carrier.accept(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -93,23 +114,23 @@ func (c *Conn) AcceptStreams(ctx context.Context) error {
 	})
 }
 
-func (c *Conn) setUpStreams(next func(purpose byte) (*quic.Stream, error)) error {
+func (c *Conn) setUpStreams(next func(purpose byte) (carriedStream, error)) error {
 	for i, field := range []*Stream{&c.Control, &c.Receipts, &c.Data} {
 		purpose := controlStream + byte(i)
 		stream, err := next(purpose)
 		if err != nil {
 			return err
 		}
-		// Data keeps QUIC's default urgency of 3, and so takes turns with gossip.
-		stream.SetPriority(int8(purpose), true)
+		// Data keeps the default urgency of 3, and so takes turns with gossip.
+		stream.stand(purpose)
 		*field = stream
 	}
 	c.Receipts, c.Data = watchedStream{c.Receipts, c}, watchedStream{c.Data, c}
 	return nil
 }
 
-func (c *Conn) openStream(purpose byte) (*quic.Stream, error) {
-	stream, err := c.quic.OpenStream()
+func (c *Conn) openStream(purpose byte) (carriedStream, error) {
+	stream, err := c.carrier.open()
 	if err != nil {
 		return nil, err
 	}
@@ -117,7 +138,7 @@ func (c *Conn) openStream(purpose byte) (*quic.Stream, error) {
 	return stream, err
 }
 
-func readPurpose(stream *quic.Stream) (byte, error) {
+func readPurpose(stream net.Conn) (byte, error) {
 	var purpose [1]byte
 	_ = stream.SetReadDeadline(time.Now().Add(acceptTimeout))
 	_, err := io.ReadFull(stream, purpose[:])
@@ -126,12 +147,12 @@ func readPurpose(stream *quic.Stream) (byte, error) {
 }
 
 // Context ends with the connection.
-func (c *Conn) Context() context.Context { return c.quic.Context() }
+func (c *Conn) Context() context.Context { return c.carrier.Context() }
 
 // Stats returns the connection's counters.
 func (c *Conn) Stats() Stats {
-	stats := c.quic.ConnectionStats()
-	return Stats{RTT: stats.SmoothedRTT, SentBytes: int64(stats.BytesSent), ReceivedBytes: int64(stats.BytesReceived)}
+	stats := c.carrier.counters()
+	return Stats{RTT: stats.rtt, SentBytes: int64(stats.sentBytes), ReceivedBytes: int64(stats.receivedBytes)}
 }
 
 // SendGossip queues a datagram, or drops it if too many are waiting.
@@ -152,20 +173,5 @@ func (c *Conn) OpenGossip() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return streamConn{Stream: stream, owner: c.quic}, nil
-}
-
-// streamConn presents a stream as a network connection.
-type streamConn struct {
-	*quic.Stream
-	owner *quic.Conn
-}
-
-func (s streamConn) LocalAddr() net.Addr  { return s.owner.LocalAddr() }
-func (s streamConn) RemoteAddr() net.Addr { return s.owner.RemoteAddr() }
-
-// Close ends both directions; what was written is still delivered.
-func (s streamConn) Close() error {
-	s.CancelRead(0)
-	return s.Stream.Close()
+	return stream, nil
 }

@@ -1,6 +1,6 @@
-// Package peering makes authenticated QUIC connections between sites over one
-// UDP socket, and notices when they die. It knows sites by their certificates
-// and nothing of topologies.
+// Package peering makes authenticated connections between sites, by QUIC over
+// one UDP socket or by TLS over TCP, and notices when they die. It knows sites
+// by their certificates and nothing of topologies.
 package peering
 
 import (
@@ -52,6 +52,8 @@ type Endpoint struct {
 	ownTag    tag
 	news      atomic.Uint64
 	listening sync.WaitGroup
+	ctx       context.Context // ends at Close
+	stop      context.CancelFunc
 
 	mu    sync.Mutex
 	doors map[uint64]*Door
@@ -71,12 +73,14 @@ func Listen(site *identity.Site, socket net.PacketConn) (*Endpoint, error) {
 		return nil, fmt.Errorf("listen for links on %s: %w", socket.LocalAddr(), err)
 	}
 	e.listener = listener
+	e.ctx, e.stop = context.WithCancel(context.Background())
 	e.listening.Go(e.serveKnocks)
 	return e, nil
 }
 
-// Close drops every remaining connection without a word to its peer.
+// Close drops every remaining QUIC connection without a word to its peer.
 func (e *Endpoint) Close() error {
+	e.stop()
 	err := e.transport.Close()
 	e.listening.Wait()
 	return err
@@ -89,7 +93,7 @@ func (e *Endpoint) Accept(ctx context.Context) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newConn(connection, false), nil
+	return newQUICConn(connection, false), nil
 }
 
 // Dial connects to the named site, giving up after patience without an answer.
@@ -98,10 +102,9 @@ func (e *Endpoint) Dial(ctx context.Context, peer string, address net.Addr, pati
 	if err != nil {
 		return nil, explain(err)
 	}
-	c := newConn(connection, true)
+	c := newQUICConn(connection, true)
 	if err := c.openStreams(); err != nil {
-		c.Close(Failed, err.Error())
-		return nil, explain(err)
+		return nil, err
 	}
 	return c, nil
 }

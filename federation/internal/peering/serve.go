@@ -29,7 +29,7 @@ func (c *Conn) sendDatagrams() {
 	for {
 		select {
 		case datagram := <-c.outbox:
-			_ = c.quic.SendDatagram(datagram) // a datagram may be lost anyway
+			_ = c.carrier.SendDatagram(datagram) // a datagram may be lost anyway
 		case <-done:
 			return
 		}
@@ -38,29 +38,34 @@ func (c *Conn) sendDatagrams() {
 
 func (c *Conn) receiveDatagrams(handle func([]byte)) {
 	for {
-		datagram, err := c.quic.ReceiveDatagram(c.Context())
+		datagram, err := c.carrier.ReceiveDatagram(c.Context())
 		if err != nil {
 			return
 		}
-		if len(datagram) > 0 && datagram[0] == gossipDatagram {
+		if len(datagram) == 0 {
+			continue
+		}
+		switch datagram[0] {
+		case gossipDatagram:
 			handle(datagram[1:])
+		case askTallyDatagram, tallyDatagram:
+			c.handleTally(datagram)
 		}
 	}
 }
 
 func (c *Conn) acceptGossip(running *sync.WaitGroup, handle func(net.Conn)) {
 	for {
-		stream, err := c.quic.AcceptStream(c.Context())
+		stream, err := c.carrier.accept(c.Context())
 		if err != nil {
 			return
 		}
 		running.Go(func() {
-			conn := streamConn{Stream: stream, owner: c.quic}
 			if purpose, err := readPurpose(stream); err != nil || purpose != gossipStream {
-				_ = conn.Close() // perhaps a kind that a later release has added
+				_ = stream.Close() // perhaps a kind that a later release has added
 				return
 			}
-			handle(conn)
+			handle(stream)
 		})
 	}
 }

@@ -3,8 +3,6 @@ package peering
 import (
 	"fmt"
 	"time"
-
-	"github.com/quic-go/quic-go"
 )
 
 // Pace says how closely a connection is watched. The two ends need not agree:
@@ -21,14 +19,14 @@ const (
 )
 
 const (
-	// A heartbeat is large enough that a restarted peer answers it with a stateless reset.
-	heartbeatBytes = 32
-
 	maxPatience = 90 * time.Second
 
 	// After a write, the connection gets a few close looks.
 	closeLook  = 500 * time.Millisecond
 	closeLooks = 4
+
+	// A NAT keeps a TCP mapping far longer than a UDP one, and a heartbeat over TCP costs more.
+	meteredTCPLook = 30 * time.Second
 
 	// A timer this late shows that the process was paused, and answers may be waiting unread.
 	pausedAfter = time.Second
@@ -82,19 +80,20 @@ func (s watchedStream) Write(data []byte) (int, error) {
 // watcher is the state of a connection's watch.
 type watcher struct {
 	*Conn
-	// received and sent are the packet counts when the peer was last heard.
+	// received and sent are the counts when the peer was last heard.
 	received, sent uint64
 	heard          time.Time
 	// asked is when the first unanswered heartbeat was sent, or zero.
 	asked          time.Time
 	closeLooksLeft int
+	tally          tally
 }
 
 // watch closes the connection once a heartbeat goes unanswered. Any packet
 // counts as an answer, so a busy connection needs no heartbeats, and a slow
 // one is safe for as long as anything arrives.
 func (c *Conn) watch() {
-	w := watcher{Conn: c, heard: time.Now()}
+	w := watcher{Conn: c, heard: time.Now(), tally: tally{at: time.Now()}}
 	done, due := c.Context().Done(), time.Now()
 	timer := time.NewTimer(0)
 	defer timer.Stop()
@@ -107,18 +106,18 @@ func (c *Conn) watch() {
 			}
 			wait = w.look()
 		case <-c.stirred:
-			stats := c.quic.ConnectionStats()
+			stats := c.carrier.counters()
 			w.listen(stats)
-			w.sent, w.closeLooksLeft, wait = stats.PacketsSent, closeLooks, closeLookFor(stats)
+			w.sent, w.closeLooksLeft, wait = stats.repeats, closeLooks, closeLookFor(stats)
 		case <-c.repaced:
 			// A link that takes over a route may have died along with the one before it.
-			w.listen(c.quic.ConnectionStats())
+			w.listen(c.carrier.counters())
 			if Pace(c.pace.Load()) == Brisk && w.asked.IsZero() {
 				w.ask()
 			}
 			wait, _, _ = Brisk.timing()
 			if w.closeLooksLeft > 0 {
-				wait = closeLookFor(c.quic.ConnectionStats())
+				wait = closeLookFor(c.carrier.counters())
 			}
 		case <-done:
 			return
@@ -129,24 +128,27 @@ func (c *Conn) watch() {
 }
 
 // closeLookFor leaves time for an acknowledgement to return.
-func closeLookFor(stats quic.ConnectionStats) time.Duration {
-	return max(closeLook, 2*stats.SmoothedRTT+4*stats.MeanDeviation)
+func closeLookFor(stats counters) time.Duration {
+	return max(closeLook, 2*stats.rtt+4*stats.deviation)
 }
 
 // listen reports whether anything has arrived since the last call.
-func (w *watcher) listen(stats quic.ConnectionStats) bool {
-	if stats.PacketsReceived == w.received {
+func (w *watcher) listen(stats counters) bool {
+	if stats.receivedBytes == w.received {
 		return false
 	}
-	w.received, w.sent, w.heard, w.asked = stats.PacketsReceived, stats.PacketsSent, time.Now(), time.Time{}
+	w.received, w.sent, w.heard, w.asked = stats.receivedBytes, stats.repeats, time.Now(), time.Time{}
 	return true
 }
 
 // look judges the connection, and returns how long to wait for the next look.
 func (w *watcher) look() time.Duration {
-	stats := w.quic.ConnectionStats()
+	stats := w.carrier.counters()
 	heard := w.listen(stats)
 	wait, patience, patienceInUse := Pace(w.pace.Load()).timing()
+	if w.OverTCP() && Pace(w.pace.Load()) == Metered {
+		wait = meteredTCPLook
+	}
 	quiet, soon := wait, min(wait, closeLookFor(stats))
 	if !w.Dialled {
 		quiet *= 2 // leave it to the dialler, whose NAT needs the traffic
@@ -157,14 +159,17 @@ func (w *watcher) look() time.Duration {
 	}
 	switch {
 	case heard:
+		if !w.OverTCP() && w.stalled(stats) {
+			w.Close(Stalled, "heartbeats pass over UDP, but most of what is sent does not")
+		}
 	case w.asked.IsZero():
 		// Packets that leave while none arrive are QUIC's repeats of something unacknowledged.
-		if inUse && stats.PacketsSent != w.sent || time.Since(w.heard) >= quiet {
+		if inUse && (stats.waiting || stats.repeats != w.sent) || time.Since(w.heard) >= quiet {
 			w.ask()
 		}
 	default:
 		// Eight round trips let QUIC probe three times more.
-		patience = max(patience, min(8*stats.SmoothedRTT+4*stats.MeanDeviation, maxPatience))
+		patience = max(patience, min(8*stats.rtt+4*stats.deviation, maxPatience))
 		left := patience - time.Since(w.asked)
 		if left <= 0 {
 			w.Close(Silent, fmt.Sprintf("nothing arrived for %s", time.Since(w.heard).Round(time.Second)))
@@ -195,7 +200,5 @@ func (w *watcher) ask() {
 	if w.asked.IsZero() {
 		w.asked = time.Now()
 	}
-	heartbeat := make([]byte, heartbeatBytes)
-	heartbeat[0] = heartbeatDatagram
-	w.post(heartbeat)
+	w.carrier.ping(w.post)
 }

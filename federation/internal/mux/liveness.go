@@ -1,0 +1,72 @@
+package mux
+
+import "time"
+
+const (
+	// pingSpacing limits the pings that go along with data. They keep the round-trip time true of a full queue.
+	pingSpacing = 200 * time.Millisecond
+	// Once this much has arrived with nothing sent in return, the peer is shown that it is heard.
+	unansweredBytes = 1 << 10
+)
+
+// liveness stands in for TCP's acknowledgements, which a program cannot see.
+type liveness struct {
+	Stats
+	pingDue, pongDue bool
+	pong             uint64
+	pinged           time.Time
+	unanswered       int
+}
+
+// Stats is what a session knows of its path.
+type Stats struct {
+	SmoothedRTT, MeanDeviation time.Duration
+	ReceivedBytes              uint64
+	// Waiting is set if data has been sent since anything last arrived.
+	Waiting bool
+}
+
+// Stats returns what the session knows now.
+func (s *Session) Stats() Stats {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.liveness.Stats
+}
+
+// Ping has the peer send something.
+func (s *Session) Ping() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.pingDue = true
+	s.wakeWriter()
+}
+
+// Heard takes word of bytes that arrived beneath the connection's encryption,
+// where a slow path shows life long before a whole record has come.
+func (s *Session) Heard(bytes int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.ReceivedBytes += uint64(bytes)
+	s.Waiting = false
+	if s.unanswered += bytes; s.unanswered >= unansweredBytes && time.Since(s.pinged) >= pingSpacing {
+		s.pingDue = true
+		s.wakeWriter()
+	}
+}
+
+func (s *Session) clock() uint64 { return uint64(time.Since(s.began).Microseconds()) }
+
+// measure follows RFC 6298.
+func (s *Session) measure(pong uint64) {
+	now := s.clock()
+	if pong > now {
+		return
+	}
+	sample := time.Duration(now-pong) * time.Microsecond
+	if s.SmoothedRTT == 0 {
+		s.SmoothedRTT, s.MeanDeviation = sample, sample/2
+		return
+	}
+	s.MeanDeviation += ((s.SmoothedRTT - sample).Abs() - s.MeanDeviation) / 4
+	s.SmoothedRTT += (sample - s.SmoothedRTT) / 8
+}
