@@ -16,6 +16,7 @@ type Link struct {
 	Cost          int
 	BitsPerSecond int64 // 0: no cap
 	Metered       bool
+	Transport     string // "quic" or "tcp"; empty: whichever works, QUIC first
 }
 
 // linkRule joins each site of one set to each of another. The pairs are never listed: a full mesh
@@ -116,10 +117,8 @@ func (r *reader) readLink(entry tomlfile.Value) {
 	}
 	rule.settings.BitsPerSecond = positive(entry.Get("bandwidth"), tomlfile.Value.Bandwidth)
 	rule.settings.Metered, _ = entry.Get("metered").Bool()
-	if transport := entry.Get("transport"); transport.Raw() == "tcp" {
-		transport.Report(`transport "tcp" is not supported by this version`, "remove it; links run over QUIC, which needs UDP")
-	} else {
-		transport.Choice("auto", "quic")
+	if transport, _ := entry.Get("transport").Choice("auto", "quic", "tcp"); transport != "auto" {
+		rule.settings.Transport = transport
 	}
 
 	between := entry.Require("between", `["edge", "hub"]`)

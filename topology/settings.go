@@ -64,7 +64,7 @@ func (s Site) settings() settings {
 }
 
 func (l Link) settings() settings {
-	return settings{{"cost", fmt.Sprint(l.Cost)}, {"bandwidth", inUnits(l.BitsPerSecond, bandwidthUnits)}, {"metered", unless(l.Metered, false)}}
+	return settings{{"cost", fmt.Sprint(l.Cost)}, {"bandwidth", inUnits(l.BitsPerSecond, bandwidthUnits)}, {"metered", unless(l.Metered, false)}, {"transport", l.Transport}}
 }
 
 func (d *declaration) settings() settings {
