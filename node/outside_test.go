@@ -91,7 +91,7 @@ func TestOutsideEndsCarryEveryProperty(t *testing.T) {
 		equal(t, "delivery mode", d.DeliveryMode, rabbit.Persistent)
 		equal(t, "the body is intact", string(d.Body) == string(sent.Body), true)
 		got := rabbit.Publishing{
-			ContentType: d.ContentType, ContentEncoding: d.ContentEncoding, Priority: d.Priority, CorrelationId: d.CorrelationId, ReplyTo: d.ReplyTo,
+			ContentType: d.ContentType, ContentEncoding: d.ContentEncoding, Priority: d.Priority, CorrelationId: d.CorrelationId, ReplyTo: unsealed(d.ReplyTo),
 			Expiration: d.Expiration, MessageId: d.MessageId, Timestamp: d.Timestamp, Type: d.Type, UserId: d.UserId, AppId: d.AppId, Headers: d.Headers,
 		}
 		want := sent

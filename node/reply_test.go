@@ -1,6 +1,7 @@
 package node_test
 
 import (
+	"regexp"
 	"testing"
 
 	rabbit "github.com/rabbitmq/amqp091-go"
@@ -20,6 +21,11 @@ federation = [{ exchange = "ask", from = "*", to = "b" }]
 func (c *client) send(exchange, key string, message rabbit.Publishing) {
 	c.t.Helper()
 	equal(c.t, "confirmed", c.accepted(c.offer(exchange, key, message)), true)
+}
+
+// unsealed takes the seal, which is random, out of a reply address.
+func unsealed(address string) string {
+	return regexp.MustCompile(`/[0-9a-f]{20}/`).ReplaceAllString(address, "/")
 }
 
 func (c *client) ask(replyTo, body string) {
@@ -74,7 +80,7 @@ func TestSitesThatUseOneQueueNameGetTheirOwnReplies(t *testing.T) {
 	service, addresses := s[1].connect(), map[string]string{}
 	for range s {
 		request := service.take("requests")
-		addresses[string(request.Body)] = request.ReplyTo
+		addresses[string(request.Body)] = unsealed(request.ReplyTo)
 		service.answer(request)
 	}
 	equal(t, "addresses", addresses, "map[a:amq.reply.a/answers b:answers c:amq.reply.c/answers]")

@@ -59,6 +59,7 @@ func (g *Gate) Open(who *Identity, a Attempt) (*broker.Client, error) {
 	if err != nil {
 		return nil, Refuse(ErrNoVhost, "%v", err)
 	}
+	client.Authorize(func() broker.Permit { return broker.Permit{User: who.User} })
 	g.list(client, who, a)
 	return client, nil
 }

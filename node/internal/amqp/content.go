@@ -62,8 +62,6 @@ func (c *connection) handleHeader(ch *channel, payload []byte) error {
 		return wire.Errorf(wire.FrameError, "cannot decode the message's properties: %v", err)
 	case bodyBytes > broker.MaxBodyBytes:
 		return wire.Errorf(wire.PreconditionFailed, "message size %d is larger than max size %d", bodyBytes, broker.MaxBodyBytes)
-	case summary.UserID != nil && string(summary.UserID) != c.terms.user:
-		return wire.Errorf(wire.PreconditionFailed, "user_id property set to '%s' but authenticated user was '%s'", summary.UserID, c.terms.user)
 	}
 	in.bodyBytes, in.reservedBytes = int(bodyBytes), int(bodyBytes)+len(properties)
 	if c.assemblingBytes += in.reservedBytes; c.assemblingBytes > maxAssemblingBytes {

@@ -26,7 +26,6 @@ const (
 
 // terms is what the handshake settled.
 type terms struct {
-	user         string
 	channels     uint16
 	frameBytes   int
 	heartbeat    time.Duration // 0: none
@@ -71,7 +70,6 @@ func (c *connection) handshake(version string) error {
 	if err != nil {
 		return err
 	}
-	c.terms.user = who.User
 	// The login may have had to wait its turn.
 	deadline = time.Now().Add(handshakeTimeout)
 	if err := c.conn.SetWriteDeadline(deadline); err != nil {

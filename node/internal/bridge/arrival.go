@@ -69,7 +69,7 @@ func (b *Bridge) take(tx *store.Tx, parcel federation.Parcel) bool {
 		}
 		a.path = broker.AppendNames(broker.AppendNames(a.path, parcel.Via...), b.site)
 		a.message.Path = a.path
-		a.message.AddressRepliesTo(parcel.Origin)
+		b.broker.AddressReplies(tx, a.journey.vhost, &a.message, parcel.Origin)
 	}
 	outcome, obstacle := b.place(tx, parcel)
 	switch {

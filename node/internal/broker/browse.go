@@ -159,5 +159,3 @@ func (c *Client) DeleteMessage(queueName, id string) error {
 		return true, nil
 	})
 }
-
-func (c *Client) readableQueue(name string) (*Queue, error) { return c.findQueue(name) }

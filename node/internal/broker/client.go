@@ -51,6 +51,9 @@ type Client struct {
 	vhost  *vhost
 	ready  chan struct{}
 
+	permit   Permit
+	writable map[string]bool // exchanges that the permit has been found to allow
+
 	sessions    []*Session
 	exclusive   map[*Queue]struct{}
 	outbox      []Event

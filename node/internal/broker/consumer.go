@@ -85,7 +85,7 @@ func (s *Session) queueFor(tx *store.Tx, spec ConsumerSpec) (*Queue, error) {
 	case spec.Queue == directReplyTo:
 		return s.openReplyQueue(tx, spec)
 	}
-	queue, err := s.client.findQueue(spec.Queue)
+	queue, err := s.client.readableQueue(spec.Queue)
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"crypto/rand"
 	"strings"
 
@@ -19,6 +20,9 @@ func (c *Client) DeclareExchange(spec ExchangeSpec, passive bool) error {
 		}
 		if passive {
 			_, err := c.vhost.findExchange(spec.Name)
+			return false, err
+		}
+		if err := c.mayDeclareExchange(spec); err != nil {
 			return false, err
 		}
 		if !knownType(spec.Type) {
@@ -49,6 +53,9 @@ func (c *Client) inequivalent(kind, name, setting string, got, want any) error {
 // DeleteExchange removes an exchange and its bindings. A missing one is no error.
 func (c *Client) DeleteExchange(name string, ifUnused bool) error {
 	return c.broker.await(func(tx *store.Tx) (bool, error) {
+		if err := c.may(Configure, "exchange", name); err != nil {
+			return false, err
+		}
 		exchange := c.vhost.exchanges[name]
 		switch {
 		case name == "":
@@ -93,6 +100,9 @@ func (c *Client) declareQueue(tx *store.Tx, spec QueueSpec, passive bool) (queue
 		queue, err = c.findQueue(spec.Name)
 		return queue, false, err
 	}
+	if err := c.mayDeclareQueue(spec); err != nil {
+		return nil, false, err
+	}
 	_, shared := SubscriptionOf(spec.Name)
 	if _, declared := c.vhost.declaredQueues[spec.Name]; shared && !declared || spec.SubscriptionTopic != nil || spec.SubscriptionExchange != nil {
 		queue, err = c.declareSubscription(tx, spec)
@@ -125,10 +135,12 @@ func (c *Client) declareQueue(tx *store.Tx, spec QueueSpec, passive bool) (queue
 	case strings.HasPrefix(spec.Name, reservedPrefix):
 		return nil, false, errorf(AccessRefused, "queue name '%s' contains reserved prefix 'amq.*'", spec.Name)
 	case spec.Name == "":
-		spec.Name = reservedPrefix + "gen-" + rand.Text()
+		spec.Name = generatedName()
 	}
 	return c.addQueue(tx, spec), true, nil
 }
+
+func generatedName() string { return reservedPrefix + "gen-" + rand.Text() }
 
 func (c *Client) addQueue(tx *store.Tx, spec QueueSpec) *Queue {
 	queue := c.vhost.addQueue(tx, spec)
@@ -164,8 +176,8 @@ func (c *Client) locked(name string) error {
 // DeleteQueue removes a queue, and returns how many messages were ready in it. A missing one is no error.
 func (c *Client) DeleteQueue(name string, ifUnused, ifEmpty bool) (count int, err error) {
 	err = c.broker.await(func(tx *store.Tx) (bool, error) {
-		if c.vhost.queues[name] == nil {
-			return false, nil
+		if err := c.may(Configure, "queue", name); err != nil || c.vhost.queues[name] == nil {
+			return false, err
 		}
 		queue, err := c.findQueue(name)
 		switch {
@@ -188,7 +200,7 @@ func (c *Client) DeleteQueue(name string, ifUnused, ifEmpty bool) (count int, er
 // PurgeQueue discards the messages that no consumer holds, and returns their number.
 func (c *Client) PurgeQueue(name string) (count int, err error) {
 	err = c.broker.await(func(tx *store.Tx) (bool, error) {
-		queue, err := c.findQueue(name)
+		queue, err := c.readableQueue(name)
 		if err != nil {
 			return false, err
 		}
@@ -204,7 +216,7 @@ func (c *Client) PurgeQueue(name string) (count int, err error) {
 // Bind adds a binding. Adding one twice is no error.
 func (c *Client) Bind(spec BindingSpec) error {
 	return c.broker.await(func(tx *store.Tx) (bool, error) {
-		if err := c.checkEnds(spec); err != nil {
+		if err := cmp.Or(c.mayBind(spec), c.checkEnds(spec)); err != nil {
 			return false, err
 		}
 		if err := checkHeaderMatch(c.vhost.exchanges[spec.Source].spec.Type, spec.Arguments); err != nil {
@@ -220,6 +232,9 @@ func (c *Client) Bind(spec BindingSpec) error {
 // Unbind removes a binding that a client made. A missing one is no error.
 func (c *Client) Unbind(spec BindingSpec) error {
 	return c.broker.await(func(tx *store.Tx) (bool, error) {
+		if err := c.mayBind(spec); err != nil {
+			return false, err
+		}
 		var binding *binding
 		if source := c.vhost.exchanges[spec.Source]; source != nil {
 			binding = source.outgoing[spec.identity()]

@@ -38,6 +38,7 @@ type instructions struct {
 	priority   uint8
 	replyTo    []byte
 	messageID  []byte
+	userID     []byte
 	moreKeys   []string
 	durability Durability
 
@@ -68,7 +69,7 @@ func (r *Routing) readProperties() error {
 	if err != nil {
 		return errorf(PreconditionFailed, "invalid message properties: %v", err)
 	}
-	r.priority, r.replyTo, r.messageID = summary.Priority, summary.ReplyTo, summary.MessageID
+	r.priority, r.replyTo, r.messageID, r.userID = summary.Priority, summary.ReplyTo, summary.MessageID, summary.UserID
 	if r.expires = len(summary.Expiration) > 0; r.expires {
 		var ok bool
 		if r.expiration, ok = milliseconds(string(summary.Expiration)); !ok {

@@ -28,17 +28,19 @@ type Message struct {
 	Path    []byte // the sites that it came through, from AppendNames; empty if published here
 	Journey []byte // the bridge's notes, which the broker only carries
 
-	instructed bool // it has headers that are for brokers only
+	instructed   bool // it has headers that are for brokers only
+	unanswerable bool // its sender had no right to the queue in its reply_to
 }
 
 // A stored message is a format byte, a flags byte, five length-prefixed fields
 // and the body. The same bytes travel between sites.
 const (
-	messageFormat  = 1
-	flagPersistent = 1 << 0
-	flagSeen       = 1 << 1
-	flagInstructed = 1 << 2
-	flagRetain     = 1 << 3
+	messageFormat    = 1
+	flagPersistent   = 1 << 0
+	flagSeen         = 1 << 1
+	flagInstructed   = 1 << 2
+	flagRetain       = 1 << 3
+	flagUnanswerable = 1 << 4
 )
 
 // AppendHeader appends the stored form of everything but the body.
@@ -52,6 +54,9 @@ func (m *Message) AppendHeader(dst []byte) []byte {
 	}
 	if m.Retain {
 		flags |= flagRetain
+	}
+	if m.unanswerable {
+		flags |= flagUnanswerable
 	}
 	if m.Seen {
 		flags |= flagSeen
@@ -75,6 +80,7 @@ func (m *Message) Decode(stored []byte) error {
 	}
 	m.Persistent, m.Seen = stored[1]&flagPersistent != 0, stored[1]&flagSeen != 0
 	m.instructed, m.Retain = stored[1]&flagInstructed != 0, stored[1]&flagRetain != 0
+	m.unanswerable = stored[1]&flagUnanswerable != 0
 	rest := stored[2:]
 	var fields [5][]byte
 	for i := range fields {

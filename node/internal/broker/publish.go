@@ -150,6 +150,9 @@ func (s *Session) accept(tx *store.Tx, publication *Publication, source Source, 
 // route checks a client's message and finds its queues.
 func (s *Session) route(tx *store.Tx, message Message, source Source, now time.Duration) (*Routing, error) {
 	host := s.client.vhost
+	if err := s.client.mayPublish(message.Exchange); err != nil {
+		return nil, err
+	}
 	if name := message.Exchange; name != "" {
 		exchange, err := host.findExchange(name)
 		if err != nil {
@@ -173,6 +176,9 @@ func (s *Session) route(tx *store.Tx, message Message, source Source, now time.D
 		}
 	}
 	if err := s.addressReplies(r); err != nil {
+		return nil, err
+	}
+	if err := s.client.maySend(r); err != nil {
 		return nil, err
 	}
 	if r.ReplySite == "" {

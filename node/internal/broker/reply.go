@@ -4,33 +4,19 @@ import (
 	"crypto/rand"
 	"strings"
 
-	"github.com/ferrymq/ferry/node/internal/props"
 	"github.com/ferrymq/ferry/store"
 )
 
 const (
 	// directReplyTo is RabbitMQ's pseudo-queue. Here each of its consumers has a real, private queue.
 	directReplyTo = "amq.rabbitmq.reply-to"
-	// A request from another site has its reply_to rewritten as this, then the asking site, a slash and the original.
+	// siteReplyPrefix starts the reply_to of a request from another site.
 	siteReplyPrefix = "amq.reply."
 	maxAddressBytes = 255
 )
 
 // Fleeting reports whether a queue's name is one that the broker made up, so that nobody can declare it again.
 func Fleeting(queue string) bool { return strings.HasPrefix(queue, reservedPrefix) }
-
-// AddressRepliesTo makes replies to a message go back to the site that it came from.
-func (m *Message) AddressRepliesTo(site string) {
-	if !props.HasReplyTo(m.Properties) {
-		return
-	}
-	properties, err := props.Decode(m.Properties)
-	address := siteReplyPrefix + site + "/" + properties.ReplyTo
-	if err == nil && properties.ReplyTo != "" && !strings.HasPrefix(properties.ReplyTo, siteReplyPrefix) && len(address) <= maxAddressBytes {
-		properties.ReplyTo = address
-		m.Properties = properties.Append(nil)
-	}
-}
 
 // addressReplies handles a client's message that asks for a direct reply, or that is a reply to another site.
 func (s *Session) addressReplies(r *Routing) error {
@@ -40,12 +26,19 @@ func (s *Session) addressReplies(r *Routing) error {
 		}
 		r.Properties().ReplyTo = s.replyQueue.spec.Name
 		r.Message.Properties = r.Properties().Append(nil)
+	} else if len(r.replyTo) > 0 {
+		r.Message.unanswerable = !s.client.mayBeAnswered(r)
 	}
-	if address, ok := strings.CutPrefix(r.Message.Key, siteReplyPrefix); ok {
-		site, key, _ := strings.Cut(address, "/")
+	switch address, ok := parseReplyAddress(r.Message.Key); {
+	case !ok:
+	case r.Message.Exchange != "":
 		// A service that answers through an exchange of its own means the key that the asker gave.
-		if r.Message.Key = key; r.Message.Exchange == "" {
-			r.ReplySite = site
+		r.Message.Key = address.queue
+	case r.sealed(address):
+		// Any other address names no queue. To refuse it would let an asker close a service's channel.
+		r.Message.Key, r.ReplySite = address.queue, address.site
+		if len(r.moreKeys) > 0 { // they would reach other queues there, if it were dead-lettered
+			r.Message.Properties, r.moreKeys, r.decoded = withoutHeaders(r.Message.Properties, headerCC, headerBCC), nil, false
 		}
 	}
 	return nil

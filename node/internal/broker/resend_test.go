@@ -195,8 +195,12 @@ func (homeOutlet) Plan(_ *store.Tx, r *Routing) Outcome {
 func TestReplyToThisSiteMayEnterAQueueThatDropsResends(t *testing.T) {
 	withSite(t, func(s *site) {
 		s.declare(QueueSpec{Dedupe: new(true)})
-		s.store.Update(func(tx *store.Tx) { s.broker.SetOutlet(tx, homeOutlet{}) })
-		s.send("a", "key", siteReplyPrefix+"here/q", "id", "1")
+		address := replyAddress{site: "here", queue: "q"}
+		s.store.Update(func(tx *store.Tx) {
+			s.broker.SetOutlet(tx, homeOutlet{})
+			address.seal = s.broker.seal(tx, DefaultVhost, address)
+		})
+		s.send("a", "key", address.String(), "id", "1")
 		s.holds("q", "a")
 	})
 }

@@ -51,6 +51,9 @@ func (c *Client) QueueRetained(ctx context.Context, exchange, pattern, queueName
 		}
 		b.update(func(tx *store.Tx) {
 			var queue *Queue
+			if err = c.may(Write, "queue", queueName); err != nil {
+				return
+			}
 			if queue, err = c.findQueue(queueName); err != nil {
 				return
 			}
@@ -75,6 +78,9 @@ func (q *Queue) takeCopy(tx *store.Tx, message Message, born time.Duration) {
 
 // matchRetained visits one step of the matching values from a key onwards, and says where to go on.
 func (c *Client) matchRetained(tx *store.Tx, exchange, pattern, from string, visit func(Retained)) (next string, more bool, err error) {
+	if err := c.mayListen(exchange, pattern); err != nil {
+		return "", false, err
+	}
 	if _, err := c.vhost.findExchange(exchange); err != nil {
 		return "", false, err
 	}

@@ -77,13 +77,17 @@ func (s *Session) Retune() {
 // Get takes one message from a queue. If there is one, it is posted as a Fetched event.
 func (s *Session) Get(queueName string, autoAck bool) (found bool, err error) {
 	if producer, ok := strings.CutPrefix(queueName, producerQueuePrefix); ok {
+		s.client.broker.store.Update(func(*store.Tx) { err = s.client.may(Read, "queue", queueName) })
+		if err != nil {
+			return false, err
+		}
 		return s.getSequence(producer, autoAck)
 	}
 	// The first pass may have to wait for the disk, so that it sees what this client has just published.
 	for patient, waited := true, true; waited && err == nil; patient = false {
 		err = s.client.broker.await(func(tx *store.Tx) (bool, error) {
 			waited = false
-			queue, err := s.client.findQueue(queueName)
+			queue, err := s.client.readableQueue(queueName)
 			switch {
 			case err != nil:
 				return false, err

@@ -97,7 +97,7 @@ func (c *Client) Subscribe(spec SubscriptionSpec) (info QueueInfo, err error) {
 }
 
 func (c *Client) subscribe(tx *store.Tx, spec SubscriptionSpec) (*Queue, error) {
-	if err := spec.check(); err != nil {
+	if err := cmp.Or(spec.check(), c.maySubscribe(spec)); err != nil {
 		return nil, err
 	}
 	v := c.vhost
@@ -160,7 +160,12 @@ func (c *Client) declareSubscription(tx *store.Tx, spec QueueSpec) (*Queue, erro
 
 // Unsubscribe removes a subscription and its messages at every site, unless a member other than this client is active.
 func (c *Client) Unsubscribe(name string) error {
-	return c.broker.await(func(tx *store.Tx) (bool, error) { return true, c.vhost.unsubscribe(tx, name, c) })
+	return c.broker.await(func(tx *store.Tx) (bool, error) {
+		if err := c.may(Configure, "queue", SubscriptionQueue(name)); err != nil {
+			return false, err
+		}
+		return true, c.vhost.unsubscribe(tx, name, c)
+	})
 }
 
 // Unsubscribe is for an operator, who is no member.

@@ -3,7 +3,6 @@ package outside
 import (
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -18,8 +17,6 @@ const (
 	maxTrail    = 32
 	// userHeader keeps a user_id that the outside broker would refuse, for not being the shovel's own.
 	userHeader = "x-ferry-user-id"
-	// siteReplyPrefix starts a reply_to that names a site, which means nothing to another broker.
-	siteReplyPrefix = "amq.reply."
 )
 
 // mark adds this end to a message's trail, and reports whether the message has been at the target already.
@@ -57,9 +54,7 @@ func (p *pump) toOutside(event broker.Event, user string) (publishing amqp.Publi
 	if s.UserID != "" && s.UserID != user {
 		s.Headers, s.UserID = s.Headers.Set(userHeader, s.UserID), ""
 	}
-	if address, ok := strings.CutPrefix(s.ReplyTo, siteReplyPrefix); ok {
-		_, s.ReplyTo, _ = strings.Cut(address, "/")
-	}
+	s.ReplyTo = broker.AskersReplyTo(s.ReplyTo) // a site means nothing to another broker
 	s.Headers, echo = p.mark(s.Headers)
 	return amqp.Publishing{
 		Headers: libraryValue(s.Headers).(amqp.Table), ContentType: s.ContentType, ContentEncoding: s.ContentEncoding,

@@ -1,0 +1,168 @@
+package broker
+
+import (
+	"cmp"
+
+	"github.com/ferrymq/ferry/store"
+)
+
+// Access is one of RabbitMQ's three permissions.
+type Access int
+
+// The permissions.
+const (
+	Configure Access = iota
+	Write
+	Read
+)
+
+func (a Access) String() string { return [...]string{"configure", "write", "read"}[a] }
+
+const (
+	// defaultExchangeName stands for the default exchange in permissions, as in RabbitMQ.
+	defaultExchangeName = "amq.default"
+	maxRememberedWrites = 64
+)
+
+// Permit is what a client's user may do in its vhost. Its functions run under the store's lock.
+type Permit struct {
+	User      string                                      // empty for the node's own clients, which may pass on any user id
+	Allows    func(access Access, name string) bool       // on an exchange or a queue; nil allows all
+	AllowsKey func(access Access, topic, key string) bool // on a topic exchange; nil allows all
+}
+
+// Authorize gives a client the permit that decide returns. That runs under the
+// store's lock, so its answer cannot overwrite a later SetPermit.
+func (c *Client) Authorize(decide func() Permit) {
+	c.broker.update(func(tx *store.Tx) { c.SetPermit(tx, decide()) })
+}
+
+// SetPermit replaces a client's permit, and cancels its consumers of queues that it may no longer read.
+func (c *Client) SetPermit(tx *store.Tx, permit Permit) {
+	c.permit, c.writable = permit, nil
+	for _, session := range c.sessions {
+		for _, each := range session.consumers {
+			if each.queue != session.replyQueue && !c.allowed(Read, each.queue.spec.Name) {
+				session.cancel(tx, each)
+				each.announceCancel()
+			}
+		}
+	}
+}
+
+// User is the name that the client logged in with.
+func (c *Client) User() (name string) {
+	c.broker.store.Update(func(*store.Tx) { name = c.permit.User })
+	return name
+}
+
+// AddVhost makes a vhost, for a broker with no topology.
+func (b *Broker) AddVhost(name string) {
+	b.store.Update(func(*store.Tx) { b.ensureVhost(name) })
+}
+
+func (c *Client) allowed(access Access, name string) bool {
+	return c.permit.Allows == nil || c.permit.Allows(access, name)
+}
+
+// may refuses in RabbitMQ's words. The kind is "queue" or "exchange".
+func (c *Client) may(access Access, kind, name string) error {
+	if kind == "exchange" {
+		name = cmp.Or(name, defaultExchangeName)
+	}
+	if c.allowed(access, name) {
+		return nil
+	}
+	return errorf(AccessRefused, "%v access to %s '%s' in vhost '%s' refused for user '%s'", access, kind, name, c.vhost.name, c.permit.User)
+}
+
+// mayPublish remembers what it has allowed, so that a message costs a look-up and not a match.
+func (c *Client) mayPublish(exchange string) error {
+	if c.permit.Allows == nil || c.writable[exchange] {
+		return nil
+	}
+	if err := c.may(Write, "exchange", exchange); err != nil {
+		return err
+	}
+	if c.writable == nil || len(c.writable) == maxRememberedWrites {
+		c.writable = map[string]bool{}
+	}
+	c.writable[exchange] = true
+	return nil
+}
+
+func (c *Client) mayUseKey(access Access, exchange, key string) error {
+	if c.permit.AllowsKey == nil {
+		return nil
+	}
+	if found := c.vhost.exchanges[exchange]; found == nil || found.spec.Type != Topic || c.permit.AllowsKey(access, exchange, key) {
+		return nil
+	}
+	return errorf(AccessRefused, "%v access to topic '%s' in exchange '%s' in vhost '%s' refused for user '%s'", access, key, exchange, c.vhost.name, c.permit.User)
+}
+
+// maySend checks what a message says of itself: who sent it, and each of its keys.
+func (c *Client) maySend(r *Routing) error {
+	if user := c.permit.User; r.userID != nil && user != "" && string(r.userID) != user {
+		return errorf(PreconditionFailed, "user_id property set to '%s' but authenticated user was '%s'", r.userID, user)
+	}
+	err := c.mayUseKey(Write, r.Message.Exchange, r.Message.Key)
+	for i := 0; err == nil && i < len(r.moreKeys); i++ {
+		err = c.mayUseKey(Write, r.Message.Exchange, r.moreKeys[i])
+	}
+	return err
+}
+
+// mayDeclare covers an exchange or a queue, and the exchange that it passes messages on to, if any.
+func (c *Client) mayDeclare(kind, name string, onward *string) error {
+	if err := c.may(Configure, kind, name); err != nil || onward == nil {
+		return err
+	}
+	// What is passed on can have any key.
+	return cmp.Or(c.may(Read, kind, name), c.may(Write, "exchange", *onward), c.mayUseKey(Write, *onward, anyKey))
+}
+
+// anyKey is allowed only by a pattern that allows every key.
+const anyKey = ""
+
+func (c *Client) mayDeclareExchange(spec ExchangeSpec) error {
+	if spec.Alternate == "" || c.vhost.exchanges[spec.Name] != nil {
+		return c.mayDeclare("exchange", spec.Name, nil)
+	}
+	return c.mayDeclare("exchange", spec.Name, &spec.Alternate)
+}
+
+func (c *Client) mayDeclareQueue(spec QueueSpec) error {
+	if c.vhost.queues[spec.Name] != nil {
+		spec.DeadLetter = nil // declaring it again changes nothing
+	}
+	return c.mayDeclare("queue", cmp.Or(spec.Name, generatedName()), spec.DeadLetter)
+}
+
+func (c *Client) mayBind(spec BindingSpec) error {
+	kind := "queue"
+	if spec.ToExchange {
+		kind = "exchange"
+		if err := c.mayUseKey(Write, spec.Target, anyKey); err != nil {
+			return err
+		}
+	}
+	return cmp.Or(c.may(Write, kind, spec.Target), c.mayListen(spec.Source, spec.Key))
+}
+
+func (c *Client) mayListen(exchange, key string) error {
+	return cmp.Or(c.may(Read, "exchange", exchange), c.mayUseKey(Read, exchange, key))
+}
+
+// maySubscribe asks as much as declaring the subscription's queue and binding it would.
+func (c *Client) maySubscribe(spec SubscriptionSpec) error {
+	queue := spec.queueSpec()
+	return cmp.Or(c.mayDeclareQueue(queue), c.mayBind(BindingSpec{Source: spec.Exchange, Target: queue.Name, Key: spec.Topic}))
+}
+
+func (c *Client) readableQueue(name string) (*Queue, error) {
+	if err := c.may(Read, "queue", name); err != nil {
+		return nil, err
+	}
+	return c.findQueue(name)
+}
