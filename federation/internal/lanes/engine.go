@@ -84,7 +84,7 @@ type Engine struct {
 	replaced     []extent // in this transaction
 	cut          cutMessage
 	local        map[*outbox]struct{}
-	expiryAt     time.Duration // 0: none
+	expiries     expiries
 	checkAt      time.Duration // 0: none
 }
 
@@ -113,6 +113,7 @@ func (e *Engine) SetNetwork(tx *store.Tx, network Network) {
 				f.priority = each.rule.Priority
 			}
 			e.noteLocalWork(box)
+			e.scheduleExpiry(box, tx.Now())
 		}
 	}
 	for key, box := range e.relayed {
@@ -123,7 +124,6 @@ func (e *Engine) SetNetwork(tx *store.Tx, network Network) {
 			delete(e.relayed, key)
 		}
 	}
-	e.scheduleExpiry(tx.Now())
 	e.attachAll(tx)
 	e.Retry(tx)
 	e.config.Room(tx)

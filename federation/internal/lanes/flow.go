@@ -58,6 +58,9 @@ type outbox struct {
 	latest   map[string]placed
 	wantRoom bool
 
+	expiryAt    time.Duration // 0: it is not among the engine's expiries
+	expiryIndex int
+
 	replacedBytes int64 // held only until newer values are on disk
 }
 

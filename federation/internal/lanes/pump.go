@@ -43,9 +43,7 @@ func (e *Engine) noteLocalWork(box *outbox) {
 // With no room on the disk, only lanes within the site wait. The rest is how backlogs shrink.
 func (e *Engine) Pump(tx *store.Tx, diskHasRoom bool) (next time.Duration) {
 	now := tx.Now()
-	if e.expiryAt != 0 && e.expiryAt <= now {
-		e.expire(tx)
-	}
+	e.expire(tx)
 	if e.checkAt != 0 && e.checkAt <= now {
 		e.checkProgress(now)
 	}
@@ -63,7 +61,7 @@ func (e *Engine) Pump(tx *store.Tx, diskHasRoom bool) (next time.Duration) {
 			})
 		}
 	}
-	return earliest(e.expiryAt, e.checkAt)
+	return earliest(e.expiries.next(), e.checkAt)
 }
 
 // drain hands one step of an outbox's messages to take, until it declines one.

@@ -12,16 +12,13 @@ import (
 // Only an origin skips. A skipped message leaves a gap in the positions, and
 // the destination counts the gaps that it really meets.
 
-// skipsPerStep bounds the messages that one transaction expires.
-const skipsPerStep = 4096
-
 func (e *Engine) applyLimits(f *flow, subject string, born time.Duration) {
 	box, limit := f.box, f.box.lane.rule.Backlog
 	if limit.KeepLatest {
 		box.latest[subject] = placed{f, f.written}
 	}
 	if limit.MaxAge > 0 {
-		e.scheduleExpiry(born + limit.MaxAge)
+		e.scheduleExpiry(box, born+limit.MaxAge)
 	}
 }
 
@@ -120,41 +117,6 @@ func (e *Engine) indexSubjects(tx *store.Tx, box *outbox) {
 				older.flow.skip(tx, older.position)
 			}
 			box.latest[subject] = placed{f, messageEnd(entry.Key)}
-		}
-	}
-}
-
-func (e *Engine) scheduleExpiry(at time.Duration) {
-	if at = max(at, 1); e.expiryAt == 0 || at < e.expiryAt {
-		e.expiryAt = at
-		e.config.Wake()
-	}
-}
-
-// expire skips what is older than its lane allows, and catches up on rules that are new.
-func (e *Engine) expire(tx *store.Tx) {
-	now, budget := tx.Now(), skipsPerStep
-	e.expiryAt = 0
-	for _, l := range e.own {
-		limit := l.rule.Backlog
-		for _, box := range l.outboxes {
-			if limit.KeepLatest && box.latest == nil {
-				e.indexSubjects(tx, box)
-			}
-			for limit.MaxAge > 0 {
-				holder, entry, ok := box.oldest(tx)
-				if !ok {
-					break
-				}
-				if deadline := entry.Born + limit.MaxAge; deadline > now || budget == 0 {
-					e.expiryAt = earliest(e.expiryAt, max(deadline, now, 1))
-					break
-				}
-				budget--
-				holder.skip(tx, messageEnd(entry.Key))
-			}
-			e.shrank(tx, box)
-			e.noteLocalWork(box)
 		}
 	}
 }

@@ -30,6 +30,7 @@ type siteExchange struct {
 
 type demand struct {
 	known     map[siteExchange]*bindingSet // read from the store when first needed
+	wishes    map[resource]*wishes         // made when first needed
 	audiences map[resource]audience        // who must hear of this site's bindings
 	changed   bool
 }
@@ -68,6 +69,7 @@ func (b *Bridge) feeds(tx *store.Tx, site string, exchange resource, queue strin
 func (b *Bridge) learnDemand(tx *store.Tx, site string, exchange resource, encoded []byte) {
 	tx.Put(storeKey(demandPrefix, site, exchange), encoded)
 	delete(b.demand.known, siteExchange{site, exchange})
+	b.noteWishes(tx, site, exchange)
 	b.rerouted(tx)
 }
 
@@ -75,6 +77,7 @@ func (b *Bridge) forgetDemand(tx *store.Tx, site string) {
 	for key, exchange := range siteKeys(tx, demandPrefix, site) {
 		tx.Delete(key)
 		delete(b.demand.known, siteExchange{site, exchange})
+		b.noteWishes(tx, site, exchange)
 	}
 	b.rerouted(tx)
 }
@@ -82,6 +85,7 @@ func (b *Bridge) forgetDemand(tx *store.Tx, site string) {
 // surveyDemand works out who depends on this site's signals.
 func (b *Bridge) surveyDemand() {
 	b.demand.known, b.demand.audiences, b.demand.changed = map[siteExchange]*bindingSet{}, map[resource]audience{}, true
+	b.demand.wishes = map[resource]*wishes{}
 	exchanges := slices.Collect(maps.Keys(b.view(b.site).types))
 	for _, vhost := range b.part.Vhosts {
 		for _, name := range broker.StandardExchanges() {

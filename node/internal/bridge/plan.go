@@ -80,8 +80,10 @@ func (o outlet) LeadsOn(r *broker.Routing, exchange string) bool {
 	}
 	// A federated arrival has been given to every site that it is for.
 	if fresh := o.current == nil || o.current.moved; fresh && from.spread != nil {
+		source := resource{r.Vhost(), exchange}
+		wanted := func(site string) bool { return o.wanted(r.Tx, site, source, r) }
 		for _, leg := range from.spread.Route(r.Message.Key, r) {
-			if !leg.OnDemand || slices.ContainsFunc(leg.Sites, func(site string) bool { return o.wanted(r.Tx, site, resource{r.Vhost(), exchange}, r) }) {
+			if !leg.OnDemand || slices.ContainsFunc(o.mayWant(r.Tx, leg.Sites, source, r), wanted) {
 				return true
 			}
 		}

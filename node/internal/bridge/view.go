@@ -64,6 +64,7 @@ func (b *Bridge) view(site string) *view {
 type bindingSet struct {
 	exchangeType string
 	index        *broker.Index[*broker.BindingSpec]
+	specs        []*broker.BindingSpec
 	everything   bool // there are too many to list
 }
 
@@ -71,12 +72,15 @@ func newBindingSet(exchangeType string) *bindingSet {
 	return &bindingSet{exchangeType: exchangeType, index: broker.NewIndex[*broker.BindingSpec](exchangeType)}
 }
 
-func (s *bindingSet) add(spec broker.BindingSpec) { s.index.Add(spec.Key, &spec) }
+func (s *bindingSet) add(spec broker.BindingSpec) {
+	s.specs = append(s.specs, &spec)
+	s.index.Add(&spec, &spec)
+}
 
 // find reports whether the message matches a binding that pleases the test.
 func (s *bindingSet) find(r *broker.Routing, test func(*broker.BindingSpec) bool) bool {
 	return s != nil && r.AnyKey(func(key string) bool {
-		return slices.ContainsFunc(s.index.Match(key), func(spec *broker.BindingSpec) bool { return spec.Accepts(s.exchangeType, r) && test(spec) })
+		return slices.ContainsFunc(s.index.Match(key, r), func(spec *broker.BindingSpec) bool { return spec.Accepts(s.exchangeType, r) && test(spec) })
 	})
 }
 

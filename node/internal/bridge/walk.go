@@ -87,7 +87,11 @@ func (w *walk) spread(from stop, lane string) {
 	}
 	start := len(w.entered)
 	for _, leg := range spread.Route(w.routing.Message.Key, w.routing) {
-		for _, site := range leg.Sites {
+		sites := leg.Sites
+		if leg.OnDemand {
+			sites = w.mayWant(w.tx, sites, exchange, w.routing)
+		}
+		for _, site := range sites {
 			at := stop{site, from.name}
 			if site == w.site {
 				if w.enter(at) {

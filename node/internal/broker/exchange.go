@@ -38,7 +38,7 @@ func knownType(name string) bool {
 func (e *exchange) reindex() {
 	e.index = NewIndex[*binding](e.spec.Type)
 	for _, each := range e.outgoing {
-		e.index.Add(each.spec.Key, each)
+		e.index.Add(&each.spec, each)
 	}
 }
 
@@ -60,12 +60,20 @@ func checkHeaderMatch(exchangeType string, arguments props.Table) error {
 	return nil
 }
 
-func headersMatch(wanted, headers props.Table) bool {
+func headerMatchMode(wanted props.Table) (anyWillDo, withX bool) {
 	value, _ := wanted.Get("x-match")
 	mode, _ := value.(string)
-	anyWillDo := strings.HasPrefix(mode, "any")
+	return strings.HasPrefix(mode, "any"), strings.HasSuffix(mode, "-with-x")
+}
+
+func isCompared(name string, withX bool) bool {
+	return name != "x-match" && (withX || !strings.HasPrefix(name, "x-"))
+}
+
+func headersMatch(wanted, headers props.Table) bool {
+	anyWillDo, withX := headerMatchMode(wanted)
 	for _, field := range wanted {
-		if field.Name == "x-match" || strings.HasPrefix(field.Name, "x-") && !strings.HasSuffix(mode, "-with-x") {
+		if !isCompared(field.Name, withX) {
 			continue
 		}
 		have, present := headers.Get(field.Name)

@@ -156,7 +156,7 @@ func (r *Routing) Enter(name string) bool {
 			if i >= 0 {
 				key = r.moreKeys[i]
 			}
-			for _, found := range current.index.Match(key) {
+			for _, found := range current.index.Match(key, r) {
 				if !found.spec.Accepts(current.spec.Type, r) {
 					continue
 				}

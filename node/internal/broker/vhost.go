@@ -131,7 +131,7 @@ func (v *vhost) bind(tx *store.Tx, spec BindingSpec) *binding {
 		added.queue.bindings[added] = struct{}{}
 	}
 	source.outgoing[identity] = added
-	source.index.Add(spec.Key, added)
+	source.index.Add(&added.spec, added)
 	v.bindingsChanged(tx)
 	return added
 }
@@ -149,7 +149,7 @@ func (v *vhost) hasEnds(spec BindingSpec) bool {
 func (v *vhost) unbind(tx *store.Tx, gone *binding) {
 	source := gone.source
 	delete(source.outgoing, gone.identity)
-	source.index.Remove(gone.spec.Key, gone)
+	source.index.Remove(&gone.spec, gone)
 	if gone.queue != nil {
 		delete(gone.queue.bindings, gone)
 	} else {

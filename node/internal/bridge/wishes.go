@@ -1,0 +1,92 @@
+package bridge
+
+import (
+	"slices"
+
+	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/store"
+)
+
+// fewSites is how many are quicker to ask one by one.
+const fewSites = 4
+
+// wishes joins every site's bindings of one exchange, so that the sites
+// which may want a message are found without asking each.
+type wishes struct {
+	byType map[string]*broker.Index[wish]
+	bySite map[string][]*broker.BindingSpec
+	vague  map[string]bool // sites whose bindings do not tell
+}
+
+type wish struct {
+	site string
+	spec *broker.BindingSpec
+}
+
+// mayWant narrows some sorted sites down to this one and those that are worth asking.
+func (b *Bridge) mayWant(tx *store.Tx, sites []string, exchange resource, r *broker.Routing) []string {
+	if len(sites) <= fewSites {
+		return sites
+	}
+	w := b.wishesFor(tx, exchange)
+	found := append(make([]string, 0, fewSites), b.site)
+	for site := range w.vague {
+		found = append(found, site)
+	}
+	for _, index := range w.byType {
+		r.AnyKey(func(key string) bool {
+			for _, each := range index.Match(key, r) {
+				found = append(found, each.site)
+			}
+			return false
+		})
+	}
+	slices.Sort(found)
+	return slices.DeleteFunc(slices.Compact(found), func(site string) bool {
+		_, among := slices.BinarySearch(sites, site)
+		return !among
+	})
+}
+
+func (b *Bridge) wishesFor(tx *store.Tx, exchange resource) *wishes {
+	w := b.demand.wishes[exchange]
+	if w == nil {
+		w = &wishes{byType: map[string]*broker.Index[wish]{}, bySite: map[string][]*broker.BindingSpec{}, vague: map[string]bool{}}
+		b.demand.wishes[exchange] = w
+		for _, site := range b.topology.Sites() {
+			b.noteWishes(tx, site.Name, exchange)
+		}
+	}
+	return w
+}
+
+// noteWishes replaces what is known of one site's bindings.
+func (b *Bridge) noteWishes(tx *store.Tx, site string, exchange resource) {
+	w := b.demand.wishes[exchange]
+	if _, member := b.topology.Site(site); w == nil || !member {
+		return
+	}
+	v := b.view(site)
+	exchangeType := v.typeOf(exchange)
+	if w.byType[exchangeType] == nil {
+		w.byType[exchangeType] = broker.NewIndex[wish](exchangeType)
+	}
+	index := w.byType[exchangeType]
+	for _, spec := range w.bySite[site] {
+		index.Remove(spec, wish{site, spec})
+	}
+	var specs []*broker.BindingSpec
+	vague := len(v.shovels[exchange]) > 0
+	for _, set := range []*bindingSet{v.bindings[exchange], b.signalled(tx, site, exchange)} {
+		if set != nil {
+			specs, vague = append(specs, set.specs...), vague || set.everything
+		}
+	}
+	for _, spec := range specs {
+		index.Add(spec, wish{site, spec})
+	}
+	w.bySite[site] = specs
+	if delete(w.vague, site); vague {
+		w.vague[site] = true
+	}
+}

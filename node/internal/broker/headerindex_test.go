@@ -1,0 +1,44 @@
+package broker
+
+import (
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/ferrymq/ferry/node/internal/props"
+)
+
+func TestHeaderIndexOffersEveryLiveBindingThatMatches(t *testing.T) {
+	t.Parallel()
+	random := rand.New(rand.NewPCG(1, 2))
+	names, values := []string{"a", "b", "c", "x-d"}, []any{nil, "1", "", int8(1), int64(1), int32(2), true, []byte("1"), 1.5}
+	table := func(most int) (fields props.Table) {
+		for range random.IntN(most + 1) {
+			fields = append(fields, props.Field{Name: names[random.IntN(len(names))], Value: values[random.IntN(len(values))]})
+		}
+		return fields
+	}
+	index := NewIndex[*BindingSpec](Headers)
+	var live []*BindingSpec
+	for range 2000 {
+		spec := &BindingSpec{Arguments: table(3).Set("x-match", headerMatchModes[random.IntN(len(headerMatchModes))])}
+		index.Add(spec, spec)
+		if live = append(live, spec); len(live) > 30 {
+			index.Remove(live[0], live[0])
+			live = live[1:]
+		}
+		headers := table(12)
+		offered := index.matchHeaders(headers)
+		for _, each := range live {
+			if headersMatch(each.Arguments, headers) && !slices.Contains(offered, each) {
+				t.Fatalf("%v matches %v, but was not offered", each.Arguments, headers)
+			}
+		}
+	}
+	for _, each := range live {
+		index.Remove(each, each)
+	}
+	if len(index.byKey) > 0 {
+		t.Fatalf("removed bindings remain under %d slots", len(index.byKey))
+	}
+}

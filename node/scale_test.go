@@ -1,0 +1,239 @@
+package node
+
+import (
+	"fmt"
+	"net"
+	"path/filepath"
+	"sync"
+	"testing"
+
+	"github.com/ferrymq/ferry/federation"
+	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/topology"
+)
+
+// BenchmarkScale gives the time for one message, from publish to acknowledgement, at two
+// sizes a factor of ten apart. Clients use the core directly, so their cost hides nothing.
+func BenchmarkScale(b *testing.B) {
+	for _, kind := range []struct {
+		name  string
+		size  int
+		setUp func(r *scaleRig, size int)
+	}{
+		{"sites-in", 500, (*scaleRig).sitesIn},
+		{"sites-out", 500, (*scaleRig).sitesOut},
+		{"queues", 10_000, (*scaleRig).queues},
+		{"direct-bindings", 100_000, func(r *scaleRig, size int) { r.bindings(broker.Direct, size) }},
+		{"topic-bindings", 100_000, func(r *scaleRig, size int) { r.bindings(broker.Topic, size) }},
+		{"header-bindings", 100_000, func(r *scaleRig, size int) { r.bindings(broker.Headers, size) }},
+	} {
+		for _, size := range []int{kind.size / 10, kind.size} {
+			b.Run(fmt.Sprintf("%s/%d", kind.name, size), func(b *testing.B) {
+				r := &scaleRig{b: b, delivered: make(chan int), body: make([]byte, 256)}
+				b.Cleanup(r.consuming.Wait)
+				kind.setUp(r, size)
+				r.measure()
+			})
+		}
+	}
+}
+
+// siteBurst is how many messages each site sends or gets in a round, whatever the number of sites.
+const siteBurst = 32
+
+// scaleRig publishes rounds of messages, each of which reaches one queue.
+type scaleRig struct {
+	b         *testing.B
+	body      []byte
+	round     []scaleBurst
+	delivered chan int
+	consuming sync.WaitGroup
+}
+
+type scaleBurst struct {
+	session  *broker.Session
+	messages []broker.Publication
+}
+
+func (r *scaleRig) check(err error) {
+	r.b.Helper()
+	if err != nil {
+		r.b.Fatal(err)
+	}
+}
+
+func (r *scaleRig) start(config Config) *Node {
+	config.AMQP, config.HTTP = "off", "off"
+	n, err := Start(config)
+	r.check(err)
+	r.b.Cleanup(func() { r.check(n.Close()) })
+	return n
+}
+
+func (r *scaleRig) connect(n *Node) *broker.Client {
+	client, err := n.broker.Connect(broker.DefaultVhost)
+	r.check(err)
+	return client
+}
+
+// add puts a message in the round, in bursts of a size that a front end would bring.
+func (r *scaleRig) add(session *broker.Session, key string, headers props.Table) {
+	if last := len(r.round) - 1; last < 0 || r.round[last].session != session || len(r.round[last].messages) == 256 {
+		r.round = append(r.round, scaleBurst{session: session})
+	}
+	properties, burst := props.Properties{Headers: headers}, &r.round[len(r.round)-1]
+	burst.messages = append(burst.messages, broker.Publication{
+		Message: broker.Message{Exchange: "x", Key: key, Persistent: true, Properties: properties.Append(nil), Body: r.body},
+	})
+}
+
+// consume reads and acknowledges the queues over one session.
+func (r *scaleRig) consume(n *Node, queues ...string) {
+	client := r.connect(n)
+	session := client.NewSession(1)
+	for _, queue := range queues {
+		r.check(session.Consume(broker.ConsumerSpec{Queue: queue, Tag: queue}))
+	}
+	ended := r.b.Context().Done()
+	r.consuming.Go(func() {
+		for events := []broker.Event(nil); ; {
+			select {
+			case <-client.Ready():
+			case <-ended:
+				return
+			}
+			if events = client.Take(events); len(events) == 0 {
+				continue
+			}
+			if err := session.Settle(broker.Settlement{Tag: events[len(events)-1].Tag, Multiple: true}); err != nil {
+				r.b.Error(err)
+			}
+			select {
+			case r.delivered <- len(events):
+			case <-ended:
+			}
+		}
+	})
+}
+
+func (r *scaleRig) play() (messages int) {
+	for _, burst := range r.round {
+		r.check(burst.session.Publish(r.b.Context(), burst.messages))
+		messages += len(burst.messages)
+	}
+	for left := messages; left > 0; {
+		left -= <-r.delivered
+	}
+	return messages
+}
+
+func (r *scaleRig) measure() {
+	perRound, messages := r.play(), 0 // the first round waits for the links
+	r.play()
+	for r.b.Loop() {
+		messages += r.play()
+	}
+	r.b.ReportMetric(float64(perRound), "msg/round")
+	r.b.ReportMetric(float64(r.b.Elapsed().Nanoseconds())/float64(messages), "ns/op")
+}
+
+// star runs a hub and its edges, all in this process, over loopback.
+func (r *scaleRig) star(size int, rules string) (hub *Node, edges []*Node) {
+	socket, err := net.ListenPacket("udp", "127.0.0.1:0")
+	r.check(err)
+	r.check(socket.Close())
+	network, problems := topology.Parse("scale.toml", fmt.Appendf(nil, `network = "scale"
+		site.hub.address = "%v"
+		site."edge-{1..%d}" = {}
+		exchange = [{ name = "x", type = "topic" }]
+		%s`, socket.LocalAddr(), size, rules))
+	if network == nil {
+		r.b.Fatal(problems)
+	}
+	dir := r.b.TempDir()
+	_, err = federation.Init(network, dir)
+	r.check(err)
+	hub = r.start(Config{Dir: filepath.Join(dir, "hub")})
+	for i := range size {
+		edges = append(edges, r.start(Config{Dir: filepath.Join(dir, fmt.Sprint("edge-", i+1)), Listen: "127.0.0.1:0"}))
+	}
+	return hub, edges
+}
+
+func (r *scaleRig) sitesIn(size int) {
+	hub, edges := r.star(size, `queue = [{ name = "q", at = "hub", bind = [{ exchange = "x" }] }]
+		federation = [{ exchange = "x", from = "edge-*", to = "hub" }]`)
+	r.consume(hub, "q")
+	for _, edge := range edges {
+		session := r.connect(edge).NewSession(1)
+		for range siteBurst {
+			r.add(session, "reading", nil)
+		}
+	}
+}
+
+func (r *scaleRig) sitesOut(size int) {
+	hub, edges := r.star(size, `queue = [{ name = "q", at = "edge-*", bind = [{ exchange = "x", key = "order.{site}" }] }]
+		federation = [{ exchange = "x", from = "hub", to = "edge-*", demand = true, backlog = { max_age = "1h" } }]`)
+	session := r.connect(hub).NewSession(1)
+	for i, edge := range edges {
+		r.consume(edge, "q")
+		for range siteBurst {
+			r.add(session, fmt.Sprint("order.edge-", i+1), nil)
+		}
+	}
+}
+
+// lone runs a stand-alone broker with an exchange and consumed queues.
+func (r *scaleRig) lone(exchangeType string, queueCount int) (client *broker.Client, queues []string) {
+	n := r.start(Config{Dir: r.b.TempDir(), Standalone: true})
+	client = r.connect(n)
+	r.check(client.DeclareExchange(broker.ExchangeSpec{Name: "x", Type: exchangeType}, false))
+	for i := range queueCount {
+		queues = append(queues, fmt.Sprint("queue-", i))
+		_, err := client.DeclareQueue(broker.QueueSpec{Name: queues[i], Durable: true}, false)
+		r.check(err)
+	}
+	r.consume(n, queues...)
+	return client, queues
+}
+
+// roundMessages is the same at both sizes. Multiplying by scatter visits keys in no helpful order.
+const (
+	roundMessages = 100_000
+	scatter       = 7919
+)
+
+func (r *scaleRig) queues(size int) {
+	client, queues := r.lone(broker.Direct, size)
+	for _, queue := range queues {
+		r.check(client.Bind(broker.BindingSpec{Source: "x", Target: queue, Key: queue}))
+	}
+	session := client.NewSession(1)
+	for i := range roundMessages {
+		r.add(session, queues[i*scatter%size], nil)
+	}
+}
+
+func (r *scaleRig) bindings(exchangeType string, size int) {
+	client, queues := r.lone(exchangeType, 10)
+	key := func(i int) string { return fmt.Sprintf("region-%d.device-%d.reading", i%100, i) }
+	headers := func(i int) props.Table {
+		if exchangeType != broker.Headers {
+			return nil
+		}
+		return props.Table{{Name: "kind", Value: "reading"}, {Name: "device", Value: int64(i)}}
+	}
+	for i := range size {
+		spec := broker.BindingSpec{Source: "x", Target: queues[i%len(queues)], Key: key(i), Arguments: headers(i)}
+		if exchangeType == broker.Topic {
+			spec.Key = fmt.Sprintf([]string{"region-%d.device-%d.*", "region-%d.device-%d.#"}[i%2], i%100, i)
+		}
+		r.check(client.Bind(spec))
+	}
+	session := client.NewSession(1)
+	for i := range roundMessages {
+		r.add(session, key(i*scatter%size), headers(i*scatter%size))
+	}
+}
