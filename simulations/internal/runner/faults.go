@@ -60,7 +60,7 @@ func (r *run) strike(f *fault, helpers *group) {
 		flapping, stop := context.WithCancel(helpers.ctx)
 		f.undo = append(f.undo, stop)
 		helpers.Go(func() { r.flap(flapping, f) })
-	case scenario.Isolate, scenario.Partition, scenario.Cut, scenario.CutOneWay, scenario.Degrade:
+	case scenario.Isolate, scenario.Partition, scenario.Cut, scenario.CutOneWay, scenario.BlockUDP, scenario.Degrade:
 		f.undo = append(f.undo, r.network.Add(f.Rule))
 	}
 	for _, name := range f.Sites {

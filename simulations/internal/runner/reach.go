@@ -11,15 +11,18 @@ const smallestMTU = 1228
 
 // usable reports whether two sites could hold a link now.
 func (r *run) usable(t *topology.Topology, a, b string) bool {
-	passes := func(from, to string) bool {
-		conditions := r.network.Conditions(from, to)
-		return !conditions.Cut && conditions.Loss < 1 && conditions.MTU >= smallestMTU && r.sites[from].serving() != nil
+	there, back := r.network.Conditions(a, b), r.network.Conditions(b, a)
+	if there.Cut || back.Cut || max(there.Loss, back.Loss) >= 1 || r.sites[a].serving() == nil || r.sites[b].serving() == nil {
+		return false
 	}
+	link, _ := t.Link(a, b)
+	quic := link.Transport != "tcp" && there.PassesUDP(smallestMTU) && back.PassesUDP(smallestMTU)
+	tcp := link.Transport != "quic" && !there.BlockTCP && !back.BlockTCP
 	listens := func(name string) bool {
 		declared, _ := t.Site(name)
 		return declared.Address != "" && r.Machines[name].NATTimeout == 0
 	}
-	return (listens(a) || listens(b)) && passes(a, b) && passes(b, a)
+	return (listens(a) || listens(b)) && (quic || tcp)
 }
 
 // reachable returns the sites that usable links and relays join to this one, and itself.

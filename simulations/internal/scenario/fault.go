@@ -18,6 +18,7 @@ const (
 	Partition    Kind = "partition"
 	Cut          Kind = "cut"
 	CutOneWay    Kind = "cut_one_way"
+	BlockUDP     Kind = "block_udp"
 	Flap         Kind = "flap"
 	Degrade      Kind = "degrade"
 	Crash        Kind = "crash"

@@ -14,7 +14,7 @@ const defaultFlapCycle = time.Minute
 
 // faultKeys gives the keys that each kind takes besides its own and start.
 var faultKeys = map[Kind][]string{
-	Isolate: {"for"}, Partition: {"for"}, Cut: {"for"}, CutOneWay: {"for"},
+	Isolate: {"for"}, Partition: {"for"}, Cut: {"for"}, CutOneWay: {"for"}, BlockUDP: {"for"},
 	Flap:    {"for", "every"},
 	Degrade: append([]string{"for"}, conditionKeys...),
 	Crash:   {"for"}, PowerCut: {"for"}, Pause: {"for"}, Wipe: {"for"}, FillDisk: {"for"},
@@ -59,12 +59,14 @@ func (r *reader) readSubject(fault *Fault, entry, subject tomlfile.Value) {
 	case CutOneWay:
 		from, to, spelling := r.pair(subject, " → ")
 		fault.Rule, fault.Subject = wan.Cut(oneWay(from, to)), spelling
-	case Cut, Flap, Degrade:
+	case Cut, BlockUDP, Flap, Degrade:
 		a, b, spelling := r.pair(subject, " – ")
 		fault.Rule, fault.Subject = wan.Cut(bothWays(a, b)), spelling
 		fault.Every = cmp.Or(positiveDuration(entry.Get("every")), defaultFlapCycle)
 		if fault.Kind == Degrade {
 			fault.Rule.Change = readConditions(entry)
+		} else if fault.Kind == BlockUDP {
+			fault.Rule.Change = func(c *wan.Conditions) { c.BlockUDP = true }
 		}
 	case Apply:
 		r.readApply(fault, entry, subject)

@@ -8,7 +8,7 @@ import (
 	"github.com/ferrymq/ferry/topology/tomlfile"
 )
 
-var conditionKeys = []string{"rtt", "jitter", "loss", "reorder", "duplicate", "bandwidth", "buffer", "mtu"}
+var conditionKeys = []string{"rtt", "jitter", "loss", "reorder", "duplicate", "bandwidth", "buffer", "mtu", "udp", "tcp", "udp_mtu", "udp_bandwidth"}
 
 func (r *reader) readWAN(entry tomlfile.Value) {
 	if !entry.Table(slices.Concat([]string{"between", "from", "to"}, conditionKeys)...) {
@@ -34,14 +34,14 @@ func readConditions(entry tomlfile.Value) func(*wan.Conditions) {
 		entry.Report("this changes nothing about the network", `add a condition such as rtt = "80ms" or loss = "1%"`)
 	}
 	mtu, _ := entry.Get("mtu").Int(576, 9000)
-	bits, ok := entry.Get("bandwidth").Bandwidth()
-	if ok && bits < 100 {
-		entry.Get("bandwidth").Report("the bandwidth is below 100bit", "raise it, or use a [[fault]] to cut the link")
-	}
+	udpMTU, _ := entry.Get("udp_mtu").Int(100, 9000)
+	udp, _ := entry.Get("udp").Bool()
+	tcp, _ := entry.Get("tcp").Bool()
 	given := wan.Conditions{
 		RTT: boundedDuration(entry.Get("rtt")), Jitter: boundedDuration(entry.Get("jitter")), Queue: boundedDuration(entry.Get("buffer")),
 		Loss: share(entry.Get("loss")), Reorder: share(entry.Get("reorder")), Duplicate: share(entry.Get("duplicate")),
-		MTU: int(mtu), BitsPerSecond: bits,
+		MTU: int(mtu), BitsPerSecond: bandwidth(entry.Get("bandwidth")),
+		BlockUDP: !udp, BlockTCP: !tcp, UDPMTU: int(udpMTU), UDPBitsPerSecond: bandwidth(entry.Get("udp_bandwidth")),
 	}
 	keys := entry.Keys()
 	return func(c *wan.Conditions) {
@@ -53,7 +53,19 @@ func readConditions(entry tomlfile.Value) func(*wan.Conditions) {
 		override(keys, "duplicate", &c.Duplicate, given.Duplicate)
 		override(keys, "mtu", &c.MTU, given.MTU)
 		override(keys, "bandwidth", &c.BitsPerSecond, given.BitsPerSecond)
+		override(keys, "udp", &c.BlockUDP, given.BlockUDP)
+		override(keys, "tcp", &c.BlockTCP, given.BlockTCP)
+		override(keys, "udp_mtu", &c.UDPMTU, given.UDPMTU)
+		override(keys, "udp_bandwidth", &c.UDPBitsPerSecond, given.UDPBitsPerSecond)
 	}
+}
+
+func bandwidth(value tomlfile.Value) int64 {
+	bits, ok := value.Bandwidth()
+	if ok && bits < 100 {
+		value.Report("the bandwidth is below 100bit", "raise it, or use a [[fault]] to cut the link")
+	}
+	return bits
 }
 
 func override[T any](keys []string, key string, field *T, value T) {

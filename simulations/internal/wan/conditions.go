@@ -13,6 +13,10 @@ type Conditions struct {
 	Queue         time.Duration // how much may wait for bandwidth before packets are dropped
 	MTU           int           // larger IP packets vanish
 	Cut           bool          // nothing passes
+
+	BlockUDP, BlockTCP bool
+	UDPMTU             int   // if set, larger IP packets vanish if they are UDP
+	UDPBitsPerSecond   int64 // if set, UDP beyond this rate vanishes
 }
 
 // defaultConditions hold wherever no rule says otherwise.

@@ -12,7 +12,7 @@ const (
 	natPorts     = 40000
 )
 
-// Host is one site's machine. It has at most one open socket.
+// Host is one site's machine. It has at most one open UDP socket and one TCP listener.
 type Host struct {
 	network    *Network
 	name       string
@@ -20,6 +20,8 @@ type Host struct {
 	natTimeout time.Duration
 
 	socket   *socket
+	listener *listener
+	life     int             // grows at each Sever, which orphans the streams made before
 	paths    map[*Host]*path // outgoing
 	paused   bool
 	mappings int
@@ -34,17 +36,30 @@ func (h *Host) ListenPacket(string) (net.PacketConn, error) {
 		return nil, fmt.Errorf("the socket of %s is already open", h.name)
 	}
 	h.socket = &socket{host: h, timer: time.NewTimer(0), closed: make(chan struct{})}
-	for _, path := range h.paths {
-		path.mapped = nil
-	}
+	h.unmap()
 	return h.socket, nil
 }
 
-// Sever detaches the open socket without telling its owner: nothing more is
-// sent or received through it, as when a machine dies.
+// Rebind makes the host's NAT forget its UDP mappings, so that its next packets come from new ports.
+func (h *Host) Rebind() {
+	h.network.mu.Lock()
+	defer h.network.mu.Unlock()
+	h.unmap()
+}
+
+func (h *Host) unmap() {
+	for _, path := range h.paths {
+		path.mapped = nil
+	}
+}
+
+// Sever detaches the open sockets without telling their owner: nothing more is
+// sent or received through them, as when a machine dies.
 func (h *Host) Sever() {
 	h.network.mu.Lock()
 	defer h.network.mu.Unlock()
+	h.life++
+	h.listener = nil
 	if h.socket != nil {
 		h.socket.inbox = nil
 		h.socket = nil

@@ -1,8 +1,8 @@
 // Package wan emulates a wide-area packet network in memory.
 //
-// It starts no goroutine and allocates nothing per packet: the sender works out
+// For UDP it starts no goroutine and allocates nothing per packet: the sender works out
 // when a packet will arrive and files it with the receiving socket, whose reader
-// sleeps on one timer.
+// sleeps on one timer. TCP is packets on the same paths.
 package wan
 
 import (
@@ -117,7 +117,7 @@ func (n *Network) hostAt(ip net.IP) *Host {
 // Direction names the sender and the receiver of packets.
 type Direction struct{ From, To string }
 
-// Traffic returns the bytes sent so far in each direction, with IP and UDP
+// Traffic returns the bytes sent so far in each direction, with IP, UDP and TCP
 // headers, whether or not they arrived.
 func (n *Network) Traffic() map[Direction]int64 {
 	n.mu.Lock()

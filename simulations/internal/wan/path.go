@@ -13,6 +13,9 @@ const (
 
 	// minimumQueuePackets keeps a very slow link from dropping every burst.
 	minimumQueuePackets = 8
+
+	// udpBurstBytes is what a throttle lets through at once: enough for a handshake.
+	udpBurstBytes = 16 << 10
 )
 
 // path is the state of one direction between two hosts.
@@ -22,17 +25,17 @@ type path struct {
 	busyUntil   time.Duration
 	lastArrival time.Duration
 	sentBytes   int64
+	segments    []delivery
+
+	udpBytes float64 // what the throttle has passed and not yet earned back
+	udpAt    time.Duration
 
 	mapped   *net.UDPAddr // the sender's NAT mapping towards the receiver
 	lastSent time.Duration
 }
 
-// send decides the fate of one packet. The caller holds the lock.
-func (n *Network) send(from *Host, payload []byte, address *net.UDPAddr) {
-	to := n.hostAt(address.IP)
-	if to == nil {
-		return
-	}
+// path needs the lock.
+func (n *Network) path(from, to *Host) *path {
 	p := from.paths[to]
 	if p == nil {
 		p = &path{}
@@ -41,30 +44,69 @@ func (n *Network) send(from *Host, payload []byte, address *net.UDPAddr) {
 	if p.generation != n.generation {
 		p.conditions, p.generation = n.conditions(from.name, to.name), n.generation
 	}
+	return p
+}
+
+// send decides the fate of one UDP packet. The caller holds the lock.
+func (n *Network) send(from *Host, payload []byte, address *net.UDPAddr) {
+	to := n.hostAt(address.IP)
+	if to == nil {
+		return
+	}
+	p := n.path(from, to)
 	now, c, size := time.Since(n.start), &p.conditions, len(payload)+headerBytes
 	source := from.source(p, now)
 	p.sentBytes += int64(size)
-	if c.Cut || size > c.MTU {
+	if !c.PassesUDP(size) || p.throttled(size, now) {
 		return
 	}
-	departure, queued := p.transmit(size, now)
-	if !queued || n.chance(c.Loss) || to.socket == nil || !to.accepts(from, address.Port, now) {
+	arrival, arrives := n.carry(p, size, now)
+	if !arrives || to.socket == nil || !to.accepts(from, address.Port, now) {
 		return
 	}
-	arrival := departure + c.RTT/2
-	if c.Jitter > 0 {
-		arrival += time.Duration(n.random.Int64N(int64(c.Jitter)))
-	}
-	arrival = max(arrival, p.lastArrival)
-	p.lastArrival = arrival
 	if n.chance(c.Reorder) {
 		arrival += tick + time.Duration(n.random.Int64N(int64(c.RTT/2+tick)))
 	}
-	arrival = (arrival + tick - 1) / tick * tick
+	arrival = onTick(arrival)
 	to.socket.file(payload, source, arrival, now)
 	if n.chance(c.Duplicate) {
 		to.socket.file(payload, source, arrival+tick, now)
 	}
+}
+
+func onTick(at time.Duration) time.Duration { return (at + tick - 1) / tick * tick }
+
+// PassesUDP reports whether a UDP packet of this size, with its headers, can cross.
+func (c *Conditions) PassesUDP(size int) bool {
+	return !c.Cut && !c.BlockUDP && size <= c.MTU && (c.UDPMTU == 0 || size <= c.UDPMTU)
+}
+
+func (p *path) throttled(size int, now time.Duration) bool {
+	rate := p.conditions.UDPBitsPerSecond
+	if rate == 0 {
+		return false
+	}
+	p.udpBytes, p.udpAt = max(0, p.udpBytes-(now-p.udpAt).Seconds()*float64(rate)/8), now
+	if p.udpBytes+float64(size) > udpBurstBytes {
+		return true
+	}
+	p.udpBytes += float64(size)
+	return false
+}
+
+// carry gives a packet of any kind its share of bandwidth, loss and delay.
+func (n *Network) carry(p *path, size int, now time.Duration) (arrival time.Duration, arrives bool) {
+	c := &p.conditions
+	departure, queued := p.transmit(size, now)
+	if !queued || n.chance(c.Loss) {
+		return 0, false
+	}
+	arrival = departure + c.RTT/2
+	if c.Jitter > 0 {
+		arrival += time.Duration(n.random.Int64N(int64(c.Jitter)))
+	}
+	p.lastArrival = max(arrival, p.lastArrival)
+	return p.lastArrival, true
 }
 
 // transmit queues a packet for bandwidth and returns when its last bit leaves.
