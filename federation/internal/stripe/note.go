@@ -1,0 +1,99 @@
+package stripe
+
+import (
+	"encoding/binary"
+	"errors"
+	"math"
+	"time"
+)
+
+// A note is a list of varints: the connections that its sender wants, the chunks delivered
+// and received of each class, and a count of connections that it has given up, with their numbers.
+const (
+	maxGivenUp = 256
+
+	// While chunks arrive on extra connections, a note follows within this time.
+	noteDelay = 20 * time.Millisecond
+)
+
+var errMalformedNote = errors.New("a note on striping is malformed")
+
+// noteDue sees to it that the peer hears of progress. It needs b.mu.
+func (b *Bundle) noteDue() {
+	switch {
+	case b.in.untoldBytes >= reportBytes || b.in.untoldChunks >= reportChunks:
+		b.tell()
+	case len(b.stripes) > 1 && !b.crew.noteAwaited:
+		b.crew.noteAwaited = true
+		b.start(func() {
+			b.sleep(noteDelay)
+			b.mu.Lock()
+			defer b.mu.Unlock()
+			b.crew.noteAwaited = false
+			b.tell()
+		})
+	}
+}
+
+func (b *Bundle) tell() {
+	b.crew.noteDue = true
+	b.config.NoteDue()
+}
+
+// AppendNote appends what the peer's Hear must get, if anything, by a reliable way that does not wait for frames.
+func (b *Bundle) AppendNote(out []byte) (_ []byte, due bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if !b.crew.noteDue {
+		return out, false
+	}
+	out = binary.AppendUvarint(out, uint64(b.control.want))
+	for _, a := range b.in.classes {
+		out = binary.AppendUvarint(binary.AppendUvarint(out, uint64(a.delivered)), uint64(a.received))
+	}
+	out = binary.AppendUvarint(out, uint64(len(b.crew.givenUp)))
+	for _, number := range b.crew.givenUp {
+		out = binary.AppendUvarint(out, uint64(number))
+	}
+	b.crew.noteDue, b.crew.givenUp, b.in.untoldBytes, b.in.untoldChunks = false, nil, 0, 0
+	return out, true
+}
+
+// Hear takes a note of the peer's. After an error, the link must end.
+func (b *Bundle) Hear(note []byte) error {
+	malformed := false
+	next := func() uint32 {
+		value, size := binary.Uvarint(note)
+		if malformed = malformed || size <= 0 || value > math.MaxUint32; malformed {
+			return 0
+		}
+		note = note[size:]
+		return uint32(value)
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.crew.peerWants = int(min(next(), math.MaxInt16))
+	for class := range Classes {
+		delivered, received := next(), next()
+		if malformed {
+			return errMalformedNote
+		}
+		if err := b.out.acknowledge(class, delivered, received); err != nil {
+			return err
+		}
+	}
+	for count := next(); count > 0 && !malformed; count-- {
+		if s := b.find(next()); s != nil && s.number != 0 {
+			b.drop(s)
+		}
+	}
+	if malformed {
+		return errMalformedNote
+	}
+	b.dispatch()
+	if b.config.Dial != nil && b.crew.peerWants > len(b.stripes) {
+		b.recruit(time.Now())
+		b.wakeTender()
+	}
+	return nil
+}

@@ -1,0 +1,154 @@
+package stripe
+
+import (
+	"fmt"
+	"io"
+	"slices"
+)
+
+// With no extra connection, the peer is told of progress only as often as its window and its memory need.
+const (
+	reportBytes  = windowBytes / 16
+	reportChunks = 64
+)
+
+// inbound puts chunks back in order.
+type inbound struct {
+	classes    [Classes]arrivals
+	ready      []frame
+	delivering bool
+	costBytes  int // of all undelivered chunks
+
+	// What has been delivered since the last note.
+	untoldBytes, untoldChunks int
+}
+
+type arrivals struct {
+	delivered, received uint32
+	early               map[uint32]piece
+	partial             frame
+}
+
+type piece struct {
+	header
+	data []byte
+}
+
+type frame struct {
+	class             int
+	parts             [][]byte
+	length, costBytes int
+}
+
+// receive reads one connection until it fails. Only the first delivers by
+// itself, and only while nothing is out of order; no reader waits for another.
+func (b *Bundle) receive(conn io.Reader, first bool) error {
+	var raw [headerBytes]byte
+	var data []byte
+	for {
+		if _, err := io.ReadFull(conn, raw[:]); err != nil {
+			return err
+		}
+		h, err := parseHeader(&raw)
+		if err != nil {
+			b.config.Fail(err)
+			return err
+		}
+		if cap(data) < h.length {
+			data = make([]byte, h.length)
+		}
+		data = data[:h.length]
+		if _, err := io.ReadFull(conn, data); err != nil {
+			return err
+		}
+		b.mu.Lock()
+		if first && b.in.isNextFrame(h) {
+			b.in.delivering = true
+			b.in.classes[h.class].received++
+			b.in.costBytes += h.cost()
+			err = b.deliver(h.class, data, 1, h.cost())
+			b.in.delivering = false
+		} else {
+			err = b.in.file(piece{h, slices.Clone(data)})
+			b.noteDue()
+		}
+		if err == nil && !b.in.delivering && len(b.in.ready) > 0 {
+			b.in.delivering = true
+			b.start(b.deliverReady)
+		}
+		b.mu.Unlock()
+		if err != nil {
+			b.config.Fail(err)
+			return err
+		}
+	}
+}
+
+func (in *inbound) isNextFrame(h header) bool {
+	a := &in.classes[h.class]
+	return h.last && h.number == a.received && a.delivered == a.received && len(a.early) == 0 && !in.delivering
+}
+
+// file keeps a chunk, unless it is a repeat, and notes the frames that it completes.
+func (in *inbound) file(p piece) error {
+	a := &in.classes[p.class]
+	if _, repeat := a.early[p.number]; repeat || before(p.number, a.received) {
+		return nil
+	}
+	if in.costBytes += p.cost(); in.costBytes > windowBytes {
+		return fmt.Errorf("the peer has sent more than the %d bytes that may wait for delivery", windowBytes)
+	}
+	if a.early == nil {
+		a.early = map[uint32]piece{}
+	}
+	a.early[p.number] = p
+	for {
+		next, found := a.early[a.received]
+		if !found {
+			return nil
+		}
+		delete(a.early, a.received)
+		a.received++
+		f := &a.partial
+		f.class, f.parts, f.length, f.costBytes = p.class, append(f.parts, next.data), f.length+next.length, f.costBytes+next.cost()
+		if f.length > MaxFrameBytes {
+			return fmt.Errorf("a frame passes the limit of %d bytes", MaxFrameBytes)
+		}
+		if next.last {
+			in.ready, a.partial = append(in.ready, *f), frame{}
+		}
+	}
+}
+
+func (b *Bundle) deliverReady() {
+	var whole []byte
+	var err error
+	b.mu.Lock()
+	for err == nil && len(b.in.ready) > 0 {
+		f := b.in.ready[0]
+		b.in.ready[0], b.in.ready = frame{}, b.in.ready[1:]
+		whole = slices.Grow(whole[:0], f.length)
+		for _, part := range f.parts {
+			whole = append(whole, part...)
+		}
+		err = b.deliver(f.class, whole, len(f.parts), f.costBytes)
+	}
+	b.in.delivering = err != nil // nothing may follow a frame that failed
+	b.mu.Unlock()
+	if err != nil {
+		b.config.Fail(err)
+	}
+}
+
+// deliver needs b.mu, and gives it up meanwhile.
+func (b *Bundle) deliver(class int, whole []byte, chunks, costBytes int) error {
+	b.mu.Unlock()
+	err := b.config.Deliver(whole)
+	b.mu.Lock()
+	b.in.classes[class].delivered += uint32(chunks)
+	b.in.costBytes -= costBytes
+	b.in.untoldBytes += costBytes
+	b.in.untoldChunks += chunks
+	b.noteDue()
+	return err
+}

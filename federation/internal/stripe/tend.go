@@ -1,0 +1,192 @@
+package stripe
+
+import (
+	"slices"
+	"time"
+)
+
+const (
+	minLook = 10 * time.Millisecond
+
+	// maxDials stays well within the 32 handshakes that a listener queues.
+	maxDials = 8
+	// A dial that fails holds the next back for this long, doubling.
+	firstDialPause = time.Second
+	maxDialPause   = 16 * time.Second
+	// lingerFor is how long a connection that neither end wants stays open.
+	lingerFor = 10 * time.Second
+
+	// A handshake takes about 8 KB, so a metered link earns each connection by sending this much.
+	meteredBytesPerStripe = 128 << 10
+
+	// A chunk is sent again, another way, once its class has waited this long for it.
+	overdueRoundTrips = 5
+	minOverdue        = 250 * time.Millisecond
+	// An extra connection is given up once it has answered nothing for this long.
+	silentRoundTrips = 8
+	minSilence       = 2 * time.Second
+)
+
+// crew is the state of opening and closing connections.
+type crew struct {
+	tending   bool
+	peerWants int
+	// spellBytes is what has been sent since the bundle was last idle.
+	spellBytes int64
+
+	dials      int
+	lastNumber uint32
+	dialPause  time.Duration
+	dialAfter  time.Time
+	// needed is the most connections that either end has wanted since neededAt.
+	needed   int
+	neededAt time.Time
+
+	noteDue, noteAwaited bool
+	givenUp              []uint32
+}
+
+func (b *Bundle) sleep(duration time.Duration) bool {
+	timer := time.NewTimer(duration)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return true
+	case <-b.ctx.Done():
+		return false
+	}
+}
+
+// wakeTender needs b.mu.
+func (b *Bundle) wakeTender() {
+	if !b.crew.tending {
+		b.crew.tending, b.crew.spellBytes = true, 0
+		b.stripes[0].seen = b.config.First.Path()
+		b.start(b.tend)
+	}
+}
+
+// tend looks at the path twice in a round trip, until the bundle is idle on one connection.
+func (b *Bundle) tend() {
+	for tending := true; tending; {
+		began := time.Now()
+		if !b.sleep(max(b.config.First.Path().LeastRTT/2, minLook)) {
+			return
+		}
+		b.mu.Lock()
+		b.look(began, time.Now())
+		tending = len(b.stripes) > 1 || b.control.want > 1 || !b.control.idle() || b.config.Dial != nil && b.crew.peerWants > 1
+		b.crew.tending = tending
+		b.mu.Unlock()
+	}
+}
+
+func (b *Bundle) look(last, now time.Time) {
+	r := b.read(last, now)
+	limit, metered := b.config.Settings()
+	if metered {
+		limit = int(min(int64(limit), 1+b.crew.spellBytes/meteredBytesPerStripe))
+	}
+	wanted := b.control.want
+	b.control.look(r, limit)
+	if b.config.Dial == nil && b.control.want != wanted {
+		b.tell()
+	}
+
+	b.out.recallOverdue(now.Add(-max(overdueRoundTrips*r.rtt, minOverdue)))
+	silentSince := now.Add(-max(silentRoundTrips*r.rtt, minSilence))
+	for _, s := range slices.Clone(b.stripes[1:]) {
+		if !s.owing.IsZero() && s.owing.Before(silentSince) {
+			b.giveUp(s)
+		}
+	}
+	if b.config.Dial != nil {
+		b.recruit(now)
+	}
+	b.dispatch()
+}
+
+// read sums up what the connections have seen since the last look.
+func (b *Bundle) read(last, now time.Time) reading {
+	r := reading{at: now, open: len(b.stripes), waiting: len(b.out.queue) > 0}
+	var roundTrips []time.Duration
+	var sentBytes, windowBytes int64
+	for i, s := range b.stripes {
+		path := s.conn.Path()
+		if path.ReceivedPackets != s.seen.ReceivedPackets {
+			if s.owing = (time.Time{}); s.writing {
+				s.owing = now
+			}
+		}
+		if i == 0 || path.LeastRTT > 0 && path.LeastRTT < r.leastRTT {
+			r.leastRTT = path.LeastRTT
+		}
+		if i < b.control.want {
+			roundTrips = append(roundTrips, path.LatestRTT)
+			sentBytes += path.SentBytes - s.seen.SentBytes
+			windowBytes += path.WindowBytes
+			r.packets += float64(path.SentPackets - s.seen.SentPackets)
+			if path.LostPackets > s.seen.LostPackets {
+				r.losses++
+			}
+		}
+		s.seen = path
+	}
+	slices.Sort(roundTrips)
+	r.rtt = roundTrips[(len(roundTrips)-1)/2]
+	r.use = float64(sentBytes) * r.rtt.Seconds() / max(float64(windowBytes)*now.Sub(last).Seconds(), 1e-9)
+	b.crew.spellBytes += sentBytes
+	return r
+}
+
+// giveUp closes a connection, and says so by note too, since that connection may no longer carry a word.
+func (b *Bundle) giveUp(s *stripe) {
+	b.drop(s)
+	if len(b.crew.givenUp) < maxGivenUp {
+		b.crew.givenUp = append(b.crew.givenUp, s.number)
+	}
+	b.tell()
+}
+
+// recruit dials and closes connections, so that each end has as many as it wants.
+func (b *Bundle) recruit(now time.Time) {
+	c := &b.crew
+	limit, _ := b.config.Settings()
+	wanted := min(max(b.control.want, c.peerWants), limit)
+	if wanted >= c.needed || now.Sub(c.neededAt) >= lingerFor {
+		c.needed, c.neededAt = wanted, now
+	}
+	for len(b.stripes) > max(min(c.needed, limit), 1) {
+		b.giveUp(b.stripes[len(b.stripes)-1])
+	}
+	for len(b.stripes)+c.dials < wanted && c.dials < maxDials && !now.Before(c.dialAfter) {
+		c.dials++
+		c.lastNumber = max(c.lastNumber+1, 1)
+		number := c.lastNumber
+		b.start(func() { b.dial(number) })
+	}
+}
+
+func (b *Bundle) dial(number uint32) {
+	conn, err := b.config.Dial(b.ctx, number)
+	if err == nil {
+		b.Adopt(number, conn)
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.crew.dials--; err != nil {
+		b.crew.pauseDials(time.Now())
+	}
+}
+
+// pauseDials follows a connection that could not be made, or did not last.
+func (c *crew) pauseDials(now time.Time) {
+	if now.Before(c.dialAfter) {
+		return
+	}
+	if now.Sub(c.dialAfter) > maxDialPause {
+		c.dialPause = 0
+	}
+	c.dialPause = min(max(2*c.dialPause, firstDialPause), maxDialPause)
+	c.dialAfter = now.Add(c.dialPause)
+}
