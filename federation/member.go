@@ -81,7 +81,7 @@ type Member struct {
 	mesh   *mesh.Mesh
 	engine *lanes.Engine // belongs to the store's lock
 
-	sentBefore map[string]int64 // messages on each link in earlier sessions; also under the store's lock
+	traffic map[string]linkTraffic // by peer; also under the store's lock
 
 	wake    signal
 	stop    context.CancelFunc
@@ -106,7 +106,7 @@ func Join(config Config) (*Member, error) {
 	}
 	m := &Member{
 		site: site.Name, store: config.Store, host: config.Host, logger: cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
-		sentBefore: map[string]int64{}, wake: newSignal(),
+		traffic: map[string]linkTraffic{}, wake: newSignal(),
 	}
 	m.store.Update(func(tx *store.Tx) {
 		m.engine, err = lanes.New(tx, lanes.Config{

@@ -36,6 +36,8 @@ type LinkStatus struct {
 	SentBytes     int64   `json:"sent_bytes"`
 	ReceivedBytes int64   `json:"received_bytes"`
 	SentMessages  int64   `json:"sent_messages"` // each counted once, however many sites it is for
+	Stripes       int     `json:"stripes"`       // the connections that this end sends on; 0 while it is down
+	Compressing   bool    `json:"compressing"`   // this end has lately sent a compressed batch
 	Drops         int     `json:"drops"`         // times it went down since this node started
 	LastError     string  `json:"last_error,omitempty"`
 }

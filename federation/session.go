@@ -8,6 +8,8 @@ import (
 
 	"github.com/ferrymq/ferry/federation/internal/mesh"
 	"github.com/ferrymq/ferry/federation/internal/pace"
+	"github.com/ferrymq/ferry/federation/internal/peering"
+	"github.com/ferrymq/ferry/federation/internal/stripe"
 	"github.com/ferrymq/ferry/federation/internal/wire"
 	"github.com/ferrymq/ferry/store"
 )
@@ -19,18 +21,28 @@ type session struct {
 	peer     string
 	batches  signal
 	receipts signal
+	// bundle spreads batches over the link's connections. Without one they go on its stream for messages.
+	bundle  *stripe.Bundle
+	stripes *peering.Stripes
+	// compressedAt is when a batch was last sent compressed. It belongs to the store's lock.
+	compressedAt time.Time
+	arriving     wire.Batch
 }
 
 func (m *Member) serve(link *mesh.Link) {
 	s := &session{Member: m, link: link, peer: link.Peer(), batches: newSignal(), receipts: newSignal()}
-	m.store.Update(func(tx *store.Tx) { m.engine.LinkUp(tx, s.peer, s.batches.raise, s.receipts.raise) })
+	s.makeBundle()
+	m.store.Update(func(tx *store.Tx) {
+		m.engine.LinkUp(tx, s.peer, s.batches.raise, s.receipts.raise)
+		m.traffic[s.peer] = linkTraffic{m.traffic[s.peer].before, s}
+	})
 	var loops sync.WaitGroup
 	for _, loop := range []func(context.Context) error{s.sendBatches, s.receiveBatches, s.sendReceipts, s.receiveReceipts} {
 		loops.Go(func() { link.Close(loop(link.Context())) })
 	}
 	loops.Wait()
 	m.store.Update(func(tx *store.Tx) {
-		m.sentBefore[s.peer] += m.engine.SentMessages(s.peer)
+		m.traffic[s.peer] = linkTraffic{before: m.carried(s.peer)}
 		m.engine.LinkDown(tx, s.peer)
 	})
 }
@@ -49,12 +61,15 @@ func (s *session) sendBatches(ctx context.Context) error {
 		batch         wire.Batch
 		plain, packed []byte
 		pacer         pace.Pacer
+		compressedAt  time.Time
 	)
 	for {
-		settings := s.link.Settings()
-		pacer.Observe(s.link.RTT(), settings.BitsPerSecond, settings.Metered)
+		pacer.Observe(time.Now(), s.linkState())
 		found := false
-		s.store.Update(func(tx *store.Tx) { found = s.engine.NextBatch(tx, s.peer, pacer.BatchBytes(), &batch) })
+		s.store.Update(func(tx *store.Tx) {
+			found = s.engine.NextBatch(tx, s.peer, pacer.BatchBytes(), &batch)
+			s.compressedAt = compressedAt
+		})
 		if !found {
 			if err := s.batches.wait(ctx); err != nil {
 				return err
@@ -70,7 +85,7 @@ func (s *session) sendBatches(ctx context.Context) error {
 				return fmt.Errorf("compress a batch: %w", err)
 			}
 			if pacer.Compressed(len(plain), len(packed)) {
-				frame = packed
+				frame, compressedAt = packed, time.Now()
 			}
 		}
 		// The neighbour must have the topology that chose these destinations before it judges the batch.
@@ -78,7 +93,7 @@ func (s *session) sendBatches(ctx context.Context) error {
 			return err
 		}
 		began := time.Now()
-		if _, err := s.link.Data().Write(frame); err != nil {
+		if err := s.send(batch.Priority, frame); err != nil {
 			return err
 		}
 		// A cap is served after the write, so that the next batch is chosen as late as possible.
@@ -92,25 +107,35 @@ func (s *session) sendBatches(ctx context.Context) error {
 	}
 }
 
-func (s *session) receiveBatches(ctx context.Context) error {
+func (s *session) receiveBatches(context.Context) error {
+	if s.bundle != nil {
+		return s.runBundle()
+	}
 	frames := wire.NewFrameReader(s.link.Data())
-	var batch wire.Batch
 	for {
 		content, err := frames.Next(wire.KindBatch)
+		if err == nil {
+			err = s.takeBatch(content)
+		}
 		if err != nil {
 			return err
-		}
-		if err := batch.Decode(content); err != nil {
-			return fmt.Errorf("a batch from %s is malformed: %w", s.peer, err)
-		}
-		if err := s.store.WaitRoom(ctx); err != nil {
-			return err
-		}
-		s.update(func(tx *store.Tx) { err = s.engine.Receive(tx, s.peer, &batch) })
-		if err != nil {
-			return fmt.Errorf("a batch from %s was refused: %w", s.peer, err)
 		}
 	}
+}
+
+func (s *session) takeBatch(content []byte) error {
+	err := s.arriving.Decode(content)
+	if err != nil {
+		return fmt.Errorf("a batch from %s is malformed: %w", s.peer, err)
+	}
+	if err := s.store.WaitRoom(s.link.Context()); err != nil {
+		return err
+	}
+	s.update(func(tx *store.Tx) { err = s.engine.Receive(tx, s.peer, &s.arriving) })
+	if err != nil {
+		return fmt.Errorf("a batch from %s was refused: %w", s.peer, err)
+	}
+	return nil
 }
 
 func (s *session) sendReceipts(ctx context.Context) error {
@@ -123,10 +148,12 @@ func (s *session) sendReceipts(ctx context.Context) error {
 			}
 		}
 		s.store.Update(func(*store.Tx) { receipts = s.engine.NextReceipts(s.peer, receipts[:0]) })
-		if len(receipts) == 0 {
+		if frame = frame[:0]; len(receipts) > 0 {
+			frame = wire.EndFrame(wire.AppendReceipts(wire.StartFrame(frame, wire.KindReceipts), receipts))
+		}
+		if frame = s.appendNote(frame); len(frame) == 0 {
 			continue
 		}
-		frame = wire.EndFrame(wire.AppendReceipts(wire.StartFrame(frame, wire.KindReceipts), receipts))
 		if _, err := s.link.Receipts().Write(frame); err != nil {
 			return err
 		}
@@ -137,9 +164,15 @@ func (s *session) receiveReceipts(context.Context) error {
 	frames := wire.NewFrameReader(s.link.Receipts())
 	var receipts []wire.Receipt
 	for {
-		content, err := frames.Next(wire.KindReceipts)
+		kind, content, err := frames.NextOf(wire.KindReceipts, wire.KindStripes)
 		if err != nil {
 			return err
+		}
+		if kind == wire.KindStripes {
+			if err := s.hearNote(content); err != nil {
+				return err
+			}
+			continue
 		}
 		if receipts, err = wire.DecodeReceipts(receipts[:0], content); err != nil {
 			return fmt.Errorf("receipts from %s are malformed: %w", s.peer, err)

@@ -36,11 +36,10 @@ func (m *Member) Status() Status {
 				state = "down"
 				status.problem("link-down", link.Peer, "the link to %s is down: %s", link.Peer, cmp.Or(link.LastError, "it has not come up yet"))
 			}
-			status.Links = append(status.Links, LinkStatus{
+			status.Links = append(status.Links, m.withTraffic(LinkStatus{
 				Peer: link.Peer, State: state, ForSeconds: time.Since(link.Since).Seconds(), RTTMillis: link.RTT.Seconds() * 1000,
 				SentBytes: link.SentBytes, ReceivedBytes: link.ReceivedBytes, Drops: link.Drops, LastError: link.LastError,
-				SentMessages: m.sentBefore[link.Peer] + m.engine.SentMessages(link.Peer),
-			})
+			}))
 		}
 		holdings := m.engine.Holdings(tx)
 		slices.SortFunc(holdings, func(a, b lanes.Holding) int {

@@ -10,6 +10,9 @@ import (
 // maxCost keeps the longest path's cost within 32 bits.
 const maxCost = 1_000_000
 
+// maxStripes bounds the memory of one link.
+const maxStripes = 256
+
 // Link is one site's view of its connection to a peer.
 type Link struct {
 	Peer          string
@@ -17,6 +20,7 @@ type Link struct {
 	BitsPerSecond int64 // 0: no cap
 	Metered       bool
 	Transport     string // "quic" or "tcp"; empty: whichever works, QUIC first
+	Stripes       int    // the most QUIC connections; 0: the default
 }
 
 // linkRule joins each site of one set to each of another. The pairs are never listed: a full mesh
@@ -108,7 +112,7 @@ func (r *reader) readLinks(entries []tomlfile.Value) {
 }
 
 func (r *reader) readLink(entry tomlfile.Value) {
-	if !entry.Table("between", "cost", "bandwidth", "metered", "transport") {
+	if !entry.Table("between", "cost", "bandwidth", "metered", "transport", "stripes") {
 		return
 	}
 	rule := &linkRule{line: entry.Line(), settings: Link{Cost: 1}}
@@ -119,6 +123,12 @@ func (r *reader) readLink(entry tomlfile.Value) {
 	rule.settings.Metered, _ = entry.Get("metered").Bool()
 	if transport, _ := entry.Get("transport").Choice("auto", "quic", "tcp"); transport != "auto" {
 		rule.settings.Transport = transport
+	}
+	if stripes, ok := entry.Get("stripes").Int(1, maxStripes); ok {
+		rule.settings.Stripes = int(stripes)
+		if stripes > 1 && rule.settings.Transport == "tcp" {
+			entry.Get("stripes").Report("a link over TCP is one connection", `remove "stripes", or let "transport" be "auto"`)
+		}
 	}
 
 	between := entry.Require("between", `["edge", "hub"]`)

@@ -47,7 +47,7 @@ func TestPartOfRetail(t *testing.T) {
 	equal(t, shop.Lanes, []Lane{{"sales-in", Normal, Backlog{MaxBytes: 2 << 30}}, {Name: "alarms-in", Priority: Urgent}, {Name: "returns-in"}})
 	equal(t, london.Lanes, []Lane{{"prices-out", Bulk, Backlog{MaxAge: 7 * 24 * time.Hour, KeepLatest: true}}, {Name: "alarms-in", Priority: Urgent}, {Name: "queue:on-call"}})
 	equal(t, shop.SharedQueues, []SharedQueue{{Vhost: "/", Name: "on-call", Lane: "queue:on-call", Sites: []string{"london", "newyork"}}})
-	equal(t, topology.Links("aurora"), []Link{{"london", 1, 512_000, true, ""}})
+	equal(t, topology.Links("aurora"), []Link{{Peer: "london", Cost: 1, BitsPerSecond: 512_000, Metered: true}})
 	equal(t, topology.Links("shop-09"), []Link{{Peer: "london", Cost: 10}, {Peer: "newyork", Cost: 1}})
 }
 

@@ -64,7 +64,10 @@ func (s Site) settings() settings {
 }
 
 func (l Link) settings() settings {
-	return settings{{"cost", fmt.Sprint(l.Cost)}, {"bandwidth", inUnits(l.BitsPerSecond, bandwidthUnits)}, {"metered", unless(l.Metered, false)}, {"transport", l.Transport}}
+	return settings{
+		{"cost", fmt.Sprint(l.Cost)}, {"bandwidth", inUnits(l.BitsPerSecond, bandwidthUnits)},
+		{"metered", unless(l.Metered, false)}, {"transport", l.Transport}, {"stripes", unless(l.Stripes, 0)},
+	}
 }
 
 func (d *declaration) settings() settings {

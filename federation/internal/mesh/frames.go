@@ -43,6 +43,8 @@ type hello struct {
 	// name of the last one that it had with this peer.
 	Connection uint64 `json:"connection,omitempty"`
 	Replaces   uint64 `json:"replaces,omitempty"`
+	// Stripes offers to spread messages over several connections.
+	Stripes bool `json:"stripes,omitempty"`
 	announcement
 }
 

@@ -108,7 +108,7 @@ func (m *Mesh) greet(s *session) error {
 // hello needs m.mu.
 func (m *Mesh) hello(s *session) hello {
 	s.greeted = true
-	return hello{OldestProtocol: oldestProtocol, NewestProtocol: newestProtocol, Boot: m.boot, announcement: m.announce(s)}
+	return hello{OldestProtocol: oldestProtocol, NewestProtocol: newestProtocol, Boot: m.boot, Stripes: true, announcement: m.announce(s)}
 }
 
 // admit makes s the one connection to its peer, or says why it may not be.
@@ -117,6 +117,7 @@ func (m *Mesh) admit(s *session, theirs hello) error {
 	defer m.mu.Unlock()
 	p := m.peer(s.conn.Peer)
 	s.peer, s.boot, s.audience = p, theirs.Boot, paths.NewAudience(p.name, theirs.Boot)
+	s.striped = theirs.Stripes
 	if !s.conn.Dialled {
 		s.id = theirs.Connection
 	}

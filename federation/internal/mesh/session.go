@@ -28,6 +28,8 @@ type session struct {
 	done chan struct{} // closed once the peer is free for another
 	// listed is set while the topology lists the peer's key. Without that, a peer may only exchange versions.
 	listed atomic.Bool
+	// striped is set before there is a link, if the peer has offered to stripe.
+	striped bool
 
 	// The rest is guarded by the mesh's mutex.
 	peer     *peer

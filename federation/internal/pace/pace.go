@@ -2,7 +2,10 @@
 // they are compressed, and how long a capped link pauses between them.
 package pace
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 const (
 	// A batch holds the link for about this long, which is how long an urgent message waits for its turn.
@@ -12,11 +15,20 @@ const (
 
 	// zstd manages about 100 MB/s, so it pays only on a link well below that. A very
 	// short round trip means a LAN, where a low rate means a busy processor instead.
-	slowBytesPerSecond   = 25e6
-	crawlBytesPerSecond  = 4e6
+	slowBytesPerSecond   = 50e6
+	crawlBytesPerSecond  = 1e6
 	lanRoundTrip         = 2 * time.Millisecond
 	minCompressBytes     = 200
 	maxUncompressedSpell = 64 // batches, after one that did not shrink
+
+	// Uncompressed frames outrun a link if, at this share of its rate, they would wait this long.
+	busyShare = 0.8
+	busyDelay = 20 * time.Millisecond
+	maxDelay  = 500 * time.Millisecond
+	// A link that is outrun with no queue and no loss is given this long to speed up.
+	rampRoundTrips = 12
+	// A link that has shown no strain for this long gets another chance to carry frames as they are.
+	strainMemory = time.Minute
 
 	// QUIC, UDP and IP add this much to each byte, and count against a cap.
 	packetOverhead = 1.06
@@ -24,14 +36,30 @@ const (
 	firstWindowBytes = 32 << 10
 )
 
+// Link is the present state of a link.
+type Link struct {
+	RTT time.Duration
+	// These two are zero where the transport does not tell.
+	LeastRTT    time.Duration
+	LostPackets int64
+
+	CapBitsPerSecond int64
+	Metered          bool
+}
+
 // Pacer watches one link's writes. Its zero value is ready.
 type Pacer struct {
-	minRTT            time.Duration
-	capBytesPerSecond float64
-	metered           bool
+	link   Link
+	now    time.Time
+	minRTT time.Duration
 
 	// Decaying sums over recent writes, which block until QUIC has sent their last packet.
 	bytes, seconds float64
+
+	// owedBytes is what would be waiting for the link if nothing were compressed.
+	owedBytes   float64
+	outrunSince time.Time // and not compressing; or zero
+	strainedAt  time.Time
 
 	ratio     float64 // of the latest compressed batch; 0 if not compressing
 	spell     int
@@ -39,21 +67,27 @@ type Pacer struct {
 	freeAt    time.Time
 }
 
-// Observe takes the link's present round trip and settings.
-func (p *Pacer) Observe(rtt time.Duration, capBitsPerSecond int64, metered bool) {
-	if rtt > 0 && (p.minRTT == 0 || rtt < p.minRTT) {
-		p.minRTT = rtt
+// Observe comes before each batch.
+func (p *Pacer) Observe(now time.Time, link Link) {
+	if least := cmp.Or(link.LeastRTT, link.RTT); least > 0 && (p.minRTT == 0 || least < p.minRTT) {
+		p.minRTT = least
 	}
 	if p.bytes == 0 {
-		p.bytes, p.seconds = firstWindowBytes, rtt.Seconds()
+		p.bytes, p.seconds = firstWindowBytes, link.RTT.Seconds()
 	}
-	p.capBytesPerSecond, p.metered = float64(capBitsPerSecond)/8, metered
+	if link.LostPackets > p.link.LostPackets || link.RTT > p.minRTT+p.minRTT/8+lanRoundTrip {
+		p.strainedAt = now
+	}
+	p.owedBytes = max(p.owedBytes-busyShare*p.bytesPerSecond()*now.Sub(p.now).Seconds(), 0)
+	p.link, p.now = link, now
 }
+
+func (p *Pacer) capBytesPerSecond() float64 { return float64(p.link.CapBitsPerSecond) / 8 }
 
 func (p *Pacer) bytesPerSecond() float64 {
 	rate := p.bytes / max(p.seconds, 1e-9)
-	if p.capBytesPerSecond > 0 {
-		return min(rate, p.capBytesPerSecond)
+	if p.capBytesPerSecond() > 0 {
+		return min(rate, p.capBytesPerSecond())
 	}
 	return rate
 }
@@ -66,19 +100,38 @@ func (p *Pacer) BatchBytes() int {
 
 // ShouldCompress says whether to try compressing a frame. If so, Compressed comes next.
 func (p *Pacer) ShouldCompress(size int) bool {
-	rate := p.bytesPerSecond()
-	limited := p.minRTT > lanRoundTrip || p.capBytesPerSecond > 0
-	switch {
-	case size < minCompressBytes:
-		return false
-	case !p.metered && rate >= crawlBytesPerSecond && (rate >= slowBytesPerSecond || !limited):
+	switch bottleneck := p.isBottleneck(size); {
+	case !bottleneck && !p.link.Metered:
 		p.ratio = 0
+		return false
+	case size < minCompressBytes:
 		return false
 	case p.spellLeft > 0:
 		p.spellLeft--
 		return false
 	}
 	return true
+}
+
+// isBottleneck counts in a frame, and says whether the link would hold it up. The rate
+// alone does not tell, because QUIC starts slowly on any link with a long round trip.
+func (p *Pacer) isBottleneck(size int) bool {
+	rate, capped := p.bytesPerSecond(), p.link.CapBitsPerSecond > 0
+	p.owedBytes = min(p.owedBytes, rate*maxDelay.Seconds()) + float64(size)
+	fast := rate >= slowBytesPerSecond || !capped && p.minRTT < lanRoundTrip && rate >= crawlBytesPerSecond
+	switch {
+	case fast || p.owedBytes < rate*busyDelay.Seconds():
+		p.outrunSince = time.Time{}
+		return false
+	case capped && rate == p.capBytesPerSecond() || p.now.Sub(p.strainedAt) < strainMemory:
+		p.outrunSince = time.Time{}
+		return true
+	case p.outrunSince.IsZero() || p.owedBytes == float64(size):
+		p.outrunSince = p.now
+	case p.now.Sub(p.outrunSince) > rampRoundTrips*p.link.RTT:
+		p.strainedAt = p.now
+	}
+	return false
 }
 
 // Compressed takes the result of compressing, and says whether to send that form.
@@ -101,12 +154,12 @@ func (p *Pacer) Wrote(size int, began, ended time.Time) time.Duration {
 		p.bytes = p.bytes*0.9 + float64(size)
 		p.seconds = p.seconds*0.9 + ended.Sub(began).Seconds()
 	}
-	if p.capBytesPerSecond == 0 {
+	if p.capBytesPerSecond() == 0 {
 		return 0
 	}
 	if earliest := began.Add(-batchTime); p.freeAt.Before(earliest) {
 		p.freeAt = earliest
 	}
-	p.freeAt = p.freeAt.Add(time.Duration(float64(size) * packetOverhead / p.capBytesPerSecond * float64(time.Second)))
+	p.freeAt = p.freeAt.Add(time.Duration(float64(size) * packetOverhead / p.capBytesPerSecond() * float64(time.Second)))
 	return p.freeAt.Sub(ended)
 }

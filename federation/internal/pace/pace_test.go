@@ -10,8 +10,9 @@ func drive(p *Pacer, rtt time.Duration, bytesPerSecond float64, capBits int64) f
 	start := time.Unix(0, 0)
 	now, total := start, 0
 	for range 500 {
-		p.Observe(rtt, capBits, false)
+		p.Observe(now, Link{RTT: rtt, CapBitsPerSecond: capBits})
 		size := p.BatchBytes()
+		p.ShouldCompress(size)
 		ended := now.Add(time.Duration(float64(size) / bytesPerSecond * float64(time.Second)))
 		now, total = ended.Add(max(p.Wrote(size, now, ended), 0)), total+size
 	}
@@ -50,7 +51,7 @@ func TestCapLeavesRoomForPacketHeaders(t *testing.T) {
 
 func TestDataThatDoesNotShrinkIsRarelyTried(t *testing.T) {
 	var p Pacer
-	p.Observe(time.Second, 0, true)
+	p.Observe(time.Unix(0, 0), Link{RTT: time.Second, Metered: true})
 	tries := 0
 	for range 1000 {
 		if p.ShouldCompress(8000) {

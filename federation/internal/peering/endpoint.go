@@ -55,6 +55,8 @@ type Endpoint struct {
 	ctx       context.Context // ends at Close
 	stop      context.CancelFunc
 
+	stripeHosts stripeHosts
+
 	mu    sync.Mutex
 	doors map[uint64]*Door
 }
@@ -68,7 +70,9 @@ func Listen(site *identity.Site, socket net.PacketConn) (*Endpoint, error) {
 		ownTag:    tagOf(site, site.Name),
 		doors:     map[uint64]*Door{},
 	}
-	listener, err := e.transport.Listen(e.tlsConfig(""), quicConfig(acceptTimeout))
+	trust := e.tlsConfig("")
+	trust.NextProtos = append(trust.NextProtos, stripeProtocol)
+	listener, err := e.transport.Listen(trust, quicConfig(acceptTimeout))
 	if err != nil {
 		return nil, fmt.Errorf("listen for links on %s: %w", socket.LocalAddr(), err)
 	}
@@ -90,6 +94,9 @@ func (e *Endpoint) Close() error {
 // AcceptStreams on it before anything else.
 func (e *Endpoint) Accept(ctx context.Context) (*Conn, error) {
 	connection, err := e.listener.Accept(ctx)
+	for err == nil && e.divertStripe(connection) {
+		connection, err = e.listener.Accept(ctx)
+	}
 	if err != nil {
 		return nil, err
 	}

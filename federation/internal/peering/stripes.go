@@ -22,6 +22,9 @@ const (
 
 	// A stripe sends no heartbeats. This ends one whose goodbye was lost.
 	stripeIdleTimeout = time.Minute
+
+	// assumedRTT is what QUIC reports of a new path until it has a sample.
+	assumedRTT = 100 * time.Millisecond
 )
 
 // A ticket comes from the TLS keys of a link's connection, so only that connection's two ends know it.
@@ -144,6 +147,9 @@ func (s stripeConn) Close() { _ = s.quic.CloseWithError(quic.ApplicationErrorCod
 
 func (s stripeConn) Path() stripe.Path {
 	stats := s.quic.ConnectionStats()
+	if stats.MinRTT == assumedRTT && stats.LatestRTT == assumedRTT && stats.MeanDeviation == 0 {
+		stats.LatestRTT = 0
+	}
 	return stripe.Path{
 		LatestRTT: stats.LatestRTT, LeastRTT: stats.MinRTT, WindowBytes: int64(stats.CongestionWindow),
 		SentBytes: int64(stats.BytesSent), ReceivedBytes: int64(stats.BytesReceived),

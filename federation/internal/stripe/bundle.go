@@ -19,6 +19,7 @@ const Classes = 3
 
 // Path is what a connection knows of its path, and has carried.
 type Path struct {
+	// LatestRTT is zero while the path has not been measured.
 	LatestRTT, LeastRTT                       time.Duration
 	WindowBytes                               int64
 	SentBytes, ReceivedBytes                  int64
@@ -47,7 +48,7 @@ type Config struct {
 	Settings func() (limit int, metered bool)
 	// Deliver takes each frame, one call at a time. The frame is valid only during the call.
 	Deliver func(frame []byte) error
-	// NoteDue says that AppendNote has something for the peer.
+	// NoteDue says that Note has something for the peer.
 	NoteDue func()
 	// Fail must end the bundle's context.
 	Fail func(error)

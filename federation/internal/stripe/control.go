@@ -1,6 +1,7 @@
 package stripe
 
 import (
+	"cmp"
 	"math"
 	"time"
 )
@@ -70,13 +71,17 @@ func (c *controller) idle() bool { return c.backlog < 0.05 }
 
 func (c *controller) look(r reading, limit int) {
 	c.average(r)
+	if r.rtt == 0 {
+		c.want = 1 // the path is new, and not yet measured
+		return
+	}
 	c.learnBase(r)
 	low, high := max(c.base/lowShare, minLowDelay), max(c.base/highShare, minHighDelay)
 	delay := r.rtt - c.base
 	calm := max(delay, c.lastDelay) < low
 	c.lastDelay = delay
 	overflowing := c.weighLosses(r, calm)
-	if c.want > r.open && r.rtt > 0 {
+	if c.want > r.open {
 		c.hold(r)
 	}
 	c.want = max(min(c.want, limit), 1)
@@ -122,10 +127,7 @@ func (c *controller) mayGrow(r reading) bool {
 }
 
 func (c *controller) learnBase(r reading) {
-	if c.base == 0 {
-		c.base = r.leastRTT
-	}
-	c.base = min(c.base, r.rtt)
+	c.base = min(cmp.Or(c.base, r.leastRTT), r.rtt)
 	s := &c.steady
 	s.low, s.high = min(s.low, r.rtt), max(s.high, r.rtt)
 	switch {

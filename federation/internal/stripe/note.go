@@ -40,14 +40,14 @@ func (b *Bundle) tell() {
 	b.config.NoteDue()
 }
 
-// AppendNote appends what the peer's Hear must get, if anything, by a reliable way that does not wait for frames.
-func (b *Bundle) AppendNote(out []byte) (_ []byte, due bool) {
+// Note returns what the peer's Hear must get, or nil. It must go by a reliable way that does not wait for frames.
+func (b *Bundle) Note() []byte {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if !b.crew.noteDue {
-		return out, false
+		return nil
 	}
-	out = binary.AppendUvarint(out, uint64(b.control.want))
+	out := binary.AppendUvarint(nil, uint64(b.control.want))
 	for _, a := range b.in.classes {
 		out = binary.AppendUvarint(binary.AppendUvarint(out, uint64(a.delivered)), uint64(a.received))
 	}
@@ -56,7 +56,7 @@ func (b *Bundle) AppendNote(out []byte) (_ []byte, due bool) {
 		out = binary.AppendUvarint(out, uint64(number))
 	}
 	b.crew.noteDue, b.crew.givenUp, b.in.untoldBytes, b.in.untoldChunks = false, nil, 0, 0
-	return out, true
+	return out
 }
 
 // Hear takes a note of the peer's. After an error, the link must end.

@@ -118,11 +118,13 @@ func (b *Bundle) read(last, now time.Time) reading {
 				s.owing = now
 			}
 		}
-		if i == 0 || path.LeastRTT > 0 && path.LeastRTT < r.leastRTT {
+		if i == 0 {
 			r.leastRTT = path.LeastRTT
 		}
 		if i < b.control.want {
-			roundTrips = append(roundTrips, path.LatestRTT)
+			if path.LatestRTT > 0 {
+				roundTrips = append(roundTrips, path.LatestRTT)
+			}
 			sentBytes += path.SentBytes - s.seen.SentBytes
 			windowBytes += path.WindowBytes
 			r.packets += float64(path.SentPackets - s.seen.SentPackets)
@@ -132,8 +134,9 @@ func (b *Bundle) read(last, now time.Time) reading {
 		}
 		s.seen = path
 	}
-	slices.Sort(roundTrips)
-	r.rtt = roundTrips[(len(roundTrips)-1)/2]
+	if slices.Sort(roundTrips); len(roundTrips) > 0 {
+		r.rtt = roundTrips[(len(roundTrips)-1)/2]
+	}
 	r.use = float64(sentBytes) * r.rtt.Seconds() / max(float64(windowBytes)*now.Sub(last).Seconds(), 1e-9)
 	b.crew.spellBytes += sentBytes
 	return r

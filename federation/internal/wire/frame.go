@@ -17,7 +17,8 @@ type Kind byte
 const (
 	KindBatch      Kind = 1
 	KindReceipts   Kind = 2
-	kindCompressed Kind = 0x80 // added to either: the content is one zstd frame
+	KindStripes    Kind = 3
+	kindCompressed Kind = 0x80 // added to any: the content is one zstd frame
 )
 
 // A frame is its kind, a big-endian 32-bit length, and the content.
@@ -76,34 +77,54 @@ func NewFrameReader(source io.Reader) *FrameReader { return &FrameReader{source:
 
 // Next returns the content of the next frame of a kind. It is valid until the next call.
 func (f *FrameReader) Next(wanted Kind) ([]byte, error) {
+	_, content, err := f.NextOf(wanted)
+	return content, err
+}
+
+// NextOf is Next for a frame of any of some kinds.
+func (f *FrameReader) NextOf(wanted ...Kind) (Kind, []byte, error) {
 	for {
 		var header [headerBytes]byte
 		if _, err := io.ReadFull(f.source, header[:]); err != nil {
-			return nil, err
+			return 0, nil, err
 		}
 		length := binary.BigEndian.Uint32(header[1:])
 		if length > maxFrameBytes {
-			return nil, fmt.Errorf("a frame of %d bytes passes the limit of %d", length, maxFrameBytes)
+			return 0, nil, fmt.Errorf("a frame of %d bytes passes the limit of %d", length, maxFrameBytes)
 		}
 		f.content = slices.Grow(f.content[:0], int(length))[:length]
 		if _, err := io.ReadFull(f.source, f.content); err != nil {
-			return nil, err
+			return 0, nil, err
 		}
-		switch Kind(header[0]) {
-		case wanted:
-			return f.content, nil
-		case wanted | kindCompressed:
-			return f.decompress()
+		if kind := Kind(header[0]) &^ kindCompressed; slices.Contains(wanted, kind) {
+			content, err := f.unpack(Kind(header[0]), f.content)
+			return kind, content, err
 		}
 	}
 }
 
-func (f *FrameReader) decompress() (_ []byte, err error) {
+// Open returns the content of a frame that came whole and not from the source, if it is of the wanted kind.
+func (f *FrameReader) Open(frame []byte, wanted Kind) (content []byte, found bool, err error) {
+	size := len(frame) - headerBytes
+	if size < 0 || size > maxFrameBytes || binary.BigEndian.Uint32(frame[1:]) != uint32(size) {
+		return nil, false, fmt.Errorf("a frame of %d bytes gives another length, or passes the limit of %d", len(frame), maxFrameBytes)
+	}
+	if Kind(frame[0])&^kindCompressed != wanted {
+		return nil, false, nil
+	}
+	content, err = f.unpack(Kind(frame[0]), frame[headerBytes:])
+	return content, err == nil, err
+}
+
+func (f *FrameReader) unpack(kind Kind, content []byte) (_ []byte, err error) {
+	if kind&kindCompressed == 0 {
+		return content, nil
+	}
 	if f.decoder == nil {
 		f.decoder, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(true), zstd.WithDecoderMaxMemory(maxFrameBytes))
 	}
 	if err == nil {
-		f.plain, err = f.decoder.DecodeAll(f.content, f.plain[:0])
+		f.plain, err = f.decoder.DecodeAll(content, f.plain[:0])
 	}
 	if err != nil {
 		return nil, fmt.Errorf("decompress a frame: %w", err)

@@ -1,0 +1,122 @@
+package federation
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/ferrymq/ferry/federation/internal/pace"
+	"github.com/ferrymq/ferry/federation/internal/stripe"
+	"github.com/ferrymq/ferry/federation/internal/wire"
+)
+
+// defaultStripes fills 50 Mbit/s at 150 ms and 1% loss.
+const defaultStripes = 64
+
+// compressingShownFor is how long a link counts as compressing after a compressed batch.
+const compressingShownFor = 10 * time.Second
+
+// makeBundle stripes the session's batches, if both ends of the link can.
+func (s *session) makeBundle() {
+	if s.stripes = s.link.Stripes(); s.stripes == nil {
+		return
+	}
+	var frames wire.FrameReader
+	config := stripe.Config{
+		First: s.stripes.First(), NoteDue: s.receipts.raise, Fail: s.link.Close,
+		Settings: func() (int, bool) {
+			settings := s.link.Settings()
+			return cmp.Or(settings.Stripes, defaultStripes), settings.Metered
+		},
+		Deliver: func(frame []byte) error {
+			content, found, err := frames.Open(frame, wire.KindBatch)
+			if !found {
+				return err
+			}
+			return s.takeBatch(content)
+		},
+	}
+	if s.stripes.Dialled() {
+		config.Dial = s.stripes.Dial
+	}
+	s.bundle = stripe.New(s.link.Context(), config)
+}
+
+func (s *session) runBundle() error {
+	if !s.stripes.Dialled() {
+		defer s.stripes.Accept(s.bundle.Adopt)()
+	}
+	s.bundle.Run()
+	return nil
+}
+
+// send keeps each priority in an order of its own, so that an urgent batch does not wait for a lost piece of a bulk one.
+func (s *session) send(priority uint64, frame []byte) error {
+	if s.bundle != nil {
+		return s.bundle.Send(int(priority%stripe.Classes), frame)
+	}
+	_, err := s.link.Data().Write(frame)
+	return err
+}
+
+func (s *session) appendNote(frames []byte) []byte {
+	if s.bundle == nil {
+		return frames
+	}
+	if note := s.bundle.Note(); note != nil {
+		return append(frames, wire.EndFrame(append(wire.StartFrame(nil, wire.KindStripes), note...))...)
+	}
+	return frames
+}
+
+func (s *session) hearNote(note []byte) error {
+	if s.bundle == nil {
+		return nil
+	}
+	return s.bundle.Hear(note)
+}
+
+func (s *session) linkState() pace.Link {
+	settings := s.link.Settings()
+	link := pace.Link{RTT: s.link.RTT(), CapBitsPerSecond: settings.BitsPerSecond, Metered: settings.Metered}
+	if s.stripes != nil {
+		path := s.stripes.First().Path()
+		link.LeastRTT, link.LostPackets = path.LeastRTT, path.LostPackets
+	}
+	return link
+}
+
+// linkTraffic is what the mesh does not know of one link. It belongs to the store's lock.
+type linkTraffic struct {
+	before  carried  // in earlier sessions
+	session *session // nil while the link is down
+}
+
+// carried counts a link's messages, and the bytes of its stripes.
+type carried struct{ sentMessages, sentBytes, receivedBytes int64 }
+
+func (m *Member) carried(peer string) carried {
+	traffic := m.traffic[peer]
+	total := traffic.before
+	total.sentMessages += m.engine.SentMessages(peer)
+	if s := traffic.session; s != nil && s.bundle != nil {
+		stats := s.bundle.Stats()
+		total.sentBytes += stats.SentBytes
+		total.receivedBytes += stats.ReceivedBytes
+	}
+	return total
+}
+
+// withTraffic completes what the mesh has said of a link.
+func (m *Member) withTraffic(link LinkStatus) LinkStatus {
+	total := m.carried(link.Peer)
+	link.SentMessages = total.sentMessages
+	link.SentBytes += total.sentBytes
+	link.ReceivedBytes += total.receivedBytes
+	if s := m.traffic[link.Peer].session; s != nil {
+		link.Stripes, link.Compressing = 1, time.Since(s.compressedAt) < compressingShownFor
+		if s.bundle != nil {
+			link.Stripes = s.bundle.Stats().Sending
+		}
+	}
+	return link
+}
