@@ -4,8 +4,10 @@ import (
 	"fmt"
 	"net"
 	"path/filepath"
+	"runtime"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node/internal/broker"
@@ -128,8 +130,26 @@ func (r *scaleRig) play() (messages int) {
 	return messages
 }
 
+// awaitQuiet lets the sites finish meeting each other, which is no cost of a message. It judges by what they allocate.
+func awaitQuiet() {
+	const quietBytesPerLook, mostLooks = 4 << 20, 240
+	looks := time.NewTicker(500 * time.Millisecond)
+	defer looks.Stop()
+	var memory runtime.MemStats
+	for range mostLooks {
+		runtime.ReadMemStats(&memory)
+		before := memory.TotalAlloc
+		<-looks.C
+		if runtime.ReadMemStats(&memory); memory.TotalAlloc-before < quietBytesPerLook {
+			break
+		}
+	}
+	runtime.GC()
+}
+
 func (r *scaleRig) measure() {
 	perRound, messages := r.play(), 0 // the first round waits for the links
+	awaitQuiet()
 	r.play()
 	for r.b.Loop() {
 		messages += r.play()

@@ -58,6 +58,7 @@ type Client struct {
 	exclusive   map[*Queue]struct{}
 	outbox      []Event
 	outboxBytes int
+	stalled     stalled       // by a full outbox
 	drained     chan struct{} // closed at the next Take, if a publisher waits for it
 	closed      bool
 	onClose     []func()
@@ -84,7 +85,6 @@ func (c *Client) Ready() <-chan struct{} { return c.ready }
 func (c *Client) Take(spent []Event) (events []Event) {
 	clear(spent)
 	c.broker.update(func(tx *store.Tx) {
-		wasFull := c.full(1)
 		events, c.outbox, c.outboxBytes = c.outbox, spent[:0], 0
 		for i := range events {
 			if held := events[i].autoAck; held.queue != nil {
@@ -95,11 +95,7 @@ func (c *Client) Take(spent []Event) (events []Event) {
 			close(c.drained)
 			c.drained = nil
 		}
-		if wasFull {
-			for _, session := range c.sessions {
-				session.touchQueues()
-			}
-		}
+		c.stalled.resume(tx, func() bool { return !c.full(1) })
 	})
 	return events
 }

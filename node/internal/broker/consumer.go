@@ -21,19 +21,21 @@ type consumer struct {
 }
 
 // freeSlots is how many more deliveries the consumer's prefetch allows, or none while its client is behind with reading.
+// A consumer that a shared limit stops joins the line for it.
 func (c *consumer) freeSlots() int {
-	if c.session.client.full(1) {
+	if client := c.session.client; client.full(1) {
+		client.stalled.add(c)
 		return 0
 	}
 	if c.spec.AutoAck {
 		return maxUnacked
 	}
-	free := maxUnacked - c.session.holding()
+	free := c.session.freeSlots()
+	if free <= 0 {
+		c.session.stalled.add(c)
+	}
 	if c.prefetch > 0 {
 		free = min(free, c.prefetch-c.holding)
-	}
-	if shared := c.session.sharedPrefetch; shared > 0 {
-		free = min(free, shared-c.session.holding())
 	}
 	return max(free, 0)
 }
@@ -122,6 +124,8 @@ func (s *Session) cancel(tx *store.Tx, gone *consumer) {
 	queue := gone.queue
 	queue.dismiss(gone)
 	gone.cancelled, queue.usedAt = true, tx.Now()
+	s.stalled.remove(gone)
+	s.client.stalled.remove(gone)
 	queue.tally(gone, -1)
 	if len(queue.consumers) > 0 {
 		return

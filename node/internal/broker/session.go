@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -23,6 +24,7 @@ type Session struct {
 	lastTag          uint64
 	consumerPrefetch int // for consumers yet to start
 	sharedPrefetch   int
+	stalled          stalled // by that, or by maxUnacked
 	closed           bool
 
 	confirming   bool
@@ -39,6 +41,11 @@ func (s *Session) holding() int {
 		return s.unacked.live + len(s.transaction.held)
 	}
 	return s.unacked.live
+}
+
+// freeSlots is how many more deliveries the session's consumers may hold between them.
+func (s *Session) freeSlots() int {
+	return min(cmp.Or(s.sharedPrefetch, maxUnacked), maxUnacked) - s.holding()
 }
 
 // NewSession starts a session.
@@ -136,9 +143,7 @@ func (s *Session) Settle(settlements ...Settlement) (err error) {
 				break
 			}
 		}
-		if s.sharedPrefetch > 0 || s.lastTag >= maxUnacked {
-			s.touchQueues()
-		}
+		s.stalled.resume(tx, func() bool { return s.freeSlots() > 0 })
 	})
 	return err
 }
