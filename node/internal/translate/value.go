@@ -9,6 +9,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -25,8 +26,13 @@ func IsText(text string) bool { return utf8.ValidString(text) && strings.IndexBy
 // Text spells a header's value: text as it is, other bytes in base64, and anything else as JSON.
 func Text(value any) string {
 	spelt := ToJSON(value)
-	if text, ok := spelt.(string); ok {
-		return text
+	switch v := spelt.(type) {
+	case string:
+		return v
+	case bool:
+		return strconv.FormatBool(v)
+	case int64:
+		return strconv.FormatInt(v, 10)
 	}
 	var out strings.Builder
 	encoder := json.NewEncoder(&out)

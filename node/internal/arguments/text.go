@@ -1,0 +1,57 @@
+package arguments
+
+import (
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/topology/match"
+)
+
+// FromText gives a queue argument that came as text its type. It reports false
+// for any other name. Text that spells no such value stays text, for Queue to refuse.
+func FromText(name, text string) (argument props.Field, known bool) {
+	argument = props.Field{Name: name, Value: text}
+	switch name {
+	case "x-message-ttl", "x-expires", "x-max-length", "x-max-length-bytes", "x-delivery-limit", "x-max-priority", "x-stream-max-segment-size-bytes":
+		argument.Value = Number(text)
+	case "x-single-active-consumer", "x-dedupe":
+		if set, err := strconv.ParseBool(text); err == nil {
+			argument.Value = set
+		}
+	case "x-overflow", "x-dead-letter-exchange", "x-dead-letter-routing-key", "x-queue-type", "x-max-age", "x-dispatch", "x-group-by", "x-durability":
+	default:
+		return argument, false
+	}
+	return argument, true
+}
+
+// Number is the integer that text spells, or else the text.
+func Number(text string) any {
+	if number, err := strconv.ParseInt(text, 10, 64); err == nil {
+		return number
+	}
+	return text
+}
+
+// StreamOffset types x-stream-offset, which RabbitMQ's STOMP also spells offset=N and timestamp=SECONDS.
+func StreamOffset(text string) props.Field {
+	value := Number(strings.TrimPrefix(text, "offset="))
+	if digits, ok := strings.CutPrefix(text, "timestamp="); ok {
+		if seconds, ok := Number(digits).(int64); ok {
+			value = time.Unix(seconds, 0)
+		}
+	}
+	return props.Field{Name: "x-stream-offset", Value: value}
+}
+
+// TextSelector parses the selector of a client whose headers may all be text, so that "15" is more than 10.
+func TextSelector(condition string) (*match.Selector, error) {
+	const converts = "convert_string_expressions:"
+	selector, err := match.ParseSelector(converts + strings.TrimPrefix(condition, converts))
+	if err != nil {
+		return nil, refuse("invalid selector: %v", err)
+	}
+	return selector, nil
+}

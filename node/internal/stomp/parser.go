@@ -1,0 +1,173 @@
+package stomp
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+const (
+	maxHeadBytes    = 64 << 10 // the command and the headers
+	maxHeaders      = 256
+	maxCommandBytes = len("UNSUBSCRIBE\r")
+)
+
+var commands = []string{"SEND", "ACK", "NACK", "SUBSCRIBE", "UNSUBSCRIBE", "BEGIN", "COMMIT", "ABORT", "CONNECT", "STOMP", "DISCONNECT"}
+
+// parser reads a client's frames. Its memory follows what has arrived, not what was announced.
+type parser struct {
+	in           *bufio.Reader
+	version      version
+	maxBodyBytes int
+	line         []byte
+}
+
+// next skips heartbeats. With an error it gives what it had read, so that the answer can name the receipt.
+func (p *parser) next() (f frame, err error) {
+	var crlf bool
+	if f.command, crlf, err = p.readCommand(); err != nil {
+		return f, err
+	}
+	// Before 1.2 a carriage return is part of the value, unless the client ends every line so.
+	if err = p.readHeaders(&f, crlf || p.version == v12); err != nil {
+		return f, err
+	}
+	if announced, ok := f.lookUp("content-length"); ok {
+		f.body, err = p.readCounted(announced)
+	} else if f.body, err = p.readThrough(0, nil, p.maxBodyBytes); errors.Is(err, errTooLong) {
+		err = refuse("Frame too large", "the body passes the limit of %d bytes", p.maxBodyBytes)
+	}
+	return f, err
+}
+
+func (p *parser) readCommand() (command string, crlf bool, err error) {
+	for p.line = p.line[:0]; len(p.line) <= maxCommandBytes; {
+		c, err := p.in.ReadByte()
+		if err != nil {
+			return "", false, err
+		}
+		if c != '\n' {
+			p.line = append(p.line, c)
+			continue
+		}
+		name, crlf := bytes.CutSuffix(p.line, []byte("\r"))
+		if at := slices.Index(commands, string(name)); at >= 0 {
+			return commands[at], crlf, nil
+		} else if len(name) > 0 {
+			break
+		}
+		p.line = p.line[:0]
+	}
+	return "", false, refuse("Bad command", "%q is not one of %s", p.line, strings.Join(commands, ", "))
+}
+
+func (p *parser) readHeaders(f *frame, crlf bool) (err error) {
+	f.headers = make([]header, 0, 8)
+	for left, count := maxHeadBytes, 0; ; count++ {
+		p.line, err = p.readThrough('\n', p.line[:0], left)
+		if errors.Is(err, errTooLong) || count > maxHeaders {
+			return refuse("Frame too large", "a frame may have %d headers, of %d bytes in all", maxHeaders, maxHeadBytes)
+		} else if err != nil {
+			return err
+		}
+		left -= len(p.line) + 1
+		line := string(p.line)
+		if crlf {
+			line = strings.TrimSuffix(line, "\r")
+		}
+		if line == "" {
+			return nil
+		}
+		h, err := p.parseHeader(line)
+		if err != nil {
+			return err
+		}
+		if _, repeated := f.lookUp(h.name); !repeated {
+			f.headers = append(f.headers, h)
+		}
+	}
+}
+
+func (p *parser) parseHeader(line string) (h header, err error) {
+	name, value, ok := strings.Cut(line, ":")
+	switch {
+	case !ok || name == "" || strings.IndexByte(line, 0) >= 0:
+		return h, refuse("Bad frame", "the header line %.80q is not NAME:VALUE; a blank line must come before the body", line)
+	case p.version == v10: // so is CONNECT, in every version
+		return header{name, value}, nil
+	}
+	if h.name, err = p.unescape(name); err == nil {
+		h.value, err = p.unescape(value)
+	}
+	return h, err
+}
+
+func (p *parser) unescape(text string) (string, error) {
+	if !strings.Contains(text, `\`) {
+		return text, nil
+	}
+	plain := make([]byte, 0, len(text))
+	for i := 0; i < len(text); i++ {
+		if text[i] != '\\' {
+			plain = append(plain, text[i])
+			continue
+		}
+		at := -1
+		if i++; i < len(text) {
+			at = strings.IndexByte(`nc\r`, text[i])
+		}
+		if at < 0 || text[i] == 'r' && p.version < v12 {
+			return "", refuse("Bad frame", "STOMP %v has no escape %q; write a backslash twice", p.version, text[i-1:min(i+1, len(text))])
+		}
+		plain = append(plain, "\n:\\\r"[at])
+	}
+	return string(plain), nil
+}
+
+var errTooLong = errors.New("too long")
+
+// readThrough appends what comes before a delimiter, and drops that.
+func (p *parser) readThrough(delimiter byte, dst []byte, maxBytes int) ([]byte, error) {
+	for {
+		if _, err := p.in.Peek(1); err != nil {
+			return nil, err
+		}
+		buffered, _ := p.in.Peek(p.in.Buffered())
+		part, _, found := bytes.Cut(buffered, []byte{delimiter})
+		if len(dst)+len(part) > maxBytes {
+			return nil, errTooLong
+		}
+		dst = append(dst, part...)
+		if found {
+			_, _ = p.in.Discard(len(part) + 1) // they are buffered
+			return dst, nil
+		}
+		_, _ = p.in.Discard(len(part))
+	}
+}
+
+func (p *parser) readCounted(announced string) (body []byte, err error) {
+	count, err := strconv.ParseUint(strings.TrimSpace(announced), 10, 64)
+	if err != nil {
+		return nil, refuse("Bad frame", "content-length is %.40q, which is not a number of bytes", announced)
+	}
+	if count > uint64(p.maxBodyBytes) {
+		return nil, refuse("Frame too large", "the body has %d bytes, and the limit is %d", count, p.maxBodyBytes)
+	}
+	for had := 0; had < int(count); had = len(body) {
+		more := min(int(count)-had, max(3*had, maxHeadBytes))
+		body = slices.Grow(body, more)[:had+more]
+		if _, err := io.ReadFull(p.in, body[had:]); err != nil {
+			return nil, err
+		}
+	}
+	end, err := p.in.ReadByte()
+	if err == nil && end != 0 {
+		err = refuse("Bad frame", "no NUL follows the %d bytes of content-length, which counts bytes and not characters", count)
+	}
+	return body, err
+}
