@@ -159,3 +159,12 @@ func (c *Client) DeleteMessage(queueName, id string) error {
 		return true, nil
 	})
 }
+
+// IsStream reports whether a queue of that name is a stream.
+func (c *Client) IsStream(queueName string) (stream bool) {
+	c.broker.store.Update(func(*store.Tx) {
+		queue := c.vhost.queues[queueName]
+		stream = queue != nil && queue.spec.is(Stream)
+	})
+	return stream
+}
