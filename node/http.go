@@ -16,6 +16,7 @@ import (
 func (n *Node) routes() []httpapi.Route {
 	return slices.Concat(
 		n.apiRoutes(),
+		n.messageRoutes(),
 	)
 }
 

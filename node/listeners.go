@@ -31,6 +31,7 @@ type protocol struct {
 func protocols(c *Config, l *Listeners) []protocol {
 	return []protocol{
 		{"amqp", defaultAMQP, &c.AMQP, &c.AMQPS, &l.AMQP, &l.AMQPS, (*Node).newAMQP, nil},
+		{"stomp", "off", &c.STOMP, &c.STOMPS, &l.STOMP, &l.STOMPS, (*Node).newSTOMP, []string{"v12.stomp", "v11.stomp", "v10.stomp"}},
 		{"http", defaultHTTP, &c.HTTP, &c.HTTPS, &l.HTTP, &l.HTTPS, nil, nil},
 	}
 }
@@ -60,7 +61,7 @@ func endpoints(c *Config, l *Listeners) (all []endpoint) {
 }
 
 func listenerSettings() (all []setting) {
-	missing := map[string]bool{"mqtt": true, "stomp": true}
+	missing := map[string]bool{"mqtt": true}
 	for i, e := range endpoints(new(Config), new(Listeners)) {
 		delete(missing, e.setting)
 		all = append(all, setting{name: e.setting, set: func(c *Config, text string) (mistake, fix string) {

@@ -22,11 +22,13 @@ type Status struct {
 
 // Listeners are the addresses that a node has bound. One that is off is empty.
 type Listeners struct {
-	Link  string `json:"link"`
-	AMQP  string `json:"amqp"`
-	AMQPS string `json:"amqps"`
-	HTTP  string `json:"http"`
-	HTTPS string `json:"https"`
+	Link   string `json:"link"`
+	AMQP   string `json:"amqp"`
+	AMQPS  string `json:"amqps"`
+	STOMP  string `json:"stomp"`
+	STOMPS string `json:"stomps"`
+	HTTP   string `json:"http"`
+	HTTPS  string `json:"https"`
 }
 
 // QueueStatus is one queue at one moment.

@@ -28,7 +28,8 @@ var runSettings = []struct{ name, usage string }{
 	{"tls_client_ca", "PEM `FILE` with the authorities whose client certificates may log in"},
 	{"durability", "`MODE` for messages and queues that choose none: sync, relaxed or transient (default sync)"},
 	{"mqtt", "only `off`: this version has no MQTT listener"},
-	{"stomp", "only `off`: this version has no STOMP listener"},
+	{"stomp", "`HOST:PORT` for STOMP clients (default off)"},
+	{"stomps", "`HOST:PORT` for STOMP clients over TLS (default off)"},
 }
 
 func newRunCommand() *cobra.Command {
@@ -113,6 +114,8 @@ func runNode(command *cobra.Command, config node.Config) error {
 		"amqp", listenerURL("amqp", status.Listeners.AMQP), "http", listenerURL("http", status.Listeners.HTTP)}
 	for _, optional := range [][2]string{
 		{"amqps", status.Listeners.AMQPS},
+		{"stomp", status.Listeners.STOMP},
+		{"stomps", status.Listeners.STOMPS},
 		{"https", status.Listeners.HTTPS},
 	} {
 		if scheme, address := optional[0], optional[1]; address != "" {

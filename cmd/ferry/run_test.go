@@ -75,7 +75,7 @@ func TestRunRefusesWhatCannotWork(t *testing.T) {
 	}
 	defer taken.Close()
 	run(hub, "--amqp", taken.Addr().String()).exits(1).logs(taken.Addr().String())
-	run(hub).with("FERRY_STOMP=127.0.0.1:0").exits(2).logs("FERRY_STOMP")
+	run(hub).with("FERRY_STOMP=nowhere").exits(2).logs("FERRY_STOMP")
 	writeFile(t, filepath.Join(hub, "node.toml"), "# settings\nlisen = ':1'\n")
 	if message := run(hub).exits(1).logs("node.toml:2: ", "listen").stderr.String(); strings.Contains(message, "--help") {
 		t.Errorf("a mistake in a file is not wrong usage: %s", message)

@@ -9,6 +9,9 @@ import (
 	"mime"
 	"net/http"
 
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
 	"github.com/ferrymq/ferry/node/internal/access"
 	"github.com/ferrymq/ferry/node/internal/broker"
 )
@@ -85,12 +88,12 @@ func ReadJSON(r *http.Request, into any) error {
 	if kind, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); kind != "application/json" {
 		return Refuse(http.StatusUnsupportedMediaType, "send the request with Content-Type: application/json")
 	}
-	body, err := io.ReadAll(r.Body)
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return Refuse(http.StatusRequestEntityTooLarge, "the request passes the limit of %d bytes", maxRequestBytes)
+	body, err := io.ReadAll(transform.NewReader(r.Body, unicode.BOMOverride(transform.Nop)))
+	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return Refuse(http.StatusRequestEntityTooLarge, "the request passes the limit of %d bytes", tooLarge.Limit)
 	}
 	if err == nil {
-		err = decodeObject(bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\ufeff"))), into)
+		err = decodeObject(bytes.TrimSpace(body), into)
 	}
 	if err != nil {
 		return fmt.Errorf("read the request as UTF-8 JSON: %w", err)

@@ -29,7 +29,7 @@ type draft struct {
 }
 
 // parseMessages reads one message, or an object with "messages" and the address that they share.
-func parseMessages(text []byte, user string) ([]broker.Publication, error) {
+func parseMessages(text []byte) ([]broker.Publication, error) {
 	if !utf8.Valid(text) {
 		return nil, errors.New("the JSON is not UTF-8; send other bytes as body_base64")
 	}
@@ -47,7 +47,7 @@ func parseMessages(text []byte, user string) ([]broker.Publication, error) {
 	case err != nil:
 		return nil, err
 	case batch == nil:
-		one, err := outer.publication(user)
+		one, err := outer.publication()
 		return []broker.Publication{one}, err
 	case !onlyAddress:
 		return nil, errors.New(`only "exchange", "key" and "queue" may stand beside "messages"`)
@@ -62,7 +62,7 @@ func parseMessages(text []byte, user string) ([]broker.Publication, error) {
 		inner.inherit(&outer)
 		var one broker.Publication
 		if err == nil {
-			one, err = inner.publication(user)
+			one, err = inner.publication()
 		}
 		if all = append(all, one); err != nil {
 			return fmt.Errorf("message %d: %w", len(all), err)
@@ -168,7 +168,7 @@ func (d *draft) inherit(outer *draft) {
 	}
 }
 
-func (d *draft) publication(user string) (p broker.Publication, err error) {
+func (d *draft) publication() (p broker.Publication, err error) {
 	switch {
 	case d.queue != nil && d.exchange == nil && d.key == nil:
 		p.Key = *d.queue
@@ -184,7 +184,7 @@ func (d *draft) publication(user string) (p broker.Publication, err error) {
 		d.properties.ContentType = "application/json"
 	}
 	p.Body, p.Mandatory = d.body, p.Exchange == ""
-	err = errors.Join(translate.CheckName("the exchange", p.Exchange), translate.CheckName("the key", p.Key), translate.Encode(&p.Message, &d.properties, user))
+	err = errors.Join(translate.CheckName("the exchange", p.Exchange), translate.CheckName("the key", p.Key), translate.Encode(&p.Message, &d.properties))
 	return p, err
 }
 

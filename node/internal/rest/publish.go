@@ -29,7 +29,7 @@ func publishJSON(r *request) (any, error) {
 	if err := httpapi.ReadJSON(r.Request, &text); err != nil {
 		return nil, err
 	}
-	batch, err := parseMessages(text, httpapi.Caller(r.Request).User)
+	batch, err := parseMessages(text)
 	if err != nil {
 		return nil, err
 	}
@@ -60,7 +60,7 @@ func publishRaw(r *request) (any, error) {
 		r.fail("header", translate.CheckName("its name", name))
 		d.properties.Headers = append(d.properties.Headers, props.Field{Name: name, Value: value})
 	}
-	one, err := d.publication(httpapi.Caller(r.Request).User)
+	one, err := d.publication()
 	if err := errors.Join(r.check(), err); err != nil {
 		return nil, err
 	}

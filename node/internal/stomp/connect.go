@@ -75,7 +75,6 @@ func (c *connection) logIn(gate *access.Gate, attempt access.Attempt, host strin
 	if err != nil {
 		return err
 	}
-	c.user = who.User
 	if c.client, err = gate.Open(who, attempt); errors.Is(err, access.ErrNoVhost) && !strings.HasPrefix(host, "/") {
 		attempt.Vhost = broker.DefaultVhost
 		c.client, err = gate.Open(who, attempt)

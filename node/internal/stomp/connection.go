@@ -37,7 +37,6 @@ type connection struct {
 
 	client    *broker.Client
 	publisher *broker.Session
-	user      string
 
 	batch         batch
 	receiptSlots  chan struct{}

@@ -17,8 +17,6 @@ const (
 	exchangePrefix = "/exchange/"
 
 	topicExchange = "amq.topic"
-	// siteReply starts the reply address of a request from another site.
-	siteReply = "amq.reply."
 )
 
 // destination is an exchange and a key. With no exchange, the key is a queue.
@@ -105,19 +103,4 @@ func formatDestination(exchange, key string) string {
 		return topicPrefix + escapeName(key)
 	}
 	return exchangePrefix + escapeName(exchange) + "/" + escapeName(key)
-}
-
-// formatReplyTo turns a message's reply address into a destination that reaches the asker.
-func formatReplyTo(address string) string {
-	if site, original, ok := strings.Cut(address, "/"); ok && strings.HasPrefix(site, siteReply) {
-		if d, err := parseDestination(original); err == nil && d.exchange == "" {
-			return replyPrefix + site + "/" + d.key
-		} else if err == nil {
-			return original
-		}
-	}
-	if prefix, _ := prefixOf(address); prefix != "" {
-		return address
-	}
-	return replyPrefix + address
 }

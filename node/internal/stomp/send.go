@@ -2,7 +2,6 @@ package stomp
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/props"
@@ -10,7 +9,7 @@ import (
 )
 
 // frameHeaders are about a frame, so they neither enter a message nor come out of one.
-var frameHeaders = []string{"destination", "content-length", "receipt", "transaction", "subscription", "message-id", "ack", "redelivered"}
+var frameHeaders = []string{"destination", "content-length", "receipt", "transaction", "subscription", "message-id", "ack", "redelivered", spellingHeader}
 
 func propertyNamed(name string) *translate.Property {
 	if at := slices.IndexFunc(translate.Properties, func(p translate.Property) bool { return p.STOMP == name }); at >= 0 {
@@ -29,14 +28,14 @@ func (c *connection) send(f *frame, receipt *string) error {
 	if err != nil {
 		return err
 	}
-	if properties.ReplyTo, err = c.replyAddress(properties.ReplyTo); err != nil {
+	if err := c.addressReplies(&properties); err != nil {
 		return err
 	}
 	send := queuedSend{receipt: receipt}
 	send.Message = broker.Message{Exchange: to.exchange, Key: to.key, Body: f.body}
 	// Only a reply may find its queue gone: whoever asked has left.
 	send.Mandatory = to.prefix == existingPrefix || to.prefix == queuePrefix
-	if err := translate.Encode(&send.Message, &properties, c.user); err != nil {
+	if err := translate.Encode(&send.Message, &properties); err != nil {
 		return refuse("Invalid header", "%v", err)
 	}
 	if queue.given() {
@@ -81,22 +80,4 @@ func propertiesOf(f *frame, to destination, queue *shape) (props.Properties, err
 		properties.Headers = append(properties.Headers, props.Field{Name: h.name, Value: h.value})
 	}
 	return properties, nil
-}
-
-// replyAddress gives a temporary queue's real name, which any protocol can answer to. The first use makes it and subscribes.
-func (c *connection) replyAddress(replyTo string) (string, error) {
-	if !strings.HasPrefix(replyTo, tempPrefix) {
-		return strings.TrimPrefix(replyTo, replyPrefix), nil
-	}
-	if found := c.subscriptions.byID[replyTo]; found != nil {
-		return found.queue, nil
-	}
-	if err := c.subscriptions.checkRoom(replyTo); err != nil {
-		return "", err
-	}
-	info, err := c.client.DeclareQueue(broker.QueueSpec{Exclusive: true, AutoDelete: true}, false)
-	if err != nil {
-		return "", err
-	}
-	return info.Name, c.consume(&subscription{id: replyTo, named: true, queue: info.Name}, broker.ConsumerSpec{}, 0, nil)
 }

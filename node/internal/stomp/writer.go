@@ -119,9 +119,7 @@ func (w *writer) message(s *subscription, event *broker.Event) *frame {
 	}
 	f.add("redelivered", strconv.FormatBool(event.Redelivered))
 	properties := translate.Decode(message, event.Headers)
-	if properties.ReplyTo != "" {
-		properties.ReplyTo = formatReplyTo(properties.ReplyTo)
-	}
+	properties.ReplyTo = replyDestination(&properties)
 	for _, property := range translate.Properties {
 		if value := property.Get(&properties); value != nil && value != false {
 			f.add(property.STOMP, translate.Text(value))

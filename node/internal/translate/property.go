@@ -136,13 +136,10 @@ func Whole(text string, least, most int64) (int64, error) {
 // Defaults is the properties of a message that says nothing. It is persistent, so that an answer means on disk.
 func Defaults() props.Properties { return props.Properties{DeliveryMode: props.Persistent} }
 
-// Encode gives a message its properties, once they are checked against the user who sends it.
-func Encode(message *broker.Message, p *props.Properties, user string) error {
+// Encode gives a message its properties.
+func Encode(message *broker.Message, p *props.Properties) error {
 	message.Properties, message.Persistent = p.Append(nil), p.DeliveryMode == props.Persistent
-	switch {
-	case p.UserID != "" && p.UserID != user:
-		return fmt.Errorf("the user id is %q, but the sender is logged in as %q", p.UserID, user)
-	case len(message.Properties) > maxPropertyBytes:
+	if len(message.Properties) > maxPropertyBytes {
 		return fmt.Errorf("the headers and properties take %d bytes, and the limit is %d", len(message.Properties), maxPropertyBytes)
 	}
 	return nil
