@@ -1,4 +1,4 @@
-# Everything here but interop needs only Go and make. Tools are built into bin/tools on first use.
+# Everything here but interop and bench needs only Go and make. Tools are built into bin/tools on first use.
 
 GO ?= go
 TESTFLAGS ?=
@@ -37,7 +37,9 @@ lint: $(LINT)
 	$(GO) vet -tags interop ./...
 	$(LINT) run --build-tags interop
 
+# Every target of docs/performance.md, beside real peers. If RabbitMQ cannot be installed, only its runs fail.
 bench: build $(NATS)
+	-simulations/interop/install.sh bin/tools/rabbitmq server
 	$(GO) build -o bin/ferry-bench ./simulations/bench
 	bin/ferry-bench -ferry bin/ferry -nats $(NATS) $(BENCHFLAGS)
 

@@ -49,25 +49,33 @@ func (d *destination) check(command *cobra.Command, keys ...string) error {
 	return nil
 }
 
-// dial connects to an amqp:// URL, or to the AMQP listener that a node's status names.
 func (d *destination) dial(ctx context.Context) (*amqpClient, error) {
-	target := nodeURL(d.node)
+	target, err := amqpURL(ctx, d.node)
+	if err != nil {
+		return nil, err
+	}
+	return dialAMQP(target, d.vhost)
+}
+
+// amqpURL returns an amqp:// URL as it is, or else that of the AMQP listener that a node's status names.
+func amqpURL(ctx context.Context, node string) (string, error) {
+	target := nodeURL(node)
 	if !strings.HasPrefix(target, "amqp://") && !strings.HasPrefix(target, "amqps://") {
 		api, err := newAPIClient(target)
 		if err != nil {
-			return nil, err
+			return "", err
 		}
 		status, err := api.status(ctx)
 		if err != nil {
-			return nil, err
+			return "", err
 		}
 		address, err := reachableAddress(status.Listeners.AMQP, api.base.Hostname())
 		if err != nil {
-			return nil, fmt.Errorf("site %q %w; restart it with --amqp HOST:PORT, or give --node an amqp:// URL", status.Site, err)
+			return "", fmt.Errorf("site %q %w; restart it with --amqp HOST:PORT, or give --node an amqp:// URL", status.Site, err)
 		}
 		target = (&url.URL{Scheme: "amqp", User: api.base.User, Host: address}).String()
 	}
-	return dialAMQP(target, d.vhost)
+	return target, nil
 }
 
 // reachableAddress turns the address that a node listens on into one to dial from here.

@@ -1,24 +1,19 @@
 package main
 
 import (
-	"context"
-	"errors"
 	"fmt"
-	"net"
 	"os"
 	"path/filepath"
-	"runtime/pprof"
+	"time"
 
 	"github.com/ferrymq/ferry/federation"
-	"github.com/ferrymq/ferry/node"
-	"github.com/ferrymq/ferry/simulations/internal/leanamqp"
+	"github.com/ferrymq/ferry/simulations/internal/load"
 	"github.com/ferrymq/ferry/topology"
 )
 
-// profiledSiteArgument makes this program run a site in place of ferry, under the profiler.
-const profiledSiteArgument = "profiled-site"
-
-const ferryTopology = `network = "bench"
+const (
+	routingKey    = "sensor.reading"
+	ferryTopology = `network = "bench"
 site.hub.address = %q
 site.edge = {}
 
@@ -36,87 +31,85 @@ exchange = "events"
 from = "edge"
 to = "hub"
 `
+)
 
-type ferryPipeline struct {
-	*leanamqp.Publisher
-	*leanamqp.Consumer
+// ferrySite is a site's folder, on default settings but for its ports.
+type ferrySite struct {
+	end
+	dir      string
+	amqpPort int
 }
 
-// startFerry runs two sites on default settings: each confirm follows an fsync.
-func startFerry(ctx context.Context, r *run) (pipeline, error) {
-	addresses, err := freeAddresses(3)
-	if err != nil {
-		return nil, err
+// ferry is the broker with each fsync taking at least the given time.
+func ferry(fsync time.Duration) broker {
+	name := "Ferry"
+	if fsync > 0 {
+		name = fmt.Sprintf("Ferry, fsync of %v", fsync)
 	}
-	network, problems := topology.Parse("bench.toml", fmt.Appendf(nil, ferryTopology, addresses[2]))
-	if network == nil {
-		return nil, fmt.Errorf("topology: %v", problems)
-	}
-	if _, err := federation.Init(network, r.dir); err != nil {
-		return nil, err
-	}
-	hub, err := r.startSite(ctx, "hub", addresses[0])
-	if err != nil {
-		return nil, err
-	}
-	edge, err := r.startSite(ctx, "edge", addresses[1])
-	if err != nil {
-		return nil, err
-	}
-	consumer, err := leanamqp.NewConsumer(hub, "inbox", uint16(r.window), uint16(r.ackEvery()))
-	if err != nil {
-		return nil, err
-	}
-	publisher, err := leanamqp.NewPublisher(edge, "events", "sensor.reading", r.window)
-	return ferryPipeline{publisher, consumer}, err
-}
-
-// startSite returns a client's socket to the new site, which closes when ctx ends.
-func (r *run) startSite(ctx context.Context, site, amqpAddress string) (net.Conn, error) {
-	dir := filepath.Join(r.dir, site)
-	if err := os.WriteFile(filepath.Join(dir, "node.toml"), fmt.Appendf(nil, "amqp = %q\nhttp = \"off\"\n", amqpAddress), 0o600); err != nil {
-		return nil, err
-	}
-	program, arguments := r.ferryProgram, []string{"run", dir}
-	if r.profileDir != "" {
-		self, err := os.Executable()
-		if err := errors.Join(err, os.MkdirAll(r.profileDir, 0o755)); err != nil {
+	return broker{name: name, start: func(r *rig) ([]contender, error) {
+		edge, hub, err := r.initFerry()
+		if err != nil {
 			return nil, err
 		}
-		profile := filepath.Join(r.profileDir, fmt.Sprintf("%s-%dB-round%d.prof", site, r.sizeBytes, r.round))
-		program, arguments = self, []string{profiledSiteArgument, dir, profile}
-	}
-	if err := r.spawn(site, program, arguments...); err != nil {
-		return nil, err
-	}
-	socket, err := whenReady(ctx, func() (net.Conn, error) { return net.Dial("tcp", amqpAddress) })
-	if err == nil {
-		context.AfterFunc(ctx, func() { socket.Close() })
-	}
-	return socket, err
+		for _, site := range []ferrySite{hub, edge} {
+			p, err := r.startSite(site, fsync)
+			if err == nil {
+				err = r.awaitListener(p, site.end, site.amqpPort)
+			}
+			if err != nil {
+				return nil, err
+			}
+		}
+		return amqpContenders(name, edge.amqp(edge.amqpPort), "events", hub.amqp(hub.amqpPort), "inbox"), nil
+	}}
 }
 
-func runProfiledSite(ctx context.Context, dir, profilePath string) error {
-	config, err := node.LoadConfig(dir)
+// amqpContenders is one route through brokers that fsync: first with the lean client, then with amqp091-go.
+func amqpContenders(name string, from load.Endpoint, exchange string, to load.Endpoint, queue string) []contender {
+	return []contender{
+		{name: name, fsync: true, route: load.AMQP(from, exchange, routingKey, to, queue)},
+		{name: name + ", amqp091-go", fsync: true, library: true, route: libraryRoute(from, exchange, to, queue)},
+	}
+}
+
+func (r *rig) initFerry() (edge, hub ferrySite, err error) {
+	dir, err := r.folder("ferry")
 	if err != nil {
-		return err
+		return edge, hub, err
 	}
-	profile, err := os.Create(profilePath)
+	network, problems := topology.Parse("bench.toml", fmt.Appendf(nil, ferryTopology, r.hub.address(r.port())))
+	if network == nil {
+		return edge, hub, fmt.Errorf("topology: %v", problems)
+	}
+	if _, err := federation.Init(network, dir); err != nil {
+		return edge, hub, err
+	}
+	edge, hub = ferrySite{r.edge, filepath.Join(dir, "edge"), r.port()}, ferrySite{r.hub, filepath.Join(dir, "hub"), r.port()}
+	for _, site := range []ferrySite{edge, hub} {
+		settings := fmt.Appendf(nil, "amqp = %q\nhttp = %q\nmqtt = \"off\"\n", local(site.amqpPort), local(r.port()))
+		if err := os.WriteFile(filepath.Join(site.dir, "node.toml"), settings, 0o600); err != nil {
+			return edge, hub, err
+		}
+	}
+	return edge, hub, nil
+}
+
+// startSite runs the ferry program, or this one in its place if the site needs a slow disk or a profiler.
+func (r *rig) startSite(site ferrySite, fsync time.Duration) (*process, error) {
+	if fsync == 0 && r.profileDir == "" {
+		return r.spawn(site.end, "Ferry", nil, r.ferryProgram, "run", site.dir)
+	}
+	self, err := os.Executable()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer profile.Close()
-	if err := pprof.StartCPUProfile(profile); err != nil {
-		return err
+	profile := ""
+	if r.profileDir != "" {
+		profile = filepath.Join(r.profileDir, fmt.Sprintf("%s-%s-%s.prof", r.row, filepath.Base(filepath.Dir(site.dir)), site.name))
 	}
-	defer pprof.StopCPUProfile()
-	site, err := node.Start(config)
-	if err != nil {
-		return err
+	p, err := r.spawn(site.end, "Ferry", nil, self, "site", "-fsync", fsync.String(), "-profile", profile, site.dir)
+	if err == nil {
+		p.gentle = profile != ""
 	}
-	select {
-	case <-ctx.Done():
-	case <-site.Done():
-	}
-	return site.Close()
+	return p, err
 }

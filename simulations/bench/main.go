@@ -1,7 +1,5 @@
-// Bench measures an edge publisher feeding a hub consumer on loopback, through
-// two Ferry processes and through two nats-server processes, in alternating
-// rounds. It is a program of its own so that NATS never links into ferry.
-// Run it with "make bench".
+// Bench measures Ferry against its targets, beside nats-server and RabbitMQ, and writes the tables and the chart
+// of docs/performance.md. It is a program of its own so that NATS never links into ferry. Run it with "make bench".
 package main
 
 import (
@@ -11,92 +9,86 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
+	"time"
+)
+
+const (
+	peerNATS   = "nats"
+	peerRabbit = "rabbitmq"
 )
 
 // settings are the command line.
 type settings struct {
-	ferryProgram, natsProgram string
-	dataDir, profileDir       string
-	messages, rounds, window  int
-	sizesBytes                []int
-	natsAsync                 bool
+	ferryProgram, natsProgram, rabbitRoot string
+	dataDir, profileDir, docsDir          string
+	rows                                  []row
+	peers                                 []string
+	shorten                               int
 }
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
-	var err error
-	if len(os.Args) == 4 && os.Args[1] == profiledSiteArgument {
-		err = runProfiledSite(ctx, os.Args[2], os.Args[3])
-	} else if len(os.Args) > 1 && os.Args[1] == "wan" {
-		err = runOverWAN(ctx, os.Args[2:])
-	} else {
-		err = compare(ctx, parseFlags())
+	command := compare
+	arguments := os.Args[1:]
+	if len(arguments) > 0 && arguments[0] == "site" {
+		command, arguments = runSite, arguments[1:]
+	} else if len(arguments) > 0 && arguments[0] == "wan" {
+		command, arguments = runOverWAN, arguments[1:]
 	}
-	if err != nil {
+	if err := command(ctx, arguments); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
 }
 
-func parseFlags() settings {
-	s := settings{sizesBytes: []int{256, 1024}}
-	flag.StringVar(&s.ferryProgram, "ferry", "bin/ferry", "the ferry `program`")
-	flag.StringVar(&s.natsProgram, "nats", "", "the nats-server `program`; without one, only Ferry is measured")
-	flag.StringVar(&s.dataDir, "dir", "bin", "`folder` for the brokers' data; on a RAM disk fsync means nothing")
-	flag.StringVar(&s.profileDir, "profile", "", "write CPU profiles of the Ferry sites to this `folder`")
-	flag.IntVar(&s.messages, "messages", 300_000, "messages in each run")
-	flag.IntVar(&s.rounds, "rounds", 5, "runs of each broker at each size")
-	flag.IntVar(&s.window, "window", 4096, "most messages unconfirmed at the publisher, and unacknowledged at the consumer")
-	flag.BoolVar(&s.natsAsync, "nats-async", false, "let NATS acknowledge before it has even written to the operating system")
-	flag.Func("sizes", "body sizes in `bytes` (default 256,1024)", func(list string) error {
-		s.sizesBytes = nil
-		for word := range strings.SplitSeq(list, ",") {
-			size, err := strconv.Atoi(word)
-			if err != nil || size < minBodyBytes || size > maxBodyBytes {
-				return fmt.Errorf("each size is a number from %d to %d", minBodyBytes, maxBodyBytes)
-			}
-			s.sizesBytes = append(s.sizesBytes, size)
+func parseFlags(arguments []string) (s settings, err error) {
+	flags := flag.NewFlagSet("bench", flag.ExitOnError)
+	flags.StringVar(&s.ferryProgram, "ferry", "bin/ferry", "the ferry `program`")
+	flags.StringVar(&s.natsProgram, "nats", "nats-server", "the nats-server `program`")
+	flags.StringVar(&s.rabbitRoot, "rabbitmq", "bin/tools/rabbitmq", "the `folder` that RabbitMQ is installed in")
+	flags.StringVar(&s.dataDir, "dir", "bin", "`folder` for the brokers' data; on a RAM disk fsync means nothing")
+	flags.StringVar(&s.profileDir, "profile", "", "write CPU profiles of the Ferry sites to this `folder`")
+	flags.StringVar(&s.docsDir, "docs", "", "`folder` of the performance.md to update (default docs, unless the method is changed by -peers, -shorten or -profile)")
+	flags.IntVar(&s.shorten, "shorten", 1, "divide every duration and count by `N`, to try a row out")
+	dry := flags.Bool("dry", false, "only print the results")
+	flags.Func("only", "measure only these `rows`, or none: "+strings.Join(rowNames(), ","), func(list string) (err error) {
+		s.rows, err = chooseRows(list)
+		return err
+	})
+	flags.Func("peers", "`brokers` to compare with, or none (default all that a row has)", func(list string) error {
+		s.peers = strings.Split(list, ",")
+		if i := slices.IndexFunc(s.peers, func(peer string) bool { return peer != "none" && !slices.Contains(allPeers(), peer) }); i >= 0 {
+			return fmt.Errorf("%q is not one of %s", s.peers[i], strings.Join(allPeers(), ", "))
 		}
 		return nil
 	})
-	flag.Parse()
-	if s.messages < 1 || s.rounds < 1 || s.window < 1 || s.window > 65535 || flag.NArg() > 0 {
-		fmt.Fprintln(os.Stderr, "bench takes only flags; -messages and -rounds are at least 1, and -window is from 1 to 65535")
-		os.Exit(2)
+	s.rows = allRows()
+	_ = flags.Parse(arguments) // it exits on an error
+	switch {
+	case flags.NArg() > 0 || s.shorten < 1 || s.shorten > 100:
+		return s, errors.New("bench takes only flags, and -shorten is from 1 to 100")
+	case *dry:
+		s.docsDir = ""
+	case s.docsDir == "" && s.peers == nil && s.shorten == 1 && s.profileDir == "":
+		s.docsDir = "docs"
 	}
-	return s
+	if s.peers == nil {
+		s.peers = allPeers()
+	}
+	for _, path := range []*string{&s.rabbitRoot, &s.dataDir} {
+		if *path, err = filepath.Abs(*path); err != nil {
+			return s, err
+		}
+	}
+	return s, nil
 }
 
-// ackEvery is how many messages one acknowledgement covers, for both brokers.
-func (s settings) ackEvery() int { return max(1, s.window/8) }
-
-func compare(ctx context.Context, s settings) error {
-	contenders := []contender{{"Ferry", startFerry}}
-	if s.natsProgram != "" {
-		contenders = append(contenders, contender{"NATS", startNATS})
-	}
-	var table []series
-	for _, sizeBytes := range s.sizesBytes {
-		rows := make([]series, len(contenders))
-		for round := range s.rounds {
-			for turn := range contenders {
-				// Who goes first alternates, so neither always inherits the other's dirty pages.
-				i := (round + turn) % len(contenders)
-				name := contenders[i].name
-				result, err := measure(ctx, contenders[i], run{settings: s, sizeBytes: sizeBytes, round: round + 1})
-				if err != nil {
-					return fmt.Errorf("%s at %d B: %w", name, sizeBytes, errors.Join(ctx.Err(), err))
-				}
-				fmt.Fprintf(os.Stderr, "round %d/%d  %5d B  %-5s %8.0f msg/s\n", round+1, s.rounds, sizeBytes, name, result.perSecond)
-				rows[i] = series{name, sizeBytes, append(rows[i].results, result)}
-			}
-		}
-		table = slices.Concat(table, rows)
-	}
-	return printTable(os.Stdout, s, table)
+// short applies -shorten to a number of seconds.
+func (s settings) short(seconds int) time.Duration {
+	return time.Duration(seconds) * time.Second / time.Duration(s.shorten)
 }

@@ -1,80 +1,96 @@
 package main
 
 import (
-	"context"
-	"net"
+	"errors"
+	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
+	"slices"
+	"strings"
 	"syscall"
 	"time"
 )
 
 const (
-	startTimeout = 30 * time.Second
 	stopTimeout  = 20 * time.Second
-	logTailBytes = 2000
+	logTailBytes = 1200
 )
 
-// process is a broker that a run started.
+// process is a server that a rig started.
 type process struct {
 	name, logPath string
 	command       *exec.Cmd
+	ended         chan struct{}
+	gentle        bool // it has something to write before it ends
 }
 
-func (r *run) spawn(name, program string, arguments ...string) error {
-	log, err := os.Create(filepath.Join(r.dir, name+".log"))
+// spawn starts a program at one end. No broker setting in the caller's environment reaches it.
+func (r *rig) spawn(at end, name string, variables []string, program string, arguments ...string) (*process, error) {
+	log, err := os.CreateTemp(r.dir, "log-")
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer log.Close()
-	command := exec.Command(program, arguments...)
-	command.Stdout, command.Stderr = log, log
-	if err := command.Start(); err != nil {
-		return err
+	p := &process{name: name + " at the " + at.name, logPath: log.Name(), command: exec.Command(program, arguments...), ended: make(chan struct{})}
+	p.command.Env = append(slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		return strings.HasPrefix(variable, "FERRY_") || strings.HasPrefix(variable, "RABBITMQ_") || strings.HasPrefix(variable, "ERL_")
+	}), variables...)
+	p.command.Stdout, p.command.Stderr, p.command.SysProcAttr = log, log, ownGroup()
+	if err := at.namespace.Do(p.command.Start); err != nil {
+		return nil, err
 	}
-	r.processes = append(r.processes, &process{name, log.Name(), command})
-	return nil
+	go func() {
+		_ = p.command.Wait() // a server that ends early fails the run through its clients
+		close(p.ended)
+	}()
+	r.processes = append(r.processes, p)
+	return p, nil
 }
 
-// stop ends the process and returns the CPU time that it used.
-func (p *process) stop() time.Duration {
-	patience := stopTimeout
-	if p.command.Process.Signal(syscall.SIGTERM) != nil {
-		patience = 0 // Windows has no such signal
+func (p *process) hasEnded() bool {
+	select {
+	case <-p.ended:
+		return true
+	default:
+		return false
 	}
-	killer := time.AfterFunc(patience, func() { _ = p.command.Process.Kill() })
-	defer killer.Stop()
-	_ = p.command.Wait() // how it ends says nothing about the messages, which are checked already
-	return p.command.ProcessState.UserTime() + p.command.ProcessState.SystemTime()
 }
 
-func (p *process) logTail() []byte {
-	log, err := os.ReadFile(p.logPath)
+// stop kills outright where it can, for the data is about to be deleted.
+func (p *process) stop() {
+	if p.gentle && p.command.Process.Signal(syscall.SIGTERM) == nil {
+		select {
+		case <-p.ended:
+		case <-time.After(stopTimeout):
+		}
+	}
+	p.kill()
+}
+
+func (p *process) kill() {
+	if !p.hasEnded() {
+		killGroup(p.command.Process)
+	}
+	<-p.ended
+}
+
+// mebibytes reads a line of Linux's account of the process's memory: VmRSS is resident now, and VmHWM the most ever.
+func (p *process) mebibytes(field string) (float64, error) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.command.Process.Pid))
 	if err != nil {
-		return []byte(err.Error())
+		return 0, err
 	}
-	return log[max(0, len(log)-logTailBytes):]
+	var kibibytes float64
+	_, value, _ := strings.Cut(string(status), field+":")
+	_, err = fmt.Sscan(value, &kibibytes)
+	return kibibytes / 1024, err
 }
 
-// freeAddresses finds distinct loopback ports by holding them all at once.
-func freeAddresses(count int) (addresses []string, err error) {
-	for range count {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			return nil, err
-		}
-		defer listener.Close()
-		addresses = append(addresses, listener.Addr().String())
-	}
-	return addresses, nil
-}
-
-// whenReady repeats an attempt while a broker starts.
-func whenReady[T any](ctx context.Context, attempt func() (T, error)) (T, error) {
-	for deadline := time.Now().Add(startTimeout); ; time.Sleep(20 * time.Millisecond) {
-		if value, err := attempt(); err == nil || ctx.Err() != nil || time.Now().After(deadline) {
-			return value, err
+func (r *rig) logTails() (tails error) {
+	for _, p := range r.processes {
+		if log, _ := os.ReadFile(p.logPath); len(log) > 0 {
+			tails = errors.Join(tails, fmt.Errorf("--- the log of %s ends:\n%s", p.name, log[max(0, len(log)-logTailBytes):]))
 		}
 	}
+	return tails
 }

@@ -1,5 +1,6 @@
 #!/bin/sh
 # Installs what 'make interop' lacks: Debian's AMQP clients on the system, and RabbitMQ in the given folder.
+# With 'server' after the folder, as 'make bench' gives it, the clients are left out.
 set -eu
 mkdir -p "$(dirname "$1")"
 root=$(cd "$(dirname "$1")" && pwd)/$(basename "$1")
@@ -32,7 +33,7 @@ unpack_debian_rabbitmq() {
 	ln -s "$root"/lib/rabbitmq/lib/rabbitmq_server-*/* lib/rabbitmq
 }
 
-if ! /usr/bin/python3 -c 'import celery, pika' 2>/dev/null || ! command -v amqp-publish >/dev/null; then
+if [ "${2:-}" != server ] && { ! /usr/bin/python3 -c 'import celery, pika' 2>/dev/null || ! command -v amqp-publish >/dev/null; }; then
 	update_apt
 	as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends python3-pika python3-celery amqp-tools
 fi

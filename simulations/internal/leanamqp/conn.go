@@ -15,9 +15,11 @@ const (
 	frameMethod = 1
 	frameHeader = 2
 	frameBody   = 3
+	frameBeat   = 8
 	frameEnd    = 0xCE
 
 	framePrefixBytes = 7
+	minFrameBytes    = 4096
 	maxFrameBytes    = 128 << 10
 	bufferBytes      = 2 * maxFrameBytes
 
@@ -39,6 +41,7 @@ const (
 	channelClose      method = 20<<16 | 40
 	basicQos          method = 60<<16 | 10
 	basicConsume      method = 60<<16 | 20
+	basicCancel       method = 60<<16 | 30
 	basicPublish      method = 60<<16 | 40
 	basicDeliver      method = 60<<16 | 60
 	basicAck          method = 60<<16 | 80
@@ -59,14 +62,19 @@ type conn struct {
 	frameBytes int
 }
 
-// open logs in as guest on vhost "/", without heartbeats.
-func open(socket net.Conn) (*conn, error) {
+// Login says who connects, and to which vhost.
+type Login struct{ User, Password, Vhost string }
+
+// open logs in, and asks for no heartbeats.
+func open(socket net.Conn, login Login) (*conn, error) {
 	c := &conn{socket: socket, in: bufio.NewReaderSize(socket, bufferBytes), out: []byte("AMQP\x00\x00\x09\x01")}
 	if _, err := c.await(connectionStart); err != nil {
 		return nil, err
 	}
-	const noProperties, login = "\x00\x00\x00\x00", "\x00\x00\x00\x0c\x00guest\x00guest"
-	c.out = appendMethod(c.out, 0, connectionStartOK, []byte(noProperties+short("PLAIN")+login+short("en_US")))
+	const yes = "t\x01"
+	capabilities := long(short("authentication_failure_close") + yes + short("consumer_cancel_notify") + yes)
+	properties, response := long(short("capabilities")+"F"+capabilities), long("\x00"+login.User+"\x00"+login.Password)
+	c.out = appendMethod(c.out, 0, connectionStartOK, []byte(properties+short("PLAIN")+response+short("en_US")))
 	tune, err := c.await(connectionTune)
 	if err != nil {
 		return nil, err
@@ -76,11 +84,11 @@ func open(socket net.Conn) (*conn, error) {
 	}
 	c.frameBytes = maxFrameBytes
 	if offered := wire.Uint32(tune[2:]); offered != 0 && offered < maxFrameBytes {
-		c.frameBytes = int(offered)
+		c.frameBytes = max(int(offered), minFrameBytes)
 	}
 	limits := wire.AppendUint32(wire.AppendUint16(nil, workChannel), uint32(c.frameBytes))
 	c.out = appendMethod(c.out, 0, connectionTuneOK, wire.AppendUint16(limits, 0))
-	if err := c.call(0, connectionOpen, short("/")+"\x00\x00"); err != nil {
+	if err := c.call(0, connectionOpen, short(login.Vhost)+"\x00\x00"); err != nil {
 		return nil, err
 	}
 	return c, c.call(workChannel, channelOpen, "\x00")
@@ -116,6 +124,11 @@ func (c *conn) flush() error {
 // readFrame returns a payload that is valid until the next read.
 func (c *conn) readFrame(kind byte, leastBytes int) ([]byte, error) {
 	prefix, err := c.in.Peek(framePrefixBytes)
+	for err == nil && prefix[0] == frameBeat {
+		if _, err = c.in.Discard(framePrefixBytes + 1); err == nil {
+			prefix, err = c.in.Peek(framePrefixBytes)
+		}
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -150,7 +163,17 @@ func (c *conn) readMethod() (method, []byte, error) {
 	return 0, nil, fmt.Errorf("closed by the broker: %d %s", wire.Uint16(arguments), arguments[3:3+int(arguments[2])])
 }
 
+// goodbye sends what is buffered and asks to close. The broker has dealt with all of it once it agrees.
+func (c *conn) goodbye() error {
+	const success = "\x00\xc8\x00\x00\x00\x00\x00"
+	c.out = appendMethod(c.out, 0, connectionClose, []byte(success))
+	return c.flush()
+}
+
 func unexpected(got method) error {
+	if got == basicCancel {
+		return errors.New("the broker cancelled the consumer; was its queue deleted?")
+	}
 	return fmt.Errorf("the broker sent the unexpected method %d.%d", got>>16, got&0xffff)
 }
 
@@ -162,6 +185,8 @@ func appendFrame(out []byte, kind byte, channel uint16, payload []byte) []byte {
 func appendMethod(out []byte, channel uint16, m method, arguments []byte) []byte {
 	return appendFrame(out, frameMethod, channel, append(wire.AppendUint32(nil, uint32(m)), arguments...))
 }
+
+func long(text string) string { return string(wire.AppendUint32(nil, uint32(len(text)))) + text }
 
 // short encodes a name of at most 255 bytes.
 func short(name string) string { return string([]byte{byte(len(name))}) + name }

@@ -25,8 +25,8 @@ type Publisher struct {
 
 // NewPublisher starts a publisher that keeps at most window messages unconfirmed.
 // Closing the socket ends it.
-func NewPublisher(socket net.Conn, exchange, key string, window int) (*Publisher, error) {
-	c, err := open(socket)
+func NewPublisher(socket net.Conn, login Login, exchange, key string, window int) (*Publisher, error) {
+	c, err := open(socket, login)
 	if err != nil {
 		return nil, err
 	}
@@ -67,6 +67,18 @@ func (p *Publisher) Publish(body []byte) error {
 	return c.flush()
 }
 
+// Push sends what Publish has gathered.
+func (p *Publisher) Push() error { return p.conn.flush() }
+
+// Finish ends the connection, without waiting for confirms.
+func (p *Publisher) Finish() error {
+	err := p.conn.goodbye()
+	if err == nil {
+		<-p.done // the broker's agreement ends the reader
+	}
+	return err
+}
+
 // Flush returns once the broker has confirmed every message.
 func (p *Publisher) Flush() error { return p.awaitUnconfirmed(0) }
 
@@ -98,6 +110,9 @@ func (p *Publisher) readConfirms() error {
 			return unexpected(got)
 		}
 		tag, multiple := wire.Uint64(arguments), arguments[8]&1 != 0
+		if tag > through+p.window {
+			return errors.New("the broker confirmed a message that was not sent")
+		}
 		if !multiple && tag > through+1 {
 			early[tag] = true
 			continue

@@ -1,0 +1,114 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+)
+
+const (
+	rabbitSettings = `listeners.tcp.1 = %s
+%s
+loopback_users = none
+definitions.import_backend = local_filesystem
+definitions.local.path = %s
+log.console = true
+log.console.level = warning
+log.file = false
+`
+	rabbitDefinitions = `{
+"vhosts": [{"name": "/"}],
+"users": [{"name": "guest", "password": "guest", "tags": []}],
+"permissions": [{"user": "guest", "vhost": "/", "configure": ".*", "write": ".*", "read": ".*"}],
+"exchanges": [
+  {"vhost": "/", "name": "shovelled", "type": "topic", "durable": true, "auto_delete": false, "arguments": {}},
+  {"vhost": "/", "name": "federated", "type": "topic", "durable": true, "auto_delete": false, "arguments": {}}],
+"queues": [
+  {"vhost": "/", "name": "shovelled", "durable": true, "auto_delete": false, "arguments": {"x-queue-type": "quorum"}},
+  {"vhost": "/", "name": "federated", "durable": true, "auto_delete": false, "arguments": {"x-queue-type": "quorum"}}],
+%s
+}`
+	// At the edge only the shovel's source is bound: the federation makes a quorum queue of its own.
+	rabbitEdge = `"bindings": [
+  {"vhost": "/", "source": "shovelled", "destination": "shovelled", "destination_type": "queue", "routing_key": "#", "arguments": {}}]`
+	rabbitHub = `"bindings": [
+  {"vhost": "/", "source": "federated", "destination": "federated", "destination_type": "queue", "routing_key": "#", "arguments": {}}],
+"policies": [
+  {"vhost": "/", "name": "federate", "pattern": "^federated$", "apply-to": "exchanges", "priority": 0, "definition": {"federation-upstream": "edge"}}],
+"parameters": [
+  {"vhost": "/", "component": "federation-upstream", "name": "edge", "value":
+    {"uri": %[1]q, "ack-mode": "on-confirm", "prefetch-count": %[2]d, "queue-type": "quorum", "reconnect-delay": 1}},
+  {"vhost": "/", "component": "shovel", "name": "edge", "value":
+    {"src-uri": %[1]q, "src-queue": "shovelled", "src-predeclared": true, "src-prefetch-count": %[2]d,
+     "dest-uri": "amqp://", "dest-queue": "shovelled", "dest-predeclared": true, "ack-mode": "on-confirm", "reconnect-delay": 1}}]`
+	rabbitPrefetch = 10_000
+)
+
+// rabbit is two RabbitMQ nodes with quorum queues, joined both by a shovel and by a federated exchange.
+func rabbit() broker {
+	return broker{"RabbitMQ", peerRabbit, func(r *rig) ([]contender, error) {
+		edgePort, hubPort, linkPort := r.port(), r.port(), r.port()
+		upstream := r.edge.address(linkPort)
+		edge, err := r.startRabbit(r.edge, edgePort, "listeners.tcp.2 = "+upstream, rabbitEdge)
+		if err != nil {
+			return nil, err
+		}
+		hub, err := r.startRabbit(r.hub, hubPort, "", fmt.Sprintf(rabbitHub, "amqp://guest:guest@"+upstream, rabbitPrefetch))
+		if err != nil {
+			return nil, err
+		}
+		from, to := r.edge.amqp(edgePort), r.hub.amqp(hubPort)
+		return slices.Concat(
+			amqpContenders("RabbitMQ shovel", from, "shovelled", to, "shovelled"),
+			amqpContenders("RabbitMQ federation", from, "federated", to, "federated")[:1],
+		), errors.Join(r.awaitListener(edge, r.edge, edgePort), r.awaitListener(hub, r.hub, hubPort))
+	}}
+}
+
+// startRabbit runs a node that shares no file, port or port mapper with any other.
+func (r *rig) startRabbit(at end, amqpPort int, moreSettings, definitions string) (*process, error) {
+	dir, err := r.folder("rabbitmq")
+	if err != nil {
+		return nil, err
+	}
+	in := func(name string) string { return filepath.Join(dir, name) }
+	for name, text := range map[string]string{
+		"rabbitmq.conf":    fmt.Sprintf(rabbitSettings, local(amqpPort), moreSettings, in("definitions.json")),
+		"definitions.json": fmt.Sprintf(rabbitDefinitions, definitions),
+		"plugins":          "[rabbitmq_shovel, rabbitmq_federation].\n",
+	} {
+		if err := os.WriteFile(in(name), []byte(text), 0o600); err != nil {
+			return nil, err
+		}
+	}
+	mapperPort := r.port()
+	variables := []string{
+		"HOME=" + dir,
+		"PATH=" + filepath.Join(r.rabbitRoot, "bin") + string(filepath.ListSeparator) + os.Getenv("PATH"),
+		"ERL_ROOTDIR=" + filepath.Join(r.rabbitRoot, "lib/erlang"),
+		"ERL_EPMD_ADDRESS=127.0.0.1",
+		fmt.Sprint("ERL_EPMD_PORT=", mapperPort),
+		"ERL_CRASH_DUMP_SECONDS=0",
+		// Schedulers that spin would take the cores from the other node and the clients.
+		"ERL_FLAGS=-start_epmd false -kernel inet_dist_use_interface {127,0,0,1} +sbwt none +sbwtdcpu none +sbwtdio none",
+		"RABBITMQ_NODENAME=" + at.name + "@localhost",
+		fmt.Sprint("RABBITMQ_DIST_PORT=", r.port()),
+		"RABBITMQ_CONF_ENV_FILE=" + in("absent.conf"),
+		"RABBITMQ_CONFIG_FILE=" + in("rabbitmq.conf"),
+		"RABBITMQ_CONFIG_FILES=" + in("absent.d"),
+		"RABBITMQ_ADVANCED_CONFIG_FILE=" + in("absent.config"),
+		"RABBITMQ_ENABLED_PLUGINS_FILE=" + in("plugins"),
+		"RABBITMQ_MNESIA_BASE=" + in("data"),
+		"RABBITMQ_LOG_BASE=" + dir,
+	}
+	mapper, err := r.spawn(at, "epmd", variables, filepath.Join(r.rabbitRoot, "bin/epmd"))
+	if err == nil {
+		err = r.awaitListener(mapper, at, mapperPort)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return r.spawn(at, "RabbitMQ", variables, filepath.Join(r.rabbitRoot, "lib/rabbitmq/sbin/rabbitmq-server"))
+}

@@ -1,0 +1,96 @@
+package main
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+)
+
+// section is the part of the page that lies between the markers.
+func (all results) section() string {
+	var page strings.Builder
+	page.WriteString("\n" + all.targets())
+	names, outcomes := all.inOrder()
+	if missing := slices.DeleteFunc(rowNames(), func(name string) bool { return all[name] != nil }); len(missing) > 0 {
+		fmt.Fprintf(&page, "\nNot measured: `%s`.\n", strings.Join(missing, "`, `"))
+	}
+	fmt.Fprintf(&page, "\n![Ferry beside its peers, as in the table below](%s)\n\n%s\n", chartFile, all.details())
+	var settings []string
+	rows := map[string][]string{}
+	for i, o := range outcomes {
+		if rows[o.Setting] == nil {
+			settings = append(settings, o.Setting)
+		}
+		rows[o.Setting] = append(rows[o.Setting], names[i])
+	}
+	for _, setting := range settings {
+		if len(settings) > 1 {
+			setting += ": `" + strings.Join(rows[setting], "`, `") + "`"
+		}
+		fmt.Fprintf(&page, "Measured on %s.\n\n", setting)
+	}
+	return page.String()
+}
+
+func (all results) tables() string { return all.details() + "\n" + all.targets() }
+
+// targets never says "yes" for a row in which something failed: the peer that failed may have been the best.
+func (all results) targets() string {
+	table := "| Case | Target | Measured | Met |\n|---|---|---|---|\n"
+	names, outcomes := all.inOrder()
+	for i, o := range outcomes {
+		for _, v := range o.Verdicts {
+			met := "**no**"
+			if v.Met && len(o.Failures) > 0 {
+				met = "unproven"
+			} else if v.Met {
+				met = "yes"
+			}
+			table += tableLine(v.Case, v.Target, v.Measured, met)
+		}
+		for _, failure := range o.Failures {
+			table += tableLine("`"+names[i]+"`", "", failure, "**failed**")
+		}
+	}
+	return table
+}
+
+func (all results) details() string {
+	table := "| Case | Broker | Confirms after fsync | Result |\n|---|---|---|--:|\n"
+	for _, figures := range all.cases() {
+		title := figures[0].Case
+		for _, f := range figures {
+			table += tableLine(title, f.Broker, map[bool]string{true: "yes", false: "no"}[f.Fsync], f.amount())
+			title = ""
+		}
+	}
+	return table
+}
+
+func tableLine(cells ...string) string {
+	for i, cell := range cells {
+		cells[i] = strings.NewReplacer("|", `\|`, "<", "&lt;").Replace(cell)
+	}
+	return "| " + strings.Join(cells, " | ") + " |\n"
+}
+
+func (f figure) amount() string {
+	switch {
+	case f.Unit == ofLink:
+		return fmt.Sprintf("%.1f%s", f.Value, f.Unit)
+	case f.Value < 100:
+		return fmt.Sprintf("%.2f %s", f.Value, f.Unit)
+	}
+	return grouped(f.Value) + " " + f.Unit
+}
+
+// grouped writes three significant digits, with commas.
+func grouped(value float64) string {
+	unit := math.Pow10(max(0, len(fmt.Sprintf("%.0f", value))-3))
+	digits := fmt.Sprintf("%.0f", math.Round(value/unit)*unit)
+	for i := len(digits) - 3; i > 0; i -= 3 {
+		digits = digits[:i] + "," + digits[i:]
+	}
+	return digits
+}
