@@ -18,10 +18,14 @@ type Config struct {
 	Advertise string // where other sites dial this one; default: the site's address
 	AMQP      string // default: 127.0.0.1:5672
 	AMQPS     string // AMQP over TLS; default: off
+	MQTT      string // default: off
+	MQTTS     string // default: off
 	STOMP     string // default: off; STOMP over WebSocket rides the HTTP listeners either way
 	STOMPS    string // default: off
 	HTTP      string // default: 127.0.0.1:15672
 	HTTPS     string // default: off
+
+	MQTTOptions MQTTOptions
 
 	TLS TLS // for every listener that has it
 

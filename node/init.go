@@ -30,6 +30,7 @@ const settingsTemplate = `# Settings of the machine that runs site %q. All else 
 
 # Client listeners: "HOST:PORT" or "off". The guest user works from loopback only.
 amqp = %q
+mqtt = %q
 http = %q
 `
 
@@ -39,6 +40,7 @@ type SiteFolder struct {
 	Dir     string `json:"dir"`
 	Created bool   `json:"created"` // by this call, not by an earlier one
 	AMQP    string `json:"amqp"`
+	MQTT    string `json:"mqtt"`
 	HTTP    string `json:"http"`
 }
 
@@ -58,10 +60,10 @@ func Init(t *topology.Topology, out string) ([]SiteFolder, error) {
 	var folders []SiteFolder
 	for _, site := range t.Sites() {
 		config, exists := earlier[site.Name]
-		folder := SiteFolder{Site: site.Name, Dir: filepath.Join(out, site.Name), AMQP: config.AMQP, HTTP: config.HTTP}
+		folder := SiteFolder{Site: site.Name, Dir: filepath.Join(out, site.Name), AMQP: config.AMQP, MQTT: config.MQTT, HTTP: config.HTTP}
 		folder.Created = slices.Contains(created, site.Name)
 		if !exists {
-			folder.AMQP, folder.HTTP = ports.next()
+			folder.AMQP, folder.MQTT, folder.HTTP = ports.next()
 			err := writeSettings(folder)
 			if errors.Is(err, fs.ErrNotExist) {
 				continue // made by an earlier run, and since moved to its machine
@@ -91,6 +93,7 @@ func earlierConfigs(out string) (map[string]Config, error) {
 			return nil, err
 		}
 		config.AMQP, config.HTTP = cmp.Or(config.AMQP, defaultAMQP), cmp.Or(config.HTTP, defaultHTTP)
+		config.MQTT = cmp.Or(config.MQTT, DefaultMQTT)
 		configs[entry.Name()] = config
 	}
 	return configs, nil
@@ -101,7 +104,7 @@ func writeSettings(folder SiteFolder) error {
 	if err != nil {
 		return err
 	}
-	_, err = fmt.Fprintf(file, settingsTemplate, folder.Site, folder.AMQP, folder.HTTP)
+	_, err = fmt.Fprintf(file, settingsTemplate, folder.Site, folder.AMQP, folder.MQTT, folder.HTTP)
 	if err = errors.Join(err, file.Close()); err != nil {
 		os.Remove(file.Name()) // a later run would keep the torn file
 	}
@@ -123,7 +126,7 @@ func newPortPlan(t *topology.Topology, earlier map[string]Config) *portPlan {
 		plan.take(site.Address)
 	}
 	for _, config := range earlier {
-		plan.take(config.AMQP, config.HTTP)
+		plan.take(config.AMQP, config.MQTT, config.HTTP)
 	}
 	return plan
 }
@@ -136,13 +139,17 @@ func (p *portPlan) take(addresses ...string) {
 	}
 }
 
-// next returns the defaults, moved up together until both ports are unused.
-func (p *portPlan) next() (amqp, http string) {
-	host, amqpPort, _ := splitAddress(defaultAMQP)
-	_, httpPort, _ := splitAddress(defaultHTTP)
-	for p.oneMachine && (p.taken[amqpPort] || p.taken[httpPort]) {
-		amqpPort, httpPort = amqpPort+1, httpPort+1
+// next returns the defaults, moved up together until all three ports are unused.
+func (p *portPlan) next() (amqp, mqtt, http string) {
+	for step := 0; ; step++ {
+		addresses, free := []string{defaultAMQP, DefaultMQTT, defaultHTTP}, true
+		for i, address := range addresses {
+			host, port, _ := splitAddress(address)
+			addresses[i], free = fmt.Sprintf("%s:%d", host, port+step), free && !p.taken[port+step]
+		}
+		if free || !p.oneMachine {
+			p.take(addresses...)
+			return addresses[0], addresses[1], addresses[2]
+		}
 	}
-	p.taken[amqpPort], p.taken[httpPort] = true, true
-	return fmt.Sprintf("%s:%d", host, amqpPort), fmt.Sprintf("%s:%d", host, httpPort)
 }

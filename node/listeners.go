@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"fmt"
 	"net"
-	"strings"
 
 	"github.com/ferrymq/ferry/node/internal/amqp"
 	"github.com/ferrymq/ferry/node/internal/websocket"
@@ -31,6 +30,7 @@ type protocol struct {
 func protocols(c *Config, l *Listeners) []protocol {
 	return []protocol{
 		{"amqp", defaultAMQP, &c.AMQP, &c.AMQPS, &l.AMQP, &l.AMQPS, (*Node).newAMQP, nil},
+		{"mqtt", "off", &c.MQTT, &c.MQTTS, &l.MQTT, &l.MQTTS, (*Node).newMQTT, []string{"mqtt"}},
 		{"stomp", "off", &c.STOMP, &c.STOMPS, &l.STOMP, &l.STOMPS, (*Node).newSTOMP, []string{"v12.stomp", "v11.stomp", "v10.stomp"}},
 		{"http", defaultHTTP, &c.HTTP, &c.HTTPS, &l.HTTP, &l.HTTPS, nil, nil},
 	}
@@ -61,22 +61,12 @@ func endpoints(c *Config, l *Listeners) (all []endpoint) {
 }
 
 func listenerSettings() (all []setting) {
-	missing := map[string]bool{"mqtt": true}
 	for i, e := range endpoints(new(Config), new(Listeners)) {
-		delete(missing, e.setting)
 		all = append(all, setting{name: e.setting, set: func(c *Config, text string) (mistake, fix string) {
 			if _, _, ok := splitAddress(text); !ok && text != "off" {
 				return cannotBe(e.setting, text), `write HOST:PORT or "off"`
 			}
 			*endpoints(c, new(Listeners))[i].address = text
-			return "", ""
-		}})
-	}
-	for name := range missing {
-		all = append(all, setting{name: name, set: func(_ *Config, text string) (mistake, fix string) {
-			if text != "off" {
-				return fmt.Sprintf("this version has no %s listener", strings.ToUpper(name)), `leave it out, or write "off"`
-			}
 			return "", ""
 		}})
 	}

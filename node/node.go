@@ -27,6 +27,7 @@ type Node struct {
 	listeners   Listeners
 	store       *store.Store
 	broker      *broker.Broker
+	mailboxes   *broker.Mailboxes
 	gate        *access.Gate
 	certificate *access.Certificate // nil without TLS
 	bridge      *bridge.Bridge      // nil if stand-alone
@@ -44,7 +45,7 @@ func Start(config Config) (*Node, error) {
 	config.Network = config.Network.orSystem()
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	n := &Node{config: config, done: make(chan struct{})}
-	for _, step := range []func() error{n.check, n.openStore, n.join, n.openGate, n.serveClients, n.startPumps} {
+	for _, step := range []func() error{n.check, n.openStore, n.join, n.openMailboxes, n.openGate, n.serveClients, n.startPumps} {
 		if err := step(); err != nil {
 			_ = n.Close()
 			return nil, err

@@ -26,13 +26,13 @@ func TestLoadConfigReadsEverySetting(t *testing.T) {
 }
 
 func TestLoadConfigReportsEveryMistakeWithItsLine(t *testing.T) {
-	_, err := loadSettings(t, "ampq = 'off'\namqp = 5672\nhttp = ':99999'\nmqtt = '127.0.0.1:1883'\nadvertise = '0.0.0.0:7400'\nlisten = '7400'\n")
+	_, err := loadSettings(t, "ampq = 'off'\namqp = 5672\nhttp = ':99999'\nmqtt_refused_filters = ['#', 'a+']\nadvertise = '0.0.0.0:7400'\nlisten = '7400'\n")
 	if err == nil {
 		t.Fatal("no error")
 	}
 	for _, want := range []string{
 		`node.toml:1: unknown key "ampq"`, `node.toml:2: "amqp" must be text`, `node.toml:3: http cannot be ":99999"`,
-		"node.toml:4: this version has no MQTT", "node.toml:5: advertise cannot be", "node.toml:6: listen cannot be",
+		"node.toml:4: \"a+\" is not a topic filter", "node.toml:5: advertise cannot be", "node.toml:6: listen cannot be",
 	} {
 		if !strings.Contains(err.Error(), want) {
 			t.Errorf("missing %q in:\n%v", want, err)

@@ -25,6 +25,8 @@ type Listeners struct {
 	Link   string `json:"link"`
 	AMQP   string `json:"amqp"`
 	AMQPS  string `json:"amqps"`
+	MQTT   string `json:"mqtt"`
+	MQTTS  string `json:"mqtts"`
 	STOMP  string `json:"stomp"`
 	STOMPS string `json:"stomps"`
 	HTTP   string `json:"http"`

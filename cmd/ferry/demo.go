@@ -123,12 +123,12 @@ func (d *demo) watch(ctx context.Context, most time.Duration, done func() bool) 
 }
 
 func (d *demo) printURLs() {
-	rows := newTable("SITE", "AMQP", "HTTP")
+	rows := newTable("SITE", "AMQP", "MQTT", "HTTP")
 	urls := map[string]string{}
 	for _, name := range demoSites {
 		status := d.network.sites[name].Status()
 		urls[name] = listenerURL("http", status.Listeners.HTTP)
-		rows.add(name, listenerURL("amqp", status.Listeners.AMQP), urls[name])
+		rows.add(name, listenerURL("amqp", status.Listeners.AMQP), listenerURL("mqtt", status.Listeners.MQTT), urls[name])
 	}
 	rows.print(d.out, "\n")
 	fmt.Fprintf(d.out, `

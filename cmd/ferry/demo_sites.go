@@ -84,7 +84,7 @@ func (n *demoNetwork) start() error {
 	for _, folder := range folders {
 		wan := func(string) (net.PacketConn, error) { return cuttableSocket{n.sockets[folder.Site], &n.cut}, nil }
 		site, err := node.Start(node.Config{
-			Dir: folder.Dir, AMQP: anyLoopbackPort, HTTP: anyLoopbackPort,
+			Dir: folder.Dir, AMQP: anyLoopbackPort, MQTT: anyLoopbackPort, HTTP: anyLoopbackPort,
 			Network: node.Network{ListenPacket: wan}, Logger: slog.New(slog.DiscardHandler),
 		})
 		if err != nil {

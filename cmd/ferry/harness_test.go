@@ -65,7 +65,7 @@ func ferry(t *testing.T, args ...string) *process {
 	}
 	p := &process{Cmd: exec.CommandContext(t.Context(), self, args...), t: t, ended: make(chan struct{})}
 	p.Env = slices.DeleteFunc(os.Environ(), func(pair string) bool { return strings.HasPrefix(pair, "FERRY_") })
-	p.Env = append(p.Env, asFerry+"=1", "GORACE=atexit_sleep_ms=0")
+	p.Env = append(p.Env, asFerry+"=1", "FERRY_MQTT=off", "GORACE=atexit_sleep_ms=0")
 	p.Stdout, p.Stderr = &p.stdout, &p.stderr
 	return p
 }

@@ -51,13 +51,13 @@ loopback one, each site gets client ports of its own.`,
 }
 
 func printFolders(out io.Writer, folders []node.SiteFolder) {
-	rows := newTable("SITE", "FOLDER", "STATE", "AMQP", "HTTP")
+	rows := newTable("SITE", "FOLDER", "STATE", "AMQP", "MQTT", "HTTP")
 	for _, folder := range folders {
 		state := "kept"
 		if folder.Created {
 			state = "new"
 		}
-		rows.add(folder.Site, folder.Dir, state, listenerURL("amqp", folder.AMQP), listenerURL("http", folder.HTTP))
+		rows.add(folder.Site, folder.Dir, state, listenerURL("amqp", folder.AMQP), listenerURL("mqtt", folder.MQTT), listenerURL("http", folder.HTTP))
 	}
 	rows.print(out, "")
 }

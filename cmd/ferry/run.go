@@ -27,7 +27,9 @@ var runSettings = []struct{ name, usage string }{
 	{"tls_key", "PEM `FILE` with its private key"},
 	{"tls_client_ca", "PEM `FILE` with the authorities whose client certificates may log in"},
 	{"durability", "`MODE` for messages and queues that choose none: sync, relaxed or transient (default sync)"},
-	{"mqtt", "only `off`: this version has no MQTT listener"},
+	{"mqtt", "`HOST:PORT` for MQTT clients, or off (default 127.0.0.1:1883)"},
+	{"mqtts", "`HOST:PORT` for MQTT clients over TLS (default off)"},
+	{"mqtt_exchange", "topic `EXCHANGE` that holds MQTT's topics (default amq.topic)"},
 	{"stomp", "`HOST:PORT` for STOMP clients (default off)"},
 	{"stomps", "`HOST:PORT` for STOMP clients over TLS (default off)"},
 }
@@ -86,7 +88,7 @@ func runConfig(command *cobra.Command, args []string) (node.Config, error) {
 	if err != nil {
 		return config, err
 	}
-	config.Standalone = len(args) == 0
+	config.Standalone, config.MQTT = len(args) == 0, cmp.Or(config.MQTT, node.DefaultMQTT)
 	for _, setting := range runSettings {
 		if value, source := override(command, flagName(setting.name)); source != "" {
 			if err := config.Set(setting.name, value); err != nil {
@@ -116,6 +118,8 @@ func runNode(command *cobra.Command, config node.Config) error {
 		{"amqps", status.Listeners.AMQPS},
 		{"stomp", status.Listeners.STOMP},
 		{"stomps", status.Listeners.STOMPS},
+		{"mqtt", status.Listeners.MQTT},
+		{"mqtts", status.Listeners.MQTTS},
 		{"https", status.Listeners.HTTPS},
 	} {
 		if scheme, address := optional[0], optional[1]; address != "" {

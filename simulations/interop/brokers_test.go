@@ -44,7 +44,7 @@ func startSubject(t *testing.T) broker {
 // startFerry runs a site's folder, or a stand-alone broker if there is none.
 func startFerry(t *testing.T, address string, variables []string, siteDir ...string) broker {
 	t.Helper()
-	arguments := append([]string{"run", "--amqp", address, "--http", "off"}, siteDir...)
+	arguments := append([]string{"run", "--amqp", address, "--mqtt", "off", "--http", "off"}, siteDir...)
 	ferry := start(t, t.TempDir(), variables, absolute(t, *ferryProgram), arguments...)
 	ferry.awaitListener(t, address)
 	return broker{ferry, address}

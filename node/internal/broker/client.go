@@ -2,6 +2,7 @@ package broker
 
 import (
 	"slices"
+	"time"
 
 	"github.com/ferrymq/ferry/store"
 )
@@ -34,6 +35,10 @@ type Event struct {
 	Headers     []byte // encoded fields to add with props.AppendWithHeaders; usually nil
 	Reason      string
 	Note        any
+
+	// Of a delivery: its number in its queue, which no restart changes, and when it was published on the store's clock.
+	Position uint64
+	Born     time.Duration
 
 	// Set for a delivery that needs no ack: it leaves its queue when the event is taken.
 	autoAck unacked

@@ -153,6 +153,8 @@ func (q *Queue) deliver(taken item, message Message, session *Session, taker *co
 		extra = props.Table{{Name: "x-delivery-count", Value: returns}}
 	}
 	q.hand(session, taker, unacked{key: taken.Key, size: bodyBytes(taken.Entry), queue: q, band: taken.band, group: within}, autoAck, message, extra)
+	posted := &session.client.outbox[len(session.client.outbox)-1]
+	posted.Position, posted.Born = taken.Key, taken.Born
 }
 
 // hand numbers a delivery and posts it. With no consumer, it answers a Get.

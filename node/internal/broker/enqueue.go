@@ -118,6 +118,9 @@ func (q *Queue) durabilityOf(r *Routing) Durability {
 }
 
 func (q *Queue) enqueue(tx *store.Tx, r *Routing) {
+	if q.mailbox != nil && q.mailbox.intercept(tx, r) {
+		return
+	}
 	if r.Source == FromSite && q.overflow() == RejectAndDeadLetter && q.wouldOverflow(r) {
 		q.turnAway(r, &q.counts.overflowed)
 		return

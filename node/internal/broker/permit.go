@@ -42,12 +42,25 @@ func (c *Client) SetPermit(tx *store.Tx, permit Permit) {
 	c.permit, c.writable = permit, nil
 	for _, session := range c.sessions {
 		for _, each := range session.consumers {
-			if each.queue != session.replyQueue && !c.allowed(Read, each.queue.spec.Name) {
+			if each.queue != session.replyQueue && !c.mayConsume(each.queue) {
 				session.cancel(tx, each)
 				each.announceCancel()
 			}
 		}
 	}
+}
+
+// mayConsume asks of a mailbox only that its client may listen to all it is bound to.
+func (c *Client) mayConsume(queue *Queue) bool {
+	if queue.mailbox == nil {
+		return c.allowed(Read, queue.spec.Name)
+	}
+	for each := range queue.bindings {
+		if c.mayListen(each.spec.Source, each.spec.Key) != nil {
+			return false
+		}
+	}
+	return true
 }
 
 // User is the name that the client logged in with.

@@ -150,6 +150,9 @@ func (s *Session) accept(tx *store.Tx, publication *Publication, source Source, 
 // route checks a client's message and finds its queues.
 func (s *Session) route(tx *store.Tx, message Message, source Source, now time.Duration) (*Routing, error) {
 	host := s.client.vhost
+	if message.Exchange == "" {
+		host.readdress(&message)
+	}
 	if err := s.client.mayPublish(message.Exchange); err != nil {
 		return nil, err
 	}

@@ -13,7 +13,8 @@ type Queue struct {
 	vhost    *vhost
 	bands    []*band // by priority, from 0
 	delays   delays
-	owner    *Client // of an exclusive queue
+	owner    *Client // of an exclusive queue, or a mailbox's
+	mailbox  *mailbox
 	bindings map[*binding]struct{}
 	declared bool // by the topology
 	deleted  bool

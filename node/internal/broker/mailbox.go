@@ -1,0 +1,158 @@
+package broker
+
+import (
+	"time"
+
+	"github.com/ferrymq/ferry/store"
+)
+
+// Forever is the lifetime of a mailbox that never expires.
+const Forever = time.Duration(1<<63 - 1)
+
+// Mailboxes keeps what a site knows of clients that come back under the same name.
+type Mailboxes struct {
+	broker *Broker
+	all    map[string]*mailbox // by store name
+}
+
+// mailbox is a private queue with its bindings, and the little that its client must not lose with a connection.
+type mailbox struct {
+	home    *Mailboxes
+	vhost   *vhost
+	name    string
+	durable bool
+	queue   *Queue // nil until there is an interest
+	visit   *Visit // nil while the client is away
+
+	lifetime time.Duration // from leftAt
+	leftAt   time.Duration
+	farewell *Farewell
+	timer    *time.Timer
+
+	interests    map[string]Interest
+	lossy, aloof int // how many of them are Lossy, and SkipsOwn
+	receipts     map[uint16]struct{}
+	claims       map[uint16]uint64
+	speaking     bool // its own message is being placed
+}
+
+// Farewell is published for a client that has gone and not withdrawn it: after
+// the delay, or when the mailbox ends if that is sooner. Coming back in time cancels it.
+type Farewell struct {
+	Message Message
+	Delay   time.Duration
+}
+
+// OpenMailboxes loads the mailboxes. Call it once routing is complete, because farewells may be due.
+// A client that was there when the node stopped has left now.
+func (b *Broker) OpenMailboxes() (*Mailboxes, error) {
+	home := &Mailboxes{broker: b, all: map[string]*mailbox{}}
+	var err error
+	b.update(func(tx *store.Tx) {
+		if err = home.load(tx); err != nil {
+			return
+		}
+		for _, m := range home.all {
+			m.age(tx)
+		}
+	})
+	return home, err
+}
+
+// Close stops the timers. Call it after the broker's Close.
+func (h *Mailboxes) Close() {
+	h.broker.store.Update(func(*store.Tx) {
+		for _, m := range h.all {
+			m.stopTimer()
+		}
+	})
+}
+
+func (h *Mailboxes) add(host *vhost, name string, durable bool) *mailbox {
+	m := &mailbox{home: h, vhost: host, name: name, durable: durable}
+	h.all[m.storeName()] = m
+	return m
+}
+
+func (m *mailbox) storeName() string { return storeName(m.vhost.name, m.name) }
+
+// lock keeps the queue from every client but the visitor. While there is none, a client that nobody has owns it.
+func (m *mailbox) lock() {
+	switch {
+	case m.queue == nil:
+	case m.visit != nil:
+		m.queue.owner = m.visit.Session.client
+	default:
+		m.queue.owner = &Client{}
+	}
+}
+
+// age does what has become due since the client left, and waits for the rest.
+func (m *mailbox) age(tx *store.Tx) {
+	away := tx.Now() - m.leftAt
+	if away >= m.lifetime {
+		m.end(tx)
+		return
+	}
+	if m.farewell != nil && away >= m.farewell.Delay {
+		m.sayFarewell(tx)
+		m.save(tx)
+	}
+	next := m.lifetime
+	if m.farewell != nil {
+		next = min(next, m.farewell.Delay)
+	}
+	if next == Forever {
+		return
+	}
+	var timer *time.Timer
+	timer = time.AfterFunc(next-away, func() {
+		b := m.home.broker
+		b.update(func(tx *store.Tx) {
+			if m.timer == timer && !b.stopped {
+				m.age(tx)
+			}
+		})
+	})
+	m.timer = timer
+}
+
+func (m *mailbox) stopTimer() {
+	if m.timer != nil {
+		m.timer.Stop()
+		m.timer = nil
+	}
+}
+
+func (m *mailbox) end(tx *store.Tx) {
+	m.stopTimer()
+	if q := m.queue; q != nil && !q.deleted {
+		if messages, _ := q.size(); messages > 0 && m.durable {
+			m.home.broker.logger.Info("a client's session has ended with messages in it", "vhost", m.vhost.name, "queue", m.name, "messages", messages)
+		}
+		m.vhost.deleteQueue(tx, q)
+	}
+	m.sayFarewell(tx)
+	m.forget(tx)
+	delete(m.home.all, m.storeName())
+}
+
+// sayFarewell goes over the limits, as a dead letter does, since nobody is there to wait or to hear a refusal.
+func (m *mailbox) sayFarewell(tx *store.Tx) {
+	if m.farewell == nil {
+		return
+	}
+	b := m.home.broker
+	r := b.startRouting(tx, m.vhost, m.farewell.Message, tx.Now())
+	r.Source, m.farewell = FromDeadLetter, nil
+	_ = r.readProperties() // checked when the client came
+	if r.Message.Retain && (!m.vhost.openShelf(tx).fits(&r.Message) || r.revise(tx) != nil) {
+		r.Message.Retain = false
+	}
+	r.Enter(r.Message.Exchange)
+	m.speaking = true
+	outcome := b.place(tx, r)
+	if m.speaking = false; outcome == Rejected {
+		b.logger.Warn("the last message of a client that has gone was refused", "vhost", m.vhost.name, "queue", m.name, "key", r.Message.Key)
+	}
+}

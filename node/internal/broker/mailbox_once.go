@@ -1,0 +1,164 @@
+package broker
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"slices"
+
+	"github.com/ferrymq/ferry/store"
+)
+
+// Letter is a message from a visitor, or its release of a receipt.
+//
+// A receipt is an id that is stored in the same record as its message. Until it
+// is released, another letter with that id is a resend, whatever has crashed.
+type Letter struct {
+	Message Message
+	Receipt uint16 // 0: none
+	Release bool   // there is no message
+
+	// What became of it. A release is Placed if the receipt was there, and otherwise Unrouted.
+	Outcome Outcome
+	Err     error // why it was Rejected, unless by a limit
+}
+
+// Send takes letters in order, and stops after one that is Rejected. It blocks as
+// Publish does. For each run of them that it has dealt with it calls answer, under
+// the store's lock; a note that this returns is posted once those are safe.
+func (v *Visit) Send(ctx context.Context, letters []Letter, answer func(from, to int) (note any)) (done int, err error) {
+	err = v.Session.withRoom(ctx, func(tx *store.Tx) (finished bool, err error) {
+		from, mustSync := done, false
+		for finished = true; done < len(letters); {
+			letter := &letters[done]
+			mustSync = v.send(tx, letter) || mustSync
+			if letter.Outcome == MustWait {
+				finished = false
+				break
+			}
+			if done++; letter.Outcome == Rejected {
+				break
+			}
+		}
+		if note := answer(from, done); note != nil {
+			v.answer(tx, note, mustSync)
+		}
+		v.mailbox.home.broker.Finish(tx)
+		return finished, nil
+	})
+	return done, err
+}
+
+func (v *Visit) send(tx *store.Tx, letter *Letter) (mustSync bool) {
+	m := v.mailbox
+	_, known := m.receipts[letter.Receipt]
+	switch {
+	case letter.Release && !known:
+		letter.Outcome = Unrouted
+		return false
+	case letter.Release:
+		// If a crash brought the receipt back, the next message with its id would be taken for a resend.
+		if delete(m.receipts, letter.Receipt); m.durable {
+			tx.Delete(m.partKey(receiptPrefix, letter.Receipt))
+		}
+		letter.Outcome = Placed
+		return m.durable
+	case known:
+		letter.Outcome = Placed
+		return m.durable
+	}
+	m.speaking = true
+	letter.Outcome, letter.Err = v.Session.accept(tx, &Publication{Message: letter.Message}, FromClient, tx.Now())
+	if m.speaking = false; letter.Err != nil {
+		letter.Outcome = Rejected
+	}
+	if letter.Outcome == Rejected || letter.Outcome == MustWait {
+		return false
+	}
+	if letter.Receipt != 0 {
+		if put(&m.receipts, letter.Receipt, struct{}{}); m.durable {
+			tx.Put(m.partKey(receiptPrefix, letter.Receipt), nil)
+			return true
+		}
+	}
+	return m.home.broker.routing.mustSync
+}
+
+// Answer posts a note behind all the visit's earlier ones, including those that wait for the disk.
+func (v *Visit) Answer(note any) {
+	v.mailbox.home.broker.store.Update(func(tx *store.Tx) { v.answer(tx, note, false) })
+}
+
+func (v *Visit) answer(tx *store.Tx, note any, mustSync bool) {
+	client, event := v.Session.client, Event{Kind: Noted, Note: note}
+	if !mustSync && v.syncsAwaited == 0 {
+		client.post(event)
+		return
+	}
+	v.syncsAwaited++
+	tx.AfterSync(func(*store.Tx) {
+		v.syncsAwaited--
+		client.post(event)
+	})
+}
+
+// Claim is the id under which a visitor is given the message at a Position of its
+// own queue. It outlives the message, until the client says that it has forgotten the id.
+type Claim struct {
+	ID       uint16
+	Position uint64
+	Settled  bool // the message has left the queue
+}
+
+// Claim records claims, and returns once they are on disk. A mailbox that will not last needs none.
+func (v *Visit) Claim(claims []Claim) error {
+	m := v.mailbox
+	if !m.durable || len(claims) == 0 {
+		return nil
+	}
+	return m.home.broker.await(func(tx *store.Tx) (bool, error) {
+		if v.Session.closed {
+			return false, errClosed
+		}
+		for _, claim := range claims {
+			put(&m.claims, claim.ID, claim.Position)
+			tx.Put(m.partKey(claimPrefix, claim.ID), binary.AppendUvarint(nil, claim.Position))
+		}
+		return true, nil
+	})
+}
+
+// Settle settles deliveries and drops claims, in one record. A note, if there is one, is posted once that is safe.
+func (v *Visit) Settle(settlements []Settlement, dropped []uint16, note any) {
+	m, s := v.mailbox, v.Session
+	m.home.broker.update(func(tx *store.Tx) {
+		if s.closed {
+			return
+		}
+		for _, settlement := range settlements {
+			_ = s.settle(tx, settlement) // the tags are the front end's own, and not its client's
+		}
+		for _, id := range dropped {
+			if _, claimed := m.claims[id]; claimed {
+				delete(m.claims, id)
+				tx.Delete(m.partKey(claimPrefix, id))
+			}
+		}
+		if note != nil {
+			v.answer(tx, note, m.durable)
+		}
+		s.touchQueues()
+	})
+}
+
+func (m *mailbox) listClaims(tx *store.Tx) (claims []Claim) {
+	for id, position := range m.claims {
+		var next store.Entry
+		if m.queue != nil && !m.queue.deleted {
+			next, _ = tx.Next(m.queue.bands[0].list, position-1)
+		}
+		claims = append(claims, Claim{ID: id, Position: position, Settled: next.Key != position})
+	}
+	slices.SortFunc(claims, func(a, b Claim) int { return cmp.Compare(a.Position, b.Position) })
+	return claims
+}

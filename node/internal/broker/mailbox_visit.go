@@ -1,0 +1,169 @@
+package broker
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/ferrymq/ferry/store"
+)
+
+// MailboxTag is the consumer tag of deliveries from a mailbox's own queue.
+const MailboxTag = "mailbox"
+
+// VisitSpec says which mailbox a client wants, and on what terms.
+type VisitSpec struct {
+	Name     string        // also its queue's; it must start with the reserved prefix, so that no client can declare it
+	Fresh    bool          // end the mailbox that is there, and start anew
+	Lifetime time.Duration // how long it outlasts the visit; with 0, a new one is not stored
+	Farewell *Farewell
+	Prefetch int
+	Evict    func() // asks this visit to Leave for another; it runs under the store's lock, and must not wait
+}
+
+// Visit is one client's use of a mailbox. Deliveries come to its Session.
+type Visit struct {
+	Session *Session
+	// What the visit found.
+	Resumed   bool
+	Interests []Interest
+	Claims    []Claim // oldest first
+
+	mailbox      *mailbox
+	evict        func()
+	left         chan struct{} // made by whoever waits for it
+	unsynced     bool
+	syncsAwaited int
+}
+
+// Visit opens a mailbox for a client, once an earlier visitor has left, and returns when that is on disk.
+func (h *Mailboxes) Visit(ctx context.Context, client *Client, spec VisitSpec) (*Visit, error) {
+	b := h.broker
+	v := &Visit{Session: client.NewSession(0), evict: spec.Evict}
+	for v.mailbox == nil {
+		var left chan struct{}
+		var err error
+		b.update(func(tx *store.Tx) { left, err = h.enter(tx, v, spec) })
+		if left != nil {
+			err = b.wait(ctx, left)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	if err := v.Sync(ctx); err != nil {
+		v.Leave(Parting{Quietly: true})
+		return nil, err
+	}
+	return v, nil
+}
+
+func (h *Mailboxes) enter(tx *store.Tx, v *Visit, spec VisitSpec) (left chan struct{}, err error) {
+	host := v.Session.client.vhost
+	if h.broker.stopped {
+		return nil, errClosed
+	}
+	if spec.Farewell != nil {
+		if _, err := v.Session.route(tx, spec.Farewell.Message, FromClient, tx.Now()); err != nil {
+			return nil, err
+		}
+	}
+	m := h.all[storeName(host.name, spec.Name)]
+	if m != nil && m.visit != nil {
+		if m.visit.left == nil {
+			m.visit.left = make(chan struct{})
+			m.visit.evict()
+		}
+		return m.visit.left, nil
+	}
+	if m != nil && spec.Fresh {
+		m.end(tx)
+		m, v.unsynced = nil, true
+	}
+	if v.Resumed = m != nil; !v.Resumed {
+		m = h.add(host, spec.Name, spec.Lifetime > 0)
+	}
+	m.stopTimer()
+	m.visit, m.lifetime, m.farewell, v.mailbox = v, spec.Lifetime, spec.Farewell, m
+	v.unsynced = m.save(tx) || v.unsynced
+	v.Session.sharedPrefetch = spec.Prefetch
+	v.Interests, v.Claims = slices.Collect(maps.Values(m.interests)), m.listClaims(tx)
+	slices.SortFunc(v.Interests, func(a, b Interest) int { return cmp.Compare(a.Name, b.Name) })
+	if m.queue != nil {
+		v.ensureQueue(tx)
+	}
+	return nil, nil
+}
+
+// ensureQueue makes the queue and its one consumer, where they are missing.
+func (v *Visit) ensureQueue(tx *store.Tx) {
+	m, s := v.mailbox, v.Session
+	if m.queue == nil || m.queue.deleted {
+		m.queue = m.vhost.addQueue(tx, QueueSpec{Name: m.name, Durable: m.durable})
+		m.queue.mailbox = m
+		m.queue.save(tx)
+	}
+	if s.consumers[MailboxTag] == nil {
+		m.lock()
+		taker := &consumer{spec: ConsumerSpec{Queue: m.name, Tag: MailboxTag}, session: s, queue: m.queue}
+		s.consumers[MailboxTag] = taker
+		m.queue.enlist(taker)
+		m.queue.tally(taker, 1)
+		m.queue.startServing(tx)
+	}
+}
+
+// Queue names the mailbox's queue, which exists once there is an interest that is not shared.
+func (v *Visit) Queue() string { return v.mailbox.name }
+
+func (v *Visit) changed() { v.unsynced = v.unsynced || v.mailbox.durable }
+
+// Sync returns once the mailbox and its interests are on disk, if they are to last.
+func (v *Visit) Sync(ctx context.Context) error {
+	if !v.unsynced {
+		return nil
+	}
+	v.unsynced = false
+	return v.Session.client.Sync(ctx)
+}
+
+// Parting is how a visit ends.
+type Parting struct {
+	Quietly  bool           // withdraw the farewell
+	Lifetime *time.Duration // replaces the visit's
+}
+
+// Leave ends the visit, and requeues what it holds. Once the broker has stopped, the rest waits for the next start.
+func (v *Visit) Leave(parting Parting) {
+	m := v.mailbox
+	m.home.broker.update(func(tx *store.Tx) {
+		v.Session.close(tx)
+		if v.left != nil {
+			close(v.left)
+		}
+		if parting.Lifetime != nil {
+			m.lifetime = *parting.Lifetime
+		}
+		if parting.Quietly {
+			m.farewell = nil
+		}
+		if m.home.broker.stopped {
+			m.save(tx)
+			return
+		}
+		m.visit, m.leftAt = nil, tx.Now()
+		m.lock()
+		if m.lifetime > 0 {
+			m.save(tx)
+		}
+		m.age(tx)
+	})
+}
+
+// Now reads the clock on which an Event's Born is.
+func (v *Visit) Now() (now time.Duration) {
+	v.mailbox.home.broker.store.Update(func(tx *store.Tx) { now = tx.Now() })
+	return now
+}

@@ -1,0 +1,65 @@
+package node
+
+import (
+	"math"
+	"time"
+
+	"github.com/ferrymq/ferry/node/internal/mqtt"
+	"github.com/ferrymq/ferry/topology/tomlfile"
+)
+
+const (
+	// DefaultMQTT is where "ferry run" takes MQTT clients. A program that embeds a node gets no such listener unless it asks.
+	DefaultMQTT = "127.0.0.1:1883"
+
+	maxKeepAlive = math.MaxUint16 * time.Second
+)
+
+// MQTTOptions are the choices of the MQTT front end, on all its listeners.
+type MQTTOptions struct {
+	Exchange       string        // the topic exchange that holds the topics; default: amq.topic
+	MaxKeepAlive   time.Duration // imposed on MQTT 5 clients that ask for more, or for none; 0: no limit
+	RefusedFilters []string      // topic filters that nobody may subscribe to, such as "#"
+}
+
+func mqttSettings() []setting {
+	return []setting{
+		{name: "mqtt_exchange", set: func(c *Config, text string) (mistake, fix string) {
+			if text == "" || len(text) > math.MaxUint8 {
+				return cannotBe("mqtt_exchange", text), `name a topic exchange, such as "amq.topic"`
+			}
+			c.MQTTOptions.Exchange = text
+			return "", ""
+		}},
+		{name: "mqtt_max_keep_alive", read: func(c *Config, value tomlfile.Value) {
+			most, given := value.Duration()
+			if c.MQTTOptions.MaxKeepAlive = most; given && (most <= 0 || most > maxKeepAlive || most%time.Second != 0) {
+				value.Report("mqtt_max_keep_alive must be from 1 to 65535 whole seconds", `write a time such as "60s"`)
+			}
+		}},
+		{name: "mqtt_refused_filters", read: func(c *Config, value tomlfile.Value) {
+			for _, each := range value.List() {
+				filter, given := each.Text()
+				if err := mqtt.CheckFilter(filter); given && err != nil {
+					each.Report(tomlfile.Quote(filter)+" is not a topic filter", err.Error())
+				}
+				c.MQTTOptions.RefusedFilters = append(c.MQTTOptions.RefusedFilters, filter)
+			}
+		}},
+	}
+}
+
+// openMailboxes runs whether or not MQTT has a listener, so that stored sessions stay private and still expire.
+func (n *Node) openMailboxes() (err error) {
+	n.mailboxes, err = n.broker.OpenMailboxes()
+	n.onClose(n.mailboxes.Close)
+	return err
+}
+
+func (n *Node) newMQTT() frontEnd {
+	chosen := n.config.MQTTOptions
+	return mqtt.New(n.gate, n.mailboxes, mqtt.Options{
+		Logger: n.config.Logger, Exchange: chosen.Exchange, RefusedFilters: chosen.RefusedFilters,
+		MaxKeepAlive: min(chosen.MaxKeepAlive+time.Second-1, maxKeepAlive).Truncate(time.Second),
+	})
+}
