@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ferrymq/ferry/cmd/ferry/internal/footprint"
 	"github.com/ferrymq/ferry/node"
 )
 
@@ -127,6 +128,7 @@ func runNode(command *cobra.Command, config node.Config) error {
 		}
 	}
 	config.Logger.Info("serving", serving...)
+	go footprint.Keep(ctx)
 	select {
 	case <-ctx.Done():
 		config.Logger.Info("stopping")

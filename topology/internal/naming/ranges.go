@@ -6,11 +6,15 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 )
 
 var (
-	rangeSyntax = regexp.MustCompile(`^([^{}]{0,255})\{(\d{1,9})\.\.(\d{1,9})\}([^{}]{0,255})$`)
-	numbered    = regexp.MustCompile(`^(.*\D|)(\d{1,9})(\D*)$`)
+	// rangeSyntax is compiled on first use, because it takes a third of a megabyte.
+	rangeSyntax = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^([^{}]{0,255})\{(\d{1,9})\.\.(\d{1,9})\}([^{}]{0,255})$`)
+	})
+	numbered = regexp.MustCompile(`^(.*\D|)(\d{1,9})(\D*)$`)
 )
 
 // Expand returns the names in a range such as "shop-{01..40}", or a plain name alone. A leading
@@ -19,7 +23,7 @@ func Expand(text string, maxNames int) ([]string, error) {
 	if !strings.ContainsAny(text, "{}") {
 		return []string{text}, nil
 	}
-	parts := rangeSyntax.FindStringSubmatch(text)
+	parts := rangeSyntax().FindStringSubmatch(text)
 	if parts == nil {
 		return nil, errors.New("is not a name with one {first..last} in it")
 	}
