@@ -15,6 +15,9 @@ const Anywhere = lanes.Anywhere
 // latest message of each subject, and does not show in a Status.
 const SignalLane = "~signal"
 
+// RetainedLane carries copies of retained values. It is bulk, and keeps only the latest message of each subject.
+const RetainedLane = "~retained"
+
 // Lanes is how a host sends. Its methods are for use inside a store transaction.
 type Lanes struct {
 	site   string

@@ -110,7 +110,7 @@ func Join(config Config) (*Member, error) {
 	}
 	m.store.Update(func(tx *store.Tx) {
 		m.engine, err = lanes.New(tx, lanes.Config{
-			Site: m.site, Epoch: newEpoch(), RelayBytes: relayBytes, Logger: m.logger,
+			Site: m.site, Epoch: newEpoch(), RelayBytes: relayBytes, Uncounted: SignalLane, Logger: m.logger,
 			Deliver: func(tx *store.Tx, parcel lanes.Parcel) bool { return m.host.Deliver(tx, Parcel(parcel)) },
 			Release: func(tx *store.Tx, parcel lanes.Parcel) { m.host.Release(tx, Parcel(parcel)) },
 			Subject: m.host.Subject, Room: m.host.Changed, Wake: m.wake.raise,
@@ -203,7 +203,8 @@ func (m *Member) adopt(tx *store.Tx, version *identity.Version) {
 	t := version.Topology
 	part := t.Part(m.site)
 	network := lanes.Network{Version: version.Number, Relays: map[string]bool{}, Rules: map[string]lanes.Rule{
-		SignalLane: {Priority: topology.Urgent, Backlog: topology.Backlog{KeepLatest: true}},
+		RetainedLane: {Priority: topology.Bulk, Backlog: topology.Backlog{KeepLatest: true}},
+		SignalLane:   {Priority: topology.Urgent, Backlog: topology.Backlog{KeepLatest: true}},
 	}}
 	for _, site := range t.Sites() {
 		network.Relays[site.Name] = site.Relay

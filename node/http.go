@@ -17,6 +17,7 @@ func (n *Node) routes() []httpapi.Route {
 	return slices.Concat(
 		n.apiRoutes(),
 		n.messageRoutes(),
+		n.subscriptionRoutes(),
 	)
 }
 

@@ -12,12 +12,14 @@ type Status struct {
 	Site    string `json:"site"`
 	Network string `json:"network"` // empty for a stand-alone broker
 	federation.Status
-	Listeners Listeners     `json:"listeners"`
-	Queues    []QueueStatus `json:"queues"`
-	Parked    int64         `json:"parked"`    // messages that wait for `ferry parked`
-	Discarded int64         `json:"discarded"` // parked messages that an operator has deleted
-	Unrouted  int64         `json:"unrouted"`  // federated messages that matched no binding here
-	DiskBytes int64         `json:"disk_bytes"`
+	Listeners     Listeners      `json:"listeners"`
+	Queues        []QueueStatus  `json:"queues"`
+	Subscriptions []Subscription `json:"subscriptions"`
+	Retained      int64          `json:"retained"`  // values that the exchanges keep
+	Parked        int64          `json:"parked"`    // messages that wait for `ferry parked`
+	Discarded     int64          `json:"discarded"` // parked messages that an operator has deleted
+	Unrouted      int64          `json:"unrouted"`  // federated messages that matched no binding here
+	DiskBytes     int64          `json:"disk_bytes"`
 }
 
 // Listeners are the addresses that a node has bound. One that is off is empty.
@@ -71,6 +73,7 @@ func (n *Node) Status() Status {
 		if n.bridge != nil {
 			status.Parked, status.Discarded, status.Unrouted = n.bridge.Counts(tx)
 		}
+		n.reportSubscriptions(tx, &status, problem)
 		for _, q := range n.broker.Queues(tx) {
 			if q.Missing {
 				problem("queue-missing", "a client has deleted queue %q, which the topology declares; declare it again, or restart the node", q.Name)

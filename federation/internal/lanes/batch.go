@@ -137,7 +137,7 @@ func (e *Engine) fill(tx *store.Tx, l *link, t *track, limitBytes int, batch *wi
 		}
 		batch.Pieces = append(batch.Pieces, wire.Piece{Mark: head.Mark, Age: now - head.Born, Data: data})
 		size += len(data) + pieceOverheadBytes
-		if head.Key%wire.Stride == 0 {
+		if head.Key%wire.Stride == 0 && batch.Lane != e.config.Uncounted {
 			l.sentMessages++
 		}
 		for i := range all {

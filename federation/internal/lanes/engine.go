@@ -33,7 +33,8 @@ type Parcel struct {
 type Config struct {
 	Site       string
 	Epoch      uint64
-	RelayBytes int64 // how much to hold for other sites
+	RelayBytes int64  // how much to hold for other sites
+	Uncounted  string // a lane that SentMessages leaves out
 	Logger     *slog.Logger
 
 	Deliver func(tx *store.Tx, parcel Parcel) bool // false: no room, and Retry will be called

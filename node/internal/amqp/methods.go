@@ -31,10 +31,10 @@ func (c *connection) perform(ch *channel, method wire.Method) (answer wire.Metho
 	case *wire.QueueDeclare:
 		return c.declareQueue(ch, m)
 	case *wire.QueueBind:
-		return unless(m.NoWait, &wire.QueueBindOk{}), ch.changeBinding(c.client.Bind, m.Binding)
+		return unless(m.NoWait, &wire.QueueBindOk{}), ch.changeBinding(c.bindQueue, m.Binding)
 	case *wire.QueueUnbind:
 		binding := wire.Binding{Target: m.Queue, Source: m.Exchange, Key: m.Key, Arguments: m.Arguments}
-		return &wire.QueueUnbindOk{}, ch.changeBinding(c.client.Unbind, binding)
+		return &wire.QueueUnbindOk{}, ch.changeBinding(c.unbindQueue, binding)
 	case *wire.QueuePurge:
 		if err := ch.nameQueue(&m.Queue); err != nil {
 			return nil, err

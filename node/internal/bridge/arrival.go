@@ -71,6 +71,15 @@ func (b *Bridge) take(tx *store.Tx, parcel federation.Parcel) bool {
 		a.message.Path = a.path
 		b.broker.AddressReplies(tx, a.journey.vhost, &a.message, parcel.Origin)
 	}
+	if parcel.Lane == federation.RetainedLane {
+		b.takeRetained(tx, parcel)
+		return true
+	}
+	if parcel.Lane == subscriptionLane {
+		if settled, taken := b.takeShared(tx, parcel); settled {
+			return taken
+		}
+	}
 	outcome, obstacle := b.place(tx, parcel)
 	switch {
 	case obstacle != "" && parcel.Lane == replyLane && broker.Fleeting(a.journey.queue):
@@ -94,6 +103,7 @@ func (b *Bridge) place(tx *store.Tx, parcel federation.Parcel) (outcome broker.O
 	if err != nil {
 		return broker.Unrouted, err.Error()
 	}
+	r.Revision = j.revision
 	first := true // no earlier copy has been here
 	for _, at := range j.past {
 		if at.site == b.site {
@@ -185,8 +195,11 @@ func (b *Bridge) reassign(tx *store.Tx, parcel federation.Parcel, j *journey, me
 
 // heirs lists the sites that may have the work which was on its way to a retired site's queue.
 func (b *Bridge) heirs(j *journey, lane string) (sites []string) {
-	if lane == replyLane {
+	switch lane {
+	case replyLane:
 		return nil
+	case subscriptionLane:
+		return []string{b.site}
 	}
 	queue := resource{j.vhost, j.queue}
 	for _, shared := range b.part.SharedQueues {

@@ -40,6 +40,8 @@ type Bridge struct {
 	exits    map[resource]*exit
 	pools    []*pool
 	demand   demand
+	shares   shares
+	restocks map[restock]struct{}
 	parked   *store.List
 
 	plan    plan     // of the message being routed
@@ -95,6 +97,7 @@ func (b *Bridge) Host() federation.Host {
 		},
 		Changed: func(tx *store.Tx) {
 			b.broker.RoomMade(tx)
+			b.shares.rerouted = true
 			b.rouse()
 		},
 	}
@@ -102,7 +105,7 @@ func (b *Bridge) Host() federation.Host {
 
 // Counts gives the messages that are parked, those that were discarded from there, and the federated ones that matched no binding.
 func (b *Bridge) Counts(tx *store.Tx) (parked, discarded, unrouted int64) {
-	return int64(b.parked.Len()), int64(number(tx, discardedKey)), int64(b.unrouted)
+	return int64(b.parked.Len() + b.countEvicted(tx)), int64(number(tx, discardedKey)), int64(b.unrouted)
 }
 
 func number(tx *store.Tx, key string) uint64 {
@@ -118,14 +121,19 @@ func increment(tx *store.Tx, key string) uint64 {
 }
 
 func (b *Bridge) adopt(tx *store.Tx, lanes federation.Lanes, t *topology.Topology, part *topology.Part) {
+	before, viewBefore := b.topology, b.views[b.site]
 	b.lanes, b.site, b.topology, b.part = lanes, lanes.Site(), t, part
 	b.views = map[string]*view{b.site: newView(part)}
+	b.broker.SetSite(tx, b.site)
 	b.broker.SetOutlet(tx, outlet{b})
 	b.broker.Adopt(tx, declarations(part))
 	b.findExits()
 	b.joinPools(tx)
 	b.surveyDemand()
+	b.loadShares(tx)
 	b.greet(tx)
+	b.adoptShares(tx, before)
+	b.adoptRetained(tx, viewBefore)
 	b.rouse()
 }
 
@@ -158,7 +166,11 @@ func (b *Bridge) work(ctx context.Context) {
 			b.movedBytes = 0
 			b.announceDemand(tx, "")
 			b.runShovels(tx)
+			b.runRestocks(tx)
 			var waits []time.Duration
+			if wait := b.runShares(tx); wait > 0 {
+				waits = append(waits, wait)
+			}
 			for _, p := range b.pools {
 				b.handOver(tx, p)
 				if wait := b.askForWork(tx, p); wait > 0 {

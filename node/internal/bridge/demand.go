@@ -32,6 +32,7 @@ type demand struct {
 	known     map[siteExchange]*bindingSet // read from the store when first needed
 	wishes    map[resource]*wishes         // made when first needed
 	audiences map[resource]audience        // who must hear of this site's bindings
+	origins   []string                     // who may send to any exchange here
 	changed   bool
 }
 
@@ -56,7 +57,7 @@ func (b *Bridge) signalled(tx *store.Tx, site string, exchange resource) *bindin
 // wanted reports whether anything at a site would take the message from an exchange.
 func (b *Bridge) wanted(tx *store.Tx, site string, exchange resource, r *broker.Routing) bool {
 	v := b.view(site)
-	return v.bindings[exchange].wants(r) || b.signalled(tx, site, exchange).wants(r) ||
+	return retainedIn(exchange, r) || v.bindings[exchange].wants(r) || b.signalled(tx, site, exchange).wants(r) ||
 		slices.ContainsFunc(v.shovels[exchange], func(s *topology.Shovel) bool { return shovelTakes(s, v.typeOf(exchange), r) })
 }
 
@@ -82,18 +83,25 @@ func (b *Bridge) forgetDemand(tx *store.Tx, site string) {
 	b.rerouted(tx)
 }
 
-// surveyDemand works out who depends on this site's signals.
-func (b *Bridge) surveyDemand() {
-	b.demand.known, b.demand.audiences, b.demand.changed = map[siteExchange]*bindingSet{}, map[resource]audience{}, true
-	b.demand.wishes = map[resource]*wishes{}
+// exchanges lists those that the topology gives this site, the standard ones included.
+func (b *Bridge) exchanges() []resource {
 	exchanges := slices.Collect(maps.Keys(b.view(b.site).types))
 	for _, vhost := range b.part.Vhosts {
 		for _, name := range broker.StandardExchanges() {
 			exchanges = append(exchanges, resource{vhost, name})
 		}
 	}
-	for _, exchange := range exchanges {
+	return exchanges
+}
+
+// surveyDemand works out who depends on this site's signals.
+func (b *Bridge) surveyDemand() {
+	b.demand.known, b.demand.audiences, b.demand.changed = map[siteExchange]*bindingSet{}, map[resource]audience{}, true
+	b.demand.wishes = map[resource]*wishes{}
+	b.demand.origins = nil
+	for _, exchange := range b.exchanges() {
 		all, onDemand := b.topology.Origins(b.site, exchange.vhost, exchange.name)
+		b.demand.origins = append(b.demand.origins, all...)
 		if !slices.ContainsFunc(b.pools, func(p *pool) bool { return p.Vhost == exchange.vhost }) {
 			all = onDemand
 		}

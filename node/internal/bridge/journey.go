@@ -3,6 +3,7 @@ package bridge
 import (
 	"errors"
 	"slices"
+	"strconv"
 
 	"github.com/ferrymq/ferry/node/internal/broker"
 )
@@ -20,6 +21,9 @@ type journey struct {
 	homes   []stop // the one site that feeds each shared queue
 	unfed   []stop // the other sites of those queues, named since their topology may have changed by the time it arrives
 	shovels []stop // the shovels that have carried it
+
+	claim    stop            // for a subscription's work: the site where it entered, and the claim's id
+	revision broker.Revision // of a retained value
 }
 
 // stop is an exchange, a queue or a shovel at one site.
@@ -27,14 +31,16 @@ type stop struct{ site, name string }
 
 // A journey is stored as notes of three names each: a letter, a site and a name. Unknown letters are skipped.
 const (
-	noteVhost  = "v"
-	noteQueue  = "q"
-	noteMoved  = "m"
-	noteEntry  = "e"
-	notePast   = "p"
-	noteHome   = "h"
-	noteUnfed  = "u"
-	noteShovel = "s"
+	noteVhost    = "v"
+	noteQueue    = "q"
+	noteMoved    = "m"
+	noteEntry    = "e"
+	notePast     = "p"
+	noteHome     = "h"
+	noteUnfed    = "u"
+	noteShovel   = "s"
+	noteClaim    = "c"
+	noteRevision = "r"
 )
 
 // asWork is the journey of the same message when it is bound for one queue alone.
@@ -51,6 +57,12 @@ func (j *journey) append(dst []byte) []byte {
 	}
 	if j.moved {
 		dst = broker.AppendNames(dst, noteMoved, "", "")
+	}
+	if j.claim != (stop{}) {
+		dst = broker.AppendNames(dst, noteClaim, j.claim.site, j.claim.name)
+	}
+	if j.revision.Number != 0 {
+		dst = broker.AppendNames(dst, noteRevision, j.revision.Site, strconv.FormatUint(j.revision.Number, 10))
 	}
 	notes := func(letter string, stops []stop) {
 		for _, each := range stops {
@@ -87,6 +99,14 @@ func decodeJourney(encoded []byte) (journey, error) {
 			j.homes = append(j.homes, at)
 		case noteUnfed:
 			j.unfed = append(j.unfed, at)
+		case noteClaim:
+			j.claim = at
+		case noteRevision:
+			number, err := strconv.ParseUint(at.name, 10, 63)
+			if err != nil {
+				return j, errors.New("the message's revision is not a number")
+			}
+			j.revision = broker.Revision{Number: number, Site: at.site}
 		case noteShovel:
 			j.shovels = append(j.shovels, at)
 		}

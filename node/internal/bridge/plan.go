@@ -29,7 +29,7 @@ func (o outlet) Plan(tx *store.Tx, r *broker.Routing) broker.Outcome {
 	if o.current != nil {
 		o.leaveToHomes(r, o.current.unfed)
 	}
-	if len(o.exits) == 0 {
+	if o.leaveToFeeders(r); len(o.exits) == 0 {
 		return broker.Unrouted
 	}
 	o.planSpread(tx, r)
@@ -103,6 +103,9 @@ func (o outlet) Send(tx *store.Tx, r *broker.Routing) {
 	for _, leg := range o.plan.legs {
 		o.lanes.Send(tx, federation.Consignment{Lane: leg.Lane, To: leg.Sites, Subject: r.Message.Key}, r.Stored(tx), r.Born)
 	}
+	if r.Revision.Number != 0 && o.current == nil {
+		o.sendRetained(tx, o.audienceOf(r, o.mayDrop), r)
+	}
 	for _, shovel := range o.plan.shovels {
 		o.shovel(tx, shovel, r.Message, o.current, r.Born)
 	}
@@ -139,12 +142,13 @@ func (b *Bridge) planSpread(tx *store.Tx, r *broker.Routing) {
 			next.entries = w.entered
 		}
 		b.leaveToHomes(r, next.unfed)
+		b.leaveToFeeders(r)
 		b.stamp(r, &next)
 	}
 }
 
 func (b *Bridge) stamp(r *broker.Routing, next *journey) {
-	if next.vhost = r.Vhost(); b.current != nil {
+	if next.vhost, next.revision = r.Vhost(), r.Revision; b.current != nil {
 		next.shovels = b.current.shovels
 	}
 	b.plan.journey = next.append(b.plan.journey[:0])

@@ -105,7 +105,16 @@ func (b *Bridge) runShovels(tx *store.Tx) {
 }
 
 // move offers one step of a queue's messages to take. The queue's own change then rouses the worker for the next.
-func (b *Bridge) move(tx *store.Tx, queue *broker.Queue, take func(broker.Message, time.Duration) bool) {
+func (b *Bridge) move(tx *store.Tx, queue *broker.Queue, take taker) {
+	if queue != nil {
+		b.moveBy(tx, queue.Move, take)
+	}
+}
+
+// taker accepts or declines a message that is leaving its queue.
+type taker = func(message broker.Message, born time.Duration) bool
+
+func (b *Bridge) moveBy(tx *store.Tx, next func(*store.Tx, taker) bool, take taker) {
 	if b.movedBytes >= turnBytes {
 		b.rouse()
 		return
@@ -118,8 +127,8 @@ func (b *Bridge) move(tx *store.Tx, queue *broker.Queue, take func(broker.Messag
 		}
 		return taken
 	}
-	for moved := 0; queue != nil && moved < stepMessages && b.movedBytes < limit; moved++ {
-		if !queue.Move(tx, measured) {
+	for moved := 0; moved < stepMessages && b.movedBytes < limit; moved++ {
+		if !next(tx, measured) {
 			return
 		}
 	}

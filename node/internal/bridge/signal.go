@@ -14,9 +14,11 @@ import (
 // subject, its body is a field table, and each replaces the last with that key.
 // Signals travel on a lane, so they outlast partitions and restarts.
 const (
-	signalHello    = "hello"    // I have a new store: forget what I said, and tell me everything again
-	signalBindings = "bindings" // what my clients have bound to this exchange
-	signalGrant    = "grant"    // how many messages of this shared queue you may send me
+	signalHello        = "hello"        // I have a new store: forget what I said, and tell me everything again
+	signalBindings     = "bindings"     // what my clients have bound to this exchange
+	signalGrant        = "grant"        // how many messages of this shared queue you may send me
+	signalSubscription = "subscription" // all that I know of this claim
+	signalTally        = "tally"        // my members and messages under this claim
 )
 
 const greetedPrefix = "bridge/greeted/"
@@ -68,21 +70,18 @@ func (b *Bridge) greet(tx *store.Tx) {
 
 // partners lists the sites that depend on this one's signals, and those on whose it depends.
 func (b *Bridge) partners() (sites []string) {
-	for _, audience := range b.demand.audiences {
-		sites = append(sites, audience.sites...)
-	}
 	for _, p := range b.pools {
 		sites = append(sites, p.Sites...)
 	}
+	// Either end of a federation may hold subscriptions and retained values that the other has lost.
+	sites = append(sites, b.demand.origins...)
 	for _, spread := range b.part.Spreads {
 		for _, leg := range spread.Legs() {
-			if leg.OnDemand {
-				sites = append(sites, leg.Sites...)
-			}
-			for _, shared := range b.part.SharedQueues {
-				sites = append(sites, common(shared.Sites, leg.Sites)...)
-			}
+			sites = append(sites, leg.Sites...)
 		}
+	}
+	for _, each := range b.shares.scopes {
+		sites = append(sites, each.others...)
 	}
 	slices.Sort(sites)
 	return slices.Compact(sites)
@@ -92,6 +91,9 @@ func (b *Bridge) partners() (sites []string) {
 func (b *Bridge) forget(tx *store.Tx, site string) {
 	for _, queue := range siteKeys(tx, grantPrefix, site) {
 		b.setGrant(tx, site, queue, 0)
+	}
+	for key := range siteKeys(tx, tallyPrefix, site) {
+		tx.Delete(key)
 	}
 	b.forgetDemand(tx, site)
 }
@@ -112,6 +114,12 @@ func (b *Bridge) hear(tx *store.Tx, from string, message *broker.Message) {
 		}
 		// In the same record, since the hello will not come again after a crash.
 		b.announceDemand(tx, from)
+		b.repeatClaims(tx, []string{from}, func(c *claim) bool { return slices.Contains(b.others(c), from) })
+		b.restockSite(tx, from)
+	case signalSubscription:
+		b.hearClaim(tx, from, subject, content)
+	case signalTally:
+		saveTally(tx, from, subject, tallyOf(content))
 	case signalBindings:
 		b.learnDemand(tx, from, subject, message.Body)
 	case signalGrant:

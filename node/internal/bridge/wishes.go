@@ -25,7 +25,7 @@ type wish struct {
 
 // mayWant narrows some sorted sites down to this one and those that are worth asking.
 func (b *Bridge) mayWant(tx *store.Tx, sites []string, exchange resource, r *broker.Routing) []string {
-	if len(sites) <= fewSites {
+	if len(sites) <= fewSites || retainedIn(exchange, r) {
 		return sites
 	}
 	w := b.wishesFor(tx, exchange)

@@ -114,6 +114,17 @@ func (b *Broker) EachRetained(tx *store.Tx, vhostName, exchange, from string, wa
 	return "", false
 }
 
+// Retains reports whether an exchange has any value or tombstone.
+func (b *Broker) Retains(tx *store.Tx, vhostName, exchange string) bool {
+	host := b.vhosts[vhostName]
+	if host == nil || !host.hasRetained(tx) {
+		return false
+	}
+	s := host.openShelf(tx)
+	at, _ := s.search(exchange, "")
+	return at < len(s.slots) && s.slots[at].exchange == exchange
+}
+
 // RetainedCounts gives how many values the site keeps, and how many from other sites it has had no room for since it started.
 func (b *Broker) RetainedCounts(tx *store.Tx) (values, unretained int64) {
 	for name := range b.vhosts {

@@ -168,17 +168,6 @@ func (c *Client) Unsubscribe(name string) error {
 	})
 }
 
-// Unsubscribe is for an operator, who is no member.
-func (b *Broker) Unsubscribe(vhostName, name string) error {
-	return b.await(func(tx *store.Tx) (bool, error) {
-		host := b.vhosts[vhostName]
-		if host == nil {
-			return false, errorf(NotFound, "vhost %s not found", vhostName)
-		}
-		return true, host.unsubscribe(tx, name, nil)
-	})
-}
-
 func (v *vhost) unsubscribe(tx *store.Tx, name string, asker *Client) error {
 	queue := v.queues[SubscriptionQueue(name)]
 	if queue == nil || queue.subscription == nil {

@@ -21,7 +21,7 @@ func TestADurableSubscriptionOutlastsItsMembers(t *testing.T) {
 		s.refused(s.client.Bind(BindingSpec{Source: "amq.topic", Target: queue, Key: "stock"}), "is a subscription")
 		s.refused(first.client.Unsubscribe("audit"), "another member is active")
 		second.client.Close()
-		s.refused(s.broker.Unsubscribe(DefaultVhost, "audit"), "another member is active")
+		s.refused(s.client.Unsubscribe("audit"), "another member is active")
 		s.ok(first.client.Unsubscribe("audit"))
 		s.restart()
 		s.refused(s.client.Unsubscribe("audit"), "no subscription")

@@ -1,0 +1,211 @@
+package bridge
+
+import (
+	"bytes"
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/topology"
+)
+
+// A dead claim is kept so that a site which was away cannot bring it back.
+const (
+	maxDeadClaims = 10_000
+	deadClaimLife = 90 * 24 * time.Hour
+
+	claimPrefix = "bridge/claim/"
+)
+
+// shares is the shared subscriptions that this site knows of.
+type shares struct {
+	byName map[resource]*share
+	claims map[resource]*claim // by subject
+	scopes map[resource]*scope // by exchange, for those that have claims
+	dead   int                 // at least as many as there are
+
+	changed  map[*share]struct{} // for the worker to look at
+	waiting  map[*share]struct{} // and at dueAt
+	dueAt    time.Duration
+	rerouted bool     // so it looks at all
+	evicted  []string // lists of messages to park
+	early    []string // lists of parked messages whose claim has since arrived
+}
+
+// scope is the sites that an exchange's federations join to this one, in either direction.
+type scope struct{ sites, others []string }
+
+func (s *shares) named(name resource) *share {
+	if s.byName[name] == nil {
+		s.byName[name] = &share{resource: name}
+	}
+	return s.byName[name]
+}
+
+func (s *shares) of(c *claim) *share { return s.named(resource{c.vhost, c.spec.Name}) }
+
+func (b *Bridge) scope(exchange resource) *scope {
+	found := b.shares.scopes[exchange]
+	if found == nil {
+		found = &scope{sites: b.topology.Federated(b.site, exchange.vhost, exchange.name)}
+		found.others = slices.DeleteFunc(slices.Clone(found.sites), func(site string) bool { return site == b.site })
+		b.shares.scopes[exchange] = found
+	}
+	return found
+}
+
+func (b *Bridge) others(c *claim) []string { return b.scope(c.exchange()).others }
+
+func sameSpec(a, b *broker.SubscriptionSpec) bool {
+	return bytes.Equal(props.AppendTable(nil, a.Table()), props.AppendTable(nil, b.Table()))
+}
+
+// loadShares reads the claims once, and finds their scopes under each topology.
+func (b *Bridge) loadShares(tx *store.Tx) {
+	all := &b.shares
+	all.scopes = map[resource]*scope{}
+	if all.byName == nil {
+		all.byName, all.claims = map[resource]*share{}, map[resource]*claim{}
+		all.changed, all.waiting = map[*share]struct{}{}, map[*share]struct{}{}
+		all.evicted, all.early = tx.Lists(evictedPrefix), tx.Lists(earlyPrefix)
+		for key, subject := range siteKeys(tx, claimPrefix, "") {
+			value, _ := tx.Get(key)
+			stored, _, _ := props.ReadTable(value) // this site wrote it
+			if c, ok := readClaim(subject, stored); ok {
+				c.endedAt, c.lostAt = time.Duration(field[int64](stored, "ended-at")), time.Duration(field[int64](stored, "lost-at"))
+				all.claims[subject], all.of(c).claims = c, append(all.of(c).claims, c)
+			}
+		}
+		for _, s := range all.byName {
+			s.current = b.winner(s)
+		}
+	}
+	for _, c := range all.claims {
+		b.scope(c.exchange())
+	}
+}
+
+// adoptShares applies a topology, and tells the sites that it brings into a scope. There is none before at a start.
+func (b *Bridge) adoptShares(tx *store.Tx, before *topology.Topology) {
+	b.broker.SetSharing(tx, sharing{b})
+	for _, s := range b.shares.byName {
+		b.reconcile(tx, s)
+		s.pool, s.searches = nil, nil // its sites may have changed
+		b.follow(tx, s, s.current)
+	}
+	b.forgetDeadClaims(tx)
+	for exchange, now := range b.shares.scopes {
+		if before == nil {
+			break
+		}
+		earlier := before.Federated(b.site, exchange.vhost, exchange.name)
+		if added := slices.DeleteFunc(slices.Clone(now.others), func(site string) bool { return slices.Contains(earlier, site) }); len(added) > 0 {
+			b.repeatClaims(tx, added, func(c *claim) bool { return c.exchange() == exchange })
+		}
+	}
+}
+
+func (b *Bridge) addClaim(tx *store.Tx, c *claim) {
+	s := b.shares.of(c)
+	b.shares.claims[c.subject()], s.claims = c, append(s.claims, c)
+	if b.shares.scopes[c.exchange()] == nil {
+		b.scope(c.exchange())
+		b.greet(tx) // before any other signal, since a hello cancels those
+	}
+}
+
+func (b *Bridge) saveClaim(tx *store.Tx, c *claim) {
+	stored := c.table().Set("ended-at", int64(c.endedAt)).Set("lost-at", int64(c.lostAt))
+	tx.Put(storeKey(claimPrefix, "", c.subject()), props.AppendTable(nil, stored))
+}
+
+func (b *Bridge) announceClaim(tx *store.Tx, c *claim, to []string) {
+	b.saveClaim(tx, c)
+	b.signal(tx, to, signalSubscription, c.subject(), c.table())
+}
+
+// repeatClaims tells some sites all that this one knows of the chosen claims.
+func (b *Bridge) repeatClaims(tx *store.Tx, to []string, chosen func(*claim) bool) {
+	claims := slices.DeleteFunc(slices.Collect(maps.Values(b.shares.claims)), func(c *claim) bool { return !chosen(c) })
+	// Removals go first and then winners, so that the listener sets up nothing that it must take down again.
+	slices.SortFunc(claims, func(a, b *claim) int { return cmp.Or(cmp.Compare(b.removedBy, a.removedBy), a.compare(b)) })
+	for _, c := range claims {
+		b.signal(tx, to, signalSubscription, c.subject(), c.table())
+		if s := b.shares.of(c); s.current == c && s.pool != nil {
+			for _, site := range to {
+				s.pool.owed[site] = true
+			}
+			if told := readTally(tx, "", c); told != (tally{}) {
+				b.signal(tx, to, signalTally, c.subject(), told.table())
+			}
+			b.review(s)
+		}
+	}
+}
+
+func (b *Bridge) hearClaim(tx *store.Tx, from string, subject resource, content props.Table) {
+	heard, ok := readClaim(subject, content)
+	if !ok {
+		b.logger.Warn("ignoring a subscription that cannot be read", "from", from)
+		return
+	}
+	c := b.shares.claims[subject]
+	// News of this site's own doing comes from before a wipe, and may not have reached everyone.
+	ownNews := c == nil && heard.made.Site == b.site
+	if c == nil {
+		c = &claim{id: heard.id, vhost: heard.vhost, spec: heard.spec, made: heard.made, presence: presence{}, known: presence{}}
+		b.addClaim(tx, c)
+		b.shares.early = append(b.shares.early, earlyList(subject))
+	}
+	ownNews = ownNews || heard.presence[b.site] > c.presence[b.site] || heard.removedBy == b.site && !c.removed()
+	c.merge(heard)
+	switch {
+	case ownNews:
+		b.announceClaim(tx, c, b.others(c))
+	case c.removed() && !heard.removed() && c.removedBy != b.site: // the remover may be gone
+		b.announceClaim(tx, c, []string{from})
+	default:
+		b.saveClaim(tx, c)
+	}
+	b.reconcile(tx, b.shares.of(c))
+}
+
+// noteEnds starts or stops the clock on each of a name's dead claims.
+func (b *Bridge) noteEnds(tx *store.Tx, s *share) {
+	for _, c := range s.claims {
+		if dead := !c.alive(b.scope(c.exchange()).sites); dead != (c.endedAt != 0) {
+			if c.endedAt = 0; dead {
+				c.endedAt = max(tx.Now(), 1)
+				b.shares.dead++
+			}
+			b.saveClaim(tx, c)
+		}
+	}
+	if b.shares.dead > maxDeadClaims+maxDeadClaims/8 {
+		b.forgetDeadClaims(tx)
+	}
+}
+
+func (b *Bridge) forgetDeadClaims(tx *store.Tx) {
+	dead := slices.DeleteFunc(slices.Collect(maps.Values(b.shares.claims)), func(c *claim) bool { return c.endedAt == 0 })
+	slices.SortFunc(dead, func(a, b *claim) int { return cmp.Compare(a.endedAt, b.endedAt) })
+	for ; len(dead) > maxDeadClaims || len(dead) > 0 && tx.Now()-dead[0].endedAt > deadClaimLife; dead = dead[1:] {
+		c, s := dead[0], b.shares.of(dead[0])
+		delete(b.shares.claims, c.subject())
+		if s.claims = slices.DeleteFunc(s.claims, func(other *claim) bool { return other == c }); len(s.claims) == 0 {
+			delete(b.shares.byName, s.resource)
+		}
+		for _, prefix := range []string{claimPrefix, tallyPrefix, askingPrefix} {
+			tx.Delete(storeKey(prefix, "", c.subject()))
+		}
+		for _, site := range b.others(c) {
+			tx.Delete(storeKey(tallyPrefix, site, c.subject()))
+			tx.Delete(storeKey(grantPrefix, site, c.subject()))
+		}
+	}
+	b.shares.dead = len(dead)
+}

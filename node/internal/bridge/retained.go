@@ -1,0 +1,159 @@
+package bridge
+
+import (
+	"slices"
+
+	"github.com/ferrymq/ferry/federation"
+	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/topology"
+)
+
+// A retained value normally travels as the message that set it. A copy that
+// enters no queue goes on a lane of its own where that may not be enough: beside
+// a lane that can drop messages, and to a site that is new or was wiped.
+
+// restockPrefix files, by site and exchange, the key from which values are still to be sent.
+const restockPrefix = "bridge/restock/"
+
+// restock is an exchange whose retained values a site is owed.
+type restock = siteExchange
+
+// retainedIn reports whether a message sets a value of an exchange. Every site wants that, for the subscribers still to come.
+func retainedIn(exchange resource, r *broker.Routing) bool {
+	return r.Revision.Number != 0 && exchange.name == r.Message.Exchange
+}
+
+func (b *Bridge) sendRetained(tx *store.Tx, to []string, r *broker.Routing) {
+	if len(to) == 0 {
+		return
+	}
+	message := r.Message
+	// The lane keeps the latest of each key, so the key must tell exchanges apart.
+	message.Key = string(broker.AppendNames(nil, r.Vhost(), message.Exchange, message.Key))
+	message.Journey = (&journey{vhost: r.Vhost(), revision: r.Revision}).append(nil)
+	b.movedBytes += sizeOf(&message)
+	b.send(tx, federation.RetainedLane, to, message, r.Born)
+}
+
+// audienceOf lists the sites that federation takes one of this site's values to, over the lanes that please a test.
+func (b *Bridge) audienceOf(r *broker.Routing, test func(lane string) bool) (sites []string) {
+	if spread := b.view(b.site).spreads[resource{r.Vhost(), r.Message.Exchange}]; spread != nil {
+		for _, leg := range spread.Route(r.Message.Key, r) {
+			if test(leg.Lane) {
+				sites = append(sites, leg.Sites...)
+			}
+		}
+	}
+	return sites
+}
+
+func (b *Bridge) mayDrop(lane string) bool {
+	return slices.ContainsFunc(b.part.Lanes, func(each topology.Lane) bool {
+		rule := each.Backlog
+		return each.Name == lane && (rule.KeepLatest || rule.MaxAge > 0 || rule.Overflow == topology.DropOldest)
+	})
+}
+
+func (b *Bridge) takeRetained(tx *store.Tx, parcel federation.Parcel) {
+	j, message := &b.arrival.journey, b.arrival.message
+	names := broker.Names([]byte(message.Key))
+	if len(names) != 3 || j.revision.Number == 0 {
+		b.logger.Warn("ignoring a retained value that cannot be read", "from", parcel.Origin)
+		return
+	}
+	message.Key = names[2]
+	r, err := b.broker.StartArrival(tx, j.vhost, message, parcel.Born)
+	if err != nil {
+		return // the vhost has gone, and its exchanges with it
+	}
+	if r.Revision = j.revision; r.Restore(tx) {
+		b.broker.EachRetained(tx, j.vhost, message.Exchange, message.Key,
+			func(key string, _ broker.Revision) bool { return key == message.Key },
+			func(r *broker.Routing) { b.sendRetained(tx, b.audienceOf(r, func(string) bool { return true }), r) })
+	}
+}
+
+func (b *Bridge) owe(tx *store.Tx, job restock) {
+	if b.restocks == nil {
+		b.restocks = map[restock]struct{}{}
+	}
+	b.restocks[job] = struct{}{}
+	tx.Put(storeKey(restockPrefix, job.site, job.exchange), nil)
+}
+
+// restockSite starts to send a site with a new store the values that it should have.
+func (b *Bridge) restockSite(tx *store.Tx, site string) {
+	for _, exchange := range b.exchanges() {
+		if b.broker.Retains(tx, exchange.vhost, exchange.name) {
+			b.owe(tx, restock{site, exchange})
+		}
+	}
+}
+
+// adoptRetained resumes restocking at a start. After a change, it restocks the sites that this one's values now reach for the first time.
+func (b *Bridge) adoptRetained(tx *store.Tx, before *view) {
+	if before == nil {
+		b.restocks = map[restock]struct{}{}
+		for _, key := range tx.Keys(restockPrefix) {
+			site, exchange := listed(restockPrefix, key)
+			b.restocks[restock{site, exchange}] = struct{}{}
+		}
+		return
+	}
+	own := func(_ string, revision broker.Revision) bool { return revision.Site == b.site }
+	for exchange, spread := range b.view(b.site).spreads {
+		added := map[string]bool{}
+		for from, more := "", true; more; {
+			from, more = b.broker.EachRetained(tx, exchange.vhost, exchange.name, from, own, func(r *broker.Routing) {
+				reached := map[string]bool{}
+				if old := before.spreads[exchange]; old != nil {
+					markSites(reached, old.Route(r.Message.Key, r), nil)
+				}
+				markSites(added, spread.Route(r.Message.Key, r), reached)
+			})
+		}
+		for site := range added {
+			b.owe(tx, restock{site, exchange})
+		}
+	}
+}
+
+func markSites(marked map[string]bool, legs []topology.Leg, except map[string]bool) {
+	for _, leg := range legs {
+		for _, site := range leg.Sites {
+			if !except[site] {
+				marked[site] = true
+			}
+		}
+	}
+}
+
+// runRestocks sends a step of what is owed. Each value is its origin's to send, so that
+// a site gets it once. The exceptions are a site's own values, and those of a retired origin.
+func (b *Bridge) runRestocks(tx *store.Tx) {
+	for job := range b.restocks {
+		b.rouse()
+		key, to := storeKey(restockPrefix, job.site, job.exchange), []string{job.site}
+		from, _ := tx.Get(key)
+		next, more := "", false
+		if _, stays := b.topology.Site(job.site); stays {
+			next, more = b.broker.EachRetained(tx, job.exchange.vhost, job.exchange.name, string(from), func(_ string, revision broker.Revision) bool {
+				_, stays := b.topology.Site(revision.Site)
+				return revision.Site == b.site || revision.Site == job.site || !stays
+			}, func(r *broker.Routing) {
+				spread := b.view(b.site).spreads[job.exchange]
+				if r.Revision.Site == job.site || spread != nil && reaches(spread.Route(r.Message.Key, r), job.site) {
+					b.sendRetained(tx, to, r)
+				}
+			})
+		}
+		if more {
+			tx.Put(key, []byte(next))
+		} else {
+			tx.Delete(key)
+			delete(b.restocks, job)
+		}
+		return
+	}
+}
