@@ -1,14 +1,60 @@
 package node
 
-import "github.com/ferrymq/ferry/node/internal/access"
+import (
+	"errors"
+	"fmt"
+	"slices"
 
-func accessSettings() []setting { return tlsSettings() }
+	"github.com/ferrymq/ferry/federation"
+	"github.com/ferrymq/ferry/node/internal/access"
+	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/topology"
+	"github.com/ferrymq/ferry/topology/tomlfile"
+)
 
-func (n *Node) openGate() error {
+func accessSettings() []setting {
+	return slices.Concat(tlsSettings(), []setting{
+		{name: "user", read: func(c *Config, value tomlfile.Value) { c.Users = topology.ReadUsers(value) }},
+		{name: "jwt", read: readJWT},
+	})
+}
+
+func (n *Node) checkAccess() error {
+	if len(n.config.Users) > 0 && !n.config.Standalone {
+		return errors.New(`a site takes its users from the topology; move the [[user]] entries there from node.toml, and run "ferry apply"`)
+	}
+	if key, fault := n.config.JWT.check(); fault != "" {
+		return fmt.Errorf("in the JWT settings, %q %s", key, fault)
+	}
+	return n.loadCertificate()
+}
+
+func (n *Node) openGate() (err error) {
+	if err := n.startIssuer(); err != nil {
+		return err
+	}
 	n.gate = access.New(n.broker)
-	return nil
+	n.gate.Configure(n.config.Logger, n.issuer)
+	for _, user := range n.config.Users {
+		for _, permission := range user.Permissions {
+			n.broker.AddVhost(permission.Vhost)
+		}
+	}
+	n.store.Update(func(tx *store.Tx) { err = n.gate.SetUsers(tx, n.config.Users) })
+	return err
+}
+
+// withUsers has the gate follow each topology that the host adopts.
+func (n *Node) withUsers(host federation.Host) federation.Host {
+	adopt := host.Adopt
+	host.Adopt = func(tx *store.Tx, lanes federation.Lanes, t *topology.Topology, part *topology.Part) {
+		adopt(tx, lanes, t, part)
+		_ = n.gate.SetUsers(tx, t.Users(lanes.Site())) // the topology has checked them
+	}
+	return host
 }
 
 func (n *Node) reportAccess(problem func(code, format string, args ...any)) {
 	n.reportCertificate(problem)
+	n.reportIssuer(problem)
 }

@@ -22,13 +22,18 @@ const (
 
 func (n *Node) apiRoutes() []httpapi.Route {
 	route, answer := httpapi.NewRoute, httpapi.JSON
+	var operator *httpapi.OperatorDoor // to what "ferry apply" needs
+	if n.member != nil {
+		operator = httpapi.NewOperatorDoor(n.member.CheckProof)
+	}
 	return []httpapi.Route{
 		route("GET /healthz", access.Public, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") }),
 		route("GET /{$}", access.Public, http.RedirectHandler("/api/v1/status", http.StatusFound).ServeHTTP),
-		route("GET /api/v1/status", access.Monitor, answer(func(*http.Request) (any, error) { return n.Status(), nil })),
-		route("GET /api/v1/topology", access.Admin, answer(n.getTopology)),
+		route("GET /api/v1/listeners", access.Client, answer(func(*http.Request) (any, error) { return n.listeners, nil })),
+		operator.Open(route("GET /api/v1/status", access.Monitor, answer(func(*http.Request) (any, error) { return n.Status(), nil }))),
+		operator.Open(route("GET /api/v1/topology", access.Admin, answer(n.getTopology))),
 		route("POST /api/v1/topology/plan", access.Admin, answer(n.postPlan)),
-		route("POST /api/v1/topology", access.Admin, answer(n.postTopology)),
+		operator.Open(route("POST /api/v1/topology", access.Admin, answer(n.postTopology))),
 		route("GET /api/v1/parked", access.Admin, answer(n.getParked)),
 		route("POST /api/v1/parked/replay", access.Admin, answer(postFilter(n.ReplayParked))),
 		route("POST /api/v1/parked/discard", access.Admin, answer(postFilter(n.DiscardParked))),

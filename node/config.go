@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/topology"
 )
 
 // Config says how to run one node. An empty address takes its default, and a client listener may be "off".
@@ -27,7 +28,9 @@ type Config struct {
 
 	MQTTOptions MQTTOptions
 
-	TLS TLS // for every listener that has it
+	TLS   TLS // for every listener that has it
+	JWT   JWT
+	Users []topology.User // of a stand-alone broker; a site has those of its topology
 
 	// Durability applies where neither a message nor its queue chooses: "sync" (the
 	// default), "relaxed" or "transient". Relaxed messages are synced after SyncDelay
@@ -46,7 +49,7 @@ type Network struct {
 	ListenPacket func(address string) (net.PacketConn, error)
 	Listen       func(address string) (net.Listener, error)
 	Resolve      func(ctx context.Context, hostPort string) ([]net.Addr, error)
-	Dial         func(ctx context.Context, hostPort string) (net.Conn, error) // TCP, to outside brokers
+	Dial         func(ctx context.Context, hostPort string) (net.Conn, error) // TCP, to outside brokers and the issuer of tokens
 }
 
 func (n Network) orSystem() Network {

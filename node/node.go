@@ -29,6 +29,7 @@ type Node struct {
 	broker      *broker.Broker
 	mailboxes   *broker.Mailboxes
 	gate        *access.Gate
+	issuer      *access.Issuer      // nil without tokens
 	certificate *access.Certificate // nil without TLS
 	bridge      *bridge.Bridge      // nil if stand-alone
 	member      *federation.Member  // nil if stand-alone
@@ -45,7 +46,7 @@ func Start(config Config) (*Node, error) {
 	config.Network = config.Network.orSystem()
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	n := &Node{config: config, done: make(chan struct{})}
-	for _, step := range []func() error{n.check, n.openStore, n.join, n.openMailboxes, n.openGate, n.serveClients, n.startPumps} {
+	for _, step := range []func() error{n.check, n.openStore, n.openGate, n.join, n.openMailboxes, n.serveClients, n.startPumps} {
 		if err := step(); err != nil {
 			_ = n.Close()
 			return nil, err
@@ -69,7 +70,7 @@ func (n *Node) check() error {
 			return err
 		}
 	}
-	if err := n.loadCertificate(); err != nil {
+	if err := n.checkAccess(); err != nil {
 		return err
 	}
 	if n.config.Standalone {
@@ -117,7 +118,7 @@ func (n *Node) join() (err error) {
 	n.bridge = bridge.New(n.store, n.broker, n.config.Logger)
 	n.onClose(n.bridge.Close)
 	n.member, err = federation.Join(federation.Config{
-		Dir: n.config.Dir, Store: n.store, Logger: n.config.Logger, Host: n.withPumps(n.bridge.Host()),
+		Dir: n.config.Dir, Store: n.store, Logger: n.config.Logger, Host: n.withUsers(n.withPumps(n.bridge.Host())),
 		Listen: n.listenForLinks, Resolve: n.config.Network.Resolve, Advertise: n.config.Advertise,
 	})
 	if err == nil {

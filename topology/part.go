@@ -58,6 +58,7 @@ func (t *Topology) Part(site string) *Part {
 		}
 		t.addOutsideEnds(part, s, here)
 	}
+	part.Vhosts = append(part.Vhosts, t.userVhosts(here)...)
 	slices.Sort(part.Vhosts)
 	part.Vhosts = slices.Compact(part.Vhosts)
 	return part

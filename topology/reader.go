@@ -38,12 +38,10 @@ func newReader(t *Topology) *reader {
 
 func (r *reader) read(root tomlfile.Value) {
 	root.Table("network", "site", "link", "exchange", "queue", "federation", "shovel", "user")
-	for _, user := range root.Get("user").List() {
-		user.Report("[[user]] is not supported by this version", "remove it; guest/guest works from loopback")
-	}
 	r.network = readName(root.Require("network", `"retail"`))
 	r.readSites(root)
 	r.readLinks(entries(root, "link"))
+	r.readUsers(entries(root, "user"), true)
 	r.readDeclarations(entries(root, "exchange"), entries(root, "queue"))
 	r.readFederations(entries(root, "federation"))
 	for _, entry := range entries(root, "shovel") {

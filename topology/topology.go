@@ -37,6 +37,7 @@ type Topology struct {
 	flowOf      map[resource]*flow
 	pools       []*pool
 	shovels     []*shovelRule
+	users       []*userRule
 }
 
 // Problem is a mistake in a topology file, or with Warning set, a piece of advice.

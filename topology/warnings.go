@@ -34,6 +34,7 @@ func (t *Topology) Warnings() []Problem {
 		a.checkShovel(s)
 	}
 	a.checkCycles()
+	a.checkUsers()
 	slices.SortStableFunc(a.warnings, func(x, y Problem) int { return cmp.Compare(x.Line, y.Line) })
 	return slices.Compact(a.warnings)
 }

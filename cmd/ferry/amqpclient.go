@@ -12,6 +12,8 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/spf13/cobra"
+
+	"github.com/ferrymq/ferry/node"
 )
 
 const (
@@ -24,11 +26,13 @@ const (
 // destination is the flags that pub and sub share.
 type destination struct {
 	node, vhost, exchange, queue string
+	login                        loginOptions
 }
 
 func (d *destination) register(command *cobra.Command, exchangeVerb, queueVerb string) {
 	flags := command.Flags()
 	flags.StringVar(&d.node, "node", "", "the node's HTTP `URL`, or an amqp:// one"+nodeDefaults)
+	d.login.register(command)
 	flags.StringVar(&d.vhost, "vhost", "", "`VHOST` (default: the one in an amqp:// URL, or /)")
 	flags.StringVar(&d.exchange, "exchange", "", exchangeVerb+" the exchange of this `NAME`")
 	flags.StringVar(&d.queue, "queue", "", queueVerb+" the queue of this `NAME`")
@@ -49,33 +53,84 @@ func (d *destination) check(command *cobra.Command, keys ...string) error {
 	return nil
 }
 
+// dial connects to an amqp:// URL, or to the AMQP listener that a node names.
 func (d *destination) dial(ctx context.Context) (*amqpClient, error) {
-	target, err := amqpURL(ctx, d.node)
+	target := nodeURL(d.node)
+	if isAMQP(target) {
+		parsed, err := url.Parse(target)
+		if err != nil {
+			return nil, errAMQPURL
+		}
+		login, err := d.login.resolve(parsed)
+		if err != nil {
+			return nil, err
+		}
+		return login.dialAMQP(target, d.vhost)
+	}
+	api, err := newAPIClient(target, d.login)
 	if err != nil {
 		return nil, err
 	}
-	return dialAMQP(target, d.vhost)
+	listener, err := api.amqpListener(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return api.dialAMQP(listener.String(), d.vhost)
 }
 
-// amqpURL returns an amqp:// URL as it is, or else that of the AMQP listener that a node's status names.
-func amqpURL(ctx context.Context, node string) (string, error) {
-	target := nodeURL(node)
-	if !strings.HasPrefix(target, "amqp://") && !strings.HasPrefix(target, "amqps://") {
-		api, err := newAPIClient(target)
-		if err != nil {
-			return "", err
-		}
-		status, err := api.status(ctx)
-		if err != nil {
-			return "", err
-		}
-		address, err := reachableAddress(status.Listeners.AMQP, api.base.Hostname())
-		if err != nil {
-			return "", fmt.Errorf("site %q %w; restart it with --amqp HOST:PORT, or give --node an amqp:// URL", status.Site, err)
-		}
-		target = (&url.URL{Scheme: "amqp", User: api.base.User, Host: address}).String()
+func isAMQP(target string) bool {
+	return strings.HasPrefix(target, "amqp://") || strings.HasPrefix(target, "amqps://")
+}
+
+// amqpURL returns an amqp:// URL as it is, or else that of a node's AMQP listener, with the login in it.
+func amqpURL(ctx context.Context, flag string) (string, error) {
+	target := nodeURL(flag)
+	if isAMQP(target) {
+		return target, nil
 	}
-	return target, nil
+	api, err := newAPIClient(target, loginOptions{})
+	if err != nil {
+		return "", err
+	}
+	listener, err := api.amqpListener(ctx)
+	if err != nil {
+		return "", err
+	}
+	if secret := api.password + api.token; secret != "" {
+		listener.User = url.UserPassword(api.user, secret)
+	}
+	return listener.String(), nil
+}
+
+func (c *apiClient) amqpListener(ctx context.Context) (*url.URL, error) {
+	var listeners node.Listeners
+	if err := c.get(ctx, "listeners", nil, &listeners); err != nil {
+		return nil, err
+	}
+	// What was sent over TLS is not sent again without.
+	scheme, listening := "amqp", listeners.AMQP
+	if c.tls != nil {
+		scheme, listening = "amqps", listeners.AMQPS
+	}
+	address, err := reachableAddress(listening, c.base.Hostname())
+	if err != nil {
+		return nil, fmt.Errorf("the node %w; restart it with --%s HOST:PORT, or give --node an amqp:// URL", err, scheme)
+	}
+	return &url.URL{Scheme: scheme, Host: address}, nil
+}
+
+// errAMQPURL stands in for the libraries' errors, which would repeat the password.
+var errAMQPURL = usagef("--node is not a valid AMQP URL; write amqp://USER:PASSWORD@HOST:PORT/VHOST")
+
+// mechanisms gives nil for guest, which is the library's default.
+func (login credentials) mechanisms() []amqp.Authentication {
+	switch {
+	case login.password+login.token != "":
+		return []amqp.Authentication{&amqp.PlainAuth{Username: login.user, Password: login.password + login.token}}
+	case login.certified():
+		return []amqp.Authentication{&amqp.ExternalAuth{}}
+	}
+	return nil
 }
 
 // reachableAddress turns the address that a node listens on into one to dial from here.
@@ -104,13 +159,16 @@ type amqpClient struct {
 }
 
 func dialAMQP(target, vhost string) (*amqpClient, error) {
+	return credentials{}.dialAMQP(target, vhost)
+}
+
+func (login credentials) dialAMQP(target, vhost string) (*amqpClient, error) {
 	uri, err := amqp.ParseURI(target)
 	if err != nil {
-		// The library's error would repeat the password.
-		return nil, usagef("--node is not a valid AMQP URL; write amqp://USER:PASSWORD@HOST:PORT/VHOST")
+		return nil, errAMQPURL
 	}
 	c := &amqpClient{}
-	c.connection, err = amqp.DialConfig(target, amqp.Config{Vhost: vhost, Dial: func(network, address string) (_ net.Conn, err error) {
+	c.connection, err = amqp.DialConfig(target, amqp.Config{Vhost: vhost, SASL: login.mechanisms(), TLSClientConfig: login.tls, Dial: func(network, address string) (_ net.Conn, err error) {
 		c.socket, err = amqp.DefaultDial(dialTimeout)(network, address)
 		return c.socket, err
 	}})

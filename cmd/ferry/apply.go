@@ -73,6 +73,7 @@ func (o *changeOptions) change(command *cobra.Command, api *apiClient, choose fu
 	if err != nil {
 		return err
 	}
+	api.operator = operator
 	var held signedVersions
 	if err := api.get(command.Context(), "topology", nil, &held); err != nil {
 		return err

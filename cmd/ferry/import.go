@@ -37,7 +37,8 @@ func newImportRabbitMQCommand() *cobra.Command {
 		Short: "Turn RabbitMQ definitions exports into a topology",
 		Long: `Turn the definitions exports of RabbitMQ 3.7 to 4.x, one for each site, into a
 topology on standard output. Whatever could not be translated is listed on standard
-error and at the end of the file. No password is copied, and no broker is contacted.`,
+error and at the end of the file. Users keep their password hashes, so guard the result.
+No shovel's password is copied, and no broker is contacted.`,
 		Example: importExample,
 		RunE: func(command *cobra.Command, args []string) (err error) {
 			for _, host := range hosts {

@@ -120,17 +120,22 @@ var syntaxFixes = [][2]string{
 func (d *Document) reportSyntax(err error) {
 	line, message, fix := 0, err.Error(), "check the quotes, commas and brackets here"
 	var parseError toml.ParseError
+	var before string // on the line
 	if errors.As(err, &parseError) {
 		message = parseError.Message
 		// The parser's own line is one too far when the offending character is the line end.
 		start := min(max(parseError.Position.Start, 0), len(d.text))
 		line = 1 + strings.Count(d.text[:start], "\n")
+		before = d.text[strings.LastIndexByte(d.text[:start], '\n')+1 : start]
 	}
 	for _, pair := range syntaxFixes {
 		if strings.Contains(message, pair[0]) {
 			fix = pair[1]
 			break
 		}
+	}
+	if strings.Contains(strings.ToLower(before), "password") {
+		message = "the line cannot be read" // the parser's words would quote it
 	}
 	d.report(line, "not valid TOML: "+printable(strings.TrimSuffix(message, "."), 200), fix)
 }

@@ -45,3 +45,23 @@ func (a Attempt) address() netip.Addr {
 	peer, _ := netip.ParseAddrPort(a.Remote.String())
 	return peer.Addr().Unmap().WithZone("")
 }
+
+func (a Attempt) anonymous() bool { return a.User == "" && a.Password == "" }
+
+// certifiedName is the common name of the client's certificate, if a trusted authority signed it.
+func (a Attempt) certifiedName() string {
+	if a.TLS == nil || len(a.TLS.VerifiedChains) == 0 {
+		return ""
+	}
+	return a.TLS.VerifiedChains[0][0].Subject.CommonName
+}
+
+func (a Attempt) checkGuest() error {
+	switch {
+	case !a.address().IsLoopback():
+		return Refuse(ErrCredentials, "user 'guest' can only connect via localhost")
+	case a.Foreign:
+		return Refuse(ErrCredentials, "user 'guest' needs a loopback address in the URL and no proxy, and is closed to web pages of other origins")
+	}
+	return nil
+}

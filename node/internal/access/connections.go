@@ -2,10 +2,12 @@ package access
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"time"
 
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/store"
 )
 
 // Connection is a live client.
@@ -19,12 +21,19 @@ type Connection struct {
 	Close                 func(reason string) // does not wait
 }
 
+// connection changes only under the gate's mutex.
+type connection struct {
+	Connection
+	who    *Identity
+	expiry *time.Timer // nil without a token
+}
+
 // Connections lists the live clients, oldest first.
 func (g *Gate) Connections() []Connection {
 	g.mutex.Lock()
 	all := make([]Connection, 0, len(g.live))
 	for _, c := range g.live {
-		all = append(all, *c)
+		all = append(all, c.Connection)
 	}
 	g.mutex.Unlock()
 	slices.SortFunc(all, func(a, b Connection) int { return cmp.Compare(a.ID, b.ID) })
@@ -35,16 +44,74 @@ func (g *Gate) list(client *broker.Client, who *Identity, a Attempt) {
 	if a.Close == nil {
 		return
 	}
+	c := &connection{Connection: Connection{
+		Protocol: a.Protocol, User: who.User, Vhost: a.Vhost, Peer: a.Remote.String(), Name: a.Name,
+		TLS: a.TLS != nil, Since: time.Now(), Client: client, Close: a.Close,
+	}}
 	client.OnClose(func() {
 		g.mutex.Lock()
 		defer g.mutex.Unlock()
 		delete(g.live, client)
+		c.identify(nil)
 	})
 	g.mutex.Lock()
 	defer g.mutex.Unlock()
 	g.lastID++
-	g.live[client] = &Connection{
-		ID: g.lastID, Protocol: a.Protocol, User: who.User, Vhost: a.Vhost, Peer: a.Remote.String(), Name: a.Name,
-		TLS: a.TLS != nil, Since: time.Now(), Client: client, Close: a.Close,
+	c.ID, g.live[client] = g.lastID, c
+	c.identify(who)
+}
+
+// identify says who is connected, and has the connection end with their token.
+func (c *connection) identify(who *Identity) {
+	if c.expiry != nil {
+		c.expiry.Stop()
 	}
+	if c.who, c.expiry = who, nil; who != nil && who.token != nil {
+		c.expiry = time.AfterFunc(time.Until(who.token.expires), func() { c.Close(errTokenExpired.Error()) })
+	}
+}
+
+// review applies the current users to every connection that depends on them.
+func (g *Gate) review(tx *store.Tx) {
+	g.mutex.Lock()
+	defer g.mutex.Unlock()
+	for _, c := range g.live {
+		if c.who.token != nil {
+			continue
+		}
+		permit, err := g.permit(c.who, c.Vhost)
+		c.Client.SetPermit(tx, permit)
+		if err != nil {
+			go c.Close(err.Error()) // it may enter the store
+		}
+	}
+}
+
+// Renew gives a connection that logged in with a token another one, for the same user. After an error the old one holds.
+func (g *Gate) Renew(ctx context.Context, client *broker.Client, secret string) error {
+	g.mutex.Lock()
+	c := g.live[client]
+	hasToken := c != nil && c.who.token != nil
+	g.mutex.Unlock()
+	if !hasToken {
+		return Refuse(ErrCredentials, "this connection did not log in with a token")
+	}
+	who, err := g.issuer.identify(ctx, secret)
+	if err != nil {
+		return err
+	}
+	if who.User != c.User {
+		return Refuse(ErrCredentials, "the new token is for user '%s', and this connection belongs to '%s'", who.User, c.User)
+	}
+	permit, err := g.permit(who, c.Vhost)
+	if err != nil {
+		return err
+	}
+	client.Authorize(func() broker.Permit { return permit })
+	g.mutex.Lock()
+	defer g.mutex.Unlock()
+	if g.live[client] != nil {
+		c.identify(who)
+	}
+	return nil
 }

@@ -1,22 +1,37 @@
-// Package access decides who a client is and which vhosts it may open. Every
-// front end reaches the broker through its Gate, which also lists the live connections.
+// Package access decides who a client is and what it may do. Every front end
+// reaches the broker through its Gate, which also lists the live connections.
 package access
 
 import (
 	"context"
+	"errors"
+	"log/slog"
 	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/ferrymq/ferry/node/internal/broker"
 )
 
-const guest = "guest"
+const (
+	guest = "guest"
+	// refusalTime is how long a failed login takes, whatever was wrong with it.
+	refusalTime = time.Second
+)
 
 // Gate admits clients to one broker.
 type Gate struct {
-	core *broker.Broker
+	core      *broker.Broker
+	logger    *slog.Logger
+	logging   *rate.Limiter
+	issuer    *Issuer // nil: no tokens
+	users     atomic.Pointer[users]
+	passwords *passwords
 
-	mutex  sync.Mutex
-	live   map[*broker.Client]*Connection
+	mutex  sync.Mutex // taken under the store's lock, and never the other way round
+	live   map[*broker.Client]*connection
 	lastID uint64
 }
 
@@ -24,12 +39,24 @@ type Gate struct {
 type Identity struct {
 	User string
 	Role Role
+
+	hash  string // that its password matched; empty if it gave none
+	guest bool   // it was let in because there are no users
+	token *token // nil unless it came with one
 }
 
 // New returns a gate with no users, which admits guest from loopback.
 func New(core *broker.Broker) *Gate {
-	return &Gate{core: core, live: map[*broker.Client]*Connection{}}
+	g := &Gate{
+		core: core, logger: slog.New(slog.DiscardHandler), logging: rate.NewLimiter(1, 20),
+		passwords: newPasswords(), live: map[*broker.Client]*connection{},
+	}
+	g.users.Store(&users{})
+	return g
 }
+
+// Configure gives the gate a log, and an issuer of tokens or nil. It comes before any client.
+func (g *Gate) Configure(logger *slog.Logger, issuer *Issuer) { g.logger, g.issuer = logger, issuer }
 
 // Connect is Login and then Open.
 func (g *Gate) Connect(ctx context.Context, a Attempt) (*broker.Client, error) {
@@ -40,26 +67,126 @@ func (g *Gate) Connect(ctx context.Context, a Attempt) (*broker.Client, error) {
 	return g.Open(who, a)
 }
 
-// Login checks credentials. It may wait for seconds, and then refuses with ErrCredentials or ErrLimit.
-func (g *Gate) Login(_ context.Context, a Attempt) (*Identity, error) {
-	switch {
-	case a.User != a.Password || a.User != guest && a.User != "":
-		return nil, Refuse(ErrCredentials, "wrong user name or password")
-	case !a.address().IsLoopback():
-		return nil, Refuse(ErrCredentials, "user 'guest' can only connect via localhost")
-	case a.Foreign:
-		return nil, Refuse(ErrCredentials, "user 'guest' needs a loopback address in the URL, and is closed to web pages of other origins")
+// Login checks credentials. It may wait for seconds, and refuses with ErrCredentials or ErrLimit.
+func (g *Gate) Login(ctx context.Context, a Attempt) (*Identity, error) {
+	answerAt := time.Now().Add(refusalTime)
+	who, err := g.identify(ctx, a)
+	if err == nil || a.anonymous() {
+		return who, err // a browser first asks without credentials, and that guesses nothing
 	}
-	return &Identity{User: guest, Role: Admin}, nil
+	if g.logging.Allow() {
+		// The name is left out unless it is a user's: people type their passwords into the wrong field.
+		name := "(unknown)"
+		if g.users.Load().byName[a.User] != nil {
+			name = a.User
+		}
+		g.logger.Warn("refused a login", "protocol", a.Protocol, "client", a.Remote, "user", name, "reason", err)
+	}
+	if errors.Is(err, ErrCredentials) {
+		sleep(ctx, time.Until(answerAt))
+	}
+	return nil, err
 }
+
+var errWrongPassword = Refuse(ErrCredentials, "wrong user name or password")
+
+func (g *Gate) identify(ctx context.Context, a Attempt) (*Identity, error) {
+	known, certified := g.users.Load(), a.certifiedName()
+	switch {
+	case g.issuer != nil && looksLikeToken(a.Password):
+		return g.issuer.identify(ctx, a.Password)
+	case g.guestOnly(known):
+		if !a.anonymous() && (a.User != guest || a.Password != guest) {
+			return nil, errWrongPassword
+		}
+		if err := a.checkGuest(); err != nil {
+			return nil, err
+		}
+		return &Identity{User: guest, Role: Admin, guest: true}, nil
+	case certified != "" && a.Password == "" && (a.User == "" || a.User == certified):
+		if u := known.byName[certified]; u != nil && (certified != guest || a.checkGuest() == nil) {
+			return &Identity{User: certified, Role: u.role}, nil
+		}
+		return nil, Refuse(ErrCredentials, "the certificate's common name, %q, is not a user here", certified)
+	case a.anonymous() && (known.byName[guest] == nil || a.checkGuest() != nil):
+		return nil, Refuse(ErrCredentials, "this node needs a user name and password, a token or a certificate")
+	case a.anonymous():
+		a.User, a.Password = guest, guest
+	case a.User == guest:
+		if err := a.checkGuest(); err != nil {
+			return nil, err
+		}
+	}
+	u, err := g.passwords.check(ctx, known, a)
+	if err != nil {
+		return nil, err
+	}
+	return &Identity{User: a.User, Role: u.role, hash: u.hash}, nil
+}
+
+func (g *Gate) guestOnly(known *users) bool { return len(known.byName) == 0 && g.issuer == nil }
 
 // Open admits a client that has logged in to a.Vhost. Closing the client takes it off the list of connections.
 func (g *Gate) Open(who *Identity, a Attempt) (*broker.Client, error) {
+	// Asked first, so that only those with access learn whether a vhost exists.
+	if _, err := g.permit(who, a.Vhost); err != nil {
+		return nil, err
+	}
 	client, err := g.core.Connect(a.Vhost)
 	if err != nil {
 		return nil, Refuse(ErrNoVhost, "%v", err)
 	}
-	client.Authorize(func() broker.Permit { return broker.Permit{User: who.User} })
 	g.list(client, who, a)
+	// Asked again, now that any later change of the users will find the client.
+	if err := g.authorize(client, who, a.Vhost); err != nil {
+		client.Close()
+		return nil, err
+	}
 	return client, nil
+}
+
+func (g *Gate) authorize(client *broker.Client, who *Identity, vhost string) (err error) {
+	client.Authorize(func() (permit broker.Permit) {
+		permit, err = g.permit(who, vhost)
+		return permit
+	})
+	return err
+}
+
+// permit is what a client may do now. With an error, it allows nothing.
+func (g *Gate) permit(who *Identity, vhost string) (broker.Permit, error) {
+	known := g.users.Load()
+	permit := broker.Permit{User: who.User, Allows: func(broker.Access, string) bool { return false }}
+	switch u := known.byName[who.User]; {
+	case who.token != nil:
+		if !time.Now().Before(who.token.expires) {
+			return permit, errTokenExpired
+		}
+		if scopes := who.token.scopes.in(vhost); len(scopes) > 0 {
+			return scopes.permit(who.User), nil
+		}
+	case who.guest && g.guestOnly(known):
+		return broker.Permit{User: guest}, nil
+	case who.guest:
+		return permit, Refuse(ErrCredentials, "this node now has users, so guest can no longer connect")
+	case u == nil:
+		return permit, Refuse(ErrCredentials, "user '%s' has been removed", who.User)
+	case who.hash != "" && who.hash != u.hash:
+		return permit, Refuse(ErrCredentials, "the password of user '%s' has changed", who.User)
+	case u.role < who.Role:
+		return permit, Refuse(ErrCredentials, "user '%s' no longer has the role %s", who.User, who.Role)
+	case u.vhosts[vhost] != nil:
+		permit.Allows = u.vhosts[vhost].allow
+		return permit, nil
+	}
+	return permit, Refuse(ErrForbidden, "access to vhost '%s' refused for user '%s'", vhost, who.User)
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+	case <-ctx.Done():
+	}
 }

@@ -21,7 +21,7 @@ const (
 
 const (
 	handshakeTimeout    = 10 * time.Second
-	handshakeFrameBytes = 8 << 10
+	handshakeFrameBytes = 40 << 10 // room for the largest token
 )
 
 // terms is what the handshake settled.

@@ -167,11 +167,14 @@ func rejection(method wire.Method) (settlement broker.Settlement, ok bool) {
 }
 
 func (c *connection) handleConnectionMethod(method wire.Method) error {
-	switch method.(type) {
+	switch method := method.(type) {
 	case *wire.ConnectionClose:
 		return errClientClosed
 	case *wire.ConnectionUpdateSecret:
-		return wire.Errorf(wire.NotImplemented, "Ferry has no secrets that expire, so none can be updated")
+		if err := c.gate.Renew(c.ctx, c.client, method.Secret); err != nil {
+			return wire.Errorf(wire.NotAllowed, "New secret was refused: %v", err)
+		}
+		return c.reply(0, &wire.ConnectionUpdateSecretOk{})
 	}
 	return wire.Errorf(wire.CommandInvalid, "%v is not expected on channel 0 of an open connection", c.method)
 }

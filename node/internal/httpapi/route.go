@@ -2,6 +2,7 @@
 package httpapi
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -18,11 +19,13 @@ type Route struct {
 	Pattern string
 	Role    access.Role
 	Handler http.HandlerFunc
+
+	door *OperatorDoor
 }
 
 // NewRoute returns a Route, so that a table of them fits on a line each.
 func NewRoute(pattern string, role access.Role, handler http.HandlerFunc) Route {
-	return Route{pattern, role, handler}
+	return Route{Pattern: pattern, Role: role, Handler: handler}
 }
 
 // Handler serves the routes behind the gate.
@@ -47,23 +50,36 @@ func guard(gate *access.Gate, route Route) http.HandlerFunc {
 		return route.Handler
 	}
 	return func(w http.ResponseWriter, r *http.Request) {
-		who, err := gate.Login(r.Context(), Attempt(r))
-		switch {
-		case errors.Is(err, access.ErrCredentials):
-			w.Header().Add("WWW-Authenticate", `Basic realm="Ferry", charset="UTF-8"`)
-		case err != nil:
-		case who.Role < route.Role:
-			err = Refuse(http.StatusForbidden, "this needs the role %s, and user %q has the role %s", route.Role, who.User, who.Role)
-		case CrossOrigin(r) && !hasBearer(r):
-			// A browser adds a remembered password or a certificate to any page's request.
-			err = Refuse(http.StatusForbidden, "a web page of another origin must send a bearer token")
+		if route.door != nil && route.door.admits(r) {
+			route.Handler(w, r)
+			return
 		}
+		who, err := admit(gate, route.Role, r)
 		if err != nil {
+			if errors.Is(err, access.ErrCredentials) {
+				w.Header().Add("WWW-Authenticate", `Basic realm="Ferry", charset="UTF-8"`)
+				w.Header().Add("WWW-Authenticate", `Bearer realm="Ferry"`)
+			}
+			if route.door != nil {
+				w.Header().Add("WWW-Authenticate", operatorScheme+`challenge="`+route.door.challenge()+`"`)
+			}
 			WriteError(w, err)
 			return
 		}
 		route.Handler(w, r.WithContext(context.WithValue(r.Context(), callerKey{}, who)))
 	}
+}
+
+func admit(gate *access.Gate, least access.Role, r *http.Request) (*access.Identity, error) {
+	if CrossOrigin(r) && !hasBearer(r) {
+		// A browser lends any page its place on loopback, a remembered password and a certificate.
+		return nil, Refuse(http.StatusForbidden, "a web page of another origin must send a bearer token")
+	}
+	who, err := gate.Login(r.Context(), Attempt(r))
+	if err == nil && who.Role < least {
+		return nil, Refuse(http.StatusForbidden, "this needs the role %s, and user %q has the role %s", least, who.User, who.Role)
+	}
+	return who, err
 }
 
 // Attempt returns the credentials of a request and where it came from.
@@ -75,7 +91,7 @@ func Attempt(r *http.Request) access.Attempt {
 		// Anything that is not understood is taken for a token, and so refused. It must not pass for anonymous.
 		attempt.Password = header
 		if hasBearer(r) {
-			attempt.Password = strings.TrimSpace(header[len(bearer):])
+			attempt.Password = cmp.Or(strings.TrimSpace(header[len(bearer):]), header)
 		}
 	}
 	return attempt

@@ -53,7 +53,7 @@ type importer struct {
 	names   map[string]bool   // of federations and shovels
 }
 
-// Import translates the exports. No password or password hash reaches the result or an error.
+// Import translates the exports. Users' hashes reach the topology alone, and no password reaches anything.
 func Import(request Request) (Result, error) {
 	im := &importer{network: request.Network, notes: notes{}, secrets: map[string]string{}, names: map[string]bool{}}
 	if err := im.addSites(request); err != nil {

@@ -2,12 +2,14 @@ package rabbitmq
 
 import (
 	"fmt"
+	"slices"
 	"strings"
+
+	"github.com/ferrymq/ferry/topology/password"
 )
 
-// user holds no password and no hash of one.
 type user struct {
-	role        string
+	role, hash  string
 	permissions map[string][]line // by vhost
 }
 
@@ -20,6 +22,12 @@ func (s *site) user(name string) *user {
 
 func (im *importer) readUser(s *site, _ string, item object) {
 	u, subject := s.user(item.text("name")), fmt.Sprintf("user %q", item.text("name"))
+	switch hash := item.text("password_hash"); {
+	case password.Check(hash) == nil:
+		u.hash = hash
+	case hash != "" || item.text("password") != "":
+		im.notes.add(s, "the password of "+subject, `Left out, as the export has no hash of it that Ferry knows; make one with "ferry passwd"`)
+	}
 	// Tags are one string up to RabbitMQ 3.8, and a list since.
 	for _, tags := range asList(item["tags"]) {
 		for _, tag := range strings.Fields(strings.ReplaceAll(asText(tags), ",", " ")) {
@@ -41,32 +49,33 @@ func (im *importer) readUser(s *site, _ string, item object) {
 func (im *importer) readPermission(s *site, vhost string, item object) {
 	var lines []line
 	for _, key := range []string{"configure", "write", "read"} {
-		lines = append(lines, setting(key, quote(item.text(key))))
+		lines = append(lines, line{text: key + " = " + quote(item.text(key)), optional: true})
 	}
 	s.user(item.text("user")).permissions[vhost] = lines
 }
 
 func (im *importer) readTopicPermission(s *site, vhost string, item object) {
 	exchange := resource{exchangeKind, vhost, item.text("exchange")}
-	im.notes.add(s, fmt.Sprintf("the topic permission of user %q on %s", item.text("user"), exchange), noEquivalent)
+	im.notes.add(s, fmt.Sprintf("the topic permission of user %q on %s", item.text("user"), exchange), "Left out, so the user may use every key of the exchange")
 }
 
-// userEntries returns a commented-out entry for each user and vhost.
+// userEntries returns an entry for each user and vhost.
 func (im *importer) userEntries() []*entry {
 	groups := map[resource][]*entry{}
 	for _, s := range im.sites {
 		for name, u := range s.users {
 			subject := fmt.Sprintf("user %q", name)
-			im.notes.add(s, subject, "Commented out with its permissions and without its password, as this version has no [[user]]")
+			lines := []line{setting("role", quote(u.role))}
+			if u.hash != "" {
+				lines = append(lines, setting("password_hash", quote(u.hash)))
+			}
 			if len(u.permissions) == 0 {
 				im.readPermission(s, defaultVhost, object{"user": name}) // empty patterns allow nothing
 			}
 			for vhost, patterns := range u.permissions {
 				what := resource{"user", vhost, name}
 				groups[what] = merge(groups[what], &entry{
-					section: "Users. This version has no [[user]]; guest/guest works from loopback.",
-					header:  "[[user]]", subject: subject, sites: []*site{s}, disabled: true,
-					lines: append([]line{setting("password_hash", `""`), setting("role", quote(u.role))}, patterns...),
+					section: "Users", header: "[[user]]", subject: subject, sites: []*site{s}, lines: slices.Concat(lines, patterns),
 				})
 			}
 		}

@@ -1,0 +1,186 @@
+package topology
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/ferrymq/ferry/topology/match"
+	"github.com/ferrymq/ferry/topology/password"
+	"github.com/ferrymq/ferry/topology/tomlfile"
+)
+
+const clientRole = "client"
+
+// User is someone who may log in at a site.
+type User struct {
+	Name         string
+	PasswordHash string // as package password takes it; empty: only a certificate logs this user in
+	Role         string // "client", "monitor" or "admin"; empty is "client"
+	Permissions  []Permission
+}
+
+// Permission lets a user open a vhost. Its patterns are those of [match.ParsePermission].
+type Permission struct {
+	Vhost                  string
+	Configure, Write, Read string
+}
+
+// userRule is one [[user]] entry. Several may share a name, for other sites or other vhosts.
+type userRule struct {
+	name, hash, role string
+	permission       Permission
+	at               siteSet
+	line             int
+}
+
+// Users returns who may log in at a site, in the order of the file.
+func (t *Topology) Users(site string) (users []User) {
+	here, found := t.find(site)
+	index := map[string]int{}
+	for _, rule := range t.users {
+		if !found || !rule.at.has(here) {
+			continue
+		}
+		if _, known := index[rule.name]; !known {
+			index[rule.name], users = len(users), append(users, User{Name: rule.name})
+		}
+		u := &users[index[rule.name]]
+		u.PasswordHash, u.Role = cmp.Or(u.PasswordHash, rule.hash), cmp.Or(u.Role, rule.role)
+		u.Permissions = append(u.Permissions, rule.permission)
+	}
+	return users
+}
+
+// ReadUsers reads the [[user]] entries of a broker that has no topology, and reports mistakes in their document.
+func ReadUsers(list tomlfile.Value) []User {
+	const name = "standalone"
+	t := &Topology{sites: []Site{{Name: name}}, siteIndex: map[string]int{name: 0}}
+	t.everyone = t.newSet(0)
+	for _, entry := range list.List() {
+		refuse(entry, "has no effect on a stand-alone broker", "remove it", "at")
+	}
+	newReader(t).readUsers(list.List(), false)
+	return t.Users(name)
+}
+
+func (r *reader) readUsers(list []tomlfile.Value, placed bool) {
+	byName, checked := map[string][]*userRule{}, map[string]error{}
+	for _, entry := range list {
+		entry.Table("name", "password_hash", "at", "role", "vhost", "configure", "write", "read")
+		name := entry.Require("name", `"till"`)
+		rule := &userRule{name: readName(name), hash: readHash(entry.Get("password_hash")), at: r.everyone, line: entry.Line()}
+		if strings.Contains(rule.name, ":") {
+			name.Report(`a user's name cannot hold ":", which ends it in URLs and in HTTP logins`, "choose another")
+		}
+		if at := entry.Get("at"); at.Exists() && placed {
+			rule.at = r.readSet(at)
+		}
+		rule.role, _ = entry.Get("role").Choice(clientRole, "monitor", "admin")
+		rule.permission = Permission{
+			Vhost:     readVhost(entry, defaultVhost),
+			Configure: readPattern(entry, "configure", checked), Write: readPattern(entry, "write", checked), Read: readPattern(entry, "read", checked),
+		}
+		if rule.name == "" || entry.Saturated() {
+			continue
+		}
+		for _, other := range byName[rule.name] {
+			if fault, fix := rule.conflict(other); fault != "" {
+				name.Report(fmt.Sprintf("user %s %s on line %d", quote(rule.name), fault, other.line), fix)
+				break
+			}
+		}
+		r.users, byName[rule.name] = append(r.users, rule), append(byName[rule.name], rule)
+	}
+}
+
+func (u *userRule) conflict(other *userRule) (fault, fix string) {
+	differ := func(a, b string) bool { return a != "" && b != "" && a != b }
+	switch {
+	case !u.at.overlaps(other.at):
+	case u.permission.Vhost == other.permission.Vhost:
+		return "already has an entry for vhost " + quote(u.permission.Vhost), `merge the two, or give them different sites in "at"`
+	case differ(u.hash, other.hash):
+		return "has another password_hash", "give it once; it holds for all of the user's vhosts at a site"
+	case differ(u.role, other.role):
+		return "has another role", "give it once; it holds for all of the user's vhosts at a site"
+	}
+	return "", ""
+}
+
+// readHash never repeats the value, which may be a password in the wrong place.
+func readHash(v tomlfile.Value) string {
+	text, _ := v.Raw().(string)
+	if err := password.Check(text); err != nil && v.Exists() {
+		v.Report(`"password_hash" `+err.Error(), `paste what "ferry passwd" prints, in quotes; leave it out for a user with only a certificate`)
+		return ""
+	}
+	return text
+}
+
+func readPattern(entry tomlfile.Value, key string, checked map[string]error) string {
+	v := entry.Get(key)
+	text, _ := v.Text()
+	err, known := checked[text]
+	if !known && !v.Saturated() {
+		_, err = match.ParsePermission(text)
+		checked[text] = err
+	}
+	if err != nil {
+		v.Report(fmt.Sprintf("%s is not a usable pattern: %v", quote(key), err), `write a regular expression in single quotes, as in '^orders\.', or ".*" for every name`)
+	}
+	return text
+}
+
+func (t *Topology) userVhosts(site int) (vhosts []string) {
+	for _, rule := range t.users {
+		if rule.at.has(site) {
+			vhosts = append(vhosts, rule.permission.Vhost)
+		}
+	}
+	return vhosts
+}
+
+// checkUsers warns of an entry that lets nobody do anything.
+func (a *adviser) checkUsers() {
+	for _, rule := range a.users {
+		p := rule.permission
+		privileged := func(other *userRule) bool {
+			return other.name == rule.name && cmp.Or(other.role, clientRole) != clientRole
+		}
+		if p.Configure+p.Write+p.Read == "" && !slices.ContainsFunc(a.users, privileged) {
+			a.warn(rule.line, fmt.Sprintf("user %s can open vhost %s, and do nothing there", quote(rule.name), quote(p.Vhost)),
+				`give "configure", "write" or "read" a pattern, such as ".*"`)
+		}
+	}
+}
+
+// compareUsers tells that a password changes, and never its hash.
+func (d differ) compareUsers(site string, before, after []User) {
+	earlier, later, hashes := map[subject][]settings{}, map[subject][]settings{}, map[string]string{}
+	for _, u := range before {
+		hashes[u.Name] = u.PasswordHash
+		u.describe(earlier, "set")
+	}
+	for _, u := range after {
+		if was := hashes[u.Name]; was != "" && was != u.PasswordHash {
+			u.describe(later, "replaced")
+		} else {
+			u.describe(later, "set")
+		}
+	}
+	d.compareSite(site, earlier, later)
+}
+
+func (u User) describe(into map[subject][]settings, passwordState string) {
+	if u.PasswordHash == "" {
+		passwordState = ""
+	}
+	for _, p := range u.Permissions {
+		into[subject{"user", resource{vhost: p.Vhost, name: u.Name}.changeName()}] = []settings{{
+			{"role", cmp.Or(u.Role, clientRole)}, {"password", passwordState},
+			{"configure", quoteUnlessEmpty(p.Configure)}, {"write", quoteUnlessEmpty(p.Write)}, {"read", quoteUnlessEmpty(p.Read)},
+		}}
+	}
+}
