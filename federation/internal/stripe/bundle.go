@@ -63,7 +63,7 @@ type Bundle struct {
 
 	mu      sync.Mutex
 	closed  bool
-	stripes []*stripe // First, then the others as they came. The foremost control.want carry data.
+	stripes []*stripe // First, then the others as they came.
 	// What closed connections had carried.
 	sentBytes, receivedBytes int64
 	out                      outbound
@@ -75,11 +75,13 @@ type Bundle struct {
 type stripe struct {
 	conn    Conn
 	number  uint32 // 0 for First
+	chosen  bool   // to carry data
 	writing bool
 	buffer  []byte // belongs to whoever is writing
 	dropped bool
 
-	seen Path // at the last look
+	seen   Path      // at the last look
+	busyAt time.Time // when it last carried data, either way
 	// owing is when it was first given a chunk after it was last heard, or zero.
 	owing time.Time
 }
@@ -88,7 +90,7 @@ type stripe struct {
 func New(ctx context.Context, config Config) *Bundle {
 	return &Bundle{
 		ctx: ctx, config: config, room: make(chan struct{}, 1),
-		stripes: []*stripe{{conn: config.First}}, control: controller{want: 1},
+		stripes: []*stripe{{conn: config.First, chosen: true}}, crew: crew{wants: 1},
 	}
 }
 
@@ -118,7 +120,7 @@ func (b *Bundle) Adopt(number uint32, conn Extra) {
 	b.mu.Lock()
 	welcome := !b.closed && number != 0 && len(b.stripes) < limit && b.find(number) == nil
 	if welcome {
-		s := &stripe{conn: conn, number: number, seen: conn.Path()}
+		s := &stripe{conn: conn, number: number, seen: conn.Path(), busyAt: time.Now()}
 		b.stripes = append(b.stripes, s)
 		b.start(func() {
 			_ = b.receive(conn, false) // its chunks will be sent again
@@ -129,6 +131,7 @@ func (b *Bundle) Adopt(number uint32, conn Extra) {
 				b.drop(s)
 			}
 		})
+		b.choose(limit)
 		b.dispatch()
 		b.wakeTender()
 	}
@@ -150,7 +153,7 @@ func (b *Bundle) drop(s *stripe) {
 	if s.dropped {
 		return
 	}
-	s.dropped = true
+	s.dropped, s.chosen = true, false
 	b.stripes = slices.DeleteFunc(b.stripes, func(other *stripe) bool { return other == s })
 	path := s.conn.Path()
 	b.sentBytes += path.SentBytes
@@ -159,9 +162,6 @@ func (b *Bundle) drop(s *stripe) {
 	b.out.recall(s)
 	b.dispatch()
 }
-
-// active gives the connections that may be written to. It needs b.mu.
-func (b *Bundle) active() []*stripe { return b.stripes[:min(b.control.want, len(b.stripes))] }
 
 // Stats describes a bundle.
 type Stats struct {
@@ -175,8 +175,11 @@ type Stats struct {
 func (b *Bundle) Stats() Stats {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	stats := Stats{Sending: len(b.active()), SentBytes: b.sentBytes, ReceivedBytes: b.receivedBytes}
+	stats := Stats{Sending: 1, SentBytes: b.sentBytes, ReceivedBytes: b.receivedBytes}
 	for _, s := range b.stripes[1:] {
+		if s.chosen {
+			stats.Sending++
+		}
 		path := s.conn.Path()
 		stats.SentBytes += path.SentBytes
 		stats.ReceivedBytes += path.ReceivedBytes

@@ -2,19 +2,23 @@ package stripe
 
 import (
 	"cmp"
-	"math"
+	"slices"
 	"time"
 )
 
 const (
 	// Connections are added below the low delay and shed above the high one. Each is a share of the empty path's round trip.
-	lowShare, minLowDelay   = 20, 2 * time.Millisecond
-	highShare, minHighDelay = 8, 6 * time.Millisecond
+	lowShare, minLowDelay   = 12, 3 * time.Millisecond
+	highShare, minHighDelay = 6, 6 * time.Millisecond
+	// Below this delay a loss is not put down to a queue.
+	calmShare, minCalmDelay = 24, 2 * time.Millisecond
 
-	// proofLosses is how many losses with no queue in sight show that loss is random.
-	proofLosses = 2
-	// learnLosses is how many such losses give the path's own loss rate.
-	learnLosses = 30
+	// After a queue has been seen, the target rises by this share, and then by twice the share before.
+	leastGain = 0.03
+	// backOff is what QUIC itself keeps of a window after a loss.
+	backOff = 0.7
+	// What is kept of the target when loss has risen, and during a trial.
+	cutShare, trialShare = 0.8, 0.25
 
 	// A path with no loss at all gets connections if this many round trips have not filled it, which
 	// is more than slow start takes, unless a queue on it has overflowed within congestionMemory.
@@ -30,27 +34,26 @@ type reading struct {
 	at            time.Time
 	rtt, leastRTT time.Duration
 	tally
-	use     float64 // the share of their congestion windows that they filled
-	waiting bool    // frames were waiting for them
-	open    int
+	windowBytes float64 // their congestion windows together
+	use         float64 // the share of that which they filled
+	waiting     bool    // frames were waiting for them
+	count       int
+	// short is set if the connections that are open cannot make up the target.
+	short bool
 }
 
-// tally counts packets, and the connections that lost any. A burst of losses so counts once, as it does for QUIC.
-type tally struct{ packets, losses float64 }
-
-func (t *tally) add(other tally) {
-	t.packets, t.losses = t.packets+other.packets, t.losses+other.losses
-}
-
-// controller decides how many connections to send on.
+// controller decides how much congestion window the connections in use should have together.
+// Counting windows, not connections, lets it answer at once when one is cut back or races ahead.
 type controller struct {
-	want int
-	step int
+	targetBytes float64 // 0: the first connection alone
+	triedBytes  float64 // the target before a trial
+	gain        float64 // the last step up
 	// holdUntil lets the last change show in the readings.
 	holdUntil time.Time
 
 	// Moving averages of reading.waiting and reading.use.
 	backlog, use float64
+	windows      [4]float64 // of the latest readings
 
 	base      time.Duration // the round trip of the empty path
 	lastDelay time.Duration
@@ -59,50 +62,67 @@ type controller struct {
 		low, high time.Duration
 	}
 
-	// own is the loss that the path has with no queue, and recent what it has had lately.
-	own, recent tally
-	// proof counts losses with no queue since the last with one.
-	proof       float64
-	congestedAt time.Time
-	unfilled    int // readings with a backlog and no queue, since congestedAt
+	judge lossJudge
+	// deepAt is when a queue last passed the high delay, and congestedAt when one last lost a packet.
+	deepAt, congestedAt time.Time
+	unfilled            int // readings with a backlog and no queue, since congestedAt
 }
 
 func (c *controller) idle() bool { return c.backlog < 0.05 }
 
-func (c *controller) look(r reading, limit int) {
+func (c *controller) look(r reading) {
 	c.average(r)
 	if r.rtt == 0 {
-		c.want = 1 // the path is new, and not yet measured
+		c.targetBytes = 0 // the path is new, and not yet measured
 		return
 	}
 	c.learnBase(r)
 	low, high := max(c.base/lowShare, minLowDelay), max(c.base/highShare, minHighDelay)
 	delay := r.rtt - c.base
-	calm := max(delay, c.lastDelay) < low
+	calm := max(delay, c.lastDelay) < max(c.base/calmShare, minCalmDelay)
+	standing := min(delay, c.lastDelay) >= low
 	c.lastDelay = delay
-	overflowing := c.weighLosses(r, calm)
-	if c.want > r.open {
-		c.hold(r)
+	if delay > high {
+		c.deepAt = r.at
 	}
-	c.want = max(min(c.want, limit), 1)
+	verdict := c.judge.weigh(r, calm, r.at.Sub(c.deepAt) < congestionMemory)
+	if verdict != carryOn || !calm && r.losses > 0 {
+		c.unfilled, c.congestedAt = 0, r.at
+	} else if calm && r.waiting {
+		c.unfilled++
+	}
 
 	switch {
-	case overflowing:
-		c.shed(r, c.want/4)
-	case c.backlog < 0.3 && c.want > r.open:
-		c.want = r.open
-	case r.at.Before(c.holdUntil) && (delay <= high || c.want <= r.open):
+	case verdict == beginTrial:
+		c.triedBytes = min(c.targetBytes, r.windowBytes)
+		c.shed(r, c.triedBytes*trialShare)
+	case verdict == endTrial && c.judge.isLossy():
+		c.shed(r, c.triedBytes*backOff)
+	case verdict == endTrial, !calm && r.losses > 0 && !c.judge.isLossy():
+		c.shed(r, 0) // nothing is lost here but to a full queue
+	case verdict == cutBack:
+		c.shed(r, min(c.targetBytes, r.windowBytes)*cutShare)
+	case r.at.Before(c.holdUntil):
 	case delay > high:
-		c.shed(r, int(float64(c.want)*float64(delay-high)/float64(r.rtt)))
+		// The delay is that of the windows a round trip or two ago, which may have overshot the target.
+		fitting := slices.Max(c.windows[:]) * float64(c.base+(low+high)/2) / float64(r.rtt)
+		c.shed(r, min(fitting, c.targetBytes*(1-leastGain)))
 	case c.backlog < 0.3 || c.use < 0.4:
-		c.shed(r, c.want/4)
+		c.shed(r, min(c.targetBytes, r.windowBytes)*backOff)
+	case standing:
+		c.gain = 0
 	case delay >= low:
-		c.step = 0
-	case c.backlog > 0.7 && c.use > 0.6 && c.want < limit && c.mayGrow(r):
-		c.step = min(max(2*c.step, 1), c.want)
-		c.want = min(c.want+c.step, limit)
-		c.hold(r)
+	case c.backlog > 0.7 && c.use > 0.6 && !r.short && c.mayGrow(r):
+		c.grow(r)
 	}
+}
+
+func (c *controller) grow(r reading) {
+	if c.gain = min(max(2*c.gain, leastGain), 1); c.targetBytes == 0 {
+		c.targetBytes, c.gain = r.windowBytes, 1
+	}
+	c.targetBytes *= 1 + c.gain
+	c.hold(r)
 }
 
 func (c *controller) average(r reading) {
@@ -111,19 +131,22 @@ func (c *controller) average(r reading) {
 	if r.waiting {
 		c.backlog += weight
 	}
+	c.windows = [...]float64{r.windowBytes, c.windows[0], c.windows[1], c.windows[2]}
 	c.use += weight * (min(r.use, 1.5) - c.use)
 }
 
 func (c *controller) hold(r reading) { c.holdUntil = r.at.Add(r.rtt * 3 / 2) }
 
-func (c *controller) shed(r reading, count int) {
-	c.want, c.step = max(min(c.want-max(count, 1), r.open), 1), 0
+func (c *controller) shed(r reading, toBytes float64) {
+	if c.targetBytes, c.gain = toBytes, 0; r.count == 1 && toBytes < r.windowBytes/2 {
+		c.targetBytes = 0
+	}
 	c.hold(r)
 }
 
 func (c *controller) mayGrow(r reading) bool {
-	forgiven := c.congestedAt.IsZero() || r.at.Sub(c.congestedAt) > congestionMemory
-	return c.proof >= proofLosses || forgiven && c.unfilled > 2*patientRoundTrips
+	forgiven := r.at.Sub(c.congestedAt) > congestionMemory
+	return !c.judge.onTrial && (c.judge.isLossy() || forgiven && c.unfilled > 2*patientRoundTrips)
 }
 
 func (c *controller) learnBase(r reading) {
@@ -131,36 +154,9 @@ func (c *controller) learnBase(r reading) {
 	s := &c.steady
 	s.low, s.high = min(s.low, r.rtt), max(s.high, r.rtt)
 	switch {
-	case c.want > 1 || s.high-s.low >= max(s.low/lowShare, minLowDelay) || !r.waiting:
+	case r.count > 1 || s.high-s.low >= max(s.low/calmShare, minCalmDelay) || !r.waiting:
 		s.since, s.low, s.high = r.at, r.rtt, r.rtt
-	case r.at.Sub(s.since) >= steadyFor && c.recent.losses+c.own.losses > 0:
+	case r.at.Sub(s.since) >= steadyFor && r.losses > 0:
 		c.base, s.since = s.low, r.at
 	}
-}
-
-// weighLosses tells random loss from congestion. It reports whether loss has risen
-// well above the path's own, which is all that shows of a queue too short to measure.
-func (c *controller) weighLosses(r reading, calm bool) (overflowing bool) {
-	c.recent.add(r.tally)
-	expected := c.recent.packets * (c.own.losses + 1) / (c.own.packets + 1)
-	overflowing = c.recent.losses > 1.5*expected+3*math.Sqrt(expected)+1
-	if overflowing || expected > learnLosses {
-		c.recent = tally{}
-	}
-	if overflowing && c.want <= 2 {
-		c.own = tally{} // the path itself may have changed
-	}
-	switch {
-	case overflowing || !calm && r.losses > 0:
-		c.proof, c.unfilled, c.congestedAt = 0, 0, r.at
-	case calm:
-		c.proof += r.losses
-		if c.own.losses < learnLosses {
-			c.own.add(r.tally)
-		}
-		if r.waiting {
-			c.unfilled++
-		}
-	}
-	return overflowing
 }

@@ -47,7 +47,7 @@ func (b *Bundle) Note() []byte {
 	if !b.crew.noteDue {
 		return nil
 	}
-	out := binary.AppendUvarint(nil, uint64(b.control.want))
+	out := binary.AppendUvarint(nil, uint64(b.crew.wants))
 	for _, a := range b.in.classes {
 		out = binary.AppendUvarint(binary.AppendUvarint(out, uint64(a.delivered)), uint64(a.received))
 	}

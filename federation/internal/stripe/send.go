@@ -83,7 +83,7 @@ func (b *Bundle) Send(class int, frame []byte) error {
 
 // goesWhole picks out the frames that the caller can write itself, with no goroutine between.
 func (b *Bundle) goesWhole(first *stripe, frame []byte) bool {
-	return b.control.want == 1 && !first.writing && len(b.out.queue) == 0 && b.out.hasRoom(len(frame)) &&
+	return b.control.targetBytes == 0 && !first.writing && len(b.out.queue) == 0 && b.out.hasRoom(len(frame)) &&
 		(len(frame) <= minCostBytes || first.conn.Path().LeastRTT < lanRoundTrip)
 }
 
@@ -113,8 +113,8 @@ func (s *stripe) pack(c *chunk) {
 
 // dispatch sets idle connections to work. It needs b.mu.
 func (b *Bundle) dispatch() {
-	for _, s := range b.active() {
-		if !s.writing && b.load(s) {
+	for _, s := range b.stripes {
+		if s.chosen && !s.writing && b.load(s) {
 			s.writing = true
 			b.start(func() { b.write(s) })
 		}
@@ -134,7 +134,7 @@ func (b *Bundle) write(s *stripe) {
 		if err != nil {
 			b.drop(s)
 		}
-		more = slices.Contains(b.active(), s) && b.load(s)
+		more = s.chosen && b.load(s)
 		s.writing = more
 		b.mu.Unlock()
 	}

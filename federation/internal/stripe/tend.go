@@ -1,12 +1,19 @@
 package stripe
 
 import (
+	"cmp"
+	"math"
 	"slices"
 	"time"
 )
 
 const (
 	minLook = 10 * time.Millisecond
+
+	// Windows shrink with each loss and a dial takes two round trips, so some connections are opened ahead of need.
+	spareFactor = 1.1
+	// freshWindowBytes is what a new connection soon has.
+	freshWindowBytes = 48 << 10
 
 	// maxDials stays well within the 32 handshakes that a listener queues.
 	maxDials = 8
@@ -29,8 +36,9 @@ const (
 
 // crew is the state of opening and closing connections.
 type crew struct {
-	tending   bool
-	peerWants int
+	tending bool
+	// How many connections each end would like to have open.
+	wants, peerWants int
 	// spellBytes is what has been sent since the bundle was last idle.
 	spellBytes int64
 
@@ -75,7 +83,7 @@ func (b *Bundle) tend() {
 		}
 		b.mu.Lock()
 		b.look(began, time.Now())
-		tending = len(b.stripes) > 1 || b.control.want > 1 || !b.control.idle() || b.config.Dial != nil && b.crew.peerWants > 1
+		tending = len(b.stripes) > 1 || b.control.targetBytes > 0 || !b.control.idle() || b.config.Dial != nil && b.crew.peerWants > 1
 		b.crew.tending = tending
 		b.mu.Unlock()
 	}
@@ -87,10 +95,11 @@ func (b *Bundle) look(last, now time.Time) {
 	if metered {
 		limit = int(min(int64(limit), 1+b.crew.spellBytes/meteredBytesPerStripe))
 	}
-	wanted := b.control.want
-	b.control.look(r, limit)
-	if b.config.Dial == nil && b.control.want != wanted {
-		b.tell()
+	b.control.look(r)
+	if wants := b.choose(limit); wants != b.crew.wants {
+		if b.crew.wants = wants; b.config.Dial == nil {
+			b.tell()
+		}
 	}
 
 	b.out.recallOverdue(now.Add(-max(overdueRoundTrips*r.rtt, minOverdue)))
@@ -108,9 +117,9 @@ func (b *Bundle) look(last, now time.Time) {
 
 // read sums up what the connections have seen since the last look.
 func (b *Bundle) read(last, now time.Time) reading {
-	r := reading{at: now, open: len(b.stripes), waiting: len(b.out.queue) > 0}
+	r := reading{at: now, waiting: len(b.out.queue) > 0}
 	var roundTrips []time.Duration
-	var sentBytes, windowBytes int64
+	var sentBytes, allWindowBytes int64
 	for i, s := range b.stripes {
 		path := s.conn.Path()
 		if path.ReceivedPackets != s.seen.ReceivedPackets {
@@ -121,12 +130,16 @@ func (b *Bundle) read(last, now time.Time) reading {
 		if i == 0 {
 			r.leastRTT = path.LeastRTT
 		}
-		if i < b.control.want {
+		if path.SentBytes+path.ReceivedBytes-s.seen.SentBytes-s.seen.ReceivedBytes > minCostBytes {
+			s.busyAt = now
+		}
+		if allWindowBytes += path.WindowBytes; s.chosen {
+			r.count++
 			if path.LatestRTT > 0 {
 				roundTrips = append(roundTrips, path.LatestRTT)
 			}
 			sentBytes += path.SentBytes - s.seen.SentBytes
-			windowBytes += path.WindowBytes
+			r.windowBytes += float64(path.WindowBytes)
 			r.packets += float64(path.SentPackets - s.seen.SentPackets)
 			if path.LostPackets > s.seen.LostPackets {
 				r.losses++
@@ -137,9 +150,38 @@ func (b *Bundle) read(last, now time.Time) reading {
 	if slices.Sort(roundTrips); len(roundTrips) > 0 {
 		r.rtt = roundTrips[(len(roundTrips)-1)/2]
 	}
-	r.use = float64(sentBytes) * r.rtt.Seconds() / max(float64(windowBytes)*now.Sub(last).Seconds(), 1e-9)
+	r.use = float64(sentBytes) * r.rtt.Seconds() / max(r.windowBytes*now.Sub(last).Seconds(), 1e-9)
+	r.short = float64(allWindowBytes) < b.control.targetBytes
 	b.crew.spellBytes += sentBytes
 	return r
+}
+
+// choose picks the fewest connections whose windows make up the target, and says how many should be open.
+func (b *Bundle) choose(limit int) (wants int) {
+	extras := slices.Clone(b.stripes[1:])
+	slices.SortStableFunc(extras, func(a, b *stripe) int {
+		// Those in use stay so, because one that starts again sends a burst.
+		if a.chosen != b.chosen {
+			if a.chosen {
+				return -1
+			}
+			return 1
+		}
+		return cmp.Compare(b.seen.WindowBytes, a.seen.WindowBytes)
+	})
+	target, first := b.control.targetBytes, float64(b.stripes[0].seen.WindowBytes)
+	chosen, chosenBytes, wants, wantedBytes := 1, first, 1, first
+	for _, s := range extras {
+		window := float64(s.seen.WindowBytes)
+		if s.chosen = chosen < limit && chosenBytes+window/2 < target; s.chosen {
+			chosen, chosenBytes = chosen+1, chosenBytes+window
+		}
+		if wantedBytes < target*spareFactor {
+			wants, wantedBytes = wants+1, wantedBytes+window
+		}
+	}
+	wants += int(math.Ceil(max(target*spareFactor-wantedBytes, 0) / freshWindowBytes))
+	return max(min(max(wants, chosen), limit), 1)
 }
 
 // giveUp closes a connection, and says so by note too, since that connection may no longer carry a word.
@@ -155,12 +197,12 @@ func (b *Bundle) giveUp(s *stripe) {
 func (b *Bundle) recruit(now time.Time) {
 	c := &b.crew
 	limit, _ := b.config.Settings()
-	wanted := min(max(b.control.want, c.peerWants), limit)
+	wanted := min(max(c.wants, c.peerWants), limit)
 	if wanted >= c.needed || now.Sub(c.neededAt) >= lingerFor {
 		c.needed, c.neededAt = wanted, now
 	}
 	for len(b.stripes) > max(min(c.needed, limit), 1) {
-		b.giveUp(b.stripes[len(b.stripes)-1])
+		b.giveUp(slices.MinFunc(b.stripes[1:], func(a, b *stripe) int { return a.busyAt.Compare(b.busyAt) }))
 	}
 	for len(b.stripes)+c.dials < wanted && c.dials < maxDials && !now.Before(c.dialAfter) {
 		c.dials++
