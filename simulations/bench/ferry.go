@@ -86,7 +86,7 @@ func (r *rig) initFerry() (edge, hub ferrySite, err error) {
 	}
 	edge, hub = ferrySite{r.edge, filepath.Join(dir, "edge"), r.port()}, ferrySite{r.hub, filepath.Join(dir, "hub"), r.port()}
 	for _, site := range []ferrySite{edge, hub} {
-		settings := fmt.Appendf(nil, "amqp = %q\nhttp = %q\nmqtt = \"off\"\n", local(site.amqpPort), local(r.port()))
+		settings := fmt.Appendf(nil, "amqp = %q\nhttp = %q\nmqtt = %q\n", local(site.amqpPort), local(r.port()), local(r.port()))
 		if err := os.WriteFile(filepath.Join(site.dir, "node.toml"), settings, 0o600); err != nil {
 			return edge, hub, err
 		}

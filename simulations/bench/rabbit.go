@@ -9,7 +9,9 @@ import (
 )
 
 const (
-	rabbitSettings = `listeners.tcp.1 = %s
+	// Federation was slower without a cluster name.
+	rabbitSettings = `cluster_name = %s
+listeners.tcp.1 = %s
 %s
 loopback_users = none
 definitions.import_backend = local_filesystem
@@ -75,7 +77,7 @@ func (r *rig) startRabbit(at end, amqpPort int, moreSettings, definitions string
 	}
 	in := func(name string) string { return filepath.Join(dir, name) }
 	for name, text := range map[string]string{
-		"rabbitmq.conf":    fmt.Sprintf(rabbitSettings, local(amqpPort), moreSettings, in("definitions.json")),
+		"rabbitmq.conf":    fmt.Sprintf(rabbitSettings, at.name, local(amqpPort), moreSettings, in("definitions.json")),
 		"definitions.json": fmt.Sprintf(rabbitDefinitions, definitions),
 		"plugins":          "[rabbitmq_shovel, rabbitmq_federation].\n",
 	} {
