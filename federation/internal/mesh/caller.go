@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -19,9 +21,6 @@ const (
 
 	dialPatience    = 4 * time.Second
 	maxDialPatience = 16 * time.Second
-
-	firstPenalty = 250 * time.Millisecond
-	maxPenalty   = 30 * time.Second
 )
 
 // caller knocks at one site and decides which answers are worth a dial.
@@ -31,11 +30,13 @@ type caller struct {
 	door *peering.Door
 
 	// These belong to the goroutine that owns the caller.
-	last     occasion
-	settled  bool // the last connection found nothing more to say
-	penalty  time.Duration
-	heldTill time.Time
+	last    occasion
+	settled bool // the last connection found nothing more to say
+	backoff
 	patience time.Duration
+	metered  bool
+	// lookupLife is how long a lookup serves before it is repeated.
+	lookupLife time.Duration
 
 	mu      sync.Mutex
 	lookups map[string]*lookup
@@ -47,6 +48,7 @@ type occasion struct{ mine, theirs uint64 }
 // lookup is the latest on one name.
 type lookup struct {
 	running bool
+	began   time.Time
 	found   []net.Addr
 	err     error
 }
@@ -55,9 +57,14 @@ func (m *Mesh) newCaller(peer string, answers chan<- peering.Answer) *caller {
 	return &caller{mesh: m, peer: peer, door: m.endpoint.Door(peer, answers), patience: dialPatience, lookups: map[string]*lookup{}}
 }
 
-// knock resolves each name and knocks there, without waiting. While a name
-// does not resolve, its last known addresses serve.
+// knock knocks at each address, without waiting.
 func (c *caller) knock(ctx context.Context, names []string) {
+	c.visit(ctx, names, func(address net.Addr) { _ = c.door.Knock(address) }) // to the caller this is one more knock unanswered
+}
+
+// visit resolves each name and calls do for each address, from another goroutine.
+// While a name does not resolve, its last known addresses serve.
+func (c *caller) visit(ctx context.Context, names []string, do func(net.Addr)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for name := range c.lookups {
@@ -71,14 +78,16 @@ func (c *caller) knock(ctx context.Context, names []string) {
 			l = &lookup{}
 			c.lookups[name] = l
 		}
-		found, slow := l.found, l.running
-		l.running = true
+		found, due := l.found, !l.running && time.Since(l.began) >= c.lookupLife
+		if due {
+			l.running, l.began = true, time.Now()
+		}
 		c.mesh.running.Go(func() {
-			if !slow {
+			if due {
 				found = c.resolve(ctx, name, l)
 			}
 			for _, address := range found {
-				_ = c.door.Knock(address) // to the caller this is one more knock unanswered
+				do(address)
 			}
 		})
 	}
@@ -91,12 +100,22 @@ func (c *caller) resolve(ctx context.Context, name string, l *lookup) []net.Addr
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if l.running, l.err = false, err; err == nil {
-		l.found = found[:min(len(found), maxResolved)]
+		l.found = fewOfEachFamily(found)
 	}
 	return l.found
 }
 
-// resolved returns what the names last resolved to, and why no knock was answered.
+// fewOfEachFamily keeps the first few addresses, but never leaves out IPv4 or IPv6 altogether.
+func fewOfEachFamily(found []net.Addr) []net.Addr {
+	isIPv4 := func(address net.Addr) bool { return !strings.HasPrefix(address.String(), "[") }
+	few := slices.Clone(found[:min(len(found), maxResolved)])
+	if other := slices.IndexFunc(found, func(address net.Addr) bool { return isIPv4(address) != isIPv4(found[0]) }); other >= len(few) {
+		few[len(few)-1] = found[other]
+	}
+	return few
+}
+
+// resolved returns what the names last resolved to, and why one of them did not.
 func (c *caller) resolved(names []string) (addresses []net.Addr, failure error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -108,10 +127,17 @@ func (c *caller) resolved(names []string) (addresses []net.Addr, failure error) 
 			}
 		}
 	}
-	if failure == nil {
-		failure = fmt.Errorf("no answer from %s over UDP", names[0])
-	}
 	return addresses, failure
+}
+
+// anyAddress picks one of the peer's addresses other than except, or nil.
+func (c *caller) anyAddress(names []string, except net.Addr) net.Addr {
+	addresses, _ := c.resolved(names)
+	addresses = slices.DeleteFunc(addresses, func(address net.Addr) bool { return except != nil && address.String() == except.String() })
+	if len(addresses) == 0 {
+		return nil
+	}
+	return addresses[rand.N(len(addresses))]
 }
 
 // worthDialling reports whether a dial now could end otherwise than the last.
@@ -119,35 +145,26 @@ func (c *caller) worthDialling(news uint64) (occasion, bool) {
 	c.mesh.mu.Lock()
 	now := occasion{mine: c.mesh.news, theirs: news}
 	c.mesh.mu.Unlock()
-	return now, now != c.last || !c.settled && !time.Now().Before(c.heldTill)
+	return now, now != c.last || !c.settled && !c.holds()
 }
 
 // conclude learns from how a connection that lasted so long came to its end.
-func (c *caller) conclude(at occasion, lasted time.Duration, err error) {
+func (c *caller) conclude(at occasion, lasted time.Duration, err error, linked bool) {
 	if at != c.last || lasted > maxPenalty {
 		c.penalty = 0
 	}
 	code := peering.CodeOf(err)
 	c.last, c.settled = at, code == peering.InStep
-	switch code {
-	case peering.Failed, peering.Refused:
-		c.penalty = min(max(2*c.penalty, firstPenalty), maxPenalty)
-		c.heldTill = time.Now().Add(c.penalty)
-	default:
-		c.heldTill = time.Time{}
+	c.heldTill = time.Time{}
+	wasted := !linked && code != peering.InStep && code != peering.Replaced
+	if code == peering.Failed || code == peering.Refused || c.metered && wasted {
+		c.lengthen(c.metered)
+	} else if !linked {
+		c.heldTill = time.Now().Add(firstPenalty) // no failure may spin
 	}
 	if errors.Is(err, peering.ErrNoAnswer) {
 		c.patience = min(2*c.patience, maxDialPatience) // the path may just be very slow
 	} else {
 		c.patience = dialPatience
 	}
-}
-
-// call dials, and returns when the dial fails or the connection ends.
-func (m *Mesh) call(ctx context.Context, peer string, address net.Addr, patience time.Duration) error {
-	conn, err := m.endpoint.Dial(ctx, peer, address, patience)
-	if err != nil {
-		return err
-	}
-	return m.serve(conn)
 }

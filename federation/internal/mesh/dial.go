@@ -3,10 +3,9 @@ package mesh
 import (
 	"context"
 	"errors"
-	"math/bits"
+	"fmt"
 	"math/rand/v2"
 	"net"
-	"slices"
 	"time"
 
 	"github.com/ferrymq/ferry/federation/internal/peering"
@@ -14,14 +13,9 @@ import (
 )
 
 const (
-	// Knocks start quick, for a peer that is only restarting, and slow to a steady pace.
-	firstKnockInterval   = 250 * time.Millisecond
-	knockInterval        = 2 * time.Second
-	meteredKnockInterval = 30 * time.Second
-
 	// yieldDelay lets the lesser name dial first where both ends can.
 	yieldDelay = 500 * time.Millisecond
-	// blindPatience is short, because no knock is sent during a dial.
+	// blindPatience is short, because each repeat of a dial costs as much as a hundred knocks.
 	blindPatience = 2 * time.Second
 )
 
@@ -46,35 +40,37 @@ func (m *Mesh) keepDialling(diallers map[string]context.CancelFunc, t *topology.
 type dialler struct {
 	*caller
 	answers chan peering.Answer
-	// knocks counts those since the last connection.
-	knocks int
+	// tcp spaces out the TCP connections that open and then come to nothing, as where another program has the port.
+	tcp     backoff
+	tcpNews uint64
 	// blindOnly is set if the last connection was made with no knock answered.
 	blindOnly bool
+
+	// These last for one outage.
+	race     *race
+	schedule schedule
+	names    []string
+	answered bool // in this round
 }
 
 func (m *Mesh) dial(ctx context.Context, peer string) {
 	d := &dialler{answers: make(chan peering.Answer, 1)}
 	d.caller = m.newCaller(peer, d.answers)
 	defer d.door.Close()
-	for fresh := true; ctx.Err() == nil; {
+	for ctx.Err() == nil {
 		m.mu.Lock()
 		s, names, told := m.peer(peer).session, m.addressesOf(peer), m.told
 		m.mu.Unlock()
 		switch {
 		case s != nil:
 			await(ctx, s.done)
-			fresh = true
 		case len(names) == 0:
 			await(ctx, told) // the peer only dials out, unless news says otherwise
-		case fresh:
-			fresh, d.knocks = false, 0
-			sleep(ctx, m.stagger(peer))
-			select {
-			case <-d.answers: // from before the last connection
-			default:
-			}
 		default:
-			fresh = d.round(ctx, names)
+			sleep(ctx, m.stagger(peer))
+			if winner := d.reach(ctx); winner.conn != nil {
+				d.run(ctx, winner)
+			}
 		}
 	}
 }
@@ -96,81 +92,172 @@ func (m *Mesh) stagger(peer string) time.Duration {
 	return delay
 }
 
-// round knocks once and dials if that is answered. It reports whether to start afresh.
-func (d *dialler) round(ctx context.Context, names []string) bool {
-	d.knock(ctx, names)
-	timer := time.NewTimer(d.interval())
+// reach tries round after round, until it has a connection or there is no more need of one.
+func (d *dialler) reach(ctx context.Context) (winner attempt) {
+	select {
+	case <-d.answers: // from before the last connection
+	default:
+	}
+	d.race, d.answered = d.mesh.newRace(ctx, d.peer), false
+	defer d.race.end()
+	for round := 0; winner.conn == nil && ctx.Err() == nil && d.plan(round); round++ {
+		d.beginRound()
+		winner = d.awaitRound()
+	}
+	return winner
+}
+
+// plan brings the schedule up to date, and reports whether to go on.
+func (d *dialler) plan(round int) bool {
+	m := d.mesh
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	p := m.peer(d.peer)
+	link, _ := m.current.Load().Topology.Link(m.self, d.peer)
+	wantsTCP := link.Transport == "tcp" || link.Transport == "" && p.strikes >= maxStrikes && m.config.DialTCP != nil
+	d.schedule, d.names = schedule{Link: link, round: round, wantsTCP: wantsTCP}, m.addressesOf(d.peer)
+	d.metered, d.lookupLife = link.Metered, d.schedule.lookupLife()
+	if d.tcpNews != m.news {
+		d.tcp, d.tcpNews = backoff{}, m.news
+	}
+	return p.session == nil && len(d.names) > 0
+}
+
+func (d *dialler) mayTryTCP() bool { return d.mesh.config.DialTCP != nil && !d.tcp.holds() }
+
+func (d *dialler) beginRound() {
+	race, plan := d.race, d.schedule
+	triesTCP := plan.triesTCP() && d.mayTryTCP() && race.spare.conn == nil
+	d.visit(race.ctx, d.names, func(address net.Addr) {
+		if plan.allows(false) {
+			_ = d.door.Knock(address) // to the dialler this is one more knock unanswered
+		}
+		if triesTCP {
+			race.start(attempt{overTCP: true, address: address, patience: plan.connectPatience()})
+		}
+	})
+	if _, failure := d.resolved(d.names); failure != nil && plan.round > 0 {
+		d.report(failure)
+	}
+	if address := d.anyAddress(d.names, nil); address != nil && !d.answered && plan.dialsBlind(d.blindOnly) {
+		race.start(attempt{blind: true, address: address, patience: blindPatience})
+	}
+	d.answered = false
+}
+
+// awaitRound follows up answers and attempts until the next round is due, or one has won.
+func (d *dialler) awaitRound() (winner attempt) {
+	addresses, _ := d.resolved(d.names)
+	knocks := len(addresses)
+	if d.mesh.ownAddress() != "" {
+		knocks *= 2 // the peer is knocking too
+	}
+	timer := time.NewTimer(d.schedule.interval(knocks))
 	defer timer.Stop()
-	for answered := false; ; answered = true {
+	for {
 		select {
 		case answer := <-d.answers:
-			if at, worth := d.worthDialling(answer.News); worth {
-				began := time.Now()
-				err := d.mesh.call(ctx, d.peer, answer.Address, d.patience)
-				if other := d.alternative(names, answer.Address); other != nil && errors.Is(err, peering.ErrNoAnswer) {
-					err = d.mesh.call(ctx, d.peer, other, d.patience)
-				}
-				d.conclude(at, time.Since(began), err)
-				d.report(ctx, err)
-				d.blindOnly = false
-				return sleep(ctx, firstPenalty-min(time.Since(began), firstPenalty)) // no failure may spin
+			d.follow(answer)
+		case a := <-d.race.results:
+			if d.wins(a) {
+				return a
 			}
+		case <-d.race.grace:
+			return d.race.takeSpare()
 		case <-timer.C:
-			d.knocks++
-			return !answered && d.dialBlind(ctx, names)
-		case <-ctx.Done():
-			return false
+			return attempt{}
+		case <-d.race.ctx.Done():
+			return attempt{}
 		}
 	}
 }
 
-// alternative picks another of the peer's addresses, or nil. The quickest to
-// answer a knock may be on a path that loses larger packets.
-func (d *dialler) alternative(names []string, tried net.Addr) net.Addr {
-	addresses, _ := d.resolved(names)
-	addresses = slices.DeleteFunc(addresses, func(address net.Addr) bool { return address.String() == tried.String() })
-	if len(addresses) == 0 {
-		return nil
+func (d *dialler) follow(answer peering.Answer) {
+	d.answered = true
+	at, worth := d.worthDialling(answer.News)
+	if !worth || d.race.dialling || !d.schedule.allows(false) {
+		return
 	}
-	return addresses[rand.N(len(addresses))]
+	d.race.dialling = true
+	d.race.start(attempt{at: at, address: answer.Address, patience: d.patience})
+	if d.schedule.wantsTCP && d.mayTryTCP() {
+		d.race.start(attempt{overTCP: true, address: answer.Address, patience: d.schedule.connectPatience()})
+	}
 }
 
-func (d *dialler) interval() time.Duration {
-	longest := knockInterval
-	if link, _ := d.mesh.current.Load().Topology.Link(d.mesh.self, d.peer); link.Metered {
-		longest = meteredKnockInterval
-	}
-	interval := min(firstKnockInterval<<min(d.knocks, 8), longest)
-	return interval - rand.N(interval/8)
-}
-
-// dialBlind now and then dials a site that answers no knock: a firewall may
-// pass only QUIC, and a failed handshake tells more than silence does. It
-// reports whether a link came of it.
-func (d *dialler) dialBlind(ctx context.Context, names []string) (linked bool) {
-	const first, rarest = 4, 1024
-	// Where only QUIC has got through before, or early in an outage, dial more often.
-	often := d.blindOnly && d.knocks < rarest || bits.OnesCount(uint(d.knocks)) == 1
-	if d.knocks%first != 0 || !often && d.knocks%rarest != 0 {
-		return false
-	}
-	addresses, failure := d.resolved(names)
-	if len(addresses) > 0 {
-		began := time.Now()
-		err := d.mesh.call(ctx, d.peer, addresses[rand.N(len(addresses))], blindPatience)
-		if !errors.Is(err, peering.ErrNoAnswer) {
-			code := peering.CodeOf(err)
-			failure, linked = err, code == peering.Silent || code == peering.Leaving || errors.Is(err, peering.ErrRestarted)
-			linked = linked || time.Since(began) > maxPenalty
-			d.blindOnly = linked && len(d.answers) == 0
+func (d *dialler) wins(a attempt) bool {
+	switch {
+	case a.err != nil:
+		d.failed(a)
+	case a.overTCP == d.schedule.wantsTCP:
+		return true
+	case d.race.spare.conn != nil:
+		a.discard()
+	default:
+		d.race.hold(a)
+		if a.overTCP && d.schedule.allows(false) { // the path may have healed since the last knock
+			d.knock(d.race.ctx, d.names)
 		}
 	}
-	d.report(ctx, failure)
-	return linked
+	return false
 }
 
-func (d *dialler) report(ctx context.Context, err error) {
-	if ctx.Err() == nil {
+func (d *dialler) failed(a attempt) {
+	_, unconnected := errors.AsType[unconnectedError](a.err)
+	unanswered := errors.Is(a.err, peering.ErrNoAnswer)
+	switch {
+	case !d.schedule.allows(a.overTCP) || d.race.ctx.Err() != nil:
+	case a.overTCP:
+		if !unconnected {
+			d.tcp.lengthen(d.metered)
+		}
+		if !d.schedule.allows(false) {
+			d.report(a.err)
+		}
+	case a.blind && unanswered:
+		d.report(fmt.Errorf("no answer from %s over UDP", d.names[0]))
+	case a.blind:
+		d.report(a.err)
+	default:
+		// The quickest address to answer a knock may be on a path that loses larger packets.
+		if other := d.anyAddress(d.names, a.address); other != nil && unanswered && !a.second {
+			d.race.start(attempt{second: true, at: a.at, address: other, patience: a.patience})
+			return
+		}
+		d.race.dialling = false
+		d.conclude(a.at, 0, a.err, false)
+		d.report(a.err)
+	}
+}
+
+// run serves a connection until it ends.
+func (d *dialler) run(ctx context.Context, a attempt) {
+	if a.overTCP || a.blind {
+		a.at, _ = d.worthDialling(d.last.theirs)
+	}
+	began, s := time.Now(), newSession(a.conn)
+	err := d.mesh.serve(s)
+	if d.schedule.allows(a.overTCP) {
+		d.blindOnly = a.blind && !d.answered && len(d.answers) == 0
+		d.conclude(a.at, time.Since(began), err, s.link != nil)
+		switch {
+		case a.overTCP && s.link == nil:
+			d.tcp.lengthen(d.metered)
+		case s.link != nil:
+			d.tcp = backoff{}
+		}
+		if code := peering.CodeOf(err); code == peering.Failed || code == peering.Refused {
+			d.tcp.heldTill = d.heldTill // TCP would fare no better
+		}
+		if ctx.Err() == nil {
+			d.mesh.noteFailure(d.peer, err)
+		}
+	}
+	sleep(ctx, firstPenalty-min(time.Since(began), firstPenalty)) // no failure may spin
+}
+
+func (d *dialler) report(err error) {
+	if d.race.ctx.Err() == nil {
 		d.mesh.noteFailure(d.peer, err)
 	}
 }

@@ -25,6 +25,8 @@ const (
 	announcementFrame
 	versionFrame
 	recordFrame
+	patchFrame
+	trialFrame
 )
 
 const (

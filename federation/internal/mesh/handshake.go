@@ -23,16 +23,22 @@ const (
 var errSecondConnection = &peering.ClosedError{Code: peering.Replaced, Reason: "another connection joins these sites"}
 
 // serve runs a connection from its handshake to its end, and returns why it ended.
-func (m *Mesh) serve(conn *peering.Conn) error {
+func (m *Mesh) serve(s *session) error {
+	conn := s.conn
 	defer context.AfterFunc(m.ctx, func() { conn.Close(peering.Leaving, "the site is shutting down") })()
-	s := &session{conn: conn, wake: newSignal(), done: make(chan struct{}), progress: make(chan struct{})}
+	var running sync.WaitGroup
+	defer running.Wait()
+	if conn.Dialled {
+		running.Go(conn.Watch) // no other dial starts while this one waits for its hello
+	}
 	if err := m.handshake(s); err != nil {
 		if refusal, ok := errors.AsType[*peering.ClosedError](err); ok {
 			conn.Close(refusal.Code, refusal.Reason)
 		}
-		return conn.Fail(err)
+		err = conn.Fail(err)
+		m.noteUnlinked(conn)
+		return err
 	}
-	var running sync.WaitGroup
 	running.Go(func() { _ = conn.Fail(m.readControl(s)) })
 	running.Go(func() { _ = conn.Fail(m.writeControl(s)) })
 	conn.Serve(m.gossipHandlers(s))
@@ -76,7 +82,12 @@ func (m *Mesh) handshake(s *session) error {
 	if err != nil {
 		return err
 	}
-	s.in = bufio.NewReader(s.conn.Control)
+	if s.in == nil {
+		s.in = bufio.NewReader(s.conn.Control)
+	}
+	if err := echoTrial(s); err != nil {
+		return err
+	}
 	theirs, err := readHello(s.in)
 	if err != nil {
 		return err
@@ -93,7 +104,7 @@ func (m *Mesh) isRevoked(conn *peering.Conn) bool {
 func (m *Mesh) greet(s *session) error {
 	m.mu.Lock()
 	p := m.peer(s.conn.Peer)
-	connected := p.session != nil
+	connected := p.session != nil && (!s.tried || !p.session.conn.OverTCP())
 	s.id = peering.Random()
 	mine := m.hello(s)
 	mine.Connection, mine.Replaces = s.id, p.lastConnection
@@ -133,6 +144,8 @@ func (m *Mesh) admit(s *session, theirs hello) error {
 			return &peering.ClosedError{Code: peering.Refused, Reason: fmt.Sprintf("another node is running as site %s; stop one of them", p.name)}
 		case old.boot != s.boot:
 			m.dismiss(old, peering.Replaced, "the site restarted")
+		case s.tried && old.conn.OverTCP():
+			m.handOver(old, s)
 		case theirs.Replaces == old.id:
 			m.dismiss(old, peering.Replaced, "the peer had given the connection up")
 		case old.conn.Dialled != s.conn.Dialled && s.conn.Dialled != (m.self < p.name):

@@ -79,12 +79,13 @@ func (l *Link) peerIsCurrent() bool {
 	return l.peerVersion.Load().Compare(l.mesh.current.Load().Ref()) >= 0
 }
 
-// declaredLink returns the link to conn's site, if the version on disk declares one. It needs m.mu.
+// declaredLink returns the link to conn's site, if the version on disk declares one that conn may carry. It needs m.mu.
 func (m *Mesh) declaredLink(conn *peering.Conn) (topology.Link, bool) {
 	if !m.listsSelf(m.synced) || !m.synced.Admits(conn.Peer, conn.Key) {
 		return topology.Link{}, false
 	}
-	return m.synced.Topology.Link(m.self, conn.Peer)
+	link, declared := m.synced.Topology.Link(m.self, conn.Peer)
+	return link, declared && allows(link, conn.OverTCP())
 }
 
 // startLink needs m.mu.
@@ -97,9 +98,20 @@ func (m *Mesh) startLink(s *session, settings topology.Link) {
 		s.overdue = nil
 	}
 	p := s.peer
-	s.link, p.since, p.lastError, p.loggedRefusal = link, time.Now(), "", ""
+	s.link, s.linkedAt, p.lastError, p.loggedRefusal = link, time.Now(), "", ""
 	m.reroute = true
-	m.log.Info("link up", "peer", p.name)
+	if s.handedOver {
+		m.log.Info("link back on QUIC", "peer", p.name)
+	} else {
+		p.since = time.Now()
+		m.log.Info("link up", "peer", p.name, "transport", transportName(s.conn.OverTCP()))
+	}
+	if s.conn.OverTCP() && settings.Transport == "" {
+		p.strikes = maxStrikes
+	}
+	if delay := p.trialDelay; s.conn.OverTCP() && s.conn.Dialled {
+		m.running.Go(func() { m.seekQUIC(link, delay) })
+	}
 	if m.config.OnLink == nil {
 		return
 	}
@@ -124,11 +136,8 @@ func (l *Link) refresh(settings topology.Link) {
 	l.peerVersion.Store(&version)
 }
 
-// endLink takes a session's link down, if it is up, and leaves the connection open. It needs m.mu.
-func (m *Mesh) endLink(s *session, cause error) {
-	if s.link == nil || s.spent {
-		return
-	}
+// stopLink needs the mesh's mutex.
+func (s *session) stopLink(cause error) {
 	s.spent = true
 	s.link.end(cause)
 	// Deadlines stop the forwarder here without a word to the peer, whose
@@ -136,6 +145,14 @@ func (m *Mesh) endLink(s *session, cause error) {
 	past := time.Now().Add(-time.Second)
 	_ = s.conn.Data.SetDeadline(past)
 	_ = s.conn.Receipts.SetDeadline(past)
+}
+
+// endLink takes a session's link down, if it is up, and leaves the connection open. It needs m.mu.
+func (m *Mesh) endLink(s *session, cause error) {
+	if s.link == nil || s.spent {
+		return
+	}
+	s.stopLink(cause)
 	p := s.peer
 	p.since, p.lastError, p.loggedRefusal = time.Now(), cause.Error(), cause.Error()
 	p.drops++

@@ -27,6 +27,10 @@ type Config struct {
 	Site  *identity.Site
 	Store *store.Store
 	Conn  net.PacketConn
+	// ListenTCP opens the TCP port, or gives nil if the site needs none, and is called again while it fails.
+	// DialTCP connects to a resolved address. Without them, links that need them have only QUIC.
+	ListenTCP func(ctx context.Context) (net.Listener, error)
+	DialTCP   func(ctx context.Context, address string) (net.Conn, error)
 	// Resolve looks up an address at each dial. If nil, the system's resolver does.
 	Resolve func(ctx context.Context, hostPort string) ([]net.Addr, error)
 	// Advertise is where others should dial this site, if not at its declared address.
@@ -79,6 +83,8 @@ type Mesh struct {
 	routes  map[string]Route
 	// heard is the last version that each site was known to hold.
 	heard map[string]identity.Ref
+	// listenError says why the TCP port is not open.
+	listenError error
 }
 
 // New loads the site's topology and takes over Conn. Nothing is dialled before Start.
@@ -123,6 +129,9 @@ func New(config Config) (*Mesh, error) {
 // Start begins dialling and accepting. It does not wait for the network.
 func (m *Mesh) Start() {
 	m.running.Go(m.accept)
+	if m.config.ListenTCP != nil {
+		m.running.Go(m.acceptTCP)
+	}
 	m.running.Go(m.maintain)
 	m.running.Go(m.rescue)
 }
@@ -146,7 +155,7 @@ func (m *Mesh) accept() {
 			}
 			return
 		}
-		m.running.Go(func() { _ = m.serve(conn) }) // serve records what matters
+		m.running.Go(func() { _ = m.serve(newSession(conn)) }) // serve records what matters
 	}
 }
 

@@ -17,6 +17,10 @@ type peer struct {
 	// forwarded is closed when the last OnLink call for this peer has returned.
 	forwarded chan struct{}
 
+	// strikes counts the QUIC connections in a row that died young, and trialDelay is how long the next link on TCP stays there.
+	strikes    int
+	trialDelay time.Duration
+
 	since                    time.Time
 	sentBytes, receivedBytes int64
 	drops                    int
@@ -52,6 +56,15 @@ func (p *peer) sparedDrop(loser *session) {
 	}
 }
 
+// noteUnlinked counts against QUIC a connection that fell silent between its handshake and its hello.
+func (m *Mesh) noteUnlinked(conn *peering.Conn) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if conn.Dialled && !conn.OverTCP() && peering.CodeOf(conn.Err()) == peering.Silent {
+		m.peer(conn.Peer).strikes++
+	}
+}
+
 // release forgets a connection that has ended.
 func (m *Mesh) release(s *session) {
 	m.mu.Lock()
@@ -61,6 +74,9 @@ func (m *Mesh) release(s *session) {
 	p.receivedBytes += stats.ReceivedBytes
 	if s.overdue != nil {
 		s.overdue.Stop()
+	}
+	if s.link != nil && !s.conn.OverTCP() {
+		p.judge(s.link.Settings(), time.Since(s.linkedAt), err)
 	}
 	m.endLink(s, err)
 	if p.session == s {

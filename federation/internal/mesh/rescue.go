@@ -1,6 +1,7 @@
 package mesh
 
 import (
+	"context"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -13,6 +14,10 @@ const (
 	rescueInterval        = 10 * time.Second
 	meteredRescueInterval = 5 * time.Minute
 	rescueKnocksPerRound  = 8
+	// Where no knock is answered, one site in so many rounds is tried over TCP.
+	roundsPerTCPRescue = 6
+	// The whole fleet knocks about this often, for each of its links, at a site that has only metered ones.
+	meteredSiteInterval = 30 * time.Minute
 	// A site makes its first few new acquaintances at once and then one in
 	// several rounds, lest a hub's outage have every site dial every other.
 	freeAcquaintances     = 4
@@ -27,12 +32,17 @@ type rescuer struct {
 	callers map[string]*caller
 	cursor  int
 	// credit is in rounds, and pays for new acquaintances.
-	credit int
+	credit  int
+	metered bool
+	// unanswered counts the rounds since the last answer.
+	unanswered int
+	// spared holds when each site that has only metered links may next be knocked at.
+	spared map[string]time.Time
 }
 
 func (m *Mesh) rescue() {
 	const maxCredit = freeAcquaintances * roundsPerAcquaintance
-	r := &rescuer{mesh: m, answers: make(chan peering.Answer, rescueKnocksPerRound), callers: map[string]*caller{}, cursor: rand.N(1 << 16), credit: maxCredit}
+	r := &rescuer{mesh: m, answers: make(chan peering.Answer, rescueKnocksPerRound), callers: map[string]*caller{}, spared: map[string]time.Time{}, cursor: rand.N(1 << 16), credit: maxCredit}
 	var (
 		t             *topology.Topology
 		near, distant []string
@@ -43,18 +53,20 @@ func (m *Mesh) rescue() {
 			t = current
 			near, distant = strangers(t, m.self)
 			links = t.Links(m.self)
+			r.metered = allMetered(links)
+			clear(r.spared)
 		}
 		candidates := slices.Concat(distant, m.outOfReach(near, links))
 		if len(candidates) == 0 {
-			cutOff = false
+			cutOff, r.unanswered = false, 0
 			await(m.ctx, m.adrift)
 			continue
 		}
 		if cutOff { // the declared links get the first round to themselves
-			r.knock(candidates)
+			r.knock(t, candidates)
 		}
 		cutOff, r.credit = true, min(r.credit+1, maxCredit)
-		r.listen(rescueIntervalOf(links))
+		r.listen(r.interval())
 	}
 }
 
@@ -80,9 +92,32 @@ func strangers(t *topology.Topology, self string) (near, distant []string) {
 	return near, distant
 }
 
-func rescueIntervalOf(links []topology.Link) time.Duration {
+func allMetered(links []topology.Link) bool {
+	return len(links) > 0 && !slices.ContainsFunc(links, func(link topology.Link) bool { return !link.Metered })
+}
+
+// spares reports whether to leave a site alone for now, so that what it pays for others' outages does not grow with the fleet.
+func (r *rescuer) spares(t *topology.Topology, site string) bool {
+	next, known := r.spared[site]
+	if known && (next.IsZero() || time.Now().Before(next)) {
+		return !next.IsZero()
+	}
+	links := t.Links(site)
+	if !allMetered(links) {
+		r.spared[site] = time.Time{}
+		return false
+	}
+	interval := meteredSiteInterval * time.Duration(len(t.Sites())) / time.Duration(len(links))
+	if !known {
+		interval = rand.N(interval)
+	}
+	r.spared[site] = time.Now().Add(interval)
+	return !known
+}
+
+func (r *rescuer) interval() time.Duration {
 	interval := rescueInterval
-	if len(links) > 0 && !slices.ContainsFunc(links, func(link topology.Link) bool { return !link.Metered }) {
+	if r.metered {
 		interval = meteredRescueInterval
 	}
 	return interval - rand.N(interval/8)
@@ -105,24 +140,47 @@ func (m *Mesh) outOfReach(sites []string, links []topology.Link) (lost []string)
 }
 
 // knock tries the next few candidates that have an address.
-func (r *rescuer) knock(candidates []string) {
+func (r *rescuer) knock(t *topology.Topology, candidates []string) {
 	m, knocked := r.mesh, 0
+	var (
+		chosen      string
+		chosenNames []string
+	)
+	r.unanswered++
 	for range candidates {
 		r.cursor = (r.cursor + 1) % len(candidates)
 		site := candidates[r.cursor]
 		m.mu.Lock()
 		names := m.addressesOf(site)
 		m.mu.Unlock()
-		if len(names) == 0 {
+		if len(names) == 0 || r.spares(t, site) {
 			continue
 		}
 		if r.callers[site] == nil {
 			r.callers[site] = m.newCaller(site, r.answers)
 		}
-		r.callers[site].knock(m.ctx, names)
-		if knocked++; knocked == rescueKnocksPerRound {
-			return
+		c := r.callers[site]
+		c.metered = r.metered
+		c.knock(m.ctx, names)
+		if knocked++; rand.N(knocked) == 0 {
+			chosen, chosenNames = site, names
 		}
+		if knocked == rescueKnocksPerRound || r.metered {
+			break
+		}
+	}
+	if knocked > 0 && r.unanswered%roundsPerTCPRescue == 0 && m.config.DialTCP != nil {
+		m.running.Go(func() { r.callOverTCP(chosen, chosenNames) })
+	}
+}
+
+// callOverTCP serves a site whose UDP is blocked. With no knock to say whether there is news, it just asks.
+func (r *rescuer) callOverTCP(site string, names []string) {
+	m := r.mesh
+	ctx, cancel := context.WithTimeout(m.ctx, lookupTimeout)
+	defer cancel()
+	if found, _ := m.config.Resolve(ctx, names[rand.N(len(names))]); len(found) > 0 {
+		_ = m.call(m.ctx, site, attempt{overTCP: true, address: found[rand.N(len(found))], patience: connectPatience}) // there will be another round
 	}
 }
 
@@ -132,6 +190,7 @@ func (r *rescuer) listen(interval time.Duration) {
 	for {
 		select {
 		case answer := <-r.answers:
+			r.unanswered = 0
 			r.exchange(answer)
 		case <-end:
 			return
@@ -154,10 +213,10 @@ func (r *rescuer) exchange(answer peering.Answer) {
 		r.credit -= roundsPerAcquaintance
 	}
 	ended, patience := make(chan error, 1), c.patience
-	m.running.Go(func() { ended <- m.call(m.ctx, answer.Peer, answer.Address, patience) })
+	m.running.Go(func() { ended <- m.call(m.ctx, answer.Peer, attempt{address: answer.Address, patience: patience}) })
 	select {
 	case err := <-ended:
-		c.conclude(at, 0, err)
+		c.conclude(at, 0, err, false)
 	case <-time.After(rescueInterval): // it is slow, or has become a link
 	}
 }

@@ -129,6 +129,7 @@ func (m *Mesh) tendLinks(routes map[string]Route) {
 			continue
 		case link.Settings().Metered:
 			p.session.conn.SetPace(peering.Metered)
+			continue // it carries no gossip
 		case busy[name]:
 			p.session.conn.SetPace(peering.Brisk)
 		default:
@@ -155,11 +156,16 @@ func (m *Mesh) flushNotes() {
 }
 
 // receiveRecord takes records from any member: the peer's end of a link may come up before this one.
-func (m *Mesh) receiveRecord(s *session, encoded []byte) error {
+func (m *Mesh) receiveRecord(s *session, encoded []byte, isPatch bool) (err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if !m.latest.Admits(s.conn.Peer, s.conn.Key) {
 		return nil
+	}
+	if isPatch {
+		if encoded, err = s.audience.Expand(encoded); encoded == nil {
+			return err
+		}
 	}
 	outcome, err := m.table.Receive(s.audience, encoded)
 	if record := outcome.Fresh; record != nil {
@@ -193,7 +199,8 @@ func (m *Mesh) toward(site string, relayed bool) gossip.Hop {
 	if route := m.routes[site]; link == nil && route.Live {
 		link = m.peers[route.Next].link()
 	}
-	if link == nil {
+	// Gossip grows with the fleet. A metered link has the same news from records and announcements.
+	if link == nil || link.Settings().Metered {
 		return nil
 	}
 	return link.session.conn

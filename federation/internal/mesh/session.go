@@ -2,6 +2,7 @@ package mesh
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -31,6 +32,9 @@ type session struct {
 	// striped is set before there is a link, if the peer has offered to stripe.
 	striped bool
 
+	// tried is set before the hello, if the connection has passed a trial.
+	tried bool
+
 	// The rest is guarded by the mesh's mutex.
 	peer     *peer
 	id, boot uint64
@@ -42,12 +46,22 @@ type session struct {
 	announced uint64       // the news last sent
 	offered   identity.Ref // the version last sent
 
-	link *Link
+	// On a metered link, these hold the last announcement, whole and without its moves.
+	told, toldOfSelf []byte
+	allowance        allowance
+
+	link       *Link
+	linkedAt   time.Time
+	handedOver bool // the link has come from a connection over TCP
 	// spent is set once the link has ended; its streams cannot carry another.
 	spent     bool
 	joined    bool // gossip knows of the link
 	dismissed bool
 	overdue   *time.Timer
+}
+
+func newSession(conn *peering.Conn) *session {
+	return &session{conn: conn, wake: newSignal(), done: make(chan struct{}), progress: make(chan struct{})}
 }
 
 func (m *Mesh) readControl(s *session) error {
@@ -61,8 +75,8 @@ func (m *Mesh) readControl(s *session) error {
 			err = m.receiveAnnouncement(s, body)
 		case versionFrame:
 			err = m.receiveVersion(body)
-		case recordFrame:
-			err = m.receiveRecord(s, body)
+		case recordFrame, patchFrame:
+			err = m.receiveRecord(s, body, kind == patchFrame)
 		}
 		if err != nil {
 			return err
@@ -74,12 +88,18 @@ func (m *Mesh) readControl(s *session) error {
 // peer: it gets the newest state when it is ready for more.
 func (m *Mesh) writeControl(s *session) error {
 	for {
-		if frames := m.due(s); len(frames) > 0 {
+		frames, wait := m.due(s)
+		if len(frames) > 0 {
 			if _, err := s.conn.Control.Write(frames); err != nil {
 				return err
 			}
 		}
+		var again <-chan time.Time
+		if wait > 0 {
+			again = time.After(wait)
+		}
 		select {
+		case <-again:
 		case <-s.wake:
 		case <-s.conn.Context().Done():
 			return s.conn.Err()
@@ -87,24 +107,65 @@ func (m *Mesh) writeControl(s *session) error {
 	}
 }
 
-func (m *Mesh) due(s *session) (frames []byte) {
+// due returns what to send now, and how long anything else must wait for a metered link's allowance.
+func (m *Mesh) due(s *session) (frames []byte, wait time.Duration) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if !s.greeted {
+	linked := s.link != nil && !s.spent
+	metered := linked && s.link.Settings().Metered
+	if metered {
+		stats := s.conn.Stats()
+		wait = s.allowance.wait(stats.SentBytes + stats.ReceivedBytes)
+	}
+	switch {
+	case !s.greeted:
 		frames = appendJSONFrame(frames, helloFrame, m.hello(s))
-	} else if s.announced != m.news {
-		frames = appendJSONFrame(frames, announcementFrame, m.announce(s))
+	case s.announced == m.news:
+	case metered:
+		frames = m.announceThriftily(s, wait == 0)
+	default:
+		frames, s.told, s.toldOfSelf = appendJSONFrame(frames, announcementFrame, m.announce(s)), nil, nil
 	}
 	if mine := m.synced.Ref(); s.theirs.Version.Compare(mine) < 0 && mine != s.theirs.Unreadable && mine != s.offered && !s.dismissed {
 		s.offered = mine
 		frames = appendFrame(frames, versionFrame, m.synced.Bytes())
 	}
-	if s.link != nil && !s.spent {
-		for _, record := range m.table.Due(s.audience) {
+	if !linked || wait > 0 {
+		return frames, wait
+	}
+	before := len(frames)
+	for _, record := range m.table.Due(s.audience) {
+		if patch := s.audience.Patch(record, metered); patch != nil {
+			frames = appendFrame(frames, patchFrame, patch)
+		} else {
 			frames = appendFrame(frames, recordFrame, record.Bytes())
 		}
 	}
-	return frames
+	if metered {
+		s.allowance.spend(len(frames) - before)
+	}
+	return frames, 0
+}
+
+// announceThriftily repeats nothing, and pays from the allowance for news of others' addresses. It needs m.mu.
+func (m *Mesh) announceThriftily(s *session, affordable bool) []byte {
+	announced := s.announced
+	mine := m.announce(s)
+	whole := appendJSONFrame(nil, announcementFrame, mine)
+	mine.Moved = nil
+	ofSelf := appendJSONFrame(nil, announcementFrame, mine)
+	switch {
+	case bytes.Equal(whole, s.told):
+		return nil
+	case !bytes.Equal(ofSelf, s.toldOfSelf):
+	case affordable:
+		s.allowance.spend(len(whole))
+	default:
+		s.announced = announced
+		return nil
+	}
+	s.told, s.toldOfSelf = whole, ofSelf
+	return slices.Clip(whole)
 }
 
 // announce needs m.mu, and counts the announcement as sent.

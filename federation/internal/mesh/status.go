@@ -27,6 +27,8 @@ const (
 	AwaitingApply      = "awaiting-apply"
 	SiteRetired        = "site-retired"
 	SiteCloned         = "site-cloned"
+	TCPFallback        = "tcp-fallback"
+	TCPUnavailable     = "tcp-unavailable"
 )
 
 // cloneMemory outlasts the pause between a refused clone's dials.
@@ -51,6 +53,8 @@ type SiteState struct {
 type LinkState struct {
 	Peer string
 	Up   bool
+	// Transport is "quic" or "tcp" while the link is up.
+	Transport string
 	// Since is when the link last came up or went down.
 	Since                    time.Time
 	RTT                      time.Duration
@@ -77,7 +81,9 @@ func (m *Mesh) Status() Status {
 		status.Sites = append(status.Sites, m.siteState(site.Name, left[site.Name]))
 		status.Problems = append(status.Problems, m.peers[site.Name].problems()...)
 	}
-	for _, link := range t.Links(m.self) {
+	links := t.Links(m.self)
+	status.Problems = append(status.Problems, m.transportProblems(links)...)
+	for _, link := range links {
 		status.Links = append(status.Links, m.linkState(m.peer(link.Peer)))
 	}
 	return status
@@ -115,6 +121,9 @@ func (m *Mesh) linkState(p *peer) LinkState {
 		state.RTT = stats.RTT
 		state.SentBytes += stats.SentBytes
 		state.ReceivedBytes += stats.ReceivedBytes
+	}
+	if state.Up {
+		state.Transport = transportName(p.session.conn.OverTCP())
 	}
 	if !state.Up && state.LastError == "" && len(m.addressesOf(p.name)) == 0 {
 		state.LastError = "the site has no address, and has not dialled in"

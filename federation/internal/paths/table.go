@@ -27,6 +27,9 @@ type Audience struct {
 	peer  string
 	boot  uint64
 	holds map[string]Stamp
+	// sent and received are the last records of each origin to cross this connection, which patches build on.
+	sent     map[string]*Record
+	received map[string][]byte
 }
 
 // NewTable returns an empty table for one start of a site.
@@ -36,7 +39,7 @@ func NewTable(self string, boot uint64) *Table {
 
 // NewAudience describes a neighbour that has just connected.
 func NewAudience(peer string, boot uint64) *Audience {
-	return &Audience{peer: peer, boot: boot, holds: map[string]Stamp{}}
+	return &Audience{peer: peer, boot: boot, holds: map[string]Stamp{}, sent: map[string]*Record{}, received: map[string][]byte{}}
 }
 
 // Publish replaces this site's own record if it has changed, and reports
@@ -76,6 +79,12 @@ func (t *Table) Receive(from *Audience, encoded []byte) (Outcome, error) {
 	if in.bad {
 		return Outcome{}, errMalformed
 	}
+	old := t.records[origin]
+	if old != nil || len(t.records) < t.limit {
+		from.received[origin] = encoded
+	} else {
+		delete(from.received, origin)
+	}
 	if origin == t.self {
 		if stamp.compare(t.stamp) <= 0 {
 			return Outcome{}, nil
@@ -83,7 +92,6 @@ func (t *Table) Receive(from *Audience, encoded []byte) (Outcome, error) {
 		t.stamp.Sequence, t.outbid = stamp.Sequence, true
 		return Outcome{Respond: true}, nil
 	}
-	old := t.records[origin]
 	if old == nil && len(t.records) >= t.limit {
 		return Outcome{}, nil
 	}

@@ -51,6 +51,7 @@ type Conn struct {
 	outbox  chan []byte
 
 	// The rest is how others reach the watch.
+	watched          atomic.Bool
 	pace             atomic.Int32
 	writing          atomic.Int32  // writes under way
 	written          atomic.Bool   // one has ended since the last look

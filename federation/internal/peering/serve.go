@@ -16,11 +16,21 @@ type Handlers struct {
 // Serve runs the connection until it ends, and closes it if the peer falls silent.
 func (c *Conn) Serve(handlers Handlers) {
 	var running sync.WaitGroup
-	running.Go(c.sendDatagrams)
 	running.Go(func() { c.receiveDatagrams(handlers.GossipPacket) })
 	running.Go(func() { c.acceptGossip(&running, handlers.GossipStream) })
-	c.watch()
+	c.Watch()
 	running.Wait()
+}
+
+// Watch is the part of Serve that notices silence, for use before there are handlers. Only the first call counts.
+func (c *Conn) Watch() {
+	if c.watched.Swap(true) {
+		return
+	}
+	var sending sync.WaitGroup
+	sending.Go(c.sendDatagrams)
+	c.watch()
+	sending.Wait()
 }
 
 // sendDatagrams absorbs the blocking of a congested connection.

@@ -1,0 +1,38 @@
+package mesh
+
+import "time"
+
+// What a metered link spends, in each direction, on news of other sites: their links and their addresses.
+const (
+	allowanceBytesPerSecond = 1
+	allowanceBurstBytes     = 16 << 10
+	// A link that carries messages earns this fraction of their bytes on top, so its routes stay fresh.
+	allowanceShare = 32
+	// deliveryBytes stands for the packet headers and the acknowledgement that each sending adds.
+	deliveryBytes = 160
+	// allowanceRecheck bounds the wait to notice what messages have earned.
+	allowanceRecheck = time.Minute
+)
+
+// allowance is a token bucket that may be overdrawn, since a frame is never cut short.
+type allowance struct {
+	owed    float64
+	at      time.Time
+	carried int64
+}
+
+// wait returns how long to hold news back, given all that the connection has carried.
+func (a *allowance) wait(carriedBytes int64) time.Duration {
+	earned := time.Since(a.at).Seconds()*allowanceBytesPerSecond + float64(carriedBytes-a.carried)/allowanceShare
+	a.owed, a.at, a.carried = max(0, a.owed-earned), time.Now(), carriedBytes
+	if a.owed <= allowanceBurstBytes {
+		return 0
+	}
+	return min(time.Duration((a.owed-allowanceBurstBytes)/allowanceBytesPerSecond+1)*time.Second, allowanceRecheck)
+}
+
+func (a *allowance) spend(bytes int) {
+	if bytes > 0 {
+		a.owed += float64(bytes + deliveryBytes)
+	}
+}

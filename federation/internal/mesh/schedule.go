@@ -1,0 +1,112 @@
+package mesh
+
+import (
+	"math/bits"
+	"math/rand/v2"
+	"time"
+
+	"github.com/ferrymq/ferry/topology"
+)
+
+const (
+	// Knocks start quick, for a peer that is only restarting, and slow to a steady pace.
+	firstKnockInterval   = 250 * time.Millisecond
+	knockInterval        = time.Second
+	meteredKnockInterval = 30 * time.Second
+	// By this round a metered link has reached its steady pace.
+	earlyRounds = 8
+
+	// A lookup costs several knocks' worth of bytes.
+	meteredLookupLife = 5 * time.Minute
+)
+
+// schedule says what one round of an outage tries.
+type schedule struct {
+	topology.Link
+	round int
+	// wantsTCP is set if the link is pinned to TCP, or QUIC has let it down.
+	wantsTCP bool
+}
+
+func (s schedule) allows(overTCP bool) bool { return allows(s.Link, overTCP) }
+
+// interval is stretched on a metered link by how many knocks each round costs it.
+func (s schedule) interval(knocks int) time.Duration {
+	longest := knockInterval
+	if s.Metered {
+		longest = meteredKnockInterval * time.Duration(max(1, knocks))
+	}
+	interval := min(firstKnockInterval<<min(s.round, 16), longest)
+	return interval - rand.N(interval/8)
+}
+
+func (s schedule) lookupLife() time.Duration {
+	if s.Metered && s.round >= earlyRounds {
+		return meteredLookupLife
+	}
+	return 0
+}
+
+// breaksPin says when to try the transport that the link may not use. That
+// makes no link, but fetches a version that may have lifted the pin.
+func (s schedule) breaksPin() bool { return s.round%256 == 64 }
+
+func (s schedule) triesTCP() bool {
+	switch {
+	case !s.allows(true):
+		return s.breaksPin()
+	case s.wantsTCP:
+		return s.round%2 == 0
+	case s.Metered && s.round > earlyRounds:
+		return s.round%10 == 0
+	}
+	return s.round > 0 && s.round%2 == 0
+}
+
+func (s schedule) connectPatience() time.Duration {
+	if s.Metered {
+		return meteredConnectPatience
+	}
+	return connectPatience
+}
+
+// dialsBlind says when to dial a site that answers no knock: a firewall may
+// pass only QUIC, and a failed handshake tells more than silence does. It is
+// often early in an outage, and where only such a dial has got through before.
+func (s schedule) dialsBlind(blindOnly bool) bool {
+	const rarest = 4096
+	switch round := uint(s.round); {
+	case !s.allows(false):
+		return s.breaksPin()
+	case round == 0 || round%4 != 0:
+		return false
+	case blindOnly && s.Metered && round%128 == 0, blindOnly && !s.Metered && round < rarest/2:
+		return true
+	default:
+		return round%rarest == 0 || bits.OnesCount(round) == 1 && bits.TrailingZeros(round)%2 == 0
+	}
+}
+
+const (
+	firstPenalty = 250 * time.Millisecond
+	maxPenalty   = 30 * time.Second
+	// A dial costs several kilobytes, which a metered link can afford only a few times a day.
+	maxMeteredPenalty = 2 * time.Hour
+)
+
+// backoff spaces out dials that come to nothing.
+type backoff struct {
+	penalty  time.Duration
+	heldTill time.Time
+}
+
+func (b *backoff) holds() bool { return time.Now().Before(b.heldTill) }
+
+func (b *backoff) lengthen(metered bool) {
+	if metered {
+		b.penalty = min(max(4*b.penalty, firstPenalty), maxMeteredPenalty)
+	} else {
+		b.penalty = min(max(2*b.penalty, firstPenalty), maxPenalty)
+	}
+	b.heldTill = time.Now().Add(b.penalty)
+}

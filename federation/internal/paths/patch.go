@@ -1,0 +1,62 @@
+package paths
+
+import (
+	"bytes"
+	"cmp"
+	"slices"
+)
+
+// Patch returns what turns the last record of the same origin that the neighbour was sent
+// into this one, or nil if that would be no shorter. Its size does not grow with the origin's links.
+// Call it for every record that is sent, even if no patch is wanted.
+func (a *Audience) Patch(record *Record, wanted bool) []byte {
+	base := a.sent[record.Origin]
+	a.sent[record.Origin] = record
+	if base == nil || !wanted {
+		return nil
+	}
+	changes := &Record{Origin: record.Origin, Stamp: record.Stamp, Version: record.Version}
+	for _, neighbour := range record.Neighbours {
+		if old, _ := base.find(neighbour.Name); old != neighbour {
+			changes.Neighbours = append(changes.Neighbours, neighbour)
+		}
+	}
+	patch := appendText(nil, string(changes.encode()))
+	for _, neighbour := range base.Neighbours {
+		if _, stays := record.find(neighbour.Name); !stays {
+			patch = appendText(patch, neighbour.Name)
+		}
+	}
+	// A record from a later release may have more in it than a patch can tell.
+	if len(patch) >= len(record.encoded) || !bytes.Equal(record.encode(), record.encoded) {
+		return nil
+	}
+	return patch
+}
+
+// Expand returns the record that a neighbour's patch stands for, or nil if its base was not kept.
+func (a *Audience) Expand(patch []byte) ([]byte, error) {
+	in := reader{rest: patch}
+	record, err := decode([]byte(in.text()))
+	removed := map[string]bool{}
+	for len(in.rest) > 0 {
+		removed[in.text()] = true
+	}
+	if err != nil || in.bad {
+		return nil, errMalformed
+	}
+	if a.received[record.Origin] == nil {
+		return nil, nil
+	}
+	base, err := decode(a.received[record.Origin])
+	if err != nil {
+		return nil, err
+	}
+	kept := slices.DeleteFunc(base.Neighbours, func(old Neighbour) bool {
+		_, changed := record.find(old.Name)
+		return changed || removed[old.Name]
+	})
+	record.Neighbours = append(record.Neighbours, kept...)
+	slices.SortFunc(record.Neighbours, func(a, b Neighbour) int { return cmp.Compare(a.Name, b.Name) })
+	return record.encode(), nil
+}
