@@ -50,7 +50,8 @@ type dialler struct {
 	race     *race
 	schedule schedule
 	names    []string
-	answered bool // in this round
+	// answered is set if a knock of this round has been, and needless if that showed no reason to dial.
+	answered, needless bool
 }
 
 func (m *Mesh) dial(ctx context.Context, peer string) {
@@ -98,7 +99,7 @@ func (d *dialler) reach(ctx context.Context) (winner attempt) {
 	case <-d.answers: // from before the last connection
 	default:
 	}
-	d.race, d.answered = d.mesh.newRace(ctx, d.peer), false
+	d.race, d.answered, d.needless = d.mesh.newRace(ctx, d.peer), false, false
 	defer d.race.end()
 	for round := 0; winner.conn == nil && ctx.Err() == nil && d.plan(round); round++ {
 		d.beginRound()
@@ -127,7 +128,7 @@ func (d *dialler) mayTryTCP() bool { return d.mesh.config.DialTCP != nil && !d.t
 
 func (d *dialler) beginRound() {
 	race, plan := d.race, d.schedule
-	triesTCP := plan.triesTCP() && d.mayTryTCP() && race.spare.conn == nil
+	triesTCP := plan.triesTCP() && d.mayTryTCP() && race.spare.conn == nil && !d.needless
 	d.visit(race.ctx, d.names, func(address net.Addr) {
 		if plan.allows(false) {
 			_ = d.door.Knock(address) // to the dialler this is one more knock unanswered
@@ -142,7 +143,7 @@ func (d *dialler) beginRound() {
 	if address := d.anyAddress(d.names, nil); address != nil && !d.answered && plan.dialsBlind(d.blindOnly) {
 		race.start(attempt{blind: true, address: address, patience: blindPatience})
 	}
-	d.answered = false
+	d.answered, d.needless = false, false
 }
 
 // awaitRound follows up answers and attempts until the next round is due, or one has won.
@@ -175,6 +176,7 @@ func (d *dialler) awaitRound() (winner attempt) {
 func (d *dialler) follow(answer peering.Answer) {
 	d.answered = true
 	at, worth := d.worthDialling(answer.News)
+	d.needless = !worth && d.settled
 	if !worth || d.race.dialling || !d.schedule.allows(false) {
 		return
 	}

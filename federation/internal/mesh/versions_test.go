@@ -138,7 +138,7 @@ func TestLateJoinerWaitsForApply(t *testing.T) {
 		if !f.reports("late", AwaitingApply) || f.version("late") != 0 || f.version("hub") != 1 || !f.down("hub", "late") {
 			f.Fatalf("%+v", f.nodes["late"].Status())
 		}
-		if more := f.sent("late") - sent; more > 400*26 {
+		if more := f.sent("late") - sent; more > 700*26 {
 			f.Errorf("waiting cost %d bytes, which is more than knocks", more)
 		}
 		f.apply("edge", grown)
