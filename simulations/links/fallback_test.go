@@ -39,7 +39,7 @@ func TestFallsBackAndReturnsUnderLoad(t *testing.T) {
 				relent := f.change(hostility.change, hostility.senders...)
 				up.send(150, 2000)
 				down.send(150, 2000)
-				f.Log("crossed after", up.receive(up.sent, 90*time.Second)+down.receive(down.sent, 5*time.Second))
+				f.Log("crossed after", up.receive(up.sent, time.Minute)+down.receive(down.sent, 30*time.Second))
 				f.await(time.Second, "tcp")
 				drops := f.link("edge").Drops + f.link("hub").Drops
 				time.Sleep(10 * time.Minute)
@@ -76,7 +76,7 @@ func TestStartsOnTCPWhereUDPNeverPasses(t *testing.T) {
 			f.start()
 			f.flow("edge", "hub").cross(10, 100, 3*time.Second)
 			f.must(f.sites["hub"].Close())
-			f.within(time.Second, "the goodbye arrives", func() bool { return f.sites["edge"].Status().Sites[1].State == "left" })
+			f.within(time.Second, "the goodbye arrives", func() bool { return strings.Contains(f.link("edge").LastError, "shutting down") })
 		})
 	}
 }

@@ -191,7 +191,7 @@ func (m *Mesh) handOver(old, next *session) {
 		old.stopLink(errors.New(reason))
 		m.reroute = true
 	}
-	old.dismissed, p.strikes = true, 0
+	old.dismissed, p.strikes = true, maxStrikes-1 // one early death is then enough
 	m.running.Go(func() {
 		if !old.conn.Dialled { // the dialler must have this end's hello before it sees the old connection go
 			sleep(old.conn.Context(), handoverTimeout)

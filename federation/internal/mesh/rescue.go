@@ -13,6 +13,7 @@ import (
 const (
 	rescueInterval        = 10 * time.Second
 	meteredRescueInterval = 5 * time.Minute
+	meteredRescueLookupLife = time.Hour
 	rescueKnocksPerRound  = 8
 	// Where no knock is answered, one site in so many rounds is tried over TCP.
 	roundsPerTCPRescue = 6
@@ -22,6 +23,8 @@ const (
 	// several rounds, lest a hub's outage have every site dial every other.
 	freeAcquaintances     = 4
 	roundsPerAcquaintance = 12
+	// A metered site pays that for every dial, and this much more for one that fails.
+	roundsPerMeteredFailure = 48
 )
 
 // rescuer keeps a site that is cut off in touch with members that no link
@@ -160,7 +163,9 @@ func (r *rescuer) knock(t *topology.Topology, candidates []string) {
 			r.callers[site] = m.newCaller(site, r.answers)
 		}
 		c := r.callers[site]
-		c.metered = r.metered
+		if c.metered, c.lookupLife = r.metered, 0; r.metered {
+			c.lookupLife = meteredRescueLookupLife
+		}
 		c.knock(m.ctx, names)
 		if knocked++; rand.N(knocked) == 0 {
 			chosen, chosenNames = site, names
@@ -206,7 +211,7 @@ func (r *rescuer) exchange(answer peering.Answer) {
 	if !worth {
 		return
 	}
-	if c.last == (occasion{}) {
+	if c.last == (occasion{}) || r.metered {
 		if r.credit < roundsPerAcquaintance {
 			return
 		}
@@ -214,9 +219,12 @@ func (r *rescuer) exchange(answer peering.Answer) {
 	}
 	ended, patience := make(chan error, 1), c.patience
 	m.running.Go(func() { ended <- m.call(m.ctx, answer.Peer, attempt{address: answer.Address, patience: patience}) })
+	err := peering.ErrNoAnswer
 	select {
-	case err := <-ended:
-		c.conclude(at, 0, err, false)
+	case err = <-ended:
 	case <-time.After(rescueInterval): // it is slow, or has become a link
+	}
+	if c.conclude(at, 0, err, false); r.metered && !c.settled {
+		r.credit -= roundsPerMeteredFailure
 	}
 }

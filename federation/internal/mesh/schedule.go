@@ -17,7 +17,7 @@ const (
 	earlyRounds = 8
 
 	// A lookup costs several knocks' worth of bytes.
-	meteredLookupLife = 5 * time.Minute
+	meteredLookupLife = 10 * time.Minute
 )
 
 // schedule says what one round of an outage tries.

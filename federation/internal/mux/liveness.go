@@ -56,7 +56,8 @@ func (s *Session) Heard(bytes int) {
 
 func (s *Session) clock() uint64 { return uint64(time.Since(s.began).Microseconds()) }
 
-// measure follows RFC 6298.
+// measure follows RFC 6298, but comes down faster: a ping that TCP had to repeat
+// looks like a slow path, and would leave the watch too patient at the next cut.
 func (s *Session) measure(pong uint64) {
 	now := s.clock()
 	if pong > now {
@@ -65,6 +66,10 @@ func (s *Session) measure(pong uint64) {
 	sample := time.Duration(now-pong) * time.Microsecond
 	if s.SmoothedRTT == 0 {
 		s.SmoothedRTT, s.MeanDeviation = sample, sample/2
+		return
+	}
+	if sample < s.SmoothedRTT/2 {
+		s.SmoothedRTT, s.MeanDeviation = (s.SmoothedRTT+sample)/2, s.MeanDeviation/2
 		return
 	}
 	s.MeanDeviation += ((s.SmoothedRTT - sample).Abs() - s.MeanDeviation) / 4
