@@ -11,10 +11,10 @@ import (
 )
 
 const (
-	rescueInterval        = 10 * time.Second
-	meteredRescueInterval = 5 * time.Minute
+	rescueInterval          = 10 * time.Second
+	meteredRescueInterval   = 5 * time.Minute
 	meteredRescueLookupLife = time.Hour
-	rescueKnocksPerRound  = 8
+	rescueKnocksPerRound    = 8
 	// Where no knock is answered, one site in so many rounds is tried over TCP.
 	roundsPerTCPRescue = 6
 	// The whole fleet knocks about this often, for each of its links, at a site that has only metered ones.

@@ -15,6 +15,7 @@ type liveness struct {
 	pingDue, pongDue bool
 	pong             uint64
 	pinged           time.Time
+	wrote            uint64 // the clock when data was last sent
 	unanswered       int
 }
 
@@ -22,7 +23,7 @@ type liveness struct {
 type Stats struct {
 	SmoothedRTT, MeanDeviation time.Duration
 	ReceivedBytes              uint64
-	// Waiting is set if data has been sent since anything last arrived.
+	// Waiting is set until a ping that followed the last data has been answered.
 	Waiting bool
 }
 
@@ -47,7 +48,6 @@ func (s *Session) Heard(bytes int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.ReceivedBytes += uint64(bytes)
-	s.Waiting = false
 	if s.unanswered += bytes; s.unanswered >= unansweredBytes && time.Since(s.pinged) >= pingSpacing {
 		s.pingDue = true
 		s.wakeWriter()
@@ -63,6 +63,7 @@ func (s *Session) measure(pong uint64) {
 	if pong > now {
 		return
 	}
+	s.Waiting = s.Waiting && pong < s.wrote
 	sample := time.Duration(now-pong) * time.Microsecond
 	if s.SmoothedRTT == 0 {
 		s.SmoothedRTT, s.MeanDeviation = sample, sample/2

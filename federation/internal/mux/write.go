@@ -100,6 +100,7 @@ func (s *Session) appendData(batch []byte, stream *Stream) []byte {
 	if len(stream.unsent) == 0 {
 		stream.changed.Broadcast()
 	}
-	s.Waiting, s.pingDue = true, s.pingDue || time.Since(s.pinged) >= pingSpacing
+	s.Waiting, s.wrote = true, s.clock()
+	s.pingDue = s.pingDue || time.Since(s.pinged) >= pingSpacing
 	return batch
 }

@@ -1,0 +1,59 @@
+package mesh
+
+import (
+	"context"
+	"net"
+	"strings"
+	"testing"
+
+	"github.com/ferrymq/ferry/federation/internal/peering"
+)
+
+func TestEachTransportAndFamilyOverRealSockets(t *testing.T) {
+	for _, host := range []string{"127.0.0.1", "::1"} {
+		for _, transport := range []string{"quic", "tcp"} {
+			t.Run(host+"/"+transport, func(t *testing.T) {
+				t.Parallel()
+				anyPort := net.JoinHostPort(host, "0")
+				listener, err := net.Listen("tcp", anyPort)
+				if err != nil {
+					t.Skip("this machine has no such loopback address:", err)
+				}
+				hub, hubErr := net.ListenPacket("udp", anyPort)
+				edge, edgeErr := net.ListenPacket("udp", anyPort)
+				address := map[string]net.Addr{"quic": hub.LocalAddr(), "tcp": listener.Addr()}[transport]
+				// The link is not pinned. On TCP's port number, no one answers UDP.
+				f := newFleet(t, nil, strings.Replace(pair, "hub:1", address.String(), 1))
+				defer f.stopAll()
+				f.must(hubErr)
+				f.must(edgeErr)
+				atHub, atEdge := make(chan *Link, 8), make(chan *Link, 8)
+				offer := func(links chan *Link) func(*Link) {
+					return func(link *Link) {
+						links <- link
+						<-link.Context().Done()
+					}
+				}
+				f.launch("hub", "hub", Config{Conn: hub, OnLink: offer(atHub), ListenTCP: func(context.Context) (net.Listener, error) { return listener, nil }})
+				config := Config{Conn: edge, OnLink: offer(atEdge)}
+				if transport == "tcp" {
+					config.DialTCP = func(ctx context.Context, address string) (net.Conn, error) {
+						return new(net.Dialer).DialContext(ctx, "tcp", address)
+					}
+				}
+				f.launch("edge", "edge", config)
+				toEdge, toHub := <-atHub, <-atEdge
+				f.expectCrosses(toHub.Data(), toEdge.Data(), 1<<20)
+				f.expectCrosses(toEdge.Receipts(), toHub.Receipts(), 100)
+				if got := f.linkState("edge", "hub").Transport; got != transport {
+					t.Errorf("the link is on %q", got)
+				}
+				f.stop("hub")
+				<-toHub.Context().Done()
+				if err := toHub.session.conn.Err(); peering.CodeOf(err) != peering.Leaving {
+					t.Errorf("the link ended with %v", err)
+				}
+			})
+		}
+	}
+}
