@@ -37,6 +37,10 @@ type Config struct {
 	// Listen opens the socket for links and gossip, given the site as its topology declares it.
 	// The member closes the socket.
 	Listen func(site topology.Site) (net.PacketConn, error)
+	// ListenTCP opens the TCP port beside that socket, or gives nil if the site needs none. It is called after
+	// Join, and again while it fails. DialTCP connects to a resolved address. Without them links have only QUIC.
+	ListenTCP func(ctx context.Context, site topology.Site) (net.Listener, error)
+	DialTCP   func(ctx context.Context, address string) (net.Conn, error)
 	// Resolve looks up an address at each dial; nil means the system's resolver.
 	Resolve   func(ctx context.Context, hostPort string) ([]net.Addr, error)
 	Advertise string // where others dial this site, if not at its declared address
@@ -123,9 +127,13 @@ func Join(config Config) (*Member, error) {
 	if m.conn, err = config.Listen(declared); err != nil {
 		return nil, err
 	}
+	var listenTCP func(context.Context) (net.Listener, error)
+	if config.ListenTCP != nil {
+		listenTCP = func(ctx context.Context) (net.Listener, error) { return config.ListenTCP(ctx, declared) }
+	}
 	m.mesh, err = mesh.New(mesh.Config{
 		Site: site, Store: m.store, Conn: offload.Wrap(m.conn), Resolve: config.Resolve, Advertise: config.Advertise, Logger: m.logger,
-		OnTopology: m.adopt, OnRoutes: m.reroute, OnLink: m.serve,
+		OnTopology: m.adopt, OnRoutes: m.reroute, OnLink: m.serve, ListenTCP: listenTCP, DialTCP: config.DialTCP,
 	})
 	if err != nil {
 		_ = m.conn.Close()

@@ -30,7 +30,8 @@ type SiteStatus struct {
 // LinkStatus is the state of the link to one neighbour.
 type LinkStatus struct {
 	Peer          string  `json:"peer"`
-	State         string  `json:"state"` // up or down
+	State         string  `json:"state"`               // up or down
+	Transport     string  `json:"transport,omitempty"` // quic or tcp, while it is up
 	ForSeconds    float64 `json:"for_seconds"`
 	RTTMillis     float64 `json:"rtt_ms"`
 	SentBytes     int64   `json:"sent_bytes"`

@@ -37,7 +37,7 @@ func (m *Member) Status() Status {
 				status.problem("link-down", link.Peer, "the link to %s is down: %s", link.Peer, cmp.Or(link.LastError, "it has not come up yet"))
 			}
 			status.Links = append(status.Links, m.withTraffic(LinkStatus{
-				Peer: link.Peer, State: state, ForSeconds: time.Since(link.Since).Seconds(), RTTMillis: link.RTT.Seconds() * 1000,
+				Peer: link.Peer, State: state, Transport: link.Transport, ForSeconds: time.Since(link.Since).Seconds(), RTTMillis: link.RTT.Seconds() * 1000,
 				SentBytes: link.SentBytes, ReceivedBytes: link.ReceivedBytes, Drops: link.Drops, LastError: link.LastError,
 			}))
 		}

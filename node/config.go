@@ -15,7 +15,7 @@ type Config struct {
 	Dir        string // the site's folder; the node writes only to data/ within it
 	Standalone bool   // run a lone broker, which needs no site identity in Dir
 
-	Listen    string // UDP, for links and gossip; default: the port of the site's address
+	Listen    string // UDP and TCP, for links and gossip; default: the port of the site's address
 	Advertise string // where other sites dial this one; default: the site's address
 	AMQP      string // default: 127.0.0.1:5672
 	AMQPS     string // AMQP over TLS; default: off
@@ -50,11 +50,22 @@ type Network struct {
 	Listen       func(address string) (net.Listener, error)
 	Resolve      func(ctx context.Context, hostPort string) ([]net.Addr, error)
 	Dial         func(ctx context.Context, hostPort string) (net.Conn, error) // TCP, to outside brokers and the issuer of tokens
+
+	// ListenLink and DialLink carry links over TCP; DialLink is given what Resolve returned. They are the
+	// operating system's only if ListenPacket is, so that links never go round a network that was supplied.
+	ListenLink func(address string) (net.Listener, error)
+	DialLink   func(ctx context.Context, address string) (net.Conn, error)
 }
 
 func (n Network) orSystem() Network {
 	if n.ListenPacket == nil {
 		n.ListenPacket = func(address string) (net.PacketConn, error) { return net.ListenPacket("udp", address) }
+		if n.ListenLink == nil {
+			n.ListenLink = func(address string) (net.Listener, error) { return net.Listen("tcp", address) }
+		}
+		if n.DialLink == nil {
+			n.DialLink = dial
+		}
 	}
 	if n.Listen == nil {
 		n.Listen = func(address string) (net.Listener, error) { return net.Listen("tcp", address) }

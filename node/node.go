@@ -37,6 +37,7 @@ type Node struct {
 
 	closers []func() error // in the order of starting
 	closing sync.Once
+	started chan struct{}
 	done    chan struct{}
 	err     error
 }
@@ -45,13 +46,14 @@ type Node struct {
 func Start(config Config) (*Node, error) {
 	config.Network = config.Network.orSystem()
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
-	n := &Node{config: config, done: make(chan struct{})}
+	n := &Node{config: config, started: make(chan struct{}), done: make(chan struct{})}
 	for _, step := range []func() error{n.check, n.openStore, n.openGate, n.join, n.openMailboxes, n.serveClients, n.startPumps} {
 		if err := step(); err != nil {
 			_ = n.Close()
 			return nil, err
 		}
 	}
+	close(n.started)
 	go func() {
 		select {
 		case <-n.store.Failed():
@@ -120,6 +122,7 @@ func (n *Node) join() (err error) {
 	n.member, err = federation.Join(federation.Config{
 		Dir: n.config.Dir, Store: n.store, Logger: n.config.Logger, Host: n.withUsers(n.withPumps(n.bridge.Host())),
 		Listen: n.listenForLinks, Resolve: n.config.Network.Resolve, Advertise: n.config.Advertise,
+		ListenTCP: n.listenForTCPLinks, DialTCP: n.config.Network.DialLink,
 	})
 	if err == nil {
 		n.closers = append(n.closers, n.member.Close)

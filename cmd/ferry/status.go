@@ -96,13 +96,13 @@ func isRival(site federation.SiteStatus, ours federation.TopologyStatus) bool {
 }
 
 func linksTable(links []federation.LinkStatus) *table {
-	rows := newTable("LINK TO", "STATE", "FOR", "RTT", "SENT", "RECEIVED", "TIMES DOWN")
+	rows := newTable("LINK TO", "STATE", "FOR", "RTT", "SENT", "RECEIVED", "TIMES DOWN", "OVER")
 	for _, link := range links {
 		roundTrip := "-"
 		if link.State == "up" {
 			roundTrip = fmt.Sprintf("%.1f ms", link.RTTMillis)
 		}
-		rows.add(link.Peer, link.State, formatSeconds(link.ForSeconds), roundTrip, formatBytes(link.SentBytes), formatBytes(link.ReceivedBytes), link.Drops)
+		rows.add(link.Peer, link.State, formatSeconds(link.ForSeconds), roundTrip, formatBytes(link.SentBytes), formatBytes(link.ReceivedBytes), link.Drops, cmp.Or(link.Transport, "-"))
 	}
 	return rows
 }

@@ -185,9 +185,12 @@ func startNetwork(t *testing.T) *network {
 	check(t, err)
 	dir, text := t.TempDir(), string(source)
 	newSite := func(name, declared string) *site {
-		front, err := net.ListenPacket("udp", "127.0.0.1:0")
+		address := freeAddress(t)
+		front, err := net.ListenPacket("udp", address)
 		check(t, err)
-		t.Cleanup(func() { _ = front.Close() })
+		deaf, err := net.Listen("tcp", address) // where the sites look for a way round a cut
+		check(t, err)
+		t.Cleanup(func() { _, _ = front.Close(), deaf.Close() })
 		text = strings.Replace(text, `"`+declared+`"`, `"`+front.LocalAddr().String()+`"`, 1)
 		s := &site{address: freeAddress(t), http: freeAddress(t), front: front}
 		s.program = newProgram(t, "node", filepath.Join(dir, name), s.address, s.http)

@@ -9,24 +9,37 @@ import (
 	"github.com/ferrymq/ferry/federation/internal/peering"
 )
 
+// bothPorts opens one port number for TCP and UDP.
+func bothPorts(t *testing.T, host string) (net.Listener, net.PacketConn) {
+	for range 20 {
+		listener, err := net.Listen("tcp", net.JoinHostPort(host, "0"))
+		if err != nil {
+			t.Skip("this machine has no such loopback address:", err)
+		}
+		if socket, err := net.ListenPacket("udp", listener.Addr().String()); err == nil {
+			return listener, socket
+		}
+		_ = listener.Close()
+	}
+	t.Fatal("no port is free for both")
+	return nil, nil
+}
+
 func TestEachTransportAndFamilyOverRealSockets(t *testing.T) {
 	for _, host := range []string{"127.0.0.1", "::1"} {
 		for _, transport := range []string{"quic", "tcp"} {
 			t.Run(host+"/"+transport, func(t *testing.T) {
 				t.Parallel()
-				anyPort := net.JoinHostPort(host, "0")
-				listener, err := net.Listen("tcp", anyPort)
-				if err != nil {
-					t.Skip("this machine has no such loopback address:", err)
-				}
-				hub, hubErr := net.ListenPacket("udp", anyPort)
-				edge, edgeErr := net.ListenPacket("udp", anyPort)
-				address := map[string]net.Addr{"quic": hub.LocalAddr(), "tcp": listener.Addr()}[transport]
-				// The link is not pinned. On TCP's port number, no one answers UDP.
-				f := newFleet(t, nil, strings.Replace(pair, "hub:1", address.String(), 1))
+				listener, hub := bothPorts(t, host)
+				edge, err := net.ListenPacket("udp", net.JoinHostPort(host, "0"))
+				f := newFleet(t, nil, strings.Replace(pair, "hub:1", listener.Addr().String(), 1))
 				defer f.stopAll()
-				f.must(hubErr)
-				f.must(edgeErr)
+				f.must(err)
+				if transport == "tcp" { // the link is not pinned, but the hub does not hear its UDP port
+					defer func(deaf net.PacketConn) { _ = deaf.Close() }(hub)
+					hub, err = net.ListenPacket("udp", net.JoinHostPort(host, "0"))
+					f.must(err)
+				}
 				atHub, atEdge := make(chan *Link, 8), make(chan *Link, 8)
 				offer := func(links chan *Link) func(*Link) {
 					return func(link *Link) {

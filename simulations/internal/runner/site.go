@@ -92,6 +92,13 @@ func (s *site) equip(life context.Context, config *node.Config) {
 		}
 		return s.host.ListenPacket(address)
 	}
+	config.Network.ListenLink = func(address string) (net.Listener, error) {
+		if life.Err() != nil {
+			return nil, life.Err()
+		}
+		return s.host.ListenStream(address)
+	}
+	config.Network.DialLink = s.host.DialStream
 }
 
 // live returns an error if the node fails by itself.
