@@ -14,5 +14,5 @@ func (n *Node) newSTOMP() frontEnd {
 func (n *Node) messageRoutes() []httpapi.Route {
 	server := rest.New(n.gate)
 	n.onClose(server.Close)
-	return server.Routes()
+	return append(server.Routes(), httpapi.Description())
 }

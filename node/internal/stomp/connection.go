@@ -46,11 +46,11 @@ type connection struct {
 	transactions  transactions
 }
 
-func (s *Server) serve(conn net.Conn) {
+func (s *Server) serve(running context.Context, conn net.Conn) {
 	c := &connection{conn: conn, writer: &writer{conn: conn}, receiptSlots: make(chan struct{}, maxWaitingReceipts)}
-	c.ctx, c.end = context.WithCancelCause(s.running)
+	c.ctx, c.end = context.WithCancelCause(context.Background())
+	defer context.AfterFunc(running, func() { c.end(refuse("connection_forced", "the broker is shutting down")) })()
 	c.parser.in = bufio.NewReaderSize(c, readBufferBytes)
-	defer conn.Close()
 	defer c.end(nil)
 	defer context.AfterFunc(c.ctx, func() {
 		_ = conn.SetReadDeadline(time.Now()) // these fail only when it is closed
@@ -66,7 +66,7 @@ func (s *Server) serve(conn net.Conn) {
 		err = context.Cause(c.ctx)
 	}
 	if refused := refusalOf(err); refused != nil {
-		if s.running.Err() == nil {
+		if running.Err() == nil {
 			s.options.Logger.Warn("closing a STOMP connection", "client", conn.RemoteAddr().String(), "reason", refused.Error())
 		}
 		c.sayLast(refused.frame())

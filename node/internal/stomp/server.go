@@ -6,13 +6,9 @@
 package stomp
 
 import (
-	"context"
-	"errors"
 	"log/slog"
-	"net"
-	"sync"
-	"time"
 
+	"github.com/ferrymq/ferry/node/internal/accept"
 	"github.com/ferrymq/ferry/node/internal/access"
 )
 
@@ -26,13 +22,9 @@ type Options struct {
 
 // Server serves STOMP clients.
 type Server struct {
+	*accept.Server
 	gate    *access.Gate
 	options Options
-	running context.Context
-	stop    context.CancelCauseFunc
-
-	mutex      sync.Mutex // orders a new connection against Close
-	goroutines sync.WaitGroup
 }
 
 // New returns a server that has no listener yet.
@@ -41,53 +33,6 @@ func New(gate *access.Gate, options Options) *Server {
 		options.Logger = slog.New(slog.DiscardHandler)
 	}
 	s := &Server{gate: gate, options: options}
-	s.running, s.stop = context.WithCancelCause(context.Background())
+	s.Server = accept.New("stomp", options.Logger, s.serve)
 	return s
-}
-
-// Serve accepts clients in the background until Close. It takes over the listener.
-func (s *Server) Serve(listener net.Listener) {
-	s.goroutines.Go(func() {
-		<-s.running.Done()
-		_ = listener.Close() // nothing is left to do about a failure
-	})
-	s.goroutines.Go(func() {
-		for {
-			conn, err := listener.Accept()
-			switch {
-			case err == nil:
-				s.ServeConn(conn)
-			case s.running.Err() != nil || errors.Is(err, net.ErrClosed):
-				return
-			default: // most likely the process is out of file descriptors, which passes
-				s.options.Logger.Warn("cannot accept a STOMP client", "error", err)
-				select {
-				case <-time.After(time.Second):
-				case <-s.running.Done():
-				}
-			}
-		}
-	})
-}
-
-// ServeConn serves one connection, such as a WebSocket, in the background.
-func (s *Server) ServeConn(conn net.Conn) {
-	s.mutex.Lock()
-	open := s.running.Err() == nil
-	if open {
-		s.goroutines.Go(func() { s.serve(conn) })
-	}
-	s.mutex.Unlock()
-	if !open {
-		_ = conn.Close()
-	}
-}
-
-// Close tells every client why it ends, and returns once all are gone.
-func (s *Server) Close() error {
-	s.mutex.Lock()
-	s.stop(refuse("connection_forced", "the broker is shutting down"))
-	s.mutex.Unlock()
-	s.goroutines.Wait()
-	return nil
 }

@@ -96,7 +96,8 @@ func tableFromJSON(object map[string]any, depth int) (table props.Table, err err
 }
 
 func fromJSON(value any, depth int) (_ any, err error) {
-	if depth > props.MaxDepth {
+	_, isObject := value.(map[string]any)
+	if _, isArray := value.([]any); (isObject || isArray) && depth >= props.MaxDepth {
 		return nil, fmt.Errorf("objects and arrays nest more than %d deep", props.MaxDepth)
 	}
 	switch v := value.(type) {
