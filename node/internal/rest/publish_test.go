@@ -124,6 +124,6 @@ func TestMistakesAreNamed(t *testing.T) {
 	} {
 		s.refused(each.status, each.cause, each.route, each.body)
 	}
-	s.refused(401, "other origins", "POST /queues/q/messages", "x", "Origin", "http://elsewhere.example")
+	s.refused(403, "another origin", "POST /queues/q/messages", "x", "Origin", "http://elsewhere.example")
 	s.holds("q", "")
 }
