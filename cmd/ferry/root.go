@@ -51,7 +51,7 @@ Exit status: 0 for success, 1 when the check or operation failed, 2 for wrong us
 		}
 	}
 	group("Run:", newDemoCommand(), newInitCommand(), newRunCommand(), newStatusCommand())
-	group("Messages:", newPubCommand(), newSubCommand(), newParkedCommand(), newBenchCommand())
+	group("Messages:", newPubCommand(), newSubCommand(), newSubscriptionsCommand(), newParkedCommand(), newBenchCommand())
 	group("Study a topology:", newCheckCommand(), newGraphCommand(), newExplainCommand(), newSimCommand())
 	group("Change a running network:", newPlanCommand(), newApplyCommand(), newRollbackCommand())
 	group("Users:", newPasswdCommand())

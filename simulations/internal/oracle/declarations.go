@@ -18,13 +18,14 @@ import (
 
 // Oracle holds the declarations of one topology. It is not safe for concurrent use.
 type Oracle struct {
-	sites       []topology.Site
-	exchanges   map[Place]string // the type, by site, vhost and exchange name
-	queues      map[Place]queue
-	bindings    map[Place][]binding // by source exchange
-	federations []federation
-	shovels     []shovel
-	err         error
+	sites         []topology.Site
+	exchanges     map[Place]string // the type, by site, vhost and exchange name
+	queues        map[Place]queue
+	bindings      map[Place][]binding // by source exchange
+	federations   []federation
+	shovels       []shovel
+	subscriptions []*Subscription
+	err           error
 }
 
 type siteSet map[string]bool

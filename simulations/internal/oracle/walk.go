@@ -64,11 +64,14 @@ func (w *walk) publish(exchange Place, key string, came way) []Outcome {
 	outcomes := []Outcome{nil}
 	var queues []entry
 	seen, queued := map[Place]bool{}, map[Place]bool{}
+	met := map[*Subscription]bool{}
 	for origins := []entry{{exchange, came}}; len(origins) > 0; origins = origins[1:] {
 		if seen[origins[0].place] || !w.HasExchange(origins[0].place) {
 			continue
 		}
-		for _, reached := range w.federate(origins[0], key) {
+		spread := w.federate(origins[0], key)
+		outcomes = both(outcomes, []Outcome{w.share(spread, key, met)})
+		for _, reached := range spread {
 			if seen[reached.place] {
 				continue
 			}

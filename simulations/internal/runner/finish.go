@@ -46,6 +46,7 @@ func (r *run) finish(ctx context.Context, consumers *group) ending {
 	}
 	if end.Settled && !end.FaultStands {
 		r.checkQuiet(ctx)
+		defer r.noteListings()()
 	}
 	end.traffic = r.network.Traffic()
 	measured := r.monitor.drained

@@ -115,6 +115,7 @@ func (r *run) play(ctx context.Context) (end ending, err error) {
 		consumers.start(consumer.Run)
 	}
 	for id, spec := range r.Publishers {
+		spec.Awaits = r.subscriptionsAt(spec.Site, spec.Vhost)
 		publishers.start(func(ctx context.Context) {
 			workload.Publish(ctx, id, spec, r.Duration, r.options.Seed, r.sites[spec.Site].dial, r.journal)
 		})

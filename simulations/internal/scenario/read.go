@@ -58,7 +58,7 @@ func Read(path string, readFile ReadFile) (*Scenario, error) {
 		return nil, ErrIsTopology
 	}
 	r := &reader{path: path, readFile: readFile}
-	if root.Table("topology", "duration", "seed", "wan", "machine", "publish", "consume", "fault", "random_faults", "expect") {
+	if root.Table("topology", "duration", "seed", "wan", "machine", "publish", "consume", "subscription", "fault", "random_faults", "expect") {
 		r.read(root)
 	}
 	var problems Problems
@@ -92,7 +92,7 @@ func (r *reader) read(root tomlfile.Value) {
 		read func(tomlfile.Value)
 	}{
 		{"fault", r.readFault}, {"random_faults", r.readRandomFaults}, {"wan", r.readWAN}, {"machine", r.readMachine},
-		{"publish", r.readPublisher}, {"consume", r.readConsumer}, {"expect", r.readExpect},
+		{"subscription", r.readSubscription}, {"publish", r.readPublisher}, {"consume", r.readConsumer}, {"expect", r.readExpect},
 	} {
 		for _, entry := range root.Get(section.key).List() {
 			section.read(entry)

@@ -15,18 +15,19 @@ const Forever = time.Duration(math.MaxInt64 / 2)
 
 // Scenario is a checked scenario with its site sets resolved. Runs only read it.
 type Scenario struct {
-	Name         string
-	Topology     *topology.Topology
-	Oracle       *oracle.Oracle
-	Duration     time.Duration
-	Seed         uint64
-	WAN          []wan.Rule
-	Machines     map[string]Machine
-	Publishers   []Publisher
-	Consumers    []Consumer
-	Faults       []Fault
-	RandomFaults []RandomFaults
-	Expect       Expect
+	Name          string
+	Topology      *topology.Topology
+	Oracle        *oracle.Oracle
+	Duration      time.Duration
+	Seed          uint64
+	WAN           []wan.Rule
+	Machines      map[string]Machine
+	Publishers    []Publisher
+	Consumers     []Consumer
+	Subscriptions []*oracle.Subscription
+	Faults        []Fault
+	RandomFaults  []RandomFaults
+	Expect        Expect
 }
 
 // Machine describes where a site runs.
@@ -55,6 +56,7 @@ type Publisher struct {
 	Count       int // 0: until the window closes
 	SizeBytes   int
 	RandomBody  bool
+	Awaits      []string // queues of subscriptions, which cover a site only once it has heard of them
 }
 
 // Header gives each message one of the values, at random.
@@ -67,7 +69,8 @@ type Header struct {
 type Consumer struct {
 	Window
 	Queue    oracle.Place
-	Interval time.Duration // spent on each message
+	Interval time.Duration        // spent on each message
+	Joins    *oracle.Subscription // if it is a member of one
 }
 
 // Expect holds what a run must meet besides Ferry's promises.

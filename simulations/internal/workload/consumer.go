@@ -100,6 +100,11 @@ func (c *Consumer) session(ctx context.Context) bool {
 	if !c.adopt(connection) || connection.channel.Qos(prefetch, 0, false) != nil {
 		return true
 	}
+	if c.Joins != nil {
+		if err := connection.join(c.Joins); err != nil {
+			return !isRefusal(err)
+		}
+	}
 	deliveries, err := connection.channel.Consume(c.Queue.Name, "", false, false, false, false, nil)
 	if err != nil {
 		return !isRefusal(err)

@@ -1,0 +1,98 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ferrymq/ferry/node"
+)
+
+type subscriptionList struct {
+	Subscriptions []node.Subscription `json:"subscriptions"`
+}
+
+func newSubscriptionsCommand() *cobra.Command {
+	command := newSubscriptionsListCommand()
+	command.Use = "subscriptions"
+	command.Short = "List or remove shared subscriptions"
+	command.Long = `Clients make shared subscriptions, and each message of one goes to one of its
+members, at any site. Alone, this command lists them.`
+	command.Example = `  ferry subscriptions
+  ferry subscriptions remove audit`
+	command.AddCommand(newSubscriptionsListCommand(), newSubscriptionsRemoveCommand())
+	return command
+}
+
+func newSubscriptionsListCommand() *cobra.Command {
+	var o nodeOptions
+	command := &cobra.Command{
+		Use:     "list",
+		Short:   "List subscriptions, with their members and messages at every site",
+		Example: "  ferry subscriptions list --json",
+		Args:    takes(),
+		RunE: o.action(func(command *cobra.Command, api *apiClient, _ []string) error {
+			var list subscriptionList
+			if err := api.get(command.Context(), "subscriptions", nil, &list); err != nil {
+				return err
+			}
+			if o.asJSON {
+				return printJSON(command.OutOrStdout(), list)
+			}
+			list.print(command.OutOrStdout())
+			return nil
+		}),
+	}
+	o.register(command)
+	return command
+}
+
+func (l subscriptionList) print(out io.Writer) {
+	rows := newTable("NAME", "EXCHANGE", "TOPIC", "DURABLE", "MEMBERS", "PENDING", "SITES (MEMBERS/PENDING)")
+	for _, s := range l.Subscriptions {
+		var parts []string
+		for _, at := range s.Sites {
+			part := fmt.Sprintf("%s %d/%d", at.Site, at.Members, at.Pending)
+			if !at.Reachable {
+				part += " (unreachable)"
+			}
+			parts = append(parts, part)
+		}
+		durable := "no"
+		if s.Durable {
+			durable = "yes"
+		}
+		rows.add(inVhost(s.Name, s.Vhost), s.Exchange, s.Topic, durable, s.Members, s.Pending, strings.Join(parts, ", "))
+	}
+	fmt.Fprintf(out, "%s.\n", counted(len(l.Subscriptions), "subscription"))
+	rows.print(out, "\n")
+}
+
+func newSubscriptionsRemoveCommand() *cobra.Command {
+	var o nodeOptions
+	var vhost string
+	command := &cobra.Command{
+		Use:     "remove NAME",
+		Short:   "Remove a subscription and its messages at every site, unless a member is active",
+		Example: "  ferry subscriptions remove audit",
+		Args:    takes("NAME"),
+		RunE: o.action(func(command *cobra.Command, api *apiClient, args []string) error {
+			path, query := "subscriptions/"+url.PathEscape(args[0]), url.Values{"vhost": {vhost}}
+			if err := api.call(command.Context(), http.MethodDelete, path, query, nil, &struct{}{}); err != nil {
+				return err
+			}
+			if o.asJSON {
+				return printJSON(command.OutOrStdout(), map[string]string{"removed": args[0]})
+			}
+			fmt.Fprintf(command.OutOrStdout(), "Removed %s.\n", printable(args[0]))
+			return nil
+		}),
+	}
+	o.register(command)
+	command.Flags().StringVar(&vhost, "vhost", "/", "the vhost of this `NAME`")
+	return command
+}
