@@ -105,7 +105,7 @@ func (s *site) start() {
 	s.t.Helper()
 	var err error
 	s.Node, err = node.Start(node.Config{
-		Dir: s.dir, Standalone: s.name == "", AMQP: "127.0.0.1:0", HTTP: "127.0.0.1:0",
+		Dir: s.dir, Standalone: s.name == "", AMQP: "127.0.0.1:0", MQTT: "127.0.0.1:0", HTTP: "127.0.0.1:0",
 		Network: node.Network{ListenPacket: s.listen, Resolve: s.network.resolve},
 	})
 	check(s.t, err)

@@ -37,13 +37,14 @@ func allRows() []row {
 		{name: "fairness", measure: measureFairness, wan: true, light: true},
 		{name: "heal", measure: measureHeal, wan: true, light: true},
 		{name: "slow-fsync", measure: measureSlowFsync},
+		{name: "mqtt", measure: measureMQTT},
 		{name: "idle", measure: measureIdle},
 		{name: "deep-queue", measure: measureDeepQueue},
 		{name: "scale", measure: measureScale},
 	}
 }
 
-func allPeers() []string { return []string{peerNATS, peerRabbit} }
+func allPeers() []string { return []string{peerNATS, peerRabbit, peerMosquitto} }
 
 func rowNames() (names []string) {
 	for _, r := range allRows() {

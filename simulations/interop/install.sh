@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs what 'make interop' lacks: Debian's AMQP clients on the system, and RabbitMQ in the given folder.
+# Installs what 'make interop' lacks: Debian's clients and Mosquitto on the system, and RabbitMQ in the given folder.
 # With 'server' after the folder, as 'make bench' gives it, the clients are left out.
 set -eu
 mkdir -p "$(dirname "$1")"
@@ -36,6 +36,14 @@ unpack_debian_rabbitmq() {
 if [ "${2:-}" != server ] && { ! /usr/bin/python3 -c 'import celery, pika' 2>/dev/null || ! command -v amqp-publish >/dev/null; }; then
 	update_apt
 	as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends python3-pika python3-celery amqp-tools
+fi
+
+if [ ! -x /usr/sbin/mosquitto ] || ! command -v mosquitto_pub >/dev/null; then
+	had_broker=$([ -x /usr/sbin/mosquitto ] && echo yes || true)
+	update_apt
+	as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends mosquitto mosquitto-clients
+	# The package starts a service on loopback, at the port that 'ferry run' wants.
+	[ -n "$had_broker" ] || as_root systemctl disable --now mosquitto 2>/dev/null || true
 fi
 
 if [ ! -e "$root/installed" ]; then
