@@ -12,8 +12,8 @@ import (
 // simulator can put faults in between. It is used from several goroutines.
 //
 // Lack of space is an error that wraps syscall.ENOSPC. Open without create,
-// File.ReadAt and File.Close are called with the store's lock held; whatever
-// writes or syncs is called without it.
+// File.ReadAt and File.Close may be called with the store's lock held, and a Close
+// during a ReadAt; whatever writes or syncs is called without it.
 type Disk interface {
 	// Lock creates the folder if need be and holds it until Close. It returns ErrLocked rather than wait.
 	Lock(dir string) (io.Closer, error)

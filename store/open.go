@@ -41,6 +41,7 @@ func open(dir string, options Options) (_ *Store, err error) {
 		index:      checkpoint.New(options.Disk, dir),
 		committer:  committer{wake: make(chan struct{}, 1), syncDelay: cmp.Or(options.SyncDelay, lazySyncDelay)},
 		maintainer: maintainer{wake: make(chan struct{}, 1), measured: map[uint32]measurement{}},
+		loader:     loader{wake: make(chan struct{}, 1)},
 		closing:    make(chan struct{}),
 		closeDone:  make(chan struct{}),
 		failed:     make(chan struct{}),
@@ -62,6 +63,7 @@ func open(dir string, options Options) (_ *Store, err error) {
 	s.checkSpace()
 	s.running.Go(s.runCommitter)
 	s.running.Go(s.runMaintainer)
+	s.running.Go(s.runLoader)
 	return s, nil
 }
 

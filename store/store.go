@@ -74,6 +74,7 @@ type Store struct {
 
 	committer  committer
 	maintainer maintainer
+	loader     loader
 	running    sync.WaitGroup
 	closing    chan struct{}
 	failed     chan struct{}

@@ -120,7 +120,7 @@ func (e *Engine) fill(tx *store.Tx, l *link, t *track, limitBytes int, batch *wi
 				next = c
 			}
 		}
-		if next == nil {
+		if next == nil || next.mustLoad(tx, next.head) {
 			break
 		}
 		head := next.head
@@ -163,6 +163,22 @@ func (e *Engine) fill(tx *store.Tx, l *link, t *track, limitBytes int, batch *wi
 		}
 	}
 	return size
+}
+
+// mustLoad reports whether a piece has yet to come from a slow disk. The flow is scheduled again once it has.
+func (f *flow) mustLoad(tx *store.Tx, entry store.Entry) bool {
+	if !tx.Slow(entry.Body) {
+		return false
+	}
+	if !f.loading {
+		f.loading = true
+		tx.AfterLoad(entry.Body, func(*store.Tx) {
+			if f.loading = false; f.link != nil {
+				f.link.enqueue(f.track)
+			}
+		})
+	}
+	return true
 }
 
 // A relay stores each piece behind the list of relays that it has passed.

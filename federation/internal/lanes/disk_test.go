@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ferrymq/ferry/store"
@@ -19,6 +20,7 @@ const syncTime = time.Millisecond
 // memoryDisk keeps a log in memory, and knows how much of it would outlast a power cut.
 type memoryDisk struct {
 	indexDir string
+	readTime atomic.Int64
 
 	mutex sync.Mutex
 	files map[string]*memoryFile
@@ -78,6 +80,7 @@ func (d *memoryDisk) Remove(path string) error {
 func (f *memoryFile) Close() error { return nil }
 
 func (f *memoryFile) ReadAt(p []byte, offset int64) (int, error) {
+	time.Sleep(time.Duration(f.disk.readTime.Load()))
 	f.disk.mutex.Lock()
 	defer f.disk.mutex.Unlock()
 	return bytes.NewReader(f.data).ReadAt(p, offset)

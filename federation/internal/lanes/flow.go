@@ -43,6 +43,7 @@ type flow struct {
 	addedBytes    int64 // in this transaction
 	unsyncedBytes int64 // above top
 	unsynced      bool
+	loading       bool // a piece from a slow disk
 	sender
 }
 

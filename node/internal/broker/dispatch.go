@@ -87,7 +87,7 @@ func (q *Queue) serve(tx *store.Tx, now time.Duration) {
 			return
 		}
 		head, ok := q.liveHead(tx, now)
-		if !ok {
+		if !ok || q.mustLoad(tx, head.Entry) {
 			return
 		}
 		message, ok := q.read(tx, head.Entry)

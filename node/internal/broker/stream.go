@@ -51,7 +51,7 @@ func (q *Queue) serveStream(tx *store.Tx, now time.Duration) {
 	for _, reader := range q.consumers {
 		for reader.freeSlots() > 0 && reader.readKey < q.visibleKey {
 			entry, ok := tx.Next(q.bands[0].list, reader.readKey)
-			if !ok || entry.Key > q.visibleKey {
+			if !ok || entry.Key > q.visibleKey || q.mustLoad(tx, entry) {
 				break
 			}
 			message, ok := q.read(tx, entry)

@@ -32,6 +32,8 @@ type reader struct {
 	files  []openFile // oldest first
 	large  largeBodies
 	closed bool
+
+	slowFor int // how many more reads count as slow
 }
 
 // largeBodies are those read lately that do not fit a block. Without them each
@@ -65,7 +67,7 @@ func (l *Log) HoldsLargeBodies() bool { return l.reader.large.bytes > 0 }
 // Read returns a body. The result is never changed afterwards.
 func (l *Log) Read(at record.Position, size uint32) ([]byte, error) {
 	framedBytes := record.BodyHeaderBytes + int(size)
-	if len(l.tail) > 0 && at >= l.tail[0].at && at < l.end {
+	if l.inTail(at) {
 		chunk := l.tail[l.chunkAfter(at)]
 		start := int(at - chunk.at)
 		return chunk.data[start+record.BodyHeaderBytes : start+framedBytes : start+framedBytes], nil
@@ -76,12 +78,10 @@ func (l *Log) Read(at record.Position, size uint32) ([]byte, error) {
 			return body, nil
 		}
 	}
-	segments := l.Segments()
-	index := at.Segment() - segments[0].Number
-	if index >= uint32(len(segments)) {
+	limit, found := l.readLimit(at)
+	if !found {
 		return nil, fmt.Errorf("read the body at %v: that segment is not in the log", at)
 	}
-	limit := min(record.At(at.Segment(), segments[index].Bytes), l.written)
 	data, err := l.reader.fetch(at, framedBytes, limit)
 	if errors.Is(err, io.EOF) {
 		return nil, l.reader.folder.damaged(at.Segment(), "it ends inside the body at byte %d", at.Offset())
@@ -106,45 +106,66 @@ func (l *Log) Close() {
 	l.reader.closed = true
 }
 
-// fetch returns size bytes. It reads ahead, never past limit, and the further the longer a walk goes on.
+func (l *Log) inTail(at record.Position) bool {
+	return len(l.tail) > 0 && at >= l.tail[0].at && at < l.end
+}
+
+// readLimit is where the written part of a position's segment ends.
+func (l *Log) readLimit(at record.Position) (limit record.Position, found bool) {
+	segments := l.Segments()
+	index := at.Segment() - segments[0].Number
+	if index >= uint32(len(segments)) {
+		return 0, false
+	}
+	return min(record.At(at.Segment(), segments[index].Bytes), l.written), true
+}
+
+// fetch returns size bytes.
 func (r *reader) fetch(at record.Position, size int, limit record.Position) ([]byte, error) {
+	if data := r.find(at, size); data != nil {
+		return data, nil
+	}
+	d, err := r.plan(at, size, minBlockBytes, limit)
+	if err != nil {
+		return nil, err
+	}
+	if d.Run(); d.err != nil {
+		return nil, d.err
+	}
+	r.keep(d)
+	return d.data[:size], nil
+}
+
+func (r *reader) find(at record.Position, size int) []byte {
 	end := at + record.Position(size)
-	ahead, replaced := minBlockBytes, -1
 	for i, block := range r.blocks {
-		if at < block.at {
-			continue
-		}
-		if end <= block.end() {
+		if at >= block.at && end <= block.end() {
 			copy(r.blocks[1:], r.blocks[:i])
 			r.blocks[0] = block
-			return block.data[at-block.at : end-block.at], nil
-		}
-		if at <= block.end()+minBlockBytes {
-			ahead, replaced = min(max(2*len(block.data), ahead), maxBlockBytes), i
+			return block.data[at-block.at : end-block.at]
 		}
 	}
+	return nil
+}
+
+// walkedFrom returns the index of the block that a read follows on from, or -1.
+func (r *reader) walkedFrom(at record.Position) int {
+	return slices.IndexFunc(r.blocks, func(block span) bool { return at >= block.at && at <= block.end()+minBlockBytes })
+}
+
+// plan reads ahead, never past limit, and the further the longer a walk goes on.
+func (r *reader) plan(at record.Position, size, ahead int, limit record.Position) (*Load, error) {
 	file, err := r.open(at.Segment())
 	if err != nil {
 		return nil, err
 	}
-	if end > limit {
+	if at+record.Position(size) > limit {
 		return nil, io.EOF
 	}
-	data := make([]byte, max(size, int(min(record.Position(ahead), limit-at))))
-	n, err := file.ReadAt(data, at.Offset())
-	if n < size {
-		return nil, err
+	if i := r.walkedFrom(at); i >= 0 {
+		ahead = min(max(2*len(r.blocks[i].data), ahead), maxBlockBytes)
 	}
-	if n <= maxBlockBytes {
-		if len(r.blocks) == maxBlocks {
-			if replaced < 0 {
-				replaced = maxBlocks - 1
-			}
-			r.blocks = slices.Delete(r.blocks, replaced, replaced+1)
-		}
-		r.blocks = slices.Insert(r.blocks, 0, span{at: at, data: data[:n]})
-	}
-	return data[:size], nil
+	return &Load{file: file, at: at, size: size, bytes: max(size, int(min(record.Position(ahead), limit-at)))}, nil
 }
 
 func (r *reader) open(number uint32) (File, error) {

@@ -1,0 +1,68 @@
+package store
+
+import "github.com/ferrymq/ferry/store/internal/journal"
+
+// loader is the state of the goroutine that reads from a slow disk, so that nobody need hold the lock for that.
+type loader struct {
+	wake    chan struct{}
+	waiting []wantedBody // belongs to the store's lock
+}
+
+type wantedBody struct {
+	body Body
+	fn   func(*Tx)
+}
+
+// Slow reports whether Read would have to wait for a slow disk, and every other update with it.
+func (tx *Tx) Slow(body Body) bool {
+	s := tx.store
+	return body.at != 0 && body.size > 0 && s.log.Slow(body.at, body.size)
+}
+
+// AfterLoad brings a body that is Slow into memory, with some of what follows it. fn then runs
+// inside an Update, in which it must fetch the entry again. It never runs if the store stops.
+func (tx *Tx) AfterLoad(body Body, fn func(tx *Tx)) {
+	l := &tx.store.loader
+	l.waiting = append(l.waiting, wantedBody{body, fn})
+	signal(l.wake)
+}
+
+func (s *Store) runLoader() {
+	for {
+		select {
+		case <-s.loader.wake:
+			s.loadNext()
+		case <-s.closing:
+			return
+		case <-s.failed:
+			return
+		}
+	}
+}
+
+func (s *Store) loadNext() {
+	l := &s.loader
+	var next wantedBody
+	var load *journal.Load
+	s.Update(func(*Tx) {
+		if len(l.waiting) == 0 {
+			return
+		}
+		next, l.waiting[0], l.waiting = l.waiting[0], wantedBody{}, l.waiting[1:]
+		load = s.log.StartLoad(next.body.at, next.body.size)
+		signal(l.wake)
+	})
+	if next.fn == nil {
+		return
+	}
+	if load != nil {
+		load.Run()
+	}
+	s.Update(func(tx *Tx) {
+		if load != nil {
+			s.log.FinishLoad(load)
+			s.rouse() // so that a tick lets go of it
+		}
+		next.fn(tx)
+	})
+}
