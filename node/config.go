@@ -32,6 +32,10 @@ type Config struct {
 	JWT   JWT
 	Users []topology.User // of a stand-alone broker; a site has those of its topology
 
+	// ClientAddresses are the URLs that other sites tell their clients of, such as "amqps://hub.example.com:5671".
+	// Nil means the listeners that can be reached at the site's address, and an empty list means none.
+	ClientAddresses []string
+
 	// Durability applies where neither a message nor its queue chooses: "sync" (the
 	// default), "relaxed" or "transient". Relaxed messages are synced after SyncDelay
 	// (200 ms), or sooner once SyncBytes of them wait.

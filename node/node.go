@@ -47,7 +47,7 @@ func Start(config Config) (*Node, error) {
 	config.Network = config.Network.orSystem()
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	n := &Node{config: config, started: make(chan struct{}), done: make(chan struct{})}
-	for _, step := range []func() error{n.check, n.openStore, n.openGate, n.join, n.openMailboxes, n.serveClients, n.startPumps} {
+	for _, step := range []func() error{n.check, n.openStore, n.openGate, n.join, n.openMailboxes, n.prepareDirectory, n.serveClients, n.announceAddresses, n.startPumps} {
 		if err := step(); err != nil {
 			_ = n.Close()
 			return nil, err

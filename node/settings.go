@@ -40,6 +40,7 @@ func settings() []setting {
 	return slices.Concat(
 		siteSettings(),
 		listenerSettings(),
+		failoverSettings(),
 		mqttSettings(),
 		accessSettings(),
 	)

@@ -24,6 +24,7 @@ var runSettings = []struct{ name, usage string }{
 	{"http", "`HOST:PORT` for the API and /healthz, or off (default 127.0.0.1:15672)"},
 	{"amqps", "`HOST:PORT` for AMQP clients over TLS (default off)"},
 	{"https", "`HOST:PORT` for the API over TLS (default off)"},
+	{"client_addresses", "`URLS`, with commas between, that clients may fail over to, or off (default: the listeners, at the site's address)"},
 	{"tls_cert", "PEM `FILE` with the certificate chain of the TLS listeners"},
 	{"tls_key", "PEM `FILE` with its private key"},
 	{"tls_client_ca", "PEM `FILE` with the authorities whose client certificates may log in"},

@@ -71,7 +71,8 @@ type Mesh struct {
 	mu sync.Mutex
 	versions
 	addresses addressBook
-	// unsaved is set when the addresses or the lost versions differ from the store's.
+	cards     map[string]string
+	// unsaved is set when the addresses, the cards or the lost versions differ from the store's.
 	unsaved bool
 	// news changes whenever this site's announcement does.
 	news  uint64

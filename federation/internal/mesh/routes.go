@@ -54,6 +54,7 @@ func (m *Mesh) forgetRetired(old *paths.Router, t *topology.Topology) {
 		return was
 	}
 	m.table.Forget(gone, len(t.Sites()))
+	maps.DeleteFunc(m.cards, func(site, _ string) bool { return gone(site) })
 	maps.DeleteFunc(m.heard, func(site string, _ identity.Ref) bool { return gone(site) })
 }
 
@@ -95,7 +96,9 @@ func (m *Mesh) updateRoutes(router *paths.Router) map[string]Route {
 func (m *Mesh) publish(t *topology.Topology) (up map[string]bool) {
 	up = map[string]bool{}
 	self, _ := t.Site(m.self)
-	needed := self.Relay
+	card, hadCard := m.cards[m.self]
+	m.table.Card = card
+	needed := self.Relay || hadCard
 	var neighbours []paths.Neighbour
 	for _, link := range t.Links(m.self) {
 		switch p := m.peers[link.Peer]; {
@@ -170,6 +173,7 @@ func (m *Mesh) receiveRecord(s *session, encoded []byte, isPatch bool) (err erro
 	outcome, err := m.table.Receive(s.audience, encoded)
 	if record := outcome.Fresh; record != nil {
 		m.noteVersion(record.Origin, record.Version)
+		m.noteCard(record.Origin, record.Card)
 		for _, neighbour := range record.Neighbours {
 			m.noteVersion(neighbour.Name, neighbour.Version)
 		}

@@ -12,7 +12,7 @@ import (
 func (a *Audience) Patch(record *Record, wanted bool) []byte {
 	base := a.sent[record.Origin]
 	a.sent[record.Origin] = record
-	if base == nil || !wanted {
+	if base == nil || !wanted || base.Card != record.Card {
 		return nil
 	}
 	changes := &Record{Origin: record.Origin, Stamp: record.Stamp, Version: record.Version}
@@ -56,7 +56,7 @@ func (a *Audience) Expand(patch []byte) ([]byte, error) {
 		_, changed := record.find(old.Name)
 		return changed || removed[old.Name]
 	})
-	record.Neighbours = append(record.Neighbours, kept...)
+	record.Neighbours, record.Card = append(record.Neighbours, kept...), base.Card
 	slices.SortFunc(record.Neighbours, func(a, b Neighbour) int { return cmp.Compare(a.Name, b.Name) })
 	return record.encode(), nil
 }

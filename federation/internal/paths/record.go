@@ -39,6 +39,8 @@ type Record struct {
 	Version identity.Ref
 	// Neighbours are sorted by name.
 	Neighbours []Neighbour
+	// Card is what else the origin wants every site to know.
+	Card string
 
 	encoded []byte
 }
@@ -84,6 +86,9 @@ func (r *Record) encode() []byte {
 	out = binary.AppendUvarint(out, uint64(len(versions)))
 	for _, version := range versions {
 		out = appendText(binary.AppendUvarint(out, version.Number), version.Hash)
+	}
+	if r.Card != "" {
+		entries = appendText(entries, r.Card)
 	}
 	return append(out, entries...)
 }
@@ -151,6 +156,9 @@ func decode(encoded []byte) (*Record, error) {
 		}
 		record.Neighbours = append(record.Neighbours, Neighbour{Name: name, Version: versions[state>>1], Left: state&1 != 0})
 		last = name
+	}
+	if len(in.rest) > 0 {
+		record.Card = in.text()
 	}
 	if in.bad {
 		return nil, errMalformed

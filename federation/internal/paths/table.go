@@ -14,6 +14,9 @@ const spareRecords = 4096
 
 // Table holds the newest record of each site. It is not safe for concurrent use.
 type Table struct {
+	// Card goes into the records that Publish makes.
+	Card string
+
 	self    string
 	stamp   Stamp
 	limit   int
@@ -47,13 +50,13 @@ func NewAudience(peer string, boot uint64) *Audience {
 func (t *Table) Publish(version identity.Ref, neighbours []Neighbour, needed bool) bool {
 	slices.SortFunc(neighbours, func(a, b Neighbour) int { return cmp.Compare(a.Name, b.Name) })
 	old := t.records[t.self]
-	unchanged := old != nil && old.Version == version && slices.Equal(old.Neighbours, neighbours)
+	unchanged := old != nil && old.Version == version && old.Card == t.Card && slices.Equal(old.Neighbours, neighbours)
 	if !t.outbid && (unchanged || old == nil && !needed) {
 		return false
 	}
 	t.outbid = false
 	t.stamp.Sequence++
-	record := &Record{Origin: t.self, Stamp: t.stamp, Version: version, Neighbours: neighbours}
+	record := &Record{Origin: t.self, Stamp: t.stamp, Version: version, Neighbours: neighbours, Card: t.Card}
 	record.encoded = record.encode()
 	t.records[t.self] = record
 	return true

@@ -29,6 +29,8 @@ type Broker struct {
 	site    string // empty if stand-alone
 	stopped bool
 
+	directory func() []byte
+
 	durability Durability // where neither message nor queue chooses
 	ids        knownIDs
 	producers  producers

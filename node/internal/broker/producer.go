@@ -130,11 +130,6 @@ func (s *Session) getSequence(producer string, autoAck bool) (known bool, err er
 	if err != nil || !known {
 		return false, err
 	}
-	b.store.Update(func(*store.Tx) {
-		properties := props.Properties{ContentType: "text/plain"}
-		message := Message{Key: producerQueuePrefix + producer, Properties: properties.Append(nil), Body: strconv.AppendInt(nil, sequence, 10)}
-		nowhere := &Queue{vhost: s.client.vhost, deleted: true}
-		nowhere.hand(s, nil, unacked{queue: nowhere}, autoAck, message, nil)
-	})
+	s.answerGet(producerQueuePrefix+producer, "text/plain", strconv.AppendInt(nil, sequence, 10), autoAck)
 	return true, nil
 }

@@ -83,6 +83,10 @@ func (s *Session) Retune() {
 
 // Get takes one message from a queue. If there is one, it is posted as a Fetched event.
 func (s *Session) Get(queueName string, autoAck bool) (found bool, err error) {
+	if directory := s.client.broker.directory; queueName == directoryQueue && directory != nil {
+		s.answerGet(queueName, "application/json", directory(), autoAck)
+		return true, nil
+	}
 	if producer, ok := strings.CutPrefix(queueName, producerQueuePrefix); ok {
 		s.client.broker.store.Update(func(*store.Tx) { err = s.client.may(Read, "queue", queueName) })
 		if err != nil {

@@ -57,7 +57,11 @@ func (c *connection) connect(s *Server) error {
 		{"heart-beat", translate.Text(ours.Milliseconds()) + "," + translate.Text(theirs.Milliseconds())},
 	}}
 	if s.options.Failover != nil {
-		if others := s.options.Failover(attempt.TLS != nil); len(others) > 0 {
+		scheme := "stomp"
+		if attempt.TLS != nil {
+			scheme = "stomps"
+		}
+		if others := s.options.Failover(scheme); len(others) > 0 {
 			answer.add("failover", strings.Join(others, ","))
 		}
 	}

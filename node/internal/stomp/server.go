@@ -16,8 +16,8 @@ import (
 type Options struct {
 	Logger  *slog.Logger // nil: no log
 	Version string       // the release, as clients see it
-	// Failover lists the other sites' HOST:PORT for this protocol, with or without TLS. It may be nil.
-	Failover func(secure bool) []string
+	// Failover lists the other sites' HOST:PORT for "stomp" or "stomps". It may be nil.
+	Failover func(scheme string) []string
 }
 
 // Server serves STOMP clients.

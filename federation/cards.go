@@ -1,0 +1,24 @@
+package federation
+
+import "github.com/ferrymq/ferry/federation/internal/mesh"
+
+// MaxCardBytes is the longest text that SetCard takes.
+const MaxCardBytes = mesh.MaxCardBytes
+
+// Card is a short text that one site tells all others. Each keeps the last that it heard, across restarts.
+type Card struct {
+	Site, Text string
+	Address    string // where the site is dialled, if anywhere
+	Reachable  bool   // by a path of working links from here
+}
+
+// SetCard replaces this site's card. The empty text withdraws it.
+func (m *Member) SetCard(text string) { m.mesh.SetCard(text) }
+
+// Cards lists this site's card, then those of the nearest reachable sites, then the rest.
+func (m *Member) Cards() (cards []Card) {
+	for _, card := range m.mesh.Cards() {
+		cards = append(cards, Card{card.Site, card.Text, card.Address, card.Live})
+	}
+	return cards
+}
