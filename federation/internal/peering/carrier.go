@@ -36,6 +36,8 @@ type counters struct {
 	// repeats grows, or waiting is set, while something that was sent goes unanswered.
 	repeats uint64
 	waiting bool
+	// acknowledged changes when QUIC learns the fate of a packet that this end sent.
+	acknowledged uint64
 }
 
 // A heartbeat is large enough that a restarted peer answers it with a stateless reset.
@@ -64,6 +66,7 @@ func (c quicCarrier) counters() counters {
 	return counters{
 		rtt: stats.SmoothedRTT, deviation: stats.MeanDeviation,
 		sentBytes: stats.BytesSent, receivedBytes: stats.BytesReceived, repeats: stats.PacketsSent,
+		acknowledged: stats.PacketsLost + uint64(stats.LatestRTT+stats.SmoothedRTT+stats.MeanDeviation),
 	}
 }
 

@@ -28,6 +28,10 @@ const (
 	// A NAT keeps a TCP mapping far longer than a UDP one, and a heartbeat over TCP costs more.
 	meteredTCPLook = 30 * time.Second
 
+	// By now QUIC's repeats are far apart. Until one is acknowledged a sender with a full window
+	// stays mute, whatever it hears, so a new connection is the quicker way on.
+	backedOffAfter = 1500 * time.Millisecond
+
 	// A timer this late shows that the process was paused, and answers may be waiting unread.
 	pausedAfter = time.Second
 )
@@ -81,8 +85,8 @@ func (s watchedStream) Write(data []byte) (int, error) {
 type watcher struct {
 	*Conn
 	// received and sent are the counts when the peer was last heard.
-	received, sent uint64
-	heard          time.Time
+	received, sent, acknowledged uint64
+	heard                        time.Time
 	// asked is when the first unanswered heartbeat was sent, or zero.
 	asked          time.Time
 	closeLooksLeft int
@@ -137,6 +141,11 @@ func (w *watcher) listen(stats counters) bool {
 	if stats.receivedBytes == w.received {
 		return false
 	}
+	backedOff := !w.OverTCP() && w.closeLooksLeft > 0 && !w.asked.IsZero() && time.Since(w.asked) >= backedOffAfter
+	if backedOff && stats.acknowledged == w.acknowledged {
+		return false
+	}
+	w.acknowledged = stats.acknowledged
 	w.received, w.sent, w.heard, w.asked = stats.receivedBytes, stats.repeats, time.Now(), time.Time{}
 	return true
 }
@@ -172,7 +181,7 @@ func (w *watcher) look() time.Duration {
 		patience = max(patience, min(8*stats.rtt+4*stats.deviation, maxPatience))
 		left := patience - time.Since(w.asked)
 		if left <= 0 {
-			w.Close(Silent, fmt.Sprintf("nothing arrived for %s", time.Since(w.heard).Round(time.Second)))
+			w.Close(Silent, fmt.Sprintf("no answer for %s", time.Since(w.heard).Round(time.Second)))
 			break
 		}
 		// QUIC doubles the pause between its own probes, and would be slow to find a healed path.
