@@ -16,7 +16,7 @@ import (
 const settingsTemplate = `# Settings of the machine that runs site %q. All else is in the topology.
 # Flags of "ferry run" override FERRY_* variables, which override this file.
 
-# The UDP address for links and gossip. Default: the port of the site's address,
+# The UDP and TCP address for links and gossip. Default: the port of the site's address,
 # on every interface, or on loopback alone if that address is a loopback one.
 # listen = ":7400"
 
