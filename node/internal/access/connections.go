@@ -79,9 +79,10 @@ func (g *Gate) review(tx *store.Tx) {
 		if c.who.token != nil {
 			continue
 		}
-		permit, err := g.permit(c.who, c.Vhost)
-		c.Client.SetPermit(tx, permit)
-		if err != nil {
+		if permit, err := g.permit(c.who, c.Vhost); err == nil {
+			c.Client.SetPermit(tx, permit)
+		} else {
+			c.Client.Suspend(tx)
 			go c.Close(err.Error()) // it may enter the store
 		}
 	}

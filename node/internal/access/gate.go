@@ -128,8 +128,10 @@ func (g *Gate) guestOnly(known *users) bool { return len(known.byName) == 0 && g
 
 // Open admits a client that has logged in to a.Vhost. Closing the client takes it off the list of connections.
 func (g *Gate) Open(who *Identity, a Attempt) (*broker.Client, error) {
-	// Asked first, so that only those with access learn whether a vhost exists.
-	if _, err := g.permit(who, a.Vhost); err != nil {
+	// Asked first, so that the refusal reads the same whether the vhost exists or not.
+	if _, err := g.permit(who, a.Vhost); errors.Is(err, ErrForbidden) && !g.core.HasVhost(a.Vhost) {
+		return nil, Refuse(errors.Join(ErrForbidden, ErrNoVhost), "%v", err)
+	} else if err != nil {
 		return nil, err
 	}
 	client, err := g.core.Connect(a.Vhost)

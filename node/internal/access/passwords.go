@@ -71,10 +71,8 @@ func (p *passwords) check(ctx context.Context, known *users, a Attempt) (*user, 
 	defer func() { <-l.turn }()
 
 	u, given := known.byName[a.User], p.digest(a.User, a.Password)
-	if u != nil {
-		if proven := u.proven.Load(); proven != nil && hmac.Equal(proven[:], given[:]) {
-			return u, nil
-		}
+	if u.provenBy(given) {
+		return u, nil
 	}
 	if l.lastWrong.given == given && l.lastWrong.among == known {
 		return nil, errWrongPassword
@@ -83,16 +81,26 @@ func (p *passwords) check(ctx context.Context, known *users, a Attempt) (*user, 
 	started, hash := time.Now(), p.hashFor(known, a.User)
 	err := take(ctx, p.cores)
 	if err == nil {
-		matched := p.matches(hash, a.Password)
-		<-p.cores
-		if matched && u != nil && u.hash == hash {
+		// Another address may have brought the same password meanwhile.
+		matched := u.provenBy(given) || p.matches(hash, a.Password) && u != nil && u.hash == hash
+		if matched {
 			u.proven.Store(&given)
+		}
+		if <-p.cores; matched {
 			return u, nil
 		}
 		l.lastWrong.given, l.lastWrong.among, err = given, known, errWrongPassword
 	}
 	time.Sleep(guessTime - time.Since(started))
 	return nil, err
+}
+
+func (u *user) provenBy(given digest) bool {
+	if u == nil {
+		return false
+	}
+	proven := u.proven.Load()
+	return proven != nil && hmac.Equal(proven[:], given[:])
 }
 
 // hashFor gives a name with no password the hash of some user, always the same, so that it takes as long to refuse.

@@ -85,6 +85,7 @@ func (h *Mailboxes) enter(tx *store.Tx, v *Visit, spec VisitSpec) (left chan str
 	if v.Resumed = m != nil; !v.Resumed {
 		m = h.add(host, spec.Name, spec.Lifetime > 0)
 	}
+	m.dropForbidden(tx, v.Session.client)
 	m.stopTimer()
 	m.visit, m.lifetime, m.farewell, v.mailbox = v, spec.Lifetime, spec.Farewell, m
 	v.unsynced = m.save(tx) || v.unsynced

@@ -63,6 +63,20 @@ func (c *Client) mayConsume(queue *Queue) bool {
 	return true
 }
 
+// dropForbidden removes the interests that a returning client has lost the right to.
+func (m *mailbox) dropForbidden(tx *store.Tx, c *Client) {
+	for _, each := range m.interests {
+		if c.mayListen(each.Exchange, each.Pattern) != nil {
+			m.removeInterest(tx, each, true)
+		}
+	}
+}
+
+// Suspend refuses all that a client asks from now on. It is for one that is being disconnected.
+func (c *Client) Suspend(*store.Tx) {
+	c.permit.Allows, c.writable = func(Access, string) bool { return false }, nil
+}
+
 // User is the name that the client logged in with.
 func (c *Client) User() (name string) {
 	c.broker.store.Update(func(*store.Tx) { name = c.permit.User })
@@ -72,6 +86,12 @@ func (c *Client) User() (name string) {
 // AddVhost makes a vhost, for a broker with no topology.
 func (b *Broker) AddVhost(name string) {
 	b.store.Update(func(*store.Tx) { b.ensureVhost(name) })
+}
+
+// HasVhost reports whether a vhost exists.
+func (b *Broker) HasVhost(name string) (exists bool) {
+	b.store.Update(func(*store.Tx) { exists = b.vhosts[name] != nil })
+	return exists
 }
 
 func (c *Client) allowed(access Access, name string) bool {
