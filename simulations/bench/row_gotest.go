@@ -1,19 +1,29 @@
 package main
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"os/exec"
 	"regexp"
+	"slices"
 	"strconv"
+	"strings"
+	"time"
 )
 
 // goTest runs a measurement that lives among a package's tests, and returns the parts of each line that matches.
-func (s *sitting) goTest(variables []string, line string, arguments ...string) ([][]string, error) {
-	command := exec.CommandContext(s.ctx, "go", append([]string{"test", "-count=1"}, arguments...)...)
-	command.Env, command.SysProcAttr = append(command.Environ(), variables...), ownGroup()
+func (s *sitting) goTest(limit time.Duration, line string, arguments ...string) ([][]string, error) {
+	ctx, cancel := context.WithTimeout(s.ctx, limit)
+	defer cancel()
+	command := exec.CommandContext(ctx, "go", append([]string{"test", "-count=1"}, arguments...)...)
+	command.Env, command.SysProcAttr = append(command.Environ(), "FERRY_MEASURE=1"), ownGroup()
 	command.Cancel = func() error { killGroup(command.Process); return nil }
 	output, err := command.CombinedOutput()
 	matches := regexp.MustCompile(line).FindAllStringSubmatch(string(output), -1)
+	if ctx.Err() != nil {
+		err = errors.New("it ran out of time")
+	}
 	if err != nil {
 		return matches, fmt.Errorf("go test %v: %w\n%s", arguments, err, output)
 	}
@@ -25,23 +35,53 @@ func (s *sitting) goTest(variables []string, line string, arguments ...string) (
 
 // measureScale reads pairs of benchmarks, each at a tenth of the size and then in full.
 func measureScale(s *sitting) error {
-	lines, err := s.goTest(nil, `BenchmarkScale/([\w-]+)/(\d+)\S*\s+\d+\s+([\d.]+) ns/op`,
-		"./node", "-run=^$", "-bench=^BenchmarkScale$", "-benchtime="+s.short(2).String())
-	titles := map[string]string{
-		"sites-in": "A hub receiving from %s sites", "sites-out": "A hub sending to %s sites", "queues": "A node with %s queues",
-		"direct-bindings": "%s direct bindings", "topic-bindings": "%s topic bindings", "header-bindings": "%s header bindings",
-	}
-	for i := 1; i < len(lines); i++ {
-		small, large := lines[i-1], lines[i]
-		if title := titles[large[1]]; title != "" && small[1] == large[1] && small[2]+"0" == large[2] {
-			delete(titles, large[1])
-			before, after := number(small[3])/1000, number(large[3])/1000
-			s.judge(fmt.Sprintf(title, grouped(number(large[2]))), "cost per message at most twice that at a tenth", after <= 2*before,
+	for _, kind := range []struct{ name, title string }{
+		{"queues", "A node with %s queues"},
+		{"direct-bindings", "A node with %s direct bindings"},
+		{"topic-bindings", "A node with %s topic bindings"},
+		{"header-bindings", "A node with %s header bindings"},
+		{"sites-in", "A hub receiving from %s sites"},
+		{"sites-out", "A hub sending to %s sites"},
+	} {
+		lines, err := s.goTest(2*time.Minute, `BenchmarkScale/[\w-]+/(\d+)\S*\s+\d+\s+([\d.]+) ns/op`,
+			"./node", "-run=^$", "-bench=^BenchmarkScale$/^"+kind.name+"$", "-benchtime="+s.short(1).String())
+		if err == nil && (len(lines) != 2 || lines[0][1]+"0" != lines[1][1]) {
+			err = errors.New("the benchmark has not two sizes a factor of ten apart")
+		}
+		if s.fail(kind.name, err); err == nil {
+			before, after := number(lines[0][2])/1000, number(lines[1][2])/1000
+			s.judge(fmt.Sprintf(kind.title, grouped(number(lines[1][1]))), "at most twice the cost per message at a tenth", after <= 2*before,
 				"%.2f times (%.2f µs against %.2f)", after/before, after, before)
 		}
 	}
-	if err == nil && len(titles) > 0 {
-		err = fmt.Errorf("%d pairs of benchmarks are missing", len(titles))
+	return nil
+}
+
+// measureMetered takes the costliest of the ways in which a link can be up, or down.
+func measureMetered(s *sitting) error {
+	lines, err := s.goTest(rowTimeout, `metered fleet=(\d+) link=(up|down)\S* hours=\d+ bytes_per_day=(\d+)`, "./simulations/links", "-v", "-run=^TestMeteredBudget$")
+	for _, fleet := range []string{"10", "300"} {
+		megabytes := map[string]float64{}
+		for _, line := range lines {
+			if line[1] == fleet {
+				megabytes[line[2]] = max(megabytes[line[2]], number(line[3])/1e6)
+			}
+		}
+		if up, down := megabytes["up"], megabytes["down"]; len(megabytes) == 2 {
+			s.judge("Idle metered link in a fleet of "+fleet+", simulated", "1 MB a day", max(up, down) <= 1, "%.2f MB up, %.2f MB down", up, down)
+		} else if err == nil {
+			err = fmt.Errorf("the fleet of %s was not measured", fleet)
+		}
+	}
+	return err
+}
+
+func measureSimulatedHeal(s *sitting) error {
+	lines, err := s.goTest(rowTimeout, `heal transport=(\w+) cuts=(\d+) \S+ worst_seconds=([\d.]+)`, "./simulations/links", "-v", "-run=^TestHeal$")
+	slices.SortFunc(lines, slices.Compare)
+	for _, line := range lines {
+		worst := number(line[3])
+		s.judge("From the heal of cuts of up to a day, simulated, over "+strings.ToUpper(line[1]), "3 s", worst <= 3, "%.2f s at worst, in %s cuts", worst, line[2])
 	}
 	return err
 }

@@ -16,12 +16,15 @@ import (
 // rowTimeout keeps a row that hangs from costing the others.
 const rowTimeout = 6 * time.Minute
 
+// Rows in these groups do not disturb each other.
+const mostlyWaiting, virtualTime = "mostly waiting", "virtual time"
+
 // row is a part of the benchmark that can be run alone.
 type row struct {
 	name    string
 	measure func(*sitting) error
-	wan     bool // it needs root
-	light   bool // it mostly waits, so it runs beside the other light rows
+	wan     bool   // it needs root
+	group   string // rows of one group run side by side
 }
 
 // allRows is in the order of the table.
@@ -33,14 +36,16 @@ func allRows() []row {
 		{name: "json-lossy", measure: lossyPath().measureJSON, wan: true},
 		{name: "random-clean", measure: cleanPath().measureRandom, wan: true},
 		{name: "random-lossy", measure: lossyPath().measureRandom, wan: true},
-		{name: "random-satellite", measure: satellitePath().measureRandom, wan: true, light: true},
-		{name: "fairness", measure: measureFairness, wan: true, light: true},
-		{name: "heal", measure: measureHeal, wan: true, light: true},
+		{name: "random-satellite", measure: satellitePath().measureRandom, wan: true, group: mostlyWaiting},
+		{name: "fairness", measure: measureFairness, wan: true, group: mostlyWaiting},
+		{name: "heal", measure: measureHeal, wan: true, group: mostlyWaiting},
+		{name: "heal-simulated", measure: measureSimulatedHeal, group: virtualTime},
 		{name: "slow-fsync", measure: measureSlowFsync},
 		{name: "mqtt", measure: measureMQTT},
 		{name: "idle", measure: measureIdle},
 		{name: "deep-queue", measure: measureDeepQueue},
 		{name: "scale", measure: measureScale},
+		{name: "metered", measure: measureMetered, group: virtualTime},
 	}
 }
 
@@ -103,18 +108,18 @@ func schedule(rows []row) (groups [][]row) {
 	if noWAN == nil {
 		probe.Close()
 	}
-	var light []row
 	for _, r := range rows {
+		i := slices.IndexFunc(groups, func(group []row) bool { return group[0].group == r.group })
 		switch {
 		case r.wan && noWAN != nil:
 			progress(r.name, "SKIPPED: WAN rows need Linux, root, iproute2 and BBR (%v)", noWAN)
-		case r.light:
-			light = append(light, r)
+		case r.group != "" && i >= 0:
+			groups[i] = append(groups[i], r)
 		default:
 			groups = append(groups, []row{r})
 		}
 	}
-	return append(groups, light)
+	return groups
 }
 
 func measureRow(ctx context.Context, s settings, r row) *outcome {
