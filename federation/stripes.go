@@ -27,6 +27,7 @@ func (s *session) makeBundle() {
 			settings := s.link.Settings()
 			return cmp.Or(settings.Stripes, defaultStripes), settings.Metered
 		},
+		MayGoDirect: s.link.MayGoDirect,
 		Deliver: func(frame []byte) error {
 			content, found, err := frames.Open(frame, wire.KindBatch)
 			if !found {
@@ -36,7 +37,7 @@ func (s *session) makeBundle() {
 		},
 	}
 	if s.stripes.Dialled() {
-		config.Dial = s.stripes.Dial
+		config.Dial, config.DialDirect = s.stripes.Dial, s.link.DialDirect
 	}
 	s.bundle = stripe.New(s.link.Context(), config)
 }

@@ -29,7 +29,9 @@ func (e *Endpoint) secure(ctx context.Context, socket net.Conn, peer string, pat
 	tune(socket)
 	dialled := peer != ""
 	t := &tcpCarrier{socket: &countedSocket{Conn: socket}}
-	secured := tls.Server(t.socket, e.tlsConfig(""))
+	trust, gathering := e.tlsConfig(""), &gatheringSocket{Conn: t.socket}
+	trust.NextProtos = append(trust.NextProtos, stripeProtocol)
+	secured := tls.Server(gathering, trust)
 	if dialled {
 		secured = tls.Client(t.socket, e.tlsConfig(peer))
 	}
@@ -42,6 +44,10 @@ func (e *Endpoint) secure(ctx context.Context, socket net.Conn, peer string, pat
 			return nil, ErrNoAnswer
 		}
 		return nil, explain(err)
+	}
+	if secured.ConnectionState().NegotiatedProtocol == stripeProtocol {
+		e.joinDirect(&directConn{socket: socket, gathering: gathering, secured: secured})
+		return nil, errWasStripe
 	}
 	_ = socket.SetDeadline(time.Time{})
 	e.listening.Go(func() {

@@ -44,6 +44,9 @@ type Config struct {
 	First Conn
 	// Dial makes a connection that the peer will Adopt under that number. It is nil at the end that was dialled.
 	Dial func(ctx context.Context, number uint32) (Extra, error)
+	// DialDirect is like Dial, for the direct connection. MayGoDirect says whether the link allows one; nil means never.
+	DialDirect  func(ctx context.Context) (Extra, error)
+	MayGoDirect func() bool
 	// Settings gives the most connections, First included, and whether bytes cost money.
 	Settings func() (limit int, metered bool)
 	// Deliver takes each frame, one call at a time. The frame is valid only during the call.
@@ -70,6 +73,7 @@ type Bundle struct {
 	in                       inbound
 	crew                     crew
 	control                  controller
+	direct                   direct
 }
 
 type stripe struct {
@@ -102,6 +106,7 @@ func (b *Bundle) Run() {
 	for len(b.stripes) > 1 {
 		b.drop(b.stripes[1])
 	}
+	b.dropDirect(b.direct.stripe)
 	b.closed = true
 	b.mu.Unlock()
 	b.running.Wait()
@@ -116,6 +121,10 @@ func (b *Bundle) start(work func()) {
 
 // Adopt takes over a connection to the same peer, or closes it if the link has enough.
 func (b *Bundle) Adopt(number uint32, conn Extra) {
+	if number == DirectNumber {
+		b.adoptDirect(conn)
+		return
+	}
 	limit, _ := b.config.Settings()
 	b.mu.Lock()
 	welcome := !b.closed && number != 0 && len(b.stripes) < limit && b.find(number) == nil
@@ -167,6 +176,8 @@ func (b *Bundle) drop(s *stripe) {
 type Stats struct {
 	// Sending counts the connections that this end sends on, First included.
 	Sending int
+	// Direct is set while frames go by the direct connection instead.
+	Direct bool
 	// The bytes are those of the extra connections alone.
 	SentBytes, ReceivedBytes int64
 }
@@ -176,7 +187,11 @@ func (b *Bundle) Stats() Stats {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	stats := Stats{Sending: 1, SentBytes: b.sentBytes, ReceivedBytes: b.receivedBytes}
-	for _, s := range b.stripes[1:] {
+	extras := b.stripes[1:]
+	if stats.Direct = b.direct.stripe != nil; stats.Direct {
+		extras = append(slices.Clip(extras), b.direct.stripe)
+	}
+	for _, s := range extras {
 		if s.chosen {
 			stats.Sending++
 		}

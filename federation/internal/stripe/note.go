@@ -23,7 +23,7 @@ func (b *Bundle) noteDue() {
 	switch {
 	case b.in.untoldBytes >= reportBytes || b.in.untoldChunks >= reportChunks:
 		b.tell()
-	case len(b.stripes) > 1 && !b.crew.noteAwaited:
+	case (len(b.stripes) > 1 || b.direct.stripe != nil) && !b.crew.noteAwaited:
 		b.crew.noteAwaited = true
 		b.start(func() {
 			b.sleep(noteDelay)

@@ -40,8 +40,8 @@ type frame struct {
 	length, costBytes int
 }
 
-// receive reads one connection until it fails. Only the first delivers by
-// itself, and only while nothing is out of order; no reader waits for another.
+// receive reads one connection until it fails. Only the first and the direct one deliver by
+// themselves, and only while nothing is out of order; no reader waits for another.
 func (b *Bundle) receive(conn io.Reader, first bool) error {
 	var raw [headerBytes]byte
 	var data []byte
@@ -149,6 +149,7 @@ func (b *Bundle) deliver(class int, whole []byte, chunks, costBytes int) error {
 	b.in.costBytes -= costBytes
 	b.in.untoldBytes += costBytes
 	b.in.untoldChunks += chunks
+	b.countBusy(len(whole))
 	b.noteDue()
 	return err
 }

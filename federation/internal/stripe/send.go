@@ -52,6 +52,10 @@ func (b *Bundle) Send(class int, frame []byte) error {
 		return fmt.Errorf("a frame of %d bytes passes the limit of %d", len(frame), MaxFrameBytes)
 	}
 	b.mu.Lock()
+	if b.sendDirect(class, frame) {
+		b.mu.Unlock()
+		return nil
+	}
 	if first := b.stripes[0]; b.goesWhole(first, frame) {
 		c := b.out.number(class, frame, true)
 		first.writing = true
