@@ -39,6 +39,7 @@ type LinkStatus struct {
 	SentMessages  int64   `json:"sent_messages"` // each counted once, however many sites it is for
 	Stripes       int     `json:"stripes"`       // the connections that this end sends on; 0 while it is down
 	Compressing   bool    `json:"compressing"`   // this end has lately sent a compressed batch
+	TCPStripe     bool    `json:"tcp_stripe"`    // a busy, short QUIC link has its batches on TCP
 	Drops         int     `json:"drops"`         // times it went down since this node started
 	LastError     string  `json:"last_error,omitempty"`
 }

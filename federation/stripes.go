@@ -116,7 +116,8 @@ func (m *Member) withTraffic(link LinkStatus) LinkStatus {
 	if s := m.traffic[link.Peer].session; s != nil {
 		link.Stripes, link.Compressing = 1, time.Since(s.compressedAt) < compressingShownFor
 		if s.bundle != nil {
-			link.Stripes = s.bundle.Stats().Sending
+			stats := s.bundle.Stats()
+			link.Stripes, link.TCPStripe = stats.Sending, stats.Direct
 		}
 	}
 	return link
