@@ -10,10 +10,13 @@ const (
 	proofLosses = 2
 	// learnLosses is how many of them give its rate.
 	learnLosses = 30
+	// confirmLosses is how many end a trial early, if they come at about that rate.
+	confirmLosses = 5
 	// changeLosses is how many more than that rate allows, on one connection, show that the path has changed.
 	changeLosses = 8
 
 	// A path that has shown no queue after this many round trips on several connections gets a trial.
+	// Later ones follow only a rise in loss.
 	untriedRoundTrips = 40
 	trialEvery        = 2 * time.Minute
 )
@@ -64,8 +67,12 @@ func (j *lossJudge) weigh(r reading, calm, deep bool) verdict {
 	expected := j.recent.packets * (j.own.losses + 1) / (j.own.packets + 1)
 	enough := expected > learnLosses
 	if j.onTrial {
-		if !enough && j.recent.losses < learnLosses && r.waiting {
+		confirmed := j.recent.losses >= max(confirmLosses, 0.7*expected)
+		if !confirmed && !enough && r.waiting {
 			return carryOn
+		}
+		if confirmed || !enough {
+			j.recent.add(j.own)
 		}
 		j.own, j.recent, j.learned, j.onTrial = j.recent, tally{}, true, false
 		return endTrial
@@ -75,7 +82,7 @@ func (j *lossJudge) weigh(r reading, calm, deep bool) verdict {
 	}
 	worse := !deep && j.recent.losses > 1.5*expected+3*math.Sqrt(expected)+1
 	switch {
-	case r.count > 1 && (worse || j.untried > 2*untriedRoundTrips) && r.at.Sub(j.triedAt) > trialEvery:
+	case r.count > 1 && (worse || j.triedAt.IsZero() && j.untried > 2*untriedRoundTrips) && r.at.Sub(j.triedAt) > trialEvery:
 		j.triedAt, j.onTrial, j.recent, j.deafUntil = r.at, true, tally{}, r.at.Add(2*r.rtt)
 		return beginTrial
 	case r.count > 1 && worse:

@@ -20,8 +20,8 @@ import (
 
 const (
 	payloadBytes = 1024
-	// A feed keeps this much waiting for each bit a second of the path.
-	backlogSeconds = 8
+	// A feed keeps as much waiting as the path carries in this time.
+	backlogSeconds = 4
 )
 
 // Only the edge can dial.
@@ -65,7 +65,6 @@ type site struct {
 	// These belong to the store's lock.
 	lanes          federation.Lanes
 	sent, received map[string]uint64
-	slowest        map[string]time.Duration
 }
 
 func must(t *testing.T, err error) {
@@ -110,7 +109,7 @@ func (p *pair) join(t *testing.T, dir, name string, host *wan.Host) *site {
 	must(t, err)
 	s := &site{
 		t: t, disk: disk.New(1, dir, disk.Options{SyncLatency: 2 * time.Millisecond}), socket: &sharedSocket{PacketConn: socket},
-		sent: map[string]uint64{}, received: map[string]uint64{}, slowest: map[string]time.Duration{},
+		sent: map[string]uint64{}, received: map[string]uint64{},
 	}
 	s.store, err = store.Open(filepath.Join(dir, name, "data"), store.Options{Disk: s.disk.Mount()})
 	must(t, err)
@@ -134,13 +133,12 @@ func (p *pair) join(t *testing.T, dir, name string, host *wan.Host) *site {
 
 func (s *site) link() federation.LinkStatus { return s.Status().Links[0] }
 
-// A payload begins with its number in its lane, and when it was sent.
+// A payload begins with its number in its lane.
 func (s *site) deliver(_ *store.Tx, parcel federation.Parcel) bool {
 	if number := binary.BigEndian.Uint64(parcel.Payload); number != s.received[parcel.Lane] {
 		s.t.Errorf("message %d of lane %s came in place of %d", number, parcel.Lane, s.received[parcel.Lane])
 	}
 	s.received[parcel.Lane]++
-	s.slowest[parcel.Lane] = max(s.slowest[parcel.Lane], time.Since(time.Unix(0, int64(binary.BigEndian.Uint64(parcel.Payload[8:])))))
 	return true
 }
 
@@ -150,7 +148,6 @@ func (s *site) send(lane string, count int, fill func([]byte)) {
 		for range count {
 			fill(payload)
 			binary.BigEndian.PutUint64(payload, s.sent[lane])
-			binary.BigEndian.PutUint64(payload[8:], uint64(time.Now().UnixNano()))
 			s.sent[lane]++
 			s.lanes.Send(tx, federation.Consignment{Lane: lane, To: []string{s.peer.Site()}}, tx.Write(payload), tx.Now())
 		}
@@ -175,7 +172,7 @@ func (p *pair) feed(from *site, fill func([]byte)) (stop func()) {
 	p.running.Go(func() {
 		sent := from.peer.arrived("bulk")
 		for ; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
-			count := min(backlog-(sent-from.peer.arrived("bulk")), backlog/8)
+			count := min(backlog-(sent-from.peer.arrived("bulk")), backlog/4)
 			from.send("bulk", count, fill)
 			sent += count
 		}
