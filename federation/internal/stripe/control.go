@@ -29,19 +29,6 @@ const (
 	steadyFor = 30 * time.Second
 )
 
-// reading is what the connections in use have seen in about half a round trip.
-type reading struct {
-	at            time.Time
-	rtt, leastRTT time.Duration
-	tally
-	windowBytes float64 // their congestion windows together
-	use         float64 // the share of that which they filled
-	waiting     bool    // frames were waiting for them
-	count       int
-	// short is set if the connections that are open cannot make up the target.
-	short bool
-}
-
 // controller decides how much congestion window the connections in use should have together.
 // Counting windows, not connections, lets it answer at once when one is cut back or races ahead.
 type controller struct {
@@ -55,9 +42,10 @@ type controller struct {
 	backlog, use float64
 	windows      [4]float64 // of the latest readings
 
-	base      time.Duration // the round trip of the empty path
-	lastDelay time.Duration
-	steady    struct {
+	base   time.Duration // the round trip of the empty path
+	jitter time.Duration // how far round trips vary with no queue to explain it
+	last   reading
+	steady struct {
 		since     time.Time
 		low, high time.Duration
 	}
@@ -77,12 +65,12 @@ func (c *controller) look(r reading) {
 		return
 	}
 	c.learnBase(r)
-	low, high := max(c.base/lowShare, minLowDelay), max(c.base/highShare, minHighDelay)
-	delay := r.rtt - c.base
-	calm := max(delay, c.lastDelay) < max(c.base/calmShare, minCalmDelay)
-	standing := min(delay, c.lastDelay) >= low
-	c.lastDelay = delay
-	if delay > high {
+	c.learnJitter(r)
+	low, high := max(c.base/lowShare, minLowDelay)+c.jitter, max(c.base/highShare, minHighDelay)+c.jitter
+	standing := min(r.rtt, c.last.rtt) - c.base
+	calm := max(r.usualRTT, c.last.usualRTT)-c.base < max(c.base/calmShare, minCalmDelay)+c.jitter
+	c.last = r
+	if standing > high {
 		c.deepAt = r.at
 	}
 	verdict := c.judge.weigh(r, calm, r.at.Sub(c.deepAt) < congestionMemory)
@@ -103,16 +91,15 @@ func (c *controller) look(r reading) {
 	case verdict == cutBack:
 		c.shed(r, min(c.targetBytes, r.windowBytes)*cutShare)
 	case r.at.Before(c.holdUntil):
-	case delay > high:
+	case standing > high:
 		// The delay is that of the windows a round trip or two ago, which may have overshot the target.
 		fitting := slices.Max(c.windows[:]) * float64(c.base+(low+high)/2) / float64(r.rtt)
 		c.shed(r, min(fitting, c.targetBytes*(1-leastGain)))
 	case c.backlog < 0.3 || c.use < 0.4:
 		c.shed(r, min(c.targetBytes, r.windowBytes)*backOff)
-	case standing:
+	case standing >= low:
 		c.gain = 0
-	case delay >= low:
-	case c.backlog > 0.7 && c.use > 0.6 && !r.short && c.mayGrow(r):
+	case c.backlog > 0.7 && c.use > 0.7 && !r.short && c.mayGrow(r):
 		c.grow(r)
 	}
 }
@@ -147,6 +134,13 @@ func (c *controller) shed(r reading, toBytes float64) {
 func (c *controller) mayGrow(r reading) bool {
 	forgiven := r.at.Sub(c.congestedAt) > congestionMemory
 	return !c.judge.onTrial && (c.judge.isLossy() || forgiven && c.unfilled > 2*patientRoundTrips)
+}
+
+// learnJitter goes by the first connection alone, because packets that keep their order hide it when they come close together.
+func (c *controller) learnJitter(r reading) {
+	if r.count == 1 && r.waiting {
+		c.jitter += (min(4*(r.usualRTT-r.rtt), c.base/2) - c.jitter) / 16
+	}
 }
 
 func (c *controller) learnBase(r reading) {

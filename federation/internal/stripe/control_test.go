@@ -10,7 +10,7 @@ func drive(c *controller, now *time.Time, duration time.Duration, rtt func(look 
 	began := *now
 	for look := 0; now.Sub(began) < duration; look++ {
 		*now = now.Add(testRTT / 2)
-		r := reading{at: *now, rtt: rtt(look), leastRTT: testRTT, tally: tally{packets: 10}, windowBytes: 24e3, use: 1, waiting: true, count: 1}
+		r := reading{at: *now, rtt: rtt(look), usualRTT: rtt(look), leastRTT: testRTT, tally: tally{packets: 10}, windowBytes: 24e3, use: 1, waiting: true, count: 1}
 		if look%10 == 9 {
 			r.losses = 1
 		}

@@ -8,7 +8,8 @@ import (
 )
 
 const (
-	minLook = 10 * time.Millisecond
+	minLook        = 10 * time.Millisecond
+	glancesPerLook = 4
 
 	// Windows shrink with each loss and a dial takes two round trips, so some connections are opened ahead of need.
 	spareFactor = 1.1
@@ -77,20 +78,26 @@ func (b *Bundle) wakeTender() {
 // tend looks at the path twice in a round trip, until the bundle is idle on one connection.
 func (b *Bundle) tend() {
 	for tending := true; tending; {
-		began := time.Now()
-		if !b.sleep(max(b.config.First.Path().LeastRTT/2, minLook)) {
-			return
+		g := glances{began: time.Now()}
+		period := max(b.config.First.Path().LeastRTT/2, minLook)
+		for range glancesPerLook {
+			if !b.sleep(period / glancesPerLook) {
+				return
+			}
+			b.mu.Lock()
+			b.glance(&g)
+			b.mu.Unlock()
 		}
 		b.mu.Lock()
-		b.look(began, time.Now())
+		b.look(b.read(g, time.Now()))
 		tending = len(b.stripes) > 1 || b.control.targetBytes > 0 || !b.control.idle() || b.config.Dial != nil && b.crew.peerWants > 1
 		b.crew.tending = tending
 		b.mu.Unlock()
 	}
 }
 
-func (b *Bundle) look(last, now time.Time) {
-	r := b.read(last, now)
+func (b *Bundle) look(r reading) {
+	now := r.at
 	limit, metered := b.config.Settings()
 	if metered {
 		limit = int(min(int64(limit), 1+b.crew.spellBytes/meteredBytesPerStripe))
@@ -102,8 +109,8 @@ func (b *Bundle) look(last, now time.Time) {
 		}
 	}
 
-	b.out.recallOverdue(now.Add(-max(overdueRoundTrips*r.rtt, minOverdue)))
-	silentSince := now.Add(-max(silentRoundTrips*r.rtt, minSilence))
+	b.out.recallOverdue(now.Add(-max(overdueRoundTrips*r.usualRTT, minOverdue)))
+	silentSince := now.Add(-max(silentRoundTrips*r.usualRTT, minSilence))
 	for _, s := range slices.Clone(b.stripes[1:]) {
 		if !s.owing.IsZero() && s.owing.Before(silentSince) {
 			b.giveUp(s)
@@ -113,47 +120,6 @@ func (b *Bundle) look(last, now time.Time) {
 		b.recruit(now)
 	}
 	b.dispatch()
-}
-
-// read sums up what the connections have seen since the last look.
-func (b *Bundle) read(last, now time.Time) reading {
-	r := reading{at: now, waiting: len(b.out.queue) > 0}
-	var roundTrips []time.Duration
-	var sentBytes, allWindowBytes int64
-	for i, s := range b.stripes {
-		path := s.conn.Path()
-		if path.ReceivedPackets != s.seen.ReceivedPackets {
-			if s.owing = (time.Time{}); s.writing {
-				s.owing = now
-			}
-		}
-		if i == 0 {
-			r.leastRTT = path.LeastRTT
-		}
-		if path.SentBytes+path.ReceivedBytes-s.seen.SentBytes-s.seen.ReceivedBytes > minCostBytes {
-			s.busyAt = now
-		}
-		if allWindowBytes += path.WindowBytes; s.chosen {
-			r.count++
-			if path.LatestRTT > 0 {
-				roundTrips = append(roundTrips, path.LatestRTT)
-			}
-			sentBytes += path.SentBytes - s.seen.SentBytes
-			r.windowBytes += float64(path.WindowBytes)
-			r.packets += float64(path.SentPackets - s.seen.SentPackets)
-			if path.LostPackets > s.seen.LostPackets {
-				r.losses++
-			}
-		}
-		s.seen = path
-	}
-	if slices.Sort(roundTrips); len(roundTrips) > 0 {
-		r.rtt = roundTrips[(len(roundTrips)-1)/2]
-	}
-	r.use = float64(sentBytes) * r.rtt.Seconds() / max(r.windowBytes*now.Sub(last).Seconds(), 1e-9)
-	r.short = float64(allWindowBytes) < b.control.targetBytes
-	b.crew.spellBytes += sentBytes
-	return r
 }
 
 // choose picks the fewest connections whose windows make up the target, and says how many should be open.
