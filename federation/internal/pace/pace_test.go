@@ -1,6 +1,7 @@
 package pace
 
 import (
+	"math"
 	"testing"
 	"time"
 )
@@ -63,5 +64,47 @@ func TestDataThatDoesNotShrinkIsRarelyTried(t *testing.T) {
 	}
 	if tries < 10 || tries > 25 {
 		t.Errorf("tried %d of 1000 batches", tries)
+	}
+}
+
+// ramp drives a link that starts slowly, as QUIC does, and shows a queue once it is full.
+// It returns when it first compressed, or zero.
+func ramp(rtt time.Duration, bytesPerSecond float64) time.Duration {
+	var p Pacer
+	start := time.Unix(0, 0)
+	for now := start; now.Sub(start) < 40*rtt; {
+		link := Link{RTT: rtt, LeastRTT: rtt}
+		rate := firstWindowBytes / rtt.Seconds() * math.Exp2(float64(now.Sub(start)/rtt))
+		if rate >= 2*bytesPerSecond {
+			link.RTT = rtt * 3 / 2
+		}
+		p.Observe(now, link)
+		size := p.BatchBytes()
+		if p.ShouldCompress(size) {
+			return now.Sub(start) + 1
+		}
+		ended := now.Add(time.Duration(float64(size) / min(rate, bytesPerSecond) * float64(time.Second)))
+		p.Wrote(size, now, ended)
+		now = ended
+	}
+	return 0
+}
+
+func TestSlowStartIsNotTakenForASlowLink(t *testing.T) {
+	const rtt = 150 * time.Millisecond
+	if at := ramp(rtt, 125e6); at != 0 {
+		t.Errorf("1 Gbit/s was compressed after %v", at)
+	}
+	if at := ramp(rtt, 6.25e6); at < 5*rtt || at > 7*rtt {
+		t.Errorf("50 Mbit/s, which fills in 6 round trips, was compressed after %v", at)
+	}
+}
+
+func TestLinkWithTimeToSpareStopsCompressing(t *testing.T) {
+	var p Pacer
+	drive(&p, 150*time.Millisecond, 6.25e6, 0)
+	p.Observe(p.now.Add(time.Second), Link{RTT: 150 * time.Millisecond, LostPackets: 1})
+	if p.ShouldCompress(10_000) {
+		t.Error("a batch that takes the link 2 ms was compressed")
 	}
 }

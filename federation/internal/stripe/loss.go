@@ -91,7 +91,8 @@ func (j *lossJudge) weigh(r reading, calm, deep bool) verdict {
 	case worse && j.recent.losses >= changeLosses:
 		j.own, j.recent, j.learned = j.recent, tally{}, false
 	case enough && j.recent.losses < expected/3:
-		j.own, j.recent = j.recent, tally{}
+		// The path has got better, and what it still loses may be a queue's doing.
+		j.own, j.recent, j.learned = tally{packets: j.recent.packets}, tally{}, false
 	case enough:
 		j.recent = tally{}
 	}

@@ -40,7 +40,7 @@ func EndFrame(frame []byte) []byte {
 // their stream calls are used: with a concurrency of one, those need no channel or goroutine.
 var encoders = sync.Pool{New: func() any {
 	encoder, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1),
-		zstd.WithWindowSize(1<<19), zstd.WithEncoderCRC(false)) // fixed, valid options
+		zstd.WithWindowSize(1<<18), zstd.WithLowerEncoderMem(true), zstd.WithEncoderCRC(false)) // fixed, valid options
 	return encoder
 }}
 

@@ -78,6 +78,25 @@ func TestFramesAreDecompressedAndUnknownKindsSkipped(t *testing.T) {
 	}
 }
 
+func TestWholeFramesAreOpened(t *testing.T) {
+	var frames FrameReader
+	plain := frame(KindBatch, []byte("telemetry"))
+	packed, _ := Compress(nil, plain)
+	for _, input := range [][]byte{plain, packed} {
+		if got, found, err := frames.Open(input, KindBatch); !found || string(got) != "telemetry" {
+			t.Errorf("opened %q, %v", got, err)
+		}
+		for length := range input {
+			if _, found, err := frames.Open(input[:length], KindBatch); found || err == nil {
+				t.Errorf("a frame cut to %d bytes was accepted", length)
+			}
+		}
+	}
+	if _, found, err := frames.Open(frame(99, nil), KindBatch); found || err != nil {
+		t.Errorf("an unknown kind was not skipped: %v", err)
+	}
+}
+
 func TestOversizedFramesAreRefused(t *testing.T) {
 	huge := frame(KindBatch, make([]byte, maxFrameBytes+1))
 	packed, _ := Compress(nil, huge)
