@@ -96,13 +96,17 @@ func isRival(site federation.SiteStatus, ours federation.TopologyStatus) bool {
 }
 
 func linksTable(links []federation.LinkStatus) *table {
-	rows := newTable("LINK TO", "STATE", "FOR", "RTT", "SENT", "RECEIVED", "TIMES DOWN", "OVER")
+	rows := newTable("LINK TO", "STATE", "FOR", "RTT", "SENT", "RECEIVED", "TIMES DOWN", "OVER", "STRIPES", "COMPRESSING")
 	for _, link := range links {
-		roundTrip := "-"
+		roundTrip, stripes, compressing := "-", "-", "-"
 		if link.State == "up" {
-			roundTrip = fmt.Sprintf("%.1f ms", link.RTTMillis)
+			roundTrip, stripes, compressing = fmt.Sprintf("%.1f ms", link.RTTMillis), fmt.Sprint(link.Stripes), "no"
 		}
-		rows.add(link.Peer, link.State, formatSeconds(link.ForSeconds), roundTrip, formatBytes(link.SentBytes), formatBytes(link.ReceivedBytes), link.Drops, cmp.Or(link.Transport, "-"))
+		if link.Compressing {
+			compressing = "yes"
+		}
+		rows.add(link.Peer, link.State, formatSeconds(link.ForSeconds), roundTrip, formatBytes(link.SentBytes), formatBytes(link.ReceivedBytes),
+			link.Drops, cmp.Or(link.Transport, "-"), stripes, compressing)
 	}
 	return rows
 }
