@@ -46,6 +46,8 @@ func TestRetainedValuesConvergeAfterAnOutageAndDoNotEcho(t *testing.T) {
 	t.Parallel()
 	n, s := start(t, sites("a", "b")+topicAcross)
 	a, b := s[0], s[1]
+	check(t, a.connect().trySubscribe("none", true))
+	n.lists("none 0/0", b) // so b has had a's hello, which it answers with its values
 	for _, key := range []string{"cleared", "fought", "revived"} {
 		a.connect().retain(key, "old")
 	}
@@ -81,6 +83,8 @@ func TestRetainedValuesFollowKeysIgnoreDemandAndOutlastAWipe(t *testing.T) {
 	n.retains("local=e up.edge=e", edge)
 	hub.wipe()
 	n.retains("up.edge=e", hub)
+	check(t, edge.connect().trySubscribe("none", true))
+	n.lists("none 0/0", hub) // so the hub knows the edge's first store
 	edge.wipe()
 	n.retains("up.edge=e", edge)
 }

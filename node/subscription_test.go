@@ -229,6 +229,19 @@ func TestAFleetingSubscriptionLastsWhileAnySiteHasAMember(t *testing.T) {
 	receive(t, deliveries, "3")
 }
 
+func TestAMemberFromBeforeAWipeDisplacesNobody(t *testing.T) {
+	t.Parallel()
+	n, s := start(t, sites("a", "b")+topicAcross)
+	a, b := s[0], s[1]
+	b.join("old", false)
+	n.lists("old 1/0", s...)
+	a.stop()
+	b.wipe()
+	b.join("new", false)
+	a.start()
+	n.lists("new 1/0", s...)
+}
+
 func TestWorkForAWipedSiteWaitsUntilItKnowsTheSubscription(t *testing.T) {
 	t.Parallel()
 	n, s := start(t, sites("a", "b")+topicAcross)

@@ -13,7 +13,7 @@ import (
 // enters no queue goes on a lane of its own where that may not be enough: beside
 // a lane that can drop messages, and to a site that is new or was wiped.
 
-// restockPrefix files, by site and exchange, the key from which values are still to be sent.
+// restockPrefix files, by site and exchange, a byte that is 1 if the site is owed its own values too, and then the key to go on from.
 const restockPrefix = "bridge/restock/"
 
 // restock is an exchange whose retained values a site is owed.
@@ -67,26 +67,26 @@ func (b *Bridge) takeRetained(tx *store.Tx, parcel federation.Parcel) {
 	if err != nil {
 		return // the vhost has gone, and its exchanges with it
 	}
-	if r.Revision = j.revision; r.Restore(tx) {
-		b.broker.EachRetained(tx, j.vhost, message.Exchange, message.Key,
-			func(key string, _ broker.Revision) bool { return key == message.Key },
-			func(r *broker.Routing) { b.sendRetained(tx, b.audienceOf(r, func(string) bool { return true }), r) })
+	r.Revision = j.revision
+	if own := r.Restore(tx); own != nil {
+		b.sendRetained(tx, b.audienceOf(own, func(string) bool { return true }), own)
 	}
 }
 
-func (b *Bridge) owe(tx *store.Tx, job restock) {
-	if b.restocks == nil {
-		b.restocks = map[restock]struct{}{}
+func (b *Bridge) owe(tx *store.Tx, job restock, itsOwn bool) {
+	key, state := storeKey(restockPrefix, job.site, job.exchange), []byte{0}
+	if earlier, _ := tx.Get(key); itsOwn || len(earlier) > 0 && earlier[0] == 1 {
+		state[0] = 1
 	}
 	b.restocks[job] = struct{}{}
-	tx.Put(storeKey(restockPrefix, job.site, job.exchange), nil)
+	tx.Put(key, state)
 }
 
-// restockSite starts to send a site with a new store the values that it should have.
-func (b *Bridge) restockSite(tx *store.Tx, site string) {
+// restockSite starts to send a site with a new store the values that it should have. Only one that was wiped has lost any of its own.
+func (b *Bridge) restockSite(tx *store.Tx, site string, wiped bool) {
 	for _, exchange := range b.exchanges() {
 		if b.broker.Retains(tx, exchange.vhost, exchange.name) {
-			b.owe(tx, restock{site, exchange})
+			b.owe(tx, restock{site, exchange}, wiped)
 		}
 	}
 }
@@ -101,7 +101,7 @@ func (b *Bridge) adoptRetained(tx *store.Tx, before *view) {
 		}
 		return
 	}
-	own := func(_ string, revision broker.Revision) bool { return revision.Site == b.site }
+	own := func(revision broker.Revision) bool { return revision.Site == b.site }
 	for exchange, spread := range b.view(b.site).spreads {
 		added := map[string]bool{}
 		for from, more := "", true; more; {
@@ -114,7 +114,7 @@ func (b *Bridge) adoptRetained(tx *store.Tx, before *view) {
 			})
 		}
 		for site := range added {
-			b.owe(tx, restock{site, exchange})
+			b.owe(tx, restock{site, exchange}, false)
 		}
 	}
 }
@@ -135,12 +135,12 @@ func (b *Bridge) runRestocks(tx *store.Tx) {
 	for job := range b.restocks {
 		b.rouse()
 		key, to := storeKey(restockPrefix, job.site, job.exchange), []string{job.site}
-		from, _ := tx.Get(key)
+		state, _ := tx.Get(key)
 		next, more := "", false
 		if _, stays := b.topology.Site(job.site); stays {
-			next, more = b.broker.EachRetained(tx, job.exchange.vhost, job.exchange.name, string(from), func(_ string, revision broker.Revision) bool {
+			next, more = b.broker.EachRetained(tx, job.exchange.vhost, job.exchange.name, string(state[1:]), func(revision broker.Revision) bool {
 				_, stays := b.topology.Site(revision.Site)
-				return revision.Site == b.site || revision.Site == job.site || !stays
+				return revision.Site == b.site || revision.Site == job.site && state[0] == 1 || !stays
 			}, func(r *broker.Routing) {
 				spread := b.view(b.site).spreads[job.exchange]
 				if r.Revision.Site == job.site || spread != nil && reaches(spread.Route(r.Message.Key, r), job.site) {
@@ -149,7 +149,7 @@ func (b *Bridge) runRestocks(tx *store.Tx) {
 			})
 		}
 		if more {
-			tx.Put(key, []byte(next))
+			tx.Put(key, append([]byte{state[0]}, next...))
 		} else {
 			tx.Delete(key)
 			delete(b.restocks, job)

@@ -119,7 +119,7 @@ func (b *Bridge) reconcile(tx *store.Tx, s *share) {
 	}
 	// What this site's earlier life said of its members, before a crash or a wipe, must not keep a claim alive.
 	for _, each := range s.claims {
-		if !status.Attended {
+		if !status.Attended || !each.spec.SameTopic(&status.SubscriptionSpec) {
 			b.attend(tx, each, false)
 		} else if each == s.current {
 			b.attend(tx, each, true)

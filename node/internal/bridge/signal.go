@@ -1,6 +1,7 @@
 package bridge
 
 import (
+	"crypto/rand"
 	"slices"
 	"strings"
 
@@ -15,13 +16,19 @@ import (
 // Signals travel on a lane, so they outlast partitions and restarts.
 const (
 	signalHello        = "hello"        // I have a new store: forget what I said, and tell me everything again
+	signalAgain        = "again"        // I have heard from two of your stores, and forgotten both: tell me everything again
+	signalHere         = "here"         // this is the store that answers for me now
 	signalBindings     = "bindings"     // what my clients have bound to this exchange
 	signalGrant        = "grant"        // how many messages of this shared queue you may send me
 	signalSubscription = "subscription" // all that I know of this claim
 	signalTally        = "tally"        // my members and messages under this claim
 )
 
-const greetedPrefix = "bridge/greeted/"
+const (
+	greetedPrefix = "bridge/greeted/"
+	// A life is the random name of a site's store, which each signal carries in place of an exchange.
+	lifePrefix = "bridge/life/"
+)
 
 func storeKey(prefix, site string, subject resource) string {
 	return string(broker.AppendNames([]byte(prefix), site, subject.vhost, subject.name))
@@ -40,8 +47,42 @@ func siteKeys(tx *store.Tx, prefix, site string) map[string]resource {
 
 func (b *Bridge) signal(tx *store.Tx, to []string, kind string, subject resource, content props.Table) {
 	if len(to) > 0 {
-		b.send(tx, federation.SignalLane, to, broker.Message{Key: storeKey("", kind, subject), Body: props.AppendTable(nil, content)}, tx.Now())
+		b.send(tx, federation.SignalLane, to, broker.Message{Exchange: ownLife(tx), Key: storeKey("", kind, subject), Body: props.AppendTable(nil, content)}, tx.Now())
 	}
+}
+
+func ownLife(tx *store.Tx) string {
+	life, ok := tx.Get(lifePrefix)
+	if !ok {
+		life = []byte(rand.Text()[:8])
+		tx.Put(lifePrefix, life)
+	}
+	return string(life)
+}
+
+// noteLife starts afresh with a site whose signals come from another store than before. Either
+// may be the stale one, since a relay can deliver a wiped site's last words after its hello.
+func (b *Bridge) noteLife(tx *store.Tx, site, life string) (changed bool) {
+	last, known := tx.Get(lifePrefix + site)
+	if string(last) == life {
+		return false
+	}
+	if tx.Put(lifePrefix+site, []byte(life)); known {
+		b.forget(tx, site)
+		b.restockSite(tx, site, true)
+		b.signal(tx, []string{site}, signalAgain, resource{}, nil)
+	}
+	return known
+}
+
+// repeat tells a site all that it should know. That shares a record with the question, which will not come again after a crash.
+func (b *Bridge) repeat(tx *store.Tx, site string) {
+	b.signal(tx, []string{site}, signalHere, resource{}, nil)
+	for _, p := range b.pools {
+		p.owed[site] = true
+	}
+	b.announceDemand(tx, site)
+	b.repeatClaims(tx, []string{site}, func(c *claim) bool { return slices.Contains(b.others(c), site) })
 }
 
 // greet says hello, once in the life of this store, to each site that it exchanges signals with.
@@ -51,6 +92,7 @@ func (b *Bridge) greet(tx *store.Tx) {
 		site := strings.TrimPrefix(key, greetedPrefix)
 		if _, stays := b.topology.Site(site); !stays {
 			tx.Delete(key)
+			tx.Delete(lifePrefix + site)
 			b.forget(tx, site)
 			// Should it return, it will be greeted anew, and must then hear everything again.
 			for announced := range siteKeys(tx, announcedPrefix, "") {
@@ -106,16 +148,14 @@ func (b *Bridge) hear(tx *store.Tx, from string, message *broker.Message) {
 		b.logger.Warn("ignoring a signal that cannot be read", "from", from)
 		return
 	}
+	asked := b.noteLife(tx, from, message.Exchange) // then it may not know what its other store said
 	switch subject := (resource{names[1], names[2]}); names[0] {
 	case signalHello:
 		b.forget(tx, from)
-		for _, p := range b.pools {
-			p.owed[from] = true
-		}
-		// In the same record, since the hello will not come again after a crash.
-		b.announceDemand(tx, from)
-		b.repeatClaims(tx, []string{from}, func(c *claim) bool { return slices.Contains(b.others(c), from) })
-		b.restockSite(tx, from)
+		asked = true
+		b.restockSite(tx, from, false)
+	case signalAgain:
+		asked = true
 	case signalSubscription:
 		b.hearClaim(tx, from, subject, content)
 	case signalTally:
@@ -126,6 +166,9 @@ func (b *Bridge) hear(tx *store.Tx, from string, message *broker.Message) {
 		value, _ := content.Get("count")
 		count, _ := props.Integer(value)
 		b.setGrant(tx, from, subject, uint64(min(max(count, 0), maxGrant)))
+	}
+	if asked {
+		b.repeat(tx, from)
 	}
 	b.rouse()
 }

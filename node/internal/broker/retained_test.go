@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/ferrymq/ferry/store"
 )
 
 func (p *peer) retain(key, body string, pairs ...any) {
@@ -75,5 +77,61 @@ func TestRetainedValuesAreQueuedInStepsWithTheirExpiry(t *testing.T) {
 		equal(t, "queued", s.status("q").Ready, count-1)
 		sleep(21 * time.Second)
 		equal(t, "left after their time", s.status("q").Ready, 0)
+	})
+}
+
+// restore offers a value as another site would, and reports whether the key must be sent again.
+func (s *site) restore(body string, revision Revision) (resend bool) {
+	s.broker.update(func(tx *store.Tx) {
+		message := letter(body, "exchange", "amq.topic", "key", "k").Message
+		message.Path = AppendNames(nil, revision.Site, "here")
+		r := must(s.broker.StartArrival(tx, DefaultVhost, message, tx.Now()))
+		r.Revision = revision
+		resend = r.Restore(tx) != nil
+	})
+	return resend
+}
+
+func TestTheHighestRevisionWinsWhateverTheClock(t *testing.T) {
+	withSite(t, func(s *site) {
+		const future = 1 << 60
+		s.restore("b's", Revision{future, "b"})
+		s.restore("a's", Revision{future, "a"})
+		s.restart()
+		s.restore("a's", Revision{future, "a"})
+		s.retains("k", "k=b's")
+
+		s.store.Update(func(tx *store.Tx) { s.broker.SetSite(tx, "here") })
+		s.retain("k", "")
+		s.restore("late", Revision{future, "z"})
+		s.retains("k", "")
+
+		s.retain("k", "since the wipe")
+		equal(t, "to be sent again", s.restore("before the wipe", Revision{future + 100, "here"}), true)
+		s.restore("older than that", Revision{future + 50, "z"})
+		s.retains("k", "k=since the wipe")
+	})
+}
+
+func TestAFullShelfRefusesNewKeysOnly(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it retains a quarter of a million values")
+	}
+	withSite(t, func(s *site) {
+		letters := make([]Publication, maxRetained)
+		for i := range letters {
+			letters[i].Message = Message{Exchange: "amq.topic", Key: fmt.Sprintf("%06d", i), Retain: true, Properties: []byte{0, 0}, Body: []byte("v")}
+		}
+		s.post(letters...)
+		p := s.confirming()
+		p.retain("new", "v")
+		p.hears("nack:1")
+		p.retain("000001", "replaced")
+		p.hears("ack:2")
+		s.restore("from afar", Revision{1, "b"})
+		equal(t, "not retained", s.broker.unretained, 1)
+		p.retain("000002", "")
+		p.retain("new", "v")
+		p.hears("ack:4")
 	})
 }

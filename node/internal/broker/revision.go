@@ -64,29 +64,36 @@ func (r *Routing) retain(tx *store.Tx) {
 
 // Restore takes a retained value from another site, and puts it in no queue.
 //
-// A site that was wiped gets its own old values back. If it has published since,
-// that value is the later one whatever its number. Restore then renumbers it, and reports that it must be sent again.
-func (r *Routing) Restore(tx *store.Tx) (renumbered bool) {
-	s := r.vhost.openShelf(tx)
+// A site that was wiped gets its own old values back, and they may not have reached every site.
+// So Restore returns one that is news, to be sent again. If the site has published since,
+// that value is the later one whatever its number, and is renumbered and returned instead.
+func (r *Routing) Restore(tx *store.Tx) (resend *Routing) {
+	b, s, offered := r.vhost.broker, r.vhost.openShelf(tx), r.Revision
 	_, old := s.search(r.Message.Exchange, r.Message.Key)
-	if old == nil || !old.own || old.revision.Site != r.Revision.Site || old.revision.Number >= r.Revision.Number {
-		r.Exchanges = append(r.Exchanges, r.Message.Exchange)
-		r.retain(tx)
-		return false
-	}
-	message, entry, ok := s.read(tx, old)
-	if ok {
-		revision := Revision{Number: After(r.Revision.Number), Site: old.revision.Site}
-		r = r.vhost.broker.startRouting(tx, r.vhost, message, entry.Born)
-		r.Revision, _ = revision, r.readProperties() // they were checked when it was routed
+	switch {
+	case old != nil && old.revision.Compare(offered) >= 0:
+		return nil
+	case old != nil && old.own && offered.Site == b.site:
+		message, entry, ok := s.read(tx, old)
+		if !ok {
+			return nil
+		}
+		r = b.startRouting(tx, r.vhost, message, entry.Born)
+		_ = r.readProperties() // they were checked when it was routed
+		r.Revision = Revision{Number: After(offered.Number), Site: b.site}
 		s.put(tx, r, entry.Body, entry.Transient)
+		return r
 	}
-	return ok
+	r.Exchanges = append(r.Exchanges, r.Message.Exchange)
+	if r.retain(tx); offered.Site != b.site {
+		return nil
+	}
+	return r
 }
 
 // EachRetained visits one step of an exchange's values and tombstones from a key onwards, and says where to go on.
 // It reads only those whose revision pleases wanted. The routing is valid during the visit.
-func (b *Broker) EachRetained(tx *store.Tx, vhostName, exchange, from string, wanted func(key string, revision Revision) bool, visit func(*Routing)) (next string, more bool) {
+func (b *Broker) EachRetained(tx *store.Tx, vhostName, exchange, from string, wanted func(Revision) bool, visit func(*Routing)) (next string, more bool) {
 	host := b.vhosts[vhostName]
 	if host == nil || !host.hasRetained(tx) {
 		return "", false
@@ -101,7 +108,7 @@ func (b *Broker) EachRetained(tx *store.Tx, vhostName, exchange, from string, wa
 		if !budget.within(dropsPerStep) || looked == 4*scansPerStep {
 			return each.key, true
 		}
-		if !wanted(each.key, each.revision) {
+		if !wanted(each.revision) {
 			continue
 		}
 		if message, entry, ok := s.read(tx, each); ok {

@@ -1,0 +1,69 @@
+package bridge
+
+import (
+	"bytes"
+	"encoding/hex"
+	"math/rand/v2"
+	"testing"
+
+	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/props"
+)
+
+func sampleClaim() *claim {
+	return &claim{
+		id: "ID", vhost: "/", made: broker.Revision{Number: 7, Site: "a"}, presence: presence{"a": 2, "b": 1}, known: presence{},
+		spec: broker.SubscriptionSpec{Name: "n", Exchange: "x", Topic: "t.#", Durable: true, Options: broker.QueueSpec{DeadLetter: new("d")}},
+	}
+}
+
+func (c *claim) encoded() []byte { return props.AppendTable(nil, c.table()) }
+
+func TestAClaimsBytesAreFixed(t *testing.T) {
+	c := sampleClaim()
+	c.removedBy, c.known = "a", presence{"a": 2}
+	const want = "000000bd0473706563460000004f046e616d6553000000016e0865786368616e676553000000017805746f7069635300000003742e230764757261626c65740116782d646561642d6c65747465722d65786368616e6765530000000164046d6164656c000000000000000704736974655300000001610870726573656e6365460000001601616c000000000000000201626c00000000000000010a72656d6f7665642d6279530000000161056b6e6f776e460000000b01616c0000000000000002"
+	if got := hex.EncodeToString(c.encoded()); got != want {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestCopiesOfAClaimMergeAlikeInAnyOrder(t *testing.T) {
+	random, sites := rand.New(rand.NewPCG(1, 1)), []string{"a", "b", "c"}
+	for range 200 {
+		copies := make([]*claim, 4)
+		for i := range copies {
+			copies[i] = sampleClaim()
+			copies[i].presence[sites[random.IntN(3)]] += random.Uint64N(4) + 1
+			if random.IntN(3) == 0 {
+				copies[i].removedBy = sites[random.IntN(3)]
+				copies[i].known.merge(copies[i].presence)
+			}
+		}
+		inOrder, shuffled := sampleClaim(), sampleClaim()
+		for _, each := range copies {
+			inOrder.merge(each)
+		}
+		for _, i := range append(random.Perm(len(copies)), 0) {
+			shuffled.merge(copies[i])
+		}
+		if !bytes.Equal(inOrder.encoded(), shuffled.encoded()) {
+			t.Fatalf("%+v differs from %+v", inOrder, shuffled)
+		}
+	}
+}
+
+func FuzzReadClaim(f *testing.F) {
+	f.Add(sampleClaim().encoded())
+	f.Add(props.AppendTable(nil, props.Table{{Name: "spec", Value: "text"}, {Name: "presence", Value: props.Table{{Name: "a", Value: int64(-1)}}}}))
+	f.Fuzz(func(t *testing.T, encoded []byte) {
+		table, _, err := props.ReadTable(encoded)
+		c, ok := readClaim(sampleClaim().subject(), table)
+		if err != nil || !ok {
+			return
+		}
+		if again, ok := readClaim(c.subject(), c.table()); !ok || !bytes.Equal(again.encoded(), c.encoded()) {
+			t.Fatalf("%+v was read back as %+v", c, again)
+		}
+	})
+}
