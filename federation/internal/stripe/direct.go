@@ -16,6 +16,9 @@ const (
 	busyBytes = 4 << 20
 	busyTime  = time.Second
 
+	// directWindowBytes bounds the copies that are kept for sending again. It covers 2 ms at 30 Gbit/s.
+	directWindowBytes = 8 << 20
+
 	directLook = 250 * time.Millisecond
 	// It is closed once a frame has waited directPatience for it, or the path has not been busy for directLinger.
 	directPatience = time.Second
@@ -159,7 +162,13 @@ func (b *Bundle) dropDirect(s *stripe) {
 // sendDirect reports whether it took the frame. It needs b.mu, and gives it up meanwhile.
 func (b *Bundle) sendDirect(class int, frame []byte) bool {
 	b.countBusy(len(frame))
-	d, s := &b.direct, b.direct.stripe
+	d := &b.direct
+	for running := true; running && d.stripe != nil && b.out.costBytes > directWindowBytes; {
+		b.mu.Unlock()
+		running = b.sleep(time.Millisecond)
+		b.mu.Lock()
+	}
+	s := d.stripe
 	if s == nil || len(b.out.queue) > 0 || !b.out.hasRoom(len(frame)) {
 		return false
 	}
