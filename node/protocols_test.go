@@ -228,3 +228,22 @@ func TestEveryPairOfProtocolsFollowsTheTable(t *testing.T) {
 		}
 	}
 }
+
+func TestSTOMPAndHTTPShareASubscriptionAcrossSites(t *testing.T) {
+	t.Parallel()
+	n, both := start(t, sites("a", "b")+"[[federation]]\nexchange = 'amq.topic'\nacross = '*'\n")
+	a, b := both[0], both[1]
+	b.callAPI("PUT", "/subscriptions/audit", letter{"topic": "orders.#"}, nil)
+	n.until("a knows the subscription", func() bool { return len(a.Status().Subscriptions) == 1 })
+	a.callAPI("POST", "/publish", letter{"exchange": "amq.topic", "key": "orders.1", "body": "polled"}, nil)
+	var polled struct{ Messages []struct{ Body, Ack string } }
+	b.callAPI("POST", "/subscriptions/audit/poll?wait="+patience.String(), nil, &polled)
+	equal(t, "the poll", fmt.Sprint(len(polled.Messages), polled.Messages[0].Body), "1polled")
+	b.callAPI("POST", "/ack", map[string][]string{"acks": {polled.Messages[0].Ack}}, nil)
+
+	member := a.stomp()
+	member.send("SUBSCRIBE", letter{"id": "1", "destination": "/topic/orders.#", "shared-subscription": "audit"}, "")
+	b.stomp().send("SEND", letter{"destination": "/topic/orders.2"}, "pushed")
+	_, body := member.expect("MESSAGE")
+	equal(t, "the member's message", body, "pushed")
+}
