@@ -1,9 +1,11 @@
 package node
 
 import (
+	"cmp"
 	"math"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/mqtt"
 	"github.com/ferrymq/ferry/topology/tomlfile"
 )
@@ -17,9 +19,10 @@ const (
 
 // MQTTOptions are the choices of the MQTT front end, on all its listeners.
 type MQTTOptions struct {
-	Exchange       string        // the topic exchange that holds the topics; default: amq.topic
-	MaxKeepAlive   time.Duration // imposed on MQTT 5 clients that ask for more, or for none; 0: no limit
-	RefusedFilters []string      // topic filters that nobody may subscribe to, such as "#"
+	Exchange         string        // the topic exchange that holds the topics; default: amq.topic
+	MaxKeepAlive     time.Duration // imposed on MQTT 5 clients that ask for more, or for none; 0: no limit
+	MaxSessionExpiry time.Duration // ends a session whose client has been away for this long; 0: no limit
+	RefusedFilters   []string      // topic filters that nobody may subscribe to, such as "#"
 }
 
 func mqttSettings() []setting {
@@ -37,6 +40,12 @@ func mqttSettings() []setting {
 				value.Report("mqtt_max_keep_alive must be from 1 to 65535 whole seconds", `write a time such as "60s"`)
 			}
 		}},
+		{name: "mqtt_max_session_expiry", read: func(c *Config, value tomlfile.Value) {
+			most, given := value.Duration()
+			if c.MQTTOptions.MaxSessionExpiry = most; given && most < time.Second {
+				value.Report("mqtt_max_session_expiry must be at least a second", `write a time such as "30d"`)
+			}
+		}},
 		{name: "mqtt_refused_filters", read: func(c *Config, value tomlfile.Value) {
 			for _, each := range value.List() {
 				filter, given := each.Text()
@@ -51,7 +60,7 @@ func mqttSettings() []setting {
 
 // openMailboxes runs whether or not MQTT has a listener, so that stored sessions stay private and still expire.
 func (n *Node) openMailboxes() (err error) {
-	n.mailboxes, err = n.broker.OpenMailboxes()
+	n.mailboxes, err = n.broker.OpenMailboxes(cmp.Or(max(n.config.MQTTOptions.MaxSessionExpiry, 0), broker.Forever))
 	n.onClose(n.mailboxes.Close)
 	return err
 }

@@ -11,8 +11,9 @@ const Forever = time.Duration(1<<63 - 1)
 
 // Mailboxes keeps what a site knows of clients that come back under the same name.
 type Mailboxes struct {
-	broker *Broker
-	all    map[string]*mailbox // by store name
+	broker  *Broker
+	all     map[string]*mailbox // by store name
+	longest time.Duration       // lifetime that any has, whatever it asked for
 }
 
 // mailbox is a private queue with its bindings, and the little that its client must not lose with a connection.
@@ -29,7 +30,7 @@ type mailbox struct {
 	farewell *Farewell
 	timer    *time.Timer
 
-	interests    map[string]Interest
+	interests    map[string]*Interest
 	lossy, aloof int // how many of them are Lossy, and SkipsOwn
 	receipts     map[uint16]struct{}
 	claims       map[uint16]uint64
@@ -45,8 +46,8 @@ type Farewell struct {
 
 // OpenMailboxes loads the mailboxes. Call it once routing is complete, because farewells may be due.
 // A client that was there when the node stopped has left now.
-func (b *Broker) OpenMailboxes() (*Mailboxes, error) {
-	home := &Mailboxes{broker: b, all: map[string]*mailbox{}}
+func (b *Broker) OpenMailboxes(longest time.Duration) (*Mailboxes, error) {
+	home := &Mailboxes{broker: b, all: map[string]*mailbox{}, longest: longest}
 	var err error
 	b.update(func(tx *store.Tx) {
 		if err = home.load(tx); err != nil {
@@ -58,6 +59,9 @@ func (b *Broker) OpenMailboxes() (*Mailboxes, error) {
 	})
 	return home, err
 }
+
+// Longest is the lifetime that no mailbox exceeds. It may be Forever.
+func (h *Mailboxes) Longest() time.Duration { return h.longest }
 
 // Close stops the timers. Call it after the broker's Close.
 func (h *Mailboxes) Close() {
@@ -89,8 +93,8 @@ func (m *mailbox) lock() {
 
 // age does what has become due since the client left, and waits for the rest.
 func (m *mailbox) age(tx *store.Tx) {
-	away := tx.Now() - m.leftAt
-	if away >= m.lifetime {
+	away, next := tx.Now()-m.leftAt, min(m.lifetime, m.home.longest)
+	if away >= next {
 		m.end(tx)
 		return
 	}
@@ -98,7 +102,6 @@ func (m *mailbox) age(tx *store.Tx) {
 		m.sayFarewell(tx)
 		m.save(tx)
 	}
-	next := m.lifetime
 	if m.farewell != nil {
 		next = min(next, m.farewell.Delay)
 	}

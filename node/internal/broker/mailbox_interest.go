@@ -59,11 +59,11 @@ func (v *Visit) Want(wanted Interest) (isNew bool, err error) {
 				v.changed()
 			}
 		}
-		if known && before == wanted {
+		if known && *before == wanted {
 			return
 		}
 		if known {
-			m.removeInterest(tx, before, m.bindingOf(before).identity() != m.bindingOf(wanted).identity())
+			m.removeInterest(tx, *before, m.bindingOf(*before).identity() != m.bindingOf(wanted).identity())
 		}
 		m.addInterest(wanted)
 		m.saveInterest(tx, wanted)
@@ -76,9 +76,9 @@ func (v *Visit) Want(wanted Interest) (isNew bool, err error) {
 func (v *Visit) Unwant(name string) (found bool) {
 	m := v.mailbox
 	m.home.broker.update(func(tx *store.Tx) {
-		var gone Interest
+		var gone *Interest
 		if gone, found = m.interests[name]; found {
-			m.removeInterest(tx, gone, true)
+			m.removeInterest(tx, *gone, true)
 			v.changed()
 		}
 	})
@@ -104,7 +104,7 @@ func (m *mailbox) bindingOf(i Interest) BindingSpec {
 }
 
 func (m *mailbox) addInterest(i Interest) {
-	put(&m.interests, i.Name, i)
+	put(&m.interests, i.Name, &i)
 	m.tally(i, 1)
 }
 
@@ -133,7 +133,7 @@ func (m *mailbox) tally(i Interest, change int) {
 // matches reports whether an interest that passes a test is bound for the message.
 func (m *mailbox) matches(r *Routing, test func(Interest) bool) bool {
 	for _, i := range m.interests {
-		if i.Shared == "" && test(i) && match.Topic(i.Pattern, r.Message.Key) {
+		if i.Shared == "" && test(*i) && match.Topic(i.Pattern, r.Message.Key) {
 			return true
 		}
 	}

@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -28,6 +27,7 @@ type Visit struct {
 	Session *Session
 	// What the visit found.
 	Resumed   bool
+	Narrowed  bool // it has lost interests that its client may no longer have
 	Interests []Interest
 	Claims    []Claim // oldest first
 
@@ -66,9 +66,11 @@ func (h *Mailboxes) enter(tx *store.Tx, v *Visit, spec VisitSpec) (left chan str
 		return nil, errClosed
 	}
 	if spec.Farewell != nil {
-		if _, err := v.Session.route(tx, spec.Farewell.Message, FromClient, tx.Now()); err != nil {
+		r, err := v.Session.route(tx, spec.Farewell.Message, FromClient, tx.Now())
+		if err != nil {
 			return nil, err
 		}
+		spec.Farewell.Message.unanswerable = r.Message.unanswerable
 	}
 	m := h.all[storeName(host.name, spec.Name)]
 	if m != nil && m.visit != nil {
@@ -85,13 +87,15 @@ func (h *Mailboxes) enter(tx *store.Tx, v *Visit, spec VisitSpec) (left chan str
 	if v.Resumed = m != nil; !v.Resumed {
 		m = h.add(host, spec.Name, spec.Lifetime > 0)
 	}
-	m.dropForbidden(tx, v.Session.client)
+	v.Narrowed = m.dropForbidden(tx, v.Session.client)
 	m.stopTimer()
 	m.visit, m.lifetime, m.farewell, v.mailbox = v, spec.Lifetime, spec.Farewell, m
 	v.unsynced = m.save(tx) || v.unsynced
 	v.Session.sharedPrefetch = spec.Prefetch
-	v.Interests, v.Claims = slices.Collect(maps.Values(m.interests)), m.listClaims(tx)
-	slices.SortFunc(v.Interests, func(a, b Interest) int { return cmp.Compare(a.Name, b.Name) })
+	v.Claims = m.listClaims(tx)
+	for _, name := range slices.Sorted(maps.Keys(m.interests)) {
+		v.Interests = append(v.Interests, *m.interests[name])
+	}
 	if m.queue != nil {
 		v.ensureQueue(tx)
 	}

@@ -64,12 +64,14 @@ func (c *Client) mayConsume(queue *Queue) bool {
 }
 
 // dropForbidden removes the interests that a returning client has lost the right to.
-func (m *mailbox) dropForbidden(tx *store.Tx, c *Client) {
+func (m *mailbox) dropForbidden(tx *store.Tx, c *Client) (dropped bool) {
 	for _, each := range m.interests {
 		if c.mayListen(each.Exchange, each.Pattern) != nil {
-			m.removeInterest(tx, each, true)
+			m.removeInterest(tx, *each, true)
+			dropped = true
 		}
 	}
+	return dropped
 }
 
 // Suspend refuses all that a client asks from now on. It is for one that is being disconnected.

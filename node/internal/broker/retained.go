@@ -51,8 +51,11 @@ func (c *Client) QueueRetained(ctx context.Context, exchange, pattern, queueName
 		}
 		b.update(func(tx *store.Tx) {
 			var queue *Queue
-			if err = c.may(Write, "queue", queueName); err != nil {
-				return
+			// A mailbox needs no permission, and only its visitor finds it.
+			if named := c.vhost.queues[queueName]; named == nil || named.mailbox == nil {
+				if err = c.may(Write, "queue", queueName); err != nil {
+					return
+				}
 			}
 			if queue, err = c.findQueue(queueName); err != nil {
 				return

@@ -121,10 +121,11 @@ func (r *Routing) Properties() *props.Properties {
 // EnterQueue routes the message straight to a queue, and reports whether that exists.
 func (r *Routing) EnterQueue(name string) bool {
 	queue := r.vhost.queues[name]
-	if queue != nil {
-		r.reach(queue)
+	if queue == nil || queue.mailbox != nil { // a mailbox takes only what its client has asked for
+		return false
 	}
-	return queue != nil
+	r.reach(queue)
+	return true
 }
 
 // Enter routes the message through an exchange and those bound to it, and reports whether it exists.

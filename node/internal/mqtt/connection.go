@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"log/slog"
 	"net"
 	"os"
 	"strings"
@@ -83,7 +84,11 @@ func (s *Server) serve(running context.Context, conn net.Conn) {
 		_, _ = conn.Write(wire.AppendConnack(nil, c.version, false, refusal.Reason, &wire.Properties{ReasonString: c.reasonString(refusal)}))
 	}
 	if refusal := c.refusalOf(err); refusal != nil && running.Err() == nil {
-		s.options.Logger.Info("closing an MQTT connection", "client", c.clientID, "from", conn.RemoteAddr(), "reason", refusal.Text)
+		level := slog.LevelInfo
+		if c.client == nil { // strangers do not get to fill the log
+			level = slog.LevelDebug
+		}
+		s.options.Logger.Log(running, level, "closing an MQTT connection", "client", c.clientID, "from", conn.RemoteAddr(), "reason", refusal.Text)
 		c.linger()
 	}
 }

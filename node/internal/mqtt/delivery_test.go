@@ -26,6 +26,18 @@ func TestOverlappingSubscriptionsGiveOneMessageWithEveryIdentifier(t *testing.T)
 	})
 }
 
+func TestManySubscriptions(t *testing.T) {
+	withSite(t, func(s *site) {
+		client := s.connect("c")
+		for i := range 2 * fewSubscriptions {
+			client.subscribe(fmt.Sprint(i, "/+"), 1)
+		}
+		client.subscribe("0/+", 0).unsubscribe("1/+").hears("unsuback 00")
+		s.connect("pub").publish("0/a=x", 1).publish("1/a=x", 1).publish("2/a=x", 1).publish("7/a=x", 1)
+		client.hears("0/a=x, 2/a=x q1#2, 7/a=x q1#3")
+	})
+}
+
 func TestNoLocal(t *testing.T) {
 	withSite(t, func(s *site) {
 		client := s.connect("c").subscribeWith(packets.SubOptions{Topic: "a/#", QoS: 1, NoLocal: true}, 0).hears("suback 01").subscribe("a/b", 0)
@@ -185,6 +197,7 @@ func TestSettings(t *testing.T) {
 		s.server.options.MaxKeepAlive, s.server.options.RefusedFilters = time.Minute, []string{"#"}
 		s.server.options.Sites = func() []byte { return []byte("{}") }
 		client := s.connect("c").subscribeWith(packets.SubOptions{Topic: "#"}, 0).hears("suback 80").subscribe("+/#", 0)
+		equal(t, "keep-alive", *client.granted.ServerKeepAlive, 60)
 		client.subscribeWith(packets.SubOptions{Topic: "$SYS/#"}, 0).hears("suback 00, $SYS/ferry/sites={}!")
 		pass(80 * time.Second)
 		client.send(&packets.Pingreq{}).hears("pingresp")

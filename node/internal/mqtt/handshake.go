@@ -23,7 +23,8 @@ const (
 	receiveMaximum  = 1024 // in each direction
 	maxAliases      = 64   // likewise
 
-	queuePrefix = "amq.mqtt."
+	maxClientIDBytes = 1024
+	queuePrefix      = "amq.mqtt."
 )
 
 // handshake admits a client, and returns the first packets for it.
@@ -40,6 +41,8 @@ func (r *reader) handshake() (greeting []byte, err error) {
 	switch {
 	case connect.Properties.Has(wire.AuthenticationMethod):
 		return nil, wire.Errorf(wire.BadAuthenticationMethod, "there is no enhanced authentication; send a password, or a token as the password")
+	case len(r.clientID) > maxClientIDBytes:
+		return nil, wire.Errorf(wire.ClientIDNotValid, "a client identifier has at most %d bytes", maxClientIDBytes)
 	case r.clientID == "" && r.version == wire.V311 && !connect.CleanStart:
 		return nil, wire.Errorf(wire.ClientIDNotValid, "a session that lasts needs a client identifier")
 	case r.clientID == "":
@@ -51,6 +54,9 @@ func (r *reader) handshake() (greeting []byte, err error) {
 		keepAlive, granted.ServerKeepAlive = most, uint16(most/time.Second)
 	}
 	r.silence = keepAlive * 3 / 2
+	if longest := r.server.mailboxes.Longest(); lifetimeOf(&connect) > longest {
+		granted.SessionExpiry = uint32(min(max(longest/time.Second, 1), math.MaxUint32))
+	}
 	if err := r.openSession(&connect); err != nil {
 		return nil, err
 	}

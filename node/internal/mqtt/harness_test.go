@@ -2,6 +2,7 @@ package mqtt
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -25,6 +26,7 @@ type gatedDisk struct {
 	mutex sync.Mutex
 	gate  chan struct{}
 	dead  bool
+	full  bool
 }
 
 type gatedFile struct {
@@ -62,6 +64,13 @@ func (d *gatedDisk) Open(path string, create bool) (store.File, error) {
 	return gatedFile{file, d}, err
 }
 
+func (d *gatedDisk) Space(string) (free, total int64, err error) {
+	if total = 1 << 40; !d.full {
+		free = total
+	}
+	return free, total, nil
+}
+
 func (d *gatedDisk) SyncDir(string) error                 { return nil }
 func (d *gatedDisk) IndexFile(path string) (string, bool) { return path, false }
 func (d *gatedDisk) ChangeIndex(_ string, change func() error) error {
@@ -84,6 +93,8 @@ type site struct {
 	t       *testing.T
 	dir     string
 	options Options
+	full    bool // the disk, from the next start
+	longest time.Duration
 	disk    *gatedDisk
 	store   *store.Store
 	core    *broker.Broker
@@ -113,12 +124,12 @@ func must[T any](value T, err error) T {
 }
 
 func (s *site) start() {
-	s.disk = &gatedDisk{Disk: store.OSDisk()}
+	s.disk = &gatedDisk{Disk: store.OSDisk(), full: s.full}
 	s.store = must(store.Open(s.dir, store.Options{Disk: s.disk}))
 	s.core = must(broker.New(s.store, nil))
 	s.core.Resume()
 	s.gate = access.New(s.core)
-	s.server = New(s.gate, must(s.core.OpenMailboxes()), s.options)
+	s.server = New(s.gate, must(s.core.OpenMailboxes(cmp.Or(s.longest, broker.Forever))), s.options)
 }
 
 func (s *site) stop() {
@@ -163,11 +174,12 @@ type peer struct {
 	conn   net.Conn
 	lastID uint16
 
-	mutex  sync.Mutex
-	deaf   chan struct{} // if not nil, it reads no more until that is closed
-	raw    bytes.Buffer
-	closed bool
-	last   *packets.Publish
+	mutex   sync.Mutex
+	deaf    chan struct{} // if not nil, it reads no more until that is closed
+	raw     bytes.Buffer
+	closed  bool
+	last    *packets.Publish
+	granted *packets.Properties
 }
 
 type loopback struct{ net.Conn }
@@ -315,6 +327,7 @@ func (p *peer) describe(first byte, packet packets.Packet) string {
 	}
 	switch v := packet.(type) {
 	case *packets.Connack:
+		p.granted = v.Properties
 		return coded("connack", 0, v.ReasonCode) + when(v.SessionPresent, " present")
 	case *packets.Publish:
 		p.last = v

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	ownBufferBytes    = 1 << 10
+	ownBufferBytes    = 512
 	pooledBufferBytes = 64 << 10
 )
 

@@ -2,6 +2,7 @@ package mqtt
 
 import (
 	"fmt"
+	"math"
 	"strings"
 	"testing"
 	"time"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/mqtt/wire"
+	"github.com/ferrymq/ferry/node/internal/props"
 )
 
 const hour = 3600
@@ -119,6 +121,30 @@ func TestSessionsExpireAndLeaveNothingBehind(t *testing.T) {
 	})
 }
 
+func TestALimitOnExpiryEndsSessionsThatAreAlreadyAway(t *testing.T) {
+	withSite(t, func(s *site) {
+		s.connect("old", lasting(math.MaxUint32)).subscribe("a", 1).hangUp()
+		pass(time.Hour)
+		s.longest = time.Minute
+		s.crash()
+		equal(t, "stored", s.storedKeys(), "[]")
+		equal(t, "granted", *s.connect("new", lasting(hour)).granted.SessionExpiryInterval, 60)
+	})
+}
+
+func TestABlockedPublisherIsLetGoAfterItsKeepAlive(t *testing.T) {
+	withSite(t, func(s *site) {
+		s.full = true
+		s.crash()
+		client := s.connect("c", func(c *packets.Connect) { c.KeepAlive = 10 }).subscribe("a", 1)
+		client.send(&packets.Pingreq{}).hears("pingresp").publish("a=1", 1)
+		pass(14 * time.Second)
+		client.hears("")
+		pass(2 * time.Second)
+		client.hears("disconnect 97, closed")
+	})
+}
+
 func TestTakeover(t *testing.T) {
 	withSite(t, func(s *site) {
 		watcher := s.connect("watcher").subscribe("w", 0)
@@ -185,7 +211,10 @@ func TestASessionsQueueIsPrivate(t *testing.T) {
 		}
 		client := s.connect("c", lasting(hour)).subscribe("a", 1)
 		locked()
-		client.hangUp()
+		addressed := props.Properties{Headers: props.Table{{Name: "CC", Value: []any{"amq.mqtt.guest/c"}}}}
+		forged := broker.Publication{Message: broker.Message{Key: "a", Properties: addressed.Append(nil)}}
+		equal(t, "publish", must(s.core.Connect("/")).NewSession(1).Publish(s.t.Context(), []broker.Publication{forged}), nil)
+		client.hears("").hangUp()
 		locked()
 		s.crash()
 		locked()
@@ -218,6 +247,8 @@ func TestAnotherVhostAndExchange(t *testing.T) {
 		plant.subscribe("a", 0).publish("a=1", 0).hears("a=1")
 		home.publish("a=2", 1).subscribeWith(packets.SubOptions{Topic: "a"}, 0).hears("puback #1 83, suback 83")
 		s.attempt("c", as("nowhere:guest")).hears("connack 87, closed")
-		s.attempt("c", as("stranger")).hears("connack 86, closed")
+		stranger := s.attempt("c", as("stranger"))
+		pass(5 * time.Second)
+		stranger.hears("connack 86, closed")
 	})
 }

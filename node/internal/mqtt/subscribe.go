@@ -99,6 +99,7 @@ func (r *reader) join(s *subscription) error {
 
 // resumeSubscriptions checks each as if it were new, since permissions and settings may have changed.
 func (r *reader) resumeSubscriptions() error {
+	r.narrowed = r.visit.Narrowed
 	for _, interest := range r.visit.Interests {
 		_, err := r.install(subscriptionOf(interest))
 		if err == nil {
@@ -140,6 +141,15 @@ func (r *reader) replayRetained(s *subscription) error {
 				return err
 			}
 		}
+	}
+	// Queueing waits while the disk is full, and this may be the subscriber that would empty it.
+	some := false
+	for range r.client.Retained(options.Exchange, s.pattern) {
+		some = true
+		break
+	}
+	if !some {
+		return nil
 	}
 	mark := props.AppendFields(nil, props.Table{{Name: headerReplay, Value: s.filter}})
 	return r.client.QueueRetained(r.ctx, options.Exchange, s.pattern, r.visit.Queue(), func(message *broker.Message) bool {

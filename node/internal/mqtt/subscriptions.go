@@ -9,6 +9,9 @@ import (
 	"github.com/ferrymq/ferry/topology/match"
 )
 
+// fewSubscriptions are tried in turn, which spares most connections the memory of an index.
+const fewSubscriptions = 4
+
 type subscription struct {
 	filter     string
 	pattern    string
@@ -41,7 +44,7 @@ func (s *subscription) consumerTag() string {
 type subscriptions struct {
 	mutex    sync.Mutex
 	byFilter map[string]*subscription
-	unshared *match.Trie[*subscription]
+	unshared *match.Trie[*subscription] // nil while there are few
 	matches  []*subscription
 }
 
@@ -50,18 +53,46 @@ func (t *subscriptions) replace(filter string, with *subscription) (before *subs
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
 	if t.byFilter == nil {
-		t.byFilter, t.unshared = map[string]*subscription{}, match.NewTrie[*subscription]()
+		t.byFilter = map[string]*subscription{}
 	}
-	if before = t.byFilter[filter]; before != nil {
-		delete(t.byFilter, filter)
+	if t.unshared == nil && len(t.byFilter) == fewSubscriptions {
+		t.unshared = match.NewTrie[*subscription]()
+		for _, each := range t.byFilter {
+			t.index(each)
+		}
+	}
+	before = t.byFilter[filter]
+	if delete(t.byFilter, filter); before != nil && t.unshared != nil {
 		t.unshared.Remove(before.pattern, before)
 	}
 	if with != nil {
-		if t.byFilter[filter] = with; with.share == "" {
-			t.unshared.Add(with.pattern, with)
-		}
+		t.byFilter[filter] = with
+		t.index(with)
 	}
 	return before
+}
+
+func (t *subscriptions) index(s *subscription) {
+	if t.unshared != nil && s.share == "" {
+		t.unshared.Add(s.pattern, s)
+	}
+}
+
+// find lists those for which a delivery may have come.
+func (t *subscriptions) find(consumerTag, key string) []*subscription {
+	t.matches = t.matches[:0]
+	if consumerTag == broker.MailboxTag && t.unshared != nil {
+		t.matches = t.unshared.Match(key, t.matches)
+	} else if consumerTag == broker.MailboxTag {
+		for _, each := range t.byFilter {
+			if each.share == "" && match.Topic(each.pattern, key) {
+				t.matches = append(t.matches, each)
+			}
+		}
+	} else if shared := t.byFilter[consumerTag]; shared != nil {
+		t.matches = append(t.matches, shared)
+	}
+	return t.matches
 }
 
 // grant is what the subscriptions that take a message ask for, together.
@@ -76,15 +107,8 @@ type grant struct {
 func (t *subscriptions) grant(event *broker.Event, content *content) (g grant) {
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
-	key, own := event.Message.Key, event.ConsumerTag == broker.MailboxTag
-	t.matches = t.matches[:0]
-	if own && t.unshared != nil {
-		t.matches = t.unshared.Match(key, t.matches)
-	} else if shared := t.byFilter[event.ConsumerTag]; shared != nil && !own {
-		t.matches = append(t.matches, shared)
-	}
-	replay := own && content.replay != ""
-	for _, s := range t.matches {
+	key, replay := event.Message.Key, content.replay != "" && event.ConsumerTag == broker.MailboxTag
+	for _, s := range t.find(event.ConsumerTag, key) {
 		g.matched = true
 		if hides(s.pattern, key) || replay && s.filter != content.replay || content.own && s.options&wire.NoLocal != 0 {
 			continue

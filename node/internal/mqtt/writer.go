@@ -12,7 +12,7 @@ const (
 	// minWriteTime is the least that a client is given to read one buffer, however short its keep-alive.
 	minWriteTime = 30 * time.Second
 	// idleEvents is how many events a connection keeps room for, once it has been idle for a second.
-	idleEvents = 4
+	idleEvents = 1
 )
 
 // writer turns a client's events into packets. Only its own goroutine touches it.
@@ -25,6 +25,8 @@ type writer struct {
 	throttled bool           // the core has been told to add none to them
 	claims    []broker.Claim // to be on disk before the output is written
 	settled   []broker.Settlement
+
+	impatience *time.Timer // while publishing is blocked
 
 	key, topic   string // of the latest message
 	topicAliases map[string]uint16
@@ -67,6 +69,8 @@ func (w *writer) turn(events []broker.Event) (finished bool) {
 			}
 		case broker.Cancelled:
 			w.stop(wire.Errorf(wire.AdministrativeAction, "a subscription has been removed, or is no longer permitted"))
+		case broker.Blocked, broker.Unblocked:
+			w.watchBlocking(event)
 		case broker.Noted:
 			finished = w.follow(event.Note.(*note))
 		}
@@ -93,6 +97,17 @@ func (w *writer) throttle() {
 		w.visit.Session.SetPrefetch(w.window.limit, true)
 	}
 	w.throttled = len(w.waiting) > 0
+}
+
+// watchBlocking ends a connection that has been blocked for so long that its client, whose
+// pings go unread, must have given it up. The client sends again what was not acknowledged.
+func (w *writer) watchBlocking(event *broker.Event) {
+	if w.impatience != nil {
+		w.impatience.Stop()
+	}
+	if stop, reason := w.stop, event.Reason; event.Kind == broker.Blocked && w.silence > 0 {
+		w.impatience = time.AfterFunc(w.silence, func() { stop(wire.Errorf(wire.QuotaExceeded, "%s", reason)) })
+	}
 }
 
 func (w *writer) follow(n *note) (last bool) {

@@ -171,12 +171,9 @@ func (p *Properties) append(dst []byte, version Version) []byte {
 	dst = appendShort(dst, TopicAliasMaximum, p.TopicAliasMaximum)
 	dst = appendShort(dst, ReceiveMaximum, p.ReceiveMaximum)
 	dst = appendShort(dst, ServerKeepAlive, p.ServerKeepAlive)
-	if p.MessageExpiry != 0 || p.Has(MessageExpiry) {
-		dst = binary.BigEndian.AppendUint32(append(dst, byte(MessageExpiry)), p.MessageExpiry)
-	}
-	if p.MaximumPacketSize != 0 {
-		dst = binary.BigEndian.AppendUint32(append(dst, byte(MaximumPacketSize)), p.MaximumPacketSize)
-	}
+	dst = appendLong(dst, p, MessageExpiry, p.MessageExpiry)
+	dst = appendLong(dst, p, SessionExpiry, p.SessionExpiry)
+	dst = appendLong(dst, p, MaximumPacketSize, p.MaximumPacketSize)
 	dst = appendSized(dst, p, ContentType, p.ContentType)
 	dst = appendSized(dst, p, ResponseTopic, p.ResponseTopic)
 	dst = appendSized(dst, p, CorrelationData, p.CorrelationData)
@@ -196,6 +193,13 @@ func appendShort(dst []byte, id Property, value uint16) []byte {
 		return dst
 	}
 	return binary.BigEndian.AppendUint16(append(dst, byte(id)), value)
+}
+
+func appendLong(dst []byte, p *Properties, id Property, value uint32) []byte {
+	if value == 0 && !p.Has(id) {
+		return dst
+	}
+	return binary.BigEndian.AppendUint32(append(dst, byte(id)), value)
 }
 
 func appendSized[T string | []byte](dst []byte, p *Properties, id Property, value T) []byte {
