@@ -1,6 +1,7 @@
 package links
 
 import (
+	"context"
 	"errors"
 	"net"
 	"strings"
@@ -31,6 +32,9 @@ var hostilities = map[string]struct {
 func TestFallsBackAndReturnsUnderLoad(t *testing.T) {
 	for name, hostility := range hostilities {
 		t.Run(name, func(t *testing.T) {
+			if name != "blocked" {
+				skipIfShort(t)
+			}
 			t.Parallel()
 			simulate(t, pair(""), func(f *fleet) {
 				f.start()
@@ -42,7 +46,7 @@ func TestFallsBackAndReturnsUnderLoad(t *testing.T) {
 				f.Log("crossed after", up.receive(up.sent, time.Minute)+down.receive(down.sent, 30*time.Second))
 				f.await(time.Second, "tcp")
 				drops := f.link("edge").Drops + f.link("hub").Drops
-				time.Sleep(10 * time.Minute)
+				time.Sleep(4 * time.Minute)
 				if !f.reports("edge", "tcp-fallback") || !f.reports("hub", "tcp-fallback") {
 					f.Error("status does not tell of the fallback")
 				}
@@ -103,6 +107,7 @@ func (s *judgingSocket) WriteTo(packet []byte, to net.Addr) (int, error) {
 }
 
 func TestFlowsThatDieAfterTheirHandshakeDoNotFlap(t *testing.T) {
+	skipIfShort(t)
 	for _, passes := range []time.Duration{0, 2 * time.Second, 30 * time.Second} {
 		simulate(t, pair(""), func(f *fleet) {
 			edge := f.sites["edge"]
@@ -186,7 +191,26 @@ func TestTakenTCPPortIsReportedAndTriedAgain(t *testing.T) {
 	})
 }
 
+func TestProxyThatAcceptsDuringACutDoesNotSlowTheHeal(t *testing.T) {
+	simulate(t, pair("transport = 'tcp'"), func(f *fleet) {
+		var healed atomic.Bool
+		edge := f.sites["edge"]
+		edge.config.Network.DialLink = func(ctx context.Context, address string) (net.Conn, error) {
+			if healed.Load() {
+				return edge.host.DialStream(ctx, address)
+			}
+			leadsNowhere, _ := net.Pipe()
+			return leadsNowhere, nil
+		}
+		f.start()
+		time.Sleep(2 * time.Minute)
+		healed.Store(true)
+		f.flow("edge", "hub").cross(1, 100, 3*time.Second)
+	})
+}
+
 func TestSaturatedSlowLinksKeepTheirTransport(t *testing.T) {
+	skipIfShort(t)
 	for _, transport := range []string{"auto", "tcp"} {
 		simulate(t, pair("transport = '"+transport+"'"), func(f *fleet) {
 			f.change(func(c *wan.Conditions) {

@@ -90,6 +90,12 @@ func simulate(t *testing.T, source string, test func(f *fleet)) {
 	})
 }
 
+func skipIfShort(t *testing.T) {
+	if testing.Short() {
+		t.Skip("left out by -short")
+	}
+}
+
 func (f *fleet) must(err error) {
 	f.Helper()
 	if err != nil {

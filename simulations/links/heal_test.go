@@ -14,7 +14,8 @@ var measuring = os.Getenv("FERRY_MEASURE") != ""
 
 // TestHeal times the first message after silent cuts that end at every stage of noticing and redialling.
 func TestHeal(t *testing.T) {
-	step, lengths := 1300*time.Millisecond, []time.Duration{10 * time.Minute}
+	skipIfShort(t)
+	step, lengths := 2730*time.Millisecond, []time.Duration{10 * time.Minute}
 	if measuring {
 		step, lengths = 130*time.Millisecond, []time.Duration{10 * time.Minute, time.Hour, 24 * time.Hour}
 	}

@@ -33,6 +33,7 @@ var meters = []struct {
 // TestMeteredBudget counts every byte to and from idle metered sites, while some other site goes or returns every minute.
 // A run of less than a day counts its first hour once, and scales the rest up.
 func TestMeteredBudget(t *testing.T) {
+	skipIfShort(t)
 	runs := map[int]time.Duration{10: 4 * time.Hour}
 	if measuring {
 		runs = map[int]time.Duration{10: 24 * time.Hour, 300: 3 * time.Hour}

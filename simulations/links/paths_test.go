@@ -27,6 +27,7 @@ func (f *fleet) expectUnbroken(transport string) {
 }
 
 func TestMTUOf1280FromTheStartOrPartWay(t *testing.T) {
+	skipIfShort(t)
 	eachTransport(t, func(f *fleet, transport string) {
 		// An IPv6 header takes 20 bytes more than the emulated IPv4 one.
 		narrow := func(c *wan.Conditions) { c.MTU = 1280 - 20 }
@@ -46,6 +47,7 @@ func TestMTUOf1280FromTheStartOrPartWay(t *testing.T) {
 }
 
 func TestNATRebinding(t *testing.T) {
+	skipIfShort(t)
 	simulate(t, pair(""), func(f *fleet) {
 		f.start()
 		up, down := f.flow("edge", "hub"), f.flow("hub", "edge")

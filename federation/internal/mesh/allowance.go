@@ -1,6 +1,10 @@
 package mesh
 
-import "time"
+import (
+	"bytes"
+	"slices"
+	"time"
+)
 
 // What a metered link spends, in each direction, on news of other sites: their links and their addresses.
 const (
@@ -31,8 +35,29 @@ func (a *allowance) wait(carriedBytes int64) time.Duration {
 	return min(time.Duration((a.owed-allowanceBurstBytes)/allowanceBytesPerSecond+1)*time.Second, allowanceRecheck)
 }
 
-func (a *allowance) spend(bytes int) {
-	if bytes > 0 {
-		a.owed += float64(bytes + deliveryBytes)
+func (a *allowance) spend(size int) {
+	if size > 0 {
+		a.owed += float64(size + deliveryBytes)
 	}
+}
+
+// announceThriftily repeats nothing, and pays from the allowance for news of others' addresses. It needs m.mu.
+func (m *Mesh) announceThriftily(s *session, affordable bool) []byte {
+	announced := s.announced
+	mine := m.announce(s)
+	whole := appendJSONFrame(nil, announcementFrame, mine)
+	mine.Moved = nil
+	ofSelf := appendJSONFrame(nil, announcementFrame, mine)
+	switch {
+	case bytes.Equal(whole, s.told):
+		return nil
+	case !bytes.Equal(ofSelf, s.toldOfSelf):
+	case affordable:
+		s.allowance.spend(len(whole))
+	default:
+		s.announced = announced
+		return nil
+	}
+	s.told, s.toldOfSelf = whole, ofSelf
+	return slices.Clip(whole)
 }

@@ -16,6 +16,8 @@ import (
 
 const (
 	lookupTimeout = 10 * time.Second
+	// failedLookupLife bounds the wait to try again a name that has never resolved.
+	failedLookupLife = 2 * time.Minute
 	// maxResolved bounds the knocks that one name can cause.
 	maxResolved = 4
 
@@ -78,7 +80,11 @@ func (c *caller) visit(ctx context.Context, names []string, do func(net.Addr)) {
 			l = &lookup{}
 			c.lookups[name] = l
 		}
-		found, due := l.found, !l.running && time.Since(l.began) >= c.lookupLife
+		life := c.lookupLife
+		if len(l.found) == 0 {
+			life = min(life, failedLookupLife)
+		}
+		found, due := l.found, !l.running && time.Since(l.began) >= life
 		if due {
 			l.running, l.began = true, time.Now()
 		}

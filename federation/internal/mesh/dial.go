@@ -2,10 +2,7 @@ package mesh
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"math/rand/v2"
-	"net"
 	"time"
 
 	"github.com/ferrymq/ferry/federation/internal/peering"
@@ -93,145 +90,6 @@ func (m *Mesh) stagger(peer string) time.Duration {
 	return delay
 }
 
-// reach tries round after round, until it has a connection or there is no more need of one.
-func (d *dialler) reach(ctx context.Context) (winner attempt) {
-	select {
-	case <-d.answers: // from before the last connection
-	default:
-	}
-	d.race, d.answered, d.needless = d.mesh.newRace(ctx, d.peer), false, false
-	defer d.race.end()
-	for round := 0; winner.conn == nil && ctx.Err() == nil && d.plan(round); round++ {
-		d.beginRound()
-		winner = d.awaitRound()
-	}
-	return winner
-}
-
-// plan brings the schedule up to date, and reports whether to go on.
-func (d *dialler) plan(round int) bool {
-	m := d.mesh
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	p := m.peer(d.peer)
-	link, _ := m.current.Load().Topology.Link(m.self, d.peer)
-	wantsTCP := link.Transport == "tcp" || link.Transport == "" && p.strikes >= maxStrikes && m.config.DialTCP != nil
-	d.schedule, d.names = schedule{Link: link, round: round, wantsTCP: wantsTCP}, m.addressesOf(d.peer)
-	d.metered, d.lookupLife = link.Metered, d.schedule.lookupLife()
-	if d.tcpNews != m.news {
-		d.tcp, d.tcpNews = backoff{}, m.news
-	}
-	return p.session == nil && len(d.names) > 0
-}
-
-func (d *dialler) mayTryTCP() bool { return d.mesh.config.DialTCP != nil && !d.tcp.holds() }
-
-func (d *dialler) beginRound() {
-	race, plan := d.race, d.schedule
-	triesTCP := plan.triesTCP() && d.mayTryTCP() && race.spare.conn == nil && !d.needless
-	d.visit(race.ctx, d.names, func(address net.Addr) {
-		if plan.allows(false) {
-			_ = d.door.Knock(address) // to the dialler this is one more knock unanswered
-		}
-		if triesTCP {
-			race.start(attempt{overTCP: true, address: address, patience: plan.connectPatience()})
-		}
-	})
-	if _, failure := d.resolved(d.names); failure != nil && plan.round > 0 {
-		d.report(failure)
-	}
-	if address := d.anyAddress(d.names, nil); address != nil && !d.answered && plan.dialsBlind(d.blindOnly) {
-		race.start(attempt{blind: true, address: address, patience: blindPatience})
-	}
-	d.answered, d.needless = false, false
-}
-
-// awaitRound follows up answers and attempts until the next round is due, or one has won.
-func (d *dialler) awaitRound() (winner attempt) {
-	addresses, _ := d.resolved(d.names)
-	knocks := len(addresses)
-	if d.mesh.ownAddress() != "" {
-		knocks *= 2 // the peer is knocking too
-	}
-	timer := time.NewTimer(d.schedule.interval(knocks))
-	defer timer.Stop()
-	for {
-		select {
-		case answer := <-d.answers:
-			d.follow(answer)
-		case a := <-d.race.results:
-			if d.wins(a) {
-				return a
-			}
-		case <-d.race.grace:
-			return d.race.takeSpare()
-		case <-timer.C:
-			return attempt{}
-		case <-d.race.ctx.Done():
-			return attempt{}
-		}
-	}
-}
-
-func (d *dialler) follow(answer peering.Answer) {
-	d.answered = true
-	at, worth := d.worthDialling(answer.News)
-	d.needless = !worth && d.settled
-	if !worth || d.race.dialling || !d.schedule.allows(false) {
-		return
-	}
-	d.race.dialling = true
-	d.race.start(attempt{at: at, address: answer.Address, patience: d.patience})
-	if d.schedule.wantsTCP && d.mayTryTCP() {
-		d.race.start(attempt{overTCP: true, address: answer.Address, patience: d.schedule.connectPatience()})
-	}
-}
-
-func (d *dialler) wins(a attempt) bool {
-	switch {
-	case a.err != nil:
-		d.failed(a)
-	case a.overTCP == d.schedule.wantsTCP:
-		return true
-	case d.race.spare.conn != nil:
-		a.discard()
-	default:
-		d.race.hold(a)
-		if a.overTCP && d.schedule.allows(false) { // the path may have healed since the last knock
-			d.knock(d.race.ctx, d.names)
-		}
-	}
-	return false
-}
-
-func (d *dialler) failed(a attempt) {
-	_, unconnected := errors.AsType[unconnectedError](a.err)
-	unanswered := errors.Is(a.err, peering.ErrNoAnswer)
-	switch {
-	case !d.schedule.allows(a.overTCP) || d.race.ctx.Err() != nil:
-	case a.overTCP:
-		if !unconnected {
-			d.tcp.lengthen(d.metered)
-		}
-		if !d.schedule.allows(false) {
-			d.report(a.err)
-		}
-	case a.blind && unanswered:
-		d.report(fmt.Errorf("no answer from %s over UDP", d.names[0]))
-	case a.blind:
-		d.report(a.err)
-	default:
-		// The quickest address to answer a knock may be on a path that loses larger packets.
-		if other := d.anyAddress(d.names, a.address); other != nil && unanswered && !a.second {
-			d.race.start(attempt{second: true, at: a.at, address: other, patience: a.patience})
-			return
-		}
-		d.race.dialling = false
-		d.conclude(a.at, 0, a.err, false)
-		d.report(a.err)
-	}
-}
-
 // run serves a connection until it ends.
 func (d *dialler) run(ctx context.Context, a attempt) {
 	if a.overTCP || a.blind {
@@ -256,10 +114,4 @@ func (d *dialler) run(ctx context.Context, a attempt) {
 		}
 	}
 	sleep(ctx, firstPenalty-min(time.Since(began), firstPenalty)) // no failure may spin
-}
-
-func (d *dialler) report(err error) {
-	if d.race.ctx.Err() == nil {
-		d.mesh.noteFailure(d.peer, err)
-	}
 }

@@ -2,7 +2,6 @@ package mesh
 
 import (
 	"bufio"
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -145,27 +144,6 @@ func (m *Mesh) due(s *session) (frames []byte, wait time.Duration) {
 		s.allowance.spend(len(frames) - before)
 	}
 	return frames, 0
-}
-
-// announceThriftily repeats nothing, and pays from the allowance for news of others' addresses. It needs m.mu.
-func (m *Mesh) announceThriftily(s *session, affordable bool) []byte {
-	announced := s.announced
-	mine := m.announce(s)
-	whole := appendJSONFrame(nil, announcementFrame, mine)
-	mine.Moved = nil
-	ofSelf := appendJSONFrame(nil, announcementFrame, mine)
-	switch {
-	case bytes.Equal(whole, s.told):
-		return nil
-	case !bytes.Equal(ofSelf, s.toldOfSelf):
-	case affordable:
-		s.allowance.spend(len(whole))
-	default:
-		s.announced = announced
-		return nil
-	}
-	s.told, s.toldOfSelf = whole, ofSelf
-	return slices.Clip(whole)
 }
 
 // announce needs m.mu, and counts the announcement as sent.

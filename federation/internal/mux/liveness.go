@@ -56,8 +56,8 @@ func (s *Session) Heard(bytes int) {
 
 func (s *Session) clock() uint64 { return uint64(time.Since(s.began).Microseconds()) }
 
-// measure follows RFC 6298, but comes down faster: a ping that TCP had to repeat
-// looks like a slow path, and would leave the watch too patient at the next cut.
+// measure follows RFC 6298, but goes halfway to a sample that is far off. Behind a filling queue one
+// loss silences TCP for a whole round trip, and a ping that TCP had to repeat only looks like a slow path.
 func (s *Session) measure(pong uint64) {
 	now := s.clock()
 	if pong > now {
@@ -71,6 +71,10 @@ func (s *Session) measure(pong uint64) {
 	}
 	if sample < s.SmoothedRTT/2 {
 		s.SmoothedRTT, s.MeanDeviation = (s.SmoothedRTT+sample)/2, s.MeanDeviation/2
+		return
+	}
+	if sample > 2*s.SmoothedRTT {
+		s.SmoothedRTT, s.MeanDeviation = (s.SmoothedRTT+sample)/2, (sample-s.SmoothedRTT)/2
 		return
 	}
 	s.MeanDeviation += ((s.SmoothedRTT - sample).Abs() - s.MeanDeviation) / 4

@@ -40,10 +40,7 @@ func (e *Endpoint) secure(ctx context.Context, socket net.Conn, peer string, pat
 	_ = socket.SetDeadline(time.Now().Add(patience))
 	if err := secured.HandshakeContext(ctx); err != nil {
 		abandon(socket)
-		if errors.Is(err, os.ErrDeadlineExceeded) {
-			return nil, ErrNoAnswer
-		}
-		return nil, explain(err)
+		return nil, explainHandshake(err)
 	}
 	if secured.ConnectionState().NegotiatedProtocol == stripeProtocol {
 		e.joinDirect(&directConn{socket: socket, gathering: gathering, secured: secured})
@@ -56,6 +53,19 @@ func (e *Endpoint) secure(ctx context.Context, socket net.Conn, peer string, pat
 		abandon(socket)
 	})
 	return newConn(t, secured.ConnectionState(), dialled), nil
+}
+
+// explainHandshake takes for a refusal whatever is not the path's doing.
+func explainHandshake(err error) error {
+	err = explain(err)
+	_, ofThePath := errors.AsType[net.Error](err)
+	switch {
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return ErrNoAnswer
+	case ofThePath || errors.Is(err, errHungUp) || errors.Is(err, context.Canceled) || CodeOf(err) != 0:
+		return err
+	}
+	return &ClosedError{Code: Refused, Reason: printable(err.Error())}
 }
 
 // tune turns off the system's keep-alives, which a metered link cannot afford.

@@ -76,7 +76,7 @@ func TestSilentStrangersAreBoundedInNumberAndTime(t *testing.T) {
 	})
 }
 
-func TestTCPAdmitsOnlyItsOwnNetwork(t *testing.T) {
+func TestTCPAdmitsOnlyItsOwnNetworkAndCarriesGossip(t *testing.T) {
 	hub, edge := listenPair(t)
 	_, stranger := listenPair(t)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -100,13 +100,36 @@ func TestTCPAdmitsOnlyItsOwnNetwork(t *testing.T) {
 	if _, err := tls.Client(connect(), trusting).Read(make([]byte, 1)); CodeOf(explain(err)) != Refused {
 		t.Errorf("the stranger got %v", err)
 	}
-	if _, err := edge.DialTCP(t.Context(), "other", connect(), time.Minute); err == nil {
-		t.Error("the hub was taken for another site")
+	if _, err := edge.DialTCP(t.Context(), "other", connect(), time.Minute); CodeOf(err) != Refused {
+		t.Errorf("dialling another site at the hub's address gave %v", err)
 	}
-	if _, err := edge.DialTCP(t.Context(), "hub", connect(), time.Minute); err != nil {
+	out, err := edge.DialTCP(t.Context(), "hub", connect(), time.Minute)
+	if err != nil {
 		t.Fatal(err)
 	}
-	if first := <-accepted; !first.Key.Equal(edge.site.Key()) || !first.OverTCP() {
-		t.Errorf("the first connection accepted is %+v", first)
+	in := <-accepted
+	if err := in.AcceptStreams(t.Context()); err != nil || !in.Key.Equal(edge.site.Key()) || !in.OverTCP() {
+		t.Fatalf("the first connection accepted is %+v, %v", in, err)
+	}
+	expectGossip(t, in, out)
+}
+
+func expectGossip(t *testing.T, from, to *Conn) {
+	heard := make(chan string, 1)
+	go from.Watch()
+	go to.Serve(Handlers{
+		GossipPacket: func(packet []byte) { heard <- string(packet) },
+		GossipStream: func(stream net.Conn) {
+			_, _ = stream.Write([]byte("an answer"))
+			_ = stream.Close()
+		},
+	})
+	from.SendGossip([]byte("a rumour"))
+	stream, err := from.OpenGossip()
+	if err != nil {
+		t.Fatal(err)
+	}
+	if answer, err := io.ReadAll(stream); string(answer) != "an answer" || <-heard != "a rumour" {
+		t.Errorf("read %q, %v", answer, err)
 	}
 }
