@@ -18,7 +18,7 @@ const standaloneDir = "ferry-data"
 
 // runSettings are the keys of node.toml that have a flag and a variable of the same name.
 var runSettings = []struct{ name, usage string }{
-	{"listen", "UDP `HOST:PORT` for links and gossip (default: the port of the site's address)"},
+	{"listen", "UDP and TCP `HOST:PORT` for links and gossip (default: the port of the site's address)"},
 	{"advertise", "`HOST:PORT` at which other sites dial this one (default: the site's address)"},
 	{"amqp", "`HOST:PORT` for AMQP clients, or off (default 127.0.0.1:5672)"},
 	{"http", "`HOST:PORT` for the API and /healthz, or off (default 127.0.0.1:15672)"},

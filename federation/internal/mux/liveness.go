@@ -16,7 +16,9 @@ type liveness struct {
 	pong             uint64
 	pinged           time.Time
 	wrote            uint64 // the clock when data was last sent
-	unanswered       int
+	// awaited is when a ping left that has had no pong yet, or zero.
+	awaited    time.Time
+	unanswered int
 }
 
 // Stats is what a session knows of its path.
@@ -48,6 +50,9 @@ func (s *Session) Heard(bytes int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.ReceivedBytes += uint64(bytes)
+	if !s.awaited.IsZero() { // the path is alive, so the ping is queued: a round trip takes longer than was thought
+		s.SmoothedRTT = max(s.SmoothedRTT, time.Since(s.awaited)/2)
+	}
 	if s.unanswered += bytes; s.unanswered >= unansweredBytes && time.Since(s.pinged) >= pingSpacing {
 		s.pingDue = true
 		s.wakeWriter()
@@ -64,6 +69,9 @@ func (s *Session) measure(pong uint64) {
 		return
 	}
 	s.Waiting = s.Waiting && pong < s.wrote
+	if s.awaited = s.pinged; pong >= uint64(s.pinged.Sub(s.began).Microseconds()) {
+		s.awaited = time.Time{}
+	}
 	sample := time.Duration(now-pong) * time.Microsecond
 	if s.SmoothedRTT == 0 {
 		s.SmoothedRTT, s.MeanDeviation = sample, sample/2

@@ -58,7 +58,11 @@ func (s *Session) nextBatch(batch []byte) []byte {
 		batch = s.appendData(batch, stream)
 	}
 	if s.pingDue {
-		batch, s.pingDue, s.pinged = appendFrame(batch, pingFrame, s.clock(), nil), false, time.Now()
+		s.pingDue, s.pinged = false, time.Now()
+		batch = appendFrame(batch, pingFrame, s.clock(), nil)
+		if s.awaited.IsZero() {
+			s.awaited = s.pinged
+		}
 	}
 	if len(batch) > 0 {
 		s.unanswered = 0
