@@ -68,7 +68,9 @@ type Login struct{ User, Password, Vhost string }
 // open logs in, and asks for no heartbeats.
 func open(socket net.Conn, login Login) (*conn, error) {
 	c := &conn{socket: socket, in: bufio.NewReaderSize(socket, bufferBytes), out: []byte("AMQP\x00\x00\x09\x01")}
-	if _, err := c.await(connectionStart); err != nil {
+	if _, err := c.await(connectionStart); errors.Is(err, errMalformed) {
+		return nil, errors.New("what listens there does not speak AMQP 0-9-1")
+	} else if err != nil {
 		return nil, err
 	}
 	const yes = "t\x01"
@@ -124,7 +126,7 @@ func (c *conn) flush() error {
 // readFrame returns a payload that is valid until the next read.
 func (c *conn) readFrame(kind byte, leastBytes int) ([]byte, error) {
 	prefix, err := c.in.Peek(framePrefixBytes)
-	for err == nil && prefix[0] == frameBeat {
+	for err == nil && prefix[0] == frameBeat && kind != frameBeat {
 		if _, err = c.in.Discard(framePrefixBytes + 1); err == nil {
 			prefix, err = c.in.Peek(framePrefixBytes)
 		}

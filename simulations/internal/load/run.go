@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
@@ -71,7 +72,7 @@ func (r *run) connect(route Route) error {
 		}
 		r.workers.Go(func() {
 			defer consumer.Close()
-			r.fail(fmt.Errorf("consume: %w", r.consume(consumer)))
+			r.fail(failedTo("consume", r.consume(consumer)))
 		})
 	}
 	for range r.Publishers {
@@ -158,7 +159,7 @@ func (r *run) start(publishers []Publisher, work func(int, Publisher) error) {
 	for index, publisher := range publishers {
 		r.workers.Go(func() {
 			if err := work(index, publisher); err != nil {
-				r.fail(fmt.Errorf("publish: %w", err))
+				r.fail(failedTo("publish", err))
 				return
 			}
 			r.busy.Add(-1)
@@ -195,6 +196,13 @@ func (r *run) await(done func() bool) (bool, error) {
 		r.allowed.Store(min(r.MaxAhead, r.MinAhead+received-r.ahead[0]))
 	}
 	return true, nil
+}
+
+func failedTo(verb string, err error) error {
+	if errors.Is(err, io.EOF) {
+		err = errors.New("the connection to the broker was lost")
+	}
+	return fmt.Errorf("%s: %w", verb, err)
 }
 
 func (r *run) stopped() bool { return r.stop.Load() || r.ctx.Err() != nil }
