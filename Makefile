@@ -45,6 +45,7 @@ bench: build $(NATS)
 
 soak: build
 	FERRY_SOAK=1 $(GO) test -count=1 -timeout 30m -run TestReadyScenarios ./simulations
+	FERRY_SOAK=1 $(GO) test -count=1 -run TestLongPathsAreFilled ./simulations/internal/goodput
 	FERRY_SOAK=1 $(GO) test -count=1 -run TestSitesAgreeAfter ./node
 	bin/ferry sim --random --seeds 500 $(SOAKFLAGS)
 

@@ -95,7 +95,7 @@ func (c *controller) look(r reading) {
 		// The delay is that of the windows a round trip or two ago, which may have overshot the target.
 		fitting := slices.Max(c.windows[:]) * float64(c.base+(low+high)/2) / float64(r.rtt)
 		c.shed(r, min(fitting, c.targetBytes*(1-leastGain)))
-	case c.backlog < 0.3 || c.use < 0.4:
+	case c.use < 0.4:
 		c.shed(r, min(c.targetBytes, r.windowBytes)*backOff)
 	case standing >= low:
 		c.gain = 0

@@ -34,7 +34,7 @@ type lossJudge struct {
 	own, recent tally
 	learned     bool
 
-	untried int       // readings on several connections, with no deep queue known
+	untried int       // readings in a row with a backlog on several connections, and no deep queue known
 	triedAt time.Time // when the last trial began
 	onTrial bool
 	// deafUntil passes over the losses of what was sent before a cut.
@@ -77,7 +77,7 @@ func (j *lossJudge) weigh(r reading, calm, deep bool) verdict {
 		j.own, j.recent, j.learned, j.onTrial = j.recent, tally{}, true, false
 		return endTrial
 	}
-	if j.untried++; deep || r.count == 1 {
+	if j.untried++; deep || r.count == 1 || !r.waiting {
 		j.untried = 0
 	}
 	worse := !deep && j.recent.losses > 1.5*expected+3*math.Sqrt(expected)+1

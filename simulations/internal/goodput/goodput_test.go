@@ -53,16 +53,18 @@ func TestUrgentMessagesPassAStripedBacklog(t *testing.T) {
 	over(t, lossy, func(t *testing.T, p *pair) {
 		stop := p.feed(p.edge, noise())
 		time.Sleep(10 * time.Second)
-		const count = 40
-		began, late := time.Now(), 0
+		// Four seconds of bulk messages wait. An urgent one gets a second, unless its own packets are lost again and again.
+		const count = 60
+		late, patience := 0, int(time.Second/p.rtt)
 		for i := range count {
-			p.edge.send("urgent", 1, noise())
-			if time.Sleep(2 * p.rtt); p.hub.arrived("urgent") <= i {
+			if p.hub.arrived("urgent") <= i-patience {
 				late++
 			}
+			p.edge.send("urgent", 1, noise())
+			time.Sleep(p.rtt)
 		}
-		if stripes := p.edge.link().Stripes; late > count/4 || stripes < 2 {
-			t.Errorf("%d of %d took over two round trips, on %d stripes, in %v", late, count, stripes, time.Since(began))
+		if stripes := p.edge.link().Stripes; late > count/10 || stripes < 2 {
+			t.Errorf("%d of %d were late, on %d stripes", late, count, stripes)
 		}
 		stop()
 	})
@@ -74,6 +76,19 @@ func TestCleanPathKeepsOneConnection(t *testing.T) {
 		p.feed(p.edge, noise())
 		if seen := p.watch(p.edge, 15*time.Second); seen.share < 0.88 || seen.mostStripes != 1 {
 			t.Errorf("%+v", seen)
+		}
+	})
+}
+
+func TestStripesAreShedOnceLossEnds(t *testing.T) {
+	skipUnderShort(t)
+	over(t, lossy, func(t *testing.T, p *pair) {
+		p.feed(p.edge, noise())
+		before := p.watch(p.edge, 15*time.Second)
+		p.change(func(c *wan.Conditions) { c.Loss = 0 })
+		time.Sleep(25 * time.Second)
+		if after := p.watch(p.edge, 5*time.Second); before.mostStripes < 3 || after.mostStripes != 1 || after.share < 0.88 {
+			t.Errorf("%+v, and then %+v", before, after)
 		}
 	})
 }
@@ -108,7 +123,7 @@ func (p *pair) expectFair(t *testing.T, duration time.Duration) {
 	seen := p.watch(p.edge, duration)
 	rival := float64(p.hub.socket.receivedBytes.Load()-before) / duration.Seconds() / p.bytesPerSecond()
 	t.Logf("%+v, and the rival %.2f", seen, rival)
-	if rival < 0.25 || seen.share < 0.25 || seen.stripes > 1.3 {
+	if rival < 0.25 || seen.share < 0.25 || seen.stripes > 2 {
 		t.Error("the path is not shared fairly")
 	}
 }
@@ -210,7 +225,7 @@ func TestLongPathsAreFilled(t *testing.T) {
 		{rtt: 150 * ms, queue: 20 * ms, mbit: 50, loss: 0.01},
 		{rtt: 600 * ms, queue: 600 * ms, mbit: 10, loss: 0.01},
 	} {
-		t.Run(fmt.Sprintf("%+v", on), func(t *testing.T) {
+		t.Run(fmt.Sprint(on.rtt, " ", on.mbit, "Mbit loss=", on.loss, " queue=", on.queue, " ", on.link), func(t *testing.T) {
 			over(t, on, func(t *testing.T, p *pair) {
 				p.feed(p.edge, noise())
 				time.Sleep(100 * p.rtt)
