@@ -26,7 +26,7 @@ func (s *site) device(clientID string) *device {
 func (s *site) deviceWith(connect *paho.Connect) (*device, *paho.Connack, error) {
 	socket, err := net.Dial("tcp", s.Status().Listeners.MQTT)
 	check(s.t, err)
-	d := &device{t: s.t, inbox: make(chan *paho.Publish, 100)}
+	d := &device{t: s.t, inbox: make(chan *paho.Publish, 1<<14)}
 	d.Client = paho.NewClient(paho.ClientConfig{Conn: socket, OnPublishReceived: []func(paho.PublishReceived) (bool, error){
 		func(received paho.PublishReceived) (bool, error) {
 			d.inbox <- received.Packet

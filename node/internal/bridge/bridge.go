@@ -164,10 +164,14 @@ func (b *Bridge) work(ctx context.Context) {
 				return
 			}
 			b.movedBytes = 0
-			b.announceDemand(tx, "")
+			var waits []time.Duration
+			if wait := b.demand.quietUntil - tx.Now(); wait <= 0 {
+				b.announceDemand(tx, "")
+			} else if b.demand.changed {
+				waits = append(waits, wait)
+			}
 			b.runShovels(tx)
 			b.runRestocks(tx)
-			var waits []time.Duration
 			if wait := b.runShares(tx); wait > 0 {
 				waits = append(waits, wait)
 			}

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/props"
@@ -21,6 +22,12 @@ const (
 
 	// Past this many bytes of bindings on one exchange, a site asks for everything.
 	maxDemandBytes = 256 << 10
+
+	// Each announcement lists every binding. So where there are many, changes gather
+	// for a while, or a crowd of clients that subscribe one by one would cost its square.
+	manyBindings   = 100
+	quietByBinding = 200 * time.Microsecond
+	maxQuiet       = 2 * time.Second
 )
 
 type siteExchange struct {
@@ -29,11 +36,12 @@ type siteExchange struct {
 }
 
 type demand struct {
-	known     map[siteExchange]*bindingSet // read from the store when first needed
-	wishes    map[resource]*wishes         // made when first needed
-	audiences map[resource]audience        // who must hear of this site's bindings
-	origins   []string                     // who may send to any exchange here
-	changed   bool
+	known      map[siteExchange]*bindingSet // read from the store when first needed
+	wishes     map[resource]*wishes         // made when first needed
+	audiences  map[resource]audience        // who must hear of this site's bindings
+	origins    []string                     // who may send to any exchange here
+	changed    bool
+	quietUntil time.Duration // on the store's clock
 }
 
 type audience struct {
@@ -136,7 +144,11 @@ func (b *Bridge) announceDemand(tx *store.Tx, forgetful string) {
 // describeBindings lists the distinct bindings that clients have made. It names a binding's queue only if that is shared.
 func (b *Bridge) describeBindings(tx *store.Tx, exchange resource, all bool) props.Table {
 	distinct := map[string]props.Table{}
-	for _, spec := range b.broker.Bindings(tx, exchange.vhost, exchange.name) {
+	bindings := b.broker.Bindings(tx, exchange.vhost, exchange.name)
+	if len(bindings) > manyBindings {
+		b.demand.quietUntil = max(b.demand.quietUntil, tx.Now()+min(time.Duration(len(bindings))*quietByBinding, maxQuiet))
+	}
+	for _, spec := range bindings {
 		entry := props.Table{{Name: "key", Value: spec.Key}, {Name: "arguments", Value: spec.Arguments}}
 		if !spec.ToExchange && b.pool(resource{exchange.vhost, spec.Target}) != nil {
 			entry = entry.Set("queue", spec.Target)
