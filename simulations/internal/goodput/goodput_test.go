@@ -86,8 +86,13 @@ func TestStripesAreShedOnceLossEnds(t *testing.T) {
 		p.feed(p.edge, noise())
 		before := p.watch(p.edge, 15*time.Second)
 		p.change(func(c *wan.Conditions) { c.Loss = 0 })
-		time.Sleep(25 * time.Second)
-		if after := p.watch(p.edge, 5*time.Second); before.mostStripes < 3 || after.mostStripes != 1 || after.share < 0.88 {
+		// The first connection gains a packet in each round trip, and so takes a while to fill the path alone.
+		var after spell
+		alone := func() bool { return after.mostStripes == 1 && after.share > 0.88 }
+		for began := time.Now(); !alone() && time.Since(began) < 3*time.Minute; {
+			after = p.watch(p.edge, 5*time.Second)
+		}
+		if before.mostStripes < 3 || !alone() {
 			t.Errorf("%+v, and then %+v", before, after)
 		}
 	})
