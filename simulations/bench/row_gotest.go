@@ -43,7 +43,7 @@ func measureScale(s *sitting) error {
 		{"sites-in", "A hub receiving from %s sites"},
 		{"sites-out", "A hub sending to %s sites"},
 	} {
-		lines, err := s.goTest(2*time.Minute, `BenchmarkScale/[\w-]+/(\d+)\S*\s+\d+\s+([\d.]+) ns/op`,
+		lines, err := s.goTest(3*time.Minute, `BenchmarkScale/[\w-]+/(\d+)\S*\s+\d+\s+([\d.]+) ns/op`,
 			"./node", "-run=^$", "-bench=^BenchmarkScale$/^"+kind.name+"$", "-benchtime="+s.short(1).String())
 		if err == nil && (len(lines) != 2 || lines[0][1]+"0" != lines[1][1]) {
 			err = errors.New("the benchmark has not two sizes a factor of ten apart")

@@ -103,6 +103,7 @@ func compare(ctx context.Context, arguments []string) error {
 }
 
 // schedule returns the groups of rows that run side by side, less those that this machine cannot run.
+// A group takes the place of its last row.
 func schedule(rows []row) (groups [][]row) {
 	probe, noWAN := tunlink.New(cleanPath().conditions, bbr)
 	if noWAN == nil {
@@ -114,7 +115,8 @@ func schedule(rows []row) (groups [][]row) {
 		case r.wan && noWAN != nil:
 			progress(r.name, "SKIPPED: WAN rows need Linux, root, iproute2 and BBR (%v)", noWAN)
 		case r.group != "" && i >= 0:
-			groups[i] = append(groups[i], r)
+			joined := append(groups[i], r)
+			groups = append(slices.Delete(groups, i, i+1), joined)
 		default:
 			groups = append(groups, []row{r})
 		}
