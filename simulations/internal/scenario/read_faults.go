@@ -63,9 +63,10 @@ func (r *reader) readSubject(fault *Fault, entry, subject tomlfile.Value) {
 		a, b, spelling := r.pair(subject, " – ")
 		fault.Rule, fault.Subject = wan.Cut(bothWays(a, b)), spelling
 		fault.Every = cmp.Or(positiveDuration(entry.Get("every")), defaultFlapCycle)
-		if fault.Kind == Degrade {
+		switch fault.Kind {
+		case Degrade:
 			fault.Rule.Change = readConditions(entry)
-		} else if fault.Kind == BlockUDP {
+		case BlockUDP:
 			fault.Rule.Change = func(c *wan.Conditions) { c.BlockUDP = true }
 		}
 	case Apply:
