@@ -146,6 +146,9 @@ func TestLargeMessages(t *testing.T) {
 }
 
 func TestASlowSubscriberLosesOnlyWhatItMay(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it needs tens of thousands of messages")
+	}
 	withSite(t, func(s *site) {
 		sub, pub := s.connect("sub").subscribe("lossy", 0).subscribe("safe", 1), s.connect("pub")
 		deaf := make(chan struct{})

@@ -94,6 +94,9 @@ func TestAMessageInFlightThatExpiresFreesItsIdentifier(t *testing.T) {
 }
 
 func TestAnIdentifierIsNotReusedWhileItIsInFlight(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it needs tens of thousands of messages")
+	}
 	withSite(t, func(s *site) {
 		sub, pub := s.connect("sub").subscribe("a", 1), s.connect("pub")
 		pub.publish("a=first", 1).write(strings.Repeat("\x30\x04\x00\x01a\x00", ownIDs-1)).publish("a=second", 1)

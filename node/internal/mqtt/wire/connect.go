@@ -66,11 +66,11 @@ func (c *Connect) Decode(packet Packet) error {
 
 // AppendConnack appends the answer to a CONNECT, or nothing if 3.1.1 has no code for the reason.
 func AppendConnack(dst []byte, version Version, sessionPresent bool, reason Reason, properties *Properties) []byte {
-	code, ok := byte(reason), true
-	if version != V5 {
-		if code, ok = reason.returnCode(); !ok {
-			return dst
-		}
+	code, ok := reason.returnCode()
+	if version == V5 {
+		code = byte(reason)
+	} else if !ok {
+		return dst
 	}
 	at := len(dst) + 1
 	dst = append(dst, byte(TypeConnack)<<4, 0, bit(sessionPresent), code)
