@@ -17,7 +17,7 @@ const (
 	topicExchange = "amq.topic"
 )
 
-var errSourceGone = httpapi.Refuse(http.StatusNotFound, "the queue or subscription has been removed")
+var errSourceGone = httpapi.Refuse(http.StatusNotFound, "the queue or subscription has been removed, or may no longer be read")
 
 // source is what a poll or a stream reads: a queue, a shared subscription, or a pattern of an exchange.
 type source struct {

@@ -82,7 +82,7 @@ func (w *writer) follow(event *broker.Event, end context.CancelCauseFunc) {
 	case broker.Delivered:
 		w.write(w.message(s, event))
 	case broker.Cancelled:
-		end(refuse("Server cancelled subscription", "the queue of subscription %.300q is gone", s.id))
+		end(refuse("Server cancelled subscription", "the queue of subscription %.300q is gone, or may no longer be read", s.id))
 	case broker.Noted:
 		n := event.Note.(*note)
 		if n.started != nil {
