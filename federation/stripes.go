@@ -82,6 +82,9 @@ func (s *session) linkState() pace.Link {
 	if s.stripes != nil {
 		path := s.stripes.First().Path()
 		link.LeastRTT, link.LostPackets = path.LeastRTT, path.LostPackets
+		if settings.BitsPerSecond > 0 {
+			link.SentBytes = path.SentBytes + s.bundle.Stats().SentBytes
+		}
 	}
 	return link
 }

@@ -32,6 +32,8 @@ const (
 
 	// QUIC, UDP and IP add this much to each byte, and count against a cap.
 	packetOverhead = 1.06
+	// UDP and IP alone add this much.
+	datagramOverhead = 1.024
 	// firstWindowBytes is about what QUIC sends in its first round trip.
 	firstWindowBytes = 32 << 10
 )
@@ -39,9 +41,11 @@ const (
 // Link is the present state of a link.
 type Link struct {
 	RTT time.Duration
-	// These two are zero where the transport does not tell.
+	// These are zero where the transport does not tell.
 	LeastRTT    time.Duration
 	LostPackets int64
+	// SentBytes counts all the link's QUIC packets, repeats and stripes included. Only a cap needs it.
+	SentBytes int64
 
 	CapBitsPerSecond int64
 	Metered          bool
@@ -65,6 +69,8 @@ type Pacer struct {
 	spell     int
 	spellLeft int
 	freeAt    time.Time
+	// paidBytes has been counted against the cap, and has not yet shown in Link.SentBytes.
+	paidBytes float64
 }
 
 // Observe comes before each batch.
@@ -79,7 +85,25 @@ func (p *Pacer) Observe(now time.Time, link Link) {
 		p.strainedAt = now
 	}
 	p.owedBytes = max(p.owedBytes-busyShare*p.bytesPerSecond()*now.Sub(p.now).Seconds(), 0)
+	sentBytes := link.SentBytes - p.link.SentBytes
+	known := p.link.SentBytes > 0
 	p.link, p.now = link, now
+	if known && link.CapBitsPerSecond > 0 {
+		p.settle(float64(sentBytes) * datagramOverhead)
+	}
+}
+
+// settle counts against the cap what has left beyond the batches' own share, such as repeats of lost packets.
+func (p *Pacer) settle(sentBytes float64) {
+	if p.paidBytes -= sentBytes; p.paidBytes < 0 {
+		p.pay(-p.paidBytes)
+	}
+	p.paidBytes = min(p.paidBytes, maxBatchBytes)
+}
+
+func (p *Pacer) pay(bytes float64) {
+	p.paidBytes += bytes
+	p.freeAt = p.freeAt.Add(time.Duration(bytes / p.capBytesPerSecond() * float64(time.Second)))
 }
 
 func (p *Pacer) capBytesPerSecond() float64 { return float64(p.link.CapBitsPerSecond) / 8 }
@@ -160,6 +184,6 @@ func (p *Pacer) Wrote(size int, began, ended time.Time) time.Duration {
 	if earliest := began.Add(-batchTime); p.freeAt.Before(earliest) {
 		p.freeAt = earliest
 	}
-	p.freeAt = p.freeAt.Add(time.Duration(float64(size) * packetOverhead / p.capBytesPerSecond() * float64(time.Second)))
+	p.pay(float64(size) * packetOverhead)
 	return p.freeAt.Sub(ended)
 }

@@ -50,6 +50,20 @@ func TestCapLeavesRoomForPacketHeaders(t *testing.T) {
 	}
 }
 
+func TestRepeatsCountAgainstTheCap(t *testing.T) {
+	var p Pacer
+	start := time.Unix(0, 0)
+	now, link := start, Link{RTT: time.Second, CapBitsPerSecond: 512e3}
+	for range 500 {
+		p.Observe(now, link)
+		link.SentBytes += 5000
+		now = now.Add(max(p.Wrote(4000, now, now), 0))
+	}
+	if rate := float64(link.SentBytes) * datagramOverhead / now.Sub(start).Seconds(); rate < 63e3 || rate > 64.5e3 {
+		t.Errorf("a cap of 64,000 bytes a second passed %.0f", rate)
+	}
+}
+
 func TestDataThatDoesNotShrinkIsRarelyTried(t *testing.T) {
 	var p Pacer
 	p.Observe(time.Unix(0, 0), Link{RTT: time.Second, Metered: true})

@@ -14,7 +14,7 @@ import (
 )
 
 func TestStripesThatDieOrStallLoseNothing(t *testing.T) {
-	for seed := range uint64(4) {
+	for seed := uint64(0); seed < 1 || seed < 4 && !testing.Short(); seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			withRig(t, func(r *rig) {
 				random := rand.New(rand.NewPCG(seed, 1))
@@ -59,6 +59,9 @@ func TestOneClassDoesNotWaitForAnothersLostChunk(t *testing.T) {
 }
 
 func TestStalledReceiverHoldsOneWindow(t *testing.T) {
+	if testing.Short() {
+		t.Skip("left out by -short")
+	}
 	withRig(t, func(r *rig) {
 		r.sendFor(5*time.Second, rand.New(rand.NewPCG(1, 1)))
 		r.mu.Lock()

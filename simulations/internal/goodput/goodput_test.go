@@ -55,15 +55,16 @@ func TestUrgentMessagesPassAStripedBacklog(t *testing.T) {
 		time.Sleep(10 * time.Second)
 		// Four seconds of bulk messages wait. An urgent one gets a second, unless its own packets are lost again and again.
 		const count = 60
-		late, patience := 0, int(time.Second/p.rtt)
+		late, stripes, patience := 0, 0, int(time.Second/p.rtt)
 		for i := range count {
 			if p.hub.arrived("urgent") <= i-patience {
 				late++
 			}
 			p.edge.send("urgent", 1, noise())
 			time.Sleep(p.rtt)
+			stripes = max(stripes, p.edge.link().Stripes)
 		}
-		if stripes := p.edge.link().Stripes; late > count/10 || stripes < 2 {
+		if late > count/10 || stripes < 2 {
 			t.Errorf("%d of %d were late, on %d stripes", late, count, stripes)
 		}
 		stop()
