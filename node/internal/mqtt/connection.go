@@ -17,8 +17,9 @@ import (
 )
 
 const (
-	// goodbyeTime is how long a connection that is ending has to write its last packets, and again to be read.
+	// goodbyeTime is how long a connection that is ending has to write its last packets, and lingerTime how long its client has to read them.
 	goodbyeTime = time.Second
+	lingerTime  = 5 * time.Second
 	// maxNotes bounds the answers that a client has not read.
 	maxNotes       = 32
 	maxReasonBytes = 400
@@ -74,14 +75,14 @@ func (s *Server) serve(running context.Context, conn net.Conn) {
 	defer r.input.release()
 
 	greeting, err := r.handshake()
-	if c.client != nil {
-		defer c.client.Close()
-	}
 	if err == nil {
 		err = r.converse(greeting)
 	} else if refusal := c.refusalOf(err); refusal != nil && c.version != 0 {
 		_ = conn.SetWriteDeadline(time.Now().Add(goodbyeTime))
 		_, _ = conn.Write(wire.AppendConnack(nil, c.version, false, refusal.Reason, &wire.Properties{ReasonString: c.reasonString(refusal)}))
+	}
+	if c.client != nil {
+		c.client.Close()
 	}
 	if refusal := c.refusalOf(err); refusal != nil && running.Err() == nil {
 		level := slog.LevelInfo
@@ -118,7 +119,7 @@ func (r *reader) converse(greeting []byte) error {
 // linger reads what the client is still sending. Closing on top of that would reset the connection, and could cost the client its reason.
 func (c *connection) linger() {
 	if half, ok := c.conn.(interface{ CloseWrite() error }); ok && half.CloseWrite() == nil {
-		_ = c.conn.SetReadDeadline(time.Now().Add(goodbyeTime))
+		_ = c.conn.SetReadDeadline(time.Now().Add(lingerTime))
 		_, _ = io.Copy(io.Discard, c.conn)
 	}
 }

@@ -22,6 +22,7 @@ const (
 // Left alone, Go's runtime would hold a burst's memory for minutes.
 func Keep(ctx context.Context) {
 	releaseProgram()
+	limitHeadroom(ctx)
 	looks := time.NewTicker(lookInterval)
 	defer looks.Stop()
 	var spell spell

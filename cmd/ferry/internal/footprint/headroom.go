@@ -1,0 +1,26 @@
+package footprint
+
+import (
+	"context"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+)
+
+// largeHeapBytes is reached by thousands of connections, whose memory stays, and not by traffic.
+const largeHeapBytes = 64 << 20
+
+// limitHeadroom lets a large heap grow by two fifths between collections, and not double. GOGC overrides it.
+func limitHeadroom(ctx context.Context) {
+	if ctx.Err() != nil || os.Getenv("GOGC") != "" {
+		return
+	}
+	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	if metrics.Read(live); live[0].Value.Uint64() > largeHeapBytes {
+		debug.SetGCPercent(40)
+	} else {
+		debug.SetGCPercent(100)
+	}
+	runtime.AddCleanup(new([32]byte), limitHeadroom, ctx) // so it runs again after the next collection
+}
