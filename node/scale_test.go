@@ -1,6 +1,7 @@
 package node
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"path/filepath"
@@ -25,6 +26,7 @@ func BenchmarkScale(b *testing.B) {
 	}{
 		{"sites-in", 500, (*scaleRig).sitesIn},
 		{"sites-out", 500, (*scaleRig).sitesOut},
+		{"sites-away", 500, (*scaleRig).sitesAway},
 		{"queues", 10_000, (*scaleRig).queues},
 		{"direct-bindings", 100_000, func(r *scaleRig, size int) { r.bindings(broker.Direct, size) }},
 		{"topic-bindings", 100_000, func(r *scaleRig, size int) { r.bindings(broker.Topic, size) }},
@@ -124,15 +126,20 @@ func (r *scaleRig) play() (messages int) {
 		r.check(burst.session.Publish(r.b.Context(), burst.messages))
 		messages += len(burst.messages)
 	}
-	for left := messages; left > 0; {
-		left -= <-r.delivered
+	for left, limit := messages, time.After(time.Minute); left > 0; {
+		select {
+		case count := <-r.delivered:
+			left -= count
+		case <-limit:
+			r.b.Fatalf("%d of %d messages have not arrived; hundreds of sites in one process need a quiet machine", left, messages)
+		}
 	}
 	return messages
 }
 
 // awaitQuiet lets the sites finish meeting each other, which is no cost of a message. It judges by what they allocate.
 func awaitQuiet() {
-	const quietBytesPerLook, mostLooks = 4 << 20, 240
+	const quietBytesPerLook, mostLooks = 4 << 20, 30
 	looks := time.NewTicker(500 * time.Millisecond)
 	defer looks.Stop()
 	var memory runtime.MemStats
@@ -158,8 +165,8 @@ func (r *scaleRig) measure() {
 	r.b.ReportMetric(float64(r.b.Elapsed().Nanoseconds())/float64(messages), "ns/op")
 }
 
-// star runs a hub and its edges, all in this process, over loopback.
-func (r *scaleRig) star(size int, rules string) (hub *Node, edges []*Node) {
+// star runs a hub and some of its edges, all in this process, over loopback.
+func (r *scaleRig) star(size, running int, rules string) (hub *Node, edges []*Node) {
 	socket, err := net.ListenPacket("udp", "127.0.0.1:0")
 	r.check(err)
 	r.check(socket.Close())
@@ -175,14 +182,14 @@ func (r *scaleRig) star(size int, rules string) (hub *Node, edges []*Node) {
 	_, err = federation.Init(network, dir)
 	r.check(err)
 	hub = r.start(Config{Dir: filepath.Join(dir, "hub")})
-	for i := range size {
+	for i := range running {
 		edges = append(edges, r.start(Config{Dir: filepath.Join(dir, fmt.Sprint("edge-", i+1)), Listen: "127.0.0.1:0"}))
 	}
 	return hub, edges
 }
 
 func (r *scaleRig) sitesIn(size int) {
-	hub, edges := r.star(size, `queue = [{ name = "q", at = "hub", bind = [{ exchange = "x" }] }]
+	hub, edges := r.star(size, size, `queue = [{ name = "q", at = "hub", bind = [{ exchange = "x" }] }]
 		federation = [{ exchange = "x", from = "edge-*", to = "hub" }]`)
 	r.consume(hub, "q")
 	for _, edge := range edges {
@@ -193,9 +200,24 @@ func (r *scaleRig) sitesIn(size int) {
 	}
 }
 
+const ordersOut = `queue = [{ name = "q", at = "edge-*", bind = [{ exchange = "x", key = "order.{site}" }] }]
+	federation = [{ exchange = "x", from = "hub", to = "edge-*", demand = true, backlog = { max_age = "1h" } }]`
+
+// sitesAway is the hub's own share of sitesOut: each message goes to one absent site's backlog, and to a queue here.
+func (r *scaleRig) sitesAway(size int) {
+	hub, _ := r.star(size, 0, ordersOut)
+	client := r.connect(hub)
+	_, err := client.DeclareQueue(broker.QueueSpec{Name: "copy", Durable: true}, false)
+	r.check(errors.Join(err, client.Bind(broker.BindingSpec{Source: "x", Target: "copy", Key: "#"})))
+	r.consume(hub, "copy")
+	session := client.NewSession(1)
+	for i := range roundMessages {
+		r.add(session, fmt.Sprint("order.edge-", 1+i*scatter%size), nil)
+	}
+}
+
 func (r *scaleRig) sitesOut(size int) {
-	hub, edges := r.star(size, `queue = [{ name = "q", at = "edge-*", bind = [{ exchange = "x", key = "order.{site}" }] }]
-		federation = [{ exchange = "x", from = "hub", to = "edge-*", demand = true, backlog = { max_age = "1h" } }]`)
+	hub, edges := r.star(size, size, ordersOut)
 	session := r.connect(hub).NewSession(1)
 	for i, edge := range edges {
 		r.consume(edge, "q")
