@@ -41,6 +41,7 @@ func measureScale(s *sitting) error {
 		{"topic-bindings", "A node with %s topic bindings"},
 		{"header-bindings", "A node with %s header bindings"},
 		{"sites-in", "A hub receiving from %s sites"},
+		{"sites-away", "A hub holding messages for %s absent sites"},
 		{"sites-out", "A hub sending to %s sites"},
 	} {
 		lines, err := s.goTest(3*time.Minute, `BenchmarkScale/[\w-]+/(\d+)\S*\s+\d+\s+([\d.]+) ns/op`,

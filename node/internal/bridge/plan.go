@@ -80,10 +80,8 @@ func (o outlet) LeadsOn(r *broker.Routing, exchange string) bool {
 	}
 	// A federated arrival has been given to every site that it is for.
 	if fresh := o.current == nil || o.current.moved; fresh && from.spread != nil {
-		source := resource{r.Vhost(), exchange}
-		wanted := func(site string) bool { return o.wanted(r.Tx, site, source, r) }
 		for _, leg := range from.spread.Route(r.Message.Key, r) {
-			if !leg.OnDemand || slices.ContainsFunc(o.mayWant(r.Tx, leg.Sites, source, r), wanted) {
+			if !leg.OnDemand || len(o.wanting(r.Tx, make([]string, 0, fewSites), leg.Sites, resource{r.Vhost(), exchange}, r)) > 0 {
 				return true
 			}
 		}

@@ -89,7 +89,7 @@ func (w *walk) spread(from stop, lane string) {
 	for _, leg := range spread.Route(w.routing.Message.Key, w.routing) {
 		sites := leg.Sites
 		if leg.OnDemand {
-			sites = w.mayWant(w.tx, sites, exchange, w.routing)
+			sites = w.wanting(w.tx, make([]string, 0, fewSites), sites, exchange, w.routing)
 		}
 		for _, site := range sites {
 			at := stop{site, from.name}
@@ -97,7 +97,7 @@ func (w *walk) spread(from stop, lane string) {
 				if w.enter(at) {
 					w.routing.Enter(from.name)
 				}
-			} else if (!leg.OnDemand || w.wanted(w.tx, site, exchange, w.routing)) && w.enter(at) {
+			} else if w.enter(at) {
 				w.addSite(site, cmp.Or(lane, leg.Lane))
 			}
 		}

@@ -11,7 +11,7 @@ import (
 const fewSites = 4
 
 // wishes joins every site's bindings of one exchange, so that the sites
-// which may want a message are found without asking each.
+// which want a message are found without asking each.
 type wishes struct {
 	byType map[string]*broker.Index[wish]
 	bySite map[string][]*broker.BindingSpec
@@ -23,20 +23,25 @@ type wish struct {
 	spec *broker.BindingSpec
 }
 
-// mayWant narrows some sorted sites down to this one and those that are worth asking.
-func (b *Bridge) mayWant(tx *store.Tx, sites []string, exchange resource, r *broker.Routing) []string {
+// wanting narrows some sorted sites down to this one and those that want the message.
+// It builds the result in found, which is empty.
+func (b *Bridge) wanting(tx *store.Tx, found, sites []string, exchange resource, r *broker.Routing) []string {
 	if len(sites) <= fewSites || retainedIn(exchange, r) {
-		return sites
+		return slices.DeleteFunc(append(found, sites...), func(site string) bool { return site != b.site && !b.wanted(tx, site, exchange, r) })
 	}
 	w := b.wishesFor(tx, exchange)
-	found := append(make([]string, 0, fewSites), b.site)
+	found = append(found, b.site)
 	for site := range w.vague {
-		found = append(found, site)
+		if b.wanted(tx, site, exchange, r) {
+			found = append(found, site)
+		}
 	}
-	for _, index := range w.byType {
+	for exchangeType, index := range w.byType {
 		r.AnyKey(func(key string) bool {
 			for _, each := range index.Match(key, r) {
-				found = append(found, each.site)
+				if each.spec.Accepts(exchangeType, r) {
+					found = append(found, each.site)
+				}
 			}
 			return false
 		})

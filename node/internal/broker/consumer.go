@@ -15,6 +15,8 @@ type consumer struct {
 	cancelled bool
 	ticket    uint64 // its place in line, for first come, first served
 
+	awaitsOutbox, awaitsSlots bool // it is among its client's, or its session's, stalled consumers
+
 	readKey      uint64 // in a stream
 	scans        []scan // by band, for a selector
 	requeuesSeen uint64
@@ -24,7 +26,7 @@ type consumer struct {
 // A consumer that a shared limit stops joins the line for it.
 func (c *consumer) freeSlots() int {
 	if client := c.session.client; client.full(1) {
-		client.stalled.add(c)
+		client.stalled.add(c, &c.awaitsOutbox)
 		return 0
 	}
 	if c.spec.AutoAck {
@@ -32,7 +34,7 @@ func (c *consumer) freeSlots() int {
 	}
 	free := c.session.freeSlots()
 	if free <= 0 {
-		c.session.stalled.add(c)
+		c.session.stalled.add(c, &c.awaitsSlots)
 	}
 	if c.prefetch > 0 {
 		free = min(free, c.prefetch-c.holding)
@@ -124,8 +126,8 @@ func (s *Session) cancel(tx *store.Tx, gone *consumer) {
 	queue := gone.queue
 	queue.dismiss(gone)
 	gone.cancelled, queue.usedAt = true, tx.Now()
-	s.stalled.remove(gone)
-	s.client.stalled.remove(gone)
+	s.stalled.noteCancel()
+	s.client.stalled.noteCancel()
 	queue.tally(gone, -1)
 	if len(queue.consumers) > 0 {
 		return

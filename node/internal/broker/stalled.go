@@ -9,35 +9,36 @@ import (
 // stalled is the consumers that a limit which they share has stopped, in the order
 // in which it did. Room goes to them in turn, at no cost for a client's other queues.
 type stalled struct {
-	line    []*consumer
-	members map[*consumer]struct{}
+	line      []stall
+	cancelled int // at most this many in the line
 }
 
-func (s *stalled) add(c *consumer) {
-	if _, waits := s.members[c]; waits {
-		return
+// stall points to the consumer's own note that it is in this line.
+type stall struct {
+	consumer *consumer
+	waits    *bool
+}
+
+func (s *stalled) add(c *consumer, waits *bool) {
+	if !*waits {
+		*waits, s.line = true, append(s.line, stall{c, waits})
 	}
-	if s.members == nil {
-		s.members = map[*consumer]struct{}{}
-	}
-	s.line, s.members[c] = append(s.line, c), struct{}{}
 }
 
 // resume serves their queues for as long as there is room.
 func (s *stalled) resume(tx *store.Tx, hasRoom func() bool) {
 	for len(s.line) > 0 && hasRoom() {
 		next := s.line[0]
-		s.line[0], s.line = nil, s.line[1:]
-		delete(s.members, next)
-		if !next.cancelled && !next.queue.deleted {
-			next.queue.advance(tx, tx.Now())
+		s.line[0], s.line, *next.waits = stall{}, s.line[1:], false
+		if c := next.consumer; !c.cancelled && !c.queue.deleted {
+			c.queue.advance(tx, tx.Now())
 		}
 	}
 }
 
-// remove is for a consumer that is cancelled.
-func (s *stalled) remove(gone *consumer) {
-	if delete(s.members, gone); len(s.line) > 2*len(s.members) {
-		s.line = slices.DeleteFunc(s.line, func(c *consumer) bool { return c.cancelled })
+// noteCancel keeps cancelled consumers from piling up in a line that does not move.
+func (s *stalled) noteCancel() {
+	if s.cancelled++; 2*s.cancelled > len(s.line) {
+		s.line, s.cancelled = slices.DeleteFunc(s.line, func(p stall) bool { return p.consumer.cancelled }), 0
 	}
 }
