@@ -5,13 +5,15 @@ TESTFLAGS ?=
 BENCHFLAGS ?=
 SOAKFLAGS ?=
 INTEROPFLAGS ?=
+CHURN ?= 1h
+FUZZTIME ?= 5m
 
 LINT_VERSION := v2.15.0
 NATS_VERSION := v2.15.3
 LINT := bin/tools/golangci-lint-$(LINT_VERSION)/golangci-lint
 NATS := bin/tools/nats-server-$(NATS_VERSION)/nats-server
 
-.PHONY: build demo test conformance interop lint bench soak clean
+.PHONY: build demo test conformance interop lint bench soak fuzz clean
 
 build:
 	$(GO) build -o bin/ferry ./cmd/ferry
@@ -48,6 +50,15 @@ soak: build
 	FERRY_SOAK=1 $(GO) test -count=1 -run TestLongPathsAreFilled ./simulations/internal/goodput
 	FERRY_SOAK=1 $(GO) test -count=1 -run TestSitesAgreeAfter ./node
 	bin/ferry sim --random --seeds 500 $(SOAKFLAGS)
+	FERRY_SOAK=1 $(GO) test -count=1 -timeout 0 -v ./cmd/ferry -run TestChurn -churn $(CHURN)
+
+# Each fuzz target in turn, with one worker. A failing input is kept in its package's testdata/fuzz, where make test runs it.
+fuzz:
+	@grep -rE --include='*_test.go' '^func Fuzz' cmd federation node simulations store topology | \
+	sed -E 's|^(.*)/[^/]*:func (Fuzz[A-Za-z0-9]*).*|./\1 \2|' | while read -r package target; do \
+		echo "$$package $$target"; \
+		$(GO) test "$$package" -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -parallel 1 || exit 1; \
+	done
 
 clean:
 	rm -rf bin

@@ -20,6 +20,7 @@ type Status struct {
 	Discarded     int64          `json:"discarded"` // parked messages that an operator has deleted
 	Unrouted      int64          `json:"unrouted"`  // federated messages that matched no binding here
 	DiskBytes     int64          `json:"disk_bytes"`
+	Process       ProcessStatus  `json:"process"`
 }
 
 // Listeners are the addresses that a node has bound. One that is off is empty.
@@ -54,7 +55,7 @@ type QueueStatus struct {
 // Status reports the site's state. It never waits for the network.
 func (n *Node) Status() Status {
 	health := n.store.Health()
-	status := Status{Site: "standalone", Listeners: n.listeners, Queues: []QueueStatus{}, DiskBytes: health.DiskBytes}
+	status := Status{Site: "standalone", Listeners: n.listeners, Queues: []QueueStatus{}, DiskBytes: health.DiskBytes, Process: processStatus()}
 	if n.member != nil {
 		status.Site, status.Network, status.Status = n.member.Site(), n.member.Current().Topology.Network(), n.member.Status()
 	} else {
