@@ -57,6 +57,8 @@ type Network struct {
 	Version uint64
 	Relays  map[string]bool // an entry for every site
 	Rules   map[string]Rule // by lane
+	// Knows reports whether some topology gives an origin a lane. If nil, every lane is known.
+	Knows func(origin, lane string) bool
 }
 
 // Route is the way to one site.
@@ -77,6 +79,7 @@ type Engine struct {
 	relayed map[outboxKey]*outbox
 	inboxes map[laneKey]*inbox
 	links   map[string]*link
+	strange map[laneKey]bool // found when first needed
 
 	relayedBytes int64
 	relayFull    bool
@@ -101,7 +104,7 @@ func New(tx *store.Tx, config Config) (*Engine, error) {
 
 // SetNetwork applies a topology version.
 func (e *Engine) SetNetwork(tx *store.Tx, network Network) {
-	e.network = network
+	e.network, e.strange = network, nil
 	for _, each := range e.own {
 		before := each.rule.Backlog
 		each.rule = network.Rules[each.name]

@@ -15,20 +15,22 @@ const keptEpochs = 4096
 // inbox is what this site has received on one lane of one origin.
 type inbox struct {
 	laneKey
-	epochs []*epoch // in the order in which they began to arrive
+	epochs  []*epoch // in the order in which they began to arrive
+	partial []*epoch // the latest to have been part-way through a message
 }
 
 // epoch is this site's position in one stream, and later its tombstone.
 type epoch struct {
 	wire.Stream
-	serial   uint64
-	previous uint64 // the epoch that it follows
-	started  bool   // its predecessor has been dealt with
-	position uint64
-	missed   uint64 // skipped by the origin
-	counts   arrivals
-	lostAt   time.Duration // when messages were last found missing; 0: never
-	forkedAt time.Duration // when it was found not to follow the epochs before it; 0: it does
+	serial    uint64
+	previous  uint64 // the epoch that it follows
+	started   bool   // its predecessor has been dealt with
+	forgotten bool   // its tombstone has gone
+	position  uint64
+	missed    uint64 // skipped by the origin
+	counts    arrivals
+	lostAt    time.Duration // when messages were last found missing; 0: never
+	forkedAt  time.Duration // when it was found not to follow the epochs before it; 0: it does
 }
 
 // arrivals count the messages of an epoch, and of any older ones whose tombstones are gone.
@@ -70,6 +72,7 @@ func (in *inbox) ensure(tx *store.Tx, id uint64) *epoch {
 		heir.save(tx)
 		tx.Delete(gone.storeKey())
 		gone.dropParts(tx)
+		gone.forgotten = true
 		in.epochs = slices.Delete(in.epochs, 0, 1)
 	}
 	return added
@@ -78,7 +81,7 @@ func (in *inbox) ensure(tx *store.Tx, id uint64) *epoch {
 // arrive takes a claim for this site. The messages and the new position share one record, whichever path they came by.
 func (e *Engine) arrive(tx *store.Tx, g *guest, batch *wire.Batch, claim *wire.Claim) wire.Verdict {
 	in := e.inbox(laneKey{batch.Origin, batch.Lane})
-	if g.epoch == nil {
+	if g.epoch == nil || g.epoch.forgotten {
 		g.epoch = in.ensure(tx, batch.Epoch)
 	}
 	here := g.epoch
@@ -87,6 +90,9 @@ func (e *Engine) arrive(tx *store.Tx, g *guest, batch *wire.Batch, claim *wire.C
 	}
 	if !here.started && !e.begin(tx, in, here, claim) {
 		return wire.Resend
+	}
+	if here.forgotten {
+		return wire.Resend // its predecessor has just taken its place
 	}
 	defer here.save(tx)
 	e.jump(tx, here, claim.Floor)
@@ -168,6 +174,7 @@ func (e *Engine) takePiece(tx *store.Tx, here *epoch, position uint64, batch *wi
 			here.moveTo(position, 0)
 			return true
 		case position%wire.Stride != 0:
+			e.inbox(laneKey{here.Origin, here.Lane}).notePartial(tx, here)
 			tx.Append(parts, store.Entry{Key: position, Body: tx.Write(piece.Data)})
 			here.moveTo(position, 0)
 			return true

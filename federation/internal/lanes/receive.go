@@ -56,6 +56,9 @@ func (e *Engine) Receive(tx *store.Tx, peer string, batch *wire.Batch) error {
 	if l == nil {
 		return nil
 	}
+	if !e.network.Relays[peer] {
+		batch.Via = nil // only a relay can vouch for others
+	}
 	copies := relayCopies{batch: batch}
 	for i := range batch.Claims {
 		claim := &batch.Claims[i]
@@ -76,6 +79,8 @@ func (e *Engine) Receive(tx *store.Tx, peer string, batch *wire.Batch) error {
 		case g.verdict == wire.Wait:
 		case batch.Origin != peer && !e.network.Relays[peer]:
 			g.verdict = wire.Wait // until a topology lets it speak for others
+		case g.epoch == nil && g.flow == nil && !e.admits(laneKey{batch.Origin, batch.Lane}):
+			g.verdict = wire.Wait
 		case claim.To == e.config.Site:
 			g.verdict = e.arrive(tx, g, batch, claim)
 		case e.mayRelay(claim.To):

@@ -1,8 +1,6 @@
 package lanes
 
 import (
-	"slices"
-
 	"github.com/ferrymq/ferry/federation/internal/wire"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
@@ -47,7 +45,10 @@ func (e *Engine) relay(tx *store.Tx, g *guest, copies *relayCopies, claim *wire.
 	batch := copies.batch
 	f := e.flows[g.flowKey]
 	if f == nil {
-		f = e.startRelaying(tx, g.flowKey, claim.Previous)
+		if f = e.startRelaying(tx, g.flowKey, claim.Previous); f == nil {
+			e.relayFull = true
+			return wire.Wait
+		}
 	}
 	if g.flow == nil {
 		g.flow, f.guests = f, append(f.guests, g)
@@ -112,9 +113,8 @@ func (e *Engine) relayOutbox(key outboxKey) *outbox {
 
 func (e *Engine) startRelaying(tx *store.Tx, key flowKey, previous wire.Ending) *flow {
 	box := e.relayOutbox(outboxKey{laneKey{key.Origin, key.Lane}, key.to})
-	finished := slices.DeleteFunc(slices.Clone(box.flows), func(f *flow) bool { return f.floor.Position < f.top || len(f.guests) > 0 })
-	for _, f := range finished[:max(len(finished)-keptFinishedFlows, 0)] {
-		e.removeFlow(tx, f)
+	if !e.makeRoomForEpoch(tx, box) {
+		return nil
 	}
 	f := e.addFlow(tx, box, key.Epoch)
 	f.previous = previous

@@ -1,0 +1,92 @@
+package lanes
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/ferrymq/ferry/federation/internal/wire"
+	"github.com/ferrymq/ferry/store"
+)
+
+// invented is one piece, at a position, of a stream that no topology knows of.
+func invented(origin, lane string, epoch uint64, to string, position uint64) *wire.Batch {
+	claim := wire.Claim{To: to, Attempt: 1}
+	claim.Add(position, 0)
+	return &wire.Batch{Stream: wire.Stream{Origin: origin, Lane: lane, Epoch: epoch}, Pieces: []wire.Piece{{Mark: 2, Data: []byte("x")}}, Claims: []wire.Claim{claim}}
+}
+
+func (w *world) records(at, prefix string) (count int) {
+	w.update(at, func(tx *store.Tx, _ *Engine) { count = len(tx.Keys(prefix)) })
+	return count
+}
+
+func (w *world) force(from, to string, count int, batch func(i uint64) *wire.Batch) {
+	w.update(to, func(tx *store.Tx, e *Engine) {
+		for i := range uint64(count) {
+			if err := e.Receive(tx, from, batch(i+1)); err != nil {
+				w.t.Error(err)
+			}
+		}
+	})
+}
+
+func TestInventedLanesAreBoundedAcrossRestarts(t *testing.T) {
+	inWorld(t, fourSites, nil, func(w *world) {
+		w.network.Knows = func(_, lane string) bool { return lane == "lane" }
+		for round := range 2 {
+			w.powerCut("r")
+			w.path("a", "r", "d")
+			w.force("a", "r", 100, func(i uint64) *wire.Batch {
+				return invented("a", fmt.Sprint(round, "-", i), 1, []string{"r", "d"}[i%2], wire.Stride)
+			})
+			w.publishMany(2, "r", "lane", "d") // which syncs
+			equal(t, "records", w.records("r", epochPrefix)+w.records("r", flowPrefix)-round-1, maxStrangeLanesOfOrigin)
+		}
+	})
+}
+
+func TestInventedEpochsAreBounded(t *testing.T) {
+	inWorld(t, fourSites, nil, func(w *world) {
+		w.path("a", "r", "d")
+		for range 2 { // the second time, the session still knows epochs whose tombstones have gone
+			w.force("a", "r", keptEpochs+50, func(i uint64) *wire.Batch { return invented("a", "lane", i, "r", wire.Stride-1) })
+			equal(t, "tombstones", w.records("r", epochPrefix), keptEpochs)
+		}
+		w.update("r", func(tx *store.Tx, _ *Engine) {
+			pieces := 0
+			for _, name := range tx.Lists(partsPrefix) {
+				pieces += tx.List(name).Len()
+			}
+			equal(t, "pieces of unfinished messages", pieces, maxPartialEpochs)
+		})
+		w.force("a", "r", 2*maxRelayedEpochs, func(i uint64) *wire.Batch { return invented("a", "lane", i, "d", wire.Stride) })
+		equal(t, "relayed flows", w.records("r", flowPrefix), maxRelayedEpochs)
+	})
+}
+
+func TestEdgeForgesNoOriginPathOrReceipt(t *testing.T) {
+	inWorld(t, map[string]bool{"edge": false, "other": false, "hub": true}, nil, func(w *world) {
+		w.path("edge", "hub")
+		w.force("edge", "hub", 1, func(uint64) *wire.Batch { return invented("other", "lane", 1, "hub", wire.Stride) })
+		equal(t, "records of the forged origin", w.records("hub", epochPrefix), 0)
+		w.force("edge", "hub", 1, func(uint64) *wire.Batch {
+			batch := invented("edge", "lane", 1, "hub", wire.Stride)
+			batch.Via = []string{"other"}
+			return batch
+		})
+		w.update("hub", func(tx *store.Tx, _ *Engine) {
+			via, _ := tx.Get("via")
+			equal(t, "delivered", tx.List("delivered").Len(), 1)
+			equal(t, "relays passed", string(via), "")
+		})
+
+		w.path("other", "hub")
+		w.force("other", "hub", 1, func(uint64) *wire.Batch { return invented("other", "lane", 1, "edge", wire.Stride) })
+		w.force("edge", "hub", 1, func(uint64) *wire.Batch { return invented("edge", "lane", 1, "other", wire.Stride) })
+		w.update("hub", func(tx *store.Tx, e *Engine) {
+			stream := wire.Stream{Origin: "edge", Lane: "lane", Epoch: 1}
+			e.Receipts(tx, "edge", []wire.Receipt{{Stream: stream, To: "other", Acked: wire.Progress{Position: wire.Stride}}})
+			equal(t, "held after a forged receipt", e.flows[flowKey{stream, "other"}].messages(), 1)
+		})
+	})
+}
