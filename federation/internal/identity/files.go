@@ -23,6 +23,7 @@ const (
 
 	keyBlock         = "PRIVATE KEY"
 	certificateBlock = "CERTIFICATE"
+	lineageBlock     = "FERRY LINEAGE"
 
 	privateFolder = 0o700
 	privateFile   = 0o600
@@ -33,11 +34,12 @@ func readPEM(path, blockType string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	block, _ := pem.Decode(text)
-	if block == nil || block.Type != blockType {
-		return nil, fmt.Errorf("%s holds no %s block", path, blockType)
+	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
+		if block.Type == blockType {
+			return block.Bytes, nil
+		}
 	}
-	return block.Bytes, nil
+	return nil, fmt.Errorf("%s holds no %s block", path, blockType)
 }
 
 func readKey(path string) (ed25519.PrivateKey, error) {
@@ -74,6 +76,9 @@ func writeFiles(dir string, files map[string][]byte) error {
 		if err != nil {
 			return err
 		}
+		if runtime.GOOS != "windows" {
+			_ = file.Chmod(privateFile) // for a file that was there already; some file systems have no modes
+		}
 		_, err = file.Write(data)
 		if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
 			return err
@@ -108,4 +113,16 @@ func moveFolder(from, to string) error {
 		return err
 	}
 	return os.Rename(from, to)
+}
+
+// Exposed lists the keys in a site's or an operator's folder that others than their owner may read or change.
+func Exposed(dir string) (paths []string) {
+	for _, name := range []string{siteKeyFile, operatorKeyFile} {
+		path := filepath.Join(dir, name)
+		// Windows has access lists in place of these bits.
+		if info, err := os.Stat(path); err == nil && info.Mode().Perm()&^privateFolder != 0 && runtime.GOOS != "windows" {
+			paths = append(paths, path)
+		}
+	}
+	return paths
 }

@@ -2,7 +2,6 @@ package identity
 
 import (
 	"bytes"
-	"crypto/ed25519"
 	"errors"
 	"io/fs"
 	"os"
@@ -176,7 +175,7 @@ func TestRetiringIsNotRevoking(t *testing.T) {
 		t.Error("a retired site must be out, readmissible, and on record")
 	}
 	revoking := back.content
-	revoking.Revoked = []ed25519.PublicKey{key}
+	revoking.Revoked = Revocations{{Key: key}}
 	signed, err := seal(revoking, operator.key)
 	check(t, err)
 	revoked, err := hub.Verify(signed)

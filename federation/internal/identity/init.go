@@ -2,7 +2,6 @@ package identity
 
 import (
 	"crypto/ed25519"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -34,11 +33,11 @@ func Init(t *topology.Topology, out string) ([]string, error) {
 
 // found makes a new network, whose folders hold version 1.
 func found(t *topology.Topology, out string) error {
-	_, key, err := ed25519.GenerateKey(nil)
+	public, key, err := ed25519.GenerateKey(nil)
 	if err != nil {
 		return err
 	}
-	o := &Operator{key: key, roster: roster{Format: rosterFormat, Network: t.Network(), Sites: map[string]ed25519.PublicKey{}}}
+	o := &Operator{key: key, lineage: lineage{Operator: public}, roster: roster{Format: rosterFormat, Network: t.Network(), Sites: map[string]ed25519.PublicKey{}}}
 	keys, err := o.enrol(t, out)
 	if err != nil {
 		return err
@@ -108,7 +107,7 @@ func (o *Operator) enrol(t *topology.Topology, out string) (map[string]ed25519.P
 
 // stage writes the new sites' folders under dir, then commits the roster.
 func (o *Operator) stage(t *topology.Topology, dir string, keys map[string]ed25519.PrivateKey, number uint64) error {
-	c, err := o.describe(t, nil)
+	c, err := o.describe(t, &Version{})
 	if err != nil {
 		return err
 	}
@@ -117,33 +116,25 @@ func (o *Operator) stage(t *topology.Topology, dir string, keys map[string]ed255
 	if err != nil {
 		return err
 	}
-	pending := filepath.Join(dir, pendingFolder)
 	for name, key := range keys {
-		encoded, err := encodeKey(key)
-		if err != nil {
-			return err
-		}
-		certificate, err := o.certify(name, o.roster.Sites[name])
-		if err != nil {
-			return err
-		}
-		files := map[string][]byte{siteKeyFile: encoded, certificateFile: certificate, versionFile: signed}
-		if err := writeFiles(filepath.Join(pending, name), files); err != nil {
+		if err := o.writeSite(filepath.Join(dir, pendingFolder, name), name, key, signed); err != nil {
 			return err
 		}
 	}
-	text, err := json.MarshalIndent(o.roster, "", "  ")
+	o.dir = dir
+	return o.saveRoster()
+}
+
+func (o *Operator) writeSite(dir, name string, key ed25519.PrivateKey, signed []byte) error {
+	encoded, err := encodeKey(key)
 	if err != nil {
 		return err
 	}
-	const draft = ".roster"
-	if err := writeFiles(pending, map[string][]byte{draft: append(text, '\n')}); err != nil {
+	certificate, err := o.certify(name, o.roster.Sites[name])
+	if err != nil {
 		return err
 	}
-	if err := os.Rename(filepath.Join(pending, draft), filepath.Join(dir, rosterFile)); err != nil {
-		return err
-	}
-	return syncFolder(dir)
+	return writeFiles(dir, map[string][]byte{siteKeyFile: encoded, certificateFile: certificate, versionFile: signed})
 }
 
 // deliver moves the committed folders of t's sites into place.

@@ -2,18 +2,13 @@ package identity
 
 import (
 	"crypto/ed25519"
-	"crypto/rand"
-	"crypto/x509"
-	"crypto/x509/pkix"
 	"encoding/json"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
-	"time"
 
 	"github.com/ferrymq/ferry/topology"
 )
@@ -22,8 +17,10 @@ const rosterFormat = 1
 
 // Operator signs certificates and versions for one network.
 type Operator struct {
-	key    ed25519.PrivateKey
-	roster roster
+	dir     string
+	key     ed25519.PrivateKey
+	lineage lineage
+	roster  roster
 }
 
 // roster is the operator's record of every site it has made a key for.
@@ -31,6 +28,9 @@ type roster struct {
 	Format  int                          `json:"format"`
 	Network string                       `json:"network"`
 	Sites   map[string]ed25519.PublicKey `json:"sites"`
+	// Former holds the keys that sites had before those.
+	Former  map[string][]ed25519.PublicKey `json:"former,omitempty"`
+	Revoked []ed25519.PublicKey            `json:"revoked,omitempty"`
 }
 
 // OpenOperator reads the operator folder made by Init.
@@ -39,7 +39,14 @@ func OpenOperator(dir string) (*Operator, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read the operator's key: %w; name the `operator` folder that `ferry init` made", err)
 	}
-	o := &Operator{key: key}
+	public := key.Public().(ed25519.PublicKey)
+	o := &Operator{dir: dir, key: key, lineage: lineage{Operator: public}}
+	if encoded, err := readPEM(filepath.Join(dir, operatorKeyFile), lineageBlock); err == nil {
+		var ok bool
+		if o.lineage, ok = decodeLineage(encoded, nil); !ok || !public.Equal(o.lineage.Operator) {
+			return nil, fmt.Errorf("%s is damaged; restore the operator folder from a backup", filepath.Join(dir, operatorKeyFile))
+		}
+	}
 	path := filepath.Join(dir, rosterFile)
 	text, err := os.ReadFile(path)
 	if err == nil {
@@ -57,67 +64,72 @@ func OpenOperator(dir string) (*Operator, error) {
 	return o, nil
 }
 
+func (o *Operator) saveRoster() error {
+	text, err := json.MarshalIndent(o.roster, "", "  ")
+	if err != nil {
+		return err
+	}
+	return replaceFile(o.dir, rosterFile, append(text, '\n'))
+}
+
+// parent reads the signed bytes that a node holds, if this key may sign what follows them.
+func (o *Operator) parent(current []byte) (*Version, error) {
+	parent, err := unseal(current, lineage{Operator: o.lineage.founder()})
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("read the node's topology: %w", err)
+	case parent.Provisional():
+		return nil, errors.New("that node has not joined the network yet; apply the topology at a site that has")
+	case !o.lineage.extends(parent.content.lineage):
+		return nil, fmt.Errorf("the key in %s has been replaced; use the operator folder that holds the new one", o.dir)
+	}
+	return parent, nil
+}
+
 // Sign makes the version that follows current, the signed bytes that a node holds.
 func (o *Operator) Sign(t *topology.Topology, current []byte) ([]byte, error) {
-	parent, err := unseal(current, o.publicKey())
+	parent, err := o.parent(current)
 	if err != nil {
-		return nil, fmt.Errorf("read the node's topology: %w", err)
+		return nil, err
 	}
-	if parent.Provisional() {
-		return nil, errors.New("that node has not joined the network yet; apply the topology at a site that has")
-	}
-	next, err := o.describe(t, parent.content.Sites)
+	next, err := o.describe(t, parent)
 	if err != nil {
 		return nil, err
 	}
 	next.Number, next.Parent = parent.Number+1, parent.Hash
 	next.Ancestors = append([]string{shortHash(parent.Hash)}, parent.content.Ancestors...)
 	next.Ancestors = next.Ancestors[:min(len(next.Ancestors), maxAncestors)]
-	next.Retired, next.Revoked = parent.content.Retired, parent.content.Revoked
+	next.Earlier, next.Retired = historyAfter(parent, next.Source), parent.content.Retired
 	for _, name := range slices.Sorted(maps.Keys(parent.content.Sites)) {
-		if key := parent.content.Sites[name]; !key.Equal(next.Sites[name]) && !containsKey(next.Retired, key) {
-			next.Retired = append(next.Retired, key)
+		for _, key := range parent.KeysOf(name) {
+			if !key.Equal(next.Sites[name]) && !containsKey(next.Former[name], key) && !containsKey(next.Retired, key) {
+				next.Retired = append(next.Retired, key)
+			}
 		}
 	}
 	return seal(next, o.key)
 }
 
-func (o *Operator) publicKey() ed25519.PublicKey { return o.key.Public().(ed25519.PublicKey) }
-
-// describe pairs a topology with its sites' keys. The keys in listed cover for
-// a copy of the operator folder that missed a later init.
-func (o *Operator) describe(t *topology.Topology, listed map[string]ed25519.PublicKey) (content, error) {
+// describe pairs a topology with its sites' keys.
+func (o *Operator) describe(t *topology.Topology, parent *Version) (content, error) {
 	if t.Network() != o.roster.Network {
 		return content{}, fmt.Errorf("the topology is for network %q, but the operator folder is for %q; correct `network`, or use another folder", t.Network(), o.roster.Network)
 	}
-	c := content{Network: t.Network(), Operator: o.publicKey(), Source: string(t.Source()), Sites: map[string]ed25519.PublicKey{}}
+	c := content{
+		Network: t.Network(), lineage: o.lineage, Source: string(t.Source()), Revoked: o.revocations(parent),
+		Sites: map[string]ed25519.PublicKey{}, Former: map[string][]ed25519.PublicKey{},
+	}
 	for _, site := range t.Sites() {
-		key := o.roster.Sites[site.Name]
-		if key == nil {
-			key = listed[site.Name]
-		}
+		key := o.keyOf(site.Name, parent)
 		if key == nil {
 			return content{}, fmt.Errorf("site %q has no key yet; run ferry init again with this topology and the same --out folder", site.Name)
 		}
 		c.Sites[site.Name] = key
+		for _, former := range union(parent.content.Former[site.Name], o.roster.Former[site.Name]) {
+			if !former.Equal(key) && !c.Revoked.Has(former) {
+				c.Former[site.Name] = append(c.Former[site.Name], former)
+			}
+		}
 	}
 	return c, nil
-}
-
-// certify returns a site's certificate as PEM.
-func (o *Operator) certify(site string, key ed25519.PublicKey) ([]byte, error) {
-	template := &x509.Certificate{
-		Subject: pkix.Name{CommonName: site, Organization: []string{o.roster.Network}},
-		// X.509 demands dates. These mean "always", and Ferry never reads them.
-		NotBefore:   time.Unix(0, 0),
-		NotAfter:    time.Date(9999, 12, 31, 23, 59, 59, 0, time.UTC),
-		KeyUsage:    x509.KeyUsageDigitalSignature,
-		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth, x509.ExtKeyUsageServerAuth},
-	}
-	issuer := &x509.Certificate{Subject: pkix.Name{CommonName: "Ferry operator", Organization: []string{o.roster.Network}}}
-	der, err := x509.CreateCertificate(rand.Reader, template, issuer, key, o.key)
-	if err != nil {
-		return nil, fmt.Errorf("make the certificate of site %q: %w", site, err)
-	}
-	return pem.EncodeToMemory(&pem.Block{Type: certificateBlock, Bytes: der}), nil
 }

@@ -78,8 +78,8 @@ func (s *Site) Initial() *Version { return s.initial }
 // Key returns the site's public key.
 func (s *Site) Key() ed25519.PublicKey { return s.key.Public().(ed25519.PublicKey) }
 
-// OperatorKey returns the key that every certificate and version must be signed by.
-func (s *Site) OperatorKey() ed25519.PublicKey { return s.initial.content.Operator }
+// Founder returns the network's first operator key, from which every later one descends.
+func (s *Site) Founder() ed25519.PublicKey { return s.initial.content.founder() }
 
 // Certificate returns what the site presents in a TLS handshake.
 func (s *Site) Certificate() tls.Certificate {
@@ -93,19 +93,19 @@ func (s *Site) Secret(purpose string) [32]byte {
 	return [32]byte(mac.Sum(nil))
 }
 
-// Identify returns the site that the operator issued a certificate to.
-func (s *Site) Identify(certificate *x509.Certificate) (name string, key ed25519.PublicKey, err error) {
-	key, ok := certificate.PublicKey.(ed25519.PublicKey)
-	if !ok || !ed25519.Verify(s.OperatorKey(), certificate.RawTBSCertificate, certificate.Signature) {
-		return "", nil, fmt.Errorf("the certificate is not signed by this network's operator: %w", ErrForeign)
-	}
-	return certificate.Subject.CommonName, key, nil
-}
-
 // Verify decodes a version signed by this network's operator. If this release
 // cannot use it, the error is an *UnreadableError.
 func (s *Site) Verify(signed []byte) (*Version, error) {
-	v, err := openVersion(signed, s.OperatorKey())
+	return verifyVersion(signed, lineage{Operator: s.Founder()})
+}
+
+// VerifyNext is Site.Verify for a site that holds v, and so refuses the operator's keys before v's with ErrReplaced.
+func (v *Version) VerifyNext(signed []byte) (*Version, error) {
+	return verifyVersion(signed, v.content.lineage)
+}
+
+func verifyVersion(signed []byte, trusted lineage) (*Version, error) {
+	v, err := openVersion(signed, trusted)
 	if err != nil {
 		return nil, err
 	}

@@ -36,13 +36,15 @@ var ErrForeign = errors.New("it belongs to another network")
 
 // Ref names a version. The zero Ref comes before every version.
 type Ref struct {
+	// Era counts the replacements of the operator's key.
+	Era    uint64 `json:"era,omitempty"`
 	Number uint64 `json:"number"`
 	Hash   string `json:"hash"`
 }
 
-// Compare orders versions by number, then by hash.
+// Compare orders versions by era, number and hash. So nothing that an old key signs outranks a new key's word.
 func (r Ref) Compare(other Ref) int {
-	return cmp.Or(cmp.Compare(r.Number, other.Number), cmp.Compare(r.Hash, other.Hash))
+	return cmp.Or(cmp.Compare(r.Era, other.Era), cmp.Compare(r.Number, other.Number), cmp.Compare(r.Hash, other.Hash))
 }
 
 // String gives the number and enough of the hash to tell rivals apart.
@@ -62,21 +64,25 @@ type Version struct {
 
 	content content
 	signed  []byte
+	earlier []func() *topology.Topology
 }
 
 // content is what the operator signs. Readers ignore fields they do not know.
 type content struct {
-	Network  string            `json:"network"`
-	Operator ed25519.PublicKey `json:"operator"`
-	Number   uint64            `json:"number"`
-	Parent   string            `json:"parent,omitempty"`
+	Network string `json:"network"`
+	lineage
+	Number uint64 `json:"number"`
+	Parent string `json:"parent,omitempty"`
 	// Ancestors are shortened hashes, the parent's first.
 	Ancestors []string                     `json:"ancestors,omitempty"`
 	Sites     map[string]ed25519.PublicKey `json:"sites"`
+	// Former are keys that still serve while they are being replaced.
+	Former map[string][]ed25519.PublicKey `json:"former,omitempty"`
 	// Retired and Revoked only grow. A retired key may be listed again; a revoked one may not.
 	Retired []ed25519.PublicKey `json:"retired,omitempty"`
-	Revoked []ed25519.PublicKey `json:"revoked,omitempty"`
+	Revoked Revocations         `json:"revoked,omitempty"`
 	Source  string              `json:"source"`
+	Earlier []edit              `json:"earlier,omitempty"`
 }
 
 // UnreadableError reports a properly signed version that this release cannot use.
@@ -100,17 +106,20 @@ func (v *Version) Ref() Ref {
 	if v.Provisional() {
 		return Ref{}
 	}
-	return Ref{Number: v.Number, Hash: v.Hash}
+	return Ref{Era: v.content.era(), Number: v.Number, Hash: v.Hash}
 }
 
 // Admits reports whether v lists the site under that key.
 func (v *Version) Admits(site string, key ed25519.PublicKey) bool {
-	return !v.Provisional() && key.Equal(v.content.Sites[site]) && !v.Revokes(key)
+	return !v.Provisional() && (key.Equal(v.content.Sites[site]) || containsKey(v.content.Former[site], key)) && !v.Revokes(key)
 }
+
+// MayFollow reports whether v was signed by other's operator key, or by a successor.
+func (v *Version) MayFollow(other *Version) bool { return v.content.extends(other.content.lineage) }
 
 // Revokes reports whether the key is barred for good.
 func (v *Version) Revokes(key ed25519.PublicKey) bool {
-	return containsKey(v.content.Revoked, key)
+	return v.content.Revoked.Has(key)
 }
 
 // Supersedes reports whether other lost to v: it is ordered before v, yet v
@@ -120,10 +129,10 @@ func (v *Version) Supersedes(other Ref) bool {
 	if other.Number == 0 || other.Compare(v.Ref()) >= 0 {
 		return false
 	}
-	generations := v.Number - other.Number
-	if generations == 0 {
+	if other.Number >= v.Number {
 		return true
 	}
+	generations := v.Number - other.Number
 	if generations > uint64(len(v.content.Ancestors)) {
 		return false
 	}
@@ -158,9 +167,9 @@ func HashOf(signed []byte) string {
 	return hex.EncodeToString(sum[:])
 }
 
-// unseal checks the signature and leaves the TOML unparsed. With a nil
-// operator it trusts the key that the version itself names.
-func unseal(signed []byte, operator ed25519.PublicKey) (*Version, error) {
+// unseal checks the signature and leaves the TOML unparsed. With no trusted
+// lineage it trusts the key that the version itself names.
+func unseal(signed []byte, trusted lineage) (*Version, error) {
 	if len(signed) > MaxVersionBytes {
 		return nil, fmt.Errorf("a signed topology takes at most %d bytes, and this has %d", MaxVersionBytes, len(signed))
 	}
@@ -179,13 +188,19 @@ func unseal(signed []byte, operator ed25519.PublicKey) (*Version, error) {
 		return nil, errDamaged
 	}
 	v := &Version{Hash: HashOf(signed), signed: bytes.Clone(signed)}
-	if json.Unmarshal(body, &v.content) != nil || len(v.content.Operator) != ed25519.PublicKeySize {
+	if json.Unmarshal(body, &v.content) != nil || !v.content.whole() {
 		return nil, errDamaged
 	}
 	if !ed25519.Verify(v.content.Operator, signed[:end], signature) {
 		return nil, errDamaged
 	}
-	if operator != nil && !operator.Equal(v.content.Operator) {
+	switch {
+	case trusted.Operator == nil || v.content.extends(trusted):
+	case trusted.extends(v.content.lineage):
+		return nil, fmt.Errorf("topology version %d is refused: %w", v.content.Number, ErrReplaced)
+	case trusted.founder().Equal(v.content.founder()):
+		return nil, fmt.Errorf("topology version %d is refused: the operator's key was handed over to two successors, and this site follows the other", v.content.Number)
+	default:
 		return nil, fmt.Errorf("the topology %q was signed by a different operator key: %w; use the operator folder that `ferry init` made with this site", v.content.Network, ErrForeign)
 	}
 	v.Number, v.Parent = v.content.Number, v.content.Parent
@@ -195,8 +210,8 @@ func unseal(signed []byte, operator ed25519.PublicKey) (*Version, error) {
 	return v, nil
 }
 
-func openVersion(signed []byte, operator ed25519.PublicKey) (*Version, error) {
-	v, err := unseal(signed, operator)
+func openVersion(signed []byte, trusted lineage) (*Version, error) {
+	v, err := unseal(signed, trusted)
 	if err != nil {
 		return nil, err
 	}
@@ -207,9 +222,10 @@ func openVersion(signed []byte, operator ed25519.PublicKey) (*Version, error) {
 		}
 	}
 	v.Topology = parsed
+	v.prepareHistory()
 	return v, nil
 }
 
 // ReadVersion decodes a version and checks that it is whole. It does not say
 // whose it is: Site.Verify does.
-func ReadVersion(signed []byte) (*Version, error) { return openVersion(signed, nil) }
+func ReadVersion(signed []byte) (*Version, error) { return openVersion(signed, lineage{}) }

@@ -31,6 +31,8 @@ const (
 	Refused
 	// Stalled means that heartbeats pass and little else does.
 	Stalled
+	// Cloned means that another node is running as the peer's site, and keeps the link.
+	Cloned
 )
 
 const (

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/ed25519"
 	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"io"
 	"net"
@@ -39,8 +40,9 @@ type Stream interface {
 
 // Conn is a connection to a site whose certificate the operator signed.
 type Conn struct {
-	Peer string
-	Key  ed25519.PublicKey
+	Peer        string
+	Key         ed25519.PublicKey
+	Certificate *x509.Certificate
 	// Dialled is true at the end that made the connection.
 	Dialled bool
 	// Control outranks Receipts, which outranks Data.
@@ -76,13 +78,14 @@ func newConn(over carrier, state tls.ConnectionState, dialled bool) *Conn {
 	// The handshake has checked this certificate and the type of its key.
 	certificate := state.PeerCertificates[0]
 	return &Conn{
-		Peer:    certificate.Subject.CommonName,
-		Key:     certificate.PublicKey.(ed25519.PublicKey),
-		Dialled: dialled,
-		carrier: over,
-		outbox:  make(chan []byte, outboxDatagrams),
-		repaced: make(chan struct{}, 1),
-		stirred: make(chan struct{}, 1),
+		Peer:        certificate.Subject.CommonName,
+		Key:         certificate.PublicKey.(ed25519.PublicKey),
+		Certificate: certificate,
+		Dialled:     dialled,
+		carrier:     over,
+		outbox:      make(chan []byte, outboxDatagrams),
+		repaced:     make(chan struct{}, 1),
+		stirred:     make(chan struct{}, 1),
 	}
 }
 

@@ -30,7 +30,7 @@ const (
 type tag [8]byte
 
 func tagOf(site *identity.Site, name string) tag {
-	sum := sha256.Sum256(slices.Concat([]byte("ferry knock\n"), site.OperatorKey(), []byte(name)))
+	sum := sha256.Sum256(slices.Concat([]byte("ferry knock\n"), site.Founder(), []byte(name)))
 	return tag(sum[:8])
 }
 
