@@ -1,5 +1,7 @@
 package federation
 
+import "time"
+
 // Status is one member's view of the network.
 type Status struct {
 	Topology TopologyStatus `json:"topology"`
@@ -25,12 +27,33 @@ type SiteStatus struct {
 	Via             string `json:"via,omitempty"` // the neighbour that its traffic goes to
 	TopologyVersion uint64 `json:"topology_version"`
 	TopologyHash    string `json:"topology_hash,omitempty"`
+	// Health is the worst severity among the site's problems, or else "ok". It is "unknown" without a fresh report.
+	Health string `json:"health"`
+	// HeardSeconds is how long ago a working path last led there: 0 while one does, and nil if none has since this node started.
+	HeardSeconds *float64    `json:"heard_seconds,omitempty"`
+	Report       *SiteReport `json:"report,omitempty"` // nil for this site, and for one that has not answered
+}
+
+// SiteReport is what another site last said of itself. Its own times are as they were then.
+type SiteReport struct {
+	AgeSeconds float64      `json:"age_seconds"` // since it was asked, on the asker's monotonic clock
+	Stale      bool         `json:"stale"`       // too old to go by, or the site is out of reach
+	Release    string       `json:"release"`     // of Ferry
+	DiskBytes  int64        `json:"disk_bytes"`
+	Parked     int64        `json:"parked"`
+	Links      []LinkStatus `json:"links"`
+	Backlogs   []Backlog    `json:"backlogs"`
+	Relayed    []Backlog    `json:"relayed"`
+	Arrivals   []Arrivals   `json:"arrivals"`
+	Problems   []Problem    `json:"problems"`
+	Omitted    int          `json:"omitted"` // the least pressing entries of long lists, left out unless the site is asked by name
 }
 
 // LinkStatus is the state of the link to one neighbour.
 type LinkStatus struct {
 	Peer          string  `json:"peer"`
 	State         string  `json:"state"`               // up or down
+	Stalled       bool    `json:"stalled"`             // it is up, and the neighbour takes nothing of what waits
 	Transport     string  `json:"transport,omitempty"` // quic or tcp, while it is up
 	ForSeconds    float64 `json:"for_seconds"`
 	RTTMillis     float64 `json:"rtt_ms"`
@@ -46,10 +69,23 @@ type LinkStatus struct {
 
 // Backlog is what waits here for one destination, which has not acknowledged it.
 type Backlog struct {
-	To       string        `json:"to"` // empty for work whose destination is yet to be chosen
-	Messages int64         `json:"messages"`
-	Bytes    int64         `json:"bytes"`
-	Lanes    []LaneBacklog `json:"lanes"`
+	To            string        `json:"to"` // empty for work whose destination is yet to be chosen
+	Messages      int64         `json:"messages"`
+	Bytes         int64         `json:"bytes"`
+	OldestSeconds float64       `json:"oldest_seconds"`
+	Lanes         []LaneBacklog `json:"lanes"`
+	Pace
+}
+
+// Pace is how a backlog moves. Its rates cover about the last ten seconds.
+type Pace struct {
+	// State is empty, moving, unreachable (no working path), refused (the next site is full) or stalled.
+	State          string  `json:"state"`
+	DrainPerSecond float64 `json:"drain_per_second"` // messages acknowledged
+	FillPerSecond  float64 `json:"fill_per_second"`  // messages added
+	// EmptySeconds is set while it shrinks. FullSeconds is set while it grows towards its limit or the end of the disk.
+	EmptySeconds *float64 `json:"empty_in_seconds,omitempty"`
+	FullSeconds  *float64 `json:"full_in_seconds,omitempty"`
 }
 
 // LaneBacklog is one lane's share of a Backlog. At the origin,
@@ -67,6 +103,7 @@ type LaneBacklog struct {
 	Skipped       int64   `json:"skipped"`  // skipped, and the destination has yet to say whether they reached it
 	Released      int64   `json:"released"` // taken back when the destination was retired
 	Rejected      int64   `json:"rejected"` // refused to their publishers, and never accepted
+	Pace
 }
 
 // Arrivals counts what one lane of one origin has brought to this site.
@@ -80,7 +117,15 @@ type Arrivals struct {
 
 // Problem is something that an operator should know.
 type Problem struct {
-	Code    string `json:"code"`
-	Site    string `json:"site,omitempty"`
-	Message string `json:"message"`
+	Code     string `json:"code"`
+	Severity string `json:"severity"`       // critical or warning
+	Site     string `json:"site,omitempty"` // the site that it is about
+	Message  string `json:"message"`        // the cause
+	Action   string `json:"action"`         // what to do
+	// ForSeconds is how long ago it began. Since says the same by the wall clock of the node that answers.
+	ForSeconds float64   `json:"for_seconds"`
+	Since      time.Time `json:"since,omitzero"`
+	ReportedBy string    `json:"reported_by"`
+	AgeSeconds float64   `json:"age_seconds"` // of the report that holds it; 0 for this site's own
+	Stale      bool      `json:"stale"`
 }

@@ -21,7 +21,7 @@ func (m *Member) Status() Status {
 		Links:    []LinkStatus{}, Backlogs: []Backlog{}, Relayed: []Backlog{}, Arrivals: []Arrivals{}, Problems: []Problem{},
 	}
 	for _, problem := range view.Problems {
-		status.Problems = append(status.Problems, Problem(problem))
+		status.Problems = append(status.Problems, Problem{Code: problem.Code, Site: problem.Site, Message: problem.Message})
 	}
 	m.store.Update(func(tx *store.Tx) {
 		for _, site := range view.Sites {
