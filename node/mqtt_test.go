@@ -82,6 +82,13 @@ func TestMQTTAndAMQPAskEachOtherAcrossSites(t *testing.T) {
 			service.declare("requests", nil)
 			service.bind("requests", "amq.topic", "service.*")
 			service.declare("answers", nil)
+			// A site announces all its bindings at once, so whoever has heard of the last has heard of the rest.
+			for _, pair := range [][2]*site{{dc, shop}, {shop, dc}} {
+				listener, key := pair[0].connect(), "last."+pair[0].name
+				listener.declare("last", nil)
+				listener.bind("last", "amq.topic", key)
+				pair[1].connect().probe("amq.topic", key, pair[0].name, nil)
+			}
 			n.settle()
 			ask := func(topic string) {
 				sensor.send(&paho.Publish{Topic: topic, QoS: 1, Payload: []byte("?"), Properties: &paho.PublishProperties{

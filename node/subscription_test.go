@@ -218,7 +218,9 @@ func TestAFleetingSubscriptionLastsWhileAnySiteHasAMember(t *testing.T) {
 	receive(t, deliveries, "1")
 
 	// The last member goes with its site's disk, and the other site cannot know.
+	n.settle()
 	b.stop()
+	a.awaitRoute("b", "") // or the message would leave for b
 	a.connect().publish("amq.topic", "k", "2")
 	n.lists("# 1/1", a)
 	b.wipe()

@@ -23,7 +23,7 @@ func TestWrongUsageExitsWithTwo(t *testing.T) {
 		"graph a.toml --format png":               "svg, dot or mermaid",
 		"explain a.toml --from edge":              "--exchange",
 		"run " + empty + " --amqp 5672":           "HOST:PORT",
-		"run " + empty + " --mqtt 127.0.0.1:0":    "no MQTT listener",
+		"run " + empty + " --mqtt 1883":           "HOST:PORT",
 		"run " + empty + " --log-level loud":      "debug, info",
 		"pub hello":                               "--exchange NAME or --queue NAME",
 		"pub --queue q --key k hello":             "--key goes with --exchange",
