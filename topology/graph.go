@@ -20,17 +20,22 @@ func (t *Topology) Graph(format string) ([]byte, error) {
 		return nil, fmt.Errorf("there is no graph format %s; %s", quote(format), tomlfile.Suggest(format, sortedKeys(formats)))
 	}
 	picture := drawing.Picture{Title: t.network, Subtitle: counted(len(t.sites), "site"), Panels: []drawing.Panel{t.linkPanel()}}
+	picture.Panels = append(picture.Panels, t.flowPanels()...)
+	return render(picture), nil
+}
+
+func (t *Topology) flowPanels() (panels []drawing.Panel) {
 	outlets := t.outlets()
 	for _, f := range t.flows {
-		picture.Panels = append(picture.Panels, t.federationPanel(f.subject, f.rules, outlets[f.subject]))
+		panels = append(panels, t.federationPanel(f.subject, f.rules, outlets[f.subject]))
 	}
 	for _, p := range t.pools {
-		picture.Panels = append(picture.Panels, t.federationPanel(p.subject, p.rules, outlets[p.subject]))
+		panels = append(panels, t.federationPanel(p.subject, p.rules, outlets[p.subject]))
 	}
 	if len(t.shovels) > 0 {
-		picture.Panels = append(picture.Panels, t.shovelPanel())
+		panels = append(panels, t.shovelPanel())
 	}
-	return render(picture), nil
+	return panels
 }
 
 func (t *Topology) linkPanel() drawing.Panel {
@@ -61,13 +66,16 @@ func (t *Topology) federationPanel(subject resource, rules []*federation, outlet
 	if subject.queue {
 		title = "Shared queue "
 	}
-	g := t.newSiteGraph(drawing.Panel{Title: title + subject.changeName(), Directed: true})
+	g := t.newSiteGraph(drawing.Panel{Title: title + subject.changeName(), Directed: true, Lanes: map[int][]string{}})
 	// Rules with equal settings share a style, so that one rule for each shop still groups the shops.
 	names := map[int][]string{}
 	for _, rule := range rules {
 		style := g.style(rule.settings().String())
 		if rule.name != "" {
 			names[style] = append(names[style], rule.name)
+		}
+		if !slices.Contains(g.panel.Lanes[style], rule.lane.Name) {
+			g.panel.Lanes[style] = append(g.panel.Lanes[style], rule.lane.Name)
 		}
 		g.members = g.members.union(rule.from).union(rule.to)
 		g.joinSets(rule.from, rule.to, style)
@@ -93,7 +101,7 @@ func (t *Topology) federationPanel(subject resource, rules []*federation, outlet
 }
 
 func (t *Topology) shovelPanel() drawing.Panel {
-	panel := drawing.Panel{Title: "Shovels", Directed: true}
+	panel := drawing.Panel{Title: "Shovels", Directed: true, Lanes: map[int][]string{}}
 	boxes := map[string]int{}
 	box := func(what resource, sites siteSet) int {
 		id := fmt.Sprint(what.laneName(), sites)
@@ -109,6 +117,7 @@ func (t *Topology) shovelPanel() drawing.Panel {
 			described = strings.TrimSuffix("to the nearest, "+described, ", ")
 		}
 		panel.Legend = append(panel.Legend, caption(s.name, s.kind, described))
+		panel.Lanes[style] = []string{s.lane.Name}
 		panel.Edges = append(panel.Edges, drawing.Edge{From: box(s.source, s.from), To: box(s.target, s.to), Style: style})
 	}
 	return panel

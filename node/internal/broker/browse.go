@@ -139,25 +139,37 @@ func (c *Client) Peek(queueName, id string) (shown Browsed, err error) {
 // DeleteMessage discards one message that nobody holds, and returns once that is on disk. It makes no dead letter.
 func (c *Client) DeleteMessage(queueName, id string) error {
 	return c.broker.await(func(tx *store.Tx) (bool, error) {
-		queue, found, err := c.findMessage(tx, queueName, id)
-		switch {
-		case err != nil:
+		queue, found, err := c.findLoose(tx, queueName, id)
+		if err != nil {
 			return false, err
-		case queue.spec.is(Stream):
-			return false, errorf(Unsupported, "queue '%s' is a stream, which keeps every message until its retention ends", queueName)
-		case found.band.holds(found.Key):
-			return false, errorf(Locked, "a consumer holds message '%s' of queue '%s'", id, queueName)
 		}
-		if place, back := found.band.requeuedPlace(found.Key); back {
-			found.band.requeued = slices.Delete(found.band.requeued, place, place+1)
-		}
-		queue.readyBytes -= int64(bodyBytes(found.Entry))
-		queue.remove(tx, found.band, found.Key)
+		queue.takeLoose(tx, found)
 		queue.counts.discarded++
 		queue.unsaved = true
-		queue.touch()
 		return true, nil
 	})
+}
+
+// findLoose finds a message that may be taken out of turn.
+func (c *Client) findLoose(tx *store.Tx, queueName, id string) (*Queue, item, error) {
+	queue, found, err := c.findMessage(tx, queueName, id)
+	switch {
+	case err != nil:
+	case queue.spec.is(Stream):
+		err = errorf(Unsupported, "queue '%s' is a stream, which keeps every message until its retention ends", queueName)
+	case found.band.holds(found.Key):
+		err = errorf(Locked, "a consumer holds message '%s' of queue '%s'", id, queueName)
+	}
+	return queue, found, err
+}
+
+func (q *Queue) takeLoose(tx *store.Tx, found item) {
+	if place, back := found.band.requeuedPlace(found.Key); back {
+		found.band.requeued = slices.Delete(found.band.requeued, place, place+1)
+	}
+	q.readyBytes -= int64(bodyBytes(found.Entry))
+	q.remove(tx, found.band, found.Key)
+	q.touch()
 }
 
 // IsStream reports whether a queue of that name is a stream.

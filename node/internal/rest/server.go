@@ -52,6 +52,7 @@ func (s *Server) Routes() []httpapi.Route {
 		route("GET /api/v1/queues/{queue}/messages/{id}", s.call(fetch)),
 		route("GET /api/v1/queues/{queue}/messages/{id}/body", s.fetchBody),
 		route("DELETE /api/v1/queues/{queue}/messages/{id}", s.call(deleteMessage)),
+		route("POST /api/v1/queues/{queue}/messages/{id}/replay", s.call(replayMessage)),
 
 		route("GET /api/v1/queues/{queue}", s.call(showQueue)),
 		route("PUT /api/v1/queues/{queue}", s.call(declareQueue)),

@@ -16,7 +16,7 @@ func TestUsersKeepTheirOwnLeasesKeysAndVhosts(t *testing.T) {
 	}
 	const all = "configure = '.*'\nwrite = '.*'\nread = '.*'"
 	dir := t.TempDir()
-	equal(t, os.WriteFile(filepath.Join(dir, "node.toml"), []byte(user("a", all)+user("b", all)+user("sender", "write = '.*'")), 0o600), nil)
+	equal(t, os.WriteFile(filepath.Join(dir, "node.toml"), []byte(user("a", all)+user("b", all)+user("sender", "write = '.*'")+user("reader", "read = '.*'")), 0o600), nil)
 	config := must(node.LoadConfig(dir))
 	config.Standalone = true
 	s := start(t, config)
@@ -31,9 +31,10 @@ func TestUsersKeepTheirOwnLeasesKeysAndVhosts(t *testing.T) {
 		equal(t, tally(s.ok("POST /queues/q/messages?vhost=shop", "", as(name, "Idempotency-Key", "1")...)), "1 0 0")
 	}
 	one := "/queues/q/messages/" + s.messages("GET /queues/q/messages?vhost=shop", as("a")...)[0]["id"].(string)
-	for _, route := range []string{"GET /queues/q/messages", "GET " + one, "GET " + one + "/body", "DELETE " + one, "POST /queues/q/poll", "GET /exchanges/amq.topic/events"} {
+	for _, route := range []string{"GET /queues/q/messages", "GET " + one, "GET " + one + "/body", "DELETE " + one, "POST " + one + "/replay", "POST /queues/q/poll", "GET /exchanges/amq.topic/events"} {
 		s.expect(403, route+"?vhost=shop", "", as("sender")...)
 	}
+	s.refused(403, "write access", "POST "+one+"/replay?vhost=shop", "", as("reader")...)
 	held := acks(s.messages("POST /queues/q/poll?vhost=shop&lease=1h", as("a")...)...)
 	s.expect(410, "POST /ack", held, as("b")...)
 	s.ok("POST /ack", held, as("a")...)

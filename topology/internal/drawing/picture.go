@@ -26,6 +26,7 @@ type Panel struct {
 	Boxes    []Box
 	Edges    []Edge
 	Legend   []string
+	Lanes    map[int][]string // by style: the lanes that carry its edges
 }
 
 // Box stands for one site or several. It shows them as ranges, and lists each in its tooltip.

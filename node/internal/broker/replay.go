@@ -1,0 +1,69 @@
+package broker
+
+import (
+	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/store"
+)
+
+// Replay moves a dead letter back to the queue where it last died, in one record, and returns that queue's
+// name once this is on disk. It enters no exchange, so no other queue or site gets it a second time.
+func (c *Client) Replay(queueName, id string) (home string, err error) {
+	b := c.broker
+	if b.store.Health().Full {
+		return "", errorf(Unavailable, "cannot store messages: the disk is full")
+	}
+	err = b.await(func(tx *store.Tx) (bool, error) {
+		// Anybody can write an x-death header, so this needs the right to reach every queue.
+		if err := c.mayPublish(""); err != nil {
+			return false, err
+		}
+		queue, found, err := c.findLoose(tx, queueName, id)
+		if err != nil {
+			return false, err
+		}
+		message, ok := queue.read(tx, found.Entry)
+		if !ok || expired(found.Entry, tx.Now()) {
+			return false, noMessage(queueName, id)
+		}
+		if home = revive(&message); home == "" {
+			return false, errorf(PreconditionFailed, "message '%s' is no dead letter: it has no x-death header", id)
+		}
+		r := b.startRouting(tx, c.vhost, message, tx.Now())
+		if err := r.readProperties(); err != nil {
+			return false, err
+		}
+		if !r.EnterQueue(home) {
+			return false, errorf(NotFound, "the message died in queue '%.255s', which vhost '%s' of this site does not have", home, c.vhost.name)
+		}
+		if r.Queues[0].admit(r) != Placed {
+			return false, errorf(PreconditionFailed, "queue '%s' is full, so the message stays where it is", home)
+		}
+		r.Source = FromCommit // nobody sees it until the move is on disk
+		r.Queues[0].enqueue(tx, r)
+		queue.takeLoose(tx, found)
+		return true, nil
+	})
+	return home, err
+}
+
+// revive gives a dead letter the address that it had, and names the queue where it died. Its record of deaths stays.
+func revive(message *Message) (queue string) {
+	const maxNameBytes = 255
+	properties, _ := props.Decode(message.Properties) // checked when it was routed
+	value, _ := properties.Headers.Get("x-death")
+	deaths, _ := value.([]any)
+	if len(deaths) == 0 {
+		return ""
+	}
+	last, _ := deaths[0].(props.Table)
+	value, _ = last.Get("routing-keys")
+	if keys, _ := value.([]any); len(keys) > 0 {
+		// A forged header must not make an address that AMQP cannot deliver.
+		key, _ := keys[0].(string)
+		if exchange := text(last, "exchange"); max(len(key), len(exchange)) <= maxNameBytes {
+			message.Exchange, message.Key = exchange, key
+		}
+	}
+	message.Seen, message.Journey = false, nil
+	return text(last, "queue")
+}
