@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"sync/atomic"
@@ -24,8 +23,9 @@ const (
 
 // waiter is an AfterSync callback. Its position is 0 until the committer takes its record.
 type waiter struct {
-	fn func(*Tx)
-	at record.Position
+	fn        func(*Tx)
+	at        record.Position
+	impatient bool
 }
 
 // committer is the state of the goroutine that writes and syncs. Whatever
@@ -34,6 +34,8 @@ type committer struct {
 	wake         chan struct{}
 	syncDelay    time.Duration
 	syncBytes    int64
+	retryDelay   time.Duration
+	mirrorDue    bool
 	writer       *journal.Writer
 	batch        journal.Batch
 	written      record.Position
@@ -60,15 +62,17 @@ func (s *Store) runCommitter() {
 		case <-s.failed:
 			return
 		}
+		wasStuck := s.writeStuck.Load()
 		s.commit(due)
-		switch pending := c.batch.Pending() || c.synced != c.written; {
-		case !pending && armed:
+		switch stuck := s.writeStuck.Load(); {
+		case stuck && (!armed || !wasStuck):
+			armed = true
+			timer.Reset(c.retryDelay)
+		case stuck:
+		case c.synced == c.written:
 			armed = false
 			timer.Stop()
-		case c.batch.Pending() && !armed:
-			armed = true
-			timer.Reset(fullRetryDelay)
-		case pending && !armed:
+		case !armed:
 			armed = true
 			timer.Reset(c.syncDelay)
 		}
@@ -83,8 +87,9 @@ func (s *Store) commit(due bool) {
 		s.mu.Unlock()
 		return
 	}
-	stuck := c.batch.Pending()
+	stuck := s.writeStuck.Load()
 	if !stuck {
+		c.mirrorDue, s.mirrorWanted = c.mirrorDue || s.mirrorWanted, false
 		s.log.Take(&c.batch)
 		s.takenTotal = c.batch.Total
 	}
@@ -94,57 +99,67 @@ func (s *Store) commit(due bool) {
 	wanted := len(s.waiting) > 0 || s.syncWanted > c.synced || s.log.Total()-s.syncedTotal > c.syncBytes
 	s.mu.Unlock()
 
-	if c.batch.Pending() && (due || !stuck) {
-		s.write()
+	if !stuck || due && (s.diskFault.Load() == nil || s.rewrite()) {
+		if err := s.writeAndSync(due || wanted); err != nil {
+			s.stall(err)
+		} else if stuck {
+			s.resume()
+		}
+	}
+	s.Update((*Tx).publishProgress)
+	syncMirror := c.mirrorDue && c.synced == c.written
+	c.writer.Mirror(syncMirror)
+	c.mirrorDue = c.mirrorDue && !syncMirror
+}
+
+func (s *Store) writeAndSync(sync bool) error {
+	c := &s.committer
+	var noSpace error // does not keep what is already written from being synced
+	if c.batch.Pending() {
+		if noSpace = s.write(); noSpace != nil && !onlyFull(noSpace) {
+			return noSpace
+		}
 	}
 	if c.trimWanted.Swap(false) {
 		if err := c.writer.TrimReused(); err != nil && !osdisk.IsFull(err) {
-			s.fail(err)
+			return err
 		}
 	}
-	if stuck && !c.batch.Pending() {
-		signal(c.wake) // for the records that queued up behind it
-	}
-	if (due || wanted) && c.synced != c.written && s.err() == nil {
+	if sync && c.synced != c.written && s.err() == nil {
 		if err := c.writer.Sync(); err != nil {
-			s.fail(err)
-			return
+			return err
 		}
 		c.synced = c.written
 	}
-	s.Update((*Tx).publishProgress)
+	return noSpace
 }
 
-func (s *Store) write() {
+func (s *Store) write() error {
 	c := &s.committer
 	err := c.writer.Write(&c.batch)
-	switch {
-	case err == nil:
-		// Records are contiguous but for the header of each new segment.
-		headers := int64(c.batch.End.Segment()-c.written.Segment()) * journal.HeaderBytes
-		s.logBytes.Add(c.batch.Total - c.writtenTotal + headers)
-		c.written, c.writtenTotal = c.batch.End, c.batch.Total
-		if s.writeStuck.Load() || c.writtenTotal-c.checkedTotal >= s.limits.unsyncedBytes/8 {
-			c.checkedTotal = c.writtenTotal
-			s.checkSpace()
-		}
-		if s.writeStuck.Swap(false) {
-			s.logger.Info("the log is being written again", "dir", s.folder.Dir)
-		}
-	case osdisk.IsFull(err) && !errors.Is(err, journal.ErrSync):
-		if !s.writeStuck.Swap(true) {
-			s.logger.Warn("the disk is full: nothing is confirmed until space is freed", "dir", s.folder.Dir, "error", err)
-		}
-	default:
-		s.fail(err)
+	if onlyFull(err) && s.dropBallast() {
+		s.checkSpace()
+		err = c.writer.Write(&c.batch)
 	}
+	if err != nil {
+		return err
+	}
+	// Records are contiguous but for the header of each new segment.
+	headers := int64(c.batch.End.Segment()-c.written.Segment()) * journal.HeaderBytes
+	s.logBytes.Add(c.batch.Total - c.writtenTotal + headers)
+	c.written, c.writtenTotal = c.batch.End, c.batch.Total
+	if c.writtenTotal-c.checkedTotal >= s.limits.unsyncedBytes/8 {
+		c.checkedTotal = c.writtenTotal
+		s.checkSpace()
+	}
+	return nil
 }
 
 // publishProgress tells everyone else what the committer has done.
 func (tx *Tx) publishProgress() {
 	s := tx.store
 	c := &s.committer
-	s.log.Written(c.written)
+	s.log.Written(c.synced)
 	if s.synced = c.synced; c.synced == c.written {
 		s.syncedTotal = c.writtenTotal
 	}
@@ -159,33 +174,42 @@ func (tx *Tx) publishProgress() {
 		if w.at == 0 || w.at > s.synced {
 			break
 		}
+		if w.impatient {
+			s.impatient--
+		}
 		w.fn(tx)
 		if s.log.OpenBytes() > callbackRecordBytes {
 			s.endRecord()
 		}
 	}
 	s.waiting = slices.Delete(s.waiting, 0, done)
+	if s.writeStuck.Load() && s.err() == nil {
+		tx.releaseImpatient()
+	}
 }
 
 // waitSynced asks for an fsync and blocks until the log is durable up to end.
 func (s *Store) waitSynced(end record.Position) error {
-	return s.await(context.Background(), func() bool {
-		if s.synced < end && s.syncWanted < end {
-			s.syncWanted = end
-			signal(s.committer.wake)
-		}
-		return s.synced >= end
-	})
+	return s.await(context.Background(), func() bool { return s.askSync(end) })
+}
+
+// askSync reports whether the log is durable up to end, and otherwise asks for that. The caller holds the lock.
+func (s *Store) askSync(end record.Position) bool {
+	if s.synced < end && s.syncWanted < end {
+		s.syncWanted = end
+		signal(s.committer.wake)
+	}
+	return s.synced >= end
 }
 
 // flush writes and syncs every finished record, in place of a committer that has ended.
 func (s *Store) flush() error {
-	if s.committer.batch.Pending() {
+	if s.writeStuck.Load() {
 		s.commit(true)
 	}
 	s.commit(true)
-	if s.err() == nil && s.committer.batch.Pending() {
-		return fmt.Errorf("close store %s: the disk is full, so the last unconfirmed changes were not saved", s.folder.Dir)
+	if s.err() == nil && s.writeStuck.Load() {
+		return fmt.Errorf("close store %s: the disk is full or failing, so the last unconfirmed changes were not saved", s.folder.Dir)
 	}
 	return s.err()
 }

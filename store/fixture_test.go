@@ -264,3 +264,19 @@ func (f *fixture) expect(name string, count, size int) {
 		}
 	})
 }
+
+func (f *fixture) removeAll(pattern string) {
+	paths, err := filepath.Glob(filepath.Join(f.dir, pattern))
+	check(f.t, err)
+	for _, path := range paths {
+		check(f.t, os.Remove(path))
+	}
+}
+
+// putBack makes the folder what contents found.
+func (f *fixture) putBack(contents map[string]string) {
+	f.removeAll("*")
+	for name, data := range contents {
+		check(f.t, os.WriteFile(filepath.Join(f.dir, name), []byte(data), 0o600))
+	}
+}

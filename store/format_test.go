@@ -12,6 +12,7 @@ func TestFormat1StaysReadable(t *testing.T) {
 	withStore(t, 0, func(t *testing.T, f *fixture) {
 		f.closeUnsaved()
 		check(t, os.WriteFile(f.segmentPaths()[0], readFile(t, "testdata/format1.segment"), 0o600))
+		f.removeAll("*.copy")
 		f.open()
 		f.expect("a", 5, 8)
 		f.expect("b", 1, 8)

@@ -35,8 +35,10 @@ type maintainer struct {
 	tickTotal  int64 // the log's total at the last tick
 	ownBytes   int64 // what compaction has added to it since
 	vouched    int64 // the log's total after the last record that vouches for the others
-	indexStuck bool  // a checkpoint found no space since the last tick
+	indexStuck bool  // a checkpoint has failed since the last tick
 	compaction *compaction
+	unfreed    *freeing // a segment whose files are yet to be removed
+	complaint  string   // the last error that was logged
 	measured   map[uint32]measurement
 }
 
@@ -91,14 +93,20 @@ func (s *Store) tick() (again, holding bool) {
 	})
 	calm := addedBytes <= s.limits.calmBytes
 	s.maintain(calm)
+	s.trimBallast()
 	s.Update(func(tx *Tx) {
+		if addedBytes > 0 {
+			s.mirrorWanted = true
+			signal(s.committer.wake)
+		}
 		s.log.Cool(calm)
 		holding = s.catalog.HasEntries()
-		again = addedBytes > 0 || s.log.Total() != m.tickTotal || s.synced != s.log.End() || s.full() || m.indexStuck
+		again = addedBytes > 0 || s.log.Total() != m.tickTotal || s.synced != s.log.End() || s.full() || m.indexStuck || m.unfreed != nil
 		if !again && m.vouched != s.log.Total() {
 			// Without a later record, damage to the last ones would look like a torn tail.
 			tx.logClock()
 			s.endRecord()
+			s.mirrorWanted = true
 			m.vouched, m.tickTotal = s.log.Total(), s.log.Total()
 			s.log.Cool(true)
 		}
@@ -119,7 +127,7 @@ func (s *Store) maintain(calm bool) {
 	}
 	for more := true; more && s.err() == nil && !s.closeBegun.Load(); threshold = s.limits.segmentBytes {
 		var due bool
-		s.Update(func(*Tx) { due = s.checkpointDue(threshold) })
+		s.Update(func(*Tx) { due = s.checkpointDue(threshold) || s.indexRuined })
 		if due {
 			s.checkpoint()
 		}
@@ -136,7 +144,9 @@ func (s *Store) checkpointDue(thresholdBytes int64) bool {
 }
 
 func (s *Store) checkpoint() {
-	if s.maintainer.indexStuck {
+	var ruined bool
+	s.Update(func(*Tx) { ruined = s.indexRuined })
+	if s.maintainer.indexStuck || ruined && !s.discardIndex() {
 		return
 	}
 	mark, snapshot := s.snapshot()
@@ -156,19 +166,22 @@ func (s *Store) snapshot() (mark checkpoint.Mark, snapshot *catalog.Snapshot) {
 	return mark, snapshot
 }
 
-// save stores a snapshot of the synced log. Lack of space only puts that off: the log has everything.
+// save stores a snapshot of the synced log. A failure only puts that off: the log has everything.
 func (s *Store) save(mark checkpoint.Mark, snapshot *catalog.Snapshot) {
 	err := s.index.Save(mark, snapshot)
 	s.Update(func(*Tx) {
 		s.catalog.Settle(snapshot, err == nil)
 		if err == nil {
 			s.saved.end = mark.End
+		} else if !osdisk.IsFull(err) {
+			s.indexRuined = true // its fsync may have failed, and must not be tried again
 		}
 	})
-	if osdisk.IsFull(err) {
+	if err != nil {
 		s.maintainer.indexStuck = true
-	} else if err != nil {
-		s.fail(fmt.Errorf("write a checkpoint: %w", err))
+	}
+	if err != nil && !osdisk.IsFull(err) {
+		s.putOff(fmt.Errorf("write a checkpoint: %w: %w", checkpoint.ErrRuined, err))
 	}
 }
 
@@ -185,17 +198,7 @@ func (s *Store) shrinkIndex() {
 	if held > maxReplacementBytes || s.index.FileBytes() <= 8*held+indexSlackBytes || s.stopped() {
 		return
 	}
-	var err error
-	s.Update(func(*Tx) {
-		err = s.catalog.Detach()
-		s.saved.end = 0
-	})
-	if err == nil {
-		err = s.index.Remove()
+	if s.discardIndex() {
+		s.checkpoint()
 	}
-	if err != nil {
-		s.fail(fmt.Errorf("replace the index file: %w", err))
-		return
-	}
-	s.checkpoint()
 }

@@ -13,7 +13,8 @@ import (
 )
 
 // Open opens the store in a folder, creating both if need be. Whatever it
-// recovers is on disk when it returns. See ErrLocked, ErrNewerFormat and ErrDamaged.
+// recovers is on disk when it returns. Damage does not stop it: see
+// Tx.Damage. See also ErrLocked and ErrNewerFormat.
 func Open(dir string, options Options) (*Store, error) {
 	s, err := open(dir, options)
 	if errors.Is(err, ErrLocked) {
@@ -39,7 +40,7 @@ func open(dir string, options Options) (_ *Store, err error) {
 		disk:       options.Disk,
 		logger:     cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
 		index:      checkpoint.New(options.Disk, dir),
-		committer:  committer{wake: make(chan struct{}, 1), syncDelay: cmp.Or(options.SyncDelay, lazySyncDelay)},
+		committer:  committer{wake: make(chan struct{}, 1), syncDelay: cmp.Or(options.SyncDelay, lazySyncDelay), retryDelay: fullRetryDelay},
 		maintainer: maintainer{wake: make(chan struct{}, 1), measured: map[uint32]measurement{}},
 		loader:     loader{wake: make(chan struct{}, 1)},
 		closing:    make(chan struct{}),
@@ -73,8 +74,8 @@ func (s *Store) restore() error {
 	if err != nil {
 		return err
 	}
-	r := &replay{store: s, recovery: recovery}
-	if err := r.run(); err != nil {
+	r, err := s.recover(recovery)
+	if err != nil {
 		return err
 	}
 	c := &s.committer
@@ -94,5 +95,16 @@ func (s *Store) restore() error {
 		s.logBytes.Add(segment.Bytes)
 	}
 	s.neededBytes.Store(s.catalog.NeededBytes())
+	s.measureBallast()
+	s.Update(func(tx *Tx) {
+		encoded, _ := tx.Get(damageKey)
+		s.findings = readFindings(encoded)
+		for _, fault := range recovery.Faults {
+			if fault.Segment >= s.floor {
+				s.incomplete = s.incomplete || fault.Gap
+				s.noteFault(fault)
+			}
+		}
+	})
 	return nil
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/ferrymq/ferry/store/internal/catalog"
@@ -30,11 +31,16 @@ func (c *compaction) CarryEntry(list *catalog.List, e record.Entry) (_ record.En
 	s, offset := c.tx.store, uint32(e.BodyAt.Offset())
 	at, found := c.moved[offset]
 	if !found {
-		data, err := s.log.Read(e.BodyAt, e.BodyBytes)
-		if err != nil {
-			return e, 0, err
+		var data []byte
+		if e.BodyBytes > 0 {
+			data, err = s.readBody(e.BodyAt, e.BodyBytes)
 		}
-		if at, _, err = s.log.AddBody([][]byte{data}); err != nil {
+		if errors.Is(err, ErrDamaged) {
+			at, err = s.log.Nowhere(), nil // the list's owner counts it
+		} else if err == nil {
+			at, _, err = s.log.AddBody([][]byte{data})
+		}
+		if err != nil {
 			return e, 0, err
 		}
 		c.moved[offset], copiedBytes = at, len(data)
@@ -48,6 +54,9 @@ func (c *compaction) CarryEntry(list *catalog.List, e record.Entry) (_ record.En
 // reclaim takes one small step towards freeing the oldest segment, and reports whether it did.
 func (s *Store) reclaim(calm bool) bool {
 	m := &s.maintainer
+	if m.unfreed != nil {
+		return s.removeFiles(calm)
+	}
 	if m.compaction == nil && !s.startCompaction(calm) {
 		return false
 	}
@@ -76,7 +85,7 @@ func (s *Store) reclaim(calm bool) bool {
 	}
 	if done {
 		m.compaction = nil
-		s.freeOldest(calm)
+		return s.freeOldest(calm)
 	}
 	return true
 }
@@ -88,14 +97,14 @@ func (s *Store) startCompaction(calm bool) bool {
 	s.Update(func(*Tx) {
 		oldest = s.log.Segments()[0]
 		liveBytes = s.liveBytes(oldest)
-		worthwhile = s.worthCompacting(calm)
+		worthwhile = s.exports == 0 && s.worthCompacting(calm)
 	})
 	if !worthwhile {
 		return false
 	}
 	// Copying must not use up the space that removals need.
 	if freeBytes, known := s.checkSpace(); known && liveBytes > 0 && freeBytes < liveBytes+s.limits.stepBytes {
-		return false
+		return freeBytes+s.ballast.bytes.Load() >= liveBytes+s.limits.stepBytes && s.dropBallast() && s.startCompaction(calm)
 	}
 	s.maintainer.compaction = &compaction{
 		tx: &s.tx, evacuation: catalog.Evacuation{Segment: oldest.Number}, moved: map[uint32]record.Position{},
@@ -108,7 +117,7 @@ func (s *Store) startCompaction(calm bool) bool {
 // at one byte for each byte freed.
 func (s *Store) worthCompacting(calm bool) bool {
 	segments := s.log.Segments()
-	if len(segments) > 1 && s.liveBytes(segments[0]) <= segments[0].Bytes/negligibleShare {
+	if len(segments) > 1 && (s.liveBytes(segments[0]) <= segments[0].Bytes/negligibleShare || s.findingIn(segments[0].Number) >= 0) {
 		return true
 	}
 	var live, garbage int64
@@ -129,43 +138,62 @@ func (s *Store) worthCompacting(calm bool) bool {
 	}
 }
 
-// freeOldest removes a segment whose evacuation is on disk. A busy store keeps the file for its next segment.
-func (s *Store) freeOldest(calm bool) {
-	var oldest journal.Segment
+// freeing is a segment that the log is done with.
+type freeing struct {
+	journal.Segment
+	damaged bool
+	tried   bool
+}
+
+// freeOldest lets go of a segment whose evacuation is on disk, and reports whether it did.
+func (s *Store) freeOldest(calm bool) bool {
+	m := &s.maintainer
 	var replayed bool
 	s.Update(func(*Tx) {
-		oldest = s.log.Segments()[0]
-		replayed = s.saved.end.Segment() <= oldest.Number
+		if s.exports > 0 {
+			return
+		}
+		oldest := s.log.Segments()[0]
+		m.unfreed, replayed = &freeing{Segment: oldest, damaged: s.findingIn(oldest.Number) >= 0}, s.saved.end.Segment() <= oldest.Number
 		s.log.Forget()
 		s.catalog.Forget(oldest.Number)
-		delete(s.maintainer.measured, oldest.Number)
+		delete(m.measured, oldest.Number)
 	})
 	if replayed {
 		// If there is no space for this, the segment goes anyway, and a restart rebuilds the index.
 		s.checkpoint()
 	}
-	if s.err() != nil {
-		return
-	}
-	var err error
-	if calm || s.full() {
+	return m.unfreed != nil && s.err() == nil && s.removeFiles(calm)
+}
+
+// removeFiles reports whether it could. A busy store keeps the segment's file for its next.
+func (s *Store) removeFiles(calm bool) bool {
+	oldest, w := s.maintainer.unfreed, s.committer.writer
+	err := w.RemoveMirror(oldest.Number)
+	switch {
+	case err != nil:
+	case oldest.damaged && !s.full():
+		err = errors.Join(s.folder.SetAside(oldest.Number), s.folder.PruneAside(keptAside))
+	case calm || s.full() || oldest.tried:
 		err = s.folder.Remove(oldest.Number)
-	} else {
-		err = s.committer.writer.Recycle(oldest)
+	default:
+		err = w.Recycle(oldest.Segment)
 	}
-	if err != nil {
-		s.fail(fmt.Errorf("free a segment: %w", err))
-		return
+	if oldest.tried = true; err != nil {
+		s.putOff(fmt.Errorf("free a segment: %w", err))
+		return false
 	}
+	s.maintainer.unfreed = nil
 	s.logBytes.Add(-oldest.Bytes)
 	s.checkSpace()
+	return true
 }
 
 // stopRecycling returns the space that reusing files takes.
 func (s *Store) stopRecycling() {
 	c := &s.committer
 	if err := c.writer.DropSpare(); err != nil {
-		s.fail(fmt.Errorf("free a spare segment: %w", err))
+		s.putOff(fmt.Errorf("free a spare segment: %w", err))
 	}
 	if c.writer.PaddingBytes() > 0 {
 		c.trimWanted.Store(true)

@@ -1,17 +1,12 @@
 package store
 
 import (
-	"bytes"
 	"encoding/binary"
-	"errors"
 	"log/slog"
-	"maps"
 	"math/rand/v2"
 	"os"
 	"strings"
 	"testing"
-
-	"github.com/ferrymq/ferry/store/internal/record"
 )
 
 // closeUnsaved closes the store without a checkpoint, which would hide the log from the next recovery.
@@ -40,6 +35,7 @@ func TestRecoveryFromACutAtAnyByte(t *testing.T) {
 				want = states[cut]
 			}
 			check(t, os.WriteFile(path, whole[:cut], 0o600))
+			f.removeAll("*.copy") // it would show that these records had been synced
 			f.open()
 			f.Update(want.verify)
 			f.durably(func(tx *Tx) { tx.Put("later", nil) })
@@ -53,76 +49,6 @@ func TestRecoveryFromACutAtAnyByte(t *testing.T) {
 			})
 			f.closeUnsaved()
 		}
-	})
-}
-
-func TestDamageAtAnyByteIsNotTakenForATornTail(t *testing.T) {
-	withStore(t, 256, func(t *testing.T, f *fixture) {
-		for range 9 {
-			f.fill(2, 20, "queue")
-		}
-		f.idle()
-		var vouching record.Position // a lower bound on where the last record starts
-		f.Update(func(*Tx) { vouching = f.log.End() - record.HeaderBytes - 12 })
-		f.kill()
-		check(t, os.Remove(f.indexPath()))
-		for i, path := range f.segmentPaths() {
-			whole := readFile(t, path)
-			for offset := range whole {
-				if record.At(uint32(i+1), int64(offset)) >= vouching {
-					break
-				}
-				flipped := bytes.Clone(whole)
-				flipped[offset] ^= 0x10
-				check(t, os.WriteFile(path, flipped, 0o600))
-				err := f.tryOpen()
-				if isVersion := offset >= 8 && offset < 12; !errors.Is(err, ErrDamaged) && (!isVersion || err == nil) {
-					t.Fatalf("%s, byte %d: got %v, want ErrDamaged", path, offset, err)
-				}
-			}
-			check(t, os.WriteFile(path, whole, 0o600))
-		}
-		f.open()
-		f.expect("queue", 18, 20)
-	})
-}
-
-func TestMissingDataIsRefused(t *testing.T) {
-	for name, damage := range map[string]func(paths []string) error{
-		"first segment":  func(paths []string) error { return os.Remove(paths[0]) },
-		"middle segment": func(paths []string) error { return os.Remove(paths[1]) },
-		"last segment":   func(paths []string) error { return os.Remove(paths[len(paths)-1]) },
-		"short segment":  func(paths []string) error { return os.Truncate(paths[0], 100) },
-		"short last":     func(paths []string) error { return os.Truncate(paths[len(paths)-1], 40) },
-		"zeros":          func(paths []string) error { return os.WriteFile(paths[len(paths)-1], make([]byte, 999), 0o600) },
-	} {
-		t.Run(name, func(t *testing.T) {
-			withStore(t, 4<<10, func(t *testing.T, f *fixture) {
-				f.fill(400, 100, "queue")
-				check(t, f.Close())
-				check(t, damage(f.segmentPaths()))
-				before := f.contents()
-				if err := f.tryOpen(); !errors.Is(err, ErrDamaged) || !maps.Equal(before, f.contents()) {
-					t.Fatalf("got %v, want ErrDamaged and no change", err)
-				}
-			})
-		})
-	}
-}
-
-func TestDamagedBodyIsNeverReturned(t *testing.T) {
-	withStore(t, 0, func(t *testing.T, f *fixture) {
-		f.fill(1, 400, "queue")
-		check(t, f.Close())
-		f.alterByte(200)
-		f.open()
-		f.Update(func(tx *Tx) {
-			e, _ := tx.Next(tx.List("queue"), 0)
-			if data, err := tx.Read(e.Body); data != nil || !errors.Is(err, ErrDamaged) {
-				t.Errorf("got %v, want ErrDamaged", err)
-			}
-		})
-		<-f.Failed()
 	})
 }
 
@@ -142,12 +68,7 @@ func TestRuinedIndexIsRebuilt(t *testing.T) {
 		check(t, f.Close())
 		folder, random := f.contents(), rand.New(rand.NewPCG(1, 2))
 		for round := range 120 {
-			for _, path := range f.segmentPaths() {
-				check(t, os.Remove(path))
-			}
-			for name, data := range folder {
-				check(t, os.WriteFile(f.dir+"/"+name, []byte(data), 0o600))
-			}
+			f.putBack(folder)
 			check(t, os.WriteFile(f.indexPath(), ruin([]byte(folder["index.db"]), round, random), 0o600))
 			f.open()
 			f.Update(m.verify)
@@ -208,25 +129,5 @@ func TestSoundIndexIsUsed(t *testing.T) {
 		if log.Len() > 0 {
 			t.Fatalf("a clean restart logged:\n%s", &log)
 		}
-	})
-}
-
-func TestIndexRuinedWhileOpenFailsTheStoreOnce(t *testing.T) {
-	withStore(t, 0, func(t *testing.T, f *fixture) {
-		f.fill(5000, 4, "queue")
-		f.reopen()
-		file, err := os.OpenFile(f.indexPath(), os.O_WRONLY, 0)
-		check(t, err)
-		_, err = file.WriteAt(make([]byte, len(readFile(t, f.indexPath()))-8192), 8192)
-		check(t, errors.Join(err, file.Close()))
-		f.Update(func(tx *Tx) {
-			if _, ok := tx.Next(tx.List("queue"), 0); ok {
-				t.Error("got an entry from a ruined index")
-			}
-		})
-		<-f.Failed()
-		_ = f.Close()
-		f.open()
-		f.expect("queue", 5000, 4)
 	})
 }

@@ -14,79 +14,84 @@ import (
 
 // replay builds the catalog from the last checkpoint, if that is usable, and the log after it.
 type replay struct {
-	store    *Store
-	recovery *journal.Recovery
-	catalog  *catalog.Catalog
+	recovery   *journal.Recovery
+	newCatalog func() *catalog.Catalog
+	catalog    *catalog.Catalog
 	// mark has the floor and clock as of the last record, and the end of the last checkpoint.
-	mark checkpoint.Mark
+	mark    checkpoint.Mark
+	indexed bool // it began at a checkpoint
 
+	decoder record.Decoder
 	segment uint32
 	list    *catalog.List
 }
 
-func (r *replay) run() error {
-	if err := r.loadCheckpoint(); err != nil {
-		return err
-	}
-	if err := r.catalog.DropTransients(func() error { return r.spill(r.mark.End) }); err != nil {
-		return err
-	}
-	var decoder record.Decoder
-	err := r.recovery.Replay(r.mark.End, func(at record.Position, changes []byte) error {
-		r.segment = at.Segment()
-		return decoder.Decode(changes, r)
-	}, r.spill)
-	if err != nil {
-		return err
-	}
-	if err := r.store.err(); err != nil {
-		return err
-	}
-	r.catalog.DropEmpty()
-	return r.recovery.Require(r.catalog.OldestNeeded(r.mark.Floor))
-}
-
-func (r *replay) newCatalog() *catalog.Catalog {
-	s := r.store
-	return catalog.New(s.index, func(err error) {
-		if !errors.Is(err, checkpoint.ErrRuined) {
-			err = fmt.Errorf("%w: %w", checkpoint.ErrRuined, err)
+// recover is the replay of a store that is being opened.
+func (s *Store) recover(recovery *journal.Recovery) (*replay, error) {
+	r := &replay{recovery: recovery, newCatalog: func() *catalog.Catalog { return catalog.New(indexSource{s}, s.fail) }}
+	if err := r.begin(s.index.Load); err != nil {
+		if !errors.Is(err, fs.ErrNotExist) {
+			s.logger.Warn("rebuilding the index from the log", "dir", s.folder.Dir, "reason", err)
 		}
-		s.fail(fmt.Errorf("%w; a restart rebuilds it from the log", err))
-	})
+		if err := s.index.Remove(); err != nil {
+			return nil, err
+		}
+	}
+	if err := r.finish(func(end record.Position) error { return s.spill(r, end) }); err != nil {
+		return nil, err
+	}
+	return r, s.err()
 }
 
-func (r *replay) loadCheckpoint() (err error) {
-	s, start := r.store, r.recovery.Start()
+// begin starts from the checkpoint. If that is of no use, it starts from nothing and says why.
+func (r *replay) begin(load func(restore func(id uint64, summary []byte) error) (checkpoint.Mark, error)) (err error) {
 	r.catalog = r.newCatalog()
-	r.mark, err = s.index.Load(r.catalog.Restore)
-	switch {
+	switch r.mark, err = load(r.catalog.Restore); {
 	case err != nil:
-	case len(r.recovery.Segments) == 0:
-		return fmt.Errorf("%w: it has an index but no log; restore the folder from a backup, or move it aside to start empty", ErrDamaged)
-	case r.mark.Salt != r.recovery.Salt:
+	case r.recovery.Identified && r.mark.Salt != r.recovery.Salt:
 		err = errors.New("it belongs to another store")
-	case r.mark.End < start:
+	case r.mark.End < r.recovery.Start():
 		err = errors.New("it is older than the log")
 	default:
+		r.recovery.Salt, r.indexed = r.mark.Salt, true
+		r.recovery.Reach(r.mark.End.Segment())
 		r.catalog.Restored()
 		return nil
 	}
-	if !errors.Is(err, fs.ErrNotExist) {
-		s.logger.Warn("rebuilding the index from the log", "dir", s.folder.Dir, "reason", err)
-	}
-	r.catalog, r.mark = r.newCatalog(), checkpoint.Mark{Salt: r.recovery.Salt, End: start, Floor: 1}
-	return s.index.Remove()
+	r.catalog, r.mark = r.newCatalog(), checkpoint.Mark{Salt: r.recovery.Salt, End: r.recovery.Start(), Floor: 1}
+	return err
 }
 
-// spill writes a checkpoint at a synced position if much has changed, so that a rebuild needs little memory.
-func (r *replay) spill(end record.Position) error {
-	if err := r.store.err(); err != nil || r.catalog.Changes() < checkpointChanges {
+// finish replays the rest of the log. It calls spill at synced positions.
+func (r *replay) finish(spill func(end record.Position) error) error {
+	if err := r.catalog.DropTransients(func() error { return spill(r.mark.End) }); err != nil {
+		return err
+	}
+	if err := r.recovery.Replay(r.mark.End, r.visit, spill); err != nil {
+		return err
+	}
+	r.catalog.DropEmpty()
+	// After a gap, the floor itself may be out of date.
+	start := r.recovery.Start().Segment()
+	r.recovery.ReachBack(max(r.mark.Floor, start-min(start, maxDamage)), !r.indexed)
+	r.mark.Floor = max(r.mark.Floor, r.recovery.Start().Segment())
+	return nil
+}
+
+func (r *replay) visit(at record.Position, changes []byte) error {
+	r.segment = at.Segment()
+	return r.decoder.Decode(changes, r)
+}
+
+// spill writes a checkpoint if much has changed, so that a rebuild needs little
+// memory. It writes none past damage, which a next start would then not hear of.
+func (s *Store) spill(r *replay, end record.Position) error {
+	if err := s.err(); err != nil || r.catalog.Changes() < checkpointChanges || len(r.recovery.Faults) > 0 {
 		return err
 	}
 	mark, snapshot := r.mark, r.catalog.Snapshot()
 	mark.End = end
-	err := r.store.index.Save(mark, snapshot)
+	err := s.index.Save(mark, snapshot)
 	r.catalog.Settle(snapshot, err == nil)
 	if err == nil {
 		r.mark = mark

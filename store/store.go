@@ -29,7 +29,7 @@ var (
 	ErrLocked = osdisk.ErrLocked
 	// ErrNewerFormat is returned by Open, which has changed nothing, when a later release wrote the folder.
 	ErrNewerFormat = journal.ErrNewerFormat
-	// ErrDamaged reports that data which had reached the disk is missing or changed.
+	// ErrDamaged is returned by Read for a body that had reached the disk, and is missing or changed.
 	ErrDamaged = journal.ErrDamaged
 	// ErrClosed is returned by WaitRoom and Read after Close.
 	ErrClosed = journal.ErrClosed
@@ -57,8 +57,10 @@ type Health struct {
 	DiskBytes int64
 	// LiveBytes is an upper estimate of how much of the log is still needed.
 	LiveBytes int64
-	// Full is set while the disk is full or nearly so. It clears by itself.
+	// Full is set while the disk is full or nearly so, or is Failing. It clears by itself.
 	Full bool
+	// Failing is the latest error while writes or fsyncs fail, other than plainly for space.
+	Failing error
 	// Err is why the store has failed, or nil.
 	Err error
 }
@@ -75,6 +77,7 @@ type Store struct {
 	committer  committer
 	maintainer maintainer
 	loader     loader
+	ballast    ballast
 	running    sync.WaitGroup
 	closing    chan struct{}
 	failed     chan struct{}
@@ -86,27 +89,36 @@ type Store struct {
 	failure     atomic.Pointer[error]
 	logBytes    atomic.Int64
 	neededBytes atomic.Int64
-	spaceLow    atomic.Bool // the reserve is being used
-	writeStuck  atomic.Bool // the last write found no space
-	crowded     atomic.Bool // too many bytes are unsynced
+	spaceLow    atomic.Bool           // the reserve is being used
+	writeStuck  atomic.Bool           // the last write or fsync failed
+	diskFault   atomic.Pointer[error] // why, if the segment must be written afresh
+	crowded     atomic.Bool           // too many bytes are unsynced
 	closed      atomic.Bool
 
-	mu          sync.Mutex
-	tx          Tx
-	log         *journal.Log
-	catalog     *catalog.Catalog
-	changes     record.Encoder
-	drafts      []*journal.Draft // of the current update
-	clock       ageClock
-	floor       uint32 // the oldest segment that must exist
-	waiting     []waiter
-	syncWanted  record.Position
-	synced      record.Position
-	syncedTotal int64
-	takenTotal  int64         // the log's total when the committer last took a batch
-	progress    chan struct{} // closed at the next sync or change of room; nil while nobody waits
-	resting     bool          // the maintainer has no tick pending
-	saved       savePoint
+	mu           sync.Mutex
+	tx           Tx
+	log          *journal.Log
+	catalog      *catalog.Catalog
+	changes      record.Encoder
+	drafts       []*journal.Draft // of the current update
+	clock        ageClock
+	floor        uint32 // the oldest segment that must exist
+	waiting      []waiter
+	syncWanted   record.Position
+	synced       record.Position
+	syncedTotal  int64
+	takenTotal   int64         // the log's total when the committer last took a batch
+	progress     chan struct{} // closed at the next sync or change of room; nil while nobody waits
+	resting      bool          // the maintainer has no tick pending
+	saved        savePoint
+	impatient    int  // of the waiting
+	mirrorWanted bool // sync the mirror after the next sync
+	exports      int  // no segment is freed during one
+
+	findings    []finding
+	unnoted     []journal.Fault
+	incomplete  bool
+	indexRuined bool
 }
 
 // Update runs fn alone. All that fn does becomes one record, and is visible to
@@ -216,18 +228,22 @@ func (s *Store) announce() {
 	}
 }
 
-// Failed is closed after a failed fsync or unreadable data. That is terminal: nothing more is confirmed.
+// Failed is closed once the store cannot go on, as when its disk is gone. That is terminal: nothing more is confirmed.
 func (s *Store) Failed() <-chan struct{} { return s.failed }
 
 // Health may be called anywhere, inside Update too.
 func (s *Store) Health() Health {
-	logBytes := s.logBytes.Load()
-	return Health{
-		DiskBytes: logBytes + s.committer.writer.PaddingBytes() + s.committer.writer.SpareBytes() + s.index.FileBytes(),
+	logBytes, w := s.logBytes.Load(), s.committer.writer
+	health := Health{
+		DiskBytes: logBytes + w.PaddingBytes() + w.SpareBytes() + w.MirrorBytes() + s.index.FileBytes() + s.ballast.bytes.Load(),
 		LiveBytes: min(s.neededBytes.Load(), logBytes),
 		Full:      s.full(),
 		Err:       s.err(),
 	}
+	if fault := s.diskFault.Load(); fault != nil {
+		health.Failing = *fault
+	}
+	return health
 }
 
 func (s *Store) full() bool    { return s.spaceLow.Load() || s.writeStuck.Load() }
@@ -268,7 +284,7 @@ func (s *Store) Close() error {
 	s.mu.Unlock()
 	s.committer.writer.Close()
 	s.index.Close()
-	if errors.Is(err, checkpoint.ErrRuined) {
+	if s.indexRuined {
 		err = errors.Join(err, s.index.Remove())
 	}
 	s.closeErr = errors.Join(err, s.lock.Close())
@@ -287,6 +303,9 @@ func (s *Store) saveLast() error {
 	if err := s.flush(); err != nil {
 		return err
 	}
-	s.save(mark, snapshot)
+	s.committer.writer.Mirror(true)
+	if !s.indexRuined {
+		s.save(mark, snapshot)
+	}
 	return s.err()
 }

@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -96,37 +95,6 @@ func expectNoRoom(f *fixture) {
 	if err := f.WaitRoom(ctx); !errors.Is(err, context.DeadlineExceeded) {
 		f.t.Errorf("WaitRoom = %v, want it to block", err)
 	}
-}
-
-func TestFailedSyncIsTerminal(t *testing.T) {
-	withStore(t, 0, func(t *testing.T, f *fixture) {
-		f.fill(10, 8, "queue")
-		f.faults.syncFails.Store(true)
-		update := func(tx *Tx) {
-			tx.Put("key", []byte("value"))
-			tx.AfterSync(func(*Tx) { t.Error("confirmed after a failed fsync") })
-		}
-		f.Update(update)
-		<-f.Failed()
-		f.faults.syncFails.Store(false)
-		syncs := f.faults.syncs.Load()
-		f.Update(update)
-		f.idle()
-		for _, err := range []error{f.Health().Err, f.WaitRoom(t.Context()), f.Close()} {
-			if !errors.Is(err, syscall.EIO) {
-				t.Errorf("got %v, want the fsync's error", err)
-			}
-		}
-		if f.faults.syncs.Load() != syncs {
-			t.Error("the fsync was retried")
-		}
-		writes := f.faults.writes.Load()
-		f.open()
-		if f.faults.writes.Load() == writes || f.faults.syncs.Load() == syncs {
-			t.Error("recovery did not write and sync the doubtful tail again")
-		}
-		f.expect("queue", 10, 8)
-	})
 }
 
 func TestFullDiskPausesAndResumes(t *testing.T) {

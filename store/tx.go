@@ -3,6 +3,7 @@ package store
 import (
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/ferrymq/ferry/store/internal/catalog"
@@ -89,7 +90,9 @@ func (tx *Tx) Delete(key string) {
 func (tx *Tx) Get(key string) ([]byte, bool) { return tx.store.catalog.Get(key) }
 
 // Keys returns the keys that start with prefix, sorted. It looks at every key.
-func (tx *Tx) Keys(prefix string) []string { return tx.store.catalog.Keys(prefix) }
+func (tx *Tx) Keys(prefix string) []string {
+	return slices.DeleteFunc(tx.store.catalog.Keys(prefix), func(key string) bool { return key == damageKey })
+}
 
 // Write copies the concatenation of parts into this update. A body over 32 KiB
 // reaches the disk only if it is appended. One of 512 MiB or more may fail the store.
@@ -130,7 +133,8 @@ func (tx *Tx) logged(body Body) Body {
 	return Body{at: at, size: body.size}
 }
 
-// Read returns a body's bytes, which stay valid and must not be changed. An error also fails the store.
+// Read returns a body's bytes, which stay valid and must not be changed. After
+// ErrDamaged the entry is for its owner to remove and count. Any other error also fails the store.
 func (tx *Tx) Read(body Body) ([]byte, error) {
 	switch {
 	case body.size == 0:
@@ -139,10 +143,8 @@ func (tx *Tx) Read(body Body) ([]byte, error) {
 		return tx.draftOf(body).Bytes(), nil
 	}
 	s := tx.store
-	data, err := s.log.Read(body.at, body.size)
-	if err != nil {
-		s.fail(err)
-	} else if s.log.HoldsLargeBodies() {
+	data, err := s.readBody(body.at, body.size)
+	if s.log.HoldsLargeBodies() {
 		s.rouse() // so that a tick lets go of them
 	}
 	return data, err
@@ -165,7 +167,7 @@ func (tx *Tx) Append(list *List, entry Entry) {
 		panic(fmt.Sprintf("store: append to list %q, which was dropped", l.Label().Name))
 	case entry.Key <= l.Last():
 		panic(fmt.Sprintf("store: append key %d to list %q, whose last key is %d", entry.Key, l.Label().Name, l.Last()))
-	case entry.Body.at.Segment() < s.floor && !s.stopped():
+	case entry.Body.at.Segment() < s.floor && !s.stopped() && len(s.findings) == 0:
 		panic(fmt.Sprintf("store: append a body from an earlier update to list %q", l.Label().Name))
 	}
 	e := record.Entry{

@@ -98,7 +98,13 @@ func (c *cache) pack(r *run) {
 // load makes a run hot and reports whether it could.
 func (c *Catalog) load(r *run) bool {
 	if r.buffer == nil {
-		if err := c.unpack(r); err != nil {
+		err := c.unpack(r)
+		if err != nil {
+			if err = c.heal(err); err == nil {
+				err = c.unpack(r)
+			}
+		}
+		if err != nil {
 			c.fail(fmt.Errorf("read the index of list %q: %w", r.list.label.Name, err))
 			return false
 		}

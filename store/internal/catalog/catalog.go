@@ -19,6 +19,8 @@ const overheadBytes = 48
 type Source interface {
 	// Run returns the packed entries that the last checkpoint stored under id.
 	Run(id uint64) ([]byte, error)
+	// Rebuild returns the state that the synced log gives, once Run has failed.
+	Rebuild(cause error) (*Catalog, error)
 }
 
 // usage counts the bytes of one segment that are needed. A shared body counts once for each entry.
@@ -64,7 +66,7 @@ type Catalog struct {
 	changes     int
 }
 
-// New returns an empty catalog. It calls fail when a cold run cannot be read,
+// New returns an empty catalog. It calls fail when a cold run can be neither read nor rebuilt,
 // and then acts as if that run's entries were out of reach.
 func New(source Source, fail func(error)) *Catalog {
 	return &Catalog{

@@ -20,6 +20,8 @@ func (s *shelf) Run(id uint64) ([]byte, error) {
 	return s.items[id].Run, nil
 }
 
+func (s *shelf) Rebuild(cause error) (*Catalog, error) { return nil, cause }
+
 func (s *shelf) save(snapshot *Snapshot) {
 	for _, item := range snapshot.Items {
 		s.items[item.ID] = item

@@ -149,17 +149,22 @@ func (c *Catalog) dropRun(l *List, index int) {
 	} else {
 		l.runs = slices.Delete(l.runs, index, index+1)
 	}
-	l.count -= r.count
-	l.bytes -= r.bytes
-	c.entryCount -= int64(r.count)
-	c.changes++
-	for _, s := range r.shares {
-		c.charge(s.usage, -s.bytes)
-	}
+	c.uncount(r)
 	if r.buffer != nil {
 		c.chill(r)
 	}
 	c.dirtyRuns.remove(r)
 	c.unstore(&r.stored)
 	r.list, r.packed, r.shares = nil, nil, nil
+}
+
+// uncount takes a whole run out of every total but its own.
+func (c *Catalog) uncount(r *run) {
+	r.list.count -= r.count
+	r.list.bytes -= r.bytes
+	c.entryCount -= int64(r.count)
+	c.changes++
+	for _, s := range r.shares {
+		c.charge(s.usage, -s.bytes)
+	}
 }

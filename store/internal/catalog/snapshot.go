@@ -115,7 +115,10 @@ func (c *Catalog) Detach() (err error) {
 		for _, r := range l.runs {
 			if r.buffer == nil && r.packed == nil {
 				if r.packed, err = c.source.Run(r.id); err != nil {
-					return err
+					r.packed = nil
+					if err := c.heal(err); err != nil {
+						return err
+					}
 				}
 			}
 			c.dirtyRuns.add(r)

@@ -53,6 +53,8 @@ type Index struct {
 	realPath  string
 	fsync     bool
 	db        atomic.Pointer[bbolt.DB]
+	file      *os.File
+	panicked  atomic.Bool // bbolt may then hold its locks for good
 	fileBytes atomic.Int64
 	totals    totals
 }
@@ -94,6 +96,7 @@ func (x *Index) open() error {
 		})
 		if err == nil {
 			db.AllocSize = growthBytes
+			x.file = file
 			x.db.Store(db)
 		}
 		return err
@@ -112,9 +115,30 @@ func (x *Index) measure() {
 
 // Close closes the file. Every Save has already reported its own outcome.
 func (x *Index) Close() {
-	if db := x.db.Swap(nil); db != nil {
+	switch db := x.db.Swap(nil); {
+	case db == nil:
+	case x.panicked.Swap(false):
+		_ = x.file.Close()
+	default:
 		_ = guard(db.Close)
 	}
+}
+
+// use is guard for an open file, which is not touched again after a panic.
+func (x *Index) use(fn func() error) error {
+	if x.panicked.Load() {
+		return ErrRuined
+	}
+	returned := false
+	err := guard(func() error {
+		err := fn()
+		returned = true
+		return err
+	})
+	if !returned {
+		x.panicked.Store(true)
+	}
+	return err
 }
 
 // Remove closes and deletes the file. The next Save starts a new one.
@@ -134,7 +158,7 @@ func (x *Index) Run(id uint64) (packed []byte, err error) {
 	if db == nil {
 		return nil, fs.ErrClosed
 	}
-	err = guard(func() error {
+	err = x.use(func() error {
 		return db.View(func(tx *bbolt.Tx) error {
 			key := itemKey(id)
 			data, _, err := unseal(key, tx.Bucket(runsBucket).Get(key))

@@ -16,22 +16,38 @@ func (x *Index) Load(restore func(id uint64, summary []byte) error) (mark Mark, 
 	if _, err = os.Stat(x.realPath); err == nil {
 		mark, err = x.load(restore)
 	}
+	return mark, ruined(err)
+}
+
+// Inspect is Load for a file that is only read. It puts the packed runs in a map.
+func Inspect(path string, restore func(id uint64, summary []byte) error, runs map[uint64][]byte) (Mark, error) {
+	mark, _, err := verify(path, restore, runs)
+	return mark, ruined(err)
+}
+
+func ruined(err error) error {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, ErrRuined) {
 		err = fmt.Errorf("%w: %w", ErrRuined, err)
 	}
-	return mark, err
+	return err
 }
 
-func (x *Index) load(restore func(id uint64, summary []byte) error) (mark Mark, err error) {
-	var found, wanted totals
+func verify(path string, restore func(id uint64, summary []byte) error, runs map[uint64][]byte) (mark Mark, found totals, err error) {
+	var wanted totals
 	var sealedMark []byte
-	err = walkFile(x.realPath, func(bucket string, key, sealed []byte) error {
+	err = walkFile(path, func(bucket string, key, sealed []byte) error {
 		if bucket == string(markBucket) {
 			sealedMark = append([]byte(nil), sealed...)
 			return nil
 		}
-		if err := found.add(key, sealed, 1); err != nil || bucket == string(runsBucket) {
+		if err := found.add(key, sealed, 1); err != nil {
 			return err
+		}
+		if bucket == string(runsBucket) {
+			if runs != nil {
+				runs[binary.BigEndian.Uint64(key)] = append([]byte(nil), sealed[:len(sealed)-4]...)
+			}
+			return nil
 		}
 		if bucket != string(summariesBucket) || len(key) != 8 {
 			return errors.New("it holds an unknown item")
@@ -39,16 +55,24 @@ func (x *Index) load(restore func(id uint64, summary []byte) error) (mark Mark, 
 		return restore(binary.BigEndian.Uint64(key), sealed[:len(sealed)-4])
 	})
 	if err != nil {
-		return mark, err
+		return mark, found, err
 	}
 	if sealedMark == nil && found == (totals{}) {
-		return mark, fs.ErrNotExist
+		return mark, found, fs.ErrNotExist
 	}
 	if mark, wanted, err = decodeMark(sealedMark); err != nil {
-		return mark, err
+		return mark, found, err
 	}
 	if found != wanted {
-		return mark, errors.New("items are missing or out of date")
+		return mark, found, errors.New("items are missing or out of date")
+	}
+	return mark, found, nil
+}
+
+func (x *Index) load(restore func(id uint64, summary []byte) error) (Mark, error) {
+	mark, found, err := verify(x.realPath, restore, nil)
+	if err != nil {
+		return mark, err
 	}
 	x.totals = found
 	x.measure()

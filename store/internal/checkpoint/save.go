@@ -23,7 +23,7 @@ func (x *Index) Save(mark Mark, snapshot *catalog.Snapshot) error {
 	slices.SortFunc(snapshot.Items, func(a, b catalog.Item) int { return cmp.Compare(a.ID, b.ID) })
 	var after totals
 	err := x.disk.ChangeIndex(x.path, func() error {
-		return guard(func() error {
+		return x.use(func() error {
 			return x.db.Load().Update(func(tx *bbolt.Tx) (err error) {
 				after, err = apply(tx, mark, snapshot)
 				return err

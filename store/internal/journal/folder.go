@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -23,7 +24,10 @@ const (
 	// HeaderBytes is the size of a segment's header.
 	HeaderBytes = 32
 
-	magic = "FERRYLOG"
+	magic         = "FERRYLOG"
+	segmentSuffix = ".log"
+	// maxVersion is the highest number that is taken for a format without a checksum to back it.
+	maxVersion = 255
 )
 
 var (
@@ -60,31 +64,30 @@ type Folder struct {
 	Dir  string
 }
 
-func segmentName(number uint32) string { return fmt.Sprintf("%010d.log", number) }
+// SegmentName returns the name of a segment's file.
+func SegmentName(number uint32) string { return fmt.Sprintf("%010d%s", number, segmentSuffix) }
 
-func (f Folder) path(number uint32) string { return filepath.Join(f.Dir, segmentName(number)) }
-
-func (f Folder) damaged(number uint32, format string, args ...any) error {
-	return fmt.Errorf("%w: %s: %s; restore the folder from a backup, or move it aside to start empty",
-		ErrDamaged, f.path(number), fmt.Sprintf(format, args...))
-}
+func (f Folder) path(number uint32) string { return filepath.Join(f.Dir, SegmentName(number)) }
 
 func (f Folder) numbers() ([]uint32, error) {
 	names, err := f.Disk.List(f.Dir)
 	var numbers []uint32
 	for _, name := range names {
-		n, err := strconv.ParseUint(strings.TrimSuffix(name, ".log"), 10, 32)
-		if err == nil && name == segmentName(uint32(n)) {
+		if stem, ok := strings.CutSuffix(name, mirrorSuffix); ok {
+			name = stem + segmentSuffix
+		}
+		n, err := strconv.ParseUint(strings.TrimSuffix(name, segmentSuffix), 10, 32)
+		if err == nil && n > 0 && name == SegmentName(uint32(n)) {
 			numbers = append(numbers, uint32(n))
 		}
 	}
 	slices.Sort(numbers)
-	return numbers, err
+	return slices.Compact(numbers), err
 }
 
 // Remove deletes the oldest segment, durably, so that a power cut cannot leave a gap in the log.
 func (f Folder) Remove(number uint32) error {
-	if err := f.Disk.Remove(f.path(number)); err != nil {
+	if err := f.Disk.Remove(f.path(number)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return f.Disk.SyncDir(f.Dir)
@@ -95,7 +98,7 @@ func (f Folder) Remove(number uint32) error {
 func (f Folder) CheckVersion() error {
 	numbers, _ := f.numbers()
 	for _, number := range numbers[max(0, len(numbers)-2):] {
-		if _, _, err := f.inspect(number); errors.Is(err, ErrNewerFormat) {
+		if _, _, err := f.inspect(f.path(number), number); errors.Is(err, ErrNewerFormat) {
 			return err
 		}
 	}
@@ -116,9 +119,9 @@ func (h segmentHeader) encode() []byte {
 	return binary.LittleEndian.AppendUint32(out, record.Checksum(out))
 }
 
-// inspect returns a segment's header and the size of its file.
-func (f Folder) inspect(number uint32) (h segmentHeader, size int64, err error) {
-	file, err := f.Disk.Open(f.path(number), false)
+// inspect returns the header and the size of a segment or its mirror.
+func (f Folder) inspect(path string, number uint32) (h segmentHeader, size int64, err error) {
+	file, err := f.Disk.Open(path, false)
 	if err != nil {
 		return h, 0, err
 	}
@@ -130,15 +133,18 @@ func (f Folder) inspect(number uint32) (h segmentHeader, size int64, err error) 
 		return h, size, errBadHeader
 	}
 	data := make([]byte, HeaderBytes)
-	if err := readFull(file, data, 0); err != nil {
+	if err := salvage(file, data, 0); err != nil {
 		return h, size, err
 	}
 	version := binary.LittleEndian.Uint32(data[8:])
 	intact := binary.LittleEndian.Uint32(data[28:]) == record.Checksum(data[:28])
-	// A lone header with a wrong checksum is a torn one, whatever version it seems to give.
-	if string(data[:8]) == magic && version > Version && (intact || size > HeaderBytes) {
+	// A later format may have another checksum. But a lone header with a wrong
+	// one is torn, and one that would be right for this format has a damaged version.
+	binary.LittleEndian.PutUint32(data[8:], Version)
+	plausible := size > HeaderBytes && version <= maxVersion && binary.LittleEndian.Uint32(data[28:]) != record.Checksum(data[:28])
+	if string(data[:8]) == magic && version > Version && (intact || plausible) {
 		return h, size, fmt.Errorf("%w: %s has format %d and this release reads %d; run the newer release",
-			ErrNewerFormat, f.path(number), version, Version)
+			ErrNewerFormat, path, version, Version)
 	}
 	h = segmentHeader{
 		salt:          record.Salt(binary.LittleEndian.Uint64(data[12:])),

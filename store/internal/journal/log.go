@@ -31,11 +31,19 @@ type span struct {
 
 func (s span) end() record.Position { return s.at + record.Position(len(s.data)) }
 
+// finished is the parts of a record that its mirror takes.
+type finished struct {
+	header  span
+	changes []byte
+}
+
 // Batch is a series of whole records on their way to the Writer.
 type Batch struct {
 	pieces  []span
-	headers []span
+	records []finished
 	next    int // the first piece that is not written
+	copied  int // the first record that the mirror has not been given
+	stamped bool
 	// End is the position after the last record, and Total the log's Total at that point.
 	End   record.Position
 	Total int64
@@ -61,8 +69,8 @@ type Log struct {
 	tail       []span
 	tailBytes  int
 	chunkBytes int
-	open       span   // the header of the record being built
-	headers    []span // of finished records that are not taken yet
+	open       span       // the header of the record being built
+	records    []finished // that are not taken yet
 
 	reader reader
 }
@@ -120,8 +128,9 @@ func (l *Log) Finish(changes []byte) error {
 	err := l.checkSize(int64(len(changes)))
 	if err == nil {
 		l.salt.Describe(l.open.data, l.open.at, int(l.end-l.open.end()), changes)
-		copy(l.reserve(len(changes)).data, changes)
-		l.headers = append(l.headers, l.open)
+		kept := l.reserve(len(changes)).data
+		copy(kept, changes)
+		l.records = append(l.records, finished{l.open, kept})
 	}
 	l.open = span{}
 	return err
@@ -163,18 +172,18 @@ func (l *Log) chunkAfter(at record.Position) int {
 
 // Take refills a batch that is not pending with the records finished since the last call.
 func (l *Log) Take(b *Batch) {
-	b.pieces, b.next = b.pieces[:0], 0
+	b.pieces, b.next, b.copied, b.stamped = b.pieces[:0], 0, 0, false
 	for _, chunk := range l.tail[l.chunkAfter(l.taken):] {
 		if chunk.at < l.taken {
 			chunk = span{at: l.taken, data: chunk.data[l.taken-chunk.at:]}
 		}
 		b.pieces = append(b.pieces, chunk)
 	}
-	b.headers, l.headers = l.headers, b.headers[:0]
+	b.records, l.records = l.records, b.records[:0]
 	b.End, b.Total, l.taken = l.end, l.total, l.end
 }
 
-// Written notes that everything before end can be read from the files.
+// Written notes that everything before end is synced, and so can be read from the files.
 func (l *Log) Written(end record.Position) {
 	l.written = end
 	for l.tailBytes > maxTailBytes && l.tail[0].end() <= end {
@@ -184,7 +193,7 @@ func (l *Log) Written(end record.Position) {
 
 // Abandon gives up on writing the finished records, so that a stopped store's memory stays bounded.
 func (l *Log) Abandon() {
-	l.headers, l.taken = nil, l.end
+	l.records, l.taken = nil, l.end
 	for l.tailBytes > maxTailBytes {
 		l.dropChunk()
 	}
@@ -213,3 +222,6 @@ func (l *Log) Forget() {
 	l.reader.release(l.segments[0].Number)
 	l.segments = l.segments[1:]
 }
+
+// Release closes a segment's file, which the next read opens again.
+func (l *Log) Release(number uint32) { l.reader.release(number) }

@@ -4,7 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"slices"
+	"syscall"
 
 	"github.com/ferrymq/ferry/store/internal/record"
 )
@@ -64,8 +66,14 @@ func (c *largeBodies) add(at record.Position, body []byte) {
 // HoldsLargeBodies reports whether Cool has any to let go of.
 func (l *Log) HoldsLargeBodies() bool { return l.reader.large.bytes > 0 }
 
-// Read returns a body. The result is never changed afterwards.
+// Nowhere is the position, in the last segment, that stands for a body which was lost.
+func (l *Log) Nowhere() record.Position { return record.At(l.Begin(), 0) }
+
+// Read returns a body, which is never changed afterwards. Damage is a Fault, or ErrDamaged alone if it is not news.
 func (l *Log) Read(at record.Position, size uint32) ([]byte, error) {
+	if at.Offset() == 0 {
+		return nil, ErrDamaged
+	}
 	framedBytes := record.BodyHeaderBytes + int(size)
 	if l.inTail(at) {
 		chunk := l.tail[l.chunkAfter(at)]
@@ -80,17 +88,20 @@ func (l *Log) Read(at record.Position, size uint32) ([]byte, error) {
 	}
 	limit, found := l.readLimit(at)
 	if !found {
-		return nil, fmt.Errorf("read the body at %v: that segment is not in the log", at)
+		return nil, ErrDamaged // an entry whose removal was lost
 	}
 	data, err := l.reader.fetch(at, framedBytes, limit)
-	if errors.Is(err, io.EOF) {
-		return nil, l.reader.folder.damaged(at.Segment(), "it ends inside the body at byte %d", at.Offset())
-	} else if err != nil {
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, Fault{Segment: at.Segment(), What: "the file is missing"}
+	case errors.Is(err, io.EOF):
+		return nil, Fault{Segment: at.Segment(), What: fmt.Sprintf("it ends before the body at byte %d does", at.Offset())}
+	case err != nil:
 		return nil, fmt.Errorf("read the body at %v: %w", at, err)
 	}
 	body, ok := l.salt.ReadBody(data, at)
 	if !ok || len(body) != int(size) {
-		return nil, l.reader.folder.damaged(at.Segment(), "the body at byte %d fails its checksum", at.Offset())
+		return nil, Fault{Segment: at.Segment(), What: fmt.Sprintf("the body at byte %d fails its checksum", at.Offset())}
 	}
 	if large {
 		l.reader.large.add(at, body)
@@ -129,7 +140,11 @@ func (r *reader) fetch(at record.Position, size int, limit record.Position) ([]b
 	if err != nil {
 		return nil, err
 	}
-	if d.Run(); d.err != nil {
+	if d.Run(); errors.Is(d.err, syscall.EIO) && readFull(d.file, make([]byte, HeaderBytes), 0) == nil {
+		// The disk is there, so this is a bad sector. It may lie only in what was read ahead.
+		data := make([]byte, size)
+		return data, salvage(d.file, data, at.Offset())
+	} else if d.err != nil {
 		return nil, d.err
 	}
 	r.keep(d)

@@ -1,106 +1,25 @@
 package journal
 
 import (
+	"cmp"
 	"errors"
-	"math/rand/v2"
+	"slices"
 
 	"github.com/ferrymq/ferry/store/internal/record"
 )
 
-// Recovery reads a log back. It changes nothing on disk before Resume.
-type Recovery struct {
-	folder Folder
-	// Salt is the store's identity, which is new if the folder has no segments.
-	Salt record.Salt
-	// Segments is what the folder holds. The last one has its file's size until Replay finds its end.
-	Segments []Segment
-	// TornBytes is how much Replay found after the last whole record, not counting zeros.
-	// In a reused file that includes what is left of its former life.
-	TornBytes int64
-	// ReplayedBytes is the size of the records that Replay visited.
-	ReplayedBytes int64
+// Visitor is given the changes of each record.
+type Visitor func(at record.Position, changes []byte) error
 
-	unborn       uint32 // a last segment whose header was never completed, or 0
-	syncedOffset int64  // how much of the last segment is known to have been synced
-}
-
-// Survey checks that the folder's segments form one log.
-func Survey(folder Folder) (*Recovery, error) {
-	numbers, err := folder.numbers()
-	if err != nil {
-		return nil, err
-	}
-	r := &Recovery{folder: folder, Salt: record.Salt(rand.Uint64())}
-	for i, number := range numbers {
-		if i > 0 && number != numbers[i-1]+1 {
-			return nil, folder.damaged(numbers[i-1]+1, "the file is missing")
-		}
-		h, size, err := folder.inspect(number)
-		if errors.Is(err, errBadHeader) {
-			if i == len(numbers)-1 && size <= HeaderBytes && (i > 0 || number == 1) {
-				r.unborn = number
-				break
-			}
-			return nil, folder.damaged(number, "%v", err)
-		} else if err != nil {
-			return nil, err
-		}
-		if i > 0 {
-			previous := &r.Segments[i-1]
-			if h.salt != r.Salt {
-				return nil, folder.damaged(number, "it belongs to another store")
-			}
-			if previous.Bytes < int64(h.previousBytes) {
-				return nil, folder.damaged(previous.Number, "it has %d of its %d bytes", previous.Bytes, h.previousBytes)
-			}
-			previous.Bytes = int64(h.previousBytes)
-		}
-		r.Salt, r.Segments = h.salt, append(r.Segments, Segment{Number: number, Bytes: size})
-	}
-	return r, nil
-}
-
-// Start returns the position of the first record.
-func (r *Recovery) Start() record.Position {
-	if len(r.Segments) == 0 {
-		return record.At(1, HeaderBytes)
-	}
-	return record.At(r.Segments[0].Number, HeaderBytes)
-}
-
-// Require reports damage unless the log reaches back to the given segment.
-func (r *Recovery) Require(segment uint32) error {
-	if segment < r.Start().Segment() {
-		return r.folder.damaged(segment, "the file is missing")
-	}
-	return nil
-}
-
-// Replay visits every whole record from a position that is known to be synced.
-// It calls finished at the end of each segment but the last.
-func (r *Recovery) Replay(from record.Position, visit func(at record.Position, changes []byte) error, finished func(end record.Position) error) error {
-	first := int(from.Segment() - r.Start().Segment())
-	if first >= len(r.Segments) {
-		if from == r.Start() {
-			return nil
-		}
-		return r.folder.damaged(from.Segment(), "the file is missing")
-	}
-	if size := r.Segments[first].Bytes; size < from.Offset() {
-		return r.folder.damaged(from.Segment(), "it has %d bytes, but %d were synced", size, from.Offset())
-	}
-	var s scanner
-	for i := first; i < len(r.Segments); i++ {
+// Replay visits every record that can be read, from a position that is known
+// to be synced. It calls finished at the end of each segment but the last.
+func (r *Recovery) Replay(from record.Position, visit Visitor, finished func(end record.Position) error) error {
+	var window []byte
+	for i := int(from.Segment() - r.Start().Segment()); i < len(r.Segments); i++ {
 		segment := &r.Segments[i]
-		file, err := r.folder.Disk.Open(r.folder.path(segment.Number), false)
-		if err != nil {
-			return err
-		}
-		s = scanner{file: file, salt: r.Salt, segment: *segment, window: s.window[:0]}
-		last := i == len(r.Segments)-1
-		err = r.replaySegment(&s, max(from, record.At(segment.Number, HeaderBytes)).Offset(), last, visit)
-		_ = file.Close()
-		if err == nil && !last {
+		w := walk{Recovery: r, segment: segment, visit: visit, scanner: r.folder.scan(r.folder.path(segment.Number), r.Salt, segment.Number, window)}
+		err := w.run(max(from, record.At(segment.Number, HeaderBytes)).Offset())
+		if window = w.window; err == nil && i < len(r.Segments)-1 {
 			err = finished(record.At(segment.Number, segment.Bytes))
 		}
 		if err != nil {
@@ -110,94 +29,128 @@ func (r *Recovery) Replay(from record.Position, visit func(at record.Position, c
 	return nil
 }
 
-func (r *Recovery) replaySegment(s *scanner, offset int64, last bool, visit func(record.Position, []byte) error) error {
-	number := s.segment.Number
-	r.syncedOffset = offset
-	for {
-		h, changes, ok := s.record(offset)
-		if !ok {
-			break
+// walk is the replay of one segment.
+type walk struct {
+	*Recovery
+	scanner
+	segment *Segment
+	mirror  *mirrorScanner // once it is needed
+	visit   Visitor
+	// adrift is set while only the mirror shows how far the segment went, and the store was busy there.
+	adrift bool
+}
+
+func (w *walk) run(offset int64) (err error) {
+	defer func() {
+		if w.close(); w.mirror != nil {
+			w.mirror.close()
+			err = cmp.Or(err, w.mirror.err)
 		}
-		if err := visit(record.At(number, offset), changes); errors.Is(err, record.ErrMalformed) {
-			return r.folder.damaged(number, "the record at byte %d makes no sense", offset)
+		err = cmp.Or(err, w.err)
+	}()
+	open := w.openEnded[w.number]
+	if w.syncedOffset = offset; !open {
+		w.syncedOffset = w.segment.Bytes
+	}
+	if w.size < offset {
+		w.fault(w.number, false, "it has %d bytes, but %d were synced", w.size, offset)
+	}
+	for open || offset < w.segment.Bytes {
+		h, changes, ok := w.record(offset)
+		if ok {
+			w.adrift = false
+		} else {
+			var next int64
+			if h, changes, next = w.rescue(offset); next == 0 {
+				break
+			} else if next > offset {
+				offset = next
+				continue
+			}
+		}
+		if err := w.visit(record.At(w.number, offset), changes); errors.Is(err, record.ErrMalformed) {
+			w.fault(w.number, true, "the record at byte %d makes no sense", offset)
 		} else if err != nil {
 			return err
 		}
-		r.syncedOffset = max(r.syncedOffset, int64(h.SyncedOffset))
-		r.ReplayedBytes += h.Bytes()
+		w.syncedOffset = max(w.syncedOffset, int64(h.SyncedOffset))
+		w.ReplayedBytes += h.Bytes()
 		offset += h.Bytes()
 	}
-	damaged := offset < s.segment.Bytes
-	if last {
-		r.TornBytes, damaged = s.examineTail(offset)
-		r.Segments[len(r.Segments)-1].Bytes = offset
+	if open {
+		w.segment.Bytes = offset
 	}
-	if s.err == nil && damaged {
-		return r.folder.damaged(number, "the record at byte %d was synced but fails its checksum", offset)
-	}
-	return s.err
+	return nil
 }
 
-// Resume cuts off a torn tail, makes what remains durable, and opens the log for more records.
-func (r *Recovery) Resume(segmentBytes int64, isFull func(error) bool) (*Log, *Writer, error) {
-	if err := r.folder.removeSpares(); err != nil {
-		return nil, nil, err
+// rescue deals with an offset that has no whole record. It returns that same offset with
+// the record's changes, or a later one if they are lost, or 0 if the segment ends here.
+func (w *walk) rescue(offset int64) (h record.Header, changes []byte, next int64) {
+	if w.mirror == nil {
+		w.mirror = w.folder.scanMirror(w.Salt, w.number)
 	}
-	if r.unborn != 0 {
-		if err := r.folder.Remove(r.unborn); err != nil {
-			return nil, nil, err
+	what := "the record at byte %d fails its checksum"
+	if offset >= w.size {
+		what = "it is cut short before byte %d"
+	}
+	if w.mirror.seek(offset) {
+		w.fault(w.number, false, what, offset)
+		w.syncedOffset = max(w.syncedOffset, offset+w.mirror.header.Bytes())
+		w.adrift = !record.OnlyClock(w.mirror.changes)
+		return w.mirror.header, w.mirror.changes, offset
+	}
+	if w.mirror.offset != noRecord {
+		w.syncedOffset = max(w.syncedOffset, w.mirror.offset)
+	}
+	if w.syncedOffset <= offset {
+		if w.TornBytes, next = w.examineTail(offset); next == 0 {
+			// A power cut can take the end of a mirror, so the segment may have held more.
+			if unmirrored := w.mirror.end < offset || offset == HeaderBytes; w.adrift || unmirrored && (w.size < offset || offset == HeaderBytes) {
+				w.widen(w.number)
+			}
+			return h, nil, 0
+		}
+		w.syncedOffset = next
+	}
+	h, changes, ok := w.outline(offset)
+	if w.fault(w.number, !ok, what, offset); ok {
+		return h, changes, offset
+	}
+	return h, nil, w.nextOutline(offset, min(w.mirror.offset, w.syncedOffset))
+}
+
+// widen turns a segment's fault, if it has one, into a gap.
+func (r *Recovery) widen(number uint32) {
+	if r.faulty(number) {
+		r.fault(number, true, "")
+	}
+}
+
+func (r *Recovery) faulty(number uint32) bool {
+	return slices.ContainsFunc(r.Faults, func(f Fault) bool { return f.Segment == number })
+}
+
+// Reread replays an open log's synced records, and returns the faults that it met.
+func (l *Log) Reread(visit Visitor) ([]Fault, error) {
+	r := &Recovery{folder: l.reader.folder, Salt: l.salt}
+	for _, segment := range l.Segments() {
+		if segment.Number == l.written.Segment() {
+			segment.Bytes = l.written.Offset()
+		}
+		if segment.Number <= l.written.Segment() {
+			r.Segments = append(r.Segments, segment)
 		}
 	}
-	var file File
-	var err error
+	err := r.Replay(r.Start(), visit, func(record.Position) error { return nil })
+	return r.Faults, err
+}
+
+// Log returns the log that Replay found, for reading.
+func (r *Recovery) Log() *Log {
 	if len(r.Segments) == 0 {
 		r.Segments = []Segment{{Number: 1, Bytes: HeaderBytes}}
-		file, err = r.folder.create(segmentHeader{salt: r.Salt, number: 1})
-	} else {
-		file, err = r.secureTail(isFull)
-	}
-	if err != nil {
-		return nil, nil, err
 	}
 	last := r.Segments[len(r.Segments)-1]
 	end := record.At(last.Number, last.Bytes)
-	log := &Log{
-		salt: r.Salt, segmentBytes: segmentBytes, segments: r.Segments,
-		end: end, taken: end, written: end, reader: reader{folder: r.folder},
-	}
-	return log, &Writer{
-		folder: r.folder, salt: r.Salt, segmentBytes: segmentBytes,
-		file: file, end: end, synced: end, fileBytes: last.Bytes,
-	}, nil
-}
-
-// secureTail writes the records that may be unsynced once more before it syncs
-// them: after a failed fsync the kernel can hold them as clean pages, which
-// read back well and which no later fsync would write.
-func (r *Recovery) secureTail(isFull func(error) bool) (File, error) {
-	last := r.Segments[len(r.Segments)-1]
-	file, err := r.folder.Disk.Open(r.folder.path(last.Number), false)
-	if err != nil {
-		return nil, err
-	}
-	if last.Bytes == HeaderBytes {
-		r.syncedOffset = 0 // no record shows that the header was synced
-	}
-	err = file.Truncate(last.Bytes)
-	buffer := make([]byte, min(last.Bytes-r.syncedOffset, windowBytes))
-	for offset := r.syncedOffset; offset < last.Bytes && err == nil; offset += windowBytes {
-		data := buffer[:min(last.Bytes-offset, windowBytes)]
-		if err = readFull(file, data, offset); err == nil {
-			_, err = file.WriteAt(data, offset)
-		}
-	}
-	// A full copy-on-write file system refuses even that, and the store must still open to be drained.
-	if err == nil || isFull(err) {
-		err = r.folder.syncNamed(file)
-	}
-	if err != nil {
-		_ = file.Close()
-		return nil, err
-	}
-	return file, nil
+	return &Log{salt: r.Salt, segments: r.Segments, end: end, taken: end, written: end, reader: reader{folder: r.folder}}
 }

@@ -1,65 +1,125 @@
 package journal
 
 import (
+	"errors"
+	"io/fs"
 	"slices"
+	"syscall"
 
 	"github.com/ferrymq/ferry/store/internal/record"
 )
 
-const windowBytes = 1 << 20
+const (
+	windowBytes = 1 << 20
+	sectorBytes = 4 << 10
+)
 
-// scanner reads one segment forwards through a window.
+// scanner reads one file forwards through a window. A missing file reads as an empty one.
 type scanner struct {
-	file    File
-	salt    record.Salt
-	segment Segment
-	window  []byte
-	start   int64 // the window's offset
-	err     error
+	file   File
+	salt   record.Salt
+	number uint32
+	size   int64
+	window []byte
+	start  int64 // the window's offset
+	err    error
 }
 
-// peek returns size bytes, or nil if the segment does not have them.
+func (f Folder) scan(path string, salt record.Salt, number uint32, window []byte) scanner {
+	s := scanner{salt: salt, number: number, window: window[:0]}
+	if file, err := f.Disk.Open(path, false); err == nil {
+		s.file = file
+		s.size, s.err = file.Size()
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		s.err = err
+	}
+	return s
+}
+
+func (s *scanner) close() {
+	if s.file != nil {
+		_ = s.file.Close() // nothing was written through it
+	}
+}
+
+// peek returns size bytes, or nil if the file does not have them.
 func (s *scanner) peek(offset, size int64) []byte {
-	if offset+size > s.segment.Bytes || s.err != nil {
+	if offset+size > s.size || s.err != nil {
 		return nil
 	}
 	if offset < s.start || offset+size > s.start+int64(len(s.window)) {
-		length := int(min(max(size, windowBytes), s.segment.Bytes-offset))
+		length := int(min(max(size, windowBytes), s.size-offset))
 		s.window, s.start = slices.Grow(s.window[:0], length)[:length], offset
-		if s.err = readFull(s.file, s.window, offset); s.err != nil {
+		if s.err = salvage(s.file, s.window, offset); s.err != nil {
 			return nil
 		}
 	}
 	return s.window[offset-s.start:][:size]
 }
 
+// salvage fills data, with zeros in place of the sectors that the disk cannot read.
+func salvage(file File, data []byte, offset int64) error {
+	if err := readFull(file, data, offset); !errors.Is(err, syscall.EIO) {
+		return err
+	}
+	for len(data) > 0 {
+		part := data[:min(int64(len(data)), sectorBytes-offset%sectorBytes)]
+		if err := readFull(file, part, offset); errors.Is(err, syscall.EIO) {
+			clear(part)
+		} else if err != nil {
+			return err
+		}
+		data, offset = data[len(part):], offset+int64(len(part))
+	}
+	return nil
+}
+
 func (s *scanner) header(offset int64) (record.Header, bool) {
-	return s.salt.ReadHeader(s.peek(offset, record.HeaderBytes), record.At(s.segment.Number, offset))
+	return s.salt.ReadHeader(s.peek(offset, record.HeaderBytes), record.At(s.number, offset))
 }
 
 // record returns the record at offset, if it is whole.
 func (s *scanner) record(offset int64) (h record.Header, changes []byte, ok bool) {
 	if h, ok = s.header(offset); ok {
-		changes, ok = s.salt.Verify(h, s.peek(offset, h.Bytes()), record.At(s.segment.Number, offset))
+		changes, ok = s.salt.Verify(h, s.peek(offset, h.Bytes()), record.At(s.number, offset))
 	}
 	return h, changes, ok
 }
 
+// outline returns the record at offset if all of it but the bodies is sound.
+func (s *scanner) outline(offset int64) (h record.Header, changes []byte, ok bool) {
+	if h, ok = s.header(offset); ok && offset+h.Bytes() <= s.size {
+		changes = s.peek(offset+h.Bytes()-int64(h.ChangeBytes), int64(h.ChangeBytes))
+		return h, changes, s.salt.VerifyChanges(h, changes, record.At(s.number, offset))
+	}
+	return h, nil, false
+}
+
+// nextOutline returns where the first such record after offset starts, or limit.
+func (s *scanner) nextOutline(offset, limit int64) int64 {
+	for offset++; offset < min(limit, s.size); offset++ {
+		if _, _, ok := s.outline(offset); ok {
+			return offset
+		}
+	}
+	return limit
+}
+
 // examineTail looks at what follows the last whole record. Unsynced writes
 // reach the disk in any order, so a later record alone proves nothing; one that
-// was written after the bad bytes had been synced proves damage.
-func (s *scanner) examineTail(end int64) (tornBytes int64, damaged bool) {
-	for offset := end; offset < s.segment.Bytes; offset++ {
-		data := s.peek(offset, min(record.HeaderBytes, s.segment.Bytes-offset))
-		if h, ok := s.salt.ReadHeader(data, record.At(s.segment.Number, offset)); ok && int64(h.SyncedOffset) > end {
+// was written after the bad bytes had been synced proves damage, up to syncedOffset.
+func (s *scanner) examineTail(end int64) (tornBytes, syncedOffset int64) {
+	for offset := end; offset < s.size; offset++ {
+		data := s.peek(offset, min(record.HeaderBytes, s.size-offset))
+		if h, ok := s.salt.ReadHeader(data, record.At(s.number, offset)); ok && int64(h.SyncedOffset) > end {
 			// A reused file offers so many offsets that one checksum alone could match by chance.
 			if _, _, whole := s.record(offset); whole {
-				return 0, true
+				return 0, int64(h.SyncedOffset)
 			}
 			tornBytes = offset + 1 - end
 		} else if data != nil && data[0] != 0 {
 			tornBytes = offset + 1 - end
 		}
 	}
-	return tornBytes, false
+	return tornBytes, 0
 }

@@ -38,6 +38,7 @@ func (w *Writer) Recycle(oldest Segment) error {
 	}
 	// Its old name must be gone for good before anything is written over it.
 	if err := f.Disk.SyncDir(f.Dir); err != nil {
+		_ = f.Disk.Remove(s.path) // or else the next start removes it
 		return err
 	}
 	w.spare.Store(s)
@@ -76,11 +77,11 @@ func (f Folder) reuse(s *spare, h segmentHeader) (File, error) {
 	return f.Disk.Open(f.path(h.number), false)
 }
 
-// removeSpares clears away what a crash left.
-func (f Folder) removeSpares() error {
+// removeLeftovers clears away what a crash left.
+func (f Folder) removeLeftovers() error {
 	names, err := f.Disk.List(f.Dir)
 	for _, name := range names {
-		if strings.HasSuffix(name, ".log"+spareSuffix) {
+		if strings.HasSuffix(name, segmentSuffix+spareSuffix) || strings.HasSuffix(name, segmentSuffix+freshSuffix) {
 			err = errors.Join(err, f.Disk.Remove(filepath.Join(f.Dir, name)))
 		}
 	}

@@ -30,7 +30,12 @@ type Writer struct {
 	folder       Folder
 	salt         record.Salt
 	segmentBytes int64
-	file         File
+	header       segmentHeader
+	file         File   // nil if the last segment was found damaged
+	unsynced     []span // kept in case the fsync fails
+	unsound      bool   // an fsync of the file has failed
+	littered     bool   // a failed try may have left a file for the next segment
+	mirror       mirror
 	end          record.Position
 	synced       record.Position
 	fileBytes    int64
@@ -42,17 +47,18 @@ type Writer struct {
 // PaddingBytes returns how far the last file reaches past its records. Any goroutine may call it.
 func (w *Writer) PaddingBytes() int64 { return w.paddingBytes.Load() }
 
-// Write writes what is pending of a batch. After an error that is not ErrSync, it may be called again.
+// Write writes what is pending of a batch. After an error, it may be called
+// again: at once if that was lack of space and not ErrSync, and otherwise after Rewrite.
 func (w *Writer) Write(b *Batch) error {
-	for _, header := range b.headers {
+	for i := 0; i < len(b.records) && !b.stamped; i++ {
+		header := b.records[i].header
 		var syncedOffset int64
 		if header.at.Segment() == w.synced.Segment() {
 			syncedOffset = w.synced.Offset()
 		}
 		w.salt.Stamp(header.data, header.at, syncedOffset)
 	}
-	clear(b.headers)
-	b.headers = b.headers[:0]
+	b.stamped = true
 
 	start := w.end
 	for ; b.Pending(); b.next++ {
@@ -65,7 +71,12 @@ func (w *Writer) Write(b *Batch) error {
 		if _, err := w.file.WriteAt(piece.data, piece.at.Offset()); err != nil {
 			return fmt.Errorf("write the log: %w", err)
 		}
-		w.end, b.pieces[b.next] = piece.end(), span{}
+		w.end, w.unsynced, b.pieces[b.next] = piece.end(), append(w.unsynced, piece), span{}
+		for ; b.copied < len(b.records) && b.records[b.copied].endsBy(w.end); b.copied++ {
+			r := &b.records[b.copied]
+			w.mirror.pending = appendMirrored(w.mirror.pending, r.header.at.Offset(), r.header.data, r.changes)
+			*r = finished{}
+		}
 	}
 	if offset := w.end.Offset(); offset > w.fileBytes {
 		w.fileBytes = offset
@@ -82,11 +93,24 @@ func (w *Writer) Write(b *Batch) error {
 func (w *Writer) Sync() error {
 	if w.synced != w.end {
 		if err := w.file.Sync(); err != nil {
+			w.unsound = true
 			return fmt.Errorf("%w: %w", ErrSync, err)
 		}
-		w.synced = w.end
+		w.noteSynced()
 	}
 	return nil
+}
+
+func (w *Writer) noteSynced() {
+	if w.synced != w.end {
+		w.mirror.safe = len(w.mirror.pending)
+	}
+	clear(w.unsynced)
+	w.synced, w.unsynced = w.end, w.unsynced[:0]
+}
+
+func (r finished) endsBy(end record.Position) bool {
+	return r.header.at+record.Position(record.SizeOf(r.header.data)) <= end
 }
 
 // TrimReused cuts off what is left of the last file's former life, if it had one.
@@ -115,7 +139,13 @@ func (w *Writer) startSegment(number uint32) (err error) {
 	if err := w.Sync(); err != nil {
 		return err
 	}
+	w.mirror.sync()
 	header := segmentHeader{salt: w.salt, number: number, previousBytes: uint32(w.end.Offset())}
+	if w.littered {
+		if err := w.folder.Remove(number); err != nil {
+			return err
+		}
+	}
 	var file File
 	fileBytes, old := int64(HeaderBytes), w.spare.Swap(nil)
 	if old != nil {
@@ -124,10 +154,12 @@ func (w *Writer) startSegment(number uint32) (err error) {
 	} else {
 		file, err = w.folder.create(header)
 	}
-	if err != nil {
+	if w.littered = err != nil; w.littered {
 		return err
 	}
-	w.Close()
+	w.closeFile()
+	w.mirror.start(header)
+	w.header = header
 	w.file, w.fileBytes, w.reused = file, fileBytes, old != nil
 	w.end = record.At(number, HeaderBytes)
 	w.synced = w.end
@@ -162,5 +194,13 @@ func (f Folder) syncNamed(file File) error {
 
 // Close closes the last segment without syncing it.
 func (w *Writer) Close() {
-	_ = w.file.Close() // Sync has reported whatever mattered
+	w.closeFile()
+	w.mirror.close()
+}
+
+func (w *Writer) closeFile() {
+	if w.file != nil {
+		_ = w.file.Close() // Sync has reported whatever mattered
+		w.file = nil
+	}
 }

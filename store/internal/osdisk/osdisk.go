@@ -50,6 +50,21 @@ func Lock(dir string) (io.Closer, error) {
 	return held{file.File}, nil
 }
 
+// LockExisting is Lock for a reader: it creates nothing, and a folder that has no lock file is not in use.
+func LockExisting(dir string) (io.Closer, error) {
+	file, err := os.Open(filepath.Join(dir, "lock"))
+	if errors.Is(err, fs.ErrNotExist) {
+		return io.NopCloser(nil), nil
+	} else if err != nil {
+		return nil, err
+	}
+	if err := lock(file); err != nil {
+		_ = file.Close()
+		return nil, err
+	}
+	return held{file}, nil
+}
+
 type held struct{ file *os.File }
 
 // Close unlocks first, because a child that is being started may share the descriptor for a moment.

@@ -95,3 +95,10 @@ func (s *listState) decode(op byte, f *Fields, target Target) {
 		}
 	}
 }
+
+// OnlyClock reports whether a record says nothing but the time, as a store's last does when it goes idle or closes.
+func OnlyClock(changes []byte) bool {
+	f := ReadFields(changes)
+	op, _, _ := f.Byte(), f.Int(), f.Int()
+	return op == opClock && !f.More()
+}

@@ -111,7 +111,17 @@ func (s Salt) Verify(h Header, data []byte, at Position) (changes []byte, ok boo
 		offset += BodyHeaderBytes + len(body)
 	}
 	changes = data[end:h.Bytes()]
-	return changes, s.sum(at, changes) == h.changeSum
+	return changes, s.VerifyChanges(h, changes, at)
+}
+
+// VerifyChanges checks only the changes of the record that h describes.
+func (s Salt) VerifyChanges(h Header, changes []byte, at Position) bool {
+	return int64(len(changes)) == int64(h.ChangeBytes) && s.sum(at, changes) == h.changeSum
+}
+
+// SizeOf returns the size of the record whose header has been described.
+func SizeOf(header []byte) int64 {
+	return Header{BodyBytes: binary.LittleEndian.Uint32(header), ChangeBytes: binary.LittleEndian.Uint32(header[4:])}.Bytes()
 }
 
 // SealBody fills in the header of a body whose bytes follow it in framed.

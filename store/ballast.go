@@ -1,0 +1,72 @@
+package store
+
+import (
+	"errors"
+	"io/fs"
+	"math/rand/v2"
+	"path/filepath"
+	"sync/atomic"
+)
+
+const (
+	ballastName     = "ballast"
+	minBallastBytes = 64 << 10
+)
+
+// ballast is a file that only takes up space. It is given up when something else has
+// taken the reserve, so that removals can be logged and then free the store's own files.
+type ballast struct {
+	bytes atomic.Int64
+	drops atomic.Int64
+}
+
+func (s *Store) ballastPath() string { return filepath.Join(s.folder.Dir, ballastName) }
+
+func (s *Store) measureBallast() {
+	if file, err := s.disk.Open(s.ballastPath(), false); err == nil {
+		size, _ := file.Size()
+		s.ballast.bytes.Store(size)
+		_ = file.Close() // nothing was written through it
+	}
+}
+
+// dropBallast reports whether it freed any space. Any goroutine may call it.
+func (s *Store) dropBallast() bool {
+	if s.ballast.bytes.Load() == 0 {
+		return false
+	}
+	s.ballast.drops.Add(1)
+	err := s.disk.Remove(s.ballastPath())
+	if err == nil || errors.Is(err, fs.ErrNotExist) {
+		s.ballast.bytes.Store(0)
+	}
+	return err == nil
+}
+
+// trimBallast keeps the file near a quarter of the backlog, up to what may be unsynced and a few steps of compaction.
+func (s *Store) trimBallast() {
+	least := min(minBallastBytes, s.limits.calmBytes)
+	wanted := min(max(s.Health().LiveBytes/4, least), s.limits.unsyncedBytes+4*s.limits.stepBytes)
+	if s.ballast.bytes.Load() > max(s.logBytes.Load(), 2*least) {
+		s.dropBallast()
+	}
+	had, drops := s.ballast.bytes.Load(), s.ballast.drops.Load()
+	if had > wanted/2 || s.full() {
+		return
+	}
+	if freeBytes, known := s.checkSpace(); known && freeBytes < s.limits.reserveBytes+2*wanted {
+		return
+	}
+	file, err := s.disk.Open(s.ballastPath(), true)
+	if err != nil {
+		return
+	}
+	noise := make([]byte, least) // zeros would take no space on a file system that compresses
+	random := rand.NewChaCha8([32]byte{})
+	for offset := had; offset < wanted && err == nil && drops == s.ballast.drops.Load(); offset += least {
+		_, _ = random.Read(noise)
+		_, err = file.WriteAt(noise, offset)
+	}
+	_ = file.Close() // its contents do not matter
+	s.measureBallast()
+}

@@ -1,0 +1,121 @@
+package store
+
+import (
+	"encoding/binary"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/ferrymq/ferry/store/internal/journal"
+	"github.com/ferrymq/ferry/store/internal/record"
+)
+
+const (
+	// damageKey holds the damage found so far. Keys does not list it.
+	damageKey = "\x00damage"
+	// maxDamage bounds that record. The oldest findings make way.
+	maxDamage = 256
+	// keptAside is how many damaged segments are kept once the log is done with them.
+	keptAside = 4
+)
+
+// Damage is what was found wrong with one file of the log.
+type Damage struct {
+	File    string
+	Problem string
+	// Incomplete is set if changes may have been lost with it, and not only bodies: entries
+	// and values may then be missing without a trace, and removed ones may be back.
+	Incomplete bool
+	// Found is when, on the age clock. Verify leaves it zero.
+	Found time.Duration
+}
+
+type finding struct {
+	journal.Fault
+	at time.Duration
+}
+
+func damageOf(fault journal.Fault, at time.Duration) Damage {
+	return Damage{File: journal.SegmentName(fault.Segment), Problem: fault.What, Incomplete: fault.Gap, Found: at}
+}
+
+// Damage returns what the store has found in all its lives, oldest first.
+func (tx *Tx) Damage() (all []Damage) {
+	for _, f := range tx.store.findings {
+		all = append(all, damageOf(f.Fault, f.at))
+	}
+	return all
+}
+
+// Incomplete reports whether Open met Damage that is, so that values and lists may not agree with each other.
+func (tx *Tx) Incomplete() bool { return tx.store.incomplete }
+
+// Damaged returns the entries of a list whose bodies were lost to the damage found so far. It costs nothing if there is none.
+func (tx *Tx) Damaged(list *List) (damaged []Entry) {
+	s := tx.store
+	if len(s.findings) == 0 {
+		return nil
+	}
+	for entry, ok := tx.Next(list, 0); ok; entry, ok = tx.Next(list, entry.Key) {
+		if at := entry.Body.at; at.Offset() == 0 || at.Segment() < s.floor || s.findingIn(at.Segment()) >= 0 {
+			if _, err := tx.Read(entry.Body); errors.Is(err, ErrDamaged) {
+				damaged = append(damaged, entry)
+			}
+		}
+	}
+	return damaged
+}
+
+func (s *Store) findingIn(segment uint32) int {
+	return slices.IndexFunc(s.findings, func(f finding) bool { return f.Segment == segment })
+}
+
+// readBody is the log's Read, with damage noted. Any other error fails the store.
+func (s *Store) readBody(at record.Position, size uint32) ([]byte, error) {
+	data, err := s.log.Read(at, size)
+	if err == nil {
+		return data, nil
+	}
+	if fault, ok := errors.AsType[journal.Fault](err); ok {
+		s.noteFault(fault)
+	} else if !errors.Is(err, ErrDamaged) {
+		s.fail(err)
+	}
+	return nil, err
+}
+
+// noteFault records damage for good. The caller holds the lock.
+func (s *Store) noteFault(fault journal.Fault) {
+	if i := s.findingIn(fault.Segment); i >= 0 {
+		if s.findings[i].Gap || !fault.Gap {
+			return
+		}
+		s.findings = slices.Delete(s.findings, i, i+1)
+	}
+	s.logger.Error("the log is damaged; what is intact is kept", "dir", s.folder.Dir,
+		"file", journal.SegmentName(fault.Segment), "problem", fault.What, "changes_lost", fault.Gap)
+	s.findings = append(s.findings[max(len(s.findings)-maxDamage+1, 0):], finding{fault, s.clock.now()})
+	if fault.Segment == s.log.End().Segment() {
+		s.log.Roll()
+	}
+	var encoded []byte
+	for _, f := range s.findings {
+		gap := byte(0)
+		if f.Gap {
+			gap = 1
+		}
+		encoded = binary.AppendUvarint(binary.AppendUvarint(append(encoded, gap), uint64(f.Segment)), uint64(f.at.Milliseconds()))
+		encoded = record.AppendBytes(encoded, f.What)
+	}
+	s.tx.Put(damageKey, encoded)
+}
+
+func readFindings(encoded []byte) (all []finding) {
+	for f := record.ReadFields(encoded); f.More(); {
+		gap, segment, at := f.Byte() == 1, uint32(f.Uint()), time.Duration(f.Uint())*time.Millisecond
+		if what := f.Bytes(); f.Err() == nil {
+			all = append(all, finding{journal.Fault{Segment: segment, What: string(what), Gap: gap}, at})
+		}
+	}
+	return all
+}

@@ -1,0 +1,64 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/ferrymq/ferry/store/internal/catalog"
+	"github.com/ferrymq/ferry/store/internal/checkpoint"
+)
+
+// indexSource gives the catalog its cold runs: from the index file, or from the log if that is ruined.
+type indexSource struct{ store *Store }
+
+func (x indexSource) Run(id uint64) ([]byte, error) { return x.store.index.Run(id) }
+
+// Rebuild reads the whole log with the lock held. The maintainer then replaces the file.
+func (x indexSource) Rebuild(cause error) (*catalog.Catalog, error) {
+	s := x.store
+	if s.log == nil || s.closed.Load() {
+		return nil, cause
+	}
+	s.logger.Warn("rebuilding the index from the log", "dir", s.folder.Dir, "reason", cause)
+	r := &replay{catalog: catalog.New(runsInMemory{}, func(error) {})}
+	faults, err := s.log.Reread(r.visit)
+	// The catalog is in the middle of a call, so the maintainer notes these.
+	s.indexRuined, s.unnoted = true, append(s.unnoted, faults...)
+	s.rouse()
+	return r.catalog, err
+}
+
+// discardIndex removes the file, and reports whether it could. The next checkpoint writes a whole new one.
+func (s *Store) discardIndex() bool {
+	var err error
+	s.Update(func(*Tx) {
+		err = s.catalog.Detach()
+		s.saved.end, s.indexRuined = 0, true
+		for _, fault := range s.unnoted {
+			fault.Gap = false // what is in memory has those changes
+			s.noteFault(fault)
+		}
+		s.unnoted = nil
+	})
+	if err == nil {
+		err = s.index.Remove()
+	}
+	if err != nil {
+		s.maintainer.indexStuck = true
+		s.putOff(fmt.Errorf("replace the index file: %w", err))
+		return false
+	}
+	s.Update(func(*Tx) { s.indexRuined = false })
+	return true
+}
+
+// putOff takes an error of the maintainer, which tries again at its next tick unless that is hopeless.
+func (s *Store) putOff(err error) {
+	m := &s.maintainer
+	if !fromDisk(err) && !errors.Is(err, checkpoint.ErrRuined) {
+		s.fail(err)
+	} else if text := err.Error(); text != m.complaint {
+		m.complaint = text
+		s.logger.Warn("tidying the store has failed, and will be tried again", "dir", s.folder.Dir, "error", err)
+	}
+}

@@ -1,0 +1,154 @@
+package journal
+
+import (
+	"encoding/binary"
+	"errors"
+	"io/fs"
+	"math"
+	"strings"
+	"sync/atomic"
+
+	"github.com/ferrymq/ferry/store/internal/record"
+)
+
+// A mirror is a second file for each segment: its header, then each record's offset,
+// header and changes, without the bodies. Damage to the segment then costs only
+// bodies, and it is known whose they were. A record is mirrored once it is synced,
+// so a mirror also tells a lost end of the log from an unfinished write.
+const (
+	mirrorSuffix = ".copy"
+	offsetBytes  = 4
+	// keptMirrorBytes is the largest buffer that a mirror keeps between writes.
+	keptMirrorBytes = 64 << 10
+)
+
+func (f Folder) mirrorPath(number uint32) string {
+	return strings.TrimSuffix(f.path(number), segmentSuffix) + mirrorSuffix
+}
+
+func appendMirrored(dst []byte, offset int64, header, changes []byte) []byte {
+	return append(append(binary.LittleEndian.AppendUint32(dst, uint32(offset)), header...), changes...)
+}
+
+// mirror writes the last segment's mirror. Nothing is confirmed on its
+// strength, so a failure only leaves the bytes for the next try.
+type mirror struct {
+	folder  Folder
+	number  uint32
+	file    File
+	size    int64
+	pending []byte
+	safe    int // how much of pending is of synced records
+	dirty   bool
+	named   bool
+	total   atomic.Int64 // of all mirrors
+}
+
+func (m *mirror) start(h segmentHeader) {
+	m.close()
+	m.number, m.size, m.pending, m.safe, m.dirty, m.named = h.number, 0, h.encode(), 0, false, false
+}
+
+func (m *mirror) write() {
+	if m.safe == 0 {
+		return
+	}
+	if m.file == nil {
+		file, err := m.folder.Disk.Open(m.folder.mirrorPath(m.number), true)
+		if err != nil {
+			return
+		}
+		m.file = file
+	}
+	if _, err := m.file.WriteAt(m.pending[:m.safe], m.size); err != nil {
+		return
+	}
+	m.size += int64(m.safe)
+	m.total.Add(int64(m.safe))
+	m.pending, m.safe, m.dirty = m.pending[:copy(m.pending, m.pending[m.safe:])], 0, true
+	if len(m.pending) == 0 && cap(m.pending) > keptMirrorBytes {
+		m.pending = nil
+	}
+}
+
+func (m *mirror) sync() {
+	if m.write(); m.dirty && m.file.Sync() == nil {
+		m.dirty, m.named = false, m.named || m.folder.Disk.SyncDir(m.folder.Dir) == nil
+	}
+}
+
+func (m *mirror) close() {
+	if m.file != nil {
+		_ = m.file.Close()
+		m.file = nil
+	}
+}
+
+// Mirror copies the changes of the records that have been synced, and syncs the copy too if asked.
+func (w *Writer) Mirror(sync bool) {
+	if w.mirror.write(); sync {
+		w.mirror.sync()
+	}
+}
+
+// MirrorBytes returns the size of all mirrors. Any goroutine may call it.
+func (w *Writer) MirrorBytes() int64 { return w.mirror.total.Load() }
+
+// RemoveMirror comes before the removal of the oldest segment, since a mirror
+// that outlived it would look like damage. Any goroutine may call it.
+func (w *Writer) RemoveMirror(number uint32) error {
+	f := w.folder
+	_, size, _ := f.inspect(f.mirrorPath(number), number)
+	if err := f.Disk.Remove(f.mirrorPath(number)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	w.mirror.total.Add(-size)
+	return f.Disk.SyncDir(f.Dir)
+}
+
+// noRecord is the offset of the record after a mirror's last.
+const noRecord = math.MaxInt64
+
+// mirrorScanner reads a mirror forwards, stepping over what is unreadable.
+type mirrorScanner struct {
+	scanner
+	at      int64 // where in the mirror the current record is
+	offset  int64 // and where in the segment
+	end     int64 // of the records that it has passed
+	header  record.Header
+	changes []byte
+}
+
+func (f Folder) scanMirror(salt record.Salt, number uint32) *mirrorScanner {
+	return &mirrorScanner{scanner: f.scan(f.mirrorPath(number), salt, number, nil), at: HeaderBytes}
+}
+
+// seek moves to the first record at or after an offset, and reports whether one starts just there.
+func (m *mirrorScanner) seek(offset int64) bool {
+	for m.offset < offset {
+		if m.offset != 0 {
+			m.end = m.offset + m.header.Bytes()
+			m.at += offsetBytes + record.HeaderBytes + int64(m.header.ChangeBytes)
+		}
+		for !m.read() {
+			m.at++
+		}
+	}
+	return m.offset == offset
+}
+
+// read reports whether there is a record, or the end, at the current place.
+func (m *mirrorScanner) read() (ok bool) {
+	data := m.peek(m.at, offsetBytes+record.HeaderBytes)
+	if data == nil {
+		m.offset = noRecord
+		return true
+	}
+	m.offset = int64(binary.LittleEndian.Uint32(data))
+	at := record.At(m.number, m.offset)
+	if m.header, ok = m.salt.ReadHeader(data[offsetBytes:], at); !ok || m.offset < HeaderBytes {
+		return false
+	}
+	m.changes = m.peek(m.at+int64(len(data)), int64(m.header.ChangeBytes))
+	return m.salt.VerifyChanges(m.header, m.changes, at)
+}

@@ -1,0 +1,169 @@
+package journal
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/ferrymq/ferry/store/internal/record"
+)
+
+// maxMissingSegments is how far from the log a file without a sound header may be numbered, and still be part of it.
+const maxMissingSegments = 1 << 12
+
+// Fault is damage to one segment.
+type Fault struct {
+	Segment uint32
+	What    string
+	// Gap is set if changes were lost, and not only bodies.
+	Gap bool
+}
+
+func (f Fault) Error() string {
+	return fmt.Sprintf("%v: %s: %s", ErrDamaged, SegmentName(f.Segment), f.What)
+}
+func (f Fault) Unwrap() error { return ErrDamaged }
+
+// Recovery reads a log back, as far as it can be. It changes nothing on disk before Resume.
+type Recovery struct {
+	folder Folder
+	// Salt is the store's identity. It is new unless Identified.
+	Salt       record.Salt
+	Identified bool
+	// Segments is the log, missing files included. The last has its file's size until Replay finds its end.
+	Segments []Segment
+	// Faults has one element for each damaged segment.
+	Faults []Fault
+	// TornBytes is how much Replay found after the last whole record, not counting zeros.
+	// In a reused file that includes what is left of its former life.
+	TornBytes int64
+	// ReplayedBytes is the size of the records that Replay visited.
+	ReplayedBytes int64
+
+	openEnded    map[uint32]bool // no later header says where these end
+	lastHeader   segmentHeader
+	mirrorBytes  int64
+	unborn       uint32 // a last segment whose header was never completed, or 0
+	syncedOffset int64  // how much of the last segment is known to have been synced
+}
+
+// Note adds a fault to a list with one for each segment, and reports whether that changed the list.
+func Note(faults []Fault, fault Fault) (_ []Fault, changed bool) {
+	switch i := slices.IndexFunc(faults, func(f Fault) bool { return f.Segment == fault.Segment }); {
+	case i < 0:
+		return append(faults, fault), true
+	case fault.Gap && !faults[i].Gap:
+		faults[i].Gap = true
+		return faults, true
+	}
+	return faults, false
+}
+
+func (r *Recovery) fault(number uint32, gap bool, format string, args ...any) {
+	r.Faults, _ = Note(r.Faults, Fault{Segment: number, What: fmt.Sprintf(format, args...), Gap: gap})
+}
+
+// sighting is what the start of one file shows.
+type sighting struct {
+	header segmentHeader
+	size   int64
+	err    error
+}
+
+// Survey finds which segments make up the log, and what is plainly wrong with them.
+func Survey(folder Folder) (*Recovery, error) {
+	numbers, err := folder.numbers()
+	if err != nil {
+		return nil, err
+	}
+	r := &Recovery{folder: folder, Salt: record.Salt(rand.Uint64()), openEnded: map[uint32]bool{}}
+	seen, votes := make([][2]sighting, len(numbers)), map[record.Salt]int{}
+	for i, number := range numbers {
+		for j, path := range []string{folder.path(number), folder.mirrorPath(number)} {
+			s := &seen[i][j]
+			switch s.header, s.size, s.err = folder.inspect(path, number); {
+			case s.err == nil:
+				if votes[s.header.salt]++; votes[s.header.salt] > votes[r.Salt] {
+					r.Salt, r.Identified = s.header.salt, true
+				}
+			case !errors.Is(s.err, errBadHeader) && !errors.Is(s.err, fs.ErrNotExist):
+				return nil, s.err
+			}
+		}
+	}
+	for i, number := range numbers {
+		own, mirrored := seen[i][0], seen[i][1]
+		r.mirrorBytes += mirrored.size
+		if i == len(numbers)-1 && (i > 0 || number == 1) && own.err != nil && own.size <= HeaderBytes && errors.Is(mirrored.err, fs.ErrNotExist) {
+			r.unborn = number
+			break
+		}
+		r.admit(number, own, mirrored)
+	}
+	return r, nil
+}
+
+func (r *Recovery) admit(number uint32, own, mirrored sighting) {
+	ours := func(s sighting) bool { return s.err == nil && s.header.salt == r.Salt }
+	if n := len(r.Segments); n > 0 {
+		if !ours(own) && !ours(mirrored) && number-r.Segments[n-1].Number > maxMissingSegments {
+			return
+		}
+		r.Reach(number - 1)
+	}
+	switch {
+	case errors.Is(own.err, fs.ErrNotExist):
+		r.fault(number, false, "the file is missing")
+	case own.err != nil:
+		r.fault(number, false, "%v", own.err)
+	case !ours(own):
+		r.fault(number, false, "it belongs to another store")
+	}
+	if r.lastHeader = own.header; !ours(own) {
+		r.lastHeader = mirrored.header
+	}
+	if n := len(r.Segments); n > 0 && (ours(own) || ours(mirrored)) {
+		previous, end := &r.Segments[n-1], int64(r.lastHeader.previousBytes)
+		if previous.Bytes < end {
+			r.fault(previous.Number, false, "it has %d of its %d bytes", previous.Bytes, end)
+		}
+		previous.Bytes = end
+		delete(r.openEnded, previous.Number)
+	}
+	r.Segments, r.openEnded[number] = append(r.Segments, Segment{Number: number, Bytes: own.size}), true
+}
+
+// Start returns the position of the first record.
+func (r *Recovery) Start() record.Position {
+	if len(r.Segments) == 0 {
+		return record.At(1, HeaderBytes)
+	}
+	return record.At(r.Segments[0].Number, HeaderBytes)
+}
+
+// Reach lengthens the log, with missing segments, to one that is known to have existed.
+func (r *Recovery) Reach(number uint32) {
+	next := number
+	if n := len(r.Segments); n > 0 {
+		next = r.Segments[n-1].Number + 1
+	}
+	for ; next <= number; next++ {
+		r.Segments, r.openEnded[next] = append(r.Segments, Segment{Number: next, Bytes: HeaderBytes}), true
+		r.fault(next, false, "the file is missing")
+	}
+	if r.unborn <= number {
+		r.unborn = 0
+	}
+}
+
+// ReachBack does the same at the start of the log, after Replay. With gap, nothing knows the segments' changes.
+func (r *Recovery) ReachBack(number uint32, gap bool) {
+	var missing []Segment
+	for ; number < r.Start().Segment(); number++ {
+		missing = append(missing, Segment{Number: number, Bytes: HeaderBytes})
+		r.fault(number, gap, "the file is missing")
+	}
+	r.Segments = append(missing, r.Segments...)
+}

@@ -1,0 +1,95 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"syscall"
+	"time"
+
+	"github.com/ferrymq/ferry/store/internal/journal"
+	"github.com/ferrymq/ferry/store/internal/osdisk"
+)
+
+// A store is stalled while its log cannot be written or synced. It keeps the records
+// in memory, confirms none of them, reports itself full, and tries again until it can.
+
+// maxRetryDelay is as far as tries back off on a disk that fails.
+const maxRetryDelay = 8 * time.Second
+
+// fromDisk tells what the operating system refused, which may pass, from a fault in the store or a Disk that is gone.
+func fromDisk(err error) bool {
+	_, ok := errors.AsType[syscall.Errno](err)
+	return ok || osdisk.IsFull(err)
+}
+
+func onlyFull(err error) bool { return osdisk.IsFull(err) && !errors.Is(err, journal.ErrSync) }
+
+// stall takes in the error of a write or an fsync.
+func (s *Store) stall(err error) {
+	c := &s.committer
+	switch {
+	case !fromDisk(err):
+		s.fail(err)
+		return
+	case !onlyFull(err):
+		if c.retryDelay = min(2*c.retryDelay, maxRetryDelay); osdisk.IsFull(err) {
+			s.dropBallast()
+		}
+		if s.diskFault.Swap(&err) == nil {
+			s.logger.Error("the disk is failing: nothing is confirmed until it works again", "dir", s.folder.Dir, "error", err)
+		}
+	case !s.writeStuck.Load():
+		s.logger.Warn("the disk is full: nothing is confirmed until space is freed", "dir", s.folder.Dir, "error", err)
+	}
+	s.writeStuck.Store(true)
+}
+
+// rewrite puts what a failed fsync may have dropped into a new file, and reports whether writing may go on.
+func (s *Store) rewrite() bool {
+	err := s.committer.writer.Rewrite(func(segment uint32) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.log.Release(segment)
+	})
+	if err != nil {
+		s.stall(fmt.Errorf("%w; then %w", journal.ErrSync, err))
+	}
+	return err == nil
+}
+
+func (s *Store) resume() {
+	s.committer.retryDelay = fullRetryDelay
+	s.diskFault.Store(nil)
+	s.checkSpace()
+	s.writeStuck.Store(false)
+	s.logger.Info("the log is being written again", "dir", s.folder.Dir)
+	signal(s.committer.wake) // for the records that queued up meanwhile
+}
+
+// AfterSyncOrStall is AfterSync for what must not wait for a disk that is full or
+// failing: while the log cannot be written, fn runs without its record being safe.
+func (tx *Tx) AfterSyncOrStall(fn func(tx *Tx)) {
+	s, done := tx.store, false
+	once := func(tx *Tx) {
+		if !done {
+			done = true
+			fn(tx)
+		}
+	}
+	if tx.AfterSync(once); !s.stopped() {
+		s.waiting[len(s.waiting)-1].impatient = true
+		s.impatient++
+	}
+}
+
+// releaseImpatient runs the callbacks of AfterSyncOrStall.
+func (tx *Tx) releaseImpatient() {
+	s := tx.store
+	for i := len(s.waiting) - 1; i >= 0 && s.impatient > 0; i-- {
+		if s.waiting[i].impatient {
+			s.waiting[i].impatient = false
+			s.impatient--
+			defer s.waiting[i].fn(tx) // in the order of the calls
+		}
+	}
+}
