@@ -134,12 +134,20 @@ func TestLostChangesAreReportedAsSuch(t *testing.T) {
 			f.removeAll("index.db")
 			left := 400 - len(f.absentBodies(400, 100))
 			f.open()
-			f.expect("queue", left, 100)
 			f.Update(func(tx *Tx) {
+				for _, e := range tx.Damaged(tx.List("queue")) { // its record began in the lost segment
+					tx.Remove(tx.List("queue"), e.Key)
+				}
 				if found := tx.Damage(); !tx.Incomplete() || !found[0].Incomplete {
 					t.Errorf("without %s: found %+v", pattern, found)
 				}
+				// A record of ten may also end there.
+				if got := tx.List("queue").Len(); got > left || got < left-10 {
+					t.Errorf("without %s: %d are left, of %d whose bodies are", pattern, got, left)
+				}
+				left = tx.List("queue").Len()
 			})
+			f.expect("queue", left, 100)
 			check(t, f.Close())
 		}
 	})

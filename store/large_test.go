@@ -1,6 +1,8 @@
 package store
 
 import (
+	"path/filepath"
+	"strings"
 	"bytes"
 	"fmt"
 	"os"
@@ -91,6 +93,7 @@ func TestUpdateLargerThanASegmentIsSpreadOutAndStaysAtomic(t *testing.T) {
 		// As if the power had gone before its end was written.
 		for _, path := range append(paths[2:], f.indexPath()) {
 			check(t, os.Remove(path))
+			f.removeAll(strings.TrimSuffix(filepath.Base(path), ".log") + ".copy")
 		}
 		f.open()
 		f.expect("queue", 0, 0)

@@ -58,7 +58,7 @@ func newLimits(segmentBytes, diskBytes int64) limits {
 // cannot wait, and none of that was confirmed. The caller holds the lock.
 func (s *Store) limitHeld() {
 	if held := s.log.Total() - s.takenTotal + waiterBytes*int64(len(s.waiting)); held > s.limits.heldBytes && !s.stopped() {
-		s.fail(fmt.Errorf("the disk is full or failing, and %d bytes of unconfirmed changes wait in memory", held))
+		s.fail(fmt.Errorf("the disk is full or failing, and %d bytes of unconfirmed changes wait in memory; free some space, or check the disk", held))
 	}
 }
 

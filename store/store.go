@@ -184,12 +184,14 @@ func signal(wake chan struct{}) {
 // Call it outside Update before adding bodies. It returns an error once the
 // store has failed or is closed.
 func (s *Store) WaitRoom(ctx context.Context) error {
-	hasRoom := func() bool { return !s.crowded.Load() && !s.full() }
-	if hasRoom() && !s.stopped() {
+	if s.HasRoom() {
 		return nil
 	}
-	return s.await(ctx, hasRoom)
+	return s.await(ctx, s.HasRoom)
 }
+
+// HasRoom reports whether WaitRoom would return nil at once.
+func (s *Store) HasRoom() bool { return !s.crowded.Load() && !s.full() && !s.stopped() }
 
 // await blocks until ready, which is called under the lock after each sync or change of room.
 func (s *Store) await(ctx context.Context, ready func() bool) error {

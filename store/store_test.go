@@ -249,6 +249,7 @@ func TestNewerFormatIsRefusedUntouched(t *testing.T) {
 		check(t, f.Close())
 		check(t, os.Remove(filepath.Join(f.dir, "lock")))
 		f.alterByte(8)
+		f.alterByte(28) // or else the checksum would show that only the version is damaged
 		before := f.contents()
 		if err := f.tryOpen(); !errors.Is(err, ErrNewerFormat) || !maps.Equal(before, f.contents()) {
 			t.Fatalf("got %v, want ErrNewerFormat and no change", err)

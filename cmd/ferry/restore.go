@@ -1,0 +1,53 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ferrymq/ferry/node"
+)
+
+func newRestoreCommand() *cobra.Command {
+	var asJSON, force bool
+	command := &cobra.Command{
+		Use:   "restore FILE SITE_DIR",
+		Short: "Bring back a site from a backup",
+		Long: `Verify a file that 'ferry backup' wrote, and put it into SITE_DIR, which is made
+if need be. The site must not be running, there or anywhere else. Messages that
+consumers took after the backup are delivered again.`,
+		Example: "  ferry restore hub.tar net/hub",
+		Args:    takes("FILE", "SITE_DIR"),
+		RunE: func(command *cobra.Command, args []string) error {
+			file, err := os.Open(args[0])
+			if err != nil {
+				return err
+			}
+			defer file.Close()
+			info, err := node.Restore(file, args[1], force)
+			if errors.Is(err, node.ErrOccupied) {
+				return fmt.Errorf("%w; nothing was changed, and --force would move what is there aside", err)
+			} else if err != nil {
+				return err
+			}
+			out := command.OutOrStdout()
+			if asJSON {
+				return printJSON(out, info)
+			}
+			fmt.Fprintf(out, "Restored %s, as of %s, into %s.\n", printable(info.Site), info.Taken.Format(time.RFC3339), printable(args[1]))
+			if info.SetAside != "" {
+				fmt.Fprintf(out, "What it replaced is in %s.\n", printable(info.SetAside))
+			}
+			if info.Damaged {
+				fmt.Fprintln(out, "Its store was already damaged when it was copied; 'ferry doctor' says how.")
+			}
+			return nil
+		},
+	}
+	jsonFlag(command, &asJSON)
+	command.Flags().BoolVar(&force, "force", false, "move data, keys or settings that are in the way to a folder within SITE_DIR")
+	return command
+}
