@@ -65,9 +65,6 @@ func Restore(from io.Reader, dir string, replace bool) (info BackupInfo, err err
 	if info, err = unpack(from, staging); err != nil {
 		return info, err
 	}
-	if info.Files[len(info.Files)-1] == "" {
-		return info, nil
-	}
 	var moving, inTheWay []string
 	for _, name := range archive.SiteFiles() {
 		theirs, err := os.ReadFile(filepath.Join(staging, name))

@@ -19,6 +19,7 @@ type Status struct {
 	Parked        int64          `json:"parked"`    // messages that wait for `ferry parked`
 	Discarded     int64          `json:"discarded"` // parked messages that an operator has deleted
 	Unrouted      int64          `json:"unrouted"`  // federated messages that matched no binding here
+	Damaged       Damaged        `json:"damaged"`
 	DiskBytes     int64          `json:"disk_bytes"`
 	Process       ProcessStatus  `json:"process"`
 }
@@ -50,6 +51,7 @@ type QueueStatus struct {
 	Overflowed int64  `json:"overflowed"` // dropped or dead-lettered to keep within a limit
 	Discarded  int64  `json:"discarded"`  // rejected by a consumer, or past the delivery limit
 	Refused    int64  `json:"refused"`    // refused to their publishers, because the queue was full
+	Damaged    int64  `json:"damaged"`    // lost to a damaged disk
 }
 
 // Status reports the site's state. It never waits for the network.
@@ -67,9 +69,7 @@ func (n *Node) Status() Status {
 	problem := func(code, format string, args ...any) {
 		status.Problems = append(status.Problems, federation.Problem{Code: code, Site: status.Site, Message: fmt.Sprintf(format, args...)})
 	}
-	if health.Full {
-		problem("disk-full", "the disk is full, so publishers and links wait; free some space, or let consumers drain the queues")
-	}
+	n.reportDisk(health, problem)
 	n.store.Update(func(tx *store.Tx) {
 		if n.bridge != nil {
 			status.Parked, status.Discarded, status.Unrouted = n.bridge.Counts(tx)
@@ -85,9 +85,10 @@ func (n *Node) Status() Status {
 			}
 			status.Queues = append(status.Queues, QueueStatus{
 				Vhost: q.Vhost, Name: q.Name, Ready: q.Ready, Waiting: q.Waiting, Delayed: q.Delayed, Unacked: q.Unacked, Consumers: q.Consumers, Bytes: q.Bytes,
-				Expired: q.Expired, Overflowed: q.Overflowed, Discarded: q.Discarded, Refused: q.Refused,
+				Expired: q.Expired, Overflowed: q.Overflowed, Discarded: q.Discarded, Refused: q.Refused, Damaged: q.Damaged,
 			})
 		}
+		reportDamage(tx, &status, problem)
 	})
 	n.reportOutside(status.Queues, problem)
 	n.reportAccess(problem)

@@ -1,11 +1,11 @@
 package store
 
 import (
-	"path/filepath"
-	"strings"
 	"bytes"
 	"fmt"
 	"os"
+	"path/filepath"
+	"strings"
 	"testing"
 )
 

@@ -1,10 +1,7 @@
 package main
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
-	"io/fs"
 	"net"
 	"os"
 	"path/filepath"
@@ -80,36 +77,4 @@ func TestRunRefusesWhatCannotWork(t *testing.T) {
 	if message := run(hub).exits(1).logs("node.toml:2: ", "listen").stderr.String(); strings.Contains(message, "--help") {
 		t.Errorf("a mistake in a file is not wrong usage: %s", message)
 	}
-}
-
-func TestRunExitsWithOneWhenItsStoreFails(t *testing.T) {
-	t.Parallel()
-	site := newNetwork(t, "two-sites.toml", localQueues).site("edge").start()
-	site.ferry("pub", "--queue", "jobs", "--count", "100", "precious {n}").exits(0)
-	site.stop()
-	site.start() // now the bodies are on disk only
-
-	err := filepath.WalkDir(filepath.Join(site.dir, "data"), func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() {
-			return err
-		}
-		content, err := os.ReadFile(path)
-		offset := bytes.Index(content, []byte("precious 50"))
-		if err != nil || offset < 0 {
-			return err
-		}
-		file, err := os.OpenFile(path, os.O_WRONLY, 0)
-		if err != nil {
-			return err
-		}
-		_, err = file.WriteAt([]byte("rotten"), int64(offset))
-		return errors.Join(err, file.Close())
-	})
-	if err != nil {
-		t.Fatal(err)
-	}
-	if reader := site.ferry("sub", "--queue", "jobs", "--count", "100").exits(1); strings.Contains(reader.stdout.String(), "rotten") {
-		t.Errorf("a damaged body was delivered: %s", reader)
-	}
-	site.running.exits(1).logs("the store has failed")
 }

@@ -1,6 +1,7 @@
 package bridge
 
 import (
+	"errors"
 	"slices"
 	"strings"
 
@@ -62,7 +63,10 @@ func (b *Bridge) drain(tx *store.Tx, lists []string, take func(list string, entr
 func (b *Bridge) parkEvicted(tx *store.Tx) {
 	b.shares.evicted = b.drain(tx, b.shares.evicted, func(list string, entry store.Entry) bool {
 		var message broker.Message
-		if stored, err := tx.Read(entry.Body); err != nil || message.Decode(stored) != nil {
+		if stored, err := tx.Read(entry.Body); errors.Is(err, store.ErrDamaged) {
+			broker.CountDamaged(tx, broker.InQueue, 1)
+			return true
+		} else if err != nil || message.Decode(stored) != nil {
 			return false // the store has failed
 		}
 		b.movedBytes += entry.Body.Size()

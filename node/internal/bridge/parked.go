@@ -93,7 +93,12 @@ func (b *Bridge) visit(ctx context.Context, filter Filter, writes bool, fn func(
 					continue
 				}
 				var p Parked
-				if p, err = readParked(tx, entry); err != nil {
+				if p, err = readParked(tx, entry); errors.Is(err, store.ErrDamaged) {
+					tx.Remove(b.parked, entry.Key)
+					broker.CountDamaged(tx, broker.InParking, 1)
+					err = nil
+					continue
+				} else if err != nil {
 					return
 				}
 				size += len(p.payload)

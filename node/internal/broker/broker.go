@@ -154,6 +154,11 @@ func (b *Broker) Finish(tx *store.Tx) {
 
 // await runs fn and, if it asks for that, waits until what it did is on disk.
 func (b *Broker) await(fn func(tx *store.Tx) (sync bool, err error)) error {
+	return b.awaitUnlessStalled(new(false), fn)
+}
+
+// awaitUnlessStalled is await, but does not wait for a disk that cannot be written if fn leaves lenient set.
+func (b *Broker) awaitUnlessStalled(lenient *bool, fn func(tx *store.Tx) (sync bool, err error)) error {
 	var synced chan struct{}
 	var err error
 	b.store.Update(func(tx *store.Tx) {
@@ -162,7 +167,11 @@ func (b *Broker) await(fn func(tx *store.Tx) (sync bool, err error)) error {
 		b.Finish(tx)
 		if sync && err == nil {
 			synced = make(chan struct{})
-			tx.AfterSync(func(*store.Tx) { close(synced) })
+			after := tx.AfterSync
+			if *lenient {
+				after = tx.AfterSyncOrStall
+			}
+			after(func(*store.Tx) { close(synced) })
 		}
 	})
 	if synced == nil {

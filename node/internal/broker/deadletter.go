@@ -30,6 +30,10 @@ func (q *Queue) kill(tx *store.Tx, dead item, reason string) {
 	if q.spec.DeadLetter != nil {
 		if message, ok := q.read(tx, dead.Entry); ok {
 			q.vhost.broker.addDeadLetter(deadLetter{from: q, message: message, reason: reason})
+		} else if isDamaged(tx, dead.Entry) {
+			q.remove(tx, dead.band, dead.Key)
+			q.countDamaged(tx, 1)
+			return
 		}
 	}
 	q.remove(tx, dead.band, dead.Key)

@@ -215,7 +215,8 @@ func (c *Client) PurgeQueue(name string) (count int, err error) {
 
 // Bind adds a binding. Adding one twice is no error.
 func (c *Client) Bind(spec BindingSpec) error {
-	return c.broker.await(func(tx *store.Tx) (bool, error) {
+	var known bool
+	return c.broker.awaitUnlessStalled(&known, func(tx *store.Tx) (bool, error) {
 		if err := cmp.Or(c.mayBind(spec), c.checkEnds(spec)); err != nil {
 			return false, err
 		}
@@ -223,7 +224,7 @@ func (c *Client) Bind(spec BindingSpec) error {
 			return false, err
 		}
 		binding := c.vhost.bind(tx, spec)
-		binding.byClient = true
+		known, binding.byClient = binding.byClient || binding.declared, true
 		binding.save(tx)
 		return binding.durable(), nil
 	})

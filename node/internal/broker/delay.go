@@ -64,7 +64,11 @@ func (q *Queue) releaseDue(tx *store.Tx, now time.Duration) {
 		}
 		entry, _ := tx.Next(d.list, next.key-1)
 		message, ok := q.read(tx, entry)
-		if !ok {
+		if !ok && isDamaged(tx, entry) {
+			tx.Remove(d.list, heap.Pop(d).(delayed).key)
+			q.countDamaged(tx, 1)
+			continue
+		} else if !ok {
 			return
 		}
 		r := q.vhost.broker.startRouting(tx, q.vhost, message, entry.Born)

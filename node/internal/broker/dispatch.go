@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"errors"
 	"slices"
 	"time"
 
@@ -30,7 +31,7 @@ func (q *Queue) startServing(tx *store.Tx) {
 		turn := q.servingTurn
 		q.servingAskedAt = tx.Now()
 		q.saveState(tx)
-		tx.AfterSync(func(tx *store.Tx) {
+		tx.AfterSyncOrStall(func(tx *store.Tx) {
 			if q.servingTurn == turn && q.serving == servingOnceSynced {
 				q.serving = servingOn
 				if !q.deleted {
@@ -92,6 +93,7 @@ func (q *Queue) serve(tx *store.Tx, now time.Duration) {
 		}
 		message, ok := q.read(tx, head.Entry)
 		if !ok {
+			q.dropIfDamaged(tx, head)
 			return
 		}
 		var taker *consumer
@@ -127,7 +129,7 @@ func (q *Queue) fetch(tx *store.Tx, session *Session, autoAck bool) (found, agai
 	if ok {
 		q.deliver(head, message, session, nil, nil, autoAck)
 	}
-	return ok, false
+	return ok, !ok && q.dropIfDamaged(tx, head)
 }
 
 // read decodes a stored message.
@@ -138,7 +140,7 @@ func (q *Queue) read(tx *store.Tx, entry store.Entry) (Message, bool) {
 		err = message.Decode(stored)
 	}
 	q.lastExchange, q.lastRoutingKey = message.Exchange, message.Key
-	if err != nil {
+	if err != nil && !errors.Is(err, store.ErrDamaged) {
 		q.vhost.broker.logger.Error("cannot read a queued message", "queue", q.spec.Name, "error", err)
 	}
 	return message, err == nil

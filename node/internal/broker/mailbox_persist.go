@@ -124,7 +124,8 @@ func (h *Mailboxes) restorePart(tx *store.Tx, prefix, key string) error {
 	cut := max(strings.LastIndexByte(key, '/'), len(prefix))
 	m := h.all[key[len(prefix):cut]]
 	if m == nil {
-		return fmt.Errorf("%q belongs to none", key)
+		tx.Delete(key) // its session was lost to damage
+		return nil
 	}
 	if prefix == interestPrefix {
 		t, err := readTable(tx, key)

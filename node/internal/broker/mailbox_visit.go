@@ -125,13 +125,13 @@ func (v *Visit) Queue() string { return v.mailbox.name }
 
 func (v *Visit) changed() { v.unsynced = v.unsynced || v.mailbox.durable }
 
-// Sync returns once the mailbox and its interests are on disk, if they are to last.
+// Sync returns once the mailbox and its interests are on disk, if they are to last and the disk can be written.
 func (v *Visit) Sync(ctx context.Context) error {
 	if !v.unsynced {
 		return nil
 	}
 	v.unsynced = false
-	return v.Session.client.Sync(ctx)
+	return v.Session.client.SyncOrStall(ctx)
 }
 
 // Parting is how a visit ends.

@@ -29,6 +29,7 @@ func (q *Queue) Move(tx *store.Tx, take func(message Message, born time.Duration
 	}
 	message, ok := q.read(tx, head.Entry)
 	if !ok {
+		q.dropIfDamaged(tx, head) // the outlet hears of that change, and asks again
 		return false
 	}
 	message.Seen = message.Seen || q.seen(head)

@@ -81,7 +81,7 @@ func (q *Queue) saveState(tx *store.Tx) {
 		tx.Put(statePrefix+q.storeName(), props.AppendTable(nil, props.Table{
 			{Name: "serving", Value: q.serving != servingOff}, {Name: "seen", Value: int64(max(q.seenKey, q.handedKey))},
 			{Name: "expired", Value: q.counts.expired}, {Name: "overflowed", Value: q.counts.overflowed},
-			{Name: "discarded", Value: q.counts.discarded}, {Name: "refused", Value: q.counts.refused},
+			{Name: "discarded", Value: q.counts.discarded}, {Name: "refused", Value: q.counts.refused}, {Name: "damaged", Value: q.counts.damaged},
 		}))
 	}
 }
@@ -163,7 +163,7 @@ func (b *Broker) load(tx *store.Tx) error {
 			}
 		}
 	}
-	attachLists(tx, kept)
+	b.attachLists(tx, kept)
 	for _, queue := range kept {
 		if err := queue.loadState(tx); err != nil {
 			return err
@@ -173,12 +173,17 @@ func (b *Broker) load(tx *store.Tx) error {
 }
 
 // attachLists gives each durable queue its lists, and drops those of queues that did not last.
-func attachLists(tx *store.Tx, queues map[string]*Queue) {
+func (b *Broker) attachLists(tx *store.Tx, queues map[string]*Queue) {
 	for _, prefix := range []string{listPrefix, bandPrefix, delayedPrefix} {
 		for _, name := range tx.Lists(prefix) {
 			owner, priority := strings.TrimPrefix(name, prefix), 0
 			if prefix == bandPrefix {
 				owner, priority = owner[1:], int(owner[0])
+			}
+			if queues[owner] == nil && tx.Incomplete() && tx.List(name).Len() > 0 {
+				if queue := b.reviveQueue(tx, owner); queue != nil {
+					queues[owner] = queue
+				}
 			}
 			switch queue := queues[owner]; {
 			case queue == nil:
@@ -200,12 +205,13 @@ func (q *Queue) loadState(tx *store.Tx) error {
 	q.seenKey = uint64(number(state, "seen"))
 	q.lastKey = max(q.seenKey, q.lastKey)
 	q.visibleKey = q.lastKey
-	q.measure(tx)
-	q.counts = counts{number(state, "expired"), number(state, "overflowed"), number(state, "discarded"), number(state, "refused")}
-	if flag(state, "serving") {
+	q.counts = counts{number(state, "expired"), number(state, "overflowed"), number(state, "discarded"), number(state, "refused"), number(state, "damaged")}
+	if flag(state, "serving") || tx.Incomplete() { // removals may have been lost
 		q.seenKey = q.lastKey
 		q.saveState(tx)
 	}
+	q.dropDamaged(tx)
+	q.measure(tx)
 	return nil
 }
 

@@ -53,10 +53,7 @@ func (s *Session) withRoom(ctx context.Context, attempt func(*store.Tx) (done bo
 		}
 	}()
 	for done := false; !done; {
-		if b.store.Health().Full {
-			b.store.Update(func(*store.Tx) { block("the disk is full") })
-		}
-		if err := b.store.WaitRoom(ctx); err != nil {
+		if err := b.awaitDisk(ctx, block); err != nil {
 			return errorf(Unavailable, "cannot store messages: %v", err)
 		}
 		var retry <-chan struct{}

@@ -66,7 +66,7 @@ type Queue struct {
 }
 
 // counts are the messages that left a queue, or never entered it, other than by an ack.
-type counts struct{ expired, overflowed, discarded, refused int64 }
+type counts struct{ expired, overflowed, discarded, refused, damaged int64 }
 
 type doomed struct {
 	band   *band

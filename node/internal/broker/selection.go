@@ -71,6 +71,7 @@ func (q *Queue) serveSelectors(tx *store.Tx, now time.Duration) {
 		}
 		message, ok := q.read(tx, best.Entry)
 		if !ok {
+			q.dropIfDamaged(tx, best)
 			return
 		}
 		taker := q.choose(&content{message: &message})

@@ -96,7 +96,7 @@ func (s *Session) Get(queueName string, autoAck bool) (found bool, err error) {
 	}
 	// The first pass may have to wait for the disk, so that it sees what this client has just published.
 	for patient, waited := true, true; waited && err == nil; patient = false {
-		err = s.client.broker.await(func(tx *store.Tx) (bool, error) {
+		err = s.client.broker.awaitUnlessStalled(new(true), func(tx *store.Tx) (bool, error) {
 			waited = false
 			queue, err := s.client.readableQueue(queueName)
 			switch {

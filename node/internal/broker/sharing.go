@@ -227,6 +227,9 @@ func (q *Queue) MoveNext(tx *store.Tx, search *Search, eligible func(*Message) b
 		s := &search.scans[level]
 		for next, ok := s.peek(tx, b, q.visibleKey); ok; next, ok = s.peek(tx, b, q.visibleKey) {
 			message, readable := q.read(tx, next.Entry)
+			if !readable && q.dropIfDamaged(tx, next) {
+				return false, true
+			}
 			if !readable || expired(next.Entry, tx.Now()) || !eligible(&message) {
 				if s.pass(next); !budget.spend(next.Entry, scansPerStep) {
 					return false, true

@@ -63,7 +63,8 @@ func (v *vhost) openShelf(tx *store.Tx) *shelf {
 		for entry, ok := tx.Next(list, 0); ok; entry, ok = tx.Next(list, entry.Key) {
 			r = Routing{Message: Message{Exchange: r.Message.Exchange}, Born: entry.Born}
 			if stored, err := tx.Read(entry.Body); err != nil || r.Message.Decode(stored) != nil {
-				continue // the store has failed
+				s.loseIfDamaged(tx, list, entry)
+				continue
 			}
 			_ = r.readProperties() // they were checked when it was routed
 			r.Revision = Revision{Number: entry.Mark, Site: v.broker.site}
@@ -139,6 +140,9 @@ func (s *shelf) read(tx *store.Tx, each *slot) (message Message, entry store.Ent
 	stored, err := tx.Read(entry.Body)
 	message.Exchange, message.Key = each.exchange, each.key
 	ok = err == nil && message.Decode(stored) == nil
+	if !ok && s.loseIfDamaged(tx, s.listOf(each.cleared), entry) {
+		each.entryKey = 0 // no entry has it
+	}
 	return message, entry, ok
 }
 

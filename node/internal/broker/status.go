@@ -18,7 +18,7 @@ type QueueStatus struct {
 	Consumers   int
 	Bytes       int64
 
-	Expired, Overflowed, Discarded, Refused int64
+	Expired, Overflowed, Discarded, Refused, Damaged int64
 }
 
 // Queues lists every queue by vhost and name.
@@ -30,7 +30,7 @@ func (b *Broker) Queues(*store.Tx) []QueueStatus {
 			all = append(all, QueueStatus{
 				Vhost: host.name, Name: name, Ready: q.admitted(), Waiting: q.ready() - q.admitted(),
 				Delayed: len(q.delays.due), Unacked: q.held, Consumers: len(q.consumers), Bytes: bytes,
-				Expired: q.counts.expired, Overflowed: q.counts.overflowed, Discarded: q.counts.discarded, Refused: q.counts.refused,
+				Expired: q.counts.expired, Overflowed: q.counts.overflowed, Discarded: q.counts.discarded, Refused: q.counts.refused, Damaged: q.counts.damaged,
 			})
 		}
 		for name := range host.declaredQueues {

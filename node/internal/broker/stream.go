@@ -39,8 +39,11 @@ func (q *Queue) seek(tx *store.Tx, start Start) uint64 {
 		return q.lastKey
 	}
 	list := q.bands[0].list
-	first := q.lastKey - uint64(list.Len())
-	return first + uint64(sort.Search(list.Len(), func(i int) bool {
+	first := q.lastKey
+	if oldest, ok := tx.Next(list, 0); ok {
+		first = oldest.Key - 1
+	}
+	return first + uint64(sort.Search(int(q.lastKey-first), func(i int) bool {
 		entry, ok := tx.Next(list, first+uint64(i))
 		return !ok || int64(entry.Mark) >= start.Time.UnixMilli()
 	}))
@@ -56,6 +59,7 @@ func (q *Queue) serveStream(tx *store.Tx, now time.Duration) {
 			}
 			message, ok := q.read(tx, entry)
 			if !ok {
+				q.dropIfDamaged(tx, item{Entry: entry, band: q.bands[0]})
 				return
 			}
 			reader.readKey = entry.Key

@@ -86,7 +86,9 @@ func (s *SubscriptionSpec) check() error {
 // Subscribe makes a shared subscription, or checks that it exists with that topic, and names the queue to consume.
 // Asking for a durable one makes it so. One that is not durable waits for this client to consume, or to close.
 func (c *Client) Subscribe(spec SubscriptionSpec) (info QueueInfo, err error) {
-	err = c.broker.await(func(tx *store.Tx) (bool, error) {
+	var known bool
+	err = c.broker.awaitUnlessStalled(&known, func(tx *store.Tx) (bool, error) {
+		known = c.vhost.queues[SubscriptionQueue(spec.Name)] != nil
 		queue, err := c.subscribe(tx, spec)
 		if err == nil {
 			info = QueueInfo{Name: queue.spec.Name, Ready: queue.admitted(), Consumers: len(queue.consumers)}

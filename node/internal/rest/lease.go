@@ -152,7 +152,7 @@ func (s *Server) settleAll(r *request, negative bool) (result settled, err error
 		}
 	}
 	if last != nil {
-		err = last.client.Sync(r.Context())
+		err = last.client.SyncOrStall(r.Context())
 	}
 	return result, err
 }

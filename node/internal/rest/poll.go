@@ -43,7 +43,7 @@ func (s *Server) poll(plain *http.Request) (any, error) {
 
 func (l *lease) collect(ctx context.Context, wait time.Duration) ([]map[string]any, error) {
 	// A queue serves a new consumer only after a sync, which also shows it all that was published before.
-	if err := l.client.Sync(ctx); err != nil {
+	if err := l.client.SyncOrStall(ctx); err != nil {
 		return nil, err
 	}
 	patience := time.NewTimer(wait)

@@ -206,7 +206,7 @@ func (c *connection) consume(s *subscription, spec broker.ConsumerSpec, prefetch
 	}
 	started := &note{started: s, slots: c.receiptSlots}
 	if receipt != nil {
-		if err := c.client.Sync(c.ctx); err != nil {
+		if err := c.client.SyncOrStall(c.ctx); err != nil {
 			return err
 		}
 		started.receipts = []string{*receipt}

@@ -29,6 +29,8 @@ type note struct {
 
 // writer turns a client's events into frames. One goroutine at a time uses it.
 type writer struct {
+	impatience *time.Timer // while the disk blocks the client
+
 	conn      net.Conn
 	version   version
 	session   string
@@ -83,6 +85,8 @@ func (w *writer) follow(event *broker.Event, end context.CancelCauseFunc) {
 		w.write(w.message(s, event))
 	case broker.Cancelled:
 		end(refuse("Server cancelled subscription", "the queue of subscription %.300q is gone, or may no longer be read", s.id))
+	case broker.Blocked, broker.Unblocked:
+		w.watchBlocking(event.Reason, end)
 	case broker.Noted:
 		n := event.Note.(*note)
 		if n.started != nil {
@@ -169,4 +173,16 @@ func (w *writer) flush() {
 		_, w.err = w.conn.Write(w.output)
 	}
 	w.output, w.wrote = w.output[:0], true
+}
+
+// diskPatience is how long the disk blocks a sender before it is told, which in STOMP ends the connection.
+const diskPatience = 30 * time.Second
+
+func (w *writer) watchBlocking(reason string, end context.CancelCauseFunc) {
+	if w.impatience != nil {
+		w.impatience.Stop()
+	}
+	if reason == broker.DiskFull || reason == broker.DiskFailing {
+		w.impatience = time.AfterFunc(diskPatience, func() { end(refuse("Blocked", "%s; send again what has no receipt", reason)) })
+	}
 }
