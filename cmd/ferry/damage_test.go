@@ -57,12 +57,12 @@ func TestDamageCostsOnlyTheMessagesThatItHits(t *testing.T) {
 	site.rot("precious 5.")
 	ferry(t, "doctor", site.dir).exits(1).prints("0000000001.log", "queue jobs: 1 message damaged")
 
-	site.start()
 	site.rot("precious 9.")
+	site.start()
 	site.receives("jobs", precious(1, 20, 5, 9)...)
 	for range 2 {
 		var status node.Status
-		site.ferry("status", "--json").decode(&status)
+		site.get("/api/v1/status", &status)
 		if status.Damaged.Queued != 2 || !slices.ContainsFunc(status.Problems, func(p federation.Problem) bool { return strings.Contains(p.Message, `"jobs" in vhost "/" has lost 2`) }) {
 			t.Fatalf("status has %+v and %+v", status.Damaged, status.Problems)
 		}

@@ -2,6 +2,7 @@ package lanes
 
 import (
 	"bytes"
+	"errors"
 	"slices"
 
 	"github.com/ferrymq/ferry/federation/internal/wire"
@@ -125,8 +126,12 @@ func (e *Engine) fill(tx *store.Tx, l *link, t *track, limitBytes int, batch *wi
 		}
 		head := next.head
 		data, err := tx.Read(head.Body)
+		if errors.Is(err, store.ErrDamaged) && e.spoil(tx, next.flow, head.Key) {
+			err = nil
+		}
 		if err != nil {
-			break
+			next.more = false
+			continue
 		}
 		if !next.isOwn() {
 			var path []byte
@@ -141,7 +146,7 @@ func (e *Engine) fill(tx *store.Tx, l *link, t *track, limitBytes int, batch *wi
 			l.sentMessages++
 		}
 		for i := range all {
-			if c := &all[i]; c.more && c.head.Mark == head.Mark {
+			if c := &all[i]; c.more && c.head.Mark == head.Mark && c.head.Body.Size() == head.Body.Size() {
 				piece := len(batch.Pieces) - 1
 				if c.claim.Add(c.head.Key-c.claim.Through, uint64(piece-c.lastPiece)) {
 					size += runOverheadBytes

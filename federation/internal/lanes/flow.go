@@ -1,6 +1,7 @@
 package lanes
 
 import (
+	"errors"
 	"slices"
 	"time"
 
@@ -43,7 +44,8 @@ type flow struct {
 	addedBytes    int64 // in this transaction
 	unsyncedBytes int64 // above top
 	unsynced      bool
-	loading       bool // a piece from a slow disk
+	loading       bool                // a piece from a slow disk
+	spoiled       map[uint64]struct{} // at the origin: the ends of the messages that are known to be damaged
 	sender
 }
 
@@ -65,7 +67,7 @@ type outbox struct {
 	replacedBytes int64 // held only until newer values are on disk
 }
 
-type totals struct{ accepted, dropped, released, rejected uint64 }
+type totals struct{ accepted, dropped, released, rejected, damaged uint64 }
 
 type placed struct {
 	flow     *flow
@@ -153,7 +155,7 @@ func (e *Engine) predecessor(f *flow) *flow {
 func (e *Engine) acknowledge(tx *store.Tx, f *flow, acked wire.Progress) {
 	if f.isOwn() && acked.Position > f.top {
 		// The destination knows more of this epoch than we do: we were restored from a copy.
-		acked = wire.Progress{Position: f.top, Missed: min(acked.Missed, f.top/wire.Stride)}
+		acked = wire.Progress{Position: f.top, Missed: min(acked.Missed, f.top/wire.Stride), Damaged: min(acked.Damaged, f.top/wire.Stride)}
 	}
 	if acked.Position <= f.floor.Position {
 		return
@@ -167,7 +169,7 @@ func (e *Engine) acknowledge(tx *store.Tx, f *flow, acked wire.Progress) {
 	}
 	before := f.list.Bytes()
 	tx.Trim(f.list, acked.Position)
-	f.floor = wire.Progress{Position: acked.Position, Missed: max(f.floor.Missed, acked.Missed)}
+	f.floor = wire.Progress{Position: acked.Position, Missed: max(f.floor.Missed, acked.Missed), Damaged: max(f.floor.Damaged, acked.Damaged)}
 	f.top, f.written = max(f.top, acked.Position), max(f.written, acked.Position)
 	f.save(tx)
 	f.heard(acked.Position)
@@ -191,18 +193,29 @@ func (e *Engine) acknowledge(tx *store.Tx, f *flow, acked wire.Progress) {
 // readMessage joins the pieces of the message that starts with first.
 func readMessage(tx *store.Tx, list *store.List, first store.Entry) (payload []byte, err error) {
 	if first.Key%wire.Stride == 0 {
-		return tx.Read(first.Body)
+		return readPiece(tx, first)
 	}
 	end := messageEnd(first.Key)
 	payload = make([]byte, 0, (end-first.Key+1)*uint64(first.Body.Size()))
 	for entry, ok := first, true; ok && entry.Key <= end; entry, ok = tx.Next(list, entry.Key) {
-		part, err := tx.Read(entry.Body)
+		part, err := readPiece(tx, entry)
 		if err != nil {
 			return nil, err
 		}
 		payload = append(payload, part...)
 	}
 	return payload, nil
+}
+
+func readPiece(tx *store.Tx, entry store.Entry) ([]byte, error) {
+	if entry.Body.Size() == 0 {
+		return nil, errDamagedAtOrigin
+	}
+	return tx.Read(entry.Body)
+}
+
+func isDamage(err error) bool {
+	return errors.Is(err, store.ErrDamaged) || errors.Is(err, errDamagedAtOrigin)
 }
 
 // earliest is the sooner of two deadlines, where zero means none.

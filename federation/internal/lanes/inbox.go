@@ -1,6 +1,7 @@
 package lanes
 
 import (
+	"errors"
 	"slices"
 	"time"
 
@@ -34,10 +35,10 @@ type epoch struct {
 }
 
 // arrivals count the messages of an epoch, and of any older ones whose tombstones are gone.
-type arrivals struct{ received, dropped, lost uint64 }
+type arrivals struct{ received, dropped, lost, damaged uint64 }
 
 func (p *epoch) progress() wire.Progress {
-	return wire.Progress{Position: p.position / wire.Stride * wire.Stride, Missed: p.missed}
+	return wire.Progress{Position: p.position / wire.Stride * wire.Stride, Missed: p.missed, Damaged: p.damaged}
 }
 
 func (in *inbox) find(id uint64) *epoch {
@@ -68,7 +69,7 @@ func (in *inbox) ensure(tx *store.Tx, id uint64) *epoch {
 	}
 	if in.epochs = append(in.epochs, added); len(in.epochs) > keptEpochs {
 		gone, heir := in.epochs[0], in.epochs[1]
-		heir.counts = arrivals{heir.counts.received + gone.counts.received, heir.counts.dropped + gone.counts.dropped, heir.counts.lost + gone.counts.lost}
+		heir.counts = arrivals{heir.counts.received + gone.counts.received, heir.counts.dropped + gone.counts.dropped, heir.counts.lost + gone.counts.lost, heir.counts.damaged + gone.counts.damaged}
 		heir.save(tx)
 		tx.Delete(gone.storeKey())
 		gone.dropParts(tx)
@@ -101,7 +102,10 @@ func (e *Engine) arrive(tx *store.Tx, g *guest, batch *wire.Batch, claim *wire.C
 	}
 	now := tx.Now()
 	for position, index := range claim.Items {
-		if position > here.position && !e.takePiece(tx, here, position, batch, index, now) {
+		if before := here.position; position > before && !e.takePiece(tx, here, position, batch, index, now) {
+			if here.position < before {
+				return wire.Resend
+			}
 			return wire.Wait
 		}
 	}
@@ -139,7 +143,7 @@ func (e *Engine) begin(tx *store.Tx, in *inbox, here *epoch, claim *wire.Claim) 
 // jump moves to a position that this site acknowledged on a disk that it no longer has.
 func (e *Engine) jump(tx *store.Tx, here *epoch, floor wire.Progress) bool {
 	// An origin that had retired this site counted its own skips, and the next gap adds to those.
-	here.missed = max(here.missed, floor.Missed)
+	here.missed, here.damaged = max(here.missed, floor.Missed), max(here.damaged, floor.Damaged)
 	if floor.Position <= here.position {
 		return false
 	}
@@ -163,6 +167,7 @@ func (p *epoch) moveTo(position, delivered uint64) {
 func (e *Engine) takePiece(tx *store.Tx, here *epoch, position uint64, batch *wire.Batch, index int, now time.Duration) bool {
 	piece := batch.Pieces[index]
 	parcel := Parcel{Origin: batch.Origin, Lane: batch.Lane, To: e.config.Site, Via: batch.Via, Payload: piece.Data, Born: now - piece.Age}
+	damaged := len(piece.Data) == 0
 	if !piece.Continues() && here.position%wire.Stride != 0 {
 		here.dropParts(tx) // the rest of that message was skipped
 	}
@@ -180,11 +185,21 @@ func (e *Engine) takePiece(tx *store.Tx, here *epoch, position uint64, batch *wi
 			return true
 		default:
 			leading, err := readMessage(tx, parts, first)
-			if err != nil {
+			if errors.Is(err, store.ErrDamaged) {
+				here.rewind(tx)
+			}
+			if err != nil && !errors.Is(err, errDamagedAtOrigin) {
 				return false
 			}
-			parcel.Payload = append(leading, piece.Data...)
+			parcel.Payload, damaged = append(leading, piece.Data...), damaged || err != nil
 		}
+	}
+	if damaged {
+		here.dropParts(tx)
+		here.moveTo(position, 1)
+		here.counts.received--
+		here.damaged, here.counts.damaged, here.damagedAt = here.damaged+1, here.counts.damaged+1, max(now, 1)
+		return true
 	}
 	if !e.config.Deliver(tx, parcel) {
 		return false

@@ -173,6 +173,7 @@ func (e *Engine) shrank(tx *store.Tx, box *outbox) {
 		box.closed.accepted += f.written / wire.Stride
 		box.closed.dropped += f.floor.Missed
 		box.closed.released += f.released
+		box.closed.damaged += f.floor.Damaged
 		box.last = wire.Ending{Epoch: f.Epoch, Position: f.written}
 		box.save(tx)
 		e.removeFlow(tx, f)

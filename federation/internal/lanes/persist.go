@@ -19,6 +19,7 @@ const (
 	epochPrefix  = "lanes/epoch/"
 	partsPrefix  = "lanes/parts/"
 	recordFormat = 1
+	flowFields   = 12
 )
 
 func storeKey(prefix string, epoch uint64, origin, lane, to string) string {
@@ -37,17 +38,17 @@ func put(tx *store.Tx, key string, numbers ...uint64) {
 // save need not follow every append: the list's last key also says how far the flow goes.
 func (f *flow) save(tx *store.Tx) {
 	put(tx, f.storeKey(), wire.Bit(f.isOwn()), f.serial, uint64(f.priority), f.previous.Epoch, f.previous.Position,
-		f.floor.Position, f.floor.Missed, f.written, uint64(f.leading), f.released, wire.Bit(f.follows))
+		f.floor.Position, f.floor.Missed, f.written, uint64(f.leading), f.released, wire.Bit(f.follows), f.floor.Damaged)
 }
 
 func (o *outbox) save(tx *store.Tx) {
 	put(tx, storeKey(outboxPrefix, 0, o.origin, o.laneKey.lane, o.to),
-		o.last.Epoch, o.last.Position, o.closed.accepted, o.closed.dropped, o.closed.released, o.closed.rejected)
+		o.last.Epoch, o.last.Position, o.closed.accepted, o.closed.dropped, o.closed.released, o.closed.rejected, o.closed.damaged)
 }
 
 func (p *epoch) save(tx *store.Tx) {
 	put(tx, p.storeKey(), p.serial, p.previous, wire.Bit(p.started), p.position, p.missed,
-		p.counts.received, p.counts.dropped, p.counts.lost, uint64(p.lostAt), uint64(p.forkedAt))
+		p.counts.received, p.counts.dropped, p.counts.lost, uint64(p.lostAt), uint64(p.forkedAt), p.damaged, p.counts.damaged, uint64(p.damagedAt))
 }
 
 func (e *Engine) load(tx *store.Tx) error {
@@ -64,7 +65,7 @@ func (e *Engine) load(tx *store.Tx) error {
 			f.previous = wire.Ending{Epoch: r.Number(), Position: r.Number()}
 			f.floor = wire.Progress{Position: r.Number(), Missed: r.Number()}
 			f.written, f.leading, f.released = max(r.Number(), f.list.Last()), int64(r.Number()), r.Number()
-			f.top, f.follows = f.written, r.Number() == 1
+			f.top, f.follows, f.floor.Damaged = f.written, r.Number() == 1, r.Number()
 			if !f.isOwn() {
 				e.relayedBytes += f.list.Bytes()
 			}
@@ -73,16 +74,20 @@ func (e *Engine) load(tx *store.Tx) error {
 		outboxPrefix: func(key flowKey, r *wire.Reader) {
 			box := e.ownOutbox(e.ownLane(key.Lane), key.to)
 			box.last = wire.Ending{Epoch: r.Number(), Position: r.Number()}
-			box.closed = totals{r.Number(), r.Number(), r.Number(), r.Number()}
+			box.closed = totals{r.Number(), r.Number(), r.Number(), r.Number(), r.Number()}
 		},
 		epochPrefix: func(key flowKey, r *wire.Reader) {
 			p := &epoch{
 				Stream: key.Stream, serial: r.Number(), previous: r.Number(), started: r.Number() == 1, position: r.Number(), missed: r.Number(),
-				counts: arrivals{r.Number(), r.Number(), r.Number()}, lostAt: time.Duration(r.Number()), forkedAt: time.Duration(r.Number()),
+				counts: arrivals{received: r.Number(), dropped: r.Number(), lost: r.Number()}, lostAt: time.Duration(r.Number()), forkedAt: time.Duration(r.Number()),
 			}
+			p.damaged, p.counts.damaged, p.damagedAt = r.Number(), r.Number(), time.Duration(r.Number())
 			in := e.inbox(laneKey{key.Origin, key.Lane})
 			in.epochs = append(in.epochs, p)
 		},
+	}
+	if tx.Incomplete() {
+		e.adoptOrphans(tx)
 	}
 	for prefix, load := range loaders {
 		for _, name := range tx.Keys(prefix) {
@@ -103,5 +108,6 @@ func (e *Engine) load(tx *store.Tx) error {
 	for _, in := range e.inboxes {
 		slices.SortFunc(in.epochs, func(a, b *epoch) int { return cmp.Compare(a.serial, b.serial) })
 	}
+	e.mend(tx)
 	return nil
 }

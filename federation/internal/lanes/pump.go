@@ -76,13 +76,18 @@ func (e *Engine) drain(tx *store.Tx, box *outbox, release bool, take func(store.
 		return
 	}
 	reached, taken, bytes := f.floor.Position, uint64(0), 0
-	for taken < stepMessages && bytes < stepBytes {
+	var damaged uint64
+	for taken+damaged < stepMessages && bytes < stepBytes {
 		entry, ok := tx.Next(f.list, reached)
 		if !ok || entry.Key > f.top {
 			reached = f.top
 			break
 		}
 		payload, err := readMessage(tx, f.list, entry)
+		if isDamage(err) {
+			reached, damaged = messageEnd(entry.Key), damaged+1
+			continue
+		}
 		if err != nil || !take(entry, Parcel{Origin: f.Origin, Lane: f.Lane, To: f.to, Payload: payload, Born: entry.Born}) {
 			break
 		}
@@ -94,8 +99,8 @@ func (e *Engine) drain(tx *store.Tx, box *outbox, release bool, take func(store.
 	if release {
 		f.released += taken
 	}
-	missed := f.floor.Missed + (reached-f.floor.Position)/wire.Stride - taken
-	e.acknowledge(tx, f, wire.Progress{Position: reached, Missed: missed})
+	missed := f.floor.Missed + (reached-f.floor.Position)/wire.Stride - taken - damaged
+	e.acknowledge(tx, f, wire.Progress{Position: reached, Missed: missed, Damaged: f.floor.Damaged + damaged})
 	e.noteLocalWork(box)
 }
 

@@ -18,8 +18,9 @@ type Holding struct {
 	Full             bool // something waits for room here, or was turned away
 
 	// At the origin, every accepted message is held or in exactly one of the other counts.
-	Accepted, Delivered, Dropped, Skipped, Released int64
-	Rejected                                        int64
+	Accepted, Delivered, Dropped, Skipped, Released, Damaged int64
+	Spoiled                                                  int64 // held, and known to be damaged
+	Rejected                                                 int64
 }
 
 // Holdings lists every outbox, in no order.
@@ -55,19 +56,22 @@ func (o *outbox) holding(tx *store.Tx) Holding {
 		sum.accepted += f.written / wire.Stride
 		sum.dropped += f.floor.Missed
 		sum.released += f.released
+		sum.damaged += f.floor.Damaged
+		h.Spoiled += f.spoiledMessages()
 		settled += f.floor.Position / wire.Stride
 	}
 	h.Accepted, h.Dropped, h.Released, h.Rejected = int64(sum.accepted), int64(sum.dropped), int64(sum.released), int64(sum.rejected)
-	h.Delivered = int64(settled) - h.Dropped - h.Released
+	h.Damaged = int64(sum.damaged)
+	h.Delivered = int64(settled) - h.Dropped - h.Released - h.Damaged
 	h.Skipped = h.Accepted - int64(settled) - h.Messages
 	return h
 }
 
 // Intake is what one lane of one origin has brought here.
 type Intake struct {
-	Origin, Lane            string
-	Received, Dropped, Lost int64
-	LostAt, ForkedAt        time.Duration // the latest of each on the age clock, or 0
+	Origin, Lane                     string
+	Received, Dropped, Lost, Damaged int64
+	LostAt, ForkedAt, DamagedAt      time.Duration // the latest of each on the age clock, or 0
 }
 
 // Intakes lists every inbox, in no order.
@@ -79,6 +83,7 @@ func (e *Engine) Intakes() []Intake {
 			intake.Received += int64(p.counts.received)
 			intake.Dropped += int64(p.counts.dropped)
 			intake.Lost += int64(p.counts.lost)
+			intake.Damaged, intake.DamagedAt = intake.Damaged+int64(p.counts.damaged), max(intake.DamagedAt, p.damagedAt)
 			intake.LostAt, intake.ForkedAt = max(intake.LostAt, p.lostAt), max(intake.ForkedAt, p.forkedAt)
 		}
 		all = append(all, intake)

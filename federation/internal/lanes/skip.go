@@ -107,7 +107,9 @@ func (e *Engine) indexSubjects(tx *store.Tx, box *outbox) {
 	for _, f := range box.flows {
 		for entry, ok := tx.Next(f.list, 0); ok; entry, ok = tx.Next(f.list, messageEnd(entry.Key)) {
 			payload, err := readMessage(tx, f.list, entry)
-			if err != nil {
+			if isDamage(err) {
+				continue
+			} else if err != nil {
 				return
 			}
 			subject := e.config.Subject(payload)

@@ -50,7 +50,7 @@ type Batch struct {
 type Piece struct {
 	Mark uint64 // twice its number in the stream, plus 1 if it continues the piece before it
 	Age  time.Duration
-	Data []byte
+	Data []byte // empty if the origin's copy is damaged
 }
 
 // Continues reports whether the piece is a later part of a message.
@@ -66,6 +66,7 @@ type Ending struct {
 type Progress struct {
 	Position uint64 // a whole number of messages
 	Missed   uint64 // messages up to there that the origin had skipped
+	Damaged  uint64 // and those that its disk had damaged
 }
 
 // Claim says: these runs are everything in (From, Through] for To. One that
@@ -126,12 +127,12 @@ func readStream(r *Reader) Stream {
 }
 
 func readProgress(r *Reader) Progress {
-	messages, missed := r.Number(), r.Number()
-	if messages > maxPosition/Stride || missed > messages {
+	messages, missed, damaged := r.Number(), r.Number(), r.Number()
+	if messages > maxPosition/Stride || missed > messages || damaged > messages {
 		r.fail("an acknowledgement is out of range")
 		return Progress{}
 	}
-	return Progress{messages * Stride, missed}
+	return Progress{messages * Stride, missed, damaged}
 }
 
 // Append appends the batch's wire form.
@@ -146,7 +147,7 @@ func (b *Batch) Append(dst []byte) []byte {
 	dst = AppendNumbers(dst, uint64(len(b.Claims)))
 	for _, c := range b.Claims {
 		dst = AppendNumbers(AppendNames(dst, c.To), c.Attempt, c.Previous.Epoch, c.Previous.Position/Stride, Bit(c.PreviousDone),
-			c.Floor.Position/Stride, c.Floor.Missed, c.From-c.Floor.Position, c.Through-c.From, uint64(len(c.Runs)))
+			c.Floor.Position/Stride, c.Floor.Missed, c.Floor.Damaged, c.From-c.Floor.Position, c.Through-c.From, uint64(len(c.Runs)))
 		for _, run := range c.Runs {
 			dst = AppendNumbers(dst, run.PositionStep, run.PieceStep, run.Count)
 		}

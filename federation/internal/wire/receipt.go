@@ -29,7 +29,7 @@ func AppendReceipts(dst []byte, receipts []Receipt) []byte {
 	dst = AppendNumbers(dst, uint64(len(receipts)))
 	for _, r := range receipts {
 		dst = AppendNumbers(AppendNames(r.append(dst), r.To),
-			r.Attempt, uint64(r.Verdict), r.Held, r.Acked.Position/Stride, r.Acked.Missed, r.CreditBytes)
+			r.Attempt, uint64(r.Verdict), r.Held, r.Acked.Position/Stride, r.Acked.Missed, r.Acked.Damaged, r.CreditBytes)
 	}
 	return dst
 }

@@ -16,21 +16,21 @@ var (
 		Stream: sampleStream, Priority: 1, TopologyVersion: 3, Via: []string{"hub"},
 		Pieces: []Piece{{Mark: 10, Age: time.Second, Data: []byte("one")}, {Mark: 14, Data: []byte("two")}},
 		Claims: []Claim{
-			{To: "dc", Attempt: 2, Previous: Ending{5, 9 * Stride}, PreviousDone: true, Floor: Progress{2 * Stride, 1},
+			{To: "dc", Attempt: 2, Previous: Ending{5, 9 * Stride}, PreviousDone: true, Floor: Progress{2 * Stride, 1, 0},
 				From: 3 * Stride, Through: 6 * Stride, Runs: []Run{{Stride, 1, 2}}},
 			{To: "ship", Attempt: 4},
 		},
 	}
-	sampleReceipts = []Receipt{{Stream: sampleStream, To: "dc", Attempt: 2, Verdict: Wait, Held: 4*Stride - 1, Acked: Progress{3 * Stride, 1}, CreditBytes: 300}}
+	sampleReceipts = []Receipt{{Stream: sampleStream, To: "dc", Attempt: 2, Verdict: Wait, Held: 4*Stride - 1, Acked: Progress{3 * Stride, 1, 2}, CreditBytes: 300}}
 )
 
 // Neighbouring releases read these bytes, so they must never change.
 const (
 	batchHex = "0465646765" + "0573616c6573" + "4d" + "01" + "03" + "0103687562" +
 		"02" + "0ae807036f6e65" + "04000374776f" +
-		"02" + "026463" + "02" + "050901" + "0201" + "808004" + "80800c" + "01" + "8080040102" +
-		"0473686970" + "04" + "000000" + "0000" + "00" + "00" + "00"
-	receiptsHex = "01" + "0465646765" + "0573616c6573" + "4d" + "026463" + "02" + "02" + "ffff0f" + "0301" + "ac02"
+		"02" + "026463" + "02" + "050901" + "020100" + "808004" + "80800c" + "01" + "8080040102" +
+		"0473686970" + "04" + "000000" + "000000" + "00" + "00" + "00"
+	receiptsHex = "01" + "0465646765" + "0573616c6573" + "4d" + "026463" + "02" + "02" + "ffff0f" + "030102" + "ac02"
 )
 
 func TestFormatIsFixedAndLeavesRoomToGrow(t *testing.T) {

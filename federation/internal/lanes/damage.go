@@ -1,0 +1,145 @@
+package lanes
+
+import (
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/ferrymq/ferry/federation/internal/wire"
+	"github.com/ferrymq/ferry/store"
+)
+
+// An origin sends an empty piece in place of one that its disk has damaged. Relays pass that on
+// like any other, and the destination counts the message as damaged. Any other holder's
+// damaged copy is only a cache, so it goes back to before that message and asks again.
+
+// maxStandIns bounds the holes of one flow that are filled after changes were lost.
+const maxStandIns = 1 << 22
+
+var errDamagedAtOrigin = errors.New("the origin's copy of the message was damaged")
+
+// spoil notes that a piece cannot be read, and reports whether an empty one should go in its place.
+func (e *Engine) spoil(tx *store.Tx, f *flow, position uint64) bool {
+	end := messageEnd(position)
+	if !f.isOwn() {
+		e.refetch(tx, f, max(end-wire.Stride, f.floor.Position))
+		return false
+	}
+	if f.spoiled == nil {
+		f.spoiled = map[uint64]struct{}{}
+	}
+	f.spoiled[end] = struct{}{}
+	return true
+}
+
+// spoiledMessages counts those that the destination has yet to hear of.
+func (f *flow) spoiledMessages() int64 {
+	maps.DeleteFunc(f.spoiled, func(end uint64, _ struct{}) bool { return end <= f.floor.Position })
+	return int64(len(f.spoiled))
+}
+
+// refetch forgets what a relay holds above a position, and asks its senders for that again.
+func (e *Engine) refetch(tx *store.Tx, f *flow, keep uint64) {
+	before := f.list.Bytes()
+	for entry, ok := tx.Next(f.list, keep); ok; entry, ok = tx.Next(f.list, entry.Key) {
+		if tx.Remove(f.list, entry.Key); entry.Key%wire.Stride != 0 {
+			f.leading--
+		}
+	}
+	e.relayedBytes -= before - f.list.Bytes()
+	f.top, f.written = keep, keep
+	f.save(tx)
+	for _, g := range f.guests {
+		if g.verdict == wire.Taking {
+			g.verdict = wire.Resend
+			g.changed()
+		}
+	}
+	if e.relayFull {
+		e.relayFull = false
+		e.Retry(tx)
+	}
+}
+
+// rewind goes back to the start of the message that has partly arrived.
+func (p *epoch) rewind(tx *store.Tx) {
+	p.dropParts(tx)
+	p.position -= p.position % wire.Stride
+}
+
+// adoptOrphans makes a record for each of this site's own lists that has lost its own. It precedes loading.
+func (e *Engine) adoptOrphans(tx *store.Tx) {
+	for _, name := range tx.Lists(flowPrefix) {
+		if _, found := tx.Get(name); found {
+			continue
+		}
+		if wire.NewReader([]byte(name[len(flowPrefix):])).Name() == e.config.Site {
+			put(tx, name, append([]uint64{1}, make([]uint64, flowFields-1)...)...)
+		} else {
+			tx.Drop(tx.List(name))
+		}
+	}
+}
+
+// mend deals with the damage that the store has found. It follows loading.
+func (e *Engine) mend(tx *store.Tx) {
+	for _, f := range slices.Collect(maps.Values(e.flows)) {
+		switch {
+		case !tx.Incomplete():
+		case f.isOwn():
+			f.fillHoles(tx)
+		default:
+			tx.Trim(f.list, f.floor.Position)
+			e.refetch(tx, f, f.floor.Position) // it may have holes
+			f.leading = 0
+			f.save(tx)
+		}
+		for _, entry := range tx.Damaged(f.list) {
+			if !e.spoil(tx, f, entry.Key) {
+				break
+			}
+		}
+	}
+	if !tx.Incomplete() {
+		return
+	}
+	e.relayedBytes = 0
+	for _, in := range e.inboxes {
+		for _, p := range in.epochs {
+			if p.position%wire.Stride != 0 {
+				p.rewind(tx)
+				p.save(tx)
+			}
+		}
+	}
+}
+
+// fillHoles puts an empty piece wherever a message is missing, since it is no longer known that a rule skipped it.
+func (f *flow) fillHoles(tx *store.Tx) {
+	var entries []store.Entry
+	next, empty, standIns := f.floor.Position+wire.Stride, tx.Write(), 0
+	fillBelow := func(position uint64, like store.Entry) {
+		for ; next < position && standIns < maxStandIns; next, standIns = next+wire.Stride, standIns+1 {
+			entries = append(entries, store.Entry{Key: next, Mark: like.Mark &^ 1, Born: like.Born, Body: empty})
+			f.spoiled[next] = struct{}{}
+		}
+	}
+	last := store.Entry{Born: tx.Now()}
+	f.leading, f.spoiled = 0, map[uint64]struct{}{}
+	for entry, ok := tx.Next(f.list, f.floor.Position); ok; entry, ok = tx.Next(f.list, entry.Key) {
+		fillBelow(entry.Key, entry)
+		if entries, last, next = append(entries, entry), entry, (entry.Key/wire.Stride+1)*wire.Stride; entry.Key%wire.Stride != 0 {
+			f.leading++
+		}
+	}
+	fillBelow(f.written+1, last)
+	if standIns == 0 {
+		tx.Trim(f.list, f.floor.Position)
+	} else {
+		tx.Trim(f.list, f.list.Last())
+		for _, entry := range entries {
+			tx.Append(f.list, entry)
+		}
+	}
+	f.save(tx)
+}
