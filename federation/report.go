@@ -89,7 +89,7 @@ type Pace struct {
 }
 
 // LaneBacklog is one lane's share of a Backlog. At the origin,
-// Accepted = Delivered + Dropped + Skipped + Released + Messages.
+// Accepted = Delivered + Dropped + Skipped + Released + Damaged + Messages.
 type LaneBacklog struct {
 	Origin        string  `json:"origin"`
 	Lane          string  `json:"lane"`
@@ -102,6 +102,7 @@ type LaneBacklog struct {
 	Dropped       int64   `json:"dropped"`  // skipped under a backlog rule, and the destination did miss them
 	Skipped       int64   `json:"skipped"`  // skipped, and the destination has yet to say whether they reached it
 	Released      int64   `json:"released"` // taken back when the destination was retired
+	Damaged       int64   `json:"damaged"`  // lost to this site's disk, and the destination has been told
 	Rejected      int64   `json:"rejected"` // refused to their publishers, and never accepted
 	Pace
 }
@@ -113,6 +114,7 @@ type Arrivals struct {
 	Received int64  `json:"received"`
 	Dropped  int64  `json:"dropped"` // skipped by the origin under a backlog rule
 	Lost     int64  `json:"lost"`    // acknowledged by this site on a disk that it no longer has
+	Damaged  int64  `json:"damaged"` // lost to the origin's disk
 }
 
 // Problem is something that an operator should know.

@@ -13,6 +13,9 @@ import (
 // incidentShownFor is how long a loss or a fork stays among the problems. The counts stay for good.
 const incidentShownFor = 24 * time.Hour
 
+// damageShownFor is the same for messages that a disk has damaged.
+const damageShownFor = 30 * 24 * time.Hour
+
 // Status reports what this site knows. It never waits for the network.
 func (m *Member) Status() Status {
 	current, view := m.Current(), m.mesh.Status()
@@ -48,6 +51,7 @@ func (m *Member) Status() Status {
 		for _, holding := range holdings {
 			if holding.Lane != SignalLane {
 				status.addHolding(holding, m.engine.Route(holding.To))
+				status.addDamage(holding, tx)
 			}
 		}
 		intakes := m.engine.Intakes()
@@ -81,7 +85,7 @@ func (s *Status) addHolding(h lanes.Holding, route lanes.Route) {
 	backlog.Bytes += h.Bytes
 	backlog.Lanes = append(backlog.Lanes, LaneBacklog{
 		Origin: h.Origin, Lane: h.Lane, Messages: h.Messages, Bytes: h.Bytes, MaxBytes: h.MaxBytes, OldestSeconds: h.Oldest.Seconds(),
-		Accepted: h.Accepted, Delivered: h.Delivered, Dropped: h.Dropped, Skipped: h.Skipped, Released: h.Released, Rejected: h.Rejected,
+		Accepted: h.Accepted, Delivered: h.Delivered, Dropped: h.Dropped, Skipped: h.Skipped, Released: h.Released, Rejected: h.Rejected, Damaged: h.Damaged,
 	})
 	to := cmp.Or(h.To, "any of its sites")
 	switch {
@@ -100,7 +104,10 @@ func (s *Status) addHolding(h lanes.Holding, route lanes.Route) {
 }
 
 func (s *Status) addIntake(in lanes.Intake, now time.Duration) {
-	s.Arrivals = append(s.Arrivals, Arrivals{From: in.Origin, Lane: in.Lane, Received: in.Received, Dropped: in.Dropped, Lost: in.Lost})
+	s.Arrivals = append(s.Arrivals, Arrivals{From: in.Origin, Lane: in.Lane, Received: in.Received, Dropped: in.Dropped, Lost: in.Lost, Damaged: in.Damaged})
+	if in.DamagedAt != 0 && now-in.DamagedAt < damageShownFor {
+		s.problem("messages-damaged", in.Origin, "%d messages of lane %q will never come: they were lost to a damaged disk at %s", in.Damaged, in.Lane, in.Origin)
+	}
 	if in.LostAt != 0 && now-in.LostAt < incidentShownFor {
 		s.problem("messages-lost", in.Origin, "this site has no record of %d messages of lane %q that %s no longer holds: "+
 			"this site's data was wiped or restored, or the site was retired for a while", in.Lost, in.Lane, in.Origin)
@@ -108,5 +115,15 @@ func (s *Status) addIntake(in lanes.Intake, now time.Duration) {
 	if in.ForkedAt != 0 && now-in.ForkedAt < incidentShownFor {
 		s.problem("origin-forked", in.Origin, "lane %q of %s does not follow on from what it sent before: "+
 			"that site was wiped, restored or cloned, and what only it held may be lost", in.Lane, in.Origin)
+	}
+}
+
+func (s *Status) addDamage(h lanes.Holding, tx *store.Tx) {
+	if h.Damaged+h.Spoiled == 0 {
+		return
+	}
+	if found := tx.Damage(); h.Spoiled > 0 || len(found) > 0 && tx.Now()-found[len(found)-1].Found < damageShownFor {
+		s.problem("messages-damaged", h.Origin, "lane %q to %s has lost %d messages to a damaged disk; another %d are damaged here, and are lost unless they had already left",
+			h.Lane, cmp.Or(h.To, "any of its sites"), h.Damaged, h.Spoiled)
 	}
 }

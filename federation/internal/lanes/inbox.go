@@ -28,7 +28,9 @@ type epoch struct {
 	started   bool   // its predecessor has been dealt with
 	forgotten bool   // its tombstone has gone
 	position  uint64
-	missed    uint64 // skipped by the origin
+	missed    uint64        // skipped by the origin
+	damaged   uint64        // by the origin's disk
+	damagedAt time.Duration // when the last of those came; 0: never
 	counts    arrivals
 	lostAt    time.Duration // when messages were last found missing; 0: never
 	forkedAt  time.Duration // when it was found not to follow the epochs before it; 0: it does
