@@ -54,8 +54,8 @@ func (l Lanes) Finish(tx *store.Tx) { l.engine.Finish(tx) }
 // Retry says that a delivery which the host declined may now succeed.
 func (l Lanes) Retry(tx *store.Tx) { l.engine.Retry(tx) }
 
-// Reach reports whether a working path leads to a site, and the cost of the best path.
+// Reach reports whether a working path leads to a site, and the cost of the best path. One that starts with a paused link does not work.
 func (l Lanes) Reach(_ *store.Tx, site string) (live bool, cost int) {
 	route := l.engine.Route(site)
-	return route.Live, route.Cost
+	return route.Live && !l.engine.Paused(route.Next), route.Cost
 }

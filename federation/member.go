@@ -14,6 +14,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ferrymq/ferry/federation/internal/curb"
 	"github.com/ferrymq/ferry/federation/internal/identity"
 	"github.com/ferrymq/ferry/federation/internal/lanes"
 	"github.com/ferrymq/ferry/federation/internal/mesh"
@@ -86,6 +87,7 @@ type Member struct {
 	engine *lanes.Engine // belongs to the store's lock
 
 	traffic map[string]linkTraffic // by peer; also under the store's lock
+	curbs   map[string]curb.Link   // likewise
 
 	wake    signal
 	stop    context.CancelFunc
@@ -113,6 +115,7 @@ func Join(config Config) (*Member, error) {
 		traffic: map[string]linkTraffic{}, wake: newSignal(),
 	}
 	m.store.Update(func(tx *store.Tx) {
+		m.loadCurbs(tx)
 		m.engine, err = lanes.New(tx, lanes.Config{
 			Site: m.site, Epoch: newEpoch(), RelayBytes: relayBytes, Uncounted: SignalLane, Logger: m.logger,
 			Deliver: func(tx *store.Tx, parcel lanes.Parcel) bool { return m.host.Deliver(tx, Parcel(parcel)) },
@@ -254,7 +257,7 @@ func (m *Member) pump(ctx context.Context) {
 		}
 		hasRoom := m.awaitRoom(ctx)
 		m.update(func(tx *store.Tx) {
-			next := m.engine.Pump(tx, hasRoom)
+			next := m.expireCurbs(tx, m.engine.Pump(tx, hasRoom))
 			if !hasRoom {
 				again := tx.Now() + roomPatience
 				next = min(cmp.Or(next, again), again)

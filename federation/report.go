@@ -52,7 +52,7 @@ type SiteReport struct {
 // LinkStatus is the state of the link to one neighbour.
 type LinkStatus struct {
 	Peer          string  `json:"peer"`
-	State         string  `json:"state"`               // up or down
+	State         string  `json:"state"`               // up, paused or down
 	Stalled       bool    `json:"stalled"`             // it is up, and the neighbour takes nothing of what waits
 	Transport     string  `json:"transport,omitempty"` // quic or tcp, while it is up
 	ForSeconds    float64 `json:"for_seconds"`
@@ -65,6 +65,8 @@ type LinkStatus struct {
 	TCPStripe     bool    `json:"tcp_stripe"`    // a busy, short QUIC link has its batches on TCP
 	Drops         int     `json:"drops"`         // times it went down since this node started
 	LastError     string  `json:"last_error,omitempty"`
+	Pause         *Curb   `json:"pause,omitempty"`
+	Cap           *Curb   `json:"cap,omitempty"`
 }
 
 // Backlog is what waits here for one destination, which has not acknowledged it.

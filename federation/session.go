@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ferrymq/ferry/federation/internal/mesh"
@@ -27,14 +28,19 @@ type session struct {
 	// compressedAt is when a batch was last sent compressed. It belongs to the store's lock.
 	compressedAt time.Time
 	arriving     wire.Batch
+
+	curbsDue, curbsTold bool         // under the store's lock
+	capBits             atomic.Int64 // an operator's cap, each second
+	recapped            signal
 }
 
 func (m *Member) serve(link *mesh.Link) {
-	s := &session{Member: m, link: link, peer: link.Peer(), batches: newSignal(), receipts: newSignal()}
+	s := &session{Member: m, link: link, peer: link.Peer(), batches: newSignal(), receipts: newSignal(), recapped: newSignal()}
 	s.makeBundle()
 	m.store.Update(func(tx *store.Tx) {
 		m.engine.LinkUp(tx, s.peer, s.batches.raise, s.receipts.raise)
 		m.traffic[s.peer] = linkTraffic{m.traffic[s.peer].before, s}
+		s.greetCurbs(tx)
 	})
 	var loops sync.WaitGroup
 	for _, loop := range []func(context.Context) error{s.sendBatches, s.receiveBatches, s.sendReceipts, s.receiveReceipts} {
@@ -64,6 +70,11 @@ func (s *session) sendBatches(ctx context.Context) error {
 		compressedAt  time.Time
 	)
 	for {
+		select {
+		case <-s.recapped:
+			pacer = pace.Pacer{} // nothing is owed to the old cap
+		default:
+		}
 		pacer.Observe(time.Now(), s.linkState())
 		found := false
 		s.store.Update(func(tx *store.Tx) {
@@ -100,6 +111,8 @@ func (s *session) sendBatches(ctx context.Context) error {
 		if pause := pacer.Wrote(len(frame), began, time.Now()); pause > 0 {
 			select {
 			case <-time.After(pause):
+			case <-s.recapped:
+				pacer = pace.Pacer{}
 			case <-ctx.Done():
 				return ctx.Err()
 			}
@@ -140,16 +153,20 @@ func (s *session) takeBatch(content []byte) error {
 
 func (s *session) sendReceipts(ctx context.Context) error {
 	var receipts []wire.Receipt
-	var frame []byte
+	var frame, content []byte
 	for {
 		if len(receipts) < wire.MaxReceipts {
 			if err := s.receipts.wait(ctx); err != nil {
 				return err
 			}
 		}
-		s.store.Update(func(*store.Tx) { receipts = s.engine.NextReceipts(s.peer, receipts[:0]) })
-		if frame = frame[:0]; len(receipts) > 0 {
-			frame = wire.EndFrame(wire.AppendReceipts(wire.StartFrame(frame, wire.KindReceipts), receipts))
+		s.store.Update(func(tx *store.Tx) {
+			frame = s.appendCurbs(tx, frame[:0])
+			receipts = s.engine.NextReceipts(s.peer, receipts[:0])
+		})
+		if len(receipts) > 0 {
+			content = wire.AppendReceipts(content[:0], receipts)
+			frame = wire.AppendFrame(frame, wire.KindReceipts, content)
 		}
 		if frame = s.appendNote(frame); len(frame) == 0 {
 			continue
@@ -164,19 +181,23 @@ func (s *session) receiveReceipts(context.Context) error {
 	frames := wire.NewFrameReader(s.link.Receipts())
 	var receipts []wire.Receipt
 	for {
-		kind, content, err := frames.NextOf(wire.KindReceipts, wire.KindStripes)
+		kind, content, err := frames.NextOf(wire.KindReceipts, wire.KindStripes, wire.KindCurbs)
 		if err != nil {
 			return err
 		}
-		if kind == wire.KindStripes {
-			if err := s.hearNote(content); err != nil {
-				return err
+		switch kind {
+		case wire.KindStripes:
+			err = s.hearNote(content)
+		case wire.KindCurbs:
+			err = s.hearCurbs(content)
+		default:
+			if receipts, err = wire.DecodeReceipts(receipts[:0], content); err != nil {
+				return fmt.Errorf("receipts from %s are malformed: %w", s.peer, err)
 			}
-			continue
+			s.update(func(tx *store.Tx) { s.engine.Receipts(tx, s.peer, receipts) })
 		}
-		if receipts, err = wire.DecodeReceipts(receipts[:0], content); err != nil {
-			return fmt.Errorf("receipts from %s are malformed: %w", s.peer, err)
+		if err != nil {
+			return err
 		}
-		s.update(func(tx *store.Tx) { s.engine.Receipts(tx, s.peer, receipts) })
 	}
 }

@@ -44,6 +44,7 @@ func (m *Member) Status() Status {
 				SentBytes: link.SentBytes, ReceivedBytes: link.ReceivedBytes, Drops: link.Drops, LastError: link.LastError,
 			}))
 		}
+		m.addCurbs(&status, tx.Now())
 		holdings := m.engine.Holdings(tx)
 		slices.SortFunc(holdings, func(a, b lanes.Holding) int {
 			return cmp.Or(cmp.Compare(a.To, b.To), cmp.Compare(a.Origin, b.Origin), cmp.Compare(a.Lane, b.Lane))

@@ -64,7 +64,7 @@ func (s *session) appendNote(frames []byte) []byte {
 		return frames
 	}
 	if note := s.bundle.Note(); note != nil {
-		return append(frames, wire.EndFrame(append(wire.StartFrame(nil, wire.KindStripes), note...))...)
+		return wire.AppendFrame(frames, wire.KindStripes, note)
 	}
 	return frames
 }
@@ -78,11 +78,11 @@ func (s *session) hearNote(note []byte) error {
 
 func (s *session) linkState() pace.Link {
 	settings := s.link.Settings()
-	link := pace.Link{RTT: s.link.RTT(), CapBitsPerSecond: settings.BitsPerSecond, Metered: settings.Metered}
+	link := pace.Link{RTT: s.link.RTT(), CapBitsPerSecond: s.capBitsPerSecond(), Metered: settings.Metered}
 	if s.stripes != nil {
 		path := s.stripes.First().Path()
 		link.LeastRTT, link.LostPackets = path.LeastRTT, path.LostPackets
-		if settings.BitsPerSecond > 0 {
+		if link.CapBitsPerSecond > 0 {
 			link.SentBytes = path.SentBytes + s.bundle.Stats().SentBytes
 		}
 	}

@@ -18,6 +18,7 @@ func (n *Node) routes() []httpapi.Route {
 		n.apiRoutes(),
 		n.messageRoutes(),
 		n.subscriptionRoutes(),
+		n.curbRoutes(),
 		n.backupRoutes(),
 	)
 }

@@ -35,7 +35,7 @@ func (e *Engine) NextBatch(tx *store.Tx, peer string, limitBytes int, batch *wir
 			Claims: batch.Claims[:0], Pieces: batch.Pieces[:0],
 		}
 		size := 0
-		if !e.probe(t, batch) {
+		if !e.probe(t, batch) && !e.withholds(l, t.stream.Lane) {
 			size = e.fill(tx, l, t, limitBytes, batch)
 		}
 		if len(batch.Claims) == 0 {

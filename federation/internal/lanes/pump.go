@@ -120,7 +120,7 @@ func (e *Engine) assign(tx *store.Tx, l *lane, entry store.Entry, parcel Parcel)
 			at = (l.turn + i) % len(choices)
 		}
 		route := e.Route(choices[at])
-		if !route.Live && len(choices) > 1 || e.ownOutbox(l, choices[at]).refused() {
+		if (!route.Live || e.Paused(route.Next)) && len(choices) > 1 || e.ownOutbox(l, choices[at]).refused() {
 			continue
 		}
 		if l.rule.RoundRobin && hasRoom(choices[at]) {

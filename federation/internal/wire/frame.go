@@ -18,6 +18,7 @@ const (
 	KindBatch      Kind = 1
 	KindReceipts   Kind = 2
 	KindStripes    Kind = 3
+	KindCurbs      Kind = 4
 	kindCompressed Kind = 0x80 // added to any: the content is one zstd frame
 )
 
@@ -34,6 +35,11 @@ func StartFrame(buffer []byte, kind Kind) []byte { return append(buffer[:0], byt
 func EndFrame(frame []byte) []byte {
 	binary.BigEndian.PutUint32(frame[1:], uint32(len(frame)-headerBytes))
 	return frame
+}
+
+// AppendFrame appends a whole frame.
+func AppendFrame(frames []byte, kind Kind, content []byte) []byte {
+	return append(binary.BigEndian.AppendUint32(append(frames, byte(kind)), uint32(len(content))), content...)
 }
 
 // Encoders are pooled, because each holds far more memory than an idle link should. Only
