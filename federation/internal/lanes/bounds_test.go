@@ -2,6 +2,8 @@ package lanes
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/ferrymq/ferry/federation/internal/wire"
@@ -10,8 +12,8 @@ import (
 
 // invented is one piece, at a position, of a stream that no topology knows of.
 func invented(origin, lane string, epoch uint64, to string, position uint64) *wire.Batch {
-	claim := wire.Claim{To: to, Attempt: 1}
-	claim.Add(position, 0)
+	claim := wire.Claim{To: to, Attempt: 1, PreviousDone: true}
+	claim.Add(position, 1)
 	return &wire.Batch{Stream: wire.Stream{Origin: origin, Lane: lane, Epoch: epoch}, Pieces: []wire.Piece{{Mark: 2, Data: []byte("x")}}, Claims: []wire.Claim{claim}}
 }
 
@@ -37,10 +39,14 @@ func TestInventedLanesAreBoundedAcrossRestarts(t *testing.T) {
 			w.powerCut("r")
 			w.path("a", "r", "d")
 			w.force("a", "r", 100, func(i uint64) *wire.Batch {
-				return invented("a", fmt.Sprint(round, "-", i), 1, []string{"r", "d"}[i%2], wire.Stride)
+				return invented("a", fmt.Sprint("invented", round, "-", i), 1, []string{"r", "d"}[i%2], wire.Stride)
 			})
-			w.publishMany(2, "r", "lane", "d") // which syncs
-			equal(t, "records", w.records("r", epochPrefix)+w.records("r", flowPrefix)-round-1, maxStrangeLanesOfOrigin)
+			w.settle()
+			w.update("r", func(tx *store.Tx, _ *Engine) {
+				keys := slices.DeleteFunc(tx.Keys("lanes/"), func(key string) bool { return !strings.Contains(key, "invented0") })
+				equal(t, "records of the first round", len(keys), maxStrangeLanesOfOrigin)
+			})
+			equal(t, "records", w.records("r", "lanes/"), maxStrangeLanesOfOrigin)
 		}
 	})
 }

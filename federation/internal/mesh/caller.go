@@ -163,7 +163,7 @@ func (c *caller) conclude(at occasion, lasted time.Duration, err error, linked b
 	c.last, c.settled = at, code == peering.InStep
 	c.heldTill = time.Time{}
 	wasted := !linked && code != peering.InStep && code != peering.Replaced
-	if code == peering.Failed || code == peering.Refused || c.metered && wasted {
+	if isRefusal(code) || c.metered && wasted {
 		c.lengthen(c.metered)
 	} else if !linked {
 		c.heldTill = time.Now().Add(firstPenalty) // no failure may spin

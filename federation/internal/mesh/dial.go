@@ -106,7 +106,7 @@ func (d *dialler) run(ctx context.Context, a attempt) {
 		case s.link != nil:
 			d.tcp = backoff{}
 		}
-		if code := peering.CodeOf(err); code == peering.Failed || code == peering.Refused {
+		if isRefusal(peering.CodeOf(err)) {
 			d.tcp.heldTill = d.heldTill // TCP would fare no better
 		}
 		if ctx.Err() == nil {

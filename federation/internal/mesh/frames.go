@@ -27,6 +27,10 @@ const (
 	recordFrame
 	patchFrame
 	trialFrame
+	_ // 7 is a letter
+	challengeFrame
+	responseFrame
+	clockFrame
 )
 
 const (
@@ -59,8 +63,10 @@ type announcement struct {
 	// Unreadable is a newer version that the sender has had to refuse.
 	Unreadable identity.Ref `json:"unreadable,omitzero"`
 	// Lost are the rivals that Version has beaten.
-	Lost    []identity.Ref `json:"lost,omitempty"`
-	Address string         `json:"address,omitempty"`
+	Lost []identity.Ref `json:"lost,omitempty"`
+	// Revoked are the revocations that Version lacks.
+	Revoked identity.Revocations `json:"revoked,omitempty"`
+	Address string               `json:"address,omitempty"`
 	// Moved gives the sites last known to be away from their declared addresses.
 	Moved map[string]string `json:"moved,omitempty"`
 }

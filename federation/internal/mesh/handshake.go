@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"slices"
 	"sync"
 	"time"
 
@@ -14,11 +13,7 @@ import (
 	"github.com/ferrymq/ferry/federation/internal/peering"
 )
 
-const (
-	helloTimeout = 30 * time.Second
-	// rememberedBoots is how many of a peer's starts are kept to recognise a clone by.
-	rememberedBoots = 4
-)
+const helloTimeout = 30 * time.Second
 
 var errSecondConnection = &peering.ClosedError{Code: peering.Replaced, Reason: "another connection joins these sites"}
 
@@ -28,6 +23,7 @@ func (m *Mesh) serve(s *session) error {
 	defer context.AfterFunc(m.ctx, func() { conn.Close(peering.Leaving, "the site is shutting down") })()
 	var running sync.WaitGroup
 	defer running.Wait()
+	defer m.noteHeldApart(conn)
 	if conn.Dialled {
 		running.Go(conn.Watch) // no other dial starts while this one waits for its hello
 	}
@@ -92,13 +88,17 @@ func (m *Mesh) handshake(s *session) error {
 	if err != nil {
 		return err
 	}
-	return m.admit(s, theirs)
+	dead, err := m.refuseClone(s.conn, theirs.Boot)
+	if err != nil {
+		return err
+	}
+	return m.admit(s, theirs, dead)
 }
 
 func (m *Mesh) isRevoked(conn *peering.Conn) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.latest.Revokes(conn.Key)
+	return m.revoked(conn.Key)
 }
 
 func (m *Mesh) greet(s *session) error {
@@ -122,8 +122,8 @@ func (m *Mesh) hello(s *session) hello {
 	return hello{OldestProtocol: oldestProtocol, NewestProtocol: newestProtocol, Boot: m.boot, Stripes: true, announcement: m.announce(s)}
 }
 
-// admit makes s the one connection to its peer, or says why it may not be.
-func (m *Mesh) admit(s *session, theirs hello) error {
+// admit makes s the one connection to its peer, or says why it may not be. Another start's connection yields only if it is dead.
+func (m *Mesh) admit(s *session, theirs hello, dead *session) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	p := m.peer(s.conn.Peer)
@@ -134,14 +134,12 @@ func (m *Mesh) admit(s *session, theirs hello) error {
 	}
 	if old := p.session; old != nil {
 		switch rekeyed := !old.conn.Key.Equal(s.conn.Key); {
-		case rekeyed && m.latest.Admits(p.name, old.conn.Key):
+		case rekeyed && m.latest.Admits(p.name, old.conn.Key) && !m.revoked(old.conn.Key) && !m.latest.KeysOf(p.name)[0].Equal(s.conn.Key):
 			return &peering.ClosedError{Code: peering.Refused, Reason: fmt.Sprintf("topology version %d lists site %s under another key; stop this node, or apply a topology from the operator folder that made it", m.latest.Number, p.name)}
 		case rekeyed:
 			m.dismiss(old, peering.Replaced, "the site has a new key")
-		case old.boot != s.boot && slices.Contains(p.boots, s.boot):
-			// A start that was replaced is still running. Letting it back in would have the two evict each other for ever.
-			p.clonedAt = time.Now()
-			return &peering.ClosedError{Code: peering.Refused, Reason: fmt.Sprintf("another node is running as site %s; stop one of them", p.name)}
+		case old.boot != s.boot && old != dead:
+			return errSecondConnection // it came while the last one was being challenged
 		case old.boot != s.boot:
 			m.dismiss(old, peering.Replaced, "the site restarted")
 		case s.tried && old.conn.OverTCP():
@@ -154,9 +152,6 @@ func (m *Mesh) admit(s *session, theirs hello) error {
 			m.dismiss(old, peering.Replaced, errSecondConnection.Reason)
 			p.sparedDrop(old)
 		}
-	}
-	if !slices.Contains(p.boots, s.boot) {
-		p.boots = append(p.boots[max(0, len(p.boots)+1-rememberedBoots):], s.boot)
 	}
 	p.session, p.lastConnection, p.left = s, s.id, false
 	s.theirs = theirs.announcement // nothing in a hello is a change

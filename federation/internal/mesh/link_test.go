@@ -240,7 +240,7 @@ func TestCloneIsReportedAndEvictsNoOne(t *testing.T) {
 		f.startPair()
 		f.launch("copy", "edge", Config{})
 		time.Sleep(10 * time.Minute)
-		if state := f.linkState("hub", "edge"); !state.Up || state.Drops > 1 || !f.reports("hub", SiteCloned) {
+		if state := f.linkState("hub", "edge"); !state.Up || state.Drops > 0 || !f.reports("hub", SiteCloned) || !f.reports("edge", SiteCloned) || !f.reports("copy", SiteCloned) {
 			f.Errorf("%+v", f.nodes["hub"].Status())
 		}
 		f.stop("copy")

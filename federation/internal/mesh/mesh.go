@@ -36,6 +36,8 @@ type Config struct {
 	// Advertise is where others should dial this site, if not at its declared address.
 	Advertise string
 	Logger    *slog.Logger
+	// Clock reads the wall clock. If nil, it is the system's.
+	Clock func() time.Time
 
 	// OnTopology runs once inside New, then inside the Update that stores each
 	// newer version that lists this site.
@@ -54,6 +56,7 @@ type Mesh struct {
 	config   Config
 	self     string
 	boot     uint64 // tells this start of the site from any other
+	started  time.Time
 	log      *slog.Logger
 	endpoint *peering.Endpoint
 	gossip   *gossip.Gossip
@@ -75,10 +78,11 @@ type Mesh struct {
 	// unsaved is set when the addresses, the cards or the lost versions differ from the store's.
 	unsaved bool
 	// news changes whenever this site's announcement does.
-	news  uint64
-	told  chan struct{} // closed and replaced with each change of news
-	peers map[string]*peer
-	table *paths.Table
+	news       uint64
+	told       chan struct{} // closed and replaced with each change of news
+	peers      map[string]*peer
+	table      *paths.Table
+	outbidding outbidding
 	// reroute is set when links have changed since routes were computed.
 	reroute bool
 	routes  map[string]Route
@@ -99,8 +103,11 @@ func New(config Config) (*Mesh, error) {
 	if config.Resolve == nil {
 		config.Resolve = resolve
 	}
+	if config.Clock == nil {
+		config.Clock = time.Now
+	}
 	m := &Mesh{
-		config: config, self: config.Site.Name, boot: peering.Random(), log: config.Logger,
+		config: config, self: config.Site.Name, boot: peering.Random(), started: time.Now(), log: config.Logger,
 		changed: newSignal(), adrift: newSignal(), news: peering.Random(), reroute: true,
 		told: make(chan struct{}), peers: map[string]*peer{}, heard: map[string]identity.Ref{},
 	}
@@ -135,6 +142,7 @@ func (m *Mesh) Start() {
 	}
 	m.running.Go(m.maintain)
 	m.running.Go(m.rescue)
+	m.running.Go(m.watchClock)
 }
 
 // Close says goodbye on every link and waits for every callback to return. It leaves Conn open.

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/federation/internal/peering"
+	"github.com/ferrymq/ferry/topology"
 )
 
 // peer is what outlasts any one connection to a site. The mesh's mutex guards it.
@@ -12,8 +13,13 @@ type peer struct {
 	name           string
 	session        *session
 	lastConnection uint64
-	boots          []uint64
-	clonedAt       time.Time
+	// refusedBoot was last turned away as a clone, and heldStart is for as long as another is connected elsewhere.
+	refusedBoot uint64
+	heldStart   uint32
+	clonedAt    time.Time
+	// links is how many the site has in the topology countedIn.
+	links     int
+	countedIn *topology.Topology
 	// forwarded is closed when the last OnLink call for this peer has returned.
 	forwarded chan struct{}
 
@@ -82,6 +88,10 @@ func (m *Mesh) release(s *session) {
 	if p.session == s {
 		closed, _ := errors.AsType[*peering.ClosedError](err)
 		p.session, p.left = nil, closed != nil && closed.Remote && closed.Code == peering.Leaving
+		if p.refusedBoot != 0 && p.refusedBoot != s.boot {
+			p.refusedBoot = 0
+			m.spreadNews() // so that the clone dials again
+		}
 		m.changed.raise()
 	}
 	close(s.done)
@@ -97,9 +107,14 @@ func (m *Mesh) noteFailure(name string, err error) {
 	}
 	first := p.lastError == ""
 	p.lastError = err.Error()
-	refused := code == peering.Refused || code == peering.Failed
+	refused := isRefusal(code)
 	if first || refused && p.lastError != p.loggedRefusal {
 		p.loggedRefusal = p.lastError
 		m.log.Warn("cannot reach a site; dialling goes on", "peer", name, "error", err)
 	}
+}
+
+// isRefusal reports whether dialling again at once would end the same way.
+func isRefusal(code peering.Code) bool {
+	return code == peering.Refused || code == peering.Failed || code == peering.Cloned
 }

@@ -28,6 +28,7 @@ func (m *Mesh) maintain() {
 			m.keepDialling(diallers, t)
 		}
 		routes := m.updateRoutes(router)
+		m.watchContests(router.Topology)
 		m.tendLinks(routes)
 		m.flushNotes()
 		if !sleep(m.ctx, min(20*time.Millisecond+time.Duration(len(routes))*time.Millisecond, time.Second)) {
@@ -97,17 +98,21 @@ func (m *Mesh) publish(t *topology.Topology) (up map[string]bool) {
 	up = map[string]bool{}
 	self, _ := t.Site(m.self)
 	card, hadCard := m.cards[m.self]
-	m.table.Card = card
+	m.table.Card, m.table.Patient = card, time.Now().Before(m.outbidding.until)
 	needed := self.Relay || hadCard
 	var neighbours []paths.Neighbour
 	for _, link := range t.Links(m.self) {
 		switch p := m.peers[link.Peer]; {
 		case p.link() != nil:
 			up[p.name] = true
-			neighbours = append(neighbours, paths.Neighbour{Name: p.name, Version: p.session.theirs.Version})
+			neighbour := paths.Neighbour{Name: p.name, Version: p.session.theirs.Version}
+			if m.hasOtherLinks(t, p) {
+				neighbour.Start, neighbour.Standing = startOf(p.session.boot), p.session.contest.standing
+			}
+			neighbours = append(neighbours, neighbour)
 			// Relays speak for their neighbours, so a site among relays need not speak.
 			site, _ := t.Site(p.name)
-			needed = needed || !site.Relay
+			needed = needed || !site.Relay || neighbour.Standing != paths.Uncontested
 		case p != nil && p.left:
 			neighbours = append(neighbours, paths.Neighbour{Name: p.name, Left: true})
 		}
@@ -162,9 +167,11 @@ func (m *Mesh) flushNotes() {
 func (m *Mesh) receiveRecord(s *session, encoded []byte, isPatch bool) (err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if !m.latest.Admits(s.conn.Peer, s.conn.Key) {
+	if !m.latest.Admits(s.conn.Peer, s.conn.Key) || s.dismissed && m.revoked(s.conn.Key) {
 		return nil
 	}
+	site, _ := m.latest.Topology.Site(s.conn.Peer)
+	s.audience.FromEdge = !site.Relay
 	if isPatch {
 		if encoded, err = s.audience.Expand(encoded); encoded == nil {
 			return err
@@ -178,6 +185,9 @@ func (m *Mesh) receiveRecord(s *session, encoded []byte, isPatch bool) (err erro
 			m.noteVersion(neighbour.Name, neighbour.Version)
 		}
 	}
+	if outcome.OutbidBy != 0 {
+		m.noteOutbid(outcome.OutbidBy)
+	}
 	m.reroute = m.reroute || outcome.Reroute
 	if outcome.Respond {
 		m.changed.raise()
@@ -187,6 +197,7 @@ func (m *Mesh) receiveRecord(s *session, encoded []byte, isPatch bool) (err erro
 
 // noteVersion takes hearsay, which may be stale, so it only moves forward. It needs m.mu.
 func (m *Mesh) noteVersion(site string, version identity.Ref) {
+	version.Era = m.heard[site].Era // records leave it out
 	if m.heard[site].Compare(version) < 0 && len(m.heard) < maxHeardSites {
 		m.heard[site] = version
 	}

@@ -21,10 +21,11 @@ const (
 
 // notes are what a site has learned and could learn again.
 type notes struct {
-	Format    int               `json:"format"`
-	Lost      []identity.Ref    `json:"lost,omitempty"`
-	Addresses addressBook       `json:"addresses,omitempty"`
-	Cards     map[string]string `json:"cards,omitempty"`
+	Format    int                  `json:"format"`
+	Lost      []identity.Ref       `json:"lost,omitempty"`
+	Revoked   identity.Revocations `json:"revoked,omitempty"`
+	Addresses addressBook          `json:"addresses,omitempty"`
+	Cards     map[string]string    `json:"cards,omitempty"`
 }
 
 // Current returns the version that a site runs: the stored one, or else its folder's.
@@ -75,7 +76,7 @@ func (m *Mesh) load() error {
 	}
 	var saved notes
 	if json.Unmarshal(loadValue(s, notesKey), &saved) == nil && saved.Format == notesFormat {
-		m.lost, m.addresses, m.cards = saved.Lost, saved.Addresses, saved.Cards
+		m.lost, m.addresses, m.cards, m.strays = saved.Lost, saved.Addresses, saved.Cards, saved.Revoked
 	}
 	if m.addresses == nil {
 		m.addresses = addressBook{}
@@ -98,7 +99,7 @@ func (m *Mesh) saveVersions(tx *store.Tx) {
 
 // saveNotes needs m.mu.
 func (m *Mesh) saveNotes(tx *store.Tx) {
-	encoded, _ := json.Marshal(notes{Format: notesFormat, Lost: m.lost, Addresses: m.addresses, Cards: m.cards}) // plain values cannot fail
+	encoded, _ := json.Marshal(notes{Format: notesFormat, Lost: m.lost, Revoked: m.strays, Addresses: m.addresses, Cards: m.cards}) // plain values cannot fail
 	tx.Put(notesKey, encoded)
 	m.unsaved = false
 }

@@ -41,6 +41,10 @@ type session struct {
 	theirs   announcement
 	progress chan struct{} // closed and replaced whenever theirs changes
 
+	challenges            challenges
+	contest               contest
+	toldClock, theirClock clockOffset
+
 	greeted   bool
 	announced uint64       // the news last sent
 	offered   identity.Ref // the version last sent
@@ -53,10 +57,11 @@ type session struct {
 	linkedAt   time.Time
 	handedOver bool // the link has come from a connection over TCP
 	// spent is set once the link has ended; its streams cannot carry another.
-	spent     bool
-	joined    bool // gossip knows of the link
-	dismissed bool
-	overdue   *time.Timer
+	spent      bool
+	recognised bool // the peer may be shown the topology
+	joined     bool // gossip knows of the link
+	dismissed  bool
+	overdue    *time.Timer
 }
 
 func newSession(conn *peering.Conn) *session {
@@ -76,6 +81,10 @@ func (m *Mesh) readControl(s *session) error {
 			err = m.receiveVersion(body)
 		case recordFrame, patchFrame:
 			err = m.receiveRecord(s, body, kind == patchFrame)
+		case challengeFrame, responseFrame:
+			err = m.receiveChallenge(s, body, kind == responseFrame)
+		case clockFrame:
+			err = m.receiveClock(s, body)
 		}
 		if err != nil {
 			return err
@@ -125,13 +134,18 @@ func (m *Mesh) due(s *session) (frames []byte, wait time.Duration) {
 	default:
 		frames, s.told, s.toldOfSelf = appendJSONFrame(frames, announcementFrame, m.announce(s)), nil, nil
 	}
-	if mine := m.synced.Ref(); s.theirs.Version.Compare(mine) < 0 && mine != s.theirs.Unreadable && mine != s.offered && !s.dismissed {
+	if mine := m.synced.Ref(); s.theirs.Version.Compare(mine) < 0 && mine != s.theirs.Unreadable && mine != s.offered && !s.dismissed && s.recognised {
 		s.offered = mine
 		frames = appendFrame(frames, versionFrame, m.synced.Bytes())
+	}
+	if frames = s.challenges.appendDue(frames); linked {
+		frames = m.appendClock(frames, s)
 	}
 	if !linked || wait > 0 {
 		return frames, wait
 	}
+	self, _ := m.synced.Topology.Site(m.self)
+	s.audience.AtEdge = !self.Relay
 	before := len(frames)
 	for _, record := range m.table.Due(s.audience) {
 		if patch := s.audience.Patch(record, metered); patch != nil {
@@ -150,7 +164,10 @@ func (m *Mesh) due(s *session) (frames []byte, wait time.Duration) {
 func (m *Mesh) announce(s *session) announcement {
 	s.announced = m.news
 	_, linked := m.declaredLink(s.conn)
-	mine := announcement{Version: m.synced.Ref(), Linked: linked, Address: m.ownAddress(), Moved: m.moved()}
+	mine := announcement{Version: m.synced.Ref(), Linked: linked, Address: m.ownAddress(), Revoked: m.announcedStrays()}
+	if !m.revoked(s.conn.Key) && m.synced.Recognises(s.conn.Certificate) {
+		mine.Moved = m.moved()
+	}
 	if m.synced == m.latest {
 		mine.Lost = slices.Clone(m.lost)
 	}
@@ -212,8 +229,16 @@ func (m *Mesh) review(s *session) {
 	if s.dismissed {
 		return
 	}
-	if m.synced.Revokes(s.conn.Key) {
+	if m.learnStrays(s.theirs.Revoked) {
+		m.reviewAll() // this session too
+		return
+	}
+	if m.revoked(s.conn.Key) {
 		m.dismiss(s, peering.Refused, fmt.Sprintf("the key of site %s is revoked", s.conn.Peer))
+		return
+	}
+	if s.recognised = listed || m.synced.Recognises(s.conn.Certificate); !s.recognised && s.theirs.Version.Compare(m.synced.Ref()) < 0 {
+		m.dismiss(s, peering.Refused, fmt.Sprintf("no version lists site %s, and its certificate is from an operator's key that has been replaced; apply a topology that lists it", s.conn.Peer))
 		return
 	}
 	settings, declared := m.declaredLink(s.conn)

@@ -27,12 +27,12 @@ const (
 	AwaitingApply      = "awaiting-apply"
 	SiteRetired        = "site-retired"
 	SiteCloned         = "site-cloned"
+	SiteRevoked        = "site-revoked"
+	RekeyUnfinished    = "rekey-unfinished"
+	ClockSkew          = "clock-skew"
 	TCPFallback        = "tcp-fallback"
 	TCPUnavailable     = "tcp-unavailable"
 )
-
-// cloneMemory outlasts the pause between a refused clone's dials.
-const cloneMemory = 2 * time.Minute
 
 // Status is the network as one site sees it.
 type Status struct {
@@ -80,6 +80,8 @@ func (m *Mesh) Status() Status {
 	for _, site := range t.Sites() {
 		status.Sites = append(status.Sites, m.siteState(site.Name, left[site.Name]))
 		status.Problems = append(status.Problems, m.peers[site.Name].problems()...)
+		status.Problems = append(status.Problems, m.keyProblems(site.Name)...)
+		status.Problems = append(status.Problems, m.skewProblems(m.peers[site.Name])...)
 	}
 	links := t.Links(m.self)
 	status.Problems = append(status.Problems, m.transportProblems(links)...)
@@ -137,7 +139,7 @@ func (m *Mesh) ownProblems() (problems []Problem) {
 	}
 	if current := m.current.Load(); current.Provisional() {
 		report(AwaitingApply, "site %s runs alone, waiting for `ferry apply` of a topology that lists it", m.self)
-	} else if current != m.latest {
+	} else if current != m.latest && !m.revoked(m.config.Site.Key()) {
 		report(SiteRetired, "topology version %d no longer lists site %s, which runs alone on version %d; apply a topology that lists it to bring it back",
 			m.latest.Number, m.self, current.Number)
 	}
@@ -155,7 +157,7 @@ func (p *peer) problems() (problems []Problem) {
 	if p == nil {
 		return nil
 	}
-	if !p.clonedAt.IsZero() && time.Since(p.clonedAt) < cloneMemory {
+	if p.cloned() {
 		problems = append(problems, Problem{Code: SiteCloned, Site: p.name,
 			Message: fmt.Sprintf("two nodes are running as site %s; stop one of them", p.name)})
 	}

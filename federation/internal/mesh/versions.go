@@ -24,6 +24,12 @@ type versions struct {
 	lost []identity.Ref
 	// unreadable is a version newer than latest that this release had to refuse.
 	unreadable *identity.UnreadableError
+
+	strays identity.Revocations
+	// endorsed are the strays that are announced, as of a version and a count of strays.
+	endorsed   identity.Revocations
+	endorsedBy *identity.Version
+	endorsedOf int
 }
 
 // Versions returns the version that this site runs, and the one it ran before, or nil.
@@ -34,7 +40,14 @@ func (m *Mesh) Versions() (current, previous *identity.Version) {
 }
 
 // Verify checks that this network's operator signed a version and that this release can read it.
-func (m *Mesh) Verify(signed []byte) (*identity.Version, error) { return m.config.Site.Verify(signed) }
+func (m *Mesh) Verify(signed []byte) (*identity.Version, error) { return m.Latest().VerifyNext(signed) }
+
+// Latest returns the newest version known here, which may not list this site.
+func (m *Mesh) Latest() *identity.Version {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.latest
+}
 
 // Apply adopts a version and returns once it is on disk here, from where it
 // spreads. Applying the newest version again is no error.
@@ -45,10 +58,8 @@ func (m *Mesh) Apply(ctx context.Context, signed []byte) (*identity.Version, err
 	}
 	stored := make(chan struct{})
 	m.config.Store.Update(func(tx *store.Tx) {
-		m.mu.Lock()
-		latest := m.latest.Ref()
-		m.mu.Unlock()
-		if v.Number <= latest.Number && v.Ref() != latest {
+		held := m.Latest()
+		if latest := held.Ref(); !v.MayFollow(held) || v.Ref().Era == latest.Era && v.Number <= latest.Number && v.Ref() != latest {
 			err = fmt.Errorf("topology version %s is not newer than this site's version %s; run `ferry apply` again, at a site that is in the network", v.Ref(), latest)
 			return
 		}
@@ -83,6 +94,9 @@ func (m *Mesh) receiveVersion(signed []byte) error {
 		m.refuse(unreadable)
 		return nil
 	}
+	if errors.Is(err, identity.ErrReplaced) {
+		return nil // it crossed the newer one on the wire
+	}
 	if err != nil {
 		return fmt.Errorf("check a topology version: %w", err)
 	}
@@ -109,10 +123,11 @@ func (m *Mesh) refuse(unreadable *identity.UnreadableError) {
 func (m *Mesh) adopt(tx *store.Tx, v *identity.Version) {
 	m.mu.Lock()
 	old := m.latest.Ref()
-	if v.Ref().Compare(old) <= 0 {
+	if v.Ref().Compare(old) <= 0 || !v.MayFollow(m.latest) {
 		m.mu.Unlock()
 		return
 	}
+	m.keepStrays(v)
 	m.latest = v
 	if v.Supersedes(old) {
 		m.lose(old)

@@ -30,7 +30,20 @@ type Neighbour struct {
 	Version identity.Ref
 	// Left means that the link is down because the site said goodbye. Otherwise it is up.
 	Left bool
+	// Start tells one start of the site from another. It is 0 for a site that has no other link.
+	Start    uint32
+	Standing Standing
 }
+
+// Standing says that a neighbour has answered although another start of it is connected elsewhere. The lesser has the better claim.
+type Standing uint8
+
+// The standings.
+const (
+	Uncontested Standing = iota
+	Incumbent
+	Newcomer
+)
 
 // Record is one site's account of its own links. It is immutable.
 type Record struct {
@@ -87,8 +100,12 @@ func (r *Record) encode() []byte {
 	for _, version := range versions {
 		out = appendText(binary.AppendUvarint(out, version.Number), version.Hash)
 	}
-	if r.Card != "" {
+	hasStarts := slices.ContainsFunc(r.Neighbours, func(n Neighbour) bool { return n.Start != 0 })
+	if r.Card != "" || hasStarts {
 		entries = appendText(entries, r.Card)
+	}
+	for i := 0; hasStarts && i < len(r.Neighbours); i++ {
+		entries = binary.AppendUvarint(entries, uint64(r.Neighbours[i].Start)<<2|uint64(r.Neighbours[i].Standing))
 	}
 	return append(out, entries...)
 }
@@ -159,6 +176,10 @@ func decode(encoded []byte) (*Record, error) {
 	}
 	if len(in.rest) > 0 {
 		record.Card = in.text()
+	}
+	for i := 0; len(in.rest) > 0 && i < len(record.Neighbours); i++ {
+		mark := in.number()
+		record.Neighbours[i].Start, record.Neighbours[i].Standing = uint32(mark>>2), Standing(mark&3)
 	}
 	if in.bad {
 		return nil, errMalformed

@@ -2,6 +2,7 @@ package paths
 
 import (
 	"cmp"
+	"iter"
 	"maps"
 	"slices"
 
@@ -12,10 +13,15 @@ import (
 // records may arrive before that version is stored.
 const spareRecords = 4096
 
+// maxLeap keeps a neighbour from using up this site's sequence numbers.
+const maxLeap = 1 << 32
+
 // Table holds the newest record of each site. It is not safe for concurrent use.
 type Table struct {
 	// Card goes into the records that Publish makes.
 	Card string
+	// Patient keeps Publish from making a record only to outbid another start's.
+	Patient bool
 
 	self    string
 	stamp   Stamp
@@ -30,6 +36,8 @@ type Audience struct {
 	peer  string
 	boot  uint64
 	holds map[string]Stamp
+	// FromEdge is set while the neighbour is no relay, and so speaks only for itself. AtEdge says so of this site.
+	FromEdge, AtEdge bool
 	// sent and received are the last records of each origin to cross this connection, which patches build on.
 	sent     map[string]*Record
 	received map[string][]byte
@@ -51,7 +59,7 @@ func (t *Table) Publish(version identity.Ref, neighbours []Neighbour, needed boo
 	slices.SortFunc(neighbours, func(a, b Neighbour) int { return cmp.Compare(a.Name, b.Name) })
 	old := t.records[t.self]
 	unchanged := old != nil && old.Version == version && old.Card == t.Card && slices.Equal(old.Neighbours, neighbours)
-	if !t.outbid && (unchanged || old == nil && !needed) {
+	if (!t.outbid || t.Patient) && (unchanged || old == nil && !needed) {
 		return false
 	}
 	t.outbid = false
@@ -70,6 +78,8 @@ type Outcome struct {
 	Reroute bool
 	// Respond is set if something should now be published or passed on.
 	Respond bool
+	// OutbidBy is the boot of a record of this site that outranked its own.
+	OutbidBy uint64
 }
 
 // Receive takes a record from a neighbour, and keeps the slice.
@@ -92,10 +102,10 @@ func (t *Table) Receive(from *Audience, encoded []byte) (Outcome, error) {
 		if stamp.compare(t.stamp) <= 0 {
 			return Outcome{}, nil
 		}
-		t.stamp.Sequence, t.outbid = stamp.Sequence, true
-		return Outcome{Respond: true}, nil
+		t.stamp.Sequence, t.outbid = min(stamp.Sequence, t.stamp.Sequence+maxLeap), true
+		return Outcome{Respond: true, OutbidBy: stamp.Boot}, nil
 	}
-	if old == nil && len(t.records) >= t.limit {
+	if old == nil && len(t.records) >= t.limit || from.FromEdge && origin != from.peer {
 		return Outcome{}, nil
 	}
 	if held, known := from.holds[origin]; !known || held.compare(stamp) < 0 {
@@ -128,6 +138,8 @@ func (t *Table) Due(to *Audience) []*Record {
 		case known && held.compare(record.Stamp) >= 0:
 			continue
 		case origin == t.self:
+		case to.AtEdge && origin != to.peer:
+			continue
 		case known && held.Boot != record.Stamp.Boot:
 			// This may be a record from before a restart, finding its way back to the origin.
 		case origin == to.peer && record.Stamp.Boot == to.boot, record.reaches(to.peer):
@@ -163,3 +175,6 @@ func (t *Table) Left(trusted func(origin string) bool) map[string]bool {
 
 // Records returns a copy of the table that may be read while the table changes.
 func (t *Table) Records() map[string]*Record { return maps.Clone(t.records) }
+
+// All visits the records, which must not change meanwhile.
+func (t *Table) All() iter.Seq2[string, *Record] { return maps.All(t.records) }

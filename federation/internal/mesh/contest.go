@@ -1,0 +1,177 @@
+package mesh
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/ferrymq/ferry/federation/internal/paths"
+	"github.com/ferrymq/ferry/topology"
+)
+
+// Clones at different neighbours show in link records, which name the start of each neighbour.
+// A site that sees another start than its own peer's challenges that peer, and says in
+// its record that it answered. Once both have, the one with the weaker claim closes its link.
+const (
+	// contestDelay lets the records of a mere restart settle.
+	contestDelay = 5 * time.Second
+	// A link that is younger than this when a rival shows is the newcomer.
+	newcomerAge = 10 * time.Second
+
+	// A site outbids one other start's records at once so many times, and then only after a pause.
+	// Two running starts would otherwise flood the network with them.
+	freeOutbids = 3
+	outbidPause = 15 * time.Second
+)
+
+// contest is the doubt about one link. The mesh's mutex guards it.
+type contest struct {
+	rival     uint32 // the other start; 0 if there is none
+	since     time.Time
+	standing  paths.Standing // what the record says, once the peer has answered
+	newcomer  bool
+	asking    bool
+	confirmed bool
+}
+
+// witness is another site's word that it has a link to another start of one of this site's peers.
+type witness struct {
+	paths.Neighbour
+	relay bool
+}
+
+// outbidding counts the records of this site that another start has made.
+type outbidding struct {
+	boot  uint64
+	count int
+	until time.Time
+}
+
+// startOf shortens a boot for link records. It is never 0.
+func startOf(boot uint64) uint32 { return uint32(boot>>38) | 1 }
+
+// watchContests compares what others say of this site's peers with what it sees itself.
+func (m *Mesh) watchContests(t *topology.Topology) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	witnesses := m.findWitnesses(t)
+	self, _ := t.Site(m.self)
+	for name, p := range m.peers {
+		if p.heldStart != 0 && !slices.ContainsFunc(witnesses[name], func(w witness) bool { return w.relay && w.Start != p.heldStart }) {
+			p.heldStart = 0
+			m.spreadNews() // so that it dials again
+		}
+		if p.link() != nil {
+			m.judgeContest(p.session, witnesses[name], self.Relay)
+		}
+	}
+}
+
+// findWitnesses needs m.mu.
+func (m *Mesh) findWitnesses(t *topology.Topology) map[string][]witness {
+	found := map[string][]witness{}
+	for origin, record := range m.table.All() {
+		if origin == m.self || !m.routes[origin].Live {
+			continue
+		}
+		if p := m.peers[origin]; p.link() != nil && p.session.boot != record.Stamp.Boot {
+			found[origin] = append(found[origin], witness{Neighbour: paths.Neighbour{Start: startOf(record.Stamp.Boot)}})
+		}
+		for _, neighbour := range record.Neighbours {
+			p := m.peers[neighbour.Name]
+			if neighbour.Start == 0 || p == nil || p.heldStart == 0 && (p.link() == nil || startOf(p.session.boot) == neighbour.Start) {
+				continue
+			}
+			if _, declared := t.Link(origin, p.name); declared {
+				site, _ := t.Site(origin)
+				found[p.name] = append(found[p.name], witness{neighbour, site.Relay})
+			}
+		}
+	}
+	return found
+}
+
+// judgeContest needs m.mu.
+func (m *Mesh) judgeContest(s *session, witnesses []witness, isRelay bool) {
+	c, start, rival := &s.contest, startOf(s.boot), uint32(0)
+	witnesses = slices.DeleteFunc(witnesses, func(w witness) bool { return w.Start == start })
+	for _, w := range witnesses {
+		rival = max(rival, w.Start)
+	}
+	if rival != c.rival {
+		if c.standing != paths.Uncontested {
+			m.changed.raise()
+		}
+		if *c = (contest{rival: rival, since: time.Now(), newcomer: time.Since(s.linkedAt) < newcomerAge}); rival != 0 {
+			time.AfterFunc(contestDelay, m.changed.raise)
+		}
+	}
+	if rival == 0 || time.Since(c.since) < contestDelay {
+		return
+	}
+	if c.standing == paths.Uncontested {
+		m.askContested(s)
+		return
+	}
+	c.confirmed = false
+	for _, w := range witnesses {
+		if w.Standing == paths.Uncontested {
+			continue
+		}
+		m.noteClone(s.peer.name)
+		c.confirmed = true
+		// Only a relay's word closes a link, or any edge could cut its hub off.
+		if w.relay && (!isRelay || cmp.Or(cmp.Compare(c.standing, w.Standing), cmp.Compare(start, w.Start)) > 0) {
+			s.peer.heldStart = start
+			refusal := clonedError(s.peer.name)
+			m.dismiss(s, refusal.Code, refusal.Reason)
+			return
+		}
+	}
+}
+
+// askContested needs m.mu.
+func (m *Mesh) askContested(s *session) {
+	c, since := &s.contest, s.contest.since
+	if c.asking {
+		return
+	}
+	c.asking = true
+	m.running.Go(func() {
+		alive := m.answers(s)
+		if !alive {
+			sleep(s.conn.Context(), contestDelay)
+		}
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		if !c.since.Equal(since) {
+			return
+		}
+		if c.asking = false; alive && c.newcomer {
+			c.standing = paths.Newcomer
+		} else if alive {
+			c.standing = paths.Incumbent
+		}
+		m.changed.raise()
+	})
+}
+
+// noteOutbid needs m.mu.
+func (m *Mesh) noteOutbid(by uint64) {
+	o := &m.outbidding
+	if o.boot != by {
+		o.boot, o.count = by, 0
+	}
+	if o.count++; o.count > freeOutbids && !time.Now().Before(o.until) {
+		o.until = time.Now().Add(outbidPause)
+		time.AfterFunc(outbidPause, m.changed.raise)
+	}
+}
+
+// hasOtherLinks reports whether a peer could be connected to someone else too. It needs m.mu.
+func (m *Mesh) hasOtherLinks(t *topology.Topology, p *peer) bool {
+	if p.countedIn != t {
+		p.countedIn, p.links = t, len(t.Links(p.name))
+	}
+	return p.links > 1
+}

@@ -1,0 +1,62 @@
+package mesh
+
+import (
+	"crypto/ed25519"
+	"fmt"
+	"slices"
+
+	"github.com/ferrymq/ferry/federation/internal/identity"
+)
+
+// A stray is a revocation that the newest version lacks, because the version that made it lost to
+// a rival. Sites keep strays for good, and tell each other of them in announcements.
+
+// maxAnnouncedStrays keeps an announcement within a frame.
+const maxAnnouncedStrays = 2048
+
+// revoked needs m.mu.
+func (m *Mesh) revoked(key ed25519.PublicKey) bool { return m.latest.Revokes(key) || m.strays.Has(key) }
+
+// keepStrays is called as next takes the place of the latest version. It needs m.mu.
+func (m *Mesh) keepStrays(next *identity.Version) {
+	all := slices.Concat(m.strays, m.latest.Revocations())
+	m.strays = slices.DeleteFunc(all, func(r identity.Revocation) bool { return next.Revokes(r.Key) })
+}
+
+// announcedStrays leaves out those of a replaced operator's key, which no site would take. It needs m.mu.
+func (m *Mesh) announcedStrays() identity.Revocations {
+	if m.endorsedBy != m.latest || m.endorsedOf != len(m.strays) {
+		m.endorsedBy, m.endorsedOf = m.latest, len(m.strays)
+		m.endorsed = slices.DeleteFunc(slices.Clone(m.strays), func(r identity.Revocation) bool { return !m.latest.Endorses(r) })
+	}
+	return m.endorsed[:min(len(m.endorsed), maxAnnouncedStrays)]
+}
+
+// learnStrays reports whether any was news. It needs m.mu.
+func (m *Mesh) learnStrays(theirs identity.Revocations) (news bool) {
+	for _, r := range theirs {
+		if m.revoked(r.Key) {
+			continue
+		}
+		if !m.latest.Endorses(r) {
+			break
+		}
+		m.strays, m.unsaved, news = append(m.strays, r), true, true
+	}
+	return news
+}
+
+// keyProblems needs m.mu.
+func (m *Mesh) keyProblems(site string) []Problem {
+	keys := m.latest.KeysOf(site)
+	listed := len(keys)
+	switch usable := len(slices.DeleteFunc(keys, m.revoked)); {
+	case listed > 0 && usable == 0:
+		return []Problem{{Code: SiteRevoked, Site: site,
+			Message: fmt.Sprintf("the key of site %s is revoked, and messages for it wait; give it a new key with `ferry rekey %s`, or remove it from the topology", site, site)}}
+	case usable > 1:
+		return []Problem{{Code: RekeyUnfinished, Site: site,
+			Message: fmt.Sprintf("the old key of site %s still serves; once it runs on the new one, end that with `ferry rekey %s --finish`", site, site)}}
+	}
+	return nil
+}
