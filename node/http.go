@@ -17,6 +17,7 @@ func (n *Node) routes() []httpapi.Route {
 	return slices.Concat(
 		n.apiRoutes(),
 		n.messageRoutes(),
+		n.monitoringRoutes(),
 		n.subscriptionRoutes(),
 		n.curbRoutes(),
 		n.backupRoutes(),
@@ -33,7 +34,7 @@ func (n *Node) newHTTP(sockets websocket.Protocols) httpFrontEnd {
 		routes = append(routes, httpapi.NewRoute("GET "+path, access.Public, sockets.ServeHTTP))
 	}
 	return httpFrontEnd{&http.Server{
-		Handler: httpapi.Handler(n.gate, routes), ConnContext: websocket.ConnContext,
+		Handler: n.withManagement(httpapi.Handler(n.gate, routes)), ConnContext: websocket.ConnContext,
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, IdleTimeout: time.Minute, MaxHeaderBytes: 64 << 10,
 		ErrorLog: slog.NewLogLogger(n.config.Logger.Handler(), slog.LevelDebug),
 	}}

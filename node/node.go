@@ -16,6 +16,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/access"
 	"github.com/ferrymq/ferry/node/internal/bridge"
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/logs"
 	"github.com/ferrymq/ferry/node/internal/outside"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
@@ -25,6 +26,7 @@ import (
 type Node struct {
 	config      Config
 	listeners   Listeners
+	log         *logs.Log
 	store       *store.Store
 	broker      *broker.Broker
 	mailboxes   *broker.Mailboxes
@@ -47,7 +49,7 @@ func Start(config Config) (*Node, error) {
 	config.Network = config.Network.orSystem()
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	n := &Node{config: config, started: make(chan struct{}), done: make(chan struct{})}
-	for _, step := range []func() error{n.check, n.openStore, n.openGate, n.join, n.openMailboxes, n.prepareDirectory, n.serveClients, n.announceAddresses, n.startPumps} {
+	for _, step := range []func() error{n.openLog, n.check, n.openStore, n.openGate, n.join, n.openMailboxes, n.prepareDirectory, n.serveClients, n.announceAddresses, n.startPumps} {
 		if err := step(); err != nil {
 			_ = n.Close()
 			return nil, err

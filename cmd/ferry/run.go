@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
 	"strings"
 
@@ -21,7 +20,7 @@ var runSettings = []struct{ name, usage string }{
 	{"listen", "UDP and TCP `HOST:PORT` for links and gossip (default: the port of the site's address)"},
 	{"advertise", "`HOST:PORT` at which other sites dial this one (default: the site's address)"},
 	{"amqp", "`HOST:PORT` for AMQP clients, or off (default 127.0.0.1:5672)"},
-	{"http", "`HOST:PORT` for the API and /healthz, or off (default 127.0.0.1:15672)"},
+	{"http", "`HOST:PORT` for the API, /metrics and /healthz, or off (default 127.0.0.1:15672)"},
 	{"amqps", "`HOST:PORT` for AMQP clients over TLS (default off)"},
 	{"https", "`HOST:PORT` for the API over TLS (default off)"},
 	{"client_addresses", "`URLS`, with commas between, that clients may fail over to, or off (default: the listeners, at the site's address)"},
@@ -60,7 +59,7 @@ node.toml in the folder. Logs go to standard error.`,
 	for _, setting := range runSettings {
 		command.Flags().String(flagName(setting.name), "", setting.usage)
 	}
-	command.Flags().String("log-level", "", "least `LEVEL` to log: debug, info, warn or error (default info)")
+	addLogFlags(command)
 	return command
 }
 
@@ -98,12 +97,8 @@ func runConfig(command *cobra.Command, args []string) (node.Config, error) {
 			}
 		}
 	}
-	var level slog.Level
-	if value, source := override(command, "log-level"); level.UnmarshalText([]byte(cmp.Or(value, "info"))) != nil {
-		return config, usagef("%s is debug, info, warn or error, not %q", source, value)
-	}
-	config.Logger = slog.New(slog.NewTextHandler(command.ErrOrStderr(), &slog.HandlerOptions{Level: level}))
-	return config, nil
+	config.Logger, err = newLogger(command)
+	return config, err
 }
 
 func runNode(command *cobra.Command, config node.Config) error {

@@ -13,16 +13,19 @@ type Attempt struct {
 	User, Password string
 	Vhost          string
 	Remote         net.Addr
+	Local          net.Addr             // nil unless the client has the connection to itself
 	TLS            *tls.ConnectionState // nil without TLS
 	// Foreign marks a web page of another origin, or a web client that dialled a name that is not loopback. It is never guest.
 	Foreign bool
 	Name    string // the client's own name for itself, such as an MQTT client id
+	// Properties is the encoded table in which an AMQP client describes itself.
+	Properties []byte
 	// Close ends the connection with the protocol's own error. Any goroutine may call it, more
 	// than once, even before Connect has returned; it must not wait. Nil keeps the client off the list of connections.
 	Close func(reason string)
 }
 
-// Over starts an Attempt with what a connection tells of itself: Remote, TLS and
+// Over starts an Attempt with what a connection tells of itself: its addresses, TLS and
 // Foreign. Call it after the first read, which is when a TLS handshake is complete.
 func Over(conn net.Conn, protocol string) Attempt {
 	attempt := Attempt{Remote: conn.RemoteAddr()}
@@ -33,7 +36,7 @@ func Over(conn net.Conn, protocol string) Attempt {
 	case interface{ Attempt() Attempt }:
 		attempt = conn.Attempt()
 	}
-	attempt.Protocol = protocol
+	attempt.Protocol, attempt.Local = protocol, conn.LocalAddr()
 	return attempt
 }
 

@@ -15,6 +15,8 @@ type Connection struct {
 	ID                    uint64 // unique until the node restarts
 	Protocol, User, Vhost string
 	Peer, Name            string
+	Local                 string // empty for HTTP
+	Properties            []byte // as in Attempt
 	TLS                   bool
 	Since                 time.Time
 	Client                *broker.Client
@@ -46,8 +48,11 @@ func (g *Gate) list(client *broker.Client, who *Identity, a Attempt) {
 	}
 	c := &connection{Connection: Connection{
 		Protocol: a.Protocol, User: who.User, Vhost: a.Vhost, Peer: a.Remote.String(), Name: a.Name,
-		TLS: a.TLS != nil, Since: time.Now(), Client: client, Close: a.Close,
+		TLS: a.TLS != nil, Since: time.Now(), Client: client, Close: a.Close, Properties: a.Properties,
 	}}
+	if a.Local != nil {
+		c.Local = a.Local.String()
+	}
 	client.OnClose(func() {
 		g.mutex.Lock()
 		defer g.mutex.Unlock()

@@ -23,7 +23,7 @@ func mechanisms(attempt access.Attempt) string {
 
 // login adds the client's credentials and name to the attempt, and has the gate check them.
 func (c *connection) login(attempt *access.Attempt, started *wire.ConnectionStartOk) (*access.Identity, error) {
-	attempt.Name = text(started.Properties, "connection_name")
+	attempt.Name, attempt.Properties = text(started.Properties, "connection_name"), props.AppendTable(nil, started.Properties)
 	switch started.Mechanism {
 	case "PLAIN":
 		if parts := strings.SplitN(started.Response, "\x00", 3); len(parts) == 3 {

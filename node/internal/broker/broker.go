@@ -34,7 +34,8 @@ type Broker struct {
 	durability Durability // where neither message nor queue chooses
 	ids        knownIDs
 	producers  producers
-	unretained int64 // values from other sites that found no room
+	totals     Totals // but for what the living queues have counted
+	unretained int64  // values from other sites that found no room
 
 	routing     Routing // reused for each message
 	routingPass uint64  // marks the exchanges and queues that the current routing has reached

@@ -65,6 +65,7 @@ type Client struct {
 	outboxBytes int
 	stalled     stalled       // by a full outbox
 	drained     chan struct{} // closed at the next Take, if a publisher waits for it
+	blocked     int           // publishers that wait for the disk or a backlog
 	closed      bool
 	onClose     []func()
 }

@@ -161,6 +161,9 @@ func (q *Queue) deliver(taken item, message Message, session *Session, taker *co
 
 // hand numbers a delivery and posts it. With no consumer, it answers a Get.
 func (q *Queue) hand(session *Session, taker *consumer, held unacked, autoAck bool, message Message, extra props.Table) {
+	if q.traffic.Delivered++; message.Seen {
+		q.traffic.Redelivered++
+	}
 	session.lastTag++
 	held.tag = session.lastTag
 	if message.instructed {

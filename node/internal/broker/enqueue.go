@@ -125,6 +125,7 @@ func (q *Queue) enqueue(tx *store.Tx, r *Routing) {
 		q.turnAway(r, &q.counts.overflowed)
 		return
 	}
+	q.traffic.Entered++
 	durability := q.durabilityOf(r)
 	r.mustSync, r.lasting = r.mustSync || durability == Sync, r.lasting || durability != Transient
 	entry := store.Entry{Born: r.Born, Body: r.Stored(tx), Transient: durability == Transient}

@@ -206,6 +206,7 @@ func (q *Queue) loadState(tx *store.Tx) error {
 	q.lastKey = max(q.seenKey, q.lastKey)
 	q.visibleKey = q.lastKey
 	q.counts = counts{number(state, "expired"), number(state, "overflowed"), number(state, "discarded"), number(state, "refused"), number(state, "damaged")}
+	q.vhost.broker.totals.exclude(q.counts)
 	if flag(state, "serving") || tx.Incomplete() { // removals may have been lost
 		q.seenKey = q.lastKey
 		q.saveState(tx)

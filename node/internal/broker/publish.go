@@ -44,12 +44,16 @@ func (s *Session) withRoom(ctx context.Context, attempt func(*store.Tx) (done bo
 	block := func(reason string) {
 		if !blocked {
 			blocked = true
+			client.blocked++
 			client.post(Event{Kind: Blocked, Reason: reason})
 		}
 	}
 	defer func() {
 		if blocked {
-			b.store.Update(func(*store.Tx) { client.post(Event{Kind: Unblocked}) })
+			b.store.Update(func(*store.Tx) {
+				client.blocked--
+				client.post(Event{Kind: Unblocked})
+			})
 		}
 	}()
 	for done := false; !done; {
@@ -127,6 +131,7 @@ func (s *Session) accept(tx *store.Tx, publication *Publication, source Source, 
 			b.remember(tx, r)
 		}
 	}
+	b.totals.countPublish(outcome)
 	// Without confirms nobody hears of a refusal, so no resend will come.
 	if r.producer != "" && s.confirming && outcome != MustWait {
 		if err := s.refusals.note(r.producer, r.sequence, outcome == Rejected); err != nil {

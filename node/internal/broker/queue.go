@@ -55,6 +55,7 @@ type Queue struct {
 	timer   *time.Timer
 	timerAt time.Duration
 	counts  counts
+	traffic Traffic
 	unsaved bool
 	loading bool // a message from a slow disk
 	paused  bool // until its dead letters are on disk

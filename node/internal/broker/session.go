@@ -173,6 +173,9 @@ func (held unacked) conclude(tx *store.Tx, verdict Verdict) {
 		}
 		taker.holding--
 	}
+	if verdict == Ack {
+		held.queue.traffic.Acked++
+	}
 	held.queue.conclude(tx, held, verdict)
 }
 

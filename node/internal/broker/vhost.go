@@ -91,6 +91,7 @@ func (v *vhost) deleteQueue(tx *store.Tx, gone *Queue) {
 		return
 	}
 	gone.deleted = true
+	v.broker.totals.add(gone)
 	delete(v.queues, gone.spec.Name)
 	if gone.owner != nil {
 		delete(gone.owner.exclusive, gone)

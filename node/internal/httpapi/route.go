@@ -54,7 +54,7 @@ func guard(gate *access.Gate, route Route) http.HandlerFunc {
 			route.Handler(w, r)
 			return
 		}
-		who, err := admit(gate, route.Role, r)
+		who, err := Admit(gate, route.Role, r)
 		if err != nil {
 			if errors.Is(err, access.ErrCredentials) {
 				w.Header().Add("WWW-Authenticate", `Basic realm="Ferry", charset="UTF-8"`)
@@ -70,7 +70,8 @@ func guard(gate *access.Gate, route Route) http.HandlerFunc {
 	}
 }
 
-func admit(gate *access.Gate, least access.Role, r *http.Request) (*access.Identity, error) {
+// Admit logs a request in, and checks its role.
+func Admit(gate *access.Gate, least access.Role, r *http.Request) (*access.Identity, error) {
 	if CrossOrigin(r) && !hasBearer(r) {
 		// A browser lends any page its place on loopback, a remembered password and a certificate.
 		return nil, Refuse(http.StatusForbidden, "a web page of another origin must send a bearer token")

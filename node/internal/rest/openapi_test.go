@@ -157,6 +157,8 @@ func TestOpenAPIFitsARealAnswerOfEveryOperation(t *testing.T) {
 	s.ok("POST /unbind", `{"exchange": "x", "queue": "q", "key": "#"}`)
 	s.ok("DELETE /queues/q", "")
 	s.ok("DELETE /exchanges/x", "")
+	s.ok("PUT /log-level", `{"level": "warn"}`)
+	s.ok("GET /log-level", "")
 	s.declareGraveyard()
 	s.fill("jobs", "4")
 	s.ok(s.bury(), "")

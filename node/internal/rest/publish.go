@@ -82,6 +82,12 @@ func publish(r *request, batch []broker.Publication) (any, error) {
 		// With the user's name in it, nobody's key can swallow another's messages.
 		unit.Key, unit.Content = string(broker.AppendNames(nil, httpapi.Caller(r.Request).User, keys[0])), fingerprint(batch)
 	}
+	// After the fingerprint, since each retry of a request is a new span.
+	for i := range batch {
+		if err := translate.AddTrace(&batch[i].Message, r.Header); err != nil {
+			return nil, err
+		}
+	}
 	ctx, cancel := context.WithTimeout(r.Context(), publishPatience)
 	defer cancel()
 	tally, err := r.client.NewSession(0).Transact(ctx, unit)

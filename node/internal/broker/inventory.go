@@ -1,0 +1,176 @@
+package broker
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/store"
+)
+
+// Scope narrows a listing. The zero value takes everything.
+type Scope struct {
+	Vhost string
+	Name  string // of a queue or an exchange
+}
+
+// QueueDetails is a queue's definition and its state at one moment.
+type QueueDetails struct {
+	Vhost    string
+	Spec     QueueSpec
+	Declared bool // by the topology
+	Managed  bool // an MQTT session or a shared subscription made it, and keeps its bindings
+
+	Ready, Unacked, Waiting, Delayed, Consumers int
+	Bytes                                       int64
+	Traffic                                     Traffic
+}
+
+// ExchangeDetails is an exchange's definition.
+type ExchangeDetails struct {
+	Vhost string
+	Spec  ExchangeSpec
+}
+
+// BindingDetails is a binding's definition.
+type BindingDetails struct {
+	Vhost string
+	Spec  BindingSpec
+}
+
+// ConsumerDetails is a consumer at one moment.
+type ConsumerDetails struct {
+	Vhost    string
+	Spec     ConsumerSpec
+	Client   *Client
+	Session  int
+	Prefetch int
+}
+
+// SessionDetails is a session at one moment.
+type SessionDetails struct {
+	ID, Consumers, Unacked, Prefetch int
+	Confirming, Transactional        bool
+}
+
+// Vhosts names every vhost, in order.
+func (b *Broker) Vhosts() (names []string) {
+	b.store.Update(func(*store.Tx) { names = slices.Sorted(maps.Keys(b.vhosts)) })
+	return names
+}
+
+// only narrows a map to one name, unless that is empty.
+func only[T any](all map[string]*T, name string) map[string]*T {
+	if name == "" {
+		return all
+	}
+	if found := all[name]; found != nil {
+		return map[string]*T{name: found}
+	}
+	return nil
+}
+
+func (b *Broker) eachVhost(scope Scope, visit func(*vhost)) {
+	b.store.Update(func(*store.Tx) {
+		for _, host := range only(b.vhosts, scope.Vhost) {
+			visit(host)
+		}
+	})
+}
+
+// ListQueues describes queues, by vhost and name. Like the other listings, it sorts outside the store's lock.
+func (b *Broker) ListQueues(scope Scope) (all []QueueDetails) {
+	b.eachVhost(scope, func(host *vhost) {
+		for _, q := range only(host.queues, scope.Name) {
+			_, bytes := q.size()
+			all = append(all, QueueDetails{
+				Vhost: host.name, Spec: q.spec, Declared: q.declared, Managed: q.mailbox != nil || q.subscription != nil,
+				Ready: q.admitted(), Unacked: q.held, Waiting: q.ready() - q.admitted(), Delayed: len(q.delays.due),
+				Consumers: len(q.consumers), Bytes: bytes, Traffic: q.traffic,
+			})
+		}
+	})
+	slices.SortFunc(all, func(a, b QueueDetails) int {
+		return cmp.Or(cmp.Compare(a.Vhost, b.Vhost), cmp.Compare(a.Spec.Name, b.Spec.Name))
+	})
+	return all
+}
+
+// ListExchanges describes exchanges, by vhost and name. The default exchange is among them.
+func (b *Broker) ListExchanges(scope Scope) (all []ExchangeDetails) {
+	b.eachVhost(scope, func(host *vhost) {
+		if scope.Name == "" || scope.Name == defaultExchangeName {
+			all = append(all, ExchangeDetails{host.name, ExchangeSpec{Type: Direct, Durable: true}})
+		}
+		for _, each := range only(host.exchanges, scope.Name) {
+			all = append(all, ExchangeDetails{host.name, each.spec})
+		}
+	})
+	slices.SortFunc(all, func(a, b ExchangeDetails) int {
+		return cmp.Or(cmp.Compare(a.Vhost, b.Vhost), cmp.Compare(a.Spec.Name, b.Spec.Name))
+	})
+	return all
+}
+
+// ListBindings describes the bindings that wanted accepts, those of the default exchange too. Wanted runs under the store's lock.
+func (b *Broker) ListBindings(vhostName string, wanted func(BindingSpec) bool) (all []BindingDetails) {
+	b.eachVhost(Scope{Vhost: vhostName}, func(host *vhost) {
+		offer := func(spec BindingSpec) {
+			if wanted(spec) {
+				all = append(all, BindingDetails{host.name, spec})
+			}
+		}
+		for name, queue := range host.queues {
+			if queue.mailbox == nil {
+				offer(BindingSpec{Target: name, Key: name})
+			}
+		}
+		for _, source := range host.exchanges {
+			for _, each := range source.outgoing {
+				offer(each.spec)
+			}
+		}
+	})
+	slices.SortFunc(all, func(a, b BindingDetails) int {
+		x, y := &a.Spec, &b.Spec
+		if order := cmp.Or(cmp.Compare(a.Vhost, b.Vhost), cmp.Compare(x.Source, y.Source), cmp.Compare(x.Target, y.Target), cmp.Compare(x.Key, y.Key)); order != 0 {
+			return order
+		}
+		return cmp.Compare(x.identity(), y.identity())
+	})
+	return all
+}
+
+// ListConsumers describes the consumers of queues, by vhost and queue.
+func (b *Broker) ListConsumers(scope Scope) (all []ConsumerDetails) {
+	b.eachVhost(scope, func(host *vhost) {
+		for name, queue := range only(host.queues, scope.Name) {
+			for _, each := range queue.consumers {
+				spec := each.spec
+				spec.Queue = name
+				all = append(all, ConsumerDetails{host.name, spec, each.session.client, each.session.ID, each.prefetch})
+			}
+		}
+	})
+	slices.SortStableFunc(all, func(a, b ConsumerDetails) int {
+		return cmp.Or(cmp.Compare(a.Vhost, b.Vhost), cmp.Compare(a.Spec.Queue, b.Spec.Queue))
+	})
+	return all
+}
+
+// Describe lists a client's sessions, and says whether it waits for room to publish.
+func (c *Client) Describe() (sessions []SessionDetails, blocked bool) {
+	c.broker.store.Update(func(*store.Tx) {
+		blocked = c.blocked > 0
+		for _, s := range c.sessions {
+			sessions = append(sessions, SessionDetails{s.ID, len(s.consumers), s.holding(), s.consumerPrefetch, s.confirming, s.transaction != nil})
+		}
+	})
+	return sessions, blocked
+}
+
+// Arguments lists the options that are set, under RabbitMQ's names. Times are in milliseconds.
+func (s QueueSpec) Arguments() props.Table {
+	return slices.DeleteFunc(s.options(), func(option props.Field) bool { return option.Value == nil })
+}

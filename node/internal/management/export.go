@@ -1,0 +1,83 @@
+package management
+
+import (
+	"encoding/base64"
+
+	"github.com/ferrymq/ferry/node/internal/access"
+	"github.com/ferrymq/ferry/node/internal/broker"
+)
+
+func definitionRoutes() []route {
+	return []route{
+		{"GET definitions", access.Admin, exportDefinitions},
+		{"GET definitions/{vhost}", access.Admin, exportDefinitions},
+		{"POST definitions", access.Admin, importDefinitions},
+		{"POST definitions/{vhost}", access.Admin, importDefinitions},
+	}
+}
+
+// exportDefinitions leaves out what every vhost has, and the queues that belong to a client or its subscription.
+func exportDefinitions(r *request) (any, error) {
+	scope, lists := r.scope(), map[string][]object{"queues": {}, "exchanges": {}, "bindings": {}, "policies": {}, "parameters": {}}
+	add := func(section string, item object) {
+		if scope.Vhost != "" {
+			delete(item, "vhost")
+		}
+		lists[section] = append(lists[section], item)
+	}
+	exported := map[broker.Scope]bool{}
+	for _, q := range r.Core.ListQueues(scope) {
+		if !q.Spec.Exclusive && !q.Managed {
+			exported[broker.Scope{Vhost: q.Vhost, Name: q.Spec.Name}] = true
+			add("queues", defineQueue(q))
+		}
+	}
+	for _, e := range r.Core.ListExchanges(scope) {
+		if e.Spec.Name != "" && broker.StandardType(e.Spec.Name) == "" {
+			add("exchanges", defineExchange(e))
+		}
+	}
+	for _, b := range r.Core.ListBindings(scope.Vhost, func(b broker.BindingSpec) bool { return b.Source != "" }) {
+		if b.Spec.ToExchange || exported[broker.Scope{Vhost: b.Vhost, Name: b.Spec.Target}] {
+			add("bindings", defineBinding(b))
+		}
+	}
+	file := object{"product_name": product, "product_version": r.Site().Version}
+	if scope.Vhost != "" {
+		file["rabbitmq_definition_format"], file["original_vhost_name"] = "single_virtual_host", scope.Vhost
+	} else {
+		file["rabbitmq_definition_format"], file["original_cluster_name"] = "cluster", r.Node
+		file["users"], file["permissions"] = r.exportUsers()
+		for _, name := range r.Core.Vhosts() {
+			add("vhosts", object{"name": name})
+		}
+	}
+	for section, items := range lists {
+		file[section] = items
+	}
+	return file, nil
+}
+
+func (r *request) exportUsers() (users, permissions []object) {
+	users, permissions = []object{}, []object{}
+	for _, u := range r.Users() {
+		user := object{"name": u.Name, "password_hash": u.PasswordHash, "tags": tags(u.Role)}
+		if u.PasswordHash != "" {
+			user["hashing_algorithm"] = hashingAlgorithm(u.PasswordHash)
+		}
+		users = append(users, user)
+		for _, p := range u.Permissions {
+			permissions = append(permissions, object{"user": u.Name, "vhost": p.Vhost, "configure": p.Configure, "write": p.Write, "read": p.Read})
+		}
+	}
+	return users, permissions
+}
+
+// hashingAlgorithm knows RabbitMQ's hashes by their length, which includes four bytes of salt.
+func hashingAlgorithm(hash string) string {
+	decoded, err := base64.StdEncoding.DecodeString(hash)
+	if err != nil {
+		return "bcrypt"
+	}
+	return "rabbit_password_hashing_" + map[int]string{20: "md5", 36: "sha256", 68: "sha512"}[len(decoded)]
+}

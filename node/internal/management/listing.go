@@ -1,0 +1,155 @@
+package management
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"net/http"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/ferrymq/ferry/node/internal/translate"
+)
+
+const (
+	defaultPageSize = 100
+	maxPageSize     = 500
+	maxFilterBytes  = 1024
+	maxColumnsBytes = 4096
+)
+
+// list answers with things as the query asks: sorted, filtered, paged and cut down to columns.
+func list[T any](r *request, things []T, spell func(T) object) (any, error) {
+	items := make([]object, len(things))
+	for i, thing := range things {
+		items[i] = spell(thing)
+	}
+	reverse, err := r.flag("sort_reverse")
+	if err != nil {
+		return nil, err
+	}
+	if r.query.Has("sort") {
+		path := strings.Split(r.query.Get("sort"), ".")
+		slices.SortStableFunc(items, func(a, b object) int { return compare(valueAt(a, path), valueAt(b, path)) })
+	}
+	if reverse {
+		slices.Reverse(items)
+	}
+	if !r.query.Has("page") {
+		return items, r.keepColumns(items)
+	}
+	return r.page(items)
+}
+
+// first answers with the one thing that a path names.
+func first[T any](r *request, things []T, spell func(T) object) (any, error) {
+	if len(things) == 0 {
+		return nil, errNotFound
+	}
+	return r.single(spell(things[0]))
+}
+
+func (r *request) single(item object) (any, error) {
+	items := []object{item}
+	err := r.keepColumns(items)
+	return items[0], err
+}
+
+func (r *request) page(items []object) (any, error) {
+	page, badPage := translate.Whole(r.query.Get("page"), 1, math.MaxInt32)
+	size, badSize := translate.Whole(cmp.Or(r.query.Get("page_size"), fmt.Sprint(defaultPageSize)), 1, maxPageSize)
+	if err := cmp.Or(badPage, badSize); err != nil {
+		return nil, fail(http.StatusBadRequest, "invalid_pagination_parameters", "Invalid pagination parameters: "+err.Error())
+	}
+	wanted, err := r.nameFilter()
+	if err != nil {
+		return nil, err
+	}
+	total := len(items)
+	items = slices.DeleteFunc(items, func(item object) bool {
+		name, _ := item["name"].(string)
+		return !wanted.MatchString(name)
+	})
+	count := int64(len(items))
+	pages := (count + size - 1) / size
+	if page > max(pages, 1) {
+		return nil, fail(http.StatusBadRequest, "page_out_of_range", fmt.Sprintf("Page out of range, page: %d page size: %d, len: %d", page, size, count))
+	}
+	items = items[(page-1)*size : min(page*size, count)]
+	return object{
+		"items": items, "item_count": len(items), "filtered_count": count, "total_count": total, "page": page, "page_size": size, "page_count": pages,
+	}, r.keepColumns(items)
+}
+
+func (r *request) nameFilter() (*regexp.Regexp, error) {
+	pattern := r.query.Get("name")
+	isPattern, err := r.flag("use_regex")
+	switch {
+	case err != nil:
+		return nil, err
+	case len(pattern) > maxFilterBytes:
+		return nil, fmt.Errorf("name is over the limit of %d bytes", maxFilterBytes)
+	case !isPattern:
+		pattern = regexp.QuoteMeta(pattern)
+	}
+	return regexp.Compile("(?i)" + pattern)
+}
+
+// keepColumns replaces each item with its wanted fields. A dot in a column leads into an object.
+func (r *request) keepColumns(items []object) error {
+	columns := r.query.Get("columns")
+	if columns == "" {
+		return nil
+	}
+	if len(columns) > maxColumnsBytes {
+		return fmt.Errorf("columns is over the limit of %d bytes", maxColumnsBytes)
+	}
+	var paths [][]string
+	for column := range strings.SplitSeq(columns, ",") {
+		paths = append(paths, strings.Split(column, "."))
+	}
+	for i, item := range items {
+		items[i] = object{}
+		for _, path := range paths {
+			copyAt(items[i], item, path)
+		}
+	}
+	return nil
+}
+
+func copyAt(to, from object, path []string) {
+	value, present := from[path[0]]
+	inner, nested := value.(object)
+	switch {
+	case present && len(path) == 1:
+		to[path[0]] = value
+	case nested:
+		if to[path[0]] == nil {
+			to[path[0]] = object{}
+		}
+		into, _ := to[path[0]].(object)
+		copyAt(into, inner, path[1:])
+	}
+}
+
+func valueAt(value any, path []string) any {
+	for _, name := range path {
+		within, _ := value.(object)
+		value = within[name]
+	}
+	return value
+}
+
+// compare puts what is absent first, and numbers in their own order.
+func compare(a, b any) int {
+	x, y := reflect.ValueOf(a), reflect.ValueOf(b)
+	switch {
+	case a == nil || b == nil:
+		return cmp.Compare(x.Kind(), y.Kind())
+	case x.CanInt() && y.CanInt():
+		return cmp.Compare(x.Int(), y.Int())
+	}
+	return cmp.Compare(fmt.Sprint(a), fmt.Sprint(b))
+}

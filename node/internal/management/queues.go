@@ -1,0 +1,151 @@
+package management
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/ferrymq/ferry/node/internal/access"
+	"github.com/ferrymq/ferry/node/internal/arguments"
+	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/translate"
+)
+
+const classic = "classic"
+
+func queueRoutes() []route {
+	return []route{
+		{"GET queues", access.Monitor, listQueues},
+		{"GET queues/detailed", access.Monitor, listQueues},
+		{"GET queues/{vhost}", access.Monitor, listQueues},
+		{"GET queues/{vhost}/{queue}", access.Client, showQueue},
+		{"PUT queues/{vhost}/{queue}", access.Client, acting(declareQueue)},
+		{"DELETE queues/{vhost}/{queue}", access.Client, acting(deleteQueue)},
+		{"DELETE queues/{vhost}/{queue}/contents", access.Client, acting(purgeQueue)},
+	}
+}
+
+func listQueues(r *request) (any, error) { return list(r, r.Core.ListQueues(r.scope()), r.spellQueue) }
+
+func showQueue(r *request) (any, error) {
+	return first(r, r.Core.ListQueues(r.scope()), func(q broker.QueueDetails) object {
+		spelt := r.spellQueue(q)
+		if r.who.Role >= access.Monitor { // it tells of other users' connections
+			spelt["consumer_details"] = r.consumers()
+		}
+		return spelt
+	})
+}
+
+func defineQueue(q broker.QueueDetails) object {
+	options := object{"x-queue-type": classic}
+	for _, option := range q.Spec.Arguments() {
+		options[option.Name] = option.Value
+	}
+	if age := q.Spec.MaxAge; age != nil {
+		options["x-max-age"] = fmt.Sprintf("%ds", *age/time.Second)
+	}
+	return object{"name": q.Spec.Name, "vhost": q.Vhost, "durable": q.Spec.Durable, "auto_delete": q.Spec.AutoDelete, "arguments": options}
+}
+
+func (r *request) spellQueue(q broker.QueueDetails) object {
+	spelt := defineQueue(q)
+	spelt["type"], spelt["exclusive"] = valueAt(spelt, []string{"arguments", "x-queue-type"}), q.Spec.Exclusive
+	spelt["node"], spelt["state"], spelt["consumers"] = r.Node, "running", q.Consumers
+	spelt["message_stats"] = messageStats(q.Traffic.Entered, q.Traffic)
+	return withDepth(spelt, q)
+}
+
+func messageStats(published int64, t broker.Traffic) object {
+	return object{"publish": published, "deliver_get": t.Delivered, "redeliver": t.Redelivered, "ack": t.Acked}
+}
+
+// withDepth adds up queues. What waits behind a full one counts as ready, since it is work for the consumers.
+func withDepth(into object, queues ...broker.QueueDetails) object {
+	var ready, unacked int
+	for _, q := range queues {
+		ready, unacked = ready+q.Ready+q.Waiting, unacked+q.Unacked
+	}
+	into["messages"], into["messages_ready"], into["messages_unacknowledged"] = ready+unacked, ready, unacked
+	return into
+}
+
+// declaration is a queue or an exchange, as a request or a file of definitions gives it.
+type declaration struct {
+	Name       string  `json:"name"`
+	Vhost      string  `json:"vhost"`
+	Type       string  `json:"type"`
+	Durable    boolean `json:"durable"`
+	AutoDelete boolean `json:"auto_delete"`
+	Internal   boolean `json:"internal"`
+	Exclusive  boolean `json:"exclusive"`
+	Arguments  table   `json:"arguments"`
+}
+
+func (d declaration) checkName() error {
+	if d.Name == "" {
+		return errors.New("it has no name")
+	}
+	return translate.CheckName("its name", d.Name)
+}
+
+func (d declaration) queue() (broker.QueueSpec, error) {
+	spec := broker.QueueSpec{Name: d.Name, Durable: bool(d.Durable), AutoDelete: bool(d.AutoDelete)}
+	if d.Exclusive {
+		return spec, errors.New("an exclusive queue would end with this request")
+	}
+	options := props.Table(d.Arguments)
+	if _, typed := options.Get("x-queue-type"); !typed && d.Type != "" {
+		options = options.Set("x-queue-type", d.Type)
+	}
+	err := cmp.Or(d.checkName(), arguments.Queue(&spec, options))
+	return spec, err
+}
+
+func declareQueue(r *request, client *broker.Client) (any, error) {
+	var d declaration
+	if err := r.read(smallBodyBytes, &d); err != nil {
+		return nil, err
+	}
+	d.Name = r.names["queue"]
+	spec, err := d.queue()
+	if err != nil {
+		return nil, err
+	}
+	status := declaredStatus(r.hasQueue())
+	_, err = client.DeclareQueue(spec, false)
+	return status, err
+}
+
+func declaredStatus(existed bool) int {
+	if existed {
+		return http.StatusNoContent
+	}
+	return http.StatusCreated
+}
+
+func (r *request) hasQueue() bool { return len(r.Core.ListQueues(r.scope())) > 0 }
+
+func deleteQueue(r *request, client *broker.Client) (any, error) {
+	ifUnused, badUnused := r.flag("if-unused")
+	ifEmpty, badEmpty := r.flag("if-empty")
+	if err := cmp.Or(badUnused, badEmpty); err != nil {
+		return nil, err
+	}
+	if !r.hasQueue() {
+		return nil, errNotFound
+	}
+	_, err := client.DeleteQueue(r.names["queue"], ifUnused, ifEmpty)
+	return http.StatusNoContent, err
+}
+
+func purgeQueue(r *request, client *broker.Client) (any, error) {
+	if !r.hasQueue() {
+		return nil, errNotFound
+	}
+	_, err := client.PurgeQueue(r.names["queue"])
+	return http.StatusNoContent, err
+}

@@ -1,0 +1,79 @@
+package metrics
+
+import (
+	"cmp"
+
+	"github.com/ferrymq/ferry/federation"
+)
+
+// writeNetwork labels by neighbour or by destination, and never also by lane or origin, so that series grow with the sites and not with their square.
+func (s *Snapshot) writeNetwork(out writer) {
+	status := &s.Federation
+	out.gauge("topology_version", "The topology version in force.")(float64(status.Topology.Version))
+	states := map[string]float64{"alive": 0, "unreachable": 0}
+	for _, site := range status.Sites {
+		states[site.State]++
+	}
+	sites := out.gauge("sites", "Sites of the network, as this one sees them.", "state")
+	for state, count := range states {
+		sites(count, state)
+	}
+	writeLinks(out, status.Links)
+	writeBacklogs(out, status.Backlogs)
+
+	var relayed federation.Backlog
+	for _, each := range status.Relayed {
+		relayed.Messages, relayed.Bytes = relayed.Messages+each.Messages, relayed.Bytes+each.Bytes
+	}
+	out.gauge("relayed_messages", "Copies held for other sites, counted once for each destination.")(float64(relayed.Messages))
+	out.gauge("relayed_bytes", "Their size.")(float64(relayed.Bytes))
+	var received, lost int64
+	for _, each := range status.Arrivals {
+		received, lost = received+each.Received, lost+each.Lost+each.Damaged
+	}
+	out.counter("arrived", "Messages that came from other sites for this one.")(float64(received))
+	out.counter("lost", "Messages for this site that a wiped, restored or damaged disk took.")(float64(lost))
+}
+
+func writeLinks(out writer, links []federation.LinkStatus) {
+	up := out.gauge("link_up", "1 while a link is up and not stalled.", "peer")
+	roundTrip := out.gauge("link_rtt_seconds", "The round-trip time of a link that is up.", "peer")
+	sent := out.counter("link_sent_bytes", "Bytes sent over a link.", "peer")
+	received := out.counter("link_received_bytes", "Bytes received over a link.", "peer")
+	drops := out.counter("link_drops", "Times that a link went down.", "peer")
+	for _, link := range links {
+		up(oneIf(link.State == "up" && !link.Stalled), link.Peer)
+		if link.State == "up" {
+			roundTrip(link.RTTMillis/1000, link.Peer)
+		}
+		sent(float64(link.SentBytes), link.Peer)
+		received(float64(link.ReceivedBytes), link.Peer)
+		drops(float64(link.Drops), link.Peer)
+	}
+}
+
+func writeBacklogs(out writer, backlogs []federation.Backlog) {
+	messages := out.gauge("backlog_messages", "Messages from this site that a destination has not acknowledged.", "to")
+	bytes := out.gauge("backlog_bytes", "Their size.", "to")
+	age := out.gauge("backlog_oldest_seconds", "The age of the oldest of them.", "to")
+	fullness := out.gauge("backlog_used_ratio", "How much of its limit the fullest lane to a destination has used.", "to")
+	delivered := out.counter("backlog_delivered", "Messages that a destination has acknowledged.", "to")
+	dropped := out.counter("backlog_dropped", "Messages that a destination missed because of a backlog rule.", "to")
+	for _, backlog := range backlogs {
+		var sum federation.LaneBacklog
+		var used float64
+		for _, lane := range backlog.Lanes {
+			sum.Delivered, sum.Dropped = sum.Delivered+lane.Delivered, sum.Dropped+lane.Dropped
+			if sum.OldestSeconds = max(sum.OldestSeconds, lane.OldestSeconds); lane.MaxBytes > 0 {
+				used = max(used, float64(lane.Bytes)/float64(lane.MaxBytes))
+			}
+		}
+		to := cmp.Or(backlog.To, "*") // work whose destination is yet to be chosen
+		messages(float64(backlog.Messages), to)
+		bytes(float64(backlog.Bytes), to)
+		age(sum.OldestSeconds, to)
+		fullness(used, to)
+		delivered(float64(sum.Delivered), to)
+		dropped(float64(sum.Dropped), to)
+	}
+}

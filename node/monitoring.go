@@ -1,0 +1,97 @@
+package node
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"strings"
+
+	"github.com/ferrymq/ferry/node/internal/access"
+	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/httpapi"
+	"github.com/ferrymq/ferry/node/internal/logs"
+	"github.com/ferrymq/ferry/node/internal/metrics"
+)
+
+func (n *Node) openLog() error {
+	n.log = logs.New(n.config.Logger.Handler())
+	n.config.Logger = n.log.Logger()
+	n.onClose(n.log.Close)
+	return nil
+}
+
+// LogLevel is the least level that the node logs.
+func (n *Node) LogLevel() slog.Level { return n.log.Level() }
+
+// SetLogLevel overrides the level of Config.Logger until the node stops.
+func (n *Node) SetLogLevel(level slog.Level) { n.log.SetLevel(level) }
+
+func (n *Node) monitoringRoutes() []httpapi.Route {
+	return []httpapi.Route{
+		httpapi.NewRoute("GET /readyz", access.Public, n.getReady),
+		httpapi.NewRoute("GET /metrics", access.Monitor, metrics.Handler(n.snapshot)),
+		httpapi.NewRoute("GET /api/v1/log-level", access.Monitor, httpapi.JSON(n.getLogLevel)),
+		httpapi.NewRoute("PUT /api/v1/log-level", access.Admin, httpapi.JSON(n.putLogLevel)),
+	}
+}
+
+type logLevel struct {
+	Level string `json:"level"`
+}
+
+func (n *Node) getLogLevel(*http.Request) (any, error) {
+	return logLevel{strings.ToLower(n.LogLevel().String())}, nil
+}
+
+func (n *Node) putLogLevel(r *http.Request) (any, error) {
+	var request logLevel
+	if err := httpapi.ReadJSON(r, &request); err != nil {
+		return nil, err
+	}
+	for _, level := range []slog.Level{slog.LevelDebug, slog.LevelInfo, slog.LevelWarn, slog.LevelError} {
+		if strings.EqualFold(request.Level, level.String()) {
+			n.SetLogLevel(level)
+			return n.getLogLevel(r)
+		}
+	}
+	return nil, fmt.Errorf("the level is debug, info, warn or error, not %.40q", request.Level)
+}
+
+// readiness says why the node cannot take messages. Links do not count, since every site works alone.
+// Anyone may read the answer, so it names no path or cause.
+func (n *Node) readiness() error {
+	select {
+	case <-n.started:
+	default:
+		return errors.New("the node is starting")
+	}
+	switch health := n.store.Health(); {
+	case health.Err != nil || health.Failing != nil:
+		return errors.New("the disk is failing")
+	case health.Full:
+		return errors.New("the disk is full")
+	}
+	return nil
+}
+
+func (n *Node) getReady(w http.ResponseWriter, _ *http.Request) {
+	if err := n.readiness(); err != nil {
+		http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		return
+	}
+	_, _ = io.WriteString(w, "ok\n") // the caller has gone
+}
+
+func (n *Node) snapshot() metrics.Snapshot {
+	status, connections := n.Status(), map[string]int{}
+	for _, c := range n.gate.Connections() {
+		connections[c.Protocol]++
+	}
+	return metrics.Snapshot{
+		Site: status.Site, Network: status.Network, Version: Version, Ready: n.readiness() == nil, Federation: status.Status,
+		Queues: n.broker.ListQueues(broker.Scope{}), Totals: n.broker.Totals(), Connections: connections,
+		Parked: status.Parked, Retained: status.Retained, DiskBytes: status.DiskBytes, DiskFull: n.store.Health().Full,
+	}
+}
