@@ -37,20 +37,22 @@ type Disk struct {
 	options    Options
 	scratchDir string
 
-	mu        sync.Mutex
-	random    *rand.Rand
-	life      *mount
-	files     map[string]*inode // as the running machine sees them
-	durable   map[string]*inode // as of the last sync of each folder
-	indexes   map[string]*index
-	indexDir  string // made on first use
-	indexErr  error
-	filled    bool
-	resumed   chan struct{} // not nil while paused
-	usedBytes int64
-	peakBytes int64
-	countdown int // operations until mishap, if positive
-	mishap    func()
+	mu         sync.Mutex
+	random     *rand.Rand
+	life       *mount
+	files      map[string]*inode // as the running machine sees them
+	durable    map[string]*inode // as of the last sync of each folder
+	indexes    map[string]*index
+	indexDir   string // made on first use
+	indexErr   error
+	filled     bool
+	failing    bool          // every sync
+	takenBytes int64         // by another program
+	resumed    chan struct{} // not nil while paused
+	usedBytes  int64
+	peakBytes  int64
+	countdown  int // operations until mishap, if positive
+	mishap     func()
 }
 
 // New returns an empty disk. The seed decides what a power cut keeps. Disks may share a scratchDir.
@@ -207,5 +209,5 @@ func (d *Disk) space() (freeBytes, totalBytes int64) {
 	if d.filled {
 		return 0, totalBytes
 	}
-	return max(totalBytes-d.usedBytes, 0), totalBytes
+	return max(totalBytes-d.usedBytes-d.takenBytes, 0), totalBytes
 }

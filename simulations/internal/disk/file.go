@@ -1,6 +1,7 @@
 package disk
 
 import (
+	"errors"
 	"io"
 	"maps"
 	"math/rand/v2"
@@ -22,6 +23,7 @@ type inode struct {
 	size        int64
 	durableSize int64
 	durable     map[int]*block // the synced contents of the blocks changed since
+	dropped     map[int]*block // and of those that a failed sync has left looking clean
 }
 
 // edit returns a block for writing, keeping its synced contents.
@@ -34,7 +36,10 @@ func (n *inode) edit(i int) *block {
 			n.durable = map[int]*block{}
 		}
 		n.durable[i] = n.blocks[i]
-		if n.blocks[i] != nil {
+		if old, ok := n.dropped[i]; ok {
+			n.durable[i] = old
+			delete(n.dropped, i)
+		} else if n.blocks[i] != nil {
 			n.blocks[i] = new(*n.blocks[i])
 		}
 	}
@@ -85,8 +90,20 @@ func (n *inode) truncate(size int64) {
 
 func (n *inode) sync() { n.durableSize, n.durable = n.size, nil }
 
+func (n *inode) failSync() {
+	if n.dropped == nil {
+		n.dropped = map[int]*block{}
+	}
+	maps.Copy(n.dropped, n.durable)
+	n.durable = nil
+}
+
 // losePower keeps all, none or some sectors of what was not synced, and a length anywhere between the two.
 func (n *inode) losePower(random *rand.Rand) {
+	for i, old := range n.dropped {
+		n.blocks[i] = old
+	}
+	n.dropped = nil
 	keep := []float64{0, 1, 0.5, 0.9}[random.IntN(4)]
 	for _, i := range slices.Sorted(maps.Keys(n.durable)) {
 		old := n.durable[i]
@@ -152,5 +169,15 @@ func (f *file) Truncate(size int64) error {
 	})
 }
 
-func (f *file) Sync() error  { return f.mount.sync(f.node.sync) }
+func (f *file) Sync() error {
+	err := f.mount.sync(f.node.sync)
+	if errors.Is(err, syscall.EIO) {
+		_ = f.mount.look(func() error {
+			f.node.failSync()
+			return nil
+		})
+	}
+	return err
+}
+
 func (f *file) Close() error { return nil }

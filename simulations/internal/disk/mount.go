@@ -68,6 +68,9 @@ func (m *mount) sync(fn func()) error {
 		}
 	}
 	return m.change(func() error {
+		if m.disk.failing {
+			return syscall.EIO
+		}
 		fn()
 		return nil
 	})

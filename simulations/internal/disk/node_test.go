@@ -88,11 +88,16 @@ func (s *site) cutPower() {
 	}
 }
 
-func (s *site) open() *amqp.Channel {
+func (s *site) connect() (*amqp.Connection, net.Conn) {
 	socket, err := s.listener.Dial()
 	must(s.t, err)
 	connection, err := amqp.Open(socket, amqp.Config{SASL: []amqp.Authentication{&amqp.PlainAuth{Username: "guest", Password: "guest"}}, Vhost: "/"})
 	must(s.t, err)
+	return connection, socket
+}
+
+func (s *site) open() *amqp.Channel {
+	connection, _ := s.connect()
 	channel, err := connection.Channel()
 	must(s.t, err)
 	return channel
