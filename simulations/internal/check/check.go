@@ -22,6 +22,9 @@ type Claims struct {
 	// DroppedAtOrigin and DroppedAtDestination count the same drops, as each end reports them.
 	DroppedAtOrigin, DroppedAtDestination map[Pair]int64
 	DroppedInQueue                        map[oracle.Place]int64
+	// DamagedQueued is by site. DamagedOnLanes is as the origin reports it, which it does once the destination has.
+	DamagedQueued  map[string]int64
+	DamagedOnLanes map[Pair]int64
 }
 
 // Ending is the state in which a run ended.

@@ -32,12 +32,20 @@ type cover struct {
 	backlogs map[Pair]int64
 	parked   map[string]int64
 	purged   map[int]int // by deletion
+
+	damagedQueued  map[string]int64
+	damagedOnLanes map[Pair]int64
+	laneLosses     map[laneLoss]bool
 }
 
 // explainMissing takes the newest messages first, and those that no rule could
 // drop before the rest, since they are the ones that a backlog must still hold.
 func (c *checker) explainMissing() {
-	left := cover{maps.Clone(c.ending.Claims.Backlogs), maps.Clone(c.ending.Claims.Parked), map[int]int{}}
+	claims := c.ending.Claims
+	left := cover{
+		maps.Clone(claims.Backlogs), maps.Clone(claims.Parked), map[int]int{},
+		maps.Clone(claims.DamagedQueued), maps.Clone(claims.DamagedOnLanes), map[laneLoss]bool{},
+	}
 	totals := &c.verdict.Totals
 	for _, droppable := range []bool{false, true} {
 		for id := len(c.messages) - 1; id >= 0; id-- {
@@ -57,7 +65,7 @@ func (c *checker) explainMissing() {
 					totals.Held++
 				case rule != "":
 					c.drop(rule, state, stops, wiped)
-				case wiped:
+				case wiped || c.wasDamaged(absences, left):
 					totals.Wiped++
 				default:
 					c.dropOrLose(absences, left)

@@ -108,6 +108,17 @@ func (d *Disk) DamageIndex(harm Harm) {
 	d.recount()
 }
 
+// Rot is Crash, and then damages each segment in a few places, and ruins the index.
+func (d *Disk) Rot() {
+	d.Crash()
+	for _, path := range d.Files(".log") {
+		for _, harm := range []Harm{FlipBit, FlipBit, FlipBit, ZeroSector, ZeroSector, ZeroSector} {
+			d.Damage(path, harm)
+		}
+	}
+	d.DamageIndex(ZeroFile)
+}
+
 // FailSyncs makes every fsync fail, or work again. As in Linux, what a failed one should have
 // written still reads back, but no later one writes it unless it is written again.
 func (d *Disk) FailSyncs(failing bool) {

@@ -40,7 +40,7 @@ type chain struct {
 	random              *rand.Rand
 	origin, relay, sink *site
 
-	exchange string
+	exchange  string
 	confirmed []bool // by message
 	books     map[*site]*book
 }

@@ -225,6 +225,11 @@ func TestConsumersDrainADiskThatCannotBeWritten(t *testing.T) {
 				if len(blocked) == 0 || !strings.HasPrefix((<-blocked).Reason, "the disk is") || last.Acked() || !s.reports("disk-full") && !s.reports("disk-failing") {
 					c.t.Fatalf("the publisher was not blocked and told; problems %+v", s.Status().Problems)
 				}
+				if name == "filled" { // nor must a restart need any space
+					s.cutPower()
+					s.boot()
+					last = nil
+				}
 				taken := 0
 				s.session(func(channel *amqp.Channel) {
 					must(c.t, channel.QueueBind("copies", "", "out", false, nil))
@@ -242,8 +247,8 @@ func TestConsumersDrainADiskThatCannotBeWritten(t *testing.T) {
 				if name != "crowded" {
 					fault(s.disk, false)
 				}
-				if time.Sleep(20 * time.Second); taken != count || !last.Acked() || s.reports("disk-full") || s.reports("disk-failing") {
-					c.t.Fatalf("drained %d, confirmed %v, problems %+v", taken, last.Acked(), s.Status().Problems)
+				if time.Sleep(20 * time.Second); taken != count || last != nil && !last.Acked() || s.reports("disk-full") || s.reports("disk-failing") {
+					c.t.Fatalf("drained %d, and work has not resumed: %+v", taken, s.Status().Problems)
 				}
 			})
 		})

@@ -73,6 +73,7 @@ type Journal struct {
 	Broken    map[int]time.Duration // when each consumer connection broke
 	Crashes   []Span                // sites that were down, for whatever reason
 	Wipes     []Span
+	Damages   []Span
 	Isolated  []Span
 	Deletions []Deletion
 	Versions  []Version

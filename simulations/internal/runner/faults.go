@@ -76,6 +76,11 @@ func (r *run) strike(f *fault, helpers *group) {
 			r.kill(f, s, (*disk.Disk).Wipe)
 			r.noteSpan(&r.journal.Wipes, name, f)
 			r.noteHeld(name, 0)
+		case scenario.Damage:
+			r.kill(f, s, (*disk.Disk).Rot)
+			r.noteSpan(&r.journal.Damages, name, f)
+		case scenario.FailFsync:
+			f.undo = append(f.undo, s.count(&s.failures, s.disk.FailSyncs))
 		case scenario.Pause:
 			f.undo = append(f.undo, s.pause())
 		case scenario.FillDisk:

@@ -22,7 +22,7 @@ const (
 )
 
 var (
-	machineFaults  = []scenario.Kind{scenario.Crash, scenario.PowerCut, scenario.Wipe, scenario.Pause, scenario.FillDisk}
+	machineFaults  = []scenario.Kind{scenario.Crash, scenario.PowerCut, scenario.Wipe, scenario.Pause, scenario.FillDisk, scenario.Damage, scenario.FailFsync}
 	unsteadyFaults = []scenario.Kind{scenario.Flap, scenario.Degrade}
 	cuttingFaults  = []scenario.Kind{scenario.Isolate, scenario.Partition, scenario.Cut, scenario.CutOneWay}
 )
@@ -181,14 +181,16 @@ func (r *run) claims() check.Claims {
 	claims := check.Claims{
 		Backlogs: map[check.Pair]int64{}, Parked: map[string]int64{}, DroppedInQueue: map[oracle.Place]int64{},
 		DroppedAtOrigin: map[check.Pair]int64{}, DroppedAtDestination: map[check.Pair]int64{},
+		DamagedQueued: map[string]int64{}, DamagedOnLanes: map[check.Pair]int64{},
 	}
 	for name, status := range r.monitor.statuses {
-		claims.Parked[name] = status.Parked
+		claims.Parked[name], claims.DamagedQueued[name] = status.Parked, status.Damaged.Queued
 		for _, backlog := range status.Backlogs {
 			pair := check.Pair{From: name, To: backlog.To}
 			claims.Backlogs[pair] += backlog.Messages
 			for _, lane := range backlog.Lanes {
 				claims.DroppedAtOrigin[pair] += lane.Dropped
+				claims.DamagedOnLanes[pair] += lane.Damaged
 			}
 		}
 		for _, arrivals := range status.Arrivals {

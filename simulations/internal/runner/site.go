@@ -28,6 +28,7 @@ type site struct {
 	mu                   sync.Mutex
 	changed              chan struct{} // closed and replaced at each change
 	kills, pauses, fills int
+	failures             int // of fsync
 	endLife              context.CancelFunc
 	listener             *pipe.Listener
 	node                 *node.Node // nil unless it is serving
@@ -106,7 +107,7 @@ func (s *site) live(life context.Context, config node.Config) error {
 	running, err := node.Start(config)
 	if err != nil {
 		s.mu.Lock()
-		excused := life.Err() != nil || s.fills > 0
+		excused := life.Err() != nil || s.fills+s.failures > 0
 		s.mu.Unlock()
 		if excused {
 			bubble.Sleep(life, restartDelay)

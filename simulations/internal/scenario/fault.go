@@ -26,6 +26,8 @@ const (
 	Pause        Kind = "pause"
 	Wipe         Kind = "wipe"
 	FillDisk     Kind = "fill_disk"
+	Damage       Kind = "damage"
+	FailFsync    Kind = "fail_fsync"
 	StopConsumer Kind = "stop_consumer"
 	Apply        Kind = "apply"
 	DeleteQueue  Kind = "delete_queue"
