@@ -1,4 +1,4 @@
-# Everything here but interop and bench needs only Go and make. Tools are built into bin/tools on first use.
+# Everything here but interop, bench, lint-console and test-console needs only Go and make. Tools are built into bin/tools on first use.
 
 GO ?= go
 TESTFLAGS ?=
@@ -10,10 +10,13 @@ FUZZTIME ?= 5m
 
 LINT_VERSION := v2.15.0
 NATS_VERSION := v2.15.3
+ESLINT_VERSION := 10.16.0
+ESLINT_PACKAGES := eslint@$(ESLINT_VERSION) @eslint/js@10.0.1 globals@17.15.1
 LINT := bin/tools/golangci-lint-$(LINT_VERSION)/golangci-lint
 NATS := bin/tools/nats-server-$(NATS_VERSION)/nats-server
+ESLINT := bin/tools/eslint-$(ESLINT_VERSION)/node_modules/eslint/bin/eslint.js
 
-.PHONY: build demo test conformance interop lint bench soak fuzz clean
+.PHONY: build demo test test-console conformance interop lint lint-console bench soak fuzz clean
 
 build:
 	$(GO) build -o bin/ferry ./cmd/ferry
@@ -23,6 +26,10 @@ demo: build
 
 test:
 	$(GO) test $(TESTFLAGS) ./...
+
+# The console in headless Chromium, which must be on the PATH. See docs/console.md.
+test-console:
+	$(GO) test -tags browser -count=1 -parallel 5 ./cmd/ferry -run '^TestConsole'
 
 # amqp091-go's own integration tests, against bin/ferry.
 conformance: build
@@ -38,6 +45,10 @@ lint: $(LINT)
 	if [ -n "$$unformatted" ]; then echo "run gofmt -w on:"; echo "$$unformatted"; exit 1; fi
 	$(GO) vet -tags interop ./...
 	$(LINT) run --build-tags interop
+
+# It needs Node.js and npm.
+lint-console: $(ESLINT)
+	node $(ESLINT) --max-warnings 0 node/internal/console
 
 # Every target of docs/performance.md, beside real peers. If RabbitMQ cannot be installed, only its runs fail.
 bench: build $(NATS)
@@ -65,6 +76,9 @@ clean:
 
 $(LINT):
 	GOBIN="$(CURDIR)/$(@D)" $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+
+$(ESLINT):
+	npm install --prefix bin/tools/eslint-$(ESLINT_VERSION) --no-audit --no-fund --ignore-scripts $(ESLINT_PACKAGES)
 
 $(NATS):
 	GOBIN="$(CURDIR)/$(@D)" $(GO) install github.com/nats-io/nats-server/v2@$(NATS_VERSION)

@@ -36,7 +36,7 @@ WAN is cut and healed. It fails unless everything arrives once and in order.`,
 			return runDemo(ctx, command.OutOrStdout(), keep)
 		},
 	}
-	command.Flags().BoolVar(&keep, "keep", false, "afterwards leave the sites running, until Ctrl-C, and print their URLs")
+	command.Flags().BoolVar(&keep, "keep", false, "afterwards leave the sites running, until Ctrl-C, with traffic, and print their consoles' URLs")
 	return command
 }
 
@@ -67,8 +67,13 @@ func runDemo(ctx context.Context, out io.Writer, keep bool) (err error) {
 	if err := traffic.verdict(out); err != nil || !keep {
 		return err
 	}
+	life, err := startDemoLife(network)
+	if err != nil {
+		return err
+	}
+	defer life.close()
 	d.printURLs()
-	<-ctx.Done()
+	network.sail(ctx)
 	return nil
 }
 
@@ -123,7 +128,7 @@ func (d *demo) watch(ctx context.Context, most time.Duration, done func() bool) 
 }
 
 func (d *demo) printURLs() {
-	rows := newTable("SITE", "AMQP", "MQTT", "HTTP")
+	rows := newTable("SITE", "AMQP", "MQTT", "CONSOLE")
 	urls := map[string]string{}
 	for _, name := range demoSites {
 		status := d.network.sites[name].Status()
@@ -132,11 +137,14 @@ func (d *demo) printURLs() {
 	}
 	rows.print(d.out, "\n")
 	fmt.Fprintf(d.out, `
+Open %[2]s in a browser. Prices and stock counts are flowing, and the ship
+goes out of range for %[3]v after every %[4]v.
+
 From another terminal:
   ferry status --node %[1]s
   ferry pub --node %[1]s --exchange sales --key sale.shop hello
   ferry sub --node %[2]s --queue ledger
 
 The sites keep running. Ctrl-C stops them and removes their data.
-`, urls["shop"], urls["hq"])
+`, urls["shop"], urls["hq"], demoShipAway, demoShipInRange)
 }

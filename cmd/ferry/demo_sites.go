@@ -37,6 +37,46 @@ bind = [{ exchange = "sales", key = "sale.#" }]
 exchange = "sales"
 from = ["shop", "ship"]
 to = "hq"
+
+# The rest carries traffic only with --keep.
+
+[[exchange]]
+name = "prices"
+type = "topic"
+
+[[exchange]]
+name = "stock"
+type = "topic"
+
+[[queue]]
+name = "price-feed"
+at = ["shop", "ship"]
+bind = [{ exchange = "prices", key = "price.#" }]
+
+[[queue]]
+name = "stock-counts"
+at = "hq"
+bind = [{ exchange = "stock", key = "stock.#" }]
+dead_letter = ""
+dead_letter_key = "stock-rejected"
+
+[[queue]]
+name = "stock-rejected"
+at = "hq"
+max_length = 100
+overflow = "drop-oldest"
+
+[[federation]]
+name = "prices-out"
+exchange = "prices"
+from = "hq"
+to = ["shop", "ship"]
+
+[[federation]]
+name = "stock-in"
+exchange = "stock"
+from = ["shop", "ship"]
+to = "hq"
 `
 
 var (
@@ -49,7 +89,8 @@ type demoNetwork struct {
 	dir     string
 	sockets map[string]net.PacketConn
 	sites   map[string]*node.Node
-	cut     atomic.Bool
+
+	cut, shipAway atomic.Bool
 }
 
 func startDemoNetwork() (*demoNetwork, error) {
@@ -82,7 +123,8 @@ func (n *demoNetwork) start() error {
 		return err
 	}
 	for _, folder := range folders {
-		wan := func(string) (net.PacketConn, error) { return cuttableSocket{n.sockets[folder.Site], &n.cut}, nil }
+		cut := func() bool { return n.cut.Load() || folder.Site == "ship" && n.shipAway.Load() }
+		wan := func(string) (net.PacketConn, error) { return cuttableSocket{n.sockets[folder.Site], cut}, nil }
 		site, err := node.Start(node.Config{
 			Dir: folder.Dir, AMQP: anyLoopbackPort, MQTT: anyLoopbackPort, HTTP: anyLoopbackPort,
 			Network: node.Network{ListenPacket: wan}, Logger: slog.New(slog.DiscardHandler),
@@ -118,14 +160,22 @@ func (n *demoNetwork) close() (err error) {
 // cuttableSocket loses every packet while the WAN is cut, silently, as a dead line does.
 type cuttableSocket struct {
 	net.PacketConn
-	cut *atomic.Bool
+	cut func() bool
 }
 
 func (s cuttableSocket) WriteTo(packet []byte, to net.Addr) (int, error) {
-	if s.cut.Load() {
+	if s.cut() {
 		return len(packet), nil
 	}
 	return s.PacketConn.WriteTo(packet, to)
+}
+
+func (s cuttableSocket) ReadFrom(packet []byte) (int, net.Addr, error) {
+	for {
+		if size, from, err := s.PacketConn.ReadFrom(packet); err != nil || !s.cut() {
+			return size, from, err
+		}
+	}
 }
 
 // SetReadBuffer keeps QUIC from warning of a socket that it cannot tune. The demo's trickle needs no tuning.

@@ -14,7 +14,7 @@ func TestDemoKeepsItsSitesUntilStoppedThenCleansUp(t *testing.T) {
 	scratch := t.TempDir()
 	demo := ferry(t, "demo", "--keep").with("TMPDIR=" + scratch).start()
 	demo.awaitOutput(&demo.stdout, "Ctrl-C stops them")
-	demo.prints("0 missing, 0 duplicated, 0 out of order", "Every message arrived once")
+	demo.prints("0 missing, 0 duplicated, 0 out of order", "Every message arrived once", "Open http://127.0.0.1:")
 	if !regexp.MustCompile(`CUT .*#`).MatchString(demo.stdout.String()) {
 		t.Errorf("no backlog was shown during the cut: %s", demo)
 	}

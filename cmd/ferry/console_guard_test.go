@@ -1,0 +1,149 @@
+//go:build browser
+
+package main
+
+import (
+	"fmt"
+	"log/slog"
+	"path/filepath"
+	"testing"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/ferrymq/ferry/node"
+	"github.com/ferrymq/ferry/topology"
+	"github.com/ferrymq/ferry/topology/password"
+)
+
+// plant prepares a network, and returns a way to start each of its sites in this process.
+func plant(t *testing.T, source string) func(site string) *node.Node {
+	network, problems := topology.Parse("test.toml", []byte(source))
+	dir := t.TempDir()
+	if network == nil {
+		t.Fatal(problems)
+	}
+	if _, err := node.Init(network, dir); err != nil {
+		t.Fatal(err)
+	}
+	return func(site string) *node.Node {
+		started, err := node.Start(node.Config{Dir: filepath.Join(dir, site), AMQP: anyLoopbackPort, HTTP: anyLoopbackPort, Logger: slog.New(slog.DiscardHandler)})
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { _ = started.Close() }) // a test may have closed it
+		return started
+	}
+}
+
+func TestConsoleShowsHostileTextAsText(t *testing.T) {
+	t.Parallel()
+	const hostile = `<img src=x onerror=alert(1)>"'&amp;/?#%</svg>`
+	start := plant(t, fmt.Sprintf(`network = "guarded"
+site.hub = { address = %q, labels = { note = %[2]q } }
+site.edge = {}
+[[queue]]
+name = %[2]q
+[[shovel]]
+from = { site = "edge", queue = %[2]q }
+to = { site = "hub", queue = %[2]q }
+`, freeAddress(t), hostile))
+	channel := func(site *node.Node) *amqp.Channel {
+		client, err := dialAMQP(listenerURL("amqp", site.Status().Listeners.AMQP), "")
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(client.close)
+		return client.channel
+	}
+	succeeds := func(_ any, err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	hub := start("hub")
+	atHub, atEdge := channel(hub), channel(start("edge"))
+	succeeds(atHub.QueueDelete(hostile, false, false, false))
+	message := amqp.Publishing{Body: []byte(hostile), ContentType: "text/html", MessageId: hostile, Headers: amqp.Table{hostile: hostile, "__proto__": 1, "x-death": hostile}}
+	succeeds(nil, atEdge.Publish("", hostile, false, false, message))
+
+	b := openConsole(t, hub.Status().Listeners.HTTP)
+	showsAsText := func(css string) {
+		t.Helper()
+		b.shows(css, hostile)
+		b.lacks("main img, main script, [onerror]", "")
+	}
+	b.shows("[data-code=queue-missing]", "<img src=x")
+	b.choose("[data-site=hub]", "")
+	showsAsText("#detail .facts")
+	b.choose("nav a", "Flows")
+	b.shows(".graph text", "<img src=x")
+	b.choose("nav a", "Parked")
+	showsAsText("td")
+	b.shoot("parked")
+	b.choose("td button", "Discard")
+	b.choose("dialog button", "Cancel")
+	succeeds(atHub.QueueDeclare(hostile, true, false, false, false, nil))
+	b.choose("button", "Replay all")
+	b.shows(".notice", "Replayed")
+	b.choose("nav a", "Queues")
+	b.choose("td a", hostile)
+	b.choose(".message summary", hostile)
+	for _, css := range []string{"h1", "pre", ".message dt", ".message dd"} {
+		showsAsText(css)
+	}
+	b.choose(".message button", "Delete")
+	b.choose("dialog button", "Delete")
+	b.shows("[aria-label=Messages]", "No messages")
+
+	b.choose("a", "Publish to it")
+	b.fill("body", "<b>typed</b>")
+	b.fill("headers", "shop: 7")
+	b.shoot("publish")
+	b.choose("form button", "Publish")
+	b.shows(".notice", "Published")
+	if got, _, err := atHub.Get(hostile, true); err != nil || string(got.Body) != "<b>typed</b>" || got.Headers["shop"] != "7" {
+		t.Errorf("the queue has %q with %v (%v)", got.Body, got.Headers, err)
+	}
+}
+
+func TestConsoleLogsInAndSaysWhatItCannotDo(t *testing.T) {
+	t.Parallel()
+	const secret = "pässword: 渡"
+	hash, err := password.Hash(secret)
+	if err != nil {
+		t.Fatal(err)
+	}
+	source := fmt.Sprintf("network = 'guarded'\nsite.hub.address = %q\n", freeAddress(t))
+	for _, role := range []string{"client", "monitor"} {
+		source += fmt.Sprintf("[[user]]\nname = 'a %s'\nrole = %[1]q\npassword_hash = %q\n", role, hash)
+	}
+	start := plant(t, source)
+	hub := start("hub")
+	b := openConsole(t, hub.Status().Listeners.HTTP)
+	logIn := func(user, secret string) {
+		t.Helper()
+		b.fill("user", user)
+		b.fill("password", secret)
+		b.press("\r")
+	}
+	logIn("a monitor", "wrong")
+	b.shows(".alert", "Wrong name")
+	b.shoot("login")
+	logIn("a client", secret)
+	b.shows(".lacking", "needs the role monitor, and a client has the role client")
+	b.choose("button", "Log out")
+	logIn("a monitor", secret)
+	b.shows("h1", "healthy")
+	b.until(`document.cookie === "" && localStorage.length + sessionStorage.length === 0`)
+	b.choose("nav a", "Parked")
+	b.shows(".lacking", "needs the role admin")
+	b.choose("nav a", "Network")
+
+	if err := hub.Close(); err != nil {
+		t.Fatal(err)
+	}
+	b.shows(".outage", "Cannot reach this node")
+	b.shows("h1", "unknown")
+	b.shoot("offline")
+}

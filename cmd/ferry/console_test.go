@@ -1,0 +1,107 @@
+//go:build browser
+
+package main
+
+import (
+	"testing"
+)
+
+func livingDemo(t *testing.T) *demoNetwork {
+	network, err := startDemoNetwork()
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		if err := network.close(); err != nil {
+			t.Error(err)
+		}
+	})
+	life, err := startDemoLife(network)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(life.close)
+	return network
+}
+
+func TestConsoleShowsACutLinkAndItsBacklogComeAndGo(t *testing.T) {
+	t.Parallel()
+	network := livingDemo(t)
+	b := openConsole(t, network.sites["hq"].Status().Listeners.HTTP)
+	const waiting = `Number(find(".tiles > div", "Backlog").querySelector("strong").textContent.replaceAll(",", ""))`
+	b.shows("h1", "All 3 sites are healthy")
+	b.shoot("healthy")
+	b.focus("[data-site=shop]", "")
+
+	network.shipAway.Store(true)
+	b.shows("[data-code=link-down] .at", "ship")
+	b.shows("[data-code=link-down] .since", "since")
+	b.shows("[data-code=link-down] .action", "What to do")
+	b.shows(".caption.bad", "down")
+	b.shows("[data-site=ship].bad", "last report")
+	b.until(waiting + " >= 50")
+	b.hasFocusOn("[data-site=shop]")
+	b.shoot("cut")
+	b.fitsANarrowScreen("cut")
+	b.choose("[data-site=ship]", "")
+	b.hasFocusOn("#detail")
+	b.shows("#detail tr", "hq → ship")
+	b.shoot("site")
+	b.press("\x1b")
+	b.hasFocusOn("[data-site=ship]")
+	b.choose("nav a", "Flows")
+	b.shows(".reading.bad", "stuck")
+	b.shows(".edge .moving", "")
+	b.shoot("flows")
+	b.choose("nav a", "Backlogs")
+	b.choose("td a", "hq → ship")
+	b.shows("#chart tr", "unreachable")
+	b.until(`!find("#chart .plot").ariaLabel.endsWith("at most 0")`)
+	b.shoot("backlogs")
+	b.choose("nav a", "Network")
+	b.focus(".problem a", "ship")
+
+	network.shipAway.Store(false)
+	b.shows("h1", "All 3 sites are healthy")
+	b.lacks(".problem, .map .bad", "")
+	b.until(waiting + " < 25")
+	b.hasFocusOn("[aria-label=Problems]")
+	b.shoot("healed")
+}
+
+func TestConsoleWorksLinksAndDeadLetters(t *testing.T) {
+	t.Parallel()
+	network := livingDemo(t)
+	b := openConsole(t, network.sites["hq"].Status().Listeners.HTTP)
+	b.choose(`.caption[aria-label^="hq to shop"]`, "")
+	b.choose("#detail button", "Pause")
+	b.shows(".caption.warn", "paused")
+	b.fill("bandwidth", "fast")
+	b.press("\r")
+	b.shows(".notice.failed", "bandwidth")
+	b.fill("bandwidth", "256kbit")
+	b.press("\r")
+	b.shows("#detail .facts", "256K bit/s")
+	b.shoot("link")
+	b.choose("#detail button", "Resume")
+	b.lacks(".caption", "paused")
+
+	b.choose("nav a", "Subscriptions")
+	b.shows("tr", "1 member")
+	b.shoot("subscriptions")
+	b.choose("nav a", "Queues")
+	b.until(`Number(find("tr", "stock-rejected")?.cells[1].textContent) > 0`)
+	b.shoot("queues")
+	b.choose("td a", "stock-counts")
+	b.shows("[aria-label=Consumers] tr", "AMQP")
+	b.choose("nav a", "Queues")
+	b.choose("td a", "stock-rejected")
+	b.choose(".message summary", "rejected in stock-counts")
+	b.holds(`window.replayed = find(".message[open]")`)
+	b.shoot("messages")
+	b.fitsANarrowScreen("messages")
+	b.choose(".message[open] button", "Replay")
+	b.shows(".notice", "Moved back to the queue stock-counts")
+	b.until("!replayed.isConnected")
+	b.hasFocusOn("[aria-label=Messages]")
+}

@@ -1,0 +1,13 @@
+// Words for how old the knowledge of a site is.
+import { duration } from "./format.js";
+
+export const ago = (seconds) => (seconds < 1 ? "just now" : `${duration(seconds)} ago`);
+
+export function lastWord(site) {
+  if (site.self) return "this site";
+  if (site.report) return `${site.fresh ? "reported" : "last report"} ${ago(site.report.age_seconds)}`;
+  if (site.heard_seconds > 0) return `last heard ${ago(site.heard_seconds)}`;
+  return site.heard_seconds === 0 ? "no report yet" : "not heard from";
+}
+
+export const healthWords = { good: "healthy", warn: "warning", bad: "critical", unknown: "unknown" };

@@ -1,0 +1,71 @@
+// The lines between the map's boxes, which the browser has laid out and the map has measured.
+import { h } from "../dom.js";
+import { byUrgency, troubled } from "../fleet.js";
+import { count, groupBy, number } from "../format.js";
+import { href } from "../state.js";
+
+const labelHeight = 24;
+const labelSpots = [0.5, 0.66, 0.34, 0.78, 0.22];
+
+export const linkHref = (link) => href("network", { site: link.a.name, peer: link.b.name });
+export const bundleHref = (bundle) => (bundle.links.length === 1 ? linkHref(bundle.links[0]) : href("network", { links: bundle.id }));
+
+// summarise gives a bundle's tone and caption. One bad link among many marks the caption, and not the whole line.
+export function summarise({ links }) {
+  const [worst] = [...links].sort(byUrgency);
+  if (links.length === 1) {
+    const { state, tone, latest } = worst;
+    return { tone, line: tone, text: tone === "good" ? `${latest.rtt_ms < 1 ? "<1" : number(latest.rtt_ms)} ms` : state };
+  }
+  const others = [...groupBy(links.filter((link) => link.tone !== "good"), (link) => link.state)].map(([state, some]) => `${number(some.length)} ${state}`);
+  const line = links.some((link) => link.tone === "good") ? "good" : worst.tone;
+  return { tone: worst.tone, line, text: others.length > 0 ? `${others.join(", ")} of ${number(links.length)}` : count(links.length, "link") };
+}
+
+const middle = (box) => box.x + box.width / 2;
+
+function course(one, other) {
+  const [upper, lower] = one.y <= other.y ? [one, other] : [other, one];
+  const [top, bottom] = [upper.y + upper.height, lower.y];
+  if (bottom > top) {
+    const leaning = (box, towards) => middle(box) + Math.max(-0.3 * box.width, Math.min(0.3 * box.width, (middle(towards) - middle(box)) / 8));
+    const [from, to, half] = [leaning(upper, lower), leaning(lower, upper), (top + bottom) / 2];
+    return [[from, top], [from, half], [to, half], [to, bottom]];
+  }
+  const [left, right] = one.x <= other.x ? [one, other] : [other, one];
+  const y = lower.y + Math.min(one.height, other.height) / 2;
+  return [[left.x + left.width, y], [left.x + left.width, y], [right.x, y], [right.x, y]];
+}
+
+function pointAt(curve, t) {
+  const weights = [(1 - t) ** 3, 3 * (1 - t) ** 2 * t, 3 * (1 - t) * t ** 2, t ** 3];
+  return [0, 1].map((axis) => curve.reduce((total, point, i) => total + point[axis] * weights[i], 0));
+}
+
+const overlap = (a, b) => a.x < b.x + b.width && b.x < a.x + a.width && a.y < b.y + b.height && b.y < a.y + a.height;
+
+// The troubled choose their spots first. A healthy line with no room goes without a caption.
+function placeCaptions(drawn, taken) {
+  for (const wire of [...drawn].sort(byUrgency)) {
+    const width = wire.text.length * 7 + 20;
+    const spots = labelSpots.map((t) => pointAt(wire.curve, t)).map(([x, y]) => ({ x: x - width / 2, y: y - labelHeight / 2, width, height: labelHeight }));
+    wire.spot = spots.find((spot) => !taken.some((other) => overlap(spot, other))) ?? (troubled(wire) && spots[0]);
+    if (wire.spot) taken.push(wire.spot);
+  }
+}
+
+export function wires(bundles, boxes, isChosen) {
+  const drawn = bundles.filter(({ a, b }) => a !== b && boxes.has(a.id) && boxes.has(b.id))
+    .map((bundle) => ({ bundle, curve: course(boxes.get(bundle.a.id), boxes.get(bundle.b.id)), ...summarise(bundle) }));
+  placeCaptions(drawn, [...boxes.values()]);
+  return [
+    h("svg.wires", { "aria-hidden": true }, drawn.map(({ bundle, curve, line }) => h("path", {
+      key: bundle.id, class: `${line}${isChosen(bundle) ? " chosen" : ""}`, d: `M${curve[0]}C${curve.slice(1).join(" ")}`,
+      "stroke-width": (2 + Math.log10(bundle.links.length)).toFixed(1),
+    }))),
+    drawn.filter(({ spot }) => spot).map(({ bundle, spot, tone, text }) => h("a.caption", {
+      key: bundle.id, class: tone, href: bundleHref(bundle), "aria-label": `${bundle.a.title} to ${bundle.b.title}: ${text}`,
+      style: { left: `${middle(spot)}px`, top: `${spot.y + labelHeight / 2}px` },
+    }, text)),
+  ];
+}

@@ -1,0 +1,62 @@
+import { chart, seriesOf, sparkline, totalSeries } from "../chart.js";
+import { h } from "../dom.js";
+import { byName, bytes, count, duration, number, rate, sum } from "../format.js";
+import { ago } from "../knowledge.js";
+import { badge, card, empty, figure, heading, muted, name, searchBox, table } from "../parts.js";
+import { href, state } from "../state.js";
+
+const search = searchBox("Find a site or lane");
+const tones = { empty: "plain", moving: "good" };
+const maxSparklines = 25;
+
+const route = (backlog) => `${backlog.from} → ${backlog.to || "any site"}`;
+
+export function stateBadge(backlog) {
+  return backlog.stale ? badge("unknown", `${backlog.state} ${ago(backlog.age)}`) : badge(tones[backlog.state] ?? "bad", backlog.state);
+}
+
+export function outlook(backlog) {
+  if (backlog.stale || backlog.messages === 0) return "";
+  if (backlog.full_in_seconds !== undefined) return `full in ${duration(backlog.full_in_seconds)}`;
+  return backlog.empty_in_seconds === undefined ? "" : `empty in ${duration(backlog.empty_in_seconds)}`;
+}
+
+const paceColumns = [
+  ["State", stateBadge], ["Messages", (each) => figure(each.messages), "right"], ["Size", (each) => bytes(each.bytes), "right"],
+  ["Oldest", (each) => each.messages > 0 && duration(each.oldest_seconds), "right"],
+  ["In", (each) => !each.stale && rate(each.fill_per_second), "right"], ["Out", (each) => !each.stale && rate(each.drain_per_second), "right"],
+  ["Outlook", outlook],
+];
+
+function one(backlog) {
+  const lanes = backlog.lanes.map((lane) => ({ ...lane, stale: backlog.stale, age: backlog.age }));
+  return card(route(backlog), { key: "chart", id: "chart", tools: h("a.button.quiet", { href: href("backlogs") }, "Show the total") }, chart(seriesOf(backlog)),
+    table([["Lane", (lane) => name(lane.lane)], ...paceColumns, ["Limit", (lane) => (lane.max_bytes ? bytes(lane.max_bytes) : muted("none")), "right"],
+      ["Delivered", (lane) => figure(lane.delivered), "right"], ["Dropped", (lane) => figure(lane.dropped), "right"]], lanes, (lane) => lane.lane));
+}
+
+// A healthy backlog changes every moment, so only the stuck are ranked by size. The rest keep their rows.
+function ranked(backlogs) {
+  const weight = (backlog) => (backlog.state in tones ? Number(backlog.oldest_seconds > 10) : 2 + backlog.messages);
+  return backlogs.sort((a, b) => weight(b) - weight(a) || byName(a.key, b.key));
+}
+
+function render(params) {
+  const { backlogs, sites } = state.fleet;
+  const chosen = backlogs.find(({ from, to }) => from === params.get("from") && to === params.get("to"));
+  const found = ranked(backlogs.filter((each) => search.matches(each.from, each.to, ...each.lanes.map((lane) => lane.lane))));
+  const silent = [...sites.values()].filter((site) => !site.fresh).length;
+  const omitted = sum([...sites.values()], (site) => site.report?.omitted);
+  return [
+    heading("Backlogs", "What each site holds until its destination acknowledges it. Charts start when this page opens."),
+    chosen ? one(chosen) : card("Messages waiting, in all", { key: "chart", tools: silent > 0 && h("span.old", null, `without ${count(silent, "silent site")}`) }, chart(totalSeries)),
+    card(count(found.length, "route"), { key: "list", tools: search.view() }, found.length === 0 ? empty("No backlog to show.") : table([
+      ["Route", (each) => h("a", { href: href("backlogs", { from: each.from, to: each.to }) }, name(route(each)))],
+      ["Trend", (each) => found.indexOf(each) < maxSparklines && sparkline(seriesOf(each))], ...paceColumns,
+      ["As of", (each) => h("span", { class: each.stale ? "old" : "muted" }, ago(each.age)), "right"],
+    ], found, (each) => each.key),
+    omitted > 0 && empty(`Busy sites left ${number(omitted)} lesser entries out of their reports. Choose a site on the map for all of its own.`)),
+  ];
+}
+
+export const backlogs = { title: "Backlogs", role: "monitor", render, enter: () => document.getElementById("chart")?.focus() };

@@ -1,0 +1,78 @@
+// What is known of the site, link or bundle of links that is chosen on the map.
+import { chart, seriesOf } from "../chart.js";
+import { h } from "../dom.js";
+import { byUrgency } from "../fleet.js";
+import { bytes, count, duration, number, sum } from "../format.js";
+import { ago, healthWords, lastWord } from "../knowledge.js";
+import { linkHref } from "../map/wires.js";
+import { badge, card, empty, facts, muted, name, siteLink, table } from "../parts.js";
+import { href, state } from "../state.js";
+import { outlook, stateBadge } from "./backlogs.js";
+import { curbs } from "./curbs.js";
+import { problemList } from "./problems.js";
+
+const pane = (title, ...body) => card(title, { key: "detail", id: "detail", tools: h("a.button.quiet", { href: href("network") }, "Close") }, body);
+const section = (title, ...body) => h("div.section", { key: title }, h("h3", null, title), body);
+
+function linkTable(links, caption) {
+  return table([
+    ["Link", (link) => h("a", { href: linkHref(link) }, name(caption(link)))],
+    ["State", (link) => badge(link.tone, link.state)],
+    ["For", ({ latest }) => latest && duration(latest.for_seconds), "right"],
+  ], [...links].sort(byUrgency), (link) => `${link.a.name} ${link.b.name}`);
+}
+
+function backlogSection(title, backlogs) {
+  const waiting = backlogs.filter((backlog) => backlog.messages > 0).sort((a, b) => b.messages - a.messages);
+  return waiting.length > 0 && section(title, chart(seriesOf(waiting[0])), table([
+    ["Route", (each) => name(`${each.from} → ${each.to || "any"}`)],
+    ["State", (each) => [stateBadge(each), h("div.muted", null, outlook(each))]],
+    ["Messages", (each) => number(each.messages), "right"],
+  ], waiting, (each) => each.key));
+}
+
+export function siteDetail(site) {
+  const { report } = site;
+  const behind = site.topology_version !== state.status.topology.version && site.topology_version > 0;
+  return pane(site.name,
+    h("p.lead", null, badge(site.tone, healthWords[site.tone]), " ", h("span", { class: site.fresh ? "muted" : "old" }, lastWord(site))),
+    problemList(site.problems),
+    facts(
+      ["State", site.state], ["Last path to it", site.heard_seconds > 0 && ago(site.heard_seconds)],
+      ["Address", site.address && name(site.address)], ["Route", site.via && site.via !== site.name && ["through ", siteLink(site.via)]],
+      ["Labels", site.labels.size > 0 && name([...site.labels].map((pair) => pair.join("=")).join(", "))],
+      ["Topology", site.topology_version > 0 && [`version ${site.topology_version} `, behind && badge("warn", `this site has ${state.status.topology.version}`)]],
+      ["Release", report?.release], ["Data on disk", report && bytes(report.disk_bytes)], ["Parked", report?.parked > 0 && number(report.parked)],
+      ["Held for others", report?.relayed.length > 0 && count(sum(report.relayed, (each) => each.messages), "message")]),
+    backlogSection("Waiting there", site.backlogs),
+    backlogSection("Waiting for it", state.fleet.backlogs.filter((backlog) => backlog.to === site.name)),
+    site.links.length > 0 && section("Links", linkTable(site.links, ({ a, b }) => (a === site ? b : a).name)));
+}
+
+function linkEnd(site, peer) {
+  const end = site.ends.get(peer.name);
+  return section(`As ${site.name} sees it`, h("p.lead", { class: site.fresh ? "muted" : "old" }, lastWord(site)), end && facts(
+    ["State", `${end.stalled ? "stalled, and connected" : end.state} for ${duration(end.for_seconds)}`],
+    ["Round trip", end.state === "up" && `${end.rtt_ms.toFixed(1)} ms`],
+    ["Transport", end.transport && [end.transport.toUpperCase(), end.stripes > 1 && `, ${end.stripes} stripes`, end.compressing && ", compressed"]],
+    ["Sent", `${bytes(end.sent_bytes)}, ${count(end.sent_messages, "message")}`], ["Received", bytes(end.received_bytes)],
+    ["Times down", end.drops], ["Last error", end.last_error]));
+}
+
+export function linkDetail(link) {
+  const { a, b } = link;
+  const joins = (one, other) => (one === a.name && other === b.name) || (one === b.name && other === a.name);
+  return pane(`${a.name} – ${b.name}`,
+    h("p.lead", null, badge(link.tone, link.state), " ", siteLink(a.name), " to ", siteLink(b.name), muted(link.rule && ` · ${link.rule}`)),
+    problemList(state.fleet.problems.filter((problem) => joins(problem.site, problem.reported_by))),
+    section("Pause or cap it", curbs(link)),
+    backlogSection("Waiting", state.fleet.backlogs.filter((backlog) => joins(backlog.from, backlog.to))),
+    linkEnd(a, b), linkEnd(b, a));
+}
+
+export function bundleDetail({ a, b, links }) {
+  return pane(count(links.length, "link"), h("p.lead", null, name(a.title), a !== b && [" to ", name(b.title)]),
+    linkTable(links, (link) => `${link.a.name} – ${link.b.name}`));
+}
+
+export const noDetail = () => pane("Not found", empty("The topology has no such site or link."));

@@ -1,0 +1,79 @@
+import { chart, totalSeries } from "../chart.js";
+import { h } from "../dom.js";
+import { toneOf } from "../fleet.js";
+import { bytes, count, number, rate, sum } from "../format.js";
+import { flowsOf } from "../history.js";
+import { dot } from "../map/boxes.js";
+import { grouped, mapCard, measureMap } from "../map/map.js";
+import { card, tiles } from "../parts.js";
+import { href, state } from "../state.js";
+import { bundleDetail, linkDetail, noDetail, siteDetail } from "./detail.js";
+import { problemList } from "./problems.js";
+
+let opener = null; // what had the focus when the detail opened
+
+function choice(params) {
+  const site = state.fleet.sites.get(params.get("site"));
+  if (params.has("links")) {
+    const bundle = grouped().bundles.find(({ id }) => id === params.get("links"));
+    return { pane: bundle ? bundleDetail(bundle) : noDetail(), links: bundle?.links };
+  }
+  if (params.has("peer")) {
+    const link = site?.links.find(({ a, b }) => (a === site ? b : a).name === params.get("peer"));
+    return { pane: link ? linkDetail(link) : noDetail(), links: [link] };
+  }
+  return params.has("site") ? { pane: site ? siteDetail(site) : noDetail(), site, links: site?.links } : {};
+}
+
+// The page says that all is well only on fresh word from every site.
+function verdict(sites) {
+  const { problems } = state.fleet;
+  const silent = sites.filter((site) => !site.fresh).length;
+  if (state.failure) return ["unknown", "The state of the network is unknown"];
+  if (problems.length > 0) {
+    const where = sites.filter((site) => site.problems.length > 0).length;
+    return [toneOf(problems[0]), count(problems.length, "problem") + (where > 0 && sites.length > 1 ? ` at ${count(where, "site")}` : "")];
+  }
+  if (silent > 0) return ["unknown", `No recent report from ${count(silent, "site")}`];
+  return ["good", sites.length === 1 ? "This broker is healthy" : `All ${number(sites.length)} sites are healthy`];
+}
+
+function figures(sites) {
+  const { links, backlogs } = state.fleet;
+  const { queues, disk_bytes: disk, network } = state.status;
+  if (!network) {
+    return tiles(["Queues", number(queues.length)], ["Ready", number(sum(queues, (each) => each.ready))],
+      ["Consumers", number(sum(queues, (each) => each.consumers))], ["On disk", bytes(disk)]);
+  }
+  const share = (label, all, is) => [label, number(all.filter(is).length), `of ${number(all.length)}`];
+  const known = backlogs.filter((backlog) => !backlog.stale);
+  const partial = sites.some((site) => !site.fresh || site.report.omitted > 0);
+  return tiles(share("Sites reporting", sites, (site) => site.fresh), share("Links up", links, (link) => link.tone === "good"),
+    ["Backlog", number(sum(known, (each) => each.messages)), partial ? "or more" : bytes(sum(known, (each) => each.bytes))],
+    ["Delivering", rate(sum(flowsOf(state.fleet), (flow) => flow.rate))]);
+}
+
+function render(params) {
+  const sites = [...state.fleet.sites.values()];
+  const { pane, site, links } = choice(params);
+  const chosen = new Set(links);
+  const [tone, headline] = verdict(sites);
+  const onkeydown = (event) => event.key === "Escape" && pane && !event.target.matches("input") && location.assign(href("network"));
+  return [
+    h("header.verdict", null, h("h1", { class: tone, "aria-live": "polite" }, dot(tone), headline), figures(sites)),
+    h("div.overview", { onkeydown, tabindex: -1 },
+      pane ?? card("Problems", {}, problemList(state.fleet.problems, "None. A link that stops making progress shows here, even while it is connected.")),
+      h("div.stack", null, mapCard(site, (bundle) => bundle.links.some((link) => chosen.has(link))),
+        state.status.network && card("Messages waiting for other sites", { tools: h("a", { href: href("backlogs") }, "All backlogs") }, chart(totalSeries)))),
+  ];
+}
+
+// The focus follows the detail in, and returns to the map when that closes.
+function enter() {
+  const detail = document.getElementById("detail");
+  if (detail && document.activeElement.closest(".stack")) opener = document.activeElement;
+  (detail ?? opener)?.focus();
+  if (!detail) opener = null;
+}
+
+export const network = { title: "Network", role: "monitor", render, enter, painted: measureMap, tally: () => state.fleet.problems.length };

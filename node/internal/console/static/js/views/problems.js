@@ -1,0 +1,47 @@
+import { h } from "../dom.js";
+import { toneOf } from "../fleet.js";
+import { clock, count, duration, groupBy, ranges, sentence } from "../format.js";
+import { ago } from "../knowledge.js";
+import { dot } from "../map/boxes.js";
+import { empty, muted, name, siteLink } from "../parts.js";
+import { state } from "../state.js";
+
+const maxAlike = 100;
+const maxRanges = 4;
+
+const siteOf = (problem) => problem.site || problem.reported_by;
+
+function since(problem) {
+  return h("span.since", null, `for ${duration(problem.for_seconds)}, since ${clock(problem.for_seconds)}`);
+}
+
+function source(problem) {
+  return problem.reported_by !== state.status.site &&
+    h("span", { class: problem.stale ? "old" : "muted" }, " Said by ", name(problem.reported_by), ` ${ago(problem.age_seconds)}.`);
+}
+
+function alike(others) {
+  return h("details", null, h("summary", null, `${others.length} more like it`),
+    h("ul", null, others.slice(0, maxAlike).map((problem) => h("li", { key: `${siteOf(problem)} ${problem.reported_by}` },
+      siteLink(siteOf(problem)), " ", since(problem), h("p", null, sentence(problem.message), source(problem)),
+      problem.action && h("p.muted", null, sentence(problem.action))))),
+    others.length > maxAlike && muted(`And ${count(others.length - maxAlike, "other")}, which "ferry status" lists.`));
+}
+
+// One entry stands for all the problems of a code, so that a regional outage does not bury the rest.
+function entry([key, [first, ...others]]) {
+  const sites = [...new Set([first, ...others].map(siteOf))];
+  const spelt = ranges(sites);
+  return h("li.problem", { key, class: toneOf(first), "data-code": first.code },
+    h("div.head", null, dot(toneOf(first)), h("strong", null, first.code), h("span.unseen", null, first.severity), since(first)),
+    h("p.at", null, sites.length === 1 ? siteLink(sites[0]) :
+      [`${sites.length} sites: `, name(spelt.slice(0, maxRanges).join(", ")), spelt.length > maxRanges && " and others"]),
+    h("p", null, sentence(first.message), source(first)),
+    first.action && h("p.action", null, h("strong", null, "What to do: "), sentence(first.action)),
+    others.length > 0 && alike(others));
+}
+
+export function problemList(problems, otherwise) {
+  if (problems.length === 0) return otherwise && empty(otherwise);
+  return h("ul.problems", null, [...groupBy(problems, (problem) => `${problem.severity} ${problem.code}`)].map(entry));
+}

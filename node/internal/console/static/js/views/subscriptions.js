@@ -1,0 +1,28 @@
+import { h } from "../dom.js";
+import { count, number } from "../format.js";
+import { badge, card, empty, figure, heading, muted, name, searchBox, siteLink, table } from "../parts.js";
+import { state } from "../state.js";
+import { queueLink } from "./queues.js";
+
+const search = searchBox("Find a subscription");
+
+function shares({ sites }) {
+  const list = h("ul", null, sites.map((part) => h("li", { key: part.site }, siteLink(part.site), " ",
+    muted(`${count(part.members, "member")}, ${number(part.pending)} pending `), !part.reachable && badge("warn", "out of reach"))));
+  return sites.length > 3 ? h("details", null, h("summary", null, count(sites.length, "site")), list) : list;
+}
+
+function render() {
+  const found = state.status.subscriptions.filter((each) => search.matches(each.name, each.topic, each.exchange, each.vhost));
+  return [
+    heading("Shared subscriptions", "Each message goes to one member, at whichever site."),
+    card(count(found.length, "subscription"), { key: "list", tools: search.view() }, found.length === 0 ? empty("No subscription to show.") : table([
+      ["Name", (each) => [queueLink(each.vhost, `$share/${each.name}`, each.name), " ", each.durable && badge("plain", "durable")]],
+      found.some((each) => each.vhost !== "/") && ["Vhost", (each) => name(each.vhost)],
+      ["Exchange", (each) => name(each.exchange)], ["Topic", (each) => name(each.topic)], ["Where", shares],
+      ["Members", (each) => figure(each.members), "right"], ["Pending", (each) => figure(each.pending), "right"],
+    ], found, (each) => JSON.stringify([each.vhost, each.name]))),
+  ];
+}
+
+export const subscriptions = { title: "Subscriptions", role: "monitor", render };
