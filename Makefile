@@ -5,6 +5,7 @@ TESTFLAGS ?=
 BENCHFLAGS ?=
 SOAKFLAGS ?=
 INTEROPFLAGS ?=
+RELEASEFLAGS ?=
 CHURN ?= 1h
 FUZZTIME ?= 5m
 
@@ -16,10 +17,14 @@ LINT := bin/tools/golangci-lint-$(LINT_VERSION)/golangci-lint
 NATS := bin/tools/nats-server-$(NATS_VERSION)/nats-server
 ESLINT := bin/tools/eslint-$(ESLINT_VERSION)/node_modules/eslint/bin/eslint.js
 
-.PHONY: build demo test test-console conformance interop lint lint-console bench soak fuzz clean
+.PHONY: build release demo test test-console conformance interop lint lint-console bench soak fuzz clean
 
 build:
 	$(GO) build -o bin/ferry ./cmd/ferry
+
+# Archives and Debian packages for every platform, in bin/release; see docs/deploying.md.
+release:
+	$(GO) run ./cmd/release $(RELEASEFLAGS)
 
 demo: build
 	bin/ferry demo

@@ -124,6 +124,7 @@ func runNode(command *cobra.Command, config node.Config) error {
 		}
 	}
 	config.Logger.Info("serving", serving...)
+	notifyReady(config.Logger)
 	go footprint.Keep(ctx)
 	select {
 	case <-ctx.Done():

@@ -1,0 +1,79 @@
+package main
+
+import (
+	"archive/zip"
+	"bytes"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func packed(name string) map[string][]byte {
+	r := release{
+		version: "1.2.3", maintainer: "Ferry <ferry@example.invalid>", date: time.Unix(1_700_000_000, 0).UTC(),
+		configs:     must(readFiles(os.DirFS("../.."), "configs")),
+		completions: map[string][]byte{"bash": []byte("b"), "zsh": []byte("z"), "fish": []byte("f"), "powershell": []byte("p")},
+	}
+	return must(r.pack(must(choose(name))[0], []byte("the program"), []byte("terms")))
+}
+
+func TestSystemToolsReadTheLinuxFiles(t *testing.T) {
+	if _, err := exec.LookPath("dpkg-deb"); err != nil {
+		t.Skip("no dpkg-deb here")
+	}
+	products := packed("linux_armv7")
+	t.Chdir(t.TempDir())
+	for name, data := range products {
+		if err := os.WriteFile(name, data, 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	script := `set -e; deb=ferry_1.2.3_armhf.deb
+		dpkg-deb --field $deb Version Architecture; dpkg-deb --raw-extract $deb root; tar xzf ferry_1.2.3_linux_armv7.tar.gz
+		cmp root/usr/bin/ferry ferry_1.2.3_linux_armv7/ferry; test -x ferry_1.2.3_linux_armv7/ferry
+		cd root; md5sum --quiet -c DEBIAN/md5sums; test -x usr/bin/ferry; test ! -e var
+		for script in postinst prerm postrm; do test -x DEBIAN/$script; sh -n DEBIAN/$script; done
+		cd usr/lib; test -s systemd/system/ferry@.service; test -s systemd/system/ferry.service; test -s sysctl.d/30-ferry.conf`
+	if out, err := exec.Command("sh", "-xc", script).CombinedOutput(); err != nil || !strings.Contains(string(out), "Version: 1.2.3\nArchitecture: armhf\n") {
+		t.Fatalf("%v\n%s", err, out)
+	}
+}
+
+func TestWindowsGetsAZip(t *testing.T) {
+	data := packed("windows_amd64")["ferry_1.2.3_windows_amd64.zip"]
+	archive := must(zip.NewReader(bytes.NewReader(data), int64(len(data))))
+	if got := must(fs.ReadFile(archive, "ferry_1.2.3_windows_amd64/ferry.exe")); string(got) != "the program" {
+		t.Errorf("ferry.exe holds %q", got)
+	}
+}
+
+func TestPackingIsRepeatable(t *testing.T) {
+	again := packed("linux_amd64")
+	for name, data := range packed("linux_amd64") {
+		if !bytes.Equal(data, again[name]) {
+			t.Errorf("%s differs between two runs", name)
+		}
+	}
+}
+
+func TestBothUnitsAreConfinedAlike(t *testing.T) {
+	own := regexp.MustCompile(`(?m)^(#|Description=|AssertPathExists=|ExecStart=|StateDirectory=).*\n`)
+	shared := func(name string) string {
+		return own.ReplaceAllString(string(must(os.ReadFile(filepath.Join("../../configs/systemd", name)))), "")
+	}
+	if site, lone := shared("ferry@.service"), shared("ferry.service"); site != lone {
+		t.Errorf("the units differ:\n%s\n%s", site, lone)
+	}
+}
