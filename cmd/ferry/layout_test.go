@@ -45,6 +45,8 @@ func TestLayoutCheckFindsPlantedFaults(t *testing.T) {
 		"topology/spawn.go":            `func f() { go f() }`,
 		"topology/dial.go":             `import "net"; var _ = net.Dial`,
 		"topology/fetch.go":            `import "net/http"`,
+		"configs/files.go":             `import "os"; var _ = os.Args`,
+		"configs/more.go":              ``,
 		"tools/stray.go":               ``,
 	} {
 		tree := fstest.MapFS{name: {Data: []byte("package p; " + source)}}
@@ -87,6 +89,10 @@ func layoutFaults(t *testing.T, tree fs.FS) (faults []string) {
 
 func fileFaults(name string, file *ast.File) (faults []string) {
 	room, _, _ := strings.Cut(name, "/")
+	// go:embed cannot reach out of its own folder, so configs has one file, which does nothing else.
+	if name == "configs/files.go" && len(file.Decls) == 2 && len(file.Imports) == 1 && file.Imports[0].Path.Value == `"embed"` {
+		return nil
+	}
 	if _, known := roomLevels[room]; !known {
 		return []string{"code belongs in one of the rooms, not in a new top-level folder"}
 	}

@@ -37,6 +37,7 @@ connect to their own site.
 
 Exit status: 0 for success, 1 when the check or operation failed, 2 for wrong usage.`,
 		Example: `  ferry demo
+  ferry examples --out configs
   ferry init configs/two-sites.toml --out net
   ferry run net/hub`,
 		Version:       node.Version,
@@ -50,7 +51,7 @@ Exit status: 0 for success, 1 when the check or operation failed, 2 for wrong us
 			root.AddCommand(command)
 		}
 	}
-	group("Run:", newDemoCommand(), newInitCommand(), newRunCommand(), newStatusCommand())
+	group("Run:", newDemoCommand(), newExamplesCommand(), newInitCommand(), newRunCommand(), newStatusCommand())
 	group("Messages:", newPubCommand(), newSubCommand(), newSubscriptionsCommand(), newParkedCommand(), newBenchCommand())
 	group("Study a topology:", newCheckCommand(), newGraphCommand(), newExplainCommand(), newSimCommand())
 	group("Change a running network:", newPlanCommand(), newApplyCommand(), newRollbackCommand())
@@ -59,6 +60,7 @@ Exit status: 0 for success, 1 when the check or operation failed, 2 for wrong us
 	group("Users:", newPasswdCommand())
 	group("Migrate:", newImportCommand())
 	root.AddCommand(newVersionCommand())
+	addCompletions(root)
 	return root
 }
 
