@@ -3,6 +3,8 @@ package store
 import (
 	"encoding/binary"
 	"errors"
+	"io/fs"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -82,6 +84,19 @@ func (s *Store) readBody(at record.Position, size uint32) ([]byte, error) {
 		s.fail(err)
 	}
 	return nil, err
+}
+
+// checkLastFile notices a segment that was removed while it is written, so that no more goes into it. The caller holds the lock.
+func (s *Store) checkLastFile() {
+	number := s.synced.Segment()
+	if number != s.log.End().Segment() {
+		return
+	}
+	if file, err := s.disk.Open(filepath.Join(s.folder.Dir, journal.SegmentName(number)), false); err == nil {
+		_ = file.Close() // nothing was written through it
+	} else if errors.Is(err, fs.ErrNotExist) {
+		s.noteFault(journal.Fault{Segment: number, What: "the file is missing"})
+	}
 }
 
 // noteFault records damage for good. The caller holds the lock.

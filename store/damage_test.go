@@ -257,3 +257,25 @@ func TestExportIsOneMomentWhileWorkGoesOn(t *testing.T) {
 		}
 	})
 }
+
+func TestARemovedLastSegmentTakesNoMoreRecords(t *testing.T) {
+	withStore(t, 0, func(t *testing.T, f *fixture) {
+		f.removeAll("*.log")
+		f.fill(1, 8, "before")
+		f.idle()
+		f.fill(1, 8, "after")
+		f.reopen()
+		f.expect("after", 1, 8)
+	})
+}
+
+func TestVerifyNamesASpoiledCopy(t *testing.T) {
+	withStore(t, 4<<10, func(t *testing.T, f *fixture) {
+		f.fill(400, 100, "queue")
+		check(t, f.Close())
+		check(t, os.Truncate(filepath.Join(f.dir, "0000000002.copy"), 40))
+		if report, err := Verify(f.dir); err != nil || !slices.Equal(report.Copies, []string{"0000000002.copy"}) || len(report.Damage) > 0 {
+			t.Fatalf("got %+v, %v", report, err)
+		}
+	})
+}

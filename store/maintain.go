@@ -98,6 +98,7 @@ func (s *Store) tick() (again, holding bool) {
 		if addedBytes > 0 {
 			s.mirrorWanted = true
 			signal(s.committer.wake)
+			s.checkLastFile()
 		}
 		s.log.Cool(calm)
 		holding = s.catalog.HasEntries()

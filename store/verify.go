@@ -22,6 +22,8 @@ type Report struct {
 	// Damage is that in the log's present files. Index says why Open would rebuild the index file, if it is damaged.
 	Damage []Damage
 	Index  error
+	// Copies names the damaged files among those that repeat the log's changes. They cost nothing by themselves.
+	Copies []string
 	// Damaged has the keys of the entries whose bodies are lost, by list.
 	Damaged map[string][]uint64
 }
@@ -75,6 +77,7 @@ func verify(dir string) (report Report, err error) {
 	for _, fault := range faults {
 		report.Damage = append(report.Damage, damageOf(fault, 0))
 	}
+	report.Copies = log.SpoiledMirrors()
 	return report, report.count(r.catalog, log, len(faults) > 0)
 }
 

@@ -48,6 +48,10 @@ func diagnoseStore(report store.Report) diagnosis {
 		d.Verdict = verdictWarning
 		d.Details = append(d.Details, fmt.Sprintf("index.db: %v; the next start rebuilds it", report.Index))
 	}
+	for _, name := range report.Copies {
+		d.Verdict = verdictWarning
+		d.Details = append(d.Details, name+": it is missing or damaged, which loses nothing while its segment is sound")
+	}
 	for _, damage := range report.Damage {
 		if damage.Incomplete {
 			damage.Problem += "; its record of changes is lost too, so more messages than are counted may be missing, and some may be repeated"

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"math"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 
@@ -151,4 +152,18 @@ func (m *mirrorScanner) read() (ok bool) {
 	}
 	m.changes = m.peek(m.at+int64(len(data)), int64(m.header.ChangeBytes))
 	return m.salt.VerifyChanges(m.header, m.changes, at)
+}
+
+// SpoiledMirrors names the mirrors that lack a record of their segment. The last may lack some at its end, after a crash.
+func (l *Log) SpoiledMirrors() (names []string) {
+	for i, segment := range l.segments {
+		m, offset := l.reader.folder.scanMirror(l.salt, segment.Number), int64(HeaderBytes)
+		for offset < segment.Bytes && m.seek(offset) {
+			offset += m.header.Bytes()
+		}
+		if m.close(); offset < segment.Bytes && (i < len(l.segments)-1 || m.offset != noRecord) {
+			names = append(names, filepath.Base(l.reader.folder.mirrorPath(segment.Number)))
+		}
+	}
+	return names
 }
