@@ -31,7 +31,9 @@ func TestConsoleShowsACutLinkAndItsBacklogComeAndGo(t *testing.T) {
 	const waiting = `Number(find(".tiles > div", "Backlog").querySelector("strong").textContent.replaceAll(",", ""))`
 	b.shows("h1", "All 3 sites are healthy")
 	b.shoot("healthy")
-	b.focus("[data-site=shop]", "")
+	b.focus("[data-site=ship]", "")
+	b.press("\t")
+	b.hasFocusOn("[data-site=shop]")
 
 	network.shipAway.Store(true)
 	b.shows("[data-code=link-down] .at", "ship")

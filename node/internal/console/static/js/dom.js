@@ -69,7 +69,8 @@ function patch(node, description) {
 }
 
 function setProp(element, name, value) {
-  if (name.startsWith("on")) element[name] = value ?? null;
+  // A handler's result is dropped, because false would cancel the key or click.
+  if (name.startsWith("on")) element[name] = (event) => void value?.(event);
   else if (name === "style") Object.entries(value ?? {}).forEach(([property, text]) => element.style.setProperty(property, text));
   else if (value === null || value === undefined || (value === false && !name.startsWith("aria-"))) element.removeAttribute(name);
   else element.setAttribute(name, value === true && !name.startsWith("aria-") ? "" : value);
