@@ -83,7 +83,7 @@ func TestConsoleWorksLinksAndDeadLetters(t *testing.T) {
 	b.shows(".notice.failed", "bandwidth")
 	b.fill("bandwidth", "256kbit")
 	b.press("\r")
-	b.shows("#detail .facts", "256K bit/s")
+	b.shows("#detail .facts", "256 kbit/s")
 	b.shoot("link")
 	b.choose("#detail button", "Resume")
 	b.lacks(".caption", "paused")

@@ -6,26 +6,28 @@ const urgency = ["bad", "warn", "unknown", "good"];
 
 export const byUrgency = (a, b) => urgency.indexOf(a.tone) - urgency.indexOf(b.tone);
 export const troubled = ({ tone }) => tone === "bad" || tone === "warn";
+export const siteOf = (problem) => problem.site || problem.reported_by;
 export const toneOf = (problem) => tones[problem.severity] ?? "warn";
 
 export function readFleet(status, layout) {
   const declared = new Map(layout?.sites.map((site) => [site.name, site]));
-  const problems = groupBy(status.problems, (problem) => problem.site || problem.reported_by);
+  const about = groupBy(status.problems, siteOf);
+  const seenBy = groupBy(status.problems.filter((problem) => siteOf(problem) !== problem.reported_by), (problem) => problem.reported_by);
   const listed = status.network ? status.sites : [{ name: status.site, state: "alive", health: status.problems[0]?.severity ?? "ok" }];
-  const sites = new Map(listed.map((site) => [site.name, readSite(site, status, declared.get(site.name), problems.get(site.name))]));
+  const sites = new Map(listed.map((site) => [site.name, readSite(site, status, declared.get(site.name), about.get(site.name), seenBy.get(site.name))]));
   const backlogs = [...sites.values()].flatMap((site) => site.backlogs);
   return { sites, links: layout ? readLinks(sites, layout.links) : [], backlogs, problems: status.problems };
 }
 
-function readSite(site, status, declared, problems = []) {
+function readSite(site, status, declared, problems = [], noticed = []) {
   const self = site.name === status.site;
   const report = self ? { ...status, age_seconds: 0, stale: false } : site.report;
   const backlogs = (report?.backlogs ?? []).map((backlog) => ({
     ...backlog, key: `${site.name} ${backlog.to}`, from: site.name, age: report.age_seconds, stale: report.stale,
   }));
   return {
-    ...site, self, report, problems, backlogs, links: [], labels: new Map(Object.entries(declared?.labels ?? {})), relay: declared?.relay ?? false,
-    tone: tones[site.health] ?? (problems.length > 0 ? toneOf(problems[0]) : "unknown"),
+    ...site, self, report, problems, noticed, backlogs, links: [], labels: new Map(Object.entries(declared?.labels ?? {})), relay: declared?.relay ?? false,
+    tone: tones[site.health] ?? "unknown",
     fresh: Boolean(report) && !report.stale,
     held: sum(backlogs, (backlog) => backlog.messages),
     ends: new Map(report?.links.map((end) => [end.peer, end])),

@@ -16,6 +16,11 @@ export function bytes(n) {
   return `${scaled.toFixed(power > 0 && scaled < 10 ? 1 : 0)} ${units[power]}`;
 }
 
+export function bandwidth(bitsPerSecond) {
+  const power = Math.min(Math.floor(Math.log10(bitsPerSecond) / 3), 3);
+  return `${Number((bitsPerSecond / 1000 ** power).toFixed(2))} ${["", "k", "M", "G"][power]}bit/s`;
+}
+
 export function duration(seconds) {
   const s = Math.max(0, Math.round(seconds));
   const pair = (size, large, part, small) => {

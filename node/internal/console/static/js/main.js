@@ -1,3 +1,4 @@
+import { dismiss } from "./actions.js";
 import { h, paint } from "./dom.js";
 import { bar, notice, outage, question } from "./frame.js";
 import { empty, heading, lacking } from "./parts.js";
@@ -71,7 +72,7 @@ async function keepFresh() {
 }
 
 onRedraw(draw);
-addEventListener("hashchange", redraw);
+addEventListener("hashchange", dismiss);
 addEventListener("resize", redraw);
 addEventListener("keydown", (event) => {
   const search = document.querySelector("input[type=search]");

@@ -5,6 +5,12 @@ import { hasRole, place, redraw, state } from "./state.js";
 
 let layoutHash = null;
 
+// A busy site shortens its routine report. The one whose detail is open is asked for the rest.
+function withWholeReport(status, site) {
+  const report = status.sites.find(({ name }) => name === site)?.report;
+  return report?.omitted > 0 && !report.stale ? get("api/v1/status", { site }).catch(() => status) : status;
+}
+
 async function fetchAll() {
   // Asked each time, because a new topology can change a role.
   state.user = await get("console/data/user");
@@ -12,8 +18,7 @@ async function fetchAll() {
     state.status = state.fleet = null;
     return;
   }
-  const site = place().params.get("site");
-  const status = await get("api/v1/status", state.fleet?.sites.has(site) && site !== state.status.site ? { site } : null);
+  const status = await withWholeReport(await get("api/v1/status"), place().params.get("site"));
   if (status.network && status.topology.hash !== layoutHash) {
     state.layout = await get("console/data/layout");
     layoutHash = status.topology.hash;

@@ -15,7 +15,8 @@ export const dot = (tone) => h("i.dot", { class: tone });
 function siteProps(site, look) {
   return {
     href: href("network", { site: site.name }), "data-site": site.name, "aria-current": look.chosen === site ? "true" : null,
-    class: `${site.tone}${look.dimmed(site) ? " dimmed" : ""}`, "aria-label": `${site.name}: ${healthWords[site.tone]}, ${lastWord(site)}`,
+    class: [site.tone, site.problems.length > 0 && "ailing", look.dimmed(site) && "dimmed"].filter(Boolean).join(" "),
+    "aria-label": `${site.name}: ${healthWords[site.tone]}, ${lastWord(site)}`,
   };
 }
 
@@ -23,6 +24,7 @@ function single(site, look) {
   return h("a.box.single", { key: site.name, "data-group": site.name, ...siteProps(site, look) },
     h("span.title", null, dot(site.tone), name(site.name)),
     h("span.about", { class: !site.fresh && "old" }, lastWord(site)),
+    site.fresh && site.problems.length === 0 && site.noticed.length > 0 && h("span.about", { key: "noticed" }, `sees ${count(site.noticed.length, "problem")}`),
     site.fresh && site.held > 0 && h("span.held", null, `${short(site.held)} waiting`));
 }
 

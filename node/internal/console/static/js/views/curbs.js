@@ -2,7 +2,7 @@
 import { act, submitted } from "../actions.js";
 import { call, path } from "../api.js";
 import { h } from "../dom.js";
-import { duration, short } from "../format.js";
+import { bandwidth, duration } from "../format.js";
 import { button, facts, field, lacking } from "../parts.js";
 import { refresh } from "../refresh.js";
 import { hasRole } from "../state.js";
@@ -33,7 +33,7 @@ export function curbs({ a, b, latest }) {
   const left = (curb) => `${duration(curb.left_seconds)} more, ordered at ${curb.by}`;
   const peer = a.self ? b : b.self && a;
   return [
-    (pause || cap) && facts(["Paused", pause && left(pause)], ["Capped", cap && `at ${short(cap.bits_per_second)} bit/s, ${left(cap)}`]),
+    (pause || cap) && facts(["Paused", pause && left(pause)], ["Capped", cap && `at ${bandwidth(cap.bits_per_second)}, ${left(cap)}`]),
     !peer && h("p.lead.muted", null, `Use the console of ${a.name} or ${b.name}.`),
     peer && (hasRole("admin") ? controls(peer.name, pause || cap) : lacking("admin", "This")),
   ];

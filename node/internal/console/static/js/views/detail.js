@@ -18,7 +18,7 @@ function linkTable(links, caption) {
   return table([
     ["Link", (link) => h("a", { href: linkHref(link) }, name(caption(link)))],
     ["State", (link) => badge(link.tone, link.state)],
-    ["For", ({ latest }) => latest && duration(latest.for_seconds), "right"],
+    ["For", ({ state: is, latest }) => (is === "up" || is === "down") && duration(latest.for_seconds), "right"],
   ], [...links].sort(byUrgency), (link) => `${link.a.name} ${link.b.name}`);
 }
 
@@ -36,7 +36,7 @@ export function siteDetail(site) {
   const behind = site.topology_version !== state.status.topology.version && site.topology_version > 0;
   return pane(site.name,
     h("p.lead", null, badge(site.tone, healthWords[site.tone]), " ", h("span", { class: site.fresh ? "muted" : "old" }, lastWord(site))),
-    problemList(site.problems),
+    problemList([...site.problems, ...site.noticed]),
     facts(
       ["State", site.state], ["Last path to it", site.heard_seconds > 0 && ago(site.heard_seconds)],
       ["Address", site.address && name(site.address)], ["Route", site.via && site.via !== site.name && ["through ", siteLink(site.via)]],
@@ -52,7 +52,7 @@ export function siteDetail(site) {
 function linkEnd(site, peer) {
   const end = site.ends.get(peer.name);
   return section(`As ${site.name} sees it`, h("p.lead", { class: site.fresh ? "muted" : "old" }, lastWord(site)), end && facts(
-    ["State", `${end.stalled ? "stalled, and connected" : end.state} for ${duration(end.for_seconds)}`],
+    ["State", end.stalled ? "stalled" : end.state], [end.transport ? "Connected for" : "Down for", duration(end.for_seconds)],
     ["Round trip", end.state === "up" && `${end.rtt_ms.toFixed(1)} ms`],
     ["Transport", end.transport && [end.transport.toUpperCase(), end.stripes > 1 && `, ${end.stripes} stripes`, end.compressing && ", compressed"]],
     ["Sent", `${bytes(end.sent_bytes)}, ${count(end.sent_messages, "message")}`], ["Received", bytes(end.received_bytes)],

@@ -39,8 +39,8 @@ export function messageRow(message, actions) {
   const death = deathOf(message);
   const held = message.state === "unacked";
   return h("details.message", { key: message.id },
-    h("summary", null, name(message.key), h("bdi.preview", null, body.preview),
-      death && badge("warn", `${spell(death.reason)} in ${death.queue}`), held && badge("plain", "with a consumer"), muted(bytes(body.size))),
+    h("summary", null, name(spell(death?.["routing-keys"]?.[0] ?? message.key)), h("bdi.preview", null, body.preview),
+      death && badge("warn", `${spell(death.reason ?? "died")} in ${death.queue}`), held && badge("plain", "with a consumer"), muted(bytes(body.size))),
     h("div.inside", null,
       h("div", null,
         h("h3", null, "Body"), h("pre", { tabindex: 0 }, body.text), body.cut && h("p.muted", null, "This is only the start. Download it for the rest."),

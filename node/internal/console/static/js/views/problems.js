@@ -1,5 +1,5 @@
 import { h } from "../dom.js";
-import { toneOf } from "../fleet.js";
+import { siteOf, toneOf } from "../fleet.js";
 import { clock, count, duration, groupBy, ranges, sentence } from "../format.js";
 import { ago } from "../knowledge.js";
 import { dot } from "../map/boxes.js";
@@ -8,8 +8,6 @@ import { state } from "../state.js";
 
 const maxAlike = 100;
 const maxRanges = 4;
-
-const siteOf = (problem) => problem.site || problem.reported_by;
 
 function since(problem) {
   return h("span.since", null, `for ${duration(problem.for_seconds)}, since ${clock(problem.for_seconds)}`);
