@@ -27,6 +27,7 @@ type Config struct {
 	HTTPS     string // default: off
 
 	MQTTOptions MQTTOptions
+	Limits      []topology.Limit // they override the topology's
 
 	TLS   TLS // for every listener that has it
 	JWT   JWT

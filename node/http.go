@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/accept"
 	"github.com/ferrymq/ferry/node/internal/access"
 	"github.com/ferrymq/ferry/node/internal/httpapi"
 	"github.com/ferrymq/ferry/node/internal/websocket"
@@ -16,6 +17,7 @@ import (
 func (n *Node) routes() []httpapi.Route {
 	return slices.Concat(
 		n.apiRoutes(),
+		n.limitRoutes(),
 		n.messageRoutes(),
 		n.monitoringRoutes(),
 		n.subscriptionRoutes(),
@@ -33,7 +35,19 @@ func (n *Node) newHTTP(sockets websocket.Protocols) httpFrontEnd {
 		// The client logs in afterwards, in the protocol that it has chosen.
 		routes = append(routes, httpapi.NewRoute("GET "+path, access.Public, sockets.ServeHTTP))
 	}
+	strangers, idle := accept.NewLobby(accept.Grace), accept.NewLobby(0)
 	return httpFrontEnd{&http.Server{
+		ConnState: func(conn net.Conn, state http.ConnState) {
+			switch state {
+			case http.StateNew:
+				strangers.Enter(conn)
+			case http.StateIdle:
+				idle.Enter(conn)
+			default:
+				strangers.Leave(conn)
+				idle.Leave(conn)
+			}
+		},
 		Handler: n.withManagement(httpapi.Handler(n.gate, routes)), ConnContext: websocket.ConnContext,
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, IdleTimeout: time.Minute, MaxHeaderBytes: 64 << 10,
 		ErrorLog: slog.NewLogLogger(n.config.Logger.Handler(), slog.LevelDebug),

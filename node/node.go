@@ -31,6 +31,7 @@ type Node struct {
 	broker      *broker.Broker
 	mailboxes   *broker.Mailboxes
 	gate        *access.Gate
+	limits      limitLayers
 	issuer      *access.Issuer      // nil without tokens
 	certificate *access.Certificate // nil without TLS
 	bridge      *bridge.Bridge      // nil if stand-alone
@@ -49,7 +50,7 @@ func Start(config Config) (*Node, error) {
 	config.Network = config.Network.orSystem()
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	n := &Node{config: config, started: make(chan struct{}), done: make(chan struct{})}
-	for _, step := range []func() error{n.openLog, n.check, n.openStore, n.openGate, n.join, n.openMailboxes, n.prepareDirectory, n.serveClients, n.announceAddresses, n.startPumps} {
+	for _, step := range []func() error{n.openLog, n.check, n.openStore, n.openGate, n.loadLimits, n.join, n.openMailboxes, n.prepareDirectory, n.serveClients, n.announceAddresses, n.startPumps} {
 		if err := step(); err != nil {
 			_ = n.Close()
 			return nil, err
@@ -122,7 +123,7 @@ func (n *Node) join() (err error) {
 	n.bridge = bridge.New(n.store, n.broker, n.config.Logger)
 	n.onClose(n.bridge.Close)
 	n.member, err = federation.Join(federation.Config{
-		Dir: n.config.Dir, Store: n.store, Logger: n.config.Logger, Host: n.withUsers(n.withPumps(n.bridge.Host())),
+		Dir: n.config.Dir, Store: n.store, Logger: n.config.Logger, Host: n.withLimits(n.withUsers(n.withPumps(n.bridge.Host()))),
 		Listen: n.listenForLinks, Resolve: n.config.Network.Resolve, Advertise: n.config.Advertise,
 		ListenTCP: n.listenForTCPLinks, DialTCP: n.config.Network.DialLink,
 	})

@@ -43,6 +43,7 @@ func settings() []setting {
 		failoverSettings(),
 		mqttSettings(),
 		accessSettings(),
+		limitSettings(),
 	)
 }
 

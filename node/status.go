@@ -21,6 +21,7 @@ type Status struct {
 	Unrouted      int64          `json:"unrouted"`  // federated messages that matched no binding here
 	Damaged       Damaged        `json:"damaged"`
 	DiskBytes     int64          `json:"disk_bytes"`
+	Limits        []LimitStatus  `json:"limits"`
 	Process       ProcessStatus  `json:"process"`
 }
 
@@ -74,6 +75,7 @@ func (n *Node) Status() Status {
 		if n.bridge != nil {
 			status.Parked, status.Discarded, status.Unrouted = n.bridge.Counts(tx)
 		}
+		status.Limits = n.reportLimits(tx, problem)
 		n.reportSubscriptions(tx, &status, problem)
 		for _, q := range n.broker.Queues(tx) {
 			if q.Missing {

@@ -11,7 +11,7 @@ import (
 // Change is one difference between two topologies.
 type Change struct {
 	Action string `json:"action"` // add, remove or change
-	Kind   string `json:"kind"`   // network, site, link, exchange, queue, binding, federation, shovel or user
+	Kind   string `json:"kind"`   // network, site, link, exchange, queue, binding, federation, shovel, user or limit
 	// Name is that of the thing, followed by "@vhost" outside the default vhost. For a rule it is
 	// the lane's name, for a link one end, and for a binding "source -> target".
 	Name string `json:"name"`
@@ -21,8 +21,8 @@ type Change struct {
 }
 
 var (
-	changeKinds   = []string{"network", "site", "link", "exchange", "queue", "binding", "federation", "shovel", "user"}
-	changeJoiners = map[string]string{"link": "to", "exchange": "at", "queue": "at", "binding": "at", "federation": "from", "shovel": "from", "user": "at"}
+	changeKinds   = []string{"network", "site", "link", "exchange", "queue", "binding", "federation", "shovel", "user", "limit"}
+	changeJoiners = map[string]string{"link": "to", "exchange": "at", "queue": "at", "binding": "at", "federation": "from", "shovel": "from", "user": "at", "limit": "at"}
 )
 
 // String returns the change as one line.
@@ -52,6 +52,7 @@ func Diff(before, after *Topology) []Change {
 	for _, site := range names {
 		d.compareSite(site, before.factsAt(site, earlier), after.factsAt(site, later))
 		d.compareUsers(site, before.Users(site), after.Users(site))
+		d.compareSite(site, before.limitFacts(site), after.limitFacts(site))
 	}
 	d.compareLinks(before, after, names)
 	for _, f := range after.flows {

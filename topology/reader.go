@@ -37,7 +37,7 @@ func newReader(t *Topology) *reader {
 }
 
 func (r *reader) read(root tomlfile.Value) {
-	root.Table("network", "site", "link", "exchange", "queue", "federation", "shovel", "user")
+	root.Table("network", "site", "link", "exchange", "queue", "federation", "shovel", "user", "limit")
 	r.network = readName(root.Require("network", `"retail"`))
 	r.readSites(root)
 	r.readLinks(entries(root, "link"))
@@ -51,6 +51,7 @@ func (r *reader) read(root tomlfile.Value) {
 			r.refuseStream(from, r.shovels[known].source, r.shovels[known].from, "be a shovel's source")
 		}
 	}
+	r.readLimitRules(entries(root, "limit"))
 }
 
 func entries(root tomlfile.Value, key string) []tomlfile.Value {

@@ -38,6 +38,7 @@ type Topology struct {
 	pools       []*pool
 	shovels     []*shovelRule
 	users       []*userRule
+	limits      []limitRule
 }
 
 // Problem is a mistake in a topology file, or with Warning set, a piece of advice.

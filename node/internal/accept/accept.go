@@ -14,8 +14,14 @@ import (
 // ShutdownGrace is how long Close lets clients take to hear that it is closing.
 const ShutdownGrace = time.Second
 
+// manyFiles stands for no limit on open files.
+const manyFiles = 1 << 20
+
 // Server runs one protocol's connections.
 type Server struct {
+	// Strangers has each connection until its front end, on hearing credentials, makes it Leave.
+	Strangers *Lobby
+
 	protocol string
 	logger   *slog.Logger
 	serve    func(running context.Context, conn net.Conn)
@@ -32,7 +38,7 @@ type Server struct {
 // New returns a server that calls serve for each connection, and closes the connection
 // afterwards. When running ends, serve has a second to say goodbye before it is cut off.
 func New(protocol string, logger *slog.Logger, serve func(running context.Context, conn net.Conn)) *Server {
-	s := &Server{protocol: protocol, logger: logger, serve: serve}
+	s := &Server{Strangers: NewLobby(Grace), protocol: protocol, logger: logger, serve: serve}
 	s.running, s.stop = context.WithCancel(context.Background())
 	s.patient, s.hangUp = context.WithCancel(context.Background())
 	return s
@@ -52,7 +58,11 @@ func (s *Server) Serve(listener net.Listener) {
 
 // ServeConn serves one connection in the background, such as a WebSocket. It takes over the connection.
 func (s *Server) ServeConn(conn net.Conn) {
-	hangUp := func() { _ = conn.Close() }
+	hangUp := func() {
+		s.Strangers.Leave(conn)
+		_ = conn.Close()
+	}
+	s.Strangers.Enter(conn)
 	s.mutex.Lock()
 	closed := s.running.Err() != nil
 	if !closed {

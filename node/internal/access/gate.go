@@ -134,8 +134,10 @@ func (g *Gate) Open(who *Identity, a Attempt) (*broker.Client, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	client, err := g.core.Connect(a.Vhost)
-	if err != nil {
+	client, err := g.core.Admit(a.Vhost)
+	if refused, ok := errors.AsType[*broker.Error](err); ok && refused.Kind == broker.OverLimit {
+		return nil, Refuse(ErrLimit, "%v", err)
+	} else if err != nil {
 		return nil, Refuse(ErrNoVhost, "%v", err)
 	}
 	g.list(client, who, a)

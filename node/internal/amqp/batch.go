@@ -57,6 +57,8 @@ func (c *connection) settle(ch *channel, settlement broker.Settlement) error {
 
 // flush hands the batch to the core. An error that it returns ends the connection.
 func (c *connection) flush() (err error) {
+	defer c.client.Release(c.spentBytes)
+	c.spentBytes = 0
 	b := c.batch
 	if b == nil {
 		return nil

@@ -38,6 +38,8 @@ type connection struct {
 	borrower *channel
 	// assemblingBytes is the announced size of all unfinished messages.
 	assemblingBytes int
+	// spentBytes is the memory reserved for messages that are over, which the next flush gives back.
+	spentBytes int
 
 	replySlots, getSlots slots
 }
@@ -51,7 +53,7 @@ func (s *Server) serve(running context.Context, conn net.Conn) {
 	}
 	defer context.AfterFunc(ctx, c.input.interrupt)()
 
-	err := c.handshake(s.options.Version)
+	err := c.handshake(s)
 	if err == nil {
 		err = c.converse()
 	}
@@ -169,6 +171,8 @@ var codesByKind = map[broker.Kind]wire.Code{
 	broker.AccessRefused:      wire.AccessRefused,
 	broker.Locked:             wire.ResourceLocked,
 	broker.PreconditionFailed: wire.PreconditionFailed,
+	broker.OverLimit:          wire.PreconditionFailed,
+	broker.TooLarge:           wire.PreconditionFailed,
 	broker.NotAllowed:         wire.NotAllowed,
 	broker.UnknownType:        wire.PreconditionFailed,
 	broker.Unsupported:        wire.NotImplemented,

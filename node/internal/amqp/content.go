@@ -25,7 +25,8 @@ type incoming struct {
 	broker.Publication
 	awaits        contentPart
 	bodyBytes     int
-	reservedBytes int // its share of the connection's assemblingBytes
+	reservedBytes int  // its share of the connection's assemblingBytes
+	inCore        bool // those bytes are reserved there too
 }
 
 func (in *incoming) start(arguments []byte) error {
@@ -57,15 +58,24 @@ func (c *connection) handleHeader(ch *channel, payload []byte) error {
 		return err
 	}
 	summary, err := props.Scan(properties)
-	switch {
-	case err != nil:
+	if err != nil {
 		return wire.Errorf(wire.FrameError, "cannot decode the message's properties: %v", err)
-	case bodyBytes > broker.MaxBodyBytes:
-		return wire.Errorf(wire.PreconditionFailed, "message size %d is larger than max size %d", bodyBytes, broker.MaxBodyBytes)
+	}
+	if err := c.client.CheckSize(bodyBytes); err != nil {
+		return err
 	}
 	in.bodyBytes, in.reservedBytes = int(bodyBytes), int(bodyBytes)+len(properties)
 	if c.assemblingBytes += in.reservedBytes; c.assemblingBytes > maxAssemblingBytes {
 		return wire.Errorf(wire.ResourceError, "unfinished messages on this connection exceed %d bytes; finish one before starting the next", maxAssemblingBytes)
+	}
+	if c.assemblingBytes > broker.UnreservedBytes {
+		if err := c.flush(); err != nil || ch.session == nil {
+			return err
+		}
+		if err := c.client.Reserve(c.ctx, in.reservedBytes); err != nil {
+			return err
+		}
+		in.inCore = true
 	}
 	c.endBorrowing()
 	c.borrower = ch
@@ -111,6 +121,8 @@ func (c *connection) endMessage(ch *channel) {
 		c.borrower = nil
 	}
 	in := &ch.incoming
-	c.assemblingBytes -= in.reservedBytes
+	if c.assemblingBytes -= in.reservedBytes; in.inCore {
+		c.spentBytes, in.inCore = c.spentBytes+in.reservedBytes, false
+	}
 	in.Properties, in.Body, in.reservedBytes, in.awaits = nil, nil, 0, nothing
 }

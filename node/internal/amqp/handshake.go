@@ -51,7 +51,7 @@ func serverProperties(version string) props.Table {
 }
 
 // handshake takes a connection from its first byte to open. If it succeeds, c.client is set.
-func (c *connection) handshake(version string) error {
+func (c *connection) handshake(s *Server) error {
 	deadline := time.Now().Add(handshakeTimeout)
 	if err := c.conn.SetWriteDeadline(deadline); err != nil {
 		return err
@@ -61,11 +61,12 @@ func (c *connection) handshake(version string) error {
 	}
 	attempt := access.Over(c.conn, "amqp")
 	started, err := ask[*wire.ConnectionStartOk](c, deadline, &wire.ConnectionStart{
-		Minor: 9, Properties: serverProperties(version), Mechanisms: mechanisms(attempt), Locales: "en_US",
+		Minor: 9, Properties: serverProperties(s.options.Version), Mechanisms: mechanisms(attempt), Locales: "en_US",
 	})
 	if err != nil {
 		return err
 	}
+	s.Strangers.Leave(c.conn)
 	who, err := c.login(&attempt, started)
 	if err != nil {
 		return err

@@ -172,6 +172,9 @@ func (c *connection) get(ch *channel, m *wire.BasicGet) error {
 	if err := ch.nameQueue(&m.Queue); err != nil {
 		return err
 	}
+	if err := c.client.AwaitDelivery(c.ctx); err != nil {
+		return err
+	}
 	if err := c.take(c.getSlots); err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/accept"
 	"github.com/ferrymq/ferry/node/internal/amqp/wire"
 	"github.com/ferrymq/ferry/node/internal/broker"
 )
@@ -49,12 +50,16 @@ func (c *connection) readMore() error {
 	c.endBorrowing()
 	// Silence is counted from now, so time spent pushing back is not held against the client.
 	var deadline time.Time
-	if c.terms.heartbeat > 0 {
-		deadline = time.Now().Add(2 * c.terms.heartbeat)
+	silence := 2 * c.terms.heartbeat
+	if silence == 0 && c.assemblingBytes > broker.UnreservedBytes {
+		silence = accept.WritePatience
+	}
+	if silence > 0 {
+		deadline = time.Now().Add(silence)
 	}
 	err := c.input.fill(c.ctx, deadline)
 	if errors.Is(err, os.ErrDeadlineExceeded) {
-		return fmt.Errorf("missed heartbeats from the client for %v: %w", 2*c.terms.heartbeat, err)
+		return fmt.Errorf("missed heartbeats from the client for %v: %w", silence, err)
 	}
 	return err
 }
@@ -189,7 +194,11 @@ func (c *connection) handleChannelMethod(id uint16, method wire.Method) error {
 		if id > c.terms.channels {
 			return wire.Errorf(wire.NotAllowed, "channel %d is beyond the negotiated channel_max of %d", id, c.terms.channels)
 		}
-		c.channels[id] = &channel{id: id, session: c.client.NewSession(int(id))}
+		session, err := c.client.OpenChannel(int(id))
+		if err != nil {
+			return wire.Errorf(wire.NotAllowed, "%v", err)
+		}
+		c.channels[id] = &channel{id: id, session: session}
 		return c.reply(id, &wire.ChannelOpenOk{})
 	case *wire.ChannelClose:
 		// If both sides close at once, the channel lasts until the client's close-ok.

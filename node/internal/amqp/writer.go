@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/accept"
 	"github.com/ferrymq/ferry/node/internal/amqp/wire"
 	"github.com/ferrymq/ferry/node/internal/broker"
 )
@@ -20,9 +21,10 @@ var outputBuffers = sync.Pool{New: func() any { return new([writeBytes + maxFram
 
 // writer turns a client's events into frames. Only its own goroutine touches it.
 type writer struct {
-	conn   net.Conn
-	client *broker.Client
-	terms  terms
+	conn     net.Conn
+	client   *broker.Client
+	terms    terms
+	watchdog accept.Watchdog
 
 	output   []byte // borrowed while there are events to write
 	confirms map[uint16]*confirms
@@ -54,7 +56,7 @@ func (w *writer) run() error {
 			w.writeEvents(w.client.Take(nil))
 		case <-ticks:
 			if !w.wrote {
-				_, w.err = w.conn.Write(wire.AppendFrame(nil, wire.FrameHeartbeat, 0, nil))
+				w.write(wire.AppendFrame(nil, wire.FrameHeartbeat, 0, nil))
 			}
 			w.wrote = false
 		}
@@ -81,9 +83,15 @@ func (w *writer) flushAt(bytes int) {
 		return
 	}
 	if w.err == nil {
-		_, w.err = w.conn.Write(w.output)
+		w.write(w.output)
 	}
 	w.output, w.wrote = w.output[:0], true
+}
+
+func (w *writer) write(frames []byte) {
+	w.watchdog.Start(w.conn, len(frames))
+	_, w.err = w.conn.Write(frames)
+	w.watchdog.Stop()
 }
 
 func (w *writer) encode(event *broker.Event) {

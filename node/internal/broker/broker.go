@@ -10,6 +10,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"time"
 
 	"github.com/ferrymq/ferry/store"
 )
@@ -32,10 +33,8 @@ type Broker struct {
 	directory func() []byte
 
 	durability Durability // where neither message nor queue chooses
-	ids        knownIDs
-	producers  producers
-	totals     Totals // but for what the living queues have counted
-	unretained int64  // values from other sites that found no room
+	totals     Totals     // but for what the living queues have counted
+	unretained int64      // values from other sites that found no room
 
 	routing     Routing // reused for each message
 	routingPass uint64  // marks the exchanges and queues that the current routing has reached
@@ -47,6 +46,12 @@ type Broker struct {
 	deadLetterBytes int          // of those that this transaction has made
 	released        effort       // the delayed messages that it has moved
 	room            chan struct{}
+
+	quota         quota
+	limitsChanged chan struct{} // made by whoever waits for it
+	placedBytes   int64         // by this transaction
+	diskTimer     *time.Timer
+	elsewhere     func(tx *store.Tx, vhost string) int64
 }
 
 // New loads the durable definitions and messages that the store holds.
@@ -91,7 +96,9 @@ func (b *Broker) Close() {
 		}
 		b.stopped = true
 		close(b.closed)
+		b.stopDiskTimer()
 		for _, host := range b.vhosts {
+			host.stopResumer()
 			for _, queue := range host.queues {
 				queue.stopTimer()
 				queue.stopServing(tx)
@@ -134,7 +141,7 @@ func (b *Broker) Finish(tx *store.Tx) {
 		clear(b.touched)
 		b.touched = b.touched[:0]
 	}
-	b.deadLetterBytes, b.released, b.routing.Message = 0, effort{}, Message{}
+	b.deadLetterBytes, b.placedBytes, b.released, b.routing.Message = 0, 0, effort{}, Message{}
 	if b.outlet != nil {
 		b.outlet.Finish(tx)
 	}

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/ferrymq/ferry/store"
@@ -59,38 +60,53 @@ type Client struct {
 	permit   Permit
 	writable map[string]bool // exchanges that the permit has been found to allow
 
-	sessions    []*Session
-	exclusive   map[*Queue]struct{}
-	outbox      []Event
-	outboxBytes int
-	stalled     stalled       // by a full outbox
-	drained     chan struct{} // closed at the next Take, if a publisher waits for it
-	blocked     int           // publishers that wait for the disk or a backlog
-	closed      bool
-	onClose     []func()
+	sessions      []*Session
+	exclusive     map[*Queue]struct{}
+	outbox        []Event
+	outboxBytes   int
+	writing       atomic.Int64 // bytes that were taken and are yet to be written
+	reservedBytes int
+	stalled       stalled       // by a full outbox
+	drained       chan struct{} // closed at the next Take, if a publisher waits for it
+	blocked       int           // publishers that wait for the disk or a backlog
+	closed        bool
+	onClose       []func()
 }
 
 // Connect admits a client to a vhost.
-func (b *Broker) Connect(vhostName string) (client *Client, err error) {
+func (b *Broker) Connect(vhostName string) (*Client, error) { return b.connect(vhostName, false) }
+
+func (b *Broker) connect(vhostName string, limited bool) (client *Client, err error) {
 	b.store.Update(func(*store.Tx) {
 		host := b.vhosts[vhostName]
 		if host == nil {
 			err = errorf(NotFound, "vhost %s not found", vhostName)
 			return
 		}
+		if limited {
+			if err = host.admit(Connections, 1); err != nil {
+				return
+			}
+		}
+		host.quota.counts[Connections]++
 		client = &Client{broker: b, vhost: host, ready: make(chan struct{}, 1)}
 	})
 	return client, err
 }
 
-// Ready receives a value when Take may have events.
-func (c *Client) Ready() <-chan struct{} { return c.ready }
+// Ready receives a value when Take may have events. Asking for it says that the last ones are Written.
+func (c *Client) Ready() <-chan struct{} {
+	c.Written()
+	return c.ready
+}
 
 // Take returns the waiting events, and makes room for more. It reuses spent,
 // the slice from the previous call.
 func (c *Client) Take(spent []Event) (events []Event) {
 	clear(spent)
 	c.broker.update(func(tx *store.Tx) {
+		c.vhost.addMemory(-c.outboxBytes)
+		c.setWriting(c.outboxBytes)
 		events, c.outbox, c.outboxBytes = c.outbox, spent[:0], 0
 		for i := range events {
 			if held := events[i].autoAck; held.queue != nil {
@@ -101,7 +117,7 @@ func (c *Client) Take(spent []Event) (events []Event) {
 			close(c.drained)
 			c.drained = nil
 		}
-		c.stalled.resume(tx, func() bool { return !c.full(1) })
+		c.stalled.resume(tx, func() bool { return !c.behind() })
 	})
 	return events
 }
@@ -121,7 +137,12 @@ func (c *Client) OnClose(fn func()) {
 func (c *Client) Close() {
 	var after []func()
 	c.broker.update(func(tx *store.Tx) {
+		if !c.closed {
+			c.vhost.quota.counts[Connections]--
+		}
 		c.closed = true
+		c.release(c.reservedBytes)
+		c.Written()
 		after, c.onClose = c.onClose, nil
 		for _, session := range slices.Clone(c.sessions) {
 			session.close(tx)
@@ -138,7 +159,9 @@ func (c *Client) Close() {
 
 func (c *Client) post(event Event) {
 	c.outbox = append(c.outbox, event)
-	c.outboxBytes += len(event.Message.Body) + len(event.Message.Properties)
+	bytes := len(event.Message.Body) + len(event.Message.Properties)
+	c.outboxBytes += bytes
+	c.vhost.addMemory(bytes)
 	if len(c.outbox) == 1 {
 		select {
 		case c.ready <- struct{}{}:

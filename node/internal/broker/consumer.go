@@ -15,7 +15,7 @@ type consumer struct {
 	cancelled bool
 	ticket    uint64 // its place in line, for first come, first served
 
-	awaitsOutbox, awaitsSlots bool // it is among its client's, or its session's, stalled consumers
+	awaitsOutbox, awaitsSlots, awaitsQuota bool // it is among its client's, its session's or its vhost's stalled consumers
 
 	readKey      uint64 // in a stream
 	scans        []scan // by band, for a selector
@@ -25,8 +25,11 @@ type consumer struct {
 // freeSlots is how many more deliveries the consumer's prefetch allows, or none while its client is behind with reading.
 // A consumer that a shared limit stops joins the line for it.
 func (c *consumer) freeSlots() int {
-	if client := c.session.client; client.full(1) {
+	if client := c.session.client; client.behind() {
 		client.stalled.add(c, &c.awaitsOutbox)
+		return 0
+	}
+	if c.queue.vhost.pauses(c) {
 		return 0
 	}
 	if c.spec.AutoAck {
@@ -45,6 +48,9 @@ func (c *consumer) freeSlots() int {
 // Consume starts a consumer. Its messages come as Delivered events.
 func (s *Session) Consume(spec ConsumerSpec) (err error) {
 	s.client.broker.update(func(tx *store.Tx) {
+		if err = s.client.vhost.admit(Consumers, 1); err != nil {
+			return
+		}
 		var queue *Queue
 		if queue, err = s.queueFor(tx, spec); err != nil {
 			return
@@ -70,6 +76,7 @@ func (s *Session) Consume(spec ConsumerSpec) (err error) {
 }
 
 func (q *Queue) tally(each *consumer, change int) {
+	q.vhost.quota.counts[Consumers] += int64(change)
 	if each.spec.Selector != nil {
 		q.selective += change
 	}
@@ -127,6 +134,7 @@ func (s *Session) cancel(tx *store.Tx, gone *consumer) {
 	queue.dismiss(gone)
 	gone.cancelled, queue.usedAt = true, tx.Now()
 	s.stalled.noteCancel()
+	queue.vhost.stalled.noteCancel()
 	s.client.stalled.noteCancel()
 	queue.tally(gone, -1)
 	if len(queue.consumers) > 0 {

@@ -35,6 +35,9 @@ func (c *Client) DeclareExchange(spec ExchangeSpec, passive bool) error {
 		if strings.HasPrefix(spec.Name, reservedPrefix) {
 			return false, errorf(AccessRefused, "exchange name '%s' contains reserved prefix 'amq.*'", spec.Name)
 		}
+		if err := c.vhost.admit(Exchanges, 1); err != nil {
+			return false, err
+		}
 		c.vhost.addExchange(spec).save(tx)
 		return spec.Durable, nil
 	})
@@ -137,6 +140,9 @@ func (c *Client) declareQueue(tx *store.Tx, spec QueueSpec, passive bool) (queue
 	case spec.Name == "":
 		spec.Name = generatedName()
 	}
+	if err := c.vhost.admit(Queues, 1); err != nil {
+		return nil, false, err
+	}
 	return c.addQueue(tx, spec), true, nil
 }
 
@@ -221,6 +227,9 @@ func (c *Client) Bind(spec BindingSpec) error {
 			return false, err
 		}
 		if err := checkHeaderMatch(c.vhost.exchanges[spec.Source].spec.Type, spec.Arguments); err != nil {
+			return false, err
+		}
+		if err := c.vhost.admitBinding(spec); err != nil {
 			return false, err
 		}
 		binding := c.vhost.bind(tx, spec)

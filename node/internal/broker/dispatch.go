@@ -164,6 +164,9 @@ func (q *Queue) hand(session *Session, taker *consumer, held unacked, autoAck bo
 	if q.traffic.Delivered++; message.Seen {
 		q.traffic.Redelivered++
 	}
+	if q.vhost.deliveriesPaced {
+		q.vhost.bookDelivery()
+	}
 	session.lastTag++
 	held.tag = session.lastTag
 	if message.instructed {

@@ -15,6 +15,8 @@ const (
 	UnknownType                        // no such exchange type
 	Unsupported                        // this type of queue cannot do that
 	Unavailable                        // the broker is stopping, or its store has failed
+	OverLimit                          // the node or the vhost has no room for more
+	TooLarge                           // a message is past the limit on its size
 )
 
 // Error is a refusal by the broker. It leaves the client and its sessions usable.

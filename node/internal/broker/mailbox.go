@@ -75,6 +75,7 @@ func (h *Mailboxes) Close() {
 func (h *Mailboxes) add(host *vhost, name string, durable bool) *mailbox {
 	m := &mailbox{home: h, vhost: host, name: name, durable: durable}
 	h.all[m.storeName()] = m
+	host.quota.counts[Sessions]++
 	return m
 }
 
@@ -138,6 +139,7 @@ func (m *mailbox) end(tx *store.Tx) {
 	m.sayFarewell(tx)
 	m.forget(tx)
 	delete(m.home.all, m.storeName())
+	m.vhost.quota.counts[Sessions]--
 }
 
 // sayFarewell goes over the limits, as a dead letter does, since nobody is there to wait or to hear a refusal.

@@ -52,6 +52,12 @@ func (v *Visit) Want(wanted Interest) (isNew bool, err error) {
 			return
 		}
 		if wanted.Shared == "" {
+			if err = m.vhost.admitBinding(m.bindingOf(wanted)); err == nil && (m.queue == nil || m.queue.deleted) {
+				err = m.vhost.admit(Queues, 1)
+			}
+			if err != nil {
+				return
+			}
 			v.ensureQueue(tx)
 			if bound := m.vhost.bind(tx, m.bindingOf(wanted)); !bound.byClient {
 				bound.byClient = true

@@ -27,7 +27,33 @@ type Letter struct {
 // Publish does. For each run of them that it has dealt with it calls answer, under
 // the store's lock; a note that this returns is posted once those are safe.
 func (v *Visit) Send(ctx context.Context, letters []Letter, answer func(from, to int) (note any)) (done int, err error) {
-	err = v.Session.withRoom(ctx, func(tx *store.Tx) (finished bool, err error) {
+	for err == nil && done < len(letters) && (done == 0 || letters[done-1].Outcome != Rejected) {
+		end := len(letters)
+		if v.mailbox.vhost.publishesPaced.Load() {
+			if end, err = v.awaitTurn(ctx, letters, done); err != nil {
+				break
+			}
+		}
+		done, err = v.sendRun(ctx, letters[:end], done, answer)
+	}
+	return done, err
+}
+
+// awaitTurn says where the letters that may go now end. Releases are free.
+func (v *Visit) awaitTurn(ctx context.Context, letters []Letter, from int) (end int, err error) {
+	end = from + 1
+	for end < len(letters) && letters[end].Release == letters[from].Release {
+		end++
+	}
+	if letters[from].Release {
+		return end, nil
+	}
+	allowed, err := v.Session.awaitTurn(ctx, end-from, false)
+	return from + allowed, err
+}
+
+func (v *Visit) sendRun(ctx context.Context, letters []Letter, done int, answer func(from, to int) (note any)) (int, error) {
+	err := v.Session.withRoom(ctx, func(tx *store.Tx) (finished bool, err error) {
 		from, mustSync := done, false
 		for finished = true; done < len(letters); {
 			letter := &letters[done]

@@ -80,6 +80,11 @@ func (h *Mailboxes) enter(tx *store.Tx, v *Visit, spec VisitSpec) (left chan str
 		}
 		return m.visit.left, nil
 	}
+	if m == nil {
+		if err := host.admit(Sessions, 1); err != nil {
+			return nil, err
+		}
+	}
 	if m != nil && spec.Fresh {
 		m.end(tx)
 		m, v.unsynced = nil, true

@@ -10,6 +10,17 @@ import (
 // ends at the first that is turned away, and says how many came before. Nothing
 // is confirmed or returned. A Mandatory message names a queue, which must exist.
 func (s *Session) Offer(ctx context.Context, batch []Publication) (taken int, err error) {
+	for err == nil && taken < len(batch) {
+		var count int
+		if count, err = s.awaitTurn(ctx, len(batch)-taken, false); err == nil {
+			count, err = s.offer(ctx, batch[taken:taken+count])
+			taken += count
+		}
+	}
+	return taken, err
+}
+
+func (s *Session) offer(ctx context.Context, batch []Publication) (taken int, err error) {
 	b := s.client.broker
 	err = s.withRoom(ctx, func(tx *store.Tx) (done bool, err error) {
 		if s.closed {

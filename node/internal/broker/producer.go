@@ -19,11 +19,12 @@ const (
 	producerQueuePrefix = "amq.producer."
 )
 
-var errTooManyProducers = errorf(PreconditionFailed, "this site already tracks %d producers; reuse a producer id", maxProducers)
+var errTooManyProducers = errorf(PreconditionFailed, "this vhost already tracks %d producers; reuse a producer id", maxProducers)
 
 // producers is the highest sequence accepted from each, by store key. It is read
 // from the store when first needed, which has only those of lasting messages.
 type producers struct {
+	prefix  string
 	latest  map[string]progress
 	sweptAt time.Duration
 }
@@ -41,7 +42,7 @@ func (r *Routing) producerKey() string { return producerKey(r.vhost.name, r.prod
 func (p *producers) highest(tx *store.Tx, key string) (sequence int64, known bool) {
 	if p.latest == nil {
 		p.latest = map[string]progress{}
-		for _, stored := range tx.Keys(producerPrefix) {
+		for _, stored := range tx.Keys(p.prefix) {
 			if state, err := readTable(tx, stored); err == nil {
 				p.latest[stored] = progress{number(state, "sequence"), time.Duration(number(state, "at"))}
 			}
@@ -124,7 +125,7 @@ func (s *Session) getSequence(producer string, autoAck bool) (known bool, err er
 	var sequence int64
 	b := s.client.broker
 	err = b.await(func(tx *store.Tx) (bool, error) {
-		sequence, known = b.producers.highest(tx, producerKey(s.client.vhost.name, producer))
+		sequence, known = s.client.vhost.producers.highest(tx, producerKey(s.client.vhost.name, producer))
 		return known, nil
 	})
 	if err != nil || !known {

@@ -27,7 +27,16 @@ func (s *Session) EnableConfirms() (err error) {
 // Publish routes and stores messages in order, without waiting for the disk.
 // It blocks while the disk, a backlog or the client's own outbox is full. After
 // an error, the message that caused it and those behind it are not published.
-func (s *Session) Publish(ctx context.Context, batch []Publication) error {
+func (s *Session) Publish(ctx context.Context, batch []Publication) (err error) {
+	for count := 0; err == nil && len(batch) > 0; batch = batch[count:] {
+		if count, err = s.awaitTurn(ctx, len(batch), false); err == nil {
+			err = s.publishWithRoom(ctx, batch[:count])
+		}
+	}
+	return err
+}
+
+func (s *Session) publishWithRoom(ctx context.Context, batch []Publication) error {
 	return s.withRoom(ctx, func(tx *store.Tx) (done bool, err error) {
 		if s.transaction != nil {
 			return true, s.stage(tx, batch)
@@ -71,7 +80,7 @@ func (s *Session) withRoom(ctx context.Context, attempt func(*store.Tx) (done bo
 				return
 			}
 			if done, err = attempt(tx); !done && err == nil {
-				block("a backlog for another site is full")
+				block(client.vhost.obstacle())
 				retry = b.roomSignal()
 			}
 		})
@@ -167,8 +176,8 @@ func (s *Session) route(tx *store.Tx, message Message, source Source, now time.D
 			return nil, errorf(AccessRefused, "cannot publish to internal exchange '%s' in vhost '%s'", name, host.name)
 		}
 	}
-	if len(message.Body) > MaxBodyBytes {
-		return nil, errorf(PreconditionFailed, "message size %d is larger than max size %d", len(message.Body), MaxBodyBytes)
+	if len(message.Body) > s.client.MaxBodyBytes() {
+		return nil, host.refuseSize(uint64(len(message.Body)))
 	}
 	r := host.broker.startRouting(tx, host, message, now)
 	r.Source = source

@@ -51,6 +51,9 @@ func (s *Session) openReplyQueue(tx *store.Tx, spec ConsumerSpec) (*Queue, error
 	case !spec.AutoAck:
 		return nil, errorf(PreconditionFailed, "reply consumer cannot acknowledge")
 	}
+	if err := s.client.vhost.admit(Queues, 1); err != nil {
+		return nil, err
+	}
 	s.replyQueue = s.client.addQueue(tx, QueueSpec{Name: directReplyTo + "." + rand.Text(), Exclusive: true, AutoDelete: true})
 	return s.replyQueue, nil
 }

@@ -23,13 +23,14 @@ type digest [16]byte
 
 // knownIDs remembers the messages that have been accepted. It is read from the store when first needed.
 type knownIDs struct {
+	name    string
 	list    *store.List // of digests, oldest first
 	digests map[digest]struct{}
 }
 
 func (k *knownIDs) has(tx *store.Tx, id digest) bool {
 	if k.list == nil {
-		k.list, k.digests = tx.List(idList), map[digest]struct{}{}
+		k.list, k.digests = tx.List(k.name), map[digest]struct{}{}
 		for entry, ok := tx.Next(k.list, 0); ok; entry, ok = tx.Next(k.list, entry.Key) {
 			k.digests[readDigest(tx, entry)] = struct{}{}
 		}
@@ -107,14 +108,13 @@ func (r *Routing) messageDigest(queue string) digest {
 // screen settles a message that must not be stored: a resend, or one that would
 // overtake a refused one. From any other it takes away the queues that have had it.
 func (s *Session) screen(tx *store.Tx, r *Routing) (outcome Outcome, settled bool, err error) {
-	b := s.client.broker
 	if id, ok := r.identity(); ok {
-		r.resent = b.ids.has(tx, id)
+		r.resent = r.vhost.ids.has(tx, id)
 	}
 	if r.producer != "" && !r.resent {
-		highest, known := b.producers.highest(tx, r.producerKey())
+		highest, known := r.vhost.producers.highest(tx, r.producerKey())
 		switch {
-		case !known && !b.producers.haveRoom(tx, 1):
+		case !known && !r.vhost.producers.haveRoom(tx, 1):
 			return Rejected, true, errTooManyProducers
 		case known && r.sequence <= highest:
 			r.resent = true
@@ -125,7 +125,7 @@ func (s *Session) screen(tx *store.Tx, r *Routing) (outcome Outcome, settled boo
 	if settled = r.resent; !settled && len(r.messageID) > 0 {
 		r.Queues = slices.DeleteFunc(r.Queues, func(queue *Queue) bool {
 			id, ok := r.identityIn(queue)
-			had := ok && b.ids.has(tx, id)
+			had := ok && r.vhost.ids.has(tx, id)
 			r.resent = r.resent || had
 			return had
 		})
@@ -137,14 +137,14 @@ func (s *Session) screen(tx *store.Tx, r *Routing) (outcome Outcome, settled boo
 // remember records the identity of a message that has been placed.
 func (b *Broker) remember(tx *store.Tx, r *Routing) {
 	if id, ok := r.identity(); ok {
-		b.ids.add(tx, id, !r.lasting)
+		r.vhost.ids.add(tx, id, !r.lasting)
 	}
 	for _, queue := range r.Queues {
 		if id, ok := r.identityIn(queue); ok {
-			b.ids.add(tx, id, queue.durabilityOf(r) == Transient)
+			r.vhost.ids.add(tx, id, queue.durabilityOf(r) == Transient)
 		}
 	}
 	if r.producer != "" {
-		b.producers.advance(tx, r.producerKey(), r.sequence, r.lasting)
+		r.vhost.producers.advance(tx, r.producerKey(), r.sequence, r.lasting)
 	}
 }

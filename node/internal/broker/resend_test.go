@@ -232,7 +232,7 @@ func TestOldestIDMakesWayForTheNewest(t *testing.T) {
 		s.post(letter("a", headerDedupeID, "a"), letter("b", headerDedupeID, "b"))
 		s.store.Update(func(tx *store.Tx) {
 			for i := range maxIDs - 1 {
-				s.broker.ids.add(tx, digest{byte(i), byte(i >> 8), byte(i >> 16)}, true)
+				s.broker.vhosts[DefaultVhost].ids.add(tx, digest{byte(i), byte(i >> 8), byte(i >> 16)}, true)
 			}
 		})
 		s.post(letter("b", headerDedupeID, "b"), letter("a", headerDedupeID, "a"))
@@ -246,7 +246,7 @@ func TestOnlyIdleProducersMakeWayForNewOnes(t *testing.T) {
 		s.post(numbered("a", 1))
 		s.store.Update(func(tx *store.Tx) {
 			for i := range maxProducers - 1 {
-				s.broker.producers.advance(tx, strconv.Itoa(i), 1, false)
+				s.broker.vhosts[DefaultVhost].producers.advance(tx, strconv.Itoa(i), 1, false)
 			}
 		})
 		sleep(producerWindow - time.Hour)

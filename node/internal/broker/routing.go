@@ -206,6 +206,9 @@ func (r *Routing) Place(tx *store.Tx) Outcome { return r.vhost.broker.place(tx, 
 
 // judge says what place would do, and whether the message would go on to other sites.
 func (b *Broker) judge(tx *store.Tx, r *Routing) (outcome Outcome, onward bool) {
+	if r.vhost.lacksDisk(tx, r) {
+		return MustWait, false
+	}
 	retained := r.Revision.Number != 0
 	if retained && r.Source == FromClient && !r.vhost.openShelf(tx).fits(&r.Message) {
 		return Rejected, false
@@ -237,6 +240,9 @@ func (b *Broker) place(tx *store.Tx, r *Routing) Outcome {
 		} else if outcome == Rejected && queue.admit(r) == Rejected {
 			queue.turnAway(r, &queue.counts.refused)
 		}
+	}
+	if outcome == Placed {
+		r.vhost.spendDisk(r)
 	}
 	if outcome == Placed && r.Revision.Number != 0 {
 		r.retain(tx)

@@ -26,6 +26,7 @@ type Session struct {
 	sharedPrefetch   int
 	stalled          stalled // by that, or by maxUnacked
 	closed           bool
+	isChannel        bool // it counts against that limit
 
 	confirming   bool
 	published    uint64
@@ -49,12 +50,14 @@ func (s *Session) freeSlots() int {
 }
 
 // NewSession starts a session.
-func (c *Client) NewSession(id int) *Session {
-	session := &Session{ID: id, client: c, consumers: map[string]*consumer{}}
-	c.broker.store.Update(func(*store.Tx) {
-		session.closed = c.closed
-		c.sessions = append(c.sessions, session)
-	})
+func (c *Client) NewSession(id int) (session *Session) {
+	c.broker.store.Update(func(*store.Tx) { session = c.newSession(id) })
+	return session
+}
+
+func (c *Client) newSession(id int) *Session {
+	session := &Session{ID: id, client: c, consumers: map[string]*consumer{}, closed: c.closed}
+	c.sessions = append(c.sessions, session)
 	return session
 }
 
@@ -197,12 +200,18 @@ func (s *Session) Close() { s.client.broker.update(s.close) }
 func (s *Session) close(tx *store.Tx) {
 	s.closed = true
 	client := s.client
+	if s.isChannel {
+		s.isChannel = false
+		client.vhost.quota.counts[Channels]--
+	}
 	client.sessions = slices.DeleteFunc(client.sessions, func(other *Session) bool { return other == s })
 	client.outbox = slices.DeleteFunc(client.outbox, func(event Event) bool {
 		if event.Session != s {
 			return false
 		}
-		client.outboxBytes -= len(event.Message.Body) + len(event.Message.Properties)
+		bytes := len(event.Message.Body) + len(event.Message.Properties)
+		client.outboxBytes -= bytes
+		client.vhost.addMemory(-bytes)
 		if event.autoAck.queue != nil {
 			event.autoAck.conclude(tx, Requeue)
 		}

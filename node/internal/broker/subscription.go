@@ -120,6 +120,11 @@ func (c *Client) subscribe(tx *store.Tx, spec SubscriptionSpec) (*Queue, error) 
 		return nil, errorf(PreconditionFailed, "queue '%s' in vhost '%s' is not a subscription", queue.spec.Name, v.name)
 	}
 	fresh := queue == nil
+	if fresh {
+		if err := v.admit(Queues, 1); err != nil {
+			return nil, err
+		}
+	}
 	if queue != nil {
 		have := queue.subscription.spec
 		if !have.SameTopic(&spec) {

@@ -56,6 +56,9 @@ func (s *Session) stage(tx *store.Tx, batch []Publication) error {
 		if staged += size; len(t.publications) == maxTransactionMessages || staged > maxTransactionBytes {
 			return errorf(PreconditionFailed, "a transaction holds at most %d messages, and a connection's transactions %d bytes; commit sooner", maxTransactionMessages, maxTransactionBytes)
 		}
+		if err := s.client.reserve(size); err != nil {
+			return err
+		}
 		t.bytes += size
 		each.Properties, each.Body = bytes.Clone(each.Properties), bytes.Clone(each.Body)
 		t.publications = append(t.publications, each)
@@ -114,6 +117,7 @@ func (s *Session) applyTransaction(tx *store.Tx) {
 			s.client.broker.routeDeadLetters(tx)
 		}
 	}
+	s.client.release(t.bytes)
 	s.transaction = &transaction{}
 	s.touchQueues()
 }
@@ -151,7 +155,7 @@ func (s *Session) judgeTransaction(tx *store.Tx) (fits bool, err error) {
 			continue
 		}
 		if r.producer != "" {
-			if _, known := b.producers.highest(tx, r.producerKey()); !known {
+			if _, known := s.client.vhost.producers.highest(tx, r.producerKey()); !known {
 				newProducers[r.producer] = struct{}{}
 			}
 		}
@@ -171,7 +175,7 @@ func (s *Session) judgeTransaction(tx *store.Tx) (fits bool, err error) {
 	switch {
 	case total > MaxRecordBytes:
 		return false, errCommitTooLarge
-	case len(newProducers) > 0 && !b.producers.haveRoom(tx, len(newProducers)):
+	case len(newProducers) > 0 && !s.client.vhost.producers.haveRoom(tx, len(newProducers)):
 		return false, errTooManyProducers
 	}
 	return true, nil
@@ -212,6 +216,7 @@ func (s *Session) rollback() {
 		if len(t.held) > 0 {
 			s.unacked.restore(t.held)
 		}
+		s.client.release(t.bytes)
 		s.transaction = &transaction{}
 	}
 }

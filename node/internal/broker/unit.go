@@ -46,7 +46,9 @@ func (s *Session) Transact(ctx context.Context, unit Unit) (tally Tally, err err
 		return s.tryUnit(tx, &unit, &tally)
 	}
 	if len(unit.Publications) > 0 {
-		err = s.withRoom(ctx, attempt)
+		if _, err = s.awaitTurn(ctx, len(unit.Publications), true); err == nil {
+			err = s.withRoom(ctx, attempt)
+		}
 	} else { // acks need no room
 		b.store.Update(func(tx *store.Tx) { _, err = attempt(tx) })
 	}
@@ -60,15 +62,14 @@ func (s *Session) tryUnit(tx *store.Tx, unit *Unit, tally *Tally) (done bool, er
 	if s.closed {
 		return true, errClosed
 	}
-	b := s.client.broker
 	var marks []digest
 	if unit.Key != "" {
 		marks = []digest{digestOf(s.client.vhost.name, "unit", unit.Key), digestOf(s.client.vhost.name, "unit", unit.Key, unit.Content)}
-		if b.ids.has(tx, marks[1]) {
+		if s.client.vhost.ids.has(tx, marks[1]) {
 			tally.Resent = len(unit.Publications)
 			return true, nil
 		}
-		if b.ids.has(tx, marks[0]) {
+		if s.client.vhost.ids.has(tx, marks[0]) {
 			return true, ErrKeyReused
 		}
 	}
@@ -97,7 +98,7 @@ func (s *Session) tryUnit(tx *store.Tx, unit *Unit, tally *Tally) (done bool, er
 	s.applyTransaction(tx)
 	if tally.Stored > 0 {
 		for _, mark := range marks {
-			b.ids.add(tx, mark, !lasting)
+			s.client.vhost.ids.add(tx, mark, !lasting)
 		}
 	}
 	return true, nil

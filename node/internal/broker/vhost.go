@@ -3,6 +3,8 @@ package broker
 import (
 	"maps"
 	"slices"
+	"sync/atomic"
+	"time"
 
 	"github.com/ferrymq/ferry/store"
 )
@@ -14,6 +16,18 @@ type vhost struct {
 	exchanges map[string]*exchange
 	queues    map[string]*Queue
 	shelf     *shelf // nil until retained values are used
+
+	ids       knownIDs
+	producers producers
+
+	quota           quota
+	disk            diskUse
+	calmBytes       int64 // while the node uses less memory, no limit on it is near
+	maxBodyBytes    atomic.Int64
+	publishesPaced  atomic.Bool
+	deliveriesPaced bool
+	stalled         stalled // by the rate of deliveries, or by memory
+	resumer         *time.Timer
 
 	subscriptions int
 	expected      map[*Client][]*Queue // see Client.expect
@@ -38,6 +52,10 @@ func (b *Broker) ensureVhost(name string) *vhost {
 	if host == nil {
 		host = &vhost{name: name, broker: b, exchanges: map[string]*exchange{}, queues: map[string]*Queue{}}
 		b.vhosts[name] = host
+		if host.ids.name, host.producers.prefix = idList, producerKey(name, ""); name != DefaultVhost {
+			host.ids.name += "/" + name
+		}
+		host.applyLimits()
 		for name, kind := range standardExchanges {
 			host.addExchange(ExchangeSpec{Name: name, Type: kind, Durable: true})
 		}
@@ -101,6 +119,7 @@ func (v *vhost) deleteQueue(tx *store.Tx, gone *Queue) {
 		delete(each.session.consumers, each.spec.Tag)
 		each.announceCancel()
 	}
+	v.quota.counts[Consumers] -= int64(len(gone.consumers))
 	gone.consumers = nil
 	for each := range gone.bindings {
 		v.unbind(tx, each)
@@ -132,6 +151,7 @@ func (v *vhost) bind(tx *store.Tx, spec BindingSpec) *binding {
 		added.queue.bindings[added] = struct{}{}
 	}
 	source.outgoing[identity] = added
+	v.quota.counts[Bindings] += weightOf(spec.Key, identity)
 	source.index.Add(&added.spec, added)
 	v.bindingsChanged(tx)
 	return added
@@ -149,6 +169,9 @@ func (v *vhost) hasEnds(spec BindingSpec) bool {
 
 func (v *vhost) unbind(tx *store.Tx, gone *binding) {
 	source := gone.source
+	if source.outgoing[gone.identity] == gone {
+		v.quota.counts[Bindings] -= weightOf(gone.spec.Key, gone.identity)
+	}
 	delete(source.outgoing, gone.identity)
 	source.index.Remove(&gone.spec, gone)
 	if gone.queue != nil {

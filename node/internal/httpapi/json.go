@@ -8,15 +8,18 @@ import (
 	"io"
 	"mime"
 	"net/http"
+	"time"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/ferrymq/ferry/node/internal/accept"
 	"github.com/ferrymq/ferry/node/internal/access"
 	"github.com/ferrymq/ferry/node/internal/broker"
 )
 
-const maxRequestBytes = 32 << 20 // a signed topology, in base64
+// MaxRequestBytes has room for a signed topology, in base64.
+const MaxRequestBytes = 32 << 20
 
 // Refusal is an error with an HTTP status of its own.
 type Refusal struct {
@@ -35,7 +38,7 @@ func Refuse(status int, format string, args ...any) error {
 // JSON turns a function into a handler that bounds the request, and answers with its result or its error.
 func JSON(handler func(*http.Request) (any, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		r.Body = http.MaxBytesReader(w, r.Body, maxRequestBytes)
+		r.Body = http.MaxBytesReader(w, r.Body, MaxRequestBytes)
 		if result, err := handler(r); err != nil {
 			WriteError(w, err)
 		} else {
@@ -49,7 +52,15 @@ func WriteJSON(w http.ResponseWriter, status int, result any) {
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(result) // the caller has gone
+	_ = json.NewEncoder(Timed{w}).Encode(result) // the caller has gone
+}
+
+// Timed gives up on a caller that does not read what is written.
+type Timed struct{ http.ResponseWriter }
+
+func (t Timed) Write(data []byte) (int, error) {
+	_ = http.NewResponseController(t.ResponseWriter).SetWriteDeadline(time.Now().Add(accept.WriteTime(len(data)))) // if it is closed, the write says so
+	return t.ResponseWriter.Write(data)
 }
 
 // WriteError answers {"error": ...}, with the status that suits a refusal by the gate or the broker, or else 400.
@@ -73,8 +84,10 @@ func statusOf(err error) int {
 		return http.StatusForbidden
 	case errors.Is(err, access.ErrNoVhost), kind == broker.NotFound:
 		return http.StatusNotFound
-	case errors.Is(err, access.ErrLimit):
+	case errors.Is(err, access.ErrLimit), kind == broker.OverLimit:
 		return http.StatusTooManyRequests
+	case kind == broker.TooLarge:
+		return http.StatusRequestEntityTooLarge
 	case kind == broker.Locked:
 		return http.StatusConflict
 	case kind == broker.Unavailable:

@@ -10,7 +10,9 @@ import (
 	"net/netip"
 	"net/url"
 	"strings"
+	"time"
 
+	"github.com/ferrymq/ferry/node/internal/accept"
 	"github.com/ferrymq/ferry/node/internal/access"
 )
 
@@ -47,7 +49,10 @@ func Caller(r *http.Request) *access.Identity {
 
 func guard(gate *access.Gate, route Route) http.HandlerFunc {
 	if route.Role == access.Public {
-		return route.Handler
+		return func(w http.ResponseWriter, r *http.Request) {
+			_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(accept.WritePatience)) // an upgrade clears it
+			route.Handler(w, r)
+		}
 	}
 	return func(w http.ResponseWriter, r *http.Request) {
 		if route.door != nil && route.door.admits(r) {

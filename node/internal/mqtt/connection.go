@@ -165,7 +165,7 @@ func refusalFor(err error) *wire.Error {
 		reason = wire.BadUserNameOrPassword
 	case errors.Is(err, access.ErrForbidden), errors.Is(err, access.ErrNoVhost), ofCore && core.Kind == broker.AccessRefused:
 		reason = wire.NotAuthorized
-	case errors.Is(err, access.ErrLimit), errors.Is(err, broker.ErrTooManyInterests):
+	case errors.Is(err, access.ErrLimit), errors.Is(err, broker.ErrTooManyInterests), ofCore && (core.Kind == broker.OverLimit || core.Kind == broker.TooLarge):
 		reason = wire.QuotaExceeded
 	case !ofCore:
 		return nil

@@ -37,7 +37,8 @@ func (r *reader) handshake() (greeting []byte, err error) {
 	if r.settleTerms(&connect); err != nil {
 		return nil, err
 	}
-	granted := wire.Properties{ReceiveMaximum: receiveMaximum, TopicAliasMaximum: maxAliases, MaximumPacketSize: maxPacketBytes}
+	r.server.Strangers.Leave(r.conn)
+	granted := wire.Properties{ReceiveMaximum: receiveMaximum, TopicAliasMaximum: maxAliases}
 	switch {
 	case connect.Properties.Has(wire.AuthenticationMethod):
 		return nil, wire.Errorf(wire.BadAuthenticationMethod, "there is no enhanced authentication; send a password, or a token as the password")
@@ -60,7 +61,8 @@ func (r *reader) handshake() (greeting []byte, err error) {
 	if err := r.openSession(&connect); err != nil {
 		return nil, err
 	}
-	r.input.maxBytes = maxPacketBytes
+	r.input.maxBytes = min(r.client.MaxBodyBytes()+broker.UnreservedBytes, maxPacketBytes) // with room for a topic and properties
+	granted.MaximumPacketSize = uint32(r.input.maxBytes)
 	if err := r.resumeSubscriptions(); err != nil {
 		r.visit.Leave(broker.Parting{Quietly: true})
 		r.visit = nil

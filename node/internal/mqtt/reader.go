@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/accept"
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/mqtt/wire"
 )
@@ -13,6 +14,7 @@ import (
 type reader struct {
 	*connection
 	input   input
+	intake  broker.Intake
 	batch   *batch // borrowed while there are packets in hand
 	parting broker.Parting
 
@@ -49,9 +51,14 @@ func (r *reader) run() error {
 		if err != nil {
 			return err
 		}
+		if err := r.intake.Expect(r.ctx, r.client, r.input.wanted); err != nil {
+			return err
+		}
 		var deadline time.Time
 		if r.silence > 0 {
 			deadline = time.Now().Add(r.silence)
+		} else if r.intake.Holding() {
+			deadline = time.Now().Add(accept.WritePatience)
 		}
 		if err := r.input.fill(r.ctx, deadline); err != nil {
 			return err

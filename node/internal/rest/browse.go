@@ -92,7 +92,7 @@ func (s *Server) fetchBody(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Length", strconv.Itoa(len(found.Message.Body)))
 		w.Header().Set("Content-Disposition", "attachment")
 		w.Header().Set("X-Content-Type-Options", "nosniff")
-		_, _ = w.Write(found.Message.Body) // the caller has gone
+		_, _ = httpapi.Timed{ResponseWriter: w}.Write(found.Message.Body) // the caller has gone
 		return nil, nil
 	})
 	if err != nil {

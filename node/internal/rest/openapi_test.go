@@ -164,6 +164,7 @@ func TestOpenAPIFitsARealAnswerOfEveryOperation(t *testing.T) {
 	s.ok(s.bury(), "")
 	s.ok("POST /parked/replay", "{}")
 	s.ok("POST /parked/discard", "{}")
+	s.ok("PUT /limits", `{"name": "queues", "value": "500"}`)
 	s.ok("POST /topology/plan", string(must(json.Marshal(object{"source": changed}))))
 	current, _ := s.Versions()
 	next, _ := topology.Parse("test", []byte(changed))

@@ -55,6 +55,7 @@ func (l *lease) collect(ctx context.Context, wait time.Duration) ([]map[string]a
 	case <-ctx.Done():
 	}
 	l.session.Cancel(consumerTag)
+	defer l.client.Written()
 	messages := []map[string]any{}
 	for _, event := range l.client.Take(nil) {
 		switch event.Kind {

@@ -26,6 +26,9 @@ func publishJSON(r *request) (any, error) {
 	if err := r.check(); err != nil {
 		return nil, err
 	}
+	if err := reserveBody(r); err != nil {
+		return nil, err
+	}
 	if err := httpapi.ReadJSON(r.Request, &text); err != nil {
 		return nil, err
 	}
@@ -64,6 +67,12 @@ func publishRaw(r *request) (any, error) {
 	if err := errors.Join(r.check(), err); err != nil {
 		return nil, err
 	}
+	if err := r.client.CheckSize(uint64(max(r.ContentLength, 0))); err != nil {
+		return nil, err
+	}
+	if err := reserveBody(r); err != nil {
+		return nil, err
+	}
 	one.Body, err = io.ReadAll(r.Body)
 	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return nil, httpapi.Refuse(http.StatusRequestEntityTooLarge, "the body passes the limit of %d bytes", tooLarge.Limit)
@@ -71,6 +80,21 @@ func publishRaw(r *request) (any, error) {
 		return nil, fmt.Errorf("read the body: %w", err)
 	}
 	return publish(r, []broker.Publication{one})
+}
+
+// reserveBody waits for the memory that a large request takes. Closing the client gives it back.
+func reserveBody(r *request) error {
+	bytes := r.ContentLength
+	if bytes < 0 || bytes > httpapi.MaxRequestBytes {
+		bytes = httpapi.MaxRequestBytes
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), publishPatience)
+	defer cancel()
+	err := new(broker.Intake).Expect(ctx, r.client, int(bytes))
+	if err != nil && ctx.Err() != nil {
+		return httpapi.Refuse(http.StatusServiceUnavailable, "the limit on memory left no room for %v; try again", publishPatience)
+	}
+	return err
 }
 
 func publish(r *request, batch []broker.Publication) (any, error) {
@@ -100,7 +124,7 @@ func publish(r *request, batch []broker.Publication) (any, error) {
 	case errors.Is(err, broker.ErrKeyReused):
 		return nil, httpapi.Refuse(http.StatusUnprocessableEntity, "this Idempotency-Key was used for other messages; give each request its own")
 	case err != nil && ctx.Err() != nil:
-		return nil, httpapi.Refuse(http.StatusServiceUnavailable, "the disk or a backlog had no room for %v; try again with the same Idempotency-Key", publishPatience)
+		return nil, httpapi.Refuse(http.StatusServiceUnavailable, "the disk, a backlog or a limit left no room for %v; try again with the same Idempotency-Key", publishPatience)
 	}
 	return map[string]int{"stored": tally.Stored, "duplicates": tally.Resent, "unrouted": tally.Unrouted}, conflict(err)
 }

@@ -29,6 +29,7 @@ func (c *connection) connect(s *Server) error {
 	if f.command != "CONNECT" && f.command != "STOMP" {
 		return refuse("Illegal command", "log in with CONNECT before %s", f.command)
 	}
+	s.Strangers.Leave(c.conn)
 	v, err := negotiate(&f)
 	if err != nil {
 		return err

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/accept"
 	"github.com/ferrymq/ferry/node/internal/broker"
 )
 
@@ -37,6 +38,7 @@ type connection struct {
 
 	client    *broker.Client
 	publisher *broker.Session
+	intake    broker.Intake
 
 	batch         batch
 	receiptSlots  chan struct{}
@@ -138,9 +140,15 @@ func (c *connection) Read(buffer []byte) (int, error) {
 	if err := c.flush(); err != nil {
 		return 0, err
 	}
-	deadline := c.connectBy
-	if c.silence > 0 {
-		deadline = time.Now().Add(c.silence)
+	if err := c.makeRoom(); err != nil {
+		return 0, err
+	}
+	deadline, silence := c.connectBy, c.silence
+	if silence == 0 && c.intake.Holding() {
+		silence = accept.WritePatience
+	}
+	if silence > 0 {
+		deadline = time.Now().Add(silence)
 	}
 	_ = c.conn.SetReadDeadline(deadline) // if it is closed, the read says so
 	if c.ctx.Err() != nil {              // only now, since the deadline may have undone an interruption
@@ -150,9 +158,22 @@ func (c *connection) Read(buffer []byte) (int, error) {
 	if errors.Is(err, os.ErrDeadlineExceeded) && c.client == nil {
 		err = refuse("Timed out", "no CONNECT frame came within %v", connectTimeout)
 	} else if errors.Is(err, os.ErrDeadlineExceeded) {
-		err = refuse("Timed out", "no frame or heartbeat came for %v", c.silence)
+		err = refuse("Timed out", "no frame or heartbeat came for %v", silence)
 	}
 	return count, err
+}
+
+// makeRoom holds the body that is being read to the limits on size and memory.
+func (c *connection) makeRoom() error {
+	if c.client == nil {
+		return nil
+	}
+	bytes := c.parser.bodyBytes
+	if err := c.client.CheckSize(uint64(bytes)); err != nil {
+		return err
+	}
+	const step = broker.UnreservedBytes // so that a body of no announced length is not reserved anew at each read
+	return c.intake.Expect(c.ctx, c.client, (bytes+step-1)/step*step)
 }
 
 // sayLast then discards input for a while: hanging up on unread input resets the connection, and the client might never learn why.

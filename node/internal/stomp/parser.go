@@ -24,10 +24,12 @@ type parser struct {
 	version      version
 	maxBodyBytes int
 	line         []byte
+	bodyBytes    int // of the frame being read: as announced, or so far
 }
 
 // next skips heartbeats. With an error it gives what it had read, so that the answer can name the receipt.
 func (p *parser) next() (f frame, err error) {
+	defer func() { p.bodyBytes = 0 }()
 	var crlf bool
 	if f.command, crlf, err = p.readCommand(); err != nil {
 		return f, err
@@ -147,6 +149,9 @@ func (p *parser) readThrough(delimiter byte, dst []byte, maxBytes int) ([]byte, 
 			return dst, nil
 		}
 		_, _ = p.in.Discard(len(part))
+		if delimiter == 0 {
+			p.bodyBytes = len(dst)
+		}
 	}
 }
 
@@ -158,6 +163,7 @@ func (p *parser) readCounted(announced string) (body []byte, err error) {
 	if count > uint64(p.maxBodyBytes) {
 		return nil, refuse("Frame too large", "the body has %d bytes, and the limit is %d", count, p.maxBodyBytes)
 	}
+	p.bodyBytes = int(count)
 	for had := 0; had < int(count); had = len(body) {
 		more := min(int(count)-had, max(3*had, maxHeadBytes))
 		body = slices.Grow(body, more)[:had+more]

@@ -49,6 +49,10 @@ func refusalOf(err error) *refusal {
 		summary = "resource_locked"
 	case broker.Unsupported:
 		summary = "not_implemented"
+	case broker.OverLimit:
+		summary = "resource_error"
+	case broker.TooLarge:
+		summary = "Frame too large"
 	case broker.Unavailable:
 		summary = "connection_forced"
 	}

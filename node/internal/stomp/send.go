@@ -46,7 +46,7 @@ func (c *connection) send(f *frame, receipt *string) error {
 		send.declare = func() error { return c.ensureQueue(to.key) }
 	}
 	if id, ok := f.lookUp("transaction"); ok {
-		return c.transactions.addSend(id, send)
+		return c.addSend(id, send)
 	}
 	c.batch.sends = append(c.batch.sends, send)
 	return nil

@@ -42,8 +42,12 @@ func (all *transactions) grow(id string, bytes int) (*transaction, error) {
 	return t, nil
 }
 
-func (all *transactions) addSend(id string, send queuedSend) error {
-	t, err := all.grow(id, len(send.Exchange)+len(send.Key)+len(send.Properties)+len(send.Body))
+func (c *connection) addSend(id string, send queuedSend) error {
+	bytes := len(send.Exchange) + len(send.Key) + len(send.Properties) + len(send.Body)
+	t, err := c.transactions.grow(id, bytes)
+	if err == nil {
+		err = c.client.Reserve(c.ctx, bytes)
+	}
 	if err != nil {
 		return err
 	}
@@ -73,6 +77,7 @@ func (c *connection) transact(f *frame) error {
 	case f.command != "BEGIN" && t == nil:
 		return noTransaction(id)
 	case f.command != "BEGIN":
+		defer c.client.Release(t.bytes)
 		delete(all.open, id)
 		all.frames, all.bytes = all.frames-t.frames(), all.bytes-t.bytes
 		if f.command == "COMMIT" {

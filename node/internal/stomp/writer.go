@@ -8,6 +8,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/ferrymq/ferry/node/internal/accept"
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/translate"
 )
@@ -29,6 +30,7 @@ type note struct {
 
 // writer turns a client's events into frames. One goroutine at a time uses it.
 type writer struct {
+	watchdog   accept.Watchdog
 	impatience *time.Timer // while the disk blocks the client
 
 	conn      net.Conn
@@ -154,7 +156,9 @@ func (w *writer) write(f *frame) {
 	if len(f.body) < writeBytes || framed {
 		w.output = append(w.output, f.body...)
 	} else if w.flush(); w.err == nil {
+		w.watchdog.Start(w.conn, len(f.body))
 		_, w.err = w.conn.Write(f.body)
+		w.watchdog.Stop()
 	}
 	if w.output = append(w.output, 0); framed || len(w.output) >= writeBytes {
 		w.flush()
@@ -165,6 +169,8 @@ func (w *writer) flush() {
 	if len(w.output) == 0 {
 		return
 	}
+	w.watchdog.Start(w.conn, len(w.output))
+	defer w.watchdog.Stop()
 	switch socket, framed := w.conn.(textSocket); {
 	case w.err != nil:
 	case framed && utf8.Valid(w.output):

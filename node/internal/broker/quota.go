@@ -1,0 +1,234 @@
+package broker
+
+import (
+	"math"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/ferrymq/ferry/store"
+)
+
+// Resource is something of which a node, and each of its vhosts, has a limited amount.
+type Resource int
+
+// The resources. Memory, Disk and MessageSize are in bytes, and the rates in messages a second.
+const (
+	Memory Resource = iota
+	Disk
+	MessageSize
+	Connections
+	Channels
+	Consumers
+	Sessions
+	Queues
+	Exchanges
+	Bindings
+	PublishRate
+	DeliverRate
+	resources
+)
+
+var resourceNames = [resources]string{
+	"memory", "disk", "message_size", "connections", "channels", "consumers", "sessions", "queues", "exchanges", "bindings", "publish_rate", "deliver_rate",
+}
+
+// String is the resource's key in a [[limit]] entry.
+func (r Resource) String() string { return resourceNames[r] }
+
+// Limits holds a limit for each resource. Zero leaves it to the default.
+type Limits [resources]float64
+
+var defaultLimits = Limits{
+	Memory: 1 << 30, MessageSize: MaxBodyBytes, Connections: 100_000, Channels: 200_000, Consumers: 500_000,
+	Sessions: 200_000, Queues: 200_000, Exchanges: 100_000, Bindings: 1_000_000,
+}
+
+// fairShare is how much, of what the other vhosts leave, one may take by default. However many flood, some is always left.
+const fairShare = 0.75
+
+// quota is the limits of the node or of one vhost, and its running totals.
+type quota struct {
+	limits  Limits
+	counts  [resources]int64 // of those that are counted as they come and go
+	hitAt   [resources]time.Time
+	hits    [resources]int64
+	writing atomic.Int64 // memory that front ends have taken and not yet written
+
+	publishes, deliveries pace
+}
+
+// SetLimits replaces the limits of the node and of its vhosts. What is already over one stays. Call it again when there are new vhosts.
+func (b *Broker) SetLimits(tx *store.Tx, node Limits, ofVhost func(name string) Limits) {
+	b.quota.limits = node
+	for name, host := range b.vhosts {
+		host.quota.limits = ofVhost(name)
+	}
+	b.quota.publishes.setRate(node[PublishRate])
+	b.quota.deliveries.setRate(node[DeliverRate])
+	for _, host := range b.vhosts {
+		host.applyLimits()
+		host.resumeDeliveries(tx)
+	}
+	if b.limitsChanged != nil {
+		close(b.limitsChanged)
+		b.limitsChanged = nil
+	}
+	b.recheckDisk(tx)
+	b.Finish(tx)
+}
+
+// applyLimits works out what the path of each message looks at.
+func (v *vhost) applyLimits() {
+	v.maxBodyBytes.Store(int64(min(v.limit(MessageSize), v.broker.limit(MessageSize))))
+	v.quota.publishes.setRate(v.limit(PublishRate))
+	v.quota.deliveries.setRate(v.limit(DeliverRate))
+	v.publishesPaced.Store(v.limit(PublishRate) > 0)
+	v.deliveriesPaced = v.limit(DeliverRate) > 0
+	v.calmBytes = int64(v.broker.limit(Memory) * fairShare / 2)
+	if own := v.quota.limits[Memory]; own > 0 {
+		v.calmBytes = min(v.calmBytes, int64(own/2))
+	}
+	v.disk.allowance = 0
+}
+
+// limit is zero if there is none.
+func (b *Broker) limit(r Resource) float64 {
+	if set := b.quota.limits[r]; set > 0 {
+		return set
+	}
+	return defaultLimits[r]
+}
+
+func (v *vhost) limit(r Resource) float64 {
+	b := v.broker
+	switch node := b.limit(r); {
+	case v.quota.limits[r] > 0:
+		return v.quota.limits[r]
+	case len(b.vhosts) == 1 || r == MessageSize || node == 0:
+		return node
+	case r == PublishRate || r == DeliverRate:
+		return node * fairShare
+	default:
+		return max(math.Ceil(fairShare*(node-float64(b.use(r)-v.use(r)))), 1)
+	}
+}
+
+func (b *Broker) use(r Resource) (total int64) {
+	switch r {
+	case Memory:
+		return b.quota.memory()
+	case Disk:
+		return b.store.Health().LiveBytes
+	}
+	for _, host := range b.vhosts {
+		total += host.use(r)
+	}
+	return total
+}
+
+func (v *vhost) use(r Resource) int64 {
+	switch r {
+	case Memory:
+		return v.quota.memory()
+	case Disk:
+		return v.disk.usedBytes
+	case Queues:
+		return int64(len(v.queues))
+	case Exchanges:
+		return int64(len(v.exchanges) - len(standardExchanges))
+	}
+	return v.quota.counts[r]
+}
+
+// exceeded names the quota, if any, that leaves no room for more of a resource.
+func (v *vhost) exceeded(r Resource, more int64) (over *quota, limit float64) {
+	b := v.broker
+	if limit = b.limit(r); float64(b.use(r)+more) > limit {
+		return &b.quota, limit
+	}
+	if limit = v.limit(r); float64(v.use(r)+more) > limit {
+		return &v.quota, limit
+	}
+	return nil, 0
+}
+
+// admit refuses a client one more of something that is counted, if that would pass a limit.
+func (v *vhost) admit(r Resource, more int64) error {
+	over, limit := v.exceeded(r, more)
+	if over == nil {
+		return nil
+	}
+	v.noteHit(over, r)
+	return errorf(OverLimit, "%s has reached its limit of %.0f %s", v.describe(over), limit, r)
+}
+
+func (v *vhost) describe(q *quota) string {
+	if q == &v.quota {
+		return "vhost '" + v.name + "'"
+	}
+	return "this node"
+}
+
+// hitMemory is how long a limit shows as reached after it has held something back.
+const hitMemory = 10 * time.Second
+
+func (v *vhost) noteHit(q *quota, r Resource) {
+	if q.hits[r]++; !q.wasHit(r) {
+		v.broker.logger.Warn("a limit is holding clients back", "limit", r.String(), "of", v.describe(q))
+	}
+	q.hitAt[r] = time.Now()
+}
+
+func (q *quota) wasHit(r Resource) bool {
+	return !q.hitAt[r].IsZero() && time.Since(q.hitAt[r]) < hitMemory
+}
+
+// Admit is Connect for a client that the limit on connections may refuse.
+func (b *Broker) Admit(vhostName string) (*Client, error) { return b.connect(vhostName, true) }
+
+// OpenChannel is NewSession for a session that the client asks for, and that counts against the limit on channels.
+func (c *Client) OpenChannel(id int) (session *Session, err error) {
+	c.broker.store.Update(func(*store.Tx) {
+		if err = c.vhost.admit(Channels, 1); err == nil {
+			session = c.newSession(id)
+			if session.isChannel = !session.closed; session.isChannel {
+				c.vhost.quota.counts[Channels]++
+			}
+		}
+	})
+	return session, err
+}
+
+// MaxBodyBytes is the largest body that the client may publish now.
+func (c *Client) MaxBodyBytes() int { return int(c.vhost.maxBodyBytes.Load()) }
+
+// CheckSize refuses a body past that limit, so that a front end need not read it.
+func (c *Client) CheckSize(bodyBytes uint64) (err error) {
+	if bodyBytes > uint64(c.MaxBodyBytes()) {
+		c.broker.store.Update(func(*store.Tx) { err = c.vhost.refuseSize(bodyBytes) })
+	}
+	return err
+}
+
+func (v *vhost) refuseSize(bodyBytes uint64) error {
+	over := &v.broker.quota
+	if v.limit(MessageSize) < v.broker.limit(MessageSize) {
+		over = &v.quota
+	}
+	v.noteHit(over, MessageSize)
+	return errorf(TooLarge, "message size %d is larger than max size %d", bodyBytes, v.maxBodyBytes.Load())
+}
+
+// weightOf is how many bindings one counts for, since each word of its key and each argument takes memory.
+func weightOf(key, identity string) int64 {
+	return int64(1 + strings.Count(key, ".")/16 + len(identity)/1024)
+}
+
+// admitBinding lets a binding that exists be made again.
+func (v *vhost) admitBinding(spec BindingSpec) error {
+	if v.exchanges[spec.Source].outgoing[spec.identity()] != nil {
+		return nil
+	}
+	return v.admit(Bindings, weightOf(spec.Key, spec.identity()))
+}

@@ -1,0 +1,144 @@
+package broker
+
+import (
+	"math"
+	"time"
+
+	"github.com/ferrymq/ferry/store"
+)
+
+const (
+	// A vhost is measured again when it has written its allowance, so a message costs only a subtraction.
+	maxAllowanceBytes = 16 << 20
+	// diskPoll is how often a vhost that is over its limit is measured.
+	diskPoll = 200 * time.Millisecond
+)
+
+// diskUse is a vhost's part of the disk, as last measured.
+type diskUse struct {
+	usedBytes, queuedBytes int64
+	limitBytes             int64 // 0: none
+	allowance              int64
+	over                   *quota // nil while it has room
+}
+
+// SetElsewhere says how to learn the bytes of a vhost that are in backlogs for other sites, or parked.
+func (b *Broker) SetElsewhere(_ *store.Tx, bytes func(tx *store.Tx, vhost string) int64) {
+	b.elsewhere = bytes
+}
+
+// measureDisk counts a message once for each queue and destination, but never more than the store holds in all.
+func (v *vhost) measureDisk(tx *store.Tx) {
+	b, d := v.broker, &v.disk
+	d.queuedBytes = 0
+	for _, q := range v.queues {
+		_, bytes := q.size()
+		if d.queuedBytes += bytes; q.delays.list != nil {
+			d.queuedBytes += q.delays.list.Bytes()
+		}
+	}
+	d.usedBytes = d.queuedBytes + tx.List(retainedPrefix+v.name).Bytes()
+	if b.elsewhere != nil {
+		d.usedBytes += b.elsewhere(tx, v.name)
+	}
+	// The store learns of this transaction's messages only when it ends.
+	total := b.use(Disk) + b.placedBytes
+	d.usedBytes = min(d.usedBytes, total)
+	if d.limitBytes = int64(v.quota.limits[Disk]); d.limitBytes > 0 || len(b.vhosts) == 1 {
+		return
+	}
+	room, known := b.store.RoomBytes()
+	if node := int64(b.limit(Disk)); node > 0 && (!known || node-total < room) {
+		room, known = max(node-total, 0), true
+	}
+	if known && room > 0 { // with none, the node as a whole is full
+		d.limitBytes = int64(math.Ceil(fairShare * float64(d.usedBytes+room)))
+	}
+}
+
+// judgeDisk measures the vhost, and either renews its allowance or finds it over a limit.
+func (v *vhost) judgeDisk(tx *store.Tx) {
+	b, d := v.broker, &v.disk
+	wasOver := d.over != nil
+	d.over, d.allowance = nil, maxAllowanceBytes
+	if len(b.vhosts) == 1 && v.limit(Disk) == 0 {
+		return
+	}
+	v.measureDisk(tx)
+	judge := func(q *quota, used, limit int64) {
+		if wasOver {
+			used += limit / 16 // so that it does not block again at once
+		}
+		if limit > 0 && used >= limit {
+			d.over, d.allowance = q, 0
+		} else if limit > 0 {
+			d.allowance = min(d.allowance, max((limit-used)/2, limit/64, 1))
+		}
+	}
+	judge(&b.quota, b.use(Disk)+b.placedBytes, int64(b.limit(Disk)))
+	judge(&v.quota, d.usedBytes, d.limitBytes)
+	if d.over == nil {
+		return
+	}
+	if v.noteHit(d.over, Disk); b.diskTimer == nil && !b.stopped {
+		b.diskTimer = time.AfterFunc(diskPoll, func() { b.update(b.recheckDisk) })
+	}
+}
+
+// recheckDisk wakes the publishers and lanes of the vhosts that have room again.
+func (b *Broker) recheckDisk(tx *store.Tx) {
+	b.stopDiskTimer()
+	for _, host := range b.vhosts {
+		if host.disk.over == nil || b.stopped {
+			continue
+		}
+		arrivalsWaited := host.holdsArrivals()
+		if host.judgeDisk(tx); host.disk.over == nil {
+			b.RoomMade(tx)
+		}
+		if arrivalsWaited && !host.holdsArrivals() && b.outlet != nil {
+			b.outlet.QueueHasRoom(tx)
+		}
+	}
+}
+
+func (b *Broker) stopDiskTimer() {
+	if b.diskTimer != nil {
+		b.diskTimer.Stop()
+		b.diskTimer = nil
+	}
+}
+
+// holdsArrivals lets them in while little is queued. Otherwise two sites that are full of backlog for each other would wait for ever.
+func (v *vhost) holdsArrivals() bool {
+	limit := v.disk.limitBytes
+	if v.disk.over == &v.broker.quota {
+		limit = int64(v.broker.limit(Disk))
+	}
+	return v.disk.over != nil && v.disk.queuedBytes >= limit/8
+}
+
+// lacksDisk reports whether a message must wait for the limit on the disk.
+func (v *vhost) lacksDisk(tx *store.Tx, r *Routing) bool {
+	if v.disk.allowance > 0 || r.Source.Forced() || r.Revision.Number != 0 && len(r.Message.Body) == 0 {
+		return false
+	}
+	if v.disk.over == nil {
+		v.judgeDisk(tx)
+	}
+	return v.disk.over != nil && (r.Source == FromClient || v.holdsArrivals())
+}
+
+func (v *vhost) spendDisk(r *Routing) {
+	bytes := int64(len(r.Message.Body) + len(r.Message.Properties) + len(r.Message.Key) + entryBytes*len(r.Queues))
+	v.disk.allowance -= bytes
+	v.broker.placedBytes += bytes
+}
+
+// obstacle says why the vhost's publishers wait.
+func (v *vhost) obstacle() string {
+	if over := v.disk.over; over != nil {
+		return v.describe(over) + " has reached its limit on the disk"
+	}
+	return "a backlog for another site is full"
+}
