@@ -23,7 +23,7 @@ type Disk interface {
 	Open(path string, create bool) (File, error)
 	// Remove deletes a file, the index included. A missing one gives fs.ErrNotExist.
 	Remove(path string) error
-	// Rename gives a closed file a name that is free, in the same folder.
+	// Rename gives a closed file another name in the same folder, in place of any file that has it.
 	Rename(from, to string) error
 	// SyncDir makes the creations, renamings and removals in a folder durable.
 	SyncDir(dir string) error

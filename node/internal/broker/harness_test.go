@@ -48,13 +48,14 @@ func (d *slowDisk) release() {
 	})
 }
 
-// step lets one write through, and holds the next.
+// step lets the writes of one sync through, however many it takes, and holds the next.
 func (d *slowDisk) step() {
-	d.with(func() {
-		close(d.gate)
-		d.gate = make(chan struct{})
-	})
-	synctest.Wait()
+	for before, writes := d.syncCount(), 0; d.syncCount() == before && writes < 4; writes++ {
+		d.with(func() {
+			close(d.gate)
+			d.gate = make(chan struct{})
+		})
+	}
 }
 
 func (d *slowDisk) syncCount() (count int) {
@@ -77,6 +78,9 @@ func (d *slowDisk) pass(write func() error) error {
 
 func (d *slowDisk) Open(path string, create bool) (store.File, error) {
 	file, err := d.Disk.Open(path, create)
+	if strings.HasSuffix(path, ".copy") { // nothing waits for it, and it repeats only what is synced
+		return unsyncedFile{file}, err
+	}
 	return slowFile{file, d}, err
 }
 
@@ -92,6 +96,10 @@ func (d *slowDisk) Space(string) (free, total int64, err error) {
 func (d *slowDisk) SyncDir(string) error                            { return nil }
 func (d *slowDisk) IndexFile(path string) (string, bool)            { return path, false }
 func (d *slowDisk) ChangeIndex(_ string, change func() error) error { return d.pass(change) }
+
+type unsyncedFile struct{ store.File }
+
+func (unsyncedFile) Sync() error { return nil }
 
 func (f slowFile) WriteAt(data []byte, at int64) (n int, err error) {
 	err = f.disk.pass(func() (err error) {

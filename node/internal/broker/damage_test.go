@@ -1,0 +1,50 @@
+package broker
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+)
+
+// rot changes a text in the log, once the store has let go of its own copy.
+func (s *site) rot(text string) {
+	sleep(time.Minute)
+	path := filepath.Join(s.dir, "0000000001.log")
+	content := must(os.ReadFile(path))
+	content[bytes.Index(content, []byte(text))]++
+	s.ok(os.WriteFile(path, content, 0o600))
+}
+
+func TestEveryKindOfReaderPassesADamagedMessage(t *testing.T) {
+	for name, c := range map[string]struct {
+		spec  QueueSpec
+		pairs []any
+		read  func(s *site)
+	}{
+		"consumer": {read: func(s *site) { s.consumer(1000, ConsumerSpec{}).hears("a c") }},
+		"selector": {pairs: []any{"n", 1}, read: func(s *site) { s.consumer(1000, selecting("n = 1")).hears("a c") }},
+		"stream":   {spec: QueueSpec{Type: new(Stream)}, read: func(s *site) { s.reader(Start{Offset: new(int64(0))}).hears("a c") }},
+		"delay": {pairs: []any{headerDelay, 90000}, read: func(s *site) {
+			sleep(time.Minute)
+			s.holds("q", "a c")
+		}},
+		"dead letter": {spec: QueueSpec{MessageTTL: new(90 * time.Second), DeadLetter: new(""), DeadLetterKey: new("dead")}, read: func(s *site) {
+			sleep(time.Minute)
+			s.holds("dead", "a c")
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withSite(t, func(s *site) {
+				s.declare(c.spec)
+				s.declare(QueueSpec{Name: "dead"})
+				s.sendEach("a precious c", c.pairs...)
+				s.rot("precious")
+				c.read(s)
+				s.restart()
+				equal(s.t, "damaged", s.status("q").Damaged, 1)
+			})
+		})
+	}
+}
