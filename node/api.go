@@ -26,7 +26,7 @@ func (n *Node) apiRoutes() []httpapi.Route {
 	if n.member != nil {
 		operator = httpapi.NewOperatorDoor(n.member.CheckProof)
 	}
-	return append(n.consoleRoutes(),
+	return []httpapi.Route{
 		route("GET /healthz", access.Public, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") }),
 		route("GET /api/v1/listeners", access.Client, answer(func(*http.Request) (any, error) { return n.listeners, nil })),
 		operator.Open(route("GET /api/v1/status", access.Monitor, answer(func(*http.Request) (any, error) { return n.Status(), nil }))),
@@ -36,7 +36,7 @@ func (n *Node) apiRoutes() []httpapi.Route {
 		route("GET /api/v1/parked", access.Admin, answer(n.getParked)),
 		route("POST /api/v1/parked/replay", access.Admin, answer(postFilter(n.ReplayParked))),
 		route("POST /api/v1/parked/discard", access.Admin, answer(postFilter(n.DiscardParked))),
-	)
+	}
 }
 
 func (n *Node) getTopology(*http.Request) (any, error) {

@@ -17,6 +17,7 @@ import (
 func (n *Node) routes() []httpapi.Route {
 	return slices.Concat(
 		n.apiRoutes(),
+		n.consoleRoutes(),
 		n.limitRoutes(),
 		n.messageRoutes(),
 		n.monitoringRoutes(),

@@ -62,7 +62,9 @@ func guard(gate *access.Gate, route Route) http.HandlerFunc {
 		who, err := Admit(gate, route.Role, r)
 		if err != nil {
 			if errors.Is(err, access.ErrCredentials) {
-				w.Header().Add("WWW-Authenticate", `Basic realm="Ferry", charset="UTF-8"`)
+				if r.Header.Get("X-Requested-With") == "" { // or a browser would put its own password box over the console's
+					w.Header().Add("WWW-Authenticate", `Basic realm="Ferry", charset="UTF-8"`)
+				}
 				w.Header().Add("WWW-Authenticate", `Bearer realm="Ferry"`)
 			}
 			if route.door != nil {

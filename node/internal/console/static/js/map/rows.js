@@ -28,6 +28,7 @@ function bend(row) {
     ring.push([...left].find((group) => ring.at(-1)?.neighbours.has(group)) ?? [...left][0]);
     left.delete(ring.at(-1));
   }
+  ring.forEach((group) => Object.assign(group, { onRing: true }));
   const rows = [{ groups: [ring.shift()] }];
   while (ring.length > 1) rows.push({ groups: [ring.shift(), ring.pop()], apart: true });
   return ring.length > 0 ? [...rows, { groups: ring }] : rows;

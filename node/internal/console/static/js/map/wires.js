@@ -17,6 +17,9 @@ export function summarise({ links }) {
     const { state, tone, latest } = worst;
     return { tone, line: tone, text: tone === "good" ? `${latest.rtt_ms < 1 ? "<1" : number(latest.rtt_ms)} ms` : state };
   }
+  if (worst.tone !== "good" && links.every((link) => link.state === worst.state)) {
+    return { tone: worst.tone, line: worst.tone, text: `all ${number(links.length)} ${worst.state}` };
+  }
   const others = [...groupBy(links.filter((link) => link.tone !== "good"), (link) => link.state)].map(([state, some]) => `${number(some.length)} ${state}`);
   const line = links.some((link) => link.tone === "good") ? "good" : worst.tone;
   return { tone: worst.tone, line, text: others.length > 0 ? `${others.join(", ")} of ${number(links.length)}` : count(links.length, "link") };
@@ -24,7 +27,13 @@ export function summarise({ links }) {
 
 const middle = (box) => box.x + box.width / 2;
 
-function course(one, other) {
+// The boxes hide its ends.
+function straight(one, other) {
+  const [from, to] = [one, other].map((box) => [middle(box), box.y + box.height / 2]);
+  return [0, 1, 2, 3].map((third) => from.map((start, axis) => start + ((to[axis] - start) * third) / 3));
+}
+
+function sweep(one, other) {
   const [upper, lower] = one.y <= other.y ? [one, other] : [other, one];
   const [top, bottom] = [upper.y + upper.height, lower.y];
   if (bottom > top) {
@@ -56,7 +65,7 @@ function placeCaptions(drawn, taken) {
 
 export function wires(bundles, boxes, isChosen) {
   const drawn = bundles.filter(({ a, b }) => a !== b && boxes.has(a.id) && boxes.has(b.id))
-    .map((bundle) => ({ bundle, curve: course(boxes.get(bundle.a.id), boxes.get(bundle.b.id)), ...summarise(bundle) }));
+    .map((bundle) => ({ bundle, curve: (bundle.a.onRing && bundle.b.onRing ? straight : sweep)(boxes.get(bundle.a.id), boxes.get(bundle.b.id)), ...summarise(bundle) }));
   placeCaptions(drawn, [...boxes.values()]);
   return [
     h("svg.wires", { "aria-hidden": true }, drawn.map(({ bundle, curve, line }) => h("path", {
