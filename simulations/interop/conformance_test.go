@@ -17,31 +17,31 @@ import (
 
 const (
 	clientModule = "github.com/rabbitmq/amqp091-go"
-	// clientVersion is the one whose tests are known to dial only AMQP_URL. Read them again before changing it.
+	// clientVersion is the one whose tests are known to dial only AMQP_URL and the management API. Read them again before changing it.
 	clientVersion = "v1.17.0"
 	clientTests   = 77
 	// skippedTest raises a memory alarm with rabbitmqctl, and skips itself without that program.
 	skippedTest = "TestConnection_Close_WhenMemoryAlarmIsActive"
 )
 
-// clientFiles leaves out recovery_test.go, which drives RabbitMQ's management API on the fixed port 15672.
 var clientFiles = []string{"integration_test.go", "connection_test.go"}
 
-// TestConformance runs amqp091-go's integration tests, unchanged, from the module cache.
+// TestConformance runs amqp091-go's integration and recovery tests, unchanged.
 func TestConformance(t *testing.T) {
 	run(t, nil, "", "go", "mod", "download", clientModule)
 	version, dir, _ := strings.Cut(strings.TrimSpace(run(t, nil, "", "go", "list", "-m", "-f", "{{.Version}} {{.Dir}}", clientModule)), " ")
 	if version != clientVersion {
 		t.Fatalf("go.mod has amqp091-go %s; check what its tests dial, then change clientVersion", version)
 	}
-	program := filepath.Join(t.TempDir(), "client.test")
-	run(t, nil, "", "go", "test", "-c", "-vet=off", "-tags", "integration", "-o", program, clientModule)
+	program := buildClientTests(t, dir)
+	subject := startSubject(t)
+	awaitRecovery := startRecoveryTests(t, program, dir)
+	defer awaitRecovery()
 
-	general, rabbitOnly := clientTestNames(t, dir)
+	general, rabbitOnly := clientTestNames(t, dir, clientFiles...)
 	if found := len(general) + len(rabbitOnly); found != clientTests {
 		t.Fatalf("found %d tests, want %d", found, clientTests)
 	}
-	subject := startSubject(t)
 	runClientTests(t, program, subject, general)
 	runClientTests(t, program, disguise(t, subject), rabbitOnly)
 	if !t.Failed() {
@@ -50,9 +50,9 @@ func TestConformance(t *testing.T) {
 }
 
 // clientTestNames sets apart the tests that pass without checking anything unless the server calls itself RabbitMQ.
-func clientTestNames(t *testing.T, dir string) (general, rabbitOnly []string) {
+func clientTestNames(t *testing.T, dir string, files ...string) (general, rabbitOnly []string) {
 	testFunction := regexp.MustCompile(`(?ms)^func (Test\w+)\(\w+ \*testing\.T\) \{.*?^\}`)
-	for _, file := range clientFiles {
+	for _, file := range files {
 		source, err := os.ReadFile(filepath.Join(dir, file))
 		must(t, err)
 		for _, match := range testFunction.FindAllStringSubmatch(string(source), -1) {

@@ -11,6 +11,14 @@ func definitionRoutes() []route {
 	return []route{
 		{"GET definitions", access.Admin, exportDefinitions},
 		{"GET definitions/{vhost}", access.Admin, exportDefinitions},
+		{"GET users", access.Admin, func(r *request) (any, error) {
+			users, _ := r.exportUsers()
+			return list(r, users, asItIs)
+		}},
+		{"GET permissions", access.Admin, func(r *request) (any, error) {
+			_, permissions := r.exportUsers()
+			return list(r, permissions, asItIs)
+		}},
 		{"POST definitions", access.Admin, importDefinitions},
 		{"POST definitions/{vhost}", access.Admin, importDefinitions},
 	}

@@ -13,6 +13,7 @@ type binding struct {
 	source, target resource
 	key            string
 	arguments      object
+	where          string // only in Ferry's own export
 }
 
 func (b binding) String() string {
@@ -59,6 +60,9 @@ func (im *importer) bindItem(s *site, b binding) (item, reason string) {
 		return "", missingExchange
 	}
 	fields := []string{"exchange = " + quote(b.source.name)}
+	if b.where != "" {
+		fields = append(fields, "where = "+quote(b.where))
+	}
 	routing := s.lookUp(b.source).routing()
 	if routing == "headers" {
 		test, reason := headerFields(b.arguments)

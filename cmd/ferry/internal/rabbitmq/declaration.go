@@ -103,6 +103,7 @@ func (im *importer) translate(s *site, d *declaration) *entry {
 		e.section = "Queues"
 		t.queueOptions()
 	}
+	t.ferryOptions()
 	for _, key := range t.unused.keys() {
 		im.noteSetting(s, d.String(), key)
 	}

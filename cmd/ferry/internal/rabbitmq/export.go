@@ -140,7 +140,7 @@ func (im *importer) readBinding(s *site, vhost string, item object) {
 	if kind := item.text("destination_type"); strings.EqualFold(kind, exchangeKind) || kind == "e" {
 		target.kind = exchangeKind
 	}
-	b := binding{source: resource{exchangeKind, vhost, item.text("source")}, target: target, key: item.text("routing_key")}
+	b := binding{source: resource{exchangeKind, vhost, item.text("source")}, target: target, key: item.text("routing_key"), where: item.text("where")}
 	b.arguments = im.table(s, b.String(), item, "arguments")
 	// Every queue is bound to the default exchange by its own name.
 	if b.source.name != "" || b.key != target.name {
