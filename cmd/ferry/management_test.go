@@ -44,7 +44,7 @@ func TestImportReadsFerrysOwnExport(t *testing.T) {
 	if err := os.WriteFile(path, export, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	imported := ferry(t, "import", "rabbitmq", "hub="+path).exits(0).prints("delayed = true", "dedupe = true", `ttl = "1m"`, `dispatch = "random"`,
+	imported := ferry(t, "import", "rabbitmq", "hub="+path).exits(0).prints("delayed = true", "dedupe = true", `ttl = "1min"`, `dispatch = "random"`,
 		`durability = "relaxed"`, "delivery_limit = 3", `max_age = "2h"`, `where = "total > 10"`)
 	if strings.Contains(imported.stdout.String(), "Left out") {
 		t.Errorf("something is left out: %s", imported)
