@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/chromedp/chromedp"
 )
@@ -79,16 +80,12 @@ func (b *tab) holds(format string, args ...any) bool {
 
 func (b *tab) until(format string, args ...any) {
 	b.t.Helper()
-	held := false
-	defer func() {
-		if !held {
+	deadline := time.Now().Add(patience)
+	for poll := time.Tick(50 * time.Millisecond); !b.holds(format, args...); <-poll {
+		if time.Now().After(deadline) || b.t.Failed() {
 			shown, _ := chromedp.Run(b.ctx, chromedp.Evaluate[string]("document.body.innerText"))
-			b.t.Logf("the page shows: %.3000s", shown)
+			b.t.Fatalf("gave up waiting for %s; the page shows: %.3000q", fmt.Sprintf(format, args...), shown)
 		}
-	}()
-	eventually(b.t, fmt.Sprintf(format, args...), func() bool { held = b.holds(format, args...); return held || b.t.Failed() })
-	if !held {
-		b.t.FailNow()
 	}
 }
 

@@ -5,9 +5,13 @@ package main
 import (
 	"fmt"
 	"log/slog"
+	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
+	"github.com/chromedp/cdproto/browser"
+	"github.com/chromedp/chromedp"
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/ferrymq/ferry/node"
@@ -84,7 +88,7 @@ to = { site = "hub", queue = %[2]q }
 	b.choose("td button", "Discard")
 	b.choose("dialog button", "Cancel")
 	succeeds(atHub.QueueDeclare(hostile, true, false, false, false, nil))
-	b.choose("button", "Replay all")
+	b.choose("td button", "Replay")
 	b.shows(".notice", "Replayed")
 	b.choose("nav a", "Queues")
 	b.choose("td a", hostile)
@@ -92,6 +96,14 @@ to = { site = "hub", queue = %[2]q }
 	for _, css := range []string{"h1", "pre", ".message dt", ".message dd"} {
 		showsAsText(css)
 	}
+	downloads := t.TempDir()
+	succeeds(chromedp.CallBrowser(b.ctx, browser.SetDownloadBehavior, browser.SetDownloadBehaviorParams{Behavior: "allow", DownloadPath: downloads}))
+	b.choose(".message button", "Download")
+	eventually(t, "the body is saved", func() bool {
+		saved, _ := filepath.Glob(filepath.Join(downloads, "*.bin"))
+		body, _ := os.ReadFile(strings.Join(saved, ""))
+		return string(body) == hostile
+	})
 	b.choose(".message button", "Delete")
 	b.choose("dialog button", "Delete")
 	b.shows("[aria-label=Messages]", "No messages")

@@ -67,7 +67,7 @@ async function keepFresh() {
     const { view, params } = current();
     if (ready(view) && !state.failure) await view.load?.(params);
   } finally {
-    setTimeout(keepFresh, restMillis + Math.min(4 * (performance.now() - started), 4 * restMillis));
+    setTimeout(keepFresh, restMillis + Math.min((performance.now() - started) / 2, 4 * restMillis));
   }
 }
 

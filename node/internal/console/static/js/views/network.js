@@ -10,6 +10,8 @@ import { href, state } from "../state.js";
 import { bundleDetail, linkDetail, noDetail, siteDetail } from "./detail.js";
 import { problemList } from "./problems.js";
 
+const allWell = "None. A link that stops making progress shows here, even while it is connected.";
+
 let opener = null; // what had the focus when the detail opened
 
 function choice(params) {
@@ -47,9 +49,10 @@ function figures(sites) {
   }
   const share = (label, all, is) => [label, number(all.filter(is).length), `of ${number(all.length)}`];
   const known = backlogs.filter((backlog) => !backlog.stale);
+  const size = sum(known, (each) => each.bytes);
   const partial = sites.some((site) => !site.fresh || site.report.omitted > 0);
   return tiles(share("Sites reporting", sites, (site) => site.fresh), share("Links up", links, (link) => link.tone === "good"),
-    ["Backlog", number(sum(known, (each) => each.messages)), partial ? "or more" : bytes(sum(known, (each) => each.bytes))],
+    ["Backlog", number(sum(known, (each) => each.messages)), partial ? "or more" : size > 0 && `in ${bytes(size)}`],
     ["Delivering", rate(sum(flowsOf(state.fleet), (flow) => flow.rate))]);
 }
 
@@ -62,7 +65,7 @@ function render(params) {
   return [
     h("header.verdict", null, h("h1", { class: tone, "aria-live": "polite" }, dot(tone), headline), figures(sites)),
     h("div.overview", { onkeydown, tabindex: -1 },
-      pane ?? card("Problems", {}, problemList(state.fleet.problems, "None. A link that stops making progress shows here, even while it is connected.")),
+      pane ?? card("Problems", {}, problemList(state.fleet.problems, tone === "good" ? allWell : "None is known.")),
       h("div.stack", null, mapCard(site, (bundle) => bundle.links.some((link) => chosen.has(link))),
         state.status.network && card("Messages waiting for other sites", { tools: h("a", { href: href("backlogs") }, "All backlogs") }, chart(totalSeries)))),
   ];
