@@ -81,7 +81,7 @@ type Backlog struct {
 
 // Pace is how a backlog moves. Its rates cover about the last ten seconds.
 type Pace struct {
-	// State is empty, moving, unreachable (no working path), refused (the next site is full) or stalled.
+	// State is empty, moving, unreachable (no working path), paused, refused (the next site is full) or stalled.
 	State          string  `json:"state"`
 	DrainPerSecond float64 `json:"drain_per_second"` // messages acknowledged
 	FillPerSecond  float64 `json:"fill_per_second"`  // messages added

@@ -114,6 +114,8 @@ func (s *Store) commit(due bool) {
 
 func (s *Store) writeAndSync(sync bool) error {
 	c := &s.committer
+	s.writingSince.Store(new(time.Now()))
+	defer s.writingSince.Store(nil)
 	var noSpace error // does not keep what is already written from being synced
 	if c.batch.Pending() {
 		if noSpace = s.write(); noSpace != nil && !onlyFull(noSpace) {

@@ -67,6 +67,11 @@ func (s *Store) checkSpace() (freeBytes int64, known bool) {
 	freeBytes, totalBytes, err := s.disk.Space(s.folder.Dir)
 	known = err == nil && totalBytes > 0
 	low := known && freeBytes < s.limits.reserveBytes
+	if known {
+		s.freeBytes.Store(max(freeBytes-s.limits.reserveBytes, 0))
+	} else {
+		s.freeBytes.Store(-1)
+	}
 	if s.spaceLow.Swap(low) == low {
 		return freeBytes, known
 	}

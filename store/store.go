@@ -61,6 +61,10 @@ type Health struct {
 	Full bool
 	// Failing is the latest error while writes or fsyncs fail, other than plainly for space.
 	Failing error
+	// FreeBytes is how much more the disk took before its reserve when it was last asked, or -1 if it cannot say.
+	FreeBytes int64
+	// Waiting is how long the write or fsync under way has lasted.
+	Waiting time.Duration
 	// Err is why the store has failed, or nil.
 	Err error
 }
@@ -86,14 +90,16 @@ type Store struct {
 	closeErr   error
 
 	// What Health and WaitRoom read without the lock.
-	failure     atomic.Pointer[error]
-	logBytes    atomic.Int64
-	neededBytes atomic.Int64
-	spaceLow    atomic.Bool           // the reserve is being used
-	writeStuck  atomic.Bool           // the last write or fsync failed
-	diskFault   atomic.Pointer[error] // why, if the segment must be written afresh
-	crowded     atomic.Bool           // too many bytes are unsynced
-	closed      atomic.Bool
+	failure      atomic.Pointer[error]
+	logBytes     atomic.Int64
+	neededBytes  atomic.Int64
+	freeBytes    atomic.Int64
+	writingSince atomic.Pointer[time.Time]
+	spaceLow     atomic.Bool           // the reserve is being used
+	writeStuck   atomic.Bool           // the last write or fsync failed
+	diskFault    atomic.Pointer[error] // why, if the segment must be written afresh
+	crowded      atomic.Bool           // too many bytes are unsynced
+	closed       atomic.Bool
 
 	mu           sync.Mutex
 	tx           Tx
@@ -240,7 +246,11 @@ func (s *Store) Health() Health {
 		DiskBytes: logBytes + w.PaddingBytes() + w.SpareBytes() + w.MirrorBytes() + s.index.FileBytes() + s.ballast.bytes.Load(),
 		LiveBytes: min(s.neededBytes.Load(), logBytes),
 		Full:      s.full(),
+		FreeBytes: s.freeBytes.Load(),
 		Err:       s.err(),
+	}
+	if since := s.writingSince.Load(); since != nil {
+		health.Waiting = time.Since(*since)
 	}
 	if fault := s.diskFault.Load(); fault != nil {
 		health.Failing = *fault

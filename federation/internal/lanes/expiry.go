@@ -78,6 +78,7 @@ func (e *Engine) expire(tx *store.Tx) {
 				break
 			}
 			budget--
+			box.noteSkip(tx, skipForAge)
 			holder.skip(tx, messageEnd(entry.Key))
 		}
 		e.shrank(tx, box)

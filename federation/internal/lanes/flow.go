@@ -55,11 +55,12 @@ type outbox struct {
 	flows []*flow
 
 	// The rest is used only at the origin.
-	lane     *lane
-	closed   totals      // of flows that are finished and gone
-	last     wire.Ending // of the newest flow among those
-	latest   map[string]placed
-	wantRoom bool
+	lane      *lane
+	closed    totals      // of flows that are finished and gone
+	last      wire.Ending // of the newest flow among those
+	latest    map[string]placed
+	wantRoom  bool
+	skipRules uint64 // of those known to be noted in the store
 
 	expiryAt    time.Duration // 0: it is not among the engine's expiries
 	expiryIndex int

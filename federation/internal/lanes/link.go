@@ -14,6 +14,7 @@ type link struct {
 	wakeBatches  func()
 	wakeReceipts func()
 	sentMessages int64
+	landings     uint64
 	paused       bool
 
 	tracks  map[wire.Stream]*track

@@ -75,7 +75,9 @@ func (f *flow) heard(held uint64) {
 	for ; landed < len(f.inFlight) && f.inFlight[landed].through <= held; landed++ {
 		f.inFlightBytes -= f.inFlight[landed].bytes
 	}
-	f.inFlight = f.inFlight[landed:]
+	if f.inFlight = f.inFlight[landed:]; landed > 0 {
+		f.link.landings++
+	}
 	if landed > 0 || held == f.floor.Position && held == f.top {
 		f.quietSince, f.patience = 0, 0
 	}

@@ -33,6 +33,7 @@ func (f *flow) dropOldest(tx *store.Tx) {
 		if holder == f && messageEnd(entry.Key) >= f.top {
 			break // a message above the limit may go alone
 		}
+		f.box.noteSkip(tx, skipForRoom)
 		holder.skip(tx, messageEnd(entry.Key))
 	}
 }
@@ -78,6 +79,7 @@ func (e *Engine) replace(tx *store.Tx, at placed) {
 func (e *Engine) skipReplaced(tx *store.Tx, replaced []extent) {
 	for _, old := range replaced {
 		old.flow.box.replacedBytes -= old.bytes
+		old.flow.box.noteSkip(tx, skipForNewer)
 		old.flow.skip(tx, old.position)
 	}
 }
@@ -116,6 +118,7 @@ func (e *Engine) indexSubjects(tx *store.Tx, box *outbox) {
 			if older, ok := box.latest[subject]; ok && entry.Key > f.top {
 				e.replace(tx, older)
 			} else if ok {
+				box.noteSkip(tx, skipForNewer)
 				older.flow.skip(tx, older.position)
 			}
 			box.latest[subject] = placed{f, messageEnd(entry.Key)}

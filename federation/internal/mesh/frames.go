@@ -27,7 +27,7 @@ const (
 	recordFrame
 	patchFrame
 	trialFrame
-	_ // 7 is a letter
+	letterFrame
 	challengeFrame
 	responseFrame
 	clockFrame

@@ -90,6 +90,7 @@ type Mesh struct {
 	heard map[string]identity.Ref
 	// listenError says why the TCP port is not open.
 	listenError error
+	desk        desk
 }
 
 // New loads the site's topology and takes over Conn. Nothing is dialled before Start.

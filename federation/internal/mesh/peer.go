@@ -31,6 +31,8 @@ type peer struct {
 	sentBytes, receivedBytes int64
 	drops                    int
 	lastError                string
+	// questions is what a metered link may spend on the routine questions that this end sends.
+	questions allowance
 	// left is set from the site's goodbye until its return.
 	left bool
 	// loggedRefusal keeps a refusal that repeats at every dial to one line of the log.

@@ -53,6 +53,8 @@ type session struct {
 	told, toldOfSelf []byte
 	allowance        allowance
 
+	mail []byte // frames of questions and answers, yet to be written
+
 	link       *Link
 	linkedAt   time.Time
 	handedOver bool // the link has come from a connection over TCP
@@ -81,6 +83,8 @@ func (m *Mesh) readControl(s *session) error {
 			err = m.receiveVersion(body)
 		case recordFrame, patchFrame:
 			err = m.receiveRecord(s, body, kind == patchFrame)
+		case letterFrame:
+			err = m.receiveLetter(s, body)
 		case challengeFrame, responseFrame:
 			err = m.receiveChallenge(s, body, kind == responseFrame)
 		case clockFrame:
@@ -141,6 +145,7 @@ func (m *Mesh) due(s *session) (frames []byte, wait time.Duration) {
 	if frames = s.challenges.appendDue(frames); linked {
 		frames = m.appendClock(frames, s)
 	}
+	frames, s.mail = append(frames, s.mail...), nil
 	if !linked || wait > 0 {
 		return frames, wait
 	}
