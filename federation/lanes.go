@@ -1,6 +1,7 @@
 package federation
 
 import (
+	"iter"
 	"time"
 
 	"github.com/ferrymq/ferry/federation/internal/lanes"
@@ -20,8 +21,9 @@ const RetainedLane = "~retained"
 
 // Lanes is how a host sends. Its methods are for use inside a store transaction.
 type Lanes struct {
-	site   string
-	engine *lanes.Engine
+	site    string
+	engine  *lanes.Engine
+	earlier iter.Seq[*topology.Topology]
 }
 
 // Consignment is one message for some sites.
@@ -33,6 +35,9 @@ type Consignment struct {
 
 // Site is this site's name.
 func (l Lanes) Site() string { return l.site }
+
+// Earlier gives the topologies before the one in force, newest first, for judging a backlog. It may not be used inside Host.Adopt.
+func (l Lanes) Earlier() iter.Seq[*topology.Topology] { return l.earlier }
 
 // Offer reports whether the lane has room for a message of that many bytes. If
 // not, it gives the lane's overflow rule, and Host.Changed follows when there is room.

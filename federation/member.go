@@ -136,7 +136,7 @@ func Join(config Config) (*Member, error) {
 	}
 	m.mesh, err = mesh.New(mesh.Config{
 		Site: site, Store: m.store, Conn: offload.Wrap(m.conn), Resolve: config.Resolve, Advertise: config.Advertise, Logger: m.logger,
-		OnTopology: m.adopt, OnRoutes: m.reroute, OnLink: m.serve, ListenTCP: listenTCP, DialTCP: config.DialTCP,
+		Clock: m.store.WallClock, OnTopology: m.adopt, OnRoutes: m.reroute, OnLink: m.serve, ListenTCP: listenTCP, DialTCP: config.DialTCP,
 	})
 	if err != nil {
 		_ = m.conn.Close()
@@ -228,8 +228,9 @@ func (m *Member) adopt(tx *store.Tx, version *identity.Version) {
 		rule.Choices, rule.RoundRobin = shovel.ToSites, shovel.RoundRobin
 		network.Rules[shovel.Lane] = rule
 	}
+	network.Knows = m.knownLanes(version)
 	m.engine.SetNetwork(tx, network)
-	m.host.Adopt(tx, Lanes{m.site, m.engine}, t, part)
+	m.host.Adopt(tx, Lanes{m.site, m.engine, m.earlier(version)}, t, part)
 	m.finish(tx)
 }
 

@@ -9,6 +9,18 @@ import (
 // maxDowntime is the longest gap between two wall-clock readings that is believed.
 const maxDowntime = 365 * 24 * time.Hour
 
+// A wall clock that is set back may be set right again while the store is shut, which must not pass for downtime.
+// So the log's wall clock does not go back. It runs slow by one part in this many until the two meet.
+const catchUpRatio = 16
+
+// WallClock returns the date and time as this store's machine tells them. They may be wrong, and may jump.
+func (s *Store) WallClock() time.Time {
+	if s.clock.wall != nil {
+		return s.clock.wall()
+	}
+	return time.Now()
+}
+
 // ageClock counts monotonic time over all of a store's lives.
 type ageClock struct {
 	started time.Time
@@ -16,11 +28,13 @@ type ageClock struct {
 	moment  time.Time     // the current update's time, once it has asked
 	held    bool
 	logged  record.Clock
+	anchor  record.Clock     // the last reading that the wall clock itself gave
+	wall    func() time.Time // nil: the system's
 }
 
 // resumeClock continues from the last reading in the log.
 func resumeClock(last record.Clock, now time.Time) ageClock {
-	c := ageClock{started: now, base: time.Duration(last.AgeMillis) * time.Millisecond, logged: last}
+	c := ageClock{started: time.Now(), anchor: last, base: time.Duration(last.AgeMillis) * time.Millisecond, logged: last}
 	then := time.UnixMilli(last.WallMillis)
 	gap := now.Sub(then)
 	if then.UTC().Year() >= 2000 && gap >= 0 && gap <= maxDowntime {
@@ -43,7 +57,17 @@ func (c *ageClock) release() { c.held = false }
 // The age is rounded up, so that a restart never takes it back.
 func (c *ageClock) stamp() (record.Clock, bool) {
 	age := (c.now() + time.Millisecond - 1).Milliseconds()
-	reading := record.Clock{AgeMillis: age, WallMillis: c.moment.UnixMilli()}
+	wall := c.moment
+	if c.wall != nil {
+		wall = c.wall()
+	}
+	reading := record.Clock{AgeMillis: age, WallMillis: wall.UnixMilli()}
+	elapsed := age - c.anchor.AgeMillis
+	if lead := c.anchor.WallMillis + elapsed - elapsed/catchUpRatio - reading.WallMillis; lead > time.Second.Milliseconds() && lead <= maxDowntime.Milliseconds() {
+		reading.WallMillis += lead
+	} else {
+		c.anchor = reading
+	}
 	changed := reading != c.logged
 	c.logged = reading
 	return reading, changed

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"time"
 
 	"github.com/ferrymq/ferry/store/internal/checkpoint"
 	"github.com/ferrymq/ferry/store/internal/journal"
@@ -85,7 +84,9 @@ func (s *Store) restore() error {
 	if recovery.TornBytes > 0 {
 		s.logger.Info("cut off what followed the last whole record of the log", "dir", s.folder.Dir, "bytes", recovery.TornBytes)
 	}
-	s.catalog, s.floor, s.clock = r.catalog, r.mark.Floor, resumeClock(r.mark.Clock, time.Now())
+	clock := resumeClock(r.mark.Clock, s.WallClock())
+	clock.wall = s.clock.wall
+	s.catalog, s.floor, s.clock = r.catalog, r.mark.Floor, clock
 	s.maintainer.salt = recovery.Salt
 	// What was replayed counts towards the next checkpoint, and nothing vouches for it yet.
 	s.saved = savePoint{end: r.mark.End, total: -recovery.ReplayedBytes}

@@ -18,6 +18,7 @@ type changeOptions struct {
 	operatorDir string
 	wait        time.Duration
 	strand      bool
+	recorded    bool // a change of keys is in the operator's folder
 }
 
 // signedVersions are the versions that a node holds.
@@ -51,11 +52,16 @@ it, also to sites that return later, and nothing restarts. For a new site, run
 }
 
 func (o *changeOptions) register(command *cobra.Command) {
+	o.registerKey(command)
+	command.Flags().BoolVar(&o.strand, "strand", false, "go ahead even if the change strands messages")
+}
+
+// registerKey adds the flags of every command that signs a version.
+func (o *changeOptions) registerKey(command *cobra.Command) {
 	o.nodeOptions.register(command)
 	flags := command.Flags()
 	flags.StringVar(&o.operatorDir, "operator", "", "the operator's `FOLDER`, which 'ferry init' wrote")
 	flags.DurationVar(&o.wait, "wait", 0, "wait up to this long for every site to have the version, and fail if one lacks it")
-	flags.BoolVar(&o.strand, "strand", false, "go ahead even if the change strands messages")
 	command.PreRunE = func(*cobra.Command, []string) error {
 		switch {
 		case o.operatorDir == "":
@@ -69,20 +75,30 @@ func (o *changeOptions) register(command *cobra.Command) {
 
 // change signs the topology that choose returns as the node's next version, and applies it.
 func (o *changeOptions) change(command *cobra.Command, api *apiClient, choose func(signedVersions) (*topology.Topology, error)) error {
+	return o.submit(command, api, func(operator *federation.Operator, held signedVersions) ([]byte, error) {
+		network, err := choose(held)
+		if err != nil {
+			return nil, err
+		}
+		return operator.Sign(network, held.Current)
+	})
+}
+
+// submit applies the version that sign makes.
+func (o *changeOptions) submit(command *cobra.Command, api *apiClient, sign func(*federation.Operator, signedVersions) ([]byte, error)) error {
 	operator, err := federation.OpenOperator(o.operatorDir)
 	if err != nil {
 		return err
+	}
+	for _, path := range federation.ExposedKeys(o.operatorDir) {
+		fmt.Fprintf(command.ErrOrStderr(), "warning: other users may read %s; chmod 600 it\n", printable(path))
 	}
 	api.operator = operator
 	var held signedVersions
 	if err := api.get(command.Context(), "topology", nil, &held); err != nil {
 		return err
 	}
-	network, err := choose(held)
-	if err != nil {
-		return err
-	}
-	signed, err := operator.Sign(network, held.Current)
+	signed, err := sign(operator, held)
 	if err != nil {
 		return err
 	}
@@ -95,6 +111,8 @@ func (o *changeOptions) change(command *cobra.Command, api *apiClient, choose fu
 	err = api.post(command.Context(), "topology", map[string]any{"signed": signed, "strand": o.strand}, &report.Plan)
 	if refused, ok := errors.AsType[*refusal](err); ok && refused.Plan != nil {
 		report.Plan, err = *refused.Plan, errors.New("nothing was applied, because the change may strand messages; let them drain, or add --strand")
+	} else if err != nil && o.recorded {
+		return fmt.Errorf("%w; the change is saved in %s, and the next 'ferry apply' from there completes it", err, o.operatorDir)
 	} else if err != nil {
 		return err
 	}

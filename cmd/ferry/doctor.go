@@ -36,6 +36,7 @@ type doctorCheck struct {
 func doctorChecks() []doctorCheck {
 	return []doctorCheck{
 		{"store", checkStore},
+		{"permissions", checkKeyModes},
 	}
 }
 

@@ -21,7 +21,7 @@ type spread struct {
 	lacking []string
 }
 
-// spreadOf goes by the version's own list of sites: one that the status leaves out lacks it.
+// spreadOf goes by the version's own list of sites: one that the status leaves out lacks it. A revoked site is not waited for.
 func spreadOf(version federation.Version, status node.Status) spread {
 	s := spread{version: federation.TopologyStatus{Version: version.Number, Hash: version.Hash}}
 	for _, declared := range version.Topology.Sites() {
@@ -30,7 +30,8 @@ func spreadOf(version federation.Version, status node.Status) spread {
 			site = status.Sites[i]
 		}
 		s.sites = append(s.sites, site)
-		if site.TopologyVersion != version.Number || isRival(site, s.version) {
+		revoked := slices.ContainsFunc(status.Problems, func(p federation.Problem) bool { return p.Code == "site-revoked" && p.Site == site.Name })
+		if !revoked && (site.TopologyVersion != version.Number || isRival(site, s.version)) {
 			s.lacking = append(s.lacking, site.Name)
 		}
 	}

@@ -3,6 +3,7 @@ package mesh
 import (
 	"bufio"
 	"errors"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -142,7 +143,7 @@ func TestNoRivalOrRollbackReadmitsARevokedSite(t *testing.T) {
 // misbehave connects to the hub as a site, and sends some frames.
 func (f *fleet) misbehave(site string, theirs announcement, frames []byte) (leave func()) {
 	conn, leave := f.visit(site, theirs)
-	go conn.Serve(peering.Handlers{GossipPacket: func([]byte) {}})
+	go conn.Serve(peering.Handlers{GossipPacket: func([]byte) {}, GossipStream: func(stream net.Conn) { _ = stream.Close() }})
 	go func() {
 		for in, err := bufio.NewReader(conn.Control), error(nil); err == nil; {
 			_, _, err = readFrame(in)

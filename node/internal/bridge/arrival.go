@@ -59,8 +59,13 @@ func (b *Bridge) take(tx *store.Tx, parcel federation.Parcel) bool {
 		return true
 	}
 	if parcel.Origin != b.site {
+		if !b.admits(tx, parcel.Origin, parcel.Lane) {
+			return b.refuse(tx, parcel)
+		}
+		// A subscription's work and a site's own retained values also travel against the rules' direction.
+		backwards := parcel.Lane == subscriptionLane || parcel.Lane == federation.RetainedLane
 		switch earlier := a.message.Path; {
-		case len(earlier) == 0:
+		case len(earlier) == 0 || !backwards && !b.mayComeFrom(earlier, parcel.Origin):
 			a.path = broker.AppendNames(a.path[:0], parcel.Origin)
 		case len(earlier) > maxPathBytes:
 			a.path = broker.AppendNames(a.path[:0], cmp.Or(append(broker.Names(earlier), parcel.Origin)...), parcel.Origin)

@@ -43,6 +43,7 @@ type Bridge struct {
 	shares   shares
 	restocks map[restock]struct{}
 	parked   *store.List
+	guard    guard
 
 	plan    plan     // of the message being routed
 	current *journey // of the message being routed, if it came by a lane
@@ -124,6 +125,7 @@ func (b *Bridge) adopt(tx *store.Tx, lanes federation.Lanes, t *topology.Topolog
 	before, viewBefore := b.topology, b.views[b.site]
 	b.lanes, b.site, b.topology, b.part = lanes, lanes.Site(), t, part
 	b.views = map[string]*view{b.site: newView(part)}
+	b.adoptRules()
 	b.broker.SetSite(tx, b.site)
 	b.broker.SetOutlet(tx, outlet{b})
 	b.broker.Adopt(tx, declarations(part))
@@ -191,6 +193,7 @@ func (b *Bridge) work(ctx context.Context) {
 
 // send writes a message and puts it on a lane.
 func (b *Bridge) send(tx *store.Tx, lane string, to []string, message broker.Message, born time.Duration) {
+	b.noteRequest(tx, &message)
 	b.scratch = message.AppendHeader(b.scratch[:0])
 	b.lanes.Send(tx, federation.Consignment{Lane: lane, To: to, Subject: message.Key}, tx.Write(b.scratch, message.Body), born)
 }

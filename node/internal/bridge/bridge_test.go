@@ -25,7 +25,8 @@ func TestRoutingAllocatesNothingPerMessage(t *testing.T) {
 		"plain":  `federation = [{ exchange = "amq.topic", across = "*" }]`,
 		"demand": `federation = [{ exchange = "amq.topic", across = "*", demand = true }]`,
 		"shared": `federation = [{ exchange = "amq.topic", across = "*" }, { queue = "q", across = "*" }]`,
-		"shovel": `shovel = [{ from = { site = "a", exchange = "amq.topic" }, to = { site = "b", queue = "q" } }]`,
+		"shovel": `shovel = [{ from = { site = "a", exchange = "amq.topic" }, to = { site = "b", queue = "q" } },
+			{ name = "back", from = { site = "b", exchange = "amq.direct" }, to = { site = "a", queue = "q" } }]`,
 	} {
 		t.Run(name, func(t *testing.T) {
 			// The one site with an address is the one that runs, so nothing is dialled.
@@ -57,7 +58,11 @@ func TestRoutingAllocatesNothingPerMessage(t *testing.T) {
 				batch[i].Message = message
 			}
 			session := must(core.Connect(broker.DefaultVhost)).NewSession(1)
-			parcel := federation.Parcel{Origin: "b", Lane: "lane", Payload: append(message.AppendHeader(nil), message.Body...)}
+			if name == "shovel" {
+				message.Journey = (&journey{vhost: broker.DefaultVhost}).asWork("q").append(nil)
+				message.Path = broker.AppendNames(nil, "a", "b")
+			}
+			parcel := federation.Parcel{Origin: "b", Lane: network.Part("b").Lanes[0].Name, Payload: append(message.AppendHeader(nil), message.Body...)}
 			for what, run := range map[string]func(){
 				"publishes": func() { must(0, session.Publish(t.Context(), batch)) },
 				"arrivals": func() {

@@ -91,7 +91,7 @@ func (b *Bridge) replayEarly(tx *store.Tx) {
 		c := b.shares.claims[subject]
 		if entry, ok := tx.Next(b.parked, mark.Key-1); ok && entry.Key == mark.Key && b.shares.of(c).takes(c) {
 			b.movedBytes += entry.Body.Size()
-			if p, err := readParked(tx, entry); err == nil && b.replay(tx, &p) {
+			if p, err := readParked(tx, entry); err == nil && b.arrival.decode(p.Origin, p.payload) == nil && b.admits(tx, p.Origin, p.Lane) && b.replay(tx, &p) {
 				tx.Remove(b.parked, p.ID)
 			}
 		}

@@ -95,6 +95,7 @@ func sizeOf(m *broker.Message) int {
 
 // Send carries out the plan.
 func (o outlet) Send(tx *store.Tx, r *broker.Routing) {
+	o.noteRequest(tx, &r.Message)
 	if len(o.plan.reply) > 0 {
 		o.lanes.Send(tx, federation.Consignment{Lane: replyLane, To: o.plan.reply}, r.Stored(tx), r.Born)
 	}

@@ -46,7 +46,7 @@ func (o sharing) Subscribed(tx *store.Tx, queue *broker.Queue) {
 	if made == nil {
 		made = &claim{
 			id: rand.Text()[:16], vhost: s.vhost, spec: status.SubscriptionSpec, presence: presence{}, known: presence{},
-			made: broker.Revision{Number: broker.After(latest), Site: o.site},
+			made: broker.Revision{Number: o.broker.After(latest), Site: o.site},
 		}
 		o.addClaim(tx, made)
 	}

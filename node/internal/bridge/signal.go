@@ -148,8 +148,13 @@ func (b *Bridge) hear(tx *store.Tx, from string, message *broker.Message) {
 		b.logger.Warn("ignoring a signal that cannot be read", "from", from)
 		return
 	}
+	subject := resource{names[1], names[2]}
+	if len(message.Exchange)+len(message.Key)+len(message.Body) > maxSignalBytes || !b.admitsSignal(tx, from, names[0], subject, content) {
+		b.noteRefusal(tx, from, federation.SignalLane).Signals++
+		return
+	}
 	asked := b.noteLife(tx, from, message.Exchange) // then it may not know what its other store said
-	switch subject := (resource{names[1], names[2]}); names[0] {
+	switch names[0] {
 	case signalHello:
 		b.forget(tx, from)
 		asked = true

@@ -16,12 +16,17 @@ type view struct {
 	bindings map[resource]*bindingSet
 	shovels  map[resource][]*topology.Shovel
 	leadsOn  map[resource]bool // another exchange is bound to it
+
+	vhosts   []string
+	lanes    []topology.Lane
+	outgoing []topology.Shovel
 }
 
 func newView(part *topology.Part) *view {
 	v := &view{
 		types: map[resource]string{}, spreads: map[resource]*topology.Spread{}, bindings: map[resource]*bindingSet{},
 		shovels: map[resource][]*topology.Shovel{}, leadsOn: map[resource]bool{}, queues: map[resource]bool{},
+		vhosts: part.Vhosts, lanes: part.Lanes, outgoing: part.Shovels,
 	}
 	for _, e := range part.Exchanges {
 		v.types[resource{e.Vhost, e.Name}] = e.Type

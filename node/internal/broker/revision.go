@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/ferrymq/ferry/store"
 )
@@ -22,7 +21,9 @@ func (r Revision) Compare(other Revision) int {
 
 // After gives a number above an earlier one, whatever the clock says. The clock
 // only helps to order what two sites did without knowing of each other.
-func After(earlier uint64) uint64 { return max(earlier+1, uint64(max(time.Now().UnixMilli(), 0))) }
+func (b *Broker) After(earlier uint64) uint64 { return max(earlier+1, b.wallMillis()) }
+
+func (b *Broker) wallMillis() uint64 { return uint64(max(b.store.WallClock().UnixMilli(), 0)) }
 
 // SetSite names the site, for the revisions that start here. It comes before any client.
 func (b *Broker) SetSite(_ *store.Tx, site string) { b.site = site }
@@ -38,7 +39,7 @@ func (r *Routing) revise(tx *store.Tx) error {
 	if _, old := s.search(r.Message.Exchange, r.Message.Key); old != nil {
 		earlier = old.revision.Number
 	}
-	r.Revision = Revision{Number: After(earlier), Site: r.vhost.broker.site}
+	r.Revision = Revision{Number: r.vhost.broker.After(earlier), Site: r.vhost.broker.site}
 	return nil
 }
 
@@ -80,7 +81,7 @@ func (r *Routing) Restore(tx *store.Tx) (resend *Routing) {
 		}
 		r = b.startRouting(tx, r.vhost, message, entry.Born)
 		_ = r.readProperties() // they were checked when it was routed
-		r.Revision = Revision{Number: After(offered.Number), Site: b.site}
+		r.Revision = Revision{Number: b.After(offered.Number), Site: b.site}
 		s.put(tx, r, entry.Body, entry.Transient)
 		return r
 	}

@@ -21,7 +21,7 @@ type Start struct {
 
 func (q *Queue) appendToStream(tx *store.Tx, entry store.Entry) {
 	list := q.bands[0].list
-	entry.Mark, entry.Born = uint64(max(time.Now().UnixMilli(), 0)), tx.Now()
+	entry.Mark, entry.Born = q.vhost.broker.wallMillis(), tx.Now()
 	if before, ok := tx.Next(list, max(list.Last(), 1)-1); ok {
 		entry.Mark = max(entry.Mark, before.Mark) // a clock that is set back must not spoil the search
 	}

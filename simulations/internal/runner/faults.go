@@ -16,8 +16,9 @@ import (
 type fault struct {
 	scenario.Fault
 	undo   []func()
-	stands bool          // it outlasts the run
-	spread time.Duration // of an applied topology
+	copies map[string]backup // for a restore
+	stands bool              // it outlasts the run
+	spread time.Duration     // of an applied topology
 }
 
 type event struct {
@@ -31,6 +32,9 @@ func (r *run) direct(ctx context.Context, helpers *group) {
 	for _, planned := range r.Timetable(r.options.Seed) {
 		f := &fault{Fault: planned, stands: planned.End() > r.Duration, spread: journal.Never}
 		r.faults = append(r.faults, f)
+		if f.Kind == scenario.Restore {
+			events = append(events, event{f.Start - f.CopyAge, func() { r.backUp(f) }})
+		}
 		events = append(events, event{f.Start, func() { r.strike(f, helpers) }})
 		if !f.stands {
 			events = append(events, event{f.End(), f.end})
@@ -81,6 +85,12 @@ func (r *run) strike(f *fault, helpers *group) {
 			r.noteSpan(&r.journal.Damages, name, f)
 		case scenario.FailFsync:
 			f.undo = append(f.undo, s.count(&s.failures, s.disk.FailSyncs))
+		case scenario.Restore:
+			r.restore(f, s)
+		case scenario.Clone:
+			r.clone(f, s, helpers)
+		case scenario.Clock:
+			f.undo = append(f.undo, s.setClock(f))
 		case scenario.Pause:
 			f.undo = append(f.undo, s.pause())
 		case scenario.FillDisk:

@@ -49,6 +49,11 @@ func (r *run) judge(end ending) (*report.Result, error) {
 		result.Faults = append(result.Faults, entry)
 	}
 	result.Failures = append([]check.Failure{}, slices.Concat(verdict.Failures, r.failures, check.Expectations(r.Expect, verdict, measures))...)
+	for _, code := range r.Expect.Problems {
+		if !m.problems[code] {
+			result.Failures = append(result.Failures, check.Failure{Check: "problems", Message: "no site reported " + code})
+		}
+	}
 	result.Passed = len(result.Failures) == 0
 	return result, nil
 }

@@ -30,6 +30,7 @@ type monitor struct {
 	peaks      []report.Site
 	growths    []growth // by site
 	lanes      map[laneName]*laneWatch
+	problems   map[string]bool // the codes seen
 	linkDrops  map[check.Pair]int64
 	dropsKnown map[check.Pair]int // in the node's present life
 }
@@ -44,7 +45,7 @@ type laneWatch struct {
 func newMonitor(r *run) *monitor {
 	m := &monitor{
 		run: r, drained: journal.Never, converged: journal.Never, growths: make([]growth, len(r.names)),
-		lanes: map[laneName]*laneWatch{}, linkDrops: map[check.Pair]int64{}, dropsKnown: map[check.Pair]int{},
+		problems: map[string]bool{}, lanes: map[laneName]*laneWatch{}, linkDrops: map[check.Pair]int64{}, dropsKnown: map[check.Pair]int{},
 	}
 	for _, name := range r.names {
 		m.peaks = append(m.peaks, report.Site{Name: name})
@@ -85,6 +86,9 @@ func (m *monitor) sample() {
 		status := running.Status()
 		m.statuses[name] = &status
 		m.look(name)
+		for _, problem := range status.Problems {
+			m.problems[problem.Code] = true
+		}
 		m.countLinkDrops(name, &status)
 		var oldest time.Duration
 		sample.Messages[i], oldest = m.measure(i, &status, now)

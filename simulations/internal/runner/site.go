@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ferrymq/ferry/node"
@@ -24,6 +25,8 @@ type site struct {
 	config node.Config
 	host   *wan.Host
 	disk   *disk.Disk
+
+	clockError atomic.Int64 // a duration
 
 	mu                   sync.Mutex
 	changed              chan struct{} // closed and replaced at each change

@@ -25,6 +25,9 @@ const (
 	PowerCut     Kind = "power_cut"
 	Pause        Kind = "pause"
 	Wipe         Kind = "wipe"
+	Restore      Kind = "restore"
+	Clone        Kind = "clone"
+	Clock        Kind = "clock"
 	FillDisk     Kind = "fill_disk"
 	Damage       Kind = "damage"
 	FailFsync    Kind = "fail_fsync"
@@ -45,6 +48,11 @@ type Fault struct {
 	Every time.Duration // Flap: one whole cycle of down and up
 
 	Vhost, Queue string // DeleteQueue; for StopConsumer, empty means every queue
+
+	CopyAge    time.Duration // Restore
+	EmptyClone bool
+	ClockError time.Duration
+	ClockReset bool // to 1970
 
 	Topology *topology.Topology // Apply
 	Oracle   *oracle.Oracle

@@ -9,7 +9,7 @@ import (
 )
 
 func (r *reader) readExpect(table tomlfile.Value) {
-	if !table.Table(slices.Concat(CountNames, []string{"drained_within", "converged_within", "applied_within", "latency", "link"})...) {
+	if !table.Table(slices.Concat(CountNames, []string{"drained_within", "converged_within", "applied_within", "latency", "link", "problems"})...) {
 		return
 	}
 	expect := &r.Expect
@@ -23,6 +23,10 @@ func (r *reader) readExpect(table tomlfile.Value) {
 	expect.AppliedWithin = positiveDuration(table.Get("applied_within"))
 	if !slices.ContainsFunc(r.Faults, func(fault Fault) bool { return fault.Kind == Apply }) {
 		refuse(table, "without a [[fault]] that applies a topology", "applied_within")
+	}
+	for _, entry := range table.Get("problems").List() {
+		code, _ := entry.Text()
+		expect.Problems = append(expect.Problems, code)
 	}
 	for _, entry := range table.Get("latency").List() {
 		if entry.Table("at", "vhost", "queue", "max") {

@@ -22,6 +22,9 @@ var faultKeys = map[Kind][]string{
 	Apply:        {"at", "strand"},
 	DeleteQueue:  {"for", "at", "vhost"},
 	ReplayParked: {},
+	Restore:      {"for", "age"},
+	Clone:        {"for", "empty"},
+	Clock:        {"for", "ahead", "behind", "reset"},
 }
 
 func (r *reader) readFault(entry tomlfile.Value) {
@@ -49,6 +52,7 @@ func (r *reader) readFault(entry tomlfile.Value) {
 		fault.For = 0
 	}
 	r.readSubject(&fault, entry, entry.Get(given[0]))
+	readIdentityFault(&fault, entry)
 	r.Faults = append(r.Faults, fault)
 }
 

@@ -79,6 +79,7 @@ type Expect struct {
 	DrainedWithin   time.Duration     // 0: at all
 	ConvergedWithin time.Duration
 	AppliedWithin   time.Duration // 0: at all
+	Problems        []string      // codes that some site must report
 	Latencies       []LatencyBound
 	Links           []LinkBound
 }

@@ -1,0 +1,72 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ferrymq/ferry/federation"
+)
+
+func newRekeyCommand() *cobra.Command {
+	var (
+		o      changeOptions
+		out    string
+		finish bool
+	)
+	command := &cobra.Command{
+		Use:   "rekey SITE|operator --operator NET/operator",
+		Short: "Replace a site's key, or the operator's, while the network runs",
+		Long: `For a site, --out writes its new key to a folder, and the network accepts both
+keys. Copy those files over the site's own and restart it. Then --finish revokes
+the old key.
+
+'ferry rekey operator' replaces the key in the operator's folder. Sites need
+nothing done to them, and refuse the old key once they have the new version.`,
+		Example: `  ferry rekey shop-042 --out new-key --operator net/operator
+  ferry rekey shop-042 --finish --operator net/operator
+  ferry rekey operator --operator net/operator --wait 30s`,
+		Args: takes("SITE"),
+		RunE: o.action(func(command *cobra.Command, api *apiClient, args []string) error {
+			switch site := args[0]; {
+			case site == "operator" && (out != "" || finish):
+				return usagef("the operator's key is replaced in one step, in its own folder; leave out --out and --finish")
+			case site == "operator":
+				return o.rekeyOperator(command, api)
+			case finish == (out != ""):
+				return usagef("give --out FOLDER to make a new key for %s, or --finish once it runs on that key", site)
+			case finish:
+				return o.changeKeys(command, api, func(operator *federation.Operator, current []byte) error {
+					return operator.RevokeOldKeys(site, current)
+				})
+			default:
+				return o.rekeySite(command, api, site, out)
+			}
+		}),
+	}
+	o.registerKey(command)
+	command.Flags().StringVar(&out, "out", "", "a new `FOLDER` for the site's new key")
+	command.Flags().BoolVar(&finish, "finish", false, "revoke the site's old key")
+	return command
+}
+
+func (o *changeOptions) rekeyOperator(command *cobra.Command, api *apiClient) error {
+	err := o.changeKeys(command, api, (*federation.Operator).ReplaceKey)
+	if o.recorded {
+		fmt.Fprintf(command.ErrOrStderr(), "%s holds the new key. Back it up now: earlier copies no longer work.\n", printable(o.operatorDir))
+	}
+	return err
+}
+
+func (o *changeOptions) rekeySite(command *cobra.Command, api *apiClient, site, out string) error {
+	err := o.submit(command, api, func(operator *federation.Operator, held signedVersions) ([]byte, error) {
+		signed, err := operator.ReplaceSiteKey(site, held.Current, out)
+		o.recorded = err == nil
+		return signed, err
+	})
+	if o.recorded {
+		fmt.Fprintf(command.ErrOrStderr(), "Copy the files in %s into the folder of %s, and restart it. Unless its old key is revoked already, then run 'ferry rekey %[2]s --finish'.\n",
+			printable(out), printable(site))
+	}
+	return err
+}

@@ -1,0 +1,41 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/ferrymq/ferry/federation"
+)
+
+func newRevokeCommand() *cobra.Command {
+	var o changeOptions
+	command := &cobra.Command{
+		Use:   "revoke SITE --operator NET/operator",
+		Short: "Shut a site's key out of the network for good",
+		Long: `Bar every key that SITE has, as when its machine is stolen. Its links close as
+the new version spreads, and no rollback or later version lets that key back in.
+Messages for the site wait until 'ferry rekey' gives it a new key, or a topology
+without it is applied.`,
+		Example: "  ferry revoke shop-042 --operator net/operator --wait 30s",
+		Args:    takes("SITE"),
+		RunE: o.action(func(command *cobra.Command, api *apiClient, args []string) error {
+			return o.changeKeys(command, api, func(operator *federation.Operator, current []byte) error { return operator.Revoke(args[0], current) })
+		}),
+	}
+	o.registerKey(command)
+	return command
+}
+
+// changeKeys makes a change in the operator's folder, and applies the node's topology again so that it takes effect.
+func (o *changeOptions) changeKeys(command *cobra.Command, api *apiClient, change func(operator *federation.Operator, current []byte) error) error {
+	return o.submit(command, api, func(operator *federation.Operator, held signedVersions) ([]byte, error) {
+		current, err := federation.ReadVersion(held.Current)
+		if err != nil {
+			return nil, err
+		}
+		if err := change(operator, held.Current); err != nil {
+			return nil, err
+		}
+		o.recorded = true
+		return operator.Sign(current.Topology, held.Current)
+	})
+}

@@ -1,0 +1,214 @@
+package bridge
+
+import (
+	"fmt"
+	"log/slog"
+	"net"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/ferrymq/ferry/federation"
+	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/topology"
+)
+
+// The one site with an address is the one that runs, so nothing is dialled.
+const guarded = `network = "test"
+site = { hub = { address = "127.0.0.1:7400" }, edge = {}, other = {} }
+exchange = [{ name = "sales", type = "topic" }, { name = "prices", type = "topic" }, { name = "sales", type = "topic", vhost = "bank", at = "hub" }]
+queue = [
+	{ name = "ledger", at = "hub", bind = [{ exchange = "sales", key = "#" }] },
+	{ name = "payroll", at = "hub", bind = [{ exchange = "prices", key = "#" }] },
+	{ name = "inbox", at = "hub" }, { name = "answers", at = "hub" }, { name = "jobs" }, { name = "private", at = ["hub", "other"] },
+]
+federation = [
+	{ name = "sales", exchange = "sales", from = ["edge", "other"], to = "hub", keys = ["sale.{site}.#"], where = "priority < 5" },
+	{ name = "prices", exchange = "prices", from = "hub", to = "other" },
+	{ name = "jobs", queue = "jobs", across = ["hub", "edge"] },
+	{ name = "private", queue = "private", across = ["hub", "other"] },
+]
+`
+
+const guardedShovel = `shovel = [{ name = "up", from = { site = "edge", exchange = "amq.topic", key = "up.*" }, to = { site = "hub", queue = "inbox" } }]`
+
+// hub is a running site, to which a test hands whatever a misbehaving one could put on a lane.
+type hub struct {
+	*Bridge
+	t      *testing.T
+	dir    string
+	member *federation.Member
+}
+
+func (h *hub) parse(source string) *topology.Topology {
+	network, problems := topology.Parse("test", []byte(source))
+	if network == nil {
+		h.t.Fatal(problems)
+	}
+	return network
+}
+
+func startHub(t *testing.T, source string) *hub {
+	h, logger := &hub{t: t, dir: t.TempDir()}, slog.New(slog.DiscardHandler)
+	must(federation.Init(h.parse(source), h.dir))
+	log := must(store.Open(filepath.Join(h.dir, "data"), store.Options{}))
+	core := must(broker.New(log, logger))
+	h.Bridge = New(log, core, logger)
+	h.member = must(federation.Join(federation.Config{
+		Dir: filepath.Join(h.dir, "hub"), Store: log, Host: h.Host(),
+		Listen: func(topology.Site) (net.PacketConn, error) { return net.ListenPacket("udp", "127.0.0.1:0") },
+	}))
+	t.Cleanup(func() {
+		_ = h.member.Close()
+		h.Close()
+		core.Close()
+		_ = log.Close()
+	})
+	return h
+}
+
+// takes reports whether the hub accepts a message from the edge. One that it refuses must enter no queue.
+func (h *hub) takes(lane string, j journey, message broker.Message) (taken bool) {
+	if j.vhost == "" {
+		j.vhost = broker.DefaultVhost
+	}
+	if message.Journey = j.append(nil); message.Properties == nil {
+		message.Properties = []byte{0x08, 0, 1} // a priority
+	}
+	count := func(tx *store.Tx) (refused int64, queued int) {
+		for _, r := range h.Refused(tx) {
+			refused += r.Messages + r.Signals
+		}
+		for _, q := range h.broker.Queues(tx) {
+			queued += q.Ready
+		}
+		return refused, queued
+	}
+	h.store.Update(func(tx *store.Tx) {
+		refused, queued := count(tx)
+		h.deliver(tx, federation.Parcel{Origin: "edge", Lane: lane, Payload: append(message.AppendHeader(nil), message.Body...)})
+		h.broker.Finish(tx)
+		refusedNow, queuedNow := count(tx)
+		if taken = refusedNow == refused; !taken && queuedNow != queued {
+			h.t.Errorf("a refused message on lane %q was queued", lane)
+		}
+	})
+	return taken
+}
+
+func TestSiteSendsOnlyWhatTheTopologyLetsIt(t *testing.T) {
+	t.Parallel()
+	h := startHub(t, guarded+guardedShovel)
+	sale, up := broker.Message{Exchange: "sales", Key: "sale.edge.1"}, broker.Message{Key: "up.1"}
+	urgent := sale
+	urgent.Properties = []byte{0x08, 0, 9}
+	work := func(queue string) journey { return journey{queue: queue, moved: true} }
+	retained := func(exchange, key string) broker.Message {
+		return broker.Message{Exchange: exchange, Key: string(broker.AppendNames(nil, "/", exchange, key)), Body: []byte("x")}
+	}
+	revised := func(site string) journey { return journey{revision: broker.Revision{Number: 1, Site: site}} }
+	for name, c := range map[string]struct {
+		allowed bool
+		lane    string
+		journey journey
+		message broker.Message
+	}{
+		"a sale":                        {true, "sales", journey{}, sale},
+		"a sale with entries":           {true, "sales", journey{entries: []stop{{"edge", "x"}, {"hub", "sales"}}}, sale},
+		"a sale with a home":            {true, "sales", journey{homes: []stop{{"hub", "jobs"}}}, sale},
+		"a shovel's message":            {true, "up", work("inbox"), up},
+		"shared work":                   {true, "jobs", work("jobs"), up},
+		"a reply to a client's queue":   {true, replyLane, work("amq.gen-1"), up},
+		"a retained sale":               {true, federation.RetainedLane, revised("edge"), retained("sales", "sale.edge.1")},
+		"an invented lane":              {false, "invented", journey{}, sale},
+		"another rule's lane":           {false, "up", journey{}, sale},
+		"another vhost":                 {false, "sales", journey{vhost: "bank"}, sale},
+		"another exchange":              {false, "sales", journey{}, broker.Message{Exchange: "prices", Key: sale.Key}},
+		"the default exchange":          {false, "sales", journey{}, broker.Message{Key: "payroll"}},
+		"another site's key":            {false, "sales", journey{}, broker.Message{Exchange: "sales", Key: "sale.other.1"}},
+		"against the selector":          {false, "sales", journey{}, urgent},
+		"a note that names a queue":     {false, "sales", journey{queue: "payroll"}, sale},
+		"a note that names an exchange": {false, "sales", journey{entries: []stop{{"hub", "sales"}, {"hub", "prices"}}}, sale},
+		"a note that names a home":      {false, "sales", journey{homes: []stop{{"hub", "payroll"}}}, sale},
+		"a shovel to another queue":     {false, "up", work("payroll"), up},
+		"a shovel to an exchange":       {false, "up", work(""), sale},
+		"a key that a shovel leaves":    {false, "up", work("inbox"), sale},
+		"work for others' queue":        {false, "private", work("private"), up},
+		"a reply that nobody asked for": {false, replyLane, work("payroll"), up},
+		"a reply to an exchange":        {false, replyLane, work(""), sale},
+		"a reply in another vhost":      {false, replyLane, journey{vhost: "bank", queue: "q", moved: true}, up},
+		"a subscription that is none":   {false, subscriptionLane, work("payroll"), up},
+		"a retained price":              {false, federation.RetainedLane, revised("edge"), retained("prices", "p")},
+		"a price said to be the hub's":  {false, federation.RetainedLane, revised("hub"), retained("prices", "p")},
+	} {
+		if taken := h.takes(c.lane, c.journey, c.message); taken != c.allowed {
+			t.Errorf("%s: taken is %v", name, taken)
+		}
+	}
+
+	h.store.Update(func(tx *store.Tx) {
+		h.noteRequest(tx, &broker.Message{Properties: (&props.Properties{ReplyTo: "answers"}).Append(nil)})
+	})
+	if !h.takes(replyLane, work("answers"), up) {
+		t.Error("a reply to a queue that a request named is refused")
+	}
+}
+
+func TestSiteNamesNoImpossibleOrigin(t *testing.T) {
+	t.Parallel()
+	h := startHub(t, strings.Replace(guarded, `across = ["hub", "edge"]`, `across = ["hub", "other"]`, 1))
+	h.takes("sales", journey{}, broker.Message{Exchange: "sales", Key: "sale.edge.1", Path: broker.AppendNames(nil, "other")})
+	h.store.Update(func(*store.Tx) {
+		if path := broker.Names(h.arrival.path); !slices.Equal(path, []string{"edge", "hub"}) {
+			t.Errorf("the path is %v", path)
+		}
+	})
+}
+
+func TestBacklogOfARuleThatThisSiteNeverSawIsTaken(t *testing.T) {
+	t.Parallel()
+	h := startHub(t, guarded)
+	sent := func() bool { return h.takes("up", journey{queue: "inbox", moved: true}, broker.Message{Key: "up.1"}) }
+	if sent() {
+		t.Error("it is taken before there is a rule")
+	}
+	operator := must(federation.OpenOperator(filepath.Join(h.dir, "operator")))
+	signed, _ := h.member.Versions()
+	for _, source := range []string{guarded + guardedShovel, guarded, guarded + "# later"} {
+		signed = must(operator.Sign(h.parse(source), signed))
+	}
+	if must(0, h.member.Apply(t.Context(), signed)); !sent() {
+		t.Error("it is refused after the rule has come and gone")
+	}
+}
+
+func TestSiteSignalsOnlyOfItsOwnBusiness(t *testing.T) {
+	t.Parallel()
+	h := startHub(t, guarded)
+	hears := func(kind, name string, content props.Table) bool {
+		return h.takes(federation.SignalLane, journey{}, broker.Message{Key: storeKey("", kind, resource{"/", name}), Body: props.AppendTable(nil, content)})
+	}
+	grant := props.Table{{Name: "count", Value: int64(5)}}
+	claimTo := func(exchange string) props.Table {
+		spec := broker.SubscriptionSpec{Name: "s", Exchange: exchange, Topic: "#", Durable: true}
+		return (&claim{spec: spec, made: broker.Revision{Number: 1, Site: "edge"}}).table()
+	}
+	if !hears(signalGrant, "jobs", grant) || !hears(signalBindings, "sales", nil) || !hears(signalSubscription, "$share/1", claimTo("sales")) {
+		t.Error("an honest signal is refused")
+	}
+	if hears(signalGrant, "private", grant) || hears(signalBindings, "invented", nil) || hears(signalSubscription, "$share/2", claimTo("prices")) {
+		t.Error("a signal about others' business is heard")
+	}
+	heard := 0
+	for i := range maxUnclaimed + 10 {
+		if hears(signalGrant, fmt.Sprint("$share/invented", i), grant) {
+			heard++
+		}
+	}
+	if heard != maxUnclaimed {
+		t.Errorf("%d grants for invented subscriptions are stored", heard)
+	}
+}
