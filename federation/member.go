@@ -258,7 +258,7 @@ func (m *Member) pump(ctx context.Context) {
 		}
 		hasRoom := m.awaitRoom(ctx)
 		m.update(func(tx *store.Tx) {
-			next := m.expireCurbs(tx, m.engine.Pump(tx, hasRoom))
+			next := m.expireCurbs(tx, m.engine.Pump(tx, hasRoom || m.store.HasHeadroom()))
 			if !hasRoom {
 				again := tx.Now() + roomPatience
 				next = min(cmp.Or(next, again), again)

@@ -279,3 +279,15 @@ func TestVerifyNamesASpoiledCopy(t *testing.T) {
 		}
 	})
 }
+
+func TestMovesMayUseHalfTheReserve(t *testing.T) {
+	withStore(t, 0, func(t *testing.T, f *fixture) {
+		for _, quarters := range []int64{3, 1, 3} {
+			f.faults.freeBytes.Store(f.limits.reserveBytes / 4 * quarters)
+			f.fill(1, 8, "queue")
+			if f.idle(); f.HasRoom() || f.HasHeadroom() != (quarters == 3) {
+				t.Errorf("with %d quarters of the reserve, room is %v and headroom %v", quarters, f.HasRoom(), f.HasHeadroom())
+			}
+		}
+	})
+}

@@ -10,6 +10,8 @@ const (
 	// message twice: as it is let in, and as it is carried forward.
 	roomyDiskBytes    = 1 << 30
 	largeMessageBytes = 128 << 20
+	// moveBytes is about the most that one update moves between lists.
+	moveBytes = 1 << 20
 	// waiterBytes is a guess at the memory of an AfterSync callback.
 	waiterBytes = 64
 )
@@ -72,13 +74,15 @@ func (s *Store) checkSpace() (freeBytes int64, known bool) {
 	} else {
 		s.freeBytes.Store(-1)
 	}
-	if s.spaceLow.Swap(low) == low {
+	critical := low && freeBytes < s.limits.reserveBytes/2+moveBytes
+	wasLow, wasCritical := s.spaceLow.Swap(low), s.spaceCritical.Swap(critical)
+	if wasLow == low && wasCritical == critical {
 		return freeBytes, known
 	}
-	if low {
+	if low && !wasLow {
 		s.logger.Warn("the disk is nearly full: new messages wait until queues drain or space is freed",
 			"dir", s.folder.Dir, "free_bytes", freeBytes, "reserve_bytes", s.limits.reserveBytes)
-	} else {
+	} else if wasLow && !low {
 		s.logger.Info("the disk has room again", "dir", s.folder.Dir, "free_bytes", freeBytes)
 	}
 	s.mu.Lock()

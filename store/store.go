@@ -90,16 +90,17 @@ type Store struct {
 	closeErr   error
 
 	// What Health and WaitRoom read without the lock.
-	failure      atomic.Pointer[error]
-	logBytes     atomic.Int64
-	neededBytes  atomic.Int64
-	freeBytes    atomic.Int64
-	writingSince atomic.Pointer[time.Time]
-	spaceLow     atomic.Bool           // the reserve is being used
-	writeStuck   atomic.Bool           // the last write or fsync failed
-	diskFault    atomic.Pointer[error] // why, if the segment must be written afresh
-	crowded      atomic.Bool           // too many bytes are unsynced
-	closed       atomic.Bool
+	failure       atomic.Pointer[error]
+	logBytes      atomic.Int64
+	neededBytes   atomic.Int64
+	freeBytes     atomic.Int64
+	writingSince  atomic.Pointer[time.Time]
+	spaceLow      atomic.Bool           // the reserve is being used
+	spaceCritical atomic.Bool           // half of it is gone
+	writeStuck    atomic.Bool           // the last write or fsync failed
+	diskFault     atomic.Pointer[error] // why, if the segment must be written afresh
+	crowded       atomic.Bool           // too many bytes are unsynced
+	closed        atomic.Bool
 
 	mu           sync.Mutex
 	tx           Tx
@@ -198,6 +199,15 @@ func (s *Store) WaitRoom(ctx context.Context) error {
 
 // HasRoom reports whether WaitRoom would return nil at once.
 func (s *Store) HasRoom() bool { return !s.crowded.Load() && !s.full() && !s.stopped() }
+
+// WaitHeadroom is WaitRoom for moving messages that are already stored. That may use
+// half the reserve, because it can be the only way in which a full disk drains.
+func (s *Store) WaitHeadroom(ctx context.Context) error { return s.await(ctx, s.HasHeadroom) }
+
+// HasHeadroom reports whether WaitHeadroom would return nil at once.
+func (s *Store) HasHeadroom() bool {
+	return !s.crowded.Load() && !s.writeStuck.Load() && !s.spaceCritical.Load() && !s.stopped()
+}
 
 // await blocks until ready, which is called under the lock after each sync or change of room.
 func (s *Store) await(ctx context.Context, ready func() bool) error {

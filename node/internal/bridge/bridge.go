@@ -158,7 +158,7 @@ func (b *Bridge) work(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		if b.store.WaitRoom(ctx) != nil {
+		if b.store.WaitHeadroom(ctx) != nil {
 			return
 		}
 		b.store.Update(func(tx *store.Tx) {
