@@ -14,13 +14,19 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.instance }} takes no messages: its disk is full or failing."
+          summary: "{{ $labels.instance }} takes no messages: its disk is full, failing or at its limit."
       - alert: FerryCriticalProblem
         expr: ferry_problems{severity="critical"} > 0
         for: 5m
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} reports {{ $labels.code }}. 'ferry status' says what to do."
+      - alert: FerryLimitNear
+        expr: ferry_limit_used_ratio > 0.9
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} uses {{ $value | humanizePercentage }} of its {{ $labels.limit }} limit."
       - alert: FerryLinkDown
         expr: ferry_link_up == 0
         for: 10m

@@ -72,6 +72,8 @@ func (n *Node) readiness() error {
 		return errors.New("the disk is failing")
 	case health.Full:
 		return errors.New("the disk is full")
+	case n.broker.AtDiskLimit():
+		return errors.New("the node has reached its disk limit")
 	}
 	return nil
 }
@@ -89,9 +91,15 @@ func (n *Node) snapshot() metrics.Snapshot {
 	for _, c := range n.gate.Connections() {
 		connections[c.Protocol]++
 	}
+	limits := map[string]float64{}
+	for _, each := range status.Limits {
+		if each.Limit > 0 {
+			limits[each.Name] = max(limits[each.Name], each.Used/each.Limit)
+		}
+	}
 	return metrics.Snapshot{
 		Site: status.Site, Network: status.Network, Version: Version, Ready: n.readiness() == nil, Federation: status.Status,
-		Queues: n.broker.ListQueues(broker.Scope{}), Totals: n.broker.Totals(), Connections: connections,
+		Queues: n.broker.ListQueues(broker.Scope{}), Totals: n.broker.Totals(), Connections: connections, Limits: limits,
 		Parked: status.Parked, Retained: status.Retained, DiskBytes: status.DiskBytes, DiskFull: n.store.Health().Full,
 	}
 }

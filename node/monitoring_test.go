@@ -42,6 +42,28 @@ func TestMetricsFollowAnOutageAndTheSiteStaysReady(t *testing.T) {
 	b.awaitMetrics(`ferry_queue_messages{queue="q",state="ready",vhost="/"} 2`, "ferry_arrived_total 2")
 }
 
+func TestANodeAtItsDiskLimitIsHealthyButNotReady(t *testing.T) {
+	t.Parallel()
+	s := standalone(t)
+	check(t, s.SetLimit(t.Context(), "", "disk", "1MiB"))
+	c := s.connect()
+	c.declare("q", nil)
+	c.publish("", "q", strings.Repeat("x", 2<<20))
+	waiting := c.offer("", "q", rabbit.Publishing{})
+	s.network.until("the publisher shows as blocked", func() bool {
+		_, answer := s.request("", "GET /api/connections", "")
+		return strings.Contains(answer, `"state":"blocked"`)
+	})
+	for path, want := range map[string]int{"/healthz": 200, "/readyz": 503, "/api/health/checks/alarms": 503} {
+		status, _ := s.request("", "GET "+path, "")
+		equal(t, path, status, want)
+	}
+	s.awaitMetrics("ferry_ready 0")
+	s.manage("", "DELETE queues/%2F/q/contents => 204")
+	c.accepted(waiting)
+	s.awaitMetrics("ferry_ready 1")
+}
+
 func TestAStormOfBadClientsIsSummarised(t *testing.T) {
 	t.Parallel()
 	const clients = 200

@@ -10,8 +10,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"github.com/ferrymq/ferry/node/internal/broker"
 )
 
@@ -25,7 +23,6 @@ const (
 type Gate struct {
 	core      *broker.Broker
 	logger    *slog.Logger
-	logging   *rate.Limiter
 	issuer    *Issuer // nil: no tokens
 	users     atomic.Pointer[users]
 	passwords *passwords
@@ -48,7 +45,7 @@ type Identity struct {
 // New returns a gate with no users, which admits guest from loopback.
 func New(core *broker.Broker) *Gate {
 	g := &Gate{
-		core: core, logger: slog.New(slog.DiscardHandler), logging: rate.NewLimiter(1, 20),
+		core: core, logger: slog.New(slog.DiscardHandler),
 		passwords: newPasswords(), live: map[*broker.Client]*connection{},
 	}
 	g.users.Store(&users{})
@@ -74,14 +71,12 @@ func (g *Gate) Login(ctx context.Context, a Attempt) (*Identity, error) {
 	if err == nil || a.anonymous() {
 		return who, err // a browser first asks without credentials, and that guesses nothing
 	}
-	if g.logging.Allow() {
-		// The name is left out unless it is a user's: people type their passwords into the wrong field.
-		name := "(unknown)"
-		if g.users.Load().byName[a.User] != nil {
-			name = a.User
-		}
-		g.logger.Warn("refused a login", "protocol", a.Protocol, "client", a.Remote, "user", name, "reason", err)
+	// The name is left out unless it is a user's: people type their passwords into the wrong field.
+	name := "(unknown)"
+	if g.users.Load().byName[a.User] != nil {
+		name = a.User
 	}
+	g.logger.Warn("refused a login", "protocol", a.Protocol, "client", a.Remote, "user", name, "reason", err)
 	if errors.Is(err, ErrCredentials) {
 		sleep(ctx, time.Until(answerAt))
 	}

@@ -170,6 +170,12 @@ func (c *Client) Describe() (sessions []SessionDetails, blocked bool) {
 	return sessions, blocked
 }
 
+// AtDiskLimit reports whether publishers wait for the disk limit of the node as a whole.
+func (b *Broker) AtDiskLimit() (reached bool) {
+	b.eachVhost(Scope{}, func(host *vhost) { reached = reached || host.disk.over == &b.quota })
+	return reached
+}
+
 // Arguments lists the options that are set, under RabbitMQ's names. Times are in milliseconds.
 func (s QueueSpec) Arguments() props.Table {
 	return slices.DeleteFunc(s.options(), func(option props.Field) bool { return option.Value == nil })

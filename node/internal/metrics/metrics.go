@@ -23,7 +23,8 @@ type Snapshot struct {
 	Federation             federation.Status
 	Queues                 []broker.QueueDetails
 	Totals                 broker.Totals
-	Connections            map[string]int // by protocol
+	Connections            map[string]int     // by protocol
+	Limits                 map[string]float64 // the greatest share of each that the node or a vhost uses
 	Parked, Retained       int64
 	DiskBytes              int64
 	DiskFull               bool
@@ -92,6 +93,10 @@ func (s *Snapshot) writeNode(out writer) {
 	connections := out.gauge("connections", "Clients that are connected.", "protocol")
 	for _, protocol := range []string{"amqp", "mqtt", "stomp", "http"} {
 		connections(float64(s.Connections[protocol]), protocol)
+	}
+	limits := out.gauge("limit_used_ratio", "The greatest share of a limit that the node or any vhost uses.", "limit")
+	for name, used := range s.Limits {
+		limits(used, name)
 	}
 	counts := map[[2]string]float64{}
 	for _, p := range s.Federation.Problems {

@@ -14,7 +14,7 @@ import (
 
 // hub has so many neighbours and client-made queues, and twenty lanes to each neighbour.
 func hub(sites, queues int) string {
-	var s Snapshot
+	s := Snapshot{Limits: map[string]float64{"disk": 0.5}}
 	s.Federation.Problems = []federation.Problem{{Code: "link-down"}, {Code: "link-down"}}
 	for i := range sites {
 		name := fmt.Sprint("shop-", i)
