@@ -38,7 +38,8 @@ func (r *release) debianPackage(t target, program, licences []byte) ([]byte, err
 	}
 	installed := slices.Concat(under("usr/share/doc/ferry", slices.Concat(r.manual, r.configs)), []file{
 		{"usr/bin/ferry", program, 0o755},
-		{"usr/share/doc/ferry/copyright", licences, 0o644},
+		{"usr/share/doc/ferry/LICENSES.txt", licences, 0o644},
+		{"usr/share/doc/ferry/copyright", []byte("The copyright notices and terms of the code in this program are in LICENSES.txt.\n"), 0o644},
 		{"usr/share/doc/ferry/changelog.gz", changelog, 0o644},
 		{"usr/share/bash-completion/completions/ferry", r.completions["bash"], 0o644},
 		{"usr/share/zsh/vendor-completions/_ferry", r.completions["zsh"], 0o644},
