@@ -94,6 +94,7 @@ func (n *Node) Status() Status {
 	})
 	n.reportOutside(status.Queues, problem)
 	n.reportAccess(problem)
+	n.reportTrust(&status, problem)
 	if status.Parked > 0 {
 		problem("messages-parked", `%d messages could not be placed; "ferry parked" lists, replays and discards them`, status.Parked)
 	}

@@ -54,7 +54,7 @@ Exit status: 0 for success, 1 when the check or operation failed, 2 for wrong us
 	group("Run:", newDemoCommand(), newExamplesCommand(), newInitCommand(), newRunCommand(), newStatusCommand())
 	group("Messages:", newPubCommand(), newSubCommand(), newSubscriptionsCommand(), newParkedCommand(), newBenchCommand())
 	group("Study a topology:", newCheckCommand(), newGraphCommand(), newExplainCommand(), newSimCommand())
-	group("Change a running network:", newPlanCommand(), newApplyCommand(), newRollbackCommand())
+	group("Change a running network:", newPlanCommand(), newApplyCommand(), newRollbackCommand(), newRekeyCommand(), newRevokeCommand())
 	group("Look after a site:", newDoctorCommand(), newBackupCommand(), newRestoreCommand())
 	group("Operate:", newLinkCommand())
 	group("Users:", newPasswdCommand())
