@@ -35,7 +35,11 @@ func (m *Member) knownLanes(version *identity.Version) func(origin, lane string)
 		}
 		lanes, cached := found[siteIn{t, origin}]
 		if !cached {
-			lanes = t.Part(origin).Lanes
+			part := t.Part(origin)
+			lanes = slices.Clone(part.Lanes)
+			for _, vhost := range part.Vhosts { // each has its own for replies and subscriptions
+				lanes = append(lanes, topology.Lane{Name: "~reply@" + vhost}, topology.Lane{Name: "~subscription@" + vhost})
+			}
 			found[siteIn{t, origin}] = lanes
 		}
 		return slices.ContainsFunc(lanes, func(each topology.Lane) bool { return each.Name == lane })

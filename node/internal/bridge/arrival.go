@@ -63,7 +63,7 @@ func (b *Bridge) take(tx *store.Tx, parcel federation.Parcel) bool {
 			return b.refuse(tx, parcel)
 		}
 		// A subscription's work and a site's own retained values also travel against the rules' direction.
-		backwards := parcel.Lane == subscriptionLane || parcel.Lane == federation.RetainedLane
+		backwards := laneKind(parcel.Lane) == subscriptionLane || parcel.Lane == federation.RetainedLane
 		switch earlier := a.message.Path; {
 		case len(earlier) == 0 || !backwards && !b.mayComeFrom(earlier, parcel.Origin):
 			a.path = broker.AppendNames(a.path[:0], parcel.Origin)
@@ -80,14 +80,14 @@ func (b *Bridge) take(tx *store.Tx, parcel federation.Parcel) bool {
 		b.takeRetained(tx, parcel)
 		return true
 	}
-	if parcel.Lane == subscriptionLane {
+	if laneKind(parcel.Lane) == subscriptionLane {
 		if settled, taken := b.takeShared(tx, parcel); settled {
 			return taken
 		}
 	}
 	outcome, obstacle := b.place(tx, parcel)
 	switch {
-	case obstacle != "" && parcel.Lane == replyLane && broker.Fleeting(a.journey.queue):
+	case obstacle != "" && laneKind(parcel.Lane) == replyLane && broker.Fleeting(a.journey.queue):
 		b.unrouted++ // whoever asked has gone, and cannot come back under that name
 	case obstacle != "":
 		return b.parkIfRoom(tx, parcel, obstacle, a.message)
@@ -144,7 +144,7 @@ func (b *Bridge) place(tx *store.Tx, parcel federation.Parcel) (outcome broker.O
 			homeless = append(homeless, home.name)
 		}
 	}
-	if len(homeless) > 0 && b.parked.Bytes() >= parkedQuota {
+	if len(homeless) > 0 && !b.mayPark(tx, j.vhost) {
 		return broker.MustWait, ""
 	}
 	outcome = r.Place(tx)
@@ -200,7 +200,7 @@ func (b *Bridge) reassign(tx *store.Tx, parcel federation.Parcel, j *journey, me
 
 // heirs lists the sites that may have the work which was on its way to a retired site's queue.
 func (b *Bridge) heirs(j *journey, lane string) (sites []string) {
-	switch lane {
+	switch laneKind(lane) {
 	case replyLane:
 		return nil
 	case subscriptionLane:

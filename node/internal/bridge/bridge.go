@@ -43,6 +43,7 @@ type Bridge struct {
 	shares   shares
 	restocks map[restock]struct{}
 	parked   *store.List
+	parkedBy map[uint32]int64 // bytes by tenantTag; counted when first needed
 	guard    guard
 
 	plan    plan     // of the message being routed
@@ -128,6 +129,7 @@ func (b *Bridge) adopt(tx *store.Tx, lanes federation.Lanes, t *topology.Topolog
 	b.adoptRules()
 	b.broker.SetSite(tx, b.site)
 	b.broker.SetOutlet(tx, outlet{b})
+	b.broker.SetElsewhere(tx, b.heldFor)
 	b.broker.Adopt(tx, declarations(part))
 	b.findExits()
 	b.joinPools(tx)

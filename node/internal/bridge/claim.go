@@ -22,9 +22,10 @@ type claim struct {
 	removedBy string   // a site, once it has been removed
 	known     presence // as that site saw it
 
-	// These two are this site's own, on its age clock.
-	endedAt time.Duration // when it was found to be dead
-	lostAt  time.Duration // when it was found to clash with a better one
+	// These are this site's own, on its age clock.
+	endedAt    time.Duration // when it was found to be dead
+	lostAt     time.Duration // when it was found to clash with a better one
+	gatheredAt time.Duration // since when, dead, it has been found with all of its sites in reach; not stored
 }
 
 // presence counts, for each site, how often it has gained its first member or lost its last. So odd means that it has some.

@@ -15,8 +15,11 @@ import (
 
 // A dead claim is kept so that a site which was away cannot bring it back.
 const (
-	maxDeadClaims = 10_000
+	maxDeadClaims = 10_000 // of one vhost
 	deadClaimLife = 90 * 24 * time.Hour
+	// One that was not durable goes sooner if no site is away, or clients that come and go would pile them up.
+	lapsedClaimLife = time.Minute
+	deathsPerSweep  = 128
 
 	claimPrefix = "bridge/claim/"
 )
@@ -26,7 +29,7 @@ type shares struct {
 	byName map[resource]*share
 	claims map[resource]*claim // by subject
 	scopes map[resource]*scope // by exchange, for those that have claims
-	dead   int                 // at least as many as there are
+	deaths int                 // since the last sweep
 
 	changed  map[*share]struct{} // for the worker to look at
 	waiting  map[*share]struct{} // and at dueAt
@@ -180,21 +183,38 @@ func (b *Bridge) noteEnds(tx *store.Tx, s *share) {
 		if dead := !c.alive(b.scope(c.exchange()).sites); dead != (c.endedAt != 0) {
 			if c.endedAt = 0; dead {
 				c.endedAt = max(tx.Now(), 1)
-				b.shares.dead++
+				b.shares.deaths++
 			}
 			b.saveClaim(tx, c)
 		}
 	}
-	if b.shares.dead > maxDeadClaims+maxDeadClaims/8 {
+	if b.shares.deaths >= deathsPerSweep {
 		b.forgetDeadClaims(tx)
 	}
 }
 
 func (b *Bridge) forgetDeadClaims(tx *store.Tx) {
 	dead := slices.DeleteFunc(slices.Collect(maps.Values(b.shares.claims)), func(c *claim) bool { return c.endedAt == 0 })
-	slices.SortFunc(dead, func(a, b *claim) int { return cmp.Compare(a.endedAt, b.endedAt) })
-	for ; len(dead) > maxDeadClaims || len(dead) > 0 && tx.Now()-dead[0].endedAt > deadClaimLife; dead = dead[1:] {
-		c, s := dead[0], b.shares.of(dead[0])
+	slices.SortFunc(dead, func(a, b *claim) int { return cmp.Compare(b.endedAt, a.endedAt) })
+	kept, gathered := map[string]int{}, map[resource]bool{}
+	for exchange, each := range b.shares.scopes {
+		gathered[exchange] = !slices.ContainsFunc(each.others, func(site string) bool {
+			live, _ := b.lanes.Reach(tx, site)
+			return !live
+		})
+	}
+	for _, c := range dead {
+		if c.spec.Durable || c.removed() || c.lostAt != 0 || b.shares.of(c).current == c || !gathered[c.exchange()] {
+			c.gatheredAt = 0
+		} else if c.gatheredAt < c.endedAt {
+			c.gatheredAt = max(tx.Now(), c.endedAt)
+		}
+		lapsed := c.gatheredAt != 0 && tx.Now()-c.gatheredAt > lapsedClaimLife
+		if !lapsed && kept[c.vhost] < maxDeadClaims && tx.Now()-c.endedAt <= deadClaimLife {
+			kept[c.vhost]++
+			continue
+		}
+		s := b.shares.of(c)
 		delete(b.shares.claims, c.subject())
 		if s.claims = slices.DeleteFunc(s.claims, func(other *claim) bool { return other == c }); len(s.claims) == 0 {
 			delete(b.shares.byName, s.resource)
@@ -207,5 +227,5 @@ func (b *Bridge) forgetDeadClaims(tx *store.Tx) {
 			tx.Delete(storeKey(grantPrefix, site, c.subject()))
 		}
 	}
-	b.shares.dead = len(dead)
+	b.shares.deaths = 0
 }

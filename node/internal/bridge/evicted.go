@@ -76,7 +76,7 @@ func (b *Bridge) parkEvicted(tx *store.Tx) {
 		work := earlier.asWork(broker.SubscriptionQueue(subscription.name))
 		work.claim = earlier.claim
 		message.Journey, message.Seen = work.append(nil), message.Seen || entry.Mark == 1
-		return b.parkIfRoom(tx, federation.Parcel{Origin: b.feeder(&earlier), Lane: subscriptionLane, Born: entry.Born}, reason, message)
+		return b.parkIfRoom(tx, federation.Parcel{Origin: b.feeder(&earlier), Lane: laneIn(subscriptionLane, subscription.vhost), Born: entry.Born}, reason, message)
 	})
 }
 
@@ -92,7 +92,7 @@ func (b *Bridge) replayEarly(tx *store.Tx) {
 		if entry, ok := tx.Next(b.parked, mark.Key-1); ok && entry.Key == mark.Key && b.shares.of(c).takes(c) {
 			b.movedBytes += entry.Body.Size()
 			if p, err := readParked(tx, entry); err == nil && b.arrival.decode(p.Origin, p.payload) == nil && b.admits(tx, p.Origin, p.Lane) && b.replay(tx, &p) {
-				tx.Remove(b.parked, p.ID)
+				b.unpark(tx, p.ID)
 			}
 		}
 		return true

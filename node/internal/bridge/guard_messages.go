@@ -30,9 +30,9 @@ func (b *Bridge) allows(tx *store.Tx, book *rulebook, origin, lane string) bool 
 		return j.queue == "" && b.allowsHomes(book) && b.allowsFederated(tx, book, from, lane)
 	case len(j.entries) > 0 || len(j.homes) > 0 || j.revision.Number != 0:
 		return false
-	case lane == replyLane:
+	case lane == laneIn(replyLane, j.vhost):
 		return slices.Contains(from.vhosts, j.vhost) && b.awaitsReplies(tx, resource{j.vhost, j.queue})
-	case lane == subscriptionLane:
+	case lane == laneIn(subscriptionLane, j.vhost):
 		c := b.shares.claims[resource{j.vhost, broker.SubscriptionQueue(j.claim.name)}]
 		if c == nil { // it is parked, and judged again when its claim comes
 			return slices.Contains(from.vhosts, j.vhost) && strings.HasPrefix(j.queue, broker.SubscriptionQueue(""))

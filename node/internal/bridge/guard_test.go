@@ -139,7 +139,7 @@ func TestSiteSendsOnlyWhatTheTopologyLetsIt(t *testing.T) {
 		"work for others' queue":        {false, "private", work("private"), up},
 		"a reply that nobody asked for": {false, replyLane, work("payroll"), up},
 		"a reply to an exchange":        {false, replyLane, work(""), sale},
-		"a reply in another vhost":      {false, replyLane, journey{vhost: "bank", queue: "q", moved: true}, up},
+		"a reply in another vhost":      {false, laneIn(replyLane, "bank"), journey{vhost: "bank", queue: "q", moved: true}, up},
 		"a subscription that is none":   {false, subscriptionLane, work("payroll"), up},
 		"a retained price":              {false, federation.RetainedLane, revised("edge"), retained("prices", "p")},
 		"a price said to be the hub's":  {false, federation.RetainedLane, revised("hub"), retained("prices", "p")},

@@ -13,11 +13,11 @@ import (
 )
 
 // A parked entry's body is a label of three names (reason, origin and lane) and
-// then the message. Its Mark is the length of the label.
+// then the message. Its Mark has the length of the label in its lower half, and the vhost's tenantTag in the upper.
 const (
 	parkedList  = "bridge/parked"
 	parkedIDKey = "bridge/parked-id"
-	parkedQuota = 1 << 30 // bytes, past which lanes are pushed back instead
+	parkedQuota = 1 << 30 // bytes of one vhost, past which its lanes are pushed back instead
 )
 
 // Parked describes a message that could not be placed.
@@ -39,7 +39,7 @@ type Filter struct {
 }
 
 func (b *Bridge) parkIfRoom(tx *store.Tx, parcel federation.Parcel, reason string, message broker.Message) bool {
-	if b.parked.Bytes() >= parkedQuota {
+	if !b.mayPark(tx, vhostOf(&message)) {
 		return false
 	}
 	b.park(tx, parcel, reason, message)
@@ -47,26 +47,28 @@ func (b *Bridge) parkIfRoom(tx *store.Tx, parcel federation.Parcel, reason strin
 }
 
 func (b *Bridge) park(tx *store.Tx, parcel federation.Parcel, reason string, message broker.Message) {
-	b.parkBytes(tx, parcel, reason, message.AppendHeader(nil), message.Body)
+	b.parkBytes(tx, parcel, vhostOf(&message), reason, message.AppendHeader(nil), message.Body)
 }
 
 // parkUnreadable keeps a message as it came, since a later release may be able to read it.
 func (b *Bridge) parkUnreadable(tx *store.Tx, parcel federation.Parcel, cause error) bool {
-	if b.parked.Bytes() >= parkedQuota {
+	if !b.mayPark(tx, broker.DefaultVhost) {
 		return false
 	}
-	b.parkBytes(tx, parcel, cause.Error(), nil, parcel.Payload)
+	b.parkBytes(tx, parcel, broker.DefaultVhost, cause.Error(), nil, parcel.Payload)
 	return true
 }
 
-func (b *Bridge) parkBytes(tx *store.Tx, parcel federation.Parcel, reason string, header, rest []byte) {
+func (b *Bridge) parkBytes(tx *store.Tx, parcel federation.Parcel, vhost, reason string, header, rest []byte) {
 	if b.parked.Len() == 0 {
 		b.logger.Warn(`parking messages that cannot be placed; see "ferry parked"`, "origin", parcel.Origin, "lane", parcel.Lane, "reason", reason)
 	}
 	// Ids are never reused, so a command that names one cannot hit a newer message.
 	id := increment(tx, parkedIDKey)
 	label := broker.AppendNames(nil, reason, parcel.Origin, parcel.Lane)
-	tx.Append(b.parked, store.Entry{Key: id, Mark: uint64(len(label)), Born: parcel.Born, Body: tx.Write(label, header, rest)})
+	entry := store.Entry{Key: id, Mark: uint64(tenantTag(vhost))<<32 | uint64(len(label)), Born: parcel.Born, Body: tx.Write(label, header, rest)}
+	tx.Append(b.parked, entry)
+	b.countParked(entry, 1)
 }
 
 // visit calls fn for each parked message that the filter chooses, a step at a time so that the node goes on serving.
@@ -94,7 +96,7 @@ func (b *Bridge) visit(ctx context.Context, filter Filter, writes bool, fn func(
 				}
 				var p Parked
 				if p, err = readParked(tx, entry); errors.Is(err, store.ErrDamaged) {
-					tx.Remove(b.parked, entry.Key)
+					b.unpark(tx, entry.Key)
 					broker.CountDamaged(tx, broker.InParking, 1)
 					err = nil
 					continue
@@ -119,10 +121,10 @@ func readParked(tx *store.Tx, entry store.Entry) (Parked, error) {
 	if err != nil {
 		return Parked{}, err
 	}
-	label := broker.Names(stored[:entry.Mark])
+	label := broker.Names(stored[:uint32(entry.Mark)])
 	p := Parked{
 		ID: entry.Key, Reason: label[0], Origin: label[1], Lane: label[2],
-		Age: tx.Now() - entry.Born, payload: stored[entry.Mark:], born: entry.Born,
+		Age: tx.Now() - entry.Born, payload: stored[uint32(entry.Mark):], born: entry.Born,
 	}
 	var a arrival
 	if p.Bytes = len(p.payload); a.decode(p.Origin, p.payload) == nil {
@@ -153,7 +155,7 @@ func (b *Bridge) Unpark(ctx context.Context, filter Filter, replay bool) (done, 
 		if !replay {
 			increment(tx, discardedKey)
 		}
-		tx.Remove(b.parked, p.ID)
+		b.unpark(tx, p.ID)
 		done++
 	})
 	if err != nil {

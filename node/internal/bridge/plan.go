@@ -97,7 +97,7 @@ func sizeOf(m *broker.Message) int {
 func (o outlet) Send(tx *store.Tx, r *broker.Routing) {
 	o.noteRequest(tx, &r.Message)
 	if len(o.plan.reply) > 0 {
-		o.lanes.Send(tx, federation.Consignment{Lane: replyLane, To: o.plan.reply}, r.Stored(tx), r.Born)
+		o.lanes.Send(tx, federation.Consignment{Lane: laneIn(replyLane, r.Vhost()), To: o.plan.reply}, r.Stored(tx), r.Born)
 	}
 	for _, leg := range o.plan.legs {
 		o.lanes.Send(tx, federation.Consignment{Lane: leg.Lane, To: leg.Sites, Subject: r.Message.Key}, r.Stored(tx), r.Born)

@@ -17,7 +17,7 @@ const subscriptionLane = "~subscription"
 const reasonClash = "its subscription lost its name to one with another topic"
 
 func (b *Bridge) newSubscriptionPool(tx *store.Tx, s *share, others []string) *pool {
-	shared := topology.SharedQueue{Vhost: s.vhost, Name: broker.SubscriptionQueue(s.name), Lane: subscriptionLane, From: others, To: others}
+	shared := topology.SharedQueue{Vhost: s.vhost, Name: broker.SubscriptionQueue(s.name), Lane: laneIn(subscriptionLane, s.vhost), From: others, To: others}
 	p := newPool(tx, shared, s.current.subject())
 	p.share, p.unspent = s, map[string]int{}
 	return p

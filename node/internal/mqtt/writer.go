@@ -4,6 +4,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/accept"
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/mqtt/wire"
 )
@@ -18,8 +19,9 @@ const (
 // writer turns a client's events into packets. Only its own goroutine touches it.
 type writer struct {
 	*connection
-	output []byte
-	failed bool
+	watchdog accept.Watchdog
+	output   []byte
+	failed   bool
 
 	waiting   []broker.Event // deliveries that have no packet identifier yet
 	throttled bool           // the core has been told to add none to them
@@ -237,7 +239,9 @@ func (w *writer) flush() {
 			err = w.conn.SetWriteDeadline(time.Now().Add(max(w.silence, minWriteTime)))
 		}
 		if err == nil {
+			w.watchdog.Start(w.conn, len(w.output))
 			_, err = w.conn.Write(w.output)
+			w.watchdog.Stop()
 		}
 		if w.failed = err != nil; w.failed {
 			w.stopSoon(err)
