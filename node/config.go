@@ -44,6 +44,9 @@ type Config struct {
 	SyncDelay  time.Duration
 	SyncBytes  int64
 
+	// Clock reads the wall clock; nil is the operating system's, by which clients' tokens and certificates are judged either way.
+	Clock func() time.Time
+
 	Network Network
 	Disk    store.Disk   // nil: the operating system's
 	Logger  *slog.Logger // nil: no logs

@@ -94,7 +94,7 @@ func (n *Node) check() error {
 
 func (n *Node) openStore() (err error) {
 	n.store, err = store.Open(filepath.Join(n.config.Dir, "data"), store.Options{
-		Disk: n.config.Disk, Logger: n.config.Logger, SyncDelay: n.config.SyncDelay, SyncBytes: n.config.SyncBytes,
+		Disk: n.config.Disk, Clock: n.config.Clock, Logger: n.config.Logger, SyncDelay: n.config.SyncDelay, SyncBytes: n.config.SyncBytes,
 	})
 	if err != nil {
 		return err

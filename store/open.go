@@ -43,6 +43,7 @@ func open(dir string, options Options) (_ *Store, err error) {
 		maintainer: maintainer{wake: make(chan struct{}, 1), measured: map[uint32]measurement{}},
 		loader:     loader{wake: make(chan struct{}, 1)},
 		closing:    make(chan struct{}),
+		clock:      ageClock{wall: options.Clock},
 		closeDone:  make(chan struct{}),
 		failed:     make(chan struct{}),
 	}

@@ -49,6 +49,8 @@ type Options struct {
 	// SyncBytes is how many unsynced bytes bring that sync forward. The store's
 	// own limit holds if this is zero or larger.
 	SyncBytes int64
+	// Clock reads the wall clock, by which the store judges how long it was shut. Nil means the operating system's.
+	Clock func() time.Time
 }
 
 // Health is the state of a store's disk.

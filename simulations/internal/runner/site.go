@@ -88,6 +88,7 @@ func (s *site) equip(life context.Context, config *node.Config) {
 	listener := pipe.Listen()
 	listener.Pause(s.pauses > 0)
 	s.listener, config.Disk = listener, s.disk.Mount()
+	config.Clock = s.wallClock
 	config.Network.Listen = func(string) (net.Listener, error) { return listener, nil }
 	config.Network.Dial = func(context.Context, string) (net.Conn, error) { return nil, errors.ErrUnsupported }
 	config.Network.ListenPacket = func(address string) (net.PacketConn, error) {
