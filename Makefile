@@ -9,15 +9,15 @@ RELEASEFLAGS ?=
 CHURN ?= 1h
 FUZZTIME ?= 5m
 
-LINT_VERSION := v2.15.0
+LINT_VERSION := 2.12.2
 NATS_VERSION := v2.15.3
 ESLINT_VERSION := 10.16.0
 ESLINT_PACKAGES := eslint@$(ESLINT_VERSION) @eslint/js@10.0.1 globals@17.15.1
-LINT := bin/tools/golangci-lint-$(LINT_VERSION)/golangci-lint
+LINT := bin/tools/golangci-lint-$(LINT_VERSION)/bin/golangci-lint
 NATS := bin/tools/nats-server-$(NATS_VERSION)/nats-server
 ESLINT := bin/tools/eslint-$(ESLINT_VERSION)/node_modules/eslint/bin/eslint.js
 
-.PHONY: build release demo test test-console conformance interop lint lint-console bench soak fuzz clean
+.PHONY: build release demo test test-console test-stomp conformance interop lint lint-console lint-tools bench soak fuzz clean
 
 build:
 	$(GO) build -o bin/ferry ./cmd/ferry
@@ -36,6 +36,10 @@ test:
 test-console:
 	$(GO) test -tags browser -count=1 -parallel 5 ./cmd/ferry -run '^TestConsole'
 
+# A real STOMP client: Debian's python3-stomp.
+test-stomp: build
+	$(GO) test -tags interop -count=1 ./simulations/interop -run StompPy
+
 # amqp091-go's own integration tests, against bin/ferry.
 conformance: build
 	$(GO) test -tags interop -count=1 -v ./simulations/interop -run Conformance
@@ -46,10 +50,12 @@ interop: build
 	$(GO) test -tags interop -count=1 -v -timeout 30m ./simulations/interop $(INTEROPFLAGS)
 
 lint: $(LINT)
-	@unformatted=$$("$$($(GO) env GOROOT)/bin/gofmt" -l cmd federation node simulations store topology) || exit 1; \
+	@unformatted=$$("$$($(GO) env GOROOT)/bin/gofmt" -l cmd configs federation node simulations store topology) || exit 1; \
 	if [ -n "$$unformatted" ]; then echo "run gofmt -w on:"; echo "$$unformatted"; exit 1; fi
-	$(GO) vet -tags interop ./...
-	$(LINT) run --build-tags interop
+	$(GO) vet -tags interop,browser ./...
+	$(LINT) run --build-tags interop,browser
+
+lint-tools: $(LINT) $(ESLINT)
 
 # It needs Node.js and npm.
 lint-console: $(ESLINT)
@@ -80,8 +86,11 @@ fuzz:
 clean:
 	rm -rf bin
 
+# Building it takes minutes, so conda-forge's build is tried first.
 $(LINT):
-	GOBIN="$(CURDIR)/$(@D)" $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+	command -v micromamba >/dev/null && \
+		micromamba create --yes --quiet --prefix "$(CURDIR)/$(dir $(@D))" --override-channels --channel conda-forge golangci-lint=$(LINT_VERSION) || \
+		GOBIN="$(CURDIR)/$(@D)" $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION)
 
 $(ESLINT):
 	npm install --prefix bin/tools/eslint-$(ESLINT_VERSION) --no-audit --no-fund --ignore-scripts $(ESLINT_PACKAGES)
