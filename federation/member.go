@@ -19,6 +19,7 @@ import (
 	"github.com/ferrymq/ferry/federation/internal/lanes"
 	"github.com/ferrymq/ferry/federation/internal/mesh"
 	"github.com/ferrymq/ferry/federation/internal/offload"
+	"github.com/ferrymq/ferry/federation/internal/probe"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 )
@@ -58,6 +59,8 @@ type Host struct {
 	Deliver func(tx *store.Tx, parcel Parcel) bool
 	// Release takes back a message whose destination has left the topology.
 	Release func(tx *store.Tx, parcel Parcel)
+	// Probe says what Deliver would do with a message, and changes nothing.
+	Probe func(tx *store.Tx, parcel Parcel) Finding
 	// Subject gives the routing key of a payload, for lanes that keep only the latest.
 	Subject func(payload []byte) string
 	// Changed says that a full lane has room, or that Reach may answer differently.
@@ -85,6 +88,7 @@ type Member struct {
 	conn   net.PacketConn
 	mesh   *mesh.Mesh
 	engine *lanes.Engine // belongs to the store's lock
+	probes *probe.Desk   // likewise
 
 	traffic map[string]linkTraffic // by peer; also under the store's lock
 	curbs   map[string]curb.Link   // likewise
@@ -126,6 +130,7 @@ func Join(config Config) (*Member, error) {
 	if err != nil {
 		return nil, fmt.Errorf("load the backlog: %w", err)
 	}
+	m.probes = m.newProbeDesk()
 	declared, _ := current.Topology.Site(m.site)
 	if m.conn, err = config.Listen(declared); err != nil {
 		return nil, err
@@ -259,6 +264,9 @@ func (m *Member) pump(ctx context.Context) {
 		hasRoom := m.awaitRoom(ctx)
 		m.update(func(tx *store.Tx) {
 			next := m.expireCurbs(tx, m.engine.Pump(tx, hasRoom || m.store.HasHeadroom()))
+			if due := m.probes.Tend(tx); due != 0 {
+				next = min(cmp.Or(next, due), due)
+			}
 			if !hasRoom {
 				again := tx.Now() + roomPatience
 				next = min(cmp.Or(next, again), again)

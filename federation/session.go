@@ -41,6 +41,7 @@ func (m *Member) serve(link *mesh.Link) {
 		m.engine.LinkUp(tx, s.peer, s.batches.raise, s.receipts.raise)
 		m.traffic[s.peer] = linkTraffic{m.traffic[s.peer].before, s}
 		s.greetCurbs(tx)
+		m.probes.LinkUp(s.peer)
 	})
 	var loops sync.WaitGroup
 	for _, loop := range []func(context.Context) error{s.sendBatches, s.receiveBatches, s.sendReceipts, s.receiveReceipts} {
@@ -76,11 +77,20 @@ func (s *session) sendBatches(ctx context.Context) error {
 		default:
 		}
 		pacer.Observe(time.Now(), s.linkState())
-		found := false
+		var found bool
+		var probe []byte
+		var priority uint64
 		s.store.Update(func(tx *store.Tx) {
-			found = s.engine.NextBatch(tx, s.peer, pacer.BatchBytes(), &batch)
+			probe, priority = s.probes.NextProbe(tx, s.peer)
+			found = probe == nil && s.engine.NextBatch(tx, s.peer, pacer.BatchBytes(), &batch)
 			s.compressedAt = compressedAt
 		})
+		if probe != nil {
+			if err := s.sendProbe(ctx, priority, probe); err != nil {
+				return err
+			}
+			continue
+		}
 		if !found {
 			if err := s.batches.wait(ctx); err != nil {
 				return err
@@ -126,8 +136,10 @@ func (s *session) receiveBatches(context.Context) error {
 	}
 	frames := wire.NewFrameReader(s.link.Data())
 	for {
-		content, err := frames.Next(wire.KindBatch)
-		if err == nil {
+		kind, content, err := frames.NextOf(wire.KindBatch, wire.KindProbe)
+		if err == nil && kind == wire.KindProbe {
+			err = s.takeProbe(content)
+		} else if err == nil {
 			err = s.takeBatch(content)
 		}
 		if err != nil {
@@ -161,7 +173,7 @@ func (s *session) sendReceipts(ctx context.Context) error {
 			}
 		}
 		s.store.Update(func(tx *store.Tx) {
-			frame = s.appendCurbs(tx, frame[:0])
+			frame = s.probes.AppendReports(tx, s.peer, s.appendCurbs(tx, frame[:0]))
 			receipts = s.engine.NextReceipts(s.peer, receipts[:0])
 		})
 		if len(receipts) > 0 {
@@ -181,13 +193,15 @@ func (s *session) receiveReceipts(context.Context) error {
 	frames := wire.NewFrameReader(s.link.Receipts())
 	var receipts []wire.Receipt
 	for {
-		kind, content, err := frames.NextOf(wire.KindReceipts, wire.KindStripes, wire.KindCurbs)
+		kind, content, err := frames.NextOf(wire.KindReceipts, wire.KindStripes, wire.KindCurbs, wire.KindHop)
 		if err != nil {
 			return err
 		}
 		switch kind {
 		case wire.KindStripes:
 			err = s.hearNote(content)
+		case wire.KindHop:
+			err = s.hearHop(content)
 		case wire.KindCurbs:
 			err = s.hearCurbs(content)
 		default:

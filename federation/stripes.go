@@ -30,10 +30,16 @@ func (s *session) makeBundle() {
 		MayGoDirect: s.link.MayGoDirect,
 		Deliver: func(frame []byte) error {
 			content, found, err := frames.Open(frame, wire.KindBatch)
-			if !found {
-				return err
+			if found {
+				return s.takeBatch(content)
 			}
-			return s.takeBatch(content)
+			if err == nil {
+				content, found, err = frames.Open(frame, wire.KindProbe)
+			}
+			if found {
+				return s.takeProbe(content)
+			}
+			return err
 		},
 	}
 	if s.stripes.Dialled() {

@@ -23,6 +23,7 @@ func (n *Node) routes() []httpapi.Route {
 		n.monitoringRoutes(),
 		n.subscriptionRoutes(),
 		n.curbRoutes(),
+		n.traceRoutes(),
 		n.backupRoutes(),
 	)
 }

@@ -30,38 +30,48 @@ type Report struct {
 
 // Verify reads every byte of the store in a folder, and changes nothing. It
 // returns ErrLocked while the store is open, and fs.ErrNotExist if there is none.
-func Verify(dir string) (Report, error) {
-	report, err := verify(dir)
+func Verify(dir string) (report Report, err error) {
+	err = inspect(dir, func(r *replay, index error) (err error) {
+		report, err = verify(r)
+		report.Index = index
+		return err
+	})
 	if err != nil {
 		return report, fmt.Errorf("verify store %s: %w", dir, err)
 	}
 	return report, nil
 }
 
-func verify(dir string) (report Report, err error) {
+// inspect replays a store in memory, and holds its lock while look runs. That is told why the index was of no use, if so.
+func inspect(dir string, look func(r *replay, index error) error) (err error) {
 	lock, err := osdisk.LockExisting(dir)
 	if err != nil {
-		return report, err
+		return err
 	}
 	defer func() { err = errors.Join(err, lock.Close()) }()
 	folder := journal.Folder{Disk: readOnlyDisk{OSDisk()}, Dir: dir}
 	recovery, err := journal.Survey(folder)
 	if err != nil {
-		return report, err
+		return err
 	}
 	runs := runsInMemory{}
 	r := &replay{recovery: recovery, newCatalog: func() *catalog.Catalog { return catalog.New(runs, func(error) {}) }}
-	report.Index = r.begin(func(restore func(uint64, []byte) error) (checkpoint.Mark, error) {
+	index := r.begin(func(restore func(uint64, []byte) error) (checkpoint.Mark, error) {
 		return checkpoint.Inspect(filepath.Join(dir, checkpoint.FileName), restore, runs)
 	})
-	if errors.Is(report.Index, fs.ErrNotExist) {
-		if report.Index = nil; len(recovery.Segments) == 0 {
-			return report, fmt.Errorf("it holds no log: %w", fs.ErrNotExist)
+	if errors.Is(index, fs.ErrNotExist) {
+		if index = nil; len(recovery.Segments) == 0 {
+			return fmt.Errorf("it holds no log: %w", fs.ErrNotExist)
 		}
 	}
 	if err := r.finish(func(record.Position) error { return nil }); err != nil {
-		return report, err
+		return err
 	}
+	return look(r, index)
+}
+
+func verify(r *replay) (report Report, err error) {
+	recovery := r.recovery
 	log := recovery.Log()
 	defer log.Close()
 	// That replay began at the checkpoint, which makes up for any gap before it.

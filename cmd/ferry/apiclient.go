@@ -104,11 +104,19 @@ func (c *apiClient) get(ctx context.Context, path string, query url.Values, answ
 }
 
 func (c *apiClient) post(ctx context.Context, path string, request, answer any) error {
+	return c.submit(ctx, http.MethodPost, path, request, answer)
+}
+
+func (c *apiClient) put(ctx context.Context, path string, request, answer any) error {
+	return c.submit(ctx, http.MethodPut, path, request, answer)
+}
+
+func (c *apiClient) submit(ctx context.Context, method, path string, request, answer any) error {
 	body, err := json.Marshal(request)
 	if err != nil {
 		return err
 	}
-	return c.call(ctx, http.MethodPost, path, nil, body, answer)
+	return c.call(ctx, method, path, nil, body, answer)
 }
 
 func (c *apiClient) call(ctx context.Context, method, path string, query url.Values, body []byte, answer any) error {

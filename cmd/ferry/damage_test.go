@@ -51,7 +51,7 @@ func TestDamageCostsOnlyTheMessagesThatItHits(t *testing.T) {
 	t.Parallel()
 	site := newNetwork(t, "two-sites.toml", localQueues).site("edge").start()
 	site.ferry("pub", "--queue", "jobs", "--count", "20", "precious {n}.").exits(0)
-	ferry(t, "doctor", site.dir).exits(0).prints("the node is running")
+	ferry(t, "doctor", site.dir, "--node", site.http).exits(0).prints("the node is running")
 	site.stop()
 	ferry(t, "doctor", site.dir).exits(0).prints("intact")
 	site.rot("precious 5.")

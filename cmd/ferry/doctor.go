@@ -33,46 +33,60 @@ type doctorCheck struct {
 	run  func(ctx context.Context, dir string) diagnosis
 }
 
-func doctorChecks() []doctorCheck {
+func doctorChecks(p *patient) []doctorCheck {
 	return []doctorCheck{
+		{"settings", p.checkSettings},
+		{"site-key", p.checkSiteKey},
+		{"client-tls", p.checkClientTLS},
+		{"port", p.checkPort},
+		{"udp", p.checkUDP},
+		{"tcp", p.checkTCP},
+		{"mtu", p.checkMTU},
+		{"socket-buffers", checkSocketBuffers},
+		{"clock", p.checkClock},
+		{"fsync", p.checkSync},
+		{"disk", p.checkDisk},
 		{"store", checkStore},
 		{"permissions", checkKeyModes},
 	}
 }
 
 func newDoctorCommand() *cobra.Command {
-	var asJSON bool
+	var o nodeOptions
 	command := &cobra.Command{
 		Use:   "doctor [SITE_DIR]",
 		Short: "Examine a site's folder and its machine",
 		Long: `Run each check on the site in SITE_DIR (default: the current folder), and say
-what is wrong and what to do about it. The store is read in full and not changed,
-which needs the node to be stopped. A failed check gives exit status 1.`,
+what is wrong and what to do about it. It checks keys and certificates, UDP, TCP
+and packet size to each declared neighbour, the clock and the disk, and is safe
+beside a running node. If that is stopped, the whole store is read too.
+A failed check gives exit status 1.`,
 		Example: "  ferry doctor net/hub",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
-			return doctor(command.Context(), command.OutOrStdout(), append(args, ".")[0], asJSON)
+			return doctor(command.Context(), command.OutOrStdout(), append(args, ".")[0], o)
 		},
 	}
-	jsonFlag(command, &asJSON)
+	o.register(command)
+	command.Flags().Lookup("node").Usage = "the running node's HTTP `URL` (default: $FERRY_NODE, or the folder's setting)"
 	return command
 }
 
-func doctor(ctx context.Context, out io.Writer, dir string, asJSON bool) error {
+func doctor(ctx context.Context, out io.Writer, dir string, o nodeOptions) error {
 	if _, err := os.ReadDir(dir); err != nil {
 		return fmt.Errorf("%w; give the folder that 'ferry run' is given", err)
 	}
 	var all []diagnosis
 	ok := true
-	for _, check := range doctorChecks() {
+	for _, check := range doctorChecks(newPatient(ctx, dir, o)) {
 		d := check.run(ctx, dir)
 		d.Name, d.Details = check.name, orEmpty(d.Details)
 		all, ok = append(all, d), ok && d.Verdict != verdictFailed
-		if !asJSON {
+		if !o.asJSON {
 			d.print(out)
 		}
 	}
-	if asJSON {
+	if o.asJSON {
 		if err := printJSON(out, map[string]any{"ok": ok, "checks": all}); err != nil {
 			return err
 		}

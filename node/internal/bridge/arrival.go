@@ -101,12 +101,19 @@ func (b *Bridge) take(tx *store.Tx, parcel federation.Parcel) bool {
 	return outcome != broker.MustWait
 }
 
-// place routes the decoded arrival. An obstacle is a reason to park it.
-func (b *Bridge) place(tx *store.Tx, parcel federation.Parcel) (outcome broker.Outcome, obstacle string) {
+// entry is an arrival that has been routed, and not yet placed.
+type entry struct {
+	*broker.Routing
+	served   bool     // an earlier copy entered a queue here
+	homeless []string // queues whose home is here, and that are gone
+}
+
+// enter routes the decoded arrival, and changes nothing. An obstacle is a reason to park it.
+func (b *Bridge) enter(tx *store.Tx, parcel federation.Parcel) (e entry, obstacle string) {
 	j, message := &b.arrival.journey, b.arrival.message
 	r, err := b.broker.StartArrival(tx, j.vhost, message, parcel.Born)
 	if err != nil {
-		return broker.Unrouted, err.Error()
+		return e, err.Error()
 	}
 	r.Revision = j.revision
 	first := true // no earlier copy has been here
@@ -116,17 +123,16 @@ func (b *Bridge) place(tx *store.Tx, parcel federation.Parcel) (outcome broker.O
 			r.Enter(at.name)
 		}
 	}
-	served := r.Forget()
+	e.Routing, e.served = r, r.Forget()
 	b.current = j
-	defer func() { b.current = nil }()
 	switch {
 	case j.queue != "":
 		if !r.EnterQueue(j.queue) {
-			return broker.Unrouted, fmt.Sprintf("there is no queue %q", j.queue)
+			return e, fmt.Sprintf("there is no queue %q", j.queue)
 		}
 	case len(j.entries) == 0:
 		if !r.Enter(message.Exchange) {
-			return broker.Unrouted, fmt.Sprintf("there is no exchange %q", message.Exchange)
+			return e, fmt.Sprintf("there is no exchange %q", message.Exchange)
 		}
 	default:
 		found := false
@@ -134,28 +140,42 @@ func (b *Bridge) place(tx *store.Tx, parcel federation.Parcel) (outcome broker.O
 			found = at.site == b.site && r.Enter(at.name) || found
 		}
 		if !found {
-			return broker.Unrouted, "its exchanges no longer exist here"
+			return e, "its exchanges no longer exist here"
 		}
 	}
 	// Every other site keeps the message out of a queue whose home is here, so it enters even if the binding has gone.
-	var homeless []string
 	for _, home := range j.homes {
 		if first && home.site == b.site && !r.EnterQueue(home.name) {
-			homeless = append(homeless, home.name)
+			e.homeless = append(e.homeless, home.name)
 		}
 	}
+	return e, ""
+}
+
+func noBinding(exchange string) string {
+	return fmt.Sprintf("no binding of exchange %q matches", exchange)
+}
+
+// place puts the decoded arrival where it belongs. An obstacle is a reason to park it.
+func (b *Bridge) place(tx *store.Tx, parcel federation.Parcel) (outcome broker.Outcome, obstacle string) {
+	defer func() { b.current = nil }()
+	e, obstacle := b.enter(tx, parcel)
+	if obstacle != "" {
+		return broker.Unrouted, obstacle
+	}
+	j, message, homeless := &b.arrival.journey, b.arrival.message, e.homeless
 	if len(homeless) > 0 && !b.mayPark(tx, j.vhost) {
 		return broker.MustWait, ""
 	}
-	outcome = r.Place(tx)
+	outcome = e.Place(tx)
 	switch {
 	case outcome == broker.MustWait:
 		return outcome, ""
 	case outcome == broker.Rejected:
 		return outcome, "it is too large for the number of rules that lead on from here"
 	case outcome == broker.Unrouted && j.moved:
-		return outcome, fmt.Sprintf("no binding of exchange %q matches", message.Exchange)
-	case served || len(homeless) > 0:
+		return outcome, noBinding(message.Exchange)
+	case e.served || len(homeless) > 0:
 		outcome = broker.Placed
 	}
 	for _, queue := range homeless {

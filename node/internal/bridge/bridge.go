@@ -91,7 +91,7 @@ func (b *Bridge) Close() {
 // Host is the bridge as a federation member needs it.
 func (b *Bridge) Host() federation.Host {
 	return federation.Host{
-		Adopt: b.adopt, Deliver: b.deliver, Release: b.release, Finish: b.broker.Finish,
+		Adopt: b.adopt, Deliver: b.deliver, Release: b.release, Probe: b.probe, Finish: b.broker.Finish,
 		Subject: func(payload []byte) string {
 			var message broker.Message
 			_ = message.Decode(payload) // this site wrote it

@@ -49,6 +49,12 @@ func consignment(shovel *topology.Shovel, key string) federation.Consignment {
 
 // shovel addresses a message to the shovel's target, and puts it on the shovel's lane.
 func (b *Bridge) shovel(tx *store.Tx, shovel *topology.Shovel, message broker.Message, earlier *journey, born time.Duration) {
+	c, message := b.readdress(shovel, message, earlier)
+	b.send(tx, c.Lane, c.To, message, born)
+}
+
+// readdress gives a message as it is on a shovel's lane. That is valid until the next call.
+func (b *Bridge) readdress(shovel *topology.Shovel, message broker.Message, earlier *journey) (federation.Consignment, broker.Message) {
 	next := journey{vhost: shovel.ToVhost, queue: shovel.ToQueue, moved: true}
 	b.trail = b.trail[:0]
 	if earlier != nil {
@@ -64,7 +70,7 @@ func (b *Bridge) shovel(tx *store.Tx, shovel *topology.Shovel, message broker.Me
 		message.Exchange = shovel.ToExchange
 	}
 	message.Key, message.Journey = c.Subject, b.notes
-	b.send(tx, c.Lane, c.To, message, born)
+	return c, message
 }
 
 // shovelAgain hands a message back to the shovel that owns a lane, if there still is one.

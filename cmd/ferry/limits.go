@@ -1,0 +1,82 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"net/url"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ferrymq/ferry/node"
+)
+
+func newLimitsCommand() *cobra.Command {
+	var o nodeOptions
+	var vhost string
+	command := &cobra.Command{
+		Use:   "limits [NAME VALUE]",
+		Short: "Show a running node's limits, or change one",
+		Long: `Show the node's limits and their use, or change one at once. NAME and VALUE are as
+in a [[limit]] entry. The change outlasts restarts, and overrides node.toml and the
+topology until it is set to "default".`,
+		Example: `  ferry limits
+  ferry limits connections 5000
+  ferry limits disk 2GiB --vhost shop
+  ferry limits connections default`,
+		Args: func(command *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return nil
+			}
+			return takes("NAME", "VALUE")(command, args)
+		},
+		RunE: o.action(func(command *cobra.Command, api *apiClient, args []string) error {
+			if len(args) > 0 {
+				if err := api.put(command.Context(), "limits", map[string]string{"vhost": vhost, "name": args[0], "value": args[1]}, &struct{}{}); err != nil {
+					return err
+				}
+			}
+			var status node.Status
+			if err := api.get(command.Context(), "status", url.Values{"scope": {"local"}}, &status); err != nil {
+				return err
+			}
+			limits := slices.DeleteFunc(status.Limits, func(l node.LimitStatus) bool {
+				return len(args) > 0 && l.Name != args[0] || vhost != "" && l.Vhost != vhost && (vhost != "*" || l.Vhost == "")
+			})
+			if o.asJSON {
+				return printJSON(command.OutOrStdout(), map[string]any{"limits": orEmpty(limits)})
+			}
+			printLimits(command.OutOrStdout(), limits)
+			return nil
+		}),
+	}
+	o.register(command)
+	command.Flags().StringVar(&vhost, "vhost", "", "the limits of this `VHOST`, or with * of each (default: of the node as a whole)")
+	return command
+}
+
+func printLimits(out io.Writer, limits []node.LimitStatus) {
+	if len(limits) == 0 {
+		fmt.Fprintln(out, "No such limit is set.")
+	}
+	rows := newTable("LIMIT", "VHOST", "USED", "OF", "SET BY", "TIMES HIT")
+	for _, l := range limits {
+		used := formatLimit(l.Name, l.Used)
+		if l.Reached {
+			used += " (reached)"
+		}
+		rows.add(l.Name, cmp.Or(l.Vhost, "-"), used, formatLimit(l.Name, l.Limit), l.Source, l.Hits)
+	}
+	rows.print(out, "")
+}
+
+func formatLimit(name string, value float64) string {
+	switch name {
+	case "disk", "memory", "message_size":
+		return formatBytes(int64(value))
+	case "publish_rate":
+		return fmt.Sprintf("%.6g/s", value)
+	}
+	return fmt.Sprintf("%.0f", value)
+}

@@ -1,0 +1,40 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+)
+
+func newLogLevelCommand() *cobra.Command {
+	var o nodeOptions
+	command := &cobra.Command{
+		Use:   "log-level [debug|info|warn|error]",
+		Short: "Show or change how much a running node logs",
+		Long:  "Show the least level that the node logs, or change it until the node stops.",
+		Example: `  ferry log-level
+  ferry log-level debug`,
+		ValidArgs: []string{"debug", "info", "warn", "error"},
+		Args:      cobra.MatchAll(cobra.MaximumNArgs(1), cobra.OnlyValidArgs),
+		RunE: o.action(func(command *cobra.Command, api *apiClient, args []string) (err error) {
+			var answer struct {
+				Level string `json:"level"`
+			}
+			if len(args) == 0 {
+				err = api.get(command.Context(), "log-level", nil, &answer)
+			} else {
+				err = api.put(command.Context(), "log-level", map[string]string{"level": args[0]}, &answer)
+			}
+			if err != nil {
+				return err
+			}
+			if o.asJSON {
+				return printJSON(command.OutOrStdout(), answer)
+			}
+			_, err = fmt.Fprintln(command.OutOrStdout(), printable(answer.Level))
+			return err
+		}),
+	}
+	o.register(command)
+	return command
+}
