@@ -1,9 +1,6 @@
 package bridge
 
 import (
-	"log/slog"
-	"net"
-	"path/filepath"
 	"reflect"
 	"testing"
 
@@ -11,11 +8,10 @@ import (
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/props"
 	"github.com/ferrymq/ferry/store"
-	"github.com/ferrymq/ferry/topology"
 )
 
 var longJourney = journey{
-	vhost: "/", entries: []stop{{"a", "amq.topic"}}, past: []stop{{"b", "amq.topic"}}, homes: []stop{{"a", "q"}}, unfed: []stop{{"b", "q"}},
+	vhost: "/", entries: []stop{{"hub", "amq.topic"}}, past: []stop{{"b", "amq.topic"}}, homes: []stop{{"hub", "q"}}, unfed: []stop{{"b", "q"}},
 	shovels: []stop{{"b", "s"}}, claim: stop{"b", "id"}, revision: broker.Revision{Number: 7, Site: "b"},
 }
 
@@ -59,35 +55,17 @@ func FuzzArrival(f *testing.F) {
 		add(uint8(lane), broker.Message{Journey: (&journey{vhost: "/", queue: "$share/s", moved: true, claim: longJourney.claim}).append(nil)})
 	}
 
-	// The one site with an address is the one that runs, so nothing is dialled.
-	network, problems := topology.Parse("test", []byte(`network = "test"
-		site = { a = { address = "127.0.0.1:7400" }, b = {} }
+	h := startHub(f, `network = "test"
+		site = { hub = { address = "127.0.0.1:7400" }, b = {} }
 		queue = [{ name = "q", max_length = 10, bind = [{ exchange = "amq.topic" }] }]
-		federation = [{ exchange = "amq.topic", across = "*", demand = true }, { queue = "q", across = "*" }]`))
-	if network == nil {
-		f.Fatal(problems)
-	}
-	dir, logger := f.TempDir(), slog.New(slog.DiscardHandler)
-	must(federation.Init(network, dir))
-	log := must(store.Open(filepath.Join(dir, "data"), store.Options{}))
-	defer func() { _ = log.Close() }()
-	core := must(broker.New(log, logger))
-	defer core.Close()
-	b := New(log, core, logger)
-	defer b.Close()
-	member := must(federation.Join(federation.Config{
-		Dir: filepath.Join(dir, "a"), Store: log, Host: b.Host(),
-		Listen: func(topology.Site) (net.PacketConn, error) { return net.ListenPacket("udp", "127.0.0.1:0") },
-	}))
-	defer func() { _ = member.Close() }()
-
+		federation = [{ exchange = "amq.topic", across = "*", demand = true }, { queue = "q", across = "*" }]`)
 	f.Fuzz(func(t *testing.T, lane uint8, payload []byte) {
-		log.Update(func(tx *store.Tx) {
-			b.deliver(tx, federation.Parcel{Origin: "b", Lane: lanes[int(lane)%len(lanes)], To: "a", Payload: payload, Born: tx.Now()})
-			b.runShares(tx)
-			core.Finish(tx)
+		h.store.Update(func(tx *store.Tx) {
+			h.deliver(tx, federation.Parcel{Origin: "b", Lane: lanes[int(lane)%len(lanes)], To: "hub", Payload: payload, Born: tx.Now()})
+			h.runShares(tx)
+			h.broker.Finish(tx)
 		})
-		if err := log.Health().Err; err != nil {
+		if err := h.store.Health().Err; err != nil {
 			t.Error(err)
 		}
 	})

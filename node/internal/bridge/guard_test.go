@@ -38,7 +38,7 @@ const guardedShovel = `shovel = [{ name = "up", from = { site = "edge", exchange
 // hub is a running site, to which a test hands whatever a misbehaving one could put on a lane.
 type hub struct {
 	*Bridge
-	t      *testing.T
+	t      testing.TB
 	dir    string
 	member *federation.Member
 }
@@ -51,7 +51,7 @@ func (h *hub) parse(source string) *topology.Topology {
 	return network
 }
 
-func startHub(t *testing.T, source string) *hub {
+func startHub(t testing.TB, source string) *hub {
 	h, logger := &hub{t: t, dir: t.TempDir()}, slog.New(slog.DiscardHandler)
 	must(federation.Init(h.parse(source), h.dir))
 	log := must(store.Open(filepath.Join(h.dir, "data"), store.Options{}))

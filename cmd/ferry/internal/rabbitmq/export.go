@@ -91,7 +91,7 @@ func (im *importer) readVhost(s *site, _ string, item object) {
 	name := item.text("name")
 	s.queueTypes[name] = cmp.Or(item.text("default_queue_type"), metadata.text("default_queue_type"), s.queueTypes[name])
 	if !isEmpty(item["limits"]) {
-		im.notes.add(s, fmt.Sprintf("the limits of vhost %q", name), noEquivalent)
+		im.notes.add(s, fmt.Sprintf("the limits of vhost %q", name), "Left out, to be set again in a [[limit]] entry")
 	}
 }
 
