@@ -1,9 +1,12 @@
 package links
 
 import (
+	"os"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/ferrymq/ferry/simulations/internal/wan"
 )
 
 func (f *fleet) awaitState(state string) {
@@ -139,5 +142,36 @@ func TestOrdersThatCannotHoldAreRefused(t *testing.T) {
 				f.Errorf("got %v, want %q", err, want)
 			}
 		}
+	})
+}
+
+func TestACapAndAPauseCoverEveryStripe(t *testing.T) {
+	t.Parallel()
+	if os.Getenv("FERRY_SOAK") == "" {
+		t.Skip("set FERRY_SOAK=1")
+	}
+	simulate(t, pair(""), func(f *fleet) {
+		f.change(func(c *wan.Conditions) { c.RTT, c.Loss = 150*time.Millisecond, 0.02 })
+		f.start()
+		f.await(time.Minute, "quic")
+		up := f.flow("edge", "hub")
+		up.send(200, 30_000)
+		f.within(10*time.Second, "the link is striped", func() bool { return f.link("edge").Stripes > 2 })
+		arrived := func(during time.Duration) int64 {
+			time.Sleep(5 * time.Second) // for what is on the wire
+			before := f.link("hub").ReceivedBytes
+			time.Sleep(during)
+			return f.link("hub").ReceivedBytes - before
+		}
+		f.must(f.sites["hub"].CapLink(f.Context(), "edge", 400_000, time.Hour))
+		if bytes := arrived(10 * time.Second); bytes < 350_000 || bytes > 550_000 {
+			f.Errorf("%d bytes came in ten seconds at 400 kbit/s", bytes)
+		}
+		f.must(f.sites["hub"].PauseLink(f.Context(), "edge", time.Hour))
+		if bytes := arrived(10 * time.Second); bytes > 15_000 {
+			f.Errorf("%d bytes came in ten seconds of a pause", bytes)
+		}
+		f.must(f.sites["edge"].ResumeLink(f.Context(), "hub"))
+		up.receive(up.sent, time.Minute)
 	})
 }

@@ -166,3 +166,27 @@ func TestATraceShowsWhatWouldBeParked(t *testing.T) {
 		}
 	})
 }
+
+func TestATraceFollowsWorkToItsConsumerAndShowsAFullQueue(t *testing.T) {
+	t.Parallel()
+	simulate(t, `network = "test"
+site = { edge = {}, hub = { address = "hub.example:7400" } }
+queue = [{ name = "jobs" }, { name = "out", at = "edge" }, { name = "tiny", at = "hub", max_length = 1, overflow = "reject" }]
+federation = [{ name = "share", queue = "jobs", across = "*" }]
+shovel = [{ name = "on", from = { site = "edge", queue = "out" }, to = { site = "hub", queue = "tiny" } }]
+`, func(f *fleet) {
+		f.start()
+		f.await(time.Minute, "quic")
+		f.expectTrace(node.Probe{Queue: "jobs"}, time.Second, "true: edge routed jobs=0")
+		_, err := f.channel("hub").Consume("jobs", "", true, false, false, false, nil)
+		f.must(err)
+		f.must(f.channel("edge").Publish("", "out", false, false, amqp.Publishing{}))
+		time.Sleep(5 * time.Second)
+		if _, got := f.trace(node.Probe{Queue: "jobs"}, time.Second); !strings.HasPrefix(got, "true") || !strings.HasSuffix(got, "hub routed jobs=0") {
+			f.Error(got)
+		}
+		if !f.expectTrace(node.Probe{Queue: "out"}, time.Second, "true: edge routed out=0, edge passed on, hub routed tiny=1").Hops[2].Queues[0].Full {
+			f.Error("the queue is not shown as full")
+		}
+	})
+}
