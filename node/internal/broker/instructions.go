@@ -25,6 +25,12 @@ const (
 // with its headers would have it delayed again, or taken for a resend.
 var hiddenHeaders = []string{headerBCC, headerDelay, headerDurability, headerRetain, headerDedupeID, headerProducer, headerSequence}
 
+// stampHeaders are the broker's word on a delivery, so a client's own are dropped. Otherwise it could speak as another site.
+var stampHeaders = []string{"x-ferry-origin", "x-ferry-path", "x-ferry-retained", HeaderOwn}
+
+// IsStamp reports whether only the broker may set a header.
+func IsStamp(name string) bool { return slices.Contains(stampHeaders, name) }
+
 // maxExpiration is ten years, as in RabbitMQ.
 const maxExpiration = 10 * 365 * 24 * time.Hour
 
@@ -41,12 +47,14 @@ type instructions struct {
 	userID     []byte
 	moreKeys   []string
 	durability Durability
+	stamped    bool // it has one of the stampHeaders
 
 	ownDelay      time.Duration
 	exchangeDelay time.Duration
 	delaying      bool // it has reached a delayed exchange
 
-	dedupe   bool // it has reached an exchange that drops resends
+	dedupe   bool   // it has reached an exchange that drops resends
+	sender   string // whose dedupe id and producer these are
 	dedupeID string
 	producer string
 	sequence int64
@@ -85,6 +93,7 @@ func (r *Routing) readProperties() error {
 			return errorf(PreconditionFailed, "invalid message: header '%s' must be %s", header.Name, expected)
 		}
 		hasSequence = hasSequence || header.Name == headerSequence
+		r.stamped = r.stamped || IsStamp(header.Name)
 		r.Message.instructed = r.Message.instructed || slices.Contains(hiddenHeaders, header.Name)
 	}
 	if hasSequence != (r.producer != "") {

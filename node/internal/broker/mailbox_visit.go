@@ -70,7 +70,7 @@ func (h *Mailboxes) enter(tx *store.Tx, v *Visit, spec VisitSpec) (left chan str
 		if err != nil {
 			return nil, err
 		}
-		spec.Farewell.Message.unanswerable = r.Message.unanswerable
+		spec.Farewell.Message = r.Message // as it was checked
 	}
 	m := h.all[storeName(host.name, spec.Name)]
 	if m != nil && m.visit != nil {
@@ -156,7 +156,8 @@ func (v *Visit) Leave(parting Parting) {
 		if parting.Lifetime != nil {
 			m.lifetime = *parting.Lifetime
 		}
-		if parting.Quietly {
+		// The client may have lost the right to its farewell, and that may be why it leaves.
+		if f := m.farewell; f != nil && (parting.Quietly || !v.Session.client.mayReach(f.Message.Exchange, f.Message.Key)) {
 			m.farewell = nil
 		}
 		if m.home.broker.stopped {

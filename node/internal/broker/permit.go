@@ -136,6 +136,10 @@ func (c *Client) mayUseKey(access Access, exchange, key string) error {
 	return errorf(AccessRefused, "%v access to topic '%s' in exchange '%s' in vhost '%s' refused for user '%s'", access, key, exchange, c.vhost.name, c.permit.User)
 }
 
+func (c *Client) mayReach(exchange, key string) bool {
+	return c.mayPublish(exchange) == nil && c.mayUseKey(Write, exchange, key) == nil
+}
+
 // maySend checks what a message says of itself: who sent it, and each of its keys.
 func (c *Client) maySend(r *Routing) error {
 	if user := c.permit.User; r.userID != nil && user != "" && string(r.userID) != user {

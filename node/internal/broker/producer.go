@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"encoding/hex"
 	"slices"
 	"strconv"
 	"time"
@@ -36,7 +37,18 @@ type progress struct {
 
 func producerKey(vhost, producer string) string { return producerPrefix + storeName(vhost, producer) }
 
-func (r *Routing) producerKey() string { return producerKey(r.vhost.name, r.producer) }
+func (r *Routing) producerKey() string {
+	return producerKey(r.vhost.name, producerOf(r.sender, r.producer))
+}
+
+// producerOf keeps users' producers apart, in a name of bounded length.
+func producerOf(sender, producer string) string {
+	if sender == "" {
+		return producer
+	}
+	owner := digestOf(sender)
+	return hex.EncodeToString(owner[:]) + "/" + producer
+}
 
 // highest is -1 for a producer that is not known.
 func (p *producers) highest(tx *store.Tx, key string) (sequence int64, known bool) {
@@ -125,7 +137,7 @@ func (s *Session) getSequence(producer string, autoAck bool) (known bool, err er
 	var sequence int64
 	b := s.client.broker
 	err = b.await(func(tx *store.Tx) (bool, error) {
-		sequence, known = s.client.vhost.producers.highest(tx, producerKey(s.client.vhost.name, producer))
+		sequence, known = s.client.vhost.producers.highest(tx, producerKey(s.client.vhost.name, producerOf(s.client.markOwner(), producer)))
 		return known, nil
 	})
 	if err != nil || !known {

@@ -162,7 +162,7 @@ func (s *Session) accept(tx *store.Tx, publication *Publication, source Source, 
 func (s *Session) route(tx *store.Tx, message Message, source Source, now time.Duration) (*Routing, error) {
 	host := s.client.vhost
 	if message.Exchange == "" {
-		host.readdress(&message)
+		s.client.readdress(tx, &message)
 	}
 	if err := s.client.mayPublish(message.Exchange); err != nil {
 		return nil, err
@@ -183,6 +183,10 @@ func (s *Session) route(tx *store.Tx, message Message, source Source, now time.D
 	r.Source = source
 	if err := r.readProperties(); err != nil {
 		return nil, err
+	}
+	r.sender = s.client.markOwner()
+	if r.stamped && s.client.permit.User != "" {
+		r.Message.Properties, r.decoded = withoutHeaders(r.Message.Properties, stampHeaders...), false
 	}
 	if r.Message.Retain {
 		if err := r.revise(tx); err != nil {

@@ -1,6 +1,10 @@
 package broker
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/ferrymq/ferry/store"
+)
 
 // A reply address that names an exchange is spelt as STOMP spells a destination.
 const (
@@ -38,8 +42,14 @@ func ReplyTarget(address string) (exchange, key string) {
 }
 
 // readdress lets a service that answers through the default exchange, as AMQP's do, reach an asker that listens to a topic.
-func (v *vhost) readdress(message *Message) {
-	if exchange, key := ReplyTarget(message.Key); v.exchanges[exchange] != nil && v.queues[message.Key] == nil {
-		message.Exchange, message.Key = exchange, key
+// An address that the service may not use is left to name a queue. To refuse it would let an asker close the service's channel.
+func (c *Client) readdress(tx *store.Tx, message *Message) {
+	v := c.vhost
+	name, key := ReplyTarget(message.Key)
+	if exchange := v.exchanges[name]; exchange == nil || exchange.spec.Internal || v.queues[message.Key] != nil || !c.mayReach(name, key) {
+		return
+	}
+	if address, remote := parseReplyAddress(message.Key); !remote || v.sealed(tx, address) {
+		message.Exchange, message.Key = name, key
 	}
 }

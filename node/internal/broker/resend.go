@@ -73,9 +73,20 @@ func digestOf(parts ...string) digest {
 	return digest(sum[:len(digest{})])
 }
 
+// markOwner is the user to whom a client's dedupe ids and producers belong, so that nobody can have
+// another's messages dropped as resends. It is empty for guest and for the node's own clients.
+func (c *Client) markOwner() string {
+	if c.permit.Allows == nil {
+		return ""
+	}
+	return c.permit.User
+}
+
 // identity is what tells a resend of the message wherever it goes, if anything does.
 func (r *Routing) identity() (id digest, ok bool) {
 	switch {
+	case r.dedupeID != "" && r.sender != "":
+		return digestOf(r.vhost.name, "user", r.sender, r.dedupeID), true
 	case r.dedupeID != "":
 		return digestOf(r.vhost.name, r.dedupeID), true
 	case r.dedupe && len(r.messageID) > 0:

@@ -52,8 +52,10 @@ func (b *Broker) seal(tx *store.Tx, vhost string, address replyAddress) string {
 	return hex.EncodeToString(mac.Sum(nil)[:sealBytes])
 }
 
-func (r *Routing) sealed(address replyAddress) bool {
-	return hmac.Equal([]byte(address.seal), []byte(r.vhost.broker.seal(r.Tx, r.vhost.name, address)))
+func (r *Routing) sealed(address replyAddress) bool { return r.vhost.sealed(r.Tx, address) }
+
+func (v *vhost) sealed(tx *store.Tx, address replyAddress) bool {
+	return hmac.Equal([]byte(address.seal), []byte(v.broker.seal(tx, v.name, address)))
 }
 
 // AddressReplies makes replies to an arriving message go back to the site that asked, which is its origin unless it says otherwise.
@@ -83,5 +85,11 @@ func (c *Client) mayBeAnswered(r *Routing) bool {
 	if address, passedOn := parseReplyAddress(string(r.replyTo)); passedOn {
 		return r.sealed(address)
 	}
-	return c.permit.Allows == nil || c.allowed(Read, string(r.replyTo)) || c.allowed(Write, defaultExchangeName)
+	if c.permit.Allows == nil {
+		return true
+	}
+	if exchange, key := ReplyTarget(string(r.replyTo)); exchange != "" {
+		return c.mayReach(exchange, key) || c.mayListen(exchange, key) == nil
+	}
+	return c.allowed(Read, string(r.replyTo)) || c.allowed(Write, defaultExchangeName)
 }

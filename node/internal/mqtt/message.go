@@ -158,7 +158,9 @@ func readContent(message *broker.Message) (c content) {
 			to.User = appendPair(to.User, header.Name, header.Value)
 		} else if all, isList := header.Value.([]any); isList && header.Name == headerUser {
 			for pair := range slices.Chunk(all[:len(all)&^1], 2) {
-				verbatim = appendPair(verbatim, translate.Text(pair[0]), pair[1])
+				if name := translate.Text(pair[0]); !broker.IsStamp(name) {
+					verbatim = appendPair(verbatim, name, pair[1])
+				}
 			}
 		} else {
 			c.readHeader(header)

@@ -42,9 +42,9 @@ func (s *Server) Routes() []httpapi.Route {
 
 		route("POST /api/v1/queues/{queue}/poll", httpapi.JSON(s.poll)),
 		route("POST /api/v1/subscriptions/{name}/poll", httpapi.JSON(s.poll)),
-		route("GET /api/v1/queues/{queue}/events", s.stream),
-		route("GET /api/v1/subscriptions/{name}/events", s.stream),
-		route("GET /api/v1/exchanges/{exchange}/events", s.stream),
+		route("GET /api/v1/queues/{queue}/events", httpapi.Deliberate(s.stream)),
+		route("GET /api/v1/subscriptions/{name}/events", httpapi.Deliberate(s.stream)),
+		route("GET /api/v1/exchanges/{exchange}/events", httpapi.Deliberate(s.stream)),
 		route("POST /api/v1/ack", s.settle(false)),
 		route("POST /api/v1/nack", s.settle(true)),
 
