@@ -34,6 +34,8 @@ type reader struct {
 	files  []openFile // oldest first
 	large  largeBodies
 	closed bool
+	// unsound are the segments that were damaged at the start, when the disk itself did answer.
+	unsound map[uint32]bool
 
 	slowFor int // how many more reads count as slow
 }
@@ -140,7 +142,7 @@ func (r *reader) fetch(at record.Position, size int, limit record.Position) ([]b
 	if err != nil {
 		return nil, err
 	}
-	if d.Run(); errors.Is(d.err, syscall.EIO) && readFull(d.file, make([]byte, HeaderBytes), 0) == nil {
+	if d.Run(); errors.Is(d.err, syscall.EIO) && (r.unsound[at.Segment()] || !deaf(d.file)) {
 		// The disk is there, so this is a bad sector. It may lie only in what was read ahead.
 		data := make([]byte, size)
 		return data, salvage(d.file, data, at.Offset())

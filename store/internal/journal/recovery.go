@@ -152,5 +152,9 @@ func (r *Recovery) Log() *Log {
 	}
 	last := r.Segments[len(r.Segments)-1]
 	end := record.At(last.Number, last.Bytes)
-	return &Log{salt: r.Salt, segments: r.Segments, end: end, taken: end, written: end, reader: reader{folder: r.folder}}
+	unsound := map[uint32]bool{}
+	for _, fault := range r.Faults {
+		unsound[fault.Segment] = true
+	}
+	return &Log{salt: r.Salt, segments: r.Segments, end: end, taken: end, written: end, reader: reader{folder: r.folder, unsound: unsound}}
 }

@@ -30,7 +30,7 @@ func (r *Recovery) Resume(segmentBytes int64, isFull func(error) bool) (_ *Log, 
 		err = r.resumeMirror(&w.mirror)
 	}
 	log := r.Log()
-	log.segmentBytes, log.roll = segmentBytes, r.faulty(log.end.Segment())
+	log.segmentBytes, log.roll = segmentBytes, r.uncut || r.faulty(log.end.Segment())
 	w.end, w.synced, w.fileBytes = log.end, log.end, log.end.Offset()
 	if err != nil || log.roll {
 		w.Close()
@@ -52,9 +52,12 @@ func (r *Recovery) secureTail(isFull func(error) bool) (File, error) {
 	if last.Bytes == HeaderBytes {
 		r.syncedOffset = 0 // no record shows that the header was synced
 	}
-	end, err := file.Size()
-	if end = min(end, last.Bytes); err == nil && !r.faulty(last.Number) {
+	size, err := file.Size()
+	end := min(size, last.Bytes)
+	if err == nil && !r.faulty(last.Number) {
+		// Whole records may lie in that tail, and would pass for the successors of any written ahead of them.
 		err = file.Truncate(end)
+		r.uncut = err != nil && size > end
 	}
 	if err == nil {
 		err = copyRange(file, file, r.syncedOffset, end)

@@ -74,6 +74,13 @@ func salvage(file File, data []byte, offset int64) error {
 	return nil
 }
 
+// deaf reports whether neither end of a file can be read, which is more than a bad sector.
+func deaf(file File) bool {
+	size, _ := file.Size()
+	one := make([]byte, 1)
+	return errors.Is(readFull(file, one, 0), syscall.EIO) && errors.Is(readFull(file, one, max(size-1, 0)), syscall.EIO)
+}
+
 func (s *scanner) header(offset int64) (record.Header, bool) {
 	return s.salt.ReadHeader(s.peek(offset, record.HeaderBytes), record.At(s.number, offset))
 }

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"math/rand/v2"
 	"slices"
+	"syscall"
 
 	"github.com/ferrymq/ferry/store/internal/record"
 )
@@ -46,6 +47,7 @@ type Recovery struct {
 	lastHeader   segmentHeader
 	mirrorBytes  int64
 	unborn       uint32 // a last segment whose header was never completed, or 0
+	uncut        bool   // the disk was too full to cut off a torn tail
 	syncedOffset int64  // how much of the last segment is known to have been synced
 }
 
@@ -93,6 +95,9 @@ func Survey(folder Folder) (*Recovery, error) {
 			}
 		}
 	}
+	if !r.Identified && folder.unreadable(numbers) {
+		return nil, fmt.Errorf("no file of the log can be read, so check the disk: %w", syscall.EIO)
+	}
 	for i, number := range numbers {
 		own, mirrored := seen[i][0], seen[i][1]
 		r.mirrorBytes += mirrored.size
@@ -103,6 +108,23 @@ func Survey(folder Folder) (*Recovery, error) {
 		r.admit(number, own, mirrored)
 	}
 	return r, nil
+}
+
+// unreadable tells a disk that does not answer, whose files may be intact, from damage to one file.
+func (f Folder) unreadable(numbers []uint32) bool {
+	deafFiles := 0
+	for _, number := range numbers {
+		for _, path := range []string{f.path(number), f.mirrorPath(number)} {
+			s := f.scan(path, 0, number, nil)
+			answers := s.size > 0 && !deaf(s.file)
+			if s.close(); answers {
+				return false
+			} else if s.size > 0 {
+				deafFiles++
+			}
+		}
+	}
+	return deafFiles > 1
 }
 
 func (r *Recovery) admit(number uint32, own, mirrored sighting) {
