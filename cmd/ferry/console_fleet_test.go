@@ -50,7 +50,7 @@ func TestConsoleKeepsThreeHundredSitesReadable(t *testing.T) {
 	b := openConsole(t, running["london"].Status().Listeners.HTTP)
 	b.shows(".tiles", fmt.Sprintf("Sites reporting%dof 300", len(running)))
 	b.shows(".box .title", "shop-{001..160}")
-	b.shows("[data-site=shop-041].bad", "")
+	b.shows("[data-site=shop-041].warn", "")
 	b.shows("[data-code=link-down]", "more like it")
 	b.until(`["[data-site]", ".box", ".caption", ".dots [tabindex='0']"].map((css) => document.querySelectorAll(css).length).join() === "300,5,4,3"`)
 	b.shoot("fleet")

@@ -29,6 +29,7 @@ export function duration(seconds) {
   };
   if (s < 60) return `${s} s`;
   if (s < 3600) return `${Math.floor(s / 60)} min`;
+  if (s >= 10 * 86400) return `${number(s / 86400)} d`;
   return s < 86400 ? pair(3600, "h", 60, "min") : pair(86400, "d", 3600, "h");
 }
 

@@ -46,7 +46,7 @@ function sweep(one, other) {
   return [[left.x + left.width, y], [left.x + left.width, y], [right.x, y], [right.x, y]];
 }
 
-function pointAt(curve, t) {
+export function pointAt(curve, t) {
   const weights = [(1 - t) ** 3, 3 * (1 - t) ** 2 * t, 3 * (1 - t) * t ** 2, t ** 3];
   return [0, 1].map((axis) => curve.reduce((total, point, i) => total + point[axis] * weights[i], 0));
 }

@@ -8,6 +8,8 @@ import { href, state } from "../state.js";
 const search = searchBox("Find a site or lane");
 const tones = { empty: "plain", moving: "good" };
 const maxSparklines = 25;
+const maxWaits = 5;
+const slowSeconds = 10;
 
 const route = (backlog) => `${backlog.from} → ${backlog.to || "any site"}`;
 
@@ -37,8 +39,16 @@ function one(backlog) {
 
 // A healthy backlog changes every moment, so only the stuck are ranked by size. The rest keep their rows.
 function ranked(backlogs) {
-  const weight = (backlog) => (backlog.state in tones ? Number(backlog.oldest_seconds > 10) : 2 + backlog.messages);
+  const weight = (backlog) => (backlog.state in tones ? Number(backlog.oldest_seconds > slowSeconds) : 2 + backlog.messages);
   return backlogs.sort((a, b) => weight(b) - weight(a) || byName(a.key, b.key));
+}
+
+// The few that most need a look, for the first view.
+export function longestWaits() {
+  const slow = ranked(state.fleet.backlogs.filter((each) => each.messages > 0 && !each.stale && (each.state !== "moving" || each.oldest_seconds > slowSeconds)));
+  return slow.length > 0 && card("Held up", {}, h("ul.waits", null, slow.slice(0, maxWaits).map((each) => h("li", { key: each.key },
+    h("a", { href: href("backlogs", { from: each.from, to: each.to }) }, name(route(each))), stateBadge(each),
+    muted([count(each.messages, "message"), bytes(each.bytes), `oldest ${duration(each.oldest_seconds)}`, outlook(each)].filter(Boolean).join(" · "))))));
 }
 
 function render(params) {

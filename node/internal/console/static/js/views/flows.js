@@ -2,10 +2,11 @@
 import { h } from "../dom.js";
 import { count, groupBy, number, rate, short, sum } from "../format.js";
 import { flowsOf } from "../history.js";
+import { pointAt } from "../map/wires.js";
 import { card, empty, heading, muted, name, searchBox } from "../parts.js";
 import { state } from "../state.js";
 
-const search = searchBox("Find an exchange, queue or site");
+const search = searchBox("Find a flow or site");
 const lineHeight = 17;
 const colours = 5;
 const maxPanels = 40;
@@ -34,7 +35,15 @@ function arrow({ curve, style, both_ways: bothWays }, now) {
     h("path.track", { d }), now.rate > 0 && h("path.moving", { d }), arrowhead(curve[3], curve[2]), bothWays && arrowhead(curve[0], curve[1]));
 }
 
-function caption({ label: [x, y] }, now) {
+// Where edges fan in or out, a caption goes towards the end at which they are apart.
+function spot(edge, edges) {
+  const crowd = (box) => edges.filter(({ from, to }) => from === box || to === box).length;
+  const twins = edges.filter(({ from, to }) => from === edge.from && to === edge.to).length > 1;
+  const lean = twins ? 0 : Math.sign(crowd(edge.from) - crowd(edge.to));
+  return lean === 0 ? edge.label : pointAt(edge.curve, 0.5 + lean * 0.2);
+}
+
+function caption([x, y], now) {
   const text = now.silent ? "no report" : now.stuck > 0 ? `${short(now.stuck)} stuck` : rate(now.rate);
   const width = text.length * 6.6 + 14;
   return h("g.reading", { class: now.stuck > 0 ? "bad" : now.rate === 0 && "idle" }, h("title", null, `${rate(now.rate)}, ${number(now.waiting)} waiting`),
@@ -61,7 +70,7 @@ function picture(panel, byLane) {
   const [, , width, height] = panel.view_box;
   return card(panel.title, { class: width > 640 && "wide" },
     h("div.scroll.chartroom", { tabindex: 0 }, h("svg.graph", { viewBox: panel.view_box.join(" "), width, height, role: "group", "aria-label": panel.title },
-      panel.edges.map((edge, i) => arrow(edge, readings[i])), panel.boxes.map(box), panel.edges.map((edge, i) => caption(edge, readings[i])))),
+      panel.edges.map((edge, i) => arrow(edge, readings[i])), panel.boxes.map(box), panel.edges.map((edge, i) => caption(spot(edge, panel.edges), readings[i])))),
     legend(panel, byLane));
 }
 

@@ -7,6 +7,7 @@ import { dot } from "../map/boxes.js";
 import { grouped, mapCard, measureMap } from "../map/map.js";
 import { card, tiles } from "../parts.js";
 import { href, state } from "../state.js";
+import { longestWaits } from "./backlogs.js";
 import { bundleDetail, linkDetail, noDetail, siteDetail } from "./detail.js";
 import { problemList } from "./problems.js";
 
@@ -65,7 +66,7 @@ function render(params) {
   return [
     h("header.verdict", null, h("h1", { class: tone, "aria-live": "polite" }, dot(tone), headline), figures(sites)),
     h("div.overview", { onkeydown, tabindex: -1 },
-      pane ?? card("Problems", {}, problemList(state.fleet.problems, tone === "good" ? allWell : "None is known.")),
+      h("div.stack", null, pane ?? [card("Problems", {}, problemList(state.fleet.problems, tone === "good" ? allWell : "None is known.")), longestWaits()]),
       h("div.stack", null, mapCard(site, (bundle) => bundle.links.some((link) => chosen.has(link))),
         state.status.network && card("Messages waiting for other sites", { tools: h("a", { href: href("backlogs") }, "All backlogs") }, chart(totalSeries)))),
   ];
@@ -74,7 +75,7 @@ function render(params) {
 // The focus follows the detail in, and returns to the map when that closes.
 function enter() {
   const detail = document.getElementById("detail");
-  if (detail && document.activeElement.closest(".stack")) opener = document.activeElement;
+  if (detail && document.activeElement.closest("[aria-label=Map]")) opener = document.activeElement;
   (detail ?? opener)?.focus();
   if (!detail) opener = null;
 }

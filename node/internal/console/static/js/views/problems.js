@@ -9,6 +9,9 @@ import { state } from "../state.js";
 const maxAlike = 100;
 const maxRanges = 4;
 
+// Advice marks commands with backquotes.
+const advice = (text) => sentence(text).split("`").map((part, i) => (i % 2 ? h("code", null, part) : part));
+
 function since(problem) {
   return h("span.since", null, `for ${duration(problem.for_seconds)}, since ${clock(problem.for_seconds)}`);
 }
@@ -22,7 +25,7 @@ function alike(others) {
   return h("details", null, h("summary", null, `${others.length} more like it`),
     h("ul", null, others.slice(0, maxAlike).map((problem) => h("li", { key: `${siteOf(problem)} ${problem.reported_by}` },
       siteLink(siteOf(problem)), " ", since(problem), h("p", null, sentence(problem.message), source(problem)),
-      problem.action && h("p.muted", null, sentence(problem.action))))),
+      problem.action && h("p.muted", null, advice(problem.action))))),
     others.length > maxAlike && muted(`And ${count(others.length - maxAlike, "other")}, which "ferry status" lists.`));
 }
 
@@ -35,7 +38,7 @@ function entry([key, [first, ...others]]) {
     h("p.at", null, sites.length === 1 ? siteLink(sites[0]) :
       [`${sites.length} sites: `, name(spelt.slice(0, maxRanges).join(", ")), spelt.length > maxRanges && " and others"]),
     h("p", null, sentence(first.message), source(first)),
-    first.action && h("p.action", null, h("strong", null, "What to do: "), sentence(first.action)),
+    first.action && h("p.action", null, h("strong", null, "What to do: "), advice(first.action)),
     others.length > 0 && alike(others));
 }
 
