@@ -62,7 +62,7 @@ func TestConsoleKeepsThreeHundredSitesReadable(t *testing.T) {
 	b.shows("#detail .lead", "reported")
 	b.press("/")
 	b.hasFocusOn("[type=search]")
-	b.press("op-233")
+	b.press(kb.Backspace + "op-233") // chromedp types the slash even though the page cancels that key
 	b.shows("[role=status]", "1 site found")
 	b.press("\r")
 	b.shows("#detail h2", "shop-233")

@@ -58,7 +58,8 @@ function ageOf(members) {
 }
 
 function several(group, within, look) {
-  const named = group.members.filter((site) => (look.searching ? !look.dimmed(site) : troubled(site))).sort(byUrgency);
+  const named = group.members.filter((site) => (look.searching ? !look.dimmed(site) : troubled(site)))
+    .sort((a, b) => byUrgency(a, b) || a.fresh - b.fresh);
   const columns = Math.min(group.members.length, Math.ceil(Math.sqrt(group.members.length * 1.6)));
   return h("div.box.several", { key: group.id, "data-group": group.id, style: { "--columns": columns } },
     h("span.title", null, name(group.title)),

@@ -5,6 +5,7 @@ import { count, groupBy, number } from "../format.js";
 import { href } from "../state.js";
 
 const labelHeight = 24;
+const longDrop = 200;
 const labelSpots = [0.5, 0.66, 0.34, 0.78, 0.22];
 
 export const linkHref = (link) => href("network", { site: link.a.name, peer: link.b.name });
@@ -57,7 +58,10 @@ const overlap = (a, b) => a.x < b.x + b.width && b.x < a.x + a.width && a.y < b.
 function placeCaptions(drawn, taken) {
   for (const wire of [...drawn].sort(byUrgency)) {
     const width = wire.text.length * 7 + 20;
-    const spots = labelSpots.map((t) => pointAt(wire.curve, t)).map(([x, y]) => ({ x: x - width / 2, y: y - labelHeight / 2, width, height: labelHeight }));
+    const [[, top], , , [endX, bottom]] = wire.curve;
+    // Where a row has wrapped, the line passes behind other boxes, so it is named where it arrives.
+    const arrival = !wire.bundle.a.onRing && bottom - top > longDrop ? [[endX, bottom - labelHeight + 2]] : [];
+    const spots = [...arrival, ...labelSpots.map((t) => pointAt(wire.curve, t))].map(([x, y]) => ({ x: x - width / 2, y: y - labelHeight / 2, width, height: labelHeight }));
     wire.spot = spots.find((spot) => !taken.some((other) => overlap(spot, other))) ?? (troubled(wire) && spots[0]);
     if (wire.spot) taken.push(wire.spot);
   }

@@ -7,7 +7,7 @@ import { empty, muted, name, siteLink } from "../parts.js";
 import { state } from "../state.js";
 
 const maxAlike = 100;
-const maxRanges = 4;
+const maxRanges = 6;
 
 // Advice marks commands with backquotes.
 const advice = (text) => sentence(text).split("`").map((part, i) => (i % 2 ? h("code", null, part) : part));
