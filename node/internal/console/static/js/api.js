@@ -1,7 +1,8 @@
 // The login lives in this variable alone. No cookie or storage holds it, so no other page can borrow it.
 let authorization = "";
 
-const patienceMillis = { GET: 8000, other: 40000 };
+// A read gives up soon, so that a dead node shows. The node may rightly make a login or a change wait.
+const patienceMillis = { brief: 8000, long: 40000 };
 
 export class ApiError extends Error {
   constructor(status, message) {
@@ -24,12 +25,12 @@ export function path(parts, ...names) {
   return String.raw(parts, ...names.map(encodeURIComponent));
 }
 
-export async function call(method, route, { query, body, raw } = {}) {
+export async function call(method, route, { query, body, raw, patient = raw || method !== "GET" } = {}) {
   // X-Requested-With keeps the browser's own password box away.
   const headers = { "X-Requested-With": "console" };
   if (authorization) headers.Authorization = authorization;
   if (body) headers["Content-Type"] = "application/json";
-  const signal = AbortSignal.timeout(patienceMillis[raw ? "other" : method] ?? patienceMillis.other);
+  const signal = AbortSignal.timeout(patient ? patienceMillis.long : patienceMillis.brief);
   let response, answer;
   try {
     response = await fetch(query ? `${route}?${new URLSearchParams(query)}` : route, { method, headers, signal, cache: "no-store", body: body && JSON.stringify(body) });

@@ -1,5 +1,5 @@
 import { submitted } from "../actions.js";
-import { get, hasLogin, setLogin } from "../api.js";
+import { call, hasLogin, setLogin } from "../api.js";
 import { h } from "../dom.js";
 import { alert, field } from "../parts.js";
 import { refresh } from "../refresh.js";
@@ -14,7 +14,7 @@ async function logIn({ user, password }) {
   redraw();
   setLogin(user, password);
   try {
-    state.user = await get("console/data/user");
+    state.user = await call("GET", "console/data/user", { patient: true });
     [state.needsLogin, refusal] = [false, null];
     await refresh();
   } catch (error) {
