@@ -216,6 +216,9 @@ func (b *Bridge) forgetDeadClaims(tx *store.Tx) {
 		}
 		s := b.shares.of(c)
 		delete(b.shares.claims, c.subject())
+		for _, subjects := range b.guard.unclaimed {
+			delete(subjects, c.subject())
+		}
 		if s.claims = slices.DeleteFunc(s.claims, func(other *claim) bool { return other == c }); len(s.claims) == 0 {
 			delete(b.shares.byName, s.resource)
 		}

@@ -83,7 +83,11 @@ func (b *Bridge) adoptRules() {
 func (b *Bridge) earlierAllows(test func(*rulebook) bool) bool {
 	for t := range b.lanes.Earlier() {
 		if b.guard.earlier[t] == nil {
-			b.guard.earlier[t] = newRulebook(t, t.Part(b.site), map[string]*view{})
+			site := b.site
+			if _, declared := t.Site(site); !declared && len(t.Sites()) > 0 {
+				site = t.Sites()[0].Name // any site's part lists all the shared queues
+			}
+			b.guard.earlier[t] = newRulebook(t, t.Part(site), map[string]*view{})
 		}
 		if test(b.guard.earlier[t]) {
 			return true
@@ -99,7 +103,7 @@ func (b *Bridge) everAllows(test func(*rulebook) bool) bool {
 // admits judges the decoded arrival.
 func (b *Bridge) admits(tx *store.Tx, origin, lane string) bool {
 	b.guard.fields = lazyFields{encoded: b.arrival.message.Properties}
-	allowed := b.allows(tx, b.guard.current, origin, lane) || b.allowedEarlier(tx, origin, lane)
+	allowed := b.allows(tx, b.guard.current, origin, lane) || b.allowedEarlier(tx, origin, lane) || b.allowsRedirected(tx, origin, lane)
 	b.guard.fields = lazyFields{}
 	return allowed
 }

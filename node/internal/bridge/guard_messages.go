@@ -28,7 +28,7 @@ func (b *Bridge) allows(tx *store.Tx, book *rulebook, origin, lane string) bool 
 		return b.allowsRetained(book, origin)
 	case !j.moved:
 		return j.queue == "" && b.allowsHomes(book) && b.allowsFederated(tx, book, from, lane)
-	case len(j.entries) > 0 || len(j.homes) > 0 || j.revision.Number != 0:
+	case !j.isBareWork():
 		return false
 	case lane == laneIn(replyLane, j.vhost):
 		return slices.Contains(from.vhosts, j.vhost) && b.awaitsReplies(tx, resource{j.vhost, j.queue})
@@ -154,38 +154,34 @@ func (book *rulebook) joins(here, other string, exchange resource) bool {
 }
 
 func (b *Bridge) allowsShovelled(tx *store.Tx, from *view, lane string) bool {
-	j, message := &b.arrival.journey, &b.arrival.message
 	for i := range from.outgoing {
-		s := &from.outgoing[i]
-		switch {
-		case s.Lane != lane || s.ToVhost != j.vhost || s.ToQueue != j.queue || !slices.Contains(s.ToSites, b.site):
-		case s.ToQueue == "" && s.ToExchange != message.Exchange, s.RewriteKey && s.ToKey != message.Key:
-		case s.RewriteKey || s.FromAll || s.FromQueue != "":
+		if s := &from.outgoing[i]; s.Lane == lane && b.fitsTarget(s) && slices.Contains(s.ToSites, b.site) && b.fitsKey(tx, from, s) {
 			return true
-		default:
-			// A message that cannot be routed is parked anyway, with a better reason.
-			if r, err := b.broker.StartArrival(tx, j.vhost, *message, 0); err != nil || shovelTakes(s, from.typeOf(resource{s.Vhost, s.FromExchange}), r) {
-				return true
-			}
 		}
 	}
 	return false
 }
 
-func (b *Bridge) allowsWork(book *rulebook, origin, lane string) bool {
+func (b *Bridge) fitsTarget(s *topology.Shovel) bool {
 	j := &b.arrival.journey
-	shared := book.sharedAt(b.site, resource{j.vhost, j.queue})
-	if shared == nil {
-		return false
-	}
-	if shared.Lane == lane && slices.Contains(shared.From, origin) {
+	return s.ToVhost == j.vhost && s.ToQueue == j.queue && (s.ToQueue != "" || s.ToExchange == b.arrival.message.Exchange)
+}
+
+func (b *Bridge) fitsKey(tx *store.Tx, from *view, s *topology.Shovel) bool {
+	switch {
+	case s.RewriteKey:
+		return s.ToKey == b.arrival.message.Key
+	case s.FromAll || s.FromQueue != "":
 		return true
 	}
-	// What was on its way to a retired site's share of the queue goes to another, by the lane that it was on.
-	return slices.ContainsFunc(shared.Sites, func(site string) bool {
-		_, stays := b.topology.Site(site)
-		return !stays && book.leadsTo(origin, site)
-	})
+	// A message that cannot be routed is parked anyway, with a better reason.
+	r, err := b.broker.StartArrival(tx, b.arrival.journey.vhost, b.arrival.message, 0)
+	return err != nil || shovelTakes(s, from.typeOf(resource{s.Vhost, s.FromExchange}), r)
+}
+
+func (b *Bridge) allowsWork(book *rulebook, origin, lane string) bool {
+	shared := book.sharedAt(b.site, resource{b.arrival.journey.vhost, b.arrival.journey.queue})
+	return shared != nil && shared.Lane == lane && slices.Contains(shared.From, origin)
 }
 
 // allowsRetained takes a value from a site that federates it here, or one of this site's own from a site that it went to.
