@@ -96,3 +96,14 @@ func TestEdgeForgesNoOriginPathOrReceipt(t *testing.T) {
 		})
 	})
 }
+
+// A host does not check what its own site has sent.
+func TestRelaySendsNothingInItsListenersOwnName(t *testing.T) {
+	inWorld(t, fourSites, nil, func(w *world) {
+		w.path("a", "r", "d")
+		w.force("r", "d", 1, func(uint64) *wire.Batch { return invented("d", "lane", 1, "d", wire.Stride) })
+		equal(t, "epochs in its own name", w.records("d", epochPrefix), 0)
+		w.force("r", "d", 1, func(uint64) *wire.Batch { return invented("a", "lane", 1, "d", wire.Stride-1) })
+		equal(t, "epochs in another's", w.records("d", epochPrefix), 1)
+	})
+}

@@ -79,6 +79,8 @@ func (e *Engine) Receive(tx *store.Tx, peer string, batch *wire.Batch) error {
 		case g.verdict == wire.Wait:
 		case batch.Origin != peer && !e.network.Relays[peer]:
 			g.verdict = wire.Wait // until a topology lets it speak for others
+		case batch.Origin == e.config.Site && claim.To == e.config.Site:
+			g.verdict = wire.Wait // what a site sends itself crosses no link, and its host does not check it
 		case g.epoch == nil && g.flow == nil && !e.admits(laneKey{batch.Origin, batch.Lane}):
 			g.verdict = wire.Wait
 		case claim.To == e.config.Site:
