@@ -93,7 +93,7 @@ func (b *Bundle) adoptDirect(conn Extra) {
 	b.direct.stripe, b.direct.busyAt = s, time.Now()
 	b.start(func() { b.watchDirect(s) })
 	b.start(func() {
-		_ = b.receive(patientReader{b, conn}, true) // its chunks will be sent again
+		_ = b.receive(patientReader{b, s}, true) // its chunks will be sent again
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		b.failDirect(s)
@@ -103,16 +103,16 @@ func (b *Bundle) adoptDirect(conn Extra) {
 // patientReader lets frames that came out of order be delivered first, so that the reader gets back to delivering by itself.
 type patientReader struct {
 	bundle *Bundle
-	conn   Conn
+	stripe *stripe
 }
 
 func (r patientReader) Read(into []byte) (int, error) {
 	for b := r.bundle; ; {
 		b.mu.Lock()
-		behind := b.in.delivering
+		behind := b.in.delivering && !r.stripe.dropped
 		b.mu.Unlock()
 		if !behind || !b.sleep(time.Millisecond) {
-			return r.conn.Read(into)
+			return r.stripe.conn.Read(into)
 		}
 	}
 }

@@ -173,3 +173,47 @@ func TestRefusedDirectDialIsNotRepeatedAtOnce(t *testing.T) {
 		l.expect(true, 2)
 	})
 }
+
+func TestReplacedDirectConnectionsLeaveNothingRunningBehindAStalledDelivery(t *testing.T) {
+	onLAN(t, time.Millisecond, func(l *lan) {
+		b := l.ends[1]
+		b.mu.Lock()
+		b.in.delivering = true // as while the disk is full
+		b.mu.Unlock()
+		first := &watchedPipe{shortPipe: shortPipes(0)[0]}
+		b.Adopt(DirectNumber, first)
+		b.Adopt(DirectNumber, shortPipes(0)[0])
+		time.Sleep(directLook)
+		if !first.failed.Load() {
+			l.t.Error("the reader of a closed connection still waits")
+		}
+	})
+}
+
+type watchedPipe struct {
+	*shortPipe
+	failed atomic.Bool
+}
+
+func (p *watchedPipe) Read(into []byte) (int, error) {
+	n, err := p.shortPipe.Read(into)
+	p.failed.Store(err != nil)
+	return n, err
+}
+
+// Were its frames sent round it, nothing would show that it is stuck, and a write to it could block for good.
+func TestSilentDirectConnectionIsClosedWhileStripesAreTended(t *testing.T) {
+	onLAN(t, time.Millisecond, func(l *lan) {
+		l.send(0, time.Second)
+		time.Sleep(2 * noteDelay)
+		l.direct.Load()[0].silenced.Store(true)
+		l.send(0, time.Millisecond)
+		b := l.ends[0]
+		b.mu.Lock()
+		b.out.recallOverdue(time.Now())
+		b.dispatch()
+		b.mu.Unlock()
+		time.Sleep(directPatience + 2*directLook)
+		l.expect(false, 1)
+	})
+}

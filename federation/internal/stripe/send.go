@@ -190,10 +190,11 @@ func (o *outbound) recall(s *stripe) {
 }
 
 // recallOverdue goes round any extra connection for which a class has been waiting since the given time.
+// The direct one is closed instead, by its own watch.
 func (o *outbound) recallOverdue(since time.Time) {
 	for _, sent := range o.classes {
 		if missing := sent.chunks[sent.received-sent.delivered:]; len(missing) > 0 {
-			if c := missing[0]; c.data != nil && !c.queued && c.sentAt.Before(since) {
+			if c := missing[0]; c.data != nil && !c.queued && c.sentAt.Before(since) && c.on.number != DirectNumber {
 				o.recall(c.on)
 			}
 		}
