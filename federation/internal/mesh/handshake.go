@@ -73,6 +73,7 @@ func (m *Mesh) handshake(s *session) error {
 	if s.conn.Dialled {
 		err = m.greet(s)
 	} else {
+		defer m.endpoint.AwaitHello(s.conn)()
 		err = s.conn.AcceptStreams(s.conn.Context())
 	}
 	if err != nil {

@@ -55,7 +55,8 @@ type Endpoint struct {
 	ctx       context.Context // ends at Close
 	stop      context.CancelFunc
 
-	stripeHosts stripeHosts
+	stripeHosts         stripeHosts
+	ungreeted, unjoined unplaced
 
 	mu    sync.Mutex
 	doors map[uint64]*Door

@@ -116,12 +116,18 @@ func (e *Endpoint) divertStripe(connection *quic.Conn) bool {
 }
 
 func (e *Endpoint) joinStripe(c *Conn) bool {
+	defer e.unjoined.enter(c, maxUnjoined)()
 	ctx, cancel := context.WithTimeout(c.Context(), acceptTimeout)
 	defer cancel()
 	stream, err := c.quic.AcceptStream(ctx)
 	if err != nil {
 		return false
 	}
+	e.listening.Go(func() { // another stream would fill its window unread
+		if _, err := c.quic.AcceptStream(c.Context()); err == nil {
+			c.Close(Refused, "a stripe has one stream")
+		}
+	})
 	var opening [ticketBytes + 4]byte
 	_ = stream.SetReadDeadline(time.Now().Add(acceptTimeout))
 	if _, err := io.ReadFull(stream, opening[:]); err != nil {
