@@ -93,6 +93,11 @@ type Member struct {
 	traffic map[string]linkTraffic // by peer; also under the store's lock
 	curbs   map[string]curb.Link   // likewise
 
+	watch  watch                // likewise
+	kept   func(*store.Tx) Kept // likewise
+	survey survey
+
+	stirred signal // wakes keepWatch
 	wake    signal
 	stop    context.CancelFunc
 	running sync.WaitGroup
@@ -116,7 +121,7 @@ func Join(config Config) (*Member, error) {
 	}
 	m := &Member{
 		site: site.Name, store: config.Store, host: config.Host, logger: cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
-		traffic: map[string]linkTraffic{}, wake: newSignal(),
+		traffic: map[string]linkTraffic{}, wake: newSignal(), stirred: newSignal(), watch: newWatch(),
 	}
 	m.store.Update(func(tx *store.Tx) {
 		m.loadCurbs(tx)
@@ -150,6 +155,10 @@ func Join(config Config) (*Member, error) {
 	var ctx context.Context
 	ctx, m.stop = context.WithCancel(context.Background())
 	m.running.Go(func() { m.pump(ctx) })
+	m.running.Go(func() { m.keepWatch(ctx) })
+	Answer(m, pulseTopic, m.answerPulse)
+	Answer(m, ledgerTopic, m.answerLedger)
+	Answer(m, tallyTopic, m.answerTally)
 	m.mesh.Start()
 	return m, nil
 }
@@ -246,6 +255,7 @@ func (m *Member) reroute(routes map[string]mesh.Route) {
 	}
 	m.update(func(tx *store.Tx) {
 		m.engine.SetRoutes(tx, converted)
+		m.noteRoutes(converted)
 		m.host.Changed(tx)
 	})
 }

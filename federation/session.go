@@ -28,6 +28,7 @@ type session struct {
 	// compressedAt is when a batch was last sent compressed. It belongs to the store's lock.
 	compressedAt time.Time
 	arriving     wire.Batch
+	reading      reading
 
 	curbsDue, curbsTold bool         // under the store's lock
 	capBits             atomic.Int64 // an operator's cap, each second
@@ -36,6 +37,7 @@ type session struct {
 
 func (m *Member) serve(link *mesh.Link) {
 	s := &session{Member: m, link: link, peer: link.Peer(), batches: newSignal(), receipts: newSignal(), recapped: newSignal()}
+	s.reading.began = time.Now()
 	s.makeBundle()
 	m.store.Update(func(tx *store.Tx) {
 		m.engine.LinkUp(tx, s.peer, s.batches.raise, s.receipts.raise)
@@ -76,6 +78,7 @@ func (s *session) sendBatches(ctx context.Context) error {
 			pacer = pace.Pacer{} // nothing is owed to the old cap
 		default:
 		}
+		s.stirred.raise()
 		pacer.Observe(time.Now(), s.linkState())
 		var found bool
 		var probe []byte
@@ -134,7 +137,7 @@ func (s *session) receiveBatches(context.Context) error {
 	if s.bundle != nil {
 		return s.runBundle()
 	}
-	frames := wire.NewFrameReader(s.link.Data())
+	frames := wire.NewFrameReader(notingReader{s.link.Data(), &s.reading})
 	for {
 		kind, content, err := frames.NextOf(wire.KindBatch, wire.KindProbe)
 		if err == nil && kind == wire.KindProbe {
@@ -149,6 +152,7 @@ func (s *session) receiveBatches(context.Context) error {
 }
 
 func (s *session) takeBatch(content []byte) error {
+	s.reading.noteWhole()
 	err := s.arriving.Decode(content)
 	if err != nil {
 		return fmt.Errorf("a batch from %s is malformed: %w", s.peer, err)

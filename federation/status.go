@@ -37,7 +37,7 @@ func (m *Member) Status() Status {
 			state := "up"
 			if !link.Up {
 				state = "down"
-				status.problem("link-down", link.Peer, "the link to %s is down: %s", link.Peer, cmp.Or(link.LastError, "it has not come up yet"))
+				status.problem("link-down", link.Peer, "the link to %s is down: %s", link.Peer, cmp.Or(link.LastError, "it has not come up yet")).ForSeconds = time.Since(link.Since).Seconds()
 			}
 			status.Links = append(status.Links, m.withTraffic(LinkStatus{
 				Peer: link.Peer, State: state, Transport: link.Transport, ForSeconds: time.Since(link.Since).Seconds(), RTTMillis: link.RTT.Seconds() * 1000,
@@ -51,7 +51,7 @@ func (m *Member) Status() Status {
 		})
 		for _, holding := range holdings {
 			if holding.Lane != SignalLane {
-				status.addHolding(holding, m.engine.Route(holding.To))
+				status.addHolding(holding, m.engine.Route(holding.To), m.troubledFor(holding))
 				status.addDamage(holding, tx)
 			}
 		}
@@ -64,16 +64,19 @@ func (m *Member) Status() Status {
 				status.addIntake(intake, tx.Now())
 			}
 		}
+		m.addProgress(tx, &status)
 	})
 	return status
 }
 
-func (s *Status) problem(code, site, format string, args ...any) {
+// problem returns the new entry, for the caller to date.
+func (s *Status) problem(code, site, format string, args ...any) *Problem {
 	s.Problems = append(s.Problems, Problem{Code: code, Site: site, Message: fmt.Sprintf(format, args...)})
+	return &s.Problems[len(s.Problems)-1]
 }
 
 // addHolding expects holdings in order of destination.
-func (s *Status) addHolding(h lanes.Holding, route lanes.Route) {
+func (s *Status) addHolding(h lanes.Holding, route lanes.Route, troubledSeconds float64) {
 	list := &s.Backlogs
 	if h.Relayed {
 		list = &s.Relayed
@@ -92,9 +95,9 @@ func (s *Status) addHolding(h lanes.Holding, route lanes.Route) {
 	switch {
 	case h.Messages == 0:
 	case h.Refused:
-		s.problem("destination-full", h.To, "%s has no room for more of lane %q to %s; %d messages wait here", route.Next, h.Lane, to, h.Messages)
+		s.problem("destination-full", h.To, "%s has no room for more of lane %q to %s; %d messages wait here", route.Next, h.Lane, to, h.Messages).ForSeconds = troubledSeconds
 	case !route.Live && !h.Relayed && h.To != Anywhere:
-		s.problem("destination-unreachable", h.To, "no working path leads to %s; %d messages of lane %q wait here", to, h.Messages, h.Lane)
+		s.problem("destination-unreachable", h.To, "no working path leads to %s; %d messages of lane %q wait here", to, h.Messages, h.Lane).ForSeconds = min(troubledSeconds, h.Oldest.Seconds())
 	}
 	if h.Full {
 		s.problem("backlog-full", h.To, "lane %q to %s has reached its limit of %d bytes, and takes no more", h.Lane, to, h.MaxBytes)
@@ -107,15 +110,15 @@ func (s *Status) addHolding(h lanes.Holding, route lanes.Route) {
 func (s *Status) addIntake(in lanes.Intake, now time.Duration) {
 	s.Arrivals = append(s.Arrivals, Arrivals{From: in.Origin, Lane: in.Lane, Received: in.Received, Dropped: in.Dropped, Lost: in.Lost, Damaged: in.Damaged})
 	if in.DamagedAt != 0 && now-in.DamagedAt < damageShownFor {
-		s.problem("messages-damaged", in.Origin, "%d messages of lane %q will never come: they were lost to a damaged disk at %s", in.Damaged, in.Lane, in.Origin)
+		s.problem("messages-damaged", in.Origin, "%d messages of lane %q will never come: they were lost to a damaged disk at %s", in.Damaged, in.Lane, in.Origin).ForSeconds = (now - in.DamagedAt).Seconds()
 	}
 	if in.LostAt != 0 && now-in.LostAt < incidentShownFor {
 		s.problem("messages-lost", in.Origin, "this site has no record of %d messages of lane %q that %s no longer holds: "+
-			"this site's data was wiped or restored, or the site was retired for a while", in.Lost, in.Lane, in.Origin)
+			"this site's data was wiped or restored, or the site was retired for a while", in.Lost, in.Lane, in.Origin).ForSeconds = (now - in.LostAt).Seconds()
 	}
 	if in.ForkedAt != 0 && now-in.ForkedAt < incidentShownFor {
 		s.problem("origin-forked", in.Origin, "lane %q of %s does not follow on from what it sent before: "+
-			"that site was wiped, restored or cloned, and what only it held may be lost", in.Lane, in.Origin)
+			"that site was wiped, restored or cloned, and what only it held may be lost", in.Lane, in.Origin).ForSeconds = (now - in.ForkedAt).Seconds()
 	}
 }
 

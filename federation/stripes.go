@@ -22,7 +22,7 @@ func (s *session) makeBundle() {
 	}
 	var frames wire.FrameReader
 	config := stripe.Config{
-		First: s.stripes.First(), NoteDue: s.receipts.raise, Fail: s.link.Close,
+		First: notingStripe{s.stripes.First(), &s.reading}, NoteDue: s.receipts.raise, Fail: s.link.Close,
 		Settings: func() (int, bool) {
 			settings := s.link.Settings()
 			return cmp.Or(settings.Stripes, defaultStripes), settings.Metered

@@ -29,7 +29,8 @@ func (n *Node) apiRoutes() []httpapi.Route {
 	return []httpapi.Route{
 		route("GET /healthz", access.Public, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") }),
 		route("GET /api/v1/listeners", access.Client, answer(func(*http.Request) (any, error) { return n.listeners, nil })),
-		operator.Open(route("GET /api/v1/status", access.Monitor, answer(func(*http.Request) (any, error) { return n.Status(), nil }))),
+		operator.Open(route("GET /api/v1/status", access.Monitor, answer(n.getStatus))),
+		n.auditRoute(),
 		operator.Open(route("GET /api/v1/topology", access.Admin, answer(n.getTopology))),
 		route("POST /api/v1/topology/plan", access.Admin, answer(n.postPlan)),
 		operator.Open(route("POST /api/v1/topology", access.Admin, answer(n.postTopology))),

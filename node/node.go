@@ -37,6 +37,7 @@ type Node struct {
 	bridge      *bridge.Bridge      // nil if stand-alone
 	member      *federation.Member  // nil if stand-alone
 	pumps       *outside.Pumps      // nil if stand-alone
+	sightings   sightings
 
 	closers []func() error // in the order of starting
 	closing sync.Once
@@ -50,7 +51,7 @@ func Start(config Config) (*Node, error) {
 	config.Network = config.Network.orSystem()
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	n := &Node{config: config, started: make(chan struct{}), done: make(chan struct{})}
-	for _, step := range []func() error{n.openLog, n.check, n.openStore, n.openGate, n.loadLimits, n.join, n.openMailboxes, n.prepareDirectory, n.serveClients, n.announceAddresses, n.startPumps} {
+	for _, step := range []func() error{n.openLog, n.check, n.openStore, n.openGate, n.loadLimits, n.join, n.openMailboxes, n.prepareDirectory, n.serveClients, n.announceAddresses, n.startPumps, n.startReporting} {
 		if err := step(); err != nil {
 			_ = n.Close()
 			return nil, err

@@ -55,7 +55,7 @@ type QueueStatus struct {
 	Damaged    int64  `json:"damaged"`    // lost to a damaged disk
 }
 
-// Status reports the site's state. It never waits for the network.
+// Status reports the site's state. It never waits for the network; Survey adds what other sites say.
 func (n *Node) Status() Status {
 	health := n.store.Health()
 	status := Status{Site: "standalone", Listeners: n.listeners, Queues: []QueueStatus{}, DiskBytes: health.DiskBytes, Process: processStatus()}
@@ -71,6 +71,10 @@ func (n *Node) Status() Status {
 		status.Problems = append(status.Problems, federation.Problem{Code: code, Site: status.Site, Message: fmt.Sprintf(format, args...)})
 	}
 	n.reportDisk(health, problem)
+	if health.Waiting > diskStalledAfter {
+		problem("disk-stalled", "a write to the disk has not returned, so nothing is confirmed")
+		status.Problems[len(status.Problems)-1].ForSeconds = health.Waiting.Seconds()
+	}
 	n.store.Update(func(tx *store.Tx) {
 		if n.bridge != nil {
 			status.Parked, status.Discarded, status.Unrouted = n.bridge.Counts(tx)
@@ -98,5 +102,7 @@ func (n *Node) Status() Status {
 	if status.Parked > 0 {
 		problem("messages-parked", `%d messages could not be placed; "ferry parked" lists, replays and discards them`, status.Parked)
 	}
+	n.sightings.date(status.Problems)
+	status.judge()
 	return status
 }

@@ -94,8 +94,9 @@ type refusal struct {
 
 func (r *refusal) Error() string { return r.Reason }
 
+// status is the node's own, for which it asks no other site.
 func (c *apiClient) status(ctx context.Context) (status node.Status, err error) {
-	err = c.get(ctx, "status", nil, &status)
+	err = c.get(ctx, "status", url.Values{"scope": {"local"}}, &status)
 	return status, err
 }
 

@@ -117,7 +117,7 @@ func TestStatusPutsProblemsFirstAndKeepsTextAsText(t *testing.T) {
 	const hostile = "x\x1b[2J\nNo problems."
 	lanes := []federation.Backlog{{To: hostile, Lanes: []federation.LaneBacklog{{Origin: hostile, Lane: hostile, Messages: 1, OldestSeconds: 90000}}}}
 	var out strings.Builder
-	printStatus(&out, node.Status{
+	statusView{}.print(&out, node.Status{
 		Site: hostile, Network: hostile, Queues: []node.QueueStatus{{Name: hostile, Vhost: hostile}},
 		Status: federation.Status{
 			Topology: federation.TopologyStatus{Version: 2, Hash: "a"},

@@ -56,7 +56,7 @@ Exit status: 0 for success, 1 when the check or operation failed, 2 for wrong us
 	group("Study a topology:", newCheckCommand(), newGraphCommand(), newExplainCommand(), newSimCommand())
 	group("Change a running network:", newPlanCommand(), newApplyCommand(), newRollbackCommand(), newRekeyCommand(), newRevokeCommand())
 	group("Look after a site:", newDoctorCommand(), newBackupCommand(), newRestoreCommand())
-	group("Operate:", newTraceCommand(), newLinkCommand(), newLimitsCommand(), newLogLevelCommand())
+	group("Operate:", newAuditCommand(), newTraceCommand(), newLinkCommand(), newLimitsCommand(), newLogLevelCommand())
 	group("Users:", newPasswdCommand())
 	group("Migrate:", newImportCommand())
 	root.AddCommand(newVersionCommand())

@@ -1,62 +1,169 @@
 package main
 
 import (
-	"cmp"
+	"bytes"
+	"context"
 	"fmt"
 	"io"
+	"net/url"
+	"os"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
 	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node"
 )
 
+const (
+	watchInterval = 2 * time.Second
+	clearScreen   = "\x1b[H\x1b[2J"
+)
+
+// statusView says what `ferry status` shows.
+type statusView struct {
+	site              string
+	all, local, watch bool
+}
+
 func newStatusCommand() *cobra.Command {
 	var o nodeOptions
+	var view statusView
 	command := &cobra.Command{
 		Use:   "status",
-		Short: "Show problems, sites, links, backlogs and queues",
-		Long: `Show problems, sites, links, backlogs and queues as one node sees them. It asks
-no other site, so it works with the WAN down. Exit status 0 means that the node
-answered, whatever problems it has.`,
-		Example: `  ferry status
+		Short: "Show the network's problems, sites, links and backlogs",
+		Long: `Show the whole network from one node, problems first. The node asks the sites that
+it can reach, and says how old its knowledge of each is, so this works with the
+WAN down. Exit status 0 means that the node answered, whatever problems it has.`,
+		Example: `  ferry status --watch
+  ferry status --site shop-17
   ferry status --node http://127.0.0.1:15673 --json`,
 		Args: takes(),
 		RunE: o.action(func(command *cobra.Command, api *apiClient, _ []string) error {
-			status, err := api.status(command.Context())
+			if view.local && view.site != "" {
+				return usagef("--local asks no other site, so it cannot go with --site")
+			}
+			if view.watch {
+				ctx, stop := untilSignal(command)
+				defer stop()
+				return view.keepShowing(ctx, command, api, o.asJSON)
+			}
+			status, err := view.fetch(command.Context(), api)
 			if err != nil {
 				return err
 			}
 			if o.asJSON {
 				return printJSON(command.OutOrStdout(), status)
 			}
-			printStatus(command.OutOrStdout(), status)
+			view.print(command.OutOrStdout(), status)
 			return nil
 		}),
 	}
 	o.register(command)
+	flags := command.Flags()
+	flags.StringVar(&view.site, "site", "", "show the site of this `NAME` in full")
+	flags.BoolVar(&view.all, "all", false, "list every problem and row, however many")
+	flags.BoolVar(&view.local, "local", false, "ask no other site")
+	flags.BoolVar(&view.watch, "watch", false, "show it afresh every 2 s; with --json, one line each time")
 	return command
 }
 
-func printStatus(out io.Writer, s node.Status) {
+func (v statusView) fetch(ctx context.Context, api *apiClient) (status node.Status, err error) {
+	if v.local {
+		return api.status(ctx)
+	}
+	query := url.Values{}
+	if v.site != "" {
+		query.Set("site", v.site)
+	}
+	err = api.get(ctx, "status", query, &status)
+	return status, err
+}
+
+// keepShowing outlasts a restart of the node, and never leaves an old picture standing as the present.
+func (v statusView) keepShowing(ctx context.Context, command *cobra.Command, api *apiClient, asJSON bool) error {
+	out := command.OutOrStdout()
+	for first := true; ; first = false {
+		asking, cancel := context.WithTimeout(ctx, 15*time.Second)
+		status, err := v.fetch(asking, api)
+		cancel()
+		switch {
+		case ctx.Err() != nil:
+			return nil
+		case err != nil && first:
+			return err
+		case err != nil && asJSON:
+			err = writeJSON(out, map[string]string{"error": err.Error()}, "")
+		case asJSON:
+			err = writeJSON(out, status, "")
+		default:
+			var page bytes.Buffer
+			fmt.Fprint(&page, time.Now().Format(time.TimeOnly), "  ")
+			if err != nil {
+				fmt.Fprintln(&page, printable(err.Error()))
+			} else {
+				v.print(&page, status)
+			}
+			err = drawPage(out, page.Bytes())
+		}
+		if err != nil {
+			return err
+		}
+		select {
+		case <-time.After(watchInterval):
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+// drawPage replaces a terminal's screen with as much of the page as fits, so that the problems stay in sight.
+func drawPage(out io.Writer, page []byte) error {
+	if file, ok := out.(*os.File); ok {
+		if width, height, err := term.GetSize(int(file.Fd())); err == nil && width > 0 {
+			screen := []byte(clearScreen)
+			for line := range bytes.Lines(page) {
+				if height -= (len(bytes.Runes(line))-2)/width + 1; height < 1 {
+					break
+				}
+				screen = append(screen, line...)
+			}
+			_, err = out.Write(screen)
+			return err
+		}
+	}
+	_, err := out.Write(append(page, '\n'))
+	return err
+}
+
+func (v statusView) print(out io.Writer, s node.Status) {
 	title := fmt.Sprintf("Site %s of network %s, topology version %d", s.Site, s.Network, s.Topology.Version)
 	if s.Network == "" {
 		title = "Stand-alone broker"
 	}
-	fmt.Fprintf(out, "%s, %s on disk.\n", printable(title), formatBytes(s.DiskBytes))
-	if len(s.Problems) == 0 {
+	title += ", " + formatBytes(s.DiskBytes) + " on disk."
+	if v.site != "" {
+		v.all = true
+		title, s = focus(s, v.site, title)
+	}
+	fmt.Fprintln(out, printable(title)+healthSummary(s.Sites))
+	if len(s.Problems) == 0 && slices.ContainsFunc(s.Sites, func(site federation.SiteStatus) bool { return site.Health == "unknown" }) {
+		fmt.Fprintln(out, "No problems are known, but not every site has been heard from.")
+	} else if len(s.Problems) == 0 {
 		fmt.Fprintln(out, "No problems.")
 	}
-	problems := newTable("PROBLEM", "SITE", "DETAIL")
-	for _, p := range s.Problems {
-		problems.add(p.Code, cmp.Or(p.Site, "-"), p.Message)
+	problemsTable(s.Problems, v.all).print(out, "\n")
+	adviceTable(s.Problems).print(out, "\n")
+	if !v.all {
+		putWorstFirst(&s)
 	}
 	for _, section := range []*table{
-		problems, sitesTable(s), linksTable(s.Links), backlogTable(s.Backlogs),
+		sitesTable(s), linksTable(s.Links), backlogTable(s.Backlogs), remoteBacklogTable(s.Sites, v.site),
 		relayTable(s.Relayed), arrivalsTable(s.Arrivals), queuesTable(s.Queues),
 	} {
-		section.print(out, "\n")
+		printSome(out, section, v.all)
 	}
 	if s.Parked > 0 {
 		fmt.Fprintf(out, "\nParked: %s; see 'ferry parked'.\n", counted(s.Parked, "message"))
@@ -69,109 +176,18 @@ func printStatus(out io.Writer, s node.Status) {
 	}
 }
 
-func sitesTable(s node.Status) *table {
-	rows := newTable("SITE", "STATE", "VERSION", "VIA", "ADDRESS")
-	for _, site := range s.Sites {
-		if site.Name == s.Site {
-			site.State = "this site"
-		}
-		rows.add(site.Name, site.State, versionOf(site, s.Topology), cmp.Or(site.Via, "-"), cmp.Or(site.Address, "-"))
+// focus narrows a status to one site: its own report, and what anybody says of it.
+func focus(s node.Status, name, ownTitle string) (title string, narrowed node.Status) {
+	s.Sites = slices.DeleteFunc(s.Sites, func(site federation.SiteStatus) bool { return site.Name != name })
+	s.Problems = slices.DeleteFunc(s.Problems, func(p federation.Problem) bool { return p.Site != name && p.ReportedBy != name })
+	if name == s.Site || len(s.Sites) == 0 {
+		return ownTitle, s
 	}
-	return rows
-}
-
-// versionOf tells apart two versions that were given one number on either side of a partition.
-func versionOf(site federation.SiteStatus, ours federation.TopologyStatus) string {
-	switch {
-	case site.TopologyVersion == 0:
-		return "-"
-	case isRival(site, ours):
-		return fmt.Sprint(site.TopologyVersion, " (a different one)")
+	narrowed = node.Status{Site: s.Site, Status: federation.Status{Topology: s.Topology, Sites: s.Sites, Problems: s.Problems}}
+	r := s.Sites[0].Report
+	if r == nil {
+		return fmt.Sprintf("Site %s has given %s no report.", name, s.Site), narrowed
 	}
-	return fmt.Sprint(site.TopologyVersion)
-}
-
-func isRival(site federation.SiteStatus, ours federation.TopologyStatus) bool {
-	return site.TopologyVersion == ours.Version && site.TopologyHash != "" && site.TopologyHash != ours.Hash
-}
-
-func linksTable(links []federation.LinkStatus) *table {
-	rows := newTable("LINK TO", "STATE", "FOR", "RTT", "SENT", "RECEIVED", "TIMES DOWN", "OVER", "STRIPES", "COMPRESSING")
-	for _, link := range links {
-		roundTrip, stripes, compressing := "-", "-", "-"
-		if link.State == "up" {
-			roundTrip, stripes, compressing = fmt.Sprintf("%.1f ms", link.RTTMillis), fmt.Sprint(link.Stripes), "no"
-		}
-		if link.Compressing {
-			compressing = "yes"
-		}
-		rows.add(link.Peer, link.State, formatSeconds(link.ForSeconds), roundTrip, formatBytes(link.SentBytes), formatBytes(link.ReceivedBytes),
-			link.Drops, cmp.Or(link.Transport, "-"), stripes, compressing)
-	}
-	return rows
-}
-
-func backlogTable(backlogs []federation.Backlog) *table {
-	rows := newTable("BACKLOG FOR", "LANE", "MESSAGES", "SIZE", "OLDEST", "DELIVERED", "SKIPPED", "DROPPED", "REJECTED")
-	for _, backlog := range backlogs {
-		for _, lane := range backlog.Lanes {
-			size := formatBytes(lane.Bytes)
-			if lane.MaxBytes > 0 {
-				size += " of " + formatBytes(lane.MaxBytes)
-			}
-			rows.add(cmp.Or(backlog.To, "(any)"), lane.Lane, lane.Messages, size, oldest(lane), lane.Delivered, lane.Skipped, lane.Dropped, lane.Rejected)
-		}
-	}
-	return rows
-}
-
-func relayTable(backlogs []federation.Backlog) *table {
-	rows := newTable("RELAYING TO", "FROM", "LANE", "MESSAGES", "SIZE", "OLDEST")
-	for _, backlog := range backlogs {
-		for _, lane := range backlog.Lanes {
-			if lane.Messages > 0 {
-				rows.add(backlog.To, lane.Origin, lane.Lane, lane.Messages, formatBytes(lane.Bytes), oldest(lane))
-			}
-		}
-	}
-	return rows
-}
-
-func arrivalsTable(arrivals []federation.Arrivals) *table {
-	rows := newTable("ARRIVED FROM", "LANE", "RECEIVED", "DROPPED", "LOST")
-	for _, a := range arrivals {
-		rows.add(a.From, a.Lane, a.Received, a.Dropped, a.Lost)
-	}
-	return rows
-}
-
-func queuesTable(queues []node.QueueStatus) *table {
-	rows := newTable("QUEUE", "READY", "UNACKED", "WAITING", "DELAYED", "SIZE", "CONSUMERS", "DROPPED", "DISCARDED")
-	for _, q := range queues {
-		rows.add(inVhost(q.Name, q.Vhost), q.Ready, q.Unacked, q.Waiting, q.Delayed, formatBytes(q.Bytes), q.Consumers, q.Expired+q.Overflowed, q.Discarded)
-	}
-	return rows
-}
-
-func inVhost(name, vhost string) string {
-	if vhost == "/" {
-		return name
-	}
-	return name + "@" + vhost
-}
-
-func oldest(lane federation.LaneBacklog) string {
-	if lane.Messages == 0 {
-		return "-"
-	}
-	return formatSeconds(lane.OldestSeconds)
-}
-
-func formatSeconds(seconds float64) string {
-	const day = 24 * time.Hour
-	span := time.Duration(seconds) * time.Second
-	if span < day {
-		return span.String()
-	}
-	return fmt.Sprintf("%dd%dh", span/day, span%day/time.Hour)
+	narrowed.Links, narrowed.Backlogs, narrowed.Relayed, narrowed.Arrivals, narrowed.Parked = r.Links, r.Backlogs, r.Relayed, r.Arrivals, r.Parked
+	return fmt.Sprintf("Site %s as it told %s %s, with %s on disk.", name, s.Site, ago(r.AgeSeconds, r.Stale), formatBytes(r.DiskBytes)), narrowed
 }

@@ -122,7 +122,7 @@ func TestOpenAPIHasEveryFieldOfTheReports(t *testing.T) {
 			}
 		}
 	}
-	for _, kind := range []reflect.Type{reflect.TypeFor[node.Status](), reflect.TypeFor[node.Plan](), reflect.TypeFor[node.ParkedMessage]()} {
+	for _, kind := range []reflect.Type{reflect.TypeFor[node.Status](), reflect.TypeFor[federation.Audit](), reflect.TypeFor[node.Plan](), reflect.TypeFor[node.ParkedMessage]()} {
 		compare(kind, file().Components.Schemas[kind.Name()])
 	}
 }
@@ -138,6 +138,7 @@ func TestOpenAPIFitsARealAnswerOfEveryOperation(t *testing.T) {
 	must(federation.Init(parsed, dir))
 	s := start(t, node.Config{Dir: filepath.Join(dir, "a"), Listen: "127.0.0.1:0"})
 
+	s.ok("GET /audit", "")
 	s.ok("PUT /exchanges/x", "")
 	s.ok("PUT /queues/q", "")
 	s.ok("PUT /subscriptions/s", `{"topic": "#"}`)

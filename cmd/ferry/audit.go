@@ -1,0 +1,131 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ferrymq/ferry/federation"
+)
+
+func newAuditCommand() *cobra.Command {
+	var o nodeOptions
+	var site string
+	var all, acceptLosses bool
+	command := &cobra.Command{
+		Use:   "audit",
+		Short: "Account for every message between sites",
+		Long: `For each origin and destination, compare what the one has sent with what the other
+has received: confirmed = delivered + held + dropped. It may run while messages
+flow. Exit status 1 means that some are unaccounted for, or were lost with a disk.
+Sites that cannot be asked are named, and do not change the exit status.`,
+		Example: `  ferry audit
+  ferry audit --site shop-17 --json`,
+		Args: takes(),
+		RunE: o.action(func(command *cobra.Command, api *apiClient, _ []string) error {
+			var audit federation.Audit
+			if err := api.get(command.Context(), "audit", nil, &audit); err != nil {
+				return err
+			}
+			unaccounted := slices.ContainsFunc(audit.Flows, func(f federation.Flow) bool { return f.Unaccounted != 0 })
+			if site != "" {
+				audit.Flows = slices.DeleteFunc(audit.Flows, func(f federation.Flow) bool { return f.From != site && f.To != site })
+			}
+			if !o.asJSON {
+				printAudit(command.OutOrStdout(), audit, unaccounted, all || site != "")
+			} else if err := printJSON(command.OutOrStdout(), audit); err != nil {
+				return err
+			}
+			if unaccounted || !audit.Balanced && !acceptLosses {
+				return errReported
+			}
+			return nil
+		}),
+	}
+	o.register(command)
+	flags := command.Flags()
+	flags.StringVar(&site, "site", "", "list only the flows from and to the site of this `NAME`; the total and the verdict stay the network's")
+	flags.BoolVar(&all, "all", false, "list every flow, however many")
+	flags.BoolVar(&acceptLosses, "accept-losses", false, "exit 0 although messages were lost with a wiped or damaged disk")
+	return command
+}
+
+func printAudit(out io.Writer, audit federation.Audit, unaccounted, all bool) {
+	urgency := func(f federation.Flow) int64 {
+		if f.Unaccounted != 0 || f.Lost != 0 {
+			return 1 << 62
+		}
+		return f.Held
+	}
+	slices.SortStableFunc(audit.Flows, func(a, b federation.Flow) int { return cmp.Compare(urgency(b), urgency(a)) })
+	flows, notes := newTable("FROM", "TO", "CONFIRMED", "DELIVERED", "HELD", "DROPPED", "LOST", "UNACCOUNTED", "DETAIL"), newTable("FROM", "TO", "FINDING")
+	for _, f := range audit.Flows {
+		to := cmp.Or(f.To, "(any)")
+		flows.add(f.From, to, f.Confirmed, f.Delivered, f.Held+f.Released, f.Dropped+f.Skipped, f.Lost, f.Unaccounted, flowDetail(f))
+		for _, note := range f.Notes {
+			notes.add(f.From, to, note)
+		}
+	}
+	kept := newTable("AFTER DELIVERY AT", "PARKED", "DISCARDED", "UNROUTED", "DAMAGED")
+	for _, k := range audit.Sites {
+		kept.add(k.Site, k.Parked, k.Discarded, k.Unrouted, k.Damaged)
+	}
+	absent, byReason := newTable("NOT ASKED", "BECAUSE"), map[string][]string{}
+	for _, a := range audit.NotAsked {
+		byReason[a.Reason] = append(byReason[a.Reason], a.Site)
+	}
+	for _, reason := range slices.Sorted(maps.Keys(byReason)) {
+		for sites := range slices.Chunk(byReason[reason], 8) {
+			absent.add(strings.Join(sites, ", "), reason)
+		}
+	}
+
+	t := audit.Total
+	fmt.Fprintf(out, "%d confirmed = %d delivered + %d held + %d dropped", t.Confirmed, t.Delivered, t.Held+t.Released, t.Dropped+t.Skipped)
+	if t.Lost != 0 || t.Unaccounted != 0 {
+		fmt.Fprintf(out, " + %d lost + %d unaccounted for", t.Lost, t.Unaccounted)
+	}
+	switch {
+	case unaccounted:
+		fmt.Fprintln(out, ".\nSome messages are unaccounted for.")
+	case !audit.Balanced:
+		fmt.Fprintln(out, ".\nSome messages were lost with a disk; all others are accounted for.")
+	case len(audit.NotAsked) > 0:
+		fmt.Fprintf(out, ".\nEvery message is accounted for, as far as is known without the %s not asked.\n", counted(len(audit.NotAsked), "site"))
+	default:
+		fmt.Fprintln(out, ".\nEvery message is accounted for.")
+	}
+	absent.print(out, "\n")
+	for _, section := range []*table{notes, flows, kept} {
+		printSome(out, section, all)
+	}
+}
+
+func flowDetail(f federation.Flow) string {
+	var parts []string
+	for _, h := range f.HeldAt {
+		if h.Site == f.From {
+			parts = append(parts, "held at "+h.Site)
+		} else {
+			parts = append(parts, fmt.Sprintf("%s has copies of %d", h.Site, h.Messages))
+		}
+	}
+	if f.Released > 0 {
+		parts = append(parts, fmt.Sprintf("%d taken back by %s", f.Released, f.From))
+	}
+	for _, d := range f.DroppedBy {
+		parts = append(parts, fmt.Sprintf("%d dropped by %s of lane %q", d.Messages, cmp.Or(strings.Join(d.Rules, " or "), "a rule"), d.Lane))
+	}
+	if f.Skipped > 0 {
+		parts = append(parts, fmt.Sprintf("%d of the dropped may yet arrive", f.Skipped))
+	}
+	if !f.Verified {
+		parts = append(parts, "one end's word alone")
+	}
+	return strings.Join(parts, "; ")
+}

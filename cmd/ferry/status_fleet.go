@@ -1,0 +1,185 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/ferrymq/ferry/federation"
+	"github.com/ferrymq/ferry/node"
+)
+
+// A large network fits a screen because like problems share a row, and long tables end early.
+const (
+	mostAlike = 3
+	mostRows  = 20
+)
+
+func healthSummary(sites []federation.SiteStatus) string {
+	if len(sites) < 2 {
+		return ""
+	}
+	counts := map[string]int{}
+	for _, site := range sites {
+		counts[site.Health]++
+	}
+	var parts []string
+	for _, health := range []string{"critical", "warning", "unknown", "ok"} {
+		if counts[health] > 0 {
+			parts = append(parts, fmt.Sprint(counts[health], " ", health))
+		}
+	}
+	return fmt.Sprintf(" %d sites: %s.", len(sites), strings.Join(parts, ", "))
+}
+
+func ago(seconds float64, stale bool) string {
+	if stale {
+		return formatSeconds(seconds) + " ago (stale)"
+	}
+	return formatSeconds(seconds) + " ago"
+}
+
+// problemsTable expects problems of one code, and of one staleness, to be next to each other.
+func problemsTable(problems []federation.Problem, all bool) *table {
+	rows := newTable("PROBLEM", "SEVERITY", "SITE", "FOR", "SEEN BY", "CAUSE")
+	for len(problems) > 0 {
+		alike := 1
+		for alike < len(problems) && problems[alike].Code == problems[0].Code && problems[alike].Stale == problems[0].Stale {
+			alike++
+		}
+		size := alike
+		if all || alike <= mostAlike {
+			size = 1
+		}
+		for group := range slices.Chunk(problems[:alike], size) {
+			addProblems(rows, group)
+		}
+		problems = problems[alike:]
+	}
+	return rows
+}
+
+// addProblems gives like problems one row, with the cause of the oldest and the age of the oldest report.
+func addProblems(rows *table, group []federation.Problem) {
+	var sites, witnesses []string
+	var age float64
+	for _, p := range group {
+		sites, witnesses, age = append(sites, cmp.Or(p.Site, "-")), append(witnesses, p.ReportedBy), max(age, p.AgeSeconds)
+	}
+	p := slices.MaxFunc(group, func(a, b federation.Problem) int { return cmp.Compare(a.ForSeconds, b.ForSeconds) })
+	seenBy := someOf(witnesses)
+	if age > 0 {
+		seenBy += ", " + ago(age, p.Stale)
+	}
+	if len(group) > 1 {
+		p.Code, p.Message = fmt.Sprintf("%s (%d)", p.Code, len(group)), "the oldest: "+p.Message
+	}
+	rows.add(p.Code, p.Severity, someOf(sites), formatSeconds(p.ForSeconds), seenBy, p.Message)
+}
+
+func someOf(names []string) string {
+	slices.Sort(names)
+	if names = slices.Compact(names); len(names) > mostAlike {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:mostAlike-1], ", "), len(names)-mostAlike+1)
+	}
+	return strings.Join(names, ", ")
+}
+
+func adviceTable(problems []federation.Problem) *table {
+	rows, told := newTable("CODE", "WHAT TO DO"), map[string]bool{}
+	for _, p := range problems {
+		if !told[p.Code] && p.Action != "" {
+			told[p.Code] = true
+			rows.add(p.Code, p.Action)
+		}
+	}
+	return rows
+}
+
+// putWorstFirst orders the lists that may be cut short.
+func putWorstFirst(s *node.Status) {
+	calm := map[string]int{"critical": -3, "warning": -2, "unknown": -1}
+	slices.SortStableFunc(s.Sites, func(a, b federation.SiteStatus) int { return cmp.Compare(calm[a.Health], calm[b.Health]) })
+	working := func(link federation.LinkStatus) int {
+		return map[bool]int{true: 1}[link.State == "up" && !link.Stalled]
+	}
+	slices.SortStableFunc(s.Links, func(a, b federation.LinkStatus) int { return cmp.Compare(working(a), working(b)) })
+	for _, backlogs := range [][]federation.Backlog{s.Backlogs, s.Relayed} {
+		slices.SortStableFunc(backlogs, func(a, b federation.Backlog) int { return cmp.Compare(b.OldestSeconds, a.OldestSeconds) })
+	}
+	if len(s.Queues) > mostRows {
+		slices.SortStableFunc(s.Queues, func(a, b node.QueueStatus) int { return cmp.Compare(b.Ready+b.Waiting, a.Ready+a.Waiting) })
+	}
+}
+
+func printSome(out io.Writer, t *table, all bool) {
+	more := len(t.rows) - 1 - mostRows
+	if all || more <= 0 {
+		t.print(out, "\n")
+		return
+	}
+	(&table{t.rows[:1+mostRows]}).print(out, "\n")
+	fmt.Fprintf(out, "and %d more; --all lists them\n", more)
+}
+
+// remoteBacklogTable lists what waits at other sites, oldest first.
+func remoteBacklogTable(sites []federation.SiteStatus, except string) *table {
+	type remote struct {
+		at     string
+		report *federation.SiteReport
+		federation.Backlog
+	}
+	var all []remote
+	for _, site := range sites {
+		if site.Report == nil || site.Name == except {
+			continue
+		}
+		for _, backlog := range site.Report.Backlogs {
+			if backlog.Messages > 0 {
+				all = append(all, remote{site.Name, site.Report, backlog})
+			}
+		}
+	}
+	slices.SortStableFunc(all, func(a, b remote) int { return cmp.Compare(b.OldestSeconds, a.OldestSeconds) })
+	rows := newTable("BACKLOG AT", "FOR", "MESSAGES", "SIZE", "OLDEST", "STATE", "DRAIN", "OUTLOOK", "REPORTED")
+	for _, b := range all {
+		if b.report.Stale {
+			b.Pace = federation.Pace{State: "unknown"}
+		}
+		rows.add(b.at, cmp.Or(b.To, "(any)"), b.Messages, formatBytes(b.Bytes), formatSeconds(b.OldestSeconds), b.State,
+			drain(b.Pace), outlook(b.Pace), ago(b.report.AgeSeconds, b.report.Stale))
+	}
+	return rows
+}
+
+func drain(pace federation.Pace) string {
+	switch rate := pace.DrainPerSecond; {
+	case rate == 0:
+		return "-"
+	case rate < 10:
+		return fmt.Sprintf("%.2g/s", rate)
+	default:
+		return fmt.Sprintf("%.0f/s", rate)
+	}
+}
+
+func outlook(pace federation.Pace) string {
+	const year = 365 * 24 * 60 * 60
+	when := func(seconds float64) string {
+		if seconds > year {
+			return "over a year"
+		}
+		return formatSeconds(seconds + 1)
+	}
+	switch {
+	case pace.FullSeconds != nil && *pace.FullSeconds == 0:
+		return "full"
+	case pace.FullSeconds != nil:
+		return "full in " + when(*pace.FullSeconds)
+	case pace.EmptySeconds != nil:
+		return "empty in " + when(*pace.EmptySeconds)
+	}
+	return "-"
+}

@@ -1,0 +1,210 @@
+package federation
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/ferrymq/ferry/federation/internal/audit"
+	"github.com/ferrymq/ferry/federation/internal/lanes"
+	"github.com/ferrymq/ferry/store"
+)
+
+const (
+	ledgerTopic = "ledger"
+	tallyTopic  = "tally"
+	// auditQuestions is how many sites an audit waits for at once.
+	auditQuestions = 64
+)
+
+// Audit accounts for every message that has been put on a lane. It is what `ferry audit --json` prints.
+type Audit struct {
+	// Balanced is false if anything is lost or unaccounted for. It says nothing of the sites in NotAsked.
+	Balanced bool     `json:"balanced"`
+	Total    Account  `json:"total"`
+	Flows    []Flow   `json:"flows"`
+	Sites    []Kept   `json:"sites"`
+	NotAsked []Absent `json:"not_asked"`
+}
+
+// Account counts a message once for each of its destination sites.
+// Confirmed = Delivered + Held + Dropped + Skipped + Released + Lost + Unaccounted.
+type Account struct {
+	Confirmed int64 `json:"confirmed"`
+	Delivered int64 `json:"delivered"`
+	Held      int64 `json:"held"`
+	Dropped   int64 `json:"dropped"`
+	Skipped   int64 `json:"skipped"`  // removed by a rule; dropped unless they had already left
+	Released  int64 `json:"released"` // taken back by the origin when the destination was retired
+	Lost      int64 `json:"lost"`     // with a disk that was wiped, restored or damaged
+	// Unaccounted is what the two ends disagree on. It is negative if the destination has more than was sent.
+	Unaccounted int64 `json:"unaccounted"`
+	// Forgotten were received from an origin that has since lost its record of them. They are not among Confirmed.
+	Forgotten int64 `json:"forgotten"`
+}
+
+// Flow is the account of one origin and one destination.
+type Flow struct {
+	From string `json:"from"`
+	To   string `json:"to"` // empty for work whose destination is yet to be chosen
+	Account
+	// Verified is false if one end could not be asked, so that these are the other's word alone.
+	Verified  bool     `json:"verified"`
+	HeldAt    []Holder `json:"held_at"` // the origin, then relays that have copies
+	DroppedBy []Drop   `json:"dropped_by"`
+	Notes     []string `json:"notes"` // what was lost, and what does not add up
+}
+
+// Holder is a site that holds messages of a flow.
+type Holder struct {
+	Site     string `json:"site"`
+	Messages int64  `json:"messages"`
+}
+
+// Drop is what the backlog rule of one lane has dropped or skipped.
+type Drop struct {
+	Lane     string   `json:"lane"`
+	Rules    []string `json:"rules"` // max_age, drop-oldest or keep latest
+	Messages int64    `json:"messages"`
+}
+
+// Kept is what a site took in and did not put in a queue, or has lost from one.
+type Kept struct {
+	Site      string `json:"site"`
+	Parked    int64  `json:"parked"`
+	Discarded int64  `json:"discarded"`
+	Unrouted  int64  `json:"unrouted"`
+	Damaged   int64  `json:"damaged"`
+}
+
+// Absent is a site that could not be asked.
+type Absent struct {
+	Site   string `json:"site"`
+	Reason string `json:"reason"`
+}
+
+// ledger is what a site says of the messages that it has sent, and of those that it relays.
+type ledger struct {
+	Epoch   uint64       `json:"epoch"`
+	Sent    []audit.Sent `json:"sent"`
+	Relayed []relayedFor `json:"relayed"`
+	Kept    Kept         `json:"kept"`
+}
+
+type relayedFor struct {
+	From     string `json:"from"`
+	To       string `json:"to"`
+	Messages int64  `json:"messages"`
+}
+
+// lineage tells a destination which epochs an origin remembers, and none of its counts.
+type lineage struct {
+	Current uint64                     `json:"current"`
+	Lanes   map[string][]lanes.Stretch `json:"lanes,omitempty"`
+}
+
+type tallied struct {
+	From string `json:"from"`
+	Lane string `json:"lane"`
+	lanes.Tally
+}
+
+func (m *Member) answerLedger(context.Context, string, struct{}) (l ledger, _ error) {
+	m.store.Update(func(tx *store.Tx) {
+		l.Epoch = m.engine.Epoch()
+		if m.kept != nil {
+			l.Kept = m.kept(tx)
+		}
+		for _, h := range m.engine.Holdings(tx) {
+			switch {
+			case h.Lane == SignalLane:
+			case h.Relayed:
+				l.Relayed = append(l.Relayed, relayedFor{h.Origin, h.To, h.Messages})
+			default:
+				sent := audit.Sent{
+					Lane: h.Lane, To: h.To, Accepted: h.Accepted, Delivered: h.Delivered, Held: h.Messages,
+					Dropped: h.Dropped, Skipped: h.Skipped, Released: h.Released, Damaged: h.Damaged,
+				}
+				sent.Latest, sent.Rules = m.engine.History(tx, h.Lane, h.To)
+				l.Sent = append(l.Sent, sent)
+			}
+		}
+	})
+	return l, nil
+}
+
+func (m *Member) answerTally(_ context.Context, _ string, origins map[string]lineage) (all []tallied, _ error) {
+	m.store.Update(func(*store.Tx) {
+		for _, in := range m.engine.Intakes() {
+			if in.Lane == SignalLane {
+				continue
+			}
+			tally := lanes.Tally{Received: in.Received, Dropped: in.Dropped, Lost: in.Lost, Damaged: in.Damaged}
+			if origin, asked := origins[in.Origin]; asked {
+				tally = m.engine.Tally(in.Origin, in.Lane, origin.Current, origin.Lanes[in.Lane])
+			}
+			all = append(all, tallied{in.Origin, in.Lane, tally})
+		}
+	})
+	return all, nil
+}
+
+// Audit asks every origin what it has sent, and then every destination what it has received. In that order a
+// destination can only be ahead, by what was in flight or came later; a third round makes sure of the latter.
+func (m *Member) Audit(ctx context.Context) Audit {
+	var sites []string
+	for _, site := range m.Current().Topology.Sites() {
+		sites = append(sites, site.Name)
+	}
+	b := books{absent: map[string]string{}}
+	none := func(string) struct{} { return struct{}{} }
+	b.first = askEach(ctx, m, sites, ledgerTopic, none, m.answerLedger, b.absent)
+	b.tallies = askEach(ctx, m, slices.Collect(maps.Keys(b.first)), tallyTopic, b.lineages(), m.answerTally, b.absent)
+	b.last = askEach(ctx, m, b.outrun(), ledgerTopic, none, m.answerLedger, b.absent)
+	return b.close()
+}
+
+// askEach returns the answers that come, and notes in absent why the others do not.
+func askEach[Q, A any](ctx context.Context, m *Member, sites []string, topic string, question func(site string) Q,
+	own func(context.Context, string, Q) (A, error), absent map[string]string,
+) map[string]A {
+	var (
+		mu      sync.Mutex
+		asking  sync.WaitGroup
+		answers = map[string]A{}
+		turns   = make(chan struct{}, auditQuestions)
+	)
+	for _, site := range sites {
+		turns <- struct{}{}
+		asking.Go(func() {
+			defer func() { <-turns }()
+			var answer A
+			var err error
+			if site == m.site {
+				answer, err = own(ctx, site, question(site))
+			} else {
+				err = m.Ask(ctx, site, topic, question(site), &answer)
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			if err != nil {
+				absent[site] = err.Error()
+			} else {
+				answers[site] = answer
+			}
+		})
+	}
+	asking.Wait()
+	return answers
+}
+
+func (a *Account) add(b Account) {
+	*a = Account{
+		a.Confirmed + b.Confirmed, a.Delivered + b.Delivered, a.Held + b.Held, a.Dropped + b.Dropped, a.Skipped + b.Skipped,
+		a.Released + b.Released, a.Lost + b.Lost, a.Unaccounted + b.Unaccounted, a.Forgotten + b.Forgotten,
+	}
+}
+
+func compareFlows(a, b Flow) int { return cmp.Or(cmp.Compare(a.From, b.From), cmp.Compare(a.To, b.To)) }

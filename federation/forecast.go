@@ -1,0 +1,220 @@
+package federation
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/ferrymq/ferry/federation/internal/lanes"
+	"github.com/ferrymq/ferry/store"
+)
+
+// The states of a backlog.
+const (
+	stateEmpty       = "empty"
+	stateMoving      = "moving"
+	stateUnreachable = "unreachable"
+	statePaused      = "paused"
+	stateRefused     = "refused"
+	stateStalled     = "stalled"
+)
+
+func stateRank(state string) int {
+	return slices.Index([]string{stateEmpty, stateMoving, stateUnreachable, statePaused, stateRefused, stateStalled}, state)
+}
+
+// addProgress completes a status with what the watch knows: how backlogs move, what has stalled, and since when.
+func (m *Member) addProgress(tx *store.Tx, s *Status) {
+	now := time.Now()
+	for relayed, backlogs := range map[bool][]Backlog{false: s.Backlogs, true: s.Relayed} {
+		for _, backlog := range backlogs {
+			for i := range backlog.Lanes {
+				lane := &backlog.Lanes[i]
+				o := lanes.Outlet{Origin: lane.Origin, Lane: lane.Lane, To: backlog.To, Relayed: relayed}
+				if m.pace(tx, now, o, lane); lane.State == stateUnreachable && !relayed && m.canReach(o) {
+					s.problem("destination-unreachable", o.To, "the path to %s is back, but has yet to carry any of the %d messages of lane %q that wait here",
+						o.To, lane.Messages, o.Lane).ForSeconds = lane.OldestSeconds
+				}
+			}
+		}
+	}
+	forecast(slices.Concat(pointers(s.Backlogs), pointers(s.Relayed)), m.store.Health().FreeBytes)
+	m.addStalls(now, s)
+	for i := range s.Sites {
+		if at, heard := m.watch.lastLive[s.Sites[i].Name]; heard && !at.IsZero() {
+			s.Sites[i].HeardSeconds = new(now.Sub(at).Seconds())
+		} else if heard || s.Sites[i].Name == m.site {
+			s.Sites[i].HeardSeconds = new(0.0)
+		}
+	}
+}
+
+func pointers[T any](list []T) (all []*T) {
+	for i := range list {
+		all = append(all, &list[i])
+	}
+	return all
+}
+
+func (m *Member) pace(tx *store.Tx, now time.Time, o lanes.Outlet, lane *LaneBacklog) {
+	p, w := m.engine.Progress(o), m.watch.outlets[o]
+	switch {
+	case lane.Messages == 0:
+		lane.State = stateEmpty
+	case p.Refused:
+		lane.State = stateRefused
+	case !m.canReach(o):
+		lane.State = stateUnreachable
+	case m.engine.Paused(m.engine.Route(o.To).Next):
+		lane.State = statePaused
+	case w.isStalled(now, p) || !p.Waiting && m.store.Health().Waiting > stallPatience:
+		lane.State = stateStalled
+	case m.isUnproven(now, p, time.Duration(lane.OldestSeconds*float64(time.Second))):
+		lane.State = stateUnreachable
+	case (o.To == Anywhere || o.To == m.site) && lane.OldestSeconds > stallPatience.Seconds() && w != nil && !w.hasMoved(p):
+		lane.State = stateRefused // no link drives these, so they wait only for room
+	default:
+		lane.State = stateMoving
+	}
+	flowing := lane.State == stateMoving || lane.State == stateEmpty && now.Sub(m.watch.lookedAt) < rateWindow
+	if flowing && w != nil && len(w.samples) > 0 {
+		first := w.samples[0]
+		span := max(now.Sub(first.at), time.Second/4).Seconds()
+		lane.DrainPerSecond, lane.FillPerSecond = float64(max(p.Settled-first.settled, 0))/span, float64(max(p.Added-first.added, 0))/span
+	} else if lane.Messages > 0 {
+		lane.FillPerSecond = m.engine.FillRate(tx, o, rateWindow)
+	}
+}
+
+func (m *Member) canReach(o lanes.Outlet) bool {
+	if o.To != Anywhere {
+		return m.engine.Route(o.To).Live
+	}
+	return slices.ContainsFunc(m.engine.Choices(o.Lane), func(site string) bool { return m.engine.Route(site).Live })
+}
+
+// forecast says when each backlog will be empty or full, and sums its lanes up. freeBytes is negative if unknown.
+func forecast(backlogs []*Backlog, freeBytes int64) {
+	// A lane's destinations share its bodies on the disk.
+	growths, diskGrowth := map[[2]string]float64{}, 0.0
+	for _, backlog := range backlogs {
+		for _, lane := range backlog.Lanes {
+			key := [2]string{lane.Origin, lane.Lane}
+			if more := lane.growth() - growths[key]; more > 0 {
+				growths[key] += more
+				diskGrowth += more
+			}
+		}
+	}
+	for _, backlog := range backlogs {
+		backlog.State = stateEmpty
+		allEmpty, emptySeconds := true, 0.0
+		for i := range backlog.Lanes {
+			lane := &backlog.Lanes[i]
+			lane.forecast(float64(freeBytes), diskGrowth)
+			backlog.DrainPerSecond += lane.DrainPerSecond
+			backlog.FillPerSecond += lane.FillPerSecond
+			backlog.OldestSeconds = max(backlog.OldestSeconds, lane.OldestSeconds)
+			if stateRank(lane.State) > stateRank(backlog.State) {
+				backlog.State = lane.State
+			}
+			if lane.FullSeconds != nil && (backlog.FullSeconds == nil || *lane.FullSeconds < *backlog.FullSeconds) {
+				backlog.FullSeconds = lane.FullSeconds
+			}
+			if lane.EmptySeconds != nil {
+				emptySeconds = max(emptySeconds, *lane.EmptySeconds)
+			} else if lane.Messages > 0 {
+				allEmpty = false
+			}
+		}
+		// A lane that waits behind a more urgent one has no rate of its own yet.
+		if net := backlog.DrainPerSecond - backlog.FillPerSecond; backlog.State == stateMoving && allEmpty {
+			backlog.EmptySeconds = &emptySeconds
+		} else if backlog.State == stateMoving && net > 0 && backlog.FullSeconds == nil {
+			backlog.EmptySeconds = new(float64(backlog.Messages) / net)
+		}
+	}
+}
+
+// growth is in bytes a second. It is zero for what is merely in flight, and for a backlog that its rule already trims.
+func (l *LaneBacklog) growth() float64 {
+	if l.Messages == 0 || l.Skipped > 0 || l.State == stateMoving && l.OldestSeconds < watchInterval.Seconds() {
+		return 0
+	}
+	return max(l.FillPerSecond-l.DrainPerSecond, 0) * float64(l.Bytes) / float64(l.Messages)
+}
+
+func (l *LaneBacklog) forecast(freeBytes, diskGrowth float64) {
+	if l.Messages == 0 {
+		return
+	}
+	if net := l.DrainPerSecond - l.FillPerSecond; net > 0 {
+		l.EmptySeconds = new(float64(l.Messages) / net)
+		return
+	}
+	full, growth := math.Inf(1), l.growth()
+	if l.MaxBytes > 0 && l.Bytes+l.Bytes/l.Messages > l.MaxBytes {
+		full = 0
+	} else if l.MaxBytes > 0 && growth > 0 {
+		full = float64(l.MaxBytes-l.Bytes) / growth
+	}
+	if freeBytes >= 0 && growth > 0 {
+		full = min(full, freeBytes/diskGrowth)
+	}
+	if !math.IsInf(full, 1) {
+		l.FullSeconds = &full
+	}
+}
+
+// addStalls raises one problem for each neighbour that takes nothing, and one for each site beyond that gets nothing.
+func (m *Member) addStalls(now time.Time, s *Status) {
+	type stall struct {
+		cause string
+		since time.Time
+	}
+	links, routes := map[string]stall{}, map[string]stall{}
+	note := func(all map[string]stall, site string, found stall) {
+		if known, ok := all[site]; !ok || cmp.Or(found.since.Compare(known.since), cmp.Compare(found.cause, known.cause)) < 0 {
+			all[site] = found
+		}
+	}
+	for o, w := range m.watch.outlets {
+		if w.due.IsZero() || !now.After(w.due) {
+			continue
+		}
+		p, route := m.engine.Progress(o), m.engine.Route(o.To)
+		if !w.isStalled(now, p) || !route.Live || p.Refused || m.engine.Paused(route.Next) {
+			continue
+		}
+		found := stall{m.causeOfStall(w, p, route.Next), w.movedAt}
+		if o.To == route.Next || p.Unsent && w.beyond == "" && now.Sub(m.neighbour(route.Next, now).movedAt) > stallPatience {
+			note(links, route.Next, found)
+		}
+		if o.To != route.Next {
+			note(routes, o.To, found)
+		}
+	}
+	for i, link := range s.Links {
+		if found, ok := links[link.Peer]; ok {
+			s.Links[i].Stalled = link.State == "up"
+			s.problem("link-stalled", link.Peer, "%s", found.cause).ForSeconds = now.Sub(found.since).Seconds()
+		}
+	}
+	for _, site := range slices.Sorted(maps.Keys(routes)) {
+		s.problem("route-stalled", site, "nothing from here reaches %s: %s", site, routes[site].cause).ForSeconds = now.Sub(routes[site].since).Seconds()
+	}
+}
+
+// troubledFor says how long a holding has been refused or without a path, in seconds; or 0 if that is not known.
+func (m *Member) troubledFor(h lanes.Holding) float64 {
+	since := cmp.Or(m.watch.lastLive[h.To], m.watch.started)
+	if w := m.watch.outlets[lanes.Outlet{Origin: h.Origin, Lane: h.Lane, To: h.To, Relayed: h.Relayed}]; h.Refused {
+		if w == nil || w.refusedAt.IsZero() {
+			return 0
+		}
+		since = w.refusedAt
+	}
+	return time.Since(since).Seconds()
+}

@@ -1,0 +1,208 @@
+package federation
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/ferrymq/ferry/federation/internal/mesh"
+	"github.com/ferrymq/ferry/store"
+)
+
+// Sites are asked for reports only while somebody looks, so a network that nobody watches sends none.
+const (
+	reportTopic = "report"
+	// surveyPatience is how long a survey waits. Answers that come later serve the next.
+	surveyPatience = 2 * time.Second
+	reportTimeout  = 10 * time.Second
+	// A report is reused for a second, or in a large network for this long for each site.
+	reusePerSite    = 10 * time.Millisecond
+	maxReuse        = 3 * time.Second
+	meteredReuse    = 10 * time.Second
+	staleAfter      = 15 * time.Second
+	meteredStaleAge = 15 * time.Minute
+	// maxReportRows bounds each list of a routine report, or a survey of a full mesh would grow with the square of its sites.
+	maxReportRows = 32
+)
+
+type reportQuestion struct {
+	Whole bool `json:"whole,omitempty"`
+}
+
+// survey holds the last report of each site that has been asked.
+type survey struct {
+	mu    sync.Mutex
+	sites map[string]*surveyed
+}
+
+type surveyed struct {
+	report           *SiteReport
+	askedAt, heardAt time.Time     // heardAt is when the report was asked for
+	asking           chan struct{} // closed by the answer; nil if there is no question out
+	metered, whole   bool
+	silentSince      time.Time // the first of the latest questions, if they went unanswered
+}
+
+// Report says how this site describes itself to a survey, and what its host adds to an audit.
+func (m *Member) Report(describe func() SiteReport, kept func(*store.Tx) Kept) {
+	m.store.Update(func(*store.Tx) { m.kept = kept })
+	Answer(m, reportTopic, func(_ context.Context, _ string, question reportQuestion) (SiteReport, error) {
+		report := describe()
+		if !question.Whole {
+			report.shorten()
+		}
+		return report, nil
+	})
+}
+
+// shorten keeps what matters most. The problems are in that order already.
+func (r *SiteReport) shorten() {
+	troubled := func(l LinkStatus) bool { return l.Stalled || l.State != "up" }
+	slices.SortStableFunc(r.Links, func(a, b LinkStatus) int {
+		return map[[2]bool]int{{true, false}: -1, {false, true}: 1}[[2]bool{troubled(a), troubled(b)}]
+	})
+	for _, backlogs := range [][]Backlog{r.Backlogs, r.Relayed} {
+		slices.SortStableFunc(backlogs, func(a, b Backlog) int {
+			return cmp.Or(cmp.Compare(stateRank(b.State), stateRank(a.State)), cmp.Compare(b.Bytes, a.Bytes))
+		})
+	}
+	r.Links, r.Backlogs, r.Arrivals = cut(r.Links, &r.Omitted), cut(r.Backlogs, &r.Omitted), cut(r.Arrivals, &r.Omitted)
+	r.Relayed, r.Problems = cut(r.Relayed, &r.Omitted), cut(r.Problems, &r.Omitted)
+	for i := range r.Relayed {
+		r.Relayed[i].Lanes = cut(r.Relayed[i].Lanes, &r.Omitted)
+	}
+}
+
+func cut[T any](list []T, omitted *int) []T {
+	kept := min(len(list), maxReportRows)
+	*omitted += len(list) - kept
+	return list[:kept]
+}
+
+// Survey asks the sites within reach for their reports, unless recent ones are at hand, and waits at most 2 s.
+// If site is not empty it asks that one alone, for its whole report, and even where a metered link's allowance is spent.
+// AddReports gives the result.
+func (m *Member) Survey(ctx context.Context, site string) {
+	patience := surveyPatience
+	if site != "" {
+		patience = reportTimeout
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for _, answered := range m.askForReports(site) {
+		select {
+		case <-answered:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (m *Member) askForReports(only string) (awaited []chan struct{}) {
+	sites, declared := m.mesh.Status().Sites, m.Current().Topology
+	reuse := min(max(time.Second, time.Duration(len(sites))*reusePerSite), maxReuse)
+	m.survey.mu.Lock()
+	defer m.survey.mu.Unlock()
+	known := map[string]*surveyed{}
+	var live []string
+	for _, site := range sites {
+		known[site.Name] = cmp.Or(m.survey.sites[site.Name], &surveyed{})
+		if site.State == mesh.Alive && site.Name != m.site && (only == "" || only == site.Name) {
+			live = append(live, site.Name)
+		}
+	}
+	m.survey.sites = known
+	// A metered link carries only the first few: those heard longest ago, and of those the relays, which know most.
+	leaf := func(name string) int {
+		site, _ := declared.Site(name)
+		return map[bool]int{false: 1}[site.Relay]
+	}
+	slices.SortStableFunc(live, func(a, b string) int {
+		return cmp.Or(known[a].heardAt.Compare(known[b].heardAt), cmp.Compare(leaf(a), leaf(b)))
+	})
+	for _, name := range live {
+		s := known[name]
+		due := time.Since(s.askedAt) >= reuse && (!s.metered || time.Since(s.heardAt) >= meteredReuse)
+		if s.asking == nil && (due || only != "" && !s.whole) {
+			m.askForReport(name, s, only != "")
+		}
+		if s.asking != nil && s.silentSince.IsZero() {
+			awaited = append(awaited, s.asking)
+		}
+	}
+	return awaited
+}
+
+// askForReport needs the survey's mutex. Its goroutine ends with the mesh.
+func (m *Member) askForReport(name string, s *surveyed, whole bool) {
+	if time.Since(s.askedAt) > reportTimeout+staleAfter {
+		s.silentSince = time.Time{} // nobody has looked meanwhile
+	}
+	s.askedAt, s.asking, s.whole = time.Now(), make(chan struct{}), whole
+	await := m.pose(mesh.Question{To: name, Topic: reportTopic, Routine: !whole}, reportQuestion{whole})
+	go func() {
+		ctx, cancel := context.WithTimeout(context.Background(), reportTimeout)
+		defer cancel()
+		report := new(SiteReport)
+		metered, err := await(ctx, report)
+		m.survey.mu.Lock()
+		defer m.survey.mu.Unlock()
+		if err == nil {
+			s.report, s.heardAt, s.metered = report, s.askedAt, metered
+		}
+		if errors.Is(err, mesh.ErrNoAnswer) {
+			s.silentSince = cmp.Or(s.silentSince, s.askedAt)
+		} else {
+			s.silentSince = time.Time{}
+		}
+		close(s.asking)
+		s.asking = nil
+	}()
+}
+
+// AddReports completes a status with what surveys have brought: each site's report, and its problems.
+func (m *Member) AddReports(status *Status) {
+	m.survey.mu.Lock()
+	defer m.survey.mu.Unlock()
+	for i := range status.Sites {
+		site, s := &status.Sites[i], m.survey.sites[status.Sites[i].Name]
+		if s == nil {
+			continue
+		}
+		alive := site.State == mesh.Alive
+		if !alive {
+			s.silentSince = time.Time{}
+		} else if !s.silentSince.IsZero() {
+			status.problem("site-silent", site.Name, "a working path leads to %s, but it does not answer", site.Name).ForSeconds = time.Since(s.silentSince).Seconds()
+		}
+		if s.report == nil {
+			continue
+		}
+		report, age := *s.report, time.Since(s.heardAt)
+		report.AgeSeconds = age.Seconds()
+		report.Stale = !alive || age > meteredStaleAge || age > staleAfter && !s.metered
+		report.Problems = slices.Clone(report.Problems)
+		for j := range report.Problems {
+			p := &report.Problems[j]
+			p.ReportedBy, p.AgeSeconds, p.Stale, p.ForSeconds = site.Name, report.AgeSeconds, report.Stale, p.ForSeconds+report.AgeSeconds
+		}
+		site.Report, status.Problems = &report, append(status.Problems, report.Problems...)
+	}
+	m.addAbsences(status)
+}
+
+// addAbsences names the sites out of reach that no fresh problem explains, such as those behind a lost relay.
+func (m *Member) addAbsences(status *Status) {
+	explained := map[string]bool{}
+	for _, p := range status.Problems {
+		explained[p.Site] = explained[p.Site] || !p.Stale && p.Code == "link-down"
+	}
+	for _, site := range status.Sites {
+		if site.State != mesh.Alive && site.HeardSeconds != nil && !explained[site.Name] {
+			status.problem("site-unreachable", site.Name, "no working path leads to %s", site.Name).ForSeconds = *site.HeardSeconds
+		}
+	}
+}

@@ -1,0 +1,99 @@
+package problem
+
+import (
+	"fmt"
+	"go/ast"
+	"go/parser"
+	"go/token"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+)
+
+const root = "../../.."
+
+// raised finds the codes that the product raises: the first argument of any function called
+// problem or report, and the Code of any Problem. Each is a literal, or a constant of its package.
+func raised(t *testing.T) map[string]bool {
+	codes, constants := map[string]bool{}, map[string]string{}
+	var named []string
+	visit := func(dir string, node ast.Node) {
+		var code ast.Expr
+		switch n := node.(type) {
+		case *ast.ValueSpec:
+			for i, value := range n.Values {
+				if text, ok := value.(*ast.BasicLit); ok {
+					constants[dir+"."+n.Names[i].Name] = text.Value
+				}
+			}
+		case *ast.CallExpr:
+			callee := n.Fun
+			if method, ok := callee.(*ast.SelectorExpr); ok {
+				callee = method.Sel
+			}
+			if name, ok := callee.(*ast.Ident); ok && (name.Name == "problem" || name.Name == "report") && len(n.Args) > 1 {
+				code = n.Args[0]
+			}
+		case *ast.KeyValueExpr:
+			if key, ok := n.Key.(*ast.Ident); ok && key.Name == "Code" && !strings.HasSuffix(dir, "node") {
+				code = n.Value
+			}
+		}
+		switch code := code.(type) {
+		case *ast.BasicLit:
+			constants[code.Value], named = code.Value, append(named, code.Value)
+		case *ast.Ident:
+			named = append(named, dir+"."+code.Name)
+		}
+	}
+	for _, dir := range []string{"node", "federation", "federation/internal/mesh"} {
+		paths, err := fs.Glob(os.DirFS(root), dir+"/*.go")
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, path := range paths {
+			if strings.HasSuffix(path, "_test.go") {
+				continue
+			}
+			file, err := parser.ParseFile(token.NewFileSet(), filepath.Join(root, path), nil, parser.SkipObjectResolution)
+			if err != nil {
+				t.Fatal(err)
+			}
+			for node := range ast.Preorder(file) {
+				visit(dir, node)
+			}
+		}
+	}
+	for _, name := range named {
+		if code, err := strconv.Unquote(constants[name]); err == nil {
+			codes[code] = true
+		}
+	}
+	return codes
+}
+
+func TestTheCatalogueTheCodeAndTheManualAgree(t *testing.T) {
+	page, err := os.ReadFile(filepath.Join(root, "docs/status.md"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	codes, manual := raised(t), string(page)
+	for _, kind := range All() {
+		if !codes[kind.Code] {
+			t.Errorf("nothing raises %q, or it is in the catalogue twice", kind.Code)
+		}
+		delete(codes, kind.Code)
+		if row := fmt.Sprintf("| `%s` | %s | %s | %s |", kind.Code, kind.Severity, kind.Means, kind.Do); !strings.Contains(manual, row) {
+			t.Errorf("docs/status.md lacks the row\n%s", row)
+		}
+	}
+	for code := range codes {
+		t.Errorf("%q is raised, and is not in catalogue.go", code)
+	}
+	if rows := strings.Count(manual, "` | "+Critical+" |") + strings.Count(manual, "` | "+Warning+" |"); rows > len(All()) {
+		t.Errorf("docs/status.md has %d codes, and the catalogue %d", rows, len(All()))
+	}
+}

@@ -1,0 +1,189 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/ferrymq/ferry/federation"
+	"github.com/ferrymq/ferry/node/internal/access"
+	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/httpapi"
+	"github.com/ferrymq/ferry/node/internal/problem"
+	"github.com/ferrymq/ferry/store"
+)
+
+const (
+	// selfCheckInterval bounds how late a problem's start is noticed while nobody looks.
+	selfCheckInterval = time.Minute
+	diskStalledAfter  = 10 * time.Second
+	auditPatience     = 50 * time.Second
+)
+
+// Survey is Status with the reports and problems of the other sites. It waits at most 2 s for those within
+// reach, and shows the last that was heard of the rest. If site is not empty, it asks that one alone, for its whole report.
+func (n *Node) Survey(ctx context.Context, site string) Status {
+	if n.member == nil {
+		return n.Status()
+	}
+	n.member.Survey(ctx, site)
+	status := n.Status()
+	n.member.AddReports(&status.Status)
+	status.judge()
+	return status
+}
+
+// Audit compares what each origin says it has sent with what each destination says it has received.
+// Sites that have not answered when ctx ends are listed as not asked.
+func (n *Node) Audit(ctx context.Context) (federation.Audit, error) {
+	if n.member == nil {
+		return federation.Audit{}, errStandalone
+	}
+	return n.member.Audit(ctx), nil
+}
+
+func (n *Node) kept(tx *store.Tx) (kept federation.Kept) {
+	kept.Parked, kept.Discarded, kept.Unrouted = n.bridge.Counts(tx)
+	kept.Damaged = broker.Damaged(tx, broker.InQueue) + broker.Damaged(tx, broker.InParking)
+	return kept
+}
+
+func (n *Node) getStatus(r *http.Request) (any, error) {
+	query := r.URL.Query()
+	site := query.Get("site")
+	switch scope := query.Get("scope"); {
+	case scope == "local" && site == "":
+		return n.Status(), nil
+	case scope != "" && scope != "network":
+		return nil, errors.New(`the scope must be "network", or else "local" with no site`)
+	case site != "" && n.member == nil:
+		return nil, errStandalone
+	case site != "":
+		if _, declared := n.member.Current().Topology.Site(site); !declared {
+			return nil, &httpapi.Refusal{Status: http.StatusNotFound, Text: fmt.Sprintf("the topology has no site %q", site)}
+		}
+	}
+	return n.Survey(r.Context(), site), nil
+}
+
+func (n *Node) auditRoute() httpapi.Route {
+	return httpapi.NewRoute("GET /api/v1/audit", access.Monitor, httpapi.JSON(func(r *http.Request) (any, error) {
+		ctx, cancel := context.WithTimeout(r.Context(), auditPatience)
+		defer cancel()
+		return n.Audit(ctx)
+	}))
+}
+
+// startReporting is the last step of starting, since a report reads all that the others have set up.
+func (n *Node) startReporting() error {
+	if n.member != nil {
+		n.member.Report(n.report, n.kept)
+	}
+	stop := make(chan struct{})
+	var checking sync.WaitGroup
+	checking.Go(func() {
+		for {
+			n.Status()
+			select {
+			case <-time.After(selfCheckInterval):
+			case <-stop:
+				return
+			}
+		}
+	})
+	n.onClose(func() {
+		close(stop)
+		checking.Wait()
+	})
+	return nil
+}
+
+// report is what any member may learn of this site: counts and problems, and nothing of its messages, clients or settings.
+func (n *Node) report() federation.SiteReport {
+	s := n.Status()
+	for i, p := range s.Problems {
+		s.Problems[i] = federation.Problem{Code: p.Code, Severity: p.Severity, Site: p.Site, Message: p.Message, ForSeconds: p.ForSeconds}
+		if problem.Private(p.Code) {
+			kind, _ := problem.Find(p.Code)
+			s.Problems[i].Message = kind.Means
+		}
+	}
+	return federation.SiteReport{
+		Release: Version, DiskBytes: s.DiskBytes, Parked: s.Parked,
+		Links: s.Links, Backlogs: s.Backlogs, Relayed: s.Relayed, Arrivals: s.Arrivals, Problems: s.Problems,
+	}
+}
+
+// sightings remembers when each present problem was first seen, for those that do not say when they began.
+type sightings struct {
+	mu    sync.Mutex
+	first map[[3]string]time.Time
+}
+
+func (s *sightings) date(problems []federation.Problem) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now, present := time.Now(), map[[3]string]time.Time{}
+	for i := range problems {
+		p := &problems[i]
+		// A message quotes the name of its queue or lane first, and its counts vary.
+		_, subject, _ := strings.Cut(p.Message, `"`)
+		subject, _, _ = strings.Cut(subject, `"`)
+		key := [3]string{p.Code, p.Site, subject}
+		present[key] = cmp.Or(s.first[key], now)
+		p.ForSeconds = cmp.Or(p.ForSeconds, now.Sub(present[key]).Seconds())
+	}
+	s.first = present
+}
+
+// judge gives each problem its advice and its place, worst first, and each site its health.
+func (s *Status) judge() {
+	now, ranks := time.Now().UTC(), map[string]int{}
+	for i, kind := range problem.All() {
+		ranks[kind.Code] = i
+	}
+	complete := func(problems []federation.Problem) {
+		for i := range problems {
+			p := &problems[i]
+			kind, known := problem.Find(p.Code)
+			if known || p.Severity != problem.Critical {
+				p.Severity = kind.Severity
+			}
+			p.Action, p.ReportedBy = kind.Do, cmp.Or(p.ReportedBy, s.Site)
+			p.Since = now.Add(-time.Duration(min(max(p.ForSeconds, 0), maxProblemAge.Seconds()) * float64(time.Second))).Truncate(time.Second)
+		}
+	}
+	complete(s.Problems)
+	stale := map[bool]int{true: 1}
+	slices.SortStableFunc(s.Problems, func(a, b federation.Problem) int {
+		// "critical" sorts before "warning".
+		return cmp.Or(cmp.Compare(stale[a.Stale], stale[b.Stale]), cmp.Compare(a.Severity, b.Severity), cmp.Compare(ranks[a.Code], ranks[b.Code]))
+	})
+	worst := map[string]string{}
+	for _, p := range s.Problems {
+		for _, site := range []string{p.Site, p.ReportedBy} {
+			if !p.Stale && worst[site] != problem.Critical {
+				worst[site] = p.Severity
+			}
+		}
+	}
+	for i := range s.Sites {
+		site := &s.Sites[i]
+		site.Health = cmp.Or(worst[site.Name], "unknown")
+		if site.Name == s.Site || site.Report != nil && !site.Report.Stale {
+			site.Health = cmp.Or(worst[site.Name], "ok")
+		}
+		if site.Report != nil {
+			complete(site.Report.Problems)
+		}
+	}
+}
+
+// maxProblemAge keeps another site's word within what a date can hold.
+const maxProblemAge = 100 * 365 * 24 * time.Hour

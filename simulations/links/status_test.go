@@ -1,0 +1,275 @@
+package links
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/ferrymq/ferry/federation"
+	"github.com/ferrymq/ferry/simulations/internal/wan"
+)
+
+// relayed has messages go from the edge to the hub by way of a relay, with these keys on the second link.
+func relayed(keys string) string {
+	return `network = "test"
+exchange = [{ name = "from-edge", type = "fanout" }]
+federation = [{ exchange = "from-edge", from = "edge", to = "hub" }]
+queue = [{ name = "from-edge", at = "hub", bind = [{ exchange = "from-edge" }] }]
+site = { edge = {}, relay.address = "relay.example:7400", hub.address = "hub.example:7400" }
+[[link]]
+between = ["edge", "relay"]
+[[link]]
+between = ["relay", "hub"]
+` + keys + "\n"
+}
+
+func (f *fleet) backlog(at string) federation.Backlog {
+	if backlogs := f.sites[at].Status().Backlogs; len(backlogs) > 0 {
+		return backlogs[0]
+	}
+	return federation.Backlog{}
+}
+
+func (f *fleet) siteAsSeen(name, from string) federation.SiteStatus {
+	sites := f.sites[from].Survey(f.Context(), "").Sites
+	return sites[slices.IndexFunc(sites, func(s federation.SiteStatus) bool { return s.Name == name })]
+}
+
+// trickle sends a message each second until stop is called.
+func (w *flow) trickle() (stop func()) {
+	stopping, stopped := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(stopped)
+		for {
+			w.send(1, 100)
+			select {
+			case <-time.After(time.Second):
+			case <-stopping:
+				return
+			}
+		}
+	}()
+	return func() {
+		close(stopping)
+		<-stopped
+	}
+}
+
+func TestAStallIsAProblemWithinTwentySecondsAndClearsByItself(t *testing.T) {
+	t.Parallel()
+	hang := func(f *fleet, on bool) { f.sites["hub"].disk.Pause(on) }
+	fill := func(f *fleet, on bool) { f.sites["hub"].disk.Fill(on) }
+	pause := func(f *fleet, on bool) { f.sites["hub"].host.Pause(on); hang(f, on) }
+	var heal func()
+	mute := func(f *fleet, on bool) {
+		if on {
+			heal = f.change(cut, "hub")
+		} else {
+			heal()
+		}
+	}
+	for name, c := range map[string]struct {
+		source     string
+		fault      func(*fleet, bool)
+		code, says string
+	}{
+		"hung disk":                {pair(""), hang, "link-stalled", "hub is connected to edge but takes nothing, because its disk hangs"},
+		"hung disk over TCP":       {pair(`transport = "tcp"`), hang, "link-stalled", "hub is connected to edge but takes nothing, because its disk hangs"},
+		"full disk":                {pair(""), fill, "link-stalled", "hub is connected to edge but takes nothing, because its disk is full"},
+		"paused process":           {pair(""), pause, "destination-unreachable", ""},
+		"one way cut":              {pair(""), mute, "destination-unreachable", ""},
+		"hung disk behind a relay": {relayed(""), hang, "route-stalled", "nothing from here reaches hub: hub is connected to relay but takes nothing, because its disk hangs"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			simulate(t, c.source, func(f *fleet) {
+				f.start()
+				w := f.flow("edge", "hub")
+				w.cross(1, 100, time.Minute)
+				time.Sleep(10 * time.Second)
+				c.fault(f, true)
+				w.send(20, 100_000) // more than the log has set aside
+				stop := w.trickle()
+				f.within(20*time.Second, c.code, func() bool { return f.reports("edge", c.code) })
+				for range 60 {
+					time.Sleep(time.Second)
+					if state := f.backlog("edge").State; state == "moving" || !f.reports("edge", c.code) {
+						f.Fatalf("the backlog is %s, with %+v", state, f.sites["edge"].Status().Problems)
+					}
+				}
+				if p := f.sites["edge"].Status().Problems[0]; p.Code != c.code || c.says != "" && p.Message != c.says || p.ForSeconds < 60 || p.Action == "" {
+					f.Errorf("the first problem is %+v", p)
+				}
+				if health := f.siteAsSeen("hub", "edge").Health; health != "critical" {
+					f.Errorf("the hub is %s", health)
+				}
+				c.fault(f, false)
+				f.within(20*time.Second, "no problems", func() bool { return len(f.sites["edge"].Survey(f.Context(), "").Problems) == 0 })
+				stop()
+				w.receive(w.sent, time.Minute)
+			})
+		})
+	}
+}
+
+func TestALinkThatComesBackIsNotHealthyUntilSomethingMoves(t *testing.T) {
+	t.Parallel()
+	simulate(t, relayed(""), func(f *fleet) {
+		f.start()
+		w := f.flow("edge", "hub")
+		w.cross(1, 100, time.Minute)
+		f.within(time.Minute, "it is acknowledged", func() bool { return f.backlog("edge").Messages == 0 })
+		heal := f.around("edge", cut)
+		f.sites["hub"].disk.Pause(true)
+		w.send(1, 100)
+		time.Sleep(time.Minute)
+		heal()
+		f.within(time.Minute, "a stall", func() bool {
+			if f.backlog("edge").State == "moving" || len(f.sites["edge"].Status().Problems) == 0 {
+				f.Fatalf("shown as healthy: %+v", f.backlog("edge"))
+			}
+			return f.reports("edge", "route-stalled")
+		})
+	})
+}
+
+func TestARelayThatDoesNotForwardStallsTheRoute(t *testing.T) {
+	t.Parallel()
+	simulate(t, relayed(""), func(f *fleet) {
+		f.start()
+		w := f.flow("edge", "hub")
+		w.cross(1, 100, time.Minute)
+		f.must(f.sites["relay"].PauseLink(f.Context(), "hub", time.Minute))
+		stop := w.trickle()
+		f.within(20*time.Second, "a stall", func() bool { return f.reports("edge", "route-stalled") })
+		f.within(time.Minute, "its end", func() bool { return len(f.sites["edge"].Status().Problems) == 0 })
+		stop()
+	})
+}
+
+func TestASlowLinkIsNoProblem(t *testing.T) {
+	t.Parallel()
+	// A small message crosses in one batch, which takes 15 s. A large one is acknowledged only after 90 s.
+	slow := func(c *wan.Conditions) { c.BitsPerSecond, c.Queue = 19200, 4*time.Second }
+	for name, c := range map[string]struct{ source, slowAt string }{
+		"direct": {pair(""), "edge"}, "before a relay": {relayed(""), "edge"}, "behind a relay": {relayed(""), "hub"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			simulate(t, c.source, func(f *fleet) {
+				f.around(c.slowAt, slow)
+				f.start()
+				w := f.flow("edge", "hub")
+				w.cross(1, 100, 2*time.Minute)
+				time.Sleep(time.Minute)
+				w.send(2, 32_000)
+				w.send(1, 200_000)
+				time.Sleep(time.Second)
+				took := f.within(5*time.Minute, "the messages cross", func() bool {
+					for name, s := range f.sites {
+						if problems := s.Status().Problems; len(problems) > 0 {
+							f.Fatalf("%s has %+v", name, problems)
+						}
+					}
+					return f.backlog("edge").Messages == 0
+				})
+				if took < 100*time.Second {
+					f.Errorf("the link is too fast to show anything: %s", took)
+				}
+			})
+		})
+	}
+}
+
+func TestForecastsComeTrue(t *testing.T) {
+	t.Parallel()
+	source := `network = "test"
+exchange = [{ name = "from-edge", type = "fanout" }]
+federation = [{ exchange = "from-edge", from = "edge", to = "hub", backlog = { max_bytes = "1MB", overflow = "reject" } }]
+site = { edge = {}, hub.address = "hub.example:7400" }
+link = [{ between = ["edge", "hub"], bandwidth = "80kbit" }]
+queue = [{ name = "from-edge", at = "hub", bind = [{ exchange = "from-edge" }] }]`
+	simulate(t, source, func(f *fleet) {
+		near := func(what string, said *float64, took time.Duration) {
+			if said == nil || *said < 0.8*took.Seconds() || *said > 1.2*took.Seconds() {
+				f.Errorf("%s in %v, and it took %s", what, *said, took)
+			}
+		}
+		heal := f.change(cut)
+		f.start()
+		w := f.flow("edge", "hub")
+		var full *float64
+		var began time.Time
+		for !f.reports("edge", "backlog-full") {
+			w.send(10, 1000)
+			if time.Sleep(time.Second); w.sent == 300 {
+				full, began = f.backlog("edge").FullSeconds, time.Now()
+			}
+		}
+		near("full", full, time.Since(began))
+		heal()
+		f.await(time.Minute, "quic")
+		time.Sleep(20 * time.Second)
+		empty := f.backlog("edge").EmptySeconds
+		near("empty", empty, f.within(3*time.Minute, "it drains", func() bool { return f.backlog("edge").Messages == 0 }))
+	})
+}
+
+func TestWhatIsKnownOfASiteAgesAndIsNeverHealthyOnceStale(t *testing.T) {
+	t.Parallel()
+	simulate(t, relayed(""), func(f *fleet) {
+		f.start()
+		f.flow("edge", "hub").cross(3, 100, time.Minute)
+		time.Sleep(5 * time.Second)
+		if edge := f.siteAsSeen("edge", "hub"); edge.Health != "ok" || edge.Report.Backlogs[0].Lanes[0].Delivered != 3 || edge.Report.AgeSeconds > 1 {
+			f.Fatalf("the edge is %+v, with %+v", edge, edge.Report)
+		}
+		f.around("hub", cut)
+		time.Sleep(time.Minute)
+		edge := f.siteAsSeen("edge", "hub")
+		if edge.Health == "ok" || !edge.Report.Stale || int(edge.Report.AgeSeconds) != 60 || *edge.HeardSeconds < 40 {
+			f.Errorf("the edge is %+v, with %+v", edge, edge.Report)
+		}
+		problems := f.sites["edge"].Survey(f.Context(), "").Problems
+		if len(problems) != 1 || problems[0].Code != "link-down" || problems[0].ReportedBy != "relay" || problems[0].ForSeconds < 40 {
+			f.Errorf("the edge sees %+v", problems)
+		}
+	})
+}
+
+// The bytes of one survey must not grow faster than the sites.
+func TestASurveyOfManySitesIsBounded(t *testing.T) {
+	skipIfShort(t)
+	t.Parallel()
+	sites := 40
+	if measuring {
+		sites = 300
+	}
+	source := fmt.Sprintf("network = 'test'\n[site.hub]\naddress = 'hub.example:7400'\n[site.edge]\n[site.'shop-{001..%03d}']\n", sites-2)
+	simulate(t, source, func(f *fleet) {
+		f.start()
+		time.Sleep(time.Minute)
+		carried := func() (bytes int64) {
+			for _, sent := range f.wan.Traffic() {
+				bytes += sent
+			}
+			return bytes
+		}
+		before := carried()
+		status := f.sites["edge"].Survey(f.Context(), "")
+		bytes := carried() - before
+		fmt.Printf("survey fleet=%d bytes=%d\n", sites, bytes)
+		for _, site := range status.Sites {
+			if site.Health != "ok" || site.Name == "hub" && site.Report.Omitted != sites-1-32 {
+				f.Fatalf("%+v has %+v", site, site.Report)
+			}
+		}
+		if bytes > int64(sites)*2500 {
+			f.Errorf("a survey took %d bytes", bytes)
+		}
+		if hub := f.sites["edge"].Survey(f.Context(), "hub").Sites[1]; len(hub.Report.Links) != sites-1 {
+			f.Errorf("%s lists %d links", hub.Name, len(hub.Report.Links))
+		}
+	})
+}
