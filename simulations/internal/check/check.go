@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/simulations/internal/journal"
 	"github.com/ferrymq/ferry/simulations/internal/oracle"
 )
@@ -33,6 +34,11 @@ type Ending struct {
 	FaultStands bool // some fault may still keep messages from moving
 	Settled     bool // every backlog was empty before the readout
 	Claims      Claims
+
+	// Audit is the network's own, or nil. Reaches are the sites that it must have asked, of those Declared.
+	Audit             *federation.Audit
+	Reaches, Declared map[string]bool
+	Assurances        []Assurance
 }
 
 // Totals count publishes (the first five) or copies, one for each message and queue.
@@ -148,6 +154,8 @@ func Messages(j *journal.Journal, ending Ending) (Verdict, error) {
 		c.unmoved.failures("drained", "messages that a shovel left in its source queue: %d"),
 		c.auditBacklogDrops(),
 		c.auditQueueDrops(),
+		c.checkAudit(),
+		c.checkStalls(),
 	} {
 		c.verdict.Failures = append(c.verdict.Failures, failures...)
 	}

@@ -72,6 +72,8 @@ type Expectation struct {
 	Outcomes []Outcome
 	// Backlogs are all those that the message may enter, also where no queue wants it.
 	Backlogs []Stop
+	// Crossings are all the backlogs, whether they can drop or not, once for each way into them.
+	Crossings []Stop
 }
 
 // maxOutcomes bounds the product of choices.

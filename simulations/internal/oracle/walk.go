@@ -32,10 +32,11 @@ const maxStops = 32
 
 type walk struct {
 	*Oracle
-	fields   map[string]any
-	backlogs []Stop
-	steps    int
-	endless  bool
+	fields    map[string]any
+	backlogs  []Stop
+	crossings []Stop
+	steps     int
+	endless   bool
 }
 
 // Expect returns what may rightly become of a message.
@@ -50,7 +51,7 @@ func (o *Oracle) Expect(p Publish) (*Expectation, error) {
 	if w.endless || len(outcomes) > maxOutcomes {
 		return nil, errors.New("shovels and dead-lettering give it too many ways to follow, or a cycle; publish elsewhere or simplify them")
 	}
-	return &Expectation{Outcomes: outcomes, Backlogs: w.backlogs}, nil
+	return &Expectation{Outcomes: outcomes, Backlogs: w.backlogs, Crossings: w.crossings}, nil
 }
 
 // entry is a message about to enter a queue or an exchange.
@@ -152,6 +153,7 @@ func beyond(first federation, rules []federation, origin string) map[string]int 
 
 func (w *walk) backlog(site, lane, to string, limits Limits) Stop {
 	stop := Stop{Site: site, Lane: lane, To: to, Limits: limits}
+	w.crossings = append(w.crossings, stop)
 	if limits.Drops() && !slices.Contains(w.backlogs, stop) {
 		w.backlogs = append(w.backlogs, stop)
 	}

@@ -62,7 +62,7 @@ func (r *Result) timeTicks() []tick {
 }
 
 var faultColours = map[string]int{
-	"crash": 3, "power_cut": 3, "pause": 3, "wipe": 3, "fill_disk": 3, "damage": 3, "fail_fsync": 3,
+	"crash": 3, "power_cut": 3, "pause": 3, "wipe": 3, "fill_disk": 3, "hang_disk": 3, "damage": 3, "fail_fsync": 3,
 	"stop_consumer": 4, "delete_queue": 4, "apply": 2, "replay_parked": 2,
 }
 

@@ -47,7 +47,7 @@ func (r *run) direct(ctx context.Context, helpers *group) {
 		if !r.monitor.watchUntil(ctx, next.at) {
 			break
 		}
-		next.do()
+		r.changeFaults(next.do)
 	}
 }
 
@@ -93,6 +93,8 @@ func (r *run) strike(f *fault, helpers *group) {
 			f.undo = append(f.undo, s.setClock(f))
 		case scenario.Pause:
 			f.undo = append(f.undo, s.pause())
+		case scenario.HangDisk:
+			f.undo = append(f.undo, s.count(&s.hangs, func(hung bool) { s.disk.Pause(hung || s.pauses > 0) }))
 		case scenario.FillDisk:
 			f.undo = append(f.undo, s.fill())
 		case scenario.StopConsumer:
@@ -124,9 +126,10 @@ func (r *run) noteSpan(spans *[]journal.Span, site string, f *fault) {
 
 func (r *run) flap(ctx context.Context, f *fault) {
 	for up := true; up; up = bubble.Sleep(ctx, f.Every/2) {
-		heal := r.network.Add(f.Rule)
+		var heal func()
+		r.changeFaults(func() { heal = r.network.Add(f.Rule) })
 		bubble.Sleep(ctx, f.Every/2)
-		heal()
+		r.changeFaults(heal)
 	}
 }
 

@@ -22,7 +22,7 @@ const (
 )
 
 var (
-	machineFaults  = []scenario.Kind{scenario.Crash, scenario.PowerCut, scenario.Wipe, scenario.Pause, scenario.FillDisk, scenario.Damage, scenario.FailFsync}
+	machineFaults  = []scenario.Kind{scenario.Crash, scenario.PowerCut, scenario.Wipe, scenario.Pause, scenario.FillDisk, scenario.Damage, scenario.FailFsync, scenario.HangDisk}
 	unsteadyFaults = []scenario.Kind{scenario.Flap, scenario.Degrade}
 	cuttingFaults  = []scenario.Kind{scenario.Isolate, scenario.Partition, scenario.Cut, scenario.CutOneWay}
 )
@@ -54,6 +54,7 @@ func (r *run) finish(ctx context.Context, consumers *group) ending {
 	r.readOut(ctx)
 	r.monitor.drained = measured // emptying a full queue by hand is not a drain
 	end.At, end.Claims = r.journal.Now(), r.claims()
+	r.audit(ctx, &end.Ending)
 	if !end.FaultStands {
 		r.report(check.Emptied(end.Claims.Backlogs))
 	}
@@ -157,7 +158,7 @@ func (r *run) readOut(ctx context.Context) {
 	for _, f := range r.faults {
 		if f.stands && slices.Contains(machineFaults, f.Kind) {
 			r.network.Add(scenario.Isolation(f.Sites...))
-			f.end()
+			r.changeFaults(f.end)
 		}
 	}
 	queues := map[oracle.Place]bool{}

@@ -54,6 +54,7 @@ type run struct {
 	consumers []*workload.Consumer
 	monitor   *monitor
 	faults    []*fault
+	blocks    blocks
 
 	mu       sync.Mutex // guards the rest, and each fault's outcome
 	failures []check.Failure
@@ -120,11 +121,14 @@ func (r *run) play(ctx context.Context) (end ending, err error) {
 			workload.Publish(ctx, id, spec, r.Duration, r.options.Seed, r.sites[spec.Site].dial, r.journal)
 		})
 	}
+	r.blocks.changed = make(chan struct{}, 1)
+	faults.start(r.watchBlocks)
 	r.direct(ctx, faults)
 	publishers.Wait()
 	publishers.stop()
 	end = r.finish(ctx, consumers)
 	faults.stop()
+	end.Assurances = r.blocks.assurances
 	return end, nil
 }
 

@@ -32,6 +32,7 @@ type site struct {
 	changed              chan struct{} // closed and replaced at each change
 	kills, pauses, fills int
 	failures             int // of fsync
+	hangs                int // of the disk alone
 	endLife              context.CancelFunc
 	listener             *pipe.Listener
 	node                 *node.Node // nil unless it is serving
@@ -160,7 +161,7 @@ func (s *site) kill(strike func(*disk.Disk)) (revive func()) {
 func (s *site) pause() (resume func()) {
 	return s.count(&s.pauses, func(paused bool) {
 		s.host.Pause(paused)
-		s.disk.Pause(paused)
+		s.disk.Pause(paused || s.hangs > 0)
 		s.listener.Pause(paused)
 	})
 }

@@ -29,6 +29,7 @@ const (
 	Clone        Kind = "clone"
 	Clock        Kind = "clock"
 	FillDisk     Kind = "fill_disk"
+	HangDisk     Kind = "hang_disk"
 	Damage       Kind = "damage"
 	FailFsync    Kind = "fail_fsync"
 	StopConsumer Kind = "stop_consumer"

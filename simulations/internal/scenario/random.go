@@ -21,7 +21,7 @@ type RandomFaults struct {
 }
 
 // randomKinds can be drawn. The last, which destroys data, is drawn only when asked for.
-var randomKinds = []Kind{Isolate, Partition, Cut, CutOneWay, Flap, Degrade, Crash, PowerCut, Pause, FillDisk, StopConsumer, Wipe}
+var randomKinds = []Kind{Isolate, Partition, Cut, CutOneWay, Flap, Degrade, Crash, PowerCut, Pause, FillDisk, HangDisk, StopConsumer, Wipe}
 
 // Timetable returns the fixed faults and those that the seed draws, in order of time.
 func (s *Scenario) Timetable(seed uint64) []Fault {

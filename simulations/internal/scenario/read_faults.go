@@ -17,7 +17,7 @@ var faultKeys = map[Kind][]string{
 	Isolate: {"for"}, Partition: {"for"}, Cut: {"for"}, CutOneWay: {"for"}, BlockUDP: {"for"},
 	Flap:    {"for", "every"},
 	Degrade: append([]string{"for"}, conditionKeys...),
-	Crash:   {"for"}, PowerCut: {"for"}, Pause: {"for"}, Wipe: {"for"}, FillDisk: {"for"}, Damage: {"for"}, FailFsync: {"for"},
+	Crash:   {"for"}, PowerCut: {"for"}, Pause: {"for"}, Wipe: {"for"}, FillDisk: {"for"}, HangDisk: {"for"}, Damage: {"for"}, FailFsync: {"for"},
 	StopConsumer: {"for", "queue", "vhost"},
 	Apply:        {"at", "strand"},
 	DeleteQueue:  {"for", "at", "vhost"},
