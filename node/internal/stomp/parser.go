@@ -84,7 +84,7 @@ func (p *parser) readHeaders(f *frame, crlf bool) (err error) {
 		if line == "" {
 			return nil
 		}
-		h, err := p.parseHeader(line)
+		h, err := p.parseHeader(line, count+1)
 		if err != nil {
 			return err
 		}
@@ -94,11 +94,12 @@ func (p *parser) readHeaders(f *frame, crlf bool) (err error) {
 	}
 }
 
-func (p *parser) parseHeader(line string) (h header, err error) {
+// parseHeader names a bad line by its number, since it may hold a password and refusals are logged.
+func (p *parser) parseHeader(line string, number int) (h header, err error) {
 	name, value, ok := strings.Cut(line, ":")
 	switch {
 	case !ok || name == "" || strings.IndexByte(line, 0) >= 0:
-		return h, refuse("Bad frame", "the header line %.80q is not NAME:VALUE; a blank line must come before the body", line)
+		return h, refuse("Bad frame", "header line %d is not NAME:VALUE; a blank line must come before the body", number)
 	case p.version == v10: // so is CONNECT, in every version
 		return header{name, value}, nil
 	}
