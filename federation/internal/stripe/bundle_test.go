@@ -48,7 +48,7 @@ func TestOneClassDoesNotWaitForAnothersLostChunk(t *testing.T) {
 		r.sendFor(15*time.Second, rand.New(rand.NewPCG(1, 1)))
 		time.Sleep(testRTT)
 		r.send(2, 100<<10)
-		r.busyExtra().swallowing.Store(true)
+		r.busyExtra().losingOne.Store(true)
 		r.send(1, 100)
 		time.Sleep(2 * testRTT)
 		if got := r.arrived(); got[1] != r.sent[1] || got[2] == r.sent[2] {

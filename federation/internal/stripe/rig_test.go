@@ -26,12 +26,14 @@ type lossyConn struct {
 	sentBytes, heard atomic.Int64
 	// A swallowing connection takes writes and delivers none.
 	swallowing atomic.Bool
+	// losingOne does so to the write under way alone.
+	losingOne atomic.Bool
 }
 
 func (c *lossyConn) Write(data []byte) (int, error) {
 	time.Sleep(testRTT * time.Duration(len(data)) / testWindowBytes)
 	c.sentBytes.Add(int64(len(data)))
-	if c.swallowing.Load() {
+	if c.swallowing.Load() || c.losingOne.Swap(false) {
 		return len(data), nil
 	}
 	c.heard.Add(1)
