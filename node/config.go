@@ -44,7 +44,7 @@ type Config struct {
 	SyncDelay  time.Duration
 	SyncBytes  int64
 
-	// Clock reads the wall clock; nil is the operating system's, by which clients' tokens and certificates are judged either way.
+	// Clock reads the wall clock; nil is the operating system's, by which clients' certificates are judged either way.
 	Clock func() time.Time
 
 	Network Network

@@ -17,6 +17,8 @@ const (
 	maxNameBytes  = 255
 	// clockLeeway is how far the issuer's clock may be ahead of this one.
 	clockLeeway = time.Minute
+	// A clock before firstPlausibleYear has not been set, and by it no token would ever expire.
+	firstPlausibleYear = 2000
 )
 
 // Algorithms lists the signatures that a token may have. None uses a shared secret, so no node can forge one.
@@ -62,7 +64,8 @@ func (i *Issuer) identify(ctx context.Context, text string) (*Identity, error) {
 			return nil, Refuse(ErrCredentials, "the token is not signed with a key of its issuer")
 		}
 	}
-	if err := i.checkClaims(standard); err != nil {
+	now := i.options.Store.WallClock()
+	if err := i.checkClaims(standard, now); err != nil {
 		return nil, err
 	}
 	name, _ := claim(all, cmp.Or(i.options.UserClaim, "sub")).(string)
@@ -77,11 +80,12 @@ func (i *Issuer) identify(ctx context.Context, text string) (*Identity, error) {
 		texts = append(texts, words(claim(all, i.options.ScopesClaim))...)
 	}
 	granted, role := readScopes(texts, i.options.ScopePrefix)
-	return &Identity{User: name, Role: role, token: &token{scopes: granted, expires: standard.Expiry.Time()}}, nil
+	// From here on its time runs on the monotonic clock.
+	expires := time.Now().Add(standard.Expiry.Time().Sub(now))
+	return &Identity{User: name, Role: role, token: &token{scopes: granted, expires: expires}}, nil
 }
 
-func (i *Issuer) checkClaims(claims jwt.Claims) error {
-	now := time.Now()
+func (i *Issuer) checkClaims(claims jwt.Claims, now time.Time) error {
 	switch {
 	case claims.Issuer != i.options.Issuer:
 		return Refuse(ErrCredentials, "the token's issuer is not %q", i.options.Issuer)
@@ -89,6 +93,8 @@ func (i *Issuer) checkClaims(claims jwt.Claims) error {
 		return Refuse(ErrCredentials, "the token's audience is not %q", i.options.Audience)
 	case claims.Expiry == nil:
 		return Refuse(ErrCredentials, "the token has no expiry")
+	case now.UTC().Year() < firstPlausibleYear:
+		return Refuse(ErrCredentials, "this node cannot tell whether the token has expired; its clock says %s", now.UTC().Format(time.RFC3339))
 	case !now.Before(claims.Expiry.Time()):
 		return errTokenExpired
 	case claims.NotBefore.Time().After(now.Add(clockLeeway)), claims.IssuedAt.Time().After(now.Add(clockLeeway)):
