@@ -32,6 +32,7 @@ type mailbox struct {
 
 	interests    map[string]*Interest
 	lossy, aloof int // how many of them are Lossy, and SkipsOwn
+	unsafe       int // changes to them that are not on disk yet
 	receipts     map[uint16]struct{}
 	claims       map[uint16]uint64
 	speaking     bool // its own message is being placed

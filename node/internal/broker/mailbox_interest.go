@@ -66,6 +66,7 @@ func (v *Visit) Want(wanted Interest) (isNew bool, err error) {
 			}
 		}
 		if known && *before == wanted {
+			v.holdAnswers(tx, wanted, false)
 			return
 		}
 		if known {
@@ -74,8 +75,24 @@ func (v *Visit) Want(wanted Interest) (isNew bool, err error) {
 		m.addInterest(wanted)
 		m.saveInterest(tx, wanted)
 		v.changed()
+		v.holdAnswers(tx, wanted, true)
 	})
 	return isNew, err
+}
+
+// holdAnswers keeps later answers back until an interest is on disk, which Sync does not wait for if the
+// disk has stalled. One that is shared holds none: its messages do not depend on it, and it may drain the disk.
+func (v *Visit) holdAnswers(tx *store.Tx, wanted Interest, changed bool) {
+	m := v.mailbox
+	if !m.durable || wanted.Shared != "" || !changed && m.unsafe == 0 {
+		return
+	}
+	m.unsafe++
+	v.syncsAwaited++
+	tx.AfterSync(func(*store.Tx) {
+		m.unsafe--
+		v.syncsAwaited--
+	})
 }
 
 // Unwant removes an interest, if there is one of that name. Sync makes it safe.

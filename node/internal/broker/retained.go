@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"context"
 	"iter"
 	"strings"
 	"time"
@@ -37,45 +36,6 @@ func (c *Client) Retained(exchange, pattern string) iter.Seq2[Retained, error] {
 				}
 			}
 		}
-	}
-}
-
-// QueueRetained copies the matching values into a queue. Each is read as it is
-// queued, so none follows a newer message with its key. If edit is not nil, it
-// may change each copy or refuse it, and must not call the broker.
-func (c *Client) QueueRetained(ctx context.Context, exchange, pattern, queueName string, edit func(*Message) bool) (err error) {
-	b := c.broker
-	for from, more := "", true; more && err == nil; {
-		if err := b.store.WaitRoom(ctx); err != nil {
-			return errorf(Unavailable, "cannot store messages: %v", err)
-		}
-		b.update(func(tx *store.Tx) {
-			var queue *Queue
-			// A mailbox needs no permission, and only its visitor finds it.
-			if named := c.vhost.queues[queueName]; named == nil || named.mailbox == nil {
-				if err = c.may(Write, "queue", queueName); err != nil {
-					return
-				}
-			}
-			if queue, err = c.findQueue(queueName); err != nil {
-				return
-			}
-			from, more, err = c.matchRetained(tx, exchange, pattern, from, func(value Retained) {
-				if message := value.Message; edit == nil || edit(&message) {
-					queue.takeCopy(tx, message, tx.Now()-value.Age)
-				}
-			})
-		})
-	}
-	return err
-}
-
-func (q *Queue) takeCopy(tx *store.Tx, message Message, born time.Duration) {
-	r := q.vhost.broker.startRouting(tx, q.vhost, message, born)
-	if r.readProperties() == nil && q.admit(r) == Placed {
-		q.enqueue(tx, r)
-	} else {
-		q.turnAway(r, &q.counts.refused)
 	}
 }
 

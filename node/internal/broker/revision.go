@@ -38,6 +38,8 @@ func (r *Routing) revise(tx *store.Tx) error {
 	var earlier uint64
 	if _, old := s.search(r.Message.Exchange, r.Message.Key); old != nil {
 		earlier = old.revision.Number
+	} else {
+		earlier = s.forgotten(tx)
 	}
 	r.Revision = Revision{Number: r.vhost.broker.After(earlier), Site: r.vhost.broker.site}
 	return nil

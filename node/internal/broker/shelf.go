@@ -2,6 +2,7 @@ package broker
 
 import (
 	"cmp"
+	"encoding/binary"
 	"math"
 	"slices"
 	"strings"
@@ -19,6 +20,7 @@ const (
 
 	retainedPrefix  = "retained/"
 	tombstonePrefix = "cleared/"
+	forgottenPrefix = "broker/forgotten/" // the highest revision number of a vhost that has no slot any more
 )
 
 // shelf is one vhost's retained values. The messages stay in the store, each with its revision's number as its Mark.
@@ -27,6 +29,7 @@ type shelf struct {
 	slots              []*slot // by exchange and key
 	expiryAt           time.Duration
 	sweptAt            time.Duration
+	forgottenKey       string
 }
 
 type slot struct {
@@ -56,7 +59,7 @@ func (v *vhost) openShelf(tx *store.Tx) *shelf {
 	if v.shelf != nil {
 		return v.shelf
 	}
-	s := &shelf{values: tx.List(retainedPrefix + v.name), tombstones: tx.List(tombstonePrefix + v.name), expiryAt: never}
+	s := &shelf{values: tx.List(retainedPrefix + v.name), tombstones: tx.List(tombstonePrefix + v.name), expiryAt: never, forgottenKey: forgottenPrefix + v.name}
 	v.shelf = s
 	var r Routing
 	for _, list := range []*store.List{s.values, s.tombstones} {
@@ -176,8 +179,22 @@ func (s *shelf) tidy(tx *store.Tx) {
 				s.slots = slices.Delete(s.slots, at, at+1)
 			}
 		}
+		s.forget(tx, oldest.Mark)
 		tx.Remove(s.tombstones, oldest.Key)
 	}
+}
+
+// forget notes a revision that this site lets go of. Another may still have it, so new ones must pass it.
+func (s *shelf) forget(tx *store.Tx, number uint64) {
+	if number > s.forgotten(tx) {
+		tx.Put(s.forgottenKey, binary.AppendUvarint(nil, number))
+	}
+}
+
+func (s *shelf) forgotten(tx *store.Tx) uint64 {
+	stored, _ := tx.Get(s.forgottenKey)
+	number, _ := binary.Uvarint(stored)
+	return number
 }
 
 // dropRetained forgets the values of an exchange that has been deleted.
@@ -189,6 +206,7 @@ func (v *vhost) dropRetained(tx *store.Tx, exchange string) {
 	first, _ := s.search(exchange, "")
 	end := first
 	for ; end < len(s.slots) && s.slots[end].exchange == exchange; end++ {
+		s.forget(tx, s.slots[end].revision.Number)
 		tx.Remove(s.listOf(s.slots[end].cleared), s.slots[end].entryKey)
 	}
 	s.slots = slices.Delete(s.slots, first, end)

@@ -51,6 +51,7 @@ type connection struct {
 
 	subscriptions subscriptions
 	window        window
+	lookout       lookout
 	notes         chan struct{} // one for each that the writer has yet to take
 	owed          atomic.Int32  // PUBACKs
 }
@@ -60,6 +61,8 @@ type note struct {
 	packets []byte
 	pubacks int32
 	counted bool // in notes
+	alive   bool // the client has been heard from while it is blocked
+	gone    bool // it has hung up while it is blocked
 	last    bool
 }
 

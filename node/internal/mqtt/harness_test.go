@@ -8,6 +8,7 @@ import (
 	"net"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -27,6 +28,7 @@ type gatedDisk struct {
 	gate  chan struct{}
 	dead  bool
 	full  bool
+	fault bool // writes fail, as on a disk that may recover
 }
 
 type gatedFile struct {
@@ -48,10 +50,12 @@ func (d *gatedDisk) set(held, dead bool) {
 func (d *gatedDisk) pass() error {
 	for {
 		d.mutex.Lock()
-		gate, dead := d.gate, d.dead
+		gate, dead, fault := d.gate, d.dead, d.fault
 		d.mutex.Unlock()
 		if dead {
 			return errors.New("the power is off")
+		} else if fault {
+			return syscall.EIO
 		} else if gate == nil {
 			return nil
 		}
@@ -65,6 +69,8 @@ func (d *gatedDisk) Open(path string, create bool) (store.File, error) {
 }
 
 func (d *gatedDisk) Space(string) (free, total int64, err error) {
+	d.mutex.Lock()
+	defer d.mutex.Unlock()
 	if total = 1 << 40; !d.full {
 		free = total
 	}
@@ -95,6 +101,7 @@ type site struct {
 	options Options
 	full    bool // the disk, from the next start
 	longest time.Duration
+	clock   func() time.Time
 	disk    *gatedDisk
 	store   *store.Store
 	core    *broker.Broker
@@ -125,7 +132,7 @@ func must[T any](value T, err error) T {
 
 func (s *site) start() {
 	s.disk = &gatedDisk{Disk: store.OSDisk(), full: s.full}
-	s.store = must(store.Open(s.dir, store.Options{Disk: s.disk}))
+	s.store = must(store.Open(s.dir, store.Options{Disk: s.disk, Clock: s.clock}))
 	s.core = must(broker.New(s.store, nil))
 	s.core.Resume()
 	s.gate = access.New(s.core)

@@ -122,6 +122,7 @@ func (r *reader) send(letters []broker.Letter, ids []uint16) (done int, err erro
 		return 0, err
 	}
 	reserved := true
+	r.lookout.lend(&r.input)
 	done, err = r.visit.Send(r.ctx, letters, func(from, to int) any {
 		answer := note{counted: reserved}
 		for i := from; i < to; i++ {
@@ -138,6 +139,7 @@ func (r *reader) send(letters []broker.Letter, ids []uint16) (done int, err erro
 	if reserved {
 		<-r.notes
 	}
+	r.readMeanwhile = r.lookout.reclaim() || r.readMeanwhile
 	return done, err
 }
 

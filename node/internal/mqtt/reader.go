@@ -18,6 +18,9 @@ type reader struct {
 	batch   *batch // borrowed while there are packets in hand
 	parting broker.Parting
 
+	retained      broker.RetainedFeed
+	readMeanwhile bool // the lookout has, so whole packets may be waiting
+
 	publish       wire.Publish
 	topic         string // the latest, which leads to
 	exchange, key string
@@ -50,6 +53,10 @@ func (r *reader) run() error {
 		r.batch, r.publish = nil, wire.Publish{Topic: r.publish.Topic}
 		if err != nil {
 			return err
+		}
+		if r.readMeanwhile {
+			r.readMeanwhile = false
+			continue
 		}
 		if err := r.intake.Expect(r.ctx, r.client, r.input.wanted); err != nil {
 			return err
@@ -84,6 +91,11 @@ func (r *reader) handle(packet wire.Packet) error {
 		return r.takePublish(packet)
 	case wire.TypePuback, wire.TypePubrec, wire.TypePubrel, wire.TypePubcomp:
 		return r.takeAck(packet)
+	case wire.TypePingreq:
+		if len(packet.Body) > 0 {
+			return wire.Errorf(wire.MalformedPacket, "a PINGREQ has no body")
+		}
+		return r.post(&note{packets: wire.AppendPingresp(nil)})
 	}
 	if err := r.flush(); err != nil {
 		return err
@@ -91,11 +103,6 @@ func (r *reader) handle(packet wire.Packet) error {
 	switch packet.Type {
 	case wire.TypeSubscribe, wire.TypeUnsubscribe:
 		return r.changeSubscriptions(packet)
-	case wire.TypePingreq:
-		if len(packet.Body) > 0 {
-			return wire.Errorf(wire.MalformedPacket, "a PINGREQ has no body")
-		}
-		return r.answer(wire.AppendPingresp(nil))
 	case wire.TypeDisconnect:
 		return r.takeDisconnect(packet)
 	}
@@ -184,6 +191,15 @@ func (r *reader) answer(packets []byte) error {
 	err := r.reserveNote()
 	if err == nil {
 		r.visit.Answer(&note{packets: packets, counted: true})
+	}
+	return err
+}
+
+// post is for a note that may overtake the answers which wait for the disk.
+func (r *reader) post(n *note) error {
+	err := r.reserveNote()
+	if n.counted = true; err == nil {
+		r.client.Post(n)
 	}
 	return err
 }

@@ -142,17 +142,8 @@ func (r *reader) replayRetained(s *subscription) error {
 			}
 		}
 	}
-	// Queueing waits while the disk is full, and this may be the subscriber that would empty it.
-	some := false
-	for range r.client.Retained(options.Exchange, s.pattern) {
-		some = true
-		break
-	}
-	if !some {
-		return nil
-	}
 	mark := props.AppendFields(nil, props.Table{{Name: headerReplay, Value: s.filter}})
-	return r.client.QueueRetained(r.ctx, options.Exchange, s.pattern, r.visit.Queue(), func(message *broker.Message) bool {
+	return r.retained.Queue(r.ctx, r.client, options.Exchange, s.pattern, r.visit.Queue(), func(message *broker.Message) bool {
 		message.Properties, message.Retain = props.AppendWithHeaders(nil, message.Properties, mark), true
 		return !hides(s.pattern, message.Key)
 	})

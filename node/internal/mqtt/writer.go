@@ -1,6 +1,7 @@
 package mqtt
 
 import (
+	"io"
 	"strings"
 	"time"
 
@@ -12,6 +13,8 @@ import (
 const (
 	// minWriteTime is the least that a client is given to read one buffer, however short its keep-alive.
 	minWriteTime = 30 * time.Second
+	// goneTime is how long the blocked messages of a client that has hung up may still wait for room.
+	goneTime = 30 * time.Second
 	// idleEvents is how many events a connection keeps room for, once it has been idle for a second.
 	idleEvents = 1
 )
@@ -101,13 +104,18 @@ func (w *writer) throttle() {
 	w.throttled = len(w.waiting) > 0
 }
 
-// watchBlocking ends a connection that has been blocked for so long that its client, whose
-// pings go unread, must have given it up. The client sends again what was not acknowledged.
+// watchBlocking ends a connection that is blocked and has not been heard from for so long that its
+// client must have given it up. The client sends again what was not acknowledged.
 func (w *writer) watchBlocking(event *broker.Event) {
 	if w.impatience != nil {
 		w.impatience.Stop()
+		w.impatience = nil
 	}
-	if stop, reason := w.stop, event.Reason; event.Kind == broker.Blocked && w.silence > 0 {
+	if event.Kind != broker.Blocked {
+		return
+	}
+	w.lookout.start(w.connection)
+	if stop, reason := w.stop, event.Reason; w.silence > 0 {
 		w.impatience = time.AfterFunc(w.silence, func() { stop(wire.Errorf(wire.QuotaExceeded, "%s", reason)) })
 	}
 }
@@ -115,6 +123,12 @@ func (w *writer) watchBlocking(event *broker.Event) {
 func (w *writer) follow(n *note) (last bool) {
 	w.owed.Add(-n.pubacks)
 	w.write(n.packets)
+	if n.alive && w.impatience != nil && w.silence > 0 {
+		w.impatience.Reset(w.silence)
+	} else if n.gone && w.impatience == nil { // without a keep-alive, it would hold its deliveries and its will for as long as it is blocked
+		stop := w.stop
+		w.impatience = time.AfterFunc(goneTime, func() { stop(io.EOF) })
+	}
 	if n.counted {
 		<-w.notes
 	}

@@ -46,6 +46,7 @@ type subscriptions struct {
 	byID       map[string]*subscription
 	byNumber   map[int]*subscription // ended ones too
 	lastNumber int
+	retained   broker.RetainedFeed
 }
 
 func (all *subscriptions) checkRoom(id string) error {
@@ -85,11 +86,23 @@ func (c *connection) subscribe(f *frame, receipt *string) (err error) {
 	if err != nil {
 		return err
 	}
+	retained, err := translate.Boolean(cmp.Or(f.get(broker.HeaderRetained), "false"))
+	if err != nil {
+		return badHeader(broker.HeaderRetained, err)
+	} else if retained && (to.exchange == "" || added.shared != "") {
+		return refuse("Invalid header", "%s goes with /topic/ or /exchange/, and not with a shared subscription", broker.HeaderRetained)
+	}
 	if err := cmp.Or(c.flush(), c.subscriptions.checkRoom(added.id)); err != nil {
 		return err
 	}
+	binding := broker.BindingSpec{Where: spec.Selector} // before prepareQueue takes it from the consumer
 	if err := c.prepareQueue(f, to, added, &spec); err != nil {
 		return err
+	}
+	if retained {
+		if err := c.subscriptions.retained.Queue(c.ctx, c.client, to.exchange, to.key, added.queue, broker.MarkRetained(binding)); err != nil {
+			return err
+		}
 	}
 	return c.consume(added, spec, prefetch, receipt)
 }

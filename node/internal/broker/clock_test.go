@@ -1,0 +1,104 @@
+package broker
+
+import (
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/ferrymq/ferry/store"
+)
+
+// wallClock gives the site a clock that starts in 1970, and returns what sets it.
+func (s *site) wallClock() (set func(time.Time)) {
+	var offset atomic.Int64
+	set = func(to time.Time) { offset.Store(int64(time.Until(to))) }
+	set(time.Unix(0, 0))
+	s.options.Clock = func() time.Time { return time.Now().Add(time.Duration(offset.Load())) }
+	s.restart()
+	return set
+}
+
+var today = time.Date(2026, 12, 1, 0, 0, 0, 0, time.UTC)
+
+func TestJumpsOfTheWallClockChangeNoDelayWindowOrValue(t *testing.T) {
+	for _, restarts := range []bool{false, true} {
+		withSite(t, func(s *site) {
+			set := s.wallClock()
+			s.declare(QueueSpec{Name: "q", Durable: true})
+			s.send("delayed", headerDelay, time.Hour.Milliseconds())
+			s.send("once", headerDedupeID, "id")
+			s.retain("brief", "1", "expiration", "3600000")
+			for _, to := range []time.Time{today, today.AddDate(0, 0, -1), time.Unix(0, 0)} {
+				sleep(10 * time.Minute)
+				s.retain("k", "before")
+				if set(to); restarts {
+					s.restart()
+				}
+				s.retain("k", "after")
+				s.retains("#", "brief=1 k=after")
+				s.send("twice", headerDedupeID, "id")
+			}
+			sleep(29 * time.Minute)
+			s.holds("q", "once")
+			sleep(2 * time.Minute)
+			s.holds("q", "delayed")
+			s.retains("#", "k=after")
+			sleep(idWindow)
+			s.send("anew", headerDedupeID, "id")
+			s.holds("q", "anew")
+		})
+	}
+}
+
+// Another site may keep its tombstone for longer, and would ignore a value with a lower number.
+func TestAValueBeatsATombstoneThatItsSiteHasForgotten(t *testing.T) {
+	withSite(t, func(s *site) {
+		s.wallClock()
+		cleared := Revision{uint64(today.UnixMilli()), "b"}
+		s.restore("", cleared)
+		sleep(tombstoneLife)
+		s.retains("#", "")
+		s.store.Update(func(tx *store.Tx) {
+			equal(t, "a tombstone is left", s.broker.Retains(tx, DefaultVhost, "amq.topic"), false)
+		})
+		s.restart()
+		s.retain("k", "new")
+		s.retains("k", "k=new")
+		for value := range s.client.Retained("amq.topic", "k") {
+			equal(t, "it is the later", value.Revision.Compare(cleared), 1)
+		}
+	})
+}
+
+// An Idempotency-Key is a unit's key.
+func TestAKeyedUnitIsStoredOnceWhereverThePowerFails(t *testing.T) {
+	for syncs := range 2 {
+		withSite(t, func(s *site) {
+			s.declare(QueueSpec{Name: "q", Durable: true})
+			unit := Unit{Publications: []Publication{letter("1"), letter("2")}, Key: "key", Content: "both"}
+			s.disk.syncCount()
+			s.disk.hold()
+			ctx := s.t.Context()
+			var answered atomic.Int32
+			for _, p := range []*peer{s.connect(), s.connect()} { // the second is a retry that meets the first
+				go func() {
+					if _, err := p.Transact(ctx, unit); err == nil {
+						answered.Add(1)
+					}
+				}()
+			}
+			s.disk.syncCount()
+			equal(t, "answers ahead of the disk", answered.Load(), 0)
+			want := Tally{Stored: 2}
+			if syncs > 0 {
+				s.disk.step()
+				want = Tally{Resent: 2}
+			}
+			s.crash()
+			equal(t, "the retry", must(s.Transact(s.t.Context(), unit)), want)
+			s.crash()
+			equal(t, "the next", must(s.Transact(s.t.Context(), unit)), Tally{Resent: 2})
+			s.holds("q", "1 2")
+		})
+	}
+}

@@ -1,0 +1,125 @@
+package broker
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/store"
+)
+
+// HeaderRetained marks the copy of a retained value. A subscriber asks for those by the same name.
+const HeaderRetained = "x-ferry-retained"
+
+// MarkRetained is the edit that keeps the values which pass a binding's selector, and gives them HeaderRetained.
+func MarkRetained(binding BindingSpec) func(*Message) bool {
+	mark := props.AppendFields(nil, props.Table{{Name: HeaderRetained, Value: true}})
+	return func(message *Message) bool {
+		if binding.Where != nil && !binding.Where.Matches(&Routing{Message: *message}) {
+			return false
+		}
+		message.Properties = props.AppendWithHeaders(nil, message.Properties, mark)
+		return true
+	}
+}
+
+// retainedCopy is a copying of values into a queue, and how far it has got.
+type retainedCopy struct {
+	exchange, pattern, queue string
+	edit                     func(*Message) bool
+	from                     string
+}
+
+// QueueRetained copies the matching values into a queue. Each is read as it is
+// queued, so none follows a newer message with its key. If edit is not nil, it
+// may change each copy or refuse it, and must not call the broker.
+func (c *Client) QueueRetained(ctx context.Context, exchange, pattern, queueName string, edit func(*Message) bool) error {
+	return c.copyRetained(ctx, &retainedCopy{exchange: exchange, pattern: pattern, queue: queueName, edit: edit}, func(string) {})
+}
+
+func (c *Client) copyRetained(ctx context.Context, job *retainedCopy, diskFull func(reason string)) (err error) {
+	b := c.broker
+	for more := true; more && err == nil; {
+		if err := b.awaitDisk(ctx, diskFull); err != nil {
+			return errorf(Unavailable, "cannot store messages: %v", err)
+		}
+		b.update(func(tx *store.Tx) {
+			var queue *Queue
+			// A mailbox needs no permission, and only its visitor finds it.
+			if named := c.vhost.queues[job.queue]; named == nil || named.mailbox == nil {
+				if err = c.may(Write, "queue", job.queue); err != nil {
+					return
+				}
+			}
+			if queue, err = c.findQueue(job.queue); err != nil {
+				return
+			}
+			job.from, more, err = c.matchRetained(tx, job.exchange, job.pattern, job.from, func(value Retained) {
+				if message := value.Message; job.edit == nil || job.edit(&message) {
+					queue.takeCopy(tx, message, tx.Now()-value.Age)
+				}
+			})
+		})
+	}
+	return err
+}
+
+func (q *Queue) takeCopy(tx *store.Tx, message Message, born time.Duration) {
+	r := q.vhost.broker.startRouting(tx, q.vhost, message, born)
+	if r.readProperties() == nil && q.admit(r) == Placed {
+		q.enqueue(tx, r)
+	} else {
+		q.turnAway(r, &q.counts.refused)
+	}
+}
+
+// RetainedFeed queues retained values for one subscriber. The zero value is ready.
+type RetainedFeed struct {
+	mutex sync.Mutex
+	owed  []*retainedCopy // a goroutine works on the first
+}
+
+// Queue is QueueRetained, but does not wait for a full disk, which this may be the
+// subscriber to empty. What is left is queued once there is room, unless ctx has ended.
+func (f *RetainedFeed) Queue(ctx context.Context, c *Client, exchange, pattern, queueName string, edit func(*Message) bool) error {
+	job := &retainedCopy{exchange: exchange, pattern: pattern, queue: queueName, edit: edit}
+	patient, giveUp := context.WithCancel(ctx)
+	defer giveUp()
+	if err := c.copyRetained(patient, job, func(string) { giveUp() }); err == nil || patient.Err() == nil || ctx.Err() != nil {
+		return err
+	}
+	for _, err := range c.Retained(exchange, pattern) { // without any, nothing is owed
+		if err != nil {
+			return err
+		}
+		return f.owe(ctx, c, job)
+	}
+	return nil
+}
+
+func (f *RetainedFeed) owe(ctx context.Context, c *Client, job *retainedCopy) error {
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	if len(f.owed) >= maxInterests {
+		return errorf(OverLimit, "the disk is full, and %d subscriptions already wait for their retained values", maxInterests)
+	}
+	if f.owed = append(f.owed, job); len(f.owed) == 1 {
+		go func() {
+			for next := job; next != nil; next = f.advance() {
+				_ = c.copyRetained(ctx, next, func(string) {}) // it fails when the subscription or its client has gone
+			}
+		}()
+	}
+	return nil
+}
+
+func (f *RetainedFeed) advance() *retainedCopy {
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	if f.owed = f.owed[1:]; len(f.owed) == 0 {
+		f.owed = nil
+		return nil
+	}
+	return f.owed[0]
+}
