@@ -82,6 +82,9 @@ func (m *Member) look(now time.Time) (doubts map[string]*doubt, busy bool) {
 	// After a rest, or a pause of this process, nothing is known of the time between.
 	afresh := now.Sub(m.watch.lookedAt) > 3*watchInterval
 	m.watch.lookedAt, doubts = now, map[string]*doubt{}
+	for peer := range m.traffic {
+		m.neighbour(peer, now) // also while nothing waits, or old progress would later pass for new
+	}
 	m.engine.EachProgress(func(p lanes.Progress) {
 		w := m.watch.outlets[p.Outlet]
 		if w == nil {

@@ -61,14 +61,14 @@ func linksTable(links []federation.LinkStatus) *table {
 }
 
 func backlogTable(backlogs []federation.Backlog) *table {
-	rows := newTable("BACKLOG FOR", "LANE", "MESSAGES", "SIZE", "OLDEST", "STATE", "DRAIN", "OUTLOOK", "DELIVERED", "SKIPPED", "DROPPED", "REJECTED")
+	rows := newTable("BACKLOG FOR", "LANE", "MESSAGES", "SIZE", "OLDEST", "STATE", "DRAIN", "OUTLOOK", "DELIVERED", "SKIPPED", "DROPPED", "REJECTED", "DAMAGED")
 	for _, backlog := range backlogs {
 		for _, lane := range backlog.Lanes {
 			size := formatBytes(lane.Bytes)
 			if lane.MaxBytes > 0 {
 				size += " of " + formatBytes(lane.MaxBytes)
 			}
-			rows.add(cmp.Or(backlog.To, "(any)"), lane.Lane, lane.Messages, size, oldest(lane), lane.State, drain(lane.Pace), outlook(lane.Pace), lane.Delivered, lane.Skipped, lane.Dropped, lane.Rejected)
+			rows.add(cmp.Or(backlog.To, "(any)"), lane.Lane, lane.Messages, size, oldest(lane), lane.State, drain(lane.Pace), outlook(lane.Pace), lane.Delivered, lane.Skipped, lane.Dropped, lane.Rejected, lane.Damaged)
 		}
 	}
 	return rows
@@ -87,9 +87,9 @@ func relayTable(backlogs []federation.Backlog) *table {
 }
 
 func arrivalsTable(arrivals []federation.Arrivals) *table {
-	rows := newTable("ARRIVED FROM", "LANE", "RECEIVED", "DROPPED", "LOST")
+	rows := newTable("ARRIVED FROM", "LANE", "RECEIVED", "DROPPED", "LOST", "DAMAGED")
 	for _, a := range arrivals {
-		rows.add(a.From, a.Lane, a.Received, a.Dropped, a.Lost)
+		rows.add(a.From, a.Lane, a.Received, a.Dropped, a.Lost, a.Damaged)
 	}
 	return rows
 }

@@ -273,3 +273,28 @@ func TestASurveyOfManySitesIsBounded(t *testing.T) {
 		}
 	})
 }
+
+func TestWatchingFromBothEndsKeepsAMeteredLinkWithinItsBudget(t *testing.T) {
+	skipIfShort(t)
+	t.Parallel()
+	simulate(t, pair("metered = true"), func(f *fleet) {
+		f.start()
+		watch := func(length time.Duration) (bytes int64) {
+			for range length / (10 * time.Second) {
+				time.Sleep(10 * time.Second)
+				f.siteAsSeen("hub", "edge")
+				f.siteAsSeen("edge", "hub")
+			}
+			for _, sent := range f.wan.Traffic() {
+				bytes += sent
+			}
+			return bytes
+		}
+		first, later := watch(time.Hour), watch(2*time.Hour)
+		day := first + (later-first)*23/2
+		fmt.Printf("metered watched bytes_per_day=%d\n", day)
+		if edge := f.siteAsSeen("edge", "hub"); day > budgetBytes || edge.Report == nil || edge.Report.AgeSeconds > 3600 {
+			f.Errorf("it costs %d bytes a day, and the report is %+v", day, edge.Report)
+		}
+	})
+}
