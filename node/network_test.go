@@ -38,6 +38,7 @@ type site struct {
 	name, dir  string
 	socket     net.PacketConn // bound ahead of the first start, so that the first dial finds it
 	address    string
+	clock      func() time.Time // from the next start
 }
 
 // sites declares sites that have addresses.
@@ -105,7 +106,7 @@ func (s *site) start() {
 	s.t.Helper()
 	var err error
 	s.Node, err = node.Start(node.Config{
-		Dir: s.dir, Standalone: s.name == "", AMQP: "127.0.0.1:0", MQTT: "127.0.0.1:0", HTTP: "127.0.0.1:0",
+		Dir: s.dir, Standalone: s.name == "", AMQP: "127.0.0.1:0", MQTT: "127.0.0.1:0", HTTP: "127.0.0.1:0", Clock: s.clock,
 		Network: node.Network{ListenPacket: s.listen, Resolve: s.network.resolve},
 	})
 	check(s.t, err)

@@ -24,6 +24,7 @@ type source struct {
 	consumer broker.ConsumerSpec
 	shared   *broker.SubscriptionSpec // to make, or to check
 	binding  *broker.BindingSpec
+	retained bool // the binding starts with the values that match it
 }
 
 func readSource(r *request) (from source) {
@@ -40,6 +41,7 @@ func readSource(r *request) (from source) {
 	case exchange != "":
 		from.consumer.Queue = "http-subscription-" + rand.Text()
 		from.binding = &broker.BindingSpec{Source: exchange, Target: from.consumer.Queue, Key: cmp.Or(r.pattern("key"), "#"), Where: r.selector()}
+		from.retained = r.flag("retained", false)
 	default:
 		from.consumer.Selector = r.selector()
 		offset, given := r.lookUp("offset")
@@ -64,6 +66,11 @@ func (from *source) consume(l *lease, prefetch int) error {
 			return err
 		}
 		if err := l.client.Bind(*from.binding); err != nil {
+			return err
+		}
+	}
+	if binding := from.binding; from.retained {
+		if err := new(broker.RetainedFeed).Queue(l.ctx, l.client, binding.Source, binding.Key, binding.Target, broker.MarkRetained(*binding)); err != nil {
 			return err
 		}
 	}
