@@ -12,8 +12,6 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/spf13/cobra"
-
-	"github.com/ferrymq/ferry/node"
 )
 
 const (
@@ -103,8 +101,8 @@ func amqpURL(ctx context.Context, flag string) (string, error) {
 }
 
 func (c *apiClient) amqpListener(ctx context.Context) (*url.URL, error) {
-	var listeners node.Listeners
-	if err := c.get(ctx, "listeners", nil, &listeners); err != nil {
+	listeners, err := c.awaitListeners(ctx)
+	if err != nil {
 		return nil, err
 	}
 	// What was sent over TLS is not sent again without.
@@ -143,7 +141,7 @@ func reachableAddress(listening, nodeHost string) (string, error) {
 	switch {
 	case host == "" || ip.IsUnspecified():
 		host = nodeHost
-	case ip.IsLoopback() && nodeHost != "localhost" && !net.ParseIP(nodeHost).IsLoopback():
+	case ip.IsLoopback() && !isThisMachine(nodeHost):
 		// Dialling it would reach whatever broker runs on this machine instead.
 		return "", fmt.Errorf("takes AMQP clients only from its own machine (%s)", listening)
 	}
