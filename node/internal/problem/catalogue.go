@@ -67,6 +67,7 @@ var catalogue = [...]Kind{
 	{"queue-full", Warning, "Messages from other sites wait behind a full queue.", "Add consumers, or raise the queue's limit."},
 	{"limit-near", Warning, "Most of a limit is in use.", "Raise it with `ferry limits`, or find who uses it up."},
 	{"queue-missing", Warning, "A client deleted a queue that the topology declares.", "Declare it again; a restart or an apply does too."},
+	{"messages-refused", Warning, "A site has sent what no rule allows, which was parked or ignored.", "Look at it with `ferry parked`, and revoke that site if it may be in other hands."},
 	{"messages-parked", Warning, "Messages could not be placed.", "List, replay or discard them with `ferry parked`."},
 	{"subscription-clash", Warning, "Two sites gave one name to different topics, and one lost.", "Give its clients another name, and replay or discard what was parked."},
 	{"retained-full", Warning, "Retained values from other sites found no room.", "Clear some, or give them an expiry."},

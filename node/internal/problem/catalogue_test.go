@@ -38,7 +38,7 @@ func raised(t *testing.T) map[string]bool {
 				code = n.Args[0]
 			}
 		case *ast.KeyValueExpr:
-			if key, ok := n.Key.(*ast.Ident); ok && key.Name == "Code" && !strings.HasSuffix(dir, "node") {
+			if key, ok := n.Key.(*ast.Ident); ok && key.Name == "Code" {
 				code = n.Value
 			}
 		}
