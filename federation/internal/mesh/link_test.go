@@ -163,6 +163,8 @@ func TestGoodbyeIsReported(t *testing.T) {
 		f.settle()
 		f.crash("b")
 		f.within(13*time.Second, "a sees that b is gone", func() bool { return f.site("a", "b").State == Unreachable })
+		f.stop("hub")
+		f.within(time.Second, "a sees that its hub left", func() bool { return f.site("a", "hub").State == Left })
 	})
 }
 

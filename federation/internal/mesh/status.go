@@ -78,10 +78,12 @@ func (m *Mesh) Status() Status {
 	status := Status{Problems: m.ownProblems()}
 	left := m.table.Left(func(origin string) bool { return origin == m.self || m.routes[origin].Live })
 	for _, site := range t.Sites() {
-		status.Sites = append(status.Sites, m.siteState(site.Name, left[site.Name]))
-		status.Problems = append(status.Problems, m.peers[site.Name].problems()...)
+		// A site among relays publishes no record, so the goodbyes that it has heard are not in the table.
+		p := m.peers[site.Name]
+		status.Sites = append(status.Sites, m.siteState(site.Name, left[site.Name] || p != nil && p.left))
+		status.Problems = append(status.Problems, p.problems()...)
 		status.Problems = append(status.Problems, m.keyProblems(site.Name)...)
-		status.Problems = append(status.Problems, m.skewProblems(m.peers[site.Name])...)
+		status.Problems = append(status.Problems, m.skewProblems(p)...)
 	}
 	links := t.Links(m.self)
 	status.Problems = append(status.Problems, m.transportProblems(links)...)
