@@ -34,8 +34,8 @@ func (m *Member) addProgress(tx *store.Tx, s *Status) {
 				lane := &backlog.Lanes[i]
 				o := lanes.Outlet{Origin: lane.Origin, Lane: lane.Lane, To: backlog.To, Relayed: relayed}
 				if m.pace(tx, now, o, lane); lane.State == stateUnreachable && !relayed && m.canReach(o) {
-					s.problem("destination-unreachable", o.To, "the path to %s is back, but has yet to carry any of the %d messages of lane %q that wait here",
-						o.To, lane.Messages, o.Lane).ForSeconds = lane.OldestSeconds
+					s.problem("destination-unreachable", o.To, "the path to %s is back, but has yet to carry lane %q, which has %s waiting here",
+						o.To, o.Lane, messageCount(lane.Messages)).ForSeconds = lane.OldestSeconds
 				}
 			}
 		}

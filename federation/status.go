@@ -95,16 +95,23 @@ func (s *Status) addHolding(h lanes.Holding, route lanes.Route, troubledSeconds 
 	switch {
 	case h.Messages == 0:
 	case h.Refused:
-		s.problem("destination-full", h.To, "%s has no room for more of lane %q to %s; %d messages wait here", route.Next, h.Lane, to, h.Messages).ForSeconds = troubledSeconds
+		s.problem("destination-full", h.To, "%s has no room for more of lane %q to %s, which has %s waiting here", route.Next, h.Lane, to, messageCount(h.Messages)).ForSeconds = troubledSeconds
 	case !route.Live && !h.Relayed && h.To != Anywhere:
-		s.problem("destination-unreachable", h.To, "no working path leads to %s; %d messages of lane %q wait here", to, h.Messages, h.Lane).ForSeconds = min(troubledSeconds, h.Oldest.Seconds())
+		s.problem("destination-unreachable", h.To, "no working path leads to %s; lane %q has %s waiting here", to, h.Lane, messageCount(h.Messages)).ForSeconds = min(troubledSeconds, h.Oldest.Seconds())
 	}
 	if h.Full {
 		s.problem("backlog-full", h.To, "lane %q to %s has reached its limit of %d bytes, and takes no more", h.Lane, to, h.MaxBytes)
 	}
 	if h.Skipped > 0 {
-		s.problem("backlog-skipping", h.To, "the backlog rule of lane %q has skipped %d messages that %s has not acknowledged", h.Lane, h.Skipped, to)
+		s.problem("backlog-skipping", h.To, "the backlog rule of lane %q has skipped %s that %s has not acknowledged", h.Lane, messageCount(h.Skipped), to)
 	}
+}
+
+func messageCount(n int64) string {
+	if n == 1 {
+		return "1 message"
+	}
+	return fmt.Sprintf("%d messages", n)
 }
 
 func (s *Status) addIntake(in lanes.Intake, now time.Duration) {

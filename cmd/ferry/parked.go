@@ -119,6 +119,9 @@ func newParkedActionCommand(verb, past, short string) *cobra.Command {
 			return o.report(command.OutOrStdout(), past, result)
 		}),
 	}
+	if verb == "replay" {
+		command.Use = verb + " [ID... | --queue NAME | --lane NAME | --all]"
+	}
 	o.register(command)
 	command.Flags().BoolVar(&all, "all", false, "every parked message")
 	return command
