@@ -25,7 +25,7 @@ import (
 // beside the ready ones. Any other is a fragment, and is completed by declaring, everywhere,
 // the sites, exchanges and queues that it names and does not declare. A scenario's exchanges are also federated.
 var (
-	topologyKeys = []string{"network", "site", "link", "exchange", "queue", "federation", "shovel", "user"}
+	topologyKeys = []string{"network", "site", "link", "exchange", "queue", "federation", "shovel", "user", "limit"}
 	scenarioKeys = []string{"topology", "duration", "seed", "wan", "machine", "publish", "consume", "subscription", "fault", "random_faults", "expect"}
 	siteSetKeys  = []string{"site", "at", "from", "to", "across", "between", "isolate", "cut", "crash", "wipe"}
 	faultInBlock = regexp.MustCompile(`^.*(?:block|node)\.toml:(\d+): `)
