@@ -130,9 +130,9 @@ func (m *Member) setCurbs(tx *store.Tx, peer string, link curb.Link) {
 
 func (m *Member) logCurb(kind, peer string, before, after curb.Orders, now time.Duration) {
 	was, _ := before.InForce(0)
-	switch is, mine := after.InForce(now); {
-	case is.ID == was.ID:
-	case is.ID == 0:
+	switch is, mine := after.InForce(now); is.ID {
+	case was.ID:
+	case 0:
 		m.logger.Info("a link's "+kind+" has ended", "peer", peer)
 	default:
 		m.logger.Info("a link's "+kind+" has begun", "peer", peer, "for", (is.Until - now).Round(time.Second), "ordered_here", mine)

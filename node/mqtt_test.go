@@ -124,9 +124,10 @@ func TestMQTTRetainedValuesWillsAndSharesCrossSites(t *testing.T) {
 	t.Parallel()
 	n, all := start(t, sites("dc", "shop")+"federation = [{ exchange = 'amq.topic', across = '*' }]\n")
 	dc, shop := all[0], all[1]
-	if directory := next(t, shop.device("asker").listen("$SYS/ferry/sites").inbox).Payload; !strings.Contains(string(directory), `"dc"`) {
-		t.Errorf("the list of sites is %s", directory)
-	}
+	asker := shop.device("asker")
+	n.until("the shop lists dc", func() bool {
+		return strings.Contains(string(next(t, asker.listen("$SYS/ferry/sites").inbox).Payload), `"dc"`)
+	})
 	worker := dc.device("worker").listen("$share/tills/sales/#")
 	sensor, _, err := shop.deviceWith(&paho.Connect{ClientID: "sensor", WillMessage: &paho.WillMessage{Topic: "state/b", Payload: []byte("gone"), QoS: 1, Retain: true}})
 	check(t, err)

@@ -10,7 +10,7 @@ func TestJumpsOfTheWallClockAreNoDowntime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const today, day = 26 * 365 * 24 * time.Hour, 24 * time.Hour
 		dir, offset := t.TempDir(), make(chan time.Duration, 1)
-		offset <- time.Unix(0, 0).Sub(time.Now())
+		offset <- time.Until(time.Unix(0, 0))
 		set := func(to time.Duration) {
 			<-offset
 			offset <- to
@@ -35,7 +35,7 @@ func TestJumpsOfTheWallClockAreNoDowntime(t *testing.T) {
 			}
 			return age
 		}
-		live(time.Unix(0, 0).Sub(time.Now()))
+		live(time.Until(time.Unix(0, 0)))
 		set(today)
 		live(today - day)
 		live(today - day)

@@ -193,7 +193,7 @@ func TestEdgeForgesNoLinkRecordAndCutsNoOneOff(t *testing.T) {
 func TestWrongClockIsReportedAndLocksNoOneOut(t *testing.T) {
 	simulate(t, describe("hub@ edge", "edge hub metered=true"), func(f *fleet) {
 		var offset atomic.Int64
-		offset.Store(int64(time.Unix(0, 0).Sub(time.Now())))
+		offset.Store(int64(time.Until(time.Unix(0, 0))))
 		f.start("hub")
 		f.launch("edge", "edge", Config{Clock: func() time.Time { return time.Now().Add(time.Duration(offset.Load())) }})
 		for _, next := range []time.Duration{0, -24 * time.Hour, 0} {

@@ -28,7 +28,10 @@ func (c *checker) checkAudit() []Failure {
 	flows, absent := map[Pair]federation.Flow{}, map[string]bool{}
 	for _, flow := range audit.Flows {
 		pair := Pair{flow.From, flow.To}
-		flows[pair], seen[pair] = flow, seen[pair]
+		flows[pair] = flow
+		if _, known := seen[pair]; !known {
+			seen[pair] = crossings{} // so that a flow which only the audit knows is compared too
+		}
 	}
 	var wrong tally
 	for _, site := range audit.NotAsked {

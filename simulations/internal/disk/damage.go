@@ -92,8 +92,8 @@ func (d *Disk) DamageIndex(harm Harm) {
 	for _, path := range slices.Sorted(maps.Keys(d.indexes)) {
 		x := d.indexes[path]
 		after, from, to := d.harm(x.current().data, harm)
-		switch {
-		case d.life == nil:
+		switch d.life {
+		case nil:
 			if harm == Delete {
 				after = nil
 			}
