@@ -2,6 +2,7 @@
 
 GO ?= go
 TESTFLAGS ?=
+PACKAGES ?= ./...
 BENCHFLAGS ?=
 SOAKFLAGS ?=
 INTEROPFLAGS ?=
@@ -30,7 +31,7 @@ demo: build
 	bin/ferry demo
 
 test:
-	$(GO) test $(TESTFLAGS) ./...
+	$(GO) test $(TESTFLAGS) $(PACKAGES)
 
 # The console in headless Chromium, which must be on the PATH. See docs/console.md.
 test-console:
@@ -68,6 +69,7 @@ bench: build $(NATS)
 	bin/ferry-bench -ferry bin/ferry -nats $(NATS) $(BENCHFLAGS)
 
 soak: build
+	$(GO) test -race -short -timeout 30m ./...
 	FERRY_SOAK=1 $(GO) test -count=1 -timeout 30m -run TestReadyScenarios ./simulations
 	FERRY_SOAK=1 $(GO) test -count=1 -run TestLongPathsAreFilled ./simulations/internal/goodput
 	FERRY_SOAK=1 $(GO) test -count=1 -run TestSitesAgreeAfter ./node

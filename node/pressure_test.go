@@ -79,6 +79,9 @@ func TestAFullQueueHoldsUpNoOther(t *testing.T) {
 }
 
 func TestAQueuePastItsQuotaPushesBackUntilItIsUnbound(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it moves 65 MiB")
+	}
 	t.Parallel()
 	n, s := start(t, sites("a", "b")+strings.Replace(tightAndRoomy, "max_length = 2", `max_bytes = "1B"`, 1))
 	a, b := s[0].connect(), s[1].connect()

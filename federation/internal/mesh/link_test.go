@@ -118,6 +118,9 @@ func TestOutageIsQuiet(t *testing.T) {
 }
 
 func TestSaturatedSatelliteLinkStaysUp(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it simulates hours")
+	}
 	for _, loss := range []float64{0, 0.01} {
 		simulate(t, pair, func(f *fleet) {
 			f.delay, f.loss, f.bitsPerSecond, f.queue = 350*time.Millisecond, loss, 128_000, 20*time.Second

@@ -160,4 +160,10 @@ func spreadAcross(t *testing.T, edges int, idle time.Duration) (held, known time
 	return held, known
 }
 
-func TestVersionReachesAFleet(t *testing.T) { spreadAcross(t, 40, time.Minute) }
+func TestVersionReachesAFleet(t *testing.T) {
+	size := 40
+	if testing.Short() {
+		size = 10
+	}
+	spreadAcross(t, size, time.Minute)
+}

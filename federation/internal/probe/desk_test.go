@@ -36,6 +36,9 @@ func relay(t testing.TB) (*store.Store, *Desk) {
 }
 
 func TestARelayReportsInFixedWordsAndKeepsToItsBounds(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it fills every bound")
+	}
 	t.Parallel()
 	log, d := relay(t)
 	log.Update(func(tx *store.Tx) {

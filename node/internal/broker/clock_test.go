@@ -52,6 +52,9 @@ func TestJumpsOfTheWallClockChangeNoDelayWindowOrValue(t *testing.T) {
 
 // Another site may keep its tombstone for longer, and would ignore a value with a lower number.
 func TestAValueBeatsATombstoneThatItsSiteHasForgotten(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it simulates months")
+	}
 	withSite(t, func(s *site) {
 		s.wallClock()
 		cleared := Revision{uint64(today.UnixMilli()), "b"}

@@ -24,6 +24,8 @@ type slowDisk struct {
 	dead  bool
 	full  bool
 	syncs int
+
+	slowReads bool // in files opened from now on
 }
 
 type slowFile struct {
@@ -78,6 +80,11 @@ func (d *slowDisk) pass(write func() error) error {
 
 func (d *slowDisk) Open(path string, create bool) (store.File, error) {
 	file, err := d.Disk.Open(path, create)
+	d.with(func() {
+		if d.slowReads {
+			file = slowReadingFile{file}
+		}
+	})
 	if strings.HasSuffix(path, ".copy") { // nothing waits for it, and it repeats only what is synced
 		return unsyncedFile{file}, err
 	}

@@ -10,14 +10,7 @@ import (
 
 const slowRead = 50 * time.Millisecond
 
-type slowReadingDisk struct{ store.Disk }
-
 type slowReadingFile struct{ store.File }
-
-func (d slowReadingDisk) Open(path string, create bool) (store.File, error) {
-	file, err := d.Disk.Open(path, create)
-	return slowReadingFile{file}, err
-}
 
 func (f slowReadingFile) ReadAt(data []byte, at int64) (int, error) {
 	time.Sleep(slowRead)
@@ -32,7 +25,7 @@ func TestBacklogOnASlowDiskDelaysNoOtherQueue(t *testing.T) {
 		for _, size := range sizes {
 			s.send(strings.Repeat("x", size))
 		}
-		s.disk.Disk = slowReadingDisk{s.disk.Disk}
+		s.disk.with(func() { s.disk.slowReads = true })
 		sleep(time.Minute + time.Second/2)  // the store lets go of what it wrote
 		s.store.Update(func(tx *store.Tx) { // the read that shows the disk to be slow
 			first, _ := tx.Next(s.client.vhost.queues["q"].bands[0].list, 0)

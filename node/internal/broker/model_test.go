@@ -46,7 +46,11 @@ type model struct {
 }
 
 func TestQueueAgreesWithANaiveModel(t *testing.T) {
-	for seed := range uint64(48) {
+	seeds := uint64(48)
+	if testing.Short() {
+		seeds = 4
+	}
+	for seed := range seeds {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			withSite(t, func(s *site) {
 				m := &model{site: s, random: rand.New(rand.NewPCG(seed, 0))}
