@@ -2,6 +2,9 @@ module github.com/ferrymq/ferry
 
 go 1.26.0
 
+// Tools that are installed there bring Go files of their own.
+ignore ./bin
+
 require (
 	github.com/BurntSushi/toml v1.6.0
 	github.com/chromedp/cdproto v0.160.1
