@@ -72,6 +72,13 @@ func (m *Member) takePulse(ctx context.Context, peer string, d *doubt) {
 				next.movedAt = at
 			}
 		}
+		for _, o := range d.outlets {
+			if w := m.watch.outlets[o]; o.To == peer && w != nil && !w.due.IsZero() {
+				if w.fault = next.fault; w.fault != "" {
+					w.due, w.movedAt = w.ownAt.Add(patience), w.ownAt
+				}
+			}
+		}
 		for i, o := range beyond[:min(len(beyond), len(answer.Onward))] {
 			if w := m.watch.outlets[o]; w != nil && !w.due.IsZero() {
 				w.hear(now, answer.Onward[i], m.engine.Progress(o).Unsent, next.movedAt, patience)
@@ -157,7 +164,9 @@ func (m *Member) vouch(now time.Time, o lanes.Outlet) *onward {
 
 func (m *Member) causeOfStall(w *watched, p lanes.Progress, peer string) string {
 	var fault string
-	if next := m.watch.neighbours[peer]; next != nil && next.fault != "" {
+	if w.fault != "" {
+		fault = ", because " + w.fault
+	} else if next := m.watch.neighbours[peer]; next != nil && next.fault != "" {
 		fault = ", because " + next.fault
 	}
 	if peer == p.To || p.Unsent && (w.beyond == "" || fault != "") {

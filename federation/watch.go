@@ -40,6 +40,10 @@ type watched struct {
 	due, movedAt time.Time
 	refusedAt    time.Time
 	beyond       string // why the next site does not pass it on, in that site's words
+	// A relay whose disk hangs still passes on others' messages, which is no evidence for its own.
+	// So a lane that rests on the link's progress since ownAt asks, and keeps the fault that it hears.
+	ownAt time.Time
+	fault string
 }
 
 type sample struct {
@@ -101,8 +105,8 @@ func (m *Member) look(now time.Time) (doubts map[string]*doubt, busy bool) {
 		next, patience := m.neighbour(route.Next, now), m.patience(route.Next)
 		switch {
 		case moved || afresh || w.due.IsZero():
-			w.due, w.movedAt, w.beyond = now.Add(patience), now, ""
-		case route.Next == p.To && p.Unsent:
+			w.due, w.movedAt, w.ownAt, w.beyond, w.fault = now.Add(patience), now, now, "", ""
+		case route.Next == p.To && p.Unsent && w.fault == "":
 			w.putOff(next.movedAt, next.movedAt.Add(patience))
 			w.prove(next.movedAt)
 		}
@@ -110,7 +114,8 @@ func (m *Member) look(now time.Time) (doubts map[string]*doubt, busy bool) {
 		if due := w.movedAt.Add(patience); due.After(w.due) {
 			w.due = due
 		}
-		if w.due.Sub(now) <= patience*2/3 && next.mayBeAsked(now, patience, now.After(w.due)) {
+		doubted := w.due.Sub(now) <= patience*2/3 || route.Next == p.To && now.Sub(w.ownAt) >= patience/3
+		if doubted && next.mayBeAsked(now, patience, now.After(w.due)) {
 			d := cmp.Or(doubts[route.Next], &doubt{})
 			doubts[route.Next], d.outlets, d.pressing = d, append(d.outlets, p.Outlet), d.pressing || !now.After(w.due)
 		}

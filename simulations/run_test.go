@@ -65,7 +65,11 @@ func TestReadyScenarios(t *testing.T) {
 }
 
 func TestRandomGraphs(t *testing.T) {
-	for seed := uint64(1); seed <= 2 || seed <= 8 && !testing.Short(); seed++ {
+	seeds := []uint64{1, 2}
+	if !testing.Short() {
+		seeds = append(seeds, 3, 4, 5, 6, 7, 8, 30) // 30 hangs the disk of a relay that is a destination too
+	}
+	for _, seed := range seeds {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
 			s, _, err := Random(seed)
