@@ -106,7 +106,8 @@ func (m *Member) look(now time.Time) (doubts map[string]*doubt, busy bool) {
 		switch {
 		case moved || afresh || w.due.IsZero():
 			w.due, w.movedAt, w.ownAt, w.beyond, w.fault = now.Add(patience), now, now, "", ""
-		case route.Next == p.To && p.Unsent && w.fault == "":
+		// The link's progress can prevent a stall, but only the lane's own ends one.
+		case route.Next == p.To && p.Unsent && w.fault == "" && next.movedAt.Sub(w.due) <= watchInterval:
 			w.putOff(next.movedAt, next.movedAt.Add(patience))
 			w.prove(next.movedAt)
 		}
