@@ -89,7 +89,14 @@ func start(t *testing.T, source string) (*network, []*site) {
 		s.start()
 	}
 	n.until("every link is up", func() bool {
-		return !slices.ContainsFunc(all, func(s *site) bool { return s.hasProblem("link-down") })
+		return !slices.ContainsFunc(all, func(s *site) bool {
+			status := s.Status()
+			return slices.ContainsFunc(status.Links, func(link federation.LinkStatus) bool {
+				return link.State != "up" || !slices.ContainsFunc(status.Sites, func(other federation.SiteStatus) bool {
+					return other.Name == link.Peer && other.State == "alive"
+				})
+			})
+		})
 	})
 	return n, all
 }

@@ -65,7 +65,8 @@ func persist(url string, role func(*amqp.Channel) error) error {
 	for logged := ""; ; time.Sleep(retryDelay) {
 		err := attempt(url, role)
 		var refusal *amqp.Error
-		if err == nil || errors.As(err, &refusal) && (refusal.Code == amqp.NotFound || refusal.Code == amqp.AccessRefused) {
+		// The client library reports a broker that dies during the login as a refusal too, but not as the server's.
+		if err == nil || errors.As(err, &refusal) && refusal.Server && (refusal.Code == amqp.NotFound || refusal.Code == amqp.AccessRefused) {
 			return err
 		}
 		if err.Error() != logged {
