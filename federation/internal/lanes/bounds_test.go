@@ -107,3 +107,43 @@ func TestRelaySendsNothingInItsListenersOwnName(t *testing.T) {
 		equal(t, "epochs in another's", w.records("d", epochPrefix), 1)
 	})
 }
+
+// The flow would share its list with the one that the site itself starts later.
+func TestRelayPlantsNothingInItsListenersOwnEpoch(t *testing.T) {
+	inWorld(t, map[string]bool{"stolen": true, "r": true, "d": false}, nil, func(w *world) {
+		w.path("stolen", "r")
+		epoch := w.sites["r"].engine.config.Epoch
+		w.force("stolen", "r", 1, func(uint64) *wire.Batch { return invented("r", "lane", epoch, "d", 5*wire.Stride) })
+		w.publishMany(3, "r", "lane", "d")
+		w.path("r", "d")
+		w.settle()
+		w.wantDelivered("d", span(0, 3)...)
+	})
+}
+
+func TestRelaySpeaksForOthersOnlyWhileItIsOne(t *testing.T) {
+	inWorld(t, map[string]bool{"a": false, "stolen": true, "d": false}, nil, func(w *world) {
+		w.path("a", "stolen")
+		w.path("stolen", "d")
+		misbehave := func(epoch uint64) {
+			w.publishMany(1, "a", "lane", "d")
+			w.sync()
+			w.force("stolen", "d", 1, func(uint64) *wire.Batch { return invented("a", "lane", epoch, "d", wire.Stride) })
+			w.update("a", func(tx *store.Tx, e *Engine) {
+				stream := wire.Stream{Origin: "a", Lane: "lane", Epoch: e.config.Epoch}
+				e.Receipts(tx, "stolen", []wire.Receipt{{Stream: stream, To: "d", Acked: wire.Progress{Position: 9 * wire.Stride}}})
+			})
+		}
+		misbehave(100)
+		equal(t, "taken in another's name", w.intake("d", "a", "lane").Received, 1)
+		equal(t, "held after a forged receipt", w.holding("a", "a", "lane", "d").Messages, 0)
+
+		w.network.Relays = map[string]bool{"a": false, "stolen": false, "d": false}
+		for _, name := range w.names() {
+			w.update(name, func(tx *store.Tx, e *Engine) { e.SetNetwork(tx, w.network) })
+		}
+		misbehave(101)
+		equal(t, "taken once it is no relay", w.intake("d", "a", "lane").Received, 1)
+		equal(t, "held once it is no relay", w.holding("a", "a", "lane", "d").Messages, 1)
+	})
+}

@@ -45,6 +45,9 @@ func (e *Engine) relay(tx *store.Tx, g *guest, copies *relayCopies, claim *wire.
 	batch := copies.batch
 	f := e.flows[g.flowKey]
 	if f == nil {
+		if g.Origin == e.config.Site && g.Epoch == e.config.Epoch {
+			return wire.Wait // forged, since this start has never sent it; and its name may yet be needed
+		}
 		if f = e.startRelaying(tx, g.flowKey, claim.Previous); f == nil {
 			e.relayFull = true
 			return wire.Wait
