@@ -7,9 +7,13 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"net"
+	"runtime"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 )
 
@@ -167,6 +171,63 @@ func FuzzNote(f *testing.F) {
 		_, _ = b.Hear(note), b.Hear(note)
 		if sent := b.out.classes[0]; len(b.stripes) != 1 || sent.received > 3 || b.out.costBytes != (3-int(sent.delivered))*minCostBytes {
 			t.Errorf("the note left %+v", b.out)
+		}
+	})
+}
+
+func liveBytes() int {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return int(stats.HeapAlloc)
+}
+
+// withStripes gives a test the far ends of a bundle's extra connections.
+func withStripes(t *testing.T, count int, deliver func([]byte) error, test func(far []net.Conn)) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, end := context.WithCancelCause(t.Context())
+		first, _ := connect()
+		b := New(ctx, Config{First: first, Settings: func() (int, bool) { return count + 1, false }, Deliver: deliver, NoteDue: func() {}, Fail: end})
+		go b.Run()
+		defer first.Close()
+		var far []net.Conn
+		for number := range uint32(count) {
+			ours, theirs := connect()
+			b.Adopt(number+1, ours)
+			far = append(far, theirs.Conn)
+		}
+		test(far)
+		if ctx.Err() != nil {
+			t.Errorf("the link failed: %v", context.Cause(ctx))
+		}
+	})
+}
+
+func TestStripesTogetherHoldLittleOfChunksThatNeverEnd(t *testing.T) {
+	before := liveBytes()
+	withStripes(t, 63, nil, func(far []net.Conn) {
+		for _, conn := range far {
+			_, _ = conn.Write(header{length: MaxFrameBytes}.append(nil))
+		}
+		synctest.Wait()
+		if held := liveBytes() - before; held > 24<<20 {
+			t.Errorf("%d MiB are held", held>>20)
+		}
+	})
+}
+
+// A frame that was cut for the direct connection is sent again whole, on any stripe.
+func TestLargeChunksCrossEveryStripeAndAreNotKept(t *testing.T) {
+	var delivered atomic.Int32
+	frame, before := make([]byte, MaxFrameBytes), liveBytes()
+	withStripes(t, 12, func([]byte) error { delivered.Add(1); return nil }, func(far []net.Conn) {
+		for number, conn := range far {
+			_, _ = conn.Write(header{last: true, length: len(frame), number: uint32(number)}.append(nil))
+			_, _ = conn.Write(frame)
+			synctest.Wait()
+		}
+		if held := liveBytes() - before; int(delivered.Load()) != len(far) || held > 8<<20 {
+			t.Errorf("%d frames were delivered, and %d MiB are held", delivered.Load(), held>>20)
 		}
 	})
 }

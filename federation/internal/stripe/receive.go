@@ -1,6 +1,7 @@
 package stripe
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -12,12 +13,22 @@ const (
 	reportChunks = 64
 )
 
+// A chunk above usualChunkBytes comes by a stripe only when it is sent again after the direct connection has failed.
+// While such chunks are read they share largeBytes, which is more than that connection has on its way.
+const (
+	usualChunkBytes = maxChunkBytes + minCostBytes
+	largeBytes      = 16 << 20
+)
+
+var errTooManyLarge = errors.New("too many large chunks are arriving at once")
+
 // inbound puts chunks back in order.
 type inbound struct {
 	classes    [Classes]arrivals
 	ready      []frame
 	delivering bool
 	costBytes  int // of all undelivered chunks
+	largeBytes int // of the large chunks that stripes are reading
 
 	// What has been delivered since the last note.
 	untoldBytes, untoldChunks int
@@ -44,7 +55,7 @@ type frame struct {
 // themselves, and only while nothing is out of order; no reader waits for another.
 func (b *Bundle) receive(conn io.Reader, first bool) error {
 	var raw [headerBytes]byte
-	var data []byte
+	var buffer []byte
 	for {
 		if _, err := io.ReadFull(conn, raw[:]); err != nil {
 			return err
@@ -54,11 +65,18 @@ func (b *Bundle) receive(conn io.Reader, first bool) error {
 			b.config.Fail(err)
 			return err
 		}
-		if cap(data) < h.length {
-			data = make([]byte, h.length)
+		var data []byte
+		large := !first && h.length > usualChunkBytes
+		if large {
+			data, err = b.readLarge(conn, h.length)
+		} else {
+			if cap(buffer) < h.length {
+				buffer = make([]byte, h.length)
+			}
+			data = buffer[:h.length]
+			_, err = io.ReadFull(conn, data)
 		}
-		data = data[:h.length]
-		if _, err := io.ReadFull(conn, data); err != nil {
+		if err != nil {
 			return err
 		}
 		b.mu.Lock()
@@ -69,7 +87,10 @@ func (b *Bundle) receive(conn io.Reader, first bool) error {
 			err = b.deliver(h.class, data, 1, h.cost())
 			b.in.delivering = false
 		} else {
-			err = b.in.file(piece{h, slices.Clone(data)})
+			if !large {
+				data = slices.Clone(data)
+			}
+			err = b.in.file(piece{h, data})
 			b.noteDue()
 		}
 		if err == nil && !b.in.delivering && len(b.in.ready) > 0 {
@@ -82,6 +103,22 @@ func (b *Bundle) receive(conn io.Reader, first bool) error {
 			return err
 		}
 	}
+}
+
+// readLarge fails if there is no room, which costs only the stripe: the sender tries another.
+func (b *Bundle) readLarge(conn io.Reader, length int) ([]byte, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.in.largeBytes+length > largeBytes {
+		return nil, errTooManyLarge
+	}
+	b.in.largeBytes += length
+	b.mu.Unlock()
+	data := make([]byte, length)
+	_, err := io.ReadFull(conn, data)
+	b.mu.Lock()
+	b.in.largeBytes -= length
+	return data, err
 }
 
 func (in *inbound) isNextFrame(h header) bool {
