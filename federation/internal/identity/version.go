@@ -89,6 +89,13 @@ type content struct {
 type UnreadableError struct {
 	Ref   Ref
 	Cause string
+	// Revoked are its revocations, which count all the same.
+	Revoked Revocations
+}
+
+func (v *Version) unreadable(cause string) *UnreadableError {
+	revoked := slices.DeleteFunc(slices.Clone(v.content.Revoked), func(r Revocation) bool { return !v.Endorses(r) })
+	return &UnreadableError{Ref: v.Ref(), Cause: cause, Revoked: revoked}
 }
 
 func (e *UnreadableError) Error() string {
@@ -205,7 +212,7 @@ func unseal(signed []byte, trusted lineage) (*Version, error) {
 	}
 	v.Number, v.Parent = v.content.Number, v.content.Parent
 	if format != versionFormat {
-		return nil, &UnreadableError{Ref: v.Ref(), Cause: fmt.Sprintf("it has format %d, not %d", format, versionFormat)}
+		return nil, v.unreadable(fmt.Sprintf("it has format %d, not %d", format, versionFormat))
 	}
 	return v, nil
 }
@@ -218,7 +225,7 @@ func openVersion(signed []byte, trusted lineage) (*Version, error) {
 	parsed, problems := topology.Parse(fmt.Sprintf("version %d", v.Number), []byte(v.content.Source))
 	for _, problem := range problems {
 		if !problem.Warning {
-			return nil, &UnreadableError{Ref: v.Ref(), Cause: fmt.Sprintf("line %d: %s", problem.Line, problem.Message)}
+			return nil, v.unreadable(fmt.Sprintf("line %d: %s", problem.Line, problem.Message))
 		}
 	}
 	v.Topology = parsed

@@ -49,6 +49,7 @@ type fleet struct {
 	*wan
 	dir   string
 	nodes map[string]*node
+	disk  store.Disk // of the nodes launched next; nil is the system's
 }
 
 // node is one running mesh and what its callbacks have seen.
@@ -121,7 +122,7 @@ func (f *fleet) launch(host, site string, config Config) {
 	var err error
 	config.Site, err = identity.LoadSite(filepath.Join(f.dir, site))
 	f.must(err)
-	n.store, err = store.Open(filepath.Join(f.dir, host+"-data"), store.Options{})
+	n.store, err = store.Open(filepath.Join(f.dir, host+"-data"), store.Options{Disk: f.disk})
 	f.must(err)
 	if config.Conn == nil {
 		config.Conn, config.Resolve = f.listen(host, cmp.Or(config.Advertise, host+":1")), f.resolverOf(host)

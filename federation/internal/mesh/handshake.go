@@ -67,7 +67,7 @@ func (m *Mesh) handshake(s *session) error {
 	timeout := time.AfterFunc(helloTimeout, func() { s.conn.Close(peering.Silent, "the handshake took too long") })
 	defer timeout.Stop()
 	if m.isRevoked(s.conn) {
-		return &peering.ClosedError{Code: peering.Refused, Reason: fmt.Sprintf("the key of site %s is revoked", s.conn.Peer)}
+		return revokedError(s.conn.Peer)
 	}
 	var err error
 	if s.conn.Dialled {

@@ -6,16 +6,40 @@ import (
 	"slices"
 
 	"github.com/ferrymq/ferry/federation/internal/identity"
+	"github.com/ferrymq/ferry/federation/internal/peering"
 )
 
 // A stray is a revocation that the newest version lacks, because the version that made it lost to
-// a rival. Sites keep strays for good, and tell each other of them in announcements.
+// a rival or cannot be read. Sites keep strays for good, and tell each other of them in announcements.
 
 // maxAnnouncedStrays keeps an announcement within a frame.
 const maxAnnouncedStrays = 2048
 
 // revoked needs m.mu.
 func (m *Mesh) revoked(key ed25519.PublicKey) bool { return m.latest.Revokes(key) || m.strays.Has(key) }
+
+func revokedError(site string) *peering.ClosedError {
+	return &peering.ClosedError{Code: peering.Refused, Reason: fmt.Sprintf("the key of site %s is revoked", site)}
+}
+
+// dismissIfRevoked needs m.mu.
+func (m *Mesh) dismissIfRevoked(s *session) bool {
+	revoked := m.revoked(s.conn.Key)
+	if revoked && !s.dismissed {
+		refusal := revokedError(s.conn.Peer)
+		m.dismiss(s, refusal.Code, refusal.Reason)
+	}
+	return revoked
+}
+
+// dismissRevoked needs m.mu.
+func (m *Mesh) dismissRevoked() {
+	for _, p := range m.peers {
+		if p.session != nil {
+			m.dismissIfRevoked(p.session)
+		}
+	}
+}
 
 // keepStrays is called as next takes the place of the latest version. It needs m.mu.
 func (m *Mesh) keepStrays(next *identity.Version) {
@@ -34,14 +58,19 @@ func (m *Mesh) announcedStrays() identity.Revocations {
 
 // learnStrays reports whether any was news. It needs m.mu.
 func (m *Mesh) learnStrays(theirs identity.Revocations) (news bool) {
-	for _, r := range theirs {
-		if m.revoked(r.Key) {
-			continue
+	forged := slices.IndexFunc(theirs, func(r identity.Revocation) bool { return !m.revoked(r.Key) && !m.latest.Endorses(r) })
+	if forged >= 0 {
+		theirs = theirs[:forged]
+	}
+	return m.addStrays(theirs)
+}
+
+// addStrays is learnStrays for revocations that have been checked.
+func (m *Mesh) addStrays(checked identity.Revocations) (news bool) {
+	for _, r := range checked {
+		if !m.revoked(r.Key) {
+			m.strays, m.unsaved, news = append(m.strays, r), true, true
 		}
-		if !m.latest.Endorses(r) {
-			break
-		}
-		m.strays, m.unsaved, news = append(m.strays, r), true, true
 	}
 	return news
 }

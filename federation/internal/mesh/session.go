@@ -238,8 +238,7 @@ func (m *Mesh) review(s *session) {
 		m.reviewAll() // this session too
 		return
 	}
-	if m.revoked(s.conn.Key) {
-		m.dismiss(s, peering.Refused, fmt.Sprintf("the key of site %s is revoked", s.conn.Peer))
+	if m.dismissIfRevoked(s) {
 		return
 	}
 	if s.recognised = listed || m.synced.Recognises(s.conn.Certificate); !s.recognised && s.theirs.Version.Compare(m.synced.Ref()) < 0 {

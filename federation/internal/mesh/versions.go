@@ -104,10 +104,13 @@ func (m *Mesh) receiveVersion(signed []byte) error {
 	return nil
 }
 
-// refuse tells every peer not to offer a version again. Links stay as they are.
+// refuse tells every peer not to offer a version again. Links stay as they are, but for those of the keys that it revokes.
 func (m *Mesh) refuse(unreadable *identity.UnreadableError) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if m.addStrays(unreadable.Revoked) {
+		m.reviewAll()
+	}
 	if unreadable.Ref.Compare(m.latest.Ref()) <= 0 {
 		return
 	}
@@ -129,6 +132,7 @@ func (m *Mesh) adopt(tx *store.Tx, v *identity.Version) {
 	}
 	m.keepStrays(v)
 	m.latest = v
+	m.dismissRevoked() // the disk may take long
 	if v.Supersedes(old) {
 		m.lose(old)
 	} else {
