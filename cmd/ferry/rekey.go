@@ -44,7 +44,7 @@ nothing done to them, and refuse the old key once they have the new version.`,
 			}
 		}),
 	}
-	o.registerKey(command)
+	o.registerForKeys(command)
 	command.Flags().StringVar(&out, "out", "", "a new `FOLDER` for the site's new key")
 	command.Flags().BoolVar(&finish, "finish", false, "revoke the site's old key")
 	return command

@@ -3,6 +3,7 @@ package main
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 )
 
@@ -43,4 +44,19 @@ func TestReplacingAndRevokingKeys(t *testing.T) {
 	keys("rekey", "edge", "--out", fresh).exits(0)
 	install(fresh)
 	hub.receives("inbox", "while revoked")
+}
+
+func TestMessagesThatAreAlreadyStrandedHoldUpNoChangeOfKeys(t *testing.T) {
+	t.Parallel()
+	network := newNetwork(t, "two-sites.toml", "[site.annex]\n")
+	const down = "[[link]]\nbetween = ['hub', 'edge']\n[[federation]]\nexchange = 'amq.fanout'\nfrom = 'hub'\nto = 'edge'\n"
+	cutOff, _, _ := strings.Cut(network.source, "[[exchange]]")
+	cutOff += "[site.annex]\n[[link]]\nbetween = ['hub', 'annex']\n"
+	hub := network.site("hub").start()
+	network.write(cutOff + down)
+	network.apply(hub, "--strand").exits(0)
+	hub.ferry("pub", "--exchange", "amq.fanout", "waits for the edge").exits(0)
+	network.write(cutOff)
+	network.apply(hub, "--strand").exits(0).prints("no link would lead to edge")
+	hub.ferry("revoke", "edge", "--operator", network.operatorFolder).exits(0).prints("Applied version 4")
 }

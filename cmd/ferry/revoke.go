@@ -21,8 +21,14 @@ without it is applied.`,
 			return o.changeKeys(command, api, func(operator *federation.Operator, current []byte) error { return operator.Revoke(args[0], current) })
 		}),
 	}
-	o.registerKey(command)
+	o.registerForKeys(command)
 	return command
+}
+
+// registerForKeys is register for a command that changes no rule. What is stranded was so before, and must not hold it up.
+func (o *changeOptions) registerForKeys(command *cobra.Command) {
+	o.registerKey(command)
+	o.strand = true
 }
 
 // changeKeys makes a change in the operator's folder, and applies the node's topology again so that it takes effect.
