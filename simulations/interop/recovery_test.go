@@ -56,7 +56,7 @@ func startRecoveryTests(t *testing.T, program, source string) (await func()) {
 	for _, name := range names {
 		running.Go(func() {
 			t.Run(name, func(t *testing.T) {
-				output := runRecoveryTest(t, variables[name], program, name)
+				output := run(t, variables[name], "", program, "-test.v", "-test.timeout", patience.String(), "-test.run", "^"+name+"$")
 				if !strings.Contains(output, "--- PASS: "+name+" ") || strings.Contains(output, "--- SKIP") {
 					t.Errorf("it did not pass in full:\n%s", output)
 				}
@@ -64,21 +64,4 @@ func startRecoveryTests(t *testing.T, program, source string) (await func()) {
 		})
 	}
 	return running.Wait
-}
-
-// runRecoveryTest tries again after one symptom only. The client's Channel.call picks the Go channel for its reply
-// after sending, so a call that is descheduled while it is refused can take the reply that reopens the channel.
-func runRecoveryTest(t *testing.T, variables []string, program, name string) string {
-	for try := 1; ; try++ {
-		cmd := command(t.Context(), variables, program, "-test.v", "-test.timeout", patience.String(), "-test.run", "^"+name+"$")
-		printed, err := cmd.CombinedOutput()
-		output := string(printed)
-		if err == nil {
-			return output
-		}
-		if try == 2 || !strings.Contains(output, "channel recovery state changes. Reconnecting seen: true, Open seen: false") {
-			t.Fatalf("%s: %v\n%s", cmd, err, output)
-		}
-		t.Logf("the client's channel did not reopen, so this runs once more:\n%s", output)
-	}
 }

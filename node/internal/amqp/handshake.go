@@ -32,6 +32,7 @@ type terms struct {
 	hearsCancel  bool
 	hearsBlocked bool
 	retunes      bool // a change of prefetch reaches running consumers
+	listensLate  bool // see refusalPause
 }
 
 func serverProperties(version string) props.Table {
@@ -81,6 +82,9 @@ func (c *connection) handshake(s *Server) error {
 	// Celery expects that of any server that does not call itself RabbitMQ.
 	product, _ := started.Properties.Get("product")
 	c.terms.retunes = product == "py-amqp"
+	// amqp091-go names no product if its program sets properties of its own.
+	platform, _ := started.Properties.Get("platform")
+	c.terms.listensLate = platform == "golang" || product == nil
 
 	tuned, err := ask[*wire.ConnectionTuneOk](c, deadline, &wire.ConnectionTune{
 		Limits: wire.Limits{Channels: maxChannels, FrameBytes: maxFrameBytes, HeartbeatSeconds: heartbeatSeconds},

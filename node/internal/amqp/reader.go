@@ -11,6 +11,10 @@ import (
 	"github.com/ferrymq/ferry/node/internal/broker"
 )
 
+// refusalPause lets amqp091-go begin to wait for a reply before a refusal comes. Its Channel.call chooses where to listen only after
+// sending, so after a prompt refusal it may take the channel.open-ok that its automatic recovery awaits, and the channel hangs for good.
+const refusalPause = 10 * time.Millisecond
+
 // channel is the reader's state for one AMQP channel.
 type channel struct {
 	id uint16
@@ -220,6 +224,9 @@ func (c *connection) handleChannelMethod(id uint16, method wire.Method) error {
 		return nil
 	}
 	answer, err := c.perform(ch, method)
+	if err != nil && c.terms.listensLate {
+		time.Sleep(refusalPause)
+	}
 	if err != nil || answer == nil {
 		return err
 	}
