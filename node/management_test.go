@@ -103,6 +103,7 @@ func TestManagementDeclaresListsAndDeletes(t *testing.T) {
 func TestManagementPublishesAndGets(t *testing.T) {
 	t.Parallel()
 	const publish, get = `POST exchanges/%2F/amq.default/publish {"routing_key":"q",`, `POST queues/%2F/q/get {"encoding":"auto",`
+	const counts = "columns=message_stats.ack,message_stats.deliver_get,message_stats.publish,message_stats.redeliver"
 	standalone(t).manage("", `
 		PUT queues/%2F/dead => 201
 		PUT queues/%2F/q {"arguments":{"x-dead-letter-exchange":"","x-dead-letter-routing-key":"dead"}} => 201
@@ -119,11 +120,36 @@ func TestManagementPublishesAndGets(t *testing.T) {
 		`+get+`"count":9,"ackmode":"reject_requeue_false"} => 200 /w==
 		`+get+`"count":9,"ackmode":"ack_requeue_true"} => 200 []
 		GET queues?sort=messages&columns=name,messages => 200 [{"messages":0,"name":"q"},{"messages":1,"name":"dead"}]
-		GET queues/%2F/q => 200 "message_stats":{"ack":1,"deliver_get":4,"publish":2,"redeliver":2}
+		GET queues/%2F/q?`+counts+` => 200 "message_stats":{"ack":1,"deliver_get":4,"publish":2,"redeliver":2}
 		DELETE queues/%2F/dead/contents => 204
 		DELETE queues/%2F/q => 204
-		GET overview => 200 "message_stats":{"ack":1,"deliver_get":4,"publish":3,"redeliver":2}
+		GET overview?`+counts+` => 200 "message_stats":{"ack":1,"deliver_get":4,"publish":3,"redeliver":2}
 		GET overview => 200 "queue_totals":{"messages":0,`)
+}
+
+func TestManagementGivesRates(t *testing.T) {
+	t.Parallel()
+	s := standalone(t)
+	s.manage("", `
+		PUT queues/%2F/busy => 201
+		PUT queues/%2F/idle => 201`)
+	s.network.until("a rate shows", func() bool {
+		s.manage("", `POST exchanges/%2F//publish {"routing_key":"busy","payload":"","payload_encoding":"string"} => 200`)
+		var overview struct {
+			Stats struct {
+				Publish struct{ Rate float64 } `json:"publish_details"`
+			} `json:"message_stats"`
+			Depth struct {
+				Ready struct{ Rate float64 } `json:"messages_ready_details"`
+			} `json:"queue_totals"`
+		}
+		_, answer := s.request("", "GET /api/overview", "")
+		check(t, json.Unmarshal([]byte(answer), &overview))
+		return overview.Stats.Publish.Rate > 0 && overview.Depth.Ready.Rate > 0
+	})
+	s.manage("", `
+		GET queues?sort=message_stats.publish_details.rate&columns=name => 200 [{"name":"idle"},{"name":"busy"}]
+		GET queues/%2F/idle => 200 "publish":0,"publish_details":{"rate":0}`)
 }
 
 func TestManagementListsAndClosesConnections(t *testing.T) {

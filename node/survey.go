@@ -97,6 +97,9 @@ func (n *Node) startReporting() error {
 			}
 		}
 	})
+	if n.listeners.HTTP != "" || n.listeners.HTTPS != "" { // only the management API shows rates
+		checking.Go(func() { n.broker.KeepRates(stop) })
+	}
 	n.onClose(func() {
 		close(stop)
 		checking.Wait()

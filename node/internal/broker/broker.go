@@ -34,6 +34,7 @@ type Broker struct {
 
 	durability Durability // where neither message nor queue chooses
 	totals     Totals     // but for what the living queues have counted
+	meter      meter      // of the totals
 	unretained int64      // values from other sites that found no room
 
 	routing     Routing // reused for each message

@@ -25,6 +25,7 @@ type QueueDetails struct {
 	Ready, Unacked, Waiting, Delayed, Consumers int
 	Bytes                                       int64
 	Traffic                                     Traffic
+	Rates                                       Rates
 }
 
 // ExchangeDetails is an exchange's definition.
@@ -87,7 +88,7 @@ func (b *Broker) ListQueues(scope Scope) (all []QueueDetails) {
 			all = append(all, QueueDetails{
 				Vhost: host.name, Spec: q.spec, Declared: q.declared, Managed: q.mailbox != nil || q.subscription != nil,
 				Ready: q.admitted(), Unacked: q.held, Waiting: q.ready() - q.admitted(), Delayed: len(q.delays.due),
-				Consumers: len(q.consumers), Bytes: bytes, Traffic: q.traffic,
+				Consumers: len(q.consumers), Bytes: bytes, Traffic: q.traffic, Rates: q.rates(),
 			})
 		}
 	})

@@ -56,6 +56,7 @@ type Queue struct {
 	timerAt time.Duration
 	counts  counts
 	traffic Traffic
+	meter   *meter // nil while it has had no message
 	unsaved bool
 	loading bool // a message from a slow disk
 	paused  bool // until its dead letters are on disk

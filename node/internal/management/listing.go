@@ -150,6 +150,8 @@ func compare(a, b any) int {
 		return cmp.Compare(x.Kind(), y.Kind())
 	case x.CanInt() && y.CanInt():
 		return cmp.Compare(x.Int(), y.Int())
+	case x.CanFloat() && y.CanFloat():
+		return cmp.Compare(x.Float(), y.Float())
 	}
 	return cmp.Compare(fmt.Sprint(a), fmt.Sprint(b))
 }

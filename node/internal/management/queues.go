@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"net/http"
 	"time"
 
@@ -55,21 +56,34 @@ func (r *request) spellQueue(q broker.QueueDetails) object {
 	spelt := defineQueue(q)
 	spelt["type"], spelt["exclusive"] = valueAt(spelt, []string{"arguments", "x-queue-type"}), q.Spec.Exclusive
 	spelt["node"], spelt["state"], spelt["consumers"] = r.Node, "running", q.Consumers
-	spelt["message_stats"] = messageStats(q.Traffic.Entered, q.Traffic)
+	spelt["message_stats"] = messageStats(q.Traffic.Entered, q.Traffic, q.Rates)
 	return withDepth(spelt, q)
 }
 
-func messageStats(published int64, t broker.Traffic) object {
-	return object{"publish": published, "deliver_get": t.Delivered, "redeliver": t.Redelivered, "ack": t.Acked}
+func messageStats(published int64, t broker.Traffic, rates broker.Rates) object {
+	stats := object{}
+	setFigure(stats, "publish", published, rates.Entered)
+	setFigure(stats, "deliver_get", t.Delivered, rates.Delivered)
+	setFigure(stats, "redeliver", t.Redelivered, rates.Redelivered)
+	setFigure(stats, "ack", t.Acked, rates.Acked)
+	return stats
+}
+
+func setFigure[N int | int64](into object, name string, figure N, perSecond float64) {
+	into[name], into[name+"_details"] = figure, object{"rate": float64(int64(math.Round(perSecond*10))) / 10}
 }
 
 // withDepth adds up queues. What waits behind a full one counts as ready, since it is work for the consumers.
 func withDepth(into object, queues ...broker.QueueDetails) object {
 	var ready, unacked int
+	var rates broker.Rates
 	for _, q := range queues {
 		ready, unacked = ready+q.Ready+q.Waiting, unacked+q.Unacked
+		rates.Ready, rates.Unacked = rates.Ready+q.Rates.Ready, rates.Unacked+q.Rates.Unacked
 	}
-	into["messages"], into["messages_ready"], into["messages_unacknowledged"] = ready+unacked, ready, unacked
+	setFigure(into, "messages", ready+unacked, rates.Ready+rates.Unacked)
+	setFigure(into, "messages_ready", ready, rates.Ready)
+	setFigure(into, "messages_unacknowledged", unacked, rates.Unacked)
 	return into
 }
 

@@ -67,9 +67,9 @@ func overview(r *request) (any, error) {
 	}
 	return r.single(object{
 		"product_name": product, "product_version": site.Version, "management_version": site.Version,
-		"cluster_name": r.Node, "node": r.Node, "rates_mode": "none", "default_queue_type": classic,
+		"cluster_name": r.Node, "node": r.Node, "rates_mode": "basic", "default_queue_type": classic,
 		"exchange_types": types, "listeners": listeners,
-		"message_stats": messageStats(totals.Published, totals.Traffic), "queue_totals": withDepth(object{}, queues...),
+		"message_stats": messageStats(totals.Published, totals.Traffic, r.Core.Rates()), "queue_totals": withDepth(object{}, queues...),
 		"object_totals": object{
 			"connections": len(r.connections()), "channels": len(r.channels()), "consumers": consumers,
 			"queues": len(queues), "exchanges": len(r.Core.ListExchanges(broker.Scope{})),
