@@ -13,10 +13,11 @@ import { publish } from "./views/publish.js";
 import { queue } from "./views/queue.js";
 import { queues } from "./views/queues.js";
 import { subscriptions } from "./views/subscriptions.js";
+import { trace } from "./views/trace.js";
 
 // A view has a title, the least role, and render(params). It may have enter(params), load(params),
 // which runs at each refresh, painted(), a tally() for its tab, and the view that it is under.
-const views = new Map(Object.entries({ network, flows, backlogs, queues, queue, subscriptions, parked, publish }));
+const views = new Map(Object.entries({ network, flows, backlogs, queues, queue, subscriptions, parked, publish, trace }));
 
 const restMillis = 1000;
 let entered = null;

@@ -6,7 +6,7 @@ import { redraw, state } from "../state.js";
 
 let kind = "exchange";
 
-function parseHeaders(text) {
+export function parseHeaders(text) {
   return Object.fromEntries(text.split("\n").filter((line) => line.trim()).map((line) => {
     const [, header, value] = /^\s*([^:\s][^:]*?)\s*:\s*(.*?)\s*$/.exec(line) ?? [];
     if (!header) throw new Error(`write each header as NAME: VALUE, unlike "${line}"`);
