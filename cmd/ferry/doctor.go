@@ -34,6 +34,9 @@ type doctorCheck struct {
 }
 
 func doctorChecks(p *patient) []doctorCheck {
+	if p.isAbsent() {
+		return []doctorCheck{{"site-key", reportNoSite}}
+	}
 	return []doctorCheck{
 		{"settings", p.checkSettings},
 		{"site-key", p.checkSiteKey},

@@ -122,3 +122,15 @@ func (p *patient) checkSettings(context.Context, string) (d diagnosis) {
 	}
 	return d
 }
+
+// isAbsent reports whether the folder holds nothing of a site or of a stand-alone broker.
+func (p *patient) isAbsent() bool {
+	_, err := os.Stat(filepath.Join(p.dir, "node.toml"))
+	return errors.Is(p.identity, fs.ErrNotExist) && errors.Is(err, fs.ErrNotExist) && p.dataOrSiteFolder() == p.dir
+}
+
+func reportNoSite(_ context.Context, dir string) (d diagnosis) {
+	full, _ := filepath.Abs(dir)
+	d.add(verdictFailed, "there is no site in %s; name a site's folder from 'ferry init', or a stand-alone broker's %s", cmp.Or(full, dir), standaloneDir)
+	return d
+}

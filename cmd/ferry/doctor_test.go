@@ -154,3 +154,14 @@ func TestDoctorJudgesTheClockAndTheDisk(t *testing.T) {
 		t.Errorf("with no folder: %+v", d)
 	}
 }
+
+func TestDoctorSaysOnceThatAFolderHasNoSite(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	if p := ferry(t, "doctor", dir).exits(1).prints("there is no site in " + dir); strings.Count(p.stdout.String(), "\n") != 1 {
+		t.Errorf("it says more: %s", p)
+	}
+	ferry(t, "doctor", dir, "--json").exits(1).verdicts("site-key=failed")
+	writeFile(t, filepath.Join(dir, "site.key"), "")
+	ferry(t, "doctor", dir, "--json").exits(1).verdicts("site-key=failed settings=ok")
+}
