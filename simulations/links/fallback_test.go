@@ -236,3 +236,17 @@ func TestSiteWithoutUDPIsRescuedFromADeadHub(t *testing.T) {
 		f.within(2*time.Minute, "the edge is linked to the hub", func() bool { return f.link("edge").Peer == "hub" && f.link("edge").State == "up" })
 	})
 }
+
+func TestALinkThatIsDownNamesEachTransportThatFailed(t *testing.T) {
+	for link, want := range map[string]string{"": " over UDP or TCP", "transport = 'quic'": " over UDP"} {
+		simulate(t, pair(link), func(f *fleet) {
+			f.start()
+			f.await(time.Second, "quic")
+			f.change(func(c *wan.Conditions) { blockUDP(c); blockTCP(c) })
+			time.Sleep(time.Minute)
+			if cause := f.link("edge").LastError; !strings.HasSuffix(cause, want) {
+				f.Errorf("with %q, the cause is %q", link, cause)
+			}
+		})
+	}
+}

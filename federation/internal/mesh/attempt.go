@@ -111,8 +111,13 @@ func (m *Mesh) try(ctx context.Context, peer string, a *attempt) {
 // unconnectedError is a TCP connection that never opened, and so cost no more than a knock.
 type unconnectedError struct{ cause error }
 
+func (e unconnectedError) timedOut() bool {
+	timeout, ok := errors.AsType[net.Error](e.cause)
+	return ok && timeout.Timeout()
+}
+
 func (e unconnectedError) Error() string {
-	if timeout, ok := errors.AsType[net.Error](e.cause); ok && timeout.Timeout() {
+	if e.timedOut() {
 		return "no answer over TCP"
 	}
 	return "over TCP: " + e.cause.Error()

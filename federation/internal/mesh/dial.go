@@ -49,6 +49,8 @@ type dialler struct {
 	names    []string
 	// answered is set if a knock of this round has been, and needless if that showed no reason to dial.
 	answered, needless bool
+	// silence and tcpFailure are how each transport last failed, and silence is nil once there is other news.
+	silence, tcpFailure error
 }
 
 func (m *Mesh) dial(ctx context.Context, peer string) {

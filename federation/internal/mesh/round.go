@@ -17,6 +17,7 @@ func (d *dialler) reach(ctx context.Context) (winner attempt) {
 	default:
 	}
 	d.race, d.answered, d.needless = d.mesh.newRace(ctx, d.peer), false, false
+	d.silence, d.tcpFailure = nil, nil
 	defer d.race.end()
 	for round := 0; winner.conn == nil && ctx.Err() == nil && d.plan(round); round++ {
 		d.beginRound()
@@ -91,7 +92,7 @@ func (d *dialler) awaitRound() (winner attempt) {
 }
 
 func (d *dialler) follow(answer peering.Answer) {
-	d.answered = true
+	d.answered, d.silence = true, nil
 	at, worth := d.worthDialling(answer.News)
 	d.needless = !worth && d.settled
 	if !worth || d.race.dialling || !d.schedule.allows(false) {
@@ -131,11 +132,14 @@ func (d *dialler) failed(a attempt) {
 		if !unconnected && d.metered || peering.CodeOf(a.err) == peering.Refused {
 			d.tcp.lengthen(d.metered)
 		}
-		if !d.schedule.allows(false) {
+		if d.tcpFailure = a.err; !d.schedule.allows(false) {
 			d.report(a.err)
+		} else if d.silence != nil {
+			d.reportSilence()
 		}
 	case a.blind && unanswered:
-		d.report(fmt.Errorf("no answer from %s over UDP", d.names[0]))
+		d.silence = fmt.Errorf("no answer from %s over UDP", d.names[0])
+		d.reportSilence()
 	case a.blind:
 		d.report(a.err)
 	default:
@@ -150,7 +154,25 @@ func (d *dialler) failed(a attempt) {
 	}
 }
 
+// reportSilence tells of TCP too, or an operator would look for a fault in UDP alone.
+func (d *dialler) reportSilence() {
+	silence := d.silence
+	unconnected, ok := errors.AsType[unconnectedError](d.tcpFailure)
+	switch {
+	case d.tcpFailure == nil:
+		d.report(silence)
+	case ok && unconnected.timedOut():
+		d.report(fmt.Errorf("%w or TCP", silence))
+	case ok:
+		d.report(fmt.Errorf("%w, and %w", silence, d.tcpFailure))
+	default:
+		d.report(fmt.Errorf("%w, and over TCP: %w", silence, d.tcpFailure))
+	}
+	d.silence = silence
+}
+
 func (d *dialler) report(err error) {
+	d.silence = nil // this is newer
 	if d.race.ctx.Err() == nil {
 		d.mesh.noteFailure(d.peer, err)
 	}
