@@ -45,7 +45,7 @@ type release struct {
 
 func main() {
 	only := flag.String("only", "", "build just these `targets`, with commas between, such as linux_armv7")
-	maintainer := flag.String("maintainer", "The Ferry project <ferry@example.invalid>", "the packages' maintainer")
+	maintainer := flag.String("maintainer", "", "the packages' contact, as `NAME <ADDRESS>` (default: whoever made the last commit)")
 	flag.Parse()
 	if err := run(*only, *maintainer); err != nil {
 		fmt.Fprintln(os.Stderr, "release:", err)
@@ -56,6 +56,9 @@ func main() {
 func run(only, maintainer string) error {
 	chosen, err := choose(only)
 	if err != nil {
+		return err
+	}
+	if maintainer, err = chooseMaintainer(maintainer); err != nil {
 		return err
 	}
 	r, err := gather()

@@ -77,3 +77,31 @@ func TestBothUnitsAreConfinedAlike(t *testing.T) {
 		t.Errorf("the units differ:\n%s\n%s", site, lone)
 	}
 }
+
+func TestTheMaintainerIsGivenOrElseSomebodyReal(t *testing.T) {
+	const given = "Ann Example <ann@example.com>"
+	if got := must(chooseMaintainer(given)); got != given {
+		t.Errorf("got %q", got)
+	}
+	for _, bad := range []string{"ann@example.com", "Ann", "Ann <ann>", given + "\nDepends: x"} {
+		if _, err := chooseMaintainer(bad); err == nil {
+			t.Errorf("%q was taken", bad)
+		}
+	}
+	t.Chdir(t.TempDir())
+	t.Setenv("GIT_DIR", ".git")
+	if got, _ := chooseMaintainer(""); got != builder() {
+		t.Errorf("with no history it is %q", got)
+	}
+	if _, err := exec.LookPath("git"); err != nil {
+		t.Skip("no git here")
+	}
+	t.Setenv("GIT_COMMITTER_NAME", "Ann Example")
+	t.Setenv("GIT_COMMITTER_EMAIL", "ann@example.com")
+	t.Setenv("GIT_CONFIG_GLOBAL", os.DevNull)
+	must(exec.Command("git", "init").Output())
+	must(exec.Command("git", "commit", "--allow-empty", "--author", "Bob <bob@example.com>", "-m", "Start").Output())
+	if got := must(chooseMaintainer("")); got != given {
+		t.Errorf("with a commit it is %q", got)
+	}
+}
