@@ -117,11 +117,11 @@ func messageCount(n int64) string {
 func (s *Status) addIntake(in lanes.Intake, now time.Duration) {
 	s.Arrivals = append(s.Arrivals, Arrivals{From: in.Origin, Lane: in.Lane, Received: in.Received, Dropped: in.Dropped, Lost: in.Lost, Damaged: in.Damaged})
 	if in.DamagedAt != 0 && now-in.DamagedAt < damageShownFor {
-		s.problem("messages-damaged", in.Origin, "%d messages of lane %q will never come: they were lost to a damaged disk at %s", in.Damaged, in.Lane, in.Origin).ForSeconds = (now - in.DamagedAt).Seconds()
+		s.problem("messages-damaged", in.Origin, "%s of lane %q will never come, because of a damaged disk at %s", messageCount(in.Damaged), in.Lane, in.Origin).ForSeconds = (now - in.DamagedAt).Seconds()
 	}
 	if in.LostAt != 0 && now-in.LostAt < incidentShownFor {
-		s.problem("messages-lost", in.Origin, "this site has no record of %d messages of lane %q that %s no longer holds: "+
-			"this site's data was wiped or restored, or the site was retired for a while", in.Lost, in.Lane, in.Origin).ForSeconds = (now - in.LostAt).Seconds()
+		s.problem("messages-lost", in.Origin, "this site has no record of %s of lane %q that %s no longer holds: "+
+			"this site's data was wiped or restored, or the site was retired for a while", messageCount(in.Lost), in.Lane, in.Origin).ForSeconds = (now - in.LostAt).Seconds()
 	}
 	if in.ForkedAt != 0 && now-in.ForkedAt < incidentShownFor {
 		s.problem("origin-forked", in.Origin, "lane %q of %s does not follow on from what it sent before: "+
@@ -134,7 +134,7 @@ func (s *Status) addDamage(h lanes.Holding, tx *store.Tx) {
 		return
 	}
 	if found := tx.Damage(); h.Spoiled > 0 || len(found) > 0 && tx.Now()-found[len(found)-1].Found < damageShownFor {
-		s.problem("messages-damaged", h.Origin, "lane %q to %s has lost %d messages to a damaged disk; another %d are damaged here, and are lost unless they had already left",
-			h.Lane, cmp.Or(h.To, "any of its sites"), h.Damaged, h.Spoiled)
+		s.problem("messages-damaged", h.Origin, "lane %q to %s has lost %s to a damaged disk, and has %d more damaged here; what had not already left is lost",
+			h.Lane, cmp.Or(h.To, "any of its sites"), messageCount(h.Damaged), h.Spoiled)
 	}
 }

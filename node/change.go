@@ -60,7 +60,7 @@ func (n *Node) Plan(after *topology.Topology) (Plan, error) {
 				continue
 			}
 			if obstacle := obstacle(before, after, backlog.To, lane); obstacle != "" {
-				plan.strand(status.Site, lane.Messages, "%d messages of lane %q wait at %s, and %s", lane.Messages, lane.Lane, status.Site, obstacle)
+				plan.strand(status.Site, lane.Messages, "lane %q has %s waiting at %s, and %s", lane.Lane, counted(lane.Messages, "message"), status.Site, obstacle)
 			}
 		}
 	}
@@ -68,7 +68,7 @@ func (n *Node) Plan(after *topology.Topology) (Plan, error) {
 	for _, queue := range status.Queues {
 		named := func(q topology.Queue) bool { return q.Vhost == queue.Vhost && q.Name == queue.Name }
 		if held := int64(queue.Ready + queue.Delayed + queue.Waiting + queue.Unacked); held > 0 && dropped(was.Queues, will.Queues, named) {
-			plan.strand(status.Site, held, "queue %q at %s holds %d messages, and would stay behind outside the topology", queue.Name, status.Site, held)
+			plan.strand(status.Site, held, "queue %q at %s holds %s, and would stay behind outside the topology", queue.Name, status.Site, counted(held, "message"))
 		}
 	}
 	return plan, nil

@@ -26,11 +26,11 @@ func TestPlanNamesWhatAChangeWouldStrand(t *testing.T) {
 		all + federation + toFar:            "",
 		all:                                 "", // a backlog whose rule is removed still drains
 		sites("a", "b") + exchange + queues: "c would be retired",
-		sites("a", "c") + "queue = [{ name = 'held' }]":              "2 messages of lane \"s\" wait at a, and b would be retired",
+		sites("a", "c") + "queue = [{ name = 'held' }]":              "lane \"s\" has 2 messages waiting at a, and b would be retired",
 		all + "link = [{ between = ['a', 'c'] }]":                    "no link would lead to b",
 		strings.Replace(all, "'far'", "'other'", 1):                  `queue "far" would be removed at b`,
 		strings.Replace(all, ", bind = [{ exchange = 'x' }]", "", 1): `exchange "x" would lose its last declared binding at b`,
-		strings.Replace(all, "{ name = 'held', at = 'a' }, ", "", 1): `queue "held" at a holds 1 messages`,
+		strings.Replace(all, "{ name = 'held', at = 'a' }, ", "", 1): `queue "held" at a holds 1 message,`,
 	} {
 		plan, err := s[0].Plan(parse(t, after))
 		check(t, err)

@@ -34,17 +34,17 @@ func reportDamage(tx *store.Tx, status *Status, problem func(code, format string
 		return
 	}
 	last := recent[len(recent)-1]
-	problem("store-damaged", "%d files of the log were found damaged, last %s: %s; all that is intact was kept, but check the disk", len(recent), last.File, last.Problem)
+	problem("store-damaged", "damage was found in %s of the log, last %s: %s; all that is intact was kept, but check the disk", counted(len(recent), "file"), last.File, last.Problem)
 	if at := slices.IndexFunc(recent, func(d store.Damage) bool { return d.Incomplete }); at >= 0 {
 		problem("store-incomplete", "changes may have been lost with %s: more messages than are counted may be missing, "+
 			"some may be delivered again, and queues or bindings that clients made may be gone", recent[at].File)
 	}
 	for _, q := range status.Queues {
 		if q.Damaged > 0 {
-			problem("messages-damaged", "queue %q in vhost %q has lost %d messages to a damaged disk", q.Name, q.Vhost, q.Damaged)
+			problem("messages-damaged", "queue %q in vhost %q has lost %s to a damaged disk", q.Name, q.Vhost, counted(q.Damaged, "message"))
 		}
 	}
 	if d := status.Damaged; d.Parked+d.Retained > 0 {
-		problem("messages-damaged", "%d parked messages and %d retained values were lost to a damaged disk", d.Parked, d.Retained)
+		problem("messages-damaged", "%s and %s were lost to a damaged disk", counted(d.Parked, "parked message"), counted(d.Retained, "retained value"))
 	}
 }

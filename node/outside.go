@@ -48,7 +48,7 @@ func (n *Node) reportOutside(queues []QueueStatus, problem func(code, format str
 	for _, q := range queues {
 		held := q.Ready + q.Waiting + q.Delayed + q.Unacked
 		if held > 0 && q.Vhost == broker.DefaultVhost && strings.HasPrefix(q.Name, topology.StandInPrefix) && !n.pumps.Empties(q.Name) {
-			problem("outside-stranded", "queue %q holds %d messages for an outside broker, and their shovel has left the topology; bring it back, or consume them", q.Name, held)
+			problem("outside-stranded", "queue %q holds %s for an outside broker whose shovel has left the topology; bring the shovel back, or empty the queue", q.Name, counted(held, "message"))
 		}
 	}
 }

@@ -87,7 +87,7 @@ func (n *Node) Status() Status {
 				continue
 			}
 			if q.Waiting > 0 {
-				problem("queue-full", "queue %q is full, and %d messages from other sites wait behind it", q.Name, q.Waiting)
+				problem("queue-full", "queue %q is full, with %s from other sites waiting behind it", q.Name, counted(q.Waiting, "message"))
 			}
 			status.Queues = append(status.Queues, QueueStatus{
 				Vhost: q.Vhost, Name: q.Name, Ready: q.Ready, Waiting: q.Waiting, Delayed: q.Delayed, Unacked: q.Unacked, Consumers: q.Consumers, Bytes: q.Bytes,
@@ -100,9 +100,16 @@ func (n *Node) Status() Status {
 	n.reportAccess(problem)
 	n.reportTrust(&status, problem)
 	if status.Parked > 0 {
-		problem("messages-parked", `%d messages could not be placed; "ferry parked" lists, replays and discards them`, status.Parked)
+		problem("messages-parked", `%s could not be placed; "ferry parked" lists, replays and discards such messages`, counted(status.Parked, "message"))
 	}
 	n.sightings.date(status.Problems)
 	status.judge()
 	return status
+}
+
+func counted[N int | int64](n N, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", n, noun)
 }

@@ -65,6 +65,6 @@ func (n *Node) reportSubscriptions(tx *store.Tx, status *Status, problem func(co
 	}
 	var unretained int64
 	if status.Retained, unretained = n.broker.RetainedCounts(tx); unretained > 0 {
-		problem("retained-full", "%d values from other sites were delivered but not retained, for lack of room; clear some, or give them an expiry", unretained)
+		problem("retained-full", "this site has delivered but not retained %s from other sites, for lack of room; clear some, or give them an expiry", counted(unretained, "value"))
 	}
 }

@@ -25,8 +25,8 @@ func (n *Node) reportTrust(status *Status, problem func(code, format string, arg
 	n.store.Update(func(tx *store.Tx) {
 		for _, r := range n.bridge.Refused(tx) {
 			status.Problems = append(status.Problems, federation.Problem{Code: "messages-refused", Site: r.Origin, Message: fmt.Sprintf(
-				"%s has sent %s what no rule allows, last on lane %.80q: %d messages were parked, and %d signals or retained values ignored",
-				r.Origin, status.Site, r.Lane, r.Messages, r.Signals)})
+				"%s has sent %s what no rule allows, last on lane %.80q: %s parked; signals and retained values ignored: %d",
+				r.Origin, status.Site, r.Lane, counted(r.Messages, "message"), r.Signals)})
 		}
 	})
 }

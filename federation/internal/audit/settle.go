@@ -67,7 +67,7 @@ func Settle(e Evidence) (o Outcome) {
 	}
 	if gone := o.Dropped + o.Skipped; gone > 0 && len(e.Sent.Rules) == 0 && (e.Later == nil || len(e.Later.Rules) == 0) {
 		o.Unaccounted, o.Dropped, o.Skipped = o.Unaccounted+gone, 0, 0
-		o.note("%d are gone from the origin, and no rule has removed any", gone)
+		o.note("the origin is short of %d, and no rule has removed any", gone)
 	}
 	return o
 }
@@ -104,7 +104,7 @@ func (o *Outcome) compare(s Sent, t lanes.Tally, later *Sent) {
 		t.Lost += short
 	case short > 0:
 		o.Unaccounted += short
-		o.note("%d that the destination acknowledged are not in its count; it may have been restored from an older copy", short)
+		o.note("the destination's count lacks %d that it acknowledged; it may have been restored from an older copy", short)
 	case t.Lost == 0 && s.Released == 0 && o.Forgotten == 0 && t.Dropped < s.Dropped:
 		o.Delivered, o.Unaccounted = o.Delivered-(s.Dropped-t.Dropped), o.Unaccounted+s.Dropped-t.Dropped
 		o.note("the origin counts %d as dropped that the destination counts as received", s.Dropped-t.Dropped)
@@ -132,10 +132,10 @@ func without(t lanes.Tally, s Sent, later int64) lanes.Tally {
 func (o *Outcome) lose(wiped, damaged int64) {
 	o.Lost = wiped + damaged
 	if wiped > 0 {
-		o.note("%d reached the destination, which has no record of them: its data was wiped or restored", wiped)
+		o.note("the destination has no record of %d that reached it: its data was wiped or restored", wiped)
 	}
 	if damaged > 0 {
-		o.note("%d were lost to a damaged disk at the origin", damaged)
+		o.note("a damaged disk at the origin took %d", damaged)
 	}
 }
 

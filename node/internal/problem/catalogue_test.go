@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -95,5 +96,22 @@ func TestTheCatalogueTheCodeAndTheManualAgree(t *testing.T) {
 	}
 	if rows := strings.Count(manual, "` | "+Critical+" |") + strings.Count(manual, "` | "+Warning+" |"); rows > len(All()) {
 		t.Errorf("docs/status.md has %d codes, and the catalogue %d", rows, len(All()))
+	}
+}
+
+// A count may be 1, so it gets its noun from a function.
+func TestNoProblemOrPlanFixesAPlural(t *testing.T) {
+	fixed := regexp.MustCompile(`(problem|strand|note)\(.*%d (parked |retained )?(messages|values|files|signals|are|were)\b.*|.*%d messages were.*`)
+	for _, dir := range []string{"node", "federation", "federation/internal/mesh", "federation/internal/audit"} {
+		paths, _ := filepath.Glob(filepath.Join(root, dir, "*.go"))
+		for _, path := range paths {
+			source, err := os.ReadFile(path)
+			if err != nil {
+				t.Fatal(err)
+			}
+			for _, line := range fixed.FindAll(source, -1) {
+				t.Errorf("%s: %s", path, line)
+			}
+		}
 	}
 }
