@@ -181,7 +181,7 @@ func (m *Member) addStalls(now time.Time, s *Status) {
 		}
 	}
 	for o, w := range m.watch.outlets {
-		if w.due.IsZero() || !now.After(w.due) {
+		if !w.isOverdue(now) {
 			continue
 		}
 		p, route := m.engine.Progress(o), m.engine.Route(o.To)
@@ -189,7 +189,10 @@ func (m *Member) addStalls(now time.Time, s *Status) {
 			continue
 		}
 		found := stall{m.causeOfStall(w, p, route.Next), w.movedAt}
-		if o.To == route.Next || p.Unsent && w.beyond == "" && now.Sub(m.neighbour(route.Next, now).movedAt) > stallPatience {
+		if w.obstacle != "" {
+			found.since = w.ownAt
+		}
+		if o.To == route.Next || p.Unsent && w.obstacle == "" && now.Sub(m.neighbour(route.Next, now).movedAt) > stallPatience {
 			note(links, route.Next, found)
 		}
 		if o.To != route.Next {

@@ -1,7 +1,6 @@
 package federation
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -74,8 +73,8 @@ func (m *Member) takePulse(ctx context.Context, peer string, d *doubt) {
 		}
 		for _, o := range d.outlets {
 			if w := m.watch.outlets[o]; o.To == peer && w != nil && !w.due.IsZero() {
-				if w.fault = next.fault; w.fault != "" {
-					w.due, w.movedAt = w.ownAt.Add(patience), w.ownAt
+				if w.obstacle = ""; next.fault != "" {
+					w.obstacle = m.takesNothing(peer, next.fault)
 				}
 			}
 		}
@@ -89,25 +88,25 @@ func (m *Member) takePulse(ctx context.Context, peer string, d *doubt) {
 
 // hear puts a deadline off as far as both the link and the rest of the way allow.
 func (w *watched) hear(now time.Time, rest *onward, unsent bool, linkMovedAt time.Time, patience time.Duration) {
-	linkDue := linkMovedAt.Add(patience)
 	switch {
 	case rest == nil && unsent:
-		w.putOff(linkMovedAt, linkDue)
-		w.prove(linkMovedAt)
+		w.trustLink(linkMovedAt, patience)
 	case rest == nil:
 	case rest.GoodForMillis <= 0:
-		w.beyond = clip(rest.Cause)
-	default:
+		w.obstacle = clip(rest.Cause)
+	case w.obstacle != "" && !rest.Moving:
+	case now.Sub(w.due) <= watchInterval:
 		// One more look is allowed for each relay, or the margin would shrink along the way.
 		goodFor := time.Duration(min(rest.GoodForMillis, 2*meteredPatience.Milliseconds())) * time.Millisecond
 		due := now.Add(goodFor + watchInterval + patience - stallPatience)
-		if unsent && linkDue.Before(due) {
+		if linkDue := linkMovedAt.Add(patience); unsent && linkDue.Before(due) {
 			due = linkDue
 		}
 		if due.Sub(w.due) > watchInterval {
 			w.movedAt = now
 		}
 		if w.putOff(w.movedAt, due); rest.Moving {
+			w.obstacle = ""
 			w.prove(now)
 		}
 	}
@@ -156,7 +155,7 @@ func (m *Member) vouch(now time.Time, o lanes.Outlet) *onward {
 		return &onward{GoodForMillis: m.patience(route.Next).Milliseconds(), Moving: true}
 	case w == nil || w.due.IsZero():
 		return &onward{GoodForMillis: m.patience(route.Next).Milliseconds()}
-	case w.due.Sub(now) >= time.Millisecond:
+	case w.obstacle == "" && w.due.Sub(now) >= time.Millisecond:
 		return &onward{GoodForMillis: w.due.Sub(now).Milliseconds(), Moving: !w.provenAt.Before(w.movedAt)}
 	}
 	return &onward{Cause: m.causeOfStall(w, p, route.Next)}
@@ -164,15 +163,24 @@ func (m *Member) vouch(now time.Time, o lanes.Outlet) *onward {
 
 func (m *Member) causeOfStall(w *watched, p lanes.Progress, peer string) string {
 	var fault string
-	if w.fault != "" {
-		fault = ", because " + w.fault
-	} else if next := m.watch.neighbours[peer]; next != nil && next.fault != "" {
-		fault = ", because " + next.fault
+	if next := m.watch.neighbours[peer]; next != nil {
+		fault = next.fault
 	}
-	if peer == p.To || p.Unsent && (w.beyond == "" || fault != "") {
-		return fmt.Sprintf("%s is connected to %s but takes nothing%s", peer, m.site, fault)
+	switch {
+	case p.Unsent && fault != "":
+	case w.obstacle != "":
+		return w.obstacle
+	case peer != p.To && !p.Unsent:
+		return peer + " takes messages and does not pass them on"
 	}
-	return cmp.Or(w.beyond, peer+" takes messages and does not pass them on")
+	return m.takesNothing(peer, fault)
+}
+
+func (m *Member) takesNothing(peer, fault string) string {
+	if fault != "" {
+		fault = ", because " + fault
+	}
+	return fmt.Sprintf("%s is connected to %s but takes nothing%s", peer, m.site, fault)
 }
 
 // reading notes when a link last brought bytes, so that a batch which takes long to cross counts as progress.

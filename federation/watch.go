@@ -19,6 +19,7 @@ const (
 	// A metered link is seldom asked how it does, so it gets longer.
 	meteredPatience = 2 * time.Minute
 	rateWindow      = 10 * time.Second
+	oldNewsWithin   = time.Second
 )
 
 // watch follows the progress of every outlet. It belongs to the store's lock.
@@ -39,11 +40,11 @@ type watched struct {
 	// due is when it counts as stalled, or zero if it does not wait on a live route. movedAt is what that counts from.
 	due, movedAt time.Time
 	refusedAt    time.Time
-	beyond       string // why the next site does not pass it on, in that site's words
-	// A relay whose disk hangs still passes on others' messages, which is no evidence for its own.
-	// So a lane that rests on the link's progress since ownAt asks, and keeps the fault that it hears.
-	ownAt time.Time
-	fault string
+	// Other evidence can mislead: a site whose disk hangs still passes on others' messages, and a new relay takes
+	// what the old one could not deliver. So a lane asks for obstacles once its own deadline, ownDue, draws near.
+	ownAt, ownDue time.Time
+	// obstacle is what the next site says is in the way. While there is one, only acknowledgements count.
+	obstacle string
 }
 
 type sample struct {
@@ -95,7 +96,7 @@ func (m *Member) look(now time.Time) (doubts map[string]*doubt, busy bool) {
 			w = &watched{settled: p.Settled}
 			m.watch.outlets[p.Outlet] = w
 		}
-		moved := w.note(now, p, afresh)
+		moved := w.note(now, p, afresh, m.watch.cameLive[p.To])
 		route := m.engine.Route(p.To)
 		if !p.Waiting || p.Refused || !route.Live || route.Next == "" || m.engine.Paused(route.Next) {
 			w.due = time.Time{}
@@ -105,18 +106,16 @@ func (m *Member) look(now time.Time) (doubts map[string]*doubt, busy bool) {
 		next, patience := m.neighbour(route.Next, now), m.patience(route.Next)
 		switch {
 		case moved || afresh || w.due.IsZero():
-			w.due, w.movedAt, w.ownAt, w.beyond, w.fault = now.Add(patience), now, now, "", ""
-		// The link's progress can prevent a stall, but only the lane's own ends one.
-		case route.Next == p.To && p.Unsent && w.fault == "" && next.movedAt.Sub(w.due) <= watchInterval:
-			w.putOff(next.movedAt, next.movedAt.Add(patience))
-			w.prove(next.movedAt)
+			w.due, w.movedAt, w.ownAt, w.obstacle = now.Add(patience), now, now, ""
+		case route.Next == p.To && p.Unsent:
+			w.trustLink(next.movedAt, patience)
 		}
 		// A slow link's round trip grows as its queue fills, and questions wait in that queue too.
 		if due := w.movedAt.Add(patience); due.After(w.due) {
 			w.due = due
 		}
-		doubted := w.due.Sub(now) <= patience*2/3 || route.Next == p.To && now.Sub(w.ownAt) >= patience/3
-		if doubted && next.mayBeAsked(now, patience, now.After(w.due)) {
+		w.ownDue = w.ownAt.Add(patience)
+		if now.Sub(w.ownAt) >= patience/3 && next.mayBeAsked(now, patience, now.After(w.due)) {
 			d := cmp.Or(doubts[route.Next], &doubt{})
 			doubts[route.Next], d.outlets, d.pressing = d, append(d.outlets, p.Outlet), d.pressing || !now.After(w.due)
 		}
@@ -129,9 +128,12 @@ func (m *Member) look(now time.Time) (doubts map[string]*doubt, busy bool) {
 	return doubts, busy
 }
 
-// note reports whether the outlet has moved since the last look.
-func (w *watched) note(now time.Time, p lanes.Progress, afresh bool) (moved bool) {
-	w.lookedAt = now
+// note reports whether the outlet has moved since the last look. Its path has been live since cameLive.
+func (w *watched) note(now time.Time, p lanes.Progress, afresh bool, cameLive time.Time) (moved bool) {
+	if w.hasMovedSince(cameLive, p) {
+		w.prove(now)
+	}
+	moved, w.settled, w.lookedAt = w.hasMoved(p), p.Settled, now
 	if !p.Refused {
 		w.refusedAt = time.Time{}
 	} else if w.refusedAt.IsZero() {
@@ -139,9 +141,6 @@ func (w *watched) note(now time.Time, p lanes.Progress, afresh bool) (moved bool
 	}
 	if afresh || w.due.IsZero() && len(w.samples) > 0 && now.Sub(w.samples[len(w.samples)-1].at) > rateWindow {
 		w.samples = w.samples[:0]
-	}
-	if moved, w.settled = w.hasMoved(p), p.Settled; moved {
-		w.prove(now)
 	}
 	if moved || len(w.samples) == 0 {
 		w.samples = append(w.samples, sample{now, p.Added, p.Settled})
@@ -154,6 +153,11 @@ func (w *watched) note(now time.Time, p lanes.Progress, afresh bool) (moved bool
 
 func (w *watched) hasMoved(p lanes.Progress) bool { return w.settled != p.Settled }
 
+// hasMovedSince leaves out what comes with a path's return: acknowledgements that relays have kept from earlier.
+func (w *watched) hasMovedSince(cameLive time.Time, p lanes.Progress) bool {
+	return w.hasMoved(p) && w.lookedAt.Sub(cameLive) >= oldNewsWithin
+}
+
 func (w *watched) prove(at time.Time) {
 	if at.After(w.provenAt) {
 		w.provenAt = at
@@ -164,17 +168,30 @@ func (w *watched) prove(at time.Time) {
 // Otherwise a link that comes and goes would show as healthy each time, whatever is wrong beyond it.
 func (m *Member) isUnproven(now time.Time, p lanes.Progress, oldest time.Duration) bool {
 	back, w := m.watch.cameLive[p.To], m.watch.outlets[p.Outlet]
-	return p.Waiting && oldest > max(2*watchInterval, now.Sub(back)) && (w == nil || w.provenAt.Before(back) && !w.hasMoved(p))
+	return p.Waiting && oldest > max(2*watchInterval, now.Sub(back)) && (w == nil || w.provenAt.Before(back) && !w.hasMovedSince(back, p))
 }
 
-func (w *watched) putOff(movedAt, due time.Time) {
-	if due.After(w.due) {
-		w.due, w.movedAt, w.beyond = due, movedAt, ""
+// trustLink takes the next link's progress for the lane's.
+func (w *watched) trustLink(movedAt time.Time, patience time.Duration) {
+	if w.obstacle == "" {
+		w.putOff(movedAt, movedAt.Add(patience))
+		w.prove(movedAt)
 	}
 }
 
+// putOff can prevent a stall, but only an acknowledgement ends one.
+func (w *watched) putOff(movedAt, due time.Time) {
+	if due.After(w.due) && movedAt.Sub(w.due) <= watchInterval {
+		w.due, w.movedAt = due, movedAt
+	}
+}
+
+func (w *watched) isOverdue(now time.Time) bool {
+	return !w.due.IsZero() && (now.After(w.due) || w.obstacle != "" && now.After(w.ownDue))
+}
+
 func (w *watched) isStalled(now time.Time, p lanes.Progress) bool {
-	return w != nil && p.Waiting && !w.due.IsZero() && now.After(w.due) && !w.hasMoved(p)
+	return w != nil && p.Waiting && w.isOverdue(now) && !w.hasMoved(p)
 }
 
 // neighbour brings up to date what is known of a neighbour's progress.

@@ -67,7 +67,9 @@ func TestReadyScenarios(t *testing.T) {
 func TestRandomGraphs(t *testing.T) {
 	seeds := []uint64{1, 2}
 	if !testing.Short() {
-		seeds = append(seeds, 3, 4, 5, 6, 7, 8, 29, 30) // the last two hang the disk of a relay that is a destination too
+		seeds = append(seeds, 3, 4, 5, 6, 7, 8)
+		// These hang the disk of a relay that is a destination too, and bring a path back with old acknowledgements.
+		seeds = append(seeds, 29, 30, 118)
 	}
 	for _, seed := range seeds {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
