@@ -97,6 +97,8 @@ type Member struct {
 	kept   func(*store.Tx) Kept // likewise
 	survey survey
 
+	recovered <-chan struct{} // no message or receipt crosses a link before
+
 	stirred signal // wakes keepWatch
 	wake    signal
 	stop    context.CancelFunc
@@ -121,7 +123,7 @@ func Join(config Config) (*Member, error) {
 	}
 	m := &Member{
 		site: site.Name, store: config.Store, host: config.Host, logger: cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
-		traffic: map[string]linkTraffic{}, wake: newSignal(), stirred: newSignal(), watch: newWatch(),
+		traffic: map[string]linkTraffic{}, wake: newSignal(), stirred: newSignal(), watch: newWatch(), recovered: watchRecovery(config.Store),
 	}
 	m.store.Update(func(tx *store.Tx) {
 		m.loadCurbs(tx)

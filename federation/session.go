@@ -35,7 +35,24 @@ type session struct {
 	recapped            signal
 }
 
+// watchRecovery closes its result once all that the store held at its start is on disk. A disk that fails may hold the end
+// of the log only in the kernel's memory, and a receipt for that would let the origin forget what a power cut can still take.
+func watchRecovery(s *store.Store) <-chan struct{} {
+	recovered := make(chan struct{})
+	if s.Health().Failing == nil {
+		close(recovered)
+	} else {
+		s.Update(func(tx *store.Tx) { tx.AfterSync(func(*store.Tx) { close(recovered) }) })
+	}
+	return recovered
+}
+
 func (m *Member) serve(link *mesh.Link) {
+	select {
+	case <-m.recovered:
+	case <-link.Context().Done():
+		return
+	}
 	s := &session{Member: m, link: link, peer: link.Peer(), batches: newSignal(), receipts: newSignal(), recapped: newSignal()}
 	s.reading.began = time.Now()
 	s.makeBundle()

@@ -99,6 +99,8 @@ func (s *Store) commit(due bool) {
 	wanted := len(s.waiting) > 0 || s.syncWanted > c.synced || s.log.Total()-s.syncedTotal > c.syncBytes
 	s.mu.Unlock()
 
+	s.writingSince.Store(new(time.Now()))
+	defer s.writingSince.Store(nil)
 	if !stuck || due && (s.diskFault.Load() == nil || s.rewrite()) {
 		if err := s.writeAndSync(due || wanted); err != nil {
 			s.stall(err)
@@ -114,8 +116,6 @@ func (s *Store) commit(due bool) {
 
 func (s *Store) writeAndSync(sync bool) error {
 	c := &s.committer
-	s.writingSince.Store(new(time.Now()))
-	defer s.writingSince.Store(nil)
 	var noSpace error // does not keep what is already written from being synced
 	if c.batch.Pending() {
 		if noSpace = s.write(); noSpace != nil && !onlyFull(noSpace) {

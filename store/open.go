@@ -8,12 +8,11 @@ import (
 
 	"github.com/ferrymq/ferry/store/internal/checkpoint"
 	"github.com/ferrymq/ferry/store/internal/journal"
-	"github.com/ferrymq/ferry/store/internal/osdisk"
 )
 
 // Open opens the store in a folder, creating both if need be. Whatever it
-// recovers is on disk when it returns. Damage does not stop it: see
-// Tx.Damage. See also ErrLocked and ErrNewerFormat.
+// recovers is on disk when it returns or, if Health then has Failing set, once an
+// AfterSync runs. Damage does not stop it: see Tx.Damage. See also ErrLocked and ErrNewerFormat.
 func Open(dir string, options Options) (*Store, error) {
 	s, err := open(dir, options)
 	if errors.Is(err, ErrLocked) {
@@ -79,7 +78,7 @@ func (s *Store) restore() error {
 		return err
 	}
 	c := &s.committer
-	if s.log, c.writer, err = recovery.Resume(s.limits.segmentBytes, osdisk.IsFull); err != nil {
+	if s.log, c.writer, err = recovery.Resume(s.limits.segmentBytes); err != nil {
 		return err
 	}
 	if recovery.TornBytes > 0 {
@@ -98,7 +97,14 @@ func (s *Store) restore() error {
 	}
 	s.neededBytes.Store(s.catalog.NeededBytes())
 	s.measureBallast()
+	unsecured := c.writer.Unsecured()
+	if unsecured != nil {
+		s.stall(unsecured)
+	}
 	s.Update(func(tx *Tx) {
+		if unsecured != nil {
+			tx.logClock() // whoever waits for a sync now waits for this record, and so for all that was recovered
+		}
 		encoded, _ := tx.Get(damageKey)
 		s.findings = readFindings(encoded)
 		for _, fault := range recovery.Faults {

@@ -2,7 +2,6 @@ package store
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 
 	"github.com/ferrymq/ferry/store/internal/catalog"
@@ -20,6 +19,7 @@ type replay struct {
 	// mark has the floor and clock as of the last record, and the end of the last checkpoint.
 	mark    checkpoint.Mark
 	indexed bool // it began at a checkpoint
+	spilt   bool // it has written one
 
 	decoder record.Decoder
 	segment uint32
@@ -33,7 +33,9 @@ func (s *Store) recover(recovery *journal.Recovery) (*replay, error) {
 		if !errors.Is(err, fs.ErrNotExist) {
 			s.logger.Warn("rebuilding the index from the log", "dir", s.folder.Dir, "reason", err)
 		}
-		if err := s.index.Remove(); err != nil {
+		if err := s.index.Remove(); fromDisk(err) {
+			s.indexRuined = true // the maintainer goes on trying
+		} else if err != nil {
 			return nil, err
 		}
 	}
@@ -58,8 +60,13 @@ func (r *replay) begin(load func(restore func(id uint64, summary []byte) error) 
 		r.catalog.Restored()
 		return nil
 	}
-	r.catalog, r.mark = r.newCatalog(), checkpoint.Mark{Salt: r.recovery.Salt, End: r.recovery.Start(), Floor: 1}
+	r.fromNothing()
 	return err
+}
+
+func (r *replay) fromNothing() {
+	r.catalog, r.list = r.newCatalog(), nil
+	r.mark = checkpoint.Mark{Salt: r.recovery.Salt, End: r.recovery.Start(), Floor: 1}
 }
 
 // finish replays the rest of the log. It calls spill at synced positions.
@@ -69,6 +76,10 @@ func (r *replay) finish(spill func(end record.Position) error) error {
 	}
 	if err := r.recovery.Replay(r.mark.End, r.visit, spill); err != nil {
 		return err
+	}
+	if !r.indexed && !r.spilt && r.recovery.DropFreed(r.mark.Floor) {
+		r.fromNothing()
+		return r.finish(spill)
 	}
 	r.catalog.DropEmpty()
 	// After a gap, the floor itself may be out of date.
@@ -86,7 +97,7 @@ func (r *replay) visit(at record.Position, changes []byte) error {
 // spill writes a checkpoint if much has changed, so that a rebuild needs little
 // memory. It writes none past damage, which a next start would then not hear of.
 func (s *Store) spill(r *replay, end record.Position) error {
-	if err := s.err(); err != nil || r.catalog.Changes() < checkpointChanges || len(r.recovery.Faults) > 0 {
+	if err := s.err(); err != nil || s.indexRuined || r.catalog.Changes() < checkpointChanges || len(r.recovery.Faults) > 0 {
 		return err
 	}
 	mark, snapshot := r.mark, r.catalog.Snapshot()
@@ -94,9 +105,9 @@ func (s *Store) spill(r *replay, end record.Position) error {
 	err := s.index.Save(mark, snapshot)
 	r.catalog.Settle(snapshot, err == nil)
 	if err == nil {
-		r.mark = mark
+		r.mark, r.spilt = mark, true
 	} else if !osdisk.IsFull(err) {
-		return fmt.Errorf("write a checkpoint: %w", err)
+		s.indexRuined = true // as in save
 	}
 	return nil
 }

@@ -309,7 +309,9 @@ func (s *Store) Close() error {
 	s.committer.writer.Close()
 	s.index.Close()
 	if s.indexRuined {
-		err = errors.Join(err, s.index.Remove())
+		if failure := s.index.Remove(); !fromDisk(failure) { // the next start verifies one that will not go
+			err = errors.Join(err, failure)
+		}
 	}
 	s.closeErr = errors.Join(err, s.lock.Close())
 	return s.closeErr

@@ -289,3 +289,27 @@ func TestImplausibleWallClockAddsNoAge(t *testing.T) {
 		}
 	}
 }
+
+func TestHealthShowsAHangInAnyWriteOfTheLog(t *testing.T) {
+	for name, prepare := range map[string]func(f *fixture){
+		"its copy": func(f *fixture) { f.fill(1, 8, "queue") },
+		"a rewrite": func(f *fixture) {
+			f.faults.syncFails.Store(true)
+			f.Update(func(tx *Tx) { tx.Put("key", nil) })
+			time.Sleep(time.Second)
+		},
+	} {
+		withStore(t, 0, func(t *testing.T, f *fixture) {
+			prepare(f)
+			synctest.Wait()
+			release := f.faults.holdSyncs()
+			time.Sleep(time.Minute)
+			hung := f.Health().Waiting
+			f.faults.syncFails.Store(false)
+			release()
+			if f.idle(); hung < 50*time.Second || f.Health().Waiting != 0 {
+				t.Errorf("%s: it waited %v, and afterwards %v", name, hung, f.Health().Waiting)
+			}
+		})
+	}
+}

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"math"
@@ -17,6 +18,7 @@ type wornDisk struct {
 	Disk
 	suffix     string
 	badBytes   atomic.Int64
+	errno      syscall.Errno // 0: EIO
 	cannotTrim bool
 }
 
@@ -33,7 +35,7 @@ func (d *wornDisk) Open(path string, create bool) (File, error) {
 
 func (f wornFile) ReadAt(data []byte, offset int64) (int, error) {
 	if strings.HasSuffix(f.path, f.disk.suffix) && offset < f.disk.badBytes.Load() {
-		return 0, syscall.EIO
+		return 0, cmp.Or(f.disk.errno, syscall.EIO)
 	}
 	return f.File.ReadAt(data, offset)
 }
@@ -49,15 +51,19 @@ func TestAnUnreadableStartOfASegmentCostsOnlyItsBodies(t *testing.T) {
 	for name, test := range map[string]struct {
 		badBytes int64
 		restart  bool
+		errno    syscall.Errno
 		lost     []uint64
 	}{
-		"one sector while open": {4 << 10, false, []uint64{1, 2}},
-		"one sector at a start": {4 << 10, true, []uint64{1, 2}},
-		"the file at a start":   {math.MaxInt64, true, []uint64{1, 2, 3, 4}},
+		"one sector while open":     {4 << 10, false, syscall.EIO, []uint64{1, 2}},
+		"one sector at a start":     {4 << 10, true, syscall.EIO, []uint64{1, 2}},
+		"the file at a start":       {math.MaxInt64, true, syscall.EIO, []uint64{1, 2, 3, 4}},
+		"a checksum while open":     {4 << 10, false, syscall.EBADMSG, []uint64{1, 2}},
+		"a checksum at a start":     {4 << 10, true, syscall.EBADMSG, []uint64{1, 2}},
+		"every checksum while open": {math.MaxInt64, false, syscall.EBADMSG, []uint64{1, 2, 3, 4}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			withStore(t, 0, func(t *testing.T, f *fixture) {
-				worn := &wornDisk{Disk: OSDisk(), suffix: "0000000001.log"}
+				worn := &wornDisk{Disk: OSDisk(), suffix: "0000000001.log", errno: test.errno}
 				check(t, f.Close())
 				f.faults.Disk = worn
 				f.open()

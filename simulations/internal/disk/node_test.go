@@ -81,11 +81,16 @@ func (s *site) boot() {
 func (s *site) cutPower() {
 	if s.Node != nil {
 		s.disk.PowerCut()
-		s.host.Sever()
-		s.listener.Sever()
-		_ = s.Close() // it rightly says that its disk is gone
-		s.Node = nil
+		s.kill()
 	}
+}
+
+func (s *site) kill() {
+	s.disk.Crash()
+	s.host.Sever()
+	s.listener.Sever()
+	_ = s.Close() // it rightly says that its disk is gone
+	s.Node = nil
 }
 
 func (s *site) connect() (*amqp.Connection, net.Conn) {

@@ -198,7 +198,7 @@ func TestSoakFailingSyncs(t *testing.T) {
 }
 
 func TestConsumersDrainADiskThatCannotBeWritten(t *testing.T) {
-	for name, fault := range map[string]func(*Disk, bool){"crowded": (*Disk).Crowd, "filled": (*Disk).Fill, "failing": (*Disk).FailSyncs} {
+	for name, fault := range map[string]func(*Disk, bool){"crowded": (*Disk).Crowd, "filled": (*Disk).Fill, "failing": (*Disk).FailSyncs, "failing at a start": (*Disk).FailSyncs} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			withChain(t, 1, func(c *chain) {
@@ -225,7 +225,7 @@ func TestConsumersDrainADiskThatCannotBeWritten(t *testing.T) {
 				if len(blocked) == 0 || !strings.HasPrefix((<-blocked).Reason, "the disk is") || last.Acked() || !s.reports("disk-full") && !s.reports("disk-failing") {
 					c.t.Fatalf("the publisher was not blocked and told; problems %+v", s.Status().Problems)
 				}
-				if name == "filled" { // nor must a restart need any space
+				if name == "filled" || name == "failing at a start" { // nor must a restart need any space, or an fsync
 					s.cutPower()
 					s.boot()
 					last = nil

@@ -2,7 +2,6 @@ package journal
 
 import (
 	"errors"
-	"io/fs"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -24,9 +23,7 @@ func (f Folder) PruneAside(keep int) error {
 	names = slices.DeleteFunc(names, func(name string) bool { return !strings.HasSuffix(name, segmentSuffix+asideSuffix) })
 	slices.Sort(names)
 	for _, name := range names[:max(len(names)-keep, 0)] {
-		if failure := f.Disk.Remove(filepath.Join(f.Dir, name)); !errors.Is(failure, fs.ErrNotExist) {
-			err = errors.Join(err, failure)
-		}
+		err = errors.Join(err, f.discard(filepath.Join(f.Dir, name)))
 	}
 	return err
 }

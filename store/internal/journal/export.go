@@ -1,9 +1,7 @@
 package journal
 
 import (
-	"errors"
 	"io"
-	"io/fs"
 	"path/filepath"
 	"slices"
 
@@ -15,13 +13,14 @@ type Extent struct {
 	folder   Folder
 	salt     record.Salt
 	segments []Segment
+	unsound  unsound
 }
 
 // Extent returns what is synced. It stays readable until a segment is freed.
 func (l *Log) Extent() Extent {
 	segments := slices.DeleteFunc(slices.Clone(l.Segments()), func(s Segment) bool { return s.Number > l.written.Segment() })
 	segments[len(segments)-1].Bytes = l.written.Offset()
-	return Extent{folder: l.reader.folder, salt: l.salt, segments: segments}
+	return Extent{folder: l.reader.folder, salt: l.salt, segments: segments, unsound: l.reader.unsound}
 }
 
 // Export passes on each file, without what has been added to it since.
@@ -37,6 +36,9 @@ func (e Extent) Export(emit func(name string, size int64, content io.Reader) err
 		if err == nil {
 			err = e.export(e.folder.mirrorPath(segment.Number), min(mirror.at, mirror.size), emit)
 		}
+		if err == nil {
+			err = e.unsound.checkPresent(e.folder, segment.Number)
+		}
 		if err != nil {
 			return err
 		}
@@ -46,7 +48,7 @@ func (e Extent) Export(emit func(name string, size int64, content io.Reader) err
 
 func (e Extent) export(path string, limit int64, emit func(string, int64, io.Reader) error) error {
 	file, err := e.folder.Disk.Open(path, false)
-	if errors.Is(err, fs.ErrNotExist) {
+	if lost(err) {
 		return nil // the copy has the same damage as the original
 	} else if err != nil {
 		return err

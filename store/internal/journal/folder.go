@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -87,7 +86,7 @@ func (f Folder) numbers() ([]uint32, error) {
 
 // Remove deletes the oldest segment, durably, so that a power cut cannot leave a gap in the log.
 func (f Folder) Remove(number uint32) error {
-	if err := f.Disk.Remove(f.path(number)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := f.discard(f.path(number)); err != nil {
 		return err
 	}
 	return f.Disk.SyncDir(f.Dir)

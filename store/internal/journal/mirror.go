@@ -2,8 +2,6 @@ package journal
 
 import (
 	"encoding/binary"
-	"errors"
-	"io/fs"
 	"math"
 	"path/filepath"
 	"strings"
@@ -100,7 +98,7 @@ func (w *Writer) MirrorBytes() int64 { return w.mirror.total.Load() }
 func (w *Writer) RemoveMirror(number uint32) error {
 	f := w.folder
 	_, size, _ := f.inspect(f.mirrorPath(number), number)
-	if err := f.Disk.Remove(f.mirrorPath(number)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := f.discard(f.mirrorPath(number)); err != nil {
 		return err
 	}
 	w.mirror.total.Add(-size)

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/ferrymq/ferry/store/internal/osdisk"
 	"github.com/ferrymq/ferry/store/internal/record"
 )
 
@@ -29,13 +30,12 @@ type openFile struct {
 
 // reader fetches bodies that have left the tail.
 type reader struct {
-	folder Folder
-	blocks []span     // most recently used first
-	files  []openFile // oldest first
-	large  largeBodies
-	closed bool
-	// unsound are the segments that were damaged at the start, when the disk itself did answer.
-	unsound map[uint32]bool
+	folder  Folder
+	blocks  []span     // most recently used first
+	files   []openFile // oldest first
+	large   largeBodies
+	closed  bool
+	unsound unsound
 
 	slowFor int // how many more reads count as slow
 }
@@ -96,6 +96,8 @@ func (l *Log) Read(at record.Position, size uint32) ([]byte, error) {
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, Fault{Segment: at.Segment(), What: "the file is missing"}
+	case errors.Is(err, ErrDamaged):
+		return nil, err
 	case errors.Is(err, io.EOF):
 		return nil, Fault{Segment: at.Segment(), What: fmt.Sprintf("it ends before the body at byte %d does", at.Offset())}
 	case err != nil:
@@ -139,10 +141,12 @@ func (r *reader) fetch(at record.Position, size int, limit record.Position) ([]b
 		return data, nil
 	}
 	d, err := r.plan(at, size, minBlockBytes, limit)
-	if err != nil {
+	if osdisk.IsUnreadable(err) && !r.unsound.away(at.Segment(), err) {
+		return nil, Fault{Segment: at.Segment(), What: cannotOpen(err)}
+	} else if err != nil {
 		return nil, err
 	}
-	if d.Run(); errors.Is(d.err, syscall.EIO) && (r.unsound[at.Segment()] || !deaf(d.file)) {
+	if d.Run(); osdisk.IsUnreadable(d.err) && !r.unsound.away(at.Segment(), deafness(d.file)) {
 		// The disk is there, so this is a bad sector. It may lie only in what was read ahead.
 		data := make([]byte, size)
 		return data, salvage(d.file, data, at.Offset())
@@ -198,7 +202,10 @@ func (r *reader) open(number uint32) (File, error) {
 		r.release(r.files[0].number)
 	}
 	file, err := r.folder.Disk.Open(r.folder.path(number), false)
-	if err == nil {
+	if (errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)) && len(r.files) > 0 {
+		r.release(r.files[0].number)
+		return r.open(number)
+	} else if err == nil {
 		r.files = append(r.files, openFile{number, file})
 	}
 	return file, err

@@ -142,6 +142,9 @@ func (l *Log) Reread(visit Visitor) ([]Fault, error) {
 		}
 	}
 	err := r.Replay(r.Start(), visit, func(record.Position) error { return nil })
+	for _, fault := range r.Faults {
+		err = cmp.Or(err, l.reader.unsound.checkPresent(r.folder, fault.Segment))
+	}
 	return r.Faults, err
 }
 
@@ -152,9 +155,9 @@ func (r *Recovery) Log() *Log {
 	}
 	last := r.Segments[len(r.Segments)-1]
 	end := record.At(last.Number, last.Bytes)
-	unsound := map[uint32]bool{}
+	damaged := unsound{}
 	for _, fault := range r.Faults {
-		unsound[fault.Segment] = true
+		damaged[fault.Segment] = true
 	}
-	return &Log{salt: r.Salt, segments: r.Segments, end: end, taken: end, written: end, reader: reader{folder: r.folder, unsound: unsound}}
+	return &Log{salt: r.Salt, segments: r.Segments, end: end, taken: end, written: end, reader: reader{folder: r.folder, unsound: damaged}}
 }

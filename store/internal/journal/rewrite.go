@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -59,7 +60,7 @@ func (w *Writer) fill(fresh File) error {
 	}
 	old := w.folder.scan(w.folder.path(w.header.number), w.salt, w.header.number, nil)
 	defer old.close()
-	if err = old.err; err == nil {
+	if err = cmp.Or(old.err, old.unopenable); err == nil {
 		err = copyRange(fresh, old.file, HeaderBytes, min(old.size, w.synced.Offset()))
 	}
 	for i := 0; i < len(w.unsynced) && err == nil; i++ {

@@ -4,25 +4,23 @@ import (
 	"errors"
 	"io/fs"
 	"slices"
-	"syscall"
 
+	"github.com/ferrymq/ferry/store/internal/osdisk"
 	"github.com/ferrymq/ferry/store/internal/record"
 )
 
-const (
-	windowBytes = 1 << 20
-	sectorBytes = 4 << 10
-)
+const windowBytes = 1 << 20
 
-// scanner reads one file forwards through a window. A missing file reads as an empty one.
+// scanner reads one file forwards through a window. One that is missing, or too damaged to be opened, reads as empty.
 type scanner struct {
-	file   File
-	salt   record.Salt
-	number uint32
-	size   int64
-	window []byte
-	start  int64 // the window's offset
-	err    error
+	file       File
+	salt       record.Salt
+	number     uint32
+	size       int64
+	window     []byte
+	start      int64 // the window's offset
+	err        error
+	unopenable error
 }
 
 func (f Folder) scan(path string, salt record.Salt, number uint32, window []byte) scanner {
@@ -32,6 +30,9 @@ func (f Folder) scan(path string, salt record.Salt, number uint32, window []byte
 		s.size, s.err = file.Size()
 	} else if !errors.Is(err, fs.ErrNotExist) {
 		s.err = err
+	}
+	if osdisk.IsUnreadable(s.err) {
+		s.unopenable, s.err = s.err, nil
 	}
 	return s
 }
@@ -55,30 +56,6 @@ func (s *scanner) peek(offset, size int64) []byte {
 		}
 	}
 	return s.window[offset-s.start:][:size]
-}
-
-// salvage fills data, with zeros in place of the sectors that the disk cannot read.
-func salvage(file File, data []byte, offset int64) error {
-	if err := readFull(file, data, offset); !errors.Is(err, syscall.EIO) {
-		return err
-	}
-	for len(data) > 0 {
-		part := data[:min(int64(len(data)), sectorBytes-offset%sectorBytes)]
-		if err := readFull(file, part, offset); errors.Is(err, syscall.EIO) {
-			clear(part)
-		} else if err != nil {
-			return err
-		}
-		data, offset = data[len(part):], offset+int64(len(part))
-	}
-	return nil
-}
-
-// deaf reports whether neither end of a file can be read, which is more than a bad sector.
-func deaf(file File) bool {
-	size, _ := file.Size()
-	one := make([]byte, 1)
-	return errors.Is(readFull(file, one, 0), syscall.EIO) && errors.Is(readFull(file, one, max(size-1, 0)), syscall.EIO)
 }
 
 func (s *scanner) header(offset int64) (record.Header, bool) {

@@ -77,13 +77,12 @@ func (f Folder) reuse(s *spare, h segmentHeader) (File, error) {
 	return f.Disk.Open(f.path(h.number), false)
 }
 
-// removeLeftovers clears away what a crash left.
-func (f Folder) removeLeftovers() error {
-	names, err := f.Disk.List(f.Dir)
+// removeLeftovers clears away what a crash left. What will not go only takes up space.
+func (f Folder) removeLeftovers() {
+	names, _ := f.Disk.List(f.Dir)
 	for _, name := range names {
 		if strings.HasSuffix(name, segmentSuffix+spareSuffix) || strings.HasSuffix(name, segmentSuffix+freshSuffix) {
-			err = errors.Join(err, f.Disk.Remove(filepath.Join(f.Dir, name)))
+			_ = f.Disk.Remove(filepath.Join(f.Dir, name))
 		}
 	}
-	return err
 }

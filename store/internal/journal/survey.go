@@ -6,8 +6,8 @@ import (
 	"io/fs"
 	"math/rand/v2"
 	"slices"
-	"syscall"
 
+	"github.com/ferrymq/ferry/store/internal/osdisk"
 	"github.com/ferrymq/ferry/store/internal/record"
 )
 
@@ -90,41 +90,29 @@ func Survey(folder Folder) (*Recovery, error) {
 				if votes[s.header.salt]++; votes[s.header.salt] > votes[r.Salt] {
 					r.Salt, r.Identified = s.header.salt, true
 				}
-			case !errors.Is(s.err, errBadHeader) && !errors.Is(s.err, fs.ErrNotExist):
+			case !errors.Is(s.err, errBadHeader) && !lost(s.err):
 				return nil, s.err
 			}
 		}
 	}
-	if !r.Identified && folder.unreadable(numbers) {
-		return nil, fmt.Errorf("no file of the log can be read, so check the disk: %w", syscall.EIO)
+	if !r.Identified {
+		if err := folder.checkAnswers(numbers); err != nil {
+			return nil, err
+		}
 	}
 	for i, number := range numbers {
 		own, mirrored := seen[i][0], seen[i][1]
 		r.mirrorBytes += mirrored.size
-		if i == len(numbers)-1 && (i > 0 || number == 1) && own.err != nil && own.size <= HeaderBytes && errors.Is(mirrored.err, fs.ErrNotExist) {
+		if len(r.Segments) == 0 && i < len(numbers)-1 && lost(own.err) && lost(mirrored.err) {
+			continue // freed, but it could not be removed; or else ReachBack reports it
+		}
+		if i == len(numbers)-1 && (i > 0 || number == 1) && errors.Is(own.err, errBadHeader) && own.size <= HeaderBytes && errors.Is(mirrored.err, fs.ErrNotExist) {
 			r.unborn = number
 			break
 		}
 		r.admit(number, own, mirrored)
 	}
 	return r, nil
-}
-
-// unreadable tells a disk that does not answer, whose files may be intact, from damage to one file.
-func (f Folder) unreadable(numbers []uint32) bool {
-	deafFiles := 0
-	for _, number := range numbers {
-		for _, path := range []string{f.path(number), f.mirrorPath(number)} {
-			s := f.scan(path, 0, number, nil)
-			answers := s.size > 0 && !deaf(s.file)
-			if s.close(); answers {
-				return false
-			} else if s.size > 0 {
-				deafFiles++
-			}
-		}
-	}
-	return deafFiles > 1
 }
 
 func (r *Recovery) admit(number uint32, own, mirrored sighting) {
@@ -138,6 +126,8 @@ func (r *Recovery) admit(number uint32, own, mirrored sighting) {
 	switch {
 	case errors.Is(own.err, fs.ErrNotExist):
 		r.fault(number, false, "the file is missing")
+	case osdisk.IsUnreadable(own.err):
+		r.fault(number, false, "%s", cannotOpen(own.err))
 	case own.err != nil:
 		r.fault(number, false, "%v", own.err)
 	case !ours(own):
@@ -180,7 +170,19 @@ func (r *Recovery) Reach(number uint32) {
 	}
 }
 
-// ReachBack does the same at the start of the log, after Replay. With gap, nothing knows the segments' changes.
+// DropFreed takes out the segments before the floor if a gap follows one of them, and reports whether it did. Such
+// a file was freed long ago and has come back. The removals of its entries are gone, so Replay must be run again.
+func (r *Recovery) DropFreed(floor uint32) bool {
+	if !slices.ContainsFunc(r.Faults, func(f Fault) bool { return f.Gap && f.Segment < floor }) {
+		return false
+	}
+	r.Segments = slices.DeleteFunc(r.Segments, func(s Segment) bool { return s.Number < floor })
+	r.Faults = slices.DeleteFunc(r.Faults, func(f Fault) bool { return f.Segment < floor })
+	r.ReplayedBytes = 0
+	return true
+}
+
+// ReachBack is Reach at the start of the log, after Replay. With gap, nothing knows the segments' changes.
 func (r *Recovery) ReachBack(number uint32, gap bool) {
 	var missing []Segment
 	for ; number < r.Start().Segment(); number++ {

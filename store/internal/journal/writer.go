@@ -34,7 +34,8 @@ type Writer struct {
 	file         File   // nil if the last segment was found damaged
 	unsynced     []span // kept in case the fsync fails
 	unsound      bool   // an fsync of the file has failed
-	littered     bool   // a failed try may have left a file for the next segment
+	unsecured    error
+	littered     bool // a failed try may have left a file for the next segment
 	mirror       mirror
 	end          record.Position
 	synced       record.Position

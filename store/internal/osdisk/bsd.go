@@ -2,6 +2,12 @@
 
 package osdisk
 
-import "golang.org/x/sys/unix"
+import (
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+var corruptErrors []syscall.Errno
 
 func blockBytes(stat *unix.Statfs_t) int64 { return int64(stat.Bsize) }

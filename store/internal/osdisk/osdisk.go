@@ -7,22 +7,48 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 )
 
 // ErrLocked reports that another process holds the folder.
 var ErrLocked = errors.New("the store is in use by another process")
 
 // File is an open file whose Sync leaves out metadata that reading it back does not need.
-type File struct{ *os.File }
+type File struct {
+	*os.File
+	readOnly error // why it could not be opened for writing
+}
 
-// Open opens a file for reading and writing.
+// Open opens a file for reading and writing. A file system that meets errors
+// often turns read-only, and what it holds can then still be read.
 func Open(path string, create bool) (File, error) {
 	flags := os.O_RDWR
 	if create {
 		flags |= os.O_CREATE
 	}
 	file, err := os.OpenFile(path, flags, 0o600)
-	return File{file}, err
+	if errors.Is(err, syscall.EROFS) {
+		if file, failure := os.Open(path); failure == nil {
+			return File{File: file, readOnly: err}, nil
+		}
+	}
+	return File{File: file}, err
+}
+
+// WriteAt is the operating system's.
+func (f File) WriteAt(data []byte, offset int64) (int, error) {
+	if f.readOnly != nil {
+		return 0, f.readOnly
+	}
+	return f.File.WriteAt(data, offset)
+}
+
+// Truncate is the operating system's.
+func (f File) Truncate(size int64) error {
+	if f.readOnly != nil {
+		return f.readOnly
+	}
+	return f.File.Truncate(size)
 }
 
 // Size returns the file's length.

@@ -3,9 +3,12 @@ package osdisk
 import (
 	"errors"
 	"io/fs"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 )
+
+var corruptErrors = []syscall.Errno{unix.EUCLEAN}
 
 // Sync makes the file's contents and length durable.
 func (f File) Sync() error {

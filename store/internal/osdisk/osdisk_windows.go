@@ -36,3 +36,5 @@ func Space(dir string) (freeBytes, totalBytes int64, err error) {
 }
 
 var fullErrors = []error{syscall.ENOSPC, windows.ERROR_DISK_FULL, windows.ERROR_HANDLE_DISK_FULL}
+
+var corruptErrors = []syscall.Errno{windows.ERROR_CRC, windows.ERROR_SECTOR_NOT_FOUND, windows.ERROR_FILE_CORRUPT, windows.ERROR_DATA_CHECKSUM_ERROR}
