@@ -17,6 +17,8 @@ const (
 	rescueKnocksPerRound    = 8
 	// Where no knock is answered, one site in so many rounds is tried over TCP.
 	roundsPerTCPRescue = 6
+	// A site whose links are all up, and lead nowhere, knocks only once in so many rounds.
+	roundsPerDeadEnd = 30
 	// The whole fleet knocks about this often, for each of its links, at a site that has only metered ones.
 	meteredSiteInterval = 30 * time.Minute
 	// A site makes its first few new acquaintances at once and then one in
@@ -51,7 +53,7 @@ func (m *Mesh) rescue() {
 		near, distant []string
 		links         []topology.Link
 	)
-	for cutOff := false; m.ctx.Err() == nil; {
+	for rounds := 0; m.ctx.Err() == nil; {
 		if current := m.current.Load().Topology; current != t {
 			t = current
 			near, distant = strangers(t, m.self)
@@ -59,16 +61,19 @@ func (m *Mesh) rescue() {
 			r.metered = allMetered(links)
 			clear(r.spared)
 		}
-		candidates := slices.Concat(distant, m.outOfReach(near, links))
-		if len(candidates) == 0 {
-			cutOff, r.unanswered = false, 0
+		lost, deadEnd := m.outOfReach(near, links)
+		if len(distant)+len(lost) == 0 {
+			rounds, r.unanswered = 0, 0
 			await(m.ctx, m.adrift)
 			continue
 		}
-		if cutOff { // the declared links get the first round to themselves
-			r.knock(t, candidates)
+		if deadEnd && rounds%roundsPerDeadEnd != 0 {
+			lost = nil
 		}
-		cutOff, r.credit = true, min(r.credit+1, maxCredit)
+		if rounds > 0 && len(distant)+len(lost) > 0 { // the declared links get the first round to themselves
+			r.knock(t, slices.Concat(distant, lost))
+		}
+		rounds, r.credit = rounds+1, min(r.credit+1, maxCredit)
 		r.listen(r.interval())
 	}
 }
@@ -126,20 +131,22 @@ func (r *rescuer) interval() time.Duration {
 	return interval - rand.N(interval/8)
 }
 
-// outOfReach returns the sites that have an address and no live route, unless
-// all of this site's links are up: then the break is another's to mend.
-func (m *Mesh) outOfReach(sites []string, links []topology.Link) (lost []string) {
+// outOfReach returns the sites that have an address and no live route. If all of this site's links are up, the
+// break is another's to mend, unless none of those sites is in reach: then its neighbours may have been revoked.
+func (m *Mesh) outOfReach(sites []string, links []topology.Link) (lost []string, deadEnd bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if !slices.ContainsFunc(links, func(link topology.Link) bool { return m.peers[link.Peer].link() == nil }) {
-		return nil
-	}
+	deadEnd = !slices.ContainsFunc(links, func(link topology.Link) bool { return m.peers[link.Peer].link() == nil })
 	for _, site := range sites {
-		if !m.routes[site].Live && len(m.addressesOf(site)) > 0 {
+		switch {
+		case len(m.addressesOf(site)) == 0:
+		case !m.routes[site].Live:
 			lost = append(lost, site)
+		case deadEnd:
+			return nil, false
 		}
 	}
-	return lost
+	return lost, deadEnd
 }
 
 // knock tries the next few candidates that have an address.

@@ -105,3 +105,20 @@ func TestRevocationDoesNotWaitForTheDisk(t *testing.T) {
 		f.expectSteady("hub", "edge")
 	})
 }
+
+// The relay is sent no version, so it has none to pass on.
+func TestSiteBehindARevokedRelayHearsOfIt(t *testing.T) {
+	source := describe("hub@ stolen@ edge", "hub stolen", "stolen edge")
+	simulate(t, source, func(f *fleet) {
+		f.start("hub", "stolen", "edge")
+		f.settle()
+		f.must(f.operator().RevokeSite("stolen", f.held("hub"), false))
+		f.apply("hub", source)
+		f.within(6*time.Minute, "the edge lets the relay go", func() bool { return f.version("edge") == 2 && f.down("edge", "stolen") })
+		f.apply("hub", describe("hub@ edge"))
+		f.within(15*time.Second, "the edge takes its new link", f.pairUp)
+		if f.nodes["stolen"].Latest().Number != 1 {
+			f.Error("the relay was sent a version")
+		}
+	})
+}

@@ -155,7 +155,11 @@ func (f *fleet) misbehave(site string, theirs announcement, frames []byte) (leav
 }
 
 func TestSiteBringsBackNoOldTopologyAndRevokesNoOne(t *testing.T) {
-	source := describe("hub@ edge stolen")
+	t.Run("edge", func(t *testing.T) { bringsBackNothing(t, describe("hub@ edge stolen")) })
+	t.Run("relay", func(t *testing.T) { bringsBackNothing(t, describe("hub@ edge stolen@", "edge hub", "stolen hub")) })
+}
+
+func bringsBackNothing(t *testing.T, source string) {
 	simulate(t, source, func(f *fleet) {
 		f.startPair()
 		old := f.held("hub")
@@ -187,6 +191,23 @@ func TestEdgeForgesNoLinkRecordAndCutsNoOneOff(t *testing.T) {
 		if cards := f.nodes["hub"].Cards(); len(cards) != 1 || cards[0].Site != "stolen" || !f.reports("hub", SiteCloned) {
 			f.Errorf("only its own record may count, and only as an alert: %+v", cards)
 		}
+	})
+}
+
+func TestRelayCanHaveASiteHeldApartUntilItIsRevoked(t *testing.T) {
+	source := describe("hub@ edge stolen@", "edge hub", "stolen hub", "stolen edge")
+	simulate(t, source, func(f *fleet) {
+		f.startPair()
+		table := paths.NewTable("stolen", 1)
+		table.Publish(identity.Ref{}, []paths.Neighbour{{Name: "edge", Start: 1, Standing: paths.Incumbent}, {Name: "hub"}}, true)
+		frames := appendFrame(nil, recordFrame, table.Records()["stolen"].Bytes())
+		defer f.misbehave("stolen", announcement{Linked: true, Version: f.nodes["hub"].Latest().Ref()}, frames)()
+		if !f.down("hub", "edge") || !f.reports("hub", SiteCloned) {
+			f.Errorf("%+v", f.nodes["hub"].Status())
+		}
+		f.must(f.operator().RevokeSite("stolen", f.held("hub"), false))
+		f.apply("hub", source)
+		f.within(10*time.Second, "the site is back", f.pairUp)
 	})
 }
 
