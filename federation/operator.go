@@ -36,6 +36,12 @@ func (o *Operator) Sign(t *topology.Topology, current []byte) (signed []byte, er
 	return o.keys.Sign(t, current)
 }
 
+// SignWithoutGrace is Sign for a version under which no earlier rule counts. Its sites park
+// whatever t does not allow, even a backlog that was confirmed under such a rule.
+func (o *Operator) SignWithoutGrace(t *topology.Topology, current []byte) (signed []byte, err error) {
+	return o.keys.SignWithoutGrace(t, current)
+}
+
 // Version is one signed state of a network's topology.
 type Version struct {
 	// Number counts from 1. It is 0 at a new site that no version lists yet.

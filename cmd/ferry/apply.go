@@ -18,6 +18,7 @@ type changeOptions struct {
 	operatorDir string
 	wait        time.Duration
 	strand      bool
+	noGrace     bool
 	recorded    bool // a change of keys is in the operator's folder
 }
 
@@ -54,6 +55,7 @@ it, also to sites that return later, and nothing restarts. For a new site, run
 func (o *changeOptions) register(command *cobra.Command) {
 	o.registerKey(command)
 	command.Flags().BoolVar(&o.strand, "strand", false, "go ahead even if the change strands messages")
+	command.Flags().BoolVar(&o.noGrace, "no-grace", false, "end every removed rule at once, and park the backlogs that need one")
 }
 
 // registerKey adds the flags of every command that signs a version.
@@ -79,6 +81,9 @@ func (o *changeOptions) change(command *cobra.Command, api *apiClient, choose fu
 		network, err := choose(held)
 		if err != nil {
 			return nil, err
+		}
+		if o.noGrace {
+			return operator.SignWithoutGrace(network, held.Current)
 		}
 		return operator.Sign(network, held.Current)
 	})

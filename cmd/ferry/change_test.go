@@ -83,6 +83,22 @@ func TestStrandingMessagesNeedsAFlag(t *testing.T) {
 	network.apply(a, "--strand", untilEverywhere).exits(0).prints("Applied version 2")
 }
 
+func TestBacklogOfARuleRemovedWithoutGraceIsParked(t *testing.T) {
+	t.Parallel()
+	network := newNetwork(t, "two-sites.toml")
+	hub := network.site("hub").start()
+	withoutRule, _, _ := strings.Cut(network.source, "[[federation]]")
+	network.write(withoutRule)
+	network.apply(hub, "--no-grace").exits(0)
+	hub.stop()
+	network.site("edge").start().ferry("pub", "--exchange", "events", "under the old rule").exits(0)
+	hub.start()
+	var list parkedList
+	eventually(t, "it is parked", func() bool { return hub.get("/api/v1/parked", &list) && list.Total == 1 })
+	hub.ferry("parked", "replay").exits(0)
+	hub.receives("inbox", "under the old rule")
+}
+
 func TestParkedMessagesAreListedReplayedAndDiscarded(t *testing.T) {
 	t.Parallel()
 	network := newNetwork(t, "two-sites.toml", localQueues,

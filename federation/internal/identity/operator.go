@@ -88,6 +88,15 @@ func (o *Operator) parent(current []byte) (*Version, error) {
 
 // Sign makes the version that follows current, the signed bytes that a node holds.
 func (o *Operator) Sign(t *topology.Topology, current []byte) ([]byte, error) {
+	return o.signNext(t, current, true)
+}
+
+// SignWithoutGrace is Sign for a version that carries no earlier topology.
+func (o *Operator) SignWithoutGrace(t *topology.Topology, current []byte) ([]byte, error) {
+	return o.signNext(t, current, false)
+}
+
+func (o *Operator) signNext(t *topology.Topology, current []byte, withHistory bool) ([]byte, error) {
 	parent, err := o.parent(current)
 	if err != nil {
 		return nil, err
@@ -99,7 +108,10 @@ func (o *Operator) Sign(t *topology.Topology, current []byte) ([]byte, error) {
 	next.Number, next.Parent = parent.Number+1, parent.Hash
 	next.Ancestors = append([]string{shortHash(parent.Hash)}, parent.content.Ancestors...)
 	next.Ancestors = next.Ancestors[:min(len(next.Ancestors), maxAncestors)]
-	next.Earlier, next.Retired = historyAfter(parent, next.Source), parent.content.Retired
+	if withHistory {
+		next.Earlier = historyAfter(parent, next.Source)
+	}
+	next.Retired = parent.content.Retired
 	for _, name := range slices.Sorted(maps.Keys(parent.content.Sites)) {
 		for _, key := range parent.KeysOf(name) {
 			if !key.Equal(next.Sites[name]) && !containsKey(next.Former[name], key) && !containsKey(next.Retired, key) {
