@@ -105,3 +105,11 @@ func TestTheMaintainerIsGivenOrElseSomebodyReal(t *testing.T) {
 		t.Errorf("with a commit it is %q", got)
 	}
 }
+
+// A Go program that panics or runs out of memory exits with status 2, as wrong usage does.
+func TestTheUnitRestartsAfterAnyExit(t *testing.T) {
+	unit := string(must(os.ReadFile("../../configs/systemd/ferry@.service")))
+	if !strings.Contains(unit, "\nRestart=always\n") || strings.Contains(unit, "RestartPreventExitStatus") {
+		t.Errorf("some exit leaves the site down:\n%s", unit)
+	}
+}
