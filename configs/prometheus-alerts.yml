@@ -28,7 +28,7 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} uses {{ $value | humanizePercentage }} of its {{ $labels.limit }} limit."
       - alert: FerryLinkDown
-        expr: ferry_link_up == 0
+        expr: ferry_link_up == 0 unless ferry_link_paused
         for: 10m
         labels: {severity: warning}
         annotations:

@@ -21,6 +21,7 @@ func hub(sites, queues int) string {
 		s.Federation.Links = append(s.Federation.Links, federation.LinkStatus{Peer: name, State: "up", Stalled: i == 0})
 		s.Federation.Backlogs = append(s.Federation.Backlogs, federation.Backlog{To: name, Lanes: make([]federation.LaneBacklog, 20)})
 	}
+	s.Federation.Links[sites-1].State = "paused"
 	for _, spec := range []broker.QueueSpec{{Name: "\xff", Durable: true}, {Name: "amq.gen-1", Durable: true}, {Name: "fleeting"}, {Name: "a\"\n", Durable: true}} {
 		s.Queues = append(s.Queues, broker.QueueDetails{Spec: spec})
 	}
@@ -37,7 +38,8 @@ func TestSeriesAreBounded(t *testing.T) {
 	text := hub(500, 10_000)
 	for _, want := range []string{
 		`ferry_queue_consumers{queue="zebra",vhost="/"} 0`, `queue="a\"\n"`, "ferry_queues_unlisted 9805", "ferry_deepest_queue_messages 9999",
-		`ferry_link_up{peer="shop-0"} 0`, `ferry_link_up{peer="shop-1"} 1`, `ferry_problems{code="link-down",severity=""} 2`,
+		`ferry_link_up{peer="shop-0"} 0`, `ferry_link_up{peer="shop-1"} 1`, `ferry_link_paused{peer="shop-499"} 1`,
+		`ferry_problems{code="link-down",severity=""} 2`,
 	} {
 		if !strings.Contains(text, want) {
 			t.Errorf("%s is missing from %.300s", want, text)
@@ -52,7 +54,7 @@ func TestSeriesAreBounded(t *testing.T) {
 }
 
 func TestTheExamplesAndTheManualNameRealMetrics(t *testing.T) {
-	served, name := hub(1, 1), regexp.MustCompile(`\bferry_[a-z_]+`)
+	served, name := hub(2, 1), regexp.MustCompile(`\bferry_[a-z_]+`)
 	for _, path := range []string{"configs/prometheus-alerts.yml", "configs/grafana-dashboard.json", "docs/monitoring.md"} {
 		text, err := os.ReadFile("../../../" + path)
 		named := name.FindAllString(string(text), -1)

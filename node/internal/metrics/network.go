@@ -36,15 +36,19 @@ func (s *Snapshot) writeNetwork(out writer) {
 }
 
 func writeLinks(out writer, links []federation.LinkStatus) {
-	up := out.gauge("link_up", "1 while a link is up and not stalled.", "peer")
+	up := out.gauge("link_up", "1 while a link is up, and neither stalled nor paused.", "peer")
+	paused := out.gauge("link_paused", "1 while an operator has paused a link, and otherwise absent.", "peer")
 	roundTrip := out.gauge("link_rtt_seconds", "The round-trip time of a link that is up.", "peer")
 	sent := out.counter("link_sent_bytes", "Bytes sent over a link.", "peer")
 	received := out.counter("link_received_bytes", "Bytes received over a link.", "peer")
 	drops := out.counter("link_drops", "Times that a link went down.", "peer")
 	for _, link := range links {
 		up(oneIf(link.State == "up" && !link.Stalled), link.Peer)
-		if link.State == "up" {
+		switch link.State {
+		case "up":
 			roundTrip(link.RTTMillis/1000, link.Peer)
+		case "paused":
+			paused(1, link.Peer)
 		}
 		sent(float64(link.SentBytes), link.Peer)
 		received(float64(link.ReceivedBytes), link.Peer)
