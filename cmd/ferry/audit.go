@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -35,6 +36,12 @@ Sites that cannot be asked are named, and do not change the exit status.`,
 			unaccounted := slices.ContainsFunc(audit.Flows, func(f federation.Flow) bool { return f.Unaccounted != 0 })
 			if site != "" {
 				audit.Flows = slices.DeleteFunc(audit.Flows, func(f federation.Flow) bool { return f.From != site && f.To != site })
+				// A retired site may still have flows, and a mistyped one must not look clean.
+				if len(audit.Flows) == 0 {
+					if err := api.get(command.Context(), "status", url.Values{"site": {site}}, new(struct{})); err != nil {
+						return err
+					}
+				}
 			}
 			if !o.asJSON {
 				printAudit(command.OutOrStdout(), audit, unaccounted, all || site != "")

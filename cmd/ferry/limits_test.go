@@ -19,7 +19,7 @@ func TestLimitsAndTheLogLevelChangeWithoutARestart(t *testing.T) {
 
 	hub.ferry("limits", "conections", "5").exits(1).logs("connections")
 	hub.ferry("limits", "disk").exits(2).logs("VALUE is missing")
-	hub.ferry("log-level", "loud").exits(2)
+	hub.ferry("log-level", "loud").exits(2).logs("debug, info, warn, error")
 	if hub.stop(); strings.Count(hub.running.stderr.String(), "a limit was changed") != 1 {
 		t.Errorf("it went on logging below the level: %s", hub.running)
 	}

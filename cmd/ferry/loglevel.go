@@ -2,6 +2,8 @@ package main
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 )
@@ -15,8 +17,11 @@ func newLogLevelCommand() *cobra.Command {
 		Example: `  ferry log-level
   ferry log-level debug`,
 		ValidArgs: []string{"debug", "info", "warn", "error"},
-		Args:      cobra.MatchAll(cobra.MaximumNArgs(1), cobra.OnlyValidArgs),
+		Args:      cobra.MaximumNArgs(1),
 		RunE: o.action(func(command *cobra.Command, api *apiClient, args []string) (err error) {
+			if len(args) == 1 && !slices.Contains(command.ValidArgs, args[0]) {
+				return usagef("there is no level %q; choose from %s", args[0], strings.Join(command.ValidArgs, ", "))
+			}
 			var answer struct {
 				Level string `json:"level"`
 			}

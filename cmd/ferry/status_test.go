@@ -51,6 +51,8 @@ func TestStatusAndAuditAskTheOtherSite(t *testing.T) {
 	watch.signal(syscall.SIGINT).exits(0)
 	hub.ferry("status", "--site", "edge").exits(0).prints("Site edge as it told hub", "BACKLOG FOR")
 	hub.ferry("status", "--site", "egde").exits(1).logs("no site")
+	hub.ferry("audit", "--site", "egde").exits(1).logs(`no site "egde"`)
+	hub.ferry("audit", "--site", "edge").exits(0).prints("edge  hub")
 	hub.ferry("audit").exits(0).prints("2 confirmed = 2 delivered", "Every message is accounted for.")
 
 	hub.stop()
