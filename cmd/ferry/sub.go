@@ -81,7 +81,7 @@ func (o *subOptions) run(command *cobra.Command) error {
 	}
 	printed, err := o.consume(ctx, client, deliveries, prefetch, command.OutOrStdout())
 	if err == nil && printed < o.count {
-		err = fmt.Errorf("only %d of %d messages came", printed, o.count)
+		err = fmt.Errorf("only %d of %s came", printed, counted(o.count, "message"))
 	}
 	return err
 }
