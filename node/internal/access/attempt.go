@@ -49,6 +49,13 @@ func (a Attempt) address() netip.Addr {
 	return peer.Addr().Unmap().WithZone("")
 }
 
+// source is what counts as one address: whoever has an IPv6 address has its whole /64.
+func (a Attempt) source() netip.Prefix {
+	address := a.address()
+	source, _ := address.Prefix(min(address.BitLen(), 64))
+	return source
+}
+
 func (a Attempt) anonymous() bool { return a.User == "" && a.Password == "" }
 
 // certifiedName is the common name of the client's certificate, if a trusted authority signed it.

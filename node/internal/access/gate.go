@@ -26,6 +26,7 @@ type Gate struct {
 	issuer    *Issuer // nil: no tokens
 	users     atomic.Pointer[users]
 	passwords *passwords
+	waiting   *waitingRoom
 
 	mutex  sync.Mutex // taken under the store's lock, and never the other way round
 	live   map[*broker.Client]*connection
@@ -46,7 +47,7 @@ type Identity struct {
 func New(core *broker.Broker) *Gate {
 	g := &Gate{
 		core: core, logger: slog.New(slog.DiscardHandler),
-		passwords: newPasswords(), live: map[*broker.Client]*connection{},
+		passwords: newPasswords(), waiting: newWaitingRoom(), live: map[*broker.Client]*connection{},
 	}
 	g.users.Store(&users{})
 	return g
@@ -78,18 +79,28 @@ func (g *Gate) Login(ctx context.Context, a Attempt) (*Identity, error) {
 	}
 	g.logger.Warn("refused a login", "protocol", a.Protocol, "client", a.Remote, "user", name, "reason", err)
 	if errors.Is(err, ErrCredentials) {
-		sleep(ctx, time.Until(answerAt))
+		// Without a place it is answered at once. Guesses go no faster for that.
+		_ = g.waiting.during(ctx, a.source(), func(ctx context.Context) error {
+			sleep(ctx, time.Until(answerAt))
+			return nil
+		})
 	}
 	return nil, err
 }
 
 var errWrongPassword = Refuse(ErrCredentials, "wrong user name or password")
 
-func (g *Gate) identify(ctx context.Context, a Attempt) (*Identity, error) {
+func (g *Gate) identify(ctx context.Context, a Attempt) (who *Identity, err error) {
 	known, certified := g.users.Load(), a.certifiedName()
 	switch {
 	case g.issuer != nil && looksLikeToken(a.Password):
-		return g.issuer.identify(ctx, a.Password)
+		err = g.waiting.during(ctx, a.source(), func(ctx context.Context) (err error) {
+			if who, err = g.issuer.identify(ctx, a.Password); err != nil && ctx.Err() != nil {
+				return errCrowded // the keys that it waited for might have fitted
+			}
+			return err
+		})
+		return who, err
 	case g.guestOnly(known):
 		if !a.anonymous() && (a.User != guest || a.Password != guest) {
 			return nil, errWrongPassword
@@ -112,11 +123,14 @@ func (g *Gate) identify(ctx context.Context, a Attempt) (*Identity, error) {
 			return nil, err
 		}
 	}
-	u, err := g.passwords.check(ctx, known, a)
-	if err != nil {
-		return nil, err
-	}
-	return &Identity{User: a.User, Role: u.role, hash: u.hash}, nil
+	err = g.waiting.during(ctx, a.source(), func(ctx context.Context) error {
+		u, err := g.passwords.check(ctx, known, a)
+		if err == nil {
+			who = &Identity{User: a.User, Role: u.role, hash: u.hash}
+		}
+		return err
+	})
+	return who, err
 }
 
 func (g *Gate) guestOnly(known *users) bool { return len(known.byName) == 0 && g.issuer == nil }
@@ -150,6 +164,12 @@ func (g *Gate) authorize(client *broker.Client, who *Identity, vhost string) (er
 		return permit
 	})
 	return err
+}
+
+// PermitOf is what a user who has no connection may do now.
+func (g *Gate) PermitOf(user, vhost string) broker.Permit {
+	permit, _ := g.permit(&Identity{User: user, guest: user == guest && g.guestOnly(g.users.Load())}, vhost)
+	return permit
 }
 
 // permit is what a client may do now. With an error, it allows nothing.

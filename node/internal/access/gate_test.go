@@ -151,6 +151,7 @@ func TestGuessesAreSlowedAndLockNobodyOut(t *testing.T) {
 
 func TestAFleetCostsOneHash(t *testing.T) {
 	withGate(t, func(b *bench) {
+		b.waiting.capacity = maxWaiting // whatever the limit on open files
 		b.setUsers(account("device", "right", "", "/"))
 		for range 2 {
 			var fleet sync.WaitGroup

@@ -63,7 +63,7 @@ func (p *passwords) digest(texts ...string) digest {
 func (p *passwords) check(ctx context.Context, known *users, a Attempt) (*user, error) {
 	ctx, cancel := context.WithTimeout(ctx, maxLoginWait)
 	defer cancel()
-	l, leave := p.join(a.address())
+	l, leave := p.join(a.source())
 	defer leave()
 	if err := take(ctx, l.turn); err != nil {
 		return nil, err
@@ -115,9 +115,7 @@ func (p *passwords) hashFor(known *users, name string) string {
 	return known.hashes[binary.BigEndian.Uint64(choice[:])%uint64(len(known.hashes))]
 }
 
-func (p *passwords) join(address netip.Addr) (l *line, leave func()) {
-	// Whoever has one IPv6 address has its whole /64.
-	source, _ := address.Prefix(min(address.BitLen(), 64))
+func (p *passwords) join(source netip.Prefix) (l *line, leave func()) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	if l = p.lines[source]; l == nil {
@@ -139,6 +137,6 @@ func take(ctx context.Context, slots chan struct{}) error {
 	case slots <- struct{}{}:
 		return nil
 	case <-ctx.Done():
-		return Refuse(ErrLimit, "too many logins are waiting; try again")
+		return errCrowded
 	}
 }

@@ -55,7 +55,7 @@ func (all scopes) in(vhost string) scopes {
 }
 
 func (all scopes) permit(user string) broker.Permit {
-	permit := broker.Permit{User: user, Allows: func(access broker.Access, name string) bool {
+	permit := broker.Permit{User: user, ByToken: true, Allows: func(access broker.Access, name string) bool {
 		return slices.ContainsFunc(all, func(s scope) bool { return s.access == access && s.name.matches(name) })
 	}}
 	if slices.ContainsFunc(all, func(s scope) bool { return !slices.Equal(s.key, wildcard{"", ""}) }) {

@@ -57,8 +57,9 @@ type Client struct {
 	vhost  *vhost
 	ready  chan struct{}
 
-	permit   Permit
-	writable map[string]bool // exchanges that the permit has been found to allow
+	permit    Permit
+	writable  map[string]bool // exchanges that the permit has been found to allow
+	listening listening
 
 	sessions      []*Session
 	exclusive     map[*Queue]struct{}

@@ -235,6 +235,7 @@ func (c *Client) Bind(spec BindingSpec) error {
 		binding := c.vhost.bind(tx, spec)
 		known, binding.byClient = binding.byClient || binding.declared, true
 		binding.save(tx)
+		c.listening.add(binding)
 		return binding.durable(), nil
 	})
 }

@@ -14,7 +14,11 @@ type Mailboxes struct {
 	broker  *Broker
 	all     map[string]*mailbox // by store name
 	longest time.Duration       // lifetime that any has, whatever it asked for
+	permits Permits
 }
+
+// Permits says what one of the node's own users may do now. It runs under the store's lock.
+type Permits func(user, vhost string) Permit
 
 // mailbox is a private queue with its bindings, and the little that its client must not lose with a connection.
 type mailbox struct {
@@ -43,12 +47,14 @@ type mailbox struct {
 type Farewell struct {
 	Message Message
 	Delay   time.Duration
+
+	user string // whose permit is asked for again when it is due; empty if nobody can give that
 }
 
 // OpenMailboxes loads the mailboxes. Call it once routing is complete, because farewells may be due.
 // A client that was there when the node stopped has left now.
-func (b *Broker) OpenMailboxes(longest time.Duration) (*Mailboxes, error) {
-	home := &Mailboxes{broker: b, all: map[string]*mailbox{}, longest: longest}
+func (b *Broker) OpenMailboxes(longest time.Duration, permits Permits) (*Mailboxes, error) {
+	home := &Mailboxes{broker: b, all: map[string]*mailbox{}, longest: longest, permits: permits}
 	var err error
 	b.update(func(tx *store.Tx) {
 		if err = home.load(tx); err != nil {
@@ -149,6 +155,14 @@ func (m *mailbox) sayFarewell(tx *store.Tx) {
 		return
 	}
 	b := m.home.broker
+	if f := m.farewell; f.user != "" && m.home.permits != nil {
+		sender := Client{vhost: m.vhost, permit: m.home.permits(f.user, m.vhost.name)}
+		if !sender.mayReach(f.Message.Exchange, f.Message.Key) {
+			m.farewell = nil
+			b.logger.Info("dropping the last message of a client whose user may no longer send it", "vhost", m.vhost.name, "queue", m.name)
+			return
+		}
+	}
 	r := b.startRouting(tx, m.vhost, m.farewell.Message, tx.Now())
 	r.Source, m.farewell = FromDeadLetter, nil
 	_ = r.readProperties() // checked when the client came

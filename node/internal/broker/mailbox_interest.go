@@ -1,6 +1,8 @@
 package broker
 
 import (
+	"cmp"
+
 	"github.com/ferrymq/ferry/node/internal/props"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology/match"
@@ -53,7 +55,7 @@ func (v *Visit) Want(wanted Interest) (isNew bool, err error) {
 		}
 		if wanted.Shared == "" {
 			if err = m.vhost.admitBinding(m.bindingOf(wanted)); err == nil && (m.queue == nil || m.queue.deleted) {
-				err = m.vhost.admit(Queues, 1)
+				err = cmp.Or(m.vhost.admit(Queues, 1), m.vhost.admit(Consumers, 1))
 			}
 			if err != nil {
 				return

@@ -56,6 +56,10 @@ func (v *Visit) sendRun(ctx context.Context, letters []Letter, done int, answer 
 	err := v.Session.withRoom(ctx, func(tx *store.Tx) (finished bool, err error) {
 		from, mustSync := done, false
 		for finished = true; done < len(letters); {
+			if v.Session.turnIsOver() {
+				finished = false
+				break
+			}
 			letter := &letters[done]
 			mustSync = v.send(tx, letter) || mustSync
 			if letter.Outcome == MustWait {

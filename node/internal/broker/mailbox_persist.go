@@ -43,7 +43,7 @@ func (m *mailbox) save(tx *store.Tx) (stored bool) {
 		table = table.Set("left", m.leftAt.Milliseconds())
 	}
 	if f := m.farewell; f != nil {
-		table = table.Set("farewell", append(f.Message.AppendHeader(nil), f.Message.Body...)).Set("delay", f.Delay.Milliseconds())
+		table = table.Set("farewell", append(f.Message.AppendHeader(nil), f.Message.Body...)).Set("delay", f.Delay.Milliseconds()).Set("user", f.user)
 	}
 	tx.Put(mailboxPrefix+m.storeName(), props.AppendTable(nil, table))
 	return true
@@ -106,7 +106,7 @@ func (h *Mailboxes) restore(tx *store.Tx, t props.Table) error {
 		m.lifetime = *lifetime
 	}
 	if stored := given[[]byte](t, "farewell"); stored != nil {
-		m.farewell = &Farewell{Delay: time.Duration(number(t, "delay")) * time.Millisecond}
+		m.farewell = &Farewell{Delay: time.Duration(number(t, "delay")) * time.Millisecond, user: text(t, "user")}
 		if err := m.farewell.Message.Decode(*stored); err != nil {
 			return err
 		}

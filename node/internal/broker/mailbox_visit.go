@@ -71,6 +71,9 @@ func (h *Mailboxes) enter(tx *store.Tx, v *Visit, spec VisitSpec) (left chan str
 			return nil, err
 		}
 		spec.Farewell.Message = r.Message // as it was checked
+		if permit := v.Session.client.permit; !permit.ByToken {
+			spec.Farewell.user = permit.User
+		}
 	}
 	m := h.all[storeName(host.name, spec.Name)]
 	if m != nil && m.visit != nil {

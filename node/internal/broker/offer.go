@@ -27,7 +27,7 @@ func (s *Session) offer(ctx context.Context, batch []Publication) (taken int, er
 			return true, errClosed
 		}
 		defer b.Finish(tx)
-		for now := tx.Now(); taken < len(batch); taken++ {
+		for now := tx.Now(); taken < len(batch) && !s.turnIsOver(); taken++ {
 			if err := s.checkQueue(&batch[taken]); err != nil {
 				return true, err
 			}
@@ -38,7 +38,7 @@ func (s *Session) offer(ctx context.Context, batch []Publication) (taken int, er
 				return true, errorf(PreconditionFailed, "a queue or a backlog has no room for the message with key '%s'", batch[taken].Key)
 			}
 		}
-		return true, nil
+		return taken == len(batch), nil
 	})
 	return taken, err
 }

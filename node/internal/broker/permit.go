@@ -29,6 +29,7 @@ type Permit struct {
 	User      string                                      // empty for the node's own clients, which may pass on any user id
 	Allows    func(access Access, name string) bool       // on an exchange or a queue; nil allows all
 	AllowsKey func(access Access, topic, key string) bool // on a topic exchange; nil allows all
+	ByToken   bool                                        // so the node's users say nothing of it
 }
 
 // Authorize gives a client the permit that decide returns. That runs under the
@@ -37,12 +38,14 @@ func (c *Client) Authorize(decide func() Permit) {
 	c.broker.update(func(tx *store.Tx) { c.SetPermit(tx, decide()) })
 }
 
-// SetPermit replaces a client's permit, and cancels its consumers of queues that it may no longer read.
+// SetPermit replaces a client's permit, and cancels its consumers of queues that
+// it may no longer read, or that it has bound to something that it may no longer read.
 func (c *Client) SetPermit(tx *store.Tx, permit Permit) {
 	c.permit, c.writable = permit, nil
+	forbidden := c.stopListening(tx)
 	for _, session := range c.sessions {
 		for _, each := range session.consumers {
-			if each.queue != session.replyQueue && !c.mayConsume(each.queue) {
+			if each.queue != session.replyQueue && (forbidden[each.queue] || !c.mayConsume(each.queue)) {
 				session.cancel(tx, each)
 				each.announceCancel()
 			}

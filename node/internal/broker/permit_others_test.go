@@ -66,7 +66,7 @@ func TestAClientCannotClaimThatAMessageCameFromAnotherSite(t *testing.T) {
 		}
 		farewell := &Farewell{Message: Message{Exchange: "amq.topic", Key: "k", Body: []byte("gone")}}
 		farewell.Message.Properties = (&props.Properties{Headers: headers.Set("x-ferry-origin", "bank")}).Append(nil)
-		home := must(s.broker.OpenMailboxes(Forever))
+		home := must(s.broker.OpenMailboxes(Forever, nil))
 		must(home.Visit(context.Background(), s.as("ann", "write amq.topic").client, VisitSpec{Name: "amq.box", Farewell: farewell})).Leave(Parting{})
 		equal(s.t, "a farewell's origin", header(s.holds("q", "gone")[0], "x-ferry-origin"), nil)
 	})
@@ -106,7 +106,7 @@ func TestAReplyReachesAnExchangeOnlyIfItsAskerHasARightToThat(t *testing.T) {
 func TestAFarewellNeedsItsPermissionUntilTheClientLeaves(t *testing.T) {
 	withSite(t, func(s *site) {
 		s.listening()
-		home := must(s.broker.OpenMailboxes(Forever))
+		home := must(s.broker.OpenMailboxes(Forever, nil))
 		for body, change := range map[string]func(*Client){
 			"allowed":  func(*Client) {},
 			"narrowed": func(c *Client) { c.Authorize(granting()) },

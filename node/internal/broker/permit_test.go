@@ -94,7 +94,7 @@ func TestEachOperationNeedsAllOfItsGrantsAndNoMore(t *testing.T) {
 
 func TestAMailboxLosesOnlyTheInterestsThatItsUserHasLost(t *testing.T) {
 	withSite(t, func(s *site) {
-		home, spec := must(s.broker.OpenMailboxes(Forever)), VisitSpec{Name: "amq.box", Lifetime: Forever}
+		home, spec := must(s.broker.OpenMailboxes(Forever, nil)), VisitSpec{Name: "amq.box", Lifetime: Forever}
 		both := granting("read amq.topic", "read amq.topic a", "read amq.topic b")
 		s.client.Authorize(both)
 		visit := must(home.Visit(context.Background(), s.client, spec))

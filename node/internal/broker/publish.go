@@ -8,6 +8,9 @@ import (
 	"github.com/ferrymq/ferry/store"
 )
 
+// bindingsPerTurn is how many a client's messages may meet before it lets others have the store's lock.
+const bindingsPerTurn = 16_384
+
 // Publication is a message from a client.
 type Publication struct {
 	Message
@@ -27,23 +30,33 @@ func (s *Session) EnableConfirms() (err error) {
 // Publish routes and stores messages in order, without waiting for the disk.
 // It blocks while the disk, a backlog or the client's own outbox is full. After
 // an error, the message that caused it and those behind it are not published.
-func (s *Session) Publish(ctx context.Context, batch []Publication) (err error) {
-	for count := 0; err == nil && len(batch) > 0; batch = batch[count:] {
-		if count, err = s.awaitTurn(ctx, len(batch), false); err == nil {
-			err = s.publishWithRoom(ctx, batch[:count])
-		}
-	}
+func (s *Session) Publish(ctx context.Context, batch []Publication) error {
+	_, err := s.publishAll(ctx, batch)
 	return err
 }
 
-func (s *Session) publishWithRoom(ctx context.Context, batch []Publication) error {
-	return s.withRoom(ctx, func(tx *store.Tx) (done bool, err error) {
+func (s *Session) publishAll(ctx context.Context, batch []Publication) (taken int, err error) {
+	for err == nil && taken < len(batch) {
+		var count int
+		if count, err = s.awaitTurn(ctx, len(batch)-taken, false); err == nil {
+			count, err = s.publishWithRoom(ctx, batch[taken:taken+count])
+			taken += count
+		}
+	}
+	return taken, err
+}
+
+func (s *Session) publishWithRoom(ctx context.Context, batch []Publication) (taken int, err error) {
+	rest := batch
+	err = s.withRoom(ctx, func(tx *store.Tx) (done bool, err error) {
 		if s.transaction != nil {
+			rest = nil
 			return true, s.stage(tx, batch)
 		}
-		batch, err = s.publish(tx, batch)
-		return len(batch) == 0, err
+		rest, err = s.publish(tx, rest)
+		return len(rest) == 0, err
 	})
+	return len(batch) - len(rest), err
 }
 
 // withRoom runs attempt until it is done, waiting for room before each try and telling the client why.
@@ -66,8 +79,8 @@ func (s *Session) withRoom(ctx context.Context, attempt func(*store.Tx) (done bo
 		}
 	}()
 	for done := false; !done; {
-		if err := b.awaitDisk(ctx, block); err != nil {
-			return errorf(Unavailable, "cannot store messages: %v", err)
+		if err := s.awaitDisk(ctx, block); err != nil {
+			return err
 		}
 		var retry <-chan struct{}
 		var err error
@@ -79,7 +92,12 @@ func (s *Session) withRoom(ctx context.Context, attempt func(*store.Tx) (done bo
 				retry = client.drained
 				return
 			}
-			if done, err = attempt(tx); !done && err == nil {
+			s.examined = 0
+			switch done, err = attempt(tx); {
+			case done || err != nil || s.turnIsOver():
+			case s.impatient:
+				err = ErrWouldBlock
+			default:
 				block(client.vhost.obstacle())
 				retry = b.roomSignal()
 			}
@@ -94,7 +112,10 @@ func (s *Session) withRoom(ctx context.Context, attempt func(*store.Tx) (done bo
 	return nil
 }
 
-// publish takes messages until one must wait, and returns the rest.
+// turnIsOver reports whether an attempt must stop for others' sake, with no need to wait.
+func (s *Session) turnIsOver() bool { return s.examined >= bindingsPerTurn }
+
+// publish takes messages until one must wait or its turn is over, and returns the rest.
 func (s *Session) publish(tx *store.Tx, batch []Publication) (rest []Publication, err error) {
 	if s.closed {
 		return batch, errClosed
@@ -102,7 +123,7 @@ func (s *Session) publish(tx *store.Tx, batch []Publication) (rest []Publication
 	b := s.client.broker
 	now, needsSync := tx.Now(), false
 	var accepted uint64 // the number of the last publish to confirm
-	for ; len(batch) > 0; batch = batch[1:] {
+	for ; len(batch) > 0 && !s.turnIsOver(); batch = batch[1:] {
 		var outcome Outcome
 		if outcome, err = s.accept(tx, &batch[0], FromClient, now); err != nil || outcome == MustWait {
 			break
@@ -140,7 +161,9 @@ func (s *Session) accept(tx *store.Tx, publication *Publication, source Source, 
 			b.remember(tx, r)
 		}
 	}
-	b.totals.countPublish(outcome)
+	if b.totals.countPublish(outcome); outcome != MustWait {
+		s.examined += r.examined
+	}
 	// Without confirms nobody hears of a refusal, so no resend will come.
 	if r.producer != "" && s.confirming && outcome != MustWait {
 		if err := s.refusals.note(r.producer, r.sequence, outcome == Rejected); err != nil {

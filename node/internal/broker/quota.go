@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"math"
 	"strings"
 	"sync/atomic"
@@ -65,8 +66,12 @@ func (b *Broker) SetLimits(tx *store.Tx, node Limits, ofVhost func(name string) 
 		host.quota.limits = ofVhost(name)
 	}
 	b.quota.publishes.setRate(node[PublishRate])
+	sameRate := b.quota.deliveries.rate == node[DeliverRate]
 	b.quota.deliveries.setRate(node[DeliverRate])
 	for _, host := range b.vhosts {
+		if !sameRate {
+			host.deliveryBookedAt = time.Time{}
+		}
 		host.applyLimits()
 		host.resumeDeliveries(tx)
 	}
@@ -110,8 +115,36 @@ func (v *vhost) limit(r Resource) float64 {
 	case r == PublishRate || r == DeliverRate:
 		return node * fairShare
 	default:
-		return max(math.Ceil(fairShare*(node-float64(b.use(r)-v.use(r)))), 1)
+		return shareOf(node, v.usedByOthers(r))
 	}
+}
+
+func shareOf(node float64, usedByOthers int64) float64 {
+	return max(math.Ceil(fairShare*(node-float64(usedByOthers))), 1)
+}
+
+// usedByOthers counts no vhost's memory past the most that it may have, since one message may pass that alone.
+func (v *vhost) usedByOthers(r Resource) (total int64) {
+	b := v.broker
+	if r != Memory {
+		return b.use(r) - v.use(r)
+	}
+	for _, other := range b.vhosts {
+		if other != v {
+			total += min(other.use(r), int64(cmp.Or(other.quota.limits[r], fairShare*b.limit(r))))
+		}
+	}
+	return total
+}
+
+// Share is how many the client's vhost may have of something that a front end limits for the whole node.
+func (c *Client) Share(limit, usedByOthers int) (share int) {
+	c.broker.store.Update(func(*store.Tx) {
+		if share = limit; len(c.broker.vhosts) > 1 {
+			share = int(shareOf(float64(limit), int64(usedByOthers)))
+		}
+	})
+	return share
 }
 
 func (b *Broker) use(r Resource) (total int64) {
@@ -144,7 +177,7 @@ func (v *vhost) use(r Resource) int64 {
 // exceeded names the quota, if any, that leaves no room for more of a resource.
 func (v *vhost) exceeded(r Resource, more int64) (over *quota, limit float64) {
 	b := v.broker
-	if limit = b.limit(r); float64(b.use(r)+more) > limit {
+	if limit = b.limit(r); float64(v.usedByOthers(r)+v.use(r)+more) > limit {
 		return &b.quota, limit
 	}
 	if limit = v.limit(r); float64(v.use(r)+more) > limit {

@@ -47,13 +47,19 @@ func (v *vhost) measureDisk(tx *store.Tx) {
 	if d.limitBytes = int64(v.quota.limits[Disk]); d.limitBytes > 0 || len(b.vhosts) == 1 {
 		return
 	}
-	room, known := b.store.RoomBytes()
-	if node := int64(b.limit(Disk)); node > 0 && (!known || node-total < room) {
-		room, known = max(node-total, 0), true
-	}
-	if known && room > 0 { // with none, the node as a whole is full
+	if room, known := b.RoomBytes(tx); known && room > 0 { // with none, the node as a whole is full
 		d.limitBytes = int64(math.Ceil(fairShare * float64(d.usedBytes+room)))
 	}
+}
+
+// RoomBytes is how much more the node may store: before the disk is full, or its limit on that is reached.
+func (b *Broker) RoomBytes(*store.Tx) (room int64, known bool) {
+	room, known = b.store.RoomBytes()
+	left := int64(b.limit(Disk)) - b.use(Disk) - b.placedBytes
+	if b.limit(Disk) > 0 && (!known || left < room) {
+		return max(left, 0), true
+	}
+	return room, known
 }
 
 // judgeDisk measures the vhost, and either renews its allowance or finds it over a limit.
@@ -120,13 +126,26 @@ func (v *vhost) holdsArrivals() bool {
 
 // lacksDisk reports whether a message must wait for the limit on the disk.
 func (v *vhost) lacksDisk(tx *store.Tx, r *Routing) bool {
-	if v.disk.allowance > 0 || r.Source.Forced() || r.Revision.Number != 0 && len(r.Message.Body) == 0 {
+	if v.disk.allowance > 0 || r.Source.Forced() || r.freesRetained(tx) {
 		return false
 	}
-	if v.disk.over == nil {
+	return v.outOfDisk(tx) && (r.Source == FromClient || v.holdsArrivals())
+}
+
+func (v *vhost) outOfDisk(tx *store.Tx) bool {
+	if v.disk.allowance <= 0 && v.disk.over == nil {
 		v.judgeDisk(tx)
 	}
-	return v.disk.over != nil && (r.Source == FromClient || v.holdsArrivals())
+	return v.disk.over != nil
+}
+
+// freesRetained reports whether a message clears a value that is there. Any other clearing only fills queues.
+func (r *Routing) freesRetained(tx *store.Tx) bool {
+	if r.Revision.Number == 0 || len(r.Message.Body) > 0 {
+		return false
+	}
+	_, old := r.vhost.openShelf(tx).search(r.Message.Exchange, r.Message.Key)
+	return r.Source == FromSite || old != nil && !old.cleared
 }
 
 func (v *vhost) spendDisk(r *Routing) {

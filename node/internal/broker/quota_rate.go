@@ -66,41 +66,64 @@ func (b *Broker) sleep(ctx context.Context, length time.Duration, signal <-chan 
 }
 
 // awaitTurn waits until the publish rates allow some of so many messages, or all if they go together, and says how many.
-// The vhost's rate comes first, so that its flood is never booked ahead on the node's.
+// The vhost's rate comes first. Then it books a small part of the node's at a time, so vhosts take turns at that.
 func (s *Session) awaitTurn(ctx context.Context, count int, together bool) (allowed int, err error) {
-	v, b := s.client.vhost, s.client.broker
-	for _, q := range []*quota{&v.quota, &b.quota} {
-		for again := true; again && v.publishesPaced.Load(); {
-			var wait time.Duration
-			var rate float64
-			var changed <-chan struct{}
+	v := s.client.vhost
+	if !v.publishesPaced.Load() {
+		return count, nil
+	}
+	if count, err = v.awaitPace(ctx, &v.quota, count, together); err != nil {
+		return 0, err
+	}
+	select {
+	case v.turnstile <- struct{}{}: // whoever has it lets go when the broker stops
+		defer func() { <-v.turnstile }()
+	case <-ctx.Done():
+		return 0, ctx.Err()
+	}
+	for allowed == 0 || together && allowed < count {
+		part, err := v.awaitPace(ctx, &v.broker.quota, count-allowed, false)
+		if err != nil {
+			return 0, err
+		}
+		allowed += part
+	}
+	return allowed, nil
+}
+
+// awaitPace is awaitTurn for one rate.
+func (v *vhost) awaitPace(ctx context.Context, q *quota, count int, together bool) (allowed int, err error) {
+	b := v.broker
+	for again := true; again && v.publishesPaced.Load(); {
+		var wait time.Duration
+		var rate float64
+		var changed <-chan struct{}
+		b.store.Update(func(*store.Tx) {
+			if rate = q.publishes.rate; rate > 0 && !together {
+				count = int(min(float64(count), max(rate/20, 1)))
+			}
+			if wait = q.publishes.wait(count); wait > 0 {
+				if v.noteHit(q, PublishRate); b.limitsChanged == nil {
+					b.limitsChanged = make(chan struct{})
+				}
+				changed = b.limitsChanged
+			}
+			q.publishes.book(count)
+		})
+		if wait == 0 {
+			break
+		}
+		due := time.Now().Add(wait)
+		err = b.sleep(ctx, wait, changed)
+		if again = time.Now().Before(due); again {
 			b.store.Update(func(*store.Tx) {
-				if rate = q.publishes.rate; rate > 0 && !together {
-					count = int(min(float64(count), max(rate/20, 1)))
+				if q.publishes.rate == rate {
+					q.publishes.book(-count)
 				}
-				if wait = q.publishes.wait(count); wait > 0 {
-					if v.noteHit(q, PublishRate); b.limitsChanged == nil {
-						b.limitsChanged = make(chan struct{})
-					}
-					changed = b.limitsChanged
-				}
-				q.publishes.book(count)
 			})
-			if wait == 0 {
-				break
-			}
-			due := time.Now().Add(wait)
-			err = b.sleep(ctx, wait, changed)
-			if again = time.Now().Before(due); again {
-				b.store.Update(func(*store.Tx) {
-					if q.publishes.rate == rate {
-						q.publishes.book(-count)
-					}
-				})
-			}
-			if err != nil {
-				return 0, err
-			}
+		}
+		if err != nil {
+			return 0, err
 		}
 	}
 	return count, nil
@@ -114,18 +137,28 @@ func (v *vhost) deliveryPause() (pause time.Duration) {
 	if !v.deliveriesPaced {
 		return 0
 	}
-	for _, q := range []*quota{&v.quota, &v.broker.quota} {
-		if pause = q.deliveries.wait(1); pause > 0 {
-			v.noteHit(q, DeliverRate)
-			return max(pause, minDeliveryPause)
+	over, node := &v.quota, &v.broker.quota
+	if pause = over.deliveries.wait(1); pause == 0 && v.deliveryBookedAt.IsZero() {
+		// A vhost that must wait for the node's rate books its next delivery, so that busier ones cannot always come first.
+		if over, pause = node, node.deliveries.wait(1); pause > 0 {
+			node.deliveries.book(1)
+			v.deliveryBookedAt = time.Now().Add(pause)
 		}
+	} else if pause == 0 {
+		over, pause = node, time.Until(v.deliveryBookedAt)
 	}
-	return 0
+	if pause <= 0 {
+		return 0
+	}
+	v.noteHit(over, DeliverRate)
+	return max(pause, minDeliveryPause)
 }
 
 func (v *vhost) bookDelivery() {
-	v.quota.deliveries.book(1)
-	v.broker.quota.deliveries.book(1)
+	if v.quota.deliveries.book(1); v.deliveryBookedAt.IsZero() {
+		v.broker.quota.deliveries.book(1)
+	}
+	v.deliveryBookedAt = time.Time{}
 }
 
 // pauses reports whether a consumer must wait for the vhost's limits, and if so puts it in line.

@@ -44,6 +44,7 @@ func (c *Client) copyRetained(ctx context.Context, job *retainedCopy, diskFull f
 		if err := b.awaitDisk(ctx, diskFull); err != nil {
 			return errorf(Unavailable, "cannot store messages: %v", err)
 		}
+		var room <-chan struct{}
 		b.update(func(tx *store.Tx) {
 			var queue *Queue
 			// A mailbox needs no permission, and only its visitor finds it.
@@ -55,12 +56,20 @@ func (c *Client) copyRetained(ctx context.Context, job *retainedCopy, diskFull f
 			if queue, err = c.findQueue(job.queue); err != nil {
 				return
 			}
+			if c.vhost.outOfDisk(tx) {
+				diskFull(c.vhost.obstacle())
+				room = b.roomSignal()
+				return
+			}
 			job.from, more, err = c.matchRetained(tx, job.exchange, job.pattern, job.from, func(value Retained) {
 				if message := value.Message; job.edit == nil || job.edit(&message) {
 					queue.takeCopy(tx, message, tx.Now()-value.Age)
 				}
 			})
 		})
+		if room != nil {
+			err = b.wait(ctx, room)
+		}
 	}
 	return err
 }
@@ -69,6 +78,7 @@ func (q *Queue) takeCopy(tx *store.Tx, message Message, born time.Duration) {
 	r := q.vhost.broker.startRouting(tx, q.vhost, message, born)
 	if r.readProperties() == nil && q.admit(r) == Placed {
 		q.enqueue(tx, r)
+		q.vhost.spendDisk(r)
 	} else {
 		q.turnAway(r, &q.counts.refused)
 	}
@@ -80,8 +90,8 @@ type RetainedFeed struct {
 	owed  []*retainedCopy // a goroutine works on the first
 }
 
-// Queue is QueueRetained, but does not wait for a full disk, which this may be the
-// subscriber to empty. What is left is queued once there is room, unless ctx has ended.
+// Queue is QueueRetained, but does not wait for a disk that is full or at its limit, which this may be
+// the subscriber to empty. What is left is queued once there is room, unless ctx has ended.
 func (f *RetainedFeed) Queue(ctx context.Context, c *Client, exchange, pattern, queueName string, edit func(*Message) bool) error {
 	job := &retainedCopy{exchange: exchange, pattern: pattern, queue: queueName, edit: edit}
 	patient, giveUp := context.WithCancel(ctx)

@@ -73,6 +73,7 @@ type Routing struct {
 	mustSync bool
 	lasting  bool // some copy of it will outlast a restart
 	resent   bool // some queue, or every one, has had it before
+	examined int  // bindings
 	instructions
 
 	properties props.Properties
@@ -87,7 +88,7 @@ func (b *Broker) startRouting(tx *store.Tx, host *vhost, message Message, born t
 	r.Tx, r.Message, r.Source, r.Born, r.vhost = tx, message, FromClient, born, host
 	r.Exchanges, r.Queues = r.Exchanges[:0], r.Queues[:0]
 	r.ReplySite, r.instructions, r.mustSync, r.decoded, r.written = "", instructions{}, false, false, false
-	r.Copies, r.Revision, r.lasting, r.resent = 0, Revision{}, false, false
+	r.Copies, r.Revision, r.lasting, r.resent, r.examined = 0, Revision{}, false, false, 0
 	return r
 }
 
@@ -157,7 +158,9 @@ func (r *Routing) Enter(name string) bool {
 			if i >= 0 {
 				key = r.moreKeys[i]
 			}
-			for _, found := range current.index.Match(key, r) {
+			candidates := current.index.Match(key, r)
+			r.examined += len(candidates)
+			for _, found := range candidates {
 				if !found.spec.Accepts(current.spec.Type, r) {
 					continue
 				}

@@ -28,6 +28,8 @@ type Session struct {
 	closed           bool
 	isChannel        bool // it counts against that limit
 
+	examined     int  // bindings, in this turn at the lock
+	impatient    bool // it is in TryPublish or TryOffer; only their caller looks
 	confirming   bool
 	published    uint64
 	syncsAwaited int

@@ -20,14 +20,16 @@ type vhost struct {
 	ids       knownIDs
 	producers producers
 
-	quota           quota
-	disk            diskUse
-	calmBytes       int64 // while the node uses less memory, no limit on it is near
-	maxBodyBytes    atomic.Int64
-	publishesPaced  atomic.Bool
-	deliveriesPaced bool
-	stalled         stalled // by the rate of deliveries, or by memory
-	resumer         *time.Timer
+	quota            quota
+	disk             diskUse
+	calmBytes        int64 // while the node uses less memory, no limit on it is near
+	maxBodyBytes     atomic.Int64
+	publishesPaced   atomic.Bool
+	turnstile        chan struct{} // held by the one publisher that may wait for the node's rate
+	deliveriesPaced  bool
+	deliveryBookedAt time.Time // when the node's rate allows its next; zero if it has booked none
+	stalled          stalled   // by the rate of deliveries, or by memory
+	resumer          *time.Timer
 
 	subscriptions int
 	expected      map[*Client][]*Queue // see Client.expect
@@ -50,7 +52,7 @@ func StandardType(name string) string { return standardExchanges[name] }
 func (b *Broker) ensureVhost(name string) *vhost {
 	host := b.vhosts[name]
 	if host == nil {
-		host = &vhost{name: name, broker: b, exchanges: map[string]*exchange{}, queues: map[string]*Queue{}}
+		host = &vhost{name: name, broker: b, exchanges: map[string]*exchange{}, queues: map[string]*Queue{}, turnstile: make(chan struct{}, 1)}
 		b.vhosts[name] = host
 		if host.ids.name, host.producers.prefix = idList, producerKey(name, ""); name != DefaultVhost {
 			host.ids.name += "/" + name

@@ -195,6 +195,14 @@ func TestSharedSubscriptions(t *testing.T) {
 	})
 }
 
+func TestAMemberGetsAllThatItsSharedSubscriptionHolds(t *testing.T) {
+	withSite(t, func(s *site) {
+		member := s.connect("member").subscribe("$share/g/#", 1).subscribe("#", 0)
+		s.connect("pub").publish("$a/b=1", 1).hears("puback #1")
+		member.hears("$a/b=1 q1#32769")
+	})
+}
+
 func TestSettings(t *testing.T) {
 	withSite(t, func(s *site) {
 		s.server.options.MaxKeepAlive, s.server.options.RefusedFilters = time.Minute, []string{"#"}

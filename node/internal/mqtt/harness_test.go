@@ -19,6 +19,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/mqtt/wire"
 	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/topology"
 )
 
 // gatedDisk is the real disk, less its fsyncs. Its writes can be held back, and then lost.
@@ -100,6 +101,7 @@ type site struct {
 	dir     string
 	options Options
 	full    bool // the disk, from the next start
+	users   []topology.User
 	longest time.Duration
 	clock   func() time.Time
 	disk    *gatedDisk
@@ -136,7 +138,8 @@ func (s *site) start() {
 	s.core = must(broker.New(s.store, nil))
 	s.core.Resume()
 	s.gate = access.New(s.core)
-	s.server = New(s.gate, must(s.core.OpenMailboxes(cmp.Or(s.longest, broker.Forever))), s.options)
+	s.applyUsers()
+	s.server = New(s.gate, must(s.core.OpenMailboxes(cmp.Or(s.longest, broker.Forever), s.gate.PermitOf)), s.options)
 }
 
 func (s *site) stop() {

@@ -98,6 +98,7 @@ func (r *reader) join(s *subscription) error {
 }
 
 // resumeSubscriptions checks each as if it were new, since permissions and settings may have changed.
+// A limit will pass, so it refuses the connection and leaves the session whole.
 func (r *reader) resumeSubscriptions() error {
 	r.narrowed = r.visit.Narrowed
 	for _, interest := range r.visit.Interests {
@@ -105,7 +106,7 @@ func (r *reader) resumeSubscriptions() error {
 		if err == nil {
 			continue
 		}
-		if refusal := refusalFor(err); refusal == nil || refusal.Reason == wire.ServerUnavailable {
+		if refusal := refusalFor(err); refusal == nil || refusal.Reason == wire.ServerUnavailable || refusal.Reason == wire.QuotaExceeded {
 			return err
 		}
 		r.visit.Unwant(interest.Name)

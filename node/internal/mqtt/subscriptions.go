@@ -110,7 +110,8 @@ func (t *subscriptions) grant(event *broker.Event, content *content) (g grant) {
 	key, replay := event.Message.Key, content.replay != "" && event.ConsumerTag == broker.MailboxTag
 	for _, s := range t.find(event.ConsumerTag, key) {
 		g.matched = true
-		if hides(s.pattern, key) || replay && s.filter != content.replay || content.own && s.options&wire.NoLocal != 0 {
+		// A shared subscription has given the message to this member alone, so nobody would get it if it were hidden.
+		if s.share == "" && hides(s.pattern, key) || replay && s.filter != content.replay || content.own && s.options&wire.NoLocal != 0 {
 			continue
 		}
 		g.wanted, g.qos = true, max(g.qos, s.options.QoS())

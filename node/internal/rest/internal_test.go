@@ -13,7 +13,7 @@ import (
 	"github.com/ferrymq/ferry/store"
 )
 
-func TestLeasesAreBoundedAndPrivate(t *testing.T) {
+func TestLeasesAreBoundedSharedAndPrivate(t *testing.T) {
 	t.Parallel()
 	log, err := store.Open(t.TempDir(), store.Options{})
 	if err != nil {
@@ -48,6 +48,15 @@ func TestLeasesAreBoundedAndPrivate(t *testing.T) {
 	}
 	call(200, "POST", "/ack", `{"acks": ["`+polled.Messages[0].Ack+`"]}`)
 	call(200, "POST", "/queues/q/poll", "")
+
+	server.maxLeases = 4
+	core.AddVhost("other")
+	call(200, "PUT", "/queues/q?vhost=other", "")
+	for _, want := range []int{200, 200, 200, 429} {
+		call(200, "POST", "/queues/q/messages", "1")
+		call(want, "POST", "/queues/q/poll", "")
+	}
+	call(200, "POST", "/queues/q/poll?vhost=other", "")
 }
 
 // Whatever is accepted must be stored and read again whole.

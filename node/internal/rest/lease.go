@@ -26,12 +26,12 @@ var errStopping = httpapi.Refuse(http.StatusServiceUnavailable, "the node is shu
 
 // lease is a client of the core that may outlast its request. When it ends, the core requeues what it holds.
 type lease struct {
-	id, user string
-	streams  bool // it goes on receiving, so it does not end on holding nothing
-	client   *broker.Client
-	session  *broker.Session
-	ctx      context.Context // ends with the lease
-	release  func()
+	id, user, vhost string
+	streams         bool // it goes on receiving, so it does not end on holding nothing
+	client          *broker.Client
+	session         *broker.Session
+	ctx             context.Context // ends with the lease
+	release         func()
 }
 
 func (s *Server) newLease(r *request, streams bool) (*lease, error) {
@@ -40,13 +40,16 @@ func (s *Server) newLease(r *request, streams bool) (*lease, error) {
 		end(err)
 		return nil, err
 	}
-	l := &lease{id: rand.Text(), user: httpapi.Caller(r.Request).User, streams: streams, client: r.client, session: r.client.NewSession(0), ctx: ctx}
+	l := &lease{id: rand.Text(), user: httpapi.Caller(r.Request).User, vhost: r.vhost, streams: streams, client: r.client, session: r.client.NewSession(0), ctx: ctx}
 	l.release = sync.OnceFunc(func() {
 		end(errStopping) // if anyone is still waiting
 		l.client.Close()
 		s.mutex.Lock()
 		defer s.mutex.Unlock()
-		delete(s.leases, l.id)
+		if s.leases[l.id] != nil {
+			delete(s.leases, l.id)
+			s.byVhost[l.vhost]--
+		}
 	})
 	if err := s.admit(l); err != nil {
 		l.release()
@@ -59,12 +62,15 @@ func (s *Server) newLease(r *request, streams bool) (*lease, error) {
 func (s *Server) admit(l *lease) error {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	switch {
+	switch held := s.byVhost[l.vhost]; {
 	case s.closed:
 		return errStopping
 	case len(s.leases) >= s.maxLeases:
 		return httpapi.Refuse(http.StatusTooManyRequests, "this node has %d polls, leases and streams open; acknowledge some messages first", s.maxLeases)
+	case held >= l.client.Share(s.maxLeases, len(s.leases)-held):
+		return httpapi.Refuse(http.StatusTooManyRequests, "vhost '%s' has %d polls, leases and streams open, which is its share; acknowledge some messages first", l.vhost, held)
 	}
+	s.byVhost[l.vhost]++
 	s.leases[l.id] = l
 	return nil
 }

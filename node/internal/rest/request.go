@@ -26,6 +26,7 @@ const maxSmallBodyBytes = 1 << 20
 type request struct {
 	*http.Request
 	client *broker.Client
+	vhost  string // of the client
 	query  url.Values
 	asked  []string
 	err    error

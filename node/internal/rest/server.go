@@ -20,14 +20,15 @@ type Server struct {
 	gate      *access.Gate
 	maxLeases int
 
-	mutex  sync.Mutex
-	leases map[string]*lease
-	closed bool
+	mutex   sync.Mutex
+	leases  map[string]*lease
+	byVhost map[string]int // how many of them
+	closed  bool
 }
 
 // New returns a server whose Routes the caller serves.
 func New(gate *access.Gate) *Server {
-	return &Server{gate: gate, maxLeases: maxLeases, leases: map[string]*lease{}}
+	return &Server{gate: gate, maxLeases: maxLeases, leases: map[string]*lease{}, byVhost: map[string]int{}}
 }
 
 // Routes lists what the server answers. The OpenAPI file describes each.
@@ -89,6 +90,7 @@ func (s *Server) open(r *request, end context.CancelCauseFunc) (err error) {
 	if r.err != nil {
 		return r.err
 	}
+	r.vhost = attempt.Vhost
 	r.client, err = s.gate.Open(httpapi.Caller(r.Request), attempt)
 	return err
 }

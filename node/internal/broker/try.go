@@ -1,0 +1,44 @@
+package broker
+
+import (
+	"context"
+	"errors"
+)
+
+// ErrWouldBlock says that a message must wait for the disk or a backlog. The client has not been told.
+var ErrWouldBlock = errors.New("publishing would block")
+
+// TryPublish is Publish, but stops with ErrWouldBlock where that blocks.
+func (s *Session) TryPublish(ctx context.Context, batch []Publication) (taken int, err error) {
+	s.impatient = true
+	defer func() { s.impatient = false }()
+	return s.publishAll(ctx, batch)
+}
+
+// TryOffer is the same for Offer.
+func (s *Session) TryOffer(ctx context.Context, batch []Publication) (taken int, err error) {
+	s.impatient = true
+	defer func() { s.impatient = false }()
+	return s.Offer(ctx, batch)
+}
+
+// awaitDisk lets an impatient session wait only for a disk that is busy.
+func (s *Session) awaitDisk(ctx context.Context, block func(reason string)) error {
+	b := s.client.broker
+	if b.store.HasRoom() {
+		return nil
+	}
+	ctx, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
+	if s.impatient {
+		block = func(string) { giveUp(ErrWouldBlock) }
+	}
+	switch err := b.awaitDisk(ctx, block); {
+	case err == nil:
+		return nil
+	case errors.Is(context.Cause(ctx), ErrWouldBlock):
+		return ErrWouldBlock
+	default:
+		return errorf(Unavailable, "cannot store messages: %v", err)
+	}
+}
