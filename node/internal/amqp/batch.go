@@ -1,6 +1,7 @@
 package amqp
 
 import (
+	"cmp"
 	"sync"
 
 	"github.com/ferrymq/ferry/node/internal/amqp/wire"
@@ -28,7 +29,7 @@ func (c *connection) batchFor(ch *channel) (*batch, error) {
 	if b := c.batch; b != nil && b.channel == ch && b.method == c.method && len(b.publications)+len(b.settlements) < maxBatch {
 		return b, nil
 	}
-	if err := c.flush(); err != nil || ch.session == nil {
+	if err := c.handOver(); err != nil || ch.session == nil {
 		return nil, err
 	}
 	c.batch = batches.Get().(*batch)
@@ -55,21 +56,49 @@ func (c *connection) settle(ch *channel, settlement broker.Settlement) error {
 	return err
 }
 
-// flush hands the batch to the core. An error that it returns ends the connection.
-func (c *connection) flush() (err error) {
-	defer c.client.Release(c.spentBytes)
-	c.spentBytes = 0
+// flush returns once the core has all that was read. An error that it returns ends the connection.
+func (c *connection) flush() error {
+	err := cmp.Or(c.handOver(), c.awaitBlocked())
+	c.releaseSpent()
+	return err
+}
+
+// handOver is flush, but may leave publishes blocked.
+func (c *connection) handOver() error {
+	defer c.releaseSpent()
 	b := c.batch
-	if b == nil {
+	if c.batch = nil; b == nil {
 		return nil
 	}
-	c.batch = nil
-	ch, method := b.channel, b.method
-	if method == wire.IDBasicPublish {
-		err = ch.session.Publish(c.ctx, b.publications)
-	} else {
-		err = ch.session.Settle(b.settlements...)
+	return c.dispatch(b)
+}
+
+func (c *connection) releaseSpent() {
+	if c.blocked.errand == nil {
+		c.client.Release(c.spentBytes)
+		c.spentBytes = 0
 	}
+}
+
+func (c *connection) dispatch(b *batch) error {
+	switch ch := b.channel; {
+	case ch.session == nil: // a blocked batch before it has failed
+		return nil
+	case b.method != wire.IDBasicPublish:
+		return c.conclude(b, ch.session.Settle(b.settlements...))
+	case ch.confirms && c.consumes:
+		return c.publishOrWait(b)
+	default:
+		if err := c.awaitBlocked(); err != nil || ch.session == nil {
+			return err
+		}
+		return c.conclude(b, ch.session.Publish(c.ctx, b.publications))
+	}
+}
+
+// conclude deals with what the core has said to a batch.
+func (c *connection) conclude(b *batch, err error) error {
+	ch, method := b.channel, b.method
 	clear(b.publications)
 	*b = batch{publications: b.publications[:0], settlements: b.settlements[:0]}
 	batches.Put(b)

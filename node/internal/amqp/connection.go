@@ -33,7 +33,9 @@ type connection struct {
 	// method is the one being handled, which gets the blame for an error.
 	method wire.ID
 
-	batch *batch // nil when nothing waits
+	batch    *batch // nil when nothing waits
+	blocked  blocked
+	consumes bool // the client has asked for a delivery
 	// borrower is the channel, if any, whose unfinished message points into the input.
 	borrower *channel
 	// assemblingBytes is the announced size of all unfinished messages.
@@ -42,6 +44,7 @@ type connection struct {
 	spentBytes int
 
 	replySlots, getSlots slots
+	retained             broker.RetainedFeed
 }
 
 func (s *Server) serve(running context.Context, conn net.Conn) {

@@ -58,6 +58,7 @@ func (c *connection) perform(ch *channel, method wire.Method) (answer wire.Metho
 		}
 		return &wire.BasicQosOk{}, nil
 	case *wire.BasicConsume:
+		c.consumes = true
 		return nil, c.consume(ch, m)
 	case *wire.BasicCancel:
 		ch.session.Cancel(m.ConsumerTag)
@@ -65,6 +66,7 @@ func (c *connection) perform(ch *channel, method wire.Method) (answer wire.Metho
 	case *wire.BasicCancelOk: // some clients answer the server's cancel
 		return nil, nil
 	case *wire.BasicGet:
+		c.consumes = true
 		return nil, c.get(ch, m)
 	case *wire.BasicRecover:
 		return &wire.BasicRecoverOk{}, ch.requeueAll(m.Requeue)
@@ -72,7 +74,7 @@ func (c *connection) perform(ch *channel, method wire.Method) (answer wire.Metho
 		return nil, ch.requeueAll(m.Requeue)
 
 	case *wire.ConfirmSelect:
-		ch.expectsAnswers = true
+		ch.expectsAnswers, ch.confirms = true, true
 		return unless(m.NoWait, &wire.ConfirmSelectOk{}), ch.session.EnableConfirms()
 	case *wire.TxSelect:
 		return &wire.TxSelectOk{}, ch.session.EnableTransactions()

@@ -24,6 +24,7 @@ type channel struct {
 	incoming  incoming
 	// expectsAnswers is set once the client has asked for confirms, returns or a get.
 	expectsAnswers bool
+	confirms       bool
 }
 
 // readFrames handles frames until the connection must end, and returns why.
@@ -48,10 +49,16 @@ func (c *connection) readFrames() error {
 }
 
 func (c *connection) readMore() error {
-	if err := c.flush(); err != nil {
+	if err := c.handOver(); err != nil {
 		return err
 	}
 	c.endBorrowing()
+	if errand := c.blocked.errand; errand != nil {
+		if c.input.fill(errand.Pending, time.Time{}) == nil {
+			return nil
+		}
+		return c.resume() // the next read meets a failure again
+	}
 	// Silence is counted from now, so time spent pushing back is not held against the client.
 	var deadline time.Time
 	silence := 2 * c.terms.heartbeat

@@ -1,8 +1,11 @@
 package stomp
 
 import (
+	"cmp"
 	"context"
+	"errors"
 
+	"github.com/ferrymq/ferry/node/internal/accept"
 	"github.com/ferrymq/ferry/node/internal/broker"
 )
 
@@ -13,6 +16,8 @@ const maxBatch = 1024
 type batch struct {
 	sends    []queuedSend
 	receipts []promised
+	// So many of those came while an earlier batch was blocked, and before the settlements.
+	keptSends, keptReceipts, keptBytes int
 
 	settling    *subscription
 	settlements []broker.Settlement
@@ -41,16 +46,55 @@ func (c *connection) promise(receipt *string) error {
 	return nil
 }
 
-// flush hands the batch to the core. What came before an error still gets its receipts.
+// flush returns once the core has all that was read. What came before an error still gets its receipts.
 func (c *connection) flush() error {
-	b := c.batch
-	c.batch = batch{}
-	if b.settling != nil {
-		if err := c.applySettlements(b.settling, b.settlements); err != nil {
+	if err := c.handOver(); err != nil {
+		return cmp.Or(c.flush(), err)
+	}
+	if c.blocked == nil {
+		return nil
+	}
+	return cmp.Or(c.awaitBlocked(), c.flush())
+}
+
+// handOver is flush, but may leave messages blocked.
+func (c *connection) handOver() error {
+	if b := &c.batch; b.settling != nil {
+		err := c.applySettlements(b.settling, b.settlements)
+		if b.settling, b.settlements = nil, nil; err != nil {
+			b.sends, b.receipts = b.sends[:b.keptSends], b.receipts[:b.keptReceipts]
 			return blame(err, nil)
 		}
 	}
-	taken, err := c.offer(b.sends)
+	if c.blocked != nil {
+		if c.batch.keep() {
+			return nil
+		}
+		if err := c.awaitBlocked(); err != nil {
+			return err
+		}
+	}
+	b, offer := c.batch, c.publisher.Offer
+	if c.batch = (batch{}); len(c.subscriptions.byNumber) > 0 && b.receipted() {
+		offer = c.publisher.TryOffer
+	}
+	taken, err := c.offer(b.sends, offer)
+	if errors.Is(err, broker.ErrWouldBlock) {
+		c.offerLater(b, taken)
+		return nil
+	}
+	return c.answer(&b, taken, err)
+}
+
+func (c *connection) offerLater(b batch, taken int) {
+	c.blocked = accept.StartErrand(c.ctx, c.conn, func() error {
+		more, err := c.offer(b.sends[taken:], c.publisher.Offer)
+		return c.answer(&b, taken+more, err)
+	})
+}
+
+// answer posts the receipts that are due, and blames an error on its frame.
+func (c *connection) answer(b *batch, taken int, err error) error {
 	var due []string
 	for _, receipt := range b.receipts {
 		if receipt.after <= taken {
@@ -80,13 +124,13 @@ func (c *connection) takeReceiptSlot() error {
 }
 
 // offer makes a queue only on finding it missing, so a steady sender pays nothing for that.
-func (c *connection) offer(sends []queuedSend) (taken int, err error) {
+func (c *connection) offer(sends []queuedSend, offer func(context.Context, []broker.Publication) (int, error)) (taken int, err error) {
 	publications := make([]broker.Publication, len(sends))
 	for i := range sends {
 		publications[i] = sends[i].Publication
 	}
 	for declaredFor := -1; taken < len(sends); declaredFor = taken {
-		count, err := c.publisher.Offer(c.ctx, publications[taken:])
+		count, err := offer(c.ctx, publications[taken:])
 		if taken += count; isMissing(err) && sends[taken].declare != nil && taken != declaredFor {
 			err = sends[taken].declare()
 		}

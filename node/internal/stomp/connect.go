@@ -82,7 +82,11 @@ func (c *connection) logIn(gate *access.Gate, attempt access.Attempt, host strin
 	}
 	if c.client, err = gate.Open(who, attempt); errors.Is(err, access.ErrNoVhost) && !strings.HasPrefix(host, "/") {
 		attempt.Vhost = broker.DefaultVhost
-		c.client, err = gate.Open(who, attempt)
+		first := err
+		// The first refusal reads as it would if the vhost existed, so a tenant learns no other's name.
+		if c.client, err = gate.Open(who, attempt); errors.Is(err, access.ErrForbidden) {
+			return first
+		}
 	}
 	return err
 }

@@ -2,6 +2,7 @@ package stomp
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -41,6 +42,7 @@ type connection struct {
 	intake    broker.Intake
 
 	batch         batch
+	blocked       *accept.Errand // offers the batch before, and has awaitingSync meanwhile; usually nil
 	receiptSlots  chan struct{}
 	awaitingSync  bool // receipts may not have reached the outbox yet
 	lastDeclared  string
@@ -137,7 +139,14 @@ func (c *connection) handle(f *frame, receipt *string) (err error) {
 
 // Read feeds the parser. What has gathered goes to the core first, because the client may be waiting for it.
 func (c *connection) Read(buffer []byte) (int, error) {
-	if err := c.flush(); err != nil {
+	err := c.handOver()
+	for err == nil && c.blocked != nil {
+		if count := c.readMeanwhile(buffer); count > 0 {
+			return count, nil
+		}
+		err = cmp.Or(c.awaitBlocked(), c.handOver())
+	}
+	if err != nil {
 		return 0, err
 	}
 	if err := c.makeRoom(); err != nil {

@@ -35,3 +35,22 @@ func TestASenderThatTheDiskBlocksIsTold(t *testing.T) {
 		p.fails("Blocked")
 	})
 }
+
+func TestASenderThatTheDiskBlocksCanStillAcknowledge(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := startInBubble(t)
+		s.connect().do("SEND|destination:/queue/out", "SEND|destination:/queue/in||work")
+		s.stop()
+		disk := &fillableDisk{Disk: s.disk.Disk}
+		disk.full.Store(true)
+		s.disk.Disk = disk
+		s.open()
+		p := s.connect()
+		p.do("SUBSCRIBE|id:1|destination:/queue/in|ack:client")
+		p.send("SEND|destination:/queue/out|receipt:1", "ACK|id:"+p.hears("work")[0])
+		s.holds(0, 1)
+		disk.full.Store(false)
+		p.expect("RECEIPT", "receipt-id:1")
+		s.holds(0, 2)
+	})
+}

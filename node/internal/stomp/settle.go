@@ -54,12 +54,15 @@ func (c *connection) settle(f *frame) error {
 	}
 	// A batch settles before it sends. One with a receipt goes alone, so that an error can name it.
 	_, alone := f.lookUp("receipt")
-	if b := &c.batch; alone || len(b.sends)+len(b.receipts) > 0 || b.settling != s {
-		if err := c.flush(); err != nil {
+	if b := &c.batch; len(b.sends)+len(b.receipts) > 0 || b.settling != s {
+		if err := c.handOver(); err != nil {
 			return err
 		}
 	}
 	if alone {
+		if err := c.flush(); err != nil {
+			return err
+		}
 		return c.applySettlements(s, []broker.Settlement{settlement})
 	}
 	c.batch.settling, c.batch.settlements = s, append(c.batch.settlements, settlement)

@@ -1,0 +1,49 @@
+package stomp
+
+import (
+	"time"
+
+	"github.com/ferrymq/ferry/node/internal/broker"
+)
+
+// While the disk or a backlog blocks a subscriber's SEND, the reader goes on, since its ACKs may be
+// what makes room. They overtake only frames that a RECEIPT will cover: a client that asks for none
+// has nothing but their order to keep it from acknowledging work whose result is then lost.
+
+// frameBytes is roughly what a waiting frame takes beside its content.
+const frameBytes = 256
+
+// receipted reports whether a receipt follows all of the batch's messages.
+func (b *batch) receipted() bool {
+	return len(b.sends) == 0 || len(b.receipts) > 0 && b.receipts[len(b.receipts)-1].after == len(b.sends)
+}
+
+// keep leaves the batch behind the blocked one, if ACKs may overtake it and it is small.
+func (b *batch) keep() bool {
+	for _, each := range b.sends[b.keptSends:] {
+		b.keptBytes += len(each.Key) + len(each.Properties) + len(each.Body) + frameBytes
+	}
+	for _, each := range b.receipts[b.keptReceipts:] {
+		b.keptBytes += len(each.id) + frameBytes
+	}
+	b.keptSends, b.keptReceipts = len(b.sends), len(b.receipts)
+	return b.receipted() && b.keptBytes <= broker.UnreservedBytes
+}
+
+// awaitBlocked returns once the blocked batch is in the core. After its error, later frames do nothing.
+func (c *connection) awaitBlocked() error {
+	err := c.blocked.Wait()
+	if c.blocked = nil; err != nil {
+		c.batch = batch{}
+	}
+	return err
+}
+
+// readMeanwhile reads nothing once the blocked batch has gone on, or if the client has gone or sends a large body.
+func (c *connection) readMeanwhile(buffer []byte) (count int) {
+	_ = c.conn.SetReadDeadline(time.Time{}) // if it is closed, the read says so
+	if c.parser.bodyBytes <= broker.UnreservedBytes && c.blocked.Pending.Err() == nil {
+		count, _ = c.conn.Read(buffer) // the next read meets a failure again
+	}
+	return count
+}

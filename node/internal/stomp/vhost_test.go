@@ -1,0 +1,29 @@
+package stomp
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"strings"
+	"testing"
+
+	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/topology"
+)
+
+func TestATenantCannotLearnWhichOtherVhostsExist(t *testing.T) {
+	s := start(t)
+	sum := sha256.Sum256([]byte("saltsecret"))
+	tenant := topology.User{
+		Name: "ann", PasswordHash: base64.StdEncoding.EncodeToString(append([]byte("salt"), sum[:]...)), Permissions: []topology.Permission{{Vhost: "red"}},
+	}
+	s.core.AddVhost("red")
+	s.core.AddVhost("blue")
+	s.store.Update(func(tx *store.Tx) { equal(t, s.gate.SetUsers(tx, []topology.User{tenant}), nil) })
+	refusal := func(host string) string {
+		p := s.dial()
+		p.send("CONNECT|login:ann|passcode:secret|host:" + host)
+		return strings.ReplaceAll(p.expect("ERROR")["BODY"], host, "HOST")
+	}
+	equal(t, refusal("pink"), refusal("blue"))
+	s.connect("login:ann", "passcode:secret", "host:red")
+}
