@@ -67,6 +67,8 @@ type Host struct {
 	Changed func(tx *store.Tx)
 	// Finish ends a transaction in which the member called the host.
 	Finish func(tx *store.Tx)
+	// RoomBytes says how much more the host would store, so that a relay can leave it half. It may be nil.
+	RoomBytes func(tx *store.Tx) (bytes int64, known bool)
 }
 
 // Parcel is a message that leaves a lane.
@@ -131,7 +133,7 @@ func Join(config Config) (*Member, error) {
 			Site: m.site, Epoch: newEpoch(), RelayBytes: relayBytes, Uncounted: SignalLane, Logger: m.logger,
 			Deliver: func(tx *store.Tx, parcel lanes.Parcel) bool { return m.host.Deliver(tx, Parcel(parcel)) },
 			Release: func(tx *store.Tx, parcel lanes.Parcel) { m.host.Release(tx, Parcel(parcel)) },
-			Subject: m.host.Subject, Room: m.host.Changed, Wake: m.wake.raise,
+			Subject: m.host.Subject, Room: m.host.Changed, Wake: m.wake.raise, RoomBytes: m.host.RoomBytes,
 		})
 	})
 	if err != nil {

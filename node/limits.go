@@ -111,6 +111,7 @@ func (n *Node) applyLimits(tx *store.Tx) {
 // withLimits has the broker follow the limits of each topology that the host adopts.
 func (n *Node) withLimits(host federation.Host) federation.Host {
 	adopt := host.Adopt
+	host.RoomBytes = n.broker.RoomBytes
 	host.Adopt = func(tx *store.Tx, lanes federation.Lanes, t *topology.Topology, part *topology.Part) {
 		adopt(tx, lanes, t, part)
 		n.limits.topology = t.Limits(lanes.Site())

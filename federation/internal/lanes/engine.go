@@ -42,6 +42,8 @@ type Config struct {
 	Subject func(payload []byte) string            // what "keep latest" compares
 	Room    func(tx *store.Tx)                     // a backlog that Offer found full has room
 	Wake    func()                                 // Pump has work
+
+	RoomBytes func(tx *store.Tx) (bytes int64, known bool) // how much more the site would store; may be nil
 }
 
 // Rule is how one lane that starts here behaves.
@@ -83,6 +85,8 @@ type Engine struct {
 
 	relayedBytes int64
 	relayFull    bool
+	relayBytes   int64 // the most that it relays, as of measuredAt
+	measuredAt   time.Duration
 	attempts     uint64
 	unsynced     []*flow  // appended to in this transaction
 	replaced     []extent // in this transaction
@@ -95,8 +99,8 @@ type Engine struct {
 // New loads the lanes that the store holds. SetNetwork comes next.
 func New(tx *store.Tx, config Config) (*Engine, error) {
 	e := &Engine{
-		config: config,
-		own:    map[string]*lane{}, flows: map[flowKey]*flow{}, relayed: map[outboxKey]*outbox{},
+		config: config, relayBytes: config.RelayBytes,
+		own: map[string]*lane{}, flows: map[flowKey]*flow{}, relayed: map[outboxKey]*outbox{},
 		inboxes: map[laneKey]*inbox{}, links: map[string]*link{}, local: map[*outbox]struct{}{},
 	}
 	return e, e.load(tx)

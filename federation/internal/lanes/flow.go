@@ -185,7 +185,7 @@ func (e *Engine) acknowledge(tx *store.Tx, f *flow, acked wire.Progress) {
 		return
 	}
 	e.relayedBytes -= before - f.list.Bytes()
-	if e.relayFull && (!f.canShrink() || e.relayRoom(f) >= min(windowBytes, e.config.RelayBytes/8)) {
+	if e.relayFull && (!f.canShrink() || e.relayRoom(f) >= min(windowBytes, e.relayBytes/8)) {
 		e.relayFull = false
 		e.Retry(tx)
 	}

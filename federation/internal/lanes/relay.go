@@ -1,6 +1,8 @@
 package lanes
 
 import (
+	"time"
+
 	"github.com/ferrymq/ferry/federation/internal/wire"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
@@ -9,6 +11,9 @@ import (
 // keptFinishedFlows is how many emptied flows a relay remembers for each lane and
 // destination, to pass their acknowledgements back to an origin that was away.
 const keptFinishedFlows = 8
+
+// measurePause is how long a relay trusts its measure of the disk.
+const measurePause = time.Second
 
 // relayCopies writes each piece of a batch at most once, whatever the number of destinations.
 type relayCopies struct {
@@ -33,8 +38,20 @@ func (c *relayCopies) body(tx *store.Tx, site string, piece int) store.Body {
 // quarter of the relay's space, and when that is all taken each still gets a
 // little, so that absent sites cannot hold up those that are there.
 func (e *Engine) relayRoom(f *flow) int64 {
-	total, held := e.config.RelayBytes, f.list.Bytes()
+	total, held := e.relayBytes, f.list.Bytes()
 	return max(min(total/4-held, total-e.relayedBytes), min(total/8, firstWindowBytes)-held)
+}
+
+// measureSpace keeps a relay to half of what the site can store, so that what it
+// holds for one lane's absent destination stops neither its clients nor other lanes.
+func (e *Engine) measureSpace(tx *store.Tx) {
+	if e.config.RoomBytes == nil || e.measuredAt != 0 && tx.Now()-e.measuredAt < measurePause {
+		return
+	}
+	e.measuredAt, e.relayBytes = tx.Now(), e.config.RelayBytes
+	if room, known := e.config.RoomBytes(tx); known {
+		e.relayBytes = min(e.relayBytes, max((e.relayedBytes+room)/2, firstWindowBytes))
+	}
 }
 
 // canShrink reports whether the destination can acknowledge something with no more than the flow holds.
@@ -43,6 +60,7 @@ func (f *flow) canShrink() bool { return f.list.Len() > 0 && f.top-f.floor.Posit
 
 func (e *Engine) relay(tx *store.Tx, g *guest, copies *relayCopies, claim *wire.Claim) wire.Verdict {
 	batch := copies.batch
+	e.measureSpace(tx)
 	f := e.flows[g.flowKey]
 	if f == nil {
 		if g.Origin == e.config.Site && g.Epoch == e.config.Epoch {
