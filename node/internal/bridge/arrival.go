@@ -44,11 +44,7 @@ func (a *arrival) forget() {
 }
 
 func (b *Bridge) deliver(tx *store.Tx, parcel federation.Parcel) bool {
-	b.guard.owed = nil
 	taken := b.take(tx, parcel)
-	if taken && b.guard.owed != nil {
-		b.useGrace(tx, parcel.Origin, b.guard.owed)
-	}
 	b.declined = b.declined || !taken
 	return taken
 }

@@ -126,7 +126,7 @@ func (b *Bridge) adopt(tx *store.Tx, lanes federation.Lanes, t *topology.Topolog
 	before, viewBefore := b.topology, b.views[b.site]
 	b.lanes, b.site, b.topology, b.part = lanes, lanes.Site(), t, part
 	b.views = map[string]*view{b.site: newView(part)}
-	b.adoptRules(tx)
+	b.adoptRules()
 	b.broker.SetSite(tx, b.site)
 	b.broker.SetOutlet(tx, outlet{b})
 	b.broker.SetElsewhere(tx, b.heldFor)

@@ -13,7 +13,7 @@ import (
 	"github.com/ferrymq/ferry/topology"
 )
 
-// An arrival is taken if the topology in force, or an earlier one within its grace, lets its origin send it here.
+// An arrival is taken if the topology in force, or an earlier one, lets its origin send it here.
 // Which version stamped it is not asked, since only the origin could say.
 const (
 	reasonRefused = "no rule of the topology lets its origin send it here"
@@ -26,11 +26,8 @@ const (
 type guard struct {
 	current *rulebook
 	earlier map[*topology.Topology]*rulebook
-	// consulted is the earlier topology that a judgement has needed, and owed the one whose grace the arrival will use.
-	consulted, owed *rulebook
-	graces          map[string][]grace // by origin, read when first needed
-	fields          lazyFields
-	queues          map[string]bool // the names that the topology declares here
+	fields  lazyFields
+	queues  map[string]bool // the names that the topology declares here
 	// path is the last that was believed, so that a run of like messages is judged once.
 	path     []byte
 	pathFrom string
@@ -52,18 +49,14 @@ type Refusals struct {
 // rulebook is one topology, as this site judges arrivals by it.
 type rulebook struct {
 	*topology.Topology
-	fingerprint uint64
-	shared      []topology.SharedQueue
-	views       map[string]*view
-	downstream  map[string]map[string]bool
-	federated   map[resource][]string
+	shared     []topology.SharedQueue
+	views      map[string]*view
+	downstream map[string]map[string]bool
+	federated  map[resource][]string
 }
 
 func newRulebook(t *topology.Topology, here *topology.Part, views map[string]*view) *rulebook {
-	return &rulebook{
-		Topology: t, fingerprint: fingerprint(t), shared: here.SharedQueues, views: views,
-		downstream: map[string]map[string]bool{}, federated: map[resource][]string{},
-	}
+	return &rulebook{Topology: t, shared: here.SharedQueues, views: views, downstream: map[string]map[string]bool{}, federated: map[resource][]string{}}
 }
 
 // view is nil for a site that the topology does not have.
@@ -78,9 +71,8 @@ func (book *rulebook) view(site string) *view {
 	return v
 }
 
-func (b *Bridge) adoptRules(tx *store.Tx) {
+func (b *Bridge) adoptRules() {
 	b.guard.current, b.guard.earlier = newRulebook(b.topology, b.part, b.views), map[*topology.Topology]*rulebook{}
-	b.renewGraces(tx)
 	b.guard.queues = map[string]bool{}
 	for _, queue := range b.part.Queues {
 		b.guard.queues[queue.Name] = true
@@ -98,7 +90,6 @@ func (b *Bridge) earlierAllows(test func(*rulebook) bool) bool {
 			b.guard.earlier[t] = newRulebook(t, t.Part(site), map[string]*view{})
 		}
 		if test(b.guard.earlier[t]) {
-			b.guard.consulted = b.guard.earlier[t]
 			return true
 		}
 	}
@@ -111,10 +102,10 @@ func (b *Bridge) everAllows(test func(*rulebook) bool) bool {
 
 // admits judges the decoded arrival.
 func (b *Bridge) admits(tx *store.Tx, origin, lane string) bool {
-	b.guard.fields, b.guard.consulted = lazyFields{encoded: b.arrival.message.Properties}, nil
+	b.guard.fields = lazyFields{encoded: b.arrival.message.Properties}
 	allowed := b.allows(tx, b.guard.current, origin, lane) || b.allowedEarlier(tx, origin, lane) || b.allowsRedirected(tx, origin, lane)
 	b.guard.fields = lazyFields{}
-	return allowed && b.withinGrace(tx, origin)
+	return allowed
 }
 
 func (b *Bridge) allowedEarlier(tx *store.Tx, origin, lane string) bool {

@@ -20,8 +20,7 @@ const (
 func (b *Bridge) admitsSignal(tx *store.Tx, from, kind string, subject resource, content props.Table) bool {
 	known := b.shares.claims[subject]
 	aboutClaim := strings.HasPrefix(subject.name, broker.SubscriptionQueue(""))
-	b.guard.consulted = nil
-	allowed := b.everAllows(func(book *rulebook) bool {
+	return b.everAllows(func(book *rulebook) bool {
 		v := book.view(from)
 		switch {
 		case v == nil:
@@ -41,7 +40,6 @@ func (b *Bridge) admitsSignal(tx *store.Tx, from, kind string, subject resource,
 		}
 		return slices.Contains(v.vhosts, subject.vhost) && b.noteUnclaimed(tx, from, subject)
 	})
-	return allowed && b.withinGrace(tx, from)
 }
 
 // noteUnclaimed reports whether there is room for word of one more subscription whose claim has not come.
