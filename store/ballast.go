@@ -11,6 +11,8 @@ import (
 const (
 	ballastName     = "ballast"
 	minBallastBytes = 64 << 10
+	// ballastStepBytes allows for the rounding to blocks.
+	ballastStepBytes = 4 << 10
 )
 
 // ballast is a file that only takes up space. It is given up when something else has
@@ -28,6 +30,21 @@ func (s *Store) measureBallast() {
 		s.ballast.bytes.Store(size)
 		_ = file.Close() // nothing was written through it
 	}
+}
+
+// shedBallast frees so many bytes and no more, since whatever has filled the disk may take the rest. It reports whether it freed any.
+func (s *Store) shedBallast(bytes int64) bool {
+	left := s.ballast.bytes.Load() - bytes
+	if left > 0 {
+		if file, err := s.disk.Open(s.ballastPath(), false); err == nil {
+			s.ballast.drops.Add(1)
+			if errors.Join(file.Truncate(left), file.Close()) == nil {
+				s.ballast.bytes.Store(left)
+				return true
+			}
+		}
+	}
+	return s.dropBallast()
 }
 
 // dropBallast reports whether it freed any space. Any goroutine may call it.

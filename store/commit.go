@@ -139,7 +139,7 @@ func (s *Store) writeAndSync(sync bool) error {
 func (s *Store) write() error {
 	c := &s.committer
 	err := c.writer.Write(&c.batch)
-	if onlyFull(err) && s.dropBallast() {
+	for spare := int64(ballastStepBytes); onlyFull(err) && s.shedBallast(c.batch.PendingBytes()+spare); spare *= 2 {
 		s.checkSpace()
 		err = c.writer.Write(&c.batch)
 	}

@@ -258,6 +258,46 @@ func TestDrainFreesADiskThatTheStoreFilled(t *testing.T) {
 	})
 }
 
+func (d *Disk) sizeOf(path string) int64 {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if node := d.files[path]; node != nil {
+		return node.size
+	}
+	return 0
+}
+
+// A runaway program takes whatever room appears, so the ballast must not be given up all at once.
+func TestDrainFreesADiskThatAnotherProgramKeepsFull(t *testing.T) {
+	withMachine(t, 1, Options{SyncLatency: time.Millisecond, CapacityBytes: 8 << 20}, 0, func(m *machine) {
+		const count = 4000
+		m.boot()
+		for key := uint64(1); key <= count; key++ {
+			must(m.t, m.store.WaitRoom(m.t.Context()))
+			m.store.Update(func(tx *store.Tx) {
+				tx.Append(tx.List("queue"), store.Entry{Key: key, Body: tx.Write(make([]byte, 1000))})
+			})
+		}
+		time.Sleep(5 * time.Second)
+		// It writes until it has needed the ballast a few times.
+		for whole, needed := m.disk.sizeOf("data/ballast"), 0; needed < 20; {
+			m.disk.Crowd(true)
+			if m.disk.sizeOf("data/ballast") < whole {
+				needed++
+			}
+			m.store.Update(func(tx *store.Tx) { tx.Put("busy", make([]byte, 1000)) })
+			time.Sleep(10 * time.Millisecond)
+		}
+		m.disk.Crowd(true)
+		for key := uint64(1); key <= count; key++ {
+			m.store.Update(func(tx *store.Tx) { tx.Remove(tx.List("queue"), key) })
+		}
+		if time.Sleep(time.Minute); !m.store.HasRoom() {
+			m.t.Fatalf("health %+v", m.store.Health())
+		}
+	})
+}
+
 func TestPauseHoldsConfirmsAndWipeForgets(t *testing.T) {
 	withMachine(t, 1, Options{}, 1<<10, func(m *machine) {
 		random := rand.New(rand.NewPCG(1, 1))

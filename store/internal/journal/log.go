@@ -52,6 +52,14 @@ type Batch struct {
 // Pending reports whether some of the batch is not written yet.
 func (b *Batch) Pending() bool { return b.next < len(b.pieces) }
 
+// PendingBytes returns how much that is.
+func (b *Batch) PendingBytes() (bytes int64) {
+	for _, piece := range b.pieces[b.next:] {
+		bytes += int64(len(piece.data))
+	}
+	return bytes
+}
+
 // Log builds records in memory and finds bodies, in memory or on disk.
 type Log struct {
 	salt         record.Salt
