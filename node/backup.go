@@ -34,7 +34,7 @@ func (n *Node) Backup(ctx context.Context, to io.Writer, dataOnly bool) error {
 		site, network = n.member.Site(), n.member.Current().Topology.Network()
 	}
 	buffered := bufio.NewWriterSize(to, 64<<10)
-	out := archive.NewWriter(buffered, site, network)
+	out := archive.NewWriter(buffered, site, network, n.store.WallClock())
 	for _, name := range archive.SiteFiles() {
 		if dataOnly {
 			break

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node/internal/archive"
 	"github.com/ferrymq/ferry/store"
 )
@@ -65,6 +66,9 @@ func Restore(from io.Reader, dir string, replace bool) (info BackupInfo, err err
 	if info, err = unpack(from, staging); err != nil {
 		return info, err
 	}
+	if err := checkSameSite(info, dir); err != nil {
+		return info, err
+	}
 	var moving, inTheWay []string
 	for _, name := range archive.SiteFiles() {
 		theirs, err := os.ReadFile(filepath.Join(staging, name))
@@ -86,7 +90,9 @@ func Restore(from io.Reader, dir string, replace bool) (info BackupInfo, err err
 		return info, err
 	}
 	if names, _ := disk.List(data); len(names) > 0 {
-		inTheWay = append(inTheWay, dataFolder)
+		inTheWay = slices.Insert(inTheWay, 0, dataFolder) // first, since a mount point will not move
+	} else if err := os.Remove(data); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return info, err
 	}
 	if len(inTheWay) > 0 {
 		if info.SetAside, err = os.MkdirTemp(dir, "replaced-"); err == nil {
@@ -96,10 +102,21 @@ func Restore(from io.Reader, dir string, replace bool) (info BackupInfo, err err
 			return info, err
 		}
 	}
-	if err := os.Remove(data); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return info, err
-	}
 	return info, errors.Join(moveAll(disk, append(moving, dataFolder), staging, dir), disk.SyncDir(filepath.Dir(filepath.Clean(dir))))
+}
+
+// checkSameSite refuses to put one site's data under another's key. That site would send the other's backlog as its own.
+func checkSameSite(info BackupInfo, dir string) error {
+	if info.Network == "" || slices.Contains(info.Files, "site.crt") {
+		return nil
+	}
+	// A folder that is no site yet may get its key later.
+	if folder, err := federation.NewExaminer(dir); err == nil {
+		if name := folder.Site().Name; name != "" && name != info.Site {
+			return fmt.Errorf("this backup holds the data of %s, and %s is the folder of %s", info.Site, dir, name)
+		}
+	}
+	return nil
 }
 
 func checkVacant(disk store.Disk, data string, replace bool) error {

@@ -73,7 +73,8 @@ func TestDamageCostsOnlyTheMessagesThatItHits(t *testing.T) {
 
 func TestBackupAndRestore(t *testing.T) {
 	t.Parallel()
-	site := newNetwork(t, "two-sites.toml", localQueues).site("edge").start()
+	network := newNetwork(t, "two-sites.toml", localQueues)
+	site := network.site("edge").start()
 	site.ferry("pub", "--queue", "jobs", "--count", "20", "precious {n}.").exits(0)
 	file := filepath.Join(t.TempDir(), "edge.tar")
 	site.ferry("backup", file).exits(0).prints("PRIVATE KEY")
@@ -86,6 +87,7 @@ func TestBackupAndRestore(t *testing.T) {
 	ferry(t, "restore", file, site.dir, "--force").exits(1).logs("stop the node")
 	site.stop()
 	ferry(t, "restore", file, site.dir).exits(1).logs("already holds data")
+	ferry(t, "restore", file+".data", network.site("hub").dir, "--force").exits(1).logs("the data of edge")
 	ferry(t, "restore", file+".data", site.dir, "--force").exits(0).prints("replaced-")
 	if err := os.RemoveAll(site.dir); err != nil {
 		t.Fatal(err)

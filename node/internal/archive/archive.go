@@ -42,8 +42,8 @@ type Writer struct {
 }
 
 // NewWriter starts the backup of a site.
-func NewWriter(out io.Writer, site, network string) *Writer {
-	return &Writer{tar.NewWriter(out), Manifest{format, site, network, time.Now().UTC().Truncate(time.Second), map[string]string{}}}
+func NewWriter(out io.Writer, site, network string, now time.Time) *Writer {
+	return &Writer{tar.NewWriter(out), Manifest{format, site, network, now.UTC().Truncate(time.Second), map[string]string{}}}
 }
 
 func (w *Writer) start(name string, size int64) error {

@@ -7,12 +7,13 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 )
 
 func FuzzRead(f *testing.F) {
 	for _, name := range []string{"data/0000000001.log", "site.key", "../site.key", "/data/0000000001.log", `data\..\x`} {
 		var out bytes.Buffer
-		w := NewWriter(&out, "edge", "test")
+		w := NewWriter(&out, "edge", "test", time.Now())
 		if err := w.Add(name, 5, strings.NewReader("hello")); err != nil || w.Close() != nil {
 			f.Fatal("cannot write", name, err)
 		}
