@@ -183,7 +183,7 @@ func streamStart(value any) (*broker.Start, error) {
 		return &broker.Start{Time: &at}, nil
 	}
 	if ago, err := interval(value); err == nil {
-		return &broker.Start{Time: new(time.Now().Add(-*ago))}, nil
+		return &broker.Start{Ago: ago}, nil
 	}
 	switch value {
 	case "first":

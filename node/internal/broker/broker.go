@@ -35,7 +35,6 @@ type Broker struct {
 	durability Durability // where neither message nor queue chooses
 	totals     Totals     // but for what the living queues have counted
 	meter      meter      // of the totals
-	unretained int64      // values from other sites that found no room
 
 	routing     Routing // reused for each message
 	routingPass uint64  // marks the exchanges and queues that the current routing has reached

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/props"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -104,4 +105,51 @@ func TestAKeyedUnitIsStoredOnceWhereverThePowerFails(t *testing.T) {
 			s.holds("q", "1 2")
 		})
 	}
+}
+
+func TestAStreamIsSearchedByTimeWhateverTheClockDid(t *testing.T) {
+	withSite(t, func(s *site) {
+		set := s.wallClock()
+		s.declare(QueueSpec{Type: new(Stream)})
+		sendHourly := func(bodies ...string) {
+			for _, body := range bodies {
+				s.send(body)
+				sleep(time.Hour)
+			}
+		}
+		since := func(ago time.Duration) *peer { return s.reader(Start{Time: new(s.store.WallClock().Add(-ago))}) }
+		sendHourly("a", "b")
+		s.reader(Start{Ago: new(90 * time.Minute)}).hears("b")
+		set(today)
+		since(90 * time.Minute).hears("b")
+		sendHourly("c")
+		since(150 * time.Minute).hears("b c")
+		since(90 * time.Minute).hears("c")
+
+		set(time.Unix(0, 0)) // a day without power, and no clock that runs on
+		s.restart()
+		sendHourly("d", "e")
+		s.reader(Start{Time: &today}).hears("c d e")
+		set(today.Add(27 * time.Hour))
+		since(90 * time.Minute).hears("e")
+		since(10 * time.Hour).hears("d e")
+		sendHourly("f")
+
+		set(s.store.WallClock().AddDate(0, 0, -1))
+		sendHourly("g")
+		s.reader(Start{Ago: new(90 * time.Minute)}).hears("g")
+		since(90 * time.Minute).hears("f g") // f's own time is still to come
+	})
+}
+
+func TestADeathIsDatedByTheSitesClock(t *testing.T) {
+	withSite(t, func(s *site) {
+		s.wallClock()(today)
+		s.declare(QueueSpec{MessageTTL: new(time.Minute), DeadLetter: new(""), DeadLetterKey: new("dead")})
+		s.declare(QueueSpec{Name: "dead"})
+		s.send("a")
+		sleep(time.Hour)
+		at, _ := header(s.holds("dead", "a")[0], "x-death").([]any)[0].(props.Table).Get("time")
+		equal(t, "the time", at.(time.Time).Sub(today), time.Minute)
+	})
 }

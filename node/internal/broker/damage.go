@@ -104,6 +104,7 @@ func (s *shelf) loseIfDamaged(tx *store.Tx, list *store.List, entry store.Entry)
 	if !isDamaged(tx, entry) {
 		return false
 	}
+	s.forget(tx, entry.Mark)
 	if tx.Remove(list, entry.Key); list == s.values {
 		CountDamaged(tx, InRetained, 1)
 	}

@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"testing"
 	"time"
+
+	"github.com/ferrymq/ferry/store"
 )
 
 // rot changes a text in the log, once the store has let go of its own copy.
@@ -45,6 +47,29 @@ func TestEveryKindOfReaderPassesADamagedMessage(t *testing.T) {
 				s.restart()
 				equal(s.t, "damaged", s.status("q").Damaged, 1)
 			})
+		})
+	}
+}
+
+func TestADamagedRetainedValueIsCountedOnceAndCanBeSetAgain(t *testing.T) {
+	for _, restarts := range []bool{false, true} {
+		withSite(t, func(s *site) {
+			ahead := Revision{uint64(time.Now().AddDate(1, 0, 0).UnixMilli()), "b"}
+			s.retain("a", "1")
+			s.restore("precious", ahead)
+			s.retain("z", "2")
+			if s.rot("precious"); restarts {
+				s.restart()
+			}
+			s.retains("#", "a=1 z=2")
+			s.retains("#", "a=1 z=2")
+			s.restart()
+			s.retain("k", "new")
+			s.retains("#", "a=1 k=new z=2")
+			for value := range s.client.Retained("amq.topic", "k") {
+				equal(t, "it beats the lost one, which other sites still have", value.Revision.Compare(ahead), 1)
+			}
+			s.store.Update(func(tx *store.Tx) { equal(t, "damaged", Damaged(tx, InRetained), 1) })
 		})
 	}
 }

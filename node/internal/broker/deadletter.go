@@ -97,7 +97,7 @@ func recordDeath(properties *props.Properties, dead deadLetter) []any {
 		{Name: "count", Value: int64(1)},
 		{Name: "reason", Value: dead.reason},
 		{Name: "queue", Value: queue},
-		{Name: "time", Value: time.Now().Truncate(time.Second)},
+		{Name: "time", Value: dead.from.vhost.broker.store.WallClock().Truncate(time.Second)},
 		{Name: "exchange", Value: exchange},
 		{Name: "routing-keys", Value: append([]any{dead.message.Key}, keys...)},
 	}

@@ -129,9 +129,19 @@ func TestAFullShelfRefusesNewKeysOnly(t *testing.T) {
 		p.retain("000001", "replaced")
 		p.hears("ack:2")
 		s.restore("from afar", Revision{1, "b"})
-		equal(t, "not retained", s.broker.unretained, 1)
+		unretained := func() (count int64) {
+			s.store.Update(func(tx *store.Tx) { _, count = s.broker.RetainedCounts(tx) })
+			return count
+		}
+		equal(t, "not retained", unretained(), 1)
 		p.retain("000002", "")
+		equal(t, "not retained, once there is room", unretained(), 0)
 		p.retain("new", "v")
 		p.hears("ack:4")
+		p.retain("000003", "brief", "expiration", "60000")
+		s.restore("again", Revision{2, "b"})
+		equal(t, "not retained anew", unretained(), 1)
+		sleep(2 * time.Minute)
+		equal(t, "not retained, once a value has expired", unretained(), 0)
 	})
 }

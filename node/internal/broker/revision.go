@@ -56,7 +56,7 @@ func (r *Routing) retain(tx *store.Tx) {
 	switch _, old := s.search(r.Message.Exchange, r.Message.Key); {
 	case old != nil && old.revision.Compare(r.Revision) >= 0:
 	case r.Source == FromSite && !s.fits(&r.Message):
-		b.unretained++
+		s.unretained, s.wantedBytes = s.unretained+1, valueBytes(&r.Message)
 		s.bury(tx, r.Message, r.Revision, r.Born, transient) // no value is better than a stale one
 	default:
 		s.put(tx, r, r.Stored(tx), transient)
@@ -135,10 +135,13 @@ func (b *Broker) Retains(tx *store.Tx, vhostName, exchange string) bool {
 	return at < len(s.slots) && s.slots[at].exchange == exchange
 }
 
-// RetainedCounts gives how many values the site keeps, and how many from other sites it has had no room for since it started.
+// RetainedCounts gives how many values the site keeps, and how many from other sites it has turned away from vhosts that still have no room.
 func (b *Broker) RetainedCounts(tx *store.Tx) (values, unretained int64) {
-	for name := range b.vhosts {
+	for name, host := range b.vhosts {
+		if host.shelf != nil {
+			unretained += host.shelf.shortfall(tx)
+		}
 		values += int64(tx.List(retainedPrefix + name).Len())
 	}
-	return values, b.unretained
+	return values, unretained
 }

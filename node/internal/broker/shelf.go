@@ -30,6 +30,9 @@ type shelf struct {
 	expiryAt           time.Duration
 	sweptAt            time.Duration
 	forgottenKey       string
+
+	unretained  int64 // values from other sites that found no room, since it last had some
+	wantedBytes int64 // by the latest of them
 }
 
 type slot struct {
@@ -111,11 +114,23 @@ func (s *shelf) listOf(cleared bool) *store.List {
 
 // fits reports whether the limits leave room for a message. Clearing always has room.
 func (s *shelf) fits(m *Message) bool {
-	count, bytes := s.values.Len()+1, s.values.Bytes()+int64(len(m.Key)+len(m.Properties)+len(m.Body))
+	count, bytes := s.values.Len()+1, s.values.Bytes()+valueBytes(m)
 	if _, old := s.search(m.Exchange, m.Key); old != nil && !old.cleared {
 		count, bytes = count-1, bytes-int64(old.bytes)
 	}
 	return len(m.Body) == 0 || count <= maxRetained && bytes <= maxRetainedBytes
+}
+
+func valueBytes(m *Message) int64 { return int64(len(m.Key) + len(m.Properties) + len(m.Body)) }
+
+// shortfall counts the values from other sites that were turned away, until the latest of them would fit.
+func (s *shelf) shortfall(tx *store.Tx) int64 {
+	if s.unretained > 0 {
+		if s.tidy(tx); s.values.Len() < maxRetained && s.values.Bytes()+s.wantedBytes <= maxRetainedBytes {
+			s.unretained = 0
+		}
+	}
+	return s.unretained
 }
 
 // put makes a message its key's value or, if it has no body, its tombstone.
@@ -178,6 +193,8 @@ func (s *shelf) tidy(tx *store.Tx) {
 			if at, found := s.search(message.Exchange, message.Key); found != nil {
 				s.slots = slices.Delete(s.slots, at, at+1)
 			}
+		} else {
+			s.slots = slices.DeleteFunc(s.slots, func(each *slot) bool { return each.cleared && each.entryKey == oldest.Key })
 		}
 		s.forget(tx, oldest.Mark)
 		tx.Remove(s.tombstones, oldest.Key)

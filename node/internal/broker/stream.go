@@ -12,10 +12,14 @@ import (
 // reads at its own place. A message's offset is its key less one, its Mark the
 // wall clock in milliseconds when it was added, and Born the same on the age clock.
 
+// firstPlausibleMark is the year 2000. A wall clock that reads less has not been set.
+const firstPlausibleMark = 946_684_800_000
+
 // Start is where a consumer begins to read a stream. The zero value means the next message to come.
 type Start struct {
-	Offset *int64     // clamped to what the stream holds
-	Time   *time.Time // the first message added at or after it
+	Offset *int64         // clamped to what the stream holds
+	Time   *time.Time     // the first message added at or after it
+	Ago    *time.Duration // the same, by the age clock
 	Last   bool
 }
 
@@ -35,17 +39,43 @@ func (q *Queue) seek(tx *store.Tx, start Start) uint64 {
 		return min(uint64(max(*start.Offset, 0)), q.lastKey)
 	case start.Last:
 		return max(q.lastKey, 1) - 1
-	case start.Time == nil:
+	case start.Time == nil && start.Ago == nil:
 		return q.lastKey
 	}
-	list := q.bands[0].list
 	first := q.lastKey
-	if oldest, ok := tx.Next(list, 0); ok {
+	if oldest, ok := tx.Next(q.bands[0].list, 0); ok {
 		first = oldest.Key - 1
 	}
-	return first + uint64(sort.Search(int(q.lastKey-first), func(i int) bool {
-		entry, ok := tx.Next(list, first+uint64(i))
-		return !ok || int64(entry.Mark) >= start.Time.UnixMilli()
+	if start.Ago != nil {
+		return q.seekAge(tx, first, q.lastKey, *start.Ago)
+	}
+	return q.seekTime(tx, first, *start.Time)
+}
+
+// seekTime goes by the marks. Those made while the clock was unset or behind say too early
+// a time, so such messages are judged by their age and by what the clock says now.
+func (q *Queue) seekTime(tx *store.Tx, first uint64, since time.Time) uint64 {
+	found := q.search(tx, first, q.lastKey, func(e store.Entry) bool { return int64(e.Mark) >= since.UnixMilli() })
+	if found == first {
+		return found
+	}
+	if before, _ := tx.Next(q.bands[0].list, found-1); before.Mark >= firstPlausibleMark {
+		// The first with this mark had it from the clock. The others may only have inherited it.
+		first = 1 + q.search(tx, first, found-1, func(e store.Entry) bool { return e.Mark >= before.Mark })
+	}
+	return q.seekAge(tx, first, found, q.vhost.broker.store.WallClock().Sub(since))
+}
+
+func (q *Queue) seekAge(tx *store.Tx, after, through uint64, ago time.Duration) uint64 {
+	// Born is cut to whole milliseconds.
+	return q.search(tx, after, through, func(e store.Entry) bool { return tx.Now()-e.Born-time.Millisecond < ago })
+}
+
+// search gives the key before the first message in a range that passes a test, which all later ones must pass too.
+func (q *Queue) search(tx *store.Tx, after, through uint64, passes func(store.Entry) bool) uint64 {
+	return after + uint64(sort.Search(int(through-after), func(i int) bool {
+		entry, ok := tx.Next(q.bands[0].list, after+uint64(i))
+		return !ok || passes(entry)
 	}))
 }
 
