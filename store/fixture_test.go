@@ -20,6 +20,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 type testDisk struct {
 	Disk
 	full, syncFails atomic.Bool
+	readOnly        atomic.Bool
 	syncs, writes   atomic.Int64
 	freeBytes       atomic.Int64 // 0: plenty
 	gate            atomic.Pointer[chan struct{}]
@@ -27,12 +28,19 @@ type testDisk struct {
 }
 
 func (d *testDisk) change(fn func() error) error {
+	if d.readOnly.Load() {
+		return syscall.EROFS
+	}
 	d.still.RLock()
 	defer d.still.RUnlock()
 	return fn()
 }
 
 func (d *testDisk) Open(path string, create bool) (file File, err error) {
+	if d.readOnly.Load() {
+		file, err = d.Disk.Open(path, false)
+		return testFile{file, d}, err
+	}
 	err = d.change(func() error {
 		file, err = d.Disk.Open(path, create)
 		return err

@@ -19,7 +19,7 @@ type replay struct {
 	// mark has the floor and clock as of the last record, and the end of the last checkpoint.
 	mark    checkpoint.Mark
 	indexed bool // it began at a checkpoint
-	spilt   bool // it has written one
+	redone  bool // it began again, so the index file is of no use
 
 	decoder record.Decoder
 	segment uint32
@@ -42,6 +42,7 @@ func (s *Store) recover(recovery *journal.Recovery) (*replay, error) {
 	if err := r.finish(func(end record.Position) error { return s.spill(r, end) }); err != nil {
 		return nil, err
 	}
+	s.indexRuined = s.indexRuined || r.redone
 	return r, s.err()
 }
 
@@ -77,9 +78,10 @@ func (r *replay) finish(spill func(end record.Position) error) error {
 	if err := r.recovery.Replay(r.mark.End, r.visit, spill); err != nil {
 		return err
 	}
-	if !r.indexed && !r.spilt && r.recovery.DropFreed(r.mark.Floor) {
+	if r.recovery.DropFreed(r.mark.Floor) {
 		r.fromNothing()
-		return r.finish(spill)
+		r.indexed, r.redone = false, true
+		return r.finish(func(record.Position) error { return nil })
 	}
 	r.catalog.DropEmpty()
 	// After a gap, the floor itself may be out of date.
@@ -105,7 +107,7 @@ func (s *Store) spill(r *replay, end record.Position) error {
 	err := s.index.Save(mark, snapshot)
 	r.catalog.Settle(snapshot, err == nil)
 	if err == nil {
-		r.mark, r.spilt = mark, true
+		r.mark = mark
 	} else if !osdisk.IsFull(err) {
 		s.indexRuined = true // as in save
 	}

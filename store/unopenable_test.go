@@ -203,21 +203,87 @@ func TestADiskThatIsAwayIsNotReadAsZeros(t *testing.T) {
 }
 
 func TestAFreedSegmentThatComesBackRevivesNothing(t *testing.T) {
-	for _, indexed := range []bool{false, true} {
+	for _, index := range []string{"present", "missing", "as old"} {
 		withStore(t, 4<<10, func(t *testing.T, f *fixture) {
+			f.fill(2, 8, "gone")
 			f.fillSegments()
+			f.reopen()
 			old := f.segmentPaths()[0]
-			content := readFile(t, old)
+			content, oldIndex := readFile(t, old), readFile(t, f.indexPath())
+			f.durably(func(tx *Tx) { tx.Drop(tx.List("gone")) })
 			f.expectDrainFrees()
 			check(t, f.Close())
-			if check(t, os.WriteFile(old, content, 0o600)); !indexed {
+			if check(t, os.WriteFile(old, content, 0o600)); index == "missing" {
 				f.removeAll("index.db")
+			} else if index == "as old" {
+				check(t, os.WriteFile(f.indexPath(), oldIndex, 0o600))
 			}
 			f.open()
+			f.expect("gone", 0, 8)
 			if f.expect("queue", 3, 100); len(f.damage()) > 0 {
 				t.Fatalf("found %+v", f.damage())
 			}
 			f.expectDrainFrees()
+			f.expect("gone", 0, 8)
 		})
 	}
+}
+
+// scarceDisk can open only one segment at a time, as when the process has run out of descriptors.
+type scarceDisk struct {
+	Disk
+	scarce, taken atomic.Bool
+}
+
+type scarceFile struct {
+	File
+	disk *scarceDisk
+}
+
+func (d *scarceDisk) Open(path string, create bool) (File, error) {
+	if !d.scarce.Load() {
+		return d.Disk.Open(path, create)
+	} else if d.taken.Swap(true) {
+		return nil, syscall.EMFILE
+	}
+	file, err := d.Disk.Open(path, create)
+	return scarceFile{file, d}, err
+}
+
+func (f scarceFile) Close() error {
+	f.disk.taken.Store(false)
+	return f.File.Close()
+}
+
+func TestAReaderWithoutDescriptorsReusesItsOwn(t *testing.T) {
+	withStore(t, 4<<10, func(t *testing.T, f *fixture) {
+		f.fillSegments()
+		check(t, f.Close())
+		disk := &scarceDisk{Disk: OSDisk()}
+		f.faults.Disk = disk
+		f.open()
+		f.idle()
+		disk.scarce.Store(true)
+		f.expect("queue", 30, 500)
+		disk.scarce.Store(false)
+	})
+}
+
+func TestAStoreOnAReadOnlyDiskIsDrainedAndResumes(t *testing.T) {
+	withStore(t, 4<<10, func(t *testing.T, f *fixture) {
+		f.fillSegments()
+		f.kill()
+		f.faults.readOnly.Store(true)
+		f.open()
+		f.expect("queue", 30, 500)
+		f.Update(func(tx *Tx) { tx.Trim(tx.List("queue"), 20) })
+		if f.idle(); !errors.Is(f.Health().Failing, syscall.EROFS) {
+			t.Fatalf("health %+v", f.Health())
+		}
+		f.faults.readOnly.Store(false)
+		f.fill(1, 500, "queue")
+		f.kill()
+		f.open()
+		f.expect("queue", 11, 500)
+	})
 }
