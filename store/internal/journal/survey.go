@@ -106,7 +106,7 @@ func Survey(folder Folder) (*Recovery, error) {
 		if len(r.Segments) == 0 && i < len(numbers)-1 && lost(own.err) && lost(mirrored.err) {
 			continue // freed, but it could not be removed; or else ReachBack reports it
 		}
-		if i == len(numbers)-1 && (i > 0 || number == 1) && errors.Is(own.err, errBadHeader) && own.size <= HeaderBytes && errors.Is(mirrored.err, fs.ErrNotExist) {
+		if i == len(numbers)-1 && (len(r.Segments) > 0 || number == 1) && errors.Is(own.err, errBadHeader) && own.size <= HeaderBytes && errors.Is(mirrored.err, fs.ErrNotExist) {
 			r.unborn = number
 			break
 		}
