@@ -53,6 +53,7 @@ func (m *Member) Status() Status {
 			if holding.Lane != SignalLane {
 				status.addHolding(holding, m.engine.Route(holding.To), m.troubledFor(holding))
 				status.addDamage(holding, tx)
+				status.addFork(holding, tx.Now())
 			}
 		}
 		intakes := m.engine.Intakes()
@@ -126,6 +127,13 @@ func (s *Status) addIntake(in lanes.Intake, now time.Duration) {
 	if in.ForkedAt != 0 && now-in.ForkedAt < incidentShownFor {
 		s.problem("origin-forked", in.Origin, "lane %q of %s does not follow on from what it sent before: "+
 			"that site was wiped, restored or cloned, and what only it held may be lost", in.Lane, in.Origin).ForSeconds = (now - in.ForkedAt).Seconds()
+	}
+}
+
+func (s *Status) addFork(h lanes.Holding, now time.Duration) {
+	if h.ForkedAt != 0 && now-h.ForkedAt < incidentShownFor {
+		s.problem("origin-forked", h.Origin, "%s has more of lane %q than %s has sent: the running node was copied or turned back with its memory, "+
+			"so messages from around then may be repeated or lost", h.To, h.Lane, h.Origin).ForSeconds = (now - h.ForkedAt).Seconds()
 	}
 }
 

@@ -162,7 +162,7 @@ func (e *Engine) fill(tx *store.Tx, l *link, t *track, limitBytes int, batch *wi
 	for _, c := range all {
 		if c.claim.Through > c.claim.From {
 			batch.Claims = append(batch.Claims, c.claim)
-			c.cursor = c.claim.Through
+			c.cursor, c.offered = c.claim.Through, max(c.offered, c.claim.Through)
 			c.inFlight = append(c.inFlight, flight{c.cursor, c.bytes})
 			c.inFlightBytes += c.bytes
 		}

@@ -123,15 +123,17 @@ func TestRelayPlantsNothingInItsListenersOwnEpoch(t *testing.T) {
 
 func TestRelaySpeaksForOthersOnlyWhileItIsOne(t *testing.T) {
 	inWorld(t, map[string]bool{"a": false, "stolen": true, "d": false}, nil, func(w *world) {
-		w.path("a", "stolen")
-		w.path("stolen", "d")
+		w.path("a", "stolen", "d")
 		misbehave := func(epoch uint64) {
 			w.publishMany(1, "a", "lane", "d")
 			w.sync()
+			for moved := true; moved; w.sync() {
+				moved = w.pull("a", "stolen") || w.push("a", "stolen") || w.pull("stolen", "a") || w.push("stolen", "a")
+			}
 			w.force("stolen", "d", 1, func(uint64) *wire.Batch { return invented("a", "lane", epoch, "d", wire.Stride) })
 			w.update("a", func(tx *store.Tx, e *Engine) {
 				stream := wire.Stream{Origin: "a", Lane: "lane", Epoch: e.config.Epoch}
-				e.Receipts(tx, "stolen", []wire.Receipt{{Stream: stream, To: "d", Acked: wire.Progress{Position: 9 * wire.Stride}}})
+				e.Receipts(tx, "stolen", []wire.Receipt{{Stream: stream, To: "d", Acked: wire.Progress{Position: uint64(len(w.published)) * wire.Stride}}})
 			})
 		}
 		misbehave(100)

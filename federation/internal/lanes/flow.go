@@ -36,6 +36,7 @@ type flow struct {
 	floor    wire.Progress // acknowledged by the destination, and no longer held
 	top      uint64        // may be sent
 	written  uint64        // at the origin, ahead of top until it is on disk
+	offered  uint64        // the furthest that this process has sent
 	leading  int64         // pieces in the list that do not end a message
 	released uint64        // messages below the floor that were taken back, not delivered
 
@@ -60,7 +61,8 @@ type outbox struct {
 	last      wire.Ending // of the newest flow among those
 	latest    map[string]placed
 	wantRoom  bool
-	skipRules uint64 // of those known to be noted in the store
+	forkedAt  time.Duration // when a copy of this process was last found to have used its numbers
+	skipRules uint64        // of those known to be noted in the store
 
 	expiryAt    time.Duration // 0: it is not among the engine's expiries
 	expiryIndex int

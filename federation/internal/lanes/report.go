@@ -21,6 +21,8 @@ type Holding struct {
 	Accepted, Delivered, Dropped, Skipped, Released, Damaged int64
 	Spoiled                                                  int64 // held, and known to be damaged
 	Rejected                                                 int64
+
+	ForkedAt time.Duration // on the age clock, or 0
 }
 
 // Holdings lists every outbox, in no order.
@@ -50,7 +52,7 @@ func (o *outbox) holding(tx *store.Tx) Holding {
 	if h.Relayed {
 		return h
 	}
-	h.MaxBytes = o.lane.rule.Backlog.MaxBytes
+	h.MaxBytes, h.ForkedAt = o.lane.rule.Backlog.MaxBytes, o.forkedAt
 	sum, settled := o.closed, o.closed.accepted
 	for _, f := range o.flows {
 		sum.accepted += f.written / wire.Stride

@@ -1,0 +1,45 @@
+package lanes
+
+import (
+	"github.com/ferrymq/ferry/federation/internal/wire"
+	"github.com/ferrymq/ferry/store"
+)
+
+// A node that is turned back with its memory, as by a snapshot of a virtual machine, keeps its epoch.
+// It then gives new messages the numbers of old ones, and the destination would take them for repeats.
+const (
+	// maxRenumbered bounds one record. What came after the snapshot is the newest.
+	maxRenumbered = 1 << 16
+	// maxPosition leaves room to go on, whatever a neighbour claims.
+	maxPosition = 1 << 62
+)
+
+// isOvertaken reports whether a neighbour knows of a position that this process never sent.
+// An earlier epoch is left alone: all that it holds is older than any copy of the disk.
+func (e *Engine) isOvertaken(f *flow, known uint64) bool {
+	return f.isOwn() && f.Epoch == e.config.Epoch && known < maxPosition && known > max(messageEnd(f.offered), f.floor.Position)
+}
+
+// renumber moves the messages whose numbers are taken to the end of their flow. Some may thus arrive twice.
+func (e *Engine) renumber(tx *store.Tx, f *flow, known uint64) {
+	l, last := f.box.lane, min(known, f.written)
+	f.offered, f.top, f.written = known, max(f.top, known), max(f.written, known)
+	moved, end := 0, uint64(0)
+	from := last - min(last, maxRenumbered*wire.Stride)
+	for entry, ok := tx.Next(f.list, from); ok && entry.Key <= last; entry, ok = tx.Next(f.list, entry.Key) {
+		if messageEnd(entry.Key) != end {
+			moved, end, f.written = moved+1, messageEnd(entry.Key), f.written+wire.Stride
+		}
+		l.sequence++
+		tx.Append(f.list, store.Entry{Key: f.written - (end - entry.Key), Mark: l.sequence<<1 | entry.Mark&1, Born: entry.Born, Body: entry.Body})
+		tx.Remove(f.list, entry.Key)
+	}
+	f.box.latest, f.box.forkedAt, f.spoiled = nil, max(tx.Now(), 1), nil
+	f.save(tx)
+	if !f.unsynced {
+		f.unsynced, e.unsynced = true, append(e.unsynced, f)
+	}
+	e.Finish(tx)
+	e.config.Logger.Warn("a destination has more than this node has sent: it was copied or turned back while it ran",
+		"lane", f.Lane, "to", f.to, "sent_again", moved)
+}

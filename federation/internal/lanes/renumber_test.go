@@ -1,0 +1,103 @@
+package lanes
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/topology"
+)
+
+// snapshot returns what turns a site back to now with its memory, so that it keeps its epoch.
+func (w *world) snapshot(name string) (revert func()) {
+	w.pass(time.Second) // so that the disk has all that the memory has
+	disk, epoch, sequences := w.sites[name].disk.afterPowerCut(""), w.sites[name].engine.Epoch(), map[string]uint64{}
+	for _, l := range w.sites[name].engine.own {
+		sequences[l.name] = l.sequence
+	}
+	return func() {
+		epochs := w.epochs
+		w.epochs = epoch - 1
+		w.replaceDisk(name, disk)
+		w.epochs = epochs
+		w.update(name, func(_ *store.Tx, e *Engine) {
+			for lane, sequence := range sequences {
+				e.own[lane].sequence = sequence
+			}
+		})
+	}
+}
+
+func TestASiteTurnedBackWithItsMemoryLosesNoNewMessage(t *testing.T) {
+	for name, c := range map[string]struct {
+		path     []string
+		restart  bool
+		size     int
+		messages int
+		want     []int
+	}{
+		"before any":       {path: []string{"a", "b"}},
+		"a few":            {path: []string{"a", "b"}, messages: 3, want: span(6, 9)},
+		"as many":          {path: []string{"a", "b"}, messages: 5, want: span(6, 11)},
+		"more":             {path: []string{"a", "b"}, messages: 7, want: append(span(11, 13), span(6, 11)...)},
+		"large ones":       {path: []string{"a", "b"}, messages: 3, size: 100_000, want: span(6, 9)},
+		"through a relay":  {path: []string{"a", "r", "b"}, messages: 3, want: span(6, 9)},
+		"across a restart": {path: []string{"a", "b"}, restart: true, messages: 3, want: span(6, 9)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, map[string]bool{"a": false, "r": true, "b": false}, nil, func(w *world) {
+				w.path(c.path...)
+				w.publishMany(1, "a", "up", "b")
+				w.settle()
+				revert := w.snapshot("a")
+				w.publishMany(4, "a", "up", "b")
+				w.settle()
+				if c.restart {
+					w.powerCut("a")
+					w.path(c.path...)
+				}
+				w.publishMany(1, "a", "up", "b")
+				w.settle()
+				revert()
+				for range c.messages {
+					w.publish("a", "up", "key", max(c.size, 100), "b")
+				}
+				w.sync()
+				w.path(c.path...)
+				w.settle()
+				last := w.publish("a", "up", "key", 100, "b")
+				w.settle()
+				w.wantDelivered("b", slices.Concat(span(0, 6), c.want, []int{last.id})...)
+				held, in := w.holding("a", "a", "up", "b"), w.intake("b", "a", "up")
+				if held.ForkedAt == 0 || held.Messages != 0 || held.Dropped != 0 || in.Dropped != 0 || !c.restart && held.Delivered != in.Received {
+					t.Errorf("the origin has %+v, and the destination %+v", held, in)
+				}
+			})
+		})
+	}
+}
+
+func TestRenumberedValuesAreStillReplacedByNewerOnes(t *testing.T) {
+	rules := map[string]Rule{"up": {Backlog: topology.Backlog{KeepLatest: true}}}
+	inWorld(t, map[string]bool{"a": false, "b": false}, rules, func(w *world) {
+		w.path("a", "b")
+		revert := w.snapshot("a")
+		for _, subject := range []string{"x", "y", "z"} {
+			w.publish("a", "up", subject, 100, "b")
+		}
+		w.settle()
+		revert()
+		w.publish("a", "up", "x", 100, "b")
+		w.publish("a", "up", "y", 100, "b")
+		w.sync()
+		w.setFull("b", true)
+		w.path("a", "b")
+		w.settle()
+		w.publish("a", "up", "x", 100, "b")
+		w.sync()
+		w.setFull("b", false)
+		w.settle()
+		w.wantDelivered("b", 0, 1, 2, 4, 5)
+	})
+}
