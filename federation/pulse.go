@@ -42,6 +42,7 @@ type onward struct {
 
 // doubt is what one neighbour is to be asked about.
 type doubt struct {
+	session  *session
 	outlets  []lanes.Outlet
 	pressing bool // some have not stalled yet, so a metered link's allowance must not stand in the way
 }
@@ -58,6 +59,10 @@ func (m *Member) takePulse(ctx context.Context, peer string, d *doubt) {
 	var answer pulseAnswer
 	ctx, cancel := context.WithTimeout(ctx, mesh.AnswerTimeout)
 	defer cancel()
+	if d.session != nil {
+		// A question is lost with its connection, and must not keep the next from being asked.
+		defer context.AfterFunc(d.session.link.Context(), cancel)()
+	}
 	_, err := m.pose(mesh.Question{To: peer, Topic: pulseTopic, Routine: !d.pressing}, question)(ctx, &answer)
 	m.store.Update(func(*store.Tx) {
 		now, patience := time.Now(), m.patience(peer)
@@ -75,6 +80,8 @@ func (m *Member) takePulse(ctx context.Context, peer string, d *doubt) {
 			if w := m.watch.outlets[o]; o.To == peer && w != nil && !w.due.IsZero() {
 				if w.obstacle = ""; next.fault != "" {
 					w.obstacle = m.takesNothing(peer, next.fault)
+				} else if m.engine.Progress(o).Unsent {
+					w.prove(next.movedAt)
 				}
 			}
 		}
@@ -90,7 +97,9 @@ func (m *Member) takePulse(ctx context.Context, peer string, d *doubt) {
 func (w *watched) hear(now time.Time, rest *onward, unsent bool, linkMovedAt time.Time, patience time.Duration) {
 	switch {
 	case rest == nil && unsent:
-		w.trustLink(linkMovedAt, patience)
+		if w.trustLink(linkMovedAt, patience) {
+			w.prove(linkMovedAt)
+		}
 	case rest == nil:
 	case rest.GoodForMillis <= 0:
 		w.obstacle = clip(rest.Cause)
@@ -156,7 +165,7 @@ func (m *Member) vouch(now time.Time, o lanes.Outlet) *onward {
 	case w == nil || w.due.IsZero():
 		return &onward{GoodForMillis: m.patience(route.Next).Milliseconds()}
 	case w.obstacle == "" && w.due.Sub(now) >= time.Millisecond:
-		return &onward{GoodForMillis: w.due.Sub(now).Milliseconds(), Moving: !w.provenAt.Before(w.movedAt)}
+		return &onward{GoodForMillis: w.due.Sub(now).Milliseconds(), Moving: !w.provenAt.Before(w.ownAt)}
 	}
 	return &onward{Cause: m.causeOfStall(w, p, route.Next)}
 }

@@ -108,7 +108,7 @@ func (m *Member) look(now time.Time) (doubts map[string]*doubt, busy bool) {
 		case moved || afresh || w.due.IsZero():
 			w.due, w.movedAt, w.ownAt, w.obstacle = now.Add(patience), now, now, ""
 		case route.Next == p.To && p.Unsent:
-			w.trustLink(next.movedAt, patience)
+			w.trustLink(next.movedAt, patience) // but that proves nothing until the site says that its disk works
 		}
 		// A slow link's round trip grows as its queue fills, and questions wait in that queue too.
 		if due := w.movedAt.Add(patience); due.After(w.due) {
@@ -116,7 +116,7 @@ func (m *Member) look(now time.Time) (doubts map[string]*doubt, busy bool) {
 		}
 		w.ownDue = w.ownAt.Add(patience)
 		if now.Sub(w.ownAt) >= patience/3 && next.mayBeAsked(now, patience, now.After(w.due)) {
-			d := cmp.Or(doubts[route.Next], &doubt{})
+			d := cmp.Or(doubts[route.Next], &doubt{session: m.traffic[route.Next].session})
 			doubts[route.Next], d.outlets, d.pressing = d, append(d.outlets, p.Outlet), d.pressing || !now.After(w.due)
 		}
 	})
@@ -172,11 +172,11 @@ func (m *Member) isUnproven(now time.Time, p lanes.Progress, oldest time.Duratio
 }
 
 // trustLink takes the next link's progress for the lane's.
-func (w *watched) trustLink(movedAt time.Time, patience time.Duration) {
-	if w.obstacle == "" {
+func (w *watched) trustLink(movedAt time.Time, patience time.Duration) (trusted bool) {
+	if trusted = w.obstacle == ""; trusted {
 		w.putOff(movedAt, movedAt.Add(patience))
-		w.prove(movedAt)
 	}
+	return trusted
 }
 
 // putOff can prevent a stall, but only an acknowledgement ends one.

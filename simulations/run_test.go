@@ -68,8 +68,12 @@ func TestRandomGraphs(t *testing.T) {
 	seeds := []uint64{1, 2}
 	if !testing.Short() {
 		seeds = append(seeds, 3, 4, 5, 6, 7, 8)
-		// These hang the disk of a relay that is a destination too, and bring a path back with old acknowledgements.
-		seeds = append(seeds, 29, 30, 118)
+		seeds = append(seeds,
+			29, 30, // hang the disk of a relay that is a destination too
+			118, // brings a path back with old acknowledgements
+			384, // brings one back to a hung disk, with a question lost on the way
+			494, // kills a site while it is handed a topology
+		)
 	}
 	for _, seed := range seeds {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
