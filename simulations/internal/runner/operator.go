@@ -36,7 +36,7 @@ func (r *run) apply(ctx context.Context, f *fault, at *site) {
 		return
 	}
 	start := r.journal.Now()
-	index, err := r.hand(ctx, f, running)
+	index, err := r.hand(ctx, f, at, running)
 	if err != nil {
 		r.fail("apply", fmt.Sprintf("%s was refused: %v", f.Subject, err))
 		return
@@ -61,7 +61,7 @@ func (r *run) apply(ctx context.Context, f *fault, at *site) {
 	}
 }
 
-func (r *run) hand(ctx context.Context, f *fault, running *node.Node) (index int, err error) {
+func (r *run) hand(ctx context.Context, f *fault, at *site, running *node.Node) (index int, err error) {
 	operator, err := federation.OpenOperator(filepath.Join(r.scratch, "sites", "operator"))
 	if err != nil {
 		return 0, err
@@ -77,7 +77,17 @@ func (r *run) hand(ctx context.Context, f *fault, running *node.Node) (index int
 		r.journal.Versions = append(r.journal.Versions, journal.Version{Oracle: f.Oracle, Applied: now})
 	})
 	r.mu.Unlock()
-	if _, err = running.Apply(ctx, signed, f.Strand); err != nil {
+	_, err = running.Apply(ctx, signed, f.Strand)
+	// A site that dies before it answers may have passed the version on, so it is handed the same one again.
+	for err != nil && at.serving() != running {
+		revived, _ := at.awaitNode(ctx)
+		if revived == nil || revived == running {
+			break
+		}
+		running = revived
+		_, err = running.Apply(ctx, signed, f.Strand)
+	}
+	if err != nil {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.versions[index].refused = true
