@@ -115,7 +115,7 @@ func (m *Member) look(now time.Time) (doubts map[string]*doubt, busy bool) {
 			w.due = due
 		}
 		w.ownDue = w.ownAt.Add(patience)
-		if now.Sub(w.ownAt) >= patience/3 && next.mayBeAsked(now, patience, now.After(w.due)) {
+		if now.Sub(w.ownAt) >= m.doubtAfter(route.Next) && next.mayBeAsked(now, patience, now.After(w.due)) {
 			d := cmp.Or(doubts[route.Next], &doubt{session: m.traffic[route.Next].session})
 			doubts[route.Next], d.outlets, d.pressing = d, append(d.outlets, p.Outlet), d.pressing || !now.After(w.due)
 		}
@@ -218,7 +218,16 @@ func (n *neighbour) mayBeAsked(now time.Time, patience time.Duration, stalled bo
 	return !n.asking && now.Sub(n.askedAt) >= pause
 }
 
-// patience leaves time for a question and its answer, however long the link.
+// doubtAfter does not grow with the round trip, since a slow link's answer needs the most time.
+func (m *Member) doubtAfter(peer string) time.Duration {
+	if s := m.traffic[peer].session; s != nil && s.link.Settings().Metered {
+		return meteredPatience / 3
+	}
+	return stallPatience / 3
+}
+
+// patience leaves time for a question and its answer, however long the link. Where an overflowing
+// queue has made the round trip long, they also wait for several rounds of repeated packets.
 func (m *Member) patience(peer string) time.Duration {
 	s := m.traffic[peer].session
 	switch {
@@ -227,7 +236,7 @@ func (m *Member) patience(peer string) time.Duration {
 	case s.link.Settings().Metered:
 		return meteredPatience
 	}
-	return min(max(stallPatience, stallPatience*2/3+4*s.link.RTT()), meteredPatience)
+	return min(max(stallPatience, stallPatience/3+8*s.link.RTT()), meteredPatience)
 }
 
 // noteRoutes keeps when each site was last within reach.
