@@ -73,6 +73,7 @@ func TestRandomGraphs(t *testing.T) {
 			118, // brings a path back with old acknowledgements
 			384, // brings one back to a hung disk, with a question lost on the way
 			494, // kills a site while it is handed a topology
+			690, // restarts every relay, and leaves an old record at a site that is none
 		)
 	}
 	for _, seed := range seeds {

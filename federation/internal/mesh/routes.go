@@ -62,6 +62,7 @@ func (m *Mesh) forgetRetired(old *paths.Router, t *topology.Topology) {
 // updateRoutes publishes this site's record and, if any link has changed, its routes.
 func (m *Mesh) updateRoutes(router *paths.Router) map[string]Route {
 	m.mu.Lock()
+	m.settleRecords(router.Topology)
 	up := m.publish(router.Topology)
 	m.wakeSessions()
 	routes := m.routes
@@ -178,6 +179,28 @@ func (m *Mesh) receiveRecord(s *session, encoded []byte, isPatch bool) (err erro
 		}
 	}
 	outcome, err := m.table.Receive(s.audience, encoded)
+	m.absorb(outcome)
+	return err
+}
+
+// settleRecords has a site that is no relay follow what its neighbours now say. It needs m.mu.
+func (m *Mesh) settleRecords(t *topology.Topology) {
+	if self, _ := t.Site(m.self); self.Relay {
+		return
+	}
+	var neighbours []*paths.Audience
+	for _, p := range m.peers {
+		if p.session != nil {
+			neighbours = append(neighbours, p.session.audience)
+		}
+	}
+	for _, outcome := range m.table.Settle(neighbours) {
+		m.absorb(outcome)
+	}
+}
+
+// absorb acts on a change to the table. It needs m.mu.
+func (m *Mesh) absorb(outcome paths.Outcome) {
 	if record := outcome.Fresh; record != nil {
 		m.noteVersion(record.Origin, record.Version)
 		m.noteCard(record.Origin, record.Card)
@@ -192,7 +215,6 @@ func (m *Mesh) receiveRecord(s *session, encoded []byte, isPatch bool) (err erro
 	if outcome.Respond {
 		m.changed.raise()
 	}
-	return err
 }
 
 // noteVersion takes hearsay, which may be stale, so it only moves forward. It needs m.mu.

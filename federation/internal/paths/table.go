@@ -29,6 +29,8 @@ type Table struct {
 	records map[string]*Record
 	// outbid is set when a record from an earlier start outranks the current one.
 	outbid bool
+	// disputed are the origins of which records from different starts have been seen.
+	disputed map[string]bool
 }
 
 // Audience is what one neighbour is known to hold.
@@ -45,13 +47,15 @@ type Audience struct {
 
 // NewTable returns an empty table for one start of a site.
 func NewTable(self string, boot uint64) *Table {
-	return &Table{self: self, stamp: Stamp{Boot: boot}, limit: spareRecords, records: map[string]*Record{}}
+	return &Table{self: self, stamp: Stamp{Boot: boot}, limit: spareRecords, records: map[string]*Record{}, disputed: map[string]bool{}}
 }
 
 // NewAudience describes a neighbour that has just connected.
 func NewAudience(peer string, boot uint64) *Audience {
 	return &Audience{peer: peer, boot: boot, holds: map[string]Stamp{}, sent: map[string]*Record{}, received: map[string][]byte{}}
 }
+
+func (a *Audience) speaksFor(origin string) bool { return !a.FromEdge || origin == a.peer }
 
 // Publish replaces this site's own record if it has changed, and reports
 // whether it had. A site that is not needed stays silent until it first is.
@@ -105,11 +109,14 @@ func (t *Table) Receive(from *Audience, encoded []byte) (Outcome, error) {
 		t.stamp.Sequence, t.outbid = min(stamp.Sequence, t.stamp.Sequence+maxLeap), true
 		return Outcome{Respond: true, OutbidBy: stamp.Boot}, nil
 	}
-	if old == nil && len(t.records) >= t.limit || from.FromEdge && origin != from.peer {
+	if old == nil && len(t.records) >= t.limit || !from.speaksFor(origin) {
 		return Outcome{}, nil
 	}
 	if held, known := from.holds[origin]; !known || held.compare(stamp) < 0 {
 		from.holds[origin] = stamp
+	}
+	if old != nil && stamp.Boot != old.Stamp.Boot {
+		t.disputed[origin] = true
 	}
 	if old != nil && stamp.compare(old.Stamp) <= 0 {
 		// Within one start, the newer record is on its way to everyone already.
@@ -119,11 +126,16 @@ func (t *Table) Receive(from *Audience, encoded []byte) (Outcome, error) {
 	if err != nil {
 		return Outcome{}, err
 	}
-	t.records[origin] = record
+	return t.replace(record), nil
+}
+
+func (t *Table) replace(record *Record) Outcome {
+	old := t.records[record.Origin]
+	t.records[record.Origin] = record
 	sameLinks := old != nil && slices.EqualFunc(old.Neighbours, record.Neighbours, func(a, b Neighbour) bool {
 		return a.Name == b.Name && a.Left == b.Left
 	})
-	return Outcome{Fresh: record, Reroute: !sameLinks, Respond: true}, nil
+	return Outcome{Fresh: record, Reroute: !sameLinks, Respond: true}
 }
 
 // Due returns the records to send to a neighbour now, and counts them as sent.
@@ -154,6 +166,7 @@ func (t *Table) Due(to *Audience) []*Record {
 // Forget drops the records of sites that are no longer among the declared.
 func (t *Table) Forget(gone func(site string) bool, declared int) {
 	maps.DeleteFunc(t.records, func(origin string, _ *Record) bool { return origin != t.self && gone(origin) })
+	maps.DeleteFunc(t.disputed, func(origin string, _ bool) bool { return gone(origin) })
 	t.limit = declared + spareRecords
 }
 
