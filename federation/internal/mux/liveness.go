@@ -50,12 +50,25 @@ func (s *Session) Heard(bytes int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.ReceivedBytes += uint64(bytes)
-	if !s.awaited.IsZero() { // the path is alive, so the ping is queued: a round trip takes longer than was thought
-		s.SmoothedRTT = max(s.SmoothedRTT, time.Since(s.awaited)/2)
-	}
+	s.stretchRTT()
 	if s.unanswered += bytes; s.unanswered >= unansweredBytes && time.Since(s.pinged) >= pingSpacing {
 		s.pingDue = true
 		s.wakeWriter()
+	}
+}
+
+// Drained takes word that a write which had to wait has found room, so the peer's system is acknowledging.
+// That is no answer, as its program may hang, but it is all there is to see behind a segment lost on the way back.
+func (s *Session) Drained() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stretchRTT()
+}
+
+// stretchRTT follows a sign that the path is alive: an unanswered ping is queued, and a round trip takes longer than was thought.
+func (s *Session) stretchRTT() {
+	if !s.awaited.IsZero() {
+		s.SmoothedRTT = max(s.SmoothedRTT, time.Since(s.awaited)/2)
 	}
 }
 

@@ -15,6 +15,9 @@ import (
 // tcpWindowBytes covers 150 ms at 800 Mbit/s. Memory is taken only for what is left unread.
 const tcpWindowBytes = 16 << 20
 
+// A write that takes this long has waited for room in the socket.
+const waitedWrite = 100 * time.Millisecond
+
 // DialTCP makes a connection to the named site out of a socket that it then owns, giving up after patience.
 func (e *Endpoint) DialTCP(ctx context.Context, peer string, socket net.Conn, patience time.Duration) (*Conn, error) {
 	c, err := e.secure(ctx, socket, peer, patience)
@@ -36,7 +39,7 @@ func (e *Endpoint) secure(ctx context.Context, socket net.Conn, peer string, pat
 		secured = tls.Client(t.socket, e.tlsConfig(peer))
 	}
 	t.Session = mux.New(secured, dialled)
-	t.socket.heard = t.Heard
+	t.socket.heard, t.socket.drained = t.Heard, t.Drained
 	_ = socket.SetDeadline(time.Now().Add(patience))
 	if err := secured.HandshakeContext(ctx); err != nil {
 		abandon(socket)
@@ -87,6 +90,7 @@ func abandon(socket net.Conn) {
 type countedSocket struct {
 	net.Conn
 	heard     func(bytes int)
+	drained   func()
 	sentBytes atomic.Uint64
 }
 
@@ -99,8 +103,12 @@ func (s *countedSocket) Read(into []byte) (int, error) {
 }
 
 func (s *countedSocket) Write(data []byte) (int, error) {
+	began := time.Now()
 	n, err := s.Conn.Write(data)
 	s.sentBytes.Add(uint64(n))
+	if err == nil && time.Since(began) >= waitedWrite {
+		s.drained()
+	}
 	return n, err
 }
 
