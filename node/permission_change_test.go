@@ -33,7 +33,7 @@ func TestLosingAnExchangeEndsItsSubscribersOnEveryProtocol(t *testing.T) {
 
 	socket, _, err := websocket.Dial(t.Context(), "ws://"+address+"/stomp", nil)
 	check(t, err)
-	defer socket.CloseNow()
+	defer func() { _ = socket.CloseNow() }()
 	conn := websocket.NetConn(t.Context(), socket, websocket.MessageText)
 	check(t, conn.SetDeadline(time.Now().Add(patience)))
 	stomp := &stompClient{t: t, conn: conn, in: bufio.NewReader(conn)}
