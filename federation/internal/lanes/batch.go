@@ -89,6 +89,22 @@ func (c *candidate) advance(tx *store.Tx) {
 	}
 }
 
+// startsWith reports whether the candidate's head is a piece that has been read. The mark alone does not tell: a relay
+// may store one piece twice, and an origin that was turned back with its memory gives one mark to two pieces.
+func (c *candidate) startsWith(tx *store.Tx, piece store.Entry, data []byte) bool {
+	switch {
+	case c.head.Mark != piece.Mark || c.head.Body.Size() != piece.Body.Size():
+		return false
+	case c.isOwn() || c.head.Body == piece.Body:
+		return true
+	case tx.Slow(c.head.Body):
+		return false
+	}
+	stored, err := tx.Read(c.head.Body)
+	_, mine := cutVia(stored)
+	return err == nil && bytes.Equal(mine, data)
+}
+
 func (e *Engine) candidates(tx *store.Tx, t *track) []candidate {
 	var all []candidate
 	for _, f := range t.flows {
@@ -146,7 +162,7 @@ func (e *Engine) fill(tx *store.Tx, l *link, t *track, limitBytes int, batch *wi
 			l.sentMessages++
 		}
 		for i := range all {
-			if c := &all[i]; c.more && c.head.Mark == head.Mark && c.head.Body.Size() == head.Body.Size() {
+			if c := &all[i]; c.more && c.startsWith(tx, head, data) {
 				piece := len(batch.Pieces) - 1
 				if c.claim.Add(c.head.Key-c.claim.Through, uint64(piece-c.lastPiece)) {
 					size += runOverheadBytes

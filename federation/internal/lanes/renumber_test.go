@@ -101,3 +101,27 @@ func TestRenumberedValuesAreStillReplacedByNewerOnes(t *testing.T) {
 		w.wantDelivered("b", 0, 1, 2, 4, 5)
 	})
 }
+
+// The copy gives its pieces the marks that the original gave to others, and a relay may hold both.
+func TestRelayTellsACopysPiecesFromTheOriginals(t *testing.T) {
+	inWorld(t, map[string]bool{"a": false, "r": true, "s": true, "b": false, "c": false}, nil, func(w *world) {
+		reachRelay := func() {
+			w.join("a", "r")
+			w.route("a", "b", "r")
+			w.route("a", "c", "r")
+			w.settle()
+		}
+		reachRelay()
+		revert := w.snapshot("a")
+		w.publishMany(2, "a", "up", "b")
+		w.settle()
+		revert()
+		w.publishMany(2, "a", "up", "c")
+		reachRelay()
+		w.path("r", "s", "b")
+		w.path("r", "s", "c")
+		w.settle()
+		w.wantDelivered("b", 0, 1)
+		w.wantDelivered("c", 2, 3)
+	})
+}
