@@ -15,9 +15,9 @@ const (
 )
 
 // isOvertaken reports whether a neighbour knows of a position that this process never sent.
-// An earlier epoch is left alone: all that it holds is older than any copy of the disk.
+// An earlier epoch is left alone: it may come from a copy of the disk, whose messages have crossed already.
 func (e *Engine) isOvertaken(f *flow, known uint64) bool {
-	return f.isOwn() && f.Epoch == e.config.Epoch && known < maxPosition && known > max(messageEnd(f.offered), f.floor.Position)
+	return f.isOwn() && f.Epoch == e.config.Epoch && known < maxPosition && known > max(f.offered, f.floor.Position)
 }
 
 // renumber moves the messages whose numbers are taken to the end of their flow. Some may thus arrive twice.

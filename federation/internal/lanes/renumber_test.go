@@ -125,3 +125,39 @@ func TestRelayTellsACopysPiecesFromTheOriginals(t *testing.T) {
 		w.wantDelivered("c", 2, 3)
 	})
 }
+
+func TestOvertakingShowsPartWayThroughALargeMessage(t *testing.T) {
+	for name, c := range map[string]struct {
+		batches int // of the original's message that arrive
+		want    []int
+	}{
+		"the original's is whole":   {7, []int{0, 1, 2}},
+		"the original's is cut off": {4, []int{0, 2}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, map[string]bool{"a": false, "b": false}, nil, func(w *world) {
+				sendLarge := func(batches int) {
+					w.publish("a", "up", "key", 100_000, "b")
+					w.sync()
+					for range batches {
+						w.pull("a", "b")
+						w.push("a", "b")
+					}
+					w.sync()
+					w.pull("b", "a")
+					w.push("b", "a")
+				}
+				w.path("a", "b")
+				w.publishMany(1, "a", "up", "b")
+				w.settle()
+				revert := w.snapshot("a")
+				sendLarge(c.batches)
+				revert()
+				w.path("a", "b")
+				sendLarge(1)
+				w.settle()
+				w.wantDelivered("b", c.want...)
+			})
+		})
+	}
+}
