@@ -24,17 +24,25 @@ func (e *Engine) isOvertaken(f *flow, known uint64) bool {
 func (e *Engine) renumber(tx *store.Tx, f *flow, known uint64) {
 	l, last := f.box.lane, min(known, f.written)
 	f.offered, f.top, f.written = known, max(f.top, known), max(f.written, known)
+	subjects := f.latestSubjects()
 	moved, end := 0, uint64(0)
 	from := last - min(last, maxRenumbered*wire.Stride)
 	for entry, ok := tx.Next(f.list, from); ok && entry.Key <= last; entry, ok = tx.Next(f.list, entry.Key) {
 		if messageEnd(entry.Key) != end {
+			subject, isLatest := subjects[messageEnd(entry.Key)]
+			if subjects != nil && !isLatest {
+				continue // it is about to be skipped, and would come after the value that replaces it
+			}
 			moved, end, f.written = moved+1, messageEnd(entry.Key), f.written+wire.Stride
+			if isLatest {
+				f.box.latest[subject] = placed{f, f.written}
+			}
 		}
 		l.sequence++
 		tx.Append(f.list, store.Entry{Key: f.written - (end - entry.Key), Mark: l.sequence<<1 | entry.Mark&1, Born: entry.Born, Body: entry.Body})
 		tx.Remove(f.list, entry.Key)
 	}
-	f.box.latest, f.box.forkedAt, f.spoiled = nil, max(tx.Now(), 1), nil
+	f.box.forkedAt, f.spoiled = max(tx.Now(), 1), nil
 	f.save(tx)
 	if !f.unsynced {
 		f.unsynced, e.unsynced = true, append(e.unsynced, f)
@@ -42,4 +50,18 @@ func (e *Engine) renumber(tx *store.Tx, f *flow, known uint64) {
 	e.Finish(tx)
 	e.config.Logger.Warn("a destination has more than this node has sent: it was copied or turned back while it ran",
 		"lane", f.Lane, "to", f.to, "sent_again", moved)
+}
+
+// latestSubjects gives the subjects of the values that nothing has replaced, by position. It is nil if none are indexed.
+func (f *flow) latestSubjects() map[uint64]string {
+	if f.box.latest == nil {
+		return nil
+	}
+	subjects := map[uint64]string{}
+	for subject, at := range f.box.latest {
+		if at.flow == f {
+			subjects[at.position] = subject
+		}
+	}
+	return subjects
 }

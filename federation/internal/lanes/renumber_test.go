@@ -161,3 +161,25 @@ func TestOvertakingShowsPartWayThroughALargeMessage(t *testing.T) {
 		})
 	}
 }
+
+func TestRenumberingPutsNoReplacedValueBehindItsSuccessor(t *testing.T) {
+	rules := map[string]Rule{"up": {Backlog: topology.Backlog{KeepLatest: true}}}
+	inWorld(t, map[string]bool{"a": false, "b": false}, rules, func(w *world) {
+		w.path("a", "b")
+		revert := w.snapshot("a")
+		w.publish("a", "up", "y", 100, "b")
+		w.settle()
+		revert()
+		w.publish("a", "up", "x", 100, "b")
+		w.sync()
+		w.path("a", "b")
+		w.pull("a", "b")
+		w.push("a", "b")
+		w.sync()
+		w.pull("b", "a")
+		w.publish("a", "up", "x", 100, "b") // not on disk when the answer comes
+		w.push("b", "a")
+		w.settle()
+		w.wantDelivered("b", 0, 2)
+	})
+}
