@@ -40,6 +40,9 @@ type flow struct {
 	leading  int64         // pieces in the list that do not end a message
 	released uint64        // messages below the floor that were taken back, not delivered
 
+	renumbering bool   // and that is not yet on disk
+	overtakenTo uint64 // the furthest that neighbours have shown meanwhile, or 0
+
 	guests []*guest // neighbours that sent it, and want to hear of acknowledgements
 
 	addedBytes    int64 // in this transaction

@@ -159,6 +159,7 @@ func (w *world) checkRoute(origin, lane, to string, delivered []int) {
 		}
 	}
 	h := w.holding(origin, origin, lane, to)
+	equal(w.t, name+": renumbered at", h.ForkedAt, 0)
 	equal(w.t, name+": delivered", h.Delivered, int64(len(got)))
 	if h.Dropped < missing || h.Dropped > missing+unsure {
 		w.t.Errorf("%s: the origin counts %d dropped, but %d confirmed and %d unconfirmed are missing", name, h.Dropped, missing, unsure)

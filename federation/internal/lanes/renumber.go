@@ -20,10 +20,36 @@ func (e *Engine) isOvertaken(f *flow, known uint64) bool {
 	return f.isOwn() && f.Epoch == e.config.Epoch && known < maxPosition && known > max(f.offered, f.floor.Position)
 }
 
+// catchUp renumbers a flow if a receipt's position calls for that, and reports whether the receipt may be followed.
+// It does so once for each sync, or one frame of receipts could have a backlog rewritten hundreds of times.
+func (e *Engine) catchUp(tx *store.Tx, f *flow, known uint64) bool {
+	switch {
+	case !e.isOvertaken(f, known):
+	case f.renumbering:
+		f.overtakenTo = max(f.overtakenTo, messageEnd(known))
+	default:
+		e.renumber(tx, f, messageEnd(known))
+	}
+	return f.overtakenTo == 0
+}
+
+// finishRenumbering takes up what was heard while a renumbering went to the disk.
+func (e *Engine) finishRenumbering(tx *store.Tx, f *flow) {
+	known := f.overtakenTo
+	if f.renumbering, f.overtakenTo = false, 0; known == 0 {
+		return
+	}
+	e.renumber(tx, f, known)
+	if f.link != nil {
+		e.startAttempt(f, mustProbe, f.floor.Position) // for the receipts that were not followed
+		f.schedule()
+	}
+}
+
 // renumber moves the messages whose numbers are taken to the end of their flow. Some may thus arrive twice.
 func (e *Engine) renumber(tx *store.Tx, f *flow, known uint64) {
 	l, last := f.box.lane, min(known, f.written)
-	f.offered, f.top, f.written = known, max(f.top, known), max(f.written, known)
+	f.offered, f.top, f.written = max(f.offered, known), max(f.top, known), max(f.written, known)
 	subjects := f.latestSubjects()
 	moved, end := 0, uint64(0)
 	from := last - min(last, maxRenumbered*wire.Stride)
@@ -47,6 +73,8 @@ func (e *Engine) renumber(tx *store.Tx, f *flow, known uint64) {
 	if !f.unsynced {
 		f.unsynced, e.unsynced = true, append(e.unsynced, f)
 	}
+	f.renumbering = true
+	tx.AfterSync(func(tx *store.Tx) { e.finishRenumbering(tx, f) })
 	e.Finish(tx)
 	e.config.Logger.Warn("a destination has more than this node has sent: it was copied or turned back while it ran",
 		"lane", f.Lane, "to", f.to, "sent_again", moved)

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ferrymq/ferry/federation/internal/wire"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 )
@@ -181,5 +182,78 @@ func TestRenumberingPutsNoReplacedValueBehindItsSuccessor(t *testing.T) {
 		w.push("b", "a")
 		w.settle()
 		w.wantDelivered("b", 0, 2)
+	})
+}
+
+// overtake has a neighbour of a say, in one frame, that it holds each of these numbers of messages.
+func (w *world) overtake(peer, to string, counts ...int) {
+	w.update("a", func(tx *store.Tx, e *Engine) {
+		var receipts []wire.Receipt
+		for _, count := range counts {
+			stream := wire.Stream{Origin: "a", Lane: "up", Epoch: e.Epoch()}
+			receipts = append(receipts, wire.Receipt{Stream: stream, To: to, Held: uint64(count) * wire.Stride})
+		}
+		e.Receipts(tx, peer, receipts)
+	})
+}
+
+func TestReceiptsMoveABacklogOnlyOnceForEachSync(t *testing.T) {
+	const held = 10
+	inWorld(t, map[string]bool{"a": false, "b": false}, nil, func(w *world) {
+		w.publishMany(held, "a", "up", "b")
+		w.sync()
+		var rising []int
+		for i := range wire.MaxReceipts {
+			rising = append(rising, 100*(i+1))
+		}
+		w.overtake("b", "b", rising[:100]...)
+		w.overtake("b", "b", rising[100:]...)
+		moved := func() (pieces uint64) {
+			w.update("a", func(_ *store.Tx, e *Engine) { pieces = e.own["up"].sequence - held })
+			return pieces
+		}
+		equal(t, "pieces moved before a sync", moved(), held)
+		w.sync()
+		equal(t, "pieces moved in all", moved(), 2*held)
+		equal(t, "the last number", w.holding("a", "a", "up", "b").Accepted, int64(slices.Max(rising)+held))
+		w.path("a", "b")
+		w.settle()
+		w.wantDelivered("b", span(0, held)...)
+	})
+}
+
+func TestEdgeRenumbersNoOtherSitesMessages(t *testing.T) {
+	inWorld(t, map[string]bool{"a": false, "b": false, "c": false}, nil, func(w *world) {
+		w.publishMany(3, "a", "up", "b", "c")
+		w.sync()
+		w.overtake("c", "b", 100)
+		w.overtake("c", "c", 100)
+		w.path("a", "b")
+		w.settle()
+		w.wantDelivered("b", 0, 1, 2)
+		if held := w.holding("a", "a", "up", "b"); held.ForkedAt != 0 || held.Accepted != 3 {
+			t.Errorf("the origin has %+v", held)
+		}
+	})
+}
+
+func TestRenumberingTwiceInOneSyncLosesNothing(t *testing.T) {
+	inWorld(t, map[string]bool{"a": false, "r": true, "b": false}, nil, func(w *world) {
+		w.path("a", "b")
+		revert := w.snapshot("a")
+		w.publishMany(6, "a", "up", "b")
+		w.settle()
+		revert()
+		w.publishMany(2, "a", "up", "b")
+		w.sync()
+		w.path("a", "b")
+		w.pull("a", "b")
+		w.push("a", "b")
+		w.sync()
+		w.pull("b", "a")
+		w.overtake("r", "b", 3) // a relay that knows less answers first
+		w.push("b", "a")
+		w.settle()
+		w.wantDelivered("b", span(0, 8)...)
 	})
 }

@@ -90,8 +90,8 @@ func (e *Engine) Receipts(tx *store.Tx, peer string, receipts []wire.Receipt) {
 		if f == nil || receipt.To != peer && !e.network.Relays[peer] {
 			continue
 		}
-		if known := max(receipt.Held, receipt.Acked.Position); e.isOvertaken(f, known) {
-			e.renumber(tx, f, messageEnd(known))
+		if !e.catchUp(tx, f, max(receipt.Held, receipt.Acked.Position)) {
+			continue
 		}
 		if f.link != nil && f.link.peer == peer && receipt.Attempt == f.attempt {
 			e.follow(f, receipt)
