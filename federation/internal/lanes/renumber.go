@@ -57,7 +57,8 @@ func (e *Engine) renumber(tx *store.Tx, f *flow, known uint64) {
 		if messageEnd(entry.Key) != end {
 			subject, isLatest := subjects[messageEnd(entry.Key)]
 			if subjects != nil && !isLatest {
-				continue // it is about to be skipped, and would come after the value that replaces it
+				f.skip(tx, messageEnd(entry.Key)) // moved, it would come after the value that replaces it
+				continue
 			}
 			moved, end, f.written = moved+1, messageEnd(entry.Key), f.written+wire.Stride
 			if isLatest {

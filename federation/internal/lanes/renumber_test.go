@@ -257,3 +257,30 @@ func TestRenumberingTwiceInOneSyncLosesNothing(t *testing.T) {
 		w.wantDelivered("b", span(0, 8)...)
 	})
 }
+
+func TestAReplacedValueDoesNotFinishTheOriginalsLargeMessage(t *testing.T) {
+	rules := map[string]Rule{"up": {Backlog: topology.Backlog{KeepLatest: true}}}
+	inWorld(t, map[string]bool{"a": false, "b": false}, rules, func(w *world) {
+		w.path("a", "b")
+		revert := w.snapshot("a")
+		w.publish("a", "up", "y", 100_000, "b")
+		w.sync()
+		w.pull("a", "b")
+		w.push("a", "b")
+		w.sync()
+		revert()
+		w.publish("a", "up", "x", 100_000, "b")
+		w.sync()
+		w.path("a", "b")
+		w.pull("a", "b")
+		w.push("a", "b")
+		w.sync()
+		w.pull("b", "a")
+		w.publish("a", "up", "x", 100, "b") // not on disk when the answer comes
+		w.push("b", "a")
+		for w.pull("a", "b") || w.push("a", "b") {
+		}
+		w.settle()
+		w.wantDelivered("b", 2)
+	})
+}
