@@ -83,7 +83,7 @@ func cut[T any](list []T, omitted *int) []T {
 }
 
 // Survey asks the sites within reach for their reports, unless recent ones are at hand, and waits at most 2 s.
-// If site is not empty it asks that one alone, for its whole report, and even where a metered link's allowance is spent.
+// If site is not empty it asks that one alone, for its whole report and for up to 10 s, even where a metered link's allowance is spent.
 // AddReports gives the result.
 func (m *Member) Survey(ctx context.Context, site string) {
 	patience := surveyPatience

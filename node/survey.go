@@ -27,7 +27,7 @@ const (
 )
 
 // Survey is Status with the reports and problems of the other sites. It waits at most 2 s for those within
-// reach, and shows the last that was heard of the rest. If site is not empty, it asks that one alone, for its whole report.
+// reach, and shows the last that was heard of the rest. If site is not empty, it asks that one alone, for its whole report and for up to 10 s.
 func (n *Node) Survey(ctx context.Context, site string) Status {
 	if n.member == nil {
 		return n.Status()

@@ -75,7 +75,7 @@ func formatLimit(name string, value float64) string {
 	switch name {
 	case "disk", "memory", "message_size":
 		return formatBytes(int64(value))
-	case "publish_rate":
+	case "publish_rate", "deliver_rate":
 		return fmt.Sprintf("%.6g/s", value)
 	}
 	return fmt.Sprintf("%.0f", value)

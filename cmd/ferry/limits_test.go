@@ -17,6 +17,7 @@ func TestLimitsAndTheLogLevelChangeWithoutARestart(t *testing.T) {
 	hub.ferry("pub", "--queue", "inbox", strings.Repeat("x", 2000)).exits(0)
 	hub.ferry("log-level", "--json").exits(0).prints(`"level": "error"`)
 
+	hub.ferry("limits", "deliver_rate", "6/min").exits(0).prints("0.1/s")
 	hub.ferry("limits", "conections", "5").exits(1).logs("connections")
 	hub.ferry("limits", "disk").exits(2).logs("VALUE is missing")
 	hub.ferry("log-level", "loud").exits(2).logs("debug, info, warn, error")

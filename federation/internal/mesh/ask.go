@@ -156,7 +156,9 @@ func (m *Mesh) passOn(l letter) {
 		m.decline(l, "the question is over the limit of %d bytes", MaxLetterBytes)
 	case !route.Live || link == nil:
 		m.decline(l, "no working path leads there from %s", m.self)
-	case len(l.path) == maxLetterHops || slices.Contains(l.path, route.Next):
+	case len(l.path) == maxLetterHops:
+		m.decline(l, "it is more than %d links away", maxLetterHops)
+	case slices.Contains(l.path, route.Next):
 		m.decline(l, "the path is changing at %s", m.self)
 	case l.routine && link.Settings().Metered && !next.affords(len(l.body)):
 		m.passBack(l.reply(thriftLetter, nil))
