@@ -33,6 +33,7 @@ func receive(t *testing.T, table *Table, from *Audience, r *Record) Outcome {
 func FuzzRecord(f *testing.F) {
 	f.Add(record("hub", Stamp{Sequence: 3, Boot: 9}, "a", "b", "c").Bytes())
 	f.Add([]byte{1, 'a', 1, 1, 0xff, 0xff, 0xff, 0x7f})
+	f.Add([]byte("\x01000\x010\x010\x01\x010\x01\x010\x01")) // a standing without a start
 	f.Fuzz(func(t *testing.T, encoded []byte) {
 		first, err := decode(encoded)
 		if err != nil {

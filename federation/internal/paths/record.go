@@ -178,8 +178,9 @@ func decode(encoded []byte) (*Record, error) {
 		record.Card = in.text()
 	}
 	for i := 0; len(in.rest) > 0 && i < len(record.Neighbours); i++ {
-		mark := in.number()
-		record.Neighbours[i].Start, record.Neighbours[i].Standing = uint32(mark>>2), Standing(mark&3)
+		if mark := in.number(); uint32(mark>>2) != 0 { // a standing is that of a start
+			record.Neighbours[i].Start, record.Neighbours[i].Standing = uint32(mark>>2), Standing(mark&3)
+		}
 	}
 	if in.bad {
 		return nil, errMalformed
