@@ -35,17 +35,22 @@ func (s *sitting) goTest(limit time.Duration, line string, arguments ...string) 
 
 // measureScale reads pairs of benchmarks, each at a tenth of the size and then in full.
 func measureScale(s *sitting) error {
-	for _, kind := range []struct{ name, title string }{
-		{"queues", "A node with %s queues"},
-		{"direct-bindings", "A node with %s direct bindings"},
-		{"topic-bindings", "A node with %s topic bindings"},
-		{"header-bindings", "A node with %s header bindings"},
-		{"sites-in", "A hub receiving from %s sites"},
-		{"sites-away", "A hub holding messages for %s absent sites"},
-		{"sites-out", "A hub sending to %s sites"},
+	// With 500 sites running, a second is a few rounds, and one garbage collection would decide the result.
+	const brief, long = 1, 20
+	for _, kind := range []struct {
+		name, title string
+		seconds     int
+	}{
+		{"queues", "A node with %s queues", brief},
+		{"direct-bindings", "A node with %s direct bindings", brief},
+		{"topic-bindings", "A node with %s topic bindings", brief},
+		{"header-bindings", "A node with %s header bindings", brief},
+		{"sites-in", "A hub receiving from %s sites", long},
+		{"sites-away", "A hub holding messages for %s absent sites", brief},
+		{"sites-out", "A hub sending to %s sites", long},
 	} {
 		lines, err := s.goTest(3*time.Minute, `BenchmarkScale/[\w-]+/(\d+)\S*\s+\d+\s+([\d.]+) ns/op`,
-			"./node", "-run=^$", "-bench=^BenchmarkScale$/^"+kind.name+"$", "-benchtime="+s.short(1).String())
+			"./node", "-run=^$", "-bench=^BenchmarkScale$/^"+kind.name+"$", "-benchtime="+s.short(kind.seconds).String())
 		if err == nil && (len(lines) != 2 || lines[0][1]+"0" != lines[1][1]) {
 			err = errors.New("the benchmark has not two sizes a factor of ten apart")
 		}
