@@ -30,8 +30,9 @@ release:
 demo: build
 	bin/ferry demo
 
+# The race detector can crash when two threads run the timers of one synctest bubble (go.dev/issue/78156), so it gets one.
 test:
-	$(GO) test $(TESTFLAGS) $(PACKAGES)
+	$(GO) test $(if $(filter -race,$(TESTFLAGS)),-cpu 1) $(TESTFLAGS) $(PACKAGES)
 
 # The console in headless Chromium, which must be on the PATH. See docs/console.md.
 test-console:
@@ -69,7 +70,7 @@ bench: build $(NATS)
 	bin/ferry-bench -ferry bin/ferry -nats $(NATS) $(BENCHFLAGS)
 
 soak: build
-	$(GO) test -race -short -timeout 30m ./...
+	$(MAKE) test TESTFLAGS='-race -short -timeout 30m'
 	FERRY_SOAK=1 $(GO) test -count=1 -timeout 30m -run TestReadyScenarios ./simulations
 	FERRY_SOAK=1 $(GO) test -count=1 -run TestLongPathsAreFilled ./simulations/internal/goodput
 	FERRY_SOAK=1 $(GO) test -count=1 -run TestSitesAgreeAfter ./node
