@@ -51,10 +51,10 @@ interop: build
 	simulations/interop/install.sh bin/tools/rabbitmq
 	$(GO) test -tags interop -count=1 -v -timeout 30m ./simulations/interop $(INTEROPFLAGS)
 
+# golangci-lint checks types and runs go vet's analyzers.
 lint: $(LINT)
 	@unformatted=$$("$$($(GO) env GOROOT)/bin/gofmt" -l cmd configs federation node simulations store topology) || exit 1; \
 	if [ -n "$$unformatted" ]; then echo "run gofmt -w on:"; echo "$$unformatted"; exit 1; fi
-	$(GO) vet -tags interop,browser ./...
 	$(LINT) run --build-tags interop,browser
 
 lint-tools: $(LINT) $(ESLINT)
