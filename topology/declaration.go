@@ -15,6 +15,7 @@ type Exchange struct {
 	Delayed           bool   // it holds a message for as long as its x-delay header says
 	Dedupe            bool   // it drops a resent message, known by its message id
 	Internal          bool   // clients may not publish to it
+	DropUnrouted      bool   // what it cannot route is only counted, where by default it is parked
 }
 
 const (
@@ -24,6 +25,9 @@ const (
 	headers = "headers"
 
 	reservedPrefix = "amq."
+
+	unroutedPark = "park"
+	unroutedDrop = "drop"
 )
 
 // standardExchanges exist in every vhost of every site.
@@ -218,7 +222,7 @@ func (r *reader) declare(entry tomlfile.Value, queue bool) *declaration {
 }
 
 func (r *reader) readExchange(entry tomlfile.Value) *declaration {
-	entry.Table("name", "type", "at", "bind", "vhost", "alternate", "delayed", "dedupe", "internal")
+	entry.Table("name", "type", "at", "bind", "vhost", "alternate", "delayed", "dedupe", "internal", "unrouted")
 	d := r.declare(entry, false)
 	if !d.standard() {
 		d.exchange = Exchange{Vhost: d.vhost, Name: d.name}
@@ -226,11 +230,13 @@ func (r *reader) readExchange(entry tomlfile.Value) *declaration {
 		d.exchange.Delayed, _ = entry.Get("delayed").Bool()
 		d.exchange.Dedupe, _ = entry.Get("dedupe").Bool()
 		d.exchange.Internal, _ = entry.Get("internal").Bool()
+		unrouted, _ := entry.Get("unrouted").Choice(unroutedPark, unroutedDrop)
+		d.exchange.DropUnrouted = unrouted == unroutedDrop
 		return d
 	}
 	d.exchange.Type = standardExchanges[d.name]
 	entry.Get("type").Choice(d.exchange.Type)
-	refuse(entry, "cannot change a standard exchange", "declare an exchange of your own", "alternate", "delayed", "dedupe", "internal")
+	refuse(entry, "cannot change a standard exchange", "declare an exchange of your own", "alternate", "delayed", "dedupe", "internal", "unrouted")
 	if !entry.Get("bind").Exists() {
 		refuse(entry, "cannot confine a standard exchange, which exists everywhere", "remove it", "at")
 	}

@@ -72,10 +72,14 @@ func (l Link) settings() settings {
 
 func (d *declaration) settings() settings {
 	if !d.queue {
-		x := d.exchange
+		x, unrouted := d.exchange, ""
+		if x.DropUnrouted {
+			unrouted = unroutedDrop
+		}
 		return settings{
 			{"type", x.Type}, {"alternate", quoteUnlessEmpty(x.Alternate)},
 			{"delayed", unless(x.Delayed, false)}, {"dedupe", unless(x.Dedupe, false)}, {"internal", unless(x.Internal, false)},
+			{"unrouted", unrouted},
 		}
 	}
 	q := d.options
