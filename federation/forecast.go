@@ -34,13 +34,13 @@ func (m *Member) addProgress(tx *store.Tx, s *Status) {
 				lane := &backlog.Lanes[i]
 				o := lanes.Outlet{Origin: lane.Origin, Lane: lane.Lane, To: backlog.To, Relayed: relayed}
 				if m.pace(tx, now, o, lane); lane.State == stateUnreachable && !relayed && m.canReach(o) {
-					s.problem("destination-unreachable", o.To, "the path to %s is back, but has yet to carry lane %q, which has %s waiting here",
-						o.To, o.Lane, messageCount(lane.Messages)).ForSeconds = lane.OldestSeconds
+					s.problem("destination-unreachable", o.To, "the path to %s is back, but has yet to carry lane %q, which has %s waiting at %s",
+						o.To, o.Lane, messageCount(lane.Messages), m.site).onLane(o.Lane, m.site).ForSeconds = lane.OldestSeconds
 				}
 			}
 		}
 	}
-	forecast(slices.Concat(pointers(s.Backlogs), pointers(s.Relayed)), m.store.Health().FreeBytes)
+	forecast(slices.Concat(pointers(s.Backlogs), pointers(s.Relayed)), m.roomBytes(tx))
 	m.addStalls(now, s)
 	for i := range s.Sites {
 		if at, heard := m.watch.lastLive[s.Sites[i].Name]; heard && !at.IsZero() {
@@ -49,6 +49,17 @@ func (m *Member) addProgress(tx *store.Tx, s *Status) {
 			s.Sites[i].HeardSeconds = new(0.0)
 		}
 	}
+}
+
+// roomBytes is how much more the site may store, under both its disk and its limit on that. It is negative if unknown.
+func (m *Member) roomBytes(tx *store.Tx) int64 {
+	free := m.store.Health().FreeBytes
+	if m.watch.roomUnderLimit != nil {
+		if room, limited := m.watch.roomUnderLimit(tx); limited && (free < 0 || room < free) {
+			return room
+		}
+	}
+	return free
 }
 
 func pointers[T any](list []T) (all []*T) {
@@ -83,6 +94,10 @@ func (m *Member) pace(tx *store.Tx, now time.Time, o lanes.Outlet, lane *LaneBac
 		first := w.samples[0]
 		span := max(now.Sub(first.at), time.Second/4).Seconds()
 		lane.DrainPerSecond, lane.FillPerSecond = float64(max(p.Settled-first.settled, 0))/span, float64(max(p.Added-first.added, 0))/span
+		if lane.Messages > 0 && now.Sub(first.at) > 2*rateWindow {
+			// Samples are taken only when something is acknowledged, so these reach back to messages that came long ago.
+			lane.FillPerSecond = m.engine.FillRate(tx, o, rateWindow)
+		}
 	} else if lane.Messages > 0 {
 		lane.FillPerSecond = m.engine.FillRate(tx, o, rateWindow)
 	}
@@ -206,7 +221,7 @@ func (m *Member) addStalls(now time.Time, s *Status) {
 		}
 	}
 	for _, site := range slices.Sorted(maps.Keys(routes)) {
-		s.problem("route-stalled", site, "nothing from here reaches %s: %s", site, routes[site].cause).ForSeconds = now.Sub(routes[site].since).Seconds()
+		s.problem("route-stalled", site, "nothing from %s reaches %s: %s", m.site, site, routes[site].cause).ForSeconds = now.Sub(routes[site].since).Seconds()
 	}
 }
 

@@ -124,12 +124,28 @@ type Problem struct {
 	Code     string `json:"code"`
 	Severity string `json:"severity"`       // critical or warning
 	Site     string `json:"site,omitempty"` // the site that it is about
-	Message  string `json:"message"`        // the cause
-	Action   string `json:"action"`         // what to do
+	Subject
+	Message string `json:"message"` // the cause
+	Action  string `json:"action"`  // what to do
 	// ForSeconds is how long ago it began. Since says the same by the wall clock of the node that answers.
 	ForSeconds float64   `json:"for_seconds"`
 	Since      time.Time `json:"since,omitzero"`
 	ReportedBy string    `json:"reported_by"`
 	AgeSeconds float64   `json:"age_seconds"` // of the report that holds it; 0 for this site's own
 	Stale      bool      `json:"stale"`
+	// More counts the further problems with this code that a short report left out, and MoreSites are the sites that they are about.
+	More      int      `json:"more,omitempty"`
+	MoreSites []string `json:"more_sites,omitempty"`
 }
+
+// Subject tells apart the problems that have one code and one site.
+type Subject struct {
+	Peer  string `json:"peer,omitempty"` // another site that is involved, such as the other end of the lane
+	Lane  string `json:"lane,omitempty"`
+	Vhost string `json:"vhost,omitempty"`
+	Queue string `json:"queue,omitempty"`
+	Name  string `json:"name,omitempty"` // of a limit, a subscription, a file or a topology version
+}
+
+// Sites lists the site that a problem is about, and those of the problems that it stands for.
+func (p Problem) Sites() []string { return append([]string{p.Site}, p.MoreSites...) }

@@ -24,7 +24,7 @@ func (m *Member) Status() Status {
 		Links:    []LinkStatus{}, Backlogs: []Backlog{}, Relayed: []Backlog{}, Arrivals: []Arrivals{}, Problems: []Problem{},
 	}
 	for _, problem := range view.Problems {
-		status.Problems = append(status.Problems, Problem{Code: problem.Code, Site: problem.Site, Message: problem.Message})
+		status.Problems = append(status.Problems, Problem{Code: problem.Code, Site: problem.Site, Subject: Subject{Name: problem.Name}, Message: problem.Message})
 	}
 	m.store.Update(func(tx *store.Tx) {
 		for _, site := range view.Sites {
@@ -37,7 +37,7 @@ func (m *Member) Status() Status {
 			state := "up"
 			if !link.Up {
 				state = "down"
-				status.problem("link-down", link.Peer, "the link to %s is down: %s", link.Peer, cmp.Or(link.LastError, "it has not come up yet")).ForSeconds = time.Since(link.Since).Seconds()
+				status.problem("link-down", link.Peer, "the link from %s to %s is down: %s", m.site, link.Peer, cmp.Or(link.LastError, "it has not come up yet")).ForSeconds = time.Since(link.Since).Seconds()
 			}
 			status.Links = append(status.Links, m.withTraffic(LinkStatus{
 				Peer: link.Peer, State: state, Transport: link.Transport, ForSeconds: time.Since(link.Since).Seconds(), RTTMillis: link.RTT.Seconds() * 1000,
@@ -51,7 +51,7 @@ func (m *Member) Status() Status {
 		})
 		for _, holding := range holdings {
 			if holding.Lane != SignalLane {
-				status.addHolding(holding, m.engine.Route(holding.To), m.troubledFor(holding))
+				status.addHolding(m.site, holding, m.engine.Route(holding.To), m.troubledFor(holding))
 				status.addDamage(holding, tx)
 				status.addFork(holding, tx.Now())
 			}
@@ -62,7 +62,7 @@ func (m *Member) Status() Status {
 		})
 		for _, intake := range intakes {
 			if intake.Lane != SignalLane {
-				status.addIntake(intake, tx.Now())
+				status.addIntake(m.site, intake, tx.Now())
 			}
 		}
 		m.addProgress(tx, &status)
@@ -76,8 +76,14 @@ func (s *Status) problem(code, site, format string, args ...any) *Problem {
 	return &s.Problems[len(s.Problems)-1]
 }
 
+// onLane says which lane a problem concerns, and the site at its other end.
+func (p *Problem) onLane(lane, peer string) *Problem {
+	p.Lane, p.Peer = lane, peer
+	return p
+}
+
 // addHolding expects holdings in order of destination.
-func (s *Status) addHolding(h lanes.Holding, route lanes.Route, troubledSeconds float64) {
+func (s *Status) addHolding(self string, h lanes.Holding, route lanes.Route, troubledSeconds float64) {
 	list := &s.Backlogs
 	if h.Relayed {
 		list = &s.Relayed
@@ -96,15 +102,19 @@ func (s *Status) addHolding(h lanes.Holding, route lanes.Route, troubledSeconds 
 	switch {
 	case h.Messages == 0:
 	case h.Refused:
-		s.problem("destination-full", h.To, "%s has no room for more of lane %q to %s, which has %s waiting here", route.Next, h.Lane, to, messageCount(h.Messages)).ForSeconds = troubledSeconds
+		full := cmp.Or(route.Next, h.To)
+		s.problem("destination-full", full, "%s has no room for more of lane %q from %s to %s, which has %s waiting at %s",
+			full, h.Lane, h.Origin, to, messageCount(h.Messages), self).onLane(h.Lane, h.To).ForSeconds = troubledSeconds
 	case !route.Live && !h.Relayed && h.To != Anywhere:
-		s.problem("destination-unreachable", h.To, "no working path leads to %s; lane %q has %s waiting here", to, h.Lane, messageCount(h.Messages)).ForSeconds = min(troubledSeconds, h.Oldest.Seconds())
+		s.problem("destination-unreachable", h.To, "no working path leads to %s; lane %q has %s waiting at %s",
+			to, h.Lane, messageCount(h.Messages), self).onLane(h.Lane, self).ForSeconds = min(troubledSeconds, h.Oldest.Seconds())
 	}
 	if h.Full {
-		s.problem("backlog-full", h.To, "lane %q to %s has reached its limit of %d bytes, and takes no more", h.Lane, to, h.MaxBytes)
+		s.problem("backlog-full", h.To, "lane %q from %s to %s has reached its limit of %d bytes, and takes no more", h.Lane, self, to, h.MaxBytes).onLane(h.Lane, self)
 	}
 	if h.Skipped > 0 {
-		s.problem("backlog-skipping", h.To, "the backlog rule of lane %q has skipped %s that %s has not acknowledged", h.Lane, messageCount(h.Skipped), to)
+		s.problem("backlog-skipping", h.To, "the backlog rule of lane %q at %s has skipped %s that %s has not acknowledged",
+			h.Lane, self, messageCount(h.Skipped), to).onLane(h.Lane, self)
 	}
 }
 
@@ -115,25 +125,27 @@ func messageCount(n int64) string {
 	return fmt.Sprintf("%d messages", n)
 }
 
-func (s *Status) addIntake(in lanes.Intake, now time.Duration) {
+func (s *Status) addIntake(self string, in lanes.Intake, now time.Duration) {
 	s.Arrivals = append(s.Arrivals, Arrivals{From: in.Origin, Lane: in.Lane, Received: in.Received, Dropped: in.Dropped, Lost: in.Lost, Damaged: in.Damaged})
 	if in.DamagedAt != 0 && now-in.DamagedAt < damageShownFor {
-		s.problem("messages-damaged", in.Origin, "%s of lane %q will never come, because of a damaged disk at %s", messageCount(in.Damaged), in.Lane, in.Origin).ForSeconds = (now - in.DamagedAt).Seconds()
+		s.problem("messages-damaged", in.Origin, "%s of lane %q will never come to %s, because of a damaged disk at %s",
+			messageCount(in.Damaged), in.Lane, self, in.Origin).onLane(in.Lane, self).ForSeconds = (now - in.DamagedAt).Seconds()
 	}
 	if in.LostAt != 0 && now-in.LostAt < incidentShownFor {
-		s.problem("messages-lost", in.Origin, "this site has no record of %s of lane %q that %s no longer holds: "+
-			"this site's data was wiped or restored, or the site was retired for a while", messageCount(in.Lost), in.Lane, in.Origin).ForSeconds = (now - in.LostAt).Seconds()
+		s.problem("messages-lost", self, "%s has no record of %s of lane %q that %s no longer holds: "+
+			"the data of %[1]s was wiped or restored, or the site was retired for a while",
+			self, messageCount(in.Lost), in.Lane, in.Origin).onLane(in.Lane, in.Origin).ForSeconds = (now - in.LostAt).Seconds()
 	}
 	if in.ForkedAt != 0 && now-in.ForkedAt < incidentShownFor {
-		s.problem("origin-forked", in.Origin, "lane %q of %s does not follow on from what it sent before: "+
-			"that site was wiped, restored or cloned, and what only it held may be lost", in.Lane, in.Origin).ForSeconds = (now - in.ForkedAt).Seconds()
+		s.problem("origin-forked", in.Origin, "lane %q of %s does not follow on from what it sent to %s before: "+
+			"%[2]s was wiped, restored or cloned, and what only it held may be lost", in.Lane, in.Origin, self).onLane(in.Lane, self).ForSeconds = (now - in.ForkedAt).Seconds()
 	}
 }
 
 func (s *Status) addFork(h lanes.Holding, now time.Duration) {
 	if h.ForkedAt != 0 && now-h.ForkedAt < incidentShownFor {
 		s.problem("origin-forked", h.Origin, "%s has more of lane %q than %s has sent: the running node was copied or turned back with its memory, "+
-			"so messages from around then may be repeated or lost", h.To, h.Lane, h.Origin).ForSeconds = (now - h.ForkedAt).Seconds()
+			"so messages from around then may be repeated or lost", h.To, h.Lane, h.Origin).onLane(h.Lane, h.To).ForSeconds = (now - h.ForkedAt).Seconds()
 	}
 }
 
@@ -142,7 +154,7 @@ func (s *Status) addDamage(h lanes.Holding, tx *store.Tx) {
 		return
 	}
 	if found := tx.Damage(); h.Spoiled > 0 || len(found) > 0 && tx.Now()-found[len(found)-1].Found < damageShownFor {
-		s.problem("messages-damaged", h.Origin, "lane %q to %s has lost %s to a damaged disk, and has %d more damaged here; what had not already left is lost",
-			h.Lane, cmp.Or(h.To, "any of its sites"), messageCount(h.Damaged), h.Spoiled)
+		s.problem("messages-damaged", h.Origin, "lane %q to %s has lost %s to a damaged disk, and has %d more damaged at %s; what had not already left is lost",
+			h.Lane, cmp.Or(h.To, "any of its sites"), messageCount(h.Damaged), h.Spoiled, h.Origin).onLane(h.Lane, h.To)
 	}
 }

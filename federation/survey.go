@@ -24,8 +24,6 @@ const (
 	meteredReuse    = 10 * time.Second
 	staleAfter      = 15 * time.Second
 	meteredStaleAge = 15 * time.Minute
-	// maxReportRows bounds each list of a routine report, or a survey of a full mesh would grow with the square of its sites.
-	maxReportRows = 32
 )
 
 type reportQuestion struct {
@@ -46,9 +44,9 @@ type surveyed struct {
 	silentSince      time.Time // the first of the latest questions, if they went unanswered
 }
 
-// Report says how this site describes itself to a survey, and what its host adds to an audit.
-func (m *Member) Report(describe func() SiteReport, kept func(*store.Tx) Kept) {
-	m.store.Update(func(*store.Tx) { m.kept = kept })
+// Report says how this site describes itself to a survey, what its host adds to an audit, and how much more the host's limit lets it store.
+func (m *Member) Report(describe func() SiteReport, kept func(*store.Tx) Kept, room func(*store.Tx) (bytes int64, limited bool)) {
+	m.store.Update(func(*store.Tx) { m.kept, m.watch.roomUnderLimit = kept, room })
 	Answer(m, reportTopic, func(_ context.Context, _ string, question reportQuestion) (SiteReport, error) {
 		report := describe()
 		if !question.Whole {
@@ -56,30 +54,6 @@ func (m *Member) Report(describe func() SiteReport, kept func(*store.Tx) Kept) {
 		}
 		return report, nil
 	})
-}
-
-// shorten keeps what matters most. The problems are in that order already.
-func (r *SiteReport) shorten() {
-	troubled := func(l LinkStatus) bool { return l.Stalled || l.State != "up" }
-	slices.SortStableFunc(r.Links, func(a, b LinkStatus) int {
-		return map[[2]bool]int{{true, false}: -1, {false, true}: 1}[[2]bool{troubled(a), troubled(b)}]
-	})
-	for _, backlogs := range [][]Backlog{r.Backlogs, r.Relayed} {
-		slices.SortStableFunc(backlogs, func(a, b Backlog) int {
-			return cmp.Or(cmp.Compare(stateRank(b.State), stateRank(a.State)), cmp.Compare(b.Bytes, a.Bytes))
-		})
-	}
-	r.Links, r.Backlogs, r.Arrivals = cut(r.Links, &r.Omitted), cut(r.Backlogs, &r.Omitted), cut(r.Arrivals, &r.Omitted)
-	r.Relayed, r.Problems = cut(r.Relayed, &r.Omitted), cut(r.Problems, &r.Omitted)
-	for i := range r.Relayed {
-		r.Relayed[i].Lanes = cut(r.Relayed[i].Lanes, &r.Omitted)
-	}
-}
-
-func cut[T any](list []T, omitted *int) []T {
-	kept := min(len(list), maxReportRows)
-	*omitted += len(list) - kept
-	return list[:kept]
 }
 
 // Survey asks the sites within reach for their reports, unless recent ones are at hand, and waits at most 2 s.
@@ -198,7 +172,9 @@ func (m *Member) AddReports(status *Status) {
 func (m *Member) addAbsences(status *Status) {
 	explained := map[string]bool{}
 	for _, p := range status.Problems {
-		explained[p.Site] = explained[p.Site] || !p.Stale && p.Code == "link-down"
+		for _, site := range p.Sites() {
+			explained[site] = explained[site] || !p.Stale && p.Code == "link-down"
+		}
 	}
 	for _, site := range status.Sites {
 		if site.State != mesh.Alive && site.HeardSeconds != nil && !explained[site.Name] {

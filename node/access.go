@@ -54,7 +54,7 @@ func (n *Node) withUsers(host federation.Host) federation.Host {
 	return host
 }
 
-func (n *Node) reportAccess(problem func(code, format string, args ...any)) {
+func (n *Node) reportAccess(problem raise) {
 	n.reportCertificate(problem)
 	n.reportIssuer(problem)
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/store"
 )
@@ -18,7 +19,7 @@ type Damaged struct {
 	Retained int64 `json:"retained"`
 }
 
-func (n *Node) reportDisk(health store.Health, problem func(code, format string, args ...any)) {
+func (n *Node) reportDisk(health store.Health, problem raise) {
 	if health.Failing != nil {
 		problem("disk-failing", "the disk cannot be written, so publishers and links wait until it works again: %v", health.Failing)
 	} else if health.Full {
@@ -27,7 +28,7 @@ func (n *Node) reportDisk(health store.Health, problem func(code, format string,
 }
 
 // reportDamage expects the queues to be in the status already.
-func reportDamage(tx *store.Tx, status *Status, problem func(code, format string, args ...any)) {
+func reportDamage(tx *store.Tx, status *Status, problem raise) {
 	status.Damaged = Damaged{broker.Damaged(tx, broker.InQueue), broker.Damaged(tx, broker.InParking), broker.Damaged(tx, broker.InRetained)}
 	recent := slices.DeleteFunc(tx.Damage(), func(d store.Damage) bool { return tx.Now()-d.Found >= damageShownFor })
 	if len(recent) == 0 {
@@ -41,7 +42,8 @@ func reportDamage(tx *store.Tx, status *Status, problem func(code, format string
 	}
 	for _, q := range status.Queues {
 		if q.Damaged > 0 {
-			problem("messages-damaged", "queue %q in vhost %q has lost %s to a damaged disk", q.Name, q.Vhost, counted(q.Damaged, "message"))
+			problem("messages-damaged", "queue %q in vhost %q has lost %s to a damaged disk", q.Name, q.Vhost, counted(q.Damaged, "message")).
+				Subject = federation.Subject{Vhost: q.Vhost, Queue: q.Name}
 		}
 	}
 	if d := status.Damaged; d.Parked+d.Retained > 0 {

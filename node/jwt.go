@@ -95,7 +95,7 @@ func (n *Node) startIssuer() (err error) {
 	return nil
 }
 
-func (n *Node) reportIssuer(problem func(code, format string, args ...any)) {
+func (n *Node) reportIssuer(problem raise) {
 	if n.issuer == nil {
 		return
 	}

@@ -168,19 +168,19 @@ func (n *Node) limitRoutes() []httpapi.Route {
 	}))}
 }
 
-func (n *Node) reportLimits(tx *store.Tx, problem func(code, format string, args ...any)) (all []LimitStatus) {
+func (n *Node) reportLimits(tx *store.Tx, self string, problem raise) (all []LimitStatus) {
 	for _, u := range n.broker.Usages(tx) {
-		name, of := u.Resource.String(), "this node"
+		name, of := u.Resource.String(), self
 		_, source := n.limits.find(u.Vhost, name)
 		all = append(all, LimitStatus{Vhost: u.Vhost, Name: name, Used: u.Used, Limit: u.Limit, Source: source, Reached: u.Reached, Hits: u.Hits})
 		if u.Vhost != "" {
 			of = fmt.Sprintf("vhost %q", u.Vhost)
 		}
-		limit := strconv.FormatFloat(u.Limit, 'f', -1, 64)
+		limit, subject := strconv.FormatFloat(u.Limit, 'f', -1, 64), federation.Subject{Vhost: u.Vhost, Name: name}
 		if u.Reached {
-			problem("limit-reached", "%s has reached its %s limit of %s, so clients wait or are refused; raise it, or find who uses it up", of, name, limit)
+			problem("limit-reached", "%s has reached its %s limit of %s, so clients wait or are refused; raise it, or find who uses it up", of, name, limit).Subject = subject
 		} else if u.Used >= nearShare*u.Limit {
-			problem("limit-near", "%s uses %.0f of its %s limit of %s", of, u.Used, name, limit)
+			problem("limit-near", "%s uses %.0f of its %s limit of %s", of, u.Used, name, limit).Subject = subject
 		}
 	}
 	return all

@@ -70,6 +70,8 @@ func (n *Node) readiness() error {
 	switch health := n.store.Health(); {
 	case health.Err != nil || health.Failing != nil:
 		return errors.New("the disk is failing")
+	case health.Waiting > diskStalledAfter:
+		return errors.New("the disk does not answer")
 	case health.Full:
 		return errors.New("the disk is full")
 	case n.broker.AtDiskLimit():

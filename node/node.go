@@ -18,6 +18,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/logs"
 	"github.com/ferrymq/ferry/node/internal/outside"
+	"github.com/ferrymq/ferry/node/internal/problem"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 )
@@ -37,7 +38,7 @@ type Node struct {
 	bridge      *bridge.Bridge      // nil if stand-alone
 	member      *federation.Member  // nil if stand-alone
 	pumps       *outside.Pumps      // nil if stand-alone
-	sightings   sightings
+	onsets      *problem.Onsets     // belongs to the store's lock, and is nil until the first status
 
 	closers []func() error // in the order of starting
 	closing sync.Once

@@ -38,17 +38,18 @@ func (n *Node) startPumps() error {
 	return nil
 }
 
-func (n *Node) reportOutside(queues []QueueStatus, problem func(code, format string, args ...any)) {
+func (n *Node) reportOutside(queues []QueueStatus, problem raise) {
 	if n.pumps == nil {
 		return
 	}
-	for _, text := range n.pumps.Problems() {
-		problem("outside-down", "%s", text)
+	for _, fault := range n.pumps.Problems() {
+		problem("outside-down", "%s", fault.Text).Subject = federation.Subject{Lane: fault.Lane, Name: fault.Broker}
 	}
 	for _, q := range queues {
 		held := q.Ready + q.Waiting + q.Delayed + q.Unacked
 		if held > 0 && q.Vhost == broker.DefaultVhost && strings.HasPrefix(q.Name, topology.StandInPrefix) && !n.pumps.Empties(q.Name) {
-			problem("outside-stranded", "queue %q holds %s for an outside broker whose shovel has left the topology; bring the shovel back, or empty the queue", q.Name, counted(held, "message"))
+			problem("outside-stranded", "queue %q holds %s for an outside broker whose shovel has left the topology; bring the shovel back, or empty the queue", q.Name, counted(held, "message")).
+				Subject = federation.Subject{Vhost: q.Vhost, Queue: q.Name}
 		}
 	}
 }

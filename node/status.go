@@ -67,27 +67,25 @@ func (n *Node) Status() Status {
 			Relayed: []federation.Backlog{}, Arrivals: []federation.Arrivals{}, Problems: []federation.Problem{},
 		}
 	}
-	problem := func(code, format string, args ...any) {
-		status.Problems = append(status.Problems, federation.Problem{Code: code, Site: status.Site, Message: fmt.Sprintf(format, args...)})
-	}
+	problem := status.problem
 	n.reportDisk(health, problem)
 	if health.Waiting > diskStalledAfter {
-		problem("disk-stalled", "a write to the disk has not returned, so nothing is confirmed")
-		status.Problems[len(status.Problems)-1].ForSeconds = health.Waiting.Seconds()
+		problem("disk-stalled", "a write to the disk has not returned, so nothing is confirmed").ForSeconds = health.Waiting.Seconds()
 	}
 	n.store.Update(func(tx *store.Tx) {
 		if n.bridge != nil {
 			status.Parked, status.Discarded, status.Unrouted = n.bridge.Counts(tx)
 		}
-		status.Limits = n.reportLimits(tx, problem)
+		status.Limits = n.reportLimits(tx, status.describeSelf(), problem)
 		n.reportSubscriptions(tx, &status, problem)
 		for _, q := range n.broker.Queues(tx) {
+			subject := federation.Subject{Vhost: q.Vhost, Queue: q.Name}
 			if q.Missing {
-				problem("queue-missing", "a client has deleted queue %q, which the topology declares; declare it again, or restart the node", q.Name)
+				problem("queue-missing", "a client has deleted queue %q, which the topology declares; declare it again, or restart the node", q.Name).Subject = subject
 				continue
 			}
 			if q.Waiting > 0 {
-				problem("queue-full", "queue %q is full, with %s from other sites waiting behind it", q.Name, counted(q.Waiting, "message"))
+				problem("queue-full", "queue %q is full, with %s from other sites waiting behind it", q.Name, counted(q.Waiting, "message")).Subject = subject
 			}
 			status.Queues = append(status.Queues, QueueStatus{
 				Vhost: q.Vhost, Name: q.Name, Ready: q.Ready, Waiting: q.Waiting, Delayed: q.Delayed, Unacked: q.Unacked, Consumers: q.Consumers, Bytes: q.Bytes,
@@ -102,9 +100,26 @@ func (n *Node) Status() Status {
 	if status.Parked > 0 {
 		problem("messages-parked", `%s could not be placed; "ferry parked" lists, replays and discards such messages`, counted(status.Parked, "message"))
 	}
-	n.sightings.date(status.Problems)
+	n.store.Update(func(tx *store.Tx) { n.date(tx, &status) })
 	status.judge()
 	return status
+}
+
+// raise adds a problem about this site, and returns it so that the caller can give its subject or its age.
+// Other sites show the message too, so it names the site and never says "here".
+type raise = func(code, format string, args ...any) *federation.Problem
+
+func (s *Status) problem(code, format string, args ...any) *federation.Problem {
+	s.Problems = append(s.Problems, federation.Problem{Code: code, Site: s.Site, Message: fmt.Sprintf(format, args...)})
+	return &s.Problems[len(s.Problems)-1]
+}
+
+// describeSelf is how a problem's message names this site.
+func (s *Status) describeSelf() string {
+	if s.Network == "" {
+		return "this node"
+	}
+	return s.Site
 }
 
 func counted[N int | int64](n N, noun string) string {

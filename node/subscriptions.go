@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node/internal/access"
 	"github.com/ferrymq/ferry/node/internal/bridge"
 	"github.com/ferrymq/ferry/node/internal/httpapi"
@@ -40,7 +41,7 @@ func (n *Node) subscriptionRoutes() []httpapi.Route {
 }
 
 // reportSubscriptions adds the subscriptions and the retained values to a status.
-func (n *Node) reportSubscriptions(tx *store.Tx, status *Status, problem func(code, format string, args ...any)) {
+func (n *Node) reportSubscriptions(tx *store.Tx, status *Status, problem raise) {
 	status.Subscriptions = []Subscription{}
 	for _, here := range n.broker.Subscriptions(tx) {
 		var parts []bridge.SitePart
@@ -60,11 +61,12 @@ func (n *Node) reportSubscriptions(tx *store.Tx, status *Status, problem func(co
 		for _, clash := range clashes {
 			problem("subscription-clash", "subscription %q was also made at %s, for topic %q of exchange %q; topic %q of %q keeps the name, "+
 				"the other's members were cancelled, and its messages are parked where they were",
-				here.Name, clash.Site, clash.Lost.Topic, clash.Lost.Exchange, here.Topic, here.Exchange)
+				here.Name, clash.Site, clash.Lost.Topic, clash.Lost.Exchange, here.Topic, here.Exchange).
+				Subject = federation.Subject{Peer: clash.Site, Vhost: here.Vhost, Name: here.Name}
 		}
 	}
 	var unretained int64
 	if status.Retained, unretained = n.broker.RetainedCounts(tx); unretained > 0 {
-		problem("retained-full", "this site has delivered but not retained %s from other sites, for lack of room; clear some, or give them an expiry", counted(unretained, "value"))
+		problem("retained-full", "%s has delivered but not retained %s from other sites, for lack of room; clear some, or give them an expiry", status.describeSelf(), counted(unretained, "value"))
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -83,7 +82,7 @@ func (n *Node) auditRoute() httpapi.Route {
 // startReporting is the last step of starting, since a report reads all that the others have set up.
 func (n *Node) startReporting() error {
 	if n.member != nil {
-		n.member.Report(n.report, n.kept)
+		n.member.Report(n.report, n.kept, n.broker.RoomUnderDiskLimit)
 	}
 	stop := make(chan struct{})
 	var checking sync.WaitGroup
@@ -103,6 +102,7 @@ func (n *Node) startReporting() error {
 	n.onClose(func() {
 		close(stop)
 		checking.Wait()
+		n.Status() // so that the next start does not take up a problem that has cleared since the last check
 	})
 	return nil
 }
@@ -111,10 +111,10 @@ func (n *Node) startReporting() error {
 func (n *Node) report() federation.SiteReport {
 	s := n.Status()
 	for i, p := range s.Problems {
-		s.Problems[i] = federation.Problem{Code: p.Code, Severity: p.Severity, Site: p.Site, Message: p.Message, ForSeconds: p.ForSeconds}
+		s.Problems[i] = federation.Problem{Code: p.Code, Severity: p.Severity, Site: p.Site, Subject: p.Subject, Message: p.Message, ForSeconds: p.ForSeconds}
 		if problem.Private(p.Code) {
 			kind, _ := problem.Find(p.Code)
-			s.Problems[i].Message = kind.Means
+			s.Problems[i].Message, s.Problems[i].Name = kind.Means, ""
 		}
 	}
 	return federation.SiteReport{
@@ -123,26 +123,21 @@ func (n *Node) report() federation.SiteReport {
 	}
 }
 
-// sightings remembers when each present problem was first seen, for those that do not say when they began.
-type sightings struct {
-	mu    sync.Mutex
-	first map[[3]string]time.Time
-}
-
-func (s *sightings) date(problems []federation.Problem) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	now, present := time.Now(), map[[3]string]time.Time{}
-	for i := range problems {
-		p := &problems[i]
-		// A message quotes the name of its queue or lane first, and its counts vary.
-		_, subject, _ := strings.Cut(p.Message, `"`)
-		subject, _, _ = strings.Cut(subject, `"`)
-		key := [3]string{p.Code, p.Site, subject}
-		present[key] = cmp.Or(s.first[key], now)
-		p.ForSeconds = cmp.Or(p.ForSeconds, now.Sub(present[key]).Seconds())
+// date says how long each of this site's problems has lasted, across restarts too.
+func (n *Node) date(tx *store.Tx, status *Status) {
+	if n.onsets == nil {
+		n.onsets = problem.LoadOnsets(tx)
 	}
-	s.first = present
+	n.onsets.Date(tx, status.Problems)
+	downFor := map[string]float64{}
+	for _, p := range status.Problems {
+		if p.Code == "link-down" {
+			downFor[p.Site] = p.ForSeconds
+		}
+	}
+	for i, link := range status.Links {
+		status.Links[i].ForSeconds = max(link.ForSeconds, downFor[link.Peer])
+	}
 }
 
 // judge gives each problem its advice and its place, worst first, and each site its health.
@@ -170,7 +165,7 @@ func (s *Status) judge() {
 	})
 	worst := map[string]string{}
 	for _, p := range s.Problems {
-		for _, site := range []string{p.Site, p.ReportedBy} {
+		for _, site := range append(p.Sites(), p.ReportedBy) {
 			if !p.Stale && worst[site] != problem.Critical {
 				worst[site] = p.Severity
 			}

@@ -75,7 +75,7 @@ func (n *Node) loadCertificate() (err error) {
 	return nil
 }
 
-func (n *Node) reportCertificate(problem func(code, format string, args ...any)) {
+func (n *Node) reportCertificate(problem raise) {
 	if n.certificate == nil {
 		return
 	}

@@ -12,15 +12,15 @@ import (
 const firstPlausibleYear = 2000
 
 // reportTrust adds what is wrong with this site's key and clock, and with what other sites have sent.
-func (n *Node) reportTrust(status *Status, problem func(code, format string, args ...any)) {
+func (n *Node) reportTrust(status *Status, problem raise) {
 	if now := n.store.WallClock().UTC(); now.Year() < firstPlausibleYear {
-		problem("clock-unset", "this site's clock says %s; messages still flow, but tokens are refused and downtime does not age them", now.Format(time.DateOnly))
+		problem("clock-unset", "the clock of %s says %s; messages still flow, but tokens are refused and downtime does not age them", status.describeSelf(), now.Format(time.DateOnly))
 	}
 	if n.bridge == nil {
 		return
 	}
 	for _, path := range federation.ExposedKeys(n.config.Dir) {
-		problem("keys-exposed", "other users of this machine may read %s", path)
+		problem("keys-exposed", "other users of the machine that runs %s may read %s", status.Site, path).Name = path
 	}
 	n.store.Update(func(tx *store.Tx) {
 		for _, r := range n.bridge.Refused(tx) {

@@ -165,6 +165,7 @@ func (v statusView) print(out io.Writer, s node.Status) {
 	} {
 		printSome(out, section, v.all)
 	}
+	printCutReports(out, s.Sites)
 	if s.Parked > 0 {
 		fmt.Fprintf(out, "\nParked: %s; see 'ferry parked'.\n", counted(s.Parked, "message"))
 	}
@@ -172,14 +173,14 @@ func (v statusView) print(out io.Writer, s node.Status) {
 		fmt.Fprintf(out, "\nDiscarded: %s, by 'ferry parked discard'.\n", counted(s.Discarded, "parked message"))
 	}
 	if s.Unrouted > 0 {
-		fmt.Fprintf(out, "\nUnrouted: %s from other sites matched no binding here.\n", counted(s.Unrouted, "message"))
+		fmt.Fprintf(out, "\nUnrouted: %s from other sites matched no binding at %s.\n", counted(s.Unrouted, "message"), printable(s.Site))
 	}
 }
 
 // focus narrows a status to one site: its own report, and what anybody says of it.
 func focus(s node.Status, name, ownTitle string) (title string, narrowed node.Status) {
 	s.Sites = slices.DeleteFunc(s.Sites, func(site federation.SiteStatus) bool { return site.Name != name })
-	s.Problems = slices.DeleteFunc(s.Problems, func(p federation.Problem) bool { return p.Site != name && p.ReportedBy != name })
+	s.Problems = slices.DeleteFunc(s.Problems, func(p federation.Problem) bool { return !slices.Contains(p.Sites(), name) && p.ReportedBy != name })
 	if name == s.Site || len(s.Sites) == 0 {
 		return ownTitle, s
 	}

@@ -65,16 +65,20 @@ func problemsTable(problems []federation.Problem, all bool) *table {
 func addProblems(rows *table, group []federation.Problem) {
 	var sites, witnesses []string
 	var age float64
+	count := 0
 	for _, p := range group {
-		sites, witnesses, age = append(sites, cmp.Or(p.Site, "-")), append(witnesses, p.ReportedBy), max(age, p.AgeSeconds)
+		for _, site := range p.Sites() {
+			sites = append(sites, cmp.Or(site, "-"))
+		}
+		witnesses, age, count = append(witnesses, p.ReportedBy), max(age, p.AgeSeconds), count+1+p.More
 	}
 	p := slices.MaxFunc(group, func(a, b federation.Problem) int { return cmp.Compare(a.ForSeconds, b.ForSeconds) })
 	seenBy := someOf(witnesses)
 	if age > 0 {
 		seenBy += ", " + ago(age, p.Stale)
 	}
-	if len(group) > 1 {
-		p.Code, p.Message = fmt.Sprintf("%s (%d)", p.Code, len(group)), "the oldest: "+p.Message
+	if count > 1 {
+		p.Code, p.Message = fmt.Sprintf("%s (%d)", p.Code, count), "the oldest: "+p.Message
 	}
 	rows.add(p.Code, p.Severity, someOf(sites), formatSeconds(p.ForSeconds), seenBy, p.Message)
 }
@@ -152,6 +156,24 @@ func remoteBacklogTable(sites []federation.SiteStatus, except string) *table {
 			drain(b.Pace), outlook(b.Pace), ago(b.report.AgeSeconds, b.report.Stale))
 	}
 	return rows
+}
+
+// printCutReports names the sites whose short reports leave out problems, or may leave out backlogs that hold messages.
+func printCutReports(out io.Writer, sites []federation.SiteStatus) {
+	var names []string
+	for _, site := range sites {
+		r := site.Report
+		if r == nil || r.Omitted == 0 {
+			continue
+		}
+		// The fullest backlogs come first, so none is missing that holds anything if the last is empty.
+		if len(r.Backlogs) > 0 && r.Backlogs[len(r.Backlogs)-1].Messages > 0 || slices.ContainsFunc(r.Problems, func(p federation.Problem) bool { return p.More > 0 }) {
+			names = append(names, site.Name)
+		}
+	}
+	if len(names) > 0 {
+		fmt.Fprintf(out, "\nThe report of %s is cut short. Its problems are all counted; 'ferry status --site NAME' lists them and every backlog.\n", printable(someOf(names)))
+	}
 }
 
 func drain(pace federation.Pace) string {

@@ -119,9 +119,9 @@ func describeHop(hop federation.Hop, leadsOn bool) (lines []string) {
 	case len(lines) > 0:
 		return lines
 	case leadsOn:
-		return []string{"enters no queue here, and goes on"}
+		return []string{"enters no queue at " + hop.Site + ", and goes on"}
 	}
-	return []string{"enters no queue here"}
+	return []string{"enters no queue at " + hop.Site}
 }
 
 func whyItWaits(hop federation.Hop) string {

@@ -70,9 +70,9 @@ func TestAStallIsAProblemWithinTwentySecondsAndClearsByItself(t *testing.T) {
 		"full disk":                {pair(""), fill, "link-stalled", "hub is connected to edge but takes nothing, because its disk is full"},
 		"paused process":           {pair(""), pause, "destination-unreachable", ""},
 		"one way cut":              {pair(""), mute, "destination-unreachable", ""},
-		"hung disk behind a relay": {relayed(""), hang, "route-stalled", "nothing from here reaches hub: hub is connected to relay but takes nothing, because its disk hangs"},
-		"hung disk behind five":    {line(5), hang, "route-stalled", "nothing from here reaches hub: hub is connected to r5 but takes nothing, because its disk hangs"},
-		"full disk behind five":    {line(5), fill, "route-stalled", "nothing from here reaches hub: hub is connected to r5 but takes nothing, because its disk is full"},
+		"hung disk behind a relay": {relayed(""), hang, "route-stalled", "nothing from edge reaches hub: hub is connected to relay but takes nothing, because its disk hangs"},
+		"hung disk behind five":    {line(5), hang, "route-stalled", "nothing from edge reaches hub: hub is connected to r5 but takes nothing, because its disk hangs"},
+		"full disk behind five":    {line(5), fill, "route-stalled", "nothing from edge reaches hub: hub is connected to r5 but takes nothing, because its disk is full"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -1,10 +1,7 @@
 package lanes
 
 import (
-	"time"
-
 	"github.com/ferrymq/ferry/federation/internal/wire"
-	"github.com/ferrymq/ferry/store"
 )
 
 // Outlet names what a site holds of one lane for one destination.
@@ -72,27 +69,6 @@ func (e *Engine) Landings(peer string) uint64 {
 		return l.landings
 	}
 	return 0
-}
-
-// FillRate is the messages a second that have joined an outlet, going by the ages of the newest that it holds.
-// It looks back over at least span, if the outlet is that old.
-func (e *Engine) FillRate(tx *store.Tx, o Outlet, span time.Duration) (perSecond float64) {
-	box := e.outlet(o)
-	if box == nil || len(box.flows) == 0 {
-		return 0
-	}
-	f := box.flows[len(box.flows)-1]
-	newest := f.written / wire.Stride
-	for back := uint64(16); ; back *= 4 {
-		entry, ok := tx.Next(f.list, (newest-min(back, newest))*wire.Stride)
-		if !ok {
-			return 0
-		}
-		count, age := newest+1-messageEnd(entry.Key)/wire.Stride, tx.Now()-entry.Born
-		if age >= span || back >= newest-f.floor.Position/wire.Stride {
-			return float64(count) / max(age, time.Second).Seconds()
-		}
-	}
 }
 
 // Choices are the sites that may have a lane's messages for Anywhere.

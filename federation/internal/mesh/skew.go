@@ -80,5 +80,5 @@ func (m *Mesh) skewProblems(p *peer) []Problem {
 		amount = fmt.Sprintf("%d days", days)
 	}
 	return []Problem{{Code: ClockSkew, Site: p.name,
-		Message: fmt.Sprintf("the clock of site %s is %s %s this site's; messages still flow, but set whichever is wrong", p.name, amount, way)}}
+		Message: fmt.Sprintf("the clock of site %s is %s %s that of %s; messages still flow, but set whichever is wrong", p.name, amount, way, m.self)}}
 }

@@ -68,6 +68,7 @@ type LinkState struct {
 // Problem is something that needs the operator.
 type Problem struct {
 	Code, Site, Message string
+	Name                string // of the topology version that it concerns
 }
 
 // Status reports what this site knows now. It never waits for the network.
@@ -148,9 +149,11 @@ func (m *Mesh) ownProblems() (problems []Problem) {
 	for _, lost := range m.lost {
 		report(TopologySuperseded, "topology version %s lost to version %s, which was made without it; apply a file that holds the changes you want from both",
 			lost, m.latest.Ref())
+		problems[len(problems)-1].Name = lost.String()
 	}
 	if m.unreadable != nil {
-		report(TopologyUnreadable, "%v", m.unreadable)
+		report(TopologyUnreadable, "site %s cannot read topology version %s: %s; upgrade Ferry there, or apply a topology that it can read",
+			m.self, m.unreadable.Ref, m.unreadable.Cause)
 	}
 	return problems
 }

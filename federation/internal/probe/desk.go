@@ -150,7 +150,7 @@ func (d *Desk) Arrive(tx *store.Tx, peer string, encoded []byte) error {
 	case known != nil: // the answer was lost with a connection
 		d.pass(t, known)
 	case !d.Engine.MayCarry(peer, p.Origin, p.To):
-		d.note(tx, t, Report{ID: p.ID, Site: d.Site, Refusal: "the topology here does not let these sites relay it"})
+		d.note(tx, t, Report{ID: p.ID, Site: d.Site, Refusal: "the topology at " + d.Site + " does not let these sites relay it"})
 	case p.To == d.Site:
 		d.land(tx, t, p)
 	default:

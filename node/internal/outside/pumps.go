@@ -6,6 +6,7 @@
 package outside
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -135,14 +136,17 @@ func (p *Pumps) dropIfEmpty(queue string) {
 	}
 }
 
+// Fault says why one end of a shovel is not working.
+type Fault struct{ Lane, Broker, Text string }
+
 // Problems describes each end that is not working.
-func (p *Pumps) Problems() (problems []string) {
+func (p *Pumps) Problems() (problems []Fault) {
 	for _, each := range p.current() {
 		if problem := each.health.problem(); problem != "" {
-			problems = append(problems, problem)
+			problems = append(problems, Fault{each.end.Lane, each.end.Broker.String(), problem})
 		}
 	}
-	slices.Sort(problems)
+	slices.SortFunc(problems, func(a, b Fault) int { return cmp.Compare(a.Text, b.Text) })
 	return problems
 }
 

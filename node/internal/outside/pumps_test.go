@@ -31,7 +31,9 @@ func runFor(t *testing.T, period time.Duration, dial func() (net.Conn, error)) (
 		pumps.Adopt([]topology.OutsideEnd{{Lane: "s", Inbound: true, Broker: topology.OutsideBroker{Address: "mq:1", Vhost: "/", PasswordEnv: "FERRY_TEST_PASSWORD"}}})
 		pumps.Start()
 		time.Sleep(period)
-		problems = strings.Join(pumps.Problems(), "\n")
+		for _, fault := range pumps.Problems() {
+			problems += fault.Text
+		}
 		stopping := time.Now()
 		if pumps.Close(); time.Since(stopping) > closingGrace {
 			t.Errorf("Close took %v", time.Since(stopping))

@@ -119,6 +119,9 @@ func troubledSites(status node.Status) map[string]bool {
 	troubled := map[string]bool{}
 	for _, problem := range status.Problems {
 		troubled[problem.Site] = true
+		if problem.Code == "destination-full" {
+			troubled[problem.Peer] = true // the full site may be a relay on the way there
+		}
 	}
 	for _, backlog := range status.Backlogs {
 		if backlog.State == "moving" && backlog.OldestSeconds > check.StallLimit.Seconds() {

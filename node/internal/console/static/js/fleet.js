@@ -7,6 +7,9 @@ const urgency = ["bad", "warn", "unknown", "good"];
 export const byUrgency = (a, b) => urgency.indexOf(a.tone) - urgency.indexOf(b.tone);
 export const troubled = ({ tone }) => tone === "bad" || tone === "warn";
 export const siteOf = (problem) => problem.site || problem.reported_by;
+// A short report lets one problem stand for others with its code.
+export const sitesOf = (problem) => [siteOf(problem), ...(problem.more_sites ?? []).map((site) => site || problem.reported_by)];
+export const countProblems = (problems) => sum(problems, (problem) => 1 + (problem.more ?? 0));
 export const toneOf = (problem) => tones[problem.severity] ?? "warn";
 
 export function readFleet(status, layout) {

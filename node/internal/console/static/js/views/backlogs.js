@@ -19,6 +19,7 @@ export function stateBadge(backlog) {
 
 export function outlook(backlog) {
   if (backlog.stale || backlog.messages === 0) return "";
+  if (backlog.full_in_seconds === 0) return "full";
   if (backlog.full_in_seconds !== undefined) return `full in ${duration(backlog.full_in_seconds)}`;
   return backlog.empty_in_seconds === undefined ? "" : `empty in ${duration(backlog.empty_in_seconds)}`;
 }
@@ -59,7 +60,7 @@ function render(params) {
   const omitted = sum([...sites.values()], (site) => site.report?.omitted);
   return [
     heading("Backlogs", "What each site holds until its destination acknowledges it. Charts start when this page opens."),
-    chosen ? one(chosen) : card("Messages waiting, in all", { key: "chart", tools: silent > 0 && h("span.old", null, `without ${count(silent, "silent site")}`) }, chart(totalSeries)),
+    chosen ? one(chosen) : card(omitted > 0 ? "Messages waiting, at least" : "Messages waiting, in all", { key: "chart", tools: silent > 0 && h("span.old", null, `without ${count(silent, "silent site")}`) }, chart(totalSeries)),
     card(count(found.length, "route"), { key: "list", tools: search.view() }, found.length === 0 ? empty("No backlog to show.") : table([
       ["Route", (each) => h("a", { href: href("backlogs", { from: each.from, to: each.to }) }, name(route(each)))],
       ["Trend", (each) => found.indexOf(each) < maxSparklines && sparkline(seriesOf(each))], ...paceColumns,

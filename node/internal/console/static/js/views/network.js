@@ -1,6 +1,6 @@
 import { chart, totalSeries } from "../chart.js";
 import { h } from "../dom.js";
-import { toneOf } from "../fleet.js";
+import { countProblems, sitesOf, toneOf } from "../fleet.js";
 import { bytes, count, number, rate, sum } from "../format.js";
 import { flowsOf } from "../history.js";
 import { dot } from "../map/boxes.js";
@@ -34,8 +34,9 @@ function verdict(sites) {
   const silent = sites.filter((site) => !site.fresh).length;
   if (state.failure) return ["unknown", "The state of the network is unknown"];
   if (problems.length > 0) {
-    const where = sites.filter((site) => site.problems.length > 0).length;
-    return [toneOf(problems[0]), count(problems.length, "problem") + (where > 0 && sites.length > 1 ? ` at ${count(where, "site")}` : "")];
+    const named = new Set(problems.flatMap(sitesOf));
+    const where = sites.filter((site) => named.has(site.name)).length;
+    return [toneOf(problems[0]), count(countProblems(problems), "problem") + (where > 0 && sites.length > 1 ? ` at ${count(where, "site")}` : "")];
   }
   if (silent > 0) return ["unknown", `No recent report from ${count(silent, "site")}`];
   return ["good", sites.length === 1 ? "This broker is healthy" : `All ${number(sites.length)} sites are healthy`];
@@ -80,4 +81,4 @@ function enter() {
   if (!detail) opener = null;
 }
 
-export const network = { title: "Network", role: "monitor", render, enter, painted: measureMap, tally: () => state.fleet.problems.length };
+export const network = { title: "Network", role: "monitor", render, enter, painted: measureMap, tally: () => countProblems(state.fleet.problems) };

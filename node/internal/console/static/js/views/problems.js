@@ -1,5 +1,5 @@
 import { h } from "../dom.js";
-import { siteOf, toneOf } from "../fleet.js";
+import { countProblems, siteOf, sitesOf, toneOf } from "../fleet.js";
 import { clock, count, duration, groupBy, ranges, sentence } from "../format.js";
 import { ago } from "../knowledge.js";
 import { dot } from "../map/boxes.js";
@@ -21,17 +21,19 @@ function source(problem) {
     h("span", { class: problem.stale ? "old" : "muted" }, " Said by ", name(problem.reported_by), ` ${ago(problem.age_seconds)}.`);
 }
 
-function alike(others) {
-  return h("details", null, h("summary", null, `${others.length} more like it`),
-    h("ul", null, others.slice(0, maxAlike).map((problem) => h("li", { key: `${siteOf(problem)} ${problem.reported_by}` },
+function alike(others, total) {
+  const listed = others.slice(0, maxAlike);
+  return h("details", null, h("summary", null, `${total} more like it`),
+    h("ul", null, listed.map((problem) => h("li", { key: `${siteOf(problem)} ${problem.reported_by}` },
       siteLink(siteOf(problem)), " ", since(problem), h("p", null, sentence(problem.message), source(problem)),
       problem.action && h("p.muted", null, advice(problem.action))))),
-    others.length > maxAlike && muted(`And ${count(others.length - maxAlike, "other")}, which "ferry status" lists.`));
+    total > listed.length && muted(`And ${count(total - listed.length, "other")}, which "ferry status --site" lists for the site that reports them.`));
 }
 
 // One entry stands for all the problems of a code, so that a regional outage does not bury the rest.
 function entry([key, [first, ...others]]) {
-  const sites = [...new Set([first, ...others].map(siteOf))];
+  const sites = [...new Set([first, ...others].flatMap(sitesOf))];
+  const more = countProblems([first, ...others]) - 1;
   const spelt = ranges(sites);
   return h("li.problem", { key, class: toneOf(first), "data-code": first.code },
     h("div.head", null, dot(toneOf(first)), h("strong", null, first.code), h("span.unseen", null, first.severity), since(first)),
@@ -39,7 +41,7 @@ function entry([key, [first, ...others]]) {
       [`${sites.length} sites: `, name(spelt.slice(0, maxRanges).join(", ")), spelt.length > maxRanges && " and others"]),
     h("p", null, sentence(first.message), source(first)),
     first.action && h("p.action", null, h("strong", null, "What to do: "), advice(first.action)),
-    others.length > 0 && alike(others));
+    more > 0 && alike(others, more));
 }
 
 export function problemList(problems, otherwise) {

@@ -53,7 +53,7 @@ function describe(hop) {
     case "waiting": return [badge("bad", "waits"), [lane, `${millis(hop.held_ms)} so far; `, whyItWaits(hop)]];
     case "sent": return [badge("warn", "sent"), [lane, `left after ${millis(hop.held_ms)}, and ${hop.next} has not answered`]];
     case "passed": return [badge("plain", "passed"), [lane, `held ${millis(hop.held_ms)}`, hop.next && `, then ${millis(hop.link_ms)} on the link to ${hop.next}`]];
-    default: return hop.queues?.length ? [badge("good", "arrives"), hop.queues.map(entering)] : [badge("plain", "routed"), "Enters no queue here"];
+    default: return hop.queues?.length ? [badge("good", "arrives"), hop.queues.map(entering)] : [badge("plain", "routed"), `Enters no queue at ${hop.site}`];
   }
 }
 
