@@ -71,7 +71,7 @@ func (s *Store) trimBallast() {
 	if had > wanted/2 || s.full() {
 		return
 	}
-	if freeBytes, known := s.checkSpace(); known && freeBytes < s.limits.reserveBytes+2*wanted {
+	if freeBytes, known := s.checkSpace(); known && freeBytes < s.reserve(0)+2*wanted {
 		return
 	}
 	file, err := s.disk.Open(s.ballastPath(), true)

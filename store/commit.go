@@ -150,6 +150,7 @@ func (s *Store) write() error {
 	headers := int64(c.batch.End.Segment()-c.written.Segment()) * journal.HeaderBytes
 	s.logBytes.Add(c.batch.Total - c.writtenTotal + headers)
 	c.written, c.writtenTotal = c.batch.End, c.batch.Total
+	s.writtenTotal.Store(c.writtenTotal)
 	if c.writtenTotal-c.checkedTotal >= s.limits.unsyncedBytes/8 {
 		c.checkedTotal = c.writtenTotal
 		s.checkSpace()

@@ -85,6 +85,7 @@ func (s *Store) runMaintainer() {
 func (s *Store) tick() (again, holding bool) {
 	m := &s.maintainer
 	m.indexStuck = false
+	s.Update((*Tx).measureFullest)
 	s.checkSpace()
 	var addedBytes int64
 	s.Update(func(*Tx) {
@@ -102,7 +103,7 @@ func (s *Store) tick() (again, holding bool) {
 		}
 		s.log.Cool(calm)
 		holding = s.catalog.HasEntries()
-		again = addedBytes > 0 || s.log.Total() != m.tickTotal || s.synced != s.log.End() || s.full() || m.indexStuck || m.unfreed != nil
+		again = addedBytes > 0 || s.log.Total() != m.tickTotal || s.synced != s.log.End() || s.full() || s.roomWanted.Load() || m.indexStuck || m.unfreed != nil
 		if !again && m.vouched != s.log.Total() {
 			// Without a later record, damage to the last ones would look like a torn tail.
 			tx.logClock()
@@ -119,7 +120,7 @@ func (s *Store) tick() (again, holding bool) {
 
 // maintain works until nothing is left to do.
 func (s *Store) maintain(calm bool) {
-	if calm || s.full() {
+	if calm || s.pressed() {
 		s.stopRecycling()
 	}
 	threshold := s.limits.segmentBytes
@@ -132,12 +133,18 @@ func (s *Store) maintain(calm bool) {
 		if due {
 			s.checkpoint()
 		}
-		more = s.reclaim(calm) || s.measure(calm || s.full())
+		more = s.reclaim(calm) || s.measure(calm || s.pressed())
+		if s.roomWanted.Load() {
+			s.Update((*Tx).wakeRoomWaiters)
+		}
 	}
 	if calm {
 		s.shrinkIndex()
 	}
 }
+
+// pressed reports whether the disk is full, or too full for a write that waits.
+func (s *Store) pressed() bool { return s.full() || s.roomWanted.Load() }
 
 // checkpointDue is called with the lock held.
 func (s *Store) checkpointDue(thresholdBytes int64) bool {

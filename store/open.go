@@ -105,6 +105,7 @@ func (s *Store) restore() error {
 		if unsecured != nil {
 			tx.logClock() // whoever waits for a sync now waits for this record, and so for all that was recovered
 		}
+		tx.measureFullest()
 		encoded, _ := tx.Get(damageKey)
 		s.findings = readFindings(encoded)
 		for _, fault := range recovery.Faults {

@@ -112,7 +112,7 @@ func (s *Store) startCompaction(calm bool) bool {
 	return true
 }
 
-// worthCompacting is called with the lock held. Unless the disk is full, it
+// worthCompacting is called with the lock held. Unless the disk is short of room, it
 // waits until there is more garbage than live data, which bounds the copying
 // at one byte for each byte freed.
 func (s *Store) worthCompacting(calm bool) bool {
@@ -128,9 +128,11 @@ func (s *Store) worthCompacting(calm bool) bool {
 	// Framing that a copy would need again is not garbage.
 	garbage -= s.catalog.NameBytes() + int64(len(segments))*minSegmentBytes
 	slack := s.limits.slackBytes
-	switch {
+	switch short := s.leastShortfall(); {
+	case short > 0 && garbage > short+slack/4:
+		return true // however much must be copied, since nothing else may make room for what waits
 	case s.full():
-		return garbage > live/8+slack/4
+		return garbage > min(live/8, max(live/64, s.limits.reserveBytes/4))+slack/4
 	case calm:
 		return garbage > live+slack
 	default:
@@ -174,7 +176,7 @@ func (s *Store) removeFiles(calm bool) bool {
 	case err != nil:
 	case oldest.damaged && !s.full():
 		err = errors.Join(s.folder.SetAside(oldest.Number), s.folder.PruneAside(keptAside))
-	case calm || s.full() || oldest.tried:
+	case calm || s.pressed() || oldest.tried:
 		err = s.folder.Remove(oldest.Number)
 	default:
 		err = w.Recycle(oldest.Segment)
@@ -185,6 +187,7 @@ func (s *Store) removeFiles(calm bool) bool {
 	}
 	s.maintainer.unfreed = nil
 	s.logBytes.Add(-oldest.Bytes)
+	s.Update((*Tx).measureFullest)
 	s.checkSpace()
 	return true
 }

@@ -1,6 +1,9 @@
 package store
 
-import "fmt"
+import (
+	"fmt"
+	"math"
+)
 
 const (
 	defaultSegmentBytes = 32 << 20
@@ -18,10 +21,11 @@ const (
 
 // limits are the sizes that follow from the size of a segment.
 type limits struct {
+	diskBytes    int64 // of the whole file system, or 0 if that is not known
 	segmentBytes int64
 	// unsyncedBytes is how far writers may run ahead of the disk.
 	unsyncedBytes int64
-	// reserveBytes of free space are kept for removals, and for carrying one segment forward.
+	// reserveBytes of free space, at least, are kept for removals, for moves, and for carrying one segment forward.
 	reserveBytes int64
 	// calmBytes in one tick, or fewer, make a store calm. A calm store tidies up more eagerly.
 	calmBytes int64
@@ -46,6 +50,7 @@ func newLimits(segmentBytes, diskBytes int64) limits {
 		reserveBytes += min(diskBytes/16, 2*largeMessageBytes)
 	}
 	return limits{
+		diskBytes:     diskBytes,
 		segmentBytes:  segmentBytes,
 		unsyncedBytes: unsyncedBytes,
 		reserveBytes:  reserveBytes,
@@ -64,24 +69,36 @@ func (s *Store) limitHeld() {
 	}
 }
 
-// checkSpace compares the free space with the reserve. A disk that cannot say is taken to have room.
-func (s *Store) checkSpace() (freeBytes int64, known bool) {
+// measureSpace asks the disk how much is free. One that cannot say is taken to have room.
+func (s *Store) measureSpace() (freeBytes int64, known bool) {
+	written := s.writtenTotal.Load() // first, so that a write under way counts twice and not never
 	freeBytes, totalBytes, err := s.disk.Space(s.folder.Dir)
-	known = err == nil && totalBytes > 0
-	low := known && freeBytes < s.limits.reserveBytes
+	if known = err == nil && totalBytes > 0; known {
+		s.fullAtTotal.Store(written + min(freeBytes, math.MaxInt64/2))
+	} else {
+		s.fullAtTotal.Store(math.MaxInt64 / 2)
+	}
+	return freeBytes, known
+}
+
+// checkSpace compares the free space with the reserve.
+func (s *Store) checkSpace() (freeBytes int64, known bool) {
+	freeBytes, known = s.measureSpace()
+	reserve := s.reserve(0)
+	low := known && freeBytes < reserve
 	if known {
-		s.freeBytes.Store(max(freeBytes-s.limits.reserveBytes, 0))
+		s.freeBytes.Store(max(freeBytes-reserve, 0))
 	} else {
 		s.freeBytes.Store(-1)
 	}
-	critical := low && freeBytes < s.limits.reserveBytes/2+moveBytes
+	critical := low && freeBytes < reserve/2+moveBytes
 	wasLow, wasCritical := s.spaceLow.Swap(low), s.spaceCritical.Swap(critical)
 	if wasLow == low && wasCritical == critical {
 		return freeBytes, known
 	}
 	if low && !wasLow {
 		s.logger.Warn("the disk is nearly full: new messages wait until queues drain or space is freed",
-			"dir", s.folder.Dir, "free_bytes", freeBytes, "reserve_bytes", s.limits.reserveBytes)
+			"dir", s.folder.Dir, "free_bytes", freeBytes, "reserve_bytes", reserve)
 	} else if wasLow && !low {
 		s.logger.Info("the disk has room again", "dir", s.folder.Dir, "free_bytes", freeBytes)
 	}

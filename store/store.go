@@ -96,6 +96,10 @@ type Store struct {
 	logBytes      atomic.Int64
 	neededBytes   atomic.Int64
 	freeBytes     atomic.Int64
+	writtenTotal  atomic.Int64 // of the log's total, what the disk has been given
+	fullAtTotal   atomic.Int64 // the log's total at which the disk would have no byte free
+	fullestBytes  atomic.Int64 // the most that is live in one segment
+	roomWanted    atomic.Bool  // there are roomWaiters
 	writingSince  atomic.Pointer[time.Time]
 	spaceLow      atomic.Bool           // the reserve is being used
 	spaceCritical atomic.Bool           // half of it is gone
@@ -113,6 +117,7 @@ type Store struct {
 	clock        ageClock
 	floor        uint32 // the oldest segment that must exist
 	waiting      []waiter
+	roomWaiters  []*RoomWaiter
 	syncWanted   record.Position
 	synced       record.Position
 	syncedTotal  int64

@@ -130,6 +130,9 @@ func (tx *Tx) logged(body Body) Body {
 		tx.store.fail(err)
 		return Body{}
 	}
+	if end := at.Offset() + int64(body.size); end > tx.store.fullestBytes.Load() {
+		tx.store.fullestBytes.Store(end)
+	}
 	return Body{at: at, size: body.size}
 }
 
