@@ -66,7 +66,7 @@ func TestManagementDeclaresListsAndDeletes(t *testing.T) {
 		PUT queues/%2F/.. => 201
 		DELETE queues/%2F/.. => 204
 		PUT queues/%2F/s {"durable":true,"arguments":{"x-queue-type":"stream","x-max-age":"1h"}} => 201
-		GET queues/%2F/s?columns=type,arguments.x-max-age => 200 {"arguments":{"x-max-age":"3600s"},"type":"stream"}
+		GET queues/%2F/s?columns=type,arguments.x-max-age => 200 {"arguments":{"x-max-age":"1h"},"type":"stream"}
 		PUT queues/%2F/bad {"durable": => 400 bad_request
 		PUT queues/%2F/bad {"exclusive":true} => 400 exclusive
 		PUT queues/%2F/bad {"arguments":{"x-odd":1}} => 400 x-odd

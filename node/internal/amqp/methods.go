@@ -109,7 +109,7 @@ func (ch *channel) nameQueue(name *string) error {
 func (c *connection) declareExchange(m *wire.ExchangeDeclare) error {
 	spec := broker.ExchangeSpec{Name: m.Exchange, Type: m.Type, Durable: m.Durable, AutoDelete: m.AutoDelete, Internal: m.Internal}
 	if !m.Passive {
-		if err := arguments.Exchange(&spec, m.Arguments); err != nil {
+		if err := arguments.Exchange(&spec, c.client.ExchangeArguments(spec.Name, m.Arguments)); err != nil {
 			return err
 		}
 	}
@@ -121,7 +121,7 @@ func (c *connection) declareQueue(ch *channel, m *wire.QueueDeclare) (answer wir
 	if m.Passive {
 		err = ch.nameQueue(&spec.Name)
 	} else {
-		err = arguments.Queue(&spec, m.Arguments)
+		err = arguments.Queue(&spec, c.client.QueueArguments(spec.Name, m.Arguments))
 	}
 	if err != nil {
 		return nil, err

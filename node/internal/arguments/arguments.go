@@ -30,6 +30,7 @@ var streamArguments = []string{"x-queue-type", "x-max-age", "x-max-length-bytes"
 
 // Queue sets the options of a queue whose name and flags are set already.
 func Queue(spec *broker.QueueSpec, arguments props.Table) error {
+	spec.Arguments = broker.KeepArguments(arguments)
 	queueType, _ := arguments.Get("x-queue-type")
 	for _, argument := range arguments {
 		err := applyQueueArgument(spec, argument)
@@ -124,6 +125,7 @@ const delayedType = "x-delayed-message"
 
 // Exchange sets the options of an exchange whose type is set already.
 func Exchange(spec *broker.ExchangeSpec, arguments props.Table) error {
+	spec.Arguments = broker.KeepArguments(arguments)
 	if spec.Delayed = spec.Type == delayedType; spec.Delayed {
 		value, _ := arguments.Get("x-delayed-type")
 		name, err := oneOf(value, broker.Direct, broker.Fanout, broker.Topic, broker.Headers)

@@ -1,8 +1,10 @@
 package broker
 
 import (
+	"reflect"
 	"slices"
 
+	"github.com/ferrymq/ferry/node/internal/props"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -29,7 +31,19 @@ func (b *Broker) Adopt(tx *store.Tx, topology map[string]*Declared) {
 	}
 }
 
+func (d *Declared) clientArguments() map[entryName]props.Table {
+	all := map[entryName]props.Table{}
+	for _, spec := range d.Exchanges {
+		all[entryName{false, spec.Name}] = spec.Arguments.table()
+	}
+	for _, spec := range d.Queues {
+		all[entryName{true, spec.Name}] = spec.Arguments.table()
+	}
+	return all
+}
+
 func (v *vhost) adopt(tx *store.Tx, declared *Declared) {
+	v.clientArguments.Store(new(declared.clientArguments()))
 	exchanges := map[string]bool{}
 	for _, spec := range declared.Exchanges {
 		if StandardType(spec.Name) == "" {
@@ -55,10 +69,13 @@ func (v *vhost) adopt(tx *store.Tx, declared *Declared) {
 		}
 	}
 	for name, queue := range v.queues {
-		queue.watched = false
+		if queue.watched {
+			queue.watched, queue.usedAt = false, tx.Now() // so that it does not expire before it is watched again
+		}
 		queue.touch()
 		if _, ok := v.declaredQueues[name]; queue.declared && !ok {
-			queue.declared = false
+			queue.declared, queue.typePending = false, false
+			queue.spec.Arguments = "" // they need not be what is in effect
 			queue.save(tx)
 			if queue.empty() && len(queue.consumers) == 0 && len(queue.bindings) == 0 {
 				v.deleteQueue(tx, queue)
@@ -67,7 +84,7 @@ func (v *vhost) adopt(tx *store.Tx, declared *Declared) {
 	}
 	for name, each := range v.exchanges {
 		if each.declared && !exchanges[name] {
-			each.declared = false
+			each.declared, each.spec.Arguments = false, ""
 			each.save(tx)
 			if len(each.outgoing) == 0 && len(each.incoming) == 0 {
 				v.deleteExchange(tx, each)
@@ -101,13 +118,16 @@ func (v *vhost) adoptQueue(tx *store.Tx, spec QueueSpec) *Queue {
 	adopted := v.queues[spec.Name]
 	if adopted == nil {
 		adopted = v.addQueue(tx, spec)
-	} else if name, _, _ := adopted.spec.difference(spec, false); name == "" && adopted.declared {
-		return adopted
+	} else if adopted.spec.promoted || !adopted.declared && adopted.spec.is(Quorum) {
+		spec = spec.promote()
 	}
-	if spec.is(Stream) != adopted.spec.is(Stream) && (!adopted.empty() || len(adopted.consumers) > 0) {
-		v.broker.logger.Warn("a queue in use cannot change its type; delete it and declare it again", "queue", spec.Name)
+	adopted.typePending = spec.is(Stream) != adopted.spec.is(Stream) && adopted.inUse()
+	if adopted.typePending {
 		spec = adopted.spec
 		spec.Durable, spec.Exclusive, spec.AutoDelete, spec.Expires = true, false, false, nil
+	}
+	if adopted.declared && reflect.DeepEqual(adopted.spec, spec) {
+		return adopted
 	}
 	if adopted.owner != nil {
 		delete(adopted.owner.exclusive, adopted)
@@ -127,6 +147,16 @@ func (v *vhost) adoptQueue(tx *store.Tx, spec QueueSpec) *Queue {
 	}
 	return adopted
 }
+
+// changeTypeIfIdle finishes a change to or from a stream, which had to wait because the two store their messages differently.
+func (q *Queue) changeTypeIfIdle(tx *store.Tx) {
+	if !q.inUse() {
+		q.vhost.adoptQueue(tx, q.vhost.declaredQueues[q.spec.Name])
+		q.vhost.bindingsChanged(tx)
+	}
+}
+
+func (q *Queue) inUse() bool { return !q.empty() || len(q.consumers) > 0 }
 
 func (v *vhost) addDeclaredBindings(tx *store.Tx) map[*binding]bool {
 	added := map[*binding]bool{}

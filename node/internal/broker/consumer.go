@@ -141,6 +141,7 @@ func (s *Session) cancel(tx *store.Tx, gone *consumer) {
 		return
 	}
 	queue.stopServing(tx)
+	queue.touch()
 	if queue.spec.AutoDelete && !gone.spec.Visiting && !s.client.broker.stopped {
 		queue.vhost.deleteQueue(tx, queue)
 	}

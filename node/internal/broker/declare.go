@@ -29,8 +29,11 @@ func (c *Client) DeclareExchange(spec ExchangeSpec, passive bool) error {
 			return false, errorf(UnknownType, "unknown exchange type '%s'", spec.Type)
 		}
 		if existing := c.vhost.exchanges[spec.Name]; existing != nil {
-			name, got, want := existing.spec.difference(spec, existing.declared)
-			return false, c.inequivalent("exchange", spec.Name, name, got, want)
+			compare := existing.spec.compare
+			if existing.declared {
+				compare = existing.spec.compareEffect
+			}
+			return false, c.inequivalent("exchange", spec.Name, compare(spec))
 		}
 		if strings.HasPrefix(spec.Name, reservedPrefix) {
 			return false, errorf(AccessRefused, "exchange name '%s' contains reserved prefix 'amq.*'", spec.Name)
@@ -44,14 +47,6 @@ func (c *Client) DeclareExchange(spec ExchangeSpec, passive bool) error {
 }
 
 var errDefaultExchange = errorf(AccessRefused, "operation not permitted on the default exchange")
-
-func (c *Client) inequivalent(kind, name, setting string, got, want any) error {
-	if setting == "" {
-		return nil
-	}
-	return errorf(PreconditionFailed, "inequivalent arg '%s' for %s '%s' in vhost '%s': received '%v' but current is '%v'",
-		setting, kind, name, c.vhost.name, got, want)
-}
 
 // DeleteExchange removes an exchange and its bindings. A missing one is no error.
 func (c *Client) DeleteExchange(name string, ifUnused bool) error {
@@ -86,19 +81,19 @@ func (c *Client) DeclareQueue(spec QueueSpec, passive bool) (info QueueInfo, err
 			info, err = c.declareReplyAddress(spec.Name)
 			return false, err
 		}
-		queue, created, err := c.declareQueue(tx, spec, passive)
+		queue, changed, err := c.declareQueue(tx, spec, passive)
 		if err != nil {
 			return false, err
 		}
 		queue.usedAt = tx.Now()
 		queue.touch()
 		info = QueueInfo{Name: queue.spec.Name, Ready: queue.admitted(), Consumers: len(queue.consumers)}
-		return created && queue.durable(), nil
+		return changed && queue.durable(), nil
 	})
 	return info, err
 }
 
-func (c *Client) declareQueue(tx *store.Tx, spec QueueSpec, passive bool) (queue *Queue, created bool, err error) {
+func (c *Client) declareQueue(tx *store.Tx, spec QueueSpec, passive bool) (queue *Queue, changed bool, err error) {
 	if passive {
 		queue, err = c.findQueue(spec.Name)
 		return queue, false, err
@@ -111,24 +106,14 @@ func (c *Client) declareQueue(tx *store.Tx, spec QueueSpec, passive bool) (queue
 		queue, err = c.declareSubscription(tx, spec)
 		return queue, true, err
 	}
+	if _, declared := c.vhost.declaredQueues[spec.Name]; declared {
+		return c.declareTopologyQueue(tx, spec)
+	}
 	if queue = c.vhost.queues[spec.Name]; queue != nil {
 		if queue.owner != c && queue.owner != nil || queue.spec.Exclusive != spec.Exclusive {
 			return nil, false, c.locked(spec.Name)
 		}
-		name, got, want := queue.spec.difference(spec, queue.declared)
-		return queue, false, c.inequivalent("queue", spec.Name, name, got, want)
-	}
-	if declared, ok := c.vhost.declaredQueues[spec.Name]; ok {
-		// A deleted queue of the topology comes back as the topology has it.
-		if spec.Exclusive {
-			return nil, false, c.locked(spec.Name)
-		}
-		if name, got, want := declared.difference(spec, true); name != "" {
-			return nil, false, c.inequivalent("queue", spec.Name, name, got, want)
-		}
-		queue = c.vhost.adoptQueue(tx, declared)
-		c.vhost.addDeclaredBindings(tx)
-		return queue, true, nil
+		return queue, false, c.inequivalent("queue", spec.Name, queue.spec.compare(spec))
 	}
 	switch {
 	case c.closed:
@@ -144,6 +129,35 @@ func (c *Client) declareQueue(tx *store.Tx, spec QueueSpec, passive bool) (queue
 		return nil, false, err
 	}
 	return c.addQueue(tx, spec), true, nil
+}
+
+// declareTopologyQueue checks a declaration against the topology's queue, which comes back with its bindings if it was deleted.
+func (c *Client) declareTopologyQueue(tx *store.Tx, asked QueueSpec) (queue *Queue, changed bool, err error) {
+	if asked.Exclusive {
+		return nil, false, c.locked(asked.Name)
+	}
+	spec := c.vhost.declaredQueues[asked.Name]
+	if queue = c.vhost.queues[asked.Name]; queue != nil {
+		spec = queue.spec
+	}
+	promotes := asked.is(Quorum) && !spec.is(Quorum)
+	if promotes {
+		spec = spec.promote()
+	}
+	if err := c.inequivalent("queue", asked.Name, spec.compareEffect(asked, c.broker.durability)); err != nil {
+		return nil, false, err
+	}
+	switch {
+	case queue == nil:
+		queue = c.vhost.adoptQueue(tx, spec)
+		c.vhost.addDeclaredBindings(tx)
+	case promotes:
+		queue.spec = spec
+		queue.save(tx)
+	default:
+		return queue, false, nil
+	}
+	return queue, true, nil
 }
 
 func generatedName() string { return reservedPrefix + "gen-" + rand.Text() }

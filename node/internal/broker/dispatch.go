@@ -75,6 +75,9 @@ func (q *Queue) advance(tx *store.Tx, now time.Duration) {
 		}
 		q.enforceLimits(tx, now)
 	}
+	if q.typePending {
+		q.changeTypeIfIdle(tx)
+	}
 	if q.unsaved {
 		q.saveState(tx)
 	}

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/ferrymq/ferry/node/internal/props"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -30,8 +29,9 @@ type QueueDetails struct {
 
 // ExchangeDetails is an exchange's definition.
 type ExchangeDetails struct {
-	Vhost string
-	Spec  ExchangeSpec
+	Vhost    string
+	Spec     ExchangeSpec
+	Declared bool // by the topology
 }
 
 // BindingDetails is a binding's definition.
@@ -102,10 +102,10 @@ func (b *Broker) ListQueues(scope Scope) (all []QueueDetails) {
 func (b *Broker) ListExchanges(scope Scope) (all []ExchangeDetails) {
 	b.eachVhost(scope, func(host *vhost) {
 		if scope.Name == "" || scope.Name == defaultExchangeName {
-			all = append(all, ExchangeDetails{host.name, ExchangeSpec{Type: Direct, Durable: true}})
+			all = append(all, ExchangeDetails{host.name, ExchangeSpec{Type: Direct, Durable: true}, false})
 		}
 		for _, each := range only(host.exchanges, scope.Name) {
-			all = append(all, ExchangeDetails{host.name, each.spec})
+			all = append(all, ExchangeDetails{host.name, each.spec, each.declared})
 		}
 	})
 	slices.SortFunc(all, func(a, b ExchangeDetails) int {
@@ -175,9 +175,4 @@ func (c *Client) Describe() (sessions []SessionDetails, blocked bool) {
 func (b *Broker) AtDiskLimit() (reached bool) {
 	b.eachVhost(Scope{}, func(host *vhost) { reached = reached || host.disk.over == &b.quota })
 	return reached
-}
-
-// Arguments lists the options that are set, under RabbitMQ's names. Times are in milliseconds.
-func (s QueueSpec) Arguments() props.Table {
-	return slices.DeleteFunc(s.options(), func(option props.Field) bool { return option.Value == nil })
 }

@@ -130,9 +130,9 @@ func (q *Queue) enforceLimits(tx *store.Tx, now time.Duration) {
 	}
 }
 
-// abandoned reports whether a queue that expires has gone unused for that long.
+// abandoned reports whether a queue that expires has gone unused for that long. A shovel or a federation uses it.
 func (q *Queue) abandoned(now time.Duration) bool {
-	if q.spec.Expires == nil || len(q.consumers) > 0 {
+	if q.spec.Expires == nil || len(q.consumers) > 0 || q.watched {
 		return false
 	}
 	end := q.usedAt + *q.spec.Expires

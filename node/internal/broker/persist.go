@@ -55,7 +55,7 @@ func (e *exchange) save(tx *store.Tx) {
 			{Name: "vhost", Value: e.vhost.name}, {Name: "name", Value: e.spec.Name}, {Name: "type", Value: e.spec.Type},
 			{Name: "auto-delete", Value: e.spec.AutoDelete}, {Name: "internal", Value: e.spec.Internal},
 			{Name: "alternate", Value: e.spec.Alternate}, {Name: "delayed", Value: e.spec.Delayed}, {Name: "dedupe", Value: e.spec.Dedupe},
-			{Name: "declared", Value: e.declared},
+			{Name: "declared", Value: e.declared}, {Name: "arguments", Value: string(e.spec.Arguments)},
 		}))
 	}
 }
@@ -71,6 +71,7 @@ func (q *Queue) save(tx *store.Tx) {
 		tx.Put(queuePrefix+q.storeName(), props.AppendTable(nil, append(q.spec.options(), props.Table{
 			{Name: "vhost", Value: q.vhost.name}, {Name: "name", Value: q.spec.Name},
 			{Name: "auto-delete", Value: q.spec.AutoDelete}, {Name: "declared", Value: q.declared},
+			{Name: "arguments", Value: string(q.spec.Arguments)}, {Name: "promoted", Value: q.spec.promoted},
 		}...)))
 	}
 }
@@ -123,12 +124,13 @@ func (b *Broker) load(tx *store.Tx) error {
 		{exchangePrefix, func(host *vhost, t props.Table) error {
 			host.addExchange(ExchangeSpec{
 				Name: text(t, "name"), Type: text(t, "type"), Durable: true, AutoDelete: flag(t, "auto-delete"), Internal: flag(t, "internal"),
-				Alternate: text(t, "alternate"), Delayed: flag(t, "delayed"), Dedupe: flag(t, "dedupe"),
+				Alternate: text(t, "alternate"), Delayed: flag(t, "delayed"), Dedupe: flag(t, "dedupe"), Arguments: Arguments(text(t, "arguments")),
 			}).declared = flag(t, "declared")
 			return nil
 		}},
 		{queuePrefix, func(host *vhost, t props.Table) error {
 			queue := host.addQueue(tx, readQueueSpec(t))
+			queue.spec.Arguments, queue.spec.promoted = Arguments(text(t, "arguments")), flag(t, "promoted")
 			queue.declared, kept[queue.storeName()] = flag(t, "declared"), queue
 			return nil
 		}},

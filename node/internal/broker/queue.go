@@ -19,6 +19,8 @@ type Queue struct {
 	declared bool // by the topology
 	deleted  bool
 
+	typePending bool // the topology makes it a stream, or no longer one, and it is still in use
+
 	subscription *subscription // nil for an ordinary queue
 
 	// Messages are keyed 1, 2, 3 and so on, across all bands.

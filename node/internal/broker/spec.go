@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -28,6 +27,8 @@ type ExchangeSpec struct {
 	Alternate  string // the exchange that takes what matches nothing here
 	Delayed    bool   // it honours the x-delay header
 	Dedupe     bool   // it drops resends, by message id
+
+	Arguments Arguments
 }
 
 // Overflow is what a full queue does with another message.
@@ -93,6 +94,9 @@ type QueueSpec struct {
 
 	// These make the declaration one of a shared subscription.
 	SubscriptionExchange, SubscriptionTopic *string
+
+	Arguments Arguments
+	promoted  bool // the topology says classic, and a client has declared it a quorum queue
 }
 
 func (s *QueueSpec) is(queueType string) bool { return s.Type != nil && *s.Type == queueType }
@@ -144,54 +148,6 @@ func (s BindingSpec) identity() string {
 		{Name: "s", Value: s.Source}, {Name: "t", Value: s.Target}, {Name: "x", Value: s.ToExchange},
 		{Name: "k", Value: s.Key}, {Name: "a", Value: arguments}, {Name: "w", Value: where},
 	}))
-}
-
-// difference names the first setting in which a declaration departs from s.
-// With lenient set, options that the declaration leaves out do not count.
-func (s ExchangeSpec) difference(asked ExchangeSpec, lenient bool) (name string, got, want any) {
-	switch {
-	case s.Type != asked.Type:
-		return "type", asked.Type, s.Type
-	case s.Durable != asked.Durable:
-		return "durable", asked.Durable, s.Durable
-	case s.AutoDelete != asked.AutoDelete:
-		return "auto_delete", asked.AutoDelete, s.AutoDelete
-	case s.Internal != asked.Internal:
-		return "internal", asked.Internal, s.Internal
-	case s.Delayed != asked.Delayed && (asked.Delayed || !lenient):
-		return "x-delayed-type", asked.Delayed, s.Delayed
-	case s.Alternate != asked.Alternate && (asked.Alternate != "" || !lenient):
-		return "alternate-exchange", cmp.Or(asked.Alternate, "none"), cmp.Or(s.Alternate, "none")
-	case s.Dedupe != asked.Dedupe && (asked.Dedupe || !lenient):
-		return "x-dedupe", asked.Dedupe, s.Dedupe
-	}
-	return "", nil, nil
-}
-
-// difference is as for an exchange. The topology has no quorum type, so a lenient check lets that pass too.
-func (s QueueSpec) difference(asked QueueSpec, lenient bool) (name string, got, want any) {
-	switch {
-	case s.Durable != asked.Durable:
-		return "durable", asked.Durable, s.Durable
-	case s.AutoDelete != asked.AutoDelete:
-		return "auto_delete", asked.AutoDelete, s.AutoDelete
-	}
-	have, given := s.options(), asked.options()
-	for i, option := range have {
-		value := given[i].Value
-		excused := value == nil || option.Value == nil && (value == false || option.Name == "x-queue-type" && value == Quorum)
-		if value != option.Value && (!lenient || !excused) {
-			return option.Name, orNone(value), orNone(option.Value)
-		}
-	}
-	return "", nil, nil
-}
-
-func orNone(value any) any {
-	if value == nil {
-		return "none"
-	}
-	return value
 }
 
 // options lists every option under RabbitMQ's name for it, with nil for those not set.

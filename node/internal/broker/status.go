@@ -11,6 +11,7 @@ import (
 type QueueStatus struct {
 	Vhost, Name string
 	Missing     bool // the topology declares it, and a client has deleted it
+	TypePending bool // the topology makes it a stream, or no longer one, and it is still in use
 	Ready       int
 	Waiting     int // arrivals behind a full queue
 	Delayed     int
@@ -28,13 +29,13 @@ func (b *Broker) Queues(*store.Tx) []QueueStatus {
 		for name, q := range host.queues {
 			_, bytes := q.size()
 			all = append(all, QueueStatus{
-				Vhost: host.name, Name: name, Ready: q.admitted(), Waiting: q.ready() - q.admitted(),
+				Vhost: host.name, Name: name, TypePending: q.typePending, Ready: q.admitted(), Waiting: q.ready() - q.admitted(),
 				Delayed: len(q.delays.due), Unacked: q.held, Consumers: len(q.consumers), Bytes: bytes,
 				Expired: q.counts.expired, Overflowed: q.counts.overflowed, Discarded: q.counts.discarded, Refused: q.counts.refused, Damaged: q.counts.damaged,
 			})
 		}
-		for name := range host.declaredQueues {
-			if host.queues[name] == nil {
+		for name, spec := range host.declaredQueues {
+			if host.queues[name] == nil && spec.Expires == nil && !spec.AutoDelete {
 				all = append(all, QueueStatus{Vhost: host.name, Name: name, Missing: true})
 			}
 		}

@@ -61,6 +61,7 @@ func (s *SubscriptionSpec) queueSpec() QueueSpec {
 	spec := s.Options
 	spec.Name, spec.Durable, spec.AutoDelete, spec.Exclusive = SubscriptionQueue(s.Name), true, false, false
 	spec.SubscriptionExchange, spec.SubscriptionTopic = nil, nil
+	spec.Arguments = "" // other sites learn only the options
 	return spec
 }
 
@@ -131,8 +132,8 @@ func (c *Client) subscribe(tx *store.Tx, spec SubscriptionSpec) (*Queue, error) 
 			return nil, errorf(PreconditionFailed, "subscription '%s' in vhost '%s' is to topic '%s' of exchange '%s'; use another name, or remove it first",
 				spec.Name, v.name, have.Topic, have.Exchange)
 		}
-		if name, got, want := queue.spec.difference(spec.queueSpec(), true); name != "" {
-			return nil, c.inequivalent("subscription", spec.Name, name, got, want)
+		if err := c.inequivalent("subscription", spec.Name, queue.spec.compareEffect(spec.queueSpec(), c.broker.durability)); err != nil {
+			return nil, err
 		}
 		fresh = spec.Durable && !have.Durable
 		have.Durable = have.Durable || spec.Durable

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/props"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -37,6 +38,7 @@ type vhost struct {
 	// What the topology declares here, whether or not a client has since deleted it.
 	declaredQueues   map[string]QueueSpec
 	declaredBindings []BindingSpec
+	clientArguments  atomic.Pointer[map[entryName]props.Table] // front ends read it without the lock
 }
 
 var standardExchanges = map[string]string{

@@ -8,6 +8,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/arguments"
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/translate"
 )
 
 const (
@@ -38,27 +39,21 @@ func (r *request) exchange() string {
 func (r *request) hasExchange() bool { return len(r.Core.ListExchanges(r.scope())) > 0 }
 
 func defineExchange(e broker.ExchangeDetails) object {
-	spec, options := e.Spec, object{}
-	if spec.Alternate != "" {
-		options["alternate-exchange"] = spec.Alternate
-	}
-	if spec.Dedupe {
-		options["x-dedupe"] = true
-	}
+	spec := e.Spec
 	if spec.Delayed {
-		options["x-delayed-type"], spec.Type = spec.Type, delayedType
+		spec.Type = delayedType
 	}
 	return object{
 		"name": spec.Name, "vhost": e.Vhost, "type": spec.Type,
-		"durable": spec.Durable, "auto_delete": spec.AutoDelete, "internal": spec.Internal, "arguments": options,
+		"durable": spec.Durable, "auto_delete": spec.AutoDelete, "internal": spec.Internal, "arguments": translate.ToJSON(e.Arguments()),
 	}
 }
 
-func (d declaration) exchange() (broker.ExchangeSpec, error) {
+func (d declaration) exchange(client *broker.Client) (broker.ExchangeSpec, error) {
 	spec := broker.ExchangeSpec{
 		Name: d.Name, Type: cmp.Or(d.Type, broker.Direct), Durable: bool(d.Durable), AutoDelete: bool(d.AutoDelete), Internal: bool(d.Internal),
 	}
-	err := cmp.Or(d.checkName(), arguments.Exchange(&spec, props.Table(d.Arguments)))
+	err := cmp.Or(d.checkName(), arguments.Exchange(&spec, client.ExchangeArguments(d.Name, props.Table(d.Arguments))))
 	return spec, err
 }
 
@@ -68,7 +63,7 @@ func declareExchange(r *request, client *broker.Client) (any, error) {
 		return nil, err
 	}
 	d.Name = r.names["exchange"]
-	spec, err := d.exchange()
+	spec, err := d.exchange(client)
 	if err != nil {
 		return nil, err
 	}

@@ -2,6 +2,7 @@ package management
 
 import (
 	"encoding/base64"
+	"strings"
 
 	"github.com/ferrymq/ferry/node/internal/access"
 	"github.com/ferrymq/ferry/node/internal/broker"
@@ -35,14 +36,14 @@ func exportDefinitions(r *request) (any, error) {
 	}
 	exported := map[broker.Scope]bool{}
 	for _, q := range r.Core.ListQueues(scope) {
-		if !q.Spec.Exclusive && !q.Managed {
+		if !q.Spec.Exclusive && !q.Managed && !strings.HasPrefix(q.Spec.Name, "amq.") { // no import may use a generated name
 			exported[broker.Scope{Vhost: q.Vhost, Name: q.Spec.Name}] = true
-			add("queues", defineQueue(q))
+			add("queues", exportQueue(q))
 		}
 	}
 	for _, e := range r.Core.ListExchanges(scope) {
 		if e.Spec.Name != "" && broker.StandardType(e.Spec.Name) == "" {
-			add("exchanges", defineExchange(e))
+			add("exchanges", exportExchange(e))
 		}
 	}
 	for _, b := range r.Core.ListBindings(scope.Vhost, func(b broker.BindingSpec) bool { return b.Source != "" }) {
@@ -55,7 +56,11 @@ func exportDefinitions(r *request) (any, error) {
 		file["rabbitmq_definition_format"], file["original_vhost_name"] = "single_virtual_host", scope.Vhost
 	} else {
 		file["rabbitmq_definition_format"], file["original_cluster_name"] = "cluster", r.Node
-		file["users"], file["permissions"] = r.exportUsers()
+		users, permissions := r.exportUsers()
+		for i, user := range users {
+			users[i] = exportUser(user)
+		}
+		file["users"], file["permissions"] = users, permissions
 		for _, name := range r.Core.Vhosts() {
 			add("vhosts", object{"name": name})
 		}

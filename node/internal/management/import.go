@@ -25,9 +25,10 @@ type definitions struct {
 	// These cannot be changed here, so they pass only if they ask for nothing new.
 	Vhosts []struct{ Name string } `json:"vhosts"`
 	Users  []struct {
-		Name string          `json:"name"`
-		Hash string          `json:"password_hash"`
-		Tags json.RawMessage `json:"tags"`
+		Name    string          `json:"name"`
+		Hash    string          `json:"password_hash"`
+		OwnHash string          `json:"ferry_password_hash"`
+		Tags    json.RawMessage `json:"tags"`
 	} `json:"users"`
 	Permissions []struct {
 		User string `json:"user"`
@@ -47,8 +48,7 @@ type definitions struct {
 // step is one declaration of an import.
 type step struct {
 	subject string
-	client  *broker.Client
-	apply   func(*broker.Client) error
+	apply   func() error
 }
 
 // importDefinitions reads the whole file before it changes anything.
@@ -68,7 +68,7 @@ func importDefinitions(r *request) (any, error) {
 		return nil, fmt.Errorf("nothing was imported: %w", err)
 	}
 	for done, each := range steps {
-		if err := cmp.Or(r.Context().Err(), each.apply(each.client)); err != nil {
+		if err := cmp.Or(r.Context().Err(), each.apply()); err != nil {
 			return nil, fail(http.StatusBadRequest, "bad_request", fmt.Sprintf("%s: %v; the %d definitions before it were imported", each.subject, err, done))
 		}
 	}
@@ -76,33 +76,43 @@ func importDefinitions(r *request) (any, error) {
 }
 
 func (r *request) planImport(file *definitions) (steps []step, fault error) {
-	add := func(subject, vhost string, err error, apply func(*broker.Client) error) {
-		client, refused := r.open(cmp.Or(r.names["vhost"], vhost, broker.DefaultVhost))
-		if err := cmp.Or(err, refused); err != nil {
+	add := func(subject, vhost string, read func(*broker.Client) (apply func() error, err error)) {
+		client, err := r.open(cmp.Or(r.names["vhost"], vhost, broker.DefaultVhost))
+		each := step{subject: subject}
+		if err == nil {
+			each.apply, err = read(client)
+		}
+		if err != nil {
 			fault = fmt.Errorf("%s: %w", subject, err)
 		}
-		steps = append(steps, step{subject, client, apply})
+		steps = append(steps, each)
 	}
 	for i := 0; i < len(file.Exchanges) && fault == nil; i++ {
 		d := file.Exchanges[i]
-		spec, err := d.exchange()
-		add(fmt.Sprintf("exchange %.255q", d.Name), d.Vhost, err, func(c *broker.Client) error { return c.DeclareExchange(spec, false) })
+		add(fmt.Sprintf("exchange %.255q", d.Name), d.Vhost, func(c *broker.Client) (func() error, error) {
+			spec, err := d.exchange(c)
+			return func() error { return c.DeclareExchange(spec, false) }, err
+		})
 	}
 	for i := 0; i < len(file.Queues) && fault == nil; i++ {
 		d := file.Queues[i]
-		spec, err := d.queue()
-		add(fmt.Sprintf("queue %.255q", d.Name), d.Vhost, err, func(c *broker.Client) error {
-			_, err := c.DeclareQueue(spec, false)
-			return err
+		add(fmt.Sprintf("queue %.255q", d.Name), d.Vhost, func(c *broker.Client) (func() error, error) {
+			spec, err := d.queue(c)
+			return func() error {
+				_, err := c.DeclareQueue(spec, false)
+				return err
+			}, err
 		})
 	}
 	for i := 0; i < len(file.Bindings) && fault == nil; i++ {
 		b := file.Bindings[i]
-		spec, err := b.spec()
-		if b.DestinationType != "queue" && b.DestinationType != "exchange" {
-			err = errors.New(`give "destination_type": queue or exchange`)
-		}
-		add(fmt.Sprintf("the binding from %.255q to %.255q", b.Source, b.Destination), b.Vhost, err, func(c *broker.Client) error { return c.Bind(spec) })
+		add(fmt.Sprintf("the binding from %.255q to %.255q", b.Source, b.Destination), b.Vhost, func(c *broker.Client) (func() error, error) {
+			spec, err := b.spec()
+			if b.DestinationType != "queue" && b.DestinationType != "exchange" {
+				err = errors.New(`give "destination_type": queue or exchange`)
+			}
+			return func() error { return c.Bind(spec) }, err
+		})
 	}
 	return steps, fault
 }
@@ -143,7 +153,7 @@ func (r *request) beyondUsers(file *definitions) string {
 	}
 	for _, u := range file.Users {
 		have, exists := known[u.Name]
-		if !exists || have.PasswordHash != u.Hash || strings.Trim(string(u.Tags), "[]\" \t\r\n") != strings.Join(tags(have.Role), "") {
+		if !exists || have.PasswordHash != cmp.Or(u.Hash, u.OwnHash) || strings.Trim(string(u.Tags), "[]\" \t\r\n") != strings.Join(tags(have.Role), "") {
 			return fmt.Sprintf("user %.255q", u.Name)
 		}
 	}

@@ -3,10 +3,8 @@ package management
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"math"
 	"net/http"
-	"time"
 
 	"github.com/ferrymq/ferry/node/internal/access"
 	"github.com/ferrymq/ferry/node/internal/arguments"
@@ -41,20 +39,19 @@ func showQueue(r *request) (any, error) {
 	})
 }
 
-func defineQueue(q broker.QueueDetails) object {
-	options := object{"x-queue-type": classic}
-	for _, option := range q.Spec.Arguments() {
-		options[option.Name] = option.Value
+func queueType(spec broker.QueueSpec) string { return *cmp.Or(spec.Type, new(classic)) }
+
+// defineQueue always names the type among the arguments, as RabbitMQ 4 does.
+func defineQueue(q broker.QueueDetails, arguments props.Table) object {
+	return object{
+		"name": q.Spec.Name, "vhost": q.Vhost, "durable": q.Spec.Durable, "auto_delete": q.Spec.AutoDelete,
+		"arguments": translate.ToJSON(arguments.Set("x-queue-type", queueType(q.Spec))),
 	}
-	if age := q.Spec.MaxAge; age != nil {
-		options["x-max-age"] = fmt.Sprintf("%ds", *age/time.Second)
-	}
-	return object{"name": q.Spec.Name, "vhost": q.Vhost, "durable": q.Spec.Durable, "auto_delete": q.Spec.AutoDelete, "arguments": options}
 }
 
 func (r *request) spellQueue(q broker.QueueDetails) object {
-	spelt := defineQueue(q)
-	spelt["type"], spelt["exclusive"] = valueAt(spelt, []string{"arguments", "x-queue-type"}), q.Spec.Exclusive
+	spelt := defineQueue(q, q.Arguments())
+	spelt["type"], spelt["exclusive"] = queueType(q.Spec), q.Spec.Exclusive
 	spelt["node"], spelt["state"], spelt["consumers"] = r.Node, "running", q.Consumers
 	spelt["message_stats"] = messageStats(q.Traffic.Entered, q.Traffic, q.Rates)
 	return withDepth(spelt, q)
@@ -89,14 +86,15 @@ func withDepth(into object, queues ...broker.QueueDetails) object {
 
 // declaration is a queue or an exchange, as a request or a file of definitions gives it.
 type declaration struct {
-	Name       string  `json:"name"`
-	Vhost      string  `json:"vhost"`
-	Type       string  `json:"type"`
-	Durable    boolean `json:"durable"`
-	AutoDelete boolean `json:"auto_delete"`
-	Internal   boolean `json:"internal"`
-	Exclusive  boolean `json:"exclusive"`
-	Arguments  table   `json:"arguments"`
+	Name         string  `json:"name"`
+	Vhost        string  `json:"vhost"`
+	Type         string  `json:"type"`
+	Durable      boolean `json:"durable"`
+	AutoDelete   boolean `json:"auto_delete"`
+	Internal     boolean `json:"internal"`
+	Exclusive    boolean `json:"exclusive"`
+	Arguments    table   `json:"arguments"`
+	OwnArguments table   `json:"ferry_arguments"`
 }
 
 func (d declaration) checkName() error {
@@ -106,16 +104,16 @@ func (d declaration) checkName() error {
 	return translate.CheckName("its name", d.Name)
 }
 
-func (d declaration) queue() (broker.QueueSpec, error) {
+func (d declaration) queue(client *broker.Client) (broker.QueueSpec, error) {
 	spec := broker.QueueSpec{Name: d.Name, Durable: bool(d.Durable), AutoDelete: bool(d.AutoDelete)}
 	if d.Exclusive {
 		return spec, errors.New("an exclusive queue would end with this request")
 	}
-	options := props.Table(d.Arguments)
+	options := overlay(props.Table(d.Arguments), props.Table(d.OwnArguments))
 	if _, typed := options.Get("x-queue-type"); !typed && d.Type != "" {
 		options = options.Set("x-queue-type", d.Type)
 	}
-	err := cmp.Or(d.checkName(), arguments.Queue(&spec, options))
+	err := cmp.Or(d.checkName(), arguments.Queue(&spec, client.QueueArguments(d.Name, options)))
 	return spec, err
 }
 
@@ -125,7 +123,7 @@ func declareQueue(r *request, client *broker.Client) (any, error) {
 		return nil, err
 	}
 	d.Name = r.names["queue"]
-	spec, err := d.queue()
+	spec, err := d.queue(client)
 	if err != nil {
 		return nil, err
 	}

@@ -42,7 +42,7 @@ func declareQueue(r *request) (any, error) {
 	}{Durable: true}
 	err := r.readSmall(&body)
 	spec := broker.QueueSpec{Name: r.PathValue("queue"), Durable: body.Durable, AutoDelete: body.AutoDelete}
-	if err := cmp.Or(err, arguments.Queue(&spec, props.Table(body.Arguments))); err != nil {
+	if err := cmp.Or(err, arguments.Queue(&spec, r.client.QueueArguments(spec.Name, props.Table(body.Arguments)))); err != nil {
 		return nil, err
 	}
 	return queueAnswer(r.client.DeclareQueue(spec, false))
@@ -67,7 +67,7 @@ func declareExchange(r *request) (any, error) {
 	}{Type: broker.Topic, Durable: true}
 	err := r.readSmall(&body)
 	spec := broker.ExchangeSpec{Name: r.PathValue("exchange"), Type: body.Type, Durable: body.Durable, AutoDelete: body.AutoDelete, Internal: body.Internal}
-	if err := cmp.Or(err, arguments.Exchange(&spec, props.Table(body.Arguments))); err != nil {
+	if err := cmp.Or(err, arguments.Exchange(&spec, r.client.ExchangeArguments(spec.Name, props.Table(body.Arguments)))); err != nil {
 		return nil, err
 	}
 	return done{}, conflict(r.client.DeclareExchange(spec, false))

@@ -65,14 +65,14 @@ func or(flag *bool, fallback bool) bool {
 }
 
 // apply changes the defaults in spec to what was given.
-func (s *shape) apply(spec broker.QueueSpec) (broker.QueueSpec, error) {
+func (s *shape) apply(client *broker.Client, spec broker.QueueSpec) (broker.QueueSpec, error) {
 	spec.Durable, spec.AutoDelete, spec.Exclusive = or(s.durable, spec.Durable), or(s.autoDelete, spec.AutoDelete), or(s.exclusive, spec.Exclusive)
-	err := arguments.Queue(&spec, s.arguments)
+	err := arguments.Queue(&spec, client.QueueArguments(spec.Name, s.arguments))
 	return spec, err
 }
 
 func (c *connection) declare(defaults broker.QueueSpec, s *shape) error {
-	spec, err := s.apply(defaults)
+	spec, err := s.apply(c.client, defaults)
 	if err == nil {
 		_, err = c.client.DeclareQueue(spec, false)
 	}
@@ -81,7 +81,7 @@ func (c *connection) declare(defaults broker.QueueSpec, s *shape) error {
 
 // declareForSend skips a declaration that repeats the last, so that its messages can share a batch.
 func (c *connection) declareForSend(name string, s *shape) (declared func() error, err error) {
-	spec, err := s.apply(broker.QueueSpec{Name: name, Durable: true})
+	spec, err := s.apply(c.client, broker.QueueSpec{Name: name, Durable: true})
 	if err != nil {
 		return nil, err
 	}
