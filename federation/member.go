@@ -6,8 +6,6 @@ package federation
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
-	"encoding/binary"
 	"fmt"
 	"log/slog"
 	"net"
@@ -130,7 +128,7 @@ func Join(config Config) (*Member, error) {
 	m.store.Update(func(tx *store.Tx) {
 		m.loadCurbs(tx)
 		m.engine, err = lanes.New(tx, lanes.Config{
-			Site: m.site, Epoch: newEpoch(), RelayBytes: relayBytes, Uncounted: SignalLane, Logger: m.logger,
+			Site: m.site, Epoch: lanes.NewEpoch(), RelayBytes: relayBytes, Uncounted: SignalLane, Logger: m.logger,
 			Deliver: func(tx *store.Tx, parcel lanes.Parcel) bool { return m.host.Deliver(tx, Parcel(parcel)) },
 			Release: func(tx *store.Tx, parcel lanes.Parcel) { m.host.Release(tx, Parcel(parcel)) },
 			Subject: m.host.Subject, Room: m.host.Changed, Wake: m.wake.raise, RoomBytes: m.host.RoomBytes,
@@ -167,18 +165,12 @@ func Join(config Config) (*Member, error) {
 	return m, nil
 }
 
-// newEpoch is random, so that a wiped, restored or cloned site never reuses a message's identity.
-func newEpoch() uint64 {
-	var random [8]byte
-	_, _ = rand.Read(random[:]) // it cannot fail
-	return binary.LittleEndian.Uint64(random[:]) | 1
-}
-
 // Close leaves the network. What is unacknowledged stays in the store.
 func (m *Member) Close() error {
 	err := m.mesh.Close()
 	m.stop()
 	m.running.Wait()
+	m.store.Update(m.engine.Seal)
 	_ = m.conn.Close()
 	return err
 }

@@ -11,12 +11,12 @@ import (
 
 // Rough wire sizes, for filling a batch.
 const (
-	pieceOverheadBytes = 6
+	pieceOverheadBytes = 8
 	runOverheadBytes   = 6
 )
 
-// Flows further apart than this, in marks, take turns, so that one that is catching up holds no other back.
-const straggleMarks = 2048
+// Flows further apart than this many pieces take turns, so that one that is catching up holds no other back.
+const stragglePieces = 1024
 
 // NextBatch fills batch with about limitBytes of what should go to a neighbour next, if anything should.
 func (e *Engine) NextBatch(tx *store.Tx, peer string, limitBytes int, batch *wire.Batch) bool {
@@ -65,7 +65,7 @@ func (e *Engine) probe(t *track, batch *wire.Batch) (unanswered bool) {
 	for _, f := range t.flows {
 		if f.state == mustProbe && len(batch.Claims) < wire.MaxClaims {
 			f.state = probing
-			batch.Claims = append(batch.Claims, e.claim(f))
+			batch.Claims = append(batch.Claims, f.outbound(e.claim(f)))
 		}
 		unanswered = unanswered || f.state == probing
 	}
@@ -90,7 +90,7 @@ func (c *candidate) advance(tx *store.Tx) {
 }
 
 // startsWith reports whether the candidate's head is a piece that has been read. The mark alone does not tell: a relay
-// may store one piece twice, and an origin that was turned back with its memory gives one mark to two pieces.
+// may store one piece twice, and an origin that was turned back with its memory may give one mark to two pieces.
 func (c *candidate) startsWith(tx *store.Tx, piece store.Entry, data []byte) bool {
 	switch {
 	case c.head.Mark != piece.Mark || c.head.Body.Size() != piece.Body.Size():
@@ -111,7 +111,7 @@ func (e *Engine) candidates(tx *store.Tx, t *track) []candidate {
 		if f.state != sending || f.cursor >= f.top || f.inFlightBytes > 0 && f.inFlightBytes >= f.creditBytes {
 			continue
 		}
-		if before := e.predecessor(f); before != nil && (before.state != sending || before.cursor < f.previous.Position) {
+		if before := e.predecessor(f); before != nil && (before.state != sending || before.cursor-before.base.Position < f.previous.Position) {
 			continue
 		}
 		c := candidate{flow: f, claim: e.claim(f), lastPiece: -1}
@@ -121,7 +121,9 @@ func (e *Engine) candidates(tx *store.Tx, t *track) []candidate {
 	if len(all) > 1 {
 		t.turn++
 		lead := all[t.turn%len(all)]
-		all = slices.DeleteFunc(all, func(c candidate) bool { return lead.more && c.more && c.head.Mark+straggleMarks < lead.head.Mark })
+		all = slices.DeleteFunc(all, func(c candidate) bool {
+			return lead.more && c.more && c.head.Mark+wire.NewMark(stragglePieces, 0, false) < lead.head.Mark
+		})
 	}
 	return all[:min(len(all), wire.MaxClaims)]
 }
@@ -177,7 +179,7 @@ func (e *Engine) fill(tx *store.Tx, l *link, t *track, limitBytes int, batch *wi
 	}
 	for _, c := range all {
 		if c.claim.Through > c.claim.From {
-			batch.Claims = append(batch.Claims, c.claim)
+			batch.Claims = append(batch.Claims, c.outbound(c.claim))
 			c.cursor, c.offered = c.claim.Through, max(c.offered, c.claim.Through)
 			c.inFlight = append(c.inFlight, flight{c.cursor, c.bytes})
 			c.inFlightBytes += c.bytes

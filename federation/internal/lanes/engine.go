@@ -91,6 +91,7 @@ type Engine struct {
 	unsynced     []*flow  // appended to in this transaction
 	replaced     []extent // in this transaction
 	cut          cutMessage
+	salt         uint64 // of the marks given in this transaction, or 0
 	local        map[*outbox]struct{}
 	expiries     expiries
 	checkAt      time.Duration // 0: none

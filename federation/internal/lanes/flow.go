@@ -2,6 +2,7 @@ package lanes
 
 import (
 	"errors"
+	"maps"
 	"slices"
 	"time"
 
@@ -40,8 +41,12 @@ type flow struct {
 	leading  int64         // pieces in the list that do not end a message
 	released uint64        // messages below the floor that were taken back, not delivered
 
-	renumbering bool   // and that is not yet on disk
-	overtakenTo uint64 // the furthest that neighbours have shown meanwhile, or 0
+	// See fork.go. All but the first are used only at the origin.
+	storedAs    uint64            // the epoch that names its list and its record
+	base        wire.Progress     // its floor when it last forked, from which its epoch's positions count
+	sealed      bool              // its epoch is known to have ended at written
+	forking     bool              // its new epoch is not yet on disk
+	skippedTags map[uint64]uint64 // by position
 
 	guests []*guest // neighbours that sent it, and want to hear of acknowledgements
 
@@ -119,7 +124,7 @@ func messageEnd(position uint64) uint64 {
 }
 
 func (e *Engine) addFlow(tx *store.Tx, box *outbox, epoch uint64) *flow {
-	f := &flow{flowKey: flowKey{wire.Stream{Origin: box.origin, Lane: box.laneKey.lane, Epoch: epoch}, box.to}, box: box}
+	f := &flow{flowKey: flowKey{wire.Stream{Origin: box.origin, Lane: box.laneKey.lane, Epoch: epoch}, box.to}, box: box, storedAs: epoch}
 	f.list = tx.List(f.storeKey())
 	if n := len(box.flows); n > 0 {
 		f.serial = box.flows[n-1].serial + 1
@@ -151,7 +156,7 @@ func (e *Engine) predecessor(f *flow) *flow {
 	key := f.flowKey
 	key.Epoch = f.previous.Epoch
 	// An origin may also relay a stale copy of an epoch that it has finished with; that is in another outbox.
-	if before := e.flows[key]; before != nil && before.box == f.box && before.floor.Position < f.previous.Position {
+	if before := e.flows[key]; before != nil && before.box == f.box && before.floor.Position-before.base.Position < f.previous.Position {
 		return before
 	}
 	return nil
@@ -166,6 +171,10 @@ func (e *Engine) acknowledge(tx *store.Tx, f *flow, acked wire.Progress) {
 	if acked.Position <= f.floor.Position {
 		return
 	}
+	if !f.isOwn() && e.isForked(tx, f, acked) {
+		e.restartFromFloor(tx, f) // nothing of the other history may follow what the destination has
+	}
+	maps.DeleteFunc(f.skippedTags, func(position, _ uint64) bool { return position <= acked.Position })
 	if f.leading > 0 {
 		for entry, ok := tx.Next(f.list, 0); ok && entry.Key <= acked.Position; entry, ok = tx.Next(f.list, entry.Key) {
 			if entry.Key%wire.Stride != 0 {
@@ -175,7 +184,7 @@ func (e *Engine) acknowledge(tx *store.Tx, f *flow, acked wire.Progress) {
 	}
 	before := f.list.Bytes()
 	tx.Trim(f.list, acked.Position)
-	f.floor = wire.Progress{Position: acked.Position, Missed: max(f.floor.Missed, acked.Missed), Damaged: max(f.floor.Damaged, acked.Damaged)}
+	f.floor = wire.Progress{Position: acked.Position, Missed: max(f.floor.Missed, acked.Missed), Damaged: max(f.floor.Damaged, acked.Damaged), Tag: acked.Tag}
 	f.top, f.written = max(f.top, acked.Position), max(f.written, acked.Position)
 	f.save(tx)
 	f.heard(acked.Position)

@@ -9,10 +9,6 @@ import (
 	"github.com/ferrymq/ferry/store"
 )
 
-// keptEpochs is how many tombstones a destination keeps for each lane of each
-// origin. A relay's stale copy of an epoch older than these would be delivered again.
-const keptEpochs = 4096
-
 // inbox is what this site has received on one lane of one origin.
 type inbox struct {
 	laneKey
@@ -24,10 +20,11 @@ type inbox struct {
 type epoch struct {
 	wire.Stream
 	serial    uint64
-	previous  uint64 // the epoch that it follows
-	started   bool   // its predecessor has been dealt with
-	forgotten bool   // its tombstone has gone
+	previous  wire.Ending // what it follows
+	started   bool        // its predecessor has been dealt with
+	forgotten bool        // its tombstone has gone
 	position  uint64
+	tag       uint64        // of the last whole message, or 0
 	missed    uint64        // skipped by the origin
 	damaged   uint64        // by the origin's disk
 	damagedAt time.Duration // when the last of those came; 0: never
@@ -40,16 +37,7 @@ type epoch struct {
 type arrivals struct{ received, dropped, lost, damaged uint64 }
 
 func (p *epoch) progress() wire.Progress {
-	return wire.Progress{Position: p.position / wire.Stride * wire.Stride, Missed: p.missed, Damaged: p.damaged}
-}
-
-func (in *inbox) find(id uint64) *epoch {
-	for _, each := range slices.Backward(in.epochs) {
-		if each.Epoch == id {
-			return each
-		}
-	}
-	return nil
+	return wire.Progress{Position: p.position / wire.Stride * wire.Stride, Missed: p.missed, Damaged: p.damaged, Tag: p.tag}
 }
 
 func (e *Engine) inbox(key laneKey) *inbox {
@@ -61,26 +49,6 @@ func (e *Engine) inbox(key laneKey) *inbox {
 	return in
 }
 
-func (in *inbox) ensure(tx *store.Tx, id uint64) *epoch {
-	if found := in.find(id); found != nil {
-		return found
-	}
-	added := &epoch{Stream: wire.Stream{Origin: in.origin, Lane: in.lane, Epoch: id}}
-	if n := len(in.epochs); n > 0 {
-		added.serial = in.epochs[n-1].serial + 1
-	}
-	if in.epochs = append(in.epochs, added); len(in.epochs) > keptEpochs {
-		gone, heir := in.epochs[0], in.epochs[1]
-		heir.counts = arrivals{heir.counts.received + gone.counts.received, heir.counts.dropped + gone.counts.dropped, heir.counts.lost + gone.counts.lost, heir.counts.damaged + gone.counts.damaged}
-		heir.save(tx)
-		tx.Delete(gone.storeKey())
-		gone.dropParts(tx)
-		gone.forgotten = true
-		in.epochs = slices.Delete(in.epochs, 0, 1)
-	}
-	return added
-}
-
 // arrive takes a claim for this site. The messages and the new position share one record, whichever path they came by.
 func (e *Engine) arrive(tx *store.Tx, g *guest, batch *wire.Batch, claim *wire.Claim) wire.Verdict {
 	in := e.inbox(laneKey{batch.Origin, batch.Lane})
@@ -90,6 +58,9 @@ func (e *Engine) arrive(tx *store.Tx, g *guest, batch *wire.Batch, claim *wire.C
 	here := g.epoch
 	if claim.From == claim.Through && claim.Floor.Position <= here.position {
 		return wire.Taking
+	}
+	if !here.started && len(batch.Via) > 0 && in.mayHaveForgotten(tx, claim.Previous.Epoch) {
+		return wire.Wait // only its origin knows whether it is new
 	}
 	if !here.started && !e.begin(tx, in, here, claim) {
 		return wire.Resend
@@ -104,6 +75,10 @@ func (e *Engine) arrive(tx *store.Tx, g *guest, batch *wire.Batch, claim *wire.C
 	}
 	now := tx.Now()
 	for position, index := range claim.Items {
+		if position == here.position && conflict(here.lastTag(tx), batch.Pieces[index].Tag()) {
+			here.rewind(tx) // the receipt then shows the sender which history this site has
+			return wire.Resend
+		}
 		if before := here.position; position > before && !e.takePiece(tx, here, position, batch, index, now) {
 			if here.position < before {
 				return wire.Resend
@@ -121,7 +96,7 @@ func (e *Engine) arrive(tx *store.Tx, g *guest, batch *wire.Batch, claim *wire.C
 // begin admits an epoch once its predecessor is finished.
 func (e *Engine) begin(tx *store.Tx, in *inbox, here *epoch, claim *wire.Claim) bool {
 	previous := claim.Previous
-	forked := slices.ContainsFunc(in.epochs, func(other *epoch) bool { return other.started && other.previous == previous.Epoch })
+	forked := slices.ContainsFunc(in.epochs, func(other *epoch) bool { return other.started && other.previous.Epoch == previous.Epoch })
 	if previous.Epoch != 0 {
 		before := in.find(previous.Epoch)
 		if !claim.PreviousDone && (before == nil || before.position < previous.Position) {
@@ -138,7 +113,7 @@ func (e *Engine) begin(tx *store.Tx, in *inbox, here *epoch, claim *wire.Claim) 
 		e.config.Logger.Warn("an origin's messages do not follow on from its earlier ones: it was wiped, restored or cloned",
 			"origin", in.origin, "lane", in.lane)
 	}
-	here.started, here.previous = true, previous.Epoch
+	here.started, here.previous = true, previous
 	return true
 }
 
@@ -150,7 +125,7 @@ func (e *Engine) jump(tx *store.Tx, here *epoch, floor wire.Progress) bool {
 		return false
 	}
 	lost := floor.Position/wire.Stride - here.position/wire.Stride
-	here.position = floor.Position
+	here.position, here.tag = floor.Position, floor.Tag
 	here.counts.lost += lost
 	here.lostAt = max(tx.Now(), 1)
 	here.dropParts(tx)
@@ -161,6 +136,9 @@ func (e *Engine) jump(tx *store.Tx, here *epoch, floor wire.Progress) bool {
 // moveTo advances past some delivered messages. Any others on the way were skipped.
 func (p *epoch) moveTo(position, delivered uint64) {
 	skipped := position/wire.Stride - p.position/wire.Stride - delivered
+	if skipped+delivered > 0 {
+		p.tag = 0
+	}
 	p.position, p.missed = position, p.missed+skipped
 	p.counts.received += delivered
 	p.counts.dropped += skipped
@@ -182,7 +160,7 @@ func (e *Engine) takePiece(tx *store.Tx, here *epoch, position uint64, batch *wi
 			return true
 		case position%wire.Stride != 0:
 			e.inbox(laneKey{here.Origin, here.Lane}).notePartial(tx, here)
-			tx.Append(parts, store.Entry{Key: position, Body: tx.Write(piece.Data)})
+			tx.Append(parts, store.Entry{Key: position, Mark: piece.Tag(), Body: tx.Write(piece.Data)})
 			here.moveTo(position, 0)
 			return true
 		default:
@@ -210,7 +188,17 @@ func (e *Engine) takePiece(tx *store.Tx, here *epoch, position uint64, batch *wi
 		here.dropParts(tx)
 	}
 	here.moveTo(position, 1)
+	here.tag = piece.Tag()
 	return true
+}
+
+// lastTag gives the tag of the piece at the epoch's position, or 0 if that is not known.
+func (p *epoch) lastTag(tx *store.Tx) uint64 {
+	if p.position%wire.Stride == 0 {
+		return p.tag
+	}
+	last, _ := tx.Next(tx.List(p.partsKey()), p.position-1)
+	return last.Mark
 }
 
 func (p *epoch) dropParts(tx *store.Tx) { tx.Drop(tx.List(p.partsKey())) }

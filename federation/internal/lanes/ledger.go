@@ -53,7 +53,10 @@ func (e *Engine) History(tx *store.Tx, lane, to string) (latest []Stretch, skipp
 		latest = append(latest, Stretch{box.last.Epoch, int64(box.last.Position / wire.Stride)})
 	}
 	for _, f := range box.flows {
-		latest = append(latest, Stretch{f.Epoch, int64(f.written / wire.Stride)})
+		if f.base.Position > 0 {
+			latest = append(latest, Stretch{f.previous.Epoch, int64(f.previous.Position / wire.Stride)})
+		}
+		latest = append(latest, Stretch{f.Epoch, int64((f.written - f.base.Position) / wire.Stride)})
 	}
 	rules := box.storedSkipRules(tx)
 	for i, name := range []string{"max_age", "drop-oldest", "keep latest"} {
@@ -96,8 +99,10 @@ func (e *Engine) Tally(origin, lane string, current uint64, latest []Stretch) (t
 		if !remembered[p.Epoch] {
 			continue
 		}
-		for ; byID[p.previous] != nil && !remembered[p.previous]; p = byID[p.previous] {
-			remembered[p.previous] = true
+		for ; byID[p.previous.Epoch] != nil && !remembered[p.previous.Epoch]; p = byID[p.previous.Epoch] {
+			if remembered[p.previous.Epoch] = true; p.previous.Position > 0 {
+				ends[p.previous.Epoch] = int64(p.previous.Position / wire.Stride)
+			}
 		}
 		if !p.started && p.position > 0 {
 			brokenAt = max(brokenAt, p.serial)
@@ -107,7 +112,7 @@ func (e *Engine) Tally(origin, lane string, current uint64, latest []Stretch) (t
 		switch {
 		case remembered[p.Epoch] || p.serial < brokenAt:
 			t.add(p, ends, current)
-		case p.previous != current: // or else the origin has restarted since it was asked
+		case p.previous.Epoch != current: // or else the origin has restarted since it was asked
 			t.Other += int64(p.counts.received)
 		}
 	}

@@ -99,7 +99,7 @@ func (e *Engine) attachAll(tx *store.Tx) {
 // attach puts a flow on the link that its route says.
 func (e *Engine) attach(tx *store.Tx, f *flow) {
 	var wanted *link
-	if e.isMember(f.to) {
+	if e.isMember(f.to) && !f.forking {
 		wanted = e.links[e.routes[f.to].Next]
 	}
 	if f.link == wanted {

@@ -69,6 +69,9 @@ func (e *Engine) CountRejected(tx *store.Tx, laneName string, to []string) {
 // Send puts a message on a lane, whatever Offer said. The transaction must end with Finish.
 func (e *Engine) Send(tx *store.Tx, laneName string, to []string, subject string, body store.Body, born time.Duration) {
 	l := e.ownLane(laneName)
+	if e.salt == 0 {
+		e.salt = newSalt()
+	}
 	whole := [1]store.Body{body}
 	first := l.sequence + 1
 	l.sequence += 1 + uint64(body.Size()/wire.PieceBytes)
@@ -90,7 +93,7 @@ func (e *Engine) Send(tx *store.Tx, laneName string, to []string, subject string
 		f.unsyncedBytes += int64(body.Size())
 		for i, piece := range pieces {
 			position := f.written - uint64(len(pieces)-1-i)
-			tx.Append(f.list, store.Entry{Key: position, Mark: (first+uint64(i))<<1 | wire.Bit(i > 0), Born: born, Body: piece})
+			tx.Append(f.list, store.Entry{Key: position, Mark: wire.NewMark(first+uint64(i), e.salt, i > 0), Born: born, Body: piece})
 		}
 		if len(pieces) > 1 {
 			f.leading += int64(len(pieces) - 1)
@@ -131,7 +134,7 @@ func (e *Engine) currentFlow(tx *store.Tx, box *outbox) *flow {
 		if newest.Epoch == e.config.Epoch {
 			return newest
 		}
-		previous = wire.Ending{Epoch: newest.Epoch, Position: newest.written}
+		previous = newest.ending()
 	}
 	f := e.addFlow(tx, box, e.config.Epoch)
 	f.previous, f.priority = previous, box.lane.rule.Priority
@@ -150,7 +153,7 @@ func (e *Engine) Finish(tx *store.Tx) {
 		batch[i] = extent{placed{f, f.written}, f.addedBytes}
 		f.unsynced, f.addedBytes = false, 0
 	}
-	e.unsynced, e.replaced, e.cut = e.unsynced[:0], nil, cutMessage{}
+	e.unsynced, e.replaced, e.cut, e.salt = e.unsynced[:0], nil, cutMessage{}, 0
 	tx.AfterSync(func(tx *store.Tx) {
 		e.skipReplaced(tx, replaced)
 		for _, p := range batch {
@@ -174,7 +177,7 @@ func (e *Engine) shrank(tx *store.Tx, box *outbox) {
 		box.closed.dropped += f.floor.Missed
 		box.closed.released += f.released
 		box.closed.damaged += f.floor.Damaged
-		box.last = wire.Ending{Epoch: f.Epoch, Position: f.written}
+		box.last = f.ending()
 		box.save(tx)
 		e.removeFlow(tx, f)
 	}

@@ -12,7 +12,7 @@ import (
 )
 
 // A record's key is a prefix and its names in wire form. Its value is a format
-// number and then varints. A flow's list has the same name as its record.
+// number and then varints, of which the later ones may be absent. A flow's list has the same name as its record.
 const (
 	flowPrefix   = "lanes/flow/"
 	outboxPrefix = "lanes/outbox/"
@@ -28,6 +28,7 @@ func storeKey(prefix string, epoch uint64, origin, lane, to string) string {
 }
 
 func (k flowKey) storeKey() string { return storeKey(flowPrefix, k.Epoch, k.Origin, k.Lane, k.to) }
+func (f *flow) storeKey() string   { return storeKey(flowPrefix, f.storedAs, f.Origin, f.Lane, f.to) }
 func (p *epoch) storeKey() string  { return storeKey(epochPrefix, p.Epoch, p.Origin, p.Lane, "") }
 func (p *epoch) partsKey() string  { return storeKey(partsPrefix, p.Epoch, p.Origin, p.Lane, "") }
 
@@ -38,7 +39,8 @@ func put(tx *store.Tx, key string, numbers ...uint64) {
 // save need not follow every append: the list's last key also says how far the flow goes.
 func (f *flow) save(tx *store.Tx) {
 	put(tx, f.storeKey(), wire.Bit(f.isOwn()), f.serial, uint64(f.priority), f.previous.Epoch, f.previous.Position,
-		f.floor.Position, f.floor.Missed, f.written, uint64(f.leading), f.released, wire.Bit(f.follows), f.floor.Damaged)
+		f.floor.Position, f.floor.Missed, f.written, uint64(f.leading), f.released, wire.Bit(f.follows), f.floor.Damaged,
+		f.floor.Tag, wire.Bit(f.sealed), f.Epoch^f.storedAs, f.base.Position, f.base.Missed, f.base.Damaged)
 }
 
 func (o *outbox) save(tx *store.Tx) {
@@ -47,8 +49,9 @@ func (o *outbox) save(tx *store.Tx) {
 }
 
 func (p *epoch) save(tx *store.Tx) {
-	put(tx, p.storeKey(), p.serial, p.previous, wire.Bit(p.started), p.position, p.missed,
-		p.counts.received, p.counts.dropped, p.counts.lost, uint64(p.lostAt), uint64(p.forkedAt), p.damaged, p.counts.damaged, uint64(p.damagedAt))
+	put(tx, p.storeKey(), p.serial, p.previous.Epoch, wire.Bit(p.started), p.position, p.missed,
+		p.counts.received, p.counts.dropped, p.counts.lost, uint64(p.lostAt), uint64(p.forkedAt), p.damaged, p.counts.damaged, uint64(p.damagedAt),
+		p.tag, p.previous.Position)
 }
 
 func (e *Engine) load(tx *store.Tx) error {
@@ -66,6 +69,9 @@ func (e *Engine) load(tx *store.Tx) error {
 			f.floor = wire.Progress{Position: r.Number(), Missed: r.Number()}
 			f.written, f.leading, f.released = max(r.Number(), f.list.Last()), int64(r.Number()), r.Number()
 			f.top, f.follows, f.floor.Damaged = f.written, r.Number() == 1, r.Number()
+			f.offered, f.floor.Tag, f.sealed = f.written, r.Optional(), r.Optional() == 1
+			e.rename(f, f.storedAs^r.Optional())
+			f.base = wire.Progress{Position: r.Optional(), Missed: r.Optional(), Damaged: r.Optional()}
 			if !f.isOwn() {
 				e.relayedBytes += f.list.Bytes()
 			}
@@ -78,10 +84,11 @@ func (e *Engine) load(tx *store.Tx) error {
 		},
 		epochPrefix: func(key flowKey, r *wire.Reader) {
 			p := &epoch{
-				Stream: key.Stream, serial: r.Number(), previous: r.Number(), started: r.Number() == 1, position: r.Number(), missed: r.Number(),
+				Stream: key.Stream, serial: r.Number(), previous: wire.Ending{Epoch: r.Number()}, started: r.Number() == 1, position: r.Number(), missed: r.Number(),
 				counts: arrivals{received: r.Number(), dropped: r.Number(), lost: r.Number()}, lostAt: time.Duration(r.Number()), forkedAt: time.Duration(r.Number()),
 			}
 			p.damaged, p.counts.damaged, p.damagedAt = r.Number(), r.Number(), time.Duration(r.Number())
+			p.tag, p.previous.Position = r.Optional(), r.Optional()
 			in := e.inbox(laneKey{key.Origin, key.Lane})
 			in.epochs = append(in.epochs, p)
 		},

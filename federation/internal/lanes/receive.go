@@ -28,9 +28,9 @@ type guest struct {
 	verdict wire.Verdict
 	owed    bool
 
-	// For a flow that ends here: its position as of the last claim that is on disk.
-	held  uint64
-	acked wire.Progress
+	// How the flow stood after the last claim; if it ends here, the last that is on disk.
+	held, heldTag uint64
+	acked         wire.Progress
 }
 
 func (g *guest) changed() {
@@ -94,14 +94,21 @@ func (e *Engine) Receive(tx *store.Tx, peer string, batch *wire.Batch) error {
 			l.waiting[g] = struct{}{}
 		}
 		if g.epoch == nil {
+			if f := g.flow; f != nil && (f.top > claim.Through || g.verdict != wire.Taking) {
+				g.held, g.heldTag = f.top, f.tagAt(tx, f.top) // the sender will resume from there
+			}
 			g.changed()
 			continue
 		}
 		// A receipt tells only of what is on disk. Were it to say that more is
 		// held, the neighbour would send nothing further and never hear of the rest.
 		held, acked := g.epoch.position, g.epoch.progress()
+		var heldTag uint64
+		if held != acked.Position {
+			heldTag = g.epoch.lastTag(tx)
+		}
 		tx.AfterSync(func(*store.Tx) {
-			g.held, g.acked = held, acked
+			g.held, g.heldTag, g.acked = held, heldTag, acked
 			g.changed()
 		})
 	}
@@ -124,6 +131,9 @@ func (e *Engine) NextReceipts(peer string, receipts []wire.Receipt) []wire.Recei
 		case g.flow != nil:
 			receipt.Held, receipt.Acked = g.flow.top, g.flow.floor
 			receipt.CreditBytes = uint64(min(max(e.relayRoom(g.flow), 0), windowBytes))
+		}
+		if receipt.Held == g.held {
+			receipt.HeldTag = g.heldTag
 		}
 		if g.verdict == wire.Resend {
 			receipt.CreditBytes = min(receipt.CreditBytes, firstWindowBytes) // it may well be refused again

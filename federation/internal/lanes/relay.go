@@ -63,8 +63,8 @@ func (e *Engine) relay(tx *store.Tx, g *guest, copies *relayCopies, claim *wire.
 	e.measureSpace(tx)
 	f := e.flows[g.flowKey]
 	if f == nil {
-		if g.Origin == e.config.Site && g.Epoch == e.config.Epoch {
-			return wire.Wait // forged, since this start has never sent it; and its name may yet be needed
+		if _, forked := tx.Get(g.storeKey()); forked || g.Origin == e.config.Site && g.Epoch == e.config.Epoch {
+			return wire.Wait // this site's own flow has that name in the store, or may yet need it
 		}
 		if f = e.startRelaying(tx, g.flowKey, claim.Previous); f == nil {
 			e.relayFull = true
@@ -105,8 +105,11 @@ func (e *Engine) relay(tx *store.Tx, g *guest, copies *relayCopies, claim *wire.
 
 	now, heldBytes, leading := tx.Now(), f.list.Bytes(), f.leading
 	for position, index := range claim.Items {
+		piece := batch.Pieces[index]
+		if position == f.top && conflict(f.tagAt(tx, position), piece.Tag()) {
+			return e.refuseFork(tx, f)
+		}
 		if position > f.top {
-			piece := batch.Pieces[index]
 			tx.Append(f.list, store.Entry{Key: position, Mark: piece.Mark, Born: now - piece.Age, Body: copies.body(tx, e.config.Site, index)})
 			if position%wire.Stride != 0 {
 				f.leading++
@@ -121,6 +124,25 @@ func (e *Engine) relay(tx *store.Tx, g *guest, copies *relayCopies, claim *wire.
 	}
 	e.grew(tx, f)
 	return wire.Taking
+}
+
+// refuseFork answers a sender whose history is not the one that this relay holds. The destination's
+// acknowledgement will show that to the origin. An unfinished message brings none, so it is given up.
+func (e *Engine) refuseFork(tx *store.Tx, f *flow) wire.Verdict {
+	if f.canShrink() {
+		e.relayFull = true
+		return wire.Wait
+	}
+	e.restartFromFloor(tx, f)
+	return wire.Resend
+}
+
+// restartFromFloor forgets a relay's copy of a flow.
+func (e *Engine) restartFromFloor(tx *store.Tx, f *flow) {
+	e.refetch(tx, f, f.floor.Position)
+	if f.link != nil {
+		e.startAttempt(f, sending, f.floor.Position)
+	}
 }
 
 func (e *Engine) relayOutbox(key outboxKey) *outbox {

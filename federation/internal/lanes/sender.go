@@ -68,9 +68,18 @@ func (f *flow) schedule() {
 	}
 }
 
+// resumeAt is where a receipt lets the sender go on from. Unless the neighbour's last piece is known
+// to be this site's own, it is sent again, so that the neighbour sees whether the two have one history.
+func (f *flow) resumeAt(tx *store.Tx, r wire.Receipt) uint64 {
+	if r.HeldTag != 0 && r.HeldTag == f.tagAt(tx, r.Held) {
+		return r.Held
+	}
+	return min(max(r.Held, 1)-1, f.top)
+}
+
 // heard notes that the neighbour needs nothing up to a position.
 func (f *flow) heard(held uint64) {
-	f.cursor = max(f.cursor, held)
+	f.cursor = max(f.cursor, f.floor.Position)
 	landed := 0
 	for ; landed < len(f.inFlight) && f.inFlight[landed].through <= held; landed++ {
 		f.inFlightBytes -= f.inFlight[landed].bytes
@@ -78,7 +87,7 @@ func (f *flow) heard(held uint64) {
 	if f.inFlight = f.inFlight[landed:]; landed > 0 {
 		f.link.landings++
 	}
-	if landed > 0 || held == f.floor.Position && held == f.top {
+	if landed > 0 || held >= f.top && f.floor.Position == f.top {
 		f.quietSince, f.patience = 0, 0
 	}
 }
@@ -90,27 +99,24 @@ func (e *Engine) Receipts(tx *store.Tx, peer string, receipts []wire.Receipt) {
 		if f == nil || receipt.To != peer && !e.network.Relays[peer] {
 			continue
 		}
-		if !e.catchUp(tx, f, max(receipt.Held, receipt.Acked.Position)) {
+		if receipt = f.inbound(receipt); f.isOwn() && e.isForked(tx, f, receipt.Acked) {
+			e.fork(tx, f)
 			continue
 		}
 		if f.link != nil && f.link.peer == peer && receipt.Attempt == f.attempt {
-			e.follow(f, receipt)
+			e.follow(tx, f, receipt)
 		}
 		e.acknowledge(tx, f, receipt.Acked)
 	}
 }
 
-func (e *Engine) follow(f *flow, receipt wire.Receipt) {
-	held := receipt.Held
-	if f.isOwn() {
-		held = min(held, f.top)
-	}
+func (e *Engine) follow(tx *store.Tx, f *flow, receipt wire.Receipt) {
 	wasProbing, wasWaiting := f.state == probing, f.state == waiting
 	switch receipt.Verdict {
 	case wire.Wait:
 		f.state = waiting
 	case wire.Resend:
-		e.startAttempt(f, sending, held)
+		e.startAttempt(f, sending, f.resumeAt(tx, receipt))
 		if before := e.predecessor(f); before != nil && before.state == sending {
 			e.startAttempt(before, mustProbe, before.floor.Position) // that may be what the neighbour lacks
 		}
@@ -118,7 +124,10 @@ func (e *Engine) follow(f *flow, receipt wire.Receipt) {
 		if wasProbing {
 			f.state = sending
 		}
-		f.heard(held)
+		if f.cursor < receipt.Held {
+			f.cursor = max(f.cursor, f.resumeAt(tx, receipt))
+		}
+		f.heard(receipt.Held)
 	}
 	f.creditBytes = receipt.CreditBytes
 	if wasProbing {

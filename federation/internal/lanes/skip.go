@@ -48,6 +48,8 @@ func (f *flow) skip(tx *store.Tx, end uint64) {
 		tx.Remove(f.list, entry.Key)
 		if entry.Key != end {
 			f.leading--
+		} else {
+			f.keepTag(entry)
 		}
 	}
 	// Otherwise the list itself says how far the flow was written.

@@ -48,9 +48,28 @@ type Batch struct {
 
 // Piece is a message, or part of a large one.
 type Piece struct {
-	Mark uint64 // twice its number in the stream, plus 1 if it continues the piece before it
+	Mark uint64 // see NewMark
 	Age  time.Duration
 	Data []byte // empty if the origin's copy is damaged
+}
+
+// saltBits is how many bits of a mark are random.
+const saltBits = 24
+
+// NewMark makes a piece's mark from its number in the stream, some random bits, and whether it continues the piece before it.
+func NewMark(number, salt uint64, continues bool) uint64 {
+	return (number<<saltBits|salt%(1<<saltBits))<<1 | Bit(continues)
+}
+
+// Tag is the random part of a mark, which tells apart two pieces that were given one position. It is never 0.
+func Tag(mark uint64) uint64 { return mark>>1%(1<<saltBits) + 1 }
+
+// Tag is that of the piece's mark, or 0 if the piece stands in for a damaged one.
+func (p Piece) Tag() uint64 {
+	if len(p.Data) == 0 {
+		return 0
+	}
+	return Tag(p.Mark)
 }
 
 // Continues reports whether the piece is a later part of a message.
@@ -67,6 +86,7 @@ type Progress struct {
 	Position uint64 // a whole number of messages
 	Missed   uint64 // messages up to there that the origin had skipped
 	Damaged  uint64 // and those that its disk had damaged
+	Tag      uint64 // of the piece at Position, or 0 if that is not known
 }
 
 // Claim says: these runs are everything in (From, Through] for To. One that
@@ -132,7 +152,7 @@ func readProgress(r *Reader) Progress {
 		r.fail("an acknowledgement is out of range")
 		return Progress{}
 	}
-	return Progress{messages * Stride, missed, damaged}
+	return Progress{Position: messages * Stride, Missed: missed, Damaged: damaged}
 }
 
 // Append appends the batch's wire form.
@@ -152,13 +172,13 @@ func (b *Batch) Append(dst []byte) []byte {
 			dst = AppendNumbers(dst, run.PositionStep, run.PieceStep, run.Count)
 		}
 	}
-	return dst
+	return appendOptional(dst, len(b.Claims), func(i int) uint64 { return b.Claims[i].Floor.Tag })
 }
 
 const maxAgeMillis = 100 * 365 * 24 * 3600 * 1000
 
 // Decode reads and checks a batch, reusing b's slices. The pieces point into data.
-// Bytes after the last claim are for later releases, and are ignored.
+// Bytes after the last field are for later releases, and are ignored.
 func (b *Batch) Decode(data []byte) error {
 	r := NewReader(data)
 	*b = Batch{
@@ -178,6 +198,9 @@ func (b *Batch) Decode(data []byte) error {
 			items += run.Count
 		}
 		b.Claims = append(b.Claims, claim)
+	}
+	for i := range b.Claims {
+		b.Claims[i].Floor.Tag = r.Optional()
 	}
 	if items > MaxItems {
 		r.fail("a batch lists too many pieces")

@@ -66,6 +66,26 @@ func (r *Reader) Number() uint64 {
 	return number
 }
 
+// Optional reads a number that an earlier release did not write, and gives 0 if it is absent.
+func (r *Reader) Optional() uint64 {
+	if len(r.rest) == 0 {
+		return 0
+	}
+	return r.Number()
+}
+
+// appendOptional appends one number for each of count items, leaving out the zeros at the end.
+// They must be written once a field is added after them.
+func appendOptional(dst []byte, count int, number func(i int) uint64) []byte {
+	for count > 0 && number(count-1) == 0 {
+		count--
+	}
+	for i := range count {
+		dst = binary.AppendUvarint(dst, number(i))
+	}
+	return dst
+}
+
 // Count reads how many items follow, each of which takes at least a byte.
 func (r *Reader) Count(limit int) int {
 	count := r.Number()

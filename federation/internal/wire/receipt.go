@@ -17,6 +17,7 @@ type Receipt struct {
 	Attempt     uint64
 	Verdict     Verdict
 	Held        uint64   // the neighbour needs nothing up to this position
+	HeldTag     uint64   // of the piece there, or 0
 	Acked       Progress // the destination has it on disk
 	CreditBytes uint64   // how much may be on its way beyond Held
 }
@@ -31,17 +32,22 @@ func AppendReceipts(dst []byte, receipts []Receipt) []byte {
 		dst = AppendNumbers(AppendNames(r.append(dst), r.To),
 			r.Attempt, uint64(r.Verdict), r.Held, r.Acked.Position/Stride, r.Acked.Missed, r.Acked.Damaged, r.CreditBytes)
 	}
-	return dst
+	return appendOptional(dst, 2*len(receipts), func(i int) uint64 {
+		return [2]uint64{receipts[i/2].Acked.Tag, receipts[i/2].HeldTag}[i%2]
+	})
 }
 
-// DecodeReceipts appends the receipts in data. Bytes after the last are for later releases, and are ignored.
+// DecodeReceipts appends the receipts in data. Bytes after the last field are for later releases, and are ignored.
 func DecodeReceipts(into []Receipt, data []byte) ([]Receipt, error) {
-	r := NewReader(data)
+	r, first := NewReader(data), len(into)
 	for range r.Count(MaxReceipts) {
 		into = append(into, Receipt{
 			Stream: readStream(r), To: r.Name(), Attempt: r.Number(), Verdict: Verdict(r.Number()),
 			Held: r.Number(), Acked: readProgress(r), CreditBytes: r.Number(),
 		})
+	}
+	for i := first; i < len(into); i++ {
+		into[i].Acked.Tag, into[i].HeldTag = r.Optional(), r.Optional()
 	}
 	return into, r.Err()
 }

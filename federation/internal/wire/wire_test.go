@@ -16,12 +16,12 @@ var (
 		Stream: sampleStream, Priority: 1, TopologyVersion: 3, Via: []string{"hub"},
 		Pieces: []Piece{{Mark: 10, Age: time.Second, Data: []byte("one")}, {Mark: 14, Data: []byte("two")}},
 		Claims: []Claim{
-			{To: "dc", Attempt: 2, Previous: Ending{5, 9 * Stride}, PreviousDone: true, Floor: Progress{2 * Stride, 1, 0},
+			{To: "dc", Attempt: 2, Previous: Ending{5, 9 * Stride}, PreviousDone: true, Floor: Progress{Position: 2 * Stride, Missed: 1, Damaged: 0},
 				From: 3 * Stride, Through: 6 * Stride, Runs: []Run{{Stride, 1, 2}}},
 			{To: "ship", Attempt: 4},
 		},
 	}
-	sampleReceipts = []Receipt{{Stream: sampleStream, To: "dc", Attempt: 2, Verdict: Wait, Held: 4*Stride - 1, Acked: Progress{3 * Stride, 1, 2}, CreditBytes: 300}}
+	sampleReceipts = []Receipt{{Stream: sampleStream, To: "dc", Attempt: 2, Verdict: Wait, Held: 4*Stride - 1, Acked: Progress{Position: 3 * Stride, Missed: 1, Damaged: 2}, CreditBytes: 300}}
 )
 
 // Neighbouring releases read these bytes, so they must never change.
@@ -39,15 +39,29 @@ func TestFormatIsFixedAndLeavesRoomToGrow(t *testing.T) {
 		t.Errorf("batch:\n got %s\nwant %s", got, batchHex)
 	}
 	var batch Batch
-	if err := batch.Decode(append(encoded, "later"...)); err != nil || !reflect.DeepEqual(batch, sampleBatch) {
+	if err := batch.Decode(append(encoded, "\x00\x00later"...)); err != nil || !reflect.DeepEqual(batch, sampleBatch) {
 		t.Errorf("decoded %+v, %v", batch, err)
 	}
 	encoded = AppendReceipts(nil, sampleReceipts)
 	if got := hex.EncodeToString(encoded); got != receiptsHex {
 		t.Errorf("receipts:\n got %s\nwant %s", got, receiptsHex)
 	}
-	if receipts, err := DecodeReceipts(nil, append(encoded, "later"...)); err != nil || !slices.Equal(receipts, sampleReceipts) {
+	if receipts, err := DecodeReceipts(nil, append(encoded, "\x00\x00later"...)); err != nil || !slices.Equal(receipts, sampleReceipts) {
 		t.Errorf("decoded %+v, %v", receipts, err)
+	}
+}
+
+func TestTagsFollowTheFieldsThatEveryReleaseReads(t *testing.T) {
+	batch, receipts := sampleBatch, slices.Clone(sampleReceipts)
+	batch.Claims = slices.Clone(batch.Claims)
+	batch.Claims[0].Floor.Tag, receipts[0].Acked.Tag, receipts[0].HeldTag = 7, 8, 9
+	var decoded Batch
+	if encoded := batch.Append(nil); hex.EncodeToString(encoded) != batchHex+"07" || decoded.Decode(encoded) != nil || !reflect.DeepEqual(decoded, batch) {
+		t.Errorf("the batch %x was read as %+v", encoded, decoded)
+	}
+	encoded := AppendReceipts(nil, receipts)
+	if got, err := DecodeReceipts(nil, encoded); hex.EncodeToString(encoded) != receiptsHex+"0809" || err != nil || !slices.Equal(got, receipts) {
+		t.Errorf("the receipts %x were read as %+v, %v", encoded, got, err)
 	}
 }
 
