@@ -144,8 +144,8 @@ func (s *Status) addIntake(self string, in lanes.Intake, now time.Duration) {
 
 func (s *Status) addFork(h lanes.Holding, now time.Duration) {
 	if h.ForkedAt != 0 && now-h.ForkedAt < incidentShownFor {
-		s.problem("origin-forked", h.Origin, "%s has more of lane %q than %s has sent: the running node was copied or turned back with its memory, "+
-			"so messages from around then may be repeated or lost", h.To, h.Lane, h.Origin).onLane(h.Lane, h.To).ForSeconds = (now - h.ForkedAt).Seconds()
+		s.problem("origin-forked", h.Origin, "%s has messages of lane %q that %s did not send: the running node was copied or turned back with its memory, "+
+			"so messages from before then may arrive twice", h.To, h.Lane, h.Origin).onLane(h.Lane, h.To).ForSeconds = (now - h.ForkedAt).Seconds()
 	}
 }
 
