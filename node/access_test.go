@@ -138,8 +138,8 @@ func TestRolesAndVhostsOfAStandaloneBroker(t *testing.T) {
 	_, err := rabbit.DialConfig("amqp://admin:"+testPassword+"@"+listeners.AMQP, rabbit.Config{Vhost: "shop"})
 	expectCode(t, err, rabbit.NotAllowed, "access to vhost 'shop' refused")
 
-	// A STOMP client sends the name that it dialled, which must not be taken for a forbidden vhost.
-	for host, want := range map[string]string{"localhost": "CONNECTED\n", "shop": "ERROR\n"} {
+	// A STOMP client sends the name that it dialled, and the answer must not tell whether that is a vhost.
+	for host, want := range map[string]string{"localhost": "CONNECTED\n", "shop": "CONNECTED\n", "/shop": "ERROR\n"} {
 		conn, err := net.Dial("tcp", listeners.STOMP)
 		check(t, err)
 		_, err = io.WriteString(conn, "CONNECT\nhost:"+host+"\nlogin:admin\npasscode:"+testPassword+"\n\n\x00")

@@ -30,6 +30,7 @@ type place struct {
 type explainer struct {
 	*Topology
 	fields   match.Fields
+	retained bool
 	outlets  map[resource][]outlet
 	paths    map[int]map[string]Path
 	pending  []journey // copies that a shovel or a binding has just put somewhere
@@ -55,6 +56,7 @@ func (t *Topology) Explain(question Question) (Explanation, error) {
 	}
 	e := &explainer{Topology: t, fields: question.Fields, outlets: t.outlets(), paths: map[int]map[string]Path{},
 		visited: map[place]bool{}, reasonAt: map[string]int{}, found: []Delivery{}}
+	e.retained = question.Fields != nil && fmt.Sprint(question.Fields.Field("x-ferry-retain")) == "true"
 	switch fault, fix := t.absence(start.resource, t.newSet(origin)); {
 	case fault == "" && t.exchangeAt(start.resource, origin).Internal:
 		e.because(fmt.Sprintf("%s is internal, so clients may not publish to it", start.resource), origin)
@@ -96,6 +98,12 @@ func (e *explainer) publish(j journey) {
 		e.visited[arrived.place] = true
 		routed, bound, matched := e.route(arrived)
 		sent := matched || !arrived.onDemand
+		switch {
+		case e.setsValue(j):
+			e.because("it is kept as the retained value of its key, whatever is bound", arrived.site)
+		case !sent && len(j.rules) == 0:
+			e.because("demand holds it back until a client binds for it, but never holds back a retained value (header x-ferry-retain=true)", arrived.site)
+		}
 		carried = carried || sent && arrived.site != j.site
 		if sent && !matched {
 			unrouted = append(unrouted, arrived)
@@ -125,6 +133,11 @@ func (e *explainer) publish(j journey) {
 			e.because(fmt.Sprintf("%s is shared, so it gets the message once, at the nearest site that is up", q.resource), q.site)
 		}
 	}
+}
+
+// setsValue reports whether a copy is the published message, and retained. Bindings and shovels pass on the message alone.
+func (e *explainer) setsValue(j journey) bool {
+	return e.retained && len(j.rules) == 0
 }
 
 // divert hands a copy that nothing took to its exchange's alternate, if there is one.
@@ -165,7 +178,11 @@ func (e *explainer) federate(j journey) (arrivals []journey) {
 		}
 		slices.Reverse(rules)
 		arrived := e.travel(j, site, f.rules[v.first].lane.Name, rules...)
-		if arrived.onDemand = firm[site].trail == nil; arrived.onDemand {
+		switch onDemand := firm[site].trail == nil; {
+		case onDemand && e.setsValue(j):
+			arrived.notes = extended(arrived.notes, "sent whatever the demand, because it is retained")
+		case onDemand:
+			arrived.onDemand = true
 			arrived.notes = extended(arrived.notes, "sent on demand, because a binding there wants it")
 		}
 		arrivals = append(arrivals, arrived)

@@ -22,6 +22,10 @@ shovel = [
   { from = { site = "a", exchange = "x", key = "loop" }, to = { site = "a", exchange = "x" } },
 ]`)
 	shops := retail(t)
+	quiet, _ := Parse("quiet.toml", []byte(`network = "n"
+site.a.address = "127.0.0.1:7001"
+site.b.address = "127.0.0.1:7002"
+federation = [{ exchange = "amq.topic", across = "*", demand = true }]`))
 	for _, c := range []struct {
 		topology        *Topology
 		question        Question
@@ -36,6 +40,9 @@ shovel = [
 		{shops, Question{"shop-09", "", "", "returns", nil}, "returns[shop-09 newyork] returns[shop-09]", "the nearest that is up"},
 		{shops, Question{"aurora", "", "", "returns", nil}, "", "does not exist at aurora"},
 		{chain, Question{"a", "", "x", "to.all", nil}, "q[a] q[a b] q[a c]", "sent on demand"},
+		{chain, Question{"a", "", "x", "to.all", fieldMap{"x-ferry-retain": true}}, "q[a] q[a b] q[a c]", "sent whatever the demand"},
+		{quiet, Question{"a", "", "amq.topic", "k", nil}, "", "at b, demand holds it back until a client binds for it, but never holds back a retained value"},
+		{quiet, Question{"a", "", "amq.topic", "k", fieldMap{"x-ferry-retain": "true"}}, "", "at a, b, it is kept as the retained value"},
 		{chain, Question{"b", "", "x", "to.all", nil}, "q[b] q[b c]", "max_hops is 1"},
 		{chain, Question{"a", "", "x", "deep", nil}, "inner[a b c]", `federation "yy"`},
 		{chain, Question{"c", "", "x", "old", nil}, "q[c a] q[c a b]", `key   "to.c.old"`},

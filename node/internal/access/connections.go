@@ -93,6 +93,17 @@ func (g *Gate) review(tx *store.Tx) {
 	}
 }
 
+// closeWithdrawn ends the connections whose tokens were signed with a key that the issuer no longer has.
+func (g *Gate) closeWithdrawn() {
+	g.mutex.Lock()
+	defer g.mutex.Unlock()
+	for _, c := range g.live {
+		if c.who.token != nil && !g.issuer.honours(c.who.token.grant) {
+			go c.Close(errTokenWithdrawn.Error()) // it may enter the store
+		}
+	}
+}
+
 // Renew gives a connection that logged in with a token another one, for the same user. After an error the old one holds.
 func (g *Gate) Renew(ctx context.Context, client *broker.Client, secret string) error {
 	g.mutex.Lock()

@@ -54,7 +54,11 @@ func New(core *broker.Broker) *Gate {
 }
 
 // Configure gives the gate a log, and an issuer of tokens or nil. It comes before any client.
-func (g *Gate) Configure(logger *slog.Logger, issuer *Issuer) { g.logger, g.issuer = logger, issuer }
+func (g *Gate) Configure(logger *slog.Logger, issuer *Issuer) {
+	if g.logger, g.issuer = logger, issuer; issuer != nil {
+		issuer.onWithdrawal(g.closeWithdrawn)
+	}
+}
 
 // Connect is Login and then Open.
 func (g *Gate) Connect(ctx context.Context, a Attempt) (*broker.Client, error) {
@@ -138,9 +142,7 @@ func (g *Gate) guestOnly(known *users) bool { return len(known.byName) == 0 && g
 // Open admits a client that has logged in to a.Vhost. Closing the client takes it off the list of connections.
 func (g *Gate) Open(who *Identity, a Attempt) (*broker.Client, error) {
 	// Asked first, so that the refusal reads the same whether the vhost exists or not.
-	if _, err := g.permit(who, a.Vhost); errors.Is(err, ErrForbidden) && !g.core.HasVhost(a.Vhost) {
-		return nil, Refuse(errors.Join(ErrForbidden, ErrNoVhost), "%v", err)
-	} else if err != nil {
+	if _, err := g.permit(who, a.Vhost); err != nil {
 		return nil, err
 	}
 	client, err := g.core.Admit(a.Vhost)
@@ -166,8 +168,11 @@ func (g *Gate) authorize(client *broker.Client, who *Identity, vhost string) (er
 	return err
 }
 
-// PermitOf is what a user who has no connection may do now.
-func (g *Gate) PermitOf(user, vhost string) broker.Permit {
+// PermitOf is what a user who has no connection may do now. One who came with a token is judged by its grant.
+func (g *Gate) PermitOf(user, vhost string, grant []byte) broker.Permit {
+	if grant != nil {
+		return g.issuer.recheck(grant).in(vhost).permit(user, grant)
+	}
 	permit, _ := g.permit(&Identity{User: user, guest: user == guest && g.guestOnly(g.users.Load())}, vhost)
 	return permit
 }
@@ -181,8 +186,11 @@ func (g *Gate) permit(who *Identity, vhost string) (broker.Permit, error) {
 		if !time.Now().Before(who.token.expires) {
 			return permit, errTokenExpired
 		}
+		if !g.issuer.honours(who.token.grant) {
+			return permit, errTokenWithdrawn
+		}
 		if scopes := who.token.scopes.in(vhost); len(scopes) > 0 {
-			return scopes.permit(who.User), nil
+			return scopes.permit(who.User, who.token.grant.encode()), nil
 		}
 	case who.guest && g.guestOnly(known):
 		return broker.Permit{User: guest}, nil

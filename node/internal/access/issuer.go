@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -51,11 +52,13 @@ type Issuer struct {
 	stop       context.CancelFunc
 	running    sync.WaitGroup
 
-	mutex   sync.Mutex
-	keys    []jose.JSONWebKey
-	fault   error         // of the latest fetch
-	asked   time.Time     // when a token last caused one
-	fetched chan struct{} // closed when the fetch that is wanted or under way ends; nil between fetches
+	mutex       sync.Mutex
+	keys        []jose.JSONWebKey
+	thumbprints []string      // of the keys
+	withdrawn   func()        // is called once a key has gone; may be nil
+	fault       error         // of the latest fetch
+	asked       time.Time     // when a token last caused one
+	fetched     chan struct{} // closed when the fetch that is wanted or under way ends; nil between fetches
 }
 
 // StartIssuer loads the keys that are at hand, and refreshes them in the background until Close.
@@ -74,7 +77,8 @@ func StartIssuer(options IssuerOptions) (*Issuer, error) {
 	options.Store.Update(func(tx *store.Tx) {
 		stored, _ := tx.Get(keysName)
 		if text, ours := bytes.CutPrefix(stored, i.source()); ours {
-			i.keys, _ = parseKeys(text) // they were parsed before they were stored
+			keys, _ := parseKeys(text) // they were parsed before they were stored
+			i.setKeys(keys)
 		}
 	})
 	ctx, stop := context.WithCancel(context.Background())
@@ -179,10 +183,28 @@ func (i *Issuer) refresh(ctx context.Context) error {
 			tx.AfterSync(func(*store.Tx) {}) // asks for the sync
 		}
 	})
+	i.setKeys(keys)
+	return nil
+}
+
+func (i *Issuer) setKeys(keys []jose.JSONWebKey) {
+	var thumbprints []string
+	for _, key := range keys {
+		thumbprints = append(thumbprints, thumbprint(key))
+	}
+	i.mutex.Lock()
+	before, withdrawn := i.thumbprints, i.withdrawn
+	i.keys, i.thumbprints = keys, thumbprints
+	i.mutex.Unlock()
+	if withdrawn != nil && slices.ContainsFunc(before, func(old string) bool { return !slices.Contains(thumbprints, old) }) {
+		withdrawn()
+	}
+}
+
+func (i *Issuer) onWithdrawal(withdrawn func()) {
 	i.mutex.Lock()
 	defer i.mutex.Unlock()
-	i.keys = keys
-	return nil
+	i.withdrawn = withdrawn
 }
 
 // parseKeys passes over the keys that it cannot use, as RFC 7517 asks.

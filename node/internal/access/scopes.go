@@ -54,8 +54,8 @@ func (all scopes) in(vhost string) scopes {
 	return slices.DeleteFunc(slices.Clone(all), func(s scope) bool { return !s.vhost.matches(vhost) })
 }
 
-func (all scopes) permit(user string) broker.Permit {
-	permit := broker.Permit{User: user, ByToken: true, Allows: func(access broker.Access, name string) bool {
+func (all scopes) permit(user string, grant []byte) broker.Permit {
+	permit := broker.Permit{User: user, Grant: grant, Allows: func(access broker.Access, name string) bool {
 		return slices.ContainsFunc(all, func(s scope) bool { return s.access == access && s.name.matches(name) })
 	}}
 	if slices.ContainsFunc(all, func(s scope) bool { return !slices.Equal(s.key, wildcard{"", ""}) }) {

@@ -28,6 +28,7 @@ func Algorithms() []string {
 
 // token is what a checked JWT grants.
 type token struct {
+	grant   *grant
 	scopes  scopes
 	expires time.Time
 }
@@ -51,7 +52,9 @@ func (i *Issuer) identify(ctx context.Context, text string) (*Identity, error) {
 	var standard jwt.Claims
 	var all map[string]any
 	header := parsed.Headers[0]
+	var signer jose.JSONWebKey
 	verifies := func(key jose.JSONWebKey) bool {
+		signer = key
 		fits := (header.KeyID == "" || key.KeyID == "" || key.KeyID == header.KeyID) && (key.Algorithm == "" || key.Algorithm == header.Algorithm)
 		return fits && parsed.Claims(key.Key, &standard, &all) == nil
 	}
@@ -75,14 +78,17 @@ func (i *Issuer) identify(ctx context.Context, text string) (*Identity, error) {
 	if name == "" || len(name) > maxNameBytes || strings.ContainsFunc(name, unicode.IsControl) {
 		return nil, Refuse(ErrCredentials, "the token's claim %q is not a user's name", cmp.Or(i.options.UserClaim, "sub"))
 	}
-	texts := words(all["scope"])
-	if i.options.ScopesClaim != "" {
-		texts = append(texts, words(claim(all, i.options.ScopesClaim))...)
+	g := &grant{
+		Issuer: i.options.Issuer, Audience: i.options.Audience, Algorithm: jose.SignatureAlgorithm(header.Algorithm), Key: thumbprint(signer),
+		Scopes: words(all["scope"]), ScopesClaim: i.options.ScopesClaim,
 	}
-	granted, role := readScopes(texts, i.options.ScopePrefix)
+	if g.ScopesClaim != "" {
+		g.MoreScopes = words(claim(all, g.ScopesClaim))
+	}
+	granted, role := i.scopesOf(g)
 	// From here on its time runs on the monotonic clock.
 	expires := time.Now().Add(standard.Expiry.Time().Sub(now))
-	return &Identity{User: name, Role: role, token: &token{scopes: granted, expires: expires}}, nil
+	return &Identity{User: name, Role: role, token: &token{grant: g, scopes: granted, expires: expires}}, nil
 }
 
 func (i *Issuer) checkClaims(claims jwt.Claims, now time.Time) error {

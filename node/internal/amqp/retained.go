@@ -17,7 +17,7 @@ func (c *connection) bindQueue(spec broker.BindingSpec) error {
 	if err := c.client.Bind(withoutRetained(spec)); err != nil || asked != true {
 		return err
 	}
-	return c.retained.Queue(c.ctx, c.client, spec.Source, spec.Key, spec.Target, broker.MarkRetained(spec))
+	return c.retained.Follow(c.ctx, c.client, withoutRetained(spec))
 }
 
 func (c *connection) unbindQueue(spec broker.BindingSpec) error {

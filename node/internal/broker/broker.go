@@ -40,6 +40,7 @@ type Broker struct {
 	routingPass uint64  // marks the exchanges and queues that the current routing has reached
 	header      []byte  // scratch for encoding
 	stamps      stampCache
+	refreshes   refreshes
 
 	touched         []*Queue     // changed in this transaction
 	deadLetters     []deadLetter // to be routed before this transaction ends
@@ -124,6 +125,7 @@ func (b *Broker) Finish(tx *store.Tx) {
 	}
 	var unsynced []pending
 	now := tx.Now()
+	b.refreshes.flush(tx)
 	for len(b.touched) > 0 || len(b.deadLetters) > 0 {
 		b.routeDeadLetters(tx)
 		for i := 0; i < len(b.touched); i++ {

@@ -28,6 +28,8 @@ type binding struct {
 	exchange *exchange // the target
 	byClient bool
 	declared bool // by the topology
+
+	wantsRetained bool // a client has asked for its retained values
 }
 
 func knownType(name string) bool {

@@ -17,8 +17,8 @@ type Mailboxes struct {
 	permits Permits
 }
 
-// Permits says what one of the node's own users may do now. It runs under the store's lock.
-type Permits func(user, vhost string) Permit
+// Permits says what a user who has no connection may do now. The grant is that of its last Permit. It runs under the store's lock.
+type Permits func(user, vhost string, grant []byte) Permit
 
 // mailbox is a private queue with its bindings, and the little that its client must not lose with a connection.
 type mailbox struct {
@@ -48,7 +48,9 @@ type Farewell struct {
 	Message Message
 	Delay   time.Duration
 
-	user string // whose permit is asked for again when it is due; empty if nobody can give that
+	user    string // whose permit is asked for again when it is due; empty if nobody can give that
+	grant   []byte // as in that user's Permit
+	contact lastContact
 }
 
 // OpenMailboxes loads the mailboxes. Call it once routing is complete, because farewells may be due.
@@ -156,18 +158,18 @@ func (m *mailbox) sayFarewell(tx *store.Tx) {
 	}
 	b := m.home.broker
 	if f := m.farewell; f.user != "" && m.home.permits != nil {
-		sender := Client{vhost: m.vhost, permit: m.home.permits(f.user, m.vhost.name)}
+		sender := Client{vhost: m.vhost, permit: m.home.permits(f.user, m.vhost.name, f.grant)}
 		if !sender.mayReach(f.Message.Exchange, f.Message.Key) {
 			m.farewell = nil
 			b.logger.Info("dropping the last message of a client whose user may no longer send it", "vhost", m.vhost.name, "queue", m.name)
 			return
 		}
 	}
-	r := b.startRouting(tx, m.vhost, m.farewell.Message, tx.Now())
+	r, contact := b.startRouting(tx, m.vhost, m.farewell.Message, tx.Now()), m.farewell.contact
 	r.Source, m.farewell = FromDeadLetter, nil
 	_ = r.readProperties() // checked when the client came
-	if r.Message.Retain && (!m.vhost.openShelf(tx).fits(&r.Message) || r.revise(tx) != nil) {
-		r.Message.Retain = false
+	if r.Message.Retain = r.Message.Retain && m.vhost.openShelf(tx).fits(&r.Message); r.Message.Retain {
+		contact.revise(tx, r)
 	}
 	r.Enter(r.Message.Exchange)
 	m.speaking = true

@@ -97,7 +97,7 @@ func (v *Visit) send(tx *store.Tx, letter *Letter) (mustSync bool) {
 		letter.Outcome = Placed
 		return m.durable
 	}
-	m.speaking = true
+	m.speaking, letter.Message.presence = true, m.farewell.replacedBy(&letter.Message)
 	letter.Outcome, letter.Err = v.Session.accept(tx, &Publication{Message: letter.Message}, FromClient, tx.Now())
 	if m.speaking = false; letter.Err != nil {
 		letter.Outcome = Rejected

@@ -44,6 +44,9 @@ func (m *mailbox) save(tx *store.Tx) (stored bool) {
 	}
 	if f := m.farewell; f != nil {
 		table = table.Set("farewell", append(f.Message.AppendHeader(nil), f.Message.Body...)).Set("delay", f.Delay.Milliseconds()).Set("user", f.user)
+		if table = f.contact.appendTo(table); f.grant != nil {
+			table = table.Set("grant", f.grant)
+		}
 	}
 	tx.Put(mailboxPrefix+m.storeName(), props.AppendTable(nil, table))
 	return true
@@ -106,7 +109,10 @@ func (h *Mailboxes) restore(tx *store.Tx, t props.Table) error {
 		m.lifetime = *lifetime
 	}
 	if stored := given[[]byte](t, "farewell"); stored != nil {
-		m.farewell = &Farewell{Delay: time.Duration(number(t, "delay")) * time.Millisecond, user: text(t, "user")}
+		m.farewell = &Farewell{
+			Delay: time.Duration(number(t, "delay")) * time.Millisecond,
+			user:  text(t, "user"), grant: valueOf(given[[]byte](t, "grant")), contact: readLastContact(t),
+		}
 		if err := m.farewell.Message.Decode(*stored); err != nil {
 			return err
 		}
@@ -114,7 +120,9 @@ func (h *Mailboxes) restore(tx *store.Tx, t props.Table) error {
 	if left := givenMillis(t, "left"); left != nil {
 		m.leftAt = *left
 	} else {
-		m.leftAt = tx.Now()
+		if m.leftAt = tx.Now(); m.farewell != nil {
+			m.farewell.noteRestart(tx, m.vhost)
+		}
 		m.save(tx)
 	}
 	return nil

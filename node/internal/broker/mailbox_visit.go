@@ -71,9 +71,8 @@ func (h *Mailboxes) enter(tx *store.Tx, v *Visit, spec VisitSpec) (left chan str
 			return nil, err
 		}
 		spec.Farewell.Message = r.Message // as it was checked
-		if permit := v.Session.client.permit; !permit.ByToken {
-			spec.Farewell.user = permit.User
-		}
+		spec.Farewell.user, spec.Farewell.grant = v.Session.client.permit.User, v.Session.client.permit.Grant
+		spec.Farewell.noteContact(tx, h.broker, 0, false)
 	}
 	m := h.all[storeName(host.name, spec.Name)]
 	if m != nil && m.visit != nil {
@@ -146,6 +145,8 @@ func (v *Visit) Sync(ctx context.Context) error {
 type Parting struct {
 	Quietly  bool           // withdraw the farewell
 	Lifetime *time.Duration // replaces the visit's
+	Silence  time.Duration  // since the client's last packet
+	TimedOut bool           // the client did not close the connection, and may have left at any time in that silence
 }
 
 // Leave ends the visit, and requeues what it holds. Once the broker has stopped, the rest waits for the next start.
@@ -162,6 +163,8 @@ func (v *Visit) Leave(parting Parting) {
 		// The client may have lost the right to its farewell, and that may be why it leaves.
 		if f := m.farewell; f != nil && (parting.Quietly || !v.Session.client.mayReach(f.Message.Exchange, f.Message.Key)) {
 			m.farewell = nil
+		} else if f != nil {
+			f.noteContact(tx, m.home.broker, parting.Silence, parting.TimedOut)
 		}
 		if m.home.broker.stopped {
 			m.save(tx)

@@ -30,6 +30,7 @@ type Message struct {
 
 	instructed   bool // it has headers that are for brokers only
 	unanswerable bool // its sender had no right to the queue in its reply_to
+	presence     bool // its sender had a retained will for the same key
 }
 
 // A stored message is a format byte, a flags byte, five length-prefixed fields
@@ -41,6 +42,7 @@ const (
 	flagInstructed   = 1 << 2
 	flagRetain       = 1 << 3
 	flagUnanswerable = 1 << 4
+	flagPresence     = 1 << 5
 )
 
 // AppendHeader appends the stored form of everything but the body.
@@ -57,6 +59,9 @@ func (m *Message) AppendHeader(dst []byte) []byte {
 	}
 	if m.unanswerable {
 		flags |= flagUnanswerable
+	}
+	if m.presence {
+		flags |= flagPresence
 	}
 	if m.Seen {
 		flags |= flagSeen
@@ -80,7 +85,7 @@ func (m *Message) Decode(stored []byte) error {
 	}
 	m.Persistent, m.Seen = stored[1]&flagPersistent != 0, stored[1]&flagSeen != 0
 	m.instructed, m.Retain = stored[1]&flagInstructed != 0, stored[1]&flagRetain != 0
-	m.unanswerable = stored[1]&flagUnanswerable != 0
+	m.unanswerable, m.presence = stored[1]&flagUnanswerable != 0, stored[1]&flagPresence != 0
 	rest := stored[2:]
 	var fields [5][]byte
 	for i := range fields {
@@ -97,6 +102,19 @@ func (m *Message) Decode(stored []byte) error {
 	}
 	m.Path, m.Journey, m.Properties, m.Body = fields[2], fields[3], fields[4], rest
 	return nil
+}
+
+// DecodeAddress reads what it can of the exchange, key and journey from the first bytes of a stored message.
+func DecodeAddress(start []byte) (exchange, key string, journey []byte) {
+	rest := start[min(2, len(start)):]
+	var fields [3][]byte
+	for i := range fields {
+		fields[i], rest, _ = cutField(rest)
+	}
+	if length, n := binary.Uvarint(rest); n > 0 {
+		journey = rest[n:][:min(length, uint64(len(rest)-n))]
+	}
+	return string(fields[0]), string(fields[1]), journey
 }
 
 var errTruncated = errors.New("the message is cut short")

@@ -29,7 +29,7 @@ type Permit struct {
 	User      string                                      // empty for the node's own clients, which may pass on any user id
 	Allows    func(access Access, name string) bool       // on an exchange or a queue; nil allows all
 	AllowsKey func(access Access, topic, key string) bool // on a topic exchange; nil allows all
-	ByToken   bool                                        // so the node's users say nothing of it
+	Grant     []byte                                      // for a token: what Permits needs to judge it again
 }
 
 // Authorize gives a client the permit that decide returns. That runs under the

@@ -41,11 +41,12 @@ func (r *Routing) revise(tx *store.Tx) error {
 	} else {
 		earlier = s.forgotten(tx)
 	}
-	r.Revision = Revision{Number: r.vhost.broker.After(earlier), Site: r.vhost.broker.site}
+	// One number is left free, for a will that comes between the two.
+	r.Revision = Revision{Number: r.vhost.broker.After(earlier + 1), Site: r.vhost.broker.site}
 	return nil
 }
 
-// retain keeps a placed message as its key's value, unless a later one is there.
+// retain keeps a placed message as its key's value, unless a later one is there. It comes before the message is stored.
 func (r *Routing) retain(tx *store.Tx) {
 	b, exchange := r.vhost.broker, r.vhost.exchanges[r.Message.Exchange]
 	if exchange == nil || !slices.Contains(r.Exchanges, r.Message.Exchange) {
@@ -53,8 +54,12 @@ func (r *Routing) retain(tx *store.Tx) {
 	}
 	s, transient := r.vhost.openShelf(tx), !exchange.spec.Durable
 	s.tidy(tx)
+	b.refreshes.cancel(r.retainedKey())
 	switch _, old := s.search(r.Message.Exchange, r.Message.Key); {
-	case old != nil && old.revision.Compare(r.Revision) >= 0:
+	case old != nil && old.revision.Compare(r.Revision) > 0:
+		r.Message.Retain = false // it is still delivered, but nobody may take it for the value
+		b.refreshes.add(r.retainedKey())
+	case old != nil && old.revision.Compare(r.Revision) == 0:
 	case r.Source == FromSite && !s.fits(&r.Message):
 		s.unretained, s.wantedBytes = s.unretained+1, valueBytes(&r.Message)
 		s.bury(tx, r.Message, r.Revision, r.Born, transient) // no value is better than a stale one
@@ -65,7 +70,7 @@ func (r *Routing) retain(tx *store.Tx) {
 	r.mustSync = r.mustSync || !transient && r.Message.Persistent && cmp.Or(r.durability, b.durability) == Sync
 }
 
-// Restore takes a retained value from another site, and puts it in no queue.
+// Restore takes a retained value from another site, without its message. Only those who asked for retained values get a copy.
 //
 // A site that was wiped gets its own old values back, and they may not have reached every site.
 // So Restore returns one that is news, to be sent again. If the site has published since,
@@ -88,7 +93,10 @@ func (r *Routing) Restore(tx *store.Tx) (resend *Routing) {
 		return r
 	}
 	r.Exchanges = append(r.Exchanges, r.Message.Exchange)
-	if r.retain(tx); offered.Site != b.site {
+	if r.retain(tx); len(r.Message.Body) > 0 || old != nil && !old.cleared {
+		b.refreshes.add(r.retainedKey())
+	}
+	if offered.Site != b.site {
 		return nil
 	}
 	return r

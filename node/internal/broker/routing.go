@@ -237,6 +237,9 @@ func (b *Broker) judge(tx *store.Tx, r *Routing) (outcome Outcome, onward bool) 
 // place is all or nothing, so a publisher that is refused can send the message again without doubling it.
 func (b *Broker) place(tx *store.Tx, r *Routing) Outcome {
 	outcome, onward := b.judge(tx, r)
+	if outcome == Placed && r.Revision.Number != 0 {
+		r.retain(tx)
+	}
 	for _, queue := range r.Queues {
 		if outcome == Placed {
 			queue.enqueue(tx, r)
@@ -246,9 +249,6 @@ func (b *Broker) place(tx *store.Tx, r *Routing) Outcome {
 	}
 	if outcome == Placed {
 		r.vhost.spendDisk(r)
-	}
-	if outcome == Placed && r.Revision.Number != 0 {
-		r.retain(tx)
 	}
 	if onward {
 		r.mustSync = r.mustSync || cmp.Or(r.durability, b.durability) == Sync

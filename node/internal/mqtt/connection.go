@@ -9,6 +9,7 @@ import (
 	"os"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/ferrymq/ferry/node/internal/access"
@@ -105,9 +106,11 @@ func (r *reader) converse(greeting []byte) error {
 		(&writer{connection: r.connection, output: greeting}).run(abandon)
 	}()
 	err := r.run()
+	refusal := r.refusalOf(err)
+	r.parting.Silence, r.parting.TimedOut = time.Since(r.heardAt), refusal != nil && refusal.Reason == wire.KeepAliveTimeout || errors.Is(err, syscall.ETIMEDOUT)
 	r.visit.Leave(r.parting)
 	last := &note{last: true}
-	if refusal := r.refusalOf(err); refusal != nil && r.version == wire.V5 {
+	if refusal != nil && r.version == wire.V5 {
 		last.packets = wire.AppendDisconnect(nil, refusal.Reason, r.reasonString(refusal))
 	}
 	r.visit.Answer(last)

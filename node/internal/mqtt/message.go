@@ -35,7 +35,7 @@ var bare = [3]string{"\x10\x00\x01", "\x10\x00\x02", "\x30\x00\x00\x00\x00\x15\x
 
 // ownHeader reports whether a header is not a user property.
 func ownHeader(name string) bool {
-	return strings.HasPrefix(name, headerPrefix) || name == headerCorrelation || name == headerResponseTopic || name == broker.HeaderOwn
+	return strings.HasPrefix(name, headerPrefix) || name == headerCorrelation || name == headerResponseTopic || name == broker.HeaderOwn || name == broker.HeaderRetained
 }
 
 // address says where a topic leads.
@@ -129,6 +129,7 @@ type content struct {
 	lifetime   time.Duration
 	replay     string
 	own        bool
+	refresh    bool // it is a copy of the retained value, for a subscriber that did not get that last
 }
 
 func readContent(message *broker.Message) (c content) {
@@ -166,7 +167,7 @@ func readContent(message *broker.Message) (c content) {
 			c.readHeader(header)
 		}
 	}
-	if verbatim != nil {
+	if c.refresh = c.refresh && message.Retain; verbatim != nil {
 		to.User = verbatim
 	}
 	return c
@@ -204,6 +205,8 @@ func (c *content) readHeader(header props.Field) {
 		c.replay = value
 	case broker.HeaderOwn:
 		c.own = true
+	case broker.HeaderRetained:
+		c.refresh = true
 	}
 }
 

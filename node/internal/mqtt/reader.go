@@ -17,6 +17,7 @@ type reader struct {
 	intake  broker.Intake
 	batch   *batch // borrowed while there are packets in hand
 	parting broker.Parting
+	heardAt time.Time // when it last had something from the client
 
 	retained      broker.RetainedFeed
 	readMeanwhile bool // the lookout has, so whole packets may be waiting
@@ -43,7 +44,7 @@ var batches = sync.Pool{New: func() any { return new(batch) }}
 
 func (r *reader) run() error {
 	for {
-		r.batch = batches.Get().(*batch)
+		r.batch, r.heardAt = batches.Get().(*batch), time.Now()
 		err := r.handleAll()
 		// What came before a bad packet, or before DISCONNECT, still counts.
 		if flushErr := r.flush(); flushErr != nil {

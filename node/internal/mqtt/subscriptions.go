@@ -114,8 +114,11 @@ func (t *subscriptions) grant(event *broker.Event, content *content) (g grant) {
 		if s.share == "" && hides(s.pattern, key) || replay && s.filter != content.replay || content.own && s.options&wire.NoLocal != 0 {
 			continue
 		}
+		if content.refresh && s.share == "" && s.options.RetainHandling() == wire.RetainedNever {
+			continue
+		}
 		g.wanted, g.qos = true, max(g.qos, s.options.QoS())
-		g.keepsRetain = g.keepsRetain || replay || s.options&wire.RetainAsPublished != 0
+		g.keepsRetain = g.keepsRetain || replay || content.refresh || s.options&wire.RetainAsPublished != 0
 		if s.identifier != 0 {
 			g.identifiers = append(g.identifiers, s.identifier)
 		}

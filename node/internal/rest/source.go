@@ -69,8 +69,8 @@ func (from *source) consume(l *lease, prefetch int) error {
 			return err
 		}
 	}
-	if binding := from.binding; from.retained {
-		if err := new(broker.RetainedFeed).Queue(l.ctx, l.client, binding.Source, binding.Key, binding.Target, broker.MarkRetained(*binding)); err != nil {
+	if from.retained {
+		if err := new(broker.RetainedFeed).Follow(l.ctx, l.client, *from.binding); err != nil {
 			return err
 		}
 	}

@@ -74,18 +74,19 @@ func (c *connection) connect(s *Server) error {
 }
 
 // logIn falls back to the default vhost, because most clients send the host that they dialled.
+// A vhost that the user may not open counts as missing, so that nobody learns which exist.
 func (c *connection) logIn(gate *access.Gate, attempt access.Attempt, host string) error {
 	attempt.Vhost = cmp.Or(host, broker.DefaultVhost)
 	who, err := gate.Login(c.ctx, attempt)
 	if err != nil {
 		return err
 	}
-	if c.client, err = gate.Open(who, attempt); errors.Is(err, access.ErrNoVhost) && !strings.HasPrefix(host, "/") {
+	c.client, err = gate.Open(who, attempt)
+	if (errors.Is(err, access.ErrNoVhost) || errors.Is(err, access.ErrForbidden)) && !strings.HasPrefix(host, "/") {
 		attempt.Vhost = broker.DefaultVhost
 		first := err
-		// The first refusal reads as it would if the vhost existed, so a tenant learns no other's name.
 		if c.client, err = gate.Open(who, attempt); errors.Is(err, access.ErrForbidden) {
-			return first
+			return first // it names the vhost that the client asked for
 		}
 	}
 	return err

@@ -95,12 +95,12 @@ func (c *connection) subscribe(f *frame, receipt *string) (err error) {
 	if err := cmp.Or(c.flush(), c.subscriptions.checkRoom(added.id)); err != nil {
 		return err
 	}
-	binding := broker.BindingSpec{Where: spec.Selector} // before prepareQueue takes it from the consumer
+	binding := broker.BindingSpec{Source: to.exchange, Key: to.key, Where: spec.Selector} // before prepareQueue takes it from the consumer
 	if err := c.prepareQueue(f, to, added, &spec); err != nil {
 		return err
 	}
-	if retained {
-		if err := c.subscriptions.retained.Queue(c.ctx, c.client, to.exchange, to.key, added.queue, broker.MarkRetained(binding)); err != nil {
+	if binding.Target = added.queue; retained {
+		if err := c.subscriptions.retained.Follow(c.ctx, c.client, binding); err != nil {
 			return err
 		}
 	}

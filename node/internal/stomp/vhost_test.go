@@ -16,9 +16,10 @@ func TestATenantCannotLearnWhichOtherVhostsExist(t *testing.T) {
 	tenant := topology.User{
 		Name: "ann", PasswordHash: base64.StdEncoding.EncodeToString(append([]byte("salt"), sum[:]...)), Permissions: []topology.Permission{{Vhost: "red"}},
 	}
+	ofDefault := topology.User{Name: "bob", PasswordHash: tenant.PasswordHash, Permissions: []topology.Permission{{Vhost: "/"}}}
 	s.core.AddVhost("red")
 	s.core.AddVhost("blue")
-	s.store.Update(func(tx *store.Tx) { equal(t, s.gate.SetUsers(tx, []topology.User{tenant}), nil) })
+	s.store.Update(func(tx *store.Tx) { equal(t, s.gate.SetUsers(tx, []topology.User{tenant, ofDefault}), nil) })
 	refusal := func(host string) string {
 		p := s.dial()
 		p.send("CONNECT|login:ann|passcode:secret|host:" + host)
@@ -26,4 +27,7 @@ func TestATenantCannotLearnWhichOtherVhostsExist(t *testing.T) {
 	}
 	equal(t, refusal("pink"), refusal("blue"))
 	s.connect("login:ann", "passcode:secret", "host:red")
+	for _, host := range []string{"pink", "blue"} {
+		s.connect("login:bob", "passcode:secret", "host:"+host)
+	}
 }

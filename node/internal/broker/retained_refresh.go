@@ -1,0 +1,92 @@
+package broker
+
+import (
+	"context"
+	"slices"
+
+	"github.com/ferrymq/ferry/store"
+)
+
+// Follow queues the retained values that a binding matches, as Queue does, and keeps the binding's queue up to date from then on.
+func (f *RetainedFeed) Follow(ctx context.Context, c *Client, spec BindingSpec) error {
+	c.broker.store.Update(func(tx *store.Tx) {
+		if source := c.vhost.exchanges[spec.Source]; source != nil {
+			if found := source.outgoing[spec.identity()]; found != nil && !found.wantsRetained {
+				found.wantsRetained = true
+				found.save(tx)
+			}
+		}
+	})
+	return f.Queue(ctx, c, spec.Source, spec.Key, spec.Target, MarkRetained(spec))
+}
+
+// refreshes lists the keys whose subscribers did not get the retained value last: it came without
+// its message, or a message that lost to it came later. Those that asked for retained values get
+// a copy of it when the transaction ends, so a backlog of old messages costs one copy for each batch.
+type refreshes struct {
+	keys []retainedKey // in the order in which they first fell due
+	due  map[retainedKey]bool
+}
+
+type retainedKey struct {
+	vhost         *vhost
+	exchange, key string
+}
+
+func (r *Routing) retainedKey() retainedKey {
+	return retainedKey{r.vhost, r.Message.Exchange, r.Message.Key}
+}
+
+func (all *refreshes) add(key retainedKey) {
+	if !all.due[key] {
+		put(&all.due, key, true)
+		all.keys = append(all.keys, key)
+	}
+}
+
+func (all *refreshes) cancel(key retainedKey) { delete(all.due, key) }
+
+func (all *refreshes) flush(tx *store.Tx) {
+	for _, key := range all.keys {
+		if all.due[key] {
+			all.cancel(key)
+			key.refresh(tx)
+		}
+	}
+	all.keys, all.due = nil, nil
+}
+
+func (k retainedKey) refresh(tx *store.Tx) {
+	source, s := k.vhost.exchanges[k.exchange], k.vhost.openShelf(tx)
+	_, current := s.search(k.exchange, k.key)
+	if source == nil || current == nil || len(source.outgoing) == 0 {
+		return
+	}
+	message, entry, ok := s.read(tx, current)
+	if !ok {
+		return
+	}
+	if !current.live(tx.Now()) { // the copy says that there is no value, as a clear does
+		message.Body, entry.Born = nil, tx.Now()
+	}
+	if message.instructed {
+		message.Properties, message.instructed = withoutInstructions(message.Properties), false
+	}
+	message.Journey, message.Retain = nil, true
+	MarkRetained(BindingSpec{})(&message)
+	r := k.vhost.broker.startRouting(tx, k.vhost, message, entry.Born)
+	r.Source = FromSite
+	_ = r.readProperties() // they were checked when it was routed
+	for _, each := range source.index.Match(k.key, r) {
+		if each.queue != nil && (each.wantsRetained || each.queue.mailbox != nil) && each.spec.Accepts(source.spec.Type, r) {
+			r.reach(each.queue)
+		}
+	}
+	r.Queues = slices.DeleteFunc(r.Queues, func(q *Queue) bool { return q.admit(r) != Placed })
+	for _, queue := range r.Queues {
+		queue.enqueue(tx, r)
+	}
+	if len(r.Queues) > 0 {
+		k.vhost.spendDisk(r)
+	}
+}
