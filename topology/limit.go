@@ -27,7 +27,8 @@ type Limit struct {
 
 type limitRule struct {
 	Limit
-	at siteSet
+	at   siteSet
+	line int
 }
 
 var (
@@ -120,7 +121,7 @@ func (r *reader) readLimitRules(list []tomlfile.Value) {
 		}
 		rules := readLimitEntry(entry)
 		for _, rule := range rules {
-			rule.at = at
+			rule.at, rule.line = at, entry.Get(rule.Name).Line()
 			r.limits = append(r.limits, rule)
 		}
 		if len(rules) == 0 || entry.Saturated() {

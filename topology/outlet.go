@@ -71,6 +71,9 @@ func (t *Topology) downstream(outlets map[resource][]outlet, start traffic, site
 				continue
 			}
 			next := entry{traffic{o.target, here.pattern}, o.at.intersection(fresh)}
+			if next.sites = t.sitesMatching(o.binding, here.pattern, next.sites); next.sites.empty() {
+				continue
+			}
 			if !visit(o, next.sites) {
 				return
 			}
@@ -80,6 +83,20 @@ func (t *Topology) downstream(outlets map[resource][]outlet, start traffic, site
 			pending = append(pending, next)
 		}
 	}
+}
+
+// sitesMatching leaves out the sites at which a binding's key, with {site} filled in, fits no key of the pattern.
+func (t *Topology) sitesMatching(b *bindingRule, pattern string, sites siteSet) siteSet {
+	if b == nil || !b.hasKey || pattern == "#" || !strings.Contains(b.key, sitePlace) {
+		return sites
+	}
+	matching := t.newSet()
+	for site := range sites.all() {
+		if patternsOverlap(t.keyAt(b, site), pattern) {
+			matching.add(site)
+		}
+	}
+	return matching
 }
 
 // keysAfter returns a pattern for the keys that leave the shovel, given one for those offered to it.

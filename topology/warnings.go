@@ -17,7 +17,7 @@ type adviser struct {
 }
 
 // Warnings returns advice, by line: on sites that cannot be reached, rules that can match nothing,
-// federations that lead to no queue, cycles that can block, and shovel loops.
+// federations that lead to no queue, cycles that can block, shovel loops, and sizes above a disk limit.
 func (t *Topology) Warnings() []Problem {
 	a := &adviser{Topology: t, outlets: t.outlets()}
 	a.checkLinks()
@@ -35,6 +35,7 @@ func (t *Topology) Warnings() []Problem {
 	}
 	a.checkCycles()
 	a.checkUsers()
+	a.checkDiskLimits()
 	slices.SortStableFunc(a.warnings, func(x, y Problem) int { return cmp.Compare(x.Line, y.Line) })
 	return slices.Compact(a.warnings)
 }
@@ -108,12 +109,14 @@ func (a *adviser) checkFederation(f *federation) {
 	}
 	// A demand rule waits for the bindings that clients make.
 	if !f.demand && !a.leadsToQueue(f) {
-		what := f.subject.String()
+		what, fix := f.subject.String(), "bind a [[queue]] there, or set demand = true if clients bind their own"
+		if slices.ContainsFunc(f.keys, func(key string) bool { return strings.Contains(key, sitePlace) }) {
+			fix = "in keys, {site} is the site where a message is published, not its destination; change the keys, " + fix
+		}
 		if f.keys != nil {
 			what += " for the keys " + quoteAll(f.keys)
 		}
-		a.warn(f.line, fmt.Sprintf("this federation leads to no queue: none is bound to %s at %s or beyond", what, a.list(f.to)),
-			"bind a [[queue]] there, or set demand = true if clients bind their own")
+		a.warn(f.line, fmt.Sprintf("this federation leads to no queue: none is bound to %s at %s or beyond", what, a.list(f.to)), fix)
 	}
 }
 
@@ -125,20 +128,38 @@ func (f *federation) covers(later *federation) bool {
 		(f.keys == nil || slices.Equal(f.keys, later.keys))
 }
 
-func (a *adviser) leadsToQueue(f *federation) (found bool) {
-	var lone siteSet // federation never brings a message back to its origin
+// maxOriginChecks bounds the pairs of origin and destination for which one federation's keys are filled in.
+const maxOriginChecks = 1 << 16
+
+func (a *adviser) leadsToQueue(f *federation) bool {
+	var lone siteSet
 	if f.from.count() == 1 {
 		lone = f.from
 	}
+	checks := 0
 	for _, pattern := range f.patterns() {
-		a.downstream(a.outlets, traffic{f.subject, pattern}, f.to.without(lone), func(o outlet, at siteSet) bool {
-			found = (o.target.queue || o.shovel != nil) && !lone.contains(at)
-			return !found
-		})
-		if found {
-			break
+		if !a.reachesQueue(f, pattern, lone) {
+			continue
+		}
+		if !strings.Contains(pattern, sitePlace) {
+			return true
+		}
+		// In a federation {site} is the origin, and in a binding it is the site that has the binding.
+		for origin := range f.from.all() {
+			if checks += len(a.sites); checks > maxOriginChecks || a.reachesQueue(f, expandSite(pattern, a.sites[origin].Name), a.newSet(origin)) {
+				return true
+			}
 		}
 	}
+	return false
+}
+
+// reachesQueue leaves out the origin, if there is just one, since federation never brings a message back there.
+func (a *adviser) reachesQueue(f *federation, pattern string, origin siteSet) (found bool) {
+	a.downstream(a.outlets, traffic{f.subject, pattern}, f.to.without(origin), func(o outlet, at siteSet) bool {
+		found = (o.target.queue || o.shovel != nil) && !origin.contains(at)
+		return !found
+	})
 	return found
 }
 

@@ -108,6 +108,8 @@ func (o *Operator) signNext(t *topology.Topology, current []byte, withHistory bo
 	next.Number, next.Parent = parent.Number+1, parent.Hash
 	next.Ancestors = append([]string{shortHash(parent.Hash)}, parent.content.Ancestors...)
 	next.Ancestors = next.Ancestors[:min(len(next.Ancestors), maxAncestors)]
+	next.Effects = append([]string{parent.digest}, parent.content.Effects...)
+	next.Effects = next.Effects[:min(len(next.Effects), maxAncestors)]
 	if withHistory {
 		next.Earlier = historyAfter(parent, next.Source)
 	}

@@ -64,6 +64,7 @@ type Version struct {
 
 	content content
 	signed  []byte
+	digest  string // of its effect
 	earlier []func() *topology.Topology
 }
 
@@ -74,8 +75,10 @@ type content struct {
 	Number uint64 `json:"number"`
 	Parent string `json:"parent,omitempty"`
 	// Ancestors are shortened hashes, the parent's first.
-	Ancestors []string                     `json:"ancestors,omitempty"`
-	Sites     map[string]ed25519.PublicKey `json:"sites"`
+	Ancestors []string `json:"ancestors,omitempty"`
+	// Effects are the digests of what the ancestors put in force, the parent's first.
+	Effects []string                     `json:"effects,omitempty"`
+	Sites   map[string]ed25519.PublicKey `json:"sites"`
 	// Former are keys that still serve while they are being replaced.
 	Former map[string][]ed25519.PublicKey `json:"former,omitempty"`
 	// Retired and Revoked only grow. A retired key may be listed again; a revoked one may not.
@@ -210,7 +213,7 @@ func unseal(signed []byte, trusted lineage) (*Version, error) {
 	default:
 		return nil, fmt.Errorf("the topology %q was signed by a different operator key: %w; use the operator folder that `ferry init` made with this site", v.content.Network, ErrForeign)
 	}
-	v.Number, v.Parent = v.content.Number, v.content.Parent
+	v.Number, v.Parent, v.digest = v.content.Number, v.content.Parent, v.content.effectDigest()
 	if format != versionFormat {
 		return nil, v.unreadable(fmt.Sprintf("it has format %d, not %d", format, versionFormat))
 	}

@@ -58,6 +58,8 @@ type hello struct {
 type announcement struct {
 	// Version is the newest on the sender's disk.
 	Version identity.Ref `json:"version"`
+	// Effect is what that version puts in force.
+	Effect identity.Effect `json:"effect,omitzero"`
 	// Linked is set if that version joins the two sites by a link.
 	Linked bool `json:"linked"`
 	// Unreadable is a newer version that the sender has had to refuse.

@@ -169,7 +169,7 @@ func (m *Mesh) due(s *session) (frames []byte, wait time.Duration) {
 func (m *Mesh) announce(s *session) announcement {
 	s.announced = m.news
 	_, linked := m.declaredLink(s.conn)
-	mine := announcement{Version: m.synced.Ref(), Linked: linked, Address: m.ownAddress(), Revoked: m.announcedStrays()}
+	mine := announcement{Version: m.synced.Ref(), Effect: m.synced.Effect(), Linked: linked, Address: m.ownAddress(), Revoked: m.announcedStrays()}
 	if !m.revoked(s.conn.Key) && m.synced.Recognises(s.conn.Certificate) {
 		mine.Moved = m.moved()
 	}

@@ -125,7 +125,7 @@ func (m *Mesh) refuse(unreadable *identity.UnreadableError) {
 // adopt stores v if it is the newest yet. The store's lock serialises calls.
 func (m *Mesh) adopt(tx *store.Tx, v *identity.Version) {
 	m.mu.Lock()
-	old := m.latest.Ref()
+	old, oldEffect := m.latest.Ref(), m.latest.Effect()
 	if v.Ref().Compare(old) <= 0 || !v.MayFollow(m.latest) {
 		m.mu.Unlock()
 		return
@@ -133,10 +133,10 @@ func (m *Mesh) adopt(tx *store.Tx, v *identity.Version) {
 	m.keepStrays(v)
 	m.latest = v
 	m.dismissRevoked() // the disk may take long
-	if v.Supersedes(old) {
-		m.lose(old)
-	} else {
+	if !v.Supersedes(old) {
 		m.lost = nil // the operator has applied again, with the outcome in view
+	} else if !v.Includes(oldEffect) {
+		m.lose(old)
 	}
 	if m.unreadable != nil && m.unreadable.Ref.Compare(v.Ref()) < 0 {
 		m.unreadable = nil
@@ -180,6 +180,8 @@ func (m *Mesh) noteRivals(theirs announcement) {
 	rivals := []identity.Ref{theirs.Version}
 	if theirs.Version == m.latest.Ref() {
 		rivals = theirs.Lost
+	} else if m.latest.Includes(theirs.Effect) {
+		return
 	}
 	for _, rival := range rivals {
 		if m.latest.Supersedes(rival) && len(rival.Hash) == len(m.latest.Hash) && m.lose(rival) {

@@ -126,6 +126,40 @@ func TestRivalVersionsConvergeAndTheLoserIsReported(t *testing.T) {
 	}
 }
 
+func TestAVersionWhoseChangesTheWinnerHasIsNotReported(t *testing.T) {
+	for name, c := range map[string]struct {
+		west, east []string // what is applied on each side of a cut
+		lost       bool
+	}{
+		"the same file, at a site that was behind":  {west: []string{"new"}, east: []string{"old", "older", "new"}},
+		"the same file, and then a later change":    {west: []string{"new"}, east: []string{"old", "new", "newer"}},
+		"one file twice":                            {west: []string{"new", "new"}, east: []string{"new", "newer", "newest"}},
+		"going back to a file that both had before": {west: []string{"a", "b", "a"}, east: []string{"a", "b", "c", "d"}, lost: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, chain, func(f *fleet) {
+				sites := []string{"a", "x", "y", "b"}
+				f.start(sites...)
+				f.settle()
+				f.cut("x", "*", true)
+				for at, files := range map[string][]string{"x": c.west, "b": c.east} {
+					for _, file := range files {
+						f.apply(at, chain+"# "+file+"\n")
+					}
+				}
+				time.Sleep(time.Minute)
+				f.cut("x", "*", false)
+				f.settle()
+				for _, site := range sites {
+					if f.reports(site, TopologySuperseded) != c.lost {
+						f.Errorf("%s has %+v", site, f.nodes[site].Status().Problems)
+					}
+				}
+			})
+		})
+	}
+}
+
 func TestLateJoinerWaitsForApply(t *testing.T) {
 	simulate(t, pair, func(f *fleet) {
 		f.startPair()
