@@ -57,9 +57,9 @@ type Client struct {
 	vhost  *vhost
 	ready  chan struct{}
 
-	permit    Permit
-	writable  map[string]bool // exchanges that the permit has been found to allow
-	listening listening
+	permit   Permit
+	writable map[string]bool // exchanges that the permit has been found to allow
+	revoked  revokedBindings
 
 	sessions      []*Session
 	exclusive     map[*Queue]struct{}

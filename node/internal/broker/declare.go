@@ -249,7 +249,7 @@ func (c *Client) Bind(spec BindingSpec) error {
 		binding := c.vhost.bind(tx, spec)
 		known, binding.byClient = binding.byClient || binding.declared, true
 		binding.save(tx)
-		c.listening.add(binding)
+		c.vhost.binders.note(tx, binding, c.permit.User)
 		return binding.durable(), nil
 	})
 }

@@ -39,10 +39,11 @@ func (c *Client) Authorize(decide func() Permit) {
 }
 
 // SetPermit replaces a client's permit, and cancels its consumers of queues that
-// it may no longer read, or that it has bound to something that it may no longer read.
+// it may no longer read, or that its user has bound to something that it may no longer read.
 func (c *Client) SetPermit(tx *store.Tx, permit Permit) {
 	c.permit, c.writable = permit, nil
-	forbidden := c.stopListening(tx)
+	c.revoked = c.findRevoked()
+	forbidden := c.unbindForbidden(tx)
 	for _, session := range c.sessions {
 		for _, each := range session.consumers {
 			if each.queue != session.replyQueue && (forbidden[each.queue] || !c.mayConsume(each.queue)) {
@@ -53,10 +54,23 @@ func (c *Client) SetPermit(tx *store.Tx, permit Permit) {
 	}
 }
 
+// unbindForbidden removes the bindings of the client's exclusive queues that it may no longer have, and returns those queues.
+func (c *Client) unbindForbidden(tx *store.Tx) (queues map[*Queue]bool) {
+	for queue := range c.exclusive {
+		for each := range queue.bindings {
+			if c.mayListen(each.spec.Source, each.spec.Key) != nil {
+				put(&queues, queue, true)
+				c.vhost.unbind(tx, each)
+			}
+		}
+	}
+	return queues
+}
+
 // mayConsume asks of a mailbox only that its client may listen to all it is bound to.
 func (c *Client) mayConsume(queue *Queue) bool {
 	if queue.mailbox == nil {
-		return c.allowed(Read, queue.spec.Name)
+		return c.mayRead(queue.spec.Name) == nil
 	}
 	for each := range queue.bindings {
 		if c.mayListen(each.spec.Source, each.spec.Key) != nil {
@@ -193,7 +207,12 @@ func (c *Client) mayBind(spec BindingSpec) error {
 }
 
 func (c *Client) mayListen(exchange, key string) error {
-	return cmp.Or(c.may(Read, "exchange", exchange), c.mayUseKey(Read, exchange, key))
+	return cmp.Or(c.may(Read, "exchange", exchange), c.mayUseKey(Read, exchange, key),
+		c.revoked.refuse(c.permit.User, "exchange", exchange, destination{exchange: c.vhost.exchanges[exchange]}))
+}
+
+func (c *Client) mayRead(queue string) error {
+	return cmp.Or(c.may(Read, "queue", queue), c.revoked.refuse(c.permit.User, "queue", queue, destination{queue: c.vhost.queues[queue]}))
 }
 
 // maySubscribe asks as much as declaring the subscription's queue and binding it would.
@@ -203,7 +222,7 @@ func (c *Client) maySubscribe(spec SubscriptionSpec) error {
 }
 
 func (c *Client) readableQueue(name string) (*Queue, error) {
-	if err := c.may(Read, "queue", name); err != nil {
+	if err := c.mayRead(name); err != nil {
 		return nil, err
 	}
 	return c.findQueue(name)

@@ -100,6 +100,9 @@ func (b *binding) save(tx *store.Tx) {
 			{Name: "vhost", Value: b.source.vhost.name}, {Name: "source", Value: b.spec.Source}, {Name: "target", Value: b.spec.Target},
 			{Name: "to-exchange", Value: b.spec.ToExchange}, {Name: "key", Value: b.spec.Key}, {Name: "arguments", Value: b.spec.Arguments},
 		}
+		if b.wantsRetained {
+			stored = stored.Set("retained", true)
+		}
 		if b.spec.Where != nil {
 			stored = stored.Set("where", b.spec.Where.String())
 		}
@@ -113,6 +116,7 @@ func (b *binding) forget(tx *store.Tx) {
 		tx.Delete(b.storeKey())
 	}
 	b.byClient = false
+	b.source.vhost.binders.forget(tx, b)
 }
 
 func (b *Broker) load(tx *store.Tx) error {
@@ -149,7 +153,8 @@ func (b *Broker) load(tx *store.Tx) error {
 				}
 			}
 			if host.hasEnds(spec) {
-				host.bind(tx, spec).byClient = true
+				restored := host.bind(tx, spec)
+				restored.byClient, restored.wantsRetained = true, flag(t, "retained")
 			}
 			return nil
 		}},
@@ -164,6 +169,9 @@ func (b *Broker) load(tx *store.Tx) error {
 				return err
 			}
 		}
+	}
+	if err := b.loadBinders(tx); err != nil {
+		return err
 	}
 	b.attachLists(tx, kept)
 	for _, queue := range kept {

@@ -19,6 +19,7 @@ func TestTheWinningValueFollowsMessagesThatLostToIt(t *testing.T) {
 	for _, winner := range []string{"new", ""} {
 		withSite(t, func(s *site) {
 			s.following()
+			s.restart()
 			s.retain("k", winner)
 			s.broker.update(func(tx *store.Tx) {
 				s.placeValue(tx, "older", Revision{1, "b"}, false)

@@ -142,7 +142,7 @@ func (c *Client) subscribe(tx *store.Tx, spec SubscriptionSpec) (*Queue, error) 
 	queue = v.install(tx, spec)
 	c.expect(queue)
 	for each := range queue.bindings {
-		c.listening.add(each)
+		v.binders.note(tx, each, c.permit.User)
 	}
 	if sharing := c.broker.sharing; fresh && sharing != nil {
 		sharing.Subscribed(tx, queue)

@@ -17,6 +17,7 @@ type vhost struct {
 	exchanges map[string]*exchange
 	queues    map[string]*Queue
 	shelf     *shelf // nil until retained values are used
+	binders   binders
 
 	ids       knownIDs
 	producers producers

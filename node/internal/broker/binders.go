@@ -1,0 +1,158 @@
+package broker
+
+import (
+	"encoding/hex"
+
+	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/store"
+)
+
+// A binding outlasts its maker's permission, because other users may depend on it. So a vhost
+// remembers who asked for each binding, and keeps a user who may no longer read the source away
+// from all that the binding feeds. The queue's other users notice nothing.
+
+const (
+	binderPrefix = "broker/binder/"
+	// maxBinders bounds the users of one binding. Later ones only share what the others have made.
+	maxBinders = 10_000
+)
+
+// binders says which users have asked for which bindings, those of shared subscriptions included.
+type binders struct {
+	ofBinding map[*binding]map[string]struct{}
+	ofUser    map[string]map[*exchange]map[*binding]struct{} // by source, since most permissions ask about that alone
+}
+
+func binderKey(b *binding, user string) string {
+	sum := digestOf(string(AppendNames(nil, b.source.vhost.name, b.identity, user)))
+	return binderPrefix + hex.EncodeToString(sum[:])
+}
+
+// note records a user's request. An exclusive queue needs no record, since its binding goes with the permission.
+func (all *binders) note(tx *store.Tx, b *binding, user string) {
+	if user == "" || b.queue != nil && b.queue.spec.Exclusive || !all.add(b, user) {
+		return
+	}
+	if b.queue == nil || b.queue.durable() {
+		tx.Put(binderKey(b, user), props.AppendTable(nil, props.Table{
+			{Name: "vhost", Value: b.source.vhost.name}, {Name: "source", Value: b.spec.Source},
+			{Name: "binding", Value: []byte(b.identity)}, {Name: "user", Value: user},
+		}))
+	}
+}
+
+func (all *binders) add(b *binding, user string) (isNew bool) {
+	users, sources := all.ofBinding[b], all.ofUser[user]
+	if _, known := users[user]; known || len(users) >= maxBinders {
+		return false
+	}
+	bindings := sources[b.source]
+	put(&users, user, struct{}{})
+	put(&all.ofBinding, b, users)
+	put(&bindings, b, struct{}{})
+	put(&sources, b.source, bindings)
+	put(&all.ofUser, user, sources)
+	return true
+}
+
+func (all *binders) forget(tx *store.Tx, b *binding) {
+	for user := range all.ofBinding[b] {
+		tx.Delete(binderKey(b, user))
+		sources := all.ofUser[user]
+		if delete(sources[b.source], b); len(sources[b.source]) == 0 {
+			delete(sources, b.source)
+		}
+		if len(sources) == 0 {
+			delete(all.ofUser, user)
+		}
+	}
+	delete(all.ofBinding, b)
+}
+
+// loadBinders comes after the bindings, and drops the records of those that did not last.
+func (b *Broker) loadBinders(tx *store.Tx) error {
+	for _, key := range tx.Keys(binderPrefix) {
+		t, err := readTable(tx, key)
+		if err != nil {
+			return err
+		}
+		var found *binding
+		if host := b.vhosts[text(t, "vhost")]; host != nil && host.exchanges[text(t, "source")] != nil {
+			found = host.exchanges[text(t, "source")].outgoing[string(valueOf(given[[]byte](t, "binding")))]
+		}
+		if found == nil {
+			tx.Delete(key)
+		} else {
+			found.source.vhost.binders.add(found, text(t, "user"))
+		}
+	}
+	return nil
+}
+
+// revokedBindings are those that a client's user has made from something that it may no longer read. Most clients have none.
+type revokedBindings []*binding
+
+func (c *Client) findRevoked() (revoked revokedBindings) {
+	if c.permit.Allows == nil {
+		return nil
+	}
+	for source, bindings := range c.vhost.binders.ofUser[c.permit.User] {
+		readable := c.allowed(Read, source.spec.Name)
+		if readable && c.permit.AllowsKey == nil {
+			continue
+		}
+		for each := range bindings {
+			if !readable || c.mayUseKey(Read, source.spec.Name, each.spec.Key) != nil {
+				revoked = append(revoked, each)
+			}
+		}
+	}
+	return revoked
+}
+
+// destination is a queue or an exchange.
+type destination struct {
+	queue    *Queue
+	exchange *exchange
+}
+
+// refuse says why a destination is closed to the user, if one of the bindings leads there.
+// Those that the topology declares too are the operator's choice.
+func (revoked revokedBindings) refuse(user, kind, name string, wanted destination) error {
+	if len(revoked) == 0 {
+		return nil
+	}
+	seen := map[destination]bool{{}: true}
+	for _, each := range revoked {
+		if !each.declared && each.source.outgoing[each.identity] == each && (destination{each.queue, each.exchange}).leadsTo(wanted, seen) {
+			return errorf(AccessRefused, "read access to %s '%s' in vhost '%s' refused for user '%s', who bound '%s' to exchange '%s' with key '%s' "+
+				"and may no longer read that; another user must remove the binding", kind, name, each.source.vhost.name, user, each.spec.Target, each.spec.Source, each.spec.Key)
+		}
+	}
+	return nil
+}
+
+// leadsTo follows bindings, alternate exchanges and dead letters, and skips what it has seen before.
+func (start destination) leadsTo(wanted destination, seen map[destination]bool) bool {
+	for pending := []destination{start}; len(pending) > 0; pending = pending[1:] {
+		at := pending[0]
+		if seen[at] {
+			continue
+		}
+		switch seen[at] = true; {
+		case at == wanted:
+			return true
+		case at.exchange != nil:
+			for _, each := range at.exchange.outgoing {
+				pending = append(pending, destination{each.queue, each.exchange})
+			}
+			pending = append(pending, destination{exchange: at.exchange.vhost.exchanges[at.exchange.spec.Alternate]})
+		case at.queue.spec.DeadLetter == nil:
+		case *at.queue.spec.DeadLetter == "":
+			pending = append(pending, destination{queue: at.queue.vhost.queues[valueOf(at.queue.spec.DeadLetterKey)]})
+		default:
+			pending = append(pending, destination{exchange: at.queue.vhost.exchanges[*at.queue.spec.DeadLetter]})
+		}
+	}
+	return false
+}
