@@ -14,7 +14,7 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.instance }} takes no messages: its disk is full, failing or at its limit."
+          summary: "{{ $labels.instance }} takes no messages: its disk is full, failing, hung or at its limit."
       - alert: FerryCriticalProblem
         expr: ferry_problems{severity="critical"} > 0
         for: 5m
@@ -50,10 +50,10 @@ groups:
         annotations:
           summary: "The backlog from {{ $labels.instance }} to {{ $labels.to }} will reach its limit within four hours."
       - alert: FerryBacklogDropping
-        expr: increase(ferry_backlog_dropped_total[15m]) > 0
+        expr: increase(ferry_backlog_trimmed_total[15m]) > 0
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.to }} has missed messages from {{ $labels.instance }} because of a backlog rule."
+          summary: "A limit on the backlog from {{ $labels.instance }} to {{ $labels.to }} is removing messages."
       - alert: FerryMessagesLost
         expr: increase(ferry_lost_total[1h]) > 0 or increase(ferry_removed_total{reason="damaged"}[1h]) > 0
         labels: {severity: critical}

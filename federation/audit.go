@@ -38,7 +38,9 @@ type Account struct {
 	Dropped   int64 `json:"dropped"`
 	Skipped   int64 `json:"skipped"`  // removed by a rule; dropped unless they had already left
 	Released  int64 `json:"released"` // taken back by the origin when the destination was retired
-	Lost      int64 `json:"lost"`     // with a disk that was wiped, restored or damaged
+	// Abandoned are those of Released that were copies for that destination alone, and so are gone. The rest went elsewhere or were parked.
+	Abandoned int64 `json:"abandoned"`
+	Lost      int64 `json:"lost"` // with a disk that was wiped, restored or damaged
 	// Unaccounted is what the two ends disagree on. It is negative if the destination has more than was sent.
 	Unaccounted int64 `json:"unaccounted"`
 	// Forgotten were received from an origin that has since lost its record of them. They are not among Confirmed.
@@ -125,7 +127,7 @@ func (m *Member) answerLedger(context.Context, string, struct{}) (l ledger, _ er
 			default:
 				sent := audit.Sent{
 					Lane: h.Lane, To: h.To, Accepted: h.Accepted, Delivered: h.Delivered, Held: h.Messages,
-					Dropped: h.Dropped, Skipped: h.Skipped, Released: h.Released, Damaged: h.Damaged,
+					Dropped: h.Dropped, Skipped: h.Skipped, Released: h.Released, Abandoned: h.Abandoned, Damaged: h.Damaged,
 				}
 				sent.Latest, sent.Rules = m.engine.History(tx, h.Lane, h.To)
 				l.Sent = append(l.Sent, sent)
@@ -203,7 +205,7 @@ func askEach[Q, A any](ctx context.Context, m *Member, sites []string, topic str
 func (a *Account) add(b Account) {
 	*a = Account{
 		a.Confirmed + b.Confirmed, a.Delivered + b.Delivered, a.Held + b.Held, a.Dropped + b.Dropped, a.Skipped + b.Skipped,
-		a.Released + b.Released, a.Lost + b.Lost, a.Unaccounted + b.Unaccounted, a.Forgotten + b.Forgotten,
+		a.Released + b.Released, a.Abandoned + b.Abandoned, a.Lost + b.Lost, a.Unaccounted + b.Unaccounted, a.Forgotten + b.Forgotten,
 	}
 }
 

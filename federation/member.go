@@ -55,8 +55,8 @@ type Host struct {
 	// Deliver takes a message for this site, in the record that notes its arrival.
 	// False means that there is no room, and that the host will call Retry when there is.
 	Deliver func(tx *store.Tx, parcel Parcel) bool
-	// Release takes back a message whose destination has left the topology.
-	Release func(tx *store.Tx, parcel Parcel)
+	// Release takes back a message whose destination has left the topology. False means that it goes nowhere else.
+	Release func(tx *store.Tx, parcel Parcel) bool
 	// Probe says what Deliver would do with a message, and changes nothing.
 	Probe func(tx *store.Tx, parcel Parcel) Finding
 	// Subject gives the routing key of a payload, for lanes that keep only the latest.
@@ -130,7 +130,7 @@ func Join(config Config) (*Member, error) {
 		m.engine, err = lanes.New(tx, lanes.Config{
 			Site: m.site, Epoch: lanes.NewEpoch(), RelayBytes: relayBytes, Uncounted: SignalLane, Logger: m.logger,
 			Deliver: func(tx *store.Tx, parcel lanes.Parcel) bool { return m.host.Deliver(tx, Parcel(parcel)) },
-			Release: func(tx *store.Tx, parcel lanes.Parcel) { m.host.Release(tx, Parcel(parcel)) },
+			Release: func(tx *store.Tx, parcel lanes.Parcel) bool { return m.host.Release(tx, Parcel(parcel)) },
 			Subject: m.host.Subject, Room: m.host.Changed, Wake: m.wake.raise, RoomBytes: m.host.RoomBytes,
 		})
 	})

@@ -94,7 +94,7 @@ func TestBacklogsStillShrinkWhileTheDiskIsFull(t *testing.T) {
 		Host: Host{
 			Adopt:   func(_ *store.Tx, l Lanes, _ *topology.Topology, _ *topology.Part) { sender = l },
 			Deliver: func(*store.Tx, Parcel) bool { delivered.Add(1); return true },
-			Release: func(*store.Tx, Parcel) { released.Add(1) },
+			Release: func(*store.Tx, Parcel) bool { return released.Add(1) > 0 },
 			Subject: func([]byte) string { return "" }, Changed: func(*store.Tx) {}, Finish: func(*store.Tx) {},
 		},
 	})

@@ -103,6 +103,7 @@ type LaneBacklog struct {
 	Delivered     int64   `json:"delivered"`
 	Dropped       int64   `json:"dropped"`  // skipped under a backlog rule, and the destination did miss them
 	Skipped       int64   `json:"skipped"`  // skipped, and the destination has yet to say whether they reached it
+	Trimmed       int64   `json:"trimmed"`  // of the dropped and the skipped, those that max_age or drop-oldest removed
 	Released      int64   `json:"released"` // taken back when the destination was retired
 	Damaged       int64   `json:"damaged"`  // lost to this site's disk, and the destination has been told
 	Rejected      int64   `json:"rejected"` // refused to their publishers, and never accepted

@@ -96,7 +96,7 @@ func (s *Status) addHolding(self string, h lanes.Holding, route lanes.Route, tro
 	backlog.Bytes += h.Bytes
 	backlog.Lanes = append(backlog.Lanes, LaneBacklog{
 		Origin: h.Origin, Lane: h.Lane, Messages: h.Messages, Bytes: h.Bytes, MaxBytes: h.MaxBytes, OldestSeconds: h.Oldest.Seconds(),
-		Accepted: h.Accepted, Delivered: h.Delivered, Dropped: h.Dropped, Skipped: h.Skipped, Released: h.Released, Rejected: h.Rejected, Damaged: h.Damaged,
+		Accepted: h.Accepted, Delivered: h.Delivered, Dropped: h.Dropped, Skipped: h.Skipped, Trimmed: h.Trimmed, Released: h.Released, Rejected: h.Rejected, Damaged: h.Damaged,
 	})
 	to := cmp.Or(h.To, "any of its sites")
 	switch {
@@ -112,7 +112,7 @@ func (s *Status) addHolding(self string, h lanes.Holding, route lanes.Route, tro
 	if h.Full {
 		s.problem("backlog-full", h.To, "lane %q from %s to %s has reached its limit of %d bytes, and takes no more", h.Lane, self, to, h.MaxBytes).onLane(h.Lane, self)
 	}
-	if h.Skipped > 0 {
+	if h.Trimming {
 		s.problem("backlog-skipping", h.To, "the backlog rule of lane %q at %s has skipped %s that %s has not acknowledged",
 			h.Lane, self, messageCount(h.Skipped), to).onLane(h.Lane, self)
 	}

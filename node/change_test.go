@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node"
 )
 
@@ -84,4 +85,16 @@ func TestRetiringASiteReleasesItsWork(t *testing.T) {
 	s[0].replay(1, 0)
 	a.expect("orphan", "2")
 	equal(t, "released", s[0].sent("b").Released, 3)
+	equal(t, "abandoned", s[0].audit().Total.Abandoned, 0)
+}
+
+func TestTheCopiesForARetiredSiteAreCountedAsAbandoned(t *testing.T) {
+	t.Parallel()
+	n, s := start(t, sites("a", "b")+`federation = [{ exchange = "amq.fanout", from = "a", to = "b" }]`)
+	s[1].stop()
+	s[0].connect().publish("amq.fanout", "", "1", "2")
+	s[0].apply(sites("a"), true)
+	n.settle()
+	s[0].restart()
+	equal(t, "account", s[0].audit().Total, federation.Account{Confirmed: 2, Released: 2, Abandoned: 2})
 }

@@ -70,10 +70,10 @@ func printAudit(out io.Writer, audit federation.Audit, unaccounted, all bool) {
 		return f.Held
 	}
 	slices.SortStableFunc(audit.Flows, func(a, b federation.Flow) int { return cmp.Compare(urgency(b), urgency(a)) })
-	flows, notes := newTable("FROM", "TO", "CONFIRMED", "DELIVERED", "HELD", "DROPPED", "LOST", "UNACCOUNTED", "DETAIL"), newTable("FROM", "TO", "FINDING")
+	flows, notes := newTable("FROM", "TO", "CONFIRMED", "DELIVERED", "HELD", "DROPPED", "REROUTED", "LOST", "UNACCOUNTED", "DETAIL"), newTable("FROM", "TO", "FINDING")
 	for _, f := range audit.Flows {
 		to := cmp.Or(f.To, "(any)")
-		flows.add(f.From, to, f.Confirmed, f.Delivered, f.Held+f.Released, f.Dropped+f.Skipped, f.Lost, f.Unaccounted, flowDetail(f))
+		flows.add(f.From, to, f.Confirmed, f.Delivered, f.Held, dropped(f.Account), f.Released-f.Abandoned, f.Lost, f.Unaccounted, flowDetail(f, audit.NotAsked))
 		for _, note := range f.Notes {
 			notes.add(f.From, to, note)
 		}
@@ -93,27 +93,55 @@ func printAudit(out io.Writer, audit federation.Audit, unaccounted, all bool) {
 	}
 
 	t := audit.Total
-	fmt.Fprintf(out, "%d confirmed = %d delivered + %d held + %d dropped", t.Confirmed, t.Delivered, t.Held+t.Released, t.Dropped+t.Skipped)
+	fmt.Fprintf(out, "%d confirmed = %d delivered + %d held + %d dropped", t.Confirmed, t.Delivered, t.Held, dropped(t))
+	if rerouted := t.Released - t.Abandoned; rerouted != 0 {
+		fmt.Fprintf(out, " + %d rerouted", rerouted)
+	}
 	if t.Lost != 0 || t.Unaccounted != 0 {
 		fmt.Fprintf(out, " + %d lost + %d unaccounted for", t.Lost, t.Unaccounted)
 	}
-	switch {
-	case unaccounted:
-		fmt.Fprintln(out, ".\nSome messages are unaccounted for.")
-	case !audit.Balanced:
-		fmt.Fprintln(out, ".\nSome messages were lost with a disk; all others are accounted for.")
-	case len(audit.NotAsked) > 0:
-		fmt.Fprintf(out, ".\nEvery message is accounted for, as far as is known without the %s not asked.\n", counted(len(audit.NotAsked), "site"))
-	default:
-		fmt.Fprintln(out, ".\nEvery message is accounted for.")
-	}
+	fmt.Fprintf(out, ".\n%s.\n", auditVerdict(audit, unaccounted))
 	absent.print(out, "\n")
 	for _, section := range []*table{notes, flows, kept} {
 		printSome(out, section, all)
 	}
 }
 
-func flowDetail(f federation.Flow) string {
+func auditVerdict(audit federation.Audit, unaccounted bool) (verdict string) {
+	switch {
+	case unaccounted:
+		return "Some messages are unaccounted for"
+	case !audit.Balanced:
+		verdict = "Some messages were lost with a disk; all others are accounted for"
+	case audit.Total.Forgotten > 0:
+		verdict = "An origin was wiped or restored, and what only it held cannot be counted; all others are accounted for"
+	default:
+		verdict = "Every message is accounted for"
+	}
+	if len(audit.NotAsked) > 0 {
+		verdict += fmt.Sprintf(", as far as is known without the %s not asked", counted(len(audit.NotAsked), "site"))
+	}
+	return verdict
+}
+
+// dropped counts all that no site will get because of what the operator wrote: a backlog rule, or a topology without the destination.
+func dropped(a federation.Account) int64 { return a.Dropped + a.Skipped + a.Abandoned }
+
+// whyUnverified names the end of a flow that gave no count.
+func whyUnverified(f federation.Flow, notAsked []federation.Absent) string {
+	var silent []string
+	for _, absent := range notAsked {
+		if absent.Site == f.From || absent.Site == f.To {
+			silent = append(silent, absent.Site)
+		}
+	}
+	if len(silent) == 0 {
+		return "one end has left the topology"
+	}
+	return strings.Join(silent, " and ") + " could not be asked"
+}
+
+func flowDetail(f federation.Flow, notAsked []federation.Absent) string {
 	var parts []string
 	for _, h := range f.HeldAt {
 		if h.Site == f.From {
@@ -122,8 +150,11 @@ func flowDetail(f federation.Flow) string {
 			parts = append(parts, fmt.Sprintf("%s has copies of %d", h.Site, h.Messages))
 		}
 	}
-	if f.Released > 0 {
-		parts = append(parts, fmt.Sprintf("%d taken back by %s", f.Released, f.From))
+	if f.Abandoned > 0 {
+		parts = append(parts, fmt.Sprintf("%d dropped when %s was retired", f.Abandoned, f.To))
+	}
+	if rerouted := f.Released - f.Abandoned; rerouted > 0 {
+		parts = append(parts, fmt.Sprintf("%d taken back by %s, for another site or to be parked", rerouted, f.From))
 	}
 	for _, d := range f.DroppedBy {
 		parts = append(parts, fmt.Sprintf("%d dropped by %s of lane %q", d.Messages, cmp.Or(strings.Join(d.Rules, " or "), "a rule"), d.Lane))
@@ -132,7 +163,7 @@ func flowDetail(f federation.Flow) string {
 		parts = append(parts, fmt.Sprintf("%d of the dropped may yet arrive", f.Skipped))
 	}
 	if !f.Verified {
-		parts = append(parts, "one end's word alone")
+		parts = append(parts, "not verified: "+whyUnverified(f, notAsked))
 	}
 	return strings.Join(parts, "; ")
 }

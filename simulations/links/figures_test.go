@@ -181,3 +181,37 @@ func TestAShortReportCountsEveryProblem(t *testing.T) {
 		}
 	})
 }
+
+func TestKeepLatestIsNoProblemUntilALimitRemovesAValue(t *testing.T) {
+	t.Parallel()
+	simulate(t, limited(`keep = "latest", max_age = "5m"`), func(f *fleet) {
+		expect := func(when string, problem bool, trimmed int64) {
+			f.Helper()
+			if lane := f.backlog("edge").Lanes[0]; f.reports("edge", "backlog-skipping") != problem || lane.Trimmed != trimmed || lane.Skipped == 0 {
+				f.Errorf("%s, the lane is %+v, with %+v", when, lane, f.sites["edge"].Status().Problems)
+			}
+		}
+		heal := f.change(cut)
+		f.start()
+		w := f.flow("edge", "hub")
+		for range 20 {
+			w.send(5, 100)
+			time.Sleep(time.Second)
+		}
+		expect("with only older values replaced", false, 0)
+		if rate := f.backlog("edge").FillPerSecond; rate < 4 || rate > 6 {
+			f.Errorf("5 a second come, and the backlog says %g", rate)
+		}
+		time.Sleep(6 * time.Minute)
+		f.sites["edge"].crash()
+		f.start()
+		expect("once the last value is too old", true, 1)
+
+		heal()
+		f.within(5*time.Minute, "the hub has heard", func() bool { return f.backlog("edge").Lanes[0].Skipped == 0 })
+		f.change(cut)
+		f.flow("edge", "hub").send(5, 100)
+		time.Sleep(time.Second)
+		expect("in the next outage", false, 1)
+	})
+}

@@ -17,6 +17,7 @@ type Sent struct {
 	Dropped   int64           `json:"dropped,omitempty"`
 	Skipped   int64           `json:"skipped,omitempty"`
 	Released  int64           `json:"released,omitempty"`
+	Abandoned int64           `json:"abandoned,omitempty"`
 	Damaged   int64           `json:"damaged,omitempty"`
 	Rules     []string        `json:"rules,omitempty"` // those that have ever skipped one
 	Latest    []lanes.Stretch `json:"latest,omitempty"`
@@ -31,7 +32,7 @@ type Evidence struct {
 
 // Account has the fields, and the meaning, of the federation's.
 type Account struct {
-	Confirmed, Delivered, Held, Dropped, Skipped, Released, Lost, Unaccounted, Forgotten int64
+	Confirmed, Delivered, Held, Dropped, Skipped, Released, Abandoned, Lost, Unaccounted, Forgotten int64
 }
 
 // Outcome is an account, and a sentence for each loss and each disagreement.
@@ -65,6 +66,7 @@ func Settle(e Evidence) (o Outcome) {
 	default:
 		o.compare(*e.Sent, *e.Received, e.Later)
 	}
+	o.Abandoned = e.Sent.Abandoned
 	if gone := o.Dropped + o.Skipped; gone > 0 && len(e.Sent.Rules) == 0 && (e.Later == nil || len(e.Later.Rules) == 0) {
 		o.Unaccounted, o.Dropped, o.Skipped = o.Unaccounted+gone, 0, 0
 		o.note("the origin is short of %d, and no rule has removed any", gone)

@@ -38,7 +38,7 @@ type Config struct {
 	Logger     *slog.Logger
 
 	Deliver func(tx *store.Tx, parcel Parcel) bool // false: no room, and Retry will be called
-	Release func(tx *store.Tx, parcel Parcel)      // its destination is gone
+	Release func(tx *store.Tx, parcel Parcel) bool // its destination is gone; false: it goes nowhere else
 	Subject func(payload []byte) string            // what "keep latest" compares
 	Room    func(tx *store.Tx)                     // a backlog that Offer found full has room
 	Wake    func()                                 // Pump has work

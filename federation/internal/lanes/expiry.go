@@ -68,6 +68,7 @@ func (e *Engine) expire(tx *store.Tx) {
 		if limit.KeepLatest && box.latest == nil {
 			e.indexSubjects(tx, box)
 		}
+		var removed removals
 		for limit.MaxAge > 0 {
 			holder, entry, ok := box.oldest(tx)
 			if !ok {
@@ -78,9 +79,9 @@ func (e *Engine) expire(tx *store.Tx) {
 				break
 			}
 			budget--
-			box.noteSkip(tx, skipForAge)
-			holder.skip(tx, messageEnd(entry.Key))
+			removed.trim(tx, holder, messageEnd(entry.Key), skipForAge)
 		}
+		box.addRemovals(tx, removed)
 		e.shrank(tx, box)
 		e.noteLocalWork(box)
 	}

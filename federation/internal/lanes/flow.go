@@ -61,7 +61,8 @@ type flow struct {
 // outbox is the flows of one lane for one destination, oldest epoch first.
 type outbox struct {
 	outboxKey
-	flows []*flow
+	flows  []*flow
+	inflow inflow
 
 	// The rest is used only at the origin.
 	lane      *lane

@@ -97,7 +97,10 @@ func (w *world) start(s *site, from *memoryDisk) {
 				}
 				return !s.full
 			},
-			Release: func(tx *store.Tx, p Parcel) { keep(tx, "released", p.Payload) },
+			Release: func(tx *store.Tx, p Parcel) bool {
+				keep(tx, "released", p.Payload)
+				return true
+			},
 			Subject: func(payload []byte) string { return string(bytes.Fields(payload)[1]) },
 			Room:    func(*store.Tx) {}, Wake: func() { s.awake.Store(true) },
 		})

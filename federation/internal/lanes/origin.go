@@ -157,7 +157,7 @@ func (e *Engine) Finish(tx *store.Tx) {
 	tx.AfterSync(func(tx *store.Tx) {
 		e.skipReplaced(tx, replaced)
 		for _, p := range batch {
-			p.flow.top = max(p.flow.top, p.position)
+			p.flow.raiseTop(tx, p.position)
 			p.flow.unsyncedBytes -= p.bytes
 			p.flow.dropOldest(tx)
 			e.grew(tx, p.flow)

@@ -55,10 +55,14 @@ func (e *Engine) Pump(tx *store.Tx, diskHasRoom bool) (next time.Duration) {
 		case box.to == Anywhere && len(box.lane.rule.Choices) > 0:
 			e.drain(tx, box, false, func(entry store.Entry, parcel Parcel) bool { return e.assign(tx, box.lane, entry, parcel) })
 		case !e.isMember(box.to):
+			var removed removals
 			e.drain(tx, box, true, func(_ store.Entry, parcel Parcel) bool {
-				e.config.Release(tx, parcel)
+				if !e.config.Release(tx, parcel) {
+					removed.abandoned++
+				}
 				return true
 			})
+			box.addRemovals(tx, removed)
 		}
 	}
 	return earliest(e.expiries.next(), e.checkAt)

@@ -117,7 +117,7 @@ func (e *Engine) relay(tx *store.Tx, g *guest, copies *relayCopies, claim *wire.
 		}
 	}
 	e.relayedBytes += f.list.Bytes() - heldBytes
-	f.top = max(f.top, claim.Through)
+	f.raiseTop(tx, claim.Through)
 	f.written = f.top
 	if f.leading != leading || f.top > f.list.Last() {
 		f.save(tx)

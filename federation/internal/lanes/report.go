@@ -16,10 +16,13 @@ type Holding struct {
 	Oldest           time.Duration
 	Refused          bool // the next site on the way is full
 	Full             bool // something waits for room here, or was turned away
+	Trimming         bool // a limit has removed messages that the destination has yet to acknowledge
 
 	// At the origin, every accepted message is held or in exactly one of the other counts.
 	Accepted, Delivered, Dropped, Skipped, Released, Damaged int64
 	Spoiled                                                  int64 // held, and known to be damaged
+	Trimmed                                                  int64 // of the dropped and the skipped, those that a limit removed
+	Abandoned                                                int64 // of the released, those that went nowhere else
 	Rejected                                                 int64
 
 	ForkedAt time.Duration // on the age clock, or 0
@@ -66,6 +69,10 @@ func (o *outbox) holding(tx *store.Tx) Holding {
 	h.Damaged = int64(sum.damaged)
 	h.Delivered = int64(settled) - h.Dropped - h.Released - h.Damaged
 	h.Skipped = h.Accepted - int64(settled) - h.Messages
+	removed := o.removals(tx)
+	h.Trimmed, h.Abandoned = int64(removed.trimmed), int64(removed.abandoned)
+	// Where keep latest has never applied, whatever is skipped was trimmed, also by a release that did not count that.
+	h.Trimming = h.Skipped > 0 && (removed.lastTrimmed > settled || o.storedSkipRules(tx)&skipForNewer == 0)
 	return h
 }
 

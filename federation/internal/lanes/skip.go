@@ -25,6 +25,7 @@ func (e *Engine) applyLimits(f *flow, subject string, born time.Duration) {
 // dropOldest runs once more of the current flow is on disk. It counts only what is there, or
 // a backlog that overflows during every sync would never hold anything that may be sent.
 func (f *flow) dropOldest(tx *store.Tx) {
+	var removed removals
 	for limit := f.box.lane.rule.Backlog; limit.Overflow == topology.DropOldest && limit.MaxBytes > 0; {
 		if _, bytes := f.box.size(); bytes-f.unsyncedBytes <= limit.MaxBytes {
 			break
@@ -33,9 +34,9 @@ func (f *flow) dropOldest(tx *store.Tx) {
 		if holder == f && messageEnd(entry.Key) >= f.top {
 			break // a message above the limit may go alone
 		}
-		f.box.noteSkip(tx, skipForRoom)
-		holder.skip(tx, messageEnd(entry.Key))
+		removed.trim(tx, holder, messageEnd(entry.Key), skipForRoom)
 	}
+	f.box.addRemovals(tx, removed)
 }
 
 // skip removes the message that ends at a position, if the flow still has it.

@@ -187,14 +187,14 @@ func (b *Bridge) place(tx *store.Tx, parcel federation.Parcel) (outcome broker.O
 
 // release takes back a message whose destination was retired. Work goes to another
 // site or is parked. A federated copy was for that site alone, and is only counted.
-func (b *Bridge) release(tx *store.Tx, parcel federation.Parcel) {
+func (b *Bridge) release(tx *store.Tx, parcel federation.Parcel) (kept bool) {
 	a := &b.arrival
 	if a.decode(parcel.Origin, parcel.Payload) != nil || parcel.Lane == federation.SignalLane {
-		return
+		return false
 	}
 	// It may have reached the retired site before that was lost.
 	a.message.Seen = a.message.Seen || parcel.To != federation.Anywhere
-	if a.journey.moved {
+	if kept = a.journey.moved; kept {
 		b.reassign(tx, parcel, &a.journey, a.message)
 	}
 	for _, home := range a.journey.homes {
@@ -203,8 +203,10 @@ func (b *Bridge) release(tx *store.Tx, parcel federation.Parcel) {
 			message := a.message
 			message.Journey = work.append(nil)
 			b.reassign(tx, parcel, work, message)
+			kept = true
 		}
 	}
+	return kept
 }
 
 func (b *Bridge) reassign(tx *store.Tx, parcel federation.Parcel, j *journey, message broker.Message) {

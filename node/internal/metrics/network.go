@@ -63,11 +63,12 @@ func writeBacklogs(out writer, backlogs []federation.Backlog) {
 	fullness := out.gauge("backlog_used_ratio", "How much of its limit the fullest lane to a destination has used.", "to")
 	delivered := out.counter("backlog_delivered", "Messages that a destination has acknowledged.", "to")
 	dropped := out.counter("backlog_dropped", "Messages that a destination missed because of a backlog rule.", "to")
+	trimmed := out.counter("backlog_trimmed", "Messages that max_age or drop-oldest removed from a backlog.", "to")
 	for _, backlog := range backlogs {
 		var sum federation.LaneBacklog
 		var used float64
 		for _, lane := range backlog.Lanes {
-			sum.Delivered, sum.Dropped = sum.Delivered+lane.Delivered, sum.Dropped+lane.Dropped
+			sum.Delivered, sum.Dropped, sum.Trimmed = sum.Delivered+lane.Delivered, sum.Dropped+lane.Dropped, sum.Trimmed+lane.Trimmed
 			if sum.OldestSeconds = max(sum.OldestSeconds, lane.OldestSeconds); lane.MaxBytes > 0 {
 				used = max(used, float64(lane.Bytes)/float64(lane.MaxBytes))
 			}
@@ -79,5 +80,6 @@ func writeBacklogs(out writer, backlogs []federation.Backlog) {
 		fullness(used, to)
 		delivered(float64(sum.Delivered), to)
 		dropped(float64(sum.Dropped), to)
+		trimmed(float64(sum.Trimmed), to)
 	}
 }
