@@ -76,3 +76,34 @@ func TestAWildcardSharedSubscriptionGetsDollarTopicsFromAnotherSite(t *testing.T
 	s[0].device("p").send(&paho.Publish{Topic: "$app/x", QoS: 1, Payload: []byte("1")})
 	member.gets("$app/x=1")
 }
+
+func TestUnsubscribingKeepsASharedSubscriptionThatASessionElsewhereStillHas(t *testing.T) {
+	t.Parallel()
+	const filter = "$share/g/jobs"
+	n, s := start(t, sites("a", "b")+topicAcross)
+	resume := func(at *site) *device {
+		d, _, err := at.deviceWith(&paho.Connect{ClientID: "worker", Properties: &paho.ConnectProperties{SessionExpiryInterval: new(uint32(3600))}})
+		check(t, err)
+		return d
+	}
+	unsubscribe := func(d *device) {
+		_, err := d.Unsubscribe(t.Context(), &paho.Unsubscribe{Topics: []string{filter}})
+		check(t, err)
+	}
+	away := resume(s[1]).listen(filter)
+	n.lists("jobs 1/0", s...)
+	away.leave()
+	n.lists("jobs 0/0", s...)
+	s[1].device("p").send(&paho.Publish{Topic: "jobs", QoS: 1, Payload: []byte("1")})
+	n.lists("jobs 0/1", s...)
+	s[1].stop()
+
+	unsubscribe(resume(s[0]).listen(filter))
+	n.lists("jobs 0/1", s[0])
+	s[1].start()
+	back := resume(s[1])
+	back.gets("jobs=1")
+	n.lists("jobs 1/0", s...)
+	unsubscribe(back)
+	n.lists("", s...)
+}

@@ -1,6 +1,7 @@
 package bridge
 
 import (
+	"slices"
 	"time"
 
 	"github.com/ferrymq/ferry/node/internal/broker"
@@ -17,14 +18,21 @@ const (
 )
 
 // tally is one site's part of a subscription.
-type tally struct{ members, pending int64 }
+type tally struct {
+	members, pending int64
+	awaited          bool // by a lasting session
+}
 
 func (t tally) table() props.Table {
-	return props.Table{{Name: "members", Value: t.members}, {Name: "pending", Value: t.pending}}
+	table := props.Table{{Name: "members", Value: t.members}, {Name: "pending", Value: t.pending}}
+	if t.awaited {
+		table = table.Set("awaited", true)
+	}
+	return table
 }
 
 func tallyOf(t props.Table) tally {
-	return tally{max(field[int64](t, "members"), 0), max(field[int64](t, "pending"), 0)}
+	return tally{max(field[int64](t, "members"), 0), max(field[int64](t, "pending"), 0), field[bool](t, "awaited")}
 }
 
 func readTally(tx *store.Tx, site string, c *claim) tally {
@@ -58,9 +66,9 @@ func (b *Bridge) keepTally(tx *store.Tx, s *share) (wait time.Duration) {
 		return 0
 	}
 	status, _ := queue.Subscription()
-	now, told := tally{int64(status.Members), int64(status.Pending)}, readTally(tx, "", s.current)
+	now, told := tally{int64(status.Members), int64(status.Pending), status.Sessions > 0}, readTally(tx, "", s.current)
 	switch {
-	case now == told || now.members != told.members || s.tallyAt != 0 && tx.Now() >= s.tallyAt:
+	case now == told || now.members != told.members || now.awaited != told.awaited || s.tallyAt != 0 && tx.Now() >= s.tallyAt:
 		s.tallyAt = 0
 		b.tell(tx, s.current, now)
 		return 0
@@ -68,6 +76,11 @@ func (b *Bridge) keepTally(tx *store.Tx, s *share) (wait time.Duration) {
 		s.tallyAt = tx.Now() + tallyPatience*time.Duration(len(s.pool.To))
 	}
 	return s.tallyAt - tx.Now()
+}
+
+func (o sharing) HasSessionsElsewhere(tx *store.Tx, queue *broker.Queue) bool {
+	s, _ := o.shareOf(queue)
+	return s.current != nil && slices.ContainsFunc(o.others(s.current), func(site string) bool { return readTally(tx, site, s.current).awaited })
 }
 
 // SitePart is another site's part of a subscription, as it last said.
@@ -90,7 +103,7 @@ func (b *Bridge) Elsewhere(tx *store.Tx, vhost, name string) (parts []SitePart, 
 		return nil, nil
 	}
 	for _, site := range b.others(s.current) {
-		if t := readTally(tx, site, s.current); t != (tally{}) {
+		if t := readTally(tx, site, s.current); t.members > 0 || t.pending > 0 {
 			live, _ := b.lanes.Reach(tx, site)
 			parts = append(parts, SitePart{site, t.members, t.pending, live})
 		}

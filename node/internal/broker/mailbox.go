@@ -147,6 +147,9 @@ func (m *mailbox) end(tx *store.Tx) {
 	}
 	m.sayFarewell(tx)
 	m.forget(tx)
+	for _, each := range m.interests {
+		m.tally(*each, -1)
+	}
 	delete(m.home.all, m.storeName())
 	m.vhost.quota.counts[Sessions]--
 }

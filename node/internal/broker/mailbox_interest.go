@@ -110,16 +110,13 @@ func (v *Visit) Unwant(name string) (found bool) {
 	return found
 }
 
-// Awaited reports whether some mailbox of the vhost has an interest of this name, with its client there or not.
-func (v *Visit) Awaited(name string) (awaited bool) {
-	home := v.mailbox.home
-	home.broker.store.Update(func(*store.Tx) {
-		for _, m := range home.all {
-			if _, has := m.interests[name]; has && m.vhost == v.mailbox.vhost {
-				awaited = true
-				return
-			}
-		}
+// Awaited reports whether a lasting session at any site has a shared subscription, with its client there or not.
+func (v *Visit) Awaited(subscription string) (awaited bool) {
+	host := v.mailbox.vhost
+	b := host.broker
+	b.store.Update(func(tx *store.Tx) {
+		queue := b.SubscriptionQueue(tx, host.name, subscription)
+		awaited = host.sharedSessions[subscription] > 0 || queue != nil && b.sharing != nil && b.sharing.HasSessionsElsewhere(tx, queue)
 	})
 	return awaited
 }
@@ -152,6 +149,14 @@ func (m *mailbox) tally(i Interest, change int) {
 	}
 	if i.SkipsOwn {
 		m.aloof += change
+	}
+	if host := m.vhost; i.Shared != "" && m.durable {
+		if put(&host.sharedSessions, i.Shared, host.sharedSessions[i.Shared]+change); host.sharedSessions[i.Shared] == 0 {
+			delete(host.sharedSessions, i.Shared)
+		}
+		if queue := host.queues[SubscriptionQueue(i.Shared)]; queue != nil {
+			queue.touch() // so that the other sites hear of it
+		}
 	}
 }
 

@@ -17,6 +17,8 @@ type Sharing interface {
 	SubscriptionChanged(tx *store.Tx, queue *Queue)
 	// Unsubscribe removes it at the other sites, or else names one that has an active member.
 	Unsubscribe(tx *store.Tx, queue *Queue) (activeSite string)
+	// HasSessionsElsewhere reports whether another site has said that a lasting session there has it.
+	HasSessionsElsewhere(tx *store.Tx, queue *Queue) bool
 }
 
 // SetSharing connects the subscriptions to the other sites.
@@ -33,6 +35,7 @@ type SubscriptionStatus struct {
 	SubscriptionSpec
 	Vhost    string
 	Members  int
+	Sessions int  // lasting ones that have it, whether or not their clients are connected
 	Pending  int  // ready, delayed or unacknowledged
 	Attended bool // it has a member or, if it is not durable, is about to
 }
@@ -46,7 +49,7 @@ func (q *Queue) Subscription() (status SubscriptionStatus, ok bool) {
 	messages, _ := q.size()
 	return SubscriptionStatus{
 		SubscriptionSpec: s.spec, Vhost: q.vhost.name, Members: len(q.consumers), Pending: messages + len(q.delays.due),
-		Attended: len(q.consumers) > 0 || s.expected > 0 && !s.spec.Durable,
+		Attended: len(q.consumers) > 0 || s.expected > 0 && !s.spec.Durable, Sessions: q.vhost.sharedSessions[s.spec.Name],
 	}, true
 }
 

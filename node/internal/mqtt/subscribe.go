@@ -123,7 +123,7 @@ func (r *reader) unsubscribe(filter string) wire.Reason {
 	gone := r.subscriptions.replace(filter, nil)
 	if gone.share != "" {
 		r.visit.Session.Cancel(gone.consumerTag())
-		if r.lasting && !r.visit.Awaited(filter) {
+		if r.lasting && !r.visit.Awaited(gone.share) {
 			_ = r.client.Unsubscribe(gone.share) // refused while it has other members, which is as it should be
 		}
 	}
