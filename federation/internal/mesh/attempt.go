@@ -103,9 +103,9 @@ func (m *Mesh) try(ctx context.Context, peer string, a *attempt) {
 		a.err = unconnectedError{err}
 		return
 	}
-	began := time.Now()
-	a.conn, a.err = m.endpoint.DialTCP(ctx, peer, socket, maxDialPatience)
-	a.rtt = time.Since(began)
+	if a.conn, a.err = m.endpoint.DialTCP(ctx, peer, socket, maxDialPatience); a.err == nil {
+		a.rtt = a.conn.HandshakeTime
+	}
 }
 
 // unconnectedError is a TCP connection that never opened, and so cost no more than a knock.

@@ -168,7 +168,7 @@ func (c *caller) conclude(at occasion, lasted time.Duration, err error, linked b
 	} else if !linked {
 		c.heldTill = time.Now().Add(firstPenalty) // no failure may spin
 	}
-	if errors.Is(err, peering.ErrNoAnswer) {
+	if errors.Is(err, peering.ErrNoAnswer) || !linked && code == peering.Silent {
 		c.patience = min(2*c.patience, maxDialPatience) // the path may just be very slow
 	} else {
 		c.patience = dialPatience

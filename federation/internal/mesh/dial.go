@@ -42,6 +42,7 @@ type dialler struct {
 	tcpNews uint64
 	// blindOnly is set if the last connection was made with no knock answered.
 	blindOnly bool
+	drain     drain
 
 	// These last for one outage.
 	race     *race
@@ -106,7 +107,9 @@ func (d *dialler) run(ctx context.Context, a attempt) {
 		case a.overTCP && s.link == nil:
 			d.tcp.lengthen(d.metered)
 		case s.link != nil:
-			d.tcp = backoff{}
+			d.tcp, d.drain = backoff{}, drain{}
+		default:
+			d.drain.begin()
 		}
 		if isRefusal(peering.CodeOf(err)) {
 			d.tcp.heldTill = d.heldTill // TCP would fare no better

@@ -9,8 +9,9 @@ import (
 )
 
 const (
-	// After so many QUIC connections in a row have died young, TCP is tried first.
+	// TCP is tried first after so many QUIC connections in a row have fallen silent while young, or so many have failed in any way.
 	maxStrikes   = 2
+	maxFailures  = 3
 	youth        = time.Minute
 	meteredYouth = 3 * time.Minute
 
@@ -28,20 +29,59 @@ func allows(link topology.Link, overTCP bool) bool {
 	return link.Transport == "" || link.Transport == transportName(overTCP)
 }
 
-// judge learns from the end of a QUIC connection. It needs the mesh's mutex.
-func (p *peer) judge(link topology.Link, lasted time.Duration, err error) {
-	young := lasted < youth || link.Metered && lasted < meteredYouth
-	switch code := peering.CodeOf(err); {
-	case code == peering.Stalled:
-		p.strikes = maxStrikes
-	case !young:
-		p.strikes = 0
-	case code == peering.Silent:
-		p.strikes++
+// quicRecord is how QUIC has fared with one peer, and says when TCP should be tried first.
+type quicRecord struct {
+	// strikes counts the connections in a row that fell silent while young.
+	strikes int
+	// failures counts the dials and young connections in a row that failed for any cause.
+	failures int
+	// boot is the start of the peer that they were counted against.
+	boot uint64
+	// trialDelay is how long the next link on TCP stays there.
+	trialDelay time.Duration
+}
+
+func (r *quicRecord) prefersTCP() bool { return r.strikes >= maxStrikes || r.failures >= maxFailures }
+
+// fail counts a dial or a young connection that ended with err, unless one end closed it in good order.
+func (r *quicRecord) fail(err error) {
+	switch peering.CodeOf(err) {
+	case peering.Leaving, peering.Replaced, peering.InStep, peering.Refused, peering.Cloned:
+		return
+	case peering.Stalled:
+		r.strikes = maxStrikes
+	case peering.Silent:
+		r.strikes++
+	}
+	r.failures++
+}
+
+// meet forgives the failures from before a restart of the peer, which explains them.
+func (r *quicRecord) meet(boot uint64) {
+	if r.boot != boot && r.boot != 0 {
+		r.failures = 0
+	}
+	r.boot = boot
+}
+
+// judge learns from the end of a link. On a slow path much of its life may have gone in waiting for an answer.
+func (r *quicRecord) judge(link topology.Link, lasted, rtt time.Duration, err error) {
+	worked := lasted - peering.SilenceAllowed(rtt)
+	if worked < youth || link.Metered && worked < meteredYouth || peering.CodeOf(err) == peering.Stalled {
+		r.fail(err)
+	} else {
+		r.strikes, r.failures = 0, 0
 	}
 	if lasted > trialPlanOf(link).maxDelay {
-		p.trialDelay = 0
+		r.trialDelay = 0
 	}
+}
+
+// noteQUICFailure counts a QUIC dial that made no link.
+func (m *Mesh) noteQUICFailure(peer string, err error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.peer(peer).quic.fail(err)
 }
 
 // acceptTCP serves the TCP port. While that is taken, links dialled to this site have only QUIC.
@@ -77,7 +117,7 @@ func (m *Mesh) transportProblems(links []topology.Link) (problems []Problem) {
 		needsPort = needsPort || allows(link, true)
 		if up := m.peers[link.Peer].link(); up != nil && up.session.conn.OverTCP() && link.Transport == "" {
 			problems = append(problems, Problem{Code: TCPFallback, Site: link.Peer, Message: fmt.Sprintf(
-				`the link to %s runs over TCP because UDP did not get through, and returns to QUIC when it does; open the UDP port, or give the link transport = "tcp"`, link.Peer)})
+				`the link to %s runs over TCP because QUIC did not get through, and returns to it when it does; open the UDP port, or give the link transport = "tcp"`, link.Peer)})
 		}
 	}
 	if needsPort && m.listenError != nil {

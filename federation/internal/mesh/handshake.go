@@ -32,7 +32,9 @@ func (m *Mesh) serve(s *session) error {
 			conn.Close(refusal.Code, refusal.Reason)
 		}
 		err = conn.Fail(err)
-		m.noteUnlinked(conn)
+		if conn.Dialled && !conn.OverTCP() {
+			m.noteQUICFailure(conn.Peer, err)
+		}
 		return err
 	}
 	running.Go(func() { _ = conn.Fail(m.readControl(s)) })
@@ -64,7 +66,7 @@ func (m *Mesh) gossipHandlers(s *session) peering.Handlers {
 // handshake exchanges hellos, but for the acceptor's, which writeControl sends
 // once the connection has been admitted.
 func (m *Mesh) handshake(s *session) error {
-	timeout := time.AfterFunc(helloTimeout, func() { s.conn.Close(peering.Silent, "the handshake took too long") })
+	timeout := time.AfterFunc(helloTimeout+peering.SilenceAllowed(s.conn.HandshakeTime), func() { s.conn.Close(peering.Silent, "the handshake took too long") })
 	defer timeout.Stop()
 	if m.isRevoked(s.conn) {
 		return revokedError(s.conn.Peer)
@@ -155,6 +157,7 @@ func (m *Mesh) admit(s *session, theirs hello, dead *session) error {
 		}
 	}
 	p.session, p.lastConnection, p.left = s, s.id, false
+	p.quic.meet(s.boot)
 	s.theirs = theirs.announcement // nothing in a hello is a change
 	m.hear(s, theirs.announcement)
 	return nil

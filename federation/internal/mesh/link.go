@@ -107,9 +107,9 @@ func (m *Mesh) startLink(s *session, settings topology.Link) {
 		m.log.Info("link up", "peer", p.name, "transport", transportName(s.conn.OverTCP()))
 	}
 	if s.conn.OverTCP() && settings.Transport == "" {
-		p.strikes = maxStrikes
+		p.quic.strikes = maxStrikes
 	}
-	if delay := p.trialDelay; s.conn.OverTCP() && s.conn.Dialled {
+	if delay := p.quic.trialDelay; s.conn.OverTCP() && s.conn.Dialled {
 		m.running.Go(func() { m.seekQUIC(link, delay) })
 	}
 	if m.config.OnLink == nil {

@@ -23,9 +23,7 @@ type peer struct {
 	// forwarded is closed when the last OnLink call for this peer has returned.
 	forwarded chan struct{}
 
-	// strikes counts the QUIC connections in a row that died young, and trialDelay is how long the next link on TCP stays there.
-	strikes    int
-	trialDelay time.Duration
+	quic quicRecord
 
 	since                    time.Time
 	sentBytes, receivedBytes int64
@@ -64,15 +62,6 @@ func (p *peer) sparedDrop(loser *session) {
 	}
 }
 
-// noteUnlinked counts against QUIC a connection that fell silent between its handshake and its hello.
-func (m *Mesh) noteUnlinked(conn *peering.Conn) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if conn.Dialled && !conn.OverTCP() && peering.CodeOf(conn.Err()) == peering.Silent {
-		m.peer(conn.Peer).strikes++
-	}
-}
-
 // release forgets a connection that has ended.
 func (m *Mesh) release(s *session) {
 	m.mu.Lock()
@@ -84,7 +73,7 @@ func (m *Mesh) release(s *session) {
 		s.overdue.Stop()
 	}
 	if s.link != nil && !s.conn.OverTCP() {
-		p.judge(s.link.Settings(), time.Since(s.linkedAt), err)
+		p.quic.judge(s.link.Settings(), time.Since(s.linkedAt), stats.RTT, err)
 	}
 	m.endLink(s, err)
 	if p.session == s {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"syscall"
 	"time"
 
 	"github.com/ferrymq/ferry/federation/internal/peering"
@@ -33,8 +34,9 @@ func (d *dialler) plan(round int) bool {
 	defer m.mu.Unlock()
 	p := m.peer(d.peer)
 	link, _ := m.current.Load().Topology.Link(m.self, d.peer)
-	wantsTCP := link.Transport == "tcp" || link.Transport == "" && p.strikes >= maxStrikes && m.config.DialTCP != nil
-	d.schedule, d.names = schedule{Link: link, round: round, wantsTCP: wantsTCP}, m.addressesOf(d.peer)
+	wantsTCP := link.Transport == "tcp" || link.Transport == "" && p.quic.prefersTCP() && m.config.DialTCP != nil
+	sparesTCP := link.Metered && link.Transport == "" && p.quic.strikes < maxStrikes
+	d.schedule, d.names = schedule{Link: link, round: round, wantsTCP: wantsTCP, sparesTCP: sparesTCP}, m.addressesOf(d.peer)
 	d.metered, d.lookupLife = link.Metered, d.schedule.lookupLife()
 	if d.tcpNews != m.news {
 		d.tcp, d.tcpNews = backoff{}, m.news
@@ -58,7 +60,7 @@ func (d *dialler) beginRound() {
 	if _, failure := d.resolved(d.names); failure != nil && plan.round > 0 {
 		d.report(failure)
 	}
-	if address := d.anyAddress(d.names, nil); address != nil && !d.answered && plan.dialsBlind(d.blindOnly) {
+	if address := d.anyAddress(d.names, nil); address != nil && !d.answered && !race.dialling && !d.drain.holds() && plan.dialsBlind(d.blindOnly) {
 		race.start(attempt{blind: true, address: address, patience: blindPatience})
 	}
 	d.answered, d.needless = false, false
@@ -93,15 +95,16 @@ func (d *dialler) awaitRound() (winner attempt) {
 
 func (d *dialler) follow(answer peering.Answer) {
 	d.answered, d.silence = true, nil
+	d.drain.observe(answer.RTT)
 	at, worth := d.worthDialling(answer.News)
 	d.needless = !worth && d.settled
-	if !worth || d.race.dialling || !d.schedule.allows(false) {
+	if !worth || d.race.dialling || d.drain.holds() || !d.schedule.allows(false) {
 		return
 	}
 	d.race.dialling = true
 	d.race.start(attempt{at: at, address: answer.Address, patience: d.patience})
 	if d.schedule.wantsTCP && d.mayTryTCP() {
-		d.race.start(attempt{overTCP: true, address: answer.Address, patience: d.schedule.connectPatience()})
+		d.race.start(attempt{overTCP: true, address: answer.Address, patience: d.schedule.connectPatience() + answer.RTT})
 	}
 }
 
@@ -124,6 +127,7 @@ func (d *dialler) wins(a attempt) bool {
 
 func (d *dialler) failed(a attempt) {
 	_, unconnected := errors.AsType[unconnectedError](a.err)
+	_, unsent := errors.AsType[syscall.Errno](a.err)
 	unanswered := errors.Is(a.err, peering.ErrNoAnswer)
 	switch {
 	case !d.schedule.allows(a.overTCP) || d.race.ctx.Err() != nil:
@@ -137,7 +141,7 @@ func (d *dialler) failed(a attempt) {
 		} else if d.silence != nil {
 			d.reportSilence()
 		}
-	case a.blind && unanswered:
+	case a.blind && unanswered && !unsent:
 		d.silence = fmt.Errorf("no answer from %s over UDP", d.names[0])
 		d.reportSilence()
 	case a.blind:
@@ -149,6 +153,8 @@ func (d *dialler) failed(a attempt) {
 			return
 		}
 		d.race.dialling = false
+		d.mesh.noteQUICFailure(d.peer, a.err)
+		d.drain.begin()
 		d.conclude(a.at, 0, a.err, false)
 		d.report(a.err)
 	}

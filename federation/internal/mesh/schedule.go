@@ -26,6 +26,8 @@ type schedule struct {
 	round int
 	// wantsTCP is set if the link is pinned to TCP, or QUIC has let it down.
 	wantsTCP bool
+	// sparesTCP is set if a metered link wants TCP without having seen it work, and so cannot afford to try it often.
+	sparesTCP bool
 }
 
 func (s schedule) allows(overTCP bool) bool { return allows(s.Link, overTCP) }
@@ -55,7 +57,7 @@ func (s schedule) triesTCP() bool {
 	switch {
 	case !s.allows(true):
 		return s.breaksPin()
-	case s.wantsTCP:
+	case s.wantsTCP && !s.sparesTCP:
 		return s.round%2 == 0
 	case s.Metered && s.round > earlyRounds:
 		return s.round%10 == 0

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"net"
 	"time"
 
 	"github.com/ferrymq/ferry/federation/internal/peering"
@@ -17,6 +18,11 @@ const (
 	trialRounds  = 4
 	trialGap     = 3 * time.Second
 	trialTimeout = 25 * time.Second
+	// A trial moves the bytes of dozens of handshakes, and would take up a very slow path. So
+	// trials are at least so many times as far apart as the link's own handshake took.
+	handshakesPerTrial = 100
+	// A handshake that takes this much more than a round trip is short of bandwidth.
+	slowHandshake = time.Second
 	// Every so many knocks without an answer, a trial is made regardless.
 	knocksPerBlindTrial = 64
 
@@ -47,7 +53,8 @@ func (m *Mesh) seekQUIC(link *Link, delay time.Duration) {
 	defer c.door.Close()
 	plan := trialPlanOf(link.Settings())
 	pause := plan.pause
-	for knocks := 1; sleep(ctx, max(delay, pause-rand.N(pause/8))); knocks, delay = knocks+1, 0 {
+	spacing := min(handshakesPerTrial*link.session.conn.HandshakeTime, plan.maxDelay)
+	for knocks := 1; sleep(ctx, max(delay, spacing, pause-rand.N(pause/8))); knocks, delay = knocks+1, 0 {
 		if link.Settings().Transport != "" {
 			continue
 		}
@@ -65,7 +72,7 @@ func (m *Mesh) seekQUIC(link *Link, delay time.Duration) {
 		if a.address == nil && knocks%knocksPerBlindTrial == 0 {
 			a.address = c.anyAddress(names, nil)
 		}
-		if a.address == nil {
+		if a.address == nil || m.tooSlowForTrial(link, a.address) {
 			continue
 		}
 		if m.try(ctx, c.peer, &a); a.err == nil {
@@ -76,6 +83,18 @@ func (m *Mesh) seekQUIC(link *Link, delay time.Duration) {
 		}
 		pause = min(2*pause, plan.maxPause)
 	}
+}
+
+// tooSlowForTrial reports whether the path was very slow when the link came up, and a new TCP handshake shows that it
+// still is. No trial could pass there, and QUIC's repeats would fill the queue until the link itself seemed dead.
+func (m *Mesh) tooSlowForTrial(link *Link, address net.Addr) bool {
+	if link.session.conn.HandshakeTime < slowHandshake {
+		return false
+	}
+	probe := attempt{overTCP: true, address: address, patience: connectPatience}
+	m.try(link.ctx, link.Peer(), &probe)
+	probe.discard()
+	return probe.err != nil || probe.rtt > slowHandshake+link.RTT()
 }
 
 // runTrial has the peer echo full packets, and closes the connection if it does not.
@@ -127,11 +146,11 @@ func (m *Mesh) handOver(old, next *session) {
 	p := old.peer
 	if link := p.link(); link != nil {
 		plan := trialPlanOf(link.Settings())
-		p.trialDelay, next.handedOver = min(4*max(p.trialDelay, plan.pause), plan.maxDelay), true
+		p.quic.trialDelay, next.handedOver = min(4*max(p.quic.trialDelay, plan.pause), plan.maxDelay), true
 		old.stopLink(errors.New(reason))
 		m.reroute = true
 	}
-	old.dismissed, p.strikes = true, maxStrikes-1 // one early death is then enough
+	old.dismissed, p.quic.strikes, p.quic.failures = true, maxStrikes-1, maxFailures-1 // one early death is then enough
 	m.running.Go(func() {
 		if !old.conn.Dialled { // the dialler must have this end's hello before it sees the old connection go
 			sleep(old.conn.Context(), handoverTimeout)

@@ -36,7 +36,7 @@ type counters struct {
 	// repeats grows, or waiting is set, while something that was sent goes unanswered.
 	repeats uint64
 	waiting bool
-	// acknowledged changes when QUIC learns the fate of a packet that this end sent.
+	// acknowledged changes when the carrier learns the fate of a packet that this end sent.
 	acknowledged uint64
 }
 

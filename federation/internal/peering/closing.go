@@ -3,6 +3,7 @@ package peering
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"strings"
@@ -104,6 +105,9 @@ func explain(err error) error {
 	}
 	if _, ok := errors.AsType[*quic.IdleTimeoutError](err); ok {
 		return ErrNoAnswer
+	}
+	if _, ok := errors.AsType[*quic.HandshakeTimeoutError](err); ok {
+		return fmt.Errorf("%w in time to finish the handshake", ErrNoAnswer)
 	}
 	if failure, ok := errors.AsType[*quic.TransportError](err); ok && failure.ErrorCode.IsCryptoError() {
 		reason := notAccepted

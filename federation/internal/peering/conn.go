@@ -45,6 +45,8 @@ type Conn struct {
 	Certificate *x509.Certificate
 	// Dialled is true at the end that made the connection.
 	Dialled bool
+	// HandshakeTime is how long the TLS handshake took, from its first packet.
+	HandshakeTime time.Duration
 	// Control outranks Receipts, which outranks Data.
 	Control, Receipts, Data Stream
 

@@ -30,6 +30,9 @@ const (
 	connectionWindowBytes = 384 << 20
 	maxStreams            = 64
 
+	// quic-go's default is lost on paths with a 1,280-byte MTU.
+	packetBytes = 1200
+
 	acceptTimeout = 20 * time.Second
 	// Watch finds dead connections. QUIC's own timeout is only a backstop.
 	idleTimeout = 5 * time.Minute
@@ -47,6 +50,7 @@ func init() {
 // Endpoint is a site's one socket.
 type Endpoint struct {
 	site      *identity.Site
+	socket    net.PacketConn
 	transport *quic.Transport
 	listener  *quic.Listener
 	ownTag    tag
@@ -55,6 +59,7 @@ type Endpoint struct {
 	ctx       context.Context // ends at Close
 	stop      context.CancelFunc
 
+	sendErrors          sendErrors
 	stripeHosts         stripeHosts
 	ungreeted, unjoined unplaced
 
@@ -62,14 +67,23 @@ type Endpoint struct {
 	doors map[uint64]*Door
 }
 
+// handshakeStart is the key under which an accepted connection's context holds the time of its first packet.
+type handshakeStart struct{}
+
 // Listen starts answering on socket, which Close leaves open.
 func Listen(site *identity.Site, socket net.PacketConn) (*Endpoint, error) {
 	resetKey := quic.StatelessResetKey(site.Secret("stateless reset"))
 	e := &Endpoint{
-		site:      site,
-		transport: &quic.Transport{Conn: socket, StatelessResetKey: &resetKey},
-		ownTag:    tagOf(site, site.Name),
-		doors:     map[uint64]*Door{},
+		site:   site,
+		socket: socket,
+		ownTag: tagOf(site, site.Name),
+		doors:  map[uint64]*Door{},
+	}
+	e.transport = &quic.Transport{
+		Conn: e.sendErrors.wrap(socket), StatelessResetKey: &resetKey,
+		ConnContext: func(ctx context.Context, _ *quic.ClientInfo) (context.Context, error) {
+			return context.WithValue(ctx, handshakeStart{}, time.Now()), nil
+		},
 	}
 	trust := e.tlsConfig("")
 	trust.NextProtos = append(trust.NextProtos, stripeProtocol)
@@ -101,16 +115,22 @@ func (e *Endpoint) Accept(ctx context.Context) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newQUICConn(connection, false), nil
+	c := newQUICConn(connection, false)
+	if began, ok := connection.Context().Value(handshakeStart{}).(time.Time); ok {
+		c.HandshakeTime = time.Since(began)
+	}
+	return c, nil
 }
 
 // Dial connects to the named site, giving up after patience without an answer.
 func (e *Endpoint) Dial(ctx context.Context, peer string, address net.Addr, patience time.Duration) (*Conn, error) {
+	began := time.Now()
 	connection, err := e.transport.Dial(ctx, address, e.tlsConfig(peer), quicConfig(patience))
 	if err != nil {
-		return nil, explain(err)
+		return nil, e.sendErrors.annotate(explain(err), address, began)
 	}
 	c := newQUICConn(connection, true)
+	c.HandshakeTime = time.Since(began)
 	if err := c.openStreams(); err != nil {
 		return nil, err
 	}
@@ -121,7 +141,7 @@ func quicConfig(handshakePatience time.Duration) *quic.Config {
 	return &quic.Config{
 		HandshakeIdleTimeout:           handshakePatience,
 		MaxIdleTimeout:                 idleTimeout,
-		InitialPacketSize:              1200, // the default is lost on paths with a 1,280-byte MTU
+		InitialPacketSize:              packetBytes,
 		DisablePathMTUDiscovery:        true, // a size once raised is never lowered, so a narrower path would stall the link for good
 		InitialStreamReceiveWindow:     initialStreamWindowBytes,
 		MaxStreamReceiveWindow:         maxStreamWindowBytes,

@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"net"
 	"slices"
+	"time"
 
 	"github.com/ferrymq/ferry/federation/internal/identity"
 )
@@ -24,6 +25,10 @@ const (
 	answerKind byte = 0x12
 
 	maxDoorAddresses = 32
+
+	// The answer repeats the door's eight bytes, whose low bits say when the knock left. They wrap after eleven minutes.
+	stampMask = 1<<16 - 1
+	stampUnit = 10 * time.Millisecond
 )
 
 // tag keeps a site from answering knocks meant for another site or network.
@@ -40,6 +45,8 @@ type Answer struct {
 	Address net.Addr
 	// News changes whenever the site has something new to tell.
 	News uint64
+	// RTT is how long ago the knock was sent, to a hundredth of a second.
+	RTT time.Duration
 }
 
 // Door is where one site is knocked at.
@@ -47,6 +54,7 @@ type Door struct {
 	endpoint *Endpoint
 	peer     string
 	id       uint64
+	opened   time.Time
 	tag      tag
 	answers  chan<- Answer
 
@@ -67,7 +75,7 @@ func (e *Endpoint) SetNews(news uint64) { e.news.Store(news) }
 
 // Door prepares to knock at a site. Answers are dropped if the channel is full.
 func (e *Endpoint) Door(peer string, answers chan<- Answer) *Door {
-	d := &Door{endpoint: e, peer: peer, id: Random(), tag: tagOf(e.site, peer), answers: answers}
+	d := &Door{endpoint: e, peer: peer, id: Random() &^ stampMask, opened: time.Now(), tag: tagOf(e.site, peer), answers: answers}
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.doors[d.id] = d
@@ -81,16 +89,18 @@ func (d *Door) Close() {
 	delete(d.endpoint.doors, d.id)
 }
 
-// Knock sends one knock.
+// Knock sends one knock. It goes round quic-go, so that the caller sees why this machine cannot send.
 func (d *Door) Knock(address net.Addr) error {
 	packet := make([]byte, knockBytes)
 	packet[0] = knockKind
 	copy(packet[1:], d.tag[:])
-	binary.BigEndian.PutUint64(packet[9:], d.id)
+	binary.BigEndian.PutUint64(packet[9:], d.id|d.stamp())
 	packet[17] = byte(d.slot(address))
-	_, err := d.endpoint.transport.WriteTo(packet, address)
+	_, err := d.endpoint.socket.WriteTo(packet, address)
 	return err
 }
+
+func (d *Door) stamp() uint64 { return uint64(time.Since(d.opened)/stampUnit) & stampMask }
 
 // slot numbers an address, because an answer may come from a different one.
 func (d *Door) slot(address net.Addr) int {
@@ -140,12 +150,14 @@ func (e *Endpoint) serveKnocks() {
 func (e *Endpoint) passAnswer(packet []byte) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	d, slot := e.doors[binary.BigEndian.Uint64(packet[9:])], int(packet[17])
+	door := binary.BigEndian.Uint64(packet[9:])
+	d, slot := e.doors[door&^stampMask], int(packet[17])
 	if d == nil || slot >= len(d.addresses) {
 		return
 	}
+	rtt := time.Duration((d.stamp()-door)&stampMask) * stampUnit
 	select {
-	case d.answers <- Answer{Peer: d.peer, Address: d.addresses[slot], News: binary.BigEndian.Uint64(packet[18:])}:
+	case d.answers <- Answer{Peer: d.peer, Address: d.addresses[slot], News: binary.BigEndian.Uint64(packet[18:]), RTT: rtt}:
 	default:
 	}
 }

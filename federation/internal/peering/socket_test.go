@@ -7,8 +7,11 @@ import (
 	"net"
 	"os"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
+
+	"github.com/quic-go/quic-go"
 )
 
 func TestSocketThatCannotBeTunedIsUsedQuietly(t *testing.T) {
@@ -78,6 +81,47 @@ func TestConnectionOutlivesAShrinkingMTU(t *testing.T) {
 		_ = in.Data.SetDeadline(time.Now().Add(20 * time.Second))
 		if _, err := io.CopyN(io.Discard, in.Data, size); err != nil {
 			t.Fatalf("with packets of up to %d bytes: %v", limit, err)
+		}
+	}
+}
+
+// refusingSocket is a system socket whose every send fails.
+type refusingSocket struct {
+	*net.UDPConn
+	cause error
+}
+
+func (s refusingSocket) WriteTo([]byte, net.Addr) (int, error) { return 0, s.cause }
+
+func (s refusingSocket) WriteMsgUDP([]byte, []byte, *net.UDPAddr) (int, int, error) {
+	return 0, 0, s.cause
+}
+
+func TestSystemSocketLosesWhatItCannotSend(t *testing.T) {
+	socket, err := net.ListenUDP("udp4", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer socket.Close()
+	self := socket.LocalAddr().(*net.UDPAddr)
+	for _, c := range []struct {
+		cause error
+		bytes int
+		lost  bool
+	}{
+		{syscall.EPERM, 3 * packetBytes, true},
+		{syscall.ENOBUFS, packetBytes, true},
+		{syscall.EIO, packetBytes, true},
+		{syscall.EIO, 3 * packetBytes, false}, // the interface cannot send runs, which quic-go must learn
+		{net.ErrClosed, packetBytes, false},
+	} {
+		wrapped := new(sendErrors).wrap(refusingSocket{socket, os.NewSyscallError("sendmsg", c.cause)}).(quic.OOBCapablePacketConn)
+		_, _, err := wrapped.WriteMsgUDP(make([]byte, c.bytes), nil, self)
+		if err == nil {
+			_, err = wrapped.WriteTo(make([]byte, c.bytes), self)
+		}
+		if (err == nil) != c.lost {
+			t.Errorf("%v for %d bytes became %v", c.cause, c.bytes, err)
 		}
 	}
 }

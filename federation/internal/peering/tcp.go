@@ -40,7 +40,8 @@ func (e *Endpoint) secure(ctx context.Context, socket net.Conn, peer string, pat
 	}
 	t.Session = mux.New(secured, dialled)
 	t.socket.heard, t.socket.drained = t.Heard, t.Drained
-	_ = socket.SetDeadline(time.Now().Add(patience))
+	began := time.Now()
+	_ = socket.SetDeadline(began.Add(patience))
 	if err := secured.HandshakeContext(ctx); err != nil {
 		abandon(socket)
 		return nil, explainHandshake(err)
@@ -55,7 +56,9 @@ func (e *Endpoint) secure(ctx context.Context, socket net.Conn, peer string, pat
 		t.Run()
 		abandon(socket)
 	})
-	return newConn(t, secured.ConnectionState(), dialled), nil
+	c := newConn(t, secured.ConnectionState(), dialled)
+	c.HandshakeTime = time.Since(began)
+	return c, nil
 }
 
 // explainHandshake takes for a refusal whatever is not the path's doing.
@@ -136,6 +139,7 @@ func (c *tcpCarrier) counters() counters {
 	return counters{
 		rtt: stats.SmoothedRTT, deviation: stats.MeanDeviation,
 		sentBytes: c.socket.sentBytes.Load(), receivedBytes: stats.ReceivedBytes, waiting: stats.Waiting,
+		acknowledged: uint64(stats.SmoothedRTT + stats.MeanDeviation),
 	}
 }
 

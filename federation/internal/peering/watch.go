@@ -32,6 +32,11 @@ const (
 	// stays mute, whatever it hears, so a new connection is the quicker way on.
 	backedOffAfter = 1500 * time.Millisecond
 
+	// On a slow path the handshake's own repeats fill the queue, and the estimate of the round trip is a default or
+	// comes from the first packet, which found that queue empty. So until it has changed at so many looks, the
+	// time that the handshake took stands in for it.
+	trustedSamples = 4
+
 	// A timer this late shows that the process was paused, and answers may be waiting unread.
 	pausedAfter = time.Second
 )
@@ -90,6 +95,7 @@ type watcher struct {
 	// asked is when the first unanswered heartbeat was sent, or zero.
 	asked          time.Time
 	closeLooksLeft int
+	samples        int // looks at which the estimate of the round trip had changed
 	tally          tally
 }
 
@@ -145,7 +151,9 @@ func (w *watcher) listen(stats counters) bool {
 	if backedOff && stats.acknowledged == w.acknowledged {
 		return false
 	}
-	w.acknowledged = stats.acknowledged
+	if stats.acknowledged != w.acknowledged {
+		w.acknowledged, w.samples = stats.acknowledged, min(w.samples+1, trustedSamples)
+	}
 	w.received, w.sent, w.heard, w.asked = stats.receivedBytes, stats.repeats, time.Now(), time.Time{}
 	return true
 }
@@ -177,8 +185,7 @@ func (w *watcher) look() time.Duration {
 			w.ask()
 		}
 	default:
-		// Eight round trips let QUIC probe three times more.
-		patience = max(patience, min(8*stats.rtt+4*stats.deviation, maxPatience))
+		patience = max(patience, w.answerTime(stats))
 		left := patience - time.Since(w.asked)
 		if left <= 0 {
 			w.Close(Silent, fmt.Sprintf("no answer for %s", time.Since(w.heard).Round(time.Second)))
@@ -189,6 +196,22 @@ func (w *watcher) look() time.Duration {
 		wait = min(max(soon, patience/8), left)
 	}
 	return wait
+}
+
+// SilenceAllowed is about how long a connection with this round trip is kept after the peer was
+// last heard. Eight round trips let QUIC probe three times more.
+func SilenceAllowed(rtt time.Duration) time.Duration { return min(8*rtt, maxPatience) }
+
+// answerTime is how long this path may take to answer a heartbeat.
+func (w *watcher) answerTime(stats counters) time.Duration {
+	wait := SilenceAllowed(stats.rtt) + 4*stats.deviation
+	if w.samples < trustedSamples {
+		wait = max(wait, SilenceAllowed(w.HandshakeTime))
+	} else if w.OverTCP() {
+		// Small pings cross even a very slow path quickly, until one finds full packets ahead of it.
+		wait = max(wait, 3*w.HandshakeTime)
+	}
+	return min(wait, maxPatience)
 }
 
 // stillInUse counts off one close look, unless there has been a write or an answer is awaited.

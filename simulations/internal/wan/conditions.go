@@ -17,6 +17,9 @@ type Conditions struct {
 	BlockUDP, BlockTCP bool
 	UDPMTU             int   // if set, larger IP packets vanish if they are UDP
 	UDPBitsPerSecond   int64 // if set, UDP beyond this rate vanishes
+	// SendError, if set, is what the sender's socket returns for UDP that is blocked, too large or beyond
+	// that rate, as when the firewall that drops it is on the sender's own machine.
+	SendError error
 }
 
 // defaultConditions hold wherever no rule says otherwise.

@@ -48,21 +48,21 @@ func (n *Network) path(from, to *Host) *path {
 }
 
 // send decides the fate of one UDP packet. The caller holds the lock.
-func (n *Network) send(from *Host, payload []byte, address *net.UDPAddr) {
+func (n *Network) send(from *Host, payload []byte, address *net.UDPAddr) error {
 	to := n.hostAt(address.IP)
 	if to == nil {
-		return
+		return nil
 	}
 	p := n.path(from, to)
 	now, c, size := time.Since(n.start), &p.conditions, len(payload)+headerBytes
 	source := from.source(p, now)
 	p.sentBytes += int64(size)
 	if !c.PassesUDP(size) || p.throttled(size, now) {
-		return
+		return c.SendError
 	}
 	arrival, arrives := n.carry(p, size, now)
 	if !arrives || to.socket == nil || !to.accepts(from, address.Port, now) {
-		return
+		return nil
 	}
 	if n.chance(c.Reorder) {
 		arrival += tick + time.Duration(n.random.Int64N(int64(c.RTT/2+tick)))
@@ -72,6 +72,7 @@ func (n *Network) send(from *Host, payload []byte, address *net.UDPAddr) {
 	if n.chance(c.Duplicate) {
 		to.socket.file(payload, source, arrival+tick, now)
 	}
+	return nil
 }
 
 func onTick(at time.Duration) time.Duration { return (at + tick - 1) / tick * tick }

@@ -28,11 +28,9 @@ type sender struct {
 }
 
 type segment struct {
-	number  uint64
-	data    []byte
-	sent    time.Duration
-	lost    bool
-	retried bool
+	number uint64
+	data   []byte
+	lost   bool
 }
 
 // delivery is a TCP packet on its way.
@@ -104,7 +102,7 @@ func (s *stream) pump() {
 		case len(lost) > 0:
 			again := lost[0]
 			lost, s.flight = lost[1:], slices.DeleteFunc(s.flight, func(each *segment) bool { return each == again })
-			again.lost, again.retried = false, true
+			again.lost = false
 			s.transmit(again)
 		case s.unsent.Len() > 0 && s.other.unread.Len()+len(s.flight)*size < unreadBytes:
 			s.transmit(&segment{number: s.next, data: bytes.Clone(s.unsent.Next(size))})
@@ -117,13 +115,13 @@ func (s *stream) pump() {
 }
 
 func (s *stream) transmit(each *segment) {
-	each.sent = time.Since(s.host.network.start)
+	sent := time.Since(s.host.network.start) // the timestamp that the acknowledgement repeats
 	if s.flight = append(s.flight, each); s.timeout == nil {
 		s.startTimeout()
 	}
 	s.send(len(each.data), func(receiver *stream) {
 		receiver.take(each)
-		receiver.send(0, func(*stream) { s.acknowledged(each) })
+		receiver.send(0, func(*stream) { s.acknowledged(each, sent) })
 	})
 }
 
@@ -138,14 +136,12 @@ func (s *stream) take(each *segment) {
 	}
 }
 
-func (s *stream) acknowledged(each *segment) {
+func (s *stream) acknowledged(each *segment, sent time.Duration) {
 	at := slices.Index(s.flight, each)
 	if at < 0 {
 		return
 	}
-	if !each.retried {
-		s.rtt += (time.Since(s.host.network.start) - each.sent - s.rtt) / 4
-	}
+	s.rtt += (time.Since(s.host.network.start) - sent - s.rtt) / 4
 	for _, overtaken := range s.flight[:at] {
 		overtaken.lost = true
 		if overtaken.number >= s.recovered {

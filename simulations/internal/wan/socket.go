@@ -101,7 +101,9 @@ func (s *socket) WriteTo(payload []byte, to net.Addr) (int, error) {
 		return 0, net.ErrClosed
 	}
 	if s.host.socket == s && !s.host.paused {
-		n.send(s.host, payload, address)
+		if err := n.send(s.host, payload, address); err != nil {
+			return 0, &net.OpError{Op: "write", Net: "udp", Addr: to, Err: os.NewSyscallError("sendto", err)}
+		}
 	}
 	return len(payload), nil
 }
