@@ -117,7 +117,7 @@ func (m *Mesh) transportProblems(links []topology.Link) (problems []Problem) {
 		needsPort = needsPort || allows(link, true)
 		if up := m.peers[link.Peer].link(); up != nil && up.session.conn.OverTCP() && link.Transport == "" {
 			problems = append(problems, Problem{Code: TCPFallback, Site: link.Peer, Message: fmt.Sprintf(
-				`the link to %s runs over TCP because QUIC did not get through, and returns to it when it does; open the UDP port, or give the link transport = "tcp"`, link.Peer)})
+				`the link to %s runs over TCP because UDP did not get through, and returns to QUIC when it does; open the UDP port, or give the link transport = "tcp"`, link.Peer)})
 		}
 	}
 	if needsPort && m.listenError != nil {
