@@ -65,6 +65,8 @@ type Host struct {
 	Changed func(tx *store.Tx)
 	// Finish ends a transaction in which the member called the host.
 	Finish func(tx *store.Tx)
+	// Dropped says that a backlog's rule drops a message, and gives its first 16 KiB or more. It must not send, and may be nil.
+	Dropped func(tx *store.Tx, lane, to string, start store.Body)
 	// RoomBytes says how much more the host would store, so that a relay can leave it half. It may be nil.
 	RoomBytes func(tx *store.Tx) (bytes int64, known bool)
 }
@@ -131,7 +133,7 @@ func Join(config Config) (*Member, error) {
 			Site: m.site, Epoch: lanes.NewEpoch(), RelayBytes: relayBytes, Uncounted: SignalLane, Logger: m.logger,
 			Deliver: func(tx *store.Tx, parcel lanes.Parcel) bool { return m.host.Deliver(tx, Parcel(parcel)) },
 			Release: func(tx *store.Tx, parcel lanes.Parcel) bool { return m.host.Release(tx, Parcel(parcel)) },
-			Subject: m.host.Subject, Room: m.host.Changed, Wake: m.wake.raise, RoomBytes: m.host.RoomBytes,
+			Subject: m.host.Subject, Room: m.host.Changed, Wake: m.wake.raise, RoomBytes: m.host.RoomBytes, Dropped: m.host.Dropped,
 		})
 	})
 	if err != nil {

@@ -44,6 +44,8 @@ type Config struct {
 	Wake    func()                                 // Pump has work
 
 	RoomBytes func(tx *store.Tx) (bytes int64, known bool) // how much more the site would store; may be nil
+
+	Dropped func(tx *store.Tx, lane, to string, start store.Body) // a backlog's rule drops the message that starts so; may be nil
 }
 
 // Rule is how one lane that starts here behaves.

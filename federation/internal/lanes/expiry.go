@@ -79,6 +79,7 @@ func (e *Engine) expire(tx *store.Tx) {
 				break
 			}
 			budget--
+			e.announceDrop(tx, holder, messageEnd(entry.Key))
 			removed.trim(tx, holder, messageEnd(entry.Key), skipForAge)
 		}
 		box.addRemovals(tx, removed)

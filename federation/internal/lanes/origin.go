@@ -159,7 +159,7 @@ func (e *Engine) Finish(tx *store.Tx) {
 		for _, p := range batch {
 			p.flow.raiseTop(tx, p.position)
 			p.flow.unsyncedBytes -= p.bytes
-			p.flow.dropOldest(tx)
+			e.dropOldest(tx, p.flow)
 			e.grew(tx, p.flow)
 			e.noteLocalWork(p.flow.box)
 		}

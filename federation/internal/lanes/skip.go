@@ -24,7 +24,7 @@ func (e *Engine) applyLimits(f *flow, subject string, born time.Duration) {
 
 // dropOldest runs once more of the current flow is on disk. It counts only what is there, or
 // a backlog that overflows during every sync would never hold anything that may be sent.
-func (f *flow) dropOldest(tx *store.Tx) {
+func (e *Engine) dropOldest(tx *store.Tx, f *flow) {
 	var removed removals
 	for limit := f.box.lane.rule.Backlog; limit.Overflow == topology.DropOldest && limit.MaxBytes > 0; {
 		if _, bytes := f.box.size(); bytes-f.unsyncedBytes <= limit.MaxBytes {
@@ -34,9 +34,19 @@ func (f *flow) dropOldest(tx *store.Tx) {
 		if holder == f && messageEnd(entry.Key) >= f.top {
 			break // a message above the limit may go alone
 		}
+		e.announceDrop(tx, holder, messageEnd(entry.Key))
 		removed.trim(tx, holder, messageEnd(entry.Key), skipForRoom)
 	}
 	f.box.addRemovals(tx, removed)
+}
+
+// announceDrop tells the host of a message that a backlog's rule is about to skip.
+func (e *Engine) announceDrop(tx *store.Tx, f *flow, end uint64) {
+	if e.config.Dropped != nil && end > f.floor.Position {
+		if first, ok := tx.Next(f.list, end-wire.Stride); ok && first.Key <= end {
+			e.config.Dropped(tx, f.Lane, f.to, first.Body)
+		}
+	}
 }
 
 // skip removes the message that ends at a position, if the flow still has it.
@@ -83,6 +93,7 @@ func (e *Engine) skipReplaced(tx *store.Tx, replaced []extent) {
 	for _, old := range replaced {
 		old.flow.box.replacedBytes -= old.bytes
 		old.flow.box.noteSkip(tx, skipForNewer)
+		e.announceDrop(tx, old.flow, old.position)
 		old.flow.skip(tx, old.position)
 	}
 }
@@ -122,6 +133,7 @@ func (e *Engine) indexSubjects(tx *store.Tx, box *outbox) {
 				e.replace(tx, older)
 			} else if ok {
 				box.noteSkip(tx, skipForNewer)
+				e.announceDrop(tx, older.flow, older.position)
 				older.flow.skip(tx, older.position)
 			}
 			box.latest[subject] = placed{f, messageEnd(entry.Key)}
