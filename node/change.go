@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/ferrymq/ferry/federation"
+	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/topology"
 )
 
@@ -71,7 +72,27 @@ func (n *Node) Plan(after *topology.Topology) (Plan, error) {
 			plan.strand(status.Site, held, "queue %q at %s holds %s, and would stay behind outside the topology", queue.Name, status.Site, counted(held, "message"))
 		}
 	}
+	n.strandTypeChanges(&plan, status.Site, was, will)
 	return plan, nil
+}
+
+// strandTypeChanges finds this site's queues that cannot yet become a stream, or cease to be one.
+func (n *Node) strandTypeChanges(plan *Plan, site string, was, will *topology.Part) {
+	for _, wanted := range will.Queues {
+		for _, q := range n.broker.ListQueues(broker.Scope{Vhost: wanted.Vhost, Name: wanted.Name}) {
+			held, isStream := int64(q.Ready+q.Delayed+q.Waiting+q.Unacked), q.Spec.Type != nil && *q.Spec.Type == broker.Stream
+			if wanted.Stream == isStream || held == 0 && q.Consumers == 0 {
+				continue
+			}
+			// One that is waiting already does not hold up other changes.
+			if !slices.ContainsFunc(was.Queues, func(t topology.Queue) bool {
+				return t.Vhost == wanted.Vhost && t.Name == wanted.Name && t.Stream == wanted.Stream
+			}) {
+				plan.strand(site, held, "queue %q at %s has %s and %s, and cannot change its type until it has none",
+					wanted.Name, site, counted(held, "message"), counted(q.Consumers, "consumer"))
+			}
+		}
+	}
 }
 
 func (p *Plan) strand(site string, messages int64, format string, args ...any) {

@@ -84,6 +84,9 @@ func (n *Node) Status() Status {
 				problem("queue-missing", "a client has deleted queue %q, which the topology declares; declare it again, or restart the node", q.Name).Subject = subject
 				continue
 			}
+			if q.TypePending {
+				problem("queue-type-pending", "queue %q keeps its old type and options until it is empty and has no consumers", q.Name).Subject = subject
+			}
 			if q.Waiting > 0 {
 				problem("queue-full", "queue %q is full, with %s from other sites waiting behind it", q.Name, counted(q.Waiting, "message")).Subject = subject
 			}

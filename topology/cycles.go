@@ -52,7 +52,7 @@ func (a *adviser) refusing(what resource, sites siteSet) (found siteSet) {
 		}
 	}
 	for _, d := range a.queues.byName[what] {
-		if q := d.options; q.Overflow == Reject && !q.Stream && (q.MaxLength > 0 || q.MaxBytes > 0) && d.at.overlaps(sites) {
+		if q := d.options; q.Overflow == Reject && !q.Stream && q.Limited() && d.at.overlaps(sites) {
 			found = found.union(d.at.intersection(sites))
 		}
 	}

@@ -16,6 +16,8 @@ type Exchange struct {
 	Dedupe            bool   // it drops a resent message, known by its message id
 	Internal          bool   // clients may not publish to it
 	DropUnrouted      bool   // what it cannot route is only counted, where by default it is parked
+
+	ClientArguments map[string]any // as for a queue
 }
 
 const (
@@ -222,10 +224,10 @@ func (r *reader) declare(entry tomlfile.Value, queue bool) *declaration {
 }
 
 func (r *reader) readExchange(entry tomlfile.Value) *declaration {
-	entry.Table("name", "type", "at", "bind", "vhost", "alternate", "delayed", "dedupe", "internal", "unrouted")
+	entry.Table("name", "type", "at", "bind", "vhost", "alternate", "delayed", "dedupe", "internal", "unrouted", "client_arguments")
 	d := r.declare(entry, false)
 	if !d.standard() {
-		d.exchange = Exchange{Vhost: d.vhost, Name: d.name}
+		d.exchange = Exchange{Vhost: d.vhost, Name: d.name, ClientArguments: readClientArguments(entry)}
 		d.exchange.Type, _ = entry.Require("type", `"topic"`).Choice(direct, fanout, topic, headers)
 		d.exchange.Delayed, _ = entry.Get("delayed").Bool()
 		d.exchange.Dedupe, _ = entry.Get("dedupe").Bool()
@@ -236,7 +238,7 @@ func (r *reader) readExchange(entry tomlfile.Value) *declaration {
 	}
 	d.exchange.Type = standardExchanges[d.name]
 	entry.Get("type").Choice(d.exchange.Type)
-	refuse(entry, "cannot change a standard exchange", "declare an exchange of your own", "alternate", "delayed", "dedupe", "internal", "unrouted")
+	refuse(entry, "cannot change a standard exchange", "declare an exchange of your own", "alternate", "delayed", "dedupe", "internal", "unrouted", "client_arguments")
 	if !entry.Get("bind").Exists() {
 		refuse(entry, "cannot confine a standard exchange, which exists everywhere", "remove it", "at")
 	}

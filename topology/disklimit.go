@@ -28,7 +28,9 @@ func (a *adviser) checkDiskLimits() {
 		check(s.line, "this backlog", s.lane.Backlog.MaxBytes, s.local(s.source, true).vhost, s.from)
 	}
 	for _, d := range a.queues.list {
-		check(d.line, "this queue", d.options.MaxBytes, d.vhost, d.at)
+		if limit := d.options.MaxBytes; limit != nil {
+			check(d.line, "this queue", *limit, d.vhost, d.at)
+		}
 	}
 }
 

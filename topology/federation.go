@@ -75,6 +75,9 @@ func (r *reader) readFederation(entry tomlfile.Value) *federation {
 	if !f.subject.named() || f.from == nil || f.to == nil {
 		return nil
 	}
+	if !r.signed {
+		r.refuseOrdered(subject, f)
+	}
 	return f
 }
 

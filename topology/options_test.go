@@ -45,8 +45,8 @@ func TestOptionsReachThePart(t *testing.T) {
 	})
 	equal(t, part.Queues, []Queue{
 		{Vhost: "/", Name: "log", Overflow: Reject, Stream: true, MaxAge: 7 * 24 * time.Hour, Dedupe: true},
-		{Vhost: "/", Name: "jobs", Overflow: Reject, MaxLength: 5, DeadLetterRejected: true, DeadLetterDefault: true, DeadLetterKey: "log",
-			MaxPriority: 9, DeliveryLimit: 3, Dispatch: "random", GroupBy: "user", Durability: "relaxed"},
+		{Vhost: "/", Name: "jobs", Overflow: Reject, MaxLength: new(int64(5)), DeadLetterRejected: true, DeadLetterDefault: true, DeadLetterKey: "log",
+			MaxPriority: 9, DeliveryLimit: new(int64(3)), Dispatch: "random", GroupBy: "user", Durability: "relaxed"},
 		{Vhost: "/", Name: "solo", Overflow: Reject, SingleActive: true},
 	})
 	equal(t, part.Bindings[0], Binding{Vhost: "/", Source: "rest", Target: "log", Headers: map[string]any{"n": int64(1), "kind": "a"}, Match: "any"})
@@ -65,12 +65,32 @@ func TestDiffSeesEveryOption(t *testing.T) {
 		{"max_priority = 9\ndelivery_limit = 3", "", "max_priority unset (was 9), delivery_limit unset (was 3)"},
 		{"dispatch = \"random\"\ngroup_by = \"user\"", "single_active_consumer = true", `single_active_consumer true (was unset), dispatch unset (was random), group_by unset (was "user")`},
 		{`"relaxed"`, `"sync"`, "durability sync (was relaxed)"},
+		{"delivery_limit = 3", "delivery_limit = 0\nttl = '0s'", "ttl 0 (was unset), delivery_limit 0 (was 3)"},
+		{"single_active_consumer = true", "single_active_consumer = true\ntype = 'quorum'\nexpires = '1h'", "type quorum (was unset), expires 1h (was unset)"},
+		{`dead_letter_key = "log"`, "dead_letter_key = ''\nauto_delete = true", `dead_letter_key "" (was "log"), auto_delete true (was unset)`},
+		{"delayed = true", "delayed = true, client_arguments = { a = 1 }", `client_arguments {"a"=1} (was unset)`},
 	} {
 		changes := Diff(before, mustParse(t, strings.Replace(withOptions, c.old, c.edit, 1)))
 		if len(changes) != 1 || changes[0].Detail != c.want {
 			t.Errorf("got %v, want %s", changes, c.want)
 		}
 	}
+}
+
+func TestASignedVersionMayFederateAnOrderedQueue(t *testing.T) {
+	source := []byte(trio + `
+		federation = [{ queue = "q", across = "*" }]
+		queue = [{ name = "q", single_active_consumer = true }]`)
+	if refused, _ := Parse("new.toml", source); refused != nil {
+		t.Error("a new file was accepted")
+	}
+	if signed, problems := ParseSigned("version 1", source); signed == nil {
+		t.Error(problems)
+	}
+	// Work that only flows towards the one consumer stays in order.
+	mustParse(t, trio+`
+		federation = [{ queue = "q", from = "a", to = "b" }]
+		queue = [{ name = "q", at = "a" }, { name = "q", at = "b", single_active_consumer = true }]`)
 }
 
 func TestExplainFollowsAlternatesAndHeaders(t *testing.T) {

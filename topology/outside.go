@@ -74,7 +74,8 @@ func (t *Topology) addOutsideEnds(part *Part, s *shovelRule, site int) {
 			end.Mark, end.Echoes = t.markOf(s), t.echoesOf(s)
 		}
 		part.Queues = append(part.Queues, Queue{
-			Vhost: defaultVhost, Name: standIn, MaxBytes: stagedBytes, Overflow: Reject, TTL: s.lane.Backlog.MaxAge, Durability: "sync",
+			Vhost: defaultVhost, Name: standIn, MaxBytes: new(int64(stagedBytes)), Overflow: Reject,
+			TTL: optional(s.lane.Backlog.MaxAge, s.lane.Backlog.MaxAge > 0), Durability: "sync",
 		})
 		part.Outside = append(part.Outside, end)
 	}

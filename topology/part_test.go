@@ -29,7 +29,7 @@ bind = [{ exchange = "x", key = "to.{site}" }, { exchange = "x" }]`)
 		Vhosts:    []string{"/", "v"},
 		Exchanges: []Exchange{{Vhost: "v", Name: "x", Type: "topic"}, {Vhost: "/", Name: "y", Type: "fanout"}},
 		Queues: []Queue{{
-			Vhost: "v", Name: "q", TTL: time.Minute, MaxLength: 5, MaxBytes: 1024, Overflow: DropOldest, DeadLetter: "amq.direct", DeadLetterKey: "dead.c",
+			Vhost: "v", Name: "q", TTL: new(time.Minute), MaxLength: new(int64(5)), MaxBytes: new(int64(1024)), Overflow: DropOldest, DeadLetter: "amq.direct", DeadLetterKey: "dead.c",
 		}},
 		Bindings: []Binding{
 			{Vhost: "v", Source: "amq.headers", Target: "x", ToExchange: true, Where: part.Bindings[0].Where},

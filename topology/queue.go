@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"time"
@@ -8,74 +9,106 @@ import (
 	"github.com/ferrymq/ferry/topology/tomlfile"
 )
 
-// Queue is a durable queue. A zero limit means none.
+// Queue is a queue that the topology declares. A nil limit means none.
 type Queue struct {
 	Vhost, Name         string
-	TTL                 time.Duration
-	MaxLength, MaxBytes int64
+	TTL                 *time.Duration
+	MaxLength, MaxBytes *int64
 	Overflow            Overflow // Reject or DropOldest; it means nothing for a stream
 	DeadLetter          string   // an exchange in the same vhost
 	DeadLetterKey       string   // "": a dead letter keeps its routing key
-	DeadLetterDefault   bool     // dead letters go through the default exchange, to the queue DeadLetterKey
+	DeadLetterEmptyKey  bool     // unless this is set, and it gets the empty one
+	DeadLetterDefault   bool     // dead letters go through the default exchange, to the queue that their key names
 	DeadLetterRejected  bool     // what Reject refuses is dead-lettered too
 
+	Quorum bool          // it keeps every message, whatever its delivery mode
 	Stream bool          // it keeps what has been read, up to MaxAge and MaxBytes
 	MaxAge time.Duration // streams only
 
+	Expires    time.Duration // it is deleted once unused for this long; 0 is never
+	AutoDelete bool          // it is deleted once its last consumer goes
+
 	MaxPriority   int
-	DeliveryLimit int    // redeliveries allowed
+	DeliveryLimit *int64 // redeliveries allowed
 	SingleActive  bool   // one consumer at a time gets everything
 	Dispatch      string // "round-robin", "random" or "first-come"; "" is unset
 	GroupBy       string // messages with one value of this header stay with one consumer
 	Dedupe        bool   // it drops a resent message, known by its message id
 	Durability    string // "sync", "relaxed" or "transient"; "" is unset
+
+	// ClientArguments are accepted from clients and shown to them, and have no effect. The value "*" stands for any.
+	ClientArguments map[string]any
 }
 
+// Limited reports whether the queue can be full.
+func (q Queue) Limited() bool { return q.MaxLength != nil || q.MaxBytes != nil }
+
 const (
+	quorumType       = "quorum"
 	streamType       = "stream"
 	rejectDeadLetter = "reject-dead-letter"
 )
 
 // classicKeys are the options that a stream does not take.
 var classicKeys = []string{
-	"ttl", "max_length", "overflow", "dead_letter", "dead_letter_key",
+	"ttl", "max_length", "overflow", "dead_letter", "dead_letter_key", "expires", "auto_delete",
 	"max_priority", "delivery_limit", "single_active_consumer", "dispatch", "group_by",
 }
 
 func (r *reader) readQueue(entry tomlfile.Value) *declaration {
-	entry.Table(append([]string{"name", "at", "bind", "vhost", "type", "max_age", "max_bytes", "dedupe", "durability"}, classicKeys...)...)
+	entry.Table(append([]string{"name", "at", "bind", "vhost", "type", "max_age", "max_bytes", "dedupe", "durability", "client_arguments"}, classicKeys...)...)
 	d := r.declare(entry, true)
-	d.options = Queue{Vhost: d.vhost, Name: d.name, Overflow: Reject}
+	d.options = Queue{Vhost: d.vhost, Name: d.name, Overflow: Reject, ClientArguments: readClientArguments(entry)}
 	q := &d.options
-	q.MaxBytes = positive(entry.Get("max_bytes"), tomlfile.Value.Size)
+	q.MaxBytes = optional(entry.Get("max_bytes").Size())
 	q.Dedupe, _ = entry.Get("dedupe").Bool()
 	q.Durability, _ = entry.Get("durability").Choice("sync", "relaxed", "transient")
-	if kind, _ := entry.Get("type").Choice("classic", streamType); kind == streamType {
-		q.Stream, q.MaxAge = true, readWhole(entry, "max_age", time.Second, "seconds")
+	kind, _ := entry.Get("type").Choice("classic", quorumType, streamType)
+	if named, given := q.ClientArguments["x-queue-type"]; given && named != cmp.Or(kind, "classic") {
+		entry.Get("client_arguments").Report(`"x-queue-type" differs from the queue's "type"`, "make them agree")
+	}
+	if q.Quorum, q.Stream = kind == quorumType, kind == streamType; q.Stream {
+		q.MaxAge = readWhole(entry, "max_age", time.Second, "seconds")
 		refuse(entry, "does not apply to a stream", `remove it; a stream is limited by "max_age" and "max_bytes"`, classicKeys...)
 		return d
 	}
 	refuse(entry, "applies only to a stream", `use "ttl", or add type = "stream"`, "max_age")
+	q.Expires = readWhole(entry, "expires", time.Millisecond, "milliseconds")
+	if q.AutoDelete, _ = entry.Get("auto_delete").Bool(); q.AutoDelete && q.Quorum {
+		refuse(entry, "does not apply to a quorum queue", `use "expires"`, "auto_delete")
+	}
 	readLimits(entry, q)
 	readDispatch(entry, q)
 	r.readDeadLetter(entry, d)
 	return d
 }
 
+func optional[T any](value T, given bool) *T {
+	if !given {
+		return nil
+	}
+	return &value
+}
+
 // readWhole reads a duration that clients can give only in whole units.
 func readWhole(entry tomlfile.Value, key string, unit time.Duration, units string) time.Duration {
 	span := positive(entry.Get(key), tomlfile.Value.Duration)
-	if span%unit != 0 {
-		entry.Get(key).Report(fmt.Sprintf("%q is counted in whole %s", key, units), "round it")
-	}
+	requireWhole(entry, key, span%unit, units)
 	return span
 }
 
+func requireWhole(entry tomlfile.Value, key string, remainder time.Duration, units string) {
+	if remainder != 0 {
+		entry.Get(key).Report(fmt.Sprintf("%q is counted in whole %s", key, units), "round it")
+	}
+}
+
 func readLimits(entry tomlfile.Value, q *Queue) {
-	q.TTL = readWhole(entry, "ttl", time.Millisecond, "milliseconds")
-	q.MaxLength, _ = entry.Get("max_length").Int(1, math.MaxInt64)
-	deliveries, _ := entry.Get("delivery_limit").Int(1, math.MaxInt32)
-	q.DeliveryLimit = int(deliveries)
+	if q.TTL = optional(entry.Get("ttl").Duration()); q.TTL != nil {
+		requireWhole(entry, "ttl", *q.TTL%time.Millisecond, "milliseconds")
+	}
+	q.MaxLength = optional(entry.Get("max_length").Int(0, math.MaxInt64))
+	q.DeliveryLimit = optional(entry.Get("delivery_limit").Int(0, math.MaxInt64))
 	switch overflow, _ := entry.Get("overflow").Choice(Reject.String(), DropOldest.String(), rejectDeadLetter); overflow {
 	case DropOldest.String():
 		q.Overflow = DropOldest
@@ -105,16 +138,27 @@ func (r *reader) readDeadLetter(entry tomlfile.Value, d *declaration) {
 		r.requirePresence(exchange, resource{vhost: d.vhost, name: q.DeadLetter}, d.at)
 	}
 	q.DeadLetterKey, _ = r.readKey(key)
-	switch {
-	case !exchange.Exists():
+	q.DeadLetterEmptyKey = key.Raw() == ""
+	if !exchange.Exists() {
 		refuse(entry, "has no effect without a dead-letter exchange", `add "dead_letter"`, "dead_letter_key")
 		if q.DeadLetterRejected {
 			refuse(entry, `cannot be "`+rejectDeadLetter+`" without a dead-letter exchange`, `add "dead_letter", or use "reject"`, "overflow")
 		}
-	case q.DeadLetterDefault && (!key.Exists() || key.Raw() == ""):
-		exchange.Report(`"dead_letter" is the default exchange, which routes by a queue's name`, `name that queue in "dead_letter_key"`)
-	case key.Raw() == "":
-		key.Report(`"dead_letter_key" is empty`, "give a key, or remove it so that each message keeps its own")
+	}
+}
+
+// refuseOrdered reports a federation that would hand a queue's messages to other sites' consumers, where its options keep them with one.
+func (r *reader) refuseOrdered(v tomlfile.Value, f *federation) {
+	for _, d := range r.queues.byName[f.subject] {
+		key := "group_by"
+		if d.options.SingleActive {
+			key = "single_active_consumer"
+		}
+		if (d.options.SingleActive || d.options.GroupBy != "") && d.at.overlaps(f.from) && f.crosses() {
+			v.Report(fmt.Sprintf("%s has %q (line %d), which cannot hold while consumers at several sites share its messages", f.subject, key, d.line),
+				"remove that key, or shovel the queue to the one site that consumes it")
+			return
+		}
 	}
 }
 
@@ -127,4 +171,22 @@ func (r *reader) refuseStream(v tomlfile.Value, queue resource, sites siteSet, r
 			return
 		}
 	}
+}
+
+// StreamChanges names the sites where replacing one topology with another makes a queue a stream, or no longer one.
+// A queue that was not declared counts as no stream, since a client may have made it.
+func StreamChanges(before, after *Topology) []string {
+	changed := after.newSet()
+	for _, d := range after.queues.list {
+		for site := range d.at.all() {
+			there, existed := before.siteIndex[after.sites[site].Name]
+			if !existed {
+				continue
+			}
+			if earlier := before.declarationAt(d.resource, there); d.options.Stream != (earlier != nil && earlier.options.Stream) {
+				changed.add(site)
+			}
+		}
+	}
+	return after.names(changed)
 }

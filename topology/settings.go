@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -41,6 +42,7 @@ type unit struct {
 }
 
 var (
+	countUnits     = []unit{{"", 1}}
 	sizeUnits      = []unit{{"TB", 1e12}, {"GiB", 1 << 30}, {"GB", 1e9}, {"MiB", 1 << 20}, {"MB", 1e6}, {"KiB", 1 << 10}, {"kB", 1e3}, {"B", 1}}
 	bandwidthUnits = []unit{{"Gbit", 1e9}, {"Mbit", 1e6}, {"kbit", 1e3}, {"bit", 1}}
 	durationUnits  = []unit{{"d", int64(24 * time.Hour)}, {"h", int64(time.Hour)}, {"m", int64(time.Minute)}, {"s", 1e9}, {"ms", 1e6}, {"ns", 1}}
@@ -53,6 +55,14 @@ func inUnits(amount int64, units []unit) string {
 	}
 	u := units[slices.IndexFunc(units, func(u unit) bool { return amount%u.scale == 0 })]
 	return fmt.Sprint(amount/u.scale, u.name)
+}
+
+// spellLimit tells a limit of zero from none.
+func spellLimit[T ~int64](limit *T, units []unit) string {
+	if limit == nil {
+		return ""
+	}
+	return cmp.Or(inUnits(int64(*limit), units), "0")
 }
 
 func (s Site) settings() settings {
@@ -79,11 +89,18 @@ func (d *declaration) settings() settings {
 		return settings{
 			{"type", x.Type}, {"alternate", quoteUnlessEmpty(x.Alternate)},
 			{"delayed", unless(x.Delayed, false)}, {"dedupe", unless(x.Dedupe, false)}, {"internal", unless(x.Internal, false)},
-			{"unrouted", unrouted},
+			{"unrouted", unrouted}, {"client_arguments", spellClientArguments(x.ClientArguments)},
 		}
 	}
 	q := d.options
 	kind, overflow, deadLetter := "", unless(q.Overflow, Reject), quoteUnlessEmpty(q.DeadLetter)
+	deadLetterKey := quoteUnlessEmpty(q.DeadLetterKey)
+	if q.DeadLetterEmptyKey {
+		deadLetterKey = `""`
+	}
+	if q.Quorum {
+		kind = quorumType
+	}
 	if q.Stream {
 		kind = streamType
 	}
@@ -95,11 +112,13 @@ func (d *declaration) settings() settings {
 	}
 	return settings{
 		{"type", kind}, {"max_age", inUnits(int64(q.MaxAge), durationUnits)},
-		{"ttl", inUnits(int64(q.TTL), durationUnits)}, {"max_length", unless(q.MaxLength, 0)}, {"max_bytes", inUnits(q.MaxBytes, sizeUnits)},
-		{"overflow", overflow}, {"dead_letter", deadLetter}, {"dead_letter_key", quoteUnlessEmpty(q.DeadLetterKey)},
-		{"max_priority", unless(q.MaxPriority, 0)}, {"delivery_limit", unless(q.DeliveryLimit, 0)},
+		{"ttl", spellLimit(q.TTL, durationUnits)}, {"max_length", spellLimit(q.MaxLength, countUnits)}, {"max_bytes", spellLimit(q.MaxBytes, sizeUnits)},
+		{"overflow", overflow}, {"dead_letter", deadLetter}, {"dead_letter_key", deadLetterKey},
+		{"max_priority", unless(q.MaxPriority, 0)}, {"delivery_limit", spellLimit(q.DeliveryLimit, countUnits)},
 		{"single_active_consumer", unless(q.SingleActive, false)}, {"dispatch", q.Dispatch}, {"group_by", quoteUnlessEmpty(q.GroupBy)},
 		{"dedupe", unless(q.Dedupe, false)}, {"durability", q.Durability},
+		{"expires", inUnits(int64(q.Expires), durationUnits)}, {"auto_delete", unless(q.AutoDelete, false)},
+		{"client_arguments", spellClientArguments(q.ClientArguments)},
 	}
 }
 

@@ -78,11 +78,19 @@ func Load(path string) (*Topology, []Problem) {
 
 // Parse checks the content of a topology file, which problems call by the given name. It returns
 // either a topology or every error. The costlier advice comes from [Topology.Warnings].
-func Parse(name string, data []byte) (*Topology, []Problem) {
+func Parse(name string, data []byte) (*Topology, []Problem) { return parse(name, data, false) }
+
+// ParseSigned is Parse for a version that an operator has signed. It leaves out the checks that
+// an earlier release did not make, so that a network goes on running the version that it has.
+func ParseSigned(name string, data []byte) (*Topology, []Problem) { return parse(name, data, true) }
+
+func parse(name string, data []byte, signed bool) (*Topology, []Problem) {
 	document := tomlfile.Decode(data)
 	t := &Topology{file: name, source: document.Text()}
 	if root := document.Root(); root.Exists() {
-		newReader(t).read(root)
+		r := newReader(t)
+		r.signed = signed
+		r.read(root)
 	}
 	var problems []Problem
 	for _, p := range document.Problems() {

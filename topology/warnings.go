@@ -26,6 +26,7 @@ func (t *Topology) Warnings() []Problem {
 			a.checkBinding(b, d.at)
 		}
 		a.checkDeadLetterQueue(d)
+		a.checkZeroLimits(d)
 	}
 	for _, f := range t.federations {
 		a.checkFederation(f)
@@ -61,11 +62,27 @@ func (a *adviser) checkDeadLetterQueue(d *declaration) {
 	if !d.options.DeadLetterDefault {
 		return
 	}
+	if d.options.DeadLetterKey == "" {
+		a.warn(d.line, `"dead_letter" is the default exchange, which routes by a queue's name`, `name that queue in "dead_letter_key"`)
+		return
+	}
 	for site := range d.at.all() {
 		target := resource{vhost: d.vhost, name: expandSite(d.options.DeadLetterKey, a.sites[site].Name), queue: true}
 		if fault, fix := a.absence(target, a.newSet(site)); fault != "" {
 			a.warn(d.line, fault+", so dead letters are lost until a client declares it", fix)
 			return
+		}
+	}
+}
+
+// checkZeroLimits looks for a zero that was written to mean no limit. With a dead-letter exchange it is likely to be meant.
+func (a *adviser) checkZeroLimits(d *declaration) {
+	if d.options.DeadLetter != "" || d.options.DeadLetterDefault {
+		return
+	}
+	for _, each := range d.settings() {
+		if each.value == "0" {
+			a.warn(d.line, fmt.Sprintf("%q of %s is zero, which allows nothing", each.key, d.resource), "remove the key for no limit")
 		}
 	}
 }

@@ -122,7 +122,14 @@ func (o *changeOptions) submit(command *cobra.Command, api *apiClient, sign func
 		return err
 	}
 	report.Applied = err == nil
-	return o.follow(command, api, version, report, err)
+	if err = o.follow(command, api, version, report, err); err != nil {
+		return err
+	}
+	// The node may run a version that this program cannot read, and then there is nothing to compare.
+	if before, unreadable := federation.ReadVersion(held.Current); unreadable == nil {
+		err = confirmTypeChanges(command, api, version, topology.StreamChanges(before.Topology, version.Topology))
+	}
+	return err
 }
 
 // follow prints the outcome, and with --wait how far the version has spread.

@@ -83,6 +83,22 @@ func TestStrandingMessagesNeedsAFlag(t *testing.T) {
 	network.apply(a, "--strand", untilEverywhere).exits(0).prints("Applied version 2")
 }
 
+func TestAnApplyThatCannotTakeEffectFails(t *testing.T) {
+	t.Parallel()
+	network := newNetwork(t, "two-sites.toml")
+	hub, edge := network.site("hub").start(), network.site("edge").start()
+	const queue = "\n[[queue]]\nname = 'log'\nbind = { exchange = 'amq.fanout' }\n"
+	original := network.source
+	network.write(original + queue)
+	network.apply(hub, untilEverywhere).exits(0)
+	edge.ferry("pub", "--exchange", "amq.fanout", "held").exits(0)
+
+	network.write(original + queue + "type = 'stream'\n")
+	network.apply(edge).exits(1).prints("cannot change its type").logs("nothing was applied")
+	network.apply(hub).exits(1).logs("not in full effect", `at edge, queue "log"`)
+	network.rollback(hub, untilEverywhere).exits(0)
+}
+
 func TestBacklogOfARuleRemovedWithoutGraceIsParked(t *testing.T) {
 	t.Parallel()
 	network := newNetwork(t, "two-sites.toml")

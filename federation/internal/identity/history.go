@@ -93,7 +93,7 @@ func (v *Version) prepareHistory() {
 			for _, e := range edits[:i+1] {
 				source = e.apply(source)
 			}
-			parsed, _ := topology.Parse("an earlier version", []byte(source))
+			parsed, _ := topology.ParseSigned("an earlier version", []byte(source))
 			return parsed
 		}))
 	}

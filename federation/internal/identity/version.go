@@ -225,7 +225,7 @@ func openVersion(signed []byte, trusted lineage) (*Version, error) {
 	if err != nil {
 		return nil, err
 	}
-	parsed, problems := topology.Parse(fmt.Sprintf("version %d", v.Number), []byte(v.content.Source))
+	parsed, problems := topology.ParseSigned(fmt.Sprintf("version %d", v.Number), []byte(v.content.Source))
 	for _, problem := range problems {
 		if !problem.Warning {
 			return nil, v.unreadable(fmt.Sprintf("line %d: %s", problem.Line, problem.Message))

@@ -18,6 +18,7 @@ func declarations(part *topology.Part) map[string]*broker.Declared {
 	for _, e := range part.Exchanges {
 		all[e.Vhost].Exchanges = append(all[e.Vhost].Exchanges, broker.ExchangeSpec{
 			Name: e.Name, Type: e.Type, Durable: true, Internal: e.Internal, Alternate: e.Alternate, Delayed: e.Delayed, Dedupe: e.Dedupe,
+			Arguments: clientArguments(e.ClientArguments),
 		})
 	}
 	for _, q := range part.Queues {
@@ -31,19 +32,25 @@ func declarations(part *topology.Part) map[string]*broker.Declared {
 
 func queueSpec(q topology.Queue) broker.QueueSpec {
 	spec := broker.QueueSpec{
-		Name: q.Name, Durable: true, MessageTTL: ifSet(q.TTL), MaxLength: ifSet(q.MaxLength), MaxBytes: ifSet(q.MaxBytes),
+		Name: q.Name, Durable: true, AutoDelete: q.AutoDelete, Expires: ifSet(q.Expires), MessageTTL: q.TTL, MaxLength: q.MaxLength, MaxBytes: q.MaxBytes,
 		DeadLetter: ifSet(q.DeadLetter), DeadLetterKey: ifSet(q.DeadLetterKey),
-		DeliveryLimit: ifSet(int64(q.DeliveryLimit)), MaxPriority: ifSet(int64(q.MaxPriority)), MaxAge: ifSet(q.MaxAge),
+		DeliveryLimit: q.DeliveryLimit, MaxPriority: ifSet(int64(q.MaxPriority)), MaxAge: ifSet(q.MaxAge),
 		SingleActive: ifSet(q.SingleActive), Dispatch: ifSet(q.Dispatch), GroupBy: ifSet(q.GroupBy),
-		Durability: ifSet(broker.Durability(q.Durability)), Dedupe: ifSet(q.Dedupe),
+		Durability: ifSet(broker.Durability(q.Durability)), Dedupe: ifSet(q.Dedupe), Arguments: clientArguments(q.ClientArguments),
 	}
 	if q.DeadLetterDefault {
 		spec.DeadLetter = new("")
 	}
+	if q.DeadLetterEmptyKey {
+		spec.DeadLetterKey = new("")
+	}
+	if q.Quorum {
+		spec.Type = new(broker.Quorum)
+	}
 	switch {
 	case q.Stream:
 		spec.Type = new(broker.Stream)
-	case q.MaxLength == 0 && q.MaxBytes == 0:
+	case !q.Limited():
 	case q.DeadLetterRejected:
 		spec.Overflow = new(broker.RejectAndDeadLetter)
 	case q.Overflow == topology.DropOldest:
@@ -55,14 +62,25 @@ func queueSpec(q topology.Queue) broker.QueueSpec {
 }
 
 func bindingSpec(b topology.Binding) broker.BindingSpec {
-	spec := broker.BindingSpec{Source: b.Source, Target: b.Target, ToExchange: b.ToExchange, Key: b.Key, Where: b.Where}
-	for _, name := range slices.Sorted(maps.Keys(b.Headers)) {
-		spec.Arguments = append(spec.Arguments, props.Field{Name: name, Value: b.Headers[name]})
-	}
+	spec := broker.BindingSpec{Source: b.Source, Target: b.Target, ToExchange: b.ToExchange, Key: b.Key, Where: b.Where, Arguments: tableOf(b.Headers)}
 	if b.Match != "" {
 		spec.Arguments = spec.Arguments.Set("x-match", b.Match)
 	}
 	return spec
+}
+
+func clientArguments(values map[string]any) broker.Arguments {
+	if values == nil {
+		return ""
+	}
+	return broker.KeepArguments(tableOf(values))
+}
+
+func tableOf(values map[string]any) (table props.Table) {
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		table = append(table, props.Field{Name: name, Value: values[name]})
+	}
+	return table
 }
 
 func ifSet[T comparable](value T) *T {

@@ -66,6 +66,7 @@ var catalogue = [...]Kind{
 	{"backlog-skipping", Warning, "A backlog rule has removed messages that the destination has not acknowledged.", "Restore the path, or apply a higher limit."},
 	{"queue-full", Warning, "Messages from other sites wait behind a full queue.", "Add consumers, or raise the queue's limit."},
 	{"limit-near", Warning, "Most of a limit is in use.", "Raise it with `ferry limits`, or find who uses it up."},
+	{"queue-type-pending", Warning, "The topology makes a queue a stream, or no longer one, and it is still in use.", "Drain it and stop its consumers, or delete it and declare it again."},
 	{"queue-missing", Warning, "A client deleted a queue that the topology declares.", "Declare it again; a restart or an apply does too."},
 	{"messages-refused", Warning, "A site has sent what no rule allows, which was parked or ignored.", "Look at it with `ferry parked`, and revoke that site if it may be in other hands."},
 	{"messages-parked", Warning, "Messages could not be placed.", "List, replay or discard them with `ferry parked`."},

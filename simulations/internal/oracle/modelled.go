@@ -9,12 +9,12 @@ import (
 
 // The keys whose effect the oracle knows. Any other could make its verdict wrong.
 var (
-	exchangeKeys  = []string{"name", "vhost", "at", "bind", "type"}
-	queueKeys     = []string{"name", "vhost", "at", "bind", "type", "ttl", "max_length", "max_bytes", "overflow", "dead_letter", "dead_letter_key"}
+	exchangeKeys  = []string{"name", "vhost", "at", "bind", "type", "client_arguments"}
+	queueKeys     = []string{"name", "vhost", "at", "bind", "type", "ttl", "max_length", "max_bytes", "overflow", "dead_letter", "dead_letter_key", "client_arguments"}
 	bindingKeys   = []string{"exchange", "key", "where"}
 	shovelEndKeys = []string{"site", "vhost", "queue", "exchange", "key"}
 
-	unmodelledValues = map[string]string{"type": "stream", "overflow": "reject-dead-letter", "dead_letter": ""}
+	unmodelledValues = map[string]string{"type": "stream", "overflow": "reject-dead-letter", "dead_letter": "", "dead_letter_key": ""}
 )
 
 // checkModelled refuses a topology with a setting that the oracle cannot follow.
@@ -23,7 +23,7 @@ func checkModelled(root tomlfile.Value) (err error) {
 		for _, key := range table.Keys() {
 			value := table.Get(key)
 			refused, has := unmodelledValues[key]
-			if err == nil && (!slices.Contains(known, key) || has && value.Raw() == refused) {
+			if err == nil && (!slices.Contains(known, key) || has && value.Raw() == refused || isZeroLimit(key, value)) {
 				err = fmt.Errorf("the simulator cannot judge the %q setting on line %d of the topology; simulate a copy without it", key, value.Line())
 			}
 		}
@@ -43,4 +43,17 @@ func checkModelled(root tomlfile.Value) (err error) {
 		check(entry.Get("to"), shovelEndKeys)
 	}
 	return err
+}
+
+// isZeroLimit finds what Limits cannot say, since there zero means none.
+func isZeroLimit(key string, value tomlfile.Value) bool {
+	switch key {
+	case "ttl":
+		ttl, _ := value.Duration()
+		return ttl == 0
+	case "max_bytes":
+		size, _ := value.Size()
+		return size == 0
+	}
+	return key == "max_length" && value.Raw() == int64(0)
 }

@@ -11,6 +11,9 @@ import (
 func TestSettingsThatItCannotJudgeAreRefused(t *testing.T) {
 	for key, options := range map[string]string{
 		"type":         `type = "stream"`,
+		"ttl":          `ttl = "0s"`,
+		"max_length":   `max_length = 0`,
+		"max_bytes":    `max_bytes = "0B"`,
 		"max_priority": `max_priority = 3`,
 		"dead_letter":  `dead_letter = "", dead_letter_key = "q"`,
 		"overflow":     `overflow = "reject-dead-letter", max_length = 1, dead_letter = "x"`,

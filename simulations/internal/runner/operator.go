@@ -157,31 +157,14 @@ func (r *run) deleteQueue(ctx context.Context, f *fault, at *site) {
 }
 
 func declare(channel *amqp.Channel, part *topology.Part, queue oracle.Place) error {
-	arguments := amqp.Table{}
-	for _, declared := range part.Queues {
-		if declared.Vhost == queue.Vhost && declared.Name == queue.Name {
-			arguments = queueArguments(declared)
-		}
-	}
-	_, err := channel.QueueDeclare(queue.Name, true, false, false, false, arguments)
+	// A queue of the topology comes back with all its options.
+	_, err := channel.QueueDeclare(queue.Name, true, false, false, false, nil)
 	for _, b := range part.Bindings {
 		if err == nil && b.Vhost == queue.Vhost && b.Target == queue.Name && !b.ToExchange && b.Where == nil {
 			err = channel.QueueBind(queue.Name, b.Key, b.Source, false, nil)
 		}
 	}
 	return err
-}
-
-func queueArguments(queue topology.Queue) amqp.Table {
-	arguments := amqp.Table{
-		"x-message-ttl": queue.TTL.Milliseconds(), "x-max-length": queue.MaxLength, "x-max-length-bytes": queue.MaxBytes,
-		"x-dead-letter-exchange": queue.DeadLetter, "x-dead-letter-routing-key": queue.DeadLetterKey,
-	}
-	if queue.Overflow == topology.Reject && queue.MaxLength+queue.MaxBytes > 0 {
-		arguments["x-overflow"] = "reject-publish"
-	}
-	maps.DeleteFunc(arguments, func(_ string, value any) bool { return value == int64(0) || value == "" })
-	return arguments
 }
 
 func (r *run) replayParked(ctx context.Context, at *site) {
