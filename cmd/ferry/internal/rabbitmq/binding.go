@@ -1,7 +1,6 @@
 package rabbitmq
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -22,8 +21,10 @@ func (b binding) String() string {
 
 func (im *importer) noteLooseBindings(s *site, target resource) {
 	reason := "Left out, as its target is not in the topology; a client that declares the target must also bind it"
-	if s.declared[target] == nil {
+	if d := s.declared[target]; d == nil {
 		reason = "Left out, as the export never declares its target, which may be a client's exclusive queue or an internal exchange"
+	} else if d.plumbing() {
+		return
 	}
 	for _, b := range s.bindings[target] {
 		im.notes.add(s, b.String(), reason)
@@ -34,9 +35,9 @@ func (im *importer) noteLooseBindings(s *site, target resource) {
 func (im *importer) bindLines(s *site, target resource) []line {
 	var items []string
 	for _, b := range s.bindings[target] {
-		if item, reason := im.bindItem(s, b); reason != "" {
+		if item, reason := bindItem(s, b); reason != "" {
 			im.notes.add(s, b.String(), reason)
-		} else {
+		} else if item != "" {
 			items = append(items, item)
 		}
 	}
@@ -54,8 +55,8 @@ func (im *importer) bindLines(s *site, target resource) []line {
 	return append(lines, line{text: "]"})
 }
 
-// bindItem returns a binding as an inline table, or the reason why it has none.
-func (im *importer) bindItem(s *site, b binding) (item, reason string) {
+// bindItem returns a binding as an inline table, or the reason why it has none. One that can match nothing has neither.
+func bindItem(s *site, b binding) (item, reason string) {
 	if !s.has(b.source) {
 		return "", missingExchange
 	}
@@ -66,10 +67,10 @@ func (im *importer) bindItem(s *site, b binding) (item, reason string) {
 	routing := s.lookUp(b.source).routing()
 	if routing == "headers" {
 		test, reason := headerFields(b.arguments)
+		if test == nil && strings.HasPrefix(b.arguments.text("x-match"), "any") {
+			return "", reason
+		}
 		return inline(append(fields, test...)), reason
-	}
-	for _, key := range b.arguments.keys() {
-		im.notes.add(s, fmt.Sprintf("%q of %s", key, b), noEffect)
 	}
 	if routing != "fanout" {
 		if holdsSiteMark(b.key) {
@@ -95,10 +96,8 @@ func headerFields(arguments object) (fields []string, reason string) {
 		pairs = append(pairs, bareKey(name)+" = "+value)
 	}
 	switch {
-	case len(pairs) == 0 && strings.HasPrefix(cmp.Or(mode, "all"), "all"):
-		return nil, ""
 	case len(pairs) == 0:
-		return nil, noEffect
+		return nil, ""
 	case mode == "":
 		return []string{"headers = " + inline(pairs)}, ""
 	}

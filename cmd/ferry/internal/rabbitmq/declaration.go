@@ -13,10 +13,12 @@ const delayedType = "x-delayed-message"
 // declaration is an exchange or a queue at one site.
 type declaration struct {
 	resource
-	flavour             string // an exchange's type, or classic, quorum or stream
-	arguments           object
-	temporary, internal bool
-	declaredBy          string // what would declare it, if the export does not
+	flavour                          string // an exchange's type, or classic, quorum or stream
+	arguments                        object
+	internal                         bool
+	transient, autoDelete, exclusive bool
+	needed                           bool   // by a federation or a shovel, so the topology must have it however brief it is
+	declaredBy                       string // what would declare it, if the export does not
 
 	policies []*policy
 	policy   object // their definitions, merged
@@ -30,21 +32,30 @@ func (d *declaration) routing() string {
 	return cmp.Or(d.flavour, "direct")
 }
 
-// omission says why the topology cannot declare it, or returns "".
+// sessionPrefixes start the names of the queues behind RabbitMQ's MQTT sessions and STOMP subscriptions.
+var sessionPrefixes = []string{"mqtt-subscription-", "mqtt-will-", "stomp-subscription-"}
+
+// plumbing reports whether RabbitMQ made it for its own work, which Ferry does without it.
+func (d *declaration) plumbing() bool {
+	return !d.standard() && (strings.HasPrefix(d.name, "amq.") || strings.HasPrefix(d.name, "federation: ") || d.arguments["x-internal-purpose"] != nil)
+}
+
+// temporary reports whether it is likely to belong to one run of one client.
+func (d *declaration) temporary() bool {
+	return d.autoDelete || d.kind == queueKind && (d.transient || d.arguments["x-expires"] != nil)
+}
+
+// omission says why the topology does not declare it, or returns "".
 func (d *declaration) omission() string {
-	isZero := func(key string) bool {
-		limit, ok := asInteger(d.arguments[key])
-		return ok && limit == 0
-	}
 	switch {
 	case d.standard():
 		return ""
-	case strings.HasPrefix(d.name, "amq.") || strings.HasPrefix(d.name, "federation: ") || d.arguments["x-internal-purpose"] != nil:
+	case d.plumbing():
 		return "Left out, as RabbitMQ made it, or its name, for itself"
-	case d.temporary || d.arguments["x-expires"] != nil:
-		return "Left to its clients to declare, as it is transient, exclusive, auto-delete or expiring, and what the topology declares is permanent"
-	case isZero("x-message-ttl") || isZero("x-max-length") || isZero("x-max-length-bytes"):
-		return "Left to its clients to declare, as the topology takes no limit of zero"
+	case d.kind == queueKind && slices.ContainsFunc(sessionPrefixes, func(prefix string) bool { return strings.HasPrefix(d.name, prefix) }):
+		return "Left out, as it is RabbitMQ's queue for an MQTT session or a STOMP subscription; its client starts afresh and must subscribe again"
+	case d.exclusive || d.temporary() && !d.needed:
+		return "Left to its clients to declare, as it is transient, exclusive, auto-delete or expiring"
 	case d.kind == exchangeKind && standardExchanges["amq."+d.routing()] != d.routing(), d.kind == exchangeKind && d.routing() == "":
 		return fmt.Sprintf("Left out, as Ferry has no exchanges of the type %q", cmp.Or(d.routing(), d.flavour))
 	case d.kind == queueKind && queueScopes[d.flavour] == "":
@@ -68,6 +79,7 @@ func (im *importer) declarationEntries() []*entry {
 			}
 		}
 		im.notePolicies(s)
+		im.noteDefaultTypes(s)
 	}
 	im.noteEmptyVhosts(groups)
 	return im.nameAndPlace(groups)
@@ -91,10 +103,12 @@ func (im *importer) nameAndPlace(groups map[resource][]*entry) []*entry {
 
 func (im *importer) translate(s *site, d *declaration) *entry {
 	if why := d.omission(); why != "" {
-		im.notes.add(s, d.String(), why)
+		if !d.plumbing() {
+			im.notes.add(s, d.String(), why)
+		}
 		return nil
 	}
-	t := &translation{importer: im, site: s, declaration: d, unused: maps.Clone(d.arguments)}
+	t := &translation{importer: im, site: s, declaration: d, unused: maps.Clone(d.arguments), implied: map[string]string{}}
 	e := &entry{header: "[[" + d.kind + "]]", subject: d.String(), sites: []*site{s}}
 	if d.kind == exchangeKind {
 		e.section = "Exchanges"
@@ -105,8 +119,11 @@ func (im *importer) translate(s *site, d *declaration) *entry {
 	}
 	t.ferryOptions()
 	for _, key := range t.unused.keys() {
-		im.noteSetting(s, d.String(), key)
+		if strings.HasPrefix(key, "x-") { // other names are the application's own
+			im.noteSetting(s, d.String(), key)
+		}
 	}
+	t.clientArguments()
 	if e.lines = append(t.lines, im.bindLines(s, d.resource)...); d.standard() && len(e.lines) == 0 {
 		return nil
 	}
@@ -124,8 +141,9 @@ type translation struct {
 	*importer
 	site *site
 	*declaration
-	unused object // the arguments that nothing has translated yet
-	lines  []line
+	unused  object            // the arguments that nothing has translated yet
+	implied map[string]string // the arguments that the entry's options amount to
+	lines   []line
 }
 
 func (t *translation) set(key, value string) {
@@ -157,6 +175,7 @@ func (t *translation) exchangeOptions() {
 	if t.flavour == delayedType {
 		t.unused.take("x-delayed-type")
 		t.set("delayed", "true")
+		t.implied["x-delayed-type"] = t.routing()
 	}
 	if t.internal {
 		t.set("internal", "true")
@@ -164,6 +183,16 @@ func (t *translation) exchangeOptions() {
 	// A policy that matches everything also names the alternate as its own, to no effect.
 	if alternate != "" && alternate != t.name && t.reaches("alternate-exchange", alternate) {
 		t.set("alternate", quote(alternate))
+		t.implied["alternate-exchange"] = alternate
+	}
+}
+
+func (im *importer) noteDefaultTypes(s *site) {
+	for vhost := range s.queueTypes {
+		if byDefault := s.queueType(vhost); byDefault != classic {
+			im.notes.add(s, fmt.Sprintf("default_queue_type %q of vhost %q", byDefault, vhost),
+				`Written into the exported queues; one that a client declares later without "x-queue-type" is classic, and loses transient messages at a restart`)
+		}
 	}
 }
 

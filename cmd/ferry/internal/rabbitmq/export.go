@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 	"strconv"
@@ -51,6 +52,7 @@ func (im *importer) load(s *site, export Export) error {
 		return errors.New(`this is JSON, but not a definitions export, which has lists such as "queues" and "exchanges"; ` + exportAgain)
 	}
 	s.version = cmp.Or(s.version, file.text("rabbitmq_version"), file.text("rabbit_version"))
+	s.isFerry = file.text("product_name") == "Ferry"
 	s.cluster = cmp.Or(s.cluster, file.text("original_cluster_name"))
 	named := cmp.Or(export.Vhost, file.text("original_vhost_name"))
 	if named != "" {
@@ -124,7 +126,8 @@ func (im *importer) readDeclaration(s *site, what resource, item object) {
 		return value || !ok && byDefault
 	}
 	d := &declaration{resource: what, flavour: item.text("type"), arguments: im.table(s, what.String(), item, "arguments"), internal: flag("internal", false)}
-	d.temporary = !flag("durable", true) || flag("auto_delete", false) || flag("exclusive", false)
+	d.transient, d.autoDelete, d.exclusive = !flag("durable", true), flag("auto_delete", false), flag("exclusive", false)
+	maps.Copy(d.arguments, im.table(s, what.String(), item, "ferry_arguments"))
 	if what.kind == queueKind {
 		d.flavour = s.queueType(what.vhost, d.arguments.take("x-queue-type"), item["type"])
 	}

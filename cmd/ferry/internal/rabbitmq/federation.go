@@ -113,7 +113,10 @@ func (im *importer) follow(s *site, d *declaration, u upstream) {
 	if source.site == nil {
 		subject += " (" + source.uri.endpoint.String() + ")"
 	}
+	d.needed = d.needed || source.site != nil
 	switch {
+	case d.plumbing():
+		return
 	case !s.has(d.resource):
 		im.notes.add(s, subject, "Left out, as the topology does not declare what it federates")
 		return
@@ -131,6 +134,12 @@ func (im *importer) follow(s *site, d *declaration, u upstream) {
 		implied := *d
 		implied.resource, implied.declaredBy, implied.policy, implied.policies = far, "the federation link from "+s.name, nil, nil
 		source.site.declared[far] = &implied
+	}
+	if source.site != nil {
+		source.site.lookUp(far).needed = true
+	}
+	if source.site != nil && source.site.has(far) && d.kind == exchangeKind {
+		im.hops = append(im.hops, hop{place{source.site, far}, place{s, d.resource}, l.maxHops, far != d.resource, subject})
 	}
 	switch {
 	case source.site != nil && !source.site.has(far):

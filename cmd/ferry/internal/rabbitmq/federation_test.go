@@ -50,6 +50,31 @@ func TestUpstreamsThatNoFederationExpresses(t *testing.T) {
 	equal(t, shovels(unknown), 0)
 }
 
+func TestAHopLimitIsListedOnlyWhereAShovelDefeatsIt(t *testing.T) {
+	const none, x, renamed = `"queues": []`, "exchanges", `, "exchange": "y"`
+	for name, c := range map[string]struct {
+		first, second string
+		listed        bool
+	}{
+		"federations alone":    {"", "", false},
+		"a shovel, then one":   {renamed, "", true},
+		"a limit that is wide": {renamed, `, "max-hops": 2`, false},
+		"no chain":             {"", renamed, false},
+	} {
+		report := importSites(t, none, drawing(x, uri("a")+c.first), drawing(x, uri("b")+c.second)).report
+		if strings.Contains(report, "hop limit") != c.listed {
+			t.Errorf("%s: got\n%s", name, report)
+		}
+	}
+}
+
+func TestWhatIsFederatedIsDeclaredHoweverBrief(t *testing.T) {
+	brief := strings.NewReplacer(`"type": "topic"`, `"type": "topic", "auto_delete": true`,
+		`{"name": "x"}`, `{"name": "x", "durable": false, "auto_delete": true, "arguments": {"x-expires": 60000}}`)
+	importSites(t, brief.Replace(drawing("all", uri("b"))), `"queues": []`).
+		writes("\nexchange = \"x\"\nfrom", "\nqueue = \"x\"\nfrom", "auto_delete = true\ndurability = \"transient\"\nexpires = \"1min\"")
+}
+
 func TestHostsAreMatchedToSites(t *testing.T) {
 	for uris, want := range map[string]string{
 		`"amqp://"`:                           `site = "a", queue`,

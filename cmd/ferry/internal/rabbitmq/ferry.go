@@ -4,6 +4,7 @@ package rabbitmq
 func (t *translation) ferryOptions() {
 	if dedupe, _ := asFlag(t.unused.take("x-dedupe")); dedupe {
 		t.set("dedupe", "true")
+		t.implied["x-dedupe"] = "true"
 	}
 	if t.kind != queueKind {
 		return
@@ -11,6 +12,7 @@ func (t *translation) ferryOptions() {
 	for _, option := range [][2]string{{"x-dispatch", "dispatch"}, {"x-group-by", "group_by"}, {"x-durability", "durability"}} {
 		if value := t.unused.take(option[0]); value != nil {
 			t.set(option[1], quote(asText(value)))
+			t.implied[option[0]] = asText(value)
 		}
 	}
 	if t.flavour == quorum || t.flavour == stream || t.unused["x-delivery-limit"] == nil {

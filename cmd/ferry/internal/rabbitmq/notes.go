@@ -9,14 +9,13 @@ import (
 // Reasons that several kinds of definition share.
 const (
 	noEquivalent    = "Left out, as Ferry has no equivalent"
-	noEffect        = "Left out, as it has no effect in RabbitMQ either"
 	unreadable      = "Left out, as its value cannot be read"
 	definedTwice    = "Defined twice, and differently; the first is used"
 	siteMarkReason  = "Left out, as its key holds {site}, which the topology would replace"
 	missingExchange = "Left out, as the exchange that it names is not in the topology (rabbitmqctl leaves internal exchanges out of an export; the HTTP API keeps them)"
 )
 
-// notes holds what was not translated exactly: by reason, then by subject, the sites.
+// notes holds what the topology does less well than RabbitMQ, or leaves to be decided: by reason, then by subject, the sites.
 type notes map[string]map[string][]*site
 
 func (n notes) add(s *site, subject, reason string) {

@@ -5,16 +5,24 @@ import (
 	"math"
 	"regexp"
 	"strconv"
+	"strings"
 )
 
 // defaultDeliveryLimit is that of quorum queues since RabbitMQ 4.0.
 const defaultDeliveryLimit = 20
 
+// RabbitMQ's overflow rules.
+const (
+	dropHead         = "drop-head"
+	reject           = "reject-publish"
+	rejectDeadLetter = "reject-publish-dlx"
+)
+
 var (
 	maxAge     = regexp.MustCompile(`^(\d{1,9})([YMDhms])$`)
 	ageSeconds = map[string]int64{"Y": 365 * 86400, "M": 30 * 86400, "D": 86400, "h": 3600, "m": 60, "s": 1}
 
-	overflows = map[string]string{"": "drop-oldest", "drop-head": "drop-oldest", "reject-publish": "reject", "reject-publish-dlx": "reject-dead-letter"}
+	overflows = map[string]string{dropHead: "drop-oldest", reject: "reject", rejectDeadLetter: "reject-dead-letter"}
 )
 
 func (t *translation) queueOptions() {
@@ -23,12 +31,11 @@ func (t *translation) queueOptions() {
 		return
 	}
 	if t.flavour == quorum {
-		t.notes.add(t.site, t.String(), "A quorum queue becomes an ordinary one, synced to disk but not replicated")
+		t.lines = append(t.lines, setting("type", quote(quorum)))
+		t.notes.add(t.site, t.String(), "A quorum queue is synced to its site's disk but not replicated, and has no priorities")
 		t.deliveryLimit()
 	}
-	if t.policy["expires"] != nil {
-		t.note("expires", "Left out, as what the topology declares is permanent")
-	}
+	t.lifetime()
 	if ttl, ok := t.limit("message-ttl"); ok {
 		t.set("ttl", duration(ttl))
 	}
@@ -46,7 +53,24 @@ func (t *translation) queueOptions() {
 			t.note("x-single-active-consumer", unreadable)
 		} else if single {
 			t.set("single_active_consumer", "true")
+			t.implied["x-single-active-consumer"] = "true"
 		}
+	}
+}
+
+func (t *translation) lifetime() {
+	if t.temporary() {
+		t.notes.add(t.site, t.String(), "Declared although it is temporary, as it is federated; it now exists from each start, so remove it if its client will not return")
+	}
+	if t.autoDelete {
+		t.set("auto_delete", "true")
+	}
+	if t.transient && t.arguments["x-durability"] == nil {
+		t.set("durability", `"transient"`)
+		t.implied["x-durability"] = "transient"
+	}
+	if unused, ok := t.limit("expires"); ok {
+		t.set("expires", duration(unused))
 	}
 }
 
@@ -58,7 +82,9 @@ func (t *translation) streamOptions() {
 		} else if count, _ := strconv.ParseInt(parts[1], 10, 64); count > math.MaxInt64/1000/ageSeconds[parts[2]] {
 			t.note("max-age", unreadable)
 		} else {
-			t.set("max_age", duration(count*ageSeconds[parts[2]]*1000))
+			seconds := count * ageSeconds[parts[2]]
+			t.set("max_age", duration(seconds*1000))
+			t.implied["x-max-age"] = strings.Trim(inUnits(seconds, unit{"D", 86400}, unit{"h", 3600}, unit{"m", 60}, unit{"s", 1}), `"`)
 		}
 	}
 	t.maxBytes()
@@ -66,24 +92,22 @@ func (t *translation) streamOptions() {
 
 // option returns the value that holds in RabbitMQ, and marks its argument as translated.
 func (t *translation) option(key string) any {
-	value := t.effective(key)
-	if argument := t.unused.take("x-" + key); argument != nil && asText(argument) != asText(value) {
-		t.note("x-"+key, "A policy overrides this argument, and the entry has the policy's value; Ferry refuses a client that declares the queue with the other")
-	}
-	return value
+	t.unused.take("x-" + key)
+	return t.effective(key)
 }
 
 func (t *translation) limit(key string) (int64, bool) {
 	value := t.option(key)
 	limit, ok := asInteger(value)
 	switch {
-	case value == nil, ok && limit < 0 && key == "delivery-limit":
+	case value == nil, ok && limit < 0 && key == "delivery-limit", ok && limit == 0 && key == "max-priority":
+		return 0, false
 	case !ok || limit < 0:
 		t.note(key, unreadable)
-	case limit == 0:
-		t.note(key, "Left out, as the topology takes no limit of zero")
+		return 0, false
 	}
-	return limit, ok && limit > 0
+	t.implied["x-"+key] = strconv.FormatInt(limit, 10)
+	return limit, true
 }
 
 func (t *translation) maxBytes() bool {
@@ -97,6 +121,7 @@ func (t *translation) maxBytes() bool {
 func (t *translation) deliveryLimit() {
 	if t.effective("delivery-limit") == nil && t.site.majorVersion() >= 4 {
 		t.lines = append(t.lines, line{text: fmt.Sprint("delivery_limit = ", defaultDeliveryLimit), remark: "RabbitMQ 4's default for a quorum queue"})
+		t.implied["x-delivery-limit"] = strconv.Itoa(defaultDeliveryLimit)
 	} else if limit, ok := t.limit("delivery-limit"); ok {
 		t.set("delivery_limit", strconv.FormatInt(limit, 10))
 	}
@@ -108,15 +133,9 @@ func (t *translation) deadLetter() bool {
 	exchange, key := t.option(exchangeKey), t.option(routingKey)
 	switch _, isText := exchange.(string); {
 	case exchange == nil:
-		if key != nil {
-			t.note(routingKey, noEffect)
-		}
 		return false
 	case !isText:
 		t.note(exchangeKey, unreadable)
-		return false
-	case exchange == "" && asText(key) == "":
-		t.note(exchangeKey, "Left out, as the topology dead-letters through the default exchange only to a named queue")
 		return false
 	case holdsSiteMark(asText(key)):
 		t.note(exchangeKey, siteMarkReason)
@@ -125,30 +144,28 @@ func (t *translation) deadLetter() bool {
 		return false
 	}
 	t.set("dead_letter", quote(asText(exchange)))
+	t.implied["x-"+exchangeKey] = asText(exchange)
 	if key != nil {
 		t.set("dead_letter_key", quote(asText(key)))
+		t.implied["x-"+routingKey] = asText(key)
 	}
 	return true
 }
 
 // overflow is always spelled out, because the two brokers' defaults differ.
 func (t *translation) overflow(limited, deadLetters bool) {
-	given := t.option("overflow")
-	mode := overflows[asText(given)]
+	mode := asText(t.option("overflow"))
 	switch {
 	case !limited:
-		if given != nil {
-			t.note("overflow", noEffect)
-		}
 		return
-	case mode == "":
+	case mode == "", mode == rejectDeadLetter && t.flavour == quorum && !t.site.isFerry: // RabbitMQ's quorum queues lack that rule
+		mode = dropHead
+	case overflows[mode] == "":
 		t.note("overflow", unreadable)
-		mode = overflows[""]
-	case mode == overflows["reject-publish-dlx"] && t.flavour == quorum:
-		t.note("overflow", noEffect)
-		mode = overflows[""]
-	case mode == overflows["reject-publish-dlx"] && !deadLetters:
-		mode = overflows["reject-publish"]
+		mode = dropHead
+	case mode == rejectDeadLetter && !deadLetters:
+		mode = reject
 	}
-	t.set("overflow", quote(mode))
+	t.set("overflow", quote(overflows[mode]))
+	t.implied["x-overflow"] = mode
 }

@@ -49,6 +49,7 @@ type importer struct {
 	notes   notes
 	rules   []rule // shovels, and upstreams that only a shovel can stand for
 	links   []link
+	hops    []hop
 	secrets map[string]string // the login whose password each variable holds
 	names   map[string]bool   // of federations and shovels
 }
@@ -68,6 +69,7 @@ func Import(request Request) (Result, error) {
 		im.readShovels(s)
 	}
 	im.followUpstreams()
+	im.noteHopLimits()
 	return im.settle(slices.Concat(
 		im.siteEntries(), im.declarationEntries(), im.federationEntries(), im.shovelEntries(), im.userEntries()))
 }

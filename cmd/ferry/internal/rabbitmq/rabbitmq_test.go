@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/text/encoding/unicode"
 	"pgregory.net/rapid"
@@ -164,16 +165,48 @@ func TestWhatIsLeftOutIsListed(t *testing.T) {
 		"parameters": [{"component": "other", "name": "p", "value": {"token": "SECRET"}}, {"component": "federation-upstream", "name": "spare", "value": {}}],
 		"policies": [{"name": "broken", "pattern": "(", "definition": {}}, {"name": "idle", "pattern": "^nothing$", "definition": {"max-length": 1}}],
 		"exchanges": [{"name": "x", "type": "topic"}, {"name": "x", "type": "direct"}, {"name": "odd", "type": "match"}],
-		"queues": [5, {"name": " padded"}, {"name": "brief", "arguments": {"x-expires": 1000}}, {"name": "now", "arguments": {"x-message-ttl": 0}},
+		"queues": [5, {"name": " padded"}, {"name": "brief", "arguments": {"x-expires": 1000}},
 			{"name": "q", "arguments": {"x-own": "SECRET", "x-max-length": "many", "x-max-priority": 999, "x-dead-letter-exchange": "absent"}}],
 		"bindings": [{"source": "x", "destination": "q", "routing_key": "{site}"}, {"source": "x", "destination": "q", "routing_key": "tab\t"},
 			{"source": "x", "destination": "q", "routing_key": "good"}, {"source": "x", "destination": "brief"}, {"source": "gone", "destination": "q"},
 			{"source": "amq.match", "destination": "q", "routing_key": "list", "arguments": {"a": [1]}}]`).
 		lists(`"surprise"`, `vhost "idle"`, "mqtt_port", `"other" parameter "p"`, `"spare"`, `policy "broken"`, `policy "idle"`, "Defined twice", `exchange "odd"`,
-			`item 1 of "queues"`, `" padded"`, `queue "brief" at a`, `queue "now"`, `"x-own"`, `"max-length" of`, "max_priority = 999", `"dead-letter-exchange" of`,
+			`item 1 of "queues"`, `" padded"`, `queue "brief" at a`, `"x-own"`, `"max-length" of`, "max_priority = 999", `"dead-letter-exchange" of`,
 			`key "{site}"`, `tab\u0009`, `binding of queue "brief"`, `to "gone"`, `key "list"`)
-	equal(t, result.Part("a").Queues, []topology.Queue{{Vhost: "/", Name: "q", Overflow: topology.Reject}})
+	equal(t, result.Part("a").Queues, []topology.Queue{{Vhost: "/", Name: "q", Overflow: topology.Reject, ClientArguments: map[string]any{
+		"x-queue-type": "classic", "x-own": "*", "x-max-length": "*", "x-max-priority": int64(999), "x-dead-letter-exchange": "absent"}}})
 	equal(t, result.Part("a").Bindings, []topology.Binding{{Vhost: "/", Source: "x", Target: "q", Key: "good"}})
+}
+
+func TestNothingIsListedWhereNothingIsWeakened(t *testing.T) {
+	result := importSites(t, `"vhosts": [{"name": "/", "metadata": {"default_queue_type": "classic"}}],
+		"exchanges": [{"name": "celery.pidbox", "type": "fanout", "durable": false}, {"name": "federation: x -> b", "type": "x-federation-upstream"}],
+		"queues": [{"name": "federation: x -> b"}, {"name": "plain", "arguments": {"x-message-ttl": 0, "x-dead-letter-exchange": "amq.direct", "x-dead-letter-routing-key": ""}},
+			{"name": "tuned", "arguments": {"x-queue-mode": "lazy", "x-overflow": "reject-publish", "x-max-priority": 0, "owner": "SECRET"}}],
+		"bindings": [{"source": "amq.topic", "destination": "federation: x -> b"}, {"source": "amq.topic", "destination": "plain", "arguments": {"a": 1}},
+			{"source": "amq.match", "destination": "plain", "arguments": {"x-match": "any"}}]`)
+	equal(t, result.report, "")
+	equal(t, len(result.Part("a").Exchanges), 1)
+	equal(t, len(result.Part("a").Bindings), 1)
+	equal(t, result.Part("a").Queues, []topology.Queue{
+		{Vhost: "/", Name: "plain", Overflow: topology.Reject, TTL: new(time.Duration), DeadLetter: "amq.direct", DeadLetterEmptyKey: true},
+		{Vhost: "/", Name: "tuned", Overflow: topology.Reject, ClientArguments: map[string]any{
+			"x-queue-type": "classic", "x-queue-mode": "lazy", "x-overflow": "reject-publish", "x-max-priority": int64(0), "owner": "*"}},
+	})
+}
+
+func TestADefaultTypeAndSessionQueuesAreListed(t *testing.T) {
+	result := importSites(t, `"vhosts": [{"name": "/", "metadata": {"default_queue_type": "quorum"}}],
+		"queues": [{"name": "orders"}, {"name": "mqtt-subscription-dev1qos1"}, {"name": "stomp-subscription-wizcOCSt"}]`).
+		lists(`default_queue_type "quorum"`, "mqtt-subscription-dev1qos1", "stomp-subscription-wizcOCSt")
+	equal(t, result.Part("a").Queues, []topology.Queue{{Vhost: "/", Name: "orders", Overflow: topology.Reject, Quorum: true}})
+}
+
+func TestATopicPermissionIsNeverWidened(t *testing.T) {
+	importSites(t, `"users": [{"name": "u"}, {"name": "v"}],
+		"permissions": [{"user": "u", "configure": "^u", "write": "^amq", "read": ".*"}, {"user": "v", "write": "^v", "read": "^v"}],
+		"topic_permissions": [{"user": "u", "exchange": "amq.topic", "write": "^u", "read": ".*"}, {"user": "v", "exchange": "amq.topic", "write": "", "read": ""}]`).
+		writes("configure = \"^u\"\n# write = \"^amq\"", "\nread = \".*\"", "\nwrite = \"^v\"\nread = \"^v\"").lists(`"write" of user "u"`)
 }
 
 func TestLargeExports(t *testing.T) {

@@ -58,6 +58,11 @@ func (im *importer) readShovel(s *site, what resource, settings object) {
 			r.disabled = "Commented out, as it deletes itself after one batch, and Ferry's shovels run for good"
 		}
 	}
+	for _, e := range []end{r.from, r.to} {
+		if d := e.site.declared[e.resource]; d != nil && e.outside == nil && e.kind == exchangeKind {
+			d.needed = true
+		}
+	}
 	im.implyQueue(r, r.from, settings, "src")
 	im.implyQueue(r, r.to, settings, "dest")
 	for _, key := range settings.keys() {

@@ -50,6 +50,7 @@ type parameter struct {
 // site is what one broker or cluster defines.
 type site struct {
 	name, version, cluster string
+	isFerry                bool       // the export is Ferry's own
 	given                  []endpoint // by --host
 	dialled                []endpoint // by the URIs that mean this site
 

@@ -49,7 +49,12 @@ func bareKey(name string) string {
 	return quote(name)
 }
 
-func inline(fields []string) string { return "{ " + strings.Join(fields, ", ") + " }" }
+func inline(fields []string) string {
+	if len(fields) == 0 {
+		return "{}"
+	}
+	return "{ " + strings.Join(fields, ", ") + " }"
+}
 
 func siteSet(names []string) string {
 	if len(names) == 1 {
@@ -79,6 +84,9 @@ func size(bytes int64) string {
 
 // inUnits uses the first unit that divides the amount.
 func inUnits(amount int64, units ...unit) string {
+	if amount == 0 {
+		units = units[len(units)-1:]
+	}
 	u := units[slices.IndexFunc(units, func(u unit) bool { return amount%u.scale == 0 })]
 	return fmt.Sprintf(`"%d%s"`, amount/u.scale, u.name)
 }

@@ -1,28 +1,32 @@
 package rabbitmq
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/dlclark/regexp2"
 
 	"github.com/ferrymq/ferry/topology/password"
 )
 
 type user struct {
 	role, hash  string
-	permissions map[string][]line // by vhost
+	permissions map[string]object // the patterns, by vhost
+	topicLimits []topicLimit
 }
 
 func (s *site) user(name string) *user {
 	if s.users[name] == nil {
-		s.users[name] = &user{role: "client", permissions: map[string][]line{}}
+		s.users[name] = &user{role: "client", permissions: map[string]object{}}
 	}
 	return s.users[name]
 }
 
 func (im *importer) readUser(s *site, _ string, item object) {
 	u, subject := s.user(item.text("name")), fmt.Sprintf("user %q", item.text("name"))
-	switch hash := item.text("password_hash"); {
+	switch hash := cmp.Or(item.text("password_hash"), item.text("ferry_password_hash")); {
 	case password.Check(hash) == nil:
 		u.hash = hash
 	case hash != "" || item.text("password") != "":
@@ -47,16 +51,51 @@ func (im *importer) readUser(s *site, _ string, item object) {
 }
 
 func (im *importer) readPermission(s *site, vhost string, item object) {
-	var lines []line
-	for _, key := range []string{"configure", "write", "read"} {
-		lines = append(lines, line{text: key + " = " + quote(item.text(key)), optional: true})
-	}
-	s.user(item.text("user")).permissions[vhost] = lines
+	s.user(item.text("user")).permissions[vhost] = item
+}
+
+// topicLimit says that a user may write or read only some keys of an exchange.
+type topicLimit struct {
+	exchange resource
+	access   string
 }
 
 func (im *importer) readTopicPermission(s *site, vhost string, item object) {
-	exchange := resource{exchangeKind, vhost, item.text("exchange")}
-	im.notes.add(s, fmt.Sprintf("the topic permission of user %q on %s", item.text("user"), exchange), "Left out, so the user may use every key of the exchange")
+	u := s.user(item.text("user"))
+	for _, access := range []string{"write", "read"} {
+		if pattern := strings.TrimSuffix(strings.TrimPrefix(item.text(access), "^"), "$"); pattern != ".*" {
+			u.topicLimits = append(u.topicLimits, topicLimit{resource{exchangeKind, vhost, item.text("exchange")}, access})
+		}
+	}
+}
+
+// permissionLines comments out a pattern that would give more without its topic permission, so that an import never widens access.
+func (im *importer) permissionLines(s *site, name, vhost string) (lines []line) {
+	u := s.users[name]
+	for _, access := range []string{"configure", "write", "read"} {
+		pattern := u.permissions[vhost].text(access)
+		l := line{text: access + " = " + quote(pattern), optional: true}
+		for _, limit := range u.topicLimits {
+			if limit.exchange.vhost == vhost && limit.access == access && mayAllow(pattern, limit.exchange.name) {
+				l.disabled, l.remark = true, fmt.Sprintf("it would allow every key of %q", limit.exchange.name)
+				im.notes.add(s, fmt.Sprintf("%q of user %q, with a topic permission on %s", access, name, limit.exchange),
+					"Commented out, and so allows nothing, as the topology has no topic permissions and the user could use every key")
+			}
+		}
+		lines = append(lines, l)
+	}
+	return lines
+}
+
+// mayAllow takes a pattern that it cannot judge to allow the name.
+func mayAllow(pattern, name string) bool {
+	compiled, err := regexp2.Compile(cmp.Or(pattern, "^$"), regexp2.RE2)
+	if err != nil {
+		return true
+	}
+	compiled.MatchTimeout = matchPatience
+	matches, err := compiled.MatchString(name)
+	return matches || err != nil
 }
 
 // userEntries returns an entry for each user and vhost.
@@ -72,10 +111,10 @@ func (im *importer) userEntries() []*entry {
 			if len(u.permissions) == 0 {
 				im.readPermission(s, defaultVhost, object{"user": name}) // empty patterns allow nothing
 			}
-			for vhost, patterns := range u.permissions {
+			for vhost := range u.permissions {
 				what := resource{"user", vhost, name}
 				groups[what] = merge(groups[what], &entry{
-					section: "Users", header: "[[user]]", subject: subject, sites: []*site{s}, lines: slices.Concat(lines, patterns),
+					section: "Users", header: "[[user]]", subject: subject, sites: []*site{s}, lines: slices.Concat(lines, im.permissionLines(s, name, vhost)),
 				})
 			}
 		}
