@@ -32,6 +32,7 @@ func (n *Node) withPumps(host federation.Host) federation.Host {
 // startPumps is the last step of starting, so that the pumps stop while the broker can still take their acknowledgements.
 func (n *Node) startPumps() error {
 	if n.pumps != nil {
+		n.pumps.Recover()
 		n.pumps.Start()
 		n.onClose(n.pumps.Close)
 	}

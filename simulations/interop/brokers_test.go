@@ -20,7 +20,8 @@ var (
 // broker is a running server, known by its AMQP address.
 type broker struct {
 	*process
-	address string
+	address   string
+	variables []string // those of a RabbitMQ, by which its tools find it
 }
 
 func (b broker) url() string { return "amqp://guest:guest@" + b.address + "/%2F" }
@@ -47,7 +48,7 @@ func startFerry(t *testing.T, address string, variables []string, siteDir ...str
 	arguments := append([]string{"run", "--amqp", address, "--mqtt", "off", "--http", "off"}, siteDir...)
 	ferry := start(t, t.TempDir(), variables, absolute(t, *ferryProgram), arguments...)
 	ferry.awaitListener(t, address)
-	return broker{ferry, address}
+	return broker{process: ferry, address: address}
 }
 
 // rabbitSettings leaves every default that a client can see. It takes the AMQP port and the static shovels.
@@ -90,5 +91,10 @@ func startRabbit(t *testing.T, shovels string) broker {
 	start(t, dir, variables, filepath.Join(root, "bin/epmd")).awaitListener(t, addresses[1])
 	rabbit := start(t, dir, variables, server)
 	rabbit.awaitListener(t, addresses[0])
-	return broker{rabbit, addresses[0]}
+	return broker{rabbit, addresses[0], variables}
+}
+
+func (b broker) rabbitmqctl(t *testing.T, arguments ...string) {
+	t.Helper()
+	run(t, b.variables, "", absolute(t, *rabbitRoot, "lib/rabbitmq/sbin/rabbitmqctl"), arguments...)
 }

@@ -1,11 +1,9 @@
 package outside
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"sync"
+	"strings"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -13,69 +11,87 @@ import (
 	"github.com/ferrymq/ferry/store"
 )
 
-// bringIn publishes the outside queue's messages to the stand-in, which puts them on the shovel's lane.
-func (p *pump) bringIn(l *link, client *broker.Client) error {
-	deliveries, err := p.subscribe(l)
+// inbound takes an outside queue's messages over one connection. It is subscribed only while it can
+// store what comes, so the outside broker never waits for it and has no cause to deliver anything twice.
+type inbound struct {
+	*pump
+	link   *link
+	intake *intake
+	cursor *cursor // nil once the source has proved not to be a stream
+}
+
+// bringIn serves one subscription after another, until the link ends.
+func (p *pump) bringIn(l *link, client *broker.Client) (err error) {
+	in := &inbound{pump: p, link: l, cursor: &cursor{warn: p.health.logger.Warn}}
+	if in.intake, err = newIntake(client); err != nil {
+		return err
+	}
+	p.Store.Update(func(tx *store.Tx) {
+		value, _ := tx.Get(positionKey(p.end))
+		in.cursor.position = decodePosition(value)
+	})
+	if p.end.Exchange != "" {
+		if err := p.bindOwnQueue(l, p.end); err != nil {
+			return err
+		}
+	}
+	for err == nil {
+		l.setUp.Stop()
+		if err = in.awaitRoom(); err == nil {
+			l.setUp.Reset(setUpLimit)
+			err = in.receive()
+		}
+	}
+	if ends, abandoned := p.abandons(); abandoned {
+		p.tidied = p.removeOwnQueue(l, ends) == nil
+	}
+	return err
+}
+
+// awaitRoom waits until the overflow is empty, and could take the next message if the lane did not.
+func (in *inbound) awaitRoom() error {
+	ctx := in.link.ctx
+	if emptied := in.overflow.pending(in.end.Lane); emptied != nil {
+		in.health.connected()
+		await(in.pump, in.link, emptied)
+	}
+	defer in.health.setBlocked("")
+	for ctx.Err() == nil && in.overflow.roomBytes() <= in.neededBytes {
+		in.health.setBlocked(fmt.Sprintf("the next message needs more than %d bytes free on this site's disk, and within its limit on that", in.neededBytes))
+		sleep(ctx, roomPoll)
+	}
+	return ctx.Err()
+}
+
+// receive serves one subscription. It returns nil if that was ended on purpose.
+func (in *inbound) receive() error {
+	s, err := in.subscribe()
 	if err != nil {
 		return err
 	}
-	l.setUp.Stop()
-	p.health.connected()
-
-	session := client.NewSession(0)
-	// Without confirms, a refusal would be silent.
-	if err := session.EnableConfirms(); err != nil {
-		return err
+	in.link.setUp.Stop()
+	in.health.connected()
+	if err = s.serve(); err != nil {
+		in.window.failed()
 	}
-	stored := make(chan uint64, windowMessages)
-	var acknowledging sync.WaitGroup
-	acknowledging.Go(func() { p.acknowledge(l, stored) })
-	defer acknowledging.Wait()
-	defer close(stored)
-
-	var events []broker.Event
-	for {
-		l.socket.setHungry(true)
-		delivery, ok := await(p, l, deliveries)
-		if !ok {
-			return errors.New("it cancelled the subscription, as when the queue is deleted")
-		}
-		l.socket.setHungry(false)
-		message, echo := p.fromOutside(&delivery)
-		l.socket.took(len(message.Properties) + len(message.Body))
-		if !echo {
-			// One at a time, so that after a failure it is known exactly which are stored.
-			if err := session.Publish(l.ctx, []broker.Publication{{Message: message, Mandatory: true}}); err != nil {
-				return fmt.Errorf("the next message of queue %q cannot be stored here: %w", p.end.Queue, err)
-			}
-			events = client.Take(events)
-			// Once the shovel is gone, a client's binding to the stand-in could make a publish seem to succeed.
-			if slices.ContainsFunc(events, turnedAway) || context.Cause(p.ctx) == errReplaced {
-				return fmt.Errorf("exchange %q turned a message away; unbind any full queue from it", p.end.StandIn)
-			}
-		}
-		stored <- delivery.DeliveryTag
-	}
+	return err
 }
 
-func turnedAway(event broker.Event) bool {
-	return event.Kind == broker.Refused || event.Kind == broker.Returned
-}
-
-// acknowledge tells the outside broker of stored deliveries once they are on disk. It waits for
-// the disk itself, because a message's own headers can ask for an earlier confirm.
-func (p *pump) acknowledge(l *link, stored <-chan uint64) {
-	for tag := range stored {
-		for range len(stored) {
-			tag = <-stored
+// subscribe first asks as if the source were a stream. AMQP has no way to ask for a queue's type, but other queues refuse an offset.
+func (in *inbound) subscribe() (*subscription, error) {
+	prefetch := in.window.size(in.overflow.roomBytes())
+	if in.cursor != nil {
+		lookAhead := prefetch
+		if in.cursor.peeking() {
+			lookAhead = 1
 		}
-		// A failed write ends the link by itself, and the messages come again.
-		if err := p.sync(nil); err != nil {
-			l.fail(err)
-		} else if l.channel.Ack(tag, true) == nil {
-			p.health.working()
+		s, err := newSubscription(in, lookAhead, amqp.Table{offsetHeader: in.cursor.start()})
+		if refusal, ok := errors.AsType[*amqp.Error](err); !ok || refusal.Code != amqp.PreconditionFailed || !strings.Contains(refusal.Reason, offsetHeader) {
+			return s, err
 		}
+		in.cursor = nil
 	}
+	return newSubscription(in, prefetch, nil)
 }
 
 // sync makes an optional change, and waits until it and all before it are on disk.
@@ -93,57 +109,4 @@ func (p *pump) sync(change func(tx *store.Tx)) error {
 	case <-p.Store.Failed():
 		return fmt.Errorf("the store has failed: %w", p.Store.Health().Err)
 	}
-}
-
-func (p *pump) subscribe(l *link) (<-chan amqp.Delivery, error) {
-	if p.end.Exchange != "" {
-		if err := p.bindOwnQueue(l); err != nil {
-			return nil, err
-		}
-	}
-	if err := l.channel.Qos(windowMessages, 0, false); err != nil {
-		return nil, err
-	}
-	return l.channel.Consume(p.end.Queue, "", false, false, false, false, nil)
-}
-
-// A value under bindingPrefix, in its first format, is the exchange and key of each binding
-// that the end's own queue may have. AMQP cannot list them.
-const bindingPrefix = "outside/bindings/1/"
-
-// bindOwnQueue makes the queue that collects an exchange's messages, and unbinds what earlier topologies asked for.
-func (p *pump) bindOwnQueue(l *link) error {
-	end := p.end
-	// Asking first keeps a misspelt name from leaving a queue behind.
-	if err := l.exists("", end.Exchange); err != nil {
-		return err
-	}
-	if _, err := l.channel.QueueDeclare(end.Queue, true, false, false, false, nil); err != nil {
-		return err
-	}
-	record := bindingPrefix + string(broker.AppendNames(nil, end.Broker.Address, end.Broker.Vhost, end.Queue))
-	var stale []string
-	err := p.sync(func(tx *store.Tx) {
-		value, _ := tx.Get(record)
-		for pair := range slices.Chunk(broker.Names(value), 2) {
-			if len(pair) == 2 && (pair[0] != end.Exchange || pair[1] != end.Key) {
-				stale = append(stale, pair...)
-			}
-		}
-		tx.Put(record, broker.AppendNames(broker.AppendNames(nil, stale...), end.Exchange, end.Key))
-	})
-	if err != nil {
-		return err
-	}
-	// The new one comes first, so that a key which both match is never missed.
-	if err := l.channel.QueueBind(end.Queue, end.Key, end.Exchange, false, nil); err != nil {
-		return err
-	}
-	for pair := range slices.Chunk(stale, 2) {
-		if err := l.channel.QueueUnbind(end.Queue, pair[1], pair[0], nil); err != nil {
-			return err
-		}
-	}
-	p.Store.Update(func(tx *store.Tx) { tx.Put(record, broker.AppendNames(nil, end.Exchange, end.Key)) })
-	return nil
 }

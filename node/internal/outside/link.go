@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"sync"
 	"time"
 
@@ -13,14 +14,16 @@ import (
 
 const (
 	heartbeat = 10 * time.Second
-	// silenceLimit is the client library's: three heartbeats, which it sends twice in each interval.
+	// silenceLimit is three of RabbitMQ's heartbeats, which it sends twice in each interval.
 	silenceLimit = 3 * heartbeat / 2
 	setUpLimit   = 15 * time.Second
 	// closingGrace lets acknowledgements land when a pump stops, so that a restart repeats nothing.
 	closingGrace = time.Second
+	// tidyingGrace is for an end that also has a queue to remove.
+	tidyingGrace = 5 * time.Second
 )
 
-// link is one connection to an outside broker, with one channel.
+// link is one connection to an outside broker, with one channel. Each subscription opens another.
 type link struct {
 	login      login
 	socket     *socket
@@ -59,9 +62,13 @@ func (l *link) open(p *pump) error {
 	// The client library's calls take no context, and return only once the socket is closed.
 	l.watchers.Go(func() {
 		<-l.ctx.Done()
+		grace := closingGrace
+		if _, abandoned := p.abandons(); abandoned {
+			grace = tidyingGrace
+		}
 		select {
 		case <-l.closed:
-		case <-time.After(closingGrace):
+		case <-time.After(grace):
 		}
 		_ = l.socket.Close()
 	})
@@ -72,13 +79,18 @@ func (l *link) open(p *pump) error {
 		}
 		l.socket.Conn = secured
 	}
-	l.connection, err = amqp.Open(l.socket, amqp.Config{
+	transport := struct {
+		io.Reader
+		io.WriteCloser
+	}{newContentReader(l.socket), l.socket}
+	l.connection, err = amqp.Open(transport, amqp.Config{
 		SASL: l.login.mechanisms(), Vhost: p.end.Broker.Vhost, Heartbeat: heartbeat, Locale: "en_US",
 		Properties: amqp.Table{"product": "Ferry", "connection_name": "Ferry shovel " + p.end.Lane},
 	})
 	if err != nil {
 		return fmt.Errorf("log in: %w", err)
 	}
+	l.socket.watchSilence()
 	if !p.end.Inbound {
 		l.watchBlocking(p.health)
 	}
@@ -134,13 +146,18 @@ func (l *link) exists(queue, exchange string) error {
 	return err
 }
 
-// explain gives the reason why work on the link ended, fit for logs and status.
-func (l *link) explain(err error) error {
+// cause is why the link has ended, or nil.
+func (l *link) cause() error {
 	// A call can notice a closed channel just before the watcher learns why.
 	if l.channel != nil && l.channel.IsClosed() {
 		<-l.ctx.Done()
 	}
-	if cause := context.Cause(l.ctx); cause != nil {
+	return context.Cause(l.ctx)
+}
+
+// explain gives the reason why work on the link ended, fit for logs and status.
+func (l *link) explain(err error) error {
+	if cause := l.cause(); cause != nil {
 		err = cause
 	}
 	text := err.Error()

@@ -1,9 +1,8 @@
 package outside
 
 import (
-	"maps"
+	"fmt"
 	"slices"
-	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -17,6 +16,13 @@ const (
 	maxTrail    = 32
 	// userHeader keeps a user_id that the outside broker would refuse, for not being the shovel's own.
 	userHeader = "x-ferry-user-id"
+
+	copiesHeader     = "CC"
+	keptCopiesHeader = "x-ferry-cc"
+
+	// headerFrameBytes is what a header frame holds beside the properties.
+	headerFrameBytes = 20
+	maxKeyBytes      = 255
 )
 
 // mark adds this end to a message's trail, and reports whether the message has been at the target already.
@@ -33,20 +39,30 @@ func (p *pump) mark(headers props.Table) (marked props.Table, echo bool) {
 	return headers.Set(trailHeader, append(trail[max(len(trail)+1-maxTrail, 0):], p.end.Mark)), echo
 }
 
-func (p *pump) fromOutside(d *amqp.Delivery) (message broker.Message, echo bool) {
-	properties := props.Properties{
-		ContentType: d.ContentType, ContentEncoding: d.ContentEncoding, DeliveryMode: d.DeliveryMode, Priority: d.Priority,
-		CorrelationID: d.CorrelationId, ReplyTo: d.ReplyTo, Expiration: d.Expiration, MessageID: d.MessageId,
-		Timestamp: d.Timestamp, Type: d.Type, UserID: d.UserId, AppID: d.AppId,
-	}
-	properties.Headers, echo = p.mark(storedValue(d.Headers).(props.Table))
-	return broker.Message{
-		Exchange: p.end.StandIn, Key: d.RoutingKey, Persistent: d.DeliveryMode == props.Persistent,
-		Properties: properties.Append(nil), Body: d.Body, Seen: d.Redelivered,
-	}, echo
+// arrival is a delivery from outside, as it is to be stored.
+type arrival struct {
+	message     broker.Message
+	echo        bool
+	landmark    landmark
+	hasLandmark bool
 }
 
-func (p *pump) toOutside(event broker.Event, user string) (publishing amqp.Publishing, echo bool, err error) {
+func (p *pump) fromOutside(d *amqp.Delivery) (a arrival, err error) {
+	a.message = broker.Message{Exchange: p.end.StandIn, Key: d.RoutingKey, Seen: d.Redelivered}
+	if a.message.Properties, a.message.Body, err = splitContent(d.Body); err != nil {
+		return a, err
+	}
+	// Properties that cannot be decoded stay as they are. The stand-in refuses them, and the message is parked.
+	if properties, invalid := props.Decode(a.message.Properties); invalid == nil {
+		a.landmark, a.hasLandmark = landmarkOf(&properties, a.message.Body)
+		properties.Headers, a.echo = p.mark(properties.Headers)
+		a.message.Properties, a.message.Persistent = properties.Append(nil), properties.DeliveryMode == props.Persistent
+	}
+	return a, nil
+}
+
+// toOutside fails for a message that AMQP cannot carry in frames of the agreed size, which is 0 if there is no limit.
+func (p *pump) toOutside(event broker.Event, user string, frameBytes int) (publishing amqp.Publishing, echo bool, err error) {
 	s, err := props.Decode(props.AppendWithHeaders(nil, event.Message.Properties, event.Headers))
 	if err != nil {
 		return publishing, false, err
@@ -55,31 +71,28 @@ func (p *pump) toOutside(event broker.Event, user string) (publishing amqp.Publi
 		s.Headers, s.UserID = s.Headers.Set(userHeader, s.UserID), ""
 	}
 	s.ReplyTo = broker.AskersReplyTo(s.ReplyTo) // a site means nothing to another broker
+	// A queue is reached through the default exchange, where CC would name further queues.
+	if keys, ok := s.Headers.Get(copiesHeader); ok && p.end.Queue != "" {
+		s.Headers = slices.DeleteFunc(s.Headers.Set(keptCopiesHeader, keys), func(f props.Field) bool { return f.Name == copiesHeader })
+	}
 	s.Headers, echo = p.mark(s.Headers)
+	if key := event.Message.Key; p.end.Queue == "" && len(key) > maxKeyBytes {
+		err = fmt.Errorf("its routing key has %d bytes, and AMQP allows %d", len(key), maxKeyBytes)
+	} else if size := len(s.Append(nil)) + headerFrameBytes; frameBytes > 0 && size > frameBytes {
+		err = fmt.Errorf("its properties and headers need a frame of %d bytes, and the most is %d", size, frameBytes)
+	}
+	return publishingOf(&s, event.Message.Body), echo, err
+}
+
+func publishingOf(s *props.Properties, body []byte) amqp.Publishing {
 	return amqp.Publishing{
 		Headers: libraryValue(s.Headers).(amqp.Table), ContentType: s.ContentType, ContentEncoding: s.ContentEncoding,
 		DeliveryMode: s.DeliveryMode, Priority: s.Priority, CorrelationId: s.CorrelationID, ReplyTo: s.ReplyTo, Expiration: s.Expiration,
-		MessageId: s.MessageID, Timestamp: s.Timestamp, Type: s.Type, UserId: s.UserID, AppId: s.AppID, Body: event.Message.Body,
-	}, echo, nil
-}
-
-// storedValue and libraryValue convert a header's value. Both sides give the other types the same Go type.
-func storedValue(value any) any {
-	switch v := value.(type) {
-	case amqp.Table:
-		table := make(props.Table, 0, len(v))
-		for _, name := range slices.Sorted(maps.Keys(v)) {
-			table = append(table, props.Field{Name: name, Value: storedValue(v[name])})
-		}
-		return table
-	case []any:
-		return convertEach(v, storedValue)
-	case amqp.Decimal:
-		return props.Decimal(v)
+		MessageId: s.MessageID, Timestamp: s.Timestamp, Type: s.Type, UserId: s.UserID, AppId: s.AppID, Body: body,
 	}
-	return value
 }
 
+// libraryValue converts a header's value. Both sides give the other types the same Go type.
 func libraryValue(value any) any {
 	switch v := value.(type) {
 	case props.Table:
@@ -90,19 +103,13 @@ func libraryValue(value any) any {
 		}
 		return table
 	case []any:
-		return convertEach(v, libraryValue)
+		converted := make([]any, len(v))
+		for i, element := range v {
+			converted[i] = libraryValue(element)
+		}
+		return converted
 	case props.Decimal:
 		return amqp.Decimal(v)
-	case time.Time:
-		return time.Unix(v.Unix(), 0) // as the library reads it, so that a returned copy is equal
 	}
 	return value
-}
-
-func convertEach(values []any, convert func(any) any) []any {
-	converted := make([]any, len(values))
-	for i, value := range values {
-		converted[i] = convert(value)
-	}
-	return converted
 }

@@ -5,30 +5,39 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/props"
 )
 
 // stallAfter is how long confirms may take before status says so. The pump goes on waiting.
 const stallAfter = 15 * time.Second
+
+const largeBytes = 1 << 20
 
 var errRefused = errors.New("it refused a message, as when a queue there is full")
 
 // parcel is a message that the pump holds from the stand-in.
 type parcel struct {
 	tag        uint64
+	position   uint64 // in the stand-in, so it is the same on every connection
 	message    broker.Message
 	publishing amqp.Publishing
 	echo       bool
+	unfit      error // why the outside broker can never take it
 
 	confirm  *amqp.DeferredConfirmation // nil unless this attempt has sent it
 	returned bool
 }
 
+func (each *parcel) goesOut() bool { return !each.echo && each.unfit == nil }
+
 // sendOut publishes the stand-in's messages a batch at a time, and acknowledges those that were confirmed.
+// It returns nil after parking a message that cost it the channel.
 func (p *pump) sendOut(l *link, client *broker.Client) error {
 	if err := l.exists(p.end.Queue, p.end.Exchange); err != nil {
 		return err
@@ -56,20 +65,28 @@ func (p *pump) sendOut(l *link, client *broker.Client) error {
 			return err
 		}
 		for len(held) > 0 {
-			batch := held
-			if p.cautious > 0 {
-				batch = held[:1]
-			}
+			batch := p.nextBatch(held)
 			p.publish(l, batch, returns)
+			if len(batch) == 1 && batch[0].goesOut() && batch[0].confirm == nil {
+				batch[0].unfit = p.blame(l, &batch[0])
+			}
 			done, refusal := p.judge(batch)
 			if done > 0 {
+				p.suspect = suspect{}
 				if err := session.Settle(broker.Settlement{Tag: batch[done-1].tag, Multiple: true}); err != nil {
 					return err
 				}
 			}
 			held, p.cautious = held[done:], max(p.cautious-done, 0)
-			switch {
-			case l.ctx.Err() != nil || l.channel.IsClosed():
+			switch closed := l.ctx.Err() != nil || l.channel.IsClosed(); {
+			case closed && refusal == nil && batch[0].unfit != nil:
+				p.cautious = windowMessages
+				p.health.working()
+				return nil
+			case closed:
+				if tolerated(l.refusal()) > 0 {
+					p.cautious = windowMessages
+				}
 				return amqp.ErrClosed
 			case refusal != nil:
 				p.cautious = windowMessages
@@ -79,6 +96,17 @@ func (p *pump) sendOut(l *link, client *broker.Client) error {
 			}
 		}
 	}
+}
+
+// nextBatch sends a large message alone. If it is over the outside broker's limit, the confirms of others would be lost with the channel.
+func (p *pump) nextBatch(held []parcel) []parcel {
+	if p.cautious > 0 {
+		return held[:1]
+	}
+	if at := slices.IndexFunc(held, func(each parcel) bool { return len(each.message.Body) > largeBytes }); at >= 0 {
+		return held[:max(at, 1)]
+	}
+	return held
 }
 
 func (p *pump) consumeStandIn(client *broker.Client, session *broker.Session) error {
@@ -99,10 +127,8 @@ func (p *pump) pack(l *link, events []broker.Event) (held []parcel, err error) {
 		case broker.Cancelled:
 			return nil, fmt.Errorf("a client deleted queue %q here", p.end.StandIn)
 		case broker.Delivered:
-			next := parcel{tag: event.Tag, message: event.Message}
-			if next.publishing, next.echo, err = p.toOutside(event, l.login.user); err != nil {
-				return nil, err
-			}
+			next := parcel{tag: event.Tag, position: event.Position, message: event.Message}
+			next.publishing, next.echo, next.unfit = p.toOutside(event, l.login.user, l.connection.Config.FrameSize)
 			held = append(held, next)
 		}
 	}
@@ -119,7 +145,7 @@ func (p *pump) publish(l *link, batch []parcel, returns <-chan amqp.Return) {
 	for i := range batch {
 		each := &batch[i]
 		each.confirm, each.returned = nil, false
-		if !each.echo && l.ctx.Err() == nil {
+		if each.goesOut() && l.ctx.Err() == nil {
 			var err error
 			if each.confirm, err = l.channel.PublishWithDeferredConfirm(p.end.Exchange, p.keyOf(each), true, false, each.publishing); err != nil && !l.channel.IsClosed() {
 				l.fail(err)
@@ -159,13 +185,16 @@ func (p *pump) keyOf(each *parcel) string {
 // markReturned finds the message that a return, which carries no number, stands for. Where the
 // outside broker has altered its headers, every likely one is marked: a repeat is better than a loss.
 func (p *pump) markReturned(batch []parcel, returned amqp.Return) {
+	encoded, body, _ := splitContent(returned.Body) // what cannot be read matches nothing
+	properties, _ := props.Decode(encoded)
+	back := publishingOf(&properties, body)
 	var likely []*parcel
 	for i := range batch {
 		each := &batch[i]
-		if each.echo || p.keyOf(each) != returned.RoutingKey || each.publishing.MessageId != returned.MessageId || !bytes.Equal(each.message.Body, returned.Body) {
+		if !each.goesOut() || p.keyOf(each) != returned.RoutingKey || each.publishing.MessageId != back.MessageId || !bytes.Equal(each.message.Body, body) {
 			continue
 		}
-		if !each.returned && sameProperties(each.publishing, returned) {
+		if !each.returned && reflect.DeepEqual(withoutBody(each.publishing), withoutBody(back)) {
 			each.returned = true
 			return
 		}
@@ -179,11 +208,9 @@ func (p *pump) markReturned(batch []parcel, returned amqp.Return) {
 	}
 }
 
-func sameProperties(sent amqp.Publishing, back amqp.Return) bool {
-	return sent.CorrelationId == back.CorrelationId && sent.ReplyTo == back.ReplyTo && sent.Type == back.Type && sent.AppId == back.AppId &&
-		sent.ContentType == back.ContentType && sent.ContentEncoding == back.ContentEncoding && sent.Expiration == back.Expiration &&
-		sent.Priority == back.Priority && sent.DeliveryMode == back.DeliveryMode && sent.Timestamp.Equal(back.Timestamp) &&
-		(len(sent.Headers)+len(back.Headers) == 0 || reflect.DeepEqual(sent.Headers, back.Headers))
+func withoutBody(publishing amqp.Publishing) amqp.Publishing {
+	publishing.Body = nil
+	return publishing
 }
 
 // judge counts the messages at the head of a batch that are finished with, and says what stopped the next.
@@ -192,6 +219,10 @@ func (p *pump) judge(batch []parcel) (done int, refusal error) {
 	for i, each := range batch {
 		switch {
 		case each.echo:
+		case each.unfit != nil:
+			if !p.Park(p.end.Lane, fmt.Sprintf("%s cannot take it: %s", p.end.Broker, printable(each.unfit.Error())), each.message) {
+				return i, fmt.Errorf("there is no room to park a message that it cannot take: %w", each.unfit)
+			}
 		case each.confirm == nil:
 			return i, errRefused
 		case !each.returned:

@@ -24,20 +24,27 @@ const (
 // pump serves one outside end, over one connection after another.
 type pump struct {
 	Config
-	end    topology.OutsideEnd
-	health *health
+	end      topology.OutsideEnd
+	health   *health
+	overflow *overflow
 
 	ctx  context.Context
 	stop context.CancelCauseFunc
 	done chan struct{}
 
-	// cautious counts the messages still to be sent one at a time. While the outside broker
-	// refuses some, later ones in a window would overtake them.
+	// cautious counts the messages still to be sent one at a time. While the outside broker refuses some,
+	// later ones in a window would overtake them, and it would not be known which one closed a channel.
 	cautious int
+	suspect  suspect
+
+	// These are for an inbound end.
+	window      window
+	neededBytes int64 // the room on the disk that the last message to be given back lacked
+	tidied      bool  // its own queue has been deleted, after the shovel left the topology
 }
 
-func newPump(config Config, end topology.OutsideEnd) *pump {
-	p := &pump{Config: config, end: end, health: newHealth(config.Logger, end), done: make(chan struct{})}
+func newPump(config Config, end topology.OutsideEnd, overflow *overflow) *pump {
+	p := &pump{Config: config, end: end, health: newHealth(config.Logger, end), overflow: overflow, window: newWindow(), done: make(chan struct{})}
 	p.ctx, p.stop = context.WithCancelCause(context.Background())
 	return p
 }
@@ -45,13 +52,16 @@ func newPump(config Config, end topology.OutsideEnd) *pump {
 func (p *pump) run() {
 	defer close(p.done)
 	for p.ctx.Err() == nil {
-		if err := p.serve(); p.ctx.Err() == nil {
+		if err := p.serve(); err != nil && p.ctx.Err() == nil {
 			p.backOff(p.ctx, err)
 		}
 	}
+	if _, abandoned := p.abandons(); abandoned && !p.tidied {
+		p.health.logger.Warn("a removed shovel's queue is still on the outside broker; take any messages that it holds, and delete it", "queue", p.end.Queue)
+	}
 }
 
-// serve works until the connection fails or the pump is stopped.
+// serve works until the connection fails or the pump is stopped. It returns nil to be called again at once.
 func (p *pump) serve() error {
 	l, err := p.dial()
 	if err != nil {
@@ -66,24 +76,28 @@ func (p *pump) serve() error {
 	if p.end.Inbound {
 		return l.explain(p.bringIn(l, client))
 	}
-	return l.explain(p.sendOut(l, client))
+	if err := p.sendOut(l, client); err != nil {
+		return l.explain(err)
+	}
+	return nil
 }
 
 // backOff reports a failure, and waits the longer the more there have been in a row.
 func (p *pump) backOff(ctx context.Context, cause error) {
 	pause := min(firstPause<<min(p.health.failed(cause)-1, 16), longestPause)
+	sleep(ctx, pause-rand.N(pause/4))
+}
+
+func sleep(ctx context.Context, pause time.Duration) {
 	select {
-	case <-time.After(pause - rand.N(pause/4)):
+	case <-time.After(pause):
 	case <-ctx.Done():
 	}
 }
 
 // await receives the next piece of work, or returns false once the link or the source has ended.
 func await[T any](p *pump, l *link, source <-chan T) (work T, ok bool) {
-	var calm <-chan time.Time
-	if p.health.problem() != "" {
-		calm = time.After(calmAfter)
-	}
+	calm := p.calm()
 	for l.ctx.Err() == nil {
 		select {
 		case work, ok = <-source:
@@ -94,4 +108,12 @@ func await[T any](p *pump, l *link, source <-chan T) (work T, ok bool) {
 		}
 	}
 	return work, false
+}
+
+// calm fires when an end that has failed may count as working, if it stays idle until then.
+func (p *pump) calm() <-chan time.Time {
+	if p.health.problem() == "" {
+		return nil
+	}
+	return time.After(calmAfter)
 }

@@ -3,12 +3,15 @@
 // The topology gives each outside end of a shovel a stand-in at the site that dials it. A pump is
 // a client of both brokers: it fills an inbound stand-in, or empties an outbound one, and lets one
 // side forget a message only once the other has it.
+//
+// No single message may stop a pump, so one that the other side can never take is parked. And an inbound
+// pump never waits with deliveries in hand, because an outside queue may drop what comes back too often.
+// Every connection is made through Config.Dial.
 package outside
 
 import (
 	"cmp"
 	"context"
-	"errors"
 	"log/slog"
 	"maps"
 	"net"
@@ -28,16 +31,17 @@ type Config struct {
 	Broker *broker.Broker
 	Logger *slog.Logger
 	Dial   func(ctx context.Context, hostPort string) (net.Conn, error)
-	// Park sets aside a message that an outside exchange could not route, or reports that there is no room.
+	// Park sets aside a message that cannot go on, or reports that there is no room.
 	Park func(lane, reason string, message broker.Message) bool
 }
 
 // Pumps keeps one pump running for each outside end of the topology in force.
 type Pumps struct {
-	config  Config
-	changed chan struct{}
-	stop    context.CancelFunc
-	running sync.WaitGroup
+	config   Config
+	overflow *overflow
+	changed  chan struct{}
+	stop     context.CancelFunc
+	running  sync.WaitGroup
 
 	mu     sync.Mutex
 	wanted map[endID]*pump
@@ -48,12 +52,21 @@ type endID struct {
 	inbound bool
 }
 
-var errReplaced = errors.New("the topology has changed")
+// replacement is why a pump is stopped by a new topology, which has these ends.
+type replacement struct{ ends []topology.OutsideEnd }
+
+func (*replacement) Error() string { return "the topology has changed" }
 
 // New returns pumps that dial nothing before Start.
 func New(config Config) *Pumps {
-	return &Pumps{config: config, changed: make(chan struct{}, 1)}
+	p := &Pumps{config: config, changed: make(chan struct{}, 1)}
+	p.overflow = newOverflow(config, func(standIn string) *pump { return p.current()[endID{standIn, true}] })
+	return p
 }
+
+// Recover goes on with the inbound messages that an earlier run stored and could not yet put on their lanes.
+// It comes after the first Adopt and before Start, so that no newer message overtakes them.
+func (p *Pumps) Recover() { p.overflow.resume() }
 
 // Adopt names the ends of a new topology. It never waits, so it may run inside a transaction.
 func (p *Pumps) Adopt(ends []topology.OutsideEnd) {
@@ -63,12 +76,12 @@ func (p *Pumps) Adopt(ends []topology.OutsideEnd) {
 	for _, end := range ends {
 		id := endID{end.StandIn, end.Inbound}
 		if wanted[id] = p.wanted[id]; wanted[id] == nil || !reflect.DeepEqual(wanted[id].end, end) {
-			wanted[id] = newPump(p.config, end)
+			wanted[id] = newPump(p.config, end, p.overflow)
 		}
 	}
 	for id, earlier := range p.wanted {
 		if wanted[id] != earlier {
-			earlier.stop(errReplaced)
+			earlier.stop(&replacement{ends})
 		}
 	}
 	p.wanted = wanted
@@ -89,6 +102,7 @@ func (p *Pumps) Start() {
 func (p *Pumps) Close() {
 	p.stop()
 	p.running.Wait()
+	p.overflow.close()
 }
 
 func (p *Pumps) current() map[endID]*pump {

@@ -91,7 +91,7 @@ func TestSocketReadsOnlyAWindowAhead(t *testing.T) {
 
 func TestAnotherUsersIDBecomesAHeader(t *testing.T) {
 	event := broker.Event{Message: broker.Message{Properties: (&props.Properties{UserID: "ann"}).Append(nil)}}
-	sent, _, err := new(pump).toOutside(event, "shovel")
+	sent, _, err := new(pump).toOutside(event, "shovel", 0)
 	if err != nil || sent.UserId != "" || sent.Headers[userHeader] != "ann" {
 		t.Errorf("got %+v, %v", sent, err)
 	}

@@ -19,6 +19,7 @@ type socket struct {
 	aheadBytes int
 	hungry     bool // the pump waits for a message, which may be larger than the window
 	closed     bool
+	watched    bool // silence ends the connection
 }
 
 func newSocket(raw net.Conn) *socket {
@@ -28,20 +29,29 @@ func newSocket(raw net.Conn) *socket {
 }
 
 func (s *socket) Read(into []byte) (int, error) {
-	paused := false
 	s.mu.Lock()
 	for s.aheadBytes > windowBytes && !s.hungry && !s.closed {
-		paused = true
 		s.changed.Wait()
 	}
+	watched := s.watched
 	s.mu.Unlock()
-	if paused {
-		// The silence was ours. If this fails, so does the read.
-		_ = s.SetReadDeadline(time.Now().Add(silenceLimit))
+	if watched {
+		s.expectBytes()
 	}
 	n, err := s.Conn.Read(into)
 	s.change(func() { s.aheadBytes = min(s.aheadBytes+n, maxAheadBytes) })
 	return n, err
+}
+
+// watchSilence makes a read fail after silenceLimit without a byte. The client library would wait
+// that long for a whole frame, which on a slow link a large message never manages.
+func (s *socket) watchSilence() {
+	s.change(func() { s.watched = true })
+	s.expectBytes()
+}
+
+func (s *socket) expectBytes() {
+	_ = s.SetReadDeadline(time.Now().Add(silenceLimit)) // if this fails, so does the read
 }
 
 // maxAheadBytes keeps the count from overflowing on a link that never takes a delivery.
