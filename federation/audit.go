@@ -79,6 +79,8 @@ type Kept struct {
 	Discarded int64  `json:"discarded"`
 	Unrouted  int64  `json:"unrouted"`
 	Damaged   int64  `json:"damaged"`
+	// ParkedDropped were parked, and then dropped to make room for newer ones.
+	ParkedDropped int64 `json:"parked_dropped"`
 }
 
 // Absent is a site that could not be asked.

@@ -87,7 +87,7 @@ func (n *Node) getParked(r *http.Request) (any, error) {
 	if err != nil || limit < 0 || limit > maxParkedLimit {
 		return nil, fmt.Errorf("the limit must be a whole number from 0 to %d", maxParkedLimit)
 	}
-	messages, total := n.Parked(ParkedFilter{Queue: query.Get("queue"), Lane: query.Get("lane")}, limit)
+	messages, total := n.Parked(ParkedFilter{Queue: query.Get("queue"), Lane: query.Get("lane"), Exchange: query.Get("exchange")}, limit)
 	return map[string]any{"total": total, "messages": messages}, nil
 }
 

@@ -102,6 +102,6 @@ func (n *Node) snapshot() metrics.Snapshot {
 	return metrics.Snapshot{
 		Site: status.Site, Network: status.Network, Version: Version, Ready: n.readiness() == nil, Federation: status.Status,
 		Queues: n.broker.ListQueues(broker.Scope{}), Totals: n.broker.Totals(), Connections: connections, Limits: limits,
-		Parked: status.Parked, Retained: status.Retained, DiskBytes: status.DiskBytes, DiskFull: n.store.Health().Full,
+		Parked: status.Parked, ParkedDropped: status.ParkedDropped, Retained: status.Retained, DiskBytes: status.DiskBytes, DiskFull: n.store.Health().Full,
 	}
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/logs"
 	"github.com/ferrymq/ferry/node/internal/outside"
+	"github.com/ferrymq/ferry/node/internal/parking"
 	"github.com/ferrymq/ferry/node/internal/problem"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
@@ -30,6 +31,7 @@ type Node struct {
 	log         *logs.Log
 	store       *store.Store
 	broker      *broker.Broker
+	parked      *parking.Manager
 	mailboxes   *broker.Mailboxes
 	gate        *access.Gate
 	limits      limitLayers
@@ -106,6 +108,7 @@ func (n *Node) openStore() (err error) {
 		return err
 	}
 	n.onClose(n.broker.Close)
+	n.parked = parking.NewManager(n.store, n.broker.Parking(), parkedRouter{n}, n.done)
 	n.broker.SetDurability(cmp.Or(broker.Durability(n.config.Durability), broker.Sync))
 	return nil
 }

@@ -7,6 +7,9 @@ import (
 	"github.com/ferrymq/ferry/store"
 )
 
+// standaloneName stands for the site of a broker that has no topology.
+const standaloneName = "standalone"
+
 // Status is a site as it sees itself and the network. It is what `ferry status --json` prints.
 type Status struct {
 	Site    string `json:"site"`
@@ -15,10 +18,11 @@ type Status struct {
 	Listeners     Listeners      `json:"listeners"`
 	Queues        []QueueStatus  `json:"queues"`
 	Subscriptions []Subscription `json:"subscriptions"`
-	Retained      int64          `json:"retained"`  // values that the exchanges keep
-	Parked        int64          `json:"parked"`    // messages that wait for `ferry parked`
-	Discarded     int64          `json:"discarded"` // parked messages that an operator has deleted
-	Unrouted      int64          `json:"unrouted"`  // federated messages that matched no binding here
+	Retained      int64          `json:"retained"`       // values that the exchanges keep
+	Parked        int64          `json:"parked"`         // messages that wait for `ferry parked`
+	Discarded     int64          `json:"discarded"`      // parked messages that an operator has deleted
+	Unrouted      int64          `json:"unrouted"`       // messages that went nowhere by design, and were not parked
+	ParkedDropped int64          `json:"parked_dropped"` // parked messages that were dropped to make room
 	Damaged       Damaged        `json:"damaged"`
 	DiskBytes     int64          `json:"disk_bytes"`
 	Limits        []LimitStatus  `json:"limits"`
@@ -58,7 +62,7 @@ type QueueStatus struct {
 // Status reports the site's state. It never waits for the network; Survey adds what other sites say.
 func (n *Node) Status() Status {
 	health := n.store.Health()
-	status := Status{Site: "standalone", Listeners: n.listeners, Queues: []QueueStatus{}, DiskBytes: health.DiskBytes, Process: processStatus()}
+	status := Status{Site: standaloneName, Listeners: n.listeners, Queues: []QueueStatus{}, DiskBytes: health.DiskBytes, Process: processStatus()}
 	if n.member != nil {
 		status.Site, status.Network, status.Status = n.member.Site(), n.member.Current().Topology.Network(), n.member.Status()
 	} else {
@@ -73,9 +77,7 @@ func (n *Node) Status() Status {
 		problem("disk-stalled", "a write to the disk has not returned, so nothing is confirmed").ForSeconds = health.Waiting.Seconds()
 	}
 	n.store.Update(func(tx *store.Tx) {
-		if n.bridge != nil {
-			status.Parked, status.Discarded, status.Unrouted = n.bridge.Counts(tx)
-		}
+		n.reportParked(tx, &status)
 		status.Limits = n.reportLimits(tx, status.describeSelf(), problem)
 		n.reportSubscriptions(tx, &status, problem)
 		for _, q := range n.broker.Queues(tx) {
@@ -100,9 +102,6 @@ func (n *Node) Status() Status {
 	n.reportOutside(status.Queues, problem)
 	n.reportAccess(problem)
 	n.reportTrust(&status, problem)
-	if status.Parked > 0 {
-		problem("messages-parked", `%s could not be placed; "ferry parked" lists, replays and discards such messages`, counted(status.Parked, "message"))
-	}
 	n.store.Update(func(tx *store.Tx) { n.date(tx, &status) })
 	status.judge()
 	return status

@@ -48,7 +48,8 @@ func (n *Node) Audit(ctx context.Context) (federation.Audit, error) {
 }
 
 func (n *Node) kept(tx *store.Tx) (kept federation.Kept) {
-	kept.Parked, kept.Discarded, kept.Unrouted = n.bridge.Counts(tx)
+	counts := n.parkingCounts(tx)
+	kept.Parked, kept.Discarded, kept.Unrouted, kept.ParkedDropped = counts.Parked, counts.Discarded, counts.Unrouted, counts.Overflowed
 	kept.Damaged = broker.Damaged(tx, broker.InQueue) + broker.Damaged(tx, broker.InParking)
 	return kept
 }
@@ -112,6 +113,9 @@ func (n *Node) report() federation.SiteReport {
 	s := n.Status()
 	for i, p := range s.Problems {
 		s.Problems[i] = federation.Problem{Code: p.Code, Severity: p.Severity, Site: p.Site, Subject: p.Subject, Message: p.Message, ForSeconds: p.ForSeconds}
+		if p.Code == codeParked {
+			s.Problems[i].Message = describeParked(s.Parked, "")
+		}
 		if problem.Private(p.Code) {
 			kind, _ := problem.Find(p.Code)
 			s.Problems[i].Message, s.Problems[i].Name = kind.Means, ""

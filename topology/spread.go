@@ -28,6 +28,8 @@ type Spread struct {
 	matched []int
 	passed  []byte           // one bit for each rule; set for the filters that the message passes
 	routes  map[string][]Leg // by passed
+
+	waypoints map[string]siteSet // by passed
 }
 
 // Leg is the sites that get a message over one lane.
@@ -91,6 +93,20 @@ func (s *Spread) Route(key string, fields match.Fields) []Leg {
 	}
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
+	s.filterLocked(key, fields)
+	legs, known := s.routes[string(s.passed)]
+	if !known {
+		legs = s.route(s.passesLocked)
+		if len(s.routes) == maxCachedRoutes {
+			clear(s.routes)
+		}
+		s.routes[string(s.passed)] = legs
+	}
+	return legs
+}
+
+// filterLocked notes which filters a message passes.
+func (s *Spread) filterLocked(key string, fields match.Fields) {
 	clear(s.passed)
 	s.matched = s.keys.Match(key, append(s.matched[:0], s.keyless...))
 	for _, rule := range s.matched {
@@ -98,15 +114,11 @@ func (s *Spread) Route(key string, fields match.Fields) []Leg {
 			s.passed[rule/8] |= 1 << (rule % 8)
 		}
 	}
-	legs, known := s.routes[string(s.passed)]
-	if !known {
-		legs = s.route(func(rule int) bool { return !s.flow.rules[rule].filters() || s.passed[rule/8]&(1<<(rule%8)) != 0 })
-		if len(s.routes) == maxCachedRoutes {
-			clear(s.routes)
-		}
-		s.routes[string(s.passed)] = legs
-	}
-	return legs
+}
+
+// passesLocked reports whether the message that was last filtered may take a rule.
+func (s *Spread) passesLocked(rule int) bool {
+	return !s.flow.rules[rule].filters() || s.passed != nil && s.passed[rule/8]&(1<<(rule%8)) != 0
 }
 
 func (s *Spread) route(usable func(rule int) bool) (legs []Leg) {

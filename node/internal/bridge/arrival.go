@@ -21,6 +21,7 @@ type arrival struct {
 	journey journey
 	encoded []byte // what journey was decoded from
 	path    []byte
+	routing *broker.Routing // once it has entered
 }
 
 func (a *arrival) decode(origin string, payload []byte) error {
@@ -87,12 +88,13 @@ func (b *Bridge) take(tx *store.Tx, parcel federation.Parcel) bool {
 	}
 	outcome, obstacle := b.place(tx, parcel)
 	switch {
-	case obstacle != "" && laneKind(parcel.Lane) == replyLane && broker.Fleeting(a.journey.queue):
-		b.unrouted++ // whoever asked has gone, and cannot come back under that name
+	case obstacle != "" && laneKind(parcel.Lane) == replyLane && broker.Fleeting(a.journey.queue) &&
+		!b.broker.DiedHere(tx, a.journey.vhost, a.journey.queue, &a.message):
+		b.parked.CountUnrouted() // whoever asked has gone, and cannot come back under that name
 	case obstacle != "":
 		return b.parkIfRoom(tx, parcel, obstacle, a.message)
 	case outcome == broker.Unrouted:
-		b.unrouted++
+		b.keepUnrouted(tx, parcel)
 	case outcome == broker.Placed && a.journey.queue != "":
 		if p := b.pool(resource{a.journey.vhost, a.journey.queue}); p != nil && p.Lane == parcel.Lane {
 			p.owed[parcel.Origin] = true
@@ -124,7 +126,7 @@ func (b *Bridge) enter(tx *store.Tx, parcel federation.Parcel) (e entry, obstacl
 		}
 	}
 	e.Routing, e.served = r, r.Forget()
-	b.current = j
+	b.current, b.arrival.routing = j, r
 	switch {
 	case j.queue != "":
 		if !r.EnterQueue(j.queue) {
@@ -164,7 +166,7 @@ func (b *Bridge) place(tx *store.Tx, parcel federation.Parcel) (outcome broker.O
 		return broker.Unrouted, obstacle
 	}
 	j, message, homeless := &b.arrival.journey, b.arrival.message, e.homeless
-	if len(homeless) > 0 && !b.mayPark(tx, j.vhost) {
+	if len(homeless) > 0 && !b.parked.HasRoom(tx, j.vhost) {
 		return broker.MustWait, ""
 	}
 	outcome = e.Place(tx)
@@ -173,7 +175,7 @@ func (b *Bridge) place(tx *store.Tx, parcel federation.Parcel) (outcome broker.O
 		return outcome, ""
 	case outcome == broker.Rejected:
 		return outcome, "it is too large for the number of rules that lead on from here"
-	case outcome == broker.Unrouted && j.moved:
+	case outcome == broker.Unrouted && j.moved && !b.view(b.site).dropsUnrouted(e.Routing):
 		return outcome, noBinding(message.Exchange)
 	case e.served || len(homeless) > 0:
 		outcome = broker.Placed

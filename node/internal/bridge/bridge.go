@@ -14,13 +14,9 @@ import (
 
 	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/parking"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
-)
-
-const (
-	unroutedKey  = "bridge/unrouted"
-	discardedKey = "bridge/discarded"
 )
 
 // resource names an exchange or a queue.
@@ -42,8 +38,7 @@ type Bridge struct {
 	demand   demand
 	shares   shares
 	restocks map[restock]struct{}
-	parked   *store.List
-	parkedBy map[uint32]int64 // bytes by tenantTag; counted when first needed
+	parked   *parking.Store
 	guard    guard
 
 	plan    plan     // of the message being routed
@@ -58,26 +53,16 @@ type Bridge struct {
 	movedBytes int  // in this turn of the worker
 	declined   bool // an arrival was made to wait, and routes have not changed since
 
-	unrouted      uint64
-	savedUnrouted uint64
-
 	wake    chan struct{}
-	stopped <-chan struct{}
 	stop    context.CancelFunc
 	running sync.WaitGroup
 }
 
 // New makes a bridge, which does nothing until a member that it hosts gives it a topology.
 func New(log *store.Store, core *broker.Broker, logger *slog.Logger) *Bridge {
-	b := &Bridge{store: log, broker: core, logger: logger, wake: make(chan struct{}, 1)}
-	log.Update(func(tx *store.Tx) {
-		b.parked = tx.List(parkedList)
-		b.unrouted = number(tx, unroutedKey)
-		b.savedUnrouted = b.unrouted
-	})
+	b := &Bridge{store: log, broker: core, logger: logger, parked: core.Parking(), wake: make(chan struct{}, 1)}
 	var ctx context.Context
 	ctx, b.stop = context.WithCancel(context.Background())
-	b.stopped = ctx.Done()
 	b.running.Go(func() { b.work(ctx) })
 	return b
 }
@@ -105,20 +90,9 @@ func (b *Bridge) Host() federation.Host {
 	}
 }
 
-// Counts gives the messages that are parked, those that were discarded from there, and the federated ones that matched no binding.
-func (b *Bridge) Counts(tx *store.Tx) (parked, discarded, unrouted int64) {
-	return int64(b.parked.Len() + b.countEvicted(tx)), int64(number(tx, discardedKey)), int64(b.unrouted)
-}
-
 func number(tx *store.Tx, key string) uint64 {
 	value, _ := tx.Get(key)
 	n, _ := binary.Uvarint(value)
-	return n
-}
-
-func increment(tx *store.Tx, key string) uint64 {
-	n := number(tx, key) + 1
-	tx.Put(key, binary.AppendUvarint(nil, n))
 	return n
 }
 
@@ -236,10 +210,6 @@ func (o outlet) BindingsChanged(tx *store.Tx) {
 }
 
 func (o outlet) Finish(tx *store.Tx) {
-	if o.unrouted != o.savedUnrouted {
-		o.savedUnrouted = o.unrouted
-		tx.Put(unroutedKey, binary.AppendUvarint(nil, o.unrouted))
-	}
 	o.arrival.forget()
 	o.lanes.Finish(tx)
 }

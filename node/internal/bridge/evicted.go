@@ -33,7 +33,8 @@ func (b *Bridge) evictedList(tx *store.Tx, subscription resource, reason string)
 	return tx.List(name)
 }
 
-func (b *Bridge) countEvicted(tx *store.Tx) (count int) {
+// CountEvicted counts the messages of ended subscriptions that are about to be parked.
+func (b *Bridge) CountEvicted(tx *store.Tx) (count int) {
 	for _, name := range b.shares.evicted {
 		count += tx.List(name).Len()
 	}
@@ -89,10 +90,13 @@ func (b *Bridge) replayEarly(tx *store.Tx) {
 	b.shares.early = b.drain(tx, b.shares.early, func(list string, mark store.Entry) bool {
 		_, subject := listed(earlyPrefix, list)
 		c := b.shares.claims[subject]
-		if entry, ok := tx.Next(b.parked, mark.Key-1); ok && entry.Key == mark.Key && b.shares.of(c).takes(c) {
-			b.movedBytes += entry.Body.Size()
-			if p, err := readParked(tx, entry); err == nil && b.arrival.decode(p.Origin, p.payload) == nil && b.admits(tx, p.Origin, p.Lane) && b.replay(tx, &p) {
-				b.unpark(tx, p.ID)
+		if !b.shares.of(c).takes(c) {
+			return true
+		}
+		if p, ok := b.parked.Get(tx, mark.Key); ok {
+			b.movedBytes += len(p.Payload)
+			if b.arrival.decode(p.Origin, p.Payload) == nil && b.admits(tx, p.Origin, p.Lane) && b.Replay(tx, &p) {
+				b.parked.Remove(tx, p.ID)
 			}
 		}
 		return true

@@ -9,6 +9,7 @@ import (
 
 	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/parking"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 )
@@ -18,7 +19,7 @@ import (
 const (
 	reasonRefused = "no rule of the topology lets its origin send it here"
 	// refusedQuota is the part of the parked quota that refused messages may fill.
-	refusedQuota    = parkedQuota / 4
+	refusedQuota    = parking.BlockingBytes / 4
 	refusalShownFor = 24 * time.Hour
 )
 
@@ -118,7 +119,7 @@ func (b *Bridge) refuse(tx *store.Tx, parcel federation.Parcel) bool {
 		b.noteRefusal(tx, parcel.Origin, parcel.Lane).Signals++
 		return true
 	}
-	if b.parked.Bytes() >= refusedQuota {
+	if b.parked.Bytes(tx) >= refusedQuota {
 		return false
 	}
 	message := b.arrival.message

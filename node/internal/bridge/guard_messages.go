@@ -31,7 +31,8 @@ func (b *Bridge) allows(tx *store.Tx, book *rulebook, origin, lane string) bool 
 	case !j.isBareWork():
 		return false
 	case lane == laneIn(replyLane, j.vhost):
-		return slices.Contains(from.vhosts, j.vhost) && b.awaitsReplies(tx, resource{j.vhost, j.queue})
+		return slices.Contains(from.vhosts, j.vhost) &&
+			(b.awaitsReplies(tx, resource{j.vhost, j.queue}) || b.broker.DiedHere(tx, j.vhost, j.queue, &b.arrival.message))
 	case lane == laneIn(subscriptionLane, j.vhost):
 		c := b.shares.claims[resource{j.vhost, broker.SubscriptionQueue(j.claim.name)}]
 		if c == nil { // it is parked, and judged again when its claim comes

@@ -36,7 +36,11 @@ func (b *Bridge) probe(tx *store.Tx, parcel federation.Parcel) federation.Findin
 		return federation.Finding{Refusal: obstacle}
 	}
 	found := b.Foresee(tx, entered.Routing)
-	if b.current.moved && len(found.Queues)+len(found.Onward) == 0 {
+	switch {
+	case len(found.Queues)+len(found.Onward) > 0:
+	case !b.current.moved && !entered.served:
+		found.Refusal = b.arrival.deadEnd(b.site, b.view)
+	case b.current.moved && !b.view(b.site).dropsUnrouted(entered.Routing):
 		found.Refusal = noBinding(b.arrival.message.Exchange)
 	}
 	return found

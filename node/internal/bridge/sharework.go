@@ -162,10 +162,11 @@ func (b *Bridge) takeShared(tx *store.Tx, parcel federation.Parcel) (settled, ta
 	subject := resource{a.journey.vhost, broker.SubscriptionQueue(a.journey.claim.name)}
 	c := b.shares.claims[subject]
 	if c == nil {
-		if !b.parkIfRoom(tx, parcel, "this site has not heard of its subscription", a.message) {
+		if !b.parked.HasRoom(tx, a.journey.vhost) {
 			return true, false
 		}
-		tx.Append(tx.List(earlyList(subject)), store.Entry{Key: b.parked.Last()})
+		id := b.park(tx, parcel, "this site has not heard of its subscription", a.message)
+		tx.Append(tx.List(earlyList(subject)), store.Entry{Key: id})
 		return true, true
 	}
 	switch s := b.shares.of(c); {
@@ -179,7 +180,7 @@ func (b *Bridge) takeShared(tx *store.Tx, parcel federation.Parcel) (settled, ta
 	case c.lostAt != 0:
 		return true, b.parkIfRoom(tx, parcel, reasonClash, a.message)
 	}
-	b.unrouted++ // it was not durable, and its last member has left
+	b.parked.CountUnrouted() // it was not durable, and its last member has left
 	return true, true
 }
 

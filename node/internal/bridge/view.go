@@ -11,6 +11,7 @@ import (
 // view is what the topology declares at one site, by exchange.
 type view struct {
 	types    map[resource]string
+	dropping map[resource]bool // it has unrouted = "drop"
 	queues   map[resource]bool
 	spreads  map[resource]*topology.Spread
 	bindings map[resource]*bindingSet
@@ -26,10 +27,13 @@ func newView(part *topology.Part) *view {
 	v := &view{
 		types: map[resource]string{}, spreads: map[resource]*topology.Spread{}, bindings: map[resource]*bindingSet{},
 		shovels: map[resource][]*topology.Shovel{}, leadsOn: map[resource]bool{}, queues: map[resource]bool{},
-		vhosts: part.Vhosts, lanes: part.Lanes, outgoing: part.Shovels,
+		dropping: map[resource]bool{}, vhosts: part.Vhosts, lanes: part.Lanes, outgoing: part.Shovels,
 	}
 	for _, e := range part.Exchanges {
 		v.types[resource{e.Vhost, e.Name}] = e.Type
+		if e.DropUnrouted {
+			v.dropping[resource{e.Vhost, e.Name}] = true
+		}
 	}
 	for _, q := range part.Queues {
 		v.queues[resource{q.Vhost, q.Name}] = true

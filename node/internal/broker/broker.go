@@ -12,6 +12,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/parking"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -29,6 +30,9 @@ type Broker struct {
 	sharing Sharing
 	site    string // empty if stand-alone
 	stopped bool
+
+	parking  *parking.Store
+	capacity diskCapacity
 
 	directory func() []byte
 
@@ -63,6 +67,7 @@ func New(log *store.Store, logger *slog.Logger) (*Broker, error) {
 	b := &Broker{store: log, logger: logger, closed: make(chan struct{}), vhosts: map[string]*vhost{}, durability: Sync}
 	var err error
 	b.update(func(tx *store.Tx) {
+		b.parking = parking.Open(tx, logger)
 		b.ensureVhost(DefaultVhost)
 		err = b.load(tx)
 	})
@@ -144,6 +149,7 @@ func (b *Broker) Finish(tx *store.Tx) {
 		b.touched = b.touched[:0]
 	}
 	b.deadLetterBytes, b.placedBytes, b.released, b.routing.Message = 0, 0, effort{}, Message{}
+	b.parking.Save(tx)
 	if b.outlet != nil {
 		b.outlet.Finish(tx)
 	}

@@ -1,47 +1,111 @@
 package broker
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/parking"
 	"github.com/ferrymq/ferry/node/internal/props"
 	"github.com/ferrymq/ferry/store"
 )
 
-// placeDeadLetter publishes a dead letter to its queue's dead-letter exchange.
+// placeDeadLetter publishes a dead letter to its queue's dead-letter exchange, and parks it if that takes it nowhere.
 func (b *Broker) placeDeadLetter(tx *store.Tx, dead deadLetter) {
-	if routing := b.routeDeadLetter(tx, dead); routing != nil && b.place(tx, routing) == Rejected {
-		b.logger.Error("a dead letter is too large for the rules that lead on from its exchange, and is dropped", "queue", dead.from.spec.Name)
+	r, obstacle := b.routeDeadLetter(tx, dead)
+	if r == nil {
+		return
 	}
+	if obstacle == "" {
+		cyclic := r.leaveOutCycles()
+		switch outcome := b.place(tx, r); {
+		case outcome == Placed:
+			return
+		case outcome == Rejected:
+			obstacle = "is too large for the number of rules that lead on from its exchange"
+		case cyclic:
+			obstacle = obstacleCycle
+		default:
+			if obstacle = r.unroutedDeadLetter(); obstacle == "" {
+				b.parking.CountUnrouted()
+				return
+			}
+		}
+	}
+	forgiveDeaths(&r.Message)
+	queue := dead.from.spec.Name
+	reason := fmt.Sprintf("it died in queue %q (%s), and %s", queue, dead.reason, obstacle)
+	r.Park(tx, parking.Label{Reason: reason, Origin: b.site, Local: true, DiedIn: queue, OwnKey: dead.message.Key})
 }
 
-// routeDeadLetter readdresses a dead letter and finds its queues. It gives nil for one that goes nowhere.
-func (b *Broker) routeDeadLetter(tx *store.Tx, dead deadLetter) *Routing {
-	spec, message := dead.from.spec, dead.message
-	properties, err := props.Decode(message.Properties)
-	if err != nil || spec.DeadLetter == nil {
-		return nil
+const obstacleCycle = "would go round a cycle of queues for ever"
+
+// unroutedDeadLetter says why a dead letter has reached no queue and no site, or "" if that is intended.
+func (r *Routing) unroutedDeadLetter() (obstacle string) {
+	switch rule := r.unroutedRule(); {
+	case rule == DropUnrouted || rule == NoDemand:
+		return ""
+	case r.Message.Exchange == "":
+		return fmt.Sprintf("there is no queue %q", r.Message.Key)
 	}
-	deaths := recordDeath(&properties, dead)
+	return NoRoute(r.Message.Exchange)
+}
+
+// routeDeadLetter readdresses a dead letter and finds its queues. An obstacle is a reason to park it.
+// The routing is nil if its queue has no dead-letter exchange any more.
+func (b *Broker) routeDeadLetter(tx *store.Tx, dead deadLetter) (r *Routing, obstacle string) {
+	queue, message := dead.from, dead.message
+	properties, err := props.Decode(message.Properties)
+	if err != nil || queue.spec.DeadLetter == nil {
+		return nil, ""
+	}
+	record := readDeathRecord(properties.Headers)
+	switch {
+	case dead.reason == reasonRejected: // a consumer has a say in each round, so this is no endless cycle
+		record.unattended = nil
+	case record.diedIn(queue) || len(record.unattended) == maxUnattendedDeaths:
+		// It came back by way of another site or a shovel, where leaveOutCycles does not look.
+		obstacle = obstacleCycle
+	default:
+		record.unattended = append(record.unattended, queue.deathID())
+	}
+	record.site, record.queue, record.seal = b.site, queue.spec.Name, ""
+	if b.site != "" {
+		record.seal = b.seal(tx, queue.vhost.name, deathAddress(record.queue, ""))
+	}
+	record.writeTo(&properties)
+	recordDeath(&properties, dead)
 	// It has waited once already, and a new key replaces all the old ones.
 	properties.Headers = slices.DeleteFunc(properties.Headers, func(f props.Field) bool {
-		return f.Name == headerDelay || f.Name == headerExchangeDelay || spec.DeadLetterKey != nil && (f.Name == headerCC || f.Name == headerBCC)
+		return f.Name == headerDelay || f.Name == headerExchangeDelay || queue.spec.DeadLetterKey != nil && (f.Name == headerCC || f.Name == headerBCC)
 	})
-	message.Properties, message.Journey, message.Exchange = properties.Append(nil), nil, *spec.DeadLetter
-	message.Seen = false
+	message.Properties, message.Journey, message.Seen = properties.Append(nil), nil, false
+	addressDeadLetter(&message, &queue.spec)
+	r = b.startRouting(tx, queue.vhost, message, tx.Now())
+	r.Source = FromDeadLetter
+	_ = r.readProperties() // they were checked when it was first routed
+	if obstacle == "" && !r.Enter(message.Exchange) {
+		obstacle = fmt.Sprintf("there is no exchange %q", message.Exchange)
+	}
+	return r, obstacle
+}
+
+func addressDeadLetter(message *Message, spec *QueueSpec) {
+	message.Exchange = *spec.DeadLetter
 	if spec.DeadLetterKey != nil {
 		message.Key = *spec.DeadLetterKey
 	}
-	routing := b.startRouting(tx, dead.from.vhost, message, tx.Now())
-	routing.Source = FromDeadLetter
-	_ = routing.readProperties() // they were checked when it was first routed
-	routing.Enter(message.Exchange)
-	routing.Queues = slices.DeleteFunc(routing.Queues, func(q *Queue) bool { return circles(deaths, q.spec.Name) })
-	return routing
 }
 
-// recordDeath updates the x-death header, and returns its entries, newest first.
-func recordDeath(properties *props.Properties, dead deadLetter) []any {
+// leaveOutCycles keeps a dead letter out of the queues where it has died with no consumer rejecting it since, and reports whether there were any.
+func (r *Routing) leaveOutCycles() bool {
+	record, before := readDeathRecord(r.Properties().Headers), len(r.Queues)
+	r.Queues = slices.DeleteFunc(r.Queues, record.diedIn)
+	return len(r.Queues) < before
+}
+
+// recordDeath updates the x-death header, whose entries are newest first.
+func recordDeath(properties *props.Properties, dead deadLetter) {
 	queue, exchange := dead.from.spec.Name, dead.message.Exchange
 	copies, _ := properties.Headers.Get(headerCC)
 	keys, _ := copies.([]any)
@@ -76,20 +140,4 @@ func recordDeath(properties *props.Properties, dead deadLetter) []any {
 		headers = headers.Set(prefix+"queue", queue).Set(prefix+"reason", dead.reason).Set(prefix+"exchange", exchange)
 	}
 	properties.Headers = headers.Set("x-death", deaths)
-	return deaths
-}
-
-// circles reports whether a message would return to a queue with no consumer
-// having rejected it since, and so could go round for ever.
-func circles(deaths []any, queue string) bool {
-	for _, each := range deaths {
-		table, _ := each.(props.Table)
-		if text(table, "reason") == reasonRejected {
-			return false
-		}
-		if text(table, "queue") == queue {
-			return true
-		}
-	}
-	return false
 }

@@ -23,10 +23,10 @@ const (
 
 // hiddenHeaders never reach a consumer. Otherwise one that passes a message on
 // with its headers would have it delayed again, or taken for a resend.
-var hiddenHeaders = []string{headerBCC, headerDelay, headerDurability, headerRetain, headerDedupeID, headerProducer, headerSequence}
+var hiddenHeaders = []string{headerBCC, headerDelay, headerDurability, headerRetain, headerDedupeID, headerProducer, headerSequence, headerDeaths}
 
 // stampHeaders are the broker's word on a delivery, so a client's own are dropped. Otherwise it could speak as another site.
-var stampHeaders = []string{"x-ferry-origin", "x-ferry-path", "x-ferry-retained", HeaderOwn}
+var stampHeaders = []string{"x-ferry-origin", "x-ferry-path", "x-ferry-retained", HeaderOwn, headerDeaths}
 
 // IsStamp reports whether only the broker may set a header.
 func IsStamp(name string) bool { return slices.Contains(stampHeaders, name) }

@@ -157,7 +157,8 @@ func (s *Session) accept(tx *store.Tx, publication *Publication, source Source, 
 		return outcome, err
 	}
 	if !settled {
-		if outcome = b.place(tx, r); outcome == Placed {
+		outcome = b.place(tx, r)
+		if outcome == Placed || outcome == Unrouted && !publication.Mandatory && r.keepUnrouted(tx) {
 			b.remember(tx, r)
 		}
 	}

@@ -5,12 +5,12 @@ import (
 	"github.com/ferrymq/ferry/store"
 )
 
-// Replay moves a dead letter back to the queue where it last died, in one record, and returns that queue's
-// name once this is on disk. It enters no exchange, so no other queue or site gets it a second time.
-func (c *Client) Replay(queueName, id string) (home string, err error) {
+// Replay moves a dead letter back to the queue where it last died, in one record, and returns that queue's name once this
+// is on disk. The site is empty unless it is another. The message enters no exchange, so no other queue or site gets it a second time.
+func (c *Client) Replay(queueName, id string) (site, home string, err error) {
 	b := c.broker
 	if b.store.Health().Full {
-		return "", errorf(Unavailable, "cannot store messages: the disk is full")
+		return "", "", errorf(Unavailable, "cannot store messages: the disk is full")
 	}
 	err = b.await(func(tx *store.Tx) (bool, error) {
 		// Anybody can write an x-death header, so this needs the right to reach every queue.
@@ -28,22 +28,47 @@ func (c *Client) Replay(queueName, id string) (home string, err error) {
 		if home = revive(&message); home == "" {
 			return false, errorf(PreconditionFailed, "message '%s' is no dead letter: it has no x-death header", id)
 		}
+		// Only the brokers' own record can send it to another site.
+		if record := forgiveDeaths(&message); record.site != "" && record.site != b.site {
+			site, home = record.site, record.queue
+		}
 		r := b.startRouting(tx, c.vhost, message, tx.Now())
-		if err := r.readProperties(); err != nil {
+		err = r.readProperties()
+		switch {
+		case err != nil:
+		case site != "":
+			err = r.returnToSite(tx, site, home)
+		default:
+			err = r.returnToQueue(tx, home)
+		}
+		if err != nil {
 			return false, err
 		}
-		if !r.EnterQueue(home) {
-			return false, errorf(NotFound, "the message died in queue '%.255s', which vhost '%s' of this site does not have", home, c.vhost.name)
-		}
-		if r.Queues[0].admit(r) != Placed {
-			return false, errorf(PreconditionFailed, "queue '%s' is full, so the message stays where it is", home)
-		}
-		r.Source = FromCommit // nobody sees it until the move is on disk
-		r.Queues[0].enqueue(tx, r)
 		queue.takeLoose(tx, found)
 		return true, nil
 	})
-	return home, err
+	return site, home, err
+}
+
+func (r *Routing) returnToQueue(tx *store.Tx, home string) error {
+	if !r.EnterQueue(home) {
+		return errorf(NotFound, "the message died in queue '%.255s', which vhost '%s' of this site does not have", home, r.vhost.name)
+	}
+	if r.Queues[0].admit(r) != Placed {
+		return errorf(PreconditionFailed, "queue '%s' is full, so the message stays where it is", home)
+	}
+	r.Source = FromCommit // nobody sees it until the move is on disk
+	r.Queues[0].enqueue(tx, r)
+	return nil
+}
+
+// returnToSite sends a dead letter the way that a reply goes, which needs no rule in the topology.
+func (r *Routing) returnToSite(tx *store.Tx, site, home string) error {
+	r.Source, r.ReplySite, r.HomeQueue = FromCommit, site, home
+	if r.Place(tx) != Placed {
+		return errorf(NotFound, "the message died at site '%.255s', which the topology does not have", site)
+	}
+	return nil
 }
 
 // revive gives a dead letter the address that it had, and names the queue where it died. Its record of deaths stays.

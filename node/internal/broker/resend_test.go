@@ -258,3 +258,5 @@ func TestOnlyIdleProducersMakeWayForNewOnes(t *testing.T) {
 		s.holds("q", "a b c")
 	})
 }
+
+func (homeOutlet) UnroutedRule(*Routing) UnroutedRule { return Undeclared }

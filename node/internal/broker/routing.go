@@ -26,6 +26,8 @@ type Outlet interface {
 	Plan(tx *store.Tx, routing *Routing) Outcome
 	// LeadsOn reports whether a rule takes the message on from an exchange, which then needs no alternate.
 	LeadsOn(routing *Routing, exchange string) bool
+	// UnroutedRule says what becomes of a message that has reached no queue and no site.
+	UnroutedRule(routing *Routing) UnroutedRule
 	// Send carries out the latest plan, which said Placed.
 	Send(tx *store.Tx, routing *Routing)
 	// BindingsChanged says that messages may now be routed differently.
@@ -66,6 +68,7 @@ type Routing struct {
 	Queues    []*Queue      // reached so far
 
 	ReplySite string   // the site that it answers, if it was published to a reply address
+	HomeQueue string   // with ReplySite, the queue there that a dead letter returns to
 	Copies    int      // at most how many times the outlet's plan would write it; 0 if it stays here
 	Revision  Revision // set if the message is to be retained
 
@@ -73,7 +76,8 @@ type Routing struct {
 	mustSync bool
 	lasting  bool // some copy of it will outlast a restart
 	resent   bool // some queue, or every one, has had it before
-	examined int  // bindings
+	parked   bool
+	examined int // bindings
 	instructions
 
 	properties props.Properties
@@ -88,6 +92,7 @@ func (b *Broker) startRouting(tx *store.Tx, host *vhost, message Message, born t
 	r.Tx, r.Message, r.Source, r.Born, r.vhost = tx, message, FromClient, born, host
 	r.Exchanges, r.Queues = r.Exchanges[:0], r.Queues[:0]
 	r.ReplySite, r.instructions, r.mustSync, r.decoded, r.written = "", instructions{}, false, false, false
+	r.HomeQueue, r.parked = "", false
 	r.Copies, r.Revision, r.lasting, r.resent, r.examined = 0, Revision{}, false, false, 0
 	return r
 }

@@ -192,7 +192,7 @@ func (s *Session) deadLetterBytes(tx *store.Tx) (total int64) {
 		}
 		entry, _ := tx.Next(held.band.list, held.key-1)
 		message, _ := queue.read(tx, entry) // one that cannot be read goes nowhere
-		if r := b.routeDeadLetter(tx, deadLetter{from: queue, message: message, reason: reasonRejected}); r != nil {
+		if r, _ := b.routeDeadLetter(tx, deadLetter{from: queue, message: message, reason: reasonRejected}); r != nil {
 			b.judge(tx, r)
 			total += r.recordBytes()
 		}

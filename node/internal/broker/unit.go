@@ -93,10 +93,10 @@ func (s *Session) tryUnit(tx *store.Tx, unit *Unit, tally *Tally) (done bool, er
 		giveBack()
 		return done, err
 	}
-	lasting := s.placeAll(tx, t.publications, tally)
+	kept, lasting := s.placeAll(tx, t.publications, tally)
 	t.publications = nil
 	s.applyTransaction(tx)
-	if tally.Stored > 0 {
+	if kept {
 		for _, mark := range marks {
 			s.client.vhost.ids.add(tx, mark, !lasting)
 		}
@@ -128,7 +128,8 @@ func (t *transaction) gather(settlements []SettlementOn) (giveBack func(), err e
 	return giveBack, nil
 }
 
-func (s *Session) placeAll(tx *store.Tx, judged []Publication, tally *Tally) (lasting bool) {
+// placeAll reports whether any message was stored or parked, and whether any will outlast a restart.
+func (s *Session) placeAll(tx *store.Tx, judged []Publication, tally *Tally) (kept, lasting bool) {
 	r := &s.client.broker.routing
 	for i := range judged {
 		switch outcome, _ := s.accept(tx, &judged[i], FromCommit, tx.Now()); {
@@ -139,7 +140,7 @@ func (s *Session) placeAll(tx *store.Tx, judged []Publication, tally *Tally) (la
 		default:
 			tally.Unrouted++
 		}
-		lasting = lasting || r.lasting
+		kept, lasting = kept || r.parked, lasting || r.lasting
 	}
-	return lasting
+	return kept || tally.Stored > 0, lasting
 }

@@ -26,6 +26,7 @@ type Snapshot struct {
 	Connections            map[string]int     // by protocol
 	Limits                 map[string]float64 // the greatest share of each that the node or a vhost uses
 	Parked, Retained       int64
+	ParkedDropped          int64
 	DiskBytes              int64
 	DiskFull               bool
 }
@@ -89,6 +90,7 @@ func (s *Snapshot) writeNode(out writer) {
 	out.gauge("disk_bytes", "The size of the data folder.")(float64(s.DiskBytes))
 	out.gauge("disk_full", "1 while the disk is full or failing.")(oneIf(s.DiskFull))
 	out.gauge("parked_messages", "Messages that could not be placed, and wait for an operator.")(float64(s.Parked))
+	out.counter("parked_dropped", "Parked messages that were dropped because their space was full.")(float64(s.ParkedDropped))
 	out.gauge("retained_values", "Values that the exchanges keep.")(float64(s.Retained))
 	connections := out.gauge("connections", "Clients that are connected.", "protocol")
 	for _, protocol := range []string{"amqp", "mqtt", "stomp", "http"} {

@@ -1,0 +1,110 @@
+package broker
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/ferrymq/ferry/node/internal/parking"
+	"github.com/ferrymq/ferry/store"
+)
+
+// UnroutedRule is what the topology says of a message that reached no queue and no site.
+type UnroutedRule int
+
+// The rules.
+const (
+	Undeclared   UnroutedRule = iota // it met only standard exchanges and clients' own
+	ParkUnrouted                     // the default of an exchange that the topology declares
+	DropUnrouted                     // the operator has said that this is intended
+	NoDemand                         // a demand rule would have carried it, and no site asks for it
+)
+
+// NoRoute is the reason for parking a message that an exchange could not route.
+func NoRoute(exchange string) string {
+	return fmt.Sprintf("no binding or rule takes it from exchange %q", exchange)
+}
+
+// Parking is where the site keeps the messages that it cannot place.
+func (b *Broker) Parking() *parking.Store { return b.parking }
+
+func (r *Routing) unroutedRule() UnroutedRule {
+	if outlet := r.vhost.broker.outlet; outlet != nil {
+		return outlet.UnroutedRule(r)
+	}
+	return Undeclared
+}
+
+// keepUnrouted applies the topology's rule to a client's message that went nowhere, and reports whether it parked it.
+func (r *Routing) keepUnrouted(tx *store.Tx) bool {
+	b, rule := r.vhost.broker, r.unroutedRule()
+	switch rule {
+	case ParkUnrouted:
+		r.Park(tx, parking.Label{Reason: NoRoute(r.Message.Exchange), Origin: b.site, Local: true})
+	case DropUnrouted:
+		b.parking.CountUnrouted()
+	}
+	return rule == ParkUnrouted
+}
+
+// Park keeps a message that has gone nowhere in its vhost's unrouted space. It never waits.
+func (r *Routing) Park(tx *store.Tx, label parking.Label) {
+	b := r.vhost.broker
+	r.mustSync, r.lasting, r.parked = r.Message.Persistent && cmp.Or(r.durability, b.durability) == Sync, true, true
+	label.Vhost, b.header = r.vhost.name, r.Message.AppendHeader(b.header[:0])
+	b.parking.ParkUnrouted(tx, label, r.Born, b.header, r.Message.Body, r.vhost.unroutedSpace(tx))
+	r.vhost.spendDisk(r)
+}
+
+const (
+	// unroutedShare is how many times smaller than a disk, or a limit on it, the unrouted spaces are together.
+	unroutedShare = 8
+	// capacityAge is how long a measurement of the disk serves, since it takes a system call.
+	capacityAge = time.Second
+)
+
+// diskCapacity is how much the node could store in all, as last measured.
+type diskCapacity struct {
+	bytes int64 // 0 if that is unknown
+	until time.Duration
+}
+
+// unroutedSpace is small beside the disk and its limits, so that messages which nobody wants cannot block the rest.
+func (v *vhost) unroutedSpace(tx *store.Tx) int64 {
+	b, space := v.broker, int64(parking.MaxUnroutedBytes)
+	if now := tx.Now(); now >= b.capacity.until {
+		b.capacity = diskCapacity{until: now + capacityAge}
+		if room, known := b.store.RoomBytes(); known {
+			b.capacity.bytes = room + b.store.Health().DiskBytes
+		}
+	}
+	vhosts := int64(len(b.vhosts))
+	for _, limit := range [...]int64{b.capacity.bytes / vhosts, int64(b.limit(Disk)) / vhosts, int64(v.quota.limits[Disk])} {
+		if limit > 0 {
+			space = min(space, limit/unroutedShare)
+		}
+	}
+	return space
+}
+
+// ReplayParked routes a message that was parked here as if it had just been published, and reports whether it was placed.
+func (b *Broker) ReplayParked(tx *store.Tx, parked *parking.Message) bool {
+	var message Message
+	host := b.vhosts[parked.Vhost]
+	if host == nil || message.Decode(parked.Payload) != nil {
+		return false
+	}
+	// The fix may have been to give the queue another dead-letter exchange or key.
+	if queue := host.queues[parked.DiedIn]; queue != nil && queue.spec.DeadLetter != nil {
+		message.Key = parked.OwnKey
+		addressDeadLetter(&message, &queue.spec)
+	}
+	message.Journey = nil
+	r, err := b.StartArrival(tx, parked.Vhost, message, parked.Born)
+	return err == nil && r.Enter(message.Exchange) && b.place(tx, r) == Placed
+}
+
+// HasBindings reports whether any queue or exchange is bound to an exchange that the message has reached.
+func (r *Routing) HasBindings(exchange string) bool {
+	return len(r.vhost.exchanges[exchange].outgoing) > 0
+}

@@ -1,0 +1,201 @@
+package parking
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/ferrymq/ferry/store"
+)
+
+// One transaction visits about this much, so that the node goes on serving.
+const (
+	stepMessages = 1024
+	stepBytes    = 1 << 20
+)
+
+// Router is what a Manager needs of the code that understands messages.
+type Router interface {
+	// Target says where a message was going.
+	Target(message *Message) Target
+	// Replay tries again to place a message, and reports whether that worked.
+	Replay(tx *store.Tx, message *Message) bool
+	// CountDamaged counts a message that a damaged disk has taken.
+	CountDamaged(tx *store.Tx)
+	// Finish ends a transaction that may have placed or removed messages.
+	Finish(tx *store.Tx)
+}
+
+// Target is where a message was going: to Queue, or if that is empty to Exchange.
+type Target struct {
+	Vhost, Queue, Exchange, Key string
+	BodyBytes                   int
+}
+
+// Summary describes a parked message, without its content.
+type Summary struct {
+	ID                   uint64
+	Reason, Origin, Lane string
+	Age                  time.Duration
+	Target
+}
+
+// Filter chooses the messages that match all of its fields that are set.
+type Filter struct {
+	IDs                   []uint64
+	Queue, Lane, Exchange string
+}
+
+func (f *Filter) choosesAll() bool { return len(f.IDs) == 0 && f.Queue+f.Lane+f.Exchange == "" }
+
+// accepts finds a dead letter by the queue where it died too.
+func (f *Filter) accepts(m *Message, target Target) bool {
+	return (f.Queue == "" || f.Queue == target.Queue || f.Queue == m.DiedIn) &&
+		(f.Lane == "" || f.Lane == m.Lane) &&
+		(f.Exchange == "" || f.Exchange == target.Exchange && target.Queue == "")
+}
+
+// Manager lists, replays and discards parked messages.
+type Manager struct {
+	log     *store.Store
+	parked  *Store
+	router  Router
+	stopped <-chan struct{}
+	newest  Summary // kept so that a status does not read a large message each time
+}
+
+// NewManager makes a manager. Closing stopped ends its waits for the disk.
+func NewManager(log *store.Store, parked *Store, router Router, stopped <-chan struct{}) *Manager {
+	return &Manager{log: log, parked: parked, router: router, stopped: stopped}
+}
+
+func (m *Manager) summarise(tx *store.Tx, message *Message) Summary {
+	return Summary{message.ID, message.Reason, message.Origin, message.Lane, tx.Now() - message.Born, m.router.Target(message)}
+}
+
+// Newest describes the message that was parked last, of those that are left. Its Age is not kept current.
+func (m *Manager) Newest(tx *store.Tx) (Summary, bool) {
+	if id := m.parked.last(); id != m.newest.ID {
+		m.newest = Summary{}
+		if message, ok := m.parked.Get(tx, id); ok {
+			m.newest = m.summarise(tx, &message)
+		}
+	}
+	return m.newest, m.newest.ID != 0
+}
+
+// List gives up to limit of the chosen messages, oldest first, and how many there are.
+func (m *Manager) List(ctx context.Context, filter Filter, limit int) (some []Summary, total int, err error) {
+	err = m.visit(ctx, filter, false, func(_ *store.Tx, _ *Message, summary Summary) bool {
+		if total++; len(some) < limit {
+			some = append(some, summary)
+		} else if filter.choosesAll() { // the rest can be counted without reading them
+			total = max(total, m.parked.len())
+			return false
+		}
+		return true
+	})
+	return some, total, err
+}
+
+// Replay places the chosen messages, and returns once that is on disk. One that still cannot be placed stays, and is counted as remaining.
+func (m *Manager) Replay(ctx context.Context, filter Filter) (done, remaining int, err error) {
+	err = m.visit(ctx, filter, true, func(tx *store.Tx, message *Message, _ Summary) bool {
+		if m.router.Replay(tx, message) {
+			m.parked.Remove(tx, message.ID)
+			done++
+		} else {
+			remaining++
+		}
+		return true
+	})
+	if err == nil {
+		err = m.commit(ctx)
+	}
+	return done, remaining, err
+}
+
+// Discard deletes the chosen messages, and returns once that is on disk.
+func (m *Manager) Discard(ctx context.Context, filter Filter) (done int, err error) {
+	err = m.visit(ctx, filter, false, func(tx *store.Tx, message *Message, _ Summary) bool {
+		m.parked.Remove(tx, message.ID)
+		add(tx, discardedKey, 1)
+		done++
+		return true
+	})
+	if err == nil {
+		err = m.commit(ctx)
+	}
+	return done, err
+}
+
+func (m *Manager) commit(ctx context.Context) error {
+	synced := make(chan struct{})
+	m.log.Update(func(tx *store.Tx) {
+		m.parked.clearOverflow(tx)
+		tx.AfterSync(func(*store.Tx) { close(synced) })
+	})
+	select {
+	case <-synced:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-m.stopped:
+		return errors.New("the node has stopped")
+	case <-m.log.Failed():
+		return m.log.Health().Err
+	}
+}
+
+// visitor is called for each chosen message, until it returns false.
+type visitor func(tx *store.Tx, message *Message, summary Summary) (more bool)
+
+// visit goes through the chosen messages a step at a time. It leaves out those parked after it began, so that it ends.
+func (m *Manager) visit(ctx context.Context, filter Filter, needsRoom bool, fn visitor) (err error) {
+	filter.IDs = slices.Sorted(slices.Values(filter.IDs))
+	var after, last uint64
+	m.log.Update(func(*store.Tx) { last = m.parked.last() })
+	for after < last && err == nil {
+		if needsRoom {
+			if err := m.log.WaitRoom(ctx); err != nil {
+				return err
+			}
+		}
+		m.log.Update(func(tx *store.Tx) {
+			after, err = m.step(tx, &filter, after, last, fn)
+			m.router.Finish(tx)
+		})
+		if err == nil {
+			err = ctx.Err()
+		}
+	}
+	return err
+}
+
+// step visits some messages with ids above after, and returns the id to go on from.
+func (m *Manager) step(tx *store.Tx, filter *Filter, after, last uint64, fn visitor) (uint64, error) {
+	for count, size := 0, 0; count < stepMessages && size < stepBytes; count++ {
+		entry, list := m.parked.next(tx, after)
+		if list == nil || entry.Key > last {
+			return last, nil
+		}
+		after = entry.Key
+		if _, named := slices.BinarySearch(filter.IDs, entry.Key); len(filter.IDs) > 0 && !named {
+			continue
+		}
+		message, err := read(tx, entry)
+		if errors.Is(err, store.ErrDamaged) {
+			m.parked.Remove(tx, entry.Key)
+			m.router.CountDamaged(tx)
+			continue
+		} else if err != nil {
+			return after, err
+		}
+		size += len(message.Payload)
+		if summary := m.summarise(tx, &message); filter.accepts(&message, summary.Target) && !fn(tx, &message, summary) {
+			return last, nil
+		}
+	}
+	return after, nil
+}

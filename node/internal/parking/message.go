@@ -1,0 +1,70 @@
+package parking
+
+import (
+	"encoding/binary"
+	"fmt"
+	"time"
+
+	"github.com/ferrymq/ferry/store"
+)
+
+// Label says why a message was parked, and what a replay needs beside the message itself.
+type Label struct {
+	Reason string
+	Origin string // the site that it came from
+	Lane   string // the lane that it came on
+	Vhost  string
+
+	// Local marks a message that was published or dead-lettered here, and has been on no lane since.
+	Local bool
+	// DiedIn names a dead letter's queue, and OwnKey is the routing key that it had there.
+	DiedIn, OwnKey string
+}
+
+// Message is one parked message.
+type Message struct {
+	Label
+	ID      uint64
+	Born    time.Duration // on the store's age clock
+	Payload []byte        // in the broker's stored form
+}
+
+// An entry's body is the label's fields, each behind its length, and then the payload. Its Mark has the
+// label's length in the lower half and vhostTag in the upper. A label may end early, or have more fields.
+const localField = "local"
+
+func (l *Label) append(dst []byte) []byte {
+	local := ""
+	if l.Local {
+		local = localField
+	}
+	for _, field := range [...]string{l.Reason, l.Origin, l.Lane, l.Vhost, local, l.DiedIn, l.OwnKey} {
+		dst = append(binary.AppendUvarint(dst, uint64(len(field))), field...)
+	}
+	return dst
+}
+
+func decodeLabel(src []byte) (l Label) {
+	var local string
+	for _, field := range [...]*string{&l.Reason, &l.Origin, &l.Lane, &l.Vhost, &local, &l.DiedIn, &l.OwnKey} {
+		length, n := binary.Uvarint(src)
+		if n <= 0 || length > uint64(len(src)-n) {
+			break
+		}
+		*field, src = string(src[n:n+int(length)]), src[n+int(length):]
+	}
+	l.Local = local == localField
+	return l
+}
+
+func read(tx *store.Tx, entry store.Entry) (Message, error) {
+	body, err := tx.Read(entry.Body)
+	if err != nil {
+		return Message{}, err
+	}
+	split := int(uint32(entry.Mark))
+	if split > len(body) {
+		return Message{}, fmt.Errorf("parked message %d is shorter than its label: %w", entry.Key, store.ErrDamaged)
+	}
+	return Message{Label: decodeLabel(body[:split]), ID: entry.Key, Born: entry.Born, Payload: body[split:]}, nil
+}

@@ -1,0 +1,49 @@
+package topology
+
+import "github.com/ferrymq/ferry/topology/match"
+
+// CarriesOn reports whether a federation takes a message on from a site to one further from the origin.
+// Such a site is a step on the way, and needs no binding of its own.
+func (s *Spread) CarriesOn(site, key string, fields match.Fields) bool {
+	index, found := s.flow.topology.siteIndex[site]
+	if !found {
+		return false
+	}
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if s.filters != nil {
+		s.filterLocked(key, fields)
+	}
+	sites, known := s.waypoints[string(s.passed)]
+	if !known {
+		if s.waypoints == nil || len(s.waypoints) == maxCachedRoutes {
+			s.waypoints = map[string]siteSet{}
+		}
+		sites = s.flow.waypoints(s.origin, s.passesLocked)
+		s.waypoints[string(s.passed)] = sites
+	}
+	return sites.has(index)
+}
+
+// waypoints returns the sites from which a usable rule leads to a site that is more hops from the origin.
+func (f *flow) waypoints(origin int, usable func(rule int) bool) siteSet {
+	visits, taken := f.walk(origin, anyRule, usable)
+	sites := f.topology.newSet()
+	for i, rule := range f.rules {
+		if taken[i] == nil {
+			continue
+		}
+		furthest := 0
+		for site := range rule.to.all() {
+			if trail := visits[site].trail; trail != nil {
+				furthest = max(furthest, trail.hops)
+			}
+		}
+		for site := range rule.from.all() {
+			if trail := visits[site].trail; trail != nil && trail.hops < min(furthest, rule.maxHops) {
+				sites.add(site)
+			}
+		}
+	}
+	return sites
+}
