@@ -51,24 +51,38 @@ func startFerry(t *testing.T, address string, variables []string, siteDir ...str
 	return broker{process: ferry, address: address}
 }
 
-// rabbitSettings leaves every default that a client can see. It takes the AMQP port and the static shovels.
+// rabbitSettings leaves every default that a client can see. It takes the AMQP port, the static shovels and the management port.
 const rabbitSettings = `[
   {rabbit, [{tcp_listeners, [{"127.0.0.1", %s}]}, {log, [{console, [{enabled, true}, {level, critical}]}]}]},
-  {rabbitmq_shovel, [{shovels, %s}]}
+  {rabbitmq_shovel, [{shovels, %s}]},
+  {rabbitmq_management, [{tcp_config, [{ip, "127.0.0.1"}, {port, %s}]}]}
 ].
 `
 
 // startRabbit runs a RabbitMQ that shares no file, port or port mapper with any other. Shovels are an Erlang list.
 func startRabbit(t *testing.T, shovels string) broker {
 	t.Helper()
-	root, dir, addresses := absolute(t, *rabbitRoot), t.TempDir(), freeAddresses(t, 3)
+	return startRabbitWith(t, "rabbitmq_shovel", shovels, freeAddresses(t, 4))
+}
+
+func startManagedRabbit(t *testing.T) managementAPI {
+	t.Helper()
+	addresses := freeAddresses(t, 4)
+	startRabbitWith(t, "rabbitmq_management", "[]", addresses).awaitListener(t, addresses[3])
+	return managementAPI(addresses[3])
+}
+
+// startRabbitWith takes the addresses for AMQP, the port mapper, Erlang's distribution and the management API.
+func startRabbitWith(t *testing.T, plugin, shovels string, addresses []string) broker {
+	t.Helper()
+	root, dir := absolute(t, *rabbitRoot), t.TempDir()
 	server := filepath.Join(root, "lib/rabbitmq/sbin/rabbitmq-server")
 	if _, err := os.Stat(server); err != nil {
 		t.Fatalf("%v; 'make interop' installs RabbitMQ", err)
 	}
 	port := func(i int) string { return strings.TrimPrefix(addresses[i], "127.0.0.1:") }
-	must(t, os.WriteFile(filepath.Join(dir, "advanced.config"), fmt.Appendf(nil, rabbitSettings, port(0), shovels), 0o600))
-	must(t, os.WriteFile(filepath.Join(dir, "plugins"), []byte("[rabbitmq_shovel].\n"), 0o600))
+	must(t, os.WriteFile(filepath.Join(dir, "advanced.config"), fmt.Appendf(nil, rabbitSettings, port(0), shovels, port(3)), 0o600))
+	must(t, os.WriteFile(filepath.Join(dir, "plugins"), []byte("["+plugin+"].\n"), 0o600))
 	variables := []string{
 		"HOME=" + dir,
 		"PATH=" + filepath.Join(root, "bin") + string(filepath.ListSeparator) + os.Getenv("PATH"),
