@@ -38,7 +38,7 @@ const (
 
 const (
 	maxReasonBytes = 300
-	notAccepted    = "its TLS handshake did not accept this site"
+	notAccepted    = "its TLS handshake did not accept the other end"
 )
 
 var errHungUp = errors.New("the peer hung up")
