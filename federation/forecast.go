@@ -40,7 +40,7 @@ func (m *Member) addProgress(tx *store.Tx, s *Status) {
 			}
 		}
 	}
-	forecast(slices.Concat(pointers(s.Backlogs), pointers(s.Relayed)), m.roomBytes(tx))
+	forecast(s.Backlogs, s.Relayed, m.quotas(tx))
 	m.addStalls(now, s)
 	for i := range s.Sites {
 		if at, heard := m.watch.lastLive[s.Sites[i].Name]; heard && !at.IsZero() {
@@ -51,15 +51,15 @@ func (m *Member) addProgress(tx *store.Tx, s *Status) {
 	}
 }
 
-// roomBytes is how much more the site may store, under both its disk and its limit on that. It is negative if unknown.
-func (m *Member) roomBytes(tx *store.Tx) int64 {
-	free := m.store.Health().FreeBytes
-	if m.watch.roomUnderLimit != nil {
-		if room, limited := m.watch.roomUnderLimit(tx); limited && (free < 0 || room < free) {
-			return room
-		}
+// quotas are the disk's free space, and the host's limits on its use.
+func (m *Member) quotas(tx *store.Tx) (all []Quota) {
+	if m.watch.hostQuotas != nil {
+		all = m.watch.hostQuotas(tx)
 	}
-	return free
+	if free := m.store.Health().FreeBytes; free >= 0 {
+		all = append(all, Quota{Bytes: free})
+	}
+	return all
 }
 
 func pointers[T any](list []T) (all []*T) {
@@ -110,25 +110,15 @@ func (m *Member) canReach(o lanes.Outlet) bool {
 	return slices.ContainsFunc(m.engine.Choices(o.Lane), func(site string) bool { return m.engine.Route(site).Live })
 }
 
-// forecast says when each backlog will be empty or full, and sums its lanes up. freeBytes is negative if unknown.
-func forecast(backlogs []*Backlog, freeBytes int64) {
-	// A lane's destinations share its bodies on the disk.
-	growths, diskGrowth := map[[2]string]float64{}, 0.0
-	for _, backlog := range backlogs {
-		for _, lane := range backlog.Lanes {
-			key := [2]string{lane.Origin, lane.Lane}
-			if more := lane.growth() - growths[key]; more > 0 {
-				growths[key] += more
-				diskGrowth += more
-			}
-		}
-	}
-	for _, backlog := range backlogs {
+// forecast says when each backlog will be empty or full, and sums its lanes up.
+func forecast(own, relayed []Backlog, quotas []Quota) {
+	left := secondsLeft(own, relayed, quotas)
+	for n, backlog := range slices.Concat(pointers(own), pointers(relayed)) {
 		backlog.State = stateEmpty
 		allEmpty, emptySeconds := true, 0.0
 		for i := range backlog.Lanes {
 			lane := &backlog.Lanes[i]
-			lane.forecast(float64(freeBytes), diskGrowth)
+			lane.forecast(left(lane, n < len(own)))
 			backlog.DrainPerSecond += lane.DrainPerSecond
 			backlog.FillPerSecond += lane.FillPerSecond
 			backlog.OldestSeconds = max(backlog.OldestSeconds, lane.OldestSeconds)
@@ -161,7 +151,7 @@ func (l *LaneBacklog) growth() float64 {
 	return max(l.FillPerSecond-l.DrainPerSecond, 0) * float64(l.Bytes) / float64(l.Messages)
 }
 
-func (l *LaneBacklog) forecast(freeBytes, diskGrowth float64) {
+func (l *LaneBacklog) forecast(quotaSeconds float64) {
 	if l.Messages == 0 {
 		return
 	}
@@ -175,8 +165,8 @@ func (l *LaneBacklog) forecast(freeBytes, diskGrowth float64) {
 	} else if l.MaxBytes > 0 && growth > 0 {
 		full = float64(l.MaxBytes-l.Bytes) / growth
 	}
-	if freeBytes >= 0 && growth > 0 {
-		full = min(full, freeBytes/diskGrowth)
+	if growth > 0 {
+		full = min(full, quotaSeconds)
 	}
 	if !math.IsInf(full, 1) {
 		l.FullSeconds = &full

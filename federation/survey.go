@@ -44,9 +44,9 @@ type surveyed struct {
 	silentSince      time.Time // the first of the latest questions, if they went unanswered
 }
 
-// Report says how this site describes itself to a survey, what its host adds to an audit, and how much more the host's limit lets it store.
-func (m *Member) Report(describe func() SiteReport, kept func(*store.Tx) Kept, room func(*store.Tx) (bytes int64, limited bool)) {
-	m.store.Update(func(*store.Tx) { m.kept, m.watch.roomUnderLimit = kept, room })
+// Report says how this site describes itself to a survey, what its host adds to an audit, and the host's limits on the disk.
+func (m *Member) Report(describe func() SiteReport, kept func(*store.Tx) Kept, quotas func(*store.Tx) []Quota) {
+	m.store.Update(func(*store.Tx) { m.kept, m.watch.hostQuotas = kept, quotas })
 	Answer(m, reportTopic, func(_ context.Context, _ string, question reportQuestion) (SiteReport, error) {
 		report := describe()
 		if !question.Whole {

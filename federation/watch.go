@@ -30,8 +30,8 @@ type watch struct {
 	// lastLive holds when a working path last led to each site, and the zero time while one does.
 	lastLive map[string]time.Time
 	cameLive map[string]time.Time // when the present one began to
-	// roomUnderLimit is how much more the host's own limit lets it store. It may be nil.
-	roomUnderLimit func(*store.Tx) (bytes int64, limited bool)
+	// hostQuotas gives the host's limits on the disk. It may be nil.
+	hostQuotas func(*store.Tx) []Quota
 }
 
 type watched struct {

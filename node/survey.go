@@ -54,6 +54,21 @@ func (n *Node) kept(tx *store.Tx) (kept federation.Kept) {
 	return kept
 }
 
+// diskQuotas are the node's and each vhost's limits on the disk, for the forecasts of backlogs.
+func (n *Node) diskQuotas(tx *store.Tx) (all []federation.Quota) {
+	for _, u := range n.broker.Usages(tx) {
+		if u.Resource != broker.Disk {
+			continue
+		}
+		quota := federation.Quota{Bytes: int64(max(u.Limit-u.Used, 0))}
+		if u.Vhost != "" {
+			quota.Lanes = n.bridge.LanesOf(tx, u.Vhost)
+		}
+		all = append(all, quota)
+	}
+	return all
+}
+
 func (n *Node) getStatus(r *http.Request) (any, error) {
 	query := r.URL.Query()
 	site := query.Get("site")
@@ -83,7 +98,7 @@ func (n *Node) auditRoute() httpapi.Route {
 // startReporting is the last step of starting, since a report reads all that the others have set up.
 func (n *Node) startReporting() error {
 	if n.member != nil {
-		n.member.Report(n.report, n.kept, n.broker.RoomUnderDiskLimit)
+		n.member.Report(n.report, n.kept, n.diskQuotas)
 	}
 	stop := make(chan struct{})
 	var checking sync.WaitGroup

@@ -65,18 +65,20 @@ func TestTheFillRateIsThatOfTheMessagesStillComing(t *testing.T) {
 
 func TestABacklogIsFullAtItsSitesDiskLimit(t *testing.T) {
 	t.Parallel()
-	simulate(t, limited("")+`limit = [{ disk = "1MB" }]`, func(f *fleet) {
-		f.change(cut)
-		f.start()
-		w := f.flow("edge", "hub")
-		for range 30 {
-			w.send(10, 1000)
-			time.Sleep(time.Second)
-		}
-		if full := f.backlog("edge").FullSeconds; full == nil || *full < 50 || *full > 75 {
-			f.Errorf("a third of the limit went in 30 s, and the backlog has %+v", f.backlog("edge").Pace)
-		}
-	})
+	for _, of := range []string{"", `, vhost = "/"`} {
+		simulate(t, limited("")+`limit = [{ disk = "1MB"`+of+` }]`, func(f *fleet) {
+			f.change(cut)
+			f.start()
+			w := f.flow("edge", "hub")
+			for range 30 {
+				w.send(10, 1000)
+				time.Sleep(time.Second)
+			}
+			if full := f.backlog("edge").FullSeconds; full == nil || *full < 50 || *full > 75 {
+				f.Errorf("a third of the limit went in 30 s, and the backlog has %+v", f.backlog("edge").Pace)
+			}
+		})
+	}
 }
 
 func TestLostMessagesAreTheProblemOfTheSiteThatLostThem(t *testing.T) {

@@ -24,8 +24,8 @@ func laneKind(lane string) string {
 	return lane
 }
 
-// heldFor is the bytes of a vhost that wait for other sites, or are parked.
-func (b *Bridge) heldFor(tx *store.Tx, vhost string) int64 {
+// LanesOf lists the lanes on which this site sends a vhost's messages.
+func (b *Bridge) LanesOf(_ *store.Tx, vhost string) []string {
 	lanes := []string{laneIn(replyLane, vhost), laneIn(subscriptionLane, vhost)}
 	for _, spread := range b.part.Spreads {
 		if spread.Vhost == vhost {
@@ -45,8 +45,13 @@ func (b *Bridge) heldFor(tx *store.Tx, vhost string) int64 {
 		}
 	}
 	slices.Sort(lanes)
+	return slices.Compact(lanes)
+}
+
+// heldFor is the bytes of a vhost that wait for other sites, or are parked.
+func (b *Bridge) heldFor(tx *store.Tx, vhost string) int64 {
 	total := b.parked.VhostBytes(tx, vhost)
-	for _, lane := range slices.Compact(lanes) {
+	for _, lane := range b.LanesOf(tx, vhost) {
 		total += b.lanes.HeldBytes(tx, lane)
 	}
 	return total
