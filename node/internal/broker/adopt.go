@@ -29,6 +29,7 @@ func (b *Broker) Adopt(tx *store.Tx, topology map[string]*Declared) {
 		}
 		host.adopt(tx, declared)
 	}
+	b.deadLetters.suspended = false
 }
 
 func (d *Declared) clientArguments() map[entryName]props.Table {

@@ -46,15 +46,16 @@ type Broker struct {
 	stamps      stampCache
 	refreshes   refreshes
 
-	touched         []*Queue     // changed in this transaction
-	deadLetters     []deadLetter // to be routed before this transaction ends
-	deadLetterBytes int          // of those that this transaction has made
-	released        effort       // the delayed messages that it has moved
-	room            chan struct{}
+	touched     []*Queue // changed in this transaction
+	deadLetters deadLetterBacklog
+	lateWills   lateWills
+	released    effort // the delayed messages that it has moved
+	room        chan struct{}
 
 	quota         quota
 	limitsChanged chan struct{} // made by whoever waits for it
 	placedBytes   int64         // by this transaction
+	diskRoom      store.RoomWaiter
 	diskTimer     *time.Timer
 	elsewhere     func(tx *store.Tx, vhost string) int64
 }
@@ -65,6 +66,8 @@ func New(log *store.Store, logger *slog.Logger) (*Broker, error) {
 		logger = slog.New(slog.DiscardHandler)
 	}
 	b := &Broker{store: log, logger: logger, closed: make(chan struct{}), vhosts: map[string]*vhost{}, durability: Sync}
+	b.diskRoom.Wake = b.diskHasRoom
+	b.deadLetters = deadLetterBacklog{broker: b, lists: map[deadLetterRule]*deadLetterList{}}
 	var err error
 	b.update(func(tx *store.Tx) {
 		b.parking = parking.Open(tx, logger)
@@ -86,6 +89,7 @@ func (b *Broker) SetDurability(durability Durability) {
 // Resume applies the queues' limits to what was loaded. It is for a broker with no topology, since Adopt does the same.
 func (b *Broker) Resume() {
 	b.update(func(*store.Tx) {
+		b.deadLetters.suspended = false
 		for _, host := range b.vhosts {
 			for _, queue := range host.queues {
 				queue.touch()
@@ -108,6 +112,7 @@ func (b *Broker) Close() {
 			for _, queue := range host.queues {
 				queue.stopTimer()
 				queue.stopServing(tx)
+				queue.refundDeliveries(tx)
 			}
 		}
 	})
@@ -131,8 +136,8 @@ func (b *Broker) Finish(tx *store.Tx) {
 	var unsynced []pending
 	now := tx.Now()
 	b.refreshes.flush(tx)
-	for len(b.touched) > 0 || len(b.deadLetters) > 0 {
-		b.routeDeadLetters(tx)
+	for len(b.touched) > 0 || b.deadLetters.due() {
+		b.deadLetters.write(tx)
 		for i := 0; i < len(b.touched); i++ {
 			queue := b.touched[i]
 			queue.touched = false
@@ -148,7 +153,7 @@ func (b *Broker) Finish(tx *store.Tx) {
 		clear(b.touched)
 		b.touched = b.touched[:0]
 	}
-	b.deadLetterBytes, b.placedBytes, b.released, b.routing.Message = 0, 0, effort{}, Message{}
+	b.placedBytes, b.released, b.routing.Message = 0, effort{}, Message{}
 	b.parking.Save(tx)
 	if b.outlet != nil {
 		b.outlet.Finish(tx)

@@ -43,6 +43,8 @@ type Event struct {
 
 	// Set for a delivery that needs no ack: it leaves its queue when the event is taken.
 	autoAck unacked
+	// Set for a redelivery whose count should reach the disk before the consumer has it.
+	awaitsCount bool
 }
 
 // Deliveries pause while a client's outbox is this full, and publishing at four times as much.
@@ -102,9 +104,10 @@ func (c *Client) Ready() <-chan struct{} {
 }
 
 // Take returns the waiting events, and makes room for more. It reuses spent,
-// the slice from the previous call.
+// the slice from the previous call. It may wait briefly for the disk.
 func (c *Client) Take(spent []Event) (events []Event) {
 	clear(spent)
+	var counted chan struct{}
 	c.broker.update(func(tx *store.Tx) {
 		c.vhost.addMemory(-c.outboxBytes)
 		c.setWriting(c.outboxBytes)
@@ -112,6 +115,8 @@ func (c *Client) Take(spent []Event) (events []Event) {
 		for i := range events {
 			if held := events[i].autoAck; held.queue != nil {
 				held.queue.conclude(tx, held, Ack)
+			} else if events[i].awaitsCount && counted == nil {
+				counted = syncOrStallSignal(tx)
 			}
 		}
 		if c.drained != nil {
@@ -120,6 +125,9 @@ func (c *Client) Take(spent []Event) (events []Event) {
 		}
 		c.stalled.resume(tx, func() bool { return !c.behind() })
 	})
+	if counted != nil {
+		c.broker.awaitCounts(counted)
+	}
 	return events
 }
 

@@ -21,38 +21,30 @@ type deadLetter struct {
 	reason  string
 }
 
-// kill removes and counts a message. If the queue has a dead-letter exchange, it is routed there in the same record.
+// kill removes and counts a message. If the queue has a dead-letter exchange, the same record hands it to the backlog for that.
 func (q *Queue) kill(tx *store.Tx, dead item, reason string) {
 	if q.spec.DeadLetter != nil {
-		if message, ok := q.read(tx, dead.Entry); ok {
-			q.vhost.broker.addDeadLetter(deadLetter{from: q, message: message, reason: reason})
-		} else if isDamaged(tx, dead.Entry) {
-			q.remove(tx, dead.band, dead.Key)
-			q.countDamaged(tx, 1)
-			return
-		}
+		q.vhost.broker.deadLetters.add(tx, q, dead.Entry, reason)
 	}
 	q.remove(tx, dead.band, dead.Key)
-	switch reason {
-	case reasonExpired:
-		q.counts.expired++
-	case reasonMaxLength:
-		q.counts.overflowed++
-	default:
-		q.counts.discarded++
-	}
+	*q.counts.of(reason)++
 	q.unsaved = true
 }
 
-func (b *Broker) addDeadLetter(dead deadLetter) {
-	b.deadLetters = append(b.deadLetters, dead)
-	b.deadLetterBytes += len(dead.message.Properties) + len(dead.message.Body) + deathBytes
+func (q *Queue) killHeld(tx *store.Tx, held unacked, reason string) {
+	q.held--
+	if entry, ok := tx.Next(held.band.list, held.key-1); ok {
+		q.kill(tx, item{Entry: entry, band: held.band}, reason)
+	}
 }
 
-func (b *Broker) routeDeadLetters(tx *store.Tx) {
-	for _, dead := range b.deadLetters {
-		b.placeDeadLetter(tx, dead)
+// of is the count of the messages that died for a reason.
+func (c *counts) of(reason string) *int64 {
+	switch reason {
+	case reasonExpired:
+		return &c.expired
+	case reasonMaxLength:
+		return &c.overflowed
 	}
-	clear(b.deadLetters)
-	b.deadLetters = b.deadLetters[:0]
+	return &c.discarded
 }

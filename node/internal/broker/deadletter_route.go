@@ -11,16 +11,17 @@ import (
 )
 
 // placeDeadLetter publishes a dead letter to its queue's dead-letter exchange, and parks it if that takes it nowhere.
-func (b *Broker) placeDeadLetter(tx *store.Tx, dead deadLetter) {
+// It does nothing, and reports false, if the disk has no room for all its copies.
+func (b *Broker) placeDeadLetter(tx *store.Tx, dead deadLetter) (done bool) {
 	r, obstacle := b.routeDeadLetter(tx, dead)
 	if r == nil {
-		return
+		return true
 	}
 	if obstacle == "" {
 		cyclic := r.leaveOutCycles()
 		switch outcome := b.place(tx, r); {
-		case outcome == Placed:
-			return
+		case outcome == Placed || outcome == MustWait:
+			return outcome == Placed
 		case outcome == Rejected:
 			obstacle = "is too large for the number of rules that lead on from its exchange"
 		case cyclic:
@@ -28,7 +29,7 @@ func (b *Broker) placeDeadLetter(tx *store.Tx, dead deadLetter) {
 		default:
 			if obstacle = r.unroutedDeadLetter(); obstacle == "" {
 				b.parking.CountUnrouted()
-				return
+				return true
 			}
 		}
 	}
@@ -36,6 +37,7 @@ func (b *Broker) placeDeadLetter(tx *store.Tx, dead deadLetter) {
 	queue := dead.from.spec.Name
 	reason := fmt.Sprintf("it died in queue %q (%s), and %s", queue, dead.reason, obstacle)
 	r.Park(tx, parking.Label{Reason: reason, Origin: b.site, Local: true, DiedIn: queue, OwnKey: dead.message.Key})
+	return true
 }
 
 const obstacleCycle = "would go round a cycle of queues for ever"

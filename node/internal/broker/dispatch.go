@@ -62,7 +62,6 @@ func (q *Queue) advance(tx *store.Tx, now time.Duration) {
 		q.serveStream(tx, now)
 		q.retain(tx, now)
 	} else {
-		q.killDoomed(tx, now)
 		if q.serving == servingOnceSynced {
 			now = min(now, q.servingAskedAt) // a consumer is there, so the wait for the disk expires nothing
 		}
@@ -113,7 +112,7 @@ func (q *Queue) serve(tx *store.Tx, now time.Duration) {
 			}
 			return
 		}
-		q.deliver(head, message, taker.session, taker, within, taker.spec.AutoAck)
+		q.deliver(tx, head, message, taker.session, taker, within, taker.spec.AutoAck)
 	}
 }
 
@@ -123,14 +122,14 @@ func (q *Queue) fetch(tx *store.Tx, session *Session, autoAck bool) (found, agai
 	q.usedAt = tx.Now()
 	head, ok := q.liveHead(tx, tx.Now())
 	if !ok {
-		return false, slices.ContainsFunc(q.bands, func(b *band) bool {
+		return false, !q.vhost.broker.deadLetters.overflowing(q) && slices.ContainsFunc(q.bands, func(b *band) bool {
 			_, ready := b.head(tx, q.visibleKey)
 			return ready
 		})
 	}
 	message, ok := q.read(tx, head.Entry)
 	if ok {
-		q.deliver(head, message, session, nil, nil, autoAck)
+		q.deliver(tx, head, message, session, nil, nil, autoAck)
 	}
 	return ok, !ok && q.dropIfDamaged(tx, head)
 }
@@ -149,7 +148,7 @@ func (q *Queue) read(tx *store.Tx, entry store.Entry) (Message, bool) {
 	return message, err == nil
 }
 
-func (q *Queue) deliver(taken item, message Message, session *Session, taker *consumer, within *group, autoAck bool) {
+func (q *Queue) deliver(tx *store.Tx, taken item, message Message, session *Session, taker *consumer, within *group, autoAck bool) {
 	message.Seen = q.pass(taken) || message.Seen
 	q.held++
 	q.joinGroup(within)
@@ -160,6 +159,7 @@ func (q *Queue) deliver(taken item, message Message, session *Session, taker *co
 	q.hand(session, taker, unacked{key: taken.Key, size: bodyBytes(taken.Entry), queue: q, band: taken.band, group: within}, autoAck, message, extra)
 	posted := &session.client.outbox[len(session.client.outbox)-1]
 	posted.Position, posted.Born = taken.Key, taken.Born
+	posted.awaitsCount = !autoAck && q.countDelivery(tx, taken.Entry) && message.Seen
 }
 
 // hand numbers a delivery and posts it. With no consumer, it answers a Get.

@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"bytes"
 	"cmp"
 	"time"
 
@@ -96,10 +95,9 @@ func (q *Queue) turnAway(r *Routing, count *int64) {
 	q.unsaved = true
 	q.touch()
 	if q.overflow() == RejectAndDeadLetter {
-		message := r.Message
-		message.Path = bytes.Clone(message.Path) // the next arrival reuses it
-		message.Body = bytes.Clone(message.Body)
-		q.vhost.broker.addDeadLetter(deadLetter{from: q, message: message, reason: reasonMaxLength})
+		// The dead letter may be bound for a queue that lasts, even if this one does not.
+		entry := store.Entry{Born: r.Born, Body: r.Stored(r.Tx)}
+		q.vhost.broker.deadLetters.add(r.Tx, q, entry, reasonMaxLength)
 	}
 }
 
@@ -129,8 +127,8 @@ func (q *Queue) enqueue(tx *store.Tx, r *Routing) {
 	durability := q.durabilityOf(r)
 	r.mustSync, r.lasting = r.mustSync || durability == Sync, r.lasting || durability != Transient
 	entry := store.Entry{Born: r.Born, Body: r.Stored(tx), Transient: durability == Transient}
-	// One that is overdue still must not overtake those about to be released.
-	if due := r.Born + r.delay(); r.delay() > 0 && (due > tx.Now() || len(q.delays.due) > 0) {
+	// One that is overdue still must not overtake those about to be released. One that consumers have returned has had its turn.
+	if due := r.Born + r.delay(); r.delay() > 0 && r.Message.Returns == 0 && (due > tx.Now() || len(q.delays.due) > 0) {
 		q.postpone(tx, entry, due)
 		return
 	}
@@ -167,4 +165,7 @@ func (q *Queue) insert(tx *store.Tx, entry store.Entry, r *Routing) {
 	q.readyBytes += int64(bodyBytes(entry))
 	q.addedBytes += int64(bodyBytes(entry))
 	tx.Append(q.band(tx, min(int(r.priority), int(valueOf(q.spec.MaxPriority)))).list, entry)
+	if returns := r.Message.Returns; returns > 0 {
+		q.setReturns(tx, entry, returns, returns)
+	}
 }

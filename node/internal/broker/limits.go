@@ -24,54 +24,30 @@ func (e *effort) spend(entry store.Entry, most int) (more bool) {
 
 func (e *effort) within(most int) bool { return e.messages < most && e.bytes < dropBytesPerStep }
 
-// mayKill reports whether this record has room for another of the queue's dead letters.
-func (q *Queue) mayKill() bool {
-	return q.spec.DeadLetter == nil || !q.paused && q.vhost.broker.deadLetterBytes < dropBytesPerStep
-}
-
-// killMoreLater arranges the next step. Dead letters are written anew, so they go at the disk's pace.
-func (q *Queue) killMoreLater(tx *store.Tx, now time.Duration) {
-	switch {
-	case q.spec.DeadLetter == nil:
-		q.wakeAt(now, now)
-	case !q.paused:
-		q.paused = true
-		tx.AfterSync(func(tx *store.Tx) {
-			if q.paused = false; !q.vhost.broker.stopped {
-				q.touch()
-				q.vhost.broker.Finish(tx)
-			}
-		})
-	}
-}
-
-// killDoomed lets go of one step of the messages that consumers have discarded, or returned too often.
-func (q *Queue) killDoomed(tx *store.Tx, now time.Duration) {
-	for ; len(q.doomed) > 0; q.doomed = q.doomed[1:] {
-		if !q.mayKill() {
-			q.killMoreLater(tx, now)
-			return
-		}
-		q.killHeld(tx, q.doomed[0])
-	}
-	q.doomed = nil
-}
-
-func (q *Queue) killHeld(tx *store.Tx, held doomed) {
-	q.held--
-	if entry, ok := tx.Next(held.band.list, held.key-1); ok {
-		q.kill(tx, item{Entry: entry, band: held.band}, held.reason)
-	}
-}
-
 // liveHead is the next message to hand out, once expired ones are out of the way. It gives up after one step of them.
 func (q *Queue) liveHead(tx *store.Tx, now time.Duration) (item, bool) {
+	if q.vhost.broker.deadLetters.overflowing(q) {
+		return item{}, false
+	}
 	for _, b := range slices.Backward(q.bands) {
-		if head, ok, gaveUp := q.liveHeadOf(tx, b, now); ok || gaveUp {
+		if head, ok, gaveUp := q.liveHeadOf(tx, b, now, true); ok || gaveUp {
 			return head, ok
 		}
 	}
 	return item{}, false
+}
+
+// leastUrgent is the oldest live message of the lowest priority, once the expired heads of all priorities are out of the way.
+func (q *Queue) leastUrgent(tx *store.Tx, now time.Duration) (least item, found bool) {
+	for _, b := range slices.Backward(q.bands) {
+		switch head, ok, gaveUp := q.liveHeadOf(tx, b, now, false); {
+		case gaveUp:
+			return item{}, false
+		case ok:
+			least, found = head, true
+		}
+	}
+	return least, found
 }
 
 // expired gives a new message until the end of its last millisecond, so that one with no time to live is offered once.
@@ -82,22 +58,23 @@ func (i item) expired(now time.Duration) bool {
 	return expired(i.Entry, now)
 }
 
-func (q *Queue) liveHeadOf(tx *store.Tx, b *band, now time.Duration) (head item, ok, gaveUp bool) {
+// liveHeadOf leaves expired messages in place while the queue's dead letters are behind, unless somebody wants what follows them.
+func (q *Queue) liveHeadOf(tx *store.Tx, b *band, now time.Duration, wanted bool) (head item, ok, gaveUp bool) {
 	for range dropsPerStep {
 		if head, ok = b.head(tx, q.visibleKey); !ok || !head.expired(now) {
 			return head, ok, false
 		}
-		if !q.mayKill() {
-			break
+		if !wanted && q.vhost.broker.deadLetters.behind(q) {
+			return item{}, false, true
 		}
 		q.pass(head)
 		q.kill(tx, head, reasonExpired)
 	}
-	q.killMoreLater(tx, now)
+	q.wakeAt(now, now)
 	return item{}, false, true
 }
 
-// hasSurplus reports whether the oldest message must make way. Those that consumers are about to be offered do not count yet.
+// hasSurplus reports whether a message must make way. Those that consumers are about to be offered do not count yet.
 func (q *Queue) hasSurplus() bool {
 	if q.rejectsWhenFull() || q.excessBytes(0, 0) <= 0 {
 		return false
@@ -112,19 +89,19 @@ func (q *Queue) hasSurplus() bool {
 
 func (q *Queue) enforceLimits(tx *store.Tx, now time.Duration) {
 	for dropped := 0; q.hasSurplus(); dropped++ {
-		head, ok := q.liveHead(tx, now)
-		if !ok || !q.hasSurplus() {
+		head, ok := q.leastUrgent(tx, now)
+		if !ok || !q.hasSurplus() || q.vhost.broker.deadLetters.behind(q) {
 			break
 		}
-		if dropped == dropsPerStep || !q.mayKill() {
-			q.killMoreLater(tx, now)
+		if dropped == dropsPerStep {
+			q.wakeAt(now, now)
 			break
 		}
 		q.pass(head)
 		q.kill(tx, head, reasonMaxLength)
 	}
 	for _, b := range q.bands {
-		if head, ok, _ := q.liveHeadOf(tx, b, now); ok && deadlineOf(head.Entry) != 0 {
+		if head, ok, _ := q.liveHeadOf(tx, b, now, false); ok && deadlineOf(head.Entry) != 0 {
 			q.wakeAt(timeOf(deadlineOf(head.Entry)), now)
 		}
 	}

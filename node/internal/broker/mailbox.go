@@ -168,11 +168,20 @@ func (m *mailbox) sayFarewell(tx *store.Tx) {
 			return
 		}
 	}
-	r, contact := b.startRouting(tx, m.vhost, m.farewell.Message, tx.Now()), m.farewell.contact
-	r.Source, m.farewell = FromDeadLetter, nil
+	will := m.farewell
+	m.farewell = nil
+	if !b.lateWills.offer(tx, &will.Message, func(tx *store.Tx) Outcome { return m.publishFarewell(tx, will) }) {
+		b.logger.Error("dropping the will of a client that has gone: the disk is full, and too many wait for it", "vhost", m.vhost.name, "queue", m.name, "key", will.Message.Key)
+	}
+}
+
+func (m *mailbox) publishFarewell(tx *store.Tx, will *Farewell) Outcome {
+	b := m.home.broker
+	r := b.startRouting(tx, m.vhost, will.Message, tx.Now())
+	r.Source = FromDeadLetter
 	_ = r.readProperties() // checked when the client came
 	if r.Message.Retain = r.Message.Retain && m.vhost.openShelf(tx).fits(&r.Message); r.Message.Retain {
-		contact.revise(tx, r)
+		will.contact.revise(tx, r)
 	}
 	r.Enter(r.Message.Exchange)
 	m.speaking = true
@@ -180,4 +189,5 @@ func (m *mailbox) sayFarewell(tx *store.Tx) {
 	if m.speaking = false; outcome == Rejected {
 		b.logger.Warn("the last message of a client that has gone was refused", "vhost", m.vhost.name, "queue", m.name, "key", r.Message.Key)
 	}
+	return outcome
 }

@@ -25,6 +25,7 @@ type Message struct {
 	Body       []byte
 
 	Seen    bool   // a consumer may have had it before it was moved to this queue
+	Returns int64  // how often consumers gave it back before that; it is not part of the stored form
 	Path    []byte // the sites that it came through, from AppendNames; empty if published here
 	Journey []byte // the bridge's notes, which the broker only carries
 

@@ -172,15 +172,19 @@ func (m *model) settle(message *modelMessage, verdict Verdict) {
 }
 
 func (m *model) reopen() {
-	if m.random.IntN(2) == 0 {
+	crashed := m.random.IntN(2) == 0
+	if crashed {
 		m.crash()
 	} else {
 		m.restart()
 	}
 	transient := func(message *modelMessage) bool { return !message.persistent }
 	m.queued, m.delayed = slices.DeleteFunc(m.queued, transient), slices.DeleteFunc(m.delayed, transient)
-	for _, message := range m.queued {
-		message.holder, message.returns = nil, 0
+	for _, message := range slices.Clone(m.queued) {
+		if crashed && message.holder != nil {
+			m.settle(message, Requeue)
+		}
+		message.holder = nil
 	}
 	m.consumers, m.restarted = nil, m.lastID
 }
@@ -226,7 +230,7 @@ func (m *model) overLimit() bool {
 
 func (m *model) dropSurplus() {
 	for ; m.overLimit(); m.counts.overflowed++ {
-		m.remove(m.ready()[0])
+		m.remove(slices.MinFunc(m.ready(), func(a, b *modelMessage) int { return cmp.Compare(a.priority, b.priority) }))
 	}
 }
 

@@ -32,7 +32,7 @@ func (q *Queue) Move(tx *store.Tx, take func(message Message, born time.Duration
 		q.dropIfDamaged(tx, head) // the outlet hears of that change, and asks again
 		return false
 	}
-	message.Seen = message.Seen || q.seen(head)
+	message.Seen, message.Returns = message.Seen || q.seen(head), q.returns[head.Key]
 	if !take(message, head.Born) {
 		return false
 	}

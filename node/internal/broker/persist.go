@@ -91,6 +91,7 @@ func (q *Queue) forget(tx *store.Tx) {
 	if q.durable() {
 		tx.Delete(queuePrefix + q.storeName())
 		tx.Delete(statePrefix + q.storeName())
+		q.forgetAllReturns(tx)
 	}
 }
 
@@ -179,6 +180,8 @@ func (b *Broker) load(tx *store.Tx) error {
 			return err
 		}
 	}
+	loadReturns(tx, kept)
+	b.deadLetters.load(tx)
 	return nil
 }
 

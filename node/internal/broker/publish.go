@@ -48,7 +48,8 @@ func (s *Session) publishAll(ctx context.Context, batch []Publication) (taken in
 
 func (s *Session) publishWithRoom(ctx context.Context, batch []Publication) (taken int, err error) {
 	rest := batch
-	err = s.withRoom(ctx, func(tx *store.Tx) (done bool, err error) {
+	staging := func() bool { return s.transaction != nil } // which writes nothing
+	err = s.withRoomUnless(ctx, staging, func(tx *store.Tx) (done bool, err error) {
 		if s.transaction != nil {
 			rest = nil
 			return true, s.stage(tx, batch)
@@ -61,12 +62,18 @@ func (s *Session) publishWithRoom(ctx context.Context, batch []Publication) (tak
 
 // withRoom runs attempt until it is done, waiting for room before each try and telling the client why.
 func (s *Session) withRoom(ctx context.Context, attempt func(*store.Tx) (done bool, err error)) error {
+	return s.withRoomUnless(ctx, func() bool { return false }, attempt)
+}
+
+// withRoomUnless also tries on a full disk if draining, which is asked under the lock, says that this may help to empty it.
+func (s *Session) withRoomUnless(ctx context.Context, draining func() bool, attempt func(*store.Tx) (done bool, err error)) error {
 	b, client := s.client.broker, s.client
-	blocked := false
+	blocked, heldBytes := false, 0
 	block := func(reason string) {
 		if !blocked {
-			blocked = true
+			blocked, heldBytes = true, client.reservedBytes
 			client.blocked++
+			client.vhost.addBlockedMemory(heldBytes)
 			client.post(Event{Kind: Blocked, Reason: reason})
 		}
 	}
@@ -74,12 +81,13 @@ func (s *Session) withRoom(ctx context.Context, attempt func(*store.Tx) (done bo
 		if blocked {
 			b.store.Update(func(*store.Tx) {
 				client.blocked--
+				client.vhost.addBlockedMemory(-heldBytes)
 				client.post(Event{Kind: Unblocked})
 			})
 		}
 	}()
 	for done := false; !done; {
-		if err := s.awaitDisk(ctx, block); err != nil {
+		if err := s.awaitDisk(ctx, draining, block); err != nil {
 			return err
 		}
 		var retry <-chan struct{}

@@ -34,7 +34,6 @@ type Queue struct {
 	visibleBytes int64 // of those up to visibleKey
 
 	held       int                             // handed out and not yet settled
-	doomed     []doomed                        // held messages that are yet to be killed
 	returns    map[uint64]int64                // how often each has been requeued, where that is counted
 	requeues   uint64                          // how many times any has been
 	refilled   bool                            // one has been since the queue last advanced
@@ -61,7 +60,6 @@ type Queue struct {
 	meter   *meter // nil while it has had no message
 	unsaved bool
 	loading bool // a message from a slow disk
-	paused  bool // until its dead letters are on disk
 
 	routingPass uint64
 	touched     bool
@@ -71,12 +69,6 @@ type Queue struct {
 
 // counts are the messages that left a queue, or never entered it, other than by an ack.
 type counts struct{ expired, overflowed, discarded, refused, damaged int64 }
-
-type doomed struct {
-	band   *band
-	key    uint64
-	reason string
-}
 
 func (q *Queue) durable() bool { return q.spec.Durable && !q.spec.Exclusive }
 
@@ -125,7 +117,7 @@ func (q *Queue) seen(ready item) bool { return ready.place >= 0 || ready.Key <= 
 
 func (q *Queue) remove(tx *store.Tx, from *band, key uint64) {
 	from.remove(tx, key)
-	delete(q.returns, key)
+	q.forgetReturns(tx, key)
 }
 
 // conclude carries out a verdict on a message that a client held.
@@ -138,9 +130,9 @@ func (q *Queue) conclude(tx *store.Tx, held unacked, verdict Verdict) {
 	switch {
 	case held.band == nil: // a stream keeps its messages
 	case verdict == Discard:
-		q.doomed = append(q.doomed, doomed{held.band, held.key, reasonRejected})
-	case verdict == Requeue && q.returnedTooOften(held.key):
-		q.doomed = append(q.doomed, doomed{held.band, held.key, reasonDeliveryLimit})
+		q.killHeld(tx, held, reasonRejected)
+	case verdict == Requeue && q.countReturn(tx, held):
+		q.killHeld(tx, held, reasonDeliveryLimit)
 	case verdict == Requeue:
 		q.held--
 		q.requeues++
@@ -153,25 +145,12 @@ func (q *Queue) conclude(tx *store.Tx, held unacked, verdict Verdict) {
 	}
 }
 
-func (q *Queue) returnedTooOften(key uint64) bool {
-	limit := q.spec.DeliveryLimit
-	// A shutdown is not the message's fault.
-	if limit == nil && !q.spec.is(Quorum) || q.vhost.broker.stopped {
-		return false
-	}
-	if q.returns == nil {
-		q.returns = map[uint64]int64{}
-	}
-	q.returns[key]++
-	return limit != nil && *limit >= 0 && q.returns[key] > *limit
-}
-
 func (q *Queue) purge(tx *store.Tx) int {
 	count := q.ready() + q.purgeDelayed(tx)
 	for _, b := range q.bands {
 		if q.held == 0 {
 			tx.Trim(b.list, q.lastKey)
-			q.returns = nil
+			q.forgetAllReturns(tx)
 		} else {
 			b.eachReady(tx, func(entry store.Entry) { q.remove(tx, b, entry.Key) })
 		}

@@ -50,11 +50,12 @@ const fairShare = 0.75
 
 // quota is the limits of the node or of one vhost, and its running totals.
 type quota struct {
-	limits  Limits
-	counts  [resources]int64 // of those that are counted as they come and go
-	hitAt   [resources]time.Time
-	hits    [resources]int64
-	writing atomic.Int64 // memory that front ends have taken and not yet written
+	limits       Limits
+	counts       [resources]int64 // of those that are counted as they come and go
+	hitAt        [resources]time.Time
+	hits         [resources]int64
+	writing      atomic.Int64 // memory that front ends have taken and not yet written
+	blockedBytes int64        // memory that publishers hold while they are blocked
 
 	publishes, deliveries pace
 }
@@ -99,10 +100,11 @@ func (v *vhost) applyLimits() {
 
 // limit is zero if there is none.
 func (b *Broker) limit(r Resource) float64 {
-	if set := b.quota.limits[r]; set > 0 {
-		return set
+	limit := cmp.Or(b.quota.limits[r], defaultLimits[r])
+	if r == MessageSize { // a larger one would wait for the disk for ever
+		return min(limit, float64(b.store.MaxBodyBytes()))
 	}
-	return defaultLimits[r]
+	return limit
 }
 
 func (v *vhost) limit(r Resource) float64 {

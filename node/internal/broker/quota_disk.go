@@ -20,6 +20,7 @@ type diskUse struct {
 	limitBytes             int64 // 0: none
 	allowance              int64
 	over                   *quota // nil while it has room
+	refused                bool   // the file system had no room for the last message that a client offered
 }
 
 // SetElsewhere says how to learn the bytes of a vhost that are in backlogs for other sites, or parked.
@@ -30,7 +31,7 @@ func (b *Broker) SetElsewhere(_ *store.Tx, bytes func(tx *store.Tx, vhost string
 // measureDisk counts a message once for each queue and destination, but never more than the store holds in all.
 func (v *vhost) measureDisk(tx *store.Tx) {
 	b, d := v.broker, &v.disk
-	d.queuedBytes = 0
+	d.queuedBytes = b.deadLetters.bytesIn(v.name)
 	for _, q := range v.queues {
 		_, bytes := q.size()
 		if d.queuedBytes += bytes; q.delays.list != nil {
@@ -126,7 +127,7 @@ func (v *vhost) holdsArrivals() bool {
 
 // lacksDisk reports whether a message must wait for the limit on the disk.
 func (v *vhost) lacksDisk(tx *store.Tx, r *Routing) bool {
-	if v.disk.allowance > 0 || r.Source.Forced() || r.freesRetained(tx) {
+	if v.disk.allowance > 0 || r.Source.Forced() || r.replaces || r.freesRetained(tx) {
 		return false
 	}
 	return v.outOfDisk(tx) && (r.Source == FromClient || v.holdsArrivals())
@@ -158,6 +159,9 @@ func (v *vhost) spendDisk(r *Routing) {
 func (v *vhost) obstacle() string {
 	if over := v.disk.over; over != nil {
 		return v.describe(over) + " has reached its limit on the disk"
+	}
+	if v.disk.refused {
+		return DiskFull
 	}
 	return "a backlog for another site is full"
 }

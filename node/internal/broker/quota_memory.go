@@ -88,16 +88,23 @@ func (c *Client) release(bytes int) {
 	c.vhost.addMemory(-bytes)
 }
 
-// outOfMemory reports whether the vhost or the node has used up its limit.
+// outOfMemory reports whether deliveries must pause because the vhost or the node has used up its limit.
+// What blocked publishers hold leaves deliveries an eighth of it, since only those may be able to unblock them.
 func (v *vhost) outOfMemory() bool {
 	if v.broker.quota.memory() < v.calmBytes {
 		return false
 	}
-	over, _ := v.exceeded(Memory, 1)
-	if over != nil {
-		v.noteHit(over, Memory)
+	over, limit := v.exceeded(Memory, 1)
+	if over == nil {
+		return false
 	}
-	return over != nil
+	v.noteHit(over, Memory)
+	return over.blockedBytes == 0 || float64(over.memory()-over.blockedBytes) >= limit/8
+}
+
+func (v *vhost) addBlockedMemory(bytes int) {
+	v.quota.blockedBytes += int64(bytes)
+	v.broker.quota.blockedBytes += int64(bytes)
 }
 
 // behind reports whether a client must read before it is given more. Past half of the vhost's memory, that is after every message.

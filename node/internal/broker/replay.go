@@ -9,8 +9,9 @@ import (
 // is on disk. The site is empty unless it is another. The message enters no exchange, so no other queue or site gets it a second time.
 func (c *Client) Replay(queueName, id string) (site, home string, err error) {
 	b := c.broker
+	errFull := errorf(Unavailable, "cannot store messages: the disk is full")
 	if b.store.Health().Full {
-		return "", "", errorf(Unavailable, "cannot store messages: the disk is full")
+		return "", "", errFull
 	}
 	err = b.await(func(tx *store.Tx) (bool, error) {
 		// Anybody can write an x-death header, so this needs the right to reach every queue.
@@ -20,6 +21,9 @@ func (c *Client) Replay(queueName, id string) (site, home string, err error) {
 		queue, found, err := c.findLoose(tx, queueName, id)
 		if err != nil {
 			return false, err
+		}
+		if !b.MayMove(tx, found.Body.Size()) {
+			return false, errFull
 		}
 		message, ok := queue.read(tx, found.Entry)
 		if !ok || expired(found.Entry, tx.Now()) {

@@ -61,11 +61,22 @@ func (c *Client) copyRetained(ctx context.Context, job *retainedCopy, diskFull f
 				room = b.roomSignal()
 				return
 			}
+			var unfit string // the key of the first value that the disk has no room for
 			job.from, more, err = c.matchRetained(tx, job.exchange, job.pattern, job.from, func(value Retained) {
-				if message := value.Message; job.edit == nil || job.edit(&message) {
+				message := value.Message
+				if room != nil || job.edit != nil && !job.edit(&message) {
+					return
+				}
+				if c.vhost.admitNew(tx, (&Routing{Message: message}).write()) {
 					queue.takeCopy(tx, message, tx.Now()-value.Age)
+				} else {
+					unfit, room = value.Message.Key, b.roomSignal()
 				}
 			})
+			if room != nil {
+				diskFull(DiskFull)
+				job.from, more = unfit, true
+			}
 		})
 		if room != nil {
 			err = b.wait(ctx, room)

@@ -75,6 +75,7 @@ type Routing struct {
 	vhost    *vhost
 	mustSync bool
 	lasting  bool // some copy of it will outlast a restart
+	replaces bool // its transaction acknowledges at least as much as it publishes
 	resent   bool // some queue, or every one, has had it before
 	parked   bool
 	examined int // bindings
@@ -90,7 +91,7 @@ func (b *Broker) startRouting(tx *store.Tx, host *vhost, message Message, born t
 	b.routingPass++
 	r := &b.routing
 	r.Tx, r.Message, r.Source, r.Born, r.vhost = tx, message, FromClient, born, host
-	r.Exchanges, r.Queues = r.Exchanges[:0], r.Queues[:0]
+	r.Exchanges, r.Queues, r.replaces = r.Exchanges[:0], r.Queues[:0], false
 	r.ReplySite, r.instructions, r.mustSync, r.decoded, r.written = "", instructions{}, false, false, false
 	r.HomeQueue, r.parked = "", false
 	r.Copies, r.Revision, r.lasting, r.resent, r.examined = 0, Revision{}, false, false, 0
@@ -217,6 +218,10 @@ func (b *Broker) judge(tx *store.Tx, r *Routing) (outcome Outcome, onward bool) 
 	if r.vhost.lacksDisk(tx, r) {
 		return MustWait, false
 	}
+	// One copy must fit even if the message is refused, since a queue may dead-letter it.
+	if verdict := b.judgeRoom(tx, r); verdict != Placed {
+		return verdict, false
+	}
 	retained := r.Revision.Number != 0
 	if retained && r.Source == FromClient && !r.vhost.openShelf(tx).fits(&r.Message) {
 		return Rejected, false
@@ -227,7 +232,11 @@ func (b *Broker) judge(tx *store.Tx, r *Routing) (outcome Outcome, onward bool) 
 			return outcome, false
 		}
 	}
-	onward = outcome == Placed
+	if onward = outcome == Placed; onward {
+		if verdict := b.judgeRoom(tx, r); verdict != Placed {
+			return verdict, false
+		}
+	}
 	for _, queue := range r.Queues {
 		if verdict := queue.admit(r); verdict != Placed {
 			return verdict, false

@@ -239,7 +239,8 @@ func (q *Queue) MoveNext(tx *store.Tx, search *Search, eligible func(*Message) b
 				}
 				continue
 			}
-			if message.Seen = message.Seen || q.seen(next); !take(message, next.Born) {
+			message.Seen, message.Returns = message.Seen || q.seen(next), q.returns[next.Key]
+			if !take(message, next.Born) {
 				return false, false
 			}
 			q.pass(next)

@@ -18,9 +18,15 @@ const diskPatience = time.Second
 
 // SyncOrStall is Sync for consumers, who must be able to drain a disk that cannot be written.
 func (c *Client) SyncOrStall(ctx context.Context) error {
-	synced := make(chan struct{})
-	c.broker.store.Update(func(tx *store.Tx) { tx.AfterSyncOrStall(func(*store.Tx) { close(synced) }) })
+	var synced chan struct{}
+	c.broker.store.Update(func(tx *store.Tx) { synced = syncOrStallSignal(tx) })
 	return c.broker.wait(ctx, synced)
+}
+
+func syncOrStallSignal(tx *store.Tx) chan struct{} {
+	synced := make(chan struct{})
+	tx.AfterSyncOrStall(func(*store.Tx) { close(synced) })
+	return synced
 }
 
 // awaitDisk is the store's WaitRoom, and calls block once the wait is for more than the next sync.

@@ -94,7 +94,7 @@ func (s *Session) Commit(ctx context.Context) error {
 		}
 	})
 	if !done && err == nil {
-		err = s.withRoom(ctx, attempt)
+		err = s.withRoomUnless(ctx, func() bool { return s.transaction != nil && s.transaction.replacesAsMuch() }, attempt)
 	}
 	if err != nil {
 		return err
@@ -108,14 +108,7 @@ func (s *Session) applyTransaction(tx *store.Tx) {
 		_, _ = s.accept(tx, &t.publications[i], FromCommit, tx.Now()) // each was judged in this same record
 	}
 	for i, held := range t.held {
-		queue := held.queue
-		before := len(queue.doomed)
-		// What it rejects dies now, and not in steps, so that it shares the record.
-		if held.conclude(tx, t.verdicts[i]); len(queue.doomed) > before {
-			queue.killHeld(tx, queue.doomed[before])
-			queue.doomed = queue.doomed[:before]
-			s.client.broker.routeDeadLetters(tx)
-		}
+		held.conclude(tx, t.verdicts[i])
 	}
 	s.client.release(t.bytes)
 	s.transaction = &transaction{}
@@ -123,13 +116,28 @@ func (s *Session) applyTransaction(tx *store.Tx) {
 }
 
 var errCommitTooLarge = errorf(PreconditionFailed,
-	"the transaction's messages, dead letters and copies for other sites come to over %d bytes, so nothing was committed; commit sooner", MaxRecordBytes)
+	"the transaction's messages and their copies for other sites come to over %d bytes, so nothing was committed; commit sooner", MaxRecordBytes)
 
 // recordBytes is at most what placing a judged message adds to the record.
 func (r *Routing) recordBytes() int64 {
 	m := &r.Message
 	size := len(m.Exchange) + len(m.Key) + len(m.Path) + len(m.Journey) + len(m.Properties) + len(m.Body) + entryBytes
 	return int64(size)*int64(max(r.Copies, 1)) + int64(len(r.Queues))*entryBytes
+}
+
+// replacesAsMuch reports whether the transaction acknowledges at least the bytes that it
+// publishes. Such a worker is draining the disk, so it must not wait for that to drain.
+func (t *transaction) replacesAsMuch() bool {
+	acked, freedBytes := false, 0
+	for i, held := range t.held {
+		if t.verdicts[i] == Ack && held.band != nil {
+			acked, freedBytes = true, freedBytes+held.size
+		}
+	}
+	for _, each := range t.publications {
+		freedBytes -= len(each.Body)
+	}
+	return acked && freedBytes >= 0
 }
 
 // judgeTransaction reports whether every message can be placed, and changes nothing.
@@ -141,7 +149,8 @@ func (s *Session) judgeTransaction(tx *store.Tx) (fits bool, err error) {
 			queue.promised.messages, queue.promised.bytes = 0, 0
 		}
 	}()
-	total := s.deadLetterBytes(tx)
+	var total int64
+	write := store.Write{Move: s.transaction.replacesAsMuch()}
 	for _, each := range s.transaction.publications {
 		r, err := s.route(tx, each.Message, FromClient, tx.Now())
 		if err != nil {
@@ -159,6 +168,7 @@ func (s *Session) judgeTransaction(tx *store.Tx) (fits bool, err error) {
 				newProducers[r.producer] = struct{}{}
 			}
 		}
+		r.replaces = write.Move
 		switch outcome, _ := b.judge(tx, r); outcome {
 		case MustWait:
 			return false, nil
@@ -166,6 +176,7 @@ func (s *Session) judgeTransaction(tx *store.Tx) (fits bool, err error) {
 			return false, errorf(PreconditionFailed, "a queue or a backlog has no room for the message with key '%s', so nothing was committed", each.Key)
 		}
 		total += r.recordBytes()
+		write.Bytes, write.BodyBytes = write.Bytes+r.write().Bytes, max(write.BodyBytes, r.write().BodyBytes)
 		for _, queue := range r.Queues {
 			promisedTo[queue] = struct{}{}
 			queue.promised.messages++
@@ -177,27 +188,10 @@ func (s *Session) judgeTransaction(tx *store.Tx) (fits bool, err error) {
 		return false, errCommitTooLarge
 	case len(newProducers) > 0 && !s.client.vhost.producers.haveRoom(tx, len(newProducers)):
 		return false, errTooManyProducers
+	case b.neverFits(write):
+		return false, errorf(PreconditionFailed, "the transaction's %d bytes are too many for this node's disk, so nothing was committed; commit sooner", write.Bytes)
 	}
-	return true, nil
-}
-
-// deadLetterBytes is at most what the transaction's rejections add to the record. It stops counting once that is too much.
-func (s *Session) deadLetterBytes(tx *store.Tx) (total int64) {
-	b, t := s.client.broker, s.transaction
-	for i := 0; i < len(t.held) && total <= MaxRecordBytes; i++ {
-		held, verdict := t.held[i], t.verdicts[i]
-		queue := held.queue
-		if queue.deleted || held.band == nil || queue.spec.DeadLetter == nil || verdict == Ack || verdict == Requeue && queue.spec.DeliveryLimit == nil {
-			continue
-		}
-		entry, _ := tx.Next(held.band.list, held.key-1)
-		message, _ := queue.read(tx, entry) // one that cannot be read goes nowhere
-		if r, _ := b.routeDeadLetter(tx, deadLetter{from: queue, message: message, reason: reasonRejected}); r != nil {
-			b.judge(tx, r)
-			total += r.recordBytes()
-		}
-	}
-	return total
+	return write.Bytes == 0 || s.client.vhost.admitNew(tx, write), nil
 }
 
 // Rollback forgets the transaction. The deliveries that it settled are unacknowledged again.

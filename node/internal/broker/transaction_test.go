@@ -95,8 +95,14 @@ func TestCommitTooLargeForOneRecordIsRefused(t *testing.T) {
 		p.post(slices.Repeat([]Publication{large}, 8)...)
 		p.refused(p.Commit(s.t.Context()), "commit sooner")
 	})
+}
+
+func TestACommitsDeadLettersAreWrittenInSteps(t *testing.T) {
+	large := letter(string(make([]byte, 1<<20)))
 	withSite(t, func(s *site) {
 		s.declare(QueueSpec{DeadLetter: new("amq.fanout")})
+		s.declare(QueueSpec{Name: "dead"})
+		s.ok(s.client.Bind(BindingSpec{Source: "amq.fanout", Target: "dead"}))
 		s.post(slices.Repeat([]Publication{large}, 8)...)
 		s.store.Update(func(tx *store.Tx) { s.broker.SetOutlet(tx, copyingOutlet{}) })
 		p := s.transactional()
@@ -104,7 +110,13 @@ func TestCommitTooLargeForOneRecordIsRefused(t *testing.T) {
 			p.events()
 		}
 		p.answer(0, Discard)
-		p.refused(p.Commit(s.t.Context()), "commit sooner")
+		s.disk.hold()
+		committed := make(chan error)
+		go func() { committed <- p.Commit(s.t.Context()) }()
+		equal(s.t, "dead letters in the commit's record", s.status("dead").Ready, 1)
+		s.disk.release()
+		s.ok(<-committed)
+		equal(s.t, "dead letters", s.status("dead").Ready, 8)
 	})
 }
 

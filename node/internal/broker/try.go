@@ -3,6 +3,8 @@ package broker
 import (
 	"context"
 	"errors"
+
+	"github.com/ferrymq/ferry/store"
 )
 
 // ErrWouldBlock says that a message must wait for the disk or a backlog. The client has not been told.
@@ -23,9 +25,13 @@ func (s *Session) TryOffer(ctx context.Context, batch []Publication) (taken int,
 }
 
 // awaitDisk lets an impatient session wait only for a disk that is busy.
-func (s *Session) awaitDisk(ctx context.Context, block func(reason string)) error {
+func (s *Session) awaitDisk(ctx context.Context, draining func() bool, block func(reason string)) error {
 	b := s.client.broker
 	if b.store.HasRoom() {
+		return nil
+	}
+	var exempt bool
+	if b.store.Update(func(*store.Tx) { exempt = draining() }); exempt && b.store.Health().Failing == nil {
 		return nil
 	}
 	ctx, giveUp := context.WithCancelCause(ctx)

@@ -47,7 +47,7 @@ func (s *Session) Transact(ctx context.Context, unit Unit) (tally Tally, err err
 	}
 	if len(unit.Publications) > 0 {
 		if _, err = s.awaitTurn(ctx, len(unit.Publications), true); err == nil {
-			err = s.withRoom(ctx, attempt)
+			err = s.withRoomUnless(ctx, func() bool { return len(unit.Settlements) > 0 }, attempt)
 		}
 	} else { // acks need no room
 		b.store.Update(func(tx *store.Tx) { _, err = attempt(tx) })

@@ -1,0 +1,134 @@
+package broker
+
+import (
+	"encoding/binary"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/ferrymq/ferry/store"
+)
+
+// A queue counts how often each message has come back, if it has a delivery limit or is a quorum queue. The store keeps
+// what the count would be after a crash. So under a limit a delivery is stored as a return in advance, and a clean
+// shutdown takes that back. A queue with no limit writes nothing when it delivers.
+
+// returnsPrefix is followed by the queue's store name, a slash, and the message's key.
+const returnsPrefix = "broker/returns/"
+
+func (q *Queue) returnsKey(key uint64) string {
+	return returnsPrefix + q.storeName() + "/" + strconv.FormatUint(key, 10)
+}
+
+// deliveryLimit is how often a message may come back.
+func (q *Queue) deliveryLimit() (limit int64, limited bool) {
+	limit = valueOf(q.spec.DeliveryLimit)
+	return limit, q.spec.DeliveryLimit != nil && limit >= 0
+}
+
+// setReturns sets a message's count, and what that is to be after a crash. A disk that is short of its reserve is left to acknowledgements.
+func (q *Queue) setReturns(tx *store.Tx, entry store.Entry, returns, afterCrash int64) {
+	if q.returns == nil {
+		q.returns = map[uint64]int64{}
+	}
+	if q.returns[entry.Key] = returns; !entry.Transient && q.vhost.broker.MayMove(tx, 0) {
+		tx.Put(q.returnsKey(entry.Key), binary.AppendUvarint(nil, uint64(afterCrash)))
+	}
+}
+
+func (q *Queue) forgetReturns(tx *store.Tx, key uint64) {
+	if _, counted := q.returns[key]; counted {
+		delete(q.returns, key)
+		tx.Delete(q.returnsKey(key))
+	}
+}
+
+func (q *Queue) forgetAllReturns(tx *store.Tx) {
+	for key := range q.returns {
+		q.forgetReturns(tx, key)
+	}
+}
+
+// countDelivery makes a delivery count if the node crashes before it is settled. It reports whether the queue does that.
+func (q *Queue) countDelivery(tx *store.Tx, entry store.Entry) bool {
+	if _, limited := q.deliveryLimit(); !limited || entry.Transient {
+		return false
+	}
+	q.setReturns(tx, entry, q.returns[entry.Key], q.returns[entry.Key]+1)
+	return true
+}
+
+// countReturn notes that a consumer has given a message back, and reports whether that is once too often.
+func (q *Queue) countReturn(tx *store.Tx, held unacked) (tooOften bool) {
+	returns, counted := q.returns[held.key]
+	// A shutdown is not the message's fault.
+	if !counted && q.spec.DeliveryLimit == nil && !q.spec.is(Quorum) || q.vhost.broker.stopped {
+		return false
+	}
+	returns++
+	if limit, limited := q.deliveryLimit(); limited && returns > limit {
+		return true
+	}
+	entry, _ := tx.Next(held.band.list, held.key-1)
+	q.setReturns(tx, entry, returns, returns)
+	return false
+}
+
+// refundDeliveries takes back, at a clean shutdown, the counts of the deliveries that are still unsettled.
+func (q *Queue) refundDeliveries(tx *store.Tx) {
+	for key, returns := range q.returns {
+		value, stored := tx.Get(q.returnsKey(key))
+		switch afterCrash, _ := binary.Uvarint(value); {
+		case returns == 0:
+			q.forgetReturns(tx, key)
+		case stored && int64(afterCrash) != returns:
+			q.setReturns(tx, store.Entry{Key: key}, returns, returns)
+		}
+	}
+}
+
+// loadReturns gives the queues, by their store names, their counts. It discards the messages that a crash has taken over the limit.
+func loadReturns(tx *store.Tx, queues map[string]*Queue) {
+	for _, name := range tx.Keys(returnsPrefix) {
+		slash := strings.LastIndexByte(name, '/')
+		key, _ := strconv.ParseUint(name[slash+1:], 10, 64)
+		value, _ := tx.Get(name)
+		returns, _ := binary.Uvarint(value)
+		if queue := queues[name[len(returnsPrefix):slash]]; queue == nil || !queue.restoreReturns(tx, key, int64(returns)) {
+			tx.Delete(name)
+		}
+	}
+}
+
+func (q *Queue) restoreReturns(tx *store.Tx, key uint64, returns int64) (kept bool) {
+	for _, b := range q.bands {
+		entry, ok := tx.Next(b.list, key-1)
+		if !ok || entry.Key != key {
+			continue
+		}
+		if limit, limited := q.deliveryLimit(); limited && returns > limit {
+			q.readyBytes -= int64(bodyBytes(entry))
+			q.kill(tx, item{Entry: entry, band: b}, reasonDeliveryLimit)
+			q.saveState(tx)
+			return false
+		}
+		if q.returns == nil {
+			q.returns = map[uint64]int64{}
+		}
+		q.returns[key] = returns
+		return true
+	}
+	return false
+}
+
+// awaitCounts holds redeliveries back until their counts are on disk, so that a message which takes the whole machine
+// down is stopped too. It gives up on a disk that does not answer, because consumers must be able to drain that.
+func (b *Broker) awaitCounts(synced <-chan struct{}) {
+	timer := time.NewTimer(diskPatience)
+	defer timer.Stop()
+	select {
+	case <-synced:
+	case <-timer.C:
+	case <-b.closed:
+	}
+}
