@@ -23,6 +23,7 @@ const RetainedLane = "~retained"
 type Lanes struct {
 	site    string
 	engine  *lanes.Engine
+	history *lanes.History
 	earlier iter.Seq[*topology.Topology]
 }
 
@@ -63,4 +64,24 @@ func (l Lanes) Retry(tx *store.Tx) { l.engine.Retry(tx) }
 func (l Lanes) Reach(_ *store.Tx, site string) (live bool, cost int) {
 	route := l.engine.Route(site)
 	return route.Live && !l.engine.Paused(route.Next), route.Cost
+}
+
+// NextHop is the neighbour that traffic for a site goes to, or "" if there is no path.
+func (l Lanes) NextHop(_ *store.Tx, site string) string { return l.engine.Route(site).Next }
+
+// Version says in a few bytes how far the lanes between this site and another have got. It is for that site's Forgotten.
+func (l Lanes) Version(_ *store.Tx, site string) []byte { return l.history.Version(site) }
+
+// Forgotten takes a Version that another site has made since this one started. Its result
+// rises when this site turns out to have forgotten messages that passed between them.
+func (l Lanes) Forgotten(_ *store.Tx, site string, version []byte) (measure uint64, err error) {
+	return l.history.Forgotten(site, version)
+}
+
+// LostAt is when this site last found that it lacks messages which it had acknowledged to another, or 0.
+func (l Lanes) LostAt(_ *store.Tx, site string) time.Duration { return l.history.LostAt(site) }
+
+// Delivered reports whether a site has acknowledged all that this one had for it at a time on the store's clock.
+func (l Lanes) Delivered(tx *store.Tx, site string, by time.Duration) bool {
+	return l.history.Delivered(tx, site, by)
 }

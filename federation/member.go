@@ -63,6 +63,8 @@ type Host struct {
 	Subject func(payload []byte) string
 	// Changed says that a full lane has room, or that Reach may answer differently.
 	Changed func(tx *store.Tx)
+	// Linked says that a link to a neighbour has come up. It may be nil.
+	Linked func(tx *store.Tx, neighbour string)
 	// Finish ends a transaction in which the member called the host.
 	Finish func(tx *store.Tx)
 	// Dropped says that a backlog's rule drops a message, and gives its first 16 KiB or more. It must not send, and may be nil.
@@ -83,14 +85,15 @@ type Parcel struct {
 
 // Member is one running site.
 type Member struct {
-	site   string
-	store  *store.Store
-	host   Host
-	logger *slog.Logger
-	conn   net.PacketConn
-	mesh   *mesh.Mesh
-	engine *lanes.Engine // belongs to the store's lock
-	probes *probe.Desk   // likewise
+	site    string
+	store   *store.Store
+	host    Host
+	logger  *slog.Logger
+	conn    net.PacketConn
+	mesh    *mesh.Mesh
+	engine  *lanes.Engine  // belongs to the store's lock
+	history *lanes.History // likewise
+	probes  *probe.Desk    // likewise
 
 	traffic map[string]linkTraffic // by peer; also under the store's lock
 	curbs   map[string]curb.Link   // likewise
@@ -139,7 +142,7 @@ func Join(config Config) (*Member, error) {
 	if err != nil {
 		return nil, fmt.Errorf("load the backlog: %w", err)
 	}
-	m.probes = m.newProbeDesk()
+	m.probes, m.history = m.newProbeDesk(), lanes.NewHistory(m.engine)
 	declared, _ := current.Topology.Site(m.site)
 	if m.conn, err = config.Listen(declared); err != nil {
 		return nil, err
@@ -242,7 +245,7 @@ func (m *Member) adopt(tx *store.Tx, version *identity.Version) {
 	}
 	network.Knows = m.knownLanes(version)
 	m.engine.SetNetwork(tx, network)
-	m.host.Adopt(tx, Lanes{m.site, m.engine, m.earlier(version)}, t, part)
+	m.host.Adopt(tx, Lanes{m.site, m.engine, m.history, m.earlier(version)}, t, part)
 	m.finish(tx)
 }
 

@@ -61,6 +61,9 @@ func (m *Member) serve(link *mesh.Link) {
 		m.traffic[s.peer] = linkTraffic{m.traffic[s.peer].before, s}
 		s.greetCurbs(tx)
 		m.probes.LinkUp(s.peer)
+		if m.host.Linked != nil {
+			m.host.Linked(tx, s.peer)
+		}
 	})
 	var loops sync.WaitGroup
 	for _, loop := range []func(context.Context) error{s.sendBatches, s.receiveBatches, s.sendReceipts, s.receiveReceipts} {

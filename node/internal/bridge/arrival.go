@@ -169,6 +169,7 @@ func (b *Bridge) place(tx *store.Tx, parcel federation.Parcel) (outcome broker.O
 	if len(homeless) > 0 && !b.parked.HasRoom(tx, j.vhost) {
 		return broker.MustWait, ""
 	}
+	b.rechecks.noteArrival(tx, e.Routing)
 	outcome = e.Place(tx)
 	switch {
 	case outcome == broker.MustWait:

@@ -37,6 +37,9 @@ type Bridge struct {
 	pools    []*pool
 	demand   demand
 	shares   shares
+	partners *partners
+	journal  *journal
+	rechecks *rechecks
 	restocks map[restock]struct{}
 	parked   *parking.Store
 	guard    guard
@@ -61,6 +64,9 @@ type Bridge struct {
 // New makes a bridge, which does nothing until a member that it hosts gives it a topology.
 func New(log *store.Store, core *broker.Broker, logger *slog.Logger) *Bridge {
 	b := &Bridge{store: log, broker: core, logger: logger, parked: core.Parking(), wake: make(chan struct{}, 1)}
+	log.Update(func(tx *store.Tx) {
+		b.partners, b.journal, b.rechecks = newPartners(b), openJournal(tx, b), loadRechecks(tx, b)
+	})
 	var ctx context.Context
 	ctx, b.stop = context.WithCancel(context.Background())
 	b.running.Go(func() { b.work(ctx) })
@@ -77,6 +83,7 @@ func (b *Bridge) Close() {
 func (b *Bridge) Host() federation.Host {
 	return federation.Host{
 		Adopt: b.adopt, Deliver: b.deliver, Release: b.release, Probe: b.probe, Finish: b.broker.Finish,
+		Linked: b.partners.linked,
 		Subject: func(payload []byte) string {
 			var message broker.Message
 			_ = message.Decode(payload) // this site wrote it
@@ -107,9 +114,9 @@ func (b *Bridge) adopt(tx *store.Tx, lanes federation.Lanes, t *topology.Topolog
 	b.broker.Adopt(tx, declarations(part))
 	b.findExits()
 	b.joinPools(tx)
-	b.surveyDemand()
+	b.surveyDemand(tx)
 	b.loadShares(tx)
-	b.greet(tx)
+	b.partners.adopt(tx)
 	b.adoptShares(tx, before)
 	b.adoptRetained(tx, viewBefore)
 	b.rouse()
@@ -144,14 +151,16 @@ func (b *Bridge) work(ctx context.Context) {
 			b.movedBytes = 0
 			var waits []time.Duration
 			if wait := b.demand.quietUntil - tx.Now(); wait <= 0 {
-				b.announceDemand(tx, "")
+				b.announceDemand(tx)
 			} else if b.demand.changed {
 				waits = append(waits, wait)
 			}
 			b.runShovels(tx)
 			b.runRestocks(tx)
-			if wait := b.runShares(tx); wait > 0 {
-				waits = append(waits, wait)
+			for _, wait := range []time.Duration{b.partners.run(tx), b.journal.run(tx), b.rechecks.run(tx), b.runShares(tx)} {
+				if wait > 0 {
+					waits = append(waits, wait)
+				}
 			}
 			for _, p := range b.pools {
 				b.handOver(tx, p)

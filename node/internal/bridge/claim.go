@@ -17,6 +17,8 @@ type claim struct {
 	vhost string
 	spec  broker.SubscriptionSpec
 	made  broker.Revision
+	// serial is what stays of a durable one once it is removed and forgotten. One that has no number is a series to itself.
+	serial serial
 
 	presence  presence
 	removedBy string   // a site, once it has been removed
@@ -98,6 +100,9 @@ func (c *claim) table() props.Table {
 		{Name: "spec", Value: c.spec.Table()}, {Name: "made", Value: int64(c.made.Number)}, {Name: "site", Value: c.made.Site},
 		{Name: "presence", Value: c.presence.table()},
 	}
+	if c.serial.number > 0 {
+		t = t.Set("series", c.serial.series).Set("number", int64(c.serial.number))
+	}
 	if c.removed() {
 		t = t.Set("removed-by", c.removedBy).Set("known", c.known.table())
 	}
@@ -110,6 +115,10 @@ func readClaim(subject resource, t props.Table) (c *claim, ok bool) {
 		id: id, vhost: subject.vhost, spec: broker.ReadSubscription(field[props.Table](t, "spec")),
 		made:     broker.Revision{Number: uint64(max(field[int64](t, "made"), 0)), Site: field[string](t, "site")},
 		presence: readPresence(field[props.Table](t, "presence")), removedBy: field[string](t, "removed-by"), known: readPresence(field[props.Table](t, "known")),
+	}
+	c.serial = serial{field[string](t, "series"), uint64(max(field[int64](t, "number"), 0))}
+	if c.serial.number == 0 || len(c.serial.series) > maxSeriesName {
+		c.serial = serial{series: id}
 	}
 	return c, ok && id != "" && c.spec.Name != ""
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/ferrymq/ferry/topology"
 )
 
-// A dead claim is kept so that a site which was away cannot bring it back.
+// A dead claim is kept so that a site which was away learns how it ended. After that, see removals.go.
 const (
 	maxDeadClaims = 10_000 // of one vhost
 	deadClaimLife = 90 * 24 * time.Hour
@@ -30,6 +30,8 @@ type shares struct {
 	claims map[resource]*claim // by subject
 	scopes map[resource]*scope // by exchange, for those that have claims
 	deaths int                 // since the last sweep
+
+	removals removals
 
 	changed  map[*share]struct{} // for the worker to look at
 	waiting  map[*share]struct{} // and at dueAt
@@ -116,8 +118,9 @@ func (b *Bridge) addClaim(tx *store.Tx, c *claim) {
 	s := b.shares.of(c)
 	b.shares.claims[c.subject()], s.claims = c, append(s.claims, c)
 	if b.shares.scopes[c.exchange()] == nil {
-		b.scope(c.exchange())
-		b.greet(tx) // before any other signal, since a hello cancels those
+		for _, site := range b.others(c) {
+			b.partners.meet(tx, site)
+		}
 	}
 }
 
@@ -139,15 +142,20 @@ func (b *Bridge) repeatClaims(tx *store.Tx, to []string, chosen func(*claim) boo
 	for _, c := range claims {
 		b.signal(tx, to, signalSubscription, c.subject(), c.table())
 		if s := b.shares.of(c); s.current == c && s.pool != nil {
-			for _, site := range to {
-				s.pool.owed[site] = true
-			}
-			if told := readTally(tx, "", c); told != (tally{}) {
-				b.signal(tx, to, signalTally, c.subject(), told.table())
-			}
-			b.review(s)
+			b.repeatCredit(tx, s, to)
 		}
 	}
+}
+
+// repeatCredit tells some sites this one's grant and tally under a subscription.
+func (b *Bridge) repeatCredit(tx *store.Tx, s *share, to []string) {
+	for _, site := range to {
+		s.pool.owed[site] = true
+	}
+	if told := readTally(tx, "", s.current); told != (tally{}) {
+		b.signal(tx, to, signalTally, s.current.subject(), told.table())
+	}
+	b.review(s)
 }
 
 func (b *Bridge) hearClaim(tx *store.Tx, from string, subject resource, content props.Table) {
@@ -160,7 +168,10 @@ func (b *Bridge) hearClaim(tx *store.Tx, from string, subject resource, content 
 	// News of this site's own doing comes from before a wipe, and may not have reached everyone.
 	ownNews := c == nil && heard.made.Site == b.site
 	if c == nil {
-		c = &claim{id: heard.id, vhost: heard.vhost, spec: heard.spec, made: heard.made, presence: presence{}, known: presence{}}
+		if !heard.removed() && b.shares.removals.has(tx, heard.serial) {
+			heard.removedBy = b.site // it comes from a site that was away or restored
+		}
+		c = &claim{id: heard.id, vhost: heard.vhost, spec: heard.spec, made: heard.made, serial: heard.serial, presence: presence{}, known: presence{}}
 		b.addClaim(tx, c)
 		b.shares.early = append(b.shares.early, earlyList(subject))
 	}
@@ -174,7 +185,11 @@ func (b *Bridge) hearClaim(tx *store.Tx, from string, subject resource, content 
 	default:
 		b.saveClaim(tx, c)
 	}
-	b.reconcile(tx, b.shares.of(c))
+	s := b.shares.of(c)
+	before := s.current
+	if b.reconcile(tx, s); s.current != nil && (before == nil || !before.spec.SameTopic(&s.current.spec)) {
+		b.journal.oweSubscription(tx, from, s.current)
+	}
 }
 
 // noteEnds starts or stops the clock on each of a name's dead claims.
@@ -203,6 +218,7 @@ func (b *Bridge) forgetDeadClaims(tx *store.Tx) {
 			return !live
 		})
 	}
+	var removed []serial
 	for _, c := range dead {
 		if c.spec.Durable || c.removed() || c.lostAt != 0 || b.shares.of(c).current == c || !gathered[c.exchange()] {
 			c.gatheredAt = 0
@@ -213,6 +229,10 @@ func (b *Bridge) forgetDeadClaims(tx *store.Tx) {
 		if !lapsed && kept[c.vhost] < maxDeadClaims && tx.Now()-c.endedAt <= deadClaimLife {
 			kept[c.vhost]++
 			continue
+		}
+		// One that is not durable ends again by itself, once its members' sites deny having any.
+		if c.spec.Durable && (c.serial.number > 0 || len(b.others(c)) > 0) {
+			removed = append(removed, c.serial)
 		}
 		s := b.shares.of(c)
 		delete(b.shares.claims, c.subject())
@@ -230,5 +250,6 @@ func (b *Bridge) forgetDeadClaims(tx *store.Tx) {
 			tx.Delete(storeKey(grantPrefix, site, c.subject()))
 		}
 	}
+	b.shares.removals.add(tx, removed)
 	b.shares.deaths = 0
 }

@@ -3,6 +3,7 @@ package bridge
 import (
 	"bytes"
 	"crypto/sha256"
+	"iter"
 	"maps"
 	"slices"
 	"time"
@@ -38,7 +39,7 @@ type siteExchange struct {
 type demand struct {
 	known      map[siteExchange]*bindingSet // read from the store when first needed
 	wishes     map[resource]*wishes         // made when first needed
-	audiences  map[resource]audience        // who must hear of this site's bindings
+	audiences  map[resource]*audience       // who must hear of this site's bindings
 	origins    []string                     // who may send to any exchange here
 	changed    bool
 	quietUntil time.Duration // on the store's clock
@@ -47,6 +48,9 @@ type demand struct {
 type audience struct {
 	sites    []string
 	onDemand bool // otherwise only the bindings of shared queues matter
+
+	content props.Table // what they were last told
+	digest  digest
 }
 
 func (b *Bridge) signalled(tx *store.Tx, site string, exchange resource) *bindingSet {
@@ -64,8 +68,12 @@ func (b *Bridge) signalled(tx *store.Tx, site string, exchange resource) *bindin
 
 // wanted reports whether anything at a site would take the message from an exchange.
 func (b *Bridge) wanted(tx *store.Tx, site string, exchange resource, r *broker.Routing) bool {
+	return retainedIn(exchange, r) || b.signalled(tx, site, exchange).wants(r) || b.wantedByTopology(site, exchange, r)
+}
+
+func (b *Bridge) wantedByTopology(site string, exchange resource, r *broker.Routing) bool {
 	v := b.view(site)
-	return retainedIn(exchange, r) || v.bindings[exchange].wants(r) || b.signalled(tx, site, exchange).wants(r) ||
+	return v.bindings[exchange].wants(r) ||
 		slices.ContainsFunc(v.shovels[exchange], func(s *topology.Shovel) bool { return shovelTakes(s, v.typeOf(exchange), r) })
 }
 
@@ -75,19 +83,16 @@ func (b *Bridge) feeds(tx *store.Tx, site string, exchange resource, queue strin
 	return b.view(site).bindings[exchange].find(r, toQueue) || b.signalled(tx, site, exchange).find(r, toQueue)
 }
 
-func (b *Bridge) learnDemand(tx *store.Tx, site string, exchange resource, encoded []byte) {
-	tx.Put(storeKey(demandPrefix, site, exchange), encoded)
+func (b *Bridge) learnDemand(tx *store.Tx, site string, exchange resource, content props.Table) {
+	old := b.signalled(tx, site, exchange)
+	if key := storeKey(demandPrefix, site, exchange); len(content) == 0 {
+		tx.Delete(key)
+	} else {
+		tx.Put(key, props.AppendTable(nil, content))
+	}
 	delete(b.demand.known, siteExchange{site, exchange})
 	b.noteWishes(tx, site, exchange)
-	b.rerouted(tx)
-}
-
-func (b *Bridge) forgetDemand(tx *store.Tx, site string) {
-	for key, exchange := range siteKeys(tx, demandPrefix, site) {
-		tx.Delete(key)
-		delete(b.demand.known, siteExchange{site, exchange})
-		b.noteWishes(tx, site, exchange)
-	}
+	b.journal.replayBindings(tx, site, exchange, old)
 	b.rerouted(tx)
 }
 
@@ -103,8 +108,8 @@ func (b *Bridge) exchanges() []resource {
 }
 
 // surveyDemand works out who depends on this site's signals.
-func (b *Bridge) surveyDemand() {
-	b.demand.known, b.demand.audiences, b.demand.changed = map[siteExchange]*bindingSet{}, map[resource]audience{}, true
+func (b *Bridge) surveyDemand(tx *store.Tx) {
+	b.demand.known, b.demand.audiences, b.demand.changed = map[siteExchange]*bindingSet{}, map[resource]*audience{}, true
 	b.demand.wishes = map[resource]*wishes{}
 	b.demand.origins = nil
 	for _, exchange := range b.exchanges() {
@@ -114,31 +119,44 @@ func (b *Bridge) surveyDemand() {
 			all = onDemand
 		}
 		if len(all) > 0 {
-			b.demand.audiences[exchange] = audience{all, len(onDemand) > 0}
+			b.demand.audiences[exchange] = &audience{sites: all, onDemand: len(onDemand) > 0}
+		}
+	}
+	// Should such an exchange get its audience back, they may have dropped what they were told.
+	for key, exchange := range siteKeys(tx, announcedPrefix, "") {
+		if b.demand.audiences[exchange] == nil {
+			tx.Put(key, []byte{0})
 		}
 	}
 }
 
-// announceDemand signals this site's bindings to the origins that have not heard them, and again to one that has forgotten, if it is named.
-func (b *Bridge) announceDemand(tx *store.Tx, forgetful string) {
-	if !b.demand.changed && forgetful == "" {
+// announceDemand signals this site's bindings to the origins that have not heard them.
+func (b *Bridge) announceDemand(tx *store.Tx) {
+	if !b.demand.changed {
 		return
 	}
 	for exchange, audience := range b.demand.audiences {
 		content, key := b.describeBindings(tx, exchange, audience.onDemand), storeKey(announcedPrefix, "", exchange)
-		sum := sha256.Sum256(broker.AppendNames(props.AppendTable(nil, content), audience.sites...))
-		switch last, announced := tx.Get(key); {
-		case !announced && len(content) == 0:
-		case bytes.Equal(last, sum[:]):
-			if slices.Contains(audience.sites, forgetful) {
-				b.signal(tx, []string{forgetful}, signalBindings, exchange, content)
-			}
-		default:
+		encoded := props.AppendTable(nil, content)
+		audience.content, audience.digest = content, digestOf(signalBindings, exchange, encoded)
+		sum := sha256.Sum256(broker.AppendNames(encoded, audience.sites...))
+		if last, announced := tx.Get(key); !bytes.Equal(last, sum[:]) && (announced || len(content) > 0) {
 			tx.Put(key, sum[:])
 			b.signal(tx, audience.sites, signalBindings, exchange, content)
 		}
 	}
 	b.demand.changed = false
+}
+
+// toldTo gives the exchanges of which a site should hold bindings, as of the last announcement.
+func (d *demand) toldTo(site string) iter.Seq2[resource, *audience] {
+	return func(yield func(resource, *audience) bool) {
+		for exchange, told := range d.audiences {
+			if len(told.content) > 0 && slices.Contains(told.sites, site) && !yield(exchange, told) {
+				return
+			}
+		}
+	}
 }
 
 // describeBindings lists the distinct bindings that clients have made. It names a binding's queue only if that is shared.

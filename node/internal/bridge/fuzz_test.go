@@ -41,7 +41,10 @@ func FuzzArrival(f *testing.F) {
 	}
 	made := claim{id: "id", spec: broker.SubscriptionSpec{Name: "s", Exchange: "amq.topic", Topic: "#", Durable: true}, presence: presence{"b": 1}}
 	for key, content := range map[string]props.Table{
-		storeKey("", signalHello, resource{}):                                nil,
+		storeKey("", signalCompare, resource{}):                              {{Name: "id", Value: "1"}},
+		storeKey("", signalReset, resource{}):                                {{Name: "bound", Value: broker.AppendNames(nil, "/", "amq.topic")}},
+		storeKey("", signalEvicted, resource{"/", "amq.topic"}):              {{Name: "through", Value: int64(9)}},
+		storeKey("", signalRestore, resource{}):                              nil,
 		storeKey("", signalGrant, resource{"/", "q"}):                        {{Name: "count", Value: int64(5)}},
 		storeKey("", signalBindings, resource{"/", "amq.topic"}):             {{Name: "bindings", Value: []any{props.Table{{Name: "key", Value: "#.#"}, {Name: "queue", Value: "q"}}}}},
 		storeKey("", signalSubscription, resource{"/", made.subject().name}): made.table(),
@@ -63,6 +66,7 @@ func FuzzArrival(f *testing.F) {
 		h.store.Update(func(tx *store.Tx) {
 			h.deliver(tx, federation.Parcel{Origin: "b", Lane: lanes[int(lane)%len(lanes)], To: "hub", Payload: payload, Born: tx.Now()})
 			h.runShares(tx)
+			h.rechecks.run(tx)
 			h.broker.Finish(tx)
 		})
 		if err := h.store.Health().Err; err != nil {

@@ -11,7 +11,7 @@ import (
 
 // A retained value normally travels as the message that set it. A copy that
 // enters no queue goes on a lane of its own where that may not be enough: beside
-// a lane that can drop messages, and to a site that is new or was wiped.
+// a lane that can drop messages, and to a site that is new, or was wiped or restored.
 
 // restockPrefix files, by site and exchange, a byte that is 1 if the site is owed its own values too, and then the key to go on from.
 const restockPrefix = "bridge/restock/"
@@ -28,12 +28,23 @@ func (b *Bridge) sendRetained(tx *store.Tx, to []string, r *broker.Routing) {
 	if len(to) == 0 {
 		return
 	}
-	message := r.Message
-	// The lane keeps the latest of each key, so the key must tell exchanges apart.
-	message.Key = string(broker.AppendNames(nil, r.Vhost(), message.Exchange, message.Key))
-	message.Journey = (&journey{vhost: r.Vhost(), revision: r.Revision}).append(nil)
+	message := retainedCopy(r)
 	b.movedBytes += sizeOf(&message)
 	b.send(tx, federation.RetainedLane, to, message, r.Born)
+}
+
+func retainedCopy(r *broker.Routing, moreNames ...string) broker.Message {
+	message := r.Message
+	// The lane keeps the latest of each key, so the key must tell exchanges apart.
+	message.Key = string(broker.AppendNames(broker.AppendNames(nil, r.Vhost(), message.Exchange, message.Key), moreNames...))
+	message.Journey = (&journey{vhost: r.Vhost(), revision: r.Revision}).append(nil)
+	return message
+}
+
+// takesValue reports whether federation takes a value from one site to another.
+func (b *Bridge) takesValue(from, to string, r *broker.Routing) bool {
+	spread := b.view(from).spreads[resource{r.Vhost(), r.Message.Exchange}]
+	return spread != nil && reaches(spread.Route(r.Message.Key, r), to)
 }
 
 // audienceOf lists the sites that federation takes one of this site's values to, over the lanes that please a test.
@@ -58,7 +69,7 @@ func (b *Bridge) mayDrop(lane string) bool {
 func (b *Bridge) takeRetained(tx *store.Tx, parcel federation.Parcel) {
 	j, message := &b.arrival.journey, b.arrival.message
 	names := broker.Names([]byte(message.Key))
-	if len(names) != 3 || j.revision.Number == 0 {
+	if len(names) != 3 && !isQuestion(names) || j.revision.Number == 0 {
 		b.logger.Warn("ignoring a retained value that cannot be read", "from", parcel.Origin)
 		return
 	}
@@ -68,6 +79,11 @@ func (b *Bridge) takeRetained(tx *store.Tx, parcel federation.Parcel) {
 		return // the vhost has gone, and its exchanges with it
 	}
 	r.Revision = j.revision
+	if isQuestion(names) {
+		b.rechecks.answer(tx, parcel.Origin, r)
+		return
+	}
+	b.rechecks.noteArrival(tx, r)
 	if own := r.Restore(tx); own != nil {
 		b.sendRetained(tx, b.audienceOf(own, func(string) bool { return true }), own)
 	}
@@ -82,7 +98,7 @@ func (b *Bridge) owe(tx *store.Tx, job restock, itsOwn bool) {
 	tx.Put(key, state)
 }
 
-// restockSite starts to send a site with a new store the values that it should have. Only one that was wiped has lost any of its own.
+// restockSite starts to send a site the values that it should have. Only one that was wiped or restored has lost any of its own.
 func (b *Bridge) restockSite(tx *store.Tx, site string, wiped bool) {
 	for _, exchange := range b.exchanges() {
 		if b.broker.Retains(tx, exchange.vhost, exchange.name) {
@@ -142,8 +158,7 @@ func (b *Bridge) runRestocks(tx *store.Tx) {
 				_, stays := b.topology.Site(revision.Site)
 				return revision.Site == b.site || revision.Site == job.site && state[0] == 1 || !stays
 			}, func(r *broker.Routing) {
-				spread := b.view(b.site).spreads[job.exchange]
-				if r.Revision.Site == job.site || spread != nil && reaches(spread.Route(r.Message.Key, r), job.site) {
+				if r.Revision.Site == job.site || b.takesValue(b.site, job.site, r) {
 					b.sendRetained(tx, to, r)
 				}
 			})

@@ -48,7 +48,10 @@ func (o sharing) Subscribed(tx *store.Tx, queue *broker.Queue) {
 			id: rand.Text()[:16], vhost: s.vhost, spec: status.SubscriptionSpec, presence: presence{}, known: presence{},
 			made: broker.Revision{Number: o.broker.After(latest), Site: o.site},
 		}
-		o.addClaim(tx, made)
+		made.serial = serial{series: made.id}
+		if o.addClaim(tx, made); made.spec.Durable && len(o.others(made)) > 0 {
+			made.serial = o.shares.removals.next(made.exchange(), time.Duration(o.store.WallClock().UnixNano())-tx.Now())
+		}
 	}
 	if !o.attend(tx, made, status.Attended) {
 		o.announceClaim(tx, made, o.others(made))

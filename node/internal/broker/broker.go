@@ -26,6 +26,7 @@ type Broker struct {
 	closed chan struct{}
 
 	vhosts  map[string]*vhost
+	journal func(*store.Tx, *Routing) bool // see SetJournal
 	outlet  Outlet
 	sharing Sharing
 	site    string // empty if stand-alone

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"fmt"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -54,13 +55,17 @@ func TestJumpsOfTheWallClockChangeNoDelayWindowOrValue(t *testing.T) {
 // Another site may keep its tombstone for longer, and would ignore a value with a lower number.
 func TestAValueBeatsATombstoneThatItsSiteHasForgotten(t *testing.T) {
 	if testing.Short() {
-		t.Skip("it simulates months")
+		t.Skip("it clears a hundred thousand values")
 	}
 	withSite(t, func(s *site) {
 		s.wallClock()
 		cleared := Revision{uint64(today.UnixMilli()), "b"}
 		s.restore("", cleared)
-		sleep(tombstoneLife)
+		clears := make([]Publication, maxTombstones)
+		for i := range clears {
+			clears[i].Message = Message{Exchange: "amq.direct", Key: fmt.Sprintf("%06d", i), Retain: true, Properties: []byte{0, 0}}
+		}
+		s.post(clears...)
 		s.retains("#", "")
 		s.store.Update(func(tx *store.Tx) {
 			equal(t, "a tombstone is left", s.broker.Retains(tx, DefaultVhost, "amq.topic"), false)

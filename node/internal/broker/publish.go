@@ -164,7 +164,7 @@ func (s *Session) accept(tx *store.Tx, publication *Publication, source Source, 
 	if err != nil {
 		return outcome, err
 	}
-	if !settled {
+	if r.mandatory = publication.Mandatory; !settled {
 		outcome = b.place(tx, r)
 		if outcome == Placed || outcome == Unrouted && !publication.Mandatory && r.keepUnrouted(tx) {
 			b.remember(tx, r)

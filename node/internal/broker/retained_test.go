@@ -43,9 +43,9 @@ func TestRetainedValuesAreSetMatchedClearedAndKept(t *testing.T) {
 		sleep(time.Minute)
 		s.retains("brief", "")
 		equal(t, "values on disk", s.broker.vhosts[DefaultVhost].shelf.values.Len(), 5)
-		sleep(tombstoneLife)
+		sleep(100 * 24 * time.Hour)
 		s.retains("gone", "")
-		equal(t, "keys in memory", len(s.broker.vhosts[DefaultVhost].shelf.slots), 5)
+		equal(t, "tombstones, which outlast any absence", s.broker.vhosts[DefaultVhost].shelf.tombstones.Len(), 2)
 		s.refused(s.Publish(t.Context(), []Publication{letter("x", headerRetain, true)}), "default exchange")
 	})
 }
@@ -110,6 +110,14 @@ func TestTheHighestRevisionWinsWhateverTheClock(t *testing.T) {
 		equal(t, "to be sent again", s.restore("before the wipe", Revision{future + 100, "here"}), true)
 		s.restore("older than that", Revision{future + 50, "z"})
 		s.retains("k", "k=since the wipe")
+
+		s.restart()
+		s.restore("since the backup", Revision{future + 200, "here"})
+		s.retains("k", "k=since the backup")
+		s.retain("k", "before the snapshot")
+		s.store.Update(s.broker.DisownRetained)
+		s.restore("since the snapshot", Revision{future + 300, "here"})
+		s.retains("k", "k=since the snapshot")
 	})
 }
 

@@ -43,6 +43,10 @@ type Outlet interface {
 // SetOutlet connects the broker to the other sites.
 func (b *Broker) SetOutlet(_ *store.Tx, outlet Outlet) { b.outlet = outlet }
 
+// SetJournal shows a function each message that is accepted, even if nothing wants it. A confirm covers
+// the message if the function reports that it has kept it. Nil ends that.
+func (b *Broker) SetJournal(_ *store.Tx, keep func(*store.Tx, *Routing) bool) { b.journal = keep }
+
 // Source is where a message enters routing, which decides what a limit may do to it.
 type Source int
 
@@ -72,13 +76,14 @@ type Routing struct {
 	Copies    int      // at most how many times the outlet's plan would write it; 0 if it stays here
 	Revision  Revision // set if the message is to be retained
 
-	vhost    *vhost
-	mustSync bool
-	lasting  bool // some copy of it will outlast a restart
-	replaces bool // its transaction acknowledges at least as much as it publishes
-	resent   bool // some queue, or every one, has had it before
-	parked   bool
-	examined int // bindings
+	vhost     *vhost
+	mandatory bool // it goes back to its publisher if nothing wants it
+	mustSync  bool
+	lasting   bool // some copy of it will outlast a restart
+	replaces  bool // its transaction acknowledges at least as much as it publishes
+	resent    bool // some queue, or every one, has had it before
+	parked    bool
+	examined  int // bindings
 	instructions
 
 	properties props.Properties
@@ -93,7 +98,7 @@ func (b *Broker) startRouting(tx *store.Tx, host *vhost, message Message, born t
 	r.Tx, r.Message, r.Source, r.Born, r.vhost = tx, message, FromClient, born, host
 	r.Exchanges, r.Queues, r.replaces = r.Exchanges[:0], r.Queues[:0], false
 	r.ReplySite, r.instructions, r.mustSync, r.decoded, r.written = "", instructions{}, false, false, false
-	r.HomeQueue, r.parked = "", false
+	r.HomeQueue, r.parked, r.mandatory = "", false, false
 	r.Copies, r.Revision, r.lasting, r.resent, r.examined = 0, Revision{}, false, false, 0
 	return r
 }
@@ -268,6 +273,10 @@ func (b *Broker) place(tx *store.Tx, r *Routing) Outcome {
 		r.mustSync = r.mustSync || cmp.Or(r.durability, b.durability) == Sync
 		r.lasting = true
 		b.outlet.Send(tx, r)
+	}
+	dropped := outcome == Unrouted && !r.mandatory && r.Source != FromSite
+	if b.journal != nil && (outcome == Placed || dropped) && b.journal(tx, r) && dropped {
+		r.mustSync = r.Message.Persistent && cmp.Or(r.durability, b.durability) == Sync
 	}
 	return outcome
 }

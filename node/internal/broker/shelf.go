@@ -2,7 +2,6 @@ package broker
 
 import (
 	"cmp"
-	"encoding/binary"
 	"math"
 	"slices"
 	"strings"
@@ -16,7 +15,6 @@ const (
 	maxRetained      = 250_000
 	maxRetainedBytes = 256 << 20
 	maxTombstones    = 100_000
-	tombstoneLife    = 90 * 24 * time.Hour
 
 	retainedPrefix  = "retained/"
 	tombstonePrefix = "cleared/"
@@ -30,6 +28,7 @@ type shelf struct {
 	expiryAt           time.Duration
 	sweptAt            time.Duration
 	forgottenKey       string
+	evictedKey         string
 
 	unretained  int64 // values from other sites that found no room, since it last had some
 	wantedBytes int64 // by the latest of them
@@ -42,7 +41,7 @@ type slot struct {
 	bytes         int
 	expiresAt     time.Duration
 	cleared       bool
-	own           bool // published to this very store
+	own           bool // published to this very process, and so later than any that the site has forgotten
 }
 
 const never = time.Duration(math.MaxInt64)
@@ -63,7 +62,7 @@ func (v *vhost) openShelf(tx *store.Tx) *shelf {
 		return v.shelf
 	}
 	s := &shelf{values: tx.List(retainedPrefix + v.name), tombstones: tx.List(tombstonePrefix + v.name), expiryAt: never, forgottenKey: forgottenPrefix + v.name}
-	v.shelf = s
+	v.shelf, s.evictedKey = s, evictedPrefix+v.name
 	var r Routing
 	for _, list := range []*store.List{s.values, s.tombstones} {
 		for entry, ok := tx.Next(list, 0); ok; entry, ok = tx.Next(list, entry.Key) {
@@ -77,7 +76,9 @@ func (v *vhost) openShelf(tx *store.Tx) *shelf {
 			if origin, _, ok := cutField(r.Message.Path); ok {
 				r.Revision.Site = string(origin)
 			}
-			s.slots = append(s.slots, s.newSlot(&r, entry))
+			loaded := s.newSlot(&r, entry)
+			loaded.own = false // the store may be an old copy
+			s.slots = append(s.slots, loaded)
 		}
 	}
 	slices.SortFunc(s.slots, func(a, b *slot) int { return a.compare(b.exchange, b.key) })
@@ -185,7 +186,7 @@ func (s *shelf) tidy(tx *store.Tx) {
 	}
 	for range 16 {
 		oldest, ok := tx.Next(s.tombstones, 0)
-		if !ok || s.tombstones.Len() <= maxTombstones && s.tombstones.Bytes() <= maxRetainedBytes && now-oldest.Born < tombstoneLife {
+		if !ok || s.tombstones.Len() <= maxTombstones && s.tombstones.Bytes() <= maxRetainedBytes {
 			return
 		}
 		var message Message
@@ -197,22 +198,15 @@ func (s *shelf) tidy(tx *store.Tx) {
 			s.slots = slices.DeleteFunc(s.slots, func(each *slot) bool { return each.cleared && each.entryKey == oldest.Key })
 		}
 		s.forget(tx, oldest.Mark)
+		raiseNumber(tx, s.evictedKey, oldest.Mark)
 		tx.Remove(s.tombstones, oldest.Key)
 	}
 }
 
 // forget notes a revision that this site lets go of. Another may still have it, so new ones must pass it.
-func (s *shelf) forget(tx *store.Tx, number uint64) {
-	if number > s.forgotten(tx) {
-		tx.Put(s.forgottenKey, binary.AppendUvarint(nil, number))
-	}
-}
+func (s *shelf) forget(tx *store.Tx, number uint64) { raiseNumber(tx, s.forgottenKey, number) }
 
-func (s *shelf) forgotten(tx *store.Tx) uint64 {
-	stored, _ := tx.Get(s.forgottenKey)
-	number, _ := binary.Uvarint(stored)
-	return number
-}
+func (s *shelf) forgotten(tx *store.Tx) uint64 { return storedNumber(tx, s.forgottenKey) }
 
 // dropRetained forgets the values of an exchange that has been deleted.
 func (v *vhost) dropRetained(tx *store.Tx, exchange string) {
