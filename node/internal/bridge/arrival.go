@@ -142,7 +142,7 @@ func (b *Bridge) enter(tx *store.Tx, parcel federation.Parcel) (e entry, obstacl
 			found = at.site == b.site && r.Enter(at.name) || found
 		}
 		if !found {
-			return e, "its exchanges no longer exist here"
+			return e, "its exchanges no longer exist at " + b.site
 		}
 	}
 	// Every other site keeps the message out of a queue whose home is here, so it enters even if the binding has gone.
@@ -175,7 +175,7 @@ func (b *Bridge) place(tx *store.Tx, parcel federation.Parcel) (outcome broker.O
 	case outcome == broker.MustWait:
 		return outcome, ""
 	case outcome == broker.Rejected:
-		return outcome, "it is too large for the number of rules that lead on from here"
+		return outcome, "it is too large for the number of rules that lead on from " + b.site
 	case outcome == broker.Unrouted && j.moved && !b.view(b.site).dropsUnrouted(e.Routing):
 		return outcome, noBinding(message.Exchange)
 	case e.served || len(homeless) > 0:
