@@ -82,7 +82,7 @@ func (b *Bridge) Close() {
 // Host is the bridge as a federation member needs it.
 func (b *Bridge) Host() federation.Host {
 	return federation.Host{
-		Adopt: b.adopt, Deliver: b.deliver, Release: b.release, Probe: b.probe, Finish: b.broker.Finish,
+		Adopt: b.adopt, Deliver: b.deliver, Release: b.release, Probe: b.probe, Finish: b.broker.Finish, Dropped: b.noteDropped,
 		Linked: b.partners.linked,
 		Subject: func(payload []byte) string {
 			var message broker.Message
@@ -156,6 +156,7 @@ func (b *Bridge) work(ctx context.Context) {
 				waits = append(waits, wait)
 			}
 			b.runShovels(tx)
+			b.resendDropped(tx)
 			b.runRestocks(tx)
 			for _, wait := range []time.Duration{b.partners.run(tx), b.journal.run(tx), b.rechecks.run(tx), b.runShares(tx)} {
 				if wait > 0 {

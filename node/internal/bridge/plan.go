@@ -102,9 +102,6 @@ func (o outlet) Send(tx *store.Tx, r *broker.Routing) {
 	for _, leg := range o.plan.legs {
 		o.lanes.Send(tx, federation.Consignment{Lane: leg.Lane, To: leg.Sites, Subject: r.Message.Key}, r.Stored(tx), r.Born)
 	}
-	if r.Revision.Number != 0 && o.current == nil {
-		o.sendRetained(tx, o.audienceOf(r, o.mayDrop), r)
-	}
 	for _, shovel := range o.plan.shovels {
 		o.shovel(tx, shovel, r.Message, o.current, r.Born)
 	}

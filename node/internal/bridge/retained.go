@@ -1,17 +1,15 @@
 package bridge
 
 import (
-	"slices"
-
 	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 )
 
-// A retained value normally travels as the message that set it. A copy that
-// enters no queue goes on a lane of its own where that may not be enough: beside
-// a lane that can drop messages, and to a site that is new, or was wiped or restored.
+// A retained value normally travels as the message that set it. A copy
+// goes on a lane of its own where that is not enough: after a backlog has
+// dropped the message, and to a site that is new, or was wiped or restored.
 
 // restockPrefix files, by site and exchange, a byte that is 1 if the site is owed its own values too, and then the key to go on from.
 const restockPrefix = "bridge/restock/"
@@ -47,23 +45,14 @@ func (b *Bridge) takesValue(from, to string, r *broker.Routing) bool {
 	return spread != nil && reaches(spread.Route(r.Message.Key, r), to)
 }
 
-// audienceOf lists the sites that federation takes one of this site's values to, over the lanes that please a test.
-func (b *Bridge) audienceOf(r *broker.Routing, test func(lane string) bool) (sites []string) {
+// audienceOf lists the sites that federation takes one of this site's values to.
+func (b *Bridge) audienceOf(r *broker.Routing) (sites []string) {
 	if spread := b.view(b.site).spreads[resource{r.Vhost(), r.Message.Exchange}]; spread != nil {
 		for _, leg := range spread.Route(r.Message.Key, r) {
-			if test(leg.Lane) {
-				sites = append(sites, leg.Sites...)
-			}
+			sites = append(sites, leg.Sites...)
 		}
 	}
 	return sites
-}
-
-func (b *Bridge) mayDrop(lane string) bool {
-	return slices.ContainsFunc(b.part.Lanes, func(each topology.Lane) bool {
-		rule := each.Backlog
-		return each.Name == lane && (rule.KeepLatest || rule.MaxAge > 0 || rule.Overflow == topology.DropOldest)
-	})
 }
 
 func (b *Bridge) takeRetained(tx *store.Tx, parcel federation.Parcel) {
@@ -85,7 +74,7 @@ func (b *Bridge) takeRetained(tx *store.Tx, parcel federation.Parcel) {
 	}
 	b.rechecks.noteArrival(tx, r)
 	if own := r.Restore(tx); own != nil {
-		b.sendRetained(tx, b.audienceOf(own, func(string) bool { return true }), own)
+		b.sendRetained(tx, b.audienceOf(own), own)
 	}
 }
 
