@@ -20,6 +20,9 @@ type Pair struct{ From, To string }
 type Claims struct {
 	Backlogs map[Pair]int64
 	Parked   map[string]int64 // by site
+	// ParkedDropped were parked, and then made room for others. Replayed is for all sites together.
+	ParkedDropped map[string]int64
+	Replayed      int64
 	// DroppedAtOrigin and DroppedAtDestination count the same drops, as each end reports them.
 	DroppedAtOrigin, DroppedAtDestination map[Pair]int64
 	DroppedInQueue                        map[oracle.Place]int64
@@ -139,11 +142,12 @@ func Messages(j *journal.Journal, ending Ending) (Verdict, error) {
 		return Verdict{}, err
 	}
 	c.checkOrder()
-	c.explainMissing()
+	parked, misparked := c.accountForUnrouted()
+	c.explainMissing(parked)
 
 	totals := &c.verdict.Totals
 	totals.Blocked, totals.Skipped = int64(j.Blocked), int64(j.Skipped)
-	totals.Lost, totals.Duplicated, totals.Reordered = c.lost.count, c.duplicated.count, c.reordered.count
+	totals.Lost, totals.Duplicated, totals.Reordered = totals.Lost+c.lost.count, c.duplicated.count, c.reordered.count
 	totals.Misdelivered, totals.Corrupted = c.misdelivered.count, c.corrupted.count
 	for _, failures := range [][]Failure{
 		c.lost.failures("lost", "confirmed messages neither delivered, held nor dropped under a rule: %d"),
@@ -154,6 +158,7 @@ func Messages(j *journal.Journal, ending Ending) (Verdict, error) {
 		c.unmoved.failures("drained", "messages that a shovel left in its source queue: %d"),
 		c.auditBacklogDrops(),
 		c.auditQueueDrops(),
+		misparked,
 		c.checkAudit(),
 		c.checkStalls(),
 	} {

@@ -99,9 +99,10 @@ func checksOf(failures []Failure) string {
 
 func TestPlantedFaultsAreCaughtAndExcusesHold(t *testing.T) {
 	const (
-		latest = `backlog = { keep = "latest" }`
-		shovel = "[[shovel]]\nfrom = { site = \"a\", queue = \"out\" }\nto = { site = [\"b\", \"r\"], queue = \"q\" }"
-		shared = "[[federation]]\nqueue = \"q\"\nacross = [\"b\", \"r\"]"
+		mistyped = `keys = ["other"]`
+		latest   = `backlog = { keep = "latest" }`
+		shovel   = "[[shovel]]\nfrom = { site = \"a\", queue = \"out\" }\nto = { site = [\"b\", \"r\"], queue = \"q\" }"
+		shared   = "[[federation]]\nqueue = \"q\"\nacross = [\"b\", \"r\"]"
 	)
 	oldest := func(limit string) string {
 		return `backlog = { max_bytes = "` + limit + `", overflow = "drop-oldest" }`
@@ -180,6 +181,12 @@ func TestPlantedFaultsAreCaughtAndExcusesHold(t *testing.T) {
 			r.wipe("b")
 		}},
 		{name: "not parked", rule: shovel, history: func(r *run) { r.sendToShovel(); r.deleteQueue() }, want: "lost"},
+		{name: "filtered out and parked", rule: mistyped, history: func(r *run) { r.Claims.Parked = map[string]int64{"a": 3} }},
+		{name: "filtered out and not parked", rule: mistyped, history: func(r *run) { r.Claims.Parked = map[string]int64{"a": 2} }, want: "parked"},
+		{name: "parked until the space was full", rule: mistyped, history: func(r *run) {
+			r.Claims.Parked, r.Claims.ParkedDropped = map[string]int64{"a": 1}, map[string]int64{"a": 2}
+		}},
+		{name: "delivered and parked too", history: func(r *run) { r.arrive(0, 1, 2); r.Claims.Parked = map[string]int64{"b": 1} }, want: "parked"},
 		{name: "federated to a deleted queue", history: (*run).deleteQueue},
 	} {
 		t.Run(test.name, func(t *testing.T) {

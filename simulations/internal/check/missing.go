@@ -40,10 +40,10 @@ type cover struct {
 
 // explainMissing takes the newest messages first, and those that no rule could
 // drop before the rest, since they are the ones that a backlog must still hold.
-func (c *checker) explainMissing() {
+func (c *checker) explainMissing(parked map[string]int64) {
 	claims := c.ending.Claims
 	left := cover{
-		maps.Clone(claims.Backlogs), maps.Clone(claims.Parked), map[int]int{},
+		maps.Clone(claims.Backlogs), parked, map[int]int{},
 		maps.Clone(claims.DamagedQueued), maps.Clone(claims.DamagedOnLanes), map[laneLoss]bool{},
 	}
 	totals := &c.verdict.Totals

@@ -51,9 +51,10 @@ func (c *checker) checkOrder() {
 	}
 }
 
-// mayHaveBeenParked reports whether a shovel's queue was missing while the message was on its way. Newer ones overtake it then.
+// mayHaveBeenParked reports whether its queue was missing while the message was on its way. Newer ones overtake it then.
+// A shovel always parks such a message. An exchange does if that was its only queue, which shows only once there is a replay.
 func (c *checker) mayHaveBeenParked(id int, end *oracle.End, by time.Duration) bool {
-	return end.ByShovel && slices.ContainsFunc(c.Deletions, func(d journal.Deletion) bool {
+	return (end.ByShovel || c.ending.Claims.Replayed > 0) && slices.ContainsFunc(c.Deletions, func(d journal.Deletion) bool {
 		return d.Queue == end.Place && c.Messages[id].Sent <= d.To && d.From <= by
 	})
 }

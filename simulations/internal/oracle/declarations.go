@@ -20,6 +20,7 @@ import (
 type Oracle struct {
 	sites         []topology.Site
 	exchanges     map[Place]string // the type, by site, vhost and exchange name
+	dropsUnrouted map[Place]bool
 	queues        map[Place]queue
 	bindings      map[Place][]binding // by source exchange
 	federations   []federation
@@ -48,6 +49,7 @@ type federation struct {
 	from, to                     siteSet
 	keys                         []string
 	where                        condition
+	demand                       bool
 	maxHops                      int
 	limits                       Limits
 }
@@ -70,7 +72,7 @@ var standardExchanges = map[string]string{
 
 // New reads a topology that has already been checked.
 func New(t *topology.Topology) (*Oracle, error) {
-	o := &Oracle{sites: t.Sites(), exchanges: map[Place]string{}, queues: map[Place]queue{}, bindings: map[Place][]binding{}}
+	o := &Oracle{sites: t.Sites(), exchanges: map[Place]string{}, dropsUnrouted: map[Place]bool{}, queues: map[Place]queue{}, bindings: map[Place][]binding{}}
 	root := tomlfile.Decode(t.Source()).Root()
 	if err := checkModelled(root); err != nil {
 		return nil, err
@@ -78,6 +80,7 @@ func New(t *topology.Topology) (*Oracle, error) {
 	for _, entry := range root.Get("exchange").List() {
 		for _, place := range o.places(entry) {
 			o.exchanges[place] = text(entry.Get("type"), "direct")
+			o.dropsUnrouted[place] = text(entry.Get("unrouted"), "park") == "drop"
 		}
 		o.readBindings(entry, true)
 	}
@@ -122,6 +125,7 @@ func (o *Oracle) readFederation(entry tomlfile.Value) {
 	for _, key := range entry.Get("keys").List() {
 		rule.keys = append(rule.keys, text(key, ""))
 	}
+	rule.demand, _ = entry.Get("demand").Bool()
 	if hops, ok := entry.Get("max_hops").Int(0, math.MaxInt32); ok {
 		rule.maxHops = int(hops)
 	}

@@ -9,7 +9,7 @@ import (
 
 // The keys whose effect the oracle knows. Any other could make its verdict wrong.
 var (
-	exchangeKeys  = []string{"name", "vhost", "at", "bind", "type", "client_arguments"}
+	exchangeKeys  = []string{"name", "vhost", "at", "bind", "type", "unrouted", "client_arguments"}
 	queueKeys     = []string{"name", "vhost", "at", "bind", "type", "ttl", "max_length", "max_bytes", "overflow", "dead_letter", "dead_letter_key", "client_arguments"}
 	bindingKeys   = []string{"exchange", "key", "where"}
 	shovelEndKeys = []string{"site", "vhost", "queue", "exchange", "key"}

@@ -74,6 +74,7 @@ type Expectation struct {
 	Backlogs []Stop
 	// Crossings are all the backlogs, whether they can drop or not, once for each way into them.
 	Crossings []Stop
+	Parking   Parking
 }
 
 // maxOutcomes bounds the product of choices.

@@ -35,6 +35,7 @@ type walk struct {
 	fields    map[string]any
 	backlogs  []Stop
 	crossings []Stop
+	parking   Parking
 	steps     int
 	endless   bool
 }
@@ -51,7 +52,7 @@ func (o *Oracle) Expect(p Publish) (*Expectation, error) {
 	if w.endless || len(outcomes) > maxOutcomes {
 		return nil, errors.New("shovels and dead-lettering give it too many ways to follow, or a cycle; publish elsewhere or simplify them")
 	}
-	return &Expectation{Outcomes: outcomes, Backlogs: w.backlogs, Crossings: w.crossings}, nil
+	return &Expectation{Outcomes: outcomes, Backlogs: w.backlogs, Crossings: w.crossings, Parking: w.parking}, nil
 }
 
 // entry is a message about to enter a queue or an exchange.
@@ -63,7 +64,7 @@ type entry struct {
 // publish visits each exchange and each queue at most once, however many ways lead there.
 func (w *walk) publish(exchange Place, key string, came way) []Outcome {
 	outcomes := []Outcome{nil}
-	var queues []entry
+	var queues, entered []entry
 	seen, queued := map[Place]bool{}, map[Place]bool{}
 	met := map[*Subscription]bool{}
 	for origins := []entry{{exchange, came}}; len(origins) > 0; origins = origins[1:] {
@@ -76,7 +77,7 @@ func (w *walk) publish(exchange Place, key string, came way) []Outcome {
 			if seen[reached.place] {
 				continue
 			}
-			seen[reached.place] = true
+			seen[reached.place], entered = true, append(entered, reached)
 			for _, bound := range w.bindings[reached.place] {
 				next := entry{Place{reached.place.Site, reached.place.Vhost, bound.target}, reached.way}
 				next.way.byShovel = false
@@ -97,6 +98,7 @@ func (w *walk) publish(exchange Place, key string, came way) []Outcome {
 			}
 		}
 	}
+	w.noteParking(entered, key, len(queues) > 0)
 	return both(outcomes, w.enqueue(queues, key))
 }
 
@@ -176,6 +178,8 @@ func (w *walk) shovel(rule shovel, site, key string, came way) []Outcome {
 	for _, to := range slices.Sorted(maps.Keys(rule.to.sites)) {
 		next := came.through(w.backlog(site, rule.lane, to, rule.limits))
 		destination := Place{to, rule.to.vhost, rule.to.queue + rule.to.exchange}
+		// Its target may be missing, or it may have come round to this shovel again.
+		w.parking.Possible = append(w.parking.Possible, to, site)
 		var outcomes []Outcome
 		if rule.to.queue != "" {
 			outcomes = w.enqueue([]entry{{destination, next}}, key)

@@ -182,10 +182,12 @@ func (r *run) claims() check.Claims {
 	claims := check.Claims{
 		Backlogs: map[check.Pair]int64{}, Parked: map[string]int64{}, DroppedInQueue: map[oracle.Place]int64{},
 		DroppedAtOrigin: map[check.Pair]int64{}, DroppedAtDestination: map[check.Pair]int64{},
+		ParkedDropped: map[string]int64{}, Replayed: r.replayed,
 		DamagedQueued: map[string]int64{}, DamagedOnLanes: map[check.Pair]int64{},
 	}
 	for name, status := range r.monitor.statuses {
 		claims.Parked[name], claims.DamagedQueued[name] = status.Parked, status.Damaged.Queued
+		claims.ParkedDropped[name] = status.ParkedDropped
 		for _, backlog := range status.Backlogs {
 			pair := check.Pair{From: name, To: backlog.To}
 			claims.Backlogs[pair] += backlog.Messages
