@@ -65,6 +65,11 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} could not place {{ $value }} messages. See 'ferry parked'."
+      - alert: FerryParkedMessagesDropped
+        expr: increase(ferry_parked_dropped_total[15m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} is dropping messages that have nowhere to go. See 'ferry parked'."
       - alert: FerryQueueUnattended
         expr: ferry_queue_messages{state="ready"} > 1000 and ignoring (state) ferry_queue_consumers == 0
         for: 15m

@@ -38,6 +38,7 @@ type explainer struct {
 	reasons  []reason
 	reasonAt map[string]int
 	found    []Delivery
+	deadEnds deadEnds
 }
 
 // Explain follows one message through federations, bindings, shovels and shared queues.
@@ -55,7 +56,7 @@ func (t *Topology) Explain(question Question) (Explanation, error) {
 		start.resource, start.rules = resource{vhost: vhost, name: question.Key, queue: true}, []string{"the default exchange, by the queue's name"}
 	}
 	e := &explainer{Topology: t, fields: question.Fields, outlets: t.outlets(), paths: map[int]map[string]Path{},
-		visited: map[place]bool{}, reasonAt: map[string]int{}, found: []Delivery{}}
+		visited: map[place]bool{}, reasonAt: map[string]int{}, found: []Delivery{}, deadEnds: deadEnds{t.newSet(), t.newSet()}}
 	e.retained = question.Fields != nil && fmt.Sprint(question.Fields.Field("x-ferry-retain")) == "true"
 	switch fault, fix := t.absence(start.resource, t.newSet(origin)); {
 	case fault == "" && t.exchangeAt(start.resource, origin).Internal:
@@ -78,6 +79,7 @@ func (t *Topology) Explain(question Question) (Explanation, error) {
 			e.publish(next)
 		}
 	}
+	e.explainUnrouted()
 	slices.SortStableFunc(e.found, func(a, b Delivery) int { return cmp.Or(cmp.Compare(a.Queue, b.Queue), cmp.Compare(a.Site, b.Site)) })
 	return Explanation{From: t.sites[origin].Name, Vhost: vhost, Exchange: question.Exchange, Key: question.Key, Deliveries: e.found, Reasons: e.spellReasons()}, nil
 }
@@ -90,7 +92,14 @@ func (e *explainer) publish(j journey) {
 	if e.exchangeAt(j.resource, j.site).Delayed {
 		j.notes = extended(j.notes, fmt.Sprintf("%s first holds it for as long as its x-delay header says", j.resource))
 	}
-	copies := append([]journey{j}, e.federate(j)...)
+	var spread *Spread
+	if f := e.flowOf[j.resource]; f != nil {
+		spread = f.spreadFrom(j.site)
+	}
+	copies := append([]journey{j}, e.federate(j, spread)...)
+	if len(copies) > 1 {
+		e.deadEnds.departed.add(j.site)
+	}
 	for _, arrived := range copies {
 		if e.visited[arrived.place] {
 			continue
@@ -107,6 +116,7 @@ func (e *explainer) publish(j journey) {
 		carried = carried || sent && arrived.site != j.site
 		if sent && !matched {
 			unrouted = append(unrouted, arrived)
+			e.noteUnrouted(j, arrived, spread, bound)
 		}
 		queued = append(queued, routed...)
 		if sentAway := arrived.site == j.site && len(copies) > 1; !bound && !sentAway {
@@ -151,12 +161,8 @@ func (e *explainer) divert(j journey) {
 }
 
 // federate returns the copies that federation makes at other sites.
-func (e *explainer) federate(j journey) (arrivals []journey) {
+func (e *explainer) federate(j journey, spread *Spread) (arrivals []journey) {
 	f, origin := e.flowOf[j.resource], e.sites[j.site].Name
-	var spread *Spread
-	if f != nil {
-		spread = f.spreadFrom(j.site)
-	}
 	if spread == nil {
 		if len(j.rules) == 0 && len(e.sites) > 1 {
 			e.because(fmt.Sprintf("no federation carries %s away from %s", j.resource, origin), nowhere)
@@ -263,6 +269,7 @@ func (e *explainer) enqueue(j journey) {
 }
 
 func (e *explainer) shovel(j journey, s *shovelRule) {
+	e.deadEnds.departed.add(j.site)
 	nearest := s.to.first()
 	for site := range s.to.all() {
 		if e.cost(j.site, site) < e.cost(j.site, nearest) {

@@ -69,7 +69,7 @@ func (a *adviser) checkDeadLetterQueue(d *declaration) {
 	for site := range d.at.all() {
 		target := resource{vhost: d.vhost, name: expandSite(d.options.DeadLetterKey, a.sites[site].Name), queue: true}
 		if fault, fix := a.absence(target, a.newSet(site)); fault != "" {
-			a.warn(d.line, fault+", so dead letters are lost until a client declares it", fix)
+			a.warn(d.line, fault+", so dead letters are parked until a client declares it", fix)
 			return
 		}
 	}
@@ -134,6 +134,8 @@ func (a *adviser) checkFederation(f *federation) {
 			what += " for the keys " + quoteAll(f.keys)
 		}
 		a.warn(f.line, fmt.Sprintf("this federation leads to no queue: none is bound to %s at %s or beyond", what, a.list(f.to)), fix)
+	} else if !f.demand {
+		a.checkUnboundDestinations(f)
 	}
 }
 

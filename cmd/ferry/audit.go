@@ -78,9 +78,11 @@ func printAudit(out io.Writer, audit federation.Audit, unaccounted, all bool) {
 			notes.add(f.From, to, note)
 		}
 	}
-	kept := newTable("AFTER DELIVERY AT", "PARKED", "DISCARDED", "UNROUTED", "DAMAGED")
+	var parked, overflowed int64
+	kept := newTable("AT SITE", "PARKED", "DISCARDED", "OVERFLOWED", "UNROUTED", "DAMAGED")
 	for _, k := range audit.Sites {
-		kept.add(k.Site, k.Parked, k.Discarded, k.Unrouted, k.Damaged)
+		kept.add(k.Site, k.Parked, k.Discarded, k.ParkedDropped, k.Unrouted, k.Damaged)
+		parked, overflowed = parked+k.Parked, overflowed+k.ParkedDropped
 	}
 	absent, byReason := newTable("NOT ASKED", "BECAUSE"), map[string][]string{}
 	for _, a := range audit.NotAsked {
@@ -101,6 +103,12 @@ func printAudit(out io.Writer, audit federation.Audit, unaccounted, all bool) {
 		fmt.Fprintf(out, " + %d lost + %d unaccounted for", t.Lost, t.Unaccounted)
 	}
 	fmt.Fprintf(out, ".\n%s.\n", auditVerdict(audit, unaccounted))
+	if parked > 0 {
+		fmt.Fprintf(out, "Parked, and in no queue: %s; see 'ferry parked' at the sites below.\n", counted(parked, "message"))
+	}
+	if overflowed > 0 {
+		fmt.Fprintf(out, "Dropped because the space for parking was full: %s.\n", counted(overflowed, "message"))
+	}
 	absent.print(out, "\n")
 	for _, section := range []*table{notes, flows, kept} {
 		printSome(out, section, all)

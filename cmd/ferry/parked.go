@@ -26,9 +26,9 @@ func newParkedCommand() *cobra.Command {
 	command := newParkedListCommand()
 	command.Use = "parked"
 	command.Short = "List, replay or discard messages that could not be placed"
-	command.Long = `A message that cannot be placed, such as one shovelled to a queue that is gone,
-is parked at the site where that happened. It stays on disk until you replay or
-discard it. Alone, this command lists them.`
+	command.Long = `A message that cannot be placed, such as one that no binding or federation takes,
+or a dead letter whose exchange is missing, is parked at the site where that
+happened. Mend the cause and replay it, or discard it. Alone, this command lists them.`
 	command.Example = `  ferry parked
   ferry parked replay --queue returns
   ferry parked discard 17 18`
@@ -42,7 +42,8 @@ discard it. Alone, this command lists them.`
 
 func (o *parkedOptions) register(command *cobra.Command) {
 	o.nodeOptions.register(command)
-	command.Flags().StringVar(&o.filter.Queue, "queue", "", "only those meant for the queue of this `NAME`")
+	command.Flags().StringVar(&o.filter.Queue, "queue", "", "only those meant for, or dead-lettered from, the queue of this `NAME`")
+	command.Flags().StringVar(&o.filter.Exchange, "exchange", "", "only those meant for the exchange of this `NAME`")
 	command.Flags().StringVar(&o.filter.Lane, "lane", "", "only those that came on the lane of this `NAME`")
 }
 
@@ -59,7 +60,7 @@ func newParkedListCommand() *cobra.Command {
 				return usagef("--limit is at least 1")
 			}
 			var list parkedList
-			query := url.Values{"limit": {strconv.Itoa(limit)}, "queue": {o.filter.Queue}, "lane": {o.filter.Lane}}
+			query := url.Values{"limit": {strconv.Itoa(limit)}, "queue": {o.filter.Queue}, "lane": {o.filter.Lane}, "exchange": {o.filter.Exchange}}
 			if err := api.get(command.Context(), "parked", query, &list); err != nil {
 				return err
 			}
@@ -96,14 +97,14 @@ func newParkedActionCommand(verb, past, short string) *cobra.Command {
 	var o parkedOptions
 	var all bool
 	command := &cobra.Command{
-		Use:     verb + " (ID... | --queue NAME | --lane NAME | --all)",
+		Use:     verb + " (ID... | --queue NAME | --exchange NAME | --lane NAME | --all)",
 		Short:   short,
 		Example: fmt.Sprintf("  ferry parked %[1]s 17 18\n  ferry parked %[1]s --queue returns\n  ferry parked %[1]s --all", verb),
 		RunE: o.action(func(command *cobra.Command, api *apiClient, args []string) error {
 			// Replaying everything does no harm, but discarding it must be asked for by name.
-			chosen := len(args) > 0 || o.filter.Queue != "" || o.filter.Lane != ""
+			chosen := len(args) > 0 || o.filter.Queue != "" || o.filter.Exchange != "" || o.filter.Lane != ""
 			if chosen && all || !chosen && !all && verb == "discard" {
-				return usagef("choose messages by ID, --queue or --lane, or else give --all")
+				return usagef("choose messages by ID, --queue, --exchange or --lane, or else give --all")
 			}
 			for _, arg := range args {
 				id, err := strconv.ParseUint(arg, 10, 64)
@@ -120,7 +121,7 @@ func newParkedActionCommand(verb, past, short string) *cobra.Command {
 		}),
 	}
 	if verb == "replay" {
-		command.Use = verb + " [ID... | --queue NAME | --lane NAME | --all]"
+		command.Use = verb + " [ID... | --queue NAME | --exchange NAME | --lane NAME | --all]"
 	}
 	o.register(command)
 	command.Flags().BoolVar(&all, "all", false, "every parked message")

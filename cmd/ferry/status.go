@@ -169,11 +169,14 @@ func (v statusView) print(out io.Writer, s node.Status) {
 	if s.Parked > 0 {
 		fmt.Fprintf(out, "\nParked: %s; see 'ferry parked'.\n", counted(s.Parked, "message"))
 	}
+	if s.ParkedDropped > 0 {
+		fmt.Fprintf(out, "\nOverflowed: %s, dropped to make room for newer ones.\n", counted(s.ParkedDropped, "parked message"))
+	}
 	if s.Discarded > 0 {
 		fmt.Fprintf(out, "\nDiscarded: %s, by 'ferry parked discard'.\n", counted(s.Discarded, "parked message"))
 	}
 	if s.Unrouted > 0 {
-		fmt.Fprintf(out, "\nUnrouted: %s from other sites matched no binding at %s.\n", counted(s.Unrouted, "message"), printable(s.Site))
+		fmt.Fprintf(out, "\nUnrouted: %s matched no binding at %s, and needed no parking.\n", counted(s.Unrouted, "message"), printable(s.Site))
 	}
 }
 

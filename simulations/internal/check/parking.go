@@ -38,7 +38,9 @@ func (c *checker) accountForUnrouted() (others map[string]int64, failures []Fail
 		}
 		if reported := claims.Parked[site] + claims.ParkedDropped[site]; judged && (reported < least[site] || reported > most[site]) {
 			totals.Lost += max(least[site]-reported, 0)
-			wrong.add(func() string { return fmt.Sprintf("%s reports %d, but it was from %d to %d", site, reported, least[site], most[site]) })
+			wrong.add(func() string {
+				return fmt.Sprintf("%s reports %d, but it was from %d to %d", site, reported, least[site], most[site])
+			})
 		}
 	}
 	return others, wrong.failures("parked", "sites that parked too few or too many messages: %d")

@@ -28,7 +28,10 @@ function actionsOn(address) {
   const request = (method, { id }, tail, raw) => call(method, path`api/v1/queues/${address.queue}/messages/${id}` + tail, { query: { vhost: address.vhost }, raw });
   const change = (does) => act(() => does().finally(() => read(address)));
   return {
-    replay: (message) => change(async () => `Moved back to the queue ${(await request("POST", message, "/replay")).queue}.`),
+    replay: (message) => change(async () => {
+      const { queue, site } = await request("POST", message, "/replay");
+      return site ? `On its way back to the queue ${queue} at ${site}.` : `Moved back to the queue ${queue}.`;
+    }),
     replayAll: (messages) => change(async () => {
       for (const [done, message] of messages.entries()) {
         await request("POST", message, "/replay").catch((error) => {

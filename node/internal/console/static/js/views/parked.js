@@ -28,10 +28,11 @@ function render() {
   const tools = messages.length > 0 && [
     button("Replay all", () => replay(null), { class: "primary" }), button("Discard those shown", () => discard(messages), { class: "danger" })];
   return [
-    heading("Parked messages", "They reached this site and could not be placed. Mend the cause, then replay them."),
+    heading("Parked messages", "This site has confirmed them and could not place them. Mend the cause, then replay them."),
     card(count(value?.total ?? state.status.parked, "message"), { key: "list", tools }, alert(error),
+      state.status.parked_dropped > 0 && empty(`So far ${count(state.status.parked_dropped, "message")} had to be dropped to make room.`),
       value && (messages.length === 0 ? empty("Nothing is parked.") : table([
-        ["Why", (each) => each.reason], ["From", (each) => siteLink(each.origin)],
+        ["Why", (each) => each.reason], ["From", (each) => (each.lane ? siteLink(each.origin) : muted("this site"))],
         ["For", (each) => [muted(each.queue ? "queue " : "exchange "), name(each.queue || each.exchange), each.vhost !== "/" && [muted(" in "), name(each.vhost)]]],
         ["Key", (each) => name(each.key)], ["Size", (each) => bytes(each.bytes), "right"], ["Age", (each) => duration(each.age_seconds), "right"],
         ["Actions", (each) => h("div.tools", null, button("Replay", () => replay([each])), button("Discard", () => discard([each]), { class: "danger" })), "right"],

@@ -18,7 +18,7 @@ const send = (fields) => act(async () => {
   const address = kind === "queue" ? { queue: fields.target } : { exchange: fields.target, key: fields.key };
   const body = { ...address, body: fields.body, headers: parseHeaders(fields.headers), content_type: fields.type || null };
   const { unrouted } = await call("POST", "api/v1/publish", { query: { vhost: fields.vhost }, body });
-  return unrouted ? notify("No queue or rule wants that message, so it went nowhere.", true) : "Published and confirmed.";
+  return unrouted ? notify("No queue or rule wants that message. It was dropped, unless it now shows under Parked.", true) : "Published and confirmed.";
 });
 
 function choose(chosen) {
