@@ -2,7 +2,6 @@ package broker
 
 import (
 	"context"
-	"slices"
 
 	"github.com/ferrymq/ferry/store"
 )
@@ -46,25 +45,31 @@ func (all *refreshes) add(key retainedKey) {
 
 func (all *refreshes) cancel(key retainedKey) { delete(all.due, key) }
 
+// flush stops at a copy that the disk has no room for. The broker calls it again when there is.
 func (all *refreshes) flush(tx *store.Tx) {
-	for _, key := range all.keys {
-		if all.due[key] {
+	for ; len(all.keys) > 0; all.keys = all.keys[1:] {
+		if key := all.keys[0]; all.due[key] {
+			if !key.refresh(tx) {
+				return
+			}
 			all.cancel(key)
-			key.refresh(tx)
 		}
 	}
 	all.keys, all.due = nil, nil
 }
 
-func (k retainedKey) refresh(tx *store.Tx) {
+func (k retainedKey) refresh(tx *store.Tx) (done bool) {
 	source, s := k.vhost.exchanges[k.exchange], k.vhost.openShelf(tx)
 	_, current := s.search(k.exchange, k.key)
 	if source == nil || current == nil || len(source.outgoing) == 0 {
-		return
+		return true
+	}
+	if !k.vhost.broker.MayMove(tx, current.bytes) {
+		return false
 	}
 	message, entry, ok := s.read(tx, current)
 	if !ok {
-		return
+		return true
 	}
 	if !current.live(tx.Now()) { // the copy says that there is no value, as a clear does
 		message.Body, entry.Born = nil, tx.Now()
@@ -82,11 +87,11 @@ func (k retainedKey) refresh(tx *store.Tx) {
 			r.reach(each.queue)
 		}
 	}
-	r.Queues = slices.DeleteFunc(r.Queues, func(q *Queue) bool { return q.admit(r) != Placed })
 	for _, queue := range r.Queues {
 		queue.enqueue(tx, r)
 	}
 	if len(r.Queues) > 0 {
 		k.vhost.spendDisk(r)
 	}
+	return true
 }

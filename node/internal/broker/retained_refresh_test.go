@@ -56,3 +56,14 @@ func TestAValueThatComesWithoutItsMessageReachesThoseWhoAskedForValues(t *testin
 		s.holds("q", "")
 	})
 }
+
+func TestASubscribersCopyWaitsForRoomOnTheDisk(t *testing.T) {
+	withSite(t, func(s *site) {
+		s.following()
+		s.setFull(true)
+		s.restore("set", Revision{1, "b"})
+		equal(t, "copies on a full disk", s.status("state").Ready, 0)
+		s.setFull(false)
+		s.holds("state", "set")
+	})
+}
