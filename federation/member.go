@@ -57,6 +57,8 @@ type Host struct {
 	Deliver func(tx *store.Tx, parcel Parcel) bool
 	// Release takes back a message whose destination has left the topology. False means that it goes nowhere else.
 	Release func(tx *store.Tx, parcel Parcel) bool
+	// IsWork reports whether Release would keep a message, and so needs room on the disk. It may be nil.
+	IsWork func(parcel Parcel) bool
 	// Probe says what Deliver would do with a message, and changes nothing.
 	Probe func(tx *store.Tx, parcel Parcel) Finding
 	// Subject gives the routing key of a payload, for lanes that keep only the latest.
@@ -136,6 +138,7 @@ func Join(config Config) (*Member, error) {
 			Site: m.site, Epoch: lanes.NewEpoch(), RelayBytes: relayBytes, Uncounted: SignalLane, Logger: m.logger,
 			Deliver: func(tx *store.Tx, parcel lanes.Parcel) bool { return m.host.Deliver(tx, Parcel(parcel)) },
 			Release: func(tx *store.Tx, parcel lanes.Parcel) bool { return m.host.Release(tx, Parcel(parcel)) },
+			IsWork:  func(parcel lanes.Parcel) bool { return m.host.IsWork != nil && m.host.IsWork(Parcel(parcel)) },
 			Subject: m.host.Subject, Room: m.host.Changed, Wake: m.wake.raise, RoomBytes: m.host.RoomBytes, Dropped: m.host.Dropped,
 		})
 	})

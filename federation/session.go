@@ -177,14 +177,33 @@ func (s *session) takeBatch(content []byte) error {
 	if err != nil {
 		return fmt.Errorf("a batch from %s is malformed: %w", s.peer, err)
 	}
-	if err := s.store.WaitRoom(s.link.Context()); err != nil {
-		return err
+	for ctx, taken := s.link.Context(), false; !taken; {
+		if err := s.store.WaitHeadroom(ctx); err != nil {
+			return err
+		}
+		s.update(func(tx *store.Tx) {
+			if taken = s.mayReceive(); taken {
+				err = s.engine.Receive(tx, s.peer, &s.arriving)
+			}
+		})
+		if !taken {
+			patient, cancel := context.WithTimeout(ctx, roomPatience)
+			_ = s.store.WaitRoom(patient) // a lasting error is WaitHeadroom's too
+			if cancel(); ctx.Err() != nil {
+				return ctx.Err()
+			}
+		}
 	}
-	s.update(func(tx *store.Tx) { err = s.engine.Receive(tx, s.peer, &s.arriving) })
 	if err != nil {
 		return fmt.Errorf("a batch from %s was refused: %w", s.peer, err)
 	}
 	return nil
+}
+
+// mayReceive is asked under the store's lock, so that many links cannot all take the last room. A disk that is full of backlog
+// for sites that are up lends links half its reserve. Otherwise two that are full of backlog for each other would wait for ever.
+func (s *session) mayReceive() bool {
+	return s.store.HasRoom() || s.store.HasHeadroom() && s.engine.SendableBytes() > s.store.Health().LiveBytes/8
 }
 
 func (s *session) sendReceipts(ctx context.Context) error {

@@ -27,6 +27,12 @@ func (n *Node) reportDisk(health store.Health, problem raise) {
 	}
 }
 
+func (n *Node) reportDeadLetters(tx *store.Tx, problem raise) {
+	if count := n.broker.StarvedDeadLetters(tx); count > 0 {
+		problem("dead-letters-waiting", "the disk has no room to write %s; drain the dead-letter queues or any others, or free some space", counted(count, "dead letter"))
+	}
+}
+
 // reportDamage expects the queues to be in the status already.
 func reportDamage(tx *store.Tx, status *Status, problem raise) {
 	status.Damaged = Damaged{broker.Damaged(tx, broker.InQueue), broker.Damaged(tx, broker.InParking), broker.Damaged(tx, broker.InRetained)}

@@ -78,6 +78,7 @@ func (n *Node) Status() Status {
 	}
 	n.store.Update(func(tx *store.Tx) {
 		n.reportParked(tx, &status)
+		n.reportDeadLetters(tx, problem)
 		status.Limits = n.reportLimits(tx, status.describeSelf(), problem)
 		n.reportSubscriptions(tx, &status, problem)
 		for _, q := range n.broker.Queues(tx) {

@@ -89,7 +89,7 @@ func (s *Store) leastShortfall() (least int64) {
 		}
 	}
 	if s.spaceCritical.Load() {
-		note(Write{Bytes: moveBytes, Move: true})
+		note(Write{Bytes: s.limits.moveBytes, Move: true})
 	}
 	for _, waiter := range s.roomWaiters {
 		note(waiter.smallest)

@@ -13,8 +13,6 @@ const (
 	// message twice: as it is let in, and as it is carried forward.
 	roomyDiskBytes    = 1 << 30
 	largeMessageBytes = 128 << 20
-	// moveBytes is about the most that one update moves between lists.
-	moveBytes = 1 << 20
 	// waiterBytes is a guess at the memory of an AfterSync callback.
 	waiterBytes = 64
 )
@@ -27,6 +25,8 @@ type limits struct {
 	unsyncedBytes int64
 	// reserveBytes of free space, at least, are kept for removals, for moves, and for carrying one segment forward.
 	reserveBytes int64
+	// moveBytes is the least room for which moving messages is worth starting.
+	moveBytes int64
 	// calmBytes in one tick, or fewer, make a store calm. A calm store tidies up more eagerly.
 	calmBytes int64
 	// slackBytes is the garbage that a calm store leaves alone.
@@ -54,6 +54,7 @@ func newLimits(segmentBytes, diskBytes int64) limits {
 		segmentBytes:  segmentBytes,
 		unsyncedBytes: unsyncedBytes,
 		reserveBytes:  reserveBytes,
+		moveBytes:     min(reserveBytes/12, 1<<20),
 		calmBytes:     min(segmentBytes/4, 64<<10),
 		slackBytes:    min(segmentBytes, 1<<20),
 		stepBytes:     min(segmentBytes/4, 256<<10),
@@ -91,7 +92,7 @@ func (s *Store) checkSpace() (freeBytes int64, known bool) {
 	} else {
 		s.freeBytes.Store(-1)
 	}
-	critical := low && freeBytes < reserve/2+moveBytes
+	critical := low && freeBytes < reserve/2+s.limits.moveBytes
 	wasLow, wasCritical := s.spaceLow.Swap(low), s.spaceCritical.Swap(critical)
 	if wasLow == low && wasCritical == critical {
 		return freeBytes, known

@@ -39,6 +39,7 @@ type Config struct {
 
 	Deliver func(tx *store.Tx, parcel Parcel) bool // false: no room, and Retry will be called
 	Release func(tx *store.Tx, parcel Parcel) bool // its destination is gone; false: it goes nowhere else
+	IsWork  func(parcel Parcel) bool               // Release would write it again; may be nil
 	Subject func(payload []byte) string            // what "keep latest" compares
 	Room    func(tx *store.Tx)                     // a backlog that Offer found full has room
 	Wake    func()                                 // Pump has work
@@ -86,6 +87,7 @@ type Engine struct {
 	strange map[laneKey]bool // found when first needed
 
 	relayedBytes int64
+	room         store.RoomWaiter
 	relayFull    bool
 	relayBytes   int64 // the most that it relays, as of measuredAt
 	measuredAt   time.Duration
@@ -106,6 +108,7 @@ func New(tx *store.Tx, config Config) (*Engine, error) {
 		own: map[string]*lane{}, flows: map[flowKey]*flow{}, relayed: map[outboxKey]*outbox{},
 		inboxes: map[laneKey]*inbox{}, links: map[string]*link{}, local: map[*outbox]struct{}{},
 	}
+	e.room.Wake = e.Retry
 	return e, e.load(tx)
 }
 

@@ -158,6 +158,8 @@ func (e *Engine) takePiece(tx *store.Tx, here *epoch, position uint64, batch *wi
 			here.dropParts(tx)
 			here.moveTo(position, 0)
 			return true
+		case !e.mayBegin(tx, position, piece, true):
+			return false
 		case position%wire.Stride != 0:
 			e.inbox(laneKey{here.Origin, here.Lane}).notePartial(tx, here)
 			tx.Append(parts, store.Entry{Key: position, Mark: piece.Tag(), Body: tx.Write(piece.Data)})

@@ -40,7 +40,7 @@ func (e *Engine) noteLocalWork(box *outbox) {
 // choosing among destinations, and taking work back from retired ones. It returns
 // when on the age clock it next wants a call, or zero. The transaction must end with Finish.
 //
-// With no room on the disk, only lanes within the site wait. The rest is how backlogs shrink.
+// With no room on the disk, only what must be written again waits. The rest is how backlogs shrink.
 func (e *Engine) Pump(tx *store.Tx, diskHasRoom bool) (next time.Duration) {
 	now := tx.Now()
 	e.expire(tx)
@@ -57,6 +57,9 @@ func (e *Engine) Pump(tx *store.Tx, diskHasRoom bool) (next time.Duration) {
 		case !e.isMember(box.to):
 			var removed removals
 			e.drain(tx, box, true, func(_ store.Entry, parcel Parcel) bool {
+				if e.config.IsWork != nil && e.config.IsWork(parcel) && !e.mayMove(tx, len(parcel.Payload)) {
+					return false
+				}
 				if !e.config.Release(tx, parcel) {
 					removed.abandoned++
 				}
@@ -136,6 +139,10 @@ func (e *Engine) assign(tx *store.Tx, l *lane, entry store.Entry, parcel Parcel)
 		}
 	}
 	if best < 0 || !hasRoom(choices[best]) {
+		return false
+	}
+	// A large message is written again as pieces. A small one keeps its body.
+	if size := entry.Body.Size(); size > wire.WholeBytes && !e.mayMove(tx, size) {
 		return false
 	}
 	l.turn = best + 1

@@ -104,12 +104,17 @@ func (e *Engine) relay(tx *store.Tx, g *guest, copies *relayCopies, claim *wire.
 	}
 
 	now, heldBytes, leading := tx.Now(), f.list.Bytes(), f.leading
+	verdict, through := wire.Taking, claim.Through
 	for position, index := range claim.Items {
 		piece := batch.Pieces[index]
 		if position == f.top && conflict(f.tagAt(tx, position), piece.Tag()) {
 			return e.refuseFork(tx, f)
 		}
 		if position > f.top {
+			if !e.mayBegin(tx, position, piece, false) {
+				verdict, through = wire.Wait, f.list.Last()
+				break
+			}
 			tx.Append(f.list, store.Entry{Key: position, Mark: piece.Mark, Born: now - piece.Age, Body: copies.body(tx, e.config.Site, index)})
 			if position%wire.Stride != 0 {
 				f.leading++
@@ -117,13 +122,13 @@ func (e *Engine) relay(tx *store.Tx, g *guest, copies *relayCopies, claim *wire.
 		}
 	}
 	e.relayedBytes += f.list.Bytes() - heldBytes
-	f.raiseTop(tx, claim.Through)
+	f.raiseTop(tx, through)
 	f.written = f.top
 	if f.leading != leading || f.top > f.list.Last() {
 		f.save(tx)
 	}
 	e.grew(tx, f)
-	return wire.Taking
+	return verdict
 }
 
 // refuseFork answers a sender whose history is not the one that this relay holds. The destination's

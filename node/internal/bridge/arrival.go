@@ -14,6 +14,9 @@ import (
 // maxPathBytes bounds the path of work that moves many times. Its origin and its latest move are kept.
 const maxPathBytes = 1024
 
+// largeBytes is the size from which an arrival may be more than the room that its link saw for the batch.
+const largeBytes = 32 << 10
+
 // arrival is the message that is coming off a lane. It is reused, so that a run of like messages allocates nothing.
 type arrival struct {
 	origin  string
@@ -45,7 +48,8 @@ func (a *arrival) forget() {
 }
 
 func (b *Bridge) deliver(tx *store.Tx, parcel federation.Parcel) bool {
-	taken := b.take(tx, parcel)
+	// The broker judges what it places. This also covers a large message that is parked or only retained.
+	taken := (len(parcel.Payload) < largeBytes || b.broker.MayMove(tx, len(parcel.Payload))) && b.take(tx, parcel)
 	b.declined = b.declined || !taken
 	return taken
 }
@@ -113,6 +117,7 @@ type entry struct {
 // enter routes the decoded arrival, and changes nothing. An obstacle is a reason to park it.
 func (b *Bridge) enter(tx *store.Tx, parcel federation.Parcel) (e entry, obstacle string) {
 	j, message := &b.arrival.journey, b.arrival.message
+	message.Returns = j.returns
 	r, err := b.broker.StartArrival(tx, j.vhost, message, parcel.Born)
 	if err != nil {
 		return e, err.Error()
@@ -186,6 +191,13 @@ func (b *Bridge) place(tx *store.Tx, parcel federation.Parcel) (outcome broker.O
 		b.park(tx, parcel, fmt.Sprintf("there is no queue %q", queue), message)
 	}
 	return outcome, ""
+}
+
+// isWork reports whether release would keep a message.
+func (b *Bridge) isWork(parcel federation.Parcel) bool {
+	a := &b.arrival
+	return a.decode(parcel.Origin, parcel.Payload) == nil &&
+		(a.journey.moved || slices.ContainsFunc(a.journey.homes, func(home stop) bool { return home.site == parcel.To }))
 }
 
 // release takes back a message whose destination was retired. Work goes to another

@@ -82,7 +82,7 @@ func (b *Bridge) Close() {
 // Host is the bridge as a federation member needs it.
 func (b *Bridge) Host() federation.Host {
 	return federation.Host{
-		Adopt: b.adopt, Deliver: b.deliver, Release: b.release, Probe: b.probe, Finish: b.broker.Finish, Dropped: b.noteDropped,
+		Adopt: b.adopt, Deliver: b.deliver, Release: b.release, IsWork: b.isWork, Probe: b.probe, Finish: b.broker.Finish, Dropped: b.noteDropped,
 		Linked: b.partners.linked,
 		Subject: func(payload []byte) string {
 			var message broker.Message

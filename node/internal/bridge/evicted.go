@@ -63,6 +63,9 @@ func (b *Bridge) drain(tx *store.Tx, lists []string, take func(list string, entr
 
 func (b *Bridge) parkEvicted(tx *store.Tx) {
 	b.shares.evicted = b.drain(tx, b.shares.evicted, func(list string, entry store.Entry) bool {
+		if !b.broker.MayMove(tx, entry.Body.Size()) {
+			return false
+		}
 		var message broker.Message
 		if stored, err := tx.Read(entry.Body); errors.Is(err, store.ErrDamaged) {
 			broker.CountDamaged(tx, broker.InQueue, 1)

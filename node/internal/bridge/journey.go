@@ -15,6 +15,8 @@ type journey struct {
 	queue string // enter this queue, and no exchange
 	moved bool   // a shovel or a shared queue sent it, so it is parked if it cannot be placed
 
+	returns int64 // how often consumers of that queue have given it back, at any site
+
 	// With no entries, a federated message enters its own exchange wherever it arrives.
 	entries []stop // the exchanges to enter, at each site
 	past    []stop // those that an earlier copy has entered
@@ -41,6 +43,7 @@ const (
 	noteShovel   = "s"
 	noteClaim    = "c"
 	noteRevision = "r"
+	noteReturns  = "d"
 )
 
 // asWork is the journey of the same message when it is bound for one queue alone.
@@ -57,6 +60,9 @@ func (j *journey) append(dst []byte) []byte {
 	}
 	if j.moved {
 		dst = broker.AppendNames(dst, noteMoved, "", "")
+	}
+	if j.returns > 0 {
+		dst = broker.AppendNames(dst, noteReturns, "", strconv.FormatInt(j.returns, 10))
 	}
 	if j.claim != (stop{}) {
 		dst = broker.AppendNames(dst, noteClaim, j.claim.site, j.claim.name)
@@ -107,6 +113,12 @@ func decodeJourney(encoded []byte) (journey, error) {
 				return j, errors.New("the message's revision is not a number")
 			}
 			j.revision = broker.Revision{Number: number, Site: at.site}
+		case noteReturns:
+			returns, err := strconv.ParseUint(at.name, 10, 62)
+			if err != nil {
+				return j, errors.New("the message's delivery count is not a number")
+			}
+			j.returns = int64(returns)
 		case noteShovel:
 			j.shovels = append(j.shovels, at)
 		}

@@ -59,7 +59,7 @@ func (b *Bridge) ParkingChanged(tx *store.Tx) {
 // Replay tries again to place a message that was parked on its way from or to a lane.
 func (b *Bridge) Replay(tx *store.Tx, p *parking.Message) bool {
 	a := &b.arrival
-	if a.decode(p.Origin, p.Payload) != nil {
+	if a.decode(p.Origin, p.Payload) != nil || !b.broker.MayMove(tx, len(p.Payload)) {
 		return false
 	}
 	// What this site's own shovel set aside goes back to that shovel, and not to a local queue of its target's name.

@@ -130,6 +130,7 @@ func (b *Bridge) handOver(tx *store.Tx, p *pool) {
 			earlier, _ := decodeJourney(message.Journey) // at worst the trail is forgotten
 			earlier.vhost = p.Vhost
 			work := earlier.asWork(p.Name)
+			work.returns = message.Returns
 			if p.share != nil {
 				work.claim = stop{b.feeder(&earlier), p.share.current.id}
 			}

@@ -138,6 +138,9 @@ func markSites(marked map[string]bool, legs []topology.Leg, except map[string]bo
 // a site gets it once. The exceptions are a site's own values, and those of a retired origin.
 func (b *Bridge) runRestocks(tx *store.Tx) {
 	for job := range b.restocks {
+		if !b.broker.MayAdd(tx, 0) {
+			return
+		}
 		b.rouse()
 		key, to := storeKey(restockPrefix, job.site, job.exchange), []string{job.site}
 		state, _ := tx.Get(key)

@@ -127,7 +127,7 @@ func (b *Bridge) moveBy(tx *store.Tx, next func(*store.Tx, taker) bool, take tak
 	}
 	limit := b.movedBytes + stepBytes
 	measured := func(message broker.Message, born time.Duration) bool {
-		taken := take(message, born)
+		taken := b.broker.MayMove(tx, sizeOf(&message)) && take(message, born)
 		if taken {
 			b.movedBytes += sizeOf(&message)
 		}

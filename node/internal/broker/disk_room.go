@@ -12,6 +12,11 @@ func (b *Broker) MayMove(tx *store.Tx, bytes int) bool {
 	return tx.Admit(store.Write{Bytes: int64(bytes), Move: true}, &b.diskRoom)
 }
 
+// MayAdd is MayMove for a copy that replaces nothing.
+func (b *Broker) MayAdd(tx *store.Tx, bytes int) bool {
+	return tx.Admit(store.Write{Bytes: int64(bytes)}, &b.diskRoom)
+}
+
 // diskHasRoom wakes all that the store has refused.
 func (b *Broker) diskHasRoom(tx *store.Tx) {
 	if b.stopped {

@@ -170,7 +170,7 @@ func (m *mailbox) sayFarewell(tx *store.Tx) {
 	}
 	will := m.farewell
 	m.farewell = nil
-	if !b.lateWills.offer(tx, &will.Message, func(tx *store.Tx) Outcome { return m.publishFarewell(tx, will) }) {
+	if !b.lateWills.offer(tx, will, func(tx *store.Tx) Outcome { return m.publishFarewell(tx, will) }) {
 		b.logger.Error("dropping the will of a client that has gone: the disk is full, and too many wait for it", "vhost", m.vhost.name, "queue", m.name, "key", will.Message.Key)
 	}
 }

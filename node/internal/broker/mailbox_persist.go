@@ -42,7 +42,8 @@ func (m *mailbox) save(tx *store.Tx) (stored bool) {
 	if m.visit == nil {
 		table = table.Set("left", m.leftAt.Milliseconds())
 	}
-	if f := m.farewell; f != nil {
+	// Clients may connect on a full disk, and large wills must not use up its reserve. Such a one then lasts only as long as the node runs.
+	if f := m.farewell; f != nil && (f.bytes() <= smallWillBytes || m.home.broker.MayMove(tx, f.bytes())) {
 		table = table.Set("farewell", append(f.Message.AppendHeader(nil), f.Message.Body...)).Set("delay", f.Delay.Milliseconds()).Set("user", f.user)
 		if table = f.contact.appendTo(table); f.grant != nil {
 			table = table.Set("grant", f.grant)

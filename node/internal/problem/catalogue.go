@@ -74,6 +74,7 @@ var catalogue = [...]Kind{
 	{"subscription-clash", Warning, "Two sites gave one name to different topics, and one lost.", "Give its clients another name, and replay or discard what was parked."},
 	{"retained-full", Warning, "Retained values from other sites found no room.", "Clear some, or give them an expiry."},
 	{"outside-stranded", Warning, "Messages wait for an outside broker whose shovel has left the topology.", "Bring the shovel back, or consume them."},
+	{"dead-letters-waiting", Warning, "Dead letters are kept aside until the disk has room to write them.", "Drain the dead-letter queues or any others, or free some space."},
 	{"store-damaged", Warning, "Files of the log were found damaged; all that is intact was kept.", "Check the disk, and replace it if this recurs."},
 	{"origin-forked", Warning, "An origin was wiped, restored or cloned.", "Check that its folder runs in one place only."},
 	{"rekey-unfinished", Warning, "A site has a new key, and its old one still serves.", "Once it runs on the new one, run `ferry rekey --finish`."},

@@ -44,8 +44,13 @@ type site struct {
 
 // withSites gives the test two sites that have not started. Both have these settings in their node.toml.
 func withSites(t *testing.T, seed uint64, settings string, test func(near, far *site)) {
+	withNetwork(t, seed, nearAndFar, settings, 0, func(sites map[string]*site) { test(sites["near"], sites["far"]) })
+}
+
+// withNetwork is withSites for any topology, and for disks of a given size.
+func withNetwork(t *testing.T, seed uint64, source, settings string, diskBytes int64, test func(sites map[string]*site)) {
 	synctest.Test(t, func(t *testing.T) {
-		parsed, problems := topology.Parse("test.toml", []byte(nearAndFar))
+		parsed, problems := topology.Parse("test.toml", []byte(source))
 		if parsed == nil {
 			t.Fatal(problems)
 		}
@@ -53,7 +58,7 @@ func withSites(t *testing.T, seed uint64, settings string, test func(near, far *
 		_, err := federation.Init(parsed, dir)
 		must(t, err)
 		for _, each := range parsed.Sites() {
-			s := &site{t: t, disk: New(seed, dir, Options{SyncLatency: time.Millisecond}), host: network.AddHost(each.Name, each.Address, 0)}
+			s := &site{t: t, disk: New(seed, dir, Options{SyncLatency: time.Millisecond, CapacityBytes: diskBytes}), host: network.AddHost(each.Name, each.Address, 0)}
 			must(t, os.WriteFile(filepath.Join(dir, each.Name, "node.toml"), []byte("http = 'off'\n"+settings), 0o644))
 			s.config, err = node.LoadConfig(filepath.Join(dir, each.Name))
 			must(t, err)
@@ -67,7 +72,7 @@ func withSites(t *testing.T, seed uint64, settings string, test func(near, far *
 				must(t, s.disk.Close())
 			}()
 		}
-		test(sites["near"], sites["far"])
+		test(sites)
 	})
 }
 
