@@ -10,17 +10,24 @@ import (
 // condition evaluates a selector, or a part of one, to nil (unknown), a bool, a number or a string.
 type condition func(fields map[string]any) any
 
-func (c condition) holds(fields map[string]any) bool { return c == nil || c(fields) == true }
+func (c condition) holds(fields map[string]any) bool { return c == nil || asTruth(c(fields)) == true }
 
 var tokenPattern = regexp.MustCompile(`'(?:[^']|'')*'|"(?:[^"]|"")*"|(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|[\pL_$][\pL\pN_$.]*|<>|!=|<=|>=|\S`)
 
 type conditionParser struct {
 	tokens []string
 	err    error
+
+	converts bool // text in a field counts as the number or the truth that it spells
+	depth    int
+	parts    []condition      // joined by AND outside any brackets
+	field    string           // the last one named
+	hints    map[string][]any // by field: values that the selector compares it with
 }
 
-func parseCondition(source string) (condition, error) {
-	p := &conditionParser{tokens: tokenPattern.FindAllString(source, -1)}
+func parseSelector(source string) (*filter, error) {
+	source, converts := strings.CutPrefix(source, "convert_string_expressions:")
+	p := &conditionParser{tokens: tokenPattern.FindAllString(source, -1), converts: converts, hints: map[string][]any{}}
 	if len(p.tokens) == 0 {
 		return nil, nil
 	}
@@ -28,7 +35,7 @@ func parseCondition(source string) (condition, error) {
 	if len(p.tokens) > 0 {
 		p.fail(p.tokens[0])
 	}
-	return parsed, p.err
+	return &filter{parsed, p.parts, p.hints}, p.err
 }
 
 func (p *conditionParser) fail(token string) {
@@ -75,9 +82,25 @@ func (p *conditionParser) chain(operand func() condition, operators ...string) c
 }
 
 func (p *conditionParser) or() condition      { return p.chain(p.and, "OR") }
-func (p *conditionParser) and() condition     { return p.chain(p.not, "AND") }
+func (p *conditionParser) and() condition     { return p.chain(p.part, "AND") }
 func (p *conditionParser) sum() condition     { return p.chain(p.product, "+", "-") }
 func (p *conditionParser) product() condition { return p.chain(p.operand, "*", "/") }
+
+func (p *conditionParser) part() condition {
+	p.depth++
+	parsed := p.not()
+	if p.depth--; p.depth == 0 {
+		p.parts = append(p.parts, parsed)
+	}
+	return parsed
+}
+
+func (p *conditionParser) literal(value any) condition {
+	if p.field != "" {
+		p.hints[p.field] = append(p.hints[p.field], value)
+	}
+	return constant(value)
+}
 
 func (p *conditionParser) not() condition {
 	if p.accept("NOT") != "" {
@@ -109,6 +132,7 @@ func (p *conditionParser) not() condition {
 		if p.accept("ESCAPE") != "" {
 			escape = unquote(p.next())
 		}
+		p.literal(instanceOf(pattern, escape))
 		test = like(left, pattern, escape)
 	}
 	if negated {
@@ -126,25 +150,35 @@ func (p *conditionParser) operand() condition {
 		return p.or()
 	}
 	if word := p.accept("TRUE", "FALSE"); word != "" {
-		return constant(word == "TRUE")
+		return p.literal(word == "TRUE")
 	}
 	token := p.next()
 	switch first := token[0]; {
 	case first == '\'':
-		return constant(unquote(token))
+		return p.literal(unquote(token))
 	case first == '"':
 		token = unquote(token)
 	case first == '.' || first >= '0' && first <= '9':
 		if whole, err := strconv.ParseInt(token, 10, 64); err == nil {
-			return constant(whole)
+			return p.literal(whole)
 		}
 		number, err := strconv.ParseFloat(token, 64)
 		if err != nil {
 			p.fail(token)
 		}
-		return constant(number)
+		return p.literal(number)
 	}
-	return func(fields map[string]any) any { return fields[token] }
+	p.field, p.hints[token] = token, append(p.hints[token], true)
+	return func(fields map[string]any) any {
+		value, isHeader := fields[token]
+		if !isHeader {
+			value = fields[propertyPrefix+token]
+		}
+		if text, ok := value.(string); ok && p.converts {
+			return convertible(text)
+		}
+		return value
+	}
 }
 
 func unquote(token string) string {

@@ -21,6 +21,8 @@ type Oracle struct {
 	sites         []topology.Site
 	exchanges     map[Place]string // the type, by site, vhost and exchange name
 	dropsUnrouted map[Place]bool
+	options       map[Place]exchangeOptions
+	outside       map[string]*OutsideBroker // by name
 	queues        map[Place]queue
 	bindings      map[Place][]binding // by source exchange
 	federations   []federation
@@ -32,23 +34,24 @@ type Oracle struct {
 type siteSet map[string]bool
 
 type queue struct {
+	QueueOptions
 	limits                    Limits
-	deadLetter, deadLetterKey string
+	deadLetter, deadLetterKey *string // nil if not given, since both may be empty
 }
 
 type binding struct {
-	target     string
-	toExchange bool
-	key        string
-	hasKey     bool
-	where      condition
+	target         string
+	toExchange     bool
+	key            string
+	hasKey         bool
+	where, headers *filter
 }
 
 type federation struct {
 	lane, vhost, exchange, queue string
 	from, to                     siteSet
 	keys                         []string
-	where                        condition
+	where                        *filter
 	demand                       bool
 	maxHops                      int
 	limits                       Limits
@@ -57,13 +60,16 @@ type federation struct {
 type shovel struct {
 	lane     string
 	from, to shovelEnd
-	limits   Limits
+	// dialler is the site that reads an outside source. A shovel with several is one rule for each.
+	dialler string
+	limits  Limits
 }
 
 type shovelEnd struct {
 	sites                       siteSet
 	vhost, queue, exchange, key string
 	hasKey                      bool
+	uri                         string // of an outside end
 }
 
 var standardExchanges = map[string]string{
@@ -74,19 +80,17 @@ var standardExchanges = map[string]string{
 func New(t *topology.Topology) (*Oracle, error) {
 	o := &Oracle{sites: t.Sites(), exchanges: map[Place]string{}, dropsUnrouted: map[Place]bool{}, queues: map[Place]queue{}, bindings: map[Place][]binding{}}
 	root := tomlfile.Decode(t.Source()).Root()
-	if err := checkModelled(root); err != nil {
-		return nil, err
-	}
+	o.options, o.outside = map[Place]exchangeOptions{}, map[string]*OutsideBroker{}
 	for _, entry := range root.Get("exchange").List() {
 		for _, place := range o.places(entry) {
 			o.exchanges[place] = text(entry.Get("type"), "direct")
 			o.dropsUnrouted[place] = text(entry.Get("unrouted"), "park") == "drop"
+			o.options[place] = readExchangeOptions(entry)
 		}
 		o.readBindings(entry, true)
 	}
 	for _, entry := range root.Get("queue").List() {
-		declared := queue{deadLetter: text(entry.Get("dead_letter"), ""), deadLetterKey: text(entry.Get("dead_letter_key"), "")}
-		declared.limits = readLimits(entry, "ttl")
+		declared := readQueue(entry)
 		for _, place := range o.places(entry) {
 			o.queues[place] = declared
 		}
@@ -97,7 +101,7 @@ func New(t *topology.Topology) (*Oracle, error) {
 	}
 	for i, entry := range root.Get("shovel").List() {
 		vhost := text(entry.Get("vhost"), "/")
-		o.shovels = append(o.shovels, shovel{
+		o.addShovel(shovel{
 			lane:   text(entry.Get("name"), fmt.Sprintf("shovel %d", i+1)),
 			from:   o.readShovelEnd(entry.Get("from"), vhost),
 			to:     o.readShovelEnd(entry.Get("to"), vhost),
@@ -114,7 +118,7 @@ func (o *Oracle) readFederation(entry tomlfile.Value) {
 		queue:    text(entry.Get("queue"), ""),
 		from:     o.siteSet(entry.Get("from")),
 		to:       o.siteSet(entry.Get("to")),
-		where:    o.readCondition(entry.Get("where")),
+		where:    o.readSelector(entry.Get("where")),
 		maxHops:  math.MaxInt,
 		limits:   readLimits(entry.Get("backlog"), "max_age"),
 	}
@@ -140,27 +144,19 @@ func (o *Oracle) readShovelEnd(end tomlfile.Value, vhost string) shovelEnd {
 		exchange: text(end.Get("exchange"), ""),
 		key:      text(end.Get("key"), ""),
 		hasKey:   end.Get("key").Exists(),
+		uri:      text(end.Get("uri"), ""),
 	}
 }
 
 func (o *Oracle) readBindings(entry tomlfile.Value, toExchange bool) {
 	for _, bind := range entry.Get("bind").List() {
-		where := o.readCondition(bind.Get("where"))
+		where, headers := o.readSelector(bind.Get("where")), readHeaderTest(bind)
 		for _, place := range o.places(entry) {
 			source := Place{place.Site, place.Vhost, text(bind.Get("exchange"), "")}
 			key := expandSite(text(bind.Get("key"), ""), place.Site)
-			o.bindings[source] = append(o.bindings[source], binding{place.Name, toExchange, key, bind.Get("key").Exists(), where})
+			o.bindings[source] = append(o.bindings[source], binding{place.Name, toExchange, key, bind.Get("key").Exists(), where, headers})
 		}
 	}
-}
-
-func (o *Oracle) readCondition(value tomlfile.Value) condition {
-	source, _ := value.Raw().(string)
-	parsed, err := parseCondition(source)
-	if err != nil {
-		o.err = fmt.Errorf("the simulator cannot judge the selector on line %d: %w", value.Line(), err)
-	}
-	return parsed
 }
 
 func readLimits(table tomlfile.Value, ageKey string) Limits {
@@ -169,6 +165,11 @@ func readLimits(table tomlfile.Value, ageKey string) Limits {
 	limits.MaxBytes, _ = table.Get("max_bytes").Size()
 	limits.MaxLength, _ = table.Get("max_length").Int(0, math.MaxInt64)
 	limits.DropOldest = text(table.Get("overflow"), "") == "drop-oldest"
+	isZero := func(key string, limit int64) bool { return table.Get(key).Exists() && limit == 0 }
+	if isZero(ageKey, int64(limits.MaxAge)) {
+		limits.MaxAge = 1 // the shortest age that still means a limit
+	}
+	limits.HoldsNothing = isZero("max_bytes", limits.MaxBytes) || isZero("max_length", limits.MaxLength)
 	limits.KeepLatest = text(table.Get("keep"), "") == "latest"
 	return limits
 }

@@ -84,13 +84,13 @@ func TestConditions(t *testing.T) {
 		"s LIKE 'i_''%'": true, "s LIKE '%!%' ESCAPE '!'": true, "s LIKE 'it'": false, "s = 7": false, "s <> 7": false,
 		"gone IS NULL AND n IS NOT NULL": true, "gone = 1": false, "NOT (gone = 1)": false, "gone = 1 OR yes = TRUE": true,
 	} {
-		parsed, err := parseCondition(source)
+		parsed, err := parseSelector(source)
 		if err != nil || parsed.holds(fields) != want {
 			t.Errorf("%s: want %t, error %v", source, want, err)
 		}
 	}
 	for _, source := range []string{"n =", "(n = 1", "n = 1 1"} {
-		if _, err := parseCondition(source); err == nil {
+		if _, err := parseSelector(source); err == nil {
 			t.Errorf("%s was accepted", source)
 		}
 	}

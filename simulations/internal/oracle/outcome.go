@@ -26,11 +26,16 @@ type Limits struct {
 	MaxBytes, MaxLength int64
 	DropOldest          bool
 	KeepLatest          bool
+	HoldsNothing        bool // its length or its bytes are limited to zero
+	// AnyOrder says that DropOldest may give up a message because of older ones too.
+	AnyOrder bool
+	// Deliveries is how often a queue hands a message out before it gives it up.
+	Deliveries int64
 }
 
 // Drops reports whether the rules ever give up a confirmed message.
 func (l Limits) Drops() bool {
-	return l.MaxAge > 0 || l.KeepLatest || l.DropOldest && l.MaxBytes+l.MaxLength > 0
+	return l.MaxAge > 0 || l.KeepLatest || l.Deliveries > 0 || l.DropOldest && (l.HoldsNothing || l.MaxBytes+l.MaxLength > 0)
 }
 
 // Stop is somewhere that a message waits on its way: a backlog or a queue.
@@ -42,6 +47,10 @@ type Stop struct {
 	Limits Limits
 	// DeadLetter marks a queue that the message leaves only because of its limits, and not as a drop.
 	DeadLetter bool
+
+	Priority   int64         // of the message, as far as the queue tells priorities apart
+	Delay      time.Duration // from the publish, before the queue may hand the message out
+	Durability string        // of a queue that a crash may take it from: "relaxed" or "transient"
 }
 
 // End is one queue where a message may come to rest, and the way there.
@@ -57,6 +66,8 @@ type End struct {
 	Shovelled bool
 	// ByShovel marks a queue that a shovel fills, so that its absence parks the message.
 	ByShovel bool
+	// Handovers are the connections to outside brokers on the way, over which delivery is at least once.
+	Handovers []Handover
 }
 
 // Target is one copy of a message, which must reach exactly one of its ends.

@@ -2,6 +2,7 @@ package oracle
 
 import (
 	"maps"
+	"reflect"
 	"slices"
 )
 
@@ -57,7 +58,7 @@ func (w *walk) sharing(queue Place, sites siteSet, backwards bool) siteSet {
 // restShared returns the alternatives for a message that enters a federated queue by any one of the entries.
 func (w *walk) restShared(entries []entry, key string) []Outcome {
 	queue, homes := entries[0].place, siteSet{}
-	anyWay := way{unordered: true, byShovel: entries[0].way.byShovel}
+	anyWay := way{unordered: true, byShovel: entries[0].way.byShovel, handovers: entries[0].way.handovers, trail: entries[0].way.trail}
 	for _, e := range entries {
 		homes[e.place.Site] = true
 		for _, stop := range e.way.stops {
@@ -95,34 +96,61 @@ func (w *walk) rest(e entry, key string) []Outcome {
 		return nil
 	}
 	declared := w.queues[e.place]
-	stop := Stop{Site: e.place.Site, Queue: e.place, Limits: declared.limits}
-	var alternatives []Outcome
-
-	dead := stop
-	dead.DeadLetter = true
-	if declared.deadLetter != "" && declared.limits.Drops() && !slices.Contains(e.way.stops, dead) {
-		deadKey := key
-		if declared.deadLetterKey != "" {
-			deadKey = expandSite(declared.deadLetterKey, e.place.Site)
-		}
-		deadWay := e.way.through(dead)
-		deadWay.byShovel = false
-		outcomes := w.publish(Place{e.place.Site, e.place.Vhost, declared.deadLetter}, deadKey, deadWay)
-		if len(outcomes) > 0 && len(outcomes[0]) > 0 && !returnsTo(outcomes, e.place) {
-			alternatives, stop.Limits = outcomes, Limits{}
-		}
+	stop := Stop{
+		Site: e.place.Site, Queue: e.place, Limits: declared.limits,
+		Priority: min(w.priority, declared.MaxPriority), Delay: w.delay(e.way), Durability: declared.durability,
+	}
+	alternatives := w.deadLetters(e, stop, key)
+	if alternatives != nil {
+		stop.Limits = Limits{}
 	}
 
 	here := e.way.through(stop)
-	end := End{Place: e.place, Stops: here.stops, Unordered: here.unordered, ByShovel: here.byShovel}
+	end := End{Place: e.place, Stops: here.stops, Unordered: here.unordered, ByShovel: here.byShovel, Handovers: here.handovers}
 	for _, rule := range w.shovels {
 		if rule.from.queue == e.place.Name && rule.from.vhost == e.place.Vhost && rule.from.sites[e.place.Site] {
+			if rule.hasCarried(e.place.Site, here) {
+				alternatives = append(alternatives, Outcome{Target{End{Stops: here.stops}}}) // it is parked
+				continue
+			}
 			moved := w.shovel(rule, e.place.Site, key, here)
 			end.Shovelled = end.Shovelled || len(moved) > 0
 			alternatives = append(alternatives, moved...)
 		}
 	}
 	return append([]Outcome{{Target{end}}}, alternatives...)
+}
+
+// deadLetters returns the alternatives for a message that a queue gives up, or nil if it then reaches no other queue.
+func (w *walk) deadLetters(e entry, dead Stop, key string) (alternatives []Outcome) {
+	declared := w.queues[e.place]
+	diedHere := func(stop Stop) bool { return stop.DeadLetter && stop.Queue == e.place }
+	if declared.deadLetter == nil || slices.ContainsFunc(e.way.stops, diedHere) {
+		return nil
+	}
+	if declared.deadLetterKey != nil {
+		key = expandSite(*declared.deadLetterKey, e.place.Site)
+	}
+	dead.DeadLetter = true
+	deadWay := e.way.through(dead)
+	deadWay.byShovel, deadWay.onDemand, deadWay.delaying = false, false, false
+	alive := w.fields
+	defer func() { w.fields = alive }()
+	for _, reason := range dead.Limits.deaths() {
+		w.fields = withDeath(alive, e.place.Name, reason)
+		var outcomes []Outcome
+		if *declared.deadLetter == "" {
+			w.parking.Possible = append(w.parking.Possible, e.place.Site)
+			outcomes = w.enqueue([]entry{{Place{e.place.Site, e.place.Vhost, key}, deadWay}}, key)
+		} else {
+			outcomes = w.publish(Place{e.place.Site, e.place.Vhost, *declared.deadLetter}, key, deadWay)
+		}
+		known := len(alternatives) > 0 && reflect.DeepEqual(alternatives, outcomes)
+		if len(outcomes) > 0 && len(outcomes[0]) > 0 && !returnsTo(outcomes, e.place) && !known {
+			alternatives = append(alternatives, outcomes...)
+		}
+	}
+	return alternatives
 }
 
 // returnsTo reports whether dead-lettering leads only back to its own queue, which is a drop.

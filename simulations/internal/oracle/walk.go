@@ -1,6 +1,7 @@
 package oracle
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"slices"
@@ -12,7 +13,8 @@ type Publish struct {
 	Site, Vhost string
 	Exchange    string // empty: Key names a queue
 	Key         string
-	Fields      map[string]any // headers and properties: bool, int64, float64 or string
+	Fields      map[string]any // headers: bool, int64, float64 or string
+	Priority    int64
 }
 
 // way is how a message got somewhere.
@@ -20,6 +22,10 @@ type way struct {
 	stops     []Stop
 	unordered bool
 	byShovel  bool
+	onDemand  bool // its last federation sends only what a binding wants
+	delaying  bool // it has passed a delayed exchange at this site
+	handovers []Handover
+	trail     []shovel // those that have copied it to or from an outside broker
 }
 
 func (w way) through(stop Stop) way {
@@ -27,8 +33,8 @@ func (w way) through(stop Stop) way {
 	return w
 }
 
-// maxStops ends the walk round a cycle of shovels.
-const maxStops = 32
+// maxStops bounds the queues on one way.
+const maxStops = 256
 
 type walk struct {
 	*Oracle
@@ -36,13 +42,22 @@ type walk struct {
 	backlogs  []Stop
 	crossings []Stop
 	parking   Parking
+	priority  int64
+	tested    []trial
 	steps     int
 	endless   bool
 }
 
 // Expect returns what may rightly become of a message.
 func (o *Oracle) Expect(p Publish) (*Expectation, error) {
-	w := &walk{Oracle: o, fields: p.Fields}
+	return o.newWalk(p).expect(p)
+}
+
+func (o *Oracle) newWalk(p Publish) *walk {
+	return &walk{Oracle: o, fields: withProperties(p), priority: p.Priority}
+}
+
+func (w *walk) expect(p Publish) (*Expectation, error) {
 	var outcomes []Outcome
 	if p.Exchange == "" {
 		outcomes = w.enqueue([]entry{{Place{p.Site, p.Vhost, p.Key}, way{}}}, p.Key)
@@ -50,7 +65,7 @@ func (o *Oracle) Expect(p Publish) (*Expectation, error) {
 		outcomes = w.publish(Place{p.Site, p.Vhost, p.Exchange}, p.Key, way{})
 	}
 	if w.endless || len(outcomes) > maxOutcomes {
-		return nil, errors.New("shovels and dead-lettering give it too many ways to follow, or a cycle; publish elsewhere or simplify them")
+		return nil, errors.New("shovels and dead-lettering give it too many ways to follow; publish elsewhere or simplify them")
 	}
 	return &Expectation{Outcomes: outcomes, Backlogs: w.backlogs, Crossings: w.crossings, Parking: w.parking}, nil
 }
@@ -72,17 +87,21 @@ func (w *walk) publish(exchange Place, key string, came way) []Outcome {
 			continue
 		}
 		spread := w.federate(origins[0], key)
-		outcomes = both(outcomes, []Outcome{w.share(spread, key, met)})
+		shared := w.share(spread, key, met)
+		outcomes = both(outcomes, []Outcome{shared})
 		for _, reached := range spread {
 			if seen[reached.place] {
 				continue
 			}
 			seen[reached.place], entered = true, append(entered, reached)
+			reached.way.delaying = reached.way.delaying || w.options[reached.place].delayed
+			taken := len(shared) > 0 || len(reached.way.stops) == len(came.stops) && w.leadsOn(spread, key)
 			for _, bound := range w.bindings[reached.place] {
 				next := entry{Place{reached.place.Site, reached.place.Vhost, bound.target}, reached.way}
-				next.way.byShovel = false
-				switch {
-				case bound.hasKey && !bindingMatches(w.exchangeType(reached.place), bound.key, key) || !bound.where.holds(w.fields):
+				next.way.byShovel, next.way.onDemand = false, false
+				matches := w.accepts(reached.place, bound, key)
+				switch taken = taken || matches; {
+				case !matches:
 				case bound.toExchange:
 					origins = append(origins, next)
 				case !queued[next.place]:
@@ -91,10 +110,15 @@ func (w *walk) publish(exchange Place, key string, came way) []Outcome {
 				}
 			}
 			for _, rule := range w.shovels {
-				again := func(stop Stop) bool { return stop.Lane == rule.lane && stop.Site == reached.place.Site }
-				if w.taps(rule.from, reached.place, key) && !slices.ContainsFunc(reached.way.stops, again) {
+				if !w.taps(rule.from, reached.place, key) {
+					continue
+				}
+				if taken = true; !rule.hasCarried(reached.place.Site, reached.way) {
 					outcomes = both(outcomes, either(w.shovel(rule, reached.place.Site, key, reached.way)))
 				}
+			}
+			if alternate := w.options[reached.place].alternate; alternate != "" && !taken && !reached.way.onDemand {
+				origins = append(origins, entry{Place{reached.place.Site, reached.place.Vhost, alternate}, reached.way})
 			}
 		}
 	}
@@ -102,13 +126,26 @@ func (w *walk) publish(exchange Place, key string, came way) []Outcome {
 	return both(outcomes, w.enqueue(queues, key))
 }
 
+func (w *walk) accepts(exchange Place, bound binding, key string) bool {
+	return (!bound.hasKey || bindingMatches(w.exchangeType(exchange), bound.key, key)) && w.passes(bound.headers) && w.passes(bound.where)
+}
+
+// leadsOn reports whether federations take a message to another site, which keeps it from the alternate exchange.
+func (w *walk) leadsOn(spread []entry, key string) bool {
+	return slices.ContainsFunc(spread[1:], func(at entry) bool {
+		return !at.way.onDemand ||
+			slices.ContainsFunc(w.bindings[at.place], func(bound binding) bool { return w.accepts(at.place, bound, key) }) ||
+			slices.ContainsFunc(w.shovels, func(rule shovel) bool { return w.taps(rule.from, at.place, key) })
+	})
+}
+
 // federate returns the origin and every site that federations bring its message to.
 func (w *walk) federate(origin entry, key string) []entry {
 	var passable []federation
 	for _, rule := range w.federations {
 		matches := func(pattern string) bool { return topicMatches(expandSite(pattern, origin.place.Site), key) }
-		if rule.exchange == origin.place.Name && rule.vhost == origin.place.Vhost && rule.where.holds(w.fields) &&
-			(rule.keys == nil || slices.ContainsFunc(rule.keys, matches)) {
+		if rule.exchange == origin.place.Name && rule.vhost == origin.place.Vhost &&
+			(rule.keys == nil || slices.ContainsFunc(rule.keys, matches)) && w.passes(rule.where) {
 			passable = append(passable, rule)
 		}
 	}
@@ -126,7 +163,9 @@ func (w *walk) federate(origin entry, key string) []entry {
 		for _, site := range slices.Sorted(maps.Keys(chosen)) {
 			taken[site] = true
 			stop := w.backlog(origin.place.Site, chosen[site].lane, site, chosen[site].limits)
-			reached = append(reached, entry{Place{site, origin.place.Vhost, origin.place.Name}, origin.way.through(stop)})
+			there := origin.way.through(stop)
+			there.onDemand, there.delaying = chosen[site].demand, false
+			reached = append(reached, entry{Place{site, origin.place.Vhost, origin.place.Name}, there})
 		}
 	}
 	return reached
@@ -169,17 +208,35 @@ func (w *walk) taps(from shovelEnd, exchange Place, key string) bool {
 
 // shovel returns the alternatives for a message that a shovel has taken.
 func (w *walk) shovel(rule shovel, site, key string, came way) []Outcome {
+	echo := rule.wouldEcho(came.trail)
+	if rule.marks() {
+		came.trail = append(slices.Clip(came.trail), rule)
+	}
+	if rule.dialler != "" {
+		if echo {
+			return []Outcome{nil}
+		}
+		came, site = came.over(Handover{rule.dialler, site}), rule.dialler
+	}
 	if rule.to.hasKey {
 		key = expandSite(rule.to.key, site)
 	}
 	came.unordered = came.unordered || len(rule.to.sites) > 1
-	came.byShovel = true
+	came.byShovel, came.onDemand, came.delaying = true, false, false
 	var alternatives []Outcome
 	for _, to := range slices.Sorted(maps.Keys(rule.to.sites)) {
 		next := came.through(w.backlog(site, rule.lane, to, rule.limits))
 		destination := Place{to, rule.to.vhost, rule.to.queue + rule.to.exchange}
 		// Its target may be missing, or it may have come round to this shovel again.
 		w.parking.Possible = append(w.parking.Possible, to, site)
+		if rule.to.uri != "" {
+			if echo {
+				return []Outcome{nil}
+			}
+			destination.Site, destination.Vhost = brokerOf(rule.to.uri, to)
+			staging := Stop{Site: to, Queue: Place{to, "/", stagingPrefix + rule.lane}, Limits: Limits{MaxAge: rule.limits.MaxAge}}
+			next = next.through(staging).over(Handover{to, destination.Site})
+		}
 		var outcomes []Outcome
 		if rule.to.queue != "" {
 			outcomes = w.enqueue([]entry{{destination, next}}, key)
@@ -194,6 +251,19 @@ func (w *walk) shovel(rule shovel, site, key string, came way) []Outcome {
 		}
 	}
 	return alternatives
+}
+
+// hasCarried reports whether the shovel has taken the message from the site before. Dead-lettering wipes that record.
+func (rule shovel) hasCarried(site string, came way) bool {
+	for _, stop := range slices.Backward(came.stops) {
+		if stop.DeadLetter {
+			break
+		}
+		if stop.Lane == rule.lane && stop.Site == cmp.Or(rule.dialler, site) {
+			return true
+		}
+	}
+	return false
 }
 
 func bindingMatches(exchangeType, bound, key string) bool {
