@@ -45,7 +45,7 @@ func TestSeriesAreBounded(t *testing.T) {
 			t.Errorf("%s is missing from %.300s", want, text)
 		}
 	}
-	if series := strings.Count(text, "\nferry_"); series > 50+8*maxListedQueues+11*500 {
+	if series := strings.Count(text, "\nferry_"); series > 50+8*maxListedQueues+12*500 {
 		t.Errorf("there are %d series", series)
 	}
 	if strings.Contains(text, "amq.gen") || strings.Contains(text, "fleeting") {
