@@ -179,10 +179,13 @@ func (r *run) readOut(ctx context.Context) {
 }
 
 func (r *run) claims() check.Claims {
+	r.mu.Lock()
+	replayed := r.replayed
+	r.mu.Unlock()
 	claims := check.Claims{
 		Backlogs: map[check.Pair]int64{}, Parked: map[string]int64{}, DroppedInQueue: map[oracle.Place]int64{},
 		DroppedAtOrigin: map[check.Pair]int64{}, DroppedAtDestination: map[check.Pair]int64{},
-		ParkedDropped: map[string]int64{}, Replayed: r.replayed,
+		ParkedDropped: map[string]int64{}, Replayed: replayed,
 		DamagedQueued: map[string]int64{}, DamagedOnLanes: map[check.Pair]int64{},
 	}
 	for name, status := range r.monitor.statuses {
