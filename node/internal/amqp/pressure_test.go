@@ -29,6 +29,8 @@ func (b *backlog) Plan(*store.Tx, *broker.Routing) broker.Outcome {
 
 func (*backlog) Finish(*store.Tx) {}
 
+func (*backlog) UnroutedRule(*broker.Routing) broker.UnroutedRule { return broker.Undeclared }
+
 func (s *site) setBacklog(full bool) {
 	s.store.Update(func(tx *store.Tx) {
 		s.core.SetOutlet(tx, &backlog{full: full})
