@@ -8,13 +8,11 @@ import (
 	"strings"
 )
 
-// Every chart shares these horizontal bounds, so that their times line up.
+// A chart stretches to any width, so positions across it are percentages, and heights are pixels.
 const (
-	plotLeft, plotRight = 72.0, 1040.0
+	plotLeft, plotRight = 0.0, 100.0
 	plotTop, plotBottom = 10.0, 170.0
-	timelineRowHeight   = 22.0
 	maxTimelineRows     = 60
-	maxLabelRunes       = 70
 	backlogSeries       = 5
 	latencyBuckets      = 160
 )
@@ -38,14 +36,13 @@ type chart struct {
 
 // bar is one fault on the timeline.
 type bar struct {
-	X, Y, Width, LabelX float64
-	Label, Title        string
-	Anchor              string
-	Colour              int
+	X, Width     float64
+	Name, Timing string
+	Colour       int
 }
 
 func (r *Result) x(seconds float64) float64 {
-	return math.Round((plotLeft+(plotRight-plotLeft)*min(1, seconds/r.Duration.Seconds()))*10) / 10
+	return math.Round((plotLeft+(plotRight-plotLeft)*min(1, seconds/r.Duration.Seconds()))*100) / 100
 }
 
 func y(share float64) float64 { return math.Round((plotBottom-(plotBottom-plotTop)*share)*10) / 10 }
@@ -68,35 +65,35 @@ var faultColours = map[string]int{
 
 func (r *Result) timeline() []bar {
 	var bars []bar
-	for i, fault := range r.Faults[:min(len(r.Faults), maxTimelineRows)] {
-		end, length := r.Duration.Seconds(), ", to the end"
+	for _, fault := range r.Faults[:min(len(r.Faults), maxTimelineRows)] {
+		end := r.Duration.Seconds()
 		if fault.EndSeconds != nil {
-			end, length = *fault.EndSeconds, ", "+Seconds(*fault.EndSeconds-fault.StartSeconds)
+			end = *fault.EndSeconds
 		}
-		if fault.SpreadSeconds != nil {
-			length = ", spread in " + Seconds(*fault.SpreadSeconds)
-		} else if end == fault.StartSeconds {
-			length = ""
-		}
-		name := strings.ReplaceAll(fault.Kind, "_", " ") + " " + fault.Subject
-		b := bar{X: r.x(fault.StartSeconds), Y: float64(i) * timelineRowHeight, Anchor: "start", Colour: cmp.Or(faultColours[fault.Kind], 1)}
-		b.Title, b.Width = name+" at "+Seconds(fault.StartSeconds)+length, max(2, r.x(end)-b.X)
-		if runes := []rune(name); len(runes) > maxLabelRunes {
-			name = string(runes[:maxLabelRunes]) + "…"
-		}
-		b.Label = name + length
-		// The label goes wherever there is most room: after the bar, before it or on it.
-		switch before, after := b.X-plotLeft, plotRight-b.X-b.Width; {
-		case b.Width > max(before, after):
-			b.LabelX = b.X + 6
-		case after >= before:
-			b.LabelX = b.X + b.Width + 6
-		default:
-			b.LabelX, b.Anchor = b.X-6, "end"
-		}
-		bars = append(bars, b)
+		start := r.x(fault.StartSeconds)
+		bars = append(bars, bar{
+			X: start, Width: math.Round((r.x(end)-start)*100) / 100, Colour: cmp.Or(faultColours[fault.Kind], 1),
+			Name: strings.ReplaceAll(fault.Kind, "_", " ") + " " + fault.Subject, Timing: fault.timing(),
+		})
 	}
 	return bars
+}
+
+// timing says when a fault struck, for how long, and how long its effects took to pass.
+func (f Fault) timing() string {
+	text := "at " + Seconds(f.StartSeconds)
+	switch {
+	case f.SpreadSeconds != nil:
+		return text + ", spread in " + Seconds(*f.SpreadSeconds)
+	case f.EndSeconds == nil:
+		return text + ", to the end"
+	case *f.EndSeconds > f.StartSeconds:
+		text += " for " + Seconds(*f.EndSeconds-f.StartSeconds)
+	}
+	if f.DrainSeconds != nil {
+		text += ", drained in " + Seconds(*f.DrainSeconds)
+	}
+	return text
 }
 
 // backlogChart stacks the sites with the largest backlogs, and the rest as one.

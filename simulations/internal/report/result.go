@@ -41,6 +41,8 @@ type Fault struct {
 	Subject      string   `json:"subject"`
 	StartSeconds float64  `json:"start_seconds"`
 	EndSeconds   *float64 `json:"end_seconds"` // null if it outlasted the run
+	// DrainSeconds counts from its end. It is null if there was nothing to measure, or the backlogs did not drain.
+	DrainSeconds *float64 `json:"drain_seconds"`
 	// SpreadSeconds is how long an applied topology took to reach every connected site.
 	SpreadSeconds *float64 `json:"spread_seconds,omitempty"`
 }
@@ -71,7 +73,10 @@ type Link struct {
 	B         string `json:"b"`
 	BytesAToB int64  `json:"bytes_a_to_b"`
 	BytesBToA int64  `json:"bytes_b_to_a"`
-	Drops     int64  `json:"drops"`
+	// Packets counts both directions. DroppedPackets are those of them that the network did not carry.
+	Packets        int64 `json:"packets"`
+	DroppedPackets int64 `json:"dropped_packets"`
+	Drops          int64 `json:"drops"` // times that the link went down
 }
 
 // Queue holds the times from publish to delivery at one queue.
@@ -89,4 +94,5 @@ type Queue struct {
 type Sample struct {
 	At       time.Duration
 	Messages []int64
+	Oldest   time.Duration // the age of the oldest of them
 }

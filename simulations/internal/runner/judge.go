@@ -48,6 +48,7 @@ func (r *run) judge(end ending) (*report.Result, error) {
 		}
 		result.Faults = append(result.Faults, entry)
 	}
+	result.MeasureDrains()
 	result.Failures = append([]check.Failure{}, slices.Concat(verdict.Failures, r.failures, check.Expectations(r.Expect, verdict, measures))...)
 	for _, code := range r.Expect.Problems {
 		if !m.problems[code] {
@@ -66,11 +67,13 @@ func seconds(duration time.Duration) *float64 {
 }
 
 func (r *run) links(end ending) []report.Link {
-	links, drops := []report.Link{}, r.monitor.linkDrops
+	links, drops, packets := []report.Link{}, r.monitor.linkDrops, r.network.Packets()
 	for pair := range bothWays(end.traffic) {
 		a, b := pair.From, pair.To
+		there, back := wan.Direction{From: a, To: b}, wan.Direction{From: b, To: a}
 		links = append(links, report.Link{
-			A: a, B: b, BytesAToB: end.traffic[wan.Direction{From: a, To: b}], BytesBToA: end.traffic[wan.Direction{From: b, To: a}],
+			A: a, B: b, BytesAToB: end.traffic[there], BytesBToA: end.traffic[back],
+			Packets: packets[there].Sent + packets[back].Sent, DroppedPackets: packets[there].Dropped + packets[back].Dropped,
 			Drops: max(drops[pair], drops[check.Pair{From: b, To: a}]),
 		})
 	}

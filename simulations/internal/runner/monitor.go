@@ -92,9 +92,11 @@ func (m *monitor) sample() {
 		m.countLinkDrops(name, &status)
 		var oldest time.Duration
 		sample.Messages[i], oldest = m.measure(i, &status, now)
+		sample.Oldest = max(sample.Oldest, oldest)
 		drained = drained && (sample.Messages[i] == 0 || oldest < now-m.heal)
 	}
 	m.samples = append(m.samples, sample)
+	m.observe(now)
 	if now <= m.heal {
 		return
 	}

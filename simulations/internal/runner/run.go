@@ -39,6 +39,8 @@ type Options struct {
 	Seed     uint64
 	Log      io.Writer                   // nil: the nodes do not log
 	Progress func(elapsed time.Duration) // in virtual time
+	// Observe, if set, is called at each sample, inside the bubble. It must not wait.
+	Observe func(Observation)
 }
 
 // run is the state of one run. The goroutine in play owns all but what is marked.

@@ -27,6 +27,8 @@ type path struct {
 	sentBytes   int64
 	segments    []delivery
 
+	sentPackets, carriedPackets int64
+
 	udpBytes float64 // what the throttle has passed and not yet earned back
 	udpAt    time.Duration
 
@@ -57,6 +59,7 @@ func (n *Network) send(from *Host, payload []byte, address *net.UDPAddr) error {
 	now, c, size := time.Since(n.start), &p.conditions, len(payload)+headerBytes
 	source := from.source(p, now)
 	p.sentBytes += int64(size)
+	p.sentPackets++
 	if !c.PassesUDP(size) || p.throttled(size, now) {
 		return c.SendError
 	}
@@ -102,6 +105,7 @@ func (n *Network) carry(p *path, size int, now time.Duration) (arrival time.Dura
 	if !queued || n.chance(c.Loss) {
 		return 0, false
 	}
+	p.carriedPackets++
 	arrival = departure + c.RTT/2
 	if c.Jitter > 0 {
 		arrival += time.Duration(n.random.Int64N(int64(c.Jitter)))

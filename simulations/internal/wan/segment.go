@@ -46,6 +46,7 @@ func (n *Network) sendSegment(from, to *Host, payloadBytes int, arrive func()) {
 	}
 	p, now, size := n.path(from, to), time.Since(n.start), payloadBytes+segmentHeaderBytes
 	p.sentBytes += int64(size)
+	p.sentPackets++
 	if p.conditions.Cut || p.conditions.BlockTCP {
 		return
 	}

@@ -1,0 +1,21 @@
+package wan
+
+// Packets counts the UDP and TCP packets of one direction.
+type Packets struct {
+	Sent int64
+	// Dropped are those that the path did not carry: it was cut, blocked, lossy, full or too narrow for them.
+	Dropped int64
+}
+
+// Packets returns the counts so far in each direction.
+func (n *Network) Packets() map[Direction]Packets {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	counts := map[Direction]Packets{}
+	for _, host := range n.hosts {
+		for peer, path := range host.paths {
+			counts[Direction{host.name, peer.name}] = Packets{path.sentPackets, path.sentPackets - path.carriedPackets}
+		}
+	}
+	return counts
+}
