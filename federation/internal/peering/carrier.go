@@ -32,6 +32,7 @@ type carriedStream interface {
 // counters are what the watch judges a carrier by.
 type counters struct {
 	rtt, deviation           time.Duration
+	leastRTT                 time.Duration // QUIC only
 	sentBytes, receivedBytes uint64
 	// repeats grows, or waiting is set, while something that was sent goes unanswered.
 	repeats uint64
@@ -64,7 +65,7 @@ func (c quicCarrier) ping(post func([]byte)) {
 func (c quicCarrier) counters() counters {
 	stats := c.ConnectionStats()
 	return counters{
-		rtt: stats.SmoothedRTT, deviation: stats.MeanDeviation,
+		rtt: stats.SmoothedRTT, deviation: stats.MeanDeviation, leastRTT: stats.MinRTT,
 		sentBytes: stats.BytesSent, receivedBytes: stats.BytesReceived, repeats: stats.PacketsSent,
 		acknowledged: stats.PacketsLost + uint64(stats.LatestRTT+stats.SmoothedRTT+stats.MeanDeviation),
 	}

@@ -36,6 +36,10 @@ const (
 	// comes from the first packet, which found that queue empty. So until it has changed at so many looks, the
 	// time that the handshake took stands in for it.
 	trustedSamples = 4
+	// A QUIC handshake that took this much more than its round trips has queued, and its repeats, timed by the empty
+	// path, may be some thirty full packets.
+	queuedHandshake = 500 * time.Millisecond
+	repeatsDrain    = 35 * time.Second
 
 	// A timer this late shows that the process was paused, and answers may be waiting unread.
 	pausedAfter = time.Second
@@ -207,6 +211,9 @@ func (w *watcher) answerTime(stats counters) time.Duration {
 	wait := SilenceAllowed(stats.rtt) + 4*stats.deviation
 	if w.samples < trustedSamples {
 		wait = max(wait, SilenceAllowed(w.HandshakeTime))
+		if !w.OverTCP() && w.HandshakeTime > queuedHandshake+2*stats.leastRTT {
+			wait = max(wait, repeatsDrain)
+		}
 	} else if w.OverTCP() {
 		// Small pings cross even a very slow path quickly, until one finds full packets ahead of it.
 		wait = max(wait, 3*w.HandshakeTime)
