@@ -92,11 +92,6 @@ func TestBoundExchangesGiveEachQueueOneCopy(t *testing.T) {
 			s[0].connect().publish("x", "", "1", "2")
 			n.settle()
 			for _, each := range s {
-				if name == "at both destinations" && each.name == "a" {
-					// The origin cannot see these bindings, so each leads back to it.
-					each.connect().expectSet("of-y", "1", "1", "2", "2")
-					continue
-				}
 				each.connect().expect("of-y", "1", "2")
 				each.connect().expect("of-both", "1", "2")
 				equal(t, "unrouted at "+each.name, each.Status().Unrouted, 0)

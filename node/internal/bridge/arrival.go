@@ -22,7 +22,7 @@ type arrival struct {
 	origin  string
 	message broker.Message
 	journey journey
-	encoded []byte // what journey was decoded from
+	encoded []byte // what journey was decoded from, but for its id
 	path    []byte
 	routing *broker.Routing // once it has entered
 }
@@ -32,12 +32,14 @@ func (a *arrival) decode(origin string, payload []byte) error {
 	if err := a.message.Decode(payload); err != nil {
 		return err
 	}
-	if a.journey.vhost != "" && bytes.Equal(a.encoded, a.message.Journey) {
+	id, notes := cutID(a.message.Journey)
+	if a.journey.vhost != "" && bytes.Equal(a.encoded, notes) {
+		a.journey.id = id
 		return nil
 	}
 	decoded, err := decodeJourney(a.message.Journey)
 	if err == nil {
-		a.journey, a.encoded = decoded, append(a.encoded[:0], a.message.Journey...)
+		a.journey, a.encoded = decoded, append(a.encoded[:0], notes...)
 	}
 	return err
 }
@@ -123,11 +125,16 @@ func (b *Bridge) enter(tx *store.Tx, parcel federation.Parcel) (e entry, obstacl
 		return e, err.Error()
 	}
 	r.Revision = j.revision
+	b.merger.begin(r, j)
 	first := true // no earlier copy has been here
 	for _, at := range j.past {
 		if at.site == b.site {
-			first = false
-			r.Enter(at.name)
+			// With an id, the copyLog knows where bindings really led that copy. They may have changed since.
+			if first = false; j.id != 0 {
+				r.EnterAlone(at.name)
+			} else {
+				r.Enter(at.name)
+			}
 		}
 	}
 	e.Routing, e.served = r, r.Forget()
@@ -175,7 +182,7 @@ func (b *Bridge) place(tx *store.Tx, parcel federation.Parcel) (outcome broker.O
 		return broker.MustWait, ""
 	}
 	b.rechecks.noteArrival(tx, e.Routing)
-	outcome = e.Place(tx)
+	outcome = b.merger.finish(tx, e.Routing, e.Place(tx))
 	switch {
 	case outcome == broker.MustWait:
 		return outcome, ""

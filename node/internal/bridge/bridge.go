@@ -48,6 +48,7 @@ type Bridge struct {
 	current *journey // of the message being routed, if it came by a lane
 	arrival arrival
 	walk    walk
+	merger  merger
 	scratch []byte
 	notes   []byte // scratch for a journey
 	trail   []stop // scratch for its shovels
@@ -67,6 +68,7 @@ func New(log *store.Store, core *broker.Broker, logger *slog.Logger) *Bridge {
 	log.Update(func(tx *store.Tx) {
 		b.partners, b.journal, b.rechecks = newPartners(b), openJournal(tx, b), loadRechecks(tx, b)
 	})
+	b.merger.bridge = b
 	var ctx context.Context
 	ctx, b.stop = context.WithCancel(context.Background())
 	b.running.Go(func() { b.work(ctx) })

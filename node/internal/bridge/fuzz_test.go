@@ -13,6 +13,7 @@ import (
 var longJourney = journey{
 	vhost: "/", entries: []stop{{"hub", "amq.topic"}}, past: []stop{{"b", "amq.topic"}}, homes: []stop{{"hub", "q"}}, unfed: []stop{{"b", "q"}},
 	shovels: []stop{{"b", "s"}}, claim: stop{"b", "id"}, revision: broker.Revision{Number: 7, Site: "b"},
+	id: 9, arbiters: []stop{{site: "hub"}}, delayed: true,
 }
 
 func FuzzJourney(f *testing.F) {

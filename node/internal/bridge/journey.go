@@ -1,11 +1,14 @@
 package bridge
 
 import (
+	"bytes"
+	"encoding/binary"
 	"errors"
 	"slices"
 	"strconv"
 
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/topology"
 )
 
 // journey is what a message on a lane says about where it goes and where it has
@@ -23,6 +26,11 @@ type journey struct {
 	homes   []stop // the one site that feeds each shared queue
 	unfed   []stop // the other sites of those queues, named since their topology may have changed by the time it arrives
 	shovels []stop // the shovels that have carried it
+
+	// Only a message that clients' bindings could copy has these: see merger.
+	id       uint64
+	arbiters []stop // sites, with no name
+	delayed  bool   // it is work for an arbiter, and has passed a delayed exchange
 
 	claim    stop            // for a subscription's work: the site where it entered, and the claim's id
 	revision broker.Revision // of a retained value
@@ -44,7 +52,25 @@ const (
 	noteClaim    = "c"
 	noteRevision = "r"
 	noteReturns  = "d"
+	noteArbiter  = "a"
+	noteDelayed  = "w"
+
+	// idNote is the letter i, no site, and the length of an id. It comes first, so
+	// that journeys which differ in nothing else can be compared without decoding.
+	idNote = "\x01i\x00\x08"
 )
+
+// cutID gives a journey's id, or 0, and its other notes.
+func cutID(encoded []byte) (id uint64, rest []byte) {
+	if rest, found := bytes.CutPrefix(encoded, []byte(idNote)); found && len(rest) >= 8 {
+		return binary.BigEndian.Uint64(rest), rest[8:]
+	}
+	return 0, encoded
+}
+
+func (j *journey) hasHome(shared *topology.SharedQueue) bool {
+	return slices.ContainsFunc(j.homes, func(home stop) bool { return home.name == shared.Name && takesPart(shared, home.site) })
+}
 
 // asWork is the journey of the same message when it is bound for one queue alone.
 func (j *journey) asWork(queue string) *journey {
@@ -52,6 +78,12 @@ func (j *journey) asWork(queue string) *journey {
 }
 
 func (j *journey) append(dst []byte) []byte {
+	if j.id != 0 {
+		dst = binary.BigEndian.AppendUint64(append(dst, idNote...), j.id)
+	}
+	if j.delayed {
+		dst = broker.AppendNames(dst, noteDelayed, "", "")
+	}
 	if j.vhost != broker.DefaultVhost {
 		dst = broker.AppendNames(dst, noteVhost, "", j.vhost)
 	}
@@ -79,12 +111,14 @@ func (j *journey) append(dst []byte) []byte {
 	notes(notePast, j.past)
 	notes(noteHome, j.homes)
 	notes(noteUnfed, j.unfed)
+	notes(noteArbiter, j.arbiters)
 	notes(noteShovel, j.shovels)
 	return dst
 }
 
 func decodeJourney(encoded []byte) (journey, error) {
 	j := journey{vhost: broker.DefaultVhost}
+	j.id, encoded = cutID(encoded)
 	for note := range slices.Chunk(broker.Names(encoded), 3) {
 		if len(note) < 3 {
 			return j, errors.New("the message's routing notes are cut short")
@@ -105,6 +139,10 @@ func decodeJourney(encoded []byte) (journey, error) {
 			j.homes = append(j.homes, at)
 		case noteUnfed:
 			j.unfed = append(j.unfed, at)
+		case noteArbiter:
+			j.arbiters = append(j.arbiters, at)
+		case noteDelayed:
+			j.delayed = true
 		case noteClaim:
 			j.claim = at
 		case noteRevision:

@@ -29,12 +29,15 @@ func (o outlet) Plan(tx *store.Tx, r *broker.Routing) broker.Outcome {
 	if o.current != nil {
 		o.leaveToHomes(r, o.current.unfed)
 	}
-	if o.leaveToFeeders(r); len(o.exits) == 0 {
+	if o.leaveToFeeders(r); !o.merger.screen(tx, r) && !r.Source.Forced() {
+		return broker.MustWait
+	}
+	if len(o.exits) == 0 {
 		return broker.Unrouted
 	}
 	o.planSpread(tx, r)
 	for _, name := range r.Exchanges {
-		if from := o.exits[resource{r.Vhost(), name}]; from != nil {
+		if from := o.exits[resource{r.Vhost(), name}]; from != nil && !o.merger.repeats(name) {
 			for _, shovel := range from.shovels {
 				if shovelTakes(shovel, r.ExchangeType(name), r) && !o.current.carriedBy(o.site, shovel) {
 					o.plan.shovels = append(o.plan.shovels, shovel)
@@ -117,7 +120,11 @@ func (b *Bridge) planSpread(tx *store.Tx, r *broker.Routing) {
 		}
 		if b.isPlain(from) {
 			b.plan.legs = from.spread.Route(r.Message.Key, r)
-			b.stamp(r, &journey{})
+			var next journey
+			if legs := b.plan.legs; from.forks && severalSites(legs) {
+				b.merger.label(tx, r.Vhost(), &next, legs, true)
+			}
+			b.stamp(r, &next)
 			return
 		}
 	}
@@ -134,11 +141,14 @@ func (b *Bridge) planSpread(tx *store.Tx, r *broker.Routing) {
 	if b.plan.legs = w.run(); len(b.plan.legs) > 0 {
 		w.chooseHomes()
 		next := journey{past: w.past, homes: w.homes, unfed: w.unfed}
+		only := resource{r.Vhost(), r.Message.Exchange}
 		if !w.implied() {
-			next.entries = w.entered
+			next.entries, only.name = w.entered, ""
 		}
+		b.merger.label(tx, r.Vhost(), &next, b.plan.legs, b.merger.mayFork(only, b.plan.legs))
 		b.leaveToHomes(r, next.unfed)
 		b.leaveToFeeders(r)
+		b.merger.screen(tx, r) // a federation may have led back here
 		b.stamp(r, &next)
 	}
 }

@@ -64,6 +64,11 @@ func (b *Bridge) Foresee(tx *store.Tx, r *broker.Routing) (found federation.Find
 			launch(leg.Lane, site, r.Message)
 		}
 	}
+	if b.current != nil {
+		for _, ref := range b.merger.referrals {
+			launch(ref.pool.Lane, ref.to, b.merger.work(ref, r))
+		}
+	}
 	for _, s := range b.plan.shovels {
 		shovel(s)
 	}

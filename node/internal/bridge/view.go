@@ -18,9 +18,11 @@ type view struct {
 	shovels  map[resource][]*topology.Shovel
 	leadsOn  map[resource]bool // another exchange is bound to it
 
-	vhosts   []string
-	lanes    []topology.Lane
-	outgoing []topology.Shovel
+	federated map[string]int // how many of a vhost's exchanges have a spread
+	shared    []topology.SharedQueue
+	vhosts    []string
+	lanes     []topology.Lane
+	outgoing  []topology.Shovel
 }
 
 func newView(part *topology.Part) *view {
@@ -28,6 +30,7 @@ func newView(part *topology.Part) *view {
 		types: map[resource]string{}, spreads: map[resource]*topology.Spread{}, bindings: map[resource]*bindingSet{},
 		shovels: map[resource][]*topology.Shovel{}, leadsOn: map[resource]bool{}, queues: map[resource]bool{},
 		dropping: map[resource]bool{}, vhosts: part.Vhosts, lanes: part.Lanes, outgoing: part.Shovels,
+		federated: map[string]int{}, shared: part.SharedQueues,
 	}
 	for _, e := range part.Exchanges {
 		v.types[resource{e.Vhost, e.Name}] = e.Type
@@ -40,6 +43,7 @@ func newView(part *topology.Part) *view {
 	}
 	for _, spread := range part.Spreads {
 		v.spreads[resource{spread.Vhost, spread.Exchange}] = spread
+		v.federated[spread.Vhost]++
 	}
 	for _, each := range part.Bindings {
 		source := resource{each.Vhost, each.Source}
@@ -104,6 +108,7 @@ type exit struct {
 
 	surveyed bool
 	plain    bool // its destinations are just the spread's: no demand, shared queue or bound exchange has a say
+	forks    bool // clients at those could bind it on to another federated exchange
 }
 
 func (b *Bridge) findExits() {
@@ -125,7 +130,7 @@ func (b *Bridge) isPlain(e *exit) bool {
 		return e.plain
 	}
 	exchange, reached := resource{e.spread.Vhost, e.spread.Exchange}, []string{b.site}
-	e.surveyed, e.plain = true, true
+	e.surveyed, e.plain, e.forks = true, true, b.merger.mayFork(exchange, e.spread.Legs())
 	for _, leg := range e.spread.Legs() {
 		reached = append(reached, leg.Sites...)
 		if leg.OnDemand || slices.ContainsFunc(leg.Sites, func(site string) bool { return b.view(site).leadsOn[exchange] }) {
@@ -133,7 +138,7 @@ func (b *Bridge) isPlain(e *exit) bool {
 		}
 	}
 	for _, shared := range b.part.SharedQueues {
-		if shared.Vhost == exchange.vhost && len(common(shared.Sites, reached)) > 1 {
+		if sites := len(common(shared.Sites, reached)); shared.Vhost == exchange.vhost && (sites > 1 || sites > 0 && e.forks) {
 			e.plain = false
 		}
 	}

@@ -153,7 +153,7 @@ func (w *walk) chooseHomes() {
 	}
 	for i := range w.part.SharedQueues {
 		shared := &w.part.SharedQueues[i]
-		if shared.Vhost != w.vhost {
+		if shared.Vhost != w.vhost || w.current != nil && w.merger.arbiterOf(w.current, shared) != "" {
 			continue
 		}
 		home := w.home(shared)

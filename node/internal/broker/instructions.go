@@ -67,6 +67,12 @@ func (r *Routing) delay() time.Duration {
 	return r.ownDelay
 }
 
+// Delaying reports whether the message has reached a delayed exchange.
+func (r *Routing) Delaying() bool { return r.delaying }
+
+// SetDelaying says that it did so at another site, which passed it on without queueing it.
+func (r *Routing) SetDelaying() { r.delaying = true }
+
 // AnyKey reports whether the routing key, or a key in CC or BCC, passes a test.
 func (r *Routing) AnyKey(test func(key string) bool) bool {
 	return test(r.Message.Key) || slices.ContainsFunc(r.moreKeys, test)

@@ -74,6 +74,23 @@ func (b *Broker) Bindings(_ *store.Tx, vhostName, name string) (bindings []Bindi
 	return bindings
 }
 
+// EnterAlone routes the message through an exchange to its queues, and not on to other exchanges.
+func (r *Routing) EnterAlone(name string) {
+	through := r.vhost.exchanges[name]
+	if through == nil {
+		return
+	}
+	through.routingPass = r.vhost.broker.routingPass
+	r.AnyKey(func(key string) bool {
+		for _, found := range through.index.Match(key, r) {
+			if found.queue != nil && found.spec.Accepts(through.spec.Type, r) {
+				r.reach(found.queue)
+			}
+		}
+		return false
+	})
+}
+
 // ExchangeType gives the type of an exchange in the message's vhost, or "".
 func (r *Routing) ExchangeType(name string) string {
 	if found := r.vhost.exchanges[name]; found != nil {

@@ -1,0 +1,37 @@
+package bridge
+
+import (
+	"testing"
+
+	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/store"
+)
+
+func TestCopyLogForgetsItsOldestRecordsWhenFull(t *testing.T) {
+	h := startHub(t, `network = "test"
+		site = { hub = { address = "127.0.0.1:7400" } }`)
+	const recordBytes = 1 << 20
+	const records = maxCopyBytes/recordBytes + 2
+	large := string(make([]byte, recordBytes))
+	key := func(i uint64) copyKey { return keyOfCopy(&journey{id: i}, &broker.Message{}) }
+	var log copyLog
+	for i := range uint64(records) {
+		h.store.Update(func(tx *store.Tx) { log.add(tx, key(i), nil, []string{large}) })
+	}
+	h.store.Update(func(tx *store.Tx) {
+		var reopened copyLog
+		if reopened.find(tx, key(0)) != nil || reopened.find(tx, key(records-1)) == nil {
+			t.Error("the wrong records were kept")
+		}
+		if log.list.Bytes() > maxCopyBytes || len(log.byMark) != log.list.Len() {
+			t.Errorf("%d records of %d bytes, and %d in the index", log.list.Len(), log.list.Bytes(), len(log.byMark))
+		}
+	})
+}
+
+func TestAReusedIDHidesNoOtherMessage(t *testing.T) {
+	j := &journey{id: 7}
+	if keyOfCopy(j, &broker.Message{Body: []byte("1")}) == keyOfCopy(j, &broker.Message{Body: []byte("2")}) {
+		t.Error("two bodies have one key")
+	}
+}
