@@ -34,8 +34,10 @@ func (c *client) reject(queue string) {
 func (s *site) replayDeadLetter(queue string) string {
 	s.t.Helper()
 	var page struct{ Messages []struct{ ID string } }
-	s.awaitReady(queue, 1)
-	s.callAPI(http.MethodGet, "/queues/"+queue+"/messages", nil, &page)
+	s.network.until("the dead letter is on disk, and so can be seen", func() bool {
+		s.callAPI(http.MethodGet, "/queues/"+queue+"/messages", nil, &page)
+		return len(page.Messages) > 0
+	})
 	return s.answerTo(http.MethodPost, "/queues/"+queue+"/messages/"+page.Messages[0].ID+"/replay", "")
 }
 

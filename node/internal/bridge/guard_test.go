@@ -1,6 +1,7 @@
 package bridge
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
 	"net"
@@ -52,14 +53,21 @@ func (h *hub) parse(source string) *topology.Topology {
 }
 
 func startHub(t testing.TB, source string) *hub {
-	h, logger := &hub{t: t, dir: t.TempDir()}, slog.New(slog.DiscardHandler)
+	h := &hub{t: t, dir: t.TempDir()}
 	must(federation.Init(h.parse(source), h.dir))
-	log := must(store.Open(filepath.Join(h.dir, "data"), store.Options{}))
+	return h.run("hub", must(net.ListenPacket("udp", "127.0.0.1:0")), nil)
+}
+
+// run starts a site. If it dials at all, that goes to the given address.
+func (h *hub) run(site string, socket net.PacketConn, dials net.Addr) *hub {
+	t, logger := h.t, slog.New(slog.DiscardHandler)
+	log := must(store.Open(filepath.Join(h.dir, site, "data"), store.Options{}))
 	core := must(broker.New(log, logger))
 	h.Bridge = New(log, core, logger)
 	h.member = must(federation.Join(federation.Config{
-		Dir: filepath.Join(h.dir, "hub"), Store: log, Host: h.Host(),
-		Listen: func(topology.Site) (net.PacketConn, error) { return net.ListenPacket("udp", "127.0.0.1:0") },
+		Dir: filepath.Join(h.dir, site), Store: log, Host: h.Host(),
+		Listen:  func(topology.Site) (net.PacketConn, error) { return socket, nil },
+		Resolve: func(context.Context, string) ([]net.Addr, error) { return []net.Addr{dials}, nil },
 	}))
 	t.Cleanup(func() {
 		_ = h.member.Close()

@@ -15,7 +15,8 @@ import (
 // A site works from the moment it starts, and cannot know until a partner answers whether it was restored. If it was,
 // it has confirmed messages meanwhile without the bindings and subscriptions that it had forgotten. So until then it keeps
 // a journal of what enters its federated exchanges, and gives those bindings and subscriptions what they missed.
-// After an ordinary start the journal is dropped unread. Its entries share their bodies with the queues and lanes.
+// It does the same while it is cut off, since that is all that a node notices when its memory is turned back.
+// After an ordinary start or outage the journal is dropped unread. Its entries share their bodies with the queues and lanes.
 const (
 	journalPrefix = "bridge/journal/" // a list for each vhost
 	// replayedPrefix files how far the journal has been looked through: for a site's bindings of an exchange and,
@@ -47,7 +48,8 @@ type journal struct {
 type replay struct{ after, through uint64 }
 
 func openJournal(tx *store.Tx, b *Bridge) *journal {
-	j := &journal{b: b, open: true, since: tx.Now(), lists: map[string]*store.List{}, replays: map[resource]replay{}}
+	j := &journal{b: b, replays: map[resource]replay{}}
+	j.begin(tx)
 	for _, name := range tx.Lists(journalPrefix) {
 		list := tx.List(name)
 		if oldest, ok := tx.Next(list, 0); ok {
@@ -60,8 +62,12 @@ func openJournal(tx *store.Tx, b *Bridge) *journal {
 		through, _ := binary.Uvarint(value[max(n, 0):])
 		j.replays[subject] = replay{after, through}
 	}
-	b.broker.SetJournal(tx, j.record)
 	return j
+}
+
+func (j *journal) begin(tx *store.Tx) {
+	j.open, j.since, j.lists, j.overflowed = true, tx.Now(), map[string]*store.List{}, 0
+	j.b.broker.SetJournal(tx, j.record)
 }
 
 // record reports whether it has kept a message.
@@ -244,6 +250,11 @@ func (j *journal) replaySubscriptions(tx *store.Tx, vhost string) (went bool) {
 
 // run replays a step, or closes the journal once it has served. It returns how soon it wants another turn, or zero.
 func (j *journal) run(tx *store.Tx) (wait time.Duration) {
+	if j.b.partners.justCutOff(tx) {
+		if j.answeredAt = 0; !j.open {
+			j.begin(tx)
+		}
+	}
 	if !j.open {
 		return 0
 	}
@@ -261,7 +272,7 @@ func (j *journal) run(tx *store.Tx) (wait time.Duration) {
 	}
 	switch {
 	case all:
-	case ps.forgetful != 0:
+	case ps.forgetful > j.since:
 		wait = ps.forgetful + refillTime - tx.Now()
 	case some:
 		wait = j.answeredAt + journalGrace - tx.Now()
@@ -275,7 +286,7 @@ func (j *journal) run(tx *store.Tx) (wait time.Duration) {
 }
 
 func (j *journal) close(tx *store.Tx) {
-	if j.b.partners.forgetful != 0 && j.overflowed > 0 {
+	if j.b.partners.forgetful > j.since && j.overflowed > 0 {
 		j.b.logger.Warn("this site took more messages before it caught up than it could keep; "+
 			"bindings and subscriptions that it had forgotten have missed some", "messages", j.overflowed)
 	}

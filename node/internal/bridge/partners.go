@@ -38,6 +38,7 @@ type partners struct {
 	due       map[string]bool // to be asked now
 	dueLater  []string        // and these in turn
 	pacedTo   time.Duration   // when the turns taken so far will have been paid for
+	inReach   bool            // some partner was, at the last look
 	forgetful time.Duration   // when this site was last found to have forgotten something; 0: never
 }
 
@@ -46,7 +47,8 @@ type partner struct {
 	question string // the id that awaits an answer
 	queued   bool   // it is in dueLater, and still needs to be asked
 	retried  bool   // the question checks a repeat, so another mismatch will not be mended by asking again
-	caughtUp bool   // since this site's start
+	caughtUp bool   // since this site's start, and since it was last cut off
+	compared bool   // since its start
 }
 
 func newPartners(b *Bridge) *partners {
@@ -93,11 +95,37 @@ func (ps *partners) linked(tx *store.Tx, neighbour string) {
 	for site, p := range ps.bySite {
 		if site == neighbour {
 			ps.due[site] = true
-		} else if next := ps.b.lanes.NextHop(tx, site); !p.queued && (next == neighbour || next == "") {
-			p.queued, ps.dueLater = true, append(ps.dueLater, site)
+		} else if next := ps.b.lanes.NextHop(tx, site); next == neighbour || next == "" {
+			ps.queue(site, p)
 		}
 	}
 	ps.b.rouse()
+}
+
+func (ps *partners) queue(site string, p *partner) {
+	if !p.queued {
+		p.queued, ps.dueLater = true, append(ps.dueLater, site)
+	}
+}
+
+// justCutOff reports, once, that the site can no longer reach any partner. So it seems to a node whose memory was turned back.
+func (ps *partners) justCutOff(tx *store.Tx) bool {
+	for site := range ps.bySite {
+		if live, _ := ps.b.lanes.Reach(tx, site); live {
+			ps.inReach = true
+			return false
+		}
+	}
+	if !ps.inReach {
+		return false
+	}
+	ps.inReach = false
+	for site, p := range ps.bySite {
+		p.caughtUp = false
+		ps.queue(site, p)
+	}
+	ps.b.rouse()
+	return true
 }
 
 // heardFrom notes which of a site's processes a signal came from. After a change, either may be the stale one.
@@ -167,7 +195,7 @@ func (ps *partners) compare(tx *store.Tx, site string, answer props.Table) {
 	switch {
 	case ps.hasForgotten(tx, site, field[[]byte](answer, "lanes")):
 		b.logger.Warn("this site was wiped, restored or turned back, and asks for the state that it shares", "with", site)
-		if p.caughtUp {
+		if p.compared {
 			b.broker.DisownRetained(tx) // it has not restarted, so its values may be from before it was turned back
 		}
 		ps.forgetful = max(tx.Now(), 1)
@@ -181,14 +209,14 @@ func (ps *partners) compare(tx *store.Tx, site string, answer props.Table) {
 	case !retried && field[int64](answer, "digest") != int64(heldDigest(tx, site)):
 		b.signal(tx, to, signalRepeat, resource{}, nil)
 	default:
-		p.caughtUp = true
+		p.caughtUp, p.compared = true, true
 		return
 	}
 	p.retried = true
 	ps.ask(tx, site)
 }
 
-// caughtUp reports whether some partners, and whether all, have been compared with since the start.
+// caughtUp reports whether some partners, and whether all, have been caught up with.
 func (ps *partners) caughtUp() (some, all bool) {
 	all = true
 	for _, p := range ps.bySite {
