@@ -137,7 +137,7 @@ func (s *site) evictTombstones() {
 	c.publishWith("amq.direct", "last", rabbit.Table{"x-ferry-retain": true}, "")
 }
 
-func TestWhatWasRemovedLongAgoDoesNotComeBack(t *testing.T) {
+func TestAValueClearedLongAgoDoesNotComeBack(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it clears a hundred thousand values")
 	}
@@ -145,13 +145,11 @@ func TestWhatWasRemovedLongAgoDoesNotComeBack(t *testing.T) {
 	n, s := start(t, sites("away", "hub", "old")+`federation = [{ exchange = "amq.topic", across = "*" }]`)
 	away, hub, old := s[0], s[1], s[2]
 	h := hub.connect()
-	check(t, h.trySubscribe("bill.#", true))
 	h.retain("hubs", "1")
 	h.retain("stays", "1")
 	old.connect().retain("olds", "1")
 	old.connect().retain("stays.too", "1")
 	n.retains("hubs=1 olds=1 stays=1 stays.too=1", s...)
-	n.lists("bill.# 0/0", s...)
 	n.settle()
 	putBack := old.copyData()
 
@@ -159,25 +157,40 @@ func TestWhatWasRemovedLongAgoDoesNotComeBack(t *testing.T) {
 	apart(away, func() {
 		away.connect().retain("late", "1")
 		away.connect().retain("unseen", "1")
-		away.join("bill.#", true)
 	}, s[1:], func() {
 		h = hub.connect()
-		h.delete(audit)
 		for _, key := range []string{"hubs", "olds", "late"} {
 			h.retain(key, "")
 		}
 		n.retains("stays=1 stays.too=1", hub, old)
-		n.lists("", hub, old)
 		n.until("the hub has its receipts", func() bool { return hub.sent("old").Messages == 0 })
 		putBack()
 		hub.evictTombstones()
-		hub.stop()
-		hub.clock = func() time.Time { return time.Now().AddDate(0, 0, 100) }
-		hub.start()
+		hub.restart()
 		old.start()
 	})
 	n.retains("stays=1 stays.too=1 unseen=1", s...)
+}
+
+func TestASubscriptionRemovedLongAgoDoesNotComeBack(t *testing.T) {
+	t.Parallel()
+	n, s := start(t, sites("edge", "hub")+topicAcross)
+	edge, hub := s[0], s[1]
+	check(t, hub.connect().trySubscribe("bill.#", true))
+	n.lists("bill.# 0/0", s...)
+	putBack := edge.copyData()
+	hub.connect().delete(audit)
 	n.lists("", s...)
+	hub.hears(edge)
+
+	putBack()
+	hub.stop()
+	hub.clock = func() time.Time { return time.Now().AddDate(0, 0, 100) }
+	hub.start()
+	edge.start()
+	n.lists("", edge)
+	hub.hears(edge)
+	n.lists("", hub)
 }
 
 func TestWhatARestoredSiteConfirmsBeforeItCatchesUpIsDeliveredOnceAndInOrder(t *testing.T) {
