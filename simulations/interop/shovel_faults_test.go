@@ -34,7 +34,7 @@ func TestShovelFaults(t *testing.T) {
 		try  func(*testing.T, *shovelRig)
 	}{
 		{"blocked lane", tryBlockedLane}, {"flaky connection", tryFlakyConnection}, {"unfit inbound", tryUnfitInbound}, {"stream", tryStream},
-		{"forbidden key", tryForbiddenKey}, {"unfit outbound", tryUnfitOutbound}, {"removed shovel", tryRemovedShovel},
+		{"forbidden key", tryForbiddenKey}, {"unfit outbound", tryUnfitOutbound}, {"small queue", trySmallQueue}, {"removed shovel", tryRemovedShovel},
 	} {
 		t.Run(fault.name, func(t *testing.T) {
 			fault.try(t, &shovelRig{t: t, rabbit: rabbit, there: openChannel(t, rabbit), queue: fault.name, dir: t.TempDir(), links: freeAddresses(t, 2)})
@@ -282,6 +282,19 @@ func tryUnfitOutbound(t *testing.T, r *shovelRig) {
 	send(t, here, "", "box", 0, small, amqp.Publishing{Headers: amqp.Table{"wide": strings.Repeat("x", 131_020)}}, small, sized(1, 17<<20)[0], small)
 	r.awaitParked("need a frame", "larger than configured max size")
 	expectIDs(t, consume(t, r.there, r.queue), 0, 0, 2, 4)
+}
+
+func trySmallQueue(t *testing.T, r *shovelRig) {
+	r.declare(amqp.Table{"x-max-length-bytes": 1000, "x-overflow": "reject-publish"})
+	r.init(r.rabbit.address, shovelOut)
+	here := openChannel(t, r.start("gate"))
+	send(t, here, "", "box", 0, sized(1, 2000)...)
+	r.awaitParked("even when empty")
+	// A queue that is only full is waited for.
+	send(t, here, "", "box", 1, sized(3, 600)...)
+	time.Sleep(3 * time.Second)
+	r.awaitParked("even when empty")
+	expectIDs(t, consume(t, r.there, r.queue), 1, 1, 2, 3)
 }
 
 func tryRemovedShovel(t *testing.T, r *shovelRig) {
