@@ -30,9 +30,10 @@ func (c *checker) auditBacklogDrops() []Failure {
 	maps.Copy(pairs, claims.DroppedAtOrigin)
 	maps.Copy(pairs, claims.DroppedAtDestination)
 	var wrong tally
+	repeated := c.mayHaveRepeated()
 	for _, pair := range slices.SortedFunc(maps.Keys(pairs), comparePairs) {
 		forgot := slices.ContainsFunc(c.Wipes, func(wipe journal.Span) bool { return wipe.Site == pair.From || wipe.Site == pair.To })
-		if forgot || pair.To == "" {
+		if forgot || pair.To == "" || repeated && c.dialsOutside(pair.From) {
 			continue
 		}
 		least, most := certain[pair], certain[pair]+unseen[pair]+unseen[Pair{From: pair.From}]
@@ -69,7 +70,7 @@ func (c *checker) auditQueueDrops() []Failure {
 		for _, stop := range state.forecast.dropping {
 			switch known := state.fates[nameOf(stop)]; {
 			case stop.Lane != "":
-			case stop.DeadLetter:
+			case stop.DeadLetter, c.Options(stop.Queue).Stream: // a stream also counts what it drops once it has been read
 				exempt[stop.Queue] = true
 			case known == dropped:
 				certain[stop.Queue]++

@@ -25,6 +25,7 @@ type Claims struct {
 	Replayed      int64
 	// DroppedAtOrigin and DroppedAtDestination count the same drops, as each end reports them.
 	DroppedAtOrigin, DroppedAtDestination map[Pair]int64
+	Delayed                               map[oracle.Place]int64
 	DroppedInQueue                        map[oracle.Place]int64
 	// DamagedQueued is by site. DamagedOnLanes is as the origin reports it, which it does once the destination has.
 	DamagedQueued  map[string]int64
@@ -44,13 +45,15 @@ type Ending struct {
 	Assurances        []Assurance
 }
 
-// Totals count publishes (the first five) or copies, one for each message and queue.
+// Totals count publishes (the first six) or copies, one for each message and queue.
 type Totals struct {
 	Confirmed   int64 `json:"confirmed"`
 	Unconfirmed int64 `json:"unconfirmed"`
 	Nacked      int64 `json:"nacked"`
 	Skipped     int64 `json:"skipped"`
 	Blocked     int64 `json:"blocked"`
+
+	Resent int64 `json:"resent"` // for "dedupe" to drop
 
 	// Each copy of a confirmed message is in exactly one of these five.
 	Delivered int64 `json:"delivered"`
@@ -138,6 +141,7 @@ func Messages(j *journal.Journal, ending Ending) (Verdict, error) {
 	for _, adoption := range j.Adoptions {
 		c.adoptions[adoption.Site] = append(c.adoptions[adoption.Site], adoption)
 	}
+	c.addSelfDeletions()
 	if err := c.matchAll(); err != nil {
 		return Verdict{}, err
 	}
@@ -146,7 +150,7 @@ func Messages(j *journal.Journal, ending Ending) (Verdict, error) {
 	c.explainMissing(parked)
 
 	totals := &c.verdict.Totals
-	totals.Blocked, totals.Skipped = int64(j.Blocked), int64(j.Skipped)
+	totals.Blocked, totals.Skipped, totals.Resent = int64(j.Blocked), int64(j.Skipped), int64(j.Resent)
 	totals.Lost, totals.Duplicated, totals.Reordered = totals.Lost+c.lost.count, c.duplicated.count, c.reordered.count
 	totals.Misdelivered, totals.Corrupted = c.misdelivered.count, c.corrupted.count
 	for _, failures := range [][]Failure{
@@ -161,6 +165,7 @@ func Messages(j *journal.Journal, ending Ending) (Verdict, error) {
 		misparked,
 		c.checkAudit(),
 		c.checkStalls(),
+		c.checkQueueOptions(),
 	} {
 		c.verdict.Failures = append(c.verdict.Failures, failures...)
 	}

@@ -46,10 +46,13 @@ func (c *checker) offer(id int) {
 func (c *checker) dropRule(id int, stop oracle.Stop, by time.Duration) string {
 	message, limits := &c.Messages[id], stop.Limits
 	if limits.MaxAge > 0 && by-message.Sent >= limits.MaxAge-time.Millisecond {
-		if stop.Lane == "" {
+		if stop.Lane == "" && !c.Options(stop.Queue).Stream {
 			return "ttl"
 		}
 		return "max_age"
+	}
+	if c.usedUpDeliveries(id, stop, by) {
+		return "delivery_limit"
 	}
 	o := c.offers[nameOf(stop)]
 	if o == nil {
@@ -62,11 +65,11 @@ func (c *checker) dropRule(id int, stop oracle.Stop, by time.Duration) string {
 	}
 	// Only newer messages can push this one out, but among several origins any may have arrived later.
 	first := 0
-	if len(o.origins) == 1 {
+	if len(o.origins) == 1 && !limits.AnyOrder {
 		first = sort.Search(len(o.ids), func(i int) bool { return c.Messages[o.ids[i]].Sent >= message.Sent })
 	}
 	end := sort.Search(len(o.ids), func(i int) bool { return c.Messages[o.ids[i]].Sent > by })
-	if limits.DropOldest && (limits.MaxLength > 0 && int64(end-first) > limits.MaxLength ||
+	if limits.DropOldest && (limits.HoldsNothing || limits.MaxLength > 0 && int64(end-first) > limits.MaxLength ||
 		limits.MaxBytes > 0 && o.totalBytes[end]-o.totalBytes[first] > limits.MaxBytes) {
 		return "drop-oldest"
 	}

@@ -62,7 +62,7 @@ func (c *checker) note(f *forecast, end *oracle.End) {
 			f.dropping = append(f.dropping, stop)
 		}
 	}
-	name := fmt.Sprintf("%#v", names)
+	name := fmt.Sprintf("%#v", names) + rankOf(end)
 	if _, known := c.wayNames[name]; !known {
 		c.wayNames[name] = len(c.wayNames)
 	}

@@ -36,6 +36,7 @@ type cover struct {
 	damagedQueued  map[string]int64
 	damagedOnLanes map[Pair]int64
 	laneLosses     map[laneLoss]bool
+	delayed        map[oracle.Place]int64
 }
 
 // explainMissing takes the newest messages first, and those that no rule could
@@ -44,7 +45,7 @@ func (c *checker) explainMissing(parked map[string]int64) {
 	claims := c.ending.Claims
 	left := cover{
 		maps.Clone(claims.Backlogs), parked, map[int]int{},
-		maps.Clone(claims.DamagedQueued), maps.Clone(claims.DamagedOnLanes), map[laneLoss]bool{},
+		maps.Clone(claims.DamagedQueued), maps.Clone(claims.DamagedOnLanes), map[laneLoss]bool{}, maps.Clone(claims.Delayed),
 	}
 	totals := &c.verdict.Totals
 	for _, droppable := range []bool{false, true} {
@@ -61,10 +62,10 @@ func (c *checker) explainMissing(parked map[string]int64) {
 				case c.isParked(absences, left):
 					totals.Held++
 					totals.Parked++
-				case c.isInBacklog(absences, left):
+				case c.isDelayed(absences, left) || c.isInBacklog(absences, left):
 					totals.Held++
 				case rule != "":
-					c.drop(rule, state, stops, wiped)
+					c.drop(rule, state, stops, wiped || rule == "delivery_limit") // a queue counts those apart
 				case wiped || c.wasDamaged(absences, left):
 					totals.Wiped++
 				default:
@@ -117,11 +118,11 @@ func (c *checker) permittedDrop(absences []absence) (rule string, stops []oracle
 	return rule, stops
 }
 
-func (c *checker) drop(rule string, state *messageState, stops []oracle.Stop, orWiped bool) {
+func (c *checker) drop(rule string, state *messageState, stops []oracle.Stop, uncounted bool) {
 	c.verdict.Totals.Dropped++
 	c.verdict.DroppedBy[rule]++
 	for _, stop := range stops {
-		if len(stops) == 1 && !orWiped {
+		if len(stops) == 1 && !uncounted {
 			state.setFate(stop, dropped)
 		} else if state.fates[nameOf(stop)] == unknown {
 			state.setFate(stop, perhapsDropped)
@@ -136,6 +137,8 @@ func (c *checker) dropOrLose(absences []absence, left cover) {
 		switch {
 		case a.end.Place == oracle.Place{}:
 			reason = "unrouted"
+		case c.lostInCrash(a) != "":
+			reason = c.lostInCrash(a) + " queue"
 		case c.wentWithQueue(a, left):
 			reason = "deleted queue"
 		case c.laterVersionSays(a.id, a.by, a.end.Place, false):
@@ -225,7 +228,7 @@ func (c *checker) wentWithDisk(a absence) bool {
 			if a.next < 0 || c.Messages[a.next].Confirmed >= wipe.From {
 				return true
 			}
-		} else if !c.outOfReach(wipe.Site, message.Sent, wipe.From) && !c.outOfReach(message.Publish.Site, message.Sent, wipe.From) {
+		} else if dials(a.end, wipe.Site) || !c.outOfReach(wipe.Site, message.Sent, wipe.From) && !c.outOfReach(message.Publish.Site, message.Sent, wipe.From) {
 			return true
 		}
 	}

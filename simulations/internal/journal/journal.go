@@ -75,10 +75,16 @@ type Journal struct {
 	Wipes     []Span
 	Damages   []Span
 	Isolated  []Span
+	Stalls    []Span    // machines or disks that did not answer, were full or could not sync
+	Sessions  []Session // in order of their start
 	Deletions []Deletion
 	Versions  []Version
 	Adoptions []Adoption // in order of time
 
+	StreamsRead map[StreamEntry]bool
+	Refusals    map[int]string // by publisher: the last error that its node gave it
+
+	Resent      int // publishes that repeated a message id, for "dedupe" to drop
 	Connections int // opened by consumers so far
 	Blocked     int // times that a publisher had to stop
 	Skipped     int // publishes that fell due while their publisher was blocked or had no site
@@ -86,7 +92,10 @@ type Journal struct {
 
 // New starts a journal, and the run's clock, with the first topology.
 func New(first *oracle.Oracle) *Journal {
-	return &Journal{start: time.Now(), Broken: map[int]time.Duration{}, Versions: []Version{{Oracle: first}}}
+	return &Journal{
+		start: time.Now(), Broken: map[int]time.Duration{}, Versions: []Version{{Oracle: first}},
+		StreamsRead: map[StreamEntry]bool{}, Refusals: map[int]string{},
+	}
 }
 
 // Now returns the run's time.

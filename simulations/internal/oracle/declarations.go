@@ -61,8 +61,9 @@ type shovel struct {
 	lane     string
 	from, to shovelEnd
 	// dialler is the site that reads an outside source. A shovel with several is one rule for each.
-	dialler string
-	limits  Limits
+	dialler  string
+	competes bool // with other diallers, for one outside queue
+	limits   Limits
 }
 
 type shovelEnd struct {

@@ -89,6 +89,7 @@ func (o *Oracle) addShovel(rule shovel) {
 	for _, site := range sources {
 		one, source := rule, o.declareOutside(rule.from, site)
 		one.dialler, one.from.sites, one.from.vhost = site, siteSet{source.Site: true}, source.Vhost
+		one.competes = rule.from.queue != "" && len(sources) > 1 && source.Site == o.outside[source.Site].Address
 		one.from.key, one.from.hasKey = expandSite(rule.from.key, site), true
 		if !rule.from.hasKey {
 			one.from.key = "#"

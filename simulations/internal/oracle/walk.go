@@ -216,12 +216,15 @@ func (w *walk) shovel(rule shovel, site, key string, came way) []Outcome {
 		if echo {
 			return []Outcome{nil}
 		}
+		if rule.from.exchange != "" { // it waits in the shovel's own queue there
+			came = came.through(Stop{Site: site, Queue: Place{site, rule.from.vhost, stagingPrefix + rule.lane}})
+		}
 		came, site = came.over(Handover{rule.dialler, site}), rule.dialler
 	}
 	if rule.to.hasKey {
 		key = expandSite(rule.to.key, site)
 	}
-	came.unordered = came.unordered || len(rule.to.sites) > 1
+	came.unordered = came.unordered || rule.competes || len(rule.to.sites) > 1
 	came.byShovel, came.onDemand, came.delaying = true, false, false
 	var alternatives []Outcome
 	for _, to := range slices.Sorted(maps.Keys(rule.to.sites)) {

@@ -16,12 +16,16 @@ func (r *Result) Text() string {
 	if r.Passed {
 		verdict = "PASSED"
 	}
-	line("%s %s, seed %d: %s simulated in %s", verdict, r.Scenario, r.Seed, Seconds(r.SimulatedSeconds), Seconds(r.WallSeconds))
+	wiped, lost := "", spellCount(r.Lost)+" lost"
+	if r.Wiped > 0 {
+		wiped, lost = "; "+r.WipedNotice(), lost+" besides the "+spellCount(r.Wiped)+" wiped"
+	}
+	line("%s %s, seed %d: %s simulated in %s%s", verdict, r.Scenario, r.Seed, Seconds(r.SimulatedSeconds), Seconds(r.WallSeconds), wiped)
 	line("  publishes  %s confirmed%s", spellCount(r.Confirmed),
-		others(figure{"unconfirmed", r.Unconfirmed}, figure{"nacked", r.Nacked}, figure{"skipped", r.Skipped}, figure{"blocked", r.Blocked}))
+		others(figure{"unconfirmed", r.Unconfirmed}, figure{"nacked", r.Nacked}, figure{"resent", r.Resent}, figure{"skipped", r.Skipped}, figure{"blocked", r.Blocked}))
 	line("  copies     %s delivered, %s held, %s dropped%s%s", spellCount(r.Delivered), spellCount(r.Held), spellCount(r.Dropped), r.dropRules(),
 		others(figure{"of those held are parked", r.Parked}, figure{"wiped with a disk", r.Wiped}, figure{"redelivered", r.Redelivered}, figure{"replayed", r.Replayed}))
-	line("  promises   %s lost, %s duplicated, %s reordered, %s misdelivered", spellCount(r.Lost), spellCount(r.Duplicated), spellCount(r.Reordered), spellCount(r.Misdelivered))
+	line("  promises   %s, %s duplicated, %s reordered, %s misdelivered", lost, spellCount(r.Duplicated), spellCount(r.Reordered), spellCount(r.Misdelivered))
 	if r.DrainSeconds != nil && len(r.Faults) > 0 {
 		line("  drain      %s after the last fault", Seconds(*r.DrainSeconds))
 	}
@@ -43,6 +47,14 @@ func (r *Result) Text() string {
 		}
 	}
 	return text.String()
+}
+
+// WipedNotice goes beside the verdict. No promise covers these copies, and yet they are gone.
+func (r *Result) WipedNotice() string {
+	if r.Wiped == 1 {
+		return "1 confirmed copy was destroyed with a disk"
+	}
+	return spellCount(r.Wiped) + " confirmed copies were destroyed with a disk"
 }
 
 type figure struct {

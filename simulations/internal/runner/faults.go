@@ -21,6 +21,8 @@ type fault struct {
 	spread time.Duration     // of an applied topology
 }
 
+var stallingFaults = []scenario.Kind{scenario.Pause, scenario.HangDisk, scenario.FillDisk, scenario.FailFsync}
+
 type event struct {
 	at time.Duration
 	do func()
@@ -60,6 +62,8 @@ func (f *fault) end() {
 
 func (r *run) strike(f *fault, helpers *group) {
 	switch f.Kind {
+	case scenario.FailOutside:
+		r.failOutside(f)
 	case scenario.Flap:
 		flapping, stop := context.WithCancel(helpers.ctx)
 		f.undo = append(f.undo, stop)
@@ -69,6 +73,9 @@ func (r *run) strike(f *fault, helpers *group) {
 	}
 	for _, name := range f.Sites {
 		s := r.sites[name]
+		if slices.Contains(stallingFaults, f.Kind) {
+			r.noteSpan(&r.journal.Stalls, name, f)
+		}
 		switch f.Kind {
 		case scenario.Isolate:
 			r.noteSpan(&r.journal.Isolated, name, f)

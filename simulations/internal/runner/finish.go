@@ -22,7 +22,7 @@ const (
 )
 
 var (
-	machineFaults  = []scenario.Kind{scenario.Crash, scenario.PowerCut, scenario.Wipe, scenario.Pause, scenario.FillDisk, scenario.Damage, scenario.FailFsync, scenario.HangDisk}
+	machineFaults  = []scenario.Kind{scenario.Crash, scenario.PowerCut, scenario.Wipe, scenario.Pause, scenario.FillDisk, scenario.Damage, scenario.FailFsync, scenario.HangDisk, scenario.FailOutside}
 	unsteadyFaults = []scenario.Kind{scenario.Flap, scenario.Degrade}
 	cuttingFaults  = []scenario.Kind{scenario.Isolate, scenario.Partition, scenario.Cut, scenario.CutOneWay}
 )
@@ -111,7 +111,7 @@ func (r *run) pending() (messages int64) {
 			}
 		}
 	}
-	return messages
+	return messages + r.pendingOutside()
 }
 
 // checkConverged requires membership to have been right soon enough after the heal, and to be right now.
@@ -161,6 +161,7 @@ func (r *run) readOut(ctx context.Context) {
 			r.changeFaults(f.end)
 		}
 	}
+	r.liftLimits(ctx)
 	queues := map[oracle.Place]bool{}
 	r.journal.Write(func(time.Duration) {
 		for _, version := range r.journal.Versions {
@@ -186,7 +187,7 @@ func (r *run) claims() check.Claims {
 		Backlogs: map[check.Pair]int64{}, Parked: map[string]int64{}, DroppedInQueue: map[oracle.Place]int64{},
 		DroppedAtOrigin: map[check.Pair]int64{}, DroppedAtDestination: map[check.Pair]int64{},
 		ParkedDropped: map[string]int64{}, Replayed: replayed,
-		DamagedQueued: map[string]int64{}, DamagedOnLanes: map[check.Pair]int64{},
+		Delayed: map[oracle.Place]int64{}, DamagedQueued: map[string]int64{}, DamagedOnLanes: map[check.Pair]int64{},
 	}
 	for name, status := range r.monitor.statuses {
 		claims.Parked[name], claims.DamagedQueued[name] = status.Parked, status.Damaged.Queued
@@ -203,7 +204,8 @@ func (r *run) claims() check.Claims {
 			claims.DroppedAtDestination[check.Pair{From: arrivals.From, To: name}] += arrivals.Dropped
 		}
 		for _, queue := range status.Queues {
-			claims.DroppedInQueue[oracle.Place{Site: name, Vhost: queue.Vhost, Name: queue.Name}] = queue.Expired + queue.Overflowed
+			place := oracle.Place{Site: name, Vhost: queue.Vhost, Name: queue.Name}
+			claims.DroppedInQueue[place], claims.Delayed[place] = queue.Expired+queue.Overflowed, int64(queue.Delayed)
 		}
 	}
 	return claims

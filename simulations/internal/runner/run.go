@@ -110,6 +110,9 @@ func (r *run) play(ctx context.Context) (end ending, err error) {
 	if err := r.awaitStart(ctx); err != nil {
 		return end, err
 	}
+	if err := r.prepareOutside(ctx); err != nil {
+		return end, err
+	}
 
 	publishers, consumers, faults := newGroup(ctx), newGroup(ctx), newGroup(ctx)
 	for id, spec := range r.Consumers {
@@ -159,6 +162,7 @@ func (r *run) build() error {
 			},
 		}
 	}
+	r.buildOutside()
 	return nil
 }
 

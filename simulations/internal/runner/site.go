@@ -2,7 +2,6 @@ package runner
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"sync"
@@ -25,6 +24,8 @@ type site struct {
 	config node.Config
 	host   *wan.Host
 	disk   *disk.Disk
+	// outside finds the emulated broker at an address, or nil.
+	outside func(address string) *site
 
 	clockError atomic.Int64 // a duration
 
@@ -91,7 +92,7 @@ func (s *site) equip(life context.Context, config *node.Config) {
 	s.listener, config.Disk = listener, s.disk.Mount()
 	config.Clock = s.wallClock
 	config.Network.Listen = func(string) (net.Listener, error) { return listener, nil }
-	config.Network.Dial = func(context.Context, string) (net.Conn, error) { return nil, errors.ErrUnsupported }
+	config.Network.Dial = s.dialOutside
 	config.Network.ListenPacket = func(address string) (net.PacketConn, error) {
 		if life.Err() != nil {
 			return nil, life.Err()

@@ -50,6 +50,8 @@ type Fault struct {
 
 	Vhost, Queue string // DeleteQueue; for StopConsumer, empty means every queue
 
+	How string // FailOutside
+
 	CopyAge    time.Duration // Restore
 	EmptyClone bool
 	ClockError time.Duration

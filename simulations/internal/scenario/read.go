@@ -136,11 +136,10 @@ func loadTopology(path string, readFile ReadFile) (*topology.Topology, *oracle.O
 	if t == nil {
 		return nil, nil, Problems(problems)
 	}
-	judge, err := oracle.New(t)
-	if err != nil {
-		return nil, nil, err
-	}
-	return t, judge, nil
+	copied := newRehearsal(t)
+	copied.admitGuest()
+	copied.dropSecrets()
+	return copied.finish(path)
 }
 
 // declared reports whether any of the scenario's topologies passes the test.

@@ -3,10 +3,10 @@ package scenario
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"strings"
 	"time"
 
-	"github.com/ferrymq/ferry/simulations/internal/oracle"
 	"github.com/ferrymq/ferry/topology/tomlfile"
 )
 
@@ -17,7 +17,7 @@ const (
 )
 
 func (r *reader) readPublisher(entry tomlfile.Value) {
-	if !entry.Table("at", "vhost", "exchange", "queue", "key", "keys", "headers", "rate", "burst", "count", "size", "body", "start", "for") {
+	if !entry.Table("at", "outside", "priority", "vhost", "exchange", "queue", "key", "keys", "headers", "rate", "burst", "count", "size", "body", "start", "for") {
 		return
 	}
 	p := Publisher{Window: r.window(entry), Vhost: vhost(entry), Headers: readHeaders(entry.Get("headers")), SizeBytes: defaultSizeBytes}
@@ -26,6 +26,10 @@ func (r *reader) readPublisher(entry tomlfile.Value) {
 		return int(number)
 	}
 	p.Keys, p.Burst, p.Count = count("keys"), cmp.Or(count("burst"), 1), count("count")
+	for _, item := range entry.Get("priority").List() {
+		priority, _ := item.Int(0, math.MaxUint8)
+		p.Priorities = append(p.Priorities, priority)
+	}
 	p.Interval = interval(entry.Get("rate"))
 	if !entry.Get("count").Exists() {
 		entry.Require("rate", `"6/min"`)
@@ -63,23 +67,18 @@ func (r *reader) placePublisher(entry tomlfile.Value, p Publisher) []Publisher {
 	if queue := entry.Get("queue"); queue.Exists() {
 		refuse(entry, "when publishing to a queue", "exchange", "key", "keys")
 		for _, place := range r.queues(entry, queue) {
-			p.Site, p.Key = place.Site, place.Name
+			p.Site, p.Vhost, p.Key = place.Site, place.Vhost, place.Name
 			publishers = append(publishers, p)
 		}
 		return publishers
 	}
 	exchange := entry.Require("exchange", `"events"`)
-	name, named := exchange.Text()
 	key, _ := entry.Get("key").Text()
 	if strings.Contains(key, "{n}") != entry.Get("keys").Exists() {
 		entry.Get("key").Report("keys and {n} go together", `write for example key = "price.{n}" and keys = 100`)
 	}
-	for _, site := range r.sitesOrAll(entry.Get("at")) {
-		if named && !r.declared((*oracle.Oracle).HasExchange, oracle.Place{Site: site, Vhost: p.Vhost, Name: name}) {
-			exchange.Report(fmt.Sprintf("the topology has no exchange %s at %s", tomlfile.Quote(name), site), "declare it there, or correct the name")
-			return nil
-		}
-		p.Site, p.Exchange, p.Key = site, name, strings.ReplaceAll(key, "{site}", site)
+	for _, place := range r.exchanges(entry, exchange) {
+		p.Site, p.Vhost, p.Exchange, p.Key = place.Site, place.Vhost, place.Name, strings.ReplaceAll(key, "{site}", place.Site)
 		if len(strings.ReplaceAll(p.Key, "{n}", fmt.Sprint(p.Keys))) > maxKeyBytes {
 			entry.Get("key").Report("the key is longer than 255 bytes", "shorten it")
 		}
@@ -110,7 +109,7 @@ func readHeaders(table tomlfile.Value) []Header {
 }
 
 func (r *reader) readConsumer(entry tomlfile.Value) {
-	if !entry.Table("at", "vhost", "queue", "rate", "start", "for") {
+	if !entry.Table("at", "outside", "vhost", "queue", "rate", "start", "for") {
 		return
 	}
 	consumer := Consumer{Window: r.window(entry), Interval: interval(entry.Get("rate"))}

@@ -22,6 +22,7 @@ var faultKeys = map[Kind][]string{
 	Apply:        {"at", "strand"},
 	DeleteQueue:  {"for", "at", "vhost"},
 	ReplayParked: {},
+	FailOutside:  {"for", "how"},
 	Restore:      {"for", "age"},
 	Clone:        {"for", "empty"},
 	Clock:        {"for", "ahead", "behind", "reset"},
@@ -73,6 +74,8 @@ func (r *reader) readSubject(fault *Fault, entry, subject tomlfile.Value) {
 		case BlockUDP:
 			fault.Rule.Change = func(c *wan.Conditions) { c.BlockUDP = true }
 		}
+	case FailOutside:
+		r.readOutsideFault(fault, entry, subject)
 	case Apply:
 		r.readApply(fault, entry, subject)
 	case DeleteQueue:

@@ -51,6 +51,7 @@ type Publisher struct {
 	Key         string // "{n}" stands for a number below Keys
 	Keys        int
 	Headers     []Header
+	Priorities  []int64       // each message gets one of them
 	Interval    time.Duration // between bursts
 	Burst       int
 	Count       int // 0: until the window closes

@@ -62,6 +62,9 @@ func (r *reader) queues(entry, name tomlfile.Value) []oracle.Place {
 	if !ok {
 		return nil
 	}
+	if isOutside(entry) {
+		return r.outsidePlaces(entry, name, true)
+	}
 	var places []oracle.Place
 	sites := r.sitesOrAll(entry.Get("at"))
 	missing := ""

@@ -105,7 +105,11 @@ func (c *Consumer) session(ctx context.Context) bool {
 			return !isRefusal(err)
 		}
 	}
-	deliveries, err := connection.channel.Consume(c.Queue.Name, "", false, false, false, false, nil)
+	arguments, err := c.prepare(connection.channel)
+	if err != nil {
+		return !isRefusal(err)
+	}
+	deliveries, err := connection.channel.Consume(c.Queue.Name, "", false, false, false, false, arguments)
 	if err != nil {
 		return !isRefusal(err)
 	}
@@ -115,6 +119,7 @@ func (c *Consumer) session(ctx context.Context) bool {
 		c.Journal.Connections++
 		arrival.Connection = c.Journal.Connections
 	})
+	defer c.attend(arrival)()
 	if c.take(ctx, connection, deliveries, arrival); !connection.close() {
 		c.Journal.Write(func(now time.Duration) { c.Journal.Broken[arrival.Connection] = now })
 	}
@@ -133,8 +138,10 @@ func (c *Consumer) take(ctx context.Context, connection *client, deliveries <-ch
 			if !open {
 				return
 			}
-			c.record(delivery, arrival)
-			bubble.Sleep(ctx, c.Interval)
+			if !c.isReread(&delivery) {
+				c.record(delivery, arrival)
+				bubble.Sleep(ctx, c.Interval)
+			}
 			if delivery.Ack(false) != nil || connection.connection.IsClosed() {
 				return
 			}

@@ -2,6 +2,7 @@ package workload
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"math/rand/v2"
@@ -27,11 +28,12 @@ const (
 
 type publisher struct {
 	scenario.Publisher
-	id      int
-	journal *journal.Journal
-	random  *rand.Rand
-	routes  map[string]*oracle.Publish
-	body    []byte
+	id       int
+	journal  *journal.Journal
+	random   *rand.Rand
+	routes   map[string]*oracle.Publish
+	body     []byte
+	resender resender
 
 	due       time.Duration // of the current burst
 	burstLeft int
@@ -47,15 +49,27 @@ func Publish(ctx context.Context, id int, spec scenario.Publisher, until time.Du
 		Publisher: spec, id: id, journal: j, random: rand.New(rand.NewPCG(seed, uint64(id))),
 		routes: map[string]*oracle.Publish{}, due: spec.Start, burstLeft: spec.Burst, end: min(spec.End(), until),
 	}
+	p.resender.drops = map[*oracle.Publish]bool{}
 	if p.Interval > 0 && p.Count == 0 {
 		p.due += time.Duration(p.random.Int64N(int64(min(p.Interval, p.end-p.due)))) // publishers do not fire in step
 	}
 	ctx, cancel := context.WithTimeout(ctx, p.end+patience-j.Now())
 	defer cancel()
 	for delay := p.due - j.Now(); !p.finished() && bubble.Sleep(ctx, delay); delay = retryDelay {
-		if c, err := open(ctx, dial, p.Vhost); err == nil {
+		c, err := open(ctx, dial, p.Vhost)
+		if err == nil {
+			closes := c.channel.NotifyClose(make(chan *amqp.Error, 1))
 			p.session(ctx, c)
-			c.close()
+			if c.close(); len(closes) > 0 {
+				err = <-closes
+			}
+		}
+		// The library's own word for any refusal of a connection is that the vhost is closed to it.
+		if errors.Is(err, amqp.ErrVhost) {
+			err = &amqp.Error{Server: true, Reason: "its site refused the connection, as it does at a limit or for a missing vhost"}
+		}
+		if refusal, ok := errors.AsType[*amqp.Error](err); ok && refusal.Server {
+			j.Write(func(time.Duration) { j.Refusals[id] = refusal.Reason })
 		}
 	}
 	p.skipOverdue(p.end)
@@ -108,6 +122,9 @@ func (p *publisher) session(ctx context.Context, c *client) {
 				return
 			}
 			p.record(unconfirmed[0], confirm.Ack)
+			if confirm.Ack && p.resend(c.channel, unconfirmed[0]) {
+				unconfirmed = append(unconfirmed, noMessage)
+			}
 			unconfirmed = unconfirmed[1:]
 		case blocking, open := <-blockings:
 			if !open {
@@ -126,6 +143,9 @@ func (p *publisher) session(ctx context.Context, c *client) {
 }
 
 func (p *publisher) record(id int, acknowledged bool) {
+	if id == noMessage {
+		return
+	}
 	p.journal.Write(func(now time.Duration) {
 		if message := &p.journal.Messages[id]; acknowledged {
 			message.Confirmed = now
@@ -159,7 +179,7 @@ func (p *publisher) send(channel *amqp.Channel) (id int, err error) {
 		p.due, p.burstLeft = p.due+p.Interval, p.Burst
 	}
 	return id, channel.Publish(route.Exchange, route.Key, false, false, amqp.Publishing{
-		MessageId: strconv.Itoa(id), DeliveryMode: amqp.Persistent, Headers: headers, Body: p.body,
+		MessageId: strconv.Itoa(id), DeliveryMode: amqp.Persistent, Headers: headers, Priority: uint8(route.Priority), Body: p.body,
 	})
 }
 
@@ -178,9 +198,14 @@ func (p *publisher) draw() (*oracle.Publish, amqp.Table) {
 		choice := p.random.IntN(len(header.Values))
 		headers[header.Name], choices = header.Values[choice], fmt.Appendf(choices, "\x00%d", choice)
 	}
+	var priority int64
+	if len(p.Priorities) > 0 {
+		priority = p.Priorities[p.random.IntN(len(p.Priorities))]
+		choices = append(choices, 0, byte(priority))
+	}
 	route := p.routes[string(choices)]
 	if route == nil {
-		route = &oracle.Publish{Site: p.Site, Vhost: p.Vhost, Exchange: p.Exchange, Key: key, Fields: headers}
+		route = &oracle.Publish{Site: p.Site, Vhost: p.Vhost, Exchange: p.Exchange, Key: key, Fields: headers, Priority: priority}
 		p.routes[string(choices)] = route
 	}
 	return route, headers
