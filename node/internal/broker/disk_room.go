@@ -44,14 +44,14 @@ func (r *Routing) write() store.Write {
 	return store.Write{Bytes: size*int64(max(copies, 1)) + int64(len(r.Queues))*entryBytes, BodyBytes: size, Move: r.Source != FromClient || r.replaces}
 }
 
-// judgeRoom says whether the disk can take the message: Placed if it can now, and Rejected if it never could take a client's.
+// judgeRoom says whether the disk can take the message: Placed if it can now, and Rejected if it never could take all its copies.
 func (b *Broker) judgeRoom(tx *store.Tx, r *Routing) Outcome {
 	switch w := r.write(); {
 	case r.Source == FromCommit: // its transaction was judged as a whole
+	case r.Copies > 0 && b.neverFits(w):
+		return Rejected
 	case r.Source != FromClient && !tx.Admit(w, &b.diskRoom):
 		return MustWait
-	case r.Source == FromClient && r.Copies > 0 && b.neverFits(w):
-		return Rejected
 	case r.Source == FromClient && !r.vhost.admitNew(tx, w):
 		return MustWait
 	}
