@@ -88,16 +88,18 @@ func TestASharedQueueTakesOneCopyBeforeTheOriginHearsOfItsBindings(t *testing.T)
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			n, s := start(t, fedFromOutside("", ""))
-			n.cut(s[0], s[1])
-			n.cut(s[0], s[2])
+			isolateOrigin := func(cut bool) {
+				n.setCut(s[0], s[1], cut)
+				n.setCut(s[0], s[2], cut)
+			}
+			isolateOrigin(true)
 			for _, name := range bound {
 				n.sites[name].connect().bind("jobs", "amq.topic", "job")
 			}
 			a := s[0].connect()
 			a.publish("amq.topic", "job", "1", "1", "2")
 			a.publish("amq.topic", "other", "3")
-			n.heal(s[0], s[1])
-			n.heal(s[0], s[2])
+			isolateOrigin(false)
 			n.settle()
 			equal(t, "jobs in the network", s[1].queue("jobs").Ready+s[2].queue("jobs").Ready, 3)
 		})
