@@ -119,7 +119,7 @@ func (b *Bridge) hear(tx *store.Tx, from string, message *broker.Message) {
 	case signalRepeat:
 		b.repeat(tx, from, false)
 	case signalRestore, signalHello, signalAgain:
-		wantsOwn := field[bool](content, "own")
+		wantsOwn := field[bool](content, "own") || names[0] != signalRestore
 		b.repeat(tx, from, true)
 		if b.restockSite(tx, from, wantsOwn); wantsOwn {
 			b.rechecks.tellEvicted(tx, from)
