@@ -22,6 +22,7 @@ type Options struct {
 }
 
 // Run plays the scenario. A broken promise is in the result; an error means that there is no verdict.
+// Once ctx ends it returns at once, and the nodes stop in the background.
 // It must not be called from inside a testing/synctest bubble.
 func (s *Scenario) Run(ctx context.Context, options Options) (*Result, error) {
 	inner := runner.Options{Seed: options.Seed, Log: options.Log}

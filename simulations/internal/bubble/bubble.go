@@ -5,7 +5,6 @@ package bubble
 import (
 	"context"
 	"fmt"
-	"runtime"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -14,7 +13,8 @@ import (
 
 const (
 	watchInterval = 250 * time.Millisecond
-	maxStackBytes = 4 << 20
+	// longestPulse keeps a long run of many sites, which is slow but moving, from being taken for a stuck one.
+	longestPulse = 10 * time.Second
 )
 
 // Options tune Run.
@@ -27,24 +27,14 @@ type Options struct {
 	Progress func(elapsed time.Duration)
 }
 
-// StuckError says that virtual time stood still, or that goroutines outlived the run.
-type StuckError struct {
-	Reason string
-	Stacks string
-}
-
-func (e *StuckError) Error() string { return e.Reason + "; the goroutines were:\n\n" + e.Stacks }
-
-func stuck(reason string) error {
-	stacks := make([]byte, maxStackBytes)
-	return &StuckError{Reason: reason, Stacks: string(stacks[:runtime.Stack(stacks, true)])}
-}
-
 // Run calls body inside a synctest bubble and waits for all its goroutines.
-// The context given to body ends, at the next pulse, once ctx has.
+//
+// Once ctx ends Run returns at once, because a bubble may be stuck, or slow to wind down. The context
+// given to body then ends at the next pulse, and the caller must leave alone whatever body uses.
 func Run(ctx context.Context, options Options, body func(context.Context)) error {
 	var elapsed atomic.Int64
-	var cancelled atomic.Bool
+	var abandoned atomic.Bool
+	defer abandoned.Store(true)
 	done := make(chan error, 1)
 	go func() {
 		done <- enter(func() {
@@ -52,9 +42,9 @@ func Run(ctx context.Context, options Options, body func(context.Context)) error
 			defer cancel()
 			finished := make(chan struct{})
 			defer close(finished)
-			go pulse(options.Pulse, finished, func(now time.Duration) {
+			go pulse(min(options.Pulse, longestPulse), finished, func(now time.Duration) {
 				elapsed.Store(int64(now))
-				if cancelled.Load() {
+				if abandoned.Load() {
 					cancel()
 				}
 			})
@@ -69,17 +59,15 @@ func Run(ctx context.Context, options Options, body func(context.Context)) error
 	for {
 		select {
 		case err := <-done:
-			if ctx.Err() != nil {
-				return ctx.Err()
-			}
 			return err
+		case <-ctx.Done():
+			return context.Cause(ctx)
 		case <-ticker.C:
 		}
-		cancelled.Store(ctx.Err() != nil)
 		if now := time.Duration(elapsed.Load()); now != last {
 			last, still = now, 0
 		} else if still += watchInterval; still >= options.Patience {
-			return stuck(fmt.Sprintf("virtual time has stood at %v for %v of real time", last, still))
+			return stuck(fmt.Sprintf("the run is stuck: virtual time has stood at %v for %v of real time", last, still))
 		}
 		if options.Progress != nil {
 			options.Progress(last)
@@ -92,7 +80,7 @@ func Run(ctx context.Context, options Options, body func(context.Context)) error
 func enter(body func()) (err error) {
 	defer func() {
 		if deadlock := recover(); deadlock != nil {
-			err = stuck(fmt.Sprint(deadlock))
+			err = stuck(fmt.Sprintf("the run is stuck (%v)", deadlock))
 		}
 	}()
 	synctest.Test(new(testing.T), func(*testing.T) { body() })

@@ -3,6 +3,7 @@ package bubble
 import (
 	"context"
 	"errors"
+	"os"
 	"strings"
 	"sync"
 	"testing"
@@ -24,26 +25,43 @@ func TestTimeIsVirtual(t *testing.T) {
 }
 
 func TestWatchdogReportsHangWithStacks(t *testing.T) {
+	t.Setenv("TMPDIR", t.TempDir())
 	var held sync.Mutex
 	held.Lock()
 	defer held.Unlock()
 	err := Run(t.Context(), Options{Pulse: time.Second, Patience: watchInterval}, func(context.Context) { held.Lock() })
-	if stuck := new(StuckError); !errors.As(err, &stuck) || !strings.Contains(stuck.Stacks, "sync.(*Mutex).Lock") {
+	stuck, ok := errors.AsType[*StuckError](err)
+	if !ok || strings.Contains(err.Error(), "\n") || !strings.Contains(err.Error(), stuck.StacksPath) {
 		t.Fatal(err)
+	}
+	if stacks, err := os.ReadFile(stuck.StacksPath); !strings.Contains(string(stacks), "sync.(*Mutex).Lock") {
+		t.Fatalf("the file lacks the waiting goroutine: %v", err)
 	}
 }
 
 func TestLeakedGoroutineIsReported(t *testing.T) {
+	t.Setenv("TMPDIR", t.TempDir())
 	err := Run(t.Context(), patient, func(context.Context) { go func() { <-make(chan int) }() })
 	if !errors.As(err, new(*StuckError)) {
 		t.Fatal(err)
 	}
 }
 
-func TestCancelReachesInside(t *testing.T) {
+func TestCancelEndsAStuckRunAndReachesInside(t *testing.T) {
+	var held, ended sync.Mutex // unlike channels, these work across the bubble's edge
+	held.Lock()
+	ended.Lock()
 	ctx, cancel := context.WithCancel(t.Context())
-	cancel()
-	if err := Run(ctx, patient, func(inside context.Context) { <-inside.Done() }); !errors.Is(err, context.Canceled) {
+	options := patient
+	options.Progress = func(time.Duration) { cancel() }
+	err := Run(ctx, options, func(inside context.Context) {
+		defer ended.Unlock()
+		held.Lock()
+		<-inside.Done()
+	})
+	if !errors.Is(err, context.Canceled) {
 		t.Fatal(err)
 	}
+	held.Unlock()
+	ended.Lock()
 }

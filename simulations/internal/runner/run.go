@@ -84,12 +84,29 @@ func Run(ctx context.Context, s *scenario.Scenario, options Options) (*report.Re
 	if playErr != nil {
 		return nil, playErr
 	}
-	result, err := r.judge(ending)
+	result, err := r.judgeUnlessStopped(ctx, ending)
 	if err != nil {
 		return nil, err
 	}
 	result.WallSeconds = time.Since(started).Seconds()
 	return result, nil
+}
+
+// judgeUnlessStopped does not wait for the checkers once ctx has ended, as they may have millions of messages to go.
+func (r *run) judgeUnlessStopped(ctx context.Context, end ending) (*report.Result, error) {
+	var result *report.Result
+	judged := make(chan error, 1)
+	go func() {
+		var err error
+		result, err = r.judge(end)
+		judged <- err
+	}()
+	select {
+	case err := <-judged:
+		return result, err
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
 }
 
 func (r *run) play(ctx context.Context) (end ending, err error) {
