@@ -143,10 +143,11 @@ func (g *generator) declareQueue(c int, name string, afresh bool) {
 	if afresh {
 		limits := g.maybe(45, "x-max-length=0", "x-max-length=1", "x-max-length=2", "x-max-length=3", "x-max-length=int32:4") +
 			g.maybe(15, " x-max-length-bytes=5", " x-max-length-bytes=12")
+		overflow := g.either(g.maybe(90, "x-overflow=reject-publish", "x-overflow=reject-publish-dlx"), g.maybe(30, "x-overflow=drop-head"))
+		dropsHead := limits != "" && !strings.Contains(overflow, "reject")
 		g.options[name] = strings.Join([]string{
 			limits, g.maybe(50, "durable"), g.maybe(7, "exclusive"), g.maybe(12, "auto-delete"),
-			g.either(g.maybe(90, "x-overflow=reject-publish", "x-overflow=reject-publish-dlx"), g.maybe(30, "x-overflow=drop-head")),
-			g.maybe(25, "x-max-priority=1", "x-max-priority=3", "x-max-priority=int8:9"),
+			overflow, only(!dropsHead, g.maybe(25, "x-max-priority=1", "x-max-priority=3", "x-max-priority=int8:9")),
 			g.maybe(30, only(limits == "", "x-message-ttl=0"), "x-message-ttl=3600000"),
 			g.maybe(10, "x-queue-type=classic", "x-queue-mode=lazy", "note=mine"),
 			g.maybe(75, map[string]string{

@@ -69,13 +69,16 @@ func TestOnlyARealBindingIsLocked(t *testing.T) {
 }
 
 func TestOverflowDropsTheSameMessageWhateverWaitsForTheDisk(t *testing.T) {
+	bodies := []string{"low", "high"} // by priority
 	for _, mode := range []uint8{rabbit.Transient, rabbit.Persistent} {
-		u := startSite(t).connect()
-		u.declare("dead", nil)
-		u.declare("q", rabbit.Table{"x-max-length": 1, "x-max-priority": 1, "x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dead"})
-		check(t, u.Publish("", "q", false, false, rabbit.Publishing{Body: []byte("low")}))
-		check(t, u.Publish("", "q", false, false, rabbit.Publishing{Body: []byte("high"), Priority: 1, DeliveryMode: mode}))
-		equal(t, "dropped", string(receive(t, u.consume("dead")).Body), "high")
+		for first := range uint8(2) {
+			u := startSite(t).connect()
+			u.declare("dead", nil)
+			u.declare("q", rabbit.Table{"x-max-length": 1, "x-max-priority": 1, "x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dead"})
+			check(t, u.Publish("", "q", false, false, rabbit.Publishing{Body: []byte(bodies[first]), Priority: first}))
+			check(t, u.Publish("", "q", false, false, rabbit.Publishing{Body: []byte(bodies[1-first]), Priority: 1 - first, DeliveryMode: mode}))
+			equal(t, "dropped", string(receive(t, u.consume("dead")).Body), "low")
+		}
 	}
 }
 
