@@ -17,7 +17,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ferrymq/ferry/simulations"
-	"github.com/ferrymq/ferry/topology/tomlfile"
 )
 
 const maxSeeds = 1_000_000
@@ -32,6 +31,7 @@ type simulation struct {
 	length, report, save string
 	random, list         bool
 	log, asJSON          bool
+	outageFlags
 }
 
 func newSimCommand() *cobra.Command {
@@ -43,9 +43,14 @@ func newSimCommand() *cobra.Command {
 network and emulated disks, and check that no message is lost, duplicated or reordered.
 
 Give a scenario file, the name of a ready scenario (see --list), or just a topology,
-for which a workload is made up. A broken promise or expectation gives exit status 1.`,
+for which a workload is made up. A broken promise or expectation gives exit status 1.
+
+--explore fails each site and link in turn, and ranks what breaks. --estimate says how
+much disk one long outage needs, and how long its drain takes, without running all of it.`,
 		Example: `  ferry sim bad-day --report bad-day.html
   ferry sim configs/retail.toml --isolate london --for 6h
+  ferry sim configs/retail.toml --explore --for 1d
+  ferry sim configs/retail.toml --isolate shop-01 --for 3d --rate 2/s --estimate
   ferry sim ring --seeds 50
   ferry sim --random --seeds 500`,
 		Args: func(command *cobra.Command, args []string) error {
@@ -70,6 +75,7 @@ for which a workload is made up. A broken promise or expectation gives exit stat
 	for _, other := range []string{"seed", "seeds", "isolate", "for", "report", "random", "save", "log"} {
 		s.MarkFlagsMutuallyExclusive("list", other)
 	}
+	s.addOutageFlags()
 	s.MarkFlagsMutuallyExclusive("random", "isolate")
 	s.MarkFlagsMutuallyExclusive("random", "for")
 	s.MarkFlagsMutuallyExclusive("save", "seeds")
@@ -89,6 +95,8 @@ func (s *simulation) run(args []string) error {
 		return usagef("--seed must be at most %d", int64(math.MaxInt64-maxSeeds))
 	case s.save != "" && !s.random:
 		return usagef("--save needs --random")
+	case s.estimate && len(s.isolate) == 0:
+		return usagef("--estimate needs --isolate; to try every outage, use --explore")
 	}
 	if folder := filepath.Dir(s.report); s.report != "" {
 		if info, err := os.Stat(folder); err != nil || !info.IsDir() {
@@ -111,6 +119,9 @@ func (s *simulation) run(args []string) error {
 	tuneForSimulation()
 	ctx, stop := untilSignal(s.Command)
 	defer stop()
+	if s.explore || s.estimate {
+		return s.runOutages(ctx, fixed)
+	}
 	if s.Flags().Changed("seeds") {
 		return s.runMany(ctx, fixed)
 	}
@@ -120,18 +131,22 @@ func (s *simulation) run(args []string) error {
 func (s *simulation) load() (*simulations.Scenario, error) {
 	scenario, err := simulations.Load(s.source)
 	if !errors.Is(err, simulations.ErrIsTopology) {
-		if err == nil && (s.Flags().Changed("isolate") || s.Flags().Changed("for")) {
+		if err == nil && (s.Flags().Changed("rate") || s.Flags().Changed("size")) {
+			return nil, usagef("--rate and --size go with a topology; in a scenario, write them in a [[publish]]")
+		}
+		if err == nil && !s.explore && !s.estimate && (s.Flags().Changed("isolate") || s.Flags().Changed("for")) {
 			return nil, usagef("--isolate and --for go with a topology; in a scenario, write a [[fault]]")
 		}
 		return scenario, s.explain(err)
 	}
-	// The flag takes the same units as a file does, days included.
-	length, ok := tomlfile.Decode(fmt.Appendf(nil, "for = %q", s.length)).Root().Get("for").Duration()
-	if !ok {
-		return nil, usagef("--for cannot be %q; give a time such as 90s, 6h or 7d", s.length)
+	length, err := s.outageLength()
+	if err != nil {
+		return nil, err
 	}
-	scenario, err = simulations.FirstLook(s.source, s.isolate, length)
-	return scenario, s.explain(err)
+	if scenario, err = simulations.FirstLook(s.source, s.isolate, length); err != nil {
+		return nil, s.explain(err)
+	}
+	return s.withLoad(scenario)
 }
 
 // explain prints mistakes as they are, so that each line starts with its file and line.
@@ -193,6 +208,10 @@ func (s *simulation) runOne(ctx context.Context, fixed *simulations.Scenario) er
 	if err != nil {
 		return err
 	}
+	return s.show(result)
+}
+
+func (s *simulation) show(result verdict) (err error) {
 	if s.asJSON {
 		err = printJSON(s.OutOrStdout(), result)
 	} else {
@@ -237,7 +256,7 @@ func (s *simulation) runMany(ctx context.Context, fixed *simulations.Scenario) e
 }
 
 // conclude writes the report, and turns the verdict into an exit status.
-func (s *simulation) conclude(result *simulations.Result, err error) error {
+func (s *simulation) conclude(result verdict, err error) error {
 	if err == nil && s.report != "" {
 		var page bytes.Buffer
 		if err = result.WriteHTML(&page); err == nil {

@@ -27,9 +27,14 @@ func TestSim(t *testing.T) {
 	}
 	ferry(t, "sim", scenario("expect.confirmed = 1"), "--seed", "3", "--seeds", "2").exits(1).prints("confirmed is 0, not 1", "failing seeds: 3 4")
 	ferry(t, "sim", scenario("[[fault]]\nisolate = \"hob\"")).exits(1).logs("scenario.toml:4: ", `"hub"`)
+	ferry(t, "sim", pair, "--explore", "--for", "1m", "--report", report).exits(0).prints("SINGLE POINT OF FAILURE", "cut edge – hub")
+	ferry(t, "sim", pair, "--isolate", "edge", "--for", "3d", "--rate", "2/s", "--size", "1KiB", "--estimate", "--json").exits(0).
+		prints(`"estimated": true`, `"provide_bytes"`, `"size_bytes": 1024`)
+	ferry(t, "sim", pair, "--isolate", "edge", "--for", "90d", "--rate", "2/s").exits(2).logs("--estimate")
 	ferry(t, "sim", "--list").exits(0).prints("bad-day\n")
 	ferry(t, "sim", "bad-dya").exits(1).logs(`"bad-day"`)
-	for _, wrong := range [][]string{{}, {"ring", "--isolate", "a"}, {"ring", "--seeds", "0"}, {pair, "--for", "6"}, {"ring", "--random"}, {"ring", "--save", folder}} {
+	for _, wrong := range [][]string{{}, {"ring", "--isolate", "a"}, {"ring", "--seeds", "0"}, {pair, "--for", "6"}, {"ring", "--random"},
+		{pair, "--estimate"}, {pair, "--explore", "--rate", "2"}, {pair, "--size", "big"}, {"ring", "--rate", "2/s"}, {"ring", "--save", folder}} {
 		ferry(t, append([]string{"sim"}, wrong...)...).exits(2)
 	}
 }
