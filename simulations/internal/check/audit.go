@@ -25,6 +25,7 @@ func (c *checker) auditBacklogDrops() []Failure {
 			}
 		}
 	}
+	c.unseenValues(unseen)
 	claims := c.ending.Claims
 	pairs := maps.Clone(certain)
 	maps.Copy(pairs, claims.DroppedAtOrigin)

@@ -83,9 +83,9 @@ func (c *checker) lostData(site string) bool {
 	return slices.ContainsFunc(slices.Concat(c.Wipes, c.Damages), func(span journal.Span) bool { return span.Site == site })
 }
 
-// countCrossings also reports whether the oracle knows of every lane: shared queues and replays have their own.
+// countCrossings also reports whether the oracle knows of every lane: shared queues, retained values and replays have their own.
 func (c *checker) countCrossings() (all map[Pair]crossings, bounded bool) {
-	all, bounded = map[Pair]crossings{}, len(c.Versions) == 1 && len(c.Deletions) == 0 && !c.mayHaveRepeated()
+	all, bounded = map[Pair]crossings{}, len(c.Versions) == 1 && len(c.Deletions)+len(c.Values) == 0 && !c.mayHaveRepeated()
 	count := func(stops map[stopName]bool, field func(*crossings) *int64) {
 		for stop := range stops {
 			pair := Pair{stop.site, stop.to}

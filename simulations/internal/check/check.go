@@ -148,6 +148,7 @@ func Messages(j *journal.Journal, ending Ending) (Verdict, error) {
 	c.checkOrder()
 	parked, misparked := c.accountForUnrouted()
 	c.explainMissing(parked)
+	c.checkBindings()
 
 	totals := &c.verdict.Totals
 	totals.Blocked, totals.Skipped, totals.Resent = int64(j.Blocked), int64(j.Skipped), int64(j.Resent)
@@ -165,6 +166,7 @@ func Messages(j *journal.Journal, ending Ending) (Verdict, error) {
 		misparked,
 		c.checkAudit(),
 		c.checkStalls(),
+		c.checkRetained(),
 		c.checkQueueOptions(),
 	} {
 		c.verdict.Failures = append(c.verdict.Failures, failures...)

@@ -39,6 +39,8 @@ func Tested(j *journal.Journal, publishers []scenario.Publisher, totals Totals) 
 	failures := unheard.failures("unconfirmed", "publishers that never got a confirm: %d")
 	var why string
 	switch {
+	case len(publishers) == 0 && len(j.Heard) > 0: // it tested retained values
+		return nil
 	case len(j.Messages) == 0 && len(publishers) == 0:
 		why = "it has no publisher; add a [[publish]] entry"
 	case totals.Confirmed == 0:

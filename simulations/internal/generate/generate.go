@@ -42,6 +42,7 @@ func Files(seed uint64) map[string][]byte {
 	if g.IntN(6) == 0 {
 		g.plan("\n[[random_faults]]\ncount = 1\nkinds = [\"wipe\"]")
 	}
+	g.sharedState(seed)
 	files := map[string][]byte{TopologyFile: g.topology}
 	if g.IntN(3) == 0 {
 		g.change()

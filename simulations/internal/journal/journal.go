@@ -84,7 +84,9 @@ type Journal struct {
 	StreamsRead map[StreamEntry]bool
 	Refusals    map[int]string // by publisher: the last error that its node gave it
 
-	Resent      int // publishes that repeated a message id, for "dedupe" to drop
+	Resent int // publishes that repeated a message id, for "dedupe" to drop
+	State
+
 	Connections int // opened by consumers so far
 	Blocked     int // times that a publisher had to stop
 	Skipped     int // publishes that fell due while their publisher was blocked or had no site

@@ -35,6 +35,9 @@ type Packet struct {
 	QoS  byte
 	ID   uint16
 	Body []byte // a message's payload, or else all after the fixed header
+
+	Topic     []byte
+	Duplicate bool
 }
 
 // Conn gathers what it sends until it must wait for the broker, or Push is called.
@@ -147,7 +150,7 @@ func (c *Conn) Next() (packet Packet, err error) {
 	if err = c.pushIfIdle(int(length)); err == nil {
 		_, err = io.ReadFull(c.input, c.body)
 	}
-	packet = Packet{Type: first & 0xF0, QoS: first >> 1 & 3, ID: binary.BigEndian.Uint16(c.body), Body: c.body}
+	packet = Packet{Type: first & 0xF0, QoS: first >> 1 & 3, ID: binary.BigEndian.Uint16(c.body), Body: c.body, Duplicate: first&8 != 0}
 	switch {
 	case err != nil:
 	case packet.Type == Publish:
@@ -166,6 +169,7 @@ func (p *Packet) openMessage() error {
 		return errors.New("the broker's message is cut short, or has QoS 0")
 	}
 	rest := p.Body[topicEnd:]
+	p.Topic = p.Body[2:topicEnd]
 	length, size := binary.Uvarint(rest[2:])
 	if size <= 0 || length > uint64(len(rest)-2-size) {
 		return errors.New("the properties of the broker's message are cut short")

@@ -18,6 +18,7 @@ import (
 
 // Oracle holds the declarations of one topology. It is not safe for concurrent use.
 type Oracle struct {
+	clientBound   []Place // exchanges, at no site
 	sites         []topology.Site
 	exchanges     map[Place]string // the type, by site, vhost and exchange name
 	dropsUnrouted map[Place]bool

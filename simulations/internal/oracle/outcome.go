@@ -86,6 +86,7 @@ type Expectation struct {
 	// Crossings are all the backlogs, whether they can drop or not, once for each way into them.
 	Crossings []Stop
 	Parking   Parking
+	Entrances []Entrance
 }
 
 // maxOutcomes bounds the product of choices.

@@ -20,7 +20,7 @@ func (w *walk) noteParking(entered []entry, key string, queued bool) {
 		bySite[e.place.Site] = append(bySite[e.place.Site], e)
 	}
 	// A shovel or a dead letter may never come this way, and a client's subscription may be bound.
-	sure := len(entered[0].way.stops) == 0 && len(w.subscriptions) == 0
+	sure := len(entered[0].way.stops) == 0 && len(w.subscriptions) == 0 && !slices.ContainsFunc(entered, w.isClientBound)
 	for site, here := range bySite {
 		first := here[0]
 		tapped := slices.ContainsFunc(w.shovels, func(rule shovel) bool {

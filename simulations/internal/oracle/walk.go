@@ -42,6 +42,7 @@ type walk struct {
 	backlogs  []Stop
 	crossings []Stop
 	parking   Parking
+	entrances []Entrance
 	priority  int64
 	tested    []trial
 	steps     int
@@ -67,7 +68,7 @@ func (w *walk) expect(p Publish) (*Expectation, error) {
 	if w.endless || len(outcomes) > maxOutcomes {
 		return nil, errors.New("shovels and dead-lettering give it too many ways to follow; publish elsewhere or simplify them")
 	}
-	return &Expectation{Outcomes: outcomes, Backlogs: w.backlogs, Crossings: w.crossings, Parking: w.parking}, nil
+	return &Expectation{Outcomes: outcomes, Backlogs: w.backlogs, Crossings: w.crossings, Parking: w.parking, Entrances: w.entrances}, nil
 }
 
 // entry is a message about to enter a queue or an exchange.
@@ -122,6 +123,7 @@ func (w *walk) publish(exchange Place, key string, came way) []Outcome {
 			}
 		}
 	}
+	w.noteEntrances(entered, key)
 	w.noteParking(entered, key, len(queues) > 0)
 	return both(outcomes, w.enqueue(queues, key))
 }

@@ -22,7 +22,7 @@ const (
 )
 
 var (
-	machineFaults  = []scenario.Kind{scenario.Crash, scenario.PowerCut, scenario.Wipe, scenario.Pause, scenario.FillDisk, scenario.Damage, scenario.FailFsync, scenario.HangDisk, scenario.FailOutside}
+	machineFaults  = []scenario.Kind{scenario.Crash, scenario.PowerCut, scenario.Wipe, scenario.Restore, scenario.Pause, scenario.FillDisk, scenario.Damage, scenario.FailFsync, scenario.HangDisk, scenario.FailOutside}
 	unsteadyFaults = []scenario.Kind{scenario.Flap, scenario.Degrade}
 	cuttingFaults  = []scenario.Kind{scenario.Isolate, scenario.Partition, scenario.Cut, scenario.CutOneWay}
 )
@@ -51,6 +51,7 @@ func (r *run) finish(ctx context.Context, consumers *group) ending {
 	end.traffic = r.network.Traffic()
 	measured := r.monitor.drained
 
+	r.readState(ctx, end.Settled && !end.FaultStands)
 	r.readOut(ctx)
 	r.monitor.drained = measured // emptying a full queue by hand is not a drain
 	end.At, end.Claims = r.journal.Now(), r.claims()

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/simulations/internal/disk"
+	"github.com/ferrymq/ferry/simulations/internal/journal"
 )
 
 // wallOffset moves the sites' wall clocks on from 2000, where virtual time begins, to a date that a node believes even a day back.
@@ -45,6 +46,9 @@ func (r *run) restore(f *fault, s *site) {
 	r.kill(f, s, func(d *disk.Disk) { d.Restore(saved.Copy) })
 	r.noteSpan(&r.journal.Wipes, s.name, f)
 	r.noteHeld(s.name, saved.version)
+	r.journal.Write(func(now time.Duration) {
+		r.journal.Restores = append(r.journal.Restores, journal.Span{Site: s.name, From: f.Start - f.CopyAge, To: now})
+	})
 }
 
 // clone runs a copy of a site, on a machine beside it that has no address and no clients.
@@ -58,6 +62,7 @@ func (r *run) clone(f *fault, original *site, helpers *group) {
 	}
 	running, stop := context.WithCancel(helpers.ctx)
 	f.undo = append(f.undo, stop)
+	helpers.Go(func() { r.watchClone(running, twin) })
 	helpers.Go(func() {
 		twin.supervise(running, r.fail)
 		if err := twin.disk.Close(); err != nil {

@@ -54,6 +54,7 @@ type run struct {
 	sites     map[string]*site
 	names     []string
 	consumers []*workload.Consumer
+	state     *stateClients
 	monitor   *monitor
 	faults    []*fault
 	blocks    blocks
@@ -143,6 +144,7 @@ func (r *run) play(ctx context.Context) (end ending, err error) {
 			workload.Publish(ctx, id, spec, r.Duration, r.options.Seed, r.sites[spec.Site].dial, r.journal)
 		})
 	}
+	r.state = r.startState(ctx)
 	r.blocks.changed = make(chan struct{}, 1)
 	faults.start(r.watchBlocks)
 	r.direct(ctx, faults)
@@ -174,7 +176,7 @@ func (r *run) build() error {
 			host: r.network.AddHost(declared.Name, declared.Address, machine.NATTimeout),
 			disk: disk.New(r.options.Seed<<16+uint64(i), r.scratch, disk.Options{SyncLatency: machine.SyncLatency, CapacityBytes: machine.DiskBytes}),
 			config: node.Config{
-				Dir: filepath.Join(folders, declared.Name), HTTP: "off",
+				Dir: filepath.Join(folders, declared.Name), HTTP: "off", MQTT: mqttAddress,
 				Network: node.Network{Resolve: r.network.Resolve}, Logger: logs(declared.Name),
 			},
 		}

@@ -35,7 +35,7 @@ type site struct {
 	failures             int // of fsync
 	hangs                int // of the disk alone
 	endLife              context.CancelFunc
-	listener             *pipe.Listener
+	listener, mqtt       *pipe.Listener
 	node                 *node.Node // nil unless it is serving
 }
 
@@ -87,11 +87,18 @@ func (s *site) supervise(ctx context.Context, fail func(check, message string)) 
 
 // equip gives one life its disk and sockets. One that is killed while it starts gets no link socket.
 func (s *site) equip(life context.Context, config *node.Config) {
-	listener := pipe.Listen()
+	listener, mqtt := pipe.Listen(), pipe.Listen()
+	s.mqtt = mqtt
+	mqtt.Pause(s.pauses > 0)
 	listener.Pause(s.pauses > 0)
 	s.listener, config.Disk = listener, s.disk.Mount()
 	config.Clock = s.wallClock
-	config.Network.Listen = func(string) (net.Listener, error) { return listener, nil }
+	config.Network.Listen = func(address string) (net.Listener, error) {
+		if address == mqttAddress {
+			return mqtt, nil
+		}
+		return listener, nil
+	}
 	config.Network.Dial = s.dialOutside
 	config.Network.ListenPacket = func(address string) (net.PacketConn, error) {
 		if life.Err() != nil {
@@ -143,6 +150,7 @@ func (s *site) sever() {
 	s.host.Sever()
 	if s.listener != nil {
 		s.listener.Sever()
+		s.mqtt.Sever()
 	}
 }
 
@@ -164,6 +172,7 @@ func (s *site) pause() (resume func()) {
 		s.host.Pause(paused)
 		s.disk.Pause(paused || s.hangs > 0)
 		s.listener.Pause(paused)
+		s.mqtt.Pause(paused)
 	})
 }
 

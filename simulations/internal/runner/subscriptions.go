@@ -1,10 +1,12 @@
 package runner
 
 import (
+	"context"
 	"slices"
 	"time"
 
 	"github.com/ferrymq/ferry/simulations/internal/check"
+	"github.com/ferrymq/ferry/simulations/internal/workload"
 )
 
 func (r *run) subscriptionsAt(site, vhost string) (queues []string) {
@@ -14,6 +16,19 @@ func (r *run) subscriptionsAt(site, vhost string) (queues []string) {
 		}
 	}
 	return queues
+}
+
+// awaitSubscriptions notes when all sites have heard of the subscriptions. From then on publishers
+// no longer wait for theirs, so that a site which is wiped or restored takes messages before it has caught up.
+func (r *run) awaitSubscriptions(ctx context.Context) {
+	for _, s := range r.Subscriptions {
+		for _, site := range s.Sites {
+			if !workload.AwaitSubscription(ctx, s.Queue(site), r.sites[site].dial) {
+				return
+			}
+		}
+	}
+	r.journal.Write(func(time.Duration) { r.journal.Established = true })
 }
 
 // noteListings keeps what the sites say of each subscription now. The result tests that against the readout, once that is over.

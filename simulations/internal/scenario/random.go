@@ -20,8 +20,8 @@ type RandomFaults struct {
 	Longest time.Duration
 }
 
-// randomKinds can be drawn. The last, which destroys data, is drawn only when asked for.
-var randomKinds = []Kind{Isolate, Partition, Cut, CutOneWay, Flap, Degrade, Crash, PowerCut, Pause, FillDisk, HangDisk, StopConsumer, Wipe}
+// randomKinds can be drawn. Those from Wipe on, which destroy data, are drawn only when asked for.
+var randomKinds = []Kind{Isolate, Partition, Cut, CutOneWay, Flap, Degrade, Crash, PowerCut, Pause, FillDisk, HangDisk, StopConsumer, Wipe, Restore, Clone}
 
 // Timetable returns the fixed faults and those that the seed draws, in order of time.
 func (s *Scenario) Timetable(seed uint64) []Fault {
@@ -64,6 +64,10 @@ func (s *Scenario) draw(wanted RandomFaults, random *rand.Rand) Fault {
 	case Cut, Flap:
 		fault.Rule, fault.Subject = wan.Cut(link), site+" – "+peer
 		fault.Every = max(time.Second, length/time.Duration(2+random.IntN(10)))
+	case Restore:
+		fault.CopyAge = time.Duration(random.Int64N(int64(start) + 1)).Truncate(time.Millisecond)
+	case Clone:
+		fault.EmptyClone = random.IntN(3) == 0
 	case Degrade:
 		loss, delay := random.Float64()*0.2, time.Duration(random.IntN(800))*time.Millisecond
 		fault.Subject = site + " – " + peer

@@ -58,7 +58,7 @@ func Read(path string, readFile ReadFile) (*Scenario, error) {
 		return nil, ErrIsTopology
 	}
 	r := &reader{path: path, readFile: readFile}
-	if root.Table("topology", "duration", "seed", "wan", "machine", "publish", "consume", "subscription", "fault", "random_faults", "expect") {
+	if root.Table("topology", "duration", "seed", "wan", "machine", "publish", "consume", "subscription", "binding", "retain", "device", "fault", "random_faults", "expect") {
 		r.read(root)
 	}
 	var problems Problems
@@ -93,10 +93,11 @@ func (r *reader) read(root tomlfile.Value) {
 	}{
 		{"fault", r.readFault}, {"random_faults", r.readRandomFaults}, {"wan", r.readWAN}, {"machine", r.readMachine},
 		{"subscription", r.readSubscription}, {"publish", r.readPublisher}, {"consume", r.readConsumer}, {"expect", r.readExpect},
+		{"binding", r.readBinding}, {"retain", r.readRetainer}, {"device", r.readDevice},
 	} {
 		for _, entry := range root.Get(section.key).List() {
 			section.read(entry)
-			if max(len(r.Publishers), len(r.Consumers), len(r.Faults)) > maxEntries {
+			if max(len(r.Publishers), len(r.Consumers), len(r.Faults), len(r.Bindings), len(r.Retainers)) > maxEntries {
 				entry.Report(fmt.Sprintf("this makes more than %d publishers, consumers or faults", maxEntries), "use fewer")
 				return
 			}

@@ -143,7 +143,7 @@ func (r *reader) readRandomFaults(entry tomlfile.Value) {
 		wanted.Kinds = append(wanted.Kinds, Kind(name))
 	}
 	if wanted.Kinds == nil {
-		wanted.Kinds = randomKinds[:len(randomKinds)-1]
+		wanted.Kinds = randomKinds[:slices.Index(randomKinds, Wipe)]
 	}
 	r.RandomFaults = append(r.RandomFaults, wanted)
 }

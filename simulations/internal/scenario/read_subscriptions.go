@@ -27,8 +27,6 @@ func (r *reader) readSubscription(entry tomlfile.Value) {
 		entry.Report(fmt.Sprintf("a subscription's name has 1 to %d bytes, and its topic at most %d", maxSubscriptionBytes, maxKeyBytes), "change their length")
 	case slices.ContainsFunc(r.Subscriptions, func(other *oracle.Subscription) bool { return other.Queue("") == s.Queue("") }):
 		entry.Get("name").Report("another subscription has this name", "choose another")
-	case len(r.oracles) > 1:
-		entry.Report("the checkers cannot follow a subscription through a change of topology", `remove it, or the "apply" fault`)
 	}
 	members := entry.Get("member").List()
 	if len(members) == 0 {
@@ -38,7 +36,12 @@ func (r *reader) readSubscription(entry tomlfile.Value) {
 		r.readMember(member, s)
 	}
 	r.Subscriptions = append(r.Subscriptions, s)
-	r.Oracle.Subscribe(s)
+	for _, judge := range r.oracles {
+		if len(s.Sites) > 0 && !slices.Equal(s.Sites, judge.Joined(oracle.Place{Site: s.Sites[0], Vhost: s.Vhost, Name: s.Exchange})) {
+			entry.Report("the checkers cannot follow a subscription through a change of the sites that it spans", `remove it, or the "apply" fault`)
+		}
+		judge.Subscribe(s)
+	}
 }
 
 // readMember makes a consumer for each of a member's stays.

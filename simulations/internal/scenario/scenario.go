@@ -15,6 +15,7 @@ const Forever = time.Duration(math.MaxInt64 / 2)
 
 // Scenario is a checked scenario with its site sets resolved. Runs only read it.
 type Scenario struct {
+	State
 	Name          string
 	Topology      *topology.Topology
 	Oracle        *oracle.Oracle

@@ -81,7 +81,7 @@ func (p *publisher) finished() bool {
 
 // session publishes on one connection until it breaks or all is confirmed.
 func (p *publisher) session(ctx context.Context, c *client) {
-	if !c.finds(p.Awaits) || c.channel.Confirm(false) != nil {
+	if !p.isCovered(c) || c.channel.Confirm(false) != nil {
 		return
 	}
 	confirms := c.channel.NotifyPublish(make(chan amqp.Confirmation, windowMessages))

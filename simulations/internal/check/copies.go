@@ -1,0 +1,50 @@
+package check
+
+import (
+	"slices"
+	"time"
+
+	"github.com/ferrymq/ferry/simulations/internal/journal"
+	"github.com/ferrymq/ferry/simulations/internal/oracle"
+)
+
+// losses are the times at which a site lost data, or at which a clone stood in for it and kept what it was given.
+func (c *checker) losses(site string) (spans []journal.Span) {
+	for _, span := range slices.Concat(c.Wipes, c.Damages) {
+		if span.Site == site {
+			spans = append(spans, journal.Span{Site: site, From: span.From, To: span.From})
+		}
+	}
+	for _, clone := range c.Clones {
+		if clone.Site == site {
+			spans = append(spans, clone)
+		}
+	}
+	return spans
+}
+
+func (c *checker) forgotBetween(site string, from, to time.Duration) bool {
+	return slices.ContainsFunc(c.losses(site), func(loss journal.Span) bool { return loss.To >= from && loss.From <= to })
+}
+
+// wentToClone reports whether a second node had the links of a site that the copy was on its way to.
+func (c *checker) wentToClone(a absence) bool {
+	message := &c.Messages[a.id]
+	return slices.ContainsFunc(c.Clones, func(clone journal.Span) bool {
+		return message.Sent <= clone.To && clone.From <= a.by && slices.ContainsFunc(a.end.Stops, func(stop oracle.Stop) bool {
+			return stop.Site == clone.Site && (stop.Site != message.Publish.Site || a.end.Shared)
+		})
+	})
+}
+
+// copyRepeats reports whether the message can have been in a queue when that was copied, for a restore or a clone.
+// A copied backlog excuses nothing, since the destination knows what it has had.
+func (c *checker) copyRepeats(a *journal.Arrival, m matching) bool {
+	sent := c.Messages[a.Message].Sent
+	return slices.ContainsFunc(slices.Concat(c.Restores, c.Clones), func(copied journal.Span) bool {
+		return sent <= copied.From && copied.From <= a.At && slices.ContainsFunc(m.outcome, func(target oracle.Target) bool {
+			end := endAt(target, a.Place)
+			return end != nil && slices.ContainsFunc(end.Stops, func(stop oracle.Stop) bool { return stop.Lane == "" && stop.Site == copied.Site })
+		})
+	})
+}

@@ -1,0 +1,113 @@
+package runner
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/ferrymq/ferry/simulations/internal/journal"
+	"github.com/ferrymq/ferry/simulations/internal/scenario"
+	"github.com/ferrymq/ferry/simulations/internal/workload"
+)
+
+const (
+	// mqttAddress only tells a node's two listeners apart.
+	mqttAddress = "127.0.0.1:1883"
+	readingTime = 5 * time.Second
+)
+
+// stateClients are the clients that bind, retain and keep sessions.
+type stateClients struct {
+	*group
+	watchers []*workload.Watcher
+	devices  []*workload.Device
+}
+
+func (r *run) startState(ctx context.Context) *stateClients {
+	clients := &stateClients{group: newGroup(ctx)}
+	clients.start(r.awaitSubscriptions)
+	for id, spec := range r.Bindings {
+		clients.start(func(ctx context.Context) {
+			workload.Bind(ctx, fmt.Sprintf("binding-%d", id+1), spec, r.sites[spec.Exchange.Site].dial, r.journal)
+		})
+	}
+	for id, spec := range r.Retainers {
+		random := rand.New(rand.NewPCG(r.options.Seed, ^uint64(id)))
+		clients.start(func(ctx context.Context) {
+			workload.Retain(ctx, spec, r.Duration, random, r.sites[spec.Keys[0].Site].dial, r.journal)
+		})
+	}
+	for exchange, keys := range r.Watched {
+		watcher := &workload.Watcher{Exchange: exchange, Keys: keys, Dial: r.sites[exchange.Site].dial, Journal: r.journal}
+		clients.watchers = append(clients.watchers, watcher)
+		clients.start(watcher.Run)
+	}
+	for _, spec := range r.Devices {
+		device := &workload.Device{Device: spec, Until: r.Duration, Dial: r.dialMQTT, Journal: r.journal}
+		clients.devices = append(clients.devices, device)
+		clients.start(device.Run)
+	}
+	return clients
+}
+
+func (r *run) dialMQTT(ctx context.Context, name string) (net.Conn, error) {
+	s := r.sites[name]
+	if running, _ := s.awaitNode(ctx); running == nil {
+		return nil, ctx.Err()
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.mqtt.Dial()
+}
+
+// readState ends those clients. If the network is whole, it first asks each site for its retained values, and then empties the sessions.
+func (r *run) readState(ctx context.Context, whole bool) {
+	r.noteUpsets()
+	if whole && len(r.state.watchers) > 0 {
+		r.readValues(ctx)
+	}
+	r.state.stop()
+	readers := newGroup(ctx)
+	for _, device := range r.state.devices {
+		readers.start(func(ctx context.Context) { device.ReadOut(ctx, readingTime) })
+	}
+	readers.Wait()
+	readers.stop()
+}
+
+func (r *run) readValues(ctx context.Context) {
+	readers := newGroup(ctx)
+	defer readers.stop()
+	var fresh []*workload.Watcher
+	for _, live := range r.state.watchers {
+		reader := &workload.Watcher{Exchange: live.Exchange, Keys: live.Keys, Dial: live.Dial, Journal: r.journal}
+		fresh = append(fresh, reader)
+		readers.start(reader.Run)
+	}
+	at := r.journal.Now()
+	r.monitor.watchUntil(ctx, at+readingTime)
+	var readings []journal.Reading
+	for i, live := range r.state.watchers {
+		for _, key := range live.Keys {
+			readings = append(readings, journal.Reading{Exchange: live.Exchange, Key: key, At: at, Kept: fresh[i].Last(key), Last: live.Last(key)})
+		}
+	}
+	r.journal.Write(func(time.Duration) { r.journal.Readings = readings })
+}
+
+func (r *run) noteUpsets() {
+	harmless := []scenario.Kind{scenario.StopConsumer, scenario.DeleteQueue, scenario.ReplayParked}
+	r.journal.Write(func(time.Duration) {
+		for _, f := range r.faults {
+			if !slices.Contains(harmless, f.Kind) {
+				r.journal.Upsets = append(r.journal.Upsets, journal.Span{From: f.Start, To: f.End()})
+			}
+			if f.Kind == scenario.Clock {
+				r.journal.WrongClocks = true
+			}
+		}
+	})
+}
