@@ -71,7 +71,7 @@ func (c *checker) faultOf(pair Pair, flow federation.Flow, seen crossings, bound
 		return ""
 	case flow.Delivered+flow.Lost+flow.Forgotten < seen.arrived:
 		return "it lacks messages that arrived"
-	case !c.ending.FaultStands && flow.Held+flow.Skipped > 0:
+	case !c.ending.FaultStands && c.ending.Settled && flow.Held+flow.Skipped > 0:
 		return "it holds messages after the network has drained"
 	case !c.ending.FaultStands && !originForgot && !destinationForgot && flow.Dropped != c.ending.Claims.DroppedAtOrigin[pair]:
 		return "its drops are not those that were checked" // by auditBacklogDrops

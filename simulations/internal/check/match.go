@@ -167,7 +167,9 @@ func (c *checker) accept(id int, target oracle.Target, arrival int, confirmed bo
 	c.firsts[arrival] = end
 	if !end.Shared && (len(state.forecast.dropping) > 0 || c.ending.FaultStands) {
 		for _, stop := range end.Stops {
-			state.setFate(stop, passed)
+			if !stop.DeadLetter { // it may come back to that queue, and be dropped then
+				state.setFate(stop, passed)
+			}
 		}
 	}
 	for _, stop := range end.Stops {

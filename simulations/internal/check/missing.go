@@ -65,7 +65,7 @@ func (c *checker) explainMissing(parked map[string]int64) {
 				case c.isDelayed(absences, left) || c.isInBacklog(absences, left):
 					totals.Held++
 				case rule != "":
-					c.drop(rule, state, stops, wiped || rule == "delivery_limit") // a queue counts those apart
+					c.drop(rule, state, stops, wiped || rule == "delivery_limit" || slices.ContainsFunc(absences, c.mayHaveGoneUncounted))
 				case wiped || c.wasDamaged(absences, left):
 					totals.Wiped++
 				default:
@@ -178,7 +178,7 @@ func (c *checker) isParked(absences []absence, left cover) bool {
 
 // isInBacklog lets one message in a backlog stand for all its copies beyond it.
 func (c *checker) isInBacklog(absences []absence, left cover) bool {
-	if !c.ending.FaultStands {
+	if !c.ending.FaultStands && c.ending.Settled { // a backlog that should have drained fails a check of its own
 		return false
 	}
 	for _, a := range absences {

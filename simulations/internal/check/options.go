@@ -130,6 +130,13 @@ func (c *checker) lostInCrash(a absence) string {
 	return ""
 }
 
+// mayHaveGoneUncounted reports whether the copy could also have gone with its queue, or in a crash, which no drop count shows.
+func (c *checker) mayHaveGoneUncounted(a absence) bool {
+	return c.lostInCrash(a) != "" || slices.ContainsFunc(c.Deletions, func(d journal.Deletion) bool {
+		return d.Queue == a.end.Place && c.Messages[a.id].Sent <= d.To && d.From <= a.by
+	})
+}
+
 // isDelayed reports whether the copy may not be due yet, and its queue says that it has such a message.
 func (c *checker) isDelayed(absences []absence, left cover) bool {
 	for _, a := range absences {

@@ -18,11 +18,12 @@ type conditionParser struct {
 	tokens []string
 	err    error
 
-	converts bool // text in a field counts as the number or the truth that it spells
-	depth    int
-	parts    []condition      // joined by AND outside any brackets
-	field    string           // the last one named
-	hints    map[string][]any // by field: values that the selector compares it with
+	converts  bool // text in a field counts as the number or the truth that it spells
+	depth     int
+	parts     []condition      // joined by AND outside any brackets
+	field     string           // the last one named
+	lastValue any              // the last literal, which may stand before its field
+	hints     map[string][]any // by field: values that the selector compares it with
 }
 
 func parseSelector(source string) (*filter, error) {
@@ -99,6 +100,7 @@ func (p *conditionParser) literal(value any) condition {
 	if p.field != "" {
 		p.hints[p.field] = append(p.hints[p.field], value)
 	}
+	p.lastValue = value
 	return constant(value)
 }
 
@@ -168,7 +170,7 @@ func (p *conditionParser) operand() condition {
 		}
 		return p.literal(number)
 	}
-	p.field, p.hints[token] = token, append(p.hints[token], true)
+	p.field, p.hints[token] = token, append(p.hints[token], true, p.lastValue)
 	return func(fields map[string]any) any {
 		value, isHeader := fields[token]
 		if !isHeader {

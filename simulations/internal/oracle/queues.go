@@ -6,7 +6,11 @@ import (
 	"slices"
 )
 
-const maxSteps = 1 << 20
+const (
+	maxSteps = 1 << 20
+	// maxVisits to one queue are enough for a shovel that skips echoes to have ended a loop.
+	maxVisits = 3
+)
 
 // enqueue puts a message in each queue, but only once in each federated queue.
 func (w *walk) enqueue(entries []entry, key string) []Outcome {
@@ -107,16 +111,19 @@ func (w *walk) rest(e entry, key string) []Outcome {
 
 	here := e.way.through(stop)
 	end := End{Place: e.place, Stops: here.stops, Unordered: here.unordered, ByShovel: here.byShovel, Handovers: here.handovers}
-	for _, rule := range w.shovels {
-		if rule.from.queue == e.place.Name && rule.from.vhost == e.place.Vhost && rule.from.sites[e.place.Site] {
-			if rule.hasCarried(e.place.Site, here) {
-				alternatives = append(alternatives, Outcome{Target{End{Stops: here.stops}}}) // it is parked
-				continue
-			}
-			moved := w.shovel(rule, e.place.Site, key, here)
-			end.Shovelled = end.Shovelled || len(moved) > 0
-			alternatives = append(alternatives, moved...)
+	takers := w.shovelsFrom(e.place)
+	here.unordered = here.unordered || len(takers) > 1 // they compete for its messages
+	for _, rule := range takers {
+		if rule.hasCarried(e.place.Site, here) {
+			alternatives = append(alternatives, Outcome{Target{End{Stops: here.stops}}}) // it is parked
+			continue
 		}
+		if w.circles = w.circles || countVisits(here, e.place) > maxVisits; w.circles {
+			return nil
+		}
+		moved := w.shovel(rule, e.place.Site, key, here)
+		end.Shovelled = end.Shovelled || len(moved) > 0
+		alternatives = append(alternatives, moved...)
 	}
 	return append([]Outcome{{Target{end}}}, alternatives...)
 }
@@ -156,6 +163,15 @@ func (w *walk) deadLetters(e entry, dead Stop, key string) (alternatives []Outco
 // returnsTo reports whether dead-lettering leads only back to its own queue, which is a drop.
 func returnsTo(outcomes []Outcome, queue Place) bool {
 	return len(outcomes) == 1 && len(outcomes[0]) == 1 && outcomes[0][0][0].Place == queue
+}
+
+func countVisits(w way, queue Place) (visits int) {
+	for _, stop := range w.stops {
+		if stop.Queue == queue && !stop.DeadLetter {
+			visits++
+		}
+	}
+	return visits
 }
 
 func countQueues(w way) int {

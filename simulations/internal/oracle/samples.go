@@ -167,8 +167,11 @@ func (s *sampler) try(p Publish) {
 	}
 	var exercised []any
 	for _, end := range expectation.ends() {
-		first := end.Stops[0]
-		if limits := s.queues[first.Queue].limits; limits.HoldsNothing && (!limits.DropOldest || limits.AnyOrder) {
+		first := end.Stops[0].Queue
+		if end.Shared && end.Place.Site == p.Site {
+			first = end.Place
+		}
+		if limits := s.queues[first].limits; limits.HoldsNothing && (!limits.DropOldest || limits.AnyOrder) {
 			return // it would never be confirmed
 		}
 		if end.Place == (Place{}) {
@@ -259,8 +262,13 @@ func (o *Oracle) Unread() (queues, exchanges []Place) {
 func (o *Oracle) ExchangeType(exchange Place) string { return o.exchangeType(exchange) }
 
 // IsShovelled reports whether a shovel empties the queue.
-func (o *Oracle) IsShovelled(queue Place) bool {
-	return slices.ContainsFunc(o.shovels, func(rule shovel) bool {
-		return rule.from.queue == queue.Name && rule.from.vhost == queue.Vhost && rule.from.sites[queue.Site]
-	})
+func (o *Oracle) IsShovelled(queue Place) bool { return len(o.shovelsFrom(queue)) > 0 }
+
+func (o *Oracle) shovelsFrom(queue Place) (rules []shovel) {
+	for _, rule := range o.shovels {
+		if rule.from.queue == queue.Name && rule.from.vhost == queue.Vhost && rule.from.sites[queue.Site] {
+			rules = append(rules, rule)
+		}
+	}
+	return rules
 }

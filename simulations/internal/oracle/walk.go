@@ -22,6 +22,7 @@ type way struct {
 	stops     []Stop
 	unordered bool
 	byShovel  bool
+	departure *departure
 	onDemand  bool // its last federation sends only what a binding wants
 	delaying  bool // it has passed a delayed exchange at this site
 	handovers []Handover
@@ -47,6 +48,7 @@ type walk struct {
 	tested    []trial
 	steps     int
 	endless   bool
+	circles   bool // through an outside broker
 }
 
 // Expect returns what may rightly become of a message.
@@ -64,6 +66,9 @@ func (w *walk) expect(p Publish) (*Expectation, error) {
 		outcomes = w.enqueue([]entry{{Place{p.Site, p.Vhost, p.Key}, way{}}}, p.Key)
 	} else {
 		outcomes = w.publish(Place{p.Site, p.Vhost, p.Exchange}, p.Key, way{})
+	}
+	if w.circles {
+		return nil, errors.New(`shovels would carry it to an outside broker and back for ever; "ferry check" shows the loop`)
 	}
 	if w.endless || len(outcomes) > maxOutcomes {
 		return nil, errors.New("shovels and dead-lettering give it too many ways to follow; publish elsewhere or simplify them")
@@ -83,7 +88,7 @@ func (w *walk) publish(exchange Place, key string, came way) []Outcome {
 	var queues, entered []entry
 	seen, queued := map[Place]bool{}, map[Place]bool{}
 	met := map[*Subscription]bool{}
-	for origins := []entry{{exchange, came}}; len(origins) > 0; origins = origins[1:] {
+	for origins := []entry{{exchange, came.departing(exchange.Site)}}; len(origins) > 0; origins = origins[1:] {
 		if seen[origins[0].place] || !w.HasExchange(origins[0].place) {
 			continue
 		}
@@ -119,6 +124,9 @@ func (w *walk) publish(exchange Place, key string, came way) []Outcome {
 				}
 			}
 			if alternate := w.options[reached.place].alternate; alternate != "" && !taken && !reached.way.onDemand {
+				if reached.place.Site != reached.way.departure.site { // the sender does not foresee this
+					reached.way = reached.way.departing(reached.place.Site)
+				}
 				origins = append(origins, entry{Place{reached.place.Site, reached.place.Vhost, alternate}, reached.way})
 			}
 		}
@@ -164,9 +172,7 @@ func (w *walk) federate(origin entry, key string) []entry {
 		}
 		for _, site := range slices.Sorted(maps.Keys(chosen)) {
 			taken[site] = true
-			stop := w.backlog(origin.place.Site, chosen[site].lane, site, chosen[site].limits)
-			there := origin.way.through(stop)
-			there.onDemand, there.delaying = chosen[site].demand, false
+			there := w.cross(origin, chosen[site], site)
 			reached = append(reached, entry{Place{site, origin.place.Vhost, origin.place.Name}, there})
 		}
 	}
@@ -258,10 +264,11 @@ func (w *walk) shovel(rule shovel, site, key string, came way) []Outcome {
 	return alternatives
 }
 
-// hasCarried reports whether the shovel has taken the message from the site before. Dead-lettering wipes that record.
+// hasCarried reports whether the shovel has taken the message from the site before. Dead-lettering wipes that
+// record, and so does a visit to an outside broker.
 func (rule shovel) hasCarried(site string, came way) bool {
 	for _, stop := range slices.Backward(came.stops) {
-		if stop.DeadLetter {
+		if stop.DeadLetter || strings.HasPrefix(stop.Queue.Name, stagingPrefix) {
 			break
 		}
 		if stop.Lane == rule.lane && stop.Site == cmp.Or(rule.dialler, site) {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ferrymq/ferry/simulations/internal/oracle"
 	"github.com/ferrymq/ferry/topology/tomlfile"
 )
 
@@ -54,6 +55,13 @@ func (r *reader) readPublisher(entry tomlfile.Value) {
 	before := r.messages
 	for _, publisher := range r.placePublisher(entry, p) {
 		r.Publishers = append(r.Publishers, publisher)
+		// Messages that never come to rest would keep the run from ending.
+		if len(r.Oracle.Outside()) > 0 {
+			sample := oracle.Publish{Site: publisher.Site, Vhost: publisher.Vhost, Exchange: publisher.Exchange, Key: publisher.Key}
+			if _, err := r.Oracle.Expect(sample); err != nil {
+				entry.Report("the simulator cannot follow such a message: "+err.Error(), "publish elsewhere, or change the shovels")
+			}
+		}
 		r.messages += each
 	}
 	if r.messages > maxMessages && before <= maxMessages {
