@@ -61,8 +61,15 @@ type QueueStatus struct {
 
 // Status reports the site's state. It never waits for the network; Survey adds what other sites say.
 func (n *Node) Status() Status {
+	status := n.siteStatus()
+	status.Process = processStatus()
+	return status
+}
+
+// siteStatus leaves out the figures of the process, which take several system calls and which no problem depends on.
+func (n *Node) siteStatus() Status {
 	health := n.store.Health()
-	status := Status{Site: standaloneName, Listeners: n.listeners, Queues: []QueueStatus{}, DiskBytes: health.DiskBytes, Process: processStatus()}
+	status := Status{Site: standaloneName, Listeners: n.listeners, Queues: []QueueStatus{}, DiskBytes: health.DiskBytes}
 	if n.member != nil {
 		status.Site, status.Network, status.Status = n.member.Site(), n.member.Current().Topology.Network(), n.member.Status()
 	} else {

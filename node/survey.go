@@ -104,7 +104,7 @@ func (n *Node) startReporting() error {
 	var checking sync.WaitGroup
 	checking.Go(func() {
 		for {
-			n.Status()
+			n.siteStatus()
 			select {
 			case <-time.After(selfCheckInterval):
 			case <-stop:
@@ -118,14 +118,14 @@ func (n *Node) startReporting() error {
 	n.onClose(func() {
 		close(stop)
 		checking.Wait()
-		n.Status() // so that the next start does not take up a problem that has cleared since the last check
+		n.siteStatus() // so that the next start does not take up a problem that has cleared since the last check
 	})
 	return nil
 }
 
 // report is what any member may learn of this site: counts and problems, and nothing of its messages, clients or settings.
 func (n *Node) report() federation.SiteReport {
-	s := n.Status()
+	s := n.siteStatus()
 	for i, p := range s.Problems {
 		s.Problems[i] = federation.Problem{Code: p.Code, Severity: p.Severity, Site: p.Site, Subject: p.Subject, Message: p.Message, ForSeconds: p.ForSeconds}
 		if p.Code == codeParked {

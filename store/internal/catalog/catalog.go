@@ -56,6 +56,7 @@ type Catalog struct {
 	recentUsage *usage
 	neededBytes int64
 	entryCount  int64
+	nameBytes   int64
 
 	cache
 
@@ -120,13 +121,18 @@ func (c *Catalog) Forget(segment uint32) {
 }
 
 // NameBytes returns what it takes to name every list that has entries in the log.
-func (c *Catalog) NameBytes() (total int64) {
-	for name, l := range c.lists {
-		if l.count > 0 {
-			total += int64(len(name))
-		}
+func (c *Catalog) NameBytes() int64 { return c.nameBytes }
+
+// addEntries changes the length of a list, and the totals that follow from it.
+func (c *Catalog) addEntries(l *List, entries int) {
+	if l.count > 0 {
+		c.nameBytes -= int64(len(l.label.Name))
 	}
-	return total
+	l.count += entries
+	c.entryCount += int64(entries)
+	if l.count > 0 {
+		c.nameBytes += int64(len(l.label.Name))
+	}
 }
 
 // HasEntries reports whether any list holds anything.

@@ -105,6 +105,9 @@ func TestPagingAgainstAMap(t *testing.T) {
 		if c.List("list").Len() != len(marks) || c.NeededIn(1)+c.NeededIn(2)+c.NeededIn(3) != needed || c.NeededBytes() != needed {
 			t.Fatalf("%d entries and %d needed bytes, want %d and %d", c.List("list").Len(), c.NeededBytes(), len(marks), needed)
 		}
+		if want := int64(min(len(marks), 1) * len("list")); c.NameBytes() != want {
+			t.Fatalf("%d name bytes with %d entries, want %d", c.NameBytes(), len(marks), want)
+		}
 	}
 }
 

@@ -68,12 +68,11 @@ func (c *Catalog) count(r *run, e *record.Entry, sign int) {
 	size := int64(sign) * int64(e.BodyBytes)
 	r.count += sign
 	r.bytes += size
-	r.list.count += sign
+	c.addEntries(r.list, sign)
 	r.list.bytes += size
 	if e.Transient {
 		r.transients += sign
 	}
-	c.entryCount += int64(sign)
 	c.changes++
 
 	segment, i := e.BodyAt.Segment(), len(r.shares)-1
@@ -160,9 +159,8 @@ func (c *Catalog) dropRun(l *List, index int) {
 
 // uncount takes a whole run out of every total but its own.
 func (c *Catalog) uncount(r *run) {
-	r.list.count -= r.count
+	c.addEntries(r.list, -r.count)
 	r.list.bytes -= r.bytes
-	c.entryCount -= int64(r.count)
 	c.changes++
 	for _, s := range r.shares {
 		c.charge(s.usage, -s.bytes)

@@ -164,8 +164,8 @@ func (c *Catalog) Restore(id uint64, summary []byte) error {
 			r.shares = append(r.shares, s)
 			c.charge(s.usage, s.bytes)
 		}
-		l.runs, l.count, l.bytes = append(l.runs, r), l.count+r.count, l.bytes+r.bytes
-		c.entryCount += int64(r.count)
+		l.runs, l.bytes = append(l.runs, r), l.bytes+r.bytes
+		c.addEntries(l, r.count)
 	default:
 		return record.ErrMalformed
 	}

@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	minChunkBytes = 4 << 10
+	minChunkBytes = 1 << 10
 	maxChunkBytes = 256 << 10
 	// maxTailBytes bounds the written records kept in memory for readers close behind.
 	maxTailBytes = 16 << 20
