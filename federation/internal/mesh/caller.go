@@ -64,9 +64,16 @@ func (c *caller) knock(ctx context.Context, names []string) {
 	c.visit(ctx, names, func(address net.Addr) { _ = c.door.Knock(address) }) // to the caller this is one more knock unanswered
 }
 
-// visit resolves each name and calls do for each address, from another goroutine.
+// visit calls do for each address of each name: at once, or from another goroutine if the name is due a lookup.
 // While a name does not resolve, its last known addresses serve.
 func (c *caller) visit(ctx context.Context, names []string, do func(net.Addr)) {
+	for _, address := range c.startLookups(ctx, names, do) {
+		do(address)
+	}
+}
+
+// startLookups returns the addresses of the names that need none.
+func (c *caller) startLookups(ctx context.Context, names []string, do func(net.Addr)) (known []net.Addr) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for name := range c.lookups {
@@ -81,22 +88,23 @@ func (c *caller) visit(ctx context.Context, names []string, do func(net.Addr)) {
 			c.lookups[name] = l
 		}
 		life := c.lookupLife
-		if len(l.found) == 0 {
+		if l.err != nil && !c.metered {
+			life = 0 // the name service may come back together with the path
+		} else if len(l.found) == 0 {
 			life = min(life, failedLookupLife)
 		}
-		found, due := l.found, !l.running && time.Since(l.began) >= life
-		if due {
-			l.running, l.began = true, time.Now()
+		if l.running || time.Since(l.began) < life {
+			known = append(known, l.found...)
+			continue
 		}
+		l.running, l.began = true, time.Now()
 		c.mesh.running.Go(func() {
-			if due {
-				found = c.resolve(ctx, name, l)
-			}
-			for _, address := range found {
+			for _, address := range c.resolve(ctx, name, l) {
 				do(address)
 			}
 		})
 	}
+	return known
 }
 
 func (c *caller) resolve(ctx context.Context, name string, l *lookup) []net.Addr {
@@ -113,8 +121,11 @@ func (c *caller) resolve(ctx context.Context, name string, l *lookup) []net.Addr
 
 // fewOfEachFamily keeps the first few addresses, but never leaves out IPv4 or IPv6 altogether.
 func fewOfEachFamily(found []net.Addr) []net.Addr {
+	if len(found) <= maxResolved {
+		return slices.Clone(found)
+	}
 	isIPv4 := func(address net.Addr) bool { return !strings.HasPrefix(address.String(), "[") }
-	few := slices.Clone(found[:min(len(found), maxResolved)])
+	few := slices.Clone(found[:maxResolved])
 	if other := slices.IndexFunc(found, func(address net.Addr) bool { return isIPv4(address) != isIPv4(found[0]) }); other >= len(few) {
 		few[len(few)-1] = found[other]
 	}

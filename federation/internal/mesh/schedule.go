@@ -16,6 +16,9 @@ const (
 	// By this round a metered link has reached its steady pace.
 	earlyRounds = 8
 
+	// After about a minute an outage is a long one, and a name is no longer looked up for each knock.
+	longOutageRounds     = 64
+	longOutageLookupLife = 10 * time.Second
 	// A lookup costs several knocks' worth of bytes.
 	meteredLookupLife = 10 * time.Minute
 )
@@ -43,8 +46,11 @@ func (s schedule) interval(knocks int) time.Duration {
 }
 
 func (s schedule) lookupLife() time.Duration {
-	if s.Metered && s.round >= earlyRounds {
+	switch {
+	case s.Metered && s.round >= earlyRounds:
 		return meteredLookupLife
+	case s.round >= longOutageRounds:
+		return longOutageLookupLife
 	}
 	return 0
 }

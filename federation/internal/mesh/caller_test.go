@@ -1,0 +1,40 @@
+package mesh
+
+import (
+	"context"
+	"errors"
+	"net"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+func TestALongOutageKnocksEachRoundButSeldomLooksUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var lookups, knocks int
+		var failure error
+		m := &Mesh{config: Config{Resolve: func(context.Context, string) ([]net.Addr, error) {
+			lookups++
+			return []net.Addr{&net.UDPAddr{Port: 7400}}, failure
+		}}}
+		c := &caller{mesh: m, lookups: map[string]*lookup{}}
+		twentyRounds := func(first, wantLookups int) {
+			t.Helper()
+			lookups, knocks = 0, 0
+			for round := range 20 {
+				c.lookupLife = schedule{round: first + round}.lookupLife()
+				time.Sleep(knockInterval)
+				c.visit(t.Context(), []string{"hub"}, func(net.Addr) { knocks++ })
+				m.running.Wait()
+			}
+			if knocks != 20 || lookups != wantLookups {
+				t.Errorf("from round %d: %d knocks and %d lookups, want 20 and %d", first, knocks, lookups, wantLookups)
+			}
+		}
+		twentyRounds(0, 20)
+		twentyRounds(longOutageRounds, 2)
+		failure = errors.New("no name service")
+		time.Sleep(longOutageLookupLife)
+		twentyRounds(2*longOutageRounds, 20)
+	})
+}
