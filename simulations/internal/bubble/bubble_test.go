@@ -65,3 +65,24 @@ func TestCancelEndsAStuckRunAndReachesInside(t *testing.T) {
 	held.Unlock()
 	ended.Lock()
 }
+
+func TestALongRunStillPulsesOften(t *testing.T) {
+	t.Setenv("TMPDIR", t.TempDir())
+	var held sync.Mutex
+	held.Lock()
+	defer held.Unlock()
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	options := Options{Pulse: time.Hour, Patience: time.Minute, Progress: func(elapsed time.Duration) {
+		if elapsed == time.Minute {
+			cancel()
+		}
+	}}
+	err := Run(ctx, options, func(context.Context) {
+		time.Sleep(time.Minute + time.Second)
+		held.Lock()
+	})
+	if !errors.Is(err, context.Canceled) {
+		t.Fatal("the first minute went unseen:", err)
+	}
+}

@@ -13,6 +13,8 @@ const (
 	// sectorBytes is the unit in which unsynced writes reach the disk, in any order.
 	sectorBytes = 512
 	blockBytes  = 4096
+	// smallSyncBlocks is the most that a sync may have changed for its memory to be used again.
+	smallSyncBlocks = 4
 )
 
 type block [blockBytes]byte
@@ -24,6 +26,7 @@ type inode struct {
 	durableSize int64
 	durable     map[int]*block // the synced contents of the blocks changed since
 	dropped     map[int]*block // and of those that a failed sync has left looking clean
+	spare       *block         // spares a log the garbage of one block for each small write that it syncs
 }
 
 // edit returns a block for writing, keeping its synced contents.
@@ -40,13 +43,22 @@ func (n *inode) edit(i int) *block {
 			n.durable[i] = old
 			delete(n.dropped, i)
 		} else if n.blocks[i] != nil {
-			n.blocks[i] = new(*n.blocks[i])
+			n.blocks[i] = n.duplicate(n.blocks[i])
 		}
 	}
 	if n.blocks[i] == nil {
 		n.blocks[i] = new(block)
 	}
 	return n.blocks[i]
+}
+
+func (n *inode) duplicate(b *block) (second *block) {
+	if n.spare == nil {
+		return new(*b)
+	}
+	second, n.spare = n.spare, nil
+	*second = *b
+	return second
 }
 
 func (n *inode) hole(i int) bool { return i >= len(n.blocks) || n.blocks[i] == nil }
@@ -88,7 +100,18 @@ func (n *inode) truncate(size int64) {
 	n.size = size
 }
 
-func (n *inode) sync() { n.durableSize, n.durable = n.size, nil }
+func (n *inode) sync() {
+	n.durableSize = n.size
+	if len(n.durable) > smallSyncBlocks {
+		n.durable = nil
+	}
+	for _, outdated := range n.durable {
+		if outdated != nil {
+			n.spare = outdated
+		}
+	}
+	clear(n.durable)
+}
 
 func (n *inode) failSync() {
 	if n.dropped == nil {

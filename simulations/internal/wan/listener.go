@@ -72,15 +72,18 @@ func (h *Host) DialStream(ctx context.Context, address string) (net.Conn, error)
 	h.mappings++
 	s := h.newStream(&net.TCPAddr{IP: h.address.IP, Port: firstNATPort + h.mappings%natPorts}, net.TCPAddrFromAddrPort(target))
 	to := n.hostAt(target.Addr().AsSlice())
-	defer context.AfterFunc(ctx, func() { n.after(0, s.changed.Broadcast) })()
+	answered, again := make(chan struct{}, 1), time.NewTimer(firstTimeout)
+	defer again.Stop()
 	for wait := firstTimeout; !s.established; wait *= 2 {
-		s.call(to, target.Port() == listenPort)
-		again := time.Now().Add(wait)
-		timer := n.after(wait, s.changed.Broadcast)
-		for !s.established && s.err == nil && ctx.Err() == nil && time.Now().Before(again) {
-			s.changed.Wait()
+		s.call(to, target.Port() == listenPort, answered)
+		n.mu.Unlock()
+		select {
+		case <-again.C:
+			again.Reset(2 * wait)
+		case <-answered:
+		case <-ctx.Done():
 		}
-		timer.Stop()
+		n.mu.Lock()
 		if err := errors.Join(s.err, ctx.Err()); err != nil {
 			s.abort()
 			return nil, err
@@ -90,8 +93,15 @@ func (h *Host) DialStream(ctx context.Context, address string) (net.Conn, error)
 }
 
 // call sends the packet that opens a connection. A NAT lets none in.
-func (s *stream) call(to *Host, rightPort bool) {
+// The dialler is told once the stream is established or refused.
+func (s *stream) call(to *Host, rightPort bool, answered chan<- struct{}) {
 	n, began := s.host.network, time.Now()
+	tell := func() {
+		select {
+		case answered <- struct{}{}:
+		default:
+		}
+	}
 	n.sendSegment(s.host, to, synOptionsBytes, func() {
 		l := to.listener
 		switch {
@@ -100,10 +110,15 @@ func (s *stream) call(to *Host, rightPort bool) {
 			n.sendSegment(to, s.host, 0, func() {
 				if !s.established {
 					s.fail(errRefused)
+					tell()
 				}
 			})
 		default:
-			n.sendSegment(to, s.host, synOptionsBytes, func() { s.establish(l, time.Since(began)) })
+			n.sendSegment(to, s.host, synOptionsBytes, func() {
+				if s.establish(l, time.Since(began)); s.established {
+					tell()
+				}
+			})
 		}
 	})
 }
