@@ -54,6 +54,10 @@ func (c *checker) checkAudit() []Failure {
 
 func (c *checker) faultOf(pair Pair, flow federation.Flow, seen crossings, bounded, bothAsked bool) string {
 	originForgot, destinationForgot := c.lostData(pair.From), c.lostData(pair.To)
+	if flow.Unaccounted > 0 && c.wasTurnedBack(pair.To) {
+		// The audit rightly shows a shortfall, and can call it a loss only once the lane has carried another message.
+		flow.Lost, flow.Unaccounted = flow.Lost+flow.Unaccounted, 0
+	}
 	switch {
 	case flow.Unaccounted != 0:
 		return "it does not balance"

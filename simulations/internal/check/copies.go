@@ -27,6 +27,11 @@ func (c *checker) forgotBetween(site string, from, to time.Duration) bool {
 	return slices.ContainsFunc(c.losses(site), func(loss journal.Span) bool { return loss.To >= from && loss.From <= to })
 }
 
+// wasTurnedBack reports whether a site ended with an older count of its arrivals than it once acknowledged.
+func (c *checker) wasTurnedBack(site string) bool {
+	return slices.ContainsFunc(slices.Concat(c.Restores, c.Clones), func(span journal.Span) bool { return span.Site == site })
+}
+
 // wentToClone reports whether a second node had the links of a site that the copy was on its way to.
 func (c *checker) wentToClone(a absence) bool {
 	message := &c.Messages[a.id]

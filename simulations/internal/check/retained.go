@@ -57,7 +57,7 @@ func (c *checker) checkRetained() []Failure {
 
 // changesAt returns the values of a key that can reach a site, and a text that is the same for sites that get the same ones.
 func (c *checker) changesAt(reading journal.Reading, reaches map[forecastKey][]oracle.Entrance) (changes []change, sources string) {
-	origins := map[string]bool{}
+	origins, getsAll := map[string]bool{}, true
 	for _, v := range c.Values {
 		if p := v.Publish; p.Key != reading.Key || p.Exchange != reading.Exchange.Name || p.Vhost != reading.Exchange.Vhost || v.Sent > reading.At {
 			continue
@@ -74,30 +74,39 @@ func (c *checker) changesAt(reading journal.Reading, reaches map[forecastKey][]o
 				versions++
 			}
 		}
-		if versions == 0 {
+		always := versions == len(c.Versions)
+		if getsAll = getsAll && always; versions == 0 {
 			continue
 		}
-		always := versions == len(c.Versions)
 		changes, origins[v.Publish.Site] = append(changes, change{v, always && c.survives(v)}), true
 		if !always {
 			origins["only some reach "+reading.Exchange.Site] = true
 		}
 	}
+	// Unless this site gets all the key's values, the only other holder of one may have replaced it with one that never comes here.
+	for i, each := range changes {
+		changes[i].certain = each.certain || getsAll && c.wasHandedOn(each.Value)
+	}
 	return changes, fmt.Sprintf("%q %q %q %v", reading.Exchange.Vhost, reading.Exchange.Name, reading.Key, origins)
 }
 
-// survives reports whether a confirmed value is on the disk of a site that has lost nothing since.
+// survives reports whether a value was confirmed by a site that has lost nothing since, or is still kept somewhere.
 func (c *checker) survives(v *journal.Value) bool {
 	since := v.Sent
 	if v.Follows != nil {
 		since = v.Follows.Sent
 	}
-	return v.Confirmed != journal.Never && (!c.forgotBetween(v.Publish.Site, since, journal.Never) ||
-		v.Body != "" && !v.Will && slices.ContainsFunc(c.Heard, func(h journal.Heard) bool {
-			// A subscriber can hear a value before its site has synced it, which matters only if that site then stops.
-			stopped := slices.ContainsFunc(c.Crashes, func(crash journal.Span) bool { return crash.Site == h.Site && crash.From >= h.At })
-			return h.Body == v.Body && h.Site != v.Publish.Site && !stopped && !c.forgotBetween(h.Site, h.At, journal.Never)
-		}))
+	kept := func(r journal.Reading) bool { return v.Body != "" && r.Kept == v.Body }
+	return v.Confirmed != journal.Never && (!c.forgotBetween(v.Publish.Site, since, journal.Never) || slices.ContainsFunc(c.Readings, kept))
+}
+
+// wasHandedOn reports whether a confirmed value reached another site, which has neither stopped nor lost anything since.
+// Stopping matters because a subscriber can hear a value before its site has synced it.
+func (c *checker) wasHandedOn(v *journal.Value) bool {
+	return v.Confirmed != journal.Never && v.Body != "" && !v.Will && slices.ContainsFunc(c.Heard, func(h journal.Heard) bool {
+		stopped := func(crash journal.Span) bool { return crash.Site == h.Site && crash.From >= h.At }
+		return h.Body == v.Body && h.Site != v.Publish.Site && !slices.ContainsFunc(c.Crashes, stopped) && !c.forgotBetween(h.Site, h.At, journal.Never)
+	})
 }
 
 // beats reports whether one change must win over another. A will ranks next above what its connection set.
