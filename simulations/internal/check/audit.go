@@ -40,7 +40,7 @@ func (c *checker) auditBacklogDrops() []Failure {
 		least, most := certain[pair], certain[pair]+unseen[pair]+unseen[Pair{From: pair.From}]
 		atOrigin, atDestination := claims.DroppedAtOrigin[pair], claims.DroppedAtDestination[pair]
 		agree := atOrigin == atDestination || pair.From == pair.To
-		if c.ending.FaultStands {
+		if c.ending.FaultStands || c.isRetired(pair.From) || c.isRetired(pair.To) {
 			least, agree = 0, true // a drop counts only once the destination has heard of it
 		}
 		if !agree || atOrigin < least || max(atOrigin, atDestination) > most {

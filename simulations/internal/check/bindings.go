@@ -123,7 +123,7 @@ func (b *bindingCheck) judgeReceipts(ids map[content]int) {
 			b.duplicated.add(describe)
 		case id >= latest[key]:
 			latest[key] = id
-		case b.ending.Claims.Replayed > 0 && !slices.ContainsFunc(b.tenures(), func(t tenure) bool { return t.from < m.Sent && receipt.At < t.to }):
+		case b.replayedBetween(b.Exchange.Site, m.Sent, receipt.At) && !slices.ContainsFunc(b.tenures(), func(t tenure) bool { return t.from < m.Sent && receipt.At < t.to }):
 			// It may have been parked while nothing was bound.
 		case m.Confirmed != journal.Never && !forgot && !b.forgotBetween(m.Publish.Site, m.Sent, receipt.At):
 			b.reordered.add(func() string { return fmt.Sprintf("%s, after message %d", describe(), latest[key]) })

@@ -20,9 +20,8 @@ type Pair struct{ From, To string }
 type Claims struct {
 	Backlogs map[Pair]int64
 	Parked   map[string]int64 // by site
-	// ParkedDropped were parked, and then made room for others. Replayed is for all sites together.
+	// ParkedDropped were parked, and then made room for others.
 	ParkedDropped map[string]int64
-	Replayed      int64
 	// DroppedAtOrigin and DroppedAtDestination count the same drops, as each end reports them.
 	DroppedAtOrigin, DroppedAtDestination map[Pair]int64
 	Delayed                               map[oracle.Place]int64
@@ -38,6 +37,8 @@ type Ending struct {
 	FaultStands bool // some fault may still keep messages from moving
 	Settled     bool // every backlog was empty before the readout
 	Claims      Claims
+	// Retired are the sites that the last topology leaves out, and Filled those whose disk was ever seen to be full.
+	Retired, Filled map[string]bool
 
 	// Audit is the network's own, or nil. Reaches are the sites that it must have asked, of those Declared.
 	Audit             *federation.Audit
@@ -127,6 +128,9 @@ type checker struct {
 	progress  map[route][]sighting
 	offers    map[stopName]*offers
 
+	rejectedAt map[*oracle.Publish][]oracle.Place
+	shared     map[oracle.Place]bool
+
 	lost, duplicated, reordered, misdelivered, corrupted, unmoved tally
 }
 
@@ -136,21 +140,25 @@ func Messages(j *journal.Journal, ending Ending) (Verdict, error) {
 		Journal: j, ending: ending, verdict: Verdict{DroppedBy: map[string]int64{}},
 		forecasts: map[forecastKey]*forecast{}, ways: map[*oracle.End]int{}, wayNames: map[string]int{},
 		adoptions: map[string][]journal.Adoption{}, progress: map[route][]sighting{}, offers: map[stopName]*offers{},
-		messages: make([]messageState, len(j.Messages)), firsts: make([]*oracle.End, len(j.Arrivals)),
+		messages: make([]messageState, len(j.Messages)), firsts: make([]*oracle.End, len(j.Arrivals)), shared: map[oracle.Place]bool{},
 	}
 	for _, adoption := range j.Adoptions {
 		c.adoptions[adoption.Site] = append(c.adoptions[adoption.Site], adoption)
 	}
 	c.addSelfDeletions()
+	c.indexNacks()
+	inferred, leaked := c.checkTransactions()
 	if err := c.matchAll(); err != nil {
 		return Verdict{}, err
 	}
 	c.checkOrder()
+	repeated := c.checkDeliveries()
 	parked, misparked := c.accountForUnrouted()
 	c.explainMissing(parked)
 	c.checkBindings()
 
 	totals := &c.verdict.Totals
+	totals.Confirmed, totals.Unconfirmed = totals.Confirmed-inferred, totals.Unconfirmed+inferred
 	totals.Blocked, totals.Skipped, totals.Resent = int64(j.Blocked), int64(j.Skipped), int64(j.Resent)
 	totals.Lost, totals.Duplicated, totals.Reordered = totals.Lost+c.lost.count, c.duplicated.count, c.reordered.count
 	totals.Misdelivered, totals.Corrupted = c.misdelivered.count, c.corrupted.count
@@ -163,7 +171,7 @@ func Messages(j *journal.Journal, ending Ending) (Verdict, error) {
 		c.unmoved.failures("drained", "messages that a shovel left in its source queue: %d"),
 		c.auditBacklogDrops(),
 		c.auditQueueDrops(),
-		misparked,
+		misparked, leaked, repeated,
 		c.checkAudit(),
 		c.checkStalls(),
 		c.checkRetained(),

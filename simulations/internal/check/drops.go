@@ -14,8 +14,10 @@ const envelopeBytes = 256
 type offers struct {
 	ids        []int
 	totalBytes []int64 // running
+	publishers map[int]bool
 	byKey      map[string][]int
 	origins    map[string]bool
+	heldBack   bool // a transaction enters some later than they were sent
 }
 
 func (c *checker) offer(id int) {
@@ -28,14 +30,15 @@ func (c *checker) offer(id int) {
 	for _, stop := range state.forecast.dropping {
 		o := c.offers[nameOf(stop)]
 		if o == nil {
-			o = &offers{totalBytes: []int64{0}, byKey: map[string][]int{}, origins: map[string]bool{}}
+			o = &offers{totalBytes: []int64{0}, byKey: map[string][]int{}, origins: map[string]bool{}, publishers: map[int]bool{}}
 			c.offers[nameOf(stop)] = o
 		}
 		if len(o.ids) > 0 && o.ids[len(o.ids)-1] == id {
 			continue
 		}
 		o.ids, o.totalBytes = append(o.ids, id), append(o.totalBytes, o.totalBytes[len(o.ids)]+size)
-		o.origins[message.Publish.Site] = true
+		o.origins[message.Publish.Site], o.heldBack = true, o.heldBack || state.inTransaction
+		o.publishers[message.Publisher] = true
 		if stop.Limits.KeepLatest && !message.Nacked {
 			o.byKey[message.Publish.Key] = append(o.byKey[message.Publish.Key], id)
 		}
@@ -45,14 +48,14 @@ func (c *checker) offer(id int) {
 // dropRule names the rule that lets a stop give up this very message by the given time, if any does.
 func (c *checker) dropRule(id int, stop oracle.Stop, by time.Duration) string {
 	message, limits := &c.Messages[id], stop.Limits
+	if rule := c.consumersRule(id, stop, by); rule != "" {
+		return rule
+	}
 	if limits.MaxAge > 0 && by-message.Sent >= limits.MaxAge-time.Millisecond {
 		if stop.Lane == "" && !c.Options(stop.Queue).Stream {
 			return "ttl"
 		}
 		return "max_age"
-	}
-	if c.usedUpDeliveries(id, stop, by) {
-		return "delivery_limit"
 	}
 	o := c.offers[nameOf(stop)]
 	if o == nil {
@@ -65,7 +68,7 @@ func (c *checker) dropRule(id int, stop oracle.Stop, by time.Duration) string {
 	}
 	// Only newer messages can push this one out, but among several origins any may have arrived later.
 	first := 0
-	if len(o.origins) == 1 && !limits.AnyOrder {
+	if len(o.origins) == 1 && !limits.AnyOrder && !(o.heldBack && len(o.publishers) > 1) {
 		first = sort.Search(len(o.ids), func(i int) bool { return c.Messages[o.ids[i]].Sent >= message.Sent })
 	}
 	end := sort.Search(len(o.ids), func(i int) bool { return c.Messages[o.ids[i]].Sent > by })

@@ -16,9 +16,10 @@ type forecastKey struct {
 // forecast is the oracle's word on one kind of message under one topology version.
 type forecast struct {
 	*oracle.Expectation
-	version  int
-	places   map[oracle.Place]bool // every queue that it may reach
-	dropping []oracle.Stop         // every stop that may give it up
+	version   int
+	places    map[oracle.Place]bool // every queue that it may reach
+	revisited map[oracle.Place]bool // those that it may enter more than once
+	dropping  []oracle.Stop         // every stop that may give it up
 }
 
 // stopName identifies a stop whatever its limits, which differ between versions.
@@ -37,11 +38,16 @@ func (c *checker) forecast(id, version int) (*forecast, error) {
 	if known := c.forecasts[key]; known != nil {
 		return known, nil
 	}
-	expectation, err := c.Versions[version].Oracle.Expect(*key.publish)
+	publish := *key.publish
+	publish.RejectedAt = c.rejectedAt[key.publish]
+	expectation, err := c.Versions[version].Oracle.Expect(publish)
 	if err != nil {
 		return nil, fmt.Errorf("cannot judge %s: %w", c.describe(id), err)
 	}
 	f := &forecast{Expectation: expectation, version: version, places: map[oracle.Place]bool{}, dropping: slices.Clone(expectation.Backlogs)}
+	if err := c.addLaterSites(f, id); err != nil {
+		return nil, err
+	}
 	for _, outcome := range expectation.Outcomes {
 		for _, target := range outcome {
 			for i := range target {
@@ -49,6 +55,7 @@ func (c *checker) forecast(id, version int) (*forecast, error) {
 			}
 		}
 	}
+	c.noteDeaths(f)
 	c.forecasts[key] = f
 	return f, nil
 }
@@ -77,13 +84,14 @@ func (c *checker) versionsOf(id int) []int {
 	for ; len(later) > 0 && later[0].At < m.Sent; later = later[1:] {
 		held = later[0].Version
 	}
+	held = c.listing(m.Publish.Site, held)
 	versions := []int{held}
 	for version := range c.Versions {
 		adoptedLater := false
 		for _, adoption := range later {
 			adoptedLater = adoptedLater || adoption.Version == version && version > 0
 		}
-		if version != held && c.Versions[version].Applied <= m.Confirmed && (version > held || adoptedLater) {
+		if version != held && c.Versions[version].Oracle.HasSite(m.Publish.Site) && c.Versions[version].Applied <= m.Confirmed && (version > held || adoptedLater) {
 			versions = append(versions, version)
 		}
 	}
@@ -94,6 +102,9 @@ func (c *checker) versionsOf(id int) []int {
 // the message's own, does or does not lead it to the queue.
 func (c *checker) laterVersionSays(id int, by time.Duration, queue oracle.Place, leadsThere bool) bool {
 	for version := c.messages[id].forecast.version + 1; version < len(c.Versions); version++ {
+		if !c.Versions[version].Oracle.HasSite(c.Messages[id].Publish.Site) {
+			continue
+		}
 		if f, err := c.forecast(id, version); err == nil && c.Versions[version].Applied <= by && f.places[queue] == leadsThere {
 			return true
 		}

@@ -57,11 +57,11 @@ func Quiet(bytes map[Pair]int64, over time.Duration, links func(site string) int
 	return busy.failures("quiet", "links that stayed busy after publishing had stopped: %d")
 }
 
-// Emptied requires that no backlog remains when no fault does.
-func Emptied(backlogs map[Pair]int64) []Failure {
+// Emptied requires that no backlog remains when no fault does, except at a retired site.
+func Emptied(backlogs map[Pair]int64, retired map[string]bool) []Failure {
 	var stuck tally
 	for _, pair := range slices.SortedFunc(maps.Keys(backlogs), comparePairs) {
-		if backlogs[pair] > 0 {
+		if backlogs[pair] > 0 && !retired[pair.From] {
 			stuck.add(func() string { return fmt.Sprintf("%s still holds %d for %s", pair.From, backlogs[pair], pair.To) })
 		}
 	}

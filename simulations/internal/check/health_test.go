@@ -34,7 +34,7 @@ func TestHealthChecksCatchPlantedFaults(t *testing.T) {
 		"link down":       {membership(View{Site: "b", States: alive, LinksDown: []string{"a"}}, true), "converged"},
 		"idle":            {quiet(6000), ""},
 		"message in loop": {quiet(60 * 10 * 300), "quiet"},
-		"stuck":           {Emptied(map[Pair]int64{aToB: 1}), "drained"},
+		"stuck":           {Emptied(map[Pair]int64{aToB: 1}, nil), "drained"},
 		"drained in time": {expect(scenario.Expect{DrainedWithin: 10 * time.Minute}), ""},
 		"drained late":    {expect(scenario.Expect{DrainedWithin: 9 * time.Minute}), "expect"},
 		"never spread":    {expect(scenario.Expect{AppliedWithin: time.Hour}), "expect"},

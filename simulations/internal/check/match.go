@@ -10,10 +10,13 @@ import (
 
 type messageState struct {
 	arrivals []int
+	nacks    []*journal.Nack
 	forecast *forecast
 	missing  []oracle.Target
 	// fates says, for each stop that can drop or that a missing copy may wait at, what is known to have happened there.
 	fates map[stopName]fate
+
+	inTransaction bool
 }
 
 type fate int
@@ -172,15 +175,13 @@ func (c *checker) accept(id int, target oracle.Target, arrival int, confirmed bo
 			}
 		}
 	}
-	for _, stop := range end.Stops {
-		if stop.DeadLetter && !end.Shared && c.dropRule(id, stop, a.At) == "" && !stop.Limits.DropOldest {
-			c.misdelivered.add(func() string { return c.describeArrival(a) + ", dead-lettered before its time" })
-		}
+	if slices.ContainsFunc(end.Stops, isDeath) && c.diedEarly(a) {
+		c.misdelivered.add(func() string { return c.describeArrival(a) + ", dead-lettered before its time" })
 	}
 	if !confirmed {
 		return
 	}
-	if !end.Unordered {
+	if !end.Unordered && state.nacks == nil {
 		key := route{message.Publisher, c.ways[end]}
 		c.progress[key] = append(c.progress[key], sighting{id, a.At})
 	}
@@ -190,7 +191,7 @@ func (c *checker) accept(id int, target oracle.Target, arrival int, confirmed bo
 		return
 	}
 	c.verdict.Totals.Held++
-	if end.Shovelled && c.ending.Settled && !c.ending.FaultStands && !c.laterVersionStopsShovel(id, end.Place) {
+	if end.Shovelled && c.ending.Settled && !c.ending.FaultStands && !c.isRetired(end.Place.Site) && !c.laterVersionStopsShovel(id, end.Place) {
 		c.unmoved.add(func() string { return fmt.Sprintf("%s was still in %v", c.describe(id), a.Place) })
 	}
 }

@@ -37,6 +37,7 @@ type cover struct {
 	damagedOnLanes map[Pair]int64
 	laneLosses     map[laneLoss]bool
 	delayed        map[oracle.Place]int64
+	parkedDropped  map[string]int64
 }
 
 // explainMissing takes the newest messages first, and those that no rule could
@@ -45,8 +46,9 @@ func (c *checker) explainMissing(parked map[string]int64) {
 	claims := c.ending.Claims
 	left := cover{
 		maps.Clone(claims.Backlogs), parked, map[int]int{},
-		maps.Clone(claims.DamagedQueued), maps.Clone(claims.DamagedOnLanes), map[laneLoss]bool{}, maps.Clone(claims.Delayed),
+		maps.Clone(claims.DamagedQueued), maps.Clone(claims.DamagedOnLanes), map[laneLoss]bool{}, maps.Clone(claims.Delayed), maps.Clone(claims.ParkedDropped),
 	}
+	c.findParkedDeadLetters(left)
 	totals := &c.verdict.Totals
 	for _, droppable := range []bool{false, true} {
 		for id := len(c.messages) - 1; id >= 0; id-- {
@@ -64,8 +66,10 @@ func (c *checker) explainMissing(parked map[string]int64) {
 					totals.Parked++
 				case c.isDelayed(absences, left) || c.isInBacklog(absences, left):
 					totals.Held++
+				case !wiped && c.mustBeParked(id, stops) && !c.mayHaveLostParked(id, stops):
+					c.dropOrLose(absences, left)
 				case rule != "":
-					c.drop(rule, state, stops, wiped || rule == "delivery_limit" || slices.ContainsFunc(absences, c.mayHaveGoneUncounted))
+					c.drop(rule, state, stops, wiped || isConsumersRule(rule) || slices.ContainsFunc(absences, c.mayHaveGoneUncounted))
 				case wiped || c.wasDamaged(absences, left):
 					totals.Wiped++
 				default:
@@ -89,7 +93,7 @@ func (c *checker) absences(id int, target oracle.Target) []absence {
 		if n := sort.Search(len(seen), func(n int) bool { return seen[n].message > id }); n < len(seen) {
 			a.next, a.by = seen[n].message, seen[n].at
 		}
-		if c.mayHaveBeenParked(id, end, a.by) {
+		if c.mayHaveBeenParked(id, end, a.by) || c.messages[id].nacks != nil {
 			a.next, a.by = -1, c.ending.At
 		}
 		absences = append(absences, a)
@@ -121,6 +125,10 @@ func (c *checker) permittedDrop(absences []absence) (rule string, stops []oracle
 func (c *checker) drop(rule string, state *messageState, stops []oracle.Stop, uncounted bool) {
 	c.verdict.Totals.Dropped++
 	c.verdict.DroppedBy[rule]++
+	c.noteDrop(state, stops, uncounted)
+}
+
+func (c *checker) noteDrop(state *messageState, stops []oracle.Stop, uncounted bool) {
 	for _, stop := range stops {
 		if len(stops) == 1 && !uncounted {
 			state.setFate(stop, dropped)
@@ -141,7 +149,7 @@ func (c *checker) dropOrLose(absences []absence, left cover) {
 			reason = c.lostInCrash(a) + " queue"
 		case c.wentWithQueue(a, left):
 			reason = "deleted queue"
-		case c.laterVersionSays(a.id, a.by, a.end.Place, false):
+		case !c.isWorkForRetired(a.end) && c.laterVersionSays(a.id, a.by, a.end.Place, false):
 			reason = "topology change"
 		default:
 			continue
@@ -178,9 +186,7 @@ func (c *checker) isParked(absences []absence, left cover) bool {
 
 // isInBacklog lets one message in a backlog stand for all its copies beyond it.
 func (c *checker) isInBacklog(absences []absence, left cover) bool {
-	if !c.ending.FaultStands && c.ending.Settled { // a backlog that should have drained fails a check of its own
-		return false
-	}
+	drained := !c.ending.FaultStands && c.ending.Settled // a backlog that should have drained fails a check of its own
 	for _, a := range absences {
 		state := &c.messages[a.id]
 		for _, stop := range a.end.Stops {
@@ -188,7 +194,7 @@ func (c *checker) isInBacklog(absences []absence, left cover) bool {
 			if known == waiting {
 				return true
 			}
-			if stop.Lane == "" || known != unknown || a.next >= 0 {
+			if stop.Lane == "" || drained && !c.isRetired(stop.Site) || known != unknown || a.next >= 0 {
 				continue
 			}
 			if pair, ok := backlogFor(stop, left); ok {

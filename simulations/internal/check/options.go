@@ -67,9 +67,9 @@ func (c *checker) usedUpDeliveries(id int, stop oracle.Stop, by time.Duration) b
 	if stop.Limits.Deliveries == 0 {
 		return false
 	}
-	var returns int64
+	returns, _ := c.countNacks(id, stop.Queue, by)
 	for _, s := range c.Sessions {
-		if s.Queue == stop.Queue && !c.leftEmptyHanded(s) && s.To >= c.Messages[id].Sent && s.To-noticeDelay <= by {
+		if c.sameQueue(s.Queue, stop.Queue) && !c.leftEmptyHanded(s) && s.To >= c.Messages[id].Sent && s.To-noticeDelay <= by {
 			returns++
 		}
 	}
@@ -152,7 +152,7 @@ func (c *checker) isDelayed(absences []absence, left cover) bool {
 
 // checkQueueOptions holds arrivals to their queues' delays, priorities, delivery limits and single active consumers.
 func (c *checker) checkQueueOptions() []Failure {
-	var early, outranked, repeated, shared tally
+	var early, outranked, shared tally
 	lowest, active, replaced := map[oracle.Place]int64{}, map[oracle.Place]*journal.Arrival{}, map[int]time.Duration{}
 	for i, end := range c.firsts {
 		if end == nil {
@@ -177,9 +177,6 @@ func (c *checker) checkQueueOptions() []Failure {
 			}
 			lowest[a.Place] = last.Priority
 		}
-		if limit := last.Limits.Deliveries; limit > 0 && c.deliveriesAt(a) > limit && !overlaps(c.Crashes, a.Place.Site, sent, c.ending.At) {
-			repeated.add(describe)
-		}
 		if a.Prompt && c.Options(a.Place).SingleActive {
 			if since, was := replaced[a.Connection]; was && a.At > since {
 				shared.add(describe)
@@ -193,18 +190,8 @@ func (c *checker) checkQueueOptions() []Failure {
 	return slices.Concat(
 		early.failures("delay", "messages that arrived before their delay was over: %d"),
 		outranked.failures("priority", "messages that a queue kept behind one of lower priority: %d"),
-		repeated.failures("delivery-limit", "messages delivered more often than their queue allows: %d"),
 		shared.failures("single-active", "messages that went to a consumer which was not the active one: %d"),
 	)
-}
-
-func (c *checker) deliveriesAt(a *journal.Arrival) (count int64) {
-	for _, other := range c.messages[a.Message].arrivals {
-		if c.Arrivals[other].Place == a.Place {
-			count++
-		}
-	}
-	return count
 }
 
 // rankOf tells apart the messages on one way that may overtake each other.

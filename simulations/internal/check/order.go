@@ -23,15 +23,16 @@ func (c *checker) checkOrder() {
 		route
 		connection int // competing consumers each see only their own share in order
 		wipes      int // a wiped site cannot tell what it had sent before
+		replay     int // messages that a replay has placed keep their order among themselves
 	}
-	latest := map[sequence]int{}
+	latest, replayed := map[sequence]int{}, make([]int, len(c.Replays))
 	for i, end := range c.firsts {
 		a := &c.Arrivals[i]
 		if end == nil || end.Unordered || competing[a.Place] && a.Redelivered {
 			continue
 		}
 		message := &c.Messages[a.Message]
-		if message.Confirmed == journal.Never || c.mayHaveBeenParked(a.Message, end, a.At) {
+		if message.Confirmed == journal.Never || c.messages[a.Message].nacks != nil {
 			continue
 		}
 		key := sequence{route: route{message.Publisher, c.ways[end]}}
@@ -43,7 +44,10 @@ func (c *checker) checkOrder() {
 				key.wipes++
 			}
 		}
-		if last, seen := latest[key]; seen && last > a.Message {
+		if latest[key] > a.Message {
+			key.replay = c.replayOf(a, end, replayed)
+		}
+		if last := latest[key]; last > a.Message {
 			c.reordered.add(func() string { return fmt.Sprintf("%s, after message %d", c.describeArrival(a), last) })
 		} else {
 			latest[key] = a.Message
@@ -51,10 +55,26 @@ func (c *checker) checkOrder() {
 	}
 }
 
+// replayOf returns the replay, counted from 1, that can have placed an overtaken message, or 0. It must have come after the
+// message met its missing queue and before it arrived, and it explains no more messages than it placed. used has those so far.
+func (c *checker) replayOf(a *journal.Arrival, end *oracle.End, used []int) int {
+	for i, replay := range c.Replays {
+		if replay.Between(end.Place.Site, c.Messages[a.Message].Sent, a.At) && used[i] < replay.Most && c.mayHaveBeenParked(a.Message, end, replay.At) {
+			used[i]++
+			return i + 1
+		}
+	}
+	return 0
+}
+
+func (c *checker) replayedBetween(site string, from, to time.Duration) bool {
+	return slices.ContainsFunc(c.Replays, func(replay journal.Replay) bool { return replay.Between(site, from, to) })
+}
+
 // mayHaveBeenParked reports whether its queue was missing while the message was on its way. Newer ones overtake it then.
 // A shovel always parks such a message. An exchange does if that was its only queue, which shows only once there is a replay.
 func (c *checker) mayHaveBeenParked(id int, end *oracle.End, by time.Duration) bool {
-	return (end.ByShovel || c.ending.Claims.Replayed > 0) && slices.ContainsFunc(c.Deletions, func(d journal.Deletion) bool {
+	return (end.ByShovel || len(c.Replays) > 0) && slices.ContainsFunc(c.Deletions, func(d journal.Deletion) bool {
 		return d.Queue == end.Place && c.Messages[id].Sent <= d.To && d.From <= by
 	})
 }

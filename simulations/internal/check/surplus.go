@@ -15,7 +15,7 @@ func (c *checker) judgeSurplus(arrival int, m matching) {
 	state := &c.messages[a.Message]
 	earlier := c.earlierCopy(arrival, m)
 	switch {
-	case earlier != nil && (a.Redelivered && c.brokeBetween(earlier, a) || c.wipeRepeats(a, m) || c.copyRepeats(a, m)), c.handoverRepeats(a), c.diedAfterBreak(a):
+	case earlier != nil && (a.Redelivered && c.brokeBetween(earlier, a) || c.wipeRepeats(a, m) || c.copyRepeats(a, m)), earlier != nil && c.wasRerouted(earlier, a), c.handoverRepeats(a), c.diedAfterBreak(a):
 		c.verdict.Totals.Redelivered++
 	case earlier != nil:
 		c.duplicated.add(func() string {

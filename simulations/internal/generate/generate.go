@@ -20,6 +20,7 @@ type generator struct {
 	*rand.Rand
 	sites              []string
 	topology, scenario []byte
+	edgeCentre         string
 }
 
 // Files returns the files by name. Links always join all sites, so all that is published can arrive.
@@ -37,6 +38,7 @@ func Files(seed uint64) map[string][]byte {
 	if g.IntN(2) == 0 {
 		g.sharedQueue()
 	}
+	g.hardships(seed)
 	g.plan("\n[[random_faults]]\ncount = %d", 2+g.IntN(8))
 	g.plan("\n[[random_faults]]\ncount = %d\nkinds = [\"partition\", \"crash\", \"power_cut\"]", 1+g.IntN(5))
 	if g.IntN(6) == 0 {
@@ -45,19 +47,29 @@ func Files(seed uint64) map[string][]byte {
 	g.sharedState(seed)
 	files := map[string][]byte{TopologyFile: g.topology}
 	if g.IntN(3) == 0 {
-		g.change()
-		files[appliedFile] = g.topology
+		files[TopologyFile], files[appliedFile] = g.change()
 	}
 	files[ScenarioFile] = g.scenario
 	return files
 }
 
-// change adds a link and a federation to the topology, and has that applied part-way.
-func (g *generator) change() {
+// change has a topology applied part-way that adds a link and a federation, and often adds or retires a site. It returns both topologies.
+func (g *generator) change() (first, applied []byte) {
 	from, to := g.split()
-	g.declare("\n[[link]]\nbetween = [\"s1\", %q]", g.pick(g.sites[1:]...))
+	peer, seconds, at := g.pick(g.sites[1:]...), 10+g.IntN(200), g.pick(g.sites...)
+	var retired, added []byte
+	if g.IntN(4) > 0 {
+		retired, added = g.edges()
+		seconds = 30 + seconds/3 // an added site needs time to publish
+	}
+	first = slices.Concat(g.topology, retired)
+	g.declare("\n[[link]]\nbetween = [\"s1\", %q]", peer)
 	g.declare("\n[[federation]]\nname = \"added\"\nexchange = \"x1\"\nfrom = %s\nto = %s", list(from), list(to))
-	g.plan("\n[[fault]]\nstart = \"%ds\"\napply = %q\nat = %q", 10+g.IntN(200), appliedFile, g.pick(g.sites...))
+	g.plan("\n[[fault]]\nstart = \"%ds\"\napply = %q\nat = %q\nstrand = %t", seconds, appliedFile, at, retired != nil)
+	if g.edgeCentre != "" {
+		g.useEdges(seconds, retired != nil)
+	}
+	return first, slices.Concat(g.topology, added)
 }
 
 func (g *generator) declare(format string, args ...any) {

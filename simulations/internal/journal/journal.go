@@ -81,6 +81,10 @@ type Journal struct {
 	Versions  []Version
 	Adoptions []Adoption // in order of time
 
+	Nacks        []Nack // in order of time
+	Transactions []*Transaction
+	Replays      []Replay
+
 	StreamsRead map[StreamEntry]bool
 	Refusals    map[int]string // by publisher: the last error that its node gave it
 

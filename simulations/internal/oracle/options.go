@@ -111,7 +111,10 @@ func (l Limits) deaths() (reasons []string) {
 	if l.Deliveries > 0 {
 		reasons = append(reasons, "delivery_limit")
 	}
-	if l.MaxAge, l.Deliveries = 0, 0; l.Drops() {
+	if l.Rejects {
+		reasons = append(reasons, "rejected")
+	}
+	if l.MaxAge, l.Deliveries, l.Rejects = 0, 0, false; l.Drops() {
 		reasons = append(reasons, "maxlen")
 	}
 	return reasons

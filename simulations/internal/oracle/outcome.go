@@ -31,11 +31,13 @@ type Limits struct {
 	AnyOrder bool
 	// Deliveries is how often a queue hands a message out before it gives it up.
 	Deliveries int64
+	// Rejects says that a consumer of the queue rejects messages like this one.
+	Rejects bool
 }
 
 // Drops reports whether the rules ever give up a confirmed message.
 func (l Limits) Drops() bool {
-	return l.MaxAge > 0 || l.KeepLatest || l.Deliveries > 0 || l.DropOldest && (l.HoldsNothing || l.MaxBytes+l.MaxLength > 0)
+	return l.MaxAge > 0 || l.KeepLatest || l.Deliveries > 0 || l.Rejects || l.DropOldest && (l.HoldsNothing || l.MaxBytes+l.MaxLength > 0)
 }
 
 // Stop is somewhere that a message waits on its way: a backlog or a queue.
@@ -47,6 +49,8 @@ type Stop struct {
 	Limits Limits
 	// DeadLetter marks a queue that the message leaves only because of its limits, and not as a drop.
 	DeadLetter bool
+	// Parks marks a queue whose dead letters have nowhere to go, so that its site must park them.
+	Parks bool
 
 	Priority   int64         // of the message, as far as the queue tells priorities apart
 	Delay      time.Duration // from the publish, before the queue may hand the message out

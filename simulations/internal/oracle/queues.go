@@ -104,9 +104,13 @@ func (w *walk) rest(e entry, key string) []Outcome {
 		Site: e.place.Site, Queue: e.place, Limits: declared.limits,
 		Priority: min(w.priority, declared.MaxPriority), Delay: w.delay(e.way), Durability: declared.durability,
 	}
+	stop.Limits.Rejects = slices.Contains(w.rejectedAt, e.place)
+	crossed := len(w.crossings)
 	alternatives := w.deadLetters(e, stop, key)
 	if alternatives != nil {
 		stop.Limits = Limits{}
+	} else if stop.Parks = stop.Limits.Drops() && w.parksDeadLetters(e, len(w.crossings) > crossed); stop.Parks {
+		w.parking.Possible = append(w.parking.Possible, e.place.Site)
 	}
 
 	here := e.way.through(stop)
@@ -131,8 +135,7 @@ func (w *walk) rest(e entry, key string) []Outcome {
 // deadLetters returns the alternatives for a message that a queue gives up, or nil if it then reaches no other queue.
 func (w *walk) deadLetters(e entry, dead Stop, key string) (alternatives []Outcome) {
 	declared := w.queues[e.place]
-	diedHere := func(stop Stop) bool { return stop.DeadLetter && stop.Queue == e.place }
-	if declared.deadLetter == nil || slices.ContainsFunc(e.way.stops, diedHere) {
+	if declared.deadLetter == nil || e.hasDiedHere() {
 		return nil
 	}
 	if declared.deadLetterKey != nil {

@@ -15,6 +15,7 @@ type Publish struct {
 	Key         string
 	Fields      map[string]any // headers: bool, int64, float64 or string
 	Priority    int64
+	RejectedAt  []Place // the queues whose consumers reject it
 }
 
 // way is how a message got somewhere.
@@ -39,16 +40,17 @@ const maxStops = 256
 
 type walk struct {
 	*Oracle
-	fields    map[string]any
-	backlogs  []Stop
-	crossings []Stop
-	parking   Parking
-	entrances []Entrance
-	priority  int64
-	tested    []trial
-	steps     int
-	endless   bool
-	circles   bool // through an outside broker
+	fields     map[string]any
+	backlogs   []Stop
+	crossings  []Stop
+	parking    Parking
+	entrances  []Entrance
+	priority   int64
+	tested     []trial
+	rejectedAt []Place
+	steps      int
+	endless    bool
+	circles    bool // through an outside broker
 }
 
 // Expect returns what may rightly become of a message.
@@ -57,7 +59,7 @@ func (o *Oracle) Expect(p Publish) (*Expectation, error) {
 }
 
 func (o *Oracle) newWalk(p Publish) *walk {
-	return &walk{Oracle: o, fields: withProperties(p), priority: p.Priority}
+	return &walk{Oracle: o, fields: withProperties(p), priority: p.Priority, rejectedAt: p.RejectedAt}
 }
 
 func (w *walk) expect(p Publish) (*Expectation, error) {

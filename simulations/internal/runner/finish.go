@@ -53,11 +53,15 @@ func (r *run) finish(ctx context.Context, consumers *group) ending {
 
 	r.readState(ctx, end.Settled && !end.FaultStands)
 	r.readOut(ctx)
+	if !end.FaultStands {
+		r.checkDisksFreed(ctx)
+	}
 	r.monitor.drained = measured // emptying a full queue by hand is not a drain
 	end.At, end.Claims = r.journal.Now(), r.claims()
+	end.Retired, end.Filled = r.retired(), r.monitor.filled
 	r.audit(ctx, &end.Ending)
 	if !end.FaultStands {
-		r.report(check.Emptied(end.Claims.Backlogs))
+		r.report(check.Emptied(end.Claims.Backlogs, end.Retired))
 	}
 	return end
 }
@@ -94,7 +98,11 @@ func (r *run) settle(ctx context.Context, patience time.Duration, ofInterest fun
 func (r *run) pending() (messages int64) {
 	var versions []journal.Version
 	r.journal.Write(func(time.Duration) { versions = slices.Clone(r.journal.Versions) })
+	retired := r.retired()
 	for _, name := range r.names {
+		if retired[name] {
+			continue
+		}
 		status := r.monitor.statuses[name]
 		if status == nil {
 			messages++ // nobody knows
@@ -181,14 +189,11 @@ func (r *run) readOut(ctx context.Context) {
 }
 
 func (r *run) claims() check.Claims {
-	r.mu.Lock()
-	replayed := r.replayed
-	r.mu.Unlock()
 	claims := check.Claims{
 		Backlogs: map[check.Pair]int64{}, Parked: map[string]int64{}, DroppedInQueue: map[oracle.Place]int64{},
 		DroppedAtOrigin: map[check.Pair]int64{}, DroppedAtDestination: map[check.Pair]int64{},
-		ParkedDropped: map[string]int64{}, Replayed: replayed,
-		Delayed: map[oracle.Place]int64{}, DamagedQueued: map[string]int64{}, DamagedOnLanes: map[check.Pair]int64{},
+		ParkedDropped: map[string]int64{},
+		Delayed:       map[oracle.Place]int64{}, DamagedQueued: map[string]int64{}, DamagedOnLanes: map[check.Pair]int64{},
 	}
 	for name, status := range r.monitor.statuses {
 		claims.Parked[name], claims.DamagedQueued[name] = status.Parked, status.Damaged.Queued

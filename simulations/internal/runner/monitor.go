@@ -9,6 +9,7 @@ import (
 	"github.com/ferrymq/ferry/simulations/internal/check"
 	"github.com/ferrymq/ferry/simulations/internal/journal"
 	"github.com/ferrymq/ferry/simulations/internal/report"
+	"github.com/ferrymq/ferry/simulations/internal/scenario"
 )
 
 const (
@@ -31,6 +32,7 @@ type monitor struct {
 	growths    []growth // by site
 	lanes      map[laneName]*laneWatch
 	problems   map[string]bool // the codes seen
+	filled     map[string]bool // the sites seen with a full disk
 	linkDrops  map[check.Pair]int64
 	dropsKnown map[check.Pair]int // in the node's present life
 }
@@ -45,7 +47,7 @@ type laneWatch struct {
 func newMonitor(r *run) *monitor {
 	m := &monitor{
 		run: r, drained: journal.Never, converged: journal.Never, growths: make([]growth, len(r.names)),
-		problems: map[string]bool{}, lanes: map[laneName]*laneWatch{}, linkDrops: map[check.Pair]int64{}, dropsKnown: map[check.Pair]int{},
+		problems: map[string]bool{}, filled: map[string]bool{}, lanes: map[laneName]*laneWatch{}, linkDrops: map[check.Pair]int64{}, dropsKnown: map[check.Pair]int{},
 	}
 	for _, name := range r.names {
 		m.peaks = append(m.peaks, report.Site{Name: name})
@@ -89,11 +91,12 @@ func (m *monitor) sample() {
 		for _, problem := range status.Problems {
 			m.problems[problem.Code] = true
 		}
+		m.filled[name] = m.filled[name] || lacksSpace(name, &status)
 		m.countLinkDrops(name, &status)
 		var oldest time.Duration
 		sample.Messages[i], oldest = m.measure(i, &status, now)
 		sample.Oldest = max(sample.Oldest, oldest)
-		drained = drained && (sample.Messages[i] == 0 || oldest < now-m.heal)
+		drained = drained && (sample.Messages[i] == 0 || !scenario.Lists(m.newest(), name) || oldest < now-m.heal)
 	}
 	m.samples = append(m.samples, sample)
 	m.observe(now)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math"
 	"path/filepath"
 	"slices"
 	"time"
@@ -77,6 +78,7 @@ func (r *run) hand(ctx context.Context, f *fault, at *site, running *node.Node) 
 		r.journal.Versions = append(r.journal.Versions, journal.Version{Oracle: f.Oracle, Applied: now})
 	})
 	r.mu.Unlock()
+	r.startAdded(f.Topology)
 	_, err = running.Apply(ctx, signed, f.Strand)
 	// A site that dies before it answers may have passed the version on, so it is handed the same one again.
 	for err != nil && at.serving() != running {
@@ -172,7 +174,12 @@ func (r *run) replayParked(ctx context.Context, at *site) {
 	if running == nil {
 		return
 	}
+	replay := journal.Replay{Site: at.name, At: r.journal.Now(), Most: math.MaxInt}
 	result, err := running.ReplayParked(ctx, node.ParkedFilter{})
+	if err == nil {
+		replay.Most = result.Done
+	}
+	r.journal.Write(func(time.Duration) { r.journal.Replays = append(r.journal.Replays, replay) })
 	if err != nil && at.serving() == running && ctx.Err() == nil {
 		r.fail("replay_parked", fmt.Sprintf("%s could not replay: %v", at.name, err))
 	}

@@ -3,6 +3,7 @@ package runner
 import (
 	"github.com/ferrymq/ferry/node"
 	"github.com/ferrymq/ferry/simulations/internal/check"
+	"github.com/ferrymq/ferry/simulations/internal/scenario"
 	"github.com/ferrymq/ferry/topology"
 )
 
@@ -60,7 +61,7 @@ func (r *run) membership(statuses map[string]*node.Status) []check.Failure {
 	var views []check.View
 	for _, name := range r.names {
 		status := statuses[name]
-		if status == nil {
+		if status == nil || !scenario.Lists(t, name) {
 			continue
 		}
 		neighbours[name] = r.neighbours(t, name)

@@ -13,7 +13,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node"
 	"github.com/ferrymq/ferry/simulations/internal/bubble"
 	"github.com/ferrymq/ferry/simulations/internal/check"
@@ -164,15 +163,16 @@ func (r *run) build() error {
 		r.network.Add(rule)
 	}
 	folders := filepath.Join(r.scratch, "sites")
-	if _, err := federation.Init(r.Topology, folders); err != nil {
-		return fmt.Errorf("make the simulated sites: %w", err)
+	sites, err := r.initSites()
+	if err != nil {
+		return err
 	}
 	r.versions = []version{{topology: r.Topology}}
 	logs := newLogs(r.options.Log, r.journal)
-	for i, declared := range r.Topology.Sites() {
+	for i, declared := range sites {
 		machine := r.Machines[declared.Name]
 		r.sites[declared.Name] = &site{
-			name: declared.Name, changed: make(chan struct{}),
+			name: declared.Name, changed: make(chan struct{}), awaitsApply: !scenario.Lists(r.Topology, declared.Name),
 			host: r.network.AddHost(declared.Name, declared.Address, machine.NATTimeout),
 			disk: disk.New(r.options.Seed<<16+uint64(i), r.scratch, disk.Options{SyncLatency: machine.SyncLatency, CapacityBytes: machine.DiskBytes}),
 			config: node.Config{
@@ -189,6 +189,9 @@ func (r *run) awaitStart(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	for _, name := range r.names {
+		if !scenario.Lists(r.Topology, name) {
+			continue
+		}
 		if running, _ := r.sites[name].awaitNode(ctx); running == nil {
 			r.mu.Lock()
 			defer r.mu.Unlock()

@@ -32,8 +32,9 @@ type site struct {
 	mu                   sync.Mutex
 	changed              chan struct{} // closed and replaced at each change
 	kills, pauses, fills int
-	failures             int // of fsync
-	hangs                int // of the disk alone
+	failures             int  // of fsync
+	hangs                int  // of the disk alone
+	awaitsApply          bool // no topology has listed it yet
 	endLife              context.CancelFunc
 	listener, mqtt       *pipe.Listener
 	node                 *node.Node // nil unless it is serving
@@ -70,11 +71,12 @@ func (s *site) supervise(ctx context.Context, fail func(check, message string)) 
 		var life context.Context
 		config := s.config
 		if !s.await(ctx, func() bool {
-			if s.kills == 0 {
+			on := s.kills == 0 && !s.awaitsApply
+			if on {
 				life, s.endLife = context.WithCancel(ctx)
 				s.equip(life, &config)
 			}
-			return s.kills == 0
+			return on
 		}) {
 			return
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/ferrymq/ferry/node"
 	"github.com/ferrymq/ferry/simulations/internal/bubble"
 	"github.com/ferrymq/ferry/simulations/internal/check"
+	"github.com/ferrymq/ferry/simulations/internal/scenario"
 	"github.com/ferrymq/ferry/topology"
 )
 
@@ -45,14 +46,14 @@ func (r *run) noteBlocks() {
 	blocked, done := map[check.Pair]check.Assurance{}, map[string]bool{}
 	for _, publisher := range r.Publishers {
 		from := publisher.Site
-		if done[from] || r.sites[from].serving() == nil {
+		if done[from] || !scenario.Lists(t, from) || r.sites[from].serving() == nil {
 			continue
 		}
 		done[from] = true
 		reached := spread(t, from, func(site string) []string { return neighbours[site] })
 		for _, to := range r.names {
 			stuck, full := r.sites[to].diskFaults()
-			if pair := (check.Pair{From: from, To: to}); to != from && (!reached[to] || stuck || full) {
+			if pair := (check.Pair{From: from, To: to}); to != from && scenario.Lists(t, to) && (!reached[to] || stuck || full) {
 				block := check.Assurance{Pair: pair, Blocked: now, Leaky: reached[to] && !stuck}
 				if earlier, ok := b.since[pair]; ok && earlier.Leaky == block.Leaky {
 					block.Blocked = earlier.Blocked

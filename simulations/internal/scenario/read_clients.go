@@ -18,7 +18,7 @@ const (
 )
 
 func (r *reader) readPublisher(entry tomlfile.Value) {
-	if !entry.Table("at", "outside", "priority", "vhost", "exchange", "queue", "key", "keys", "headers", "rate", "burst", "count", "size", "body", "start", "for") {
+	if !entry.Table("at", "outside", "priority", "vhost", "exchange", "queue", "key", "keys", "headers", "rate", "burst", "count", "size", "body", "transaction", "rollback", "start", "for") {
 		return
 	}
 	p := Publisher{Window: r.window(entry), Vhost: vhost(entry), Headers: readHeaders(entry.Get("headers")), SizeBytes: defaultSizeBytes}
@@ -47,6 +47,7 @@ func (r *reader) readPublisher(entry tomlfile.Value) {
 	}
 	body, _ := entry.Get("body").Choice("json", "random")
 	p.RandomBody = body == "random"
+	p.Transaction, p.RollbackShare = readTransaction(entry)
 
 	each := float64(p.Count)
 	if p.Count == 0 && p.Interval > 0 {
@@ -117,11 +118,13 @@ func readHeaders(table tomlfile.Value) []Header {
 }
 
 func (r *reader) readConsumer(entry tomlfile.Value) {
-	if !entry.Table("at", "outside", "vhost", "queue", "rate", "start", "for") {
+	if !entry.Table("at", "outside", "vhost", "queue", "rate", "reject", "requeue", "start", "for") {
 		return
 	}
 	consumer := Consumer{Window: r.window(entry), Interval: interval(entry.Get("rate"))}
+	consumer.Reject, consumer.Requeue = readHeaders(entry.Get("reject")), readHeaders(entry.Get("requeue"))
 	for _, consumer.Queue = range r.queues(entry, entry.Require("queue", `"inbox"`)) {
+		r.checkRequeue(entry, consumer.Queue)
 		r.Consumers = append(r.Consumers, consumer)
 	}
 }

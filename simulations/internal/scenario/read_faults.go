@@ -122,8 +122,12 @@ func (r *reader) readApply(fault *Fault, entry, file tomlfile.Value) {
 	fault.Subject = name + " at " + strings.Join(fault.Sites, ", ")
 	fault.Strand, _ = entry.Get("strand").Bool()
 	fault.Topology, fault.Oracle = r.topology(file)
-	if fault.Topology != nil && !slices.Equal(siteNames(fault.Topology), r.SiteNames()) {
-		file.Report("the simulator cannot add or retire sites part-way", "give both topologies the same sites")
+	if fault.Topology == nil {
+		return
+	}
+	r.addMachines(fault.Topology)
+	if len(fault.Sites) == 1 && !Lists(fault.Topology, fault.Sites[0]) {
+		at.Report("this topology retires "+fault.Sites[0], "hand it to a site that stays")
 	}
 }
 

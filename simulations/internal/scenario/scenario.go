@@ -59,6 +59,9 @@ type Publisher struct {
 	SizeBytes   int
 	RandomBody  bool
 	Awaits      []string // queues of subscriptions, which cover a site only once it has heard of them
+
+	Transaction   int // messages in each; 0: it uses confirms
+	RollbackShare float64
 }
 
 // Header gives each message one of the values, at random.
@@ -73,6 +76,9 @@ type Consumer struct {
 	Queue    oracle.Place
 	Interval time.Duration        // spent on each message
 	Joins    *oracle.Subscription // if it is a member of one
+
+	// Reject and Requeue pick the messages that it does not take: those with one of the values in each header.
+	Reject, Requeue []Header
 }
 
 // Expect holds what a run must meet besides Ferry's promises.
@@ -118,18 +124,9 @@ const (
 func newScenario(name string, t *topology.Topology, judge *oracle.Oracle) *Scenario {
 	s := &Scenario{Name: name, Topology: t, Oracle: judge, Seed: 1, Machines: map[string]Machine{}}
 	s.Expect = Expect{Counts: map[string]Bounds{}, ConvergedWithin: defaultConvergedWithin}
-	for _, site := range t.Sites() {
-		machine := Machine{SyncLatency: defaultSyncLatency}
-		if site.Address == "" {
-			machine.NATTimeout = defaultNATTimeout
-		}
-		s.Machines[site.Name] = machine
-	}
+	s.addMachines(t)
 	return s
 }
-
-// SiteNames returns the names of all sites, sorted.
-func (s *Scenario) SiteNames() []string { return siteNames(s.Topology) }
 
 func siteNames(t *topology.Topology) []string {
 	var names []string

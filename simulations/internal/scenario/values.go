@@ -20,8 +20,8 @@ func (r *reader) sites(value tomlfile.Value) (sites []string, spelling string) {
 			continue
 		}
 		terms = append(terms, term)
-		selected, err := r.Topology.Select(term)
-		if err != nil {
+		selected := r.selectSites(term)
+		if len(selected) == 0 {
 			item.Report(tomlfile.Quote(term)+" matches no site", tomlfile.Suggest(term, r.SiteNames()))
 		}
 		sites = append(sites, selected...)

@@ -114,7 +114,7 @@ func (c *Consumer) session(ctx context.Context) bool {
 		return !isRefusal(err)
 	}
 	arrival := journal.Arrival{Consumer: c.ID, Place: c.Queue, Readout: c.Readout}
-	arrival.Prompt = !c.Readout && c.Interval == 0 && c.Start == 0 && c.For >= scenario.Forever
+	arrival.Prompt = !c.Readout && c.Interval == 0 && c.Start == 0 && c.For >= scenario.Forever && c.Reject == nil && c.Requeue == nil
 	c.Journal.Write(func(time.Duration) {
 		c.Journal.Connections++
 		arrival.Connection = c.Journal.Connections
@@ -138,8 +138,14 @@ func (c *Consumer) take(ctx context.Context, connection *client, deliveries <-ch
 			if !open {
 				return
 			}
+			if c.refuses(&delivery) {
+				if c.nack(ctx, delivery, arrival) != nil || connection.connection.IsClosed() {
+					return
+				}
+				continue
+			}
 			if !c.isReread(&delivery) {
-				c.record(delivery, arrival)
+				c.record(delivery, arrival, func(a journal.Arrival) { c.Journal.Arrivals = append(c.Journal.Arrivals, a) })
 				bubble.Sleep(ctx, c.Interval)
 			}
 			if delivery.Ack(false) != nil || connection.connection.IsClosed() {
@@ -149,7 +155,7 @@ func (c *Consumer) take(ctx context.Context, connection *client, deliveries <-ch
 	}
 }
 
-func (c *Consumer) record(delivery amqp.Delivery, arrival journal.Arrival) {
+func (c *Consumer) record(delivery amqp.Delivery, arrival journal.Arrival, keep func(journal.Arrival)) {
 	arrival.Checksum, arrival.Redelivered = crc32.ChecksumIEEE(delivery.Body), delivery.Redelivered
 	id, err := strconv.Atoi(delivery.MessageId)
 	c.Journal.Write(func(now time.Duration) {
@@ -157,6 +163,6 @@ func (c *Consumer) record(delivery amqp.Delivery, arrival journal.Arrival) {
 			id = -1
 		}
 		arrival.Message, arrival.At = id, now
-		c.Journal.Arrivals = append(c.Journal.Arrivals, arrival)
+		keep(arrival)
 	})
 }

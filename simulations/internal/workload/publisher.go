@@ -81,6 +81,10 @@ func (p *publisher) finished() bool {
 
 // session publishes on one connection until it breaks or all is confirmed.
 func (p *publisher) session(ctx context.Context, c *client) {
+	if p.Transaction > 0 {
+		p.transact(ctx, c)
+		return
+	}
 	if !p.isCovered(c) || c.channel.Confirm(false) != nil {
 		return
 	}

@@ -1,0 +1,106 @@
+package check
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/ferrymq/ferry/simulations/internal/journal"
+	"github.com/ferrymq/ferry/simulations/internal/oracle"
+)
+
+func isDeath(stop oracle.Stop) bool { return stop.DeadLetter }
+
+// noteDeaths finds the queues that a message can enter more than once, and the ways on which dead letters keep no order.
+// A queue gives messages up in order only from its head. Those that a consumer has held, or that a full queue refuses, die out of turn.
+func (c *checker) noteDeaths(f *forecast) {
+	outOfTurn := func(stop oracle.Stop) bool {
+		return stop.DeadLetter && (stop.Limits.AnyOrder || slices.ContainsFunc(c.Sessions, func(s journal.Session) bool { return s.Queue == stop.Queue && !s.Readout }))
+	}
+	f.revisited = map[oracle.Place]bool{}
+	for _, outcome := range f.Outcomes {
+		ways, died := map[oracle.Place]int{}, map[oracle.Place]bool{}
+		for _, end := range slices.Concat(outcome...) {
+			ways[end.Place]++
+			died[end.Place] = died[end.Place] || slices.ContainsFunc(end.Stops, isDeath)
+		}
+		copies := map[oracle.Place]int{}
+		for _, target := range outcome {
+			for i := range target {
+				end := &target[i]
+				if endAt(target, end.Place) == end {
+					copies[end.Place]++
+				}
+				cycled := slices.ContainsFunc(end.Stops, func(stop oracle.Stop) bool { return stop.DeadLetter && stop.Queue == end.Place })
+				f.revisited[end.Place] = f.revisited[end.Place] || cycled || copies[end.Place] > 1
+				// Nothing tells by which of several ways a copy came.
+				end.Unordered = end.Unordered || ways[end.Place] > 1 && died[end.Place] || slices.ContainsFunc(end.Stops, outOfTurn)
+			}
+		}
+	}
+}
+
+// diedEarly reports whether no way into the queue explains an arrival without a death that no rule allowed by then.
+func (c *checker) diedEarly(a *journal.Arrival) bool {
+	return !c.messages[a.Message].forecast.hasEnd(a.Place, func(end *oracle.End) bool {
+		return !slices.ContainsFunc(end.Stops, func(stop oracle.Stop) bool {
+			return stop.DeadLetter && !stop.Limits.DropOldest && c.dropRule(a.Message, stop, a.At) == ""
+		})
+	})
+}
+
+// mustBeParked reports whether each of the stops that may have given a copy up is bound to park it.
+func (c *checker) mustBeParked(id int, stops []oracle.Stop) bool {
+	own := c.messages[id].forecast
+	for version := own.version + 1; version < len(c.Versions); version++ {
+		if f, err := c.forecast(id, version); err == nil && c.Versions[version].Oracle.HasSite(c.Messages[id].Publish.Site) && !maps.Equal(f.places, own.places) {
+			return false
+		}
+	}
+	return len(stops) > 0 && !slices.ContainsFunc(stops, func(stop oracle.Stop) bool { return !stop.Parks })
+}
+
+// findParkedDeadLetters puts missing copies that died with nowhere to go down to the messages that sites have parked.
+// Those that can have died at only one site go first, so that no other takes their place.
+func (c *checker) findParkedDeadLetters(left cover) {
+	for _, choice := range []bool{false, true} {
+		for id := range c.messages {
+			state := &c.messages[id]
+			state.missing = slices.DeleteFunc(state.missing, func(target oracle.Target) bool {
+				absences := c.absences(id, target)
+				rule, stops := c.permittedDrop(absences)
+				if len(stops) > 1 != choice || !c.mustBeParked(id, stops) || c.mayHaveLostParked(id, stops) || slices.ContainsFunc(absences, c.wentWithDisk) {
+					return false
+				}
+				switch totals := &c.verdict.Totals; {
+				case takeAt(stops, left.parked):
+					totals.Held, totals.Parked = totals.Held+1, totals.Parked+1
+				case takeAt(stops, left.parkedDropped):
+					c.drop("parking full", nil, nil, false)
+				default:
+					return false
+				}
+				c.noteDrop(state, stops, isConsumersRule(rule))
+				return true
+			})
+		}
+	}
+}
+
+// takeAt uses up one of the count of any of the stops' sites.
+func takeAt(stops []oracle.Stop, counts map[string]int64) bool {
+	i := slices.IndexFunc(stops, func(stop oracle.Stop) bool { return counts[stop.Site] > 0 })
+	if i >= 0 {
+		counts[stops[i].Site]--
+	}
+	return i >= 0
+}
+
+// mayHaveLostParked reports whether the disk of one of the stops was harmed after the message was sent.
+func (c *checker) mayHaveLostParked(id int, stops []oracle.Stop) bool {
+	return slices.ContainsFunc(stops, func(stop oracle.Stop) bool { return c.harmedSince(stop.Site, c.Messages[id].Sent) })
+}
+
+func (c *checker) harmedSince(site string, since time.Duration) bool {
+	return overlaps(c.Wipes, site, since, journal.Never) || overlaps(c.Damages, site, since, journal.Never)
+}

@@ -1,0 +1,59 @@
+package check
+
+import (
+	"slices"
+
+	"github.com/ferrymq/ferry/simulations/internal/journal"
+	"github.com/ferrymq/ferry/simulations/internal/oracle"
+)
+
+// isRetired reports whether a site of the run is not in the last topology. It then runs alone, and keeps its backlogs.
+func (c *checker) isRetired(site string) bool { return c.ending.Retired[site] }
+
+// isWorkForRetired reports whether a message that was on its way to a retired site must go elsewhere or be parked.
+// A federated copy was for that site alone, and is let go.
+func (c *checker) isWorkForRetired(end *oracle.End) bool {
+	return c.isRetired(end.Place.Site) && isWork(*end)
+}
+
+// wasRerouted reports whether two arrivals are work that a site had taken before it was retired,
+// and the same work at the site that its origin, with no word of that, has sent it to since.
+func (c *checker) wasRerouted(a, b *journal.Arrival) bool {
+	if c.isRetired(a.Place.Site) {
+		a, b = b, a
+	}
+	return c.isRetired(b.Place.Site) && a.Place != b.Place && slices.ContainsFunc(c.Versions[1:], func(v journal.Version) bool {
+		return !v.Oracle.HasSite(b.Place.Site) && v.Applied <= a.At
+	})
+}
+
+// listing returns the version itself if it lists the site, and otherwise the next that does, which an added site starts with.
+func (c *checker) listing(site string, version int) int {
+	return version + max(0, slices.IndexFunc(c.Versions[version:], func(v journal.Version) bool { return v.Oracle.HasSite(site) }))
+}
+
+// addLaterSites lets work with a choice of sites end at those that later versions add, since it may still be waiting then.
+func (c *checker) addLaterSites(f *forecast, id int) error {
+	for version := f.version + 1; version < len(c.Versions); version++ {
+		later, err := c.forecast(id, version)
+		if err != nil {
+			return err
+		}
+		for _, end := range slices.Concat(slices.Concat(later.Outcomes...)...) {
+			if !isWork(end) || c.Versions[f.version].Oracle.HasSite(end.Place.Site) {
+				continue
+			}
+			alike := func(other oracle.End) bool {
+				return isWork(other) && other.Place.Name == end.Place.Name && other.Place.Vhost == end.Place.Vhost
+			}
+			for _, outcome := range f.Outcomes {
+				if t := slices.IndexFunc(outcome, func(t oracle.Target) bool { return slices.ContainsFunc(t, alike) }); t >= 0 && endAt(outcome[t], end.Place) == nil {
+					outcome[t] = append(slices.Clip(outcome[t]), end)
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func isWork(end oracle.End) bool { return end.ByShovel || end.Shared }
