@@ -22,7 +22,7 @@ federation = [{ name = "out", exchange = "events", from = "edge", to = ["hub", "
 queue = [
   { name = "seen", at = "far", bind = [{ exchange = "events", key = "door.*" }] },
   { name = "pass", at = "far", bind = [{ exchange = "events", key = "pay.*" }] },
-  { name = "kept", at = "far" }, { name = "ledger", at = "hub" },
+  { name = "kept", at = "far" }, { name = "ledger", at = "hub", bind = [{ exchange = "events", key = "ledger.*" }] },
 ]
 shovel = [
   { name = "within", from = { site = "far", queue = "pass" }, to = { site = "far", queue = "kept" } },
