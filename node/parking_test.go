@@ -145,6 +145,26 @@ func TestADestinationParksOnlyIfNothingIsBoundOrLeadsOn(t *testing.T) {
 	equal(t, "origin", c.take("late").Headers["x-ferry-origin"], "a")
 }
 
+func TestAReplayAtAHubGoesOnToTheSitesThatAMendedFilterAdds(t *testing.T) {
+	t.Parallel()
+	source := sites("a", "b", "c", "d") + `
+		exchange = [{ name = "x", type = "topic" }]
+		queue = [{ name = "q", at = ["a", "c", "d"], bind = [{ exchange = "x", key = "#" }] }]
+		federation = [{ exchange = "x", from = "a", to = ["b", "d"] }, { exchange = "x", from = "b", to = ["a", "c", "d"], keys = ["typo"] }]`
+	n, s := start(t, source)
+	s[0].connect().publish("x", "sale", "1", "2")
+	s[1].awaitParked(2)
+	s[1].replay(0, 2)
+	s[1].restart()
+	s[1].apply(strings.Replace(source, "typo", "sale", 1), false)
+	s[1].replay(2, 0)
+	n.settle()
+	for _, each := range []*site{s[0], s[2], s[3]} {
+		each.connect().expect("q", "1", "2")
+		each.counts(0, 0)
+	}
+}
+
 func TestABacklogOutlivesItsDemandWithoutBeingParked(t *testing.T) {
 	t.Parallel()
 	n, s := start(t, sites("a", "b")+`

@@ -25,6 +25,7 @@ type arrival struct {
 	encoded []byte // what journey was decoded from, but for its id
 	path    []byte
 	routing *broker.Routing // once it has entered
+	resumed bool            // it was parked at a dead end, and goes on by today's rules to the sites that have not had it
 }
 
 func (a *arrival) decode(origin string, payload []byte) error {

@@ -69,6 +69,8 @@ func (b *Bridge) Replay(tx *store.Tx, p *parking.Message) bool {
 			return b.shovelAgain(tx, p.Lane, a.message, p.Born)
 		}
 	}
+	a.resumed = p.DeadEnd
+	defer func() { a.resumed = false }()
 	outcome, obstacle := b.place(tx, federation.Parcel{Origin: p.Origin, Lane: p.Lane, Born: p.Born})
 	return obstacle == "" && outcome == broker.Placed
 }

@@ -115,10 +115,10 @@ func (b *Bridge) planSpread(tx *store.Tx, r *broker.Routing) {
 	fresh := b.current == nil || b.current.moved
 	if len(r.Exchanges) == 1 {
 		from := b.exits[resource{r.Vhost(), r.Exchanges[0]}]
-		if !fresh || from == nil || from.spread == nil {
+		if !fresh && !b.arrival.resumed || from == nil || from.spread == nil {
 			return
 		}
-		if b.isPlain(from) {
+		if fresh && b.isPlain(from) {
 			b.plan.legs = from.spread.Route(r.Message.Key, r)
 			var next journey
 			if legs := b.plan.legs; from.forks && severalSites(legs) {

@@ -43,11 +43,25 @@ func (v *view) carriesAway(exchange resource, r *broker.Routing) bool {
 // keepUnrouted parks or counts a federated arrival that has reached no queue.
 func (b *Bridge) keepUnrouted(tx *store.Tx, parcel federation.Parcel) {
 	r := b.arrival.routing
-	if reason := b.arrival.deadEnd(b.site, b.view); reason != "" {
-		r.Park(tx, labelOf(parcel, r.Vhost(), reason))
-	} else {
+	reason := b.arrival.deadEnd(b.site, b.view)
+	if reason == "" {
 		b.parked.CountUnrouted()
+		return
 	}
+	// A replay may come after the rules have been mended, when they no longer tell which sites have had it.
+	if j := b.arrival.journey; len(j.entries) == 0 {
+		w := b.startWalk(tx, r)
+		w.recall(&j)
+		for _, at := range w.past[len(j.past):] {
+			if !slices.Contains(j.entries, at) {
+				j.entries = append(j.entries, at)
+			}
+		}
+		r.Message.Journey = j.append(nil)
+	}
+	label := labelOf(parcel, r.Vhost(), reason)
+	label.DeadEnd = true
+	r.Park(tx, label)
 }
 
 // deadEnd gives a reason to park a federated arrival that has reached no queue at a site, or "". An exchange

@@ -56,7 +56,9 @@ func (w *walk) recall(j *journey) {
 		}
 	}
 	for _, each := range w.past {
-		w.seen[each] = true
+		if !w.arrival.resumed || each.site != w.site || !slices.Contains(w.routing.Exchanges, each.name) {
+			w.seen[each] = true
+		}
 	}
 }
 

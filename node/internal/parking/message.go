@@ -17,6 +17,8 @@ type Label struct {
 
 	// Local marks a message that was published or dead-lettered here, and has been on no lane since.
 	Local bool
+	// DeadEnd marks a federated arrival that nothing here wanted. Its journey names every site that it was sent to.
+	DeadEnd bool
 	// DiedIn names a dead letter's queue, and OwnKey is the routing key that it had there.
 	DiedIn, OwnKey string
 }
@@ -31,29 +33,34 @@ type Message struct {
 
 // An entry's body is the label's fields, each behind its length, and then the payload. Its Mark has the
 // label's length in the lower half and vhostTag in the upper. A label may end early, or have more fields.
-const localField = "local"
+const (
+	localKind   = "local"
+	deadEndKind = "dead-end"
+)
 
 func (l *Label) append(dst []byte) []byte {
-	local := ""
+	kind := ""
 	if l.Local {
-		local = localField
+		kind = localKind
+	} else if l.DeadEnd {
+		kind = deadEndKind
 	}
-	for _, field := range [...]string{l.Reason, l.Origin, l.Lane, l.Vhost, local, l.DiedIn, l.OwnKey} {
+	for _, field := range [...]string{l.Reason, l.Origin, l.Lane, l.Vhost, kind, l.DiedIn, l.OwnKey} {
 		dst = append(binary.AppendUvarint(dst, uint64(len(field))), field...)
 	}
 	return dst
 }
 
 func decodeLabel(src []byte) (l Label) {
-	var local string
-	for _, field := range [...]*string{&l.Reason, &l.Origin, &l.Lane, &l.Vhost, &local, &l.DiedIn, &l.OwnKey} {
+	var kind string
+	for _, field := range [...]*string{&l.Reason, &l.Origin, &l.Lane, &l.Vhost, &kind, &l.DiedIn, &l.OwnKey} {
 		length, n := binary.Uvarint(src)
 		if n <= 0 || length > uint64(len(src)-n) {
 			break
 		}
 		*field, src = string(src[n:n+int(length)]), src[n+int(length):]
 	}
-	l.Local = local == localField
+	l.Local, l.DeadEnd = kind == localKind, kind == deadEndKind
 	return l
 }
 
