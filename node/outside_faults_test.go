@@ -48,8 +48,65 @@ func TestInboundHoldsNothingWhileItsLaneIsBlocked(t *testing.T) {
 	b.connect().expect("in", bodies...)
 }
 
-func TestInboundParksItsOverflowWhenTheShovelIsRemoved(t *testing.T) {
+// startWithFleetingSource is for a source that goes, with its messages, as soon as nobody is subscribed to it.
+func startWithFleetingSource(t *testing.T, rules string) (far *gateway, a, b *site) {
+	far, a, b = startWithOutside(t, "")
+	there := far.connect()
+	there.delete("source")
+	_, err := there.QueueDeclare("source", true, true, false, false, nil)
+	check(t, err)
+	a.apply(far.topology(rules), false)
+	a.awaitOutside()
+	return far, a, b
+}
+
+func (g *gateway) awaitAnchored(queue string) {
+	g.t.Helper()
+	g.network.until("the shovel holds one message of "+queue, func() bool { q := g.queue(queue); return q.Consumers == 1 && q.Unacked == 1 && q.Ready > 0 })
+}
+
+func TestAnAutoDeleteSourceOutlastsABlockedLane(t *testing.T) {
+	far, a, b := startWithFleetingSource(t, queueIn+smallBacklog)
+	a.network.cut(a, b)
+	bodies := numbered(700)
+	far.connect().publish("", "source", bodies...)
+	far.awaitAnchored("source")
+	a.network.heal(a, b)
+	b.connect().expect("in", bodies...)
+}
+
+func TestAnAutoDeleteSourceOutlastsAFullDisk(t *testing.T) {
+	far, a, b := startWithFleetingSource(t, queueIn)
+	a.network.cut(a, b)
+	a.setLimit("", "disk", "1MiB")
+	var bodies []string
+	for _, number := range numbered(60) {
+		bodies = append(bodies, number+strings.Repeat(".", 100_000))
+	}
+	far.connect().publish("", "source", bodies...)
+	a.awaitProblem("outside-down", "bytes free on this site's disk")
+	far.awaitAnchored("source")
+	a.setLimit("", "disk", "default")
+	a.network.heal(a, b)
+	equal(t, "all arrived in order", slices.Equal(b.connect().drain("in", len(bodies)), bodies), true)
+}
+
+func TestAClassicSourceIsAnchoredAfterARestartWithTheLaneBlocked(t *testing.T) {
 	far, a, b := startWithOutside(t, queueIn+smallBacklog)
+	a.network.cut(a, b)
+	bodies := numbered(700)
+	far.connect().publish("", "source", bodies...)
+	far.awaitAnchored("source")
+	a.stop()
+	far.awaitLetGo("source")
+	a.start()
+	far.awaitAnchored("source")
+	a.network.heal(a, b)
+	b.connect().expect("in", bodies...)
+}
+
+func TestInboundParksItsOverflowWhenTheShovelIsRemoved(t *testing.T) {
+	far, a, b := startWithSource(t, queueIn+smallBacklog, dropsWhatComesBack)
 	b.stop()
 	bodies := numbered(200)
 	far.connect().publish("", "source", bodies...)

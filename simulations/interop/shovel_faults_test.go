@@ -33,7 +33,8 @@ func TestShovelFaults(t *testing.T) {
 		name string
 		try  func(*testing.T, *shovelRig)
 	}{
-		{"blocked lane", tryBlockedLane}, {"flaky connection", tryFlakyConnection}, {"unfit inbound", tryUnfitInbound}, {"stream", tryStream},
+		{"blocked lane", tryBlockedLane}, {"fleeting source", tryFleetingSource},
+		{"flaky connection", tryFlakyConnection}, {"unfit inbound", tryUnfitInbound}, {"stream", tryStream},
 		{"forbidden key", tryForbiddenKey}, {"unfit outbound", tryUnfitOutbound}, {"small queue", trySmallQueue}, {"removed shovel", tryRemovedShovel},
 	} {
 		t.Run(fault.name, func(t *testing.T) {
@@ -174,6 +175,20 @@ func tryBlockedLane(t *testing.T, r *shovelRig) {
 	if again := expectIDs(t, consume(t, openChannel(t, r.start("inner")), "box"), 0, span(0, 600)...); again > 0 {
 		t.Errorf("RabbitMQ had to deliver %d messages again", again)
 	}
+}
+
+// tryFleetingSource blocks the lane for longer than an anchor lasts.
+func tryFleetingSource(t *testing.T, r *shovelRig) {
+	_, err := r.there.QueueDeclare(r.queue, true, true, false, false, nil)
+	must(t, err)
+	send(t, r.there, "", r.queue, 0, sized(600, 100_000)...)
+	r.init(r.rabbit.address, strings.Replace(shovelIn, "'gate', queue", "'inner', queue", 1)+"backlog = { max_bytes = '2MB' }\n")
+	r.start("gate")
+	time.Sleep(55 * time.Second)
+	if state := r.state(); state.Messages < 300 || state.Consumers == 0 {
+		t.Errorf("a blocked lane left RabbitMQ with %+v", state)
+	}
+	expectIDs(t, consume(t, openChannel(t, r.start("inner")), "box"), 0, span(0, 600)...)
 }
 
 func tryFlakyConnection(t *testing.T, r *shovelRig) {

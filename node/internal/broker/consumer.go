@@ -110,6 +110,9 @@ func (s *Session) queueFor(tx *store.Tx, spec ConsumerSpec) (*Queue, error) {
 		return nil, errorf(Unsupported, "automatic acknowledgement not supported by stream queues %s", where)
 	case stream && s.consumerPrefetch == 0:
 		return nil, errorf(PreconditionFailed, "consumer prefetch count is not set for stream %s", where)
+	case !stream && spec.Start != nil && !queue.spec.is(Quorum) && queue.spec.DeliveryLimit == nil:
+		// These are RabbitMQ's words, from which a shovel learns that to give a message back costs nothing.
+		return nil, errorf(PreconditionFailed, "invalid arg 'x-stream-offset' for %s of queue type rabbit_classic_queue", where)
 	case !stream && spec.Start != nil:
 		return nil, errorf(PreconditionFailed, "invalid arg 'x-stream-offset' for %s: it is not a stream", where)
 	case spec.Selector != nil && queue.spec.GroupBy != nil:

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -11,13 +12,17 @@ import (
 	"github.com/ferrymq/ferry/store"
 )
 
-// inbound takes an outside queue's messages over one connection. It is subscribed only while it can
-// store what comes, so the outside broker never waits for it and has no cause to deliver anything twice.
+// inbound takes an outside queue's messages over one connection. It asks for them only while it can
+// store what comes, so a queue with a delivery limit never waits for it and has no cause to deliver anything twice.
 type inbound struct {
 	*pump
 	link   *link
 	intake *intake
 	cursor *cursor // nil once the source has proved not to be a stream
+
+	asked   bool          // whether the source is a stream
+	classic bool          // the source is kept anchored
+	next    *subscription // made before the last one was cancelled, and not yet served
 }
 
 // bringIn serves one subscription after another, until the link ends.
@@ -37,7 +42,10 @@ func (p *pump) bringIn(l *link, client *broker.Client) (err error) {
 	}
 	for err == nil {
 		l.setUp.Stop()
-		if err = in.awaitRoom(); err == nil {
+		if in.next == nil || in.next.anchor {
+			err = in.awaitRoom()
+		}
+		if err == nil {
 			l.setUp.Reset(setUpLimit)
 			err = in.receive()
 		}
@@ -50,20 +58,63 @@ func (p *pump) bringIn(l *link, client *broker.Client) (err error) {
 
 // awaitRoom waits until the overflow is empty, and could take the next message if the lane did not.
 func (in *inbound) awaitRoom() error {
-	ctx := in.link.ctx
-	if emptied := in.overflow.pending(in.end.Lane); emptied != nil {
-		in.health.connected()
-		await(in.pump, in.link, emptied)
-	}
 	defer in.health.setBlocked("")
-	for ctx.Err() == nil && in.overflow.roomBytes() <= in.neededBytes {
-		in.health.setBlocked(fmt.Sprintf("the next message needs more than %d bytes free on this site's disk, and within its limit on that", in.neededBytes))
-		sleep(ctx, roomPoll)
+	renewal := time.NewTicker(anchorLife)
+	defer renewal.Stop()
+	for ctx := in.link.ctx; ctx.Err() == nil; {
+		emptied := in.overflow.pending(in.end.Lane)
+		var poll, calm <-chan time.Time
+		switch {
+		case emptied != nil:
+			in.health.connected()
+			calm = in.calm()
+		case in.overflow.roomBytes() <= in.neededBytes:
+			in.health.setBlocked(fmt.Sprintf("the next message needs more than %d bytes free on this site's disk, and within its limit on that", in.neededBytes))
+			poll = time.After(roomPoll)
+		default:
+			in.neededBytes = 0
+			return nil
+		}
+		if err := in.anchorAtFirst(); err != nil {
+			return err
+		}
+		select {
+		case <-emptied:
+		case <-poll:
+		case <-calm:
+			in.health.working()
+		case <-renewal.C:
+			if in.classic {
+				if err := in.renewAnchor(); err != nil {
+					return err
+				}
+			}
+		case <-ctx.Done():
+		}
 	}
-	return ctx.Err()
+	return in.link.ctx.Err()
 }
 
-// receive serves one subscription. It returns nil if that was ended on purpose.
+// anchorAtFirst is for a connection that must wait before it has subscribed, and so may not know its source's type.
+func (in *inbound) anchorAtFirst() error {
+	if in.asked || in.cursor.position.known {
+		return nil
+	}
+	in.link.setUp.Reset(setUpLimit)
+	defer in.link.setUp.Stop()
+	s, err := in.subscribeToStream(1)
+	switch {
+	case err != nil:
+		return err
+	case s != nil:
+		return s.channel.Close()
+	case in.classic:
+		return in.renewAnchor()
+	}
+	return nil
+}
+
+// receive serves one subscription. It returns nil if the connection can go on to another.
 func (in *inbound) receive() error {
 	s, err := in.subscribe()
 	if err != nil {
@@ -74,24 +125,39 @@ func (in *inbound) receive() error {
 	if err = s.serve(); err != nil {
 		in.window.failed()
 	}
+	// What was given back lies ahead of anything that the next subscription holds.
+	if errors.Is(err, errNoRoom) && in.next != nil {
+		return in.renewAnchor()
+	}
 	return err
 }
 
-// subscribe first asks as if the source were a stream. AMQP has no way to ask for a queue's type, but other queues refuse an offset.
-func (in *inbound) subscribe() (*subscription, error) {
+// subscribe returns the subscription that is waiting to be served, or else makes one.
+func (in *inbound) subscribe() (s *subscription, err error) {
+	if s, in.next = in.next, nil; s != nil {
+		return s, nil
+	}
 	prefetch := in.window.size(in.overflow.roomBytes())
 	if in.cursor != nil {
-		lookAhead := prefetch
-		if in.cursor.peeking() {
-			lookAhead = 1
-		}
-		s, err := newSubscription(in, lookAhead, amqp.Table{offsetHeader: in.cursor.start()})
-		if refusal, ok := errors.AsType[*amqp.Error](err); !ok || refusal.Code != amqp.PreconditionFailed || !strings.Contains(refusal.Reason, offsetHeader) {
+		if s, err = in.subscribeToStream(prefetch); s != nil || err != nil {
 			return s, err
 		}
-		in.cursor = nil
 	}
 	return newSubscription(in, prefetch, nil)
+}
+
+// subscribeToStream returns nil if the source is no stream. AMQP has no way to ask for a queue's type, but other queues refuse an offset.
+func (in *inbound) subscribeToStream(prefetch int) (*subscription, error) {
+	if in.asked = true; in.cursor.peeking() {
+		prefetch = 1
+	}
+	s, err := newSubscription(in, prefetch, amqp.Table{offsetHeader: in.cursor.start()})
+	refusal, ok := errors.AsType[*amqp.Error](err)
+	if !ok || refusal.Code != amqp.PreconditionFailed || !strings.Contains(refusal.Reason, offsetHeader) {
+		return s, err
+	}
+	in.cursor, in.classic = nil, strings.HasSuffix(refusal.Reason, classicQueue)
+	return nil, nil
 }
 
 // sync makes an optional change, and waits until it and all before it are on disk.

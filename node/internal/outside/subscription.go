@@ -1,6 +1,7 @@
 package outside
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,6 +21,8 @@ const (
 	holdBackLimit = time.Second
 )
 
+var errNoRoom = errors.New("this site has no room")
+
 // subscription is one consumer on the outside broker, with a channel of its own.
 //
 // It stores every delivery at once. To stop the flow it first holds back its acknowledgements, which
@@ -31,6 +34,7 @@ type subscription struct {
 	closes     chan *amqp.Error
 	deliveries <-chan amqp.Delivery
 	prefetch   int
+	anchor     bool
 
 	receipts chan receipt
 	stored   receipt // the last delivery that is finished with
@@ -65,6 +69,8 @@ func newSubscription(in *inbound, prefetch int, arguments amqp.Table) (s *subscr
 func (s *subscription) serve() error {
 	var finishing sync.WaitGroup
 	finishing.Go(s.acknowledge)
+	// One that was made ahead of time must not overtake what the last one left in the overflow.
+	s.overflowing = s.overflow.pending(s.end.Lane)
 	err := s.follow()
 	// The answers awaited below may lie behind deliveries, which go back to their queue.
 	s.link.socket.setHungry(true)
@@ -91,6 +97,7 @@ func (s *subscription) serve() error {
 
 func (s *subscription) follow() error {
 	for s.link.ctx.Err() == nil {
+		s.steer()
 		s.link.socket.setHungry(true)
 		select {
 		case delivery, open := <-s.deliveries:
@@ -110,7 +117,6 @@ func (s *subscription) follow() error {
 			s.health.working()
 		case <-s.link.ctx.Done():
 		}
-		s.steer()
 	}
 	return s.link.ctx.Err()
 }
@@ -145,7 +151,21 @@ func (s *subscription) steer() {
 // cancel does not wait, since the answer comes behind the last deliveries.
 func (s *subscription) cancel() {
 	s.giveUp, s.cancelled = nil, make(chan error, 1)
-	go func() { s.cancelled <- s.channel.Cancel(consumerTag, false) }()
+	successor := s.newAnchor
+	if s.anchor && s.overflowing == nil && s.neededBytes == 0 {
+		prefetch := s.window.size(s.overflow.roomBytes())
+		successor = func() (*subscription, error) { return newSubscription(s.inbound, prefetch, nil) }
+	}
+	go func() {
+		var err error
+		if s.classic && s.link.ctx.Err() == nil && !s.channel.IsClosed() {
+			var next *subscription
+			if next, err = successor(); err == nil {
+				s.next = next // read only after the send below
+			}
+		}
+		s.cancelled <- cmp.Or(s.channel.Cancel(consumerTag, false), err)
+	}()
 }
 
 func (s *subscription) release() {
@@ -207,7 +227,7 @@ func (s *subscription) keep(a arrival) error {
 	}
 	if s.overflowing = s.overflow.add(s.link.ctx, s.end.Lane, a.message); s.overflowing == nil {
 		s.neededBytes = roomNeeded(&a.message)
-		return fmt.Errorf("this site has no room for the next message of queue %q, which has %d bytes", s.end.Queue, sizeOf(&a.message))
+		return fmt.Errorf("%w for the next message of queue %q, which has %d bytes", errNoRoom, s.end.Queue, sizeOf(&a.message))
 	}
 	s.neededBytes = 0
 	return nil
