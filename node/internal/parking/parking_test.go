@@ -46,7 +46,7 @@ func TestAFloodDisplacesOnlyItsOwnVhostsUnroutedMessages(t *testing.T) {
 
 func FuzzLabel(f *testing.F) {
 	f.Add([]byte("\x03why\x01a\x04lane"))
-	f.Add((&Label{"why", "a", "", "/", true, "queue", "key"}).append(nil))
+	f.Add((&Label{"why", "a", "", "/", true, false, "queue", "key"}).append(nil))
 	f.Fuzz(func(t *testing.T, encoded []byte) {
 		label := decodeLabel(encoded)
 		if again := decodeLabel(label.append(nil)); again != label {
