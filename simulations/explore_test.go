@@ -155,6 +155,19 @@ func TestEstimateSaysWhenADiskIsFull(t *testing.T) {
 	}
 }
 
+func TestCopiesThatARelayNoLongerTakesAreNotCarriedForward(t *testing.T) {
+	t.Parallel()
+	s, err := written(t, "scenarios/topologies/shops.toml", `duration = "1h"
+		publish = [{ at = "shop-01", exchange = "sales", key = "sale.x", rate = "1/s" }]`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	// The shop tries newyork when london falls silent, until it hears that there is no way on from there either.
+	if disks := mustExplore(t, s, 7*24*time.Hour, "london").report.Outages[0].Disks; len(disks) != 1 || disks[0].Sites[0] != "shop-01" {
+		t.Errorf("only the shop has a backlog that grows, but got %+v", disks)
+	}
+}
+
 func TestEveryExampleCanBeExplored(t *testing.T) {
 	paths, err := filepath.Glob("../configs/*.toml")
 	if err != nil || len(paths) == 0 {

@@ -11,11 +11,13 @@ import (
 	"github.com/ferrymq/ferry/topology"
 )
 
-// These follow "Disk space" in docs/storage.md. A test compares the estimates with a full run.
+// These follow "Disk space" in docs/storage.md and "Flow control" in docs/protocol.md. A test compares the estimates with a full run.
 const (
 	entryBytes       = 100 // a message's own records in the log and its copy, beside its stored size
 	indexBytes       = 24  // for each message in each list
 	mostBallastBytes = 17 << 20
+	leastRoomBytes   = 4 << 20 // for a store with no backlog
+	mostRelayBytes   = 4 << 30
 	slackBytes       = 1 << 20
 	segmentBytes     = 32 << 20
 	calmBytes        = 64 << 10 // written in a second
@@ -31,6 +33,7 @@ type siteLoad struct {
 	weight          func(origin string) float64
 	heldBytes       float64 // at the end of the run's own outage, with only the representatives publishing
 	loggedPerSecond float64
+	relayBytes      float64 // the most that it holds for other sites; one flow gets a quarter
 }
 
 // siteLoads returns the sites at which something waits, sorted by name.
@@ -43,9 +46,14 @@ func (t *trial) siteLoads() []siteLoad {
 			}
 			return t.weight(origin)
 		}}
+		l.relayBytes = min(mostRelayBytes, float64(cmp.Or(t.Machines[site].DiskBytes, 2*mostRelayBytes))/2)
 		weighted := 0.0
 		for _, b := range l.backlogs {
 			if b.stuck {
+				if b.origin != site && b.grewAt < l.elapsed/2 {
+					// The relay took these before the destination was known to be away, and is sent no more.
+					b.maxMessages = b.heldBytes / b.messageBytes
+				}
 				l.stuck, l.heldBytes, weighted = append(l.stuck, b), l.heldBytes+b.heldBytes, weighted+b.heldBytes*l.weight(b.origin)
 			}
 		}
@@ -69,11 +77,15 @@ func (t *trial) siteLoads() []siteLoad {
 // waiting returns the site's own backlog after so many seconds, and the copies that it holds for other sites.
 func (l siteLoad) waiting(seconds float64) (messages, bytes, relayedMessages, relayedBytes float64) {
 	for _, b := range l.stuck {
-		if count := b.messages(seconds) * l.weight(b.origin); b.origin == l.site {
+		if count := b.messages(seconds); b.origin == l.site {
 			messages, bytes = messages+count, bytes+count*b.messageBytes
 		} else {
+			count = min(count, l.relayBytes/4/b.messageBytes) * l.weight(b.origin)
 			relayedMessages, relayedBytes = relayedMessages+count, relayedBytes+count*b.messageBytes
 		}
+	}
+	if relayedBytes > l.relayBytes {
+		relayedMessages, relayedBytes = relayedMessages*l.relayBytes/relayedBytes, l.relayBytes
 	}
 	return messages, bytes, relayedMessages, relayedBytes
 }
@@ -116,7 +128,7 @@ func (t *trial) capacity(loads []siteLoad, measured []report.Site) ([]report.Dis
 			disk.UsedBytes = measured[slices.Index(t.names, l.site)].PeakDiskBytes
 		}
 		// The reserve depends on the size of the disk, so the size is raised until it covers its own reserve.
-		for room := disk.UsedBytes + disk.UsedBytes/marginShare; disk.ProvideBytes < room+store.ReserveBytes(max(1, disk.ProvideBytes)); {
+		for room := max(leastRoomBytes, disk.UsedBytes+disk.UsedBytes/marginShare); disk.ProvideBytes < room+store.ReserveBytes(max(1, disk.ProvideBytes)); {
 			disk.ProvideBytes = room + store.ReserveBytes(max(1, disk.ProvideBytes))
 		}
 		disks = append(disks, disk)
@@ -155,7 +167,7 @@ func (l siteLoad) fullTimes(diskBytes int64) (limits []report.Full) {
 		if !b.rules.KeepLatest || b.capacity() < b.maxMessages {
 			add(name, overflowEffects[b.rules.Overflow], func(seconds float64) bool { return b.messages(seconds) >= b.capacity() })
 		}
-		if b.rules.MaxAge > 0 {
+		if age := b.rules.MaxAge.Seconds(); age > 0 && (b.rules.Overflow != topology.DropOldest || b.messages(age) < b.capacity()) {
 			add(name, "messages expire", func(seconds float64) bool { return seconds >= b.rules.MaxAge.Seconds() })
 		}
 	}

@@ -27,11 +27,15 @@ type backlog struct {
 
 	messagesPerSecond, messageBytes float64
 	heldBytes                       float64 // at the last reading
+	grewAt                          time.Duration
 	stuck                           bool
 }
 
 // read takes the size of the backlog some time into the outage.
 func (b *backlog) read(elapsed time.Duration, messages, bytes int64, stuck bool) {
+	if float64(bytes) > b.heldBytes {
+		b.grewAt = elapsed
+	}
 	b.heldBytes, b.stuck = float64(bytes), stuck
 	limited := b.rules.MaxBytes > 0 && float64(bytes) >= nearLimit*float64(b.rules.MaxBytes) ||
 		b.maxMessages > 0 && float64(messages) >= nearLimit*b.maxMessages || b.rules.MaxAge > 0 && elapsed > b.rules.MaxAge

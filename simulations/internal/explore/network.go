@@ -121,6 +121,11 @@ func (n *network) traits(name string) string {
 			all = append(all, c.Queue)
 		}
 	}
+	for _, binding := range n.Bindings {
+		if binding.Exchange.Site == name {
+			all = append(all, binding.Exchange, binding.Key)
+		}
+	}
 	text, err := json.Marshal(all)
 	if err != nil {
 		return name // a value such as NaN has no spelling, so the site is like no other

@@ -76,6 +76,13 @@ func (n *network) newTrial(o outage, length time.Duration) *trial {
 		}
 	}
 
+	// Clients' bindings stay, since they decide what is sent on demand.
+	t.plan.State = scenario.State{}
+	for _, binding := range n.Bindings {
+		binding.Window = always
+		t.plan.Bindings = append(t.plan.Bindings, binding)
+	}
+
 	// A disk that filled during the run would hide the rate at which it fills.
 	t.plan.Machines = maps.Clone(n.Machines)
 	for name, machine := range t.plan.Machines {
