@@ -164,7 +164,7 @@ func tuneForSimulation() {
 		runtime.GOMAXPROCS(1)
 	}
 	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetGCPercent(400)
+		debug.SetGCPercent(200) // more gains little speed, since most of the heap is disk blocks, which are not scanned
 		debug.SetMemoryLimit(3 << 30)
 	}
 }
