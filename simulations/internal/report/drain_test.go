@@ -49,7 +49,7 @@ func TestPageExplainsItsNumbers(t *testing.T) {
 	if err := r.WriteHTML(&page); err != nil {
 		t.Fatal(err)
 	}
-	for _, want := range []string{"drained in 7s", "<b>1,234</b>skipped", "Publishes", "Copies", "Packets dropped", "4,321 of 5,000", "Times down"} {
+	for _, want := range []string{"drained in 7s", "<b>1,234</b>skipped", "Publishes", "Copies", "Packets dropped", "<td>4,321</td>", "Times down"} {
 		if !strings.Contains(page.String(), want) {
 			t.Errorf("the page lacks %q", want)
 		}

@@ -121,13 +121,12 @@ func (r *Result) siteTable() table {
 
 func (r *Result) linkTable() table {
 	t := table{Title: "Bytes per link", Empty: "No site sent anything.", Headings: []string{"Link", "There", "Back", "Packets dropped", "Times down"}}
-	t.Note = "Dropped packets are those that the network did not carry. What they held is sent again, so they are not lost messages."
+	t.Note = "Dropped packets are those that the network did not carry, attempts to reconnect among them. What they held is sent again, so they are not lost messages."
 	total := func(link Link) int64 { return link.BytesAToB + link.BytesBToA }
 	links := slices.Clone(r.Links)
 	slices.SortStableFunc(links, func(a, b Link) int { return cmp.Compare(total(b), total(a)) })
 	for _, link := range links {
-		dropped := spellCount(link.DroppedPackets) + " of " + spellCount(link.Packets)
-		cells := []string{spellBytes(link.BytesAToB), spellBytes(link.BytesBToA), dropped, spellCount(link.Drops)}
+		cells := []string{spellBytes(link.BytesAToB), spellBytes(link.BytesBToA), spellCount(link.DroppedPackets), spellCount(link.Drops)}
 		t.Rows = append(t.Rows, row{link.A + " – " + link.B, cells, percent(total(link), total(links[0]))})
 	}
 	return t
