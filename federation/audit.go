@@ -81,6 +81,8 @@ type Kept struct {
 	Damaged   int64  `json:"damaged"`
 	// ParkedDropped were parked, and then dropped to make room for newer ones.
 	ParkedDropped int64 `json:"parked_dropped"`
+	// OutsideWaiting were taken from outside brokers, and wait for room in their lanes.
+	OutsideWaiting int64 `json:"outside_waiting"`
 }
 
 // Absent is a site that could not be asked.

@@ -113,6 +113,8 @@ func TestInboundParksItsOverflowWhenTheShovelIsRemoved(t *testing.T) {
 	far.awaitLetGo("source")
 	overflow := len(bodies) - int(a.sent("b").Messages) - far.queue("source").Ready
 	equal(t, "some overflowed", overflow > 0, true)
+	equal(t, "waiting, in the status", a.Status().OutsideWaiting, int64(overflow))
+	equal(t, "waiting, in the audit", a.audit().Sites[0].OutsideWaiting, int64(overflow))
 	a.apply(far.topology(""), true)
 	a.network.until("the overflow is parked", func() bool { return a.Status().Parked >= int64(overflow) })
 	a.apply(far.topology(queueIn), false)

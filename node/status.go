@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/ferrymq/ferry/federation"
+	"github.com/ferrymq/ferry/node/internal/outside"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -15,18 +16,19 @@ type Status struct {
 	Site    string `json:"site"`
 	Network string `json:"network"` // empty for a stand-alone broker
 	federation.Status
-	Listeners     Listeners      `json:"listeners"`
-	Queues        []QueueStatus  `json:"queues"`
-	Subscriptions []Subscription `json:"subscriptions"`
-	Retained      int64          `json:"retained"`       // values that the exchanges keep
-	Parked        int64          `json:"parked"`         // messages that wait for `ferry parked`
-	Discarded     int64          `json:"discarded"`      // parked messages that an operator has deleted
-	Unrouted      int64          `json:"unrouted"`       // messages that went nowhere by design, and were not parked
-	ParkedDropped int64          `json:"parked_dropped"` // parked messages that were dropped to make room
-	Damaged       Damaged        `json:"damaged"`
-	DiskBytes     int64          `json:"disk_bytes"`
-	Limits        []LimitStatus  `json:"limits"`
-	Process       ProcessStatus  `json:"process"`
+	Listeners      Listeners      `json:"listeners"`
+	Queues         []QueueStatus  `json:"queues"`
+	Subscriptions  []Subscription `json:"subscriptions"`
+	Retained       int64          `json:"retained"`        // values that the exchanges keep
+	Parked         int64          `json:"parked"`          // messages that wait for `ferry parked`
+	Discarded      int64          `json:"discarded"`       // parked messages that an operator has deleted
+	Unrouted       int64          `json:"unrouted"`        // messages that went nowhere by design, and were not parked
+	ParkedDropped  int64          `json:"parked_dropped"`  // parked messages that were dropped to make room
+	OutsideWaiting int64          `json:"outside_waiting"` // taken from outside brokers, and waiting for room in their lanes
+	Damaged        Damaged        `json:"damaged"`
+	DiskBytes      int64          `json:"disk_bytes"`
+	Limits         []LimitStatus  `json:"limits"`
+	Process        ProcessStatus  `json:"process"`
 }
 
 // Listeners are the addresses that a node has bound. One that is off is empty.
@@ -85,6 +87,7 @@ func (n *Node) siteStatus() Status {
 	}
 	n.store.Update(func(tx *store.Tx) {
 		n.reportParked(tx, &status)
+		status.OutsideWaiting = outside.Waiting(tx)
 		n.reportDeadLetters(tx, problem)
 		status.Limits = n.reportLimits(tx, status.describeSelf(), problem)
 		n.reportSubscriptions(tx, &status, problem)

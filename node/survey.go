@@ -14,6 +14,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/access"
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/httpapi"
+	"github.com/ferrymq/ferry/node/internal/outside"
 	"github.com/ferrymq/ferry/node/internal/problem"
 	"github.com/ferrymq/ferry/store"
 )
@@ -51,6 +52,7 @@ func (n *Node) kept(tx *store.Tx) (kept federation.Kept) {
 	counts := n.parkingCounts(tx)
 	kept.Parked, kept.Discarded, kept.Unrouted, kept.ParkedDropped = counts.Parked, counts.Discarded, counts.Unrouted, counts.Overflowed
 	kept.Damaged = broker.Damaged(tx, broker.InQueue) + broker.Damaged(tx, broker.InParking)
+	kept.OutsideWaiting = outside.Waiting(tx)
 	return kept
 }
 

@@ -78,11 +78,11 @@ func printAudit(out io.Writer, audit federation.Audit, unaccounted, all bool) {
 			notes.add(f.From, to, note)
 		}
 	}
-	var parked, overflowed int64
+	var parked, overflowed, outside int64
 	kept := newTable("AT SITE", "PARKED", "DISCARDED", "OVERFLOWED", "UNROUTED", "DAMAGED")
 	for _, k := range audit.Sites {
 		kept.add(k.Site, k.Parked, k.Discarded, k.ParkedDropped, k.Unrouted, k.Damaged)
-		parked, overflowed = parked+k.Parked, overflowed+k.ParkedDropped
+		parked, overflowed, outside = parked+k.Parked, overflowed+k.ParkedDropped, outside+k.OutsideWaiting
 	}
 	absent, byReason := newTable("NOT ASKED", "BECAUSE"), map[string][]string{}
 	for _, a := range audit.NotAsked {
@@ -108,6 +108,9 @@ func printAudit(out io.Writer, audit federation.Audit, unaccounted, all bool) {
 	}
 	if overflowed > 0 {
 		fmt.Fprintf(out, "Dropped because the space for parking was full: %s.\n", counted(overflowed, "message"))
+	}
+	if outside > 0 {
+		fmt.Fprintf(out, "Taken from outside brokers, and waiting for room in a backlog: %s.\n", counted(outside, "message"))
 	}
 	absent.print(out, "\n")
 	for _, section := range []*table{notes, flows, kept} {

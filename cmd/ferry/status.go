@@ -169,6 +169,9 @@ func (v statusView) print(out io.Writer, s node.Status) {
 	if s.Parked > 0 {
 		fmt.Fprintf(out, "\nParked: %s; see 'ferry parked'.\n", counted(s.Parked, "message"))
 	}
+	if s.OutsideWaiting > 0 {
+		fmt.Fprintf(out, "\nFrom outside brokers: %s, waiting for room in a backlog.\n", counted(s.OutsideWaiting, "message"))
+	}
 	if s.ParkedDropped > 0 {
 		fmt.Fprintf(out, "\nOverflowed: %s, dropped to make room for newer ones.\n", counted(s.ParkedDropped, "parked message"))
 	}

@@ -49,6 +49,14 @@ func (o *overflow) resume() {
 	})
 }
 
+// Waiting counts the messages that were taken from outside brokers, and are not yet on their lanes.
+func Waiting(tx *store.Tx) (count int64) {
+	for _, name := range tx.Lists(overflowPrefix) {
+		count += int64(tx.List(name).Len())
+	}
+	return count
+}
+
 func (o *overflow) close() {
 	o.stop()
 	o.workers.Wait()
