@@ -75,16 +75,21 @@ func TestAnAutoDeleteSourceOutlastsABlockedLane(t *testing.T) {
 	b.connect().expect("in", bodies...)
 }
 
-func TestAnAutoDeleteSourceOutlastsAFullDisk(t *testing.T) {
-	far, a, b := startWithFleetingSource(t, queueIn)
+// fillDisk sends more than the dialling site may store, and waits until its shovel says so.
+func fillDisk(far *gateway, a, b *site) (bodies []string) {
 	a.network.cut(a, b)
 	a.setLimit("", "disk", "1MiB")
-	var bodies []string
 	for _, number := range numbered(60) {
 		bodies = append(bodies, number+strings.Repeat(".", 100_000))
 	}
 	far.connect().publish("", "source", bodies...)
 	a.awaitProblem("outside-down", "bytes free on this site's disk")
+	return bodies
+}
+
+func TestAnAutoDeleteSourceOutlastsAFullDisk(t *testing.T) {
+	far, a, b := startWithFleetingSource(t, queueIn)
+	bodies := fillDisk(far, a, b)
 	far.awaitAnchored("source")
 	a.setLimit("", "disk", "default")
 	a.network.heal(a, b)
@@ -126,14 +131,7 @@ func TestInboundParksItsOverflowWhenTheShovelIsRemoved(t *testing.T) {
 
 func TestInboundWaitsUnsubscribedAtTheDiskLimit(t *testing.T) {
 	far, a, b := startWithSource(t, queueIn, rabbit.Table{"x-queue-type": "quorum", "x-delivery-limit": 2})
-	a.network.cut(a, b)
-	a.setLimit("", "disk", "1MiB")
-	var bodies []string
-	for _, number := range numbered(60) {
-		bodies = append(bodies, number+strings.Repeat(".", 100_000))
-	}
-	far.connect().publish("", "source", bodies...)
-	a.awaitProblem("outside-down", "bytes free on this site's disk")
+	bodies := fillDisk(far, a, b)
 	far.awaitLetGo("source")
 	a.setLimit("", "disk", "default")
 	a.network.heal(a, b)
