@@ -13,8 +13,9 @@ func (g *generator) sharedState(seed uint64) {
 	defer func() { g.Rand = outer }()
 	g.Rand = rand.New(rand.NewPCG(seed, 0x7374617465))
 
+	var homes []string
 	if g.IntN(4) > 0 {
-		g.topics()
+		homes = g.topics()
 	}
 	for range g.IntN(3) {
 		g.binding("x1", g.pick(g.sites...), g.pick("#", "k.0.*", "k.2.#"))
@@ -28,10 +29,15 @@ func (g *generator) sharedState(seed uint64) {
 	if g.IntN(4) == 0 {
 		g.plan("\n[[random_faults]]\ncount = 1\nkinds = [\"clone\"]")
 	}
+	// Chance seldom stops a device's site for long enough that its will comes after it has failed over.
+	for _, home := range homes {
+		g.plan("\n[[fault]]\nstart = \"%ds\"\nfor = \"%ds\"\n%s = %q", 20+g.IntN(160), 25+g.IntN(20), g.pick("crash", "power_cut"), home)
+	}
 }
 
 // topics federates MQTT's exchange, on which the topology binds nothing, and gives it clients of each kind.
-func (g *generator) topics() {
+// It returns the sites of the devices that stay until their connection breaks.
+func (g *generator) topics() (homes []string) {
 	sites := g.some()
 	g.declare("\n[[federation]]\nname = \"topics\"\nexchange = \"amq.topic\"\nacross = %s\ndemand = %t", list(sites), g.IntN(4) > 0)
 	g.sometimes(4, `priority = "urgent"`, `priority = "bulk"`)
@@ -40,9 +46,12 @@ func (g *generator) topics() {
 		g.binding("amq.topic", g.pick(sites...), fmt.Sprintf("t.%d.*", n))
 	}
 	for n := range g.IntN(3) {
-		g.plan("\n[[device]]\nname = \"device%d\"\nat = %s\nkey = %q\naway = \"%ds\"", n+1, list(g.tour(sites)), g.pick("t.3.#", "t.3.#", "t.#"), 1+g.IntN(20))
+		stops := g.tour(sites)
+		g.plan("\n[[device]]\nname = \"device%d\"\nat = %s\nkey = %q\naway = \"%ds\"", n+1, list(stops), g.pick("t.3.#", "t.3.#", "t.#"), 1+g.IntN(20))
 		if g.IntN(2) == 0 {
 			g.plan("stay = \"%ds\"", 20+g.IntN(100))
+		} else {
+			homes = append(homes, stops[0])
 		}
 	}
 	if g.IntN(2) == 0 {
@@ -52,6 +61,7 @@ func (g *generator) topics() {
 				list(g.tour(sites)), g.IntN(60), 10+g.IntN(40), 1+g.IntN(20), g.pick("", "", "\nrate = \"20/min\""))
 		}
 	}
+	return homes
 }
 
 // tour returns two or three of the sites, in a random order.
