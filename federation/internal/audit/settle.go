@@ -23,6 +23,22 @@ type Sent struct {
 	Latest    []lanes.Stretch `json:"latest,omitempty"`
 }
 
+// beforeLatest counts the messages of the epochs that Latest no longer names.
+func (s Sent) beforeLatest() int64 {
+	if len(s.Latest) == 0 {
+		return 0
+	}
+	byEpoch := map[uint64]int64{}
+	for _, stretch := range s.Latest {
+		byEpoch[stretch.Epoch] = stretch.Messages
+	}
+	before := s.Accepted
+	for _, messages := range byEpoch {
+		before -= messages
+	}
+	return max(before, 0)
+}
+
 // Evidence is what was said of one lane, in the order in which it was asked for. Nil means not asked.
 type Evidence struct {
 	Sent     *Sent
@@ -75,6 +91,12 @@ func Settle(e Evidence) (o Outcome) {
 }
 
 func (o *Outcome) compare(s Sent, t lanes.Tally, later *Sent) {
+	// A destination that was restored to before all the epochs that the origin names has only earlier ones, which it cannot place.
+	// As far as the origin's own count goes back, those are no sign that the origin has forgotten anything.
+	if total(t) == 0 {
+		t.Received = min(t.Other, s.beforeLatest())
+		t.Other -= t.Received
+	}
 	o.Confirmed, o.Released, o.Forgotten = s.Accepted, s.Released, t.Other
 	forgot := min(t.Beyond, t.Received)
 	t.Received -= forgot

@@ -19,12 +19,18 @@ func TestDisagreementsAreFoundAndRacesAreNot(t *testing.T) {
 		"later traffic":    {Sent{Accepted: 10, Delivered: 4, Held: 6}, lanes.Tally{Received: 15}, &Sent{Accepted: 20}, Account{Confirmed: 10, Delivered: 10}},
 		"skipped but sent": {Sent{Accepted: 10, Skipped: 4, Held: 6, Rules: rule}, lanes.Tally{Received: 1}, nil, Account{Confirmed: 10, Delivered: 1, Skipped: 3, Held: 6}},
 		"restored origin":  {Sent{Accepted: 10, Delivered: 10}, lanes.Tally{Received: 13, Beyond: 3}, nil, Account{Confirmed: 10, Delivered: 10, Forgotten: 3}},
-		"damaged":          {Sent{Accepted: 10, Delivered: 8, Damaged: 2}, lanes.Tally{Received: 8, Damaged: 2}, nil, Account{Confirmed: 10, Delivered: 8, Lost: 2}},
-		"retired":          {Sent{Accepted: 10, Delivered: 7, Released: 3}, lanes.Tally{Received: 7, Lost: 3}, nil, Account{Confirmed: 10, Delivered: 7, Released: 3}},
-		"one is missing":   {Sent{Accepted: 10, Delivered: 10}, lanes.Tally{Received: 9}, nil, Account{Confirmed: 10, Delivered: 9, Unaccounted: 1}},
-		"one too many":     {Sent{Accepted: 10, Delivered: 10}, lanes.Tally{Received: 11}, &Sent{Accepted: 10}, Account{Confirmed: 10, Delivered: 11, Unaccounted: -1}},
-		"gone by no rule":  {Sent{Accepted: 10, Delivered: 9, Dropped: 1}, lanes.Tally{Received: 9, Dropped: 1}, nil, Account{Confirmed: 10, Delivered: 9, Unaccounted: 1}},
-		"drops differ":     {Sent{Accepted: 10, Delivered: 9, Dropped: 1, Rules: rule}, lanes.Tally{Received: 10}, nil, Account{Confirmed: 10, Delivered: 9, Unaccounted: 1}},
+		"destination restored to before the origin's restart": {
+			Sent{Accepted: 10, Delivered: 10, Latest: []lanes.Stretch{{Epoch: 2, Messages: 3}}}, lanes.Tally{Other: 7}, nil, Account{Confirmed: 10, Delivered: 7, Unaccounted: 3},
+		},
+		"wiped origin": {
+			Sent{Accepted: 3, Held: 3, Latest: []lanes.Stretch{{Epoch: 2, Messages: 3}}}, lanes.Tally{Other: 7}, nil, Account{Confirmed: 3, Held: 3, Forgotten: 7},
+		},
+		"damaged":         {Sent{Accepted: 10, Delivered: 8, Damaged: 2}, lanes.Tally{Received: 8, Damaged: 2}, nil, Account{Confirmed: 10, Delivered: 8, Lost: 2}},
+		"retired":         {Sent{Accepted: 10, Delivered: 7, Released: 3}, lanes.Tally{Received: 7, Lost: 3}, nil, Account{Confirmed: 10, Delivered: 7, Released: 3}},
+		"one is missing":  {Sent{Accepted: 10, Delivered: 10}, lanes.Tally{Received: 9}, nil, Account{Confirmed: 10, Delivered: 9, Unaccounted: 1}},
+		"one too many":    {Sent{Accepted: 10, Delivered: 10}, lanes.Tally{Received: 11}, &Sent{Accepted: 10}, Account{Confirmed: 10, Delivered: 11, Unaccounted: -1}},
+		"gone by no rule": {Sent{Accepted: 10, Delivered: 9, Dropped: 1}, lanes.Tally{Received: 9, Dropped: 1}, nil, Account{Confirmed: 10, Delivered: 9, Unaccounted: 1}},
+		"drops differ":    {Sent{Accepted: 10, Delivered: 9, Dropped: 1, Rules: rule}, lanes.Tally{Received: 10}, nil, Account{Confirmed: 10, Delivered: 9, Unaccounted: 1}},
 	} {
 		got := Settle(Evidence{&c.sent, &c.received, c.later})
 		if troubled := c.want.Lost != 0 || c.want.Unaccounted != 0 || c.want.Forgotten != 0; got.Account != c.want || troubled != (len(got.Notes) > 0) {
