@@ -50,6 +50,7 @@ func (n *Node) withUsers(host federation.Host) federation.Host {
 	host.Adopt = func(tx *store.Tx, lanes federation.Lanes, t *topology.Topology, part *topology.Part) {
 		adopt(tx, lanes, t, part)
 		_ = n.gate.SetUsers(tx, t.Users(lanes.Site())) // the topology has checked them
+		n.bridge.UsersChanged(tx, n.gate)
 	}
 	return host
 }

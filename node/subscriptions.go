@@ -65,6 +65,12 @@ func (n *Node) reportSubscriptions(tx *store.Tx, status *Status, problem raise) 
 				Subject = federation.Subject{Peer: clash.Site, Vhost: here.Vhost, Name: here.Name}
 		}
 	}
+	if n.bridge != nil {
+		if missed := n.bridge.Missed(tx); missed > 0 {
+			problem("catch-up-incomplete", "%s was wiped or restored, and could not keep %s that it took before it caught up; "+
+				"the bindings and subscriptions that it had forgotten did not get those", status.describeSelf(), counted(int64(missed), "message"))
+		}
+	}
 	var unretained int64
 	if status.Retained, unretained = n.broker.RetainedCounts(tx); unretained > 0 {
 		problem("retained-full", "%s has delivered but not retained %s from other sites, for lack of room; clear some, or give them an expiry", status.describeSelf(), counted(unretained, "value"))

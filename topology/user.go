@@ -184,3 +184,13 @@ func (u User) describe(into map[subject][]settings, passwordState string) {
 		}}
 	}
 }
+
+// HasUser reports whether a user may log in at any site.
+func (t *Topology) HasUser(name string) bool {
+	for _, rule := range t.users {
+		if rule.name == name {
+			return true
+		}
+	}
+	return false
+}

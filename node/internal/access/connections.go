@@ -76,8 +76,8 @@ func (c *connection) identify(who *Identity) {
 	}
 }
 
-// review applies the current users to every connection that depends on them.
-func (g *Gate) review(tx *store.Tx) {
+// Review applies the current users to every connection that depends on them.
+func (g *Gate) Review(tx *store.Tx) {
 	g.mutex.Lock()
 	defer g.mutex.Unlock()
 	for _, c := range g.live {

@@ -52,7 +52,7 @@ func (g *Gate) SetUsers(tx *store.Tx, list []topology.User) error {
 		}
 	}
 	g.users.Store(now)
-	g.review(tx)
+	g.Review(tx)
 	return nil
 }
 

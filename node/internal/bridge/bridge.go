@@ -41,6 +41,8 @@ type Bridge struct {
 	journal  *journal
 	rechecks *rechecks
 	restocks map[restock]struct{}
+	refetch  refetcher
+	leaks    leaks
 	parked   *parking.Store
 	guard    guard
 
@@ -66,9 +68,9 @@ type Bridge struct {
 func New(log *store.Store, core *broker.Broker, logger *slog.Logger) *Bridge {
 	b := &Bridge{store: log, broker: core, logger: logger, parked: core.Parking(), wake: make(chan struct{}, 1)}
 	log.Update(func(tx *store.Tx) {
-		b.partners, b.journal, b.rechecks = newPartners(b), openJournal(tx, b), loadRechecks(tx, b)
+		b.partners, b.journal, b.rechecks = newPartners(tx, b), openJournal(tx, b), loadRechecks(tx, b)
 	})
-	b.merger.bridge = b
+	b.merger.bridge, b.leaks.b = b, b
 	var ctx context.Context
 	ctx, b.stop = context.WithCancel(context.Background())
 	b.running.Go(func() { b.work(ctx) })
@@ -157,10 +159,11 @@ func (b *Bridge) work(ctx context.Context) {
 			} else if b.demand.changed {
 				waits = append(waits, wait)
 			}
+			b.leaks.announce(tx)
 			b.runShovels(tx)
 			b.resendDropped(tx)
 			b.runRestocks(tx)
-			for _, wait := range []time.Duration{b.partners.run(tx), b.journal.run(tx), b.rechecks.run(tx), b.runShares(tx)} {
+			for _, wait := range []time.Duration{b.partners.run(tx), b.journal.run(tx), b.rechecks.run(tx), b.refetch.run(tx, b), b.runShares(tx)} {
 				if wait > 0 {
 					waits = append(waits, wait)
 				}
@@ -215,6 +218,7 @@ func (o outlet) QueueHasRoom(tx *store.Tx) { o.lanes.Retry(tx) }
 
 func (o outlet) BindingsChanged(tx *store.Tx) {
 	o.rerouted(tx)
+	o.leaks.bindingsChanged()
 	if len(o.demand.audiences) > 0 {
 		o.demand.changed = true
 		o.rouse()

@@ -166,7 +166,8 @@ func (b *Bridge) hearClaim(tx *store.Tx, from string, subject resource, content 
 	}
 	c := b.shares.claims[subject]
 	// News of this site's own doing comes from before a wipe, and may not have reached everyone.
-	ownNews := c == nil && heard.made.Site == b.site
+	unknown := c == nil
+	ownNews := unknown && heard.made.Site == b.site
 	if c == nil {
 		if !heard.removed() && b.shares.removals.has(tx, heard.serial) {
 			heard.removedBy = b.site // it comes from a site that was away or restored
@@ -186,9 +187,10 @@ func (b *Bridge) hearClaim(tx *store.Tx, from string, subject resource, content 
 		b.saveClaim(tx, c)
 	}
 	s := b.shares.of(c)
+	// A member here may have made the subscription anew, but later than some of the journal's messages came.
 	before := s.current
-	if b.reconcile(tx, s); s.current != nil && (before == nil || !before.spec.SameTopic(&s.current.spec)) {
-		b.journal.oweSubscription(tx, from, s.current)
+	if b.reconcile(tx, s); s.current != nil && (s.current != before || unknown && !c.removed()) {
+		b.journal.oweSubscription(tx, from, s.resource)
 	}
 }
 

@@ -84,15 +84,18 @@ func (b *Bridge) feeds(tx *store.Tx, site string, exchange resource, queue strin
 }
 
 func (b *Bridge) learnDemand(tx *store.Tx, site string, exchange resource, content props.Table) {
-	old := b.signalled(tx, site, exchange)
-	if key := storeKey(demandPrefix, site, exchange); len(content) == 0 {
+	key, encoded := storeKey(demandPrefix, site, exchange), props.AppendTable(nil, content)
+	if old, _ := tx.Get(key); bytes.Equal(old, encoded) {
+		return
+	}
+	if len(content) == 0 {
 		tx.Delete(key)
 	} else {
-		tx.Put(key, props.AppendTable(nil, content))
+		tx.Put(key, encoded)
 	}
 	delete(b.demand.known, siteExchange{site, exchange})
 	b.noteWishes(tx, site, exchange)
-	b.journal.replayBindings(tx, site, exchange, old)
+	b.journal.replayBindings(tx, site, exchange)
 	b.rerouted(tx)
 }
 

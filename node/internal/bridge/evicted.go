@@ -33,6 +33,13 @@ func (b *Bridge) evictedList(tx *store.Tx, subscription resource, reason string)
 	return tx.List(name)
 }
 
+func (o sharing) Park(tx *store.Tx, queue *broker.Queue, entry store.Entry, reason string) {
+	s, _ := o.shareOf(queue)
+	list := o.evictedList(tx, s.resource, reason)
+	tx.Append(list, store.Entry{Key: list.Last() + 1, Born: entry.Born, Transient: entry.Transient, Body: entry.Body})
+	o.rouse()
+}
+
 // CountEvicted counts the messages of ended subscriptions that are about to be parked.
 func (b *Bridge) CountEvicted(tx *store.Tx) (count int) {
 	for _, name := range b.shares.evicted {

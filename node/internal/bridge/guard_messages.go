@@ -189,7 +189,7 @@ func (b *Bridge) allowsWork(book *rulebook, origin, lane string) bool {
 func (b *Bridge) allowsRetained(book *rulebook, origin string) bool {
 	j, message := &b.arrival.journey, &b.arrival.message
 	names, exchange := broker.Names([]byte(message.Key)), resource{j.vhost, message.Exchange}
-	if len(names) != 3 && !isQuestion(names) {
+	if len(names) != 3 && !isQuestion(names) && !isFetch(names) {
 		return false
 	}
 	here := book.view(b.site)

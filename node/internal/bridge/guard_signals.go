@@ -28,7 +28,7 @@ func (b *Bridge) admitsSignal(tx *store.Tx, from, kind string, subject resource,
 		case kind == signalBindings:
 			return slices.Contains(v.vhosts, subject.vhost) && v.typeOf(subject) != ""
 		case kind != signalGrant && kind != signalTally && kind != signalSubscription:
-			return true // the rest bear only on what the sender is sent
+			return true // the rest bear only on what the sender is sent, or are narrowed where they are heard
 		case !aboutClaim:
 			shared := book.sharedAt(b.site, subject)
 			return kind == signalGrant && shared != nil && takesPart(shared, from)

@@ -10,6 +10,7 @@ import (
 	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/topology"
 )
 
 // A site works from the moment it starts, and cannot know until a partner answers whether it was restored. If it was,
@@ -18,14 +19,14 @@ import (
 // It does the same while it is cut off, since that is all that a node notices when its memory is turned back.
 // After an ordinary start or outage the journal is dropped unread. Its entries share their bodies with the queues and lanes.
 const (
-	journalPrefix = "bridge/journal/" // a list for each vhost
+	journalSinceKey = "bridge/journal-since"
 	// replayedPrefix files how far the journal has been looked through: for a site's bindings of an exchange and,
-	// under no site, for a subscription. The latter is followed by where to stop.
+	// under no site, for a subscription's name. The latter is followed by where to stop.
 	replayedPrefix = "bridge/replayed/"
+	// missedKey files how many messages the journal could not keep for a replay, and when that last happened.
+	missedKey      = "bridge/journal-missed"
+	missedShownFor = 24 * time.Hour
 
-	// These bound each vhost's journal, and so the record that replays it for a binding. The oldest entries go first.
-	maxJournalMessages = 1 << 16
-	maxJournalBytes    = 32 << 20
 	// journalGrace is how long it waits for the other partners once one has answered, and none has shown a loss.
 	journalGrace = time.Minute
 	replayStep   = 1024
@@ -35,51 +36,68 @@ type journal struct {
 	b       *Bridge
 	open    bool
 	since   time.Duration
-	lists   map[string]*store.List // by vhost
-	replays map[resource]replay    // by claim
+	logs    map[string]*journalLog // by vhost
+	replays map[resource]replay    // those under way, by the subscription's name
 
 	answeredAt time.Duration // when the first partner was found to have answered
 	limitBytes int64
 	limitUntil time.Duration
-	overflowed int
+	recipients []byte // scratch
 }
 
 // replay is the part of the journal that a subscription has yet to be given.
 type replay struct{ after, through uint64 }
 
+// numberPair reads what putNumberPair wrote.
+func numberPair(tx *store.Tx, key string) (first, second uint64) {
+	value, _ := tx.Get(key)
+	first, n := binary.Uvarint(value)
+	second, _ = binary.Uvarint(value[max(n, 0):])
+	return first, second
+}
+
+func putNumberPair(tx *store.Tx, key string, first, second uint64) {
+	tx.Put(key, binary.AppendUvarint(binary.AppendUvarint(nil, first), second))
+}
+
 func openJournal(tx *store.Tx, b *Bridge) *journal {
 	j := &journal{b: b, replays: map[resource]replay{}}
 	j.begin(tx)
 	for _, name := range tx.Lists(journalPrefix) {
-		list := tx.List(name)
-		if oldest, ok := tx.Next(list, 0); ok {
-			j.lists[strings.TrimPrefix(name, journalPrefix)], j.since = list, min(j.since, oldest.Born)
-		}
+		j.logOf(tx, strings.TrimPrefix(name, journalPrefix))
 	}
-	for key, subject := range siteKeys(tx, replayedPrefix, "") {
-		value, _ := tx.Get(key)
-		after, n := binary.Uvarint(value) // this site wrote it
-		through, _ := binary.Uvarint(value[max(n, 0):])
-		j.replays[subject] = replay{after, through}
+	for _, key := range tx.Keys(overflowPrefix) {
+		j.logOf(tx, strings.TrimPrefix(key, overflowPrefix))
+	}
+	for key, name := range siteKeys(tx, replayedPrefix, "") {
+		if after, through := numberPair(tx, key); after < through {
+			j.replays[name] = replay{after, through}
+		}
 	}
 	return j
 }
 
 func (j *journal) begin(tx *store.Tx) {
-	j.open, j.since, j.lists, j.overflowed = true, tx.Now(), map[string]*store.List{}, 0
+	j.open, j.since, j.logs = true, tx.Now(), map[string]*journalLog{}
+	if _, resumed := tx.Get(journalSinceKey); resumed {
+		j.since = time.Duration(number(tx, journalSinceKey))
+	}
 	j.b.broker.SetJournal(tx, j.record)
 }
 
-// record reports whether it has kept a message.
+func (j *journal) logOf(tx *store.Tx, vhost string) *journalLog {
+	if j.logs[vhost] == nil {
+		j.logs[vhost] = openJournalLog(tx, vhost)
+		tx.Put(journalSinceKey, binary.AppendUvarint(nil, uint64(j.since)))
+	}
+	return j.logs[vhost]
+}
+
+// record reports whether it has kept a message, which has just been sent by the bridge's plan.
 func (j *journal) record(tx *store.Tx, r *broker.Routing) bool {
 	b := j.b
 	if b.current != nil && !b.current.moved || b.firstFederated(r) == "" {
 		return false
-	}
-	list := j.lists[r.Vhost()]
-	if list == nil {
-		list = tx.List(journalPrefix + r.Vhost())
-		j.lists[r.Vhost()] = list
 	}
 	if tx.Now() >= j.limitUntil {
 		j.limitUntil, j.limitBytes = tx.Now()+time.Second/10, maxJournalBytes
@@ -87,18 +105,33 @@ func (j *journal) record(tx *store.Tx, r *broker.Routing) bool {
 			j.limitBytes = min(j.limitBytes, room/8) // it must never be what fills a disk
 		}
 	}
-	if int64(sizeOf(&r.Message)) > j.limitBytes {
-		j.overflowed++
-		return false
+	j.recipients = j.recipients[:0]
+	for _, leg := range b.plan.legs {
+		j.recipients = broker.AppendNames(j.recipients, leg.Sites...)
 	}
-	tx.Append(list, store.Entry{Key: list.Last() + 1, Born: r.Born, Transient: !r.Message.Persistent, Body: r.Stored(tx)})
-	for list.Len() > 1 && (list.Len() > maxJournalMessages || list.Bytes() > j.limitBytes) {
-		oldest, _ := tx.Next(list, 0)
-		before := list.Len()
-		tx.Trim(list, oldest.Key+uint64(before/16))
-		j.overflowed += before - list.Len()
+	for _, queue := range r.Queues {
+		if queue.SubscribedTo() != "" {
+			j.recipients = broker.AppendNames(j.recipients, queue.Name())
+		}
 	}
-	return true
+	return j.logOf(tx, r.Vhost()).add(tx, r, j.recipients, j.limitBytes)
+}
+
+// noteMissed counts what a log had no room for, now that something forgotten has turned out to need it.
+func (j *journal) noteMissed(tx *store.Tx, log *journalLog) {
+	if count := log.takeOverflow(tx); count > 0 {
+		j.b.logger.Warn("this site took more messages before it caught up than it could keep for the bindings and subscriptions that it had forgotten", "messages", count)
+		putNumberPair(tx, missedKey, j.b.Missed(tx)+count, uint64(tx.Now()))
+	}
+}
+
+// Missed counts the messages that forgotten bindings and subscriptions may lately have missed, because the journal was full.
+func (b *Bridge) Missed(tx *store.Tx) uint64 {
+	count, at := numberPair(tx, missedKey)
+	if tx.Now()-time.Duration(at) > missedShownFor {
+		return 0
+	}
+	return count
 }
 
 // firstFederated names the first exchange that a message has entered from which a federation leads on, if any.
@@ -132,22 +165,28 @@ func (j *journal) reroute(tx *store.Tx, vhost string, entry store.Entry) *broker
 	return r
 }
 
-// replayBindings sends a site what its new bindings want, and neither its old ones nor the topology did.
+// replayBindings sends a site what its new bindings want, and it has not had.
 // It does all of that at once, so that later messages follow in order.
-func (j *journal) replayBindings(tx *store.Tx, site string, exchange resource, old *bindingSet) {
-	b, list, key := j.b, j.lists[exchange.vhost], storeKey(replayedPrefix, site, exchange)
-	if list == nil {
+func (j *journal) replayBindings(tx *store.Tx, site string, exchange resource) {
+	b, log, key := j.b, j.logs[exchange.vhost], storeKey(replayedPrefix, site, exchange)
+	if log == nil || !j.wasForgotten(tx, site) {
 		return
+	}
+	now, spread := b.signalled(tx, site, exchange), b.view(b.site).spreads[exchange]
+	if now == nil || spread == nil {
+		return
+	}
+	if slices.ContainsFunc(spread.Legs(), func(leg topology.Leg) bool { return leg.OnDemand && slices.Contains(leg.Sites, site) }) {
+		j.noteMissed(tx, log)
 	}
 	after := number(tx, key)
-	tx.Put(key, binary.AppendUvarint(nil, list.Last()))
-	now, spread := b.signalled(tx, site, exchange), b.view(b.site).spreads[exchange]
-	if now == nil || spread == nil || !j.wasForgotten(tx, site) {
-		return
-	}
-	for entry, ok := tx.Next(list, after); ok; entry, ok = tx.Next(list, entry.Key) {
+	tx.Put(key, binary.AppendUvarint(nil, log.messages.Last()))
+	for entry, ok := tx.Next(log.messages, after); ok; entry, ok = tx.Next(log.messages, entry.Key) {
+		if log.mayHaveHad(tx, site, entry) {
+			continue
+		}
 		r := j.reroute(tx, exchange.vhost, entry)
-		if r == nil || b.firstFederated(r) != exchange.name || !now.wants(r) || old.wants(r) || b.wantedByTopology(site, exchange, r) {
+		if r == nil || b.firstFederated(r) != exchange.name || !now.wants(r) {
 			continue
 		}
 		for _, leg := range spread.Route(r.Message.Key, r) {
@@ -162,9 +201,6 @@ func (j *journal) replayBindings(tx *store.Tx, site string, exchange resource, o
 func (j *journal) sendLate(tx *store.Tx, r *broker.Routing, entry store.Entry, lane string, to stop) {
 	b := j.b
 	earlier, _ := decodeJourney(r.Message.Journey) // this site wrote it
-	if earlier.revision.Number != 0 && to.name == r.Message.Exchange || slices.ContainsFunc(earlier.entries, func(at stop) bool { return at.site == to.site }) {
-		return // it went there as a retained value, or by way of another exchange
-	}
 	late := journey{vhost: r.Vhost(), shovels: earlier.shovels}
 	if to.name != r.Message.Exchange {
 		late.entries = []stop{{b.site, to.name}, to}
@@ -187,37 +223,43 @@ func (j *journal) sendLate(tx *store.Tx, r *broker.Routing, entry store.Entry, l
 	b.lanes.Send(tx, federation.Consignment{Lane: lane, To: []string{to.site}, Subject: message.Key}, entry.Body, entry.Born)
 }
 
-// oweSubscription notes that a subscription, which a site's signal has just started here, may have missed the journal's messages.
-func (j *journal) oweSubscription(tx *store.Tx, site string, c *claim) {
-	if list := j.lists[c.vhost]; list != nil && j.wasForgotten(tx, site) {
-		j.saveReplay(tx, c.subject(), replay{through: list.Last()})
+// catchingUp reports whether a vhost has messages that were taken without something which a partner is now telling this site again.
+func (j *journal) catchingUp(tx *store.Tx, vhost string) bool {
+	for site := range j.b.partners.bySite {
+		if j.logs[vhost] != nil && j.wasForgotten(tx, site) {
+			return true
+		}
+	}
+	return false
+}
+
+// oweSubscription notes that a subscription, of which a site's signal has just brought news, may have missed the journal's messages.
+// It goes on from where any earlier one of that name stopped.
+func (j *journal) oweSubscription(tx *store.Tx, site string, name resource) {
+	if log := j.logs[name.vhost]; log != nil && j.wasForgotten(tx, site) {
+		j.noteMissed(tx, log)
+		j.saveReplay(tx, name, replay{number(tx, storeKey(replayedPrefix, "", name)), log.messages.Last()})
 	}
 }
 
-func (j *journal) saveReplay(tx *store.Tx, subject resource, left replay) {
-	if key := storeKey(replayedPrefix, "", subject); left.after >= left.through {
-		delete(j.replays, subject)
-		tx.Delete(key)
-	} else {
-		j.replays[subject] = left
-		tx.Put(key, binary.AppendUvarint(binary.AppendUvarint(nil, left.after), left.through))
+func (j *journal) saveReplay(tx *store.Tx, name resource, left replay) {
+	if j.replays[name] = left; left.after >= left.through {
+		delete(j.replays, name)
 	}
+	putNumberPair(tx, storeKey(replayedPrefix, "", name), min(left.after, left.through), left.through)
 }
 
 // replaySubscriptions takes one step through a vhost's journal, for all of its subscriptions at once.
 // It reports false if a queue has no room.
 func (j *journal) replaySubscriptions(tx *store.Tx, vhost string) (went bool) {
-	b, list := j.b, tx.List(journalPrefix+vhost)
+	b, log := j.b, j.logOf(tx, vhost)
+	list := log.messages
 	owed, at := map[*broker.Queue]resource{}, list.Last()
-	for subject, left := range j.replays {
-		var queue *broker.Queue
-		if c := b.shares.claims[subject]; c != nil && b.shares.of(c).takes(c) {
-			queue = b.broker.SubscriptionQueue(tx, c.vhost, c.spec.Name)
-		}
-		if queue == nil {
-			j.saveReplay(tx, subject, replay{})
-		} else if subject.vhost == vhost {
-			owed[queue], at = subject, min(at, left.after)
+	for name, left := range j.replays {
+		if queue := b.broker.SubscriptionQueue(tx, name.vhost, name.name); queue == nil {
+			j.saveReplay(tx, name, replay{left.after, left.after})
+		} else if name.vhost == vhost {
+			owed[queue], at = name, min(at, left.after)
 		}
 	}
 	went = true
@@ -231,7 +273,7 @@ func (j *journal) replaySubscriptions(tx *store.Tx, vhost string) (went bool) {
 			r.Exchanges, r.Message.Journey = r.Exchanges[:0], nil
 			r.Queues = slices.DeleteFunc(r.Queues, func(queue *broker.Queue) bool {
 				left := j.replays[owed[queue]]
-				return entry.Key <= left.after || entry.Key > left.through
+				return entry.Key <= left.after || entry.Key > left.through || log.mayHaveHad(tx, queue.Name(), entry)
 			})
 			if went = len(r.Queues) == 0 || r.Place(tx) != broker.MustWait; !went {
 				break
@@ -241,9 +283,9 @@ func (j *journal) replaySubscriptions(tx *store.Tx, vhost string) (went bool) {
 			break
 		}
 	}
-	for _, subject := range owed {
-		left := j.replays[subject]
-		j.saveReplay(tx, subject, replay{max(left.after, at), left.through})
+	for _, name := range owed {
+		left := j.replays[name]
+		j.saveReplay(tx, name, replay{max(left.after, at), left.through})
 	}
 	return went
 }
@@ -258,8 +300,8 @@ func (j *journal) run(tx *store.Tx) (wait time.Duration) {
 	if !j.open {
 		return 0
 	}
-	for subject := range j.replays {
-		if !j.replaySubscriptions(tx, subject.vhost) {
+	for name := range j.replays {
+		if !j.replaySubscriptions(tx, name.vhost) {
 			return time.Second
 		}
 		j.b.rouse()
@@ -286,15 +328,12 @@ func (j *journal) run(tx *store.Tx) (wait time.Duration) {
 }
 
 func (j *journal) close(tx *store.Tx) {
-	if j.b.partners.forgetful > j.since && j.overflowed > 0 {
-		j.b.logger.Warn("this site took more messages before it caught up than it could keep; "+
-			"bindings and subscriptions that it had forgotten have missed some", "messages", j.overflowed)
+	for _, log := range j.logs {
+		log.drop(tx)
 	}
-	j.open, j.lists = false, nil
+	j.open, j.logs = false, nil
 	j.b.broker.SetJournal(tx, nil)
-	for _, name := range tx.Lists(journalPrefix) {
-		tx.Drop(tx.List(name))
-	}
+	tx.Delete(journalSinceKey)
 	for _, key := range tx.Keys(replayedPrefix) {
 		tx.Delete(key)
 	}

@@ -21,6 +21,7 @@ import (
 const (
 	// partnerPrefix files, for each site that this store has met, a byte and then the last measure of what it had forgotten.
 	partnerPrefix = "bridge/greeted/"
+	forgetfulKey  = "bridge/forgetful"
 
 	asksPerTurn = 64
 	// A new link means asking every partner behind it, in case this site's memory was turned back. Past a first few that
@@ -51,8 +52,8 @@ type partner struct {
 	compared bool   // since its start
 }
 
-func newPartners(b *Bridge) *partners {
-	return &partners{b: b, start: newID(), bySite: map[string]*partner{}, due: map[string]bool{}}
+func newPartners(tx *store.Tx, b *Bridge) *partners {
+	return &partners{b: b, start: newID(), bySite: map[string]*partner{}, due: map[string]bool{}, forgetful: time.Duration(number(tx, forgetfulKey))}
 }
 
 func newID() string { return rand.Text()[:8] }
@@ -134,7 +135,8 @@ func (ps *partners) heardFrom(tx *store.Tx, site, start string) {
 	if p.start != "" && p.start != start {
 		ps.due[site] = true
 	}
-	p.start = start
+	// A site of the first release names no process and answers no question, so all that it ever said would pass for forgotten.
+	p.start, p.caughtUp = start, p.caughtUp || start == ""
 }
 
 // run asks the partners that are due. It returns how soon it wants another turn, or zero.
@@ -199,6 +201,7 @@ func (ps *partners) compare(tx *store.Tx, site string, answer props.Table) {
 			b.broker.DisownRetained(tx) // it has not restarted, so its values may be from before it was turned back
 		}
 		ps.forgetful = max(tx.Now(), 1)
+		tx.Put(forgetfulKey, binary.AppendUvarint(nil, uint64(ps.forgetful)))
 		for _, other := range ps.dueLater {
 			if behind := ps.bySite[other]; behind != nil && behind.queued {
 				ps.due[other], behind.queued = true, false

@@ -150,3 +150,17 @@ func TestRemovalsStaySmallAndCoverNothingElse(t *testing.T) {
 		}
 	})
 }
+
+func TestTheJournalDoesNotWaitForASiteOfTheFirstRelease(t *testing.T) {
+	t.Parallel()
+	h := startHub(t, `network = "test"
+		site = { hub = { address = "127.0.0.1:7400" }, edge = {} }
+		federation = [{ exchange = "amq.topic", across = "*" }]`)
+	h.update(func(tx *store.Tx) {
+		if !h.journal.open {
+			t.Error("the journal was closed before the edge was heard from")
+		}
+		h.hear(tx, "edge", &broker.Message{Key: storeKey("", signalHello, resource{}), Body: props.AppendTable(nil, nil)})
+	})
+	h.until("the journal is closed", func(*store.Tx) bool { return !h.journal.open })
+}

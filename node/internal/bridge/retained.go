@@ -58,7 +58,7 @@ func (b *Bridge) audienceOf(r *broker.Routing) (sites []string) {
 func (b *Bridge) takeRetained(tx *store.Tx, parcel federation.Parcel) {
 	j, message := &b.arrival.journey, b.arrival.message
 	names := broker.Names([]byte(message.Key))
-	if len(names) != 3 && !isQuestion(names) || j.revision.Number == 0 {
+	if len(names) != 3 && !isQuestion(names) && !isFetch(names) || j.revision.Number == 0 {
 		b.logger.Warn("ignoring a retained value that cannot be read", "from", parcel.Origin)
 		return
 	}
@@ -68,6 +68,10 @@ func (b *Bridge) takeRetained(tx *store.Tx, parcel federation.Parcel) {
 		return // the vhost has gone, and its exchanges with it
 	}
 	r.Revision = j.revision
+	if isFetch(names) {
+		b.oweValue(tx, parcel.Origin, j.vhost, message.Exchange, message.Key)
+		return
+	}
 	if isQuestion(names) {
 		b.rechecks.answer(tx, parcel.Origin, r)
 		return

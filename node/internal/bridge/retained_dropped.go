@@ -30,8 +30,12 @@ func (b *Bridge) noteDropped(tx *store.Tx, lane, site string, start store.Body) 
 	if current := b.broker.RetainedRevision(tx, j.vhost, exchange, key); current.Site == b.site && current.Compare(j.revision) > 0 {
 		return
 	}
+	b.oweValue(tx, site, j.vhost, exchange, key)
+}
+
+func (b *Bridge) oweValue(tx *store.Tx, site, vhost, exchange, key string) {
 	debts := tx.List(droppedList)
-	tx.Append(debts, store.Entry{Key: debts.Last() + 1, Born: tx.Now(), Body: tx.Write(broker.AppendNames(nil, site, j.vhost, exchange, key))})
+	tx.Append(debts, store.Entry{Key: debts.Last() + 1, Born: tx.Now(), Body: tx.Write(broker.AppendNames(nil, site, vhost, exchange, key))})
 	b.rouse()
 }
 

@@ -171,6 +171,10 @@ func (b *Bridge) evict(tx *store.Tx, s *share, queue *broker.Queue, status broke
 	case winner != nil && (status.Durable || status.Attended || old == nil || old.alive(b.scope(old.exchange()).sites)):
 		reason = reasonClash
 	}
+	// It may have been made again since, and the journal does not repeat what this queue was given.
+	if reason == "" && status.Pending > 0 && b.journal.catchingUp(tx, s.vhost) {
+		reason = "its subscription had ended before this site was restored"
+	}
 	if reason == "" {
 		if status.Pending > 0 {
 			b.logger.Info("a subscription has ended, and its messages go with it", "name", s.name, "messages", status.Pending)

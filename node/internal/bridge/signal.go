@@ -18,6 +18,7 @@ const (
 	signalGrant        = "grant"        // how many messages of this shared queue you may send me
 	signalSubscription = "subscription" // all that I know of this claim
 	signalTally        = "tally"        // my members and messages under this claim
+	signalLeaks        = "leaks"        // what my users' bindings feed from exchanges that they may no longer read
 
 	// See partners.go and recheck.go.
 	signalCompare = "compare" // send me your digest
@@ -71,6 +72,7 @@ func (b *Bridge) repeat(tx *store.Tx, site string, subscriptions bool) {
 	for _, p := range b.pools {
 		p.owed[site] = true
 	}
+	b.leaks.repeat(tx, site)
 	if subscriptions {
 		b.repeatClaims(tx, to, func(c *claim) bool { return slices.Contains(b.others(c), site) })
 	}
@@ -130,6 +132,8 @@ func (b *Bridge) hear(tx *store.Tx, from string, message *broker.Message) {
 		b.rechecks.hearEvicted(tx, from, subject, content)
 	case signalSubscription:
 		b.hearClaim(tx, from, subject, content)
+	case signalLeaks:
+		b.leaks.hear(tx, from, field[[]byte](content, "leaks"))
 	case signalTally:
 		saveTally(tx, from, subject, tallyOf(content))
 	case signalBindings:

@@ -21,6 +21,8 @@ const DefaultVhost = "/"
 
 // Broker is one site's exchanges and queues.
 type Broker struct {
+	leaks map[string][]Leak // at other sites, by user
+
 	store  *store.Store
 	logger *slog.Logger
 	closed chan struct{}

@@ -24,7 +24,7 @@ func (c *content) Field(name string) any {
 }
 
 func (c *consumer) selects(message *content) bool {
-	return c.spec.Selector == nil || c.spec.Selector.Matches(message)
+	return (c.spec.Selector == nil || c.spec.Selector.Matches(message)) && (c.spec.MaxBytes == 0 || c.suits(message.message))
 }
 
 // enlist makes a consumer the last to have its turn.
@@ -59,7 +59,7 @@ func (q *Queue) candidates() []*consumer {
 func (q *Queue) wants() (room, particular bool) {
 	for _, each := range q.candidates() {
 		if each.freeSlots() > 0 {
-			if each.spec.Selector != nil {
+			if each.spec.selective() {
 				return true, true
 			}
 			room = true
@@ -72,7 +72,7 @@ func (q *Queue) wants() (room, particular bool) {
 }
 
 // choose picks, by the queue's rule, among the consumers of the highest
-// priority that have room and want the message. With a nil message none has a selector.
+// priority that have room and want the message. With a nil message none is selective.
 func (q *Queue) choose(message *content) (chosen *consumer) {
 	all, rule := q.candidates(), valueOf(q.spec.Dispatch)
 	chosenAt, equals := 0, 0

@@ -75,9 +75,12 @@ func (s *Session) Consume(spec ConsumerSpec) (err error) {
 	return err
 }
 
+// selective reports whether the consumer takes only some messages.
+func (s *ConsumerSpec) selective() bool { return s.Selector != nil || s.MaxBytes > 0 }
+
 func (q *Queue) tally(each *consumer, change int) {
 	q.vhost.quota.counts[Consumers] += int64(change)
-	if each.spec.Selector != nil {
+	if each.spec.selective() {
 		q.selective += change
 	}
 	if each.spec.Priority != 0 {

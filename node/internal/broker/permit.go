@@ -208,11 +208,11 @@ func (c *Client) mayBind(spec BindingSpec) error {
 
 func (c *Client) mayListen(exchange, key string) error {
 	return cmp.Or(c.may(Read, "exchange", exchange), c.mayUseKey(Read, exchange, key),
-		c.revoked.refuse(c.permit.User, "exchange", exchange, destination{exchange: c.vhost.exchanges[exchange]}))
+		c.refuseFed("exchange", exchange, destination{exchange: c.vhost.exchanges[exchange]}))
 }
 
 func (c *Client) mayRead(queue string) error {
-	return cmp.Or(c.may(Read, "queue", queue), c.revoked.refuse(c.permit.User, "queue", queue, destination{queue: c.vhost.queues[queue]}))
+	return cmp.Or(c.may(Read, "queue", queue), c.refuseFed("queue", queue, destination{queue: c.vhost.queues[queue]}))
 }
 
 // maySubscribe asks as much as declaring the subscription's queue and binding it would.

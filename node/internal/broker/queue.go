@@ -129,7 +129,13 @@ func (q *Queue) conclude(tx *store.Tx, held unacked, verdict Verdict) {
 	q.leaveGroup(held.group)
 	switch {
 	case held.band == nil: // a stream keeps its messages
-	case verdict == Discard:
+	case verdict == Unfit && q.subscription != nil && q.spec.DeadLetter == nil && q.vhost.broker.sharing != nil:
+		if entry, ok := tx.Next(held.band.list, held.key-1); ok {
+			q.vhost.broker.sharing.Park(tx, q, entry, "it is larger than its subscription's members here take")
+		}
+		q.held--
+		q.remove(tx, held.band, held.key)
+	case verdict == Discard, verdict == Unfit:
 		q.killHeld(tx, held, reasonRejected)
 	case verdict == Requeue && q.countReturn(tx, held):
 		q.killHeld(tx, held, reasonDeliveryLimit)

@@ -42,7 +42,7 @@ func (r *Routing) Cleared(tx *store.Tx) *Routing {
 		return r
 	}
 	_, held := s.search(r.Message.Exchange, r.Message.Key)
-	if held == nil || !held.cleared || held.revision.Compare(r.Revision) <= 0 {
+	if held == nil || !held.cleared || held.awaitedBytes > 0 || held.revision.Compare(r.Revision) <= 0 {
 		return nil
 	}
 	message, entry, ok := s.read(tx, held)

@@ -29,7 +29,7 @@ func (b *Broker) ReadRetained(tx *store.Tx, vhostName, exchange, key string) *Ro
 		return nil
 	}
 	_, found := host.openShelf(tx).search(exchange, key)
-	if found == nil {
+	if found == nil || found.awaitedBytes > 0 {
 		return nil
 	}
 	message, entry, ok := host.shelf.read(tx, found)

@@ -142,8 +142,15 @@ func TestAFullShelfRefusesNewKeysOnly(t *testing.T) {
 			return count
 		}
 		equal(t, "not retained", unretained(), 1)
+		fetched := func() (count int) {
+			s.store.Update(func(tx *store.Tx) { s.broker.FetchAwaited(tx, func(*Routing) { count++ }) })
+			return count
+		}
+		equal(t, "fetched without room", fetched(), 0)
 		p.retain("000002", "")
 		equal(t, "not retained, once there is room", unretained(), 0)
+		equal(t, "fetched with room", fetched(), 1)
+		equal(t, "fetched twice", fetched(), 0)
 		p.retain("new", "v")
 		p.hears("ack:4")
 		p.retain("000003", "brief", "expiration", "60000")

@@ -59,10 +59,9 @@ func (r *Routing) retain(tx *store.Tx) {
 	case old != nil && old.revision.Compare(r.Revision) > 0:
 		r.Message.Retain = false // it is still delivered, but nobody may take it for the value
 		b.refreshes.add(r.retainedKey())
-	case old != nil && old.revision.Compare(r.Revision) == 0:
+	case old != nil && old.has(r.Revision):
 	case r.Source == FromSite && !s.fits(&r.Message):
-		s.unretained, s.wantedBytes = s.unretained+1, valueBytes(&r.Message)
-		s.bury(tx, r.Message, r.Revision, r.Born, transient) // no value is better than a stale one
+		r.leavePlaceholder(tx, transient)
 	default:
 		s.put(tx, r, r.Stored(tx), transient)
 	}
@@ -79,7 +78,7 @@ func (r *Routing) Restore(tx *store.Tx) (resend *Routing) {
 	b, s, offered := r.vhost.broker, r.vhost.openShelf(tx), r.Revision
 	_, old := s.search(r.Message.Exchange, r.Message.Key)
 	switch {
-	case old != nil && old.revision.Compare(offered) >= 0:
+	case old != nil && (old.revision.Compare(offered) > 0 || old.has(offered)):
 		return nil
 	case old != nil && old.own && offered.Site == b.site:
 		message, entry, ok := s.read(tx, old)
@@ -119,7 +118,7 @@ func (b *Broker) EachRetained(tx *store.Tx, vhostName, exchange, from string, wa
 		if !budget.within(dropsPerStep) || looked == 4*scansPerStep {
 			return each.key, true
 		}
-		if !wanted(each.revision) {
+		if each.awaitedBytes > 0 || !wanted(each.revision) {
 			continue
 		}
 		if message, entry, ok := s.read(tx, each); ok {
@@ -146,8 +145,8 @@ func (b *Broker) Retains(tx *store.Tx, vhostName, exchange string) bool {
 // RetainedCounts gives how many values the site keeps, and how many from other sites it has turned away from vhosts that still have no room.
 func (b *Broker) RetainedCounts(tx *store.Tx) (values, unretained int64) {
 	for name, host := range b.vhosts {
-		if host.shelf != nil {
-			unretained += host.shelf.shortfall(tx)
+		if s := host.awaiting(tx); s != nil {
+			unretained += s.shortfall()
 		}
 		values += int64(tx.List(retainedPrefix + name).Len())
 	}

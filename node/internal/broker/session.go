@@ -134,6 +134,7 @@ const (
 	Ack     Verdict = iota
 	Requeue         // back to its place in the queue
 	Discard         // to the queue's dead-letter exchange, if it has one
+	Unfit           // too large for the consumer; a subscription with no such exchange has it parked, and otherwise it is discarded
 )
 
 // Settlement gives a verdict on delivery Tag or, with Multiple, on every one

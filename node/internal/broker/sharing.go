@@ -17,6 +17,8 @@ type Sharing interface {
 	SubscriptionChanged(tx *store.Tx, queue *Queue)
 	// Unsubscribe removes it at the other sites, or else names one that has an active member.
 	Unsubscribe(tx *store.Tx, queue *Queue) (activeSite string)
+	// Park sets aside a message that is leaving the queue, so that it can be replayed to the subscription alone.
+	Park(tx *store.Tx, queue *Queue, entry store.Entry, reason string)
 	// HasSessionsElsewhere reports whether another site has said that a lasting session there has it.
 	HasSessionsElsewhere(tx *store.Tx, queue *Queue) bool
 }

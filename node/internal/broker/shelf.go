@@ -30,8 +30,7 @@ type shelf struct {
 	forgottenKey       string
 	evictedKey         string
 
-	unretained  int64 // values from other sites that found no room, since it last had some
-	wantedBytes int64 // by the latest of them
+	awaited map[*slot]bool // the placeholders, and whether each value has been asked for again
 }
 
 type slot struct {
@@ -39,6 +38,7 @@ type slot struct {
 	revision      Revision
 	entryKey      uint64
 	bytes         int
+	awaitedBytes  int64 // not 0 in a placeholder
 	expiresAt     time.Duration
 	cleared       bool
 	own           bool // published to this very process, and so later than any that the site has forgotten
@@ -47,6 +47,9 @@ type slot struct {
 const never = time.Duration(math.MaxInt64)
 
 func (s *slot) live(now time.Duration) bool { return !s.cleared && now < s.expiresAt }
+
+// has reports whether the slot holds that very revision, and not a placeholder for it.
+func (s *slot) has(revision Revision) bool { return s.revision == revision && s.awaitedBytes == 0 }
 
 func (s *slot) compare(exchange, key string) int {
 	return cmp.Or(strings.Compare(s.exchange, exchange), strings.Compare(s.key, key))
@@ -90,6 +93,9 @@ func (s *shelf) newSlot(r *Routing, entry store.Entry) *slot {
 		exchange: r.Message.Exchange, key: r.Message.Key, revision: r.Revision, entryKey: entry.Key, bytes: entry.Body.Size(),
 		expiresAt: never, cleared: len(r.Message.Body) == 0, own: len(r.Message.Path) == 0,
 	}
+	if added.awaitedBytes = awaitedBytes(&r.Message); added.awaitedBytes > 0 {
+		put(&s.awaited, added, false)
+	}
 	if r.expires && !added.cleared {
 		added.expiresAt = r.Born + r.expiration
 		s.expiryAt = min(s.expiryAt, added.expiresAt)
@@ -124,16 +130,6 @@ func (s *shelf) fits(m *Message) bool {
 
 func valueBytes(m *Message) int64 { return int64(len(m.Key) + len(m.Properties) + len(m.Body)) }
 
-// shortfall counts the values from other sites that were turned away, until the latest of them would fit.
-func (s *shelf) shortfall(tx *store.Tx) int64 {
-	if s.unretained > 0 {
-		if s.tidy(tx); s.values.Len() < maxRetained && s.values.Bytes()+s.wantedBytes <= maxRetainedBytes {
-			s.unretained = 0
-		}
-	}
-	return s.unretained
-}
-
 // put makes a message its key's value or, if it has no body, its tombstone.
 func (s *shelf) put(tx *store.Tx, r *Routing, body store.Body, transient bool) {
 	at, old := s.search(r.Message.Exchange, r.Message.Key)
@@ -144,6 +140,7 @@ func (s *shelf) put(tx *store.Tx, r *Routing, body store.Body, transient bool) {
 		s.slots = slices.Insert(s.slots, at, s.newSlot(r, entry))
 		return
 	}
+	delete(s.awaited, old)
 	tx.Remove(s.listOf(old.cleared), old.entryKey)
 	s.slots[at] = s.newSlot(r, entry)
 }
@@ -192,6 +189,7 @@ func (s *shelf) tidy(tx *store.Tx) {
 		var message Message
 		if stored, err := tx.Read(oldest.Body); err == nil && message.Decode(stored) == nil {
 			if at, found := s.search(message.Exchange, message.Key); found != nil {
+				delete(s.awaited, found)
 				s.slots = slices.Delete(s.slots, at, at+1)
 			}
 		} else {
@@ -218,6 +216,7 @@ func (v *vhost) dropRetained(tx *store.Tx, exchange string) {
 	end := first
 	for ; end < len(s.slots) && s.slots[end].exchange == exchange; end++ {
 		s.forget(tx, s.slots[end].revision.Number)
+		delete(s.awaited, s.slots[end])
 		tx.Remove(s.listOf(s.slots[end].cleared), s.slots[end].entryKey)
 	}
 	s.slots = slices.Delete(s.slots, first, end)

@@ -127,6 +127,7 @@ type ConsumerSpec struct {
 	Visiting  bool // it will come again, so its leaving deletes no auto-delete queue
 	Priority  int64
 	Selector  *match.Selector
+	MaxBytes  int    // about the largest message that it takes; 0: any
 	Start     *Start // for a stream
 	Note      any    // if not nil, posted as a Noted event ahead of the first delivery
 }

@@ -94,7 +94,11 @@ func (r *reader) join(s *subscription) error {
 		return err
 	}
 	r.visit.Session.SetPrefetch(sharedPrefetch, false)
-	return r.visit.Session.Consume(broker.ConsumerSpec{Queue: queue.Name, Tag: s.consumerTag()})
+	member := broker.ConsumerSpec{Queue: queue.Name, Tag: s.consumerTag()}
+	if r.maxPacketBytes < maxPacketBytes {
+		member.MaxBytes = r.maxPacketBytes
+	}
+	return r.visit.Session.Consume(member)
 }
 
 // resumeSubscriptions checks each as if it were new, since permissions and settings may have changed.

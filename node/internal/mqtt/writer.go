@@ -178,7 +178,7 @@ func (w *writer) deliver(event *broker.Event) bool {
 	}
 	switch {
 	case !w.writeHeader(&publish, event.Message.Key):
-		return w.settle(event, broker.Discard) // it is larger than the client takes
+		return w.settle(event, broker.Unfit)
 	case publish.QoS == 0:
 		w.settle(event, broker.Ack)
 	default:
