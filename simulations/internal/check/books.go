@@ -58,6 +58,10 @@ func (c *checker) faultOf(pair Pair, flow federation.Flow, seen crossings, bound
 		// The audit rightly shows a shortfall, and can call it a loss only once the lane has carried another message.
 		flow.Lost, flow.Unaccounted = flow.Lost+flow.Unaccounted, 0
 	}
+	if flow.Unaccounted < 0 && c.wasTurnedBack(pair.To) && originForgot {
+		// The origin has forgotten sending these, and the destination has forgotten being told so. No disk says more than that they disagree.
+		flow.Delivered, flow.Forgotten, flow.Unaccounted = flow.Delivered+flow.Unaccounted, flow.Forgotten-flow.Unaccounted, 0
+	}
 	switch {
 	case flow.Unaccounted != 0:
 		return "it does not balance"

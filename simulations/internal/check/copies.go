@@ -32,6 +32,16 @@ func (c *checker) wasTurnedBack(site string) bool {
 	return slices.ContainsFunc(slices.Concat(c.Restores, c.Clones), func(span journal.Span) bool { return span.Site == site })
 }
 
+// queuesRestored counts the restores, by a given time, of the sites whose queues are on a way.
+func (c *checker) queuesRestored(end *oracle.End, by time.Duration) (count int) {
+	for _, restore := range c.Restores {
+		if restore.To <= by && slices.ContainsFunc(end.Stops, func(stop oracle.Stop) bool { return stop.Lane == "" && stop.Site == restore.Site }) {
+			count++
+		}
+	}
+	return count
+}
+
 // wentToClone reports whether a second node had the links of a site that the copy was on its way to.
 func (c *checker) wentToClone(a absence) bool {
 	message := &c.Messages[a.id]

@@ -23,6 +23,7 @@ func (c *checker) checkOrder() {
 		route
 		connection int // competing consumers each see only their own share in order
 		wipes      int // a wiped site cannot tell what it had sent before
+		restores   int // a restored queue starts again from older messages
 		replay     int // messages that a replay has placed keep their order among themselves
 	}
 	latest, replayed := map[sequence]int{}, make([]int, len(c.Replays))
@@ -35,7 +36,7 @@ func (c *checker) checkOrder() {
 		if message.Confirmed == journal.Never || c.messages[a.Message].nacks != nil {
 			continue
 		}
-		key := sequence{route: route{message.Publisher, c.ways[end]}}
+		key := sequence{route: route{message.Publisher, c.ways[end]}, restores: c.queuesRestored(end, a.At)}
 		if competing[a.Place] {
 			key.connection = a.Connection
 		}
