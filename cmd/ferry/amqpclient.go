@@ -29,7 +29,7 @@ type destination struct {
 
 func (d *destination) register(command *cobra.Command, exchangeVerb, queueVerb string) {
 	flags := command.Flags()
-	flags.StringVar(&d.node, "node", "", "the node's HTTP `URL`, or an amqp:// one"+nodeDefaults)
+	flags.StringVar(&d.node, "node", "", "the node's HTTP `URL`, or an amqp:// URL"+nodeDefaults)
 	d.login.register(command)
 	flags.StringVar(&d.vhost, "vhost", "", "`VHOST` (default: the one in an amqp:// URL, or /)")
 	flags.StringVar(&d.exchange, "exchange", "", exchangeVerb+" the exchange of this `NAME`")

@@ -37,10 +37,24 @@ func newApplyCommand() *cobra.Command {
 	var o changeOptions
 	command := &cobra.Command{
 		Use:   "apply TOPOLOGY --operator NET/operator",
-		Short: "Sign a topology and hand it to a running network",
-		Long: `Sign the file as the next version and hand it to one node. The network spreads
-it, also to sites that return later, and nothing restarts. For a new site, run
-'ferry init' again first.`,
+		Short: "Sign a topology and apply it to a running network",
+		Long: `Sign the file as the next version of the topology and send it to one node. The
+network passes it on to every site, including those that reconnect later, and
+nothing restarts. Every apply makes a new version, even of an unchanged file. If the
+file adds sites, run 'ferry init' again first.
+
+If the change would strand messages (see 'ferry plan'), nothing is applied and the
+exit status is 1, unless you give --strand. If --wait runs out, the exit status is 1
+but the version stays applied.
+
+A queue becomes a stream, or stops being one, only while it is empty and has no
+consumers. If it is in use at the node that you ask, the plan lists it as stranded.
+If it is in use at another site, or you give --strand, the version is applied and
+the exit status is 1. That site reports queue-type-pending, and changes the queue
+once it is idle. A warning names any site that could not be asked.
+
+With --json it prints version, changes, stranded and applied. With --wait it adds
+sites, and lacking if some sites do not have the version yet.`,
 		Example: `  ferry plan network.toml
   ferry apply network.toml --operator net/operator --wait 30s`,
 		Args: takes("TOPOLOGY"),
@@ -55,7 +69,7 @@ it, also to sites that return later, and nothing restarts. For a new site, run
 func (o *changeOptions) register(command *cobra.Command) {
 	o.registerKey(command)
 	command.Flags().BoolVar(&o.strand, "strand", false, "go ahead even if the change strands messages")
-	command.Flags().BoolVar(&o.noGrace, "no-grace", false, "end every removed rule at once, and park the backlogs that need one")
+	command.Flags().BoolVar(&o.noGrace, "no-grace", false, "end removed rules immediately; backlogs that still need one are parked at their destinations")
 }
 
 // registerKey adds the flags of every command that signs a version.
@@ -63,11 +77,11 @@ func (o *changeOptions) registerKey(command *cobra.Command) {
 	o.nodeOptions.register(command)
 	flags := command.Flags()
 	flags.StringVar(&o.operatorDir, "operator", "", "the operator's `FOLDER`, which 'ferry init' wrote")
-	flags.DurationVar(&o.wait, "wait", 0, "wait up to this long for every site to have the version, and fail if one lacks it")
+	flags.DurationVar(&o.wait, "wait", 0, "wait up to this long for every site to have the version, and exit 1 if one does not")
 	command.PreRunE = func(*cobra.Command, []string) error {
 		switch {
 		case o.operatorDir == "":
-			return usagef("name the folder with the network's key: --operator NET/operator")
+			return usagef("--operator is required; give the folder with the network's key, as in --operator net/operator")
 		case o.wait < 0:
 			return usagef("--wait cannot be negative")
 		}

@@ -26,9 +26,9 @@ func newBackupCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "backup FILE",
 		Short: "Take a consistent copy of a running node",
-		Long: `Copy a running node, as it is at one moment, into a tar file that only you can
-read. It holds every stored message and, unless you give --data-only, the site's
-private key and its node.toml: keep it as secret as those. It needs the role admin.`,
+		Long: `Write a consistent snapshot of a running node to a tar file that only you can read.
+It holds every stored message and, unless you give --data-only, the site's private
+key and its node.toml, so keep it secret. This command needs the admin role.`,
 		Example: "  ferry backup hub.tar --node http://127.0.0.1:15672",
 		Args:    takes("FILE"),
 		RunE: o.action(func(command *cobra.Command, api *apiClient, args []string) error {
@@ -54,7 +54,7 @@ private key and its node.toml: keep it as secret as those. It needs the role adm
 	}
 	o.register(command)
 	command.Flags().BoolVar(&dataOnly, "data-only", false, "leave out the site's key, certificate and settings")
-	command.Flags().BoolVar(&force, "force", false, "replace FILE, once the new backup is whole")
+	command.Flags().BoolVar(&force, "force", false, "replace FILE, once the new backup is complete")
 	return command
 }
 

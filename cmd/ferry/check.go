@@ -14,8 +14,9 @@ func newCheckCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "check TOPOLOGY",
 		Short: "Report every error and warning in a topology file",
-		Long: `Report every error and warning in a topology file, each as
-"file:line: what is wrong; how to fix it". Errors give exit status 1; warnings alone do not.`,
+		Long: `Report every error and warning in a topology file, each as "file:line: what is
+wrong; how to fix it". No node is needed. Errors give exit status 1; warnings alone
+do not. With --json it prints ok and problems.`,
 		Example: "  ferry check configs/retail.toml",
 		Args:    takes("TOPOLOGY"),
 		RunE: func(command *cobra.Command, args []string) error {

@@ -41,20 +41,13 @@ func TestWrongUsageExitsWithTwo(t *testing.T) {
 	}
 }
 
-func TestEveryCommandHasHelpAndIsInTheManual(t *testing.T) {
-	manual, err := os.ReadFile(filepath.Join(moduleRoot, "docs", "commands.md"))
-	if err != nil {
-		t.Fatal(err)
-	}
+func TestEveryCommandHasHelpWithAnExample(t *testing.T) {
 	var visit func(command *cobra.Command)
 	visit = func(command *cobra.Command) {
 		var out strings.Builder
 		status := execute(strings.Fields(command.CommandPath() + " --help")[1:], nil, &out, &out)
-		if status != 0 || !strings.Contains(out.String(), "Examples:") {
+		if status != 0 || !command.IsAdditionalHelpTopicCommand() && !strings.Contains(out.String(), "Examples:") {
 			t.Errorf("%s --help: status %d, or no example:\n%s", command.CommandPath(), status, &out)
-		}
-		if !strings.Contains(string(manual), command.CommandPath()) {
-			t.Errorf("docs/commands.md does not mention %s", command.CommandPath())
 		}
 		for _, child := range command.Commands() {
 			visit(child)

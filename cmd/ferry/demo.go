@@ -24,9 +24,14 @@ func newDemoCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "demo",
 		Short: "Run three sites here, cut the WAN, heal it, and count what arrives",
-		Long: `Run three sites on this machine, on free loopback ports and in a temporary
-folder. AMQP clients publish at two of them and consume at the third, while the
-WAN is cut and healed. It fails unless everything arrives once and in order.`,
+		Long: `Run three sites in one process, on free loopback ports and in a temporary folder.
+AMQP clients publish at two sites and consume at the third, while every packet
+between the sites is dropped for 4 s. The exit status is 1 unless each confirmed
+message arrives once and in order.
+
+With --keep the sites then run until Ctrl-C, so that you can try their consoles.
+They have steady traffic, some dead letters, and a ship that goes out of range now
+and then.`,
 		Example: `  ferry demo
   ferry demo --keep`,
 		Args: takes(),

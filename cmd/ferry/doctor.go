@@ -58,12 +58,13 @@ func newDoctorCommand() *cobra.Command {
 	var o nodeOptions
 	command := &cobra.Command{
 		Use:   "doctor [SITE_DIR]",
-		Short: "Examine a site's folder and its machine",
-		Long: `Run each check on the site in SITE_DIR (default: the current folder), and say
-what is wrong and what to do about it. It checks keys and certificates, UDP, TCP
-and packet size to each declared neighbour, the clock and the disk, and is safe
-beside a running node. If that is stopped, the whole store is read too.
-A failed check gives exit status 1.`,
+		Short: "Check a site's keys, network, clock, disk and store",
+		Long: `Check the site in SITE_DIR (default: the current folder), and say what is wrong and
+how to fix it. The checks cover settings, keys and certificates; UDP, TCP and packet
+size to each neighbour; the clock; and the disk.
+
+It is safe to run while the node is running. If the node is stopped, the whole store
+is verified too. A failed check gives exit status 1.`,
 		Example: "  ferry doctor net/hub",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {

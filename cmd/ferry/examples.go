@@ -24,10 +24,9 @@ func newExamplesCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "examples [NAME | --out FOLDER]",
 		Short: "List, print or write out the example files",
-		Long: `The example topologies, the simulator's scenarios and the systemd units are built
-into this program. With no argument, list them; with a name, print that one.
-
---out writes them all, and leaves alone any file that is there already.`,
+		Long: `The example topologies, the simulator's scenarios and the deployment files are built
+into this program. With no argument, list them. With a name, print that file. With
+--out, write them all to a folder; no file is overwritten.`,
 		Example: `  ferry examples --out configs
   ferry examples two-sites.toml > network.toml`,
 		Args: cobra.MaximumNArgs(1),

@@ -15,8 +15,9 @@ func newExplainCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "explain TOPOLOGY --from SITE --exchange NAME [--key KEY]",
 		Short: "Say which queues would get a message, and why",
-		Long: `Say which queues get such a message, over which path and under which rule, or
-why none does. It reads only the file, so queues that clients declare are not shown.`,
+		Long: `Say which queues would get a message, over which path and under which rule, or why
+none would. It reads only the file, so it assumes that every link is up, and does
+not know the queues and bindings that clients declare.`,
 		Example: `  ferry explain configs/two-sites.toml --from edge --exchange events --key door.open
   ferry explain configs/retail.toml --from shop-01 --exchange sales --key sale.card \
       --header amount=1200 --header currency=EUR`,

@@ -11,7 +11,8 @@ func newGraphCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "graph TOPOLOGY",
 		Short: "Draw what flows where, and the links that carry it",
-		Long:  "Draw the logical graph and the links on standard output. SVG needs no other program.",
+		Long: `Draw the message flows and the links of a topology file on standard output. Sites
+that are configured alike share a box. SVG needs no other program.`,
 		Example: `  ferry graph configs/retail.toml > retail.svg
   ferry graph configs/ring.toml --format mermaid`,
 		Args: takes("TOPOLOGY"),

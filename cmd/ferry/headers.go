@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-const headerUsage = `repeatable; numbers, true and false are typed unless in double quotes`
+const headerUsage = `repeatable; put the value in double quotes to keep a number or boolean as a string`
 
 // plainNumber leaves out spellings such as 007 and 1e3, which are more often identifiers.
 var plainNumber = regexp.MustCompile(`^-?(0|[1-9][0-9]*)(\.[0-9]+)?$`)

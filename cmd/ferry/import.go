@@ -35,10 +35,15 @@ func newImportRabbitMQCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "rabbitmq SITE=FILE...",
 		Short: "Turn RabbitMQ definitions exports into a topology",
-		Long: `Turn the definitions exports of RabbitMQ 3.7 to 4.x, one for each site, into a
-topology on standard output. Whatever could not be translated is listed on standard
-error and at the end of the file. Users keep their password hashes, so guard the result.
-No shovel's password is copied, and no broker is contacted.`,
+		Long: `Read definitions exports of RabbitMQ 3.7 to 4.x, and print one topology that passes
+'ferry check'. No broker is contacted.
+
+Each argument names a site and its export: JSON of up to 64 MiB, in UTF-8 or in
+UTF-16 with a byte order mark. Repeat a site to give exports of single vhosts.
+
+Whatever could not be translated exactly is listed on standard error and at the end
+of the file, and the exit status is still 0. Users keep their password hashes, so
+keep the result private. Shovels' passwords are not copied.`,
 		Example: importExample,
 		RunE: func(command *cobra.Command, args []string) (err error) {
 			for _, host := range hosts {
@@ -55,8 +60,8 @@ No shovel's password is copied, and no broker is contacted.`,
 		},
 	}
 	command.Flags().StringVar(&request.Network, "network", "imported", "the network's `NAME`")
-	command.Flags().StringArrayVar(&hosts, "host", nil, "`SITE=HOST[:PORT]`: URIs with this host mean that site; may be repeated")
-	command.Flags().StringArrayVar(&vhosts, "vhost", nil, "`FILE=VHOST`: the vhost of an export that names none; may be repeated")
+	command.Flags().StringArrayVar(&hosts, "host", nil, "`SITE=HOST[:PORT]`: URIs with this host mean that site; repeatable, and the first also becomes the site's address")
+	command.Flags().StringArrayVar(&vhosts, "vhost", nil, "`FILE=VHOST`: the vhost of an export that names none (default /); repeatable")
 	return command
 }
 

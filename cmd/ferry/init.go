@@ -16,11 +16,23 @@ func newInitCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "init TOPOLOGY --out NET",
 		Short: "Make the network's keys and a folder for each site",
-		Long: `Write NET/operator, which holds the network's keys and stays with you, and one
-folder for each site. Copying a site's folder to a machine deploys the site.
+		Long: `Write one folder for each site of the topology. To deploy a site, copy its folder to
+a machine and give it to 'ferry run'. Run each folder in one place only.
 
-Run again, it adds new sites and overwrites nothing. Where every address is a
-loopback one, each site gets client ports of its own.`,
+  node.toml           settings of this machine; optional
+  site.key, site.crt  the site's private key and certificate
+  topology.signed     the first version of the topology; later ones are in data/
+  data/               everything that the node writes; one process can open it
+
+NET/operator holds the key that signs topologies. Keep it private, back it up, and
+copy it to no site.
+
+If you run this again, it adds folders for new sites and overwrites nothing. A new
+site works alone until 'ferry apply' admits it.
+
+If every address in the topology is a loopback address, each site gets its own
+client ports, counting up from 5672, 1883 and 15672 in the order of the sites'
+names. Otherwise all sites use those three ports.`,
 		Example: `  ferry init configs/two-sites.toml --out net
   ferry run net/hub`,
 		Args: takes("TOPOLOGY"),

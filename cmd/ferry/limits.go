@@ -18,9 +18,9 @@ func newLimitsCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "limits [NAME VALUE]",
 		Short: "Show a running node's limits, or change one",
-		Long: `Show the node's limits and their use, or change one at once. NAME and VALUE are as
-in a [[limit]] entry. The change outlasts restarts, and overrides node.toml and the
-topology until it is set to "default".`,
+		Long: `Show the node's limits and how much of each is used, or change one immediately. NAME
+and VALUE are written as in a [[limit]] entry. The change survives restarts, and
+overrides node.toml and the topology until you set the value to "default".`,
 		Example: `  ferry limits
   ferry limits connections 5000
   ferry limits disk 2GiB --vhost shop
@@ -52,7 +52,7 @@ topology until it is set to "default".`,
 		}),
 	}
 	o.register(command)
-	command.Flags().StringVar(&vhost, "vhost", "", "the limits of this `VHOST`, or with * of each (default: of the node as a whole)")
+	command.Flags().StringVar(&vhost, "vhost", "", "use the limits of this `VHOST`, or * for each vhost (default: those of the whole node)")
 	return command
 }
 

@@ -14,9 +14,9 @@ func newLinkCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "link",
 		Short: "Pause, cap or resume a link for a while",
-		Long: `Pause or cap the link between the node and a neighbour. The order holds in both
-directions, outlasts restarts, and ends by itself. Messages wait on disk, and take
-no other path. Either end can resume the link.`,
+		Long: `Pause the link between this node and a neighbour, or cap its bandwidth. A pause or
+cap applies in both directions, survives restarts, and ends by itself. Meanwhile
+messages wait on disk, and do not take another path. Either end can resume the link.`,
 		Example: `  ferry link pause edge --for 30m
   ferry link cap edge 512kbit --for 8h
   ferry link resume edge`,

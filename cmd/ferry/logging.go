@@ -9,7 +9,7 @@ import (
 )
 
 func addLogFlags(command *cobra.Command) {
-	command.Flags().String("log-level", "", "least `LEVEL` to log: debug, info, warn or error (default info)")
+	command.Flags().String("log-level", "", "log `LEVEL`: debug, info, warn or error (default info)")
 	command.Flags().String("log-format", "", "`FORMAT` of the log: text or json (default text)")
 }
 

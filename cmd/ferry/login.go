@@ -23,9 +23,33 @@ func (o *loginOptions) register(command *cobra.Command) {
 	flags.StringVar(&o.user, "user", "", "log in under this `NAME` (default: the one in the URL, or $FERRY_USER)")
 	flags.StringVar(&o.passwordFile, "password-file", "", "`FILE` with the password (default: the one in the URL, $FERRY_PASSWORD or $FERRY_PASSWORD_FILE)")
 	flags.StringVar(&o.tokenFile, "token-file", "", "`FILE` with a JWT to log in with (default: $FERRY_TOKEN or $FERRY_TOKEN_FILE)")
-	flags.StringVar(&o.caFile, "ca-file", "", "PEM `FILE` with the authority of the node's certificate (default: $FERRY_CA_FILE, or the system's)")
+	flags.StringVar(&o.caFile, "ca-file", "", "PEM `FILE` with the certificate authority to trust (default: $FERRY_CA_FILE, or the system's)")
 	flags.StringVar(&o.certFile, "cert-file", "", "PEM `FILE` with a client certificate (default: $FERRY_CERT_FILE)")
 	flags.StringVar(&o.keyFile, "key-file", "", "PEM `FILE` with its private key (default: $FERRY_KEY_FILE)")
+}
+
+// newCredentialsHelp returns a help topic. It is not a command that can be run.
+func newCredentialsHelp() *cobra.Command {
+	return &cobra.Command{
+		Use:   "credentials",
+		Short: "How commands log in to a node",
+		Long: `Once a node has users, commands must log in. Give a user and password, a token (a
+JWT), or a client certificate. Flags override USER:PASSWORD@ in the URL, which
+overrides variables. No flag takes a secret itself, because other users of a machine
+can read command lines.
+
+  --user                   FERRY_USER
+  --password-file          FERRY_PASSWORD or FERRY_PASSWORD_FILE
+  --token-file             FERRY_TOKEN or FERRY_TOKEN_FILE
+  --cert-file, --key-file  FERRY_CERT_FILE, FERRY_KEY_FILE
+  --ca-file                FERRY_CA_FILE
+
+For an https:// or amqps:// node, --ca-file names the certificate authority to
+trust; the default is the system's. Given an https:// URL, 'ferry pub' and
+'ferry sub' connect to the amqps listener, never the plain one.
+
+The commands apply, rollback, rekey and revoke need only the operator's key.`,
+	}
 }
 
 // credentials are what a command presents. The zero value is guest.

@@ -13,7 +13,7 @@ func newLogLevelCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "log-level [debug|info|warn|error]",
 		Short: "Show or change how much a running node logs",
-		Long:  "Show the least level that the node logs, or change it until the node stops.",
+		Long:  `Show the node's log level, or change it until the node stops.`,
 		Example: `  ferry log-level
   ferry log-level debug`,
 		ValidArgs: []string{"debug", "info", "warn", "error"},

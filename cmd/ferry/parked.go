@@ -25,26 +25,30 @@ type parkedList struct {
 func newParkedCommand() *cobra.Command {
 	command := newParkedListCommand()
 	command.Use = "parked"
-	command.Short = "List, replay or discard messages that could not be placed"
-	command.Long = `A message that cannot be placed, such as one that no binding or federation takes,
-or a dead letter whose exchange is missing, is parked at the site where that
-happened. Mend the cause and replay it, or discard it. Alone, this command lists them.`
+	command.Short = "List, replay or discard messages that had nowhere to go"
+	command.Long = `A message that has nowhere to go is parked: it stays on disk at the site where that
+happened. Examples are a message that no binding or federation takes, and a dead
+letter whose exchange is missing. Fix the cause and replay the message, or discard
+it.
+
+With no subcommand, list the oldest parked messages, each with its ID and the
+reason. These commands need the admin role.`
 	command.Example = `  ferry parked
   ferry parked replay --queue returns
   ferry parked discard 17 18`
 	command.AddCommand(
 		newParkedListCommand(),
-		newParkedActionCommand("replay", "Replayed", "Try again to place parked messages"),
-		newParkedActionCommand("discard", "Discarded", "Delete parked messages for good"),
+		newParkedActionCommand("replay", "Replayed", "Route parked messages again (all by default); exit 1 if some stay parked"),
+		newParkedActionCommand("discard", "Discarded", "Delete parked messages permanently"),
 	)
 	return command
 }
 
 func (o *parkedOptions) register(command *cobra.Command) {
 	o.nodeOptions.register(command)
-	command.Flags().StringVar(&o.filter.Queue, "queue", "", "only those meant for, or dead-lettered from, the queue of this `NAME`")
-	command.Flags().StringVar(&o.filter.Exchange, "exchange", "", "only those meant for the exchange of this `NAME`")
-	command.Flags().StringVar(&o.filter.Lane, "lane", "", "only those that came on the lane of this `NAME`")
+	command.Flags().StringVar(&o.filter.Queue, "queue", "", "only messages meant for, or dead-lettered from, the queue of this `NAME`")
+	command.Flags().StringVar(&o.filter.Exchange, "exchange", "", "only messages meant for the exchange of this `NAME`")
+	command.Flags().StringVar(&o.filter.Lane, "lane", "", "only messages that came on the lane of this `NAME`")
 }
 
 func newParkedListCommand() *cobra.Command {
@@ -72,7 +76,7 @@ func newParkedListCommand() *cobra.Command {
 		}),
 	}
 	o.register(command)
-	command.Flags().IntVar(&limit, "limit", 50, "list at most `N`")
+	command.Flags().IntVar(&limit, "limit", 50, "list at most `N` messages, up to 10000")
 	return command
 }
 

@@ -24,8 +24,9 @@ func newPasswdCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "passwd",
 		Short: "Hash a password for a [[user]] entry",
-		Long: `Read a password on standard input, and print the hash to give as password_hash.
-At a terminal it is asked for twice, and not shown.`,
+		Long: `Read a password on standard input, and print the hash to put in password_hash of a
+[[user]] entry. At a terminal it asks twice and does not show what you type. A
+password has 1 to 72 bytes. Spaces count; line ends and a byte order mark do not.`,
 		Example: "  ferry passwd\n  ferry passwd < secret.txt",
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) > 0 {

@@ -14,8 +14,11 @@ func newPlanCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "plan TOPOLOGY",
 		Short: "Show what applying a file would change, and what it would strand",
-		Long: `Compare a file with the topology that a node runs, and change nothing. Stranded
-messages are counted at that node; where another site may hold some, the plan says so.`,
+		Long: `Compare a file with the topology that a node runs, and change nothing.
+
+The plan lists stranded messages: those that the new topology would no longer
+deliver. It counts them at the node that you ask. Where another site may hold some,
+the count is "unknown" (-1 in JSON).`,
 		Example: "  ferry plan network.toml",
 		Args:    takes("TOPOLOGY"),
 		RunE: o.action(func(command *cobra.Command, api *apiClient, args []string) error {

@@ -33,9 +33,20 @@ func newPubCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "pub (--exchange NAME [--key KEY] | --queue NAME) [BODY...]",
 		Short: "Publish messages and wait until they are on disk",
-		Long: `Publish each argument as one persistent message, or else each line of standard
-input. Exit status 0 means that the node confirmed them all. It stops, with
-status 1, at a message that the node refuses or that nothing would receive.`,
+		Long: `Publish each argument as one persistent message. With no arguments, publish each
+line of standard input, without its line end; a line must be under 16 MiB.
+
+Exit status 0 means that the node confirmed every message. If the node refuses a
+message or cannot route it, the command stops, says how many were accepted, and
+exits 1. Up to 256 later messages may already have been sent.
+
+In --header, values such as 12, 1.5, true and false are sent as numbers and
+booleans. Other values, such as 007 or anything in double quotes, are sent as
+strings.
+
+Given an HTTP URL, the command asks the node for its AMQP address. It waits up to 2
+s for a node on this machine that is still starting. You can also give --node
+amqp://USER:PASSWORD@HOST:PORT/VHOST.`,
 		Example: `  ferry pub --exchange events --key door.open '{"door": 4}'
   ferry pub --queue jobs --header attempt=1 < jobs.ndjson
   ferry pub --exchange events --count 1000 'message {n}'`,

@@ -17,12 +17,12 @@ func newRekeyCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "rekey SITE|operator --operator NET/operator",
 		Short: "Replace a site's key, or the operator's, while the network runs",
-		Long: `For a site, --out writes its new key to a folder, and the network accepts both
-keys. Copy those files over the site's own and restart it. Then --finish revokes
-the old key.
+		Long: `Replacing a site's key takes three steps. First, --out writes the new key to a
+folder, and the network accepts both keys. Second, copy those files over the site's
+own and restart it. Third, --finish revokes the old key.
 
-'ferry rekey operator' replaces the key in the operator's folder. Sites need
-nothing done to them, and refuse the old key once they have the new version.`,
+'ferry rekey operator' replaces the key in the operator's folder in one step. You
+need do nothing at the sites: each refuses the old key once it has the new version.`,
 		Example: `  ferry rekey shop-042 --out new-key --operator net/operator
   ferry rekey shop-042 --finish --operator net/operator
   ferry rekey operator --operator net/operator --wait 30s`,

@@ -15,10 +15,10 @@ func newRestoreCommand() *cobra.Command {
 	var asJSON, force bool
 	command := &cobra.Command{
 		Use:   "restore FILE SITE_DIR",
-		Short: "Bring back a site from a backup",
-		Long: `Verify a file that 'ferry backup' wrote, and put it into SITE_DIR, which is made
-if need be. The site must not be running, there or anywhere else. Messages that
-consumers took after the backup are delivered again.`,
+		Short: "Restore a site from a backup",
+		Long: `Verify a file that 'ferry backup' wrote, and unpack it into SITE_DIR, which is
+created if needed. The site must not be running, there or anywhere else. Messages
+that were consumed after the backup are delivered again.`,
 		Example: "  ferry restore hub.tar net/hub",
 		Args:    takes("FILE", "SITE_DIR"),
 		RunE: func(command *cobra.Command, args []string) error {
@@ -48,6 +48,6 @@ consumers took after the backup are delivered again.`,
 		},
 	}
 	jsonFlag(command, &asJSON)
-	command.Flags().BoolVar(&force, "force", false, "move data, keys or settings that are in the way to a folder within SITE_DIR")
+	command.Flags().BoolVar(&force, "force", false, "move existing data, keys and settings aside, to a folder inside SITE_DIR")
 	return command
 }

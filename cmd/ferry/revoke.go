@@ -10,11 +10,13 @@ func newRevokeCommand() *cobra.Command {
 	var o changeOptions
 	command := &cobra.Command{
 		Use:   "revoke SITE --operator NET/operator",
-		Short: "Shut a site's key out of the network for good",
-		Long: `Bar every key that SITE has, as when its machine is stolen. Its links close as
-the new version spreads, and no rollback or later version lets that key back in.
-Messages for the site wait until 'ferry rekey' gives it a new key, or a topology
-without it is applied.`,
+		Short: "Revoke a site's keys permanently",
+		Long: `Revoke every key of a site, for example when its machine is stolen. Each other site
+closes its links to it on getting the new version. No rollback or later version lets
+those keys back in.
+
+Messages for the site wait until 'ferry rekey' gives it a new key, or until you
+apply a topology without it.`,
 		Example: "  ferry revoke shop-042 --operator net/operator --wait 30s",
 		Args:    takes("SITE"),
 		RunE: o.action(func(command *cobra.Command, api *apiClient, args []string) error {

@@ -14,8 +14,9 @@ func newRollbackCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "rollback --operator NET/operator",
 		Short: "Apply the previous topology as a new version",
-		Long: `Apply the content that the node ran before its current version, under a new
-number. A second rollback undoes the first. Your topology file is not changed.`,
+		Long: `Apply the topology that the node ran before its current version, under a new version
+number. A second rollback undoes the first. Your topology file is not changed. Flags
+and results are as for 'ferry apply'.`,
 		Example: "  ferry rollback --operator net/operator --wait 30s",
 		Args:    takes(),
 		RunE: o.action(func(command *cobra.Command, api *apiClient, _ []string) error {

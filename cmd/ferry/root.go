@@ -31,11 +31,17 @@ func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "ferry",
 		Short: "A message broker for sites joined by unreliable links",
-		Long: `Ferry is a message broker for sites joined by unreliable links. One topology
-file says what flows where, each site runs one node, and RabbitMQ clients
-connect to their own site.
+		Long: `Ferry is a message broker for sites joined by unreliable links. One topology file
+says what flows where, each site runs one node, and clients connect to their own
+site.
 
-Exit status: 0 for success, 1 when the check or operation failed, 2 for wrong usage.`,
+Commands that talk to a node take --node URL. The default is $FERRY_NODE, or else
+http://127.0.0.1:15672. If the node has users, see 'ferry help credentials'.
+
+Results go to standard output, as JSON if you give --json. Progress and logs go to
+standard error. Control characters are printed as escapes such as \x1b. The exit
+status is 0 for success, 1 when the check or operation failed, and 2 for wrong
+usage.`,
 		Example: `  ferry demo
   ferry examples --out configs
   ferry init configs/two-sites.toml --out net
@@ -59,7 +65,7 @@ Exit status: 0 for success, 1 when the check or operation failed, 2 for wrong us
 	group("Operate:", newAuditCommand(), newTraceCommand(), newLinkCommand(), newLimitsCommand(), newLogLevelCommand())
 	group("Users:", newPasswdCommand())
 	group("Migrate:", newImportCommand())
-	root.AddCommand(newVersionCommand())
+	root.AddCommand(newVersionCommand(), newCredentialsHelp())
 	addCompletions(root)
 	return root
 }

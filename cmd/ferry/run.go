@@ -17,33 +17,47 @@ const standaloneDir = "ferry-data"
 
 // runSettings are the keys of node.toml that have a flag and a variable of the same name.
 var runSettings = []struct{ name, usage string }{
-	{"listen", "UDP and TCP `HOST:PORT` for links and gossip (default: the port of the site's address)"},
+	{"listen", "UDP and TCP `HOST:PORT` for links and gossip (default: the port of the site's address; on loopback only if that address is loopback)"},
 	{"advertise", "`HOST:PORT` at which other sites dial this one (default: the site's address)"},
 	{"amqp", "`HOST:PORT` for AMQP clients, or off (default 127.0.0.1:5672)"},
-	{"http", "`HOST:PORT` for the API, /metrics and /healthz, or off (default 127.0.0.1:15672)"},
+	{"http", "`HOST:PORT` for the API, the console, metrics and WebSockets, or off (default 127.0.0.1:15672)"},
 	{"amqps", "`HOST:PORT` for AMQP clients over TLS (default off)"},
 	{"https", "`HOST:PORT` for the API over TLS (default off)"},
-	{"client_addresses", "`URLS`, with commas between, that clients may fail over to, or off (default: the listeners, at the site's address)"},
+	{"client_addresses", "comma-separated `URLS` that other sites offer their clients for failing over to this one, or off (default: the listeners, at the site's address)"},
 	{"tls_cert", "PEM `FILE` with the certificate chain of the TLS listeners"},
 	{"tls_key", "PEM `FILE` with its private key"},
 	{"tls_client_ca", "PEM `FILE` with the authorities whose client certificates may log in"},
-	{"durability", "`MODE` for messages and queues that choose none: sync, relaxed or transient (default sync)"},
+	{"durability", "durability `MODE` for messages and queues that set none: sync, relaxed or transient (default sync)"},
 	{"mqtt", "`HOST:PORT` for MQTT clients, or off (default 127.0.0.1:1883)"},
 	{"mqtts", "`HOST:PORT` for MQTT clients over TLS (default off)"},
 	{"mqtt_exchange", "topic `EXCHANGE` that holds MQTT's topics (default amq.topic)"},
-	{"stomp", "`HOST:PORT` for STOMP clients (default off)"},
-	{"stomps", "`HOST:PORT` for STOMP clients over TLS (default off)"},
+	{"stomp", "`HOST:PORT` for STOMP clients, usually port 61613 (default off)"},
+	{"stomps", "`HOST:PORT` for STOMP clients over TLS, usually port 61614 (default off)"},
 }
 
 func newRunCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "run [SITE_DIR]",
 		Short: "Run one site, or a stand-alone broker",
-		Long: `Run the site whose folder 'ferry init' wrote, until SIGTERM or Ctrl-C. With no
-folder, run a stand-alone broker in ./ferry-data.
+		Long: `Run the site whose folder 'ferry init' wrote. With no folder, run a stand-alone
+broker in ./ferry-data. SIGTERM or Ctrl-C shuts the node down cleanly, and a second
+signal ends it at once. The exit status is 1 if the node cannot start or cannot go
+on. Logs go to standard error.
 
-Flags override variables (FERRY_AMQP for --amqp, and so on), which override
-node.toml in the folder. Logs go to standard error.`,
+Each flag can also be set by a variable or in the folder's node.toml: --tls-cert is
+FERRY_TLS_CERT and tls_cert. A flag overrides a variable, which overrides the file.
+The two log flags have no key in node.toml. Addresses are HOST:PORT, and :PORT
+listens on every interface.
+
+These settings exist only in node.toml, where an unknown key is an error:
+
+  sync_delay   the longest that a relaxed message waits to be synced to disk
+               (default "200ms", at most "1m")
+  sync_bytes   sync sooner once this much is waiting (default and at most
+               "8MiB"; less on a disk under 1 GiB)
+
+The manual describes the others: tls_require_client_cert, [jwt], [[user]], [[limit]]
+and the MQTT settings.`,
 		Example: `  ferry run
   ferry run net/hub
   ferry run net/hub --listen :7400 --advertise hub2.example.com:7400`,

@@ -34,9 +34,15 @@ func newSubCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "sub (--queue NAME | --exchange NAME [--key KEY]...)",
 		Short: "Consume messages and print them",
-		Long: `Print each message's body on a line, and acknowledge it only once it is printed.
---queue takes messages out of that queue. --exchange watches what arrives from
-now on, through a temporary queue, and takes nothing from anyone else.`,
+		Long: `Print each message's body on a line, and acknowledge the message only after that.
+Bodies are escaped on a terminal, and unchanged in a file or pipe.
+
+With --queue, messages are taken out of that queue. With --exchange, a temporary
+queue gets a copy of what arrives from now on, so other consumers lose nothing. The
+node is found as for 'ferry pub'.
+
+With --json, each line is an object with exchange, key, redelivered, content_type,
+headers and body. A body that is not UTF-8 is given as body_base64.`,
 		Example: `  ferry sub --queue inbox
   ferry sub --queue inbox --count 10 --timeout 30s
   ferry sub --exchange events --key 'door.*' --json`,
@@ -54,8 +60,8 @@ now on, through a temporary queue, and takes nothing from anyone else.`,
 	o.register(command, "watch", "consume from")
 	flags := command.Flags()
 	flags.StringArrayVar(&o.keys, "key", []string{"#"}, "binding `KEY` for --exchange; repeatable")
-	flags.IntVar(&o.count, "count", 0, "stop after `N` messages")
-	flags.DurationVar(&o.timeout, "timeout", 0, "stop when nothing has come for this long; that is a failure if --count is not reached")
+	flags.IntVar(&o.count, "count", 0, "stop after `N` messages and leave the rest queued; exit 1 if fewer came")
+	flags.DurationVar(&o.timeout, "timeout", 0, "stop when no message has come for this long")
 	flags.BoolVar(&o.asJSON, "json", false, "print one JSON object a line, with the key and headers")
 	return command
 }

@@ -20,8 +20,8 @@ func newSubscriptionsCommand() *cobra.Command {
 	command := newSubscriptionsListCommand()
 	command.Use = "subscriptions"
 	command.Short = "List or remove shared subscriptions"
-	command.Long = `Clients make shared subscriptions, and each message of one goes to one of its
-members, at any site. Alone, this command lists them.`
+	command.Long = `Clients create shared subscriptions. Each message of a subscription goes to one of
+its members, at any site. With no subcommand, list them.`
 	command.Example = `  ferry subscriptions
   ferry subscriptions remove audit`
 	command.AddCommand(newSubscriptionsListCommand(), newSubscriptionsRemoveCommand())
@@ -93,6 +93,6 @@ func newSubscriptionsRemoveCommand() *cobra.Command {
 		}),
 	}
 	o.register(command)
-	command.Flags().StringVar(&vhost, "vhost", "/", "the vhost of this `NAME`")
+	command.Flags().StringVar(&vhost, "vhost", "/", "the subscription's `VHOST`")
 	return command
 }

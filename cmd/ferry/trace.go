@@ -23,10 +23,11 @@ func newTraceCommand() *cobra.Command {
 	fields := headers{}
 	command := &cobra.Command{
 		Use:   "trace (--exchange NAME [--key KEY] | --queue NAME) [--to SITE]",
-		Short: "Follow a message's way, and show each hop or where it waits",
-		Long: `Send a probe from the node wherever such a message would go: on the same lanes,
-behind what already waits there, through relays and shovels. No consumer gets it
-and nothing counts it. Exit status 0 means that it got everywhere, and found a queue.`,
+		Short: "Trace a message's path, and show each hop or where it waits",
+		Long: `Send a probe along the path that such a message would take, through relays and
+shovels and behind any messages that already wait. No consumer gets the probe, and
+no counter counts it. Exit status 0 means that it reached every destination and
+found a queue.`,
 		Example: `  ferry trace --exchange events --key door.open
   ferry trace --exchange sales --key sale.card --header amount=1200 --to london
   ferry trace --queue returns --wait 30s`,
@@ -56,9 +57,9 @@ and nothing counts it. Exit status 0 means that it got everywhere, and found a q
 	flags.StringVar(&request.Exchange, "exchange", "", "`NAME` of the exchange that it is published to")
 	flags.StringVar(&request.Key, "key", "", "its routing `KEY`")
 	flags.StringVar(&request.Queue, "queue", "", "publish it straight to the queue of this `NAME` instead")
-	flags.StringVar(&request.Vhost, "vhost", "/", "the `VHOST` of either")
-	flags.StringVar(&request.To, "to", "", "follow only the way to this `SITE`")
-	flags.StringVar(&request.Wait, "wait", "10s", "how long to wait for it: a `DURATION` up to 50s")
+	flags.StringVar(&request.Vhost, "vhost", "/", "the `VHOST` of the exchange or queue")
+	flags.StringVar(&request.To, "to", "", "follow only the path to this `SITE`")
+	flags.StringVar(&request.Wait, "wait", "10s", "how long to wait for the probe: a `DURATION` up to 50s")
 	flags.Var(fields, "header", "a header for selectors; "+headerUsage)
 	return command
 }
