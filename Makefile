@@ -61,7 +61,7 @@ lint-tools: $(LINT) $(ESLINT)
 
 # It needs Node.js and npm.
 lint-console: $(ESLINT)
-	node $(ESLINT) --max-warnings 0 node/internal/console
+	node $(ESLINT) --max-warnings 0 node/internal/admin/console
 
 # Every target of docs/performance.md, beside real peers. If RabbitMQ cannot be installed, only its runs fail.
 bench: build $(NATS)

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/ferrymq/ferry/federation"
-	"github.com/ferrymq/ferry/node/internal/access"
+	"github.com/ferrymq/ferry/node/internal/auth"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 	"github.com/ferrymq/ferry/topology/tomlfile"
@@ -33,7 +33,7 @@ func (n *Node) openGate() (err error) {
 	if err := n.startIssuer(); err != nil {
 		return err
 	}
-	n.gate = access.New(n.broker)
+	n.gate = auth.New(n.broker)
 	n.gate.Configure(n.config.Logger, n.issuer)
 	for _, user := range n.config.Users {
 		for _, permission := range user.Permissions {

@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/ferrymq/ferry/node/internal/access"
+	"github.com/ferrymq/ferry/node/internal/auth"
 	"github.com/ferrymq/ferry/node/internal/httpapi"
 	"github.com/ferrymq/ferry/topology"
 )
@@ -27,16 +27,16 @@ func (n *Node) apiRoutes() []httpapi.Route {
 		operator = httpapi.NewOperatorDoor(n.member.CheckProof)
 	}
 	return []httpapi.Route{
-		route("GET /healthz", access.Public, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") }),
-		route("GET /api/v1/listeners", access.Client, answer(func(*http.Request) (any, error) { return n.listeners, nil })),
-		operator.Open(route("GET /api/v1/status", access.Monitor, answer(n.getStatus))),
+		route("GET /healthz", auth.Public, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") }),
+		route("GET /api/v1/listeners", auth.Client, answer(func(*http.Request) (any, error) { return n.listeners, nil })),
+		operator.Open(route("GET /api/v1/status", auth.Monitor, answer(n.getStatus))),
 		n.auditRoute(),
-		operator.Open(route("GET /api/v1/topology", access.Admin, answer(n.getTopology))),
-		route("POST /api/v1/topology/plan", access.Admin, answer(n.postPlan)),
-		operator.Open(route("POST /api/v1/topology", access.Admin, answer(n.postTopology))),
-		route("GET /api/v1/parked", access.Admin, answer(n.getParked)),
-		route("POST /api/v1/parked/replay", access.Admin, answer(postFilter(n.ReplayParked))),
-		route("POST /api/v1/parked/discard", access.Admin, answer(postFilter(n.DiscardParked))),
+		operator.Open(route("GET /api/v1/topology", auth.Admin, answer(n.getTopology))),
+		route("POST /api/v1/topology/plan", auth.Admin, answer(n.postPlan)),
+		operator.Open(route("POST /api/v1/topology", auth.Admin, answer(n.postTopology))),
+		route("GET /api/v1/parked", auth.Admin, answer(n.getParked)),
+		route("POST /api/v1/parked/replay", auth.Admin, answer(postFilter(n.ReplayParked))),
+		route("POST /api/v1/parked/discard", auth.Admin, answer(postFilter(n.DiscardParked))),
 	}
 }
 

@@ -15,8 +15,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/ferrymq/ferry/node/internal/access"
 	"github.com/ferrymq/ferry/node/internal/archive"
+	"github.com/ferrymq/ferry/node/internal/auth"
 	"github.com/ferrymq/ferry/node/internal/httpapi"
 )
 
@@ -57,7 +57,7 @@ func (n *Node) Backup(ctx context.Context, to io.Writer, dataOnly bool) error {
 }
 
 func (n *Node) backupRoutes() []httpapi.Route {
-	return []httpapi.Route{httpapi.NewRoute("GET /api/v1/backup", access.Admin, httpapi.Deliberate(n.getBackup))}
+	return []httpapi.Route{httpapi.NewRoute("GET /api/v1/backup", auth.Admin, httpapi.Deliberate(n.getBackup))}
 }
 
 func (n *Node) getBackup(w http.ResponseWriter, r *http.Request) {

@@ -4,9 +4,9 @@ import (
 	"encoding/json"
 	"net/http"
 
-	"github.com/ferrymq/ferry/node/internal/access"
+	"github.com/ferrymq/ferry/node/internal/admin/console"
+	"github.com/ferrymq/ferry/node/internal/auth"
 	"github.com/ferrymq/ferry/node/internal/broker"
-	"github.com/ferrymq/ferry/node/internal/console"
 	"github.com/ferrymq/ferry/node/internal/httpapi"
 )
 
@@ -16,9 +16,9 @@ const maxConsumersShown = 200
 func (n *Node) consoleRoutes() []httpapi.Route {
 	route, answer := httpapi.NewRoute, httpapi.JSON
 	return append(console.Routes(),
-		route("GET /console/data/user", access.Client, answer(getUser)),
-		route("GET /console/data/layout", access.Monitor, answer(n.getLayout)),
-		route("GET /console/data/consumers", access.Monitor, answer(n.getConsoleConsumers)),
+		route("GET /console/data/user", auth.Client, answer(getUser)),
+		route("GET /console/data/layout", auth.Monitor, answer(n.getLayout)),
+		route("GET /console/data/consumers", auth.Monitor, answer(n.getConsoleConsumers)),
 	)
 }
 
@@ -37,7 +37,7 @@ func (n *Node) getLayout(*http.Request) (any, error) {
 
 func (n *Node) getConsoleConsumers(r *http.Request) (any, error) {
 	some, total := n.broker.ConsumersOf(r.URL.Query().Get("vhost"), r.URL.Query().Get("queue"), maxConsumersShown)
-	connections := map[*broker.Client]access.Connection{}
+	connections := map[*broker.Client]auth.Connection{}
 	for _, each := range n.gate.Connections() {
 		connections[each.Client] = each
 	}

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/federation"
-	"github.com/ferrymq/ferry/node/internal/access"
+	"github.com/ferrymq/ferry/node/internal/auth"
 	"github.com/ferrymq/ferry/node/internal/httpapi"
 	"github.com/ferrymq/ferry/topology/tomlfile"
 )
@@ -45,7 +45,7 @@ const defaultCurbLasting = "1h"
 
 func (n *Node) curbRoutes() []httpapi.Route {
 	route := func(verb string, act func(r *http.Request, peer string) error) httpapi.Route {
-		return httpapi.NewRoute("POST /api/v1/links/{site}/"+verb, access.Admin, httpapi.JSON(func(r *http.Request) (any, error) {
+		return httpapi.NewRoute("POST /api/v1/links/{site}/"+verb, auth.Admin, httpapi.JSON(func(r *http.Request) (any, error) {
 			peer := r.PathValue("site")
 			if err := act(r, peer); err != nil {
 				return nil, err

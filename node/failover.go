@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/ferrymq/ferry/federation"
-	"github.com/ferrymq/ferry/node/internal/access"
+	"github.com/ferrymq/ferry/node/internal/auth"
 	"github.com/ferrymq/ferry/node/internal/httpapi"
 	"github.com/ferrymq/ferry/topology/tomlfile"
 )
@@ -162,7 +162,7 @@ func (n *Node) failover(scheme string) (addresses []string) {
 }
 
 func (n *Node) directoryRoute() httpapi.Route {
-	return httpapi.NewRoute("GET /api/v1/sites", access.Client, httpapi.JSON(func(*http.Request) (any, error) {
+	return httpapi.NewRoute("GET /api/v1/sites", auth.Client, httpapi.JSON(func(*http.Request) (any, error) {
 		return json.RawMessage(n.directoryJSON()), nil
 	}))
 }

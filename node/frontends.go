@@ -1,9 +1,9 @@
 package node
 
 import (
+	httpfrontend "github.com/ferrymq/ferry/node/internal/frontend/http"
+	"github.com/ferrymq/ferry/node/internal/frontend/stomp"
 	"github.com/ferrymq/ferry/node/internal/httpapi"
-	"github.com/ferrymq/ferry/node/internal/rest"
-	"github.com/ferrymq/ferry/node/internal/stomp"
 )
 
 func (n *Node) newSTOMP() frontEnd {
@@ -12,7 +12,7 @@ func (n *Node) newSTOMP() frontEnd {
 
 // messageRoutes starts the HTTP front end.
 func (n *Node) messageRoutes() []httpapi.Route {
-	server := rest.New(n.gate)
+	server := httpfrontend.New(n.gate)
 	n.onClose(server.Close)
 	return append(server.Routes(), n.directoryRoute(), httpapi.Description())
 }

@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/node/internal/accept"
-	"github.com/ferrymq/ferry/node/internal/access"
+	"github.com/ferrymq/ferry/node/internal/auth"
+	"github.com/ferrymq/ferry/node/internal/frontend/websocket"
 	"github.com/ferrymq/ferry/node/internal/httpapi"
-	"github.com/ferrymq/ferry/node/internal/websocket"
 )
 
 // routes lists what the HTTP listeners serve. Each feature keeps its own beside its code.
@@ -35,7 +35,7 @@ func (n *Node) newHTTP(sockets websocket.Protocols) httpFrontEnd {
 	routes := n.routes()
 	for _, path := range sockets.Paths() {
 		// The client logs in afterwards, in the protocol that it has chosen.
-		routes = append(routes, httpapi.NewRoute("GET "+path, access.Public, sockets.ServeHTTP))
+		routes = append(routes, httpapi.NewRoute("GET "+path, auth.Public, sockets.ServeHTTP))
 	}
 	strangers, idle := accept.NewLobby(accept.Grace), accept.NewLobby(0)
 	return httpFrontEnd{&http.Server{

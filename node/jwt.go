@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ferrymq/ferry/node/internal/access"
+	"github.com/ferrymq/ferry/node/internal/auth"
 	"github.com/ferrymq/ferry/topology/tomlfile"
 )
 
@@ -64,15 +64,15 @@ func (j *JWT) check() (key, fault string) {
 		return "jwks_url", `cannot stand beside "jwks_file"; keep one of them`
 	case j.JWKSFile != "" && j.CAFile != "":
 		return "ca_file", `has no effect beside "jwks_file"; remove it`
-	case slices.ContainsFunc(j.Algorithms, func(name string) bool { return !slices.Contains(access.Algorithms(), name) }):
-		return "algorithms", "may hold only " + strings.Join(access.Algorithms(), ", ")
+	case slices.ContainsFunc(j.Algorithms, func(name string) bool { return !slices.Contains(auth.Algorithms(), name) }):
+		return "algorithms", "may hold only " + strings.Join(auth.Algorithms(), ", ")
 	case j.JWKSFile != "":
 		return "", ""
 	}
 	if key = "jwks_url"; j.JWKSURL == "" {
 		key = "issuer"
 	}
-	if err := access.CheckKeysURL(cmp.Or(j.JWKSURL, j.Issuer)); err != nil {
+	if err := auth.CheckKeysURL(cmp.Or(j.JWKSURL, j.Issuer)); err != nil {
 		return key, err.Error() + `; the keys are fetched from it, unless "jwks_file" holds them`
 	}
 	return "", ""
@@ -83,7 +83,7 @@ func (n *Node) startIssuer() (err error) {
 	if j.Issuer == "" {
 		return nil
 	}
-	n.issuer, err = access.StartIssuer(access.IssuerOptions{
+	n.issuer, err = auth.StartIssuer(auth.IssuerOptions{
 		Issuer: j.Issuer, Audience: j.Audience, KeysURL: j.JWKSURL, KeysFile: j.JWKSFile, CAFile: j.CAFile, Algorithms: j.Algorithms,
 		ScopePrefix: *cmp.Or(j.ScopePrefix, new(j.Audience+".")), ScopesClaim: j.ScopesClaim, UserClaim: j.UserClaim,
 		Dial: n.config.Network.Dial, Store: n.store, Logger: n.config.Logger,

@@ -11,7 +11,7 @@ import (
 
 	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node/internal/accept"
-	"github.com/ferrymq/ferry/node/internal/access"
+	"github.com/ferrymq/ferry/node/internal/auth"
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/httpapi"
 	"github.com/ferrymq/ferry/store"
@@ -86,7 +86,7 @@ func (n *Node) loadLimits() error {
 
 func (n *Node) checkVhost(vhost string) error {
 	if vhost != "" && vhost != topology.EachVhost && !n.broker.HasVhost(vhost) {
-		return access.Refuse(access.ErrNoVhost, "this node has no vhost %q", vhost)
+		return auth.Refuse(auth.ErrNoVhost, "this node has no vhost %q", vhost)
 	}
 	return nil
 }
@@ -155,7 +155,7 @@ func (n *Node) SetLimit(ctx context.Context, vhost, name, value string) error {
 }
 
 func (n *Node) limitRoutes() []httpapi.Route {
-	return []httpapi.Route{httpapi.NewRoute("PUT /api/v1/limits", access.Admin, httpapi.JSON(func(r *http.Request) (any, error) {
+	return []httpapi.Route{httpapi.NewRoute("PUT /api/v1/limits", auth.Admin, httpapi.JSON(func(r *http.Request) (any, error) {
 		var request struct {
 			Vhost string `json:"vhost"`
 			Name  string `json:"name"`

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"net"
 
-	"github.com/ferrymq/ferry/node/internal/amqp"
-	"github.com/ferrymq/ferry/node/internal/websocket"
+	"github.com/ferrymq/ferry/node/internal/frontend/amqp091"
+	"github.com/ferrymq/ferry/node/internal/frontend/websocket"
 )
 
 // frontEnd serves one protocol. Serve returns at once, and Close closes its listeners.
@@ -37,7 +37,7 @@ func protocols(c *Config, l *Listeners) []protocol {
 }
 
 func (n *Node) newAMQP() frontEnd {
-	return amqp.New(n.gate, amqp.Options{Logger: n.config.Logger, Version: Version})
+	return amqp091.New(n.gate, amqp091.Options{Logger: n.config.Logger, Version: Version})
 }
 
 // endpoint is one of a protocol's two listeners.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ferrymq/ferry/node/internal/management"
+	"github.com/ferrymq/ferry/node/internal/admin/management"
 	"github.com/ferrymq/ferry/topology"
 )
 

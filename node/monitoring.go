@@ -8,11 +8,11 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/ferrymq/ferry/node/internal/access"
+	"github.com/ferrymq/ferry/node/internal/admin/metrics"
+	"github.com/ferrymq/ferry/node/internal/auth"
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/httpapi"
 	"github.com/ferrymq/ferry/node/internal/logs"
-	"github.com/ferrymq/ferry/node/internal/metrics"
 )
 
 func (n *Node) openLog() error {
@@ -30,10 +30,10 @@ func (n *Node) SetLogLevel(level slog.Level) { n.log.SetLevel(level) }
 
 func (n *Node) monitoringRoutes() []httpapi.Route {
 	return []httpapi.Route{
-		httpapi.NewRoute("GET /readyz", access.Public, n.getReady),
-		httpapi.NewRoute("GET /metrics", access.Monitor, metrics.Handler(n.snapshot)),
-		httpapi.NewRoute("GET /api/v1/log-level", access.Monitor, httpapi.JSON(n.getLogLevel)),
-		httpapi.NewRoute("PUT /api/v1/log-level", access.Admin, httpapi.JSON(n.putLogLevel)),
+		httpapi.NewRoute("GET /readyz", auth.Public, n.getReady),
+		httpapi.NewRoute("GET /metrics", auth.Monitor, metrics.Handler(n.snapshot)),
+		httpapi.NewRoute("GET /api/v1/log-level", auth.Monitor, httpapi.JSON(n.getLogLevel)),
+		httpapi.NewRoute("PUT /api/v1/log-level", auth.Admin, httpapi.JSON(n.putLogLevel)),
 	}
 }
 

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/node/internal/broker"
-	"github.com/ferrymq/ferry/node/internal/mqtt"
+	"github.com/ferrymq/ferry/node/internal/frontend/mqtt"
 	"github.com/ferrymq/ferry/topology/tomlfile"
 )
 

@@ -13,11 +13,11 @@ import (
 	"sync"
 
 	"github.com/ferrymq/ferry/federation"
-	"github.com/ferrymq/ferry/node/internal/access"
+	"github.com/ferrymq/ferry/node/internal/auth"
 	"github.com/ferrymq/ferry/node/internal/bridge"
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/connector"
 	"github.com/ferrymq/ferry/node/internal/logs"
-	"github.com/ferrymq/ferry/node/internal/outside"
 	"github.com/ferrymq/ferry/node/internal/parking"
 	"github.com/ferrymq/ferry/node/internal/problem"
 	"github.com/ferrymq/ferry/store"
@@ -33,14 +33,14 @@ type Node struct {
 	broker      *broker.Broker
 	parked      *parking.Manager
 	mailboxes   *broker.Mailboxes
-	gate        *access.Gate
+	gate        *auth.Gate
 	limits      limitLayers
-	issuer      *access.Issuer      // nil without tokens
-	certificate *access.Certificate // nil without TLS
-	bridge      *bridge.Bridge      // nil if stand-alone
-	member      *federation.Member  // nil if stand-alone
-	pumps       *outside.Pumps      // nil if stand-alone
-	onsets      *problem.Onsets     // belongs to the store's lock, and is nil until the first status
+	issuer      *auth.Issuer       // nil without tokens
+	certificate *auth.Certificate  // nil without TLS
+	bridge      *bridge.Bridge     // nil if stand-alone
+	member      *federation.Member // nil if stand-alone
+	pumps       *connector.Pumps   // nil if stand-alone
+	onsets      *problem.Onsets    // belongs to the store's lock, and is nil until the first status
 
 	closers []func() error // in the order of starting
 	closing sync.Once

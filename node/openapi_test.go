@@ -11,7 +11,7 @@ import (
 
 const openAPIFile = "internal/httpapi/openapi.json"
 
-// The answers are held to the file's schemas by the tests of internal/rest.
+// The answers are held to the file's schemas by the tests of internal/frontend/http.
 func TestOpenAPIListsEveryRouteAndNoOther(t *testing.T) {
 	t.Parallel()
 	var file struct {

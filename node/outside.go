@@ -7,7 +7,7 @@ import (
 
 	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node/internal/broker"
-	"github.com/ferrymq/ferry/node/internal/outside"
+	"github.com/ferrymq/ferry/node/internal/connector"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 )
@@ -18,7 +18,7 @@ func dial(ctx context.Context, hostPort string) (net.Conn, error) {
 
 // withPumps makes the pumps for outside brokers, and has them follow each topology that the host adopts.
 func (n *Node) withPumps(host federation.Host) federation.Host {
-	n.pumps = outside.New(outside.Config{
+	n.pumps = connector.New(connector.Config{
 		Dir: n.config.Dir, Store: n.store, Broker: n.broker, Logger: n.config.Logger, Dial: n.config.Network.Dial, Park: n.bridge.ParkReturned,
 	})
 	adopt := host.Adopt

@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/ferrymq/ferry/federation"
-	"github.com/ferrymq/ferry/node/internal/outside"
+	"github.com/ferrymq/ferry/node/internal/connector"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -87,7 +87,7 @@ func (n *Node) siteStatus() Status {
 	}
 	n.store.Update(func(tx *store.Tx) {
 		n.reportParked(tx, &status)
-		status.OutsideWaiting = outside.Waiting(tx)
+		status.OutsideWaiting = connector.Waiting(tx)
 		n.reportDeadLetters(tx, problem)
 		status.Limits = n.reportLimits(tx, status.describeSelf(), problem)
 		n.reportSubscriptions(tx, &status, problem)

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/ferrymq/ferry/federation"
-	"github.com/ferrymq/ferry/node/internal/access"
+	"github.com/ferrymq/ferry/node/internal/auth"
 	"github.com/ferrymq/ferry/node/internal/bridge"
 	"github.com/ferrymq/ferry/node/internal/httpapi"
 	"github.com/ferrymq/ferry/store"
@@ -34,7 +34,7 @@ type SubscriptionSite struct {
 
 func (n *Node) subscriptionRoutes() []httpapi.Route {
 	return []httpapi.Route{
-		httpapi.NewRoute("GET /api/v1/subscriptions", access.Monitor, httpapi.JSON(func(*http.Request) (any, error) {
+		httpapi.NewRoute("GET /api/v1/subscriptions", auth.Monitor, httpapi.JSON(func(*http.Request) (any, error) {
 			return map[string]any{"subscriptions": n.Status().Subscriptions}, nil
 		})),
 	}

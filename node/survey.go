@@ -11,10 +11,10 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/federation"
-	"github.com/ferrymq/ferry/node/internal/access"
+	"github.com/ferrymq/ferry/node/internal/auth"
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/connector"
 	"github.com/ferrymq/ferry/node/internal/httpapi"
-	"github.com/ferrymq/ferry/node/internal/outside"
 	"github.com/ferrymq/ferry/node/internal/problem"
 	"github.com/ferrymq/ferry/store"
 )
@@ -52,7 +52,7 @@ func (n *Node) kept(tx *store.Tx) (kept federation.Kept) {
 	counts := n.parkingCounts(tx)
 	kept.Parked, kept.Discarded, kept.Unrouted, kept.ParkedDropped = counts.Parked, counts.Discarded, counts.Unrouted, counts.Overflowed
 	kept.Damaged = broker.Damaged(tx, broker.InQueue) + broker.Damaged(tx, broker.InParking)
-	kept.OutsideWaiting = outside.Waiting(tx)
+	kept.OutsideWaiting = connector.Waiting(tx)
 	return kept
 }
 
@@ -90,7 +90,7 @@ func (n *Node) getStatus(r *http.Request) (any, error) {
 }
 
 func (n *Node) auditRoute() httpapi.Route {
-	return httpapi.NewRoute("GET /api/v1/audit", access.Monitor, httpapi.JSON(func(r *http.Request) (any, error) {
+	return httpapi.NewRoute("GET /api/v1/audit", auth.Monitor, httpapi.JSON(func(r *http.Request) (any, error) {
 		ctx, cancel := context.WithTimeout(r.Context(), auditPatience)
 		defer cancel()
 		return n.Audit(ctx)

@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/ferrymq/ferry/node/internal/access"
+	"github.com/ferrymq/ferry/node/internal/auth"
 	"github.com/ferrymq/ferry/topology/tomlfile"
 )
 
@@ -66,7 +66,7 @@ func (n *Node) loadCertificate() (err error) {
 	case files.RequireClientCert && files.ClientCA == "":
 		return errors.New(`"tls_require_client_cert" needs "tls_client_ca", the PEM file of the authorities that sign clients' certificates`)
 	}
-	n.certificate, err = access.LoadCertificate(access.CertificateFiles{
+	n.certificate, err = auth.LoadCertificate(auth.CertificateFiles{
 		Cert: files.Cert, Key: files.Key, ClientCA: files.ClientCA, Require: files.RequireClientCert,
 	}, n.config.Logger)
 	if err != nil {

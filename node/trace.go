@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/federation"
-	"github.com/ferrymq/ferry/node/internal/access"
+	"github.com/ferrymq/ferry/node/internal/auth"
 	"github.com/ferrymq/ferry/node/internal/bridge"
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/httpapi"
@@ -123,7 +123,7 @@ func (t *Trace) narrow(to string) {
 }
 
 func (n *Node) traceRoutes() []httpapi.Route {
-	return []httpapi.Route{httpapi.NewRoute("POST /api/v1/trace", access.Admin, httpapi.JSON(n.postTrace))}
+	return []httpapi.Route{httpapi.NewRoute("POST /api/v1/trace", auth.Admin, httpapi.JSON(n.postTrace))}
 }
 
 func (n *Node) postTrace(r *http.Request) (any, error) {

@@ -24,7 +24,7 @@ const (
 var roomLevels = map[string]int{"cmd": 4, "simulations": 3, "node": 2, "federation": 1, "topology": 0, "store": 0}
 
 var (
-	frontEnds = []string{"node/internal/amqp", "node/internal/mqtt", "node/internal/stomp", "node/internal/api", "node/internal/console"}
+	frontEnds = []string{"node/internal/frontend", "node/internal/admin"}
 	// addressParsers are the parts of package net that touch no network.
 	addressParsers = []string{"SplitHostPort", "JoinHostPort", "ParseIP", "IP", "AddrError"}
 )
@@ -39,7 +39,7 @@ func TestLayoutCheckFindsPlantedFaults(t *testing.T) {
 	for name, source := range map[string]string{
 		"store/up.go":                  `import "` + modulePrefix + `node"`,
 		"store/sideways_test.go":       `import "` + modulePrefix + `topology/match"`,
-		"node/internal/broker/core.go": `import "` + modulePrefix + `node/internal/amqp/wire"`,
+		"node/internal/broker/core.go": `import "` + modulePrefix + `node/internal/frontend/amqp091/wire"`,
 		"node/peer.go":                 `import "github.com/nats-io/nats.go"`,
 		"node/internal/util/things.go": ``,
 		"topology/spawn.go":            `func f() { go f() }`,

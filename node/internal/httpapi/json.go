@@ -14,7 +14,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/ferrymq/ferry/node/internal/accept"
-	"github.com/ferrymq/ferry/node/internal/access"
+	"github.com/ferrymq/ferry/node/internal/auth"
 	"github.com/ferrymq/ferry/node/internal/broker"
 )
 
@@ -78,13 +78,13 @@ func statusOf(err error) int {
 		kind = refused.Kind
 	}
 	switch {
-	case errors.Is(err, access.ErrCredentials):
+	case errors.Is(err, auth.ErrCredentials):
 		return http.StatusUnauthorized
-	case errors.Is(err, access.ErrForbidden), kind == broker.AccessRefused:
+	case errors.Is(err, auth.ErrForbidden), kind == broker.AccessRefused:
 		return http.StatusForbidden
-	case errors.Is(err, access.ErrNoVhost), kind == broker.NotFound:
+	case errors.Is(err, auth.ErrNoVhost), kind == broker.NotFound:
 		return http.StatusNotFound
-	case errors.Is(err, access.ErrLimit), kind == broker.OverLimit:
+	case errors.Is(err, auth.ErrLimit), kind == broker.OverLimit:
 		return http.StatusTooManyRequests
 	case kind == broker.TooLarge:
 		return http.StatusRequestEntityTooLarge

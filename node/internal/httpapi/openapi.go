@@ -5,7 +5,7 @@ import (
 	"io"
 	"net/http"
 
-	"github.com/ferrymq/ferry/node/internal/access"
+	"github.com/ferrymq/ferry/node/internal/auth"
 )
 
 //go:embed openapi.json
@@ -13,7 +13,7 @@ var description string
 
 // Description serves the OpenAPI file, which covers every route under /api/v1/.
 func Description() Route {
-	return NewRoute("GET /api/v1/openapi.json", access.Public, func(w http.ResponseWriter, _ *http.Request) {
+	return NewRoute("GET /api/v1/openapi.json", auth.Public, func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
 		_, _ = io.WriteString(w, description) // the caller has gone
 	})

@@ -13,25 +13,25 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/node/internal/accept"
-	"github.com/ferrymq/ferry/node/internal/access"
+	"github.com/ferrymq/ferry/node/internal/auth"
 )
 
 // Route is one pattern of http.ServeMux, and the least role that may use it.
 type Route struct {
 	Pattern string
-	Role    access.Role
+	Role    auth.Role
 	Handler http.HandlerFunc
 
 	door *OperatorDoor
 }
 
 // NewRoute returns a Route, so that a table of them fits on a line each.
-func NewRoute(pattern string, role access.Role, handler http.HandlerFunc) Route {
+func NewRoute(pattern string, role auth.Role, handler http.HandlerFunc) Route {
 	return Route{Pattern: pattern, Role: role, Handler: handler}
 }
 
 // Handler serves the routes behind the gate.
-func Handler(gate *access.Gate, routes []Route) http.Handler {
+func Handler(gate *auth.Gate, routes []Route) http.Handler {
 	mux := http.NewServeMux()
 	for _, route := range routes {
 		mux.Handle(route.Pattern, guard(gate, route))
@@ -42,13 +42,13 @@ func Handler(gate *access.Gate, routes []Route) http.Handler {
 type callerKey struct{}
 
 // Caller is who sent a request, or nil on a public route. With Attempt, it is what Gate.Open takes.
-func Caller(r *http.Request) *access.Identity {
-	who, _ := r.Context().Value(callerKey{}).(*access.Identity)
+func Caller(r *http.Request) *auth.Identity {
+	who, _ := r.Context().Value(callerKey{}).(*auth.Identity)
 	return who
 }
 
-func guard(gate *access.Gate, route Route) http.HandlerFunc {
-	if route.Role == access.Public {
+func guard(gate *auth.Gate, route Route) http.HandlerFunc {
+	if route.Role == auth.Public {
 		return func(w http.ResponseWriter, r *http.Request) {
 			_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(accept.WritePatience)) // an upgrade clears it
 			route.Handler(w, r)
@@ -61,7 +61,7 @@ func guard(gate *access.Gate, route Route) http.HandlerFunc {
 		}
 		who, err := Admit(gate, route.Role, r)
 		if err != nil {
-			if errors.Is(err, access.ErrCredentials) {
+			if errors.Is(err, auth.ErrCredentials) {
 				if r.Header.Get("X-Requested-With") == "" { // or a browser would put its own password box over the console's
 					w.Header().Add("WWW-Authenticate", `Basic realm="Ferry", charset="UTF-8"`)
 				}
@@ -78,7 +78,7 @@ func guard(gate *access.Gate, route Route) http.HandlerFunc {
 }
 
 // Admit logs a request in, and checks its role.
-func Admit(gate *access.Gate, least access.Role, r *http.Request) (*access.Identity, error) {
+func Admit(gate *auth.Gate, least auth.Role, r *http.Request) (*auth.Identity, error) {
 	if CrossOrigin(r) && !hasBearer(r) {
 		// A browser lends any page its place on loopback, a remembered password and a certificate.
 		return nil, Refuse(http.StatusForbidden, "a web page of another origin must send a bearer token")
@@ -91,8 +91,8 @@ func Admit(gate *access.Gate, least access.Role, r *http.Request) (*access.Ident
 }
 
 // Attempt returns the credentials of a request and where it came from.
-func Attempt(r *http.Request) access.Attempt {
-	attempt := access.Attempt{Protocol: "http", Remote: peer(r.RemoteAddr), TLS: r.TLS, Foreign: CrossOrigin(r) || !direct(r)}
+func Attempt(r *http.Request) auth.Attempt {
+	attempt := auth.Attempt{Protocol: "http", Remote: peer(r.RemoteAddr), TLS: r.TLS, Foreign: CrossOrigin(r) || !direct(r)}
 	header := r.Header.Get("Authorization")
 	var basic bool
 	if attempt.User, attempt.Password, basic = r.BasicAuth(); !basic && header != "" {

@@ -1,0 +1,96 @@
+package management
+
+import (
+	"encoding/base64"
+	"strings"
+
+	"github.com/ferrymq/ferry/node/internal/auth"
+	"github.com/ferrymq/ferry/node/internal/broker"
+)
+
+func definitionRoutes() []route {
+	return []route{
+		{"GET definitions", auth.Admin, exportDefinitions},
+		{"GET definitions/{vhost}", auth.Admin, exportDefinitions},
+		{"GET users", auth.Admin, func(r *request) (any, error) {
+			users, _ := r.exportUsers()
+			return list(r, users, asItIs)
+		}},
+		{"GET permissions", auth.Admin, func(r *request) (any, error) {
+			_, permissions := r.exportUsers()
+			return list(r, permissions, asItIs)
+		}},
+		{"POST definitions", auth.Admin, importDefinitions},
+		{"POST definitions/{vhost}", auth.Admin, importDefinitions},
+	}
+}
+
+// exportDefinitions leaves out what every vhost has, and the queues that belong to a client or its subscription.
+func exportDefinitions(r *request) (any, error) {
+	scope, lists := r.scope(), map[string][]object{"queues": {}, "exchanges": {}, "bindings": {}, "policies": {}, "parameters": {}}
+	add := func(section string, item object) {
+		if scope.Vhost != "" {
+			delete(item, "vhost")
+		}
+		lists[section] = append(lists[section], item)
+	}
+	exported := map[broker.Scope]bool{}
+	for _, q := range r.Core.ListQueues(scope) {
+		if !q.Spec.Exclusive && !q.Managed && !strings.HasPrefix(q.Spec.Name, "amq.") { // no import may use a generated name
+			exported[broker.Scope{Vhost: q.Vhost, Name: q.Spec.Name}] = true
+			add("queues", exportQueue(q))
+		}
+	}
+	for _, e := range r.Core.ListExchanges(scope) {
+		if e.Spec.Name != "" && broker.StandardType(e.Spec.Name) == "" {
+			add("exchanges", exportExchange(e))
+		}
+	}
+	for _, b := range r.Core.ListBindings(scope.Vhost, func(b broker.BindingSpec) bool { return b.Source != "" }) {
+		if b.Spec.ToExchange || exported[broker.Scope{Vhost: b.Vhost, Name: b.Spec.Target}] {
+			add("bindings", defineBinding(b))
+		}
+	}
+	file := object{"product_name": product, "product_version": r.Site().Version}
+	if scope.Vhost != "" {
+		file["rabbitmq_definition_format"], file["original_vhost_name"] = "single_virtual_host", scope.Vhost
+	} else {
+		file["rabbitmq_definition_format"], file["original_cluster_name"] = "cluster", r.Node
+		users, permissions := r.exportUsers()
+		for i, user := range users {
+			users[i] = exportUser(user)
+		}
+		file["users"], file["permissions"] = users, permissions
+		for _, name := range r.Core.Vhosts() {
+			add("vhosts", object{"name": name})
+		}
+	}
+	for section, items := range lists {
+		file[section] = items
+	}
+	return file, nil
+}
+
+func (r *request) exportUsers() (users, permissions []object) {
+	users, permissions = []object{}, []object{}
+	for _, u := range r.Users() {
+		user := object{"name": u.Name, "password_hash": u.PasswordHash, "tags": tags(u.Role)}
+		if u.PasswordHash != "" {
+			user["hashing_algorithm"] = hashingAlgorithm(u.PasswordHash)
+		}
+		users = append(users, user)
+		for _, p := range u.Permissions {
+			permissions = append(permissions, object{"user": u.Name, "vhost": p.Vhost, "configure": p.Configure, "write": p.Write, "read": p.Read})
+		}
+	}
+	return users, permissions
+}
+
+// hashingAlgorithm knows RabbitMQ's hashes by their length, which includes four bytes of salt.
+func hashingAlgorithm(hash string) string {
+	decoded, err := base64.StdEncoding.DecodeString(hash)
+	if err != nil {
+		return "bcrypt"
+	}
+	return "rabbit_password_hashing_" + map[int]string{20: "md5", 36: "sha256", 68: "sha512"}[len(decoded)]
+}

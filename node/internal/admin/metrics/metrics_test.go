@@ -1,0 +1,75 @@
+package metrics
+
+import (
+	"fmt"
+	"net/http/httptest"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/ferrymq/ferry/federation"
+	"github.com/ferrymq/ferry/node/internal/broker"
+)
+
+// hub has so many neighbours and client-made queues, and twenty lanes to each neighbour.
+func hub(sites, queues int) string {
+	s := Snapshot{Limits: map[string]float64{"disk": 0.5}}
+	s.Federation.Problems = []federation.Problem{{Code: "link-down"}, {Code: "link-down"}}
+	for i := range sites {
+		name := fmt.Sprint("shop-", i)
+		s.Federation.Links = append(s.Federation.Links, federation.LinkStatus{Peer: name, State: "up", Stalled: i == 0})
+		s.Federation.Backlogs = append(s.Federation.Backlogs, federation.Backlog{To: name, Lanes: make([]federation.LaneBacklog, 20)})
+	}
+	s.Federation.Links[sites-1].State = "paused"
+	for _, spec := range []broker.QueueSpec{{Name: "\xff", Durable: true}, {Name: "amq.gen-1", Durable: true}, {Name: "fleeting"}, {Name: "a\"\n", Durable: true}} {
+		s.Queues = append(s.Queues, broker.QueueDetails{Spec: spec})
+	}
+	for i := range queues {
+		s.Queues = append(s.Queues, broker.QueueDetails{Spec: broker.QueueSpec{Name: fmt.Sprint(i), Durable: true}, Ready: i})
+	}
+	s.Queues = append(s.Queues, broker.QueueDetails{Vhost: "/", Spec: broker.QueueSpec{Name: "zebra"}, Declared: true})
+	answer := httptest.NewRecorder()
+	Handler(func() Snapshot { return s })(answer, httptest.NewRequest("GET", "/metrics", nil))
+	return answer.Body.String()
+}
+
+func TestSeriesAreBounded(t *testing.T) {
+	text := hub(500, 10_000)
+	for _, want := range []string{
+		`ferry_queue_consumers{queue="zebra",vhost="/"} 0`, `queue="a\"\n"`, "ferry_queues_unlisted 9805", "ferry_deepest_queue_messages 9999",
+		`ferry_link_up{peer="shop-0"} 0`, `ferry_link_up{peer="shop-1"} 1`, `ferry_link_paused{peer="shop-499"} 1`,
+		`ferry_problems{code="link-down",severity=""} 2`,
+	} {
+		if !strings.Contains(text, want) {
+			t.Errorf("%s is missing from %.300s", want, text)
+		}
+	}
+	if series := strings.Count(text, "\nferry_"); series > 50+8*maxListedQueues+12*500 {
+		t.Errorf("there are %d series", series)
+	}
+	if strings.Contains(text, "amq.gen") || strings.Contains(text, "fleeting") {
+		t.Error("a short-lived queue has series of its own")
+	}
+}
+
+func TestTheExamplesAndTheManualNameRealMetrics(t *testing.T) {
+	served, name := hub(2, 1), regexp.MustCompile(`\bferry_[a-z_]+`)
+	for _, path := range []string{"configs/prometheus-alerts.yml", "configs/grafana-dashboard.json", "docs/monitoring.md"} {
+		text, err := os.ReadFile("../../../../" + path)
+		named := name.FindAllString(string(text), -1)
+		if err != nil || len(named) == 0 {
+			t.Fatalf("%s names no metric: %v", path, err)
+		}
+		for _, each := range named {
+			if !strings.Contains(served, "# TYPE "+each+" ") {
+				t.Errorf("%s names %s, which is not served", path, each)
+			}
+		}
+		for _, each := range name.FindAllString(served, -1) {
+			if strings.HasPrefix(path, "docs") && !strings.Contains(string(text), "`"+each+"`") {
+				t.Errorf("%s does not describe %s", path, each)
+			}
+		}
+	}
+}

@@ -1,0 +1,114 @@
+package amqp091
+
+import (
+	"cmp"
+	"sync"
+
+	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/frontend/amqp091/wire"
+)
+
+// maxBatch bounds how long one client holds the core at a time.
+const maxBatch = 1024
+
+// batch is a run of publishes, or of settlements, from one channel, which go
+// to the core in one call. It may point into the input buffer, so it is flushed
+// before the next read, and before any other method so that order is kept.
+type batch struct {
+	channel      *channel
+	method       wire.ID
+	publications []broker.Publication
+	settlements  []broker.Settlement
+}
+
+var batches = sync.Pool{New: func() any { return new(batch) }}
+
+// batchFor returns a batch with room for c.method on a channel. It returns nil
+// if the channel is closing, perhaps because of the batch before.
+func (c *connection) batchFor(ch *channel) (*batch, error) {
+	if b := c.batch; b != nil && b.channel == ch && b.method == c.method && len(b.publications)+len(b.settlements) < maxBatch {
+		return b, nil
+	}
+	if err := c.handOver(); err != nil || ch.session == nil {
+		return nil, err
+	}
+	c.batch = batches.Get().(*batch)
+	c.batch.channel, c.batch.method = ch, c.method
+	return c.batch, nil
+}
+
+// publish takes the channel's finished message.
+func (c *connection) publish(ch *channel) error {
+	b, err := c.batchFor(ch)
+	if b != nil {
+		b.publications = append(b.publications, ch.incoming.Publication)
+		ch.expectsAnswers = ch.expectsAnswers || ch.incoming.Mandatory
+	}
+	c.endMessage(ch)
+	return err
+}
+
+func (c *connection) settle(ch *channel, settlement broker.Settlement) error {
+	b, err := c.batchFor(ch)
+	if b != nil {
+		b.settlements = append(b.settlements, settlement)
+	}
+	return err
+}
+
+// flush returns once the core has all that was read. An error that it returns ends the connection.
+func (c *connection) flush() error {
+	err := cmp.Or(c.handOver(), c.awaitBlocked())
+	c.releaseSpent()
+	return err
+}
+
+// handOver is flush, but may leave publishes blocked.
+func (c *connection) handOver() error {
+	defer c.releaseSpent()
+	b := c.batch
+	if c.batch = nil; b == nil {
+		return nil
+	}
+	return c.dispatch(b)
+}
+
+func (c *connection) releaseSpent() {
+	if c.blocked.errand == nil {
+		c.client.Release(c.spentBytes)
+		c.spentBytes = 0
+	}
+}
+
+func (c *connection) dispatch(b *batch) error {
+	switch ch := b.channel; {
+	case ch.session == nil: // a blocked batch before it has failed
+		return nil
+	case b.method != wire.IDBasicPublish:
+		return c.conclude(b, ch.session.Settle(b.settlements...))
+	case ch.confirms && c.consumes:
+		return c.publishOrWait(b)
+	default:
+		if err := c.awaitBlocked(); err != nil || ch.session == nil {
+			return err
+		}
+		return c.conclude(b, ch.session.Publish(c.ctx, b.publications))
+	}
+}
+
+// conclude deals with what the core has said to a batch.
+func (c *connection) conclude(b *batch, err error) error {
+	ch, method := b.channel, b.method
+	clear(b.publications)
+	*b = batch{publications: b.publications[:0], settlements: b.settlements[:0]}
+	batches.Put(b)
+	if err == nil {
+		return nil
+	}
+	current := c.method
+	c.method = method
+	if err = c.fail(ch, err); err == nil {
+		c.method = current
+	}
+	return err
+}

@@ -1,0 +1,73 @@
+package amqp091
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+
+	"github.com/ferrymq/ferry/node/internal/accept"
+	"github.com/ferrymq/ferry/node/internal/broker"
+)
+
+// messageBytes is roughly what a waiting message takes beside its content.
+const messageBytes = 256
+
+// blocked is the publishes that wait for the disk or a backlog while the reader goes on, since a
+// consumer's acks may be what makes room. Those overtake only publishes that will be confirmed: a client
+// without confirms has nothing but their order to keep it from acking work whose result is then lost.
+type blocked struct {
+	errand      *accept.Errand // publishes the first batch; nil if there is none
+	batches     []*batch
+	behindBytes int // of the others
+}
+
+// publishOrWait is for a batch that acks may overtake.
+func (c *connection) publishOrWait(b *batch) error {
+	w, session := &c.blocked, b.channel.session
+	if w.errand == nil {
+		taken, err := session.TryPublish(c.ctx, b.publications)
+		if !errors.Is(err, broker.ErrWouldBlock) {
+			return c.conclude(b, err)
+		}
+		b.publications = slices.Delete(b.publications, 0, taken)
+		b.detach()
+		ctx := c.ctx
+		w.errand, w.batches = accept.StartErrand(ctx, c.conn, func() error { return session.Publish(ctx, b.publications) }), []*batch{b}
+		return nil
+	}
+	w.batches = append(w.batches, b)
+	if w.behindBytes += b.detach(); w.behindBytes > broker.UnreservedBytes {
+		return c.awaitBlocked()
+	}
+	return nil
+}
+
+// detach lets the input buffer be reused, and gives the batch's size.
+func (b *batch) detach() (size int) {
+	for i := range b.publications {
+		each := &b.publications[i]
+		if each.Properties = bytes.Clone(each.Properties); len(each.Body) <= maxFrameBytes { // a larger one is a copy already
+			each.Body = bytes.Clone(each.Body)
+		}
+		size += len(each.Key) + len(each.Properties) + len(each.Body) + messageBytes
+	}
+	return size
+}
+
+// resume waits for the first blocked batch, and offers the others again.
+func (c *connection) resume() error {
+	w := c.blocked
+	c.blocked = blocked{}
+	err := c.conclude(w.batches[0], w.errand.Wait())
+	for i := 1; i < len(w.batches) && err == nil; i++ {
+		err = c.dispatch(w.batches[i])
+	}
+	return err
+}
+
+func (c *connection) awaitBlocked() (err error) {
+	for c.blocked.errand != nil && err == nil {
+		err = c.resume()
+	}
+	return err
+}

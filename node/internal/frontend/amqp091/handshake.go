@@ -1,0 +1,183 @@
+package amqp091
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/ferrymq/ferry/node/internal/auth"
+	"github.com/ferrymq/ferry/node/internal/frontend/amqp091/wire"
+	"github.com/ferrymq/ferry/node/internal/props"
+)
+
+// What the server offers. A client may ask for less, and for any heartbeat.
+const (
+	maxChannels      = 2047
+	maxFrameBytes    = 128 << 10
+	heartbeatSeconds = 60
+)
+
+const (
+	handshakeTimeout    = 10 * time.Second
+	handshakeFrameBytes = 40 << 10 // room for the largest token
+)
+
+// terms is what the handshake settled.
+type terms struct {
+	channels     uint16
+	frameBytes   int
+	heartbeat    time.Duration // 0: none
+	hearsCancel  bool
+	hearsBlocked bool
+	retunes      bool // a change of prefetch reaches running consumers
+	listensLate  bool // see refusalPause
+}
+
+func serverProperties(version string) props.Table {
+	var capabilities props.Table
+	for _, name := range []string{
+		"publisher_confirms", "exchange_exchange_bindings", "basic.nack", "consumer_cancel_notify",
+		"connection.blocked", "authentication_failure_close", "per_consumer_qos", "consumer_priorities", "direct_reply_to",
+	} {
+		capabilities = capabilities.Set(name, true)
+	}
+	return props.Table{
+		{Name: "product", Value: "Ferry"},
+		{Name: "version", Value: version},
+		{Name: "platform", Value: "Go"},
+		{Name: "capabilities", Value: capabilities},
+	}
+}
+
+// handshake takes a connection from its first byte to open. If it succeeds, c.client is set.
+func (c *connection) handshake(s *Server) error {
+	deadline := time.Now().Add(handshakeTimeout)
+	if err := c.conn.SetWriteDeadline(deadline); err != nil {
+		return err
+	}
+	if err := c.readProtocolHeader(deadline); err != nil {
+		return err
+	}
+	attempt := auth.Over(c.conn, "amqp")
+	started, err := ask[*wire.ConnectionStartOk](c, deadline, &wire.ConnectionStart{
+		Minor: 9, Properties: serverProperties(s.options.Version), Mechanisms: mechanisms(attempt), Locales: "en_US",
+	})
+	if err != nil {
+		return err
+	}
+	s.Strangers.Leave(c.conn)
+	who, err := c.login(&attempt, started)
+	if err != nil {
+		return err
+	}
+	// The login may have had to wait its turn.
+	deadline = time.Now().Add(handshakeTimeout)
+	if err := c.conn.SetWriteDeadline(deadline); err != nil {
+		return err
+	}
+	c.terms.hearsCancel = capable(started.Properties, "consumer_cancel_notify")
+	c.terms.hearsBlocked = capable(started.Properties, "connection.blocked")
+	// Celery expects that of any server that does not call itself RabbitMQ.
+	product, _ := started.Properties.Get("product")
+	c.terms.retunes = product == "py-amqp"
+	// amqp091-go names no product if its program sets properties of its own.
+	platform, _ := started.Properties.Get("platform")
+	c.terms.listensLate = platform == "golang" || product == nil
+
+	tuned, err := ask[*wire.ConnectionTuneOk](c, deadline, &wire.ConnectionTune{
+		Limits: wire.Limits{Channels: maxChannels, FrameBytes: maxFrameBytes, HeartbeatSeconds: heartbeatSeconds},
+	})
+	if err != nil {
+		return err
+	}
+	if err := c.terms.agree(tuned.Limits); err != nil {
+		return err
+	}
+
+	open, err := expect[*wire.ConnectionOpen](c, deadline)
+	if err != nil {
+		return err
+	}
+	if err := c.conn.SetWriteDeadline(time.Time{}); err != nil {
+		return err
+	}
+	attempt.Vhost, attempt.Close = open.Vhost, c.force
+	if c.client, err = c.gate.Open(who, attempt); err != nil {
+		return wire.Errorf(wire.NotAllowed, "%v", err)
+	}
+	c.client.Post(&note{method: &wire.ConnectionOpenOk{}})
+	return nil
+}
+
+func (c *connection) readProtocolHeader(deadline time.Time) error {
+	for len(c.input.unread) < len(wire.ProtocolHeader) {
+		if err := c.input.fill(c.ctx, deadline); err != nil {
+			return fmt.Errorf("wait for the protocol header: %w", err)
+		}
+	}
+	header := c.input.unread[:len(wire.ProtocolHeader)]
+	c.input.unread = c.input.unread[len(header):]
+	if string(header) == wire.ProtocolHeader {
+		return nil
+	}
+	_, err := io.WriteString(c.conn, wire.ProtocolHeader)
+	return errors.Join(errors.New("the client does not speak AMQP 0-9-1"), err)
+}
+
+func ask[Answer wire.Method](c *connection, deadline time.Time, question wire.Method) (answer Answer, err error) {
+	if err := c.writeNow(question); err != nil {
+		return answer, err
+	}
+	return expect[Answer](c, deadline)
+}
+
+func expect[Wanted wire.Method](c *connection, deadline time.Time) (none Wanted, err error) {
+	for {
+		frame, ok, err := c.input.cutFrame(c.terms.frameBytes)
+		switch {
+		case err != nil:
+			return none, err
+		case !ok:
+			if err := c.input.fill(c.ctx, deadline); err != nil {
+				return none, fmt.Errorf("wait for the handshake: %w", err)
+			}
+			continue
+		case frame.Type == wire.FrameHeartbeat:
+			continue
+		case frame.Type != wire.FrameMethod || frame.Channel != 0:
+			return none, wire.Errorf(wire.UnexpectedFrame, "only methods on channel 0 may come before connection.open")
+		}
+		method, err := c.parse(frame)
+		if err != nil {
+			return none, err
+		}
+		switch method := method.(type) {
+		case Wanted:
+			return method, nil
+		case *wire.ConnectionClose:
+			return none, errClientClosed
+		}
+		return none, wire.Errorf(wire.CommandInvalid, "%v is out of place in the handshake", c.method)
+	}
+}
+
+func capable(clientProperties props.Table, name string) bool {
+	value, _ := clientProperties.Get("capabilities")
+	capabilities, _ := value.(props.Table)
+	value, _ = capabilities.Get(name)
+	return value == true
+}
+
+func (t *terms) agree(asked wire.Limits) error {
+	channels, frameBytes := cmp.Or(asked.Channels, maxChannels), cmp.Or(asked.FrameBytes, maxFrameBytes)
+	if channels > maxChannels {
+		return wire.Errorf(wire.NotAllowed, "negotiated channel_max = %d is higher than the maximum of %d", channels, maxChannels)
+	}
+	if frameBytes < wire.MinFrameBytes || frameBytes > maxFrameBytes {
+		return wire.Errorf(wire.NotAllowed, "negotiated frame_max = %d is not between %d and %d", frameBytes, wire.MinFrameBytes, maxFrameBytes)
+	}
+	t.channels, t.frameBytes, t.heartbeat = channels, int(frameBytes), time.Duration(asked.HeartbeatSeconds)*time.Second
+	return nil
+}

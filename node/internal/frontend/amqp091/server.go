@@ -1,0 +1,37 @@
+// Package amqp091 is the AMQP 0-9-1 front end: it translates between RabbitMQ's
+// clients and the broker core.
+//
+// Each connection has a reader, which owns the channels and calls the core, and
+// a writer, which encodes the core's events. The reader's replies pass through
+// the same outbox as those events, and that alone keeps them in protocol order.
+package amqp091
+
+import (
+	"log/slog"
+
+	"github.com/ferrymq/ferry/node/internal/accept"
+	"github.com/ferrymq/ferry/node/internal/auth"
+)
+
+// Options configures a Server.
+type Options struct {
+	Logger  *slog.Logger // nil: no log
+	Version string       // the release, as clients see it
+}
+
+// Server serves AMQP clients. Closing it tells each of them CONNECTION_FORCED.
+type Server struct {
+	*accept.Server
+	gate    *auth.Gate
+	options Options
+}
+
+// New returns a server with no listeners yet.
+func New(gate *auth.Gate, options Options) *Server {
+	if options.Logger == nil {
+		options.Logger = slog.New(slog.DiscardHandler)
+	}
+	s := &Server{gate: gate, options: options}
+	s.Server = accept.New("amqp", options.Logger, s.serve)
+	return s
+}

@@ -1,0 +1,172 @@
+package amqp091
+
+import (
+	"net"
+	"sync"
+	"time"
+
+	"github.com/ferrymq/ferry/node/internal/accept"
+	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/frontend/amqp091/wire"
+)
+
+const (
+	// writeBytes is how much output gathers before it is written, if more is waiting.
+	writeBytes = 128 << 10
+	// idleEvents is how many events an idle connection may keep room for.
+	idleEvents = 8
+)
+
+var outputBuffers = sync.Pool{New: func() any { return new([writeBytes + maxFrameBytes]byte) }}
+
+// writer turns a client's events into frames. Only its own goroutine touches it.
+type writer struct {
+	conn     net.Conn
+	client   *broker.Client
+	terms    terms
+	watchdog accept.Watchdog
+
+	output   []byte // borrowed while there are events to write
+	confirms map[uint16]*confirms
+	wrote    bool // since the last heartbeat tick
+	finished bool
+	err      error
+}
+
+// run writes until it reaches the last note or the connection fails.
+func (w *writer) run() error {
+	var ticks, idle <-chan time.Time
+	if w.terms.heartbeat > 0 {
+		ticker := time.NewTicker(w.terms.heartbeat / 2)
+		defer ticker.Stop()
+		ticks = ticker.C
+	}
+	var events []broker.Event
+	for !w.finished && w.err == nil {
+		select {
+		case <-w.client.Ready():
+			events = w.client.Take(events)
+			w.writeEvents(events)
+			if idle == nil && cap(events) > idleEvents {
+				idle = time.After(idleTime)
+			}
+		case <-idle:
+			// This drops both slices that the writer and the core pass back and forth.
+			events, idle = nil, nil
+			w.writeEvents(w.client.Take(nil))
+		case <-ticks:
+			if !w.wrote {
+				w.write(wire.AppendFrame(nil, wire.FrameHeartbeat, 0, nil))
+			}
+			w.wrote = false
+		}
+	}
+	return w.err
+}
+
+func (w *writer) writeEvents(events []broker.Event) {
+	buffer := outputBuffers.Get().(*[writeBytes + maxFrameBytes]byte)
+	w.output = buffer[:0]
+	for i := 0; i < len(events) && w.err == nil; i++ {
+		w.encode(&events[i])
+		w.flushAt(writeBytes)
+	}
+	w.flushAt(1)
+	w.output = nil
+	outputBuffers.Put(buffer)
+	clear(events) // they hold on to the store's buffers
+}
+
+// flushAt writes the output if it has reached the given size.
+func (w *writer) flushAt(bytes int) {
+	if len(w.output) < bytes {
+		return
+	}
+	if w.err == nil {
+		w.write(w.output)
+	}
+	w.output, w.wrote = w.output[:0], true
+}
+
+func (w *writer) write(frames []byte) {
+	w.watchdog.Start(w.conn, len(frames))
+	_, w.err = w.conn.Write(frames)
+	w.watchdog.Stop()
+}
+
+func (w *writer) encode(event *broker.Event) {
+	var channel uint16
+	if event.Session != nil {
+		channel = uint16(event.Session.ID)
+	}
+	message := &event.Message
+	switch event.Kind {
+	case broker.Delivered:
+		w.output = wire.AppendDeliver(w.output, channel, &wire.BasicDeliver{
+			ConsumerTag: event.ConsumerTag, Tag: event.Tag, Redelivered: event.Redelivered, Exchange: message.Exchange, Key: message.Key,
+		})
+		w.content(channel, event)
+	case broker.Fetched:
+		w.method(channel, &wire.BasicGetOk{
+			Tag: event.Tag, Redelivered: event.Redelivered, Exchange: message.Exchange, Key: message.Key, Messages: count(event.Remaining),
+		})
+		w.content(channel, event)
+	case broker.Returned:
+		w.method(channel, &wire.BasicReturn{Code: wire.NoRoute, Text: wire.NoRoute.String(), Exchange: message.Exchange, Key: message.Key})
+		w.content(channel, event)
+	case broker.Confirmed:
+		w.output = w.confirmsOf(event.Session).appendAcks(w.output, event.Tag)
+	case broker.Refused:
+		w.output = w.confirmsOf(event.Session).appendNack(w.output, event.Tag)
+	case broker.Cancelled:
+		if w.terms.hearsCancel {
+			w.method(channel, &wire.BasicCancel{ConsumerTag: event.ConsumerTag, NoWait: true})
+		}
+	case broker.Blocked:
+		if w.terms.hearsBlocked {
+			w.method(0, &wire.ConnectionBlocked{Reason: event.Reason})
+		}
+	case broker.Unblocked:
+		if w.terms.hearsBlocked {
+			w.method(0, &wire.ConnectionUnblocked{})
+		}
+	case broker.Noted:
+		w.follow(event.Note.(*note))
+	}
+}
+
+func (w *writer) follow(n *note) {
+	if n.method != nil {
+		w.method(n.channel, n.method)
+	}
+	if n.slots != nil {
+		<-n.slots
+	}
+	w.finished = w.finished || n.last
+}
+
+func (w *writer) method(channel uint16, method wire.Method) {
+	w.output = wire.AppendMethod(w.output, channel, method)
+}
+
+func (w *writer) content(channel uint16, event *broker.Event) {
+	body := event.Message.Body
+	w.output = wire.AppendContentHeader(w.output, channel, len(body), event.Message.Properties, event.Headers)
+	for len(body) > 0 && w.err == nil {
+		w.flushAt(writeBytes)
+		w.output, body = wire.AppendBodyFrame(w.output, channel, body, w.terms.frameBytes)
+	}
+}
+
+func (w *writer) confirmsOf(session *broker.Session) *confirms {
+	channel := uint16(session.ID)
+	state := w.confirms[channel]
+	if state == nil || state.session != session {
+		if w.confirms == nil {
+			w.confirms = map[uint16]*confirms{}
+		}
+		state = &confirms{session: session}
+		w.confirms[channel] = state
+	}
+	return state
+}

@@ -1,0 +1,13 @@
+package http
+
+func replayMessage(r *request) (any, error) {
+	if err := r.checkNoBody(); err != nil {
+		return nil, err
+	}
+	site, queue, err := r.client.Replay(r.PathValue("queue"), r.PathValue("id"))
+	answer := map[string]string{"queue": queue}
+	if site != "" {
+		answer["site"] = site
+	}
+	return answer, conflict(err)
+}

@@ -1,0 +1,175 @@
+package mqtt
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/rand"
+	"crypto/sha256"
+	"fmt"
+	"math"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/ferrymq/ferry/node/internal/auth"
+	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/frontend/mqtt/wire"
+)
+
+const (
+	connectTime     = 10 * time.Second
+	maxConnectBytes = 512 << 10 // every field at its longest
+	maxPacketBytes  = broker.MaxBodyBytes
+	receiveMaximum  = 1024 // in each direction
+	maxAliases      = 64   // likewise
+
+	maxClientIDBytes = 1024
+	queuePrefix      = "amq.mqtt."
+)
+
+// handshake admits a client, and returns the first packets for it.
+func (r *reader) handshake() (greeting []byte, err error) {
+	var connect wire.Connect
+	packet, err := r.firstPacket()
+	if err == nil {
+		err = connect.Decode(packet)
+	}
+	if r.settleTerms(&connect); err != nil {
+		return nil, err
+	}
+	r.server.Strangers.Leave(r.conn)
+	granted := wire.Properties{ReceiveMaximum: receiveMaximum, TopicAliasMaximum: maxAliases}
+	switch {
+	case connect.Properties.Has(wire.AuthenticationMethod):
+		return nil, wire.Errorf(wire.BadAuthenticationMethod, "there is no enhanced authentication; send a password, or a token as the password")
+	case len(r.clientID) > maxClientIDBytes:
+		return nil, wire.Errorf(wire.ClientIDNotValid, "a client identifier has at most %d bytes", maxClientIDBytes)
+	case r.clientID == "" && r.version == wire.V311 && !connect.CleanStart:
+		return nil, wire.Errorf(wire.ClientIDNotValid, "a session that lasts needs a client identifier")
+	case r.clientID == "":
+		r.clientID = "ferry" + rand.Text()[:18]
+		granted.AssignedClientID = r.clientID
+	}
+	keepAlive := time.Duration(connect.KeepAlive) * time.Second
+	if most := r.server.options.MaxKeepAlive; most > 0 && r.version == wire.V5 && (keepAlive == 0 || keepAlive > most) {
+		keepAlive, granted.ServerKeepAlive = most, uint16(most/time.Second)
+	}
+	r.silence = keepAlive * 3 / 2
+	if longest := r.server.mailboxes.Longest(); lifetimeOf(&connect) > longest {
+		granted.SessionExpiry = uint32(min(max(longest/time.Second, 1), math.MaxUint32))
+	}
+	if err := r.openSession(&connect); err != nil {
+		return nil, err
+	}
+	r.input.maxBytes = min(r.client.MaxBodyBytes()+broker.UnreservedBytes, maxPacketBytes) // with room for a topic and properties
+	granted.MaximumPacketSize = uint32(r.input.maxBytes)
+	if err := r.resumeSubscriptions(); err != nil {
+		r.visit.Leave(broker.Parting{Quietly: true})
+		r.visit = nil
+		return nil, err
+	}
+	greeting = wire.AppendConnack(nil, r.version, r.visit.Resumed, wire.Success, &granted)
+	for _, id := range r.window.resume(r.visit.Claims) {
+		greeting = wire.AppendAck(greeting, r.version, wire.TypePubrel, id, wire.Success, "")
+	}
+	r.visit.Interests, r.visit.Claims = nil, nil
+	return greeting, nil
+}
+
+func (r *reader) firstPacket() (wire.Packet, error) {
+	for deadline := time.Now().Add(connectTime); ; {
+		packet, ok, err := r.input.cut()
+		if packet.Type != wire.TypeConnect && (ok || len(r.input.unread) > 0) {
+			return packet, wire.Errorf(wire.ProtocolError, "the first packet is not a CONNECT")
+		}
+		if err == nil && !ok {
+			err = r.input.fill(r.ctx, deadline)
+		}
+		if ok || err != nil {
+			return packet, err
+		}
+	}
+}
+
+func (r *reader) settleTerms(connect *wire.Connect) {
+	asked := &connect.Properties
+	r.clientID = connect.ClientID
+	r.terms = terms{
+		version: connect.Version, bridge: connect.Bridge, lasting: lifetimeOf(connect) > 0,
+		maxPacketBytes: int(min(cmp.Or(asked.MaximumPacketSize, math.MaxInt32), math.MaxInt32)),
+		aliases:        min(int(asked.TopicAliasMaximum), maxAliases),
+		hearsProblems:  asked.ProblemInfo == 1 || !asked.Has(wire.RequestProblemInfo),
+	}
+	r.window.limit = min(int(cmp.Or(asked.ReceiveMaximum, receiveMaximum)), receiveMaximum)
+}
+
+func lifetimeOf(connect *wire.Connect) time.Duration {
+	if connect.Version == wire.V311 && !connect.CleanStart {
+		return broker.Forever
+	}
+	return interval(connect.Properties.SessionExpiry)
+}
+
+func interval(seconds uint32) time.Duration {
+	if seconds == math.MaxUint32 {
+		return broker.Forever
+	}
+	return time.Duration(seconds) * time.Second
+}
+
+func (r *reader) openSession(connect *wire.Connect) error {
+	farewell, err := r.farewellOf(connect.Will)
+	if err != nil {
+		return err
+	}
+	c := r.connection
+	attempt := auth.Over(c.conn, "mqtt")
+	attempt.Vhost, attempt.User, attempt.Password, attempt.Name = broker.DefaultVhost, connect.User, connect.Password, c.clientID
+	if colon := strings.LastIndexByte(connect.User, ':'); colon >= 0 {
+		attempt.Vhost, attempt.User = connect.User[:colon], connect.User[colon+1:]
+	}
+	attempt.Close = func(reason string) { c.stop(wire.Errorf(wire.AdministrativeAction, "%s", reason)) }
+	who, err := c.server.gate.Login(c.ctx, attempt)
+	if err == nil {
+		c.client, err = c.server.gate.Open(who, attempt)
+	}
+	if err != nil {
+		return err
+	}
+	c.visit, err = c.server.mailboxes.Visit(c.ctx, c.client, broker.VisitSpec{
+		Name: mailboxName(who.User, c.clientID), Fresh: connect.CleanStart, Lifetime: lifetimeOf(connect),
+		Farewell: farewell, Prefetch: c.window.limit,
+		Evict: func() {
+			c.stopSoon(wire.Errorf(wire.SessionTakenOver, "another connection has the same client identifier"))
+		},
+	})
+	return err
+}
+
+// mailboxName has the user in it, so that nobody reaches another user's session. It fits a queue's name.
+func mailboxName(user, clientID string) string {
+	name := queuePrefix + url.PathEscape(user) + "/" + clientID
+	if len(name) < maxShortBytes {
+		return name
+	}
+	sum := fmt.Sprintf("~%x", sha256.Sum256([]byte(name)))
+	start := strings.ToValidUTF8(name[:maxShortBytes-len(sum)], "")
+	return start + strings.Repeat("~", maxShortBytes-len(sum)-len(start)) + sum // longer than any name that was not cut
+}
+
+func (r *reader) farewellOf(will *wire.Publish) (*broker.Farewell, error) {
+	if will == nil {
+		return nil, nil
+	}
+	exchange, key, err := r.server.address(will.Topic)
+	if err != nil || exchange == "" {
+		return nil, wire.Errorf(wire.TopicNameInvalid, "the will's topic cannot be published to")
+	}
+	properties, err := r.server.appendProperties(nil, will)
+	return &broker.Farewell{
+		Delay: time.Duration(will.Properties.WillDelay) * time.Second,
+		Message: broker.Message{
+			Exchange: exchange, Key: key, Persistent: will.QoS > 0, Retain: will.Retain, Properties: properties, Body: bytes.Clone(will.Payload),
+		},
+	}, err
+}

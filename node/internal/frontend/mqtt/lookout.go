@@ -1,0 +1,99 @@
+package mqtt
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/ferrymq/ferry/node/internal/frontend/mqtt/wire"
+)
+
+// maxAheadBytes is how much of a blocked client's other packets may wait in front of its pings and acknowledgements.
+const maxAheadBytes = 64 << 10
+
+// lookout reads in the place of a reader that is blocked in publishing. The client's
+// acknowledgements may be what frees the disk, and it hangs up if its pings go unanswered.
+type lookout struct {
+	mutex sync.Mutex
+	lent  *input // while the reader is in the core
+	stop  context.CancelFunc
+	rest  chan []byte // nil unless it has started
+}
+
+func (l *lookout) lend(in *input) {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	l.lent = in
+}
+
+// start is for the writer, which is the one to hear that publishing is blocked.
+func (l *lookout) start(c *connection) {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	if l.lent == nil || l.rest != nil {
+		return
+	}
+	ctx, stop := context.WithCancel(c.ctx)
+	// The reader's own buffer stays as it is, since the blocked messages are in it.
+	standIn := &reader{connection: c, batch: new(batch), input: input{maxBytes: l.lent.maxBytes, unread: slices.Clone(l.lent.unread)}}
+	rest := make(chan []byte, 1)
+	l.stop, l.rest = stop, rest
+	go func() { rest <- standIn.readAhead(ctx) }()
+}
+
+// reclaim gives the reader its input back, and reports whether that has changed.
+func (l *lookout) reclaim() (changed bool) {
+	l.mutex.Lock()
+	in, stop, rest := l.lent, l.stop, l.rest
+	l.lent, l.stop, l.rest = nil, nil, nil
+	l.mutex.Unlock()
+	if rest == nil {
+		return false
+	}
+	stop()
+	_ = in.conn.SetReadDeadline(time.Now()) // if it is closed, the read has ended already
+	in.unread = <-rest
+	return true
+}
+
+// readAhead handles what need not wait its turn, and returns all else in order.
+// It leaves every fault for the reader to find again, once the earlier packets have counted.
+func (r *reader) readAhead(ctx context.Context) (kept []byte) {
+	in := &r.input
+	for {
+		var goOn bool
+		kept, goOn = r.sift(kept)
+		r.flushAcks()
+		_ = r.conn.SetReadDeadline(time.Time{}) // if this fails, so does the read
+		if !goOn || len(kept)+len(in.unread) >= maxAheadBytes || ctx.Err() != nil {
+			break
+		}
+		in.unread = slices.Grow(in.unread, ownBufferBytes)
+		count, _ := r.conn.Read(in.unread[len(in.unread):cap(in.unread)])
+		in.unread = in.unread[:len(in.unread)+count]
+		if count == 0 && ctx.Err() != nil || r.post(&note{alive: count > 0, gone: count == 0}) != nil || count == 0 {
+			break
+		}
+	}
+	return append(kept, in.unread...)
+}
+
+func (r *reader) sift(kept []byte) (_ []byte, goOn bool) {
+	for {
+		before := r.input.unread
+		packet, ok, err := r.input.cut()
+		if !ok {
+			return kept, err == nil
+		}
+		switch packet.Type {
+		case wire.TypePingreq, wire.TypePuback, wire.TypePubrec, wire.TypePubcomp:
+			if err = r.handle(packet); err == nil {
+				continue
+			}
+		}
+		if kept = append(kept, before[:len(before)-len(r.input.unread)]...); err != nil || packet.Type == wire.TypeDisconnect {
+			return kept, false
+		}
+	}
+}

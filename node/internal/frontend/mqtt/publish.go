@@ -1,0 +1,174 @@
+package mqtt
+
+import (
+	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/frontend/mqtt/wire"
+)
+
+func (r *reader) takePublish(packet wire.Packet) error {
+	p, b := &r.publish, r.batch
+	if err := p.Decode(packet, r.version); err != nil {
+		return err
+	}
+	if err := r.resolveAlias(p); err != nil {
+		return err
+	}
+	var err error
+	if p.Topic != r.topic || p.Topic == "" {
+		r.topic = ""
+		if r.exchange, r.key, err = r.server.address(p.Topic); err == nil {
+			r.topic = p.Topic
+		}
+	}
+	start := len(b.properties)
+	if err == nil {
+		b.properties, err = r.server.appendProperties(b.properties, p)
+	}
+	if err != nil {
+		return r.refuse(p, refusalFor(err))
+	}
+	if err := r.countInFlight(p); err != nil {
+		return err
+	}
+	letter := broker.Letter{Message: broker.Message{
+		Exchange: r.exchange, Key: r.key, Persistent: p.QoS > 0, Retain: p.Retain, Properties: b.properties[start:], Body: p.Payload,
+	}}
+	if p.QoS == 2 {
+		letter.Receipt = p.ID
+	}
+	b.letters, b.ids = append(b.letters, letter), append(b.ids, p.ID)
+	return nil
+}
+
+func (r *reader) resolveAlias(p *wire.Publish) error {
+	switch alias := p.Properties.TopicAlias; {
+	case !p.Properties.Has(wire.TopicAlias):
+	case alias == 0 || alias > maxAliases:
+		return wire.Errorf(wire.TopicAliasInvalid, "a topic alias is from 1 to %d", maxAliases)
+	case p.Topic != "":
+		if r.aliasedTopics == nil {
+			r.aliasedTopics = map[uint16]string{}
+		}
+		r.aliasedTopics[alias] = p.Topic[:min(len(p.Topic), maxTopicBytes+1)] // too long either way
+	default:
+		if p.Topic = r.aliasedTopics[alias]; p.Topic == "" {
+			return wire.Errorf(wire.ProtocolError, "topic alias %d has not been given a topic on this connection", alias)
+		}
+	}
+	return nil
+}
+
+// countInFlight holds a client to the Receive Maximum, which only MQTT 5 is told of.
+func (r *reader) countInFlight(p *wire.Publish) error {
+	if r.version != wire.V5 || p.QoS == 0 {
+		return nil
+	}
+	if p.QoS == 1 {
+		r.owed.Add(1)
+	} else {
+		if r.unreleased == nil {
+			r.unreleased = map[uint16]struct{}{}
+		}
+		r.unreleased[p.ID] = struct{}{}
+	}
+	if int(r.owed.Load())+len(r.unreleased) > receiveMaximum {
+		return wire.Errorf(wire.ReceiveMaximumExceeded, "more than %d messages are unacknowledged", receiveMaximum)
+	}
+	return nil
+}
+
+// refuse turns away a message that the core has not seen. Without a packet that can say so, it ends the connection.
+func (r *reader) refuse(p *wire.Publish, refusal *wire.Error) error {
+	if r.version != wire.V5 || p.QoS == 0 || refusal.Reason == wire.ProtocolError {
+		return refusal
+	}
+	if err := r.flush(); err != nil {
+		return err
+	}
+	kind := wire.TypePuback
+	if p.QoS == 2 {
+		kind = wire.TypePubrec
+	}
+	return r.answer(wire.AppendAck(nil, r.version, kind, p.ID, refusal.Reason, r.problem(refusal)))
+}
+
+func (r *reader) flushLetters() (err error) {
+	b := r.batch
+	for next := 0; next < len(b.letters) && err == nil; {
+		var done int
+		done, err = r.send(b.letters[next:], b.ids[next:])
+		if next += done; err != nil || b.letters[next-1].Outcome != broker.Rejected {
+			break
+		}
+		// QoS 0 may be lost to a limit, which counts it. Any other refusal must reach the client.
+		if refused, id := &b.letters[next-1], b.ids[next-1]; id == 0 && refused.Err != nil || id != 0 && r.version != wire.V5 {
+			err = refusalOfLetter(refused)
+		}
+	}
+	clear(b.letters)
+	b.letters, b.ids, b.properties = b.letters[:0], b.ids[:0], b.properties[:0]
+	return err
+}
+
+func refusalOfLetter(letter *broker.Letter) *wire.Error {
+	if refusal := refusalFor(letter.Err); refusal != nil {
+		return refusal
+	}
+	return &wire.Error{Reason: wire.QuotaExceeded, Text: "a queue, a backlog or the retained values have no room for the message"}
+}
+
+func (r *reader) send(letters []broker.Letter, ids []uint16) (done int, err error) {
+	if err := r.reserveNote(); err != nil {
+		return 0, err
+	}
+	reserved := true
+	r.lookout.lend(&r.input)
+	done, err = r.visit.Send(r.ctx, letters, func(from, to int) any {
+		answer := note{counted: reserved}
+		for i := from; i < to; i++ {
+			if ids[i] != 0 {
+				r.acknowledge(&answer, &letters[i], ids[i], to-i)
+			}
+		}
+		if len(answer.packets) == 0 {
+			return nil
+		}
+		reserved = false
+		return new(answer)
+	})
+	if reserved {
+		<-r.notes
+	}
+	r.readMeanwhile = r.lookout.reclaim() || r.readMeanwhile
+	return done, err
+}
+
+// acknowledge adds the answer to a letter, which is one of so many left.
+func (r *reader) acknowledge(answer *note, letter *broker.Letter, id uint16, left int) {
+	kind, reason, problem := wire.TypePubrec, wire.Success, ""
+	switch {
+	case letter.Release:
+		kind = wire.TypePubcomp
+	case letter.Receipt == 0:
+		kind = wire.TypePuback
+		if r.version == wire.V5 {
+			answer.pubacks++
+		}
+	}
+	switch {
+	case letter.Outcome == broker.Rejected && r.version != wire.V5:
+		return
+	case letter.Outcome == broker.Rejected:
+		refusal := refusalOfLetter(letter)
+		reason, problem = refusal.Reason, r.problem(refusal)
+		delete(r.unreleased, letter.Receipt)
+	case letter.Outcome == broker.Unrouted && letter.Release:
+		reason = wire.PacketIDNotFound
+	case letter.Outcome == broker.Unrouted:
+		reason = wire.NoMatchingSubscribers
+	}
+	if answer.packets == nil {
+		answer.packets = make([]byte, 0, 4*left)
+	}
+	answer.packets = wire.AppendAck(answer.packets, r.version, kind, id, reason, problem)
+}

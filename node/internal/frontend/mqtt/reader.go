@@ -1,0 +1,206 @@
+package mqtt
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/ferrymq/ferry/node/internal/accept"
+	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/frontend/mqtt/wire"
+)
+
+// reader turns a client's packets into calls of the core. Only its own goroutine touches it.
+type reader struct {
+	*connection
+	input   input
+	intake  broker.Intake
+	batch   *batch // borrowed while there are packets in hand
+	parting broker.Parting
+	heardAt time.Time // when it last had something from the client
+
+	retained      broker.RetainedFeed
+	readMeanwhile bool // the lookout has, so whole packets may be waiting
+
+	publish       wire.Publish
+	topic         string // the latest, which leads to
+	exchange, key string
+	aliasedTopics map[uint16]string
+	unreleased    map[uint16]struct{} // QoS 2 messages of this connection
+}
+
+// batch is what one read brought, so that it reaches the core in one record.
+type batch struct {
+	letters    []broker.Letter
+	ids        []uint16 // of the letters; 0 at QoS 0
+	properties []byte
+
+	settlements []broker.Settlement
+	completed   []uint16
+	releases    []byte // PUBRELs, to be sent once the settlements are safe
+}
+
+var batches = sync.Pool{New: func() any { return new(batch) }}
+
+func (r *reader) run() error {
+	for {
+		r.batch, r.heardAt = batches.Get().(*batch), time.Now()
+		err := r.handleAll()
+		// What came before a bad packet, or before DISCONNECT, still counts.
+		if flushErr := r.flush(); flushErr != nil {
+			err = flushErr
+		}
+		batches.Put(r.batch)
+		r.batch, r.publish = nil, wire.Publish{Topic: r.publish.Topic}
+		if err != nil {
+			return err
+		}
+		if r.readMeanwhile {
+			r.readMeanwhile = false
+			continue
+		}
+		if err := r.intake.Expect(r.ctx, r.client, r.input.wanted); err != nil {
+			return err
+		}
+		var deadline time.Time
+		if r.silence > 0 {
+			deadline = time.Now().Add(r.silence)
+		} else if r.intake.Holding() {
+			deadline = time.Now().Add(accept.WritePatience)
+		}
+		if err := r.input.fill(r.ctx, deadline); err != nil {
+			return err
+		}
+	}
+}
+
+func (r *reader) handleAll() error {
+	for {
+		packet, ok, err := r.input.cut()
+		if ok {
+			err = r.handle(packet)
+		}
+		if !ok || err != nil {
+			return err
+		}
+	}
+}
+
+func (r *reader) handle(packet wire.Packet) error {
+	switch packet.Type {
+	case wire.TypePublish:
+		return r.takePublish(packet)
+	case wire.TypePuback, wire.TypePubrec, wire.TypePubrel, wire.TypePubcomp:
+		return r.takeAck(packet)
+	case wire.TypePingreq:
+		if len(packet.Body) > 0 {
+			return wire.Errorf(wire.MalformedPacket, "a PINGREQ has no body")
+		}
+		return r.post(&note{packets: wire.AppendPingresp(nil)})
+	}
+	if err := r.flush(); err != nil {
+		return err
+	}
+	switch packet.Type {
+	case wire.TypeSubscribe, wire.TypeUnsubscribe:
+		return r.changeSubscriptions(packet)
+	case wire.TypeDisconnect:
+		return r.takeDisconnect(packet)
+	}
+	return wire.Errorf(wire.ProtocolError, "a packet of type %d is not expected here", packet.Type)
+}
+
+func (r *reader) takeDisconnect(packet wire.Packet) error {
+	var disconnect wire.Disconnect
+	if err := disconnect.Decode(packet, r.version); err != nil {
+		return err
+	}
+	if asked := &disconnect.Properties; asked.Has(wire.SessionExpiry) {
+		if !r.lasting && asked.SessionExpiry > 0 {
+			return wire.Errorf(wire.ProtocolError, "a session that was to end with its connection cannot be given an expiry interval")
+		}
+		r.parting.Lifetime = new(interval(asked.SessionExpiry))
+	}
+	r.parting.Quietly = disconnect.Reason == wire.Success
+	return errGoodbye
+}
+
+// takeAck ignores an acknowledgement that fits no message, as a client may send one twice.
+func (r *reader) takeAck(packet wire.Packet) error {
+	id, reason, err := wire.DecodeAck(packet, r.version)
+	if err != nil {
+		return err
+	}
+	b := r.batch
+	if packet.Type == wire.TypePubrel {
+		delete(r.unreleased, id)
+		b.letters, b.ids = append(b.letters, broker.Letter{Receipt: id, Release: true}), append(b.ids, id)
+		return nil
+	}
+	before, after := r.window.acknowledge(packet.Type, id, reason.Failed())
+	if before.stage != after && before.stage != released {
+		verdict := broker.Ack
+		if reason.Failed() {
+			verdict = broker.Discard
+		}
+		b.settlements = append(b.settlements, broker.Settlement{Tag: before.tag, Verdict: verdict})
+	}
+	switch {
+	case after == finishing && before.stage != finishing:
+		b.completed = append(b.completed, id)
+	case packet.Type != wire.TypePubrec || reason.Failed():
+	case after == released:
+		b.releases = wire.AppendAck(b.releases, r.version, wire.TypePubrel, id, wire.Success, "")
+	case after == unused:
+		b.releases = wire.AppendAck(b.releases, r.version, wire.TypePubrel, id, wire.PacketIDNotFound, "")
+	}
+	return nil
+}
+
+func (r *reader) flush() error {
+	r.flushAcks()
+	return r.flushLetters()
+}
+
+func (r *reader) flushAcks() {
+	b := r.batch
+	if len(b.settlements)+len(b.completed)+len(b.releases) == 0 {
+		return
+	}
+	var answer any
+	if b.releases != nil {
+		answer = &note{packets: b.releases, counted: r.reserveNote() == nil}
+	}
+	r.visit.Settle(b.settlements, b.completed, answer)
+	if r.window.reopen(b.completed) {
+		r.client.Post(&note{})
+	}
+	b.settlements, b.completed, b.releases = b.settlements[:0], b.completed[:0], nil
+}
+
+// reserveNote waits while the client is behind with reading its answers.
+func (r *reader) reserveNote() error {
+	select {
+	case r.notes <- struct{}{}:
+		return nil
+	case <-r.ctx.Done():
+		return context.Cause(r.ctx)
+	}
+}
+
+func (r *reader) answer(packets []byte) error {
+	err := r.reserveNote()
+	if err == nil {
+		r.visit.Answer(&note{packets: packets, counted: true})
+	}
+	return err
+}
+
+// post is for a note that may overtake the answers which wait for the disk.
+func (r *reader) post(n *note) error {
+	err := r.reserveNote()
+	if n.counted = true; err == nil {
+		r.client.Post(n)
+	}
+	return err
+}

@@ -1,0 +1,45 @@
+// Package mqtt is the front end for MQTT 3.1.1 and 5. A session is one of the
+// broker core's mailboxes, and a topic is a routing key on one topic exchange.
+//
+// Each connection has a reader, which calls the core, and a writer, which encodes
+// the core's events. The reader's answers pass through the core's outbox, which
+// holds each back until what it acknowledges is on disk.
+package mqtt
+
+import (
+	"cmp"
+	"log/slog"
+	"time"
+
+	"github.com/ferrymq/ferry/node/internal/accept"
+	"github.com/ferrymq/ferry/node/internal/auth"
+	"github.com/ferrymq/ferry/node/internal/broker"
+)
+
+const defaultExchange = "amq.topic"
+
+// Options configures a Server. The zero value is right for a node.
+type Options struct {
+	Logger         *slog.Logger
+	Exchange       string        // a topic exchange, in whichever vhost a client opens
+	MaxKeepAlive   time.Duration // imposed on MQTT 5 clients that ask for more, or for none; 0: no limit
+	RefusedFilters []string      // that nobody may subscribe to, spelt exactly so
+	Sites          func() []byte // the payload of sitesTopic
+}
+
+// Server serves MQTT clients.
+type Server struct {
+	*accept.Server
+	gate      *auth.Gate
+	mailboxes *broker.Mailboxes
+	options   Options
+}
+
+// New returns a server with no listener yet.
+func New(gate *auth.Gate, mailboxes *broker.Mailboxes, options Options) *Server {
+	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
+	options.Exchange = cmp.Or(options.Exchange, defaultExchange)
+	s := &Server{gate: gate, mailboxes: mailboxes, options: options}
+	s.Server = accept.New("mqtt", options.Logger, s.serve)
+	return s
+}

@@ -1,0 +1,155 @@
+package mqtt
+
+import (
+	"slices"
+
+	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/frontend/mqtt/wire"
+	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/topology/match"
+)
+
+// sharedPrefetch keeps one member of a shared subscription from holding what others could work on.
+const sharedPrefetch = 64
+
+func (r *reader) changeSubscriptions(packet wire.Packet) error {
+	var request wire.Subscribe
+	if err := request.Decode(packet, r.version); err != nil {
+		return err
+	}
+	reasons := make([]wire.Reason, len(request.Filters))
+	var replays []*subscription
+	var problem string
+	for i, filter := range request.Filters {
+		if packet.Type == wire.TypeUnsubscribe {
+			reasons[i] = r.unsubscribe(filter.Text)
+			continue
+		}
+		added, replay, err := r.subscribe(filter, request.Identifier)
+		if err == nil {
+			if reasons[i] = wire.Reason(added.options.QoS()); replay {
+				replays = append(replays, added)
+			}
+			continue
+		}
+		refusal := refusalFor(err)
+		if refusal == nil || refusal.Reason == wire.ProtocolError || refusal.Reason == wire.ServerUnavailable {
+			return err
+		}
+		reasons[i], problem = refusal.Reason, r.problem(refusal)
+	}
+	if err := r.visit.Sync(r.ctx); err != nil {
+		return err
+	}
+	answer := wire.AppendSuback(nil, r.version, packet.Type+1, request.ID, reasons, problem)
+	if len(answer) > r.maxPacketBytes {
+		answer = wire.AppendSuback(nil, r.version, packet.Type+1, request.ID, reasons, "")
+	}
+	err := r.answer(answer)
+	for i := 0; i < len(replays) && err == nil; i++ {
+		err = r.replayRetained(replays[i])
+	}
+	return err
+}
+
+func (r *reader) subscribe(filter wire.Filter, identifier int) (added *subscription, replay bool, err error) {
+	added = &subscription{filter: filter.Text, options: filter.Options, identifier: identifier}
+	switch added.pattern, added.share, err = parseFilter(filter.Text); {
+	case err != nil:
+		return nil, false, err
+	case added.share != "" && added.options&wire.NoLocal != 0:
+		return nil, false, wire.Errorf(wire.ProtocolError, "a shared subscription cannot have No Local")
+	case added.share != "":
+		// What a member has not acknowledged goes to another when it leaves, which QoS 2 forbids.
+		added.options = added.options.WithQoS(min(added.options.QoS(), 1))
+	case r.bridge:
+		added.options |= wire.NoLocal | wire.RetainAsPublished
+	}
+	isNew, err := r.install(added)
+	handling := added.options.RetainHandling()
+	return added, added.share == "" && (handling == wire.RetainedAlways || handling == wire.RetainedIfNew && isNew), err
+}
+
+// install tells the writer of a subscription, and then the core, which may deliver at once.
+func (r *reader) install(s *subscription) (isNew bool, err error) {
+	exchange := r.server.options.Exchange
+	if slices.Contains(r.server.options.RefusedFilters, s.filter) {
+		return false, wire.Errorf(wire.Unspecified, "this site refuses the topic filter '%s'", s.filter)
+	}
+	before := r.subscriptions.replace(s.filter, s)
+	if isNew, err = r.visit.Want(s.interest(exchange)); err == nil && s.share != "" && before == nil {
+		if err = r.join(s); err != nil && isNew {
+			r.visit.Unwant(s.filter)
+		}
+	}
+	if err != nil {
+		r.subscriptions.replace(s.filter, before)
+	}
+	return isNew, err
+}
+
+func (r *reader) join(s *subscription) error {
+	queue, err := r.client.Subscribe(broker.SubscriptionSpec{Name: s.share, Exchange: r.server.options.Exchange, Topic: s.pattern, Durable: r.lasting})
+	if err != nil {
+		return err
+	}
+	r.visit.Session.SetPrefetch(sharedPrefetch, false)
+	member := broker.ConsumerSpec{Queue: queue.Name, Tag: s.consumerTag()}
+	if r.maxPacketBytes < maxPacketBytes {
+		member.MaxBytes = r.maxPacketBytes
+	}
+	return r.visit.Session.Consume(member)
+}
+
+// resumeSubscriptions checks each as if it were new, since permissions and settings may have changed.
+// A limit will pass, so it refuses the connection and leaves the session whole.
+func (r *reader) resumeSubscriptions() error {
+	r.narrowed = r.visit.Narrowed
+	for _, interest := range r.visit.Interests {
+		_, err := r.install(subscriptionOf(interest))
+		if err == nil {
+			continue
+		}
+		if refusal := refusalFor(err); refusal == nil || refusal.Reason == wire.ServerUnavailable || refusal.Reason == wire.QuotaExceeded {
+			return err
+		}
+		r.visit.Unwant(interest.Name)
+		r.narrowed = true
+		r.server.options.Logger.Warn("an MQTT session has lost a subscription", "client", r.clientID, "filter", interest.Name, "error", err)
+	}
+	return nil
+}
+
+func (r *reader) unsubscribe(filter string) wire.Reason {
+	if !r.visit.Unwant(filter) {
+		return wire.NoSubscriptionExisted
+	}
+	gone := r.subscriptions.replace(filter, nil)
+	if gone.share != "" {
+		r.visit.Session.Cancel(gone.consumerTag())
+		if r.lasting && !r.visit.Awaited(gone.share) {
+			_ = r.client.Unsubscribe(gone.share) // refused while it has other members, which is as it should be
+		}
+	}
+	return wire.Success
+}
+
+func (r *reader) replayRetained(s *subscription) error {
+	options := &r.server.options
+	if key := keyOf(sitesTopic); options.Sites != nil && match.Topic(s.pattern, key) && !hides(s.pattern, key) {
+		sites := wire.Publish{Topic: sitesTopic, Retain: true, Payload: options.Sites()}
+		if s.identifier != 0 {
+			sites.Properties.SubscriptionIDs = []int{s.identifier}
+		}
+		if header, fits := sites.AppendHeader(nil, r.version, r.maxPacketBytes); fits {
+			if err := r.answer(append(header, sites.Payload...)); err != nil {
+				return err
+			}
+		}
+	}
+	mark := props.AppendFields(nil, props.Table{{Name: headerReplay, Value: s.filter}})
+	return r.retained.Queue(r.ctx, r.client, options.Exchange, s.pattern, r.visit.Queue(), func(message *broker.Message) bool {
+		message.Properties, message.Retain = props.AppendWithHeaders(nil, message.Properties, mark), true
+		return !hides(s.pattern, message.Key)
+	})
+}

@@ -1,0 +1,265 @@
+package mqtt
+
+import (
+	"io"
+	"strings"
+	"time"
+
+	"github.com/ferrymq/ferry/node/internal/accept"
+	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/frontend/mqtt/wire"
+)
+
+const (
+	// minWriteTime is the least that a client is given to read one buffer, however short its keep-alive.
+	minWriteTime = 30 * time.Second
+	// goneTime is how long the blocked messages of a client that has hung up may still wait for room.
+	goneTime = 30 * time.Second
+	// idleEvents is how many events a connection keeps room for, once it has been idle for a second.
+	idleEvents = 1
+)
+
+// writer turns a client's events into packets. Only its own goroutine touches it.
+type writer struct {
+	*connection
+	watchdog accept.Watchdog
+	output   []byte
+	failed   bool
+
+	waiting   []broker.Event // deliveries that have no packet identifier yet
+	throttled bool           // the core has been told to add none to them
+	claims    []broker.Claim // to be on disk before the output is written
+	settled   []broker.Settlement
+
+	impatience *time.Timer // while publishing is blocked
+
+	key, topic   string // of the latest message
+	topicAliases map[string]uint16
+	now          time.Duration // on the core's clock; 0 until this turn needs it
+}
+
+// run writes until it reaches the last note. After a failed write it still takes notes, so that the reader can finish.
+func (w *writer) run(abandon <-chan struct{}) {
+	w.flush()
+	var events []broker.Event
+	var idle <-chan time.Time
+	for finished := false; !finished; {
+		select {
+		case <-w.client.Ready():
+			events = w.client.Take(events)
+			if finished = w.turn(events); idle == nil && cap(events) > idleEvents {
+				idle = time.After(time.Second)
+			}
+		case <-idle:
+			finished = w.turn(w.client.Take(nil))
+			events, idle, w.settled, w.claims = nil, nil, nil, nil
+		case <-abandon:
+			return
+		}
+	}
+}
+
+func (w *writer) turn(events []broker.Event) (finished bool) {
+	buffer := buffers.Get().(*[pooledBufferBytes]byte)
+	w.output, w.now = buffer[:0], 0
+	for len(w.waiting) > 0 && w.deliver(&w.waiting[0]) {
+		w.waiting[0] = broker.Event{}
+		w.waiting = w.waiting[1:]
+	}
+	for i := 0; i < len(events) && !finished; i++ {
+		switch event := &events[i]; event.Kind {
+		case broker.Delivered:
+			if len(w.waiting) > 0 || !w.deliver(event) {
+				w.waiting = append(w.waiting, *event)
+			}
+		case broker.Cancelled:
+			w.stop(wire.Errorf(wire.AdministrativeAction, "a subscription has been removed, or is no longer permitted"))
+		case broker.Blocked, broker.Unblocked:
+			w.watchBlocking(event)
+		case broker.Noted:
+			finished = w.follow(event.Note.(*note))
+		}
+	}
+	w.flush()
+	w.output = nil
+	buffers.Put(buffer)
+	clear(events) // they hold on to the store's buffers
+	if len(w.settled) > 0 && !w.failed {
+		w.visit.Settle(w.settled, nil, nil)
+	}
+	w.settled = w.settled[:0]
+	w.throttle()
+	return finished
+}
+
+// throttle keeps the deliveries that wait from growing in bytes, which a prefetch does not count.
+func (w *writer) throttle() {
+	switch waits := len(w.waiting) > 0; {
+	case waits && !w.throttled:
+		w.visit.Session.SetPrefetch(1, true)
+	case !waits && w.throttled:
+		w.waiting = nil
+		w.visit.Session.SetPrefetch(w.window.limit, true)
+	}
+	w.throttled = len(w.waiting) > 0
+}
+
+// watchBlocking ends a connection that is blocked and has not been heard from for so long that its
+// client must have given it up. The client sends again what was not acknowledged.
+func (w *writer) watchBlocking(event *broker.Event) {
+	if w.impatience != nil {
+		w.impatience.Stop()
+		w.impatience = nil
+	}
+	if event.Kind != broker.Blocked {
+		return
+	}
+	w.lookout.start(w.connection)
+	if stop, reason := w.stop, event.Reason; w.silence > 0 {
+		w.impatience = time.AfterFunc(w.silence, func() { stop(wire.Errorf(wire.QuotaExceeded, "%s", reason)) })
+	}
+}
+
+func (w *writer) follow(n *note) (last bool) {
+	w.owed.Add(-n.pubacks)
+	w.write(n.packets)
+	if n.alive && w.impatience != nil && w.silence > 0 {
+		w.impatience.Reset(w.silence)
+	} else if n.gone && w.impatience == nil { // without a keep-alive, it would hold its deliveries and its will for as long as it is blocked
+		stop := w.stop
+		w.impatience = time.AfterFunc(goneTime, func() { stop(io.EOF) })
+	}
+	if n.counted {
+		<-w.notes
+	}
+	return n.last
+}
+
+// deliver sends a message, or settles one that is not to be sent. It reports false if the message must wait.
+func (w *writer) deliver(event *broker.Event) bool {
+	content := readContent(&event.Message)
+	granted := w.subscriptions.grant(event, &content)
+	publish := wire.Publish{
+		QoS: min(content.qos, granted.qos), Retain: event.Message.Retain && granted.keepsRetain, Payload: event.Message.Body,
+	}
+	var position uint64
+	var claimed bool
+	if event.ConsumerTag == broker.MailboxTag {
+		position = event.Position
+		claimed = w.releaseBefore(position)
+	}
+	// A client that may have had a message gets it again, even if it has since unsubscribed.
+	switch {
+	case claimed:
+		publish.QoS = 2
+	case granted.wanted:
+	case granted.matched:
+		return w.settle(event, broker.Ack)
+	case position == 0:
+		return w.settle(event, broker.Requeue)
+	case event.Redelivered && content.qos > 0 && !content.own && !w.narrowed && !strings.HasPrefix(event.Message.Key, "$"):
+		publish.QoS = 1
+	default:
+		return w.settle(event, broker.Discard)
+	}
+	if publish.QoS > 0 {
+		if publish.ID = w.window.choose(position); publish.ID == 0 {
+			return false
+		}
+		publish.Dup = claimed || publish.QoS == 1 && event.Redelivered
+	}
+	if w.version == wire.V5 {
+		publish.Properties = content.properties
+		publish.Properties.SubscriptionIDs = granted.identifiers
+		if content.expires {
+			publish.Properties.Mark(wire.MessageExpiry)
+			publish.Properties.MessageExpiry = w.secondsLeft(event.Born + content.lifetime)
+		}
+	}
+	switch {
+	case !w.writeHeader(&publish, event.Message.Key):
+		return w.settle(event, broker.Unfit)
+	case publish.QoS == 0:
+		w.settle(event, broker.Ack)
+	default:
+		if w.window.launch(publish.ID, event.Tag, publish.QoS); publish.QoS == 2 && !claimed {
+			w.claims = append(w.claims, broker.Claim{ID: publish.ID, Position: position})
+		}
+	}
+	w.write(publish.Payload)
+	return true
+}
+
+func (w *writer) releaseBefore(position uint64) (claimed bool) {
+	claimed, releases := w.window.reach(position)
+	for _, id := range releases {
+		w.output = wire.AppendAck(w.output, w.version, wire.TypePubrel, id, wire.Success, "")
+	}
+	return claimed
+}
+
+func (w *writer) settle(event *broker.Event, verdict broker.Verdict) (done bool) {
+	w.settled = append(w.settled, broker.Settlement{Tag: event.Tag, Verdict: verdict})
+	return true
+}
+
+func (w *writer) secondsLeft(end time.Duration) uint32 {
+	if w.now == 0 {
+		w.now = w.visit.Now()
+	}
+	return uint32((max(end-w.now, 0) + time.Second - 1) / time.Second)
+}
+
+// writeHeader gives the first topics an alias each, for as many as the client takes.
+func (w *writer) writeHeader(publish *wire.Publish, key string) (fits bool) {
+	if key != w.key || w.topic == "" {
+		w.key, w.topic = key, topicOf(key)
+	}
+	alias, known := w.topicAliases[w.topic]
+	if !known {
+		if publish.Topic = w.topic; len(w.topicAliases) < w.aliases {
+			alias = uint16(len(w.topicAliases) + 1)
+		}
+	}
+	publish.Properties.TopicAlias = alias
+	if w.output, fits = publish.AppendHeader(w.output, w.version, w.maxPacketBytes); !fits && alias != 0 {
+		publish.Topic, publish.Properties.TopicAlias, alias = w.topic, 0, 0
+		w.output, fits = publish.AppendHeader(w.output, w.version, w.maxPacketBytes)
+	}
+	if alias != 0 && !known {
+		if w.topicAliases == nil {
+			w.topicAliases = map[string]uint16{}
+		}
+		w.topicAliases[w.topic] = alias
+	}
+	return fits
+}
+
+// write adds to the output, and leaves room in it for the header of a usual packet.
+func (w *writer) write(bytes []byte) {
+	const fullBytes = pooledBufferBytes - 1<<10
+	for len(w.output)+len(bytes) > fullBytes {
+		room := max(fullBytes-len(w.output), 0)
+		w.output, bytes = append(w.output, bytes[:room]...), bytes[room:]
+		w.flush()
+	}
+	w.output = append(w.output, bytes...)
+}
+
+func (w *writer) flush() {
+	if len(w.output) > 0 && !w.failed {
+		err := w.visit.Claim(w.claims)
+		if err == nil && w.silence > 0 {
+			err = w.conn.SetWriteDeadline(time.Now().Add(max(w.silence, minWriteTime)))
+		}
+		if err == nil {
+			w.watchdog.Start(w.conn, len(w.output))
+			_, err = w.conn.Write(w.output)
+			w.watchdog.Stop()
+		}
+		if w.failed = err != nil; w.failed {
+			w.stopSoon(err)
+		}
+	}
+	w.output, w.claims = w.output[:0], w.claims[:0]
+}
