@@ -2,6 +2,7 @@ package check
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/ferrymq/ferry/simulations/internal/journal"
@@ -40,6 +41,22 @@ func (c *checker) queuesRestored(end *oracle.End, by time.Duration) (count int) 
 		}
 	}
 	return count
+}
+
+// outgrewCatchingUp reports whether an origin took the message when it had forgotten who wants it, and may
+// have had no room to keep it until it was told again. A site with a roomy disk has no such excuse.
+func (c *checker) outgrewCatchingUp(m *journal.Message) bool {
+	return slices.ContainsFunc(c.losses(m.Publish.Site), func(loss journal.Span) bool {
+		caughtUp := c.calmAfter(loss.To, HearingTime)
+		return loss.From <= m.Sent && m.Sent <= caughtUp && slices.ContainsFunc(c.Cramped, func(cramped journal.Span) bool {
+			return cramped.Site == loss.Site && cramped.From <= caughtUp && m.Sent <= cramped.To
+		})
+	})
+}
+
+// missedSubscription is the same for a copy that a shared subscription should have had.
+func (c *checker) missedSubscription(a absence) bool {
+	return strings.HasPrefix(a.end.Place.Name, "$share/") && c.outgrewCatchingUp(&c.Messages[a.id])
 }
 
 // wentToClone reports whether a second node had the links of a site that the copy was on its way to.

@@ -56,7 +56,7 @@ func (c *checker) explainMissing(parked map[string]int64) {
 			state.missing = slices.DeleteFunc(state.missing, func(target oracle.Target) bool {
 				absences := c.absences(id, target)
 				rule, stops := c.permittedDrop(absences)
-				wiped := slices.ContainsFunc(absences, c.wentWithDisk) || slices.ContainsFunc(absences, c.wentToClone)
+				wiped := slices.ContainsFunc(absences, c.wentWithDisk) || slices.ContainsFunc(absences, c.wentToClone) || slices.ContainsFunc(absences, c.missedSubscription)
 				if !droppable && (rule != "" || wiped) {
 					return false
 				}

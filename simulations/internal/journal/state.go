@@ -14,6 +14,7 @@ type State struct {
 	Readings []Reading // taken once the run has settled
 
 	Upsets   []Span // the faults that can keep a site from hearing of a change
+	Cramped  []Span // while a disk was too small or too full for all that a site keeps until it has caught up
 	Restores []Span // from when the copy was taken until it was put back
 	Clones   []Span // from when a second node started until it last had a link; only those that had one
 

@@ -16,7 +16,9 @@ import (
 const (
 	// mqttAddress only tells a node's two listeners apart.
 	mqttAddress = "127.0.0.1:1883"
-	readingTime = 5 * time.Second
+	// roomyDiskBytes is the least on which a site keeps its full 32 MiB of messages while it catches up.
+	roomyDiskBytes = 256 << 20
+	readingTime    = 5 * time.Second
 )
 
 // stateClients are the clients that bind, retain and keep sessions.
@@ -101,9 +103,19 @@ func (r *run) readValues(ctx context.Context) {
 func (r *run) noteUpsets() {
 	harmless := []scenario.Kind{scenario.StopConsumer, scenario.DeleteQueue, scenario.ReplayParked}
 	r.journal.Write(func(time.Duration) {
+		for name, machine := range r.Machines {
+			if machine.DiskBytes > 0 && machine.DiskBytes < roomyDiskBytes {
+				r.journal.Cramped = append(r.journal.Cramped, journal.Span{Site: name, To: journal.Never})
+			}
+		}
 		for _, f := range r.faults {
 			if !slices.Contains(harmless, f.Kind) {
 				r.journal.Upsets = append(r.journal.Upsets, journal.Span{From: f.Start, To: f.End()})
+			}
+			if f.Kind == scenario.FillDisk {
+				for _, name := range f.Sites {
+					r.journal.Cramped = append(r.journal.Cramped, journal.Span{Site: name, From: f.Start, To: f.End()})
+				}
 			}
 			if f.Kind == scenario.Clock {
 				r.journal.WrongClocks = true
