@@ -1,4 +1,4 @@
-# Wraps the static binary that "make release" builds. See docs/deploying.md.
+# Wraps the static binary that "make release" builds. See docs/how-to/deploy.md.
 FROM scratch
 ARG TARGETARCH
 COPY bin/release/image/${TARGETARCH}/ferry /ferry

@@ -23,7 +23,7 @@ ESLINT := bin/tools/eslint-$(ESLINT_VERSION)/node_modules/eslint/bin/eslint.js
 build:
 	$(GO) build -o bin/ferry ./cmd/ferry
 
-# Archives and Debian packages for every platform, in bin/release; see docs/deploying.md.
+# Archives and Debian packages for every platform, in bin/release; see docs/how-to/deploy.md.
 release:
 	$(GO) run ./cmd/release $(RELEASEFLAGS)
 
@@ -34,7 +34,7 @@ demo: build
 test:
 	$(GO) test $(if $(filter -race,$(TESTFLAGS)),-cpu 1) $(TESTFLAGS) $(PACKAGES)
 
-# The console in headless Chromium, which must be on the PATH. See docs/console.md.
+# The console in headless Chromium, which must be on the PATH. See docs/how-to/console.md.
 test-console:
 	$(GO) test -tags browser -count=1 -parallel 5 ./cmd/ferry -run '^TestConsole'
 
@@ -46,7 +46,7 @@ test-stomp: build
 conformance: build
 	$(GO) test -tags interop -count=1 -v ./simulations/interop -run Conformance
 
-# Real clients and a real RabbitMQ. It installs Debian packages; see docs/compatibility.md.
+# Real clients and a real RabbitMQ. It installs Debian packages; see docs/reference/compatibility.md.
 interop: build
 	simulations/interop/install.sh bin/tools/rabbitmq
 	$(GO) test -tags interop -count=1 -v -timeout 30m ./simulations/interop $(INTEROPFLAGS)
@@ -63,7 +63,7 @@ lint-tools: $(LINT) $(ESLINT)
 lint-console: $(ESLINT)
 	node $(ESLINT) --max-warnings 0 node/internal/admin/console
 
-# Every target of docs/performance.md, beside real peers. If RabbitMQ cannot be installed, only its runs fail.
+# Every target of docs/reference/performance.md, beside real peers. If RabbitMQ cannot be installed, only its runs fail.
 bench: build $(NATS)
 	-simulations/interop/install.sh bin/tools/rabbitmq server
 	$(GO) build -o bin/ferry-bench ./simulations/bench

@@ -36,7 +36,7 @@ type speaker struct {
 
 // propertyTable gives, for each protocol, the name of each meaning that it carries.
 func propertyTable(t *testing.T) map[string]map[string]string {
-	page, err := os.ReadFile("../docs/protocols.md")
+	page, err := os.ReadFile("../docs/reference/between-protocols.md")
 	check(t, err)
 	_, table, _ := strings.Cut(string(page), "| Meaning |")
 	table, _, _ = strings.Cut(table, "\n\n")

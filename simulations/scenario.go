@@ -1,6 +1,6 @@
 // Package simulations runs real Ferry nodes in virtual time, over an emulated
 // network and emulated disks, and checks that they keep their promises.
-// docs/simulator.md describes the scenario files.
+// docs/reference/simulator.md describes the scenario files.
 package simulations
 
 import (

@@ -103,7 +103,7 @@ func TestExamplesCheckClean(t *testing.T) {
 
 // The reference's blocks, one after another, make one network.
 func TestReferenceChecksClean(t *testing.T) {
-	blocks := regexp.MustCompile("(?s)```toml\n(.*?)```").FindAllStringSubmatch(readFile(t, "../docs/topology.md"), -1)
+	blocks := regexp.MustCompile("(?s)```toml\n(.*?)```").FindAllStringSubmatch(readFile(t, "../docs/reference/topology.md"), -1)
 	if len(blocks) == 0 {
 		t.Fatal("the reference has no TOML")
 	}

@@ -26,7 +26,7 @@ func TestGettingStarted(t *testing.T) {
 		t.Skip("the commands have shorter tests of their own")
 	}
 	t.Parallel()
-	const name = "docs/getting-started.md"
+	const name = "docs/start/first-hour.md"
 	p, err := readPage(os.DirFS(moduleRoot), name)
 	if err != nil {
 		t.Fatal(err)

@@ -42,11 +42,11 @@ var (
 func TestManual(t *testing.T) {
 	t.Parallel()
 	tree := os.DirFS(moduleRoot)
-	pages, err := fs.Glob(tree, "docs/*.md")
+	pages, err := fs.Glob(tree, "docs/*/*.md")
 	if err != nil || len(pages) == 0 {
 		t.Fatalf("no pages: %v", err)
 	}
-	for _, name := range append(pages, "README.md") {
+	for _, name := range append(pages, "README.md", "CHANGELOG.md") {
 		for _, f := range pageFaults(t, tree, name) {
 			t.Errorf("%s:%d: %s", name, f.line, f.message)
 		}

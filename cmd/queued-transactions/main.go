@@ -1,7 +1,7 @@
 // Queued-transactions is an example of a request that is worked exactly once at
 // another site, and answered exactly once, whatever crashes on the way. It uses
 // only amqp091-go, keeps no state of its own, and runs on the network in
-// configs/queued-transactions.toml. docs/transactions.md walks through it.
+// configs/queued-transactions.toml. docs/reference/transactions.md walks through it.
 package main
 
 import (

@@ -1,5 +1,5 @@
 // Bench measures Ferry against its targets, beside nats-server and RabbitMQ, and writes the tables and the chart
-// of docs/performance.md. It is a program of its own so that NATS never links into ferry. Run it with "make bench".
+// of docs/reference/performance.md. It is a program of its own so that NATS never links into ferry. Run it with "make bench".
 package main
 
 import (

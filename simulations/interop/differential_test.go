@@ -18,7 +18,7 @@ import (
 const (
 	defaultSeeds      = 100
 	reportedSeeds     = 5
-	compatibilityPage = "../../docs/compatibility.md"
+	compatibilityPage = "../../docs/reference/compatibility.md"
 	differencesFile   = "testdata/differences.txtar"
 )
 

@@ -1,5 +1,5 @@
 // Package wire is the format of the batches and receipts that sites exchange.
-// docs/protocol.md describes it.
+// docs/internals/lane-protocol.md describes it.
 package wire
 
 import (

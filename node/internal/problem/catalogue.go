@@ -1,5 +1,5 @@
 // Package problem is the catalogue of the codes that a status may hold. A code never changes its meaning.
-// A test holds the catalogue, the code that raises them and docs/status.md together.
+// A test holds the catalogue, the code that raises them and docs/reference/problems.md together.
 package problem
 
 // The severities. Critical means that messages do not move, or have been lost.

@@ -77,7 +77,7 @@ func raised(t *testing.T) map[string]bool {
 }
 
 func TestTheCatalogueTheCodeAndTheManualAgree(t *testing.T) {
-	page, err := os.ReadFile(filepath.Join(root, "docs/status.md"))
+	page, err := os.ReadFile(filepath.Join(root, "docs/reference/problems.md"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -88,14 +88,14 @@ func TestTheCatalogueTheCodeAndTheManualAgree(t *testing.T) {
 		}
 		delete(codes, kind.Code)
 		if row := fmt.Sprintf("| `%s` | %s | %s | %s |", kind.Code, kind.Severity, kind.Means, kind.Do); !strings.Contains(manual, row) {
-			t.Errorf("docs/status.md lacks the row\n%s", row)
+			t.Errorf("docs/reference/problems.md lacks the row\n%s", row)
 		}
 	}
 	for code := range codes {
 		t.Errorf("%q is raised, and is not in catalogue.go", code)
 	}
 	if rows := strings.Count(manual, "` | "+Critical+" |") + strings.Count(manual, "` | "+Warning+" |"); rows > len(All()) {
-		t.Errorf("docs/status.md has %d codes, and the catalogue %d", rows, len(All()))
+		t.Errorf("docs/reference/problems.md has %d codes, and the catalogue %d", rows, len(All()))
 	}
 }
 

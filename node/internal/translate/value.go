@@ -1,5 +1,5 @@
 // Package translate spells a message's properties for the protocols that carry
-// them as text or as JSON. It is the code of the table in docs/protocols.md.
+// them as text or as JSON. It is the code of the table in docs/reference/between-protocols.md.
 package translate
 
 import (

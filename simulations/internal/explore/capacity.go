@@ -11,7 +11,7 @@ import (
 	"github.com/ferrymq/ferry/topology"
 )
 
-// These follow "Disk space" in docs/storage.md and "Flow control" in docs/protocol.md. A test compares the estimates with a full run.
+// These follow "Disk space" in docs/internals/storage.md and "Flow control" in docs/internals/lane-protocol.md. A test compares the estimates with a full run.
 const (
 	entryBytes       = 100 // a message's own records in the log and its copy, beside its stored size
 	indexBytes       = 24  // for each message in each list

@@ -55,7 +55,7 @@ func TestSeriesAreBounded(t *testing.T) {
 
 func TestTheExamplesAndTheManualNameRealMetrics(t *testing.T) {
 	served, name := hub(2, 1), regexp.MustCompile(`\bferry_[a-z_]+`)
-	for _, path := range []string{"configs/prometheus-alerts.yml", "configs/grafana-dashboard.json", "docs/monitoring.md"} {
+	for _, path := range []string{"configs/prometheus-alerts.yml", "configs/grafana-dashboard.json", "docs/how-to/monitor.md"} {
 		text, err := os.ReadFile("../../../../" + path)
 		named := name.FindAllString(string(text), -1)
 		if err != nil || len(named) == 0 {

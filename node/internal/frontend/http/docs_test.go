@@ -16,7 +16,7 @@ func TestTheManualsExamples(t *testing.T) {
 		t.Skip("curl is not installed")
 	}
 	s := lone(t)
-	manual := strings.ReplaceAll(string(must(os.ReadFile("../../../../docs/http.md"))), "127.0.0.1:15672", s.Status().Listeners.HTTP)
+	manual := strings.ReplaceAll(string(must(os.ReadFile("../../../../docs/reference/http.md"))), "127.0.0.1:15672", s.Status().Listeners.HTTP)
 	variables, ran := []string{"PATH=" + os.Getenv("PATH")}, 0
 	for _, block := range regexp.MustCompile("(?s)```console(\n.*?)\n```").FindAllStringSubmatch(manual, -1) {
 		for _, example := range strings.Split(block[1], "\n$ ")[1:] {
