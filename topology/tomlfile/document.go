@@ -48,8 +48,8 @@ func ReadFile(path string) ([]byte, error) {
 	return data, errors.Join(err, file.Close())
 }
 
-// Decode parses at most 1 MiB of TOML, in UTF-8 or UTF-16 with any line ends. If it cannot, the
-// root does not exist and Problems says why.
+// Decode parses at most 1 MiB of TOML, in UTF-8 or in UTF-16 with a byte order mark, and with any
+// line ends. If it cannot, the root does not exist and Problems says why.
 func Decode(data []byte) *Document {
 	d := &Document{reported: map[Problem]bool{}}
 	d.root = Value{doc: d, at: &position{}}

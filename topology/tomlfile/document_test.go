@@ -30,8 +30,6 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"doubled CR":                strings.ReplaceAll(clean, "\n", "\r\r\n"),
 		"UTF-16LE":                  inUTF16(binary.LittleEndian, "\ufeff"+crlf),
 		"UTF-16BE":                  inUTF16(binary.BigEndian, "\ufeff"+clean),
-		"UTF-16LE without a mark":   inUTF16(binary.LittleEndian, clean),
-		"UTF-16BE without a mark":   inUTF16(binary.BigEndian, crlf),
 		"Windows-1252 in a comment": strings.Replace(clean, "é", "\xe9", 1),
 		"non-breaking spaces":       strings.ReplaceAll(clean, " = ", "\u00a0=\u202f"),
 		"joined files":              strings.Replace(clean, "[", "\ufeff[", 1),
@@ -41,6 +39,10 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		got := Decode([]byte(text))
 		if string(got.Text()) != clean || !reflect.DeepEqual(got.Root().Raw(), want.Root().Raw()) || got.Root().Get("limits").Get("size").Line() != 5 {
 			t.Errorf("%s: got %q and %v", name, got.Text(), got.Problems())
+		}
+		// A signed topology stores this text, and not the bytes of the file.
+		if stored := Decode(got.Text()); !reflect.DeepEqual(stored.Root().Raw(), want.Root().Raw()) {
+			t.Errorf("%s: the stored text gives %v", name, stored.Problems())
 		}
 	}
 }
@@ -52,6 +54,8 @@ func TestUnreadableFilesNameTheCause(t *testing.T) {
 		"PK\x03\x04\x00\x00 and the rest":               "binary",
 		"\xff\xfe\x00\x00a\x00\x00\x00":                 "UTF-32",
 		"\xff\xfea\x00=":                                "cut short",
+		inUTF16(binary.LittleEndian, clean):             "without a byte order mark",
+		inUTF16(binary.BigEndian, clean):                "without a byte order mark",
 		"a = 1\na = 2":                                  "2 not valid TOML",
 		"a = 1\nb = \"x\nc = 2":                         "2 not valid TOML",
 		"a = 1\nb =\nc = 2":                             "2 not valid TOML",

@@ -2,14 +2,14 @@ package tomlfile
 
 import (
 	"bytes"
-	"encoding/binary"
 	"fmt"
 	"strings"
 	"unicode"
-	"unicode/utf16"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/charmap"
+	textunicode "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 	"golang.org/x/text/unicode/norm"
 )
 
@@ -17,45 +17,29 @@ const saveAsUTF8 = "save the file as UTF-8 text"
 
 // clean turns the bytes of a file into the text that its author saw.
 func (d *Document) clean(data []byte) string {
-	text, whole := fromUTF16(data)
-	if !whole || strings.ContainsRune(text, 0) {
-		d.report(0, "the file is not UTF-8 or UTF-16 text: it is binary, UTF-32, cut short, or joined from two encodings", saveAsUTF8)
+	decoded, ok := ToUTF8(data)
+	if !ok {
+		d.report(0, "the file is not UTF-8 or UTF-16 text: it is binary, UTF-16 without a byte order mark, UTF-32, cut short, or joined from two encodings", saveAsUTF8)
 		return ""
 	}
-	text = strings.TrimRight(text, "\x1a") // the end-of-file mark of DOS tools
+	text := strings.TrimRight(string(decoded), "\x1a") // the end-of-file mark of DOS tools
 	text = strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n").Replace(text)
 	return norm.NFC.String(d.tidy(text))
 }
 
-// fromUTF16 converts UTF-16, and returns anything else as it is.
-func fromUTF16(data []byte) (text string, whole bool) {
-	var zeros [2]int
-	for i, b := range data {
-		if b == 0 {
-			zeros[i%2]++
-		}
-	}
-	// Without a byte order mark, the zero halves of TOML's ASCII give it away.
-	var order binary.ByteOrder
-	switch {
-	case bytes.HasPrefix(data, []byte{0xFF, 0xFE}):
-		order = binary.LittleEndian
-	case bytes.HasPrefix(data, []byte{0xFE, 0xFF}), zeros[0] > max(zeros[1], len(data)/8):
-		order = binary.BigEndian
-	case zeros[1] > len(data)/8:
-		order = binary.LittleEndian
-	default:
-		return string(data), true
-	}
-	units := make([]uint16, len(data)/2)
-	for i := range units {
-		units[i] = order.Uint16(data[2*i:])
-	}
-	return string(utf16.Decode(units)), len(data)%2 == 0
+// ToUTF8 converts a file that starts with a UTF-16 byte order mark, and otherwise only drops a UTF-8
+// one. It reports false for a file that is not text in either encoding. Bytes that are not valid UTF-8
+// are left in place, so that the caller can name their line.
+func ToUTF8(data []byte) (text []byte, ok bool) {
+	text, _, err := transform.Bytes(textunicode.BOMOverride(transform.Nop), data)
+	// The decoder turns half a UTF-16 unit at the end of the file into a replacement character.
+	replacement := []byte(string(utf8.RuneError))
+	truncated := bytes.HasSuffix(text, replacement) && !bytes.HasSuffix(data, replacement) && len(data)%2 == 1
+	return text, err == nil && !truncated && bytes.IndexByte(text, 0) < 0
 }
 
-// tidy mends what editors and web pages slip in between the strings, where its meaning is plain,
-// and reports it where it is not.
+// tidy handles the stray characters that editors and web pages add outside quoted strings. It removes
+// or replaces those whose meaning is clear, such as a non-breaking space, and reports the others.
 func (d *Document) tidy(text string) string {
 	var out strings.Builder
 	out.Grow(len(text))

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding/unicode"
+	"github.com/ferrymq/ferry/topology/tomlfile"
 )
 
 // MaxExportBytes is the size of the largest export that is read.
@@ -49,17 +49,9 @@ func decode(data []byte) (any, error) {
 }
 
 func toUTF8(data []byte) ([]byte, error) {
-	// JSON starts with an ASCII character, so UTF-16 shows even without a byte order mark.
-	little := bytes.HasPrefix(data, []byte{0xFF, 0xFE}) || len(data) > 1 && data[1] == 0
-	if big := bytes.HasPrefix(data, []byte{0xFE, 0xFF}) || len(data) > 1 && data[0] == 0; big || little {
-		order := unicode.LittleEndian
-		if big {
-			order = unicode.BigEndian
-		}
-		var err error
-		if data, err = unicode.UTF16(order, unicode.IgnoreBOM).NewDecoder().Bytes(data); err != nil || bytes.IndexByte(data, 0) >= 0 {
-			return nil, errors.New("the file is not UTF-8 or UTF-16 text; save it as UTF-8")
-		}
+	data, ok := tomlfile.ToUTF8(data)
+	if !ok {
+		return nil, errors.New("the file is not UTF-8 or UTF-16 text, or is UTF-16 without a byte order mark; save it as UTF-8")
 	}
 	number := 1
 	for line := range bytes.Lines(data) {

@@ -122,7 +122,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	}
 	for _, save := range []func(string) string{
 		func(text string) string { return "\ufeff" + strings.ReplaceAll(text, "\n", "\r\n") },
-		utf16(unicode.LittleEndian, unicode.UseBOM), utf16(unicode.BigEndian, unicode.UseBOM), utf16(unicode.LittleEndian, unicode.IgnoreBOM),
+		utf16(unicode.LittleEndian, unicode.UseBOM), utf16(unicode.BigEndian, unicode.UseBOM),
 		strings.NewReplacer(": true", `: "true"`, ": 3600000", `: "3600000"`, ": 100000", ": 1e5", `"arguments": {}`, `"arguments": []`).Replace,
 	} {
 		equal(t, importPair(t, save).text, fixture(t, "imported.toml"))
@@ -131,14 +131,15 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 
 func TestUnreadableFiles(t *testing.T) {
 	for data, want := range map[string]string{
-		"":                                         "is empty",
-		"{\n\"password\": SECRET}":                 "line 2 is not valid JSON",
-		`{"queues": [{"password": "SECRET`:         "cut short",
-		"{\"queues\": []}\n{}":                     "line 2 goes on",
-		"{\n\"queues\": \"b\xfcro\"}":              "line 2 is not UTF-8",
-		`[{"name": "q"}]`:                          "not a definitions export",
-		`{"error": "not_authorised"}`:              "not a definitions export",
-		"{\x00\x00\x00":                            "not UTF-8 or UTF-16",
+		"":                                 "is empty",
+		"{\n\"password\": SECRET}":         "line 2 is not valid JSON",
+		`{"queues": [{"password": "SECRET`: "cut short",
+		"{\"queues\": []}\n{}":             "line 2 goes on",
+		"{\n\"queues\": \"b\xfcro\"}":      "line 2 is not UTF-8",
+		`[{"name": "q"}]`:                  "not a definitions export",
+		`{"error": "not_authorised"}`:      "not a definitions export",
+		"{\x00}\x00":                       "without a byte order mark",
+		"{\x00\x00\x00":                    "not UTF-8 or UTF-16",
 		strings.Repeat(" ", MaxExportBytes) + "{}": "limit of 64 MiB",
 	} {
 		_, err := Import(Request{Network: "n", Exports: []Export{{Site: "a", File: "a.json", Data: []byte(data)}}})
