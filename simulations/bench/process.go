@@ -74,7 +74,8 @@ func (p *process) kill() {
 	<-p.ended
 }
 
-// mebibytes reads a line of Linux's account of the process's memory: VmRSS is resident now, and VmHWM the most ever.
+// mebibytes reads a line of Linux's account of the process's memory: VmRSS is resident now, VmHWM the most
+// ever, and RssAnon the part of VmRSS that no file backs.
 func (p *process) mebibytes(field string) (float64, error) {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.command.Process.Pid))
 	if err != nil {

@@ -144,8 +144,13 @@ func (r *rig) holdConnections(count int) error {
 		}
 	}
 	mebibytes, err := p.mebibytes("VmHWM")
-	if megabytes := mebibytes * (1 << 20) / 1e6; err == nil {
-		r.judge(grouped(float64(count))+" MQTT connections, resident", "400 MB", megabytes < 400, "at most %.0f MB", megabytes)
+	if err != nil {
+		return err
+	}
+	anonymous, err := p.mebibytes("RssAnon")
+	const megabytesPerMiB = (1 << 20) / 1e6
+	if peak := mebibytes * megabytesPerMiB; err == nil {
+		r.judge(grouped(float64(count))+" MQTT connections, resident", "400 MB", peak < 400, "at most %.0f MB; %.0f MB anonymous at the end", peak, anonymous*megabytesPerMiB)
 	}
 	return err
 }

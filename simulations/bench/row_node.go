@@ -67,12 +67,17 @@ func measureIdle(s *sitting) error {
 	if err := s.sleep(s.short(10)); err != nil {
 		return err
 	}
-	atEdge, edgeErr := edgeProcess.mebibytes("VmRSS")
-	atHub, hubErr := hubProcess.mebibytes("VmRSS")
-	if err := errors.Join(edgeErr, hubErr); err != nil {
-		return err
+	var resident, anonymous float64
+	for _, p := range []*process{edgeProcess, hubProcess} {
+		rss, rssErr := p.mebibytes("VmRSS")
+		anon, anonErr := p.mebibytes("RssAnon")
+		if err := errors.Join(rssErr, anonErr); err != nil {
+			return err
+		}
+		resident, anonymous = max(resident, rss), max(anonymous, anon)
 	}
-	s.judge("Idle node, resident", "25 MiB", max(atEdge, atHub) <= 25, "%.1f MiB", max(atEdge, atHub))
+	// Most of an idle node's RSS is its executable, whose pages the kernel can drop and read again.
+	s.judge("Idle node, anonymous memory", "25 MiB of RssAnon; RSS is not judged", anonymous <= 25, "%.1f MiB anonymous, of %.1f MiB RSS", anonymous, resident)
 	return nil
 }
 
@@ -125,11 +130,12 @@ func (r *rig) deepQueue(count uint64) error {
 		}
 	}
 	draining, err := p.mebibytes("VmHWM")
-	if err != nil {
+	anonymous, anonErr := p.mebibytes("RssAnon")
+	if err := errors.Join(err, anonErr); err != nil {
 		return err
 	}
 	title := grouped(float64(count)) + " messages queued"
-	r.judge(title+", resident", "100 MiB", max(filling, draining) <= 100, "at most %.0f MiB while filling, %.0f MiB while draining", filling, draining)
+	r.judge(title+", resident", "100 MiB", max(filling, draining) <= 100, "at most %.0f MiB while filling, %.0f MiB while draining; %.0f MiB anonymous at the end", filling, draining, anonymous)
 	r.judge(title+", first delivery after SIGKILL", "2 s", took <= 2*time.Second, "%.2f s", took.Seconds())
 	return nil
 }

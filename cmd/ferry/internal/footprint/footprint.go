@@ -1,4 +1,5 @@
-// Package footprint gives memory back to the system when the process falls quiet.
+// Package footprint gives memory back to the system when the process falls quiet. Only
+// "ferry run" uses it, because it changes settings of the Go runtime that a library must leave alone.
 package footprint
 
 import (
@@ -10,44 +11,42 @@ import (
 )
 
 const (
-	// lookInterval outlasts the time for which the store and the front ends keep a burst's buffers.
-	lookInterval = 5 * time.Second
-	// A process that allocates less than quietBytes between two looks is quiet.
+	// sampleInterval is longer than the time for which the store and the front ends keep a burst's buffers.
+	sampleInterval = 5 * time.Second
+	// A process that allocates less than quietBytes between two samples is quiet.
 	quietBytes = 512 << 10
-	// worthBytes is how much must have been allocated since the last release.
-	worthBytes = 2 << 20
+	// minReleaseBytes is how much must have been allocated since the last release.
+	minReleaseBytes = 2 << 20
 )
 
-// Keep releases what starting needed, and then what each spell of work needed, until ctx ends.
+// Keep frees unused memory after start-up and after each burst of work, until ctx ends.
 // Left alone, Go's runtime would hold a burst's memory for minutes.
 func Keep(ctx context.Context) {
-	releaseProgram()
 	limitHeadroom(ctx)
-	looks := time.NewTicker(lookInterval)
-	defer looks.Stop()
-	var spell spell
+	samples := time.NewTicker(sampleInterval)
+	defer samples.Stop()
+	var burst burst
 	allocated := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
 	for {
 		select {
-		case <-looks.C:
+		case <-samples.C:
 		case <-ctx.Done():
 			return
 		}
-		if metrics.Read(allocated); spell.hasEnded(allocated[0].Value.Uint64()) {
+		if metrics.Read(allocated); burst.hasEnded(allocated[0].Value.Uint64()) {
 			runtime.GC() // pooled buffers outlive one collection
 			debug.FreeOSMemory()
-			releaseProgram()
 		}
 	}
 }
 
-// spell holds the process's total of allocated bytes at two moments.
-type spell struct{ atLastLook, atLastEnd uint64 }
+// burst detects the end of a burst of work from the total of bytes that the process has allocated.
+type burst struct{ atLastSample, atLastEnd uint64 }
 
-func (s *spell) hasEnded(allocatedBytes uint64) bool {
-	ended := allocatedBytes-s.atLastLook < quietBytes && allocatedBytes-s.atLastEnd >= worthBytes
-	if s.atLastLook = allocatedBytes; ended {
-		s.atLastEnd = allocatedBytes
+func (b *burst) hasEnded(allocatedBytes uint64) bool {
+	ended := allocatedBytes-b.atLastSample < quietBytes && allocatedBytes-b.atLastEnd >= minReleaseBytes
+	if b.atLastSample = allocatedBytes; ended {
+		b.atLastEnd = allocatedBytes
 	}
 	return ended
 }

@@ -8,7 +8,7 @@ import (
 	"runtime/metrics"
 )
 
-// largeHeapBytes is reached by thousands of connections, whose memory stays, and not by traffic.
+// largeHeapBytes takes thousands of open connections to reach. Traffic alone stays below it.
 const largeHeapBytes = 64 << 20
 
 // limitHeadroom lets a large heap grow by two fifths between collections, and not double. GOGC overrides it.
