@@ -165,6 +165,24 @@ func TestAReplayAtAHubGoesOnToTheSitesThatAMendedFilterAdds(t *testing.T) {
 	}
 }
 
+func TestAReplayAtAHubKeepsToTheHopLimit(t *testing.T) {
+	t.Parallel()
+	_, s := start(t, sites("a", "b", "c")+`
+		exchange = [{ name = "sales", type = "topic" }]
+		queue = [{ name = "ledger", at = "c", bind = [{ exchange = "sales", key = "#" }] }]
+		federation = [
+			{ name = "up", exchange = "sales", from = "a", to = "b" },
+			{ name = "on", exchange = "sales", from = "b", to = "c", max_hops = 1 },
+		]`)
+	s[0].connect().publish("sales", "k", "from a")
+	s[1].network.until("b parks it", func() bool { return s[1].Status().Parked == 1 })
+	_, err := s[1].ReplayParked(t.Context(), node.ParkedFilter{})
+	check(t, err)
+	s[1].connect().publish("sales", "k", "from b")
+	s[2].connect().expect("ledger", "from b")
+	equal(t, "still parked", s[1].Status().Parked, int64(1))
+}
+
 func TestABacklogOutlivesItsDemandWithoutBeingParked(t *testing.T) {
 	t.Parallel()
 	n, s := start(t, sites("a", "b")+`

@@ -60,6 +60,28 @@ func (w *walk) recall(j *journey) {
 			w.seen[each] = true
 		}
 	}
+	if w.arrival.resumed {
+		w.keepToOriginsRules()
+	}
+}
+
+// keepToOriginsRules stops a replay at the sites to which today's rules take the message from its origin.
+// This site's own messages may go further, since they have made no hop yet and have another {site}.
+func (w *walk) keepToOriginsRules() {
+	r := w.routing
+	exchange := resource{w.vhost, r.Message.Exchange}
+	theirs, ours := w.view(w.arrival.origin).spreads[exchange], w.view(w.site).spreads[exchange]
+	if theirs == nil || ours == nil {
+		return
+	}
+	allowed, beyond := map[string]bool{}, map[string]bool{}
+	if markSites(allowed, theirs.Route(r.Message.Key, r), nil); !allowed[w.site] {
+		return // it came by other rules than these
+	}
+	markSites(beyond, ours.Route(r.Message.Key, r), allowed)
+	for site := range beyond {
+		w.seen[stop{site, exchange.name}] = true
+	}
 }
 
 func (w *walk) run() []topology.Leg {
