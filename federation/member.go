@@ -139,7 +139,7 @@ func Join(config Config) (*Member, error) {
 			Deliver: func(tx *store.Tx, parcel lanes.Parcel) bool { return m.host.Deliver(tx, Parcel(parcel)) },
 			Release: func(tx *store.Tx, parcel lanes.Parcel) bool { return m.host.Release(tx, Parcel(parcel)) },
 			IsWork:  func(parcel lanes.Parcel) bool { return m.host.IsWork != nil && m.host.IsWork(Parcel(parcel)) },
-			Subject: m.host.Subject, Room: m.host.Changed, Wake: m.wake.raise, RoomBytes: m.host.RoomBytes, Dropped: m.host.Dropped,
+			Subject: m.host.Subject, Room: m.host.Changed, Wake: m.wake.raise, RoomBytes: m.host.RoomBytes, Lends: m.lendsReserve, Dropped: m.host.Dropped,
 		})
 	})
 	if err != nil {

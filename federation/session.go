@@ -200,11 +200,14 @@ func (s *session) takeBatch(content []byte) error {
 	return nil
 }
 
-// mayReceive is asked under the store's lock, so that many links cannot all take the last room. A disk that is full of backlog
-// for sites that are up lends links half its reserve. Otherwise two that are full of backlog for each other would wait for ever.
+// mayReceive is asked under the store's lock, so that many links cannot all take the last room.
 func (s *session) mayReceive() bool {
-	return s.store.HasRoom() || s.store.HasHeadroom() && s.engine.SendableBytes() > s.store.Health().LiveBytes/8
+	return s.store.HasRoom() || s.store.HasHeadroom() && s.lendsReserve()
 }
+
+// lendsReserve reports whether the disk is full of backlog for sites that are up, and so lends links half
+// its reserve. Otherwise two that are full of backlog for each other would wait for ever.
+func (m *Member) lendsReserve() bool { return m.engine.SendableBytes() > m.store.Health().LiveBytes/8 }
 
 func (s *session) sendReceipts(ctx context.Context) error {
 	var receipts []wire.Receipt

@@ -44,6 +44,7 @@ type Config struct {
 	Room    func(tx *store.Tx)                     // a backlog that Offer found full has room
 	Wake    func()                                 // Pump has work
 
+	Lends     func() bool                                  // links may use half the disk's reserve now; may be nil
 	RoomBytes func(tx *store.Tx) (bytes int64, known bool) // how much more the site would store; may be nil
 
 	Dropped func(tx *store.Tx, lane, to string, start store.Body) // a backlog's rule drops the message that starts so; may be nil

@@ -151,6 +151,9 @@ func (e *Engine) takePiece(tx *store.Tx, here *epoch, position uint64, batch *wi
 	if !piece.Continues() && here.position%wire.Stride != 0 {
 		here.dropParts(tx) // the rest of that message was skipped
 	}
+	if !e.mayBegin(tx, position, piece, true) {
+		return false
+	}
 	if piece.Continues() || position%wire.Stride != 0 {
 		parts := tx.List(here.partsKey())
 		switch first, ok := tx.Next(parts, 0); {
@@ -158,8 +161,6 @@ func (e *Engine) takePiece(tx *store.Tx, here *epoch, position uint64, batch *wi
 			here.dropParts(tx)
 			here.moveTo(position, 0)
 			return true
-		case !e.mayBegin(tx, position, piece, true):
-			return false
 		case position%wire.Stride != 0:
 			e.inbox(laneKey{here.Origin, here.Lane}).notePartial(tx, here)
 			tx.Append(parts, store.Entry{Key: position, Mark: piece.Tag(), Body: tx.Write(piece.Data)})

@@ -8,7 +8,7 @@ import (
 // The pieces of an unfinished message are of no use to anybody, so no consumer can drain them. A large
 // message is therefore let in at its first piece, and only if the disk has room for all of it.
 
-// smallPieces is how many pieces a message may have and be let in like any batch.
+// smallPieces is how many pieces a message may have and be let in without regard to others that have begun.
 const smallPieces = 8
 
 // bytesAfter is about how much of its message follows a position.
@@ -19,12 +19,16 @@ func bytesAfter(position uint64) int64 {
 // mayBegin reports whether the disk has room for the message that a piece begins, beside the rest of those
 // that have begun. Its destination must also put it together. If there is no room, Retry is called when there is.
 func (e *Engine) mayBegin(tx *store.Tx, position uint64, piece wire.Piece, destination bool) bool {
-	if piece.Continues() || messageEnd(position)-position < smallPieces {
+	if piece.Continues() {
 		return true
 	}
 	write := store.Write{Bytes: int64(len(piece.Data)) + bytesAfter(position)}
 	if destination {
 		write.BodyBytes = write.Bytes
+	}
+	if messageEnd(position)-position < smallPieces {
+		// A batch may be larger than the reserve, and what it brings must leave the room that dead letters and shovels drain through.
+		return tx.Admit(write, &e.room) || e.config.Lends != nil && e.config.Lends() && e.mayMove(tx, int(write.Bytes))
 	}
 	for _, in := range e.inboxes {
 		for _, each := range in.partial {
