@@ -93,7 +93,7 @@ func (c *checker) lostData(site string) bool {
 
 // countCrossings also reports whether the oracle knows of every lane: shared queues, retained values and replays have their own.
 func (c *checker) countCrossings() (all map[Pair]crossings, bounded bool) {
-	all, bounded = map[Pair]crossings{}, len(c.Versions) == 1 && len(c.Deletions)+len(c.Values) == 0 && !c.mayHaveRepeated()
+	all, bounded = map[Pair]crossings{}, len(c.Versions) == 1 && len(c.Deletions)+len(c.Values)+len(c.Replays) == 0 && !c.mayHaveRepeated()
 	count := func(stops map[stopName]bool, field func(*crossings) *int64) {
 		for stop := range stops {
 			pair := Pair{stop.site, stop.to}
