@@ -35,7 +35,7 @@ func (m *Member) knownLanes(version *identity.Version) func(origin, lane string)
 		}
 		lanes, cached := found[siteIn{t, origin}]
 		if !cached {
-			part := t.Part(origin)
+			part := t.SiteConfig(origin)
 			lanes = slices.Clone(part.Lanes)
 			for _, vhost := range part.Vhosts { // each has its own for replies and subscriptions
 				lanes = append(lanes, topology.Lane{Name: "~reply@" + vhost}, topology.Lane{Name: "~subscription@" + vhost})

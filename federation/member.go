@@ -51,7 +51,7 @@ type Config struct {
 // Host is the broker that a member serves. Every function is required, and runs inside a store transaction.
 type Host struct {
 	// Adopt applies a topology: once before Join returns, and then in the record that stores each newer one.
-	Adopt func(tx *store.Tx, lanes Lanes, t *topology.Topology, part *topology.Part)
+	Adopt func(tx *store.Tx, lanes Lanes, t *topology.Topology, part *topology.SiteConfig)
 	// Deliver takes a message for this site, in the record that notes its arrival.
 	// False means that there is no room, and that the host will call Retry when there is.
 	Deliver func(tx *store.Tx, parcel Parcel) bool
@@ -230,7 +230,7 @@ func (m *Member) finish(tx *store.Tx) {
 
 func (m *Member) adopt(tx *store.Tx, version *identity.Version) {
 	t := version.Topology
-	part := t.Part(m.site)
+	part := t.SiteConfig(m.site)
 	network := lanes.Network{Version: version.Number, Relays: map[string]bool{}, Rules: map[string]lanes.Rule{
 		RetainedLane: {Priority: topology.Bulk, Backlog: topology.Backlog{KeepLatest: true}},
 		SignalLane:   {Priority: topology.Urgent, Backlog: topology.Backlog{KeepLatest: true}},

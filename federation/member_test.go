@@ -92,7 +92,7 @@ func TestBacklogsStillShrinkWhileTheDiskIsFull(t *testing.T) {
 		Dir: filepath.Join(out, "near"), Store: kept,
 		Listen: func(topology.Site) (net.PacketConn, error) { return net.ListenPacket("udp", "127.0.0.1:0") },
 		Host: Host{
-			Adopt:   func(_ *store.Tx, l Lanes, _ *topology.Topology, _ *topology.Part) { sender = l },
+			Adopt:   func(_ *store.Tx, l Lanes, _ *topology.Topology, _ *topology.SiteConfig) { sender = l },
 			Deliver: func(*store.Tx, Parcel) bool { delivered.Add(1); return true },
 			Release: func(*store.Tx, Parcel) bool { return released.Add(1) > 0 },
 			Subject: func([]byte) string { return "" }, Changed: func(*store.Tx) {}, Finish: func(*store.Tx) {},

@@ -137,7 +137,7 @@ func obstacle(before, after *topology.Topology, to string, lane federation.LaneB
 type laneTarget struct{ vhost, exchange, queue string }
 
 func laneTargets(part *topology.Part, lane string) (targets []laneTarget) {
-	for _, spread := range part.Spreads {
+	for _, spread := range part.FanOuts {
 		if slices.ContainsFunc(spread.Legs(), func(leg topology.Leg) bool { return leg.Lane == lane }) {
 			targets = append(targets, laneTarget{vhost: spread.Vhost, exchange: spread.Exchange})
 		}

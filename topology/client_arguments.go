@@ -27,9 +27,9 @@ func readClientArguments(entry tomlfile.Value) map[string]any {
 	return arguments
 }
 
-func spellClientArguments(arguments map[string]any) string {
+func formatClientArguments(arguments map[string]any) string {
 	if arguments == nil {
 		return ""
 	}
-	return "{" + strings.TrimSpace(headerTest{values: arguments}.spell()) + "}"
+	return "{" + strings.TrimSpace(headerTest{values: arguments}.formatSites()) + "}"
 }

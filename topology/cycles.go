@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// hold is a rule through which some sites can be made to wait for others.
-type hold struct {
+// waitEdge is a rule through which some sites can be made to wait for others.
+type waitEdge struct {
 	rule *laneRule
 	on   siteSet
 }
@@ -17,25 +17,25 @@ func (l *laneRule) blocks() bool {
 }
 
 // checkCycles warns of sites that can wait for each other. A cycle without limits is harmless.
-func (a *adviser) checkCycles() {
-	var throughQueues []hold
+func (a *linter) checkCycles() {
+	var throughQueues []waitEdge
 	for _, f := range a.flows {
-		var throughBacklogs []hold
+		var throughBacklogs []waitEdge
 		for _, rule := range f.rules {
 			if rule.blocks() {
-				throughBacklogs = append(throughBacklogs, hold{&rule.laneRule, rule.to})
-				throughQueues = append(throughQueues, hold{&rule.laneRule, a.refusing(f.subject, rule.to)})
+				throughBacklogs = append(throughBacklogs, waitEdge{&rule.laneRule, rule.to})
+				throughQueues = append(throughQueues, waitEdge{&rule.laneRule, a.refusing(f.subject, rule.to)})
 			}
 		}
 		if line, cycle := a.findCycle(throughBacklogs); cycle != "" {
 			a.warn(line, fmt.Sprintf("the federations of %s form a cycle (%s) in which every backlog blocks, so one cut can stop the publishers of all its sites", f.subject, cycle),
 				`set overflow = "reject" or "drop-oldest" on a backlog in it`)
-			throughQueues = slices.DeleteFunc(throughQueues, func(h hold) bool { return h.rule.line == line })
+			throughQueues = slices.DeleteFunc(throughQueues, func(h waitEdge) bool { return h.rule.line == line })
 		}
 	}
 	for _, s := range a.shovels {
 		if s.blocks() || s.source.queue && a.refusing(s.source, s.from) != nil {
-			throughQueues = append(throughQueues, hold{&s.laneRule, a.refusing(s.target, s.to)})
+			throughQueues = append(throughQueues, waitEdge{&s.laneRule, a.refusing(s.target, s.to)})
 		}
 	}
 	if line, cycle := a.findCycle(throughQueues); cycle != "" {
@@ -45,8 +45,8 @@ func (a *adviser) checkCycles() {
 }
 
 // refusing returns those of the sites where the queue, or a queue bound to the exchange, pushes back when full.
-func (a *adviser) refusing(what resource, sites siteSet) (found siteSet) {
-	for _, o := range a.outlets[what] {
+func (a *linter) refusing(what resource, sites siteSet) (found siteSet) {
+	for _, o := range a.routeEdges[what] {
 		if !what.queue && o.shovel == nil && o.target.queue {
 			found = found.union(a.refusing(o.target, sites.intersection(o.at)))
 		}
@@ -60,15 +60,15 @@ func (a *adviser) refusing(what resource, sites siteSet) (found siteSet) {
 }
 
 // findCycle returns one cycle of two sites or more, and the line of a rule in it.
-func (a *adviser) findCycle(holds []hold) (line int, cycle string) {
-	if len(holds) == 0 {
+func (a *linter) findCycle(waitEdges []waitEdge) (line int, cycle string) {
+	if len(waitEdges) == 0 {
 		return 0, ""
 	}
 	waitsFor := make([]siteSet, len(a.sites))
 	for site := range waitsFor {
 		waitsFor[site] = a.newSet()
 	}
-	for _, h := range holds {
+	for _, h := range waitEdges {
 		for site := range h.rule.from.all() {
 			waitsFor[site].merge(h.on)
 			waitsFor[site].remove(site)
@@ -93,7 +93,7 @@ func (a *adviser) findCycle(holds []hold) (line int, cycle string) {
 		walked = append(walked, site)
 	}
 	walked = append(walked[slices.Index(walked, site):], site)
-	opening := slices.IndexFunc(holds, func(h hold) bool { return h.rule.from.has(walked[0]) && h.on.has(walked[1]) })
+	opening := slices.IndexFunc(waitEdges, func(h waitEdge) bool { return h.rule.from.has(walked[0]) && h.on.has(walked[1]) })
 	var names []string
 	for _, site := range walked {
 		names = append(names, a.sites[site].Name)
@@ -101,5 +101,5 @@ func (a *adviser) findCycle(holds []hold) (line int, cycle string) {
 	if len(names) > 8 {
 		names = append(names[:6], "...", names[0])
 	}
-	return holds[opening].rule.line, strings.Join(names, " -> ")
+	return waitEdges[opening].rule.line, strings.Join(names, " -> ")
 }

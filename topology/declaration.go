@@ -92,8 +92,8 @@ func (t *Topology) declarationsOf(what resource) *declarations {
 
 func (t *Topology) declared() []*declaration { return slices.Concat(t.exchanges.list, t.queues.list) }
 
-// presence returns the sites that have an exchange or queue.
-func (t *Topology) presence(what resource) siteSet {
+// sitesWith returns the sites that have an exchange or queue.
+func (t *Topology) sitesWith(what resource) siteSet {
 	if what.standard() {
 		return t.everyone
 	}
@@ -139,11 +139,11 @@ func (t *Topology) typesAt(exchange resource, sites siteSet) []string {
 	return types
 }
 
-// absence says what is wrong if any of the sites lacks the exchange or queue.
-func (t *Topology) absence(what resource, sites siteSet) (fault, fix string) {
+// checkPresence says what is wrong if any of the sites lacks the exchange or queue.
+func (t *Topology) checkPresence(what resource, sites siteSet) (fault, fix string) {
 	all := t.declarationsOf(what)
 	if first := all.byName[what]; len(first) > 0 || what.standard() {
-		if missing := sites.without(t.presence(what)); !missing.empty() {
+		if missing := sites.without(t.sitesWith(what)); !missing.empty() {
 			return fmt.Sprintf("%s does not exist at %s", what, t.list(missing)),
 				fmt.Sprintf(`widen its "at" (line %d), or leave those sites out here`, first[0].line)
 		}
@@ -172,7 +172,7 @@ func (r *reader) requirePresence(v tomlfile.Value, what resource, sites siteSet)
 	if !what.named() || v.Saturated() {
 		return
 	}
-	if fault, fix := r.absence(what, sites); fault != "" {
+	if fault, fix := r.checkPresence(what, sites); fault != "" {
 		v.Report(fault, fix)
 	}
 }

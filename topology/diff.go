@@ -29,7 +29,7 @@ var (
 func (c Change) String() string {
 	text := fmt.Sprintf("%s %s %s", c.Action, c.Kind, c.Name)
 	if joiner := changeJoiners[c.Kind]; joiner != "" && len(c.Sites) > 0 {
-		text += " " + joiner + " " + spell(c.Sites)
+		text += " " + joiner + " " + formatSites(c.Sites)
 	}
 	if c.Detail != "" {
 		text += ": " + c.Detail
@@ -107,11 +107,11 @@ func (t *Topology) facts() (facts []fact) {
 		}
 	}
 	for _, f := range t.federations {
-		ends := settings{{"of", f.subject.kind() + " " + f.subject.changeName()}, {"to", spell(t.names(f.to))}}
+		ends := settings{{"of", f.subject.kind() + " " + f.subject.changeName()}, {"to", formatSites(t.names(f.to))}}
 		facts = append(facts, fact{subject{f.kind, f.lane.Name}, f.from, append(ends, f.settings()...)})
 	}
 	for _, s := range t.shovels {
-		ends := settings{{"of", s.source.kind() + " " + s.source.changeName()}, {"into", s.target.kind() + " " + s.target.changeName()}, {"at", spell(t.names(s.to))}}
+		ends := settings{{"of", s.source.kind() + " " + s.source.changeName()}, {"into", s.target.kind() + " " + s.target.changeName()}, {"at", formatSites(t.names(s.to))}}
 		facts = append(facts, fact{subject{s.kind, s.lane.Name}, s.from, slices.Concat(ends, s.settings(), s.fromBroker.settings("from"), s.toBroker.settings("to"))})
 	}
 	return facts

@@ -7,7 +7,7 @@ import (
 
 // checkDiskLimits warns of size limits that a site's limit on its disk keeps out of reach. The disk limit
 // then blocks the site's publishers, whatever the backlog or the queue was meant to do when it is full.
-func (a *adviser) checkDiskLimits() {
+func (a *linter) checkDiskLimits() {
 	check := func(line int, what string, maxBytes int64, vhost string, sites siteSet) {
 		var short siteSet
 		var limitLine int

@@ -9,19 +9,19 @@ import (
 	"github.com/ferrymq/ferry/topology/match"
 )
 
-// maxJourneys bounds an explanation: shovels that rewrite keys can multiply the cases.
-const maxJourneys = 100_000
+// maxCopies bounds an explanation: shovels that rewrite keys can multiply the cases.
+const maxCopies = 100_000
 
-// journey is a copy of the message on its way.
-type journey struct {
-	place
+// messageCopy is one copy of the message as it moves through the topology.
+type messageCopy struct {
+	location
 	lane               string
 	path, rules, notes []string
 	onDemand           bool // a federation sends this copy only if a binding wants it
 }
 
-// place is where a copy is, with the key that it has there.
-type place struct {
+// location is where a copy is, with the key that it has there.
+type location struct {
 	resource
 	site int
 	key  string
@@ -29,16 +29,16 @@ type place struct {
 
 type explainer struct {
 	*Topology
-	fields   match.Fields
-	retained bool
-	outlets  map[resource][]outlet
-	paths    map[int]map[string]Path
-	pending  []journey // copies that a shovel or a binding has just put somewhere
-	visited  map[place]bool
-	reasons  []reason
-	reasonAt map[string]int
-	found    []Delivery
-	deadEnds deadEnds
+	fields     match.Fields
+	retained   bool
+	routeEdges map[resource][]routeEdge
+	paths      map[int]map[string]Path
+	pending    []messageCopy // copies that a shovel or a binding has just put somewhere
+	visited    map[location]bool
+	reasons    []reason
+	reasonAt   map[string]int
+	found      []Delivery
+	deadEnds   deadEnds
 }
 
 // Explain follows one message through federations, bindings, shovels and shared queues.
@@ -51,60 +51,60 @@ func (t *Topology) Explain(question Question) (Explanation, error) {
 		return Explanation{}, fmt.Errorf("a routing key or a name has at most %d bytes; shorten it", maxNameBytes)
 	}
 	vhost := cmp.Or(question.Vhost, defaultVhost)
-	start := journey{place: place{resource{vhost: vhost, name: question.Exchange}, origin, question.Key}, path: []string{t.sites[origin].Name}}
+	start := messageCopy{location: location{resource{vhost: vhost, name: question.Exchange}, origin, question.Key}, path: []string{t.sites[origin].Name}}
 	if question.Exchange == "" {
 		start.resource, start.rules = resource{vhost: vhost, name: question.Key, queue: true}, []string{"the default exchange, by the queue's name"}
 	}
-	e := &explainer{Topology: t, fields: question.Fields, outlets: t.outlets(), paths: map[int]map[string]Path{},
-		visited: map[place]bool{}, reasonAt: map[string]int{}, found: []Delivery{}, deadEnds: deadEnds{t.newSet(), t.newSet()}}
+	e := &explainer{Topology: t, fields: question.Fields, routeEdges: t.routeEdges(), paths: map[int]map[string]Path{},
+		visited: map[location]bool{}, reasonAt: map[string]int{}, found: []Delivery{}, deadEnds: deadEnds{t.newSet(), t.newSet()}}
 	e.retained = question.Fields != nil && fmt.Sprint(question.Fields.Field("x-ferry-retain")) == "true"
-	switch fault, fix := t.absence(start.resource, t.newSet(origin)); {
+	switch fault, fix := t.checkPresence(start.resource, t.newSet(origin)); {
 	case fault == "" && t.exchangeAt(start.resource, origin).Internal:
 		e.because(fmt.Sprintf("%s is internal, so clients may not publish to it", start.resource), origin)
 	case fault == "":
-		e.pending = []journey{start}
-	case !start.queue && t.presence(start.resource) == nil:
+		e.pending = []messageCopy{start}
+	case !start.queue && t.sitesWith(start.resource) == nil:
 		return Explanation{}, fmt.Errorf("%s; %s", fault, fix)
 	default:
 		e.because(fault, nowhere)
 	}
 	for len(e.pending) > 0 {
-		if len(e.visited)+len(e.pending) > maxJourneys {
-			return Explanation{}, fmt.Errorf("the message takes more than %d ways; look for a shovel loop with ferry check", maxJourneys)
+		if len(e.visited)+len(e.pending) > maxCopies {
+			return Explanation{}, fmt.Errorf("the message takes more than %d ways; look for a shovel loop with ferry check", maxCopies)
 		}
 		next := e.pending[0]
 		if e.pending = e.pending[1:]; next.queue {
 			e.enqueue(next)
-		} else if !e.visited[next.place] {
+		} else if !e.visited[next.location] {
 			e.publish(next)
 		}
 	}
 	e.explainUnrouted()
 	slices.SortStableFunc(e.found, func(a, b Delivery) int { return cmp.Or(cmp.Compare(a.Queue, b.Queue), cmp.Compare(a.Site, b.Site)) })
-	return Explanation{From: t.sites[origin].Name, Vhost: vhost, Exchange: question.Exchange, Key: question.Key, Deliveries: e.found, Reasons: e.spellReasons()}, nil
+	return Explanation{From: t.sites[origin].Name, Vhost: vhost, Exchange: question.Exchange, Key: question.Key, Deliveries: e.found, Reasons: e.formatReasons()}, nil
 }
 
 // publish takes a copy into an exchange, at its own site and wherever federation brings it.
-func (e *explainer) publish(j journey) {
-	var queued, unrouted []journey
+func (e *explainer) publish(j messageCopy) {
+	var queued, unrouted []messageCopy
 	carried := false
 	j.onDemand = false
 	if e.exchangeAt(j.resource, j.site).Delayed {
 		j.notes = extended(j.notes, fmt.Sprintf("%s first holds it for as long as its x-delay header says", j.resource))
 	}
-	var spread *Spread
+	var fanOut *FanOut
 	if f := e.flowOf[j.resource]; f != nil {
-		spread = f.spreadFrom(j.site)
+		fanOut = f.fanOutFrom(j.site)
 	}
-	copies := append([]journey{j}, e.federate(j, spread)...)
+	copies := append([]messageCopy{j}, e.federate(j, fanOut)...)
 	if len(copies) > 1 {
 		e.deadEnds.departed.add(j.site)
 	}
 	for _, arrived := range copies {
-		if e.visited[arrived.place] {
+		if e.visited[arrived.location] {
 			continue
 		}
-		e.visited[arrived.place] = true
+		e.visited[arrived.location] = true
 		routed, bound, matched := e.route(arrived)
 		sent := matched || !arrived.onDemand
 		switch {
@@ -116,7 +116,7 @@ func (e *explainer) publish(j journey) {
 		carried = carried || sent && arrived.site != j.site
 		if sent && !matched {
 			unrouted = append(unrouted, arrived)
-			e.noteUnrouted(j, arrived, spread, bound)
+			e.noteUnrouted(j, arrived, fanOut, bound)
 		}
 		queued = append(queued, routed...)
 		if sentAway := arrived.site == j.site && len(copies) > 1; !bound && !sentAway {
@@ -128,16 +128,16 @@ func (e *explainer) publish(j journey) {
 			e.divert(arrived)
 		}
 	}
-	homes := map[*pool]journey{}
+	homes := map[*sharedQueueRule]messageCopy{}
 	for _, q := range queued {
-		if p := e.poolAt(q.resource, q.site); p != nil {
+		if p := e.sharedQueueAt(q.resource, q.site); p != nil {
 			if home, taken := homes[p]; !taken || e.cost(j.site, q.site) < e.cost(j.site, home.site) {
 				homes[p] = q
 			}
 		}
 	}
 	for _, q := range queued {
-		if p := e.poolAt(q.resource, q.site); p == nil || homes[p].site == q.site {
+		if p := e.sharedQueueAt(q.resource, q.site); p == nil || homes[p].site == q.site {
 			e.enqueue(q)
 		} else {
 			e.because(fmt.Sprintf("%s is shared, so it gets the message once, at the nearest site that is up", q.resource), q.site)
@@ -146,13 +146,13 @@ func (e *explainer) publish(j journey) {
 }
 
 // setsValue reports whether a copy is the published message, and retained. Bindings and shovels pass on the message alone.
-func (e *explainer) setsValue(j journey) bool {
+func (e *explainer) setsValue(j messageCopy) bool {
 	return e.retained && len(j.rules) == 0
 }
 
 // divert hands a copy that nothing took to its exchange's alternate, if there is one.
-func (e *explainer) divert(j journey) {
-	for _, o := range e.outlets[j.resource] {
+func (e *explainer) divert(j messageCopy) {
+	for _, o := range e.routeEdges[j.resource] {
 		if o.alternateOf != nil && o.at.has(j.site) {
 			j.resource, j.rules = o.target, extended(j.rules, o.String())
 			e.pending = append(e.pending, j)
@@ -161,30 +161,30 @@ func (e *explainer) divert(j journey) {
 }
 
 // federate returns the copies that federation makes at other sites.
-func (e *explainer) federate(j journey, spread *Spread) (arrivals []journey) {
+func (e *explainer) federate(j messageCopy, fanOut *FanOut) (arrivals []messageCopy) {
 	f, origin := e.flowOf[j.resource], e.sites[j.site].Name
-	if spread == nil {
+	if fanOut == nil {
 		if len(j.rules) == 0 && len(e.sites) > 1 {
 			e.because(fmt.Sprintf("no federation carries %s away from %s", j.resource, origin), nowhere)
 		}
 		return nil
 	}
-	visits, firm := spread.walk(func(rule int) bool {
+	visits, unconditional := fanOut.walk(func(rule int) bool {
 		return f.rules[rule].acceptsKey(origin, j.key) && f.rules[rule].where.Matches(e.fields)
 	})
 	reached := e.newSet(j.site)
 	for site, v := range visits {
-		if v.trail == nil {
+		if v.rulePath == nil {
 			continue
 		}
 		reached.add(site)
 		var rules []string
-		for step := v.trail; step != nil; step = step.previous {
+		for step := v.rulePath; step != nil; step = step.previous {
 			rules = append(rules, fmt.Sprintf("%s, from %s", f.rules[step.rule].cited(), e.sites[step.from].Name))
 		}
 		slices.Reverse(rules)
 		arrived := e.travel(j, site, f.rules[v.first].lane.Name, rules...)
-		switch onDemand := firm[site].trail == nil; {
+		switch onDemand := unconditional[site].rulePath == nil; {
 		case onDemand && e.setsValue(j):
 			arrived.notes = extended(arrived.notes, "sent whatever the demand, because it is retained")
 		case onDemand:
@@ -197,7 +197,7 @@ func (e *explainer) federate(j journey, spread *Spread) (arrivals []journey) {
 	return arrivals
 }
 
-func (e *explainer) explainStops(f *flow, j journey, reached siteSet) {
+func (e *explainer) explainStops(f *flow, j messageCopy, reached siteSet) {
 	for _, rule := range f.rules {
 		missed := rule.to.without(reached)
 		if missed.empty() || !rule.from.overlaps(reached) {
@@ -213,9 +213,9 @@ func (e *explainer) explainStops(f *flow, j journey, reached siteSet) {
 	}
 }
 
-// route tries an exchange's outlets at one site, and returns the copies for queues.
-func (e *explainer) route(j journey) (queued []journey, bound, matched bool) {
-	for _, o := range e.outlets[j.resource] {
+// route tries an exchange's route edges at one site, and returns the copies for queues.
+func (e *explainer) route(j messageCopy) (queued []messageCopy, bound, matched bool) {
+	for _, o := range e.routeEdges[j.resource] {
 		if !o.at.has(j.site) || o.alternateOf != nil {
 			continue
 		}
@@ -244,21 +244,21 @@ func (e *explainer) route(j journey) (queued []journey, bound, matched bool) {
 	return queued, bound, matched
 }
 
-func (e *explainer) enqueue(j journey) {
-	if e.visited[j.place] {
+func (e *explainer) enqueue(j messageCopy) {
+	if e.visited[j.location] {
 		return
 	}
-	e.visited[j.place] = true
+	e.visited[j.location] = true
 	notes := extended(j.notes)
-	if p := e.poolAt(j.resource, j.site); p != nil {
+	if p := e.sharedQueueAt(j.resource, j.site); p != nil {
 		if partners := e.partners(p, j.site, false); !partners.empty() {
 			notes = append(notes, fmt.Sprintf("shared by %s: idle consumers at %s may take it", p.rules[0].cited(), e.list(partners)))
 		}
 	}
-	if !e.presence(j.resource).has(j.site) {
+	if !e.sitesWith(j.resource).has(j.site) {
 		notes = append(notes, "the file does not declare this queue; until a client does, the message is parked")
 	}
-	for _, o := range e.outlets[j.resource] {
+	for _, o := range e.routeEdges[j.resource] {
 		if o.at.has(j.site) {
 			notes = append(notes, o.String()+" moves it on")
 			e.shovel(j, o.shovel)
@@ -268,7 +268,7 @@ func (e *explainer) enqueue(j journey) {
 		Path: j.path, Rules: j.rules, Notes: append([]string{}, notes...)})
 }
 
-func (e *explainer) shovel(j journey, s *shovelRule) {
+func (e *explainer) shovel(j messageCopy, s *shovelRule) {
 	e.deadEnds.departed.add(j.site)
 	nearest := s.to.first()
 	for site := range s.to.all() {
@@ -295,7 +295,7 @@ func (e *explainer) shovel(j journey, s *shovelRule) {
 }
 
 // travel moves a copy to a site over the cheapest path.
-func (e *explainer) travel(j journey, site int, lane string, rules ...string) journey {
+func (e *explainer) travel(j messageCopy, site int, lane string, rules ...string) messageCopy {
 	from, to := e.sites[j.site].Name, e.sites[site].Name
 	path, found := e.pathsFrom(j.site)[to]
 	if !found && site != j.site {
@@ -337,7 +337,7 @@ func (e *explainer) because(text string, site int) {
 	}
 }
 
-func (e *explainer) spellReasons() []string {
+func (e *explainer) formatReasons() []string {
 	texts := []string{}
 	for _, r := range e.reasons {
 		if !r.sites.empty() {

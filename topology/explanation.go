@@ -55,7 +55,7 @@ func (e Explanation) String() string {
 		for _, d := range group {
 			names = append(names, d.Site)
 		}
-		d, sites := group[0], spell(names)
+		d, sites := group[0], formatSites(names)
 		fmt.Fprintf(&out, "\n%s\n", d.heading(sites))
 		if len(d.Path) > 1 {
 			fmt.Fprintf(&out, "  path  %s -> %s\n", strings.Join(d.Path[:len(d.Path)-1], " -> "), sites)
@@ -95,8 +95,8 @@ func counted(n int, noun string) string {
 	return fmt.Sprintf("%d %ss", n, noun)
 }
 
-// spell lists every one of the sites, with runs written as ranges.
-func spell(names []string) string { return strings.Join(naming.Contract(names), ", ") }
+// formatSites lists every one of the sites, with runs written as ranges.
+func formatSites(names []string) string { return strings.Join(naming.Contract(names), ", ") }
 
 func quoteAll(texts []string) string {
 	const maxShown = 6

@@ -40,10 +40,10 @@ func (r *reader) readFederations(entries []tomlfile.Value) {
 		}
 		r.federations = append(r.federations, f)
 		if f.subject.queue {
-			r.joinPool(entry, f)
+			r.joinSharedQueue(entry, f)
 			continue
 		}
-		if other := r.laneMate(&f.laneRule, func(other *laneRule) bool { return other.lane != f.lane }); other != nil {
+		if other := r.clashingRule(&f.laneRule, func(other *laneRule) bool { return other.lane != f.lane }); other != nil {
 			entry.Report(fmt.Sprintf("this federation and %s share a lane, being unnamed, but differ in priority or backlog", other),
 				`give one of them a "name"`)
 		}

@@ -30,24 +30,24 @@ func (f *flow) index() {
 	})
 }
 
-// trail is a path through the logical graph, read backwards from its last step.
-type trail struct {
+// rulePath is a path through the logical graph, read backwards from its last step.
+type rulePath struct {
 	hops     int
 	first    int // the rule that leaves the origin
 	rule     int // the rule of the last step
 	from     int // the site that the last step leaves
-	previous *trail
+	previous *rulePath
 }
 
-func (a *trail) compare(b *trail) int { return cmp.Or(a.hops-b.hops, a.first-b.first) }
+func (a *rulePath) compare(b *rulePath) int { return cmp.Or(a.hops-b.hops, a.first-b.first) }
 
 // visit is how a walk reaches one site. The trail is nil if it does not.
 type visit struct {
-	*trail
+	*rulePath
 	since int // the rule that, read from the top, first completes a path to the site
 }
 
-func (a visit) compare(b visit) int { return cmp.Or(a.since-b.since, a.trail.compare(b.trail)) }
+func (a visit) compare(b visit) int { return cmp.Or(a.since-b.since, a.rulePath.compare(b.rulePath)) }
 
 // walker takes in the usable rules one at a time, from the top of the file, and settles each site
 // as soon as some path reaches it. So the first rule in the file wins, and a rule added at the end
@@ -56,20 +56,20 @@ type walker struct {
 	*flow
 	origin   int
 	usable   func(rule int) bool
-	start    int      // if not negative, the only rule that may leave the origin
-	shortest []*trail // by site; it goes on improving, as fewer hops may get past a later max_hops
-	taken    []*trail // by rule: the best trail that ends with it
-	pending  []int    // sites whose shortest trail has changed
+	start    int         // if not negative, the only rule that may leave the origin
+	shortest []*rulePath // by site; it goes on improving, as fewer hops may get past a later max_hops
+	taken    []*rulePath // by rule: the best trail that ends with it
+	pending  []int       // sites whose shortest trail has changed
 }
 
 const anyRule = -1
 
 // walk returns how each site is reached, and the rules that a message can pass.
-func (f *flow) walk(origin, start int, usable func(rule int) bool) (visits []visit, taken []*trail) {
+func (f *flow) walk(origin, start int, usable func(rule int) bool) (visits []visit, taken []*rulePath) {
 	f.index()
 	sites := len(f.topology.sites)
-	w := walker{flow: f, origin: origin, usable: usable, start: start, shortest: make([]*trail, sites), taken: make([]*trail, len(f.rules))}
-	w.shortest[origin] = &trail{}
+	w := walker{flow: f, origin: origin, usable: usable, start: start, shortest: make([]*rulePath, sites), taken: make([]*rulePath, len(f.rules))}
+	w.shortest[origin] = &rulePath{}
 	visits = make([]visit, sites)
 	for newest, rule := range f.rules {
 		w.pending = w.pending[:0]
@@ -84,7 +84,7 @@ func (f *flow) walk(origin, start int, usable func(rule int) bool) (visits []vis
 			}
 		}
 		for _, site := range w.pending {
-			if visits[site].trail == nil {
+			if visits[site].rulePath == nil {
 				visits[site] = visit{w.shortest[site], newest}
 			}
 		}
@@ -97,7 +97,7 @@ func (w *walker) step(site, index int) {
 	if here == nil || here.hops >= rule.maxHops {
 		return
 	}
-	next := trail{hops: here.hops + 1, first: here.first, rule: index, from: site, previous: here}
+	next := rulePath{hops: here.hops + 1, first: here.first, rule: index, from: site, previous: here}
 	if site == w.origin {
 		if w.start != anyRule && w.start != index {
 			return
@@ -107,7 +107,7 @@ func (w *walker) step(site, index int) {
 	if best := w.taken[index]; best != nil && best.compare(&next) <= 0 || !w.usable(index) {
 		return
 	}
-	kept := new(trail)
+	kept := new(rulePath)
 	*kept, w.taken[index] = next, kept
 	for target := range rule.to.all() {
 		if best := w.shortest[target]; best == nil || kept.compare(best) < 0 {

@@ -11,8 +11,8 @@ import (
 )
 
 // Graph draws the network as "svg", "dot" or "mermaid": one panel for the links, one for each
-// federated exchange or queue, and one for the shovels. In a large panel, sites that play the same
-// part share a box.
+// federated exchange or queue, and one for the shovels. In a large panel, sites that are configured
+// alike share a box.
 func (t *Topology) Graph(format string) ([]byte, error) {
 	formats := map[string]func(drawing.Picture) []byte{"svg": drawing.SVG, "dot": drawing.Dot, "mermaid": drawing.Mermaid}
 	render := formats[format]
@@ -25,12 +25,12 @@ func (t *Topology) Graph(format string) ([]byte, error) {
 }
 
 func (t *Topology) flowPanels() (panels []drawing.Panel) {
-	outlets := t.outlets()
+	routeEdges := t.routeEdges()
 	for _, f := range t.flows {
-		panels = append(panels, t.federationPanel(f.subject, f.rules, outlets[f.subject]))
+		panels = append(panels, t.federationPanel(f.subject, f.rules, routeEdges[f.subject]))
 	}
-	for _, p := range t.pools {
-		panels = append(panels, t.federationPanel(p.subject, p.rules, outlets[p.subject]))
+	for _, p := range t.sharedQueues {
+		panels = append(panels, t.federationPanel(p.subject, p.rules, routeEdges[p.subject]))
 	}
 	if len(t.shovels) > 0 {
 		panels = append(panels, t.shovelPanel())
@@ -61,7 +61,7 @@ func (t *Topology) linkPanel() drawing.Panel {
 	return g.finish()
 }
 
-func (t *Topology) federationPanel(subject resource, rules []*federation, outlets []outlet) drawing.Panel {
+func (t *Topology) federationPanel(subject resource, rules []*federation, routeEdges []routeEdge) drawing.Panel {
 	title := "Exchange "
 	if subject.queue {
 		title = "Shared queue "
@@ -83,7 +83,7 @@ func (t *Topology) federationPanel(subject resource, rules []*federation, outlet
 	for style, described := range g.panel.Legend {
 		g.panel.Legend[style] = caption(naming.Summary(names[style]), "federation", described)
 	}
-	for _, o := range outlets {
+	for _, o := range routeEdges {
 		note := "to " + o.target.kind() + " " + o.target.name
 		if o.shovel != nil {
 			note = "shovelled " + note

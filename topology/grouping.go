@@ -16,17 +16,17 @@ type siteGraph struct {
 	members siteSet
 	notes   [][]string
 	strong  []bool
-	ties    []map[tie]siteSet // by site: the other ends of its edges
+	edges   []map[edgeKind]siteSet // by site: the other ends of its edges
 }
 
-type tie struct {
+type edgeKind struct {
 	style    int
 	incoming bool
 }
 
 func (t *Topology) newSiteGraph(panel drawing.Panel) *siteGraph {
 	n := len(t.sites)
-	return &siteGraph{Topology: t, panel: panel, notes: make([][]string, n), strong: make([]bool, n), ties: make([]map[tie]siteSet, n)}
+	return &siteGraph{Topology: t, panel: panel, notes: make([][]string, n), strong: make([]bool, n), edges: make([]map[edgeKind]siteSet, n)}
 }
 
 func (g *siteGraph) style(caption string) int {
@@ -36,20 +36,20 @@ func (g *siteGraph) style(caption string) int {
 	return slices.Index(g.panel.Legend, caption)
 }
 
-func (g *siteGraph) ends(site int, kind tie) siteSet {
-	if g.ties[site] == nil {
-		g.ties[site] = map[tie]siteSet{}
+func (g *siteGraph) ends(site int, kind edgeKind) siteSet {
+	if g.edges[site] == nil {
+		g.edges[site] = map[edgeKind]siteSet{}
 	}
-	if g.ties[site][kind] == nil {
-		g.ties[site][kind] = g.newSet()
+	if g.edges[site][kind] == nil {
+		g.edges[site][kind] = g.newSet()
 	}
-	return g.ties[site][kind]
+	return g.edges[site][kind]
 }
 
-func (g *siteGraph) join(from, to, style int) { g.ends(from, tie{style: style}).add(to) }
+func (g *siteGraph) join(from, to, style int) { g.ends(from, edgeKind{style: style}).add(to) }
 
 func (g *siteGraph) joinSets(from, to siteSet, style int) {
-	add := func(sites, others siteSet, kind tie) {
+	add := func(sites, others siteSet, kind edgeKind) {
 		for site := range sites.all() {
 			if others.hasOther(site) {
 				g.ends(site, kind).merge(others)
@@ -57,23 +57,23 @@ func (g *siteGraph) joinSets(from, to siteSet, style int) {
 			}
 		}
 	}
-	add(from, to, tie{style, false})
-	add(to, from, tie{style, true})
+	add(from, to, edgeKind{style, false})
+	add(to, from, edgeKind{style, true})
 }
 
 // alike reports whether swapping two sites would leave the panel as it is.
 func (g *siteGraph) alike(a, b int) bool {
-	if len(g.ties[a]) != len(g.ties[b]) || !slices.Equal(g.notes[a], g.notes[b]) {
+	if len(g.edges[a]) != len(g.edges[b]) || !slices.Equal(g.notes[a], g.notes[b]) {
 		return false
 	}
 	var words [maxSites / 64]uint64
-	for kind, ofA := range g.ties[a] {
+	for kind, ofA := range g.edges[a] {
 		swapped := siteSet(words[:copy(words[:], ofA)])
 		if swapped.has(b) {
 			swapped.remove(b)
 			swapped.add(a)
 		}
-		if !slices.Equal(swapped, g.ties[b][kind]) {
+		if !slices.Equal(swapped, g.edges[b][kind]) {
 			return false
 		}
 	}
@@ -105,7 +105,7 @@ func (g *siteGraph) finish() drawing.Panel {
 	drawn := map[drawing.Edge]int{}
 	for from, group := range groups {
 		for style := range g.panel.Legend {
-			for site := range g.ties[group.first()][tie{style: style}].all() {
+			for site := range g.edges[group.first()][edgeKind{style: style}].all() {
 				edge := drawing.Edge{From: from, To: boxOf[site], Style: style}
 				if back, found := drawn[drawing.Edge{From: edge.To, To: from, Style: style}]; found {
 					g.panel.Edges[back].BothWays = true

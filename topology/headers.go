@@ -70,8 +70,8 @@ func (h headerTest) matches(fields match.Fields) bool {
 	return found == len(h.values) || found > 0 && strings.HasPrefix(h.match, "any")
 }
 
-// spell lists the headers so that values of different types differ.
-func (h headerTest) spell() string {
+// formatSites lists the headers so that values of different types differ.
+func (h headerTest) formatSites() string {
 	var pairs []string
 	for _, name := range sortedKeys(h.values) {
 		value := fmt.Sprintf("%#v", h.values[name])
@@ -84,5 +84,5 @@ func (h headerTest) spell() string {
 }
 
 func (h headerTest) String() string {
-	return cmp.Or(strings.TrimSuffix(h.match, "-with-x"), "all") + " of the headers " + h.spell()
+	return cmp.Or(strings.TrimSuffix(h.match, "-with-x"), "all") + " of the headers " + h.formatSites()
 }

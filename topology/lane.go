@@ -93,7 +93,7 @@ func (l *laneRule) crosses() bool { return l.from.union(l.to).count() > 1 }
 
 var laneEscapes = strings.NewReplacer("%", "%25", "@", "%40", ">", "%3E")
 
-// laneName spells a resource so that no other, and no rule's name, reads the same.
+// laneName formats a resource so that no other, and no rule's name, reads the same.
 func (r resource) laneName() string {
 	name := r.kind() + ":" + laneEscapes.Replace(r.name)
 	if r.broker != "" {
@@ -124,8 +124,8 @@ func (r *reader) readLane(entry tomlfile.Value, rule *laneRule, fallbackName str
 	r.lanes[rule.lane.Name] = append(r.lanes[rule.lane.Name], rule)
 }
 
-// laneMate returns an earlier unnamed rule that clashes with this one on the same lane of some site.
-func (r *reader) laneMate(rule *laneRule, clashes func(other *laneRule) bool) *laneRule {
+// clashingRule returns an earlier unnamed rule that clashes with this one on the same lane of some site.
+func (r *reader) clashingRule(rule *laneRule, clashes func(other *laneRule) bool) *laneRule {
 	for _, other := range r.lanes[rule.lane.Name] {
 		if rule.name == "" && other != rule && clashes(other) && other.from.overlaps(rule.from) {
 			return other

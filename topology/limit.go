@@ -59,7 +59,7 @@ func ReadLimits(list tomlfile.Value) (limits []Limit) {
 	return limits
 }
 
-// ParseLimit reads one limit's value as a file spells it, without the quotes: "500", "2GiB" or "100/s".
+// ParseLimit reads one limit's value as a file formats it, without the quotes: "500", "2GiB" or "100/s".
 func ParseLimit(vhost, name, text string) (Limit, error) {
 	if names := slices.Concat(sizeLimits, countLimits, rateLimits); !slices.Contains(names, name) {
 		return Limit{}, fmt.Errorf("there is no limit %s; %s", quote(name), tomlfile.Suggest(name, names))

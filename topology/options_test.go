@@ -38,18 +38,18 @@ single_active_consumer = true
 `
 
 func TestOptionsReachThePart(t *testing.T) {
-	part := mustParse(t, withOptions).Part("a")
-	equal(t, part.Exchanges, []Exchange{
+	config := mustParse(t, withOptions).SiteConfig("a")
+	equal(t, config.Exchanges, []Exchange{
 		{Vhost: "/", Name: "x", Type: "direct", Alternate: "rest", Delayed: true, Dedupe: true},
 		{Vhost: "/", Name: "rest", Type: "headers", Alternate: "x", Internal: true},
 	})
-	equal(t, part.Queues, []Queue{
+	equal(t, config.Queues, []Queue{
 		{Vhost: "/", Name: "log", Overflow: Reject, Stream: true, MaxAge: 7 * 24 * time.Hour, Dedupe: true},
 		{Vhost: "/", Name: "jobs", Overflow: Reject, MaxLength: new(int64(5)), DeadLetterRejected: true, DeadLetterDefault: true, DeadLetterKey: "log",
 			MaxPriority: 9, DeliveryLimit: new(int64(3)), Dispatch: "random", GroupBy: "user", Durability: "relaxed"},
 		{Vhost: "/", Name: "solo", Overflow: Reject, SingleActive: true},
 	})
-	equal(t, part.Bindings[0], Binding{Vhost: "/", Source: "rest", Target: "log", Headers: map[string]any{"n": int64(1), "kind": "a"}, Match: "any"})
+	equal(t, config.Bindings[0], Binding{Vhost: "/", Source: "rest", Target: "log", Headers: map[string]any{"n": int64(1), "kind": "a"}, Match: "any"})
 }
 
 func TestDiffSeesEveryOption(t *testing.T) {

@@ -8,13 +8,13 @@ import (
 )
 
 // OutsideEnd is the end of a shovel on an outside AMQP 0-9-1 broker, at the site that dials it.
-// The site's Part declares a stand-in for it, which the Shovel reads or fills like any other.
+// The site's configuration declares a staging queue or exchange for it, which the Shovel reads or fills like any other.
 type OutsideEnd struct {
 	Lane    string
 	Inbound bool // messages come from the outside broker
-	// StandIn is in the default vhost: a fanout exchange that takes an inbound end's messages,
+	// Staging is in the default vhost: a fanout exchange that takes an inbound end's messages,
 	// or the queue in which those of an outbound end wait for its confirms.
-	StandIn string
+	Staging string
 	Broker  OutsideBroker
 
 	// An inbound end consumes Queue, which is its own and bound by Key if Exchange is set.
@@ -25,10 +25,10 @@ type OutsideEnd struct {
 	Echoes []string // a message with one of these in its trail has been at the target already
 }
 
-// StandInPrefix starts the name of every stand-in. Clients cannot declare such a name.
-const StandInPrefix = reservedPrefix + "shovel."
+// StagingPrefix starts the name of every staging queue and exchange. Clients cannot declare such a name.
+const StagingPrefix = reservedPrefix + "shovel."
 
-// stagedBytes limits an outbound stand-in, so that a long outage backs up into the shovel's lane.
+// stagedBytes limits an outbound staging queue, so that a long outage backs up into the shovel's lane.
 const stagedBytes = 16 << 20
 
 // nameAfter joins a prefix and a lane's name, or a digest of one that is unwieldy. Both brokers
@@ -47,13 +47,13 @@ func (s *shovelRule) local(end resource, inbound bool) resource {
 	if end.broker == "" {
 		return end
 	}
-	return resource{vhost: defaultVhost, name: s.nameAfter(StandInPrefix), queue: !inbound}
+	return resource{vhost: defaultVhost, name: s.nameAfter(StagingPrefix), queue: !inbound}
 }
 
-func (t *Topology) addOutsideEnds(part *Part, s *shovelRule, site int) {
-	standIn := s.nameAfter(StandInPrefix)
+func (t *Topology) addOutsideEnds(config *SiteConfig, s *shovelRule, site int) {
+	staging := s.nameAfter(StagingPrefix)
 	if s.source.broker != "" && s.from.has(site) {
-		end := OutsideEnd{Lane: s.lane.Name, Inbound: true, StandIn: standIn, Broker: s.fromBroker, Queue: s.source.name}
+		end := OutsideEnd{Lane: s.lane.Name, Inbound: true, Staging: staging, Broker: s.fromBroker, Queue: s.source.name}
 		if !s.source.queue {
 			end.Queue = s.nameAfter(fmt.Sprintf("ferry.%s.%s.", t.network, t.sites[site].Name))
 			if end.Exchange, end.Key = s.source.name, "#"; s.binding.hasKey {
@@ -61,11 +61,11 @@ func (t *Topology) addOutsideEnds(part *Part, s *shovelRule, site int) {
 			}
 			end.Mark, end.Echoes = t.markOf(s), t.echoesOf(s)
 		}
-		part.Exchanges = append(part.Exchanges, Exchange{Vhost: defaultVhost, Name: standIn, Type: fanout})
-		part.Outside = append(part.Outside, end)
+		config.Exchanges = append(config.Exchanges, Exchange{Vhost: defaultVhost, Name: staging, Type: fanout})
+		config.Outside = append(config.Outside, end)
 	}
 	if s.target.broker != "" && s.to.has(site) {
-		end := OutsideEnd{Lane: s.lane.Name, StandIn: standIn, Broker: s.toBroker, Exchange: s.target.name}
+		end := OutsideEnd{Lane: s.lane.Name, Staging: staging, Broker: s.toBroker, Exchange: s.target.name}
 		if s.target.queue {
 			end.Queue, end.Exchange = s.target.name, ""
 		}
@@ -73,15 +73,16 @@ func (t *Topology) addOutsideEnds(part *Part, s *shovelRule, site int) {
 		if !s.source.queue && s.source.broker == "" {
 			end.Mark, end.Echoes = t.markOf(s), t.echoesOf(s)
 		}
-		part.Queues = append(part.Queues, Queue{
-			Vhost: defaultVhost, Name: standIn, MaxBytes: new(int64(stagedBytes)), Overflow: Reject,
+		config.Queues = append(config.Queues, Queue{
+			Vhost: defaultVhost, Name: staging, MaxBytes: new(int64(stagedBytes)), Overflow: Reject,
 			TTL: optional(s.lane.Backlog.MaxAge, s.lane.Backlog.MaxAge > 0), Durability: "sync",
 		})
-		part.Outside = append(part.Outside, end)
+		config.Outside = append(config.Outside, end)
 	}
 }
 
-// marks reports whether the shovel keeps a trail. One from a queue does not: it moves the only copy, and may skip nothing.
+// marks reports whether the shovel adds itself to a message's trail, the header that prevents loops. A shovel
+// from a queue does not, because it moves the only copy and so must never skip a message.
 func (s *shovelRule) marks() bool {
 	return !s.source.queue && (s.source.broker != "" || s.target.broker != "")
 }
@@ -106,7 +107,7 @@ func (t *Topology) reverses(first, second *shovelRule) bool {
 	}
 	sites := t.sharing(second.target, second.to)
 	if f := t.flowOf[second.target]; f != nil {
-		sites = f.spreadOf(sites, 0, "#")
+		sites = f.reachableFrom(sites, 0, "#")
 	}
 	return sites.overlaps(first.from)
 }
@@ -125,7 +126,7 @@ func (t *Topology) endsEcho(first, second *shovelRule) bool {
 	return second != nil && second != first && second.marks() && t.reverses(first, second)
 }
 
-func (a *adviser) checkOutside(s *shovelRule) {
+func (a *linter) checkOutside(s *shovelRule) {
 	if s.source.broker != "" && s.from.count() > 1 && !onLoopback(s.source.broker) {
 		effect := "each would bring its own copy of every message"
 		if s.source.queue {
@@ -136,17 +137,17 @@ func (a *adviser) checkOutside(s *shovelRule) {
 }
 
 // leave records a copy that a site hands to an outside broker, whose bindings the file does not know.
-func (e *explainer) leave(j journey, s *shovelRule) {
-	if e.visited[j.place] {
+func (e *explainer) leave(j messageCopy, s *shovelRule) {
+	if e.visited[j.location] {
 		return
 	}
-	e.visited[j.place] = true
+	e.visited[j.location] = true
 	d := Delivery{Site: e.sites[j.site].Name, Vhost: s.toBroker.Vhost, Broker: j.broker, Exchange: j.name, Key: j.key, Lane: j.lane, Path: j.path, Rules: j.rules,
 		Notes: extended(j.notes, "an outside broker gets it at least once, and routes it by its own rules")}
 	if j.queue {
 		d.Queue, d.Exchange, d.Key = j.name, "", j.name
 	}
-	for _, o := range e.outlets[j.resource] {
+	for _, o := range e.routeEdges[j.resource] {
 		switch {
 		case !e.sharing(j.resource, o.at).has(j.site):
 		case e.endsEcho(s, o.shovel):

@@ -20,23 +20,23 @@ to = { site = "c", exchange = "x" }
 func TestOutsideEndsBecomeStandIns(t *testing.T) {
 	network := mustParse(t, outsidePair)
 	broker := OutsideBroker{Address: "mq:5671", TLS: true, User: "app", Vhost: "eu", PasswordEnv: "MQ"}
-	both, gateway := []string{"test/in", "test/out"}, network.Part("a")
+	both, gateway := []string{"test/in", "test/out"}, network.SiteConfig("a")
 	equal(t, gateway.Outside, []OutsideEnd{
-		{Lane: "out", StandIn: "amq.shovel.out", Broker: broker, Exchange: "far", Mark: "test/out", Echoes: both},
-		{Lane: "in", Inbound: true, StandIn: "amq.shovel.in", Broker: broker, Queue: "ferry.test.a.in", Exchange: "far", Key: "to.a", Mark: "test/in", Echoes: both},
+		{Lane: "out", Staging: "amq.shovel.out", Broker: broker, Exchange: "far", Mark: "test/out", Echoes: both},
+		{Lane: "in", Inbound: true, Staging: "amq.shovel.in", Broker: broker, Queue: "ferry.test.a.in", Exchange: "far", Key: "to.a", Mark: "test/in", Echoes: both},
 	})
 	equal(t, gateway.Vhosts, []string{"/"})
 	equal(t, gateway.Shovels[0].FromExchange, "amq.shovel.in")
-	equal(t, network.Part("c").Shovels[0].ToQueue, gateway.Queues[0].Name)
-	equal(t, network.Part("c").Outside, nil)
+	equal(t, network.SiteConfig("c").Shovels[0].ToQueue, gateway.Queues[0].Name)
+	equal(t, network.SiteConfig("c").Outside, nil)
 }
 
 func TestUnnamedOutsideEndsKeepTheirStoredNames(t *testing.T) {
 	end := mustParse(t, trio+`
 [[shovel]]
 from = { site = "a", uri = "amqp://mq/eu", exchange = "x" }
-to = { site = "a", queue = "q" }`).Part("a").Outside[0]
-	equal(t, []string{end.Lane, end.StandIn, end.Queue}, []string{"shovel:exchange:x@@mq:5672/eu>queue:q", "amq.shovel.:3e478152ad106435", "ferry.test.a.:7e9f380c35d61f60"})
+to = { site = "a", queue = "q" }`).SiteConfig("a").Outside[0]
+	equal(t, []string{end.Lane, end.Staging, end.Queue}, []string{"shovel:exchange:x@@mq:5672/eu>queue:q", "amq.shovel.:3e478152ad106435", "ferry.test.a.:7e9f380c35d61f60"})
 }
 
 func TestProblemsNeverRepeatAPassword(t *testing.T) {

@@ -91,7 +91,7 @@ func TestANodesMemoryGrowsLinearlyWithAFullMesh(t *testing.T) {
 		runtime.ReadMemStats(&before)
 		topology := mustParse(t, fullMesh(sites))
 		origins, _ := topology.Origins("s1", "/", "x")
-		equal(t, []int{len(topology.Part("s1").Spreads[0].Legs()[0].Sites), len(topology.Paths("s1", nil)), len(origins)}, []int{sites - 1, sites - 1, sites - 1})
+		equal(t, []int{len(topology.SiteConfig("s1").FanOuts[0].Legs()[0].Sites), len(topology.Paths("s1", nil)), len(origins)}, []int{sites - 1, sites - 1, sites - 1})
 		runtime.ReadMemStats(&after)
 		return after.TotalAlloc - before.TotalAlloc
 	}
@@ -103,7 +103,7 @@ func TestANodesMemoryGrowsLinearlyWithAFullMesh(t *testing.T) {
 func BenchmarkStartInAMeshOf500(b *testing.B) {
 	for b.Loop() {
 		topology := mustParse(b, fullMesh(500))
-		topology.Part("s1")
+		topology.SiteConfig("s1")
 		topology.Paths("s1", nil)
 	}
 }

@@ -3,7 +3,7 @@ package topology
 import "fmt"
 
 // checkLinks warns of links that are never used, and of rules that links cannot serve.
-func (a *adviser) checkLinks() {
+func (a *linter) checkLinks() {
 	neighbours, used := make([]siteSet, len(a.sites)), map[*linkRule]bool{}
 	var lonely siteSet
 	for site := range a.sites {
@@ -36,7 +36,7 @@ func (a *adviser) checkLinks() {
 	a.checkReach(reach)
 }
 
-func (a *adviser) linkAdvice() string {
+func (a *linter) linkAdvice() string {
 	if a.addressed.empty() {
 		return "give at least one site an address"
 	}
@@ -44,7 +44,7 @@ func (a *adviser) linkAdvice() string {
 }
 
 // reachFrom returns the site and those that it has a path to.
-func (a *adviser) reachFrom(origin int, neighbours []siteSet) siteSet {
+func (a *linter) reachFrom(origin int, neighbours []siteSet) siteSet {
 	reached := a.newSet(origin)
 	for pending := reached.admit(neighbours[origin], nil); len(pending) > 0; pending = pending[1:] {
 		if a.sites[pending[0]].Relay {
@@ -54,7 +54,7 @@ func (a *adviser) reachFrom(origin int, neighbours []siteSet) siteSet {
 	return reached
 }
 
-func (a *adviser) checkReach(reach []siteSet) {
+func (a *linter) checkReach(reach []siteSet) {
 	// Messages go straight from their origin to wherever later federations lead, so those sites
 	// need a path as well. One warning names the sources that miss the same sites as the first.
 	check := func(rule *laneRule, onward func() siteSet) {
@@ -84,14 +84,14 @@ func (a *adviser) checkReach(reach []siteSet) {
 }
 
 // onward returns the sites that a federation leads to, directly or through others.
-func (a *adviser) onward(f *federation) siteSet {
+func (a *linter) onward(f *federation) siteSet {
 	if f.subject.queue {
 		site := f.from.first()
-		return a.partners(a.poolAt(f.subject, site), site, false).union(f.to)
+		return a.partners(a.sharedQueueAt(f.subject, site), site, false).union(f.to)
 	}
 	reached := f.to
 	for _, pattern := range f.patterns() {
-		reached = reached.union(a.flowOf[f.subject].spreadOf(f.to, 1, pattern))
+		reached = reached.union(a.flowOf[f.subject].reachableFrom(f.to, 1, pattern))
 	}
 	return reached
 }

@@ -26,7 +26,7 @@ func (s settings) String() string {
 	return strings.Join(parts, ", ")
 }
 
-// unless spells a value, except for the default one.
+// unless formats a value, except for the default one.
 func unless[T comparable](value, byDefault T) string {
 	if value == byDefault {
 		return ""
@@ -48,7 +48,7 @@ var (
 	durationUnits  = []unit{{"d", int64(24 * time.Hour)}, {"h", int64(time.Hour)}, {"m", int64(time.Minute)}, {"s", 1e9}, {"ms", 1e6}, {"ns", 1}}
 )
 
-// inUnits spells an amount exactly, in the largest unit that divides it. Zero is "".
+// inUnits formats an amount exactly, in the largest unit that divides it. Zero is "".
 func inUnits(amount int64, units []unit) string {
 	if amount == 0 {
 		return ""
@@ -57,8 +57,8 @@ func inUnits(amount int64, units []unit) string {
 	return fmt.Sprint(amount/u.scale, u.name)
 }
 
-// spellLimit tells a limit of zero from none.
-func spellLimit[T ~int64](limit *T, units []unit) string {
+// formatLimit tells a limit of zero from none.
+func formatLimit[T ~int64](limit *T, units []unit) string {
 	if limit == nil {
 		return ""
 	}
@@ -89,7 +89,7 @@ func (d *declaration) settings() settings {
 		return settings{
 			{"type", x.Type}, {"alternate", quoteUnlessEmpty(x.Alternate)},
 			{"delayed", unless(x.Delayed, false)}, {"dedupe", unless(x.Dedupe, false)}, {"internal", unless(x.Internal, false)},
-			{"unrouted", unrouted}, {"client_arguments", spellClientArguments(x.ClientArguments)},
+			{"unrouted", unrouted}, {"client_arguments", formatClientArguments(x.ClientArguments)},
 		}
 	}
 	q := d.options
@@ -112,13 +112,13 @@ func (d *declaration) settings() settings {
 	}
 	return settings{
 		{"type", kind}, {"max_age", inUnits(int64(q.MaxAge), durationUnits)},
-		{"ttl", spellLimit(q.TTL, durationUnits)}, {"max_length", spellLimit(q.MaxLength, countUnits)}, {"max_bytes", spellLimit(q.MaxBytes, sizeUnits)},
+		{"ttl", formatLimit(q.TTL, durationUnits)}, {"max_length", formatLimit(q.MaxLength, countUnits)}, {"max_bytes", formatLimit(q.MaxBytes, sizeUnits)},
 		{"overflow", overflow}, {"dead_letter", deadLetter}, {"dead_letter_key", deadLetterKey},
-		{"max_priority", unless(q.MaxPriority, 0)}, {"delivery_limit", spellLimit(q.DeliveryLimit, countUnits)},
+		{"max_priority", unless(q.MaxPriority, 0)}, {"delivery_limit", formatLimit(q.DeliveryLimit, countUnits)},
 		{"single_active_consumer", unless(q.SingleActive, false)}, {"dispatch", q.Dispatch}, {"group_by", quoteUnlessEmpty(q.GroupBy)},
 		{"dedupe", unless(q.Dedupe, false)}, {"durability", q.Durability},
 		{"expires", inUnits(int64(q.Expires), durationUnits)}, {"auto_delete", unless(q.AutoDelete, false)},
-		{"client_arguments", spellClientArguments(q.ClientArguments)},
+		{"client_arguments", formatClientArguments(q.ClientArguments)},
 	}
 }
 
@@ -129,7 +129,7 @@ func (b *bindingRule) settings() settings {
 	}
 	if b != nil {
 		s[1].value = quoteUnlessEmpty(b.where.String())
-		s[2].value, s[3].value = b.headers.spell(), b.headers.match
+		s[2].value, s[3].value = b.headers.formatSites(), b.headers.match
 	}
 	return s
 }

@@ -10,7 +10,7 @@ import (
 
 // Shovel moves messages from a queue, or copies them from an exchange, to one of ToSites.
 // Exactly one of FromQueue and FromExchange is set, and one of ToQueue and ToExchange.
-// An end on an outside broker appears as its stand-in; see [OutsideEnd].
+// An end on an outside broker appears as its staging queue or exchange; see [OutsideEnd].
 type Shovel struct {
 	Lane, Vhost             string
 	FromQueue, FromExchange string
@@ -121,11 +121,11 @@ func (r *reader) checkShovel(entry tomlfile.Value, s *shovelRule) {
 		entry.Get("to").Report(fmt.Sprintf("at %s this shovel would move %s into itself for ever", r.list(s.from.intersection(r.sharing(s.target, s.to))), s.source),
 			`leave those sites out of "from", or use another queue`)
 	}
-	if other := r.laneMate(&s.laneRule, func(*laneRule) bool { return true }); other != nil {
+	if other := r.clashingRule(&s.laneRule, func(*laneRule) bool { return true }); other != nil {
 		entry.Report(fmt.Sprintf("this shovel and %s would share a lane, being unnamed and between the same two names", other), `give one of them a "name"`)
 	}
 	for _, other := range r.shovels {
-		// They would share a stand-in, and perhaps not a login.
+		// They would share a staging queue, and perhaps not a login.
 		if s.name == "" && s.target.broker != "" && other.lane.Name == s.lane.Name && other.to.overlaps(s.to) && !other.from.overlaps(s.from) {
 			entry.Report(fmt.Sprintf("this shovel and %s are unnamed, and between the same two names", other), `give one of them a "name"`)
 			break

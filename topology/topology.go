@@ -1,5 +1,11 @@
-// Package topology turns the TOML file that describes a network into a checked graph, the routes
-// over it, and each site's part. It starts no goroutines and touches no network.
+// Package topology turns the TOML file that describes a network into a checked graph. From that
+// graph it works out what each site must declare ([Topology.SiteConfig]), which sites get a message
+// ([FanOut]), and the cheapest paths over the links ([Topology.Paths]). Nodes, the simulator and the
+// commands check, graph, explain and plan all use it.
+//
+// Three things must stay true. It starts no goroutines and touches no network, so every site gets the
+// same answers from the same file. Lane names are stored on disk, so their format never changes. And
+// [ParseSigned] accepts every file that an earlier release accepted.
 //
 // A Topology and everything it returns are safe for concurrent use. Returned slices and maps may
 // be shared, so treat them as read-only.
@@ -30,15 +36,15 @@ type Topology struct {
 	links   []*linkRule
 	linksAt [][]*linkRule // by site, cheapest first
 
-	exchanges   declarations
-	queues      declarations
-	federations []*federation // of exchanges and of queues, in the order of the file
-	flows       []*flow
-	flowOf      map[resource]*flow
-	pools       []*pool
-	shovels     []*shovelRule
-	users       []*userRule
-	limits      []limitRule
+	exchanges    declarations
+	queues       declarations
+	federations  []*federation // of exchanges and of queues, in the order of the file
+	flows        []*flow
+	flowOf       map[resource]*flow
+	sharedQueues []*sharedQueueRule
+	shovels      []*shovelRule
+	users        []*userRule
+	limits       []limitRule
 }
 
 // Problem is a mistake in a topology file, or with Warning set, a piece of advice.

@@ -171,8 +171,8 @@ func FuzzParse(f *testing.F) {
 		}
 		first := topology.Sites()[0].Name
 		topology.Warnings()
-		for _, spread := range topology.Part(first).Spreads {
-			_, err := topology.Explain(Question{From: first, Vhost: spread.Vhost, Exchange: spread.Exchange})
+		for _, fanOut := range topology.SiteConfig(first).FanOuts {
+			_, err := topology.Explain(Question{From: first, Vhost: fanOut.Vhost, Exchange: fanOut.Exchange})
 			equal(t, err, nil)
 		}
 		checkSVG(t, topology)

@@ -8,13 +8,13 @@ type deadEnds struct {
 	departed siteSet // a copy left there, or would have if there were demand
 }
 
-// noteUnrouted records a copy that matched nothing at an exchange. The spread is the one that brought it, if any.
-func (e *explainer) noteUnrouted(origin, arrived journey, spread *Spread, bound bool) {
+// noteUnrouted records a copy that matched nothing at an exchange. The fan-out plan is the one that brought it, if any.
+func (e *explainer) noteUnrouted(origin, arrived messageCopy, fanOut *FanOut, bound bool) {
 	if e.setsValue(origin) || e.exchangeAt(arrived.resource, arrived.site).Alternate != "" {
 		return
 	}
 	// A destination that binds other keys, or passes the message on, only counts it.
-	if arrived.site != origin.site && (bound || spread.CarriesOn(e.sites[arrived.site].Name, arrived.key, e.fields)) {
+	if arrived.site != origin.site && (bound || fanOut.CarriesOn(e.sites[arrived.site].Name, arrived.key, e.fields)) {
 		return
 	}
 	e.deadEnds.stopped.add(arrived.site)
@@ -43,9 +43,9 @@ func (e *explainer) explainUnrouted() {
 }
 
 // boundAt returns the sites where the file binds something to an exchange, or shovels from it.
-func (a *adviser) boundAt(exchange resource) siteSet {
+func (a *linter) boundAt(exchange resource) siteSet {
 	sites := a.newSet()
-	for _, o := range a.outlets[exchange] {
+	for _, o := range a.routeEdges[exchange] {
 		if o.alternateOf == nil {
 			sites = sites.union(o.at)
 		}
@@ -54,7 +54,7 @@ func (a *adviser) boundAt(exchange resource) siteSet {
 }
 
 // checkUnboundDestinations looks for the destinations of a federation that would park all that it brings them.
-func (a *adviser) checkUnboundDestinations(f *federation) {
+func (a *linter) checkUnboundDestinations(f *federation) {
 	if f.subject.standard() {
 		return
 	}

@@ -143,7 +143,7 @@ func (t *Topology) userVhosts(site int) (vhosts []string) {
 }
 
 // checkUsers warns of an entry that lets nobody do anything.
-func (a *adviser) checkUsers() {
+func (a *linter) checkUsers() {
 	for _, rule := range a.users {
 		p := rule.permission
 		privileged := func(other *userRule) bool {

@@ -19,8 +19,8 @@ func TestAUsersEntriesAddUpAtEachSite(t *testing.T) {
 	root := Permission{Vhost: "/", Read: ".*"}
 	equal(t, topology.Users("a"), []User{{"app", firstHash, "", []Permission{root}}})
 	equal(t, topology.Users("b"), []User{{"app", firstHash, "monitor", []Permission{root, {Vhost: "shop", Write: "^x$"}}}})
-	equal(t, topology.Part("b").Vhosts, []string{"/", "shop"})
-	equal(t, topology.Part("a").Vhosts, []string{"/"})
+	equal(t, topology.SiteConfig("b").Vhosts, []string{"/", "shop"})
+	equal(t, topology.SiteConfig("a").Vhosts, []string{"/"})
 }
 
 func TestNoChangeOrProblemShowsASecret(t *testing.T) {

@@ -9,17 +9,17 @@ import (
 	"github.com/ferrymq/ferry/topology/match"
 )
 
-// adviser looks for what is valid but unlikely to be meant.
-type adviser struct {
+// linter finds what is valid but probably a mistake.
+type linter struct {
 	*Topology
-	outlets  map[resource][]outlet
-	warnings []Problem
+	routeEdges map[resource][]routeEdge
+	warnings   []Problem
 }
 
 // Warnings returns advice, by line: on sites that cannot be reached, rules that can match nothing,
 // federations that lead to no queue, cycles that can block, shovel loops, and sizes above a disk limit.
 func (t *Topology) Warnings() []Problem {
-	a := &adviser{Topology: t, outlets: t.outlets()}
+	a := &linter{Topology: t, routeEdges: t.routeEdges()}
 	a.checkLinks()
 	for _, d := range t.declared() {
 		for _, b := range d.bindings {
@@ -41,11 +41,11 @@ func (t *Topology) Warnings() []Problem {
 	return slices.Compact(a.warnings)
 }
 
-func (a *adviser) warn(line int, message, fix string) {
+func (a *linter) warn(line int, message, fix string) {
 	a.warnings = append(a.warnings, Problem{File: a.file, Line: line, Warning: true, Message: message, Fix: fix})
 }
 
-func (a *adviser) checkBinding(b *bindingRule, sites siteSet) {
+func (a *linter) checkBinding(b *bindingRule, sites siteSet) {
 	a.checkSelector(b.line, b.where)
 	types := a.typesAt(b.source, sites)
 	if slices.Contains(types, topic) {
@@ -58,7 +58,7 @@ func (a *adviser) checkBinding(b *bindingRule, sites siteSet) {
 }
 
 // checkDeadLetterQueue looks for the queue that dead letters reach through the default exchange.
-func (a *adviser) checkDeadLetterQueue(d *declaration) {
+func (a *linter) checkDeadLetterQueue(d *declaration) {
 	if !d.options.DeadLetterDefault {
 		return
 	}
@@ -68,7 +68,7 @@ func (a *adviser) checkDeadLetterQueue(d *declaration) {
 	}
 	for site := range d.at.all() {
 		target := resource{vhost: d.vhost, name: expandSite(d.options.DeadLetterKey, a.sites[site].Name), queue: true}
-		if fault, fix := a.absence(target, a.newSet(site)); fault != "" {
+		if fault, fix := a.checkPresence(target, a.newSet(site)); fault != "" {
 			a.warn(d.line, fault+", so dead letters are parked until a client declares it", fix)
 			return
 		}
@@ -76,7 +76,7 @@ func (a *adviser) checkDeadLetterQueue(d *declaration) {
 }
 
 // checkZeroLimits looks for a zero that was written to mean no limit. With a dead-letter exchange it is likely to be meant.
-func (a *adviser) checkZeroLimits(d *declaration) {
+func (a *linter) checkZeroLimits(d *declaration) {
 	if d.options.DeadLetter != "" || d.options.DeadLetterDefault {
 		return
 	}
@@ -87,13 +87,13 @@ func (a *adviser) checkZeroLimits(d *declaration) {
 	}
 }
 
-func (a *adviser) checkSelector(line int, where *match.Selector) {
+func (a *linter) checkSelector(line int, where *match.Selector) {
 	if where.Never() {
 		a.warn(line, fmt.Sprintf("no message can match the selector %s", quote(where.String())), "look for an AND that should be OR")
 	}
 }
 
-func (a *adviser) checkPattern(line int, pattern string) {
+func (a *linter) checkPattern(line int, pattern string) {
 	for word := range strings.SplitSeq(pattern, ".") {
 		if len(word) > 1 && strings.ContainsAny(word, "*#") {
 			a.warn(line, fmt.Sprintf("in the key %s, the word %s is no wildcard and matches only itself", quote(pattern), quote(word)),
@@ -103,7 +103,7 @@ func (a *adviser) checkPattern(line int, pattern string) {
 	}
 }
 
-func (a *adviser) checkFederation(f *federation) {
+func (a *linter) checkFederation(f *federation) {
 	if !f.crosses() {
 		a.warn(f.line, fmt.Sprintf("this federation carries nothing, as %s is its only site", a.list(f.from)), "name another site, or remove it")
 		return
@@ -150,7 +150,7 @@ func (f *federation) covers(later *federation) bool {
 // maxOriginChecks bounds the pairs of origin and destination for which one federation's keys are filled in.
 const maxOriginChecks = 1 << 16
 
-func (a *adviser) leadsToQueue(f *federation) bool {
+func (a *linter) leadsToQueue(f *federation) bool {
 	var lone siteSet
 	if f.from.count() == 1 {
 		lone = f.from
@@ -174,20 +174,20 @@ func (a *adviser) leadsToQueue(f *federation) bool {
 }
 
 // reachesQueue leaves out the origin, if there is just one, since federation never brings a message back there.
-func (a *adviser) reachesQueue(f *federation, pattern string, origin siteSet) (found bool) {
-	a.downstream(a.outlets, traffic{f.subject, pattern}, f.to.without(origin), func(o outlet, at siteSet) bool {
+func (a *linter) reachesQueue(f *federation, pattern string, origin siteSet) (found bool) {
+	a.downstream(a.routeEdges, traffic{f.subject, pattern}, f.to.without(origin), func(o routeEdge, at siteSet) bool {
 		found = (o.target.queue || o.shovel != nil) && !origin.contains(at)
 		return !found
 	})
 	return found
 }
 
-func (a *adviser) checkShovel(s *shovelRule) {
+func (a *linter) checkShovel(s *shovelRule) {
 	for _, end := range []struct {
 		resource
 		sites siteSet
 	}{{s.source, s.from}, {s.target, s.to}} {
-		if fault, fix := a.absence(end.resource, end.sites); fault != "" && end.broker == "" {
+		if fault, fix := a.checkPresence(end.resource, end.sites); fault != "" && end.broker == "" {
 			a.warn(s.line, fault+", so this shovel depends on a client to declare it", fix)
 		}
 	}
@@ -195,7 +195,7 @@ func (a *adviser) checkShovel(s *shovelRule) {
 		a.checkBinding(s.binding, s.from)
 	}
 	a.checkOutside(s)
-	a.downstream(a.outlets, traffic{s.target, s.keysAfter("#")}, s.to, func(o outlet, at siteSet) bool {
+	a.downstream(a.routeEdges, traffic{s.target, s.keysAfter("#")}, s.to, func(o routeEdge, at siteSet) bool {
 		if a.endsEcho(s, o.shovel) {
 			return false
 		}

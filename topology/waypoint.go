@@ -4,7 +4,7 @@ import "github.com/ferrymq/ferry/topology/match"
 
 // CarriesOn reports whether a federation takes a message on from a site to one further from the origin.
 // Such a site is a step on the way, and needs no binding of its own.
-func (s *Spread) CarriesOn(site, key string, fields match.Fields) bool {
+func (s *FanOut) CarriesOn(site, key string, fields match.Fields) bool {
 	index, found := s.flow.topology.siteIndex[site]
 	if !found {
 		return false
@@ -35,12 +35,12 @@ func (f *flow) waypoints(origin int, usable func(rule int) bool) siteSet {
 		}
 		furthest := 0
 		for site := range rule.to.all() {
-			if trail := visits[site].trail; trail != nil {
-				furthest = max(furthest, trail.hops)
+			if rulePath := visits[site].rulePath; rulePath != nil {
+				furthest = max(furthest, rulePath.hops)
 			}
 		}
 		for site := range rule.from.all() {
-			if trail := visits[site].trail; trail != nil && trail.hops < min(furthest, rule.maxHops) {
+			if rulePath := visits[site].rulePath; rulePath != nil && rulePath.hops < min(furthest, rule.maxHops) {
 				sites.add(site)
 			}
 		}

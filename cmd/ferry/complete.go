@@ -112,7 +112,7 @@ func knownNames(command *cobra.Command, args []string) map[string][]string {
 		if network, _ := topology.Load(args[0]); network != nil {
 			for _, site := range network.Sites() {
 				add("SITE", site.Name, "")
-				for _, exchange := range network.Part(site.Name).Exchanges {
+				for _, exchange := range network.SiteConfig(site.Name).Exchanges {
 					add("EXCHANGE", exchange.Name, exchange.Vhost)
 				}
 			}

@@ -62,7 +62,7 @@ func TestRoutingAllocatesNothingPerMessage(t *testing.T) {
 				message.Journey = (&journey{vhost: broker.DefaultVhost}).asWork("q").append(nil)
 				message.Path = broker.AppendNames(nil, "a", "b")
 			}
-			parcel := federation.Parcel{Origin: "b", Lane: network.Part("b").Lanes[0].Name, Payload: append(message.AppendHeader(nil), message.Body...)}
+			parcel := federation.Parcel{Origin: "b", Lane: network.SiteConfig("b").Lanes[0].Name, Payload: append(message.AppendHeader(nil), message.Body...)}
 			for what, run := range map[string]func(){
 				"publishes": func() { must(0, session.Publish(t.Context(), batch)) },
 				"arrivals": func() {

@@ -10,7 +10,7 @@ import (
 )
 
 // declarations translates a site's part of the topology for its broker, by vhost.
-func declarations(part *topology.Part) map[string]*broker.Declared {
+func declarations(part *topology.SiteConfig) map[string]*broker.Declared {
 	all := map[string]*broker.Declared{}
 	for _, vhost := range part.Vhosts {
 		all[vhost] = &broker.Declared{}

@@ -17,7 +17,7 @@ func declaredBy(t *testing.T, entry string) *broker.Declared {
 	if parsed == nil {
 		t.Fatal(problems)
 	}
-	return declarations(parsed.Part("a"))["/"]
+	return declarations(parsed.SiteConfig("a"))["/"]
 }
 
 // requireEveryField fails for a field that none of the specs sets, so that a new option for clients needs a key in the topology.

@@ -56,7 +56,7 @@ type rulebook struct {
 	federated  map[resource][]string
 }
 
-func newRulebook(t *topology.Topology, here *topology.Part, views map[string]*view) *rulebook {
+func newRulebook(t *topology.Topology, here *topology.SiteConfig, views map[string]*view) *rulebook {
 	return &rulebook{Topology: t, shared: here.SharedQueues, views: views, downstream: map[string]map[string]bool{}, federated: map[resource][]string{}}
 }
 
@@ -65,7 +65,7 @@ func (book *rulebook) view(site string) *view {
 	v := book.views[site]
 	if v == nil {
 		if _, declared := book.Site(site); declared {
-			v = newView(book.Part(site))
+			v = newView(book.SiteConfig(site))
 			book.views[site] = v
 		}
 	}
@@ -88,7 +88,7 @@ func (b *Bridge) earlierAllows(test func(*rulebook) bool) bool {
 			if _, declared := t.Site(site); !declared && len(t.Sites()) > 0 {
 				site = t.Sites()[0].Name // any site's part lists all the shared queues
 			}
-			b.guard.earlier[t] = newRulebook(t, t.Part(site), map[string]*view{})
+			b.guard.earlier[t] = newRulebook(t, t.SiteConfig(site), map[string]*view{})
 		}
 		if test(b.guard.earlier[t]) {
 			return true

@@ -44,7 +44,7 @@ func (b *Bridge) allows(tx *store.Tx, book *rulebook, origin, lane string) bool 
 }
 
 // sends reports whether a spread takes the arrival to a site, by the given lane if there is one.
-func (b *Bridge) sends(spread *topology.Spread, key, lane, site string) bool {
+func (b *Bridge) sends(spread *topology.FanOut, key, lane, site string) bool {
 	if spread == nil {
 		return false
 	}
@@ -92,7 +92,7 @@ func (b *Bridge) reachable(tx *store.Tx, book *rulebook, from *view) map[stop]bo
 			reached[at], pending = true, append(pending, at)
 		}
 	}
-	follow := func(spread *topology.Spread) {
+	follow := func(spread *topology.FanOut) {
 		if spread == nil || spread.Vhost != vhost {
 			return
 		}

@@ -247,7 +247,7 @@ func (b *Bridge) partnerSites() (sites []string) {
 	}
 	// Either end of a federation may hold subscriptions and retained values that the other has lost.
 	sites = append(sites, b.demand.origins...)
-	for _, spread := range b.part.Spreads {
+	for _, spread := range b.part.FanOuts {
 		for _, leg := range spread.Legs() {
 			sites = append(sites, leg.Sites...)
 		}

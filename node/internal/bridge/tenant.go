@@ -27,7 +27,7 @@ func laneKind(lane string) string {
 // LanesOf lists the lanes on which this site sends a vhost's messages.
 func (b *Bridge) LanesOf(_ *store.Tx, vhost string) []string {
 	lanes := []string{laneIn(replyLane, vhost), laneIn(subscriptionLane, vhost)}
-	for _, spread := range b.part.Spreads {
+	for _, spread := range b.part.FanOuts {
 		if spread.Vhost == vhost {
 			for _, leg := range spread.Legs() {
 				lanes = append(lanes, leg.Lane)

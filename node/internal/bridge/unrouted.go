@@ -90,7 +90,7 @@ func (a *arrival) deadEnd(site string, viewOf func(site string) *view) (reason s
 }
 
 // needsNoBinding reports whether a spread takes the message on beyond a site, or sent it there for a demand that has since gone.
-func needsNoBinding(spread *topology.Spread, site string, r *broker.Routing) bool {
+func needsNoBinding(spread *topology.FanOut, site string, r *broker.Routing) bool {
 	if spread == nil {
 		return false
 	}

@@ -13,7 +13,7 @@ type view struct {
 	types    map[resource]string
 	dropping map[resource]bool // it has unrouted = "drop"
 	queues   map[resource]bool
-	spreads  map[resource]*topology.Spread
+	spreads  map[resource]*topology.FanOut
 	bindings map[resource]*bindingSet
 	shovels  map[resource][]*topology.Shovel
 	leadsOn  map[resource]bool // another exchange is bound to it
@@ -25,9 +25,9 @@ type view struct {
 	outgoing  []topology.Shovel
 }
 
-func newView(part *topology.Part) *view {
+func newView(part *topology.SiteConfig) *view {
 	v := &view{
-		types: map[resource]string{}, spreads: map[resource]*topology.Spread{}, bindings: map[resource]*bindingSet{},
+		types: map[resource]string{}, spreads: map[resource]*topology.FanOut{}, bindings: map[resource]*bindingSet{},
 		shovels: map[resource][]*topology.Shovel{}, leadsOn: map[resource]bool{}, queues: map[resource]bool{},
 		dropping: map[resource]bool{}, vhosts: part.Vhosts, lanes: part.Lanes, outgoing: part.Shovels,
 		federated: map[string]int{}, shared: part.SharedQueues,
@@ -41,7 +41,7 @@ func newView(part *topology.Part) *view {
 	for _, q := range part.Queues {
 		v.queues[resource{q.Vhost, q.Name}] = true
 	}
-	for _, spread := range part.Spreads {
+	for _, spread := range part.FanOuts {
 		v.spreads[resource{spread.Vhost, spread.Exchange}] = spread
 		v.federated[spread.Vhost]++
 	}
@@ -68,7 +68,7 @@ func (v *view) typeOf(exchange resource) string {
 
 func (b *Bridge) view(site string) *view {
 	if b.views[site] == nil {
-		b.views[site] = newView(b.topology.Part(site))
+		b.views[site] = newView(b.topology.SiteConfig(site))
 	}
 	return b.views[site]
 }
@@ -103,7 +103,7 @@ func (s *bindingSet) wants(r *broker.Routing) bool {
 
 // exit is an exchange of this site from which a rule leads on.
 type exit struct {
-	spread  *topology.Spread
+	spread  *topology.FanOut
 	shovels []*topology.Shovel
 
 	surveyed bool

@@ -48,7 +48,7 @@ type arrival struct {
 }
 
 func (p *pump) fromOutside(d *amqp.Delivery) (a arrival, err error) {
-	a.message = broker.Message{Exchange: p.end.StandIn, Key: d.RoutingKey, Seen: d.Redelivered}
+	a.message = broker.Message{Exchange: p.end.Staging, Key: d.RoutingKey, Seen: d.Redelivered}
 	if a.message.Properties, a.message.Body, err = splitContent(d.Body); err != nil {
 		return a, err
 	}

@@ -110,11 +110,11 @@ func (p *pump) nextBatch(held []parcel) []parcel {
 }
 
 func (p *pump) consumeStandIn(client *broker.Client, session *broker.Session) error {
-	consumer := broker.ConsumerSpec{Queue: p.end.StandIn, Tag: "shovel", Exclusive: true}
+	consumer := broker.ConsumerSpec{Queue: p.end.Staging, Tag: "shovel", Exclusive: true}
 	err := session.Consume(consumer)
 	if refusal, ok := errors.AsType[*broker.Error](err); ok && refusal.Kind == broker.NotFound {
 		// A client has deleted it. It comes back as the topology has it.
-		if _, err = client.DeclareQueue(broker.QueueSpec{Name: p.end.StandIn, Durable: true}, false); err == nil {
+		if _, err = client.DeclareQueue(broker.QueueSpec{Name: p.end.Staging, Durable: true}, false); err == nil {
 			err = session.Consume(consumer)
 		}
 	}
@@ -125,7 +125,7 @@ func (p *pump) pack(l *link, events []broker.Event) (held []parcel, err error) {
 	for _, event := range events {
 		switch event.Kind {
 		case broker.Cancelled:
-			return nil, fmt.Errorf("a client deleted queue %q here", p.end.StandIn)
+			return nil, fmt.Errorf("a client deleted queue %q here", p.end.Staging)
 		case broker.Delivered:
 			next := parcel{tag: event.Tag, position: event.Position, message: event.Message}
 			next.publishing, next.echo, next.unfit = p.toOutside(event, l.login.user, l.connection.Config.FrameSize)

@@ -74,7 +74,7 @@ func (p *Pumps) Adopt(ends []topology.OutsideEnd) {
 	defer p.mu.Unlock()
 	wanted := map[endID]*pump{}
 	for _, end := range ends {
-		id := endID{end.StandIn, end.Inbound}
+		id := endID{end.Staging, end.Inbound}
 		if wanted[id] = p.wanted[id]; wanted[id] == nil || !reflect.DeepEqual(wanted[id].end, end) {
 			wanted[id] = newPump(p.config, end, p.overflow)
 		}

@@ -19,7 +19,7 @@ const (
 
 // positionKey leaves out the broker's address, so that a broker which moves is not read again.
 func positionKey(end topology.OutsideEnd) string {
-	return positionPrefix + string(broker.AppendNames(nil, end.StandIn, end.Broker.Vhost, end.Queue))
+	return positionPrefix + string(broker.AppendNames(nil, end.Staging, end.Broker.Vhost, end.Queue))
 }
 
 // landmark recognises one message of a stream.

@@ -111,7 +111,7 @@ func (g *siteGauge) read(n *network, elapsed time.Duration, status *node.Status,
 
 func (n *network) laneBacklog(name backlogName) *backlog {
 	b := &backlog{backlogName: name}
-	for _, lane := range n.Topology.Part(name.origin).Lanes {
+	for _, lane := range n.Topology.SiteConfig(name.origin).Lanes {
 		if lane.Name == name.lane {
 			b.rules = lane.Backlog
 		}
@@ -129,7 +129,7 @@ func (n *network) laneBacklog(name backlogName) *backlog {
 
 func (n *network) queueBacklog(name backlogName, vhost string) *backlog {
 	b := &backlog{backlogName: name}
-	for _, queue := range n.Topology.Part(name.origin).Queues {
+	for _, queue := range n.Topology.SiteConfig(name.origin).Queues {
 		if queue.Name != name.queue || queue.Vhost != vhost {
 			continue
 		}

@@ -101,7 +101,7 @@ func target(p scenario.Publisher) string {
 // traits spells all that a site does by itself, with its own name taken out.
 func (n *network) traits(name string) string {
 	site, _ := n.Topology.Site(name)
-	part := n.Topology.Part(name)
+	part := n.Topology.SiteConfig(name)
 	all := []any{site.Relay, site.Address != "", n.Machines[name], n.Topology.Limits(name), part.Exchanges, part.Queues, part.Bindings, part.Shovels, part.Outside, part.Lanes}
 	for _, binding := range part.Bindings {
 		if binding.Where != nil {

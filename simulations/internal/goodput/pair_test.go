@@ -117,7 +117,7 @@ func (p *pair) join(t *testing.T, dir, name string, host *wan.Host) *site {
 		Dir: filepath.Join(dir, name), Store: s.store, Resolve: p.network.Resolve,
 		Listen: func(topology.Site) (net.PacketConn, error) { return s.socket, nil },
 		Host: federation.Host{
-			Adopt:   func(_ *store.Tx, l federation.Lanes, _ *topology.Topology, _ *topology.Part) { s.lanes = l },
+			Adopt:   func(_ *store.Tx, l federation.Lanes, _ *topology.Topology, _ *topology.SiteConfig) { s.lanes = l },
 			Deliver: s.deliver, Release: func(*store.Tx, federation.Parcel) bool { return false },
 			Subject: func([]byte) string { return "" }, Changed: func(*store.Tx) {}, Finish: func(*store.Tx) {},
 		},

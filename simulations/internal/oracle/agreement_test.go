@@ -25,7 +25,7 @@ func TestOracleAndBrokerChooseTheSameSitesAndLanes(t *testing.T) {
 			t.Fatal(err)
 		}
 		for _, site := range parsed.Sites() {
-			for _, spread := range parsed.Part(site.Name).Spreads {
+			for _, spread := range parsed.SiteConfig(site.Name).FanOuts {
 				for n := range int64(9) {
 					key, headers := fmt.Sprintf("k.%d.x", n%3), fields{"level": n/3 + 1, "zone": "north"}
 					theirs, ours := map[string]string{}, map[string]string{}

@@ -149,7 +149,7 @@ func (r *run) deleteQueue(ctx context.Context, f *fault, at *site) {
 		return err
 	})
 	if err == nil && !f.stands && bubble.Sleep(ctx, f.End()-r.journal.Now()) {
-		part := r.newest().Part(at.name)
+		part := r.newest().SiteConfig(at.name)
 		err = workload.Administer(ctx, at.dial, f.Vhost, func(channel *amqp.Channel) error { return declare(channel, part, queue) })
 		r.journal.Write(func(now time.Duration) { r.journal.Deletions[index].To = now })
 	}
@@ -158,7 +158,7 @@ func (r *run) deleteQueue(ctx context.Context, f *fault, at *site) {
 	}
 }
 
-func declare(channel *amqp.Channel, part *topology.Part, queue oracle.Place) error {
+func declare(channel *amqp.Channel, part *topology.SiteConfig, queue oracle.Place) error {
 	// A queue of the topology comes back with all its options.
 	_, err := channel.QueueDeclare(queue.Name, true, false, false, false, nil)
 	for _, b := range part.Bindings {

@@ -114,7 +114,7 @@ func (r *run) outsideSources(t *topology.Topology) map[oracle.Place]bool {
 	sources := map[oracle.Place]bool{}
 	for _, b := range r.OutsideBrokers() {
 		for _, site := range b.Diallers {
-			for _, end := range t.Part(site).Outside {
+			for _, end := range t.SiteConfig(site).Outside {
 				if end.Inbound {
 					sources[oracle.Place{Site: oracle.BrokerName(end.Broker.Address, site), Vhost: end.Broker.Vhost, Name: end.Queue}] = true
 				}
@@ -153,7 +153,7 @@ func (r *run) pendingOutside() (messages int64) {
 	}
 	for _, status := range r.monitor.statuses {
 		for i := 0; status != nil && i < len(status.Queues); i++ {
-			if queue := &status.Queues[i]; strings.HasPrefix(queue.Name, topology.StandInPrefix) {
+			if queue := &status.Queues[i]; strings.HasPrefix(queue.Name, topology.StagingPrefix) {
 				messages += int64(queue.Ready + queue.Waiting + queue.Unacked)
 			}
 		}

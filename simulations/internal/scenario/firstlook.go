@@ -78,7 +78,7 @@ func acceptedSize(t *topology.Topology) int {
 				size = min(size, int(limit.Value))
 			}
 		}
-		for _, queue := range t.Part(site).Queues {
+		for _, queue := range t.SiteConfig(site).Queues {
 			if queue.MaxBytes != nil && *queue.MaxBytes > 0 {
 				size = int(min(int64(size), *queue.MaxBytes))
 			}

@@ -77,7 +77,7 @@ func (r *rehearsal) admitGuest() {
 	}
 	sitesOf := map[string][]string{}
 	for _, site := range siteNames(r.original) {
-		for _, vhost := range r.original.Part(site).Vhosts {
+		for _, vhost := range r.original.SiteConfig(site).Vhosts {
 			sitesOf[vhost] = append(sitesOf[vhost], site)
 		}
 	}

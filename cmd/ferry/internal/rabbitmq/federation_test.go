@@ -38,7 +38,7 @@ func TestAPolicyFederatesStandardExchanges(t *testing.T) {
 }
 
 func TestUpstreamsThatNoFederationExpresses(t *testing.T) {
-	shovels := func(r imported) int { return len(r.Part("a").Shovels) + len(r.Part("b").Shovels) }
+	shovels := func(r imported) int { return len(r.SiteConfig("a").Shovels) + len(r.SiteConfig("b").Shovels) }
 	renamed := importSites(t, drawing("all", uri("b")+`, "exchange": "y", "queue": "y"`), `"queues": []`).
 		writes(`from = { site = "b", exchange = "y" }`).lists("Written as a shovel", "a shared queue has one name")
 	equal(t, shovels(renamed), 1)

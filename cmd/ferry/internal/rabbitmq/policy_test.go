@@ -45,7 +45,7 @@ func TestPoliciesAgainstArguments(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			result := importSites(t, fmt.Sprintf(`"queues": [{"name": "work", "arguments": {%s}}], "policies": [%s], "operator_policies": [%s]`, c.arguments, c.policies, c.operator))
 			c.want.Vhost, c.want.Name, c.want.Overflow = "/", "work", max(c.want.Overflow, topology.Reject)
-			got := result.lists(c.listed).Part("a").Queues
+			got := result.lists(c.listed).SiteConfig("a").Queues
 			c.want.Quorum, c.want.ClientArguments = strings.Contains(c.arguments, isQuorum), got[0].ClientArguments
 			equal(t, got, []topology.Queue{c.want})
 		})

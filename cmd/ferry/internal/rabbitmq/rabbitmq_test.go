@@ -156,7 +156,7 @@ func TestExportsOfSingleVhosts(t *testing.T) {
 		{Site: "a", File: "new.json", Data: []byte(`{"original_vhost_name": "new", ` + queues)},
 		{Site: "a", File: "told.json", Vhost: "told", Data: []byte("{" + queues)},
 	}}).lists("--vhost FILE=VHOST", `file "old.json" at a`)
-	equal(t, result.Part("a").Vhosts, []string{"/", "new", "told"})
+	equal(t, result.SiteConfig("a").Vhosts, []string{"/", "new", "told"})
 	equal(t, strings.Count(result.report, "\n"), 1)
 }
 
@@ -174,9 +174,9 @@ func TestWhatIsLeftOutIsListed(t *testing.T) {
 		lists(`"surprise"`, `vhost "idle"`, "mqtt_port", `"other" parameter "p"`, `"spare"`, `policy "broken"`, `policy "idle"`, "Defined twice", `exchange "odd"`,
 			`item 1 of "queues"`, `" padded"`, `queue "brief" at a`, `"x-own"`, `"max-length" of`, "max_priority = 999", `"dead-letter-exchange" of`,
 			`key "{site}"`, `tab\u0009`, `binding of queue "brief"`, `to "gone"`, `key "list"`)
-	equal(t, result.Part("a").Queues, []topology.Queue{{Vhost: "/", Name: "q", Overflow: topology.Reject, ClientArguments: map[string]any{
+	equal(t, result.SiteConfig("a").Queues, []topology.Queue{{Vhost: "/", Name: "q", Overflow: topology.Reject, ClientArguments: map[string]any{
 		"x-queue-type": "classic", "x-own": "*", "x-max-length": "*", "x-max-priority": int64(999), "x-dead-letter-exchange": "absent"}}})
-	equal(t, result.Part("a").Bindings, []topology.Binding{{Vhost: "/", Source: "x", Target: "q", Key: "good"}})
+	equal(t, result.SiteConfig("a").Bindings, []topology.Binding{{Vhost: "/", Source: "x", Target: "q", Key: "good"}})
 }
 
 func TestNothingIsListedWhereNothingIsWeakened(t *testing.T) {
@@ -187,9 +187,9 @@ func TestNothingIsListedWhereNothingIsWeakened(t *testing.T) {
 		"bindings": [{"source": "amq.topic", "destination": "federation: x -> b"}, {"source": "amq.topic", "destination": "plain", "arguments": {"a": 1}},
 			{"source": "amq.match", "destination": "plain", "arguments": {"x-match": "any"}}]`)
 	equal(t, result.report, "")
-	equal(t, len(result.Part("a").Exchanges), 1)
-	equal(t, len(result.Part("a").Bindings), 1)
-	equal(t, result.Part("a").Queues, []topology.Queue{
+	equal(t, len(result.SiteConfig("a").Exchanges), 1)
+	equal(t, len(result.SiteConfig("a").Bindings), 1)
+	equal(t, result.SiteConfig("a").Queues, []topology.Queue{
 		{Vhost: "/", Name: "plain", Overflow: topology.Reject, TTL: new(time.Duration), DeadLetter: "amq.direct", DeadLetterEmptyKey: true},
 		{Vhost: "/", Name: "tuned", Overflow: topology.Reject, ClientArguments: map[string]any{
 			"x-queue-type": "classic", "x-queue-mode": "lazy", "x-overflow": "reject-publish", "x-max-priority": int64(0), "owner": "*"}},
@@ -200,7 +200,7 @@ func TestADefaultTypeAndSessionQueuesAreListed(t *testing.T) {
 	result := importSites(t, `"vhosts": [{"name": "/", "metadata": {"default_queue_type": "quorum"}}],
 		"queues": [{"name": "orders"}, {"name": "mqtt-subscription-dev1qos1"}, {"name": "stomp-subscription-wizcOCSt"}]`).
 		lists(`default_queue_type "quorum"`, "mqtt-subscription-dev1qos1", "stomp-subscription-wizcOCSt")
-	equal(t, result.Part("a").Queues, []topology.Queue{{Vhost: "/", Name: "orders", Overflow: topology.Reject, Quorum: true}})
+	equal(t, result.SiteConfig("a").Queues, []topology.Queue{{Vhost: "/", Name: "orders", Overflow: topology.Reject, Quorum: true}})
 }
 
 func TestATopicPermissionIsNeverWidened(t *testing.T) {
@@ -237,13 +237,13 @@ func TestNamesAreText(t *testing.T) {
 			"policies": [{"name": OTHER, "pattern": "", "definition": {OTHER: 1}}],
 			"parameters": [{"component": "shovel", "name": OTHER, "value": {"src-uri": "amqp://", "src-queue": NAME, "dest-uri": "amqp://far", "dest-queue": OTHER}}],
 			"bindings": [{"source": "amq.match", "destination": NAME, "arguments": {OTHER: NAME}}, {"source": "amq.direct", "destination": NAME, "routing_key": OTHER}]`))
-		queues := slices.DeleteFunc(result.Part("a").Queues, func(q topology.Queue) bool { return strings.HasPrefix(q.Name, "amq.") })
+		queues := slices.DeleteFunc(result.SiteConfig("a").Queues, func(q topology.Queue) bool { return strings.HasPrefix(q.Name, "amq.") })
 		if len(queues) == 0 {
 			result.lists(fmt.Sprintf("queue %q (", name))
 			return
 		}
 		equal(t, queues, []topology.Queue{{Vhost: "/", Name: name, Overflow: topology.Reject}})
-		for _, b := range result.Part("a").Bindings {
+		for _, b := range result.SiteConfig("a").Bindings {
 			if b.Key != other && b.Headers[other] != name {
 				t.Errorf("got %+v", b)
 			}

@@ -16,17 +16,18 @@ type SharedQueue struct {
 	From, To []string
 }
 
-// pool is the federations of one queue that have sites in common. The first gives it its lane.
-type pool struct {
+// sharedQueueRule groups the federations of one queue that have sites in common. They all use the
+// lane of the first.
+type sharedQueueRule struct {
 	subject resource
 	rules   []*federation
 	sites   siteSet
 }
 
-func (r *reader) joinPool(entry tomlfile.Value, f *federation) {
-	var joined *pool
+func (r *reader) joinSharedQueue(entry tomlfile.Value, f *federation) {
+	var joined *sharedQueueRule
 	sites := f.from.union(f.to)
-	r.pools = slices.DeleteFunc(r.pools, func(p *pool) bool {
+	r.sharedQueues = slices.DeleteFunc(r.sharedQueues, func(p *sharedQueueRule) bool {
 		if p.subject != f.subject || !p.sites.overlaps(sites) {
 			return false
 		}
@@ -43,15 +44,15 @@ func (r *reader) joinPool(entry tomlfile.Value, f *federation) {
 		return true
 	})
 	if joined == nil {
-		joined = &pool{subject: f.subject, sites: r.newSet()}
-		r.pools = append(r.pools, joined)
+		joined = &sharedQueueRule{subject: f.subject, sites: r.newSet()}
+		r.sharedQueues = append(r.sharedQueues, joined)
 	}
 	joined.rules = append(joined.rules, f)
 	joined.sites.merge(sites)
 }
 
-func (t *Topology) poolAt(queue resource, site int) *pool {
-	for _, p := range t.pools {
+func (t *Topology) sharedQueueAt(queue resource, site int) *sharedQueueRule {
+	for _, p := range t.sharedQueues {
 		if p.subject == queue && p.sites.has(site) {
 			return p
 		}
@@ -60,7 +61,7 @@ func (t *Topology) poolAt(queue resource, site int) *pool {
 }
 
 // partners returns the other sites that work can reach from this one, or backwards, come from.
-func (t *Topology) partners(p *pool, site int, backwards bool) siteSet {
+func (t *Topology) partners(p *sharedQueueRule, site int, backwards bool) siteSet {
 	reached := t.newSet(site)
 	for waiting, before := slices.Clone(p.rules), -1; len(waiting) != before; {
 		before = len(waiting)
@@ -80,7 +81,7 @@ func (t *Topology) partners(p *pool, site int, backwards bool) siteSet {
 	return reached
 }
 
-func (t *Topology) sharedQueue(p *pool, site int) SharedQueue {
+func (t *Topology) sharedQueue(p *sharedQueueRule, site int) SharedQueue {
 	return SharedQueue{
 		Vhost: p.subject.vhost, Name: p.subject.name, Lane: p.rules[0].lane.Name, Sites: t.names(p.sites),
 		From: t.names(t.partners(p, site, true)), To: t.names(t.partners(p, site, false)),

@@ -46,7 +46,7 @@ type outcome struct {
 
 // enumerate tries every path that repeats no site.
 func enumerate(rules []naiveRule, origin int, key string, n int64) map[string]outcome {
-	best, firm := map[int][]int{}, map[int]bool{}
+	best, unconditional := map[int][]int{}, map[int]bool{}
 	var follow func(sites, used []int, demand bool)
 	follow = func(sites, used []int, demand bool) {
 		here := sites[len(sites)-1]
@@ -54,7 +54,7 @@ func enumerate(rules []naiveRule, origin int, key string, n int64) map[string]ou
 			if rank := []int{slices.Max(used), len(used), used[0]}; best[here] == nil || slices.Compare(rank, best[here]) < 0 {
 				best[here] = rank
 			}
-			firm[here] = firm[here] || !demand
+			unconditional[here] = unconditional[here] || !demand
 		}
 		for i, rule := range rules {
 			passes := len(used) < rule.maxHops && n >= rule.minimum && match.Topic(expandSite(rule.key, siteName(origin)), key)
@@ -68,7 +68,7 @@ func enumerate(rules []naiveRule, origin int, key string, n int64) map[string]ou
 	follow([]int{origin}, nil, false)
 	outcomes := map[string]outcome{}
 	for site, rank := range best {
-		outcomes[siteName(site)] = outcome{fmt.Sprint("r", rank[2]), !firm[site]}
+		outcomes[siteName(site)] = outcome{fmt.Sprint("r", rank[2]), !unconditional[site]}
 	}
 	return outcomes
 }
@@ -79,12 +79,12 @@ func TestRouteAgreesWithEnumeratingEveryPath(t *testing.T) {
 		rules, text := randomRules(rand.New(rand.NewPCG(seed, 0)), sites)
 		topology := mustParse(t, text)
 		for origin := range sites {
-			part := topology.Part(siteName(origin))
+			config := topology.SiteConfig(siteName(origin))
 			for i := range 10 {
 				key, n := []string{"", "a.a", "a.b", "s0.b", "s1"}[i/2], int64(i%2)
 				got := map[string]outcome{}
-				for _, spread := range part.Spreads {
-					for _, leg := range spread.Route(key, fieldMap{"n": n}) {
+				for _, fanOut := range config.FanOuts {
+					for _, leg := range fanOut.Route(key, fieldMap{"n": n}) {
 						for _, site := range leg.Sites {
 							equal(t, got[site], outcome{})
 							got[site] = outcome{leg.Lane, leg.OnDemand}
@@ -103,13 +103,13 @@ func TestRouteAgreesWithEnumeratingEveryPath(t *testing.T) {
 // checkForeseen wants Legs, Lanes and Origins to allow for what Route did.
 func checkForeseen(t *testing.T, topology *Topology, origin, site string, leg Leg) {
 	t.Helper()
-	part := topology.Part(origin)
+	config := topology.SiteConfig(origin)
 	all, onDemand := topology.Origins(site, "/", "x")
-	inLegs := slices.ContainsFunc(part.Spreads[0].Legs(), func(l Leg) bool {
+	inLegs := slices.ContainsFunc(config.FanOuts[0].Legs(), func(l Leg) bool {
 		return l.Lane == leg.Lane && slices.Contains(l.Sites, site) && (l.OnDemand || !leg.OnDemand)
 	})
-	if !inLegs || !slices.Contains(part.Lanes, Lane{Name: leg.Lane}) || !slices.Contains(all, origin) || leg.OnDemand && !slices.Contains(onDemand, origin) {
-		t.Errorf("%s gets %+v, but legs are %v and its origins %v, %v", site, leg, part.Spreads[0].Legs(), all, onDemand)
+	if !inLegs || !slices.Contains(config.Lanes, Lane{Name: leg.Lane}) || !slices.Contains(all, origin) || leg.OnDemand && !slices.Contains(onDemand, origin) {
+		t.Errorf("%s gets %+v, but legs are %v and its origins %v, %v", site, leg, config.FanOuts[0].Legs(), all, onDemand)
 	}
 }
 
@@ -126,9 +126,9 @@ type untouchable struct{}
 func (untouchable) Field(string) any { panic("the fields were read") }
 
 func TestRouteAllocatesNothingAndSparesTheFields(t *testing.T) {
-	for _, spread := range retail(t).Part("shop-01").Spreads {
+	for _, fanOut := range retail(t).SiteConfig("shop-01").FanOuts {
 		var legs []Leg
-		equal(t, testing.AllocsPerRun(10, func() { legs = spread.Route("sale.eu", untouchable{}) }), 0)
+		equal(t, testing.AllocsPerRun(10, func() { legs = fanOut.Route("sale.eu", untouchable{}) }), 0)
 		equal(t, legs[0].Sites, []string{"london", "newyork"})
 	}
 }
@@ -139,17 +139,17 @@ func TestRouteIsSharedSafelyAndItsCacheIsBounded(t *testing.T) {
 	for bit := range bits {
 		text += fmt.Sprintf("[[federation]]\nexchange = 'x'\nfrom = 's0'\nto = 's%d'\nwhere = 'n / %d > n / %d * 2'\n", bit+1, 1<<bit, 2<<bit)
 	}
-	spread := mustParse(t, text).Part("s0").Spreads[0]
+	fanOut := mustParse(t, text).SiteConfig("s0").FanOuts[0]
 	var group sync.WaitGroup
 	for range 2 {
 		group.Go(func() {
 			for n := int64(1); n < 1<<bits; n++ {
-				equal(t, slices.Contains(spread.Route("", fieldMap{"n": n})[0].Sites, "s3"), n&4 != 0)
+				equal(t, slices.Contains(fanOut.Route("", fieldMap{"n": n})[0].Sites, "s3"), n&4 != 0)
 			}
 		})
 	}
 	group.Wait()
-	equal(t, len(spread.routes) <= maxCachedRoutes, true)
+	equal(t, len(fanOut.routes) <= maxCachedRoutes, true)
 }
 
 func TestPatternsOverlapIfSomeKeyMatchesBoth(t *testing.T) {
@@ -177,8 +177,8 @@ func TestPatternsOverlapIfSomeKeyMatchesBoth(t *testing.T) {
 }
 
 func BenchmarkRouteByKey(b *testing.B) {
-	spread := mustParse(b, fullMesh(500)+"keys = 'sale.#'").Part("s1").Spreads[0]
+	fanOut := mustParse(b, fullMesh(500)+"keys = 'sale.#'").SiteConfig("s1").FanOuts[0]
 	for b.Loop() {
-		spread.Route("sale.eu.paris", nil)
+		fanOut.Route("sale.eu.paris", nil)
 	}
 }

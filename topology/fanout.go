@@ -7,11 +7,12 @@ import (
 	"github.com/ferrymq/ferry/topology/match"
 )
 
-// maxCachedRoutes bounds a spread's memory: filters can combine in exponentially many ways.
+// maxCachedRoutes bounds a fan-out plan's memory: filters can combine in exponentially many ways.
 const maxCachedRoutes = 1024
 
-// Spread says where the messages that are published to one exchange at one site must go.
-type Spread struct {
+// FanOut is the fan-out plan of one exchange at one site: it says which sites get a message that is
+// published there, and over which lanes.
+type FanOut struct {
 	Vhost, Exchange string
 
 	flow    *flow
@@ -43,9 +44,9 @@ type Leg struct {
 
 func everyRule(int) bool { return true }
 
-// spreadFrom returns nil if no rule leaves the site.
-func (f *flow) spreadFrom(origin int) *Spread {
-	s := &Spread{Vhost: f.subject.vhost, Exchange: f.subject.name, flow: f, origin: origin}
+// fanOutFrom returns nil if no rule leaves the site.
+func (f *flow) fanOutFrom(origin int) *FanOut {
+	s := &FanOut{Vhost: f.subject.vhost, Exchange: f.subject.name, flow: f, origin: origin}
 	for i, rule := range f.rules {
 		if rule.from.has(origin) && rule.to.hasOther(origin) {
 			s.starts = append(s.starts, i)
@@ -70,7 +71,7 @@ func (f *flow) spreadFrom(origin int) *Spread {
 	return s
 }
 
-func (s *Spread) addFilter(index int) {
+func (s *FanOut) addFilter(index int) {
 	if s.filters == nil {
 		s.keys, s.passed, s.routes = match.NewTrie[int](), make([]byte, (len(s.flow.rules)+7)/8), map[string][]Leg{}
 	}
@@ -87,7 +88,7 @@ func (s *Spread) addFilter(index int) {
 // Route walks the whole logical graph for one message. Each site is in at most one leg, and the
 // origin in none. The result is shared and read-only. Route allocates only for a combination of
 // filter results that it has not met lately, and reads fields only for a rule with "where".
-func (s *Spread) Route(key string, fields match.Fields) []Leg {
+func (s *FanOut) Route(key string, fields match.Fields) []Leg {
 	if s.filters == nil {
 		return s.fixed
 	}
@@ -106,7 +107,7 @@ func (s *Spread) Route(key string, fields match.Fields) []Leg {
 }
 
 // filterLocked notes which filters a message passes.
-func (s *Spread) filterLocked(key string, fields match.Fields) {
+func (s *FanOut) filterLocked(key string, fields match.Fields) {
 	clear(s.passed)
 	s.matched = s.keys.Match(key, append(s.matched[:0], s.keyless...))
 	for _, rule := range s.matched {
@@ -117,31 +118,31 @@ func (s *Spread) filterLocked(key string, fields match.Fields) {
 }
 
 // passesLocked reports whether the message that was last filtered may take a rule.
-func (s *Spread) passesLocked(rule int) bool {
+func (s *FanOut) passesLocked(rule int) bool {
 	return !s.flow.rules[rule].filters() || s.passed != nil && s.passed[rule/8]&(1<<(rule%8)) != 0
 }
 
-func (s *Spread) route(usable func(rule int) bool) (legs []Leg) {
-	visits, firm := s.walk(usable)
+func (s *FanOut) route(usable func(rule int) bool) (legs []Leg) {
+	visits, unconditional := s.walk(usable)
 	for site, v := range visits {
-		if v.trail != nil {
-			legs = s.addToLeg(legs, v.first, site, firm[site].trail == nil)
+		if v.rulePath != nil {
+			legs = s.addToLeg(legs, v.first, site, unconditional[site].rulePath == nil)
 		}
 	}
 	return legs
 }
 
-// walk also returns the firm visits: those that need no demand.
-func (s *Spread) walk(usable func(rule int) bool) (visits, firm []visit) {
+// walk returns how each site is reached: by any rules, and by rules without demand.
+func (s *FanOut) walk(usable func(rule int) bool) (visits, unconditional []visit) {
 	visits, _ = s.flow.walk(s.origin, anyRule, usable)
 	if !s.demand {
 		return visits, visits
 	}
-	firm, _ = s.flow.walk(s.origin, anyRule, func(rule int) bool { return !s.flow.rules[rule].demand && usable(rule) })
-	return visits, firm
+	unconditional, _ = s.flow.walk(s.origin, anyRule, func(rule int) bool { return !s.flow.rules[rule].demand && usable(rule) })
+	return visits, unconditional
 }
 
-func (s *Spread) addToLeg(legs []Leg, firstRule, site int, onDemand bool) []Leg {
+func (s *FanOut) addToLeg(legs []Leg, firstRule, site int, onDemand bool) []Leg {
 	lane := s.flow.rules[firstRule].lane.Name
 	i := slices.IndexFunc(legs, func(leg Leg) bool { return leg.Lane == lane && leg.OnDemand == onDemand })
 	if i < 0 {
@@ -153,18 +154,18 @@ func (s *Spread) addToLeg(legs []Leg, firstRule, site int, onDemand bool) []Leg 
 
 // Legs returns every lane and site that Route could ever pair. With filters a site may be in
 // several legs, and OnDemand means that some message may go there on demand.
-func (s *Spread) Legs() []Leg { return s.legs() }
+func (s *FanOut) Legs() []Leg { return s.legs() }
 
-func (s *Spread) possibleLegs() (legs []Leg) {
+func (s *FanOut) possibleLegs() (legs []Leg) {
 	if s.filters == nil {
 		return s.fixed
 	}
-	certain, firm := s.walk(func(rule int) bool { return !s.flow.rules[rule].filters() })
+	certain, unconditional := s.walk(func(rule int) bool { return !s.flow.rules[rule].filters() })
 	for _, start := range s.starts {
 		visits, _ := s.flow.walk(s.origin, start, everyRule)
 		for site, v := range visits {
-			if v.trail != nil && (certain[site].trail == nil || v.compare(certain[site]) <= 0) {
-				legs = s.addToLeg(legs, start, site, s.demand && firm[site].trail == nil)
+			if v.rulePath != nil && (certain[site].rulePath == nil || v.compare(certain[site]) <= 0) {
+				legs = s.addToLeg(legs, start, site, s.demand && unconditional[site].rulePath == nil)
 			}
 		}
 	}

@@ -6,9 +6,9 @@ import (
 	"strings"
 )
 
-// outlet is a way out of an exchange or a queue within one site: a binding, a shovel or an
+// routeEdge is a way out of an exchange or a queue within one site: a binding, a shovel or an
 // alternate exchange.
-type outlet struct {
+type routeEdge struct {
 	at          siteSet
 	binding     *bindingRule // nil out of a queue, and to an alternate
 	target      resource
@@ -16,7 +16,7 @@ type outlet struct {
 	alternateOf *declaration // set if only what that exchange cannot route goes this way
 }
 
-func (o outlet) String() string {
+func (o routeEdge) String() string {
 	if o.shovel != nil {
 		return o.shovel.cited()
 	}
@@ -26,20 +26,20 @@ func (o outlet) String() string {
 	return fmt.Sprintf("the binding of %s to %s (line %d)", o.target, quote(o.binding.source.name), o.binding.line)
 }
 
-func (t *Topology) outlets() map[resource][]outlet {
-	outlets := map[resource][]outlet{}
+func (t *Topology) routeEdges() map[resource][]routeEdge {
+	routeEdges := map[resource][]routeEdge{}
 	for _, d := range t.declared() {
 		for _, b := range d.bindings {
-			outlets[b.source] = append(outlets[b.source], outlet{at: d.at, binding: b, target: d.resource})
+			routeEdges[b.source] = append(routeEdges[b.source], routeEdge{at: d.at, binding: b, target: d.resource})
 		}
 		if name := d.exchange.Alternate; name != "" {
-			outlets[d.resource] = append(outlets[d.resource], outlet{at: d.at, target: resource{vhost: d.vhost, name: name}, alternateOf: d})
+			routeEdges[d.resource] = append(routeEdges[d.resource], routeEdge{at: d.at, target: resource{vhost: d.vhost, name: name}, alternateOf: d})
 		}
 	}
 	for _, s := range t.shovels {
-		outlets[s.source] = append(outlets[s.source], outlet{at: s.from, binding: s.binding, target: s.target, shovel: s})
+		routeEdges[s.source] = append(routeEdges[s.source], routeEdge{at: s.from, binding: s.binding, target: s.target, shovel: s})
 	}
-	return outlets
+	return routeEdges
 }
 
 // traffic is the messages with some pattern of keys, at one exchange or queue of any site.
@@ -48,9 +48,9 @@ type traffic struct {
 	pattern string
 }
 
-// downstream visits each outlet that such messages, put in at the given sites, might take, with
+// downstream visits each route edge that such messages, put in at the given sites, might take, with
 // the sites where they would. It leaves out selectors, and stops once visit returns false.
-func (t *Topology) downstream(outlets map[resource][]outlet, start traffic, sites siteSet, visit func(o outlet, at siteSet) bool) {
+func (t *Topology) downstream(routeEdges map[resource][]routeEdge, start traffic, sites siteSet, visit func(o routeEdge, at siteSet) bool) {
 	type entry struct {
 		traffic
 		sites siteSet
@@ -64,9 +64,9 @@ func (t *Topology) downstream(outlets map[resource][]outlet, start traffic, site
 		}
 		seen[here.traffic] = seen[here.traffic].union(fresh)
 		if f := t.flowOf[here.resource]; f != nil {
-			fresh = f.spreadOf(fresh, 0, here.pattern)
+			fresh = f.reachableFrom(fresh, 0, here.pattern)
 		}
-		for _, o := range outlets[here.resource] {
+		for _, o := range routeEdges[here.resource] {
 			if !o.at.overlaps(fresh) || o.binding != nil && o.binding.hasKey && !patternsOverlap(o.binding.key, here.pattern) {
 				continue
 			}
@@ -110,9 +110,9 @@ func (s *shovelRule) keysAfter(offered string) string {
 	return offered
 }
 
-// spreadOf returns the origins and every site that messages with such keys might reach from there,
+// reachableFrom returns the origins and every site that messages with such keys might reach from there,
 // after the hops that they have made already.
-func (f *flow) spreadOf(origins siteSet, hopsMade int, pattern string) siteSet {
+func (f *flow) reachableFrom(origins siteSet, hopsMade int, pattern string) siteSet {
 	f.index()
 	reached, tried := f.topology.newSet(), make([]bool, len(f.rules))
 	for hops, pending := hopsMade+1, reached.admit(origins, nil); len(pending) > 0; hops++ {
