@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node/internal/auth"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
@@ -42,20 +41,4 @@ func (n *Node) openGate() (err error) {
 	}
 	n.store.Update(func(tx *store.Tx) { err = n.gate.SetUsers(tx, n.config.Users) })
 	return err
-}
-
-// withUsers has the gate follow each topology that the host adopts.
-func (n *Node) withUsers(host federation.Host) federation.Host {
-	adopt := host.Adopt
-	host.Adopt = func(tx *store.Tx, lanes federation.Lanes, t *topology.Topology, part *topology.Part) {
-		adopt(tx, lanes, t, part)
-		_ = n.gate.SetUsers(tx, t.Users(lanes.Site())) // the topology has checked them
-		n.bridge.UsersChanged(tx, n.gate)
-	}
-	return host
-}
-
-func (n *Node) reportAccess(problem raise) {
-	n.reportCertificate(problem)
-	n.reportIssuer(problem)
 }

@@ -103,3 +103,7 @@ func resolve(ctx context.Context, hostPort string) ([]net.Addr, error) {
 	}
 	return addresses, err
 }
+
+func dial(ctx context.Context, hostPort string) (net.Conn, error) {
+	return new(net.Dialer).DialContext(ctx, "tcp", hostPort)
+}

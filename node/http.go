@@ -1,6 +1,7 @@
 package node
 
 import (
+	"encoding/json"
 	"log/slog"
 	"net"
 	"net/http"
@@ -8,24 +9,24 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/node/internal/accept"
+	"github.com/ferrymq/ferry/node/internal/admin/api"
+	"github.com/ferrymq/ferry/node/internal/admin/console"
+	"github.com/ferrymq/ferry/node/internal/admin/management"
+	"github.com/ferrymq/ferry/node/internal/admin/metrics"
 	"github.com/ferrymq/ferry/node/internal/auth"
+	httpfrontend "github.com/ferrymq/ferry/node/internal/frontend/http"
 	"github.com/ferrymq/ferry/node/internal/frontend/websocket"
 	"github.com/ferrymq/ferry/node/internal/httpapi"
 )
 
-// routes lists what the HTTP listeners serve. Each feature keeps its own beside its code.
+// routes lists what the HTTP listeners serve, apart from RabbitMQ's management API and WebSockets.
 func (n *Node) routes() []httpapi.Route {
-	return slices.Concat(
-		n.apiRoutes(),
-		n.consoleRoutes(),
-		n.limitRoutes(),
-		n.messageRoutes(),
-		n.monitoringRoutes(),
-		n.subscriptionRoutes(),
-		n.curbRoutes(),
-		n.traceRoutes(),
-		n.backupRoutes(),
-	)
+	messages := httpfrontend.New(n.gate)
+	n.onClose(messages.Close)
+	sites := httpapi.JSON(func(*http.Request) (any, error) { return json.RawMessage(n.directory.JSON()), nil })
+	return slices.Concat(api.Routes(n.admin), console.Routes(n.admin), messages.Routes(), []httpapi.Route{
+		metrics.Route(n.admin), httpapi.NewRoute("GET /api/v1/sites", auth.Client, sites), httpapi.Description(),
+	})
 }
 
 // httpFrontEnd serves the routes, and hands WebSockets to the other front ends.
@@ -50,7 +51,7 @@ func (n *Node) newHTTP(sockets websocket.Protocols) httpFrontEnd {
 				idle.Leave(conn)
 			}
 		},
-		Handler: n.withManagement(httpapi.Handler(n.gate, routes)), ConnContext: websocket.ConnContext,
+		Handler: management.Handler(n.admin, httpapi.Handler(n.gate, routes)), ConnContext: websocket.ConnContext,
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, IdleTimeout: time.Minute, MaxHeaderBytes: 64 << 10,
 		ErrorLog: slog.NewLogLogger(n.config.Logger.Handler(), slog.LevelDebug),
 	}}

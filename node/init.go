@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/ferrymq/ferry/federation"
+	"github.com/ferrymq/ferry/node/internal/directory"
 	"github.com/ferrymq/ferry/topology"
 )
 
@@ -120,7 +121,7 @@ type portPlan struct {
 func newPortPlan(t *topology.Topology, earlier map[string]Config) *portPlan {
 	plan := &portPlan{oneMachine: true, taken: map[int]bool{}}
 	for _, site := range t.Sites() {
-		if host, _, _ := splitAddress(site.Address); site.Address != "" && !isLoopback(host) {
+		if host, _, _ := directory.SplitAddress(site.Address); site.Address != "" && !isLoopback(host) {
 			plan.oneMachine = false
 		}
 		plan.take(site.Address)
@@ -133,7 +134,7 @@ func newPortPlan(t *topology.Topology, earlier map[string]Config) *portPlan {
 
 func (p *portPlan) take(addresses ...string) {
 	for _, address := range addresses {
-		if _, port, ok := splitAddress(address); ok {
+		if _, port, ok := directory.SplitAddress(address); ok {
 			p.taken[port] = true
 		}
 	}
@@ -144,7 +145,7 @@ func (p *portPlan) next() (amqp, mqtt, http string) {
 	for step := 0; ; step++ {
 		addresses, free := []string{defaultAMQP, DefaultMQTT, defaultHTTP}, true
 		for i, address := range addresses {
-			host, port, _ := splitAddress(address)
+			host, port, _ := directory.SplitAddress(address)
 			addresses[i], free = fmt.Sprintf("%s:%d", host, port+step), free && !p.taken[port+step]
 		}
 		if free || !p.oneMachine {

@@ -94,16 +94,3 @@ func (n *Node) startIssuer() (err error) {
 	n.onClose(n.issuer.Close)
 	return nil
 }
-
-func (n *Node) reportIssuer(problem raise) {
-	if n.issuer == nil {
-		return
-	}
-	switch keys, fault := n.issuer.Health(); {
-	case fault == nil:
-	case keys == 0:
-		problem("token-keys-missing", "no token can log in until the issuer's keys have been fetched once: %v", fault)
-	default:
-		problem("token-keys-stale", "tokens are checked against the keys last fetched, because newer ones cannot be had: %v", fault)
-	}
-}

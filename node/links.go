@@ -1,13 +1,73 @@
 package node
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"net"
 
+	"github.com/ferrymq/ferry/federation"
+	"github.com/ferrymq/ferry/node/internal/bridge"
+	"github.com/ferrymq/ferry/node/internal/connector"
+	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 )
 
-// listenForTCPLinks opens the TCP twin of the UDP port, unless the site only dials out.
+// join connects a site to its network.
+func (n *Node) join() (err error) {
+	if n.config.Standalone {
+		n.broker.Resume()
+		return nil
+	}
+	n.bridge = bridge.New(n.store, n.broker, n.config.Logger)
+	n.onClose(n.bridge.Close)
+	n.pumps = connector.New(connector.Config{
+		Dir: n.config.Dir, Store: n.store, Broker: n.broker, Logger: n.config.Logger, Dial: n.config.Network.Dial, Park: n.bridge.ParkReturned,
+	})
+	n.member, err = federation.Join(federation.Config{
+		Dir: n.config.Dir, Store: n.store, Logger: n.config.Logger, Host: n.host(),
+		Listen: n.listenForLinks, Resolve: n.config.Network.Resolve, Advertise: n.config.Advertise,
+		ListenTCP: n.listenForTCPLinks, DialTCP: n.config.Network.DialLink,
+	})
+	if err == nil {
+		n.closers = append(n.closers, n.member.Close)
+	}
+	return err
+}
+
+// host has the connectors, the users and the limits follow each topology that the site adopts.
+func (n *Node) host() federation.Host {
+	host := n.bridge.Host()
+	adopt := host.Adopt
+	host.RoomBytes = n.broker.RoomBytes
+	host.Adopt = func(tx *store.Tx, lanes federation.Lanes, t *topology.Topology, part *topology.Part) {
+		adopt(tx, lanes, t, part)
+		n.pumps.Adopt(part.Outside)
+		_ = n.gate.SetUsers(tx, t.Users(lanes.Site())) // the topology has checked them
+		n.limits.Adopt(tx, t.Limits(lanes.Site()))
+	}
+	return host
+}
+
+func (n *Node) listenForLinks(site topology.Site) (net.PacketConn, error) {
+	address := n.config.Listen
+	if address == "" {
+		// A site with no address takes any port, since it only dials out.
+		host, port, _ := net.SplitHostPort(cmp.Or(n.config.Advertise, site.Address, ":0"))
+		if !isLoopback(host) {
+			host = ""
+		}
+		address = net.JoinHostPort(host, port)
+	}
+	conn, err := n.config.Network.ListenPacket(address)
+	if err != nil {
+		return nil, fmt.Errorf(`listen for other sites on %s: %w; choose another address with "listen"`, address, err)
+	}
+	n.listeners.Link = conn.LocalAddr().String()
+	return conn, nil
+}
+
+// listenForTCPLinks opens the TCP port with the same number as the UDP one, unless the site only dials out.
 // It lets the client listeners go first, in case one of them was given that number.
 func (n *Node) listenForTCPLinks(ctx context.Context, site topology.Site) (net.Listener, error) {
 	if n.config.Network.ListenLink == nil || site.Address == "" && n.config.Advertise == "" {

@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"net"
 
+	"github.com/ferrymq/ferry/node/internal/directory"
 	"github.com/ferrymq/ferry/node/internal/frontend/amqp091"
+	"github.com/ferrymq/ferry/node/internal/frontend/stomp"
 	"github.com/ferrymq/ferry/node/internal/frontend/websocket"
 )
 
@@ -40,6 +42,10 @@ func (n *Node) newAMQP() frontEnd {
 	return amqp091.New(n.gate, amqp091.Options{Logger: n.config.Logger, Version: Version})
 }
 
+func (n *Node) newSTOMP() frontEnd {
+	return stomp.New(n.gate, stomp.Options{Logger: n.config.Logger, Version: Version, Failover: n.directory.Failover})
+}
+
 // endpoint is one of a protocol's two listeners.
 type endpoint struct {
 	setting, fallback string
@@ -63,7 +69,7 @@ func endpoints(c *Config, l *Listeners) (all []endpoint) {
 func listenerSettings() (all []setting) {
 	for i, e := range endpoints(new(Config), new(Listeners)) {
 		all = append(all, setting{name: e.setting, set: func(c *Config, text string) (mistake, fix string) {
-			if _, _, ok := splitAddress(text); !ok && text != "off" {
+			if _, _, ok := directory.SplitAddress(text); !ok && text != "off" {
 				return cannotBe(e.setting, text), `write HOST:PORT or "off"`
 			}
 			*endpoints(c, new(Listeners))[i].address = text
@@ -89,6 +95,7 @@ func (n *Node) serveClients() error {
 			opened[i] = append(opened[i], listener)
 		}
 	}
+	n.admin = n.newAdmin()
 	var sockets websocket.Protocols
 	for i, p := range all {
 		var server frontEnd

@@ -68,7 +68,7 @@ func (n *Node) openMailboxes() (err error) {
 func (n *Node) newMQTT() frontEnd {
 	chosen := n.config.MQTTOptions
 	return mqtt.New(n.gate, n.mailboxes, mqtt.Options{
-		Logger: n.config.Logger, Sites: n.directoryJSON, Exchange: chosen.Exchange, RefusedFilters: chosen.RefusedFilters,
+		Logger: n.config.Logger, Sites: n.directory.JSON, Exchange: chosen.Exchange, RefusedFilters: chosen.RefusedFilters,
 		MaxKeepAlive: min(chosen.MaxKeepAlive+time.Second-1, maxKeepAlive).Truncate(time.Second),
 	})
 }

@@ -1,5 +1,8 @@
 // Package node runs one Ferry site: its store, its broker, its links to other
 // sites and its client listeners. A Go program can embed one with Start.
+//
+// This package only reads the settings, wires the parts together, and starts and stops them. They stop in the
+// reverse of the order in which they started. The work is done by the packages under internal.
 package node
 
 import (
@@ -13,15 +16,16 @@ import (
 	"sync"
 
 	"github.com/ferrymq/ferry/federation"
+	"github.com/ferrymq/ferry/node/internal/admin"
+	"github.com/ferrymq/ferry/node/internal/archive"
 	"github.com/ferrymq/ferry/node/internal/auth"
 	"github.com/ferrymq/ferry/node/internal/bridge"
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/connector"
+	"github.com/ferrymq/ferry/node/internal/directory"
+	"github.com/ferrymq/ferry/node/internal/limits"
 	"github.com/ferrymq/ferry/node/internal/logs"
-	"github.com/ferrymq/ferry/node/internal/parking"
-	"github.com/ferrymq/ferry/node/internal/problem"
 	"github.com/ferrymq/ferry/store"
-	"github.com/ferrymq/ferry/topology"
 )
 
 // Node is a running site.
@@ -31,16 +35,16 @@ type Node struct {
 	log         *logs.Log
 	store       *store.Store
 	broker      *broker.Broker
-	parked      *parking.Manager
 	mailboxes   *broker.Mailboxes
 	gate        *auth.Gate
-	limits      limitLayers
+	limits      *limits.Limits
+	directory   directory.Directory
+	admin       *admin.Site
 	issuer      *auth.Issuer       // nil without tokens
 	certificate *auth.Certificate  // nil without TLS
 	bridge      *bridge.Bridge     // nil if stand-alone
 	member      *federation.Member // nil if stand-alone
 	pumps       *connector.Pumps   // nil if stand-alone
-	onsets      *problem.Onsets    // belongs to the store's lock, and is nil until the first status
 
 	closers []func() error // in the order of starting
 	closing sync.Once
@@ -54,7 +58,10 @@ func Start(config Config) (*Node, error) {
 	config.Network = config.Network.orSystem()
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	n := &Node{config: config, started: make(chan struct{}), done: make(chan struct{})}
-	for _, step := range []func() error{n.openLog, n.check, n.openStore, n.openGate, n.loadLimits, n.join, n.openMailboxes, n.prepareDirectory, n.serveClients, n.announceAddresses, n.startPumps, n.startReporting} {
+	for _, step := range []func() error{
+		n.openLog, n.check, n.openStore, n.openGate, n.loadLimits, n.join, n.openMailboxes,
+		n.prepareDirectory, n.serveClients, n.announceAddresses, n.startConnectors, n.startMonitor,
+	} {
 		if err := step(); err != nil {
 			_ = n.Close()
 			return nil, err
@@ -70,6 +77,13 @@ func Start(config Config) (*Node, error) {
 		}
 	}()
 	return n, nil
+}
+
+func (n *Node) openLog() error {
+	n.log = logs.New(n.config.Logger.Handler())
+	n.config.Logger = n.log.Logger()
+	n.onClose(n.log.Close)
+	return nil
 }
 
 // check refuses a wrong folder or setting before anything is written.
@@ -97,7 +111,7 @@ func (n *Node) check() error {
 }
 
 func (n *Node) openStore() (err error) {
-	n.store, err = store.Open(filepath.Join(n.config.Dir, "data"), store.Options{
+	n.store, err = store.Open(filepath.Join(n.config.Dir, archive.DataFolder), store.Options{
 		Disk: n.config.Disk, Clock: n.config.Clock, Logger: n.config.Logger, SyncDelay: n.config.SyncDelay, SyncBytes: n.config.SyncBytes,
 	})
 	if err != nil {
@@ -108,8 +122,37 @@ func (n *Node) openStore() (err error) {
 		return err
 	}
 	n.onClose(n.broker.Close)
-	n.parked = parking.NewManager(n.store, n.broker.Parking(), parkedRouter{n}, n.done)
 	n.broker.SetDurability(cmp.Or(broker.Durability(n.config.Durability), broker.Sync))
+	return nil
+}
+
+func (n *Node) loadLimits() (err error) {
+	n.limits, err = limits.Load(n.store, n.broker, n.config.Logger, n.done, n.config.Limits, n.config.Standalone)
+	return err
+}
+
+// newAdmin needs the listeners to be bound, since the status shows their addresses.
+func (n *Node) newAdmin() *admin.Site {
+	return admin.New(admin.Parts{
+		Dir: n.config.Dir, Version: Version, Listeners: n.listeners, LocalUsers: n.config.Users, Started: n.started, Stopped: n.done,
+		Log: n.log, Store: n.store, Broker: n.broker, Gate: n.gate, Limits: n.limits, Issuer: n.issuer, Certificate: n.certificate,
+		Bridge: n.bridge, Member: n.member, Connectors: n.pumps,
+	})
+}
+
+// startConnectors comes after the front ends, so that the connectors stop while the broker can still take their acknowledgements.
+func (n *Node) startConnectors() error {
+	if n.pumps != nil {
+		n.pumps.Recover()
+		n.pumps.Start()
+		n.onClose(n.pumps.Close)
+	}
+	return nil
+}
+
+// startMonitor comes last, since a status reads all that the other steps have set up.
+func (n *Node) startMonitor() error {
+	n.onClose(n.admin.Monitor())
 	return nil
 }
 
@@ -118,42 +161,6 @@ func (n *Node) onClose(stop func()) {
 		stop()
 		return nil
 	})
-}
-
-func (n *Node) join() (err error) {
-	if n.config.Standalone {
-		n.broker.Resume()
-		return nil
-	}
-	n.bridge = bridge.New(n.store, n.broker, n.config.Logger)
-	n.onClose(n.bridge.Close)
-	n.member, err = federation.Join(federation.Config{
-		Dir: n.config.Dir, Store: n.store, Logger: n.config.Logger, Host: n.withLimits(n.withUsers(n.withPumps(n.bridge.Host()))),
-		Listen: n.listenForLinks, Resolve: n.config.Network.Resolve, Advertise: n.config.Advertise,
-		ListenTCP: n.listenForTCPLinks, DialTCP: n.config.Network.DialLink,
-	})
-	if err == nil {
-		n.closers = append(n.closers, n.member.Close)
-	}
-	return err
-}
-
-func (n *Node) listenForLinks(site topology.Site) (net.PacketConn, error) {
-	address := n.config.Listen
-	if address == "" {
-		// A site with no address takes any port, since it only dials out.
-		host, port, _ := net.SplitHostPort(cmp.Or(n.config.Advertise, site.Address, ":0"))
-		if !isLoopback(host) {
-			host = ""
-		}
-		address = net.JoinHostPort(host, port)
-	}
-	conn, err := n.config.Network.ListenPacket(address)
-	if err != nil {
-		return nil, fmt.Errorf(`listen for other sites on %s: %w; choose another address with "listen"`, address, err)
-	}
-	n.listeners.Link = conn.LocalAddr().String()
-	return conn, nil
 }
 
 // Close stops the node and syncs its data. It returns what Err then does.

@@ -51,7 +51,7 @@ func readBackup(from io.Reader, take func(string, io.Reader) error) (BackupInfo,
 // Restore puts an archive into the folder of a site that is not running, once all of it is verified.
 // It returns ErrOccupied unless replace is set, and then moves what is in the way to a folder within dir.
 func Restore(from io.Reader, dir string, replace bool) (info BackupInfo, err error) {
-	disk, data := store.OSDisk(), filepath.Join(dir, dataFolder)
+	disk, data := store.OSDisk(), filepath.Join(dir, archive.DataFolder)
 	if err := checkVacant(disk, data, replace); err != nil {
 		return info, err
 	}
@@ -90,7 +90,7 @@ func Restore(from io.Reader, dir string, replace bool) (info BackupInfo, err err
 		return info, err
 	}
 	if names, _ := disk.List(data); len(names) > 0 {
-		inTheWay = slices.Insert(inTheWay, 0, dataFolder) // first, since a mount point will not move
+		inTheWay = slices.Insert(inTheWay, 0, archive.DataFolder) // first, since a mount point will not move
 	} else if err := os.Remove(data); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return info, err
 	}
@@ -102,7 +102,7 @@ func Restore(from io.Reader, dir string, replace bool) (info BackupInfo, err err
 			return info, err
 		}
 	}
-	return info, errors.Join(moveAll(disk, append(moving, dataFolder), staging, dir), disk.SyncDir(filepath.Dir(filepath.Clean(dir))))
+	return info, errors.Join(moveAll(disk, append(moving, archive.DataFolder), staging, dir), disk.SyncDir(filepath.Dir(filepath.Clean(dir))))
 }
 
 // checkSameSite refuses to put one site's data under another's key. That site would send the other's backlog as its own.
@@ -137,7 +137,7 @@ func checkVacant(disk store.Disk, data string, replace bool) error {
 }
 
 func unpack(from io.Reader, dir string) (BackupInfo, error) {
-	data := filepath.Join(dir, dataFolder)
+	data := filepath.Join(dir, archive.DataFolder)
 	if err := os.Mkdir(data, 0o700); err != nil {
 		return BackupInfo{}, err
 	}

@@ -7,11 +7,10 @@ import (
 	"net"
 	"path/filepath"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/directory"
 	"github.com/ferrymq/ferry/topology"
 	"github.com/ferrymq/ferry/topology/tomlfile"
 )
@@ -111,14 +110,14 @@ func cannotBe(name, text string) string {
 func siteSettings() []setting {
 	return []setting{
 		{name: "listen", set: func(c *Config, text string) (mistake, fix string) {
-			if _, _, ok := splitAddress(text); !ok {
+			if _, _, ok := directory.SplitAddress(text); !ok {
 				return cannotBe("listen", text), `write HOST:PORT, or ":7400" for every interface`
 			}
 			c.Listen = text
 			return "", ""
 		}},
 		{name: "advertise", set: func(c *Config, text string) (mistake, fix string) {
-			if host, port, ok := splitAddress(text); !ok || port == 0 || host == "" || net.ParseIP(host).IsUnspecified() {
+			if host, port, ok := directory.SplitAddress(text); !ok || port == 0 || host == "" || net.ParseIP(host).IsUnspecified() {
 				return cannotBe("advertise", text), "write the HOST:PORT that other sites can dial"
 			}
 			c.Advertise = text
@@ -146,10 +145,8 @@ func siteSettings() []setting {
 	}
 }
 
-func splitAddress(address string) (host string, port int, ok bool) {
-	host, portText, splitErr := net.SplitHostPort(address)
-	number, portErr := strconv.ParseUint(portText, 10, 16)
-	return host, int(number), splitErr == nil && portErr == nil && !strings.ContainsAny(host, " /@")
-}
-
 func isLoopback(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }
+
+func limitSettings() []setting {
+	return []setting{{name: "limit", read: func(c *Config, value tomlfile.Value) { c.Limits = topology.ReadLimits(value) }}}
+}

@@ -1,17 +1,14 @@
 package node
 
 import (
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"path/filepath"
-	"time"
 
 	"github.com/ferrymq/ferry/node/internal/auth"
 	"github.com/ferrymq/ferry/topology/tomlfile"
 )
-
-// certificateNotice is how long before a certificate's end the status warns of it.
-const certificateNotice = 7 * 24 * time.Hour
 
 // TLS names the PEM files of the TLS listeners. The node follows changes to them while it runs.
 type TLS struct {
@@ -75,15 +72,10 @@ func (n *Node) loadCertificate() (err error) {
 	return nil
 }
 
-func (n *Node) reportCertificate(problem raise) {
-	if n.certificate == nil {
-		return
+// Certificates reads the files as a node would, and gives the listeners' chain and the authorities of clients.
+func (t TLS) Certificates() (chain, authorities []*x509.Certificate, err error) {
+	if t.Cert == "" || t.Key == "" {
+		return nil, nil, errors.New(`"tls_cert" and "tls_key" must both be set`)
 	}
-	expires, fault := n.certificate.Health()
-	if fault != nil {
-		problem("certificate-unusable", "the TLS listeners keep their old certificate, because the new files cannot be used: %v", fault)
-	}
-	if time.Until(expires) < certificateNotice {
-		problem("certificate-expiring", "the TLS certificate is valid until %s; replace its files, which needs no restart", expires.UTC().Format(time.RFC3339))
-	}
+	return auth.InspectCertificate(auth.CertificateFiles{Cert: t.Cert, Key: t.Key, ClientCA: t.ClientCA})
 }

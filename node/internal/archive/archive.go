@@ -23,6 +23,9 @@ const (
 	maxFiles         = 1 << 17
 )
 
+// DataFolder holds the store, both in a site's folder and in a backup.
+const DataFolder = "data"
+
 // SiteFiles are the files outside the data folder that a backup may hold.
 func SiteFiles() []string { return []string{"site.key", "site.crt", "topology.signed", "node.toml"} }
 

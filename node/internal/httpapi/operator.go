@@ -15,31 +15,31 @@ const (
 	challengeTime = 5 * time.Minute
 )
 
-// OperatorDoor lets whoever holds the network's key through to some routes, whatever
+// OperatorAuth lets whoever holds the network's key through to some routes, whatever
 // the users are. Without it, a topology with no admin could never be replaced.
-type OperatorDoor struct {
-	check  func(challenge string, proof []byte) bool
-	salt   string
-	opened time.Time
+type OperatorAuth struct {
+	check   func(challenge string, proof []byte) bool
+	salt    string
+	created time.Time
 }
 
-// NewOperatorDoor takes the function that checks the operator's signature.
-func NewOperatorDoor(check func(challenge string, proof []byte) bool) *OperatorDoor {
-	return &OperatorDoor{check: check, salt: rand.Text(), opened: time.Now()}
+// NewOperatorAuth takes the function that checks the operator's signature.
+func NewOperatorAuth(check func(challenge string, proof []byte) bool) *OperatorAuth {
+	return &OperatorAuth{check: check, salt: rand.Text(), created: time.Now()}
 }
 
-func (d *OperatorDoor) challenge() string {
-	return fmt.Sprintf("%s.%d", d.salt, time.Since(d.opened)/challengeTime)
+func (o *OperatorAuth) challenge() string {
+	return fmt.Sprintf("%s.%d", o.salt, time.Since(o.created)/challengeTime)
 }
 
-func (d *OperatorDoor) admits(r *http.Request) bool {
+func (o *OperatorAuth) admits(r *http.Request) bool {
 	text, ok := strings.CutPrefix(r.Header.Get("Authorization"), operatorScheme)
 	proof, err := base64.RawURLEncoding.DecodeString(text)
-	return ok && err == nil && d.check(d.challenge(), proof)
+	return ok && err == nil && o.check(o.challenge(), proof)
 }
 
-// Open returns a route that the operator may use too. Its handler then has no Caller. A nil door changes nothing.
-func (d *OperatorDoor) Open(route Route) Route {
-	route.door = d
+// Allow returns a route that the operator may use too. Its handler then has no Caller. A nil OperatorAuth changes nothing.
+func (o *OperatorAuth) Allow(route Route) Route {
+	route.operator = o
 	return route
 }

@@ -22,7 +22,7 @@ type Route struct {
 	Role    auth.Role
 	Handler http.HandlerFunc
 
-	door *OperatorDoor
+	operator *OperatorAuth
 }
 
 // NewRoute returns a Route, so that a table of them fits on a line each.
@@ -55,7 +55,7 @@ func guard(gate *auth.Gate, route Route) http.HandlerFunc {
 		}
 	}
 	return func(w http.ResponseWriter, r *http.Request) {
-		if route.door != nil && route.door.admits(r) {
+		if route.operator != nil && route.operator.admits(r) {
 			route.Handler(w, r)
 			return
 		}
@@ -67,8 +67,8 @@ func guard(gate *auth.Gate, route Route) http.HandlerFunc {
 				}
 				w.Header().Add("WWW-Authenticate", `Bearer realm="Ferry"`)
 			}
-			if route.door != nil {
-				w.Header().Add("WWW-Authenticate", operatorScheme+`challenge="`+route.door.challenge()+`"`)
+			if route.operator != nil {
+				w.Header().Add("WWW-Authenticate", operatorScheme+`challenge="`+route.operator.challenge()+`"`)
 			}
 			WriteError(w, err)
 			return

@@ -22,7 +22,7 @@ func bindingRoutes() []route {
 	type filter func(*request, broker.BindingSpec) bool
 	listing := func(wanted filter) func(*request) (any, error) {
 		return func(r *request) (any, error) {
-			return list(r, r.Core.ListBindings(r.names["vhost"], func(b broker.BindingSpec) bool { return wanted(r, b) }), spellBinding)
+			return list(r, r.site.Broker.ListBindings(r.names["vhost"], func(b broker.BindingSpec) bool { return wanted(r, b) }), renderBinding)
 		}
 	}
 	all := listing(func(*request, broker.BindingSpec) bool { return true })
@@ -43,7 +43,7 @@ func bindingRoutes() []route {
 		table = append(table,
 			route{"GET " + path, auth.Monitor, listing((*request).joins)},
 			route{"POST " + path, auth.Client, acting(bind)},
-			route{"GET " + path + "/{key}", auth.Monitor, func(r *request) (any, error) { return first(r, r.namedBindings(), spellBinding) }},
+			route{"GET " + path + "/{key}", auth.Monitor, func(r *request) (any, error) { return first(r, r.namedBindings(), renderBinding) }},
 			route{"DELETE " + path + "/{key}", auth.Client, acting(unbind)},
 		)
 	}
@@ -62,7 +62,7 @@ func (r *request) joins(b broker.BindingSpec) bool {
 
 // namedBindings also takes a key that a tool has escaped once too few.
 func (r *request) namedBindings() []broker.BindingDetails {
-	between, key := r.Core.ListBindings(r.names["vhost"], r.joins), r.names["key"]
+	between, key := r.site.Broker.ListBindings(r.names["vhost"], r.joins), r.names["key"]
 	at := slices.IndexFunc(between, func(b broker.BindingDetails) bool { return propertiesKey(b.Spec) == key })
 	if at < 0 {
 		at = slices.IndexFunc(between, func(b broker.BindingDetails) bool {
@@ -88,23 +88,23 @@ func propertiesKey(b broker.BindingSpec) string {
 }
 
 func defineBinding(b broker.BindingDetails) object {
-	spelt := object{
+	fields := object{
 		"source": b.Spec.Source, "vhost": b.Vhost, "destination": b.Spec.Target, "destination_type": "queue",
 		"routing_key": b.Spec.Key, "arguments": translate.ToJSON(b.Spec.Arguments),
 	}
 	if b.Spec.ToExchange {
-		spelt["destination_type"] = "exchange"
+		fields["destination_type"] = "exchange"
 	}
 	if b.Spec.Where != nil {
-		spelt["where"] = b.Spec.Where.String()
+		fields["where"] = b.Spec.Where.String()
 	}
-	return spelt
+	return fields
 }
 
-func spellBinding(b broker.BindingDetails) object {
-	spelt := defineBinding(b)
-	spelt["properties_key"] = propertiesKey(b.Spec)
-	return spelt
+func renderBinding(b broker.BindingDetails) object {
+	fields := defineBinding(b)
+	fields["properties_key"] = propertiesKey(b.Spec)
+	return fields
 }
 
 // binding is one as a request or a file of definitions gives it.

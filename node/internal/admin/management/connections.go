@@ -10,20 +10,19 @@ import (
 	"strconv"
 
 	"github.com/ferrymq/ferry/node/internal/auth"
-	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/props"
 	"github.com/ferrymq/ferry/node/internal/translate"
 )
 
 func connectionRoutes() []route {
-	connections := func(r *request) (any, error) { return list(r, r.connections(), r.spellConnection) }
-	channels := func(r *request) (any, error) { return list(r, r.channels(), asItIs) }
-	consumers := func(r *request) (any, error) { return list(r, r.consumers(), asItIs) }
+	connections := func(r *request) (any, error) { return list(r, r.connections(), r.renderConnection) }
+	channels := func(r *request) (any, error) { return list(r, r.channels(), identity) }
+	consumers := func(r *request) (any, error) { return list(r, r.consumers(), identity) }
 	return []route{
 		{"GET connections", auth.Monitor, connections},
 		{"GET vhosts/{vhost}/connections", auth.Monitor, connections},
 		{"GET connections/username/{user}", auth.Monitor, connections},
-		{"GET connections/{connection}", auth.Monitor, func(r *request) (any, error) { return first(r, r.connections(), r.spellConnection) }},
+		{"GET connections/{connection}", auth.Monitor, func(r *request) (any, error) { return first(r, r.connections(), r.renderConnection) }},
 		{"DELETE connections/{connection}", auth.Admin, closeConnections},
 		{"DELETE connections/username/{user}", auth.Admin, closeConnections},
 		{"GET channels", auth.Monitor, channels},
@@ -34,11 +33,11 @@ func connectionRoutes() []route {
 	}
 }
 
-func asItIs(item object) object { return item }
+func identity(item object) object { return item }
 
 // connections lists those that fit the path.
 func (r *request) connections() []auth.Connection {
-	return slices.DeleteFunc(r.Gate.Connections(), func(c auth.Connection) bool {
+	return slices.DeleteFunc(r.site.Gate.Connections(), func(c auth.Connection) bool {
 		differs := func(name, value string) bool { return cmp.Or(r.names[name], value) != value }
 		return differs("vhost", c.Vhost) || differs("user", c.User) || differs("connection", connectionName(c))
 	})
@@ -57,31 +56,31 @@ func splitAddress(address string) (host string, port int) {
 	return host, port
 }
 
-func (r *request) spellConnection(c auth.Connection) object {
+func (r *request) renderConnection(c auth.Connection) object {
 	sessions, blocked := c.Client.Describe()
 	properties, _, _ := props.ReadTable(c.Properties) // only AMQP has any
 	if c.Protocol == "mqtt" {
 		properties = properties.Set("client_id", c.Name)
 	}
-	spelt := object{
-		"name": connectionName(c), "node": r.Node, "vhost": c.Vhost, "user": c.User, "type": "network", "state": "running",
+	fields := object{
+		"name": connectionName(c), "node": r.site.Name(), "vhost": c.Vhost, "user": c.User, "type": "network", "state": "running",
 		"protocol": map[string]string{"amqp": "AMQP 0-9-1", "mqtt": "MQTT", "stomp": "STOMP", "http": "HTTP"}[c.Protocol],
 		"ssl":      c.TLS, "connected_at": c.Since.UnixMilli(), "client_properties": translate.ToJSON(properties),
 	}
-	spelt["peer_host"], spelt["peer_port"] = splitAddress(c.Peer)
+	fields["peer_host"], fields["peer_port"] = splitAddress(c.Peer)
 	if c.Local != "" {
-		spelt["host"], spelt["port"] = splitAddress(c.Local)
+		fields["host"], fields["port"] = splitAddress(c.Local)
 	}
 	if c.Protocol == "amqp" {
-		spelt["channels"] = len(sessions)
+		fields["channels"] = len(sessions)
 	}
 	if c.Name != "" {
-		spelt["user_provided_name"] = c.Name
+		fields["user_provided_name"] = c.Name
 	}
 	if blocked {
-		spelt["state"] = "blocked"
+		fields["state"] = "blocked"
 	}
-	return spelt
+	return fields
 }
 
 func closeConnections(r *request) (any, error) {
@@ -99,7 +98,7 @@ func closeConnections(r *request) (any, error) {
 func (r *request) channelDetails(c auth.Connection, number int) object {
 	host, port := splitAddress(c.Peer)
 	return object{
-		"name": fmt.Sprintf("%s (%d)", connectionName(c), number), "number": number, "node": r.Node, "user": c.User,
+		"name": fmt.Sprintf("%s (%d)", connectionName(c), number), "number": number, "node": r.site.Name(), "user": c.User,
 		"connection_name": connectionName(c), "peer_host": host, "peer_port": port,
 	}
 }
@@ -124,12 +123,8 @@ func (r *request) channels() (all []object) {
 }
 
 func (r *request) consumers() []object {
-	connections := map[*broker.Client]auth.Connection{}
-	for _, c := range r.connections() {
-		connections[c.Client] = c
-	}
-	all := []object{}
-	for _, c := range r.Core.ListConsumers(r.scope()) {
+	connections, all := r.site.ConnectionsByClient(), []object{}
+	for _, c := range r.site.Broker.ListConsumers(r.scope()) {
 		options, channel := object{}, object{}
 		if c.Spec.Priority != 0 {
 			options["x-priority"] = c.Spec.Priority

@@ -14,11 +14,11 @@ func definitionRoutes() []route {
 		{"GET definitions/{vhost}", auth.Admin, exportDefinitions},
 		{"GET users", auth.Admin, func(r *request) (any, error) {
 			users, _ := r.exportUsers()
-			return list(r, users, asItIs)
+			return list(r, users, identity)
 		}},
 		{"GET permissions", auth.Admin, func(r *request) (any, error) {
 			_, permissions := r.exportUsers()
-			return list(r, permissions, asItIs)
+			return list(r, permissions, identity)
 		}},
 		{"POST definitions", auth.Admin, importDefinitions},
 		{"POST definitions/{vhost}", auth.Admin, importDefinitions},
@@ -35,33 +35,33 @@ func exportDefinitions(r *request) (any, error) {
 		lists[section] = append(lists[section], item)
 	}
 	exported := map[broker.Scope]bool{}
-	for _, q := range r.Core.ListQueues(scope) {
+	for _, q := range r.site.Broker.ListQueues(scope) {
 		if !q.Spec.Exclusive && !q.Managed && !strings.HasPrefix(q.Spec.Name, "amq.") { // no import may use a generated name
 			exported[broker.Scope{Vhost: q.Vhost, Name: q.Spec.Name}] = true
 			add("queues", exportQueue(q))
 		}
 	}
-	for _, e := range r.Core.ListExchanges(scope) {
+	for _, e := range r.site.Broker.ListExchanges(scope) {
 		if e.Spec.Name != "" && broker.StandardType(e.Spec.Name) == "" {
 			add("exchanges", exportExchange(e))
 		}
 	}
-	for _, b := range r.Core.ListBindings(scope.Vhost, func(b broker.BindingSpec) bool { return b.Source != "" }) {
+	for _, b := range r.site.Broker.ListBindings(scope.Vhost, func(b broker.BindingSpec) bool { return b.Source != "" }) {
 		if b.Spec.ToExchange || exported[broker.Scope{Vhost: b.Vhost, Name: b.Spec.Target}] {
 			add("bindings", defineBinding(b))
 		}
 	}
-	file := object{"product_name": product, "product_version": r.Site().Version}
+	file := object{"product_name": product, "product_version": r.site.Version}
 	if scope.Vhost != "" {
 		file["rabbitmq_definition_format"], file["original_vhost_name"] = "single_virtual_host", scope.Vhost
 	} else {
-		file["rabbitmq_definition_format"], file["original_cluster_name"] = "cluster", r.Node
+		file["rabbitmq_definition_format"], file["original_cluster_name"] = "cluster", r.site.Name()
 		users, permissions := r.exportUsers()
 		for i, user := range users {
 			users[i] = exportUser(user)
 		}
 		file["users"], file["permissions"] = users, permissions
-		for _, name := range r.Core.Vhosts() {
+		for _, name := range r.site.Broker.Vhosts() {
 			add("vhosts", object{"name": name})
 		}
 	}
@@ -73,7 +73,7 @@ func exportDefinitions(r *request) (any, error) {
 
 func (r *request) exportUsers() (users, permissions []object) {
 	users, permissions = []object{}, []object{}
-	for _, u := range r.Users() {
+	for _, u := range r.site.Users() {
 		user := object{"name": u.Name, "password_hash": u.PasswordHash, "tags": tags(u.Role)}
 		if u.PasswordHash != "" {
 			user["hashing_algorithm"] = hashingAlgorithm(u.PasswordHash)

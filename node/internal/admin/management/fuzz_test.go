@@ -7,10 +7,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/ferrymq/ferry/node/internal/admin"
 	"github.com/ferrymq/ferry/node/internal/auth"
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/store"
-	"github.com/ferrymq/ferry/topology"
 )
 
 // FuzzRequest sends any query and body to each route.
@@ -24,8 +24,10 @@ func FuzzRequest(f *testing.F) {
 		f.Fatal(err)
 	}
 	f.Cleanup(func() { core.Close(); _ = log.Close() })
-	server := &Server{Gate: auth.New(core), Core: core, Site: func() Site { return Site{} }, Users: func() []topology.User { return nil }}
-	handler, table := server.Before(http.NotFoundHandler()), routes()
+	started := make(chan struct{})
+	close(started)
+	site := admin.New(admin.Parts{Store: log, Broker: core, Gate: auth.New(core), Started: started})
+	handler, table := Handler(site, http.NotFoundHandler()), routes()
 	for i := range table {
 		f.Add(uint8(i), "page=1&sort=arguments.x&columns=name,arguments,arguments.x.y", `{"arguments":{"x":[{}]},"routing_key":"k","payload":"","payload_encoding":"base64"}`)
 		f.Add(uint8(i), "page=1&name=(&use_regex=true", `{"count":"2","ackmode":"ack_requeue_true","encoding":"auto","queues":[{"name":"q"},null],"users":[{}]}`)

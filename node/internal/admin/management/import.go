@@ -131,7 +131,7 @@ func (r *request) beyondSettings(file *definitions) string {
 		}
 	}
 	for _, vhost := range file.Vhosts {
-		if !r.Core.HasVhost(vhost.Name) {
+		if !r.site.Broker.HasVhost(vhost.Name) {
 			return fmt.Sprintf("vhost %.255q", vhost.Name)
 		}
 	}
@@ -141,12 +141,12 @@ func (r *request) beyondSettings(file *definitions) string {
 // beyondUsers names the first user or permission that is not as the site has it.
 func (r *request) beyondUsers(file *definitions) string {
 	known := map[string]topology.User{}
-	for _, u := range r.Users() {
+	for _, u := range r.site.Users() {
 		known[u.Name] = u
 	}
 	if len(known) == 0 && len(file.Users) == 1 && file.Users[0].Name == "guest" && password.Matches(file.Users[0].Hash, "guest") {
 		guest := topology.User{PasswordHash: file.Users[0].Hash, Role: "admin"}
-		for _, vhost := range r.Core.Vhosts() {
+		for _, vhost := range r.site.Broker.Vhosts() {
 			guest.Permissions = append(guest.Permissions, topology.Permission{Vhost: vhost, Configure: ".*", Write: ".*", Read: ".*"})
 		}
 		known["guest"] = guest

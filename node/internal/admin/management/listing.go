@@ -21,10 +21,10 @@ const (
 )
 
 // list answers with things as the query asks: sorted, filtered, paged and cut down to columns.
-func list[T any](r *request, things []T, spell func(T) object) (any, error) {
+func list[T any](r *request, things []T, render func(T) object) (any, error) {
 	items := make([]object, len(things))
 	for i, thing := range things {
-		items[i] = spell(thing)
+		items[i] = render(thing)
 	}
 	reverse, err := r.flag("sort_reverse")
 	if err != nil {
@@ -44,11 +44,11 @@ func list[T any](r *request, things []T, spell func(T) object) (any, error) {
 }
 
 // first answers with the one thing that a path names.
-func first[T any](r *request, things []T, spell func(T) object) (any, error) {
+func first[T any](r *request, things []T, render func(T) object) (any, error) {
 	if len(things) == 0 {
 		return nil, errNotFound
 	}
-	return r.single(spell(things[0]))
+	return r.single(render(things[0]))
 }
 
 func (r *request) single(item object) (any, error) {

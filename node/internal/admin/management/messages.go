@@ -108,25 +108,25 @@ func readProperties(given props.Table) (p props.Properties, err error) {
 	return p, nil
 }
 
-func spellProperties(p props.Properties) object {
-	spelt := object{}
+func renderProperties(p props.Properties) object {
+	fields := object{}
 	for name, text := range textProperties(&p) {
 		if *text != "" {
-			spelt[name] = translate.ToJSON(*text)
+			fields[name] = translate.ToJSON(*text)
 		}
 	}
 	for name, number := range map[string]uint8{"delivery_mode": p.DeliveryMode, "priority": p.Priority} {
 		if number != 0 {
-			spelt[name] = number
+			fields[name] = number
 		}
 	}
 	if !p.Timestamp.IsZero() {
-		spelt["timestamp"] = p.Timestamp.Unix()
+		fields["timestamp"] = p.Timestamp.Unix()
 	}
 	if p.Headers != nil {
-		spelt["headers"] = translate.ToJSON(p.Headers)
+		fields["headers"] = translate.ToJSON(p.Headers)
 	}
-	return spelt
+	return fields
 }
 
 var verdicts = map[string]broker.Verdict{
@@ -169,7 +169,7 @@ func get(r *request, client *broker.Client) (any, error) {
 			break
 		}
 		event := &events[at]
-		messages = append(messages, spellMessage(event, keepBytes, body.Encoding == "auto"))
+		messages = append(messages, renderMessage(event, keepBytes, body.Encoding == "auto"))
 		takenBytes += len(event.Message.Body) + len(event.Message.Properties)
 	}
 	if err := r.Context().Err(); err != nil {
@@ -178,16 +178,16 @@ func get(r *request, client *broker.Client) (any, error) {
 	return messages, session.Settle(broker.Settlement{Multiple: true, Verdict: verdict})
 }
 
-func spellMessage(event *broker.Event, keepBytes int64, textIfPossible bool) object {
+func renderMessage(event *broker.Event, keepBytes int64, textIfPossible bool) object {
 	m := &event.Message
-	spelt := object{
+	fields := object{
 		"exchange": m.Exchange, "routing_key": m.Key, "redelivered": event.Redelivered, "message_count": event.Remaining,
-		"properties": spellProperties(translate.Decode(m, event.Headers)), "payload_bytes": len(m.Body),
+		"properties": renderProperties(translate.Decode(m, event.Headers)), "payload_bytes": len(m.Body),
 	}
 	if payload := m.Body[:min(int64(len(m.Body)), keepBytes)]; textIfPossible && utf8.Valid(payload) {
-		spelt["payload"], spelt["payload_encoding"] = string(payload), "string"
+		fields["payload"], fields["payload_encoding"] = string(payload), "string"
 	} else {
-		spelt["payload"], spelt["payload_encoding"] = base64.StdEncoding.EncodeToString(payload), "base64"
+		fields["payload"], fields["payload_encoding"] = base64.StdEncoding.EncodeToString(payload), "base64"
 	}
-	return spelt
+	return fields
 }

@@ -40,17 +40,17 @@ func exportQueue(q broker.QueueDetails) object {
 			own = append(own, argument)
 		}
 	}
-	spelt := defineQueue(q, common)
+	fields := defineQueue(q, common)
 	if own != nil {
-		spelt[ownArguments] = translate.ToJSON(own)
+		fields[ownArguments] = translate.ToJSON(own)
 	}
-	return spelt
+	return fields
 }
 
 func exportExchange(e broker.ExchangeDetails) object {
-	spelt := defineExchange(e)
-	spelt["arguments"] = translate.ToJSON(overlay(e.Arguments(), e.Spec.Options()))
-	return spelt
+	fields := defineExchange(e)
+	fields["arguments"] = translate.ToJSON(overlay(e.Arguments(), e.Spec.Options()))
+	return fields
 }
 
 // exportUser leaves a user whose hash RabbitMQ cannot read with no password there.

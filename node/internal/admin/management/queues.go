@@ -27,15 +27,17 @@ func queueRoutes() []route {
 	}
 }
 
-func listQueues(r *request) (any, error) { return list(r, r.Core.ListQueues(r.scope()), r.spellQueue) }
+func listQueues(r *request) (any, error) {
+	return list(r, r.site.Broker.ListQueues(r.scope()), r.renderQueue)
+}
 
 func showQueue(r *request) (any, error) {
-	return first(r, r.Core.ListQueues(r.scope()), func(q broker.QueueDetails) object {
-		spelt := r.spellQueue(q)
+	return first(r, r.site.Broker.ListQueues(r.scope()), func(q broker.QueueDetails) object {
+		fields := r.renderQueue(q)
 		if r.who.Role >= auth.Monitor { // it tells of other users' connections
-			spelt["consumer_details"] = r.consumers()
+			fields["consumer_details"] = r.consumers()
 		}
-		return spelt
+		return fields
 	})
 }
 
@@ -49,12 +51,12 @@ func defineQueue(q broker.QueueDetails, arguments props.Table) object {
 	}
 }
 
-func (r *request) spellQueue(q broker.QueueDetails) object {
-	spelt := defineQueue(q, q.Arguments())
-	spelt["type"], spelt["exclusive"] = queueType(q.Spec), q.Spec.Exclusive
-	spelt["node"], spelt["state"], spelt["consumers"] = r.Node, "running", q.Consumers
-	spelt["message_stats"] = messageStats(q.Traffic.Entered, q.Traffic, q.Rates)
-	return withDepth(spelt, q)
+func (r *request) renderQueue(q broker.QueueDetails) object {
+	fields := defineQueue(q, q.Arguments())
+	fields["type"], fields["exclusive"] = queueType(q.Spec), q.Spec.Exclusive
+	fields["node"], fields["state"], fields["consumers"] = r.site.Name(), "running", q.Consumers
+	fields["message_stats"] = messageStats(q.Traffic.Entered, q.Traffic, q.Rates)
+	return withDepth(fields, q)
 }
 
 func messageStats(published int64, t broker.Traffic, rates broker.Rates) object {
@@ -139,7 +141,7 @@ func declaredStatus(existed bool) int {
 	return http.StatusCreated
 }
 
-func (r *request) hasQueue() bool { return len(r.Core.ListQueues(r.scope())) > 0 }
+func (r *request) hasQueue() bool { return len(r.site.Broker.ListQueues(r.scope())) > 0 }
 
 func deleteQueue(r *request, client *broker.Client) (any, error) {
 	ifUnused, badUnused := r.flag("if-unused")

@@ -28,7 +28,7 @@ const (
 
 type request struct {
 	*http.Request
-	*Server
+	*server
 	w       http.ResponseWriter
 	who     *auth.Identity
 	names   map[string]string // from the path
@@ -53,7 +53,7 @@ func (r *request) prepare() (err error) {
 	case r.who.Role < auth.Monitor:
 		_, err = r.open(vhost)
 		return err
-	case r.Core.HasVhost(vhost):
+	case r.site.Broker.HasVhost(vhost):
 		return nil
 	case r.Method == http.MethodPut || r.Method == http.MethodPost:
 		return missing("vhost")
@@ -68,7 +68,7 @@ func (r *request) open(vhost string) (client *broker.Client, err error) {
 	}
 	attempt := httpapi.Attempt(r.Request)
 	attempt.Vhost = vhost
-	if client, err = r.Gate.Open(r.who, attempt); err != nil {
+	if client, err = r.site.Gate.Open(r.who, attempt); err != nil {
 		return nil, err
 	}
 	if r.clients == nil {

@@ -7,11 +7,11 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/ferrymq/ferry/node/internal/admin"
 	"github.com/ferrymq/ferry/node/internal/auth"
-	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/httpapi"
-	"github.com/ferrymq/ferry/topology"
 )
 
 const (
@@ -20,27 +20,9 @@ const (
 	product   = "Ferry"
 )
 
-// Site is what the node says of itself.
-type Site struct {
-	Version       string
-	Listeners     []Listener
-	UptimeMillis  int64
-	ResidentBytes int64 // 0: unknown
-	OpenFiles     int   // 0: unknown
-	DiskFull      bool
-	NotReady      string // why it cannot take messages, if it cannot
-}
-
-// Listener is a bound address, with RabbitMQ's name for its protocol.
-type Listener struct{ Protocol, Address string }
-
-// Server answers for one node.
-type Server struct {
-	Gate  *auth.Gate
-	Core  *broker.Broker
-	Node  string // the site's name
-	Site  func() Site
-	Users func() []topology.User
+type server struct {
+	site    *admin.Site
+	started time.Time
 }
 
 type object = map[string]any
@@ -56,17 +38,17 @@ func routes() []route {
 	return slices.Concat(siteRoutes(), queueRoutes(), exchangeRoutes(), bindingRoutes(), connectionRoutes(), messageRoutes(), definitionRoutes())
 }
 
-// Before serves /api/, and leaves all else to next. It does its own routing
+// Handler serves /api/, and leaves all else to next. It does its own routing
 // because http.ServeMux matches no wildcard to %2F, the default vhost.
-func (s *Server) Before(next http.Handler) http.Handler {
-	table := routes()
+func Handler(site *admin.Site, next http.Handler) http.Handler {
+	s, table := &server{site, time.Now()}, routes()
 	return http.HandlerFunc(func(w http.ResponseWriter, plain *http.Request) {
 		path, ours := strings.CutPrefix(plain.URL.EscapedPath(), prefix)
 		if !ours || strings.HasPrefix(plain.URL.Path, ownPrefix) {
 			next.ServeHTTP(w, plain)
 			return
 		}
-		r := &request{Request: plain, Server: s, w: w}
+		r := &request{Request: plain, server: s, w: w}
 		w.Header().Set("Cache-Control", "no-cache")
 		result, err := r.serve(table, path)
 		if status, bare := result.(int); err != nil {
@@ -91,7 +73,7 @@ func (r *request) serve(table []route, path string) (_ any, err error) {
 			allowed = append(allowed, method)
 			continue
 		}
-		if r.who, err = httpapi.Admit(r.Gate, each.role, r.Request); err != nil {
+		if r.who, err = httpapi.Admit(r.site.Gate, each.role, r.Request); err != nil {
 			return nil, err
 		}
 		if err := r.prepare(); err != nil {

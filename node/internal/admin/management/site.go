@@ -6,29 +6,31 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/ferrymq/ferry/node/internal/auth"
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/status"
 	"github.com/ferrymq/ferry/node/internal/translate"
 )
 
 func siteRoutes() []route {
-	none := func(r *request) (any, error) { return list(r, nil, asItIs) }
+	none := func(r *request) (any, error) { return list(r, nil, identity) }
 	table := []route{
 		{"GET whoami", auth.Client, func(r *request) (any, error) {
 			return object{"name": r.who.User, "tags": tags(r.who.Role.String())}, nil
 		}},
 		{"GET overview", auth.Monitor, overview},
-		{"GET cluster-name", auth.Client, func(r *request) (any, error) { return object{"name": r.Node}, nil }},
-		{"GET nodes", auth.Monitor, func(r *request) (any, error) { return list(r, []Site{r.Site()}, r.spellNode) }},
+		{"GET cluster-name", auth.Client, func(r *request) (any, error) { return object{"name": r.site.Name()}, nil }},
+		{"GET nodes", auth.Monitor, func(r *request) (any, error) { return list(r, []status.Process{status.ReadProcess()}, r.renderNode) }},
 		{"GET nodes/{node}", auth.Monitor, func(r *request) (any, error) {
-			if r.names["node"] != r.Node {
+			if r.names["node"] != r.site.Name() {
 				return nil, errNotFound
 			}
-			return r.single(r.spellNode(r.Site()))
+			return r.single(r.renderNode(status.ReadProcess()))
 		}},
-		{"GET vhosts", auth.Monitor, func(r *request) (any, error) { return list(r, r.Core.Vhosts(), r.spellVhost) }},
-		{"GET vhosts/{vhost}", auth.Monitor, func(r *request) (any, error) { return r.single(r.spellVhost(r.names["vhost"])) }},
+		{"GET vhosts", auth.Monitor, func(r *request) (any, error) { return list(r, r.site.Broker.Vhosts(), r.renderVhost) }},
+		{"GET vhosts/{vhost}", auth.Monitor, func(r *request) (any, error) { return r.single(r.renderVhost(r.names["vhost"])) }},
 		{"GET policies", auth.Monitor, none},
 		{"GET policies/{vhost}", auth.Monitor, none},
 		{"GET health/checks/port-listener/{port}", auth.Client, checkPort},
@@ -52,7 +54,7 @@ func tags(role string) []string {
 }
 
 func overview(r *request) (any, error) {
-	site, queues, totals := r.Site(), r.Core.ListQueues(broker.Scope{}), r.Core.Totals()
+	queues, totals := r.site.Broker.ListQueues(broker.Scope{}), r.site.Broker.Totals()
 	consumers := 0
 	for _, q := range queues {
 		consumers += q.Consumers
@@ -61,39 +63,50 @@ func overview(r *request) (any, error) {
 	for _, name := range []string{broker.Direct, broker.Fanout, broker.Headers, broker.Topic, delayedType} {
 		types = append(types, object{"name": name, "enabled": true})
 	}
-	for _, each := range site.Listeners {
+	for _, each := range r.listeners() {
 		host, port := splitAddress(each.Address)
-		listeners = append(listeners, object{"node": r.Node, "protocol": each.Protocol, "ip_address": host, "port": port})
+		listeners = append(listeners, object{"node": r.site.Name(), "protocol": each.Protocol, "ip_address": host, "port": port})
 	}
 	return r.single(object{
-		"product_name": product, "product_version": site.Version, "management_version": site.Version,
-		"cluster_name": r.Node, "node": r.Node, "rates_mode": "basic", "default_queue_type": classic,
+		"product_name": product, "product_version": r.site.Version, "management_version": r.site.Version,
+		"cluster_name": r.site.Name(), "node": r.site.Name(), "rates_mode": "basic", "default_queue_type": classic,
 		"exchange_types": types, "listeners": listeners,
-		"message_stats": messageStats(totals.Published, totals.Traffic, r.Core.Rates()), "queue_totals": withDepth(object{}, queues...),
+		"message_stats": messageStats(totals.Published, totals.Traffic, r.site.Broker.Rates()), "queue_totals": withDepth(object{}, queues...),
 		"object_totals": object{
 			"connections": len(r.connections()), "channels": len(r.channels()), "consumers": consumers,
-			"queues": len(queues), "exchanges": len(r.Core.ListExchanges(broker.Scope{})),
+			"queues": len(queues), "exchanges": len(r.site.Broker.ListExchanges(broker.Scope{})),
 		},
 	})
 }
 
-func (r *request) spellNode(site Site) object {
-	spelt := object{
-		"name": r.Node, "type": "disc", "running": true, "uptime": site.UptimeMillis,
-		"processors": runtime.NumCPU(), "disk_free_alarm": site.DiskFull,
-	}
-	if site.ResidentBytes > 0 {
-		spelt["mem_used"] = site.ResidentBytes
-	}
-	if site.OpenFiles > 0 {
-		spelt["fd_used"] = site.OpenFiles
-	}
-	return spelt
+// listener is a bound address, with RabbitMQ's name for its protocol.
+type listener struct{ Protocol, Address string }
+
+func (s *server) listeners() []listener {
+	l := s.site.Listeners
+	return slices.DeleteFunc([]listener{
+		{"amqp", l.AMQP}, {"amqp/ssl", l.AMQPS}, {"mqtt", l.MQTT}, {"mqtt/ssl", l.MQTTS},
+		{"stomp", l.STOMP}, {"stomp/ssl", l.STOMPS}, {"http", l.HTTP}, {"https", l.HTTPS},
+	}, func(each listener) bool { return each.Address == "" })
 }
 
-func (r *request) spellVhost(name string) object {
-	spelt := object{"name": name, "tracing": false, "default_queue_type": classic, "cluster_state": object{r.Node: "running"}}
-	return withDepth(spelt, r.Core.ListQueues(broker.Scope{Vhost: name})...)
+func (r *request) renderNode(process status.Process) object {
+	fields := object{
+		"name": r.site.Name(), "type": "disc", "running": true, "uptime": time.Since(r.started).Milliseconds(),
+		"processors": runtime.NumCPU(), "disk_free_alarm": r.site.Store.Health().Full,
+	}
+	if process.ResidentBytes > 0 {
+		fields["mem_used"] = process.ResidentBytes
+	}
+	if process.OpenFiles > 0 {
+		fields["fd_used"] = process.OpenFiles
+	}
+	return fields
+}
+
+func (r *request) renderVhost(name string) object {
+	fields := object{"name": name, "tracing": false, "default_queue_type": classic, "cluster_state": object{r.site.Name(): "running"}}
+	return withDepth(fields, r.site.Broker.ListQueues(broker.Scope{Vhost: name})...)
 }
 
 func unhealthy(reason string, details object) error {
@@ -102,8 +115,8 @@ func unhealthy(reason string, details object) error {
 }
 
 func checkReady(r *request) (any, error) {
-	if reason := r.Site().NotReady; reason != "" {
-		return nil, unhealthy(reason, object{})
+	if err := r.site.CheckReady(); err != nil {
+		return nil, unhealthy(err.Error(), object{})
 	}
 	return object{"status": "ok"}, nil
 }
@@ -114,7 +127,7 @@ func checkPort(r *request) (any, error) {
 		return nil, fmt.Errorf("the port: %w", err)
 	}
 	var ports []int
-	for _, each := range r.Site().Listeners {
+	for _, each := range r.listeners() {
 		_, port := splitAddress(each.Address)
 		ports = append(ports, port)
 	}
@@ -130,7 +143,7 @@ var protocolAliases = map[string]string{
 
 func checkProtocols(r *request) (any, error) {
 	var active, absent []string
-	for _, each := range r.Site().Listeners {
+	for _, each := range r.listeners() {
 		active = append(active, each.Protocol)
 	}
 	for name := range strings.SplitSeq(strings.ToLower(r.names["protocols"]), ",") {

@@ -10,47 +10,55 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/ferrymq/ferry/federation"
+	"github.com/ferrymq/ferry/node/internal/admin"
+	"github.com/ferrymq/ferry/node/internal/auth"
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/httpapi"
+	"github.com/ferrymq/ferry/node/internal/status"
 )
 
 const maxScrapes = 4 // at once
 
-// Snapshot is a node at one moment.
-type Snapshot struct {
-	Site, Network, Version string
-	Ready                  bool
-	Federation             federation.Status
-	Queues                 []broker.QueueDetails
-	Totals                 broker.Totals
-	Connections            map[string]int     // by protocol
-	Limits                 map[string]float64 // the greatest share of each that the node or a vhost uses
-	Parked, Retained       int64
-	ParkedDropped          int64
-	DiskBytes              int64
-	DiskFull               bool
+// snapshot is a node at one moment.
+type snapshot struct {
+	status.Status
+	version         string
+	ready, diskFull bool
+	queues          []broker.QueueDetails
+	totals          broker.Totals
+	connections     []auth.Connection
 }
 
-// Handler builds nothing until the first scrape, since most small nodes never have one.
-func Handler(take func() Snapshot) http.HandlerFunc {
-	handler := sync.OnceValue(func() http.Handler {
+// Route serves /metrics.
+func Route(site *admin.Site) httpapi.Route {
+	return httpapi.NewRoute("GET /metrics", auth.Monitor, handler(func() snapshot {
+		return snapshot{
+			Status: site.Status(), version: site.Version, ready: site.CheckReady() == nil, diskFull: site.Store.Health().Full,
+			queues: site.Broker.ListQueues(broker.Scope{}), totals: site.Broker.Totals(), connections: site.Gate.Connections(),
+		}
+	}))
+}
+
+// handler builds nothing until the first scrape, since most small nodes never have one.
+func handler(take func() snapshot) http.HandlerFunc {
+	build := sync.OnceValue(func() http.Handler {
 		registry := prometheus.NewRegistry()
 		registry.MustRegister(collector(take), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 		return promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes})
 	})
-	return func(w http.ResponseWriter, r *http.Request) { handler().ServeHTTP(w, r) }
+	return func(w http.ResponseWriter, r *http.Request) { build().ServeHTTP(w, r) }
 }
 
 // collector describes nothing ahead, which makes it what the library calls unchecked.
-type collector func() Snapshot
+type collector func() snapshot
 
 func (collector) Describe(chan<- *prometheus.Desc) {}
 
 func (take collector) Collect(out chan<- prometheus.Metric) {
-	snapshot := take()
-	snapshot.writeNode(out)
-	snapshot.writeQueues(out)
-	snapshot.writeNetwork(out)
+	s := take()
+	s.writeNode(out)
+	s.writeQueues(out)
+	s.writeNetwork(out)
 }
 
 // family writes one series of a metric.
@@ -84,24 +92,34 @@ func oneIf(holds bool) float64 {
 	return 0
 }
 
-func (s *Snapshot) writeNode(out writer) {
-	out.gauge("info", "Always 1. Its labels say which site this is.", "site", "network", "version")(1, s.Site, s.Network, s.Version)
-	out.gauge("ready", "1 while the node takes messages.")(oneIf(s.Ready))
+func (s *snapshot) writeNode(out writer) {
+	out.gauge("info", "Always 1. Its labels say which site this is.", "site", "network", "version")(1, s.Site, s.Network, s.version)
+	out.gauge("ready", "1 while the node takes messages.")(oneIf(s.ready))
 	out.gauge("disk_bytes", "The size of the data folder.")(float64(s.DiskBytes))
-	out.gauge("disk_full", "1 while the disk is full or failing.")(oneIf(s.DiskFull))
+	out.gauge("disk_full", "1 while the disk is full or failing.")(oneIf(s.diskFull))
 	out.gauge("parked_messages", "Messages that could not be placed, and wait for an operator.")(float64(s.Parked))
 	out.counter("parked_dropped", "Parked messages that were dropped because their space was full.")(float64(s.ParkedDropped))
 	out.gauge("retained_values", "Values that the exchanges keep.")(float64(s.Retained))
 	connections := out.gauge("connections", "Clients that are connected.", "protocol")
-	for _, protocol := range []string{"amqp", "mqtt", "stomp", "http"} {
-		connections(float64(s.Connections[protocol]), protocol)
+	byProtocol := map[string]float64{"amqp": 0, "mqtt": 0, "stomp": 0, "http": 0}
+	for _, c := range s.connections {
+		byProtocol[c.Protocol]++
+	}
+	for protocol, count := range byProtocol {
+		connections(count, protocol)
 	}
 	limits := out.gauge("limit_used_ratio", "The greatest share of a limit that the node or any vhost uses.", "limit")
-	for name, used := range s.Limits {
+	greatest := map[string]float64{}
+	for _, each := range s.Limits {
+		if each.Limit > 0 {
+			greatest[each.Name] = max(greatest[each.Name], each.Used/each.Limit)
+		}
+	}
+	for name, used := range greatest {
 		limits(used, name)
 	}
 	counts := map[[2]string]float64{}
-	for _, p := range s.Federation.Problems {
+	for _, p := range s.Problems {
 		counts[[2]string{p.Code, p.Severity}]++
 	}
 	problems := out.gauge("problems", "Problems that this site has found.", "code", "severity")

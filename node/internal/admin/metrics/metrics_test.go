@@ -10,27 +10,28 @@ import (
 
 	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/status"
 )
 
 // hub has so many neighbours and client-made queues, and twenty lanes to each neighbour.
 func hub(sites, queues int) string {
-	s := Snapshot{Limits: map[string]float64{"disk": 0.5}}
-	s.Federation.Problems = []federation.Problem{{Code: "link-down"}, {Code: "link-down"}}
+	s := snapshot{Status: status.Status{Limits: []status.Limit{{Name: "disk", Used: 1, Limit: 2}}}}
+	s.Problems = []federation.Problem{{Code: "link-down"}, {Code: "link-down"}}
 	for i := range sites {
 		name := fmt.Sprint("shop-", i)
-		s.Federation.Links = append(s.Federation.Links, federation.LinkStatus{Peer: name, State: "up", Stalled: i == 0})
-		s.Federation.Backlogs = append(s.Federation.Backlogs, federation.Backlog{To: name, Lanes: make([]federation.LaneBacklog, 20)})
+		s.Links = append(s.Links, federation.LinkStatus{Peer: name, State: "up", Stalled: i == 0})
+		s.Backlogs = append(s.Backlogs, federation.Backlog{To: name, Lanes: make([]federation.LaneBacklog, 20)})
 	}
-	s.Federation.Links[sites-1].State = "paused"
+	s.Links[sites-1].State = "paused"
 	for _, spec := range []broker.QueueSpec{{Name: "\xff", Durable: true}, {Name: "amq.gen-1", Durable: true}, {Name: "fleeting"}, {Name: "a\"\n", Durable: true}} {
-		s.Queues = append(s.Queues, broker.QueueDetails{Spec: spec})
+		s.queues = append(s.queues, broker.QueueDetails{Spec: spec})
 	}
 	for i := range queues {
-		s.Queues = append(s.Queues, broker.QueueDetails{Spec: broker.QueueSpec{Name: fmt.Sprint(i), Durable: true}, Ready: i})
+		s.queues = append(s.queues, broker.QueueDetails{Spec: broker.QueueSpec{Name: fmt.Sprint(i), Durable: true}, Ready: i})
 	}
-	s.Queues = append(s.Queues, broker.QueueDetails{Vhost: "/", Spec: broker.QueueSpec{Name: "zebra"}, Declared: true})
+	s.queues = append(s.queues, broker.QueueDetails{Vhost: "/", Spec: broker.QueueSpec{Name: "zebra"}, Declared: true})
 	answer := httptest.NewRecorder()
-	Handler(func() Snapshot { return s })(answer, httptest.NewRequest("GET", "/metrics", nil))
+	handler(func() snapshot { return s })(answer, httptest.NewRequest("GET", "/metrics", nil))
 	return answer.Body.String()
 }
 

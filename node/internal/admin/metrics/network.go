@@ -7,28 +7,27 @@ import (
 )
 
 // writeNetwork labels by neighbour or by destination, and never also by lane or origin, so that series grow with the sites and not with their square.
-func (s *Snapshot) writeNetwork(out writer) {
-	status := &s.Federation
-	out.gauge("topology_version", "The topology version in force.")(float64(status.Topology.Version))
+func (s *snapshot) writeNetwork(out writer) {
+	out.gauge("topology_version", "The topology version in force.")(float64(s.Topology.Version))
 	states := map[string]float64{"alive": 0, "unreachable": 0}
-	for _, site := range status.Sites {
+	for _, site := range s.Sites {
 		states[site.State]++
 	}
 	sites := out.gauge("sites", "Sites of the network, as this one sees them.", "state")
 	for state, count := range states {
 		sites(count, state)
 	}
-	writeLinks(out, status.Links)
-	writeBacklogs(out, status.Backlogs)
+	writeLinks(out, s.Links)
+	writeBacklogs(out, s.Backlogs)
 
 	var relayed federation.Backlog
-	for _, each := range status.Relayed {
+	for _, each := range s.Relayed {
 		relayed.Messages, relayed.Bytes = relayed.Messages+each.Messages, relayed.Bytes+each.Bytes
 	}
 	out.gauge("relayed_messages", "Copies held for other sites, counted once for each destination.")(float64(relayed.Messages))
 	out.gauge("relayed_bytes", "Their size.")(float64(relayed.Bytes))
 	var received, lost int64
-	for _, each := range status.Arrivals {
+	for _, each := range s.Arrivals {
 		received, lost = received+each.Received, lost+each.Lost+each.Damaged
 	}
 	out.counter("arrived", "Messages that came from other sites for this one.")(float64(received))

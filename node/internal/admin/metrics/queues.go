@@ -31,17 +31,17 @@ func writeDepth(messages family, q broker.QueueDetails, labels ...string) {
 	}
 }
 
-func (s *Snapshot) writeQueues(out writer) {
+func (s *snapshot) writeQueues(out writer) {
 	var all broker.QueueDetails
 	deepest := 0
-	for _, q := range s.Queues {
+	for _, q := range s.queues {
 		all.Ready, all.Unacked, all.Waiting, all.Delayed = all.Ready+q.Ready, all.Unacked+q.Unacked, all.Waiting+q.Waiting, all.Delayed+q.Delayed
 		all.Consumers += q.Consumers
 		deepest = max(deepest, q.Ready)
 	}
-	chosen, totals := listed(s.Queues), s.Totals
-	out.gauge("queues", "Queues of every kind.")(float64(len(s.Queues)))
-	out.gauge("queues_unlisted", "Queues that have no series of their own.")(float64(len(s.Queues) - len(chosen)))
+	chosen, totals := listed(s.queues), s.totals
+	out.gauge("queues", "Queues of every kind.")(float64(len(s.queues)))
+	out.gauge("queues_unlisted", "Queues that have no series of their own.")(float64(len(s.queues) - len(chosen)))
 	out.gauge("deepest_queue_messages", "Ready messages in the queue that has most.")(float64(deepest))
 	out.gauge("consumers", "Consumers of all queues.")(float64(all.Consumers))
 	writeDepth(out.gauge("messages", "Messages in all queues.", "state"), all)

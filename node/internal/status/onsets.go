@@ -1,4 +1,4 @@
-package problem
+package status
 
 import (
 	"encoding/binary"
@@ -20,7 +20,7 @@ const (
 )
 
 // Onsets remembers when each present problem began. It keeps that in the store, on the age clock,
-// so that a restart does not make an old problem look new. It belongs to the store's lock.
+// so that a restart does not make an old problem look new. The store's lock guards it.
 type Onsets struct {
 	startedAt, lookedAt time.Duration
 	known               map[string]onset
@@ -32,7 +32,7 @@ type onset struct {
 	inherited bool
 }
 
-// LoadOnsets reads the problems that stood when the node last ran.
+// LoadOnsets reads the problems that were present when the node last ran.
 func LoadOnsets(tx *store.Tx) *Onsets {
 	o := &Onsets{startedAt: tx.Now(), known: map[string]onset{}}
 	for _, key := range tx.Keys(onsetPrefix) {
@@ -50,18 +50,22 @@ func onsetKey(p *federation.Problem) string {
 	return fmt.Sprintf("%s%s/%q", onsetPrefix, p.Code, []string{p.Site, p.Peer, p.Vhost, p.Queue, p.Lane, p.Name})
 }
 
-// isSlowToShow reports whether a problem needs a link or some traffic before a node that has just started can see it.
-func isSlowToShow(code string) bool {
-	switch code {
-	case "link-stalled", "route-stalled", "destination-full", "backlog-full", "limit-reached", "limit-near", "tcp-fallback",
-		"clock-skew", "site-cloned", "topology-unreadable", "disk-failing", "disk-stalled", "token-keys-stale":
-		return true
+// Date sets how long each of a site's own problems has lasted, and how long each link has been down.
+func (o *Onsets) Date(tx *store.Tx, s *Status) {
+	o.dateProblems(tx, s.Problems)
+	downFor := map[string]float64{}
+	for _, p := range s.Problems {
+		if CodeOf(p) == LinkDown {
+			downFor[p.Site] = p.ForSeconds
+		}
 	}
-	return false
+	for i, link := range s.Links {
+		s.Links[i].ForSeconds = max(link.ForSeconds, downFor[link.Peer])
+	}
 }
 
-// Date sets ForSeconds in all the problems that a node has now. One that says when it began is only ever made older.
-func (o *Onsets) Date(tx *store.Tx, problems []federation.Problem) {
+// dateProblems needs all the problems that a node has now. A problem that already has an age is only ever made older.
+func (o *Onsets) dateProblems(tx *store.Tx, problems []federation.Problem) {
 	now, present := tx.Now(), make(map[string]onset, len(problems))
 	for i := range problems {
 		p := &problems[i]
@@ -82,7 +86,7 @@ func (o *Onsets) Date(tx *store.Tx, problems []federation.Problem) {
 			continue
 		}
 		code, _, _ := strings.Cut(strings.TrimPrefix(key, onsetPrefix), "/")
-		if gone.inherited && isSlowToShow(code) && now-o.startedAt < returnWithin {
+		if gone.inherited && Code(code).slowToShow() && now-o.startedAt < returnWithin {
 			present[key] = gone
 		} else {
 			tx.Delete(key)

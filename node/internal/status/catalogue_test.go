@@ -1,4 +1,4 @@
-package problem
+package status
 
 import (
 	"fmt"
@@ -17,7 +17,7 @@ import (
 const root = "../../.."
 
 // raised finds the codes that the product raises: the first argument of any function called
-// problem or report, and the Code of any Problem. Each is a literal, or a constant of its package.
+// Raise, problem or report, and the Code of any Problem. Each is a literal or a constant.
 func raised(t *testing.T) map[string]bool {
 	codes, constants := map[string]bool{}, map[string]string{}
 	var named []string
@@ -35,7 +35,7 @@ func raised(t *testing.T) map[string]bool {
 			if method, ok := callee.(*ast.SelectorExpr); ok {
 				callee = method.Sel
 			}
-			if name, ok := callee.(*ast.Ident); ok && (name.Name == "problem" || name.Name == "report") && len(n.Args) > 1 {
+			if name, ok := callee.(*ast.Ident); ok && (name.Name == "Raise" || name.Name == "problem" || name.Name == "report") && len(n.Args) > 1 {
 				code = n.Args[0]
 			}
 		case *ast.KeyValueExpr:
@@ -48,24 +48,17 @@ func raised(t *testing.T) map[string]bool {
 			constants[code.Value], named = code.Value, append(named, code.Value)
 		case *ast.Ident:
 			named = append(named, dir+"."+code.Name)
+		case *ast.SelectorExpr:
+			named = append(named, filepath.Join(root, "node/internal/status")+"."+code.Sel.Name)
 		}
 	}
-	for _, dir := range []string{"node", "federation", "federation/internal/mesh"} {
-		paths, err := fs.Glob(os.DirFS(root), dir+"/*.go")
+	for _, path := range sources(t) {
+		file, err := parser.ParseFile(token.NewFileSet(), path, nil, parser.SkipObjectResolution)
 		if err != nil {
 			t.Fatal(err)
 		}
-		for _, path := range paths {
-			if strings.HasSuffix(path, "_test.go") {
-				continue
-			}
-			file, err := parser.ParseFile(token.NewFileSet(), filepath.Join(root, path), nil, parser.SkipObjectResolution)
-			if err != nil {
-				t.Fatal(err)
-			}
-			for node := range ast.Preorder(file) {
-				visit(dir, node)
-			}
+		for node := range ast.Preorder(file) {
+			visit(filepath.Dir(path), node)
 		}
 	}
 	for _, name := range named {
@@ -83,10 +76,10 @@ func TestTheCatalogueTheCodeAndTheManualAgree(t *testing.T) {
 	}
 	codes, manual := raised(t), string(page)
 	for _, kind := range All() {
-		if !codes[kind.Code] {
+		if !codes[string(kind.Code)] {
 			t.Errorf("nothing raises %q, or it is in the catalogue twice", kind.Code)
 		}
-		delete(codes, kind.Code)
+		delete(codes, string(kind.Code))
 		if row := fmt.Sprintf("| `%s` | %s | %s | %s |", kind.Code, kind.Severity, kind.Means, kind.Do); !strings.Contains(manual, row) {
 			t.Errorf("docs/reference/problems.md lacks the row\n%s", row)
 		}
@@ -101,17 +94,30 @@ func TestTheCatalogueTheCodeAndTheManualAgree(t *testing.T) {
 
 // A count may be 1, so it gets its noun from a function.
 func TestNoProblemOrPlanFixesAPlural(t *testing.T) {
-	fixed := regexp.MustCompile(`(problem|strand|note)\(.*%d (parked |retained )?(messages|values|files|signals|are|were)\b.*|.*%d messages were.*`)
-	for _, dir := range []string{"node", "federation", "federation/internal/mesh", "federation/internal/audit"} {
-		paths, _ := filepath.Glob(filepath.Join(root, dir, "*.go"))
-		for _, path := range paths {
-			source, err := os.ReadFile(path)
-			if err != nil {
-				t.Fatal(err)
-			}
-			for _, line := range fixed.FindAll(source, -1) {
-				t.Errorf("%s: %s", path, line)
-			}
+	fixed := regexp.MustCompile(`(Raise|problem|strand|note)\(.*%d (parked |retained )?(messages|values|files|signals|are|were)\b.*|.*%d messages were.*`)
+	for _, path := range sources(t) {
+		source, err := os.ReadFile(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, line := range fixed.FindAll(source, -1) {
+			t.Errorf("%s: %s", path, line)
 		}
 	}
+}
+
+// sources lists the Go files that may name or raise a problem.
+func sources(t *testing.T) (paths []string) {
+	for _, dir := range []string{"node/internal/status", "node/internal/admin", "federation"} {
+		err := filepath.WalkDir(filepath.Join(root, dir), func(path string, _ fs.DirEntry, err error) error {
+			if strings.HasSuffix(path, ".go") && !strings.HasSuffix(path, "_test.go") {
+				paths = append(paths, path)
+			}
+			return err
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	return paths
 }

@@ -1,4 +1,4 @@
-package node
+package admin
 
 import (
 	"context"
@@ -8,13 +8,12 @@ import (
 
 	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/status"
 	"github.com/ferrymq/ferry/topology"
 )
 
 // ErrStranded is the error of an Apply that would strand messages, and was not allowed to.
 var ErrStranded = errors.New("this change would strand messages")
-
-var errStandalone = errors.New(`this is a stand-alone broker, with no topology; make a network with "ferry init"`)
 
 // Plan is what a new topology would change.
 type Plan struct {
@@ -23,7 +22,7 @@ type Plan struct {
 	Stranded []Stranded        `json:"stranded"`
 }
 
-// Stranded is some messages that a change would keep from where they were going.
+// Stranded describes messages that a change would cut off from their destination.
 type Stranded struct {
 	Site     string `json:"site"`     // where they are
 	Messages int64  `json:"messages"` // -1 if this node cannot know
@@ -31,65 +30,65 @@ type Stranded struct {
 }
 
 // Versions gives the signed topology in force, and the one before it or nil.
-func (n *Node) Versions() (current, previous []byte) {
-	if n.member == nil {
+func (s *Site) Versions() (current, previous []byte) {
+	if s.Member == nil {
 		return nil, nil
 	}
-	return n.member.Versions()
+	return s.Member.Versions()
 }
 
 // Plan compares a topology with the one in force, and with what this site holds.
-func (n *Node) Plan(after *topology.Topology) (Plan, error) {
-	if n.member == nil {
-		return Plan{}, errStandalone
+func (s *Site) Plan(after *topology.Topology) (Plan, error) {
+	if s.Member == nil {
+		return Plan{}, ErrStandalone
 	}
-	current := n.member.Current()
+	current := s.Member.Current()
 	before := current.Topology
 	if after.Network() != before.Network() {
 		return Plan{}, fmt.Errorf("the file describes network %q, and this node belongs to %q", after.Network(), before.Network())
 	}
 	plan := Plan{Version: current.Number + 1, Changes: append([]topology.Change{}, topology.Diff(before, after)...), Stranded: []Stranded{}}
-	status := n.Status()
+	now := s.localStatus()
 	for _, site := range before.Sites() {
 		if _, stays := after.Site(site.Name); !stays {
 			plan.strand(site.Name, -1, "%s would be retired, and whatever it has not yet sent would stay there", site.Name)
 		}
 	}
-	for _, backlog := range status.Backlogs {
+	for _, backlog := range now.Backlogs {
 		for _, lane := range backlog.Lanes {
 			if lane.Messages == 0 {
 				continue
 			}
 			if obstacle := obstacle(before, after, backlog.To, lane); obstacle != "" {
-				plan.strand(status.Site, lane.Messages, "lane %q has %s waiting at %s, and %s", lane.Lane, counted(lane.Messages, "message"), status.Site, obstacle)
+				plan.strand(now.Site, lane.Messages, "lane %q has %s waiting at %s, and %s", lane.Lane, status.Counted(lane.Messages, "message"), now.Site, obstacle)
 			}
 		}
 	}
-	was, will := before.Part(status.Site), after.Part(status.Site)
-	for _, queue := range status.Queues {
+	was, will := before.Part(now.Site), after.Part(now.Site)
+	for _, queue := range now.Queues {
 		named := func(q topology.Queue) bool { return q.Vhost == queue.Vhost && q.Name == queue.Name }
 		if held := int64(queue.Ready + queue.Delayed + queue.Waiting + queue.Unacked); held > 0 && dropped(was.Queues, will.Queues, named) {
-			plan.strand(status.Site, held, "queue %q at %s holds %s, and would stay behind outside the topology", queue.Name, status.Site, counted(held, "message"))
+			plan.strand(now.Site, held, "queue %q at %s holds %s, and would stay behind outside the topology", queue.Name, now.Site, status.Counted(held, "message"))
 		}
 	}
-	n.strandTypeChanges(&plan, status.Site, was, will)
+	s.strandTypeChanges(&plan, now.Site, was, will)
 	return plan, nil
 }
 
 // strandTypeChanges finds this site's queues that cannot yet become a stream, or cease to be one.
-func (n *Node) strandTypeChanges(plan *Plan, site string, was, will *topology.Part) {
+func (s *Site) strandTypeChanges(plan *Plan, site string, was, will *topology.Part) {
 	for _, wanted := range will.Queues {
-		for _, q := range n.broker.ListQueues(broker.Scope{Vhost: wanted.Vhost, Name: wanted.Name}) {
+		for _, q := range s.Broker.ListQueues(broker.Scope{Vhost: wanted.Vhost, Name: wanted.Name}) {
 			held, isStream := int64(q.Ready+q.Delayed+q.Waiting+q.Unacked), q.Spec.Type != nil && *q.Spec.Type == broker.Stream
 			if wanted.Stream == isStream || held == 0 && q.Consumers == 0 {
 				continue
 			}
-			// One that is waiting already does not hold up other changes.
+			// A type change that is already pending does not hold up other changes.
 			if !slices.ContainsFunc(was.Queues, func(t topology.Queue) bool {
 				return t.Vhost == wanted.Vhost && t.Name == wanted.Name && t.Stream == wanted.Stream
 			}) {
 				plan.strand(site, held, "queue %q at %s has %s and %s, and cannot change its type until it has none",
-					wanted.Name, site, counted(held, "message"), counted(q.Consumers, "consumer"))
+					wanted.Name, site, status.Counted(held, "message"), status.Counted(q.Consumers, "consumer"))
 			}
 		}
 	}
@@ -158,15 +157,15 @@ func laneTargets(part *topology.Part, lane string) (targets []laneTarget) {
 // Apply adopts a topology version that the operator has signed, and returns once
 // it is on disk here, from where it spreads. Unless strand is set, it refuses a
 // change that would strand messages with ErrStranded, and the Plan says which.
-func (n *Node) Apply(ctx context.Context, signed []byte, strand bool) (Plan, error) {
-	if n.member == nil {
-		return Plan{}, errStandalone
+func (s *Site) Apply(ctx context.Context, signed []byte, strand bool) (Plan, error) {
+	if s.Member == nil {
+		return Plan{}, ErrStandalone
 	}
-	version, err := n.member.Verify(signed)
+	version, err := s.Member.Verify(signed)
 	if err != nil {
 		return Plan{}, err
 	}
-	plan, err := n.Plan(version.Topology)
+	plan, err := s.Plan(version.Topology)
 	if err != nil {
 		return Plan{}, err
 	}
@@ -174,5 +173,5 @@ func (n *Node) Apply(ctx context.Context, signed []byte, strand bool) (Plan, err
 	if len(plan.Stranded) > 0 && !strand {
 		return plan, ErrStranded
 	}
-	return plan, n.member.Apply(ctx, signed)
+	return plan, s.Member.Apply(ctx, signed)
 }

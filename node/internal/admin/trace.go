@@ -1,30 +1,25 @@
-package node
+package admin
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 	"time"
 
 	"github.com/ferrymq/ferry/federation"
-	"github.com/ferrymq/ferry/node/internal/auth"
 	"github.com/ferrymq/ferry/node/internal/bridge"
 	"github.com/ferrymq/ferry/node/internal/broker"
-	"github.com/ferrymq/ferry/node/internal/httpapi"
+	"github.com/ferrymq/ferry/node/internal/status"
 	"github.com/ferrymq/ferry/node/internal/translate"
 	"github.com/ferrymq/ferry/store"
-	"github.com/ferrymq/ferry/topology/tomlfile"
 )
 
 const (
-	defaultTraceWait = "10s"
-	maxTraceWait     = 50 * time.Second
-	maxProbeBytes    = 16 << 10
+	// MaxTraceWait is the longest that a trace waits for its probe.
+	MaxTraceWait  = 50 * time.Second
+	maxProbeBytes = 16 << 10
 )
 
 // Probe stands for a message that is published here, to an exchange or else straight to a queue.
@@ -46,41 +41,34 @@ type Trace struct {
 
 // Trace sends a probe wherever such a message would go, behind what already waits, and returns
 // when that is complete or ctx ends. No queue or consumer gets the probe, and nothing counts it.
-func (n *Node) Trace(ctx context.Context, p Probe) (trace Trace, err error) {
+func (s *Site) Trace(ctx context.Context, p Probe) (trace Trace, err error) {
 	message, err := p.message()
 	if err != nil {
 		return trace, err
 	}
 	start := func(tx *store.Tx) (federation.Finding, error) {
-		r, err := n.broker.StartProbe(tx, cmp.Or(p.Vhost, broker.DefaultVhost), message)
+		r, err := s.Broker.StartProbe(tx, cmp.Or(p.Vhost, broker.DefaultVhost), message)
 		switch {
 		case err != nil:
 			return federation.Finding{}, err
-		case n.bridge == nil:
+		case s.Bridge == nil:
 			return federation.Finding{Queues: bridge.ProbedQueues(r)}, nil
 		}
-		return n.bridge.Foresee(tx, r), nil
+		return s.Bridge.Foresee(tx, r), nil
 	}
 	switch {
-	case p.To != "" && !n.declares(p.To):
+	case p.To != "" && !s.Declares(p.To):
 		return trace, fmt.Errorf("the topology has no site %q", p.To)
-	case n.member != nil:
-		ctx, cancel := context.WithTimeout(ctx, maxTraceWait)
+	case s.Member != nil:
+		ctx, cancel := context.WithTimeout(ctx, MaxTraceWait)
 		defer cancel()
-		trace.Hops, trace.Complete, err = n.member.Trace(ctx, p.To, start)
+		trace.Hops, trace.Complete, err = s.Member.Trace(ctx, p.To, start)
 	default:
-		trace = Trace{Complete: true, Hops: []federation.Hop{{ID: 1, Site: "standalone", State: "routed"}}}
-		n.store.Update(func(tx *store.Tx) { trace.Hops[0].Finding, err = start(tx) })
+		trace = Trace{Complete: true, Hops: []federation.Hop{{ID: 1, Site: status.Standalone, State: "routed"}}}
+		s.Store.Update(func(tx *store.Tx) { trace.Hops[0].Finding, err = start(tx) })
 	}
 	trace.narrow(p.To)
 	return trace, err
-}
-
-func (n *Node) declares(site string) (declared bool) {
-	if n.member != nil {
-		_, declared = n.member.Current().Topology.Site(site)
-	}
-	return declared
 }
 
 func (p Probe) message() (message broker.Message, err error) {
@@ -101,7 +89,7 @@ func (p Probe) message() (message broker.Message, err error) {
 	return message, nil
 }
 
-// narrow keeps the hops on the way to a site, if any leads there, and judges them.
+// narrow keeps the hops on the way to a site, if any leads there, and sets Complete and Reached from them.
 func (t *Trace) narrow(to string) {
 	wanted := make([]bool, len(t.Hops)+1)
 	for _, hop := range slices.Backward(t.Hops) {
@@ -120,33 +108,4 @@ func (t *Trace) narrow(to string) {
 	}
 	t.Complete = t.Complete || to != "" && found && !unfinished
 	t.Reached = t.Complete && found && !refused
-}
-
-func (n *Node) traceRoutes() []httpapi.Route {
-	return []httpapi.Route{httpapi.NewRoute("POST /api/v1/trace", auth.Admin, httpapi.JSON(n.postTrace))}
-}
-
-func (n *Node) postTrace(r *http.Request) (any, error) {
-	var request struct {
-		Probe
-		Headers json.RawMessage `json:"headers"`
-		Wait    string          `json:"wait"`
-	}
-	if err := httpapi.ReadJSON(r, &request); err != nil {
-		return nil, err
-	}
-	decoder := json.NewDecoder(bytes.NewReader(request.Headers))
-	if decoder.UseNumber(); len(request.Headers) > 0 && decoder.Decode(&request.Probe.Headers) != nil {
-		return nil, errors.New(`"headers" must be an object`)
-	}
-	wait, err := measure("wait", cmp.Or(request.Wait, defaultTraceWait), tomlfile.Value.Duration)
-	if err != nil {
-		return nil, err
-	}
-	if wait > maxTraceWait {
-		return nil, fmt.Errorf("a trace waits at most %s", maxTraceWait)
-	}
-	ctx, cancel := context.WithTimeout(r.Context(), wait)
-	defer cancel()
-	return n.Trace(ctx, request.Probe)
 }

@@ -1,0 +1,102 @@
+package node
+
+import (
+	"context"
+	"io"
+	"log/slog"
+	"time"
+
+	"github.com/ferrymq/ferry/federation"
+	"github.com/ferrymq/ferry/node/internal/admin"
+	"github.com/ferrymq/ferry/node/internal/status"
+	"github.com/ferrymq/ferry/topology"
+)
+
+// The types of the admin operations. Their JSON is what the command line prints with --json.
+type (
+	Status       = status.Status    // a site as it sees itself and the network
+	Listeners    = status.Listeners // the addresses that a node has bound
+	QueueStatus  = status.Queue
+	LimitStatus  = status.Limit
+	Damaged      = status.Damaged
+	Subscription = status.Subscription
+
+	Plan          = admin.Plan  // what a new topology would change
+	Probe         = admin.Probe // the message that Trace pretends to publish
+	Trace         = admin.Trace
+	ParkedMessage = admin.ParkedMessage
+	ParkedFilter  = admin.ParkedFilter
+	ParkedResult  = admin.ParkedResult
+)
+
+// ErrStranded is the error of an Apply that would strand messages, and was not allowed to.
+var ErrStranded = admin.ErrStranded
+
+// Status reports the site's state. It never waits for the network.
+func (n *Node) Status() Status { return n.admin.Status() }
+
+// Survey is Status with the reports of the other sites, or of the one that is named. It waits a few seconds for them.
+func (n *Node) Survey(ctx context.Context, site string) Status { return n.admin.Survey(ctx, site) }
+
+// Audit compares what each site has sent with what the others have received.
+func (n *Node) Audit(ctx context.Context) (federation.Audit, error) { return n.admin.Audit(ctx) }
+
+// Trace shows where a message would go, without delivering one.
+func (n *Node) Trace(ctx context.Context, p Probe) (Trace, error) { return n.admin.Trace(ctx, p) }
+
+// Versions returns the signed topology in force, and the one before it or nil.
+func (n *Node) Versions() (current, previous []byte) { return n.admin.Versions() }
+
+// Plan compares a topology with the one in force, and with what this site holds.
+func (n *Node) Plan(after *topology.Topology) (Plan, error) { return n.admin.Plan(after) }
+
+// Apply adopts a signed topology. Unless strand is set, it refuses one that would strand messages.
+func (n *Node) Apply(ctx context.Context, signed []byte, strand bool) (Plan, error) {
+	return n.admin.Apply(ctx, signed, strand)
+}
+
+// Parked returns up to limit of the chosen parked messages, oldest first, and how many there are.
+func (n *Node) Parked(filter ParkedFilter, limit int) (messages []ParkedMessage, total int) {
+	return n.admin.Parked(filter, limit)
+}
+
+// ReplayParked tries again to place the chosen messages.
+func (n *Node) ReplayParked(ctx context.Context, filter ParkedFilter) (ParkedResult, error) {
+	return n.admin.ReplayParked(ctx, filter)
+}
+
+// DiscardParked deletes the chosen messages.
+func (n *Node) DiscardParked(ctx context.Context, filter ParkedFilter) (ParkedResult, error) {
+	return n.admin.DiscardParked(ctx, filter)
+}
+
+// PauseLink stops messages on the link to a neighbour, for a while.
+func (n *Node) PauseLink(ctx context.Context, peer string, duration time.Duration) error {
+	return n.admin.PauseLink(ctx, peer, duration)
+}
+
+// CapLink limits each direction of the link to a neighbour, for a while.
+func (n *Node) CapLink(ctx context.Context, peer string, bitsPerSecond int64, duration time.Duration) error {
+	return n.admin.CapLink(ctx, peer, bitsPerSecond, duration)
+}
+
+// ResumeLink ends a link's pause and its cap.
+func (n *Node) ResumeLink(ctx context.Context, peer string) error {
+	return n.admin.ResumeLink(ctx, peer)
+}
+
+// SetLimit overrides a limit until it is set to "default", as "ferry limits" does.
+func (n *Node) SetLimit(ctx context.Context, vhost, name, value string) error {
+	return n.limits.Set(ctx, vhost, name, value)
+}
+
+// Backup writes an archive of the running site. Unless dataOnly is set, it includes the site's private key.
+func (n *Node) Backup(ctx context.Context, to io.Writer, dataOnly bool) error {
+	return n.admin.Backup(ctx, to, dataOnly)
+}
+
+// LogLevel is the least level that the node logs.
+func (n *Node) LogLevel() slog.Level { return n.log.Level() }
+
+// SetLogLevel overrides the level of Config.Logger until the node stops.
+func (n *Node) SetLogLevel(level slog.Level) { n.log.SetLevel(level) }

@@ -1,0 +1,176 @@
+package admin
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/ferrymq/ferry/federation"
+	"github.com/ferrymq/ferry/node/internal/bridge"
+	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/connector"
+	"github.com/ferrymq/ferry/node/internal/status"
+	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/topology"
+)
+
+// collector builds one status. Each of its add methods reads one part of the node, and adds that part's figures and problems.
+type collector struct {
+	status.Status
+	site *Site
+}
+
+// localStatus leaves out the figures of the process, which take several system calls and which no problem depends on.
+func (s *Site) localStatus() status.Status {
+	health := s.Store.Health()
+	c := &collector{site: s, Status: status.Status{
+		Site: s.Name(), Network: s.Network(), Listeners: s.Listeners, Queues: []status.Queue{}, DiskBytes: health.DiskBytes,
+	}}
+	c.addFederation()
+	c.addDisk(health)
+	s.Store.Update(func(tx *store.Tx) {
+		c.addParked(tx)
+		c.addDeadLetters(tx)
+		c.addLimits(tx)
+		c.addSubscriptions(tx)
+		c.addQueues(tx)
+		c.addDamage(tx)
+		c.OutsideWaiting = connector.Waiting(tx)
+	})
+	c.addConnectors()
+	c.addCertificate()
+	c.addIssuer()
+	c.addTrust()
+	s.Store.Update(func(tx *store.Tx) {
+		if s.onsets == nil {
+			s.onsets = status.LoadOnsets(tx)
+		}
+		s.onsets.Date(tx, &c.Status)
+	})
+	c.Assess()
+	return c.Status
+}
+
+func (c *collector) addFederation() {
+	if member := c.site.Member; member != nil {
+		c.Status.Status = member.Status()
+		return
+	}
+	// The lists are empty and not nil, so that the JSON has no nulls.
+	c.Status.Status = federation.Status{
+		Sites: []federation.SiteStatus{}, Links: []federation.LinkStatus{}, Backlogs: []federation.Backlog{},
+		Relayed: []federation.Backlog{}, Arrivals: []federation.Arrivals{}, Problems: []federation.Problem{},
+	}
+}
+
+func (c *collector) addQueues(tx *store.Tx) {
+	for _, q := range c.site.Broker.Queues(tx) {
+		subject := federation.Subject{Vhost: q.Vhost, Queue: q.Name}
+		if q.Missing {
+			c.Raise(status.QueueMissing, "a client has deleted queue %q, which the topology declares; declare it again, or restart the node", q.Name).Subject = subject
+			continue
+		}
+		if q.TypePending {
+			c.Raise(status.QueueTypePending, "queue %q keeps its old type and options until it is empty and has no consumers", q.Name).Subject = subject
+		}
+		if q.Waiting > 0 {
+			c.Raise(status.QueueFull, "queue %q is full, with %s from other sites waiting behind it", q.Name, status.Counted(q.Waiting, "message")).Subject = subject
+		}
+		c.Queues = append(c.Queues, status.Queue{
+			Vhost: q.Vhost, Name: q.Name, Ready: q.Ready, Waiting: q.Waiting, Delayed: q.Delayed, Unacked: q.Unacked, Consumers: q.Consumers, Bytes: q.Bytes,
+			Expired: q.Expired, Overflowed: q.Overflowed, Discarded: q.Discarded, Refused: q.Refused, Damaged: q.Damaged,
+		})
+	}
+}
+
+func (c *collector) addParked(tx *store.Tx) {
+	counts := c.site.parkingCounts(tx)
+	c.Parked, c.Discarded, c.Unrouted, c.ParkedDropped = counts.Parked, counts.Discarded, counts.Unrouted, counts.Overflowed
+	if counts.OverflowedLately > 0 {
+		c.Raise(status.ParkedDropped, "%s dropped %s, because its space for them was full", c.Self(), status.Counted(counts.OverflowedLately, "parked message"))
+	}
+	if counts.Parked == 0 {
+		return
+	}
+	sample := ""
+	if newest, ok := c.site.parked.Newest(tx); ok {
+		sample = fmt.Sprintf(" (the latest has key %q: %s)", newest.Key, newest.Reason)
+	}
+	c.Raise(status.MessagesParked, "%s", status.DescribeParked(counts.Parked, sample))
+}
+
+// addSubscriptions adds the subscriptions and the retained values.
+func (c *collector) addSubscriptions(tx *store.Tx) {
+	c.Subscriptions = []status.Subscription{}
+	for _, here := range c.site.Broker.Subscriptions(tx) {
+		var parts []bridge.SitePart
+		var clashes []bridge.Clash
+		if c.site.Bridge != nil {
+			parts, clashes = c.site.Bridge.Elsewhere(tx, here.Vhost, here.Name)
+		}
+		if here.Members+here.Pending > 0 {
+			parts = append(parts, bridge.SitePart{Site: c.Site, Members: int64(here.Members), Pending: int64(here.Pending), Reachable: true})
+		}
+		slices.SortFunc(parts, func(a, b bridge.SitePart) int { return cmp.Compare(a.Site, b.Site) })
+		whole := status.Subscription{Vhost: here.Vhost, Name: here.Name, Exchange: here.Exchange, Topic: here.Topic, Durable: here.Durable, Sites: []status.SubscriptionSite{}}
+		for _, part := range parts {
+			whole.Members, whole.Pending, whole.Sites = whole.Members+part.Members, whole.Pending+part.Pending, append(whole.Sites, status.SubscriptionSite(part))
+		}
+		c.Subscriptions = append(c.Subscriptions, whole)
+		for _, clash := range clashes {
+			c.Raise(status.SubscriptionClash, "subscription %q was also made at %s, for topic %q of exchange %q; topic %q of %q keeps the name, "+
+				"the other's members were cancelled, and its messages are parked where they were",
+				here.Name, clash.Site, clash.Lost.Topic, clash.Lost.Exchange, here.Topic, here.Exchange).
+				Subject = federation.Subject{Peer: clash.Site, Vhost: here.Vhost, Name: here.Name}
+		}
+	}
+	if c.site.Bridge != nil {
+		if missed := c.site.Bridge.Missed(tx); missed > 0 {
+			c.Raise(status.CatchUpIncomplete, "%s was wiped or restored, and could not keep %s that it took before it caught up; "+
+				"the bindings and subscriptions that it had forgotten did not get those", c.Self(), status.Counted(int64(missed), "message"))
+		}
+	}
+	var unretained int64
+	if c.Retained, unretained = c.site.Broker.RetainedCounts(tx); unretained > 0 {
+		c.Raise(status.RetainedFull, "%s has delivered but not retained %s from other sites, for lack of room; clear some, or give them an expiry", c.Self(), status.Counted(unretained, "value"))
+	}
+}
+
+// addConnectors needs the queues to have been added.
+func (c *collector) addConnectors() {
+	if c.site.Connectors == nil {
+		return
+	}
+	for _, fault := range c.site.Connectors.Problems() {
+		c.Raise(status.OutsideDown, "%s", fault.Text).Subject = federation.Subject{Lane: fault.Lane, Name: fault.Broker}
+	}
+	for _, q := range c.Queues {
+		held := q.Ready + q.Waiting + q.Delayed + q.Unacked
+		if held > 0 && q.Vhost == broker.DefaultVhost && strings.HasPrefix(q.Name, topology.StandInPrefix) && !c.site.Connectors.Empties(q.Name) {
+			c.Raise(status.OutsideStranded, "queue %q holds %s for an outside broker whose shovel has left the topology; bring the shovel back, or empty the queue", q.Name, status.Counted(held, "message")).
+				Subject = federation.Subject{Vhost: q.Vhost, Queue: q.Name}
+		}
+	}
+}
+
+// nearShare is the share of a limit at which the status starts to warn.
+const nearShare = 0.9
+
+func (c *collector) addLimits(tx *store.Tx) {
+	for _, u := range c.site.Broker.Usages(tx) {
+		name, of := u.Resource.String(), c.Self()
+		source := c.site.Limits.Source(tx, u.Vhost, name)
+		c.Limits = append(c.Limits, status.Limit{Vhost: u.Vhost, Name: name, Used: u.Used, Limit: u.Limit, Source: source, Reached: u.Reached, Hits: u.Hits})
+		if u.Vhost != "" {
+			of = fmt.Sprintf("vhost %q", u.Vhost)
+		}
+		limit, subject := strconv.FormatFloat(u.Limit, 'f', -1, 64), federation.Subject{Vhost: u.Vhost, Name: name}
+		if u.Reached {
+			c.Raise(status.LimitReached, "%s has reached its %s limit of %s, so clients wait or are refused; raise it, or find who uses it up", of, name, limit).Subject = subject
+		} else if u.Used >= nearShare*u.Limit {
+			c.Raise(status.LimitNear, "%s uses %.0f of its %s limit of %s", of, u.Used, name, limit).Subject = subject
+		}
+	}
+}

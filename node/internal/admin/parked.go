@@ -1,0 +1,101 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/ferrymq/ferry/node/internal/bridge"
+	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/parking"
+	"github.com/ferrymq/ferry/node/internal/status"
+	"github.com/ferrymq/ferry/store"
+)
+
+// ParkedMessage is a message that this site has confirmed and could not place.
+type ParkedMessage struct {
+	ID         uint64  `json:"id"`
+	Reason     string  `json:"reason"`
+	Origin     string  `json:"origin"`
+	Lane       string  `json:"lane"`
+	Vhost      string  `json:"vhost"`
+	Queue      string  `json:"queue"` // its target; if empty, that is Exchange
+	Exchange   string  `json:"exchange"`
+	Key        string  `json:"key"`
+	Bytes      int     `json:"bytes"`
+	AgeSeconds float64 `json:"age_seconds"`
+}
+
+// ParkedFilter chooses the parked messages that match all of its fields that are set.
+type ParkedFilter struct {
+	IDs      []uint64 `json:"ids"`
+	Queue    string   `json:"queue"` // that it was meant for, or that it died in
+	Lane     string   `json:"lane"`
+	Exchange string   `json:"exchange"`
+}
+
+// ParkedResult is the outcome of replaying or discarding.
+type ParkedResult struct {
+	Done      int `json:"done"`
+	Remaining int `json:"remaining"` // chosen, but they still cannot be placed
+}
+
+// Parked gives up to limit of the chosen messages, oldest first, and how many there are.
+func (s *Site) Parked(filter ParkedFilter, limit int) (messages []ParkedMessage, total int) {
+	messages = []ParkedMessage{}
+	// Only a failed store makes this fail, and that stops the node.
+	some, total, _ := s.parked.List(context.Background(), parking.Filter(filter), limit)
+	for _, p := range some {
+		messages = append(messages, ParkedMessage{
+			ID: p.ID, Reason: p.Reason, Origin: cmp.Or(p.Origin, status.Standalone), Lane: p.Lane, Vhost: p.Vhost, Queue: p.Queue,
+			Exchange: p.Exchange, Key: p.Key, Bytes: p.BodyBytes, AgeSeconds: p.Age.Seconds(),
+		})
+	}
+	return messages, total
+}
+
+// ReplayParked tries again to place the chosen messages.
+func (s *Site) ReplayParked(ctx context.Context, filter ParkedFilter) (result ParkedResult, err error) {
+	defer s.parkingChanged()
+	result.Done, result.Remaining, err = s.parked.Replay(ctx, parking.Filter(filter))
+	return result, err
+}
+
+// DiscardParked deletes the chosen messages.
+func (s *Site) DiscardParked(ctx context.Context, filter ParkedFilter) (result ParkedResult, err error) {
+	defer s.parkingChanged()
+	result.Done, err = s.parked.Discard(ctx, parking.Filter(filter))
+	return result, err
+}
+
+func (s *Site) parkingChanged() {
+	if s.Bridge != nil {
+		s.Store.Update(func(tx *store.Tx) {
+			s.Bridge.ParkingChanged(tx)
+			s.Broker.Finish(tx)
+		})
+	}
+}
+
+func (s *Site) parkingCounts(tx *store.Tx) parking.Counts {
+	counts := s.Broker.Parking().Counts(tx)
+	if s.Bridge != nil {
+		counts.Parked += int64(s.Bridge.CountEvicted(tx))
+	}
+	return counts
+}
+
+// parkedRouter hands each parked message to the broker or the bridge, whichever parked it.
+type parkedRouter struct{ site *Site }
+
+func (parkedRouter) Target(message *parking.Message) parking.Target {
+	return bridge.ParkedTarget(message)
+}
+func (parkedRouter) CountDamaged(tx *store.Tx) { broker.CountDamaged(tx, broker.InParking, 1) }
+func (r parkedRouter) Finish(tx *store.Tx)     { r.site.Broker.Finish(tx) }
+
+func (r parkedRouter) Replay(tx *store.Tx, message *parking.Message) bool {
+	if message.Local {
+		return r.site.Broker.ReplayParked(tx, message)
+	}
+	return r.site.Bridge != nil && r.site.Bridge.Replay(tx, message)
+}

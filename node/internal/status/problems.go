@@ -1,0 +1,102 @@
+package status
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/ferrymq/ferry/federation"
+)
+
+// maxProblemAge keeps an age that another site reports within what a date can hold.
+const maxProblemAge = 100 * 365 * 24 * time.Hour
+
+// Raise adds a problem about this site, and returns it so that the caller can set its subject or its age.
+// Other sites show the message too, so it names the site and never says "here".
+func (s *Status) Raise(code Code, format string, args ...any) *federation.Problem {
+	s.Problems = append(s.Problems, federation.Problem{Code: string(code), Site: s.Site, Message: fmt.Sprintf(format, args...)})
+	return &s.Problems[len(s.Problems)-1]
+}
+
+// Self is how a problem's message names this site.
+func (s *Status) Self() string {
+	if s.Network == "" {
+		return "this node"
+	}
+	return s.Site
+}
+
+// Counted writes a number with its noun, such as "1 message" or "2 messages".
+func Counted[N int | int64](n N, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", n, noun)
+}
+
+// DescribeParked is the message of a MessagesParked problem. The sample describes one of the messages, and may be empty.
+func DescribeParked(count int64, sample string) string {
+	return fmt.Sprintf(`%s could not be placed%s; "ferry parked" lists, replays and discards such messages`, Counted(count, "message"), sample)
+}
+
+// Report returns what any other site may learn of this one: counts and problems, and nothing of its messages, clients or settings.
+func (s *Status) Report(release string) federation.SiteReport {
+	problems := make([]federation.Problem, len(s.Problems))
+	for i, p := range s.Problems {
+		problems[i] = federation.Problem{Code: p.Code, Severity: p.Severity, Site: p.Site, Subject: p.Subject, Message: p.Message, ForSeconds: p.ForSeconds}
+		if code := CodeOf(p); code == MessagesParked {
+			problems[i].Message = DescribeParked(s.Parked, "")
+		} else if code.private() {
+			kind, _ := Find(code)
+			problems[i].Message, problems[i].Name = kind.Means, ""
+		}
+	}
+	return federation.SiteReport{
+		Release: release, DiskBytes: s.DiskBytes, Parked: s.Parked,
+		Links: s.Links, Backlogs: s.Backlogs, Relayed: s.Relayed, Arrivals: s.Arrivals, Problems: problems,
+	}
+}
+
+// Assess gives each problem its severity and advice, sorts the problems worst first, and sets each site's health.
+func (s *Status) Assess() {
+	now, ranks := time.Now().UTC(), map[string]int{}
+	for i, kind := range All() {
+		ranks[string(kind.Code)] = i
+	}
+	complete := func(problems []federation.Problem) {
+		for i := range problems {
+			p := &problems[i]
+			kind, known := Find(CodeOf(*p))
+			if known || p.Severity != Critical {
+				p.Severity = kind.Severity
+			}
+			p.Action, p.ReportedBy = kind.Do, cmp.Or(p.ReportedBy, s.Site)
+			p.Since = now.Add(-time.Duration(min(max(p.ForSeconds, 0), maxProblemAge.Seconds()) * float64(time.Second))).Truncate(time.Second)
+		}
+	}
+	complete(s.Problems)
+	stale := map[bool]int{true: 1}
+	slices.SortStableFunc(s.Problems, func(a, b federation.Problem) int {
+		// "critical" sorts before "warning".
+		return cmp.Or(cmp.Compare(stale[a.Stale], stale[b.Stale]), cmp.Compare(a.Severity, b.Severity), cmp.Compare(ranks[a.Code], ranks[b.Code]))
+	})
+	worst := map[string]string{}
+	for _, p := range s.Problems {
+		for _, site := range append(p.Sites(), p.ReportedBy) {
+			if !p.Stale && worst[site] != Critical {
+				worst[site] = p.Severity
+			}
+		}
+	}
+	for i := range s.Sites {
+		site := &s.Sites[i]
+		site.Health = cmp.Or(worst[site.Name], "unknown")
+		if site.Name == s.Site || site.Report != nil && !site.Report.Stale {
+			site.Health = cmp.Or(worst[site.Name], "ok")
+		}
+		if site.Report != nil {
+			complete(site.Report.Problems)
+		}
+	}
+}
