@@ -173,8 +173,10 @@ func (s *site) pause() (resume func()) {
 	return s.count(&s.pauses, func(paused bool) {
 		s.host.Pause(paused)
 		s.disk.Pause(paused || s.hangs > 0)
-		s.listener.Pause(paused)
-		s.mqtt.Pause(paused)
+		if s.listener != nil { // a site that is added later has none yet
+			s.listener.Pause(paused)
+			s.mqtt.Pause(paused)
+		}
 	})
 }
 
