@@ -77,7 +77,7 @@ func (m *Member) order(ctx context.Context, peer string, change func(link *curb.
 		return fmt.Errorf("site %s has no link to %q; give the order at one end of the link, and name the other", m.site, peer)
 	}
 	synced := newSignal()
-	m.update(func(tx *store.Tx) {
+	m.store.Update(func(tx *store.Tx) {
 		link := m.curbs[peer]
 		change(&link, tx.Now())
 		m.setCurbs(tx, peer, link)
@@ -178,7 +178,7 @@ func (s *session) appendCurbs(tx *store.Tx, frames []byte) []byte {
 }
 
 func (s *session) hearCurbs(told []byte) (err error) {
-	s.update(func(tx *store.Tx) {
+	s.store.Update(func(tx *store.Tx) {
 		link := s.curbs[s.peer]
 		if err = link.Hear(told, tx.Now()); err != nil {
 			err = fmt.Errorf("a pause or cap from %s is malformed: %w", s.peer, err)

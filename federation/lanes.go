@@ -49,13 +49,10 @@ func (l Lanes) Offer(_ *store.Tx, c Consignment, bytes int) (ok bool, rule topol
 // CountRejected records that a message was refused to its publisher.
 func (l Lanes) CountRejected(tx *store.Tx, c Consignment) { l.engine.CountRejected(tx, c.Lane, c.To) }
 
-// Send puts a body of at most 256 MiB on a lane, whatever Offer said. The transaction must end with Finish.
+// Send puts a body of at most 256 MiB on a lane, whatever Offer said.
 func (l Lanes) Send(tx *store.Tx, c Consignment, body store.Body, born time.Duration) {
 	l.engine.Send(tx, c.Lane, c.To, c.Subject, body, born)
 }
-
-// Finish ends a transaction that may have called Send.
-func (l Lanes) Finish(tx *store.Tx) { l.engine.Finish(tx) }
 
 // Retry says that a delivery which the host declined may now succeed.
 func (l Lanes) Retry(tx *store.Tx) { l.engine.Retry(tx) }

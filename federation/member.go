@@ -67,8 +67,6 @@ type Host struct {
 	Changed func(tx *store.Tx)
 	// Linked says that a link to a neighbour has come up. It may be nil.
 	Linked func(tx *store.Tx, neighbour string)
-	// Finish ends a transaction in which the member called the host.
-	Finish func(tx *store.Tx)
 	// Dropped says that a backlog's rule drops a message, and gives its first 16 KiB or more. It must not send, and may be nil.
 	Dropped func(tx *store.Tx, lane, to string, start store.Body)
 	// RoomBytes says how much more the host would store, so that a relay can leave it half. It may be nil.
@@ -216,18 +214,6 @@ func (m *Member) Apply(ctx context.Context, signed []byte) error {
 	return err
 }
 
-func (m *Member) update(fn func(tx *store.Tx)) {
-	m.store.Update(func(tx *store.Tx) {
-		fn(tx)
-		m.finish(tx)
-	})
-}
-
-func (m *Member) finish(tx *store.Tx) {
-	m.host.Finish(tx)
-	m.engine.Finish(tx)
-}
-
 func (m *Member) adopt(tx *store.Tx, version *identity.Version) {
 	t := version.Topology
 	part := t.SiteConfig(m.site)
@@ -249,7 +235,6 @@ func (m *Member) adopt(tx *store.Tx, version *identity.Version) {
 	network.Knows = m.knownLanes(version)
 	m.engine.SetNetwork(tx, network)
 	m.host.Adopt(tx, Lanes{m.site, m.engine, m.history, m.earlier(version)}, t, part)
-	m.finish(tx)
 }
 
 func (m *Member) reroute(routes map[string]mesh.Route) {
@@ -257,7 +242,7 @@ func (m *Member) reroute(routes map[string]mesh.Route) {
 	for site, route := range routes {
 		converted[site] = lanes.Route{Next: route.Next, Live: route.Live, Cost: route.Cost}
 	}
-	m.update(func(tx *store.Tx) {
+	m.store.Update(func(tx *store.Tx) {
 		m.engine.SetRoutes(tx, converted)
 		m.noteRoutes(converted)
 		m.host.Changed(tx)
@@ -276,7 +261,7 @@ func (m *Member) pump(ctx context.Context) {
 			return
 		}
 		hasRoom := m.awaitRoom(ctx)
-		m.update(func(tx *store.Tx) {
+		m.store.Update(func(tx *store.Tx) {
 			next := m.expireCurbs(tx, m.engine.Pump(tx, hasRoom || m.store.HasHeadroom()))
 			if due := m.probes.Tend(tx); due != 0 {
 				next = min(cmp.Or(next, due), due)

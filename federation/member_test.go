@@ -95,7 +95,7 @@ func TestBacklogsStillShrinkWhileTheDiskIsFull(t *testing.T) {
 			Adopt:   func(_ *store.Tx, l Lanes, _ *topology.Topology, _ *topology.SiteConfig) { sender = l },
 			Deliver: func(*store.Tx, Parcel) bool { delivered.Add(1); return true },
 			Release: func(*store.Tx, Parcel) bool { return released.Add(1) > 0 },
-			Subject: func([]byte) string { return "" }, Changed: func(*store.Tx) {}, Finish: func(*store.Tx) {},
+			Subject: func([]byte) string { return "" }, Changed: func(*store.Tx) {},
 		},
 	})
 	if err != nil {
@@ -107,7 +107,6 @@ func TestBacklogsStillShrinkWhileTheDiskIsFull(t *testing.T) {
 		body := tx.Write([]byte("message"))
 		sender.Send(tx, Consignment{Lane: "brief", To: []string{"far"}}, body, tx.Now()-time.Hour)
 		sender.Send(tx, Consignment{Lane: "other", To: []string{"near", "retired"}}, body, tx.Now())
-		sender.Finish(tx)
 	})
 	waitFor(t, "the retired site's message to be released", func() bool { return released.Load() == 1 })
 	waitFor(t, "the old message to expire", func() bool { return member.Status().Backlogs[0].Lanes[0].Skipped == 1 })

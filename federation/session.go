@@ -181,7 +181,7 @@ func (s *session) takeBatch(content []byte) error {
 		if err := s.store.WaitHeadroom(ctx); err != nil {
 			return err
 		}
-		s.update(func(tx *store.Tx) {
+		s.store.Update(func(tx *store.Tx) {
 			if taken = s.mayReceive(); taken {
 				err = s.engine.Receive(tx, s.peer, &s.arriving)
 			}
@@ -254,7 +254,7 @@ func (s *session) receiveReceipts(context.Context) error {
 			if receipts, err = wire.DecodeReceipts(receipts[:0], content); err != nil {
 				return fmt.Errorf("receipts from %s are malformed: %w", s.peer, err)
 			}
-			s.update(func(tx *store.Tx) { s.engine.Receipts(tx, s.peer, receipts) })
+			s.store.Update(func(tx *store.Tx) { s.engine.Receipts(tx, s.peer, receipts) })
 		}
 		if err != nil {
 			return err

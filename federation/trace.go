@@ -54,7 +54,7 @@ type Hop struct {
 func (m *Member) Trace(ctx context.Context, only string, start func(tx *store.Tx) (Finding, error)) (hops []Hop, complete bool, err error) {
 	var trace *probe.Trace
 	news := newSignal()
-	m.update(func(tx *store.Tx) {
+	m.store.Update(func(tx *store.Tx) {
 		var found Finding
 		if found, err = start(tx); err == nil {
 			finding, onward := found.split()
@@ -146,7 +146,7 @@ func (s *session) sendProbe(ctx context.Context, priority uint64, content []byte
 }
 
 func (s *session) takeProbe(content []byte) (err error) {
-	s.update(func(tx *store.Tx) { err = s.probes.Arrive(tx, s.peer, content) })
+	s.store.Update(func(tx *store.Tx) { err = s.probes.Arrive(tx, s.peer, content) })
 	if err != nil {
 		return fmt.Errorf("a probe from %s is malformed: %w", s.peer, err)
 	}

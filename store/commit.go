@@ -181,6 +181,7 @@ func (tx *Tx) publishProgress() {
 			s.impatient--
 		}
 		w.fn(tx)
+		tx.runEndHooks()
 		if s.log.OpenBytes() > callbackRecordBytes {
 			s.endRecord()
 		}

@@ -43,3 +43,21 @@ func TestConcurrentUpdatesDuringCompaction(t *testing.T) {
 		f.expect(fmt.Sprint(writer), kept, 200)
 	}
 }
+
+func TestEndHooksFollowEveryUpdateAndCallback(t *testing.T) {
+	s, err := Open(t.TempDir(), Options{})
+	check(t, err)
+	defer func() { check(t, s.Close()) }()
+	var owed, steps string
+	done := make(chan string, 1)
+	s.Update(func(tx *Tx) {
+		tx.OnEnd(func(*Tx) { steps, owed = steps+owed, "" })
+		tx.Put("key", nil)
+		owed = "update "
+		tx.AfterSync(func(*Tx) { owed = "callback" })
+		tx.AfterSync(func(*Tx) { done <- steps })
+	})
+	if got := <-done; got != "update callback" {
+		t.Fatalf("the hook had seen %q", got)
+	}
+}

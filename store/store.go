@@ -116,6 +116,7 @@ type Store struct {
 	drafts       []*journal.Draft // of the current update
 	clock        ageClock
 	floor        uint32 // the oldest segment that must exist
+	endHooks     []func(*Tx)
 	waiting      []waiter
 	roomWaiters  []*RoomWaiter
 	syncWanted   record.Position
@@ -150,6 +151,7 @@ func (s *Store) Update(fn func(tx *Tx)) {
 		s.mu.Unlock()
 	}()
 	fn(&s.tx)
+	s.tx.runEndHooks()
 	finished = true
 }
 

@@ -62,6 +62,17 @@ func (tx *Tx) AfterSync(fn func(tx *Tx)) {
 	}
 }
 
+// OnEnd makes fn the last step of this update, of every later one, and of each callback of AfterSync.
+// What fn does joins the same record. It is for work that an owner of state collects during an update,
+// so that no caller has to remember it. Such functions run in the order of the calls, and must be cheap when idle.
+func (tx *Tx) OnEnd(fn func(tx *Tx)) { tx.store.endHooks = append(tx.store.endHooks, fn) }
+
+func (tx *Tx) runEndHooks() {
+	for _, hook := range tx.store.endHooks {
+		hook(tx)
+	}
+}
+
 // Now returns the age clock, which stands still within one Update, never goes
 // back and continues across restarts. Downtime counts if the wall clock is plausible.
 func (tx *Tx) Now() time.Duration { return tx.store.clock.now() }

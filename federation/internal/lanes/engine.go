@@ -110,6 +110,7 @@ func New(tx *store.Tx, config Config) (*Engine, error) {
 		inboxes: map[laneKey]*inbox{}, links: map[string]*link{}, local: map[*outbox]struct{}{},
 	}
 	e.room.Wake = e.Retry
+	tx.OnEnd(e.releaseAfterSync)
 	return e, e.load(tx)
 }
 

@@ -133,7 +133,6 @@ func (w *world) update(name string, fn func(*store.Tx, *Engine)) {
 	s := w.sites[name]
 	s.store.Update(func(tx *store.Tx) {
 		fn(tx, s.engine)
-		s.engine.Finish(tx)
 	})
 	synctest.Wait()
 }

@@ -66,7 +66,7 @@ func (e *Engine) CountRejected(tx *store.Tx, laneName string, to []string) {
 	}
 }
 
-// Send puts a message on a lane, whatever Offer said. The transaction must end with Finish.
+// Send puts a message on a lane, whatever Offer said.
 func (e *Engine) Send(tx *store.Tx, laneName string, to []string, subject string, body store.Body, born time.Duration) {
 	l := e.ownLane(laneName)
 	if e.salt == 0 {
@@ -143,8 +143,8 @@ func (e *Engine) currentFlow(tx *store.Tx, box *outbox) *flow {
 	return f
 }
 
-// Finish ends a transaction that called Send: what it added may leave once it is on disk.
-func (e *Engine) Finish(tx *store.Tx) {
+// releaseAfterSync ends every transaction: what Send added in it may leave once it is on disk.
+func (e *Engine) releaseAfterSync(tx *store.Tx) {
 	if len(e.unsynced) == 0 && len(e.replaced) == 0 {
 		return
 	}

@@ -38,7 +38,7 @@ func (e *Engine) noteLocalWork(box *outbox) {
 
 // Pump does the work that no link drives: expiry, lanes within the site,
 // choosing among destinations, and taking work back from retired ones. It returns
-// when on the age clock it next wants a call, or zero. The transaction must end with Finish.
+// when on the age clock it next wants a call, or zero.
 //
 // With no room on the disk, only what must be written again waits. The rest is how backlogs shrink.
 func (e *Engine) Pump(tx *store.Tx, diskHasRoom bool) (next time.Duration) {

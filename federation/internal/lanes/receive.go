@@ -49,7 +49,7 @@ func (l *link) dismiss(g *guest) {
 	l.guestBytes -= g.guestBytes()
 }
 
-// Receive takes in a batch from a neighbour. The transaction must end with Finish.
+// Receive takes in a batch from a neighbour.
 // After an error, the session must end.
 func (e *Engine) Receive(tx *store.Tx, peer string, batch *wire.Batch) error {
 	l := e.links[peer]

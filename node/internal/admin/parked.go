@@ -71,7 +71,6 @@ func (s *Site) parkingChanged() {
 	if s.Bridge != nil {
 		s.Store.Update(func(tx *store.Tx) {
 			s.Bridge.ParkingChanged(tx)
-			s.Broker.Finish(tx)
 		})
 	}
 }
@@ -91,7 +90,6 @@ func (parkedRouter) Target(message *parking.Message) parking.Target {
 	return bridge.ParkedTarget(message)
 }
 func (parkedRouter) CountDamaged(tx *store.Tx) { broker.CountDamaged(tx, broker.InParking, 1) }
-func (r parkedRouter) Finish(tx *store.Tx)     { r.site.Broker.Finish(tx) }
 
 func (r parkedRouter) Replay(tx *store.Tx, message *parking.Message) bool {
 	if message.Local {

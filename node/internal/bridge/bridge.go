@@ -68,6 +68,7 @@ type Bridge struct {
 func New(log *store.Store, core *broker.Broker, logger *slog.Logger) *Bridge {
 	b := &Bridge{store: log, broker: core, logger: logger, parked: core.Parking(), wake: make(chan struct{}, 1)}
 	log.Update(func(tx *store.Tx) {
+		tx.OnEnd(func(*store.Tx) { b.arrival.forget() })
 		b.partners, b.journal, b.rechecks = newPartners(tx, b), openJournal(tx, b), loadRechecks(tx, b)
 	})
 	b.merger.bridge, b.leaks.b = b, b
@@ -86,7 +87,7 @@ func (b *Bridge) Close() {
 // Host is the bridge as a federation member needs it.
 func (b *Bridge) Host() federation.Host {
 	return federation.Host{
-		Adopt: b.adopt, Deliver: b.deliver, Release: b.release, IsWork: b.isWork, Probe: b.probe, Finish: b.broker.Finish, Dropped: b.noteDropped,
+		Adopt: b.adopt, Deliver: b.deliver, Release: b.release, IsWork: b.isWork, Probe: b.probe, Dropped: b.noteDropped,
 		Linked: b.partners.linked,
 		Subject: func(payload []byte) string {
 			var message broker.Message
@@ -177,7 +178,6 @@ func (b *Bridge) work(ctx context.Context) {
 			if len(waits) > 0 {
 				timer.Reset(slices.Min(waits))
 			}
-			b.broker.Finish(tx)
 		})
 	}
 }
@@ -223,9 +223,4 @@ func (o outlet) BindingsChanged(tx *store.Tx) {
 		o.demand.changed = true
 		o.rouse()
 	}
-}
-
-func (o outlet) Finish(tx *store.Tx) {
-	o.arrival.forget()
-	o.lanes.Finish(tx)
 }

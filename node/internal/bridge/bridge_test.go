@@ -70,7 +70,6 @@ func TestRoutingAllocatesNothingPerMessage(t *testing.T) {
 						for range count {
 							b.deliver(tx, parcel)
 						}
-						core.Finish(tx)
 					})
 				},
 			} {

@@ -24,7 +24,6 @@ func TestAnEndedSubscriptionIsForgottenSoonOnlyIfNoSiteCouldBringItBack(t *testi
 			h.addClaim(tx, c)
 		}
 		h.forgetDeadClaims(tx)
-		h.broker.Finish(tx)
 		var kept []string
 		for s := range maps.Values(h.shares.byName) {
 			kept = append(kept, s.name)

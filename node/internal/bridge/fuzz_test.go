@@ -68,7 +68,6 @@ func FuzzArrival(f *testing.F) {
 			h.deliver(tx, federation.Parcel{Origin: "b", Lane: lanes[int(lane)%len(lanes)], To: "hub", Payload: payload, Born: tx.Now()})
 			h.runShares(tx)
 			h.rechecks.run(tx)
-			h.broker.Finish(tx)
 		})
 		if err := h.store.Health().Err; err != nil {
 			t.Error(err)

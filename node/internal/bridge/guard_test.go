@@ -98,7 +98,6 @@ func (h *hub) takes(lane string, j journey, message broker.Message) (taken bool)
 	h.store.Update(func(tx *store.Tx) {
 		refused, queued := count(tx)
 		h.deliver(tx, federation.Parcel{Origin: "edge", Lane: lane, Payload: append(message.AppendHeader(nil), message.Body...)})
-		h.broker.Finish(tx)
 		refusedNow, queuedNow := count(tx)
 		if taken = refusedNow == refused; !taken && queuedNow != queued {
 			h.t.Errorf("a refused message on lane %q was queued", lane)

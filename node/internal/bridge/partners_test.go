@@ -19,7 +19,6 @@ var topicExchange = resource{broker.DefaultVhost, "amq.topic"}
 func (h *hub) update(fn func(tx *store.Tx)) {
 	h.store.Update(func(tx *store.Tx) {
 		fn(tx)
-		h.broker.Finish(tx)
 	})
 }
 

@@ -72,8 +72,9 @@ func New(log *store.Store, logger *slog.Logger) (*Broker, error) {
 	b.diskRoom.Wake = b.diskHasRoom
 	b.deadLetters = deadLetterBacklog{broker: b, lists: map[deadLetterRule]*deadLetterList{}}
 	var err error
-	b.update(func(tx *store.Tx) {
+	b.store.Update(func(tx *store.Tx) {
 		b.parking = parking.Open(tx, logger)
+		tx.OnEnd(b.flush)
 		b.ensureVhost(DefaultVhost)
 		err = b.load(tx)
 	})
@@ -91,7 +92,7 @@ func (b *Broker) SetDurability(durability Durability) {
 
 // Resume applies the queues' limits to what was loaded. It is for a broker with no topology, since Adopt does the same.
 func (b *Broker) Resume() {
-	b.update(func(*store.Tx) {
+	b.store.Update(func(*store.Tx) {
 		b.deadLetters.suspended = false
 		for _, host := range b.vhosts {
 			for _, queue := range host.queues {
@@ -121,25 +122,19 @@ func (b *Broker) Close() {
 	})
 }
 
-func (b *Broker) update(fn func(tx *store.Tx)) {
-	b.store.Update(func(tx *store.Tx) {
-		fn(tx)
-		b.Finish(tx)
-	})
-}
-
-// Finish does the work that a transaction's changes have made due. Whoever
-// calls the broker from inside an Update of their own calls it last.
-func (b *Broker) Finish(tx *store.Tx) {
+// flush does the work that a transaction's changes have made due. The store calls it at the end of each.
+// The broker calls it sooner where a client must hear of the deliveries before its own answer.
+func (b *Broker) flush(tx *store.Tx) {
 	type pending struct {
 		queue      *Queue
 		through    uint64
 		addedBytes int64
 	}
 	var unsynced []pending
-	now := tx.Now()
+	var now time.Duration
 	b.refreshes.flush(tx)
 	for len(b.touched) > 0 || b.deadLetters.due() {
+		now = tx.Now()
 		b.deadLetters.write(tx)
 		for i := 0; i < len(b.touched); i++ {
 			queue := b.touched[i]
@@ -158,9 +153,7 @@ func (b *Broker) Finish(tx *store.Tx) {
 	}
 	b.placedBytes, b.released, b.routing.Message = 0, effort{}, Message{}
 	b.parking.Save(tx)
-	if b.outlet != nil {
-		b.outlet.Finish(tx)
-	}
+
 	if len(unsynced) == 0 {
 		return
 	}
@@ -172,7 +165,6 @@ func (b *Broker) Finish(tx *store.Tx) {
 				p.queue.advance(tx, now)
 			}
 		}
-		b.Finish(tx)
 	})
 }
 
@@ -188,7 +180,7 @@ func (b *Broker) awaitUnlessStalled(lenient *bool, fn func(tx *store.Tx) (sync b
 	b.store.Update(func(tx *store.Tx) {
 		var sync bool
 		sync, err = fn(tx)
-		b.Finish(tx)
+		b.flush(tx)
 		if sync && err == nil {
 			synced = make(chan struct{})
 			after := tx.AfterSync

@@ -108,7 +108,7 @@ func (c *Client) Ready() <-chan struct{} {
 func (c *Client) Take(spent []Event) (events []Event) {
 	clear(spent)
 	var counted chan struct{}
-	c.broker.update(func(tx *store.Tx) {
+	c.broker.store.Update(func(tx *store.Tx) {
 		c.vhost.addMemory(-c.outboxBytes)
 		c.setWriting(c.outboxBytes)
 		events, c.outbox, c.outboxBytes = c.outbox, spent[:0], 0
@@ -145,7 +145,7 @@ func (c *Client) OnClose(fn func()) {
 // Close ends every session and deletes the client's exclusive queues. Noted events can still be taken.
 func (c *Client) Close() {
 	var after []func()
-	c.broker.update(func(tx *store.Tx) {
+	c.broker.store.Update(func(tx *store.Tx) {
 		if !c.closed {
 			c.vhost.quota.counts[Connections]--
 		}

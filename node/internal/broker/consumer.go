@@ -47,7 +47,7 @@ func (c *consumer) freeSlots() int {
 
 // Consume starts a consumer. Its messages come as Delivered events.
 func (s *Session) Consume(spec ConsumerSpec) (err error) {
-	s.client.broker.update(func(tx *store.Tx) {
+	s.client.broker.store.Update(func(tx *store.Tx) {
 		if err = s.client.vhost.admit(Consumers, 1); err != nil {
 			return
 		}
@@ -127,7 +127,7 @@ func (s *Session) queueFor(tx *store.Tx, spec ConsumerSpec) (*Queue, error) {
 // Cancel stops a consumer. No event for it is posted afterwards, and what it
 // holds stays unacknowledged. An unknown tag is no error.
 func (s *Session) Cancel(tag string) {
-	s.client.broker.update(func(tx *store.Tx) {
+	s.client.broker.store.Update(func(tx *store.Tx) {
 		if found := s.consumers[tag]; found != nil {
 			s.cancel(tx, found)
 		}

@@ -125,7 +125,9 @@ func (d *deadLetterBacklog) overflowing(q *Queue) bool {
 }
 
 // due reports whether write has something to do.
-func (d *deadLetterBacklog) due() bool { return len(d.ready) > 0 && !d.paused && !d.suspended }
+func (d *deadLetterBacklog) due() bool {
+	return len(d.ready) > 0 && !d.paused && !d.suspended && !d.broker.stopped
+}
 
 // write routes the dead letters that fit, and after one step of them pauses until those are on disk.
 func (d *deadLetterBacklog) write(tx *store.Tx) {
@@ -177,11 +179,7 @@ func (d *deadLetterBacklog) writeFirst(tx *store.Tx, list *deadLetterList) bool 
 	tx.Remove(list.entries, entry.Key)
 	if d.writtenBytes += size; d.writtenBytes >= dropBytesPerStep {
 		d.paused = true
-		tx.AfterSync(func(tx *store.Tx) {
-			if d.paused, d.writtenBytes = false, 0; !d.broker.stopped {
-				d.broker.Finish(tx)
-			}
-		})
+		tx.AfterSync(func(*store.Tx) { d.paused, d.writtenBytes = false, 0 })
 	}
 	return true
 }

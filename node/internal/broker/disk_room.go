@@ -29,7 +29,6 @@ func (b *Broker) diskHasRoom(tx *store.Tx) {
 		b.outlet.QueueHasRoom(tx)
 		b.outlet.QueueChanged(tx)
 	}
-	b.Finish(tx)
 }
 
 // write is about what placing the message would add to the disk. Before the outlet's plan, that is one copy.

@@ -38,7 +38,6 @@ func (q *Queue) startServing(tx *store.Tx) {
 					q.serve(tx, q.servingAskedAt)
 				}
 				q.touch()
-				q.vhost.broker.Finish(tx)
 			}
 		})
 	}

@@ -172,7 +172,7 @@ func (s *site) crash() {
 }
 
 func (s *site) adopt(queues ...QueueSpec) {
-	s.broker.update(func(tx *store.Tx) { s.broker.Adopt(tx, map[string]*Declared{DefaultVhost: {Queues: queues}}) })
+	s.broker.store.Update(func(tx *store.Tx) { s.broker.Adopt(tx, map[string]*Declared{DefaultVhost: {Queues: queues}}) })
 }
 
 func (s *site) status(queue string) (status QueueStatus) {

@@ -128,7 +128,7 @@ func (q *Queue) wakeAt(at, now time.Duration) {
 	q.stopTimer()
 	var timer *time.Timer
 	timer = time.AfterFunc(at-now, func() {
-		b.update(func(*store.Tx) {
+		b.store.Update(func(*store.Tx) {
 			if q.timer == timer {
 				q.timer = nil
 				q.touch()

@@ -12,7 +12,6 @@ func (q *Queue) mustLoad(tx *store.Tx, entry store.Entry) bool {
 		tx.AfterLoad(entry.Body, func(tx *store.Tx) {
 			if q.loading = false; !q.vhost.broker.stopped {
 				q.touch()
-				q.vhost.broker.Finish(tx)
 			}
 		})
 	}

@@ -58,7 +58,7 @@ type Farewell struct {
 func (b *Broker) OpenMailboxes(longest time.Duration, permits Permits) (*Mailboxes, error) {
 	home := &Mailboxes{broker: b, all: map[string]*mailbox{}, longest: longest, permits: permits}
 	var err error
-	b.update(func(tx *store.Tx) {
+	b.store.Update(func(tx *store.Tx) {
 		if err = home.load(tx); err != nil {
 			return
 		}
@@ -121,7 +121,7 @@ func (m *mailbox) age(tx *store.Tx) {
 	var timer *time.Timer
 	timer = time.AfterFunc(next-away, func() {
 		b := m.home.broker
-		b.update(func(tx *store.Tx) {
+		b.store.Update(func(tx *store.Tx) {
 			if m.timer == timer && !b.stopped {
 				m.age(tx)
 			}

@@ -36,7 +36,7 @@ var ErrTooManyInterests = errorf(PreconditionFailed, "a session holds at most %d
 // Want adds an interest, or replaces the one of that name. Sync makes it safe.
 func (v *Visit) Want(wanted Interest) (isNew bool, err error) {
 	m, client := v.mailbox, v.Session.client
-	m.home.broker.update(func(tx *store.Tx) {
+	m.home.broker.store.Update(func(tx *store.Tx) {
 		before, known := m.interests[wanted.Name]
 		isNew = !known
 		var source *exchange
@@ -100,7 +100,7 @@ func (v *Visit) holdAnswers(tx *store.Tx, wanted Interest, changed bool) {
 // Unwant removes an interest, if there is one of that name. Sync makes it safe.
 func (v *Visit) Unwant(name string) (found bool) {
 	m := v.mailbox
-	m.home.broker.update(func(tx *store.Tx) {
+	m.home.broker.store.Update(func(tx *store.Tx) {
 		var gone *Interest
 		if gone, found = m.interests[name]; found {
 			m.removeInterest(tx, *gone, true)

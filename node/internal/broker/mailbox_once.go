@@ -73,7 +73,6 @@ func (v *Visit) sendRun(ctx context.Context, letters []Letter, done int, answer 
 		if note := answer(from, done); note != nil {
 			v.answer(tx, note, mustSync)
 		}
-		v.mailbox.home.broker.Finish(tx)
 		return finished, nil
 	})
 	return done, err
@@ -161,7 +160,7 @@ func (v *Visit) Claim(claims []Claim) error {
 // Settle settles deliveries and drops claims, in one record. A note, if there is one, is posted once that is safe.
 func (v *Visit) Settle(settlements []Settlement, dropped []uint16, note any) {
 	m, s := v.mailbox, v.Session
-	m.home.broker.update(func(tx *store.Tx) {
+	m.home.broker.store.Update(func(tx *store.Tx) {
 		if s.closed {
 			return
 		}

@@ -45,7 +45,7 @@ func (h *Mailboxes) Visit(ctx context.Context, client *Client, spec VisitSpec) (
 	for v.mailbox == nil {
 		var left chan struct{}
 		var err error
-		b.update(func(tx *store.Tx) { left, err = h.enter(tx, v, spec) })
+		b.store.Update(func(tx *store.Tx) { left, err = h.enter(tx, v, spec) })
 		if left != nil {
 			err = b.wait(ctx, left)
 		}
@@ -152,7 +152,7 @@ type Parting struct {
 // Leave ends the visit, and requeues what it holds. Once the broker has stopped, the rest waits for the next start.
 func (v *Visit) Leave(parting Parting) {
 	m := v.mailbox
-	m.home.broker.update(func(tx *store.Tx) {
+	m.home.broker.store.Update(func(tx *store.Tx) {
 		v.Session.close(tx)
 		if v.left != nil {
 			close(v.left)

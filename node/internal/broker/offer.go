@@ -21,12 +21,10 @@ func (s *Session) Offer(ctx context.Context, batch []Publication) (taken int, er
 }
 
 func (s *Session) offer(ctx context.Context, batch []Publication) (taken int, err error) {
-	b := s.client.broker
 	err = s.withRoom(ctx, func(tx *store.Tx) (done bool, err error) {
 		if s.closed {
 			return true, errClosed
 		}
-		defer b.Finish(tx)
 		for now := tx.Now(); taken < len(batch) && !s.turnIsOver(); taken++ {
 			if err := s.checkQueue(&batch[taken]); err != nil {
 				return true, err

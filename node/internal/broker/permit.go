@@ -35,7 +35,7 @@ type Permit struct {
 // Authorize gives a client the permit that decide returns. That runs under the
 // store's lock, so its answer cannot overwrite a later SetPermit.
 func (c *Client) Authorize(decide func() Permit) {
-	c.broker.update(func(tx *store.Tx) { c.SetPermit(tx, decide()) })
+	c.broker.store.Update(func(tx *store.Tx) { c.SetPermit(tx, decide()) })
 }
 
 // SetPermit replaces a client's permit, and cancels its consumers of queues that

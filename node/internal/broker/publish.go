@@ -146,7 +146,7 @@ func (s *Session) publish(tx *store.Tx, batch []Publication) (rest []Publication
 			accepted = s.published
 		}
 	}
-	b.Finish(tx)
+	b.flush(tx)
 	if accepted > 0 {
 		s.confirm(tx, accepted, needsSync)
 	}

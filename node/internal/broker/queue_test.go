@@ -84,7 +84,7 @@ func TestManyDelayedMessagesAreReleasedInSteps(t *testing.T) {
 		var released int
 		s.store.Update(func(tx *store.Tx) {
 			queue.touch()
-			s.broker.Finish(tx)
+			s.broker.flush(tx)
 			released = queue.ready()
 		})
 		equal(s.t, "released at once", released, dropsPerStep)

@@ -81,7 +81,6 @@ func (b *Broker) SetLimits(tx *store.Tx, node Limits, ofVhost func(name string) 
 		b.limitsChanged = nil
 	}
 	b.recheckDisk(tx)
-	b.Finish(tx)
 }
 
 // applyLimits works out what the path of each message looks at.

@@ -88,7 +88,7 @@ func (v *vhost) judgeDisk(tx *store.Tx) {
 		return
 	}
 	if v.noteHit(d.over, Disk); b.diskTimer == nil && !b.stopped {
-		b.diskTimer = time.AfterFunc(diskPoll, func() { b.update(b.recheckDisk) })
+		b.diskTimer = time.AfterFunc(diskPoll, func() { b.store.Update(b.recheckDisk) })
 	}
 }
 

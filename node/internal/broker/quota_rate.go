@@ -176,7 +176,7 @@ func (v *vhost) resumeIn(pause time.Duration) {
 	if b := v.broker; v.resumer == nil && !b.stopped {
 		var timer *time.Timer
 		timer = time.AfterFunc(pause, func() {
-			b.update(func(tx *store.Tx) {
+			b.store.Update(func(tx *store.Tx) {
 				if v.resumer == timer {
 					v.resumeDeliveries(tx)
 				}

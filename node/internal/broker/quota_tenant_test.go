@@ -109,8 +109,6 @@ func (c *turnCounter) Plan(*store.Tx, *Routing) Outcome {
 	return Unrouted
 }
 
-func (c *turnCounter) Finish(*store.Tx) { c.routed, c.most = 0, max(c.most, c.routed) }
-
 func TestAWideFanOutGivesUpTheLockBetweenMessages(t *testing.T) {
 	withSite(t, func(s *site) {
 		const bindings, count = 1000, 200
@@ -120,7 +118,10 @@ func TestAWideFanOutGivesUpTheLockBetweenMessages(t *testing.T) {
 		}
 		visit := must(must(s.broker.OpenMailboxes(Forever, nil)).Visit(t.Context(), s.client, VisitSpec{Name: "amq.box"}))
 		counter, message := &turnCounter{}, letter("x", "exchange", "amq.fanout")
-		s.store.Update(func(tx *store.Tx) { s.broker.SetOutlet(tx, counter) })
+		s.store.Update(func(tx *store.Tx) {
+			s.broker.SetOutlet(tx, counter)
+			tx.OnEnd(func(*store.Tx) { counter.routed, counter.most = 0, max(counter.most, counter.routed) })
+		})
 
 		s.post(slices.Repeat([]Publication{message}, count)...)
 		equal(t, "offered", must(s.Offer(t.Context(), slices.Repeat([]Publication{message}, count))), count)

@@ -183,8 +183,6 @@ func TestDeadLettersAndTheirReplaysAreNotResends(t *testing.T) {
 // homeOutlet treats every reply as one to this site, and sends nothing on.
 type homeOutlet struct{ Outlet }
 
-func (homeOutlet) Finish(*store.Tx) {}
-
 func (homeOutlet) Plan(_ *store.Tx, r *Routing) Outcome {
 	if r.ReplySite != "" {
 		r.EnterQueue(r.Message.Key)
@@ -207,7 +205,7 @@ func TestReplyToThisSiteMayEnterAQueueThatDropsResends(t *testing.T) {
 
 // arrive brings a message from another site.
 func (s *site) arrive(publication Publication, age time.Duration) {
-	s.broker.update(func(tx *store.Tx) {
+	s.broker.store.Update(func(tx *store.Tx) {
 		r := must(s.broker.StartArrival(tx, DefaultVhost, publication.Message, tx.Now()-age))
 		r.Enter(publication.Exchange)
 		equal(s.t, "outcome", r.Place(tx), Placed)

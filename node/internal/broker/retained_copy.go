@@ -45,7 +45,7 @@ func (c *Client) copyRetained(ctx context.Context, job *retainedCopy, diskFull f
 			return errorf(Unavailable, "cannot store messages: %v", err)
 		}
 		var room <-chan struct{}
-		b.update(func(tx *store.Tx) {
+		b.store.Update(func(tx *store.Tx) {
 			var queue *Queue
 			// A mailbox needs no permission, and only its visitor finds it.
 			if named := c.vhost.queues[job.queue]; named == nil || named.mailbox == nil {

@@ -21,7 +21,7 @@ func TestTheWinningValueFollowsMessagesThatLostToIt(t *testing.T) {
 			s.following()
 			s.restart()
 			s.retain("k", winner)
-			s.broker.update(func(tx *store.Tx) {
+			s.broker.store.Update(func(tx *store.Tx) {
 				s.placeValue(tx, "older", Revision{1, "b"}, false)
 				s.placeValue(tx, "old", Revision{3, "b"}, false)
 			})
@@ -37,7 +37,7 @@ func TestNoCopyFollowsAMessageThatWins(t *testing.T) {
 	withSite(t, func(s *site) {
 		s.following()
 		s.retain("k", "first")
-		s.broker.update(func(tx *store.Tx) {
+		s.broker.store.Update(func(tx *store.Tx) {
 			s.placeValue(tx, "old", Revision{1, "b"}, false)
 			s.placeValue(tx, "newest", Revision{1 << 60, "b"}, false)
 		})

@@ -82,7 +82,7 @@ func TestRetainedValuesAreQueuedInStepsWithTheirExpiry(t *testing.T) {
 
 // restore offers a value as another site would, and reports whether the key must be sent again.
 func (s *site) restore(body string, revision Revision) (resend bool) {
-	s.broker.update(func(tx *store.Tx) {
+	s.broker.store.Update(func(tx *store.Tx) {
 		message := letter(body, "exchange", "amq.topic", "key", "k").Message
 		message.Path = AppendNames(nil, revision.Site, "here")
 		r := must(s.broker.StartArrival(tx, DefaultVhost, message, tx.Now()))

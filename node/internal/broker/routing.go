@@ -36,8 +36,6 @@ type Outlet interface {
 	QueueChanged(tx *store.Tx)
 	// QueueHasRoom says that a queue which made an arrival wait has room again.
 	QueueHasRoom(tx *store.Tx)
-	// Finish ends a transaction.
-	Finish(tx *store.Tx)
 }
 
 // SetOutlet connects the broker to the other sites.

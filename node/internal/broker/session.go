@@ -66,7 +66,7 @@ func (c *Client) newSession(id int) *Session {
 // SetPrefetch limits unacknowledged deliveries: for the whole session if shared
 // is set, and otherwise for each consumer that starts later. Zero means no limit.
 func (s *Session) SetPrefetch(count int, shared bool) {
-	s.client.broker.update(func(*store.Tx) {
+	s.client.broker.store.Update(func(*store.Tx) {
 		if shared {
 			s.sharedPrefetch = count
 			s.touchQueues()
@@ -78,7 +78,7 @@ func (s *Session) SetPrefetch(count int, shared bool) {
 
 // Retune gives the session's running consumers the prefetch that a new one would get.
 func (s *Session) Retune() {
-	s.client.broker.update(func(*store.Tx) {
+	s.client.broker.store.Update(func(*store.Tx) {
 		for _, each := range s.consumers {
 			each.prefetch = s.consumerPrefetch
 		}
@@ -147,7 +147,7 @@ type Settlement struct {
 
 // Settle applies settlements in order, and stops at the first unknown tag.
 func (s *Session) Settle(settlements ...Settlement) (err error) {
-	s.client.broker.update(func(tx *store.Tx) {
+	s.client.broker.store.Update(func(tx *store.Tx) {
 		for _, settlement := range settlements {
 			if err = s.settle(tx, settlement); err != nil {
 				break
@@ -187,7 +187,7 @@ func (held unacked) conclude(tx *store.Tx, verdict Verdict) {
 
 // Recover requeues every delivery that is unsettled. No transaction holds that back.
 func (s *Session) Recover() {
-	s.client.broker.update(func(tx *store.Tx) {
+	s.client.broker.store.Update(func(tx *store.Tx) {
 		s.requeueAll(tx)
 		s.touchQueues()
 	})
@@ -198,7 +198,7 @@ func (s *Session) requeueAll(tx *store.Tx) {
 }
 
 // Close cancels the session's consumers, requeues what they hold, and withdraws its waiting events.
-func (s *Session) Close() { s.client.broker.update(s.close) }
+func (s *Session) Close() { s.client.broker.store.Update(s.close) }
 
 func (s *Session) close(tx *store.Tx) {
 	s.closed = true

@@ -78,7 +78,6 @@ func (s *Session) Commit(ctx context.Context) error {
 		case s.transaction == nil:
 			return true, errNotTransactional
 		}
-		defer b.Finish(tx)
 		if done, err = s.judgeTransaction(tx); done && err == nil {
 			s.applyTransaction(tx)
 			tx.AfterSync(func(*store.Tx) { close(synced) })

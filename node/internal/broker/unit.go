@@ -42,7 +42,6 @@ func (e *InvalidMessage) Unwrap() error { return e.Cause }
 func (s *Session) Transact(ctx context.Context, unit Unit) (tally Tally, err error) {
 	b := s.client.broker
 	attempt := func(tx *store.Tx) (done bool, err error) {
-		defer b.Finish(tx)
 		return s.tryUnit(tx, &unit, &tally)
 	}
 	if len(unit.Publications) > 0 {

@@ -47,7 +47,7 @@ func TestARetainedWillRanksAsOfItsClientsLastContact(t *testing.T) {
 			withSite(t, func(s *site) {
 				visit := s.device(0)
 				sleep(30 * time.Second)
-				s.broker.update(func(tx *store.Tx) { s.placeValue(tx, "elsewhere", Revision{s.broker.wallMillis(), "b"}, c.presence) })
+				s.broker.store.Update(func(tx *store.Tx) { s.placeValue(tx, "elsewhere", Revision{s.broker.wallMillis(), "b"}, c.presence) })
 				sleep(30 * time.Second)
 				visit.Leave(c.parting)
 				s.retains("k", c.want)
@@ -60,7 +60,7 @@ func TestADelayedWillLosesOnlyToAnotherSitesValue(t *testing.T) {
 	for want, set := range map[string]func(*site){
 		"k=offline": func(s *site) { s.retain("k", "here") },
 		"k=elsewhere": func(s *site) {
-			s.broker.update(func(tx *store.Tx) { s.placeValue(tx, "elsewhere", Revision{s.broker.wallMillis(), "b"}, false) })
+			s.broker.store.Update(func(tx *store.Tx) { s.placeValue(tx, "elsewhere", Revision{s.broker.wallMillis(), "b"}, false) })
 		},
 	} {
 		withSite(t, func(s *site) {
@@ -106,7 +106,7 @@ func TestAWillAtARestartBeatsWhatWasSetBeforeTheCrash(t *testing.T) {
 	withSite(t, func(s *site) {
 		s.device(0)
 		sleep(time.Minute)
-		s.broker.update(func(tx *store.Tx) { s.placeValue(tx, "elsewhere", Revision{s.broker.wallMillis(), "b"}, false) })
+		s.broker.store.Update(func(tx *store.Tx) { s.placeValue(tx, "elsewhere", Revision{s.broker.wallMillis(), "b"}, false) })
 		s.ok(s.client.Sync(s.t.Context()))
 		s.crash()
 		must(s.broker.OpenMailboxes(Forever, nil))

@@ -23,8 +23,6 @@ type Router interface {
 	Replay(tx *store.Tx, message *Message) bool
 	// CountDamaged counts a message that a damaged disk has taken.
 	CountDamaged(tx *store.Tx)
-	// Finish ends a transaction that may have placed or removed messages.
-	Finish(tx *store.Tx)
 }
 
 // Target is where a message was going: to Queue, or if that is empty to Exchange.
@@ -164,7 +162,6 @@ func (m *Manager) visit(ctx context.Context, filter Filter, needsRoom bool, fn v
 		}
 		m.log.Update(func(tx *store.Tx) {
 			after, err = m.step(tx, &filter, after, last, fn)
-			m.router.Finish(tx)
 		})
 		if err == nil {
 			err = ctx.Err()

@@ -119,7 +119,7 @@ func (p *pair) join(t *testing.T, dir, name string, host *wan.Host) *site {
 		Host: federation.Host{
 			Adopt:   func(_ *store.Tx, l federation.Lanes, _ *topology.Topology, _ *topology.SiteConfig) { s.lanes = l },
 			Deliver: s.deliver, Release: func(*store.Tx, federation.Parcel) bool { return false },
-			Subject: func([]byte) string { return "" }, Changed: func(*store.Tx) {}, Finish: func(*store.Tx) {},
+			Subject: func([]byte) string { return "" }, Changed: func(*store.Tx) {},
 		},
 	})
 	must(t, err)
@@ -151,7 +151,6 @@ func (s *site) send(lane string, count int, fill func([]byte)) {
 			s.sent[lane]++
 			s.lanes.Send(tx, federation.Consignment{Lane: lane, To: []string{s.peer.Site()}}, tx.Write(payload), tx.Now())
 		}
-		s.lanes.Finish(tx)
 	})
 }
 

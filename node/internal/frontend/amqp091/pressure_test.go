@@ -27,8 +27,6 @@ func (b *backlog) Plan(*store.Tx, *broker.Routing) broker.Outcome {
 	return broker.Unrouted
 }
 
-func (*backlog) Finish(*store.Tx) {}
-
 func (*backlog) UnroutedRule(*broker.Routing) broker.UnroutedRule { return broker.Undeclared }
 
 func (s *site) setBacklog(full bool) {

@@ -28,7 +28,6 @@ func (s *site) setUsers(writes map[string]string) {
 func (s *site) applyUsers() {
 	s.store.Update(func(tx *store.Tx) {
 		equal(s.t, "the users' fault", s.gate.SetUsers(tx, s.users), nil)
-		s.core.Finish(tx)
 	})
 }
 
