@@ -15,8 +15,8 @@ const (
 	ballastStepBytes = 4 << 10
 )
 
-// ballast is a file that only takes up space. It is given up when something else has
-// taken the reserve, so that removals can be logged and then free the store's own files.
+// ballast is a file that only reserves disk space. When another program fills the disk, the store
+// shrinks this file to make room for logging removals, which in turn lets it free its own segments.
 type ballast struct {
 	bytes atomic.Int64
 	drops atomic.Int64
@@ -32,8 +32,8 @@ func (s *Store) measureBallast() {
 	}
 }
 
-// shedBallast frees so many bytes and no more, since whatever has filled the disk may take the rest. It reports whether it freed any.
-func (s *Store) shedBallast(bytes int64) bool {
+// shrinkBallast frees only the given bytes, because whatever filled the disk may take any more. It reports whether it freed any.
+func (s *Store) shrinkBallast(bytes int64) bool {
 	left := s.ballast.bytes.Load() - bytes
 	if left > 0 {
 		if file, err := s.disk.Open(s.ballastPath(), false); err == nil {
@@ -62,7 +62,7 @@ func (s *Store) dropBallast() bool {
 
 // trimBallast keeps the file near a quarter of the backlog, up to what may be unsynced and a few steps of compaction.
 func (s *Store) trimBallast() {
-	least := min(minBallastBytes, s.limits.calmBytes)
+	least := min(minBallastBytes, s.limits.quietBytes)
 	wanted := min(max(s.Health().LiveBytes/4, least), s.limits.unsyncedBytes+4*s.limits.stepBytes)
 	if s.ballast.bytes.Load() > max(s.logBytes.Load(), 2*least) {
 		s.dropBallast()

@@ -6,14 +6,14 @@ import (
 	"github.com/ferrymq/ferry/store/internal/record"
 )
 
-// maxDowntime is the longest gap between two wall-clock readings that is believed.
+// maxDowntime is the longest gap between two wall-clock readings that counts as real downtime.
 const maxDowntime = 365 * 24 * time.Hour
 
 // A wall clock that is set back may be set right again while the store is shut, which must not pass for downtime.
 // So the log's wall clock does not go back. It runs slow by one part in this many until the two meet.
 const catchUpRatio = 16
 
-// WallClock returns the date and time as this store's machine tells them. They may be wrong, and may jump.
+// WallClock returns the date and time of this store's machine. They may be wrong, and may jump.
 func (s *Store) WallClock() time.Time {
 	if s.clock.wall != nil {
 		return s.clock.wall()
@@ -21,7 +21,7 @@ func (s *Store) WallClock() time.Time {
 	return time.Now()
 }
 
-// ageClock counts monotonic time over all of a store's lives.
+// ageClock counts monotonic time across restarts.
 type ageClock struct {
 	started time.Time
 	base    time.Duration // the age at started

@@ -23,9 +23,9 @@ const (
 
 // waiter is an AfterSync callback. Its position is 0 until the committer takes its record.
 type waiter struct {
-	fn        func(*Tx)
-	at        record.Position
-	impatient bool
+	fn         func(*Tx)
+	at         record.Position
+	runOnStall bool
 }
 
 // committer is the state of the goroutine that writes and syncs. Whatever
@@ -139,7 +139,7 @@ func (s *Store) writeAndSync(sync bool) error {
 func (s *Store) write() error {
 	c := &s.committer
 	err := c.writer.Write(&c.batch)
-	for spare := int64(ballastStepBytes); onlyFull(err) && s.shedBallast(c.batch.PendingBytes()+spare); spare *= 2 {
+	for spare := int64(ballastStepBytes); onlyFull(err) && s.shrinkBallast(c.batch.PendingBytes()+spare); spare *= 2 {
 		s.checkSpace()
 		err = c.writer.Write(&c.batch)
 	}
@@ -166,9 +166,9 @@ func (tx *Tx) publishProgress() {
 	if s.synced = c.synced; c.synced == c.written {
 		s.syncedTotal = c.writtenTotal
 	}
-	s.crowded.Store(s.log.Total()-s.syncedTotal > s.limits.unsyncedBytes)
-	s.announce()
-	if s.checkpointDue(s.limits.segmentBytes) {
+	s.tooMuchUnsynced.Store(s.log.Total()-s.syncedTotal > s.limits.unsyncedBytes)
+	s.notifyProgressLocked()
+	if s.checkpointDueLocked(s.limits.segmentBytes) {
 		signal(s.maintainer.wake)
 	}
 	done := 0
@@ -177,8 +177,8 @@ func (tx *Tx) publishProgress() {
 		if w.at == 0 || w.at > s.synced {
 			break
 		}
-		if w.impatient {
-			s.impatient--
+		if w.runOnStall {
+			s.runOnStall--
 		}
 		w.fn(tx)
 		tx.runEndHooks()
@@ -188,17 +188,17 @@ func (tx *Tx) publishProgress() {
 	}
 	s.waiting = slices.Delete(s.waiting, 0, done)
 	if s.writeStuck.Load() && s.err() == nil {
-		tx.releaseImpatient()
+		tx.runStallCallbacks()
 	}
 }
 
 // waitSynced asks for an fsync and blocks until the log is durable up to end.
 func (s *Store) waitSynced(end record.Position) error {
-	return s.await(context.Background(), func() bool { return s.askSync(end) })
+	return s.await(context.Background(), func() bool { return s.requestSyncLocked(end) })
 }
 
-// askSync reports whether the log is durable up to end, and otherwise asks for that. The caller holds the lock.
-func (s *Store) askSync(end record.Position) bool {
+// requestSyncLocked reports whether the log is durable up to end, and otherwise asks for that.
+func (s *Store) requestSyncLocked(end record.Position) bool {
 	if s.synced < end && s.syncWanted < end {
 		s.syncWanted = end
 		signal(s.committer.wake)

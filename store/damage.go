@@ -15,7 +15,7 @@ import (
 const (
 	// damageKey holds the damage found so far. Keys does not list it.
 	damageKey = "\x00damage"
-	// maxDamage bounds that record. The oldest findings make way.
+	// maxDamage bounds that record. The oldest entries are dropped first.
 	maxDamage = 256
 	// keptAside is how many damaged segments are kept once the log is done with them.
 	keptAside = 4
@@ -32,7 +32,7 @@ type Damage struct {
 	Found time.Duration
 }
 
-type finding struct {
+type damageRecord struct {
 	journal.Fault
 	at time.Duration
 }
@@ -41,7 +41,7 @@ func damageOf(fault journal.Fault, at time.Duration) Damage {
 	return Damage{File: journal.SegmentName(fault.Segment), Problem: fault.What, Incomplete: fault.Gap, Found: at}
 }
 
-// Damage returns what the store has found in all its lives, oldest first.
+// Damage returns what the store has found, including before restarts, oldest first.
 func (tx *Tx) Damage() (all []Damage) {
 	for _, f := range tx.store.findings {
 		all = append(all, damageOf(f.Fault, f.at))
@@ -49,7 +49,7 @@ func (tx *Tx) Damage() (all []Damage) {
 	return all
 }
 
-// Incomplete reports whether Open met Damage that is, so that values and lists may not agree with each other.
+// Incomplete reports whether Open found damage that lost changes, so that values and lists may disagree.
 func (tx *Tx) Incomplete() bool { return tx.store.incomplete }
 
 // Damaged returns the entries of a list whose bodies were lost to the damage found so far. It costs nothing if there is none.
@@ -59,7 +59,7 @@ func (tx *Tx) Damaged(list *List) (damaged []Entry) {
 		return nil
 	}
 	for entry, ok := tx.Next(list, 0); ok; entry, ok = tx.Next(list, entry.Key) {
-		if at := entry.Body.at; at.Offset() == 0 || at.Segment() < s.floor || s.findingIn(at.Segment()) >= 0 {
+		if at := entry.Body.at; at.Offset() == 0 || at.Segment() < s.floor || s.damageIn(at.Segment()) >= 0 {
 			if _, err := tx.Read(entry.Body); errors.Is(err, ErrDamaged) {
 				damaged = append(damaged, entry)
 			}
@@ -68,8 +68,8 @@ func (tx *Tx) Damaged(list *List) (damaged []Entry) {
 	return damaged
 }
 
-func (s *Store) findingIn(segment uint32) int {
-	return slices.IndexFunc(s.findings, func(f finding) bool { return f.Segment == segment })
+func (s *Store) damageIn(segment uint32) int {
+	return slices.IndexFunc(s.findings, func(f damageRecord) bool { return f.Segment == segment })
 }
 
 // readBody is the log's Read, with damage noted. Any other error fails the store.
@@ -79,15 +79,15 @@ func (s *Store) readBody(at record.Position, size uint32) ([]byte, error) {
 		return data, nil
 	}
 	if fault, ok := errors.AsType[journal.Fault](err); ok {
-		s.noteFault(fault)
+		s.recordFaultLocked(fault)
 	} else if !errors.Is(err, ErrDamaged) {
 		s.fail(err)
 	}
 	return nil, err
 }
 
-// checkLastFile notices a segment that was removed while it is written, so that no more goes into it. The caller holds the lock.
-func (s *Store) checkLastFile() {
+// checkLastFileLocked notices a segment that was removed while it is written, so that no more goes into it.
+func (s *Store) checkLastFileLocked() {
 	number := s.synced.Segment()
 	if number != s.log.End().Segment() {
 		return
@@ -95,13 +95,13 @@ func (s *Store) checkLastFile() {
 	if file, err := s.disk.Open(filepath.Join(s.folder.Dir, journal.SegmentName(number)), false); err == nil {
 		_ = file.Close() // nothing was written through it
 	} else if errors.Is(err, fs.ErrNotExist) {
-		s.noteFault(journal.Fault{Segment: number, What: "the file is missing"})
+		s.recordFaultLocked(journal.Fault{Segment: number, What: "the file is missing"})
 	}
 }
 
-// noteFault records damage for good. The caller holds the lock.
-func (s *Store) noteFault(fault journal.Fault) {
-	if i := s.findingIn(fault.Segment); i >= 0 {
+// recordFaultLocked records damage permanently.
+func (s *Store) recordFaultLocked(fault journal.Fault) {
+	if i := s.damageIn(fault.Segment); i >= 0 {
 		if s.findings[i].Gap || !fault.Gap {
 			return
 		}
@@ -109,7 +109,7 @@ func (s *Store) noteFault(fault journal.Fault) {
 	}
 	s.logger.Error("the log is damaged; what is intact is kept", "dir", s.folder.Dir,
 		"file", journal.SegmentName(fault.Segment), "problem", fault.What, "changes_lost", fault.Gap)
-	s.findings = append(s.findings[max(len(s.findings)-maxDamage+1, 0):], finding{fault, s.clock.now()})
+	s.findings = append(s.findings[max(len(s.findings)-maxDamage+1, 0):], damageRecord{fault, s.clock.now()})
 	if fault.Segment == s.log.End().Segment() {
 		s.log.Roll()
 	}
@@ -125,11 +125,11 @@ func (s *Store) noteFault(fault journal.Fault) {
 	s.tx.Put(damageKey, encoded)
 }
 
-func readFindings(encoded []byte) (all []finding) {
+func readDamageRecords(encoded []byte) (all []damageRecord) {
 	for f := record.ReadFields(encoded); f.More(); {
 		gap, segment, at := f.Byte() == 1, uint32(f.Uint()), time.Duration(f.Uint())*time.Millisecond
 		if what := f.Bytes(); f.Err() == nil {
-			all = append(all, finding{journal.Fault{Segment: segment, What: string(what), Gap: gap}, at})
+			all = append(all, damageRecord{journal.Fault{Segment: segment, What: string(what), Gap: gap}, at})
 		}
 	}
 	return all

@@ -15,7 +15,7 @@ import (
 // File.ReadAt and File.Close may be called with the store's lock held, and a Close
 // during a ReadAt; whatever writes or syncs is called without it.
 type Disk interface {
-	// Lock creates the folder if need be and holds it until Close. It returns ErrLocked rather than wait.
+	// Lock creates the folder if needed and holds it until Close. It returns ErrLocked rather than wait.
 	Lock(dir string) (io.Closer, error)
 	// List returns the names of the files in a folder.
 	List(dir string) ([]string, error)

@@ -15,7 +15,7 @@ import (
 func (s *Store) Export(ctx context.Context, emit func(name string, size int64, content io.Reader) error) error {
 	var end record.Position
 	s.Update(func(*Tx) { end = s.log.End() })
-	if err := s.await(ctx, func() bool { return s.askSync(end) || s.writeStuck.Load() }); err != nil {
+	if err := s.await(ctx, func() bool { return s.requestSyncLocked(end) || s.writeStuck.Load() }); err != nil {
 		return err
 	}
 	var extent journal.Extent
@@ -25,7 +25,7 @@ func (s *Store) Export(ctx context.Context, emit func(name string, size int64, c
 	})
 	defer s.Update(func(*Tx) {
 		s.exports--
-		s.rouse()
+		s.wakeMaintainerLocked()
 	})
 	wasFull := s.spaceLow.Load()
 	return extent.Export(func(name string, size int64, content io.Reader) error {

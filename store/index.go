@@ -8,7 +8,7 @@ import (
 	"github.com/ferrymq/ferry/store/internal/checkpoint"
 )
 
-// indexSource gives the catalog its cold runs: from the index file, or from the log if that is ruined.
+// indexSource gives the catalog its cold runs: from the index file, or from the log if that is corrupt.
 type indexSource struct{ store *Store }
 
 func (x indexSource) Run(id uint64) ([]byte, error) { return x.store.index.Run(id) }
@@ -23,8 +23,8 @@ func (x indexSource) Rebuild(cause error) (*catalog.Catalog, error) {
 	r := &replay{catalog: catalog.New(runsInMemory{}, func(error) {})}
 	faults, err := s.log.Reread(r.visit)
 	// The catalog is in the middle of a call, so the maintainer notes these.
-	s.indexRuined, s.unnoted = true, append(s.unnoted, faults...)
-	s.rouse()
+	s.indexCorrupt, s.unnoted = true, append(s.unnoted, faults...)
+	s.wakeMaintainerLocked()
 	return r.catalog, err
 }
 
@@ -33,10 +33,10 @@ func (s *Store) discardIndex() bool {
 	var err error
 	s.Update(func(*Tx) {
 		err = s.catalog.Detach()
-		s.saved.end, s.indexRuined = 0, true
+		s.saved.end, s.indexCorrupt = 0, true
 		for _, fault := range s.unnoted {
 			fault.Gap = false // what is in memory has those changes
-			s.noteFault(fault)
+			s.recordFaultLocked(fault)
 		}
 		s.unnoted = nil
 	})
@@ -45,20 +45,20 @@ func (s *Store) discardIndex() bool {
 	}
 	if err != nil {
 		s.maintainer.indexStuck = true
-		s.putOff(fmt.Errorf("replace the index file: %w", err))
+		s.retryLater(fmt.Errorf("replace the index file: %w", err))
 		return false
 	}
-	s.Update(func(*Tx) { s.indexRuined = false })
+	s.Update(func(*Tx) { s.indexCorrupt = false })
 	return true
 }
 
-// putOff takes an error of the maintainer, which tries again at its next tick unless that is hopeless.
-func (s *Store) putOff(err error) {
+// retryLater handles an error in the maintainer, which tries again at its next tick unless the error is permanent.
+func (s *Store) retryLater(err error) {
 	m := &s.maintainer
-	if !fromDisk(err) && !errors.Is(err, checkpoint.ErrRuined) {
+	if !fromDisk(err) && !errors.Is(err, checkpoint.ErrCorrupt) {
 		s.fail(err)
-	} else if text := err.Error(); text != m.complaint {
-		m.complaint = text
+	} else if text := err.Error(); text != m.lastLoggedError {
+		m.lastLoggedError = text
 		s.logger.Warn("tidying the store has failed, and will be tried again", "dir", s.folder.Dir, "error", err)
 	}
 }

@@ -61,7 +61,7 @@ func (s *Store) loadNext() {
 	s.Update(func(tx *Tx) {
 		if load != nil {
 			s.log.FinishLoad(load)
-			s.rouse() // so that a tick lets go of it
+			s.wakeMaintainerLocked() // so that a tick releases it
 		}
 		next.fn(tx)
 	})

@@ -13,9 +13,9 @@ import (
 const (
 	// tickInterval paces the maintainer while the store is in use or the disk is full.
 	tickInterval = time.Second
-	// clockInterval is the most age that waiting entries lose to a crash when the wall clock is implausible.
+	// clockInterval is how often an idle store logs the time. It bounds the age that entries lose in a crash if the wall clock is wrong.
 	clockInterval = 10 * time.Minute
-	// checkpointChanges bounds the work of replay where the log spells many changes in few bytes.
+	// checkpointChanges bounds the work of replay where the log encodes many changes in few bytes.
 	checkpointChanges = 1 << 19
 	// An index file never shrinks, so one that is mostly empty is replaced, once what it holds fits in memory.
 	indexSlackBytes     = 1 << 20
@@ -30,22 +30,22 @@ type savePoint struct {
 
 // maintainer is the state of the goroutine that writes checkpoints and returns space.
 type maintainer struct {
-	wake       chan struct{}
-	salt       record.Salt
-	tickTotal  int64 // the log's total at the last tick
-	ownBytes   int64 // what compaction has added to it since
-	vouched    int64 // the log's total after the last record that vouches for the others
-	indexStuck bool  // a checkpoint has failed since the last tick
-	compaction *compaction
-	unfreed    *freeing // a segment whose files are yet to be removed
-	complaint  string   // the last error that was logged
-	measured   map[uint32]measurement
+	wake            chan struct{}
+	salt            record.Salt
+	tickTotal       int64 // the log's total at the last tick
+	ownBytes        int64 // what compaction has added to it since
+	sealedTotal     int64 // the log's total after the last record that proves the earlier ones were synced
+	indexStuck      bool  // a checkpoint has failed since the last tick
+	compaction      *compaction
+	unfreed         *retiredSegment // a segment whose files are yet to be removed
+	lastLoggedError string          // the last error that was logged
+	measured        map[uint32]scanResult
 }
 
-// rouse starts the maintainer's ticks if they had stopped. The caller holds the lock.
-func (s *Store) rouse() {
-	if s.resting {
-		s.resting = false
+// wakeMaintainerLocked starts the maintainer's ticks if they had stopped.
+func (s *Store) wakeMaintainerLocked() {
+	if s.maintainerIdle {
+		s.maintainerIdle = false
 		signal(s.maintainer.wake)
 	}
 }
@@ -92,74 +92,74 @@ func (s *Store) tick() (again, holding bool) {
 		addedBytes = s.log.Total() - m.tickTotal - m.ownBytes
 		m.tickTotal, m.ownBytes = s.log.Total(), 0
 	})
-	calm := addedBytes <= s.limits.calmBytes
-	s.maintain(calm)
+	quiet := addedBytes <= s.limits.quietBytes
+	s.maintain(quiet)
 	s.trimBallast()
 	s.Update(func(tx *Tx) {
 		if addedBytes > 0 {
 			s.mirrorWanted = true
 			signal(s.committer.wake)
-			s.checkLastFile()
+			s.checkLastFileLocked()
 		}
-		s.log.Cool(calm)
+		s.log.TrimCaches(quiet)
 		holding = s.catalog.HasEntries()
 		again = addedBytes > 0 || s.log.Total() != m.tickTotal || s.synced != s.log.End() || s.full() || s.roomWanted.Load() || m.indexStuck || m.unfreed != nil
-		if !again && m.vouched != s.log.Total() {
+		if !again && m.sealedTotal != s.log.Total() {
 			// Without a later record, damage to the last ones would look like a torn tail.
 			tx.logClock()
 			s.endRecord()
 			s.mirrorWanted = true
-			m.vouched, m.tickTotal = s.log.Total(), s.log.Total()
-			s.log.Cool(true)
+			m.sealedTotal, m.tickTotal = s.log.Total(), s.log.Total()
+			s.log.TrimCaches(true)
 		}
 		s.neededBytes.Store(s.catalog.NeededBytes())
-		s.resting = !again
+		s.maintainerIdle = !again
 	})
 	return again, holding
 }
 
 // maintain works until nothing is left to do.
-func (s *Store) maintain(calm bool) {
-	if calm || s.pressed() {
+func (s *Store) maintain(quiet bool) {
+	if quiet || s.needsSpace() {
 		s.stopRecycling()
 	}
 	threshold := s.limits.segmentBytes
-	if calm {
-		threshold = 4 * s.limits.calmBytes
+	if quiet {
+		threshold = 4 * s.limits.quietBytes
 	}
 	for more := true; more && s.err() == nil && !s.closeBegun.Load(); threshold = s.limits.segmentBytes {
 		var due bool
-		s.Update(func(*Tx) { due = s.checkpointDue(threshold) || s.indexRuined })
+		s.Update(func(*Tx) { due = s.checkpointDueLocked(threshold) || s.indexCorrupt })
 		if due {
 			s.checkpoint()
 		}
-		more = s.reclaim(calm) || s.measure(calm || s.pressed())
+		more = s.reclaim(quiet) || s.measure(quiet || s.needsSpace())
 		if s.roomWanted.Load() {
 			s.Update((*Tx).wakeRoomWaiters)
 		}
 	}
-	if calm {
+	if quiet {
 		s.shrinkIndex()
 	}
 }
 
-// pressed reports whether the disk is full, or too full for a write that waits.
-func (s *Store) pressed() bool { return s.full() || s.roomWanted.Load() }
+// needsSpace reports whether the disk is full, or too full for a write that waits.
+func (s *Store) needsSpace() bool { return s.full() || s.roomWanted.Load() }
 
-// checkpointDue is called with the lock held.
-func (s *Store) checkpointDue(thresholdBytes int64) bool {
+// checkpointDueLocked reports whether enough has changed since the last checkpoint to write another.
+func (s *Store) checkpointDueLocked(thresholdBytes int64) bool {
 	return s.log.Total()-s.saved.total >= thresholdBytes || s.catalog.Changes() >= checkpointChanges
 }
 
 func (s *Store) checkpoint() {
-	var ruined bool
-	s.Update(func(*Tx) { ruined = s.indexRuined })
-	if s.maintainer.indexStuck || ruined && !s.discardIndex() {
+	var asCorrupt bool
+	s.Update(func(*Tx) { asCorrupt = s.indexCorrupt })
+	if s.maintainer.indexStuck || asCorrupt && !s.discardIndex() {
 		return
 	}
 	mark, snapshot := s.snapshot()
 	if s.waitSynced(mark.End) != nil {
-		s.Update(func(*Tx) { s.catalog.Settle(snapshot, false) })
+		s.Update(func(*Tx) { s.catalog.FinishSnapshot(snapshot, false) })
 		return
 	}
 	s.save(mark, snapshot)
@@ -178,18 +178,18 @@ func (s *Store) snapshot() (mark checkpoint.Mark, snapshot *catalog.Snapshot) {
 func (s *Store) save(mark checkpoint.Mark, snapshot *catalog.Snapshot) {
 	err := s.index.Save(mark, snapshot)
 	s.Update(func(*Tx) {
-		s.catalog.Settle(snapshot, err == nil)
+		s.catalog.FinishSnapshot(snapshot, err == nil)
 		if err == nil {
 			s.saved.end = mark.End
 		} else if !osdisk.IsFull(err) {
-			s.indexRuined = true // its fsync may have failed, and must not be tried again
+			s.indexCorrupt = true // its fsync may have failed, and must not be tried again
 		}
 	})
 	if err != nil {
 		s.maintainer.indexStuck = true
 	}
 	if err != nil && !osdisk.IsFull(err) {
-		s.putOff(fmt.Errorf("write a checkpoint: %w: %w", checkpoint.ErrRuined, err))
+		s.retryLater(fmt.Errorf("write a checkpoint: %w: %w", checkpoint.ErrCorrupt, err))
 	}
 }
 

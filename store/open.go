@@ -10,7 +10,7 @@ import (
 	"github.com/ferrymq/ferry/store/internal/journal"
 )
 
-// Open opens the store in a folder, creating both if need be. Whatever it
+// Open opens the store in a folder, creating both if needed. Whatever it
 // recovers is on disk when it returns or, if Health then has Failing set, once an
 // AfterSync runs. Damage does not stop it: see Tx.Damage. See also ErrLocked and ErrNewerFormat.
 func Open(dir string, options Options) (*Store, error) {
@@ -39,7 +39,7 @@ func open(dir string, options Options) (_ *Store, err error) {
 		logger:     cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
 		index:      checkpoint.New(options.Disk, dir),
 		committer:  committer{wake: make(chan struct{}, 1), syncDelay: cmp.Or(options.SyncDelay, lazySyncDelay), retryDelay: fullRetryDelay},
-		maintainer: maintainer{wake: make(chan struct{}, 1), measured: map[uint32]measurement{}},
+		maintainer: maintainer{wake: make(chan struct{}, 1), measured: map[uint32]scanResult{}},
 		loader:     loader{wake: make(chan struct{}, 1)},
 		closing:    make(chan struct{}),
 		clock:      ageClock{wall: options.Clock},
@@ -88,30 +88,30 @@ func (s *Store) restore() error {
 	clock.wall = s.clock.wall
 	s.catalog, s.floor, s.clock = r.catalog, r.mark.Floor, clock
 	s.maintainer.salt = recovery.Salt
-	// What was replayed counts towards the next checkpoint, and nothing vouches for it yet.
+	// What was replayed counts towards the next checkpoint, and no later record proves yet that it was synced.
 	s.saved = savePoint{end: r.mark.End, total: -recovery.ReplayedBytes}
-	s.maintainer.vouched = -recovery.ReplayedBytes
+	s.maintainer.sealedTotal = -recovery.ReplayedBytes
 	s.synced, c.synced, c.written = s.log.End(), s.log.End(), s.log.End()
 	for _, segment := range s.log.Segments() {
 		s.logBytes.Add(segment.Bytes)
 	}
 	s.neededBytes.Store(s.catalog.NeededBytes())
 	s.measureBallast()
-	unsecured := c.writer.Unsecured()
-	if unsecured != nil {
-		s.stall(unsecured)
+	tailErr := c.writer.TailError()
+	if tailErr != nil {
+		s.stall(tailErr)
 	}
 	s.Update(func(tx *Tx) {
-		if unsecured != nil {
+		if tailErr != nil {
 			tx.logClock() // whoever waits for a sync now waits for this record, and so for all that was recovered
 		}
 		tx.measureFullest()
 		encoded, _ := tx.Get(damageKey)
-		s.findings = readFindings(encoded)
+		s.findings = readDamageRecords(encoded)
 		for _, fault := range recovery.Faults {
 			if fault.Segment >= s.floor {
 				s.incomplete = s.incomplete || fault.Gap
-				s.noteFault(fault)
+				s.recordFaultLocked(fault)
 			}
 		}
 	})

@@ -122,7 +122,7 @@ func TestWideFanOutDoesNotPinTheSegmentsOfABusyStore(t *testing.T) {
 		for i := range 100 {
 			absent = append(absent, fmt.Sprint(i))
 		}
-		// The absent lists need about 600 KiB of the 16 MiB written, and the store is never calm.
+		// The absent lists need about 600 KiB of the 16 MiB written, and the store is never quiet.
 		for range 80 {
 			f.fill(1, 2<<10, absent...)
 			f.fill(100, 2<<10, "fast")

@@ -34,7 +34,7 @@ func (s *Store) recover(recovery *journal.Recovery) (*replay, error) {
 			s.logger.Warn("rebuilding the index from the log", "dir", s.folder.Dir, "reason", err)
 		}
 		if err := s.index.Remove(); fromDisk(err) {
-			s.indexRuined = true // the maintainer goes on trying
+			s.indexCorrupt = true // the maintainer goes on trying
 		} else if err != nil {
 			return nil, err
 		}
@@ -42,7 +42,7 @@ func (s *Store) recover(recovery *journal.Recovery) (*replay, error) {
 	if err := r.finish(func(end record.Position) error { return s.spill(r, end) }); err != nil {
 		return nil, err
 	}
-	s.indexRuined = s.indexRuined || r.redone
+	s.indexCorrupt = s.indexCorrupt || r.redone
 	return r, s.err()
 }
 
@@ -97,19 +97,19 @@ func (r *replay) visit(at record.Position, changes []byte) error {
 }
 
 // spill writes a checkpoint if much has changed, so that a rebuild needs little
-// memory. It writes none past damage, which a next start would then not hear of.
+// memory. It writes none past damage, because the next start would then not report it.
 func (s *Store) spill(r *replay, end record.Position) error {
-	if err := s.err(); err != nil || s.indexRuined || r.catalog.Changes() < checkpointChanges || len(r.recovery.Faults) > 0 {
+	if err := s.err(); err != nil || s.indexCorrupt || r.catalog.Changes() < checkpointChanges || len(r.recovery.Faults) > 0 {
 		return err
 	}
 	mark, snapshot := r.mark, r.catalog.Snapshot()
 	mark.End = end
 	err := s.index.Save(mark, snapshot)
-	r.catalog.Settle(snapshot, err == nil)
+	r.catalog.FinishSnapshot(snapshot, err == nil)
 	if err == nil {
 		r.mark = mark
 	} else if !osdisk.IsFull(err) {
-		s.indexRuined = true // as in save
+		s.indexCorrupt = true // as in save
 	}
 	return nil
 }

@@ -32,17 +32,17 @@ func (tx *Tx) Admit(w Write, waiter *RoomWaiter) bool {
 	if w.Bytes > s.limits.unsyncedBytes/8 {
 		s.measureSpace() // another program may have used the disk while the store was idle
 	}
-	if s.shortfall(w) <= 0 {
+	if s.shortfallLocked(w) <= 0 {
 		return true
 	}
-	if !waiter.waiting || s.shortfall(w) < s.shortfall(waiter.smallest) {
+	if !waiter.waiting || s.shortfallLocked(w) < s.shortfallLocked(waiter.smallest) {
 		waiter.smallest = w
 	}
 	if !waiter.waiting {
 		waiter.waiting = true
 		s.roomWaiters = append(s.roomWaiters, waiter)
 		s.roomWanted.Store(true)
-		s.resting = false
+		s.maintainerIdle = false
 		signal(s.maintainer.wake)
 	}
 	return false
@@ -71,8 +71,8 @@ func (s *Store) reserve(bodyBytes int64) int64 {
 	return max(s.limits.reserveBytes, 2*carried+2*s.limits.unsyncedBytes)
 }
 
-// shortfall is how much more must be free for a write. The caller holds the lock.
-func (s *Store) shortfall(w Write) int64 {
+// shortfallLocked is how much more must be free for a write.
+func (s *Store) shortfallLocked(w Write) int64 {
 	// New messages may go a little way into the reserve, since that is how the disk comes to count as full.
 	kept := s.reserve(w.BodyBytes) - s.limits.unsyncedBytes
 	if w.Move {
@@ -81,10 +81,10 @@ func (s *Store) shortfall(w Write) int64 {
 	return kept + w.Bytes + s.log.Total() - s.fullAtTotal.Load()
 }
 
-// leastShortfall is how much more must be free for something that waits to go on, or 0. The caller holds the lock.
-func (s *Store) leastShortfall() (least int64) {
+// leastShortfallLocked is how much more must be free for something that waits to go on, or 0.
+func (s *Store) leastShortfallLocked() (least int64) {
 	note := func(w Write) {
-		if short := s.shortfall(w); short > 0 && (least == 0 || short < least) {
+		if short := s.shortfallLocked(w); short > 0 && (least == 0 || short < least) {
 			least = short
 		}
 	}
@@ -102,7 +102,7 @@ func (tx *Tx) wakeRoomWaiters() {
 	s := tx.store
 	var woken []*RoomWaiter
 	s.roomWaiters = slices.DeleteFunc(s.roomWaiters, func(waiter *RoomWaiter) bool {
-		if waiter.waiting = s.shortfall(waiter.smallest) > 0; !waiter.waiting {
+		if waiter.waiting = s.shortfallLocked(waiter.smallest) > 0; !waiter.waiting {
 			woken = append(woken, waiter)
 		}
 		return !waiter.waiting
@@ -119,7 +119,7 @@ func (tx *Tx) measureFullest() {
 	fullest := s.limits.segmentBytes
 	for _, segment := range s.log.Segments() {
 		if segment.Bytes > fullest {
-			fullest = max(fullest, s.liveBytes(segment))
+			fullest = max(fullest, s.liveBytesLocked(segment))
 		}
 	}
 	s.fullestBytes.Store(fullest)

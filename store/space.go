@@ -27,9 +27,9 @@ type limits struct {
 	reserveBytes int64
 	// moveBytes is the least room for which moving messages is worth starting.
 	moveBytes int64
-	// calmBytes in one tick, or fewer, make a store calm. A calm store tidies up more eagerly.
-	calmBytes int64
-	// slackBytes is the garbage that a calm store leaves alone.
+	// quietBytes in one tick, or fewer, make a store quiet. A quiet store tidies up more eagerly.
+	quietBytes int64
+	// slackBytes is the garbage that a quiet store leaves alone.
 	slackBytes int64
 	// stepBytes is how much compaction copies while it holds the lock.
 	stepBytes int64
@@ -55,16 +55,16 @@ func newLimits(segmentBytes, diskBytes int64) limits {
 		unsyncedBytes: unsyncedBytes,
 		reserveBytes:  reserveBytes,
 		moveBytes:     min(reserveBytes/12, 1<<20),
-		calmBytes:     min(segmentBytes/4, 64<<10),
+		quietBytes:    min(segmentBytes/4, 64<<10),
 		slackBytes:    min(segmentBytes, 1<<20),
 		stepBytes:     min(segmentBytes/4, 256<<10),
 		heldBytes:     2 * largeMessageBytes,
 	}
 }
 
-// limitHeld stops the store before what it cannot write takes all memory. Update
-// cannot wait, and none of that was confirmed. The caller holds the lock.
-func (s *Store) limitHeld() {
+// limitHeldLocked stops the store before what it cannot write takes all memory. Update
+// cannot wait, and none of that was confirmed.
+func (s *Store) limitHeldLocked() {
 	if held := s.log.Total() - s.takenTotal + waiterBytes*int64(len(s.waiting)); held > s.limits.heldBytes && !s.stopped() {
 		s.fail(fmt.Errorf("the disk is full or failing, and %d bytes of unconfirmed changes wait in memory; free some space, or check the disk", held))
 	}
@@ -104,8 +104,8 @@ func (s *Store) checkSpace() (freeBytes int64, known bool) {
 		s.logger.Info("the disk has room again", "dir", s.folder.Dir, "free_bytes", freeBytes)
 	}
 	s.mu.Lock()
-	s.announce()
-	s.rouse()
+	s.notifyProgressLocked()
+	s.wakeMaintainerLocked()
 	s.mu.Unlock()
 	return freeBytes, known
 }

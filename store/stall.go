@@ -13,10 +13,11 @@ import (
 // A store is stalled while its log cannot be written or synced. It keeps the records
 // in memory, confirms none of them, reports itself full, and tries again until it can.
 
-// maxRetryDelay is as far as tries back off on a disk that fails.
+// maxRetryDelay is the longest pause between retries on a failing disk.
 const maxRetryDelay = 8 * time.Second
 
-// fromDisk tells what the operating system refused, which may pass, from a fault in the store or a Disk that is gone.
+// fromDisk reports whether an error came from the operating system, and so may be temporary. A bug in the
+// store, or a Disk that is gone, is permanent.
 func fromDisk(err error) bool {
 	_, ok := errors.AsType[syscall.Errno](err)
 	return ok || osdisk.IsFull(err)
@@ -24,7 +25,7 @@ func fromDisk(err error) bool {
 
 func onlyFull(err error) bool { return osdisk.IsFull(err) && !errors.Is(err, journal.ErrSync) }
 
-// stall takes in the error of a write or an fsync.
+// stall handles the error of a write or an fsync.
 func (s *Store) stall(err error) {
 	c := &s.committer
 	switch {
@@ -77,18 +78,18 @@ func (tx *Tx) AfterSyncOrStall(fn func(tx *Tx)) {
 		}
 	}
 	if tx.AfterSync(once); !s.stopped() {
-		s.waiting[len(s.waiting)-1].impatient = true
-		s.impatient++
+		s.waiting[len(s.waiting)-1].runOnStall = true
+		s.runOnStall++
 	}
 }
 
-// releaseImpatient runs the callbacks of AfterSyncOrStall.
-func (tx *Tx) releaseImpatient() {
+// runStallCallbacks runs the callbacks of AfterSyncOrStall.
+func (tx *Tx) runStallCallbacks() {
 	s := tx.store
-	for i := len(s.waiting) - 1; i >= 0 && s.impatient > 0; i-- {
-		if s.waiting[i].impatient {
-			s.waiting[i].impatient = false
-			s.impatient--
+	for i := len(s.waiting) - 1; i >= 0 && s.runOnStall > 0; i-- {
+		if s.waiting[i].runOnStall {
+			s.waiting[i].runOnStall = false
+			s.runOnStall--
 			defer s.waiting[i].fn(tx) // in the order of the calls
 		}
 	}

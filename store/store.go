@@ -5,6 +5,16 @@
 // so they survive a crash whole or not at all. Checkpoints in an index file
 // shorten recovery and keep long lists out of memory; the log alone is enough
 // to rebuild them.
+//
+// The broker and the federation keep all their state here, and share the one lock
+// that Update takes. Three goroutines work behind that lock. The committer writes
+// and syncs records in groups, and then runs the AfterSync callbacks. The maintainer
+// writes checkpoints, and compacts the oldest segment to free it. The loader reads
+// bodies from a slow disk without holding the lock.
+//
+// These must stay true: an AfterSync callback runs only once its record and all
+// earlier ones are on disk; a failed fsync is never retried on the same file;
+// segments are freed oldest first; and folders of every earlier release still open.
 package store
 
 import (
@@ -92,48 +102,48 @@ type Store struct {
 	closeErr   error
 
 	// What Health and WaitRoom read without the lock.
-	failure       atomic.Pointer[error]
-	logBytes      atomic.Int64
-	neededBytes   atomic.Int64
-	freeBytes     atomic.Int64
-	writtenTotal  atomic.Int64 // of the log's total, what the disk has been given
-	fullAtTotal   atomic.Int64 // the log's total at which the disk would have no byte free
-	fullestBytes  atomic.Int64 // the most that is live in one segment
-	roomWanted    atomic.Bool  // there are roomWaiters
-	writingSince  atomic.Pointer[time.Time]
-	spaceLow      atomic.Bool           // the reserve is being used
-	spaceCritical atomic.Bool           // half of it is gone
-	writeStuck    atomic.Bool           // the last write or fsync failed
-	diskFault     atomic.Pointer[error] // why, if the segment must be written afresh
-	crowded       atomic.Bool           // too many bytes are unsynced
-	closed        atomic.Bool
+	failure         atomic.Pointer[error]
+	logBytes        atomic.Int64
+	neededBytes     atomic.Int64
+	freeBytes       atomic.Int64
+	writtenTotal    atomic.Int64 // of the log's total, what the disk has been given
+	fullAtTotal     atomic.Int64 // the log's total at which the disk would have no byte free
+	fullestBytes    atomic.Int64 // the most that is live in one segment
+	roomWanted      atomic.Bool  // there are roomWaiters
+	writingSince    atomic.Pointer[time.Time]
+	spaceLow        atomic.Bool           // the reserve is being used
+	spaceCritical   atomic.Bool           // half of it is gone
+	writeStuck      atomic.Bool           // the last write or fsync failed
+	diskFault       atomic.Pointer[error] // why, if the segment must be written again
+	tooMuchUnsynced atomic.Bool
+	closed          atomic.Bool
 
-	mu           sync.Mutex
-	tx           Tx
-	log          *journal.Log
-	catalog      *catalog.Catalog
-	changes      record.Encoder
-	drafts       []*journal.Draft // of the current update
-	clock        ageClock
-	floor        uint32 // the oldest segment that must exist
-	endHooks     []func(*Tx)
-	waiting      []waiter
-	roomWaiters  []*RoomWaiter
-	syncWanted   record.Position
-	synced       record.Position
-	syncedTotal  int64
-	takenTotal   int64         // the log's total when the committer last took a batch
-	progress     chan struct{} // closed at the next sync or change of room; nil while nobody waits
-	resting      bool          // the maintainer has no tick pending
-	saved        savePoint
-	impatient    int  // of the waiting
-	mirrorWanted bool // sync the mirror after the next sync
-	exports      int  // no segment is freed during one
+	mu             sync.Mutex
+	tx             Tx
+	log            *journal.Log
+	catalog        *catalog.Catalog
+	changes        record.Encoder
+	drafts         []*journal.Draft // of the current update
+	clock          ageClock
+	floor          uint32 // the oldest segment that must exist
+	endHooks       []func(*Tx)
+	waiting        []waiter
+	roomWaiters    []*RoomWaiter
+	syncWanted     record.Position
+	synced         record.Position
+	syncedTotal    int64
+	takenTotal     int64         // the log's total when the committer last took a batch
+	progress       chan struct{} // closed at the next sync or change of room; nil while nobody waits
+	maintainerIdle bool          // the maintainer has no tick pending
+	saved          savePoint
+	runOnStall     int  // how many of the waiting callbacks came from AfterSyncOrStall
+	mirrorWanted   bool // sync the mirror after the next sync
+	exports        int  // no segment is freed during one
 
-	findings    []finding
-	unnoted     []journal.Fault
-	incomplete  bool
-	indexRuined bool
+	findings     []damageRecord
+	unnoted      []journal.Fault
+	incomplete   bool
+	indexCorrupt bool
 }
 
 // Update runs fn alone. All that fn does becomes one record, and is visible to
@@ -163,11 +173,11 @@ func (s *Store) endRecord() {
 	s.drafts = nil
 	s.clock.release()
 	if s.writeStuck.Load() {
-		s.limitHeld()
+		s.limitHeldLocked()
 	}
 	if needed := s.catalog.NeededBytes(); needed != s.neededBytes.Load() {
 		s.neededBytes.Store(needed)
-		s.rouse()
+		s.wakeMaintainerLocked()
 	}
 }
 
@@ -183,10 +193,10 @@ func (s *Store) finishRecord() {
 		return
 	}
 	if s.log.Total()-s.syncedTotal > s.limits.unsyncedBytes {
-		s.crowded.Store(true)
+		s.tooMuchUnsynced.Store(true)
 	}
 	signal(s.committer.wake)
-	s.rouse()
+	s.wakeMaintainerLocked()
 }
 
 func signal(wake chan struct{}) {
@@ -207,7 +217,7 @@ func (s *Store) WaitRoom(ctx context.Context) error {
 }
 
 // HasRoom reports whether WaitRoom would return nil at once.
-func (s *Store) HasRoom() bool { return !s.crowded.Load() && !s.full() && !s.stopped() }
+func (s *Store) HasRoom() bool { return !s.tooMuchUnsynced.Load() && !s.full() && !s.stopped() }
 
 // WaitHeadroom is WaitRoom for moving messages that are already stored. That may use
 // half the reserve, because it can be the only way in which a full disk drains.
@@ -215,7 +225,7 @@ func (s *Store) WaitHeadroom(ctx context.Context) error { return s.await(ctx, s.
 
 // HasHeadroom reports whether WaitHeadroom would return nil at once.
 func (s *Store) HasHeadroom() bool {
-	return !s.crowded.Load() && !s.writeStuck.Load() && !s.spaceCritical.Load() && !s.stopped()
+	return !s.tooMuchUnsynced.Load() && !s.writeStuck.Load() && !s.spaceCritical.Load() && !s.stopped()
 }
 
 // await blocks until ready, which is called under the lock after each sync or change of room.
@@ -247,8 +257,8 @@ func (s *Store) await(ctx context.Context, ready func() bool) error {
 	}
 }
 
-// announce wakes await. The caller holds the lock.
-func (s *Store) announce() {
+// notifyProgressLocked wakes await.
+func (s *Store) notifyProgressLocked() {
 	if s.progress != nil {
 		close(s.progress)
 		s.progress = nil
@@ -287,7 +297,7 @@ func (s *Store) err() error {
 	return nil
 }
 
-// fail stops the store for good. It may be called with or without the lock.
+// fail stops the store permanently. It may be called with or without the lock.
 func (s *Store) fail(cause error) {
 	err := fmt.Errorf("store %s has stopped: %w", s.folder.Dir, cause)
 	if !s.closed.Load() && s.failure.CompareAndSwap(nil, &err) {
@@ -315,7 +325,7 @@ func (s *Store) Close() error {
 	s.mu.Unlock()
 	s.committer.writer.Close()
 	s.index.Close()
-	if s.indexRuined {
+	if s.indexCorrupt {
 		if failure := s.index.Remove(); !fromDisk(failure) { // the next start verifies one that will not go
 			err = errors.Join(err, failure)
 		}
@@ -330,14 +340,14 @@ func (s *Store) saveLast() error {
 		return err
 	}
 	s.stopRecycling()
-	// One more record vouches that all before it was synced.
+	// One more record proves to the next start that all earlier ones were synced.
 	s.Update((*Tx).logClock)
 	mark, snapshot := s.snapshot()
 	if err := s.flush(); err != nil {
 		return err
 	}
 	s.committer.writer.Mirror(true)
-	if !s.indexRuined {
+	if !s.indexCorrupt {
 		s.save(mark, snapshot)
 	}
 	return s.err()

@@ -71,7 +71,7 @@ func TestIdleStoreAndEmptyUpdatesDoNothing(t *testing.T) {
 			t.Fatal("the disk was used")
 		}
 		f.Update(func(*Tx) {
-			if !f.resting {
+			if !f.maintainerIdle {
 				t.Error("the maintainer is still ticking")
 			}
 		})

@@ -159,12 +159,12 @@ func (tx *Tx) Read(body Body) ([]byte, error) {
 	s := tx.store
 	data, err := s.readBody(body.at, body.size)
 	if s.log.HoldsLargeBodies() {
-		s.rouse() // so that a tick lets go of them
+		s.wakeMaintainerLocked() // so that a tick releases them
 	}
 	return data, err
 }
 
-// List returns the list of that name, creating it if need be. The pointer is
+// List returns the list of that name, creating it if needed. The pointer is
 // valid until Drop. An empty list does not survive a restart.
 func (tx *Tx) List(name string) *List { return (*List)(tx.store.catalog.List(name)) }
 

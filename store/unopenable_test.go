@@ -147,7 +147,7 @@ func TestAFaultThatMayPassWritesNothingOff(t *testing.T) {
 			check(t, f.Close())
 			suffix := "2.log"
 			if errno == syscall.EIO {
-				suffix = "" // the whole disk is away
+				suffix = "" // the whole disk is unavailable
 			}
 			disk, before := f.refuse(suffix, errno), f.contents()
 			if err := f.tryOpen(); !errors.Is(err, errno) || !maps.Equal(before, f.contents()) {

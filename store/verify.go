@@ -19,7 +19,7 @@ type Report struct {
 	// LogBytes is the size of the log, and Entries the number in all lists.
 	LogBytes int64
 	Entries  int64
-	// Damage is that in the log's present files. Index says why Open would rebuild the index file, if it is damaged.
+	// Damage is what is wrong with the log's current files. Index says why Open would rebuild the index file, if it is damaged.
 	Damage []Damage
 	Index  error
 	// Copies names the damaged files among those that repeat the log's changes. They cost nothing by themselves.
@@ -42,7 +42,7 @@ func Verify(dir string) (report Report, err error) {
 	return report, nil
 }
 
-// inspect replays a store in memory, and holds its lock while look runs. That is told why the index was of no use, if so.
+// inspect replays a store in memory, and holds its lock while look runs. If the index was unusable, look is told why.
 func inspect(dir string, look func(r *replay, index error) error) (err error) {
 	lock, err := osdisk.LockExisting(dir)
 	if err != nil {
@@ -87,7 +87,7 @@ func verify(r *replay) (report Report, err error) {
 	for _, fault := range faults {
 		report.Damage = append(report.Damage, damageOf(fault, 0))
 	}
-	report.Copies = log.SpoiledMirrors()
+	report.Copies = log.DamagedMirrors()
 	return report, report.count(r.catalog, log, len(faults) > 0)
 }
 

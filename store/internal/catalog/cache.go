@@ -47,9 +47,9 @@ func (c *cache) unlink(r *run) {
 	r.newer, r.older = nil, nil
 }
 
-// heat gives a run an empty buffer. The few runs used last always stay hot,
+// makeHot gives a run an empty buffer. The few runs used last always stay hot,
 // so an operation may hold two at once.
-func (c *Catalog) heat(r *run, capacity int) {
+func (c *Catalog) makeHot(r *run, capacity int) {
 	for c.hotRuns > spareHotRuns+2*len(c.lists) || c.hotEntries > maxHotEntries {
 		c.evict(c.oldest)
 	}
@@ -63,8 +63,8 @@ func (c *Catalog) heat(r *run, capacity int) {
 	c.link(r)
 }
 
-// chill takes a run's buffer away.
-func (c *cache) chill(r *run) {
+// releaseBuffer takes a run's buffer away.
+func (c *cache) releaseBuffer(r *run) {
 	c.unlink(r)
 	c.hotRuns--
 	c.hotEntries -= cap(r.buffer)
@@ -79,7 +79,7 @@ func (c *Catalog) evict(r *run) {
 	if r.dirtyIndex != 0 {
 		c.pack(r)
 	}
-	c.chill(r)
+	c.releaseBuffer(r)
 }
 
 // pack makes sure that a run which is not cold has its packed form.
@@ -100,7 +100,7 @@ func (c *Catalog) load(r *run) bool {
 	if r.buffer == nil {
 		err := c.unpack(r)
 		if err != nil {
-			if err = c.heal(err); err == nil {
+			if err = c.repair(err); err == nil {
 				err = c.unpack(r)
 			}
 		}
@@ -122,14 +122,14 @@ func (c *Catalog) unpack(r *run) (err error) {
 			return err
 		}
 	}
-	c.heat(r, r.count)
+	c.makeHot(r, r.count)
 	var series record.Predictor
 	f := record.ReadFields(packed)
 	for range r.count {
 		r.buffer = append(r.buffer, series.Read(f.Byte(), &f))
 	}
 	if f.Err() != nil || f.More() || r.buffer[0].Key != r.first || r.buffer[r.count-1].Key != r.last {
-		c.chill(r)
+		c.releaseBuffer(r)
 		return record.ErrMalformed
 	}
 	return nil

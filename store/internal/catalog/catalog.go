@@ -1,6 +1,11 @@
 // Package catalog holds the store's state: its values and its lists. It knows
 // which segments that state depends on and what has changed since the last
-// checkpoint. It does no I/O of its own and no locking.
+// checkpoint. It does no I/O of its own and no locking: only package store calls
+// it, under the store's lock.
+//
+// A list is split into runs of entries. A run is hot when its entries are decoded
+// in memory, and cold when they are only in the checkpoint. The number of hot runs
+// is bounded, so a long list takes little memory.
 package catalog
 
 import (
@@ -194,7 +199,7 @@ func withPrefix[T any](named map[string]T, prefix string) []string {
 	return names
 }
 
-// List returns the list of that name, creating it if need be.
+// List returns the list of that name, creating it if needed.
 func (c *Catalog) List(name string) *List {
 	l := c.lists[name]
 	if l == nil {

@@ -55,7 +55,7 @@ func longList(t *testing.T, entries uint64) (*shelf, *Catalog, *List) {
 	}
 	snapshot := c.Snapshot()
 	s.save(snapshot)
-	c.Settle(snapshot, true)
+	c.FinishSnapshot(snapshot, true)
 	return s, c, l
 }
 
@@ -92,7 +92,7 @@ func TestPagingAgainstAMap(t *testing.T) {
 		if round%3 != 0 {
 			s.save(snapshot)
 		}
-		c.Settle(snapshot, round%3 != 0)
+		c.FinishSnapshot(snapshot, round%3 != 0)
 	}
 	for _, c := range []*Catalog{c, s.open(t)} {
 		after, needed := uint64(0), int64(0)

@@ -136,7 +136,7 @@ func (c *Catalog) newRun(l *List, index int) *run {
 	r := &run{list: l}
 	r.shares = r.firstShare[:0]
 	l.runs = slices.Insert(l.runs, index, r)
-	c.heat(r, 0)
+	c.makeHot(r, 0)
 	return r
 }
 
@@ -150,7 +150,7 @@ func (c *Catalog) dropRun(l *List, index int) {
 	}
 	c.uncount(r)
 	if r.buffer != nil {
-		c.chill(r)
+		c.releaseBuffer(r)
 	}
 	c.dirtyRuns.remove(r)
 	c.unstore(&r.stored)

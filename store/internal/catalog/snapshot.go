@@ -86,8 +86,8 @@ func (c *Catalog) clean(s *stored) (id uint64) {
 	return s.id
 }
 
-// Settle ends a snapshot. If it was saved, its runs may go cold; if not, the next one includes it.
-func (c *Catalog) Settle(s *Snapshot, saved bool) {
+// FinishSnapshot ends a snapshot. If it was saved, its runs may go cold; if not, the next one includes it.
+func (c *Catalog) FinishSnapshot(s *Snapshot, saved bool) {
 	for _, r := range s.runs {
 		if r.list == nil || r.dirtyIndex != 0 {
 			continue
@@ -116,7 +116,7 @@ func (c *Catalog) Detach() (err error) {
 			if r.buffer == nil && r.packed == nil {
 				if r.packed, err = c.source.Run(r.id); err != nil {
 					r.packed = nil
-					if err := c.heal(err); err != nil {
+					if err := c.repair(err); err != nil {
 						return err
 					}
 				}

@@ -1,6 +1,6 @@
 // Package checkpoint keeps the catalog's snapshots in a bbolt file. The file
 // is only a cache of the log, so anything doubtful about it is reported as
-// ErrRuined, and the cure is to remove it.
+// ErrCorrupt, and the store then removes and rebuilds it.
 package checkpoint
 
 import (
@@ -27,8 +27,8 @@ const (
 	growthBytes = 256 << 10
 )
 
-// ErrRuined reports a file that cannot be trusted.
-var ErrRuined = errors.New("the index file is unusable")
+// ErrCorrupt reports a file that cannot be trusted.
+var ErrCorrupt = errors.New("the index file is unusable")
 
 var (
 	summariesBucket = []byte("summaries")
@@ -54,7 +54,7 @@ type Index struct {
 	fsync     bool
 	db        atomic.Pointer[bbolt.DB]
 	file      *os.File
-	panicked  atomic.Bool // bbolt may then hold its locks for good
+	panicked  atomic.Bool // bbolt may then hold its locks permanently
 	fileBytes atomic.Int64
 	totals    totals
 }
@@ -72,12 +72,12 @@ func (x *Index) FileBytes() int64 { return x.fileBytes.Load() }
 // ItemBytes returns the size of what the file holds.
 func (x *Index) ItemBytes() int64 { return x.totals.bytes }
 
-// guard turns the panics and memory faults of bbolt on a damaged file into ErrRuined.
+// guard turns the panics and memory faults of bbolt on a damaged file into ErrCorrupt.
 func guard(fn func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if cause := recover(); cause != nil {
-			err = fmt.Errorf("%w: %v", ErrRuined, cause)
+			err = fmt.Errorf("%w: %v", ErrCorrupt, cause)
 		}
 	}()
 	return fn()
@@ -127,7 +127,7 @@ func (x *Index) Close() {
 // use is guard for an open file, which is not touched again after a panic.
 func (x *Index) use(fn func() error) error {
 	if x.panicked.Load() {
-		return ErrRuined
+		return ErrCorrupt
 	}
 	returned := false
 	err := guard(func() error {
@@ -184,5 +184,5 @@ func unseal(key, sealed []byte) (data []byte, sum uint32, err error) {
 			return data, sum, nil
 		}
 	}
-	return nil, 0, fmt.Errorf("%w: item %x is missing or fails its checksum", ErrRuined, key)
+	return nil, 0, fmt.Errorf("%w: item %x is missing or fails its checksum", ErrCorrupt, key)
 }

@@ -11,23 +11,23 @@ import (
 )
 
 // Load verifies the whole file and passes each item's summary to restore. It
-// returns fs.ErrNotExist if there is no checkpoint, and ErrRuined for any other fault.
+// returns fs.ErrNotExist if there is no checkpoint, and ErrCorrupt for any other fault.
 func (x *Index) Load(restore func(id uint64, summary []byte) error) (mark Mark, err error) {
 	if _, err = os.Stat(x.realPath); err == nil {
 		mark, err = x.load(restore)
 	}
-	return mark, ruined(err)
+	return mark, asCorrupt(err)
 }
 
 // Inspect is Load for a file that is only read. It puts the packed runs in a map.
 func Inspect(path string, restore func(id uint64, summary []byte) error, runs map[uint64][]byte) (Mark, error) {
 	mark, _, err := verify(path, restore, runs)
-	return mark, ruined(err)
+	return mark, asCorrupt(err)
 }
 
-func ruined(err error) error {
-	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, ErrRuined) {
-		err = fmt.Errorf("%w: %w", ErrRuined, err)
+func asCorrupt(err error) error {
+	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, ErrCorrupt) {
+		err = fmt.Errorf("%w: %w", ErrCorrupt, err)
 	}
 	return err
 }

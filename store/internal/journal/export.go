@@ -59,13 +59,13 @@ func (e Extent) export(path string, limit int64, emit func(string, int64, io.Rea
 		return err
 	}
 	size = min(size, limit)
-	return emit(filepath.Base(path), size, io.NewSectionReader(salvager{file}, 0, size))
+	return emit(filepath.Base(path), size, io.NewSectionReader(zeroFillReader{file}, 0, size))
 }
 
-type salvager struct{ file File }
+type zeroFillReader struct{ file File }
 
-func (s salvager) ReadAt(data []byte, offset int64) (int, error) {
-	if err := salvage(s.file, data, offset); err != nil {
+func (s zeroFillReader) ReadAt(data []byte, offset int64) (int, error) {
+	if err := readOrZeroFill(s.file, data, offset); err != nil {
 		return 0, err
 	}
 	return len(data), nil

@@ -132,7 +132,7 @@ func (f Folder) inspect(path string, number uint32) (h segmentHeader, size int64
 		return h, size, errBadHeader
 	}
 	data := make([]byte, HeaderBytes)
-	if err := salvage(file, data, 0); err != nil {
+	if err := readOrZeroFill(file, data, 0); err != nil {
 		return h, size, err
 	}
 	version := binary.LittleEndian.Uint32(data[8:])

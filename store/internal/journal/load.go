@@ -39,7 +39,7 @@ func (d *Load) Run() {
 	}
 }
 
-// keep takes in a load that succeeded.
+// keep caches the result of a successful load.
 func (r *reader) keep(d *Load) {
 	if r.slowFor = max(r.slowFor-1, 0); d.took >= slowRead {
 		r.slowFor = quickReads
@@ -57,7 +57,7 @@ func (r *reader) keep(d *Load) {
 	r.blocks = slices.Insert(r.blocks, 0, span{at: d.at, data: d.data})
 }
 
-// Slow reports whether a body is only on a disk whose reads have lately been slow.
+// Slow reports whether a body is only on a disk whose reads have recently been slow.
 func (l *Log) Slow(at record.Position, size uint32) bool {
 	r := &l.reader
 	return r.slowFor > 0 && !l.inTail(at) && r.find(at, record.BodyHeaderBytes+int(size)) == nil && r.large.find(at) == nil

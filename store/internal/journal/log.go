@@ -69,10 +69,10 @@ type Log struct {
 	roll         bool
 	total        int64
 
-	end     record.Position
-	taken   record.Position // what lies before was given to the Writer
-	written record.Position
-	cooled  record.Position // the end at the last Cool
+	end       record.Position
+	taken     record.Position // what lies before was given to the Writer
+	written   record.Position
+	trimmedAt record.Position // the end at the last TrimCaches
 
 	tail       []span
 	tailBytes  int
@@ -213,14 +213,14 @@ func (l *Log) dropChunk() {
 	l.tail = l.tail[1:]
 }
 
-// Cool lets go of the large bodies read, and the records that were already there at the previous call.
-// A calm log also drops what it has read ahead, and goes back to small buffers.
-func (l *Log) Cool(calm bool) {
-	for len(l.tail) > 0 && l.tail[0].end() <= min(l.cooled, l.written) {
+// TrimCaches releases the large bodies read, and the records that were already there at the previous call.
+// A quiet log also drops what it has read ahead, and goes back to small buffers.
+func (l *Log) TrimCaches(quiet bool) {
+	for len(l.tail) > 0 && l.tail[0].end() <= min(l.trimmedAt, l.written) {
 		l.dropChunk()
 	}
 	l.reader.large = largeBodies{}
-	if l.cooled = l.end; calm {
+	if l.trimmedAt = l.end; quiet {
 		l.chunkBytes, l.reader.blocks = 0, nil
 	}
 }

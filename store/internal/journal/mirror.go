@@ -29,8 +29,8 @@ func appendMirrored(dst []byte, offset int64, header, changes []byte) []byte {
 	return append(append(binary.LittleEndian.AppendUint32(dst, uint32(offset)), header...), changes...)
 }
 
-// mirror writes the last segment's mirror. Nothing is confirmed on its
-// strength, so a failure only leaves the bytes for the next try.
+// mirror writes the last segment's mirror. No confirm depends on
+// it, so a failure only leaves the bytes for the next try.
 type mirror struct {
 	folder  Folder
 	number  uint32
@@ -152,8 +152,8 @@ func (m *mirrorScanner) read() (ok bool) {
 	return m.salt.VerifyChanges(m.header, m.changes, at)
 }
 
-// SpoiledMirrors names the mirrors that lack a record of their segment. The last may lack some at its end, after a crash.
-func (l *Log) SpoiledMirrors() (names []string) {
+// DamagedMirrors names the mirrors that lack a record of their segment. The last may lack some at its end, after a crash.
+func (l *Log) DamagedMirrors() (names []string) {
 	for i, segment := range l.segments {
 		m, offset := l.reader.folder.scanMirror(l.salt, segment.Number), int64(HeaderBytes)
 		for offset < segment.Bytes && m.seek(offset) {

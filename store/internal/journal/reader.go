@@ -40,7 +40,7 @@ type reader struct {
 	slowFor int // how many more reads count as slow
 }
 
-// largeBodies are those read lately that do not fit a block. Without them each
+// largeBodies are those read recently that do not fit a block. Without them each
 // list that shares such a body would read it again, and hold a copy of its own.
 type largeBodies struct {
 	bodies []span // oldest first
@@ -65,13 +65,13 @@ func (c *largeBodies) add(at record.Position, body []byte) {
 	c.bodies = append(c.bodies, span{at: at, data: body})
 }
 
-// HoldsLargeBodies reports whether Cool has any to let go of.
+// HoldsLargeBodies reports whether TrimCaches has any to release.
 func (l *Log) HoldsLargeBodies() bool { return l.reader.large.bytes > 0 }
 
 // Nowhere is the position, in the last segment, that stands for a body which was lost.
 func (l *Log) Nowhere() record.Position { return record.At(l.Begin(), 0) }
 
-// Read returns a body, which is never changed afterwards. Damage is a Fault, or ErrDamaged alone if it is not news.
+// Read returns a body, which is never changed afterwards. New damage is reported as a Fault, and known damage as ErrDamaged.
 func (l *Log) Read(at record.Position, size uint32) ([]byte, error) {
 	if at.Offset() == 0 {
 		return nil, ErrDamaged
@@ -141,15 +141,15 @@ func (r *reader) fetch(at record.Position, size int, limit record.Position) ([]b
 		return data, nil
 	}
 	d, err := r.plan(at, size, minBlockBytes, limit)
-	if osdisk.IsUnreadable(err) && !r.unsound.away(at.Segment(), err) {
+	if osdisk.IsUnreadable(err) && !r.unsound.mayBeTransient(at.Segment(), err) {
 		return nil, Fault{Segment: at.Segment(), What: cannotOpen(err)}
 	} else if err != nil {
 		return nil, err
 	}
-	if d.Run(); osdisk.IsUnreadable(d.err) && !r.unsound.away(at.Segment(), deafness(d.file)) {
+	if d.Run(); osdisk.IsUnreadable(d.err) && !r.unsound.mayBeTransient(at.Segment(), unreadableError(d.file)) {
 		// The disk is there, so this is a bad sector. It may lie only in what was read ahead.
 		data := make([]byte, size)
-		return data, salvage(d.file, data, at.Offset())
+		return data, readOrZeroFill(d.file, data, at.Offset())
 	} else if d.err != nil {
 		return nil, d.err
 	}

@@ -36,8 +36,8 @@ type walk struct {
 	segment *Segment
 	mirror  *mirrorScanner // once it is needed
 	visit   Visitor
-	// adrift is set while only the mirror shows how far the segment went, and the store was busy there.
-	adrift bool
+	// endUnknown is set while only the mirror shows how far the segment went, and the store was busy there.
+	endUnknown bool
 }
 
 func (w *walk) run(offset int64) (err error) {
@@ -58,10 +58,10 @@ func (w *walk) run(offset int64) (err error) {
 	for open || offset < w.segment.Bytes {
 		h, changes, ok := w.record(offset)
 		if ok {
-			w.adrift = false
+			w.endUnknown = false
 		} else {
 			var next int64
-			if h, changes, next = w.rescue(offset); next == 0 {
+			if h, changes, next = w.recoverRecord(offset); next == 0 {
 				break
 			} else if next > offset {
 				offset = next
@@ -83,9 +83,9 @@ func (w *walk) run(offset int64) (err error) {
 	return nil
 }
 
-// rescue deals with an offset that has no whole record. It returns that same offset with
+// recoverRecord deals with an offset that has no whole record. It returns that same offset with
 // the record's changes, or a later one if they are lost, or 0 if the segment ends here.
-func (w *walk) rescue(offset int64) (h record.Header, changes []byte, next int64) {
+func (w *walk) recoverRecord(offset int64) (h record.Header, changes []byte, next int64) {
 	if w.mirror == nil {
 		w.mirror = w.folder.scanMirror(w.Salt, w.number)
 	}
@@ -96,7 +96,7 @@ func (w *walk) rescue(offset int64) (h record.Header, changes []byte, next int64
 	if w.mirror.seek(offset) {
 		w.fault(w.number, false, what, offset)
 		w.syncedOffset = max(w.syncedOffset, offset+w.mirror.header.Bytes())
-		w.adrift = !record.OnlyClock(w.mirror.changes)
+		w.endUnknown = !record.OnlyClock(w.mirror.changes)
 		return w.mirror.header, w.mirror.changes, offset
 	}
 	if w.mirror.offset != noRecord {
@@ -105,22 +105,22 @@ func (w *walk) rescue(offset int64) (h record.Header, changes []byte, next int64
 	if w.syncedOffset <= offset {
 		if w.TornBytes, next = w.examineTail(offset); next == 0 {
 			// A power cut can take the end of a mirror, so the segment may have held more.
-			if unmirrored := w.mirror.end < offset || offset == HeaderBytes; w.adrift || unmirrored && (w.size < offset || offset == HeaderBytes) {
-				w.widen(w.number)
+			if unmirrored := w.mirror.end < offset || offset == HeaderBytes; w.endUnknown || unmirrored && (w.size < offset || offset == HeaderBytes) {
+				w.markGap(w.number)
 			}
 			return h, nil, 0
 		}
 		w.syncedOffset = next
 	}
-	h, changes, ok := w.outline(offset)
+	h, changes, ok := w.readMetadata(offset)
 	if w.fault(w.number, !ok, what, offset); ok {
 		return h, changes, offset
 	}
-	return h, nil, w.nextOutline(offset, min(w.mirror.offset, w.syncedOffset))
+	return h, nil, w.nextMetadata(offset, min(w.mirror.offset, w.syncedOffset))
 }
 
-// widen turns a segment's fault, if it has one, into a gap.
-func (r *Recovery) widen(number uint32) {
+// markGap turns a segment's fault, if it has one, into a gap.
+func (r *Recovery) markGap(number uint32) {
 	if r.faulty(number) {
 		r.fault(number, true, "")
 	}

@@ -17,20 +17,20 @@ func (r *Recovery) Resume(segmentBytes int64) (_ *Log, _ *Writer, err error) {
 	w := &Writer{folder: r.folder, salt: r.Salt, segmentBytes: segmentBytes, header: r.headerOfLast()}
 	w.mirror.folder = r.folder
 	w.mirror.total.Store(r.mirrorBytes)
-	w.littered = r.unborn > 1 && r.folder.Remove(r.unborn) != nil
+	w.leftoverFile = r.incompleteLast > 1 && r.folder.Remove(r.incompleteLast) != nil
 	if len(r.Segments) == 0 {
 		w.mirror.start(w.header)
 		if err = r.folder.discard(r.folder.path(1)); err == nil {
 			w.file, err = r.folder.create(w.header)
 		}
 	} else {
-		w.file, err = r.secureTail()
+		w.file, err = r.syncTail()
 	}
 	if osdisk.IsFull(err) && !errors.Is(err, ErrSync) {
-		err = fmt.Errorf("%w: %w", ErrSync, err) // space alone would not mend it: the file must be written afresh
+		err = fmt.Errorf("%w: %w", ErrSync, err) // space alone would not fix it: the file must be written again
 	}
 	if _, refused := errors.AsType[syscall.Errno](err); refused && errors.Is(err, ErrSync) || errors.Is(err, syscall.EROFS) || osdisk.IsUnreadable(err) {
-		w.unsecured, err = err, nil
+		w.tailErr, err = err, nil
 	}
 	if err == nil && len(r.Segments) > 0 {
 		err = r.resumeMirror(&w.mirror)
@@ -38,7 +38,7 @@ func (r *Recovery) Resume(segmentBytes int64) (_ *Log, _ *Writer, err error) {
 	log := r.Log()
 	log.segmentBytes, log.roll = segmentBytes, r.uncut || r.faulty(log.end.Segment())
 	w.end, w.synced, w.fileBytes = log.end, log.end, log.end.Offset()
-	if err == nil && w.unsecured != nil {
+	if err == nil && w.tailErr != nil {
 		err = w.holdTail(r.syncedOffset)
 	}
 	if err != nil || log.roll {
@@ -61,8 +61,8 @@ func (r *Recovery) headerOfLast() segmentHeader {
 	return h
 }
 
-// Unsecured returns why Resume could not make the end of the log durable, or nil. Rewrite must then come before any Write.
-func (w *Writer) Unsecured() error { return w.unsecured }
+// TailError returns why Resume could not make the end of the log durable, or nil. Rewrite must then come before any Write.
+func (w *Writer) TailError() error { return w.tailErr }
 
 // holdTail leaves the writer as a failed fsync would. The kernel may drop what lies after syncedOffset, so that is kept in memory.
 func (w *Writer) holdTail(syncedOffset int64) error {
@@ -77,10 +77,10 @@ func (w *Writer) holdTail(syncedOffset int64) error {
 	return cmp.Or(s.err, s.unopenable)
 }
 
-// secureTail writes the records that may be unsynced once more before it syncs
+// syncTail writes the records that may be unsynced once more before it syncs
 // them: after a failed fsync the kernel can hold them as clean pages, which
 // read back well and which no later fsync would write.
-func (r *Recovery) secureTail() (File, error) {
+func (r *Recovery) syncTail() (File, error) {
 	last := r.Segments[len(r.Segments)-1]
 	file, err := r.folder.Disk.Open(r.folder.path(last.Number), false)
 	if lost(err) && r.faulty(last.Number) {
@@ -129,7 +129,7 @@ func (r *Recovery) resumeMirror(m *mirror) error {
 		}
 	}
 	for offset < last.Bytes {
-		h, changes, ok := s.outline(offset)
+		h, changes, ok := s.readMetadata(offset)
 		if !ok {
 			r.fault(last.Number, false, "the record at byte %d fails its checksum", offset)
 			m.safe = 0

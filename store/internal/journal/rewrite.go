@@ -10,7 +10,7 @@ import (
 
 const freshSuffix = ".new"
 
-// Rewrite is the way on after a failed write or fsync. The file's unsynced pages can
+// Rewrite recovers from a failed write or fsync. The file's unsynced pages can
 // never be trusted again, so it puts a new file in its place: a copy of what was synced
 // before, and the rest from memory. It calls release, for readers to close the old one.
 func (w *Writer) Rewrite(release func(segment uint32)) error {
@@ -76,7 +76,7 @@ func copyRange(to io.WriterAt, from File, start, end int64) (err error) {
 	buffer := make([]byte, min(max(end-start, 0), windowBytes))
 	for offset := start; offset < end && err == nil; offset += windowBytes {
 		data := buffer[:min(end-offset, windowBytes)]
-		if err = salvage(from, data, offset); err == nil {
+		if err = readOrZeroFill(from, data, offset); err == nil {
 			_, err = to.WriteAt(data, offset)
 		}
 	}

@@ -51,7 +51,7 @@ func (s *scanner) peek(offset, size int64) []byte {
 	if offset < s.start || offset+size > s.start+int64(len(s.window)) {
 		length := int(min(max(size, windowBytes), s.size-offset))
 		s.window, s.start = slices.Grow(s.window[:0], length)[:length], offset
-		if s.err = salvage(s.file, s.window, offset); s.err != nil {
+		if s.err = readOrZeroFill(s.file, s.window, offset); s.err != nil {
 			return nil
 		}
 	}
@@ -70,8 +70,8 @@ func (s *scanner) record(offset int64) (h record.Header, changes []byte, ok bool
 	return h, changes, ok
 }
 
-// outline returns the record at offset if all of it but the bodies is sound.
-func (s *scanner) outline(offset int64) (h record.Header, changes []byte, ok bool) {
+// readMetadata returns the record at offset if all of it but the bodies is intact.
+func (s *scanner) readMetadata(offset int64) (h record.Header, changes []byte, ok bool) {
 	if h, ok = s.header(offset); ok && offset+h.Bytes() <= s.size {
 		changes = s.peek(offset+h.Bytes()-int64(h.ChangeBytes), int64(h.ChangeBytes))
 		return h, changes, s.salt.VerifyChanges(h, changes, record.At(s.number, offset))
@@ -79,10 +79,10 @@ func (s *scanner) outline(offset int64) (h record.Header, changes []byte, ok boo
 	return h, nil, false
 }
 
-// nextOutline returns where the first such record after offset starts, or limit.
-func (s *scanner) nextOutline(offset, limit int64) int64 {
+// nextMetadata returns where the first such record after offset starts, or limit.
+func (s *scanner) nextMetadata(offset, limit int64) int64 {
 	for offset++; offset < min(limit, s.size); offset++ {
-		if _, _, ok := s.outline(offset); ok {
+		if _, _, ok := s.readMetadata(offset); ok {
 			return offset
 		}
 	}

@@ -36,7 +36,7 @@ func (w *Writer) Recycle(oldest Segment) error {
 	if f.Disk.Rename(f.path(oldest.Number), s.path) != nil {
 		return f.Remove(oldest.Number) // a new name may need space that is not there
 	}
-	// Its old name must be gone for good before anything is written over it.
+	// Its old name must be gone permanently before anything is written over it.
 	if err := f.Disk.SyncDir(f.Dir); err != nil {
 		_ = f.Disk.Remove(s.path) // or else the next start removes it
 		return err

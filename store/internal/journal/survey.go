@@ -11,7 +11,7 @@ import (
 	"github.com/ferrymq/ferry/store/internal/record"
 )
 
-// maxMissingSegments is how far from the log a file without a sound header may be numbered, and still be part of it.
+// maxMissingSegments is how far from the log a file without an intact header may be numbered, and still be part of it.
 const maxMissingSegments = 1 << 12
 
 // Fault is damage to one segment.
@@ -38,17 +38,17 @@ type Recovery struct {
 	// Faults has one element for each damaged segment.
 	Faults []Fault
 	// TornBytes is how much Replay found after the last whole record, not counting zeros.
-	// In a reused file that includes what is left of its former life.
+	// In a reused file that includes what is left of its previous contents.
 	TornBytes int64
 	// ReplayedBytes is the size of the records that Replay visited.
 	ReplayedBytes int64
 
-	openEnded    map[uint32]bool // no later header says where these end
-	lastHeader   segmentHeader
-	mirrorBytes  int64
-	unborn       uint32 // a last segment whose header was never completed, or 0
-	uncut        bool   // the disk was too full to cut off a torn tail
-	syncedOffset int64  // how much of the last segment is known to have been synced
+	openEnded      map[uint32]bool // no later header says where these end
+	lastHeader     segmentHeader
+	mirrorBytes    int64
+	incompleteLast uint32 // a last segment whose header was never completed, or 0
+	uncut          bool   // the disk was too full to cut off a torn tail
+	syncedOffset   int64  // how much of the last segment is known to have been synced
 }
 
 // Note adds a fault to a list with one for each segment, and reports whether that changed the list.
@@ -67,8 +67,8 @@ func (r *Recovery) fault(number uint32, gap bool, format string, args ...any) {
 	r.Faults, _ = Note(r.Faults, Fault{Segment: number, What: fmt.Sprintf(format, args...), Gap: gap})
 }
 
-// sighting is what the start of one file shows.
-type sighting struct {
+// fileHeader is what the start of one file shows.
+type fileHeader struct {
 	header segmentHeader
 	size   int64
 	err    error
@@ -81,7 +81,7 @@ func Survey(folder Folder) (*Recovery, error) {
 		return nil, err
 	}
 	r := &Recovery{folder: folder, Salt: record.Salt(rand.Uint64()), openEnded: map[uint32]bool{}}
-	seen, votes := make([][2]sighting, len(numbers)), map[record.Salt]int{}
+	seen, votes := make([][2]fileHeader, len(numbers)), map[record.Salt]int{}
 	for i, number := range numbers {
 		for j, path := range []string{folder.path(number), folder.mirrorPath(number)} {
 			s := &seen[i][j]
@@ -96,7 +96,7 @@ func Survey(folder Folder) (*Recovery, error) {
 		}
 	}
 	if !r.Identified {
-		if err := folder.checkAnswers(numbers); err != nil {
+		if err := folder.checkReadable(numbers); err != nil {
 			return nil, err
 		}
 	}
@@ -107,7 +107,7 @@ func Survey(folder Folder) (*Recovery, error) {
 			continue // freed, but it could not be removed; or else ReachBack reports it
 		}
 		if i == len(numbers)-1 && (len(r.Segments) > 0 || number == 1) && errors.Is(own.err, errBadHeader) && own.size <= HeaderBytes && errors.Is(mirrored.err, fs.ErrNotExist) {
-			r.unborn = number
+			r.incompleteLast = number
 			break
 		}
 		r.admit(number, own, mirrored)
@@ -115,8 +115,8 @@ func Survey(folder Folder) (*Recovery, error) {
 	return r, nil
 }
 
-func (r *Recovery) admit(number uint32, own, mirrored sighting) {
-	ours := func(s sighting) bool { return s.err == nil && s.header.salt == r.Salt }
+func (r *Recovery) admit(number uint32, own, mirrored fileHeader) {
+	ours := func(s fileHeader) bool { return s.err == nil && s.header.salt == r.Salt }
 	if n := len(r.Segments); n > 0 {
 		if !ours(own) && !ours(mirrored) && number-r.Segments[n-1].Number > maxMissingSegments {
 			return
@@ -165,8 +165,8 @@ func (r *Recovery) Reach(number uint32) {
 		r.Segments, r.openEnded[next] = append(r.Segments, Segment{Number: next, Bytes: HeaderBytes}), true
 		r.fault(next, false, "the file is missing")
 	}
-	if r.unborn <= number {
-		r.unborn = 0
+	if r.incompleteLast <= number {
+		r.incompleteLast = 0
 	}
 }
 

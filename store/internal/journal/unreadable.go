@@ -9,13 +9,13 @@ import (
 	"github.com/ferrymq/ferry/store/internal/osdisk"
 )
 
-// What cannot be read is damage only while the disk answers otherwise. A disk that
-// is away may come back with everything intact, and nothing may be written off for it.
+// What cannot be read counts as damage only if the rest of the disk can be read. A disk that
+// is unavailable may come back with everything intact, and so its data must not be declared lost.
 
 const sectorBytes = 4 << 10
 
-// salvage fills data, with zeros in place of the sectors that the disk cannot read.
-func salvage(file File, data []byte, offset int64) error {
+// readOrZeroFill fills data, with zeros in place of the sectors that the disk cannot read.
+func readOrZeroFill(file File, data []byte, offset int64) error {
 	if err := readFull(file, data, offset); !osdisk.IsUnreadable(err) {
 		return err
 	}
@@ -39,8 +39,8 @@ func cannotOpen(err error) string {
 	return "it cannot be opened: " + errno.Error()
 }
 
-// deafness returns the error if neither end of a file can be read, which is more than a bad sector.
-func deafness(file File) error {
+// unreadableError returns the error if neither end of a file can be read, which is more than a bad sector.
+func unreadableError(file File) error {
 	size, _ := file.Size()
 	one := make([]byte, 1)
 	if err := readFull(file, one, 0); osdisk.IsUnreadable(err) && osdisk.IsUnreadable(readFull(file, one, max(size-1, 0))) {
@@ -56,11 +56,11 @@ func (f Folder) probe(path string) (size int64, err error) {
 	if s.size == 0 {
 		return 0, s.unopenable
 	}
-	return s.size, deafness(s.file)
+	return s.size, unreadableError(s.file)
 }
 
-// checkAnswers refuses a log of which no file can be read.
-func (f Folder) checkAnswers(numbers []uint32) error {
+// checkReadable refuses a log of which no file can be read.
+func (f Folder) checkReadable(numbers []uint32) error {
 	var deaf []error
 	for _, number := range numbers {
 		for _, path := range []string{f.path(number), f.mirrorPath(number)} {
@@ -77,17 +77,17 @@ func (f Folder) checkAnswers(numbers []uint32) error {
 	return nil
 }
 
-// away reports whether the error that makes a whole segment unreadable may pass.
-func (u unsound) away(number uint32, err error) bool {
+// mayBeTransient reports whether the error that makes a whole segment unreadable may be temporary.
+func (u unsound) mayBeTransient(number uint32, err error) bool {
 	return err != nil && !osdisk.IsCorrupt(err) && !u[number]
 }
 
 // unsound is the segments that were damaged at the start, when the disk itself did answer.
 type unsound map[uint32]bool
 
-// checkPresent comes after reading that would have taken a disk which is away for zeros.
+// checkPresent comes after reading that would have taken a disk which is unavailable for zeros.
 func (u unsound) checkPresent(f Folder, number uint32) error {
-	if _, err := f.probe(f.path(number)); u.away(number, err) {
+	if _, err := f.probe(f.path(number)); u.mayBeTransient(number, err) {
 		return fmt.Errorf("read %s: %w", SegmentName(number), err)
 	}
 	return nil

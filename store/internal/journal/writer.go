@@ -34,8 +34,8 @@ type Writer struct {
 	file         File   // nil if the last segment was found damaged
 	unsynced     []span // kept in case the fsync fails
 	unsound      bool   // an fsync of the file has failed
-	unsecured    error
-	littered     bool // a failed try may have left a file for the next segment
+	tailErr      error
+	leftoverFile bool // a failed try may have left a file for the next segment
 	mirror       mirror
 	end          record.Position
 	synced       record.Position
@@ -114,7 +114,7 @@ func (r finished) endsBy(end record.Position) bool {
 	return r.header.at+record.Position(record.SizeOf(r.header.data)) <= end
 }
 
-// TrimReused cuts off what is left of the last file's former life, if it had one.
+// TrimReused cuts off what is left of the last file's previous contents, if it had one.
 func (w *Writer) TrimReused() error {
 	if !w.reused {
 		return nil
@@ -142,7 +142,7 @@ func (w *Writer) startSegment(number uint32) (err error) {
 	}
 	w.mirror.sync()
 	header := segmentHeader{salt: w.salt, number: number, previousBytes: uint32(w.end.Offset())}
-	if w.littered {
+	if w.leftoverFile {
 		if err := w.folder.Remove(number); err != nil {
 			return err
 		}
@@ -155,7 +155,7 @@ func (w *Writer) startSegment(number uint32) (err error) {
 	} else {
 		file, err = w.folder.create(header)
 	}
-	if w.littered = err != nil; w.littered {
+	if w.leftoverFile = err != nil; w.leftoverFile {
 		return err
 	}
 	w.closeFile()

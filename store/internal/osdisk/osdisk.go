@@ -1,4 +1,5 @@
 // Package osdisk is the store's use of the operating system: locks, syncs and free space.
+// It hides the differences between Linux, the BSDs and Windows from package store.
 package osdisk
 
 import (
@@ -60,7 +61,7 @@ func (f File) Size() (int64, error) {
 	return info.Size(), nil
 }
 
-// Lock creates a folder if need be and holds it until Close, or until the process ends.
+// Lock creates a folder if needed and holds it until Close, or until the process ends.
 func Lock(dir string) (io.Closer, error) {
 	if err := makeDir(filepath.Clean(dir)); err != nil {
 		return nil, err

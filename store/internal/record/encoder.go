@@ -26,7 +26,7 @@ type Clock struct {
 	WallMillis int64
 }
 
-// Label is a list's name, and an Encoder's note of whether the current record has spelled it.
+// Label is a list's name, and an Encoder's note of whether the current record has encoded it.
 type Label struct {
 	Name   string
 	record uint64

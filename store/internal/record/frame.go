@@ -1,5 +1,5 @@
 // Package record defines the bytes of the log: how a record is framed and
-// checksummed, and how the changes inside it are spelled.
+// checksummed, and how the changes inside it are encoded.
 //
 // A record is a header, then its bodies, then its changes. Each of the three
 // has checksums of its own, and the changes refer to no earlier record's, so a

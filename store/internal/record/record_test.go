@@ -45,7 +45,7 @@ func (t *transcript) roundTrip() error {
 	if err := new(Decoder).Decode(t.encoder.Finish(), &decoded); err != nil {
 		return err
 	}
-	// Removals may be spelled after a later change that is not to a list.
+	// Removals may be encoded after a later change that is not to a list.
 	byKind := func(a, b string) int { return kind(a) - kind(b) }
 	slices.SortStableFunc(t.lines, byKind)
 	slices.SortStableFunc(decoded.lines, byKind)

@@ -6,27 +6,27 @@ import (
 )
 
 // The catalog counts a shared body once for each entry, so a few messages fanned
-// out to many lists can make a segment look full. A census sees through that.
+// out to many lists can make a segment look full. A live-bytes scan counts each body once.
 
-// A busy store takes no census of its newest segments, which usually drain by
-// themselves, nor of those that are known to be half garbage.
+// A busy store does not scan its newest segments, which usually drain by
+// themselves, or those that are known to be half garbage.
 const busySegments = 3
 
-// measurement is what a census found, and the state of the segment at that time.
-type measurement struct {
+// scanResult is what a live-bytes scan found, and the state of the segment at that time.
+type scanResult struct {
 	liveBytes    int64
 	neededBytes  int64
 	segmentBytes int64
 }
 
-// liveBytes returns an upper estimate of what must be copied to free a segment. The caller holds the lock.
-func (s *Store) liveBytes(segment journal.Segment) int64 {
+// liveBytesLocked returns an upper estimate of what must be copied to free a segment.
+func (s *Store) liveBytesLocked(segment journal.Segment) int64 {
 	m := s.maintainer.measured[segment.Number]
 	// A dead body never comes back, so only growth can add to what was measured.
 	return min(s.catalog.NeededIn(segment.Number), m.liveBytes+segment.Bytes-m.segmentBytes, segment.Bytes)
 }
 
-// measure takes a census of one segment that has changed much since its last, and reports whether there was one.
+// measure scans one segment that has changed much since its last scan, and reports whether there was one.
 func (s *Store) measure(eager bool) (found bool) {
 	var segment journal.Segment
 	s.Update(func(*Tx) {
@@ -45,15 +45,15 @@ func (s *Store) measure(eager bool) (found bool) {
 	if !found {
 		return false
 	}
-	m := measurement{segmentBytes: segment.Bytes}
-	var census *catalog.Census
+	m := scanResult{segmentBytes: segment.Bytes}
+	var scan *catalog.LiveBytesScan
 	for done := false; !done && !s.closeBegun.Load(); {
 		s.Update(func(*Tx) {
-			if census == nil {
-				census, m.neededBytes = s.catalog.NewCensus(segment.Number), s.catalog.NeededIn(segment.Number)
+			if scan == nil {
+				scan, m.neededBytes = s.catalog.NewLiveBytesScan(segment.Number), s.catalog.NeededIn(segment.Number)
 			}
-			done = s.catalog.Count(census)
-			m.liveBytes = max(m.neededBytes-census.RepeatedBytes, 0)
+			done = s.catalog.Count(scan)
+			m.liveBytes = max(m.neededBytes-scan.RepeatedBytes, 0)
 		})
 	}
 	s.maintainer.measured[segment.Number] = m

@@ -7,9 +7,9 @@ import (
 	"github.com/ferrymq/ferry/store/internal/record"
 )
 
-// heal refills every cold run from a rebuilt catalog. A cold run has not
+// repair refills every cold run from a rebuilt catalog. A cold run has not
 // changed since a checkpoint, so all that the synced log has in its range is its own.
-func (c *Catalog) heal(cause error) error {
+func (c *Catalog) repair(cause error) error {
 	rebuilt, err := c.source.Rebuild(cause)
 	if err != nil {
 		return err
@@ -23,7 +23,7 @@ func (c *Catalog) heal(cause error) error {
 				for e := rebuilt.Next(from, r.first-1); e != nil && e.Key <= r.last && len(entries) <= r.count; e = rebuilt.Next(from, e.Key) {
 					entries = append(entries, *e)
 				}
-				entries = r.withStandIns(entries)
+				entries = r.withPlaceholders(entries)
 				c.refill(r, entries)
 			}
 			c.dirtyRuns.add(r)
@@ -32,9 +32,9 @@ func (c *Catalog) heal(cause error) error {
 	return nil
 }
 
-// withStandIns adds entries with lost bodies for those that the log does not have, as
+// withPlaceholders adds entries with lost bodies for those that the log does not have, as
 // it has no transient ones. Their keys are right if the run's were evenly spaced.
-func (r *run) withStandIns(entries []record.Entry) []record.Entry {
+func (r *run) withPlaceholders(entries []record.Entry) []record.Entry {
 	nowhere := record.At(r.shares[0].usage.segment, 0)
 	add := func(key uint64) {
 		if i, found := slices.BinarySearchFunc(entries, key, compareKey); !found {
