@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/federation/internal/curb"
-	"github.com/ferrymq/ferry/federation/internal/peering"
+	"github.com/ferrymq/ferry/federation/internal/transport"
 	"github.com/ferrymq/ferry/federation/internal/wire"
 	"github.com/ferrymq/ferry/store"
 )
@@ -30,7 +30,7 @@ func (m *Member) PauseLink(ctx context.Context, peer string, lasting time.Durati
 		return err
 	}
 	return m.order(ctx, peer, func(link *curb.Link, now time.Duration) {
-		link.Pause.Replace(curb.Order{ID: peering.Random(), Until: now + lasting})
+		link.Pause.Replace(curb.Order{ID: transport.Random(), Until: now + lasting})
 	})
 }
 
@@ -46,7 +46,7 @@ func (m *Member) CapLink(ctx context.Context, peer string, bitsPerSecond int64, 
 		return fmt.Errorf(`the topology caps this link at %s, and only a change of its "bandwidth" raises that`, formatBits(declared.BitsPerSecond))
 	}
 	return m.order(ctx, peer, func(link *curb.Link, now time.Duration) {
-		link.Cap.Replace(curb.Order{ID: peering.Random(), Until: now + lasting, BitsPerSecond: bitsPerSecond})
+		link.Cap.Replace(curb.Order{ID: transport.Random(), Until: now + lasting, BitsPerSecond: bitsPerSecond})
 	})
 }
 

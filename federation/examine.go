@@ -10,7 +10,7 @@ import (
 
 	"github.com/ferrymq/ferry/federation/internal/identity"
 	"github.com/ferrymq/ferry/federation/internal/mesh"
-	"github.com/ferrymq/ferry/federation/internal/peering"
+	"github.com/ferrymq/ferry/federation/internal/transport"
 	"github.com/ferrymq/ferry/topology"
 )
 
@@ -91,7 +91,7 @@ func (e *Examiner) Reach(ctx context.Context) ([]Reach, error) {
 		return nil, err
 	}
 	defer socket.Close()
-	endpoint, err := peering.Listen(e.site, socket)
+	endpoint, err := transport.Listen(e.site, socket)
 	if err != nil {
 		return nil, err
 	}
@@ -112,7 +112,7 @@ func (e *Examiner) Reach(ctx context.Context) ([]Reach, error) {
 }
 
 // tryName keeps the outcome of the address that does best.
-func (r *Reach) tryName(ctx context.Context, endpoint *peering.Endpoint) {
+func (r *Reach) tryName(ctx context.Context, endpoint *transport.Endpoint) {
 	lookup, cancel := context.WithTimeout(ctx, examinePatience)
 	defer cancel()
 	addresses, err := mesh.Resolve(lookup, r.Address)
@@ -142,7 +142,7 @@ func (r *Reach) failures() (count int) {
 	return count
 }
 
-func (r *Reach) try(ctx context.Context, endpoint *peering.Endpoint) {
+func (r *Reach) try(ctx context.Context, endpoint *transport.Endpoint) {
 	ctx, cancel := context.WithTimeout(ctx, examinePatience)
 	defer cancel()
 	var running sync.WaitGroup
@@ -159,16 +159,16 @@ func (r *Reach) try(ctx context.Context, endpoint *peering.Endpoint) {
 	running.Wait()
 	for _, err := range []*error{&r.QUIC, &r.TCP} {
 		switch {
-		case peering.CodeOf(*err) == peering.Refused:
+		case transport.CodeOf(*err) == transport.Refused:
 			r.Refusal, *err = *err, nil // the path itself works
 		case errors.Is(*err, context.DeadlineExceeded):
-			*err = peering.ErrNoAnswer
+			*err = transport.ErrNoAnswer
 		}
 	}
 }
 
-func knock(ctx context.Context, endpoint *peering.Endpoint, peer string, address net.Addr) (time.Duration, error) {
-	answers, sentAt := make(chan peering.Answer, 1), time.Now()
+func knock(ctx context.Context, endpoint *transport.Endpoint, peer string, address net.Addr) (time.Duration, error) {
+	answers, sentAt := make(chan transport.Answer, 1), time.Now()
 	door := endpoint.Door(peer, answers)
 	defer door.Close()
 	for first := true; ; first = false {
@@ -183,13 +183,13 @@ func knock(ctx context.Context, endpoint *peering.Endpoint, peer string, address
 			return time.Since(sentAt), nil
 		case <-time.After(knockEvery):
 		case <-ctx.Done():
-			return 0, peering.ErrNoAnswer
+			return 0, transport.ErrNoAnswer
 		}
 	}
 }
 
 // hangUp ends a connection once the neighbour has had time to refuse it.
-func hangUp(conn *peering.Conn, err error) error {
+func hangUp(conn *transport.Conn, err error) error {
 	if err != nil {
 		return err
 	}
@@ -197,7 +197,7 @@ func hangUp(conn *peering.Conn, err error) error {
 	case <-conn.Context().Done():
 		return conn.Err()
 	case <-time.After(2*conn.Stats().RTT + refusalPatience):
-		conn.Close(peering.InStep, "this was only a check")
+		conn.Close(transport.InStep, "this was only a check")
 		return nil
 	}
 }

@@ -16,8 +16,8 @@ import (
 	"github.com/ferrymq/ferry/federation/internal/identity"
 	"github.com/ferrymq/ferry/federation/internal/lanes"
 	"github.com/ferrymq/ferry/federation/internal/mesh"
-	"github.com/ferrymq/ferry/federation/internal/offload"
 	"github.com/ferrymq/ferry/federation/internal/probe"
+	"github.com/ferrymq/ferry/federation/internal/transport/offload"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 )

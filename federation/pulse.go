@@ -9,7 +9,7 @@ import (
 
 	"github.com/ferrymq/ferry/federation/internal/lanes"
 	"github.com/ferrymq/ferry/federation/internal/mesh"
-	"github.com/ferrymq/ferry/federation/internal/stripe"
+	"github.com/ferrymq/ferry/federation/internal/transport/stripe"
 	"github.com/ferrymq/ferry/store"
 )
 

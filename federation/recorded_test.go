@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/ferrymq/ferry/federation/internal/stripe"
+	"github.com/ferrymq/ferry/federation/internal/transport/stripe"
 	"github.com/ferrymq/ferry/federation/internal/wire"
 )
 

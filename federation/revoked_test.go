@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/ferrymq/ferry/federation/internal/stripe"
+	"github.com/ferrymq/ferry/federation/internal/transport/stripe"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 )

@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/federation/internal/mesh"
-	"github.com/ferrymq/ferry/federation/internal/pace"
-	"github.com/ferrymq/ferry/federation/internal/peering"
-	"github.com/ferrymq/ferry/federation/internal/stripe"
+	"github.com/ferrymq/ferry/federation/internal/transport"
+	"github.com/ferrymq/ferry/federation/internal/transport/pace"
+	"github.com/ferrymq/ferry/federation/internal/transport/stripe"
 	"github.com/ferrymq/ferry/federation/internal/wire"
 	"github.com/ferrymq/ferry/store"
 )
@@ -24,7 +24,7 @@ type session struct {
 	receipts signal
 	// bundle spreads batches over the link's connections. Without one they go on its stream for messages.
 	bundle  *stripe.Bundle
-	stripes *peering.Stripes
+	stripes *transport.Stripes
 	// compressedAt is when a batch was last sent compressed. It belongs to the store's lock.
 	compressedAt time.Time
 	arriving     wire.Batch

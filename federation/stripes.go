@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/ferrymq/ferry/federation/internal/pace"
-	"github.com/ferrymq/ferry/federation/internal/stripe"
+	"github.com/ferrymq/ferry/federation/internal/transport/pace"
+	"github.com/ferrymq/ferry/federation/internal/transport/stripe"
 	"github.com/ferrymq/ferry/federation/internal/wire"
 )
 

@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/ferrymq/ferry/federation/internal/gossip"
 	"github.com/ferrymq/ferry/federation/internal/identity"
+	"github.com/ferrymq/ferry/federation/internal/membership"
 )
 
 const (
@@ -89,7 +89,7 @@ func (m *Mesh) learnMoves(before, after map[string]string) {
 	}
 }
 
-func (m *Mesh) onMember(member gossip.Member) {
+func (m *Mesh) onMember(member membership.Member) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.noteVersion(member.Name, member.Version)
@@ -133,8 +133,8 @@ func (m *Mesh) ownAddress() string {
 }
 
 // member needs m.mu.
-func (m *Mesh) member() gossip.Member {
-	return gossip.Member{Name: m.self, Address: m.ownAddress(), Version: m.synced.Ref()}
+func (m *Mesh) member() membership.Member {
+	return membership.Member{Name: m.self, Address: m.ownAddress(), Version: m.synced.Ref()}
 }
 
 // addressesOf lists every place where a site might answer. The previous

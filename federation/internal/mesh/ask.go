@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ferrymq/ferry/federation/internal/peering"
+	"github.com/ferrymq/ferry/federation/internal/transport"
 )
 
 const (
@@ -73,7 +73,7 @@ func (m *Mesh) Handle(topic string, answerer Answerer) {
 func (m *Mesh) Pose(q Question) *Pending {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	p := &Pending{mesh: m, id: peering.Random(), reply: make(chan letter, 1)}
+	p := &Pending{mesh: m, id: transport.Random(), reply: make(chan letter, 1)}
 	if m.desk.pending == nil {
 		m.desk.pending = map[uint64]*Pending{}
 	}

@@ -6,7 +6,7 @@ import (
 	"net"
 	"time"
 
-	"github.com/ferrymq/ferry/federation/internal/peering"
+	"github.com/ferrymq/ferry/federation/internal/transport"
 )
 
 const (
@@ -30,7 +30,7 @@ type attempt struct {
 	address       net.Addr
 	patience      time.Duration
 
-	conn *peering.Conn
+	conn *transport.Conn
 	rtt  time.Duration
 	err  error
 }
@@ -84,7 +84,7 @@ func (r *race) end() {
 
 func (a attempt) discard() {
 	if a.conn != nil {
-		a.conn.Close(peering.Replaced, errSecondConnection.Reason)
+		a.conn.Close(transport.Replaced, errSecondConnection.Reason)
 	}
 }
 

@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ferrymq/ferry/federation/internal/peering"
+	"github.com/ferrymq/ferry/federation/internal/transport"
 )
 
 const (
@@ -29,7 +29,7 @@ const (
 type caller struct {
 	mesh *Mesh
 	peer string
-	door *peering.Door
+	door *transport.Door
 
 	// These belong to the goroutine that owns the caller.
 	last    occasion
@@ -55,7 +55,7 @@ type lookup struct {
 	err     error
 }
 
-func (m *Mesh) newCaller(peer string, answers chan<- peering.Answer) *caller {
+func (m *Mesh) newCaller(peer string, answers chan<- transport.Answer) *caller {
 	return &caller{mesh: m, peer: peer, door: m.endpoint.Door(peer, answers), patience: dialPatience, lookups: map[string]*lookup{}}
 }
 
@@ -170,16 +170,16 @@ func (c *caller) conclude(at occasion, lasted time.Duration, err error, linked b
 	if at != c.last || lasted > maxPenalty {
 		c.penalty = 0
 	}
-	code := peering.CodeOf(err)
-	c.last, c.settled = at, code == peering.InStep
+	code := transport.CodeOf(err)
+	c.last, c.settled = at, code == transport.InStep
 	c.heldTill = time.Time{}
-	wasted := !linked && code != peering.InStep && code != peering.Replaced
+	wasted := !linked && code != transport.InStep && code != transport.Replaced
 	if isRefusal(code) || c.metered && wasted {
 		c.lengthen(c.metered)
 	} else if !linked {
 		c.heldTill = time.Now().Add(firstPenalty) // no failure may spin
 	}
-	if errors.Is(err, peering.ErrNoAnswer) || !linked && code == peering.Silent {
+	if errors.Is(err, transport.ErrNoAnswer) || !linked && code == transport.Silent {
 		c.patience = min(2*c.patience, maxDialPatience) // the path may just be very slow
 	} else {
 		c.patience = dialPatience

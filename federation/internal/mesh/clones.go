@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/ferrymq/ferry/federation/internal/peering"
+	"github.com/ferrymq/ferry/federation/internal/transport"
 )
 
 // A clone and a restart both show as a second start of one site. What tells them
@@ -95,7 +95,7 @@ func (m *Mesh) answers(s *session) bool {
 }
 
 // refuseClone lets the start that has the connection keep it, if that still runs. It returns the connection that does not.
-func (m *Mesh) refuseClone(conn *peering.Conn, boot uint64) (dead *session, err error) {
+func (m *Mesh) refuseClone(conn *transport.Conn, boot uint64) (dead *session, err error) {
 	m.mu.Lock()
 	p := m.peer(conn.Peer)
 	old, held := p.session, p.heldStart == startOf(boot)
@@ -114,16 +114,16 @@ func (m *Mesh) refuseClone(conn *peering.Conn, boot uint64) (dead *session, err 
 	return nil, clonedError(p.name)
 }
 
-func clonedError(site string) *peering.ClosedError {
-	return &peering.ClosedError{Code: peering.Cloned, Reason: fmt.Sprintf("another node is running as site %s; stop one of them", site)}
+func clonedError(site string) *transport.ClosedError {
+	return &transport.ClosedError{Code: transport.Cloned, Reason: fmt.Sprintf("another node is running as site %s; stop one of them", site)}
 }
 
 // noteHeldApart learns from a connection's end that this node is a clone.
-func (m *Mesh) noteHeldApart(conn *peering.Conn) {
+func (m *Mesh) noteHeldApart(conn *transport.Conn) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	closed, _ := errors.AsType[*peering.ClosedError](conn.Err())
-	if closed != nil && closed.Remote && closed.Code == peering.Cloned && m.latest.Admits(conn.Peer, conn.Key) {
+	closed, _ := errors.AsType[*transport.ClosedError](conn.Err())
+	if closed != nil && closed.Remote && closed.Code == transport.Cloned && m.latest.Admits(conn.Peer, conn.Key) {
 		m.noteClone(m.self)
 	}
 }

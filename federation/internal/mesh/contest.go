@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ferrymq/ferry/federation/internal/paths"
+	"github.com/ferrymq/ferry/federation/internal/linkstate"
 	"github.com/ferrymq/ferry/topology"
 )
 
@@ -28,7 +28,7 @@ const (
 type contest struct {
 	rival     uint32 // the other start; 0 if there is none
 	since     time.Time
-	standing  paths.Standing // what the record says, once the peer has answered
+	standing  linkstate.Standing // what the record says, once the peer has answered
 	newcomer  bool
 	asking    bool
 	confirmed bool
@@ -36,7 +36,7 @@ type contest struct {
 
 // witness is another site's word that it has a link to another start of one of this site's peers.
 type witness struct {
-	paths.Neighbour
+	linkstate.Neighbour
 	relay bool
 }
 
@@ -75,7 +75,7 @@ func (m *Mesh) findWitnesses(t *topology.Topology) map[string][]witness {
 			continue
 		}
 		if p := m.peers[origin]; p.link() != nil && p.session.boot != record.Stamp.Boot {
-			found[origin] = append(found[origin], witness{Neighbour: paths.Neighbour{Start: startOf(record.Stamp.Boot)}})
+			found[origin] = append(found[origin], witness{Neighbour: linkstate.Neighbour{Start: startOf(record.Stamp.Boot)}})
 		}
 		for _, neighbour := range record.Neighbours {
 			p := m.peers[neighbour.Name]
@@ -99,7 +99,7 @@ func (m *Mesh) judgeContest(s *session, witnesses []witness, isRelay bool) {
 		rival = max(rival, w.Start)
 	}
 	if rival != c.rival {
-		if c.standing != paths.Uncontested {
+		if c.standing != linkstate.Uncontested {
 			m.changed.raise()
 		}
 		if *c = (contest{rival: rival, since: time.Now(), newcomer: time.Since(s.linkedAt) < newcomerAge}); rival != 0 {
@@ -109,13 +109,13 @@ func (m *Mesh) judgeContest(s *session, witnesses []witness, isRelay bool) {
 	if rival == 0 || time.Since(c.since) < contestDelay {
 		return
 	}
-	if c.standing == paths.Uncontested {
+	if c.standing == linkstate.Uncontested {
 		m.askContested(s)
 		return
 	}
 	c.confirmed = false
 	for _, w := range witnesses {
-		if w.Standing == paths.Uncontested {
+		if w.Standing == linkstate.Uncontested {
 			continue
 		}
 		m.noteClone(s.peer.name)
@@ -148,9 +148,9 @@ func (m *Mesh) askContested(s *session) {
 			return
 		}
 		if c.asking = false; alive && c.newcomer {
-			c.standing = paths.Newcomer
+			c.standing = linkstate.Newcomer
 		} else if alive {
-			c.standing = paths.Incumbent
+			c.standing = linkstate.Incumbent
 		}
 		m.changed.raise()
 	})

@@ -5,7 +5,7 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/ferrymq/ferry/federation/internal/peering"
+	"github.com/ferrymq/ferry/federation/internal/transport"
 	"github.com/ferrymq/ferry/topology"
 )
 
@@ -36,7 +36,7 @@ func (m *Mesh) keepDialling(diallers map[string]context.CancelFunc, t *topology.
 // dialler brings one link up, again and again.
 type dialler struct {
 	*caller
-	answers chan peering.Answer
+	answers chan transport.Answer
 	// tcp spaces out the TCP connections that open and then come to nothing, as where another program has the port.
 	tcp     backoff
 	tcpNews uint64
@@ -55,7 +55,7 @@ type dialler struct {
 }
 
 func (m *Mesh) dial(ctx context.Context, peer string) {
-	d := &dialler{answers: make(chan peering.Answer, 1)}
+	d := &dialler{answers: make(chan transport.Answer, 1)}
 	d.caller = m.newCaller(peer, d.answers)
 	defer d.door.Close()
 	for ctx.Err() == nil {
@@ -111,7 +111,7 @@ func (d *dialler) run(ctx context.Context, a attempt) {
 		default:
 			d.drain.begin()
 		}
-		if isRefusal(peering.CodeOf(err)) {
+		if isRefusal(transport.CodeOf(err)) {
 			d.tcp.heldTill = d.heldTill // TCP would fare no better
 		}
 		if ctx.Err() == nil {

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/ferrymq/ferry/federation/internal/peering"
+	"github.com/ferrymq/ferry/federation/internal/transport"
 	"github.com/ferrymq/ferry/topology"
 )
 
@@ -45,12 +45,12 @@ func (r *quicRecord) prefersTCP() bool { return r.strikes >= maxStrikes || r.fai
 
 // fail counts a dial or a young connection that ended with err, unless one end closed it in good order.
 func (r *quicRecord) fail(err error) {
-	switch peering.CodeOf(err) {
-	case peering.Leaving, peering.Replaced, peering.InStep, peering.Refused, peering.Cloned:
+	switch transport.CodeOf(err) {
+	case transport.Leaving, transport.Replaced, transport.InStep, transport.Refused, transport.Cloned:
 		return
-	case peering.Stalled:
+	case transport.Stalled:
 		r.strikes = maxStrikes
-	case peering.Silent:
+	case transport.Silent:
 		r.strikes++
 	}
 	r.failures++
@@ -66,8 +66,8 @@ func (r *quicRecord) meet(boot uint64) {
 
 // judge learns from the end of a link. On a slow path much of its life may have gone in waiting for an answer.
 func (r *quicRecord) judge(link topology.Link, lasted, rtt time.Duration, err error) {
-	worked := lasted - peering.SilenceAllowed(rtt)
-	if worked < youth || link.Metered && worked < meteredYouth || peering.CodeOf(err) == peering.Stalled {
+	worked := lasted - transport.SilenceAllowed(rtt)
+	if worked < youth || link.Metered && worked < meteredYouth || transport.CodeOf(err) == transport.Stalled {
 		r.fail(err)
 	} else {
 		r.strikes, r.failures = 0, 0
@@ -96,7 +96,7 @@ func (m *Mesh) acceptTCP() {
 		m.listenError = err
 		m.mu.Unlock()
 		if listener != nil {
-			m.endpoint.ServeTCP(m.ctx, listener, func(conn *peering.Conn) { _ = m.serve(newSession(conn)) }) // serve records what matters
+			m.endpoint.ServeTCP(m.ctx, listener, func(conn *transport.Conn) { _ = m.serve(newSession(conn)) }) // serve records what matters
 		}
 		if err == nil {
 			return

@@ -9,18 +9,18 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ferrymq/ferry/federation/internal/paths"
-	"github.com/ferrymq/ferry/federation/internal/peering"
+	"github.com/ferrymq/ferry/federation/internal/linkstate"
+	"github.com/ferrymq/ferry/federation/internal/transport"
 )
 
 const helloTimeout = 30 * time.Second
 
-var errSecondConnection = &peering.ClosedError{Code: peering.Replaced, Reason: "another connection joins these sites"}
+var errSecondConnection = &transport.ClosedError{Code: transport.Replaced, Reason: "another connection joins these sites"}
 
 // serve runs a connection from its handshake to its end, and returns why it ended.
 func (m *Mesh) serve(s *session) error {
 	conn := s.conn
-	defer context.AfterFunc(m.ctx, func() { conn.Close(peering.Leaving, "the site is shutting down") })()
+	defer context.AfterFunc(m.ctx, func() { conn.Close(transport.Leaving, "the site is shutting down") })()
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer m.noteHeldApart(conn)
@@ -28,7 +28,7 @@ func (m *Mesh) serve(s *session) error {
 		running.Go(conn.Watch) // no other dial starts while this one waits for its hello
 	}
 	if err := m.handshake(s); err != nil {
-		if refusal, ok := errors.AsType[*peering.ClosedError](err); ok {
+		if refusal, ok := errors.AsType[*transport.ClosedError](err); ok {
 			conn.Close(refusal.Code, refusal.Reason)
 		}
 		err = conn.Fail(err)
@@ -46,8 +46,8 @@ func (m *Mesh) serve(s *session) error {
 }
 
 // gossipHandlers keep the directory from a site that the topology does not list.
-func (m *Mesh) gossipHandlers(s *session) peering.Handlers {
-	return peering.Handlers{
+func (m *Mesh) gossipHandlers(s *session) transport.Handlers {
+	return transport.Handlers{
 		GossipPacket: func(packet []byte) {
 			if s.listed.Load() {
 				m.gossip.HandlePacket(packet)
@@ -66,7 +66,7 @@ func (m *Mesh) gossipHandlers(s *session) peering.Handlers {
 // handshake exchanges hellos, but for the acceptor's, which writeControl sends
 // once the connection has been admitted.
 func (m *Mesh) handshake(s *session) error {
-	timeout := time.AfterFunc(helloTimeout+peering.SilenceAllowed(s.conn.HandshakeTime), func() { s.conn.Close(peering.Silent, "the handshake took too long") })
+	timeout := time.AfterFunc(helloTimeout+transport.SilenceAllowed(s.conn.HandshakeTime), func() { s.conn.Close(transport.Silent, "the handshake took too long") })
 	defer timeout.Stop()
 	if m.isRevoked(s.conn) {
 		return revokedError(s.conn.Peer)
@@ -98,7 +98,7 @@ func (m *Mesh) handshake(s *session) error {
 	return m.admit(s, theirs, dead)
 }
 
-func (m *Mesh) isRevoked(conn *peering.Conn) bool {
+func (m *Mesh) isRevoked(conn *transport.Conn) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.revoked(conn.Key)
@@ -108,7 +108,7 @@ func (m *Mesh) greet(s *session) error {
 	m.mu.Lock()
 	p := m.peer(s.conn.Peer)
 	connected := p.session != nil && (!s.tried || !p.session.conn.OverTCP())
-	s.id = peering.Random()
+	s.id = transport.Random()
 	mine := m.hello(s)
 	mine.Connection, mine.Replaces = s.id, p.lastConnection
 	m.mu.Unlock()
@@ -130,7 +130,7 @@ func (m *Mesh) admit(s *session, theirs hello, dead *session) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	p := m.peer(s.conn.Peer)
-	s.peer, s.boot, s.audience = p, theirs.Boot, paths.NewAudience(p.name, theirs.Boot)
+	s.peer, s.boot, s.audience = p, theirs.Boot, linkstate.NewAudience(p.name, theirs.Boot)
 	s.striped = theirs.Stripes
 	if !s.conn.Dialled {
 		s.id = theirs.Connection
@@ -138,21 +138,21 @@ func (m *Mesh) admit(s *session, theirs hello, dead *session) error {
 	if old := p.session; old != nil {
 		switch rekeyed := !old.conn.Key.Equal(s.conn.Key); {
 		case rekeyed && m.latest.Admits(p.name, old.conn.Key) && !m.revoked(old.conn.Key) && !m.latest.KeysOf(p.name)[0].Equal(s.conn.Key):
-			return &peering.ClosedError{Code: peering.Refused, Reason: fmt.Sprintf("topology version %d lists site %s under another key; stop this node, or apply a topology from the operator folder that made it", m.latest.Number, p.name)}
+			return &transport.ClosedError{Code: transport.Refused, Reason: fmt.Sprintf("topology version %d lists site %s under another key; stop this node, or apply a topology from the operator folder that made it", m.latest.Number, p.name)}
 		case rekeyed:
-			m.dismiss(old, peering.Replaced, "the site has a new key")
+			m.dismiss(old, transport.Replaced, "the site has a new key")
 		case old.boot != s.boot && old != dead:
 			return errSecondConnection // it came while the last one was being challenged
 		case old.boot != s.boot:
-			m.dismiss(old, peering.Replaced, "the site restarted")
+			m.dismiss(old, transport.Replaced, "the site restarted")
 		case s.tried && old.conn.OverTCP():
 			m.handOver(old, s)
 		case theirs.Replaces == old.id:
-			m.dismiss(old, peering.Replaced, "the peer had given the connection up")
+			m.dismiss(old, transport.Replaced, "the peer had given the connection up")
 		case old.conn.Dialled != s.conn.Dialled && s.conn.Dialled != (m.self < p.name):
 			return errSecondConnection // both dialled, and the lesser name's dial wins
 		default:
-			m.dismiss(old, peering.Replaced, errSecondConnection.Reason)
+			m.dismiss(old, transport.Replaced, errSecondConnection.Reason)
 			p.sparedDrop(old)
 		}
 	}

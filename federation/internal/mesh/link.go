@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/federation/internal/identity"
-	"github.com/ferrymq/ferry/federation/internal/peering"
+	"github.com/ferrymq/ferry/federation/internal/transport"
 	"github.com/ferrymq/ferry/topology"
 )
 
@@ -52,7 +52,7 @@ func (l *Link) Close(reason error) {
 	if reason != nil {
 		text = reason.Error()
 	}
-	l.session.conn.Close(peering.Failed, text)
+	l.session.conn.Close(transport.Failed, text)
 }
 
 // WaitCurrent returns once the peer has stored a topology version at least as new as this site's.
@@ -80,7 +80,7 @@ func (l *Link) peerIsCurrent() bool {
 }
 
 // declaredLink returns the link to conn's site, if the version on disk declares one that conn may carry. It needs m.mu.
-func (m *Mesh) declaredLink(conn *peering.Conn) (topology.Link, bool) {
+func (m *Mesh) declaredLink(conn *transport.Conn) (topology.Link, bool) {
 	if !m.listsSelf(m.synced) || !m.synced.Admits(conn.Peer, conn.Key) {
 		return topology.Link{}, false
 	}

@@ -11,9 +11,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ferrymq/ferry/federation/internal/gossip"
 	"github.com/ferrymq/ferry/federation/internal/identity"
-	"github.com/ferrymq/ferry/federation/internal/peering"
+	"github.com/ferrymq/ferry/federation/internal/membership"
+	"github.com/ferrymq/ferry/federation/internal/transport"
 )
 
 func TestUnlistedKeyDoesNotEvictItsNamesake(t *testing.T) {
@@ -38,10 +38,10 @@ func TestUnlistedKeyDoesNotEvictItsNamesake(t *testing.T) {
 }
 
 // visit connects to the hub with a site's key and no mesh behind it, and says hello.
-func (f *fleet) visit(name string, theirs announcement) (conn *peering.Conn, leave func()) {
+func (f *fleet) visit(name string, theirs announcement) (conn *transport.Conn, leave func()) {
 	site, err := identity.LoadSite(filepath.Join(f.dir, name))
 	f.must(err)
-	endpoint, err := peering.Listen(site, f.listen(name, name+":1"))
+	endpoint, err := transport.Listen(site, f.listen(name, name+":1"))
 	f.must(err)
 	addresses, err := f.resolve(f.Context(), "hub:1")
 	f.must(err)
@@ -58,11 +58,11 @@ func TestRetiredSiteHasNoSay(t *testing.T) {
 		f.settle()
 		conn, leave := f.visit("old", announcement{Version: identity.Ref{Number: 2, Hash: strings.Repeat("0", 64)}})
 		defer leave()
-		go conn.Serve(peering.Handlers{GossipPacket: func([]byte) {}, GossipStream: func(stream net.Conn) { _ = stream.Close() }})
-		directory, err := gossip.Start(gossip.Config{
-			Self:     gossip.Member{Name: "old"},
-			Toward:   func(string, bool) gossip.Hop { return conn },
-			OnMember: func(member gossip.Member) { f.Errorf("the retired site was told of %+v", member) },
+		go conn.Serve(transport.Handlers{GossipPacket: func([]byte) {}, GossipStream: func(stream net.Conn) { _ = stream.Close() }})
+		directory, err := membership.Start(membership.Config{
+			Self:     membership.Member{Name: "old"},
+			Toward:   func(string, bool) membership.Hop { return conn },
+			OnMember: func(member membership.Member) { f.Errorf("the retired site was told of %+v", member) },
 			OnMoved:  func(string, string) {},
 		})
 		f.must(err)
@@ -73,7 +73,7 @@ func TestRetiredSiteHasNoSay(t *testing.T) {
 		if status := f.nodes["hub"].Status(); len(status.Problems) > 0 || f.site("hub", "edge").Address != "" {
 			f.Errorf("%+v", status)
 		}
-		conn.Close(peering.Leaving, "")
+		conn.Close(transport.Leaving, "")
 		f.must(directory.Close())
 	})
 }

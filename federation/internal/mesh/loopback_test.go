@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ferrymq/ferry/federation/internal/peering"
+	"github.com/ferrymq/ferry/federation/internal/transport"
 )
 
 // bothPorts opens one port number for TCP and UDP.
@@ -27,15 +27,15 @@ func bothPorts(t *testing.T, host string) (net.Listener, net.PacketConn) {
 
 func TestEachTransportAndFamilyOverRealSockets(t *testing.T) {
 	for _, host := range []string{"127.0.0.1", "::1"} {
-		for _, transport := range []string{"quic", "tcp"} {
-			t.Run(host+"/"+transport, func(t *testing.T) {
+		for _, kind := range []string{"quic", "tcp"} {
+			t.Run(host+"/"+kind, func(t *testing.T) {
 				t.Parallel()
 				listener, hub := bothPorts(t, host)
 				edge, err := net.ListenPacket("udp", net.JoinHostPort(host, "0"))
 				f := newFleet(t, nil, strings.Replace(pair, "hub:1", listener.Addr().String(), 1))
 				defer f.stopAll()
 				f.must(err)
-				if transport == "tcp" { // the link is not pinned, but the hub does not hear its UDP port
+				if kind == "tcp" { // the link is not pinned, but the hub does not hear its UDP port
 					defer func(deaf net.PacketConn) { _ = deaf.Close() }(hub)
 					hub, err = net.ListenPacket("udp", net.JoinHostPort(host, "0"))
 					f.must(err)
@@ -49,7 +49,7 @@ func TestEachTransportAndFamilyOverRealSockets(t *testing.T) {
 				}
 				f.launch("hub", "hub", Config{Conn: hub, OnLink: offer(atHub), ListenTCP: func(context.Context) (net.Listener, error) { return listener, nil }})
 				config := Config{Conn: edge, OnLink: offer(atEdge)}
-				if transport == "tcp" {
+				if kind == "tcp" {
 					config.DialTCP = func(ctx context.Context, address string) (net.Conn, error) {
 						return new(net.Dialer).DialContext(ctx, "tcp", address)
 					}
@@ -58,12 +58,12 @@ func TestEachTransportAndFamilyOverRealSockets(t *testing.T) {
 				toEdge, toHub := <-atHub, <-atEdge
 				f.expectCrosses(toHub.Data(), toEdge.Data(), 1<<20)
 				f.expectCrosses(toEdge.Receipts(), toHub.Receipts(), 100)
-				if got := f.linkState("edge", "hub").Transport; got != transport {
+				if got := f.linkState("edge", "hub").Transport; got != kind {
 					t.Errorf("the link is on %q", got)
 				}
 				f.stop("hub")
 				<-toHub.Context().Done()
-				if err := toHub.session.conn.Err(); peering.CodeOf(err) != peering.Leaving {
+				if err := toHub.session.conn.Err(); transport.CodeOf(err) != transport.Leaving {
 					t.Errorf("the link ended with %v", err)
 				}
 			})

@@ -12,15 +12,15 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/ferrymq/ferry/federation/internal/gossip"
 	"github.com/ferrymq/ferry/federation/internal/identity"
-	"github.com/ferrymq/ferry/federation/internal/paths"
-	"github.com/ferrymq/ferry/federation/internal/peering"
+	"github.com/ferrymq/ferry/federation/internal/linkstate"
+	"github.com/ferrymq/ferry/federation/internal/membership"
+	"github.com/ferrymq/ferry/federation/internal/transport"
 	"github.com/ferrymq/ferry/store"
 )
 
 // Route says where to send what is bound for one site.
-type Route = paths.Route
+type Route = linkstate.Route
 
 // Config is what a Mesh needs. Site, Store and Conn are required.
 type Config struct {
@@ -58,8 +58,8 @@ type Mesh struct {
 	boot     uint64 // tells this start of the site from any other
 	started  time.Time
 	log      *slog.Logger
-	endpoint *peering.Endpoint
-	gossip   *gossip.Gossip
+	endpoint *transport.Endpoint
+	gossip   *membership.Gossip
 
 	ctx     context.Context
 	stop    context.CancelFunc
@@ -81,7 +81,7 @@ type Mesh struct {
 	news       uint64
 	told       chan struct{} // closed and replaced with each change of news
 	peers      map[string]*peer
-	table      *paths.Table
+	table      *linkstate.Table
 	outbidding outbidding
 	// reroute is set when links have changed since routes were computed.
 	reroute bool
@@ -108,20 +108,20 @@ func New(config Config) (*Mesh, error) {
 		config.Clock = time.Now
 	}
 	m := &Mesh{
-		config: config, self: config.Site.Name, boot: peering.Random(), started: time.Now(), log: config.Logger,
-		changed: newSignal(), adrift: newSignal(), news: peering.Random(), reroute: true,
+		config: config, self: config.Site.Name, boot: transport.Random(), started: time.Now(), log: config.Logger,
+		changed: newSignal(), adrift: newSignal(), news: transport.Random(), reroute: true,
 		told: make(chan struct{}), peers: map[string]*peer{}, heard: map[string]identity.Ref{},
 	}
-	m.table = paths.NewTable(m.self, m.boot)
+	m.table = linkstate.NewTable(m.self, m.boot)
 	if err := m.load(); err != nil {
 		return nil, err
 	}
 	var err error
-	if m.endpoint, err = peering.Listen(config.Site, config.Conn); err != nil {
+	if m.endpoint, err = transport.Listen(config.Site, config.Conn); err != nil {
 		return nil, err
 	}
 	m.endpoint.SetNews(m.news)
-	m.gossip, err = gossip.Start(gossip.Config{
+	m.gossip, err = membership.Start(membership.Config{
 		Self: m.member(), Sites: len(m.current.Load().Topology.Sites()),
 		Toward: m.toward, OnMember: m.onMember, OnMoved: m.onMoved,
 	})

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/ferrymq/ferry/federation/internal/peering"
+	"github.com/ferrymq/ferry/federation/internal/transport"
 	"github.com/ferrymq/ferry/topology"
 )
 
@@ -77,8 +77,8 @@ func (m *Mesh) release(s *session) {
 	}
 	m.endLink(s, err)
 	if p.session == s {
-		closed, _ := errors.AsType[*peering.ClosedError](err)
-		p.session, p.left = nil, closed != nil && closed.Remote && closed.Code == peering.Leaving
+		closed, _ := errors.AsType[*transport.ClosedError](err)
+		p.session, p.left = nil, closed != nil && closed.Remote && closed.Code == transport.Leaving
 		if p.refusedBoot != 0 && p.refusedBoot != s.boot {
 			p.refusedBoot = 0
 			m.spreadNews() // so that the clone dials again
@@ -92,8 +92,8 @@ func (m *Mesh) release(s *session) {
 func (m *Mesh) noteFailure(name string, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	p, code := m.peer(name), peering.CodeOf(err)
-	if p.link() != nil || code == peering.Replaced {
+	p, code := m.peer(name), transport.CodeOf(err)
+	if p.link() != nil || code == transport.Replaced {
 		return
 	}
 	first := p.lastError == ""
@@ -106,6 +106,6 @@ func (m *Mesh) noteFailure(name string, err error) {
 }
 
 // isRefusal reports whether dialling again at once would end the same way.
-func isRefusal(code peering.Code) bool {
-	return code == peering.Refused || code == peering.Failed || code == peering.Cloned
+func isRefusal(code transport.Code) bool {
+	return code == transport.Refused || code == transport.Failed || code == transport.Cloned
 }

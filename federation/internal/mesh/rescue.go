@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ferrymq/ferry/federation/internal/peering"
+	"github.com/ferrymq/ferry/federation/internal/transport"
 	"github.com/ferrymq/ferry/topology"
 )
 
@@ -33,7 +33,7 @@ const (
 // joins it to, so that it gets the version or the address that ends its isolation.
 type rescuer struct {
 	mesh    *Mesh
-	answers chan peering.Answer
+	answers chan transport.Answer
 	callers map[string]*caller
 	cursor  int
 	// credit is in rounds, and pays for new acquaintances.
@@ -47,7 +47,7 @@ type rescuer struct {
 
 func (m *Mesh) rescue() {
 	const maxCredit = freeAcquaintances * roundsPerAcquaintance
-	r := &rescuer{mesh: m, answers: make(chan peering.Answer, rescueKnocksPerRound), callers: map[string]*caller{}, spared: map[string]time.Time{}, cursor: rand.N(1 << 16), credit: maxCredit}
+	r := &rescuer{mesh: m, answers: make(chan transport.Answer, rescueKnocksPerRound), callers: map[string]*caller{}, spared: map[string]time.Time{}, cursor: rand.N(1 << 16), credit: maxCredit}
 	var (
 		t             *topology.Topology
 		near, distant []string
@@ -212,7 +212,7 @@ func (r *rescuer) listen(interval time.Duration) {
 	}
 }
 
-func (r *rescuer) exchange(answer peering.Answer) {
+func (r *rescuer) exchange(answer transport.Answer) {
 	m, c := r.mesh, r.callers[answer.Peer]
 	at, worth := c.worthDialling(answer.News)
 	if !worth {
@@ -226,7 +226,7 @@ func (r *rescuer) exchange(answer peering.Answer) {
 	}
 	ended, patience := make(chan error, 1), c.patience
 	m.running.Go(func() { ended <- m.call(m.ctx, answer.Peer, attempt{address: answer.Address, patience: patience}) })
-	err := peering.ErrNoAnswer
+	err := transport.ErrNoAnswer
 	select {
 	case err = <-ended:
 	case <-time.After(rescueInterval): // it is slow, or has become a link

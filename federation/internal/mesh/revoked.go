@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/ferrymq/ferry/federation/internal/identity"
-	"github.com/ferrymq/ferry/federation/internal/peering"
+	"github.com/ferrymq/ferry/federation/internal/transport"
 )
 
 // A stray is a revocation that the newest version lacks, because the version that made it lost to
@@ -18,8 +18,8 @@ const maxAnnouncedStrays = 2048
 // revoked needs m.mu.
 func (m *Mesh) revoked(key ed25519.PublicKey) bool { return m.latest.Revokes(key) || m.strays.Has(key) }
 
-func revokedError(site string) *peering.ClosedError {
-	return &peering.ClosedError{Code: peering.Refused, Reason: fmt.Sprintf("the key of site %s is revoked", site)}
+func revokedError(site string) *transport.ClosedError {
+	return &transport.ClosedError{Code: transport.Refused, Reason: fmt.Sprintf("the key of site %s is revoked", site)}
 }
 
 // dismissIfRevoked needs m.mu.

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ferrymq/ferry/federation/internal/peering"
+	"github.com/ferrymq/ferry/federation/internal/transport"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -38,7 +38,7 @@ func TestRevokingClosesALinkOverTCP(t *testing.T) {
 	f.must(f.operator().RevokeSite("edge", f.held("hub"), false))
 	f.apply("hub", source)
 	<-conn.Context().Done()
-	if err := conn.Err(); !conn.OverTCP() || peering.CodeOf(err) != peering.Refused || f.nodes["edge"].Latest().Number != 1 {
+	if err := conn.Err(); !conn.OverTCP() || transport.CodeOf(err) != transport.Refused || f.nodes["edge"].Latest().Number != 1 {
 		t.Errorf("the link ended with %v, and the edge has version %d", err, f.nodes["edge"].Latest().Number)
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/ferrymq/ferry/federation/internal/peering"
+	"github.com/ferrymq/ferry/federation/internal/transport"
 )
 
 // reach tries round after round, until it has a connection or there is no more need of one.
@@ -93,7 +93,7 @@ func (d *dialler) awaitRound() (winner attempt) {
 	}
 }
 
-func (d *dialler) follow(answer peering.Answer) {
+func (d *dialler) follow(answer transport.Answer) {
 	d.answered, d.silence = true, nil
 	d.drain.observe(answer.RTT)
 	at, worth := d.worthDialling(answer.News)
@@ -128,12 +128,12 @@ func (d *dialler) wins(a attempt) bool {
 func (d *dialler) failed(a attempt) {
 	_, unconnected := errors.AsType[unconnectedError](a.err)
 	_, unsent := errors.AsType[syscall.Errno](a.err)
-	unanswered := errors.Is(a.err, peering.ErrNoAnswer)
+	unanswered := errors.Is(a.err, transport.ErrNoAnswer)
 	switch {
 	case !d.schedule.allows(a.overTCP) || d.race.ctx.Err() != nil:
 	case a.overTCP:
 		// A proxy may accept connections while the path behind it is cut, which must not slow the heal.
-		if !unconnected && d.metered || peering.CodeOf(a.err) == peering.Refused {
+		if !unconnected && d.metered || transport.CodeOf(a.err) == transport.Refused {
 			d.tcp.lengthen(d.metered)
 		}
 		if d.tcpFailure = a.err; !d.schedule.allows(false) {

@@ -5,10 +5,10 @@ import (
 	"maps"
 	"time"
 
-	"github.com/ferrymq/ferry/federation/internal/gossip"
 	"github.com/ferrymq/ferry/federation/internal/identity"
-	"github.com/ferrymq/ferry/federation/internal/paths"
-	"github.com/ferrymq/ferry/federation/internal/peering"
+	"github.com/ferrymq/ferry/federation/internal/linkstate"
+	"github.com/ferrymq/ferry/federation/internal/membership"
+	"github.com/ferrymq/ferry/federation/internal/transport"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 )
@@ -19,12 +19,12 @@ const maxHeardSites = 1 << 16
 // maintain turns changes into routes, records and diallers. It rests after
 // each pass, longer in a larger network, so that a burst of changes costs a few passes.
 func (m *Mesh) maintain() {
-	var router *paths.Router
+	var router *linkstate.Router
 	diallers := map[string]context.CancelFunc{}
 	for {
 		if t := m.current.Load().Topology; router == nil || router.Topology != t {
 			m.forgetRetired(router, t)
-			router = paths.NewRouter(t, m.self)
+			router = linkstate.NewRouter(t, m.self)
 			m.keepDialling(diallers, t)
 		}
 		routes := m.updateRoutes(router)
@@ -43,7 +43,7 @@ func (m *Mesh) maintain() {
 }
 
 // forgetRetired drops what is known of the sites that t no longer declares.
-func (m *Mesh) forgetRetired(old *paths.Router, t *topology.Topology) {
+func (m *Mesh) forgetRetired(old *linkstate.Router, t *topology.Topology) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.reroute = true
@@ -60,7 +60,7 @@ func (m *Mesh) forgetRetired(old *paths.Router, t *topology.Topology) {
 }
 
 // updateRoutes publishes this site's record and, if any link has changed, its routes.
-func (m *Mesh) updateRoutes(router *paths.Router) map[string]Route {
+func (m *Mesh) updateRoutes(router *linkstate.Router) map[string]Route {
 	m.mu.Lock()
 	m.settleRecords(router.Topology)
 	up := m.publish(router.Topology)
@@ -101,21 +101,21 @@ func (m *Mesh) publish(t *topology.Topology) (up map[string]bool) {
 	card, hadCard := m.cards[m.self]
 	m.table.Card, m.table.Patient = card, time.Now().Before(m.outbidding.until)
 	needed := self.Relay || hadCard
-	var neighbours []paths.Neighbour
+	var neighbours []linkstate.Neighbour
 	for _, link := range t.Links(m.self) {
 		switch p := m.peers[link.Peer]; {
 		case p.link() != nil:
 			up[p.name] = true
-			neighbour := paths.Neighbour{Name: p.name, Version: p.session.theirs.Version}
+			neighbour := linkstate.Neighbour{Name: p.name, Version: p.session.theirs.Version}
 			if m.hasOtherLinks(t, p) {
 				neighbour.Start, neighbour.Standing = startOf(p.session.boot), p.session.contest.standing
 			}
 			neighbours = append(neighbours, neighbour)
 			// Relays speak for their neighbours, so a site among relays need not speak.
 			site, _ := t.Site(p.name)
-			needed = needed || !site.Relay || neighbour.Standing != paths.Uncontested
+			needed = needed || !site.Relay || neighbour.Standing != linkstate.Uncontested
 		case p != nil && p.left:
-			neighbours = append(neighbours, paths.Neighbour{Name: p.name, Left: true})
+			neighbours = append(neighbours, linkstate.Neighbour{Name: p.name, Left: true})
 		}
 	}
 	m.table.Publish(m.synced.Ref(), neighbours, needed)
@@ -137,12 +137,12 @@ func (m *Mesh) tendLinks(routes map[string]Route) {
 		case link == nil:
 			continue
 		case link.Settings().Metered:
-			p.session.conn.SetPace(peering.Metered)
+			p.session.conn.SetPace(transport.Metered)
 			continue // it carries no gossip
 		case busy[name]:
-			p.session.conn.SetPace(peering.Brisk)
+			p.session.conn.SetPace(transport.Brisk)
 		default:
-			p.session.conn.SetPace(peering.Standby)
+			p.session.conn.SetPace(transport.Standby)
 		}
 		if !p.session.joined {
 			p.session.joined = true
@@ -188,7 +188,7 @@ func (m *Mesh) settleRecords(t *topology.Topology) {
 	if self, _ := t.Site(m.self); self.Relay {
 		return
 	}
-	var neighbours []*paths.Audience
+	var neighbours []*linkstate.Audience
 	for _, p := range m.peers {
 		if p.session != nil {
 			neighbours = append(neighbours, p.session.audience)
@@ -200,7 +200,7 @@ func (m *Mesh) settleRecords(t *topology.Topology) {
 }
 
 // absorb acts on a change to the table. It needs m.mu.
-func (m *Mesh) absorb(outcome paths.Outcome) {
+func (m *Mesh) absorb(outcome linkstate.Outcome) {
 	if record := outcome.Fresh; record != nil {
 		m.noteVersion(record.Origin, record.Version)
 		m.noteCard(record.Origin, record.Card)
@@ -226,7 +226,7 @@ func (m *Mesh) noteVersion(site string, version identity.Ref) {
 }
 
 // toward returns the link that gossip for a site should take, or nil.
-func (m *Mesh) toward(site string, relayed bool) gossip.Hop {
+func (m *Mesh) toward(site string, relayed bool) membership.Hop {
 	if self, _ := m.current.Load().Topology.Site(m.self); relayed && !self.Relay {
 		return nil
 	}

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/federation/internal/identity"
-	"github.com/ferrymq/ferry/federation/internal/paths"
-	"github.com/ferrymq/ferry/federation/internal/peering"
+	"github.com/ferrymq/ferry/federation/internal/linkstate"
+	"github.com/ferrymq/ferry/federation/internal/transport"
 )
 
 // exchangeTimeout bounds a connection that is no link and only exchanges versions.
@@ -22,7 +22,7 @@ var errUndeclared = errors.New("the topology no longer declares this link")
 // session is one connection to a peer. Every session exchanges versions; it
 // also becomes a link if the versions at both ends declare one.
 type session struct {
-	conn *peering.Conn
+	conn *transport.Conn
 	in   *bufio.Reader
 	wake signal        // wakes writeControl
 	done chan struct{} // closed once the peer is free for another
@@ -37,7 +37,7 @@ type session struct {
 	// The rest is guarded by the mesh's mutex.
 	peer     *peer
 	id, boot uint64
-	audience *paths.Audience
+	audience *linkstate.Audience
 	theirs   announcement
 	progress chan struct{} // closed and replaced whenever theirs changes
 
@@ -66,7 +66,7 @@ type session struct {
 	overdue    *time.Timer
 }
 
-func newSession(conn *peering.Conn) *session {
+func newSession(conn *transport.Conn) *session {
 	return &session{conn: conn, wake: newSignal(), done: make(chan struct{}), progress: make(chan struct{})}
 }
 
@@ -242,7 +242,7 @@ func (m *Mesh) review(s *session) {
 		return
 	}
 	if s.recognised = listed || m.synced.Recognises(s.conn.Certificate); !s.recognised && s.theirs.Version.Compare(m.synced.Ref()) < 0 {
-		m.dismiss(s, peering.Refused, fmt.Sprintf("no version lists site %s, and its certificate is from an operator's key that has been replaced; apply a topology that lists it", s.conn.Peer))
+		m.dismiss(s, transport.Refused, fmt.Sprintf("no version lists site %s, and its certificate is from an operator's key that has been replaced; apply a topology that lists it", s.conn.Peer))
 		return
 	}
 	settings, declared := m.declaredLink(s.conn)
@@ -254,7 +254,7 @@ func (m *Mesh) review(s *session) {
 
 	switch wanted := declared && s.theirs.Linked; {
 	case wanted && s.spent:
-		m.dismiss(s, peering.Replaced, "the link was removed and declared again")
+		m.dismiss(s, transport.Replaced, "the link was removed and declared again")
 	case wanted && s.link == nil:
 		m.startLink(s, settings)
 	case wanted:
@@ -269,9 +269,9 @@ func (m *Mesh) review(s *session) {
 func (m *Mesh) finishExchange(s *session) {
 	// The dialler hangs up, because only it can be sure that both hellos arrived.
 	if s.conn.Dialled && m.inStep(s.theirs) {
-		m.dismiss(s, peering.InStep, fmt.Sprintf("no link joins the two sites in topology version %d", m.synced.Number))
+		m.dismiss(s, transport.InStep, fmt.Sprintf("no link joins the two sites in topology version %d", m.synced.Number))
 	} else if s.overdue == nil {
-		s.overdue = time.AfterFunc(exchangeTimeout, func() { s.conn.Close(peering.Failed, "the exchange of topology versions took too long") })
+		s.overdue = time.AfterFunc(exchangeTimeout, func() { s.conn.Close(transport.Failed, "the exchange of topology versions took too long") })
 	}
 }
 
@@ -284,7 +284,7 @@ func (m *Mesh) inStep(theirs announcement) bool {
 }
 
 // dismiss closes a session without waiting for it. It needs m.mu.
-func (m *Mesh) dismiss(s *session, code peering.Code, reason string) {
+func (m *Mesh) dismiss(s *session, code transport.Code, reason string) {
 	s.dismissed = true
 	m.endLink(s, errors.New(reason))
 	m.running.Go(func() { s.conn.Close(code, reason) })

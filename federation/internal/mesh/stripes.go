@@ -4,13 +4,13 @@ import (
 	"context"
 	"errors"
 
-	"github.com/ferrymq/ferry/federation/internal/peering"
-	"github.com/ferrymq/ferry/federation/internal/stripe"
+	"github.com/ferrymq/ferry/federation/internal/transport"
+	"github.com/ferrymq/ferry/federation/internal/transport/stripe"
 )
 
 // Stripes is nil unless the link runs over QUIC and both ends offered to stripe.
 // If it is not nil, the stream for messages carries chunks, not frames.
-func (l *Link) Stripes() *peering.Stripes {
+func (l *Link) Stripes() *transport.Stripes {
 	if !l.session.striped {
 		return nil
 	}

@@ -9,7 +9,7 @@ import (
 	"net"
 	"time"
 
-	"github.com/ferrymq/ferry/federation/internal/peering"
+	"github.com/ferrymq/ferry/federation/internal/transport"
 	"github.com/ferrymq/ferry/topology"
 )
 
@@ -48,7 +48,7 @@ func trialPlanOf(link topology.Link) trialPlan {
 
 // seekQUIC moves a link that this site dialled over TCP to QUIC, once a trial shows that to work.
 func (m *Mesh) seekQUIC(link *Link, delay time.Duration) {
-	ctx, answers := link.ctx, make(chan peering.Answer, maxResolved)
+	ctx, answers := link.ctx, make(chan transport.Answer, maxResolved)
 	c := m.newCaller(link.Peer(), answers)
 	defer c.door.Close()
 	plan := trialPlanOf(link.Settings())
@@ -101,7 +101,7 @@ func (m *Mesh) tooSlowForTrial(link *Link, address net.Addr) bool {
 func runTrial(ctx context.Context, s *session, roundBytes int) error {
 	ctx, cancel := context.WithTimeout(ctx, trialTimeout)
 	defer cancel()
-	defer context.AfterFunc(ctx, func() { s.conn.Close(peering.Stalled, "the trial did not finish") })()
+	defer context.AfterFunc(ctx, func() { s.conn.Close(transport.Stalled, "the trial did not finish") })()
 	s.in = bufio.NewReader(s.conn.Control)
 	padding := make([]byte, roundBytes)
 	for round := range trialRounds {
@@ -155,6 +155,6 @@ func (m *Mesh) handOver(old, next *session) {
 		if !old.conn.Dialled { // the dialler must have this end's hello before it sees the old connection go
 			sleep(old.conn.Context(), handoverTimeout)
 		}
-		old.conn.Close(peering.Replaced, reason)
+		old.conn.Close(transport.Replaced, reason)
 	})
 }

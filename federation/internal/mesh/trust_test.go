@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/federation/internal/identity"
-	"github.com/ferrymq/ferry/federation/internal/paths"
-	"github.com/ferrymq/ferry/federation/internal/peering"
+	"github.com/ferrymq/ferry/federation/internal/linkstate"
+	"github.com/ferrymq/ferry/federation/internal/transport"
 )
 
 func (f *fleet) operator() *identity.Operator {
@@ -143,7 +143,7 @@ func TestNoRivalOrRollbackReadmitsARevokedSite(t *testing.T) {
 // misbehave connects to the hub as a site, and sends some frames.
 func (f *fleet) misbehave(site string, theirs announcement, frames []byte) (leave func()) {
 	conn, leave := f.visit(site, theirs)
-	go conn.Serve(peering.Handlers{GossipPacket: func([]byte) {}, GossipStream: func(stream net.Conn) { _ = stream.Close() }})
+	go conn.Serve(transport.Handlers{GossipPacket: func([]byte) {}, GossipStream: func(stream net.Conn) { _ = stream.Close() }})
 	go func() {
 		for in, err := bufio.NewReader(conn.Control), error(nil); err == nil; {
 			_, _, err = readFrame(in)
@@ -177,9 +177,9 @@ func TestEdgeForgesNoLinkRecordAndCutsNoOneOff(t *testing.T) {
 		f.startPair()
 		var frames []byte
 		for _, origin := range []string{"edge", "stolen"} {
-			table := paths.NewTable(origin, 1)
+			table := linkstate.NewTable(origin, 1)
 			table.Card = "forged"
-			table.Publish(identity.Ref{}, []paths.Neighbour{{Name: "hub"}, {Name: "edge", Start: 1, Standing: paths.Incumbent}}, true)
+			table.Publish(identity.Ref{}, []linkstate.Neighbour{{Name: "hub"}, {Name: "edge", Start: 1, Standing: linkstate.Incumbent}}, true)
 			for range 50 {
 				table.Card += "!"
 				table.Publish(identity.Ref{}, table.Records()[origin].Neighbours, true)
@@ -198,8 +198,8 @@ func TestRelayCanHaveASiteHeldApartUntilItIsRevoked(t *testing.T) {
 	source := describe("hub@ edge stolen@", "edge hub", "stolen hub", "stolen edge")
 	simulate(t, source, func(f *fleet) {
 		f.startPair()
-		table := paths.NewTable("stolen", 1)
-		table.Publish(identity.Ref{}, []paths.Neighbour{{Name: "edge", Start: 1, Standing: paths.Incumbent}, {Name: "hub"}}, true)
+		table := linkstate.NewTable("stolen", 1)
+		table.Publish(identity.Ref{}, []linkstate.Neighbour{{Name: "edge", Start: 1, Standing: linkstate.Incumbent}, {Name: "hub"}}, true)
 		frames := appendFrame(nil, recordFrame, table.Records()["stolen"].Bytes())
 		defer f.misbehave("stolen", announcement{Linked: true, Version: f.nodes["hub"].Latest().Ref()}, frames)()
 		if !f.down("hub", "edge") || !f.reports("hub", SiteCloned) {

@@ -1,7 +1,0 @@
-//go:build !linux && !darwin
-
-package peering
-
-import "net"
-
-func limitUnsent(*net.TCPConn) {}
