@@ -1,9 +1,9 @@
 package federation
 
-import "github.com/ferrymq/ferry/federation/internal/mesh"
+import "github.com/ferrymq/ferry/federation/internal/membership"
 
 // MaxCardBytes is the longest text that SetCard takes.
-const MaxCardBytes = mesh.MaxCardBytes
+const MaxCardBytes = membership.MaxMetadataBytes
 
 // Card is a short text that one site tells all others. Each keeps the last that it heard, across restarts.
 type Card struct {

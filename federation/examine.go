@@ -11,6 +11,7 @@ import (
 	"github.com/ferrymq/ferry/federation/internal/identity"
 	"github.com/ferrymq/ferry/federation/internal/mesh"
 	"github.com/ferrymq/ferry/federation/internal/transport"
+	"github.com/ferrymq/ferry/federation/internal/transport/dial"
 	"github.com/ferrymq/ferry/topology"
 )
 
@@ -115,7 +116,7 @@ func (e *Examiner) Reach(ctx context.Context) ([]Reach, error) {
 func (r *Reach) tryName(ctx context.Context, endpoint *transport.Endpoint) {
 	lookup, cancel := context.WithTimeout(ctx, examinePatience)
 	defer cancel()
-	addresses, err := mesh.Resolve(lookup, r.Address)
+	addresses, err := dial.Resolve(lookup, r.Address)
 	if r.Lookup = err; err != nil {
 		return
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/ferrymq/ferry/federation/internal/lanes"
 	"github.com/ferrymq/ferry/federation/internal/mesh"
 	"github.com/ferrymq/ferry/federation/internal/probe"
+	"github.com/ferrymq/ferry/federation/internal/rollout"
 	"github.com/ferrymq/ferry/federation/internal/transport/offload"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
@@ -122,7 +123,7 @@ func Join(config Config) (*Member, error) {
 	if err != nil {
 		return nil, err
 	}
-	current, err := mesh.Current(site, config.Store)
+	current, err := rollout.Current(site, config.Store)
 	if err != nil {
 		return nil, err
 	}

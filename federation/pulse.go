@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/federation/internal/lanes"
-	"github.com/ferrymq/ferry/federation/internal/mesh"
+	"github.com/ferrymq/ferry/federation/internal/rpc"
 	"github.com/ferrymq/ferry/federation/internal/transport/stripe"
 	"github.com/ferrymq/ferry/store"
 )
@@ -57,13 +57,13 @@ func (m *Member) takePulse(ctx context.Context, peer string, d *doubt) {
 		}
 	}
 	var answer pulseAnswer
-	ctx, cancel := context.WithTimeout(ctx, mesh.AnswerTimeout)
+	ctx, cancel := context.WithTimeout(ctx, rpc.Timeout)
 	defer cancel()
 	if d.session != nil {
 		// A question is lost with its connection, and must not keep the next from being asked.
 		defer context.AfterFunc(d.session.link.Context(), cancel)()
 	}
-	_, err := m.pose(mesh.Question{To: peer, Topic: pulseTopic, Routine: !d.pressing}, question)(ctx, &answer)
+	_, err := m.mesh.Calls.Start(rpc.Request{To: peer, Topic: pulseTopic, Routine: !d.pressing}, question)(ctx, &answer)
 	m.store.Update(func(*store.Tx) {
 		now, patience := time.Now(), m.patience(peer)
 		next := m.neighbour(peer, now)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/federation/internal/mesh"
+	"github.com/ferrymq/ferry/federation/internal/rpc"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -116,7 +117,7 @@ func (m *Member) askForReport(name string, s *surveyed, whole bool) {
 		s.silentSince = time.Time{} // nobody has looked meanwhile
 	}
 	s.askedAt, s.asking, s.whole = time.Now(), make(chan struct{}), whole
-	await := m.pose(mesh.Question{To: name, Topic: reportTopic, Routine: !whole}, reportQuestion{whole})
+	await := m.mesh.Calls.Start(rpc.Request{To: name, Topic: reportTopic, Routine: !whole}, reportQuestion{whole})
 	go func() {
 		ctx, cancel := context.WithTimeout(context.Background(), reportTimeout)
 		defer cancel()
@@ -127,7 +128,7 @@ func (m *Member) askForReport(name string, s *surveyed, whole bool) {
 		if err == nil {
 			s.report, s.heardAt, s.metered = report, s.askedAt, metered
 		}
-		if errors.Is(err, mesh.ErrNoAnswer) {
+		if errors.Is(err, rpc.ErrNoReply) {
 			s.silentSince = cmp.Or(s.silentSince, s.askedAt)
 		} else {
 			s.silentSince = time.Time{}

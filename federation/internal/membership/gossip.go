@@ -1,6 +1,8 @@
-// Package membership runs Serf over a site's links as the network's directory: who
-// is there, at what address, and on which topology version. Members are
-// addressed by site name, and relays pass gossip along live routes.
+// Package membership knows who is in the network, at what address and on which topology version.
+//
+// The Directory owns those facts. Gossip runs Serf over a site's links to spread them: members are addressed
+// by site name, and relays pass gossip along live routes. The mesh drives both. Hearsay never
+// displaces what a site says of itself, and what peers can make a site remember is bounded.
 package membership
 
 import (
@@ -40,8 +42,8 @@ type Member struct {
 	Version identity.Ref
 }
 
-// Config connects gossip to the rest of a site. No callback may block.
-type Config struct {
+// GossipConfig connects gossip to the rest of a site. No callback may block.
+type GossipConfig struct {
 	Self Member
 	// Sites is the size of the network.
 	Sites int
@@ -55,7 +57,7 @@ type Config struct {
 
 // Gossip is one site's part in the directory.
 type Gossip struct {
-	config    Config
+	config    GossipConfig
 	serf      *serf.Serf
 	transport *transport
 	stop      context.CancelFunc
@@ -68,8 +70,8 @@ type Gossip struct {
 	toJoin map[string]bool
 }
 
-// Start begins gossiping. Nothing is sent until Join names a neighbour.
-func Start(config Config) (*Gossip, error) {
+// StartGossip begins gossiping. Nothing is sent until Join names a neighbour.
+func StartGossip(config GossipConfig) (*Gossip, error) {
 	ctx, stop := context.WithCancel(context.Background())
 	g := &Gossip{
 		config: config, stop: stop, wake: wake.NewSignal(),

@@ -31,7 +31,7 @@ func TestDirectoryCrossesARelay(t *testing.T) {
 			do()
 		}
 		for _, name := range []string{"west", "hub", "east"} {
-			config := Config{Self: Member{Name: name}, OnMember: func(Member) {}, OnMoved: func(string, string) {}}
+			config := GossipConfig{Self: Member{Name: name}, OnMember: func(Member) {}, OnMoved: func(string, string) {}}
 			config.Toward = func(site string, _ bool) (hop Hop) {
 				if name != "hub" {
 					site = "hub"
@@ -45,7 +45,7 @@ func TestDirectoryCrossesARelay(t *testing.T) {
 				config.OnMember = func(m Member) { locked(func() { seenAtWest[m.Name] = m }) }
 				config.OnMoved = func(site, address string) { locked(func() { vouched = site + "=" + address }) }
 			}
-			g, err := Start(config)
+			g, err := StartGossip(config)
 			if err != nil {
 				t.Fatal(err)
 			}

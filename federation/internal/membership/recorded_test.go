@@ -88,7 +88,7 @@ func check(t *testing.T, err error) {
 func startTapped(t *testing.T, self Member, peer func(net.Conn)) *tapped {
 	s := &tapped{peer: peer}
 	var err error
-	s.Gossip, err = Start(Config{
+	s.Gossip, err = StartGossip(GossipConfig{
 		Self: self, Toward: func(string, bool) Hop { return s },
 		OnMember: func(m Member) { s.locked(func() { s.seen = m }) },
 		OnMoved:  func(site, address string) { s.locked(func() { s.vouched = site + "=" + address }) },

@@ -43,7 +43,8 @@ func (c *challenges) appendDue(frames []byte) []byte {
 	return frames
 }
 
-func (m *Mesh) receiveChallenge(s *session, body []byte, isResponse bool) error {
+func (s *session) receiveChallenge(body []byte, isResponse bool) error {
+	m := s.mesh
 	if len(body) < 8 {
 		return errors.New("a challenge is cut short")
 	}
@@ -52,10 +53,10 @@ func (m *Mesh) receiveChallenge(s *session, body []byte, isResponse bool) error 
 	c, number := &s.challenges, binary.BigEndian.Uint64(body)
 	if !isResponse {
 		if len(body) > 8 && body[8] == 1 && s.listed.Load() {
-			m.noteClone(m.self)
+			m.noteCloneLocked(m.self)
 		}
 		c.owed = number
-		s.wake.raise()
+		s.wake.Raise()
 	} else if c.answered = number; c.heard != nil {
 		close(c.heard)
 		c.heard = nil
@@ -64,7 +65,8 @@ func (m *Mesh) receiveChallenge(s *session, body []byte, isResponse bool) error 
 }
 
 // answers reports whether the node at the other end is running now.
-func (m *Mesh) answers(s *session) bool {
+func (s *session) answers() bool {
+	m := s.mesh
 	m.mu.Lock()
 	c, patience := &s.challenges, briefPatience+4*s.conn.Stats().RTT
 	if c.accuse = s.peer.cloned(); s.peer.refusedBoot != 0 {
@@ -73,7 +75,7 @@ func (m *Mesh) answers(s *session) bool {
 	c.wanted++
 	number := c.wanted
 	m.mu.Unlock()
-	s.wake.raise()
+	s.wake.Raise()
 	for late := time.After(patience); ; {
 		m.mu.Lock()
 		if c.heard == nil {
@@ -97,18 +99,18 @@ func (m *Mesh) answers(s *session) bool {
 // refuseClone lets the start that has the connection keep it, if that still runs. It returns the connection that does not.
 func (m *Mesh) refuseClone(conn *transport.Conn, boot uint64) (dead *session, err error) {
 	m.mu.Lock()
-	p := m.peer(conn.Peer)
+	p := m.peerLocked(conn.Peer)
 	old, held := p.session, p.heldStart == startOf(boot)
 	m.mu.Unlock()
 	rival := old != nil && old.boot != boot && old.conn.Key.Equal(conn.Key)
-	if !held && (!rival || !m.answers(old)) {
+	if !held && (!rival || !old.answers()) {
 		return old, nil
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	// The first could be the last words of a start that has since died.
 	if held || p.refusedBoot == boot {
-		m.noteClone(p.name)
+		m.noteCloneLocked(p.name)
 	}
 	p.refusedBoot = boot
 	return nil, clonedError(p.name)
@@ -123,14 +125,13 @@ func (m *Mesh) noteHeldApart(conn *transport.Conn) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	closed, _ := errors.AsType[*transport.ClosedError](conn.Err())
-	if closed != nil && closed.Remote && closed.Code == transport.Cloned && m.latest.Admits(conn.Peer, conn.Key) {
-		m.noteClone(m.self)
+	if closed != nil && closed.Remote && closed.Code == transport.Cloned && m.versions.Latest().Admits(conn.Peer, conn.Key) {
+		m.noteCloneLocked(m.self)
 	}
 }
 
-// noteClone needs m.mu.
-func (m *Mesh) noteClone(site string) {
-	p := m.peer(site)
+func (m *Mesh) noteCloneLocked(site string) {
+	p := m.peerLocked(site)
 	if !p.cloned() {
 		m.log.Error("two nodes are running as one site; stop one of them", "cloned", site)
 	}

@@ -15,10 +15,11 @@ import (
 
 const helloTimeout = 30 * time.Second
 
-var errSecondConnection = &transport.ClosedError{Code: transport.Replaced, Reason: "another connection joins these sites"}
+var errSecondConnection = &transport.ClosedError{Code: transport.Replaced, Reason: transport.SecondConnection}
 
 // serve runs a connection from its handshake to its end, and returns why it ended.
-func (m *Mesh) serve(s *session) error {
+func (s *session) serve() error {
+	m := s.mesh
 	conn := s.conn
 	defer context.AfterFunc(m.ctx, func() { conn.Close(transport.Leaving, "the site is shutting down") })()
 	var running sync.WaitGroup
@@ -27,35 +28,35 @@ func (m *Mesh) serve(s *session) error {
 	if conn.Dialled {
 		running.Go(conn.Watch) // no other dial starts while this one waits for its hello
 	}
-	if err := m.handshake(s); err != nil {
+	if err := s.handshake(); err != nil {
 		if refusal, ok := errors.AsType[*transport.ClosedError](err); ok {
 			conn.Close(refusal.Code, refusal.Reason)
 		}
 		err = conn.Fail(err)
 		if conn.Dialled && !conn.OverTCP() {
-			m.noteQUICFailure(conn.Peer, err)
+			dialSite{m}.NoteQUICFailure(conn.Peer, err)
 		}
 		return err
 	}
-	running.Go(func() { _ = conn.Fail(m.readControl(s)) })
-	running.Go(func() { _ = conn.Fail(m.writeControl(s)) })
-	conn.Serve(m.gossipHandlers(s))
+	running.Go(func() { _ = conn.Fail(s.readControl()) })
+	running.Go(func() { _ = conn.Fail(s.writeControl()) })
+	conn.Serve(s.gossipHandlers())
 	running.Wait()
-	m.release(s)
+	s.release()
 	return conn.Err()
 }
 
 // gossipHandlers keep the directory from a site that the topology does not list.
-func (m *Mesh) gossipHandlers(s *session) transport.Handlers {
+func (s *session) gossipHandlers() transport.Handlers {
 	return transport.Handlers{
 		GossipPacket: func(packet []byte) {
 			if s.listed.Load() {
-				m.gossip.HandlePacket(packet)
+				s.mesh.gossip.HandlePacket(packet)
 			}
 		},
 		GossipStream: func(stream net.Conn) {
 			if s.listed.Load() {
-				m.gossip.HandleStream(stream)
+				s.mesh.gossip.HandleStream(stream)
 			} else {
 				_ = stream.Close()
 			}
@@ -65,7 +66,8 @@ func (m *Mesh) gossipHandlers(s *session) transport.Handlers {
 
 // handshake exchanges hellos, but for the acceptor's, which writeControl sends
 // once the connection has been admitted.
-func (m *Mesh) handshake(s *session) error {
+func (s *session) handshake() error {
+	m := s.mesh
 	timeout := time.AfterFunc(helloTimeout+transport.SilenceAllowed(s.conn.HandshakeTime), func() { s.conn.Close(transport.Silent, "the handshake took too long") })
 	defer timeout.Stop()
 	if m.isRevoked(s.conn) {
@@ -73,7 +75,7 @@ func (m *Mesh) handshake(s *session) error {
 	}
 	var err error
 	if s.conn.Dialled {
-		err = m.greet(s)
+		err = s.greet()
 	} else {
 		defer m.endpoint.AwaitHello(s.conn)()
 		err = s.conn.AcceptStreams(s.conn.Context())
@@ -95,21 +97,22 @@ func (m *Mesh) handshake(s *session) error {
 	if err != nil {
 		return err
 	}
-	return m.admit(s, theirs, dead)
+	return s.admit(theirs, dead)
 }
 
 func (m *Mesh) isRevoked(conn *transport.Conn) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.revoked(conn.Key)
+	return m.versions.Revoked(conn.Key)
 }
 
-func (m *Mesh) greet(s *session) error {
+func (s *session) greet() error {
+	m := s.mesh
 	m.mu.Lock()
-	p := m.peer(s.conn.Peer)
+	p := m.peerLocked(s.conn.Peer)
 	connected := p.session != nil && (!s.tried || !p.session.conn.OverTCP())
 	s.id = transport.Random()
-	mine := m.hello(s)
+	mine := s.helloLocked()
 	mine.Connection, mine.Replaces = s.id, p.lastConnection
 	m.mu.Unlock()
 	if connected {
@@ -119,17 +122,17 @@ func (m *Mesh) greet(s *session) error {
 	return err
 }
 
-// hello needs m.mu.
-func (m *Mesh) hello(s *session) hello {
+func (s *session) helloLocked() hello {
 	s.greeted = true
-	return hello{OldestProtocol: oldestProtocol, NewestProtocol: newestProtocol, Boot: m.boot, Stripes: true, announcement: m.announce(s)}
+	return hello{OldestProtocol: oldestProtocol, NewestProtocol: newestProtocol, Boot: s.mesh.boot, Stripes: true, announcement: s.announceLocked()}
 }
 
 // admit makes s the one connection to its peer, or says why it may not be. Another start's connection yields only if it is dead.
-func (m *Mesh) admit(s *session, theirs hello, dead *session) error {
+func (s *session) admit(theirs hello, dead *session) error {
+	m := s.mesh
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	p := m.peer(s.conn.Peer)
+	p := m.peerLocked(s.conn.Peer)
 	s.peer, s.boot, s.audience = p, theirs.Boot, linkstate.NewAudience(p.name, theirs.Boot)
 	s.striped = theirs.Stripes
 	if !s.conn.Dialled {
@@ -137,28 +140,28 @@ func (m *Mesh) admit(s *session, theirs hello, dead *session) error {
 	}
 	if old := p.session; old != nil {
 		switch rekeyed := !old.conn.Key.Equal(s.conn.Key); {
-		case rekeyed && m.latest.Admits(p.name, old.conn.Key) && !m.revoked(old.conn.Key) && !m.latest.KeysOf(p.name)[0].Equal(s.conn.Key):
-			return &transport.ClosedError{Code: transport.Refused, Reason: fmt.Sprintf("topology version %d lists site %s under another key; stop this node, or apply a topology from the operator folder that made it", m.latest.Number, p.name)}
+		case rekeyed && m.versions.Latest().Admits(p.name, old.conn.Key) && !m.versions.Revoked(old.conn.Key) && !m.versions.Latest().KeysOf(p.name)[0].Equal(s.conn.Key):
+			return &transport.ClosedError{Code: transport.Refused, Reason: fmt.Sprintf("topology version %d lists site %s under another key; stop this node, or apply a topology from the operator folder that made it", m.versions.Latest().Number, p.name)}
 		case rekeyed:
-			m.dismiss(old, transport.Replaced, "the site has a new key")
+			old.dismissLocked(transport.Replaced, "the site has a new key")
 		case old.boot != s.boot && old != dead:
 			return errSecondConnection // it came while the last one was being challenged
 		case old.boot != s.boot:
-			m.dismiss(old, transport.Replaced, "the site restarted")
+			old.dismissLocked(transport.Replaced, "the site restarted")
 		case s.tried && old.conn.OverTCP():
-			m.handOver(old, s)
+			old.handOverLocked(s)
 		case theirs.Replaces == old.id:
-			m.dismiss(old, transport.Replaced, "the peer had given the connection up")
+			old.dismissLocked(transport.Replaced, "the peer had given the connection up")
 		case old.conn.Dialled != s.conn.Dialled && s.conn.Dialled != (m.self < p.name):
 			return errSecondConnection // both dialled, and the lesser name's dial wins
 		default:
-			m.dismiss(old, transport.Replaced, errSecondConnection.Reason)
+			old.dismissLocked(transport.Replaced, errSecondConnection.Reason)
 			p.sparedDrop(old)
 		}
 	}
 	p.session, p.lastConnection, p.left = s, s.id, false
-	p.quic.meet(s.boot)
+	p.quic.Meet(s.boot)
 	s.theirs = theirs.announcement // nothing in a hello is a change
-	m.hear(s, theirs.announcement)
+	s.hearLocked(theirs.announcement)
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/ferrymq/ferry/federation/internal/identity"
 	"github.com/ferrymq/ferry/federation/internal/transport"
+	"github.com/ferrymq/ferry/federation/internal/transport/dial"
 	"github.com/ferrymq/ferry/topology"
 )
 
@@ -76,23 +77,23 @@ func (l *Link) WaitCurrent(ctx context.Context) error {
 }
 
 func (l *Link) peerIsCurrent() bool {
-	return l.peerVersion.Load().Compare(l.mesh.current.Load().Ref()) >= 0
+	return l.peerVersion.Load().Compare(l.mesh.versions.Current().Ref()) >= 0
 }
 
-// declaredLink returns the link to conn's site, if the version on disk declares one that conn may carry. It needs m.mu.
-func (m *Mesh) declaredLink(conn *transport.Conn) (topology.Link, bool) {
-	if !m.listsSelf(m.synced) || !m.synced.Admits(conn.Peer, conn.Key) {
+// declaredLinkLocked returns the link to conn's site, if the version on disk declares one that conn may carry.
+func (m *Mesh) declaredLinkLocked(conn *transport.Conn) (topology.Link, bool) {
+	if !m.versions.ListsSelf(m.versions.Synced()) || !m.versions.Synced().Admits(conn.Peer, conn.Key) {
 		return topology.Link{}, false
 	}
-	link, declared := m.synced.Topology.Link(m.self, conn.Peer)
-	return link, declared && allows(link, conn.OverTCP())
+	link, declared := m.versions.Synced().Topology.Link(m.self, conn.Peer)
+	return link, declared && dial.Allows(link, conn.OverTCP())
 }
 
-// startLink needs m.mu.
-func (m *Mesh) startLink(s *session, settings topology.Link) {
+func (s *session) startLinkLocked(settings topology.Link) {
+	m := s.mesh
 	link := &Link{mesh: m, session: s}
 	link.ctx, link.end = context.WithCancelCause(s.conn.Context())
-	link.refresh(settings)
+	link.refreshLocked(settings)
 	if s.overdue != nil {
 		s.overdue.Stop()
 		s.overdue = nil
@@ -104,13 +105,20 @@ func (m *Mesh) startLink(s *session, settings topology.Link) {
 		m.log.Info("link back on QUIC", "peer", p.name)
 	} else {
 		p.since = time.Now()
-		m.log.Info("link up", "peer", p.name, "transport", transportName(s.conn.OverTCP()))
+		m.log.Info("link up", "peer", p.name, "transport", dial.TransportName(s.conn.OverTCP()))
 	}
 	if s.conn.OverTCP() && settings.Transport == "" {
-		p.quic.strikes = maxStrikes
+		p.quic.NoteOnTCP()
 	}
-	if delay := p.quic.trialDelay; s.conn.OverTCP() && s.conn.Dialled {
-		m.running.Go(func() { m.seekQUIC(link, delay) })
+	if history := p.quic; s.conn.OverTCP() && s.conn.Dialled {
+		m.running.Go(func() {
+			m.dialer.SeekQUIC(link, history, func(conn *transport.Conn, roundBytes int) {
+				next := m.newSession(conn)
+				if next.tried = runTrial(link.ctx, next, roundBytes) == nil; next.tried {
+					_ = next.serve() // serve records what matters
+				}
+			})
+		})
 	}
 	if m.config.OnLink == nil {
 		return
@@ -129,15 +137,13 @@ func (m *Mesh) startLink(s *session, settings topology.Link) {
 	})
 }
 
-// refresh needs the mesh's mutex.
-func (l *Link) refresh(settings topology.Link) {
+func (l *Link) refreshLocked(settings topology.Link) {
 	version := l.session.theirs.Version
 	l.settings.Store(&settings)
 	l.peerVersion.Store(&version)
 }
 
-// stopLink needs the mesh's mutex.
-func (s *session) stopLink(cause error) {
+func (s *session) stopLinkLocked(cause error) {
 	s.spent = true
 	s.link.end(cause)
 	// Deadlines stop the forwarder here without a word to the peer, whose
@@ -147,18 +153,49 @@ func (s *session) stopLink(cause error) {
 	_ = s.conn.Receipts.SetDeadline(past)
 }
 
-// endLink takes a session's link down, if it is up, and leaves the connection open. It needs m.mu.
-func (m *Mesh) endLink(s *session, cause error) {
+// endLinkLocked takes a session's link down, if it is up, and leaves the connection open.
+func (s *session) endLinkLocked(cause error) {
+	m := s.mesh
 	if s.link == nil || s.spent {
 		return
 	}
-	s.stopLink(cause)
+	s.stopLinkLocked(cause)
 	p := s.peer
 	p.since, p.lastError, p.loggedRefusal = time.Now(), cause.Error(), cause.Error()
 	p.drops++
 	m.reroute = true
-	m.changed.raise()
+	m.changed.Raise()
 	if m.ctx.Err() == nil {
 		m.log.Warn("link down", "peer", p.name, "reason", cause)
 	}
 }
+
+// maxOutboxBytes bounds the calls that wait for one link.
+const maxOutboxBytes = 8 << 20
+
+// Metered reports whether the topology says that the link's bytes are paid for.
+func (l *Link) Metered() bool { return l.Settings().Metered }
+
+// CarriedBytes counts both directions of every connection to the peer so far.
+func (l *Link) CarriedBytes() int64 {
+	l.mesh.mu.Lock()
+	defer l.mesh.mu.Unlock()
+	p, stats := l.session.peer, l.session.conn.Stats()
+	return p.sentBytes + p.receivedBytes + stats.SentBytes + stats.ReceivedBytes
+}
+
+// Post queues a call's message for the control stream, and reports false if it does not fit.
+func (l *Link) Post(message []byte) bool {
+	l.mesh.mu.Lock()
+	defer l.mesh.mu.Unlock()
+	s := l.session
+	if len(message) > maxFrameBytes || len(s.mail)+len(message) > maxOutboxBytes {
+		return false
+	}
+	s.mail = appendFrame(s.mail, letterFrame, message)
+	s.wake.Raise()
+	return true
+}
+
+// HandshakeTime is how long the link's connection took to open.
+func (l *Link) HandshakeTime() time.Duration { return l.session.conn.HandshakeTime }

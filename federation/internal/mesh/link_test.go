@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/ferrymq/ferry/federation/internal/transport/dial"
 )
 
 var pair = describe("hub@ edge")
@@ -112,7 +114,7 @@ func TestOutageIsQuiet(t *testing.T) {
 				f.Errorf("%s: %+v", link, state)
 			}
 			f.cut("hub", "edge", false)
-			f.within(meteredKnockInterval+3*time.Second, "the link heals", f.pairUp)
+			f.within(dial.MeteredProbeInterval+3*time.Second, "the link heals", f.pairUp)
 		})
 	}
 }

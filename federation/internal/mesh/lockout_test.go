@@ -59,7 +59,7 @@ func TestRetiredSiteHasNoSay(t *testing.T) {
 		conn, leave := f.visit("old", announcement{Version: identity.Ref{Number: 2, Hash: strings.Repeat("0", 64)}})
 		defer leave()
 		go conn.Serve(transport.Handlers{GossipPacket: func([]byte) {}, GossipStream: func(stream net.Conn) { _ = stream.Close() }})
-		directory, err := membership.Start(membership.Config{
+		directory, err := membership.StartGossip(membership.GossipConfig{
 			Self:     membership.Member{Name: "old"},
 			Toward:   func(string, bool) membership.Hop { return conn },
 			OnMember: func(member membership.Member) { f.Errorf("the retired site was told of %+v", member) },

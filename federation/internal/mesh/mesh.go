@@ -1,5 +1,12 @@
-// Package mesh keeps a site connected: it holds the declared links up, finds
-// routes over them, and spreads topology versions. It knows nothing of messages.
+// Package mesh keeps a site connected. It owns the connections to its peers: the handshake, the control
+// stream, and which connection is a peer's link. It knows nothing of messages, and hands each link to OnLink.
+//
+// What the control streams carry belongs to other packages: topology versions to rollout, addresses to
+// membership, link records to linkstate and calls to rpc. Package dial makes the outgoing connections.
+//
+// A peer has at most one session, and a session is a link only while the versions on disk at both ends declare one.
+// One mutex guards the peers and the state of rollout, membership and linkstate. It may be taken under
+// the store's lock or the call router's, and never the reverse.
 package mesh
 
 import (
@@ -9,14 +16,17 @@ import (
 	"log/slog"
 	"net"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/ferrymq/ferry/federation/internal/identity"
 	"github.com/ferrymq/ferry/federation/internal/linkstate"
 	"github.com/ferrymq/ferry/federation/internal/membership"
+	"github.com/ferrymq/ferry/federation/internal/rollout"
+	"github.com/ferrymq/ferry/federation/internal/rpc"
 	"github.com/ferrymq/ferry/federation/internal/transport"
+	"github.com/ferrymq/ferry/federation/internal/transport/dial"
 	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/store/wake"
 )
 
 // Route says where to send what is bound for one site.
@@ -53,6 +63,9 @@ type Config struct {
 // Mesh is one site's place in its network. Its methods may be called from any
 // goroutine, and all but Apply and Close from inside a store Update.
 type Mesh struct {
+	// Calls carries requests between sites.
+	Calls *rpc.Router
+
 	config   Config
 	self     string
 	boot     uint64 // tells this start of the site from any other
@@ -60,23 +73,17 @@ type Mesh struct {
 	log      *slog.Logger
 	endpoint *transport.Endpoint
 	gossip   *membership.Gossip
+	dialer   *dial.Dialer
 
 	ctx     context.Context
 	stop    context.CancelFunc
 	running sync.WaitGroup
 	closing sync.Once
-	changed signal // wakes maintain
-	adrift  signal // wakes rescue
+	changed wake.Signal // wakes maintain
 
-	// current is the newest version that lists this site. It changes under mu.
-	current atomic.Pointer[identity.Version]
-
-	mu sync.Mutex
-	versions
-	addresses addressBook
-	cards     map[string]string
-	// unsaved is set when the addresses, the cards or the lost versions differ from the store's.
-	unsaved bool
+	mu        sync.Mutex
+	versions  *rollout.Versions // its Current needs no lock
+	directory *membership.Directory
 	// news changes whenever this site's announcement does.
 	news       uint64
 	told       chan struct{} // closed and replaced with each change of news
@@ -86,31 +93,28 @@ type Mesh struct {
 	// reroute is set when links have changed since routes were computed.
 	reroute bool
 	routes  map[string]Route
-	// heard is the last version that each site was known to hold.
-	heard map[string]identity.Ref
 	// listenError says why the TCP port is not open.
 	listenError error
-	desk        desk
 }
 
 // New loads the site's topology and takes over Conn. Nothing is dialled before Start.
 func New(config Config) (*Mesh, error) {
-	if config.Advertise != "" && !validAddress(config.Advertise) {
+	if config.Advertise != "" && !membership.ValidAddress(config.Advertise) {
 		return nil, fmt.Errorf("cannot advertise %q; give HOST:PORT, such as hub.example:7400", config.Advertise)
 	}
 	if config.Logger == nil {
 		config.Logger = slog.New(slog.DiscardHandler)
 	}
 	if config.Resolve == nil {
-		config.Resolve = resolve
+		config.Resolve = dial.Resolve
 	}
 	if config.Clock == nil {
 		config.Clock = time.Now
 	}
 	m := &Mesh{
 		config: config, self: config.Site.Name, boot: transport.Random(), started: time.Now(), log: config.Logger,
-		changed: newSignal(), adrift: newSignal(), news: transport.Random(), reroute: true,
-		told: make(chan struct{}), peers: map[string]*peer{}, heard: map[string]identity.Ref{},
+		changed: wake.NewSignal(), news: transport.Random(), reroute: true,
+		told: make(chan struct{}), peers: map[string]*peer{},
 	}
 	m.table = linkstate.NewTable(m.self, m.boot)
 	if err := m.load(); err != nil {
@@ -121,16 +125,20 @@ func New(config Config) (*Mesh, error) {
 		return nil, err
 	}
 	m.endpoint.SetNews(m.news)
-	m.gossip, err = membership.Start(membership.Config{
-		Self: m.member(), Sites: len(m.current.Load().Topology.Sites()),
+	m.gossip, err = membership.StartGossip(membership.GossipConfig{
+		Self: m.memberLocked(), Sites: len(m.versions.Current().Topology.Sites()),
 		Toward: m.toward, OnMember: m.onMember, OnMoved: m.onMoved,
 	})
 	if err != nil {
 		return nil, errors.Join(err, m.endpoint.Close())
 	}
 	m.ctx, m.stop = context.WithCancel(context.Background())
+	m.Calls = m.newCallRouter()
+	m.dialer = dial.New(m.ctx, dial.Config{
+		Self: m.self, Site: dialSite{m}, Endpoint: m.endpoint, Resolve: config.Resolve, DialTCP: config.DialTCP, Running: &m.running,
+	})
 	if config.OnTopology != nil {
-		config.Store.Update(func(tx *store.Tx) { config.OnTopology(tx, m.current.Load()) })
+		config.Store.Update(func(tx *store.Tx) { config.OnTopology(tx, m.versions.Current()) })
 	}
 	return m, nil
 }
@@ -142,7 +150,7 @@ func (m *Mesh) Start() {
 		m.running.Go(m.acceptTCP)
 	}
 	m.running.Go(m.maintain)
-	m.running.Go(m.rescue)
+	m.running.Go(m.dialer.Rescue)
 	m.running.Go(m.watchClock)
 }
 
@@ -165,28 +173,34 @@ func (m *Mesh) accept() {
 			}
 			return
 		}
-		m.running.Go(func() { _ = m.serve(newSession(conn)) }) // serve records what matters
+		m.running.Go(func() { _ = m.newSession(conn).serve() }) // serve records what matters
 	}
 }
 
-// signal wakes one goroutine. Several raises before it wakes count as one.
-type signal chan struct{}
+const relistenPause = 10 * time.Second
 
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}
-
-// sleep reports false if ctx ended first.
-func sleep(ctx context.Context, duration time.Duration) bool {
-	select {
-	case <-time.After(duration):
-		return true
-	case <-ctx.Done():
-		return false
+// acceptTCP serves the TCP port. While that is taken, links dialled to this site have only QUIC.
+func (m *Mesh) acceptTCP() {
+	for {
+		listener, err := m.config.ListenTCP(m.ctx)
+		if m.ctx.Err() != nil && listener == nil {
+			return
+		}
+		m.mu.Lock()
+		first := m.listenError == nil
+		m.listenError = err
+		m.mu.Unlock()
+		if listener != nil {
+			m.endpoint.ServeTCP(m.ctx, listener, func(conn *transport.Conn) { _ = m.newSession(conn).serve() }) // serve records what matters
+		}
+		if err == nil {
+			return
+		}
+		if first {
+			m.log.Warn("other sites cannot reach this one over TCP; trying on", "error", err)
+		}
+		if !wake.Sleep(m.ctx, relistenPause) {
+			return
+		}
 	}
 }

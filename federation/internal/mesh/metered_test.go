@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"testing"
 	"time"
+
+	"github.com/ferrymq/ferry/federation/internal/transport/pace"
 )
 
 func TestMeteredLinkHearsOfOthersWithinItsAllowance(t *testing.T) {
@@ -24,7 +26,7 @@ func TestMeteredLinkHearsOfOthersWithinItsAllowance(t *testing.T) {
 				f.Errorf("the first move was not passed on at once: %+v", f.site("ship", "rover"))
 			}
 		}
-		if spent := f.linkState("ship", "hub").ReceivedBytes - before; spent > allowanceBurstBytes {
+		if spent := f.linkState("ship", "hub").ReceivedBytes - before; spent > pace.BudgetBurstBytes {
 			f.Errorf("%d moves cost %d bytes", moves, spent)
 		}
 		f.apply("hub", describe("hub@ rover@ ship", "hub rover cost=2", "hub ship metered=true"))

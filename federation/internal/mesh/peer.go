@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/federation/internal/transport"
+	"github.com/ferrymq/ferry/federation/internal/transport/dial"
 	"github.com/ferrymq/ferry/topology"
 )
 
@@ -23,22 +24,20 @@ type peer struct {
 	// forwarded is closed when the last OnLink call for this peer has returned.
 	forwarded chan struct{}
 
-	quic quicRecord
+	quic dial.QUICHistory
 
 	since                    time.Time
 	sentBytes, receivedBytes int64
 	drops                    int
 	lastError                string
-	// questions is what a metered link may spend on the routine questions that this end sends.
-	questions allowance
 	// left is set from the site's goodbye until its return.
 	left bool
 	// loggedRefusal keeps a refusal that repeats at every dial to one line of the log.
 	loggedRefusal string
 }
 
-// peer needs m.mu. Only sites with the operator's certificate or in a signed version get here.
-func (m *Mesh) peer(name string) *peer {
+// peerLocked finds or adds a peer. Only sites with the operator's certificate or in a signed version get here.
+func (m *Mesh) peerLocked(name string) *peer {
 	p := m.peers[name]
 	if p == nil {
 		p = &peer{name: name, since: time.Now()}
@@ -63,7 +62,8 @@ func (p *peer) sparedDrop(loser *session) {
 }
 
 // release forgets a connection that has ended.
-func (m *Mesh) release(s *session) {
+func (s *session) release() {
+	m := s.mesh
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	p, stats, err := s.peer, s.conn.Stats(), s.conn.Err()
@@ -73,39 +73,17 @@ func (m *Mesh) release(s *session) {
 		s.overdue.Stop()
 	}
 	if s.link != nil && !s.conn.OverTCP() {
-		p.quic.judge(s.link.Settings(), time.Since(s.linkedAt), stats.RTT, err)
+		p.quic.Judge(s.link.Settings(), time.Since(s.linkedAt), stats.RTT, err)
 	}
-	m.endLink(s, err)
+	s.endLinkLocked(err)
 	if p.session == s {
 		closed, _ := errors.AsType[*transport.ClosedError](err)
 		p.session, p.left = nil, closed != nil && closed.Remote && closed.Code == transport.Leaving
 		if p.refusedBoot != 0 && p.refusedBoot != s.boot {
 			p.refusedBoot = 0
-			m.spreadNews() // so that the clone dials again
+			m.spreadNewsLocked() // so that the clone dials again
 		}
-		m.changed.raise()
+		m.changed.Raise()
 	}
 	close(s.done)
-}
-
-// noteFailure records why a link is not up. It logs the first failure and each new refusal.
-func (m *Mesh) noteFailure(name string, err error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	p, code := m.peer(name), transport.CodeOf(err)
-	if p.link() != nil || code == transport.Replaced {
-		return
-	}
-	first := p.lastError == ""
-	p.lastError = err.Error()
-	refused := isRefusal(code)
-	if first || refused && p.lastError != p.loggedRefusal {
-		p.loggedRefusal = p.lastError
-		m.log.Warn("cannot reach a site; dialling goes on", "peer", name, "error", err)
-	}
-}
-
-// isRefusal reports whether dialling again at once would end the same way.
-func isRefusal(code transport.Code) bool {
-	return code == transport.Refused || code == transport.Failed || code == transport.Cloned
 }

@@ -1,37 +1,31 @@
 package mesh
 
 import (
-	"context"
 	"maps"
 	"time"
 
-	"github.com/ferrymq/ferry/federation/internal/identity"
 	"github.com/ferrymq/ferry/federation/internal/linkstate"
 	"github.com/ferrymq/ferry/federation/internal/membership"
 	"github.com/ferrymq/ferry/federation/internal/transport"
-	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/store/wake"
 	"github.com/ferrymq/ferry/topology"
 )
-
-// maxHeardSites bounds what peers can make a site remember.
-const maxHeardSites = 1 << 16
 
 // maintain turns changes into routes, records and diallers. It rests after
 // each pass, longer in a larger network, so that a burst of changes costs a few passes.
 func (m *Mesh) maintain() {
 	var router *linkstate.Router
-	diallers := map[string]context.CancelFunc{}
 	for {
-		if t := m.current.Load().Topology; router == nil || router.Topology != t {
+		if t := m.versions.Current().Topology; router == nil || router.Topology != t {
 			m.forgetRetired(router, t)
 			router = linkstate.NewRouter(t, m.self)
-			m.keepDialling(diallers, t)
+			m.dialer.Follow(t)
 		}
 		routes := m.updateRoutes(router)
 		m.watchContests(router.Topology)
 		m.tendLinks(routes)
 		m.flushNotes()
-		if !sleep(m.ctx, min(20*time.Millisecond+time.Duration(len(routes))*time.Millisecond, time.Second)) {
+		if !wake.Sleep(m.ctx, min(20*time.Millisecond+time.Duration(len(routes))*time.Millisecond, time.Second)) {
 			return
 		}
 		select {
@@ -55,16 +49,18 @@ func (m *Mesh) forgetRetired(old *linkstate.Router, t *topology.Topology) {
 		return was
 	}
 	m.table.Forget(gone, len(t.Sites()))
-	maps.DeleteFunc(m.cards, func(site, _ string) bool { return gone(site) })
-	maps.DeleteFunc(m.heard, func(site string, _ identity.Ref) bool { return gone(site) })
+	m.directory.Forget(gone)
+	for _, link := range t.Links(m.self) {
+		m.peerLocked(link.Peer) // a link counts as down from when it was declared
+	}
 }
 
 // updateRoutes publishes this site's record and, if any link has changed, its routes.
 func (m *Mesh) updateRoutes(router *linkstate.Router) map[string]Route {
 	m.mu.Lock()
-	m.settleRecords(router.Topology)
-	up := m.publish(router.Topology)
-	m.wakeSessions()
+	m.settleRecordsLocked(router.Topology)
+	up := m.publishLocked(router.Topology)
+	m.wakeSessionsLocked()
 	routes := m.routes
 	if !m.reroute {
 		m.mu.Unlock()
@@ -75,7 +71,7 @@ func (m *Mesh) updateRoutes(router *linkstate.Router) map[string]Route {
 	m.mu.Unlock()
 
 	fresh := router.Routes(up, records)
-	defer m.adrift.raise()
+	defer m.dialer.RoutesChanged()
 	if routes != nil && maps.Equal(fresh, routes) {
 		return routes
 	}
@@ -84,7 +80,7 @@ func (m *Mesh) updateRoutes(router *linkstate.Router) map[string]Route {
 	for name, p := range m.peers {
 		if p.left && fresh[name].Live && !routes[name].Live {
 			p.left = false // it is back, by way of another site
-			m.changed.raise()
+			m.changed.Raise()
 		}
 	}
 	m.mu.Unlock()
@@ -94,11 +90,11 @@ func (m *Mesh) updateRoutes(router *linkstate.Router) map[string]Route {
 	return fresh
 }
 
-// publish renews this site's record and returns its working links. It needs m.mu.
-func (m *Mesh) publish(t *topology.Topology) (up map[string]bool) {
+// publishLocked renews this site's record and returns its working links.
+func (m *Mesh) publishLocked(t *topology.Topology) (up map[string]bool) {
 	up = map[string]bool{}
 	self, _ := t.Site(m.self)
-	card, hadCard := m.cards[m.self]
+	card, hadCard := m.directory.Entries().Metadata[m.self]
 	m.table.Card, m.table.Patient = card, time.Now().Before(m.outbidding.until)
 	needed := self.Relay || hadCard
 	var neighbours []linkstate.Neighbour
@@ -107,7 +103,7 @@ func (m *Mesh) publish(t *topology.Topology) (up map[string]bool) {
 		case p.link() != nil:
 			up[p.name] = true
 			neighbour := linkstate.Neighbour{Name: p.name, Version: p.session.theirs.Version}
-			if m.hasOtherLinks(t, p) {
+			if m.hasOtherLinksLocked(t, p) {
 				neighbour.Start, neighbour.Standing = startOf(p.session.boot), p.session.contest.standing
 			}
 			neighbours = append(neighbours, neighbour)
@@ -118,7 +114,7 @@ func (m *Mesh) publish(t *topology.Topology) (up map[string]bool) {
 			neighbours = append(neighbours, linkstate.Neighbour{Name: p.name, Left: true})
 		}
 	}
-	m.table.Publish(m.synced.Ref(), neighbours, needed)
+	m.table.Publish(m.versions.Synced().Ref(), neighbours, needed)
 	return up
 }
 
@@ -130,13 +126,13 @@ func (m *Mesh) tendLinks(routes map[string]Route) {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.gossip.Describe(m.member())
+	m.gossip.Describe(m.memberLocked())
 	for name, p := range m.peers {
 		link := p.link()
 		switch {
 		case link == nil:
 			continue
-		case link.Settings().Metered:
+		case link.Metered():
 			p.session.conn.SetPace(transport.Metered)
 			continue // it carries no gossip
 		case busy[name]:
@@ -151,27 +147,15 @@ func (m *Mesh) tendLinks(routes map[string]Route) {
 	}
 }
 
-func (m *Mesh) flushNotes() {
-	m.mu.Lock()
-	unsaved := m.unsaved
-	m.mu.Unlock()
-	if unsaved {
-		m.config.Store.Update(func(tx *store.Tx) {
-			m.mu.Lock()
-			defer m.mu.Unlock()
-			m.saveNotes(tx)
-		})
-	}
-}
-
 // receiveRecord takes records from any member: the peer's end of a link may come up before this one.
-func (m *Mesh) receiveRecord(s *session, encoded []byte, isPatch bool) (err error) {
+func (s *session) receiveRecord(encoded []byte, isPatch bool) (err error) {
+	m := s.mesh
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if !m.latest.Admits(s.conn.Peer, s.conn.Key) || s.dismissed && m.revoked(s.conn.Key) {
+	if !m.versions.Latest().Admits(s.conn.Peer, s.conn.Key) || s.dismissed && m.versions.Revoked(s.conn.Key) {
 		return nil
 	}
-	site, _ := m.latest.Topology.Site(s.conn.Peer)
+	site, _ := m.versions.Latest().Topology.Site(s.conn.Peer)
 	s.audience.FromEdge = !site.Relay
 	if isPatch {
 		if encoded, err = s.audience.Expand(encoded); encoded == nil {
@@ -179,12 +163,12 @@ func (m *Mesh) receiveRecord(s *session, encoded []byte, isPatch bool) (err erro
 		}
 	}
 	outcome, err := m.table.Receive(s.audience, encoded)
-	m.absorb(outcome)
+	m.absorbLocked(outcome)
 	return err
 }
 
-// settleRecords has a site that is no relay follow what its neighbours now say. It needs m.mu.
-func (m *Mesh) settleRecords(t *topology.Topology) {
+// settleRecordsLocked has a site that is no relay follow what its neighbours now say.
+func (m *Mesh) settleRecordsLocked(t *topology.Topology) {
 	if self, _ := t.Site(m.self); self.Relay {
 		return
 	}
@@ -195,39 +179,31 @@ func (m *Mesh) settleRecords(t *topology.Topology) {
 		}
 	}
 	for _, outcome := range m.table.Settle(neighbours) {
-		m.absorb(outcome)
+		m.absorbLocked(outcome)
 	}
 }
 
-// absorb acts on a change to the table. It needs m.mu.
-func (m *Mesh) absorb(outcome linkstate.Outcome) {
+// absorbLocked acts on a change to the table.
+func (m *Mesh) absorbLocked(outcome linkstate.Outcome) {
 	if record := outcome.Fresh; record != nil {
-		m.noteVersion(record.Origin, record.Version)
-		m.noteCard(record.Origin, record.Card)
+		m.directory.NoteVersion(record.Origin, record.Version)
+		m.directory.SetMetadata(record.Origin, record.Card)
 		for _, neighbour := range record.Neighbours {
-			m.noteVersion(neighbour.Name, neighbour.Version)
+			m.directory.NoteVersion(neighbour.Name, neighbour.Version)
 		}
 	}
 	if outcome.OutbidBy != 0 {
-		m.noteOutbid(outcome.OutbidBy)
+		m.noteOutbidLocked(outcome.OutbidBy)
 	}
 	m.reroute = m.reroute || outcome.Reroute
 	if outcome.Respond {
-		m.changed.raise()
-	}
-}
-
-// noteVersion takes hearsay, which may be stale, so it only moves forward. It needs m.mu.
-func (m *Mesh) noteVersion(site string, version identity.Ref) {
-	version.Era = m.heard[site].Era // records leave it out
-	if m.heard[site].Compare(version) < 0 && len(m.heard) < maxHeardSites {
-		m.heard[site] = version
+		m.changed.Raise()
 	}
 }
 
 // toward returns the link that gossip for a site should take, or nil.
 func (m *Mesh) toward(site string, relayed bool) membership.Hop {
-	if self, _ := m.current.Load().Topology.Site(m.self); relayed && !self.Relay {
+	if self, _ := m.versions.Current().Topology.Site(m.self); relayed && !self.Relay {
 		return nil
 	}
 	m.mu.Lock()
@@ -237,7 +213,7 @@ func (m *Mesh) toward(site string, relayed bool) membership.Hop {
 		link = m.peers[route.Next].link()
 	}
 	// Gossip grows with the fleet. A metered link has the same news from records and announcements.
-	if link == nil || link.Settings().Metered {
+	if link == nil || link.Metered() {
 		return nil
 	}
 	return link.session.conn

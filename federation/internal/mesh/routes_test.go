@@ -98,14 +98,14 @@ func TestGossipIsRelayed(t *testing.T) {
 		// A site that changes only its tags is heard by gossip alone.
 		b := f.nodes["b"]
 		b.mu.Lock()
-		member := b.member()
+		member := b.memberLocked()
 		b.mu.Unlock()
 		member.Address = "rumour:1"
 		b.gossip.Describe(member)
 		f.within(time.Minute, "a hears b's tags", func() bool {
 			a.mu.Lock()
 			defer a.mu.Unlock()
-			return slices.Contains(a.addresses["b"], "rumour:1")
+			return slices.Contains(a.directory.Addresses("b"), "rumour:1")
 		})
 		if a.toward("b", false) == nil || a.toward("x", true) != nil {
 			f.Error("a must send its own gossip, and carry no one else's")

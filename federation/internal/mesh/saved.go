@@ -1,105 +1,68 @@
 package mesh
 
 import (
-	"bytes"
 	"encoding/json"
-	"fmt"
 
-	"github.com/ferrymq/ferry/federation/internal/identity"
+	"github.com/ferrymq/ferry/federation/internal/membership"
+	"github.com/ferrymq/ferry/federation/internal/rollout"
 	"github.com/ferrymq/ferry/store"
 )
 
-// The first three hold signed versions, which carry their own format.
 const (
-	currentKey  = "mesh/current"
-	previousKey = "mesh/previous"
-	latestKey   = "mesh/latest" // only while the newest version does not list this site
 	notesKey    = "mesh/notes"
-
 	notesFormat = 1
 )
 
 // notes are what a site has learned and could learn again.
 type notes struct {
-	Format    int                  `json:"format"`
-	Lost      []identity.Ref       `json:"lost,omitempty"`
-	Revoked   identity.Revocations `json:"revoked,omitempty"`
-	Addresses addressBook          `json:"addresses,omitempty"`
-	Cards     map[string]string    `json:"cards,omitempty"`
+	Format int `json:"format"`
+	rollout.Notes
+	membership.Entries
 }
 
-// Current returns the version that a site runs: the stored one, or else its folder's.
-func Current(site *identity.Site, s *store.Store) (*identity.Version, error) {
-	return loadNewer(site, s, currentKey, site.Initial())
+// decodeNotes gives empty notes for what it cannot read.
+func decodeNotes(stored []byte) (saved notes) {
+	if json.Unmarshal(stored, &saved) != nil || saved.Format != notesFormat {
+		return notes{}
+	}
+	return saved
 }
 
-// loadNewer returns the version under key if it is newer than floor, and floor otherwise.
-func loadNewer(site *identity.Site, s *store.Store, key string, floor *identity.Version) (*identity.Version, error) {
-	signed := loadValue(s, key)
-	if signed == nil {
-		return floor, nil
-	}
-	v, err := site.Verify(signed)
-	if err != nil {
-		return nil, fmt.Errorf("read the topology in the data folder: %w", err)
-	}
-	if v.Ref().Compare(floor.Ref()) <= 0 {
-		return floor, nil
-	}
-	return v, nil
-}
-
-func loadValue(s *store.Store, key string) (value []byte) {
-	s.Update(func(tx *store.Tx) {
-		if stored, found := tx.Get(key); found {
-			value = bytes.Clone(stored)
-		}
-	})
-	return value
-}
-
-func (m *Mesh) load() error {
-	site, s := m.config.Site, m.config.Store
-	current, err := Current(site, s)
-	if err != nil {
-		return err
-	}
-	if m.latest, err = loadNewer(site, s, latestKey, current); err != nil {
-		return err
-	}
-	m.current.Store(current)
-	m.synced = m.latest
-	if signed := loadValue(s, previousKey); signed != nil {
-		if m.previous, err = site.Verify(signed); err != nil {
-			m.log.Warn("the previous topology cannot be rolled back to", "error", err)
-		}
-	}
+func (m *Mesh) load() (err error) {
 	var saved notes
-	if json.Unmarshal(loadValue(s, notesKey), &saved) == nil && saved.Format == notesFormat {
-		m.lost, m.addresses, m.cards, m.strays = saved.Lost, saved.Addresses, saved.Cards, saved.Revoked
-	}
-	if m.addresses == nil {
-		m.addresses = addressBook{}
-	}
-	return nil
+	m.config.Store.Update(func(tx *store.Tx) {
+		stored, _ := tx.Get(notesKey)
+		saved = decodeNotes(stored)
+	})
+	m.directory = membership.NewDirectory(m.self, saved.Entries)
+	m.versions, err = rollout.Load(m.config.Site, m.config.Store, saved.Notes, m.log)
+	return err
 }
 
-// saveVersions needs m.mu.
-func (m *Mesh) saveVersions(tx *store.Tx) {
-	if m.latest != m.current.Load() {
-		tx.Put(latestKey, m.latest.Bytes())
-		return
-	}
-	tx.Delete(latestKey)
-	tx.Put(currentKey, m.latest.Bytes())
-	if m.previous != nil {
-		tx.Put(previousKey, m.previous.Bytes())
+func (m *Mesh) flushNotes() {
+	m.mu.Lock()
+	unsaved := m.versions.Unsaved || m.directory.Unsaved
+	m.mu.Unlock()
+	if unsaved {
+		m.config.Store.Update(func(tx *store.Tx) {
+			m.mu.Lock()
+			defer m.mu.Unlock()
+			m.saveNotesLocked(tx)
+		})
 	}
 }
 
-// saveNotes needs m.mu.
-func (m *Mesh) saveNotes(tx *store.Tx) {
-	encoded, _ := json.Marshal(notes{Format: notesFormat, Lost: m.lost, Revoked: m.strays, Addresses: m.addresses, Cards: m.cards}) // plain values cannot fail
+func (m *Mesh) saveNotesLocked(tx *store.Tx) {
+	encoded, _ := json.Marshal(notes{notesFormat, m.versions.Notes(), m.directory.Entries()}) // plain values cannot fail
 	tx.Put(notesKey, encoded)
-	m.unsaved = false
+	m.versions.Unsaved, m.directory.Unsaved = false, false
+}
+
+// Peek reads from a stopped site's store its signed topology, if it has stored one, and the addresses that it has learned.
+func Peek(dir string) (signed []byte, addresses map[string][]string, err error) {
+	values, err := store.Peek(dir, rollout.CurrentKey, notesKey)
+	if err != nil {
+		return nil, nil, err
+	}
+	return values[0], decodeNotes(values[1]).Addresses, nil
 }

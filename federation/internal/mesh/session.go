@@ -2,6 +2,7 @@ package mesh
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,6 +13,8 @@ import (
 	"github.com/ferrymq/ferry/federation/internal/identity"
 	"github.com/ferrymq/ferry/federation/internal/linkstate"
 	"github.com/ferrymq/ferry/federation/internal/transport"
+	"github.com/ferrymq/ferry/federation/internal/transport/pace"
+	"github.com/ferrymq/ferry/store/wake"
 )
 
 // exchangeTimeout bounds a connection that is no link and only exchanges versions.
@@ -22,9 +25,10 @@ var errUndeclared = errors.New("the topology no longer declares this link")
 // session is one connection to a peer. Every session exchanges versions; it
 // also becomes a link if the versions at both ends declare one.
 type session struct {
+	mesh *Mesh
 	conn *transport.Conn
 	in   *bufio.Reader
-	wake signal        // wakes writeControl
+	wake wake.Signal   // wakes writeControl
 	done chan struct{} // closed once the peer is free for another
 	// listed is set while the topology lists the peer's key. Without that, a peer may only exchange versions.
 	listed atomic.Bool
@@ -51,7 +55,7 @@ type session struct {
 
 	// On a metered link, these hold the last announcement, whole and without its moves.
 	told, toldOfSelf []byte
-	allowance        allowance
+	budget           pace.Budget
 
 	mail []byte // frames of questions and answers, yet to be written
 
@@ -66,11 +70,11 @@ type session struct {
 	overdue    *time.Timer
 }
 
-func newSession(conn *transport.Conn) *session {
-	return &session{conn: conn, wake: newSignal(), done: make(chan struct{}), progress: make(chan struct{})}
+func (m *Mesh) newSession(conn *transport.Conn) *session {
+	return &session{mesh: m, conn: conn, wake: wake.NewSignal(), done: make(chan struct{}), progress: make(chan struct{})}
 }
 
-func (m *Mesh) readControl(s *session) error {
+func (s *session) readControl() error {
 	for {
 		kind, body, err := readFrame(s.in)
 		if err != nil {
@@ -78,17 +82,17 @@ func (m *Mesh) readControl(s *session) error {
 		}
 		switch kind {
 		case announcementFrame:
-			err = m.receiveAnnouncement(s, body)
+			err = s.receiveAnnouncement(body)
 		case versionFrame:
-			err = m.receiveVersion(body)
+			err = s.mesh.receiveVersion(body)
 		case recordFrame, patchFrame:
-			err = m.receiveRecord(s, body, kind == patchFrame)
+			err = s.receiveRecord(body, kind == patchFrame)
 		case letterFrame:
-			err = m.receiveLetter(s, body)
+			err = s.receiveLetter(body)
 		case challengeFrame, responseFrame:
-			err = m.receiveChallenge(s, body, kind == responseFrame)
+			err = s.receiveChallenge(body, kind == responseFrame)
 		case clockFrame:
-			err = m.receiveClock(s, body)
+			err = s.receiveClock(body)
 		}
 		if err != nil {
 			return err
@@ -98,9 +102,9 @@ func (m *Mesh) readControl(s *session) error {
 
 // writeControl sends whatever the peer lacks. Nothing queues behind a slow
 // peer: it gets the newest state when it is ready for more.
-func (m *Mesh) writeControl(s *session) error {
+func (s *session) writeControl() error {
 	for {
-		frames, wait := m.due(s)
+		frames, wait := s.due()
 		if len(frames) > 0 {
 			if _, err := s.conn.Control.Write(frames); err != nil {
 				return err
@@ -120,36 +124,37 @@ func (m *Mesh) writeControl(s *session) error {
 }
 
 // due returns what to send now, and how long anything else must wait for a metered link's allowance.
-func (m *Mesh) due(s *session) (frames []byte, wait time.Duration) {
+func (s *session) due() (frames []byte, wait time.Duration) {
+	m := s.mesh
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	linked := s.link != nil && !s.spent
-	metered := linked && s.link.Settings().Metered
+	metered := linked && s.link.Metered()
 	if metered {
 		stats := s.conn.Stats()
-		wait = s.allowance.wait(stats.SentBytes + stats.ReceivedBytes)
+		wait = s.budget.Wait(stats.SentBytes + stats.ReceivedBytes)
 	}
 	switch {
 	case !s.greeted:
-		frames = appendJSONFrame(frames, helloFrame, m.hello(s))
+		frames = appendJSONFrame(frames, helloFrame, s.helloLocked())
 	case s.announced == m.news:
 	case metered:
-		frames = m.announceThriftily(s, wait == 0)
+		frames = s.announceThriftilyLocked(wait == 0)
 	default:
-		frames, s.told, s.toldOfSelf = appendJSONFrame(frames, announcementFrame, m.announce(s)), nil, nil
+		frames, s.told, s.toldOfSelf = appendJSONFrame(frames, announcementFrame, s.announceLocked()), nil, nil
 	}
-	if mine := m.synced.Ref(); s.theirs.Version.Compare(mine) < 0 && mine != s.theirs.Unreadable && mine != s.offered && !s.dismissed && s.recognised {
+	if mine := m.versions.Synced().Ref(); s.theirs.Version.Compare(mine) < 0 && mine != s.theirs.Unreadable && mine != s.offered && !s.dismissed && s.recognised {
 		s.offered = mine
-		frames = appendFrame(frames, versionFrame, m.synced.Bytes())
+		frames = appendFrame(frames, versionFrame, m.versions.Synced().Bytes())
 	}
 	if frames = s.challenges.appendDue(frames); linked {
-		frames = m.appendClock(frames, s)
+		frames = s.appendClockLocked(frames)
 	}
 	frames, s.mail = append(frames, s.mail...), nil
 	if !linked || wait > 0 {
 		return frames, wait
 	}
-	self, _ := m.synced.Topology.Site(m.self)
+	self, _ := m.versions.Synced().Topology.Site(m.self)
 	s.audience.AtEdge = !self.Relay
 	before := len(frames)
 	for _, record := range m.table.Due(s.audience) {
@@ -160,47 +165,48 @@ func (m *Mesh) due(s *session) (frames []byte, wait time.Duration) {
 		}
 	}
 	if metered {
-		s.allowance.spend(len(frames) - before)
+		s.budget.Spend(len(frames) - before)
 	}
 	return frames, 0
 }
 
-// announce needs m.mu, and counts the announcement as sent.
-func (m *Mesh) announce(s *session) announcement {
+// announceLocked makes this site's announcement, and counts it as sent.
+func (s *session) announceLocked() announcement {
+	m := s.mesh
 	s.announced = m.news
-	_, linked := m.declaredLink(s.conn)
-	mine := announcement{Version: m.synced.Ref(), Effect: m.synced.Effect(), Linked: linked, Address: m.ownAddress(), Revoked: m.announcedStrays()}
-	if !m.revoked(s.conn.Key) && m.synced.Recognises(s.conn.Certificate) {
-		mine.Moved = m.moved()
+	_, linked := m.declaredLinkLocked(s.conn)
+	mine := announcement{Version: m.versions.Synced().Ref(), Effect: m.versions.Synced().Effect(), Linked: linked, Address: m.ownAddress(), Revoked: m.versions.StrayRevocations()}
+	if !m.versions.Revoked(s.conn.Key) && m.versions.Synced().Recognises(s.conn.Certificate) {
+		mine.Moved = m.directory.Moved(m.versions.Latest().Topology, maxAnnouncedMoves)
 	}
-	if m.synced == m.latest {
-		mine.Lost = slices.Clone(m.lost)
+	if m.versions.Synced() == m.versions.Latest() {
+		mine.Lost = slices.Clone(m.versions.Lost())
 	}
-	if m.unreadable != nil {
-		mine.Unreadable = m.unreadable.Ref
+	if m.versions.Unreadable() != nil {
+		mine.Unreadable = m.versions.Unreadable().Ref
 	}
 	return mine
 }
 
-// spreadNews has every connection announce afresh. It needs m.mu.
-func (m *Mesh) spreadNews() {
+// spreadNewsLocked has every connection announce afresh.
+func (m *Mesh) spreadNewsLocked() {
 	m.news++
 	close(m.told)
 	m.told = make(chan struct{})
 	m.endpoint.SetNews(m.news)
-	m.wakeSessions()
-	m.changed.raise()
+	m.wakeSessionsLocked()
+	m.changed.Raise()
 }
 
-func (m *Mesh) wakeSessions() {
+func (m *Mesh) wakeSessionsLocked() {
 	for _, p := range m.peers {
 		if p.session != nil {
-			p.session.wake.raise()
+			p.session.wake.Raise()
 		}
 	}
 }
 
-func (m *Mesh) receiveAnnouncement(s *session, body []byte) error {
+func (s *session) receiveAnnouncement(body []byte) error {
 	var theirs announcement
 	if err := json.Unmarshal(body, &theirs); err != nil {
 		return fmt.Errorf("read an announcement: %w", err)
@@ -208,84 +214,99 @@ func (m *Mesh) receiveAnnouncement(s *session, body []byte) error {
 	if err := theirs.check(); err != nil {
 		return err
 	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.hear(s, theirs)
+	s.mesh.mu.Lock()
+	defer s.mesh.mu.Unlock()
+	s.hearLocked(theirs)
 	return nil
 }
 
-// hear needs m.mu.
-func (m *Mesh) hear(s *session, theirs announcement) {
+func (s *session) hearLocked(theirs announcement) {
 	if s.listed.Load() {
-		m.learnMoves(s.theirs.Moved, theirs.Moved)
+		s.mesh.learnMovesLocked(s.theirs.Moved, theirs.Moved)
 	}
 	s.theirs = theirs
 	close(s.progress)
 	s.progress = make(chan struct{})
-	m.review(s)
-	s.wake.raise()
-	m.changed.raise()
+	s.reviewLocked()
+	s.wake.Raise()
+	s.mesh.changed.Raise()
 }
 
-// review brings a session in line with the versions at its two ends. It needs m.mu.
-func (m *Mesh) review(s *session) {
-	listed := m.synced.Admits(s.conn.Peer, s.conn.Key)
+// reviewLocked brings a session in line with the versions at its two ends.
+func (s *session) reviewLocked() {
+	m := s.mesh
+	listed := m.versions.Synced().Admits(s.conn.Peer, s.conn.Key)
 	s.listed.Store(listed)
 	if s.dismissed {
 		return
 	}
-	if m.learnStrays(s.theirs.Revoked) {
-		m.reviewAll() // this session too
+	if m.versions.LearnRevocations(s.theirs.Revoked) {
+		m.reviewAllLocked() // this session too
 		return
 	}
-	if m.dismissIfRevoked(s) {
+	if s.dismissIfRevokedLocked() {
 		return
 	}
-	if s.recognised = listed || m.synced.Recognises(s.conn.Certificate); !s.recognised && s.theirs.Version.Compare(m.synced.Ref()) < 0 {
-		m.dismiss(s, transport.Refused, fmt.Sprintf("no version lists site %s, and its certificate is from an operator's key that has been replaced; apply a topology that lists it", s.conn.Peer))
+	if s.recognised = listed || m.versions.Synced().Recognises(s.conn.Certificate); !s.recognised && s.theirs.Version.Compare(m.versions.Synced().Ref()) < 0 {
+		s.dismissLocked(transport.Refused, fmt.Sprintf("no version lists site %s, and its certificate is from an operator's key that has been replaced; apply a topology that lists it", s.conn.Peer))
 		return
 	}
-	settings, declared := m.declaredLink(s.conn)
+	settings, declared := m.declaredLinkLocked(s.conn)
 	if listed {
-		m.heard[s.conn.Peer] = s.theirs.Version
-		m.learnAddresses(s, declared)
-		m.noteRivals(s.theirs)
+		m.directory.SetVersion(s.conn.Peer, s.theirs.Version)
+		s.learnAddressesLocked(declared)
+		if m.versions.NoteConflicts(s.theirs.Version, s.theirs.Effect, s.theirs.Lost) {
+			m.spreadNewsLocked()
+		}
 	}
 
 	switch wanted := declared && s.theirs.Linked; {
 	case wanted && s.spent:
-		m.dismiss(s, transport.Replaced, "the link was removed and declared again")
+		s.dismissLocked(transport.Replaced, "the link was removed and declared again")
 	case wanted && s.link == nil:
-		m.startLink(s, settings)
+		s.startLinkLocked(settings)
 	case wanted:
-		s.link.refresh(settings)
+		s.link.refreshLocked(settings)
 	default:
-		m.endLink(s, errUndeclared)
-		m.finishExchange(s)
+		s.endLinkLocked(errUndeclared)
+		s.finishExchangeLocked()
 	}
 }
 
-// finishExchange ends a connection that is no link once it has done its job.
-func (m *Mesh) finishExchange(s *session) {
+// finishExchangeLocked ends a connection that is no link once it has done its job.
+func (s *session) finishExchangeLocked() {
 	// The dialler hangs up, because only it can be sure that both hellos arrived.
-	if s.conn.Dialled && m.inStep(s.theirs) {
-		m.dismiss(s, transport.InStep, fmt.Sprintf("no link joins the two sites in topology version %d", m.synced.Number))
+	if s.conn.Dialled && s.mesh.versions.InStep(s.theirs.Version, s.theirs.Unreadable) {
+		s.dismissLocked(transport.InStep, fmt.Sprintf("no link joins the two sites in topology version %d", s.mesh.versions.Synced().Number))
 	} else if s.overdue == nil {
 		s.overdue = time.AfterFunc(exchangeTimeout, func() { s.conn.Close(transport.Failed, "the exchange of topology versions took too long") })
 	}
 }
 
-// inStep reports whether neither end has a version that the other can take.
-func (m *Mesh) inStep(theirs announcement) bool {
-	mine := m.synced.Ref()
-	return theirs.Version == mine ||
-		mine.Number > 0 && theirs.Unreadable == mine ||
-		m.unreadable != nil && m.unreadable.Ref == theirs.Version
+// dismissLocked closes a session without waiting for it.
+func (s *session) dismissLocked(code transport.Code, reason string) {
+	s.dismissed = true
+	s.endLinkLocked(errors.New(reason))
+	s.mesh.running.Go(func() { s.conn.Close(code, reason) })
 }
 
-// dismiss closes a session without waiting for it. It needs m.mu.
-func (m *Mesh) dismiss(s *session, code transport.Code, reason string) {
-	s.dismissed = true
-	m.endLink(s, errors.New(reason))
-	m.running.Go(func() { s.conn.Close(code, reason) })
+// announceThriftilyLocked repeats nothing, and pays from the allowance for news of others' addresses.
+func (s *session) announceThriftilyLocked(affordable bool) []byte {
+	announced := s.announced
+	mine := s.announceLocked()
+	whole := appendJSONFrame(nil, announcementFrame, mine)
+	mine.Moved = nil
+	ofSelf := appendJSONFrame(nil, announcementFrame, mine)
+	switch {
+	case bytes.Equal(whole, s.told):
+		return nil
+	case !bytes.Equal(ofSelf, s.toldOfSelf):
+	case affordable:
+		s.budget.Spend(len(whole))
+	default:
+		s.announced = announced
+		return nil
+	}
+	s.told, s.toldOfSelf = whole, ofSelf
+	return slices.Clip(whole)
 }

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/ferrymq/ferry/store/wake"
 )
 
 // A site tells each peer its wall clock once, and again only if that jumps. Nothing but status depends on it.
@@ -31,16 +33,16 @@ func (o clockOffset) minus(other clockOffset) time.Duration {
 	return time.UnixMilli(o.millis).Sub(time.UnixMilli(other.millis))
 }
 
-// appendClock needs m.mu.
-func (m *Mesh) appendClock(frames []byte, s *session) []byte {
-	now := m.config.Clock().UnixMilli()
-	if offset := m.offsetOf(now); !s.toldClock.known || offset.minus(s.toldClock).Abs() > clockJump {
+func (s *session) appendClockLocked(frames []byte) []byte {
+	now := s.mesh.config.Clock().UnixMilli()
+	if offset := s.mesh.offsetOf(now); !s.toldClock.known || offset.minus(s.toldClock).Abs() > clockJump {
 		s.toldClock, frames = offset, appendFrame(frames, clockFrame, binary.AppendVarint(nil, now))
 	}
 	return frames
 }
 
-func (m *Mesh) receiveClock(s *session, body []byte) error {
+func (s *session) receiveClock(body []byte) error {
+	m := s.mesh
 	wallMillis, n := binary.Varint(body)
 	if n <= 0 {
 		return errors.New("a clock reading is cut short")
@@ -52,19 +54,18 @@ func (m *Mesh) receiveClock(s *session, body []byte) error {
 }
 
 func (m *Mesh) watchClock() {
-	for last := m.ownOffset(); sleep(m.ctx, clockCheckInterval); {
+	for last := m.ownOffset(); wake.Sleep(m.ctx, clockCheckInterval); {
 		if now := m.ownOffset(); now.minus(last).Abs() > clockJump {
 			m.log.Warn("the wall clock has jumped", "by", now.minus(last).Round(time.Second))
 			last = now
 			m.mu.Lock()
-			m.wakeSessions()
+			m.wakeSessionsLocked()
 			m.mu.Unlock()
 		}
 	}
 }
 
-// skewProblems needs m.mu.
-func (m *Mesh) skewProblems(p *peer) []Problem {
+func (m *Mesh) skewProblemsLocked(p *peer) []Problem {
 	if p.link() == nil || !p.session.theirClock.known {
 		return nil
 	}

@@ -2,9 +2,12 @@ package mesh
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/ferrymq/ferry/federation/internal/identity"
+	"github.com/ferrymq/ferry/federation/internal/transport/dial"
+	"github.com/ferrymq/ferry/topology"
 )
 
 // The states of a site.
@@ -75,34 +78,34 @@ type Problem struct {
 func (m *Mesh) Status() Status {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	t := m.current.Load().Topology
-	status := Status{Problems: m.ownProblems()}
+	t := m.versions.Current().Topology
+	status := Status{Problems: m.ownProblemsLocked()}
 	left := m.table.Left(func(origin string) bool { return origin == m.self || m.routes[origin].Live })
 	for _, site := range t.Sites() {
 		// A site among relays publishes no record, so the goodbyes that it has heard are not in the table.
 		p := m.peers[site.Name]
-		status.Sites = append(status.Sites, m.siteState(site.Name, left[site.Name] || p != nil && p.left))
+		status.Sites = append(status.Sites, m.siteStateLocked(site.Name, left[site.Name] || p != nil && p.left))
 		status.Problems = append(status.Problems, p.problems()...)
-		status.Problems = append(status.Problems, m.keyProblems(site.Name)...)
-		status.Problems = append(status.Problems, m.skewProblems(p)...)
+		status.Problems = append(status.Problems, m.keyProblemsLocked(site.Name)...)
+		status.Problems = append(status.Problems, m.skewProblemsLocked(p)...)
 	}
 	links := t.Links(m.self)
-	status.Problems = append(status.Problems, m.transportProblems(links)...)
+	status.Problems = append(status.Problems, m.transportProblemsLocked(links)...)
 	for _, link := range links {
-		status.Links = append(status.Links, m.linkState(m.peer(link.Peer)))
+		status.Links = append(status.Links, m.linkStateLocked(m.peerLocked(link.Peer)))
 	}
 	return status
 }
 
-func (m *Mesh) siteState(name string, left bool) SiteState {
-	state := SiteState{Name: name, Address: m.likeliestAddress(name)}
-	version, heard := m.heard[name]
+func (m *Mesh) siteStateLocked(name string, left bool) SiteState {
+	state := SiteState{Name: name, Address: m.directory.Address(m.versions.Latest().Topology, name)}
+	version, heard := m.directory.Version(name)
 	if link := m.peers[name].link(); link != nil {
 		version = link.session.theirs.Version
 	}
 	switch {
 	case name == m.self:
-		state.State, state.Address, version = Alive, m.ownAddress(), m.current.Load().Ref()
+		state.State, state.Address, version = Alive, m.ownAddress(), m.versions.Current().Ref()
 	case m.routes[name].Live:
 		state.State = Alive
 	case left:
@@ -116,7 +119,7 @@ func (m *Mesh) siteState(name string, left bool) SiteState {
 	return state
 }
 
-func (m *Mesh) linkState(p *peer) LinkState {
+func (m *Mesh) linkStateLocked(p *peer) LinkState {
 	state := LinkState{
 		Peer: p.name, Up: p.link() != nil, Since: p.since, Drops: p.drops,
 		SentBytes: p.sentBytes, ReceivedBytes: p.receivedBytes, LastError: p.lastError,
@@ -128,32 +131,32 @@ func (m *Mesh) linkState(p *peer) LinkState {
 		state.ReceivedBytes += stats.ReceivedBytes
 	}
 	if state.Up {
-		state.Transport = transportName(p.session.conn.OverTCP())
+		state.Transport = dial.TransportName(p.session.conn.OverTCP())
 	}
-	if !state.Up && state.LastError == "" && len(m.addressesOf(p.name)) == 0 {
+	if !state.Up && state.LastError == "" && len(m.addressesOfLocked(p.name)) == 0 {
 		state.LastError = "the site has no address, and has not dialled in"
 	}
 	return state
 }
 
-func (m *Mesh) ownProblems() (problems []Problem) {
+func (m *Mesh) ownProblemsLocked() (problems []Problem) {
 	report := func(code, format string, args ...any) {
 		problems = append(problems, Problem{Code: code, Site: m.self, Message: fmt.Sprintf(format, args...)})
 	}
-	if current := m.current.Load(); current.Provisional() {
+	if current := m.versions.Current(); current.Provisional() {
 		report(AwaitingApply, "site %s runs alone, waiting for `ferry apply` of a topology that lists it", m.self)
-	} else if current != m.latest && !m.revoked(m.config.Site.Key()) {
+	} else if current != m.versions.Latest() && !m.versions.Revoked(m.config.Site.Key()) {
 		report(SiteRetired, "topology version %d no longer lists site %s, which runs alone on version %d; apply a topology that lists it to bring it back",
-			m.latest.Number, m.self, current.Number)
+			m.versions.Latest().Number, m.self, current.Number)
 	}
-	for _, lost := range m.lost {
+	for _, lost := range m.versions.Lost() {
 		report(TopologySuperseded, "topology version %s lost to version %s, which was made without it; apply a file that holds the changes you want from both",
-			lost, m.latest.Ref())
+			lost, m.versions.Latest().Ref())
 		problems[len(problems)-1].Name = lost.String()
 	}
-	if m.unreadable != nil {
+	if m.versions.Unreadable() != nil {
 		report(TopologyUnreadable, "site %s cannot read topology version %s: %s; upgrade Ferry there, or apply a topology that it can read",
-			m.self, m.unreadable.Ref, m.unreadable.Cause)
+			m.self, m.versions.Unreadable().Ref, m.versions.Unreadable().Cause)
 	}
 	return problems
 }
@@ -171,4 +174,34 @@ func (p *peer) problems() (problems []Problem) {
 			Message: fmt.Sprintf("site %s cannot read topology version %d; upgrade Ferry there, or roll back", p.name, p.session.theirs.Unreadable.Number)})
 	}
 	return problems
+}
+
+func (m *Mesh) transportProblemsLocked(links []topology.Link) (problems []Problem) {
+	needsPort := false
+	for _, link := range links {
+		needsPort = needsPort || dial.Allows(link, true)
+		if up := m.peers[link.Peer].link(); up != nil && up.session.conn.OverTCP() && link.Transport == "" {
+			problems = append(problems, Problem{Code: TCPFallback, Site: link.Peer, Message: fmt.Sprintf(
+				`the link to %s runs over TCP because UDP did not get through, and returns to QUIC when it does; open the UDP port, or give the link transport = "tcp"`, link.Peer)})
+		}
+	}
+	if needsPort && m.listenError != nil {
+		problems = append(problems, Problem{Code: TCPUnavailable, Site: m.self, Message: fmt.Sprintf(
+			"other sites cannot reach %s over TCP: %v; free that port, or listen on another", m.self, m.listenError)})
+	}
+	return problems
+}
+
+func (m *Mesh) keyProblemsLocked(site string) []Problem {
+	keys := m.versions.Latest().KeysOf(site)
+	listed := len(keys)
+	switch usable := len(slices.DeleteFunc(keys, m.versions.Revoked)); {
+	case listed > 0 && usable == 0:
+		return []Problem{{Code: SiteRevoked, Site: site,
+			Message: fmt.Sprintf("the key of site %s is revoked, and messages for it wait; give it a new key with `ferry rekey %s`, or remove it from the topology", site, site)}}
+	case usable > 1:
+		return []Problem{{Code: RekeyUnfinished, Site: site,
+			Message: fmt.Sprintf("the old key of site %s still serves; once it runs on the new one, end that with `ferry rekey %s --finish`", site, site)}}
+	}
+	return nil
 }

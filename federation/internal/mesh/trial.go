@@ -5,12 +5,10 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"math/rand/v2"
-	"net"
 	"time"
 
 	"github.com/ferrymq/ferry/federation/internal/transport"
-	"github.com/ferrymq/ferry/topology"
+	"github.com/ferrymq/ferry/store/wake"
 )
 
 const (
@@ -18,84 +16,10 @@ const (
 	trialRounds  = 4
 	trialGap     = 3 * time.Second
 	trialTimeout = 25 * time.Second
-	// A trial moves the bytes of dozens of handshakes, and would take up a very slow path. So
-	// trials are at least so many times as far apart as the link's own handshake took.
-	handshakesPerTrial = 100
-	// A handshake that takes this much more than a round trip is short of bandwidth.
-	slowHandshake = time.Second
-	// Every so many knocks without an answer, a trial is made regardless.
-	knocksPerBlindTrial = 64
 
 	// handoverTimeout is how long the acceptor leaves it to the dialler to close the connection that was replaced.
 	handoverTimeout = 10 * time.Second
 )
-
-// trialPlan says how eagerly a link on TCP looks for its way back.
-type trialPlan struct {
-	// pause is between knocks, and doubles up to maxPause while trials fail.
-	pause, maxPause time.Duration
-	// maxDelay bounds the wait for the first knock, which grows with each return that did not last that long.
-	maxDelay   time.Duration
-	roundBytes int
-}
-
-func trialPlanOf(link topology.Link) trialPlan {
-	if link.Metered {
-		return trialPlan{pause: 10 * time.Minute, maxPause: 6 * time.Hour, maxDelay: 12 * time.Hour, roundBytes: 2 << 10}
-	}
-	return trialPlan{pause: 10 * time.Second, maxPause: time.Minute, maxDelay: 30 * time.Minute, roundBytes: 16 << 10}
-}
-
-// seekQUIC moves a link that this site dialled over TCP to QUIC, once a trial shows that to work.
-func (m *Mesh) seekQUIC(link *Link, delay time.Duration) {
-	ctx, answers := link.ctx, make(chan transport.Answer, maxResolved)
-	c := m.newCaller(link.Peer(), answers)
-	defer c.door.Close()
-	plan := trialPlanOf(link.Settings())
-	pause := plan.pause
-	spacing := min(handshakesPerTrial*link.session.conn.HandshakeTime, plan.maxDelay)
-	for knocks := 1; sleep(ctx, max(delay, spacing, pause-rand.N(pause/8))); knocks, delay = knocks+1, 0 {
-		if link.Settings().Transport != "" {
-			continue
-		}
-		m.mu.Lock()
-		names := m.addressesOf(c.peer)
-		m.mu.Unlock()
-		c.knock(ctx, names)
-		sleep(ctx, leastGrace+graceRoundTrips*link.RTT())
-		a := attempt{patience: dialPatience + graceRoundTrips*link.RTT()}
-		for n := 1; len(answers) > 0; n++ { // any of those that answer, since one may lose large packets
-			if answer := <-answers; rand.N(n) == 0 {
-				a.address = answer.Address
-			}
-		}
-		if a.address == nil && knocks%knocksPerBlindTrial == 0 {
-			a.address = c.anyAddress(names, nil)
-		}
-		if a.address == nil || m.tooSlowForTrial(link, a.address) {
-			continue
-		}
-		if m.try(ctx, c.peer, &a); a.err == nil {
-			s := newSession(a.conn)
-			if s.tried = runTrial(ctx, s, plan.roundBytes) == nil; s.tried {
-				_ = m.serve(s) // serve records what matters
-			}
-		}
-		pause = min(2*pause, plan.maxPause)
-	}
-}
-
-// tooSlowForTrial reports whether the path was very slow when the link came up, and a new TCP handshake shows that it
-// still is. No trial could pass there, and QUIC's repeats would fill the queue until the link itself seemed dead.
-func (m *Mesh) tooSlowForTrial(link *Link, address net.Addr) bool {
-	if link.session.conn.HandshakeTime < slowHandshake {
-		return false
-	}
-	probe := attempt{overTCP: true, address: address, patience: connectPatience}
-	m.try(link.ctx, link.Peer(), &probe)
-	probe.discard()
-	return probe.err != nil || probe.rtt > slowHandshake+link.RTT()
-}
 
 // runTrial has the peer echo full packets, and closes the connection if it does not.
 func runTrial(ctx context.Context, s *session, roundBytes int) error {
@@ -106,7 +30,7 @@ func runTrial(ctx context.Context, s *session, roundBytes int) error {
 	padding := make([]byte, roundBytes)
 	for round := range trialRounds {
 		if round > 0 {
-			sleep(ctx, trialGap)
+			wake.Sleep(ctx, trialGap)
 		}
 		if _, err := s.conn.Control.Write(appendFrame(nil, trialFrame, padding)); err != nil {
 			return s.conn.Fail(err)
@@ -139,22 +63,23 @@ func echoTrial(s *session) error {
 	}
 }
 
-// handOver ends a session on TCP whose place a QUIC one takes in the same step,
-// so that the link never counts as down. It needs m.mu.
-func (m *Mesh) handOver(old, next *session) {
+// handOverLocked ends a session on TCP whose place a QUIC one takes in the same step,
+// so that the link never counts as down.
+func (s *session) handOverLocked(next *session) {
 	const reason = "the link has moved to QUIC"
-	p := old.peer
+	p := s.peer
 	if link := p.link(); link != nil {
-		plan := trialPlanOf(link.Settings())
-		p.quic.trialDelay, next.handedOver = min(4*max(p.quic.trialDelay, plan.pause), plan.maxDelay), true
-		old.stopLink(errors.New(reason))
-		m.reroute = true
+		p.quic.PostponeTrials(link.Settings())
+		next.handedOver = true
+		s.stopLinkLocked(errors.New(reason))
+		s.mesh.reroute = true
 	}
-	old.dismissed, p.quic.strikes, p.quic.failures = true, maxStrikes-1, maxFailures-1 // one early death is then enough
-	m.running.Go(func() {
-		if !old.conn.Dialled { // the dialler must have this end's hello before it sees the old connection go
-			sleep(old.conn.Context(), handoverTimeout)
+	s.dismissed = true
+	p.quic.NoteReturn()
+	s.mesh.running.Go(func() {
+		if !s.conn.Dialled { // the dialler must have this end's hello before it sees the old connection go
+			wake.Sleep(s.conn.Context(), handoverTimeout)
 		}
-		old.conn.Close(transport.Replaced, reason)
+		s.conn.Close(transport.Replaced, reason)
 	})
 }

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/federation/internal/identity"
+	"github.com/ferrymq/ferry/federation/internal/rollout"
 )
 
 var chain = describe("a x@ y@ b", "a x", "x y", "y b")
@@ -71,7 +72,7 @@ func TestApplyRefusesWhatItShould(t *testing.T) {
 		if _, err := hub.Apply(f.Context(), other.sign("hub", pair)); !errors.Is(err, identity.ErrForeign) {
 			f.Errorf("a foreign version: %v", err)
 		}
-		if _, err := Current(other.nodes["hub"].config.Site, hub.store); !errors.Is(err, identity.ErrForeign) {
+		if _, err := rollout.Current(other.nodes["hub"].config.Site, hub.store); !errors.Is(err, identity.ErrForeign) {
 			f.Errorf("another network's data folder: %v", err)
 		}
 	})
@@ -84,7 +85,7 @@ func TestLinksChangeLive(t *testing.T) {
 		kept := f.link("x", "y")
 		f.apply("x", describe("a x@ y@ b", "a y", "x y cost=7 metered=true", "y b"))
 		f.awaitRoute(2*time.Second, "a", "x", Route{Next: "y", Live: true, Cost: 8})
-		if !f.down("a", "x") || f.link("x", "y") != kept || !kept.Settings().Metered {
+		if !f.down("a", "x") || f.link("x", "y") != kept || !kept.Metered() {
 			f.Errorf("%+v", f.nodes["x"].Status())
 		}
 		f.apply("b", chain)

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/ferrymq/ferry/store/wake"
 )
 
 // wan is an in-memory packet network. Sockets are found by address, and faults are set by host.
@@ -85,7 +87,7 @@ func (w *wan) listen(host, name string) *socket {
 	if _, found := w.names[name]; !found {
 		w.names[name] = netip.AddrPortFrom(netip.MustParseAddr("127.0.0.1"), uint16(1000+len(w.names)))
 	}
-	s := &socket{wan: w, host: host, address: w.names[name], arrived: newSignal()}
+	s := &socket{wan: w, host: host, address: w.names[name], arrived: wake.NewSignal()}
 	w.sockets[s.address] = s
 	return s
 }
@@ -102,7 +104,7 @@ type socket struct {
 	host            string
 	address         netip.AddrPort
 	inbox           []packet // in order of arrival
-	arrived         signal
+	arrived         wake.Signal
 	closed, expired bool
 }
 
@@ -134,7 +136,7 @@ func (s *socket) WriteTo(data []byte, to net.Addr) (int, error) {
 		at--
 	}
 	if target.inbox = slices.Insert(target.inbox, at, p); at == 0 {
-		target.arrived.raise()
+		target.arrived.Raise()
 	}
 	return len(data), nil
 }
@@ -167,7 +169,7 @@ func (s *socket) ReadFrom(buffer []byte) (int, net.Addr, error) {
 // SetReadDeadline serves quic-go, which only ever sets "now" or "never".
 func (s *socket) SetReadDeadline(deadline time.Time) error {
 	s.wan.change(func() { s.expired = !deadline.IsZero() })
-	s.arrived.raise()
+	s.arrived.Raise()
 	return nil
 }
 

@@ -131,3 +131,9 @@ func printable(reason string) string {
 		return ' '
 	}, reason[:min(len(reason), maxReasonBytes)])
 }
+
+// IsRefusal reports whether dialling again at once would end the same way.
+func (c Code) IsRefusal() bool { return c == Refused || c == Failed || c == Cloned }
+
+// SecondConnection is the reason that goes with Replaced when two connections join the same sites.
+const SecondConnection = "another connection joins these sites"

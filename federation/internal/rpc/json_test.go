@@ -1,4 +1,4 @@
-package federation
+package rpc
 
 import (
 	"bytes"
@@ -8,7 +8,7 @@ import (
 	"testing"
 )
 
-func TestAnAnswerCannotInflatePastItsLimit(t *testing.T) {
+func TestAReplyCannotInflatePastItsLimit(t *testing.T) {
 	t.Parallel()
 	bomb := bytes.NewBuffer([]byte{deflatedJSON})
 	w, err := flate.NewWriter(bomb, flate.BestSpeed)
@@ -23,20 +23,20 @@ func TestAnAnswerCannotInflatePastItsLimit(t *testing.T) {
 	}
 }
 
-func FuzzReport(f *testing.F) {
+func FuzzBody(f *testing.F) {
+	type body struct{ Release string }
 	for _, release := range []string{"1", strings.Repeat("long", deflateFromBytes)} {
-		packed, err := pack(SiteReport{Release: release, Problems: []Problem{{Code: "link-down"}}})
+		packed, err := pack(body{release})
 		if err != nil {
 			f.Fatal(err)
 		}
 		f.Add(packed)
 	}
-	f.Fuzz(func(t *testing.T, body []byte) {
-		var report, again SiteReport
-		if unpack(body, &report) != nil {
+	f.Fuzz(func(t *testing.T, data []byte) {
+		var report, again body
+		if unpack(data, &report) != nil {
 			return
 		}
-		report.shorten()
 		if packed, err := pack(report); err == nil && (unpack(packed, &again) != nil || again.Release != report.Release) {
 			t.Fatalf("%+v came back as %+v", report, again)
 		}

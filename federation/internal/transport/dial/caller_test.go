@@ -1,9 +1,10 @@
-package mesh
+package dial
 
 import (
 	"context"
 	"errors"
 	"net"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -13,11 +14,11 @@ func TestALongOutageKnocksEachRoundButSeldomLooksUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var lookups, knocks int
 		var failure error
-		m := &Mesh{config: Config{Resolve: func(context.Context, string) ([]net.Addr, error) {
+		dialer := &Dialer{Config: Config{Running: new(sync.WaitGroup), Resolve: func(context.Context, string) ([]net.Addr, error) {
 			lookups++
 			return []net.Addr{&net.UDPAddr{Port: 7400}}, failure
 		}}}
-		c := &caller{mesh: m, lookups: map[string]*lookup{}}
+		c := &caller{dialer: dialer, lookups: map[string]*lookup{}}
 		twentyRounds := func(first, wantLookups int) {
 			t.Helper()
 			lookups, knocks = 0, 0
@@ -25,7 +26,7 @@ func TestALongOutageKnocksEachRoundButSeldomLooksUp(t *testing.T) {
 				c.lookupLife = schedule{round: first + round}.lookupLife()
 				time.Sleep(knockInterval)
 				c.visit(t.Context(), []string{"hub"}, func(net.Addr) { knocks++ })
-				m.running.Wait()
+				dialer.Running.Wait()
 			}
 			if knocks != 20 || lookups != wantLookups {
 				t.Errorf("from round %d: %d knocks and %d lookups, want 20 and %d", first, knocks, lookups, wantLookups)

@@ -1,4 +1,4 @@
-package mesh
+package dial
 
 import (
 	"context"
@@ -9,15 +9,16 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/federation/internal/transport"
+	"github.com/ferrymq/ferry/store/backoff"
 )
 
 // reach tries round after round, until it has a connection or there is no more need of one.
-func (d *dialler) reach(ctx context.Context) (winner attempt) {
+func (d *linkDialer) reach(ctx context.Context) (winner attempt) {
 	select {
 	case <-d.answers: // from before the last connection
 	default:
 	}
-	d.race, d.answered, d.needless = d.mesh.newRace(ctx, d.peer), false, false
+	d.race, d.answered, d.needless = d.dialer.newRace(ctx, d.peer), false, false
 	d.silence, d.tcpFailure = nil, nil
 	defer d.race.end()
 	for round := 0; winner.conn == nil && ctx.Err() == nil && d.plan(round); round++ {
@@ -28,25 +29,23 @@ func (d *dialler) reach(ctx context.Context) (winner attempt) {
 }
 
 // plan brings the schedule up to date, and reports whether to go on.
-func (d *dialler) plan(round int) bool {
-	m := d.mesh
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	p := m.peer(d.peer)
-	link, _ := m.current.Load().Topology.Link(m.self, d.peer)
-	wantsTCP := link.Transport == "tcp" || link.Transport == "" && p.quic.prefersTCP() && m.config.DialTCP != nil
-	sparesTCP := link.Metered && link.Transport == "" && p.quic.strikes < maxStrikes
-	d.schedule, d.names = schedule{Link: link, round: round, wantsTCP: wantsTCP, sparesTCP: sparesTCP}, m.addressesOf(d.peer)
+func (d *linkDialer) plan(round int) bool {
+	dialer := d.dialer
+	p := dialer.Site.Peer(d.peer)
+	link, _ := dialer.Site.Topology().Link(dialer.Self, d.peer)
+	wantsTCP := link.Transport == "tcp" || link.Transport == "" && p.QUIC.prefersTCP() && dialer.DialTCP != nil
+	sparesTCP := link.Metered && link.Transport == "" && p.QUIC.strikes < maxStrikes
+	d.schedule, d.names = schedule{Link: link, round: round, wantsTCP: wantsTCP, sparesTCP: sparesTCP}, p.Addresses
 	d.metered, d.lookupLife = link.Metered, d.schedule.lookupLife()
-	if d.tcpNews != m.news {
-		d.tcp, d.tcpNews = backoff{}, m.news
+	if d.tcpRevision != p.Revision {
+		d.tcp, d.tcpRevision = backoff.State{}, p.Revision
 	}
-	return p.session == nil && len(d.names) > 0
+	return p.Disconnected == nil && len(d.names) > 0
 }
 
-func (d *dialler) mayTryTCP() bool { return d.mesh.config.DialTCP != nil && !d.tcp.holds() }
+func (d *linkDialer) mayTryTCP() bool { return d.dialer.DialTCP != nil && !d.tcp.Waiting() }
 
-func (d *dialler) beginRound() {
+func (d *linkDialer) beginRound() {
 	race, plan := d.race, d.schedule
 	triesTCP := plan.triesTCP() && d.mayTryTCP() && race.spare.conn == nil && !d.needless
 	d.visit(race.ctx, d.names, func(address net.Addr) {
@@ -67,10 +66,10 @@ func (d *dialler) beginRound() {
 }
 
 // awaitRound follows up answers and attempts until the next round is due, or one has won.
-func (d *dialler) awaitRound() (winner attempt) {
+func (d *linkDialer) awaitRound() (winner attempt) {
 	addresses, _ := d.resolved(d.names)
 	knocks := len(addresses)
-	if d.mesh.ownAddress() != "" {
+	if d.dialer.Site.Listens() {
 		knocks *= 2 // the peer is knocking too
 	}
 	timer := time.NewTimer(d.schedule.interval(knocks))
@@ -93,7 +92,7 @@ func (d *dialler) awaitRound() (winner attempt) {
 	}
 }
 
-func (d *dialler) follow(answer transport.Answer) {
+func (d *linkDialer) follow(answer transport.Answer) {
 	d.answered, d.silence = true, nil
 	d.drain.observe(answer.RTT)
 	at, worth := d.worthDialling(answer.News)
@@ -108,7 +107,7 @@ func (d *dialler) follow(answer transport.Answer) {
 	}
 }
 
-func (d *dialler) wins(a attempt) bool {
+func (d *linkDialer) wins(a attempt) bool {
 	switch {
 	case a.err != nil:
 		d.failed(a)
@@ -125,7 +124,7 @@ func (d *dialler) wins(a attempt) bool {
 	return false
 }
 
-func (d *dialler) failed(a attempt) {
+func (d *linkDialer) failed(a attempt) {
 	_, unconnected := errors.AsType[unconnectedError](a.err)
 	_, unsent := errors.AsType[syscall.Errno](a.err)
 	unanswered := errors.Is(a.err, transport.ErrNoAnswer)
@@ -134,7 +133,7 @@ func (d *dialler) failed(a attempt) {
 	case a.overTCP:
 		// A proxy may accept connections while the path behind it is cut, which must not slow the heal.
 		if !unconnected && d.metered || transport.CodeOf(a.err) == transport.Refused {
-			d.tcp.lengthen(d.metered)
+			d.tcp.Fail(retryPolicy(d.metered))
 		}
 		if d.tcpFailure = a.err; !d.schedule.allows(false) {
 			d.report(a.err)
@@ -153,7 +152,7 @@ func (d *dialler) failed(a attempt) {
 			return
 		}
 		d.race.dialling = false
-		d.mesh.noteQUICFailure(d.peer, a.err)
+		d.dialer.Site.NoteQUICFailure(d.peer, a.err)
 		d.drain.begin()
 		d.conclude(a.at, 0, a.err, false)
 		d.report(a.err)
@@ -161,7 +160,7 @@ func (d *dialler) failed(a attempt) {
 }
 
 // reportSilence tells of TCP too, or an operator would look for a fault in UDP alone.
-func (d *dialler) reportSilence() {
+func (d *linkDialer) reportSilence() {
 	silence := d.silence
 	unconnected, ok := errors.AsType[unconnectedError](d.tcpFailure)
 	switch {
@@ -177,9 +176,9 @@ func (d *dialler) reportSilence() {
 	d.silence = silence
 }
 
-func (d *dialler) report(err error) {
+func (d *linkDialer) report(err error) {
 	d.silence = nil // this is newer
 	if d.race.ctx.Err() == nil {
-		d.mesh.noteFailure(d.peer, err)
+		d.dialer.Site.NoteFailure(d.peer, err)
 	}
 }

@@ -1,4 +1,4 @@
-package mesh
+package dial
 
 import (
 	"context"
@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/federation/internal/transport"
+	"github.com/ferrymq/ferry/store/backoff"
 )
 
 const (
@@ -27,14 +28,14 @@ const (
 
 // caller knocks at one site and decides which answers are worth a dial.
 type caller struct {
-	mesh *Mesh
-	peer string
-	door *transport.Door
+	dialer *Dialer
+	peer   string
+	door   *transport.Door
 
 	// These belong to the goroutine that owns the caller.
-	last    occasion
-	settled bool // the last connection found nothing more to say
-	backoff
+	last     revisions
+	settled  bool // the last connection found nothing more to say
+	retry    backoff.State
 	patience time.Duration
 	metered  bool
 	// lookupLife is how long a lookup serves before it is repeated.
@@ -44,8 +45,8 @@ type caller struct {
 	lookups map[string]*lookup
 }
 
-// occasion is the state of both ends at a dial. Until it changes, a dial would end as the last did.
-type occasion struct{ mine, theirs uint64 }
+// revisions is the state of both ends at a dial. Until it changes, a dial would end as the last did.
+type revisions struct{ mine, theirs uint64 }
 
 // lookup is the latest on one name.
 type lookup struct {
@@ -55,8 +56,8 @@ type lookup struct {
 	err     error
 }
 
-func (m *Mesh) newCaller(peer string, answers chan<- transport.Answer) *caller {
-	return &caller{mesh: m, peer: peer, door: m.endpoint.Door(peer, answers), patience: dialPatience, lookups: map[string]*lookup{}}
+func (dialer *Dialer) newCaller(peer string, answers chan<- transport.Answer) *caller {
+	return &caller{dialer: dialer, peer: peer, door: dialer.Endpoint.Door(peer, answers), patience: dialPatience, lookups: map[string]*lookup{}}
 }
 
 // knock knocks at each address, without waiting.
@@ -98,7 +99,7 @@ func (c *caller) startLookups(ctx context.Context, names []string, do func(net.A
 			continue
 		}
 		l.running, l.began = true, time.Now()
-		c.mesh.running.Go(func() {
+		c.dialer.Running.Go(func() {
 			for _, address := range c.resolve(ctx, name, l) {
 				do(address)
 			}
@@ -110,7 +111,7 @@ func (c *caller) startLookups(ctx context.Context, names []string, do func(net.A
 func (c *caller) resolve(ctx context.Context, name string, l *lookup) []net.Addr {
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
-	found, err := c.mesh.config.Resolve(ctx, name)
+	found, err := c.dialer.Resolve(ctx, name)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if l.running, l.err = false, err; err == nil {
@@ -158,29 +159,27 @@ func (c *caller) anyAddress(names []string, except net.Addr) net.Addr {
 }
 
 // worthDialling reports whether a dial now could end otherwise than the last.
-func (c *caller) worthDialling(news uint64) (occasion, bool) {
-	c.mesh.mu.Lock()
-	now := occasion{mine: c.mesh.news, theirs: news}
-	c.mesh.mu.Unlock()
-	return now, now != c.last || !c.settled && !c.holds()
+func (c *caller) worthDialling(revision uint64) (revisions, bool) {
+	now := revisions{mine: c.dialer.Site.Peer(c.peer).Revision, theirs: revision}
+	return now, now != c.last || !c.settled && !c.retry.Waiting()
 }
 
 // conclude learns from how a connection that lasted so long came to its end.
-func (c *caller) conclude(at occasion, lasted time.Duration, err error, linked bool) {
-	if at != c.last || lasted > maxPenalty {
-		c.penalty = 0
+func (c *caller) conclude(at revisions, lasted time.Duration, err error, linked bool) {
+	if at != c.last || lasted > maxRetryDelay {
+		c.retry.Delay = 0
 	}
 	code := transport.CodeOf(err)
 	c.last, c.settled = at, code == transport.InStep
-	c.heldTill = time.Time{}
+	c.retry.Until = time.Time{}
 	wasted := !linked && code != transport.InStep && code != transport.Replaced
-	if isRefusal(code) || c.metered && wasted {
-		c.lengthen(c.metered)
+	if code.IsRefusal() || c.metered && wasted {
+		c.retry.Fail(retryPolicy(c.metered))
 	} else if !linked {
-		c.heldTill = time.Now().Add(firstPenalty) // no failure may spin
+		c.retry.Until = time.Now().Add(firstRetryDelay) // no failure may spin
 	}
 	if errors.Is(err, transport.ErrNoAnswer) || !linked && code == transport.Silent {
-		c.patience = min(2*c.patience, maxDialPatience) // the path may just be very slow
+		c.patience = backoff.Policy{Max: maxDialPatience}.Next(c.patience) // the path may just be very slow
 	} else {
 		c.patience = dialPatience
 	}

@@ -1,18 +1,19 @@
-package mesh
+package dial
 
 import (
 	"math/bits"
-	"math/rand/v2"
 	"time"
 
+	"github.com/ferrymq/ferry/store/backoff"
 	"github.com/ferrymq/ferry/topology"
 )
 
 const (
 	// Knocks start quick, for a peer that is only restarting, and slow to a steady pace.
-	firstKnockInterval   = 250 * time.Millisecond
-	knockInterval        = time.Second
-	meteredKnockInterval = 30 * time.Second
+	firstKnockInterval = 250 * time.Millisecond
+	knockInterval      = time.Second
+	// MeteredProbeInterval is the steady pace on a metered link.
+	MeteredProbeInterval = 30 * time.Second
 	// By this round a metered link has reached its steady pace.
 	earlyRounds = 8
 
@@ -33,16 +34,16 @@ type schedule struct {
 	sparesTCP bool
 }
 
-func (s schedule) allows(overTCP bool) bool { return allows(s.Link, overTCP) }
+func (s schedule) allows(overTCP bool) bool { return Allows(s.Link, overTCP) }
 
 // interval is stretched on a metered link by how many knocks each round costs it.
 func (s schedule) interval(knocks int) time.Duration {
 	longest := knockInterval
 	if s.Metered {
-		longest = meteredKnockInterval * time.Duration(max(1, knocks))
+		longest = MeteredProbeInterval * time.Duration(max(1, knocks))
 	}
 	interval := min(firstKnockInterval<<min(s.round, 16), longest)
-	return interval - rand.N(interval/8)
+	return backoff.Jitter(interval)
 }
 
 func (s schedule) lookupLife() time.Duration {
@@ -96,25 +97,16 @@ func (s schedule) dialsBlind(blindOnly bool) bool {
 }
 
 const (
-	firstPenalty = 250 * time.Millisecond
-	maxPenalty   = 30 * time.Second
+	firstRetryDelay = 250 * time.Millisecond
+	maxRetryDelay   = 30 * time.Second
 	// A dial costs several kilobytes, which a metered link can afford only a few times a day.
-	maxMeteredPenalty = 2 * time.Hour
+	maxMeteredRetryDelay = 2 * time.Hour
 )
 
-// backoff spaces out dials that come to nothing.
-type backoff struct {
-	penalty  time.Duration
-	heldTill time.Time
-}
-
-func (b *backoff) holds() bool { return time.Now().Before(b.heldTill) }
-
-func (b *backoff) lengthen(metered bool) {
+// retryPolicy spaces out dials that come to nothing.
+func retryPolicy(metered bool) backoff.Policy {
 	if metered {
-		b.penalty = min(max(4*b.penalty, firstPenalty), maxMeteredPenalty)
-	} else {
-		b.penalty = min(max(2*b.penalty, firstPenalty), maxPenalty)
+		return backoff.Policy{First: firstRetryDelay, Max: maxMeteredRetryDelay, Factor: 4}
 	}
-	b.heldTill = time.Now().Add(b.penalty)
+	return backoff.Policy{First: firstRetryDelay, Max: maxRetryDelay}
 }

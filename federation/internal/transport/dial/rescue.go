@@ -1,4 +1,4 @@
-package mesh
+package dial
 
 import (
 	"context"
@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/federation/internal/transport"
+	"github.com/ferrymq/ferry/store/backoff"
+	"github.com/ferrymq/ferry/store/wake"
 	"github.com/ferrymq/ferry/topology"
 )
 
@@ -21,10 +23,10 @@ const (
 	roundsPerDeadEnd = 30
 	// The whole fleet knocks about this often, for each of its links, at a site that has only metered ones.
 	meteredSiteInterval = 30 * time.Minute
-	// A site makes its first few new acquaintances at once and then one in
+	// A site makes its first few new contacts at once and then one in
 	// several rounds, lest a hub's outage have every site dial every other.
-	freeAcquaintances     = 4
-	roundsPerAcquaintance = 12
+	freeContacts     = 4
+	roundsPerContact = 12
 	// A metered site pays that for every dial, and this much more for one that fails.
 	roundsPerMeteredFailure = 48
 )
@@ -32,11 +34,11 @@ const (
 // rescuer keeps a site that is cut off in touch with members that no link
 // joins it to, so that it gets the version or the address that ends its isolation.
 type rescuer struct {
-	mesh    *Mesh
+	dialer  *Dialer
 	answers chan transport.Answer
 	callers map[string]*caller
 	cursor  int
-	// credit is in rounds, and pays for new acquaintances.
+	// credit is in rounds, and pays for new contacts.
 	credit  int
 	metered bool
 	// unanswered counts the rounds since the last answer.
@@ -45,26 +47,27 @@ type rescuer struct {
 	spared map[string]time.Time
 }
 
-func (m *Mesh) rescue() {
-	const maxCredit = freeAcquaintances * roundsPerAcquaintance
-	r := &rescuer{mesh: m, answers: make(chan transport.Answer, rescueKnocksPerRound), callers: map[string]*caller{}, spared: map[string]time.Time{}, cursor: rand.N(1 << 16), credit: maxCredit}
+// Rescue runs the rescuer until the dialer's context ends.
+func (dialer *Dialer) Rescue() {
+	const maxCredit = freeContacts * roundsPerContact
+	r := &rescuer{dialer: dialer, answers: make(chan transport.Answer, rescueKnocksPerRound), callers: map[string]*caller{}, spared: map[string]time.Time{}, cursor: rand.N(1 << 16), credit: maxCredit}
 	var (
 		t             *topology.Topology
 		near, distant []string
 		links         []topology.Link
 	)
-	for rounds := 0; m.ctx.Err() == nil; {
-		if current := m.current.Load().Topology; current != t {
+	for rounds := 0; dialer.ctx.Err() == nil; {
+		if current := dialer.Site.Topology(); current != t {
 			t = current
-			near, distant = strangers(t, m.self)
-			links = t.Links(m.self)
+			near, distant = unlinkedSites(t, dialer.Self)
+			links = t.Links(dialer.Self)
 			r.metered = allMetered(links)
 			clear(r.spared)
 		}
-		lost, deadEnd := m.outOfReach(near, links)
+		lost, deadEnd := dialer.outOfReach(near, links)
 		if len(distant)+len(lost) == 0 {
 			rounds, r.unanswered = 0, 0
-			await(m.ctx, m.adrift)
+			wake.Wait(dialer.ctx, dialer.rerouted)
 			continue
 		}
 		if deadEnd && rounds%roundsPerDeadEnd != 0 {
@@ -78,9 +81,9 @@ func (m *Mesh) rescue() {
 	}
 }
 
-// strangers lists the sites that self has no link to: those that some chain of
+// unlinkedSites lists the sites that self has no link to: those that some chain of
 // links leads to, and those that none does.
-func strangers(t *topology.Topology, self string) (near, distant []string) {
+func unlinkedSites(t *topology.Topology, self string) (near, distant []string) {
 	reached := map[string]bool{self: true}
 	for queue := []string{self}; len(queue) > 0; queue = queue[1:] {
 		for _, link := range t.Links(queue[0]) {
@@ -128,19 +131,17 @@ func (r *rescuer) interval() time.Duration {
 	if r.metered {
 		interval = meteredRescueInterval
 	}
-	return interval - rand.N(interval/8)
+	return backoff.Jitter(interval)
 }
 
 // outOfReach returns the sites that have an address and no live route. If all of this site's links are up, the
 // break is another's to mend, unless none of those sites is in reach: then its neighbours may have been revoked.
-func (m *Mesh) outOfReach(sites []string, links []topology.Link) (lost []string, deadEnd bool) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	deadEnd = !slices.ContainsFunc(links, func(link topology.Link) bool { return m.peers[link.Peer].link() == nil })
+func (dialer *Dialer) outOfReach(sites []string, links []topology.Link) (lost []string, deadEnd bool) {
+	deadEnd = !slices.ContainsFunc(links, func(link topology.Link) bool { return !dialer.Site.Peer(link.Peer).Linked })
 	for _, site := range sites {
-		switch {
-		case len(m.addressesOf(site)) == 0:
-		case !m.routes[site].Live:
+		switch p := dialer.Site.Peer(site); {
+		case len(p.Addresses) == 0:
+		case !p.Reachable:
 			lost = append(lost, site)
 		case deadEnd:
 			return nil, false
@@ -151,7 +152,7 @@ func (m *Mesh) outOfReach(sites []string, links []topology.Link) (lost []string,
 
 // knock tries the next few candidates that have an address.
 func (r *rescuer) knock(t *topology.Topology, candidates []string) {
-	m, knocked := r.mesh, 0
+	dialer, knocked := r.dialer, 0
 	var (
 		chosen      string
 		chosenNames []string
@@ -160,20 +161,18 @@ func (r *rescuer) knock(t *topology.Topology, candidates []string) {
 	for range candidates {
 		r.cursor = (r.cursor + 1) % len(candidates)
 		site := candidates[r.cursor]
-		m.mu.Lock()
-		names := m.addressesOf(site)
-		m.mu.Unlock()
+		names := dialer.Site.Peer(site).Addresses
 		if len(names) == 0 || r.spares(t, site) {
 			continue
 		}
 		if r.callers[site] == nil {
-			r.callers[site] = m.newCaller(site, r.answers)
+			r.callers[site] = dialer.newCaller(site, r.answers)
 		}
 		c := r.callers[site]
 		if c.metered, c.lookupLife = r.metered, 0; r.metered {
 			c.lookupLife = meteredRescueLookupLife
 		}
-		c.knock(m.ctx, names)
+		c.knock(dialer.ctx, names)
 		if knocked++; rand.N(knocked) == 0 {
 			chosen, chosenNames = site, names
 		}
@@ -181,18 +180,18 @@ func (r *rescuer) knock(t *topology.Topology, candidates []string) {
 			break
 		}
 	}
-	if knocked > 0 && r.unanswered%roundsPerTCPRescue == 0 && m.config.DialTCP != nil {
-		m.running.Go(func() { r.callOverTCP(chosen, chosenNames) })
+	if knocked > 0 && r.unanswered%roundsPerTCPRescue == 0 && dialer.DialTCP != nil {
+		dialer.Running.Go(func() { r.callOverTCP(chosen, chosenNames) })
 	}
 }
 
 // callOverTCP serves a site whose UDP is blocked. With no knock to say whether there is news, it just asks.
 func (r *rescuer) callOverTCP(site string, names []string) {
-	m := r.mesh
-	ctx, cancel := context.WithTimeout(m.ctx, lookupTimeout)
+	dialer := r.dialer
+	ctx, cancel := context.WithTimeout(dialer.ctx, lookupTimeout)
 	defer cancel()
-	if found, _ := m.config.Resolve(ctx, names[rand.N(len(names))]); len(found) > 0 {
-		_ = m.call(m.ctx, site, attempt{overTCP: true, address: found[rand.N(len(found))], patience: connectPatience}) // there will be another round
+	if found, _ := dialer.Resolve(ctx, names[rand.N(len(names))]); len(found) > 0 {
+		_ = dialer.call(dialer.ctx, site, attempt{overTCP: true, address: found[rand.N(len(found))], patience: connectPatience}) // there will be another round
 	}
 }
 
@@ -206,26 +205,28 @@ func (r *rescuer) listen(interval time.Duration) {
 			r.exchange(answer)
 		case <-end:
 			return
-		case <-r.mesh.ctx.Done():
+		case <-r.dialer.ctx.Done():
 			return
 		}
 	}
 }
 
 func (r *rescuer) exchange(answer transport.Answer) {
-	m, c := r.mesh, r.callers[answer.Peer]
+	dialer, c := r.dialer, r.callers[answer.Peer]
 	at, worth := c.worthDialling(answer.News)
 	if !worth {
 		return
 	}
-	if c.last == (occasion{}) || r.metered {
-		if r.credit < roundsPerAcquaintance {
+	if c.last == (revisions{}) || r.metered {
+		if r.credit < roundsPerContact {
 			return
 		}
-		r.credit -= roundsPerAcquaintance
+		r.credit -= roundsPerContact
 	}
 	ended, patience := make(chan error, 1), c.patience
-	m.running.Go(func() { ended <- m.call(m.ctx, answer.Peer, attempt{address: answer.Address, patience: patience}) })
+	dialer.Running.Go(func() {
+		ended <- dialer.call(dialer.ctx, answer.Peer, attempt{address: answer.Address, patience: patience})
+	})
 	err := transport.ErrNoAnswer
 	select {
 	case err = <-ended:

@@ -1,4 +1,4 @@
-package mesh
+package dial
 
 import (
 	"context"
@@ -26,7 +26,7 @@ type attempt struct {
 	overTCP bool
 	// blind is set if no knock had been answered, and second if this follows a failure at another address.
 	blind, second bool
-	at            occasion
+	at            revisions
 	address       net.Addr
 	patience      time.Duration
 
@@ -37,7 +37,7 @@ type attempt struct {
 
 // race is the attempts under way at one site. The first of the wanted kind wins.
 type race struct {
-	mesh    *Mesh
+	dialer  *Dialer
 	peer    string
 	ctx     context.Context
 	callOff context.CancelFunc
@@ -50,16 +50,16 @@ type race struct {
 	grace <-chan time.Time
 }
 
-func (m *Mesh) newRace(ctx context.Context, peer string) *race {
-	r := &race{mesh: m, peer: peer, results: make(chan attempt)}
+func (dialer *Dialer) newRace(ctx context.Context, peer string) *race {
+	r := &race{dialer: dialer, peer: peer, results: make(chan attempt)}
 	r.ctx, r.callOff = context.WithCancel(ctx)
 	return r
 }
 
 // start may be called from any goroutine.
 func (r *race) start(a attempt) {
-	r.mesh.running.Go(func() {
-		r.mesh.try(r.ctx, r.peer, &a)
+	r.dialer.Running.Go(func() {
+		r.dialer.try(r.ctx, r.peer, &a)
 		select {
 		case r.results <- a:
 		case <-r.ctx.Done():
@@ -84,26 +84,26 @@ func (r *race) end() {
 
 func (a attempt) discard() {
 	if a.conn != nil {
-		a.conn.Close(transport.Replaced, errSecondConnection.Reason)
+		a.conn.Close(transport.Replaced, transport.SecondConnection)
 	}
 }
 
 // try makes the attempt.
-func (m *Mesh) try(ctx context.Context, peer string, a *attempt) {
+func (dialer *Dialer) try(ctx context.Context, peer string, a *attempt) {
 	if !a.overTCP {
-		if a.conn, a.err = m.endpoint.Dial(ctx, peer, a.address, a.patience); a.err == nil {
+		if a.conn, a.err = dialer.Endpoint.Dial(ctx, peer, a.address, a.patience); a.err == nil {
 			a.rtt = a.conn.Stats().RTT
 		}
 		return
 	}
 	connecting, cancel := context.WithTimeout(ctx, a.patience)
 	defer cancel()
-	socket, err := m.config.DialTCP(connecting, a.address.String())
+	socket, err := dialer.DialTCP(connecting, a.address.String())
 	if err != nil {
 		a.err = unconnectedError{err}
 		return
 	}
-	if a.conn, a.err = m.endpoint.DialTCP(ctx, peer, socket, maxDialPatience); a.err == nil {
+	if a.conn, a.err = dialer.Endpoint.DialTCP(ctx, peer, socket, maxDialPatience); a.err == nil {
 		a.rtt = a.conn.HandshakeTime
 	}
 }
@@ -124,9 +124,10 @@ func (e unconnectedError) Error() string {
 }
 
 // call makes an attempt, and returns when it fails or its connection ends.
-func (m *Mesh) call(ctx context.Context, peer string, a attempt) error {
-	if m.try(ctx, peer, &a); a.err != nil {
+func (dialer *Dialer) call(ctx context.Context, peer string, a attempt) error {
+	if dialer.try(ctx, peer, &a); a.err != nil {
 		return a.err
 	}
-	return m.serve(newSession(a.conn))
+	_, err := dialer.Site.Serve(a.conn)
+	return err
 }

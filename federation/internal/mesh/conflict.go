@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/federation/internal/linkstate"
+	"github.com/ferrymq/ferry/store/wake"
 	"github.com/ferrymq/ferry/topology"
 )
 
@@ -54,21 +55,20 @@ func startOf(boot uint64) uint32 { return uint32(boot>>38) | 1 }
 func (m *Mesh) watchContests(t *topology.Topology) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	witnesses := m.findWitnesses(t)
+	witnesses := m.findWitnessesLocked(t)
 	self, _ := t.Site(m.self)
 	for name, p := range m.peers {
 		if p.heldStart != 0 && !slices.ContainsFunc(witnesses[name], func(w witness) bool { return w.relay && w.Start != p.heldStart }) {
 			p.heldStart = 0
-			m.spreadNews() // so that it dials again
+			m.spreadNewsLocked() // so that it dials again
 		}
 		if p.link() != nil {
-			m.judgeContest(p.session, witnesses[name], self.Relay)
+			p.session.judgeContestLocked(witnesses[name], self.Relay)
 		}
 	}
 }
 
-// findWitnesses needs m.mu.
-func (m *Mesh) findWitnesses(t *topology.Topology) map[string][]witness {
+func (m *Mesh) findWitnessesLocked(t *topology.Topology) map[string][]witness {
 	found := map[string][]witness{}
 	for origin, record := range m.table.All() {
 		if origin == m.self || !m.routes[origin].Live {
@@ -91,8 +91,8 @@ func (m *Mesh) findWitnesses(t *topology.Topology) map[string][]witness {
 	return found
 }
 
-// judgeContest needs m.mu.
-func (m *Mesh) judgeContest(s *session, witnesses []witness, isRelay bool) {
+func (s *session) judgeContestLocked(witnesses []witness, isRelay bool) {
+	m := s.mesh
 	c, start, rival := &s.contest, startOf(s.boot), uint32(0)
 	witnesses = slices.DeleteFunc(witnesses, func(w witness) bool { return w.Start == start })
 	for _, w := range witnesses {
@@ -100,17 +100,17 @@ func (m *Mesh) judgeContest(s *session, witnesses []witness, isRelay bool) {
 	}
 	if rival != c.rival {
 		if c.standing != linkstate.Uncontested {
-			m.changed.raise()
+			m.changed.Raise()
 		}
 		if *c = (contest{rival: rival, since: time.Now(), newcomer: time.Since(s.linkedAt) < newcomerAge}); rival != 0 {
-			time.AfterFunc(contestDelay, m.changed.raise)
+			time.AfterFunc(contestDelay, m.changed.Raise)
 		}
 	}
 	if rival == 0 || time.Since(c.since) < contestDelay {
 		return
 	}
 	if c.standing == linkstate.Uncontested {
-		m.askContested(s)
+		s.askContestedLocked()
 		return
 	}
 	c.confirmed = false
@@ -118,29 +118,29 @@ func (m *Mesh) judgeContest(s *session, witnesses []witness, isRelay bool) {
 		if w.Standing == linkstate.Uncontested {
 			continue
 		}
-		m.noteClone(s.peer.name)
+		m.noteCloneLocked(s.peer.name)
 		c.confirmed = true
 		// Only a relay's word closes a link, or any edge could cut its hub off.
 		if w.relay && (!isRelay || cmp.Or(cmp.Compare(c.standing, w.Standing), cmp.Compare(start, w.Start)) > 0) {
 			s.peer.heldStart = start
 			refusal := clonedError(s.peer.name)
-			m.dismiss(s, refusal.Code, refusal.Reason)
+			s.dismissLocked(refusal.Code, refusal.Reason)
 			return
 		}
 	}
 }
 
-// askContested needs m.mu.
-func (m *Mesh) askContested(s *session) {
+func (s *session) askContestedLocked() {
+	m := s.mesh
 	c, since := &s.contest, s.contest.since
 	if c.asking {
 		return
 	}
 	c.asking = true
 	m.running.Go(func() {
-		alive := m.answers(s)
+		alive := s.answers()
 		if !alive {
-			sleep(s.conn.Context(), contestDelay)
+			wake.Sleep(s.conn.Context(), contestDelay)
 		}
 		m.mu.Lock()
 		defer m.mu.Unlock()
@@ -152,24 +152,23 @@ func (m *Mesh) askContested(s *session) {
 		} else if alive {
 			c.standing = linkstate.Incumbent
 		}
-		m.changed.raise()
+		m.changed.Raise()
 	})
 }
 
-// noteOutbid needs m.mu.
-func (m *Mesh) noteOutbid(by uint64) {
+func (m *Mesh) noteOutbidLocked(by uint64) {
 	o := &m.outbidding
 	if o.boot != by {
 		o.boot, o.count = by, 0
 	}
 	if o.count++; o.count > freeOutbids && !time.Now().Before(o.until) {
 		o.until = time.Now().Add(outbidPause)
-		time.AfterFunc(outbidPause, m.changed.raise)
+		time.AfterFunc(outbidPause, m.changed.Raise)
 	}
 }
 
-// hasOtherLinks reports whether a peer could be connected to someone else too. It needs m.mu.
-func (m *Mesh) hasOtherLinks(t *topology.Topology, p *peer) bool {
+// hasOtherLinksLocked reports whether a peer could be connected to someone else too.
+func (m *Mesh) hasOtherLinksLocked(t *topology.Topology, p *peer) bool {
 	if p.countedIn != t {
 		p.countedIn, p.links = t, len(t.Links(p.name))
 	}

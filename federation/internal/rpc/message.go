@@ -1,0 +1,55 @@
+package rpc
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/ferrymq/ferry/federation/internal/wire"
+)
+
+const (
+	// MaxBodyBytes bounds a request or a reply, and leaves room in a control frame for its path.
+	MaxBodyBytes = 1<<20 - 64<<10
+	maxHops      = 32
+)
+
+// The kinds of message. All but the first travel back along the request's path.
+const (
+	kindRequest = iota + 1
+	kindReply
+	kindFailure    // its body says why there is no reply
+	kindOverBudget // a metered link would not carry a routine request
+)
+
+// message is a request, or what came of it.
+type message struct {
+	kind, id  uint64
+	routine   bool
+	metered   bool // it has crossed a metered link
+	topic, to string
+	// path lists the sites that a request has left, the caller first. A reply loses one at each hop.
+	path []string
+	body []byte
+}
+
+func (msg *message) encode() []byte {
+	out := wire.AppendNumbers(nil, msg.kind, msg.id, wire.Bit(msg.routine)|wire.Bit(msg.metered)<<1)
+	out = wire.AppendNumbers(wire.AppendNames(out, msg.topic, msg.to), uint64(len(msg.path)))
+	return append(wire.AppendNames(out, msg.path...), msg.body...)
+}
+
+func decodeMessage(data []byte) (message, error) {
+	r := wire.NewReader(data)
+	msg := message{kind: r.Number(), id: r.Number()}
+	flags := r.Number()
+	msg.routine, msg.metered = flags&1 != 0, flags&2 != 0
+	msg.topic, msg.to, msg.path = r.Name(), r.Name(), r.Names(maxHops)
+	if msg.body = r.Rest(); r.Err() == nil && (len(msg.path) == 0 || len(msg.body) > MaxBodyBytes) {
+		return msg, errors.New("it has no path, or is too long")
+	}
+	return msg, r.Err()
+}
+
+func (msg *message) reply(kind uint64, body []byte) message {
+	return message{kind: kind, id: msg.id, routine: msg.routine, metered: msg.metered, to: msg.to, path: slices.Clone(msg.path), body: body}
+}
