@@ -25,6 +25,16 @@ func (s *FanOut) CarriesOn(site, key string, fields match.Fields) bool {
 	return sites.has(index)
 }
 
+// Hubs lists the sites from which a federation would take messages further from the origin, if no rule had a filter.
+func (s *FanOut) Hubs() (hubs []string) {
+	for site := range s.flow.waypoints(s.origin, everyRule).all() {
+		if site != s.origin {
+			hubs = append(hubs, s.flow.topology.sites[site].Name)
+		}
+	}
+	return hubs
+}
+
 // waypoints returns the sites from which a usable rule leads to a site that is more hops from the origin.
 func (f *flow) waypoints(origin int, usable func(rule int) bool) siteSet {
 	visits, taken := f.walk(origin, anyRule, usable)

@@ -113,12 +113,13 @@ func (o outlet) Send(tx *store.Tx, r *broker.Routing) {
 // planSpread finds the other sites that get the message through exchange federations.
 func (b *Bridge) planSpread(tx *store.Tx, r *broker.Routing) {
 	fresh := b.current == nil || b.current.moved
+	stranded := fresh && b.stopsAtHub(r)
 	if len(r.Exchanges) == 1 {
 		from := b.exits[resource{r.Vhost(), r.Exchanges[0]}]
 		if !fresh && !b.arrival.resumed || from == nil || from.spread == nil {
 			return
 		}
-		if fresh && b.isPlain(from) {
+		if fresh && !stranded && b.isPlain(from) {
 			b.plan.legs = from.spread.Route(r.Message.Key, r)
 			var next journey
 			if legs := b.plan.legs; from.forks && severalSites(legs) {
@@ -144,6 +145,12 @@ func (b *Bridge) planSpread(tx *store.Tx, r *broker.Routing) {
 		only := resource{r.Vhost(), r.Message.Exchange}
 		if !w.implied() {
 			next.entries, only.name = w.entered, ""
+		}
+		if stranded {
+			next.entries = w.entered
+			if severalSites(b.plan.legs) { // replays at two hubs may meet
+				next.id = b.merger.ids.next(b.store.WallClock())
+			}
 		}
 		b.merger.label(tx, r.Vhost(), &next, b.plan.legs, b.merger.mayFork(only, b.plan.legs))
 		b.leaveToHomes(r, next.unfed)

@@ -75,6 +75,10 @@ func (a *arrival) deadEnd(site string, viewOf func(site string) *view) (reason s
 	if unbound < 0 || here.dropsUnrouted(r) {
 		return ""
 	}
+	reason = fmt.Sprintf("nothing is bound to exchange %q at %s", r.Exchanges[unbound], site)
+	if a.predatesRules(viewOf(a.origin), here) {
+		return reason + ", and it was sent before the rules that now lead on from there"
+	}
 	for _, name := range r.Exchanges {
 		exchange := resource{r.Vhost(), name}
 		if name != r.Message.Exchange && here.carriesAway(exchange, r) || needsNoBinding(viewOf(a.origin).spreads[exchange], site, r) {
@@ -86,7 +90,7 @@ func (a *arrival) deadEnd(site string, viewOf func(site string) *view) (reason s
 			return ""
 		}
 	}
-	return fmt.Sprintf("nothing is bound to exchange %q at %s", r.Exchanges[unbound], site)
+	return reason
 }
 
 // needsNoBinding reports whether a spread takes the message on beyond a site, or sent it there for a demand that has since gone.

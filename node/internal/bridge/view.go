@@ -106,6 +106,8 @@ type exit struct {
 	spread  *topology.FanOut
 	shovels []*topology.Shovel
 
+	hubs map[string]bool // see stopsAtHub; made when first needed
+
 	surveyed bool
 	plain    bool // its destinations are just the spread's: no demand, shared queue or bound exchange has a say
 	forks    bool // clients at those could bind it on to another federated exchange
