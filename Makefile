@@ -12,24 +12,27 @@ FUZZTIME ?= 5m
 
 LINT_VERSION := 2.12.2
 NATS_VERSION := v2.15.3
+NFPM_VERSION := v2.48.0
 ESLINT_VERSION := 10.16.0
 ESLINT_PACKAGES := eslint@$(ESLINT_VERSION) @eslint/js@10.0.1 globals@17.15.1
 LINT := bin/tools/golangci-lint-$(LINT_VERSION)/bin/golangci-lint
 NATS := bin/tools/nats-server-$(NATS_VERSION)/nats-server
+NFPM := bin/tools/nfpm-$(NFPM_VERSION)/nfpm
 ESLINT := bin/tools/eslint-$(ESLINT_VERSION)/node_modules/eslint/bin/eslint.js
 
-.PHONY: build release demo test test-console test-stomp conformance interop lint lint-console lint-tools bench soak fuzz clean
+.PHONY: build release demo test test-console test-release test-stomp conformance interop lint lint-console lint-tools bench soak fuzz clean
 
 build:
 	$(GO) build -o bin/ferry ./cmd/ferry
 
 # Archives and Debian packages for every platform, in bin/release; see docs/how-to/deploy.md.
-release:
-	$(GO) run ./cmd/release $(RELEASEFLAGS)
+release: $(NFPM)
+	$(GO) run ./cmd/release -nfpm "$(CURDIR)/$(NFPM)" $(RELEASEFLAGS)
 
 demo: build
 	bin/ferry demo
 
+# Every test that needs only Go. TESTFLAGS='-race -short' adds the race detector, and PACKAGES chooses packages.
 # The race detector can crash when two threads run the timers of one synctest bubble (go.dev/issue/78156), so it gets one.
 test:
 	$(GO) test $(if $(filter -race,$(TESTFLAGS)),-cpu 1) $(TESTFLAGS) $(PACKAGES)
@@ -37,6 +40,10 @@ test:
 # The console in headless Chromium, which must be on the PATH. See docs/how-to/console.md.
 test-console:
 	$(GO) test -tags browser -count=1 -parallel 5 ./cmd/ferry -run '^TestConsole'
+
+# The Debian package, as dpkg-deb reads it.
+test-release: $(NFPM)
+	NFPM="$(CURDIR)/$(NFPM)" $(GO) test -count=1 ./cmd/release
 
 # A real STOMP client: Debian's python3-stomp.
 test-stomp: build
@@ -69,6 +76,7 @@ bench: build $(NATS)
 	$(GO) build -o bin/ferry-bench ./simulations/bench
 	bin/ferry-bench -ferry bin/ferry -nats $(NATS) $(BENCHFLAGS)
 
+# The long checks. SOAKFLAGS adds flags for the random simulations, and CHURN is the length of the churn test.
 soak: build
 	$(MAKE) test TESTFLAGS='-race -short -timeout 30m'
 	FERRY_SOAK=1 $(GO) test -count=1 -timeout 30m -run TestReadyScenarios ./simulations
@@ -98,6 +106,9 @@ $(LINT):
 
 $(ESLINT):
 	npm install --prefix bin/tools/eslint-$(ESLINT_VERSION) --no-audit --no-fund --ignore-scripts $(ESLINT_PACKAGES)
+
+$(NFPM):
+	GOBIN="$(CURDIR)/$(@D)" $(GO) install github.com/goreleaser/nfpm/v2/cmd/nfpm@$(NFPM_VERSION)
 
 $(NATS):
 	GOBIN="$(CURDIR)/$(@D)" $(GO) install github.com/nats-io/nats-server/v2@$(NATS_VERSION)

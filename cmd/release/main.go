@@ -1,4 +1,4 @@
-// Release builds Ferry's archives and Debian packages into bin/release, with nothing but Go.
+// Release builds Ferry's archives and Debian packages into bin/release. nfpm writes the packages.
 // Run it from the top of the repository, as "make release" does. One commit and one Go release give the same bytes.
 package main
 
@@ -39,21 +39,22 @@ func (t target) String() string {
 type release struct {
 	version, commit, maintainer string
 	date                        time.Time
-	completions                 map[string][]byte // by shell
-	manual, configs             []file
+	files                       map[string][]byte // what every archive holds: the manual, the examples and the shell completions
+	nfpm                        string            // an absolute path, or a name on the PATH
 }
 
 func main() {
 	only := flag.String("only", "", "build just these `targets`, with commas between, such as linux_armv7")
 	maintainer := flag.String("maintainer", "", "the packages' contact, as `NAME <ADDRESS>` (default: whoever made the last commit)")
+	nfpm := flag.String("nfpm", "nfpm", "the `path` of nfpm, which make release installs")
 	flag.Parse()
-	if err := run(*only, *maintainer); err != nil {
+	if err := run(*only, *maintainer, *nfpm); err != nil {
 		fmt.Fprintln(os.Stderr, "release:", err)
 		os.Exit(1)
 	}
 }
 
-func run(only, maintainer string) error {
+func run(only, maintainer, nfpm string) error {
 	chosen, err := choose(only)
 	if err != nil {
 		return err
@@ -65,7 +66,7 @@ func run(only, maintainer string) error {
 	if err != nil {
 		return err
 	}
-	r.maintainer = maintainer
+	r.maintainer, r.nfpm = maintainer, nfpm
 	if err := os.RemoveAll(outDir); err != nil {
 		return err
 	}
@@ -123,22 +124,4 @@ func (r *release) build(t target) (map[string][]byte, error) {
 		}
 	}
 	return r.pack(t, program, licences)
-}
-
-func (r *release) pack(t target, program, licences []byte) (products map[string][]byte, err error) {
-	executable, extension, archive := "ferry", ".tar.gz", tarball
-	if t.os == "windows" {
-		executable, extension, archive = "ferry.exe", ".zip", zipFile
-	}
-	files := slices.Concat(r.manual, r.configs, []file{{executable, program, 0o755}, {"LICENSES.txt", licences, 0o644}})
-	for shell, script := range r.completions {
-		files = append(files, file{"completions/ferry." + strings.Replace(shell, "powershell", "ps1", 1), script, 0o644})
-	}
-	name := fmt.Sprintf("ferry_%s_%s", r.version, t)
-	products = map[string][]byte{}
-	if products[name+extension], err = archive(under(name, files), r.date); err != nil || t.debian == "" {
-		return products, err
-	}
-	products[fmt.Sprintf("ferry_%s_%s.deb", r.version, t.debian)], err = r.debianPackage(t, program, licences)
-	return products, err
 }

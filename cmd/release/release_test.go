@@ -20,20 +20,26 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func packed(name string) map[string][]byte {
+func packed(t *testing.T, name string) map[string][]byte {
 	r := release{
 		version: "1.2.3", maintainer: "Ferry <ferry@example.invalid>", date: time.Unix(1_700_000_000, 0).UTC(),
-		configs:     must(readFiles(os.DirFS("../.."), "configs")),
-		completions: map[string][]byte{"bash": []byte("b"), "zsh": []byte("z"), "fish": []byte("f"), "powershell": []byte("p")},
+		files: must(readFiles(os.DirFS("../.."), "README.md", "docs", "configs")), nfpm: os.Getenv("NFPM"),
 	}
-	return must(r.pack(must(choose(name))[0], []byte("the program"), []byte("terms")))
+	for _, shell := range []string{"bash", "zsh", "fish"} {
+		r.files["completions/ferry."+shell] = []byte(shell)
+	}
+	target := must(choose(name))[0]
+	if target.debian != "" && r.nfpm == "" {
+		t.Skip("it needs nfpm; run make test-release")
+	}
+	return must(r.pack(target, []byte("the program"), []byte("terms")))
 }
 
 func TestSystemToolsReadTheLinuxFiles(t *testing.T) {
 	if _, err := exec.LookPath("dpkg-deb"); err != nil {
 		t.Skip("no dpkg-deb here")
 	}
-	products := packed("linux_armv7")
+	products := packed(t, "linux_armv7")
 	t.Chdir(t.TempDir())
 	for name, data := range products {
 		if err := os.WriteFile(name, data, 0o644); err != nil {
@@ -52,7 +58,7 @@ func TestSystemToolsReadTheLinuxFiles(t *testing.T) {
 }
 
 func TestWindowsGetsAZip(t *testing.T) {
-	data := packed("windows_amd64")["ferry_1.2.3_windows_amd64.zip"]
+	data := packed(t, "windows_amd64")["ferry_1.2.3_windows_amd64.zip"]
 	archive := must(zip.NewReader(bytes.NewReader(data), int64(len(data))))
 	if got := must(fs.ReadFile(archive, "ferry_1.2.3_windows_amd64/ferry.exe")); string(got) != "the program" {
 		t.Errorf("ferry.exe holds %q", got)
@@ -60,11 +66,15 @@ func TestWindowsGetsAZip(t *testing.T) {
 }
 
 func TestPackingIsRepeatable(t *testing.T) {
-	again := packed("linux_amd64")
-	for name, data := range packed("linux_amd64") {
-		if !bytes.Equal(data, again[name]) {
-			t.Errorf("%s differs between two runs", name)
-		}
+	for _, target := range []string{"darwin_arm64", "windows_amd64", "linux_amd64"} {
+		t.Run(target, func(t *testing.T) {
+			again := packed(t, target)
+			for name, data := range packed(t, target) {
+				if !bytes.Equal(data, again[name]) {
+					t.Errorf("%s differs between two runs", name)
+				}
+			}
+		})
 	}
 }
 

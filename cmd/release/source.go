@@ -22,31 +22,27 @@ const mainPackage = "./cmd/ferry"
 
 // gather reads the repository.
 func gather() (r *release, err error) {
-	r = &release{version: node.Version, completions: map[string][]byte{}}
-	if r.manual, err = readFiles(os.DirFS("."), "README.md", "docs"); err != nil {
+	r = &release{version: node.Version}
+	if r.files, err = readFiles(os.DirFS("."), "README.md", "docs", "configs"); err != nil {
 		return nil, fmt.Errorf("%w; run this from the top of the repository", err)
 	}
-	if r.configs, err = readFiles(os.DirFS("."), "configs"); err != nil {
-		return nil, err
-	}
 	r.commit, r.date = lastCommit()
-	for _, shell := range []string{"bash", "zsh", "fish", "powershell"} {
+	for shell, extension := range map[string]string{"bash": "bash", "zsh": "zsh", "fish": "fish", "powershell": "ps1"} {
 		here := target{os: runtime.GOOS, arch: runtime.GOARCH}
-		if r.completions[shell], err = goTool(here, "run", "-trimpath", mainPackage, "completion", shell); err != nil {
+		if r.files["completions/ferry."+extension], err = goTool(here, "run", "-trimpath", mainPackage, "completion", shell); err != nil {
 			return nil, err
 		}
 	}
 	return r, nil
 }
 
-func readFiles(tree fs.FS, roots ...string) (files []file, err error) {
+func readFiles(tree fs.FS, roots ...string) (map[string][]byte, error) {
+	files := map[string][]byte{}
 	for _, root := range roots {
 		err := fs.WalkDir(tree, root, func(name string, entry fs.DirEntry, err error) error {
-			if err != nil || entry.IsDir() || path.Ext(name) == ".go" {
-				return err
+			if err == nil && !entry.IsDir() && path.Ext(name) != ".go" {
+				files[name], err = fs.ReadFile(tree, name)
 			}
-			data, err := fs.ReadFile(tree, name)
-			files = append(files, file{name, data, 0o644})
 			return err
 		})
 		if err != nil {
