@@ -83,7 +83,8 @@ func Settle(e Evidence) (o Outcome) {
 		o.compare(*e.Sent, *e.Received, e.Later)
 	}
 	o.Abandoned = e.Sent.Abandoned
-	if gone := o.Dropped + o.Skipped; gone > 0 && len(e.Sent.Rules) == 0 && (e.Later == nil || len(e.Later.Rules) == 0) {
+	// An origin that was restored may have forgotten the rule along with the messages that it skipped.
+	if gone := o.Dropped + o.Skipped; gone > 0 && o.Forgotten == 0 && len(e.Sent.Rules) == 0 && (e.Later == nil || len(e.Later.Rules) == 0) {
 		o.Unaccounted, o.Dropped, o.Skipped = o.Unaccounted+gone, 0, 0
 		o.note("the origin is short of %d, and no rule has removed any", gone)
 	}

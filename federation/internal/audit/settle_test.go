@@ -22,6 +22,9 @@ func TestDisagreementsAreFoundAndRacesAreNot(t *testing.T) {
 		"destination restored to before the origin's restart": {
 			Sent{Accepted: 10, Delivered: 10, Latest: []lanes.Stretch{{Epoch: 2, Messages: 3}}}, lanes.Tally{Other: 7}, nil, Account{Confirmed: 10, Delivered: 7, Unaccounted: 3},
 		},
+		"origin restored to before its first skip": {
+			Sent{Accepted: 10, Delivered: 9, Dropped: 1}, lanes.Tally{Received: 12, Dropped: 1, Beyond: 3}, nil, Account{Confirmed: 10, Delivered: 9, Dropped: 1, Forgotten: 3},
+		},
 		"wiped origin": {
 			Sent{Accepted: 3, Held: 3, Latest: []lanes.Stretch{{Epoch: 2, Messages: 3}}}, lanes.Tally{Other: 7}, nil, Account{Confirmed: 3, Held: 3, Forgotten: 7},
 		},
