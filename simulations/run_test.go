@@ -70,6 +70,9 @@ func TestRandomGraphs(t *testing.T) {
 		seeds = append(seeds, 3, 4, 5, 6, 7, 8)
 		seeds = append(seeds,
 			29, 30, // hang the disk of a relay that is a destination too
+			21,  // restores an origin to before its lane first skipped a message
+			83,  // lets a clone take the link of a paused site
+			102, // replays dead letters that were parked in a cycle of two sites
 			118, // brings a path back with old acknowledgements
 			384, // brings one back to a hung disk, with a question lost on the way
 			494, // kills a site while it is handed a topology

@@ -44,9 +44,14 @@ func (c *checker) noteDeaths(f *forecast) {
 func (c *checker) diedEarly(a *journal.Arrival) bool {
 	return !c.messages[a.Message].forecast.hasEnd(a.Place, func(end *oracle.End) bool {
 		return !slices.ContainsFunc(end.Stops, func(stop oracle.Stop) bool {
-			return stop.DeadLetter && !stop.Limits.DropOldest && c.dropRule(a.Message, stop, a.At) == ""
+			return stop.DeadLetter && !c.mayHaveDied(a.Message, stop, a.At)
 		})
 	})
+}
+
+// mayHaveDied reports whether a queue can have dead-lettered the message by then. How full such a queue was is not followed.
+func (c *checker) mayHaveDied(id int, stop oracle.Stop, by time.Duration) bool {
+	return stop.Limits.DropOldest || c.dropRule(id, stop, by) != ""
 }
 
 // mustBeParked reports whether each of the stops that may have given a copy up is bound to park it.
@@ -69,13 +74,14 @@ func (c *checker) findParkedDeadLetters(left cover) {
 			state.missing = slices.DeleteFunc(state.missing, func(target oracle.Target) bool {
 				absences := c.absences(id, target)
 				rule, stops := c.permittedDrop(absences)
-				if len(stops) > 1 != choice || !c.mustBeParked(id, stops) || c.mayHaveLostParked(id, stops) || slices.ContainsFunc(absences, c.wentWithDisk) {
+				sites := c.parkingSites(id, stops, absences)
+				if len(sites) > 1 != choice || !c.mustBeParked(id, stops) || c.mayHaveLostParked(id, stops) || slices.ContainsFunc(absences, c.wentWithDisk) {
 					return false
 				}
 				switch totals := &c.verdict.Totals; {
-				case takeAt(stops, left.parked):
+				case takeAt(sites, left.parked):
 					totals.Held, totals.Parked = totals.Held+1, totals.Parked+1
-				case takeAt(stops, left.parkedDropped):
+				case takeAt(sites, left.parkedDropped):
 					c.drop("parking full", nil, nil, false)
 				default:
 					return false
@@ -87,11 +93,29 @@ func (c *checker) findParkedDeadLetters(left cover) {
 	}
 }
 
-// takeAt uses up one of the count of any of the stops' sites.
-func takeAt(stops []oracle.Stop, counts map[string]int64) bool {
-	i := slices.IndexFunc(stops, func(stop oracle.Stop) bool { return counts[stop.Site] > 0 })
+// parkingSites returns the sites of the stops that may have parked a dead letter.
+// If one of those has replayed it, it has gone on round its cycle, and may be parked at any site where it died before.
+func (c *checker) parkingSites(id int, stops []oracle.Stop, absences []absence) (sites []string) {
+	for _, stop := range stops {
+		sites = append(sites, stop.Site)
+	}
+	if slices.ContainsFunc(sites, func(site string) bool { return c.replayedBetween(site, c.Messages[id].Sent, c.ending.At) }) {
+		for _, a := range absences {
+			for _, stop := range a.end.Stops {
+				if stop.DeadLetter && !slices.Contains(sites, stop.Site) {
+					sites = append(sites, stop.Site)
+				}
+			}
+		}
+	}
+	return sites
+}
+
+// takeAt uses up one of the count of any of the sites.
+func takeAt(sites []string, counts map[string]int64) bool {
+	i := slices.IndexFunc(sites, func(site string) bool { return counts[site] > 0 })
 	if i >= 0 {
-		counts[stops[i].Site]--
+		counts[sites[i]]--
 	}
 	return i >= 0
 }

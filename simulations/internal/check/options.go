@@ -82,7 +82,7 @@ func (c *checker) diedAfterBreak(a *journal.Arrival) bool {
 	follows := func(first, dead *journal.Arrival) bool {
 		return c.brokeBetween(first, dead) && state.forecast.hasEnd(dead.Place, func(end *oracle.End) bool {
 			return slices.ContainsFunc(end.Stops, func(stop oracle.Stop) bool {
-				return stop.DeadLetter && stop.Queue == first.Place && c.dropRule(a.Message, stop, dead.At) != ""
+				return stop.DeadLetter && stop.Queue == first.Place && c.mayHaveDied(a.Message, stop, dead.At)
 			})
 		})
 	}

@@ -33,9 +33,11 @@ func TestDeadLettersTransactionsAndReplaysAreJudged(t *testing.T) {
 		buried  = `dead_letter = "dead"`
 		nowhere = "dead_letter = \"\"\ndead_letter_key = \"missing\""
 		twice   = "delivery_limit = 1\n" + buried
+		short   = "max_length = 1\noverflow = \"drop-oldest\"\n" + buried
 		shared  = "[[federation]]\nqueue = \"q\"\nacross = [\"b\", \"r\"]"
 	)
 	died := func(r *run) { r.arrive(0, 2, 1).Place.Name = "graveyard" }
+	diedToo := func(r *run) { r.arrive(0, 1, 2, 1).Place.Name = "graveyard" }
 	for _, test := range []struct {
 		name, queue, rule string
 		history           func(*run)
@@ -48,6 +50,8 @@ func TestDeadLettersTransactionsAndReplaysAreJudged(t *testing.T) {
 		{name: "rejected and back", history: func(r *run) { r.nack(false, "b"); r.arrive(0, 1, 2) }, want: "duplicated"},
 		{name: "dead letter parked", queue: nowhere, history: func(r *run) { r.nack(false, "b"); r.arrive(0, 2); r.Claims.Parked = map[string]int64{"b": 1} }},
 		{name: "dead letter not parked", queue: nowhere, history: func(r *run) { r.nack(false, "b"); r.arrive(0, 2) }, want: "lost"},
+		{name: "unacknowledged and pushed out", queue: short, history: func(r *run) { diedToo(r); r.Crashes = []journal.Span{{Site: "b", From: 12 * time.Minute}} }},
+		{name: "acknowledged and pushed out", queue: short, history: diedToo, want: "duplicated"},
 
 		{name: "poison stopped", queue: twice, history: func(r *run) { r.nack(true, "b", "b"); died(r) }},
 		{name: "poison stopped early", queue: twice, history: func(r *run) { r.nack(true, "b"); died(r) }, want: "misdelivered"},

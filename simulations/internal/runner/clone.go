@@ -14,15 +14,19 @@ const clonePoll = 250 * time.Millisecond
 
 // watchClone notes until when a second node had a link, as it may once the first has lost one.
 // What it was given meanwhile is gone with it, as after a wipe. A clone that is kept out excuses nothing.
-func (r *run) watchClone(ctx context.Context, twin *site) {
+func (r *run) watchClone(ctx context.Context, original, twin *site) {
 	span, linked := journal.Span{Site: twin.name, From: r.journal.Now()}, false
 	for running := true; running; {
 		running = bubble.Sleep(ctx, clonePoll)
 		if linked {
 			span.To = r.journal.Now()
 		}
-		if node := twin.serving(); node != nil && running {
-			linked = slices.ContainsFunc(node.Status().Links, func(link federation.LinkStatus) bool { return link.State == "up" })
+		was, node := linked, twin.serving()
+		linked = running && node != nil && slices.ContainsFunc(node.Status().Links, func(link federation.LinkStatus) bool { return link.State == "up" })
+		if linked && !was {
+			r.changeFaults(func() { original.change(func() { original.linkedClones++ }) })
+		} else if was && !linked {
+			r.changeFaults(func() { original.change(func() { original.linkedClones-- }) })
 		}
 	}
 	if span.To > 0 {

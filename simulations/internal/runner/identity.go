@@ -62,7 +62,7 @@ func (r *run) clone(f *fault, original *site, helpers *group) {
 	}
 	running, stop := context.WithCancel(helpers.ctx)
 	f.undo = append(f.undo, stop)
-	helpers.Go(func() { r.watchClone(running, twin) })
+	helpers.Go(func() { r.watchClone(running, original, twin) })
 	helpers.Go(func() {
 		twin.supervise(running, r.fail)
 		if err := twin.disk.Close(); err != nil {

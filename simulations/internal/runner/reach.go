@@ -12,8 +12,13 @@ const smallestMTU = 1228
 
 // usable reports whether two sites could hold a link now.
 func (r *run) usable(t *topology.Topology, a, b string) bool {
+	return r.sites[a].serving() != nil && r.sites[b].serving() != nil && r.passable(t, a, b)
+}
+
+// passable reports whether the network would let them, if both ran.
+func (r *run) passable(t *topology.Topology, a, b string) bool {
 	there, back := r.network.Conditions(a, b), r.network.Conditions(b, a)
-	if there.Cut || back.Cut || max(there.Loss, back.Loss) >= 1 || r.sites[a].serving() == nil || r.sites[b].serving() == nil {
+	if there.Cut || back.Cut || max(there.Loss, back.Loss) >= 1 {
 		return false
 	}
 	link, _ := t.Link(a, b)

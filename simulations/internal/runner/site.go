@@ -34,6 +34,7 @@ type site struct {
 	kills, pauses, fills int
 	failures             int  // of fsync
 	hangs                int  // of the disk alone
+	linkedClones         int  // second nodes that have a link, and so answer for the site
 	awaitsApply          bool // no topology has listed it yet
 	endLife              context.CancelFunc
 	listener, mqtt       *pipe.Listener

@@ -38,7 +38,11 @@ func (r *run) changeFaults(change func()) {
 func (r *run) noteBlocks() {
 	t, now, neighbours := r.newest(), r.journal.Now(), map[string][]string{}
 	for _, name := range r.names {
-		neighbours[name] = r.neighbours(t, name)
+		for _, link := range t.Links(name) {
+			if r.sites[name].answers() && r.sites[link.Peer].answers() && r.passable(t, name, link.Peer) {
+				neighbours[name] = append(neighbours[name], link.Peer)
+			}
+		}
 	}
 	b := &r.blocks
 	b.mu.Lock()
@@ -108,11 +112,19 @@ func (r *run) lookAtBlocks() bool {
 	return len(b.since) > 0
 }
 
-// diskFaults tells a disk that syncs nothing from one that is full.
+// answers reports whether the site's node serves, or a clone does in its place.
+func (s *site) answers() bool {
+	s.mu.Lock()
+	cloned := s.linkedClones > 0
+	s.mu.Unlock()
+	return cloned || s.serving() != nil
+}
+
+// diskFaults tells a disk that syncs nothing from one that is full. A clone's disk has neither fault.
 func (s *site) diskFaults() (stuck, full bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.hangs+s.failures > 0, s.fills > 0
+	return s.linkedClones == 0 && s.hangs+s.failures > 0, s.linkedClones == 0 && s.fills > 0
 }
 
 // troubledSites are those that a status names in a problem, and whose backlog it does not call moving.
