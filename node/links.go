@@ -44,6 +44,7 @@ func (n *Node) host() federation.Host {
 		adopt(tx, lanes, t, part)
 		n.pumps.Adopt(part.Outside)
 		_ = n.gate.SetUsers(tx, t.Users(lanes.Site())) // the topology has checked them
+		n.bridge.UsersChanged(tx, n.gate)
 		n.limits.Adopt(tx, t.Limits(lanes.Site()))
 	}
 	return host
