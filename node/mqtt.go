@@ -5,8 +5,8 @@ import (
 	"math"
 	"time"
 
-	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/frontend/mqtt"
+	"github.com/ferrymq/ferry/node/internal/session"
 	"github.com/ferrymq/ferry/topology/tomlfile"
 )
 
@@ -60,7 +60,7 @@ func mqttSettings() []setting {
 
 // openMailboxes runs whether or not MQTT has a listener, so that stored sessions stay private and still expire.
 func (n *Node) openMailboxes() (err error) {
-	n.mailboxes, err = n.broker.OpenMailboxes(cmp.Or(max(n.config.MQTTOptions.MaxSessionExpiry, 0), broker.Forever), n.gate.PermitOf)
+	n.mailboxes, err = n.broker.OpenSessions(cmp.Or(max(n.config.MQTTOptions.MaxSessionExpiry, 0), session.Forever), n.gate.PermitOf)
 	n.onClose(n.mailboxes.Close)
 	return err
 }

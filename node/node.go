@@ -25,6 +25,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/directory"
 	"github.com/ferrymq/ferry/node/internal/limits"
 	"github.com/ferrymq/ferry/node/internal/logs"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -35,7 +36,7 @@ type Node struct {
 	log         *logs.Log
 	store       *store.Store
 	broker      *broker.Broker
-	mailboxes   *broker.Mailboxes
+	mailboxes   *broker.Sessions
 	gate        *auth.Gate
 	limits      *limits.Limits
 	directory   directory.Directory
@@ -122,7 +123,7 @@ func (n *Node) openStore() (err error) {
 		return err
 	}
 	n.onClose(n.broker.Close)
-	n.broker.SetDurability(cmp.Or(broker.Durability(n.config.Durability), broker.Sync))
+	n.broker.SetDurability(cmp.Or(message.Durability(n.config.Durability), message.Sync))
 	return nil
 }
 

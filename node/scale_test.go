@@ -12,7 +12,9 @@ import (
 
 	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/topology"
 )
 
@@ -28,9 +30,9 @@ func BenchmarkScale(b *testing.B) {
 		{"sites-out", 500, (*scaleRig).sitesOut},
 		{"sites-away", 500, (*scaleRig).sitesAway},
 		{"queues", 10_000, (*scaleRig).queues},
-		{"direct-bindings", 100_000, func(r *scaleRig, size int) { r.bindings(broker.Direct, size) }},
-		{"topic-bindings", 100_000, func(r *scaleRig, size int) { r.bindings(broker.Topic, size) }},
-		{"header-bindings", 100_000, func(r *scaleRig, size int) { r.bindings(broker.Headers, size) }},
+		{"direct-bindings", 100_000, func(r *scaleRig, size int) { r.bindings(routing.Direct, size) }},
+		{"topic-bindings", 100_000, func(r *scaleRig, size int) { r.bindings(routing.Topic, size) }},
+		{"header-bindings", 100_000, func(r *scaleRig, size int) { r.bindings(routing.Headers, size) }},
 	} {
 		for _, size := range []int{kind.size / 10, kind.size} {
 			b.Run(fmt.Sprintf("%s/%d", kind.name, size), func(b *testing.B) {
@@ -56,7 +58,7 @@ type scaleRig struct {
 }
 
 type scaleBurst struct {
-	session  *broker.Session
+	session  *broker.Channel
 	messages []broker.Publication
 }
 
@@ -82,20 +84,20 @@ func (r *scaleRig) connect(n *Node) *broker.Client {
 }
 
 // add puts a message in the round, in bursts of a size that a front end would bring.
-func (r *scaleRig) add(session *broker.Session, key string, headers props.Table) {
+func (r *scaleRig) add(session *broker.Channel, key string, headers props.Table) {
 	if last := len(r.round) - 1; last < 0 || r.round[last].session != session || len(r.round[last].messages) == 256 {
 		r.round = append(r.round, scaleBurst{session: session})
 	}
 	properties, burst := props.Properties{Headers: headers}, &r.round[len(r.round)-1]
 	burst.messages = append(burst.messages, broker.Publication{
-		Message: broker.Message{Exchange: "x", Key: key, Persistent: true, Properties: properties.Append(nil), Body: r.body},
+		Message: message.Message{Exchange: "x", Key: key, Persistent: true, Properties: properties.Append(nil), Body: r.body},
 	})
 }
 
 // consume reads and acknowledges the queues over one session.
 func (r *scaleRig) consume(n *Node, queues ...string) {
 	client := r.connect(n)
-	session := client.NewSession(1)
+	session := client.NewChannel(1)
 	for _, queue := range queues {
 		r.check(session.Consume(broker.ConsumerSpec{Queue: queue, Tag: queue}))
 	}
@@ -193,7 +195,7 @@ func (r *scaleRig) sitesIn(size int) {
 		federation = [{ exchange = "x", from = "edge-*", to = "hub" }]`)
 	r.consume(hub, "q")
 	for _, edge := range edges {
-		session := r.connect(edge).NewSession(1)
+		session := r.connect(edge).NewChannel(1)
 		for range siteBurst {
 			r.add(session, "reading", nil)
 		}
@@ -207,10 +209,10 @@ const ordersOut = `queue = [{ name = "q", at = "edge-*", bind = [{ exchange = "x
 func (r *scaleRig) sitesAway(size int) {
 	hub, _ := r.star(size, 0, ordersOut)
 	client := r.connect(hub)
-	_, err := client.DeclareQueue(broker.QueueSpec{Name: "copy", Durable: true}, false)
-	r.check(errors.Join(err, client.Bind(broker.BindingSpec{Source: "x", Target: "copy", Key: "#"})))
+	_, err := client.DeclareQueue(routing.QueueSpec{Name: "copy", Durable: true}, false)
+	r.check(errors.Join(err, client.Bind(routing.BindingSpec{Source: "x", Target: "copy", Key: "#"})))
 	r.consume(hub, "copy")
-	session := client.NewSession(1)
+	session := client.NewChannel(1)
 	for i := range roundMessages {
 		r.add(session, fmt.Sprint("order.edge-", 1+i*scatter%size), nil)
 	}
@@ -218,7 +220,7 @@ func (r *scaleRig) sitesAway(size int) {
 
 func (r *scaleRig) sitesOut(size int) {
 	hub, edges := r.star(size, size, ordersOut)
-	session := r.connect(hub).NewSession(1)
+	session := r.connect(hub).NewChannel(1)
 	for i, edge := range edges {
 		r.consume(edge, "q")
 		for range siteBurst {
@@ -231,10 +233,10 @@ func (r *scaleRig) sitesOut(size int) {
 func (r *scaleRig) lone(exchangeType string, queueCount int) (client *broker.Client, queues []string) {
 	n := r.start(Config{Dir: r.b.TempDir(), Standalone: true})
 	client = r.connect(n)
-	r.check(client.DeclareExchange(broker.ExchangeSpec{Name: "x", Type: exchangeType}, false))
+	r.check(client.DeclareExchange(routing.ExchangeSpec{Name: "x", Type: exchangeType}, false))
 	for i := range queueCount {
 		queues = append(queues, fmt.Sprint("queue-", i))
-		_, err := client.DeclareQueue(broker.QueueSpec{Name: queues[i], Durable: true}, false)
+		_, err := client.DeclareQueue(routing.QueueSpec{Name: queues[i], Durable: true}, false)
 		r.check(err)
 	}
 	r.consume(n, queues...)
@@ -248,11 +250,11 @@ const (
 )
 
 func (r *scaleRig) queues(size int) {
-	client, queues := r.lone(broker.Direct, size)
+	client, queues := r.lone(routing.Direct, size)
 	for _, queue := range queues {
-		r.check(client.Bind(broker.BindingSpec{Source: "x", Target: queue, Key: queue}))
+		r.check(client.Bind(routing.BindingSpec{Source: "x", Target: queue, Key: queue}))
 	}
-	session := client.NewSession(1)
+	session := client.NewChannel(1)
 	for i := range roundMessages {
 		r.add(session, queues[i*scatter%size], nil)
 	}
@@ -262,19 +264,19 @@ func (r *scaleRig) bindings(exchangeType string, size int) {
 	client, queues := r.lone(exchangeType, 10)
 	key := func(i int) string { return fmt.Sprintf("region-%d.device-%d.reading", i%100, i) }
 	headers := func(i int) props.Table {
-		if exchangeType != broker.Headers {
+		if exchangeType != routing.Headers {
 			return nil
 		}
 		return props.Table{{Name: "kind", Value: "reading"}, {Name: "device", Value: int64(i)}}
 	}
 	for i := range size {
-		spec := broker.BindingSpec{Source: "x", Target: queues[i%len(queues)], Key: key(i), Arguments: headers(i)}
-		if exchangeType == broker.Topic {
+		spec := routing.BindingSpec{Source: "x", Target: queues[i%len(queues)], Key: key(i), Arguments: headers(i)}
+		if exchangeType == routing.Topic {
 			spec.Key = fmt.Sprintf([]string{"region-%d.device-%d.*", "region-%d.device-%d.#"}[i%2], i%100, i)
 		}
 		r.check(client.Bind(spec))
 	}
-	session := client.NewSession(1)
+	session := client.NewChannel(1)
 	for i := range roundMessages {
 		r.add(session, key(i*scatter%size), headers(i*scatter%size))
 	}

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/directory"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/topology"
 	"github.com/ferrymq/ferry/topology/tomlfile"
 )
@@ -124,7 +124,7 @@ func siteSettings() []setting {
 			return "", ""
 		}},
 		{name: "durability", set: func(c *Config, text string) (mistake, fix string) {
-			if !broker.Durability(text).Known() {
+			if !message.Durability(text).Known() {
 				return cannotBe("durability", text), `write "sync", "relaxed" or "transient"`
 			}
 			c.Durability = text

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/federation"
-	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/records"
 	"github.com/ferrymq/ferry/node/internal/status"
 	"github.com/ferrymq/ferry/store"
 )
@@ -33,7 +33,7 @@ func (c *collector) addDeadLetters(tx *store.Tx) {
 // addDamage needs the queues to have been added.
 func (c *collector) addDamage(tx *store.Tx) {
 	c.Damaged = status.Damaged{
-		Queued: broker.Damaged(tx, broker.InQueue), Parked: broker.Damaged(tx, broker.InParking), Retained: broker.Damaged(tx, broker.InRetained),
+		Queued: records.Damaged(tx, records.InQueue), Parked: records.Damaged(tx, records.InParking), Retained: records.Damaged(tx, records.InRetained),
 	}
 	recent := slices.DeleteFunc(tx.Damage(), func(d store.Damage) bool { return tx.Now()-d.Found >= damageShownFor })
 	if len(recent) == 0 {

@@ -6,8 +6,9 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/federation"
-	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/connector"
+	"github.com/ferrymq/ferry/node/internal/quota"
+	"github.com/ferrymq/ferry/node/internal/records"
 	"github.com/ferrymq/ferry/node/internal/status"
 	"github.com/ferrymq/ferry/store"
 )
@@ -78,7 +79,7 @@ func (s *Site) Monitor() (stop func()) {
 func (s *Site) kept(tx *store.Tx) (kept federation.Kept) {
 	counts := s.parkingCounts(tx)
 	kept.Parked, kept.Discarded, kept.Unrouted, kept.ParkedDropped = counts.Parked, counts.Discarded, counts.Unrouted, counts.Overflowed
-	kept.Damaged = broker.Damaged(tx, broker.InQueue) + broker.Damaged(tx, broker.InParking)
+	kept.Damaged = records.Damaged(tx, records.InQueue) + records.Damaged(tx, records.InParking)
 	kept.OutsideWaiting = connector.Waiting(tx)
 	return kept
 }
@@ -86,7 +87,7 @@ func (s *Site) kept(tx *store.Tx) (kept federation.Kept) {
 // diskQuotas are the node's and each vhost's limits on the disk, for the forecasts of backlogs.
 func (s *Site) diskQuotas(tx *store.Tx) (all []federation.Quota) {
 	for _, u := range s.Broker.Usages(tx) {
-		if u.Resource != broker.Disk {
+		if u.Resource != quota.Disk {
 			continue
 		}
 		quota := federation.Quota{Bytes: int64(max(u.Limit-u.Used, 0))}

@@ -5,8 +5,8 @@ import (
 	"context"
 
 	"github.com/ferrymq/ferry/node/internal/bridge"
-	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/parking"
+	"github.com/ferrymq/ferry/node/internal/records"
 	"github.com/ferrymq/ferry/node/internal/status"
 	"github.com/ferrymq/ferry/store"
 )
@@ -89,7 +89,7 @@ type parkedRouter struct{ site *Site }
 func (parkedRouter) Target(message *parking.Message) parking.Target {
 	return bridge.ParkedTarget(message)
 }
-func (parkedRouter) CountDamaged(tx *store.Tx) { broker.CountDamaged(tx, broker.InParking, 1) }
+func (parkedRouter) CountDamaged(tx *store.Tx) { records.CountDamaged(tx, records.InParking, 1) }
 
 func (r parkedRouter) Replay(tx *store.Tx, message *parking.Message) bool {
 	if message.Local {

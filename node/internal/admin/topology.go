@@ -8,6 +8,7 @@ import (
 
 	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/node/internal/status"
 	"github.com/ferrymq/ferry/topology"
 )
@@ -79,7 +80,7 @@ func (s *Site) Plan(after *topology.Topology) (Plan, error) {
 func (s *Site) strandTypeChanges(plan *Plan, site string, was, will *topology.Part) {
 	for _, wanted := range will.Queues {
 		for _, q := range s.Broker.ListQueues(broker.Scope{Vhost: wanted.Vhost, Name: wanted.Name}) {
-			held, isStream := int64(q.Ready+q.Delayed+q.Waiting+q.Unacked), q.Spec.Type != nil && *q.Spec.Type == broker.Stream
+			held, isStream := int64(q.Ready+q.Delayed+q.Waiting+q.Unacked), q.Spec.Type != nil && *q.Spec.Type == routing.Stream
 			if wanted.Stream == isStream || held == 0 && q.Consumers == 0 {
 				continue
 			}

@@ -11,6 +11,7 @@ import (
 	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node/internal/bridge"
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/status"
 	"github.com/ferrymq/ferry/node/internal/translate"
 	"github.com/ferrymq/ferry/store"
@@ -71,7 +72,7 @@ func (s *Site) Trace(ctx context.Context, p Probe) (trace Trace, err error) {
 	return trace, err
 }
 
-func (p Probe) message() (message broker.Message, err error) {
+func (p Probe) message() (message message.Message, err error) {
 	if (p.Queue == "") == (p.Exchange == "") || p.Queue != "" && p.Key != "" {
 		return message, errors.New("name an exchange and a key, or else a queue")
 	}

@@ -11,7 +11,11 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/errs"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/queue"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/topology/match"
 )
 
@@ -29,8 +33,8 @@ var withoutEffect = []string{
 var streamArguments = []string{"x-queue-type", "x-max-age", "x-max-length-bytes", "x-durability", "x-dedupe"}
 
 // Queue sets the options of a queue whose name and flags are set already.
-func Queue(spec *broker.QueueSpec, arguments props.Table) error {
-	spec.Arguments = broker.KeepArguments(arguments)
+func Queue(spec *routing.QueueSpec, arguments props.Table) error {
+	spec.Arguments = routing.KeepArguments(arguments)
 	queueType, _ := arguments.Get("x-queue-type")
 	for _, argument := range arguments {
 		err := applyQueueArgument(spec, argument)
@@ -57,15 +61,15 @@ func Queue(spec *broker.QueueSpec, arguments props.Table) error {
 
 func checkForType(queueType any, name string) error {
 	switch {
-	case queueType != broker.Stream && name == "x-max-age":
+	case queueType != routing.Stream && name == "x-max-age":
 		return errors.New("only a stream takes it")
-	case queueType == broker.Stream && strings.HasPrefix(name, "x-") && !slices.Contains(streamArguments, name) && !slices.Contains(withoutEffect, name):
+	case queueType == routing.Stream && strings.HasPrefix(name, "x-") && !slices.Contains(streamArguments, name) && !slices.Contains(withoutEffect, name):
 		return errors.New("a stream does not take it")
 	}
 	return nil
 }
 
-func applyQueueArgument(spec *broker.QueueSpec, argument props.Field) (err error) {
+func applyQueueArgument(spec *routing.QueueSpec, argument props.Field) (err error) {
 	switch value := argument.Value; argument.Name {
 	case "x-message-ttl":
 		spec.MessageTTL, err = milliseconds(value, 0)
@@ -81,15 +85,15 @@ func applyQueueArgument(spec *broker.QueueSpec, argument props.Field) (err error
 		spec.MaxPriority, err = integer(value, 0, math.MaxUint8)
 	case "x-overflow":
 		var name *string
-		if name, err = oneOf(value, broker.OverflowNames...); err == nil {
-			spec.Overflow = new(broker.Overflow(slices.Index(broker.OverflowNames, *name)))
+		if name, err = oneOf(value, routing.OverflowNames...); err == nil {
+			spec.Overflow = new(routing.Overflow(slices.Index(routing.OverflowNames, *name)))
 		}
 	case "x-dead-letter-exchange":
 		spec.DeadLetter, err = shortText(value)
 	case "x-dead-letter-routing-key":
 		spec.DeadLetterKey, err = shortText(value)
 	case "x-queue-type":
-		if spec.Type, err = oneOf(value, "classic", broker.Quorum, broker.Stream); value == "classic" {
+		if spec.Type, err = oneOf(value, "classic", routing.Quorum, routing.Stream); value == "classic" {
 			spec.Type = nil
 		}
 	case "x-max-age":
@@ -97,13 +101,13 @@ func applyQueueArgument(spec *broker.QueueSpec, argument props.Field) (err error
 	case "x-single-active-consumer":
 		spec.SingleActive, err = boolean(value)
 	case "x-dispatch":
-		spec.Dispatch, err = oneOf(value, broker.RoundRobin, broker.Random, broker.FirstCome)
+		spec.Dispatch, err = oneOf(value, routing.RoundRobin, routing.Random, routing.FirstCome)
 	case "x-group-by":
 		spec.GroupBy, err = shortText(value)
 	case "x-durability":
 		var name *string
-		name, err = oneOf(value, string(broker.Sync), string(broker.Relaxed), string(broker.Transient))
-		spec.Durability = (*broker.Durability)(name)
+		name, err = oneOf(value, string(message.Sync), string(message.Relaxed), string(message.Transient))
+		spec.Durability = (*message.Durability)(name)
 	case "x-dedupe":
 		spec.Dedupe, err = boolean(value)
 	case "x-subscription-exchange":
@@ -124,11 +128,11 @@ func applyQueueArgument(spec *broker.QueueSpec, argument props.Field) (err error
 const delayedType = "x-delayed-message"
 
 // Exchange sets the options of an exchange whose type is set already.
-func Exchange(spec *broker.ExchangeSpec, arguments props.Table) error {
-	spec.Arguments = broker.KeepArguments(arguments)
+func Exchange(spec *routing.ExchangeSpec, arguments props.Table) error {
+	spec.Arguments = routing.KeepArguments(arguments)
 	if spec.Delayed = spec.Type == delayedType; spec.Delayed {
 		value, _ := arguments.Get("x-delayed-type")
-		name, err := oneOf(value, broker.Direct, broker.Fanout, broker.Topic, broker.Headers)
+		name, err := oneOf(value, routing.Direct, routing.Fanout, routing.Topic, routing.Headers)
 		if err != nil {
 			return invalidArgument("exchange", spec.Name, props.Field{Name: "x-delayed-type"}, err)
 		}
@@ -177,23 +181,23 @@ func Consumer(spec *broker.ConsumerSpec, arguments props.Table) error {
 	return nil
 }
 
-func streamStart(value any) (*broker.Start, error) {
+func streamStart(value any) (*queue.Start, error) {
 	if offset, ok := props.Integer(value); ok && offset >= 0 {
-		return &broker.Start{Offset: &offset}, nil
+		return &queue.Start{Offset: &offset}, nil
 	}
 	if at, ok := value.(time.Time); ok {
-		return &broker.Start{Time: &at}, nil
+		return &queue.Start{Time: &at}, nil
 	}
 	if ago, err := interval(value); err == nil {
-		return &broker.Start{Ago: ago}, nil
+		return &queue.Start{Ago: ago}, nil
 	}
 	switch value {
 	case "first":
-		return &broker.Start{Offset: new(int64)}, nil
+		return &queue.Start{Offset: new(int64)}, nil
 	case "last":
-		return &broker.Start{Last: true}, nil
+		return &queue.Start{Last: true}, nil
 	case "next":
-		return &broker.Start{}, nil
+		return &queue.Start{}, nil
 	}
 	return nil, errors.New("expected first, last, next, an offset, a timestamp, or an interval such as 1h")
 }
@@ -207,7 +211,7 @@ func checkUnknown(argument props.Field) error {
 }
 
 func refuse(format string, args ...any) error {
-	return &broker.Error{Kind: broker.PreconditionFailed, Text: fmt.Sprintf(format, args...)}
+	return &errs.Error{Kind: errs.PreconditionFailed, Text: fmt.Sprintf(format, args...)}
 }
 
 func invalidArgument(kind, name string, argument props.Field, cause error) error {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/errs"
 )
 
 const (
@@ -146,7 +147,7 @@ func (g *Gate) Open(who *Identity, a Attempt) (*broker.Client, error) {
 		return nil, err
 	}
 	client, err := g.core.Admit(a.Vhost)
-	if refused, ok := errors.AsType[*broker.Error](err); ok && refused.Kind == broker.OverLimit {
+	if refused, ok := errors.AsType[*errs.Error](err); ok && refused.Kind == errs.OverLimit {
 		return nil, Refuse(ErrLimit, "%v", err)
 	} else if err != nil {
 		return nil, Refuse(ErrNoVhost, "%v", err)

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/message"
+	"github.com/ferrymq/ferry/node/internal/session"
 )
 
 func TestATokensWillIsCheckedAgainButOutlastsItsExpiry(t *testing.T) {
@@ -26,16 +28,16 @@ func TestATokensWillIsCheckedAgainButOutlastsItsExpiry(t *testing.T) {
 			withGate(t, func(b *bench) {
 				path := b.trust(1)
 				client := must(b.Connect(b.t.Context(), bearing(1, claims{"realm": claims{"roles": "ferry.write:*/amq.topic/state.*"}})))
-				will := &broker.Farewell{
+				will := &session.Will{
 					Delay:   3 * time.Hour,
-					Message: broker.Message{Exchange: "amq.topic", Key: "state.ann", Retain: true, Properties: []byte{0, 0}, Body: []byte("gone")},
+					Message: message.Message{Exchange: "amq.topic", Key: "state.ann", Retain: true, Properties: []byte{0, 0}, Body: []byte("gone")},
 				}
-				sessions := must(b.core.OpenMailboxes(broker.Forever, b.PermitOf))
-				must(sessions.Visit(b.t.Context(), client, broker.VisitSpec{Name: "amq.box", Lifetime: broker.Forever, Farewell: will})).Leave(broker.Parting{})
+				sessions := must(b.core.OpenSessions(session.Forever, b.PermitOf))
+				must(sessions.Connect(b.t.Context(), client, broker.ConnectSpec{Name: "amq.box", Lifetime: session.Forever, Will: will})).Disconnect(broker.Disconnection{})
 				sessions.Close()
 				synctest.Wait()
 				c.change(b, path)
-				defer must(b.core.OpenMailboxes(broker.Forever, b.PermitOf)).Close() // it reads the will from the store
+				defer must(b.core.OpenSessions(session.Forever, b.PermitOf)).Close() // it reads the will from the store
 				time.Sleep(4 * time.Hour)
 				published := false
 				for range must(b.core.Connect("/")).Retained("amq.topic", "#") {

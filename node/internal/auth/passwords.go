@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/topology/password"
 )
 
@@ -56,7 +56,7 @@ func newPasswords() *passwords {
 
 func (p *passwords) digest(texts ...string) digest {
 	mac := hmac.New(sha256.New, p.key)
-	mac.Write(broker.AppendNames(nil, texts...))
+	mac.Write(message.AppendNames(nil, texts...))
 	return digest(mac.Sum(nil))
 }
 

@@ -19,7 +19,7 @@ import (
 	"github.com/go-jose/go-jose/v4"
 	"github.com/go-jose/go-jose/v4/jwt"
 
-	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/routing"
 )
 
 type claims = map[string]any
@@ -114,7 +114,7 @@ func TestAConnectionEndsWithItsToken(t *testing.T) {
 		renew := func(changes claims) error { return b.Renew(b.t.Context(), client, bearing(1, changes).Password) }
 		b.equal("another user's is refused", renew(claims{"sub": "bob"}) != nil, true)
 		b.equal("renewal", renew(claims{"scope": "ferry.configure:*/q"}), nil)
-		must(client.DeclareQueue(broker.QueueSpec{Name: "q"}, false))
+		must(client.DeclareQueue(routing.QueueSpec{Name: "q"}, false))
 		time.Sleep(59 * time.Minute)
 		b.equal("closed while the second holds", closed.Load(), false)
 		time.Sleep(2 * time.Minute)

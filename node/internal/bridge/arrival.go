@@ -8,6 +8,7 @@ import (
 
 	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -20,12 +21,12 @@ const largeBytes = 32 << 10
 // arrival is the message that is coming off a lane. It is reused, so that a run of like messages allocates nothing.
 type arrival struct {
 	origin  string
-	message broker.Message
+	message message.Message
 	journey journey
 	encoded []byte // what journey was decoded from, but for its id
 	path    []byte
-	routing *broker.Routing // once it has entered
-	resumed bool            // it was parked at a dead end, and goes on by today's rules to the sites that have not had it
+	routing *broker.Plan // once it has entered
+	resumed bool         // it was parked at a dead end, and goes on by today's rules to the sites that have not had it
 }
 
 func (a *arrival) decode(origin string, payload []byte) error {
@@ -47,7 +48,7 @@ func (a *arrival) decode(origin string, payload []byte) error {
 
 // forget lets go of the payload, which may be large.
 func (a *arrival) forget() {
-	a.message = broker.Message{Exchange: a.message.Exchange, Key: a.message.Key}
+	a.message = message.Message{Exchange: a.message.Exchange, Key: a.message.Key}
 }
 
 func (b *Bridge) deliver(tx *store.Tx, parcel federation.Parcel) bool {
@@ -74,13 +75,13 @@ func (b *Bridge) take(tx *store.Tx, parcel federation.Parcel) bool {
 		backwards := laneKind(parcel.Lane) == subscriptionLane || parcel.Lane == federation.RetainedLane
 		switch earlier := a.message.Path; {
 		case len(earlier) == 0 || !backwards && !b.mayComeFrom(earlier, parcel.Origin):
-			a.path = broker.AppendNames(a.path[:0], parcel.Origin)
+			a.path = message.AppendNames(a.path[:0], parcel.Origin)
 		case len(earlier) > maxPathBytes:
-			a.path = broker.AppendNames(a.path[:0], cmp.Or(append(broker.Names(earlier), parcel.Origin)...), parcel.Origin)
+			a.path = message.AppendNames(a.path[:0], cmp.Or(append(message.Names(earlier), parcel.Origin)...), parcel.Origin)
 		default:
 			a.path = append(a.path[:0], earlier...)
 		}
-		a.path = broker.AppendNames(broker.AppendNames(a.path, parcel.Via...), b.site)
+		a.path = message.AppendNames(message.AppendNames(a.path, parcel.Via...), b.site)
 		a.message.Path = a.path
 		b.broker.AddressReplies(tx, a.journey.vhost, &a.message, parcel.Origin)
 	}
@@ -112,7 +113,7 @@ func (b *Bridge) take(tx *store.Tx, parcel federation.Parcel) bool {
 
 // entry is an arrival that has been routed, and not yet placed.
 type entry struct {
-	*broker.Routing
+	*broker.Plan
 	served   bool     // an earlier copy entered a queue here
 	homeless []string // queues whose home is here, and that are gone
 }
@@ -121,7 +122,7 @@ type entry struct {
 func (b *Bridge) enter(tx *store.Tx, parcel federation.Parcel) (e entry, obstacle string) {
 	j, message := &b.arrival.journey, b.arrival.message
 	message.Returns = j.returns
-	r, err := b.broker.StartArrival(tx, j.vhost, message, parcel.Born)
+	r, err := b.broker.Route(tx, j.vhost, message, parcel.Born)
 	if err != nil {
 		return e, err.Error()
 	}
@@ -138,7 +139,7 @@ func (b *Bridge) enter(tx *store.Tx, parcel federation.Parcel) (e entry, obstacl
 			}
 		}
 	}
-	e.Routing, e.served = r, r.Forget()
+	e.Plan, e.served = r, r.Forget()
 	b.current, b.arrival.routing = j, r
 	switch {
 	case j.queue != "":
@@ -182,14 +183,14 @@ func (b *Bridge) place(tx *store.Tx, parcel federation.Parcel) (outcome broker.O
 	if len(homeless) > 0 && !b.parked.HasRoom(tx, j.vhost) {
 		return broker.MustWait, ""
 	}
-	b.rechecks.noteArrival(tx, e.Routing)
-	outcome = b.merger.finish(tx, e.Routing, e.Place(tx))
+	b.rechecks.noteArrival(tx, e.Plan)
+	outcome = b.merger.finish(tx, e.Plan, b.broker.Commit(tx, e.Plan))
 	switch {
 	case outcome == broker.MustWait:
 		return outcome, ""
 	case outcome == broker.Rejected:
 		return outcome, "it is too large for the number of rules that lead on from " + b.site
-	case outcome == broker.Unrouted && j.moved && !b.view(b.site).dropsUnrouted(e.Routing):
+	case outcome == broker.Unrouted && j.moved && !b.view(b.site).dropsUnrouted(e.Plan):
 		return outcome, noBinding(message.Exchange)
 	case e.served || len(homeless) > 0:
 		outcome = broker.Placed
@@ -232,7 +233,7 @@ func (b *Bridge) release(tx *store.Tx, parcel federation.Parcel) (kept bool) {
 	return kept
 }
 
-func (b *Bridge) reassign(tx *store.Tx, parcel federation.Parcel, j *journey, message broker.Message) {
+func (b *Bridge) reassign(tx *store.Tx, parcel federation.Parcel, j *journey, message message.Message) {
 	if b.shovelAgain(tx, parcel.Lane, message, parcel.Born) {
 		return
 	}

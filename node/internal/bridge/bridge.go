@@ -14,6 +14,7 @@ import (
 
 	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/parking"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
@@ -90,7 +91,7 @@ func (b *Bridge) Host() federation.Host {
 		Adopt: b.adopt, Deliver: b.deliver, Release: b.release, IsWork: b.isWork, Probe: b.probe, Dropped: b.noteDropped,
 		Linked: b.partners.linked,
 		Subject: func(payload []byte) string {
-			var message broker.Message
+			var message message.Message
 			_ = message.Decode(payload) // this site wrote it
 			return message.Key
 		},
@@ -114,7 +115,8 @@ func (b *Bridge) adopt(tx *store.Tx, lanes federation.Lanes, t *topology.Topolog
 	b.views = map[string]*view{b.site: newView(part)}
 	b.adoptRules()
 	b.broker.SetSite(tx, b.site)
-	b.broker.SetOutlet(tx, outlet{b})
+	b.broker.SetForwarder(tx, outlet{b})
+	b.broker.Observe(tx, broker.Observer{BindingsChanged: outlet{b}.BindingsChanged, QueueChanged: outlet{b}.QueueChanged, QueueHasRoom: outlet{b}.QueueHasRoom})
 	b.broker.SetElsewhere(tx, b.heldFor)
 	b.broker.Adopt(tx, declarations(part))
 	b.findExits()
@@ -183,7 +185,7 @@ func (b *Bridge) work(ctx context.Context) {
 }
 
 // send writes a message and puts it on a lane.
-func (b *Bridge) send(tx *store.Tx, lane string, to []string, message broker.Message, born time.Duration) {
+func (b *Bridge) send(tx *store.Tx, lane string, to []string, message message.Message, born time.Duration) {
 	b.noteRequest(tx, &message)
 	b.scratch = message.AppendHeader(b.scratch[:0])
 	b.lanes.Send(tx, federation.Consignment{Lane: lane, To: to, Subject: message.Key}, tx.Write(b.scratch, message.Body), born)

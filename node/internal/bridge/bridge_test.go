@@ -9,6 +9,7 @@ import (
 
 	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 )
@@ -52,17 +53,17 @@ func TestRoutingAllocatesNothingPerMessage(t *testing.T) {
 			defer func() { _ = member.Close() }()
 
 			const count = 1000
-			message := broker.Message{Exchange: "amq.topic", Key: "some.key", Persistent: true, Properties: []byte{0, 0}, Body: []byte("body")}
+			msg := message.Message{Exchange: "amq.topic", Key: "some.key", Persistent: true, Properties: []byte{0, 0}, Body: []byte("body")}
 			batch := make([]broker.Publication, count)
 			for i := range batch {
-				batch[i].Message = message
+				batch[i].Message = msg
 			}
-			session := must(core.Connect(broker.DefaultVhost)).NewSession(1)
+			session := must(core.Connect(broker.DefaultVhost)).NewChannel(1)
 			if name == "shovel" {
-				message.Journey = (&journey{vhost: broker.DefaultVhost}).asWork("q").append(nil)
-				message.Path = broker.AppendNames(nil, "a", "b")
+				msg.Journey = (&journey{vhost: broker.DefaultVhost}).asWork("q").append(nil)
+				msg.Path = message.AppendNames(nil, "a", "b")
 			}
-			parcel := federation.Parcel{Origin: "b", Lane: network.SiteConfig("b").Lanes[0].Name, Payload: append(message.AppendHeader(nil), message.Body...)}
+			parcel := federation.Parcel{Origin: "b", Lane: network.SiteConfig("b").Lanes[0].Name, Payload: append(msg.AppendHeader(nil), msg.Body...)}
 			for what, run := range map[string]func(){
 				"publishes": func() { must(0, session.Publish(t.Context(), batch)) },
 				"arrivals": func() {

@@ -6,8 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/retained"
+	"github.com/ferrymq/ferry/node/internal/routing"
 )
 
 // claim is one making of a shared subscription. Sites merge their copies of it
@@ -15,8 +16,8 @@ import (
 type claim struct {
 	id    string // random, so a name that is removed and made again has a new claim
 	vhost string
-	spec  broker.SubscriptionSpec
-	made  broker.Revision
+	spec  routing.SubscriptionSpec
+	made  retained.Revision
 	// serial is what stays of a durable one once it is removed and forgotten. One that has no number is a series to itself.
 	serial serial
 
@@ -59,7 +60,7 @@ func readPresence(t props.Table) presence {
 }
 
 // subject is what the signals about a claim are filed under.
-func (c *claim) subject() resource  { return resource{c.vhost, broker.SubscriptionQueue(c.id)} }
+func (c *claim) subject() resource  { return resource{c.vhost, routing.SubscriptionQueue(c.id)} }
 func (c *claim) exchange() resource { return resource{c.vhost, c.spec.Exchange} }
 func (c *claim) removed() bool      { return c.removedBy != "" }
 
@@ -110,10 +111,10 @@ func (c *claim) table() props.Table {
 }
 
 func readClaim(subject resource, t props.Table) (c *claim, ok bool) {
-	id, ok := broker.SubscriptionOf(subject.name)
+	id, ok := routing.SubscriptionOf(subject.name)
 	c = &claim{
-		id: id, vhost: subject.vhost, spec: broker.ReadSubscription(field[props.Table](t, "spec")),
-		made:     broker.Revision{Number: uint64(max(field[int64](t, "made"), 0)), Site: field[string](t, "site")},
+		id: id, vhost: subject.vhost, spec: routing.ReadSubscription(field[props.Table](t, "spec")),
+		made:     retained.Revision{Number: uint64(max(field[int64](t, "made"), 0)), Site: field[string](t, "site")},
 		presence: readPresence(field[props.Table](t, "presence")), removedBy: field[string](t, "removed-by"), known: readPresence(field[props.Table](t, "known")),
 	}
 	c.serial = serial{field[string](t, "series"), uint64(max(field[int64](t, "number"), 0))}

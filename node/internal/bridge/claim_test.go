@@ -6,14 +6,15 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/retained"
+	"github.com/ferrymq/ferry/node/internal/routing"
 )
 
 func sampleClaim() *claim {
 	return &claim{
-		id: "ID", vhost: "/", made: broker.Revision{Number: 7, Site: "a"}, presence: presence{"a": 2, "b": 1}, known: presence{},
-		spec: broker.SubscriptionSpec{Name: "n", Exchange: "x", Topic: "t.#", Durable: true, Options: broker.QueueSpec{DeadLetter: new("d")}},
+		id: "ID", vhost: "/", made: retained.Revision{Number: 7, Site: "a"}, presence: presence{"a": 2, "b": 1}, known: presence{},
+		spec: routing.SubscriptionSpec{Name: "n", Exchange: "x", Topic: "t.#", Durable: true, Options: routing.QueueSpec{DeadLetter: new("d")}},
 	}
 }
 

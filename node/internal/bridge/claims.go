@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 )
@@ -65,7 +65,7 @@ func (b *Bridge) scope(exchange resource) *scope {
 
 func (b *Bridge) others(c *claim) []string { return b.scope(c.exchange()).others }
 
-func sameSpec(a, b *broker.SubscriptionSpec) bool {
+func sameSpec(a, b *routing.SubscriptionSpec) bool {
 	return bytes.Equal(props.AppendTable(nil, a.Table()), props.AppendTable(nil, b.Table()))
 }
 

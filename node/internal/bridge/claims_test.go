@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -15,10 +16,10 @@ func TestAnEndedSubscriptionIsForgottenSoonOnlyIfNoSiteCouldBringItBack(t *testi
 	h.store.Update(func(tx *store.Tx) {
 		longAgo := tx.Now() - time.Hour
 		for name, c := range map[string]*claim{
-			"lapsed":         {spec: broker.SubscriptionSpec{Exchange: "amq.topic"}, gatheredAt: longAgo},
-			"just gathered":  {spec: broker.SubscriptionSpec{Exchange: "amq.topic"}, gatheredAt: tx.Now()},
-			"a site is away": {spec: broker.SubscriptionSpec{Exchange: "sales"}, gatheredAt: longAgo},
-			"removed":        {spec: broker.SubscriptionSpec{Exchange: "amq.topic", Durable: true}, gatheredAt: longAgo, removedBy: "hub"},
+			"lapsed":         {spec: routing.SubscriptionSpec{Exchange: "amq.topic"}, gatheredAt: longAgo},
+			"just gathered":  {spec: routing.SubscriptionSpec{Exchange: "amq.topic"}, gatheredAt: tx.Now()},
+			"a site is away": {spec: routing.SubscriptionSpec{Exchange: "sales"}, gatheredAt: longAgo},
+			"removed":        {spec: routing.SubscriptionSpec{Exchange: "amq.topic", Durable: true}, gatheredAt: longAgo, removedBy: "hub"},
 		} {
 			c.id, c.vhost, c.spec.Name, c.endedAt = name, broker.DefaultVhost, name, longAgo
 			h.addClaim(tx, c)

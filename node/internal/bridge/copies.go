@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -37,9 +37,9 @@ func (m *messageIDs) next(now time.Time) uint64 {
 // copyKey is the same for all copies of a message. It covers the content, so a reused id hides no other message.
 type copyKey [16]byte
 
-func keyOfCopy(j *journey, m *broker.Message) copyKey {
+func keyOfCopy(j *journey, m *message.Message) copyKey {
 	hash := sha256.New()
-	hash.Write(broker.AppendNames(binary.BigEndian.AppendUint64(nil, j.id), j.vhost, m.Key))
+	hash.Write(message.AppendNames(binary.BigEndian.AppendUint64(nil, j.id), j.vhost, m.Key))
 	hash.Write(m.Body)
 	return copyKey(hash.Sum(nil))
 }
@@ -87,7 +87,7 @@ func (l *copyLog) find(tx *store.Tx, key copyKey) places {
 		return nil
 	}
 	found := places{}
-	for _, name := range broker.Names(names) {
+	for _, name := range message.Names(names) {
 		found[name] = true
 	}
 	return found
@@ -98,9 +98,9 @@ func (l *copyLog) add(tx *store.Tx, key copyKey, earlier places, now []string) {
 	if now = slices.DeleteFunc(now, func(place string) bool { return earlier[place] }); len(now) == 0 {
 		return
 	}
-	names := broker.AppendNames(nil, now...)
+	names := message.AppendNames(nil, now...)
 	for place := range earlier {
-		names = broker.AppendNames(names, place)
+		names = message.AppendNames(names, place)
 	}
 	l.open(tx)
 	entry := store.Entry{Key: l.list.Last() + 1, Mark: key.mark(), Born: tx.Now(), Body: tx.Write(key[:], names)}

@@ -3,7 +3,7 @@ package bridge
 import (
 	"testing"
 
-	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -13,7 +13,7 @@ func TestCopyLogForgetsItsOldestRecordsWhenFull(t *testing.T) {
 	const recordBytes = 1 << 20
 	const records = maxCopyBytes/recordBytes + 2
 	large := string(make([]byte, recordBytes))
-	key := func(i uint64) copyKey { return keyOfCopy(&journey{id: i}, &broker.Message{}) }
+	key := func(i uint64) copyKey { return keyOfCopy(&journey{id: i}, &message.Message{}) }
 	var log copyLog
 	for i := range uint64(records) {
 		h.store.Update(func(tx *store.Tx) { log.add(tx, key(i), nil, []string{large}) })
@@ -31,7 +31,7 @@ func TestCopyLogForgetsItsOldestRecordsWhenFull(t *testing.T) {
 
 func TestAReusedIDHidesNoOtherMessage(t *testing.T) {
 	j := &journey{id: 7}
-	if keyOfCopy(j, &broker.Message{Body: []byte("1")}) == keyOfCopy(j, &broker.Message{Body: []byte("2")}) {
+	if keyOfCopy(j, &message.Message{Body: []byte("1")}) == keyOfCopy(j, &message.Message{Body: []byte("2")}) {
 		t.Error("two bodies have one key")
 	}
 }

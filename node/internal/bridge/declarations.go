@@ -4,19 +4,20 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/topology"
 )
 
 // declarations translates a site's part of the topology for its broker, by vhost.
-func declarations(part *topology.SiteConfig) map[string]*broker.Declared {
-	all := map[string]*broker.Declared{}
+func declarations(part *topology.SiteConfig) map[string]*routing.Declared {
+	all := map[string]*routing.Declared{}
 	for _, vhost := range part.Vhosts {
-		all[vhost] = &broker.Declared{}
+		all[vhost] = &routing.Declared{}
 	}
 	for _, e := range part.Exchanges {
-		all[e.Vhost].Exchanges = append(all[e.Vhost].Exchanges, broker.ExchangeSpec{
+		all[e.Vhost].Exchanges = append(all[e.Vhost].Exchanges, routing.ExchangeSpec{
 			Name: e.Name, Type: e.Type, Durable: true, Internal: e.Internal, Alternate: e.Alternate, Delayed: e.Delayed, Dedupe: e.Dedupe,
 			Arguments: clientArguments(e.ClientArguments),
 		})
@@ -30,13 +31,13 @@ func declarations(part *topology.SiteConfig) map[string]*broker.Declared {
 	return all
 }
 
-func queueSpec(q topology.Queue) broker.QueueSpec {
-	spec := broker.QueueSpec{
+func queueSpec(q topology.Queue) routing.QueueSpec {
+	spec := routing.QueueSpec{
 		Name: q.Name, Durable: true, AutoDelete: q.AutoDelete, Expires: ifSet(q.Expires), MessageTTL: q.TTL, MaxLength: q.MaxLength, MaxBytes: q.MaxBytes,
 		DeadLetter: ifSet(q.DeadLetter), DeadLetterKey: ifSet(q.DeadLetterKey),
 		DeliveryLimit: q.DeliveryLimit, MaxPriority: ifSet(int64(q.MaxPriority)), MaxAge: ifSet(q.MaxAge),
 		SingleActive: ifSet(q.SingleActive), Dispatch: ifSet(q.Dispatch), GroupBy: ifSet(q.GroupBy),
-		Durability: ifSet(broker.Durability(q.Durability)), Dedupe: ifSet(q.Dedupe), Arguments: clientArguments(q.ClientArguments),
+		Durability: ifSet(message.Durability(q.Durability)), Dedupe: ifSet(q.Dedupe), Arguments: clientArguments(q.ClientArguments),
 	}
 	if q.DeadLetterDefault {
 		spec.DeadLetter = new("")
@@ -45,35 +46,35 @@ func queueSpec(q topology.Queue) broker.QueueSpec {
 		spec.DeadLetterKey = new("")
 	}
 	if q.Quorum {
-		spec.Type = new(broker.Quorum)
+		spec.Type = new(routing.Quorum)
 	}
 	switch {
 	case q.Stream:
-		spec.Type = new(broker.Stream)
+		spec.Type = new(routing.Stream)
 	case !q.Limited():
 	case q.DeadLetterRejected:
-		spec.Overflow = new(broker.RejectAndDeadLetter)
+		spec.Overflow = new(routing.RejectAndDeadLetter)
 	case q.Overflow == topology.DropOldest:
-		spec.Overflow = new(broker.DropOldest)
+		spec.Overflow = new(routing.DropOldest)
 	default:
-		spec.Overflow = new(broker.RejectNew)
+		spec.Overflow = new(routing.RejectNew)
 	}
 	return spec
 }
 
-func bindingSpec(b topology.Binding) broker.BindingSpec {
-	spec := broker.BindingSpec{Source: b.Source, Target: b.Target, ToExchange: b.ToExchange, Key: b.Key, Where: b.Where, Arguments: tableOf(b.Headers)}
+func bindingSpec(b topology.Binding) routing.BindingSpec {
+	spec := routing.BindingSpec{Source: b.Source, Target: b.Target, ToExchange: b.ToExchange, Key: b.Key, Where: b.Where, Arguments: tableOf(b.Headers)}
 	if b.Match != "" {
 		spec.Arguments = spec.Arguments.Set("x-match", b.Match)
 	}
 	return spec
 }
 
-func clientArguments(values map[string]any) broker.Arguments {
+func clientArguments(values map[string]any) routing.Arguments {
 	if values == nil {
 		return ""
 	}
-	return broker.KeepArguments(tableOf(values))
+	return routing.KeepArguments(tableOf(values))
 }
 
 func tableOf(values map[string]any) (table props.Table) {

@@ -6,12 +6,12 @@ import (
 	"testing"
 
 	"github.com/ferrymq/ferry/node/internal/arguments"
-	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/topology"
 )
 
-func declaredBy(t *testing.T, entry string) *broker.Declared {
+func declaredBy(t *testing.T, entry string) *routing.Declared {
 	t.Helper()
 	parsed, problems := topology.Parse("test.toml", []byte("network = 'n'\nsite.a = {}\n"+entry))
 	if parsed == nil {
@@ -33,7 +33,7 @@ func requireEveryField[T any](t *testing.T, specs []T, except ...string) {
 
 func TestTheTopologyCanSayEveryQueueArgument(t *testing.T) {
 	type given = map[string]any
-	var specs []broker.QueueSpec
+	var specs []routing.QueueSpec
 	for keys, asked := range map[string]given{
 		`type = "quorum", delivery_limit = 0`:                         {"x-queue-type": "quorum", "x-delivery-limit": 0},
 		`type = "stream", max_age = "7d", max_bytes = "1kB"`:          {"x-queue-type": "stream", "x-max-age": "7D", "x-max-length-bytes": 1000},
@@ -48,7 +48,7 @@ func TestTheTopologyCanSayEveryQueueArgument(t *testing.T) {
 		`auto_delete = true, client_arguments = { x-queue-mode = "lazy" }`:  {"x-queue-mode": "lazy"},
 	} {
 		got := declaredBy(t, `queue = [{ name = "q", `+keys+` }]`).Queues[0]
-		want := broker.QueueSpec{Name: "q", Durable: true, AutoDelete: got.AutoDelete}
+		want := routing.QueueSpec{Name: "q", Durable: true, AutoDelete: got.AutoDelete}
 		if err := arguments.Queue(&want, tableOf(asked)); err != nil {
 			t.Fatal(err)
 		}
@@ -66,9 +66,9 @@ func TestTheTopologyCanSayEveryQueueArgument(t *testing.T) {
 
 func TestTheTopologyCanSayEveryExchangeArgument(t *testing.T) {
 	got := declaredBy(t, `exchange = [{ name = "x", type = "topic", delayed = true, dedupe = true, internal = true, alternate = "amq.fanout", client_arguments = {} }]`).Exchanges
-	want := broker.ExchangeSpec{Name: "x", Type: "x-delayed-message", Durable: true, Internal: true}
+	want := routing.ExchangeSpec{Name: "x", Type: "x-delayed-message", Durable: true, Internal: true}
 	err := arguments.Exchange(&want, props.Table{{Name: "x-delayed-type", Value: "topic"}, {Name: "x-dedupe", Value: true}, {Name: "alternate-exchange", Value: "amq.fanout"}})
-	if want.Arguments = broker.KeepArguments(nil); err != nil || got[0] != want {
+	if want.Arguments = routing.KeepArguments(nil); err != nil || got[0] != want {
 		t.Errorf("got %+v, want %+v: %v", got[0], want, err)
 	}
 	// A client may ask for auto-delete, and the exchange stays for the rules that name it.

@@ -9,7 +9,9 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 )
@@ -67,19 +69,19 @@ func (b *Bridge) signalled(tx *store.Tx, site string, exchange resource) *bindin
 }
 
 // wanted reports whether anything at a site would take the message from an exchange.
-func (b *Bridge) wanted(tx *store.Tx, site string, exchange resource, r *broker.Routing) bool {
+func (b *Bridge) wanted(tx *store.Tx, site string, exchange resource, r *broker.Plan) bool {
 	return retainedIn(exchange, r) || b.signalled(tx, site, exchange).wants(r) || b.wantedByTopology(site, exchange, r)
 }
 
-func (b *Bridge) wantedByTopology(site string, exchange resource, r *broker.Routing) bool {
+func (b *Bridge) wantedByTopology(site string, exchange resource, r *broker.Plan) bool {
 	v := b.view(site)
 	return v.bindings[exchange].wants(r) ||
 		slices.ContainsFunc(v.shovels[exchange], func(s *topology.Shovel) bool { return shovelTakes(s, v.typeOf(exchange), r) })
 }
 
 // feeds reports whether an exchange at a site is known to put the message in a queue.
-func (b *Bridge) feeds(tx *store.Tx, site string, exchange resource, queue string, r *broker.Routing) bool {
-	toQueue := func(spec *broker.BindingSpec) bool { return !spec.ToExchange && spec.Target == queue }
+func (b *Bridge) feeds(tx *store.Tx, site string, exchange resource, queue string, r *broker.Plan) bool {
+	toQueue := func(spec *routing.BindingSpec) bool { return !spec.ToExchange && spec.Target == queue }
 	return b.view(site).bindings[exchange].find(r, toQueue) || b.signalled(tx, site, exchange).find(r, toQueue)
 }
 
@@ -103,7 +105,7 @@ func (b *Bridge) learnDemand(tx *store.Tx, site string, exchange resource, conte
 func (b *Bridge) exchanges() []resource {
 	exchanges := slices.Collect(maps.Keys(b.view(b.site).types))
 	for _, vhost := range b.part.Vhosts {
-		for _, name := range broker.StandardExchanges() {
+		for _, name := range routing.StandardExchanges() {
 			exchanges = append(exchanges, resource{vhost, name})
 		}
 	}
@@ -142,7 +144,7 @@ func (b *Bridge) announceDemand(tx *store.Tx) {
 		content, key := b.describeBindings(tx, exchange, audience.onDemand), storeKey(announcedPrefix, "", exchange)
 		encoded := props.AppendTable(nil, content)
 		audience.content, audience.digest = content, digestOf(signalBindings, exchange, encoded)
-		sum := sha256.Sum256(broker.AppendNames(encoded, audience.sites...))
+		sum := sha256.Sum256(message.AppendNames(encoded, audience.sites...))
 		if last, announced := tx.Get(key); !bytes.Equal(last, sum[:]) && (announced || len(content) > 0) {
 			tx.Put(key, sum[:])
 			b.signal(tx, audience.sites, signalBindings, exchange, content)
@@ -201,7 +203,7 @@ func decodeDemand(encoded []byte, exchangeType string) *bindingSet {
 	set.everything = field[bool](content, "everything")
 	for _, each := range field[[]any](content, "bindings") {
 		entry, _ := each.(props.Table)
-		set.add(broker.BindingSpec{Key: field[string](entry, "key"), Target: field[string](entry, "queue"), Arguments: field[props.Table](entry, "arguments")})
+		set.add(routing.BindingSpec{Key: field[string](entry, "key"), Target: field[string](entry, "queue"), Arguments: field[props.Table](entry, "arguments")})
 	}
 	return set
 }

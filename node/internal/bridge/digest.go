@@ -5,7 +5,7 @@ import (
 	"encoding/binary"
 	"slices"
 
-	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
 	"github.com/ferrymq/ferry/store"
 )
@@ -14,7 +14,7 @@ import (
 type digest uint64
 
 func digestOf(kind string, subject resource, content []byte) digest {
-	sum := sha256.Sum256(append(broker.AppendNames(nil, kind, subject.vhost, subject.name), content...))
+	sum := sha256.Sum256(append(message.AppendNames(nil, kind, subject.vhost, subject.name), content...))
 	return digest(binary.BigEndian.Uint64(sum[:]))
 }
 

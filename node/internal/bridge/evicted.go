@@ -7,6 +7,9 @@ import (
 
 	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/message"
+	"github.com/ferrymq/ferry/node/internal/records"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -21,7 +24,7 @@ func earlyList(subject resource) string { return storeKey(earlyPrefix, "", subje
 
 // listed reads the name that storeKey made for a list.
 func listed(prefix, name string) (label string, subject resource) {
-	names := broker.Names([]byte(strings.TrimPrefix(name, prefix)))
+	names := message.Names([]byte(strings.TrimPrefix(name, prefix)))
 	return names[0], resource{names[1], names[2]}
 }
 
@@ -73,9 +76,9 @@ func (b *Bridge) parkEvicted(tx *store.Tx) {
 		if !b.broker.MayMove(tx, entry.Body.Size()) {
 			return false
 		}
-		var message broker.Message
+		var message message.Message
 		if stored, err := tx.Read(entry.Body); errors.Is(err, store.ErrDamaged) {
-			broker.CountDamaged(tx, broker.InQueue, 1)
+			records.CountDamaged(tx, records.InQueue, 1)
 			return true
 		} else if err != nil || message.Decode(stored) != nil {
 			return false // the store has failed
@@ -84,7 +87,7 @@ func (b *Bridge) parkEvicted(tx *store.Tx) {
 		reason, subscription := listed(evictedPrefix, list)
 		earlier, _ := decodeJourney(message.Journey)
 		earlier.vhost = subscription.vhost
-		work := earlier.asWork(broker.SubscriptionQueue(subscription.name))
+		work := earlier.asWork(routing.SubscriptionQueue(subscription.name))
 		work.claim = earlier.claim
 		message.Journey, message.Seen = work.append(nil), message.Seen || entry.Mark == 1
 		return b.parkIfRoom(tx, federation.Parcel{Origin: b.feeder(&earlier), Lane: laneIn(subscriptionLane, subscription.vhost), Born: entry.Born}, reason, message)

@@ -5,11 +5,11 @@ import (
 	"testing"
 
 	"github.com/ferrymq/ferry/federation"
-	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/message"
 )
 
 func (h *hub) takesShovelled() bool {
-	return h.takes("up", journey{queue: "inbox", moved: true}, broker.Message{Key: "up.1"})
+	return h.takes("up", journey{queue: "inbox", moved: true}, message.Message{Key: "up.1"})
 }
 
 func TestVersionWithoutGraceEndsRemovedRulesAtOnce(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/federation"
-	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/parking"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
@@ -122,10 +122,10 @@ func (b *Bridge) refuse(tx *store.Tx, parcel federation.Parcel) bool {
 	if b.parked.Bytes(tx) >= refusedQuota {
 		return false
 	}
-	message := b.arrival.message
-	message.Path = broker.AppendNames(nil, slices.Concat([]string{parcel.Origin}, parcel.Via, []string{b.site})...)
-	b.broker.AddressReplies(tx, b.arrival.journey.vhost, &message, parcel.Origin)
-	b.park(tx, parcel, reasonRefused, message)
+	msg := b.arrival.message
+	msg.Path = message.AppendNames(nil, slices.Concat([]string{parcel.Origin}, parcel.Via, []string{b.site})...)
+	b.broker.AddressReplies(tx, b.arrival.journey.vhost, &msg, parcel.Origin)
+	b.park(tx, parcel, reasonRefused, msg)
 	b.noteRefusal(tx, parcel.Origin, parcel.Lane).Messages++
 	return true
 }
@@ -161,7 +161,7 @@ func (b *Bridge) mayComeFrom(path []byte, origin string) bool {
 	if origin == g.pathFrom && bytes.Equal(path, g.path) {
 		return true
 	}
-	names := broker.Names(path)
+	names := message.Names(path)
 	if len(names) == 0 || !b.everAllows(func(book *rulebook) bool { return book.leadsTo(names[0], origin) }) {
 		return false
 	}

@@ -5,8 +5,9 @@ import (
 	"strings"
 
 	"github.com/ferrymq/ferry/federation"
-	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 )
@@ -34,11 +35,11 @@ func (b *Bridge) allows(tx *store.Tx, book *rulebook, origin, lane string) bool 
 		return slices.Contains(from.vhosts, j.vhost) &&
 			(b.awaitsReplies(tx, resource{j.vhost, j.queue}) || b.broker.DiedHere(tx, j.vhost, j.queue, &b.arrival.message))
 	case lane == laneIn(subscriptionLane, j.vhost):
-		c := b.shares.claims[resource{j.vhost, broker.SubscriptionQueue(j.claim.name)}]
+		c := b.shares.claims[resource{j.vhost, routing.SubscriptionQueue(j.claim.name)}]
 		if c == nil { // it is parked, and judged again when its claim comes
-			return slices.Contains(from.vhosts, j.vhost) && strings.HasPrefix(j.queue, broker.SubscriptionQueue(""))
+			return slices.Contains(from.vhosts, j.vhost) && strings.HasPrefix(j.queue, routing.SubscriptionQueue(""))
 		}
-		return j.queue == broker.SubscriptionQueue(c.spec.Name) && book.joins(b.site, origin, c.exchange())
+		return j.queue == routing.SubscriptionQueue(c.spec.Name) && book.joins(b.site, origin, c.exchange())
 	}
 	return b.allowsShovelled(tx, from, lane) || b.allowsWork(book, origin, lane)
 }
@@ -82,7 +83,7 @@ func (b *Bridge) allowsFederated(tx *store.Tx, book *rulebook, from *view, lane 
 // reachable finds the exchanges that the arrival could enter from an origin, whose clients may bind any of its exchanges together.
 func (b *Bridge) reachable(tx *store.Tx, book *rulebook, from *view) map[stop]bool {
 	vhost, reached := b.arrival.journey.vhost, map[stop]bool{}
-	r, err := b.broker.StartArrival(tx, vhost, b.arrival.message, 0)
+	r, err := b.broker.Route(tx, vhost, b.arrival.message, 0)
 	if err != nil {
 		return reached
 	}
@@ -111,7 +112,7 @@ func (b *Bridge) reachable(tx *store.Tx, book *rulebook, from *view) map[stop]bo
 		if !v.leadsOn[exchange] {
 			continue
 		}
-		v.bindings[exchange].find(r, func(spec *broker.BindingSpec) bool {
+		v.bindings[exchange].find(r, func(spec *routing.BindingSpec) bool {
 			if next := (stop{at.site, spec.Target}); spec.ToExchange && !followed[next] {
 				followed[next] = true
 				enter(next)
@@ -176,7 +177,7 @@ func (b *Bridge) fitsKey(tx *store.Tx, from *view, s *topology.Shovel) bool {
 		return true
 	}
 	// A message that cannot be routed is parked anyway, with a better reason.
-	r, err := b.broker.StartArrival(tx, b.arrival.journey.vhost, b.arrival.message, 0)
+	r, err := b.broker.Route(tx, b.arrival.journey.vhost, b.arrival.message, 0)
 	return err != nil || shovelTakes(s, from.typeOf(resource{s.Vhost, s.FromExchange}), r)
 }
 
@@ -187,8 +188,8 @@ func (b *Bridge) allowsWork(book *rulebook, origin, lane string) bool {
 
 // allowsRetained takes a value from a site that federates it here, or one of this site's own from a site that it went to.
 func (b *Bridge) allowsRetained(book *rulebook, origin string) bool {
-	j, message := &b.arrival.journey, &b.arrival.message
-	names, exchange := broker.Names([]byte(message.Key)), resource{j.vhost, message.Exchange}
+	j, msg := &b.arrival.journey, &b.arrival.message
+	names, exchange := message.Names([]byte(msg.Key)), resource{j.vhost, msg.Exchange}
 	if len(names) != 3 && !isQuestion(names) && !isFetch(names) {
 		return false
 	}
@@ -200,14 +201,14 @@ func (b *Bridge) allowsRetained(book *rulebook, origin string) bool {
 // awaitsReplies keeps replies out of the topology's queues, but for those that a request has named.
 func (b *Bridge) awaitsReplies(tx *store.Tx, queue resource) bool {
 	if !b.guard.queues[queue.name] {
-		return queue.name != "" && !strings.HasPrefix(queue.name, broker.SubscriptionQueue(""))
+		return queue.name != "" && !strings.HasPrefix(queue.name, routing.SubscriptionQueue(""))
 	}
 	_, asked := tx.Get(askedPrefix + queue.name)
 	return asked
 }
 
 // noteRequest goes by the queue's name alone, since a shovel may take the request to another vhost.
-func (b *Bridge) noteRequest(tx *store.Tx, message *broker.Message) {
+func (b *Bridge) noteRequest(tx *store.Tx, message *message.Message) {
 	if !props.HasReplyTo(message.Properties) {
 		return
 	}

@@ -7,8 +7,9 @@ import (
 	"testing"
 
 	"github.com/ferrymq/ferry/federation"
-	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -51,7 +52,7 @@ func TestBacklogThatAChangeRedirectedIsTaken(t *testing.T) {
 			h := startHub(t, with)
 			h.apply(c.before, c.after)
 			sent := func(queue, key string) bool {
-				return h.takes("up", journey{queue: queue, moved: true}, broker.Message{Exchange: "amq.topic", Key: key})
+				return h.takes("up", journey{queue: queue, moved: true}, message.Message{Exchange: "amq.topic", Key: key})
 			}
 			if taken := sent(c.queue, "old"); taken != c.allowed {
 				t.Errorf("taken is %v", taken)
@@ -67,10 +68,10 @@ func TestSubscriptionsThatCameAndWentLeaveRoomForEarlyWordOfOthers(t *testing.T)
 	t.Parallel()
 	h := startHub(t, guarded)
 	hear := func(kind string, content props.Table) {
-		h.takes(federation.SignalLane, journey{}, broker.Message{Key: storeKey("", kind, resource{"/", "$share/1"}), Body: props.AppendTable(nil, content)})
+		h.takes(federation.SignalLane, journey{}, message.Message{Key: storeKey("", kind, resource{"/", "$share/1"}), Body: props.AppendTable(nil, content)})
 	}
 	hear(signalGrant, props.Table{{Name: "count", Value: int64(5)}})
-	hear(signalSubscription, (&claim{spec: broker.SubscriptionSpec{Name: "s", Exchange: "sales", Topic: "#"}}).table())
+	hear(signalSubscription, (&claim{spec: routing.SubscriptionSpec{Name: "s", Exchange: "sales", Topic: "#"}}).table())
 	h.store.Update(func(tx *store.Tx) {
 		h.shares.claims[resource{"/", "$share/1"}].endedAt = -2 * deadClaimLife
 		if h.forgetDeadClaims(tx); len(h.shares.claims) != 0 || len(h.guard.unclaimed["edge"]) != 0 {

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -19,7 +19,7 @@ const (
 // admitsSignal reports whether a site has any business with the subject of its signal.
 func (b *Bridge) admitsSignal(tx *store.Tx, from, kind string, subject resource, content props.Table) bool {
 	known := b.shares.claims[subject]
-	aboutClaim := strings.HasPrefix(subject.name, broker.SubscriptionQueue(""))
+	aboutClaim := strings.HasPrefix(subject.name, routing.SubscriptionQueue(""))
 	return b.everAllows(func(book *rulebook) bool {
 		v := book.view(from)
 		switch {
@@ -49,7 +49,7 @@ func (b *Bridge) noteUnclaimed(tx *store.Tx, site string, subject resource) bool
 		subjects = map[resource]bool{}
 		for _, prefix := range []string{grantPrefix, tallyPrefix} {
 			for _, stored := range siteKeys(tx, prefix, site) {
-				if strings.HasPrefix(stored.name, broker.SubscriptionQueue("")) {
+				if strings.HasPrefix(stored.name, routing.SubscriptionQueue("")) {
 					subjects[stored] = true
 				}
 			}

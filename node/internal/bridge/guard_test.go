@@ -12,7 +12,10 @@ import (
 
 	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/retained"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 )
@@ -79,7 +82,7 @@ func (h *hub) run(site string, socket net.PacketConn, dials net.Addr) *hub {
 }
 
 // takes reports whether the hub accepts a message from the edge. One that it refuses must enter no queue.
-func (h *hub) takes(lane string, j journey, message broker.Message) (taken bool) {
+func (h *hub) takes(lane string, j journey, message message.Message) (taken bool) {
 	if j.vhost == "" {
 		j.vhost = broker.DefaultVhost
 	}
@@ -109,19 +112,19 @@ func (h *hub) takes(lane string, j journey, message broker.Message) (taken bool)
 func TestSiteSendsOnlyWhatTheTopologyLetsIt(t *testing.T) {
 	t.Parallel()
 	h := startHub(t, guarded+guardedShovel)
-	sale, up := broker.Message{Exchange: "sales", Key: "sale.edge.1"}, broker.Message{Key: "up.1"}
+	sale, up := message.Message{Exchange: "sales", Key: "sale.edge.1"}, message.Message{Key: "up.1"}
 	urgent := sale
 	urgent.Properties = []byte{0x08, 0, 9}
 	work := func(queue string) journey { return journey{queue: queue, moved: true} }
-	retained := func(exchange, key string) broker.Message {
-		return broker.Message{Exchange: exchange, Key: string(broker.AppendNames(nil, "/", exchange, key)), Body: []byte("x")}
+	kept := func(exchange, key string) message.Message {
+		return message.Message{Exchange: exchange, Key: string(message.AppendNames(nil, "/", exchange, key)), Body: []byte("x")}
 	}
-	revised := func(site string) journey { return journey{revision: broker.Revision{Number: 1, Site: site}} }
+	revised := func(site string) journey { return journey{revision: retained.Revision{Number: 1, Site: site}} }
 	for name, c := range map[string]struct {
 		allowed bool
 		lane    string
 		journey journey
-		message broker.Message
+		message message.Message
 	}{
 		"a sale":                        {true, "sales", journey{}, sale},
 		"a sale with entries":           {true, "sales", journey{entries: []stop{{"edge", "x"}, {"hub", "sales"}}}, sale},
@@ -129,13 +132,13 @@ func TestSiteSendsOnlyWhatTheTopologyLetsIt(t *testing.T) {
 		"a shovel's message":            {true, "up", work("inbox"), up},
 		"shared work":                   {true, "jobs", work("jobs"), up},
 		"a reply to a client's queue":   {true, replyLane, work("amq.gen-1"), up},
-		"a retained sale":               {true, federation.RetainedLane, revised("edge"), retained("sales", "sale.edge.1")},
+		"a retained sale":               {true, federation.RetainedLane, revised("edge"), kept("sales", "sale.edge.1")},
 		"an invented lane":              {false, "invented", journey{}, sale},
 		"another rule's lane":           {false, "up", journey{}, sale},
 		"another vhost":                 {false, "sales", journey{vhost: "bank"}, sale},
-		"another exchange":              {false, "sales", journey{}, broker.Message{Exchange: "prices", Key: sale.Key}},
-		"the default exchange":          {false, "sales", journey{}, broker.Message{Key: "payroll"}},
-		"another site's key":            {false, "sales", journey{}, broker.Message{Exchange: "sales", Key: "sale.other.1"}},
+		"another exchange":              {false, "sales", journey{}, message.Message{Exchange: "prices", Key: sale.Key}},
+		"the default exchange":          {false, "sales", journey{}, message.Message{Key: "payroll"}},
+		"another site's key":            {false, "sales", journey{}, message.Message{Exchange: "sales", Key: "sale.other.1"}},
 		"against the selector":          {false, "sales", journey{}, urgent},
 		"a note that names a queue":     {false, "sales", journey{queue: "payroll"}, sale},
 		"a note that names an exchange": {false, "sales", journey{entries: []stop{{"hub", "sales"}, {"hub", "prices"}}}, sale},
@@ -148,8 +151,8 @@ func TestSiteSendsOnlyWhatTheTopologyLetsIt(t *testing.T) {
 		"a reply to an exchange":        {false, replyLane, work(""), sale},
 		"a reply in another vhost":      {false, laneIn(replyLane, "bank"), journey{vhost: "bank", queue: "q", moved: true}, up},
 		"a subscription that is none":   {false, subscriptionLane, work("payroll"), up},
-		"a retained price":              {false, federation.RetainedLane, revised("edge"), retained("prices", "p")},
-		"a price said to be the hub's":  {false, federation.RetainedLane, revised("hub"), retained("prices", "p")},
+		"a retained price":              {false, federation.RetainedLane, revised("edge"), kept("prices", "p")},
+		"a price said to be the hub's":  {false, federation.RetainedLane, revised("hub"), kept("prices", "p")},
 	} {
 		if taken := h.takes(c.lane, c.journey, c.message); taken != c.allowed {
 			t.Errorf("%s: taken is %v", name, taken)
@@ -157,7 +160,7 @@ func TestSiteSendsOnlyWhatTheTopologyLetsIt(t *testing.T) {
 	}
 
 	h.store.Update(func(tx *store.Tx) {
-		h.noteRequest(tx, &broker.Message{Properties: (&props.Properties{ReplyTo: "answers"}).Append(nil)})
+		h.noteRequest(tx, &message.Message{Properties: (&props.Properties{ReplyTo: "answers"}).Append(nil)})
 	})
 	if !h.takes(replyLane, work("answers"), up) {
 		t.Error("a reply to a queue that a request named is refused")
@@ -167,9 +170,9 @@ func TestSiteSendsOnlyWhatTheTopologyLetsIt(t *testing.T) {
 func TestSiteNamesNoImpossibleOrigin(t *testing.T) {
 	t.Parallel()
 	h := startHub(t, strings.Replace(guarded, `across = ["hub", "edge"]`, `across = ["hub", "other"]`, 1))
-	h.takes("sales", journey{}, broker.Message{Exchange: "sales", Key: "sale.edge.1", Path: broker.AppendNames(nil, "other")})
+	h.takes("sales", journey{}, message.Message{Exchange: "sales", Key: "sale.edge.1", Path: message.AppendNames(nil, "other")})
 	h.store.Update(func(*store.Tx) {
-		if path := broker.Names(h.arrival.path); !slices.Equal(path, []string{"edge", "hub"}) {
+		if path := message.Names(h.arrival.path); !slices.Equal(path, []string{"edge", "hub"}) {
 			t.Errorf("the path is %v", path)
 		}
 	})
@@ -178,7 +181,7 @@ func TestSiteNamesNoImpossibleOrigin(t *testing.T) {
 func TestBacklogOfARuleThatThisSiteNeverSawIsTaken(t *testing.T) {
 	t.Parallel()
 	h := startHub(t, guarded)
-	sent := func() bool { return h.takes("up", journey{queue: "inbox", moved: true}, broker.Message{Key: "up.1"}) }
+	sent := func() bool { return h.takes("up", journey{queue: "inbox", moved: true}, message.Message{Key: "up.1"}) }
 	if sent() {
 		t.Error("it is taken before there is a rule")
 	}
@@ -196,12 +199,12 @@ func TestSiteSignalsOnlyOfItsOwnBusiness(t *testing.T) {
 	t.Parallel()
 	h := startHub(t, guarded)
 	hears := func(kind, name string, content props.Table) bool {
-		return h.takes(federation.SignalLane, journey{}, broker.Message{Key: storeKey("", kind, resource{"/", name}), Body: props.AppendTable(nil, content)})
+		return h.takes(federation.SignalLane, journey{}, message.Message{Key: storeKey("", kind, resource{"/", name}), Body: props.AppendTable(nil, content)})
 	}
 	grant := props.Table{{Name: "count", Value: int64(5)}}
 	claimTo := func(exchange string) props.Table {
-		spec := broker.SubscriptionSpec{Name: "s", Exchange: exchange, Topic: "#", Durable: true}
-		return (&claim{spec: spec, made: broker.Revision{Number: 1, Site: "edge"}}).table()
+		spec := routing.SubscriptionSpec{Name: "s", Exchange: exchange, Topic: "#", Durable: true}
+		return (&claim{spec: spec, made: retained.Revision{Number: 1, Site: "edge"}}).table()
 	}
 	if !hears(signalGrant, "jobs", grant) || !hears(signalBindings, "sales", nil) || !hears(signalSubscription, "$share/1", claimTo("sales")) {
 		t.Error("an honest signal is refused")

@@ -9,6 +9,7 @@ import (
 
 	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 )
@@ -94,7 +95,7 @@ func (j *journal) logOf(tx *store.Tx, vhost string) *journalLog {
 }
 
 // record reports whether it has kept a message, which has just been sent by the bridge's plan.
-func (j *journal) record(tx *store.Tx, r *broker.Routing) bool {
+func (j *journal) record(tx *store.Tx, r *broker.Plan) bool {
 	b := j.b
 	if b.current != nil && !b.current.moved || b.firstFederated(r) == "" {
 		return false
@@ -107,11 +108,11 @@ func (j *journal) record(tx *store.Tx, r *broker.Routing) bool {
 	}
 	j.recipients = j.recipients[:0]
 	for _, leg := range b.plan.legs {
-		j.recipients = broker.AppendNames(j.recipients, leg.Sites...)
+		j.recipients = message.AppendNames(j.recipients, leg.Sites...)
 	}
 	for _, queue := range r.Queues {
 		if queue.SubscribedTo() != "" {
-			j.recipients = broker.AppendNames(j.recipients, queue.Name())
+			j.recipients = message.AppendNames(j.recipients, queue.Name())
 		}
 	}
 	return j.logOf(tx, r.Vhost()).add(tx, r, j.recipients, j.limitBytes)
@@ -135,7 +136,7 @@ func (b *Bridge) Missed(tx *store.Tx) uint64 {
 }
 
 // firstFederated names the first exchange that a message has entered from which a federation leads on, if any.
-func (b *Bridge) firstFederated(r *broker.Routing) string {
+func (b *Bridge) firstFederated(r *broker.Plan) string {
 	for _, name := range r.Exchanges {
 		if from := b.exits[resource{r.Vhost(), name}]; from != nil && from.spread != nil {
 			return name
@@ -152,13 +153,13 @@ func (j *journal) wasForgotten(tx *store.Tx, site string) bool {
 }
 
 // reroute reads an entry, and takes it through this site's exchanges again. It gives nil for one that is damaged.
-func (j *journal) reroute(tx *store.Tx, vhost string, entry store.Entry) *broker.Routing {
-	var message broker.Message
+func (j *journal) reroute(tx *store.Tx, vhost string, entry store.Entry) *broker.Plan {
+	var message message.Message
 	stored, err := tx.Read(entry.Body)
 	if err != nil || message.Decode(stored) != nil {
 		return nil
 	}
-	r, err := j.b.broker.StartArrival(tx, vhost, message, entry.Born)
+	r, err := j.b.broker.Route(tx, vhost, message, entry.Born)
 	if err != nil || !r.Enter(message.Exchange) {
 		return nil
 	}
@@ -198,7 +199,7 @@ func (j *journal) replayBindings(tx *store.Tx, site string, exchange resource) {
 	}
 }
 
-func (j *journal) sendLate(tx *store.Tx, r *broker.Routing, entry store.Entry, lane string, to stop) {
+func (j *journal) sendLate(tx *store.Tx, r *broker.Plan, entry store.Entry, lane string, to stop) {
 	b := j.b
 	earlier, _ := decodeJourney(r.Message.Journey) // this site wrote it
 	late := journey{vhost: r.Vhost(), shovels: earlier.shovels}
@@ -275,7 +276,7 @@ func (j *journal) replaySubscriptions(tx *store.Tx, vhost string) (went bool) {
 				left := j.replays[owed[queue]]
 				return entry.Key <= left.after || entry.Key > left.through || log.mayHaveHad(tx, queue.Name(), entry)
 			})
-			if went = len(r.Queues) == 0 || r.Place(tx) != broker.MustWait; !went {
+			if went = len(r.Queues) == 0 || j.b.broker.Commit(tx, r) != broker.MustWait; !went {
 				break
 			}
 		}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -35,14 +36,14 @@ func openJournalLog(tx *store.Tx, vhost string) *journalLog {
 }
 
 // add reports whether it has kept the message.
-func (l *journalLog) add(tx *store.Tx, r *broker.Routing, recipients []byte, limitBytes int64) bool {
+func (l *journalLog) add(tx *store.Tx, r *broker.Plan, recipients []byte, limitBytes int64) bool {
 	if int64(sizeOf(&r.Message)) > limitBytes {
 		l.countOverflow(tx, 1)
 		return false
 	}
 	if l.latest == nil || !bytes.Equal(l.latest, recipients) {
 		l.latest = append(make([]byte, 0, len(recipients)), recipients...)
-		tx.Append(l.recipients, store.Entry{Key: l.recipients.Last() + 1, Body: tx.Write(broker.AppendNames(nil, ""), recipients)})
+		tx.Append(l.recipients, store.Entry{Key: l.recipients.Last() + 1, Body: tx.Write(message.AppendNames(nil, ""), recipients)})
 	}
 	tx.Append(l.messages, store.Entry{Key: l.messages.Last() + 1, Mark: l.recipients.Last(), Born: r.Born, Transient: !r.Message.Persistent, Body: r.Stored(tx)})
 	for l.messages.Len() > 1 && (l.messages.Len() > maxJournalMessages || l.messages.Bytes()+l.recipients.Bytes() > limitBytes) {
@@ -69,13 +70,13 @@ func (l *journalLog) takeOverflow(tx *store.Tx) uint64 {
 }
 
 // mayHaveHad reports whether a site or a subscription's queue was given a message. If damage hides that, it says yes.
-func (l *journalLog) mayHaveHad(tx *store.Tx, recipient string, message store.Entry) bool {
-	entry, ok := tx.Next(l.recipients, message.Mark-1)
-	if !ok || entry.Key != message.Mark {
+func (l *journalLog) mayHaveHad(tx *store.Tx, recipient string, msg store.Entry) bool {
+	entry, ok := tx.Next(l.recipients, msg.Mark-1)
+	if !ok || entry.Key != msg.Mark {
 		return true
 	}
 	stored, err := tx.Read(entry.Body)
-	return err != nil || slices.Contains(broker.Names(stored), recipient)
+	return err != nil || slices.Contains(message.Names(stored), recipient)
 }
 
 func (l *journalLog) drop(tx *store.Tx) {

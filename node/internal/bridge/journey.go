@@ -8,6 +8,8 @@ import (
 	"strconv"
 
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/message"
+	"github.com/ferrymq/ferry/node/internal/retained"
 	"github.com/ferrymq/ferry/topology"
 )
 
@@ -32,8 +34,8 @@ type journey struct {
 	arbiters []stop // sites, with no name
 	delayed  bool   // it is work for an arbiter, and has passed a delayed exchange
 
-	claim    stop            // for a subscription's work: the site where it entered, and the claim's id
-	revision broker.Revision // of a retained value
+	claim    stop              // for a subscription's work: the site where it entered, and the claim's id
+	revision retained.Revision // of a retained value
 }
 
 // stop is an exchange, a queue or a shovel at one site.
@@ -82,29 +84,29 @@ func (j *journey) append(dst []byte) []byte {
 		dst = binary.BigEndian.AppendUint64(append(dst, idNote...), j.id)
 	}
 	if j.delayed {
-		dst = broker.AppendNames(dst, noteDelayed, "", "")
+		dst = message.AppendNames(dst, noteDelayed, "", "")
 	}
 	if j.vhost != broker.DefaultVhost {
-		dst = broker.AppendNames(dst, noteVhost, "", j.vhost)
+		dst = message.AppendNames(dst, noteVhost, "", j.vhost)
 	}
 	if j.queue != "" {
-		dst = broker.AppendNames(dst, noteQueue, "", j.queue)
+		dst = message.AppendNames(dst, noteQueue, "", j.queue)
 	}
 	if j.moved {
-		dst = broker.AppendNames(dst, noteMoved, "", "")
+		dst = message.AppendNames(dst, noteMoved, "", "")
 	}
 	if j.returns > 0 {
-		dst = broker.AppendNames(dst, noteReturns, "", strconv.FormatInt(j.returns, 10))
+		dst = message.AppendNames(dst, noteReturns, "", strconv.FormatInt(j.returns, 10))
 	}
 	if j.claim != (stop{}) {
-		dst = broker.AppendNames(dst, noteClaim, j.claim.site, j.claim.name)
+		dst = message.AppendNames(dst, noteClaim, j.claim.site, j.claim.name)
 	}
 	if j.revision.Number != 0 {
-		dst = broker.AppendNames(dst, noteRevision, j.revision.Site, strconv.FormatUint(j.revision.Number, 10))
+		dst = message.AppendNames(dst, noteRevision, j.revision.Site, strconv.FormatUint(j.revision.Number, 10))
 	}
 	notes := func(letter string, stops []stop) {
 		for _, each := range stops {
-			dst = broker.AppendNames(dst, letter, each.site, each.name)
+			dst = message.AppendNames(dst, letter, each.site, each.name)
 		}
 	}
 	notes(noteEntry, j.entries)
@@ -119,7 +121,7 @@ func (j *journey) append(dst []byte) []byte {
 func decodeJourney(encoded []byte) (journey, error) {
 	j := journey{vhost: broker.DefaultVhost}
 	j.id, encoded = cutID(encoded)
-	for note := range slices.Chunk(broker.Names(encoded), 3) {
+	for note := range slices.Chunk(message.Names(encoded), 3) {
 		if len(note) < 3 {
 			return j, errors.New("the message's routing notes are cut short")
 		}
@@ -150,7 +152,7 @@ func decodeJourney(encoded []byte) (journey, error) {
 			if err != nil {
 				return j, errors.New("the message's revision is not a number")
 			}
-			j.revision = broker.Revision{Number: number, Site: at.site}
+			j.revision = retained.Revision{Number: number, Site: at.site}
 		case noteReturns:
 			returns, err := strconv.ParseUint(at.name, 10, 62)
 			if err != nil {

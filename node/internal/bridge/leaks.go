@@ -6,7 +6,9 @@ import (
 	"strings"
 
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -60,7 +62,7 @@ func (l *leaks) shares(from, to string, leak broker.Leak) bool {
 		spread := b.view(from).spreads[target]
 		return spread != nil && reaches(spread.Legs(), to)
 	}
-	if _, ok := broker.SubscriptionOf(leak.Target); ok { // its claim may not have come yet
+	if _, ok := routing.SubscriptionOf(leak.Target); ok { // its claim may not have come yet
 		return slices.Contains(b.view(from).vhosts, leak.Vhost) && slices.Contains(b.view(to).vhosts, leak.Vhost)
 	}
 	p := b.pool(target)
@@ -82,7 +84,7 @@ func (l *leaks) announce(tx *store.Tx) {
 				if each.ToExchange {
 					kind = "exchange"
 				}
-				names = broker.AppendNames(names, each.Vhost, each.User, each.Source, kind, each.Target)
+				names = message.AppendNames(names, each.Vhost, each.User, each.Source, kind, each.Target)
 			}
 		}
 		if told, _ := tx.Get(toldLeaksPrefix + site); !bytes.Equal(told, names) {
@@ -117,7 +119,7 @@ func (l *leaks) enforce(tx *store.Tx) {
 			continue
 		}
 		heard, _ := tx.Get(key)
-		for names := broker.Names(heard); len(names) >= 5; names = names[5:] {
+		for names := message.Names(heard); len(names) >= 5; names = names[5:] {
 			leak := broker.Leak{Vhost: names[0], User: names[1], Source: names[2], ToExchange: names[3] == "exchange", Target: names[4], Site: site}
 			if l.shares(site, l.b.site, leak) {
 				all = append(all, leak)

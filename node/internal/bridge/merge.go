@@ -5,6 +5,8 @@ import (
 
 	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/message"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 )
@@ -151,10 +153,10 @@ func (m *merger) subscriptionArbiter(exchange resource) string {
 }
 
 // arbitrate says which site decides whether the arrival enters a queue, if any must, and gives the queue's pool.
-func (m *merger) arbitrate(j *journey, r *broker.Routing, queue *broker.Queue) referral {
+func (m *merger) arbitrate(j *journey, r *broker.Plan, queue *broker.Queue) referral {
 	b := m.bridge
 	if exchange := queue.SubscribedTo(); exchange != "" {
-		s := b.shares.byName[resource{j.vhost, queue.Name()[len(broker.SubscriptionQueue("")):]}]
+		s := b.shares.byName[resource{j.vhost, queue.Name()[len(routing.SubscriptionQueue("")):]}]
 		foreseen := len(j.past) == 0 && slices.ContainsFunc(j.entries, func(at stop) bool { return at.name == exchange })
 		if foreseen || s == nil || s.pool == nil {
 			return referral{}
@@ -174,7 +176,7 @@ func (m *merger) arbitrate(j *journey, r *broker.Routing, queue *broker.Queue) r
 }
 
 // begin starts on a new arrival.
-func (m *merger) begin(r *broker.Routing, j *journey) {
+func (m *merger) begin(r *broker.Plan, j *journey) {
 	m.tracked, m.earlier, m.referrals = false, nil, m.referrals[:0]
 	if j.delayed {
 		r.SetDelaying()
@@ -183,7 +185,7 @@ func (m *merger) begin(r *broker.Routing, j *journey) {
 
 // screen takes out of the arrival's routing the queues that another site decides on, and all that an earlier copy
 // has entered. It reports whether the lanes to those sites have room.
-func (m *merger) screen(tx *store.Tx, r *broker.Routing) (room bool) {
+func (m *merger) screen(tx *store.Tx, r *broker.Plan) (room bool) {
 	b, j := m.bridge, m.bridge.current
 	if j == nil || j.id == 0 {
 		return true
@@ -226,7 +228,7 @@ func (m *merger) repeats(exchange string) bool {
 	return m.bridge.current != nil && m.earlier != nil && m.earlier[inExchange+exchange]
 }
 
-func (m *merger) placesOf(r *broker.Routing) (all []string) {
+func (m *merger) placesOf(r *broker.Plan) (all []string) {
 	for _, queue := range r.Queues {
 		all = append(all, inQueue+queue.Name())
 	}
@@ -239,7 +241,7 @@ func (m *merger) placesOf(r *broker.Routing) (all []string) {
 }
 
 // work is the arrival as it goes to an arbiter.
-func (m *merger) work(ref referral, r *broker.Routing) broker.Message {
+func (m *merger) work(ref referral, r *broker.Plan) message.Message {
 	a := &m.bridge.arrival
 	work, message := a.journey.asWork(ref.pool.Name), a.message
 	if work.id, work.delayed = a.journey.id, r.Delaying(); ref.pool.share != nil {
@@ -250,7 +252,7 @@ func (m *merger) work(ref referral, r *broker.Routing) broker.Message {
 }
 
 // finish follows the placing of the arrival. It returns the outcome, which is Placed for a repeat too.
-func (m *merger) finish(tx *store.Tx, r *broker.Routing, outcome broker.Outcome) broker.Outcome {
+func (m *merger) finish(tx *store.Tx, r *broker.Plan, outcome broker.Outcome) broker.Outcome {
 	if outcome == broker.Unrouted && (m.earlier != nil || len(m.referrals) > 0) {
 		outcome = broker.Placed
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/parking"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
@@ -14,7 +15,7 @@ func labelOf(parcel federation.Parcel, vhost, reason string) parking.Label {
 	return parking.Label{Reason: reason, Origin: parcel.Origin, Lane: parcel.Lane, Vhost: vhost}
 }
 
-func (b *Bridge) parkIfRoom(tx *store.Tx, parcel federation.Parcel, reason string, message broker.Message) bool {
+func (b *Bridge) parkIfRoom(tx *store.Tx, parcel federation.Parcel, reason string, message message.Message) bool {
 	if !b.parked.HasRoom(tx, vhostOf(&message)) {
 		return false
 	}
@@ -22,7 +23,7 @@ func (b *Bridge) parkIfRoom(tx *store.Tx, parcel federation.Parcel, reason strin
 	return true
 }
 
-func (b *Bridge) park(tx *store.Tx, parcel federation.Parcel, reason string, message broker.Message) (id uint64) {
+func (b *Bridge) park(tx *store.Tx, parcel federation.Parcel, reason string, message message.Message) (id uint64) {
 	return b.parked.Park(tx, labelOf(parcel, vhostOf(&message), reason), parcel.Born, message.AppendHeader(nil), message.Body)
 }
 

@@ -10,7 +10,9 @@ import (
 
 	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -56,9 +58,9 @@ func TestALateSignalFromAnEarlierStartIsUndone(t *testing.T) {
 		} {
 			subject := topicExchange
 			if kind == signalTally {
-				subject.name = broker.SubscriptionQueue("id")
+				subject.name = routing.SubscriptionQueue("id")
 			}
-			h.hear(tx, "edge", &broker.Message{Key: storeKey("", kind, subject), Path: []byte("earlier"), Body: props.AppendTable(nil, content)})
+			h.hear(tx, "edge", &message.Message{Key: storeKey("", kind, subject), Path: []byte("earlier"), Body: props.AppendTable(nil, content)})
 		}
 		if h.signalled(tx, "edge", topicExchange) == nil || len(siteKeys(tx, tallyPrefix, "edge")) != 1 {
 			t.Error("the signals were not taken in the first place")
@@ -72,8 +74,8 @@ func TestANewLinkMendsAMemoryThatWasTurnedBack(t *testing.T) {
 	t.Parallel()
 	h, edge := startPair(t)
 	client := must(h.broker.Connect(broker.DefaultVhost))
-	must(client.DeclareQueue(broker.QueueSpec{Name: "q"}, false))
-	must(0, client.Bind(broker.BindingSpec{Source: "amq.topic", Target: "q", Key: "k"}))
+	must(client.DeclareQueue(routing.QueueSpec{Name: "q"}, false))
+	must(0, client.Bind(routing.BindingSpec{Source: "amq.topic", Target: "q", Key: "k"}))
 	known := func(tx *store.Tx) bool { return edge.signalled(tx, "hub", topicExchange) != nil }
 	edge.until("the edge knows the binding", known)
 	edge.update(func(tx *store.Tx) {
@@ -159,7 +161,7 @@ func TestTheJournalDoesNotWaitForASiteOfTheFirstRelease(t *testing.T) {
 		if !h.journal.open {
 			t.Error("the journal was closed before the edge was heard from")
 		}
-		h.hear(tx, "edge", &broker.Message{Key: storeKey("", signalHello, resource{}), Body: props.AppendTable(nil, nil)})
+		h.hear(tx, "edge", &message.Message{Key: storeKey("", signalHello, resource{}), Body: props.AppendTable(nil, nil)})
 	})
 	h.until("the journal is closed", func(*store.Tx) bool { return !h.journal.open })
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 )
@@ -21,7 +22,7 @@ type plan struct {
 }
 
 // Plan decides which sites and shovels get a message, and whether their lanes have room.
-func (o outlet) Plan(tx *store.Tx, r *broker.Routing) broker.Outcome {
+func (o outlet) Plan(tx *store.Tx, r *broker.Plan) broker.Outcome {
 	o.plan.legs, o.plan.shovels, o.plan.reply = nil, o.plan.shovels[:0], o.plan.reply[:0]
 	if r.ReplySite != "" {
 		return o.planReply(r)
@@ -50,7 +51,7 @@ func (o outlet) Plan(tx *store.Tx, r *broker.Routing) broker.Outcome {
 	}
 	outcome, size := broker.Placed, sizeOf(&r.Message)
 	// Each lane cuts a large message into pieces of its own, and a shovel readdresses it first.
-	if r.Copies = 1 + len(o.plan.legs) + 2*len(o.plan.shovels); size > broker.MaxRecordBytes/r.Copies {
+	if r.Copies = 1 + len(o.plan.legs) + 2*len(o.plan.shovels); size > message.MaxRecordBytes/r.Copies {
 		return broker.Rejected
 	}
 	if r.Source.Forced() {
@@ -76,7 +77,7 @@ func (o outlet) Plan(tx *store.Tx, r *broker.Routing) broker.Outcome {
 }
 
 // LeadsOn reports whether a federation or a shovel takes the message from an exchange.
-func (o outlet) LeadsOn(r *broker.Routing, exchange string) bool {
+func (o outlet) LeadsOn(r *broker.Plan, exchange string) bool {
 	from := o.exits[resource{r.Vhost(), exchange}]
 	if from == nil {
 		return false
@@ -92,12 +93,12 @@ func (o outlet) LeadsOn(r *broker.Routing, exchange string) bool {
 	return slices.ContainsFunc(from.shovels, func(s *topology.Shovel) bool { return shovelTakes(s, r.ExchangeType(exchange), r) })
 }
 
-func sizeOf(m *broker.Message) int {
+func sizeOf(m *message.Message) int {
 	return headerBytes + len(m.Exchange) + len(m.Key) + len(m.Path) + len(m.Journey) + len(m.Properties) + len(m.Body)
 }
 
 // Send carries out the plan.
-func (o outlet) Send(tx *store.Tx, r *broker.Routing) {
+func (o outlet) Send(tx *store.Tx, r *broker.Plan) {
 	o.noteRequest(tx, &r.Message)
 	if len(o.plan.reply) > 0 {
 		o.lanes.Send(tx, federation.Consignment{Lane: laneIn(replyLane, r.Vhost()), To: o.plan.reply}, r.Stored(tx), r.Born)
@@ -111,7 +112,7 @@ func (o outlet) Send(tx *store.Tx, r *broker.Routing) {
 }
 
 // planSpread finds the other sites that get the message through exchange federations.
-func (b *Bridge) planSpread(tx *store.Tx, r *broker.Routing) {
+func (b *Bridge) planSpread(tx *store.Tx, r *broker.Plan) {
 	fresh := b.current == nil || b.current.moved
 	stranded := fresh && b.stopsAtHub(r)
 	if len(r.Exchanges) == 1 {
@@ -160,7 +161,7 @@ func (b *Bridge) planSpread(tx *store.Tx, r *broker.Routing) {
 	}
 }
 
-func (b *Bridge) stamp(r *broker.Routing, next *journey) {
+func (b *Bridge) stamp(r *broker.Plan, next *journey) {
 	if next.vhost, next.revision = r.Vhost(), r.Revision; b.current != nil {
 		next.shovels = b.current.shovels
 	}
@@ -169,7 +170,7 @@ func (b *Bridge) stamp(r *broker.Routing, next *journey) {
 }
 
 // leaveToHomes keeps the message out of the shared queues that another site feeds.
-func (b *Bridge) leaveToHomes(r *broker.Routing, unfed []stop) {
+func (b *Bridge) leaveToHomes(r *broker.Plan, unfed []stop) {
 	for _, queue := range unfed {
 		if queue.site == b.site {
 			r.Queues = slices.DeleteFunc(r.Queues, func(q *broker.Queue) bool { return q.Name() == queue.name })

@@ -7,7 +7,9 @@ import (
 
 	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/queue"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 )
@@ -108,7 +110,7 @@ func (b *Bridge) handOver(tx *store.Tx, p *pool) {
 	if queue == nil {
 		return
 	}
-	if appetite := queue.Appetite(tx); appetite.Ready == 0 || appetite.FreeSlots > 0 {
+	if appetite := queue.Credit(tx); appetite.Ready == 0 || appetite.FreeSlots > 0 {
 		return
 	}
 	hungry := slices.DeleteFunc(slices.Clone(p.To), func(site string) bool { return p.grants[site] == 0 })
@@ -122,7 +124,7 @@ func (b *Bridge) handOver(tx *store.Tx, p *pool) {
 		if p.share != nil {
 			next = func(tx *store.Tx, take taker) bool { return b.moveShared(tx, p.share, queue, site, take) }
 		}
-		b.moveBy(tx, next, func(message broker.Message, born time.Duration) bool {
+		b.moveBy(tx, next, func(message message.Message, born time.Duration) bool {
 			c := federation.Consignment{Lane: p.Lane, To: to, Subject: message.Key}
 			if ok, _ := b.lanes.Offer(tx, c, sizeOf(&message)); !ok || left == 0 {
 				return false
@@ -150,9 +152,9 @@ func (b *Bridge) handOver(tx *store.Tx, p *pool) {
 
 // askForWork grants or withdraws credit. It returns how soon it wants another look, or zero.
 func (b *Bridge) askForWork(tx *store.Tx, p *pool) (wait time.Duration) {
-	var appetite broker.Appetite
+	var appetite queue.Credit
 	if queue := b.queueOf(tx, p); queue != nil {
-		appetite = queue.Appetite(tx)
+		appetite = queue.Credit(tx)
 	}
 	if spare := appetite.FreeSlots - appetite.Ready; spare > 0 {
 		to := slices.DeleteFunc(slices.Clone(p.From), func(site string) bool { return p.asking && !p.owed[site] })

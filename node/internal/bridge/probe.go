@@ -6,6 +6,7 @@ import (
 
 	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 )
@@ -14,7 +15,7 @@ import (
 const maxProbedQueues = 64
 
 // ProbedQueues describes the queues that a routed message has reached.
-func ProbedQueues(r *broker.Routing) (queues []federation.ProbedQueue) {
+func ProbedQueues(r *broker.Plan) (queues []federation.ProbedQueue) {
 	for _, q := range r.Queues[:min(len(r.Queues), maxProbedQueues)] {
 		ready, consumers, full := q.Prospect(r)
 		queues = append(queues, federation.ProbedQueue{Vhost: r.Vhost(), Name: q.Name(), Ready: ready, Consumers: consumers, Full: full})
@@ -35,23 +36,23 @@ func (b *Bridge) probe(tx *store.Tx, parcel federation.Parcel) federation.Findin
 	if obstacle != "" {
 		return federation.Finding{Refusal: obstacle}
 	}
-	found := b.Foresee(tx, entered.Routing)
+	found := b.Foresee(tx, entered.Plan)
 	switch {
 	case len(found.Queues)+len(found.Onward) > 0:
 	case !b.current.moved && !entered.served:
 		found.Refusal = b.arrival.deadEnd(b.site, b.view)
-	case b.current.moved && !b.view(b.site).dropsUnrouted(entered.Routing):
+	case b.current.moved && !b.view(b.site).dropsUnrouted(entered.Plan):
 		found.Refusal = noBinding(b.arrival.message.Exchange)
 	}
 	return found
 }
 
 // Foresee says where a routed message would go, by the plan that would send it, and changes nothing.
-func (b *Bridge) Foresee(tx *store.Tx, r *broker.Routing) (found federation.Finding) {
+func (b *Bridge) Foresee(tx *store.Tx, r *broker.Plan) (found federation.Finding) {
 	r.Source = broker.FromCommit // so that no full backlog counts it as turned away
 	outlet{b}.Plan(tx, r)
 	found.Queues = ProbedQueues(r)
-	launch := func(lane, to string, message broker.Message) {
+	launch := func(lane, to string, message message.Message) {
 		found.Onward = append(found.Onward, federation.Parcel{Lane: lane, To: to, Payload: message.AppendHeader(nil)})
 	}
 	shovel := func(s *topology.Shovel) {

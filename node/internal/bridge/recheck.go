@@ -7,6 +7,7 @@ import (
 	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/retained"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -77,7 +78,7 @@ func (rs *rechecks) hearEvicted(tx *store.Tx, site string, exchange resource, co
 }
 
 // noteArrival looks at a value from another site before it is kept.
-func (rs *rechecks) noteArrival(tx *store.Tx, r *broker.Routing) {
+func (rs *rechecks) noteArrival(tx *store.Tx, r *broker.Plan) {
 	if r.Revision.Number == 0 || len(r.Message.Body) == 0 || r.Revision.Site == rs.b.site || !r.MayHaveBeenCleared(tx) {
 		return
 	}
@@ -97,10 +98,10 @@ func (rs *rechecks) run(tx *store.Tx) (wait time.Duration) {
 			continue
 		}
 		var more bool
-		job.from, more = b.broker.EachRetained(tx, of.exchange.vhost, of.exchange.name, job.from, func(revision broker.Revision) bool {
+		job.from, more = b.broker.EachRetained(tx, of.exchange.vhost, of.exchange.name, job.from, func(revision retained.Revision) bool {
 			own := revision.Site == b.site
 			return revision.Number <= job.through && (revision.Site == of.site || own == (of.site != ""))
-		}, func(r *broker.Routing) { rs.ask(tx, of.site, r) })
+		}, func(r *broker.Plan) { rs.ask(tx, of.site, r) })
 		if more {
 			rs.save(tx, of, job)
 		} else {
@@ -114,7 +115,7 @@ func (rs *rechecks) run(tx *store.Tx) (wait time.Duration) {
 }
 
 // ask puts the question to the value's origin or, for one of this site's own, to the given site.
-func (rs *rechecks) ask(tx *store.Tx, site string, r *broker.Routing) {
+func (rs *rechecks) ask(tx *store.Tx, site string, r *broker.Plan) {
 	b, receiver := rs.b, site
 	if r.Revision.Site != b.site {
 		site, receiver = r.Revision.Site, b.site
@@ -127,7 +128,7 @@ func (rs *rechecks) ask(tx *store.Tx, site string, r *broker.Routing) {
 	b.send(tx, federation.RetainedLane, []string{site}, question, tx.Now())
 }
 
-func (rs *rechecks) answer(tx *store.Tx, site string, r *broker.Routing) {
+func (rs *rechecks) answer(tx *store.Tx, site string, r *broker.Plan) {
 	b := rs.b
 	refilling := b.partners.forgetful != 0 && tx.Now()-b.partners.forgetful < refillTime
 	if refilling && r.MayHaveBeenCleared(tx) {

@@ -10,7 +10,7 @@ import (
 const replyLane = "~reply"
 
 // planReply sends a message to the queue of its key at the site that it answers.
-func (b *Bridge) planReply(r *broker.Routing) broker.Outcome {
+func (b *Bridge) planReply(r *broker.Plan) broker.Outcome {
 	if r.ReplySite == b.site {
 		r.EnterQueue(r.Message.Key)
 		return broker.Unrouted

@@ -3,6 +3,8 @@ package bridge
 import (
 	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/message"
+	"github.com/ferrymq/ferry/node/internal/retained"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 )
@@ -18,11 +20,11 @@ const restockPrefix = "bridge/restock/"
 type restock = siteExchange
 
 // retainedIn reports whether a message sets a value of an exchange. Every site wants that, for the subscribers still to come.
-func retainedIn(exchange resource, r *broker.Routing) bool {
+func retainedIn(exchange resource, r *broker.Plan) bool {
 	return r.Revision.Number != 0 && exchange.name == r.Message.Exchange
 }
 
-func (b *Bridge) sendRetained(tx *store.Tx, to []string, r *broker.Routing) {
+func (b *Bridge) sendRetained(tx *store.Tx, to []string, r *broker.Plan) {
 	if len(to) == 0 {
 		return
 	}
@@ -31,22 +33,22 @@ func (b *Bridge) sendRetained(tx *store.Tx, to []string, r *broker.Routing) {
 	b.send(tx, federation.RetainedLane, to, message, r.Born)
 }
 
-func retainedCopy(r *broker.Routing, moreNames ...string) broker.Message {
-	message := r.Message
+func retainedCopy(r *broker.Plan, moreNames ...string) message.Message {
+	msg := r.Message
 	// The lane keeps the latest of each key, so the key must tell exchanges apart.
-	message.Key = string(broker.AppendNames(broker.AppendNames(nil, r.Vhost(), message.Exchange, message.Key), moreNames...))
-	message.Journey = (&journey{vhost: r.Vhost(), revision: r.Revision}).append(nil)
-	return message
+	msg.Key = string(message.AppendNames(message.AppendNames(nil, r.Vhost(), msg.Exchange, msg.Key), moreNames...))
+	msg.Journey = (&journey{vhost: r.Vhost(), revision: r.Revision}).append(nil)
+	return msg
 }
 
 // takesValue reports whether federation takes a value from one site to another.
-func (b *Bridge) takesValue(from, to string, r *broker.Routing) bool {
+func (b *Bridge) takesValue(from, to string, r *broker.Plan) bool {
 	spread := b.view(from).spreads[resource{r.Vhost(), r.Message.Exchange}]
 	return spread != nil && reaches(spread.Route(r.Message.Key, r), to)
 }
 
 // audienceOf lists the sites that federation takes one of this site's values to.
-func (b *Bridge) audienceOf(r *broker.Routing) (sites []string) {
+func (b *Bridge) audienceOf(r *broker.Plan) (sites []string) {
 	if spread := b.view(b.site).spreads[resource{r.Vhost(), r.Message.Exchange}]; spread != nil {
 		for _, leg := range spread.Route(r.Message.Key, r) {
 			sites = append(sites, leg.Sites...)
@@ -56,20 +58,20 @@ func (b *Bridge) audienceOf(r *broker.Routing) (sites []string) {
 }
 
 func (b *Bridge) takeRetained(tx *store.Tx, parcel federation.Parcel) {
-	j, message := &b.arrival.journey, b.arrival.message
-	names := broker.Names([]byte(message.Key))
+	j, msg := &b.arrival.journey, b.arrival.message
+	names := message.Names([]byte(msg.Key))
 	if len(names) != 3 && !isQuestion(names) && !isFetch(names) || j.revision.Number == 0 {
 		b.logger.Warn("ignoring a retained value that cannot be read", "from", parcel.Origin)
 		return
 	}
-	message.Key = names[2]
-	r, err := b.broker.StartArrival(tx, j.vhost, message, parcel.Born)
+	msg.Key = names[2]
+	r, err := b.broker.Route(tx, j.vhost, msg, parcel.Born)
 	if err != nil {
 		return // the vhost has gone, and its exchanges with it
 	}
 	r.Revision = j.revision
 	if isFetch(names) {
-		b.oweValue(tx, parcel.Origin, j.vhost, message.Exchange, message.Key)
+		b.oweValue(tx, parcel.Origin, j.vhost, msg.Exchange, msg.Key)
 		return
 	}
 	if isQuestion(names) {
@@ -110,11 +112,11 @@ func (b *Bridge) adoptRetained(tx *store.Tx, before *view) {
 		}
 		return
 	}
-	own := func(revision broker.Revision) bool { return revision.Site == b.site }
+	own := func(revision retained.Revision) bool { return revision.Site == b.site }
 	for exchange, spread := range b.view(b.site).spreads {
 		added := map[string]bool{}
 		for from, more := "", true; more; {
-			from, more = b.broker.EachRetained(tx, exchange.vhost, exchange.name, from, own, func(r *broker.Routing) {
+			from, more = b.broker.EachRetained(tx, exchange.vhost, exchange.name, from, own, func(r *broker.Plan) {
 				reached := map[string]bool{}
 				if old := before.spreads[exchange]; old != nil {
 					markSites(reached, old.Route(r.Message.Key, r), nil)
@@ -150,10 +152,10 @@ func (b *Bridge) runRestocks(tx *store.Tx) {
 		state, _ := tx.Get(key)
 		next, more := "", false
 		if _, stays := b.topology.Site(job.site); stays {
-			next, more = b.broker.EachRetained(tx, job.exchange.vhost, job.exchange.name, string(state[1:]), func(revision broker.Revision) bool {
+			next, more = b.broker.EachRetained(tx, job.exchange.vhost, job.exchange.name, string(state[1:]), func(revision retained.Revision) bool {
 				_, stays := b.topology.Site(revision.Site)
 				return revision.Site == b.site || revision.Site == job.site && state[0] == 1 || !stays
-			}, func(r *broker.Routing) {
+			}, func(r *broker.Plan) {
 				if r.Revision.Site == job.site || b.takesValue(b.site, job.site, r) {
 					b.sendRetained(tx, to, r)
 				}

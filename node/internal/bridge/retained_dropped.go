@@ -2,7 +2,7 @@ package bridge
 
 import (
 	"github.com/ferrymq/ferry/federation"
-	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -21,7 +21,7 @@ func (b *Bridge) noteDropped(tx *store.Tx, lane, site string, start store.Body) 
 	if err != nil {
 		return // the store reports the damage
 	}
-	exchange, key, notes := broker.DecodeAddress(stored)
+	exchange, key, notes := message.DecodeAddress(stored)
 	j, _ := decodeJourney(notes) // they may be cut short, but the vhost and the revision come early
 	if j.revision.Number == 0 {
 		return
@@ -35,7 +35,7 @@ func (b *Bridge) noteDropped(tx *store.Tx, lane, site string, start store.Body) 
 
 func (b *Bridge) oweValue(tx *store.Tx, site, vhost, exchange, key string) {
 	debts := tx.List(droppedList)
-	tx.Append(debts, store.Entry{Key: debts.Last() + 1, Born: tx.Now(), Body: tx.Write(broker.AppendNames(nil, site, vhost, exchange, key))})
+	tx.Append(debts, store.Entry{Key: debts.Last() + 1, Born: tx.Now(), Body: tx.Write(message.AppendNames(nil, site, vhost, exchange, key))})
 	b.rouse()
 }
 
@@ -49,7 +49,7 @@ func (b *Bridge) resendDropped(tx *store.Tx) {
 		}
 		debt, _ := tx.Next(debts, 0)
 		stored, _ := tx.Read(debt.Body) // a damaged one has no names
-		names := broker.Names(stored)
+		names := message.Names(stored)
 		if tx.Remove(debts, debt.Key); len(names) != 4 {
 			continue
 		}

@@ -28,7 +28,7 @@ func (f *refetcher) run(tx *store.Tx, b *Bridge) (wait time.Duration) {
 	if wait = f.dueAt - tx.Now(); wait > 0 {
 		return wait
 	}
-	more := b.broker.FetchAwaited(tx, func(r *broker.Routing) {
+	more := b.broker.FetchAwaited(tx, func(r *broker.Plan) {
 		if _, member := b.topology.Site(r.Revision.Site); member && r.Revision.Site != b.site {
 			b.send(tx, federation.RetainedLane, []string{r.Revision.Site}, retainedCopy(r, fetchMark), tx.Now())
 		}

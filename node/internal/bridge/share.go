@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/retained"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -46,7 +47,7 @@ func (o sharing) Subscribed(tx *store.Tx, queue *broker.Queue) {
 	if made == nil {
 		made = &claim{
 			id: rand.Text()[:16], vhost: s.vhost, spec: status.SubscriptionSpec, presence: presence{}, known: presence{},
-			made: broker.Revision{Number: o.broker.After(latest), Site: o.site},
+			made: retained.Revision{Number: o.broker.After(latest), Site: o.site},
 		}
 		made.serial = serial{series: made.id}
 		if o.addClaim(tx, made); made.spec.Durable && len(o.others(made)) > 0 {

@@ -6,7 +6,9 @@ import (
 
 	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 )
@@ -17,7 +19,7 @@ const subscriptionLane = "~subscription"
 const reasonClash = "its subscription lost its name to one with another topic"
 
 func (b *Bridge) newSubscriptionPool(tx *store.Tx, s *share, others []string) *pool {
-	shared := topology.SharedQueue{Vhost: s.vhost, Name: broker.SubscriptionQueue(s.name), Lane: laneIn(subscriptionLane, s.vhost), From: others, To: others}
+	shared := topology.SharedQueue{Vhost: s.vhost, Name: routing.SubscriptionQueue(s.name), Lane: laneIn(subscriptionLane, s.vhost), From: others, To: others}
 	p := newPool(tx, shared, s.current.subject())
 	p.share, p.unspent = s, map[string]int{}
 	return p
@@ -79,7 +81,7 @@ func (b *Bridge) moveShared(tx *store.Tx, s *share, queue *broker.Queue, site st
 		}
 		s.searches[site] = &broker.Search{}
 	}
-	moved, again := queue.MoveNext(tx, s.searches[site], func(message *broker.Message) bool { return b.mayGo(s.current, message, site) }, take)
+	moved, again := queue.MoveNext(tx, s.searches[site], func(message *message.Message) bool { return b.mayGo(s.current, message, site) }, take)
 	if again {
 		s.searchAgain = true
 		b.rouse()
@@ -95,7 +97,7 @@ func (b *Bridge) feeder(j *journey) string {
 	return b.site
 }
 
-func (b *Bridge) mayGo(c *claim, message *broker.Message, site string) bool {
+func (b *Bridge) mayGo(c *claim, message *message.Message, site string) bool {
 	j, _ := decodeJourney(message.Journey) // at worst it counts as published here
 	origin := b.feeder(&j)
 	spread := b.view(origin).spreads[c.exchange()]
@@ -128,7 +130,7 @@ func (f *lazyFields) Field(name string) any {
 }
 
 // leaveToFeeders keeps a federated arrival out of the subscriptions that it has met at another site.
-func (b *Bridge) leaveToFeeders(r *broker.Routing) {
+func (b *Bridge) leaveToFeeders(r *broker.Plan) {
 	j := b.current
 	if j == nil || j.moved || len(b.shares.claims) == 0 {
 		return
@@ -159,7 +161,7 @@ func (b *Bridge) feedsHere(j *journey, exchange, publishedTo string) bool {
 // takeShared decides about an arrival that is a subscription's work. It reports whether that is all, and if so whether the lane may go on.
 func (b *Bridge) takeShared(tx *store.Tx, parcel federation.Parcel) (settled, taken bool) {
 	a := &b.arrival
-	subject := resource{a.journey.vhost, broker.SubscriptionQueue(a.journey.claim.name)}
+	subject := resource{a.journey.vhost, routing.SubscriptionQueue(a.journey.claim.name)}
 	c := b.shares.claims[subject]
 	if c == nil {
 		if !b.parked.HasRoom(tx, a.journey.vhost) {

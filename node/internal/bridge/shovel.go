@@ -6,6 +6,8 @@ import (
 
 	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/message"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 	"github.com/ferrymq/ferry/topology/match"
@@ -22,14 +24,14 @@ const turnBytes = 16 << 20
 
 var anywhere = []string{federation.Anywhere}
 
-func shovelTakes(shovel *topology.Shovel, exchangeType string, r *broker.Routing) bool {
+func shovelTakes(shovel *topology.Shovel, exchangeType string, r *broker.Plan) bool {
 	switch {
 	case shovel.FromAll:
 		return true
-	case exchangeType == broker.Topic:
+	case exchangeType == routing.Topic:
 		return r.AnyKey(func(key string) bool { return match.Topic(shovel.FromKey, key) })
 	}
-	return exchangeType != broker.Direct || r.AnyKey(func(key string) bool { return key == shovel.FromKey })
+	return exchangeType != routing.Direct || r.AnyKey(func(key string) bool { return key == shovel.FromKey })
 }
 
 func (j *journey) carriedBy(site string, shovel *topology.Shovel) bool {
@@ -48,13 +50,13 @@ func consignment(shovel *topology.Shovel, key string) federation.Consignment {
 }
 
 // shovel addresses a message to the shovel's target, and puts it on the shovel's lane.
-func (b *Bridge) shovel(tx *store.Tx, shovel *topology.Shovel, message broker.Message, earlier *journey, born time.Duration) {
+func (b *Bridge) shovel(tx *store.Tx, shovel *topology.Shovel, message message.Message, earlier *journey, born time.Duration) {
 	c, message := b.readdress(shovel, message, earlier)
 	b.send(tx, c.Lane, c.To, message, born)
 }
 
 // readdress gives a message as it is on a shovel's lane. That is valid until the next call.
-func (b *Bridge) readdress(shovel *topology.Shovel, message broker.Message, earlier *journey) (federation.Consignment, broker.Message) {
+func (b *Bridge) readdress(shovel *topology.Shovel, message message.Message, earlier *journey) (federation.Consignment, message.Message) {
 	next := journey{vhost: shovel.ToVhost, queue: shovel.ToQueue, moved: true}
 	b.trail = b.trail[:0]
 	if earlier != nil {
@@ -74,7 +76,7 @@ func (b *Bridge) readdress(shovel *topology.Shovel, message broker.Message, earl
 }
 
 // shovelAgain hands a message back to the shovel that owns a lane, if there still is one.
-func (b *Bridge) shovelAgain(tx *store.Tx, lane string, message broker.Message, born time.Duration) bool {
+func (b *Bridge) shovelAgain(tx *store.Tx, lane string, message message.Message, born time.Duration) bool {
 	at := slices.IndexFunc(b.part.Shovels, func(s topology.Shovel) bool { return s.Lane == lane })
 	if at >= 0 {
 		earlier, _ := decodeJourney(message.Journey) // at worst the trail is forgotten
@@ -93,7 +95,7 @@ func (b *Bridge) runShovels(tx *store.Tx) {
 		if shovel.FromQueue == "" {
 			continue
 		}
-		b.move(tx, b.broker.Watch(tx, shovel.Vhost, shovel.FromQueue), func(message broker.Message, born time.Duration) bool {
+		b.move(tx, b.broker.Watch(tx, shovel.Vhost, shovel.FromQueue), func(message message.Message, born time.Duration) bool {
 			earlier, _ := decodeJourney(message.Journey)
 			if earlier.carriedBy(b.site, shovel) {
 				// A replay puts it back in this queue alone, with a clean trail.
@@ -118,7 +120,7 @@ func (b *Bridge) move(tx *store.Tx, queue *broker.Queue, take taker) {
 }
 
 // taker accepts or declines a message that is leaving its queue.
-type taker = func(message broker.Message, born time.Duration) bool
+type taker = func(message message.Message, born time.Duration) bool
 
 func (b *Bridge) moveBy(tx *store.Tx, next func(*store.Tx, taker) bool, take taker) {
 	if b.movedBytes >= turnBytes {
@@ -126,7 +128,7 @@ func (b *Bridge) moveBy(tx *store.Tx, next func(*store.Tx, taker) bool, take tak
 		return
 	}
 	limit := b.movedBytes + stepBytes
-	measured := func(message broker.Message, born time.Duration) bool {
+	measured := func(message message.Message, born time.Duration) bool {
 		taken := b.broker.MayMove(tx, sizeOf(&message)) && take(message, born)
 		if taken {
 			b.movedBytes += sizeOf(&message)

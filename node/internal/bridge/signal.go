@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/ferrymq/ferry/federation"
-	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
 	"github.com/ferrymq/ferry/store"
 )
@@ -35,14 +35,14 @@ const (
 )
 
 func storeKey(prefix, site string, subject resource) string {
-	return string(broker.AppendNames([]byte(prefix), site, subject.vhost, subject.name))
+	return string(message.AppendNames([]byte(prefix), site, subject.vhost, subject.name))
 }
 
 // siteKeys lists the keys under a prefix that are about one site, with their subjects.
 func siteKeys(tx *store.Tx, prefix, site string) map[string]resource {
 	found := map[string]resource{}
-	for _, key := range tx.Keys(string(broker.AppendNames([]byte(prefix), site))) {
-		if names := broker.Names([]byte(strings.TrimPrefix(key, prefix))); len(names) == 3 {
+	for _, key := range tx.Keys(string(message.AppendNames([]byte(prefix), site))) {
+		if names := message.Names([]byte(strings.TrimPrefix(key, prefix))); len(names) == 3 {
 			found[key] = resource{names[1], names[2]}
 		}
 	}
@@ -54,7 +54,7 @@ func (b *Bridge) signal(tx *store.Tx, to []string, kind string, subject resource
 		return
 	}
 	storeName, _ := tx.Get(storeNameKey)
-	b.send(tx, federation.SignalLane, to, broker.Message{
+	b.send(tx, federation.SignalLane, to, message.Message{
 		Exchange: string(storeName), Key: storeKey("", kind, subject), Path: []byte(b.partners.start), Body: props.AppendTable(nil, content),
 	}, tx.Now())
 }
@@ -65,7 +65,7 @@ func (b *Bridge) repeat(tx *store.Tx, site string, subscriptions bool) {
 	b.announceDemand(tx)
 	to, bound := []string{site}, []byte{}
 	for exchange, told := range b.demand.toldTo(site) {
-		bound = broker.AppendNames(bound, exchange.vhost, exchange.name)
+		bound = message.AppendNames(bound, exchange.vhost, exchange.name)
 		b.signal(tx, to, signalBindings, exchange, told.content)
 	}
 	b.signal(tx, to, signalReset, resource{}, props.Table{{Name: "bound", Value: bound}})
@@ -89,7 +89,7 @@ func (b *Bridge) forgetSignals(tx *store.Tx, site string, bound []byte) {
 		tx.Delete(key)
 	}
 	kept := map[resource]bool{}
-	for names := broker.Names(bound); len(names) >= 2; names = names[2:] {
+	for names := message.Names(bound); len(names) >= 2; names = names[2:] {
 		kept[resource{names[0], names[1]}] = true
 	}
 	for _, exchange := range siteKeys(tx, demandPrefix, site) {
@@ -100,19 +100,19 @@ func (b *Bridge) forgetSignals(tx *store.Tx, site string, bound []byte) {
 }
 
 // hear acts on a signal. It ignores kinds that it does not know.
-func (b *Bridge) hear(tx *store.Tx, from string, message *broker.Message) {
-	names := broker.Names([]byte(message.Key))
-	content, _, err := props.ReadTable(message.Body)
+func (b *Bridge) hear(tx *store.Tx, from string, msg *message.Message) {
+	names := message.Names([]byte(msg.Key))
+	content, _, err := props.ReadTable(msg.Body)
 	if err != nil || len(names) != 3 {
 		b.logger.Warn("ignoring a signal that cannot be read", "from", from)
 		return
 	}
 	subject := resource{names[1], names[2]}
-	if sizeOf(message) > maxSignalBytes || !b.admitsSignal(tx, from, names[0], subject, content) {
+	if sizeOf(msg) > maxSignalBytes || !b.admitsSignal(tx, from, names[0], subject, content) {
 		b.noteRefusal(tx, from, federation.SignalLane).Signals++
 		return
 	}
-	b.partners.heardFrom(tx, from, string(message.Path))
+	b.partners.heardFrom(tx, from, string(msg.Path))
 	switch names[0] {
 	case signalCompare:
 		b.partners.answer(tx, from, content)

@@ -15,7 +15,7 @@ import (
 const maxListedSites = 32
 
 // stopsAtHub reports whether the filters take a new message to a hub and no further, so that it may be parked there.
-func (b *Bridge) stopsAtHub(r *broker.Routing) bool {
+func (b *Bridge) stopsAtHub(r *broker.Plan) bool {
 	exchange := resource{r.Vhost(), r.Message.Exchange}
 	from := b.exits[exchange]
 	if from == nil || from.spread == nil {

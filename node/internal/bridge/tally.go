@@ -6,6 +6,7 @@ import (
 
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -92,7 +93,7 @@ type SitePart struct {
 
 // Clash is a subscription that has lost its name to another.
 type Clash struct {
-	Lost broker.SubscriptionSpec
+	Lost routing.SubscriptionSpec
 	Site string // where it was made
 }
 

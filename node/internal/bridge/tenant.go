@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -57,7 +58,7 @@ func (b *Bridge) heldFor(tx *store.Tx, vhost string) int64 {
 	return total
 }
 
-func vhostOf(message *broker.Message) string {
+func vhostOf(message *message.Message) string {
 	j, _ := decodeJourney(message.Journey) // at worst it counts for the default vhost
 	return j.vhost
 }

@@ -11,7 +11,7 @@ import (
 )
 
 // UnroutedRule says what the topology wants for a message that was published here and reached no queue and no site.
-func (o outlet) UnroutedRule(r *broker.Routing) broker.UnroutedRule {
+func (o outlet) UnroutedRule(r *broker.Plan) broker.UnroutedRule {
 	here := o.view(o.site)
 	if here.dropsUnrouted(r) {
 		return broker.DropUnrouted
@@ -30,12 +30,12 @@ func (o outlet) UnroutedRule(r *broker.Routing) broker.UnroutedRule {
 }
 
 // dropsUnrouted reports whether the message has met an exchange with unrouted = "drop".
-func (v *view) dropsUnrouted(r *broker.Routing) bool {
+func (v *view) dropsUnrouted(r *broker.Plan) bool {
 	return slices.ContainsFunc(r.Exchanges, func(name string) bool { return v.dropping[resource{r.Vhost(), name}] })
 }
 
 // carriesAway reports whether the filters of some federation from the exchange accept the message.
-func (v *view) carriesAway(exchange resource, r *broker.Routing) bool {
+func (v *view) carriesAway(exchange resource, r *broker.Plan) bool {
 	spread := v.spreads[exchange]
 	return spread != nil && len(spread.Route(r.Message.Key, r)) > 0
 }
@@ -94,7 +94,7 @@ func (a *arrival) deadEnd(site string, viewOf func(site string) *view) (reason s
 }
 
 // needsNoBinding reports whether a spread takes the message on beyond a site, or sent it there for a demand that has since gone.
-func needsNoBinding(spread *topology.FanOut, site string, r *broker.Routing) bool {
+func needsNoBinding(spread *topology.FanOut, site string, r *broker.Plan) bool {
 	if spread == nil {
 		return false
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/topology"
 )
 
@@ -63,7 +64,7 @@ func newView(part *topology.SiteConfig) *view {
 }
 
 func (v *view) typeOf(exchange resource) string {
-	return cmp.Or(v.types[exchange], broker.StandardType(exchange.name))
+	return cmp.Or(v.types[exchange], routing.StandardType(exchange.name))
 }
 
 func (b *Bridge) view(site string) *view {
@@ -76,29 +77,29 @@ func (b *Bridge) view(site string) *view {
 // bindingSet is some of the bindings of one exchange at another site. A nil set is empty.
 type bindingSet struct {
 	exchangeType string
-	index        *broker.Index[*broker.BindingSpec]
-	specs        []*broker.BindingSpec
+	index        *routing.Index[*routing.BindingSpec]
+	specs        []*routing.BindingSpec
 	everything   bool // there are too many to list
 }
 
 func newBindingSet(exchangeType string) *bindingSet {
-	return &bindingSet{exchangeType: exchangeType, index: broker.NewIndex[*broker.BindingSpec](exchangeType)}
+	return &bindingSet{exchangeType: exchangeType, index: routing.NewIndex[*routing.BindingSpec](exchangeType)}
 }
 
-func (s *bindingSet) add(spec broker.BindingSpec) {
+func (s *bindingSet) add(spec routing.BindingSpec) {
 	s.specs = append(s.specs, &spec)
 	s.index.Add(&spec, &spec)
 }
 
 // find reports whether the message matches a binding that pleases the test.
-func (s *bindingSet) find(r *broker.Routing, test func(*broker.BindingSpec) bool) bool {
+func (s *bindingSet) find(r *broker.Plan, test func(*routing.BindingSpec) bool) bool {
 	return s != nil && r.AnyKey(func(key string) bool {
-		return slices.ContainsFunc(s.index.Match(key, r), func(spec *broker.BindingSpec) bool { return spec.Accepts(s.exchangeType, r) && test(spec) })
+		return s.index.Find(key, r, func(spec *routing.BindingSpec) bool { return spec.Accepts(s.exchangeType, r) && test(spec) })
 	})
 }
 
-func (s *bindingSet) wants(r *broker.Routing) bool {
-	return s != nil && s.everything || s.find(r, func(*broker.BindingSpec) bool { return true })
+func (s *bindingSet) wants(r *broker.Plan) bool {
+	return s != nil && s.everything || s.find(r, func(*routing.BindingSpec) bool { return true })
 }
 
 // exit is an exchange of this site from which a rule leads on.

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 )
@@ -15,7 +16,7 @@ import (
 type walk struct {
 	*Bridge
 	tx      *store.Tx
-	routing *broker.Routing
+	routing *broker.Plan
 	vhost   string
 
 	seen    map[stop]bool
@@ -29,7 +30,7 @@ type walk struct {
 }
 
 // startWalk reuses the last walk's memory, so that a run of messages allocates nothing.
-func (b *Bridge) startWalk(tx *store.Tx, r *broker.Routing) *walk {
+func (b *Bridge) startWalk(tx *store.Tx, r *broker.Plan) *walk {
 	w := &b.walk
 	if w.Bridge == nil {
 		w.Bridge, w.seen, w.laneOf = b, map[stop]bool{}, map[string]string{}
@@ -139,7 +140,7 @@ func (w *walk) followBindings(from stop) {
 		return
 	}
 	start := len(w.entered)
-	v.bindings[exchange].find(w.routing, func(spec *broker.BindingSpec) bool {
+	v.bindings[exchange].find(w.routing, func(spec *routing.BindingSpec) bool {
 		if spec.ToExchange {
 			w.enter(stop{from.site, spec.Target})
 		}

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -13,19 +14,19 @@ const fewSites = 4
 // wishes joins every site's bindings of one exchange, so that the sites
 // which want a message are found without asking each.
 type wishes struct {
-	byType map[string]*broker.Index[wish]
-	bySite map[string][]*broker.BindingSpec
+	byType map[string]*routing.Index[wish]
+	bySite map[string][]*routing.BindingSpec
 	vague  map[string]bool // sites whose bindings do not tell
 }
 
 type wish struct {
 	site string
-	spec *broker.BindingSpec
+	spec *routing.BindingSpec
 }
 
 // wanting narrows some sorted sites down to this one and those that want the message.
 // It builds the result in found, which is empty.
-func (b *Bridge) wanting(tx *store.Tx, found, sites []string, exchange resource, r *broker.Routing) []string {
+func (b *Bridge) wanting(tx *store.Tx, found, sites []string, exchange resource, r *broker.Plan) []string {
 	if len(sites) <= fewSites || retainedIn(exchange, r) {
 		return slices.DeleteFunc(append(found, sites...), func(site string) bool { return site != b.site && !b.wanted(tx, site, exchange, r) })
 	}
@@ -38,11 +39,12 @@ func (b *Bridge) wanting(tx *store.Tx, found, sites []string, exchange resource,
 	}
 	for exchangeType, index := range w.byType {
 		r.AnyKey(func(key string) bool {
-			for _, each := range index.Match(key, r) {
+			index.Find(key, r, func(each wish) bool {
 				if each.spec.Accepts(exchangeType, r) {
 					found = append(found, each.site)
 				}
-			}
+				return false
+			})
 			return false
 		})
 	}
@@ -56,7 +58,7 @@ func (b *Bridge) wanting(tx *store.Tx, found, sites []string, exchange resource,
 func (b *Bridge) wishesFor(tx *store.Tx, exchange resource) *wishes {
 	w := b.demand.wishes[exchange]
 	if w == nil {
-		w = &wishes{byType: map[string]*broker.Index[wish]{}, bySite: map[string][]*broker.BindingSpec{}, vague: map[string]bool{}}
+		w = &wishes{byType: map[string]*routing.Index[wish]{}, bySite: map[string][]*routing.BindingSpec{}, vague: map[string]bool{}}
 		b.demand.wishes[exchange] = w
 		for _, site := range b.topology.Sites() {
 			b.noteWishes(tx, site.Name, exchange)
@@ -74,13 +76,13 @@ func (b *Bridge) noteWishes(tx *store.Tx, site string, exchange resource) {
 	v := b.view(site)
 	exchangeType := v.typeOf(exchange)
 	if w.byType[exchangeType] == nil {
-		w.byType[exchangeType] = broker.NewIndex[wish](exchangeType)
+		w.byType[exchangeType] = routing.NewIndex[wish](exchangeType)
 	}
 	index := w.byType[exchangeType]
 	for _, spec := range w.bySite[site] {
 		index.Remove(spec, wish{site, spec})
 	}
-	var specs []*broker.BindingSpec
+	var specs []*routing.BindingSpec
 	vague := len(v.shovels[exchange]) > 0
 	for _, set := range []*bindingSet{v.bindings[exchange], b.signalled(tx, site, exchange)} {
 		if set != nil {

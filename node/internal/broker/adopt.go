@@ -5,54 +5,37 @@ import (
 	"slices"
 
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 )
-
-// Declared is what the topology puts in one vhost of this site.
-type Declared struct {
-	Exchanges []ExchangeSpec
-	Queues    []QueueSpec
-	Bindings  []BindingSpec
-}
 
 // Adopt brings the broker in line with the topology, by vhost. It never loses a
 // message: a queue that is no longer declared but still in use stays, as if a
 // client had made it, and so does an exchange that clients have bound.
-func (b *Broker) Adopt(tx *store.Tx, topology map[string]*Declared) {
+func (b *Broker) Adopt(tx *store.Tx, topology map[string]*routing.Declared) {
 	for name := range topology {
 		b.ensureVhost(name)
 	}
 	for name, host := range b.vhosts {
 		declared := topology[name]
 		if declared == nil {
-			declared = &Declared{}
+			declared = &routing.Declared{}
 		}
 		host.adopt(tx, declared)
 	}
 	b.deadLetters.suspended = false
 }
 
-func (d *Declared) clientArguments() map[entryName]props.Table {
-	all := map[entryName]props.Table{}
-	for _, spec := range d.Exchanges {
-		all[entryName{false, spec.Name}] = spec.Arguments.table()
-	}
-	for _, spec := range d.Queues {
-		all[entryName{true, spec.Name}] = spec.Arguments.table()
-	}
-	return all
-}
-
-func (v *vhost) adopt(tx *store.Tx, declared *Declared) {
-	v.clientArguments.Store(new(declared.clientArguments()))
+func (v *vhost) adopt(tx *store.Tx, declared *routing.Declared) {
+	v.clientArguments.Store(new(clientArgumentsOf(declared)))
 	exchanges := map[string]bool{}
 	for _, spec := range declared.Exchanges {
-		if StandardType(spec.Name) == "" {
+		if routing.StandardType(spec.Name) == "" {
 			exchanges[spec.Name] = true
 			v.adoptExchange(tx, spec)
 		}
 	}
-	v.declaredQueues = map[string]QueueSpec{}
+	v.declaredQueues = map[string]routing.QueueSpec{}
 	for _, spec := range declared.Queues {
 		v.declaredQueues[spec.Name] = spec
 		v.adoptQueue(tx, spec)
@@ -94,7 +77,7 @@ func (v *vhost) adopt(tx *store.Tx, declared *Declared) {
 	}
 }
 
-func (v *vhost) adoptExchange(tx *store.Tx, spec ExchangeSpec) {
+func (v *vhost) adoptExchange(tx *store.Tx, spec routing.ExchangeSpec) {
 	adopted := v.exchanges[spec.Name]
 	switch {
 	case adopted == nil:
@@ -115,14 +98,14 @@ func (v *vhost) adoptExchange(tx *store.Tx, spec ExchangeSpec) {
 	v.bindingsChanged(tx)
 }
 
-func (v *vhost) adoptQueue(tx *store.Tx, spec QueueSpec) *Queue {
+func (v *vhost) adoptQueue(tx *store.Tx, spec routing.QueueSpec) *Queue {
 	adopted := v.queues[spec.Name]
 	if adopted == nil {
 		adopted = v.addQueue(tx, spec)
-	} else if adopted.spec.promoted || !adopted.declared && adopted.spec.is(Quorum) {
-		spec = spec.promote()
+	} else if adopted.spec.Promoted || !adopted.declared && adopted.spec.Is(routing.Quorum) {
+		spec = spec.Promote()
 	}
-	adopted.typePending = spec.is(Stream) != adopted.spec.is(Stream) && adopted.inUse()
+	adopted.typePending = spec.Is(routing.Stream) != adopted.spec.Is(routing.Stream) && adopted.inUse()
 	if adopted.typePending {
 		spec = adopted.spec
 		spec.Durable, spec.Exclusive, spec.AutoDelete, spec.Expires = true, false, false, nil
@@ -136,7 +119,7 @@ func (v *vhost) adoptQueue(tx *store.Tx, spec QueueSpec) *Queue {
 	adopted.spec, adopted.declared, adopted.owner = spec, true, nil
 	for _, each := range slices.Clone(adopted.consumers) {
 		if each.spec.Selector != nil && spec.GroupBy != nil { // it would break the order of the groups
-			each.session.cancel(tx, each)
+			each.channel.cancel(tx, each)
 			each.announceCancel()
 		}
 	}
@@ -168,4 +151,15 @@ func (v *vhost) addDeclaredBindings(tx *store.Tx) map[*binding]bool {
 		}
 	}
 	return added
+}
+
+func clientArgumentsOf(d *routing.Declared) map[entryName]props.Table {
+	all := map[entryName]props.Table{}
+	for _, spec := range d.Exchanges {
+		all[entryName{false, spec.Name}] = spec.Arguments.Table()
+	}
+	for _, spec := range d.Queues {
+		all[entryName{true, spec.Name}] = spec.Arguments.Table()
+	}
+	return all
 }

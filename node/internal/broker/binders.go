@@ -3,7 +3,11 @@ package broker
 import (
 	"encoding/hex"
 
+	"github.com/ferrymq/ferry/node/internal/errs"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/records"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -24,7 +28,7 @@ type binders struct {
 }
 
 func binderKey(b *binding, user string) string {
-	sum := digestOf(string(AppendNames(nil, b.source.vhost.name, b.identity, user)))
+	sum := records.DigestOf(string(message.AppendNames(nil, b.source.vhost.name, b.identity, user)))
 	return binderPrefix + hex.EncodeToString(sum[:])
 }
 
@@ -72,18 +76,18 @@ func (all *binders) forget(tx *store.Tx, b *binding) {
 // loadBinders comes after the bindings, and drops the records of those that did not last.
 func (b *Broker) loadBinders(tx *store.Tx) error {
 	for _, key := range tx.Keys(binderPrefix) {
-		t, err := readTable(tx, key)
+		t, err := records.ReadTable(tx, key)
 		if err != nil {
 			return err
 		}
 		var found *binding
-		if host := b.vhosts[text(t, "vhost")]; host != nil && host.exchanges[text(t, "source")] != nil {
-			found = host.exchanges[text(t, "source")].outgoing[string(valueOf(given[[]byte](t, "binding")))]
+		if host := b.vhosts[t.Text("vhost")]; host != nil && host.exchanges[t.Text("source")] != nil {
+			found = host.exchanges[t.Text("source")].outgoing[string(routing.ValueOf(props.Given[[]byte](t, "binding")))]
 		}
 		if found == nil {
 			tx.Delete(key)
 		} else {
-			found.source.vhost.binders.add(found, text(t, "user"))
+			found.source.vhost.binders.add(found, t.Text("user"))
 		}
 	}
 	return nil
@@ -125,7 +129,7 @@ func (revoked revokedBindings) refuse(user, kind, name string, wanted destinatio
 	seen := map[destination]bool{{}: true}
 	for _, each := range revoked {
 		if !each.declared && each.source.outgoing[each.identity] == each && (destination{each.queue, each.exchange}).leadsTo(wanted, seen) {
-			return errorf(AccessRefused, "read access to %s '%s' in vhost '%s' refused for user '%s', who bound '%s' to exchange '%s' with key '%s' "+
+			return errs.Newf(errs.AccessRefused, "read access to %s '%s' in vhost '%s' refused for user '%s', who bound '%s' to exchange '%s' with key '%s' "+
 				"and may no longer read that; another user must remove the binding", kind, name, each.source.vhost.name, user, each.spec.Target, each.spec.Source, each.spec.Key)
 		}
 	}
@@ -149,7 +153,7 @@ func (start destination) leadsTo(wanted destination, seen map[destination]bool) 
 			pending = append(pending, destination{exchange: at.exchange.vhost.exchanges[at.exchange.spec.Alternate]})
 		case at.queue.spec.DeadLetter == nil:
 		case *at.queue.spec.DeadLetter == "":
-			pending = append(pending, destination{queue: at.queue.vhost.queues[valueOf(at.queue.spec.DeadLetterKey)]})
+			pending = append(pending, destination{queue: at.queue.vhost.queues[routing.ValueOf(at.queue.spec.DeadLetterKey)]})
 		default:
 			pending = append(pending, destination{exchange: at.queue.vhost.exchanges[*at.queue.spec.DeadLetter]})
 		}

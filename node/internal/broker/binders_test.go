@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -22,27 +23,27 @@ func allBut(unreadable string) func() Permit {
 
 func TestAUserWhoLosesAnExchangeCannotReadThroughHerOldBinding(t *testing.T) {
 	bind := func(p *peer, source, target string, toExchange bool) {
-		p.ok(p.client.Bind(BindingSpec{Source: source, Target: target, ToExchange: toExchange, Key: "k"}))
+		p.ok(p.client.Bind(routing.BindingSpec{Source: source, Target: target, ToExchange: toExchange, Key: "k"}))
 	}
 	for name, listen := range map[string]func(*peer) (queue string){
 		"a named queue": func(p *peer) string {
-			p.declare(QueueSpec{})
+			p.declare(routing.QueueSpec{})
 			bind(p, "amq.topic", "q", false)
 			return "q"
 		},
 		"a shared subscription": func(p *peer) string {
-			return must(p.client.Subscribe(SubscriptionSpec{Name: "s", Exchange: "amq.topic", Topic: "k", Durable: true})).Name
+			return must(p.client.Subscribe(routing.SubscriptionSpec{Name: "s", Exchange: "amq.topic", Topic: "k", Durable: true})).Name
 		},
 		"an exchange and its alternate": func(p *peer) string {
-			p.declare(QueueSpec{})
-			p.ok(p.client.DeclareExchange(ExchangeSpec{Name: "mine", Type: Direct, Durable: true, Alternate: "amq.fanout"}, false))
+			p.declare(routing.QueueSpec{})
+			p.ok(p.client.DeclareExchange(routing.ExchangeSpec{Name: "mine", Type: routing.Direct, Durable: true, Alternate: "amq.fanout"}, false))
 			bind(p, "amq.topic", "mine", true)
 			bind(p, "amq.fanout", "q", false)
 			return "q"
 		},
 		"dead letters": func(p *peer) string {
-			p.declare(QueueSpec{})
-			p.declare(QueueSpec{Name: "first", MaxLength: new(int64(0)), DeadLetter: new(""), DeadLetterKey: new("q")})
+			p.declare(routing.QueueSpec{})
+			p.declare(routing.QueueSpec{Name: "first", MaxLength: new(int64(0)), DeadLetter: new(""), DeadLetterKey: new("q")})
 			bind(p, "amq.topic", "first", false)
 			return "q"
 		},
@@ -80,8 +81,8 @@ func TestAUserWhoLosesAnExchangeCannotReadThroughHerOldBinding(t *testing.T) {
 
 func TestAnExchangeThatARevokedBindingFeedsIsClosedUntilThatIsRemoved(t *testing.T) {
 	withSite(t, func(s *site) {
-		s.declare(QueueSpec{})
-		old, next := BindingSpec{Source: "amq.topic", Target: "amq.fanout", ToExchange: true}, BindingSpec{Source: "amq.fanout", Target: "q"}
+		s.declare(routing.QueueSpec{})
+		old, next := routing.BindingSpec{Source: "amq.topic", Target: "amq.fanout", ToExchange: true}, routing.BindingSpec{Source: "amq.fanout", Target: "q"}
 		s.ok(s.ann("").client.Bind(old))
 		ann := s.ann("amq.topic")
 		s.refused(ann.client.Bind(next), "another user must remove the binding")
@@ -96,8 +97,8 @@ func TestLosingAKeyUnbindsAnExclusiveQueueAndClosesAnother(t *testing.T) {
 	for _, exclusive := range []bool{true, false} {
 		withSite(t, func(s *site) {
 			ann, consumer := s.ann(""), ConsumerSpec{Queue: "q", Tag: "c", AutoAck: true}
-			ann.declare(QueueSpec{Exclusive: exclusive})
-			ann.ok(ann.client.Bind(BindingSpec{Source: "amq.topic", Target: "q", Key: "k"}))
+			ann.declare(routing.QueueSpec{Exclusive: exclusive})
+			ann.ok(ann.client.Bind(routing.BindingSpec{Source: "amq.topic", Target: "q", Key: "k"}))
 			ann.ok(ann.Consume(consumer))
 			ann.client.Authorize(granting("read q", "read amq.topic", "read amq.topic k"))
 			s.send("1", "exchange", "amq.topic", "key", "k")
@@ -116,7 +117,7 @@ func TestAConsumerNeedsNothingOfBindingsThatAreAnothersOrGone(t *testing.T) {
 		s.listening()
 		p := s.consumer(0, ConsumerSpec{})
 		for i := range 100 {
-			brief := BindingSpec{Source: "amq.direct", Target: "q", Key: fmt.Sprint(i)}
+			brief := routing.BindingSpec{Source: "amq.direct", Target: "q", Key: fmt.Sprint(i)}
 			p.ok(p.client.Bind(brief))
 			s.ok(s.client.Unbind(brief))
 		}

@@ -12,6 +12,8 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/errs"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/parking"
 	"github.com/ferrymq/ferry/store"
 )
@@ -27,26 +29,27 @@ type Broker struct {
 	logger *slog.Logger
 	closed chan struct{}
 
-	vhosts  map[string]*vhost
-	journal func(*store.Tx, *Routing) bool // see SetJournal
-	outlet  Outlet
-	sharing Sharing
-	site    string // empty if stand-alone
-	stopped bool
+	vhosts    map[string]*vhost
+	journal   func(*store.Tx, *Plan) bool // see SetJournal
+	forwarder Forwarder
+	observer  Observer
+	sharing   Sharing
+	site      string // empty if stand-alone
+	stopped   bool
 
 	parking  *parking.Store
 	capacity diskCapacity
 
 	directory func() []byte
 
-	durability Durability // where neither message nor queue chooses
-	totals     Totals     // but for what the living queues have counted
-	meter      meter      // of the totals
+	durability message.Durability // where neither message nor queue chooses
+	totals     Totals             // but for what the living queues have counted
+	meter      meter              // of the totals
 
-	routing     Routing // reused for each message
-	routingPass uint64  // marks the exchanges and queues that the current routing has reached
-	header      []byte  // scratch for encoding
-	stamps      stampCache
+	plan        Plan   // reused for each message
+	routingPass uint64 // marks the exchanges and queues that the current routing has reached
+	header      []byte // scratch for encoding
+	stamps      message.StampCache
 	refreshes   refreshes
 
 	touched     []*Queue // changed in this transaction
@@ -55,7 +58,7 @@ type Broker struct {
 	released    effort // the delayed messages that it has moved
 	room        chan struct{}
 
-	quota         quota
+	quota         account
 	limitsChanged chan struct{} // made by whoever waits for it
 	placedBytes   int64         // by this transaction
 	diskRoom      store.RoomWaiter
@@ -68,13 +71,14 @@ func New(log *store.Store, logger *slog.Logger) (*Broker, error) {
 	if logger == nil {
 		logger = slog.New(slog.DiscardHandler)
 	}
-	b := &Broker{store: log, logger: logger, closed: make(chan struct{}), vhosts: map[string]*vhost{}, durability: Sync}
+	b := &Broker{store: log, logger: logger, closed: make(chan struct{}), vhosts: map[string]*vhost{}, durability: message.Sync}
 	b.diskRoom.Wake = b.diskHasRoom
 	b.deadLetters = deadLetterBacklog{broker: b, lists: map[deadLetterRule]*deadLetterList{}}
 	var err error
 	b.store.Update(func(tx *store.Tx) {
 		b.parking = parking.Open(tx, logger)
 		tx.OnEnd(b.flush)
+		b.Observe(tx, Observer{})
 		b.ensureVhost(DefaultVhost)
 		err = b.load(tx)
 	})
@@ -86,7 +90,7 @@ func New(log *store.Store, logger *slog.Logger) (*Broker, error) {
 }
 
 // SetDurability chooses for the messages and queues that do not.
-func (b *Broker) SetDurability(durability Durability) {
+func (b *Broker) SetDurability(durability message.Durability) {
 	b.store.Update(func(*store.Tx) { b.durability = durability })
 }
 
@@ -151,7 +155,7 @@ func (b *Broker) flush(tx *store.Tx) {
 		clear(b.touched)
 		b.touched = b.touched[:0]
 	}
-	b.placedBytes, b.released, b.routing.Message = 0, effort{}, Message{}
+	b.placedBytes, b.released, b.plan.Message = 0, effort{}, message.Message{}
 	b.parking.Save(tx)
 
 	if len(unsynced) == 0 {
@@ -203,9 +207,9 @@ func (b *Broker) wait(ctx context.Context, event <-chan struct{}) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	case <-b.closed:
-		return errorf(Unavailable, "the broker is shutting down")
+		return errs.Newf(errs.Unavailable, "the broker is shutting down")
 	case <-b.store.Failed():
-		return errorf(Unavailable, "the store has failed: %v", b.store.Health().Err)
+		return errs.Newf(errs.Unavailable, "the store has failed: %v", b.store.Health().Err)
 	}
 }
 

@@ -7,7 +7,10 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/ferrymq/ferry/node/internal/errs"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -15,7 +18,7 @@ import (
 type Browsed struct {
 	ID      string
 	Held    bool // by a consumer that has not settled it
-	Message Message
+	Message message.Message
 	Headers []byte // as in an Event
 }
 
@@ -36,7 +39,7 @@ func keyOf(id string) (uint64, bool) {
 func (c *Client) Browse(queueName, after string, limit int) (found []Browsed, next string, err error) {
 	key, ok := keyOf(after)
 	if !ok && after != "" {
-		return nil, "", errorf(PreconditionFailed, "'%.40s' is not the id of a message", after)
+		return nil, "", errs.Newf(errs.PreconditionFailed, "'%.40s' is not the id of a message", after)
 	}
 	c.broker.store.Update(func(tx *store.Tx) {
 		var queue *Queue
@@ -85,22 +88,22 @@ func (b *band) holds(key uint64) bool {
 
 // show leaves out a message that has expired, and only waits to reach the head.
 func (q *Queue) show(tx *store.Tx, found item) (Browsed, bool) {
-	stream := q.spec.is(Stream)
+	stream := q.spec.Is(routing.Stream)
 	held := !stream && found.band.holds(found.Key)
 	if !stream && !held && expired(found.Entry, tx.Now()) {
 		return Browsed{}, false
 	}
-	message, ok := q.read(tx, found.Entry)
-	if message.instructed {
-		message.Properties = withoutInstructions(message.Properties)
+	msg, ok := q.read(tx, found.Entry)
+	if msg.Instructed {
+		msg.Properties = message.WithoutInstructions(msg.Properties)
 	}
-	headers := q.vhost.broker.stamps.headers(message.Path)
+	headers := q.vhost.broker.stamps.Headers(msg.Path)
 	if stream {
 		headers = props.AppendFields(slices.Clip(headers), props.Table{{Name: "x-stream-offset", Value: int64(found.Key - 1)}})
 	} else if _, back := found.band.requeuedPlace(found.Key); back || found.Key <= q.seenKey {
-		message.Seen = true
+		msg.Seen = true
 	}
-	return Browsed{ID: idOf(found.Entry), Held: held, Message: message, Headers: headers}, ok
+	return Browsed{ID: idOf(found.Entry), Held: held, Message: msg, Headers: headers}, ok
 }
 
 func (c *Client) findMessage(tx *store.Tx, queueName, id string) (*Queue, item, error) {
@@ -119,7 +122,7 @@ func (c *Client) findMessage(tx *store.Tx, queueName, id string) (*Queue, item, 
 }
 
 func noMessage(queue, id string) error {
-	return errorf(NotFound, "no message with id '%.40s' in queue '%s'", id, queue)
+	return errs.Newf(errs.NotFound, "no message with id '%.40s' in queue '%s'", id, queue)
 }
 
 // Peek shows the message with an id that Browse gave.
@@ -155,10 +158,10 @@ func (c *Client) findLoose(tx *store.Tx, queueName, id string) (*Queue, item, er
 	queue, found, err := c.findMessage(tx, queueName, id)
 	switch {
 	case err != nil:
-	case queue.spec.is(Stream):
-		err = errorf(Unsupported, "queue '%s' is a stream, which keeps every message until its retention ends", queueName)
+	case queue.spec.Is(routing.Stream):
+		err = errs.Newf(errs.Unsupported, "queue '%s' is a stream, which keeps every message until its retention ends", queueName)
 	case found.band.holds(found.Key):
-		err = errorf(Locked, "a consumer holds message '%s' of queue '%s'", id, queueName)
+		err = errs.Newf(errs.Locked, "a consumer holds message '%s' of queue '%s'", id, queueName)
 	}
 	return queue, found, err
 }
@@ -176,7 +179,7 @@ func (q *Queue) takeLoose(tx *store.Tx, found item) {
 func (c *Client) IsStream(queueName string) (stream bool) {
 	c.broker.store.Update(func(*store.Tx) {
 		queue := c.vhost.queues[queueName]
-		stream = queue != nil && queue.spec.is(Stream)
+		stream = queue != nil && queue.spec.Is(routing.Stream)
 	})
 	return stream
 }

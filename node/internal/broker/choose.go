@@ -6,12 +6,14 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/routing"
 )
 
 // content decodes a queued message's properties if something asks for them.
 type content struct {
-	message    *Message
+	message    *message.Message
 	properties *props.Properties
 }
 
@@ -29,7 +31,7 @@ func (c *consumer) selects(message *content) bool {
 
 // enlist makes a consumer the last to have its turn.
 func (q *Queue) enlist(added *consumer) {
-	if valueOf(q.spec.SingleActive) || q.nextConsumer == 0 || q.nextConsumer >= len(q.consumers) {
+	if routing.ValueOf(q.spec.SingleActive) || q.nextConsumer == 0 || q.nextConsumer >= len(q.consumers) {
 		q.consumers, q.nextConsumer = append(q.consumers, added), 0
 		return
 	}
@@ -49,7 +51,7 @@ func (q *Queue) dismiss(gone *consumer) {
 
 // candidates is the consumers that may be given messages.
 func (q *Queue) candidates() []*consumer {
-	if valueOf(q.spec.SingleActive) && len(q.consumers) > 0 {
+	if routing.ValueOf(q.spec.SingleActive) && len(q.consumers) > 0 {
 		return q.consumers[:1]
 	}
 	return q.consumers
@@ -74,7 +76,7 @@ func (q *Queue) wants() (room, particular bool) {
 // choose picks, by the queue's rule, among the consumers of the highest
 // priority that have room and want the message. With a nil message none is selective.
 func (q *Queue) choose(message *content) (chosen *consumer) {
-	all, rule := q.candidates(), valueOf(q.spec.Dispatch)
+	all, rule := q.candidates(), routing.ValueOf(q.spec.Dispatch)
 	chosenAt, equals := 0, 0
 	for i := range all {
 		at := (q.nextConsumer + i) % len(all)
@@ -85,10 +87,10 @@ func (q *Queue) choose(message *content) (chosen *consumer) {
 		if equals++; chosen == nil || each.spec.Priority > chosen.spec.Priority {
 			equals = 1
 		}
-		if equals == 1 || rule == Random && rand.IntN(equals) == 0 || rule == FirstCome && each.ticket < chosen.ticket {
+		if equals == 1 || rule == routing.Random && rand.IntN(equals) == 0 || rule == routing.FirstCome && each.ticket < chosen.ticket {
 			chosen, chosenAt = each, at
 		}
-		if q.ranked == 0 && rule != Random && rule != FirstCome {
+		if q.ranked == 0 && rule != routing.Random && rule != routing.FirstCome {
 			break
 		}
 	}

@@ -6,11 +6,14 @@ import (
 	"strconv"
 	"testing"
 	"time"
+
+	"github.com/ferrymq/ferry/node/internal/queue"
+	"github.com/ferrymq/ferry/node/internal/routing"
 )
 
 func TestRoundRobinSkipsAFullConsumer(t *testing.T) {
 	withSite(t, func(s *site) {
-		s.declare(QueueSpec{})
+		s.declare(routing.QueueSpec{})
 		x, y, z := s.consumer(0, ConsumerSpec{}), s.consumer(1, ConsumerSpec{}), s.consumer(0, ConsumerSpec{})
 		s.sendEach("a b c d e f")
 		x.hears("a d f")
@@ -21,7 +24,7 @@ func TestRoundRobinSkipsAFullConsumer(t *testing.T) {
 
 func TestRandomDispatchFeedsAllButNotInTurn(t *testing.T) {
 	withSite(t, func(s *site) {
-		s.declare(QueueSpec{Dispatch: new(Random)})
+		s.declare(routing.QueueSpec{Dispatch: new(routing.Random)})
 		x, y := s.consumer(0, ConsumerSpec{}), s.consumer(0, ConsumerSpec{})
 		for i := range 400 {
 			s.send(strconv.Itoa(i), "persistent", false)
@@ -40,12 +43,12 @@ func TestRandomDispatchFeedsAllButNotInTurn(t *testing.T) {
 
 func TestFirstComeServesWhoeverHasWaitedLongest(t *testing.T) {
 	withSite(t, func(s *site) {
-		s.declare(QueueSpec{Dispatch: new(FirstCome)})
+		s.declare(routing.QueueSpec{Dispatch: new(routing.FirstCome)})
 		x, y, z := s.consumer(1, ConsumerSpec{}), s.consumer(1, ConsumerSpec{}), s.consumer(1, ConsumerSpec{})
 		s.sendEach("a b c")
-		z.answer(1, Ack)
-		x.answer(1, Ack)
-		y.answer(1, Ack)
+		z.answer(1, queue.Ack)
+		x.answer(1, queue.Ack)
+		y.answer(1, queue.Ack)
 		s.sendEach("d e f")
 		x.hears("a e")
 		y.hears("b f")
@@ -57,7 +60,7 @@ func TestFirstComeServesWhoeverHasWaitedLongest(t *testing.T) {
 func TestPriorityAndTurnsAmongConsumers(t *testing.T) {
 	for _, selective := range []bool{false, true} {
 		withSite(t, func(s *site) {
-			s.declare(QueueSpec{})
+			s.declare(routing.QueueSpec{})
 			var spec ConsumerSpec
 			if selective {
 				spec = selecting("n = 1")
@@ -67,7 +70,7 @@ func TestPriorityAndTurnsAmongConsumers(t *testing.T) {
 			spec.Priority = 5
 			x, y := s.consumer(2, spec), s.consumer(2, spec)
 			s.sendEach("a b c d e", "n", 1)
-			y.answer(1, Ack)
+			y.answer(1, queue.Ack)
 			s.sendEach("f g", "n", 1)
 			x.hears("a c")
 			y.hears("b d f")
@@ -78,10 +81,10 @@ func TestPriorityAndTurnsAmongConsumers(t *testing.T) {
 
 func TestSingleActiveConsumerFailsOverInOrder(t *testing.T) {
 	withSite(t, func(s *site) {
-		s.declare(QueueSpec{SingleActive: new(true)})
+		s.declare(routing.QueueSpec{SingleActive: new(true)})
 		x, y, z := s.consumer(2, ConsumerSpec{}), s.consumer(0, ConsumerSpec{}), s.consumer(0, ConsumerSpec{})
 		s.sendEach("a b c d")
-		x.answer(1, Ack)
+		x.answer(1, queue.Ack)
 		x.hears("a b c")
 		y.hears("")
 		x.client.Close()
@@ -99,7 +102,7 @@ func TestGroupsKeepTheirOrderWhileConsumersComeAndGo(t *testing.T) {
 	}
 	withSite(t, func(s *site) {
 		const groups, total = 7, 700
-		s.declare(QueueSpec{GroupBy: new("g")})
+		s.declare(routing.QueueSpec{GroupBy: new("g")})
 		random := rand.New(rand.NewPCG(1, 2))
 		var workers []*worker
 		var done [groups]int
@@ -124,7 +127,7 @@ func TestGroupsKeepTheirOrderWhileConsumersComeAndGo(t *testing.T) {
 				w := workers[at]
 				n := number(w.held[0])
 				equal(s.t, "next of its group", n/groups, done[n%groups])
-				w.answer(w.held[0].Tag, Ack)
+				w.answer(w.held[0].Tag, queue.Ack)
 				w.held, done[n%groups], acked = w.held[1:], done[n%groups]+1, acked+1
 			}
 			var owners [groups]*worker
@@ -144,7 +147,7 @@ func TestGroupsKeepTheirOrderWhileConsumersComeAndGo(t *testing.T) {
 
 func TestMessageTakenOutOfTurnGoesBackToItsPlace(t *testing.T) {
 	withSite(t, func(s *site) {
-		s.declare(QueueSpec{})
+		s.declare(routing.QueueSpec{})
 		s.post(letter("a"), letter("b", "n", 1), letter("c", "n", 2), letter("d", "n", 1))
 		x := s.consumer(0, selecting("n = 1"))
 		x.hears("b d")
@@ -158,7 +161,7 @@ func TestMessageTakenOutOfTurnGoesBackToItsPlace(t *testing.T) {
 
 func TestSelectorFindsAMessageFarBack(t *testing.T) {
 	withSite(t, func(s *site) {
-		s.declare(QueueSpec{})
+		s.declare(routing.QueueSpec{})
 		letters := make([]Publication, 20_000)
 		for i := range letters {
 			letters[i] = letter(strconv.Itoa(i), "n", i)
@@ -173,7 +176,7 @@ func TestSelectorFindsAMessageFarBack(t *testing.T) {
 }
 
 func TestIdleSelectorDoesNotSuspendTheLengthLimit(t *testing.T) {
-	for _, spec := range []QueueSpec{{MaxLength: new(int64(3))}, {MaxBytes: new(int64(6))}} {
+	for _, spec := range []routing.QueueSpec{{MaxLength: new(int64(3))}, {MaxBytes: new(int64(6))}} {
 		withSite(t, func(s *site) {
 			s.declare(spec)
 			c := s.consumer(0, selecting("n = 1"))
@@ -195,9 +198,9 @@ func TestIdleSelectorDoesNotSuspendTheLengthLimit(t *testing.T) {
 
 func TestGroupingAQueueCancelsItsSelectors(t *testing.T) {
 	withSite(t, func(s *site) {
-		s.adopt(QueueSpec{Name: "q", Durable: true})
+		s.adopt(routing.QueueSpec{Name: "q", Durable: true})
 		x, y := s.consumer(0, selecting("n = 1")), s.consumer(0, ConsumerSpec{Priority: -1})
-		s.adopt(QueueSpec{Name: "q", Durable: true, GroupBy: new("g")})
+		s.adopt(routing.QueueSpec{Name: "q", Durable: true, GroupBy: new("g")})
 		s.send("a", "g", 1)
 		x.hears("cancelled")
 		y.hears("a")

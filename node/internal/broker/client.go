@@ -5,6 +5,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/errs"
+	"github.com/ferrymq/ferry/node/internal/message"
+	"github.com/ferrymq/ferry/node/internal/queue"
+	"github.com/ferrymq/ferry/node/internal/quota"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -27,12 +31,12 @@ const (
 // Event is something to tell a client. Events come in the order in which it must hear them.
 type Event struct {
 	Kind        EventKind
-	Session     *Session // nil for Blocked, Unblocked and Noted
+	Channel     *Channel // nil for Blocked, Unblocked and Noted
 	Tag         uint64
 	ConsumerTag string
 	Redelivered bool
 	Remaining   int
-	Message     Message
+	Message     message.Message
 	Headers     []byte // encoded fields to add with props.AppendWithHeaders; usually nil
 	Reason      string
 	Note        any
@@ -63,7 +67,7 @@ type Client struct {
 	writable map[string]bool // exchanges that the permit has been found to allow
 	revoked  revokedBindings
 
-	sessions      []*Session
+	channels      []*Channel
 	exclusive     map[*Queue]struct{}
 	outbox        []Event
 	outboxBytes   int
@@ -83,15 +87,15 @@ func (b *Broker) connect(vhostName string, limited bool) (client *Client, err er
 	b.store.Update(func(*store.Tx) {
 		host := b.vhosts[vhostName]
 		if host == nil {
-			err = errorf(NotFound, "vhost %s not found", vhostName)
+			err = errs.Newf(errs.NotFound, "vhost %s not found", vhostName)
 			return
 		}
 		if limited {
-			if err = host.admit(Connections, 1); err != nil {
+			if err = host.admit(quota.Connections, 1); err != nil {
 				return
 			}
 		}
-		host.quota.counts[Connections]++
+		host.quota.counts[quota.Connections]++
 		client = &Client{broker: b, vhost: host, ready: make(chan struct{}, 1)}
 	})
 	return client, err
@@ -114,7 +118,7 @@ func (c *Client) Take(spent []Event) (events []Event) {
 		events, c.outbox, c.outboxBytes = c.outbox, spent[:0], 0
 		for i := range events {
 			if held := events[i].autoAck; held.queue != nil {
-				held.queue.conclude(tx, held, Ack)
+				held.queue.conclude(tx, held, queue.Ack)
 			} else if events[i].awaitsCount && counted == nil {
 				counted = syncOrStallSignal(tx)
 			}
@@ -147,13 +151,13 @@ func (c *Client) Close() {
 	var after []func()
 	c.broker.store.Update(func(tx *store.Tx) {
 		if !c.closed {
-			c.vhost.quota.counts[Connections]--
+			c.vhost.quota.counts[quota.Connections]--
 		}
 		c.closed = true
 		c.release(c.reservedBytes)
 		c.Written()
 		after, c.onClose = c.onClose, nil
-		for _, session := range slices.Clone(c.sessions) {
+		for _, session := range slices.Clone(c.channels) {
 			session.close(tx)
 		}
 		c.stopExpecting(nil)

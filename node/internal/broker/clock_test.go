@@ -6,7 +6,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/queue"
+	"github.com/ferrymq/ferry/node/internal/retained"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -26,9 +30,9 @@ func TestJumpsOfTheWallClockChangeNoDelayWindowOrValue(t *testing.T) {
 	for _, restarts := range []bool{false, true} {
 		withSite(t, func(s *site) {
 			set := s.wallClock()
-			s.declare(QueueSpec{Name: "q", Durable: true})
-			s.send("delayed", headerDelay, time.Hour.Milliseconds())
-			s.send("once", headerDedupeID, "id")
+			s.declare(routing.QueueSpec{Name: "q", Durable: true})
+			s.send("delayed", message.HeaderDelay, time.Hour.Milliseconds())
+			s.send("once", message.HeaderDedupeID, "id")
 			s.retain("brief", "1", "expiration", "3600000")
 			for _, to := range []time.Time{today, today.AddDate(0, 0, -1), time.Unix(0, 0)} {
 				sleep(10 * time.Minute)
@@ -38,7 +42,7 @@ func TestJumpsOfTheWallClockChangeNoDelayWindowOrValue(t *testing.T) {
 				}
 				s.retain("k", "after")
 				s.retains("#", "brief=1 k=after")
-				s.send("twice", headerDedupeID, "id")
+				s.send("twice", message.HeaderDedupeID, "id")
 			}
 			sleep(29 * time.Minute)
 			s.holds("q", "once")
@@ -46,7 +50,7 @@ func TestJumpsOfTheWallClockChangeNoDelayWindowOrValue(t *testing.T) {
 			s.holds("q", "delayed")
 			s.retains("#", "k=after")
 			sleep(idWindow)
-			s.send("anew", headerDedupeID, "id")
+			s.send("anew", message.HeaderDedupeID, "id")
 			s.holds("q", "anew")
 		})
 	}
@@ -59,11 +63,11 @@ func TestAValueBeatsATombstoneThatItsSiteHasForgotten(t *testing.T) {
 	}
 	withSite(t, func(s *site) {
 		s.wallClock()
-		cleared := Revision{uint64(today.UnixMilli()), "b"}
+		cleared := retained.Revision{uint64(today.UnixMilli()), "b"}
 		s.restore("", cleared)
 		clears := make([]Publication, maxTombstones)
 		for i := range clears {
-			clears[i].Message = Message{Exchange: "amq.direct", Key: fmt.Sprintf("%06d", i), Retain: true, Properties: []byte{0, 0}}
+			clears[i].Message = message.Message{Exchange: "amq.direct", Key: fmt.Sprintf("%06d", i), Retain: true, Properties: []byte{0, 0}}
 		}
 		s.post(clears...)
 		s.retains("#", "")
@@ -83,7 +87,7 @@ func TestAValueBeatsATombstoneThatItsSiteHasForgotten(t *testing.T) {
 func TestAKeyedUnitIsStoredOnceWhereverThePowerFails(t *testing.T) {
 	for syncs := range 2 {
 		withSite(t, func(s *site) {
-			s.declare(QueueSpec{Name: "q", Durable: true})
+			s.declare(routing.QueueSpec{Name: "q", Durable: true})
 			unit := Unit{Publications: []Publication{letter("1"), letter("2")}, Key: "key", Content: "both"}
 			s.disk.syncCount()
 			s.disk.hold()
@@ -115,16 +119,18 @@ func TestAKeyedUnitIsStoredOnceWhereverThePowerFails(t *testing.T) {
 func TestAStreamIsSearchedByTimeWhateverTheClockDid(t *testing.T) {
 	withSite(t, func(s *site) {
 		set := s.wallClock()
-		s.declare(QueueSpec{Type: new(Stream)})
+		s.declare(routing.QueueSpec{Type: new(routing.Stream)})
 		sendHourly := func(bodies ...string) {
 			for _, body := range bodies {
 				s.send(body)
 				sleep(time.Hour)
 			}
 		}
-		since := func(ago time.Duration) *peer { return s.reader(Start{Time: new(s.store.WallClock().Add(-ago))}) }
+		since := func(ago time.Duration) *peer {
+			return s.reader(queue.Start{Time: new(s.store.WallClock().Add(-ago))})
+		}
 		sendHourly("a", "b")
-		s.reader(Start{Ago: new(90 * time.Minute)}).hears("b")
+		s.reader(queue.Start{Ago: new(90 * time.Minute)}).hears("b")
 		set(today)
 		since(90 * time.Minute).hears("b")
 		sendHourly("c")
@@ -134,7 +140,7 @@ func TestAStreamIsSearchedByTimeWhateverTheClockDid(t *testing.T) {
 		set(time.Unix(0, 0)) // a day without power, and no clock that runs on
 		s.restart()
 		sendHourly("d", "e")
-		s.reader(Start{Time: &today}).hears("c d e")
+		s.reader(queue.Start{Time: &today}).hears("c d e")
 		set(today.Add(27 * time.Hour))
 		since(90 * time.Minute).hears("e")
 		since(10 * time.Hour).hears("d e")
@@ -142,7 +148,7 @@ func TestAStreamIsSearchedByTimeWhateverTheClockDid(t *testing.T) {
 
 		set(s.store.WallClock().AddDate(0, 0, -1))
 		sendHourly("g")
-		s.reader(Start{Ago: new(90 * time.Minute)}).hears("g")
+		s.reader(queue.Start{Ago: new(90 * time.Minute)}).hears("g")
 		since(90 * time.Minute).hears("f g") // f's own time is still to come
 	})
 }
@@ -150,8 +156,8 @@ func TestAStreamIsSearchedByTimeWhateverTheClockDid(t *testing.T) {
 func TestADeathIsDatedByTheSitesClock(t *testing.T) {
 	withSite(t, func(s *site) {
 		s.wallClock()(today)
-		s.declare(QueueSpec{MessageTTL: new(time.Minute), DeadLetter: new(""), DeadLetterKey: new("dead")})
-		s.declare(QueueSpec{Name: "dead"})
+		s.declare(routing.QueueSpec{MessageTTL: new(time.Minute), DeadLetter: new(""), DeadLetterKey: new("dead")})
+		s.declare(routing.QueueSpec{Name: "dead"})
 		s.send("a")
 		sleep(time.Hour)
 		at, _ := header(s.holds("dead", "a")[0], "x-death").([]any)[0].(props.Table).Get("time")

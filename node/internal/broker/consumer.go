@@ -3,12 +3,17 @@ package broker
 import (
 	"fmt"
 
+	"github.com/ferrymq/ferry/node/internal/errs"
+	"github.com/ferrymq/ferry/node/internal/queue"
+	"github.com/ferrymq/ferry/node/internal/quota"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/topology/match"
 )
 
 type consumer struct {
 	spec      ConsumerSpec
-	session   *Session
+	channel   *Channel
 	queue     *Queue
 	prefetch  int
 	holding   int
@@ -25,7 +30,7 @@ type consumer struct {
 // freeSlots is how many more deliveries the consumer's prefetch allows, or none while its client is behind with reading.
 // A consumer that a shared limit stops joins the line for it.
 func (c *consumer) freeSlots() int {
-	if client := c.session.client; client.behind() {
+	if client := c.channel.client; client.behind() {
 		client.stalled.add(c, &c.awaitsOutbox)
 		return 0
 	}
@@ -35,9 +40,9 @@ func (c *consumer) freeSlots() int {
 	if c.spec.AutoAck {
 		return maxUnacked
 	}
-	free := c.session.freeSlots()
+	free := c.channel.freeSlots()
 	if free <= 0 {
-		c.session.stalled.add(c, &c.awaitsSlots)
+		c.channel.stalled.add(c, &c.awaitsSlots)
 	}
 	if c.prefetch > 0 {
 		free = min(free, c.prefetch-c.holding)
@@ -46,9 +51,9 @@ func (c *consumer) freeSlots() int {
 }
 
 // Consume starts a consumer. Its messages come as Delivered events.
-func (s *Session) Consume(spec ConsumerSpec) (err error) {
+func (s *Channel) Consume(spec ConsumerSpec) (err error) {
 	s.client.broker.store.Update(func(tx *store.Tx) {
-		if err = s.client.vhost.admit(Consumers, 1); err != nil {
+		if err = s.client.vhost.admit(quota.Consumers, 1); err != nil {
 			return
 		}
 		var queue *Queue
@@ -58,7 +63,7 @@ func (s *Session) Consume(spec ConsumerSpec) (err error) {
 		if spec.Note != nil {
 			s.client.post(Event{Kind: Noted, Note: spec.Note})
 		}
-		added := &consumer{spec: spec, session: s, queue: queue, prefetch: s.consumerPrefetch}
+		added := &consumer{spec: spec, channel: s, queue: queue, prefetch: s.consumerPrefetch}
 		added.rejoin()
 		s.consumers[spec.Tag] = added
 		queue.enlist(added)
@@ -66,8 +71,8 @@ func (s *Session) Consume(spec ConsumerSpec) (err error) {
 		if queue.subscription != nil {
 			s.client.stopExpecting(queue)
 		}
-		if queue.spec.is(Stream) {
-			added.readKey = queue.seek(tx, valueOf(spec.Start))
+		if queue.spec.Is(routing.Stream) {
+			added.readKey = queue.seek(tx, routing.ValueOf(spec.Start))
 		} else {
 			queue.startServing(tx)
 		}
@@ -79,7 +84,7 @@ func (s *Session) Consume(spec ConsumerSpec) (err error) {
 func (s *ConsumerSpec) selective() bool { return s.Selector != nil || s.MaxBytes > 0 }
 
 func (q *Queue) tally(each *consumer, change int) {
-	q.vhost.quota.counts[Consumers] += int64(change)
+	q.vhost.quota.counts[quota.Consumers] += int64(change)
 	if each.spec.selective() {
 		q.selective += change
 	}
@@ -90,12 +95,12 @@ func (q *Queue) tally(each *consumer, change int) {
 }
 
 // queueFor finds the queue that a consumer asks for, if it may have it.
-func (s *Session) queueFor(tx *store.Tx, spec ConsumerSpec) (*Queue, error) {
+func (s *Channel) queueFor(tx *store.Tx, spec ConsumerSpec) (*Queue, error) {
 	switch {
 	case s.closed:
 		return nil, errClosed
 	case s.consumers[spec.Tag] != nil:
-		return nil, errorf(NotAllowed, "attempt to reuse consumer tag '%s'", spec.Tag)
+		return nil, errs.Newf(errs.NotAllowed, "attempt to reuse consumer tag '%s'", spec.Tag)
 	case spec.Queue == directReplyTo:
 		return s.openReplyQueue(tx, spec)
 	}
@@ -103,30 +108,30 @@ func (s *Session) queueFor(tx *store.Tx, spec ConsumerSpec) (*Queue, error) {
 	if err != nil {
 		return nil, err
 	}
-	stream, where := queue.spec.is(Stream), fmt.Sprintf("queue '%s' in vhost '%s'", spec.Queue, s.client.vhost.name)
+	stream, where := queue.spec.Is(routing.Stream), fmt.Sprintf("queue '%s' in vhost '%s'", spec.Queue, s.client.vhost.name)
 	switch {
-	case len(queue.consumers) > 0 && (spec.Exclusive || queue.consumers[0].spec.Exclusive), spec.Exclusive && valueOf(queue.spec.SingleActive):
-		return nil, errorf(AccessRefused, "%s in exclusive use", where)
+	case len(queue.consumers) > 0 && (spec.Exclusive || queue.consumers[0].spec.Exclusive), spec.Exclusive && routing.ValueOf(queue.spec.SingleActive):
+		return nil, errs.Newf(errs.AccessRefused, "%s in exclusive use", where)
 	case queue.subscription != nil && (spec.Exclusive || spec.Selector != nil):
-		return nil, errorf(PreconditionFailed, "%s is a shared subscription, whose members cannot be exclusive or have a selector", where)
+		return nil, errs.Newf(errs.PreconditionFailed, "%s is a shared subscription, whose members cannot be exclusive or have a selector", where)
 	case stream && spec.AutoAck:
-		return nil, errorf(Unsupported, "automatic acknowledgement not supported by stream queues %s", where)
+		return nil, errs.Newf(errs.Unsupported, "automatic acknowledgement not supported by stream queues %s", where)
 	case stream && s.consumerPrefetch == 0:
-		return nil, errorf(PreconditionFailed, "consumer prefetch count is not set for stream %s", where)
-	case !stream && spec.Start != nil && !queue.spec.is(Quorum) && queue.spec.DeliveryLimit == nil:
+		return nil, errs.Newf(errs.PreconditionFailed, "consumer prefetch count is not set for stream %s", where)
+	case !stream && spec.Start != nil && !queue.spec.Is(routing.Quorum) && queue.spec.DeliveryLimit == nil:
 		// These are RabbitMQ's words, from which a shovel learns that to give a message back costs nothing.
-		return nil, errorf(PreconditionFailed, "invalid arg 'x-stream-offset' for %s of queue type rabbit_classic_queue", where)
+		return nil, errs.Newf(errs.PreconditionFailed, "invalid arg 'x-stream-offset' for %s of queue type rabbit_classic_queue", where)
 	case !stream && spec.Start != nil:
-		return nil, errorf(PreconditionFailed, "invalid arg 'x-stream-offset' for %s: it is not a stream", where)
+		return nil, errs.Newf(errs.PreconditionFailed, "invalid arg 'x-stream-offset' for %s: it is not a stream", where)
 	case spec.Selector != nil && queue.spec.GroupBy != nil:
-		return nil, errorf(PreconditionFailed, "invalid arg 'x-selector' for %s: a selector would break the order of its groups", where)
+		return nil, errs.Newf(errs.PreconditionFailed, "invalid arg 'x-selector' for %s: a selector would break the order of its groups", where)
 	}
 	return queue, nil
 }
 
 // Cancel stops a consumer. No event for it is posted afterwards, and what it
 // holds stays unacknowledged. An unknown tag is no error.
-func (s *Session) Cancel(tag string) {
+func (s *Channel) Cancel(tag string) {
 	s.client.broker.store.Update(func(tx *store.Tx) {
 		if found := s.consumers[tag]; found != nil {
 			s.cancel(tx, found)
@@ -134,7 +139,7 @@ func (s *Session) Cancel(tag string) {
 	})
 }
 
-func (s *Session) cancel(tx *store.Tx, gone *consumer) {
+func (s *Channel) cancel(tx *store.Tx, gone *consumer) {
 	delete(s.consumers, gone.spec.Tag)
 	queue := gone.queue
 	queue.dismiss(gone)
@@ -154,5 +159,19 @@ func (s *Session) cancel(tx *store.Tx, gone *consumer) {
 }
 
 func (c *consumer) announceCancel() {
-	c.session.client.post(Event{Kind: Cancelled, Session: c.session, ConsumerTag: c.spec.Tag})
+	c.channel.client.post(Event{Kind: Cancelled, Channel: c.channel, ConsumerTag: c.spec.Tag})
+}
+
+// ConsumerSpec describes a consumer.
+type ConsumerSpec struct {
+	Queue     string
+	Tag       string // not empty, and unique within the session
+	AutoAck   bool
+	Exclusive bool
+	Visiting  bool // it will come again, so its leaving deletes no auto-delete queue
+	Priority  int64
+	Selector  *match.Selector
+	MaxBytes  int          // about the largest message that it takes; 0: any
+	Start     *queue.Start // for a stream
+	Note      any          // if not nil, posted as a Noted event ahead of the first delivery
 }

@@ -19,7 +19,7 @@ func (b *Broker) ConsumersOf(vhost, name string, limit int) (some []ConsumerStat
 		all := host.queues[name].consumers
 		total = len(all)
 		for _, c := range all[:min(total, limit)] {
-			some = append(some, ConsumerStatus{c.session.client, c.spec, c.prefetch, c.holding})
+			some = append(some, ConsumerStatus{c.channel.client, c.spec, c.prefetch, c.holding})
 		}
 	})
 	return some, total

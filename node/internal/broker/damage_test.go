@@ -7,6 +7,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/message"
+	"github.com/ferrymq/ferry/node/internal/queue"
+	"github.com/ferrymq/ferry/node/internal/records"
+	"github.com/ferrymq/ferry/node/internal/retained"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -21,18 +26,18 @@ func (s *site) rot(text string) {
 
 func TestEveryKindOfReaderPassesADamagedMessage(t *testing.T) {
 	for name, c := range map[string]struct {
-		spec  QueueSpec
+		spec  routing.QueueSpec
 		pairs []any
 		read  func(s *site)
 	}{
 		"consumer": {read: func(s *site) { s.consumer(1000, ConsumerSpec{}).hears("a c") }},
 		"selector": {pairs: []any{"n", 1}, read: func(s *site) { s.consumer(1000, selecting("n = 1")).hears("a c") }},
-		"stream":   {spec: QueueSpec{Type: new(Stream)}, read: func(s *site) { s.reader(Start{Offset: new(int64(0))}).hears("a c") }},
-		"delay": {pairs: []any{headerDelay, 90000}, read: func(s *site) {
+		"stream":   {spec: routing.QueueSpec{Type: new(routing.Stream)}, read: func(s *site) { s.reader(queue.Start{Offset: new(int64(0))}).hears("a c") }},
+		"delay": {pairs: []any{message.HeaderDelay, 90000}, read: func(s *site) {
 			sleep(time.Minute)
 			s.holds("q", "a c")
 		}},
-		"dead letter": {spec: QueueSpec{MessageTTL: new(90 * time.Second), DeadLetter: new(""), DeadLetterKey: new("dead")}, read: func(s *site) {
+		"dead letter": {spec: routing.QueueSpec{MessageTTL: new(90 * time.Second), DeadLetter: new(""), DeadLetterKey: new("dead")}, read: func(s *site) {
 			sleep(time.Minute)
 			s.holds("dead", "a c")
 		}},
@@ -40,7 +45,7 @@ func TestEveryKindOfReaderPassesADamagedMessage(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			withSite(t, func(s *site) {
 				s.declare(c.spec)
-				s.declare(QueueSpec{Name: "dead"})
+				s.declare(routing.QueueSpec{Name: "dead"})
 				s.sendEach("a precious c", c.pairs...)
 				s.rot("precious")
 				c.read(s)
@@ -54,7 +59,7 @@ func TestEveryKindOfReaderPassesADamagedMessage(t *testing.T) {
 func TestADamagedRetainedValueIsCountedOnceAndCanBeSetAgain(t *testing.T) {
 	for _, restarts := range []bool{false, true} {
 		withSite(t, func(s *site) {
-			ahead := Revision{uint64(time.Now().AddDate(1, 0, 0).UnixMilli()), "b"}
+			ahead := retained.Revision{uint64(time.Now().AddDate(1, 0, 0).UnixMilli()), "b"}
 			s.retain("a", "1")
 			s.restore("precious", ahead)
 			s.retain("z", "2")
@@ -69,7 +74,7 @@ func TestADamagedRetainedValueIsCountedOnceAndCanBeSetAgain(t *testing.T) {
 			for value := range s.client.Retained("amq.topic", "k") {
 				equal(t, "it beats the lost one, which other sites still have", value.Revision.Compare(ahead), 1)
 			}
-			s.store.Update(func(tx *store.Tx) { equal(t, "damaged", Damaged(tx, InRetained), 1) })
+			s.store.Update(func(tx *store.Tx) { equal(t, "damaged", records.Damaged(tx, records.InRetained), 1) })
 		})
 	}
 }

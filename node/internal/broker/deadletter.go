@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -17,7 +18,7 @@ const deathBytes = 256
 
 type deadLetter struct {
 	from    *Queue
-	message Message
+	message message.Message
 	reason  string
 }
 

@@ -5,6 +5,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ferrymq/ferry/node/internal/message"
+	"github.com/ferrymq/ferry/node/internal/records"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -25,13 +28,13 @@ type deadLetterRule struct {
 }
 
 func (q *Queue) deadLetterRule() deadLetterRule {
-	return deadLetterRule{q.vhost.name, q.spec.Name, *q.spec.DeadLetter, valueOf(q.spec.DeadLetterKey), q.spec.DeadLetterKey != nil}
+	return deadLetterRule{q.vhost.name, q.spec.Name, *q.spec.DeadLetter, routing.ValueOf(q.spec.DeadLetterKey), q.spec.DeadLetterKey != nil}
 }
 
 func (r deadLetterRule) listName() string {
-	name := AppendNames([]byte(deadLetterPrefix), r.vhost, r.queue, r.exchange)
+	name := message.AppendNames([]byte(deadLetterPrefix), r.vhost, r.queue, r.exchange)
 	if r.newKey {
-		name = AppendNames(name, r.key)
+		name = message.AppendNames(name, r.key)
 	}
 	return string(name)
 }
@@ -68,7 +71,7 @@ func (d *deadLetterBacklog) retry() {
 // load finds the lists that the last run left, and suspends the backlog if anything is in it.
 func (d *deadLetterBacklog) load(tx *store.Tx) {
 	for _, name := range tx.Lists(deadLetterPrefix) {
-		if names := Names([]byte(strings.TrimPrefix(name, deadLetterPrefix))); len(names) >= 3 {
+		if names := message.Names([]byte(strings.TrimPrefix(name, deadLetterPrefix))); len(names) >= 3 {
 			d.list(tx, deadLetterRule{names[0], names[1], names[2], strings.Join(names[3:], ""), len(names) > 3})
 		}
 	}
@@ -78,7 +81,7 @@ func (d *deadLetterBacklog) load(tx *store.Tx) {
 func (d *deadLetterBacklog) list(tx *store.Tx, rule deadLetterRule) *deadLetterList {
 	list := d.lists[rule]
 	if list == nil {
-		from := &Queue{vhost: d.broker.ensureVhost(rule.vhost), spec: QueueSpec{Name: rule.queue, DeadLetter: new(rule.exchange)}}
+		from := &Queue{vhost: d.broker.ensureVhost(rule.vhost), spec: routing.QueueSpec{Name: rule.queue, DeadLetter: new(rule.exchange)}}
 		if rule.newKey {
 			from.spec.DeadLetterKey = new(rule.key)
 		}
@@ -163,7 +166,7 @@ func (d *deadLetterBacklog) writeFirst(tx *store.Tx, list *deadLetterList) bool 
 	if !d.broker.MayMove(tx, size) {
 		return false
 	}
-	var message Message
+	var message message.Message
 	stored, err := tx.Read(entry.Body)
 	switch {
 	case errors.Is(err, store.ErrDamaged):
@@ -174,7 +177,7 @@ func (d *deadLetterBacklog) writeFirst(tx *store.Tx, list *deadLetterList) bool 
 	case !d.broker.placeDeadLetter(tx, deadLetter{from: list.from, message: message, reason: reason}):
 		return false
 	default:
-		size *= max(d.broker.routing.Copies, 1)
+		size *= max(d.broker.plan.Copies, 1)
 	}
 	tx.Remove(list.entries, entry.Key)
 	if d.writtenBytes += size; d.writtenBytes >= dropBytesPerStep {
@@ -188,7 +191,7 @@ func (d *deadLetterBacklog) writeFirst(tx *store.Tx, list *deadLetterList) bool 
 func (l *deadLetterList) countDamaged(tx *store.Tx, reason string) {
 	queue := l.queue()
 	if queue == nil {
-		CountDamaged(tx, InQueue, 1)
+		records.CountDamaged(tx, records.InQueue, 1)
 		return
 	}
 	count := queue.counts.of(reason)

@@ -5,8 +5,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/parking"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -19,7 +21,7 @@ func (b *Broker) placeDeadLetter(tx *store.Tx, dead deadLetter) (done bool) {
 	}
 	if obstacle == "" {
 		cyclic := r.leaveOutCycles()
-		switch outcome := b.place(tx, r); {
+		switch outcome := b.Commit(tx, r); {
 		case outcome == Placed || outcome == MustWait:
 			return outcome == Placed
 		case outcome == Rejected:
@@ -43,7 +45,7 @@ func (b *Broker) placeDeadLetter(tx *store.Tx, dead deadLetter) (done bool) {
 const obstacleCycle = "would go round a cycle of queues for ever"
 
 // unroutedDeadLetter says why a dead letter has reached no queue and no site, or "" if that is intended.
-func (r *Routing) unroutedDeadLetter() (obstacle string) {
+func (r *Plan) unroutedDeadLetter() (obstacle string) {
 	switch rule := r.unroutedRule(); {
 	case rule == DropUnrouted || rule == NoDemand:
 		return ""
@@ -55,9 +57,9 @@ func (r *Routing) unroutedDeadLetter() (obstacle string) {
 
 // routeDeadLetter readdresses a dead letter and finds its queues. An obstacle is a reason to park it.
 // The routing is nil if its queue has no dead-letter exchange any more.
-func (b *Broker) routeDeadLetter(tx *store.Tx, dead deadLetter) (r *Routing, obstacle string) {
-	queue, message := dead.from, dead.message
-	properties, err := props.Decode(message.Properties)
+func (b *Broker) routeDeadLetter(tx *store.Tx, dead deadLetter) (r *Plan, obstacle string) {
+	queue, msg := dead.from, dead.message
+	properties, err := props.Decode(msg.Properties)
 	if err != nil || queue.spec.DeadLetter == nil {
 		return nil, ""
 	}
@@ -79,20 +81,20 @@ func (b *Broker) routeDeadLetter(tx *store.Tx, dead deadLetter) (r *Routing, obs
 	recordDeath(&properties, dead)
 	// It has waited once already, and a new key replaces all the old ones.
 	properties.Headers = slices.DeleteFunc(properties.Headers, func(f props.Field) bool {
-		return f.Name == headerDelay || f.Name == headerExchangeDelay || queue.spec.DeadLetterKey != nil && (f.Name == headerCC || f.Name == headerBCC)
+		return f.Name == message.HeaderDelay || f.Name == message.HeaderExchangeDelay || queue.spec.DeadLetterKey != nil && (f.Name == message.HeaderCC || f.Name == message.HeaderBCC)
 	})
-	message.Properties, message.Journey, message.Seen = properties.Append(nil), nil, false
-	addressDeadLetter(&message, &queue.spec)
-	r = b.startRouting(tx, queue.vhost, message, tx.Now())
+	msg.Properties, msg.Journey, msg.Seen = properties.Append(nil), nil, false
+	addressDeadLetter(&msg, &queue.spec)
+	r = b.newPlan(tx, queue.vhost, msg, tx.Now())
 	r.Source = FromDeadLetter
-	_ = r.readProperties() // they were checked when it was first routed
-	if obstacle == "" && !r.Enter(message.Exchange) {
-		obstacle = fmt.Sprintf("there is no exchange %q", message.Exchange)
+	_ = r.Parse() // they were checked when it was first routed
+	if obstacle == "" && !r.Enter(msg.Exchange) {
+		obstacle = fmt.Sprintf("there is no exchange %q", msg.Exchange)
 	}
 	return r, obstacle
 }
 
-func addressDeadLetter(message *Message, spec *QueueSpec) {
+func addressDeadLetter(message *message.Message, spec *routing.QueueSpec) {
 	message.Exchange = *spec.DeadLetter
 	if spec.DeadLetterKey != nil {
 		message.Key = *spec.DeadLetterKey
@@ -100,7 +102,7 @@ func addressDeadLetter(message *Message, spec *QueueSpec) {
 }
 
 // leaveOutCycles keeps a dead letter out of the queues where it has died with no consumer rejecting it since, and reports whether there were any.
-func (r *Routing) leaveOutCycles() bool {
+func (r *Plan) leaveOutCycles() bool {
 	record, before := readDeathRecord(r.Properties().Headers), len(r.Queues)
 	r.Queues = slices.DeleteFunc(r.Queues, record.diedIn)
 	return len(r.Queues) < before
@@ -109,7 +111,7 @@ func (r *Routing) leaveOutCycles() bool {
 // recordDeath updates the x-death header, whose entries are newest first.
 func recordDeath(properties *props.Properties, dead deadLetter) {
 	queue, exchange := dead.from.spec.Name, dead.message.Exchange
-	copies, _ := properties.Headers.Get(headerCC)
+	copies, _ := properties.Headers.Get(message.HeaderCC)
 	keys, _ := copies.([]any)
 	death := props.Table{
 		{Name: "count", Value: int64(1)},
@@ -128,8 +130,8 @@ func recordDeath(properties *props.Properties, dead deadLetter) {
 	earlier, _ := value.([]any)
 	deaths := []any{death}
 	for _, each := range earlier {
-		if table, _ := each.(props.Table); text(table, "queue") == queue && text(table, "reason") == dead.reason {
-			deaths[0] = table.Set("count", number(table, "count")+1)
+		if table, _ := each.(props.Table); table.Text("queue") == queue && table.Text("reason") == dead.reason {
+			deaths[0] = table.Set("count", table.Number("count")+1)
 		} else {
 			deaths = append(deaths, each)
 		}

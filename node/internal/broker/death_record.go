@@ -5,12 +5,10 @@ import (
 	"hash/fnv"
 	"slices"
 
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
 	"github.com/ferrymq/ferry/store"
 )
-
-// headerDeaths holds a deathRecord. It travels between sites with the message, and clients can neither see nor set it.
-const headerDeaths = "x-ferry-deaths"
 
 // maxUnattendedDeaths bounds a record. A message that passes it is taken to be in a cycle.
 const maxUnattendedDeaths = 256
@@ -31,7 +29,7 @@ const queueIDBytes = 8
 
 func (q *Queue) deathID() queueID {
 	hash := fnv.New64a()
-	hash.Write(AppendNames(nil, q.vhost.broker.site, q.vhost.name, q.spec.Name))
+	hash.Write(message.AppendNames(nil, q.vhost.broker.site, q.vhost.name, q.spec.Name))
 	return queueID(hash.Sum64())
 }
 
@@ -39,9 +37,9 @@ func (d *deathRecord) diedIn(q *Queue) bool { return slices.Contains(d.unattende
 
 // readDeathRecord gives the zero record for a message that has none.
 func readDeathRecord(headers props.Table) (d deathRecord) {
-	value, _ := headers.Get(headerDeaths)
+	value, _ := headers.Get(message.HeaderDeaths)
 	encoded, _ := value.([]byte)
-	fields := Names(encoded)
+	fields := message.Names(encoded)
 	if len(fields) < 4 {
 		return d
 	}
@@ -57,11 +55,11 @@ func (d *deathRecord) writeTo(properties *props.Properties) {
 	for _, id := range d.unattended {
 		ids = binary.BigEndian.AppendUint64(ids, uint64(id))
 	}
-	properties.Headers = properties.Headers.Set(headerDeaths, AppendNames(nil, d.site, d.queue, d.seal, string(ids)))
+	properties.Headers = properties.Headers.Set(message.HeaderDeaths, message.AppendNames(nil, d.site, d.queue, d.seal, string(ids)))
 }
 
 // forgiveDeaths lets a message that an operator sends on pass through every queue again.
-func forgiveDeaths(message *Message) deathRecord {
+func forgiveDeaths(message *message.Message) deathRecord {
 	properties, _ := props.Decode(message.Properties) // checked when it was routed
 	record := readDeathRecord(properties.Headers)
 	if len(record.unattended) > 0 {
@@ -73,14 +71,14 @@ func forgiveDeaths(message *Message) deathRecord {
 }
 
 // deathAddress is what a record's seal covers. No reply address has this site, so neither kind of seal passes for the other.
-func deathAddress(queue, seal string) replyAddress {
-	return replyAddress{site: "/dead", seal: seal, queue: queue}
+func deathAddress(queue, seal string) message.SiteAddress {
+	return message.SiteAddress{Site: "/dead", Seal: seal, Queue: queue}
 }
 
 // DiedHere reports whether a message from another site is a dead letter of this site's queue, on its way back.
-func (b *Broker) DiedHere(tx *store.Tx, vhostName, queue string, message *Message) bool {
+func (b *Broker) DiedHere(tx *store.Tx, vhostName, queue string, message *message.Message) bool {
 	host := b.vhosts[vhostName]
-	if host == nil || !message.instructed {
+	if host == nil || !message.Instructed {
 		return false
 	}
 	properties, err := props.Decode(message.Properties)

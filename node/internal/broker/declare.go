@@ -5,6 +5,10 @@ import (
 	"crypto/rand"
 	"strings"
 
+	"github.com/ferrymq/ferry/node/internal/errs"
+	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/quota"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -13,7 +17,7 @@ const reservedPrefix = "amq."
 
 // DeclareExchange makes an exchange, or checks that it exists and is equivalent.
 // With passive set it only checks that it exists.
-func (c *Client) DeclareExchange(spec ExchangeSpec, passive bool) error {
+func (c *Client) DeclareExchange(spec routing.ExchangeSpec, passive bool) error {
 	return c.broker.await(func(tx *store.Tx) (bool, error) {
 		if spec.Name == "" {
 			return false, errDefaultExchange
@@ -25,20 +29,20 @@ func (c *Client) DeclareExchange(spec ExchangeSpec, passive bool) error {
 		if err := c.mayDeclareExchange(spec); err != nil {
 			return false, err
 		}
-		if !knownType(spec.Type) {
-			return false, errorf(UnknownType, "unknown exchange type '%s'", spec.Type)
+		if !routing.KnownType(spec.Type) {
+			return false, errs.Newf(errs.UnknownType, "unknown exchange type '%s'", spec.Type)
 		}
 		if existing := c.vhost.exchanges[spec.Name]; existing != nil {
-			compare := existing.spec.compare
+			compare := existing.spec.Compare
 			if existing.declared {
-				compare = existing.spec.compareEffect
+				compare = existing.spec.CompareEffect
 			}
 			return false, c.inequivalent("exchange", spec.Name, compare(spec))
 		}
 		if strings.HasPrefix(spec.Name, reservedPrefix) {
-			return false, errorf(AccessRefused, "exchange name '%s' contains reserved prefix 'amq.*'", spec.Name)
+			return false, errs.Newf(errs.AccessRefused, "exchange name '%s' contains reserved prefix 'amq.*'", spec.Name)
 		}
-		if err := c.vhost.admit(Exchanges, 1); err != nil {
+		if err := c.vhost.admit(quota.Exchanges, 1); err != nil {
 			return false, err
 		}
 		c.vhost.addExchange(spec).save(tx)
@@ -46,7 +50,7 @@ func (c *Client) DeclareExchange(spec ExchangeSpec, passive bool) error {
 	})
 }
 
-var errDefaultExchange = errorf(AccessRefused, "operation not permitted on the default exchange")
+var errDefaultExchange = errs.Newf(errs.AccessRefused, "operation not permitted on the default exchange")
 
 // DeleteExchange removes an exchange and its bindings. A missing one is no error.
 func (c *Client) DeleteExchange(name string, ifUnused bool) error {
@@ -59,13 +63,13 @@ func (c *Client) DeleteExchange(name string, ifUnused bool) error {
 		case name == "":
 			return false, errDefaultExchange
 		case strings.HasPrefix(name, reservedPrefix):
-			return false, errorf(AccessRefused, "deletion of system exchange '%s' in vhost '%s' not allowed", name, c.vhost.name)
+			return false, errs.Newf(errs.AccessRefused, "deletion of system exchange '%s' in vhost '%s' not allowed", name, c.vhost.name)
 		case exchange == nil:
 			return false, nil
 		case exchange.declared:
-			return false, errorf(AccessRefused, "exchange '%s' belongs to the topology; remove it there", name)
+			return false, errs.Newf(errs.AccessRefused, "exchange '%s' belongs to the topology; remove it there", name)
 		case ifUnused && len(exchange.outgoing) > 0:
-			return false, errorf(PreconditionFailed, "exchange '%s' in vhost '%s' in use", name, c.vhost.name)
+			return false, errs.Newf(errs.PreconditionFailed, "exchange '%s' in vhost '%s' in use", name, c.vhost.name)
 		}
 		c.vhost.deleteExchange(tx, exchange)
 		return exchange.spec.Durable, nil
@@ -74,7 +78,7 @@ func (c *Client) DeleteExchange(name string, ifUnused bool) error {
 
 // DeclareQueue makes a queue, or checks that it exists and is equivalent.
 // With passive set it only checks that it exists.
-func (c *Client) DeclareQueue(spec QueueSpec, passive bool) (info QueueInfo, err error) {
+func (c *Client) DeclareQueue(spec routing.QueueSpec, passive bool) (info QueueInfo, err error) {
 	err = c.broker.await(func(tx *store.Tx) (bool, error) {
 		if isReplyAddress(spec.Name) {
 			var err error
@@ -93,7 +97,7 @@ func (c *Client) DeclareQueue(spec QueueSpec, passive bool) (info QueueInfo, err
 	return info, err
 }
 
-func (c *Client) declareQueue(tx *store.Tx, spec QueueSpec, passive bool) (queue *Queue, changed bool, err error) {
+func (c *Client) declareQueue(tx *store.Tx, spec routing.QueueSpec, passive bool) (queue *Queue, changed bool, err error) {
 	if passive {
 		queue, err = c.findQueue(spec.Name)
 		return queue, false, err
@@ -101,7 +105,7 @@ func (c *Client) declareQueue(tx *store.Tx, spec QueueSpec, passive bool) (queue
 	if err := c.mayDeclareQueue(spec); err != nil {
 		return nil, false, err
 	}
-	_, shared := SubscriptionOf(spec.Name)
+	_, shared := routing.SubscriptionOf(spec.Name)
 	if _, declared := c.vhost.declaredQueues[spec.Name]; shared && !declared || spec.SubscriptionTopic != nil || spec.SubscriptionExchange != nil {
 		queue, err = c.declareSubscription(tx, spec)
 		return queue, true, err
@@ -113,26 +117,26 @@ func (c *Client) declareQueue(tx *store.Tx, spec QueueSpec, passive bool) (queue
 		if queue.owner != c && queue.owner != nil || queue.spec.Exclusive != spec.Exclusive {
 			return nil, false, c.locked(spec.Name)
 		}
-		return queue, false, c.inequivalent("queue", spec.Name, queue.spec.compare(spec))
+		return queue, false, c.inequivalent("queue", spec.Name, queue.spec.Compare(spec))
 	}
 	switch {
 	case c.closed:
 		return nil, false, errClosed
 	case spec.DeadLetterKey != nil && spec.DeadLetter == nil:
-		return nil, false, errorf(PreconditionFailed, "invalid arg 'x-dead-letter-routing-key' for queue '%s' in vhost '%s': routing_key_but_no_dlx_defined", spec.Name, c.vhost.name)
+		return nil, false, errs.Newf(errs.PreconditionFailed, "invalid arg 'x-dead-letter-routing-key' for queue '%s' in vhost '%s': routing_key_but_no_dlx_defined", spec.Name, c.vhost.name)
 	case strings.HasPrefix(spec.Name, reservedPrefix):
-		return nil, false, errorf(AccessRefused, "queue name '%s' contains reserved prefix 'amq.*'", spec.Name)
+		return nil, false, errs.Newf(errs.AccessRefused, "queue name '%s' contains reserved prefix 'amq.*'", spec.Name)
 	case spec.Name == "":
 		spec.Name = generatedName()
 	}
-	if err := c.vhost.admit(Queues, 1); err != nil {
+	if err := c.vhost.admit(quota.Queues, 1); err != nil {
 		return nil, false, err
 	}
 	return c.addQueue(tx, spec), true, nil
 }
 
 // declareTopologyQueue checks a declaration against the topology's queue, which comes back with its bindings if it was deleted.
-func (c *Client) declareTopologyQueue(tx *store.Tx, asked QueueSpec) (queue *Queue, changed bool, err error) {
+func (c *Client) declareTopologyQueue(tx *store.Tx, asked routing.QueueSpec) (queue *Queue, changed bool, err error) {
 	if asked.Exclusive {
 		return nil, false, c.locked(asked.Name)
 	}
@@ -140,11 +144,11 @@ func (c *Client) declareTopologyQueue(tx *store.Tx, asked QueueSpec) (queue *Que
 	if queue = c.vhost.queues[asked.Name]; queue != nil {
 		spec = queue.spec
 	}
-	promotes := asked.is(Quorum) && !spec.is(Quorum)
+	promotes := asked.Is(routing.Quorum) && !spec.Is(routing.Quorum)
 	if promotes {
-		spec = spec.promote()
+		spec = spec.Promote()
 	}
-	if err := c.inequivalent("queue", asked.Name, spec.compareEffect(asked, c.broker.durability)); err != nil {
+	if err := c.inequivalent("queue", asked.Name, spec.CompareEffect(asked, c.broker.durability)); err != nil {
 		return nil, false, err
 	}
 	switch {
@@ -162,7 +166,7 @@ func (c *Client) declareTopologyQueue(tx *store.Tx, asked QueueSpec) (queue *Que
 
 func generatedName() string { return reservedPrefix + "gen-" + rand.Text() }
 
-func (c *Client) addQueue(tx *store.Tx, spec QueueSpec) *Queue {
+func (c *Client) addQueue(tx *store.Tx, spec routing.QueueSpec) *Queue {
 	queue := c.vhost.addQueue(tx, spec)
 	if spec.Exclusive {
 		if c.exclusive == nil {
@@ -174,13 +178,13 @@ func (c *Client) addQueue(tx *store.Tx, spec QueueSpec) *Queue {
 	return queue
 }
 
-var errClosed = errorf(Unavailable, "the client or its session is closed")
+var errClosed = errs.Newf(errs.Unavailable, "the client or its session is closed")
 
 func (c *Client) findQueue(name string) (*Queue, error) {
 	queue := c.vhost.queues[name]
 	switch {
 	case queue == nil:
-		return nil, errorf(NotFound, "no queue '%s' in vhost '%s'", name, c.vhost.name)
+		return nil, errs.Newf(errs.NotFound, "no queue '%s' in vhost '%s'", name, c.vhost.name)
 	case queue.owner != nil && queue.owner != c:
 		return nil, c.locked(name)
 	}
@@ -188,7 +192,7 @@ func (c *Client) findQueue(name string) (*Queue, error) {
 }
 
 func (c *Client) locked(name string) error {
-	return errorf(Locked, "cannot obtain exclusive access to locked queue '%s' in vhost '%s'. "+
+	return errs.Newf(errs.Locked, "cannot obtain exclusive access to locked queue '%s' in vhost '%s'. "+
 		"It could be originally declared on another connection or the exclusive property value does not match that of the original declaration.",
 		name, c.vhost.name)
 }
@@ -204,9 +208,9 @@ func (c *Client) DeleteQueue(name string, ifUnused, ifEmpty bool) (count int, er
 		case err != nil:
 			return false, err
 		case ifUnused && len(queue.consumers) > 0:
-			return false, errorf(PreconditionFailed, "queue '%s' in vhost '%s' in use", name, c.vhost.name)
+			return false, errs.Newf(errs.PreconditionFailed, "queue '%s' in vhost '%s' in use", name, c.vhost.name)
 		case ifEmpty && queue.ready()+len(queue.delays.due) > 0:
-			return false, errorf(PreconditionFailed, "queue '%s' in vhost '%s' not empty", name, c.vhost.name)
+			return false, errs.Newf(errs.PreconditionFailed, "queue '%s' in vhost '%s' not empty", name, c.vhost.name)
 		}
 		if count = queue.ready(); queue.subscription != nil {
 			return true, c.vhost.unsubscribe(tx, queue.subscription.spec.Name, c)
@@ -224,8 +228,8 @@ func (c *Client) PurgeQueue(name string) (count int, err error) {
 		if err != nil {
 			return false, err
 		}
-		if queue.spec.is(Stream) {
-			return false, errorf(Unsupported, "queue.purge not supported by stream queues queue '%s' in vhost '%s'", name, c.vhost.name)
+		if queue.spec.Is(routing.Stream) {
+			return false, errs.Newf(errs.Unsupported, "queue.purge not supported by stream queues queue '%s' in vhost '%s'", name, c.vhost.name)
 		}
 		count = queue.purge(tx)
 		return queue.durable(), nil
@@ -234,13 +238,13 @@ func (c *Client) PurgeQueue(name string) (count int, err error) {
 }
 
 // Bind adds a binding. Adding one twice is no error.
-func (c *Client) Bind(spec BindingSpec) error {
+func (c *Client) Bind(spec routing.BindingSpec) error {
 	var known bool
 	return c.broker.awaitUnlessStalled(&known, func(tx *store.Tx) (bool, error) {
 		if err := cmp.Or(c.mayBind(spec), c.checkEnds(spec)); err != nil {
 			return false, err
 		}
-		if err := checkHeaderMatch(c.vhost.exchanges[spec.Source].spec.Type, spec.Arguments); err != nil {
+		if err := routing.CheckHeaderMatch(c.vhost.exchanges[spec.Source].spec.Type, spec.Arguments); err != nil {
 			return false, err
 		}
 		if err := c.vhost.admitBinding(spec); err != nil {
@@ -255,14 +259,14 @@ func (c *Client) Bind(spec BindingSpec) error {
 }
 
 // Unbind removes a binding that a client made. A missing one is no error.
-func (c *Client) Unbind(spec BindingSpec) error {
+func (c *Client) Unbind(spec routing.BindingSpec) error {
 	return c.broker.await(func(tx *store.Tx) (bool, error) {
 		if err := c.mayBind(spec); err != nil {
 			return false, err
 		}
 		var binding *binding
 		if source := c.vhost.exchanges[spec.Source]; source != nil {
-			binding = source.outgoing[spec.identity()]
+			binding = source.outgoing[spec.Identity()]
 		}
 		switch err := c.checkEnds(spec); {
 		case binding == nil && err != errDefaultExchange:
@@ -270,7 +274,7 @@ func (c *Client) Unbind(spec BindingSpec) error {
 		case err != nil:
 			return false, err
 		case !binding.byClient:
-			return false, errorf(AccessRefused, "the binding from '%s' to '%s' belongs to the topology; remove it there", spec.Source, spec.Target)
+			return false, errs.Newf(errs.AccessRefused, "the binding from '%s' to '%s' belongs to the topology; remove it there", spec.Source, spec.Target)
 		case binding.declared:
 			binding.forget(tx)
 		default:
@@ -280,7 +284,7 @@ func (c *Client) Unbind(spec BindingSpec) error {
 	})
 }
 
-func (c *Client) checkEnds(spec BindingSpec) (err error) {
+func (c *Client) checkEnds(spec routing.BindingSpec) (err error) {
 	if spec.Source == "" || spec.ToExchange && spec.Target == "" {
 		return errDefaultExchange
 	}
@@ -293,7 +297,54 @@ func (c *Client) checkEnds(spec BindingSpec) (err error) {
 	}
 	queue, err := c.findQueue(spec.Target)
 	if err == nil && queue.subscription != nil {
-		return errorf(PreconditionFailed, "queue '%s' is a subscription, whose one topic is fixed when it is made", spec.Target)
+		return errs.Newf(errs.PreconditionFailed, "queue '%s' is a subscription, whose one topic is fixed when it is made", spec.Target)
 	}
 	return err
+}
+
+// QueueInfo is the answer to declaring a queue.
+type QueueInfo struct {
+	Name      string
+	Ready     int
+	Consumers int
+}
+
+func (c *Client) inequivalent(kind, name string, m routing.Mismatch) error {
+	if m.Setting == "" {
+		return nil
+	}
+	return errs.Newf(errs.PreconditionFailed, "inequivalent arg '%s' for %s '%s' in vhost '%s': received '%v' but current is '%v'",
+		m.Setting, kind, name, c.vhost.name, m.Got, m.Want)
+}
+
+// entryName names an exchange or a queue of the topology.
+type entryName struct {
+	queue bool
+	name  string
+}
+
+// QueueArguments takes out of a client's arguments those that the topology's entry for the queue expects and overrides.
+// It takes no lock.
+func (c *Client) QueueArguments(name string, given props.Table) props.Table {
+	return c.vhost.withoutExpected(entryName{true, name}, given)
+}
+
+// ExchangeArguments is QueueArguments for an exchange.
+func (c *Client) ExchangeArguments(name string, given props.Table) props.Table {
+	return c.vhost.withoutExpected(entryName{false, name}, given)
+}
+
+func (v *vhost) withoutExpected(entry entryName, given props.Table) (kept props.Table) {
+	all := v.clientArguments.Load()
+	if all == nil || (*all)[entry] == nil {
+		return given
+	}
+	for _, argument := range given {
+		value, listed := (*all)[entry].Get(argument.Name)
+		isType := argument.Name == "x-queue-type" || argument.Name == "x-delayed-type" // these say how to read the others
+		if isType || !listed || value != routing.AnyValue && !routing.SameValue(value, argument.Value) {
+			kept = append(kept, argument)
+		}
+	}
+	return kept
 }

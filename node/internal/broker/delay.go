@@ -4,6 +4,7 @@ import (
 	"container/heap"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/records"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -64,16 +65,16 @@ func (q *Queue) releaseDue(tx *store.Tx, now time.Duration) {
 		}
 		entry, _ := tx.Next(d.list, next.key-1)
 		message, ok := q.read(tx, entry)
-		if !ok && isDamaged(tx, entry) {
+		if !ok && records.IsDamaged(tx, entry) {
 			tx.Remove(d.list, heap.Pop(d).(delayed).key)
 			q.countDamaged(tx, 1)
 			continue
 		} else if !ok {
 			return
 		}
-		r := q.vhost.broker.startRouting(tx, q.vhost, message, entry.Born)
-		_ = r.readProperties() // they were checked when it was routed
-		r.ownDelay = timeOf(next.deadline) - entry.Born
+		r := q.vhost.broker.newPlan(tx, q.vhost, message, entry.Born)
+		_ = r.Parse() // they were checked when it was routed
+		r.OwnDelay = timeOf(next.deadline) - entry.Born
 		q.insert(tx, entry, r)
 		tx.Remove(d.list, next.key)
 		heap.Pop(d)

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -22,7 +23,7 @@ func (q *Queue) returnsKey(key uint64) string {
 
 // deliveryLimit is how often a message may come back.
 func (q *Queue) deliveryLimit() (limit int64, limited bool) {
-	limit = valueOf(q.spec.DeliveryLimit)
+	limit = routing.ValueOf(q.spec.DeliveryLimit)
 	return limit, q.spec.DeliveryLimit != nil && limit >= 0
 }
 
@@ -62,7 +63,7 @@ func (q *Queue) countDelivery(tx *store.Tx, entry store.Entry) bool {
 func (q *Queue) countReturn(tx *store.Tx, held unacked) (tooOften bool) {
 	returns, counted := q.returns[held.key]
 	// A shutdown is not the message's fault.
-	if !counted && q.spec.DeliveryLimit == nil && !q.spec.is(Quorum) || q.vhost.broker.stopped {
+	if !counted && q.spec.DeliveryLimit == nil && !q.spec.Is(routing.Quorum) || q.vhost.broker.stopped {
 		return false
 	}
 	returns++

@@ -25,14 +25,12 @@ func (b *Broker) diskHasRoom(tx *store.Tx) {
 	b.lateWills.retry(tx)
 	b.deadLetters.retry()
 	b.RoomMade(tx)
-	if b.outlet != nil {
-		b.outlet.QueueHasRoom(tx)
-		b.outlet.QueueChanged(tx)
-	}
+	b.observer.QueueHasRoom(tx)
+	b.observer.QueueChanged(tx)
 }
 
 // write is about what placing the message would add to the disk. Before the outlet's plan, that is one copy.
-func (r *Routing) write() store.Write {
+func (r *Plan) write() store.Write {
 	m := &r.Message
 	size := int64(len(m.Exchange) + len(m.Key) + len(m.Path) + len(m.Journey) + len(m.Properties) + len(m.Body))
 	copies := r.Copies
@@ -44,7 +42,7 @@ func (r *Routing) write() store.Write {
 }
 
 // judgeRoom says whether the disk can take the message: Placed if it can now, and Rejected if it never could take all its copies.
-func (b *Broker) judgeRoom(tx *store.Tx, r *Routing) Outcome {
+func (b *Broker) judgeRoom(tx *store.Tx, r *Plan) Outcome {
 	switch w := r.write(); {
 	case r.Source == FromCommit: // its transaction was judged as a whole
 	case r.Copies > 0 && b.neverFits(w):

@@ -7,10 +7,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/queue"
+	"github.com/ferrymq/ferry/node/internal/routing"
+	"github.com/ferrymq/ferry/node/internal/session"
 	"github.com/ferrymq/ferry/store"
 )
 
-var toDead = QueueSpec{DeadLetter: new(""), DeadLetterKey: new("dead")}
+var toDead = routing.QueueSpec{DeadLetter: new(""), DeadLetterKey: new("dead")}
 
 // setFull gives the disk no free byte, or all of them back, and lets the store notice.
 func (s *site) setFull(full bool) {
@@ -22,12 +25,12 @@ func (s *site) setFull(full bool) {
 func TestDeadLettersThatWaitForRoomOutlastTheirQueueAndARestart(t *testing.T) {
 	withSite(t, func(s *site) {
 		s.declare(toDead)
-		s.declare(QueueSpec{Name: "dead"})
+		s.declare(routing.QueueSpec{Name: "dead"})
 		s.sendEach("a b")
 		c := s.consumer(0, ConsumerSpec{})
 		c.hears("a b")
 		s.setFull(true)
-		c.answer(0, Discard)
+		c.answer(0, queue.Discard)
 		must(s.client.DeleteQueue("q", false, false))
 		s.holds("dead", "")
 		s.store.Update(func(tx *store.Tx) { equal(s.t, "waiting", s.broker.StarvedDeadLetters(tx), 2) })
@@ -40,7 +43,7 @@ func TestExpiredMessagesThatWaitForRoomDoNotStopConsumers(t *testing.T) {
 	withSite(t, func(s *site) {
 		const expiring = 3 * dropsPerStep
 		s.declare(toDead)
-		s.declare(QueueSpec{Name: "dead"})
+		s.declare(routing.QueueSpec{Name: "dead"})
 		s.post(slices.Repeat([]Publication{letter("old", "expiration", "10000")}, expiring)...)
 		s.send("live")
 		s.setFull(true)
@@ -55,12 +58,12 @@ func TestExpiredMessagesThatWaitForRoomDoNotStopConsumers(t *testing.T) {
 func TestOneMessageThatOverflowsManyQueuesIsDeadLetteredAtTheDisksPace(t *testing.T) {
 	withSite(t, func(s *site) {
 		const queues = 12
-		s.declare(QueueSpec{Name: "dead"})
+		s.declare(routing.QueueSpec{Name: "dead"})
 		for i := range queues {
 			spec := toDead
-			spec.Name, spec.MaxLength, spec.Overflow = fmt.Sprint(i), new(int64(0)), new(RejectAndDeadLetter)
+			spec.Name, spec.MaxLength, spec.Overflow = fmt.Sprint(i), new(int64(0)), new(routing.RejectAndDeadLetter)
 			s.declare(spec)
-			s.ok(s.client.Bind(BindingSpec{Source: "amq.fanout", Target: spec.Name}))
+			s.ok(s.client.Bind(routing.BindingSpec{Source: "amq.fanout", Target: spec.Name}))
 		}
 		s.disk.hold()
 		s.send(strings.Repeat("x", dropBytesPerStep/2), "exchange", "amq.fanout")
@@ -72,12 +75,12 @@ func TestOneMessageThatOverflowsManyQueuesIsDeadLetteredAtTheDisksPace(t *testin
 
 func TestWillsWaitForRoom(t *testing.T) {
 	withSite(t, func(s *site) {
-		s.declare(QueueSpec{})
-		sessions := must(s.broker.OpenMailboxes(time.Hour, nil))
+		s.declare(routing.QueueSpec{})
+		sessions := must(s.broker.OpenSessions(time.Hour, nil))
 		s.setFull(true)
 		for _, name := range []string{"a", "b"} {
-			spec := VisitSpec{Name: "amq.mqtt." + name, Farewell: &Farewell{Message: letter(name).Message}}
-			must(sessions.Visit(s.t.Context(), s.connect().client, spec)).Leave(Parting{})
+			spec := ConnectSpec{Name: "amq.mqtt." + name, Will: &session.Will{Message: letter(name).Message}}
+			must(sessions.Connect(s.t.Context(), s.connect().client, spec)).Disconnect(Disconnection{})
 		}
 		s.holds("q", "")
 		s.setFull(false)
@@ -90,7 +93,7 @@ func TestDeliveryCountsOutlastRestartsAndCrashes(t *testing.T) {
 		spec := toDead
 		spec.DeliveryLimit = new(int64(2))
 		s.declare(spec)
-		s.declare(QueueSpec{Name: "dead"})
+		s.declare(routing.QueueSpec{Name: "dead"})
 		s.sendEach("poison next")
 		s.consumer(1, ConsumerSpec{}).Close()
 		for _, round := range []struct {
@@ -109,7 +112,7 @@ func TestDeliveryCountsOutlastRestartsAndCrashes(t *testing.T) {
 
 func TestAFullPriorityQueueDropsTheLeastUrgent(t *testing.T) {
 	withSite(t, func(s *site) {
-		s.declare(QueueSpec{MaxPriority: new(int64(9)), MaxLength: new(int64(3))})
+		s.declare(routing.QueueSpec{MaxPriority: new(int64(9)), MaxLength: new(int64(3))})
 		s.sendEach("low1 low2")
 		s.send("middle", "priority", 5)
 		s.send("urgent", "priority", 9)

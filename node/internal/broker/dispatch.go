@@ -5,7 +5,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -57,7 +59,7 @@ func (q *Queue) advance(tx *store.Tx, now time.Duration) {
 		return
 	}
 	q.releaseDue(tx, now)
-	if q.spec.is(Stream) {
+	if q.spec.Is(routing.Stream) {
 		q.serveStream(tx, now)
 		q.retain(tx, now)
 	} else {
@@ -111,12 +113,12 @@ func (q *Queue) serve(tx *store.Tx, now time.Duration) {
 			}
 			return
 		}
-		q.deliver(tx, head, message, taker.session, taker, within, taker.spec.AutoAck)
+		q.deliver(tx, head, message, taker.channel, taker, within, taker.spec.AutoAck)
 	}
 }
 
 // fetch hands out one message. It says to try again if it was stopped by a long run of expired ones.
-func (q *Queue) fetch(tx *store.Tx, session *Session, autoAck bool) (found, again bool) {
+func (q *Queue) fetch(tx *store.Tx, session *Channel, autoAck bool) (found, again bool) {
 	q.touch()
 	q.usedAt = tx.Now()
 	head, ok := q.liveHead(tx, tx.Now())
@@ -134,8 +136,8 @@ func (q *Queue) fetch(tx *store.Tx, session *Session, autoAck bool) (found, agai
 }
 
 // read decodes a stored message.
-func (q *Queue) read(tx *store.Tx, entry store.Entry) (Message, bool) {
-	message := Message{Exchange: q.lastExchange, Key: q.lastRoutingKey}
+func (q *Queue) read(tx *store.Tx, entry store.Entry) (message.Message, bool) {
+	message := message.Message{Exchange: q.lastExchange, Key: q.lastRoutingKey}
 	stored, err := tx.Read(entry.Body)
 	if err == nil {
 		err = message.Decode(stored)
@@ -147,7 +149,7 @@ func (q *Queue) read(tx *store.Tx, entry store.Entry) (Message, bool) {
 	return message, err == nil
 }
 
-func (q *Queue) deliver(tx *store.Tx, taken item, message Message, session *Session, taker *consumer, within *group, autoAck bool) {
+func (q *Queue) deliver(tx *store.Tx, taken item, message message.Message, session *Channel, taker *consumer, within *group, autoAck bool) {
 	message.Seen = q.pass(taken) || message.Seen
 	q.held++
 	q.joinGroup(within)
@@ -162,8 +164,8 @@ func (q *Queue) deliver(tx *store.Tx, taken item, message Message, session *Sess
 }
 
 // hand numbers a delivery and posts it. With no consumer, it answers a Get.
-func (q *Queue) hand(session *Session, taker *consumer, held unacked, autoAck bool, message Message, extra props.Table) {
-	if q.traffic.Delivered++; message.Seen {
+func (q *Queue) hand(session *Channel, taker *consumer, held unacked, autoAck bool, msg message.Message, extra props.Table) {
+	if q.traffic.Delivered++; msg.Seen {
 		q.traffic.Redelivered++
 	}
 	if q.vhost.deliveriesPaced {
@@ -171,12 +173,12 @@ func (q *Queue) hand(session *Session, taker *consumer, held unacked, autoAck bo
 	}
 	session.lastTag++
 	held.tag = session.lastTag
-	if message.instructed {
-		message.Properties = withoutInstructions(message.Properties)
+	if msg.Instructed {
+		msg.Properties = message.WithoutInstructions(msg.Properties)
 	}
 	event := Event{
-		Kind: Fetched, Session: session, Tag: held.tag, Redelivered: message.Seen,
-		Message: message, Headers: q.vhost.broker.stamps.headers(message.Path),
+		Kind: Fetched, Channel: session, Tag: held.tag, Redelivered: msg.Seen,
+		Message: msg, Headers: q.vhost.broker.stamps.Headers(msg.Path),
 	}
 	if extra != nil {
 		event.Headers = props.AppendFields(slices.Clip(event.Headers), extra)

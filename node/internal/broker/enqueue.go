@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/message"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -16,7 +18,7 @@ const maxTTL = 100 * 365 * 24 * time.Hour
 
 // measure adds up the ready bodies, for a queue that was loaded or has been given a limit on them.
 func (q *Queue) measure(tx *store.Tx) {
-	if q.spec.MaxBytes == nil || q.spec.is(Stream) {
+	if q.spec.MaxBytes == nil || q.spec.Is(routing.Stream) {
 		return
 	}
 	q.readyBytes = 0
@@ -25,18 +27,18 @@ func (q *Queue) measure(tx *store.Tx) {
 	}
 }
 
-func (q *Queue) overflow() Overflow {
-	switch rule := valueOf(q.spec.Overflow); {
-	case q.spec.is(Stream):
-		return DropOldest
-	case rule == RejectAndDeadLetter && q.spec.DeadLetter == nil:
-		return RejectNew
+func (q *Queue) overflow() routing.Overflow {
+	switch rule := routing.ValueOf(q.spec.Overflow); {
+	case q.spec.Is(routing.Stream):
+		return routing.DropOldest
+	case rule == routing.RejectAndDeadLetter && q.spec.DeadLetter == nil:
+		return routing.RejectNew
 	default:
 		return rule
 	}
 }
 
-func (q *Queue) rejectsWhenFull() bool { return q.overflow() != DropOldest }
+func (q *Queue) rejectsWhenFull() bool { return q.overflow() != routing.DropOldest }
 
 // excessBytes is how far the ready messages would pass the queue's limits with
 // some more added, estimated in bytes. It is zero within the limits.
@@ -72,17 +74,17 @@ func (q *Queue) admitted() int {
 	return min(int(count), q.ready())
 }
 
-func (q *Queue) wouldOverflow(r *Routing) bool {
+func (q *Queue) wouldOverflow(r *Plan) bool {
 	return q.rejectsWhenFull() && q.excessBytes(q.promised.messages+1, q.promised.bytes+int64(len(r.Message.Body))) > 0
 }
 
 // admit says whether the queue can take a message.
-func (q *Queue) admit(r *Routing) Outcome {
+func (q *Queue) admit(r *Plan) Outcome {
 	crowded := len(q.delays.due) >= maxDelayed && r.delay() > 0
 	switch {
 	case r.Source == FromClient && (crowded || q.wouldOverflow(r)):
 		return Rejected
-	case r.Source == FromSite && (crowded || q.overflow() == RejectNew && q.excessBytes(0, 0) >= waitingQuotaBytes):
+	case r.Source == FromSite && (crowded || q.overflow() == routing.RejectNew && q.excessBytes(0, 0) >= waitingQuotaBytes):
 		q.pushedBack = true
 		return MustWait
 	}
@@ -90,11 +92,11 @@ func (q *Queue) admit(r *Routing) Outcome {
 }
 
 // turnAway counts a message that the queue has no room for, and dead-letters it if that is the rule.
-func (q *Queue) turnAway(r *Routing, count *int64) {
+func (q *Queue) turnAway(r *Plan, count *int64) {
 	*count++
 	q.unsaved = true
 	q.touch()
-	if q.overflow() == RejectAndDeadLetter {
+	if q.overflow() == routing.RejectAndDeadLetter {
 		// The dead letter may be bound for a queue that lasts, even if this one does not.
 		entry := store.Entry{Born: r.Born, Body: r.Stored(r.Tx)}
 		q.vhost.broker.deadLetters.add(r.Tx, q, entry, reasonMaxLength)
@@ -102,31 +104,31 @@ func (q *Queue) turnAway(r *Routing, count *int64) {
 }
 
 // durabilityOf is the message's own choice, or else the queue's, or else the node's.
-func (q *Queue) durabilityOf(r *Routing) Durability {
-	chosen := cmp.Or(r.durability, valueOf(q.spec.Durability), q.vhost.broker.durability)
+func (q *Queue) durabilityOf(r *Plan) message.Durability {
+	chosen := cmp.Or(r.Durability, routing.ValueOf(q.spec.Durability), q.vhost.broker.durability)
 	switch {
 	case !q.durable():
-		return Transient
-	case q.spec.is(Stream) && chosen == Transient:
-		return Relaxed // its offsets must outlast a restart
-	case !r.Message.Persistent && !q.spec.is(Stream) && !q.spec.is(Quorum):
-		return Transient
+		return message.Transient
+	case q.spec.Is(routing.Stream) && chosen == message.Transient:
+		return message.Relaxed // its offsets must outlast a restart
+	case !r.Message.Persistent && !q.spec.Is(routing.Stream) && !q.spec.Is(routing.Quorum):
+		return message.Transient
 	}
 	return chosen
 }
 
-func (q *Queue) enqueue(tx *store.Tx, r *Routing) {
+func (q *Queue) enqueue(tx *store.Tx, r *Plan) {
 	if q.mailbox != nil && q.mailbox.intercept(tx, r) {
 		return
 	}
-	if r.Source == FromSite && q.overflow() == RejectAndDeadLetter && q.wouldOverflow(r) {
+	if r.Source == FromSite && q.overflow() == routing.RejectAndDeadLetter && q.wouldOverflow(r) {
 		q.turnAway(r, &q.counts.overflowed)
 		return
 	}
 	q.traffic.Entered++
 	durability := q.durabilityOf(r)
-	r.mustSync, r.lasting = r.mustSync || durability == Sync, r.lasting || durability != Transient
-	entry := store.Entry{Born: r.Born, Body: r.Stored(tx), Transient: durability == Transient}
+	r.mustSync, r.lasting = r.mustSync || durability == message.Sync, r.lasting || durability != message.Transient
+	entry := store.Entry{Born: r.Born, Body: r.Stored(tx), Transient: durability == message.Transient}
 	// One that is overdue still must not overtake those about to be released. One that consumers have returned has had its turn.
 	if due := r.Born + r.delay(); r.delay() > 0 && r.Message.Returns == 0 && (due > tx.Now() || len(q.delays.due) > 0) {
 		q.postpone(tx, entry, due)
@@ -134,7 +136,7 @@ func (q *Queue) enqueue(tx *store.Tx, r *Routing) {
 	}
 	q.insert(tx, entry, r)
 	// Until an arrival or a commit is on disk it may happen again, so nobody may see it.
-	if durability != Sync && r.Source == FromClient && q.visibleKey == q.lastKey-1 {
+	if durability != message.Sync && r.Source == FromClient && q.visibleKey == q.lastKey-1 {
 		q.reveal(q.lastKey, q.addedBytes)
 	}
 }
@@ -145,16 +147,16 @@ func (q *Queue) reveal(key uint64, addedBytes int64) {
 }
 
 // insert makes a stored message the queue's newest.
-func (q *Queue) insert(tx *store.Tx, entry store.Entry, r *Routing) {
+func (q *Queue) insert(tx *store.Tx, entry store.Entry, r *Plan) {
 	q.lastKey++
 	q.touch()
-	if entry.Key = q.lastKey; q.spec.is(Stream) {
+	if entry.Key = q.lastKey; q.spec.Is(routing.Stream) {
 		q.appendToStream(tx, entry)
 		return
 	}
 	var deadline uint64
-	if r.expires {
-		deadline = deadlineAt(r.Born + r.delay() + r.expiration)
+	if r.Expires {
+		deadline = deadlineAt(r.Born + r.delay() + r.Expiration)
 	}
 	if ttl := q.spec.MessageTTL; ttl != nil {
 		if own := deadlineAt(tx.Now() + min(*ttl, maxTTL)); deadline == 0 || own < deadline {
@@ -164,7 +166,7 @@ func (q *Queue) insert(tx *store.Tx, entry store.Entry, r *Routing) {
 	entry.Mark = mark(deadline, entry.Body.Size()-len(r.Message.Body))
 	q.readyBytes += int64(bodyBytes(entry))
 	q.addedBytes += int64(bodyBytes(entry))
-	tx.Append(q.band(tx, min(int(r.priority), int(valueOf(q.spec.MaxPriority)))).list, entry)
+	tx.Append(q.band(tx, min(int(r.Priority), int(routing.ValueOf(q.spec.MaxPriority)))).list, entry)
 	if returns := r.Message.Returns; returns > 0 {
 		q.setReturns(tx, entry, returns, returns)
 	}

@@ -10,7 +10,10 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/queue"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology/match"
 )
@@ -171,8 +174,8 @@ func (s *site) crash() {
 	s.start()
 }
 
-func (s *site) adopt(queues ...QueueSpec) {
-	s.broker.store.Update(func(tx *store.Tx) { s.broker.Adopt(tx, map[string]*Declared{DefaultVhost: {Queues: queues}}) })
+func (s *site) adopt(queues ...routing.QueueSpec) {
+	s.broker.store.Update(func(tx *store.Tx) { s.broker.Adopt(tx, map[string]*routing.Declared{DefaultVhost: {Queues: queues}}) })
 }
 
 func (s *site) status(queue string) (status QueueStatus) {
@@ -189,11 +192,11 @@ func (s *site) status(queue string) (status QueueStatus) {
 
 // peer is a client with one session.
 type peer struct {
-	*Session
+	*Channel
 	t *testing.T
 }
 
-func (s *site) connect() *peer { return &peer{must(s.broker.Connect(DefaultVhost)).NewSession(1), s.t} }
+func (s *site) connect() *peer { return &peer{must(s.broker.Connect(DefaultVhost)).NewChannel(1), s.t} }
 
 func (s *site) confirming() *peer {
 	p := s.connect()
@@ -234,7 +237,7 @@ func (p *peer) refused(err error, text string) {
 }
 
 // declare makes a durable queue, called "q" unless spec has a name.
-func (p *peer) declare(spec QueueSpec) {
+func (p *peer) declare(spec routing.QueueSpec) {
 	if spec.Durable = true; spec.Name == "" {
 		spec.Name = "q"
 	}
@@ -243,7 +246,7 @@ func (p *peer) declare(spec QueueSpec) {
 
 // letter is a persistent message for the queue "q". Pairs of names and values are its headers, or change it.
 func letter(body string, pairs ...any) Publication {
-	message := Message{Key: "q", Persistent: true, Body: []byte(body)}
+	message := message.Message{Key: "q", Persistent: true, Body: []byte(body)}
 	var properties props.Properties
 	for pair := range slices.Chunk(pairs, 2) {
 		switch name, value := pair[0].(string), pair[1]; name {
@@ -288,7 +291,7 @@ func (p *peer) sendEach(bodies string, pairs ...any) {
 	}
 }
 
-func (p *peer) answer(tag uint64, verdict Verdict) {
+func (p *peer) answer(tag uint64, verdict queue.Verdict) {
 	p.t.Helper()
 	p.ok(p.Settle(Settlement{Tag: tag, Multiple: tag == 0, Verdict: verdict}))
 	synctest.Wait()

@@ -5,6 +5,9 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/queue"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -17,27 +20,27 @@ type Scope struct {
 // QueueDetails is a queue's definition and its state at one moment.
 type QueueDetails struct {
 	Vhost    string
-	Spec     QueueSpec
+	Spec     routing.QueueSpec
 	Declared bool // by the topology
 	Managed  bool // an MQTT session or a shared subscription made it, and keeps its bindings
 
 	Ready, Unacked, Waiting, Delayed, Consumers int
 	Bytes                                       int64
-	Traffic                                     Traffic
-	Rates                                       Rates
+	Traffic                                     queue.Traffic
+	Rates                                       queue.Rates
 }
 
 // ExchangeDetails is an exchange's definition.
 type ExchangeDetails struct {
 	Vhost    string
-	Spec     ExchangeSpec
+	Spec     routing.ExchangeSpec
 	Declared bool // by the topology
 }
 
 // BindingDetails is a binding's definition.
 type BindingDetails struct {
 	Vhost string
-	Spec  BindingSpec
+	Spec  routing.BindingSpec
 }
 
 // ConsumerDetails is a consumer at one moment.
@@ -45,12 +48,12 @@ type ConsumerDetails struct {
 	Vhost    string
 	Spec     ConsumerSpec
 	Client   *Client
-	Session  int
+	Channel  int
 	Prefetch int
 }
 
-// SessionDetails is a session at one moment.
-type SessionDetails struct {
+// ChannelDetails is a session at one moment.
+type ChannelDetails struct {
 	ID, Consumers, Unacked, Prefetch int
 	Confirming, Transactional        bool
 }
@@ -102,7 +105,7 @@ func (b *Broker) ListQueues(scope Scope) (all []QueueDetails) {
 func (b *Broker) ListExchanges(scope Scope) (all []ExchangeDetails) {
 	b.eachVhost(scope, func(host *vhost) {
 		if scope.Name == "" || scope.Name == defaultExchangeName {
-			all = append(all, ExchangeDetails{host.name, ExchangeSpec{Type: Direct, Durable: true}, false})
+			all = append(all, ExchangeDetails{host.name, routing.ExchangeSpec{Type: routing.Direct, Durable: true}, false})
 		}
 		for _, each := range only(host.exchanges, scope.Name) {
 			all = append(all, ExchangeDetails{host.name, each.spec, each.declared})
@@ -115,16 +118,16 @@ func (b *Broker) ListExchanges(scope Scope) (all []ExchangeDetails) {
 }
 
 // ListBindings describes the bindings that wanted accepts, those of the default exchange too. Wanted runs under the store's lock.
-func (b *Broker) ListBindings(vhostName string, wanted func(BindingSpec) bool) (all []BindingDetails) {
+func (b *Broker) ListBindings(vhostName string, wanted func(routing.BindingSpec) bool) (all []BindingDetails) {
 	b.eachVhost(Scope{Vhost: vhostName}, func(host *vhost) {
-		offer := func(spec BindingSpec) {
+		offer := func(spec routing.BindingSpec) {
 			if wanted(spec) {
 				all = append(all, BindingDetails{host.name, spec})
 			}
 		}
 		for name, queue := range host.queues {
 			if queue.mailbox == nil {
-				offer(BindingSpec{Target: name, Key: name})
+				offer(routing.BindingSpec{Target: name, Key: name})
 			}
 		}
 		for _, source := range host.exchanges {
@@ -138,7 +141,7 @@ func (b *Broker) ListBindings(vhostName string, wanted func(BindingSpec) bool) (
 		if order := cmp.Or(cmp.Compare(a.Vhost, b.Vhost), cmp.Compare(x.Source, y.Source), cmp.Compare(x.Target, y.Target), cmp.Compare(x.Key, y.Key)); order != 0 {
 			return order
 		}
-		return cmp.Compare(x.identity(), y.identity())
+		return cmp.Compare(x.Identity(), y.Identity())
 	})
 	return all
 }
@@ -150,7 +153,7 @@ func (b *Broker) ListConsumers(scope Scope) (all []ConsumerDetails) {
 			for _, each := range queue.consumers {
 				spec := each.spec
 				spec.Queue = name
-				all = append(all, ConsumerDetails{host.name, spec, each.session.client, each.session.ID, each.prefetch})
+				all = append(all, ConsumerDetails{host.name, spec, each.channel.client, each.channel.ID, each.prefetch})
 			}
 		}
 	})
@@ -161,11 +164,11 @@ func (b *Broker) ListConsumers(scope Scope) (all []ConsumerDetails) {
 }
 
 // Describe lists a client's sessions, and says whether it waits for room to publish.
-func (c *Client) Describe() (sessions []SessionDetails, blocked bool) {
+func (c *Client) Describe() (sessions []ChannelDetails, blocked bool) {
 	c.broker.store.Update(func(*store.Tx) {
 		blocked = c.blocked > 0
-		for _, s := range c.sessions {
-			sessions = append(sessions, SessionDetails{s.ID, len(s.consumers), s.holding(), s.consumerPrefetch, s.confirming, s.transaction != nil})
+		for _, s := range c.channels {
+			sessions = append(sessions, ChannelDetails{s.ID, len(s.consumers), s.holding(), s.consumerPrefetch, s.confirming, s.transaction != nil})
 		}
 	})
 	return sessions, blocked
@@ -175,4 +178,14 @@ func (c *Client) Describe() (sessions []SessionDetails, blocked bool) {
 func (b *Broker) AtDiskLimit() (reached bool) {
 	b.eachVhost(Scope{}, func(host *vhost) { reached = reached || host.disk.over == &b.quota })
 	return reached
+}
+
+// Arguments gives the queue's arguments as they were declared.
+func (q QueueDetails) Arguments() props.Table {
+	return q.Spec.Arguments.Or(q.Spec.Options(), q.Declared)
+}
+
+// Arguments gives the exchange's arguments as they were declared.
+func (e ExchangeDetails) Arguments() props.Table {
+	return e.Spec.Arguments.Or(e.Spec.Options(), e.Declared)
 }

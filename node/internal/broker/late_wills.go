@@ -1,16 +1,15 @@
 package broker
 
-import "github.com/ferrymq/ferry/store"
+import (
+	"github.com/ferrymq/ferry/node/internal/session"
+	"github.com/ferrymq/ferry/store"
+)
 
 // maxLateWillBytes bounds the wills that wait in memory for room on the disk.
 const maxLateWillBytes = 16 << 20
 
 // smallWillBytes is about what any session's record takes.
 const smallWillBytes = 1 << 10
-
-func (f *Farewell) bytes() int {
-	return len(f.Message.Key) + len(f.Message.Properties) + len(f.Message.Body)
-}
 
 // lateWills holds the wills that fell due while the disk had no room, in order. Clients can come
 // and go on a full disk, so writing their wills regardless would use up what draining needs.
@@ -25,12 +24,12 @@ type lateWill struct {
 }
 
 // offer publishes a will now or when there is room. It reports false if too many wait already.
-func (l *lateWills) offer(tx *store.Tx, farewell *Farewell, publish func(tx *store.Tx) Outcome) bool {
+func (l *lateWills) offer(tx *store.Tx, farewell *session.Will, publish func(tx *store.Tx) Outcome) bool {
 	const overheadBytes = 1 << 10 // of the session that it keeps alive
 	if len(l.waiting) == 0 && publish(tx) != MustWait {
 		return true
 	}
-	will := lateWill{farewell.bytes() + overheadBytes, publish}
+	will := lateWill{farewell.Bytes() + overheadBytes, publish}
 	if l.bytes+will.bytes > maxLateWillBytes {
 		return false
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/ferrymq/ferry/node/internal/errs"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -69,7 +70,7 @@ func (c *Client) refuseFed(kind, name string, wanted destination) error {
 			start = destination{exchange: c.vhost.exchanges[each.Target]}
 		}
 		if each.Vhost == c.vhost.name && !c.allowed(Read, each.Source) && start.leadsTo(wanted, map[destination]bool{{}: true}) {
-			return errorf(AccessRefused, "read access to %s '%s' in vhost '%s' refused for user '%s', whose binding at %s feeds it from exchange '%s' "+
+			return errs.Newf(errs.AccessRefused, "read access to %s '%s' in vhost '%s' refused for user '%s', whose binding at %s feeds it from exchange '%s' "+
 				"and who may no longer read that; another user must remove the binding", kind, name, each.Vhost, each.User, each.Site, each.Source)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -19,8 +20,8 @@ func (f slowReadingFile) ReadAt(data []byte, at int64) (int, error) {
 
 func TestBacklogOnASlowDiskDelaysNoOtherQueue(t *testing.T) {
 	withSite(t, func(s *site) {
-		s.declare(QueueSpec{})
-		s.declare(QueueSpec{Name: "other"})
+		s.declare(routing.QueueSpec{})
+		s.declare(routing.QueueSpec{Name: "other"})
 		sizes := []int{10, 100 << 10, 100 << 10, 400 << 10, 10, 100 << 10}
 		for _, size := range sizes {
 			s.send(strings.Repeat("x", size))

@@ -3,14 +3,14 @@ package broker
 import (
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/quota"
+	"github.com/ferrymq/ferry/node/internal/records"
+	"github.com/ferrymq/ferry/node/internal/session"
 	"github.com/ferrymq/ferry/store"
 )
 
-// Forever is the lifetime of a mailbox that never expires.
-const Forever = time.Duration(1<<63 - 1)
-
-// Mailboxes keeps what a site knows of clients that come back under the same name.
-type Mailboxes struct {
+// Sessions keeps what a site knows of clients that come back under the same name.
+type Sessions struct {
 	broker  *Broker
 	all     map[string]*mailbox // by store name
 	longest time.Duration       // lifetime that any has, whatever it asked for
@@ -22,19 +22,19 @@ type Permits func(user, vhost string, grant []byte) Permit
 
 // mailbox is a private queue with its bindings, and the little that its client must not lose with a connection.
 type mailbox struct {
-	home    *Mailboxes
+	home    *Sessions
 	vhost   *vhost
 	name    string
 	durable bool
-	queue   *Queue // nil until there is an interest
-	visit   *Visit // nil while the client is away
+	queue   *Queue      // nil until there is an interest
+	visit   *Connection // nil while the client is away
 
 	lifetime time.Duration // from leftAt
 	leftAt   time.Duration
-	farewell *Farewell
+	farewell *session.Will
 	timer    *time.Timer
 
-	interests    map[string]*Interest
+	interests    map[string]*session.Subscription
 	lossy, aloof int // how many of them are Lossy, and SkipsOwn
 	unsafe       int // changes to them that are not on disk yet
 	receipts     map[uint16]struct{}
@@ -42,21 +42,10 @@ type mailbox struct {
 	speaking     bool // its own message is being placed
 }
 
-// Farewell is published for a client that has gone and not withdrawn it: after
-// the delay, or when the mailbox ends if that is sooner. Coming back in time cancels it.
-type Farewell struct {
-	Message Message
-	Delay   time.Duration
-
-	user    string // whose permit is asked for again when it is due; empty if nobody can give that
-	grant   []byte // as in that user's Permit
-	contact lastContact
-}
-
-// OpenMailboxes loads the mailboxes. Call it once routing is complete, because farewells may be due.
+// OpenSessions loads the mailboxes. Call it once routing is complete, because farewells may be due.
 // A client that was there when the node stopped has left now.
-func (b *Broker) OpenMailboxes(longest time.Duration, permits Permits) (*Mailboxes, error) {
-	home := &Mailboxes{broker: b, all: map[string]*mailbox{}, longest: longest, permits: permits}
+func (b *Broker) OpenSessions(longest time.Duration, permits Permits) (*Sessions, error) {
+	home := &Sessions{broker: b, all: map[string]*mailbox{}, longest: longest, permits: permits}
 	var err error
 	b.store.Update(func(tx *store.Tx) {
 		if err = home.load(tx); err != nil {
@@ -70,10 +59,10 @@ func (b *Broker) OpenMailboxes(longest time.Duration, permits Permits) (*Mailbox
 }
 
 // Longest is the lifetime that no mailbox exceeds. It may be Forever.
-func (h *Mailboxes) Longest() time.Duration { return h.longest }
+func (h *Sessions) Longest() time.Duration { return h.longest }
 
 // Close stops the timers. Call it after the broker's Close.
-func (h *Mailboxes) Close() {
+func (h *Sessions) Close() {
 	h.broker.store.Update(func(*store.Tx) {
 		for _, m := range h.all {
 			m.stopTimer()
@@ -81,21 +70,21 @@ func (h *Mailboxes) Close() {
 	})
 }
 
-func (h *Mailboxes) add(host *vhost, name string, durable bool) *mailbox {
+func (h *Sessions) add(host *vhost, name string, durable bool) *mailbox {
 	m := &mailbox{home: h, vhost: host, name: name, durable: durable}
 	h.all[m.storeName()] = m
-	host.quota.counts[Sessions]++
+	host.quota.counts[quota.Sessions]++
 	return m
 }
 
-func (m *mailbox) storeName() string { return storeName(m.vhost.name, m.name) }
+func (m *mailbox) storeName() string { return records.Name(m.vhost.name, m.name) }
 
 // lock keeps the queue from every client but the visitor. While there is none, a client that nobody has owns it.
 func (m *mailbox) lock() {
 	switch {
 	case m.queue == nil:
 	case m.visit != nil:
-		m.queue.owner = m.visit.Session.client
+		m.queue.owner = m.visit.Channel.client
 	default:
 		m.queue.owner = &Client{}
 	}
@@ -115,7 +104,7 @@ func (m *mailbox) age(tx *store.Tx) {
 	if m.farewell != nil {
 		next = min(next, m.farewell.Delay)
 	}
-	if next == Forever {
+	if next == session.Forever {
 		return
 	}
 	var timer *time.Timer
@@ -151,7 +140,7 @@ func (m *mailbox) end(tx *store.Tx) {
 		m.tally(*each, -1)
 	}
 	delete(m.home.all, m.storeName())
-	m.vhost.quota.counts[Sessions]--
+	m.vhost.quota.counts[quota.Sessions]--
 }
 
 // sayFarewell goes over the limits, as a dead letter does, since nobody is there to wait or to hear a refusal.
@@ -160,8 +149,8 @@ func (m *mailbox) sayFarewell(tx *store.Tx) {
 		return
 	}
 	b := m.home.broker
-	if f := m.farewell; f.user != "" && m.home.permits != nil {
-		sender := Client{vhost: m.vhost, permit: m.home.permits(f.user, m.vhost.name, f.grant)}
+	if f := m.farewell; f.User != "" && m.home.permits != nil {
+		sender := Client{vhost: m.vhost, permit: m.home.permits(f.User, m.vhost.name, f.Grant)}
 		if !sender.mayReach(f.Message.Exchange, f.Message.Key) {
 			m.farewell = nil
 			b.logger.Info("dropping the last message of a client whose user may no longer send it", "vhost", m.vhost.name, "queue", m.name)
@@ -175,17 +164,17 @@ func (m *mailbox) sayFarewell(tx *store.Tx) {
 	}
 }
 
-func (m *mailbox) publishFarewell(tx *store.Tx, will *Farewell) Outcome {
+func (m *mailbox) publishFarewell(tx *store.Tx, will *session.Will) Outcome {
 	b := m.home.broker
-	r := b.startRouting(tx, m.vhost, will.Message, tx.Now())
+	r := b.newPlan(tx, m.vhost, will.Message, tx.Now())
 	r.Source = FromDeadLetter
-	_ = r.readProperties() // checked when the client came
+	_ = r.Parse() // checked when the client came
 	if r.Message.Retain = r.Message.Retain && m.vhost.openShelf(tx).fits(&r.Message); r.Message.Retain {
-		will.contact.revise(tx, r)
+		reviseWill(tx, will.Contact, r)
 	}
 	r.Enter(r.Message.Exchange)
 	m.speaking = true
-	outcome := b.place(tx, r)
+	outcome := b.Commit(tx, r)
 	if m.speaking = false; outcome == Rejected {
 		b.logger.Warn("the last message of a client that has gone was refused", "vhost", m.vhost.name, "queue", m.name, "key", r.Message.Key)
 	}

@@ -3,7 +3,12 @@ package broker
 import (
 	"cmp"
 
+	"github.com/ferrymq/ferry/node/internal/errs"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/quota"
+	"github.com/ferrymq/ferry/node/internal/routing"
+	"github.com/ferrymq/ferry/node/internal/session"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology/match"
 )
@@ -16,26 +21,12 @@ const (
 	shedBytes    = 64 << 20
 )
 
-// HeaderOwn marks a client's own message in its mailbox, if only some of the interests that match it skip those.
-const HeaderOwn = "x-ferry-own"
+// ErrTooManySubscriptions is Want's refusal of one more.
+var ErrTooManySubscriptions = errs.Newf(errs.PreconditionFailed, "a session holds at most %d subscriptions", maxInterests)
 
-// Interest is a topic pattern that a mailbox is bound with, or its place in a shared subscription.
-type Interest struct {
-	Name     string // unique within the mailbox
-	Exchange string
-	Pattern  string
-	Shared   string // the subscription's name; such an interest is only remembered, and has no binding
-	Lossy    bool   // its messages may be dropped while the client is far behind
-	SkipsOwn bool   // it does not want what its own client publishes
-	Options  int64  // the front end's
-}
-
-// ErrTooManyInterests is Want's refusal of one more.
-var ErrTooManyInterests = errorf(PreconditionFailed, "a session holds at most %d subscriptions", maxInterests)
-
-// Want adds an interest, or replaces the one of that name. Sync makes it safe.
-func (v *Visit) Want(wanted Interest) (isNew bool, err error) {
-	m, client := v.mailbox, v.Session.client
+// Subscribe adds an interest, or replaces the one of that name. Sync makes it safe.
+func (v *Connection) Subscribe(wanted session.Subscription) (isNew bool, err error) {
+	m, client := v.mailbox, v.Channel.client
 	m.home.broker.store.Update(func(tx *store.Tx) {
 		before, known := m.interests[wanted.Name]
 		isNew = !known
@@ -46,16 +37,16 @@ func (v *Visit) Want(wanted Interest) (isNew bool, err error) {
 		switch {
 		case err != nil:
 			return
-		case source.spec.Type != Topic:
-			err = errorf(PreconditionFailed, "exchange '%s' in vhost '%s' is not a topic exchange", wanted.Exchange, m.vhost.name)
+		case source.spec.Type != routing.Topic:
+			err = errs.Newf(errs.PreconditionFailed, "exchange '%s' in vhost '%s' is not a topic exchange", wanted.Exchange, m.vhost.name)
 			return
 		case isNew && len(m.interests) >= maxInterests:
-			err = ErrTooManyInterests
+			err = ErrTooManySubscriptions
 			return
 		}
 		if wanted.Shared == "" {
 			if err = m.vhost.admitBinding(m.bindingOf(wanted)); err == nil && (m.queue == nil || m.queue.deleted) {
-				err = cmp.Or(m.vhost.admit(Queues, 1), m.vhost.admit(Consumers, 1))
+				err = cmp.Or(m.vhost.admit(quota.Queues, 1), m.vhost.admit(quota.Consumers, 1))
 			}
 			if err != nil {
 				return
@@ -72,7 +63,7 @@ func (v *Visit) Want(wanted Interest) (isNew bool, err error) {
 			return
 		}
 		if known {
-			m.removeInterest(tx, *before, m.bindingOf(*before).identity() != m.bindingOf(wanted).identity())
+			m.removeInterest(tx, *before, m.bindingOf(*before).Identity() != m.bindingOf(wanted).Identity())
 		}
 		m.addInterest(wanted)
 		m.saveInterest(tx, wanted)
@@ -84,7 +75,7 @@ func (v *Visit) Want(wanted Interest) (isNew bool, err error) {
 
 // holdAnswers keeps later answers back until an interest is on disk, which Sync does not wait for if the
 // disk has stalled. One that is shared holds none: its messages do not depend on it, and it may drain the disk.
-func (v *Visit) holdAnswers(tx *store.Tx, wanted Interest, changed bool) {
+func (v *Connection) holdAnswers(tx *store.Tx, wanted session.Subscription, changed bool) {
 	m := v.mailbox
 	if !m.durable || wanted.Shared != "" || !changed && m.unsafe == 0 {
 		return
@@ -97,11 +88,11 @@ func (v *Visit) holdAnswers(tx *store.Tx, wanted Interest, changed bool) {
 	})
 }
 
-// Unwant removes an interest, if there is one of that name. Sync makes it safe.
-func (v *Visit) Unwant(name string) (found bool) {
+// Unsubscribe removes an interest, if there is one of that name. Sync makes it safe.
+func (v *Connection) Unsubscribe(name string) (found bool) {
 	m := v.mailbox
 	m.home.broker.store.Update(func(tx *store.Tx) {
-		var gone *Interest
+		var gone *session.Subscription
 		if gone, found = m.interests[name]; found {
 			m.removeInterest(tx, *gone, true)
 			v.changed()
@@ -111,7 +102,7 @@ func (v *Visit) Unwant(name string) (found bool) {
 }
 
 // Awaited reports whether a lasting session at any site has a shared subscription, with its client there or not.
-func (v *Visit) Awaited(subscription string) (awaited bool) {
+func (v *Connection) Awaited(subscription string) (awaited bool) {
 	host := v.mailbox.vhost
 	b := host.broker
 	b.store.Update(func(tx *store.Tx) {
@@ -121,29 +112,29 @@ func (v *Visit) Awaited(subscription string) (awaited bool) {
 	return awaited
 }
 
-func (m *mailbox) bindingOf(i Interest) BindingSpec {
-	return BindingSpec{Source: i.Exchange, Target: m.name, Key: i.Pattern}
+func (m *mailbox) bindingOf(i session.Subscription) routing.BindingSpec {
+	return routing.BindingSpec{Source: i.Exchange, Target: m.name, Key: i.Pattern}
 }
 
-func (m *mailbox) addInterest(i Interest) {
+func (m *mailbox) addInterest(i session.Subscription) {
 	put(&m.interests, i.Name, &i)
 	m.tally(i, 1)
 }
 
-func (m *mailbox) removeInterest(tx *store.Tx, i Interest, unbind bool) {
+func (m *mailbox) removeInterest(tx *store.Tx, i session.Subscription, unbind bool) {
 	delete(m.interests, i.Name)
 	m.tally(i, -1)
 	if m.durable {
 		tx.Delete(m.interestKey(i.Name))
 	}
 	if source := m.vhost.exchanges[i.Exchange]; unbind && i.Shared == "" && source != nil {
-		if bound := source.outgoing[m.bindingOf(i).identity()]; bound != nil {
+		if bound := source.outgoing[m.bindingOf(i).Identity()]; bound != nil {
 			m.vhost.unbind(tx, bound)
 		}
 	}
 }
 
-func (m *mailbox) tally(i Interest, change int) {
+func (m *mailbox) tally(i session.Subscription, change int) {
 	if i.Lossy {
 		m.lossy += change
 	}
@@ -154,14 +145,14 @@ func (m *mailbox) tally(i Interest, change int) {
 		if put(&host.sharedSessions, i.Shared, host.sharedSessions[i.Shared]+change); host.sharedSessions[i.Shared] == 0 {
 			delete(host.sharedSessions, i.Shared)
 		}
-		if queue := host.queues[SubscriptionQueue(i.Shared)]; queue != nil {
+		if queue := host.queues[routing.SubscriptionQueue(i.Shared)]; queue != nil {
 			queue.touch() // so that the other sites hear of it
 		}
 	}
 }
 
 // matches reports whether an interest that passes a test is bound for the message.
-func (m *mailbox) matches(r *Routing, test func(Interest) bool) bool {
+func (m *mailbox) matches(r *Plan, test func(session.Subscription) bool) bool {
 	for _, i := range m.interests {
 		if i.Shared == "" && test(*i) && match.Topic(i.Pattern, r.Message.Key) {
 			return true
@@ -171,13 +162,13 @@ func (m *mailbox) matches(r *Routing, test func(Interest) bool) bool {
 }
 
 // intercept reports whether it has dealt with a message that was about to enter the mailbox's queue.
-func (m *mailbox) intercept(tx *store.Tx, r *Routing) bool {
+func (m *mailbox) intercept(tx *store.Tx, r *Plan) bool {
 	q := m.queue
-	if m.speaking && m.aloof > 0 && m.matches(r, func(i Interest) bool { return i.SkipsOwn }) {
-		if m.matches(r, func(i Interest) bool { return !i.SkipsOwn }) {
+	if m.speaking && m.aloof > 0 && m.matches(r, func(i session.Subscription) bool { return i.SkipsOwn }) {
+		if m.matches(r, func(i session.Subscription) bool { return !i.SkipsOwn }) {
 			marked := *r
 			marked.written, m.speaking = false, false
-			marked.Message.Properties = props.AppendWithHeaders(nil, r.Message.Properties, props.AppendFields(nil, props.Table{{Name: HeaderOwn, Value: true}}))
+			marked.Message.Properties = props.AppendWithHeaders(nil, r.Message.Properties, props.AppendFields(nil, props.Table{{Name: message.HeaderOwn, Value: true}}))
 			q.enqueue(tx, &marked)
 			r.mustSync, r.lasting, m.speaking = marked.mustSync, marked.lasting, true
 		}
@@ -186,7 +177,7 @@ func (m *mailbox) intercept(tx *store.Tx, r *Routing) bool {
 	if messages, bytes := q.size(); messages < shedMessages && bytes < shedBytes {
 		return false
 	}
-	if r.Message.Persistent && (m.lossy == 0 || m.matches(r, func(i Interest) bool { return !i.Lossy })) {
+	if r.Message.Persistent && (m.lossy == 0 || m.matches(r, func(i session.Subscription) bool { return !i.Lossy })) {
 		return false
 	}
 	q.counts.overflowed++

@@ -6,6 +6,8 @@ import (
 	"encoding/binary"
 	"slices"
 
+	"github.com/ferrymq/ferry/node/internal/message"
+	"github.com/ferrymq/ferry/node/internal/session"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -14,7 +16,7 @@ import (
 // A receipt is an id that is stored in the same record as its message. Until it
 // is released, another letter with that id is a resend, whatever has crashed.
 type Letter struct {
-	Message Message
+	Message message.Message
 	Receipt uint16 // 0: none
 	Release bool   // there is no message
 
@@ -26,7 +28,7 @@ type Letter struct {
 // Send takes letters in order, and stops after one that is Rejected. It blocks as
 // Publish does. For each run of them that it has dealt with it calls answer, under
 // the store's lock; a note that this returns is posted once those are safe.
-func (v *Visit) Send(ctx context.Context, letters []Letter, answer func(from, to int) (note any)) (done int, err error) {
+func (v *Connection) Send(ctx context.Context, letters []Letter, answer func(from, to int) (note any)) (done int, err error) {
 	for err == nil && done < len(letters) && (done == 0 || letters[done-1].Outcome != Rejected) {
 		end := len(letters)
 		if v.mailbox.vhost.publishesPaced.Load() {
@@ -40,7 +42,7 @@ func (v *Visit) Send(ctx context.Context, letters []Letter, answer func(from, to
 }
 
 // awaitTurn says where the letters that may go now end. Releases are free.
-func (v *Visit) awaitTurn(ctx context.Context, letters []Letter, from int) (end int, err error) {
+func (v *Connection) awaitTurn(ctx context.Context, letters []Letter, from int) (end int, err error) {
 	end = from + 1
 	for end < len(letters) && letters[end].Release == letters[from].Release {
 		end++
@@ -48,15 +50,15 @@ func (v *Visit) awaitTurn(ctx context.Context, letters []Letter, from int) (end 
 	if letters[from].Release {
 		return end, nil
 	}
-	allowed, err := v.Session.awaitTurn(ctx, end-from, false)
+	allowed, err := v.Channel.awaitTurn(ctx, end-from, false)
 	return from + allowed, err
 }
 
-func (v *Visit) sendRun(ctx context.Context, letters []Letter, done int, answer func(from, to int) (note any)) (int, error) {
-	err := v.Session.withRoom(ctx, func(tx *store.Tx) (finished bool, err error) {
+func (v *Connection) sendRun(ctx context.Context, letters []Letter, done int, answer func(from, to int) (note any)) (int, error) {
+	err := v.Channel.withRoom(ctx, func(tx *store.Tx) (finished bool, err error) {
 		from, mustSync := done, false
 		for finished = true; done < len(letters); {
-			if v.Session.turnIsOver() {
+			if v.Channel.turnIsOver() {
 				finished = false
 				break
 			}
@@ -78,7 +80,7 @@ func (v *Visit) sendRun(ctx context.Context, letters []Letter, done int, answer 
 	return done, err
 }
 
-func (v *Visit) send(tx *store.Tx, letter *Letter) (mustSync bool) {
+func (v *Connection) send(tx *store.Tx, letter *Letter) (mustSync bool) {
 	m := v.mailbox
 	_, known := m.receipts[letter.Receipt]
 	switch {
@@ -96,8 +98,8 @@ func (v *Visit) send(tx *store.Tx, letter *Letter) (mustSync bool) {
 		letter.Outcome = Placed
 		return m.durable
 	}
-	m.speaking, letter.Message.presence = true, m.farewell.replacedBy(&letter.Message)
-	letter.Outcome, letter.Err = v.Session.accept(tx, &Publication{Message: letter.Message}, FromClient, tx.Now())
+	m.speaking, letter.Message.Presence = true, m.farewell.ReplacedBy(&letter.Message)
+	letter.Outcome, letter.Err = v.Channel.accept(tx, &Publication{Message: letter.Message}, FromClient, tx.Now())
 	if m.speaking = false; letter.Err != nil {
 		letter.Outcome = Rejected
 	}
@@ -110,16 +112,16 @@ func (v *Visit) send(tx *store.Tx, letter *Letter) (mustSync bool) {
 			return true
 		}
 	}
-	return m.home.broker.routing.mustSync
+	return m.home.broker.plan.mustSync
 }
 
 // Answer posts a note behind all the visit's earlier ones, including those that wait for the disk.
-func (v *Visit) Answer(note any) {
+func (v *Connection) Answer(note any) {
 	v.mailbox.home.broker.store.Update(func(tx *store.Tx) { v.answer(tx, note, false) })
 }
 
-func (v *Visit) answer(tx *store.Tx, note any, mustSync bool) {
-	client, event := v.Session.client, Event{Kind: Noted, Note: note}
+func (v *Connection) answer(tx *store.Tx, note any, mustSync bool) {
+	client, event := v.Channel.client, Event{Kind: Noted, Note: note}
 	if !mustSync && v.syncsAwaited == 0 {
 		client.post(event)
 		return
@@ -131,22 +133,14 @@ func (v *Visit) answer(tx *store.Tx, note any, mustSync bool) {
 	})
 }
 
-// Claim is the id under which a visitor is given the message at a Position of its
-// own queue. It outlives the message, until the client says that it has forgotten the id.
-type Claim struct {
-	ID       uint16
-	Position uint64
-	Settled  bool // the message has left the queue
-}
-
-// Claim records claims, and returns once they are on disk. A mailbox that will not last needs none.
-func (v *Visit) Claim(claims []Claim) error {
+// ReservePacketIDs records claims, and returns once they are on disk. A mailbox that will not last needs none.
+func (v *Connection) ReservePacketIDs(claims []session.PacketID) error {
 	m := v.mailbox
 	if !m.durable || len(claims) == 0 {
 		return nil
 	}
 	return m.home.broker.await(func(tx *store.Tx) (bool, error) {
-		if v.Session.closed {
+		if v.Channel.closed {
 			return false, errClosed
 		}
 		for _, claim := range claims {
@@ -158,8 +152,8 @@ func (v *Visit) Claim(claims []Claim) error {
 }
 
 // Settle settles deliveries and drops claims, in one record. A note, if there is one, is posted once that is safe.
-func (v *Visit) Settle(settlements []Settlement, dropped []uint16, note any) {
-	m, s := v.mailbox, v.Session
+func (v *Connection) Settle(settlements []Settlement, dropped []uint16, note any) {
+	m, s := v.mailbox, v.Channel
 	m.home.broker.store.Update(func(tx *store.Tx) {
 		if s.closed {
 			return
@@ -180,14 +174,14 @@ func (v *Visit) Settle(settlements []Settlement, dropped []uint16, note any) {
 	})
 }
 
-func (m *mailbox) listClaims(tx *store.Tx) (claims []Claim) {
+func (m *mailbox) listClaims(tx *store.Tx) (claims []session.PacketID) {
 	for id, position := range m.claims {
 		var next store.Entry
 		if m.queue != nil && !m.queue.deleted {
 			next, _ = tx.Next(m.queue.bands[0].list, position-1)
 		}
-		claims = append(claims, Claim{ID: id, Position: position, Settled: next.Key != position})
+		claims = append(claims, session.PacketID{ID: id, Position: position, Settled: next.Key != position})
 	}
-	slices.SortFunc(claims, func(a, b Claim) int { return cmp.Compare(a.Position, b.Position) })
+	slices.SortFunc(claims, func(a, b session.PacketID) int { return cmp.Compare(a.Position, b.Position) })
 	return claims
 }

@@ -9,6 +9,9 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/records"
+	"github.com/ferrymq/ferry/node/internal/routing"
+	"github.com/ferrymq/ferry/node/internal/session"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -25,7 +28,7 @@ func (m *mailbox) partKey(prefix string, id uint16) string {
 }
 
 func (m *mailbox) interestKey(name string) string {
-	sum := digestOf(name)
+	sum := records.DigestOf(name)
 	return interestPrefix + m.storeName() + "/" + hex.EncodeToString(sum[:])
 }
 
@@ -36,24 +39,24 @@ func (m *mailbox) save(tx *store.Tx) (stored bool) {
 		return false
 	}
 	table := props.Table{{Name: "vhost", Value: m.vhost.name}, {Name: "name", Value: m.name}, {Name: "durable", Value: m.durable}}
-	if m.lifetime != Forever {
+	if m.lifetime != session.Forever {
 		table = table.Set("lifetime", m.lifetime.Milliseconds())
 	}
 	if m.visit == nil {
 		table = table.Set("left", m.leftAt.Milliseconds())
 	}
 	// Clients may connect on a full disk, and large wills must not use up its reserve. Such a one then lasts only as long as the node runs.
-	if f := m.farewell; f != nil && (f.bytes() <= smallWillBytes || m.home.broker.MayMove(tx, f.bytes())) {
-		table = table.Set("farewell", append(f.Message.AppendHeader(nil), f.Message.Body...)).Set("delay", f.Delay.Milliseconds()).Set("user", f.user)
-		if table = f.contact.appendTo(table); f.grant != nil {
-			table = table.Set("grant", f.grant)
+	if f := m.farewell; f != nil && (f.Bytes() <= smallWillBytes || m.home.broker.MayMove(tx, f.Bytes())) {
+		table = table.Set("farewell", append(f.Message.AppendHeader(nil), f.Message.Body...)).Set("delay", f.Delay.Milliseconds()).Set("user", f.User)
+		if table = f.Contact.AppendTo(table); f.Grant != nil {
+			table = table.Set("grant", f.Grant)
 		}
 	}
 	tx.Put(mailboxPrefix+m.storeName(), props.AppendTable(nil, table))
 	return true
 }
 
-func (m *mailbox) saveInterest(tx *store.Tx, i Interest) {
+func (m *mailbox) saveInterest(tx *store.Tx, i session.Subscription) {
 	if m.durable {
 		tx.Put(m.interestKey(i.Name), props.AppendTable(nil, props.Table{
 			{Name: "name", Value: i.Name}, {Name: "exchange", Value: i.Exchange}, {Name: "pattern", Value: i.Pattern},
@@ -79,9 +82,9 @@ func (m *mailbox) forget(tx *store.Tx) {
 	}
 }
 
-func (h *Mailboxes) load(tx *store.Tx) error {
+func (h *Sessions) load(tx *store.Tx) error {
 	for _, key := range tx.Keys(mailboxPrefix) {
-		table, err := readTable(tx, key)
+		table, err := records.ReadTable(tx, key)
 		if err == nil {
 			err = h.restore(tx, table)
 		}
@@ -99,37 +102,37 @@ func (h *Mailboxes) load(tx *store.Tx) error {
 	return nil
 }
 
-func (h *Mailboxes) restore(tx *store.Tx, t props.Table) error {
-	m := h.add(h.broker.ensureVhost(text(t, "vhost")), text(t, "name"), flag(t, "durable"))
+func (h *Sessions) restore(tx *store.Tx, t props.Table) error {
+	m := h.add(h.broker.ensureVhost(t.Text("vhost")), t.Text("name"), t.Flag("durable"))
 	if m.queue = m.vhost.queues[m.name]; m.queue != nil {
 		m.queue.mailbox = m
 		m.lock()
 	}
-	m.lifetime = Forever
-	if lifetime := givenMillis(t, "lifetime"); lifetime != nil {
+	m.lifetime = session.Forever
+	if lifetime := t.Millis("lifetime"); lifetime != nil {
 		m.lifetime = *lifetime
 	}
-	if stored := given[[]byte](t, "farewell"); stored != nil {
-		m.farewell = &Farewell{
-			Delay: time.Duration(number(t, "delay")) * time.Millisecond,
-			user:  text(t, "user"), grant: valueOf(given[[]byte](t, "grant")), contact: readLastContact(t),
+	if stored := props.Given[[]byte](t, "farewell"); stored != nil {
+		m.farewell = &session.Will{
+			Delay: time.Duration(t.Number("delay")) * time.Millisecond,
+			User:  t.Text("user"), Grant: routing.ValueOf(props.Given[[]byte](t, "grant")), Contact: session.ReadLastContact(t),
 		}
 		if err := m.farewell.Message.Decode(*stored); err != nil {
 			return err
 		}
 	}
-	if left := givenMillis(t, "left"); left != nil {
+	if left := t.Millis("left"); left != nil {
 		m.leftAt = *left
 	} else {
 		if m.leftAt = tx.Now(); m.farewell != nil {
-			m.farewell.noteRestart(tx, m.vhost)
+			noteRestart(tx, m.farewell, m.vhost)
 		}
 		m.save(tx)
 	}
 	return nil
 }
 
-func (h *Mailboxes) restorePart(tx *store.Tx, prefix, key string) error {
+func (h *Sessions) restorePart(tx *store.Tx, prefix, key string) error {
 	cut := max(strings.LastIndexByte(key, '/'), len(prefix))
 	m := h.all[key[len(prefix):cut]]
 	if m == nil {
@@ -137,10 +140,10 @@ func (h *Mailboxes) restorePart(tx *store.Tx, prefix, key string) error {
 		return nil
 	}
 	if prefix == interestPrefix {
-		t, err := readTable(tx, key)
-		m.addInterest(Interest{
-			Name: text(t, "name"), Exchange: text(t, "exchange"), Pattern: text(t, "pattern"), Shared: text(t, "shared"),
-			Lossy: flag(t, "lossy"), SkipsOwn: flag(t, "skips-own"), Options: number(t, "options"),
+		t, err := records.ReadTable(tx, key)
+		m.addInterest(session.Subscription{
+			Name: t.Text("name"), Exchange: t.Text("exchange"), Pattern: t.Text("pattern"), Shared: t.Text("shared"),
+			Lossy: t.Flag("lossy"), SkipsOwn: t.Flag("skips-own"), Options: t.Number("options"),
 		})
 		return err
 	}

@@ -6,30 +6,34 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/quota"
+	"github.com/ferrymq/ferry/node/internal/records"
+	"github.com/ferrymq/ferry/node/internal/routing"
+	"github.com/ferrymq/ferry/node/internal/session"
 	"github.com/ferrymq/ferry/store"
 )
 
-// MailboxTag is the consumer tag of deliveries from a mailbox's own queue.
-const MailboxTag = "mailbox"
+// SessionTag is the consumer tag of deliveries from a mailbox's own queue.
+const SessionTag = "mailbox"
 
-// VisitSpec says which mailbox a client wants, and on what terms.
-type VisitSpec struct {
+// ConnectSpec says which mailbox a client wants, and on what terms.
+type ConnectSpec struct {
 	Name     string        // also its queue's; it must start with the reserved prefix, so that no client can declare it
 	Fresh    bool          // end the mailbox that is there, and start anew
 	Lifetime time.Duration // how long it outlasts the visit; with 0, a new one is not stored
-	Farewell *Farewell
+	Will     *session.Will
 	Prefetch int
 	Evict    func() // asks this visit to Leave for another; it runs under the store's lock, and must not wait
 }
 
-// Visit is one client's use of a mailbox. Deliveries come to its Session.
-type Visit struct {
-	Session *Session
+// Connection is one client's use of a mailbox. Deliveries come to its Session.
+type Connection struct {
+	Channel *Channel
 	// What the visit found.
-	Resumed   bool
-	Narrowed  bool // it has lost interests that its client may no longer have
-	Interests []Interest
-	Claims    []Claim // oldest first
+	Resumed       bool
+	Narrowed      bool // it has lost interests that its client may no longer have
+	Subscriptions []session.Subscription
+	PacketIDs     []session.PacketID // oldest first
 
 	mailbox      *mailbox
 	evict        func()
@@ -38,10 +42,10 @@ type Visit struct {
 	syncsAwaited int
 }
 
-// Visit opens a mailbox for a client, once an earlier visitor has left, and returns when that is on disk.
-func (h *Mailboxes) Visit(ctx context.Context, client *Client, spec VisitSpec) (*Visit, error) {
+// Connect opens a mailbox for a client, once an earlier visitor has left, and returns when that is on disk.
+func (h *Sessions) Connect(ctx context.Context, client *Client, spec ConnectSpec) (*Connection, error) {
 	b := h.broker
-	v := &Visit{Session: client.NewSession(0), evict: spec.Evict}
+	v := &Connection{Channel: client.NewChannel(0), evict: spec.Evict}
 	for v.mailbox == nil {
 		var left chan struct{}
 		var err error
@@ -54,27 +58,27 @@ func (h *Mailboxes) Visit(ctx context.Context, client *Client, spec VisitSpec) (
 		}
 	}
 	if err := v.Sync(ctx); err != nil {
-		v.Leave(Parting{Quietly: true})
+		v.Disconnect(Disconnection{Quietly: true})
 		return nil, err
 	}
 	return v, nil
 }
 
-func (h *Mailboxes) enter(tx *store.Tx, v *Visit, spec VisitSpec) (left chan struct{}, err error) {
-	host := v.Session.client.vhost
+func (h *Sessions) enter(tx *store.Tx, v *Connection, spec ConnectSpec) (left chan struct{}, err error) {
+	host := v.Channel.client.vhost
 	if h.broker.stopped {
 		return nil, errClosed
 	}
-	if spec.Farewell != nil {
-		r, err := v.Session.route(tx, spec.Farewell.Message, FromClient, tx.Now())
+	if spec.Will != nil {
+		r, err := v.Channel.route(tx, spec.Will.Message, FromClient, tx.Now())
 		if err != nil {
 			return nil, err
 		}
-		spec.Farewell.Message = r.Message // as it was checked
-		spec.Farewell.user, spec.Farewell.grant = v.Session.client.permit.User, v.Session.client.permit.Grant
-		spec.Farewell.noteContact(tx, h.broker, 0, false)
+		spec.Will.Message = r.Message // as it was checked
+		spec.Will.User, spec.Will.Grant = v.Channel.client.permit.User, v.Channel.client.permit.Grant
+		noteContact(tx, spec.Will, h.broker, 0, false)
 	}
-	m := h.all[storeName(host.name, spec.Name)]
+	m := h.all[records.Name(host.name, spec.Name)]
 	if m != nil && m.visit != nil {
 		if m.visit.left == nil {
 			m.visit.left = make(chan struct{})
@@ -83,7 +87,7 @@ func (h *Mailboxes) enter(tx *store.Tx, v *Visit, spec VisitSpec) (left chan str
 		return m.visit.left, nil
 	}
 	if m == nil {
-		if err := host.admit(Sessions, 1); err != nil {
+		if err := host.admit(quota.Sessions, 1); err != nil {
 			return nil, err
 		}
 	}
@@ -94,14 +98,14 @@ func (h *Mailboxes) enter(tx *store.Tx, v *Visit, spec VisitSpec) (left chan str
 	if v.Resumed = m != nil; !v.Resumed {
 		m = h.add(host, spec.Name, spec.Lifetime > 0)
 	}
-	v.Narrowed = m.dropForbidden(tx, v.Session.client)
+	v.Narrowed = m.dropForbidden(tx, v.Channel.client)
 	m.stopTimer()
-	m.visit, m.lifetime, m.farewell, v.mailbox = v, spec.Lifetime, spec.Farewell, m
+	m.visit, m.lifetime, m.farewell, v.mailbox = v, spec.Lifetime, spec.Will, m
 	v.unsynced = m.save(tx) || v.unsynced
-	v.Session.sharedPrefetch = spec.Prefetch
-	v.Claims = m.listClaims(tx)
+	v.Channel.sharedPrefetch = spec.Prefetch
+	v.PacketIDs = m.listClaims(tx)
 	for _, name := range slices.Sorted(maps.Keys(m.interests)) {
-		v.Interests = append(v.Interests, *m.interests[name])
+		v.Subscriptions = append(v.Subscriptions, *m.interests[name])
 	}
 	if m.queue != nil {
 		v.ensureQueue(tx)
@@ -110,17 +114,17 @@ func (h *Mailboxes) enter(tx *store.Tx, v *Visit, spec VisitSpec) (left chan str
 }
 
 // ensureQueue makes the queue and its one consumer, where they are missing.
-func (v *Visit) ensureQueue(tx *store.Tx) {
-	m, s := v.mailbox, v.Session
+func (v *Connection) ensureQueue(tx *store.Tx) {
+	m, s := v.mailbox, v.Channel
 	if m.queue == nil || m.queue.deleted {
-		m.queue = m.vhost.addQueue(tx, QueueSpec{Name: m.name, Durable: m.durable})
+		m.queue = m.vhost.addQueue(tx, routing.QueueSpec{Name: m.name, Durable: m.durable})
 		m.queue.mailbox = m
 		m.queue.save(tx)
 	}
-	if s.consumers[MailboxTag] == nil {
+	if s.consumers[SessionTag] == nil {
 		m.lock()
-		taker := &consumer{spec: ConsumerSpec{Queue: m.name, Tag: MailboxTag}, session: s, queue: m.queue}
-		s.consumers[MailboxTag] = taker
+		taker := &consumer{spec: ConsumerSpec{Queue: m.name, Tag: SessionTag}, channel: s, queue: m.queue}
+		s.consumers[SessionTag] = taker
 		m.queue.enlist(taker)
 		m.queue.tally(taker, 1)
 		m.queue.startServing(tx)
@@ -128,32 +132,32 @@ func (v *Visit) ensureQueue(tx *store.Tx) {
 }
 
 // Queue names the mailbox's queue, which exists once there is an interest that is not shared.
-func (v *Visit) Queue() string { return v.mailbox.name }
+func (v *Connection) Queue() string { return v.mailbox.name }
 
-func (v *Visit) changed() { v.unsynced = v.unsynced || v.mailbox.durable }
+func (v *Connection) changed() { v.unsynced = v.unsynced || v.mailbox.durable }
 
 // Sync returns once the mailbox and its interests are on disk, if they are to last and the disk can be written.
-func (v *Visit) Sync(ctx context.Context) error {
+func (v *Connection) Sync(ctx context.Context) error {
 	if !v.unsynced {
 		return nil
 	}
 	v.unsynced = false
-	return v.Session.client.SyncOrStall(ctx)
+	return v.Channel.client.SyncOrStall(ctx)
 }
 
-// Parting is how a visit ends.
-type Parting struct {
+// Disconnection is how a visit ends.
+type Disconnection struct {
 	Quietly  bool           // withdraw the farewell
 	Lifetime *time.Duration // replaces the visit's
 	Silence  time.Duration  // since the client's last packet
 	TimedOut bool           // the client did not close the connection, and may have left at any time in that silence
 }
 
-// Leave ends the visit, and requeues what it holds. Once the broker has stopped, the rest waits for the next start.
-func (v *Visit) Leave(parting Parting) {
+// Disconnect ends the visit, and requeues what it holds. Once the broker has stopped, the rest waits for the next start.
+func (v *Connection) Disconnect(parting Disconnection) {
 	m := v.mailbox
 	m.home.broker.store.Update(func(tx *store.Tx) {
-		v.Session.close(tx)
+		v.Channel.close(tx)
 		if v.left != nil {
 			close(v.left)
 		}
@@ -161,10 +165,10 @@ func (v *Visit) Leave(parting Parting) {
 			m.lifetime = *parting.Lifetime
 		}
 		// The client may have lost the right to its farewell, and that may be why it leaves.
-		if f := m.farewell; f != nil && (parting.Quietly || !v.Session.client.mayReach(f.Message.Exchange, f.Message.Key)) {
+		if f := m.farewell; f != nil && (parting.Quietly || !v.Channel.client.mayReach(f.Message.Exchange, f.Message.Key)) {
 			m.farewell = nil
 		} else if f != nil {
-			f.noteContact(tx, m.home.broker, parting.Silence, parting.TimedOut)
+			noteContact(tx, f, m.home.broker, parting.Silence, parting.TimedOut)
 		}
 		if m.home.broker.stopped {
 			m.save(tx)
@@ -180,7 +184,7 @@ func (v *Visit) Leave(parting Parting) {
 }
 
 // Now reads the clock on which an Event's Born is.
-func (v *Visit) Now() (now time.Duration) {
+func (v *Connection) Now() (now time.Duration) {
 	v.mailbox.home.broker.store.Update(func(tx *store.Tx) { now = tx.Now() })
 	return now
 }

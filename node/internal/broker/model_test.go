@@ -8,6 +8,10 @@ import (
 	"strconv"
 	"testing"
 	"time"
+
+	"github.com/ferrymq/ferry/node/internal/message"
+	"github.com/ferrymq/ferry/node/internal/queue"
+	"github.com/ferrymq/ferry/node/internal/routing"
 )
 
 // The model keeps every message in one slice, and searches it for everything.
@@ -35,7 +39,7 @@ type modelConsumer struct {
 type model struct {
 	*site
 	random    *rand.Rand
-	spec      QueueSpec
+	spec      routing.QueueSpec
 	queued    []*modelMessage // in order of arrival, held ones too
 	delayed   []*modelMessage
 	consumers []*modelConsumer
@@ -68,7 +72,7 @@ func TestQueueAgreesWithANaiveModel(t *testing.T) {
 				if seed%5 < 2 {
 					m.spec.DeliveryLimit = new(int64(2))
 				}
-				m.spec.Dispatch = new([]string{RoundRobin, Random, FirstCome}[seed/4%3])
+				m.spec.Dispatch = new([]string{routing.RoundRobin, routing.Random, routing.FirstCome}[seed/4%3])
 				s.declare(m.spec)
 				for range 1000 {
 					m.step()
@@ -90,7 +94,7 @@ func (m *model) step() {
 	case roll < 45:
 		m.publish()
 	case roll < 80 && len(held) > 0:
-		message, verdict := held[m.random.IntN(len(held))], Verdict(m.random.IntN(3))
+		message, verdict := held[m.random.IntN(len(held))], queue.Verdict(m.random.IntN(3))
 		c.answer(message.tag, verdict)
 		m.settle(message, verdict)
 	case roll < 80:
@@ -102,7 +106,7 @@ func (m *model) step() {
 		c.Close()
 		m.consumers = slices.DeleteFunc(m.consumers, func(other *modelConsumer) bool { return other == c })
 		for _, message := range held {
-			m.settle(message, Requeue)
+			m.settle(message, queue.Requeue)
 		}
 	case roll < 90:
 		ready := m.ready()
@@ -121,7 +125,7 @@ func (m *model) step() {
 func (m *model) join() {
 	// All sessions share one client, so that their events have one order.
 	c := &modelConsumer{
-		peer:     &peer{m.client.NewSession(0), m.t},
+		peer:     &peer{m.client.NewChannel(0), m.t},
 		prefetch: 1 + m.random.IntN(4), priority: m.random.IntN(2), colours: m.random.IntN(8),
 	}
 	if m.consumers = append(m.consumers, c); c.colours == 0 {
@@ -144,29 +148,29 @@ func (m *model) join() {
 
 func (m *model) publish() {
 	m.lastID++
-	message := &modelMessage{id: m.lastID, colour: 1 << m.random.IntN(4), persistent: m.random.IntN(4) > 0}
+	msg := &modelMessage{id: m.lastID, colour: 1 << m.random.IntN(4), persistent: m.random.IntN(4) > 0}
 	priority := m.random.IntN(4)
-	message.priority = min(priority, int(valueOf(m.spec.MaxPriority)))
-	pairs := []any{"colour", message.colour, "priority", priority, "persistent", message.persistent}
+	msg.priority = min(priority, int(routing.ValueOf(m.spec.MaxPriority)))
+	pairs := []any{"colour", msg.colour, "priority", priority, "persistent", msg.persistent}
 	if m.random.IntN(8) == 0 {
-		pairs = append(pairs, headerDelay, modelDelay.Milliseconds())
-		message.due = time.Now().Add(modelDelay)
-		m.delayed = append(m.delayed, message)
+		pairs = append(pairs, message.HeaderDelay, modelDelay.Milliseconds())
+		msg.due = time.Now().Add(modelDelay)
+		m.delayed = append(m.delayed, msg)
 	} else {
-		message.deadline = time.Now().Add(modelTTL)
-		m.queued = append(m.queued, message)
+		msg.deadline = time.Now().Add(modelTTL)
+		m.queued = append(m.queued, msg)
 	}
-	m.send(strconv.Itoa(message.id), pairs...)
+	m.send(strconv.Itoa(msg.id), pairs...)
 }
 
-func (m *model) settle(message *modelMessage, verdict Verdict) {
+func (m *model) settle(message *modelMessage, verdict queue.Verdict) {
 	message.holder = nil
 	message.returns++
-	if verdict == Requeue && (m.spec.DeliveryLimit == nil || message.returns <= *m.spec.DeliveryLimit) {
+	if verdict == queue.Requeue && (m.spec.DeliveryLimit == nil || message.returns <= *m.spec.DeliveryLimit) {
 		m.refilled = true
 		return
 	}
-	if m.remove(message); verdict != Ack {
+	if m.remove(message); verdict != queue.Ack {
 		m.counts.discarded++
 	}
 }
@@ -182,7 +186,7 @@ func (m *model) reopen() {
 	m.queued, m.delayed = slices.DeleteFunc(m.queued, transient), slices.DeleteFunc(m.delayed, transient)
 	for _, message := range slices.Clone(m.queued) {
 		if crashed && message.holder != nil {
-			m.settle(message, Requeue)
+			m.settle(message, queue.Requeue)
 		}
 		message.holder = nil
 	}
@@ -268,7 +272,7 @@ func (m *model) check() {
 }
 
 func (m *model) checkDelivery(event Event) {
-	c := m.consumers[slices.IndexFunc(m.consumers, func(c *modelConsumer) bool { return c.Session == event.Session })]
+	c := m.consumers[slices.IndexFunc(m.consumers, func(c *modelConsumer) bool { return c.Channel == event.Channel })]
 	message := m.owed(c)
 	if event.Kind == Fetched {
 		message = m.first(-1)

@@ -3,13 +3,16 @@ package broker
 import (
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/message"
+	"github.com/ferrymq/ferry/node/internal/queue"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 )
 
 // Watch finds a queue, or returns nil. Until the next Adopt, the outlet hears of every change to it.
 func (b *Broker) Watch(_ *store.Tx, vhostName, name string) *Queue {
 	host := b.vhosts[vhostName]
-	if host == nil || host.queues[name] == nil || host.queues[name].spec.is(Stream) {
+	if host == nil || host.queues[name] == nil || host.queues[name].spec.Is(routing.Stream) {
 		return nil
 	}
 	queue := host.queues[name]
@@ -22,7 +25,7 @@ func (q *Queue) Name() string { return q.spec.Name }
 
 // Move offers the next ready message to take, and removes it if take accepts.
 // Whatever take writes is in the same record, so the message is never in both places or in neither.
-func (q *Queue) Move(tx *store.Tx, take func(message Message, born time.Duration) bool) bool {
+func (q *Queue) Move(tx *store.Tx, take func(message message.Message, born time.Duration) bool) bool {
 	head, ok := q.liveHead(tx, tx.Now())
 	if !ok {
 		return false
@@ -42,16 +45,9 @@ func (q *Queue) Move(tx *store.Tx, take func(message Message, born time.Duration
 	return true
 }
 
-// Appetite describes a queue's consumers to those who share work with it.
-type Appetite struct {
-	Consumers int
-	FreeSlots int // how many more deliveries their prefetch allows
-	Ready     int
-}
-
-// Appetite reports how much work the queue has, and how much its consumers could take.
-func (q *Queue) Appetite(*store.Tx) Appetite {
-	appetite := Appetite{Consumers: len(q.consumers), Ready: q.ready()}
+// Credit reports how much work the queue has, and how much its consumers could take.
+func (q *Queue) Credit(*store.Tx) queue.Credit {
+	appetite := queue.Credit{Consumers: len(q.consumers), Ready: q.ready()}
 	for _, each := range q.candidates() {
 		if each.spec.Selector == nil { // it might want none of what another site would send
 			appetite.FreeSlots = min(appetite.FreeSlots+each.freeSlots(), maxUnacked)
@@ -61,7 +57,7 @@ func (q *Queue) Appetite(*store.Tx) Appetite {
 }
 
 // Bindings lists the bindings from an exchange that only clients have made.
-func (b *Broker) Bindings(_ *store.Tx, vhostName, name string) (bindings []BindingSpec) {
+func (b *Broker) Bindings(_ *store.Tx, vhostName, name string) (bindings []routing.BindingSpec) {
 	host := b.vhosts[vhostName]
 	if host == nil || host.exchanges[name] == nil {
 		return nil
@@ -75,24 +71,25 @@ func (b *Broker) Bindings(_ *store.Tx, vhostName, name string) (bindings []Bindi
 }
 
 // EnterAlone routes the message through an exchange to its queues, and not on to other exchanges.
-func (r *Routing) EnterAlone(name string) {
+func (r *Plan) EnterAlone(name string) {
 	through := r.vhost.exchanges[name]
 	if through == nil {
 		return
 	}
 	through.routingPass = r.vhost.broker.routingPass
 	r.AnyKey(func(key string) bool {
-		for _, found := range through.index.Match(key, r) {
+		through.index.Find(key, r, func(found *binding) bool {
 			if found.queue != nil && found.spec.Accepts(through.spec.Type, r) {
 				r.reach(found.queue)
 			}
-		}
+			return false
+		})
 		return false
 	})
 }
 
 // ExchangeType gives the type of an exchange in the message's vhost, or "".
-func (r *Routing) ExchangeType(name string) string {
+func (r *Plan) ExchangeType(name string) string {
 	if found := r.vhost.exchanges[name]; found != nil {
 		return found.spec.Type
 	}

@@ -3,13 +3,15 @@ package broker
 import (
 	"context"
 
+	"github.com/ferrymq/ferry/node/internal/errs"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 )
 
 // Offer is Publish for a protocol that can refuse a message only by stopping: it
 // ends at the first that is turned away, and says how many came before. Nothing
 // is confirmed or returned. A Mandatory message names a queue, which must exist.
-func (s *Session) Offer(ctx context.Context, batch []Publication) (taken int, err error) {
+func (s *Channel) Offer(ctx context.Context, batch []Publication) (taken int, err error) {
 	for err == nil && taken < len(batch) {
 		var count int
 		if count, err = s.awaitTurn(ctx, len(batch)-taken, false); err == nil {
@@ -20,7 +22,7 @@ func (s *Session) Offer(ctx context.Context, batch []Publication) (taken int, er
 	return taken, err
 }
 
-func (s *Session) offer(ctx context.Context, batch []Publication) (taken int, err error) {
+func (s *Channel) offer(ctx context.Context, batch []Publication) (taken int, err error) {
 	err = s.withRoom(ctx, func(tx *store.Tx) (done bool, err error) {
 		if s.closed {
 			return true, errClosed
@@ -33,7 +35,7 @@ func (s *Session) offer(ctx context.Context, batch []Publication) (taken int, er
 			case err != nil || outcome == MustWait:
 				return false, err
 			case outcome == Rejected:
-				return true, errorf(PreconditionFailed, "a queue or a backlog has no room for the message with key '%s'", batch[taken].Key)
+				return true, errs.Newf(errs.PreconditionFailed, "a queue or a backlog has no room for the message with key '%s'", batch[taken].Key)
 			}
 		}
 		return taken == len(batch), nil
@@ -41,9 +43,9 @@ func (s *Session) offer(ctx context.Context, batch []Publication) (taken int, er
 	return taken, err
 }
 
-func (s *Session) checkQueue(p *Publication) error {
+func (s *Channel) checkQueue(p *Publication) error {
 	if host := s.client.vhost; p.Mandatory && host.queues[p.Key] == nil && !isReplyAddress(p.Key) {
-		return errorf(NotFound, "no queue '%s' in vhost '%s'", p.Key, host.name)
+		return errs.Newf(errs.NotFound, "no queue '%s' in vhost '%s'", p.Key, host.name)
 	}
 	return nil
 }
@@ -63,13 +65,13 @@ func (c *Client) PostSynced(note any) {
 }
 
 // Holding counts the deliveries that the session has yet to settle.
-func (s *Session) Holding() (count int) {
+func (s *Channel) Holding() (count int) {
 	s.client.broker.store.Update(func(*store.Tx) { count = s.holding() })
 	return count
 }
 
 // Rebind is Bind, and then removes a client's bindings of the queue that differ from it only by their selector.
-func (c *Client) Rebind(spec BindingSpec) error {
+func (c *Client) Rebind(spec routing.BindingSpec) error {
 	if err := c.Bind(spec); err != nil {
 		return err
 	}
@@ -80,7 +82,7 @@ func (c *Client) Rebind(spec BindingSpec) error {
 		}
 		for each := range queue.bindings {
 			other := each.spec
-			if other.Where = spec.Where; !each.declared && each.identity != spec.identity() && other.identity() == spec.identity() {
+			if other.Where = spec.Where; !each.declared && each.identity != spec.Identity() && other.Identity() == spec.Identity() {
 				c.vhost.unbind(tx, each)
 				changed = true
 			}

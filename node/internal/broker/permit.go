@@ -3,6 +3,8 @@ package broker
 import (
 	"cmp"
 
+	"github.com/ferrymq/ferry/node/internal/errs"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -44,7 +46,7 @@ func (c *Client) SetPermit(tx *store.Tx, permit Permit) {
 	c.permit, c.writable = permit, nil
 	c.revoked = c.findRevoked()
 	forbidden := c.unbindForbidden(tx)
-	for _, session := range c.sessions {
+	for _, session := range c.channels {
 		for _, each := range session.consumers {
 			if each.queue != session.replyQueue && (forbidden[each.queue] || !c.mayConsume(each.queue)) {
 				session.cancel(tx, each)
@@ -125,7 +127,7 @@ func (c *Client) may(access Access, kind, name string) error {
 	if c.allowed(access, name) {
 		return nil
 	}
-	return errorf(AccessRefused, "%v access to %s '%s' in vhost '%s' refused for user '%s'", access, kind, name, c.vhost.name, c.permit.User)
+	return errs.Newf(errs.AccessRefused, "%v access to %s '%s' in vhost '%s' refused for user '%s'", access, kind, name, c.vhost.name, c.permit.User)
 }
 
 // mayPublish remembers what it has allowed, so that a message costs a look-up and not a match.
@@ -147,10 +149,10 @@ func (c *Client) mayUseKey(access Access, exchange, key string) error {
 	if c.permit.AllowsKey == nil {
 		return nil
 	}
-	if found := c.vhost.exchanges[exchange]; found == nil || found.spec.Type != Topic || c.permit.AllowsKey(access, exchange, key) {
+	if found := c.vhost.exchanges[exchange]; found == nil || found.spec.Type != routing.Topic || c.permit.AllowsKey(access, exchange, key) {
 		return nil
 	}
-	return errorf(AccessRefused, "%v access to topic '%s' in exchange '%s' in vhost '%s' refused for user '%s'", access, key, exchange, c.vhost.name, c.permit.User)
+	return errs.Newf(errs.AccessRefused, "%v access to topic '%s' in exchange '%s' in vhost '%s' refused for user '%s'", access, key, exchange, c.vhost.name, c.permit.User)
 }
 
 func (c *Client) mayReach(exchange, key string) bool {
@@ -158,13 +160,13 @@ func (c *Client) mayReach(exchange, key string) bool {
 }
 
 // maySend checks what a message says of itself: who sent it, and each of its keys.
-func (c *Client) maySend(r *Routing) error {
-	if user := c.permit.User; r.userID != nil && user != "" && string(r.userID) != user {
-		return errorf(PreconditionFailed, "user_id property set to '%s' but authenticated user was '%s'", r.userID, user)
+func (c *Client) maySend(r *Plan) error {
+	if user := c.permit.User; r.UserID != nil && user != "" && string(r.UserID) != user {
+		return errs.Newf(errs.PreconditionFailed, "user_id property set to '%s' but authenticated user was '%s'", r.UserID, user)
 	}
 	err := c.mayUseKey(Write, r.Message.Exchange, r.Message.Key)
-	for i := 0; err == nil && i < len(r.moreKeys); i++ {
-		err = c.mayUseKey(Write, r.Message.Exchange, r.moreKeys[i])
+	for i := 0; err == nil && i < len(r.MoreKeys); i++ {
+		err = c.mayUseKey(Write, r.Message.Exchange, r.MoreKeys[i])
 	}
 	return err
 }
@@ -181,21 +183,21 @@ func (c *Client) mayDeclare(kind, name string, onward *string) error {
 // anyKey is allowed only by a pattern that allows every key.
 const anyKey = ""
 
-func (c *Client) mayDeclareExchange(spec ExchangeSpec) error {
+func (c *Client) mayDeclareExchange(spec routing.ExchangeSpec) error {
 	if spec.Alternate == "" || c.vhost.exchanges[spec.Name] != nil {
 		return c.mayDeclare("exchange", spec.Name, nil)
 	}
 	return c.mayDeclare("exchange", spec.Name, &spec.Alternate)
 }
 
-func (c *Client) mayDeclareQueue(spec QueueSpec) error {
+func (c *Client) mayDeclareQueue(spec routing.QueueSpec) error {
 	if c.vhost.queues[spec.Name] != nil {
 		spec.DeadLetter = nil // declaring it again changes nothing
 	}
 	return c.mayDeclare("queue", cmp.Or(spec.Name, generatedName()), spec.DeadLetter)
 }
 
-func (c *Client) mayBind(spec BindingSpec) error {
+func (c *Client) mayBind(spec routing.BindingSpec) error {
 	kind := "queue"
 	if spec.ToExchange {
 		kind = "exchange"
@@ -216,9 +218,9 @@ func (c *Client) mayRead(queue string) error {
 }
 
 // maySubscribe asks as much as declaring the subscription's queue and binding it would.
-func (c *Client) maySubscribe(spec SubscriptionSpec) error {
-	queue := spec.queueSpec()
-	return cmp.Or(c.mayDeclareQueue(queue), c.mayBind(BindingSpec{Source: spec.Exchange, Target: queue.Name, Key: spec.Topic}))
+func (c *Client) maySubscribe(spec routing.SubscriptionSpec) error {
+	queue := spec.QueueSpec()
+	return cmp.Or(c.mayDeclareQueue(queue), c.mayBind(routing.BindingSpec{Source: spec.Exchange, Target: queue.Name, Key: spec.Topic}))
 }
 
 func (c *Client) readableQueue(name string) (*Queue, error) {

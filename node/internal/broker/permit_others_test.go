@@ -4,7 +4,10 @@ import (
 	"context"
 	"testing"
 
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/routing"
+	"github.com/ferrymq/ferry/node/internal/session"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -19,25 +22,25 @@ func (s *site) as(user string, grants ...string) *peer {
 }
 
 func (p *peer) sendTo(exchange, key, body string, properties props.Properties) {
-	p.ok(p.Publish(context.Background(), []Publication{{Message: Message{
+	p.ok(p.Publish(context.Background(), []Publication{{Message: message.Message{
 		Exchange: exchange, Key: key, Persistent: true, Properties: properties.Append(nil), Body: []byte(body),
 	}}}))
 }
 
 // listening binds queue q to all of amq.topic.
 func (s *site) listening() {
-	s.declare(QueueSpec{Name: "q", Durable: true})
-	s.ok(s.client.Bind(BindingSpec{Source: "amq.topic", Target: "q", Key: "#"}))
+	s.declare(routing.QueueSpec{Name: "q", Durable: true})
+	s.ok(s.client.Bind(routing.BindingSpec{Source: "amq.topic", Target: "q", Key: "#"}))
 }
 
 func TestAUserCannotHaveAnothersMessagesDroppedAsResends(t *testing.T) {
 	withSite(t, func(s *site) {
 		s.listening()
-		s.declare(QueueSpec{Name: "other", Durable: true})
-		s.ok(s.client.Bind(BindingSpec{Source: "amq.fanout", Target: "other"}))
-		identified := props.Properties{Headers: props.Table{{Name: headerDedupeID, Value: "order-1"}}}
+		s.declare(routing.QueueSpec{Name: "other", Durable: true})
+		s.ok(s.client.Bind(routing.BindingSpec{Source: "amq.fanout", Target: "other"}))
+		identified := props.Properties{Headers: props.Table{{Name: message.HeaderDedupeID, Value: "order-1"}}}
 		numbered := func(sequence int64) props.Properties {
-			return props.Properties{Headers: props.Table{{Name: headerProducer, Value: "till"}, {Name: headerSequence, Value: sequence}}}
+			return props.Properties{Headers: props.Table{{Name: message.HeaderProducer, Value: "till"}, {Name: message.HeaderSequence, Value: sequence}}}
 		}
 		bob := s.as("bob", "write amq.fanout")
 		bob.sendTo("amq.fanout", "", "x", identified)
@@ -64,10 +67,10 @@ func TestAClientCannotClaimThatAMessageCameFromAnotherSite(t *testing.T) {
 			equal(s.t, name, header(event, name), nil)
 			equal(s.t, "another header", header(event, "kept"), "yes")
 		}
-		farewell := &Farewell{Message: Message{Exchange: "amq.topic", Key: "k", Body: []byte("gone")}}
+		farewell := &session.Will{Message: message.Message{Exchange: "amq.topic", Key: "k", Body: []byte("gone")}}
 		farewell.Message.Properties = (&props.Properties{Headers: headers.Set("x-ferry-origin", "bank")}).Append(nil)
-		home := must(s.broker.OpenMailboxes(Forever, nil))
-		must(home.Visit(context.Background(), s.as("ann", "write amq.topic").client, VisitSpec{Name: "amq.box", Farewell: farewell})).Leave(Parting{})
+		home := must(s.broker.OpenSessions(session.Forever, nil))
+		must(home.Connect(context.Background(), s.as("ann", "write amq.topic").client, ConnectSpec{Name: "amq.box", Will: farewell})).Disconnect(Disconnection{})
 		equal(s.t, "a farewell's origin", header(s.holds("q", "gone")[0], "x-ferry-origin"), nil)
 	})
 }
@@ -75,8 +78,8 @@ func TestAClientCannotClaimThatAMessageCameFromAnotherSite(t *testing.T) {
 func TestAnAskerCannotHaveAServiceRefused(t *testing.T) {
 	withSite(t, func(s *site) {
 		s.listening()
-		s.ok(s.client.DeclareExchange(ExchangeSpec{Name: "inner", Type: Fanout, Internal: true}, false))
-		s.ok(s.client.Bind(BindingSpec{Source: "inner", Target: "q"}))
+		s.ok(s.client.DeclareExchange(routing.ExchangeSpec{Name: "inner", Type: routing.Fanout, Internal: true}, false))
+		s.ok(s.client.Bind(routing.BindingSpec{Source: "inner", Target: "q"}))
 		service := s.as("service", "write amq.default", "write inner")
 		for _, address := range []string{"/topic/k", "/exchange/amq.topic/k", "/exchange/inner/k"} {
 			service.sendTo("", address, "unroutable", props.Properties{})
@@ -89,8 +92,8 @@ func TestAnAskerCannotHaveAServiceRefused(t *testing.T) {
 func TestAReplyReachesAnExchangeOnlyIfItsAskerHasARightToThat(t *testing.T) {
 	withSite(t, func(s *site) {
 		s.listening()
-		s.declare(QueueSpec{Name: "requests"})
-		s.ok(s.client.Bind(BindingSpec{Source: "amq.fanout", Target: "requests"}))
+		s.declare(routing.QueueSpec{Name: "requests"})
+		s.ok(s.client.Bind(routing.BindingSpec{Source: "amq.fanout", Target: "requests"}))
 		for _, grant := range []string{"write amq.default", "read /topic/k", "read amq.topic", "write amq.topic"} {
 			s.as("ann", "write amq.fanout", grant).sendTo("amq.fanout", "", "", props.Properties{ReplyTo: "/topic/k"})
 			must(s.Get("requests", true))
@@ -106,17 +109,17 @@ func TestAReplyReachesAnExchangeOnlyIfItsAskerHasARightToThat(t *testing.T) {
 func TestAFarewellNeedsItsPermissionUntilTheClientLeaves(t *testing.T) {
 	withSite(t, func(s *site) {
 		s.listening()
-		home := must(s.broker.OpenMailboxes(Forever, nil))
+		home := must(s.broker.OpenSessions(session.Forever, nil))
 		for body, change := range map[string]func(*Client){
 			"allowed":  func(*Client) {},
 			"narrowed": func(c *Client) { c.Authorize(granting()) },
 			"removed":  func(c *Client) { s.store.Update(c.Suspend) },
 		} {
 			client := s.as("ann", "write amq.topic").client
-			farewell := &Farewell{Message: Message{Exchange: "amq.topic", Key: "k", Properties: new(props.Properties).Append(nil), Body: []byte(body)}}
-			visit := must(home.Visit(context.Background(), client, VisitSpec{Name: "amq.box", Farewell: farewell}))
+			farewell := &session.Will{Message: message.Message{Exchange: "amq.topic", Key: "k", Properties: new(props.Properties).Append(nil), Body: []byte(body)}}
+			visit := must(home.Connect(context.Background(), client, ConnectSpec{Name: "amq.box", Will: farewell}))
 			change(client)
-			visit.Leave(Parting{})
+			visit.Disconnect(Disconnection{})
 		}
 		s.holds("q", "allowed")
 	})

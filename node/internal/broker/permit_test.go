@@ -8,7 +8,11 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/ferrymq/ferry/node/internal/errs"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/routing"
+	"github.com/ferrymq/ferry/node/internal/session"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -25,17 +29,17 @@ func granting(grants ...string) func() Permit {
 	}
 }
 
-func publishing(exchange, key string, properties props.Properties) func(*Session) error {
-	return func(s *Session) error {
-		return s.Publish(context.Background(), []Publication{{Message: Message{Exchange: exchange, Key: key, Properties: properties.Append(nil)}}})
+func publishing(exchange, key string, properties props.Properties) func(*Channel) error {
+	return func(s *Channel) error {
+		return s.Publish(context.Background(), []Publication{{Message: message.Message{Exchange: exchange, Key: key, Properties: properties.Append(nil)}}})
 	}
 }
 
 func errorOf[T any](_ T, err error) error { return err }
 
 func TestEachOperationNeedsAllOfItsGrantsAndNoMore(t *testing.T) {
-	type operation = func(*Session) error
-	binding := BindingSpec{Source: "amq.topic", Target: "q", Key: "k"}
+	type operation = func(*Channel) error
+	binding := routing.BindingSpec{Source: "amq.topic", Target: "q", Key: "k"}
 	copies := func(header string) operation {
 		return publishing("amq.topic", "k", props.Properties{Headers: props.Table{{Name: header, Value: []any{"more"}}}})
 	}
@@ -43,74 +47,78 @@ func TestEachOperationNeedsAllOfItsGrantsAndNoMore(t *testing.T) {
 		grants string
 		do     operation
 	}{
-		{"configure x", func(s *Session) error { return s.client.DeclareExchange(ExchangeSpec{Name: "x", Type: Fanout}, false) }},
-		{"configure y, read y, write x", func(s *Session) error {
-			return s.client.DeclareExchange(ExchangeSpec{Name: "y", Type: Fanout, Alternate: "x"}, false)
+		{"configure x", func(s *Channel) error {
+			return s.client.DeclareExchange(routing.ExchangeSpec{Name: "x", Type: routing.Fanout}, false)
 		}},
-		{"configure q", func(s *Session) error { return errorOf(s.client.DeclareQueue(QueueSpec{Name: "q"}, false)) }},
-		{"configure d, read d, write amq.default", func(s *Session) error {
-			return errorOf(s.client.DeclareQueue(QueueSpec{Name: "d", DeadLetter: new("")}, false))
+		{"configure y, read y, write x", func(s *Channel) error {
+			return s.client.DeclareExchange(routing.ExchangeSpec{Name: "y", Type: routing.Fanout, Alternate: "x"}, false)
 		}},
-		{"write q, read amq.topic, read amq.topic k", func(s *Session) error { return s.client.Bind(binding) }},
-		{"write q, read amq.topic, read amq.topic k", func(s *Session) error { return s.client.Unbind(binding) }},
-		{"write y, read x", func(s *Session) error { return s.client.Bind(BindingSpec{Source: "x", Target: "y", ToExchange: true}) }},
+		{"configure q", func(s *Channel) error { return errorOf(s.client.DeclareQueue(routing.QueueSpec{Name: "q"}, false)) }},
+		{"configure d, read d, write amq.default", func(s *Channel) error {
+			return errorOf(s.client.DeclareQueue(routing.QueueSpec{Name: "d", DeadLetter: new("")}, false))
+		}},
+		{"write q, read amq.topic, read amq.topic k", func(s *Channel) error { return s.client.Bind(binding) }},
+		{"write q, read amq.topic, read amq.topic k", func(s *Channel) error { return s.client.Unbind(binding) }},
+		{"write y, read x", func(s *Channel) error {
+			return s.client.Bind(routing.BindingSpec{Source: "x", Target: "y", ToExchange: true})
+		}},
 		{"write amq.default", publishing("", "q", props.Properties{UserID: "ann"})},
-		{"write amq.topic, write amq.topic k, write amq.topic more", copies(headerCC)},
-		{"write amq.topic, write amq.topic k, write amq.topic more", copies(headerBCC)},
-		{"read q", func(s *Session) error { return errorOf(s.Get("q", true)) }},
-		{"read q", func(s *Session) error { return s.Consume(ConsumerSpec{Queue: "q", Tag: "c"}) }},
-		{"read q", func(s *Session) error { return errorOf(s.client.PurgeQueue("q")) }},
-		{"read q", func(s *Session) error { _, _, err := s.client.Browse("q", "", 1); return err }},
-		{"read amq.producer.p", func(s *Session) error { return errorOf(s.Get("amq.producer.p", true)) }},
-		{"write q, read amq.topic, read amq.topic k", func(s *Session) error {
+		{"write amq.topic, write amq.topic k, write amq.topic more", copies(message.HeaderCC)},
+		{"write amq.topic, write amq.topic k, write amq.topic more", copies(message.HeaderBCC)},
+		{"read q", func(s *Channel) error { return errorOf(s.Get("q", true)) }},
+		{"read q", func(s *Channel) error { return s.Consume(ConsumerSpec{Queue: "q", Tag: "c"}) }},
+		{"read q", func(s *Channel) error { return errorOf(s.client.PurgeQueue("q")) }},
+		{"read q", func(s *Channel) error { _, _, err := s.client.Browse("q", "", 1); return err }},
+		{"read amq.producer.p", func(s *Channel) error { return errorOf(s.Get("amq.producer.p", true)) }},
+		{"write q, read amq.topic, read amq.topic k", func(s *Channel) error {
 			return s.client.QueueRetained(context.Background(), "amq.topic", "k", "q", nil)
 		}},
-		{"configure $share/s, write $share/s, read amq.topic, read amq.topic k", func(s *Session) error {
-			return errorOf(s.client.Subscribe(SubscriptionSpec{Name: "s", Exchange: "amq.topic", Topic: "k", Durable: true}))
+		{"configure $share/s, write $share/s, read amq.topic, read amq.topic k", func(s *Channel) error {
+			return errorOf(s.client.Subscribe(routing.SubscriptionSpec{Name: "s", Exchange: "amq.topic", Topic: "k", Durable: true}))
 		}},
-		{"configure $share/s", func(s *Session) error { return s.client.Unsubscribe("s") }},
-		{"configure q", func(s *Session) error { return errorOf(s.client.DeleteQueue("q", false, false)) }},
-		{"configure x", func(s *Session) error { return s.client.DeleteExchange("x", false) }},
+		{"configure $share/s", func(s *Channel) error { return s.client.Unsubscribe("s") }},
+		{"configure q", func(s *Channel) error { return errorOf(s.client.DeleteQueue("q", false, false)) }},
+		{"configure x", func(s *Channel) error { return s.client.DeleteExchange("x", false) }},
 	}
 	withSite(t, func(s *site) {
 		for _, c := range cases {
 			grants := strings.Split(c.grants, ", ")
 			for i := range grants {
 				s.client.Authorize(granting(slices.Delete(slices.Clone(grants), i, i+1)...))
-				err := c.do(s.Session)
-				if refused, ok := errors.AsType[*Error](err); !ok || refused.Kind != AccessRefused {
+				err := c.do(s.Channel)
+				if refused, ok := errors.AsType[*errs.Error](err); !ok || refused.Kind != errs.AccessRefused {
 					t.Errorf("without %q of %q: %v", grants[i], c.grants, err)
 				}
 			}
 			s.client.Authorize(granting(grants...))
-			s.ok(c.do(s.Session))
+			s.ok(c.do(s.Channel))
 		}
 		s.client.Authorize(granting("write amq.default"))
-		s.refused(publishing("", "q", props.Properties{UserID: "bob"})(s.Session), "authenticated user was 'ann'")
+		s.refused(publishing("", "q", props.Properties{UserID: "bob"})(s.Channel), "authenticated user was 'ann'")
 		s.client.Authorize(granting())
-		s.refused(publishing("", "q", props.Properties{})(s.Session), "write access to exchange 'amq.default'")
+		s.refused(publishing("", "q", props.Properties{})(s.Channel), "write access to exchange 'amq.default'")
 	})
 }
 
 func TestAMailboxLosesOnlyTheInterestsThatItsUserHasLost(t *testing.T) {
 	withSite(t, func(s *site) {
-		home, spec := must(s.broker.OpenMailboxes(Forever, nil)), VisitSpec{Name: "amq.box", Lifetime: Forever}
+		home, spec := must(s.broker.OpenSessions(session.Forever, nil)), ConnectSpec{Name: "amq.box", Lifetime: session.Forever}
 		both := granting("read amq.topic", "read amq.topic a", "read amq.topic b")
 		s.client.Authorize(both)
-		visit := must(home.Visit(context.Background(), s.client, spec))
+		visit := must(home.Connect(context.Background(), s.client, spec))
 		for _, key := range []string{"a", "b"} {
-			must(visit.Want(Interest{Name: key, Exchange: "amq.topic", Pattern: key}))
+			must(visit.Subscribe(session.Subscription{Name: key, Exchange: "amq.topic", Pattern: key}))
 		}
 		consumers := func() (count int) {
-			s.store.Update(func(*store.Tx) { count = len(visit.Session.consumers) })
+			s.store.Update(func(*store.Tx) { count = len(visit.Channel.consumers) })
 			return count
 		}
 		s.client.Authorize(both)
 		equal(s.t, "consumers under the same permit", consumers(), 1)
 		s.client.Authorize(granting("read amq.topic", "read amq.topic a"))
 		equal(s.t, "consumers under a narrower one", consumers(), 0)
-		visit.Leave(Parting{})
-		kept := must(home.Visit(context.Background(), s.client, spec)).Interests
+		visit.Disconnect(Disconnection{})
+		kept := must(home.Connect(context.Background(), s.client, spec)).Subscriptions
 		equal(s.t, "kept", fmt.Sprint(len(kept), kept[0].Name), "1a")
 	})
 }

@@ -3,12 +3,11 @@ package broker
 import (
 	"crypto/sha256"
 	"encoding/hex"
-	"fmt"
-	"slices"
 	"strings"
-	"time"
 
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/records"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology/match"
 )
@@ -24,9 +23,7 @@ const (
 	delayedPrefix  = "delayed/"
 )
 
-func storeName(vhost, name string) string { return fmt.Sprintf("%d:%s/%s", len(vhost), vhost, name) }
-
-func (q *Queue) storeName() string { return storeName(q.vhost.name, q.spec.Name) }
+func (q *Queue) storeName() string { return records.Name(q.vhost.name, q.spec.Name) }
 
 func (q *Queue) listName(priority int) string {
 	if priority == 0 {
@@ -35,11 +32,13 @@ func (q *Queue) listName(priority int) string {
 	return bandPrefix + string([]byte{byte(priority)}) + q.storeName()
 }
 
-func (e *exchange) storeKey() string { return exchangePrefix + storeName(e.vhost.name, e.spec.Name) }
+func (e *exchange) storeKey() string {
+	return exchangePrefix + records.Name(e.vhost.name, e.spec.Name)
+}
 
 func (b *binding) storeKey() string {
 	sum := sha256.Sum256([]byte(b.identity))
-	return bindingPrefix + storeName(b.source.vhost.name, hex.EncodeToString(sum[:16]))
+	return bindingPrefix + records.Name(b.source.vhost.name, hex.EncodeToString(sum[:16]))
 }
 
 func (b *binding) durable() bool {
@@ -68,10 +67,10 @@ func (e *exchange) forget(tx *store.Tx) {
 
 func (q *Queue) save(tx *store.Tx) {
 	if q.durable() {
-		tx.Put(queuePrefix+q.storeName(), props.AppendTable(nil, append(q.spec.options(), props.Table{
+		tx.Put(queuePrefix+q.storeName(), props.AppendTable(nil, append(q.spec.AllOptions(), props.Table{
 			{Name: "vhost", Value: q.vhost.name}, {Name: "name", Value: q.spec.Name},
 			{Name: "auto-delete", Value: q.spec.AutoDelete}, {Name: "declared", Value: q.declared},
-			{Name: "arguments", Value: string(q.spec.Arguments)}, {Name: "promoted", Value: q.spec.promoted},
+			{Name: "arguments", Value: string(q.spec.Arguments)}, {Name: "promoted", Value: q.spec.Promoted},
 		}...)))
 	}
 }
@@ -127,16 +126,16 @@ func (b *Broker) load(tx *store.Tx) error {
 		restore func(*vhost, props.Table) error
 	}{
 		{exchangePrefix, func(host *vhost, t props.Table) error {
-			host.addExchange(ExchangeSpec{
-				Name: text(t, "name"), Type: text(t, "type"), Durable: true, AutoDelete: flag(t, "auto-delete"), Internal: flag(t, "internal"),
-				Alternate: text(t, "alternate"), Delayed: flag(t, "delayed"), Dedupe: flag(t, "dedupe"), Arguments: Arguments(text(t, "arguments")),
-			}).declared = flag(t, "declared")
+			host.addExchange(routing.ExchangeSpec{
+				Name: t.Text("name"), Type: t.Text("type"), Durable: true, AutoDelete: t.Flag("auto-delete"), Internal: t.Flag("internal"),
+				Alternate: t.Text("alternate"), Delayed: t.Flag("delayed"), Dedupe: t.Flag("dedupe"), Arguments: routing.Arguments(t.Text("arguments")),
+			}).declared = t.Flag("declared")
 			return nil
 		}},
 		{queuePrefix, func(host *vhost, t props.Table) error {
-			queue := host.addQueue(tx, readQueueSpec(t))
-			queue.spec.Arguments, queue.spec.promoted = Arguments(text(t, "arguments")), flag(t, "promoted")
-			queue.declared, kept[queue.storeName()] = flag(t, "declared"), queue
+			queue := host.addQueue(tx, routing.ReadQueueSpec(t))
+			queue.spec.Arguments, queue.spec.Promoted = routing.Arguments(t.Text("arguments")), t.Flag("promoted")
+			queue.declared, kept[queue.storeName()] = t.Flag("declared"), queue
 			return nil
 		}},
 		{subscriptionPrefix, func(host *vhost, t props.Table) error {
@@ -144,10 +143,10 @@ func (b *Broker) load(tx *store.Tx) error {
 			return nil
 		}},
 		{bindingPrefix, func(host *vhost, t props.Table) error {
-			spec := BindingSpec{Source: text(t, "source"), Target: text(t, "target"), ToExchange: flag(t, "to-exchange"), Key: text(t, "key")}
+			spec := routing.BindingSpec{Source: t.Text("source"), Target: t.Text("target"), ToExchange: t.Flag("to-exchange"), Key: t.Text("key")}
 			arguments, _ := t.Get("arguments")
 			spec.Arguments, _ = arguments.(props.Table)
-			if where := text(t, "where"); where != "" {
+			if where := t.Text("where"); where != "" {
 				var err error
 				if spec.Where, err = match.ParseSelector(where); err != nil {
 					return err
@@ -155,16 +154,16 @@ func (b *Broker) load(tx *store.Tx) error {
 			}
 			if host.hasEnds(spec) {
 				restored := host.bind(tx, spec)
-				restored.byClient, restored.wantsRetained = true, flag(t, "retained")
+				restored.byClient, restored.wantsRetained = true, t.Flag("retained")
 			}
 			return nil
 		}},
 	}
 	for _, step := range steps {
 		for _, key := range tx.Keys(step.prefix) {
-			table, err := readTable(tx, key)
+			table, err := records.ReadTable(tx, key)
 			if err == nil {
-				err = step.restore(b.ensureVhost(text(table, "vhost")), table)
+				err = step.restore(b.ensureVhost(table.Text("vhost")), table)
 			}
 			if err != nil {
 				return err
@@ -211,81 +210,20 @@ func (b *Broker) attachLists(tx *store.Tx, queues map[string]*Queue) {
 }
 
 func (q *Queue) loadState(tx *store.Tx) error {
-	state, err := readTable(tx, statePrefix+q.storeName())
+	state, err := records.ReadTable(tx, statePrefix+q.storeName())
 	if err != nil {
 		return err
 	}
-	q.seenKey = uint64(number(state, "seen"))
+	q.seenKey = uint64(state.Number("seen"))
 	q.lastKey = max(q.seenKey, q.lastKey)
 	q.visibleKey = q.lastKey
-	q.counts = counts{number(state, "expired"), number(state, "overflowed"), number(state, "discarded"), number(state, "refused"), number(state, "damaged")}
+	q.counts = counts{state.Number("expired"), state.Number("overflowed"), state.Number("discarded"), state.Number("refused"), state.Number("damaged")}
 	q.vhost.broker.totals.exclude(q.counts)
-	if flag(state, "serving") || tx.Incomplete() { // removals may have been lost
+	if state.Flag("serving") || tx.Incomplete() { // removals may have been lost
 		q.seenKey = q.lastKey
 		q.saveState(tx)
 	}
 	q.dropDamaged(tx)
 	q.measure(tx)
 	return nil
-}
-
-func readQueueSpec(t props.Table) QueueSpec {
-	spec := QueueSpec{
-		Name: text(t, "name"), Durable: true, AutoDelete: flag(t, "auto-delete"),
-		MaxLength: given[int64](t, "x-max-length"), MaxBytes: given[int64](t, "x-max-length-bytes"),
-		DeadLetter: given[string](t, "x-dead-letter-exchange"), DeadLetterKey: given[string](t, "x-dead-letter-routing-key"),
-		MessageTTL: givenMillis(t, "x-message-ttl"), Expires: givenMillis(t, "x-expires"), MaxAge: givenMillis(t, "x-max-age"),
-		DeliveryLimit: given[int64](t, "x-delivery-limit"), MaxPriority: given[int64](t, "x-max-priority"),
-		Type: given[string](t, "x-queue-type"), SingleActive: given[bool](t, "x-single-active-consumer"),
-		Dispatch: given[string](t, "x-dispatch"), GroupBy: given[string](t, "x-group-by"),
-		Durability: (*Durability)(given[string](t, "x-durability")), Dedupe: given[bool](t, "x-dedupe"),
-	}
-	if at := slices.Index(OverflowNames, text(t, "x-overflow")); at >= 0 {
-		spec.Overflow = new(Overflow(at))
-	}
-	return spec
-}
-
-func readTable(tx *store.Tx, key string) (props.Table, error) {
-	value, ok := tx.Get(key)
-	if !ok {
-		return nil, nil
-	}
-	table, _, err := props.ReadTable(value)
-	if err != nil {
-		return nil, fmt.Errorf("read %q: %w", key, err)
-	}
-	return table, nil
-}
-
-func given[T any](t props.Table, name string) *T {
-	value, _ := t.Get(name)
-	if typed, ok := value.(T); ok {
-		return &typed
-	}
-	return nil
-}
-
-func givenMillis(t props.Table, name string) *time.Duration {
-	if millis := given[int64](t, name); millis != nil {
-		return new(time.Duration(*millis) * time.Millisecond)
-	}
-	return nil
-}
-
-func text(t props.Table, name string) string {
-	value, _ := t.Get(name)
-	typed, _ := value.(string)
-	return typed
-}
-
-func flag(t props.Table, name string) bool {
-	value, _ := t.Get(name)
-	return value == true
-}
-
-func number(t props.Table, name string) int64 {
-	value, _ := t.Get(name)
-	typed, _ := props.Integer(value)
-	return typed
 }

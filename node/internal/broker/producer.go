@@ -6,21 +6,22 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/errs"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/records"
 	"github.com/ferrymq/ferry/store"
 )
 
 const (
-	producerWindow   = 30 * 24 * time.Hour
-	maxProducers     = 100_000
-	maxProducerBytes = 200
-	maxRefusals      = 100_000
+	producerWindow = 30 * 24 * time.Hour
+	maxProducers   = 100_000
+	maxRefusals    = 100_000
 
 	producerPrefix      = "broker/producer/"
 	producerQueuePrefix = "amq.producer."
 )
 
-var errTooManyProducers = errorf(PreconditionFailed, "this vhost already tracks %d producers; reuse a producer id", maxProducers)
+var errTooManyProducers = errs.Newf(errs.PreconditionFailed, "this vhost already tracks %d producers; reuse a producer id", maxProducers)
 
 // producers is the highest sequence accepted from each, by store key. It is read
 // from the store when first needed, which has only those of lasting messages.
@@ -35,10 +36,12 @@ type progress struct {
 	at       time.Duration
 }
 
-func producerKey(vhost, producer string) string { return producerPrefix + storeName(vhost, producer) }
+func producerKey(vhost, producer string) string {
+	return producerPrefix + records.Name(vhost, producer)
+}
 
-func (r *Routing) producerKey() string {
-	return producerKey(r.vhost.name, producerOf(r.sender, r.producer))
+func (r *Plan) producerKey() string {
+	return producerKey(r.vhost.name, producerOf(r.sender, r.Producer))
 }
 
 // producerOf keeps users' producers apart, in a name of bounded length.
@@ -46,7 +49,7 @@ func producerOf(sender, producer string) string {
 	if sender == "" {
 		return producer
 	}
-	owner := digestOf(sender)
+	owner := records.DigestOf(sender)
 	return hex.EncodeToString(owner[:]) + "/" + producer
 }
 
@@ -55,8 +58,8 @@ func (p *producers) highest(tx *store.Tx, key string) (sequence int64, known boo
 	if p.latest == nil {
 		p.latest = map[string]progress{}
 		for _, stored := range tx.Keys(p.prefix) {
-			if state, err := readTable(tx, stored); err == nil {
-				p.latest[stored] = progress{number(state, "sequence"), time.Duration(number(state, "at"))}
+			if state, err := records.ReadTable(tx, stored); err == nil {
+				p.latest[stored] = progress{state.Number("sequence"), time.Duration(state.Number("at"))}
 			}
 		}
 	}
@@ -113,7 +116,7 @@ func (f *refusals) note(producer string, sequence int64, refused bool) error {
 	case found:
 		f.set(producer, slices.Delete(owed, at, at+1))
 	case f.count == maxRefusals:
-		return errorf(PreconditionFailed, "%d refused messages have not been sent again; resume after the sequence that '%s%s' gives", maxRefusals, producerQueuePrefix, producer)
+		return errs.Newf(errs.PreconditionFailed, "%d refused messages have not been sent again; resume after the sequence that '%s%s' gives", maxRefusals, producerQueuePrefix, producer)
 	default:
 		f.set(producer, slices.Insert(owed, at, sequence))
 	}
@@ -133,7 +136,7 @@ func (f *refusals) set(producer string, owed []int64) {
 }
 
 // getSequence answers a Get with a producer's highest sequence, once that is on disk, as a message that is in no queue.
-func (s *Session) getSequence(producer string, autoAck bool) (known bool, err error) {
+func (s *Channel) getSequence(producer string, autoAck bool) (known bool, err error) {
 	var sequence int64
 	b := s.client.broker
 	err = b.await(func(tx *store.Tx) (bool, error) {

@@ -5,6 +5,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/errs"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -13,15 +15,15 @@ const bindingsPerTurn = 16_384
 
 // Publication is a message from a client.
 type Publication struct {
-	Message
+	message.Message
 	Mandatory bool // return it if it has nowhere to go
 }
 
 // EnableConfirms makes every later publish end in a Confirmed or Refused event.
-func (s *Session) EnableConfirms() (err error) {
+func (s *Channel) EnableConfirms() (err error) {
 	s.client.broker.store.Update(func(*store.Tx) {
 		if s.confirming = s.transaction == nil; !s.confirming {
-			err = errorf(PreconditionFailed, "cannot switch from tx to confirm mode")
+			err = errs.Newf(errs.PreconditionFailed, "cannot switch from tx to confirm mode")
 		}
 	})
 	return err
@@ -30,12 +32,12 @@ func (s *Session) EnableConfirms() (err error) {
 // Publish routes and stores messages in order, without waiting for the disk.
 // It blocks while the disk, a backlog or the client's own outbox is full. After
 // an error, the message that caused it and those behind it are not published.
-func (s *Session) Publish(ctx context.Context, batch []Publication) error {
+func (s *Channel) Publish(ctx context.Context, batch []Publication) error {
 	_, err := s.publishAll(ctx, batch)
 	return err
 }
 
-func (s *Session) publishAll(ctx context.Context, batch []Publication) (taken int, err error) {
+func (s *Channel) publishAll(ctx context.Context, batch []Publication) (taken int, err error) {
 	for err == nil && taken < len(batch) {
 		var count int
 		if count, err = s.awaitTurn(ctx, len(batch)-taken, false); err == nil {
@@ -46,7 +48,7 @@ func (s *Session) publishAll(ctx context.Context, batch []Publication) (taken in
 	return taken, err
 }
 
-func (s *Session) publishWithRoom(ctx context.Context, batch []Publication) (taken int, err error) {
+func (s *Channel) publishWithRoom(ctx context.Context, batch []Publication) (taken int, err error) {
 	rest := batch
 	staging := func() bool { return s.transaction != nil } // which writes nothing
 	err = s.withRoomUnless(ctx, staging, func(tx *store.Tx) (done bool, err error) {
@@ -61,12 +63,12 @@ func (s *Session) publishWithRoom(ctx context.Context, batch []Publication) (tak
 }
 
 // withRoom runs attempt until it is done, waiting for room before each try and telling the client why.
-func (s *Session) withRoom(ctx context.Context, attempt func(*store.Tx) (done bool, err error)) error {
+func (s *Channel) withRoom(ctx context.Context, attempt func(*store.Tx) (done bool, err error)) error {
 	return s.withRoomUnless(ctx, func() bool { return false }, attempt)
 }
 
 // withRoomUnless also tries on a full disk if draining, which is asked under the lock, says that this may help to empty it.
-func (s *Session) withRoomUnless(ctx context.Context, draining func() bool, attempt func(*store.Tx) (done bool, err error)) error {
+func (s *Channel) withRoomUnless(ctx context.Context, draining func() bool, attempt func(*store.Tx) (done bool, err error)) error {
 	b, client := s.client.broker, s.client
 	blocked, heldBytes := false, 0
 	block := func(reason string) {
@@ -121,10 +123,10 @@ func (s *Session) withRoomUnless(ctx context.Context, draining func() bool, atte
 }
 
 // turnIsOver reports whether an attempt must stop for others' sake, with no need to wait.
-func (s *Session) turnIsOver() bool { return s.examined >= bindingsPerTurn }
+func (s *Channel) turnIsOver() bool { return s.examined >= bindingsPerTurn }
 
 // publish takes messages until one must wait or its turn is over, and returns the rest.
-func (s *Session) publish(tx *store.Tx, batch []Publication) (rest []Publication, err error) {
+func (s *Channel) publish(tx *store.Tx, batch []Publication) (rest []Publication, err error) {
 	if s.closed {
 		return batch, errClosed
 	}
@@ -136,12 +138,12 @@ func (s *Session) publish(tx *store.Tx, batch []Publication) (rest []Publication
 		if outcome, err = s.accept(tx, &batch[0], FromClient, now); err != nil || outcome == MustWait {
 			break
 		}
-		needsSync = needsSync || b.routing.mustSync
+		needsSync = needsSync || b.plan.mustSync
 		if !s.confirming {
 			continue
 		}
 		if s.published++; outcome == Rejected {
-			s.client.post(Event{Kind: Refused, Session: s, Tag: s.published})
+			s.client.post(Event{Kind: Refused, Channel: s, Tag: s.published})
 		} else {
 			accepted = s.published
 		}
@@ -154,7 +156,7 @@ func (s *Session) publish(tx *store.Tx, batch []Publication) (rest []Publication
 }
 
 // accept routes and stores one message, unless it is a resend.
-func (s *Session) accept(tx *store.Tx, publication *Publication, source Source, now time.Duration) (Outcome, error) {
+func (s *Channel) accept(tx *store.Tx, publication *Publication, source Source, now time.Duration) (Outcome, error) {
 	b := s.client.broker
 	r, err := s.route(tx, publication.Message, source, now)
 	if err != nil {
@@ -165,7 +167,7 @@ func (s *Session) accept(tx *store.Tx, publication *Publication, source Source, 
 		return outcome, err
 	}
 	if r.mandatory = publication.Mandatory; !settled {
-		outcome = b.place(tx, r)
+		outcome = b.Commit(tx, r)
 		if outcome == Placed || outcome == Unrouted && !publication.Mandatory && r.keepUnrouted(tx) {
 			b.remember(tx, r)
 		}
@@ -174,24 +176,24 @@ func (s *Session) accept(tx *store.Tx, publication *Publication, source Source, 
 		s.examined += r.examined
 	}
 	// Without confirms nobody hears of a refusal, so no resend will come.
-	if r.producer != "" && s.confirming && outcome != MustWait {
-		if err := s.refusals.note(r.producer, r.sequence, outcome == Rejected); err != nil {
+	if r.Producer != "" && s.confirming && outcome != MustWait {
+		if err := s.refusals.note(r.Producer, r.Sequence, outcome == Rejected); err != nil {
 			return outcome, err
 		}
 	}
 	if outcome == Unrouted && publication.Mandatory {
 		returned := publication.Message
 		returned.Properties, returned.Body = bytes.Clone(returned.Properties), bytes.Clone(returned.Body)
-		if r.Message.instructed { // Ferry's own headers stay, so that it can be sent again as it is
-			returned.Properties = withoutHeaders(returned.Properties, headerBCC)
+		if r.Message.Instructed { // Ferry's own headers stay, so that it can be sent again as it is
+			returned.Properties = message.WithoutHeaders(returned.Properties, message.HeaderBCC)
 		}
-		s.client.post(Event{Kind: Returned, Session: s, Message: returned})
+		s.client.post(Event{Kind: Returned, Channel: s, Message: returned})
 	}
 	return outcome, nil
 }
 
 // route checks a client's message and finds its queues.
-func (s *Session) route(tx *store.Tx, message Message, source Source, now time.Duration) (*Routing, error) {
+func (s *Channel) route(tx *store.Tx, message message.Message, source Source, now time.Duration) (*Plan, error) {
 	host := s.client.vhost
 	if message.Exchange == "" {
 		s.client.readdress(tx, &message)
@@ -205,20 +207,20 @@ func (s *Session) route(tx *store.Tx, message Message, source Source, now time.D
 			return nil, err
 		}
 		if exchange.spec.Internal {
-			return nil, errorf(AccessRefused, "cannot publish to internal exchange '%s' in vhost '%s'", name, host.name)
+			return nil, errs.Newf(errs.AccessRefused, "cannot publish to internal exchange '%s' in vhost '%s'", name, host.name)
 		}
 	}
 	if len(message.Body) > s.client.MaxBodyBytes() {
 		return nil, host.refuseSize(uint64(len(message.Body)))
 	}
-	r := host.broker.startRouting(tx, host, message, now)
+	r := host.broker.newPlan(tx, host, message, now)
 	r.Source = source
-	if err := r.readProperties(); err != nil {
+	if err := r.Parse(); err != nil {
 		return nil, err
 	}
 	r.sender = s.client.markOwner()
-	if r.stamped && s.client.permit.User != "" {
-		r.Message.Properties, r.decoded = withoutHeaders(r.Message.Properties, stampHeaders...), false
+	if s.client.permit.User != "" {
+		r.DropStamps()
 	}
 	if r.Message.Retain {
 		if err := r.revise(tx); err != nil {
@@ -238,7 +240,7 @@ func (s *Session) route(tx *store.Tx, message Message, source Source, now time.D
 }
 
 // confirm reports publishes as safe: at once if nothing of theirs, or before them, waits for the disk.
-func (s *Session) confirm(tx *store.Tx, through uint64, needsSync bool) {
+func (s *Channel) confirm(tx *store.Tx, through uint64, needsSync bool) {
 	if !needsSync && s.syncsAwaited == 0 {
 		s.postConfirm(through)
 		return
@@ -250,15 +252,15 @@ func (s *Session) confirm(tx *store.Tx, through uint64, needsSync bool) {
 	})
 }
 
-func (s *Session) postConfirm(through uint64) {
+func (s *Channel) postConfirm(through uint64) {
 	if s.closed {
 		return
 	}
 	if outbox := s.client.outbox; len(outbox) > 0 {
-		if last := &outbox[len(outbox)-1]; last.Kind == Confirmed && last.Session == s {
+		if last := &outbox[len(outbox)-1]; last.Kind == Confirmed && last.Channel == s {
 			last.Tag = through
 			return
 		}
 	}
-	s.client.post(Event{Kind: Confirmed, Session: s, Tag: through})
+	s.client.post(Event{Kind: Confirmed, Channel: s, Tag: through})
 }

@@ -3,13 +3,15 @@ package broker
 import (
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/queue"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 )
 
 // Queue is some lists in the store, and the consumers that take from them. A
 // ready message costs it no memory.
 type Queue struct {
-	spec     QueueSpec
+	spec     routing.QueueSpec
 	vhost    *vhost
 	bands    []*band // by priority, from 0
 	delays   delays
@@ -56,7 +58,7 @@ type Queue struct {
 	timer   *time.Timer
 	timerAt time.Duration
 	counts  counts
-	traffic Traffic
+	traffic queue.Traffic
 	meter   *meter // nil while it has had no message
 	unsaved bool
 	loading bool // a message from a slow disk
@@ -121,7 +123,7 @@ func (q *Queue) remove(tx *store.Tx, from *band, key uint64) {
 }
 
 // conclude carries out a verdict on a message that a client held.
-func (q *Queue) conclude(tx *store.Tx, held unacked, verdict Verdict) {
+func (q *Queue) conclude(tx *store.Tx, held unacked, verdict queue.Verdict) {
 	if q.deleted {
 		return
 	}
@@ -129,17 +131,17 @@ func (q *Queue) conclude(tx *store.Tx, held unacked, verdict Verdict) {
 	q.leaveGroup(held.group)
 	switch {
 	case held.band == nil: // a stream keeps its messages
-	case verdict == Unfit && q.subscription != nil && q.spec.DeadLetter == nil && q.vhost.broker.sharing != nil:
+	case verdict == queue.Unfit && q.subscription != nil && q.spec.DeadLetter == nil && q.vhost.broker.sharing != nil:
 		if entry, ok := tx.Next(held.band.list, held.key-1); ok {
 			q.vhost.broker.sharing.Park(tx, q, entry, "it is larger than its subscription's members here take")
 		}
 		q.held--
 		q.remove(tx, held.band, held.key)
-	case verdict == Discard, verdict == Unfit:
+	case verdict == queue.Discard, verdict == queue.Unfit:
 		q.killHeld(tx, held, reasonRejected)
-	case verdict == Requeue && q.countReturn(tx, held):
+	case verdict == queue.Requeue && q.countReturn(tx, held):
 		q.killHeld(tx, held, reasonDeliveryLimit)
-	case verdict == Requeue:
+	case verdict == queue.Requeue:
 		q.held--
 		q.requeues++
 		q.refilled = true
@@ -169,15 +171,15 @@ func (q *Queue) purge(tx *store.Tx) int {
 }
 
 func (q *Queue) notify(tx *store.Tx) {
-	outlet := q.vhost.broker.outlet
+	observer := &q.vhost.broker.observer
 	if q.subscription != nil {
 		q.subscriptionChanged(tx)
 	}
 	if q.watched {
-		outlet.QueueChanged(tx)
+		observer.QueueChanged(tx)
 	}
 	if q.pushedBack && (q.deleted || q.excessBytes(0, 0) <= waitingQuotaBytes/2 && len(q.delays.due) < maxDelayed) {
 		q.pushedBack = false
-		outlet.QueueHasRoom(tx)
+		observer.QueueHasRoom(tx)
 	}
 }

@@ -5,13 +5,16 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/queue"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 )
 
 func TestPrioritiesOutlastARestart(t *testing.T) {
 	withSite(t, func(s *site) {
-		s.declare(QueueSpec{MaxPriority: new(int64(200))})
+		s.declare(routing.QueueSpec{MaxPriority: new(int64(200))})
 		s.post(letter("e"), letter("c", "priority", 47), letter("a", "priority", 200), letter("b", "priority", 255), letter("f"))
 		s.restart()
 		s.send("d", "priority", 47)
@@ -19,7 +22,7 @@ func TestPrioritiesOutlastARestart(t *testing.T) {
 		s.holds("q", "a b c d e f")
 		s.send("gone", "priority", 9)
 		must(s.client.DeleteQueue("q", false, false))
-		s.declare(QueueSpec{})
+		s.declare(routing.QueueSpec{})
 		s.restart()
 		s.holds("q", "")
 	})
@@ -27,7 +30,7 @@ func TestPrioritiesOutlastARestart(t *testing.T) {
 
 func TestGetWaitsForAnUrgentMessageThatWasJustPublished(t *testing.T) {
 	withSite(t, func(s *site) {
-		s.declare(QueueSpec{MaxPriority: new(int64(5))})
+		s.declare(routing.QueueSpec{MaxPriority: new(int64(5))})
 		s.holds("q", "")
 		s.send("low")
 		s.disk.hold()
@@ -39,12 +42,12 @@ func TestGetWaitsForAnUrgentMessageThatWasJustPublished(t *testing.T) {
 
 func TestBothKindsOfDelay(t *testing.T) {
 	withSite(t, func(s *site) {
-		s.declare(QueueSpec{})
-		s.fanOut(ExchangeSpec{Name: "later", Delayed: true}, "q")
-		s.send("d", headerDelay, 3000, "expiration", "500")
-		s.sendEach("b c", "exchange", "later", headerExchangeDelay, 2000)
-		s.send("a", headerExchangeDelay, 2000)
-		s.send("lost", headerDelay, 1000, "persistent", false)
+		s.declare(routing.QueueSpec{})
+		s.fanOut(routing.ExchangeSpec{Name: "later", Delayed: true}, "q")
+		s.send("d", message.HeaderDelay, 3000, "expiration", "500")
+		s.sendEach("b c", "exchange", "later", message.HeaderExchangeDelay, 2000)
+		s.send("a", message.HeaderExchangeDelay, 2000)
+		s.send("lost", message.HeaderDelay, 1000, "persistent", false)
 		equal(s.t, "delayed", s.status("q").Delayed, 4)
 		s.crash()
 		c := s.consumer(0, ConsumerSpec{})
@@ -53,9 +56,9 @@ func TestBothKindsOfDelay(t *testing.T) {
 		sleep(20 * time.Millisecond)
 		c.hears("b c")
 		sleep(time.Second)
-		equal(s.t, "header", header(c.hears("d")[0], headerDelay), nil)
-		c.answer(0, Ack)
-		s.send("purged", headerDelay, 1000)
+		equal(s.t, "header", header(c.hears("d")[0], message.HeaderDelay), nil)
+		c.answer(0, queue.Ack)
+		s.send("purged", message.HeaderDelay, 1000)
 		equal(s.t, "purged", must(s.client.PurgeQueue("q")), 1)
 		s.restart()
 		sleep(time.Hour)
@@ -65,10 +68,10 @@ func TestBothKindsOfDelay(t *testing.T) {
 
 func TestOverdueArrivalStaysBehindEarlierDelayedMessages(t *testing.T) {
 	withSite(t, func(s *site) {
-		s.declare(QueueSpec{})
-		s.arrive(letter("a", headerDelay, 1000), 0)
+		s.declare(routing.QueueSpec{})
+		s.arrive(letter("a", message.HeaderDelay, 1000), 0)
 		sleep(time.Second)
-		s.arrive(letter("b", headerDelay, 1000), time.Second)
+		s.arrive(letter("b", message.HeaderDelay, 1000), time.Second)
 		sleep(time.Second)
 		s.holds("q", "a b")
 	})
@@ -76,8 +79,8 @@ func TestOverdueArrivalStaysBehindEarlierDelayedMessages(t *testing.T) {
 
 func TestManyDelayedMessagesAreReleasedInSteps(t *testing.T) {
 	withSite(t, func(s *site) {
-		s.declare(QueueSpec{})
-		s.post(slices.Repeat([]Publication{letter("a", headerDelay, 1000)}, 5*dropsPerStep)...)
+		s.declare(routing.QueueSpec{})
+		s.post(slices.Repeat([]Publication{letter("a", message.HeaderDelay, 1000)}, 5*dropsPerStep)...)
 		queue := s.client.vhost.queues["q"]
 		s.store.Update(func(*store.Tx) { queue.stopTimer() })
 		sleep(time.Hour)
@@ -95,8 +98,8 @@ func TestManyDelayedMessagesAreReleasedInSteps(t *testing.T) {
 
 func TestMassExpiryWritesDeadLettersNoFasterThanTheDisk(t *testing.T) {
 	withSite(t, func(s *site) {
-		s.declare(QueueSpec{MessageTTL: new(time.Second), DeadLetter: new(""), DeadLetterKey: new("dead")})
-		s.declare(QueueSpec{Name: "dead"})
+		s.declare(routing.QueueSpec{MessageTTL: new(time.Second), DeadLetter: new(""), DeadLetterKey: new("dead")})
+		s.declare(routing.QueueSpec{Name: "dead"})
 		s.post(slices.Repeat([]Publication{letter(string(make([]byte, 1<<20)))}, 16)...)
 		s.disk.hold()
 		sleep(time.Minute)
@@ -113,7 +116,7 @@ func TestQueueExpiresOnlyWhenUnused(t *testing.T) {
 			sleep(wait)
 			equal(s.t, "exists", s.status("q").Name != "", want)
 		}
-		spec := QueueSpec{Expires: new(time.Minute)}
+		spec := routing.QueueSpec{Expires: new(time.Minute)}
 		s.declare(spec)
 		existsAfter(59*time.Second, true)
 		s.declare(spec)
@@ -128,9 +131,9 @@ func TestQueueExpiresOnlyWhenUnused(t *testing.T) {
 		s.send("held")
 		must(s.Get("q", false))
 		existsAfter(59*time.Second, true)
-		s.send("publishing is no use", headerDelay, 5000)
+		s.send("publishing is no use", message.HeaderDelay, 5000)
 		existsAfter(2*time.Second, false)
-		s.answer(1, Discard)
+		s.answer(1, queue.Discard)
 		s.restart()
 		existsAfter(0, false)
 	})
@@ -138,8 +141,8 @@ func TestQueueExpiresOnlyWhenUnused(t *testing.T) {
 
 func TestDeliveryLimitDeadLetters(t *testing.T) {
 	withSite(t, func(s *site) {
-		s.declare(QueueSpec{DeliveryLimit: new(int64(2)), DeadLetter: new(""), DeadLetterKey: new("dead")})
-		s.declare(QueueSpec{Name: "dead"})
+		s.declare(routing.QueueSpec{DeliveryLimit: new(int64(2)), DeadLetter: new(""), DeadLetterKey: new("dead")})
+		s.declare(routing.QueueSpec{Name: "dead"})
 		s.sendEach("a b")
 		c := s.consumer(1, ConsumerSpec{})
 		equal(s.t, "count", header(c.hears("a")[0], "x-delivery-count"), nil)
@@ -147,7 +150,7 @@ func TestDeliveryLimitDeadLetters(t *testing.T) {
 		c = s.consumer(1, ConsumerSpec{})
 		for count := range int64(2) {
 			equal(s.t, "count", header(c.hears("a*")[0], "x-delivery-count"), any(count+1))
-			c.answer(0, Requeue)
+			c.answer(0, queue.Requeue)
 		}
 		c.hears("b")
 		equal(s.t, "reason", header(s.holds("dead", "a")[0], "x-first-death-reason"), reasonDeliveryLimit)
@@ -157,8 +160,8 @@ func TestDeliveryLimitDeadLetters(t *testing.T) {
 
 func TestRefusedMessagesAreDeadLettered(t *testing.T) {
 	withSite(t, func(s *site) {
-		s.declare(QueueSpec{MaxLength: new(int64(1)), Overflow: new(RejectAndDeadLetter), DeadLetter: new(""), DeadLetterKey: new("dead")})
-		s.declare(QueueSpec{Name: "dead"})
+		s.declare(routing.QueueSpec{MaxLength: new(int64(1)), Overflow: new(routing.RejectAndDeadLetter), DeadLetter: new(""), DeadLetterKey: new("dead")})
+		s.declare(routing.QueueSpec{Name: "dead"})
 		p := s.confirming()
 		p.post(letter("a"), letter("b"))
 		p.hears("nack:2 ack:1")
@@ -170,7 +173,7 @@ func TestRefusedMessagesAreDeadLettered(t *testing.T) {
 
 func TestArrivalWaitsBehindAFullQueueWithNoDeadLetterExchange(t *testing.T) {
 	withSite(t, func(s *site) {
-		s.declare(QueueSpec{MaxLength: new(int64(1)), Overflow: new(RejectAndDeadLetter)})
+		s.declare(routing.QueueSpec{MaxLength: new(int64(1)), Overflow: new(routing.RejectAndDeadLetter)})
 		s.arrive(letter("a"), 0)
 		s.arrive(letter("b"), 0)
 		equal(s.t, "waiting", s.status("q").Waiting, 1)
@@ -179,27 +182,27 @@ func TestArrivalWaitsBehindAFullQueueWithNoDeadLetterExchange(t *testing.T) {
 }
 
 func TestWhoChoosesDurability(t *testing.T) {
-	for _, each := range []struct{ node, queue, message, want Durability }{
-		{Sync, "", "", Sync}, {Relaxed, "", "", Relaxed}, {Transient, "", "", Transient},
-		{Sync, Relaxed, "", Relaxed}, {Relaxed, Sync, "", Sync}, {Sync, Transient, "", Transient},
-		{Sync, Sync, Relaxed, Relaxed}, {Relaxed, Transient, Sync, Sync}, {Sync, Sync, Transient, Transient},
+	for _, each := range []struct{ node, queue, message, want message.Durability }{
+		{message.Sync, "", "", message.Sync}, {message.Relaxed, "", "", message.Relaxed}, {message.Transient, "", "", message.Transient},
+		{message.Sync, message.Relaxed, "", message.Relaxed}, {message.Relaxed, message.Sync, "", message.Sync}, {message.Sync, message.Transient, "", message.Transient},
+		{message.Sync, message.Sync, message.Relaxed, message.Relaxed}, {message.Relaxed, message.Transient, message.Sync, message.Sync}, {message.Sync, message.Sync, message.Transient, message.Transient},
 	} {
 		withSite(t, func(s *site) {
 			s.t.Logf("%+v", each)
 			s.broker.SetDurability(each.node)
-			var spec QueueSpec
+			var spec routing.QueueSpec
 			var headers []any
 			if each.queue != "" {
 				spec.Durability = &each.queue
 			}
 			if each.message != "" {
-				headers = []any{headerDurability, string(each.message)}
+				headers = []any{message.HeaderDurability, string(each.message)}
 			}
 			s.declare(spec)
 			p, c := s.confirming(), s.consumer(0, ConsumerSpec{})
 			s.disk.hold()
 			p.send("a", headers...)
-			if each.want == Sync {
+			if each.want == message.Sync {
 				p.hears("")
 				c.hears("")
 				s.disk.release()
@@ -207,7 +210,7 @@ func TestWhoChoosesDurability(t *testing.T) {
 			p.hears("ack:1")
 			c.hears("a")
 			s.restart()
-			equal(s.t, "kept", s.status("q").Ready == 1, each.want != Transient)
+			equal(s.t, "kept", s.status("q").Ready == 1, each.want != message.Transient)
 		})
 	}
 }
@@ -216,7 +219,7 @@ func TestRelaxedMessagesAreSyncedAfterATimeOrAnAmount(t *testing.T) {
 	withSite(t, func(s *site) {
 		s.options = store.Options{SyncDelay: 700 * time.Millisecond, SyncBytes: 10_000}
 		s.restart()
-		s.declare(QueueSpec{Durability: new(Relaxed)})
+		s.declare(routing.QueueSpec{Durability: new(message.Relaxed)})
 		p, before := s.confirming(), s.disk.syncCount()
 		p.send("a")
 		p.hears("ack:1")
@@ -233,11 +236,11 @@ func TestRelaxedMessagesAreSyncedAfterATimeOrAnAmount(t *testing.T) {
 
 func TestRelaxedMessageDoesNotOvertakeASyncedOne(t *testing.T) {
 	withSite(t, func(s *site) {
-		s.declare(QueueSpec{})
+		s.declare(routing.QueueSpec{})
 		p, c := s.confirming(), s.consumer(0, ConsumerSpec{})
 		s.disk.hold()
 		p.send("a")
-		p.send("b", headerDurability, "relaxed")
+		p.send("b", message.HeaderDurability, "relaxed")
 		p.hears("")
 		c.hears("")
 		s.disk.release()
@@ -248,10 +251,10 @@ func TestRelaxedMessageDoesNotOvertakeASyncedOne(t *testing.T) {
 
 func TestPlainMessagesAllocateNothingEach(t *testing.T) {
 	withSite(t, func(s *site) {
-		s.declare(QueueSpec{})
-		s.fanOut(ExchangeSpec{Name: "x"}, "q")
+		s.declare(routing.QueueSpec{})
+		s.fanOut(routing.ExchangeSpec{Name: "x"}, "q")
 		p, c := s.confirming(), s.consumer(0, ConsumerSpec{})
-		message := Message{Exchange: "x", Key: "k", Persistent: true, Body: []byte("body")}
+		message := message.Message{Exchange: "x", Key: "k", Persistent: true, Body: []byte("body")}
 		message.Properties = (&props.Properties{MessageID: "1", Headers: props.Table{{Name: "h", Value: "v"}}}).Append(nil)
 		batch := slices.Repeat([]Publication{{Message: message}}, 1000)
 		var events []Event
@@ -259,7 +262,7 @@ func TestPlainMessagesAllocateNothingEach(t *testing.T) {
 			p.post(batch...)
 			events = c.client.Take(events)
 			equal(s.t, "deliveries", len(events), len(batch))
-			c.answer(0, Ack)
+			c.answer(0, queue.Ack)
 		})
 		if perBatch > 100 {
 			s.t.Fatalf("%v allocations for %d messages", perBatch, len(batch))

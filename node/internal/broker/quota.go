@@ -7,53 +7,21 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/errs"
+	"github.com/ferrymq/ferry/node/internal/quota"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 )
-
-// Resource is something of which a node, and each of its vhosts, has a limited amount.
-type Resource int
-
-// The resources. Memory, Disk and MessageSize are in bytes, and the rates in messages a second.
-const (
-	Memory Resource = iota
-	Disk
-	MessageSize
-	Connections
-	Channels
-	Consumers
-	Sessions
-	Queues
-	Exchanges
-	Bindings
-	PublishRate
-	DeliverRate
-	resources
-)
-
-var resourceNames = [resources]string{
-	"memory", "disk", "message_size", "connections", "channels", "consumers", "sessions", "queues", "exchanges", "bindings", "publish_rate", "deliver_rate",
-}
-
-// String is the resource's key in a [[limit]] entry.
-func (r Resource) String() string { return resourceNames[r] }
-
-// Limits holds a limit for each resource. Zero leaves it to the default.
-type Limits [resources]float64
-
-var defaultLimits = Limits{
-	Memory: 1 << 30, MessageSize: MaxBodyBytes, Connections: 100_000, Channels: 200_000, Consumers: 500_000,
-	Sessions: 200_000, Queues: 200_000, Exchanges: 100_000, Bindings: 1_000_000,
-}
 
 // fairShare is how much, of what the other vhosts leave, one may take by default. However many flood, some is always left.
 const fairShare = 0.75
 
-// quota is the limits of the node or of one vhost, and its running totals.
-type quota struct {
-	limits       Limits
-	counts       [resources]int64 // of those that are counted as they come and go
-	hitAt        [resources]time.Time
-	hits         [resources]int64
+// account is the limits of the node or of one vhost, and its running totals.
+type account struct {
+	limits       quota.Limits
+	counts       [quota.Resources]int64 // of those that are counted as they come and go
+	hitAt        [quota.Resources]time.Time
+	hits         [quota.Resources]int64
 	writing      atomic.Int64 // memory that front ends have taken and not yet written
 	blockedBytes int64        // memory that publishers hold while they are blocked
 
@@ -61,14 +29,14 @@ type quota struct {
 }
 
 // SetLimits replaces the limits of the node and of its vhosts. What is already over one stays. Call it again when there are new vhosts.
-func (b *Broker) SetLimits(tx *store.Tx, node Limits, ofVhost func(name string) Limits) {
+func (b *Broker) SetLimits(tx *store.Tx, node quota.Limits, ofVhost func(name string) quota.Limits) {
 	b.quota.limits = node
 	for name, host := range b.vhosts {
 		host.quota.limits = ofVhost(name)
 	}
-	b.quota.publishes.setRate(node[PublishRate])
-	sameRate := b.quota.deliveries.rate == node[DeliverRate]
-	b.quota.deliveries.setRate(node[DeliverRate])
+	b.quota.publishes.setRate(node[quota.PublishRate])
+	sameRate := b.quota.deliveries.rate == node[quota.DeliverRate]
+	b.quota.deliveries.setRate(node[quota.DeliverRate])
 	for _, host := range b.vhosts {
 		if !sameRate {
 			host.deliveryBookedAt = time.Time{}
@@ -85,35 +53,35 @@ func (b *Broker) SetLimits(tx *store.Tx, node Limits, ofVhost func(name string) 
 
 // applyLimits works out what the path of each message looks at.
 func (v *vhost) applyLimits() {
-	v.maxBodyBytes.Store(int64(min(v.limit(MessageSize), v.broker.limit(MessageSize))))
-	v.quota.publishes.setRate(v.limit(PublishRate))
-	v.quota.deliveries.setRate(v.limit(DeliverRate))
-	v.publishesPaced.Store(v.limit(PublishRate) > 0)
-	v.deliveriesPaced = v.limit(DeliverRate) > 0
-	v.calmBytes = int64(v.broker.limit(Memory) * fairShare / 2)
-	if own := v.quota.limits[Memory]; own > 0 {
+	v.maxBodyBytes.Store(int64(min(v.limit(quota.MessageSize), v.broker.limit(quota.MessageSize))))
+	v.quota.publishes.setRate(v.limit(quota.PublishRate))
+	v.quota.deliveries.setRate(v.limit(quota.DeliverRate))
+	v.publishesPaced.Store(v.limit(quota.PublishRate) > 0)
+	v.deliveriesPaced = v.limit(quota.DeliverRate) > 0
+	v.calmBytes = int64(v.broker.limit(quota.Memory) * fairShare / 2)
+	if own := v.quota.limits[quota.Memory]; own > 0 {
 		v.calmBytes = min(v.calmBytes, int64(own/2))
 	}
 	v.disk.allowance = 0
 }
 
 // limit is zero if there is none.
-func (b *Broker) limit(r Resource) float64 {
-	limit := cmp.Or(b.quota.limits[r], defaultLimits[r])
-	if r == MessageSize { // a larger one would wait for the disk for ever
+func (b *Broker) limit(r quota.Resource) float64 {
+	limit := cmp.Or(b.quota.limits[r], quota.DefaultLimits[r])
+	if r == quota.MessageSize { // a larger one would wait for the disk for ever
 		return min(limit, float64(b.store.MaxBodyBytes()))
 	}
 	return limit
 }
 
-func (v *vhost) limit(r Resource) float64 {
+func (v *vhost) limit(r quota.Resource) float64 {
 	b := v.broker
 	switch node := b.limit(r); {
 	case v.quota.limits[r] > 0:
 		return v.quota.limits[r]
-	case len(b.vhosts) == 1 || r == MessageSize || node == 0:
+	case len(b.vhosts) == 1 || r == quota.MessageSize || node == 0:
 		return node
-	case r == PublishRate || r == DeliverRate:
+	case r == quota.PublishRate || r == quota.DeliverRate:
 		return node * fairShare
 	default:
 		return shareOf(node, v.usedByOthers(r))
@@ -125,9 +93,9 @@ func shareOf(node float64, usedByOthers int64) float64 {
 }
 
 // usedByOthers counts no vhost's memory past the most that it may have, since one message may pass that alone.
-func (v *vhost) usedByOthers(r Resource) (total int64) {
+func (v *vhost) usedByOthers(r quota.Resource) (total int64) {
 	b := v.broker
-	if r != Memory {
+	if r != quota.Memory {
 		return b.use(r) - v.use(r)
 	}
 	for _, other := range b.vhosts {
@@ -148,11 +116,11 @@ func (c *Client) Share(limit, usedByOthers int) (share int) {
 	return share
 }
 
-func (b *Broker) use(r Resource) (total int64) {
+func (b *Broker) use(r quota.Resource) (total int64) {
 	switch r {
-	case Memory:
+	case quota.Memory:
 		return b.quota.memory()
-	case Disk:
+	case quota.Disk:
 		return b.store.Health().LiveBytes
 	}
 	for _, host := range b.vhosts {
@@ -161,22 +129,22 @@ func (b *Broker) use(r Resource) (total int64) {
 	return total
 }
 
-func (v *vhost) use(r Resource) int64 {
+func (v *vhost) use(r quota.Resource) int64 {
 	switch r {
-	case Memory:
+	case quota.Memory:
 		return v.quota.memory()
-	case Disk:
+	case quota.Disk:
 		return v.disk.usedBytes
-	case Queues:
+	case quota.Queues:
 		return int64(len(v.queues))
-	case Exchanges:
-		return int64(len(v.exchanges) - len(standardExchanges))
+	case quota.Exchanges:
+		return int64(len(v.exchanges) - standardExchanges)
 	}
 	return v.quota.counts[r]
 }
 
 // exceeded names the quota, if any, that leaves no room for more of a resource.
-func (v *vhost) exceeded(r Resource, more int64) (over *quota, limit float64) {
+func (v *vhost) exceeded(r quota.Resource, more int64) (over *account, limit float64) {
 	b := v.broker
 	if limit = b.limit(r); float64(v.usedByOthers(r)+v.use(r)+more) > limit {
 		return &b.quota, limit
@@ -188,16 +156,16 @@ func (v *vhost) exceeded(r Resource, more int64) (over *quota, limit float64) {
 }
 
 // admit refuses a client one more of something that is counted, if that would pass a limit.
-func (v *vhost) admit(r Resource, more int64) error {
+func (v *vhost) admit(r quota.Resource, more int64) error {
 	over, limit := v.exceeded(r, more)
 	if over == nil {
 		return nil
 	}
 	v.noteHit(over, r)
-	return errorf(OverLimit, "%s has reached its limit of %.0f %s", v.describe(over), limit, r)
+	return errs.Newf(errs.OverLimit, "%s has reached its limit of %.0f %s", v.describe(over), limit, r)
 }
 
-func (v *vhost) describe(q *quota) string {
+func (v *vhost) describe(q *account) string {
 	if q == &v.quota {
 		return "vhost '" + v.name + "'"
 	}
@@ -207,14 +175,14 @@ func (v *vhost) describe(q *quota) string {
 // hitMemory is how long a limit shows as reached after it has held something back.
 const hitMemory = 10 * time.Second
 
-func (v *vhost) noteHit(q *quota, r Resource) {
+func (v *vhost) noteHit(q *account, r quota.Resource) {
 	if q.hits[r]++; !q.wasHit(r) {
 		v.broker.logger.Warn("a limit is holding clients back", "limit", r.String(), "of", v.describe(q))
 	}
 	q.hitAt[r] = time.Now()
 }
 
-func (q *quota) wasHit(r Resource) bool {
+func (q *account) wasHit(r quota.Resource) bool {
 	return !q.hitAt[r].IsZero() && time.Since(q.hitAt[r]) < hitMemory
 }
 
@@ -222,12 +190,12 @@ func (q *quota) wasHit(r Resource) bool {
 func (b *Broker) Admit(vhostName string) (*Client, error) { return b.connect(vhostName, true) }
 
 // OpenChannel is NewSession for a session that the client asks for, and that counts against the limit on channels.
-func (c *Client) OpenChannel(id int) (session *Session, err error) {
+func (c *Client) OpenChannel(id int) (session *Channel, err error) {
 	c.broker.store.Update(func(*store.Tx) {
-		if err = c.vhost.admit(Channels, 1); err == nil {
-			session = c.newSession(id)
-			if session.isChannel = !session.closed; session.isChannel {
-				c.vhost.quota.counts[Channels]++
+		if err = c.vhost.admit(quota.Channels, 1); err == nil {
+			session = c.newChannelLocked(id)
+			if session.counted = !session.closed; session.counted {
+				c.vhost.quota.counts[quota.Channels]++
 			}
 		}
 	})
@@ -247,11 +215,11 @@ func (c *Client) CheckSize(bodyBytes uint64) (err error) {
 
 func (v *vhost) refuseSize(bodyBytes uint64) error {
 	over := &v.broker.quota
-	if v.limit(MessageSize) < v.broker.limit(MessageSize) {
+	if v.limit(quota.MessageSize) < v.broker.limit(quota.MessageSize) {
 		over = &v.quota
 	}
-	v.noteHit(over, MessageSize)
-	return errorf(TooLarge, "message size %d is larger than max size %d", bodyBytes, v.maxBodyBytes.Load())
+	v.noteHit(over, quota.MessageSize)
+	return errs.Newf(errs.TooLarge, "message size %d is larger than max size %d", bodyBytes, v.maxBodyBytes.Load())
 }
 
 // weightOf is how many bindings one counts for, since each word of its key and each argument takes memory.
@@ -260,9 +228,11 @@ func weightOf(key, identity string) int64 {
 }
 
 // admitBinding lets a binding that exists be made again.
-func (v *vhost) admitBinding(spec BindingSpec) error {
-	if v.exchanges[spec.Source].outgoing[spec.identity()] != nil {
+func (v *vhost) admitBinding(spec routing.BindingSpec) error {
+	if v.exchanges[spec.Source].outgoing[spec.Identity()] != nil {
 		return nil
 	}
-	return v.admit(Bindings, weightOf(spec.Key, spec.identity()))
+	return v.admit(quota.Bindings, weightOf(spec.Key, spec.Identity()))
 }
+
+var standardExchanges = len(routing.StandardExchanges())

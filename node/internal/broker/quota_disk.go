@@ -4,6 +4,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/quota"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -19,8 +20,8 @@ type diskUse struct {
 	usedBytes, queuedBytes int64
 	limitBytes             int64 // 0: none
 	allowance              int64
-	over                   *quota // nil while it has room
-	refused                bool   // the file system had no room for the last message that a client offered
+	over                   *account // nil while it has room
+	refused                bool     // the file system had no room for the last message that a client offered
 }
 
 // SetElsewhere says how to learn the bytes of a vhost that are in backlogs for other sites, or parked.
@@ -43,9 +44,9 @@ func (v *vhost) measureDisk(tx *store.Tx) {
 		d.usedBytes += b.elsewhere(tx, v.name)
 	}
 	// The store learns of this transaction's messages only when it ends.
-	total := b.use(Disk) + b.placedBytes
+	total := b.use(quota.Disk) + b.placedBytes
 	d.usedBytes = min(d.usedBytes, total)
-	if d.limitBytes = int64(v.quota.limits[Disk]); d.limitBytes > 0 || len(b.vhosts) == 1 {
+	if d.limitBytes = int64(v.quota.limits[quota.Disk]); d.limitBytes > 0 || len(b.vhosts) == 1 {
 		return
 	}
 	if room, known := b.RoomBytes(tx); known && room > 0 { // with none, the node as a whole is full
@@ -56,8 +57,8 @@ func (v *vhost) measureDisk(tx *store.Tx) {
 // RoomBytes is how much more the node may store: before the disk is full, or its limit on that is reached.
 func (b *Broker) RoomBytes(*store.Tx) (room int64, known bool) {
 	room, known = b.store.RoomBytes()
-	left := int64(b.limit(Disk)) - b.use(Disk) - b.placedBytes
-	if b.limit(Disk) > 0 && (!known || left < room) {
+	left := int64(b.limit(quota.Disk)) - b.use(quota.Disk) - b.placedBytes
+	if b.limit(quota.Disk) > 0 && (!known || left < room) {
 		return max(left, 0), true
 	}
 	return room, known
@@ -68,11 +69,11 @@ func (v *vhost) judgeDisk(tx *store.Tx) {
 	b, d := v.broker, &v.disk
 	wasOver := d.over != nil
 	d.over, d.allowance = nil, maxAllowanceBytes
-	if len(b.vhosts) == 1 && v.limit(Disk) == 0 {
+	if len(b.vhosts) == 1 && v.limit(quota.Disk) == 0 {
 		return
 	}
 	v.measureDisk(tx)
-	judge := func(q *quota, used, limit int64) {
+	judge := func(q *account, used, limit int64) {
 		if wasOver {
 			used += limit / 16 // so that it does not block again at once
 		}
@@ -82,12 +83,12 @@ func (v *vhost) judgeDisk(tx *store.Tx) {
 			d.allowance = min(d.allowance, max((limit-used)/2, limit/64, 1))
 		}
 	}
-	judge(&b.quota, b.use(Disk)+b.placedBytes, int64(b.limit(Disk)))
+	judge(&b.quota, b.use(quota.Disk)+b.placedBytes, int64(b.limit(quota.Disk)))
 	judge(&v.quota, d.usedBytes, d.limitBytes)
 	if d.over == nil {
 		return
 	}
-	if v.noteHit(d.over, Disk); b.diskTimer == nil && !b.stopped {
+	if v.noteHit(d.over, quota.Disk); b.diskTimer == nil && !b.stopped {
 		b.diskTimer = time.AfterFunc(diskPoll, func() { b.store.Update(b.recheckDisk) })
 	}
 }
@@ -103,8 +104,8 @@ func (b *Broker) recheckDisk(tx *store.Tx) {
 		if host.judgeDisk(tx); host.disk.over == nil {
 			b.RoomMade(tx)
 		}
-		if arrivalsWaited && !host.holdsArrivals() && b.outlet != nil {
-			b.outlet.QueueHasRoom(tx)
+		if arrivalsWaited && !host.holdsArrivals() {
+			b.observer.QueueHasRoom(tx)
 		}
 	}
 }
@@ -120,13 +121,13 @@ func (b *Broker) stopDiskTimer() {
 func (v *vhost) holdsArrivals() bool {
 	limit := v.disk.limitBytes
 	if v.disk.over == &v.broker.quota {
-		limit = int64(v.broker.limit(Disk))
+		limit = int64(v.broker.limit(quota.Disk))
 	}
 	return v.disk.over != nil && v.disk.queuedBytes >= limit/8
 }
 
 // lacksDisk reports whether a message must wait for the limit on the disk.
-func (v *vhost) lacksDisk(tx *store.Tx, r *Routing) bool {
+func (v *vhost) lacksDisk(tx *store.Tx, r *Plan) bool {
 	if v.disk.allowance > 0 || r.Source.Forced() || r.replaces || r.freesRetained(tx) {
 		return false
 	}
@@ -141,7 +142,7 @@ func (v *vhost) outOfDisk(tx *store.Tx) bool {
 }
 
 // freesRetained reports whether a message clears a value that is there. Any other clearing only fills queues.
-func (r *Routing) freesRetained(tx *store.Tx) bool {
+func (r *Plan) freesRetained(tx *store.Tx) bool {
 	if r.Revision.Number == 0 || len(r.Message.Body) > 0 {
 		return false
 	}
@@ -149,7 +150,7 @@ func (r *Routing) freesRetained(tx *store.Tx) bool {
 	return r.Source == FromSite || old != nil && !old.cleared
 }
 
-func (v *vhost) spendDisk(r *Routing) {
+func (v *vhost) spendDisk(r *Plan) {
 	bytes := int64(len(r.Message.Body) + len(r.Message.Properties) + len(r.Message.Key) + entryBytes*len(r.Queues))
 	v.disk.allowance -= bytes
 	v.broker.placedBytes += bytes

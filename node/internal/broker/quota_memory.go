@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/errs"
+	"github.com/ferrymq/ferry/node/internal/quota"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -16,11 +18,11 @@ const UnreservedBytes = 128 << 10
 // memoryPoll is how often those who wait for memory look again. It is freed outside the lock, where nothing could wake them.
 const memoryPoll = 20 * time.Millisecond
 
-func (q *quota) memory() int64 { return q.counts[Memory] + q.writing.Load() }
+func (q *account) memory() int64 { return q.counts[quota.Memory] + q.writing.Load() }
 
 func (v *vhost) addMemory(bytes int) {
-	v.quota.counts[Memory] += int64(bytes)
-	v.broker.quota.counts[Memory] += int64(bytes)
+	v.quota.counts[quota.Memory] += int64(bytes)
+	v.broker.quota.counts[quota.Memory] += int64(bytes)
 }
 
 // setWriting says how much of what the client has taken is yet to be written.
@@ -65,9 +67,9 @@ func (c *Client) reserve(bytes int) error {
 	}
 	if v.broker.quota.memory()+int64(bytes) > v.calmBytes {
 		// One message that is larger than the limit may go alone.
-		if over, limit := v.exceeded(Memory, int64(bytes)); over != nil && over.memory() > 0 {
-			v.noteHit(over, Memory)
-			return errorf(OverLimit, "%s has reached its limit of %.0f bytes of memory", v.describe(over), limit)
+		if over, limit := v.exceeded(quota.Memory, int64(bytes)); over != nil && over.memory() > 0 {
+			v.noteHit(over, quota.Memory)
+			return errs.Newf(errs.OverLimit, "%s has reached its limit of %.0f bytes of memory", v.describe(over), limit)
 		}
 	}
 	c.reservedBytes += bytes
@@ -94,11 +96,11 @@ func (v *vhost) outOfMemory() bool {
 	if v.broker.quota.memory() < v.calmBytes {
 		return false
 	}
-	over, limit := v.exceeded(Memory, 1)
+	over, limit := v.exceeded(quota.Memory, 1)
 	if over == nil {
 		return false
 	}
-	v.noteHit(over, Memory)
+	v.noteHit(over, quota.Memory)
 	return over.blockedBytes == 0 || float64(over.memory()-over.blockedBytes) >= limit/8
 }
 
@@ -110,7 +112,7 @@ func (v *vhost) addBlockedMemory(bytes int) {
 // behind reports whether a client must read before it is given more. Past half of the vhost's memory, that is after every message.
 func (c *Client) behind() bool {
 	v := c.vhost
-	return c.full(1) || c.outboxBytes > 0 && v.broker.quota.memory() >= v.calmBytes && float64(v.quota.memory()) >= v.limit(Memory)/2
+	return c.full(1) || c.outboxBytes > 0 && v.broker.quota.memory() >= v.calmBytes && float64(v.quota.memory()) >= v.limit(quota.Memory)/2
 }
 
 // Intake is the reservation of a front end that reads one message at a time.

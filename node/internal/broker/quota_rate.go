@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/errs"
+	"github.com/ferrymq/ferry/node/internal/quota"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -60,14 +62,14 @@ func (b *Broker) sleep(ctx context.Context, length time.Duration, signal <-chan 
 	case <-ctx.Done():
 		return ctx.Err()
 	case <-b.closed:
-		return errorf(Unavailable, "the broker is shutting down")
+		return errs.Newf(errs.Unavailable, "the broker is shutting down")
 	}
 	return nil
 }
 
 // awaitTurn waits until the publish rates allow some of so many messages, or all if they go together, and says how many.
 // The vhost's rate comes first. Then it books a small part of the node's at a time, so vhosts take turns at that.
-func (s *Session) awaitTurn(ctx context.Context, count int, together bool) (allowed int, err error) {
+func (s *Channel) awaitTurn(ctx context.Context, count int, together bool) (allowed int, err error) {
 	v := s.client.vhost
 	if !v.publishesPaced.Load() {
 		return count, nil
@@ -92,7 +94,7 @@ func (s *Session) awaitTurn(ctx context.Context, count int, together bool) (allo
 }
 
 // awaitPace is awaitTurn for one rate.
-func (v *vhost) awaitPace(ctx context.Context, q *quota, count int, together bool) (allowed int, err error) {
+func (v *vhost) awaitPace(ctx context.Context, q *account, count int, together bool) (allowed int, err error) {
 	b := v.broker
 	for again := true; again && v.publishesPaced.Load(); {
 		var wait time.Duration
@@ -103,7 +105,7 @@ func (v *vhost) awaitPace(ctx context.Context, q *quota, count int, together boo
 				count = int(min(float64(count), max(rate/20, 1)))
 			}
 			if wait = q.publishes.wait(count); wait > 0 {
-				if v.noteHit(q, PublishRate); b.limitsChanged == nil {
+				if v.noteHit(q, quota.PublishRate); b.limitsChanged == nil {
 					b.limitsChanged = make(chan struct{})
 				}
 				changed = b.limitsChanged
@@ -150,7 +152,7 @@ func (v *vhost) deliveryPause() (pause time.Duration) {
 	if pause <= 0 {
 		return 0
 	}
-	v.noteHit(over, DeliverRate)
+	v.noteHit(over, quota.DeliverRate)
 	return max(pause, minDeliveryPause)
 }
 

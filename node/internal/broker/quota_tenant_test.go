@@ -9,11 +9,15 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/message"
+	"github.com/ferrymq/ferry/node/internal/quota"
+	"github.com/ferrymq/ferry/node/internal/routing"
+	"github.com/ferrymq/ferry/node/internal/session"
 	"github.com/ferrymq/ferry/store"
 )
 
 func (s *site) tenant(vhost string) *peer {
-	return &peer{must(s.broker.Connect(vhost)).NewSession(1), s.t}
+	return &peer{must(s.broker.Connect(vhost)).NewChannel(1), s.t}
 }
 
 func TestNoFloodIsBookedAheadOfAQuietVhostOnTheNodesRate(t *testing.T) {
@@ -33,7 +37,7 @@ func TestNoFloodIsBookedAheadOfAQuietVhostOnTheNodesRate(t *testing.T) {
 	} {
 		withSite(t, func(s *site) {
 			s.broker.AddVhost("third")
-			quiet := s.limit(Limits{PublishRate: 100}, Limits{})
+			quiet := s.limit(quota.Limits{quota.PublishRate: 100}, quota.Limits{})
 			flood(s)
 			var longest time.Duration
 			for range 40 {
@@ -50,10 +54,10 @@ func TestNoFloodIsBookedAheadOfAQuietVhostOnTheNodesRate(t *testing.T) {
 }
 
 func TestAMessageLargerThanItsVhostsMemoryStopsNoOtherVhost(t *testing.T) {
-	for _, own := range []Limits{{}, {Memory: 1 << 20}} {
+	for _, own := range []quota.Limits{{}, {quota.Memory: 1 << 20}} {
 		withSite(t, func(s *site) {
-			neighbour := s.limit(Limits{Memory: 64 << 20}, own)
-			s.ok(s.client.Reserve(t.Context(), MaxBodyBytes)) // and it is sent slowly
+			neighbour := s.limit(quota.Limits{quota.Memory: 64 << 20}, own)
+			s.ok(s.client.Reserve(t.Context(), message.MaxBodyBytes)) // and it is sent slowly
 			neighbour.ok(neighbour.Consume(ConsumerSpec{Queue: "q", Tag: "c"}))
 			neighbour.sendEach("a b c")
 			neighbour.hears("a b c")
@@ -82,16 +86,16 @@ func TestRetainedValuesAreNoWayRoundTheLimitOnTheDisk(t *testing.T) {
 	} {
 		withSite(t, func(s *site) {
 			s.listening()
-			s.limit(Limits{}, Limits{Disk: 100_000})
+			s.limit(quota.Limits{}, quota.Limits{quota.Disk: 100_000})
 			s.post(retaining("k", large))
 			flood(s.connect())
-			if used := s.usage("/", Disk).Used; used > 120_000 {
+			if used := s.usage("/", quota.Disk).Used; used > 120_000 {
 				t.Errorf("%s: the vhost holds %v bytes", name, used)
 			}
 			s.post(retaining("k", "")) // that frees room, so it does not wait
-			s.limit(Limits{}, Limits{})
+			s.limit(quota.Limits{}, quota.Limits{})
 			sleep(time.Minute)
-			if ready := must(s.client.DeclareQueue(QueueSpec{Name: "q"}, true)).Ready; ready < 10 || name == "clearings" && ready != 52 {
+			if ready := must(s.client.DeclareQueue(routing.QueueSpec{Name: "q"}, true)).Ready; ready < 10 || name == "clearings" && ready != 52 {
 				t.Errorf("%s: %d messages once the limit is lifted", name, ready)
 			}
 		})
@@ -100,11 +104,11 @@ func TestRetainedValuesAreNoWayRoundTheLimitOnTheDisk(t *testing.T) {
 
 // turnCounter notes the most messages that were routed under one hold of the lock.
 type turnCounter struct {
-	Outlet
+	Forwarder
 	routed, most int
 }
 
-func (c *turnCounter) Plan(*store.Tx, *Routing) Outcome {
+func (c *turnCounter) Plan(*store.Tx, *Plan) Outcome {
 	c.routed++
 	return Unrouted
 }
@@ -112,14 +116,14 @@ func (c *turnCounter) Plan(*store.Tx, *Routing) Outcome {
 func TestAWideFanOutGivesUpTheLockBetweenMessages(t *testing.T) {
 	withSite(t, func(s *site) {
 		const bindings, count = 1000, 200
-		s.declare(QueueSpec{Name: "q", Exclusive: true})
+		s.declare(routing.QueueSpec{Name: "q", Exclusive: true})
 		for i := range bindings {
-			s.ok(s.client.Bind(BindingSpec{Source: "amq.fanout", Target: "q", Key: fmt.Sprint(i)}))
+			s.ok(s.client.Bind(routing.BindingSpec{Source: "amq.fanout", Target: "q", Key: fmt.Sprint(i)}))
 		}
-		visit := must(must(s.broker.OpenMailboxes(Forever, nil)).Visit(t.Context(), s.client, VisitSpec{Name: "amq.box"}))
+		visit := must(must(s.broker.OpenSessions(session.Forever, nil)).Connect(t.Context(), s.client, ConnectSpec{Name: "amq.box"}))
 		counter, message := &turnCounter{}, letter("x", "exchange", "amq.fanout")
 		s.store.Update(func(tx *store.Tx) {
-			s.broker.SetOutlet(tx, counter)
+			s.broker.SetForwarder(tx, counter)
 			tx.OnEnd(func(*store.Tx) { counter.routed, counter.most = 0, max(counter.most, counter.routed) })
 		})
 
@@ -140,10 +144,10 @@ func TestVhostsTakeTurnsAtTheNodesRateOfDeliveries(t *testing.T) {
 		for _, vhost := range floods {
 			s.broker.AddVhost(vhost)
 		}
-		quiet := s.limit(Limits{DeliverRate: 100}, Limits{})
+		quiet := s.limit(quota.Limits{quota.DeliverRate: 100}, quota.Limits{})
 		for _, vhost := range floods {
 			p := s.tenant(vhost)
-			p.declare(QueueSpec{})
+			p.declare(routing.QueueSpec{})
 			p.post(slices.Repeat([]Publication{letter("x")}, 1000)...)
 			p.ok(p.Consume(ConsumerSpec{Queue: "q", Tag: "c"}))
 		}
@@ -154,7 +158,7 @@ func TestVhostsTakeTurnsAtTheNodesRateOfDeliveries(t *testing.T) {
 			sleep(100 * time.Millisecond)
 			quiet.hears("a")
 		}
-		if used := s.usage("", DeliverRate).Used; used < 95 || used > 105 {
+		if used := s.usage("", quota.DeliverRate).Used; used < 95 || used > 105 {
 			t.Errorf("%v deliveries in a second", used)
 		}
 	})

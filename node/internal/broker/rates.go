@@ -3,30 +3,25 @@ package broker
 import (
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/queue"
 	"github.com/ferrymq/ferry/store"
 )
 
 // ratePeriod is how often rates are taken, and the time that they cover.
 const ratePeriod = 5 * time.Second
 
-// Rates are changes a second, in a Traffic and in the depth of a queue.
-type Rates struct {
-	Entered, Delivered, Redelivered, Acked float64
-	Ready, Unacked                         float64 // Ready includes what waits for room
-}
-
 // meter turns one reading after another into rates.
 type meter struct {
-	traffic        Traffic
+	traffic        queue.Traffic
 	ready, unacked int
-	rates          Rates
+	rates          queue.Rates
 }
 
 // read gives no rates if no time has passed.
-func (m *meter) read(t Traffic, ready, unacked int, elapsed time.Duration) {
+func (m *meter) read(t queue.Traffic, ready, unacked int, elapsed time.Duration) {
 	if elapsed > 0 {
 		rate := func(change int64) float64 { return float64(change) / elapsed.Seconds() }
-		m.rates = Rates{
+		m.rates = queue.Rates{
 			Entered: rate(t.Entered - m.traffic.Entered), Delivered: rate(t.Delivered - m.traffic.Delivered),
 			Redelivered: rate(t.Redelivered - m.traffic.Redelivered), Acked: rate(t.Acked - m.traffic.Acked),
 			Ready: rate(int64(ready - m.ready)), Unacked: rate(int64(unacked - m.unacked)),
@@ -35,9 +30,9 @@ func (m *meter) read(t Traffic, ready, unacked int, elapsed time.Duration) {
 	m.traffic, m.ready, m.unacked = t, ready, unacked
 }
 
-func (q *Queue) rates() Rates {
+func (q *Queue) rates() queue.Rates {
 	if q.meter == nil {
-		return Rates{}
+		return queue.Rates{}
 	}
 	return q.meter.rates
 }
@@ -63,8 +58,8 @@ func (b *Broker) takeRates(elapsed time.Duration) {
 		total := b.totals.Traffic
 		for _, host := range b.vhosts {
 			for _, q := range host.queues {
-				total.add(q.traffic)
-				if q.meter == nil && (q.traffic != Traffic{} || !q.empty()) {
+				total.Add(q.traffic)
+				if q.meter == nil && (q.traffic != queue.Traffic{} || !q.empty()) {
 					q.meter = &meter{}
 				}
 				if q.meter != nil {
@@ -78,7 +73,7 @@ func (b *Broker) takeRates(elapsed time.Duration) {
 }
 
 // Rates are those of the Totals, with what clients publish as Entered. Depths are left to each queue.
-func (b *Broker) Rates() (rates Rates) {
+func (b *Broker) Rates() (rates queue.Rates) {
 	b.store.Update(func(*store.Tx) { rates = b.meter.rates })
 	return rates
 }

@@ -1,33 +1,38 @@
 package broker
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/ferrymq/ferry/node/internal/queue"
+	"github.com/ferrymq/ferry/node/internal/routing"
+)
 
 func TestRatesCoverTheLastPeriod(t *testing.T) {
 	withSite(t, func(s *site) {
-		s.declare(QueueSpec{})
+		s.declare(routing.QueueSpec{})
 		s.sendEach("from before")
 		s.restart()
 		stop := make(chan struct{})
 		defer close(stop)
 		go s.broker.KeepRates(stop)
-		ofQueue := func() Rates { return s.broker.ListQueues(Scope{})[0].Rates }
+		ofQueue := func() queue.Rates { return s.broker.ListQueues(Scope{})[0].Rates }
 		sleep(ratePeriod)
-		equal(t, "of what was loaded", ofQueue(), Rates{})
+		equal(t, "of what was loaded", ofQueue(), queue.Rates{})
 
 		s.sendEach("a b c d e")
 		s.send("unrouted", "key", "nowhere")
-		s.consumer(1, ConsumerSpec{}).answer(1, Ack)
+		s.consumer(1, ConsumerSpec{}).answer(1, queue.Ack)
 		sleep(ratePeriod)
-		equal(t, "the queue's", ofQueue(), Rates{Entered: 1, Delivered: 0.4, Acked: 0.2, Ready: 0.6, Unacked: 0.2})
+		equal(t, "the queue's", ofQueue(), queue.Rates{Entered: 1, Delivered: 0.4, Acked: 0.2, Ready: 0.6, Unacked: 0.2})
 		equal(t, "published", s.broker.Rates().Entered, 1.2)
 		equal(t, "acked", s.broker.Rates().Acked, 0.2)
 
 		sleep(ratePeriod)
-		equal(t, "at rest", ofQueue(), Rates{})
+		equal(t, "at rest", ofQueue(), queue.Rates{})
 		must(s.client.DeleteQueue("q", false, false))
-		s.declare(QueueSpec{})
+		s.declare(routing.QueueSpec{})
 		sleep(ratePeriod)
-		equal(t, "declared again", ofQueue(), Rates{})
-		equal(t, "the totals then", s.broker.Rates(), Rates{})
+		equal(t, "declared again", ofQueue(), queue.Rates{})
+		equal(t, "the totals then", s.broker.Rates(), queue.Rates{})
 	})
 }

@@ -1,6 +1,8 @@
 package broker
 
 import (
+	"github.com/ferrymq/ferry/node/internal/errs"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
 	"github.com/ferrymq/ferry/store"
 )
@@ -9,7 +11,7 @@ import (
 // is on disk. The site is empty unless it is another. The message enters no exchange, so no other queue or site gets it a second time.
 func (c *Client) Replay(queueName, id string) (site, home string, err error) {
 	b := c.broker
-	errFull := errorf(Unavailable, "cannot store messages: the disk is full")
+	errFull := errs.Newf(errs.Unavailable, "cannot store messages: the disk is full")
 	if b.store.Health().Full {
 		return "", "", errFull
 	}
@@ -30,14 +32,14 @@ func (c *Client) Replay(queueName, id string) (site, home string, err error) {
 			return false, noMessage(queueName, id)
 		}
 		if home = revive(&message); home == "" {
-			return false, errorf(PreconditionFailed, "message '%s' is no dead letter: it has no x-death header", id)
+			return false, errs.Newf(errs.PreconditionFailed, "message '%s' is no dead letter: it has no x-death header", id)
 		}
 		// Only the brokers' own record can send it to another site.
 		if record := forgiveDeaths(&message); record.site != "" && record.site != b.site {
 			site, home = record.site, record.queue
 		}
-		r := b.startRouting(tx, c.vhost, message, tx.Now())
-		err = r.readProperties()
+		r := b.newPlan(tx, c.vhost, message, tx.Now())
+		err = r.Parse()
 		switch {
 		case err != nil:
 		case site != "":
@@ -54,12 +56,12 @@ func (c *Client) Replay(queueName, id string) (site, home string, err error) {
 	return site, home, err
 }
 
-func (r *Routing) returnToQueue(tx *store.Tx, home string) error {
+func (r *Plan) returnToQueue(tx *store.Tx, home string) error {
 	if !r.EnterQueue(home) {
-		return errorf(NotFound, "the message died in queue '%.255s', which vhost '%s' of this site does not have", home, r.vhost.name)
+		return errs.Newf(errs.NotFound, "the message died in queue '%.255s', which vhost '%s' of this site does not have", home, r.vhost.name)
 	}
 	if r.Queues[0].admit(r) != Placed {
-		return errorf(PreconditionFailed, "queue '%s' is full, so the message stays where it is", home)
+		return errs.Newf(errs.PreconditionFailed, "queue '%s' is full, so the message stays where it is", home)
 	}
 	r.Source = FromCommit // nobody sees it until the move is on disk
 	r.Queues[0].enqueue(tx, r)
@@ -67,16 +69,16 @@ func (r *Routing) returnToQueue(tx *store.Tx, home string) error {
 }
 
 // returnToSite sends a dead letter the way that a reply goes, which needs no rule in the topology.
-func (r *Routing) returnToSite(tx *store.Tx, site, home string) error {
+func (r *Plan) returnToSite(tx *store.Tx, site, home string) error {
 	r.Source, r.ReplySite, r.HomeQueue = FromCommit, site, home
-	if r.Place(tx) != Placed {
-		return errorf(NotFound, "the message died at site '%.255s', which the topology does not have", site)
+	if r.vhost.broker.Commit(tx, r) != Placed {
+		return errs.Newf(errs.NotFound, "the message died at site '%.255s', which the topology does not have", site)
 	}
 	return nil
 }
 
 // revive gives a dead letter the address that it had, and names the queue where it died. Its record of deaths stays.
-func revive(message *Message) (queue string) {
+func revive(message *message.Message) (queue string) {
 	const maxNameBytes = 255
 	properties, _ := props.Decode(message.Properties) // checked when it was routed
 	value, _ := properties.Headers.Get("x-death")
@@ -89,10 +91,10 @@ func revive(message *Message) (queue string) {
 	if keys, _ := value.([]any); len(keys) > 0 {
 		// A forged header must not make an address that AMQP cannot deliver.
 		key, _ := keys[0].(string)
-		if exchange := text(last, "exchange"); max(len(key), len(exchange)) <= maxNameBytes {
+		if exchange := last.Text("exchange"); max(len(key), len(exchange)) <= maxNameBytes {
 			message.Exchange, message.Key = exchange, key
 		}
 	}
 	message.Seen, message.Journey = false, nil
-	return text(last, "queue")
+	return last.Text("queue")
 }

@@ -4,14 +4,16 @@ import (
 	"crypto/rand"
 	"strings"
 
+	"github.com/ferrymq/ferry/node/internal/errs"
+	"github.com/ferrymq/ferry/node/internal/message"
+	"github.com/ferrymq/ferry/node/internal/quota"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 )
 
 const (
 	// directReplyTo is RabbitMQ's pseudo-queue. Here each of its consumers has a real, private queue.
-	directReplyTo = "amq.rabbitmq.reply-to"
-	// siteReplyPrefix starts the reply_to of a request from another site.
-	siteReplyPrefix = "amq.reply."
+	directReplyTo   = "amq.rabbitmq.reply-to"
 	maxAddressBytes = 255
 )
 
@@ -19,53 +21,51 @@ const (
 func Fleeting(queue string) bool { return strings.HasPrefix(queue, reservedPrefix) }
 
 // addressReplies handles a client's message that asks for a direct reply, or that is a reply to another site.
-func (s *Session) addressReplies(r *Routing) error {
-	if string(r.replyTo) == directReplyTo {
+func (s *Channel) addressReplies(r *Plan) error {
+	if string(r.ReplyTo) == directReplyTo {
 		if s.replyQueue == nil || s.replyQueue.deleted {
-			return errorf(PreconditionFailed, "fast reply consumer does not exist")
+			return errs.Newf(errs.PreconditionFailed, "fast reply consumer does not exist")
 		}
 		r.Properties().ReplyTo = s.replyQueue.spec.Name
 		r.Message.Properties = r.Properties().Append(nil)
-	} else if len(r.replyTo) > 0 {
-		r.Message.unanswerable = !s.client.mayBeAnswered(r)
+	} else if len(r.ReplyTo) > 0 {
+		r.Message.Unanswerable = !s.client.mayBeAnswered(r)
 	}
-	switch address, ok := parseReplyAddress(r.Message.Key); {
+	switch address, ok := message.ParseSiteAddress(r.Message.Key); {
 	case !ok:
 	case r.Message.Exchange != "":
 		// A service that answers through an exchange of its own means the key that the asker gave.
-		r.Message.Key = address.queue
+		r.Message.Key = address.Queue
 	case r.sealed(address):
 		// Any other address names no queue. To refuse it would let an asker close a service's channel.
-		r.Message.Key, r.ReplySite = address.queue, address.site
-		if len(r.moreKeys) > 0 { // they would reach other queues there, if it were dead-lettered
-			r.Message.Properties, r.moreKeys, r.decoded = withoutHeaders(r.Message.Properties, headerCC, headerBCC), nil, false
-		}
+		r.Message.Key, r.ReplySite = address.Queue, address.Site
+		r.DropMoreKeys() // they would reach other queues there, if it were dead-lettered
 	}
 	return nil
 }
 
-func (s *Session) openReplyQueue(tx *store.Tx, spec ConsumerSpec) (*Queue, error) {
+func (s *Channel) openReplyQueue(tx *store.Tx, spec ConsumerSpec) (*Queue, error) {
 	switch {
 	case s.replyQueue != nil && !s.replyQueue.deleted:
-		return nil, errorf(PreconditionFailed, "reply consumer already set")
+		return nil, errs.Newf(errs.PreconditionFailed, "reply consumer already set")
 	case !spec.AutoAck:
-		return nil, errorf(PreconditionFailed, "reply consumer cannot acknowledge")
+		return nil, errs.Newf(errs.PreconditionFailed, "reply consumer cannot acknowledge")
 	}
-	if err := s.client.vhost.admit(Queues, 1); err != nil {
+	if err := s.client.vhost.admit(quota.Queues, 1); err != nil {
 		return nil, err
 	}
-	s.replyQueue = s.client.addQueue(tx, QueueSpec{Name: directReplyTo + "." + rand.Text(), Exclusive: true, AutoDelete: true})
+	s.replyQueue = s.client.addQueue(tx, routing.QueueSpec{Name: directReplyTo + "." + rand.Text(), Exclusive: true, AutoDelete: true})
 	return s.replyQueue, nil
 }
 
 func isReplyAddress(name string) bool {
-	return strings.HasPrefix(name, directReplyTo) || strings.HasPrefix(name, siteReplyPrefix)
+	return strings.HasPrefix(name, directReplyTo) || strings.HasPrefix(name, message.SiteReplyPrefix)
 }
 
 // declareReplyAddress answers a service that checks whether its asker is still there. Of another site's, it can only hope so.
 func (c *Client) declareReplyAddress(name string) (QueueInfo, error) {
-	if name != directReplyTo && !strings.HasPrefix(name, siteReplyPrefix) && c.vhost.queues[name] == nil {
-		return QueueInfo{}, errorf(NotFound, "no queue '%s' in vhost '%s'", name, c.vhost.name)
+	if name != directReplyTo && !strings.HasPrefix(name, message.SiteReplyPrefix) && c.vhost.queues[name] == nil {
+		return QueueInfo{}, errs.Newf(errs.NotFound, "no queue '%s' in vhost '%s'", name, c.vhost.name)
 	}
 	return QueueInfo{Name: name, Consumers: 1}, nil
 }

@@ -1,12 +1,14 @@
 package broker
 
 import (
-	"crypto/sha256"
 	"slices"
 	"strconv"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/records"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -19,18 +21,16 @@ const (
 	idList   = "resends"
 )
 
-type digest [16]byte
-
 // knownIDs remembers the messages that have been accepted. It is read from the store when first needed.
 type knownIDs struct {
 	name    string
 	list    *store.List // of digests, oldest first
-	digests map[digest]struct{}
+	digests map[records.Digest]struct{}
 }
 
-func (k *knownIDs) has(tx *store.Tx, id digest) bool {
+func (k *knownIDs) has(tx *store.Tx, id records.Digest) bool {
 	if k.list == nil {
-		k.list, k.digests = tx.List(k.name), map[digest]struct{}{}
+		k.list, k.digests = tx.List(k.name), map[records.Digest]struct{}{}
 		for entry, ok := tx.Next(k.list, 0); ok; entry, ok = tx.Next(k.list, entry.Key) {
 			k.digests[readDigest(tx, entry)] = struct{}{}
 		}
@@ -40,14 +40,14 @@ func (k *knownIDs) has(tx *store.Tx, id digest) bool {
 	return known
 }
 
-func (k *knownIDs) add(tx *store.Tx, id digest, transient bool) {
+func (k *knownIDs) add(tx *store.Tx, id records.Digest, transient bool) {
 	if !k.has(tx, id) {
 		k.digests[id] = struct{}{}
 		tx.Append(k.list, store.Entry{Key: k.list.Last() + 1, Born: tx.Now(), Transient: transient, Body: tx.Write(id[:])})
 	}
 }
 
-func readDigest(tx *store.Tx, entry store.Entry) (id digest) {
+func readDigest(tx *store.Tx, entry store.Entry) (id records.Digest) {
 	stored, _ := tx.Read(entry.Body) // an error fails the store
 	copy(id[:], stored)
 	return id
@@ -68,11 +68,6 @@ func (k *knownIDs) forgetOld(tx *store.Tx) {
 	}
 }
 
-func digestOf(parts ...string) digest {
-	sum := sha256.Sum256(AppendNames(nil, parts...))
-	return digest(sum[:len(digest{})])
-}
-
 // markOwner is the user to whom a client's dedupe ids and producers belong, so that nobody can have
 // another's messages dropped as resends. It is empty for guest and for the node's own clients.
 func (c *Client) markOwner() string {
@@ -83,21 +78,21 @@ func (c *Client) markOwner() string {
 }
 
 // identity is what tells a resend of the message wherever it goes, if anything does.
-func (r *Routing) identity() (id digest, ok bool) {
+func (r *Plan) identity() (id records.Digest, ok bool) {
 	switch {
-	case r.dedupeID != "" && r.sender != "":
-		return digestOf(r.vhost.name, "user", r.sender, r.dedupeID), true
-	case r.dedupeID != "":
-		return digestOf(r.vhost.name, r.dedupeID), true
-	case r.dedupe && len(r.messageID) > 0:
+	case r.DedupeID != "" && r.sender != "":
+		return records.DigestOf(r.vhost.name, "user", r.sender, r.DedupeID), true
+	case r.DedupeID != "":
+		return records.DigestOf(r.vhost.name, r.DedupeID), true
+	case r.dedupe && len(r.MessageID) > 0:
 		return r.messageDigest(""), true
 	}
 	return id, false
 }
 
 // identityIn is what tells a resend in one queue. The other queues did not ask, so they take every copy.
-func (r *Routing) identityIn(queue *Queue) (id digest, ok bool) {
-	if !valueOf(queue.spec.Dedupe) || r.dedupe || r.dedupeID != "" || len(r.messageID) == 0 {
+func (r *Plan) identityIn(queue *Queue) (id records.Digest, ok bool) {
+	if !routing.ValueOf(queue.spec.Dedupe) || r.dedupe || r.DedupeID != "" || len(r.MessageID) == 0 {
 		return id, false
 	}
 	return r.messageDigest(queue.spec.Name), true
@@ -105,35 +100,35 @@ func (r *Routing) identityIn(queue *Queue) (id digest, ok bool) {
 
 // messageDigest counts a message id only for the same exchange, key and number
 // of deaths, so that a consumer can pass a message on, or replay a dead letter.
-func (r *Routing) messageDigest(queue string) digest {
+func (r *Plan) messageDigest(queue string) records.Digest {
 	value, _ := r.Properties().Headers.Get("x-death")
 	deaths, _ := value.([]any)
 	var count int64
 	for _, each := range deaths {
 		table, _ := each.(props.Table)
-		count += number(table, "count")
+		count += table.Number("count")
 	}
-	return digestOf(r.vhost.name, queue, string(r.messageID), r.Message.Exchange, r.Message.Key, strconv.FormatInt(count, 10))
+	return records.DigestOf(r.vhost.name, queue, string(r.MessageID), r.Message.Exchange, r.Message.Key, strconv.FormatInt(count, 10))
 }
 
 // screen settles a message that must not be stored: a resend, or one that would
 // overtake a refused one. From any other it takes away the queues that have had it.
-func (s *Session) screen(tx *store.Tx, r *Routing) (outcome Outcome, settled bool, err error) {
+func (s *Channel) screen(tx *store.Tx, r *Plan) (outcome Outcome, settled bool, err error) {
 	if id, ok := r.identity(); ok {
 		r.resent = r.vhost.ids.has(tx, id)
 	}
-	if r.producer != "" && !r.resent {
+	if r.Producer != "" && !r.resent {
 		highest, known := r.vhost.producers.highest(tx, r.producerKey())
 		switch {
 		case !known && !r.vhost.producers.haveRoom(tx, 1):
 			return Rejected, true, errTooManyProducers
-		case known && r.sequence <= highest:
+		case known && r.Sequence <= highest:
 			r.resent = true
-		case s.refusals.overtaken(r.producer, highest, r.sequence):
+		case s.refusals.overtaken(r.Producer, highest, r.Sequence):
 			return Rejected, true, nil
 		}
 	}
-	if settled = r.resent; !settled && len(r.messageID) > 0 {
+	if settled = r.resent; !settled && len(r.MessageID) > 0 {
 		r.Queues = slices.DeleteFunc(r.Queues, func(queue *Queue) bool {
 			id, ok := r.identityIn(queue)
 			had := ok && r.vhost.ids.has(tx, id)
@@ -146,16 +141,16 @@ func (s *Session) screen(tx *store.Tx, r *Routing) (outcome Outcome, settled boo
 }
 
 // remember records the identity of a message that has been placed.
-func (b *Broker) remember(tx *store.Tx, r *Routing) {
+func (b *Broker) remember(tx *store.Tx, r *Plan) {
 	if id, ok := r.identity(); ok {
 		r.vhost.ids.add(tx, id, !r.lasting)
 	}
 	for _, queue := range r.Queues {
 		if id, ok := r.identityIn(queue); ok {
-			r.vhost.ids.add(tx, id, queue.durabilityOf(r) == Transient)
+			r.vhost.ids.add(tx, id, queue.durabilityOf(r) == message.Transient)
 		}
 	}
-	if r.producer != "" {
-		r.vhost.producers.advance(tx, r.producerKey(), r.sequence, r.lasting)
+	if r.Producer != "" {
+		r.vhost.producers.advance(tx, r.producerKey(), r.Sequence, r.lasting)
 	}
 }

@@ -5,19 +5,23 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/queue"
+	"github.com/ferrymq/ferry/node/internal/records"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 )
 
 func numbered(body string, sequence int, pairs ...any) Publication {
-	return letter(body, append(pairs, headerProducer, "till", headerSequence, sequence)...)
+	return letter(body, append(pairs, message.HeaderProducer, "till", message.HeaderSequence, sequence)...)
 }
 
-func (s *site) fanOut(exchange ExchangeSpec, queues ...string) {
-	exchange.Type, exchange.Durable = Fanout, true
+func (s *site) fanOut(exchange routing.ExchangeSpec, queues ...string) {
+	exchange.Type, exchange.Durable = routing.Fanout, true
 	s.ok(s.client.DeclareExchange(exchange, false))
 	for _, queue := range queues {
-		s.ok(s.client.Bind(BindingSpec{Source: exchange.Name, Target: queue}))
+		s.ok(s.client.Bind(routing.BindingSpec{Source: exchange.Name, Target: queue}))
 	}
 }
 
@@ -29,13 +33,13 @@ func (s *site) highestIs(want string) {
 
 func TestIDsAreRememberedForADayAcrossRestarts(t *testing.T) {
 	for name, identity := range map[string][]any{
-		"header": {headerDedupeID, "1", "key", "plain"}, "queue": {"id", "1"}, "exchange": {"id", "1", "exchange", "x"},
+		"header": {message.HeaderDedupeID, "1", "key", "plain"}, "queue": {"id", "1"}, "exchange": {"id", "1", "exchange", "x"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			withSite(t, func(s *site) {
-				s.declare(QueueSpec{Dedupe: new(true)})
-				s.declare(QueueSpec{Name: "plain"})
-				s.fanOut(ExchangeSpec{Name: "x", Dedupe: true}, "plain")
+				s.declare(routing.QueueSpec{Dedupe: new(true)})
+				s.declare(routing.QueueSpec{Name: "plain"})
+				s.fanOut(routing.ExchangeSpec{Name: "x", Dedupe: true}, "plain")
 				p := s.confirming()
 				p.post(letter("a", identity...), letter("again", identity...))
 				p.hears("ack:2")
@@ -49,7 +53,7 @@ func TestIDsAreRememberedForADayAcrossRestarts(t *testing.T) {
 				if name == "queue" {
 					queue = "q"
 				}
-				equal(s.t, "header", header(s.holds(queue, "a b")[0], headerDedupeID), nil)
+				equal(s.t, "header", header(s.holds(queue, "a b")[0], message.HeaderDedupeID), nil)
 			})
 		})
 	}
@@ -57,7 +61,7 @@ func TestIDsAreRememberedForADayAcrossRestarts(t *testing.T) {
 
 func TestResendIsConfirmedOnlyOnceTheFirstCopyIsOnDisk(t *testing.T) {
 	withSite(t, func(s *site) {
-		s.declare(QueueSpec{Dedupe: new(true)})
+		s.declare(routing.QueueSpec{Dedupe: new(true)})
 		s.disk.hold()
 		both := []Publication{letter("a", "id", "1"), numbered("b", 1)}
 		s.post(both...)
@@ -74,10 +78,10 @@ func TestResendIsConfirmedOnlyOnceTheFirstCopyIsOnDisk(t *testing.T) {
 
 func TestResendOfATransientMessageThatWasLostIsTaken(t *testing.T) {
 	withSite(t, func(s *site) {
-		s.declare(QueueSpec{Dedupe: new(true)})
+		s.declare(routing.QueueSpec{Dedupe: new(true)})
 		all := []Publication{
 			numbered("a", 1), numbered("b", 2, "persistent", false),
-			letter("c", headerDedupeID, "1", headerDurability, "transient"), letter("d", "id", "1", "persistent", false),
+			letter("c", message.HeaderDedupeID, "1", message.HeaderDurability, "transient"), letter("d", "id", "1", "persistent", false),
 		}
 		s.post(all...)
 		s.post(all...)
@@ -92,12 +96,12 @@ func TestResendOfATransientMessageThatWasLostIsTaken(t *testing.T) {
 
 func TestOneQueuesDedupeLeavesTheOthersAlone(t *testing.T) {
 	withSite(t, func(s *site) {
-		s.declare(QueueSpec{Dedupe: new(true)})
-		s.declare(QueueSpec{Name: "plain"})
-		s.declare(QueueSpec{Name: "late", Dedupe: new(true)})
-		s.fanOut(ExchangeSpec{Name: "x"}, "q", "plain")
+		s.declare(routing.QueueSpec{Dedupe: new(true)})
+		s.declare(routing.QueueSpec{Name: "plain"})
+		s.declare(routing.QueueSpec{Name: "late", Dedupe: new(true)})
+		s.fanOut(routing.ExchangeSpec{Name: "x"}, "q", "plain")
 		s.send("a", "exchange", "x", "id", "1")
-		s.fanOut(ExchangeSpec{Name: "x"}, "late")
+		s.fanOut(routing.ExchangeSpec{Name: "x"}, "late")
 		s.sendEach("b c", "exchange", "x", "id", "1")
 		s.holds("q", "a")
 		s.holds("plain", "a b c")
@@ -111,7 +115,7 @@ func TestResendIsNotReturnedAndAReturnedMessageMayBeResent(t *testing.T) {
 		both[0].Mandatory, both[1].Mandatory = true, true
 		s.post(both...)
 		s.hears("returned:a returned:b")
-		s.declare(QueueSpec{Dedupe: new(true)})
+		s.declare(routing.QueueSpec{Dedupe: new(true)})
 		s.post(both...)
 		s.post(both...)
 		s.hears("")
@@ -121,7 +125,7 @@ func TestResendIsNotReturnedAndAReturnedMessageMayBeResent(t *testing.T) {
 
 func TestNoSequenceOvertakesARefusedOne(t *testing.T) {
 	withSite(t, func(s *site) {
-		s.declare(QueueSpec{MaxLength: new(int64(2)), Overflow: new(RejectNew)})
+		s.declare(routing.QueueSpec{MaxLength: new(int64(2)), Overflow: new(routing.RejectNew)})
 		p := s.confirming()
 		p.post(numbered("a", 10), numbered("b", 20), numbered("c", 30), numbered("d", 40))
 		p.hears("nack:3 nack:4 ack:2")
@@ -139,7 +143,7 @@ func TestNoSequenceOvertakesARefusedOne(t *testing.T) {
 
 func TestProducerThatHearsNoNacksIsNotHeldUpByOne(t *testing.T) {
 	withSite(t, func(s *site) {
-		s.declare(QueueSpec{MaxLength: new(int64(1)), Overflow: new(RejectNew)})
+		s.declare(routing.QueueSpec{MaxLength: new(int64(1)), Overflow: new(routing.RejectNew)})
 		s.post(numbered("a", 1), numbered("refused", 2))
 		s.holds("q", "a")
 		s.post(numbered("b", 3))
@@ -149,7 +153,7 @@ func TestProducerThatHearsNoNacksIsNotHeldUpByOne(t *testing.T) {
 
 func TestOnlyACommitMakesAMessageKnown(t *testing.T) {
 	withSite(t, func(s *site) {
-		s.declare(QueueSpec{Dedupe: new(true)})
+		s.declare(routing.QueueSpec{Dedupe: new(true)})
 		p, both := s.transactional(), []Publication{letter("a", "id", "1"), numbered("b", 1)}
 		p.post(both...)
 		p.ok(p.Rollback())
@@ -165,13 +169,13 @@ func TestOnlyACommitMakesAMessageKnown(t *testing.T) {
 
 func TestDeadLettersAndTheirReplaysAreNotResends(t *testing.T) {
 	withSite(t, func(s *site) {
-		s.declare(QueueSpec{Dedupe: new(true), DeadLetter: new(""), DeadLetterKey: new("dead")})
-		s.declare(QueueSpec{Name: "dead", Dedupe: new(true)})
+		s.declare(routing.QueueSpec{Dedupe: new(true), DeadLetter: new(""), DeadLetterKey: new("dead")})
+		s.declare(routing.QueueSpec{Name: "dead", Dedupe: new(true)})
 		c := s.consumer(0, ConsumerSpec{})
-		s.post(numbered("a", 1, "id", "1", headerDedupeID, "1"))
+		s.post(numbered("a", 1, "id", "1", message.HeaderDedupeID, "1"))
 		for range 3 {
 			c.hears("a")
-			c.answer(0, Discard)
+			c.answer(0, queue.Discard)
 			replay := Publication{Message: s.holds("dead", "a")[0].Message}
 			replay.Key = "q"
 			s.post(replay, replay)
@@ -181,9 +185,9 @@ func TestDeadLettersAndTheirReplaysAreNotResends(t *testing.T) {
 }
 
 // homeOutlet treats every reply as one to this site, and sends nothing on.
-type homeOutlet struct{ Outlet }
+type homeOutlet struct{ Forwarder }
 
-func (homeOutlet) Plan(_ *store.Tx, r *Routing) Outcome {
+func (homeOutlet) Plan(_ *store.Tx, r *Plan) Outcome {
 	if r.ReplySite != "" {
 		r.EnterQueue(r.Message.Key)
 	}
@@ -192,11 +196,11 @@ func (homeOutlet) Plan(_ *store.Tx, r *Routing) Outcome {
 
 func TestReplyToThisSiteMayEnterAQueueThatDropsResends(t *testing.T) {
 	withSite(t, func(s *site) {
-		s.declare(QueueSpec{Dedupe: new(true)})
-		address := replyAddress{site: "here", queue: "q"}
+		s.declare(routing.QueueSpec{Dedupe: new(true)})
+		address := message.SiteAddress{Site: "here", Queue: "q"}
 		s.store.Update(func(tx *store.Tx) {
-			s.broker.SetOutlet(tx, homeOutlet{})
-			address.seal = s.broker.seal(tx, DefaultVhost, address)
+			s.broker.SetForwarder(tx, homeOutlet{})
+			address.Seal = s.broker.seal(tx, DefaultVhost, address)
 		})
 		s.send("a", "key", address.String(), "id", "1")
 		s.holds("q", "a")
@@ -206,15 +210,15 @@ func TestReplyToThisSiteMayEnterAQueueThatDropsResends(t *testing.T) {
 // arrive brings a message from another site.
 func (s *site) arrive(publication Publication, age time.Duration) {
 	s.broker.store.Update(func(tx *store.Tx) {
-		r := must(s.broker.StartArrival(tx, DefaultVhost, publication.Message, tx.Now()-age))
+		r := must(s.broker.Route(tx, DefaultVhost, publication.Message, tx.Now()-age))
 		r.Enter(publication.Exchange)
-		equal(s.t, "outcome", r.Place(tx), Placed)
+		equal(s.t, "outcome", r.vhost.broker.Commit(tx, r), Placed)
 	})
 }
 
 func TestArrivalsAreNeverTakenForResends(t *testing.T) {
 	withSite(t, func(s *site) {
-		s.declare(QueueSpec{Dedupe: new(true)})
+		s.declare(routing.QueueSpec{Dedupe: new(true)})
 		s.post(numbered("a", 1, "id", "1"))
 		s.arrive(numbered("b", 1, "id", "1"), 0)
 		s.post(numbered("c", 2))
@@ -226,21 +230,21 @@ func TestArrivalsAreNeverTakenForResends(t *testing.T) {
 
 func TestOldestIDMakesWayForTheNewest(t *testing.T) {
 	withSite(t, func(s *site) {
-		s.declare(QueueSpec{})
-		s.post(letter("a", headerDedupeID, "a"), letter("b", headerDedupeID, "b"))
+		s.declare(routing.QueueSpec{})
+		s.post(letter("a", message.HeaderDedupeID, "a"), letter("b", message.HeaderDedupeID, "b"))
 		s.store.Update(func(tx *store.Tx) {
 			for i := range maxIDs - 1 {
-				s.broker.vhosts[DefaultVhost].ids.add(tx, digest{byte(i), byte(i >> 8), byte(i >> 16)}, true)
+				s.broker.vhosts[DefaultVhost].ids.add(tx, records.Digest{byte(i), byte(i >> 8), byte(i >> 16)}, true)
 			}
 		})
-		s.post(letter("b", headerDedupeID, "b"), letter("a", headerDedupeID, "a"))
+		s.post(letter("b", message.HeaderDedupeID, "b"), letter("a", message.HeaderDedupeID, "a"))
 		s.holds("q", "a b a")
 	})
 }
 
 func TestOnlyIdleProducersMakeWayForNewOnes(t *testing.T) {
 	withSite(t, func(s *site) {
-		s.declare(QueueSpec{})
+		s.declare(routing.QueueSpec{})
 		s.post(numbered("a", 1))
 		s.store.Update(func(tx *store.Tx) {
 			for i := range maxProducers - 1 {
@@ -248,7 +252,7 @@ func TestOnlyIdleProducersMakeWayForNewOnes(t *testing.T) {
 			}
 		})
 		sleep(producerWindow - time.Hour)
-		newcomer := letter("c", headerProducer, "new", headerSequence, 1)
+		newcomer := letter("c", message.HeaderProducer, "new", message.HeaderSequence, 1)
 		s.refused(s.Publish(s.t.Context(), []Publication{newcomer}), "reuse a producer id")
 		s.post(numbered("b", 2))
 		sleep(2 * time.Hour)
@@ -257,4 +261,4 @@ func TestOnlyIdleProducersMakeWayForNewOnes(t *testing.T) {
 	})
 }
 
-func (homeOutlet) UnroutedRule(*Routing) UnroutedRule { return Undeclared }
+func (homeOutlet) UnroutedRule(*Plan) UnroutedRule { return Undeclared }

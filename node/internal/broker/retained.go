@@ -5,15 +5,17 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/message"
+	"github.com/ferrymq/ferry/node/internal/retained"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology/match"
 )
 
 // Retained is the value that an exchange keeps for one routing key.
 type Retained struct {
-	Message  Message
+	Message  message.Message
 	Age      time.Duration
-	Revision Revision
+	Revision retained.Revision
 }
 
 // Retained gives an exchange's values whose keys match a topic pattern, in the
@@ -65,12 +67,12 @@ func (c *Client) matchRetained(tx *store.Tx, exchange, pattern, from string, vis
 		if !each.live(now) || !match.Topic(pattern, each.key) {
 			continue
 		}
-		if message, entry, ok := s.read(tx, each); ok {
+		if msg, entry, ok := s.read(tx, each); ok {
 			budget.spend(entry, dropsPerStep)
-			if message.Journey = nil; message.instructed {
-				message.Properties, message.instructed = withoutInstructions(message.Properties), false
+			if msg.Journey = nil; msg.Instructed {
+				msg.Properties, msg.Instructed = message.WithoutInstructions(msg.Properties), false
 			}
-			visit(Retained{Message: message, Age: now - entry.Born, Revision: each.revision})
+			visit(Retained{Message: msg, Age: now - entry.Born, Revision: each.revision})
 		}
 	}
 	return "", false, nil

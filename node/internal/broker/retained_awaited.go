@@ -3,6 +3,7 @@ package broker
 import (
 	"encoding/binary"
 
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -16,7 +17,7 @@ const (
 )
 
 // awaitedBytes is the size of the value that a stored message stands in for, or 0.
-func awaitedBytes(m *Message) int64 {
+func awaitedBytes(m *message.Message) int64 {
 	if len(m.Body) > 0 || len(m.Journey) <= len(placeholderMark) || string(m.Journey[:len(placeholderMark)]) != placeholderMark {
 		return 0
 	}
@@ -24,14 +25,12 @@ func awaitedBytes(m *Message) int64 {
 	return int64(size)
 }
 
-func (r *Routing) leavePlaceholder(tx *store.Tx, transient bool) {
+func (r *Plan) leavePlaceholder(tx *store.Tx, transient bool) {
 	message := r.Message
 	message.Journey = binary.AppendUvarint([]byte(placeholderMark), uint64(valueBytes(&message)))
 	r.vhost.shelf.bury(tx, message, r.Revision, r.Born, transient)
 	tx.Put(awaitedPrefix+r.vhost.name, []byte{1})
-	if outlet := r.vhost.broker.outlet; outlet != nil {
-		outlet.QueueChanged(tx) // it then starts to watch for room
-	}
+	r.vhost.broker.observer.QueueChanged(tx) // the forwarder then starts to watch for room
 }
 
 // awaiting gives the vhost's values if any are awaited, or else nil.
@@ -63,7 +62,7 @@ func (s *shelf) shortfall() (count int64) {
 
 // FetchAwaited calls fetch, once in each process, with the placeholder of each value that there is now room for.
 // It does one step of that, and reports whether any value has yet to be asked for.
-func (b *Broker) FetchAwaited(tx *store.Tx, fetch func(*Routing)) (more bool) {
+func (b *Broker) FetchAwaited(tx *store.Tx, fetch func(*Plan)) (more bool) {
 	for _, host := range b.vhosts {
 		s := host.awaiting(tx)
 		if s == nil {
@@ -81,7 +80,7 @@ func (b *Broker) FetchAwaited(tx *store.Tx, fetch func(*Routing)) (more bool) {
 			}
 			s.awaited[each], count, bytes, steps = true, count+1, bytes+each.awaitedBytes, steps+1
 			if message, entry, ok := s.read(tx, each); ok {
-				r := b.startRouting(tx, host, message, entry.Born)
+				r := b.newPlan(tx, host, message, entry.Born)
 				r.Revision = each.revision
 				fetch(r)
 			}

@@ -5,21 +5,21 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/errs"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 )
 
-// HeaderRetained marks the copy of a retained value. A subscriber asks for those by the same name.
-const HeaderRetained = "x-ferry-retained"
-
 // MarkRetained is the edit that keeps the values which pass a binding's selector, and gives them HeaderRetained.
-func MarkRetained(binding BindingSpec) func(*Message) bool {
-	mark := props.AppendFields(nil, props.Table{{Name: HeaderRetained, Value: true}})
-	return func(message *Message) bool {
-		if binding.Where != nil && !binding.Where.Matches(&Routing{Message: *message}) {
+func MarkRetained(binding routing.BindingSpec) func(*message.Message) bool {
+	mark := props.AppendFields(nil, props.Table{{Name: message.HeaderRetained, Value: true}})
+	return func(msg *message.Message) bool {
+		if binding.Where != nil && !binding.Where.Matches(&message.Parsed{Message: *msg}) {
 			return false
 		}
-		message.Properties = props.AppendWithHeaders(nil, message.Properties, mark)
+		msg.Properties = props.AppendWithHeaders(nil, msg.Properties, mark)
 		return true
 	}
 }
@@ -27,14 +27,14 @@ func MarkRetained(binding BindingSpec) func(*Message) bool {
 // retainedCopy is a copying of values into a queue, and how far it has got.
 type retainedCopy struct {
 	exchange, pattern, queue string
-	edit                     func(*Message) bool
+	edit                     func(*message.Message) bool
 	from                     string
 }
 
 // QueueRetained copies the matching values into a queue. Each is read as it is
 // queued, so none follows a newer message with its key. If edit is not nil, it
 // may change each copy or refuse it, and must not call the broker.
-func (c *Client) QueueRetained(ctx context.Context, exchange, pattern, queueName string, edit func(*Message) bool) error {
+func (c *Client) QueueRetained(ctx context.Context, exchange, pattern, queueName string, edit func(*message.Message) bool) error {
 	return c.copyRetained(ctx, &retainedCopy{exchange: exchange, pattern: pattern, queue: queueName, edit: edit}, func(string) {})
 }
 
@@ -42,7 +42,7 @@ func (c *Client) copyRetained(ctx context.Context, job *retainedCopy, diskFull f
 	b := c.broker
 	for more := true; more && err == nil; {
 		if err := b.awaitDisk(ctx, diskFull); err != nil {
-			return errorf(Unavailable, "cannot store messages: %v", err)
+			return errs.Newf(errs.Unavailable, "cannot store messages: %v", err)
 		}
 		var room <-chan struct{}
 		b.store.Update(func(tx *store.Tx) {
@@ -63,12 +63,12 @@ func (c *Client) copyRetained(ctx context.Context, job *retainedCopy, diskFull f
 			}
 			var unfit string // the key of the first value that the disk has no room for
 			job.from, more, err = c.matchRetained(tx, job.exchange, job.pattern, job.from, func(value Retained) {
-				message := value.Message
-				if room != nil || job.edit != nil && !job.edit(&message) {
+				msg := value.Message
+				if room != nil || job.edit != nil && !job.edit(&msg) {
 					return
 				}
-				if c.vhost.admitNew(tx, (&Routing{Message: message}).write()) {
-					queue.takeCopy(tx, message, tx.Now()-value.Age)
+				if c.vhost.admitNew(tx, (&Plan{Parsed: message.Parsed{Message: msg}}).write()) {
+					queue.takeCopy(tx, msg, tx.Now()-value.Age)
 				} else {
 					unfit, room = value.Message.Key, b.roomSignal()
 				}
@@ -85,9 +85,9 @@ func (c *Client) copyRetained(ctx context.Context, job *retainedCopy, diskFull f
 	return err
 }
 
-func (q *Queue) takeCopy(tx *store.Tx, message Message, born time.Duration) {
-	r := q.vhost.broker.startRouting(tx, q.vhost, message, born)
-	if r.readProperties() == nil && q.admit(r) == Placed {
+func (q *Queue) takeCopy(tx *store.Tx, message message.Message, born time.Duration) {
+	r := q.vhost.broker.newPlan(tx, q.vhost, message, born)
+	if r.Parse() == nil && q.admit(r) == Placed {
 		q.enqueue(tx, r)
 		q.vhost.spendDisk(r)
 	} else {
@@ -103,7 +103,7 @@ type RetainedFeed struct {
 
 // Queue is QueueRetained, but does not wait for a disk that is full or at its limit, which this may be
 // the subscriber to empty. What is left is queued once there is room, unless ctx has ended.
-func (f *RetainedFeed) Queue(ctx context.Context, c *Client, exchange, pattern, queueName string, edit func(*Message) bool) error {
+func (f *RetainedFeed) Queue(ctx context.Context, c *Client, exchange, pattern, queueName string, edit func(*message.Message) bool) error {
 	job := &retainedCopy{exchange: exchange, pattern: pattern, queue: queueName, edit: edit}
 	patient, giveUp := context.WithCancel(ctx)
 	defer giveUp()
@@ -123,7 +123,7 @@ func (f *RetainedFeed) owe(ctx context.Context, c *Client, job *retainedCopy) er
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
 	if len(f.owed) >= maxInterests {
-		return errorf(OverLimit, "the disk is full, and %d subscriptions already wait for their retained values", maxInterests)
+		return errs.Newf(errs.OverLimit, "the disk is full, and %d subscriptions already wait for their retained values", maxInterests)
 	}
 	if f.owed = append(f.owed, job); len(f.owed) == 1 {
 		go func() {

@@ -1,8 +1,8 @@
 package broker
 
 import (
-	"encoding/binary"
-
+	"github.com/ferrymq/ferry/node/internal/records"
+	"github.com/ferrymq/ferry/node/internal/retained"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -11,34 +11,22 @@ const evictedPrefix = "broker/evicted/"
 
 // EvictedThrough is the highest revision number of a tombstone that a vhost has had no room for, or 0.
 func (b *Broker) EvictedThrough(tx *store.Tx, vhostName string) uint64 {
-	return storedNumber(tx, evictedPrefix+vhostName)
-}
-
-func storedNumber(tx *store.Tx, key string) uint64 {
-	stored, _ := tx.Get(key)
-	number, _ := binary.Uvarint(stored)
-	return number
-}
-
-func raiseNumber(tx *store.Tx, key string, number uint64) {
-	if number > storedNumber(tx, key) {
-		tx.Put(key, binary.AppendUvarint(nil, number))
-	}
+	return records.Counter(tx, evictedPrefix+vhostName)
 }
 
 // MayHaveBeenCleared reports whether the message's key has no value or tombstone here, while its revision is old enough to have had one.
-func (r *Routing) MayHaveBeenCleared(tx *store.Tx) bool {
+func (r *Plan) MayHaveBeenCleared(tx *store.Tx) bool {
 	s := r.vhost.openShelf(tx)
 	_, held := s.search(r.Message.Exchange, r.Message.Key)
-	return held == nil && r.Revision.Number <= storedNumber(tx, s.evictedKey)
+	return held == nil && r.Revision.Number <= records.Counter(tx, s.evictedKey)
 }
 
 // Cleared gives the tombstone of a value that this site is known to have had, or nil if it was not cleared.
 // If the tombstone has been evicted, it makes one that beats this value and no later one.
-func (r *Routing) Cleared(tx *store.Tx) *Routing {
+func (r *Plan) Cleared(tx *store.Tx) *Plan {
 	b, s := r.vhost.broker, r.vhost.openShelf(tx)
 	if r.MayHaveBeenCleared(tx) {
-		r.Message.Path, r.Message.Body, r.Revision = nil, nil, Revision{Number: r.Revision.Number + 1, Site: b.site}
+		r.Message.Path, r.Message.Body, r.Revision = nil, nil, retained.Revision{Number: r.Revision.Number + 1, Site: b.site}
 		return r
 	}
 	_, held := s.search(r.Message.Exchange, r.Message.Key)
@@ -49,7 +37,7 @@ func (r *Routing) Cleared(tx *store.Tx) *Routing {
 	if !ok {
 		return nil
 	}
-	r = b.startRouting(tx, r.vhost, message, entry.Born)
+	r = b.newPlan(tx, r.vhost, message, entry.Born)
 	r.Revision = held.revision
 	return r
 }

@@ -1,6 +1,9 @@
 package broker
 
-import "github.com/ferrymq/ferry/store"
+import (
+	"github.com/ferrymq/ferry/node/internal/retained"
+	"github.com/ferrymq/ferry/store"
+)
 
 // AnyRetained reports whether the site has any retained value or tombstone.
 func (b *Broker) AnyRetained(tx *store.Tx) bool {
@@ -13,17 +16,17 @@ func (b *Broker) AnyRetained(tx *store.Tx) bool {
 }
 
 // RetainedRevision is that of a key's value or tombstone, or zero if it has neither.
-func (b *Broker) RetainedRevision(tx *store.Tx, vhostName, exchange, key string) Revision {
+func (b *Broker) RetainedRevision(tx *store.Tx, vhostName, exchange, key string) retained.Revision {
 	if host := b.vhosts[vhostName]; host != nil {
 		if _, found := host.openShelf(tx).search(exchange, key); found != nil {
 			return found.revision
 		}
 	}
-	return Revision{}
+	return retained.Revision{}
 }
 
 // ReadRetained gives a key's value or tombstone, or nil. The routing is valid until the next one starts.
-func (b *Broker) ReadRetained(tx *store.Tx, vhostName, exchange, key string) *Routing {
+func (b *Broker) ReadRetained(tx *store.Tx, vhostName, exchange, key string) *Plan {
 	host := b.vhosts[vhostName]
 	if host == nil {
 		return nil
@@ -36,7 +39,7 @@ func (b *Broker) ReadRetained(tx *store.Tx, vhostName, exchange, key string) *Ro
 	if !ok {
 		return nil
 	}
-	r := b.startRouting(tx, host, message, entry.Born)
+	r := b.newPlan(tx, host, message, entry.Born)
 	r.Revision = found.revision
 	return r
 }

@@ -3,14 +3,16 @@ package broker
 import (
 	"context"
 
+	"github.com/ferrymq/ferry/node/internal/message"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 )
 
 // Follow queues the retained values that a binding matches, as Queue does, and keeps the binding's queue up to date from then on.
-func (f *RetainedFeed) Follow(ctx context.Context, c *Client, spec BindingSpec) error {
+func (f *RetainedFeed) Follow(ctx context.Context, c *Client, spec routing.BindingSpec) error {
 	c.broker.store.Update(func(tx *store.Tx) {
 		if source := c.vhost.exchanges[spec.Source]; source != nil {
-			if found := source.outgoing[spec.identity()]; found != nil && !found.wantsRetained {
+			if found := source.outgoing[spec.Identity()]; found != nil && !found.wantsRetained {
 				found.wantsRetained = true
 				found.save(tx)
 			}
@@ -32,7 +34,7 @@ type retainedKey struct {
 	exchange, key string
 }
 
-func (r *Routing) retainedKey() retainedKey {
+func (r *Plan) retainedKey() retainedKey {
 	return retainedKey{r.vhost, r.Message.Exchange, r.Message.Key}
 }
 
@@ -67,26 +69,27 @@ func (k retainedKey) refresh(tx *store.Tx) (done bool) {
 	if !k.vhost.broker.MayMove(tx, current.bytes) {
 		return false
 	}
-	message, entry, ok := s.read(tx, current)
+	msg, entry, ok := s.read(tx, current)
 	if !ok {
 		return true
 	}
 	if !current.live(tx.Now()) { // the copy says that there is no value, as a clear does
-		message.Body, entry.Born = nil, tx.Now()
+		msg.Body, entry.Born = nil, tx.Now()
 	}
-	if message.instructed {
-		message.Properties, message.instructed = withoutInstructions(message.Properties), false
+	if msg.Instructed {
+		msg.Properties, msg.Instructed = message.WithoutInstructions(msg.Properties), false
 	}
-	message.Journey, message.Retain = nil, true
-	MarkRetained(BindingSpec{})(&message)
-	r := k.vhost.broker.startRouting(tx, k.vhost, message, entry.Born)
+	msg.Journey, msg.Retain = nil, true
+	MarkRetained(routing.BindingSpec{})(&msg)
+	r := k.vhost.broker.newPlan(tx, k.vhost, msg, entry.Born)
 	r.Source = FromSite
-	_ = r.readProperties() // they were checked when it was routed
-	for _, each := range source.index.Match(k.key, r) {
+	_ = r.Parse() // they were checked when it was routed
+	source.index.Find(k.key, r, func(each *binding) bool {
 		if each.queue != nil && (each.wantsRetained || each.queue.mailbox != nil) && each.spec.Accepts(source.spec.Type, r) {
 			r.reach(each.queue)
 		}
-	}
+		return false
+	})
 	for _, queue := range r.Queues {
 		queue.enqueue(tx, r)
 	}

@@ -6,12 +6,15 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/message"
+	"github.com/ferrymq/ferry/node/internal/retained"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 )
 
 func (p *peer) retain(key, body string, pairs ...any) {
 	p.t.Helper()
-	p.send(body, append([]any{"exchange", "amq.topic", "key", key, headerRetain, true}, pairs...)...)
+	p.send(body, append([]any{"exchange", "amq.topic", "key", key, message.HeaderRetain, true}, pairs...)...)
 }
 
 func (p *peer) retains(pattern, want string) {
@@ -46,7 +49,7 @@ func TestRetainedValuesAreSetMatchedClearedAndKept(t *testing.T) {
 		sleep(100 * 24 * time.Hour)
 		s.retains("gone", "")
 		equal(t, "tombstones, which outlast any absence", s.broker.vhosts[DefaultVhost].shelf.tombstones.Len(), 2)
-		s.refused(s.Publish(t.Context(), []Publication{letter("x", headerRetain, true)}), "default exchange")
+		s.refused(s.Publish(t.Context(), []Publication{letter("x", message.HeaderRetain, true)}), "default exchange")
 	})
 }
 
@@ -68,12 +71,12 @@ func TestRetainedValuesAreQueuedInStepsWithTheirExpiry(t *testing.T) {
 		const count = 2*dropsPerStep + 1
 		var letters []Publication
 		for i := range count {
-			letters = append(letters, letter("v", "exchange", "amq.topic", "key", fmt.Sprint("k.", i), headerRetain, true, "expiration", "60000"))
+			letters = append(letters, letter("v", "exchange", "amq.topic", "key", fmt.Sprint("k.", i), message.HeaderRetain, true, "expiration", "60000"))
 		}
 		s.post(letters...)
-		s.declare(QueueSpec{})
+		s.declare(routing.QueueSpec{})
 		sleep(40 * time.Second)
-		s.ok(s.client.QueueRetained(t.Context(), "amq.topic", "k.*", "q", func(m *Message) bool { return m.Key != "k.7" }))
+		s.ok(s.client.QueueRetained(t.Context(), "amq.topic", "k.*", "q", func(m *message.Message) bool { return m.Key != "k.7" }))
 		equal(t, "queued", s.status("q").Ready, count-1)
 		sleep(21 * time.Second)
 		equal(t, "left after their time", s.status("q").Ready, 0)
@@ -81,11 +84,11 @@ func TestRetainedValuesAreQueuedInStepsWithTheirExpiry(t *testing.T) {
 }
 
 // restore offers a value as another site would, and reports whether the key must be sent again.
-func (s *site) restore(body string, revision Revision) (resend bool) {
+func (s *site) restore(body string, revision retained.Revision) (resend bool) {
 	s.broker.store.Update(func(tx *store.Tx) {
-		message := letter(body, "exchange", "amq.topic", "key", "k").Message
-		message.Path = AppendNames(nil, revision.Site, "here")
-		r := must(s.broker.StartArrival(tx, DefaultVhost, message, tx.Now()))
+		msg := letter(body, "exchange", "amq.topic", "key", "k").Message
+		msg.Path = message.AppendNames(nil, revision.Site, "here")
+		r := must(s.broker.Route(tx, DefaultVhost, msg, tx.Now()))
 		r.Revision = revision
 		resend = r.Restore(tx) != nil
 	})
@@ -95,28 +98,28 @@ func (s *site) restore(body string, revision Revision) (resend bool) {
 func TestTheHighestRevisionWinsWhateverTheClock(t *testing.T) {
 	withSite(t, func(s *site) {
 		const future = 1 << 60
-		s.restore("b's", Revision{future, "b"})
-		s.restore("a's", Revision{future, "a"})
+		s.restore("b's", retained.Revision{future, "b"})
+		s.restore("a's", retained.Revision{future, "a"})
 		s.restart()
-		s.restore("a's", Revision{future, "a"})
+		s.restore("a's", retained.Revision{future, "a"})
 		s.retains("k", "k=b's")
 
 		s.store.Update(func(tx *store.Tx) { s.broker.SetSite(tx, "here") })
 		s.retain("k", "")
-		s.restore("late", Revision{future, "z"})
+		s.restore("late", retained.Revision{future, "z"})
 		s.retains("k", "")
 
 		s.retain("k", "since the wipe")
-		equal(t, "to be sent again", s.restore("before the wipe", Revision{future + 100, "here"}), true)
-		s.restore("older than that", Revision{future + 50, "z"})
+		equal(t, "to be sent again", s.restore("before the wipe", retained.Revision{future + 100, "here"}), true)
+		s.restore("older than that", retained.Revision{future + 50, "z"})
 		s.retains("k", "k=since the wipe")
 
 		s.restart()
-		s.restore("since the backup", Revision{future + 200, "here"})
+		s.restore("since the backup", retained.Revision{future + 200, "here"})
 		s.retains("k", "k=since the backup")
 		s.retain("k", "before the snapshot")
 		s.store.Update(s.broker.DisownRetained)
-		s.restore("since the snapshot", Revision{future + 300, "here"})
+		s.restore("since the snapshot", retained.Revision{future + 300, "here"})
 		s.retains("k", "k=since the snapshot")
 	})
 }
@@ -128,7 +131,7 @@ func TestAFullShelfRefusesNewKeysOnly(t *testing.T) {
 	withSite(t, func(s *site) {
 		letters := make([]Publication, maxRetained)
 		for i := range letters {
-			letters[i].Message = Message{Exchange: "amq.topic", Key: fmt.Sprintf("%06d", i), Retain: true, Properties: []byte{0, 0}, Body: []byte("v")}
+			letters[i].Message = message.Message{Exchange: "amq.topic", Key: fmt.Sprintf("%06d", i), Retain: true, Properties: []byte{0, 0}, Body: []byte("v")}
 		}
 		s.post(letters...)
 		p := s.confirming()
@@ -136,14 +139,14 @@ func TestAFullShelfRefusesNewKeysOnly(t *testing.T) {
 		p.hears("nack:1")
 		p.retain("000001", "replaced")
 		p.hears("ack:2")
-		s.restore("from afar", Revision{1, "b"})
+		s.restore("from afar", retained.Revision{1, "b"})
 		unretained := func() (count int64) {
 			s.store.Update(func(tx *store.Tx) { _, count = s.broker.RetainedCounts(tx) })
 			return count
 		}
 		equal(t, "not retained", unretained(), 1)
 		fetched := func() (count int) {
-			s.store.Update(func(tx *store.Tx) { s.broker.FetchAwaited(tx, func(*Routing) { count++ }) })
+			s.store.Update(func(tx *store.Tx) { s.broker.FetchAwaited(tx, func(*Plan) { count++ }) })
 			return count
 		}
 		equal(t, "fetched without room", fetched(), 0)
@@ -154,7 +157,7 @@ func TestAFullShelfRefusesNewKeysOnly(t *testing.T) {
 		p.retain("new", "v")
 		p.hears("ack:4")
 		p.retain("000003", "brief", "expiration", "60000")
-		s.restore("again", Revision{2, "b"})
+		s.restore("again", retained.Revision{2, "b"})
 		equal(t, "not retained anew", unretained(), 1)
 		sleep(2 * time.Minute)
 		equal(t, "not retained, once a value has expired", unretained(), 0)

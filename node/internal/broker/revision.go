@@ -3,21 +3,12 @@ package broker
 import (
 	"cmp"
 	"slices"
-	"strings"
 
+	"github.com/ferrymq/ferry/node/internal/errs"
+	"github.com/ferrymq/ferry/node/internal/message"
+	"github.com/ferrymq/ferry/node/internal/retained"
 	"github.com/ferrymq/ferry/store"
 )
-
-// Revision orders the values of one key: by number, and then by site. The zero Revision is none.
-type Revision struct {
-	Number uint64
-	Site   string
-}
-
-// Compare is positive if r is the later one.
-func (r Revision) Compare(other Revision) int {
-	return cmp.Or(cmp.Compare(r.Number, other.Number), strings.Compare(r.Site, other.Site))
-}
 
 // After gives a number above an earlier one, whatever the clock says. The clock
 // only helps to order what two sites did without knowing of each other.
@@ -29,9 +20,9 @@ func (b *Broker) wallMillis() uint64 { return uint64(max(b.store.WallClock().Uni
 func (b *Broker) SetSite(_ *store.Tx, site string) { b.site = site }
 
 // revise gives a client's retained message a revision later than any of its key that this site has seen.
-func (r *Routing) revise(tx *store.Tx) error {
+func (r *Plan) revise(tx *store.Tx) error {
 	if r.Message.Exchange == "" {
-		return errorf(PreconditionFailed, "the default exchange retains no values; publish to another")
+		return errs.Newf(errs.PreconditionFailed, "the default exchange retains no values; publish to another")
 	}
 	s := r.vhost.openShelf(tx)
 	s.tidy(tx)
@@ -42,12 +33,12 @@ func (r *Routing) revise(tx *store.Tx) error {
 		earlier = s.forgotten(tx)
 	}
 	// One number is left free, for a will that comes between the two.
-	r.Revision = Revision{Number: r.vhost.broker.After(earlier + 1), Site: r.vhost.broker.site}
+	r.Revision = retained.Revision{Number: r.vhost.broker.After(earlier + 1), Site: r.vhost.broker.site}
 	return nil
 }
 
 // retain keeps a placed message as its key's value, unless a later one is there. It comes before the message is stored.
-func (r *Routing) retain(tx *store.Tx) {
+func (r *Plan) retain(tx *store.Tx) {
 	b, exchange := r.vhost.broker, r.vhost.exchanges[r.Message.Exchange]
 	if exchange == nil || !slices.Contains(r.Exchanges, r.Message.Exchange) {
 		return
@@ -66,7 +57,7 @@ func (r *Routing) retain(tx *store.Tx) {
 		s.put(tx, r, r.Stored(tx), transient)
 	}
 	r.lasting = r.lasting || !transient
-	r.mustSync = r.mustSync || !transient && r.Message.Persistent && cmp.Or(r.durability, b.durability) == Sync
+	r.mustSync = r.mustSync || !transient && r.Message.Persistent && cmp.Or(r.Durability, b.durability) == message.Sync
 }
 
 // Restore takes a retained value from another site, without its message. Only those who asked for retained values get a copy.
@@ -74,7 +65,7 @@ func (r *Routing) retain(tx *store.Tx) {
 // A site that was wiped gets its own old values back, and they may not have reached every site.
 // So Restore returns one that is news, to be sent again. If the site has published since,
 // that value is the later one whatever its number, and is renumbered and returned instead.
-func (r *Routing) Restore(tx *store.Tx) (resend *Routing) {
+func (r *Plan) Restore(tx *store.Tx) (resend *Plan) {
 	b, s, offered := r.vhost.broker, r.vhost.openShelf(tx), r.Revision
 	_, old := s.search(r.Message.Exchange, r.Message.Key)
 	switch {
@@ -85,9 +76,9 @@ func (r *Routing) Restore(tx *store.Tx) (resend *Routing) {
 		if !ok {
 			return nil
 		}
-		r = b.startRouting(tx, r.vhost, message, entry.Born)
-		_ = r.readProperties() // they were checked when it was routed
-		r.Revision = Revision{Number: b.After(offered.Number), Site: b.site}
+		r = b.newPlan(tx, r.vhost, message, entry.Born)
+		_ = r.Parse() // they were checked when it was routed
+		r.Revision = retained.Revision{Number: b.After(offered.Number), Site: b.site}
 		s.put(tx, r, entry.Body, entry.Transient)
 		return r
 	}
@@ -103,7 +94,7 @@ func (r *Routing) Restore(tx *store.Tx) (resend *Routing) {
 
 // EachRetained visits one step of an exchange's values and tombstones from a key onwards, and says where to go on.
 // It reads only those whose revision pleases wanted. The routing is valid during the visit.
-func (b *Broker) EachRetained(tx *store.Tx, vhostName, exchange, from string, wanted func(Revision) bool, visit func(*Routing)) (next string, more bool) {
+func (b *Broker) EachRetained(tx *store.Tx, vhostName, exchange, from string, wanted func(retained.Revision) bool, visit func(*Plan)) (next string, more bool) {
 	host := b.vhosts[vhostName]
 	if host == nil || !host.hasRetained(tx) {
 		return "", false
@@ -123,7 +114,7 @@ func (b *Broker) EachRetained(tx *store.Tx, vhostName, exchange, from string, wa
 		}
 		if message, entry, ok := s.read(tx, each); ok {
 			budget.spend(entry, dropsPerStep)
-			r := b.startRouting(tx, host, message, entry.Born)
+			r := b.newPlan(tx, host, message, entry.Born)
 			r.Revision = each.revision
 			visit(r)
 		}

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/errs"
+	"github.com/ferrymq/ferry/node/internal/message"
+	"github.com/ferrymq/ferry/node/internal/retained"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -19,31 +21,45 @@ const (
 	MustWait                // nothing was done; offer it again when there is room
 )
 
-// Outlet carries messages on from exchanges to other sites. Its methods run inside a transaction.
-type Outlet interface {
+// Forwarder carries messages on from exchanges to other sites. Its methods run inside a transaction.
+type Forwarder interface {
 	// Plan decides where else a routed message goes, and changes nothing that lasts unless it rejects.
 	// It may set the message's Journey and Copies, and take out queues that another site will feed.
-	Plan(tx *store.Tx, routing *Routing) Outcome
+	Plan(tx *store.Tx, routing *Plan) Outcome
 	// LeadsOn reports whether a rule takes the message on from an exchange, which then needs no alternate.
-	LeadsOn(routing *Routing, exchange string) bool
+	LeadsOn(routing *Plan, exchange string) bool
 	// UnroutedRule says what becomes of a message that has reached no queue and no site.
-	UnroutedRule(routing *Routing) UnroutedRule
+	UnroutedRule(routing *Plan) UnroutedRule
 	// Send carries out the latest plan, which said Placed.
-	Send(tx *store.Tx, routing *Routing)
-	// BindingsChanged says that messages may now be routed differently.
-	BindingsChanged(tx *store.Tx)
-	// QueueChanged says that a watched queue's messages or consumers have changed, or that any queue was made.
-	QueueChanged(tx *store.Tx)
-	// QueueHasRoom says that a queue which made an arrival wait has room again.
-	QueueHasRoom(tx *store.Tx)
+	Send(tx *store.Tx, routing *Plan)
 }
 
-// SetOutlet connects the broker to the other sites.
-func (b *Broker) SetOutlet(_ *store.Tx, outlet Outlet) { b.outlet = outlet }
+// Observer hears of changes that may give the forwarder work. Its functions run inside a transaction, and may be nil.
+type Observer struct {
+	// BindingsChanged says that messages may now be routed differently.
+	BindingsChanged func(tx *store.Tx)
+	// QueueChanged says that a watched queue's messages or consumers have changed, or that any queue was made.
+	QueueChanged func(tx *store.Tx)
+	// QueueHasRoom says that a message from a link which had to wait may now be taken.
+	QueueHasRoom func(tx *store.Tx)
+}
+
+// Observe sets the broker's one observer.
+func (b *Broker) Observe(_ *store.Tx, observer Observer) {
+	for _, fn := range []*func(*store.Tx){&observer.BindingsChanged, &observer.QueueChanged, &observer.QueueHasRoom} {
+		if *fn == nil {
+			*fn = func(*store.Tx) {}
+		}
+	}
+	b.observer = observer
+}
+
+// SetForwarder connects the broker to the other sites.
+func (b *Broker) SetForwarder(_ *store.Tx, outlet Forwarder) { b.forwarder = outlet }
 
 // SetJournal shows a function each message that is accepted, even if nothing wants it. A confirm covers
 // the message if the function reports that it has kept it. Nil ends that.
-func (b *Broker) SetJournal(_ *store.Tx, keep func(*store.Tx, *Routing) bool) { b.journal = keep }
+func (b *Broker) SetJournal(_ *store.Tx, keep func(*store.Tx, *Plan) bool) { b.journal = keep }
 
 // Source is where a message enters routing, which decides what a limit may do to it.
 type Source int
@@ -59,20 +75,21 @@ const (
 // Forced reports whether a message from this source must be placed whatever the limits.
 func (s Source) Forced() bool { return s == FromDeadLetter || s == FromCommit }
 
-// Routing is one message on its way through this site's exchanges. There is
+// Plan is one message on its way through this site's exchanges. There is
 // one per broker, so each is finished before the next starts.
-type Routing struct {
-	Tx        *store.Tx
-	Message   Message
+type Plan struct {
+	Tx *store.Tx
+	message.Parsed
+	Arrival   any // the forwarder's notes on a message from a link; nil for any other
 	Source    Source
 	Born      time.Duration // on the store's age clock
 	Exchanges []string      // reached so far
 	Queues    []*Queue      // reached so far
 
-	ReplySite string   // the site that it answers, if it was published to a reply address
-	HomeQueue string   // with ReplySite, the queue there that a dead letter returns to
-	Copies    int      // at most how many times the outlet's plan would write it; 0 if it stays here
-	Revision  Revision // set if the message is to be retained
+	ReplySite string            // the site that it answers, if it was published to a reply address
+	HomeQueue string            // with ReplySite, the queue there that a dead letter returns to
+	Copies    int               // at most how many times the outlet's plan would write it; 0 if it stays here
+	Revision  retained.Revision // set if the message is to be retained
 
 	vhost     *vhost
 	mandatory bool // it goes back to its publisher if nothing wants it
@@ -81,55 +98,43 @@ type Routing struct {
 	replaces  bool // its transaction acknowledges at least as much as it publishes
 	resent    bool // some queue, or every one, has had it before
 	parked    bool
-	examined  int // bindings
-	instructions
-
-	properties props.Properties
-	decoded    bool
-	stored     store.Body
-	written    bool
+	examined  int    // bindings
+	delaying  bool   // it has reached a delayed exchange
+	dedupe    bool   // it has reached an exchange that drops resends
+	sender    string // whose dedupe id and producer these are
+	stored    store.Body
+	written   bool
 }
 
-func (b *Broker) startRouting(tx *store.Tx, host *vhost, message Message, born time.Duration) *Routing {
+func (b *Broker) newPlan(tx *store.Tx, host *vhost, message message.Message, born time.Duration) *Plan {
 	b.routingPass++
-	r := &b.routing
-	r.Tx, r.Message, r.Source, r.Born, r.vhost = tx, message, FromClient, born, host
+	r := &b.plan
+	r.Reset(message)
+	r.Tx, r.Arrival, r.Source, r.Born, r.vhost = tx, nil, FromClient, born, host
 	r.Exchanges, r.Queues, r.replaces = r.Exchanges[:0], r.Queues[:0], false
-	r.ReplySite, r.instructions, r.mustSync, r.decoded, r.written = "", instructions{}, false, false, false
+	r.ReplySite, r.sender, r.mustSync, r.delaying, r.dedupe, r.written = "", "", false, false, false, false
 	r.HomeQueue, r.parked, r.mandatory = "", false, false
-	r.Copies, r.Revision, r.lasting, r.resent, r.examined = 0, Revision{}, false, false, 0
+	r.Copies, r.Revision, r.lasting, r.resent, r.examined = 0, retained.Revision{}, false, false, 0
 	return r
 }
 
-// StartArrival begins routing a message from a lane. The caller says where it
+// Route begins routing a message from a lane. The caller says where it
 // enters, then calls Place.
-func (b *Broker) StartArrival(tx *store.Tx, vhostName string, message Message, born time.Duration) (*Routing, error) {
+func (b *Broker) Route(tx *store.Tx, vhostName string, message message.Message, born time.Duration) (*Plan, error) {
 	host := b.vhosts[vhostName]
 	if host == nil {
-		return nil, errorf(NotFound, "no vhost '%s'", vhostName)
+		return nil, errs.Newf(errs.NotFound, "no vhost '%s'", vhostName)
 	}
-	routing := b.startRouting(tx, host, message, born)
+	routing := b.newPlan(tx, host, message, born)
 	routing.Source = FromSite
-	return routing, routing.readProperties()
+	return routing, routing.Parse()
 }
 
 // Vhost names the vhost that the message is in.
-func (r *Routing) Vhost() string { return r.vhost.name }
-
-// Field gives selectors a header or property of the message.
-func (r *Routing) Field(name string) any { return r.Properties().Field(name) }
-
-// Properties decodes the message's properties, once.
-func (r *Routing) Properties() *props.Properties {
-	if !r.decoded {
-		r.properties, _ = props.Decode(r.Message.Properties) // checked when routing began
-		r.decoded = true
-	}
-	return &r.properties
-}
+func (r *Plan) Vhost() string { return r.vhost.name }
 
 // EnterQueue routes the message straight to a queue, and reports whether that exists.
-func (r *Routing) EnterQueue(name string) bool {
+func (r *Plan) EnterQueue(name string) bool {
 	queue := r.vhost.queues[name]
 	if queue == nil || queue.mailbox != nil { // a mailbox takes only what its client has asked for
 		return false
@@ -139,10 +144,10 @@ func (r *Routing) EnterQueue(name string) bool {
 }
 
 // Enter routes the message through an exchange and those bound to it, and reports whether it exists.
-func (r *Routing) Enter(name string) bool {
+func (r *Plan) Enter(name string) bool {
 	if name == "" {
 		r.EnterQueue(r.Message.Key)
-		for _, key := range r.moreKeys {
+		for _, key := range r.MoreKeys {
 			r.EnterQueue(key)
 		}
 		return true
@@ -162,26 +167,25 @@ func (r *Routing) Enter(name string) bool {
 		r.Exchanges = append(r.Exchanges, current.spec.Name)
 		r.delaying, r.dedupe = r.delaying || current.spec.Delayed, r.dedupe || current.spec.Dedupe
 		matched := false
-		for i := -1; i < len(r.moreKeys); i++ {
+		for i := -1; i < len(r.MoreKeys); i++ {
 			key := r.Message.Key
 			if i >= 0 {
-				key = r.moreKeys[i]
+				key = r.MoreKeys[i]
 			}
-			candidates := current.index.Match(key, r)
-			r.examined += len(candidates)
-			for _, found := range candidates {
-				if !found.spec.Accepts(current.spec.Type, r) {
-					continue
+			current.index.Find(key, r, func(found *binding) bool {
+				if r.examined++; !found.spec.Accepts(current.spec.Type, r) {
+					return false
 				}
 				if matched = true; found.queue != nil {
 					r.reach(found.queue)
 				} else {
 					pending = append(pending, found.exchange)
 				}
-			}
+				return false
+			})
 		}
 		if alternate := current.spec.Alternate; !matched && alternate != "" && r.vhost.exchanges[alternate] != nil {
-			if outlet := r.vhost.broker.outlet; outlet == nil || !outlet.LeadsOn(r, current.spec.Name) {
+			if outlet := r.vhost.broker.forwarder; outlet == nil || !outlet.LeadsOn(r, current.spec.Name) {
 				pending = append(pending, r.vhost.exchanges[alternate])
 			}
 		}
@@ -190,13 +194,13 @@ func (r *Routing) Enter(name string) bool {
 }
 
 // Forget drops what the message has reached so far, and keeps it from reaching those again. It reports whether any was a queue.
-func (r *Routing) Forget() (hadQueue bool) {
+func (r *Plan) Forget() (hadQueue bool) {
 	hadQueue = len(r.Queues) > 0
 	r.Exchanges, r.Queues = r.Exchanges[:0], r.Queues[:0]
 	return hadQueue
 }
 
-func (r *Routing) reach(queue *Queue) {
+func (r *Plan) reach(queue *Queue) {
 	if pass := r.vhost.broker.routingPass; queue.routingPass != pass {
 		queue.routingPass = pass
 		r.Queues = append(r.Queues, queue)
@@ -204,7 +208,7 @@ func (r *Routing) reach(queue *Queue) {
 }
 
 // Stored writes the message into the transaction, once however often it is called.
-func (r *Routing) Stored(tx *store.Tx) store.Body {
+func (r *Plan) Stored(tx *store.Tx) store.Body {
 	if !r.written {
 		b := r.vhost.broker
 		b.header = r.Message.AppendHeader(b.header[:0])
@@ -213,11 +217,8 @@ func (r *Routing) Stored(tx *store.Tx) store.Body {
 	return r.stored
 }
 
-// Place puts an arrival into the queues that it reached, and passes it on where rules say so.
-func (r *Routing) Place(tx *store.Tx) Outcome { return r.vhost.broker.place(tx, r) }
-
 // judge says what place would do, and whether the message would go on to other sites.
-func (b *Broker) judge(tx *store.Tx, r *Routing) (outcome Outcome, onward bool) {
+func (b *Broker) judge(tx *store.Tx, r *Plan) (outcome Outcome, onward bool) {
 	if r.vhost.lacksDisk(tx, r) {
 		return MustWait, false
 	}
@@ -230,8 +231,8 @@ func (b *Broker) judge(tx *store.Tx, r *Routing) (outcome Outcome, onward bool) 
 		return Rejected, false
 	}
 	reached := len(r.Queues) > 0 || retained
-	if b.outlet != nil {
-		if outcome = b.outlet.Plan(tx, r); outcome == MustWait || outcome == Rejected {
+	if b.forwarder != nil {
+		if outcome = b.forwarder.Plan(tx, r); outcome == MustWait || outcome == Rejected {
 			return outcome, false
 		}
 	}
@@ -251,8 +252,9 @@ func (b *Broker) judge(tx *store.Tx, r *Routing) (outcome Outcome, onward bool) 
 	return outcome, onward
 }
 
-// place is all or nothing, so a publisher that is refused can send the message again without doubling it.
-func (b *Broker) place(tx *store.Tx, r *Routing) Outcome {
+// Commit puts a routed message into its queues, and forwards it where rules say so.
+// It is all or nothing, so a publisher that is refused can send the message again without doubling it.
+func (b *Broker) Commit(tx *store.Tx, r *Plan) Outcome {
 	outcome, onward := b.judge(tx, r)
 	if outcome == Placed && r.Revision.Number != 0 {
 		r.retain(tx)
@@ -268,13 +270,26 @@ func (b *Broker) place(tx *store.Tx, r *Routing) Outcome {
 		r.vhost.spendDisk(r)
 	}
 	if onward {
-		r.mustSync = r.mustSync || cmp.Or(r.durability, b.durability) == Sync
+		r.mustSync = r.mustSync || cmp.Or(r.Durability, b.durability) == message.Sync
 		r.lasting = true
-		b.outlet.Send(tx, r)
+		b.forwarder.Send(tx, r)
 	}
 	dropped := outcome == Unrouted && !r.mandatory && r.Source != FromSite
 	if b.journal != nil && (outcome == Placed || dropped) && b.journal(tx, r) && dropped {
-		r.mustSync = r.Message.Persistent && cmp.Or(r.durability, b.durability) == Sync
+		r.mustSync = r.Message.Persistent && cmp.Or(r.Durability, b.durability) == message.Sync
 	}
 	return outcome
 }
+
+func (r *Plan) delay() time.Duration {
+	if r.delaying {
+		return max(r.OwnDelay, r.ExchangeDelay)
+	}
+	return r.OwnDelay
+}
+
+// Delaying reports whether the message has reached a delayed exchange.
+func (r *Plan) Delaying() bool { return r.delaying }
+
+// SetDelaying says that it did so at another site, which passed it on without queueing it.
+func (r *Plan) SetDelaying() { r.delaying = true }

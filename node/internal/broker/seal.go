@@ -5,8 +5,8 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
-	"strings"
 
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
 	"github.com/ferrymq/ferry/store"
 )
@@ -20,46 +20,26 @@ const (
 	noSeal = "-"
 )
 
-type replyAddress struct{ site, seal, queue string }
-
-func parseReplyAddress(text string) (address replyAddress, ok bool) {
-	if text, ok = strings.CutPrefix(text, siteReplyPrefix); ok {
-		address.site, text, _ = strings.Cut(text, "/")
-		address.seal, address.queue, _ = strings.Cut(text, "/")
-	}
-	return address, ok
-}
-
-func (a replyAddress) String() string { return siteReplyPrefix + a.site + "/" + a.seal + "/" + a.queue }
-
-// AskersReplyTo gives a reply_to as its sender wrote it.
-func AskersReplyTo(replyTo string) string {
-	if address, ok := parseReplyAddress(replyTo); ok {
-		return address.queue
-	}
-	return replyTo
-}
-
 // seal makes the key when it is first needed, in the record of the request that needs it.
-func (b *Broker) seal(tx *store.Tx, vhost string, address replyAddress) string {
+func (b *Broker) seal(tx *store.Tx, vhost string, address message.SiteAddress) string {
 	key, ok := tx.Get(sealKeyName)
 	if !ok {
 		key = []byte(rand.Text())
 		tx.Put(sealKeyName, key)
 	}
 	mac := hmac.New(sha256.New, key)
-	mac.Write(AppendNames(nil, vhost, address.site, address.queue))
+	mac.Write(message.AppendNames(nil, vhost, address.Site, address.Queue))
 	return hex.EncodeToString(mac.Sum(nil)[:sealBytes])
 }
 
-func (r *Routing) sealed(address replyAddress) bool { return r.vhost.sealed(r.Tx, address) }
+func (r *Plan) sealed(address message.SiteAddress) bool { return r.vhost.sealed(r.Tx, address) }
 
-func (v *vhost) sealed(tx *store.Tx, address replyAddress) bool {
-	return hmac.Equal([]byte(address.seal), []byte(v.broker.seal(tx, v.name, address)))
+func (v *vhost) sealed(tx *store.Tx, address message.SiteAddress) bool {
+	return hmac.Equal([]byte(address.Seal), []byte(v.broker.seal(tx, v.name, address)))
 }
 
 // AddressReplies makes replies to an arriving message go back to the site that asked, which is its origin unless it says otherwise.
-func (b *Broker) AddressReplies(tx *store.Tx, vhost string, m *Message, origin string) {
+func (b *Broker) AddressReplies(tx *store.Tx, vhost string, m *message.Message, origin string) {
 	if !props.HasReplyTo(m.Properties) {
 		return
 	}
@@ -67,12 +47,12 @@ func (b *Broker) AddressReplies(tx *store.Tx, vhost string, m *Message, origin s
 	if err != nil || properties.ReplyTo == "" {
 		return
 	}
-	address, passedOn := parseReplyAddress(properties.ReplyTo)
+	address, passedOn := message.ParseSiteAddress(properties.ReplyTo)
 	if !passedOn {
-		address = replyAddress{site: origin, queue: properties.ReplyTo}
+		address = message.SiteAddress{Site: origin, Queue: properties.ReplyTo}
 	}
-	if address.seal = noSeal; !m.unanswerable {
-		address.seal = b.seal(tx, vhost, address)
+	if address.Seal = noSeal; !m.Unanswerable {
+		address.Seal = b.seal(tx, vhost, address)
 	}
 	if properties.ReplyTo = address.String(); len(properties.ReplyTo) <= maxAddressBytes {
 		m.Properties = properties.Append(nil)
@@ -81,15 +61,15 @@ func (b *Broker) AddressReplies(tx *store.Tx, vhost string, m *Message, origin s
 
 // mayBeAnswered reports whether a client has a right to the reply address that it gives.
 // Otherwise it could have any queue written to, by asking a question.
-func (c *Client) mayBeAnswered(r *Routing) bool {
-	if address, passedOn := parseReplyAddress(string(r.replyTo)); passedOn {
+func (c *Client) mayBeAnswered(r *Plan) bool {
+	if address, passedOn := message.ParseSiteAddress(string(r.ReplyTo)); passedOn {
 		return r.sealed(address)
 	}
 	if c.permit.Allows == nil {
 		return true
 	}
-	if exchange, key := ReplyTarget(string(r.replyTo)); exchange != "" {
+	if exchange, key := message.ReplyTarget(string(r.ReplyTo)); exchange != "" {
 		return c.mayReach(exchange, key) || c.mayListen(exchange, key) == nil
 	}
-	return c.allowed(Read, string(r.replyTo)) || c.allowed(Write, defaultExchangeName)
+	return c.allowed(Read, string(r.ReplyTo)) || c.allowed(Write, defaultExchangeName)
 }

@@ -75,7 +75,7 @@ func (q *Queue) serveSelectors(tx *store.Tx, now time.Duration) {
 			return
 		}
 		taker := q.choose(&content{message: &message})
-		q.deliver(tx, best, message, taker.session, taker, nil, taker.spec.AutoAck)
+		q.deliver(tx, best, message, taker.channel, taker, nil, taker.spec.AutoAck)
 	}
 }
 

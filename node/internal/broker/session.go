@@ -5,15 +5,19 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ferrymq/ferry/node/internal/errs"
+	"github.com/ferrymq/ferry/node/internal/queue"
+	"github.com/ferrymq/ferry/node/internal/quota"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 )
 
 // maxUnacked bounds the deliveries that one session may hold, whatever its prefetch.
 const maxUnacked = 1 << 20
 
-// Session is an ordered conversation within a client, such as an AMQP channel.
+// Channel is an ordered conversation within a client, such as an AMQP channel.
 // It numbers its deliveries from 1, and its publishes from 1 once confirms are on.
-type Session struct {
+type Channel struct {
 	// ID is the front end's name for the session. The broker never reads it.
 	ID int
 
@@ -26,7 +30,7 @@ type Session struct {
 	sharedPrefetch   int
 	stalled          stalled // by that, or by maxUnacked
 	closed           bool
-	isChannel        bool // it counts against that limit
+	counted          bool // it counts against that limit
 
 	examined     int  // bindings, in this turn at the lock
 	impatient    bool // it is in TryPublish or TryOffer; only their caller looks
@@ -39,7 +43,7 @@ type Session struct {
 }
 
 // holding counts the session's deliveries that are unsettled, or settled in an open transaction.
-func (s *Session) holding() int {
+func (s *Channel) holding() int {
 	if s.transaction != nil {
 		return s.unacked.live + len(s.transaction.held)
 	}
@@ -47,25 +51,25 @@ func (s *Session) holding() int {
 }
 
 // freeSlots is how many more deliveries the session's consumers may hold between them.
-func (s *Session) freeSlots() int {
+func (s *Channel) freeSlots() int {
 	return min(cmp.Or(s.sharedPrefetch, maxUnacked), maxUnacked) - s.holding()
 }
 
-// NewSession starts a session.
-func (c *Client) NewSession(id int) (session *Session) {
-	c.broker.store.Update(func(*store.Tx) { session = c.newSession(id) })
+// NewChannel starts a session.
+func (c *Client) NewChannel(id int) (session *Channel) {
+	c.broker.store.Update(func(*store.Tx) { session = c.newChannelLocked(id) })
 	return session
 }
 
-func (c *Client) newSession(id int) *Session {
-	session := &Session{ID: id, client: c, consumers: map[string]*consumer{}, closed: c.closed}
-	c.sessions = append(c.sessions, session)
+func (c *Client) newChannelLocked(id int) *Channel {
+	session := &Channel{ID: id, client: c, consumers: map[string]*consumer{}, closed: c.closed}
+	c.channels = append(c.channels, session)
 	return session
 }
 
 // SetPrefetch limits unacknowledged deliveries: for the whole session if shared
 // is set, and otherwise for each consumer that starts later. Zero means no limit.
-func (s *Session) SetPrefetch(count int, shared bool) {
+func (s *Channel) SetPrefetch(count int, shared bool) {
 	s.client.broker.store.Update(func(*store.Tx) {
 		if shared {
 			s.sharedPrefetch = count
@@ -77,7 +81,7 @@ func (s *Session) SetPrefetch(count int, shared bool) {
 }
 
 // Retune gives the session's running consumers the prefetch that a new one would get.
-func (s *Session) Retune() {
+func (s *Channel) Retune() {
 	s.client.broker.store.Update(func(*store.Tx) {
 		for _, each := range s.consumers {
 			each.prefetch = s.consumerPrefetch
@@ -87,7 +91,7 @@ func (s *Session) Retune() {
 }
 
 // Get takes one message from a queue. If there is one, it is posted as a Fetched event.
-func (s *Session) Get(queueName string, autoAck bool) (found bool, err error) {
+func (s *Channel) Get(queueName string, autoAck bool) (found bool, err error) {
 	if directory := s.client.broker.directory; queueName == directoryQueue && directory != nil {
 		s.answerGet(queueName, "application/json", directory(), autoAck)
 		return true, nil
@@ -109,10 +113,10 @@ func (s *Session) Get(queueName string, autoAck bool) (found bool, err error) {
 				return false, err
 			case s.closed:
 				return false, errClosed
-			case queue.spec.is(Stream):
-				return false, errorf(Unsupported, "basic.get not supported by stream queues queue '%s' in vhost '%s'", queueName, s.client.vhost.name)
+			case queue.spec.Is(routing.Stream):
+				return false, errs.Newf(errs.Unsupported, "basic.get not supported by stream queues queue '%s' in vhost '%s'", queueName, s.client.vhost.name)
 			case s.holding() >= maxUnacked:
-				return false, errorf(PreconditionFailed, "this channel holds %d unacknowledged messages; acknowledge some first", maxUnacked)
+				return false, errs.Newf(errs.PreconditionFailed, "this channel holds %d unacknowledged messages; acknowledge some first", maxUnacked)
 			}
 			queue.startServing(tx)
 			hidden := patient && queue.visibleKey < queue.lastKey
@@ -126,27 +130,16 @@ func (s *Session) Get(queueName string, autoAck bool) (found bool, err error) {
 	return found, err
 }
 
-// Verdict is what a consumer says of a delivery.
-type Verdict int
-
-// The verdicts.
-const (
-	Ack     Verdict = iota
-	Requeue         // back to its place in the queue
-	Discard         // to the queue's dead-letter exchange, if it has one
-	Unfit           // too large for the consumer; a subscription with no such exchange has it parked, and otherwise it is discarded
-)
-
 // Settlement gives a verdict on delivery Tag or, with Multiple, on every one
 // up to it. Multiple with tag 0 means all.
 type Settlement struct {
 	Tag      uint64
 	Multiple bool
-	Verdict  Verdict
+	Verdict  queue.Verdict
 }
 
 // Settle applies settlements in order, and stops at the first unknown tag.
-func (s *Session) Settle(settlements ...Settlement) (err error) {
+func (s *Channel) Settle(settlements ...Settlement) (err error) {
 	s.client.broker.store.Update(func(tx *store.Tx) {
 		for _, settlement := range settlements {
 			if err = s.settle(tx, settlement); err != nil {
@@ -158,7 +151,7 @@ func (s *Session) Settle(settlements ...Settlement) (err error) {
 	return err
 }
 
-func (s *Session) settle(tx *store.Tx, settlement Settlement) error {
+func (s *Channel) settle(tx *store.Tx, settlement Settlement) error {
 	known := s.unacked.take(settlement.Tag, settlement.Multiple, func(held unacked) {
 		if t := s.transaction; t != nil {
 			t.held, t.verdicts = append(t.held, held), append(t.verdicts, settlement.Verdict)
@@ -167,56 +160,56 @@ func (s *Session) settle(tx *store.Tx, settlement Settlement) error {
 		}
 	})
 	if !known {
-		return errorf(PreconditionFailed, "unknown delivery tag %d", settlement.Tag)
+		return errs.Newf(errs.PreconditionFailed, "unknown delivery tag %d", settlement.Tag)
 	}
 	return nil
 }
 
-func (held unacked) conclude(tx *store.Tx, verdict Verdict) {
+func (held unacked) conclude(tx *store.Tx, verdict queue.Verdict) {
 	if taker := held.consumer; taker != nil {
 		if taker.holding == taker.prefetch {
 			taker.rejoin()
 		}
 		taker.holding--
 	}
-	if verdict == Ack {
+	if verdict == queue.Ack {
 		held.queue.traffic.Acked++
 	}
 	held.queue.conclude(tx, held, verdict)
 }
 
 // Recover requeues every delivery that is unsettled. No transaction holds that back.
-func (s *Session) Recover() {
+func (s *Channel) Recover() {
 	s.client.broker.store.Update(func(tx *store.Tx) {
 		s.requeueAll(tx)
 		s.touchQueues()
 	})
 }
 
-func (s *Session) requeueAll(tx *store.Tx) {
-	s.unacked.take(0, true, func(held unacked) { held.conclude(tx, Requeue) })
+func (s *Channel) requeueAll(tx *store.Tx) {
+	s.unacked.take(0, true, func(held unacked) { held.conclude(tx, queue.Requeue) })
 }
 
 // Close cancels the session's consumers, requeues what they hold, and withdraws its waiting events.
-func (s *Session) Close() { s.client.broker.store.Update(s.close) }
+func (s *Channel) Close() { s.client.broker.store.Update(s.close) }
 
-func (s *Session) close(tx *store.Tx) {
+func (s *Channel) close(tx *store.Tx) {
 	s.closed = true
 	client := s.client
-	if s.isChannel {
-		s.isChannel = false
-		client.vhost.quota.counts[Channels]--
+	if s.counted {
+		s.counted = false
+		client.vhost.quota.counts[quota.Channels]--
 	}
-	client.sessions = slices.DeleteFunc(client.sessions, func(other *Session) bool { return other == s })
+	client.channels = slices.DeleteFunc(client.channels, func(other *Channel) bool { return other == s })
 	client.outbox = slices.DeleteFunc(client.outbox, func(event Event) bool {
-		if event.Session != s {
+		if event.Channel != s {
 			return false
 		}
 		bytes := len(event.Message.Body) + len(event.Message.Properties)
 		client.outboxBytes -= bytes
 		client.vhost.addMemory(-bytes)
 		if event.autoAck.queue != nil {
-			event.autoAck.conclude(tx, Requeue)
+			event.autoAck.conclude(tx, queue.Requeue)
 		}
 		return true
 	})
@@ -225,12 +218,12 @@ func (s *Session) close(tx *store.Tx) {
 	for _, each := range s.consumers {
 		s.cancel(tx, each)
 	}
-	for _, other := range client.sessions {
+	for _, other := range client.channels {
 		other.touchQueues()
 	}
 }
 
-func (s *Session) touchQueues() {
+func (s *Channel) touchQueues() {
 	for _, each := range s.consumers {
 		each.queue.touch()
 	}

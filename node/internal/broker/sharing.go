@@ -5,7 +5,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/records"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -28,13 +31,13 @@ func (b *Broker) SetSharing(_ *store.Tx, sharing Sharing) { b.sharing = sharing 
 
 // subscription is what makes a queue one site's part of a shared subscription.
 type subscription struct {
-	spec     SubscriptionSpec
+	spec     routing.SubscriptionSpec
 	expected int // clients that have subscribed, and are yet to consume
 }
 
 // SubscriptionStatus is one site's part of a subscription at one moment.
 type SubscriptionStatus struct {
-	SubscriptionSpec
+	routing.SubscriptionSpec
 	Vhost    string
 	Members  int
 	Sessions int  // lasting ones that have it, whether or not their clients are connected
@@ -90,7 +93,7 @@ func (c *Client) Subscriptions() (all []SubscriptionStatus) {
 // SubscriptionQueue finds a subscription's queue, or returns nil.
 func (b *Broker) SubscriptionQueue(_ *store.Tx, vhostName, name string) *Queue {
 	if host := b.vhosts[vhostName]; host != nil {
-		if queue := host.queues[SubscriptionQueue(name)]; queue != nil && queue.subscription != nil {
+		if queue := host.queues[routing.SubscriptionQueue(name)]; queue != nil && queue.subscription != nil {
 			return queue
 		}
 	}
@@ -99,26 +102,26 @@ func (b *Broker) SubscriptionQueue(_ *store.Tx, vhostName, name string) *Queue {
 
 // Install sets up a subscription that another site has made, or brings one with the same topic up to date.
 // It returns nil if the vhost is missing, or an ordinary queue has the name.
-func (b *Broker) Install(tx *store.Tx, vhostName string, spec SubscriptionSpec) *Queue {
+func (b *Broker) Install(tx *store.Tx, vhostName string, spec routing.SubscriptionSpec) *Queue {
 	host := b.vhosts[vhostName]
-	if host == nil || spec.check() != nil {
+	if host == nil || spec.Check() != nil {
 		return nil
 	}
-	if queue := host.queues[SubscriptionQueue(spec.Name)]; queue != nil && queue.subscription == nil {
+	if queue := host.queues[routing.SubscriptionQueue(spec.Name)]; queue != nil && queue.subscription == nil {
 		return nil
 	}
 	return host.install(tx, spec)
 }
 
-func (v *vhost) install(tx *store.Tx, spec SubscriptionSpec) *Queue {
-	queue, key := v.queues[SubscriptionQueue(spec.Name)], subscriptionPrefix+storeName(v.name, SubscriptionQueue(spec.Name))
+func (v *vhost) install(tx *store.Tx, spec routing.SubscriptionSpec) *Queue {
+	queue, key := v.queues[routing.SubscriptionQueue(spec.Name)], subscriptionPrefix+records.Name(v.name, routing.SubscriptionQueue(spec.Name))
 	if queue == nil {
-		queue = v.addQueue(tx, spec.queueSpec())
+		queue = v.addQueue(tx, spec.QueueSpec())
 	}
 	encoded := props.AppendTable(nil, spec.Table().Set("vhost", v.name))
 	if stored, _ := tx.Get(key); string(stored) != string(encoded) {
 		tx.Put(key, encoded)
-		queue.spec = spec.queueSpec()
+		queue.spec = spec.QueueSpec()
 		queue.save(tx)
 		queue.measure(tx)
 	}
@@ -127,20 +130,20 @@ func (v *vhost) install(tx *store.Tx, spec SubscriptionSpec) *Queue {
 	return queue
 }
 
-func (q *Queue) becomeSubscription(tx *store.Tx, spec SubscriptionSpec) {
+func (q *Queue) becomeSubscription(tx *store.Tx, spec routing.SubscriptionSpec) {
 	if q.subscription == nil {
 		q.subscription = &subscription{}
 		q.vhost.subscriptions++
 	}
 	q.subscription.spec = spec
-	if binding := (BindingSpec{Source: spec.Exchange, Target: q.spec.Name, Key: spec.Topic}); q.vhost.hasEnds(binding) {
+	if binding := (routing.BindingSpec{Source: spec.Exchange, Target: q.spec.Name, Key: spec.Topic}); q.vhost.hasEnds(binding) {
 		q.vhost.bind(tx, binding)
 	}
 }
 
 func (v *vhost) restoreSubscription(tx *store.Tx, t props.Table) {
-	spec := ReadSubscription(t)
-	if queue := v.queues[SubscriptionQueue(spec.Name)]; queue != nil {
+	spec := routing.ReadSubscription(t)
+	if queue := v.queues[routing.SubscriptionQueue(spec.Name)]; queue != nil {
 		queue.becomeSubscription(tx, spec)
 	}
 }
@@ -184,7 +187,7 @@ func (q *Queue) subscriptionChanged(tx *store.Tx) {
 // expect keeps a subscription that is not durable until the client has had its chance to consume.
 func (c *Client) expect(queue *Queue) {
 	v := c.vhost
-	consuming := slices.ContainsFunc(queue.consumers, func(each *consumer) bool { return each.session.client == c })
+	consuming := slices.ContainsFunc(queue.consumers, func(each *consumer) bool { return each.channel.client == c })
 	if queue.subscription.spec.Durable || consuming || slices.Contains(v.expected[c], queue) {
 		return
 	}
@@ -221,7 +224,7 @@ type Search struct {
 
 // MoveNext is Move for a taker that may have only some messages. It passes over the
 // others, for good, and says to try again if it gave up after a long run of them.
-func (q *Queue) MoveNext(tx *store.Tx, search *Search, eligible func(*Message) bool, take func(Message, time.Duration) bool) (moved, again bool) {
+func (q *Queue) MoveNext(tx *store.Tx, search *Search, eligible func(*message.Message) bool, take func(message.Message, time.Duration) bool) (moved, again bool) {
 	search.scans = append(search.scans, make([]scan, len(q.bands)-len(search.scans))...)
 	for i := 0; search.requeuesSeen != q.requeues && i < len(search.scans); i++ {
 		search.scans[i].requeuedKey = 0

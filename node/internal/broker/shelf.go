@@ -7,6 +7,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/message"
+	"github.com/ferrymq/ferry/node/internal/records"
+	"github.com/ferrymq/ferry/node/internal/retained"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -35,7 +38,7 @@ type shelf struct {
 
 type slot struct {
 	exchange, key string
-	revision      Revision
+	revision      retained.Revision
 	entryKey      uint64
 	bytes         int
 	awaitedBytes  int64 // not 0 in a placeholder
@@ -49,7 +52,9 @@ const never = time.Duration(math.MaxInt64)
 func (s *slot) live(now time.Duration) bool { return !s.cleared && now < s.expiresAt }
 
 // has reports whether the slot holds that very revision, and not a placeholder for it.
-func (s *slot) has(revision Revision) bool { return s.revision == revision && s.awaitedBytes == 0 }
+func (s *slot) has(revision retained.Revision) bool {
+	return s.revision == revision && s.awaitedBytes == 0
+}
 
 func (s *slot) compare(exchange, key string) int {
 	return cmp.Or(strings.Compare(s.exchange, exchange), strings.Compare(s.key, key))
@@ -66,17 +71,17 @@ func (v *vhost) openShelf(tx *store.Tx) *shelf {
 	}
 	s := &shelf{values: tx.List(retainedPrefix + v.name), tombstones: tx.List(tombstonePrefix + v.name), expiryAt: never, forgottenKey: forgottenPrefix + v.name}
 	v.shelf, s.evictedKey = s, evictedPrefix+v.name
-	var r Routing
+	var r Plan
 	for _, list := range []*store.List{s.values, s.tombstones} {
 		for entry, ok := tx.Next(list, 0); ok; entry, ok = tx.Next(list, entry.Key) {
-			r = Routing{Message: Message{Exchange: r.Message.Exchange}, Born: entry.Born}
+			r = Plan{Parsed: message.Parsed{Message: message.Message{Exchange: r.Message.Exchange}}, Born: entry.Born}
 			if stored, err := tx.Read(entry.Body); err != nil || r.Message.Decode(stored) != nil {
 				s.loseIfDamaged(tx, list, entry)
 				continue
 			}
-			_ = r.readProperties() // they were checked when it was routed
-			r.Revision = Revision{Number: entry.Mark, Site: v.broker.site}
-			if origin, _, ok := cutField(r.Message.Path); ok {
+			_ = r.Parse() // they were checked when it was routed
+			r.Revision = retained.Revision{Number: entry.Mark, Site: v.broker.site}
+			if origin, _, ok := message.CutField(r.Message.Path); ok {
 				r.Revision.Site = string(origin)
 			}
 			loaded := s.newSlot(&r, entry)
@@ -88,7 +93,7 @@ func (v *vhost) openShelf(tx *store.Tx) *shelf {
 	return s
 }
 
-func (s *shelf) newSlot(r *Routing, entry store.Entry) *slot {
+func (s *shelf) newSlot(r *Plan, entry store.Entry) *slot {
 	added := &slot{
 		exchange: r.Message.Exchange, key: r.Message.Key, revision: r.Revision, entryKey: entry.Key, bytes: entry.Body.Size(),
 		expiresAt: never, cleared: len(r.Message.Body) == 0, own: len(r.Message.Path) == 0,
@@ -96,8 +101,8 @@ func (s *shelf) newSlot(r *Routing, entry store.Entry) *slot {
 	if added.awaitedBytes = awaitedBytes(&r.Message); added.awaitedBytes > 0 {
 		put(&s.awaited, added, false)
 	}
-	if r.expires && !added.cleared {
-		added.expiresAt = r.Born + r.expiration
+	if r.Expires && !added.cleared {
+		added.expiresAt = r.Born + r.Expiration
 		s.expiryAt = min(s.expiryAt, added.expiresAt)
 	}
 	return added
@@ -120,7 +125,7 @@ func (s *shelf) listOf(cleared bool) *store.List {
 }
 
 // fits reports whether the limits leave room for a message. Clearing always has room.
-func (s *shelf) fits(m *Message) bool {
+func (s *shelf) fits(m *message.Message) bool {
 	count, bytes := s.values.Len()+1, s.values.Bytes()+valueBytes(m)
 	if _, old := s.search(m.Exchange, m.Key); old != nil && !old.cleared {
 		count, bytes = count-1, bytes-int64(old.bytes)
@@ -128,10 +133,12 @@ func (s *shelf) fits(m *Message) bool {
 	return len(m.Body) == 0 || count <= maxRetained && bytes <= maxRetainedBytes
 }
 
-func valueBytes(m *Message) int64 { return int64(len(m.Key) + len(m.Properties) + len(m.Body)) }
+func valueBytes(m *message.Message) int64 {
+	return int64(len(m.Key) + len(m.Properties) + len(m.Body))
+}
 
 // put makes a message its key's value or, if it has no body, its tombstone.
-func (s *shelf) put(tx *store.Tx, r *Routing, body store.Body, transient bool) {
+func (s *shelf) put(tx *store.Tx, r *Plan, body store.Body, transient bool) {
 	at, old := s.search(r.Message.Exchange, r.Message.Key)
 	list := s.listOf(len(r.Message.Body) == 0)
 	entry := store.Entry{Key: list.Last() + 1, Mark: r.Revision.Number, Born: r.Born, Transient: transient, Body: body}
@@ -146,12 +153,12 @@ func (s *shelf) put(tx *store.Tx, r *Routing, body store.Body, transient bool) {
 }
 
 // bury puts a tombstone in a message's place.
-func (s *shelf) bury(tx *store.Tx, message Message, revision Revision, born time.Duration, transient bool) {
-	message.Body = nil
-	s.put(tx, &Routing{Message: message, Revision: revision, Born: born}, tx.Write(message.AppendHeader(nil)), transient)
+func (s *shelf) bury(tx *store.Tx, msg message.Message, revision retained.Revision, born time.Duration, transient bool) {
+	msg.Body = nil
+	s.put(tx, &Plan{Parsed: message.Parsed{Message: msg}, Revision: revision, Born: born}, tx.Write(msg.AppendHeader(nil)), transient)
 }
 
-func (s *shelf) read(tx *store.Tx, each *slot) (message Message, entry store.Entry, ok bool) {
+func (s *shelf) read(tx *store.Tx, each *slot) (message message.Message, entry store.Entry, ok bool) {
 	entry, _ = tx.Next(s.listOf(each.cleared), each.entryKey-1)
 	stored, err := tx.Read(entry.Body)
 	message.Exchange, message.Key = each.exchange, each.key
@@ -174,9 +181,9 @@ func (s *shelf) tidy(tx *store.Tx) {
 			case each.live(now) || !budget.within(scansPerStep):
 				s.expiryAt = min(s.expiryAt, each.expiresAt)
 			default:
-				if message, entry, ok := s.read(tx, each); ok {
+				if msg, entry, ok := s.read(tx, each); ok {
 					budget.spend(entry, scansPerStep)
-					s.bury(tx, message, each.revision, now, entry.Transient)
+					s.bury(tx, msg, each.revision, now, entry.Transient)
 				}
 			}
 		}
@@ -186,7 +193,7 @@ func (s *shelf) tidy(tx *store.Tx) {
 		if !ok || s.tombstones.Len() <= maxTombstones && s.tombstones.Bytes() <= maxRetainedBytes {
 			return
 		}
-		var message Message
+		var message message.Message
 		if stored, err := tx.Read(oldest.Body); err == nil && message.Decode(stored) == nil {
 			if at, found := s.search(message.Exchange, message.Key); found != nil {
 				delete(s.awaited, found)
@@ -196,15 +203,17 @@ func (s *shelf) tidy(tx *store.Tx) {
 			s.slots = slices.DeleteFunc(s.slots, func(each *slot) bool { return each.cleared && each.entryKey == oldest.Key })
 		}
 		s.forget(tx, oldest.Mark)
-		raiseNumber(tx, s.evictedKey, oldest.Mark)
+		records.RaiseCounter(tx, s.evictedKey, oldest.Mark)
 		tx.Remove(s.tombstones, oldest.Key)
 	}
 }
 
 // forget notes a revision that this site lets go of. Another may still have it, so new ones must pass it.
-func (s *shelf) forget(tx *store.Tx, number uint64) { raiseNumber(tx, s.forgottenKey, number) }
+func (s *shelf) forget(tx *store.Tx, number uint64) {
+	records.RaiseCounter(tx, s.forgottenKey, number)
+}
 
-func (s *shelf) forgotten(tx *store.Tx) uint64 { return storedNumber(tx, s.forgottenKey) }
+func (s *shelf) forgotten(tx *store.Tx) uint64 { return records.Counter(tx, s.forgottenKey) }
 
 // dropRetained forgets the values of an exchange that has been deleted.
 func (v *vhost) dropRetained(tx *store.Tx, exchange string) {

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/ferrymq/ferry/node/internal/routing"
 )
 
 func TestQueuesTakeTurnsAtALimitThatTheirConsumersShare(t *testing.T) {
@@ -14,7 +16,7 @@ func TestQueuesTakeTurnsAtALimitThatTheirConsumersShare(t *testing.T) {
 				reader.SetPrefetch(c.sharedPrefetch, true)
 				queues := []string{"a", "b", "c", "cancelled"}
 				for _, queue := range queues {
-					s.declare(QueueSpec{Name: queue})
+					s.declare(routing.QueueSpec{Name: queue})
 					s.post(slices.Repeat([]Publication{letter("x", "key", queue)}, c.each)...)
 					s.ok(reader.Consume(ConsumerSpec{Queue: queue, Tag: queue}))
 					sleep(0)

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/queue"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -14,14 +15,6 @@ import (
 
 // firstPlausibleMark is the year 2000. A wall clock that reads less has not been set.
 const firstPlausibleMark = 946_684_800_000
-
-// Start is where a consumer begins to read a stream. The zero value means the next message to come.
-type Start struct {
-	Offset *int64         // clamped to what the stream holds
-	Time   *time.Time     // the first message added at or after it
-	Ago    *time.Duration // the same, by the age clock
-	Last   bool
-}
 
 func (q *Queue) appendToStream(tx *store.Tx, entry store.Entry) {
 	list := q.bands[0].list
@@ -33,7 +26,7 @@ func (q *Queue) appendToStream(tx *store.Tx, entry store.Entry) {
 }
 
 // seek gives the key after which a new consumer reads.
-func (q *Queue) seek(tx *store.Tx, start Start) uint64 {
+func (q *Queue) seek(tx *store.Tx, start queue.Start) uint64 {
 	switch {
 	case start.Offset != nil:
 		return min(uint64(max(*start.Offset, 0)), q.lastKey)
@@ -95,7 +88,7 @@ func (q *Queue) serveStream(tx *store.Tx, now time.Duration) {
 			reader.readKey = entry.Key
 			if reader.selects(&content{message: &message}) {
 				message.Seen = false
-				q.hand(reader.session, reader, unacked{queue: q}, false, message, props.Table{{Name: "x-stream-offset", Value: int64(entry.Key - 1)}})
+				q.hand(reader.channel, reader, unacked{queue: q}, false, message, props.Table{{Name: "x-stream-offset", Value: int64(entry.Key - 1)}})
 			} else if !budget.spend(entry, scansPerStep) {
 				q.wakeAt(now, now)
 				return

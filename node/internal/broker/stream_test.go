@@ -4,16 +4,20 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/ferrymq/ferry/node/internal/message"
+	"github.com/ferrymq/ferry/node/internal/queue"
+	"github.com/ferrymq/ferry/node/internal/routing"
 )
 
-func (s *site) reader(start Start) *peer { return s.consumer(100, ConsumerSpec{Start: &start}) }
+func (s *site) reader(start queue.Start) *peer { return s.consumer(100, ConsumerSpec{Start: &start}) }
 
-func from(offset int64) Start { return Start{Offset: &offset} }
+func from(offset int64) queue.Start { return queue.Start{Offset: &offset} }
 
 func TestEveryWayToStartReadingAStream(t *testing.T) {
 	withSite(t, func(s *site) {
-		s.declare(QueueSpec{Type: new(Stream)})
-		began, early := time.Now(), s.reader(Start{Last: true})
+		s.declare(routing.QueueSpec{Type: new(routing.Stream)})
+		began, early := time.Now(), s.reader(queue.Start{Last: true})
 		for _, body := range []string{"a", "b", "c", "d"} {
 			s.send(body, "persistent", false)
 			sleep(time.Minute)
@@ -22,10 +26,10 @@ func TestEveryWayToStartReadingAStream(t *testing.T) {
 		s.crash()
 		readers := map[*peer]string{
 			s.reader(from(0)): "a b c d e", s.reader(from(2)): "c d e", s.reader(from(99)): "e",
-			s.reader(Start{}): "e", s.reader(Start{Last: true}): "d e",
-			s.reader(Start{Time: new(began.Add(-time.Hour))}):  "a b c d e",
-			s.reader(Start{Time: new(began.Add(time.Minute))}): "b c d e",
-			s.reader(Start{Time: new(began.Add(time.Hour))}):   "e",
+			s.reader(queue.Start{}): "e", s.reader(queue.Start{Last: true}): "d e",
+			s.reader(queue.Start{Time: new(began.Add(-time.Hour))}):  "a b c d e",
+			s.reader(queue.Start{Time: new(began.Add(time.Minute))}): "b c d e",
+			s.reader(queue.Start{Time: new(began.Add(time.Hour))}):   "e",
 		}
 		s.send("e")
 		for reader, want := range readers {
@@ -37,10 +41,10 @@ func TestEveryWayToStartReadingAStream(t *testing.T) {
 
 func TestStreamReadersShareOneOrderAndRemoveNothing(t *testing.T) {
 	withSite(t, func(s *site) {
-		s.declare(QueueSpec{Type: new(Stream)})
+		s.declare(routing.QueueSpec{Type: new(routing.Stream)})
 		fast, slow := s.reader(from(0)), s.consumer(1, ConsumerSpec{})
 		picky := s.consumer(9, selecting("n = 1"))
-		s.send("d", headerDelay, 10, "n", 1)
+		s.send("d", message.HeaderDelay, 10, "n", 1)
 		s.send("a")
 		s.arrive(letter("b", "n", 1), 0)
 		s.send("c", "priority", 9)
@@ -49,7 +53,7 @@ func TestStreamReadersShareOneOrderAndRemoveNothing(t *testing.T) {
 		picky.hears("b d")
 		for i, body := range []string{"a", "b", "c", "d"} {
 			slow.hears(body)
-			slow.answer(0, Verdict(i%3))
+			slow.answer(0, queue.Verdict(i%3))
 		}
 		s.reader(from(0)).hears("a b c d")
 	})
@@ -57,7 +61,7 @@ func TestStreamReadersShareOneOrderAndRemoveNothing(t *testing.T) {
 
 func TestOffsetsGoOnAfterAStreamHasAgedOut(t *testing.T) {
 	withSite(t, func(s *site) {
-		s.declare(QueueSpec{Type: new(Stream), MaxAge: new(time.Hour)})
+		s.declare(routing.QueueSpec{Type: new(routing.Stream), MaxAge: new(time.Hour)})
 		s.sendEach("a b")
 		sleep(30 * time.Minute)
 		s.send("c")
@@ -68,7 +72,7 @@ func TestOffsetsGoOnAfterAStreamHasAgedOut(t *testing.T) {
 		equal(s.t, "status", s.status("q"), QueueStatus{Vhost: "/", Name: "q", Consumers: 1, Expired: 3})
 		s.crash()
 		s.restart()
-		reader := s.reader(Start{Time: new(time.Time{})})
+		reader := s.reader(queue.Start{Time: new(time.Time{})})
 		s.send("d")
 		equal(s.t, "offset", header(reader.hears("d")[0], "x-stream-offset"), any(int64(3)))
 	})
@@ -76,7 +80,7 @@ func TestOffsetsGoOnAfterAStreamHasAgedOut(t *testing.T) {
 
 func TestStreamKeepsItsNewestBytesAndRefusesNothing(t *testing.T) {
 	withSite(t, func(s *site) {
-		s.adopt(QueueSpec{Name: "q", Durable: true, Type: new(Stream), MaxBytes: new(int64(250)), Overflow: new(RejectNew)})
+		s.adopt(routing.QueueSpec{Name: "q", Durable: true, Type: new(routing.Stream), MaxBytes: new(int64(250)), Overflow: new(routing.RejectNew)})
 		a, b, c, large := strings.Repeat("a", 100), strings.Repeat("b", 100), strings.Repeat("c", 100), strings.Repeat("d", 300)
 		s.post(letter(a), letter(b), letter(c))
 		s.reader(from(0)).hears(b + " " + c)
@@ -88,7 +92,7 @@ func TestStreamKeepsItsNewestBytesAndRefusesNothing(t *testing.T) {
 
 func TestQueueChangesItsTypeOnlyWhenIdle(t *testing.T) {
 	withSite(t, func(s *site) {
-		classic, stream := QueueSpec{Name: "q", Durable: true}, QueueSpec{Name: "q", Durable: true, Type: new(Stream)}
+		classic, stream := routing.QueueSpec{Name: "q", Durable: true}, routing.QueueSpec{Name: "q", Durable: true, Type: new(routing.Stream)}
 		s.adopt(classic)
 		s.send("a")
 		s.adopt(stream)
@@ -97,6 +101,6 @@ func TestQueueChangesItsTypeOnlyWhenIdle(t *testing.T) {
 		s.sendEach("b c")
 		s.adopt(classic)
 		s.restart()
-		s.reader(Start{Time: new(time.Time{})}).hears("b c")
+		s.reader(queue.Start{Time: new(time.Time{})}).hears("b c")
 	})
 }

@@ -1,8 +1,12 @@
 package broker
 
-import "testing"
+import (
+	"testing"
 
-var audit = SubscriptionSpec{Name: "audit", Exchange: "amq.topic", Topic: "orders.#", Durable: true}
+	"github.com/ferrymq/ferry/node/internal/routing"
+)
+
+var audit = routing.SubscriptionSpec{Name: "audit", Exchange: "amq.topic", Topic: "orders.#", Durable: true}
 
 func TestADurableSubscriptionOutlastsItsMembers(t *testing.T) {
 	withSite(t, func(s *site) {
@@ -18,7 +22,7 @@ func TestADurableSubscriptionOutlastsItsMembers(t *testing.T) {
 		other.Topic = "stock"
 		_, err := s.client.Subscribe(other)
 		s.refused(err, "is to topic 'orders.#'")
-		s.refused(s.client.Bind(BindingSpec{Source: "amq.topic", Target: queue, Key: "stock"}), "is a subscription")
+		s.refused(s.client.Bind(routing.BindingSpec{Source: "amq.topic", Target: queue, Key: "stock"}), "is a subscription")
 		s.refused(first.client.Unsubscribe("audit"), "another member is active")
 		second.client.Close()
 		s.refused(s.client.Unsubscribe("audit"), "another member is active")
@@ -40,7 +44,7 @@ func TestAFleetingSubscriptionEndsWithItsLastMember(t *testing.T) {
 		}
 		exists := func(when string, want int) { t.Helper(); equal(t, when, len(s.client.Subscriptions()), want) }
 		first, second := join(), join()
-		first.ok(first.Consume(ConsumerSpec{Queue: SubscriptionQueue("audit"), Tag: "c"}))
+		first.ok(first.Consume(ConsumerSpec{Queue: routing.SubscriptionQueue("audit"), Tag: "c"}))
 		first.Cancel("c")
 		exists("while a client is about to consume", 1)
 		second.client.Close()

@@ -1,25 +1,13 @@
 package broker
 
-import "github.com/ferrymq/ferry/store"
-
-// Traffic counts the messages of one queue, or of all, since the node started.
-type Traffic struct {
-	Entered     int64
-	Delivered   int64 // redeliveries included
-	Redelivered int64
-	Acked       int64 // by a consumer that acknowledges
-}
-
-func (t *Traffic) add(other Traffic) {
-	t.Entered += other.Entered
-	t.Delivered += other.Delivered
-	t.Redelivered += other.Redelivered
-	t.Acked += other.Acked
-}
+import (
+	"github.com/ferrymq/ferry/node/internal/queue"
+	"github.com/ferrymq/ferry/store"
+)
 
 // Totals only grow while the node runs: they keep what deleted queues had counted.
 type Totals struct {
-	Traffic
+	queue.Traffic
 	Published int64 // taken from clients, whether or not a queue wanted them
 	Unrouted  int64 // of those
 
@@ -27,7 +15,7 @@ type Totals struct {
 }
 
 func (t *Totals) add(q *Queue) {
-	t.Traffic.add(q.traffic)
+	t.Traffic.Add(q.traffic)
 	t.Expired += q.counts.expired
 	t.Overflowed += q.counts.overflowed
 	t.Discarded += q.counts.discarded

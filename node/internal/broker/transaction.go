@@ -4,6 +4,9 @@ import (
 	"bytes"
 	"context"
 
+	"github.com/ferrymq/ferry/node/internal/errs"
+	"github.com/ferrymq/ferry/node/internal/message"
+	"github.com/ferrymq/ferry/node/internal/queue"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -21,16 +24,16 @@ type transaction struct {
 	publications []Publication
 	bytes        int
 	held         []unacked
-	verdicts     []Verdict // one for each of held
+	verdicts     []queue.Verdict // one for each of held
 }
 
-var errNotTransactional = errorf(PreconditionFailed, "channel is not transactional")
+var errNotTransactional = errs.Newf(errs.PreconditionFailed, "channel is not transactional")
 
 // EnableTransactions makes every later publish and settlement wait for Commit.
-func (s *Session) EnableTransactions() (err error) {
+func (s *Channel) EnableTransactions() (err error) {
 	s.client.broker.store.Update(func(*store.Tx) {
 		if s.confirming {
-			err = errorf(PreconditionFailed, "cannot switch from confirm to tx mode")
+			err = errs.Newf(errs.PreconditionFailed, "cannot switch from confirm to tx mode")
 		} else if s.transaction == nil {
 			s.transaction = &transaction{}
 		}
@@ -38,12 +41,12 @@ func (s *Session) EnableTransactions() (err error) {
 	return err
 }
 
-func (s *Session) stage(tx *store.Tx, batch []Publication) error {
+func (s *Channel) stage(tx *store.Tx, batch []Publication) error {
 	if s.closed {
 		return errClosed
 	}
 	t, staged := s.transaction, 0
-	for _, session := range s.client.sessions {
+	for _, session := range s.client.channels {
 		if session.transaction != nil {
 			staged += session.transaction.bytes
 		}
@@ -54,7 +57,7 @@ func (s *Session) stage(tx *store.Tx, batch []Publication) error {
 		}
 		size := len(each.Exchange) + len(each.Key) + len(each.Properties) + len(each.Body)
 		if staged += size; len(t.publications) == maxTransactionMessages || staged > maxTransactionBytes {
-			return errorf(PreconditionFailed, "a transaction holds at most %d messages, and a connection's transactions %d bytes; commit sooner", maxTransactionMessages, maxTransactionBytes)
+			return errs.Newf(errs.PreconditionFailed, "a transaction holds at most %d messages, and a connection's transactions %d bytes; commit sooner", maxTransactionMessages, maxTransactionBytes)
 		}
 		if err := s.client.reserve(size); err != nil {
 			return err
@@ -69,7 +72,7 @@ func (s *Session) stage(tx *store.Tx, batch []Publication) error {
 // Commit applies the transaction as one record, and returns once that is on
 // disk. It waits while a backlog blocks any of its messages. After an error,
 // nothing of it has happened, unless the error is that the broker is unavailable.
-func (s *Session) Commit(ctx context.Context) error {
+func (s *Channel) Commit(ctx context.Context) error {
 	b, synced := s.client.broker, make(chan struct{})
 	attempt := func(tx *store.Tx) (done bool, err error) {
 		switch {
@@ -101,7 +104,7 @@ func (s *Session) Commit(ctx context.Context) error {
 	return b.wait(ctx, synced)
 }
 
-func (s *Session) applyTransaction(tx *store.Tx) {
+func (s *Channel) applyTransaction(tx *store.Tx) {
 	t := s.transaction
 	for i := range t.publications {
 		_, _ = s.accept(tx, &t.publications[i], FromCommit, tx.Now()) // each was judged in this same record
@@ -114,11 +117,11 @@ func (s *Session) applyTransaction(tx *store.Tx) {
 	s.touchQueues()
 }
 
-var errCommitTooLarge = errorf(PreconditionFailed,
-	"the transaction's messages and their copies for other sites come to over %d bytes, so nothing was committed; commit sooner", MaxRecordBytes)
+var errCommitTooLarge = errs.Newf(errs.PreconditionFailed,
+	"the transaction's messages and their copies for other sites come to over %d bytes, so nothing was committed; commit sooner", message.MaxRecordBytes)
 
 // recordBytes is at most what placing a judged message adds to the record.
-func (r *Routing) recordBytes() int64 {
+func (r *Plan) recordBytes() int64 {
 	m := &r.Message
 	size := len(m.Exchange) + len(m.Key) + len(m.Path) + len(m.Journey) + len(m.Properties) + len(m.Body) + entryBytes
 	return int64(size)*int64(max(r.Copies, 1)) + int64(len(r.Queues))*entryBytes
@@ -129,7 +132,7 @@ func (r *Routing) recordBytes() int64 {
 func (t *transaction) replacesAsMuch() bool {
 	acked, freedBytes := false, 0
 	for i, held := range t.held {
-		if t.verdicts[i] == Ack && held.band != nil {
+		if t.verdicts[i] == queue.Ack && held.band != nil {
 			acked, freedBytes = true, freedBytes+held.size
 		}
 	}
@@ -140,7 +143,7 @@ func (t *transaction) replacesAsMuch() bool {
 }
 
 // judgeTransaction reports whether every message can be placed, and changes nothing.
-func (s *Session) judgeTransaction(tx *store.Tx) (fits bool, err error) {
+func (s *Channel) judgeTransaction(tx *store.Tx) (fits bool, err error) {
 	b := s.client.broker
 	promisedTo, newProducers := map[*Queue]struct{}{}, map[string]struct{}{}
 	defer func() {
@@ -162,9 +165,9 @@ func (s *Session) judgeTransaction(tx *store.Tx) (fits bool, err error) {
 		if settled {
 			continue
 		}
-		if r.producer != "" {
+		if r.Producer != "" {
 			if _, known := s.client.vhost.producers.highest(tx, r.producerKey()); !known {
-				newProducers[r.producer] = struct{}{}
+				newProducers[r.Producer] = struct{}{}
 			}
 		}
 		r.replaces = write.Move
@@ -172,7 +175,7 @@ func (s *Session) judgeTransaction(tx *store.Tx) (fits bool, err error) {
 		case MustWait:
 			return false, nil
 		case Rejected:
-			return false, errorf(PreconditionFailed, "a queue or a backlog has no room for the message with key '%s', so nothing was committed", each.Key)
+			return false, errs.Newf(errs.PreconditionFailed, "a queue or a backlog has no room for the message with key '%s', so nothing was committed", each.Key)
 		}
 		total += r.recordBytes()
 		write.Bytes, write.BodyBytes = write.Bytes+r.write().Bytes, max(write.BodyBytes, r.write().BodyBytes)
@@ -183,18 +186,18 @@ func (s *Session) judgeTransaction(tx *store.Tx) (fits bool, err error) {
 		}
 	}
 	switch {
-	case total > MaxRecordBytes:
+	case total > message.MaxRecordBytes:
 		return false, errCommitTooLarge
 	case len(newProducers) > 0 && !s.client.vhost.producers.haveRoom(tx, len(newProducers)):
 		return false, errTooManyProducers
 	case b.neverFits(write):
-		return false, errorf(PreconditionFailed, "the transaction's %d bytes are too many for this node's disk, so nothing was committed; commit sooner", write.Bytes)
+		return false, errs.Newf(errs.PreconditionFailed, "the transaction's %d bytes are too many for this node's disk, so nothing was committed; commit sooner", write.Bytes)
 	}
 	return write.Bytes == 0 || s.client.vhost.admitNew(tx, write), nil
 }
 
 // Rollback forgets the transaction. The deliveries that it settled are unacknowledged again.
-func (s *Session) Rollback() (err error) {
+func (s *Channel) Rollback() (err error) {
 	s.client.broker.store.Update(func(*store.Tx) {
 		if s.transaction == nil {
 			err = errNotTransactional
@@ -204,7 +207,7 @@ func (s *Session) Rollback() (err error) {
 	return err
 }
 
-func (s *Session) rollback() {
+func (s *Channel) rollback() {
 	if t := s.transaction; t != nil {
 		if len(t.held) > 0 {
 			s.unacked.restore(t.held)

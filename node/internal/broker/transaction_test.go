@@ -6,21 +6,24 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/message"
+	"github.com/ferrymq/ferry/node/internal/queue"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 )
 
 func TestCommitIsWholeOrAbsentAfterACrash(t *testing.T) {
 	for _, synced := range []bool{false, true} {
 		withSite(t, func(s *site) {
-			s.declare(QueueSpec{DeadLetter: new(""), DeadLetterKey: new("dead")})
-			s.declare(QueueSpec{Name: "dead"})
-			s.declare(QueueSpec{Name: "out", Durability: new(Relaxed)})
+			s.declare(routing.QueueSpec{DeadLetter: new(""), DeadLetterKey: new("dead")})
+			s.declare(routing.QueueSpec{Name: "dead"})
+			s.declare(routing.QueueSpec{Name: "out", Durability: new(message.Relaxed)})
 			s.sendEach("a b")
 			watcher, p := s.consumer(0, ConsumerSpec{Queue: "out"}), s.transactional()
 			p.ok(p.Consume(ConsumerSpec{Queue: "q", Tag: "c"}))
 			p.hears("a b")
-			p.answer(1, Ack)
-			p.answer(2, Discard)
+			p.answer(1, queue.Ack)
+			p.answer(2, queue.Discard)
 			p.send("reply", "key", "out")
 			s.disk.hold()
 			result := make(chan error, 1)
@@ -43,12 +46,12 @@ func TestCommitIsWholeOrAbsentAfterACrash(t *testing.T) {
 
 func TestCommitThatDoesNotFitChangesNothing(t *testing.T) {
 	withSite(t, func(s *site) {
-		s.declare(QueueSpec{})
-		s.declare(QueueSpec{Name: "small", MaxLength: new(int64(1)), Overflow: new(RejectNew)})
+		s.declare(routing.QueueSpec{})
+		s.declare(routing.QueueSpec{Name: "small", MaxLength: new(int64(1)), Overflow: new(routing.RejectNew)})
 		s.send("a")
 		p := s.transactional()
 		must(p.Get("q", false))
-		p.answer(1, Ack)
+		p.answer(1, queue.Ack)
 		p.post(numbered("b", 1), letter("c", "key", "small"), letter("d", "key", "small"))
 		p.refused(p.Commit(s.t.Context()), "nothing was committed")
 		p.Close()
@@ -68,7 +71,7 @@ func TestTransactionsAreBounded(t *testing.T) {
 		p.ok(p.Rollback())
 
 		// The channels of a connection share the bytes.
-		other := p.client.NewSession(2)
+		other := p.client.NewChannel(2)
 		p.ok(other.EnableTransactions())
 		other.transaction.bytes = maxTransactionBytes
 		p.refused(p.Publish(s.t.Context(), []Publication{letter("a")}), "commit sooner")
@@ -80,17 +83,17 @@ func TestTransactionsAreBounded(t *testing.T) {
 // copyingOutlet says that it would write each message many times.
 type copyingOutlet struct{ homeOutlet }
 
-func (copyingOutlet) Plan(_ *store.Tx, r *Routing) Outcome {
+func (copyingOutlet) Plan(_ *store.Tx, r *Plan) Outcome {
 	r.Copies = 100
 	return Placed
 }
 
-func (copyingOutlet) Send(*store.Tx, *Routing) {}
+func (copyingOutlet) Send(*store.Tx, *Plan) {}
 
 func TestCommitTooLargeForOneRecordIsRefused(t *testing.T) {
 	large := letter(string(make([]byte, 1<<20)))
 	withSite(t, func(s *site) {
-		s.store.Update(func(tx *store.Tx) { s.broker.SetOutlet(tx, copyingOutlet{}) })
+		s.store.Update(func(tx *store.Tx) { s.broker.SetForwarder(tx, copyingOutlet{}) })
 		p := s.transactional()
 		p.post(slices.Repeat([]Publication{large}, 8)...)
 		p.refused(p.Commit(s.t.Context()), "commit sooner")
@@ -100,16 +103,16 @@ func TestCommitTooLargeForOneRecordIsRefused(t *testing.T) {
 func TestACommitsDeadLettersAreWrittenInSteps(t *testing.T) {
 	large := letter(string(make([]byte, 1<<20)))
 	withSite(t, func(s *site) {
-		s.declare(QueueSpec{DeadLetter: new("amq.fanout")})
-		s.declare(QueueSpec{Name: "dead"})
-		s.ok(s.client.Bind(BindingSpec{Source: "amq.fanout", Target: "dead"}))
+		s.declare(routing.QueueSpec{DeadLetter: new("amq.fanout")})
+		s.declare(routing.QueueSpec{Name: "dead"})
+		s.ok(s.client.Bind(routing.BindingSpec{Source: "amq.fanout", Target: "dead"}))
 		s.post(slices.Repeat([]Publication{large}, 8)...)
-		s.store.Update(func(tx *store.Tx) { s.broker.SetOutlet(tx, copyingOutlet{}) })
+		s.store.Update(func(tx *store.Tx) { s.broker.SetForwarder(tx, copyingOutlet{}) })
 		p := s.transactional()
 		for must(p.Get("q", false)) {
 			p.events()
 		}
-		p.answer(0, Discard)
+		p.answer(0, queue.Discard)
 		s.disk.hold()
 		committed := make(chan error)
 		go func() { committed <- p.Commit(s.t.Context()) }()
@@ -122,7 +125,7 @@ func TestACommitsDeadLettersAreWrittenInSteps(t *testing.T) {
 
 func TestAcksCommitOnAFullDisk(t *testing.T) {
 	withSite(t, func(s *site) {
-		s.declare(QueueSpec{})
+		s.declare(routing.QueueSpec{})
 		s.send("a")
 		p := s.transactional()
 		must(p.Get("q", false))
@@ -132,7 +135,7 @@ func TestAcksCommitOnAFullDisk(t *testing.T) {
 			sleep(time.Second)
 		}
 		equal(s.t, "full", s.store.Health().Full, true)
-		p.answer(1, Ack)
+		p.answer(1, queue.Ack)
 		ctx, cancel := context.WithTimeout(s.t.Context(), time.Minute)
 		defer cancel()
 		p.ok(p.Commit(ctx))
@@ -143,7 +146,7 @@ func TestAcksCommitOnAFullDisk(t *testing.T) {
 // fullOutlet has no room for messages with the key "away".
 type fullOutlet struct{ homeOutlet }
 
-func (fullOutlet) Plan(_ *store.Tx, r *Routing) Outcome {
+func (fullOutlet) Plan(_ *store.Tx, r *Plan) Outcome {
 	if r.Message.Key == "away" {
 		return MustWait
 	}
@@ -152,8 +155,8 @@ func (fullOutlet) Plan(_ *store.Tx, r *Routing) Outcome {
 
 func TestCommitWaitsAsAWholeForAFullBacklog(t *testing.T) {
 	withSite(t, func(s *site) {
-		s.declare(QueueSpec{})
-		s.store.Update(func(tx *store.Tx) { s.broker.SetOutlet(tx, fullOutlet{}) })
+		s.declare(routing.QueueSpec{})
+		s.store.Update(func(tx *store.Tx) { s.broker.SetForwarder(tx, fullOutlet{}) })
 		p := s.transactional()
 		p.post(numbered("a", 1), numbered("b", 2, "key", "away"))
 		result := make(chan error, 1)
@@ -162,7 +165,7 @@ func TestCommitWaitsAsAWholeForAFullBacklog(t *testing.T) {
 		s.holds("q", "")
 		s.highestIs("")
 		s.store.Update(func(tx *store.Tx) {
-			s.broker.SetOutlet(tx, homeOutlet{})
+			s.broker.SetForwarder(tx, homeOutlet{})
 			s.broker.RoomMade(tx)
 		})
 		p.ok(<-result)

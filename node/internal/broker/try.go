@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/ferrymq/ferry/node/internal/errs"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -11,21 +12,21 @@ import (
 var ErrWouldBlock = errors.New("publishing would block")
 
 // TryPublish is Publish, but stops with ErrWouldBlock where that blocks.
-func (s *Session) TryPublish(ctx context.Context, batch []Publication) (taken int, err error) {
+func (s *Channel) TryPublish(ctx context.Context, batch []Publication) (taken int, err error) {
 	s.impatient = true
 	defer func() { s.impatient = false }()
 	return s.publishAll(ctx, batch)
 }
 
 // TryOffer is the same for Offer.
-func (s *Session) TryOffer(ctx context.Context, batch []Publication) (taken int, err error) {
+func (s *Channel) TryOffer(ctx context.Context, batch []Publication) (taken int, err error) {
 	s.impatient = true
 	defer func() { s.impatient = false }()
 	return s.Offer(ctx, batch)
 }
 
 // awaitDisk lets an impatient session wait only for a disk that is busy.
-func (s *Session) awaitDisk(ctx context.Context, draining func() bool, block func(reason string)) error {
+func (s *Channel) awaitDisk(ctx context.Context, draining func() bool, block func(reason string)) error {
 	b := s.client.broker
 	if b.store.HasRoom() {
 		return nil
@@ -45,6 +46,6 @@ func (s *Session) awaitDisk(ctx context.Context, draining func() bool, block fun
 	case errors.Is(context.Cause(ctx), ErrWouldBlock):
 		return ErrWouldBlock
 	default:
-		return errorf(Unavailable, "cannot store messages: %v", err)
+		return errs.Newf(errs.Unavailable, "cannot store messages: %v", err)
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/ferrymq/ferry/node/internal/errs"
+	"github.com/ferrymq/ferry/node/internal/records"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -20,7 +22,7 @@ type Unit struct {
 // SettlementOn is a settlement for any session of the same client.
 type SettlementOn struct {
 	Settlement
-	Session *Session
+	Channel *Channel
 }
 
 // Tally says what became of a unit's messages.
@@ -39,7 +41,7 @@ func (e *InvalidMessage) Error() string { return fmt.Sprintf("message %d: %v", e
 func (e *InvalidMessage) Unwrap() error { return e.Cause }
 
 // Transact applies a unit as Commit applies a transaction: as one record, whole or not at all, and it returns once that is on disk.
-func (s *Session) Transact(ctx context.Context, unit Unit) (tally Tally, err error) {
+func (s *Channel) Transact(ctx context.Context, unit Unit) (tally Tally, err error) {
 	b := s.client.broker
 	attempt := func(tx *store.Tx) (done bool, err error) {
 		return s.tryUnit(tx, &unit, &tally)
@@ -57,13 +59,13 @@ func (s *Session) Transact(ctx context.Context, unit Unit) (tally Tally, err err
 	return tally, s.client.Sync(ctx)
 }
 
-func (s *Session) tryUnit(tx *store.Tx, unit *Unit, tally *Tally) (done bool, err error) {
+func (s *Channel) tryUnit(tx *store.Tx, unit *Unit, tally *Tally) (done bool, err error) {
 	if s.closed {
 		return true, errClosed
 	}
-	var marks []digest
+	var marks []records.Digest
 	if unit.Key != "" {
-		marks = []digest{digestOf(s.client.vhost.name, "unit", unit.Key), digestOf(s.client.vhost.name, "unit", unit.Key, unit.Content)}
+		marks = []records.Digest{records.DigestOf(s.client.vhost.name, "unit", unit.Key), records.DigestOf(s.client.vhost.name, "unit", unit.Key, unit.Content)}
 		if s.client.vhost.ids.has(tx, marks[1]) {
 			tally.Resent = len(unit.Publications)
 			return true, nil
@@ -105,31 +107,31 @@ func (s *Session) tryUnit(tx *store.Tx, unit *Unit, tally *Tally) (done bool, er
 
 // gather takes deliveries out of their sessions' ledgers.
 func (t *transaction) gather(settlements []SettlementOn) (giveBack func(), err error) {
-	taken := map[*Session][]unacked{}
+	taken := map[*Channel][]unacked{}
 	giveBack = func() {
 		for session, held := range taken {
 			session.unacked.restore(held)
 		}
 	}
-	covered := map[*Session]uint64{}
+	covered := map[*Channel]uint64{}
 	for _, each := range settlements {
-		known := each.Session.unacked.take(each.Tag, each.Multiple, func(held unacked) {
-			taken[each.Session] = append(taken[each.Session], held)
+		known := each.Channel.unacked.take(each.Tag, each.Multiple, func(held unacked) {
+			taken[each.Channel] = append(taken[each.Channel], held)
 			t.held, t.verdicts = append(t.held, held), append(t.verdicts, each.Verdict)
 		})
-		if !known && each.Tag > covered[each.Session] {
-			return giveBack, errorf(PreconditionFailed, "unknown delivery tag %d", each.Tag)
+		if !known && each.Tag > covered[each.Channel] {
+			return giveBack, errs.Newf(errs.PreconditionFailed, "unknown delivery tag %d", each.Tag)
 		}
 		if each.Multiple {
-			covered[each.Session] = max(covered[each.Session], each.Tag)
+			covered[each.Channel] = max(covered[each.Channel], each.Tag)
 		}
 	}
 	return giveBack, nil
 }
 
 // placeAll reports whether any message was stored or parked, and whether any will outlast a restart.
-func (s *Session) placeAll(tx *store.Tx, judged []Publication, tally *Tally) (kept, lasting bool) {
-	r := &s.client.broker.routing
+func (s *Channel) placeAll(tx *store.Tx, judged []Publication, tally *Tally) (kept, lasting bool) {
+	r := &s.client.broker.plan
 	for i := range judged {
 		switch outcome, _ := s.accept(tx, &judged[i], FromCommit, tx.Now()); {
 		case r.resent:

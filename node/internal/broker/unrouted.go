@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/parking"
+	"github.com/ferrymq/ferry/node/internal/quota"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -28,15 +30,15 @@ func NoRoute(exchange string) string {
 // Parking is where the site keeps the messages that it cannot place.
 func (b *Broker) Parking() *parking.Store { return b.parking }
 
-func (r *Routing) unroutedRule() UnroutedRule {
-	if outlet := r.vhost.broker.outlet; outlet != nil {
+func (r *Plan) unroutedRule() UnroutedRule {
+	if outlet := r.vhost.broker.forwarder; outlet != nil {
 		return outlet.UnroutedRule(r)
 	}
 	return Undeclared
 }
 
 // keepUnrouted applies the topology's rule to a client's message that went nowhere, and reports whether it parked it.
-func (r *Routing) keepUnrouted(tx *store.Tx) bool {
+func (r *Plan) keepUnrouted(tx *store.Tx) bool {
 	b, rule := r.vhost.broker, r.unroutedRule()
 	switch rule {
 	case ParkUnrouted:
@@ -48,9 +50,9 @@ func (r *Routing) keepUnrouted(tx *store.Tx) bool {
 }
 
 // Park keeps a message that has gone nowhere in its vhost's unrouted space. It never waits.
-func (r *Routing) Park(tx *store.Tx, label parking.Label) {
+func (r *Plan) Park(tx *store.Tx, label parking.Label) {
 	b := r.vhost.broker
-	r.mustSync, r.lasting, r.parked = r.Message.Persistent && cmp.Or(r.durability, b.durability) == Sync, true, true
+	r.mustSync, r.lasting, r.parked = r.Message.Persistent && cmp.Or(r.Durability, b.durability) == message.Sync, true, true
 	label.Vhost, b.header = r.vhost.name, r.Message.AppendHeader(b.header[:0])
 	b.parking.ParkUnrouted(tx, label, r.Born, b.header, r.Message.Body, r.vhost.unroutedSpace(tx))
 	r.vhost.spendDisk(r)
@@ -79,7 +81,7 @@ func (v *vhost) unroutedSpace(tx *store.Tx) int64 {
 		}
 	}
 	vhosts := int64(len(b.vhosts))
-	for _, limit := range [...]int64{b.capacity.bytes / vhosts, int64(b.limit(Disk)) / vhosts, int64(v.quota.limits[Disk])} {
+	for _, limit := range [...]int64{b.capacity.bytes / vhosts, int64(b.limit(quota.Disk)) / vhosts, int64(v.quota.limits[quota.Disk])} {
 		if limit > 0 {
 			space = min(space, limit/unroutedShare)
 		}
@@ -89,7 +91,7 @@ func (v *vhost) unroutedSpace(tx *store.Tx) int64 {
 
 // ReplayParked routes a message that was parked here as if it had just been published, and reports whether it was placed.
 func (b *Broker) ReplayParked(tx *store.Tx, parked *parking.Message) bool {
-	var message Message
+	var message message.Message
 	host := b.vhosts[parked.Vhost]
 	if host == nil || message.Decode(parked.Payload) != nil {
 		return false
@@ -100,11 +102,11 @@ func (b *Broker) ReplayParked(tx *store.Tx, parked *parking.Message) bool {
 		addressDeadLetter(&message, &queue.spec)
 	}
 	message.Journey = nil
-	r, err := b.StartArrival(tx, parked.Vhost, message, parked.Born)
-	return err == nil && r.Enter(message.Exchange) && b.place(tx, r) == Placed
+	r, err := b.Route(tx, parked.Vhost, message, parked.Born)
+	return err == nil && r.Enter(message.Exchange) && b.Commit(tx, r) == Placed
 }
 
 // HasBindings reports whether any queue or exchange is bound to an exchange that the message has reached.
-func (r *Routing) HasBindings(exchange string) bool {
+func (r *Plan) HasBindings(exchange string) bool {
 	return len(r.vhost.exchanges[exchange].outgoing) > 0
 }

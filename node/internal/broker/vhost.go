@@ -1,12 +1,13 @@
 package broker
 
 import (
-	"maps"
-	"slices"
 	"sync/atomic"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/errs"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/quota"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -22,7 +23,7 @@ type vhost struct {
 	ids       knownIDs
 	producers producers
 
-	quota            quota
+	quota            account
 	disk             diskUse
 	calmBytes        int64 // while the node uses less memory, no limit on it is near
 	maxBodyBytes     atomic.Int64
@@ -38,20 +39,10 @@ type vhost struct {
 	expected       map[*Client][]*Queue // see Client.expect
 
 	// What the topology declares here, whether or not a client has since deleted it.
-	declaredQueues   map[string]QueueSpec
-	declaredBindings []BindingSpec
+	declaredQueues   map[string]routing.QueueSpec
+	declaredBindings []routing.BindingSpec
 	clientArguments  atomic.Pointer[map[entryName]props.Table] // front ends read it without the lock
 }
-
-var standardExchanges = map[string]string{
-	"amq.direct": Direct, "amq.fanout": Fanout, "amq.topic": Topic, "amq.headers": Headers, "amq.match": Headers,
-}
-
-// StandardExchanges names the exchanges that every vhost has.
-func StandardExchanges() []string { return slices.Sorted(maps.Keys(standardExchanges)) }
-
-// StandardType gives the type of an exchange that every vhost has, or "".
-func StandardType(name string) string { return standardExchanges[name] }
 
 func (b *Broker) ensureVhost(name string) *vhost {
 	host := b.vhosts[name]
@@ -62,8 +53,8 @@ func (b *Broker) ensureVhost(name string) *vhost {
 			host.ids.name += "/" + name
 		}
 		host.applyLimits()
-		for name, kind := range standardExchanges {
-			host.addExchange(ExchangeSpec{Name: name, Type: kind, Durable: true})
+		for _, name := range routing.StandardExchanges() {
+			host.addExchange(routing.ExchangeSpec{Name: name, Type: routing.StandardType(name), Durable: true})
 		}
 	}
 	return host
@@ -73,10 +64,10 @@ func (v *vhost) findExchange(name string) (*exchange, error) {
 	if found := v.exchanges[name]; found != nil {
 		return found, nil
 	}
-	return nil, errorf(NotFound, "no exchange '%s' in vhost '%s'", name, v.name)
+	return nil, errs.Newf(errs.NotFound, "no exchange '%s' in vhost '%s'", name, v.name)
 }
 
-func (v *vhost) addExchange(spec ExchangeSpec) *exchange {
+func (v *vhost) addExchange(spec routing.ExchangeSpec) *exchange {
 	added := &exchange{spec: spec, vhost: v, outgoing: map[string]*binding{}, incoming: map[*binding]struct{}{}}
 	added.reindex()
 	v.exchanges[spec.Name] = added
@@ -98,15 +89,13 @@ func (v *vhost) deleteExchange(tx *store.Tx, gone *exchange) {
 	}
 }
 
-func (v *vhost) addQueue(tx *store.Tx, spec QueueSpec) *Queue {
+func (v *vhost) addQueue(tx *store.Tx, spec routing.QueueSpec) *Queue {
 	added := &Queue{spec: spec, vhost: v, bindings: map[*binding]struct{}{}}
 	added.band(tx, 0)
 	added.usedAt = tx.Now()
 	v.queues[spec.Name] = added
-	if outlet := v.broker.outlet; outlet != nil {
-		outlet.QueueChanged(tx)
-		outlet.BindingsChanged(tx) // the default exchange now leads to it
-	}
+	v.broker.observer.QueueChanged(tx)
+	v.bindingsChanged(tx) // the default exchange now leads to it
 	return added
 }
 
@@ -122,10 +111,10 @@ func (v *vhost) deleteQueue(tx *store.Tx, gone *Queue) {
 	}
 	for _, each := range gone.consumers {
 		each.cancelled = true
-		delete(each.session.consumers, each.spec.Tag)
+		delete(each.channel.consumers, each.spec.Tag)
 		each.announceCancel()
 	}
-	v.quota.counts[Consumers] -= int64(len(gone.consumers))
+	v.quota.counts[quota.Consumers] -= int64(len(gone.consumers))
 	gone.consumers = nil
 	for each := range gone.bindings {
 		v.unbind(tx, each)
@@ -143,8 +132,8 @@ func (v *vhost) deleteQueue(tx *store.Tx, gone *Queue) {
 }
 
 // bind finds or makes a binding whose ends exist.
-func (v *vhost) bind(tx *store.Tx, spec BindingSpec) *binding {
-	source, identity := v.exchanges[spec.Source], spec.identity()
+func (v *vhost) bind(tx *store.Tx, spec routing.BindingSpec) *binding {
+	source, identity := v.exchanges[spec.Source], spec.Identity()
 	if existing := source.outgoing[identity]; existing != nil {
 		return existing
 	}
@@ -157,13 +146,13 @@ func (v *vhost) bind(tx *store.Tx, spec BindingSpec) *binding {
 		added.queue.bindings[added] = struct{}{}
 	}
 	source.outgoing[identity] = added
-	v.quota.counts[Bindings] += weightOf(spec.Key, identity)
+	v.quota.counts[quota.Bindings] += weightOf(spec.Key, identity)
 	source.index.Add(&added.spec, added)
 	v.bindingsChanged(tx)
 	return added
 }
 
-func (v *vhost) hasEnds(spec BindingSpec) bool {
+func (v *vhost) hasEnds(spec routing.BindingSpec) bool {
 	if v.exchanges[spec.Source] == nil {
 		return false
 	}
@@ -176,7 +165,7 @@ func (v *vhost) hasEnds(spec BindingSpec) bool {
 func (v *vhost) unbind(tx *store.Tx, gone *binding) {
 	source := gone.source
 	if source.outgoing[gone.identity] == gone {
-		v.quota.counts[Bindings] -= weightOf(gone.spec.Key, gone.identity)
+		v.quota.counts[quota.Bindings] -= weightOf(gone.spec.Key, gone.identity)
 	}
 	delete(source.outgoing, gone.identity)
 	source.index.Remove(&gone.spec, gone)
@@ -193,7 +182,5 @@ func (v *vhost) unbind(tx *store.Tx, gone *binding) {
 }
 
 func (v *vhost) bindingsChanged(tx *store.Tx) {
-	if outlet := v.broker.outlet; outlet != nil {
-		outlet.BindingsChanged(tx)
-	}
+	v.broker.observer.BindingsChanged(tx)
 }

@@ -4,28 +4,31 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/message"
+	"github.com/ferrymq/ferry/node/internal/retained"
+	"github.com/ferrymq/ferry/node/internal/session"
 	"github.com/ferrymq/ferry/store"
 )
 
 // placeValue places a retained message for the key "k" as if it had just come from another site.
-func (s *site) placeValue(tx *store.Tx, body string, revision Revision, presence bool) {
-	message := letter(body, "exchange", "amq.topic", "key", "k").Message
-	message.Retain, message.presence, message.Path = true, presence, AppendNames(nil, revision.Site, "here")
-	r := must(s.broker.StartArrival(tx, DefaultVhost, message, tx.Now()))
+func (s *site) placeValue(tx *store.Tx, body string, revision retained.Revision, presence bool) {
+	msg := letter(body, "exchange", "amq.topic", "key", "k").Message
+	msg.Retain, msg.Presence, msg.Path = true, presence, message.AppendNames(nil, revision.Site, "here")
+	r := must(s.broker.Route(tx, DefaultVhost, msg, tx.Now()))
 	r.Revision = revision
 	r.Enter("amq.topic")
-	equal(s.t, "outcome", r.Place(tx), Placed)
+	equal(s.t, "outcome", r.vhost.broker.Commit(tx, r), Placed)
 }
 
 // device connects a client with a retained will for the key "k", which then says that it is online.
-func (s *site) device(delay time.Duration) *Visit {
-	say := func(body string) Message {
+func (s *site) device(delay time.Duration) *Connection {
+	say := func(body string) message.Message {
 		message := letter(body, "exchange", "amq.topic", "key", "k").Message
 		message.Retain = true
 		return message
 	}
-	spec := VisitSpec{Name: "amq.box", Lifetime: Forever, Farewell: &Farewell{Message: say("offline"), Delay: delay}}
-	visit := must(must(s.broker.OpenMailboxes(Forever, nil)).Visit(s.t.Context(), s.connect().client, spec))
+	spec := ConnectSpec{Name: "amq.box", Lifetime: session.Forever, Will: &session.Will{Message: say("offline"), Delay: delay}}
+	visit := must(must(s.broker.OpenSessions(session.Forever, nil)).Connect(s.t.Context(), s.connect().client, spec))
 	must(visit.Send(s.t.Context(), []Letter{{Message: say("online")}}, func(int, int) any { return nil }))
 	return visit
 }
@@ -33,23 +36,25 @@ func (s *site) device(delay time.Duration) *Visit {
 func TestARetainedWillRanksAsOfItsClientsLastContact(t *testing.T) {
 	for name, c := range map[string]struct {
 		presence bool // the other site's value comes from a client with the same will
-		parting  Parting
+		parting  Disconnection
 		want     string
 	}{
-		"the client has failed over, and times out here":      {true, Parting{Silence: time.Minute, TimedOut: true}, "k=elsewhere"},
-		"the client has failed over, and is reset here":       {true, Parting{Silence: time.Minute}, "k=elsewhere"},
-		"the client was heard here since":                     {true, Parting{}, "k=offline"},
-		"another client set it while this one was silent":     {false, Parting{Silence: time.Minute, TimedOut: true}, "k=elsewhere"},
-		"another client set it before this one hung up":       {false, Parting{Silence: time.Minute}, "k=offline"},
-		"another client set it before this one's last packet": {false, Parting{Silence: time.Second, TimedOut: true}, "k=offline"},
+		"the client has failed over, and times out here":      {true, Disconnection{Silence: time.Minute, TimedOut: true}, "k=elsewhere"},
+		"the client has failed over, and is reset here":       {true, Disconnection{Silence: time.Minute}, "k=elsewhere"},
+		"the client was heard here since":                     {true, Disconnection{}, "k=offline"},
+		"another client set it while this one was silent":     {false, Disconnection{Silence: time.Minute, TimedOut: true}, "k=elsewhere"},
+		"another client set it before this one hung up":       {false, Disconnection{Silence: time.Minute}, "k=offline"},
+		"another client set it before this one's last packet": {false, Disconnection{Silence: time.Second, TimedOut: true}, "k=offline"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			withSite(t, func(s *site) {
 				visit := s.device(0)
 				sleep(30 * time.Second)
-				s.broker.store.Update(func(tx *store.Tx) { s.placeValue(tx, "elsewhere", Revision{s.broker.wallMillis(), "b"}, c.presence) })
+				s.broker.store.Update(func(tx *store.Tx) {
+					s.placeValue(tx, "elsewhere", retained.Revision{s.broker.wallMillis(), "b"}, c.presence)
+				})
 				sleep(30 * time.Second)
-				visit.Leave(c.parting)
+				visit.Disconnect(c.parting)
 				s.retains("k", c.want)
 			})
 		})
@@ -60,11 +65,13 @@ func TestADelayedWillLosesOnlyToAnotherSitesValue(t *testing.T) {
 	for want, set := range map[string]func(*site){
 		"k=offline": func(s *site) { s.retain("k", "here") },
 		"k=elsewhere": func(s *site) {
-			s.broker.store.Update(func(tx *store.Tx) { s.placeValue(tx, "elsewhere", Revision{s.broker.wallMillis(), "b"}, false) })
+			s.broker.store.Update(func(tx *store.Tx) {
+				s.placeValue(tx, "elsewhere", retained.Revision{s.broker.wallMillis(), "b"}, false)
+			})
 		},
 	} {
 		withSite(t, func(s *site) {
-			s.device(time.Minute).Leave(Parting{})
+			s.device(time.Minute).Disconnect(Disconnection{})
 			sleep(time.Second)
 			set(s)
 			sleep(time.Minute)
@@ -77,16 +84,16 @@ func TestAWillAtARestartLosesToWhatWasSetMeanwhileWhateverTheClocks(t *testing.T
 	withSite(t, func(s *site) {
 		s.store.Update(func(tx *store.Tx) { s.broker.SetSite(tx, "z") }) // it would win a tie
 		s.device(0)
-		var online Revision
+		var online retained.Revision
 		for value := range s.client.Retained("amq.topic", "k") {
 			online = value.Revision
-			equal(t, "marked as set by a client with that will", value.Message.presence, true)
+			equal(t, "marked as set by a client with that will", value.Message.Presence, true)
 		}
 		s.ok(s.client.Sync(s.t.Context()))
 		sleep(time.Hour)
 		s.crash()
 		s.store.Update(func(tx *store.Tx) { s.broker.SetSite(tx, "z") })
-		must(s.broker.OpenMailboxes(Forever, nil))
+		must(s.broker.OpenSessions(session.Forever, nil))
 		s.retains("k", "k=offline")
 
 		// The least that a site which has seen the first value can give, with a clock that is far behind.
@@ -96,7 +103,7 @@ func TestAWillAtARestartLosesToWhatWasSetMeanwhileWhateverTheClocks(t *testing.T
 		withClockBehind.restore("online", online)
 		withClockBehind.retain("k", "elsewhere")
 		for value := range withClockBehind.client.Retained("amq.topic", "k") {
-			s.restore("elsewhere", Revision{value.Revision.Number, "b"})
+			s.restore("elsewhere", retained.Revision{value.Revision.Number, "b"})
 		}
 		s.retains("k", "k=elsewhere")
 	})
@@ -106,10 +113,12 @@ func TestAWillAtARestartBeatsWhatWasSetBeforeTheCrash(t *testing.T) {
 	withSite(t, func(s *site) {
 		s.device(0)
 		sleep(time.Minute)
-		s.broker.store.Update(func(tx *store.Tx) { s.placeValue(tx, "elsewhere", Revision{s.broker.wallMillis(), "b"}, false) })
+		s.broker.store.Update(func(tx *store.Tx) {
+			s.placeValue(tx, "elsewhere", retained.Revision{s.broker.wallMillis(), "b"}, false)
+		})
 		s.ok(s.client.Sync(s.t.Context()))
 		s.crash()
-		must(s.broker.OpenMailboxes(Forever, nil))
+		must(s.broker.OpenSessions(session.Forever, nil))
 		s.retains("k", "k=offline")
 	})
 }

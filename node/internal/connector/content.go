@@ -9,8 +9,8 @@ import (
 	"io"
 	"slices"
 
-	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/frontend/amqp091/wire"
+	"github.com/ferrymq/ferry/node/internal/message"
 )
 
 const (
@@ -56,7 +56,7 @@ func (r *contentReader) startFrame() error {
 		r.passBytes = frameBytes
 		return nil
 	}
-	if frameBytes > broker.MaxBodyBytes {
+	if frameBytes > message.MaxBodyBytes {
 		return fmt.Errorf("a message has %d bytes of properties", frameBytes)
 	}
 	// The buffer grows with what arrives, and not with what the length claims.
@@ -64,7 +64,7 @@ func (r *contentReader) startFrame() error {
 	if _, err := io.CopyN(&whole, r.source, frameBytes); err != nil {
 		return err
 	}
-	frame, _, err := wire.CutFrame(whole.Bytes(), broker.MaxBodyBytes)
+	frame, _, err := wire.CutFrame(whole.Bytes(), message.MaxBodyBytes)
 	if err != nil {
 		return err
 	}

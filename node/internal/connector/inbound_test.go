@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/topology"
 )
 
@@ -113,7 +114,7 @@ func TestOnlySilenceEndsASlowFrame(t *testing.T) {
 }
 
 func TestAKeyThatAMQPCannotCarryIsUnfit(t *testing.T) {
-	event := broker.Event{Message: broker.Message{Key: string(make([]byte, 256)), Properties: []byte{0, 0}}}
+	event := broker.Event{Message: message.Message{Key: string(make([]byte, 256)), Properties: []byte{0, 0}}}
 	for end, fits := range map[*topology.OutsideEnd]bool{{Exchange: "x"}: false, {Queue: "q"}: true} {
 		if _, _, err := (&pump{end: *end}).toOutside(event, "", 0); (err == nil) != fits {
 			t.Errorf("to %+v: %v", end, err)

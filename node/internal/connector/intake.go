@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/errs"
+	"github.com/ferrymq/ferry/node/internal/message"
 )
 
 // maxPropertyBytes is what fits the largest header frame that Ferry's AMQP clients can be sent.
@@ -15,20 +17,20 @@ const maxPropertyBytes = 128<<10 - headerFrameBytes
 // intake publishes messages from outside to their stand-in, which puts them on the shovel's lane.
 type intake struct {
 	client  *broker.Client
-	session *broker.Session
+	session *broker.Channel
 	events  []broker.Event
 }
 
 func newIntake(client *broker.Client) (*intake, error) {
-	in := &intake{client: client, session: client.NewSession(0)}
+	in := &intake{client: client, session: client.NewChannel(0)}
 	// Without confirms, a refusal would be silent.
 	return in, in.session.EnableConfirms()
 }
 
 // publish waits for room until the context ends. It takes one message, so that after a failure it is known exactly which are stored.
-func (in *intake) publish(ctx context.Context, message broker.Message) error {
+func (in *intake) publish(ctx context.Context, message message.Message) error {
 	if len(message.Properties) > maxPropertyBytes {
-		return &broker.Error{Kind: broker.TooLarge, Text: fmt.Sprintf("its properties and headers take %d bytes, and the most is %d", len(message.Properties), maxPropertyBytes)}
+		return &errs.Error{Kind: errs.TooLarge, Text: fmt.Sprintf("its properties and headers take %d bytes, and the most is %d", len(message.Properties), maxPropertyBytes)}
 	}
 	err := in.session.Publish(ctx, []broker.Publication{{Message: message, Mandatory: true}})
 	in.events = in.client.Take(in.events)
@@ -40,6 +42,6 @@ func (in *intake) publish(ctx context.Context, message broker.Message) error {
 
 // neverFits reports whether publish failed because of the message itself, so that waiting would not help.
 func neverFits(err error) bool {
-	refusal, ok := errors.AsType[*broker.Error](err)
-	return ok && refusal.Kind != broker.Unavailable && refusal.Kind != broker.NotFound
+	refusal, ok := errors.AsType[*errs.Error](err)
+	return ok && refusal.Kind != errs.Unavailable && refusal.Kind != errs.NotFound
 }

@@ -7,6 +7,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
 )
 
@@ -41,14 +42,14 @@ func (p *pump) mark(headers props.Table) (marked props.Table, echo bool) {
 
 // arrival is a delivery from outside, as it is to be stored.
 type arrival struct {
-	message     broker.Message
+	message     message.Message
 	echo        bool
 	landmark    landmark
 	hasLandmark bool
 }
 
 func (p *pump) fromOutside(d *amqp.Delivery) (a arrival, err error) {
-	a.message = broker.Message{Exchange: p.end.Staging, Key: d.RoutingKey, Seen: d.Redelivered}
+	a.message = message.Message{Exchange: p.end.Staging, Key: d.RoutingKey, Seen: d.Redelivered}
 	if a.message.Properties, a.message.Body, err = splitContent(d.Body); err != nil {
 		return a, err
 	}
@@ -70,7 +71,7 @@ func (p *pump) toOutside(event broker.Event, user string, frameBytes int) (publi
 	if s.UserID != "" && s.UserID != user {
 		s.Headers, s.UserID = s.Headers.Set(userHeader, s.UserID), ""
 	}
-	s.ReplyTo = broker.AskersReplyTo(s.ReplyTo) // a site means nothing to another broker
+	s.ReplyTo = message.AskersReplyTo(s.ReplyTo) // a site means nothing to another broker
 	// A queue is reached through the default exchange, where CC would name further queues.
 	if keys, ok := s.Headers.Get(copiesHeader); ok && p.end.Queue != "" {
 		s.Headers = slices.DeleteFunc(s.Headers.Set(keptCopiesHeader, keys), func(f props.Field) bool { return f.Name == copiesHeader })

@@ -11,7 +11,10 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/errs"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/routing"
 )
 
 // stallAfter is how long confirms may take before status says so. The pump goes on waiting.
@@ -25,7 +28,7 @@ var errRefused = errors.New("it refused a message, as when a queue there is full
 type parcel struct {
 	tag        uint64
 	position   uint64 // in the stand-in, so it is the same on every connection
-	message    broker.Message
+	message    message.Message
 	publishing amqp.Publishing
 	echo       bool
 	unfit      error // why the outside broker can never take it
@@ -49,7 +52,7 @@ func (p *pump) sendOut(l *link, client *broker.Client) error {
 	returns := l.channel.NotifyReturn(make(chan amqp.Return, windowMessages))
 	l.setUp.Stop()
 
-	session := client.NewSession(0)
+	session := client.NewChannel(0)
 	session.SetPrefetch(windowMessages, false)
 	if err := p.consumeStandIn(client, session); err != nil {
 		return err
@@ -109,12 +112,12 @@ func (p *pump) nextBatch(held []parcel) []parcel {
 	return held
 }
 
-func (p *pump) consumeStandIn(client *broker.Client, session *broker.Session) error {
+func (p *pump) consumeStandIn(client *broker.Client, session *broker.Channel) error {
 	consumer := broker.ConsumerSpec{Queue: p.end.Staging, Tag: "shovel", Exclusive: true}
 	err := session.Consume(consumer)
-	if refusal, ok := errors.AsType[*broker.Error](err); ok && refusal.Kind == broker.NotFound {
+	if refusal, ok := errors.AsType[*errs.Error](err); ok && refusal.Kind == errs.NotFound {
 		// A client has deleted it. It comes back as the topology has it.
-		if _, err = client.DeclareQueue(broker.QueueSpec{Name: p.end.Staging, Durable: true}, false); err == nil {
+		if _, err = client.DeclareQueue(routing.QueueSpec{Name: p.end.Staging, Durable: true}, false); err == nil {
 			err = session.Consume(consumer)
 		}
 	}

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/message"
+	"github.com/ferrymq/ferry/node/internal/records"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -92,12 +94,12 @@ func (o *overflow) roomIn(tx *store.Tx) int64 {
 }
 
 // roomNeeded counts a message twice, since it must be written again to leave the overflow.
-func roomNeeded(message *broker.Message) int64 { return 2 * int64(sizeOf(message)) }
+func roomNeeded(message *message.Message) int64 { return 2 * int64(sizeOf(message)) }
 
-func sizeOf(message *broker.Message) int { return len(message.Properties) + len(message.Body) }
+func sizeOf(message *message.Message) int { return len(message.Properties) + len(message.Body) }
 
 // add stores a message and returns what pending would, or nil if the disk has no room for it.
-func (o *overflow) add(ctx context.Context, lane string, message broker.Message) (emptied <-chan struct{}) {
+func (o *overflow) add(ctx context.Context, lane string, msg message.Message) (emptied <-chan struct{}) {
 	// A disk that is only busy is worth the wait.
 	for !o.Store.HasRoom() && !o.Store.Health().Full && o.Store.Health().Err == nil && ctx.Err() == nil {
 		step, cancel := context.WithTimeout(ctx, roomPoll)
@@ -106,10 +108,10 @@ func (o *overflow) add(ctx context.Context, lane string, message broker.Message)
 	}
 	o.Store.Update(func(tx *store.Tx) {
 		list := tx.List(overflowPrefix + lane)
-		if sizeOf(&message) > broker.MaxRecordBytes || list.Bytes()+roomNeeded(&message) > o.roomIn(tx) {
+		if sizeOf(&msg) > message.MaxRecordBytes || list.Bytes()+roomNeeded(&msg) > o.roomIn(tx) {
 			return
 		}
-		tx.Append(list, store.Entry{Key: list.Last() + 1, Born: tx.Now(), Body: tx.Write(message.AppendHeader(nil), message.Body)})
+		tx.Append(list, store.Entry{Key: list.Last() + 1, Born: tx.Now(), Body: tx.Write(msg.AppendHeader(nil), msg.Body)})
 		o.startWorker(lane)
 		emptied = o.emptied[lane]
 	})
@@ -145,7 +147,7 @@ func (o *overflow) work(lane string) {
 }
 
 // oldest returns the next message to move on. If there is none, it says that the overflow is empty.
-func (o *overflow) oldest(lane string) (key uint64, message broker.Message, ok bool) {
+func (o *overflow) oldest(lane string) (key uint64, message message.Message, ok bool) {
 	o.Store.Update(func(tx *store.Tx) {
 		list := tx.List(overflowPrefix + lane)
 		for entry, more := tx.Next(list, 0); more; entry, more = tx.Next(list, entry.Key) {
@@ -157,7 +159,7 @@ func (o *overflow) oldest(lane string) (key uint64, message broker.Message, ok b
 				return
 			}
 			tx.Remove(list, entry.Key)
-			broker.CountDamaged(tx, broker.InQueue, 1)
+			records.CountDamaged(tx, records.InQueue, 1)
 		}
 		tx.Drop(list)
 		close(o.emptied[lane])
@@ -167,7 +169,7 @@ func (o *overflow) oldest(lane string) (key uint64, message broker.Message, ok b
 }
 
 // moveOn puts a message on its lane or parks it, or else says what is in the way.
-func (o *overflow) moveOn(in *intake, lane string, message broker.Message) (obstacle string) {
+func (o *overflow) moveOn(in *intake, lane string, message message.Message) (obstacle string) {
 	err := in.publish(o.ctx, message)
 	switch {
 	// Once the shovel is gone, a client's binding to the stand-in could make a publish seem to succeed.

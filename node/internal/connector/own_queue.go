@@ -5,7 +5,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 )
@@ -15,7 +15,7 @@ import (
 const bindingPrefix = "outside/bindings/1/"
 
 func bindingKey(end topology.OutsideEnd) string {
-	return bindingPrefix + string(broker.AppendNames(nil, end.Broker.Address, end.Broker.Vhost, end.Queue))
+	return bindingPrefix + string(message.AppendNames(nil, end.Broker.Address, end.Broker.Vhost, end.Queue))
 }
 
 // bindOwnQueue makes the queue that collects an exchange's messages, and unbinds what earlier topologies asked for.
@@ -31,12 +31,12 @@ func (p *pump) bindOwnQueue(l *link, end topology.OutsideEnd) error {
 	var stale []string
 	err := p.sync(func(tx *store.Tx) {
 		value, _ := tx.Get(record)
-		for pair := range slices.Chunk(broker.Names(value), 2) {
+		for pair := range slices.Chunk(message.Names(value), 2) {
 			if len(pair) == 2 && (pair[0] != end.Exchange || pair[1] != end.Key) {
 				stale = append(stale, pair...)
 			}
 		}
-		tx.Put(record, broker.AppendNames(broker.AppendNames(nil, stale...), end.Exchange, end.Key))
+		tx.Put(record, message.AppendNames(message.AppendNames(nil, stale...), end.Exchange, end.Key))
 	})
 	if err != nil {
 		return err
@@ -50,7 +50,7 @@ func (p *pump) bindOwnQueue(l *link, end topology.OutsideEnd) error {
 			return err
 		}
 	}
-	p.Store.Update(func(tx *store.Tx) { tx.Put(record, broker.AppendNames(nil, end.Exchange, end.Key)) })
+	p.Store.Update(func(tx *store.Tx) { tx.Put(record, message.AppendNames(nil, end.Exchange, end.Key)) })
 	return nil
 }
 

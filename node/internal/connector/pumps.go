@@ -20,6 +20,7 @@ import (
 	"sync"
 
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 )
@@ -32,7 +33,7 @@ type Config struct {
 	Logger *slog.Logger
 	Dial   func(ctx context.Context, hostPort string) (net.Conn, error)
 	// Park sets aside a message that cannot go on, or reports that there is no room.
-	Park func(lane, reason string, message broker.Message) bool
+	Park func(lane, reason string, message message.Message) bool
 }
 
 // Pumps keeps one pump running for each outside end of the topology in force.

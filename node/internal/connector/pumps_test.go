@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
 	"github.com/ferrymq/ferry/topology"
 )
@@ -90,7 +91,7 @@ func TestSocketReadsOnlyAWindowAhead(t *testing.T) {
 }
 
 func TestAnotherUsersIDBecomesAHeader(t *testing.T) {
-	event := broker.Event{Message: broker.Message{Properties: (&props.Properties{UserID: "ann"}).Append(nil)}}
+	event := broker.Event{Message: message.Message{Properties: (&props.Properties{UserID: "ann"}).Append(nil)}}
 	sent, _, err := new(pump).toOutside(event, "shovel", 0)
 	if err != nil || sent.UserId != "" || sent.Headers[userHeader] != "ann" {
 		t.Errorf("got %+v, %v", sent, err)

@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 	"hash/crc32"
 
-	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
 	"github.com/ferrymq/ferry/topology"
 )
@@ -19,7 +19,7 @@ const (
 
 // positionKey leaves out the broker's address, so that a broker which moves is not read again.
 func positionKey(end topology.OutsideEnd) string {
-	return positionPrefix + string(broker.AppendNames(nil, end.Staging, end.Broker.Vhost, end.Queue))
+	return positionPrefix + string(message.AppendNames(nil, end.Staging, end.Broker.Vhost, end.Queue))
 }
 
 // landmark recognises one message of a stream.
@@ -32,7 +32,7 @@ func landmarkOf(properties *props.Properties, body []byte) (mark landmark, ok bo
 	value, _ := properties.Headers.Get(offsetHeader)
 	if mark.offset, ok = props.Integer(value); ok {
 		// Headers are left out, since a broker may write them differently after an upgrade.
-		names := broker.AppendNames(nil, properties.MessageID, properties.CorrelationID)
+		names := message.AppendNames(nil, properties.MessageID, properties.CorrelationID)
 		mark.checksum = crc32.Update(crc32.ChecksumIEEE(binary.AppendVarint(names, properties.Timestamp.Unix())), crc32.IEEETable, body)
 	}
 	return mark, ok

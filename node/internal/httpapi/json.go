@@ -15,7 +15,7 @@ import (
 
 	"github.com/ferrymq/ferry/node/internal/accept"
 	"github.com/ferrymq/ferry/node/internal/auth"
-	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/errs"
 )
 
 // MaxRequestBytes has room for a signed topology, in base64.
@@ -73,24 +73,24 @@ func WriteError(w http.ResponseWriter, err error) {
 }
 
 func statusOf(err error) int {
-	var kind broker.Kind
-	if refused, ok := errors.AsType[*broker.Error](err); ok {
+	var kind errs.Kind
+	if refused, ok := errors.AsType[*errs.Error](err); ok {
 		kind = refused.Kind
 	}
 	switch {
 	case errors.Is(err, auth.ErrCredentials):
 		return http.StatusUnauthorized
-	case errors.Is(err, auth.ErrForbidden), kind == broker.AccessRefused:
+	case errors.Is(err, auth.ErrForbidden), kind == errs.AccessRefused:
 		return http.StatusForbidden
-	case errors.Is(err, auth.ErrNoVhost), kind == broker.NotFound:
+	case errors.Is(err, auth.ErrNoVhost), kind == errs.NotFound:
 		return http.StatusNotFound
-	case errors.Is(err, auth.ErrLimit), kind == broker.OverLimit:
+	case errors.Is(err, auth.ErrLimit), kind == errs.OverLimit:
 		return http.StatusTooManyRequests
-	case kind == broker.TooLarge:
+	case kind == errs.TooLarge:
 		return http.StatusRequestEntityTooLarge
-	case kind == broker.Locked:
+	case kind == errs.Locked:
 		return http.StatusConflict
-	case kind == broker.Unavailable:
+	case kind == errs.Unavailable:
 		return http.StatusServiceUnavailable
 	}
 	return http.StatusBadRequest

@@ -14,6 +14,8 @@ import (
 	"github.com/ferrymq/ferry/node/internal/accept"
 	"github.com/ferrymq/ferry/node/internal/auth"
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/message"
+	"github.com/ferrymq/ferry/node/internal/quota"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 )
@@ -36,7 +38,7 @@ type Limits struct {
 func Load(data *store.Store, b *broker.Broker, logger *slog.Logger, stopped <-chan struct{}, settings []topology.Limit, standalone bool) (*Limits, error) {
 	l := &Limits{store: data, broker: b, logger: logger, stopped: stopped, settings: settings}
 	for _, each := range settings {
-		if r, known := broker.ResourceNamed(each.Name); !known || !(each.Value > 0) || r == broker.MessageSize && each.Value > broker.MaxBodyBytes {
+		if r, known := quota.ResourceNamed(each.Name); !known || !(each.Value > 0) || r == quota.MessageSize && each.Value > message.MaxBodyBytes {
 			return nil, fmt.Errorf("there can be no limit %q of %v", each.Name, each.Value)
 		}
 		if err := l.checkVhost(each.Vhost); err != nil && standalone {
@@ -63,7 +65,7 @@ func (l *Limits) Source(_ *store.Tx, vhost, name string) string {
 // the settings and the topology until it is set to "default". The name and value are as in a [[limit]]
 // entry, such as "disk" and "2GiB". An empty vhost means the node as a whole, and "*" each vhost.
 func (l *Limits) Set(ctx context.Context, vhost, name, value string) error {
-	_, known := broker.ResourceNamed(name)
+	_, known := quota.ResourceNamed(name)
 	reset, key := known && value == "default", keyPrefix+name+"/"+vhost
 	limit, err := topology.ParseLimit(vhost, name, value)
 	if err == nil {
@@ -107,9 +109,9 @@ func (l *Limits) find(vhost, name string) (value float64, source string) {
 	return 0, "default"
 }
 
-func (l *Limits) of(vhost string) (limits broker.Limits) {
+func (l *Limits) of(vhost string) (limits quota.Limits) {
 	for r := range limits {
-		limits[r], _ = l.find(vhost, broker.Resource(r).String())
+		limits[r], _ = l.find(vhost, quota.Resource(r).String())
 	}
 	return limits
 }
@@ -131,9 +133,9 @@ func (l *Limits) apply(tx *store.Tx) {
 		}
 	}
 	whole := l.of("")
-	if whole[broker.Connections] == 0 { // clients must leave the store and the links some files
+	if whole[quota.Connections] == 0 { // clients must leave the store and the links some files
 		files := accept.MaxFiles()
-		whole[broker.Connections] = min(broker.DefaultLimit(broker.Connections), float64(max(files-files/8-64, 16)))
+		whole[quota.Connections] = min(quota.DefaultLimit(quota.Connections), float64(max(files-files/8-64, 16)))
 	}
 	l.broker.SetLimits(tx, whole, l.of)
 }

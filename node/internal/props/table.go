@@ -154,3 +154,40 @@ func appendValue(dst []byte, value any) []byte {
 	}
 	return appendValue(dst, fmt.Sprint(value))
 }
+
+// Given returns the value of a field, or nil if the table has none of that type.
+func Given[T any](t Table, name string) *T {
+	value, _ := t.Get(name)
+	if typed, ok := value.(T); ok {
+		return &typed
+	}
+	return nil
+}
+
+// Millis reads a field that counts milliseconds, or returns nil.
+func (t Table) Millis(name string) *time.Duration {
+	if millis := Given[int64](t, name); millis != nil {
+		return new(time.Duration(*millis) * time.Millisecond)
+	}
+	return nil
+}
+
+// Text returns a string field, or "".
+func (t Table) Text(name string) string {
+	value, _ := t.Get(name)
+	typed, _ := value.(string)
+	return typed
+}
+
+// Flag reports whether a field is true.
+func (t Table) Flag(name string) bool {
+	value, _ := t.Get(name)
+	return value == true
+}
+
+// Number returns an integer field of any width, or 0.
+func (t Table) Number(name string) int64 {
+	value, _ := t.Get(name)
+	typed, _ := Integer(value)
+	return typed
+}

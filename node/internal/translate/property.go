@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
 )
 
@@ -137,7 +137,7 @@ func Whole(text string, least, most int64) (int64, error) {
 func Defaults() props.Properties { return props.Properties{DeliveryMode: props.Persistent} }
 
 // Encode gives a message its properties.
-func Encode(message *broker.Message, p *props.Properties) error {
+func Encode(message *message.Message, p *props.Properties) error {
 	message.Properties, message.Persistent = p.Append(nil), p.DeliveryMode == props.Persistent
 	if len(message.Properties) > maxPropertyBytes {
 		return fmt.Errorf("the headers and properties take %d bytes, and the limit is %d", len(message.Properties), maxPropertyBytes)
@@ -146,7 +146,7 @@ func Encode(message *broker.Message, p *props.Properties) error {
 }
 
 // Decode reads the properties of a stored message, with the headers that the broker adds for its consumer.
-func Decode(message *broker.Message, added []byte) props.Properties {
+func Decode(message *message.Message, added []byte) props.Properties {
 	encoded := message.Properties
 	if len(added) > 0 {
 		encoded = props.AppendWithHeaders(nil, encoded, added)

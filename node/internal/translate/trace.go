@@ -4,13 +4,13 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
 )
 
 // AddTrace copies a request's W3C trace headers into a message that it publishes.
 // What the message has already stays, and its own traceparent gets no other trace's state.
-func AddTrace(message *broker.Message, request http.Header) error {
+func AddTrace(message *message.Message, request http.Header) error {
 	var offered props.Table
 	for _, name := range []string{"traceparent", "tracestate", "baggage"} {
 		if values := request.Values(name); len(values) > 0 {

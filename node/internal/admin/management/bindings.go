@@ -14,28 +14,29 @@ import (
 	"github.com/ferrymq/ferry/node/internal/auth"
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/node/internal/translate"
 	"github.com/ferrymq/ferry/topology/match"
 )
 
 func bindingRoutes() []route {
-	type filter func(*request, broker.BindingSpec) bool
+	type filter func(*request, routing.BindingSpec) bool
 	listing := func(wanted filter) func(*request) (any, error) {
 		return func(r *request) (any, error) {
-			return list(r, r.site.Broker.ListBindings(r.names["vhost"], func(b broker.BindingSpec) bool { return wanted(r, b) }), renderBinding)
+			return list(r, r.site.Broker.ListBindings(r.names["vhost"], func(b routing.BindingSpec) bool { return wanted(r, b) }), renderBinding)
 		}
 	}
-	all := listing(func(*request, broker.BindingSpec) bool { return true })
+	all := listing(func(*request, routing.BindingSpec) bool { return true })
 	table := []route{
 		{"GET bindings", auth.Monitor, all},
 		{"GET bindings/{vhost}", auth.Monitor, all},
-		{"GET queues/{vhost}/{queue}/bindings", auth.Monitor, listing(func(r *request, b broker.BindingSpec) bool {
+		{"GET queues/{vhost}/{queue}/bindings", auth.Monitor, listing(func(r *request, b routing.BindingSpec) bool {
 			return !b.ToExchange && b.Target == r.names["queue"]
 		})},
-		{"GET exchanges/{vhost}/{exchange}/bindings/source", auth.Monitor, listing(func(r *request, b broker.BindingSpec) bool {
+		{"GET exchanges/{vhost}/{exchange}/bindings/source", auth.Monitor, listing(func(r *request, b routing.BindingSpec) bool {
 			return b.Source == r.exchange()
 		})},
-		{"GET exchanges/{vhost}/{exchange}/bindings/destination", auth.Monitor, listing(func(r *request, b broker.BindingSpec) bool {
+		{"GET exchanges/{vhost}/{exchange}/bindings/destination", auth.Monitor, listing(func(r *request, b routing.BindingSpec) bool {
 			return b.ToExchange && b.Target == r.exchange()
 		})},
 	}
@@ -55,7 +56,7 @@ func (r *request) target() (name string, isExchange bool) {
 }
 
 // joins reports whether a binding has the two ends in the path.
-func (r *request) joins(b broker.BindingSpec) bool {
+func (r *request) joins(b routing.BindingSpec) bool {
 	target, isExchange := r.target()
 	return b.Source == r.exchange() && b.Target == target && b.ToExchange == isExchange
 }
@@ -77,7 +78,7 @@ func (r *request) namedBindings() []broker.BindingDetails {
 }
 
 // propertiesKey tells apart the bindings between two ends: the escaped key, then "~" and a digest of any arguments.
-func propertiesKey(b broker.BindingSpec) string {
+func propertiesKey(b routing.BindingSpec) string {
 	key := strings.ReplaceAll(url.QueryEscape(b.Key), "~", "%7E")
 	if len(b.Arguments) == 0 && b.Where == nil {
 		return cmp.Or(key, "~")
@@ -118,8 +119,8 @@ type binding struct {
 	Where           string `json:"where"`
 }
 
-func (b binding) spec() (spec broker.BindingSpec, err error) {
-	spec = broker.BindingSpec{
+func (b binding) spec() (spec routing.BindingSpec, err error) {
+	spec = routing.BindingSpec{
 		Source: b.Source, Target: b.Destination, ToExchange: b.DestinationType == "exchange", Key: b.Key, Arguments: props.Table(b.Arguments),
 	}
 	if b.Where != "" {

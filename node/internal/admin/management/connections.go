@@ -133,7 +133,7 @@ func (r *request) consumers() []object {
 			options["x-selector"] = c.Spec.Selector.String()
 		}
 		if connection, ok := connections[c.Client]; ok { // a shovel or a poll has none
-			channel = r.channelDetails(connection, c.Session)
+			channel = r.channelDetails(connection, c.Channel)
 		}
 		all = append(all, object{
 			"consumer_tag": c.Spec.Tag, "queue": object{"name": c.Spec.Queue, "vhost": c.Vhost}, "channel_details": channel,

@@ -6,7 +6,7 @@ import (
 	"net/http"
 
 	"github.com/ferrymq/ferry/node/internal/auth"
-	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/errs"
 	"github.com/ferrymq/ferry/node/internal/httpapi"
 )
 
@@ -28,8 +28,8 @@ func missing(kind string) error { return fail(http.StatusNotFound, "not_found", 
 
 // writeError keeps to RabbitMQ, which has two spellings of "authorised", and 401 where others have 403.
 func writeError(w http.ResponseWriter, err error) {
-	var kind broker.Kind
-	if refused, ok := errors.AsType[*broker.Error](err); ok {
+	var kind errs.Kind
+	if refused, ok := errors.AsType[*errs.Error](err); ok {
 		kind = refused.Kind
 	}
 	_, roleTooLow := errors.AsType[*httpapi.Refusal](err)
@@ -39,13 +39,13 @@ func writeError(w http.ResponseWriter, err error) {
 	case errors.Is(err, auth.ErrCredentials):
 		w.Header().Set("WWW-Authenticate", `Basic realm="Ferry", charset="UTF-8"`)
 		answer = fail(http.StatusUnauthorized, "not_authorized", err.Error())
-	case roleTooLow, errors.Is(err, auth.ErrForbidden), kind == broker.AccessRefused:
+	case roleTooLow, errors.Is(err, auth.ErrForbidden), kind == errs.AccessRefused:
 		answer = fail(http.StatusUnauthorized, "not_authorised", err.Error())
-	case errors.Is(err, auth.ErrNoVhost), kind == broker.NotFound:
+	case errors.Is(err, auth.ErrNoVhost), kind == errs.NotFound:
 		answer = fail(http.StatusNotFound, "not_found", err.Error())
 	case errors.Is(err, auth.ErrLimit):
 		answer = fail(http.StatusTooManyRequests, "too_many_requests", err.Error())
-	case kind == broker.Unavailable:
+	case kind == errs.Unavailable:
 		answer = fail(http.StatusServiceUnavailable, "service_unavailable", err.Error())
 	default:
 		answer = fail(http.StatusBadRequest, "bad_request", err.Error())

@@ -8,6 +8,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/auth"
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/node/internal/translate"
 )
 
@@ -49,9 +50,9 @@ func defineExchange(e broker.ExchangeDetails) object {
 	}
 }
 
-func (d declaration) exchange(client *broker.Client) (broker.ExchangeSpec, error) {
-	spec := broker.ExchangeSpec{
-		Name: d.Name, Type: cmp.Or(d.Type, broker.Direct), Durable: bool(d.Durable), AutoDelete: bool(d.AutoDelete), Internal: bool(d.Internal),
+func (d declaration) exchange(client *broker.Client) (routing.ExchangeSpec, error) {
+	spec := routing.ExchangeSpec{
+		Name: d.Name, Type: cmp.Or(d.Type, routing.Direct), Durable: bool(d.Durable), AutoDelete: bool(d.AutoDelete), Internal: bool(d.Internal),
 	}
 	err := cmp.Or(d.checkName(), arguments.Exchange(&spec, client.ExchangeArguments(d.Name, props.Table(d.Arguments))))
 	return spec, err

@@ -6,6 +6,7 @@ import (
 
 	"github.com/ferrymq/ferry/node/internal/auth"
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/routing"
 )
 
 func definitionRoutes() []route {
@@ -42,11 +43,11 @@ func exportDefinitions(r *request) (any, error) {
 		}
 	}
 	for _, e := range r.site.Broker.ListExchanges(scope) {
-		if e.Spec.Name != "" && broker.StandardType(e.Spec.Name) == "" {
+		if e.Spec.Name != "" && routing.StandardType(e.Spec.Name) == "" {
 			add("exchanges", exportExchange(e))
 		}
 	}
-	for _, b := range r.site.Broker.ListBindings(scope.Vhost, func(b broker.BindingSpec) bool { return b.Source != "" }) {
+	for _, b := range r.site.Broker.ListBindings(scope.Vhost, func(b routing.BindingSpec) bool { return b.Source != "" }) {
 		if b.Spec.ToExchange || exported[broker.Scope{Vhost: b.Vhost, Name: b.Spec.Target}] {
 			add("bindings", defineBinding(b))
 		}

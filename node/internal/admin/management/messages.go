@@ -15,7 +15,9 @@ import (
 
 	"github.com/ferrymq/ferry/node/internal/auth"
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/queue"
 	"github.com/ferrymq/ferry/node/internal/translate"
 )
 
@@ -49,7 +51,7 @@ func publish(r *request, client *broker.Client) (any, error) {
 	case body.Key == nil || body.Payload == nil || body.Encoding != "string" && body.Encoding != "base64":
 		return nil, errors.New(`give "routing_key", "payload", and "payload_encoding" as "string" or "base64"`)
 	}
-	message := broker.Message{Exchange: r.exchange(), Key: *body.Key, Body: []byte(*body.Payload)}
+	message := message.Message{Exchange: r.exchange(), Key: *body.Key, Body: []byte(*body.Payload)}
 	properties, err := readProperties(props.Table(body.Properties))
 	if err == nil && body.Encoding == "base64" {
 		message.Body, err = base64.StdEncoding.DecodeString(*body.Payload)
@@ -60,7 +62,7 @@ func publish(r *request, client *broker.Client) (any, error) {
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), publishPatience)
 	defer cancel()
-	tally, err := client.NewSession(0).Transact(ctx, broker.Unit{Publications: []broker.Publication{{Message: message}}})
+	tally, err := client.NewChannel(0).Transact(ctx, broker.Unit{Publications: []broker.Publication{{Message: message}}})
 	if err != nil && ctx.Err() != nil {
 		return nil, fail(http.StatusServiceUnavailable, "service_unavailable", fmt.Sprintf("the disk or a backlog had no room for %v", publishPatience))
 	}
@@ -129,9 +131,9 @@ func renderProperties(p props.Properties) object {
 	return fields
 }
 
-var verdicts = map[string]broker.Verdict{
-	"ack_requeue_true": broker.Requeue, "reject_requeue_true": broker.Requeue,
-	"ack_requeue_false": broker.Ack, "reject_requeue_false": broker.Discard,
+var verdicts = map[string]queue.Verdict{
+	"ack_requeue_true": queue.Requeue, "reject_requeue_true": queue.Requeue,
+	"ack_requeue_false": queue.Ack, "reject_requeue_false": queue.Discard,
 }
 
 // get settles last, so after any failure the closing client puts every message back.
@@ -158,7 +160,7 @@ func get(r *request, client *broker.Client) (any, error) {
 	case body.Encoding != "auto" && body.Encoding != "base64":
 		return nil, errors.New(`give "encoding": auto or base64`)
 	}
-	session, messages := client.NewSession(0), []object{}
+	session, messages := client.NewChannel(0), []object{}
 	for takenBytes := 0; int64(len(messages)) < min(count, maxGetMessages) && takenBytes < maxGetBytes; {
 		if _, err := session.Get(r.names["queue"], false); err != nil {
 			return nil, err

@@ -6,6 +6,7 @@ import (
 
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/node/internal/translate"
 )
 
@@ -20,10 +21,10 @@ const (
 var queueTypesFor = map[string][]string{
 	"x-max-priority": {classic}, "x-queue-mode": {classic}, "x-queue-version": {classic}, "x-queue-master-locator": {classic},
 
-	"x-delivery-limit": {broker.Quorum}, "x-dead-letter-strategy": {broker.Quorum}, "x-quorum-initial-group-size": {broker.Quorum},
-	"x-max-in-memory-length": {broker.Quorum}, "x-max-in-memory-bytes": {broker.Quorum},
+	"x-delivery-limit": {routing.Quorum}, "x-dead-letter-strategy": {routing.Quorum}, "x-quorum-initial-group-size": {routing.Quorum},
+	"x-max-in-memory-length": {routing.Quorum}, "x-max-in-memory-bytes": {routing.Quorum},
 
-	"x-initial-cluster-size": {broker.Stream}, "x-stream-max-segment-size-bytes": {broker.Stream}, "x-stream-filter-size-bytes": {broker.Stream},
+	"x-initial-cluster-size": {routing.Stream}, "x-stream-max-segment-size-bytes": {routing.Stream}, "x-stream-filter-size-bytes": {routing.Stream},
 }
 
 // exportQueue describes a queue so that declaring it elsewhere has the same effect.

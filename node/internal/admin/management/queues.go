@@ -10,6 +10,8 @@ import (
 	"github.com/ferrymq/ferry/node/internal/auth"
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/queue"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/node/internal/translate"
 )
 
@@ -41,7 +43,7 @@ func showQueue(r *request) (any, error) {
 	})
 }
 
-func queueType(spec broker.QueueSpec) string { return *cmp.Or(spec.Type, new(classic)) }
+func queueType(spec routing.QueueSpec) string { return *cmp.Or(spec.Type, new(classic)) }
 
 // defineQueue always names the type among the arguments, as RabbitMQ 4 does.
 func defineQueue(q broker.QueueDetails, arguments props.Table) object {
@@ -59,7 +61,7 @@ func (r *request) renderQueue(q broker.QueueDetails) object {
 	return withDepth(fields, q)
 }
 
-func messageStats(published int64, t broker.Traffic, rates broker.Rates) object {
+func messageStats(published int64, t queue.Traffic, rates queue.Rates) object {
 	stats := object{}
 	setFigure(stats, "publish", published, rates.Entered)
 	setFigure(stats, "deliver_get", t.Delivered, rates.Delivered)
@@ -75,7 +77,7 @@ func setFigure[N int | int64](into object, name string, figure N, perSecond floa
 // withDepth adds up queues. What waits behind a full one counts as ready, since it is work for the consumers.
 func withDepth(into object, queues ...broker.QueueDetails) object {
 	var ready, unacked int
-	var rates broker.Rates
+	var rates queue.Rates
 	for _, q := range queues {
 		ready, unacked = ready+q.Ready+q.Waiting, unacked+q.Unacked
 		rates.Ready, rates.Unacked = rates.Ready+q.Rates.Ready, rates.Unacked+q.Rates.Unacked
@@ -106,8 +108,8 @@ func (d declaration) checkName() error {
 	return translate.CheckName("its name", d.Name)
 }
 
-func (d declaration) queue(client *broker.Client) (broker.QueueSpec, error) {
-	spec := broker.QueueSpec{Name: d.Name, Durable: bool(d.Durable), AutoDelete: bool(d.AutoDelete)}
+func (d declaration) queue(client *broker.Client) (routing.QueueSpec, error) {
+	spec := routing.QueueSpec{Name: d.Name, Durable: bool(d.Durable), AutoDelete: bool(d.AutoDelete)}
 	if d.Exclusive {
 		return spec, errors.New("an exclusive queue would end with this request")
 	}

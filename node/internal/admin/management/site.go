@@ -10,6 +10,7 @@ import (
 
 	"github.com/ferrymq/ferry/node/internal/auth"
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/node/internal/status"
 	"github.com/ferrymq/ferry/node/internal/translate"
 )
@@ -60,7 +61,7 @@ func overview(r *request) (any, error) {
 		consumers += q.Consumers
 	}
 	var types, listeners []object
-	for _, name := range []string{broker.Direct, broker.Fanout, broker.Headers, broker.Topic, delayedType} {
+	for _, name := range []string{routing.Direct, routing.Fanout, routing.Headers, routing.Topic, delayedType} {
 		types = append(types, object{"name": name, "enabled": true})
 	}
 	for _, each := range r.listeners() {

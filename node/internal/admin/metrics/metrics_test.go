@@ -10,6 +10,7 @@ import (
 
 	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/node/internal/status"
 )
 
@@ -23,13 +24,13 @@ func hub(sites, queues int) string {
 		s.Backlogs = append(s.Backlogs, federation.Backlog{To: name, Lanes: make([]federation.LaneBacklog, 20)})
 	}
 	s.Links[sites-1].State = "paused"
-	for _, spec := range []broker.QueueSpec{{Name: "\xff", Durable: true}, {Name: "amq.gen-1", Durable: true}, {Name: "fleeting"}, {Name: "a\"\n", Durable: true}} {
+	for _, spec := range []routing.QueueSpec{{Name: "\xff", Durable: true}, {Name: "amq.gen-1", Durable: true}, {Name: "fleeting"}, {Name: "a\"\n", Durable: true}} {
 		s.queues = append(s.queues, broker.QueueDetails{Spec: spec})
 	}
 	for i := range queues {
-		s.queues = append(s.queues, broker.QueueDetails{Spec: broker.QueueSpec{Name: fmt.Sprint(i), Durable: true}, Ready: i})
+		s.queues = append(s.queues, broker.QueueDetails{Spec: routing.QueueSpec{Name: fmt.Sprint(i), Durable: true}, Ready: i})
 	}
-	s.queues = append(s.queues, broker.QueueDetails{Vhost: "/", Spec: broker.QueueSpec{Name: "zebra"}, Declared: true})
+	s.queues = append(s.queues, broker.QueueDetails{Vhost: "/", Spec: routing.QueueSpec{Name: "zebra"}, Declared: true})
 	answer := httptest.NewRecorder()
 	handler(func() snapshot { return s })(answer, httptest.NewRequest("GET", "/metrics", nil))
 	return answer.Body.String()

@@ -5,6 +5,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/routing"
 )
 
 // maxListedQueues have series of their own. The totals cover every queue.
@@ -14,7 +15,7 @@ const maxListedQueues = 200
 func listed(queues []broker.QueueDetails) (chosen []broker.QueueDetails) {
 	for _, declared := range []bool{true, false} {
 		for _, q := range queues {
-			_, shared := broker.SubscriptionOf(q.Spec.Name)
+			_, shared := routing.SubscriptionOf(q.Spec.Name)
 			lasting := q.Spec.Durable && !q.Spec.Exclusive && !q.Spec.AutoDelete && q.Spec.Expires == nil && (!q.Managed || shared)
 			named := !strings.HasPrefix(q.Spec.Name, "amq.") && utf8.ValidString(q.Spec.Name)
 			if q.Declared == declared && (declared || lasting && named) && len(chosen) < maxListedQueues {

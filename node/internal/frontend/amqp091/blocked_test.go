@@ -8,7 +8,9 @@ import (
 
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/frontend/amqp091/wire"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/quota"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -17,14 +19,14 @@ func worker(s *site, r *raw, confirms bool) *raw {
 	r.open(wire.Limits{HeartbeatSeconds: 1})
 	r.send(on(1, &wire.QueueDeclare{Queue: "q", NoWait: true}))
 	for range 3 {
-		r.send(message(1, toQueue, "work"), on(1, &wire.BasicGet{Queue: "q"}))
+		r.send(rawMessage(1, toQueue, "work"), on(1, &wire.BasicGet{Queue: "q"}))
 		next[*wire.BasicGetOk](r)
 	}
 	if confirms {
 		r.send(on(1, &wire.ConfirmSelect{NoWait: true}))
 	}
 	s.setBacklog(true)
-	r.send(message(1, toQueue, "0"), on(1, &wire.BasicAck{Tag: 1}))
+	r.send(rawMessage(1, toQueue, "0"), on(1, &wire.BasicAck{Tag: 1}))
 	next[*wire.ConnectionBlocked](r)
 	return r
 }
@@ -39,7 +41,7 @@ func (s *site) bodies() (all string) {
 	synctest.Wait()
 	client := must(s.core.Connect(broker.DefaultVhost))
 	defer client.Close()
-	for session := client.NewSession(0); must(session.Get("q", true)); {
+	for session := client.NewChannel(0); must(session.Get("q", true)); {
 		all += string(client.Take(nil)[0].Message.Body) + " "
 	}
 	return all
@@ -49,7 +51,7 @@ func TestAcksOvertakeBlockedPublishesThatWillBeConfirmed(t *testing.T) {
 	inBubble(t, func(t *testing.T, s *site, dial func() *raw) {
 		r := worker(s, dial(), true)
 		equal(t, "unacknowledged", s.unacked(), 2)
-		r.send(message(1, toQueue, "1"), on(1, &wire.BasicAck{Tag: 2}), message(1, toQueue, "2"))
+		r.send(rawMessage(1, toQueue, "1"), on(1, &wire.BasicAck{Tag: 2}), rawMessage(1, toQueue, "2"))
 		for range 20 { // far longer than its heartbeat
 			equal(t, "frame", must(r.frame()).Type, wire.FrameHeartbeat)
 		}
@@ -79,7 +81,7 @@ func TestAcksWaitBehindAPublishThatNothingWillConfirm(t *testing.T) {
 func TestLittleIsReadBehindABlockedPublishAndAllOfItOutlastsTheClient(t *testing.T) {
 	inBubble(t, func(t *testing.T, s *site, dial func() *raw) {
 		r, body := worker(s, dial(), true), strings.Repeat("x", 1000)
-		sent := r.sendUntilStalled(message(1, toQueue, body), 150)
+		sent := r.sendUntilStalled(rawMessage(1, toQueue, body), 150)
 		check(t, r.conn.Close())
 		s.setBacklog(false)
 		equal(t, "published", strings.Count(s.bodies(), body), sent)
@@ -96,8 +98,8 @@ func TestAFaultBehindABlockedPublishEndsOnlyItsChannel(t *testing.T) {
 		r.send(on(2, &wire.ConfirmSelect{NoWait: true}))
 		s.setBacklog(true)
 		r.send(
-			message(2, toQueue, "1"), message(1, toQueue, "2"), message(2, wire.BasicPublish{Exchange: "missing"}, "x"),
-			message(1, toQueue, "3"), message(2, toQueue, "too late"),
+			rawMessage(2, toQueue, "1"), rawMessage(1, toQueue, "2"), rawMessage(2, wire.BasicPublish{Exchange: "missing"}, "x"),
+			rawMessage(1, toQueue, "3"), rawMessage(2, toQueue, "too late"),
 		)
 		time.Sleep(time.Millisecond)
 		s.setBacklog(false)
@@ -115,15 +117,15 @@ func TestABindingDoesNotWaitForRoomForItsRetainedValues(t *testing.T) {
 	inBubble(t, func(t *testing.T, s *site, dial func() *raw) {
 		limitDisk := func(bytes float64) {
 			s.store.Update(func(tx *store.Tx) {
-				s.core.SetLimits(tx, broker.Limits{}, func(string) broker.Limits { return broker.Limits{broker.Disk: bytes} })
+				s.core.SetLimits(tx, quota.Limits{}, func(string) quota.Limits { return quota.Limits{quota.Disk: bytes} })
 			})
 		}
-		value := broker.Message{Exchange: "amq.topic", Key: "k", Retain: true, Persistent: true, Properties: new(props.Properties).Append(nil), Body: []byte("value")}
-		must(must(s.core.Connect(broker.DefaultVhost)).NewSession(0).Transact(t.Context(), broker.Unit{Publications: []broker.Publication{{Message: value}}}))
+		value := message.Message{Exchange: "amq.topic", Key: "k", Retain: true, Persistent: true, Properties: new(props.Properties).Append(nil), Body: []byte("value")}
+		must(must(s.core.Connect(broker.DefaultVhost)).NewChannel(0).Transact(t.Context(), broker.Unit{Publications: []broker.Publication{{Message: value}}}))
 		limitDisk(1)
 		r := dial().open(wire.Limits{})
 		r.send(on(1, &wire.QueueDeclare{Queue: "q", NoWait: true}), on(1, &wire.QueueBind{Binding: wire.Binding{
-			Source: "amq.topic", Target: "q", Key: "#", Arguments: props.Table{{Name: broker.HeaderRetained, Value: true}},
+			Source: "amq.topic", Target: "q", Key: "#", Arguments: props.Table{{Name: message.HeaderRetained, Value: true}},
 		}}))
 		next[*wire.QueueBindOk](r)
 		equal(t, "copies without room", s.bodies(), "")

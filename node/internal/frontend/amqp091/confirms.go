@@ -10,7 +10,7 @@ import (
 // A nack may overtake the acks of publishes that wait for the disk. No ack then
 // spans it, because some clients would report the refused publish as acked.
 type confirms struct {
-	session  *broker.Session
+	session  *broker.Channel
 	answered uint64   // every publish up to this one
 	refused  []tagRun // nacked beyond answered, in rising order
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/ferrymq/ferry/node/internal/auth"
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/errs"
 	"github.com/ferrymq/ferry/node/internal/frontend/amqp091/wire"
 )
 
@@ -169,17 +170,17 @@ func (c *connection) parse(frame wire.Frame) (wire.Method, error) {
 	return wire.ParseMethod(id, arguments)
 }
 
-var codesByKind = map[broker.Kind]wire.Code{
-	broker.NotFound:           wire.NotFound,
-	broker.AccessRefused:      wire.AccessRefused,
-	broker.Locked:             wire.ResourceLocked,
-	broker.PreconditionFailed: wire.PreconditionFailed,
-	broker.OverLimit:          wire.PreconditionFailed,
-	broker.TooLarge:           wire.PreconditionFailed,
-	broker.NotAllowed:         wire.NotAllowed,
-	broker.UnknownType:        wire.PreconditionFailed,
-	broker.Unsupported:        wire.NotImplemented,
-	broker.Unavailable:        wire.ConnectionForced,
+var codesByKind = map[errs.Kind]wire.Code{
+	errs.NotFound:           wire.NotFound,
+	errs.AccessRefused:      wire.AccessRefused,
+	errs.Locked:             wire.ResourceLocked,
+	errs.PreconditionFailed: wire.PreconditionFailed,
+	errs.OverLimit:          wire.PreconditionFailed,
+	errs.TooLarge:           wire.PreconditionFailed,
+	errs.NotAllowed:         wire.NotAllowed,
+	errs.UnknownType:        wire.PreconditionFailed,
+	errs.Unsupported:        wire.NotImplemented,
+	errs.Unavailable:        wire.ConnectionForced,
 }
 
 // refusal returns what to tell the client about an error, or nil if it is the
@@ -188,7 +189,7 @@ func refusal(err error) *wire.Error {
 	if refused, ok := errors.AsType[*wire.Error](err); ok {
 		return refused
 	}
-	refused, ok := errors.AsType[*broker.Error](err)
+	refused, ok := errors.AsType[*errs.Error](err)
 	if !ok {
 		return nil
 	}

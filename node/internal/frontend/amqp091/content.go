@@ -5,11 +5,12 @@ import (
 
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/frontend/amqp091/wire"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
 )
 
 // maxAssemblingBytes bounds the unfinished messages on all of a connection's channels.
-const maxAssemblingBytes = 2 * broker.MaxBodyBytes
+const maxAssemblingBytes = 2 * message.MaxBodyBytes
 
 type contentPart int
 

@@ -14,10 +14,10 @@ import (
 func FuzzConnection(f *testing.F) {
 	options := props.Table{{Name: "x-max-length", Value: int64(2)}, {Name: "x-dead-letter-exchange", Value: ""}, {Name: "x-message-ttl", Value: int64(5)}}
 	declare := on(1, &wire.QueueDeclare{Queue: "q", Durable: true, Arguments: options})
-	publish := message(1, wire.BasicPublish{Key: "q"}, "hello")
+	publish := rawMessage(1, wire.BasicPublish{Key: "q"}, "hello")
 	f.Add(slices.Concat(declare, publish, on(1, &wire.BasicGet{Queue: "q"}), on(1, &wire.BasicNack{Tag: 1, Requeue: true})))
 	f.Add(slices.Concat(declare, on(1, &wire.TxSelect{}), publish, on(1, &wire.TxCommit{}), on(1, &wire.BasicConsume{Queue: "q"}), on(1, &wire.QueueDelete{Queue: "q"})))
-	f.Add(slices.Concat(declare, on(1, &wire.QueueBind{Binding: wire.Binding{Target: "q", Source: "amq.topic", Key: "#.#"}}), message(1, wire.BasicPublish{Exchange: "amq.topic"}, "x")))
+	f.Add(slices.Concat(declare, on(1, &wire.QueueBind{Binding: wire.Binding{Target: "q", Source: "amq.topic", Key: "#.#"}}), rawMessage(1, wire.BasicPublish{Exchange: "amq.topic"}, "x")))
 	f.Fuzz(func(t *testing.T, sent []byte) {
 		synctest.Test(t, func(t *testing.T) {
 			listener := newPipes()

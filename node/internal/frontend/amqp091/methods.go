@@ -7,6 +7,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/arguments"
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/frontend/amqp091/wire"
+	"github.com/ferrymq/ferry/node/internal/routing"
 )
 
 // perform carries out a method on an open channel. The answer, which counts
@@ -107,7 +108,7 @@ func (ch *channel) nameQueue(name *string) error {
 }
 
 func (c *connection) declareExchange(m *wire.ExchangeDeclare) error {
-	spec := broker.ExchangeSpec{Name: m.Exchange, Type: m.Type, Durable: m.Durable, AutoDelete: m.AutoDelete, Internal: m.Internal}
+	spec := routing.ExchangeSpec{Name: m.Exchange, Type: m.Type, Durable: m.Durable, AutoDelete: m.AutoDelete, Internal: m.Internal}
 	if !m.Passive {
 		if err := arguments.Exchange(&spec, c.client.ExchangeArguments(spec.Name, m.Arguments)); err != nil {
 			return err
@@ -117,7 +118,7 @@ func (c *connection) declareExchange(m *wire.ExchangeDeclare) error {
 }
 
 func (c *connection) declareQueue(ch *channel, m *wire.QueueDeclare) (answer wire.Method, err error) {
-	spec := broker.QueueSpec{Name: m.Queue, Durable: m.Durable, Exclusive: m.Exclusive, AutoDelete: m.AutoDelete}
+	spec := routing.QueueSpec{Name: m.Queue, Durable: m.Durable, Exclusive: m.Exclusive, AutoDelete: m.AutoDelete}
 	if m.Passive {
 		err = ch.nameQueue(&spec.Name)
 	} else {
@@ -131,11 +132,11 @@ func (c *connection) declareQueue(ch *channel, m *wire.QueueDeclare) (answer wir
 	return unless(m.NoWait, &wire.QueueDeclareOk{Queue: info.Name, Messages: count(info.Ready), Consumers: count(info.Consumers)}), err
 }
 
-func bindingSpec(b wire.Binding, toExchange bool) broker.BindingSpec {
-	return broker.BindingSpec{Source: b.Source, Target: b.Target, ToExchange: toExchange, Key: b.Key, Arguments: b.Arguments}
+func bindingSpec(b wire.Binding, toExchange bool) routing.BindingSpec {
+	return routing.BindingSpec{Source: b.Source, Target: b.Target, ToExchange: toExchange, Key: b.Key, Arguments: b.Arguments}
 }
 
-func (ch *channel) changeBinding(change func(broker.BindingSpec) error, binding wire.Binding) error {
+func (ch *channel) changeBinding(change func(routing.BindingSpec) error, binding wire.Binding) error {
 	if binding.Target == "" && binding.Key == "" {
 		binding.Key = ch.lastQueue
 	}

@@ -16,22 +16,22 @@ import (
 
 // backlog stands for the way to other sites, which makes publishers wait while it is full.
 type backlog struct {
-	broker.Outlet
+	broker.Forwarder
 	full bool
 }
 
-func (b *backlog) Plan(*store.Tx, *broker.Routing) broker.Outcome {
+func (b *backlog) Plan(*store.Tx, *broker.Plan) broker.Outcome {
 	if b.full {
 		return broker.MustWait
 	}
 	return broker.Unrouted
 }
 
-func (*backlog) UnroutedRule(*broker.Routing) broker.UnroutedRule { return broker.Undeclared }
+func (*backlog) UnroutedRule(*broker.Plan) broker.UnroutedRule { return broker.Undeclared }
 
 func (s *site) setBacklog(full bool) {
 	s.store.Update(func(tx *store.Tx) {
-		s.core.SetOutlet(tx, &backlog{full: full})
+		s.core.SetForwarder(tx, &backlog{full: full})
 		s.core.RoomMade(tx)
 	})
 }
@@ -41,7 +41,7 @@ func TestBlockedPublisherIsToldAndOutlivesItsHeartbeat(t *testing.T) {
 		r := dial().open(wire.Limits{HeartbeatSeconds: 1})
 		r.send(on(1, &wire.ConfirmSelect{NoWait: true}))
 		s.setBacklog(true)
-		r.send(message(1, toQueue, "waits"))
+		r.send(rawMessage(1, toQueue, "waits"))
 		next[*wire.ConnectionBlocked](r)
 		for range 100 {
 			equal(t, "frame", must(r.frame()).Type, wire.FrameHeartbeat)
@@ -51,7 +51,7 @@ func TestBlockedPublisherIsToldAndOutlivesItsHeartbeat(t *testing.T) {
 		next[*wire.ConnectionUnblocked](r)
 
 		s.setBacklog(true)
-		r.send(message(1, toQueue, "waits until the end"))
+		r.send(rawMessage(1, toQueue, "waits until the end"))
 		next[*wire.ConnectionBlocked](r)
 		done := make(chan error)
 		go func() { done <- s.server.Close() }()
@@ -71,7 +71,7 @@ func TestIdleConnectionGivesBackWhatABurstNeeded(t *testing.T) {
 	}
 	inBubble(t, func(t *testing.T, _ *site, dial func() *raw) {
 		const clients, burst = 40, 500
-		frames := bytes.Repeat(message(1, wire.BasicPublish{Key: "nowhere", Mandatory: true}, strings.Repeat("x", 100)), burst)
+		frames := bytes.Repeat(rawMessage(1, wire.BasicPublish{Key: "nowhere", Mandatory: true}, strings.Repeat("x", 100)), burst)
 		before := heapBytes()
 		for range clients {
 			r := dial().open(wire.Limits{})
@@ -97,8 +97,8 @@ func TestClientThatDoesNotReadIsPushedBackAndNotTimedOut(t *testing.T) {
 		most   int
 	}{
 		"replies": {on(1, &wire.BasicQos{}), 3 * maxWaitingReplies},
-		"returns": {message(1, wire.BasicPublish{Key: "nowhere", Mandatory: true}, large), 100},
-		"gets":    {append(message(1, toQueue, large), on(1, &wire.BasicGet{Queue: "q", NoAck: true})...), 5},
+		"returns": {rawMessage(1, wire.BasicPublish{Key: "nowhere", Mandatory: true}, large), 100},
+		"gets":    {append(rawMessage(1, toQueue, large), on(1, &wire.BasicGet{Queue: "q", NoAck: true})...), 5},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inBubble(t, func(t *testing.T, _ *site, dial func() *raw) {
@@ -123,7 +123,7 @@ func TestStuckConsumerHoldsLittleAndDoesNotDelayShutdown(t *testing.T) {
 		stuck, publisher := dial().open(wire.Limits{}), dial().open(wire.Limits{})
 		stuck.send(on(1, &wire.QueueDeclare{Queue: "q", NoWait: true}), on(1, &wire.BasicConsume{Queue: "q", NoAck: true}))
 		next[*wire.BasicConsumeOk](stuck)
-		publisher.send(bytes.Repeat(message(1, toQueue, strings.Repeat("x", 100_000)), total))
+		publisher.send(bytes.Repeat(rawMessage(1, toQueue, strings.Repeat("x", 100_000)), total))
 		synctest.Wait()
 		publisher.send(on(1, &wire.QueueDeclare{Queue: "q", Passive: true}))
 		if left := next[*wire.QueueDeclareOk](publisher).Messages; left < total-30 {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/frontend/amqp091/wire"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
 )
 
@@ -25,7 +26,7 @@ func TestMalformedInputClosesOnlyThatConnection(t *testing.T) {
 	method := func(payload string) []byte { return wire.AppendFrame(nil, wire.FrameMethod, 1, []byte(payload)) }
 	publish := on(1, &toQueue)
 	announce := func(channel uint16) []byte {
-		return append(on(channel, &toQueue), header(channel, broker.MaxBodyBytes, noProperties)...)
+		return append(on(channel, &toQueue), header(channel, message.MaxBodyBytes, noProperties)...)
 	}
 	for name, c := range map[string]struct {
 		code   wire.Code
@@ -57,7 +58,7 @@ func TestMalformedInputClosesOnlyThatConnection(t *testing.T) {
 			r := s.dialRaw()
 			r.t = t
 			r.open(wire.Limits{Channels: 4, FrameBytes: 4096})
-			r.send(message(3, toQueue, "before"), slices.Concat(c.frames...), message(3, toQueue, "after"))
+			r.send(rawMessage(3, toQueue, "before"), slices.Concat(c.frames...), rawMessage(3, toQueue, "after"))
 			r.wantClose(c.code)
 			r.send(on(0, &wire.ConnectionCloseOk{}))
 			r.wantEnd()
@@ -82,7 +83,7 @@ func TestOversizedMessageIsRefusedFromItsHeader(t *testing.T) {
 
 func TestBatchedErrorNamesItsOwnMethod(t *testing.T) {
 	r := startSite(t).dialRaw().open(wire.Limits{})
-	r.send(on(1, &wire.BasicAck{Tag: 9}), message(1, toQueue, "ignored"), on(2, &wire.BasicQos{}))
+	r.send(on(1, &wire.BasicAck{Tag: 9}), rawMessage(1, toQueue, "ignored"), on(2, &wire.BasicQos{}))
 	equal(t, "cause", next[*wire.ChannelClose](r).Cause, wire.IDBasicAck)
 	next[*wire.BasicQosOk](r)
 }
@@ -90,7 +91,7 @@ func TestBatchedErrorNamesItsOwnMethod(t *testing.T) {
 func TestNothingOvertakesOrFollowsAConsumersReplies(t *testing.T) {
 	r := startSite(t).dialRaw().open(wire.Limits{})
 	r.send(on(1, &wire.QueueDeclare{Queue: "q", NoWait: true}))
-	burst := bytes.Repeat(message(2, toQueue, "m"), 20)
+	burst := bytes.Repeat(rawMessage(2, toQueue, "m"), 20)
 	for round := range 40 {
 		stop := on(1, &wire.BasicCancel{ConsumerTag: "tag"})
 		if round%2 == 1 {
@@ -203,7 +204,7 @@ func TestHeartbeatsGoBothWays(t *testing.T) {
 }
 
 func TestNoAckSpansANack(t *testing.T) {
-	c := confirms{session: &broker.Session{ID: 1}}
+	c := confirms{session: &broker.Channel{ID: 1}}
 	got := c.appendNack(c.appendNack(c.appendNack(c.appendNack(nil, 1), 4), 5), 9)
 	got = c.appendAcks(c.appendAcks(got, 8), 10)
 	want := slices.Concat(

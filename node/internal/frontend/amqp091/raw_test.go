@@ -83,7 +83,7 @@ func body(channel uint16, text string) []byte {
 
 const noProperties = "\x00\x00"
 
-func message(channel uint16, publish wire.BasicPublish, text string) []byte {
+func rawMessage(channel uint16, publish wire.BasicPublish, text string) []byte {
 	return slices.Concat(on(channel, &publish), header(channel, uint64(len(text)), noProperties), body(channel, text))
 }
 

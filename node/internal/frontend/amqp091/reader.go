@@ -9,6 +9,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/accept"
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/frontend/amqp091/wire"
+	"github.com/ferrymq/ferry/node/internal/queue"
 )
 
 // refusalPause lets amqp091-go begin to wait for a reply before a refusal comes. Its Channel.call chooses where to listen only after
@@ -19,7 +20,7 @@ const refusalPause = 10 * time.Millisecond
 type channel struct {
 	id uint16
 	// session is nil once the server has sent channel.close and awaits the answer.
-	session   *broker.Session
+	session   *broker.Channel
 	lastQueue string
 	incoming  incoming
 	// expectsAnswers is set once the client has asked for confirms, returns or a get.
@@ -146,7 +147,7 @@ func (c *connection) handleMethodFrame(ch *channel, frame wire.Frame) error {
 			if err != nil {
 				return err
 			}
-			return c.settle(ch, broker.Settlement{Tag: ack.Tag, Multiple: ack.Multiple, Verdict: broker.Ack})
+			return c.settle(ch, broker.Settlement{Tag: ack.Tag, Multiple: ack.Multiple, Verdict: queue.Ack})
 		}
 	}
 	method, err := wire.ParseMethod(id, arguments)
@@ -175,9 +176,9 @@ func rejection(method wire.Method) (settlement broker.Settlement, ok bool) {
 	default:
 		return settlement, false
 	}
-	settlement = broker.Settlement{Tag: nack.Tag, Multiple: nack.Multiple, Verdict: broker.Discard}
+	settlement = broker.Settlement{Tag: nack.Tag, Multiple: nack.Multiple, Verdict: queue.Discard}
 	if nack.Requeue {
-		settlement.Verdict = broker.Requeue
+		settlement.Verdict = queue.Requeue
 	}
 	return settlement, true
 }

@@ -96,8 +96,8 @@ func (w *writer) write(frames []byte) {
 
 func (w *writer) encode(event *broker.Event) {
 	var channel uint16
-	if event.Session != nil {
-		channel = uint16(event.Session.ID)
+	if event.Channel != nil {
+		channel = uint16(event.Channel.ID)
 	}
 	message := &event.Message
 	switch event.Kind {
@@ -115,9 +115,9 @@ func (w *writer) encode(event *broker.Event) {
 		w.method(channel, &wire.BasicReturn{Code: wire.NoRoute, Text: wire.NoRoute.String(), Exchange: message.Exchange, Key: message.Key})
 		w.content(channel, event)
 	case broker.Confirmed:
-		w.output = w.confirmsOf(event.Session).appendAcks(w.output, event.Tag)
+		w.output = w.confirmsOf(event.Channel).appendAcks(w.output, event.Tag)
 	case broker.Refused:
-		w.output = w.confirmsOf(event.Session).appendNack(w.output, event.Tag)
+		w.output = w.confirmsOf(event.Channel).appendNack(w.output, event.Tag)
 	case broker.Cancelled:
 		if w.terms.hearsCancel {
 			w.method(channel, &wire.BasicCancel{ConsumerTag: event.ConsumerTag, NoWait: true})
@@ -158,7 +158,7 @@ func (w *writer) content(channel uint16, event *broker.Event) {
 	}
 }
 
-func (w *writer) confirmsOf(session *broker.Session) *confirms {
+func (w *writer) confirmsOf(session *broker.Channel) *confirms {
 	channel := uint16(session.ID)
 	state := w.confirms[channel]
 	if state == nil || state.session != session {

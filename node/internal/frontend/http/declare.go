@@ -9,6 +9,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/arguments"
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/node/internal/translate"
 )
 
@@ -31,7 +32,7 @@ func showQueue(r *request) (any, error) {
 	if err := r.check(); err != nil {
 		return nil, err
 	}
-	return queueAnswer(r.client.DeclareQueue(broker.QueueSpec{Name: r.PathValue("queue")}, true))
+	return queueAnswer(r.client.DeclareQueue(routing.QueueSpec{Name: r.PathValue("queue")}, true))
 }
 
 func declareQueue(r *request) (any, error) {
@@ -41,7 +42,7 @@ func declareQueue(r *request) (any, error) {
 		Arguments  table `json:"arguments"`
 	}{Durable: true}
 	err := r.readSmall(&body)
-	spec := broker.QueueSpec{Name: r.PathValue("queue"), Durable: body.Durable, AutoDelete: body.AutoDelete}
+	spec := routing.QueueSpec{Name: r.PathValue("queue"), Durable: body.Durable, AutoDelete: body.AutoDelete}
 	if err := cmp.Or(err, arguments.Queue(&spec, r.client.QueueArguments(spec.Name, props.Table(body.Arguments)))); err != nil {
 		return nil, err
 	}
@@ -64,9 +65,9 @@ func declareExchange(r *request) (any, error) {
 		AutoDelete bool   `json:"auto_delete"`
 		Internal   bool   `json:"internal"`
 		Arguments  table  `json:"arguments"`
-	}{Type: broker.Topic, Durable: true}
+	}{Type: routing.Topic, Durable: true}
 	err := r.readSmall(&body)
-	spec := broker.ExchangeSpec{Name: r.PathValue("exchange"), Type: body.Type, Durable: body.Durable, AutoDelete: body.AutoDelete, Internal: body.Internal}
+	spec := routing.ExchangeSpec{Name: r.PathValue("exchange"), Type: body.Type, Durable: body.Durable, AutoDelete: body.AutoDelete, Internal: body.Internal}
 	if err := cmp.Or(err, arguments.Exchange(&spec, r.client.ExchangeArguments(spec.Name, props.Table(body.Arguments)))); err != nil {
 		return nil, err
 	}
@@ -81,7 +82,7 @@ func deleteExchange(r *request) (any, error) {
 	return done{}, conflict(r.client.DeleteExchange(r.PathValue("exchange"), ifUnused))
 }
 
-func changeBinding(change func(*broker.Client, broker.BindingSpec) error) func(*request) (any, error) {
+func changeBinding(change func(*broker.Client, routing.BindingSpec) error) func(*request) (any, error) {
 	return func(r *request) (any, error) {
 		var body struct {
 			Exchange   string `json:"exchange"`
@@ -96,7 +97,7 @@ func changeBinding(change func(*broker.Client, broker.BindingSpec) error) func(*
 		if body.Exchange == "" || (body.Queue == "") == (body.ToExchange == "") {
 			return nil, errors.New(`give "exchange", and either "queue" or "to_exchange"`)
 		}
-		return done{}, change(r.client, broker.BindingSpec{
+		return done{}, change(r.client, routing.BindingSpec{
 			Source: body.Exchange, Key: body.Key, Target: body.Queue + body.ToExchange, ToExchange: body.Queue == "", Arguments: props.Table(body.Arguments),
 		})
 	}
@@ -110,14 +111,14 @@ func subscribe(r *request) (any, error) {
 		Arguments table   `json:"arguments"`
 	}{Exchange: topicExchange}
 	err := r.readSmall(&body)
-	options := broker.QueueSpec{Name: r.PathValue("name"), Durable: true}
+	options := routing.QueueSpec{Name: r.PathValue("name"), Durable: true}
 	if err := cmp.Or(err, arguments.Queue(&options, props.Table(body.Arguments))); err != nil {
 		return nil, err
 	}
 	if body.Topic == nil {
 		return nil, errors.New(`give the subscription's "topic"`)
 	}
-	return queueAnswer(r.client.Subscribe(broker.SubscriptionSpec{Name: options.Name, Exchange: body.Exchange, Topic: *body.Topic, Durable: true, Options: options}))
+	return queueAnswer(r.client.Subscribe(routing.SubscriptionSpec{Name: options.Name, Exchange: body.Exchange, Topic: *body.Topic, Durable: true, Options: options}))
 }
 
 func unsubscribe(r *request) (any, error) {

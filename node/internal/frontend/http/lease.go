@@ -14,6 +14,7 @@ import (
 
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/httpapi"
+	"github.com/ferrymq/ferry/node/internal/queue"
 	"github.com/ferrymq/ferry/node/internal/translate"
 )
 
@@ -29,7 +30,7 @@ type lease struct {
 	id, user, vhost string
 	streams         bool // it goes on receiving, so it does not end on holding nothing
 	client          *broker.Client
-	session         *broker.Session
+	session         *broker.Channel
 	ctx             context.Context // ends with the lease
 	release         func()
 }
@@ -40,7 +41,7 @@ func (s *Server) newLease(r *request, streams bool) (*lease, error) {
 		end(err)
 		return nil, err
 	}
-	l := &lease{id: rand.Text(), user: httpapi.Caller(r.Request).User, vhost: r.vhost, streams: streams, client: r.client, session: r.client.NewSession(0), ctx: ctx}
+	l := &lease{id: rand.Text(), user: httpapi.Caller(r.Request).User, vhost: r.vhost, streams: streams, client: r.client, session: r.client.NewChannel(0), ctx: ctx}
 	l.release = sync.OnceFunc(func() {
 		end(errStopping) // if anyone is still waiting
 		l.client.Close()
@@ -132,7 +133,7 @@ func (s *Server) settleAll(r *request, negative bool) (result settled, err error
 		Requeue *bool    `json:"requeue"`
 	}
 	r.text("vhost") // a token knows its own, but a client may put it on every request
-	verdict := broker.Ack
+	verdict := queue.Ack
 	switch err := r.readSmall(&body); {
 	case err != nil:
 		return result, err
@@ -141,9 +142,9 @@ func (s *Server) settleAll(r *request, negative bool) (result settled, err error
 	case !negative && body.Requeue != nil:
 		return result, errors.New(`"requeue" belongs to /api/v1/nack`)
 	case negative && (body.Requeue == nil || *body.Requeue):
-		verdict = broker.Requeue
+		verdict = queue.Requeue
 	case negative:
-		verdict = broker.Discard
+		verdict = queue.Discard
 	}
 	var last *lease
 	for _, token := range body.Acks {

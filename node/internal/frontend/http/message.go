@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
 	"github.com/ferrymq/ferry/node/internal/translate"
 	"github.com/ferrymq/ferry/topology/tomlfile"
@@ -189,7 +190,7 @@ func (d *draft) publication() (p broker.Publication, err error) {
 }
 
 // spell is the JSON of a message. Its body is a string if it is text.
-func spell(message *broker.Message, properties *props.Properties) map[string]any {
+func spell(message *message.Message, properties *props.Properties) map[string]any {
 	object := map[string]any{
 		"exchange": message.Exchange, "key": message.Key, "redelivered": message.Seen, "headers": translate.ToJSON(properties.Headers),
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/httpapi"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
 	"github.com/ferrymq/ferry/node/internal/translate"
 )
@@ -104,7 +105,7 @@ func publish(r *request, batch []broker.Publication) (any, error) {
 			return nil, errors.New("give one Idempotency-Key, of 1 to 255 bytes")
 		}
 		// With the user's name in it, nobody's key can swallow another's messages.
-		unit.Key, unit.Content = string(broker.AppendNames(nil, httpapi.Caller(r.Request).User, keys[0])), fingerprint(batch)
+		unit.Key, unit.Content = string(message.AppendNames(nil, httpapi.Caller(r.Request).User, keys[0])), fingerprint(batch)
 	}
 	// After the fingerprint, since each retry of a request is a new span.
 	for i := range batch {
@@ -114,7 +115,7 @@ func publish(r *request, batch []broker.Publication) (any, error) {
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), publishPatience)
 	defer cancel()
-	tally, err := r.client.NewSession(0).Transact(ctx, unit)
+	tally, err := r.client.NewChannel(0).Transact(ctx, unit)
 	invalid, isInvalid := errors.AsType[*broker.InvalidMessage](err)
 	switch {
 	case isInvalid && len(batch) == 1:
@@ -133,7 +134,7 @@ func publish(r *request, batch []broker.Publication) (any, error) {
 func fingerprint(batch []broker.Publication) string {
 	sum := sha256.New()
 	for _, each := range batch {
-		sum.Write(broker.AppendNames(nil, each.Exchange, each.Key, string(each.Properties), strconv.Itoa(len(each.Body))))
+		sum.Write(message.AppendNames(nil, each.Exchange, each.Key, string(each.Properties), strconv.Itoa(len(each.Body))))
 		sum.Write(each.Body)
 	}
 	return string(sum.Sum(nil))

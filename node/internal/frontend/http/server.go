@@ -12,6 +12,7 @@ import (
 
 	"github.com/ferrymq/ferry/node/internal/auth"
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/errs"
 	"github.com/ferrymq/ferry/node/internal/httpapi"
 )
 
@@ -97,7 +98,7 @@ func (s *Server) open(r *request, end context.CancelCauseFunc) (err error) {
 
 // conflict is for a sound request that the state of the broker forbids.
 func conflict(err error) error {
-	if refused, ok := errors.AsType[*broker.Error](err); ok && refused.Kind == broker.PreconditionFailed {
+	if refused, ok := errors.AsType[*errs.Error](err); ok && refused.Kind == errs.PreconditionFailed {
 		return httpapi.Refuse(http.StatusConflict, "%v", err)
 	}
 	return err

@@ -10,6 +10,8 @@ import (
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/httpapi"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/queue"
+	"github.com/ferrymq/ferry/node/internal/routing"
 )
 
 const (
@@ -22,8 +24,8 @@ var errSourceGone = httpapi.Refuse(http.StatusNotFound, "the queue or subscripti
 // source is what a poll or a stream reads: a queue, a shared subscription, or a pattern of an exchange.
 type source struct {
 	consumer broker.ConsumerSpec
-	shared   *broker.SubscriptionSpec // to make, or to check
-	binding  *broker.BindingSpec
+	shared   *routing.SubscriptionSpec // to make, or to check
+	binding  *routing.BindingSpec
 	retained bool // the binding starts with the values that match it
 }
 
@@ -31,8 +33,8 @@ func readSource(r *request) (from source) {
 	from.consumer = broker.ConsumerSpec{Queue: r.PathValue("queue"), Tag: consumerTag}
 	switch name, exchange := r.PathValue("name"), r.PathValue("exchange"); {
 	case name != "":
-		from.consumer.Queue = broker.SubscriptionQueue(name)
-		spec := broker.SubscriptionSpec{Name: name, Exchange: cmp.Or(r.text("exchange"), topicExchange), Topic: r.pattern("topic"), Durable: r.flag("durable", true)}
+		from.consumer.Queue = routing.SubscriptionQueue(name)
+		spec := routing.SubscriptionSpec{Name: name, Exchange: cmp.Or(r.text("exchange"), topicExchange), Topic: r.pattern("topic"), Durable: r.flag("durable", true)}
 		if spec.Topic != "" {
 			from.shared = &spec
 		} else if r.query.Has("exchange") || r.query.Has("durable") {
@@ -40,14 +42,14 @@ func readSource(r *request) (from source) {
 		}
 	case exchange != "":
 		from.consumer.Queue = "http-subscription-" + rand.Text()
-		from.binding = &broker.BindingSpec{Source: exchange, Target: from.consumer.Queue, Key: cmp.Or(r.pattern("key"), "#"), Where: r.selector()}
+		from.binding = &routing.BindingSpec{Source: exchange, Target: from.consumer.Queue, Key: cmp.Or(r.pattern("key"), "#"), Where: r.selector()}
 		from.retained = r.flag("retained", false)
 	default:
 		from.consumer.Selector = r.selector()
 		offset, given := r.lookUp("offset")
 		// A browser that reconnects says where it was.
 		if last, ok := arguments.Number(r.Header.Get("Last-Event-ID")).(int64); ok {
-			from.consumer.Start = &broker.Start{Offset: new(last + 1)}
+			from.consumer.Start = &queue.Start{Offset: new(last + 1)}
 		} else if given {
 			r.fail("offset", arguments.Consumer(&from.consumer, props.Table{arguments.StreamOffset(offset)}))
 		}
@@ -62,7 +64,7 @@ func (from *source) consume(l *lease, prefetch int) error {
 		}
 	}
 	if from.binding != nil {
-		if _, err := l.client.DeclareQueue(broker.QueueSpec{Name: from.consumer.Queue, Exclusive: true}, false); err != nil {
+		if _, err := l.client.DeclareQueue(routing.QueueSpec{Name: from.consumer.Queue, Exclusive: true}, false); err != nil {
 			return err
 		}
 		if err := l.client.Bind(*from.binding); err != nil {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/ferrymq/ferry/node/internal/auth"
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/errs"
 	"github.com/ferrymq/ferry/node/internal/frontend/mqtt/wire"
 )
 
@@ -47,7 +48,7 @@ type connection struct {
 	terms
 	clientID string
 	client   *broker.Client
-	visit    *broker.Visit
+	visit    *broker.Connection
 	narrowed bool // the session had a subscription that it may have no longer
 
 	subscriptions subscriptions
@@ -108,7 +109,7 @@ func (r *reader) converse(greeting []byte) error {
 	err := r.run()
 	refusal := r.refusalOf(err)
 	r.parting.Silence, r.parting.TimedOut = time.Since(r.heardAt), refusal != nil && refusal.Reason == wire.KeepAliveTimeout || errors.Is(err, syscall.ETIMEDOUT)
-	r.visit.Leave(r.parting)
+	r.visit.Disconnect(r.parting)
 	last := &note{last: true}
 	if refusal != nil && r.version == wire.V5 {
 		last.packets = wire.AppendDisconnect(nil, refusal.Reason, r.reasonString(refusal))
@@ -166,16 +167,16 @@ func refusalFor(err error) *wire.Error {
 		return refusal
 	}
 	reason := wire.ImplementationSpecific
-	switch core, ofCore := errors.AsType[*broker.Error](err); {
+	switch core, ofCore := errors.AsType[*errs.Error](err); {
 	case errors.Is(err, auth.ErrCredentials):
 		reason = wire.BadUserNameOrPassword
-	case errors.Is(err, auth.ErrForbidden), errors.Is(err, auth.ErrNoVhost), ofCore && core.Kind == broker.AccessRefused:
+	case errors.Is(err, auth.ErrForbidden), errors.Is(err, auth.ErrNoVhost), ofCore && core.Kind == errs.AccessRefused:
 		reason = wire.NotAuthorized
-	case errors.Is(err, auth.ErrLimit), errors.Is(err, broker.ErrTooManyInterests), ofCore && (core.Kind == broker.OverLimit || core.Kind == broker.TooLarge):
+	case errors.Is(err, auth.ErrLimit), errors.Is(err, broker.ErrTooManySubscriptions), ofCore && (core.Kind == errs.OverLimit || core.Kind == errs.TooLarge):
 		reason = wire.QuotaExceeded
 	case !ofCore:
 		return nil
-	case core.Kind == broker.Unavailable:
+	case core.Kind == errs.Unavailable:
 		reason = wire.ServerUnavailable
 	}
 	return &wire.Error{Reason: reason, Text: err.Error()}

@@ -8,9 +8,9 @@ import (
 
 	"github.com/eclipse/paho.golang/packets"
 
-	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/frontend/mqtt/wire"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/routing"
 )
 
 func TestOverlappingSubscriptionsGiveOneMessageWithEveryIdentifier(t *testing.T) {
@@ -170,8 +170,8 @@ func TestASlowSubscriberLosesOnlyWhatItMay(t *testing.T) {
 func TestAFullQueueRefusesWithItsReason(t *testing.T) {
 	withSite(t, func(s *site) {
 		other := must(s.core.Connect("/"))
-		must(other.DeclareQueue(broker.QueueSpec{Name: "q", MaxLength: new(int64(1)), Overflow: new(broker.RejectNew)}, false))
-		equal(t, "bind", other.Bind(broker.BindingSpec{Source: "amq.topic", Target: "q", Key: "a"}), nil)
+		must(other.DeclareQueue(routing.QueueSpec{Name: "q", MaxLength: new(int64(1)), Overflow: new(routing.RejectNew)}, false))
+		equal(t, "bind", other.Bind(routing.BindingSpec{Source: "amq.topic", Target: "q", Key: "a"}), nil)
 		pub := s.connect("pub").publish("a=1", 1).publish("a=2", 2).publish("a=3", 0).publish("b=4", 1)
 		pub.hears("puback #1, pubrec #2 97, puback #4 10").ack(wire.TypePubrel, 2).hears("pubcomp #2 92")
 		s.dial().write(connect311+"\x32\x05\x00\x01b\x00\x01\x32\x05\x00\x01a\x00\x02\x32\x05\x00\x01b\x00\x03").hearsBytes(connack311+"\x40\x02\x00\x01", true)

@@ -14,12 +14,14 @@ import (
 	"github.com/ferrymq/ferry/node/internal/auth"
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/frontend/mqtt/wire"
+	"github.com/ferrymq/ferry/node/internal/message"
+	"github.com/ferrymq/ferry/node/internal/session"
 )
 
 const (
 	connectTime     = 10 * time.Second
 	maxConnectBytes = 512 << 10 // every field at its longest
-	maxPacketBytes  = broker.MaxBodyBytes
+	maxPacketBytes  = message.MaxBodyBytes
 	receiveMaximum  = 1024 // in each direction
 	maxAliases      = 64   // likewise
 
@@ -64,15 +66,15 @@ func (r *reader) handshake() (greeting []byte, err error) {
 	r.input.maxBytes = min(r.client.MaxBodyBytes()+broker.UnreservedBytes, maxPacketBytes) // with room for a topic and properties
 	granted.MaximumPacketSize = uint32(r.input.maxBytes)
 	if err := r.resumeSubscriptions(); err != nil {
-		r.visit.Leave(broker.Parting{Quietly: true})
+		r.visit.Disconnect(broker.Disconnection{Quietly: true})
 		r.visit = nil
 		return nil, err
 	}
 	greeting = wire.AppendConnack(nil, r.version, r.visit.Resumed, wire.Success, &granted)
-	for _, id := range r.window.resume(r.visit.Claims) {
+	for _, id := range r.window.resume(r.visit.PacketIDs) {
 		greeting = wire.AppendAck(greeting, r.version, wire.TypePubrel, id, wire.Success, "")
 	}
-	r.visit.Interests, r.visit.Claims = nil, nil
+	r.visit.Subscriptions, r.visit.PacketIDs = nil, nil
 	return greeting, nil
 }
 
@@ -105,14 +107,14 @@ func (r *reader) settleTerms(connect *wire.Connect) {
 
 func lifetimeOf(connect *wire.Connect) time.Duration {
 	if connect.Version == wire.V311 && !connect.CleanStart {
-		return broker.Forever
+		return session.Forever
 	}
 	return interval(connect.Properties.SessionExpiry)
 }
 
 func interval(seconds uint32) time.Duration {
 	if seconds == math.MaxUint32 {
-		return broker.Forever
+		return session.Forever
 	}
 	return time.Duration(seconds) * time.Second
 }
@@ -136,9 +138,9 @@ func (r *reader) openSession(connect *wire.Connect) error {
 	if err != nil {
 		return err
 	}
-	c.visit, err = c.server.mailboxes.Visit(c.ctx, c.client, broker.VisitSpec{
+	c.visit, err = c.server.mailboxes.Connect(c.ctx, c.client, broker.ConnectSpec{
 		Name: mailboxName(who.User, c.clientID), Fresh: connect.CleanStart, Lifetime: lifetimeOf(connect),
-		Farewell: farewell, Prefetch: c.window.limit,
+		Will: farewell, Prefetch: c.window.limit,
 		Evict: func() {
 			c.stopSoon(wire.Errorf(wire.SessionTakenOver, "another connection has the same client identifier"))
 		},
@@ -157,7 +159,7 @@ func mailboxName(user, clientID string) string {
 	return start + strings.Repeat("~", maxShortBytes-len(sum)-len(start)) + sum // longer than any name that was not cut
 }
 
-func (r *reader) farewellOf(will *wire.Publish) (*broker.Farewell, error) {
+func (r *reader) farewellOf(will *wire.Publish) (*session.Will, error) {
 	if will == nil {
 		return nil, nil
 	}
@@ -166,9 +168,9 @@ func (r *reader) farewellOf(will *wire.Publish) (*broker.Farewell, error) {
 		return nil, wire.Errorf(wire.TopicNameInvalid, "the will's topic cannot be published to")
 	}
 	properties, err := r.server.appendProperties(nil, will)
-	return &broker.Farewell{
+	return &session.Will{
 		Delay: time.Duration(will.Properties.WillDelay) * time.Second,
-		Message: broker.Message{
+		Message: message.Message{
 			Exchange: exchange, Key: key, Persistent: will.QoS > 0, Retain: will.Retain, Properties: properties, Body: bytes.Clone(will.Payload),
 		},
 	}, err

@@ -18,6 +18,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/auth"
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/frontend/mqtt/wire"
+	"github.com/ferrymq/ferry/node/internal/session"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 )
@@ -139,7 +140,7 @@ func (s *site) start() {
 	s.core.Resume()
 	s.gate = auth.New(s.core)
 	s.applyUsers()
-	s.server = New(s.gate, must(s.core.OpenMailboxes(cmp.Or(s.longest, broker.Forever), s.gate.PermitOf)), s.options)
+	s.server = New(s.gate, must(s.core.OpenSessions(cmp.Or(s.longest, session.Forever), s.gate.PermitOf)), s.options)
 }
 
 func (s *site) stop() {

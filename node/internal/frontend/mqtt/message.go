@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/frontend/mqtt/wire"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
 	"github.com/ferrymq/ferry/node/internal/translate"
 )
@@ -35,7 +35,7 @@ var bare = [3]string{"\x10\x00\x01", "\x10\x00\x02", "\x30\x00\x00\x00\x00\x15\x
 
 // ownHeader reports whether a header is not a user property.
 func ownHeader(name string) bool {
-	return strings.HasPrefix(name, headerPrefix) || name == headerCorrelation || name == headerResponseTopic || name == broker.HeaderOwn || name == broker.HeaderRetained
+	return strings.HasPrefix(name, headerPrefix) || name == headerCorrelation || name == headerResponseTopic || name == message.HeaderOwn || name == message.HeaderRetained
 }
 
 // address says where a topic leads.
@@ -85,7 +85,7 @@ func (s *Server) appendProperties(dst []byte, publish *wire.Publish) ([]byte, er
 		if err != nil {
 			return dst, err
 		}
-		if address := broker.ReplyAddress(exchange, key); len(address) <= maxShortBytes {
+		if address := message.ReplyAddress(exchange, key); len(address) <= maxShortBytes {
 			to.ReplyTo = address
 		}
 		if exchange != "" {
@@ -132,20 +132,20 @@ type content struct {
 	refresh    bool // it is a copy of the retained value, for a subscriber that did not get that last
 }
 
-func readContent(message *broker.Message) (c content) {
-	if message.Persistent {
+func readContent(msg *message.Message) (c content) {
+	if msg.Persistent {
 		c.qos = 1
 	}
-	switch string(message.Properties) {
+	switch string(msg.Properties) {
 	case bare[0], bare[1]:
 		return c
 	case bare[2]:
 		return content{qos: 2 * c.qos}
 	}
-	from, _ := props.Decode(message.Properties) // checked when it was routed
+	from, _ := props.Decode(msg.Properties) // checked when it was routed
 	to := &c.properties
 	to.ContentType, to.CorrelationData = text(from.ContentType), []byte(from.CorrelationID)
-	if exchange, key := broker.ReplyTarget(from.ReplyTo); exchange != "" && exchange == message.Exchange {
+	if exchange, key := message.ReplyTarget(from.ReplyTo); exchange != "" && exchange == msg.Exchange {
 		to.ResponseTopic = topicOf(key)
 	} else if from.ReplyTo != "" {
 		to.ResponseTopic = replyTopic(from.ReplyTo)
@@ -159,7 +159,7 @@ func readContent(message *broker.Message) (c content) {
 			to.User = appendPair(to.User, header.Name, header.Value)
 		} else if all, isList := header.Value.([]any); isList && header.Name == headerUser {
 			for pair := range slices.Chunk(all[:len(all)&^1], 2) {
-				if name := translate.Text(pair[0]); !broker.IsStamp(name) {
+				if name := translate.Text(pair[0]); !message.IsStamp(name) {
 					verbatim = appendPair(verbatim, name, pair[1])
 				}
 			}
@@ -167,7 +167,7 @@ func readContent(message *broker.Message) (c content) {
 			c.readHeader(header)
 		}
 	}
-	if c.refresh = c.refresh && message.Retain; verbatim != nil {
+	if c.refresh = c.refresh && msg.Retain; verbatim != nil {
 		to.User = verbatim
 	}
 	return c
@@ -203,9 +203,9 @@ func (c *content) readHeader(header props.Field) {
 		}
 	case headerReplay:
 		c.replay = value
-	case broker.HeaderOwn:
+	case message.HeaderOwn:
 		c.own = true
-	case broker.HeaderRetained:
+	case message.HeaderRetained:
 		c.refresh = true
 	}
 }

@@ -3,6 +3,7 @@ package mqtt
 import (
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/frontend/mqtt/wire"
+	"github.com/ferrymq/ferry/node/internal/message"
 )
 
 func (r *reader) takePublish(packet wire.Packet) error {
@@ -30,7 +31,7 @@ func (r *reader) takePublish(packet wire.Packet) error {
 	if err := r.countInFlight(p); err != nil {
 		return err
 	}
-	letter := broker.Letter{Message: broker.Message{
+	letter := broker.Letter{Message: message.Message{
 		Exchange: r.exchange, Key: r.key, Persistent: p.QoS > 0, Retain: p.Retain, Properties: b.properties[start:], Body: p.Payload,
 	}}
 	if p.QoS == 2 {

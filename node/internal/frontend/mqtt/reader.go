@@ -8,6 +8,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/accept"
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/frontend/mqtt/wire"
+	"github.com/ferrymq/ferry/node/internal/queue"
 )
 
 // reader turns a client's packets into calls of the core. Only its own goroutine touches it.
@@ -16,7 +17,7 @@ type reader struct {
 	input   input
 	intake  broker.Intake
 	batch   *batch // borrowed while there are packets in hand
-	parting broker.Parting
+	parting broker.Disconnection
 	heardAt time.Time // when it last had something from the client
 
 	retained      broker.RetainedFeed
@@ -139,9 +140,9 @@ func (r *reader) takeAck(packet wire.Packet) error {
 	}
 	before, after := r.window.acknowledge(packet.Type, id, reason.Failed())
 	if before.stage != after && before.stage != released {
-		verdict := broker.Ack
+		verdict := queue.Ack
 		if reason.Failed() {
-			verdict = broker.Discard
+			verdict = queue.Discard
 		}
 		b.settlements = append(b.settlements, broker.Settlement{Tag: before.tag, Verdict: verdict})
 	}

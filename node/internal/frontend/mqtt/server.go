@@ -31,12 +31,12 @@ type Options struct {
 type Server struct {
 	*accept.Server
 	gate      *auth.Gate
-	mailboxes *broker.Mailboxes
+	mailboxes *broker.Sessions
 	options   Options
 }
 
 // New returns a server with no listener yet.
-func New(gate *auth.Gate, mailboxes *broker.Mailboxes, options Options) *Server {
+func New(gate *auth.Gate, mailboxes *broker.Sessions, options Options) *Server {
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	options.Exchange = cmp.Or(options.Exchange, defaultExchange)
 	s := &Server{gate: gate, mailboxes: mailboxes, options: options}

@@ -11,7 +11,9 @@ import (
 
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/frontend/mqtt/wire"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/routing"
 )
 
 const hour = 3600
@@ -209,14 +211,14 @@ func TestASessionsQueueIsPrivate(t *testing.T) {
 	withSite(t, func(s *site) {
 		locked := func() {
 			s.t.Helper()
-			_, err := must(s.core.Connect("/")).NewSession(1).Get("amq.mqtt.guest/c", true)
+			_, err := must(s.core.Connect("/")).NewChannel(1).Get("amq.mqtt.guest/c", true)
 			equal(t, "another client's get", strings.Contains(fmt.Sprint(err), "locked"), true)
 		}
 		client := s.connect("c", lasting(hour)).subscribe("a", 1)
 		locked()
 		addressed := props.Properties{Headers: props.Table{{Name: "CC", Value: []any{"amq.mqtt.guest/c"}}}}
-		forged := broker.Publication{Message: broker.Message{Key: "a", Properties: addressed.Append(nil)}}
-		equal(t, "publish", must(s.core.Connect("/")).NewSession(1).Publish(s.t.Context(), []broker.Publication{forged}), nil)
+		forged := broker.Publication{Message: message.Message{Key: "a", Properties: addressed.Append(nil)}}
+		equal(t, "publish", must(s.core.Connect("/")).NewChannel(1).Publish(s.t.Context(), []broker.Publication{forged}), nil)
 		client.hears("").hangUp()
 		locked()
 		s.crash()
@@ -245,7 +247,7 @@ func TestAnotherVhostAndExchange(t *testing.T) {
 				c.UsernameFlag, c.Username, c.PasswordFlag, c.Password = true, user, true, []byte("guest")
 			}
 		}
-		equal(t, "declare", must(s.core.Connect("plant")).DeclareExchange(broker.ExchangeSpec{Name: "things", Type: broker.Topic}, false), nil)
+		equal(t, "declare", must(s.core.Connect("plant")).DeclareExchange(routing.ExchangeSpec{Name: "things", Type: routing.Topic}, false), nil)
 		home, plant := s.connect("c"), s.connect("c", as("plant:guest"))
 		plant.subscribe("a", 0).publish("a=1", 0).hears("a=1")
 		home.publish("a=2", 1).subscribeWith(packets.SubOptions{Topic: "a"}, 0).hears("puback #1 83, suback 83")

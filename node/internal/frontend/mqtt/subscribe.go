@@ -5,7 +5,9 @@ import (
 
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/frontend/mqtt/wire"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/topology/match"
 )
 
@@ -77,9 +79,9 @@ func (r *reader) install(s *subscription) (isNew bool, err error) {
 		return false, wire.Errorf(wire.Unspecified, "this site refuses the topic filter '%s'", s.filter)
 	}
 	before := r.subscriptions.replace(s.filter, s)
-	if isNew, err = r.visit.Want(s.interest(exchange)); err == nil && s.share != "" && before == nil {
+	if isNew, err = r.visit.Subscribe(s.interest(exchange)); err == nil && s.share != "" && before == nil {
 		if err = r.join(s); err != nil && isNew {
-			r.visit.Unwant(s.filter)
+			r.visit.Unsubscribe(s.filter)
 		}
 	}
 	if err != nil {
@@ -89,23 +91,23 @@ func (r *reader) install(s *subscription) (isNew bool, err error) {
 }
 
 func (r *reader) join(s *subscription) error {
-	queue, err := r.client.Subscribe(broker.SubscriptionSpec{Name: s.share, Exchange: r.server.options.Exchange, Topic: s.pattern, Durable: r.lasting})
+	queue, err := r.client.Subscribe(routing.SubscriptionSpec{Name: s.share, Exchange: r.server.options.Exchange, Topic: s.pattern, Durable: r.lasting})
 	if err != nil {
 		return err
 	}
-	r.visit.Session.SetPrefetch(sharedPrefetch, false)
+	r.visit.Channel.SetPrefetch(sharedPrefetch, false)
 	member := broker.ConsumerSpec{Queue: queue.Name, Tag: s.consumerTag()}
 	if r.maxPacketBytes < maxPacketBytes {
 		member.MaxBytes = r.maxPacketBytes
 	}
-	return r.visit.Session.Consume(member)
+	return r.visit.Channel.Consume(member)
 }
 
 // resumeSubscriptions checks each as if it were new, since permissions and settings may have changed.
 // A limit will pass, so it refuses the connection and leaves the session whole.
 func (r *reader) resumeSubscriptions() error {
 	r.narrowed = r.visit.Narrowed
-	for _, interest := range r.visit.Interests {
+	for _, interest := range r.visit.Subscriptions {
 		_, err := r.install(subscriptionOf(interest))
 		if err == nil {
 			continue
@@ -113,7 +115,7 @@ func (r *reader) resumeSubscriptions() error {
 		if refusal := refusalFor(err); refusal == nil || refusal.Reason == wire.ServerUnavailable || refusal.Reason == wire.QuotaExceeded {
 			return err
 		}
-		r.visit.Unwant(interest.Name)
+		r.visit.Unsubscribe(interest.Name)
 		r.narrowed = true
 		r.server.options.Logger.Warn("an MQTT session has lost a subscription", "client", r.clientID, "filter", interest.Name, "error", err)
 	}
@@ -121,12 +123,12 @@ func (r *reader) resumeSubscriptions() error {
 }
 
 func (r *reader) unsubscribe(filter string) wire.Reason {
-	if !r.visit.Unwant(filter) {
+	if !r.visit.Unsubscribe(filter) {
 		return wire.NoSubscriptionExisted
 	}
 	gone := r.subscriptions.replace(filter, nil)
 	if gone.share != "" {
-		r.visit.Session.Cancel(gone.consumerTag())
+		r.visit.Channel.Cancel(gone.consumerTag())
 		if r.lasting && !r.visit.Awaited(gone.share) {
 			_ = r.client.Unsubscribe(gone.share) // refused while it has other members, which is as it should be
 		}
@@ -148,7 +150,7 @@ func (r *reader) replayRetained(s *subscription) error {
 		}
 	}
 	mark := props.AppendFields(nil, props.Table{{Name: headerReplay, Value: s.filter}})
-	return r.retained.Queue(r.ctx, r.client, options.Exchange, s.pattern, r.visit.Queue(), func(message *broker.Message) bool {
+	return r.retained.Queue(r.ctx, r.client, options.Exchange, s.pattern, r.visit.Queue(), func(message *message.Message) bool {
 		message.Properties, message.Retain = props.AppendWithHeaders(nil, message.Properties, mark), true
 		return !hides(s.pattern, message.Key)
 	})

@@ -6,6 +6,7 @@ import (
 
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/frontend/mqtt/wire"
+	"github.com/ferrymq/ferry/node/internal/session"
 	"github.com/ferrymq/ferry/topology/match"
 )
 
@@ -21,21 +22,21 @@ type subscription struct {
 }
 
 // interest is how the core keeps a subscription. Its options are the byte of the protocol, with the identifier above that.
-func (s *subscription) interest(exchange string) broker.Interest {
-	return broker.Interest{
+func (s *subscription) interest(exchange string) session.Subscription {
+	return session.Subscription{
 		Name: s.filter, Exchange: exchange, Pattern: s.pattern, Shared: s.share, Options: int64(s.identifier)<<8 | int64(s.options),
 		Lossy: s.options.QoS() == 0, SkipsOwn: s.options&wire.NoLocal != 0,
 	}
 }
 
-func subscriptionOf(i broker.Interest) *subscription {
+func subscriptionOf(i session.Subscription) *subscription {
 	return &subscription{filter: i.Name, pattern: i.Pattern, share: i.Shared, options: wire.Options(i.Options), identifier: int(i.Options >> 8)}
 }
 
 // consumerTag is that of the subscription's deliveries.
 func (s *subscription) consumerTag() string {
 	if s.share == "" {
-		return broker.MailboxTag
+		return broker.SessionTag
 	}
 	return s.filter
 }
@@ -81,9 +82,9 @@ func (t *subscriptions) index(s *subscription) {
 // find lists those for which a delivery may have come.
 func (t *subscriptions) find(consumerTag, key string) []*subscription {
 	t.matches = t.matches[:0]
-	if consumerTag == broker.MailboxTag && t.unshared != nil {
+	if consumerTag == broker.SessionTag && t.unshared != nil {
 		t.matches = t.unshared.Match(key, t.matches)
-	} else if consumerTag == broker.MailboxTag {
+	} else if consumerTag == broker.SessionTag {
 		for _, each := range t.byFilter {
 			if each.share == "" && match.Topic(each.pattern, key) {
 				t.matches = append(t.matches, each)
@@ -107,7 +108,7 @@ type grant struct {
 func (t *subscriptions) grant(event *broker.Event, content *content) (g grant) {
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
-	key, replay := event.Message.Key, content.replay != "" && event.ConsumerTag == broker.MailboxTag
+	key, replay := event.Message.Key, content.replay != "" && event.ConsumerTag == broker.SessionTag
 	for _, s := range t.find(event.ConsumerTag, key) {
 		g.matched = true
 		// A shared subscription has given the message to this member alone, so nobody would get it if it were hidden.

@@ -3,8 +3,8 @@ package mqtt
 import (
 	"sync"
 
-	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/frontend/mqtt/wire"
+	"github.com/ferrymq/ferry/node/internal/session"
 )
 
 // A message of the session's own queue takes its packet identifier from its position
@@ -35,7 +35,7 @@ type window struct {
 
 	mutex      sync.Mutex
 	flights    map[uint16]flight
-	dormant    []broker.Claim // oldest first
+	dormant    []session.PacketID // oldest first
 	nextShared uint16
 	starved    bool // the writer waits for an identifier
 }
@@ -48,7 +48,7 @@ func (w *window) set(id uint16, to flight) {
 }
 
 // resume takes over an earlier connection's QoS 2 messages, and lists those that need only their PUBREL.
-func (w *window) resume(claims []broker.Claim) (releases []uint16) {
+func (w *window) resume(claims []session.PacketID) (releases []uint16) {
 	for _, claim := range claims {
 		if claim.Settled {
 			w.set(claim.ID, flight{stage: released})

@@ -8,6 +8,8 @@ import (
 	"github.com/ferrymq/ferry/node/internal/accept"
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/frontend/mqtt/wire"
+	"github.com/ferrymq/ferry/node/internal/queue"
+	"github.com/ferrymq/ferry/node/internal/session"
 )
 
 const (
@@ -26,9 +28,9 @@ type writer struct {
 	output   []byte
 	failed   bool
 
-	waiting   []broker.Event // deliveries that have no packet identifier yet
-	throttled bool           // the core has been told to add none to them
-	claims    []broker.Claim // to be on disk before the output is written
+	waiting   []broker.Event     // deliveries that have no packet identifier yet
+	throttled bool               // the core has been told to add none to them
+	claims    []session.PacketID // to be on disk before the output is written
 	settled   []broker.Settlement
 
 	impatience *time.Timer // while publishing is blocked
@@ -96,10 +98,10 @@ func (w *writer) turn(events []broker.Event) (finished bool) {
 func (w *writer) throttle() {
 	switch waits := len(w.waiting) > 0; {
 	case waits && !w.throttled:
-		w.visit.Session.SetPrefetch(1, true)
+		w.visit.Channel.SetPrefetch(1, true)
 	case !waits && w.throttled:
 		w.waiting = nil
-		w.visit.Session.SetPrefetch(w.window.limit, true)
+		w.visit.Channel.SetPrefetch(w.window.limit, true)
 	}
 	w.throttled = len(w.waiting) > 0
 }
@@ -144,7 +146,7 @@ func (w *writer) deliver(event *broker.Event) bool {
 	}
 	var position uint64
 	var claimed bool
-	if event.ConsumerTag == broker.MailboxTag {
+	if event.ConsumerTag == broker.SessionTag {
 		position = event.Position
 		claimed = w.releaseBefore(position)
 	}
@@ -154,13 +156,13 @@ func (w *writer) deliver(event *broker.Event) bool {
 		publish.QoS = 2
 	case granted.wanted:
 	case granted.matched:
-		return w.settle(event, broker.Ack)
+		return w.settle(event, queue.Ack)
 	case position == 0:
-		return w.settle(event, broker.Requeue)
+		return w.settle(event, queue.Requeue)
 	case event.Redelivered && content.qos > 0 && !content.own && !w.narrowed && !strings.HasPrefix(event.Message.Key, "$"):
 		publish.QoS = 1
 	default:
-		return w.settle(event, broker.Discard)
+		return w.settle(event, queue.Discard)
 	}
 	if publish.QoS > 0 {
 		if publish.ID = w.window.choose(position); publish.ID == 0 {
@@ -178,12 +180,12 @@ func (w *writer) deliver(event *broker.Event) bool {
 	}
 	switch {
 	case !w.writeHeader(&publish, event.Message.Key):
-		return w.settle(event, broker.Unfit)
+		return w.settle(event, queue.Unfit)
 	case publish.QoS == 0:
-		w.settle(event, broker.Ack)
+		w.settle(event, queue.Ack)
 	default:
 		if w.window.launch(publish.ID, event.Tag, publish.QoS); publish.QoS == 2 && !claimed {
-			w.claims = append(w.claims, broker.Claim{ID: publish.ID, Position: position})
+			w.claims = append(w.claims, session.PacketID{ID: publish.ID, Position: position})
 		}
 	}
 	w.write(publish.Payload)
@@ -198,7 +200,7 @@ func (w *writer) releaseBefore(position uint64) (claimed bool) {
 	return claimed
 }
 
-func (w *writer) settle(event *broker.Event, verdict broker.Verdict) (done bool) {
+func (w *writer) settle(event *broker.Event, verdict queue.Verdict) (done bool) {
 	w.settled = append(w.settled, broker.Settlement{Tag: event.Tag, Verdict: verdict})
 	return true
 }
@@ -248,7 +250,7 @@ func (w *writer) write(bytes []byte) {
 
 func (w *writer) flush() {
 	if len(w.output) > 0 && !w.failed {
-		err := w.visit.Claim(w.claims)
+		err := w.visit.ReservePacketIDs(w.claims)
 		if err == nil && w.silence > 0 {
 			err = w.conn.SetWriteDeadline(time.Now().Add(max(w.silence, minWriteTime)))
 		}

@@ -7,7 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/quota"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -27,7 +27,7 @@ func worker(s *site) (p *peer, ids []string) {
 
 func (s *site) limitDisk(bytes float64) {
 	s.store.Update(func(tx *store.Tx) {
-		s.core.SetLimits(tx, broker.Limits{}, func(string) broker.Limits { return broker.Limits{broker.Disk: bytes} })
+		s.core.SetLimits(tx, quota.Limits{}, func(string) quota.Limits { return quota.Limits{quota.Disk: bytes} })
 	})
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/ferrymq/ferry/node/internal/auth"
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/translate"
 )
 
@@ -48,8 +49,8 @@ func (c *connection) connect(s *Server) error {
 	if err := c.logIn(s.gate, attempt, strings.TrimSpace(f.get("host"))); err != nil {
 		return refuse("Bad CONNECT", "%v", err)
 	}
-	c.publisher = c.client.NewSession(0)
-	c.parser.version, c.parser.maxBodyBytes = v, broker.MaxBodyBytes
+	c.publisher = c.client.NewChannel(0)
+	c.parser.version, c.parser.maxBodyBytes = v, message.MaxBodyBytes
 	c.connectBy, c.silence, c.writer.heartbeat = time.Time{}, 2*theirs, ours
 	c.writer.session = rand.Text()[:16]
 

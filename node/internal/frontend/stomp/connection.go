@@ -38,7 +38,7 @@ type connection struct {
 	silence   time.Duration // that ends the connection; zero: none does
 
 	client    *broker.Client
-	publisher *broker.Session
+	publisher *broker.Channel
 	intake    broker.Intake
 
 	batch         batch

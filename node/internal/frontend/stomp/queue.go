@@ -6,7 +6,9 @@ import (
 
 	"github.com/ferrymq/ferry/node/internal/arguments"
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/errs"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/node/internal/translate"
 )
 
@@ -65,13 +67,13 @@ func or(flag *bool, fallback bool) bool {
 }
 
 // apply changes the defaults in spec to what was given.
-func (s *shape) apply(client *broker.Client, spec broker.QueueSpec) (broker.QueueSpec, error) {
+func (s *shape) apply(client *broker.Client, spec routing.QueueSpec) (routing.QueueSpec, error) {
 	spec.Durable, spec.AutoDelete, spec.Exclusive = or(s.durable, spec.Durable), or(s.autoDelete, spec.AutoDelete), or(s.exclusive, spec.Exclusive)
 	err := arguments.Queue(&spec, client.QueueArguments(spec.Name, s.arguments))
 	return spec, err
 }
 
-func (c *connection) declare(defaults broker.QueueSpec, s *shape) error {
+func (c *connection) declare(defaults routing.QueueSpec, s *shape) error {
 	spec, err := s.apply(c.client, defaults)
 	if err == nil {
 		_, err = c.client.DeclareQueue(spec, false)
@@ -81,7 +83,7 @@ func (c *connection) declare(defaults broker.QueueSpec, s *shape) error {
 
 // declareForSend skips a declaration that repeats the last, so that its messages can share a batch.
 func (c *connection) declareForSend(name string, s *shape) (declared func() error, err error) {
-	spec, err := s.apply(c.client, broker.QueueSpec{Name: name, Durable: true})
+	spec, err := s.apply(c.client, routing.QueueSpec{Name: name, Durable: true})
 	if err != nil {
 		return nil, err
 	}
@@ -100,7 +102,7 @@ func (c *connection) declareForSend(name string, s *shape) (declared func() erro
 
 // ensureQueue takes a queue as it finds it, and makes a durable one if there is none.
 func (c *connection) ensureQueue(name string) error {
-	spec := broker.QueueSpec{Name: name, Durable: true}
+	spec := routing.QueueSpec{Name: name, Durable: true}
 	_, err := c.client.DeclareQueue(spec, true)
 	if isMissing(err) {
 		_, err = c.client.DeclareQueue(spec, false)
@@ -109,6 +111,6 @@ func (c *connection) ensureQueue(name string) error {
 }
 
 func isMissing(err error) bool {
-	refused, ok := errors.AsType[*broker.Error](err)
-	return ok && refused.Kind == broker.NotFound
+	refused, ok := errors.AsType[*errs.Error](err)
+	return ok && refused.Kind == errs.NotFound
 }

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/errs"
 )
 
 // refusal is what an ERROR frame says. The connection ends after it.
@@ -35,25 +35,25 @@ func refusalOf(err error) *refusal {
 	if refused, ok := errors.AsType[*refusal](err); ok {
 		return refused
 	}
-	refused, ok := errors.AsType[*broker.Error](err)
+	refused, ok := errors.AsType[*errs.Error](err)
 	if !ok {
 		return nil
 	}
 	summary := "precondition_failed" // RabbitMQ's words
 	switch refused.Kind {
-	case broker.NotFound:
+	case errs.NotFound:
 		summary = "not_found"
-	case broker.AccessRefused:
+	case errs.AccessRefused:
 		summary = "access_refused"
-	case broker.Locked:
+	case errs.Locked:
 		summary = "resource_locked"
-	case broker.Unsupported:
+	case errs.Unsupported:
 		summary = "not_implemented"
-	case broker.OverLimit:
+	case errs.OverLimit:
 		summary = "resource_error"
-	case broker.TooLarge:
+	case errs.TooLarge:
 		summary = "Frame too large"
-	case broker.Unavailable:
+	case errs.Unavailable:
 		summary = "connection_forced"
 	}
 	return &refusal{summary: summary, detail: err.Error()}

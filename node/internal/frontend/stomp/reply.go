@@ -4,7 +4,9 @@ import (
 	"strings"
 
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/routing"
 )
 
 const (
@@ -44,7 +46,7 @@ func (c *connection) temporaryQueue(id string) (name string, err error) {
 	if err := c.subscriptions.checkRoom(id); err != nil {
 		return "", err
 	}
-	info, err := c.client.DeclareQueue(broker.QueueSpec{Exclusive: true, AutoDelete: true}, false)
+	info, err := c.client.DeclareQueue(routing.QueueSpec{Exclusive: true, AutoDelete: true}, false)
 	if err != nil {
 		return "", err
 	}
@@ -53,7 +55,7 @@ func (c *connection) temporaryQueue(id string) (name string, err error) {
 
 // replyDestination is where a SEND reaches whoever asked, or "" if nobody did.
 func replyDestination(p *props.Properties) string {
-	asked := broker.AskersReplyTo(p.ReplyTo)
+	asked := message.AskersReplyTo(p.ReplyTo)
 	spelling, _ := p.Field(spellingHeader).(string)
 	topic, _ := p.Field(replyTopicHeader).(string)
 	switch prefix, _ := prefixOf(asked); {

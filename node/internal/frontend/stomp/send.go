@@ -3,7 +3,7 @@ package stomp
 import (
 	"slices"
 
-	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
 	"github.com/ferrymq/ferry/node/internal/translate"
 )
@@ -32,7 +32,7 @@ func (c *connection) send(f *frame, receipt *string) error {
 		return err
 	}
 	send := queuedSend{receipt: receipt}
-	send.Message = broker.Message{Exchange: to.exchange, Key: to.key, Body: f.body}
+	send.Message = message.Message{Exchange: to.exchange, Key: to.key, Body: f.body}
 	// Only a reply may find its queue gone: whoever asked has left.
 	send.Mandatory = to.prefix == existingPrefix || to.prefix == queuePrefix
 	if err := translate.Encode(&send.Message, &properties); err != nil {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/queue"
 	"github.com/ferrymq/ferry/node/internal/translate"
 )
 
@@ -45,12 +46,12 @@ func (c *connection) settle(f *frame) error {
 		if err != nil {
 			return badHeader("requeue", err)
 		}
-		if settlement.Verdict = broker.Discard; requeue {
-			settlement.Verdict = broker.Requeue
+		if settlement.Verdict = queue.Discard; requeue {
+			settlement.Verdict = queue.Requeue
 		}
 	}
 	if id, ok := f.lookUp("transaction"); ok {
-		return c.transactions.addSettlement(id, broker.SettlementOn{Settlement: settlement, Session: s.session})
+		return c.transactions.addSettlement(id, broker.SettlementOn{Settlement: settlement, Channel: s.session})
 	}
 	// A batch settles before it sends. One with a receipt goes alone, so that an error can name it.
 	_, alone := f.lookUp("receipt")

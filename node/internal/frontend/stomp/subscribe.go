@@ -10,7 +10,9 @@ import (
 
 	"github.com/ferrymq/ferry/node/internal/arguments"
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/node/internal/translate"
 )
 
@@ -35,7 +37,7 @@ type subscription struct {
 	named bool // the client chose the id, which STOMP 1.0 need not
 	mode  ackMode
 
-	session *broker.Session
+	session *broker.Channel
 	queue   string
 	owns    bool   // the queue was made for a topic
 	shared  string // the name of the shared subscription that it has joined
@@ -86,16 +88,16 @@ func (c *connection) subscribe(f *frame, receipt *string) (err error) {
 	if err != nil {
 		return err
 	}
-	retained, err := translate.Boolean(cmp.Or(f.get(broker.HeaderRetained), "false"))
+	retained, err := translate.Boolean(cmp.Or(f.get(message.HeaderRetained), "false"))
 	if err != nil {
-		return badHeader(broker.HeaderRetained, err)
+		return badHeader(message.HeaderRetained, err)
 	} else if retained && (to.exchange == "" || added.shared != "") {
-		return refuse("Invalid header", "%s goes with /topic/ or /exchange/, and not with a shared subscription", broker.HeaderRetained)
+		return refuse("Invalid header", "%s goes with /topic/ or /exchange/, and not with a shared subscription", message.HeaderRetained)
 	}
 	if err := cmp.Or(c.flush(), c.subscriptions.checkRoom(added.id)); err != nil {
 		return err
 	}
-	binding := broker.BindingSpec{Source: to.exchange, Key: to.key, Where: spec.Selector} // before prepareQueue takes it from the consumer
+	binding := routing.BindingSpec{Source: to.exchange, Key: to.key, Where: spec.Selector} // before prepareQueue takes it from the consumer
 	if err := c.prepareQueue(f, to, added, &spec); err != nil {
 		return err
 	}
@@ -153,19 +155,19 @@ func (c *connection) prepareQueue(f *frame, to destination, s *subscription, con
 	case to.prefix == queuePrefix && !queue.given():
 		return c.ensureQueue(to.key)
 	case to.prefix != queuePrefix:
-		if _, err := c.client.DeclareQueue(broker.QueueSpec{Name: to.key}, true); err != nil || queue.arguments == nil {
+		if _, err := c.client.DeclareQueue(routing.QueueSpec{Name: to.key}, true); err != nil || queue.arguments == nil {
 			return err
 		}
 	}
-	return c.declare(broker.QueueSpec{Name: to.key, Durable: true}, &queue)
+	return c.declare(routing.QueueSpec{Name: to.key, Durable: true}, &queue)
 }
 
 func (c *connection) join(to destination, s *subscription, queue *shape) error {
-	spec := broker.SubscriptionSpec{Name: s.shared, Exchange: to.exchange, Topic: to.key, Durable: or(queue.durable, false)}
+	spec := routing.SubscriptionSpec{Name: s.shared, Exchange: to.exchange, Topic: to.key, Durable: or(queue.durable, false)}
 	if or(queue.exclusive, false) || or(queue.autoDelete, !spec.Durable) == spec.Durable {
 		return refuse("Invalid header", "a shared subscription is never exclusive, and is auto-delete exactly if it is not durable")
 	}
-	options := broker.QueueSpec{Name: s.shared, Durable: true}
+	options := routing.QueueSpec{Name: s.shared, Durable: true}
 	if err := arguments.Queue(&options, queue.arguments); err != nil {
 		return err
 	}
@@ -191,14 +193,14 @@ func (c *connection) bindQueue(f *frame, to destination, s *subscription, queue 
 		s.queue = subscriptionPrefix + rand.Text()
 	}
 	// First, so that a mistake leaves no queue behind.
-	if err := c.client.DeclareExchange(broker.ExchangeSpec{Name: to.exchange}, true); err != nil {
+	if err := c.client.DeclareExchange(routing.ExchangeSpec{Name: to.exchange}, true); err != nil {
 		return err
 	}
-	if err := c.declare(broker.QueueSpec{Name: s.queue, AutoDelete: !durable, Exclusive: !durable && chosen == ""}, queue); err != nil {
+	if err := c.declare(routing.QueueSpec{Name: s.queue, AutoDelete: !durable, Exclusive: !durable && chosen == ""}, queue); err != nil {
 		return err
 	}
 	// On the consumer alone, the selector would leave all other messages in the queue for ever.
-	binding := broker.BindingSpec{Source: to.exchange, Target: s.queue, Key: to.key, Where: consumer.Selector}
+	binding := routing.BindingSpec{Source: to.exchange, Target: s.queue, Key: to.key, Where: consumer.Selector}
 	if chosen != "" {
 		return c.client.Bind(binding) // its other consumers may want other messages
 	}
@@ -207,7 +209,7 @@ func (c *connection) bindQueue(f *frame, to destination, s *subscription, queue 
 }
 
 func durableName(to destination, id string) string {
-	sum := sha256.Sum256(broker.AppendNames(nil, to.exchange, to.key, id))
+	sum := sha256.Sum256(message.AppendNames(nil, to.exchange, to.key, id))
 	return subscriptionPrefix + hex.EncodeToString(sum[:16])
 }
 
@@ -228,7 +230,7 @@ func (c *connection) consume(s *subscription, spec broker.ConsumerSpec, prefetch
 		return err
 	}
 	all.lastNumber++
-	s.session = c.client.NewSession(all.lastNumber)
+	s.session = c.client.NewChannel(all.lastNumber)
 	all.byID[s.id], all.byNumber[all.lastNumber] = s, s
 	s.session.SetPrefetch(int(prefetch), false)
 	spec.Queue, spec.Tag, spec.AutoAck, spec.Note = s.queue, consumerTag, s.mode == automatic, started

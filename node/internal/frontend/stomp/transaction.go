@@ -109,7 +109,7 @@ func (c *connection) commit(t *transaction) error {
 		_, err = c.publisher.Transact(c.ctx, t.unit)
 	}
 	for _, each := range t.unit.Settlements {
-		if s := c.subscriptions.byNumber[each.Session.ID]; s != nil && err == nil {
+		if s := c.subscriptions.byNumber[each.Channel.ID]; s != nil && err == nil {
 			err = c.release(s)
 		}
 	}

@@ -38,7 +38,7 @@ type writer struct {
 	session   string
 	heartbeat time.Duration
 
-	subscriptions map[*broker.Session]*subscription
+	subscriptions map[*broker.Channel]*subscription
 	output        []byte
 	wrote         bool // since the last heartbeat tick
 	finished      bool
@@ -47,7 +47,7 @@ type writer struct {
 
 // run writes until the last note. It calls end if the connection cannot go on.
 func (w *writer) run(client *broker.Client, end context.CancelCauseFunc) {
-	w.subscriptions = map[*broker.Session]*subscription{}
+	w.subscriptions = map[*broker.Channel]*subscription{}
 	var ticks <-chan time.Time
 	if w.heartbeat > 0 {
 		ticker := time.NewTicker(w.heartbeat / 2)
@@ -82,7 +82,7 @@ func (w *writer) run(client *broker.Client, end context.CancelCauseFunc) {
 }
 
 func (w *writer) follow(event *broker.Event, end context.CancelCauseFunc) {
-	switch s := w.subscriptions[event.Session]; event.Kind {
+	switch s := w.subscriptions[event.Channel]; event.Kind {
 	case broker.Delivered:
 		w.write(w.message(s, event))
 	case broker.Cancelled:
@@ -113,7 +113,7 @@ func receiptFrame(id string) *frame {
 }
 
 func (w *writer) message(s *subscription, event *broker.Event) *frame {
-	message, id := &event.Message, deliveryID(w.session, event.Session.ID, event.Tag)
+	message, id := &event.Message, deliveryID(w.session, event.Channel.ID, event.Tag)
 	f := &frame{command: "MESSAGE", headers: make([]header, 0, 12), body: message.Body}
 	if s.named {
 		f.add("subscription", s.id)

@@ -1,10 +1,12 @@
-package broker
+package routing
 
 import (
+	"maps"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
 	"github.com/ferrymq/ferry/topology/match"
 )
@@ -54,19 +56,6 @@ const (
 	FirstCome  = "first-come" // the one that has waited longest with room for a message
 )
 
-// Durability says when a message is confirmed, and whether it outlasts a restart.
-type Durability string
-
-// The durabilities.
-const (
-	Sync      Durability = "sync"      // confirmed once it is on disk
-	Relaxed   Durability = "relaxed"   // confirmed at once, and synced soon
-	Transient Durability = "transient" // confirmed at once, and gone after a restart
-)
-
-// Known reports whether d is one of the durabilities.
-func (d Durability) Known() bool { return d == Sync || d == Relaxed || d == Transient }
-
 // QueueSpec describes a queue. A nil option is not set.
 type QueueSpec struct {
 	Name       string // empty: the broker makes one up
@@ -89,24 +78,17 @@ type QueueSpec struct {
 	SingleActive *bool
 	Dispatch     *string
 	GroupBy      *string // the header or property whose value keeps messages with one consumer
-	Durability   *Durability
+	Durability   *message.Durability
 	Dedupe       *bool
 
 	// These make the declaration one of a shared subscription.
 	SubscriptionExchange, SubscriptionTopic *string
 
 	Arguments Arguments
-	promoted  bool // the topology says classic, and a client has declared it a quorum queue
+	Promoted  bool // the topology says classic, and a client has declared it a quorum queue
 }
 
-func (s *QueueSpec) is(queueType string) bool { return s.Type != nil && *s.Type == queueType }
-
-// QueueInfo is the answer to declaring a queue.
-type QueueInfo struct {
-	Name      string
-	Ready     int
-	Consumers int
-}
+func (s *QueueSpec) Is(queueType string) bool { return s.Type != nil && *s.Type == queueType }
 
 // BindingSpec describes a binding from an exchange to a queue or to another exchange.
 type BindingSpec struct {
@@ -118,22 +100,8 @@ type BindingSpec struct {
 	Where      *match.Selector // nil: every message
 }
 
-// ConsumerSpec describes a consumer.
-type ConsumerSpec struct {
-	Queue     string
-	Tag       string // not empty, and unique within the session
-	AutoAck   bool
-	Exclusive bool
-	Visiting  bool // it will come again, so its leaving deletes no auto-delete queue
-	Priority  int64
-	Selector  *match.Selector
-	MaxBytes  int    // about the largest message that it takes; 0: any
-	Start     *Start // for a stream
-	Note      any    // if not nil, posted as a Noted event ahead of the first delivery
-}
-
-// identity is equal for bindings that are the same, whatever the order of their arguments and the width of their integers.
-func (s BindingSpec) identity() string {
+// Identity is equal for bindings that are the same, whatever the order of their arguments and the width of their integers.
+func (s BindingSpec) Identity() string {
 	arguments := slices.Clone(s.Arguments)
 	slices.SortStableFunc(arguments, func(a, b props.Field) int { return strings.Compare(a.Name, b.Name) })
 	for i, argument := range arguments {
@@ -151,8 +119,8 @@ func (s BindingSpec) identity() string {
 	}))
 }
 
-// options lists every option under RabbitMQ's name for it, with nil for those not set.
-func (s QueueSpec) options() props.Table {
+// AllOptions lists every option under RabbitMQ's name for it, with nil for those not set.
+func (s QueueSpec) AllOptions() props.Table {
 	var overflow any
 	if s.Overflow != nil {
 		overflow = OverflowNames[*s.Overflow]
@@ -194,9 +162,47 @@ func optionalMillis(value *time.Duration) any {
 	return value.Milliseconds()
 }
 
-func valueOf[T any](option *T) (value T) {
+func ValueOf[T any](option *T) (value T) {
 	if option != nil {
 		value = *option
 	}
 	return value
+}
+
+func ReadQueueSpec(t props.Table) QueueSpec {
+	spec := QueueSpec{
+		Name: t.Text("name"), Durable: true, AutoDelete: t.Flag("auto-delete"),
+		MaxLength: props.Given[int64](t, "x-max-length"), MaxBytes: props.Given[int64](t, "x-max-length-bytes"),
+		DeadLetter: props.Given[string](t, "x-dead-letter-exchange"), DeadLetterKey: props.Given[string](t, "x-dead-letter-routing-key"),
+		MessageTTL: t.Millis("x-message-ttl"), Expires: t.Millis("x-expires"), MaxAge: t.Millis("x-max-age"),
+		DeliveryLimit: props.Given[int64](t, "x-delivery-limit"), MaxPriority: props.Given[int64](t, "x-max-priority"),
+		Type: props.Given[string](t, "x-queue-type"), SingleActive: props.Given[bool](t, "x-single-active-consumer"),
+		Dispatch: props.Given[string](t, "x-dispatch"), GroupBy: props.Given[string](t, "x-group-by"),
+		Durability: (*message.Durability)(props.Given[string](t, "x-durability")), Dedupe: props.Given[bool](t, "x-dedupe"),
+	}
+	if at := slices.Index(OverflowNames, t.Text("x-overflow")); at >= 0 {
+		spec.Overflow = new(Overflow(at))
+	}
+	return spec
+}
+
+// Declared is what the topology puts in one vhost of this site.
+type Declared struct {
+	Exchanges []ExchangeSpec
+	Queues    []QueueSpec
+	Bindings  []BindingSpec
+}
+
+var standardExchanges = map[string]string{
+	"amq.direct": Direct, "amq.fanout": Fanout, "amq.topic": Topic, "amq.headers": Headers, "amq.match": Headers,
+}
+
+// StandardExchanges names the exchanges that every vhost has.
+func StandardExchanges() []string { return slices.Sorted(maps.Keys(standardExchanges)) }
+
+// StandardType gives the type of an exchange that every vhost has, or "".
+func StandardType(name string) string { return standardExchanges[name] }
+
+func KnownType(name string) bool {
+	return name == Direct || name == Fanout || name == Topic || name == Headers
 }

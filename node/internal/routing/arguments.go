@@ -1,4 +1,4 @@
-package broker
+package routing
 
 import (
 	"slices"
@@ -15,32 +15,22 @@ type Arguments string
 // KeepArguments encodes a table.
 func KeepArguments(table props.Table) Arguments { return Arguments(props.AppendTable(nil, table)) }
 
-func (a Arguments) table() props.Table {
+func (a Arguments) Table() props.Table {
 	table, _, _ := props.ReadTable([]byte(a)) // an empty one gives none
 	return table
 }
 
-// or gives the table, or if it is not known the options. What the topology expects with any value has none to show.
-func (a Arguments) or(options props.Table, declared bool) props.Table {
+// Or gives the table, or if it is not known the options. What the topology expects with any value has none to show.
+func (a Arguments) Or(options props.Table, declared bool) props.Table {
 	if a == "" {
 		return options
 	}
-	return slices.DeleteFunc(a.table(), func(field props.Field) bool { return declared && field.Value == anyValue })
-}
-
-// Arguments gives the queue's arguments as they were declared.
-func (q QueueDetails) Arguments() props.Table {
-	return q.Spec.Arguments.or(q.Spec.Options(), q.Declared)
-}
-
-// Arguments gives the exchange's arguments as they were declared.
-func (e ExchangeDetails) Arguments() props.Table {
-	return e.Spec.Arguments.or(e.Spec.Options(), e.Declared)
+	return slices.DeleteFunc(a.Table(), func(field props.Field) bool { return declared && field.Value == AnyValue })
 }
 
 // Options gives the arguments with which a client would declare the queue.
 func (s QueueSpec) Options() props.Table {
-	options := slices.DeleteFunc(s.options(), func(option props.Field) bool { return option.Value == nil })
+	options := slices.DeleteFunc(s.AllOptions(), func(option props.Field) bool { return option.Value == nil })
 	if s.MaxAge != nil {
 		return options.Set("x-max-age", spellInterval(*s.MaxAge))
 	}

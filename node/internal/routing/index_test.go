@@ -1,4 +1,4 @@
-package broker
+package routing
 
 import (
 	"math/rand/v2"
@@ -28,7 +28,11 @@ func TestHeaderIndexOffersEveryLiveBindingThatMatches(t *testing.T) {
 			live = live[1:]
 		}
 		headers := table(12)
-		offered := index.matchHeaders(headers)
+		var offered []*BindingSpec
+		index.findByHeaders(headers, func(each *BindingSpec) bool {
+			offered = append(offered, each)
+			return false
+		})
 		for _, each := range live {
 			if headersMatch(each.Arguments, headers) && !slices.Contains(offered, each) {
 				t.Fatalf("%v matches %v, but was not offered", each.Arguments, headers)
@@ -38,7 +42,7 @@ func TestHeaderIndexOffersEveryLiveBindingThatMatches(t *testing.T) {
 	for _, each := range live {
 		index.Remove(each, each)
 	}
-	if len(index.byKey) > 0 {
-		t.Fatalf("removed bindings remain under %d slots", len(index.byKey))
+	if !index.byKey.empty() {
+		t.Fatal("removed bindings remain")
 	}
 }

@@ -1,4 +1,4 @@
-package broker
+package errs
 
 import "fmt"
 
@@ -27,6 +27,6 @@ type Error struct {
 
 func (e *Error) Error() string { return e.Text }
 
-func errorf(kind Kind, format string, args ...any) error {
+func Newf(kind Kind, format string, args ...any) error {
 	return &Error{Kind: kind, Text: fmt.Sprintf(format, args...)}
 }

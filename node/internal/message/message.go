@@ -1,11 +1,9 @@
-package broker
+package message
 
 import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-
-	"github.com/ferrymq/ferry/node/internal/props"
 )
 
 // MaxBodyBytes is the largest message body that a site accepts.
@@ -29,9 +27,9 @@ type Message struct {
 	Path    []byte // the sites that it came through, from AppendNames; empty if published here
 	Journey []byte // the bridge's notes, which the broker only carries
 
-	instructed   bool // it has headers that are for brokers only
-	unanswerable bool // its sender had no right to the queue in its reply_to
-	presence     bool // its sender had a retained will for the same key
+	Instructed   bool // it has headers that are for brokers only
+	Unanswerable bool // its sender had no right to the queue in its reply_to
+	Presence     bool // its sender had a retained will for the same key
 }
 
 // A stored message is a format byte, a flags byte, five length-prefixed fields
@@ -49,7 +47,7 @@ const (
 // AppendHeader appends the stored form of everything but the body.
 func (m *Message) AppendHeader(dst []byte) []byte {
 	var flags byte
-	if m.instructed {
+	if m.Instructed {
 		flags |= flagInstructed
 	}
 	if m.Persistent {
@@ -58,10 +56,10 @@ func (m *Message) AppendHeader(dst []byte) []byte {
 	if m.Retain {
 		flags |= flagRetain
 	}
-	if m.unanswerable {
+	if m.Unanswerable {
 		flags |= flagUnanswerable
 	}
-	if m.presence {
+	if m.Presence {
 		flags |= flagPresence
 	}
 	if m.Seen {
@@ -85,13 +83,13 @@ func (m *Message) Decode(stored []byte) error {
 		return fmt.Errorf("the message is in format %d, and this release reads format %d", stored[0], messageFormat)
 	}
 	m.Persistent, m.Seen = stored[1]&flagPersistent != 0, stored[1]&flagSeen != 0
-	m.instructed, m.Retain = stored[1]&flagInstructed != 0, stored[1]&flagRetain != 0
-	m.unanswerable, m.presence = stored[1]&flagUnanswerable != 0, stored[1]&flagPresence != 0
+	m.Instructed, m.Retain = stored[1]&flagInstructed != 0, stored[1]&flagRetain != 0
+	m.Unanswerable, m.Presence = stored[1]&flagUnanswerable != 0, stored[1]&flagPresence != 0
 	rest := stored[2:]
 	var fields [5][]byte
 	for i := range fields {
 		var ok bool
-		if fields[i], rest, ok = cutField(rest); !ok {
+		if fields[i], rest, ok = CutField(rest); !ok {
 			return errTruncated
 		}
 	}
@@ -110,7 +108,7 @@ func DecodeAddress(start []byte) (exchange, key string, journey []byte) {
 	rest := start[min(2, len(start)):]
 	var fields [3][]byte
 	for i := range fields {
-		fields[i], rest, _ = cutField(rest)
+		fields[i], rest, _ = CutField(rest)
 	}
 	if length, n := binary.Uvarint(rest); n > 0 {
 		journey = rest[n:][:min(length, uint64(len(rest)-n))]
@@ -124,7 +122,7 @@ func appendField[T string | []byte](dst []byte, field T) []byte {
 	return append(binary.AppendUvarint(dst, uint64(len(field))), field...)
 }
 
-func cutField(src []byte) (field, rest []byte, ok bool) {
+func CutField(src []byte) (field, rest []byte, ok bool) {
 	length, n := binary.Uvarint(src)
 	if n <= 0 || length > uint64(len(src)-n) {
 		return nil, nil, false
@@ -144,7 +142,7 @@ func AppendNames(dst []byte, names ...string) []byte {
 // Names reads what AppendNames wrote.
 func Names(encoded []byte) (names []string) {
 	for {
-		name, rest, ok := cutField(encoded)
+		name, rest, ok := CutField(encoded)
 		if !ok {
 			return names
 		}
@@ -152,32 +150,21 @@ func Names(encoded []byte) (names []string) {
 	}
 }
 
-// stampCache holds the headers that tell a consumer where a message came from.
-type stampCache map[string][]byte
+// Durability says when a message is confirmed, and whether it outlasts a restart.
+type Durability string
 
-const maxCachedStamps = 4096
+// The durabilities.
+const (
+	Sync      Durability = "sync"      // confirmed once it is on disk
+	Relaxed   Durability = "relaxed"   // confirmed at once, and synced soon
+	Transient Durability = "transient" // confirmed at once, and gone after a restart
+)
 
-func (c *stampCache) headers(path []byte) []byte {
-	if len(path) == 0 {
-		return nil
-	}
-	if fields, ok := (*c)[string(path)]; ok {
-		return fields
-	}
-	var sites []any
-	for _, site := range Names(path) {
-		sites = append(sites, site)
-	}
-	if len(sites) == 0 {
-		return nil
-	}
-	if *c == nil || len(*c) >= maxCachedStamps {
-		*c = stampCache{}
-	}
-	fields := props.AppendFields(nil, props.Table{
-		{Name: "x-ferry-origin", Value: sites[0]},
-		{Name: "x-ferry-path", Value: sites},
-	})
-	(*c)[string(path)] = fields
-	return fields
-}
+// Known reports whether d is one of the durabilities.
+func (d Durability) Known() bool { return d == Sync || d == Relaxed || d == Transient }
+
+// HeaderOwn marks a client's own message in its mailbox, if only some of the interests that match it skip those.
+const HeaderOwn = "x-ferry-own"
+
+// HeaderRetained marks the copy of a retained value. A subscriber asks for those by the same name.
+const HeaderRetained = "x-ferry-retained"

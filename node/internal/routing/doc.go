@@ -1,0 +1,6 @@
+// Package routing owns what is declared in a vhost: the one description of an exchange, a queue and a binding,
+// wherever it came from, and the Table that finds a message's queues.
+//
+// The broker changes a Table under the store's lock, and each change publishes a new immutable Snapshot.
+// Anybody may route on a snapshot at any time, with no lock. A new type of exchange goes into spec.go and Index.
+package routing

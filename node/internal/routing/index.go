@@ -1,0 +1,97 @@
+package routing
+
+import (
+	"slices"
+
+	"github.com/ferrymq/ferry/node/internal/props"
+)
+
+// Index finds the values whose bindings may match a message, as one type of exchange does. BindingSpec.Accepts has the last word.
+//
+// Add and Remove replace what the index points to, and never change it. So a copy of an Index is a
+// snapshot, which any number of goroutines may search while the original moves on.
+type Index[T comparable] struct {
+	exchangeType string
+	byKey        *hashMap[list[T]] // all under "" for a fanout
+	byPattern    *topicNode[T]
+}
+
+// NewIndex makes an empty index for a type of exchange.
+func NewIndex[T comparable](exchangeType string) *Index[T] {
+	return &Index[T]{exchangeType: exchangeType}
+}
+
+func (x *Index[T]) slot(key string) string {
+	if x.exchangeType == Direct {
+		return key
+	}
+	return ""
+}
+
+func (x *Index[T]) under(slot string) list[T] {
+	values, _ := x.byKey.get(slot)
+	return values
+}
+
+// Add binds a value.
+func (x *Index[T]) Add(spec *BindingSpec, value T) {
+	slots := []string{x.slot(spec.Key)}
+	switch x.exchangeType {
+	case Topic:
+		x.byPattern = x.byPattern.change(topicWords(spec.Key), func(values list[T]) list[T] { return values.with(value) })
+		return
+	case Headers:
+		var everywhere bool
+		if slots, everywhere = headerSlots(spec.Arguments); !everywhere { // any one will do, and the rarest narrows a search most
+			slots = []string{slices.MinFunc(slots, func(a, b string) int { return x.under(a).size() - x.under(b).size() })}
+		}
+	}
+	for _, slot := range slots {
+		x.byKey = x.byKey.with(slot, x.under(slot).with(value))
+	}
+}
+
+// Remove unbinds a value.
+func (x *Index[T]) Remove(spec *BindingSpec, value T) {
+	slots := []string{x.slot(spec.Key)}
+	switch x.exchangeType {
+	case Topic:
+		x.byPattern = x.byPattern.change(topicWords(spec.Key), func(values list[T]) list[T] { return values.without(value) })
+		return
+	case Headers:
+		slots, _ = headerSlots(spec.Arguments)
+	}
+	for _, slot := range slots {
+		if rest := x.under(slot).without(value); rest.empty() {
+			x.byKey = x.byKey.without(slot)
+		} else {
+			x.byKey = x.byKey.with(slot, rest)
+		}
+	}
+}
+
+// Find calls test with the values for one of a message's keys, some perhaps twice, until that returns true.
+func (x *Index[T]) Find(key string, content Content, test func(T) bool) bool {
+	switch x.exchangeType {
+	case Topic:
+		return x.byPattern.find(key, test)
+	case Headers:
+		return x.findByHeaders(content.Properties().Headers, test)
+	}
+	return x.under(x.slot(key)).find(test)
+}
+
+func (x *Index[T]) findByHeaders(headers props.Table, test func(T) bool) bool {
+	if x.under("").find(test) {
+		return true
+	}
+	var visited set[*T] // a message may repeat a header thousands of times
+	buffer := make([]byte, 0, 64)
+	for _, field := range headers {
+		slot, ok := appendHeaderSlot(buffer, field)
+		if filed := x.under(string(slot)); ok && !filed.empty() && visited.add(filed.first()) && filed.find(test) {
+			return true
+		}
+	}
+	return false
+}

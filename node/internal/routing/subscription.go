@@ -1,0 +1,82 @@
+package routing
+
+import (
+	"strings"
+
+	"github.com/ferrymq/ferry/node/internal/errs"
+	"github.com/ferrymq/ferry/node/internal/props"
+)
+
+const (
+	SubscriptionQueuePrefix = "$share/"
+
+	maxNameBytes = 255
+)
+
+// SubscriptionSpec describes a shared subscription. Its exchange and topic are what make two of one name the same.
+type SubscriptionSpec struct {
+	Name     string
+	Exchange string
+	Topic    string    // a binding key
+	Durable  bool      // it outlasts its last member
+	Options  QueueSpec // of its queue at each site; the name and the flags do not count
+}
+
+// SubscriptionQueue names the queue that a subscription's members consume.
+func SubscriptionQueue(name string) string { return SubscriptionQueuePrefix + name }
+
+// SubscriptionOf names the subscription that a queue's name belongs to.
+func SubscriptionOf(queue string) (name string, ok bool) {
+	return strings.CutPrefix(queue, SubscriptionQueuePrefix)
+}
+
+// SameTopic reports whether two subscriptions take the same messages.
+func (s *SubscriptionSpec) SameTopic(other *SubscriptionSpec) bool {
+	return s.Exchange == other.Exchange && s.Topic == other.Topic
+}
+
+// Table is the form in which a subscription is stored and signalled.
+func (s *SubscriptionSpec) Table() props.Table {
+	table := props.Table{
+		{Name: "name", Value: s.Name}, {Name: "exchange", Value: s.Exchange}, {Name: "topic", Value: s.Topic}, {Name: "durable", Value: s.Durable},
+	}
+	for _, option := range s.Options.AllOptions() {
+		if option.Value != nil {
+			table = append(table, option)
+		}
+	}
+	return table
+}
+
+// ReadSubscription reads what Table wrote.
+func ReadSubscription(t props.Table) SubscriptionSpec {
+	return SubscriptionSpec{Name: t.Text("name"), Exchange: t.Text("exchange"), Topic: t.Text("topic"), Durable: t.Flag("durable"), Options: ReadQueueSpec(t)}
+}
+
+// QueueSpec is durable even where the subscription is not, since its members may be at a site that is still up.
+func (s *SubscriptionSpec) QueueSpec() QueueSpec {
+	spec := s.Options
+	spec.Name, spec.Durable, spec.AutoDelete, spec.Exclusive = SubscriptionQueue(s.Name), true, false, false
+	spec.SubscriptionExchange, spec.SubscriptionTopic = nil, nil
+	spec.Arguments = "" // other sites learn only the options
+	return spec
+}
+
+func (s *SubscriptionSpec) Check() error {
+	refuse := func(format string, args ...any) error {
+		return errs.Newf(errs.PreconditionFailed, "invalid subscription '%.255s': "+format, append([]any{s.Name}, args...)...)
+	}
+	switch o := &s.Options; {
+	case s.Name == "" || len(SubscriptionQueue(s.Name)) > maxNameBytes:
+		return refuse("its name must have 1 to %d bytes", maxNameBytes-len(SubscriptionQueuePrefix))
+	case len(s.Topic) > maxNameBytes:
+		return refuse("its topic must have at most %d bytes", maxNameBytes)
+	case o.Exclusive, o.AutoDelete && s.Durable:
+		return refuse("it cannot be exclusive, nor both durable and auto-delete")
+	case o.Is(Stream), o.Expires != nil, ValueOf(o.SingleActive), o.GroupBy != nil:
+		return refuse("a stream, 'x-expires', 'x-single-active-consumer' and 'x-group-by' cannot hold across sites")
+	case o.DeadLetterKey != nil && o.DeadLetter == nil:
+		return refuse("it has a dead-letter routing key and no dead-letter exchange")
+	}
+	return nil
+}
