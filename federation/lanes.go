@@ -14,7 +14,7 @@ const Anywhere = lanes.Anywhere
 
 // SignalLane carries what hosts tell each other. It is urgent, keeps only the
 // latest message of each subject, and does not show in a Status.
-const SignalLane = "~signal"
+const SignalLane = lanes.SignalLane
 
 // RetainedLane carries copies of retained values. It is bulk, and keeps only the latest message of each subject.
 const RetainedLane = "~retained"

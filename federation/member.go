@@ -1,6 +1,9 @@
 // Package federation makes one site a member of a network. It holds the site's
 // identity, keeps its links up, spreads the topology, and carries opaque
 // payloads along lanes so that each reaches each destination once and in order.
+//
+// It is a facade: a Member wires together the packages under internal and holds no state of its own.
+// The mesh keeps the links up, lanes is the protocol, traffic runs it over the links, and monitor reports on them.
 package federation
 
 import (
@@ -12,22 +15,21 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ferrymq/ferry/federation/internal/curb"
 	"github.com/ferrymq/ferry/federation/internal/identity"
 	"github.com/ferrymq/ferry/federation/internal/lanes"
 	"github.com/ferrymq/ferry/federation/internal/mesh"
-	"github.com/ferrymq/ferry/federation/internal/probe"
+	"github.com/ferrymq/ferry/federation/internal/monitor"
+	"github.com/ferrymq/ferry/federation/internal/monitor/audit"
 	"github.com/ferrymq/ferry/federation/internal/rollout"
+	"github.com/ferrymq/ferry/federation/internal/traffic"
 	"github.com/ferrymq/ferry/federation/internal/transport/offload"
 	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/store/wake"
 	"github.com/ferrymq/ferry/topology"
 )
 
 // relayBytes is how much a relay holds for other sites.
 const relayBytes = 4 << 30
-
-// roomPatience is how long the work that no link drives waits for room on the disk.
-const roomPatience = time.Second
 
 // Config says how to run a member.
 type Config struct {
@@ -94,19 +96,12 @@ type Member struct {
 	mesh    *mesh.Mesh
 	engine  *lanes.Engine  // belongs to the store's lock
 	history *lanes.History // likewise
-	probes  *probe.Desk    // likewise
 
-	traffic map[string]linkTraffic // by peer; also under the store's lock
-	curbs   map[string]curb.Link   // likewise
+	traffic *traffic.Driver
+	monitor *monitor.Monitor
+	survey  *monitor.Survey
+	auditor *audit.Auditor
 
-	watch  watch                // likewise
-	kept   func(*store.Tx) Kept // likewise
-	survey survey
-
-	recovered <-chan struct{} // no message or receipt crosses a link before
-
-	stirred signal // wakes keepWatch
-	wake    signal
 	stop    context.CancelFunc
 	running sync.WaitGroup
 }
@@ -129,22 +124,26 @@ func Join(config Config) (*Member, error) {
 	}
 	m := &Member{
 		site: site.Name, store: config.Store, host: config.Host, logger: cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
-		traffic: map[string]linkTraffic{}, wake: newSignal(), stirred: newSignal(), watch: newWatch(), recovered: watchRecovery(config.Store),
 	}
+	pump := wake.NewSignal()
 	m.store.Update(func(tx *store.Tx) {
-		m.loadCurbs(tx)
 		m.engine, err = lanes.New(tx, lanes.Config{
 			Site: m.site, Epoch: lanes.NewEpoch(), RelayBytes: relayBytes, Uncounted: SignalLane, Logger: m.logger,
 			Deliver: func(tx *store.Tx, parcel lanes.Parcel) bool { return m.host.Deliver(tx, Parcel(parcel)) },
 			Release: func(tx *store.Tx, parcel lanes.Parcel) bool { return m.host.Release(tx, Parcel(parcel)) },
 			IsWork:  func(parcel lanes.Parcel) bool { return m.host.IsWork != nil && m.host.IsWork(Parcel(parcel)) },
-			Subject: m.host.Subject, Room: m.host.Changed, Wake: m.wake.raise, RoomBytes: m.host.RoomBytes, Lends: m.lendsReserve, Dropped: m.host.Dropped,
+			Subject: m.host.Subject, Room: m.host.Changed, Wake: pump.Raise, RoomBytes: m.host.RoomBytes, Dropped: m.host.Dropped,
+			Lends: func() bool { return traffic.LendsReserve(m.store, m.engine) },
 		})
 	})
 	if err != nil {
 		return nil, fmt.Errorf("load the backlog: %w", err)
 	}
-	m.probes, m.history = m.newProbeDesk(), lanes.NewHistory(m.engine)
+	m.history = lanes.NewHistory(m.engine)
+	m.traffic = traffic.New(traffic.Config{
+		Site: m.site, Store: m.store, Engine: m.engine, Logger: m.logger, Wake: pump, Active: wake.NewSignal(),
+		Linked: m.host.Linked, Changed: m.host.Changed, Land: m.landProbe,
+	})
 	declared, _ := current.Topology.Site(m.site)
 	if m.conn, err = config.Listen(declared); err != nil {
 		return nil, err
@@ -155,19 +154,18 @@ func Join(config Config) (*Member, error) {
 	}
 	m.mesh, err = mesh.New(mesh.Config{
 		Site: site, Store: m.store, Conn: offload.Wrap(m.conn), Resolve: config.Resolve, Advertise: config.Advertise, Logger: m.logger,
-		Clock: m.store.WallClock, OnTopology: m.adopt, OnRoutes: m.reroute, OnLink: m.serve, ListenTCP: listenTCP, DialTCP: config.DialTCP,
+		Clock: m.store.WallClock, OnTopology: m.adopt, OnRoutes: m.reroute, OnLink: m.traffic.Serve, ListenTCP: listenTCP, DialTCP: config.DialTCP,
 	})
 	if err != nil {
 		_ = m.conn.Close()
 		return nil, err
 	}
+	m.monitor = monitor.New(monitor.Config{Store: m.store, Engine: m.engine, Traffic: m.traffic, Mesh: m.mesh})
+	m.survey, m.auditor = monitor.NewSurvey(m.mesh), audit.New(m.store, m.engine, m.mesh.Calls)
 	var ctx context.Context
 	ctx, m.stop = context.WithCancel(context.Background())
-	m.running.Go(func() { m.pump(ctx) })
-	m.running.Go(func() { m.keepWatch(ctx) })
-	Answer(m, pulseTopic, m.answerPulse)
-	Answer(m, ledgerTopic, m.answerLedger)
-	Answer(m, tallyTopic, m.answerTally)
+	m.running.Go(func() { m.traffic.Pump(ctx) })
+	m.running.Go(func() { m.monitor.Run(ctx) })
 	m.mesh.Start()
 	return m, nil
 }
@@ -245,62 +243,7 @@ func (m *Member) reroute(routes map[string]mesh.Route) {
 	}
 	m.store.Update(func(tx *store.Tx) {
 		m.engine.SetRoutes(tx, converted)
-		m.noteRoutes(converted)
+		m.monitor.NoteRoutes(tx, converted)
 		m.host.Changed(tx)
 	})
-}
-
-// pump gives the engine its turns for the work that no link drives.
-func (m *Member) pump(ctx context.Context) {
-	timer, synced := time.NewTimer(0), newSignal()
-	defer timer.Stop()
-	for {
-		select {
-		case <-m.wake:
-		case <-timer.C:
-		case <-ctx.Done():
-			return
-		}
-		hasRoom := m.awaitRoom(ctx)
-		m.store.Update(func(tx *store.Tx) {
-			next := m.expireCurbs(tx, m.engine.Pump(tx, hasRoom || m.store.HasHeadroom()))
-			if due := m.probes.Tend(tx); due != 0 {
-				next = min(cmp.Or(next, due), due)
-			}
-			if !hasRoom {
-				again := tx.Now() + roomPatience
-				next = min(cmp.Or(next, again), again)
-				tx.AfterSync(func(*store.Tx) { synced.raise() })
-			}
-			if next != 0 {
-				timer.Reset(next - tx.Now())
-			}
-		})
-		// Without room, the disk sets the pace: one step for each sync.
-		if !hasRoom && synced.wait(ctx) != nil {
-			return
-		}
-	}
-}
-
-// awaitRoom waits for a busy disk, but not for a full one, which only the pump's own work may be able to free.
-func (m *Member) awaitRoom(ctx context.Context) bool {
-	if m.store.Health().Full {
-		return false
-	}
-	ctx, cancel := context.WithTimeout(ctx, roomPatience)
-	defer cancel()
-	return m.store.WaitRoom(ctx) == nil
-}
-
-// signal wakes one goroutine, however many times it is raised meanwhile.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
 }

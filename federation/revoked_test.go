@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/ferrymq/ferry/federation/internal/mesh"
+	"github.com/ferrymq/ferry/federation/internal/transport"
 	"github.com/ferrymq/ferry/federation/internal/transport/stripe"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
@@ -52,12 +54,19 @@ func joinIdle(t *testing.T, dir string, listener net.Listener, socket net.Packet
 	return member
 }
 
+type session struct {
+	link    *mesh.Link
+	stripes *transport.Stripes
+	bundle  *stripe.Bundle
+}
+
 // stripedSession is nil unless a link to the peer is up over QUIC.
 func (m *Member) stripedSession(peer string) (s *session) {
-	m.store.Update(func(*store.Tx) { s = m.traffic[peer].session })
-	if s == nil || s.bundle == nil {
-		return nil
-	}
+	m.store.Update(func(*store.Tx) {
+		if link, bundle := m.traffic.Link(peer), m.traffic.Bundle(peer); bundle != nil {
+			s = &session{link, link.Stripes(), bundle}
+		}
+	})
 	return s
 }
 

@@ -3,13 +3,12 @@ package federation
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"time"
 
 	"github.com/ferrymq/ferry/federation/internal/lanes"
-	"github.com/ferrymq/ferry/federation/internal/probe"
-	"github.com/ferrymq/ferry/federation/internal/wire"
+	"github.com/ferrymq/ferry/federation/internal/trace"
 	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/store/wake"
 )
 
 // Finding is what a site would do with a message.
@@ -52,43 +51,47 @@ type Hop struct {
 // Trace sends probes along the lanes that start finds, and returns their hops, each after its parent, once all have
 // ended or ctx has. Sites forget a probe after a minute. If only names a site, lanes that plainly lead elsewhere are left out.
 func (m *Member) Trace(ctx context.Context, only string, start func(tx *store.Tx) (Finding, error)) (hops []Hop, complete bool, err error) {
-	var trace *probe.Trace
-	news := newSignal()
+	var running *trace.Trace
+	news := wake.NewSignal()
 	m.store.Update(func(tx *store.Tx) {
 		var found Finding
 		if found, err = start(tx); err == nil {
 			finding, onward := found.split()
-			trace = m.probes.Start(tx, only, finding, onward, news.raise)
+			running = m.traffic.Tracer.Start(tx, only, finding, onward, news.Raise)
 		}
 	})
 	if err != nil {
 		return nil, false, err
 	}
-	m.wake.raise()
+	m.traffic.Wake.Raise()
 	for over := false; !over; {
-		over = news.wait(ctx) != nil
+		over = !wake.Wait(ctx, news)
 		m.store.Update(func(tx *store.Tx) {
-			if complete = trace.Walk(tx.Now(), func(int, probe.Report, bool) {}); complete || over {
+			if complete = running.Walk(tx.Now(), func(int, trace.Report, bool) {}); complete || over {
 				over = true
-				trace.Walk(tx.Now(), func(parent int, report probe.Report, confirmed bool) {
+				running.Walk(tx.Now(), func(parent int, report trace.Report, confirmed bool) {
 					hops = appendHop(hops, parent, report, confirmed)
 				})
-				m.probes.Forget(trace)
+				m.traffic.Tracer.Forget(running)
 			}
 		})
 	}
 	return hops, complete, nil
 }
 
-func (f Finding) split() (finding json.RawMessage, onward []probe.Launch) {
+func (m *Member) landProbe(tx *store.Tx, parcel lanes.Parcel) (json.RawMessage, []trace.Launch) {
+	return m.host.Probe(tx, Parcel(parcel)).split()
+}
+
+func (f Finding) split() (finding json.RawMessage, onward []trace.Launch) {
 	for _, parcel := range f.Onward {
-		onward = append(onward, probe.Launch{Lane: parcel.Lane, To: parcel.To, Payload: parcel.Payload})
+		onward = append(onward, trace.Launch{Lane: parcel.Lane, To: parcel.To, Payload: parcel.Payload})
 	}
 	finding, _ = json.Marshal(f) // plain values cannot fail
 	return finding, onward
 }
 
-func appendHop(hops []Hop, parent int, r probe.Report, confirmed bool) []Hop {
+func appendHop(hops []Hop, parent int, r trace.Report, confirmed bool) []Hop {
 	millis := func(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
 	hop := Hop{
 		ID: len(hops) + 1, After: parent, Site: r.Site, Finding: Finding{Refusal: r.Refusal}, Lane: r.Lane, To: r.To, Next: r.Next,
@@ -114,50 +117,4 @@ func appendHop(hops []Hop, parent int, r probe.Report, confirmed bool) []Hop {
 		hop.State = "sent"
 	}
 	return append(hops, hop)
-}
-
-func (m *Member) newProbeDesk() *probe.Desk {
-	onSession := func(act func(*session)) func(peer string) {
-		return func(peer string) {
-			if s := m.traffic[peer].session; s != nil {
-				act(s)
-			}
-		}
-	}
-	return &probe.Desk{Config: probe.Config{
-		Site: m.site, Engine: m.engine,
-		Land: func(tx *store.Tx, parcel lanes.Parcel) (json.RawMessage, []probe.Launch) {
-			return m.host.Probe(tx, Parcel(parcel)).split()
-		},
-		WakeProbes:  onSession(func(s *session) { s.batches.raise() }),
-		WakeReports: onSession(func(s *session) { s.receipts.raise() }),
-		RTT: func(peer string) (rtt time.Duration) {
-			onSession(func(s *session) { rtt = s.link.RTT() })(peer)
-			return rtt
-		},
-	}}
-}
-
-func (s *session) sendProbe(ctx context.Context, priority uint64, content []byte) error {
-	if err := s.link.WaitCurrent(ctx); err != nil {
-		return err
-	}
-	return s.send(priority, wire.AppendFrame(nil, wire.KindProbe, content))
-}
-
-func (s *session) takeProbe(content []byte) (err error) {
-	s.store.Update(func(tx *store.Tx) { err = s.probes.Arrive(tx, s.peer, content) })
-	if err != nil {
-		return fmt.Errorf("a probe from %s is malformed: %w", s.peer, err)
-	}
-	s.wake.raise()
-	return nil
-}
-
-func (s *session) hearHop(content []byte) (err error) {
-	s.store.Update(func(tx *store.Tx) { err = s.probes.Hear(tx, content) })
-	if err != nil {
-		return fmt.Errorf("a probe's report from %s is malformed: %w", s.peer, err)
-	}
-	return nil
 }

@@ -50,6 +50,9 @@ type Config struct {
 	Dropped func(tx *store.Tx, lane, to string, start store.Body) // a backlog's rule drops the message that starts so; may be nil
 }
 
+// SignalLane carries what brokers tell each other. No status or audit shows it.
+const SignalLane = "~signal"
+
 // Rule is how one lane that starts here behaves.
 type Rule struct {
 	Priority   topology.Priority

@@ -1,4 +1,6 @@
-package federation
+// Package audit accounts for every message that has been put on a lane. It asks each site for its counts,
+// and compares what the two ends of each lane say. It keeps no state between audits, and changes no count.
+package audit
 
 import (
 	"cmp"
@@ -7,16 +9,17 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/ferrymq/ferry/federation/internal/audit"
 	"github.com/ferrymq/ferry/federation/internal/lanes"
+	"github.com/ferrymq/ferry/federation/internal/rpc"
 	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/topology"
 )
 
 const (
-	ledgerTopic = "ledger"
-	tallyTopic  = "tally"
-	// auditQuestions is how many sites an audit waits for at once.
-	auditQuestions = 64
+	originTopic      = "ledger"
+	destinationTopic = "tally"
+	// maxConcurrentCalls is how many sites an audit waits for at once.
+	maxConcurrentCalls = 64
 )
 
 // Audit accounts for every message that has been put on a lane. It is what `ferry audit --json` prints.
@@ -91,10 +94,10 @@ type Absent struct {
 	Reason string `json:"reason"`
 }
 
-// ledger is what a site says of the messages that it has sent, and of those that it relays.
-type ledger struct {
+// originReport is what a site says of the messages that it has sent, and of those that it relays.
+type originReport struct {
 	Epoch   uint64       `json:"epoch"`
-	Sent    []audit.Sent `json:"sent"`
+	Sent    []Sent       `json:"sent"`
 	Relayed []relayedFor `json:"relayed"`
 	Kept    Kept         `json:"kept"`
 }
@@ -105,35 +108,55 @@ type relayedFor struct {
 	Messages int64  `json:"messages"`
 }
 
-// lineage tells a destination which epochs an origin remembers, and none of its counts.
-type lineage struct {
+// knownEpochs tells a destination which epochs an origin remembers, and none of its counts.
+type knownEpochs struct {
 	Current uint64                     `json:"current"`
 	Lanes   map[string][]lanes.Stretch `json:"lanes,omitempty"`
 }
 
-type tallied struct {
+type laneTally struct {
 	From string `json:"from"`
 	Lane string `json:"lane"`
 	lanes.Tally
 }
 
-func (m *Member) answerLedger(context.Context, string, struct{}) (l ledger, _ error) {
-	m.store.Update(func(tx *store.Tx) {
-		l.Epoch = m.engine.Epoch()
-		if m.kept != nil {
-			l.Kept = m.kept(tx)
+// Auditor makes audits at one site, and answers those of others.
+type Auditor struct {
+	site   string
+	store  *store.Store
+	engine *lanes.Engine
+	calls  *rpc.Router
+	kept   func(*store.Tx) Kept // belongs to the store's lock
+}
+
+// New returns an auditor that answers other sites from now on.
+func New(s *store.Store, engine *lanes.Engine, calls *rpc.Router) *Auditor {
+	a := &Auditor{site: calls.Self, store: s, engine: engine, calls: calls}
+	rpc.HandleJSON(calls, originTopic, a.reportSent)
+	rpc.HandleJSON(calls, destinationTopic, a.reportReceived)
+	return a
+}
+
+// SetKept says what the broker adds to this site's counts.
+func (a *Auditor) SetKept(_ *store.Tx, kept func(*store.Tx) Kept) { a.kept = kept }
+
+func (a *Auditor) reportSent(context.Context, string, struct{}) (l originReport, _ error) {
+	a.store.Update(func(tx *store.Tx) {
+		l.Epoch = a.engine.Epoch()
+		if a.kept != nil {
+			l.Kept = a.kept(tx)
 		}
-		for _, h := range m.engine.Holdings(tx) {
+		for _, h := range a.engine.Holdings(tx) {
 			switch {
-			case h.Lane == SignalLane:
+			case h.Lane == lanes.SignalLane:
 			case h.Relayed:
 				l.Relayed = append(l.Relayed, relayedFor{h.Origin, h.To, h.Messages})
 			default:
-				sent := audit.Sent{
+				sent := Sent{
 					Lane: h.Lane, To: h.To, Accepted: h.Accepted, Delivered: h.Delivered, Held: h.Messages,
 					Dropped: h.Dropped, Skipped: h.Skipped, Released: h.Released, Abandoned: h.Abandoned, Damaged: h.Damaged,
 				}
-				sent.Latest, sent.Rules = m.engine.History(tx, h.Lane, h.To)
+				sent.Latest, sent.Rules = a.engine.History(tx, h.Lane, h.To)
 				l.Sent = append(l.Sent, sent)
 			}
 		}
@@ -141,46 +164,46 @@ func (m *Member) answerLedger(context.Context, string, struct{}) (l ledger, _ er
 	return l, nil
 }
 
-func (m *Member) answerTally(_ context.Context, _ string, origins map[string]lineage) (all []tallied, _ error) {
-	m.store.Update(func(*store.Tx) {
-		for _, in := range m.engine.Intakes() {
-			if in.Lane == SignalLane {
+func (a *Auditor) reportReceived(_ context.Context, _ string, origins map[string]knownEpochs) (all []laneTally, _ error) {
+	a.store.Update(func(*store.Tx) {
+		for _, in := range a.engine.Intakes() {
+			if in.Lane == lanes.SignalLane {
 				continue
 			}
 			tally := lanes.Tally{Received: in.Received, Dropped: in.Dropped, Lost: in.Lost, Damaged: in.Damaged}
 			if origin, asked := origins[in.Origin]; asked {
-				tally = m.engine.Tally(in.Origin, in.Lane, origin.Current, origin.Lanes[in.Lane])
+				tally = a.engine.Tally(in.Origin, in.Lane, origin.Current, origin.Lanes[in.Lane])
 			}
-			all = append(all, tallied{in.Origin, in.Lane, tally})
+			all = append(all, laneTally{in.Origin, in.Lane, tally})
 		}
 	})
 	return all, nil
 }
 
-// Audit asks every origin what it has sent, and then every destination what it has received. In that order a
+// Run asks every origin what it has sent, and then every destination what it has received. In that order a
 // destination can only be ahead, by what was in flight or came later; a third round makes sure of the latter.
-func (m *Member) Audit(ctx context.Context) Audit {
+func (a *Auditor) Run(ctx context.Context, t *topology.Topology) Audit {
 	var sites []string
-	for _, site := range m.Current().Topology.Sites() {
+	for _, site := range t.Sites() {
 		sites = append(sites, site.Name)
 	}
-	b := books{absent: map[string]string{}}
+	b := responses{absent: map[string]string{}}
 	none := func(string) struct{} { return struct{}{} }
-	b.first = askEach(ctx, m, sites, ledgerTopic, none, m.answerLedger, b.absent)
-	b.tallies = askEach(ctx, m, slices.Collect(maps.Keys(b.first)), tallyTopic, b.lineages(), m.answerTally, b.absent)
-	b.last = askEach(ctx, m, b.outrun(), ledgerTopic, none, m.answerLedger, b.absent)
-	return b.close()
+	b.first = askEach(ctx, a, sites, originTopic, none, a.reportSent, b.absent)
+	b.tallies = askEach(ctx, a, slices.Collect(maps.Keys(b.first)), destinationTopic, b.epochsFor(), a.reportReceived, b.absent)
+	b.last = askEach(ctx, a, b.outrun(), originTopic, none, a.reportSent, b.absent)
+	return b.reconcile()
 }
 
 // askEach returns the answers that come, and notes in absent why the others do not.
-func askEach[Q, A any](ctx context.Context, m *Member, sites []string, topic string, question func(site string) Q,
+func askEach[Q, A any](ctx context.Context, a *Auditor, sites []string, topic string, question func(site string) Q,
 	own func(context.Context, string, Q) (A, error), absent map[string]string,
 ) map[string]A {
 	var (
 		mu      sync.Mutex
 		asking  sync.WaitGroup
 		answers = map[string]A{}
-		turns   = make(chan struct{}, auditQuestions)
+		turns   = make(chan struct{}, maxConcurrentCalls)
 	)
 	for _, site := range sites {
 		turns <- struct{}{}
@@ -188,10 +211,10 @@ func askEach[Q, A any](ctx context.Context, m *Member, sites []string, topic str
 			defer func() { <-turns }()
 			var answer A
 			var err error
-			if site == m.site {
+			if site == a.site {
 				answer, err = own(ctx, site, question(site))
 			} else {
-				err = m.Ask(ctx, site, topic, question(site), &answer)
+				err = a.calls.Call(ctx, site, topic, question(site), &answer)
 			}
 			mu.Lock()
 			defer mu.Unlock()

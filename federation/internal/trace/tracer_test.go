@@ -1,4 +1,4 @@
-package probe
+package trace
 
 import (
 	"encoding/json"
@@ -11,14 +11,14 @@ import (
 	"github.com/ferrymq/ferry/store"
 )
 
-// relay gives a desk at site b, which has a link to a and none to c.
-func relay(t testing.TB) (*store.Store, *Desk) {
+// relay gives a tracer at site b, which has a link to a and none to c.
+func relay(t testing.TB) (*store.Store, *Tracer) {
 	log, err := store.Open(t.TempDir(), store.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = log.Close() })
-	d := &Desk{Config: Config{
+	d := &Tracer{Config: Config{
 		Site: "b", WakeProbes: func(string) {}, WakeReports: func(string) {}, RTT: func(string) time.Duration { return 0 },
 		Land: func(_ *store.Tx, p lanes.Parcel) (json.RawMessage, []Launch) {
 			return []byte("{}"), []Launch{{p.Lane, "b", p.Payload}}

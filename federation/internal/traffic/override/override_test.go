@@ -1,4 +1,4 @@
-package curb
+package override
 
 import (
 	"encoding/json"
@@ -15,17 +15,17 @@ func TestTheEndsAgreeOnceTheyHaveSpoken(t *testing.T) {
 		var ends [2]Link
 		clocks, last := [2]time.Duration{time.Hour, 25 * time.Hour}, uint64(0)
 		speak := func(from int) {
-			if err := ends[1-from].Hear(ends[from].Tell(clocks[from]), clocks[1-from]); err != nil {
+			if err := ends[1-from].Merge(ends[from].Encode(clocks[from]), clocks[1-from]); err != nil {
 				t.Fatal(err)
 			}
 		}
 		for id := uint64(1); id <= 12; id++ {
 			switch end := random.IntN(2); random.IntN(3) {
 			case 0:
-				ends[end].Pause.Replace(Order{ID: id, Until: clocks[end] + time.Duration(id)*time.Minute})
+				ends[end].Pause.Replace(Override{ID: id, Until: clocks[end] + time.Duration(id)*time.Minute})
 				last = id
 			case 1:
-				ends[end].Pause.Replace(Order{})
+				ends[end].Pause.Replace(Override{})
 				last = 0
 			default:
 				speak(end)
@@ -43,23 +43,23 @@ func TestTheEndsAgreeOnceTheyHaveSpoken(t *testing.T) {
 
 func TestWhatIsStoredAndToldStaysTheSame(t *testing.T) {
 	t.Parallel()
-	link := Link{Pause: Orders{Lifted: Order{ID: 3, Until: 5e9}}, Cap: Orders{Mine: Order{7, 9e9, 8000}, Theirs: Order{9, 2e9, 9000}}}
+	link := Link{Pause: State{Lifted: Override{ID: 3, Until: 5e9}}, Cap: State{Mine: Override{7, 9e9, 8000}, Theirs: Override{9, 2e9, 9000}}}
 	stored, _ := json.Marshal(link)
 	if want := `{"pause":{"lifted":{"id":3,"until_ns":5000000000}},"cap":{"mine":{"id":7,"until_ns":9000000000,"bits_per_second":8000},` +
 		`"theirs":{"id":9,"until_ns":2000000000,"bits_per_second":9000}}}`; string(stored) != want {
 		t.Errorf("stored %s", stored)
 	}
-	if told := link.Tell(time.Second); string(told) != `{"pause":{"lifted":3},"cap":{"id":7,"left_ms":8000,"bits_per_second":8000}}` {
-		t.Errorf("told %s", told)
+	if encoded := link.Encode(time.Second); string(encoded) != `{"pause":{"lifted":3},"cap":{"id":7,"left_ms":8000,"bits_per_second":8000}}` {
+		t.Errorf("told %s", encoded)
 	}
 }
 
 func FuzzHear(f *testing.F) {
 	f.Add([]byte(`{"pause":{"id":1,"left_ms":9223372036854775807},"cap":{"id":7,"left_ms":8000,"bits_per_second":8000}}`))
 	f.Add([]byte(`{"cap":{"id":7,"left_ms":1,"bits_per_second":-1}}`))
-	f.Fuzz(func(t *testing.T, told []byte) {
+	f.Fuzz(func(t *testing.T, encoded []byte) {
 		var link Link
-		_ = link.Hear(told, time.Hour) // a refusal must leave it sound too
+		_ = link.Merge(encoded, time.Hour) // a refusal must leave it sound too
 		if limit, _ := link.Cap.InForce(time.Hour); limit.ID != 0 && limit.BitsPerSecond < LeastBitsPerSecond {
 			t.Fatalf("capped at %d", limit.BitsPerSecond)
 		}

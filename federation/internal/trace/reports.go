@@ -1,4 +1,4 @@
-package probe
+package trace
 
 import (
 	"time"
@@ -8,7 +8,7 @@ import (
 )
 
 // note keeps a hop's latest report, and passes it upstream.
-func (d *Desk) note(tx *store.Tx, t *Trace, report Report) {
+func (d *Tracer) note(tx *store.Tx, t *Trace, report Report) {
 	report.Trace = t.id
 	growth, known := len(encode(report)), t.reports[report.ID]
 	if known != nil {
@@ -22,7 +22,7 @@ func (d *Desk) note(tx *store.Tx, t *Trace, report Report) {
 	}
 }
 
-func (d *Desk) pass(t *Trace, report *heard) {
+func (d *Tracer) pass(t *Trace, report *heard) {
 	if t.upstream == "" {
 		t.changed()
 	} else if !report.due {
@@ -32,7 +32,7 @@ func (d *Desk) pass(t *Trace, report *heard) {
 }
 
 // LinkUp says everything again, since the last connection may have lost some of it.
-func (d *Desk) LinkUp(peer string) {
+func (d *Tracer) LinkUp(peer string) {
 	for _, t := range d.traces {
 		if t.upstream == peer {
 			for _, report := range t.reports {
@@ -43,7 +43,7 @@ func (d *Desk) LinkUp(peer string) {
 }
 
 // AppendReports appends a frame for each report that a neighbour is owed.
-func (d *Desk) AppendReports(tx *store.Tx, peer string, frames []byte) []byte {
+func (d *Tracer) AppendReports(tx *store.Tx, peer string, frames []byte) []byte {
 	for _, t := range d.traces {
 		if t.upstream != peer {
 			continue
@@ -60,7 +60,7 @@ func (d *Desk) AppendReports(tx *store.Tx, peer string, frames []byte) []byte {
 }
 
 // Hear takes in a report from further on.
-func (d *Desk) Hear(tx *store.Tx, encoded []byte) error {
+func (d *Tracer) Hear(tx *store.Tx, encoded []byte) error {
 	var report Report
 	if err := decode(encoded, &report); err != nil {
 		return err

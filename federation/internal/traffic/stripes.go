@@ -1,4 +1,4 @@
-package federation
+package traffic
 
 import (
 	"cmp"
@@ -22,7 +22,7 @@ func (s *session) makeBundle() {
 	}
 	var frames wire.FrameReader
 	config := stripe.Config{
-		First: notingStripe{s.stripes.First(), &s.reading}, NoteDue: s.receipts.raise, Fail: s.link.Close,
+		First: timedStripe{s.stripes.First(), &s.reading}, NoteDue: s.receipts.Raise, Fail: s.link.Close,
 		Settings: func() (int, bool) {
 			settings := s.link.Settings()
 			return cmp.Or(settings.Stripes, defaultStripes), settings.Metered
@@ -31,13 +31,13 @@ func (s *session) makeBundle() {
 		Deliver: func(frame []byte) error {
 			content, found, err := frames.Open(frame, wire.KindBatch)
 			if found {
-				return s.takeBatch(content)
+				return s.receiveBatch(content)
 			}
 			if err == nil {
 				content, found, err = frames.Open(frame, wire.KindProbe)
 			}
 			if found {
-				return s.takeProbe(content)
+				return s.receiveProbe(content)
 			}
 			return err
 		},
@@ -56,7 +56,7 @@ func (s *session) runBundle() error {
 	return nil
 }
 
-// send keeps each priority in an order of its own, so that an urgent batch does not wait for a lost piece of a bulk one.
+// send keeps each priority in an override of its own, so that an urgent batch does not wait for a lost piece of a bulk one.
 func (s *session) send(priority uint64, frame []byte) error {
 	if s.bundle != nil {
 		return s.bundle.Send(int(priority%stripe.Classes), frame)
@@ -75,7 +75,7 @@ func (s *session) appendNote(frames []byte) []byte {
 	return frames
 }
 
-func (s *session) hearNote(note []byte) error {
+func (s *session) receiveNote(note []byte) error {
 	if s.bundle == nil {
 		return nil
 	}
@@ -90,43 +90,6 @@ func (s *session) linkState() pace.Link {
 		link.LeastRTT, link.LostPackets = path.LeastRTT, path.LostPackets
 		if link.CapBitsPerSecond > 0 {
 			link.SentBytes = path.SentBytes + s.bundle.Stats().SentBytes
-		}
-	}
-	return link
-}
-
-// linkTraffic is what the mesh does not know of one link. It belongs to the store's lock.
-type linkTraffic struct {
-	before  carried  // in earlier sessions
-	session *session // nil while the link is down
-}
-
-// carried counts a link's messages, and the bytes of its stripes.
-type carried struct{ sentMessages, sentBytes, receivedBytes int64 }
-
-func (m *Member) carried(peer string) carried {
-	traffic := m.traffic[peer]
-	total := traffic.before
-	total.sentMessages += m.engine.SentMessages(peer)
-	if s := traffic.session; s != nil && s.bundle != nil {
-		stats := s.bundle.Stats()
-		total.sentBytes += stats.SentBytes
-		total.receivedBytes += stats.ReceivedBytes
-	}
-	return total
-}
-
-// withTraffic completes what the mesh has said of a link.
-func (m *Member) withTraffic(link LinkStatus) LinkStatus {
-	total := m.carried(link.Peer)
-	link.SentMessages = total.sentMessages
-	link.SentBytes += total.sentBytes
-	link.ReceivedBytes += total.receivedBytes
-	if s := m.traffic[link.Peer].session; s != nil {
-		link.Stripes, link.Compressing = 1, time.Since(s.compressedAt) < compressingShownFor
-		if s.bundle != nil {
-			stats := s.bundle.Stats()
-			link.Stripes, link.TCPStripe = stats.Sending, stats.Direct
 		}
 	}
 	return link

@@ -1,4 +1,4 @@
-package federation
+package monitor
 
 import (
 	"cmp"
@@ -10,15 +10,14 @@ import (
 
 	"github.com/ferrymq/ferry/federation/internal/mesh"
 	"github.com/ferrymq/ferry/federation/internal/rpc"
-	"github.com/ferrymq/ferry/store"
 )
 
 // Sites are asked for reports only while somebody looks, so a network that nobody watches sends none.
 const (
 	reportTopic = "report"
-	// surveyPatience is how long a survey waits. Answers that come later serve the next.
-	surveyPatience = 2 * time.Second
-	reportTimeout  = 10 * time.Second
+	// surveyTimeout is how long a survey waits. Answers that come later serve the next.
+	surveyTimeout = 2 * time.Second
+	reportTimeout = 10 * time.Second
 	// A report is reused for a second, or in a large network for this long for each site.
 	reusePerSite    = 10 * time.Millisecond
 	maxReuse        = 3 * time.Second
@@ -27,14 +26,30 @@ const (
 	meteredStaleAge = 15 * time.Minute
 )
 
-type reportQuestion struct {
+type reportRequest struct {
 	Whole bool `json:"whole,omitempty"`
 }
 
-// survey holds the last report of each site that has been asked.
-type survey struct {
+// Survey holds the last report of each site that has been asked. It is safe for concurrent use.
+type Survey struct {
+	mesh *mesh.Mesh
+
 	mu    sync.Mutex
 	sites map[string]*surveyed
+}
+
+// NewSurvey returns a survey that has asked nobody yet.
+func NewSurvey(network *mesh.Mesh) *Survey { return &Survey{mesh: network} }
+
+// Serve answers other sites' surveys with what describe gives.
+func (sv *Survey) Serve(describe func() SiteReport) {
+	rpc.HandleJSON(sv.mesh.Calls, reportTopic, func(_ context.Context, _ string, request reportRequest) (SiteReport, error) {
+		report := describe()
+		if !request.Whole {
+			report.shorten()
+		}
+		return report, nil
+	})
 }
 
 type surveyed struct {
@@ -45,29 +60,17 @@ type surveyed struct {
 	silentSince      time.Time // the first of the latest questions, if they went unanswered
 }
 
-// Report says how this site describes itself to a survey, what its host adds to an audit, and the host's limits on the disk.
-func (m *Member) Report(describe func() SiteReport, kept func(*store.Tx) Kept, quotas func(*store.Tx) []Quota) {
-	m.store.Update(func(*store.Tx) { m.kept, m.watch.hostQuotas = kept, quotas })
-	Answer(m, reportTopic, func(_ context.Context, _ string, question reportQuestion) (SiteReport, error) {
-		report := describe()
-		if !question.Whole {
-			report.shorten()
-		}
-		return report, nil
-	})
-}
-
-// Survey asks the sites within reach for their reports, unless recent ones are at hand, and waits at most 2 s.
-// If site is not empty it asks that one alone, for its whole report and for up to 10 s, even where a metered link's allowance is spent.
+// Refresh asks the sites within reach for their reports, unless recent ones are at hand, and waits at most 2 s.
+// If site is not empty it asks that one alone, for its whole report and for up to 10 s, even where a metered link's budget is spent.
 // AddReports gives the result.
-func (m *Member) Survey(ctx context.Context, site string) {
-	patience := surveyPatience
+func (sv *Survey) Refresh(ctx context.Context, site string) {
+	timeout := surveyTimeout
 	if site != "" {
-		patience = reportTimeout
+		timeout = reportTimeout
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	for _, answered := range m.askForReports(site) {
+	for _, answered := range sv.askForReports(site) {
 		select {
 		case <-answered:
 		case <-ctx.Done():
@@ -76,20 +79,21 @@ func (m *Member) Survey(ctx context.Context, site string) {
 	}
 }
 
-func (m *Member) askForReports(only string) (awaited []chan struct{}) {
-	sites, declared := m.mesh.Status().Sites, m.Current().Topology
+func (sv *Survey) askForReports(only string) (awaited []chan struct{}) {
+	current, _ := sv.mesh.Versions()
+	sites, declared := sv.mesh.Status().Sites, current.Topology
 	reuse := min(max(time.Second, time.Duration(len(sites))*reusePerSite), maxReuse)
-	m.survey.mu.Lock()
-	defer m.survey.mu.Unlock()
+	sv.mu.Lock()
+	defer sv.mu.Unlock()
 	known := map[string]*surveyed{}
 	var live []string
 	for _, site := range sites {
-		known[site.Name] = cmp.Or(m.survey.sites[site.Name], &surveyed{})
-		if site.State == mesh.Alive && site.Name != m.site && (only == "" || only == site.Name) {
+		known[site.Name] = cmp.Or(sv.sites[site.Name], &surveyed{})
+		if site.State == mesh.Alive && site.Name != sv.mesh.Calls.Self && (only == "" || only == site.Name) {
 			live = append(live, site.Name)
 		}
 	}
-	m.survey.sites = known
+	sv.sites = known
 	// A metered link carries only the first few: those heard longest ago, and of those the relays, which know most.
 	leaf := func(name string) int {
 		site, _ := declared.Site(name)
@@ -102,7 +106,7 @@ func (m *Member) askForReports(only string) (awaited []chan struct{}) {
 		s := known[name]
 		due := time.Since(s.askedAt) >= reuse && (!s.metered || time.Since(s.heardAt) >= meteredReuse)
 		if s.asking == nil && (due || only != "" && !s.whole) {
-			m.askForReport(name, s, only != "")
+			sv.askForReportLocked(name, s, only != "")
 		}
 		if s.asking != nil && s.silentSince.IsZero() {
 			awaited = append(awaited, s.asking)
@@ -111,20 +115,20 @@ func (m *Member) askForReports(only string) (awaited []chan struct{}) {
 	return awaited
 }
 
-// askForReport needs the survey's mutex. Its goroutine ends with the mesh.
-func (m *Member) askForReport(name string, s *surveyed, whole bool) {
+// askForReportLocked starts a goroutine that ends with the mesh.
+func (sv *Survey) askForReportLocked(name string, s *surveyed, whole bool) {
 	if time.Since(s.askedAt) > reportTimeout+staleAfter {
 		s.silentSince = time.Time{} // nobody has looked meanwhile
 	}
 	s.askedAt, s.asking, s.whole = time.Now(), make(chan struct{}), whole
-	await := m.mesh.Calls.Start(rpc.Request{To: name, Topic: reportTopic, Routine: !whole}, reportQuestion{whole})
+	await := sv.mesh.Calls.Start(rpc.Request{To: name, Topic: reportTopic, Routine: !whole}, reportRequest{whole})
 	go func() {
 		ctx, cancel := context.WithTimeout(context.Background(), reportTimeout)
 		defer cancel()
 		report := new(SiteReport)
 		metered, err := await(ctx, report)
-		m.survey.mu.Lock()
-		defer m.survey.mu.Unlock()
+		sv.mu.Lock()
+		defer sv.mu.Unlock()
 		if err == nil {
 			s.report, s.heardAt, s.metered = report, s.askedAt, metered
 		}
@@ -139,11 +143,11 @@ func (m *Member) askForReport(name string, s *surveyed, whole bool) {
 }
 
 // AddReports completes a status with what surveys have brought: each site's report, and its problems.
-func (m *Member) AddReports(status *Status) {
-	m.survey.mu.Lock()
-	defer m.survey.mu.Unlock()
+func (sv *Survey) AddReports(status *Status) {
+	sv.mu.Lock()
+	defer sv.mu.Unlock()
 	for i := range status.Sites {
-		site, s := &status.Sites[i], m.survey.sites[status.Sites[i].Name]
+		site, s := &status.Sites[i], sv.sites[status.Sites[i].Name]
 		if s == nil {
 			continue
 		}
@@ -166,11 +170,11 @@ func (m *Member) AddReports(status *Status) {
 		}
 		site.Report, status.Problems = &report, append(status.Problems, report.Problems...)
 	}
-	m.addAbsences(status)
+	addAbsences(status)
 }
 
 // addAbsences names the sites out of reach that no fresh problem explains, such as those behind a lost relay.
-func (m *Member) addAbsences(status *Status) {
+func addAbsences(status *Status) {
 	explained := map[string]bool{}
 	for _, p := range status.Problems {
 		for _, site := range p.Sites() {

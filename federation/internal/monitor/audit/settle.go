@@ -1,4 +1,3 @@
-// Package audit compares what the two ends of a lane say of it. It has no state and no network.
 package audit
 
 import (
@@ -44,11 +43,6 @@ type Evidence struct {
 	Sent     *Sent
 	Received *lanes.Tally
 	Later    *Sent
-}
-
-// Account has the fields, and the meaning, of the federation's.
-type Account struct {
-	Confirmed, Delivered, Held, Dropped, Skipped, Released, Abandoned, Lost, Unaccounted, Forgotten int64
 }
 
 // Outcome is an account, and a sentence for each loss and each disagreement.

@@ -1,4 +1,4 @@
-package federation
+package monitor
 
 import "time"
 
@@ -51,22 +51,22 @@ type SiteReport struct {
 
 // LinkStatus is the state of the link to one neighbour.
 type LinkStatus struct {
-	Peer          string  `json:"peer"`
-	State         string  `json:"state"`               // up, paused or down
-	Stalled       bool    `json:"stalled"`             // it is up, and the neighbour takes nothing of what waits
-	Transport     string  `json:"transport,omitempty"` // quic or tcp, while it is up
-	ForSeconds    float64 `json:"for_seconds"`
-	RTTMillis     float64 `json:"rtt_ms"`
-	SentBytes     int64   `json:"sent_bytes"`
-	ReceivedBytes int64   `json:"received_bytes"`
-	SentMessages  int64   `json:"sent_messages"` // each counted once, however many sites it is for
-	Stripes       int     `json:"stripes"`       // the connections that this end sends on; 0 while it is down
-	Compressing   bool    `json:"compressing"`   // this end has lately sent a compressed batch
-	TCPStripe     bool    `json:"tcp_stripe"`    // a busy, short QUIC link has its batches on TCP
-	Drops         int     `json:"drops"`         // times it went down since this node started
-	LastError     string  `json:"last_error,omitempty"`
-	Pause         *Curb   `json:"pause,omitempty"`
-	Cap           *Curb   `json:"cap,omitempty"`
+	Peer          string        `json:"peer"`
+	State         string        `json:"state"`               // up, paused or down
+	Stalled       bool          `json:"stalled"`             // it is up, and the neighbour takes nothing of what waits
+	Transport     string        `json:"transport,omitempty"` // quic or tcp, while it is up
+	ForSeconds    float64       `json:"for_seconds"`
+	RTTMillis     float64       `json:"rtt_ms"`
+	SentBytes     int64         `json:"sent_bytes"`
+	ReceivedBytes int64         `json:"received_bytes"`
+	SentMessages  int64         `json:"sent_messages"` // each counted once, however many sites it is for
+	Stripes       int           `json:"stripes"`       // the connections that this end sends on; 0 while it is down
+	Compressing   bool          `json:"compressing"`   // this end has lately sent a compressed batch
+	TCPStripe     bool          `json:"tcp_stripe"`    // a busy, short QUIC link has its batches on TCP
+	Drops         int           `json:"drops"`         // times it went down since this node started
+	LastError     string        `json:"last_error,omitempty"`
+	Pause         *LinkOverride `json:"pause,omitempty"`
+	Cap           *LinkOverride `json:"cap,omitempty"`
 }
 
 // Backlog is what waits here for one destination, which has not acknowledged it.
@@ -150,3 +150,10 @@ type Subject struct {
 
 // Sites lists the site that a problem is about, and those of the problems that it stands for.
 func (p Problem) Sites() []string { return append([]string{p.Site}, p.MoreSites...) }
+
+// LinkOverride is an operator's pause or cap of a link.
+type LinkOverride struct {
+	By            string  `json:"by"` // the end where it was set
+	LeftSeconds   float64 `json:"left_seconds"`
+	BitsPerSecond int64   `json:"bits_per_second,omitempty"` // of a cap
+}

@@ -1,4 +1,4 @@
-package federation
+package monitor
 
 import (
 	"cmp"
@@ -25,8 +25,8 @@ func stateRank(state string) int {
 	return slices.Index([]string{stateEmpty, stateMoving, stateUnreachable, statePaused, stateRefused, stateStalled}, state)
 }
 
-// addProgress completes a status with what the watch knows: how backlogs move, what has stalled, and since when.
-func (m *Member) addProgress(tx *store.Tx, s *Status) {
+// addProgress completes a status with what the monitor has seen: how backlogs move, what has stalled, and since when.
+func (m *Monitor) addProgress(tx *store.Tx, s *Status) {
 	now := time.Now()
 	for relayed, backlogs := range map[bool][]Backlog{false: s.Backlogs, true: s.Relayed} {
 		for _, backlog := range backlogs {
@@ -43,7 +43,7 @@ func (m *Member) addProgress(tx *store.Tx, s *Status) {
 	forecast(s.Backlogs, s.Relayed, m.quotas(tx))
 	m.addStalls(now, s)
 	for i := range s.Sites {
-		if at, heard := m.watch.lastLive[s.Sites[i].Name]; heard && !at.IsZero() {
+		if at, heard := m.lastLive[s.Sites[i].Name]; heard && !at.IsZero() {
 			s.Sites[i].HeardSeconds = new(now.Sub(at).Seconds())
 		} else if heard || s.Sites[i].Name == m.site {
 			s.Sites[i].HeardSeconds = new(0.0)
@@ -52,9 +52,9 @@ func (m *Member) addProgress(tx *store.Tx, s *Status) {
 }
 
 // quotas are the disk's free space, and the host's limits on its use.
-func (m *Member) quotas(tx *store.Tx) (all []Quota) {
-	if m.watch.hostQuotas != nil {
-		all = m.watch.hostQuotas(tx)
+func (m *Monitor) quotas(tx *store.Tx) (all []Quota) {
+	if m.hostQuotas != nil {
+		all = m.hostQuotas(tx)
 	}
 	if free := m.store.Health().FreeBytes; free >= 0 {
 		all = append(all, Quota{Bytes: free})
@@ -69,8 +69,8 @@ func pointers[T any](list []T) (all []*T) {
 	return all
 }
 
-func (m *Member) pace(tx *store.Tx, now time.Time, o lanes.Outlet, lane *LaneBacklog) {
-	p, w := m.engine.Progress(o), m.watch.outlets[o]
+func (m *Monitor) pace(tx *store.Tx, now time.Time, o lanes.Outlet, lane *LaneBacklog) {
+	p, w := m.engine.Progress(o), m.flows[o]
 	switch {
 	case lane.Messages == 0:
 		lane.State = stateEmpty
@@ -80,16 +80,16 @@ func (m *Member) pace(tx *store.Tx, now time.Time, o lanes.Outlet, lane *LaneBac
 		lane.State = stateUnreachable
 	case m.engine.Paused(m.engine.Route(o.To).Next):
 		lane.State = statePaused
-	case w.isStalled(now, p) || !p.Waiting && m.store.Health().Waiting > stallPatience:
+	case w.isStalled(now, p) || !p.Waiting && m.store.Health().Waiting > stallTimeout:
 		lane.State = stateStalled
 	case m.isUnproven(now, p, time.Duration(lane.OldestSeconds*float64(time.Second))):
 		lane.State = stateUnreachable
-	case (o.To == Anywhere || o.To == m.site) && lane.OldestSeconds > stallPatience.Seconds() && w != nil && !w.hasMoved(p):
+	case (o.To == lanes.Anywhere || o.To == m.site) && lane.OldestSeconds > stallTimeout.Seconds() && w != nil && !w.hasMoved(p):
 		lane.State = stateRefused // no link drives these, so they wait only for room
 	default:
 		lane.State = stateMoving
 	}
-	flowing := lane.State == stateMoving || lane.State == stateEmpty && now.Sub(m.watch.lookedAt) < rateWindow
+	flowing := lane.State == stateMoving || lane.State == stateEmpty && now.Sub(m.scannedAt) < rateWindow
 	if flowing && w != nil && len(w.samples) > 0 {
 		first := w.samples[0]
 		span := max(now.Sub(first.at), time.Second/4).Seconds()
@@ -103,8 +103,8 @@ func (m *Member) pace(tx *store.Tx, now time.Time, o lanes.Outlet, lane *LaneBac
 	}
 }
 
-func (m *Member) canReach(o lanes.Outlet) bool {
-	if o.To != Anywhere {
+func (m *Monitor) canReach(o lanes.Outlet) bool {
+	if o.To != lanes.Anywhere {
 		return m.engine.Route(o.To).Live
 	}
 	return slices.ContainsFunc(m.engine.Choices(o.Lane), func(site string) bool { return m.engine.Route(site).Live })
@@ -174,7 +174,7 @@ func (l *LaneBacklog) forecast(quotaSeconds float64) {
 }
 
 // addStalls raises one problem for each neighbour that takes nothing, and one for each site beyond that gets nothing.
-func (m *Member) addStalls(now time.Time, s *Status) {
+func (m *Monitor) addStalls(now time.Time, s *Status) {
 	type stall struct {
 		cause string
 		since time.Time
@@ -185,7 +185,7 @@ func (m *Member) addStalls(now time.Time, s *Status) {
 			all[site] = found
 		}
 	}
-	for o, w := range m.watch.outlets {
+	for o, w := range m.flows {
 		if !w.isOverdue(now) {
 			continue
 		}
@@ -197,7 +197,7 @@ func (m *Member) addStalls(now time.Time, s *Status) {
 		if w.obstacle != "" {
 			found.since = w.ownAt
 		}
-		if o.To == route.Next || p.Unsent && w.obstacle == "" && now.Sub(m.neighbour(route.Next, now).movedAt) > stallPatience {
+		if o.To == route.Next || p.Unsent && w.obstacle == "" && now.Sub(m.neighbour(route.Next, now).movedAt) > stallTimeout {
 			note(links, route.Next, found)
 		}
 		if o.To != route.Next {
@@ -216,9 +216,9 @@ func (m *Member) addStalls(now time.Time, s *Status) {
 }
 
 // troubledFor says how long a holding has been refused or without a path, in seconds; or 0 if that is not known.
-func (m *Member) troubledFor(h lanes.Holding) float64 {
-	since := cmp.Or(m.watch.lastLive[h.To], m.watch.started)
-	if w := m.watch.outlets[lanes.Outlet{Origin: h.Origin, Lane: h.Lane, To: h.To, Relayed: h.Relayed}]; h.Refused {
+func (m *Monitor) troubledFor(h lanes.Holding) float64 {
+	since := cmp.Or(m.lastLive[h.To], m.started)
+	if w := m.flows[lanes.Outlet{Origin: h.Origin, Lane: h.Lane, To: h.To, Relayed: h.Relayed}]; h.Refused {
 		if w == nil || w.refusedAt.IsZero() {
 			return 0
 		}

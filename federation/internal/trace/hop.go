@@ -1,4 +1,4 @@
-package probe
+package trace
 
 import (
 	"slices"
@@ -21,7 +21,7 @@ type hop struct {
 	try    lanes.Try
 }
 
-func (d *Desk) carry(tx *store.Tx, t *Trace, p Probe) {
+func (d *Tracer) carry(tx *store.Tx, t *Trace, p Probe) {
 	report := Report{ID: p.ID, Site: d.Site, Lane: p.Lane, To: p.To}
 	p.Trace, p.ID, p.Depth, p.Only = t.id, newID(), p.Depth+1, t.only
 	size := len(encode(p))
@@ -40,7 +40,7 @@ func (d *Desk) carry(tx *store.Tx, t *Trace, p Probe) {
 }
 
 // review reports why a probe waits, or has it moved on.
-func (d *Desk) review(tx *store.Tx, t *Trace, h *hop) {
+func (d *Tracer) review(tx *store.Tx, t *Trace, h *hop) {
 	passage := d.Engine.Passage(h.place)
 	if h.stillSent(passage) {
 		return
@@ -74,7 +74,7 @@ func (t *Trace) release(h *hop) {
 }
 
 // NextProbe gives a probe whose turn on a link has come, or nil. It must be written after every batch that was taken before it.
-func (d *Desk) NextProbe(tx *store.Tx, peer string) (encoded []byte, priority uint64) {
+func (d *Tracer) NextProbe(tx *store.Tx, peer string) (encoded []byte, priority uint64) {
 	for _, t := range d.traces {
 		for _, h := range t.carried {
 			if d.Engine.Route(h.place.To).Next != peer {
@@ -99,7 +99,7 @@ func (d *Desk) NextProbe(tx *store.Tx, peer string) (encoded []byte, priority ui
 }
 
 // confirm ends the hop that a report shows to have got across. Both readings are of this site's clock.
-func (d *Desk) confirm(tx *store.Tx, t *Trace, child uint64) {
+func (d *Tracer) confirm(tx *store.Tx, t *Trace, child uint64) {
 	at := slices.IndexFunc(t.carried, func(h *hop) bool { return h.sentTo != "" && h.probe.ID == child })
 	if at < 0 {
 		return

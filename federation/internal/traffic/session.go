@@ -1,4 +1,4 @@
-package federation
+package traffic
 
 import (
 	"context"
@@ -13,15 +13,16 @@ import (
 	"github.com/ferrymq/ferry/federation/internal/transport/stripe"
 	"github.com/ferrymq/ferry/federation/internal/wire"
 	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/store/wake"
 )
 
 // session moves frames between one link and the engine, with one reader and one writer for each stream.
 type session struct {
-	*Member
+	*Driver
 	link     *mesh.Link
 	peer     string
-	batches  signal
-	receipts signal
+	batches  wake.Signal
+	receipts wake.Signal
 	// bundle spreads batches over the link's connections. Without one they go on its stream for messages.
 	bundle  *stripe.Bundle
 	stripes *transport.Stripes
@@ -30,39 +31,28 @@ type session struct {
 	arriving     wire.Batch
 	reading      reading
 
-	curbsDue, curbsTold bool         // under the store's lock
-	capBits             atomic.Int64 // an operator's cap, each second
-	recapped            signal
+	overridesDue, overridesSent bool         // under the store's lock
+	capBits                     atomic.Int64 // an operator's cap, each second
+	recapped                    wake.Signal
 }
 
-// watchRecovery closes its result once all that the store held at its start is on disk. A disk that fails may hold the end
-// of the log only in the kernel's memory, and a receipt for that would let the origin forget what a power cut can still take.
-func watchRecovery(s *store.Store) <-chan struct{} {
-	recovered := make(chan struct{})
-	if s.Health().Failing == nil {
-		close(recovered)
-	} else {
-		s.Update(func(tx *store.Tx) { tx.AfterSync(func(*store.Tx) { close(recovered) }) })
-	}
-	return recovered
-}
-
-func (m *Member) serve(link *mesh.Link) {
+// Serve carries lanes over a link until it ends.
+func (d *Driver) Serve(link *mesh.Link) {
 	select {
-	case <-m.recovered:
+	case <-d.recovered:
 	case <-link.Context().Done():
 		return
 	}
-	s := &session{Member: m, link: link, peer: link.Peer(), batches: newSignal(), receipts: newSignal(), recapped: newSignal()}
+	s := &session{Driver: d, link: link, peer: link.Peer(), batches: wake.NewSignal(), receipts: wake.NewSignal(), recapped: wake.NewSignal()}
 	s.reading.began = time.Now()
 	s.makeBundle()
-	m.store.Update(func(tx *store.Tx) {
-		m.engine.LinkUp(tx, s.peer, s.batches.raise, s.receipts.raise)
-		m.traffic[s.peer] = linkTraffic{m.traffic[s.peer].before, s}
-		s.greetCurbs(tx)
-		m.probes.LinkUp(s.peer)
-		if m.host.Linked != nil {
-			m.host.Linked(tx, s.peer)
+	d.Store.Update(func(tx *store.Tx) {
+		d.Engine.LinkUp(tx, s.peer, s.batches.Raise, s.receipts.Raise)
+		d.sessions[s.peer] = s
+		s.startOverrides(tx)
+		d.Tracer.LinkUp(s.peer)
+		if d.Linked != nil {
+			d.Linked(tx, s.peer)
 		}
 	})
 	var loops sync.WaitGroup
@@ -70,19 +60,11 @@ func (m *Member) serve(link *mesh.Link) {
 		loops.Go(func() { link.Close(loop(link.Context())) })
 	}
 	loops.Wait()
-	m.store.Update(func(tx *store.Tx) {
-		m.traffic[s.peer] = linkTraffic{before: m.carried(s.peer)}
-		m.engine.LinkDown(tx, s.peer)
+	d.Store.Update(func(tx *store.Tx) {
+		d.earlier[s.peer] = d.Stats(s.peer)
+		delete(d.sessions, s.peer)
+		d.Engine.LinkDown(tx, s.peer)
 	})
-}
-
-func (s signal) wait(ctx context.Context) error {
-	select {
-	case <-s:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }
 
 func (s *session) sendBatches(ctx context.Context) error {
@@ -98,14 +80,14 @@ func (s *session) sendBatches(ctx context.Context) error {
 			pacer = pace.Pacer{} // nothing is owed to the old cap
 		default:
 		}
-		s.stirred.raise()
+		s.Active.Raise()
 		pacer.Observe(time.Now(), s.linkState())
 		var found bool
 		var probe []byte
 		var priority uint64
-		s.store.Update(func(tx *store.Tx) {
-			probe, priority = s.probes.NextProbe(tx, s.peer)
-			found = probe == nil && s.engine.NextBatch(tx, s.peer, pacer.BatchBytes(), &batch)
+		s.Store.Update(func(tx *store.Tx) {
+			probe, priority = s.Tracer.NextProbe(tx, s.peer)
+			found = probe == nil && s.Engine.NextBatch(tx, s.peer, pacer.BatchBytes(), &batch)
 			s.compressedAt = compressedAt
 		})
 		if probe != nil {
@@ -115,8 +97,8 @@ func (s *session) sendBatches(ctx context.Context) error {
 			continue
 		}
 		if !found {
-			if err := s.batches.wait(ctx); err != nil {
-				return err
+			if !wake.Wait(ctx, s.batches) {
+				return ctx.Err()
 			}
 			continue
 		}
@@ -157,13 +139,13 @@ func (s *session) receiveBatches(context.Context) error {
 	if s.bundle != nil {
 		return s.runBundle()
 	}
-	frames := wire.NewFrameReader(notingReader{s.link.Data(), &s.reading})
+	frames := wire.NewFrameReader(timedReader{s.link.Data(), &s.reading})
 	for {
 		kind, content, err := frames.NextOf(wire.KindBatch, wire.KindProbe)
 		if err == nil && kind == wire.KindProbe {
-			err = s.takeProbe(content)
+			err = s.receiveProbe(content)
 		} else if err == nil {
-			err = s.takeBatch(content)
+			err = s.receiveBatch(content)
 		}
 		if err != nil {
 			return err
@@ -171,24 +153,24 @@ func (s *session) receiveBatches(context.Context) error {
 	}
 }
 
-func (s *session) takeBatch(content []byte) error {
+func (s *session) receiveBatch(content []byte) error {
 	s.reading.noteWhole()
 	err := s.arriving.Decode(content)
 	if err != nil {
 		return fmt.Errorf("a batch from %s is malformed: %w", s.peer, err)
 	}
 	for ctx, taken := s.link.Context(), false; !taken; {
-		if err := s.store.WaitHeadroom(ctx); err != nil {
+		if err := s.Store.WaitHeadroom(ctx); err != nil {
 			return err
 		}
-		s.store.Update(func(tx *store.Tx) {
+		s.Store.Update(func(tx *store.Tx) {
 			if taken = s.mayReceive(); taken {
-				err = s.engine.Receive(tx, s.peer, &s.arriving)
+				err = s.Engine.Receive(tx, s.peer, &s.arriving)
 			}
 		})
 		if !taken {
-			patient, cancel := context.WithTimeout(ctx, roomPatience)
-			_ = s.store.WaitRoom(patient) // a lasting error is WaitHeadroom's too
+			limited, cancel := context.WithTimeout(ctx, roomTimeout)
+			_ = s.Store.WaitRoom(limited) // a lasting error is WaitHeadroom's too
 			if cancel(); ctx.Err() != nil {
 				return ctx.Err()
 			}
@@ -202,25 +184,21 @@ func (s *session) takeBatch(content []byte) error {
 
 // mayReceive is asked under the store's lock, so that many links cannot all take the last room.
 func (s *session) mayReceive() bool {
-	return s.store.HasRoom() || s.store.HasHeadroom() && s.lendsReserve()
+	return s.Store.HasRoom() || s.Store.HasHeadroom() && LendsReserve(s.Store, s.Engine)
 }
-
-// lendsReserve reports whether the disk is full of backlog for sites that are up, and so lends links half
-// its reserve. Otherwise two that are full of backlog for each other would wait for ever.
-func (m *Member) lendsReserve() bool { return m.engine.SendableBytes() > m.store.Health().LiveBytes/8 }
 
 func (s *session) sendReceipts(ctx context.Context) error {
 	var receipts []wire.Receipt
 	var frame, content []byte
 	for {
 		if len(receipts) < wire.MaxReceipts {
-			if err := s.receipts.wait(ctx); err != nil {
-				return err
+			if !wake.Wait(ctx, s.receipts) {
+				return ctx.Err()
 			}
 		}
-		s.store.Update(func(tx *store.Tx) {
-			frame = s.probes.AppendReports(tx, s.peer, s.appendCurbs(tx, frame[:0]))
-			receipts = s.engine.NextReceipts(s.peer, receipts[:0])
+		s.Store.Update(func(tx *store.Tx) {
+			frame = s.Tracer.AppendReports(tx, s.peer, s.appendOverrides(tx, frame[:0]))
+			receipts = s.Engine.NextReceipts(s.peer, receipts[:0])
 		})
 		if len(receipts) > 0 {
 			content = wire.AppendReceipts(content[:0], receipts)
@@ -245,19 +223,43 @@ func (s *session) receiveReceipts(context.Context) error {
 		}
 		switch kind {
 		case wire.KindStripes:
-			err = s.hearNote(content)
+			err = s.receiveNote(content)
 		case wire.KindHop:
-			err = s.hearHop(content)
+			err = s.receiveHop(content)
 		case wire.KindCurbs:
-			err = s.hearCurbs(content)
+			err = s.receiveOverrides(content)
 		default:
 			if receipts, err = wire.DecodeReceipts(receipts[:0], content); err != nil {
 				return fmt.Errorf("receipts from %s are malformed: %w", s.peer, err)
 			}
-			s.store.Update(func(tx *store.Tx) { s.engine.Receipts(tx, s.peer, receipts) })
+			s.Store.Update(func(tx *store.Tx) { s.Engine.Receipts(tx, s.peer, receipts) })
 		}
 		if err != nil {
 			return err
 		}
 	}
+}
+
+func (s *session) sendProbe(ctx context.Context, priority uint64, content []byte) error {
+	if err := s.link.WaitCurrent(ctx); err != nil {
+		return err
+	}
+	return s.send(priority, wire.AppendFrame(nil, wire.KindProbe, content))
+}
+
+func (s *session) receiveProbe(content []byte) (err error) {
+	s.Store.Update(func(tx *store.Tx) { err = s.Tracer.Arrive(tx, s.peer, content) })
+	if err != nil {
+		return fmt.Errorf("a probe from %s is malformed: %w", s.peer, err)
+	}
+	s.Wake.Raise()
+	return nil
+}
+
+func (s *session) receiveHop(content []byte) (err error) {
+	s.Store.Update(func(tx *store.Tx) { err = s.Tracer.Hear(tx, content) })
+	if err != nil {
+		return fmt.Errorf("a probe's report from %s is malformed: %w", s.peer, err)
+	}
+	return nil
 }

@@ -1,4 +1,4 @@
-package federation
+package audit
 
 import (
 	"cmp"
@@ -6,40 +6,39 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/ferrymq/ferry/federation/internal/audit"
 	"github.com/ferrymq/ferry/federation/internal/lanes"
 )
 
-// books are the answers to an audit's three rounds, by site.
-type books struct {
-	first, last map[string]ledger
-	tallies     map[string][]tallied
+// responses are the answers to an audit's three rounds, by site.
+type responses struct {
+	first, last map[string]originReport
+	tallies     map[string][]laneTally
 	absent      map[string]string
 }
 
 type laneEnds struct{ from, to, lane string }
 
-// lineages returns what to tell each destination. An origin that has sent it nothing is left
+// epochsFor returns what to tell each destination. An origin that has sent it nothing is left
 // out, or the questions would grow with the square of the sites.
-func (b *books) lineages() func(site string) map[string]lineage {
-	all := map[string]map[string]lineage{}
+func (b *responses) epochsFor() func(site string) map[string]knownEpochs {
+	all := map[string]map[string]knownEpochs{}
 	for from, l := range b.first {
 		for _, sent := range l.Sent {
 			if all[sent.To] == nil {
-				all[sent.To] = map[string]lineage{}
+				all[sent.To] = map[string]knownEpochs{}
 			}
 			if _, listed := all[sent.To][from]; !listed {
-				all[sent.To][from] = lineage{l.Epoch, map[string][]lanes.Stretch{}}
+				all[sent.To][from] = knownEpochs{l.Epoch, map[string][]lanes.Stretch{}}
 			}
 			all[sent.To][from].Lanes[sent.Lane] = sent.Latest
 		}
 	}
-	return func(site string) map[string]lineage { return all[site] }
+	return func(site string) map[string]knownEpochs { return all[site] }
 }
 
-func sentByLane(ledgers map[string]ledger) map[laneEnds]*audit.Sent {
-	all := map[laneEnds]*audit.Sent{}
-	for from, l := range ledgers {
+func sentByLane(reports map[string]originReport) map[laneEnds]*Sent {
+	all := map[laneEnds]*Sent{}
+	for from, l := range reports {
 		for i, sent := range l.Sent {
 			all[laneEnds{from, sent.To, sent.Lane}] = &l.Sent[i]
 		}
@@ -47,7 +46,7 @@ func sentByLane(ledgers map[string]ledger) map[laneEnds]*audit.Sent {
 	return all
 }
 
-func (b *books) talliesByLane() map[laneEnds]*lanes.Tally {
+func (b *responses) talliesByLane() map[laneEnds]*lanes.Tally {
 	all := map[laneEnds]*lanes.Tally{}
 	for to, tallies := range b.tallies {
 		for i, t := range tallies {
@@ -58,18 +57,18 @@ func (b *books) talliesByLane() map[laneEnds]*lanes.Tally {
 }
 
 // outrun lists the origins of which some destination has counted more than they had sent in the first round.
-func (b *books) outrun() []string {
+func (b *responses) outrun() []string {
 	sent, origins := sentByLane(b.first), map[string]bool{}
 	for ends, tally := range b.talliesByLane() {
-		if _, asked := b.first[ends.from]; asked && audit.Outruns(*tally, *cmp.Or(sent[ends], &audit.Sent{})) {
+		if _, asked := b.first[ends.from]; asked && Outruns(*tally, *cmp.Or(sent[ends], &Sent{})) {
 			origins[ends.from] = true
 		}
 	}
 	return slices.Collect(maps.Keys(origins))
 }
 
-// close settles each lane, and sums the lanes up by origin and destination.
-func (b *books) close() Audit {
+// reconcile settles each lane, and sums the lanes up by origin and destination.
+func (b *responses) reconcile() Audit {
 	sent, later, tallies := sentByLane(b.first), sentByLane(b.last), b.talliesByLane()
 	all := slices.AppendSeq(slices.Collect(maps.Keys(sent)), maps.Keys(tallies))
 	slices.SortFunc(all, func(a, b laneEnds) int {
@@ -77,24 +76,24 @@ func (b *books) close() Audit {
 	})
 	result := Audit{Balanced: true, Flows: []Flow{}, Sites: []Kept{}, NotAsked: []Absent{}}
 	for _, ends := range slices.Compact(all) {
-		e := audit.Evidence{Sent: sent[ends], Received: tallies[ends], Later: later[ends]}
+		e := Evidence{Sent: sent[ends], Received: tallies[ends], Later: later[ends]}
 		first, originAsked := b.first[ends.from]
 		_, destinationAsked := b.tallies[ends.to]
 		last, askedAgain := b.last[ends.from]
 		if originAsked && e.Sent == nil {
-			e.Sent = &audit.Sent{To: ends.to}
+			e.Sent = &Sent{To: ends.to}
 		}
 		if destinationAsked && e.Received == nil && ends.to != ends.from {
 			e.Received = &lanes.Tally{}
 		}
 		if askedAgain && e.Later == nil {
-			e.Later = &audit.Sent{}
+			e.Later = &Sent{}
 		}
 		if askedAgain && last.Epoch != first.Epoch {
 			e.Later = nil // it may have been restored meanwhile
 		}
-		inOneSite := ends.to == ends.from || ends.to == Anywhere
-		result.enter(ends, audit.Settle(e), originAsked && (destinationAsked || inOneSite), e.Sent)
+		inOneSite := ends.to == ends.from || ends.to == lanes.Anywhere
+		result.enter(ends, Settle(e), originAsked && (destinationAsked || inOneSite), e.Sent)
 	}
 	result.Flows = slices.DeleteFunc(result.Flows, func(f Flow) bool { return f.Account == Account{} })
 	b.addSites(&result)
@@ -102,23 +101,23 @@ func (b *books) close() Audit {
 }
 
 // enter expects lanes in order of origin and destination.
-func (a *Audit) enter(ends laneEnds, settled audit.Outcome, verified bool, sent *audit.Sent) {
+func (a *Audit) enter(ends laneEnds, settled Outcome, verified bool, sent *Sent) {
 	if n := len(a.Flows); n == 0 || a.Flows[n-1].From != ends.from || a.Flows[n-1].To != ends.to {
 		a.Flows = append(a.Flows, Flow{From: ends.from, To: ends.to, Verified: verified, HeldAt: []Holder{}, DroppedBy: []Drop{}, Notes: []string{}})
 	}
-	flow, account := &a.Flows[len(a.Flows)-1], Account(settled.Account)
+	flow, account := &a.Flows[len(a.Flows)-1], settled.Account
 	flow.add(account)
 	a.Total.add(account)
 	a.Balanced = a.Balanced && account.Lost == 0 && account.Unaccounted == 0
 	if gone := account.Dropped + account.Skipped; gone > 0 {
-		flow.DroppedBy = append(flow.DroppedBy, Drop{ends.lane, append([]string{}, cmp.Or(sent, &audit.Sent{}).Rules...), gone})
+		flow.DroppedBy = append(flow.DroppedBy, Drop{ends.lane, append([]string{}, cmp.Or(sent, &Sent{}).Rules...), gone})
 	}
 	for _, note := range settled.Notes {
 		flow.Notes = append(flow.Notes, fmt.Sprintf("lane %q: %s", ends.lane, note))
 	}
 }
 
-func (b *books) addSites(a *Audit) {
+func (b *responses) addSites(a *Audit) {
 	for i := range a.Flows {
 		if flow := &a.Flows[i]; flow.Held > 0 {
 			flow.HeldAt = append(flow.HeldAt, Holder{flow.From, flow.Held})

@@ -1,8 +1,8 @@
-// Package probe follows a message's way without sending one. A probe keeps a place
+// Package trace follows a message's way without sending one. A probe keeps a place
 // behind what its lane holds, crosses each link when that has, and is never stored.
 //
 // It does no I/O, and its state belongs to the store's lock.
-package probe
+package trace
 
 import (
 	"cmp"
@@ -34,7 +34,7 @@ type Launch struct {
 	Payload  []byte
 }
 
-// Config connects a desk to its site.
+// Config connects a tracer to its site.
 type Config struct {
 	Site   string
 	Engine *lanes.Engine
@@ -45,8 +45,8 @@ type Config struct {
 	RTT                     func(peer string) time.Duration
 }
 
-// Desk holds the traces that start at, pass through or end at one site.
-type Desk struct {
+// Tracer holds the traces that start at, pass through or end at one site.
+type Tracer struct {
 	Config
 	traces []*Trace // oldest first
 	bytes  int
@@ -74,7 +74,7 @@ type heard struct {
 }
 
 // Start begins a trace from what this site makes of a message. It calls changed whenever there is news.
-func (d *Desk) Start(tx *store.Tx, only string, finding json.RawMessage, onward []Launch, changed func()) *Trace {
+func (d *Tracer) Start(tx *store.Tx, only string, finding json.RawMessage, onward []Launch, changed func()) *Trace {
 	t := d.open(tx, newID(), "", only)
 	t.root, t.changed = newID(), changed
 	d.branch(tx, t, t.root, 0, finding, onward)
@@ -83,14 +83,14 @@ func (d *Desk) Start(tx *store.Tx, only string, finding json.RawMessage, onward 
 
 func newID() uint64 { return rand.Uint64() | 1 }
 
-func (d *Desk) find(id uint64) *Trace {
+func (d *Tracer) find(id uint64) *Trace {
 	if at := slices.IndexFunc(d.traces, func(t *Trace) bool { return t.id == id }); at >= 0 {
 		return d.traces[at]
 	}
 	return nil
 }
 
-func (d *Desk) open(tx *store.Tx, id uint64, upstream, only string) *Trace {
+func (d *Tracer) open(tx *store.Tx, id uint64, upstream, only string) *Trace {
 	if len(d.traces) == maxTraces {
 		d.Forget(d.traces[0])
 	}
@@ -100,14 +100,14 @@ func (d *Desk) open(tx *store.Tx, id uint64, upstream, only string) *Trace {
 }
 
 // Forget ends this site's part of a trace.
-func (d *Desk) Forget(t *Trace) {
+func (d *Tracer) Forget(t *Trace) {
 	if at := slices.Index(d.traces, t); at >= 0 {
 		d.traces, d.bytes = slices.Delete(d.traces, at, at+1), d.bytes-t.bytes
 	}
 }
 
 // charge makes room for more of a trace, and reports whether that is still remembered.
-func (d *Desk) charge(t *Trace, bytes int) bool {
+func (d *Tracer) charge(t *Trace, bytes int) bool {
 	if d.find(t.id) != t {
 		return false
 	}
@@ -119,7 +119,7 @@ func (d *Desk) charge(t *Trace, bytes int) bool {
 }
 
 // branch reports a finding, and puts a probe on each lane that leads on.
-func (d *Desk) branch(tx *store.Tx, t *Trace, id uint64, depth int, finding json.RawMessage, onward []Launch) {
+func (d *Tracer) branch(tx *store.Tx, t *Trace, id uint64, depth int, finding json.RawMessage, onward []Launch) {
 	if slices.ContainsFunc(onward, func(l Launch) bool { return l.To == t.only }) && t.only != d.Site {
 		onward = slices.DeleteFunc(onward, func(l Launch) bool { return l.To != t.only })
 	}
@@ -134,7 +134,7 @@ func (d *Desk) branch(tx *store.Tx, t *Trace, id uint64, depth int, finding json
 }
 
 // Arrive takes in a probe from a neighbour.
-func (d *Desk) Arrive(tx *store.Tx, peer string, encoded []byte) error {
+func (d *Tracer) Arrive(tx *store.Tx, peer string, encoded []byte) error {
 	var p Probe
 	if err := decode(encoded, &p); err != nil {
 		return err
@@ -160,13 +160,13 @@ func (d *Desk) Arrive(tx *store.Tx, peer string, encoded []byte) error {
 	return nil
 }
 
-func (d *Desk) land(tx *store.Tx, t *Trace, p Probe) {
+func (d *Tracer) land(tx *store.Tx, t *Trace, p Probe) {
 	finding, onward := d.Land(tx, lanes.Parcel{Origin: p.Origin, Lane: p.Lane, To: p.To, Via: p.Via, Payload: p.Payload, Born: tx.Now()})
 	d.branch(tx, t, p.ID, p.Depth, finding, onward)
 }
 
 // Tend looks at the probes that wait, and forgets old traces. It returns when it next wants a call, or zero.
-func (d *Desk) Tend(tx *store.Tx) (next time.Duration) {
+func (d *Tracer) Tend(tx *store.Tx) (next time.Duration) {
 	now := tx.Now()
 	for len(d.traces) > 0 && d.traces[0].endsAt <= now {
 		d.Forget(d.traces[0])
