@@ -37,7 +37,7 @@ demo: build
 test:
 	$(GO) test $(if $(filter -race,$(TESTFLAGS)),-cpu 1) $(TESTFLAGS) $(PACKAGES)
 
-# The console in headless Chromium, which must be on the PATH. See docs/how-to/console.md.
+# The console in headless Chromium, from the PATH or FERRY_BROWSER. FERRY_SCREENSHOTS=DIR also saves each view there.
 test-console:
 	$(GO) test -tags browser -count=1 -parallel 5 ./cmd/ferry -run '^TestConsole'
 

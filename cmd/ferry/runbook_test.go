@@ -12,7 +12,7 @@ import (
 	"github.com/ferrymq/ferry/node"
 )
 
-// TestTheRunbookForADeadHub follows docs/how-to/operations.md. Each time, one message is published while the hub is dead.
+// TestTheRunbookForADeadHub follows docs/how-to/recover-a-hub.md. Each time, one message is published while the hub is dead.
 func TestTheRunbookForADeadHub(t *testing.T) {
 	t.Parallel()
 	network := newNetwork(t, "two-sites.toml", "[site.spare]", "[[queue]]\nname = 'out'\nat = 'edge'",
