@@ -57,7 +57,7 @@ func TestSeriesAreBounded(t *testing.T) {
 
 func TestTheExamplesAndTheManualNameRealMetrics(t *testing.T) {
 	served, name := hub(2, 1), regexp.MustCompile(`\bferry_[a-z_]+`)
-	for _, path := range []string{"configs/prometheus-alerts.yml", "configs/grafana-dashboard.json", "docs/how-to/monitor.md"} {
+	for _, path := range []string{"configs/prometheus-alerts.yml", "configs/grafana-dashboard.json", "docs/reference/metrics.md"} {
 		text, err := os.ReadFile("../../../../" + path)
 		named := name.FindAllString(string(text), -1)
 		if err != nil || len(named) == 0 {
