@@ -3,10 +3,15 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/ferrymq/ferry/cmd/ferry/internal/apiclient"
+	"github.com/ferrymq/ferry/cmd/ferry/internal/output"
+	"github.com/ferrymq/ferry/cmd/ferry/internal/rollout"
+	"github.com/ferrymq/ferry/cmd/ferry/internal/usage"
 	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node"
 	"github.com/ferrymq/ferry/topology"
@@ -21,9 +26,6 @@ type changeOptions struct {
 	noGrace     bool
 	recorded    bool // a change of keys is in the operator's folder
 }
-
-// signedVersions are the versions that a node holds.
-type signedVersions struct{ Current, Previous []byte }
 
 // changeReport is what --json prints.
 type changeReport struct {
@@ -58,8 +60,8 @@ sites, and lacking if some sites do not have the version yet.`,
 		Example: `  ferry plan network.toml
   ferry apply network.toml --operator net/operator --wait 30s`,
 		Args: takes("TOPOLOGY"),
-		RunE: o.action(func(command *cobra.Command, api *apiClient, args []string) error {
-			return o.change(command, api, func(signedVersions) (*topology.Topology, error) { return loadTopology(command, args[0]) })
+		RunE: o.action(func(command *cobra.Command, api *apiclient.Client, args []string) error {
+			return o.change(command, api, func(rollout.Versions) (*topology.Topology, error) { return loadTopology(command, args[0]) })
 		}),
 	}
 	o.register(command)
@@ -81,17 +83,17 @@ func (o *changeOptions) registerKey(command *cobra.Command) {
 	command.PreRunE = func(*cobra.Command, []string) error {
 		switch {
 		case o.operatorDir == "":
-			return usagef("--operator is required; give the folder with the network's key, as in --operator net/operator")
+			return usage.Errorf("--operator is required; give the folder with the network's key, as in --operator net/operator")
 		case o.wait < 0:
-			return usagef("--wait cannot be negative")
+			return usage.Errorf("--wait cannot be negative")
 		}
 		return nil
 	}
 }
 
 // change signs the topology that choose returns as the node's next version, and applies it.
-func (o *changeOptions) change(command *cobra.Command, api *apiClient, choose func(signedVersions) (*topology.Topology, error)) error {
-	return o.submit(command, api, func(operator *federation.Operator, held signedVersions) ([]byte, error) {
+func (o *changeOptions) change(command *cobra.Command, api *apiclient.Client, choose func(rollout.Versions) (*topology.Topology, error)) error {
+	return o.submit(command, api, func(operator *federation.Operator, held rollout.Versions) ([]byte, error) {
 		network, err := choose(held)
 		if err != nil {
 			return nil, err
@@ -103,51 +105,35 @@ func (o *changeOptions) change(command *cobra.Command, api *apiClient, choose fu
 	})
 }
 
-// submit applies the version that sign makes.
-func (o *changeOptions) submit(command *cobra.Command, api *apiClient, sign func(*federation.Operator, signedVersions) ([]byte, error)) error {
+// submit applies the version that sign makes, and prints the outcome.
+func (o *changeOptions) submit(command *cobra.Command, api *apiclient.Client, sign rollout.Signer) error {
 	operator, err := federation.OpenOperator(o.operatorDir)
 	if err != nil {
 		return err
 	}
 	for _, path := range federation.ExposedKeys(o.operatorDir) {
-		fmt.Fprintf(command.ErrOrStderr(), "warning: other users may read %s; chmod 600 it\n", printable(path))
+		fmt.Fprintf(command.ErrOrStderr(), "warning: other users may read %s; chmod 600 it\n", output.Escape(path))
 	}
-	api.operator = operator
-	var held signedVersions
-	if err := api.get(command.Context(), "topology", nil, &held); err != nil {
-		return err
-	}
-	signed, err := sign(operator, held)
-	if err != nil {
-		return err
-	}
-	version, err := federation.ReadVersion(signed)
-	if err != nil {
-		return err
-	}
-
-	var report changeReport
-	err = api.post(command.Context(), "topology", map[string]any{"signed": signed, "strand": o.strand}, &report.Plan)
-	if refused, ok := errors.AsType[*refusal](err); ok && refused.Plan != nil {
-		report.Plan, err = *refused.Plan, errors.New("nothing was applied, because the change may strand messages; let them drain, or add --strand")
-	} else if err != nil && o.recorded {
+	change, err := rollout.Submit(command.Context(), api, operator, sign, o.strand)
+	switch {
+	case err != nil && o.recorded:
 		return fmt.Errorf("%w; the change is saved in %s, and the next 'ferry apply' from there completes it", err, o.operatorDir)
-	} else if err != nil {
+	case err != nil:
+		return err
+	case !change.Applied:
+		err = errors.New("nothing was applied, because the change may strand messages; let them drain, or add --strand")
+	}
+	if err = o.follow(command, change, err); err != nil {
 		return err
 	}
-	report.Applied = err == nil
-	if err = o.follow(command, api, version, report, err); err != nil {
-		return err
-	}
-	// The node may run a version that this program cannot read, and then there is nothing to compare.
-	if before, unreadable := federation.ReadVersion(held.Current); unreadable == nil {
-		err = confirmTypeChanges(command, api, version, topology.StreamChanges(before.Topology, version.Topology))
-	}
-	return err
+	return change.ConfirmQueueTypes(command.Context(), func(site string) {
+		fmt.Fprintf(command.ErrOrStderr(), "warning: not verified at %s: a queue that is in use there keeps its old type, and 'ferry status' will say so\n", output.Escape(site))
+	})
 }
 
-// follow prints the outcome, and with --wait how far the version has spread.
-func (o *changeOptions) follow(command *cobra.Command, api *apiClient, version federation.Version, report changeReport, err error) error {
+// follow prints the outcome, and with --wait which sites have the version.
+func (o *changeOptions) follow(command *cobra.Command, change *rollout.Change, err error) error {
+	version, report := change.Version, changeReport{Plan: change.Plan, Applied: change.Applied}
 	out := command.OutOrStdout()
 	if !o.asJSON {
 		printPlan(out, report.Plan)
@@ -156,15 +142,25 @@ func (o *changeOptions) follow(command *cobra.Command, api *apiClient, version f
 		}
 	}
 	if report.Applied && o.wait > 0 {
-		var seen spread
-		seen, err = awaitSpread(command, api, version, o.wait)
-		report.Sites, report.Lacking = seen.sites, seen.lacking
+		var seen rollout.Progress
+		seen, err = change.Wait(command.Context(), o.wait, func(have, total int) {
+			fmt.Fprintf(command.ErrOrStderr(), "version %d is at %d of %s\n", version.Number, have, output.Count(total, "site"))
+		})
+		report.Sites, report.Lacking = seen.Sites, seen.Lacking
 		if !o.asJSON {
-			seen.print(out)
+			printProgress(out, seen)
 		}
 	}
 	if o.asJSON {
-		return errors.Join(err, printJSON(out, report))
+		return errors.Join(err, output.JSON(out, report))
 	}
 	return err
+}
+
+func printProgress(out io.Writer, s rollout.Progress) {
+	rows := output.NewTable("SITE", "VERSION", "STATE")
+	for _, site := range s.Sites {
+		rows.Add(site.Name, versionOf(site, s.Version), site.State)
+	}
+	rows.Print(out, "\n")
 }

@@ -11,6 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ferrymq/ferry/cmd/ferry/internal/apiclient"
+	"github.com/ferrymq/ferry/cmd/ferry/internal/output"
 	"github.com/ferrymq/ferry/federation"
 )
 
@@ -28,9 +30,9 @@ Sites that cannot be asked are named, and do not change the exit status.`,
 		Example: `  ferry audit
   ferry audit --site shop-17 --json`,
 		Args: takes(),
-		RunE: o.action(func(command *cobra.Command, api *apiClient, _ []string) error {
+		RunE: o.action(func(command *cobra.Command, api *apiclient.Client, _ []string) error {
 			var audit federation.Audit
-			if err := api.get(command.Context(), "audit", nil, &audit); err != nil {
+			if err := api.Get(command.Context(), "audit", nil, &audit); err != nil {
 				return err
 			}
 			unaccounted := slices.ContainsFunc(audit.Flows, func(f federation.Flow) bool { return f.Unaccounted != 0 })
@@ -38,14 +40,14 @@ Sites that cannot be asked are named, and do not change the exit status.`,
 				audit.Flows = slices.DeleteFunc(audit.Flows, func(f federation.Flow) bool { return f.From != site && f.To != site })
 				// A retired site may still have flows, and a mistyped one must not look clean.
 				if len(audit.Flows) == 0 {
-					if err := api.get(command.Context(), "status", url.Values{"site": {site}}, new(struct{})); err != nil {
+					if err := api.Get(command.Context(), "status", url.Values{"site": {site}}, new(struct{})); err != nil {
 						return err
 					}
 				}
 			}
 			if !o.asJSON {
 				printAudit(command.OutOrStdout(), audit, unaccounted, all || site != "")
-			} else if err := printJSON(command.OutOrStdout(), audit); err != nil {
+			} else if err := output.JSON(command.OutOrStdout(), audit); err != nil {
 				return err
 			}
 			if unaccounted || !audit.Balanced && !acceptLosses {
@@ -70,27 +72,27 @@ func printAudit(out io.Writer, audit federation.Audit, unaccounted, all bool) {
 		return f.Held
 	}
 	slices.SortStableFunc(audit.Flows, func(a, b federation.Flow) int { return cmp.Compare(urgency(b), urgency(a)) })
-	flows, notes := newTable("FROM", "TO", "CONFIRMED", "DELIVERED", "HELD", "DROPPED", "REROUTED", "LOST", "UNACCOUNTED", "DETAIL"), newTable("FROM", "TO", "FINDING")
+	flows, notes := output.NewTable("FROM", "TO", "CONFIRMED", "DELIVERED", "HELD", "DROPPED", "REROUTED", "LOST", "UNACCOUNTED", "DETAIL"), output.NewTable("FROM", "TO", "FINDING")
 	for _, f := range audit.Flows {
 		to := cmp.Or(f.To, "(any)")
-		flows.add(f.From, to, f.Confirmed, f.Delivered, f.Held, dropped(f.Account), f.Released-f.Abandoned, f.Lost, f.Unaccounted, flowDetail(f, audit.NotAsked))
+		flows.Add(f.From, to, f.Confirmed, f.Delivered, f.Held, dropped(f.Account), f.Released-f.Abandoned, f.Lost, f.Unaccounted, flowDetail(f, audit.NotAsked))
 		for _, note := range f.Notes {
-			notes.add(f.From, to, note)
+			notes.Add(f.From, to, note)
 		}
 	}
 	var parked, overflowed, outside int64
-	kept := newTable("AT SITE", "PARKED", "DISCARDED", "OVERFLOWED", "UNROUTED", "DAMAGED")
+	kept := output.NewTable("AT SITE", "PARKED", "DISCARDED", "OVERFLOWED", "UNROUTED", "DAMAGED")
 	for _, k := range audit.Sites {
-		kept.add(k.Site, k.Parked, k.Discarded, k.ParkedDropped, k.Unrouted, k.Damaged)
+		kept.Add(k.Site, k.Parked, k.Discarded, k.ParkedDropped, k.Unrouted, k.Damaged)
 		parked, overflowed, outside = parked+k.Parked, overflowed+k.ParkedDropped, outside+k.OutsideWaiting
 	}
-	absent, byReason := newTable("NOT ASKED", "BECAUSE"), map[string][]string{}
+	absent, byReason := output.NewTable("NOT ASKED", "BECAUSE"), map[string][]string{}
 	for _, a := range audit.NotAsked {
 		byReason[a.Reason] = append(byReason[a.Reason], a.Site)
 	}
 	for _, reason := range slices.Sorted(maps.Keys(byReason)) {
 		for sites := range slices.Chunk(byReason[reason], 8) {
-			absent.add(strings.Join(sites, ", "), reason)
+			absent.Add(strings.Join(sites, ", "), reason)
 		}
 	}
 
@@ -104,16 +106,16 @@ func printAudit(out io.Writer, audit federation.Audit, unaccounted, all bool) {
 	}
 	fmt.Fprintf(out, ".\n%s.\n", auditVerdict(audit, unaccounted))
 	if parked > 0 {
-		fmt.Fprintf(out, "Parked, and in no queue: %s; see 'ferry parked' at the sites below.\n", counted(parked, "message"))
+		fmt.Fprintf(out, "Parked, and in no queue: %s; see 'ferry parked' at the sites below.\n", output.Count(parked, "message"))
 	}
 	if overflowed > 0 {
-		fmt.Fprintf(out, "Dropped because the space for parking was full: %s.\n", counted(overflowed, "message"))
+		fmt.Fprintf(out, "Dropped because the space for parking was full: %s.\n", output.Count(overflowed, "message"))
 	}
 	if outside > 0 {
-		fmt.Fprintf(out, "Taken from outside brokers, and waiting for room in a backlog: %s.\n", counted(outside, "message"))
+		fmt.Fprintf(out, "Taken from outside brokers, and waiting for room in a backlog: %s.\n", output.Count(outside, "message"))
 	}
-	absent.print(out, "\n")
-	for _, section := range []*table{notes, flows, kept} {
+	absent.Print(out, "\n")
+	for _, section := range []*output.Table{notes, flows, kept} {
 		printSome(out, section, all)
 	}
 }
@@ -130,7 +132,7 @@ func auditVerdict(audit federation.Audit, unaccounted bool) (verdict string) {
 		verdict = "Every message is accounted for"
 	}
 	if len(audit.NotAsked) > 0 {
-		verdict += fmt.Sprintf(", as far as is known without the %s not asked", counted(len(audit.NotAsked), "site"))
+		verdict += fmt.Sprintf(", as far as is known without the %s not asked", output.Count(len(audit.NotAsked), "site"))
 	}
 	return verdict
 }

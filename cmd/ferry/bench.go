@@ -7,6 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ferrymq/ferry/cmd/ferry/internal/amqpclient"
+	"github.com/ferrymq/ferry/cmd/ferry/internal/apiclient"
+	"github.com/ferrymq/ferry/cmd/ferry/internal/output"
+	"github.com/ferrymq/ferry/cmd/ferry/internal/usage"
 	"github.com/ferrymq/ferry/simulations"
 )
 
@@ -43,7 +47,7 @@ messages_per_second, bytes_per_second, latency_p50_ms and latency_p99_ms.`,
 		Args: takes(),
 		RunE: func(command *cobra.Command, _ []string) error {
 			if err := o.check(command); err != nil {
-				return usageError{err}
+				return usage.Errorf("%w", err)
 			}
 			return o.run(command)
 		},
@@ -91,11 +95,11 @@ func (o *benchOptions) check(command *cobra.Command) error {
 func (o *benchOptions) run(command *cobra.Command) (err error) {
 	ctx, stop := untilSignal(command)
 	defer stop()
-	if o.PublishURL, err = amqpURL(ctx, o.node); err != nil {
+	if o.PublishURL, err = amqpclient.URL(ctx, apiclient.NodeURL(o.node)); err != nil {
 		return err
 	}
 	if o.ConsumeURL = o.PublishURL; o.consumeNode != "" {
-		if o.ConsumeURL, err = amqpURL(ctx, o.consumeNode); err != nil {
+		if o.ConsumeURL, err = amqpclient.URL(ctx, apiclient.NodeURL(o.consumeNode)); err != nil {
 			return err
 		}
 	}
@@ -106,7 +110,7 @@ func (o *benchOptions) run(command *cobra.Command) (err error) {
 	case err != nil:
 		return err
 	case o.asJSON:
-		err = printJSON(command.OutOrStdout(), result)
+		err = output.JSON(command.OutOrStdout(), result)
 	default:
 		_, err = fmt.Fprint(command.OutOrStdout(), result)
 	}

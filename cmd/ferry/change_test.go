@@ -121,7 +121,7 @@ func TestParkedMessagesAreListedReplayedAndDiscarded(t *testing.T) {
 		"[[shovel]]\nname = 'jobs-in'\nfrom = { site = 'edge', queue = 'jobs' }\nto = { site = 'hub', queue = 'jobs' }\n")
 	hub, edge := network.site("hub").start(), network.site("edge").start()
 	hub.ferry("parked").exits(0).printsOnly("0 messages parked.\n")
-	channel := hub.connect().channel
+	channel := hub.connect().Channel
 	if _, err := channel.QueueDelete("jobs", false, false, false); err != nil {
 		t.Fatal(err)
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ferrymq/ferry/cmd/ferry/internal/output"
 	"github.com/ferrymq/ferry/topology"
 )
 
@@ -33,14 +34,14 @@ func check(out io.Writer, path string, asJSON bool) error {
 		problems = append(problems, network.Warnings()...)
 	}
 	if asJSON {
-		if err := printJSON(out, map[string]any{"ok": network != nil, "problems": orEmpty(problems)}); err != nil {
+		if err := output.JSON(out, map[string]any{"ok": network != nil, "problems": output.OrEmpty(problems)}); err != nil {
 			return err
 		}
 	} else {
 		printProblems(out, problems)
 		if network != nil {
 			fmt.Fprintf(out, "%s is valid: network %q, %s, %s\n",
-				printable(path), network.Network(), counted(len(network.Sites()), "site"), counted(len(problems), "warning"))
+				output.Escape(path), network.Network(), output.Count(len(network.Sites()), "site"), output.Count(len(problems), "warning"))
 		}
 	}
 	if network == nil {
@@ -51,7 +52,7 @@ func check(out io.Writer, path string, asJSON bool) error {
 
 func printProblems(out io.Writer, problems []topology.Problem) {
 	for _, problem := range problems {
-		fmt.Fprintln(out, printable(problem.String()))
+		fmt.Fprintln(out, output.Escape(problem.String()))
 	}
 }
 

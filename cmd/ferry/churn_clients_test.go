@@ -14,6 +14,7 @@ import (
 	"github.com/eclipse/paho.golang/packets"
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/ferrymq/ferry/cmd/ferry/internal/amqpclient"
 	"github.com/ferrymq/ferry/node"
 )
 
@@ -31,7 +32,7 @@ func newChurnSite(network *testNetwork, name string, flags ...string) *churnSite
 
 // steadyLoad returns a step that sends one message over the link.
 func steadyLoad(edge, hub *testSite, sent, received *atomic.Int64) func(int) error {
-	deliveries, err := hub.connect().channel.Consume("inbox", "", false, false, false, false, nil)
+	deliveries, err := hub.connect().Channel.Consume("inbox", "", false, false, false, false, nil)
 	if err != nil {
 		hub.t.Fatal(err)
 	}
@@ -42,7 +43,7 @@ func steadyLoad(edge, hub *testSite, sent, received *atomic.Int64) func(int) err
 			}
 		}
 	}()
-	channel := edge.connect().channel
+	channel := edge.connect().Channel
 	return func(round int) error {
 		sent.Add(1)
 		return channel.Publish("events", fmt.Sprint("load.", round), false, false, amqp.Publishing{DeliveryMode: amqp.Persistent, Body: []byte(numberedBody(round))})
@@ -81,12 +82,12 @@ func (v visit) dial(address string) (net.Conn, error) {
 }
 
 func (v visit) overAMQP() error {
-	client, err := dialAMQP("amqp://"+v.amqp, "")
+	client, err := amqpclient.Dial("amqp://" + v.amqp)
 	if err != nil {
 		return err
 	}
-	defer client.abort()
-	channel, name, arguments := client.channel, []string{"", v.name, "$share/" + v.name}[v.kind], amqp.Table{}
+	defer client.Abort()
+	channel, name, arguments := client.Channel, []string{"", v.name, "$share/" + v.name}[v.kind], amqp.Table{}
 	if v.kind == 2 {
 		arguments["x-subscription-topic"] = v.name
 	}
@@ -109,7 +110,7 @@ func (v visit) overAMQP() error {
 		if v.abrupt {
 			return nil
 		}
-		defer client.close()
+		defer client.Close()
 		return delivery.Ack(false)
 	case <-time.After(patience):
 		return errors.New("no delivery")
@@ -211,8 +212,8 @@ func (v visit) asStranger() error {
 	if v.abrupt {
 		return errors.Join(v.converse(v.amqp, "AMQP", ""), v.converse(v.mqtt, "\x10", ""), v.converse(v.stomp, "CONN", ""), v.converse(v.http, "GET /", ""))
 	}
-	if client, err := dialAMQP("amqp://"+v.name+":wrong@"+v.amqp, ""); err == nil {
-		client.abort()
+	if client, err := amqpclient.Dial("amqp://" + v.name + ":wrong@" + v.amqp); err == nil {
+		client.Abort()
 		return errors.New("a wrong password was accepted")
 	}
 	var connect strings.Builder

@@ -142,28 +142,3 @@ func TestInitAgainAddsSitesAndOverwritesNothing(t *testing.T) {
 		t.Errorf("%d files, then %+v", len(before), report)
 	}
 }
-
-func TestOutputCannotSteerATerminal(t *testing.T) {
-	const hostile = "é\x1b[2J\r\n\t\x7f\u009b\u202e\xff"
-	if got, want := printable(hostile), `é\x1b[2J\r\n\t\x7f\u009b\u202e\xff`; got != want {
-		t.Errorf("text: got %q, want %q", got, want)
-	}
-	var out strings.Builder
-	if err := printJSON(&out, hostile); err != nil || strings.ContainsFunc(strings.TrimSpace(out.String()), actsOnTerminal) {
-		t.Errorf("JSON: got %q, %v", &out, err)
-	}
-}
-
-func TestReachableAddress(t *testing.T) {
-	for _, c := range []struct{ listening, nodeHost, want string }{
-		{"127.0.0.1:5672", "localhost", "127.0.0.1:5672"},
-		{"[::]:5672", "hub.example", "hub.example:5672"},
-		{"192.0.2.1:5672", "hub.example", "192.0.2.1:5672"},
-		{"127.0.0.1:5672", "hub.example", ""},
-		{"", "localhost", ""},
-	} {
-		if got, err := reachableAddress(c.listening, c.nodeHost); got != c.want || (err != nil) != (c.want == "") {
-			t.Errorf("%+v: got %q, %v", c, got, err)
-		}
-	}
-}

@@ -10,13 +10,14 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/ferrymq/ferry/cmd/ferry/internal/apiclient"
 	"github.com/ferrymq/ferry/node"
 	"github.com/ferrymq/ferry/simulations"
 	"github.com/ferrymq/ferry/topology"
 )
 
-// completionPatience is how long a Tab key may wait for a node.
-const completionPatience = time.Second
+// completionTimeout is how long a Tab key may wait for a node.
+const completionTimeout = time.Second
 
 // fixedValues are the choices of flags that take one of a few words, by flag or by command and flag.
 var fixedValues = map[string][]string{
@@ -138,17 +139,17 @@ func statusForCompletion(command *cobra.Command) (status node.Status) {
 	if command.Flags().Lookup("node") == nil {
 		return status
 	}
-	api, err := newAPIClient(nodeURL(given("node")), loginOptions{
-		user: given("user"), passwordFile: given("password-file"), tokenFile: given("token-file"),
-		caFile: given("ca-file"), certFile: given("cert-file"), keyFile: given("key-file"),
+	api, err := apiclient.New(apiclient.NodeURL(given("node")), apiclient.Login{
+		User: given("user"), PasswordFile: given("password-file"), TokenFile: given("token-file"),
+		CAFile: given("ca-file"), CertFile: given("cert-file"), KeyFile: given("key-file"),
 	})
 	if err != nil {
 		return status
 	}
-	ctx, cancel := context.WithTimeout(command.Context(), completionPatience)
+	ctx, cancel := context.WithTimeout(command.Context(), completionTimeout)
 	defer cancel()
 	// Asking the local scope costs the WAN nothing.
-	if api.get(ctx, "status", map[string][]string{"scope": {"local"}}, &status) != nil {
+	if api.Get(ctx, "status", map[string][]string{"scope": {"local"}}, &status) != nil {
 		return node.Status{}
 	}
 	return status

@@ -14,6 +14,8 @@ import (
 	"github.com/chromedp/chromedp"
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/ferrymq/ferry/cmd/ferry/internal/amqpclient"
+	"github.com/ferrymq/ferry/cmd/ferry/internal/output"
 	"github.com/ferrymq/ferry/node"
 	"github.com/ferrymq/ferry/topology"
 	"github.com/ferrymq/ferry/topology/password"
@@ -30,7 +32,7 @@ func plant(t *testing.T, source string) func(site string) *node.Node {
 		t.Fatal(err)
 	}
 	return func(site string) *node.Node {
-		started, err := node.Start(node.Config{Dir: filepath.Join(dir, site), AMQP: anyLoopbackPort, HTTP: anyLoopbackPort, Logger: slog.New(slog.DiscardHandler)})
+		started, err := node.Start(node.Config{Dir: filepath.Join(dir, site), AMQP: "127.0.0.1:0", HTTP: "127.0.0.1:0", Logger: slog.New(slog.DiscardHandler)})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -52,12 +54,12 @@ from = { site = "edge", queue = %[2]q }
 to = { site = "hub", queue = %[2]q }
 `, freeAddress(t), hostile))
 	channel := func(site *node.Node) *amqp.Channel {
-		client, err := dialAMQP(listenerURL("amqp", site.Status().Listeners.AMQP), "")
+		client, err := amqpclient.Dial(output.ListenerURL("amqp", site.Status().Listeners.AMQP))
 		if err != nil {
 			t.Fatal(err)
 		}
-		t.Cleanup(client.close)
-		return client.channel
+		t.Cleanup(client.Close)
+		return client.Channel
 	}
 	succeeds := func(_ any, err error) {
 		t.Helper()

@@ -4,30 +4,32 @@ package main
 
 import (
 	"testing"
+
+	"github.com/ferrymq/ferry/cmd/ferry/internal/demo"
 )
 
-func livingDemo(t *testing.T) *demoNetwork {
-	network, err := startDemoNetwork()
+func livingDemo(t *testing.T) *demo.Network {
+	network, err := demo.StartNetwork()
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
-		if err := network.close(); err != nil {
+		if err := network.Close(); err != nil {
 			t.Error(err)
 		}
 	})
-	life, err := startDemoLife(network)
+	life, err := demo.StartBackground(network)
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(life.close)
+	t.Cleanup(life.Close)
 	return network
 }
 
 func TestConsoleShowsACutLinkAndItsBacklogComeAndGo(t *testing.T) {
 	t.Parallel()
 	network := livingDemo(t)
-	b := openConsole(t, network.sites["hq"].Status().Listeners.HTTP)
+	b := openConsole(t, network.Sites["hq"].Status().Listeners.HTTP)
 	const waiting = `Number(find(".tiles > div", "Backlog").querySelector("strong").textContent.replaceAll(",", ""))`
 	b.shows("h1", "All 3 sites are healthy")
 	b.shoot("healthy")
@@ -35,7 +37,7 @@ func TestConsoleShowsACutLinkAndItsBacklogComeAndGo(t *testing.T) {
 	b.press("\t")
 	b.hasFocusOn("[data-site=shop]")
 
-	network.shipAway.Store(true)
+	network.ShipAway.Store(true)
 	b.shows("[data-code=link-down] .at", "ship")
 	b.shows("[data-code=link-down] .since", "since")
 	b.shows("[data-code=link-down] .action", "What to do")
@@ -63,7 +65,7 @@ func TestConsoleShowsACutLinkAndItsBacklogComeAndGo(t *testing.T) {
 	b.choose("nav a", "Network")
 	b.focus(".problem a", "ship")
 
-	network.shipAway.Store(false)
+	network.ShipAway.Store(false)
 	b.shows("h1", "All 3 sites are healthy")
 	b.lacks(".problem, .map .bad", "")
 	b.until(waiting + " < 25")
@@ -74,7 +76,7 @@ func TestConsoleShowsACutLinkAndItsBacklogComeAndGo(t *testing.T) {
 func TestConsoleWorksLinksAndDeadLetters(t *testing.T) {
 	t.Parallel()
 	network := livingDemo(t)
-	b := openConsole(t, network.sites["hq"].Status().Listeners.HTTP)
+	b := openConsole(t, network.Sites["hq"].Status().Listeners.HTTP)
 	b.choose(`.caption[aria-label^="hq to shop"]`, "")
 	b.choose("#detail button", "Pause")
 	b.shows(".caption.warn", "paused")

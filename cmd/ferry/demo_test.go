@@ -1,7 +1,6 @@
 package main
 
 import (
-	"io"
 	"os"
 	"regexp"
 	"strings"
@@ -31,23 +30,5 @@ func TestDemoKeepsItsSitesUntilStoppedThenCleansUp(t *testing.T) {
 	demo.signal(syscall.SIGINT).exits(0)
 	if left, err := os.ReadDir(scratch); err != nil || len(left) > 0 || demo.stderr.String() != "" {
 		t.Errorf("left behind %v (%v): %s", left, err, demo)
-	}
-}
-
-func TestDemoVerdictFailsOnAWrongCount(t *testing.T) {
-	for want, arrived := range map[string][]int{
-		"1 missing":      {0, 2},
-		"1 duplicated":   {0, 1, 1, 2},
-		"1 out of order": {0, 2, 1},
-		"4 arrived":      {0, 1, 2, 3},
-	} {
-		var out strings.Builder
-		traffic := demoTraffic{confirmed: map[string]int{"shop": 3}, arrived: map[string][]int{"shop": arrived}}
-		if err := traffic.verdict(&out); err == nil || !strings.Contains(out.String(), want) {
-			t.Errorf("%v: want failure and %q, got %v and %q", arrived, want, err, &out)
-		}
-	}
-	if new(demoTraffic).verdict(io.Discard) == nil {
-		t.Error("a demo that published nothing passed")
 	}
 }

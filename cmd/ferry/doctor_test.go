@@ -1,24 +1,20 @@
 package main
 
 import (
-	"crypto/ed25519"
-	"crypto/rand"
-	"crypto/x509"
-	"encoding/pem"
 	"fmt"
 	"net"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
-	"testing/synctest"
-	"time"
+
+	"github.com/ferrymq/ferry/cmd/ferry/internal/doctor"
 )
 
 // verdicts expects some "check=verdict" pairs of a run with --json.
 func (p *process) verdicts(want string) *process {
 	p.t.Helper()
-	var report struct{ Checks []diagnosis }
+	var report struct{ Checks []doctor.Result }
 	p.decode(&report)
 	got := map[string]bool{}
 	for _, check := range report.Checks {
@@ -100,58 +96,6 @@ func TestDoctorTellsANarrowPathFromAStoppedNode(t *testing.T) {
 			narrowPath(t, front, back, largest)
 			ferry(t, "doctor", dir+"/net/edge", "--json").exits(strings.Count(want, "mtu=failed")).verdicts(want)
 		})
-	}
-}
-
-func TestDoctorJudgesClientCertificates(t *testing.T) {
-	t.Parallel()
-	dir := t.TempDir()
-	public, private, _ := ed25519.GenerateKey(rand.Reader)
-	key, _ := x509.MarshalPKCS8PrivateKey(private)
-	p := &patient{}
-	p.config.TLS.Key = writeFile(t, filepath.Join(dir, "key.pem"), string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})))
-	if err := os.Chmod(p.config.TLS.Key, 0o640); err != nil {
-		t.Fatal(err)
-	}
-	for days, want := range map[int]string{-1: verdictFailed, 5: verdictWarning, 90: verdictOK} {
-		template := &x509.Certificate{NotAfter: time.Now().AddDate(0, 0, days)}
-		der, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
-		if err != nil {
-			t.Fatal(err)
-		}
-		p.config.TLS.Cert = writeFile(t, filepath.Join(dir, "cert.pem"), "\ufeff"+string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})))
-		if d := p.checkClientTLS(t.Context(), dir); d.Verdict != want {
-			t.Errorf("with %d days left: %+v", days, d)
-		}
-	}
-	writeFile(t, p.config.TLS.Cert, "not a certificate")
-	if d := p.checkClientTLS(t.Context(), dir); d.Verdict != verdictFailed {
-		t.Errorf("with a broken file: %+v", d)
-	}
-}
-
-func TestDoctorJudgesTheClockAndTheDisk(t *testing.T) {
-	t.Parallel()
-	for free, want := range map[int64]string{300 << 20: verdictFailed, 2 << 30: verdictWarning, 50 << 30: verdictOK} {
-		if d := diagnoseRoom(free, 100<<30, 352<<20); d.Verdict != want {
-			t.Errorf("with %d bytes free: %+v", free, d)
-		}
-	}
-	p, tomorrow := &patient{dir: t.TempDir()}, time.Now().AddDate(0, 0, 1)
-	if err := os.Chtimes(p.dir, tomorrow, tomorrow); err != nil {
-		t.Fatal(err)
-	}
-	if d := p.checkClock(t.Context(), p.dir); d.Verdict != verdictWarning {
-		t.Errorf("with a folder from the future: %+v", d)
-	}
-	synctest.Test(t, func(t *testing.T) { // whose clock starts in 2000
-		if d := p.checkClock(t.Context(), p.dir); d.Verdict != verdictFailed {
-			t.Errorf("with a clock that was never set: %+v", d)
-		}
-	})
-	p.dir = filepath.Join(p.dir, "gone")
-	if d := p.checkSync(t.Context(), p.dir); d.Verdict != verdictFailed {
-		t.Errorf("with no folder: %+v", d)
 	}
 }
 

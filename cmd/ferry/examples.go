@@ -14,6 +14,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ferrymq/ferry/cmd/ferry/internal/output"
+	"github.com/ferrymq/ferry/cmd/ferry/internal/usage"
 	"github.com/ferrymq/ferry/configs"
 	"github.com/ferrymq/ferry/simulations"
 	"github.com/ferrymq/ferry/topology/tomlfile"
@@ -38,7 +40,7 @@ into this program. With no argument, list them. With a name, print that file. Wi
 			names := slices.Sorted(maps.Keys(files))
 			switch {
 			case command.Flags().Changed("out") && (out == "" || len(args) > 0):
-				return usagef("give either a NAME to print, or --out FOLDER to write every file")
+				return usage.Errorf("give either a NAME to print, or --out FOLDER to write every file")
 			case out != "":
 				return writeExamples(command, files, out)
 			case len(args) == 0:
@@ -85,7 +87,7 @@ func writeExamples(command *cobra.Command, files map[string][]byte, out string) 
 		file, err := os.OpenFile(target, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
 		if errors.Is(err, fs.ErrExist) {
 			if there, err := os.ReadFile(target); err != nil || !bytes.Equal(there, files[name]) {
-				fmt.Fprintln(command.ErrOrStderr(), printableLines("Kept "+target+", which differs from the example."))
+				fmt.Fprintln(command.ErrOrStderr(), output.EscapeLines("Kept "+target+", which differs from the example."))
 			}
 			continue
 		} else if err != nil {
@@ -98,6 +100,6 @@ func writeExamples(command *cobra.Command, files map[string][]byte, out string) 
 		}
 		written++
 	}
-	fmt.Fprintln(command.ErrOrStderr(), printableLines(fmt.Sprintf("Wrote %d of %d files to %s.", written, len(files), out)))
+	fmt.Fprintln(command.ErrOrStderr(), output.EscapeLines(fmt.Sprintf("Wrote %d of %d files to %s.", written, len(files), out)))
 	return nil
 }

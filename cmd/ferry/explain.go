@@ -5,6 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ferrymq/ferry/cmd/ferry/internal/output"
+	"github.com/ferrymq/ferry/cmd/ferry/internal/usage"
 	"github.com/ferrymq/ferry/topology"
 )
 
@@ -24,7 +26,7 @@ not know the queues and bindings that clients declare.`,
 		Args: takes("TOPOLOGY"),
 		RunE: func(command *cobra.Command, args []string) error {
 			if question.From == "" || !command.Flags().Changed("exchange") {
-				return usagef("say where the message is published, with --from SITE and --exchange NAME")
+				return usage.Errorf("say where the message is published, with --from SITE and --exchange NAME")
 			}
 			network, err := loadTopology(command, args[0])
 			if err != nil {
@@ -36,9 +38,9 @@ not know the queues and bindings that clients declare.`,
 				return err
 			}
 			if asJSON {
-				return printJSON(command.OutOrStdout(), explanation)
+				return output.JSON(command.OutOrStdout(), explanation)
 			}
-			_, err = fmt.Fprintln(command.OutOrStdout(), printableLines(explanation.String()))
+			_, err = fmt.Fprintln(command.OutOrStdout(), output.EscapeLines(explanation.String()))
 			return err
 		},
 	}

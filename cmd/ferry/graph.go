@@ -4,6 +4,8 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
+
+	"github.com/ferrymq/ferry/cmd/ferry/internal/usage"
 )
 
 func newGraphCommand() *cobra.Command {
@@ -18,7 +20,7 @@ that are configured alike share a box. SVG needs no other program.`,
 		Args: takes("TOPOLOGY"),
 		RunE: func(command *cobra.Command, args []string) error {
 			if !slices.Contains([]string{"svg", "dot", "mermaid"}, format) {
-				return usagef("--format is svg, dot or mermaid, not %q", format)
+				return usage.Errorf("--format is svg, dot or mermaid, not %q", format)
 			}
 			network, err := loadTopology(command, args[0])
 			if err != nil {

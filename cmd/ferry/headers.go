@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/ferrymq/ferry/cmd/ferry/internal/amqpclient"
 )
 
 const headerUsage = `repeatable; put the value in double quotes to keep a number or boolean as a string`
@@ -18,7 +20,7 @@ type headers map[string]any
 // Set adds one NAME=VALUE.
 func (h headers) Set(pair string) error {
 	name, text, found := strings.Cut(pair, "=")
-	if !found || name == "" || len(name) > maxNameBytes {
+	if !found || name == "" || len(name) > amqpclient.MaxNameBytes {
 		return errors.New("write NAME=VALUE, with a name of 1 to 255 bytes")
 	}
 	h[name] = typedValue(text)

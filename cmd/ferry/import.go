@@ -9,7 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ferrymq/ferry/cmd/ferry/internal/output"
 	"github.com/ferrymq/ferry/cmd/ferry/internal/rabbitmq"
+	"github.com/ferrymq/ferry/cmd/ferry/internal/usage"
 )
 
 const importExample = `  ferry import rabbitmq london=london.json shop=shop.json > network.toml
@@ -22,7 +24,7 @@ func newImportCommand() *cobra.Command {
 		Example: importExample,
 		Args:    cobra.ArbitraryArgs,
 		RunE: func(*cobra.Command, []string) error {
-			return usagef("name the kind of broker first, as in: ferry import rabbitmq SITE=FILE")
+			return usage.Errorf("name the kind of broker first, as in: ferry import rabbitmq SITE=FILE")
 		},
 	}
 	command.AddCommand(newImportRabbitMQCommand())
@@ -49,7 +51,7 @@ keep the result private. Shovels' passwords are not copied.`,
 			for _, host := range hosts {
 				site, address, found := strings.Cut(host, "=")
 				if !found {
-					return usagef("--host takes SITE=HOST or SITE=HOST:PORT")
+					return usage.Errorf("--host takes SITE=HOST or SITE=HOST:PORT")
 				}
 				request.Hosts = append(request.Hosts, rabbitmq.Host{Site: site, Address: address})
 			}
@@ -67,13 +69,13 @@ keep the result private. Shovels' passwords are not copied.`,
 
 func readExports(args, vhosts []string) (exports []rabbitmq.Export, err error) {
 	if len(args) == 0 {
-		return nil, usagef("SITE=FILE is missing")
+		return nil, usage.Errorf("SITE=FILE is missing")
 	}
 	for i, arg := range args {
 		site, file, _ := strings.Cut(arg, "=")
 		// A URL is not repeated, as it may hold a password.
 		if site == "" || file == "" || strings.Contains(arg, "://") {
-			return nil, usagef("argument %d is not SITE=FILE; give a site's name and its saved export, as in london=definitions.json", i+1)
+			return nil, usage.Errorf("argument %d is not SITE=FILE; give a site's name and its saved export, as in london=definitions.json", i+1)
 		}
 		exports = append(exports, rabbitmq.Export{Site: site, File: file})
 	}
@@ -85,7 +87,7 @@ func readExports(args, vhosts []string) (exports []rabbitmq.Export, err error) {
 			}
 		}
 		if !used {
-			return nil, usagef("--vhost takes FILE=VHOST, with FILE spelled as in SITE=FILE, not %q", pair)
+			return nil, usage.Errorf("--vhost takes FILE=VHOST, with FILE spelled as in SITE=FILE, not %q", pair)
 		}
 	}
 	for i := range exports {
@@ -109,7 +111,7 @@ func readExport(path string) ([]byte, error) {
 func importRabbitMQ(command *cobra.Command, request rabbitmq.Request) error {
 	result, err := rabbitmq.Import(request)
 	if errors.As(err, new(rabbitmq.RequestError)) {
-		return usageError{err}
+		return usage.Errorf("%w", err)
 	} else if err != nil {
 		return err
 	}
@@ -117,7 +119,7 @@ func importRabbitMQ(command *cobra.Command, request rabbitmq.Request) error {
 		return err
 	}
 	if result.Report != "" {
-		fmt.Fprintf(command.ErrOrStderr(), "Not translated exactly (the topology ends with this list too):\n\n%s\n", printableLines(result.Report))
+		fmt.Fprintf(command.ErrOrStderr(), "Not translated exactly (the topology ends with this list too):\n\n%s\n", output.EscapeLines(result.Report))
 	}
 	printProblems(command.ErrOrStderr(), result.Warnings)
 	return nil

@@ -7,6 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ferrymq/ferry/cmd/ferry/internal/output"
+	"github.com/ferrymq/ferry/cmd/ferry/internal/usage"
 	"github.com/ferrymq/ferry/node"
 )
 
@@ -38,7 +40,7 @@ names. Otherwise all sites use those three ports.`,
 		Args: takes("TOPOLOGY"),
 		RunE: func(command *cobra.Command, args []string) error {
 			if out == "" {
-				return usagef("say where to write the folders, with --out NET")
+				return usage.Errorf("say where to write the folders, with --out NET")
 			}
 			network, err := loadTopology(command, args[0])
 			if err != nil {
@@ -50,10 +52,10 @@ names. Otherwise all sites use those three ports.`,
 			}
 			operator := filepath.Join(out, "operator")
 			if asJSON {
-				return printJSON(command.OutOrStdout(), map[string]any{"operator": operator, "sites": folders})
+				return output.JSON(command.OutOrStdout(), map[string]any{"operator": operator, "sites": folders})
 			}
 			printFolders(command.OutOrStdout(), folders)
-			fmt.Fprintln(command.ErrOrStderr(), printableLines(initAdvice(args[0], operator, folders)))
+			fmt.Fprintln(command.ErrOrStderr(), output.EscapeLines(initAdvice(args[0], operator, folders)))
 			return nil
 		},
 	}
@@ -63,22 +65,15 @@ names. Otherwise all sites use those three ports.`,
 }
 
 func printFolders(out io.Writer, folders []node.SiteFolder) {
-	rows := newTable("SITE", "FOLDER", "STATE", "AMQP", "MQTT", "HTTP")
+	rows := output.NewTable("SITE", "FOLDER", "STATE", "AMQP", "MQTT", "HTTP")
 	for _, folder := range folders {
 		state := "kept"
 		if folder.Created {
 			state = "new"
 		}
-		rows.add(folder.Site, folder.Dir, state, listenerURL("amqp", folder.AMQP), listenerURL("mqtt", folder.MQTT), listenerURL("http", folder.HTTP))
+		rows.Add(folder.Site, folder.Dir, state, output.ListenerURL("amqp", folder.AMQP), output.ListenerURL("mqtt", folder.MQTT), output.ListenerURL("http", folder.HTTP))
 	}
-	rows.print(out, "")
-}
-
-func listenerURL(scheme, address string) string {
-	if address == "" || address == "off" {
-		return "off"
-	}
-	return scheme + "://" + address
+	rows.Print(out, "")
 }
 
 func initAdvice(path, operator string, folders []node.SiteFolder) string {

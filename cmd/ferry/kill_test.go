@@ -12,6 +12,8 @@ import (
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/ferrymq/ferry/cmd/ferry/internal/amqpclient"
 )
 
 var (
@@ -94,17 +96,17 @@ func numberedBody(number int) string {
 }
 
 // publish sends until ctx ends, then notes which messages were confirmed.
-func (k *killTest) publish(ctx context.Context, client *amqpClient, most int) error {
-	defer client.close()
-	err := client.channel.Confirm(false)
+func (k *killTest) publish(ctx context.Context, client *amqpclient.Client, most int) error {
+	defer client.Close()
+	err := client.Channel.Confirm(false)
 	var pending []*amqp.DeferredConfirmation
 	for err == nil && ctx.Err() == nil && len(pending) < most {
-		if len(pending) >= confirmWindow {
-			pending[len(pending)-confirmWindow].Wait()
+		if len(pending) >= amqpclient.ConfirmWindow {
+			pending[len(pending)-amqpclient.ConfirmWindow].Wait()
 		}
 		var confirm *amqp.DeferredConfirmation
 		message := amqp.Publishing{DeliveryMode: amqp.Persistent, Body: []byte(numberedBody(len(k.confirmed) + len(pending)))}
-		confirm, err = client.channel.PublishWithDeferredConfirm("events", "load", false, false, message)
+		confirm, err = client.Channel.PublishWithDeferredConfirm("events", "load", false, false, message)
 		pending = append(pending, confirm)
 	}
 	for _, confirm := range pending {
@@ -124,8 +126,8 @@ func (k *killTest) mustPublish(count int) {
 
 func (k *killTest) queueLength() int {
 	client := k.hub.connect()
-	defer client.close()
-	queue, err := client.channel.QueueDeclarePassive("inbox", true, false, false, false, nil)
+	defer client.Close()
+	queue, err := client.Channel.QueueDeclarePassive("inbox", true, false, false, false, nil)
 	if err != nil {
 		k.t.Fatal(err)
 	}
@@ -135,7 +137,7 @@ func (k *killTest) queueLength() int {
 // consume records arrivals until the hub dies.
 func (k *killTest) consume() {
 	k.consumer.Wait()
-	deliveries, err := (&subOptions{destination: destination{queue: "inbox"}}).subscribe(k.hub.connect().channel, 500)
+	deliveries, err := k.hub.connect().Subscribe(amqpclient.Subscription{Queue: "inbox"}, 500)
 	if err != nil {
 		k.t.Fatal(err)
 	}

@@ -4,11 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"net/url"
 	"slices"
 
 	"github.com/spf13/cobra"
 
+	"github.com/ferrymq/ferry/cmd/ferry/internal/apiclient"
+	"github.com/ferrymq/ferry/cmd/ferry/internal/output"
 	"github.com/ferrymq/ferry/node"
 )
 
@@ -31,21 +32,21 @@ overrides node.toml and the topology until you set the value to "default".`,
 			}
 			return takes("NAME", "VALUE")(command, args)
 		},
-		RunE: o.action(func(command *cobra.Command, api *apiClient, args []string) error {
+		RunE: o.action(func(command *cobra.Command, api *apiclient.Client, args []string) error {
 			if len(args) > 0 {
-				if err := api.put(command.Context(), "limits", map[string]string{"vhost": vhost, "name": args[0], "value": args[1]}, &struct{}{}); err != nil {
+				if err := api.Put(command.Context(), "limits", map[string]string{"vhost": vhost, "name": args[0], "value": args[1]}, &struct{}{}); err != nil {
 					return err
 				}
 			}
-			var status node.Status
-			if err := api.get(command.Context(), "status", url.Values{"scope": {"local"}}, &status); err != nil {
+			status, err := api.LocalStatus(command.Context())
+			if err != nil {
 				return err
 			}
 			limits := slices.DeleteFunc(status.Limits, func(l node.LimitStatus) bool {
 				return len(args) > 0 && l.Name != args[0] || vhost != "" && l.Vhost != vhost && (vhost != "*" || l.Vhost == "")
 			})
 			if o.asJSON {
-				return printJSON(command.OutOrStdout(), map[string]any{"limits": orEmpty(limits)})
+				return output.JSON(command.OutOrStdout(), map[string]any{"limits": output.OrEmpty(limits)})
 			}
 			printLimits(command.OutOrStdout(), limits)
 			return nil
@@ -60,21 +61,21 @@ func printLimits(out io.Writer, limits []node.LimitStatus) {
 	if len(limits) == 0 {
 		fmt.Fprintln(out, "No such limit is set.")
 	}
-	rows := newTable("LIMIT", "VHOST", "USED", "OF", "SET BY", "TIMES HIT")
+	rows := output.NewTable("LIMIT", "VHOST", "USED", "OF", "SET BY", "TIMES HIT")
 	for _, l := range limits {
 		used := formatLimit(l.Name, l.Used)
 		if l.Reached {
 			used += " (reached)"
 		}
-		rows.add(l.Name, cmp.Or(l.Vhost, "-"), used, formatLimit(l.Name, l.Limit), l.Source, l.Hits)
+		rows.Add(l.Name, cmp.Or(l.Vhost, "-"), used, formatLimit(l.Name, l.Limit), l.Source, l.Hits)
 	}
-	rows.print(out, "")
+	rows.Print(out, "")
 }
 
 func formatLimit(name string, value float64) string {
 	switch name {
 	case "disk", "memory", "message_size":
-		return formatBytes(int64(value))
+		return output.Bytes(int64(value))
 	case "publish_rate", "deliver_rate":
 		return fmt.Sprintf("%.6g/s", value)
 	}

@@ -7,6 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ferrymq/ferry/cmd/ferry/internal/apiclient"
+	"github.com/ferrymq/ferry/cmd/ferry/internal/output"
+	"github.com/ferrymq/ferry/cmd/ferry/internal/usage"
 	"github.com/ferrymq/ferry/federation"
 )
 
@@ -21,7 +24,7 @@ messages wait on disk, and do not take another path. Either end can resume the l
   ferry link cap edge 512kbit --for 8h
   ferry link resume edge`,
 		Args: takes(),
-		RunE: func(*cobra.Command, []string) error { return usagef("say pause, cap or resume") },
+		RunE: func(*cobra.Command, []string) error { return usage.Errorf("say pause, cap or resume") },
 	}
 	command.AddCommand(
 		newLinkOrderCommand("pause", "Stop a link's messages for a while", "edge --for 30m", "SITE"),
@@ -42,19 +45,19 @@ func newLinkOrderCommand(verb, short, example string, arguments ...string) *cobr
 		Short:   short,
 		Example: "  ferry link " + verb + " " + example,
 		Args:    takes(arguments...),
-		RunE: o.action(func(command *cobra.Command, api *apiClient, args []string) error {
+		RunE: o.action(func(command *cobra.Command, api *apiclient.Client, args []string) error {
 			if site := args[0]; site == "" || site == "." || site == ".." {
-				return usagef("%q is not a site's name", site)
+				return usage.Errorf("%q is not a site's name", site)
 			}
 			if len(args) > 1 {
 				request.Bandwidth = args[1]
 			}
 			var link federation.LinkStatus
-			if err := api.post(command.Context(), "links/"+url.PathEscape(args[0])+"/"+verb, request, &link); err != nil {
+			if err := api.Post(command.Context(), "links/"+url.PathEscape(args[0])+"/"+verb, request, &link); err != nil {
 				return err
 			}
 			if o.asJSON {
-				return printJSON(command.OutOrStdout(), link)
+				return output.JSON(command.OutOrStdout(), link)
 			}
 			printCurbs(command.OutOrStdout(), link)
 			return nil
@@ -71,12 +74,12 @@ func newLinkOrderCommand(verb, short, example string, arguments ...string) *cobr
 }
 
 func printCurbs(out io.Writer, link federation.LinkStatus) {
-	peer := printable(link.Peer)
+	peer := output.Escape(link.Peer)
 	if link.Pause != nil {
-		fmt.Fprintf(out, "The link to %s is paused for %s.\n", peer, formatSeconds(link.Pause.LeftSeconds+0.5))
+		fmt.Fprintf(out, "The link to %s is paused for %s.\n", peer, output.Seconds(link.Pause.LeftSeconds+0.5))
 	}
 	if link.Cap != nil {
-		fmt.Fprintf(out, "The link to %s is capped at %.10g kbit/s each way for %s.\n", peer, float64(link.Cap.BitsPerSecond)/1000, formatSeconds(link.Cap.LeftSeconds+0.5))
+		fmt.Fprintf(out, "The link to %s is capped at %.10g kbit/s each way for %s.\n", peer, float64(link.Cap.BitsPerSecond)/1000, output.Seconds(link.Cap.LeftSeconds+0.5))
 	}
 	if link.Pause == nil && link.Cap == nil {
 		fmt.Fprintf(out, "The link to %s is neither paused nor capped.\n", peer)

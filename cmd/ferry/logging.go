@@ -6,6 +6,8 @@ import (
 	"log/slog"
 
 	"github.com/spf13/cobra"
+
+	"github.com/ferrymq/ferry/cmd/ferry/internal/usage"
 )
 
 func addLogFlags(command *cobra.Command) {
@@ -16,7 +18,7 @@ func addLogFlags(command *cobra.Command) {
 func newLogger(command *cobra.Command) (*slog.Logger, error) {
 	var level slog.Level
 	if value, source := override(command, "log-level"); level.UnmarshalText([]byte(cmp.Or(value, "info"))) != nil {
-		return nil, usagef("%s is debug, info, warn or error, not %q", source, value)
+		return nil, usage.Errorf("%s is debug, info, warn or error, not %q", source, value)
 	}
 	switch format, source := override(command, "log-format"); format {
 	case "", "text":
@@ -24,7 +26,7 @@ func newLogger(command *cobra.Command) (*slog.Logger, error) {
 	case "json":
 		return slog.New(slog.NewJSONHandler(command.ErrOrStderr(), &slog.HandlerOptions{Level: level, ReplaceAttr: asText})), nil
 	default:
-		return nil, usagef("%s is text or json, not %q", source, format)
+		return nil, usage.Errorf("%s is text or json, not %q", source, format)
 	}
 }
 

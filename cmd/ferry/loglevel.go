@@ -6,6 +6,10 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/ferrymq/ferry/cmd/ferry/internal/apiclient"
+	"github.com/ferrymq/ferry/cmd/ferry/internal/output"
+	"github.com/ferrymq/ferry/cmd/ferry/internal/usage"
 )
 
 func newLogLevelCommand() *cobra.Command {
@@ -18,25 +22,25 @@ func newLogLevelCommand() *cobra.Command {
   ferry log-level debug`,
 		ValidArgs: []string{"debug", "info", "warn", "error"},
 		Args:      cobra.MaximumNArgs(1),
-		RunE: o.action(func(command *cobra.Command, api *apiClient, args []string) (err error) {
+		RunE: o.action(func(command *cobra.Command, api *apiclient.Client, args []string) (err error) {
 			if len(args) == 1 && !slices.Contains(command.ValidArgs, args[0]) {
-				return usagef("there is no level %q; choose from %s", args[0], strings.Join(command.ValidArgs, ", "))
+				return usage.Errorf("there is no level %q; choose from %s", args[0], strings.Join(command.ValidArgs, ", "))
 			}
 			var answer struct {
 				Level string `json:"level"`
 			}
 			if len(args) == 0 {
-				err = api.get(command.Context(), "log-level", nil, &answer)
+				err = api.Get(command.Context(), "log-level", nil, &answer)
 			} else {
-				err = api.put(command.Context(), "log-level", map[string]string{"level": args[0]}, &answer)
+				err = api.Put(command.Context(), "log-level", map[string]string{"level": args[0]}, &answer)
 			}
 			if err != nil {
 				return err
 			}
 			if o.asJSON {
-				return printJSON(command.OutOrStdout(), answer)
+				return output.JSON(command.OutOrStdout(), answer)
 			}
-			_, err = fmt.Fprintln(command.OutOrStdout(), printable(answer.Level))
+			_, err = fmt.Fprintln(command.OutOrStdout(), output.Escape(answer.Level))
 			return err
 		}),
 	}

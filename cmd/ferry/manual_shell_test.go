@@ -12,6 +12,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/ferrymq/ferry/cmd/ferry/internal/apiclient"
 )
 
 var (
@@ -76,7 +78,7 @@ func newTerminal(t *testing.T) *terminal {
 	writeFile(t, filepath.Join(s.Dir, standaloneDir, "node.toml"), s.move("amqp = '127.0.0.1:5672'\nhttp = '127.0.0.1:15672'\n"))
 	s.Args, s.Stderr, s.SysProcAttr = []string{"sh"}, &s.stdout, &syscall.SysProcAttr{Setpgid: true}
 	s.Cancel = func() error { return syscall.Kill(-s.Process.Pid, syscall.SIGKILL) }
-	s.with("PATH="+bin+":"+os.Getenv("PATH"), "FERRY_NODE="+s.move(defaultNodeURL)).start()
+	s.with("PATH="+bin+":"+os.Getenv("PATH"), "FERRY_NODE="+s.move(apiclient.DefaultURL)).start()
 	return s
 }
 

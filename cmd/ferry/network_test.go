@@ -11,6 +11,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/ferrymq/ferry/cmd/ferry/internal/amqpclient"
 )
 
 // testNetwork is a topology file and the folders that ferry init made from it.
@@ -104,13 +106,13 @@ func (s *testSite) ferry(args ...string) *process {
 	return ferry(s.t, args...).with("FERRY_NODE=http://" + s.http)
 }
 
-func (s *testSite) connect() *amqpClient {
+func (s *testSite) connect() *amqpclient.Client {
 	s.t.Helper()
-	client, err := dialAMQP("amqp://"+s.amqp, "")
+	client, err := amqpclient.Dial("amqp://" + s.amqp)
 	if err != nil {
 		s.t.Fatal(err)
 	}
-	s.t.Cleanup(client.abort)
+	s.t.Cleanup(client.Abort)
 	return client
 }
 

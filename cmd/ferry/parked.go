@@ -9,6 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ferrymq/ferry/cmd/ferry/internal/apiclient"
+	"github.com/ferrymq/ferry/cmd/ferry/internal/output"
+	"github.com/ferrymq/ferry/cmd/ferry/internal/usage"
 	"github.com/ferrymq/ferry/node"
 )
 
@@ -59,17 +62,17 @@ func newParkedListCommand() *cobra.Command {
 		Short:   "List parked messages, oldest first",
 		Example: "  ferry parked list --queue returns --limit 10",
 		Args:    takes(),
-		RunE: o.action(func(command *cobra.Command, api *apiClient, _ []string) error {
+		RunE: o.action(func(command *cobra.Command, api *apiclient.Client, _ []string) error {
 			if limit < 1 {
-				return usagef("--limit is at least 1")
+				return usage.Errorf("--limit is at least 1")
 			}
 			var list parkedList
 			query := url.Values{"limit": {strconv.Itoa(limit)}, "queue": {o.filter.Queue}, "lane": {o.filter.Lane}, "exchange": {o.filter.Exchange}}
-			if err := api.get(command.Context(), "parked", query, &list); err != nil {
+			if err := api.Get(command.Context(), "parked", query, &list); err != nil {
 				return err
 			}
-			if list.Messages = orEmpty(list.Messages); o.asJSON {
-				return printJSON(command.OutOrStdout(), list)
+			if list.Messages = output.OrEmpty(list.Messages); o.asJSON {
+				return output.JSON(command.OutOrStdout(), list)
 			}
 			list.print(command.OutOrStdout())
 			return nil
@@ -81,20 +84,20 @@ func newParkedListCommand() *cobra.Command {
 }
 
 func (l parkedList) print(out io.Writer) {
-	rows := newTable("ID", "AGE", "SIZE", "FROM", "LANE", "MEANT FOR", "KEY", "WHY")
+	rows := output.NewTable("ID", "AGE", "SIZE", "FROM", "LANE", "MEANT FOR", "KEY", "WHY")
 	for _, m := range l.Messages {
 		target := "queue " + m.Queue
 		if m.Queue == "" {
 			target = "exchange " + m.Exchange
 		}
-		rows.add(m.ID, formatSeconds(m.AgeSeconds), formatBytes(int64(m.Bytes)), m.Origin, m.Lane, inVhost(target, m.Vhost), m.Key, m.Reason)
+		rows.Add(m.ID, output.Seconds(m.AgeSeconds), output.Bytes(int64(m.Bytes)), m.Origin, m.Lane, output.InVhost(target, m.Vhost), m.Key, m.Reason)
 	}
 	if len(l.Messages) < l.Total {
-		fmt.Fprintf(out, "%s parked; these are the first %d.\n", counted(l.Total, "message"), len(l.Messages))
+		fmt.Fprintf(out, "%s parked; these are the first %d.\n", output.Count(l.Total, "message"), len(l.Messages))
 	} else {
-		fmt.Fprintf(out, "%s parked.\n", counted(l.Total, "message"))
+		fmt.Fprintf(out, "%s parked.\n", output.Count(l.Total, "message"))
 	}
-	rows.print(out, "\n")
+	rows.Print(out, "\n")
 }
 
 func newParkedActionCommand(verb, past, short string) *cobra.Command {
@@ -104,21 +107,21 @@ func newParkedActionCommand(verb, past, short string) *cobra.Command {
 		Use:     verb + " (ID... | --queue NAME | --exchange NAME | --lane NAME | --all)",
 		Short:   short,
 		Example: fmt.Sprintf("  ferry parked %[1]s 17 18\n  ferry parked %[1]s --queue returns\n  ferry parked %[1]s --all", verb),
-		RunE: o.action(func(command *cobra.Command, api *apiClient, args []string) error {
+		RunE: o.action(func(command *cobra.Command, api *apiclient.Client, args []string) error {
 			// Replaying everything does no harm, but discarding it must be asked for by name.
 			chosen := len(args) > 0 || o.filter.Queue != "" || o.filter.Exchange != "" || o.filter.Lane != ""
 			if chosen && all || !chosen && !all && verb == "discard" {
-				return usagef("choose messages by ID, --queue, --exchange or --lane, or else give --all")
+				return usage.Errorf("choose messages by ID, --queue, --exchange or --lane, or else give --all")
 			}
 			for _, arg := range args {
 				id, err := strconv.ParseUint(arg, 10, 64)
 				if err != nil {
-					return usagef("%q is not an ID; 'ferry parked' lists them", arg)
+					return usage.Errorf("%q is not an ID; 'ferry parked' lists them", arg)
 				}
 				o.filter.IDs = append(o.filter.IDs, id)
 			}
 			var result node.ParkedResult
-			if err := api.post(command.Context(), "parked/"+verb, o.filter, &result); err != nil {
+			if err := api.Post(command.Context(), "parked/"+verb, o.filter, &result); err != nil {
 				return err
 			}
 			return o.report(command.OutOrStdout(), past, result)
@@ -134,8 +137,8 @@ func newParkedActionCommand(verb, past, short string) *cobra.Command {
 
 func (o *parkedOptions) report(out io.Writer, past string, result node.ParkedResult) error {
 	if !o.asJSON {
-		fmt.Fprintf(out, "%s %s.\n", past, counted(result.Done, "message"))
-	} else if err := printJSON(out, result); err != nil {
+		fmt.Fprintf(out, "%s %s.\n", past, output.Count(result.Done, "message"))
+	} else if err := output.JSON(out, result); err != nil {
 		return err
 	}
 	slices.Sort(o.filter.IDs)
@@ -143,7 +146,7 @@ func (o *parkedOptions) report(out io.Writer, past string, result node.ParkedRes
 		return fmt.Errorf("no parked message matches %d of the IDs", missing)
 	}
 	if result.Remaining > 0 {
-		return fmt.Errorf("%s still cannot be placed; 'ferry parked' says why", counted(result.Remaining, "message"))
+		return fmt.Errorf("%s still cannot be placed; 'ferry parked' says why", output.Count(result.Remaining, "message"))
 	}
 	return nil
 }

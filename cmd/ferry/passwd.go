@@ -3,21 +3,13 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
-	"strings"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
+	"github.com/ferrymq/ferry/cmd/ferry/internal/apiclient"
 	"github.com/ferrymq/ferry/topology/password"
-)
-
-const (
-	maxSecretBytes = 64 << 10
-	maxPEMBytes    = 4 << 20
 )
 
 func newPasswdCommand() *cobra.Command {
@@ -52,7 +44,7 @@ password has 1 to 72 bytes. Spaces count; line ends and a byte order mark do not
 func askPassword(command *cobra.Command) (string, error) {
 	input, isFile := command.InOrStdin().(*os.File)
 	if !isFile || !term.IsTerminal(int(input.Fd())) {
-		return readSecret(command.InOrStdin())
+		return apiclient.ReadSecret(command.InOrStdin())
 	}
 	var typed [2]string
 	for i, prompt := range []string{"Password: ", "Again: "} {
@@ -68,26 +60,4 @@ func askPassword(command *cobra.Command) (string, error) {
 		return "", errors.New("the two passwords differ")
 	}
 	return typed[0], nil
-}
-
-// readText gives UTF-8, whichever byte order mark the input has.
-func readText(from io.Reader, maxBytes int64) ([]byte, error) {
-	return io.ReadAll(io.LimitReader(transform.NewReader(from, unicode.BOMOverride(transform.Nop)), maxBytes))
-}
-
-// readSecret reads one line as an editor or a shell saved it. Spaces count; a byte order mark and line ends do not.
-func readSecret(from io.Reader) (string, error) {
-	text, err := readText(from, maxSecretBytes+1)
-	secret := strings.TrimRight(string(text), "\r\n")
-	switch {
-	case err != nil:
-		return "", err
-	case len(text) > maxSecretBytes:
-		return "", fmt.Errorf("the secret is longer than %d bytes", maxSecretBytes)
-	case secret == "":
-		return "", errors.New("the secret is empty")
-	case strings.ContainsAny(secret, "\r\n"):
-		return "", errors.New("the secret must be on one line")
-	}
-	return secret, nil
 }

@@ -6,6 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ferrymq/ferry/cmd/ferry/internal/apiclient"
+	"github.com/ferrymq/ferry/cmd/ferry/internal/output"
 	"github.com/ferrymq/ferry/node"
 )
 
@@ -21,17 +23,17 @@ deliver. It counts them at the node that you ask. Where another site may hold so
 the count is "unknown" (-1 in JSON).`,
 		Example: "  ferry plan network.toml",
 		Args:    takes("TOPOLOGY"),
-		RunE: o.action(func(command *cobra.Command, api *apiClient, args []string) error {
+		RunE: o.action(func(command *cobra.Command, api *apiclient.Client, args []string) error {
 			network, err := loadTopology(command, args[0])
 			if err != nil {
 				return err
 			}
 			var plan node.Plan
-			if err := api.post(command.Context(), "topology/plan", map[string]string{"source": string(network.Source())}, &plan); err != nil {
+			if err := api.Post(command.Context(), "topology/plan", map[string]string{"source": string(network.Source())}, &plan); err != nil {
 				return err
 			}
 			if o.asJSON {
-				return printJSON(command.OutOrStdout(), plan)
+				return output.JSON(command.OutOrStdout(), plan)
 			}
 			printPlan(command.OutOrStdout(), plan)
 			if len(plan.Stranded) > 0 {
@@ -45,17 +47,17 @@ the count is "unknown" (-1 in JSON).`,
 }
 
 func printPlan(out io.Writer, plan node.Plan) {
-	fmt.Fprintf(out, "Version %d: %s.\n", plan.Version, counted(len(plan.Changes), "change"))
+	fmt.Fprintf(out, "Version %d: %s.\n", plan.Version, output.Count(len(plan.Changes), "change"))
 	for _, change := range plan.Changes {
-		fmt.Fprintln(out, " ", printable(change.String()))
+		fmt.Fprintln(out, " ", output.Escape(change.String()))
 	}
-	stranded := newTable("STRANDED", "SITE", "WHY")
+	stranded := output.NewTable("STRANDED", "SITE", "WHY")
 	for _, s := range plan.Stranded {
 		count := "unknown"
 		if s.Messages >= 0 {
-			count = counted(s.Messages, "message")
+			count = output.Count(s.Messages, "message")
 		}
-		stranded.add(count, s.Site, s.Reason)
+		stranded.Add(count, s.Site, s.Reason)
 	}
-	stranded.print(out, "\n")
+	stranded.Print(out, "\n")
 }

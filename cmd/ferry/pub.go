@@ -11,13 +11,13 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/spf13/cobra"
+
+	"github.com/ferrymq/ferry/cmd/ferry/internal/amqpclient"
+	"github.com/ferrymq/ferry/cmd/ferry/internal/output"
+	"github.com/ferrymq/ferry/cmd/ferry/internal/usage"
 )
 
-const (
-	maxLineBytes = 16 << 20
-	// confirmWindow is how many messages may await their confirm.
-	confirmWindow = 256
-)
+const maxLineBytes = 16 << 20
 
 type pubOptions struct {
 	destination
@@ -56,10 +56,10 @@ amqp://USER:PASSWORD@HOST:PORT/VHOST.`,
 				return err
 			}
 			if o.count < 1 {
-				return usagef("--count is at least 1")
+				return usage.Errorf("--count is at least 1")
 			}
-			if len(o.contentType) > maxNameBytes {
-				return usagef("--content-type holds at most %d bytes", maxNameBytes)
+			if len(o.contentType) > amqpclient.MaxNameBytes {
+				return usage.Errorf("--content-type holds at most %d bytes", amqpclient.MaxNameBytes)
 			}
 			return o.run(command, args)
 		},
@@ -80,9 +80,9 @@ func (o *pubOptions) run(command *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	defer client.close()
-	defer context.AfterFunc(ctx, client.abort)() // a publish that the node holds back does not watch ctx
-	go reportBlocking(command.ErrOrStderr(), client.connection.NotifyBlocked(make(chan amqp.Blocking, 1)))
+	defer client.Close()
+	defer context.AfterFunc(ctx, client.Abort)() // a publish that the node holds back does not watch ctx
+	go reportBlocking(command.ErrOrStderr(), client.Connection.NotifyBlocked(make(chan amqp.Blocking, 1)))
 
 	if o.queue != "" {
 		o.key = o.queue
@@ -92,22 +92,22 @@ func (o *pubOptions) run(command *cobra.Command, args []string) error {
 		defer close(bodies)
 		readErr <- o.readBodies(ctx, command.InOrStdin(), args, bodies)
 	}()
-	tally, err := client.publish(ctx, o.exchange, o.key, amqp.Publishing{Headers: amqp.Table(o.headers), ContentType: o.contentType}, bodies)
+	tally, err := client.Publish(ctx, o.exchange, o.key, amqp.Publishing{Headers: amqp.Table(o.headers), ContentType: o.contentType}, bodies)
 	switch {
 	case err != nil:
-	case tally.returned > 0 && o.queue != "":
+	case tally.Returned > 0 && o.queue != "":
 		err = fmt.Errorf("unroutable: this site has no queue %q; declare it in the topology or from a client", o.queue)
-	case tally.returned > 0:
+	case tally.Returned > 0:
 		err = fmt.Errorf("unroutable: no queue or federation takes key %q from exchange %q; 'ferry explain' says why", o.key, o.exchange)
-	case tally.refused > 0:
+	case tally.Refused > 0:
 		err = errors.New("refused: a queue or backlog is at its limit; see 'ferry status'")
 	default:
 		err = <-readErr
 	}
 	if err != nil {
-		return fmt.Errorf("%w (%d of %d sent were accepted)", err, max(0, tally.confirmed-tally.returned), tally.sent)
+		return fmt.Errorf("%w (%d of %d sent were accepted)", err, max(0, tally.Confirmed-tally.Returned), tally.Sent)
 	}
-	fmt.Fprintf(command.ErrOrStderr(), "%s confirmed\n", counted(tally.confirmed, "message"))
+	fmt.Fprintf(command.ErrOrStderr(), "%s confirmed\n", output.Count(tally.Confirmed, "message"))
 	return nil
 }
 
@@ -136,7 +136,7 @@ func (o *pubOptions) readBodies(ctx context.Context, stdin io.Reader, args []str
 		send(bytes.Clone(lines.Bytes()))
 	}
 	if errors.Is(lines.Err(), bufio.ErrTooLong) {
-		return fmt.Errorf("a line of standard input reaches %s; publish such messages from an AMQP client", formatBytes(maxLineBytes))
+		return fmt.Errorf("a line of standard input reaches %s; publish such messages from an AMQP client", output.Bytes(maxLineBytes))
 	}
 	return errors.Join(lines.Err(), ctx.Err())
 }
@@ -144,65 +144,7 @@ func (o *pubOptions) readBodies(ctx context.Context, stdin io.Reader, args []str
 func reportBlocking(out io.Writer, notices <-chan amqp.Blocking) {
 	for notice := range notices {
 		if notice.Active {
-			fmt.Fprintf(out, "waiting, because the node holds publishers back: %s\n", printable(notice.Reason))
+			fmt.Fprintf(out, "waiting, because the node holds publishers back: %s\n", output.Escape(notice.Reason))
 		}
-	}
-}
-
-// publishTally counts outcomes. A returned message is confirmed as well.
-type publishTally struct{ sent, confirmed, refused, returned int }
-
-// publish sends persistent messages until bodies closes or one is not accepted, and awaits every confirm.
-func (c *amqpClient) publish(ctx context.Context, exchange, key string, message amqp.Publishing, bodies <-chan []byte) (tally publishTally, err error) {
-	if err := c.channel.Confirm(false); err != nil {
-		return tally, err
-	}
-	confirms := c.channel.NotifyPublish(make(chan amqp.Confirmation, confirmWindow))
-	returns := c.channel.NotifyReturn(make(chan amqp.Return, confirmWindow))
-	message.DeliveryMode = amqp.Persistent
-	for {
-		next, unconfirmed := bodies, tally.sent-tally.confirmed-tally.refused
-		if bodies == nil && unconfirmed == 0 {
-			return tally, nil
-		}
-		if unconfirmed == confirmWindow {
-			next = nil
-		}
-		select {
-		case body, more := <-next:
-			message.Body = body
-			if !more {
-				bodies = nil
-			} else if err := c.channel.Publish(exchange, key, true, false, message); err == nil {
-				tally.sent++
-			} else {
-				// Count the confirms that did arrive; their channel closes with the connection.
-				c.abort()
-				for confirm := range confirms {
-					tally.count(confirm, returns)
-				}
-				return tally, c.explain(ctx, err)
-			}
-		case confirm, open := <-confirms:
-			if !open {
-				return tally, c.explain(ctx, amqp.ErrClosed)
-			}
-			if tally.count(confirm, returns); tally.refused+tally.returned > 0 {
-				bodies = nil
-			}
-		}
-	}
-}
-
-// count relies on a message's return arriving before its confirm.
-func (t *publishTally) count(confirm amqp.Confirmation, returns <-chan amqp.Return) {
-	if confirm.Ack {
-		t.confirmed++
-	} else {
-		t.refused++
-	}
-	for len(returns) > 0 {
-		<-returns
-		t.returned++
 	}
 }

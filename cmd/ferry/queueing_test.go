@@ -35,7 +35,7 @@ func TestStatusCountsDelayedAndDiscardedMessages(t *testing.T) {
 	site := newNetwork(t, "two-sites.toml", localQueues).site("edge").start()
 	site.ferry("pub", "--queue", "jobs", "--header", "x-ferry-delay=3600000", "later", "later").exits(0)
 	site.ferry("pub", "--queue", "jobs", "bad").exits(0)
-	channel := site.connect().channel
+	channel := site.connect().Channel
 	message, found, err := channel.Get("jobs", false)
 	if err != nil || !found || message.Reject(false) != nil {
 		t.Fatal(found, err)

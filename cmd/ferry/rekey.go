@@ -5,6 +5,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ferrymq/ferry/cmd/ferry/internal/apiclient"
+	"github.com/ferrymq/ferry/cmd/ferry/internal/output"
+	"github.com/ferrymq/ferry/cmd/ferry/internal/rollout"
+	"github.com/ferrymq/ferry/cmd/ferry/internal/usage"
 	"github.com/ferrymq/ferry/federation"
 )
 
@@ -27,14 +31,14 @@ need do nothing at the sites: each refuses the old key once it has the new versi
   ferry rekey shop-042 --finish --operator net/operator
   ferry rekey operator --operator net/operator --wait 30s`,
 		Args: takes("SITE"),
-		RunE: o.action(func(command *cobra.Command, api *apiClient, args []string) error {
+		RunE: o.action(func(command *cobra.Command, api *apiclient.Client, args []string) error {
 			switch site := args[0]; {
 			case site == "operator" && (out != "" || finish):
-				return usagef("the operator's key is replaced in one step, in its own folder; leave out --out and --finish")
+				return usage.Errorf("the operator's key is replaced in one step, in its own folder; leave out --out and --finish")
 			case site == "operator":
 				return o.rekeyOperator(command, api)
 			case finish == (out != ""):
-				return usagef("give --out FOLDER to make a new key for %s, or --finish once it runs on that key", site)
+				return usage.Errorf("give --out FOLDER to make a new key for %s, or --finish once it runs on that key", site)
 			case finish:
 				return o.changeKeys(command, api, func(operator *federation.Operator, current []byte) error {
 					return operator.RevokeOldKeys(site, current)
@@ -50,23 +54,23 @@ need do nothing at the sites: each refuses the old key once it has the new versi
 	return command
 }
 
-func (o *changeOptions) rekeyOperator(command *cobra.Command, api *apiClient) error {
+func (o *changeOptions) rekeyOperator(command *cobra.Command, api *apiclient.Client) error {
 	err := o.changeKeys(command, api, (*federation.Operator).ReplaceKey)
 	if o.recorded {
-		fmt.Fprintf(command.ErrOrStderr(), "%s holds the new key. Back it up now: earlier copies no longer work.\n", printable(o.operatorDir))
+		fmt.Fprintf(command.ErrOrStderr(), "%s holds the new key. Back it up now: earlier copies no longer work.\n", output.Escape(o.operatorDir))
 	}
 	return err
 }
 
-func (o *changeOptions) rekeySite(command *cobra.Command, api *apiClient, site, out string) error {
-	err := o.submit(command, api, func(operator *federation.Operator, held signedVersions) ([]byte, error) {
+func (o *changeOptions) rekeySite(command *cobra.Command, api *apiclient.Client, site, out string) error {
+	err := o.submit(command, api, func(operator *federation.Operator, held rollout.Versions) ([]byte, error) {
 		signed, err := operator.ReplaceSiteKey(site, held.Current, out)
 		o.recorded = err == nil
 		return signed, err
 	})
 	if o.recorded {
 		fmt.Fprintf(command.ErrOrStderr(), "Copy the files in %s into the folder of %s, and restart it. Unless its old key is revoked already, then run 'ferry rekey %[2]s --finish'.\n",
-			printable(out), printable(site))
+			output.Escape(out), output.Escape(site))
 	}
 	return err
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ferrymq/ferry/cmd/ferry/internal/output"
 	"github.com/ferrymq/ferry/node"
 )
 
@@ -35,11 +36,11 @@ that were consumed after the backup are delivered again.`,
 			}
 			out := command.OutOrStdout()
 			if asJSON {
-				return printJSON(out, info)
+				return output.JSON(out, info)
 			}
-			fmt.Fprintf(out, "Restored %s, as of %s, into %s.\n", printable(info.Site), info.Taken.Format(time.RFC3339), printable(args[1]))
+			fmt.Fprintf(out, "Restored %s, as of %s, into %s.\n", output.Escape(info.Site), info.Taken.Format(time.RFC3339), output.Escape(args[1]))
 			if info.SetAside != "" {
-				fmt.Fprintf(out, "What it replaced is in %s.\n", printable(info.SetAside))
+				fmt.Fprintf(out, "What it replaced is in %s.\n", output.Escape(info.SetAside))
 			}
 			if info.Damaged {
 				fmt.Fprintln(out, "Its store was already damaged when it was copied; 'ferry doctor' says how.")

@@ -3,6 +3,8 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/ferrymq/ferry/cmd/ferry/internal/apiclient"
+	"github.com/ferrymq/ferry/cmd/ferry/internal/rollout"
 	"github.com/ferrymq/ferry/federation"
 )
 
@@ -19,7 +21,7 @@ Messages for the site wait until 'ferry rekey' gives it a new key, or until you
 apply a topology without it.`,
 		Example: "  ferry revoke shop-042 --operator net/operator --wait 30s",
 		Args:    takes("SITE"),
-		RunE: o.action(func(command *cobra.Command, api *apiClient, args []string) error {
+		RunE: o.action(func(command *cobra.Command, api *apiclient.Client, args []string) error {
 			return o.changeKeys(command, api, func(operator *federation.Operator, current []byte) error { return operator.Revoke(args[0], current) })
 		}),
 	}
@@ -34,8 +36,8 @@ func (o *changeOptions) registerForKeys(command *cobra.Command) {
 }
 
 // changeKeys makes a change in the operator's folder, and applies the node's topology again so that it takes effect.
-func (o *changeOptions) changeKeys(command *cobra.Command, api *apiClient, change func(operator *federation.Operator, current []byte) error) error {
-	return o.submit(command, api, func(operator *federation.Operator, held signedVersions) ([]byte, error) {
+func (o *changeOptions) changeKeys(command *cobra.Command, api *apiclient.Client, change func(operator *federation.Operator, current []byte) error) error {
+	return o.submit(command, api, func(operator *federation.Operator, held rollout.Versions) ([]byte, error) {
 		current, err := federation.ReadVersion(held.Current)
 		if err != nil {
 			return nil, err

@@ -5,6 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ferrymq/ferry/cmd/ferry/internal/apiclient"
+	"github.com/ferrymq/ferry/cmd/ferry/internal/rollout"
 	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/topology"
 )
@@ -19,7 +21,7 @@ number. A second rollback undoes the first. Your topology file is not changed. F
 and results are as for 'ferry apply'.`,
 		Example: "  ferry rollback --operator net/operator --wait 30s",
 		Args:    takes(),
-		RunE: o.action(func(command *cobra.Command, api *apiClient, _ []string) error {
+		RunE: o.action(func(command *cobra.Command, api *apiclient.Client, _ []string) error {
 			return o.change(command, api, previousTopology)
 		}),
 	}
@@ -27,7 +29,7 @@ and results are as for 'ferry apply'.`,
 	return command
 }
 
-func previousTopology(held signedVersions) (*topology.Topology, error) {
+func previousTopology(held rollout.Versions) (*topology.Topology, error) {
 	if len(held.Previous) == 0 {
 		return nil, errors.New("this node holds no earlier version; ask another with --node, or apply the old file")
 	}

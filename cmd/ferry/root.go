@@ -11,6 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ferrymq/ferry/cmd/ferry/internal/output"
+	"github.com/ferrymq/ferry/cmd/ferry/internal/usage"
 	"github.com/ferrymq/ferry/node"
 )
 
@@ -21,11 +23,6 @@ const (
 
 // errReported ends a command with status 1 after it has itself said what failed.
 var errReported = errors.New("failed")
-
-// usageError ends a command with status 2.
-type usageError struct{ error }
-
-func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
 func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
@@ -88,8 +85,8 @@ func execute(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	case errors.Is(err, errReported):
 		return exitFailed
 	}
-	fmt.Fprintf(stderr, "%s: %s\n", command.CommandPath(), printableLines(err.Error()))
-	if started && !errors.As(err, new(usageError)) {
+	fmt.Fprintf(stderr, "%s: %s\n", command.CommandPath(), output.EscapeLines(err.Error()))
+	if started && !errors.As(err, new(usage.Error)) {
 		return exitFailed
 	}
 	fmt.Fprintf(stderr, "Run '%s --help' for usage.\n", command.CommandPath())

@@ -10,6 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ferrymq/ferry/cmd/ferry/internal/footprint"
+	"github.com/ferrymq/ferry/cmd/ferry/internal/output"
+	"github.com/ferrymq/ferry/cmd/ferry/internal/usage"
 	"github.com/ferrymq/ferry/node"
 )
 
@@ -107,7 +109,7 @@ func runConfig(command *cobra.Command, args []string) (node.Config, error) {
 	for _, setting := range runSettings {
 		if value, source := override(command, flagName(setting.name)); source != "" {
 			if err := config.Set(setting.name, value); err != nil {
-				return config, usagef("%s: %w", source, err)
+				return config, usage.Errorf("%s: %w", source, err)
 			}
 		}
 	}
@@ -124,7 +126,7 @@ func runNode(command *cobra.Command, config node.Config) error {
 	}
 	status := site.Status()
 	serving := []any{"site", status.Site, "dir", config.Dir, "link", cmp.Or(status.Listeners.Link, "off"),
-		"amqp", listenerURL("amqp", status.Listeners.AMQP), "http", listenerURL("http", status.Listeners.HTTP)}
+		"amqp", output.ListenerURL("amqp", status.Listeners.AMQP), "http", output.ListenerURL("http", status.Listeners.HTTP)}
 	for _, optional := range [][2]string{
 		{"amqps", status.Listeners.AMQPS},
 		{"stomp", status.Listeners.STOMP},
@@ -134,7 +136,7 @@ func runNode(command *cobra.Command, config node.Config) error {
 		{"https", status.Listeners.HTTPS},
 	} {
 		if scheme, address := optional[0], optional[1]; address != "" {
-			serving = append(serving, scheme, listenerURL(scheme, address))
+			serving = append(serving, scheme, output.ListenerURL(scheme, address))
 		}
 	}
 	config.Logger.Info("serving", serving...)

@@ -66,7 +66,7 @@ func TestRunRefusesWhatCannotWork(t *testing.T) {
 	run(network.out).exits(1).logs("ferry init")
 
 	hub := filepath.Join(network.out, "hub")
-	taken, err := net.Listen("tcp", anyLoopbackPort)
+	taken, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
 	}

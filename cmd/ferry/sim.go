@@ -16,6 +16,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ferrymq/ferry/cmd/ferry/internal/output"
+	"github.com/ferrymq/ferry/cmd/ferry/internal/usage"
 	"github.com/ferrymq/ferry/simulations"
 )
 
@@ -85,18 +87,18 @@ much disk one long outage needs, and how long its drain takes, without running a
 func (s *simulation) run(args []string) error {
 	switch {
 	case s.list && s.asJSON:
-		return printJSON(s.OutOrStdout(), simulations.Ready())
+		return output.JSON(s.OutOrStdout(), simulations.Ready())
 	case s.list:
 		fmt.Fprintln(s.OutOrStdout(), strings.Join(simulations.Ready(), "\n"))
 		return nil
 	case s.seeds < 1 || s.seeds > maxSeeds:
-		return usagef("--seeds must be from 1 to %d", maxSeeds)
+		return usage.Errorf("--seeds must be from 1 to %d", maxSeeds)
 	case s.seed > math.MaxInt64-maxSeeds:
-		return usagef("--seed must be at most %d", int64(math.MaxInt64-maxSeeds))
+		return usage.Errorf("--seed must be at most %d", int64(math.MaxInt64-maxSeeds))
 	case s.save != "" && !s.random:
-		return usagef("--save needs --random")
+		return usage.Errorf("--save needs --random")
 	case s.estimate && len(s.isolate) == 0:
-		return usagef("--estimate needs --isolate; to try every outage, use --explore")
+		return usage.Errorf("--estimate needs --isolate; to try every outage, use --explore")
 	}
 	if folder := filepath.Dir(s.report); s.report != "" {
 		if info, err := os.Stat(folder); err != nil || !info.IsDir() {
@@ -132,10 +134,10 @@ func (s *simulation) load() (*simulations.Scenario, error) {
 	scenario, err := simulations.Load(s.source)
 	if !errors.Is(err, simulations.ErrIsTopology) {
 		if err == nil && (s.Flags().Changed("rate") || s.Flags().Changed("size")) {
-			return nil, usagef("--rate and --size go with a topology; in a scenario, write them in a [[publish]]")
+			return nil, usage.Errorf("--rate and --size go with a topology; in a scenario, write them in a [[publish]]")
 		}
 		if err == nil && !s.explore && !s.estimate && (s.Flags().Changed("isolate") || s.Flags().Changed("for")) {
-			return nil, usagef("--isolate and --for go with a topology; in a scenario, write a [[fault]]")
+			return nil, usage.Errorf("--isolate and --for go with a topology; in a scenario, write a [[fault]]")
 		}
 		return scenario, s.explain(err)
 	}
@@ -154,7 +156,7 @@ func (s *simulation) explain(err error) error {
 	if err == nil {
 		return nil
 	}
-	fmt.Fprintln(s.ErrOrStderr(), printableLines(err.Error()))
+	fmt.Fprintln(s.ErrOrStderr(), output.EscapeLines(err.Error()))
 	return errReported
 }
 
@@ -213,9 +215,9 @@ func (s *simulation) runOne(ctx context.Context, fixed *simulations.Scenario) er
 
 func (s *simulation) show(result verdict) (err error) {
 	if s.asJSON {
-		err = printJSON(s.OutOrStdout(), result)
+		err = output.JSON(s.OutOrStdout(), result)
 	} else {
-		fmt.Fprintln(s.OutOrStdout(), printableLines(result.String()))
+		fmt.Fprintln(s.OutOrStdout(), output.EscapeLines(result.String()))
 	}
 	return s.conclude(result, err)
 }
@@ -234,21 +236,21 @@ func (s *simulation) runMany(ctx context.Context, fixed *simulations.Scenario) e
 			shown = result
 		}
 		headline, _, _ := strings.Cut(result.String(), "\n")
-		fmt.Fprintf(s.ErrOrStderr(), "[%d/%d] %s\n", done+1, s.seeds, printable(headline))
+		fmt.Fprintf(s.ErrOrStderr(), "[%d/%d] %s\n", done+1, s.seeds, output.Escape(headline))
 		if result.Passed() {
 			continue
 		}
 		if failedSeeds = append(failedSeeds, seed); !s.asJSON {
-			fmt.Fprintln(s.OutOrStdout(), printableLines(result.String()))
+			fmt.Fprintln(s.OutOrStdout(), output.EscapeLines(result.String()))
 		} else if len(failures) < 100 {
 			failures = append(failures, result)
 		}
 	}
 	if s.asJSON {
 		summary := map[string]any{"passed": shown.Passed(), "seed": s.seed, "seeds": s.seeds, "failed_seeds": failedSeeds, "failures": failures}
-		return s.conclude(shown, printJSON(s.OutOrStdout(), summary))
+		return s.conclude(shown, output.JSON(s.OutOrStdout(), summary))
 	}
-	fmt.Fprintf(s.OutOrStdout(), "%d of %s passed\n", s.seeds-len(failedSeeds), counted(s.seeds, "seed"))
+	fmt.Fprintf(s.OutOrStdout(), "%d of %s passed\n", s.seeds-len(failedSeeds), output.Count(s.seeds, "seed"))
 	if len(failedSeeds) > 0 {
 		fmt.Fprintf(s.OutOrStdout(), "failing seeds: %s; run one again with --seed\n", strings.Trim(fmt.Sprint(failedSeeds), "[]"))
 	}

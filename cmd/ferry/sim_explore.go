@@ -6,6 +6,8 @@ import (
 	"io"
 	"time"
 
+	"github.com/ferrymq/ferry/cmd/ferry/internal/output"
+	"github.com/ferrymq/ferry/cmd/ferry/internal/usage"
 	"github.com/ferrymq/ferry/simulations"
 	"github.com/ferrymq/ferry/topology/tomlfile"
 )
@@ -50,7 +52,7 @@ func flagValue(text string) tomlfile.Value {
 func (s *simulation) outageLength() (time.Duration, error) {
 	length, ok := flagValue(s.length).Duration()
 	if !ok {
-		return 0, usagef("--for cannot be %q; give a time such as 90s, 6h or 7d", s.length)
+		return 0, usage.Errorf("--for cannot be %q; give a time such as 90s, 6h or 7d", s.length)
 	}
 	return length, nil
 }
@@ -62,18 +64,18 @@ func (s *simulation) withLoad(scenario *simulations.Scenario) (*simulations.Scen
 	size, _ := flagValue(s.size).Size()
 	switch {
 	case s.Flags().Changed("rate") && rate <= 0:
-		return nil, usagef("--rate cannot be %q; give a rate such as 2/s or 6/min", s.rate)
+		return nil, usage.Errorf("--rate cannot be %q; give a rate such as 2/s or 6/min", s.rate)
 	case s.Flags().Changed("size") && size <= 0:
-		return nil, usagef("--size cannot be %q; give a size such as 512B or 4KiB", s.size)
+		return nil, usage.Errorf("--size cannot be %q; give a size such as 512B or 4KiB", s.size)
 	case rate == 0 && exploring:
 		rate = 1
 	}
 	scenario, err := scenario.WithLoad(rate, size)
 	if err != nil {
-		return nil, usagef("%v", err)
+		return nil, usage.Errorf("%v", err)
 	}
 	if err := scenario.CheckVolume(); err != nil && !exploring {
-		return nil, usagef("%v; lower --rate or --for, or use --estimate with --isolate", err)
+		return nil, usage.Errorf("%v; lower --rate or --for, or use --estimate with --isolate", err)
 	}
 	return scenario, nil
 }
@@ -84,7 +86,7 @@ func (s *simulation) runOutages(ctx context.Context, scenario *simulations.Scena
 		return err
 	}
 	options := simulations.ExploreOptions{Seed: s.seed, Length: length, Isolate: s.isolate, Progress: func(done, total int, outage string) {
-		fmt.Fprintf(s.ErrOrStderr(), "[%d/%d] %s\n", done+1, total, printable(outage))
+		fmt.Fprintf(s.ErrOrStderr(), "[%d/%d] %s\n", done+1, total, output.Escape(outage))
 	}}
 	if s.log {
 		options.Log = s.ErrOrStderr()

@@ -13,6 +13,9 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/ferrymq/ferry/cmd/ferry/internal/apiclient"
+	"github.com/ferrymq/ferry/cmd/ferry/internal/output"
+	"github.com/ferrymq/ferry/cmd/ferry/internal/usage"
 	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node"
 )
@@ -41,9 +44,9 @@ WAN down. Exit status 0 means that the node answered, whatever problems it has.`
   ferry status --site shop-17
   ferry status --node http://127.0.0.1:15673 --json`,
 		Args: takes(),
-		RunE: o.action(func(command *cobra.Command, api *apiClient, _ []string) error {
+		RunE: o.action(func(command *cobra.Command, api *apiclient.Client, _ []string) error {
 			if view.local && view.site != "" {
-				return usagef("--local asks no other site, so it cannot go with --site")
+				return usage.Errorf("--local asks no other site, so it cannot go with --site")
 			}
 			if view.watch {
 				ctx, stop := untilSignal(command)
@@ -55,7 +58,7 @@ WAN down. Exit status 0 means that the node answered, whatever problems it has.`
 				return err
 			}
 			if o.asJSON {
-				return printJSON(command.OutOrStdout(), status)
+				return output.JSON(command.OutOrStdout(), status)
 			}
 			view.print(command.OutOrStdout(), status)
 			return nil
@@ -70,20 +73,20 @@ WAN down. Exit status 0 means that the node answered, whatever problems it has.`
 	return command
 }
 
-func (v statusView) fetch(ctx context.Context, api *apiClient) (status node.Status, err error) {
+func (v statusView) fetch(ctx context.Context, api *apiclient.Client) (status node.Status, err error) {
 	if v.local {
-		return api.status(ctx)
+		return api.LocalStatus(ctx)
 	}
 	query := url.Values{}
 	if v.site != "" {
 		query.Set("site", v.site)
 	}
-	err = api.get(ctx, "status", query, &status)
+	err = api.Get(ctx, "status", query, &status)
 	return status, err
 }
 
 // keepShowing outlasts a restart of the node, and never leaves an old picture standing as the present.
-func (v statusView) keepShowing(ctx context.Context, command *cobra.Command, api *apiClient, asJSON bool) error {
+func (v statusView) keepShowing(ctx context.Context, command *cobra.Command, api *apiclient.Client, asJSON bool) error {
 	out := command.OutOrStdout()
 	for first := true; ; first = false {
 		asking, cancel := context.WithTimeout(ctx, 15*time.Second)
@@ -95,14 +98,14 @@ func (v statusView) keepShowing(ctx context.Context, command *cobra.Command, api
 		case err != nil && first:
 			return err
 		case err != nil && asJSON:
-			err = writeJSON(out, map[string]string{"error": err.Error()}, "")
+			err = output.JSONLine(out, map[string]string{"error": err.Error()})
 		case asJSON:
-			err = writeJSON(out, status, "")
+			err = output.JSONLine(out, status)
 		default:
 			var page bytes.Buffer
 			fmt.Fprint(&page, time.Now().Format(time.TimeOnly), "  ")
 			if err != nil {
-				fmt.Fprintln(&page, printable(err.Error()))
+				fmt.Fprintln(&page, output.Escape(err.Error()))
 			} else {
 				v.print(&page, status)
 			}
@@ -143,23 +146,23 @@ func (v statusView) print(out io.Writer, s node.Status) {
 	if s.Network == "" {
 		title = "Stand-alone broker"
 	}
-	title += ", " + formatBytes(s.DiskBytes) + " on disk."
+	title += ", " + output.Bytes(s.DiskBytes) + " on disk."
 	if v.site != "" {
 		v.all = true
 		title, s = focus(s, v.site, title)
 	}
-	fmt.Fprintln(out, printable(title)+healthSummary(s.Sites))
+	fmt.Fprintln(out, output.Escape(title)+healthSummary(s.Sites))
 	if len(s.Problems) == 0 && slices.ContainsFunc(s.Sites, func(site federation.SiteStatus) bool { return site.Health == "unknown" }) {
 		fmt.Fprintln(out, "No problems are known, but not every site has been heard from.")
 	} else if len(s.Problems) == 0 {
 		fmt.Fprintln(out, "No problems.")
 	}
-	problemsTable(s.Problems, v.all).print(out, "\n")
-	adviceTable(s.Problems).print(out, "\n")
+	problemsTable(s.Problems, v.all).Print(out, "\n")
+	adviceTable(s.Problems).Print(out, "\n")
 	if !v.all {
 		putWorstFirst(&s)
 	}
-	for _, section := range []*table{
+	for _, section := range []*output.Table{
 		sitesTable(s), linksTable(s.Links), backlogTable(s.Backlogs), remoteBacklogTable(s.Sites, v.site),
 		relayTable(s.Relayed), arrivalsTable(s.Arrivals), queuesTable(s.Queues),
 	} {
@@ -167,19 +170,19 @@ func (v statusView) print(out io.Writer, s node.Status) {
 	}
 	printCutReports(out, s.Sites)
 	if s.Parked > 0 {
-		fmt.Fprintf(out, "\nParked: %s; see 'ferry parked'.\n", counted(s.Parked, "message"))
+		fmt.Fprintf(out, "\nParked: %s; see 'ferry parked'.\n", output.Count(s.Parked, "message"))
 	}
 	if s.OutsideWaiting > 0 {
-		fmt.Fprintf(out, "\nFrom outside brokers: %s, waiting for room in a backlog.\n", counted(s.OutsideWaiting, "message"))
+		fmt.Fprintf(out, "\nFrom outside brokers: %s, waiting for room in a backlog.\n", output.Count(s.OutsideWaiting, "message"))
 	}
 	if s.ParkedDropped > 0 {
-		fmt.Fprintf(out, "\nOverflowed: %s, dropped to make room for newer ones.\n", counted(s.ParkedDropped, "parked message"))
+		fmt.Fprintf(out, "\nOverflowed: %s, dropped to make room for newer ones.\n", output.Count(s.ParkedDropped, "parked message"))
 	}
 	if s.Discarded > 0 {
-		fmt.Fprintf(out, "\nDiscarded: %s, by 'ferry parked discard'.\n", counted(s.Discarded, "parked message"))
+		fmt.Fprintf(out, "\nDiscarded: %s, by 'ferry parked discard'.\n", output.Count(s.Discarded, "parked message"))
 	}
 	if s.Unrouted > 0 {
-		fmt.Fprintf(out, "\nUnrouted: %s matched no binding at %s, and needed no parking.\n", counted(s.Unrouted, "message"), printable(s.Site))
+		fmt.Fprintf(out, "\nUnrouted: %s matched no binding at %s, and needed no parking.\n", output.Count(s.Unrouted, "message"), output.Escape(s.Site))
 	}
 }
 
@@ -196,5 +199,5 @@ func focus(s node.Status, name, ownTitle string) (title string, narrowed node.St
 		return fmt.Sprintf("Site %s has given %s no report.", name, s.Site), narrowed
 	}
 	narrowed.Links, narrowed.Backlogs, narrowed.Relayed, narrowed.Arrivals, narrowed.Parked = r.Links, r.Backlogs, r.Relayed, r.Arrivals, r.Parked
-	return fmt.Sprintf("Site %s as it told %s %s, with %s on disk.", name, s.Site, ago(r.AgeSeconds, r.Stale), formatBytes(r.DiskBytes)), narrowed
+	return fmt.Sprintf("Site %s as it told %s %s, with %s on disk.", name, s.Site, ago(r.AgeSeconds, r.Stale), output.Bytes(r.DiskBytes)), narrowed
 }

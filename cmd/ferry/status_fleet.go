@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ferrymq/ferry/cmd/ferry/internal/output"
 	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node"
 )
@@ -36,14 +37,14 @@ func healthSummary(sites []federation.SiteStatus) string {
 
 func ago(seconds float64, stale bool) string {
 	if stale {
-		return formatSeconds(seconds) + " ago (stale)"
+		return output.Seconds(seconds) + " ago (stale)"
 	}
-	return formatSeconds(seconds) + " ago"
+	return output.Seconds(seconds) + " ago"
 }
 
 // problemsTable expects problems of one code, and of one staleness, to be next to each other.
-func problemsTable(problems []federation.Problem, all bool) *table {
-	rows := newTable("PROBLEM", "SEVERITY", "SITE", "FOR", "SEEN BY", "CAUSE")
+func problemsTable(problems []federation.Problem, all bool) *output.Table {
+	rows := output.NewTable("PROBLEM", "SEVERITY", "SITE", "FOR", "SEEN BY", "CAUSE")
 	for len(problems) > 0 {
 		alike := 1
 		for alike < len(problems) && problems[alike].Code == problems[0].Code && problems[alike].Stale == problems[0].Stale {
@@ -62,7 +63,7 @@ func problemsTable(problems []federation.Problem, all bool) *table {
 }
 
 // addProblems gives like problems one row, with the cause of the oldest and the age of the oldest report.
-func addProblems(rows *table, group []federation.Problem) {
+func addProblems(rows *output.Table, group []federation.Problem) {
 	var sites, witnesses []string
 	var age float64
 	count := 0
@@ -80,7 +81,7 @@ func addProblems(rows *table, group []federation.Problem) {
 	if count > 1 {
 		p.Code, p.Message = fmt.Sprintf("%s (%d)", p.Code, count), "the oldest: "+p.Message
 	}
-	rows.add(p.Code, p.Severity, someOf(sites), formatSeconds(p.ForSeconds), seenBy, p.Message)
+	rows.Add(p.Code, p.Severity, someOf(sites), output.Seconds(p.ForSeconds), seenBy, p.Message)
 }
 
 func someOf(names []string) string {
@@ -91,12 +92,12 @@ func someOf(names []string) string {
 	return strings.Join(names, ", ")
 }
 
-func adviceTable(problems []federation.Problem) *table {
-	rows, told := newTable("CODE", "WHAT TO DO"), map[string]bool{}
+func adviceTable(problems []federation.Problem) *output.Table {
+	rows, told := output.NewTable("CODE", "WHAT TO DO"), map[string]bool{}
 	for _, p := range problems {
 		if !told[p.Code] && p.Action != "" {
 			told[p.Code] = true
-			rows.add(p.Code, p.Action)
+			rows.Add(p.Code, p.Action)
 		}
 	}
 	return rows
@@ -118,18 +119,8 @@ func putWorstFirst(s *node.Status) {
 	}
 }
 
-func printSome(out io.Writer, t *table, all bool) {
-	more := len(t.rows) - 1 - mostRows
-	if all || more <= 0 {
-		t.print(out, "\n")
-		return
-	}
-	(&table{t.rows[:1+mostRows]}).print(out, "\n")
-	fmt.Fprintf(out, "and %d more; --all lists them\n", more)
-}
-
 // remoteBacklogTable lists what waits at other sites, oldest first.
-func remoteBacklogTable(sites []federation.SiteStatus, except string) *table {
+func remoteBacklogTable(sites []federation.SiteStatus, except string) *output.Table {
 	type remote struct {
 		at     string
 		report *federation.SiteReport
@@ -147,12 +138,12 @@ func remoteBacklogTable(sites []federation.SiteStatus, except string) *table {
 		}
 	}
 	slices.SortStableFunc(all, func(a, b remote) int { return cmp.Compare(b.OldestSeconds, a.OldestSeconds) })
-	rows := newTable("BACKLOG AT", "FOR", "MESSAGES", "SIZE", "OLDEST", "STATE", "DRAIN", "OUTLOOK", "REPORTED")
+	rows := output.NewTable("BACKLOG AT", "FOR", "MESSAGES", "SIZE", "OLDEST", "STATE", "DRAIN", "OUTLOOK", "REPORTED")
 	for _, b := range all {
 		if b.report.Stale {
 			b.Pace = federation.Pace{State: "unknown"}
 		}
-		rows.add(b.at, cmp.Or(b.To, "(any)"), b.Messages, formatBytes(b.Bytes), formatSeconds(b.OldestSeconds), b.State,
+		rows.Add(b.at, cmp.Or(b.To, "(any)"), b.Messages, output.Bytes(b.Bytes), output.Seconds(b.OldestSeconds), b.State,
 			drain(b.Pace), outlook(b.Pace), ago(b.report.AgeSeconds, b.report.Stale))
 	}
 	return rows
@@ -172,7 +163,7 @@ func printCutReports(out io.Writer, sites []federation.SiteStatus) {
 		}
 	}
 	if len(names) > 0 {
-		fmt.Fprintf(out, "\nThe report of %s is cut short. Its problems are all counted; 'ferry status --site NAME' lists them and every backlog.\n", printable(someOf(names)))
+		fmt.Fprintf(out, "\nThe report of %s is cut short. Its problems are all counted; 'ferry status --site NAME' lists them and every backlog.\n", output.Escape(someOf(names)))
 	}
 }
 
@@ -193,7 +184,7 @@ func outlook(pace federation.Pace) string {
 		if seconds > year {
 			return "over a year"
 		}
-		return formatSeconds(seconds + 1)
+		return output.Seconds(seconds + 1)
 	}
 	switch {
 	case pace.FullSeconds != nil && *pace.FullSeconds == 0:
@@ -204,4 +195,15 @@ func outlook(pace federation.Pace) string {
 		return "empty in " + when(*pace.EmptySeconds)
 	}
 	return "-"
+}
+
+func printSome(out io.Writer, t *output.Table, all bool) {
+	more := 0
+	if !all {
+		more = t.Truncate(mostRows)
+	}
+	t.Print(out, "\n")
+	if more > 0 {
+		fmt.Fprintf(out, "and %d more; --all lists them\n", more)
+	}
 }

@@ -1,24 +1,19 @@
 package main
 
 import (
-	"cmp"
-	"context"
-	"errors"
 	"fmt"
 	"io"
 	"math"
-	"os"
 	"strings"
 	"time"
 	"unicode/utf8"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/spf13/cobra"
-)
 
-const (
-	subPrefetch    = 256
-	subConsumerTag = "ferry-sub"
+	"github.com/ferrymq/ferry/cmd/ferry/internal/amqpclient"
+	"github.com/ferrymq/ferry/cmd/ferry/internal/output"
+	"github.com/ferrymq/ferry/cmd/ferry/internal/usage"
 )
 
 type subOptions struct {
@@ -52,7 +47,7 @@ headers and body. A body that is not UTF-8 is given as body_base64.`,
 				return err
 			}
 			if o.timeout < 0 || o.count < 1 && command.Flags().Changed("count") {
-				return usagef("--count is at least 1, and --timeout cannot be negative")
+				return usage.Errorf("--count is at least 1, and --timeout cannot be negative")
 			}
 			return o.run(command)
 		},
@@ -73,95 +68,20 @@ func (o *subOptions) run(command *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	defer client.close()
-	prefetch := subPrefetch
-	if o.count > 0 {
-		prefetch = min(prefetch, o.count)
+	defer client.Close()
+	ready := func() {
+		if o.queue == "" {
+			fmt.Fprintf(command.ErrOrStderr(), "watching exchange %q\n", o.exchange)
+		}
 	}
-	deliveries, err := o.subscribe(client.channel, prefetch)
-	if err != nil {
-		return client.explain(ctx, err)
-	}
-	if o.queue == "" {
-		fmt.Fprintf(command.ErrOrStderr(), "watching exchange %q\n", o.exchange)
-	}
-	printed, err := o.consume(ctx, client, deliveries, prefetch, command.OutOrStdout())
+	out := command.OutOrStdout()
+	escape := output.IsTerminal(out)
+	subscription := amqpclient.Subscription{Queue: o.queue, Exchange: o.exchange, Keys: o.keys, Count: o.count, Timeout: o.timeout}
+	printed, err := client.Consume(ctx, subscription, ready, func(delivery *amqp.Delivery) error { return o.print(out, delivery, escape) })
 	if err == nil && printed < o.count {
-		err = fmt.Errorf("only %d of %s came", printed, counted(o.count, "message"))
+		err = fmt.Errorf("only %d of %s came", printed, output.Count(o.count, "message"))
 	}
 	return err
-}
-
-func (o *subOptions) subscribe(channel *amqp.Channel, prefetch int) (<-chan amqp.Delivery, error) {
-	queue := o.queue
-	if queue == "" {
-		temporary, err := channel.QueueDeclare("", false, true, true, false, nil)
-		if err != nil {
-			return nil, err
-		}
-		queue = temporary.Name
-		for _, key := range o.keys {
-			if err := channel.QueueBind(queue, key, o.exchange, false, nil); err != nil {
-				return nil, err
-			}
-		}
-	}
-	if err := channel.Qos(prefetch, 0, false); err != nil {
-		return nil, err
-	}
-	return channel.Consume(queue, subConsumerTag, false, false, false, false, nil)
-}
-
-func (o *subOptions) consume(ctx context.Context, client *amqpClient, deliveries <-chan amqp.Delivery, prefetch int, out io.Writer) (printed int, err error) {
-	var unacknowledged uint64 // the tag of the last message printed, until it is acknowledged
-	escape := isTerminal(out)
-	for err == nil && (o.count == 0 || printed < o.count) {
-		var delivery *amqp.Delivery
-		if delivery, err = o.next(ctx, client, deliveries); delivery == nil {
-			break
-		}
-		if err = o.print(out, delivery, escape); err != nil {
-			break
-		}
-		printed, unacknowledged = printed+1, delivery.DeliveryTag
-		// Each acknowledgement draws another message. The last ones wait until the
-		// consumer is cancelled, so that nothing past --count is marked redelivered.
-		if o.count == 0 || printed+prefetch <= o.count {
-			err, unacknowledged = delivery.Ack(false), 0
-		}
-	}
-	return printed, cmp.Or(err, client.finishConsuming(unacknowledged))
-}
-
-// next returns nil, and no error, at a signal or the timeout.
-func (o *subOptions) next(ctx context.Context, client *amqpClient, deliveries <-chan amqp.Delivery) (*amqp.Delivery, error) {
-	var quiet <-chan time.Time
-	if o.timeout > 0 {
-		quiet = time.After(o.timeout)
-	}
-	select {
-	case delivery, open := <-deliveries:
-		if !open {
-			return nil, client.explain(ctx, errors.New("the node ended the subscription; the queue may have been deleted"))
-		}
-		return &delivery, nil
-	case <-quiet:
-	case <-ctx.Done():
-	}
-	return nil, nil
-}
-
-func (c *amqpClient) finishConsuming(unacknowledged uint64) error {
-	defer time.AfterFunc(closeTimeout, c.abort).Stop()
-	err := c.channel.Cancel(subConsumerTag, false)
-	if err == nil && unacknowledged != 0 {
-		err = c.channel.Ack(unacknowledged, true)
-	}
-	// The answer to the close shows that the node has read every acknowledgement.
-	if err = cmp.Or(err, c.channel.Close()); err != nil {
-		return fmt.Errorf("the last messages printed may come again: %w", err)
-	}
-	return nil
 }
 
 // printedMessage is a line of --json. A body that is not UTF-8 is given in base64 instead.
@@ -182,10 +102,10 @@ func (o *subOptions) print(out io.Writer, delivery *amqp.Delivery, escape bool) 
 		if !utf8.ValidString(body) {
 			message.Body, message.BodyBase64 = nil, delivery.Body
 		}
-		return writeJSON(out, message, "")
+		return output.JSONLine(out, message)
 	}
 	if escape {
-		body = printableLines(body)
+		body = output.EscapeLines(body)
 	}
 	_, err := io.WriteString(out, body+"\n")
 	return err
@@ -216,13 +136,4 @@ func jsonValue(value any) any {
 		}
 	}
 	return value
-}
-
-func isTerminal(out io.Writer) bool {
-	file, ok := out.(*os.File)
-	if !ok {
-		return false
-	}
-	info, err := file.Stat()
-	return err == nil && info.Mode()&os.ModeCharDevice != 0
 }

@@ -3,12 +3,13 @@ package main
 import (
 	"fmt"
 	"io"
-	"net/http"
 	"net/url"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/ferrymq/ferry/cmd/ferry/internal/apiclient"
+	"github.com/ferrymq/ferry/cmd/ferry/internal/output"
 	"github.com/ferrymq/ferry/node"
 )
 
@@ -35,13 +36,13 @@ func newSubscriptionsListCommand() *cobra.Command {
 		Short:   "List subscriptions, with their members and messages at every site",
 		Example: "  ferry subscriptions list --json",
 		Args:    takes(),
-		RunE: o.action(func(command *cobra.Command, api *apiClient, _ []string) error {
+		RunE: o.action(func(command *cobra.Command, api *apiclient.Client, _ []string) error {
 			var list subscriptionList
-			if err := api.get(command.Context(), "subscriptions", nil, &list); err != nil {
+			if err := api.Get(command.Context(), "subscriptions", nil, &list); err != nil {
 				return err
 			}
 			if o.asJSON {
-				return printJSON(command.OutOrStdout(), list)
+				return output.JSON(command.OutOrStdout(), list)
 			}
 			list.print(command.OutOrStdout())
 			return nil
@@ -52,7 +53,7 @@ func newSubscriptionsListCommand() *cobra.Command {
 }
 
 func (l subscriptionList) print(out io.Writer) {
-	rows := newTable("NAME", "EXCHANGE", "TOPIC", "DURABLE", "MEMBERS", "PENDING", "SITES (MEMBERS/PENDING)")
+	rows := output.NewTable("NAME", "EXCHANGE", "TOPIC", "DURABLE", "MEMBERS", "PENDING", "SITES (MEMBERS/PENDING)")
 	for _, s := range l.Subscriptions {
 		var parts []string
 		for _, at := range s.Sites {
@@ -66,10 +67,10 @@ func (l subscriptionList) print(out io.Writer) {
 		if s.Durable {
 			durable = "yes"
 		}
-		rows.add(inVhost(s.Name, s.Vhost), s.Exchange, s.Topic, durable, s.Members, s.Pending, strings.Join(parts, ", "))
+		rows.Add(output.InVhost(s.Name, s.Vhost), s.Exchange, s.Topic, durable, s.Members, s.Pending, strings.Join(parts, ", "))
 	}
-	fmt.Fprintf(out, "%s.\n", counted(len(l.Subscriptions), "subscription"))
-	rows.print(out, "\n")
+	fmt.Fprintf(out, "%s.\n", output.Count(len(l.Subscriptions), "subscription"))
+	rows.Print(out, "\n")
 }
 
 func newSubscriptionsRemoveCommand() *cobra.Command {
@@ -80,15 +81,15 @@ func newSubscriptionsRemoveCommand() *cobra.Command {
 		Short:   "Remove a subscription and its messages at every site, unless a member is active",
 		Example: "  ferry subscriptions remove audit",
 		Args:    takes("NAME"),
-		RunE: o.action(func(command *cobra.Command, api *apiClient, args []string) error {
+		RunE: o.action(func(command *cobra.Command, api *apiclient.Client, args []string) error {
 			path, query := "subscriptions/"+url.PathEscape(args[0]), url.Values{"vhost": {vhost}}
-			if err := api.call(command.Context(), http.MethodDelete, path, query, nil, &struct{}{}); err != nil {
+			if err := api.Delete(command.Context(), path, query); err != nil {
 				return err
 			}
 			if o.asJSON {
-				return printJSON(command.OutOrStdout(), map[string]string{"removed": args[0]})
+				return output.JSON(command.OutOrStdout(), map[string]string{"removed": args[0]})
 			}
-			fmt.Fprintf(command.OutOrStdout(), "Removed %s.\n", printable(args[0]))
+			fmt.Fprintf(command.OutOrStdout(), "Removed %s.\n", output.Escape(args[0]))
 			return nil
 		}),
 	}

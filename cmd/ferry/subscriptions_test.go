@@ -7,7 +7,7 @@ func TestSubscriptionsAreListedAndRemoved(t *testing.T) {
 	site := newNetwork(t, "two-sites.toml").site("edge").start()
 	site.ferry("subscriptions", "--json").exits(0).prints(`"subscriptions": []`)
 	const name = "till/../50% ?#"
-	channel := site.connect().channel
+	channel := site.connect().Channel
 	if _, err := channel.QueueDeclare("$share/"+name, true, false, false, false, map[string]any{"x-subscription-topic": "orders.#"}); err != nil {
 		t.Fatal(err)
 	}

@@ -6,10 +6,12 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/ferrymq/ferry/cmd/ferry/internal/apiclient"
+	"github.com/ferrymq/ferry/cmd/ferry/internal/output"
+	"github.com/ferrymq/ferry/cmd/ferry/internal/usage"
 	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node"
 )
@@ -32,18 +34,18 @@ found a queue.`,
   ferry trace --exchange sales --key sale.card --header amount=1200 --to london
   ferry trace --queue returns --wait 30s`,
 		Args: takes(),
-		RunE: o.action(func(command *cobra.Command, api *apiClient, _ []string) error {
+		RunE: o.action(func(command *cobra.Command, api *apiclient.Client, _ []string) error {
 			if (request.Queue == "") == (request.Exchange == "") || request.Queue != "" && request.Key != "" {
-				return usagef("say where the message is published, with --exchange and --key, or with --queue")
+				return usage.Errorf("say where the message is published, with --exchange and --key, or with --queue")
 			}
 			request.Headers = fields
 			var trace node.Trace
-			if err := api.post(command.Context(), "trace", request, &trace); err != nil {
+			if err := api.Post(command.Context(), "trace", request, &trace); err != nil {
 				return err
 			}
 			if !o.asJSON {
 				printTrace(command.OutOrStdout(), trace, request.To)
-			} else if err := printJSON(command.OutOrStdout(), trace); err != nil {
+			} else if err := output.JSON(command.OutOrStdout(), trace); err != nil {
 				return err
 			}
 			if !trace.Reached {
@@ -65,7 +67,7 @@ found a queue.`,
 }
 
 func printTrace(out io.Writer, trace node.Trace, to string) {
-	rows, children := newTable("AFTER", "SITE", "WHAT HAPPENS"), map[int]int{}
+	rows, children := output.NewTable("AFTER", "SITE", "WHAT HAPPENS"), map[int]int{}
 	for _, hop := range trace.Hops {
 		children[hop.After]++
 	}
@@ -78,10 +80,10 @@ func printTrace(out io.Writer, trace node.Trace, to string) {
 			depths[hop.ID]++
 		}
 		for _, line := range describeHop(hop, children[hop.ID] > 0) {
-			rows.add(formatMillis(hop.ElapsedMillis), site, line)
+			rows.Add(output.Millis(hop.ElapsedMillis), site, line)
 		}
 	}
-	rows.print(out, "")
+	rows.Print(out, "")
 	switch {
 	case trace.Reached:
 		fmt.Fprintln(out, "\nSuch a message gets through.")
@@ -90,7 +92,7 @@ func printTrace(out io.Writer, trace node.Trace, to string) {
 	case slices.ContainsFunc(trace.Hops, func(hop federation.Hop) bool { return hop.Refusal != "" }):
 		fmt.Fprintln(out, "\nSuch a message does not get everywhere that it is sent.")
 	default:
-		fmt.Fprintf(out, "\nSuch a message enters no queue at %s; 'ferry explain' says which rules pass it by.\n", printable(cmp.Or(to, "any site")))
+		fmt.Fprintf(out, "\nSuch a message enters no queue at %s; 'ferry explain' says which rules pass it by.\n", output.Escape(cmp.Or(to, "any site")))
 	}
 }
 
@@ -100,17 +102,17 @@ func describeHop(hop federation.Hop, leadsOn bool) (lines []string) {
 	case "refused":
 		return []string{"cannot be placed: " + hop.Refusal}
 	case "waiting":
-		return []string{fmt.Sprintf("%s: WAITS, %s so far: %s", lane, formatMillis(hop.HeldMillis), whyItWaits(hop))}
+		return []string{fmt.Sprintf("%s: WAITS, %s so far: %s", lane, output.Millis(hop.HeldMillis), whyItWaits(hop))}
 	case "sent":
-		return []string{fmt.Sprintf("%s: left after %s, and %s HAS NOT ANSWERED", lane, formatMillis(hop.HeldMillis), hop.Next)}
+		return []string{fmt.Sprintf("%s: left after %s, and %s HAS NOT ANSWERED", lane, output.Millis(hop.HeldMillis), hop.Next)}
 	case "passed":
-		if lane += ": held " + formatMillis(hop.HeldMillis); hop.Next != "" {
-			lane += fmt.Sprintf(", then %s on the link to %s", formatMillis(hop.LinkMillis), hop.Next)
+		if lane += ": held " + output.Millis(hop.HeldMillis); hop.Next != "" {
+			lane += fmt.Sprintf(", then %s on the link to %s", output.Millis(hop.LinkMillis), hop.Next)
 		}
 		return []string{lane}
 	}
 	for _, q := range hop.Queues {
-		line := fmt.Sprintf("enters %s: %d ready, %s", inVhost("queue "+q.Name, q.Vhost), q.Ready, counted(q.Consumers, "consumer"))
+		line := fmt.Sprintf("enters %s: %d ready, %s", output.InVhost("queue "+q.Name, q.Vhost), q.Ready, output.Count(q.Consumers, "consumer"))
 		if q.Full {
 			line += "; it is FULL, and its overflow rule applies"
 		}
@@ -133,17 +135,10 @@ func whyItWaits(hop federation.Hop) string {
 		"backlog":          "its turn has not come",
 	}[hop.Why], hop.Why)
 	if hop.Ahead > 0 {
-		why += "; it is behind " + counted(hop.Ahead, "message")
+		why += "; it is behind " + output.Count(hop.Ahead, "message")
 	}
 	if hop.BacklogFull {
 		why += "; the backlog is full, so publishers are blocked or refused"
 	}
 	return why
-}
-
-func formatMillis(millis float64) string {
-	if millis < 1000 {
-		return fmt.Sprintf("%.1f ms", millis)
-	}
-	return time.Duration(millis * float64(time.Millisecond)).Round(10 * time.Millisecond).String()
 }

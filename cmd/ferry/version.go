@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ferrymq/ferry/cmd/ferry/internal/output"
 	"github.com/ferrymq/ferry/node"
 )
 
@@ -46,7 +47,7 @@ func newVersionCommand() *cobra.Command {
 		RunE: func(command *cobra.Command, _ []string) error {
 			v := buildVersion{node.Version, builtFrom(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
 			if asJSON {
-				return printJSON(command.OutOrStdout(), v)
+				return output.JSON(command.OutOrStdout(), v)
 			}
 			from := ""
 			if v.Commit != "" {

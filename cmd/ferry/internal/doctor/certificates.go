@@ -1,4 +1,4 @@
-package main
+package doctor
 
 import (
 	"context"
@@ -15,15 +15,15 @@ import (
 
 const expiryNotice = 30 * 24 * time.Hour
 
-func (p *patient) checkSiteKey(ctx context.Context, _ string) (d diagnosis) {
+func (s *siteState) checkSiteKey(ctx context.Context, _ string) (d Result) {
 	switch {
-	case errors.Is(p.identity, fs.ErrNotExist) && p.dataOrSiteFolder() != p.dir:
+	case errors.Is(s.identityErr, fs.ErrNotExist) && s.dataOrSiteFolder() != s.dir:
 		d.add(verdictSkipped, "a stand-alone broker has none")
-	case p.identity != nil:
-		d.add(verdictFailed, "%v", p.identity)
+	case s.identityErr != nil:
+		d.add(verdictFailed, "%v", s.identityErr)
 	default:
-		d.add(verdictOK, "the key, the certificate and the topology of site %s go together, and do not expire", p.examiner.Site().Name)
-		p.eachNeighbour(ctx, func(_ *diagnosis, r federation.Reach, who string) {
+		d.add(verdictOK, "the key, the certificate and the topology of site %s match, and do not expire", s.examiner.Site().Name)
+		s.eachNeighbour(ctx, func(_ *Result, r federation.Reach, who string) {
 			if r.Refusal != nil {
 				d.add(verdictFailed, "%s: %v; check the address, and that both folders come from this network's 'ferry init'", who, r.Refusal)
 			}
@@ -32,31 +32,31 @@ func (p *patient) checkSiteKey(ctx context.Context, _ string) (d diagnosis) {
 	return d
 }
 
-func (d *diagnosis) addIfExposed(path string) {
+func (d *Result) addIfExposed(path string) {
 	// A group often shares such a key. Windows has access lists in place of these bits.
 	if info, err := os.Stat(path); err == nil && info.Mode().Perm()&0o007 != 0 && runtime.GOOS != "windows" {
 		d.add(verdictWarning, "other users may read or change %s; run 'chmod o=' on it", path)
 	}
 }
 
-func (p *patient) checkClientTLS(context.Context, string) (d diagnosis) {
-	files := p.config.TLS
+func (s *siteState) checkClientTLS(context.Context, string) (d Result) {
+	files := s.config.TLS
 	if files == (node.TLS{}) {
 		d.add(verdictSkipped, "no certificate is set for clients")
 		return d
 	}
 	chain, authorities, err := files.Certificates()
 	if err != nil {
-		d.add(verdictFailed, "%v; the node does not start until the files are mended", err)
+		d.add(verdictFailed, "%v; the node does not start until the files are fixed", err)
 		return d
 	}
 	d.addValidity(files.Cert, chain, verdictFailed)
-	d.addValidity(files.ClientCA, authorities, harm(len(authorities) > 1))
+	d.addValidity(files.ClientCA, authorities, warnOrFail(len(authorities) > 1))
 	d.addIfExposed(files.Key)
 	return d
 }
 
-func (d *diagnosis) addValidity(path string, certificates []*x509.Certificate, ifInvalid string) {
+func (d *Result) addValidity(path string, certificates []*x509.Certificate, ifInvalid string) {
 	const fix = "replace the file, which needs no restart"
 	for _, c := range certificates {
 		which, until := path+" ("+c.Subject.String()+")", c.NotAfter.UTC().Format(time.RFC3339)
@@ -71,4 +71,12 @@ func (d *diagnosis) addValidity(path string, certificates []*x509.Certificate, i
 			d.add(verdictOK, "%s is valid until %s", which, until)
 		}
 	}
+}
+
+func checkKeyModes(_ context.Context, dir string) Result {
+	exposed := federation.ExposedKeys(dir)
+	if len(exposed) == 0 {
+		return Result{Verdict: verdictOK, Summary: "other users cannot read the keys"}
+	}
+	return Result{Verdict: verdictWarning, Summary: "other users may read a key; chmod 600 it, and replace it with 'ferry rekey' if one may have", Details: exposed}
 }

@@ -1,4 +1,4 @@
-package main
+package demo
 
 import (
 	"errors"
@@ -15,7 +15,7 @@ import (
 const anyLoopbackPort = "127.0.0.1:0"
 
 // The links are capped so that the drain is slow enough to watch.
-const demoTopology = `network = "demo"
+const topologyText = `network = "demo"
 site.hq.address = %q
 site.shop = {}
 site.ship = {}
@@ -80,41 +80,43 @@ to = "hq"
 `
 
 var (
-	demoSites   = []string{"hq", "shop", "ship"}
-	demoOrigins = demoSites[1:]
+	siteNames = []string{"hq", "shop", "ship"}
+	origins   = siteNames[1:]
 )
 
-// demoNetwork is three nodes in this process, talking over real loopback sockets.
-type demoNetwork struct {
+// Network is three nodes in this process, talking over real loopback sockets.
+type Network struct {
 	dir     string
 	sockets map[string]net.PacketConn
-	sites   map[string]*node.Node
+	Sites   map[string]*node.Node
 
-	cut, shipAway atomic.Bool
+	Cut      atomic.Bool // every packet between sites is dropped
+	ShipAway atomic.Bool // only those of the ship are dropped
 }
 
-func startDemoNetwork() (*demoNetwork, error) {
+// StartNetwork starts the sites hq, shop and ship.
+func StartNetwork() (*Network, error) {
 	dir, err := os.MkdirTemp("", "ferry-demo-")
 	if err != nil {
 		return nil, err
 	}
-	n := &demoNetwork{dir: dir, sockets: map[string]net.PacketConn{}, sites: map[string]*node.Node{}}
+	n := &Network{dir: dir, sockets: map[string]net.PacketConn{}, Sites: map[string]*node.Node{}}
 	if err := n.start(); err != nil {
-		return nil, errors.Join(err, n.close())
+		return nil, errors.Join(err, n.Close())
 	}
 	return n, nil
 }
 
-func (n *demoNetwork) start() error {
+func (n *Network) start() error {
 	// The sockets come first, because the topology must name hq's port.
-	for _, name := range demoSites {
+	for _, name := range siteNames {
 		socket, err := net.ListenPacket("udp", anyLoopbackPort)
 		if err != nil {
 			return err
 		}
 		n.sockets[name] = socket
 	}
-	network, problems := topology.Parse("demo.toml", fmt.Appendf(nil, demoTopology, n.sockets["hq"].LocalAddr()))
+	network, problems := topology.Parse("demo.toml", fmt.Appendf(nil, topologyText, n.sockets["hq"].LocalAddr()))
 	if network == nil {
 		return fmt.Errorf("the demo's topology is wrong: %v", problems)
 	}
@@ -123,7 +125,7 @@ func (n *demoNetwork) start() error {
 		return err
 	}
 	for _, folder := range folders {
-		cut := func() bool { return n.cut.Load() || folder.Site == "ship" && n.shipAway.Load() }
+		cut := func() bool { return n.Cut.Load() || folder.Site == "ship" && n.ShipAway.Load() }
 		wan := func(string) (net.PacketConn, error) { return cuttableSocket{n.sockets[folder.Site], cut}, nil }
 		site, err := node.Start(node.Config{
 			Dir: folder.Dir, AMQP: anyLoopbackPort, MQTT: anyLoopbackPort, HTTP: anyLoopbackPort,
@@ -132,23 +134,24 @@ func (n *demoNetwork) start() error {
 		if err != nil {
 			return fmt.Errorf("start %s: %w", folder.Site, err)
 		}
-		n.sites[folder.Site] = site
+		n.Sites[folder.Site] = site
 	}
 	return nil
 }
 
 // backlog is what the origins hold that hq has not acknowledged.
-func (n *demoNetwork) backlog() (messages int64) {
-	for _, origin := range demoOrigins {
-		for _, backlog := range n.sites[origin].Status().Backlogs {
+func (n *Network) backlog() (messages int64) {
+	for _, origin := range origins {
+		for _, backlog := range n.Sites[origin].Status().Backlogs {
 			messages += backlog.Messages
 		}
 	}
 	return messages
 }
 
-func (n *demoNetwork) close() (err error) {
-	for _, site := range n.sites {
+// Close stops the sites and removes their data.
+func (n *Network) Close() (err error) {
+	for _, site := range n.Sites {
 		err = errors.Join(err, site.Close())
 	}
 	for _, socket := range n.sockets {

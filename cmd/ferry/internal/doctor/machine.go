@@ -1,4 +1,4 @@
-package main
+package doctor
 
 import (
 	"context"
@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ferrymq/ferry/cmd/ferry/internal/output"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -21,8 +22,8 @@ const (
 	slowSync       = 50 * time.Millisecond
 )
 
-func (p *patient) checkClock(context.Context, string) (d diagnosis) {
-	const fix = "links and messages do not mind, but TLS clients, tokens and the ages of messages across a restart do; set the clock, as with NTP"
+func (s *siteState) checkClock(context.Context, string) (d Result) {
+	const fix = "links and delivery are not affected, but TLS clients, tokens and the ages of messages across a restart are; set the clock, as with NTP"
 	now := time.Now()
 	reading := now.UTC().Format(time.RFC3339)
 	if now.Year() < earliestYear {
@@ -30,32 +31,32 @@ func (p *patient) checkClock(context.Context, string) (d diagnosis) {
 		return d
 	}
 	d.add(verdictOK, "it reads %s", reading)
-	if info, err := os.Stat(p.dataOrSiteFolder()); err == nil && info.ModTime().After(now.Add(time.Hour)) {
-		d.add(verdictWarning, "this folder was written at %s, which is yet to come; %s", info.ModTime().UTC().Format(time.RFC3339), fix)
+	if info, err := os.Stat(s.dataOrSiteFolder()); err == nil && info.ModTime().After(now.Add(time.Hour)) {
+		d.add(verdictWarning, "this folder was written at %s, which is in the future; %s", info.ModTime().UTC().Format(time.RFC3339), fix)
 	}
 	switch {
-	case p.status != nil:
-		if p.repeatProblems(&d, "clock-skew", "clock-unset"); d.Verdict == verdictOK {
+	case s.status != nil:
+		if s.repeatProblems(&d, "clock-skew", "clock-unset"); d.Verdict == verdictOK {
 			d.add(verdictOK, "the node reports no skew to any neighbour whose link is up")
 		}
-	case p.examiner != nil:
+	case s.examiner != nil:
 		d.add(verdictSkipped, "only a running node compares it with its neighbours' clocks")
 	}
 	return d
 }
 
-func (p *patient) dataOrSiteFolder() string {
-	data := filepath.Join(p.dir, dataFolder)
+func (s *siteState) dataOrSiteFolder() string {
+	data := filepath.Join(s.dir, dataFolder)
 	if _, err := os.Stat(data); err != nil {
-		return p.dir
+		return s.dir
 	}
 	return data
 }
 
-func (p *patient) checkSync(context.Context, string) (d diagnosis) {
-	times, err := timeSyncs(filepath.Join(p.dataOrSiteFolder(), "doctor-"+rand.Text()+".tmp"))
+func (s *siteState) checkSync(context.Context, string) (d Result) {
+	times, err := timeSyncs(filepath.Join(s.dataOrSiteFolder(), "doctor-"+rand.Text()+".tmp"))
 	if err != nil {
-		d.add(verdictFailed, "%v; run this as the node's user, and check that the disk is writable and sound", err)
+		d.add(verdictFailed, "%v; run this as the node's user, and check that the disk is writable and healthy", err)
 		return d
 	}
 	slices.Sort(times)
@@ -64,7 +65,7 @@ func (p *patient) checkSync(context.Context, string) (d diagnosis) {
 	if usual > slowSync {
 		verdict, advice = verdictWarning, `; every confirm waits that long, so use a faster disk, publish without waiting for each confirm, or choose durability "relaxed"`
 	}
-	d.add(verdict, "the median of %d is %s, and the worst %s%s", len(times), formatMillis(usual.Seconds()*1000), formatMillis(worst.Seconds()*1000), advice)
+	d.add(verdict, "the median of %d is %s, and the worst %s%s", len(times), output.Millis(usual.Seconds()*1000), output.Millis(worst.Seconds()*1000), advice)
 	return d
 }
 
@@ -91,8 +92,8 @@ func timeSyncs(path string) (times []time.Duration, err error) {
 	return times, err
 }
 
-func (p *patient) checkDisk(context.Context, string) (d diagnosis) {
-	free, total, reserve, err := store.Room(p.dataOrSiteFolder())
+func (s *siteState) checkDisk(context.Context, string) (d Result) {
+	free, total, reserve, err := store.Room(s.dataOrSiteFolder())
 	if err != nil {
 		d.add(verdictFailed, "the free space cannot be read: %v", err)
 		return d
@@ -100,17 +101,17 @@ func (p *patient) checkDisk(context.Context, string) (d diagnosis) {
 	return diagnoseRoom(free, total, reserve)
 }
 
-func diagnoseRoom(free, total, reserve int64) (d diagnosis) {
-	room := formatBytes(free) + " of " + formatBytes(total) + " are free"
+func diagnoseRoom(free, total, reserve int64) (d Result) {
+	room := output.Bytes(free) + " of " + output.Bytes(total) + " are free"
 	switch usable := free - reserve; {
 	case total == 0:
-		d.add(verdictSkipped, "the file system does not tell its size")
+		d.add(verdictSkipped, "the file system does not report its size")
 	case usable <= 0:
-		d.add(verdictFailed, "%s, and the node keeps %s in reserve, so publishers wait; free some space, or drain the queues", room, formatBytes(reserve))
+		d.add(verdictFailed, "%s, and the node keeps %s in reserve, so publishers wait; free some space, or drain the queues", room, output.Bytes(reserve))
 	case usable < min(total/10, 10<<30):
-		d.add(verdictWarning, "%s, which leaves %s for backlogs; free some space before the next outage", room, formatBytes(usable))
+		d.add(verdictWarning, "%s, which leaves %s for backlogs; free some space before the next outage", room, output.Bytes(usable))
 	default:
-		d.add(verdictOK, "%s, which leaves %s for backlogs", room, formatBytes(usable))
+		d.add(verdictOK, "%s, which leaves %s for backlogs", room, output.Bytes(usable))
 	}
 	return d
 }

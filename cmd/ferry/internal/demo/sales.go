@@ -1,4 +1,4 @@
-package main
+package demo
 
 import (
 	"context"
@@ -11,23 +11,26 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/ferrymq/ferry/cmd/ferry/internal/amqpclient"
+	"github.com/ferrymq/ferry/cmd/ferry/internal/output"
 )
 
 const (
-	demoBurstInterval = 50 * time.Millisecond
-	demoBurstMessages = 10
-	demoFinishTimeout = 2 * time.Second
+	burstInterval = 50 * time.Millisecond
+	burstMessages = 10
+	finishTimeout = 2 * time.Second
 )
 
-type demoSale struct {
+type saleBody struct {
 	Site    string `json:"site"`
 	Number  int    `json:"number"` // from 0
 	Receipt []byte `json:"receipt"`
 }
 
-// demoTraffic is ordinary AMQP clients: a publisher at each origin, and a consumer at hq.
-type demoTraffic struct {
-	clients    map[string]*amqpClient
+// salesTraffic is ordinary AMQP clients: a publisher at each origin, and a consumer at hq.
+type salesTraffic struct {
+	clients    map[string]*amqpclient.Client
 	stop       context.CancelFunc
 	publishers sync.WaitGroup
 	consumed   chan struct{}
@@ -38,24 +41,24 @@ type demoTraffic struct {
 	err       error
 }
 
-func startDemoTraffic(network *demoNetwork) (*demoTraffic, error) {
+func startSales(network *Network) (*salesTraffic, error) {
 	ctx, stop := context.WithCancel(context.Background())
-	t := &demoTraffic{clients: map[string]*amqpClient{}, stop: stop, consumed: make(chan struct{}), confirmed: map[string]int{}, arrived: map[string][]int{}}
-	for name, site := range network.sites {
-		client, err := dialAMQP(listenerURL("amqp", site.Status().Listeners.AMQP), "")
+	t := &salesTraffic{clients: map[string]*amqpclient.Client{}, stop: stop, consumed: make(chan struct{}), confirmed: map[string]int{}, arrived: map[string][]int{}}
+	for name, site := range network.Sites {
+		client, err := amqpclient.Dial(output.ListenerURL("amqp", site.Status().Listeners.AMQP))
 		if err != nil {
 			t.close()
 			return nil, err
 		}
 		t.clients[name] = client
 	}
-	deliveries, err := (&subOptions{destination: destination{queue: "ledger"}}).subscribe(t.clients["hq"].channel, subPrefetch)
+	deliveries, err := t.clients["hq"].Subscribe(amqpclient.Subscription{Queue: "ledger"}, 256)
 	if err != nil {
 		t.close()
 		return nil, err
 	}
 	go t.consume(deliveries)
-	for _, origin := range demoOrigins {
+	for _, origin := range origins {
 		t.publishers.Go(func() {
 			err := t.publish(ctx, origin)
 			t.record(func() { t.err = errors.Join(t.err, err) })
@@ -64,20 +67,20 @@ func startDemoTraffic(network *demoNetwork) (*demoTraffic, error) {
 	return t, nil
 }
 
-func (t *demoTraffic) record(change func()) {
+func (t *salesTraffic) record(change func()) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	change()
 }
 
-func (t *demoTraffic) publish(ctx context.Context, origin string) error {
-	channel := t.clients[origin].channel
+func (t *salesTraffic) publish(ctx context.Context, origin string) error {
+	channel := t.clients[origin].Channel
 	if err := channel.Confirm(false); err != nil {
 		return err
 	}
-	sale := demoSale{Site: origin, Receipt: make([]byte, 300)}
-	for bursts := time.Tick(demoBurstInterval); ctx.Err() == nil; <-bursts {
-		var confirms [demoBurstMessages]*amqp.DeferredConfirmation
+	sale := saleBody{Site: origin, Receipt: make([]byte, 300)}
+	for bursts := time.Tick(burstInterval); ctx.Err() == nil; <-bursts {
+		var confirms [burstMessages]*amqp.DeferredConfirmation
 		for i := range confirms {
 			rand.Read(sale.Receipt)
 			body, err := json.Marshal(sale)
@@ -100,14 +103,14 @@ func (t *demoTraffic) publish(ctx context.Context, origin string) error {
 }
 
 // consume ends at the empty message that finish sends.
-func (t *demoTraffic) consume(deliveries <-chan amqp.Delivery) {
+func (t *salesTraffic) consume(deliveries <-chan amqp.Delivery) {
 	defer close(t.consumed)
 	for delivery := range deliveries {
 		err := delivery.Ack(false)
 		if len(delivery.Body) == 0 {
 			return
 		}
-		var sale demoSale
+		var sale saleBody
 		err = errors.Join(err, json.Unmarshal(delivery.Body, &sale))
 		t.record(func() {
 			t.arrived[sale.Site] = append(t.arrived[sale.Site], sale.Number)
@@ -116,30 +119,30 @@ func (t *demoTraffic) consume(deliveries <-chan amqp.Delivery) {
 	}
 }
 
-func (t *demoTraffic) progress() (confirmed, arrived int) {
+func (t *salesTraffic) progress() (confirmed, arrived int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for _, origin := range demoOrigins {
+	for _, origin := range origins {
 		confirmed, arrived = confirmed+t.confirmed[origin], arrived+len(t.arrived[origin])
 	}
 	return confirmed, arrived
 }
 
 // flowing reports whether something has come from every origin.
-func (t *demoTraffic) flowing() bool {
+func (t *salesTraffic) flowing() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return len(t.arrived) >= len(demoOrigins)
+	return len(t.arrived) >= len(origins)
 }
 
-func (t *demoTraffic) caughtUp() bool {
+func (t *salesTraffic) caughtUp() bool {
 	confirmed, arrived := t.progress()
 	return arrived >= confirmed
 }
 
 // finish reads to the very end of hq's queue, so that a late duplicate is counted too.
-func (t *demoTraffic) finish(ctx context.Context) error {
-	if err := t.clients["hq"].channel.Publish("", "ledger", false, false, amqp.Publishing{}); err != nil {
+func (t *salesTraffic) finish(ctx context.Context) error {
+	if err := t.clients["hq"].Channel.Publish("", "ledger", false, false, amqp.Publishing{}); err != nil {
 		return err
 	}
 	select {
@@ -147,26 +150,26 @@ func (t *demoTraffic) finish(ctx context.Context) error {
 		return nil
 	case <-ctx.Done():
 		return errors.New("interrupted")
-	case <-time.After(demoFinishTimeout):
+	case <-time.After(finishTimeout):
 		return errors.New("the consumer at hq never reached the end of its queue")
 	}
 }
 
-func (t *demoTraffic) close() {
+func (t *salesTraffic) close() {
 	t.stop()
 	for _, client := range t.clients {
-		client.close()
+		client.Close()
 	}
 	t.publishers.Wait()
 }
 
 // verdict prints the count, and fails unless every confirmed message arrived once and in order.
-func (t *demoTraffic) verdict(out io.Writer) error {
+func (t *salesTraffic) verdict(out io.Writer) error {
 	confirmed, arrived := t.progress()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	var lost, duplicated, reordered int
-	for _, origin := range demoOrigins {
+	for _, origin := range origins {
 		seen, newest := map[int]bool{}, -1
 		for _, number := range t.arrived[origin] {
 			if seen[number] {

@@ -1,4 +1,4 @@
-package main
+package apiclient
 
 import (
 	"errors"
@@ -33,14 +33,28 @@ func TestClientsWaitBrieflyForANodeThatIsStarting(t *testing.T) {
 		{"hub.example:15672", time.Second, false},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			api, err := newAPIClient(c.node, loginOptions{})
+			api, err := New(c.node, Login{})
 			if err != nil {
 				t.Fatal(err)
 			}
 			api.http.Transport = lateNode{time.Now().Add(c.takes)}
-			if _, err := api.amqpListener(t.Context()); (err == nil) != c.found {
+			if _, err := api.AMQPListener(t.Context()); (err == nil) != c.found {
 				t.Errorf("%s, opening after %v: %v", c.node, c.takes, err)
 			}
 		})
+	}
+}
+
+func TestReachableAddress(t *testing.T) {
+	for _, c := range []struct{ listening, nodeHost, want string }{
+		{"127.0.0.1:5672", "localhost", "127.0.0.1:5672"},
+		{"[::]:5672", "hub.example", "hub.example:5672"},
+		{"192.0.2.1:5672", "hub.example", "192.0.2.1:5672"},
+		{"127.0.0.1:5672", "hub.example", ""},
+		{"", "localhost", ""},
+	} {
+		if got, err := reachableAddress(c.listening, c.nodeHost); got != c.want || (err != nil) != (c.want == "") {
+			t.Errorf("%+v: got %q, %v", c, got, err)
+		}
 	}
 }
