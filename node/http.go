@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ferrymq/ferry/node/internal/accept"
 	"github.com/ferrymq/ferry/node/internal/admin/api"
 	"github.com/ferrymq/ferry/node/internal/admin/console"
 	"github.com/ferrymq/ferry/node/internal/admin/management"
@@ -17,6 +16,7 @@ import (
 	httpfrontend "github.com/ferrymq/ferry/node/internal/frontend/http"
 	"github.com/ferrymq/ferry/node/internal/frontend/websocket"
 	"github.com/ferrymq/ferry/node/internal/httpapi"
+	"github.com/ferrymq/ferry/node/internal/socket"
 )
 
 // routes lists what the HTTP listeners serve, apart from RabbitMQ's management API and WebSockets.
@@ -38,16 +38,16 @@ func (n *Node) newHTTP(sockets websocket.Protocols) httpFrontEnd {
 		// The client logs in afterwards, in the protocol that it has chosen.
 		routes = append(routes, httpapi.NewRoute("GET "+path, auth.Public, sockets.ServeHTTP))
 	}
-	strangers, idle := accept.NewLobby(accept.Grace), accept.NewLobby(0)
+	fresh, idle := socket.NewWaitingRoom(socket.LoginGrace), socket.NewWaitingRoom(0)
 	return httpFrontEnd{&http.Server{
 		ConnState: func(conn net.Conn, state http.ConnState) {
 			switch state {
 			case http.StateNew:
-				strangers.Enter(conn)
+				fresh.Enter(conn)
 			case http.StateIdle:
 				idle.Enter(conn)
 			default:
-				strangers.Leave(conn)
+				fresh.Leave(conn)
 				idle.Leave(conn)
 			}
 		},

@@ -6,7 +6,7 @@ import (
 	"net/netip"
 	"sync"
 
-	"github.com/ferrymq/ferry/node/internal/accept"
+	"github.com/ferrymq/ferry/node/internal/socket"
 )
 
 const (
@@ -28,7 +28,7 @@ type waitingRoom struct {
 }
 
 func newWaitingRoom() *waitingRoom {
-	return &waitingRoom{capacity: min(max(accept.MaxFiles()/16, minWaiting), maxWaiting), bySource: map[netip.Prefix]*list.List{}}
+	return &waitingRoom{capacity: min(max(socket.MaxFiles()/16, minWaiting), maxWaiting), bySource: map[netip.Prefix]*list.List{}}
 }
 
 // during runs wait, with a context that ends if its place goes to another. Without a place, it refuses.

@@ -13,9 +13,9 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/ferrymq/ferry/node/internal/accept"
 	"github.com/ferrymq/ferry/node/internal/auth"
 	"github.com/ferrymq/ferry/node/internal/errs"
+	"github.com/ferrymq/ferry/node/internal/socket"
 )
 
 // MaxRequestBytes has room for a signed topology, in base64.
@@ -59,7 +59,7 @@ func WriteJSON(w http.ResponseWriter, status int, result any) {
 type Timed struct{ http.ResponseWriter }
 
 func (t Timed) Write(data []byte) (int, error) {
-	_ = http.NewResponseController(t.ResponseWriter).SetWriteDeadline(time.Now().Add(accept.WriteTime(len(data)))) // if it is closed, the write says so
+	_ = http.NewResponseController(t.ResponseWriter).SetWriteDeadline(time.Now().Add(socket.WriteTimeout(len(data)))) // if it is closed, the write says so
 	return t.ResponseWriter.Write(data)
 }
 

@@ -12,8 +12,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ferrymq/ferry/node/internal/accept"
 	"github.com/ferrymq/ferry/node/internal/auth"
+	"github.com/ferrymq/ferry/node/internal/socket"
 )
 
 // Route is one pattern of http.ServeMux, and the least role that may use it.
@@ -50,7 +50,7 @@ func Caller(r *http.Request) *auth.Identity {
 func guard(gate *auth.Gate, route Route) http.HandlerFunc {
 	if route.Role == auth.Public {
 		return func(w http.ResponseWriter, r *http.Request) {
-			_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(accept.WritePatience)) // an upgrade clears it
+			_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(socket.StallTimeout)) // an upgrade clears it
 			route.Handler(w, r)
 		}
 	}

@@ -11,11 +11,11 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/ferrymq/ferry/node/internal/accept"
 	"github.com/ferrymq/ferry/node/internal/auth"
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/quota"
+	"github.com/ferrymq/ferry/node/internal/socket"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 )
@@ -134,7 +134,7 @@ func (l *Limits) apply(tx *store.Tx) {
 	}
 	whole := l.of("")
 	if whole[quota.Connections] == 0 { // clients must leave the store and the links some files
-		files := accept.MaxFiles()
+		files := socket.MaxFiles()
 		whole[quota.Connections] = min(quota.DefaultLimit(quota.Connections), float64(max(files-files/8-64, 16)))
 	}
 	l.broker.SetLimits(tx, whole, l.of)

@@ -74,7 +74,7 @@ func (c *connection) handOver() error {
 }
 
 func (c *connection) releaseSpent() {
-	if c.blocked.errand == nil {
+	if c.blocked.first == nil {
 		c.client.Release(c.spentBytes)
 		c.spentBytes = 0
 	}

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/ferrymq/ferry/node/internal/accept"
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/frontend"
 )
 
 // messageBytes is roughly what a waiting message takes beside its content.
@@ -16,7 +16,7 @@ const messageBytes = 256
 // consumer's acks may be what makes room. Those overtake only publishes that will be confirmed: a client
 // without confirms has nothing but their order to keep it from acking work whose result is then lost.
 type blocked struct {
-	errand      *accept.Errand // publishes the first batch; nil if there is none
+	first       *frontend.Background // publishes the first batch; nil if there is none
 	batches     []*batch
 	behindBytes int // of the others
 }
@@ -24,7 +24,7 @@ type blocked struct {
 // publishOrWait is for a batch that acks may overtake.
 func (c *connection) publishOrWait(b *batch) error {
 	w, session := &c.blocked, b.channel.session
-	if w.errand == nil {
+	if w.first == nil {
 		taken, err := session.TryPublish(c.ctx, b.publications)
 		if !errors.Is(err, broker.ErrWouldBlock) {
 			return c.conclude(b, err)
@@ -32,7 +32,7 @@ func (c *connection) publishOrWait(b *batch) error {
 		b.publications = slices.Delete(b.publications, 0, taken)
 		b.detach()
 		ctx := c.ctx
-		w.errand, w.batches = accept.StartErrand(ctx, c.conn, func() error { return session.Publish(ctx, b.publications) }), []*batch{b}
+		w.first, w.batches = c.conn.Go(func() error { return session.Publish(ctx, b.publications) }), []*batch{b}
 		return nil
 	}
 	w.batches = append(w.batches, b)
@@ -58,7 +58,7 @@ func (b *batch) detach() (size int) {
 func (c *connection) resume() error {
 	w := c.blocked
 	c.blocked = blocked{}
-	err := c.conclude(w.batches[0], w.errand.Wait())
+	err := c.conclude(w.batches[0], w.first.Wait())
 	for i := 1; i < len(w.batches) && err == nil; i++ {
 		err = c.dispatch(w.batches[i])
 	}
@@ -66,7 +66,7 @@ func (c *connection) resume() error {
 }
 
 func (c *connection) awaitBlocked() (err error) {
-	for c.blocked.errand != nil && err == nil {
+	for c.blocked.first != nil && err == nil {
 		err = c.resume()
 	}
 	return err

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/frontend"
 	"github.com/ferrymq/ferry/node/internal/frontend/amqp091/wire"
 	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
@@ -83,8 +84,17 @@ func TestLittleIsReadBehindABlockedPublishAndAllOfItOutlastsTheClient(t *testing
 		r, body := worker(s, dial(), true), strings.Repeat("x", 1000)
 		sent := r.sendUntilStalled(rawMessage(1, toQueue, body), 150)
 		check(t, r.conn.Close())
+		time.Sleep(5 * time.Second) // a heartbeat fails meanwhile
 		s.setBacklog(false)
 		equal(t, "published", strings.Count(s.bodies(), body), sent)
+	})
+}
+
+func TestABlockedPublisherThatHangsUpLetsGoOfItsDeliveries(t *testing.T) {
+	inBubble(t, func(t *testing.T, s *site, dial func() *raw) {
+		check(t, worker(s, dial(), true).conn.Close())
+		time.Sleep(2 * frontend.DrainTimeout)
+		equal(t, "unacknowledged", s.unacked(), 0)
 	})
 }
 

@@ -3,31 +3,25 @@ package amqp091
 import (
 	"context"
 	"errors"
-	"net"
 	"os"
 	"time"
 
 	"github.com/ferrymq/ferry/node/internal/auth"
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/errs"
+	"github.com/ferrymq/ferry/node/internal/frontend"
 	"github.com/ferrymq/ferry/node/internal/frontend/amqp091/wire"
 )
-
-// closeTimeout is how long a client may take over closing its connection.
-const closeTimeout = 5 * time.Second
 
 // errClientClosed ends the reader when the client has sent connection.close.
 var errClientClosed = errors.New("the client closed the connection")
 
 // connection is the reader's state. Only the reader's goroutine touches it.
 type connection struct {
-	// ctx ends when the server closes, the writer fails or the gate ends the connection.
-	ctx    context.Context
-	cancel context.CancelCauseFunc
-	gate   *auth.Gate
-	conn   net.Conn
-	input  input
-	terms  terms
+	ctx   context.Context // of conn
+	gate  *auth.Gate
+	conn  *frontend.Conn
+	terms terms
 
 	client   *broker.Client
 	channels map[uint16]*channel
@@ -44,80 +38,56 @@ type connection struct {
 	// spentBytes is the memory reserved for messages that are over, which the next flush gives back.
 	spentBytes int
 
-	replySlots, getSlots slots
+	replySlots, getSlots frontend.Slots
 	retained             broker.RetainedFeed
 }
 
-func (s *Server) serve(running context.Context, conn net.Conn) {
-	ctx, cancel := context.WithCancelCause(running)
-	defer cancel(nil)
+func (s *Server) serve(conn *frontend.Conn) {
 	c := &connection{
-		ctx: ctx, cancel: cancel, gate: s.gate, conn: conn, input: input{conn: conn}, terms: terms{frameBytes: handshakeFrameBytes},
-		channels: map[uint16]*channel{}, replySlots: make(slots, maxWaitingReplies), getSlots: make(slots, 1),
+		ctx: conn.Context(), gate: s.gate, conn: conn, terms: terms{frameBytes: handshakeFrameBytes},
+		channels: map[uint16]*channel{}, replySlots: make(frontend.Slots, maxWaitingReplies), getSlots: make(frontend.Slots, 1),
 	}
-	defer context.AfterFunc(ctx, c.input.interrupt)()
-
 	err := c.handshake(s)
 	if err == nil {
-		err = c.converse()
+		err = c.run()
 	}
-	if forced := refusal(context.Cause(ctx)); forced != nil && !errors.Is(err, errClientClosed) {
+	if forced := refusal(context.Cause(c.ctx)); forced != nil && !errors.Is(err, errClientClosed) {
 		err, c.method = forced, 0
 	}
-	if running.Err() != nil && !errors.Is(err, errClientClosed) {
-		err, c.method = wire.Errorf(wire.ConnectionForced, "the broker is shutting down"), 0
+	if conn.ShuttingDown() && !errors.Is(err, errClientClosed) {
+		err, c.method = wire.Errorf(wire.ConnectionForced, "%v", frontend.ErrShutdown), 0
 	} else if refusal(err) != nil || errors.Is(err, os.ErrDeadlineExceeded) {
-		s.options.Logger.Warn("closing an AMQP connection", "client", conn.RemoteAddr().String(), "reason", err)
+		s.options.Logger.Warn("closing an AMQP connection", "client", conn.Socket.RemoteAddr().String(), "reason", err)
 	}
 	c.sayGoodbye(err)
 }
 
-// force ends the connection from any goroutine, even if the client has stopped reading.
-func (c *connection) force(reason string) {
-	c.cancel(wire.Errorf(wire.ConnectionForced, "%s", reason))
-	_ = c.conn.SetWriteDeadline(time.Now().Add(closeTimeout)) // fails only when closed
-}
-
-func (c *connection) hangUp() {
-	_ = c.conn.Close() // nothing is left to do about a failure
-}
-
-// converse serves an open connection, and returns why it ended. By then the
-// client has left the core and the writer has stopped.
-func (c *connection) converse() error {
-	writerDone := make(chan struct{})
-	w := &writer{conn: c.conn, client: c.client, terms: c.terms}
-	go func() {
-		defer close(writerDone)
-		if w.run() != nil {
-			c.hangUp() // a frame may be half written
-			c.cancel(nil)
-		}
-	}()
-
+// run serves an open connection, and returns why it ended. By then the
+// client has left the broker and the writer has stopped.
+func (c *connection) run() error {
+	w := &writer{conn: c.conn, terms: c.terms}
+	c.conn.ReadTimeout = 2 * c.terms.heartbeat
+	c.conn.StartWriter(c.client, frontend.Writer{Write: w.writeEvents, Heartbeat: c.terms.heartbeat, SendHeartbeat: w.heartbeat})
 	err := c.readFrames()
 	if refusal(err) == nil && !errors.Is(err, errClientClosed) && c.ctx.Err() == nil {
-		c.hangUp() // the client is gone or silent
+		c.conn.Close() // the client is gone or silent
 	}
-	_ = c.conn.SetWriteDeadline(time.Now().Add(closeTimeout)) // fails only when closed
-	for _, ch := range c.channels {
-		if ch.expectsAnswers {
-			c.awaitWriter()
-			break
+	c.conn.StopWriter(func(last any) {
+		for _, ch := range c.channels {
+			if ch.expectsAnswers {
+				c.awaitWriter()
+				break
+			}
 		}
-	}
-	c.client.Close()
-	c.client.Post(&note{last: true})
-	<-writerDone
+		c.client.Close()
+		c.client.Post(last)
+	})
 	return err
 }
 
 // sayGoodbye does the closing handshake that the reason for ending calls for.
 func (c *connection) sayGoodbye(reason error) {
-	deadline := time.Now().Add(closeTimeout)
-	if c.conn.SetWriteDeadline(deadline) != nil {
-		return
-	}
+	deadline := c.conn.BeginGoodbye()
 	if refused := refusal(reason); refused != nil {
 		if c.writeNow(&wire.ConnectionClose{Reason: refused.Reason(c.method)}) != nil {
 			return
@@ -132,13 +102,13 @@ func (c *connection) sayGoodbye(reason error) {
 // awaitCloseOk discards input until the client answers. Hanging up on unread
 // input would reset the connection, and the client might never learn why.
 func (c *connection) awaitCloseOk(deadline time.Time) error {
-	for time.Now().Before(deadline) {
-		frame, ok, err := c.input.cutFrame(maxFrameBytes)
+	for {
+		frame, ok, err := cutFrame(&c.conn.Input, maxFrameBytes)
 		if err != nil {
-			c.input.unread = nil // the next read may start at a frame again
+			c.conn.Input.Unread = nil // the next read may start at a frame again
 		}
 		if !ok {
-			if err := c.input.fill(context.Background(), deadline); err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
+			if err := c.conn.Input.Fill(context.Background(), deadline); err != nil {
 				return err
 			}
 			continue
@@ -153,13 +123,18 @@ func (c *connection) awaitCloseOk(deadline time.Time) error {
 			return errClientClosed
 		}
 	}
-	return os.ErrDeadlineExceeded
 }
 
 // writeNow sends a method on channel 0 while no writer is running.
 func (c *connection) writeNow(method wire.Method) error {
-	_, err := c.conn.Write(wire.AppendMethod(nil, 0, method))
-	return err
+	return c.conn.Write(wire.AppendMethod(nil, 0, method))
+}
+
+// cutFrame takes the next frame out of the input, if all of it is there.
+func cutFrame(in *frontend.Input, maxBytes int) (frame wire.Frame, ok bool, err error) {
+	frame, size, err := wire.CutFrame(in.Unread, maxBytes)
+	in.Unread = in.Unread[size:]
+	return frame, size > 0, err
 }
 
 func (c *connection) parse(frame wire.Frame) (wire.Method, error) {

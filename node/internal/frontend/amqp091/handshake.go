@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"time"
 
 	"github.com/ferrymq/ferry/node/internal/auth"
@@ -19,10 +18,7 @@ const (
 	heartbeatSeconds = 60
 )
 
-const (
-	handshakeTimeout    = 10 * time.Second
-	handshakeFrameBytes = 40 << 10 // room for the largest token
-)
+const handshakeFrameBytes = 40 << 10 // room for the largest token
 
 // terms is what the handshake settled.
 type terms struct {
@@ -53,30 +49,22 @@ func serverProperties(version string) props.Table {
 
 // handshake takes a connection from its first byte to open. If it succeeds, c.client is set.
 func (c *connection) handshake(s *Server) error {
-	deadline := time.Now().Add(handshakeTimeout)
-	if err := c.conn.SetWriteDeadline(deadline); err != nil {
+	if err := c.readProtocolHeader(); err != nil {
 		return err
 	}
-	if err := c.readProtocolHeader(deadline); err != nil {
-		return err
-	}
-	attempt := auth.Over(c.conn, "amqp")
-	started, err := ask[*wire.ConnectionStartOk](c, deadline, &wire.ConnectionStart{
+	attempt := auth.Over(c.conn.Socket, "amqp")
+	started, err := ask[*wire.ConnectionStartOk](c, &wire.ConnectionStart{
 		Minor: 9, Properties: serverProperties(s.options.Version), Mechanisms: mechanisms(attempt), Locales: "en_US",
 	})
 	if err != nil {
 		return err
 	}
-	s.Strangers.Leave(c.conn)
+	c.conn.Identified()
 	who, err := c.login(&attempt, started)
 	if err != nil {
 		return err
 	}
-	// The login may have had to wait its turn.
-	deadline = time.Now().Add(handshakeTimeout)
-	if err := c.conn.SetWriteDeadline(deadline); err != nil {
-		return err
-	}
+	c.conn.RestartHandshakeTimer()
 	c.terms.hearsCancel = capable(started.Properties, "consumer_cancel_notify")
 	c.terms.hearsBlocked = capable(started.Properties, "connection.blocked")
 	// Celery expects that of any server that does not call itself RabbitMQ.
@@ -86,7 +74,7 @@ func (c *connection) handshake(s *Server) error {
 	platform, _ := started.Properties.Get("platform")
 	c.terms.listensLate = platform == "golang" || product == nil
 
-	tuned, err := ask[*wire.ConnectionTuneOk](c, deadline, &wire.ConnectionTune{
+	tuned, err := ask[*wire.ConnectionTuneOk](c, &wire.ConnectionTune{
 		Limits: wire.Limits{Channels: maxChannels, FrameBytes: maxFrameBytes, HeartbeatSeconds: heartbeatSeconds},
 	})
 	if err != nil {
@@ -96,14 +84,12 @@ func (c *connection) handshake(s *Server) error {
 		return err
 	}
 
-	open, err := expect[*wire.ConnectionOpen](c, deadline)
+	open, err := expect[*wire.ConnectionOpen](c)
 	if err != nil {
 		return err
 	}
-	if err := c.conn.SetWriteDeadline(time.Time{}); err != nil {
-		return err
-	}
-	attempt.Vhost, attempt.Close = open.Vhost, c.force
+	attempt.Vhost = open.Vhost
+	attempt.Close = func(reason string) { c.conn.End(wire.Errorf(wire.ConnectionForced, "%s", reason)) }
 	if c.client, err = c.gate.Open(who, attempt); err != nil {
 		return wire.Errorf(wire.NotAllowed, "%v", err)
 	}
@@ -111,36 +97,36 @@ func (c *connection) handshake(s *Server) error {
 	return nil
 }
 
-func (c *connection) readProtocolHeader(deadline time.Time) error {
-	for len(c.input.unread) < len(wire.ProtocolHeader) {
-		if err := c.input.fill(c.ctx, deadline); err != nil {
+func (c *connection) readProtocolHeader() error {
+	for len(c.conn.Input.Unread) < len(wire.ProtocolHeader) {
+		if err := c.conn.Fill(false); err != nil {
 			return fmt.Errorf("wait for the protocol header: %w", err)
 		}
 	}
-	header := c.input.unread[:len(wire.ProtocolHeader)]
-	c.input.unread = c.input.unread[len(header):]
+	header := c.conn.Input.Unread[:len(wire.ProtocolHeader)]
+	c.conn.Input.Unread = c.conn.Input.Unread[len(header):]
 	if string(header) == wire.ProtocolHeader {
 		return nil
 	}
-	_, err := io.WriteString(c.conn, wire.ProtocolHeader)
+	err := c.conn.Write([]byte(wire.ProtocolHeader))
 	return errors.Join(errors.New("the client does not speak AMQP 0-9-1"), err)
 }
 
-func ask[Answer wire.Method](c *connection, deadline time.Time, question wire.Method) (answer Answer, err error) {
+func ask[Answer wire.Method](c *connection, question wire.Method) (answer Answer, err error) {
 	if err := c.writeNow(question); err != nil {
 		return answer, err
 	}
-	return expect[Answer](c, deadline)
+	return expect[Answer](c)
 }
 
-func expect[Wanted wire.Method](c *connection, deadline time.Time) (none Wanted, err error) {
+func expect[Wanted wire.Method](c *connection) (none Wanted, err error) {
 	for {
-		frame, ok, err := c.input.cutFrame(c.terms.frameBytes)
+		frame, ok, err := cutFrame(&c.conn.Input, c.terms.frameBytes)
 		switch {
 		case err != nil:
 			return none, err
 		case !ok:
-			if err := c.input.fill(c.ctx, deadline); err != nil {
+			if err := c.conn.Fill(false); err != nil {
 				return none, fmt.Errorf("wait for the handshake: %w", err)
 			}
 			continue

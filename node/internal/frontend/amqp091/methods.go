@@ -157,7 +157,7 @@ func (c *connection) consume(ch *channel, m *wire.BasicConsume) error {
 	if err := arguments.Consumer(&spec, m.Arguments); err != nil {
 		return err
 	}
-	if err := c.take(c.replySlots); err != nil {
+	if err := c.conn.Take(c.replySlots); err != nil {
 		return err
 	}
 	// The core posts the answer, so that no delivery can overtake it.
@@ -178,7 +178,7 @@ func (c *connection) get(ch *channel, m *wire.BasicGet) error {
 	if err := c.client.AwaitDelivery(c.ctx); err != nil {
 		return err
 	}
-	if err := c.take(c.getSlots); err != nil {
+	if err := c.conn.Take(c.getSlots); err != nil {
 		return err
 	}
 	ch.expectsAnswers = true

@@ -8,8 +8,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/ferrymq/ferry/node/internal/accept"
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/frontend"
 	"github.com/ferrymq/ferry/node/internal/frontend/amqp091/wire"
 	"github.com/ferrymq/ferry/store"
 )
@@ -82,7 +82,7 @@ func TestIdleConnectionGivesBackWhatABurstNeeded(t *testing.T) {
 			r.send(on(1, &wire.BasicQos{}))
 			next[*wire.BasicQosOk](r)
 		}
-		time.Sleep(3 * idleTime)
+		time.Sleep(3 * frontend.IdleTime)
 		synctest.Wait()
 		if each := (heapBytes() - before) / clients; each > 24<<10 {
 			t.Fatalf("an idle connection holds %d bytes", each)
@@ -135,6 +135,6 @@ func TestStuckConsumerHoldsLittleAndDoesNotDelayShutdown(t *testing.T) {
 		go func() { done <- s.server.Close() }()
 		publisher.wantClose(wire.ConnectionForced)
 		check(t, <-done)
-		equal(t, "time to close", time.Since(start), accept.ShutdownGrace)
+		equal(t, "time to close", time.Since(start), frontend.ShutdownGrace)
 	})
 }

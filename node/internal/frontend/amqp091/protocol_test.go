@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/frontend"
 	"github.com/ferrymq/ferry/node/internal/frontend/amqp091/wire"
 	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
@@ -146,7 +147,7 @@ func TestInterleavedChannelsSurviveAnySplitOfTheStream(t *testing.T) {
 			size := min(len(stream), 1+random.IntN(1<<random.IntN(14)))
 			r.send(stream[:size])
 			stream = stream[size:]
-			time.Sleep(time.Duration(random.IntN(2)) * 2 * idleTime) // swaps the buffer in mid-frame
+			time.Sleep(time.Duration(random.IntN(2)) * 2 * frontend.IdleTime) // swaps the buffer in mid-frame
 		}
 		r.send(on(3, &wire.BasicConsume{Queue: "q", NoWait: true}))
 		for i := range total {
@@ -183,7 +184,7 @@ func TestHandshakeRefusals(t *testing.T) {
 
 		start := time.Now()
 		dial().wantEnd()
-		equal(t, "time allowed", time.Since(start), handshakeTimeout)
+		equal(t, "time allowed", time.Since(start), frontend.HandshakeTimeout)
 	})
 }
 

@@ -6,7 +6,6 @@ import (
 	"os"
 	"time"
 
-	"github.com/ferrymq/ferry/node/internal/accept"
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/frontend/amqp091/wire"
 	"github.com/ferrymq/ferry/node/internal/queue"
@@ -31,7 +30,7 @@ type channel struct {
 // readFrames handles frames until the connection must end, and returns why.
 func (c *connection) readFrames() error {
 	for {
-		frame, ok, err := c.input.cutFrame(c.terms.frameBytes)
+		frame, ok, err := cutFrame(&c.conn.Input, c.terms.frameBytes)
 		switch {
 		case ok:
 			if err = c.handleFrame(frame); err != nil {
@@ -54,24 +53,16 @@ func (c *connection) readMore() error {
 		return err
 	}
 	c.endBorrowing()
-	if errand := c.blocked.errand; errand != nil {
-		if c.input.fill(errand.Pending, time.Time{}) == nil {
+	if first := c.blocked.first; first != nil {
+		if c.conn.FillDuring(first) {
 			return nil
 		}
-		return c.resume() // the next read meets a failure again
+		return c.resume()
 	}
-	// Silence is counted from now, so time spent pushing back is not held against the client.
-	var deadline time.Time
-	silence := 2 * c.terms.heartbeat
-	if silence == 0 && c.assemblingBytes > broker.UnreservedBytes {
-		silence = accept.WritePatience
-	}
-	if silence > 0 {
-		deadline = time.Now().Add(silence)
-	}
-	err := c.input.fill(c.ctx, deadline)
+	reserved := c.assemblingBytes > broker.UnreservedBytes
+	err := c.conn.Fill(reserved)
 	if errors.Is(err, os.ErrDeadlineExceeded) {
-		return fmt.Errorf("missed heartbeats from the client for %v: %w", silence, err)
+		return fmt.Errorf("missed heartbeats from the client for %v: %w", c.conn.Silence(reserved), err)
 	}
 	return err
 }

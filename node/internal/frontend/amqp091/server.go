@@ -9,9 +9,12 @@ package amqp091
 import (
 	"log/slog"
 
-	"github.com/ferrymq/ferry/node/internal/accept"
 	"github.com/ferrymq/ferry/node/internal/auth"
+	"github.com/ferrymq/ferry/node/internal/frontend"
 )
+
+// The large buffer holds the largest frame with as much again to spare.
+var inputBuffers = &frontend.Buffers{SmallBytes: 2 << 10, LargeBytes: 2 * maxFrameBytes, Keep: frontend.IdleTime}
 
 // Options configures a Server.
 type Options struct {
@@ -21,7 +24,7 @@ type Options struct {
 
 // Server serves AMQP clients. Closing it tells each of them CONNECTION_FORCED.
 type Server struct {
-	*accept.Server
+	*frontend.Server
 	gate    *auth.Gate
 	options Options
 }
@@ -32,6 +35,6 @@ func New(gate *auth.Gate, options Options) *Server {
 		options.Logger = slog.New(slog.DiscardHandler)
 	}
 	s := &Server{gate: gate, options: options}
-	s.Server = accept.New("amqp", options.Logger, s.serve)
+	s.Server = frontend.NewServer(frontend.Protocol{Name: "amqp", Buffers: inputBuffers, Serve: s.serve}, options.Logger)
 	return s
 }

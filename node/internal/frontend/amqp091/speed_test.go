@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/frontend"
 	"github.com/ferrymq/ferry/node/internal/frontend/amqp091/wire"
 )
 
@@ -29,11 +30,11 @@ func BenchmarkPublishAndConsume(b *testing.B) {
 			_, _ = publisher.conn.Write(burst[:len(one)*min(left, perWrite)]) // a failure starves the consumer
 		}
 	}()
-	in := input{conn: consumer.conn}
+	in := frontend.NewInput(consumer.conn, inputBuffers)
 	for received := 0; received < b.N; {
-		frame, ok, _ := in.cutFrame(maxFrameBytes)
+		frame, ok, _ := cutFrame(&in, maxFrameBytes)
 		if !ok {
-			check(b, in.fill(b.Context(), time.Now().Add(patience)))
+			check(b, in.Fill(b.Context(), time.Now().Add(patience)))
 		} else if frame.Type == wire.FrameBody {
 			if received++; received%perWrite == 0 {
 				consumer.send(on(1, &wire.BasicAck{Tag: uint64(received), Multiple: true}))

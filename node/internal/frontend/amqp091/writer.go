@@ -1,80 +1,40 @@
 package amqp091
 
 import (
-	"net"
 	"sync"
-	"time"
 
-	"github.com/ferrymq/ferry/node/internal/accept"
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/frontend"
 	"github.com/ferrymq/ferry/node/internal/frontend/amqp091/wire"
 )
 
-const (
-	// writeBytes is how much output gathers before it is written, if more is waiting.
-	writeBytes = 128 << 10
-	// idleEvents is how many events an idle connection may keep room for.
-	idleEvents = 8
-)
+// writeBytes is how much output gathers before it is written, if more is waiting.
+const writeBytes = 128 << 10
 
 var outputBuffers = sync.Pool{New: func() any { return new([writeBytes + maxFrameBytes]byte) }}
 
 // writer turns a client's events into frames. Only its own goroutine touches it.
 type writer struct {
-	conn     net.Conn
-	client   *broker.Client
+	conn     *frontend.Conn
 	terms    terms
-	watchdog accept.Watchdog
-
 	output   []byte // borrowed while there are events to write
 	confirms map[uint16]*confirms
-	wrote    bool // since the last heartbeat tick
-	finished bool
-	err      error
 }
 
-// run writes until it reaches the last note or the connection fails.
-func (w *writer) run() error {
-	var ticks, idle <-chan time.Time
-	if w.terms.heartbeat > 0 {
-		ticker := time.NewTicker(w.terms.heartbeat / 2)
-		defer ticker.Stop()
-		ticks = ticker.C
-	}
-	var events []broker.Event
-	for !w.finished && w.err == nil {
-		select {
-		case <-w.client.Ready():
-			events = w.client.Take(events)
-			w.writeEvents(events)
-			if idle == nil && cap(events) > idleEvents {
-				idle = time.After(idleTime)
-			}
-		case <-idle:
-			// This drops both slices that the writer and the core pass back and forth.
-			events, idle = nil, nil
-			w.writeEvents(w.client.Take(nil))
-		case <-ticks:
-			if !w.wrote {
-				w.write(wire.AppendFrame(nil, wire.FrameHeartbeat, 0, nil))
-			}
-			w.wrote = false
-		}
-	}
-	return w.err
+func (w *writer) heartbeat() {
+	_ = w.conn.Write(wire.AppendFrame(nil, wire.FrameHeartbeat, 0, nil)) // the connection remembers a failure
 }
 
 func (w *writer) writeEvents(events []broker.Event) {
 	buffer := outputBuffers.Get().(*[writeBytes + maxFrameBytes]byte)
 	w.output = buffer[:0]
-	for i := 0; i < len(events) && w.err == nil; i++ {
+	for i := 0; i < len(events) && !w.conn.Broken(); i++ {
 		w.encode(&events[i])
 		w.flushAt(writeBytes)
 	}
 	w.flushAt(1)
 	w.output = nil
 	outputBuffers.Put(buffer)
-	clear(events) // they hold on to the store's buffers
 }
 
 // flushAt writes the output if it has reached the given size.
@@ -82,16 +42,8 @@ func (w *writer) flushAt(bytes int) {
 	if len(w.output) < bytes {
 		return
 	}
-	if w.err == nil {
-		w.write(w.output)
-	}
-	w.output, w.wrote = w.output[:0], true
-}
-
-func (w *writer) write(frames []byte) {
-	w.watchdog.Start(w.conn, len(frames))
-	_, w.err = w.conn.Write(frames)
-	w.watchdog.Stop()
+	_ = w.conn.Write(w.output) // the connection remembers a failure
+	w.output = w.output[:0]
 }
 
 func (w *writer) encode(event *broker.Event) {
@@ -140,9 +92,8 @@ func (w *writer) follow(n *note) {
 		w.method(n.channel, n.method)
 	}
 	if n.slots != nil {
-		<-n.slots
+		n.slots.Free()
 	}
-	w.finished = w.finished || n.last
 }
 
 func (w *writer) method(channel uint16, method wire.Method) {
@@ -152,7 +103,7 @@ func (w *writer) method(channel uint16, method wire.Method) {
 func (w *writer) content(channel uint16, event *broker.Event) {
 	body := event.Message.Body
 	w.output = wire.AppendContentHeader(w.output, channel, len(body), event.Message.Properties, event.Headers)
-	for len(body) > 0 && w.err == nil {
+	for len(body) > 0 && !w.conn.Broken() {
 		w.flushAt(writeBytes)
 		w.output, body = wire.AppendBodyFrame(w.output, channel, body, w.terms.frameBytes)
 	}

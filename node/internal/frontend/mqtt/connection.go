@@ -3,9 +3,7 @@ package mqtt
 import (
 	"context"
 	"errors"
-	"io"
 	"log/slog"
-	"net"
 	"os"
 	"strings"
 	"sync/atomic"
@@ -15,13 +13,11 @@ import (
 	"github.com/ferrymq/ferry/node/internal/auth"
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/errs"
+	"github.com/ferrymq/ferry/node/internal/frontend"
 	"github.com/ferrymq/ferry/node/internal/frontend/mqtt/wire"
 )
 
 const (
-	// goodbyeTime is how long a connection that is ending has to write its last packets, and lingerTime how long its client has to read them.
-	goodbyeTime = time.Second
-	lingerTime  = 5 * time.Second
 	// maxNotes bounds the answers that a client has not read.
 	maxNotes       = 32
 	maxReasonBytes = 400
@@ -31,8 +27,7 @@ const (
 type terms struct {
 	version        wire.Version
 	bridge         bool
-	silence        time.Duration // that ends the connection; 0: none does
-	lasting        bool          // the session outlasts it
+	lasting        bool // the session outlasts it
 	maxPacketBytes int
 	aliases        int // that the client takes
 	hearsProblems  bool
@@ -41,9 +36,8 @@ type terms struct {
 // connection is what the reader and the writer share.
 type connection struct {
 	server *Server
-	conn   net.Conn
-	ctx    context.Context
-	stop   context.CancelCauseFunc // with a *wire.Error for the client
+	conn   *frontend.Conn  // ended with a *wire.Error, if the client is to be told why
+	ctx    context.Context // of conn
 
 	terms
 	clientID string
@@ -54,8 +48,8 @@ type connection struct {
 	subscriptions subscriptions
 	window        window
 	lookout       lookout
-	notes         chan struct{} // one for each that the writer has yet to take
-	owed          atomic.Int32  // PUBACKs
+	notes         frontend.Slots
+	owed          atomic.Int32 // PUBACKs
 }
 
 // note is packets that the reader has encoded for the writer.
@@ -65,85 +59,67 @@ type note struct {
 	counted bool // in notes
 	alive   bool // the client has been heard from while it is blocked
 	gone    bool // it has hung up while it is blocked
-	last    bool
 }
 
 // errGoodbye is a client's own DISCONNECT.
 var errGoodbye = errors.New("the client has disconnected")
 
-func (s *Server) serve(running context.Context, conn net.Conn) {
-	c := &connection{server: s, conn: conn, notes: make(chan struct{}, maxNotes)}
-	c.ctx, c.stop = context.WithCancelCause(running)
-	defer c.stop(nil)
-	defer context.AfterFunc(c.ctx, func() { _ = conn.SetReadDeadline(time.Now()) })()
-	r := &reader{connection: c, input: input{conn: conn, maxBytes: maxConnectBytes}}
-	defer r.input.release()
-
+func (s *Server) serve(conn *frontend.Conn) {
+	c := &connection{server: s, conn: conn, ctx: conn.Context(), notes: make(frontend.Slots, maxNotes)}
+	r := &reader{connection: c, input: input{&conn.Input, maxConnectBytes}}
 	greeting, err := r.handshake()
 	if err == nil {
 		err = r.converse(greeting)
-	} else if refusal := c.refusalOf(err); refusal != nil && c.version != 0 {
-		_ = conn.SetWriteDeadline(time.Now().Add(goodbyeTime))
-		_, _ = conn.Write(wire.AppendConnack(nil, c.version, false, refusal.Reason, &wire.Properties{ReasonString: c.reasonString(refusal)}))
+	}
+	conn.BeginGoodbye()
+	refusal := c.refusalOf(err)
+	if refusal != nil && greeting == nil && c.version != 0 {
+		_ = conn.Write(wire.AppendConnack(nil, c.version, false, refusal.Reason, &wire.Properties{ReasonString: c.reasonString(refusal)}))
 	}
 	if c.client != nil {
 		c.client.Close()
 	}
-	if refusal := c.refusalOf(err); refusal != nil && running.Err() == nil {
+	if refusal != nil && !conn.ShuttingDown() {
 		level := slog.LevelInfo
-		if c.client == nil { // strangers do not get to fill the log
+		if c.client == nil { // a client that has not logged in must not be able to fill the log
 			level = slog.LevelDebug
 		}
-		s.options.Logger.Log(running, level, "closing an MQTT connection", "client", c.clientID, "from", conn.RemoteAddr(), "reason", refusal.Text)
-		c.linger()
+		s.options.Logger.Log(c.ctx, level, "closing an MQTT connection", "client", c.clientID, "from", conn.Socket.RemoteAddr(), "reason", refusal.Text)
+		conn.Linger()
 	}
 }
 
 // converse runs an accepted connection, and says why it ended.
 func (r *reader) converse(greeting []byte) error {
-	written, abandon := make(chan struct{}), make(chan struct{})
-	go func() {
-		defer close(written)
-		(&writer{connection: r.connection, output: greeting}).run(abandon)
-	}()
+	w := &writer{connection: r.connection}
+	if r.conn.ReadTimeout > 0 {
+		r.conn.WriteTimeout = max(r.conn.ReadTimeout, minWriteTime)
+	}
+	r.conn.StartWriter(r.client, frontend.Writer{Greeting: greeting, Write: w.writeEvents, Shrink: func() { w.settled, w.claims = nil, nil }})
 	err := r.run()
 	refusal := r.refusalOf(err)
 	r.parting.Silence, r.parting.TimedOut = time.Since(r.heardAt), refusal != nil && refusal.Reason == wire.KeepAliveTimeout || errors.Is(err, syscall.ETIMEDOUT)
 	r.visit.Disconnect(r.parting)
-	last := &note{last: true}
 	if refusal != nil && r.version == wire.V5 {
-		last.packets = wire.AppendDisconnect(nil, refusal.Reason, r.reasonString(refusal))
+		r.visit.Answer(&note{packets: wire.AppendDisconnect(nil, refusal.Reason, r.reasonString(refusal))})
 	}
-	r.visit.Answer(last)
-	defer time.AfterFunc(goodbyeTime, func() {
-		close(abandon)
-		_ = r.conn.Close()
-	}).Stop()
-	<-written
+	r.conn.StopWriter(r.visit.Answer)
 	return err
-}
-
-// linger reads what the client is still sending. Closing on top of that would reset the connection, and could cost the client its reason.
-func (c *connection) linger() {
-	if half, ok := c.conn.(interface{ CloseWrite() error }); ok && half.CloseWrite() == nil {
-		_ = c.conn.SetReadDeadline(time.Now().Add(lingerTime))
-		_, _ = io.Copy(io.Discard, c.conn)
-	}
 }
 
 // stopSoon ends the connection once the reader has had time for what is already on its way, such as a DISCONNECT.
 func (c *connection) stopSoon(cause error) {
-	time.AfterFunc(100*time.Millisecond, func() { c.stop(cause) })
+	time.AfterFunc(100*time.Millisecond, func() { c.conn.End(cause) })
 }
 
 // refusalOf says what to tell a client whose connection ends with an error. It is nil if the client has gone.
 func (c *connection) refusalOf(err error) *wire.Error {
 	if c.ctx.Err() != nil && !errors.Is(err, errGoodbye) {
-		if err = context.Cause(c.ctx); errors.Is(err, context.Canceled) {
-			return &wire.Error{Reason: c.unavailable(), Text: "the broker is shutting down"}
+		if err = context.Cause(c.ctx); errors.Is(err, frontend.ErrShutdown) {
+			return &wire.Error{Reason: c.unavailable(), Text: err.Error()}
 		}
 	}
-	if errors.Is(err, os.ErrDeadlineExceeded) {
+	if errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, frontend.ErrNotReading) {
 		return &wire.Error{Reason: wire.KeepAliveTimeout, Text: "the client has been silent for too long"}
 	}
 	refusal := refusalFor(err)

@@ -19,7 +19,6 @@ import (
 )
 
 const (
-	connectTime     = 10 * time.Second
 	maxConnectBytes = 512 << 10 // every field at its longest
 	maxPacketBytes  = message.MaxBodyBytes
 	receiveMaximum  = 1024 // in each direction
@@ -39,7 +38,7 @@ func (r *reader) handshake() (greeting []byte, err error) {
 	if r.settleTerms(&connect); err != nil {
 		return nil, err
 	}
-	r.server.Strangers.Leave(r.conn)
+	r.conn.Identified()
 	granted := wire.Properties{ReceiveMaximum: receiveMaximum, TopicAliasMaximum: maxAliases}
 	switch {
 	case connect.Properties.Has(wire.AuthenticationMethod):
@@ -56,7 +55,7 @@ func (r *reader) handshake() (greeting []byte, err error) {
 	if most := r.server.options.MaxKeepAlive; most > 0 && r.version == wire.V5 && (keepAlive == 0 || keepAlive > most) {
 		keepAlive, granted.ServerKeepAlive = most, uint16(most/time.Second)
 	}
-	r.silence = keepAlive * 3 / 2
+	r.conn.ReadTimeout = keepAlive * 3 / 2
 	if longest := r.server.mailboxes.Longest(); lifetimeOf(&connect) > longest {
 		granted.SessionExpiry = uint32(min(max(longest/time.Second, 1), math.MaxUint32))
 	}
@@ -79,13 +78,13 @@ func (r *reader) handshake() (greeting []byte, err error) {
 }
 
 func (r *reader) firstPacket() (wire.Packet, error) {
-	for deadline := time.Now().Add(connectTime); ; {
+	for {
 		packet, ok, err := r.input.cut()
-		if packet.Type != wire.TypeConnect && (ok || len(r.input.unread) > 0) {
+		if packet.Type != wire.TypeConnect && (ok || len(r.input.Unread) > 0) {
 			return packet, wire.Errorf(wire.ProtocolError, "the first packet is not a CONNECT")
 		}
 		if err == nil && !ok {
-			err = r.input.fill(r.ctx, deadline)
+			err = r.conn.Fill(false)
 		}
 		if ok || err != nil {
 			return packet, err
@@ -125,12 +124,12 @@ func (r *reader) openSession(connect *wire.Connect) error {
 		return err
 	}
 	c := r.connection
-	attempt := auth.Over(c.conn, "mqtt")
+	attempt := auth.Over(c.conn.Socket, "mqtt")
 	attempt.Vhost, attempt.User, attempt.Password, attempt.Name = broker.DefaultVhost, connect.User, connect.Password, c.clientID
 	if colon := strings.LastIndexByte(connect.User, ':'); colon >= 0 {
 		attempt.Vhost, attempt.User = connect.User[:colon], connect.User[colon+1:]
 	}
-	attempt.Close = func(reason string) { c.stop(wire.Errorf(wire.AdministrativeAction, "%s", reason)) }
+	attempt.Close = func(reason string) { c.conn.End(wire.Errorf(wire.AdministrativeAction, "%s", reason)) }
 	who, err := c.server.gate.Login(c.ctx, attempt)
 	if err == nil {
 		c.client, err = c.server.gate.Open(who, attempt)

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/frontend"
 	"github.com/ferrymq/ferry/node/internal/frontend/mqtt/wire"
 )
 
@@ -36,14 +37,14 @@ func (l *lookout) start(c *connection) {
 	}
 	ctx, stop := context.WithCancel(c.ctx)
 	// The reader's own buffer stays as it is, since the blocked messages are in it.
-	standIn := &reader{connection: c, batch: new(batch), input: input{maxBytes: l.lent.maxBytes, unread: slices.Clone(l.lent.unread)}}
+	standIn := &reader{connection: c, batch: new(batch), input: input{&frontend.Input{Unread: slices.Clone(l.lent.Unread)}, l.lent.maxBytes}}
 	rest := make(chan []byte, 1)
 	l.stop, l.rest = stop, rest
 	go func() { rest <- standIn.readAhead(ctx) }()
 }
 
 // reclaim gives the reader its input back, and reports whether that has changed.
-func (l *lookout) reclaim() (changed bool) {
+func (l *lookout) reclaim(conn *frontend.Conn) (changed bool) {
 	l.mutex.Lock()
 	in, stop, rest := l.lent, l.stop, l.rest
 	l.lent, l.stop, l.rest = nil, nil, nil
@@ -52,8 +53,8 @@ func (l *lookout) reclaim() (changed bool) {
 		return false
 	}
 	stop()
-	_ = in.conn.SetReadDeadline(time.Now()) // if it is closed, the read has ended already
-	in.unread = <-rest
+	conn.InterruptRead()
+	in.Unread = <-rest
 	return true
 }
 
@@ -65,23 +66,23 @@ func (r *reader) readAhead(ctx context.Context) (kept []byte) {
 		var goOn bool
 		kept, goOn = r.sift(kept)
 		r.flushAcks()
-		_ = r.conn.SetReadDeadline(time.Time{}) // if this fails, so does the read
-		if !goOn || len(kept)+len(in.unread) >= maxAheadBytes || ctx.Err() != nil {
+		_ = r.conn.Socket.SetReadDeadline(time.Time{}) // if this fails, so does the read
+		if !goOn || len(kept)+len(in.Unread) >= maxAheadBytes || ctx.Err() != nil {
 			break
 		}
-		in.unread = slices.Grow(in.unread, ownBufferBytes)
-		count, _ := r.conn.Read(in.unread[len(in.unread):cap(in.unread)])
-		in.unread = in.unread[:len(in.unread)+count]
+		in.Unread = slices.Grow(in.Unread, inputBuffers.SmallBytes)
+		count, _ := r.conn.Socket.Read(in.Unread[len(in.Unread):cap(in.Unread)])
+		in.Unread = in.Unread[:len(in.Unread)+count]
 		if count == 0 && ctx.Err() != nil || r.post(&note{alive: count > 0, gone: count == 0}) != nil || count == 0 {
 			break
 		}
 	}
-	return append(kept, in.unread...)
+	return append(kept, in.Unread...)
 }
 
 func (r *reader) sift(kept []byte) (_ []byte, goOn bool) {
 	for {
-		before := r.input.unread
+		before := r.input.Unread
 		packet, ok, err := r.input.cut()
 		if !ok {
 			return kept, err == nil
@@ -92,7 +93,7 @@ func (r *reader) sift(kept []byte) (_ []byte, goOn bool) {
 				continue
 			}
 		}
-		if kept = append(kept, before[:len(before)-len(r.input.unread)]...); err != nil || packet.Type == wire.TypeDisconnect {
+		if kept = append(kept, before[:len(before)-len(r.input.Unread)]...); err != nil || packet.Type == wire.TypeDisconnect {
 			return kept, false
 		}
 	}

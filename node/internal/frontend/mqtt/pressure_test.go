@@ -9,6 +9,7 @@ import (
 
 	"github.com/eclipse/paho.golang/packets"
 
+	"github.com/ferrymq/ferry/node/internal/frontend"
 	"github.com/ferrymq/ferry/node/internal/frontend/mqtt/wire"
 )
 
@@ -75,7 +76,7 @@ func TestABlockedPublisherThatHangsUpLetsGoOfItsDeliveries(t *testing.T) {
 		s.connect("pub").publish("in=1", 1).hears("puback #1")
 		s.fillDisk()
 		s.attempt("c", lasting(hour)).hears("connack present, in=1 q1#1").publish("out=1", 1).hangUp()
-		pass(2 * goneTime)
+		pass(2 * frontend.DrainTimeout)
 		equal(t, "ready again", s.queue("c").Ready, 1)
 	})
 }
@@ -129,5 +130,22 @@ func TestWillsAndSessionsKeepTimeWhileTheWallClockJumps(t *testing.T) {
 		equal(t, "the session is there", s.queue("c").Name != "", true)
 		pass(20 * time.Second)
 		equal(t, "the session is there", s.queue("c").Name != "", false)
+	})
+}
+
+func TestAFailedWriteDoesNotDropABlockedPublish(t *testing.T) {
+	withSite(t, func(s *site) {
+		s.fillDisk()
+		watcher, client, deaf := s.connect("watcher").subscribe("a", 0), s.connect("c"), make(chan struct{})
+		client.mutex.Lock()
+		client.deaf = deaf
+		client.mutex.Unlock()
+		client.publish("a=1", 1).send(&packets.Pingreq{}).hears("pingresp").send(&packets.Pingreq{})
+		pass(time.Second)
+		client.hangUp() // while the second answer is being written
+		close(deaf)
+		pass(5 * time.Second)
+		s.mendDisk()
+		watcher.hears("a=1")
 	})
 }

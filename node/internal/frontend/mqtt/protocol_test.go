@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/eclipse/paho.golang/packets"
+
+	"github.com/ferrymq/ferry/node/internal/frontend"
 )
 
 const (
@@ -80,7 +82,7 @@ func TestRefusedConnections(t *testing.T) {
 		s.attempt("c", func(c *packets.Connect) { c.Properties.AuthMethod = "SCRAM" }).hears("connack 8c, closed")
 		s.attempt("c", will("a/#", 0)).hears("connack 90, closed")
 		slow := s.dial().write(connect311[:5])
-		pass(connectTime + time.Millisecond)
+		pass(frontend.HandshakeTimeout + time.Millisecond)
 		slow.hears("closed")
 	})
 }

@@ -119,7 +119,7 @@ func refusalOfLetter(letter *broker.Letter) *wire.Error {
 }
 
 func (r *reader) send(letters []broker.Letter, ids []uint16) (done int, err error) {
-	if err := r.reserveNote(); err != nil {
+	if err := r.conn.Take(r.notes); err != nil {
 		return 0, err
 	}
 	reserved := true
@@ -138,9 +138,9 @@ func (r *reader) send(letters []broker.Letter, ids []uint16) (done int, err erro
 		return new(answer)
 	})
 	if reserved {
-		<-r.notes
+		r.notes.Free()
 	}
-	r.readMeanwhile = r.lookout.reclaim() || r.readMeanwhile
+	r.readMeanwhile = r.lookout.reclaim(r.conn) || r.readMeanwhile
 	return done, err
 }
 

@@ -1,12 +1,11 @@
 package mqtt
 
 import (
-	"context"
 	"sync"
 	"time"
 
-	"github.com/ferrymq/ferry/node/internal/accept"
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/frontend"
 	"github.com/ferrymq/ferry/node/internal/frontend/mqtt/wire"
 	"github.com/ferrymq/ferry/node/internal/queue"
 )
@@ -28,6 +27,21 @@ type reader struct {
 	exchange, key string
 	aliasedTopics map[uint16]string
 	unreleased    map[uint16]struct{} // QoS 2 messages of this connection
+}
+
+// input cuts packets from what a client has sent.
+type input struct {
+	*frontend.Input
+	maxBytes int
+}
+
+// cut takes the next packet, if all of it is there. It is valid until the next read.
+func (in *input) cut() (packet wire.Packet, ok bool, err error) {
+	packet, in.Wanted, err = wire.Cut(in.Unread, in.maxBytes)
+	if ok = in.Wanted > 0 && in.Wanted <= len(in.Unread); ok {
+		in.Unread = in.Unread[in.Wanted:]
+	}
+	return packet, ok, err
 }
 
 // batch is what one read brought, so that it reaches the core in one record.
@@ -60,16 +74,10 @@ func (r *reader) run() error {
 			r.readMeanwhile = false
 			continue
 		}
-		if err := r.intake.Expect(r.ctx, r.client, r.input.wanted); err != nil {
+		if err := r.intake.Expect(r.ctx, r.client, r.input.Wanted); err != nil {
 			return err
 		}
-		var deadline time.Time
-		if r.silence > 0 {
-			deadline = time.Now().Add(r.silence)
-		} else if r.intake.Holding() {
-			deadline = time.Now().Add(accept.WritePatience)
-		}
-		if err := r.input.fill(r.ctx, deadline); err != nil {
+		if err := r.conn.Fill(r.intake.Holding()); err != nil {
 			return err
 		}
 	}
@@ -170,7 +178,7 @@ func (r *reader) flushAcks() {
 	}
 	var answer any
 	if b.releases != nil {
-		answer = &note{packets: b.releases, counted: r.reserveNote() == nil}
+		answer = &note{packets: b.releases, counted: r.conn.Take(r.notes) == nil}
 	}
 	r.visit.Settle(b.settlements, b.completed, answer)
 	if r.window.reopen(b.completed) {
@@ -179,18 +187,8 @@ func (r *reader) flushAcks() {
 	b.settlements, b.completed, b.releases = b.settlements[:0], b.completed[:0], nil
 }
 
-// reserveNote waits while the client is behind with reading its answers.
-func (r *reader) reserveNote() error {
-	select {
-	case r.notes <- struct{}{}:
-		return nil
-	case <-r.ctx.Done():
-		return context.Cause(r.ctx)
-	}
-}
-
 func (r *reader) answer(packets []byte) error {
-	err := r.reserveNote()
+	err := r.conn.Take(r.notes)
 	if err == nil {
 		r.visit.Answer(&note{packets: packets, counted: true})
 	}
@@ -199,7 +197,7 @@ func (r *reader) answer(packets []byte) error {
 
 // post is for a note that may overtake the answers which wait for the disk.
 func (r *reader) post(n *note) error {
-	err := r.reserveNote()
+	err := r.conn.Take(r.notes)
 	if n.counted = true; err == nil {
 		r.client.Post(n)
 	}

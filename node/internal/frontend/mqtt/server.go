@@ -11,12 +11,15 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/ferrymq/ferry/node/internal/accept"
 	"github.com/ferrymq/ferry/node/internal/auth"
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/frontend"
 )
 
 const defaultExchange = "amq.topic"
+
+// A node may have very many MQTT clients, so none keeps a large buffer between packets.
+var inputBuffers = &frontend.Buffers{SmallBytes: 512, LargeBytes: pooledBufferBytes}
 
 // Options configures a Server. The zero value is right for a node.
 type Options struct {
@@ -29,7 +32,7 @@ type Options struct {
 
 // Server serves MQTT clients.
 type Server struct {
-	*accept.Server
+	*frontend.Server
 	gate      *auth.Gate
 	mailboxes *broker.Sessions
 	options   Options
@@ -40,6 +43,6 @@ func New(gate *auth.Gate, mailboxes *broker.Sessions, options Options) *Server {
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	options.Exchange = cmp.Or(options.Exchange, defaultExchange)
 	s := &Server{gate: gate, mailboxes: mailboxes, options: options}
-	s.Server = accept.New("mqtt", options.Logger, s.serve)
+	s.Server = frontend.NewServer(frontend.Protocol{Name: "mqtt", Buffers: inputBuffers, Serve: s.serve}, options.Logger)
 	return s
 }

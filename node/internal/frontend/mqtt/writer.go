@@ -3,10 +3,11 @@ package mqtt
 import (
 	"io"
 	"strings"
+	"sync"
 	"time"
 
-	"github.com/ferrymq/ferry/node/internal/accept"
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/frontend"
 	"github.com/ferrymq/ferry/node/internal/frontend/mqtt/wire"
 	"github.com/ferrymq/ferry/node/internal/queue"
 	"github.com/ferrymq/ferry/node/internal/session"
@@ -14,19 +15,17 @@ import (
 
 const (
 	// minWriteTime is the least that a client is given to read one buffer, however short its keep-alive.
-	minWriteTime = 30 * time.Second
-	// goneTime is how long the blocked messages of a client that has hung up may still wait for room.
-	goneTime = 30 * time.Second
-	// idleEvents is how many events a connection keeps room for, once it has been idle for a second.
-	idleEvents = 1
+	minWriteTime      = 30 * time.Second
+	pooledBufferBytes = 64 << 10
 )
+
+var outputBuffers = sync.Pool{New: func() any { return new([pooledBufferBytes]byte) }}
 
 // writer turns a client's events into packets. Only its own goroutine touches it.
 type writer struct {
 	*connection
-	watchdog accept.Watchdog
-	output   []byte
-	failed   bool
+	output []byte
+	failed bool
 
 	waiting   []broker.Event     // deliveries that have no packet identifier yet
 	throttled bool               // the core has been told to add none to them
@@ -40,58 +39,35 @@ type writer struct {
 	now          time.Duration // on the core's clock; 0 until this turn needs it
 }
 
-// run writes until it reaches the last note. After a failed write it still takes notes, so that the reader can finish.
-func (w *writer) run(abandon <-chan struct{}) {
-	w.flush()
-	var events []broker.Event
-	var idle <-chan time.Time
-	for finished := false; !finished; {
-		select {
-		case <-w.client.Ready():
-			events = w.client.Take(events)
-			if finished = w.turn(events); idle == nil && cap(events) > idleEvents {
-				idle = time.After(time.Second)
-			}
-		case <-idle:
-			finished = w.turn(w.client.Take(nil))
-			events, idle, w.settled, w.claims = nil, nil, nil, nil
-		case <-abandon:
-			return
-		}
-	}
-}
-
-func (w *writer) turn(events []broker.Event) (finished bool) {
-	buffer := buffers.Get().(*[pooledBufferBytes]byte)
+func (w *writer) writeEvents(events []broker.Event) {
+	buffer := outputBuffers.Get().(*[pooledBufferBytes]byte)
 	w.output, w.now = buffer[:0], 0
 	for len(w.waiting) > 0 && w.deliver(&w.waiting[0]) {
 		w.waiting[0] = broker.Event{}
 		w.waiting = w.waiting[1:]
 	}
-	for i := 0; i < len(events) && !finished; i++ {
+	for i := range events {
 		switch event := &events[i]; event.Kind {
 		case broker.Delivered:
 			if len(w.waiting) > 0 || !w.deliver(event) {
 				w.waiting = append(w.waiting, *event)
 			}
 		case broker.Cancelled:
-			w.stop(wire.Errorf(wire.AdministrativeAction, "a subscription has been removed, or is no longer permitted"))
+			w.conn.End(wire.Errorf(wire.AdministrativeAction, "a subscription has been removed, or is no longer permitted"))
 		case broker.Blocked, broker.Unblocked:
 			w.watchBlocking(event)
 		case broker.Noted:
-			finished = w.follow(event.Note.(*note))
+			w.follow(event.Note.(*note))
 		}
 	}
 	w.flush()
 	w.output = nil
-	buffers.Put(buffer)
-	clear(events) // they hold on to the store's buffers
+	outputBuffers.Put(buffer)
 	if len(w.settled) > 0 && !w.failed {
 		w.visit.Settle(w.settled, nil, nil)
 	}
 	w.settled = w.settled[:0]
 	w.throttle()
-	return finished
 }
 
 // throttle keeps the deliveries that wait from growing in bytes, which a prefetch does not count.
@@ -117,24 +93,23 @@ func (w *writer) watchBlocking(event *broker.Event) {
 		return
 	}
 	w.lookout.start(w.connection)
-	if stop, reason := w.stop, event.Reason; w.silence > 0 {
-		w.impatience = time.AfterFunc(w.silence, func() { stop(wire.Errorf(wire.QuotaExceeded, "%s", reason)) })
+	if stop, reason := w.conn.End, event.Reason; w.conn.ReadTimeout > 0 {
+		w.impatience = time.AfterFunc(w.conn.ReadTimeout, func() { stop(wire.Errorf(wire.QuotaExceeded, "%s", reason)) })
 	}
 }
 
-func (w *writer) follow(n *note) (last bool) {
+func (w *writer) follow(n *note) {
 	w.owed.Add(-n.pubacks)
 	w.write(n.packets)
-	if n.alive && w.impatience != nil && w.silence > 0 {
-		w.impatience.Reset(w.silence)
+	if n.alive && w.impatience != nil && w.conn.ReadTimeout > 0 {
+		w.impatience.Reset(w.conn.ReadTimeout)
 	} else if n.gone && w.impatience == nil { // without a keep-alive, it would hold its deliveries and its will for as long as it is blocked
-		stop := w.stop
-		w.impatience = time.AfterFunc(goneTime, func() { stop(io.EOF) })
+		stop := w.conn.End
+		w.impatience = time.AfterFunc(frontend.DrainTimeout, func() { stop(io.EOF) })
 	}
 	if n.counted {
-		<-w.notes
+		w.notes.Free()
 	}
-	return n.last
 }
 
 // deliver sends a message, or settles one that is not to be sent. It reports false if the message must wait.
@@ -251,17 +226,10 @@ func (w *writer) write(bytes []byte) {
 func (w *writer) flush() {
 	if len(w.output) > 0 && !w.failed {
 		err := w.visit.ReservePacketIDs(w.claims)
-		if err == nil && w.silence > 0 {
-			err = w.conn.SetWriteDeadline(time.Now().Add(max(w.silence, minWriteTime)))
-		}
-		if err == nil {
-			w.watchdog.Start(w.conn, len(w.output))
-			_, err = w.conn.Write(w.output)
-			w.watchdog.Stop()
-		}
-		if w.failed = err != nil; w.failed {
+		if err != nil {
 			w.stopSoon(err)
 		}
+		w.failed = err != nil || w.conn.Write(w.output) != nil
 	}
 	w.output, w.claims = w.output[:0], w.claims[:0]
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 
-	"github.com/ferrymq/ferry/node/internal/accept"
 	"github.com/ferrymq/ferry/node/internal/broker"
 )
 
@@ -87,7 +86,7 @@ func (c *connection) handOver() error {
 }
 
 func (c *connection) offerLater(b batch, taken int) {
-	c.blocked = accept.StartErrand(c.ctx, c.conn, func() error {
+	c.blocked = c.conn.Go(func() error {
 		more, err := c.offer(b.sends[taken:], c.publisher.Offer)
 		return c.answer(&b, taken+more, err)
 	})
@@ -102,7 +101,7 @@ func (c *connection) answer(b *batch, taken int, err error) error {
 		}
 	}
 	if due != nil {
-		if err := c.takeReceiptSlot(); err != nil {
+		if err := c.conn.Take(c.receiptSlots); err != nil {
 			return err
 		}
 		c.client.PostSynced(&note{receipts: due, slots: c.receiptSlots})
@@ -112,15 +111,6 @@ func (c *connection) answer(b *batch, taken int, err error) error {
 		return blame(err, b.sends[taken].receipt)
 	}
 	return err
-}
-
-func (c *connection) takeReceiptSlot() error {
-	select {
-	case c.receiptSlots <- struct{}{}:
-		return nil
-	case <-c.ctx.Done():
-		return context.Cause(c.ctx)
-	}
 }
 
 // offer makes a queue only on finding it missing, so a steady sender pays nothing for that.

@@ -1,10 +1,6 @@
 package stomp
 
-import (
-	"time"
-
-	"github.com/ferrymq/ferry/node/internal/broker"
-)
+import "github.com/ferrymq/ferry/node/internal/broker"
 
 // While the disk or a backlog blocks a subscriber's SEND, the reader goes on, since its ACKs may be
 // what makes room. They overtake only frames that a RECEIPT will cover: a client that asks for none
@@ -37,13 +33,4 @@ func (c *connection) awaitBlocked() error {
 		c.batch = batch{}
 	}
 	return err
-}
-
-// readMeanwhile reads nothing once the blocked batch has gone on, or if the client has gone or sends a large body.
-func (c *connection) readMeanwhile(buffer []byte) (count int) {
-	_ = c.conn.SetReadDeadline(time.Time{}) // if it is closed, the read says so
-	if c.parser.bodyBytes <= broker.UnreservedBytes && c.blocked.Pending.Err() == nil {
-		count, _ = c.conn.Read(buffer) // the next read meets a failure again
-	}
-	return count
 }

@@ -107,3 +107,16 @@ func TestAFaultBehindABlockedSendComesInItsTurn(t *testing.T) {
 		})
 	}
 }
+
+func TestAFailedHeartbeatDoesNotDropABlockedSend(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := startInBubble(t)
+		worker(s)
+		p := s.connect("heart-beat:0,1000")
+		p.send("SEND|destination:/queue/out|receipt:1||1", "SEND|destination:/queue/out|receipt:2||2")
+		_ = p.conn.Close()
+		time.Sleep(5 * time.Second)
+		s.limitDisk(0)
+		s.holds(3, 3)
+	})
+}

@@ -14,15 +14,14 @@ import (
 )
 
 const (
-	connectTimeout = 10 * time.Second
-	minHeartbeat   = time.Second // as in RabbitMQ
-	maxHeartbeat   = 24 * time.Hour
+	maxConnectBodyBytes = 16 << 10
+	minHeartbeat        = time.Second // as in RabbitMQ
+	maxHeartbeat        = 24 * time.Hour
 )
 
 // connect reads the first frame, logs the client in, and answers.
 func (c *connection) connect(s *Server) error {
-	c.connectBy, c.parser.maxBodyBytes = time.Now().Add(connectTimeout), readBufferBytes
-	_ = c.conn.SetWriteDeadline(c.connectBy) // for a TLS handshake
+	c.parser.maxBodyBytes = maxConnectBodyBytes
 	f, err := c.parser.next()
 	if err != nil {
 		return err
@@ -30,7 +29,7 @@ func (c *connection) connect(s *Server) error {
 	if f.command != "CONNECT" && f.command != "STOMP" {
 		return refuse("Illegal command", "log in with CONNECT before %s", f.command)
 	}
-	s.Strangers.Leave(c.conn)
+	c.conn.Identified()
 	v, err := negotiate(&f)
 	if err != nil {
 		return err
@@ -40,18 +39,18 @@ func (c *connection) connect(s *Server) error {
 	if err != nil {
 		return err
 	}
-	attempt := auth.Over(c.conn, "stomp")
+	attempt := auth.Over(c.conn.Socket, "stomp")
 	attempt.User, attempt.Password, attempt.Name = f.get("login"), f.get("passcode"), f.get("client-id")
 	if v == v10 {
 		attempt.User, attempt.Password = strings.TrimLeft(attempt.User, " "), strings.TrimLeft(attempt.Password, " ")
 	}
-	attempt.Close = func(reason string) { c.end(refuse("connection_forced", "%s", reason)) }
+	attempt.Close = func(reason string) { c.conn.End(refuse("connection_forced", "%s", reason)) }
 	if err := c.logIn(s.gate, attempt, strings.TrimSpace(f.get("host"))); err != nil {
 		return refuse("Bad CONNECT", "%v", err)
 	}
 	c.publisher = c.client.NewChannel(0)
 	c.parser.version, c.parser.maxBodyBytes = v, message.MaxBodyBytes
-	c.connectBy, c.silence, c.writer.heartbeat = time.Time{}, 2*theirs, ours
+	c.conn.ReadTimeout, c.writer.heartbeat = 2*theirs, ours
 	c.writer.session = rand.Text()[:16]
 
 	answer := &frame{command: "CONNECTED", headers: []header{
@@ -67,10 +66,9 @@ func (c *connection) connect(s *Server) error {
 			answer.add("failover", strings.Join(others, ","))
 		}
 	}
-	_ = c.conn.SetWriteDeadline(time.Now().Add(connectTimeout))
+	c.conn.RestartHandshakeTimer()
 	c.writer.write(answer)
 	c.writer.flush()
-	_ = c.conn.SetWriteDeadline(time.Time{})
 	return nil // the reader finds a broken connection, and leaves the core
 }
 

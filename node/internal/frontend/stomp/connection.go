@@ -1,66 +1,45 @@
 package stomp
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"errors"
-	"io"
-	"net"
 	"os"
 	"strings"
-	"time"
 
-	"github.com/ferrymq/ferry/node/internal/accept"
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/frontend"
 )
 
-const (
-	readBufferBytes = 16 << 10
-	// closeTimeout is how long a client may take to read its last frames.
-	closeTimeout = 2 * time.Second
-	// maxWaitingReceipts is how many batches of receipts a client may leave unread before its own frames wait.
-	maxWaitingReceipts = 64
-)
+// maxWaitingReceipts is how many batches of receipts a client may leave unread before its own frames wait.
+const maxWaitingReceipts = 64
 
 // errDisconnect ends the reader at the client's request.
 var errDisconnect = errors.New("the client sent DISCONNECT")
 
 // connection is the reader's state. Only the reader's goroutine touches it.
 type connection struct {
-	ctx    context.Context
-	end    context.CancelCauseFunc // for any goroutine
-	conn   net.Conn
+	ctx    context.Context // of conn
+	conn   *frontend.Conn
 	parser parser
 	writer *writer
-
-	connectBy time.Time     // zero once connected
-	silence   time.Duration // that ends the connection; zero: none does
 
 	client    *broker.Client
 	publisher *broker.Channel
 	intake    broker.Intake
 
 	batch         batch
-	blocked       *accept.Errand // offers the batch before, and has awaitingSync meanwhile; usually nil
-	receiptSlots  chan struct{}
+	blocked       *frontend.Background // offers the batch before, and has awaitingSync meanwhile; usually nil
+	receiptSlots  frontend.Slots
 	awaitingSync  bool // receipts may not have reached the outbox yet
 	lastDeclared  string
 	subscriptions subscriptions
 	transactions  transactions
 }
 
-func (s *Server) serve(running context.Context, conn net.Conn) {
-	c := &connection{conn: conn, writer: &writer{conn: conn}, receiptSlots: make(chan struct{}, maxWaitingReceipts)}
-	c.ctx, c.end = context.WithCancelCause(context.Background())
-	defer context.AfterFunc(running, func() { c.end(refuse("connection_forced", "the broker is shutting down")) })()
-	c.parser.in = bufio.NewReaderSize(c, readBufferBytes)
-	defer c.end(nil)
-	defer context.AfterFunc(c.ctx, func() {
-		_ = conn.SetReadDeadline(time.Now()) // these fail only when it is closed
-		_ = conn.SetWriteDeadline(time.Now().Add(closeTimeout))
-	})()
-
+func (s *Server) serve(conn *frontend.Conn) {
+	c := &connection{ctx: conn.Context(), conn: conn, writer: &writer{conn: conn}, receiptSlots: make(frontend.Slots, maxWaitingReceipts)}
+	c.parser.in, c.parser.fill = &conn.Input, c.fill
 	var receipt *string
 	err := c.connect(s)
 	if err == nil {
@@ -69,24 +48,25 @@ func (s *Server) serve(running context.Context, conn net.Conn) {
 	if c.ctx.Err() != nil && !errors.Is(err, errDisconnect) {
 		err = context.Cause(c.ctx)
 	}
+	if errors.Is(err, frontend.ErrShutdown) {
+		err = refuse("connection_forced", "%v", err)
+	}
 	if refused := refusalOf(err); refused != nil {
-		if running.Err() == nil {
-			s.options.Logger.Warn("closing a STOMP connection", "client", conn.RemoteAddr().String(), "reason", refused.Error())
+		if !conn.ShuttingDown() {
+			s.options.Logger.Warn("closing a STOMP connection", "client", conn.Socket.RemoteAddr().String(), "reason", refused.Error())
 		}
-		c.sayLast(refused.frame())
+		c.sayGoodbye(refused.frame())
 	} else if receipt != nil && errors.Is(err, errDisconnect) {
-		c.sayLast(receiptFrame(*receipt))
+		c.sayGoodbye(receiptFrame(*receipt))
 	}
 }
 
 // converse serves an open connection, and returns why it ended, with the last
 // frame's receipt. By then the client has left the core and the writer has stopped.
 func (c *connection) converse() (receipt *string, err error) {
-	written := make(chan struct{})
-	go func() {
-		defer close(written)
-		c.writer.run(c.client, c.end)
-	}()
+	w := c.writer
+	w.subscriptions = map[*broker.Channel]*subscription{}
+	c.conn.StartWriter(c.client, frontend.Writer{Write: w.writeEvents, Heartbeat: w.heartbeat, SendHeartbeat: w.sendHeartbeat, Shrink: func() { w.output = nil }})
 	for err == nil {
 		var f frame
 		if f, err = c.parser.next(); c.parser.version == v10 {
@@ -107,10 +87,10 @@ func (c *connection) converse() (receipt *string, err error) {
 			err = failed
 		}
 	}
-	c.client.Close()
-	c.client.Post(&note{last: true})
-	_ = c.conn.SetWriteDeadline(time.Now().Add(closeTimeout))
-	<-written
+	c.conn.StopWriter(func(last any) {
+		c.client.Close()
+		c.client.Post(last)
+	})
 	return receipt, err
 }
 
@@ -137,39 +117,29 @@ func (c *connection) handle(f *frame, receipt *string) (err error) {
 	return c.promise(receipt)
 }
 
-// Read feeds the parser. What has gathered goes to the core first, because the client may be waiting for it.
-func (c *connection) Read(buffer []byte) (int, error) {
+// fill reads more for the parser. The batch goes to the broker first, because the client may be waiting for it.
+func (c *connection) fill() error {
 	err := c.handOver()
 	for err == nil && c.blocked != nil {
-		if count := c.readMeanwhile(buffer); count > 0 {
-			return count, nil
+		// A large body needs memory reserved, so it waits for the blocked batch.
+		if c.parser.bodyBytes <= broker.UnreservedBytes && c.conn.FillDuring(c.blocked) {
+			return nil
 		}
 		err = cmp.Or(c.awaitBlocked(), c.handOver())
 	}
+	if err == nil {
+		err = c.makeRoom()
+	}
 	if err != nil {
-		return 0, err
+		return err
 	}
-	if err := c.makeRoom(); err != nil {
-		return 0, err
+	switch err := c.conn.Fill(c.intake.Holding()); {
+	case !errors.Is(err, os.ErrDeadlineExceeded):
+		return err
+	case c.client == nil:
+		return refuse("Timed out", "no CONNECT frame came within %v", frontend.HandshakeTimeout)
 	}
-	deadline, silence := c.connectBy, c.silence
-	if silence == 0 && c.intake.Holding() {
-		silence = accept.WritePatience
-	}
-	if silence > 0 {
-		deadline = time.Now().Add(silence)
-	}
-	_ = c.conn.SetReadDeadline(deadline) // if it is closed, the read says so
-	if c.ctx.Err() != nil {              // only now, since the deadline may have undone an interruption
-		return 0, context.Cause(c.ctx)
-	}
-	count, err := c.conn.Read(buffer)
-	if errors.Is(err, os.ErrDeadlineExceeded) && c.client == nil {
-		err = refuse("Timed out", "no CONNECT frame came within %v", connectTimeout)
-	} else if errors.Is(err, os.ErrDeadlineExceeded) {
-		err = refuse("Timed out", "no frame or heartbeat came for %v", silence)
-	}
-	return count, err
+	return refuse("Timed out", "no frame or heartbeat came for %v", c.conn.Silence(c.intake.Holding()))
 }
 
 // makeRoom holds the body that is being read to the limits on size and memory.
@@ -185,12 +155,9 @@ func (c *connection) makeRoom() error {
 	return c.intake.Expect(c.ctx, c.client, (bytes+step-1)/step*step)
 }
 
-// sayLast then discards input for a while: hanging up on unread input resets the connection, and the client might never learn why.
-func (c *connection) sayLast(f *frame) {
-	_ = c.conn.SetDeadline(time.Now().Add(closeTimeout))
+func (c *connection) sayGoodbye(f *frame) {
+	c.conn.BeginGoodbye()
 	c.writer.write(f)
 	c.writer.flush()
-	if half, ok := c.conn.(interface{ CloseWrite() error }); ok && c.writer.err == nil && half.CloseWrite() == nil && c.ctx.Err() == nil {
-		_, _ = io.Copy(io.Discard, c.conn)
-	}
+	c.conn.Linger()
 }

@@ -1,13 +1,13 @@
 package stomp
 
 import (
-	"bufio"
 	"bytes"
 	"errors"
-	"io"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/ferrymq/ferry/node/internal/frontend"
 )
 
 const (
@@ -20,7 +20,8 @@ var commands = []string{"SEND", "ACK", "NACK", "SUBSCRIBE", "UNSUBSCRIBE", "BEGI
 
 // parser reads a client's frames. Its memory follows what has arrived, not what was announced.
 type parser struct {
-	in           *bufio.Reader
+	in           *frontend.Input
+	fill         func() error // adds to in
 	version      version
 	maxBodyBytes int
 	line         []byte
@@ -48,7 +49,7 @@ func (p *parser) next() (f frame, err error) {
 
 func (p *parser) readCommand() (command string, crlf bool, err error) {
 	for p.line = p.line[:0]; len(p.line) <= maxCommandBytes; {
-		c, err := p.in.ReadByte()
+		c, err := p.readByte()
 		if err != nil {
 			return "", false, err
 		}
@@ -133,23 +134,39 @@ func (p *parser) unescape(text string) (string, error) {
 
 var errTooLong = errors.New("too long")
 
-// readThrough appends what comes before a delimiter, and drops that.
-func (p *parser) readThrough(delimiter byte, dst []byte, maxBytes int) ([]byte, error) {
-	for {
-		if _, err := p.in.Peek(1); err != nil {
+// unread returns the input that has not been used, and waits for some if there is none.
+func (p *parser) unread() ([]byte, error) {
+	for len(p.in.Unread) == 0 {
+		if err := p.fill(); err != nil {
 			return nil, err
 		}
-		buffered, _ := p.in.Peek(p.in.Buffered())
-		part, _, found := bytes.Cut(buffered, []byte{delimiter})
+	}
+	return p.in.Unread, nil
+}
+
+func (p *parser) readByte() (byte, error) {
+	unread, err := p.unread()
+	if err != nil {
+		return 0, err
+	}
+	p.in.Unread = unread[1:]
+	return unread[0], nil
+}
+
+// readThrough appends what comes before a delimiter, and drops the delimiter.
+func (p *parser) readThrough(delimiter byte, dst []byte, maxBytes int) ([]byte, error) {
+	for {
+		unread, err := p.unread()
+		if err != nil {
+			return nil, err
+		}
+		part, rest, found := bytes.Cut(unread, []byte{delimiter})
 		if len(dst)+len(part) > maxBytes {
 			return nil, errTooLong
 		}
-		dst = append(dst, part...)
-		if found {
-			_, _ = p.in.Discard(len(part) + 1) // they are buffered
+		if dst, p.in.Unread = append(dst, part...), rest; found {
 			return dst, nil
 		}
-		_, _ = p.in.Discard(len(part))
 		if delimiter == 0 {
 			p.bodyBytes = len(dst)
 		}
@@ -165,14 +182,18 @@ func (p *parser) readCounted(announced string) (body []byte, err error) {
 		return nil, refuse("Frame too large", "the body has %d bytes, and the limit is %d", count, p.maxBodyBytes)
 	}
 	p.bodyBytes = int(count)
-	for had := 0; had < int(count); had = len(body) {
-		more := min(int(count)-had, max(3*had, maxHeadBytes))
-		body = slices.Grow(body, more)[:had+more]
-		if _, err := io.ReadFull(p.in, body[had:]); err != nil {
+	for left := int(count); left > 0; left = int(count) - len(body) {
+		unread, err := p.unread()
+		if err != nil {
 			return nil, err
 		}
+		part := unread[:min(left, len(unread))]
+		if len(part) > cap(body)-len(body) {
+			body = slices.Grow(body, min(left, max(3*len(body), maxHeadBytes)))
+		}
+		body, p.in.Unread = append(body, part...), unread[len(part):]
 	}
-	end, err := p.in.ReadByte()
+	end, err := p.readByte()
 	if err == nil && end != 0 {
 		err = refuse("Bad frame", "no NUL follows the %d bytes of content-length, which counts bytes and not characters", count)
 	}

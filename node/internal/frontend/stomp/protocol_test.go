@@ -1,13 +1,13 @@
 package stomp
 
 import (
-	"bufio"
-	"bytes"
+	"io"
 	"strings"
 	"testing"
-	"testing/iotest"
 	"testing/synctest"
 	"time"
+
+	"github.com/ferrymq/ferry/node/internal/frontend"
 )
 
 func TestVersionsEscapeInTheirOwnWays(t *testing.T) {
@@ -152,6 +152,18 @@ func TestAReceiptWaitsForTheDisk(t *testing.T) {
 }
 
 // A frame reads the same however its bytes arrive, and the same again after being written.
+// parserOf gets its input in reads of step bytes.
+func parserOf(input []byte, step int, v version) *parser {
+	in := new(frontend.Input)
+	return &parser{in: in, version: v, maxBodyBytes: 1 << 10, fill: func() error {
+		if len(input) == 0 {
+			return io.EOF
+		}
+		in.Unread, input = input[:step], input[step:]
+		return nil
+	}}
+}
+
 func FuzzParser(f *testing.F) {
 	for _, seed := range []string{
 		wire(`SEND|destination:/exchange/a%2Fb/c|a\cb:\n\r\\||body`), wire("SEND|content-length:2||\x00\x00"), "\r\n\nACK\r\nid:1\r\n\r\n\x00",
@@ -161,18 +173,18 @@ func FuzzParser(f *testing.F) {
 		f.Add([]byte(seed), uint8(v10))
 	}
 	f.Fuzz(func(t *testing.T, input []byte, minor uint8) {
-		parse := func(in *bufio.Reader, v version) (frame, error) {
-			return (&parser{in: in, version: v, maxBodyBytes: 1 << 10}).next()
+		parse := func(input []byte, step int, v version) (frame, error) {
+			return parserOf(input, step, v).next()
 		}
-		whole, err := parse(bufio.NewReader(bytes.NewReader(input)), version(minor%3))
-		dribbled, dribbledErr := parse(bufio.NewReaderSize(iotest.OneByteReader(bytes.NewReader(input)), 16), version(minor%3))
+		whole, err := parse(input, len(input), version(minor%3))
+		dribbled, dribbledErr := parse(input, 1, version(minor%3))
 		equal(t, dribbled, whole)
 		equal(t, dribbledErr, err)
 		if err != nil || len(input) > maxHeadBytes/2 {
 			return
 		}
 		written := append(append(whole.appendHead(nil, v12), whole.body...), 0)
-		equal(t, must(parse(bufio.NewReader(bytes.NewReader(written)), v12)), whole)
+		equal(t, must(parse(written, len(written), v12)), whole)
 		if to, err := destinationOf(&whole); err == nil {
 			again := must(parseDestination(formatDestination(to.exchange, to.key)))
 			equal(t, [2]string{again.exchange, again.key}, [2]string{to.exchange, to.key})

@@ -8,9 +8,11 @@ package stomp
 import (
 	"log/slog"
 
-	"github.com/ferrymq/ferry/node/internal/accept"
 	"github.com/ferrymq/ferry/node/internal/auth"
+	"github.com/ferrymq/ferry/node/internal/frontend"
 )
+
+var inputBuffers = &frontend.Buffers{SmallBytes: 4 << 10, LargeBytes: 64 << 10, Keep: frontend.IdleTime}
 
 // Options configures a Server.
 type Options struct {
@@ -22,7 +24,7 @@ type Options struct {
 
 // Server serves STOMP clients.
 type Server struct {
-	*accept.Server
+	*frontend.Server
 	gate    *auth.Gate
 	options Options
 }
@@ -33,6 +35,6 @@ func New(gate *auth.Gate, options Options) *Server {
 		options.Logger = slog.New(slog.DiscardHandler)
 	}
 	s := &Server{gate: gate, options: options}
-	s.Server = accept.New("stomp", options.Logger, s.serve)
+	s.Server = frontend.NewServer(frontend.Protocol{Name: "stomp", Buffers: inputBuffers, Serve: s.serve}, options.Logger)
 	return s
 }

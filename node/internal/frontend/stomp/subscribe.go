@@ -226,7 +226,7 @@ func (c *connection) consume(s *subscription, spec broker.ConsumerSpec, prefetch
 		}
 		started.receipts = []string{*receipt}
 	}
-	if err := c.takeReceiptSlot(); err != nil {
+	if err := c.conn.Take(c.receiptSlots); err != nil {
 		return err
 	}
 	all.lastNumber++

@@ -38,7 +38,7 @@ func (c *connection) release(s *subscription) error {
 	if !s.ended || s.session.Holding() > 0 {
 		return nil
 	}
-	if err := c.takeReceiptSlot(); err != nil {
+	if err := c.conn.Take(c.receiptSlots); err != nil {
 		return err
 	}
 	delete(c.subscriptions.byNumber, s.session.ID)

@@ -1,94 +1,60 @@
 package stomp
 
 import (
-	"context"
-	"net"
 	"slices"
 	"strconv"
 	"time"
-	"unicode/utf8"
 
-	"github.com/ferrymq/ferry/node/internal/accept"
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/frontend"
 	"github.com/ferrymq/ferry/node/internal/translate"
 )
 
-const (
-	// writeBytes is how much output gathers before it is written, if more is waiting.
-	writeBytes = 64 << 10
-	// idleEvents is how many events the writer keeps room for between bursts.
-	idleEvents = 64
-)
+// writeBytes is how much output gathers before it is written, if more is waiting.
+const writeBytes = 64 << 10
 
 // note is what the reader tells the writer, through the client's outbox.
 type note struct {
 	receipts          []string
 	started, released *subscription
-	slots             chan struct{} // from which the writer frees one
-	last              bool
+	slots             frontend.Slots // from which the writer frees one
 }
 
 // writer turns a client's events into frames. One goroutine at a time uses it.
 type writer struct {
-	watchdog   accept.Watchdog
 	impatience *time.Timer // while the disk blocks the client
 
-	conn      net.Conn
+	conn      *frontend.Conn
 	version   version
 	session   string
 	heartbeat time.Duration
 
 	subscriptions map[*broker.Channel]*subscription
 	output        []byte
-	wrote         bool // since the last heartbeat tick
-	finished      bool
-	err           error
 }
 
-// run writes until the last note. It calls end if the connection cannot go on.
-func (w *writer) run(client *broker.Client, end context.CancelCauseFunc) {
-	w.subscriptions = map[*broker.Channel]*subscription{}
-	var ticks <-chan time.Time
-	if w.heartbeat > 0 {
-		ticker := time.NewTicker(w.heartbeat / 2)
-		defer ticker.Stop()
-		ticks = ticker.C
+func (w *writer) writeEvents(events []broker.Event) {
+	for i := range events {
+		w.follow(&events[i])
 	}
-	var events []broker.Event
-	for !w.finished && w.err == nil {
-		select {
-		case <-client.Ready():
-			events = client.Take(events)
-			for i := range events {
-				w.follow(&events[i], end)
-			}
-			if clear(events); cap(events) > idleEvents && len(events) < idleEvents {
-				events = nil
-			}
-		case <-ticks:
-			if !w.wrote {
-				w.output = append(w.output, '\n')
-				w.flush()
-			}
-			w.wrote = false
-		}
-		if w.flush(); cap(w.output) > 2*writeBytes {
-			w.output = nil
-		}
-	}
-	if w.err != nil {
-		end(w.err)
+	if w.flush(); cap(w.output) > 2*writeBytes {
+		w.output = nil
 	}
 }
 
-func (w *writer) follow(event *broker.Event, end context.CancelCauseFunc) {
+func (w *writer) sendHeartbeat() {
+	w.output = append(w.output, '\n')
+	w.flush()
+}
+
+func (w *writer) follow(event *broker.Event) {
 	switch s := w.subscriptions[event.Channel]; event.Kind {
 	case broker.Delivered:
 		w.write(w.message(s, event))
 	case broker.Cancelled:
-		end(refuse("Server cancelled subscription", "the queue of subscription %.300q is gone, or may no longer be read", s.id))
+		w.conn.End(refuse("Server cancelled subscription", "the queue of subscription %.300q is gone, or may no longer be read", s.id))
 	case broker.Blocked, broker.Unblocked:
-		w.watchBlocking(event.Reason, end)
+		w.watchBlocking(event.Reason)
 	case broker.Noted:
 		n := event.Note.(*note)
 		if n.started != nil {
@@ -102,9 +68,8 @@ func (w *writer) follow(event *broker.Event, end context.CancelCauseFunc) {
 			w.write(receiptFrame(id))
 		}
 		if n.slots != nil {
-			<-n.slots
+			n.slots.Free()
 		}
-		w.finished = w.finished || n.last
 	}
 }
 
@@ -143,22 +108,18 @@ func (w *writer) message(s *subscription, event *broker.Event) *frame {
 	return f
 }
 
-// textSocket is a WebSocket. Browsers' clients expect one frame in each message, as text where it can be.
-type textSocket interface{ WriteText([]byte) (int, error) }
-
 func (w *writer) write(f *frame) {
 	v := w.version
 	if f.command == "CONNECTED" { // never escaped
 		v = v10
 	}
 	w.output = f.appendHead(w.output, v)
-	_, framed := w.conn.(textSocket)
+	framed := w.conn.IsWebSocket() // clients in browsers expect one frame in each message
 	if len(f.body) < writeBytes || framed {
 		w.output = append(w.output, f.body...)
-	} else if w.flush(); w.err == nil {
-		w.watchdog.Start(w.conn, len(f.body))
-		_, w.err = w.conn.Write(f.body)
-		w.watchdog.Stop()
+	} else {
+		w.flush()
+		_ = w.conn.Write(f.body) // the connection remembers a failure
 	}
 	if w.output = append(w.output, 0); framed || len(w.output) >= writeBytes {
 		w.flush()
@@ -166,29 +127,20 @@ func (w *writer) write(f *frame) {
 }
 
 func (w *writer) flush() {
-	if len(w.output) == 0 {
-		return
+	if len(w.output) > 0 {
+		_ = w.conn.WriteText(w.output) // the connection remembers a failure
+		w.output = w.output[:0]
 	}
-	w.watchdog.Start(w.conn, len(w.output))
-	defer w.watchdog.Stop()
-	switch socket, framed := w.conn.(textSocket); {
-	case w.err != nil:
-	case framed && utf8.Valid(w.output):
-		_, w.err = socket.WriteText(w.output)
-	default:
-		_, w.err = w.conn.Write(w.output)
-	}
-	w.output, w.wrote = w.output[:0], true
 }
 
 // diskPatience is how long the disk blocks a sender before it is told, which in STOMP ends the connection.
 const diskPatience = 30 * time.Second
 
-func (w *writer) watchBlocking(reason string, end context.CancelCauseFunc) {
+func (w *writer) watchBlocking(reason string) {
 	if w.impatience != nil {
 		w.impatience.Stop()
 	}
 	if reason == broker.DiskFull || reason == broker.DiskFailing {
-		w.impatience = time.AfterFunc(diskPatience, func() { end(refuse("Blocked", "%s; send again what has no receipt", reason)) })
+		w.impatience = time.AfterFunc(diskPatience, func() { w.conn.End(refuse("Blocked", "%s; send again what has no receipt", reason)) })
 	}
 }

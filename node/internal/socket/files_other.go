@@ -1,6 +1,6 @@
 //go:build !unix
 
-package accept
+package socket
 
 // MaxFiles is how many files and sockets the process may have open.
 func MaxFiles() int { return manyFiles }
