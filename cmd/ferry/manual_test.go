@@ -46,7 +46,7 @@ func TestManual(t *testing.T) {
 	if err != nil || len(pages) == 0 {
 		t.Fatalf("no pages: %v", err)
 	}
-	for _, name := range append(pages, "README.md", "CHANGELOG.md") {
+	for _, name := range append(pages, "README.md", "CHANGELOG.md", "CONTRIBUTING.md") {
 		for _, f := range pageFaults(t, tree, name) {
 			t.Errorf("%s:%d: %s", name, f.line, f.message)
 		}
