@@ -71,6 +71,7 @@ func TestRandomGraphs(t *testing.T) {
 		seeds = append(seeds,
 			29, 30, // hang the disk of a relay that is a destination too
 			21,  // restores an origin to before its lane first skipped a message
+			33,  // restores an origin whose disk is too small for all that it takes before it catches up
 			83,  // lets a clone take the link of a paused site
 			102, // replays dead letters that were parked in a cycle of two sites
 			118, // brings a path back with old acknowledgements

@@ -127,9 +127,9 @@ func (c *collector) addSubscriptions(tx *store.Tx) {
 		}
 	}
 	if c.site.Bridge != nil {
-		if missed := c.site.Bridge.Missed(tx); missed > 0 {
+		if c.CatchUpMissed = int64(c.site.Bridge.Missed(tx)); c.CatchUpMissed > 0 {
 			c.Raise(status.CatchUpIncomplete, "%s was wiped or restored, and could not keep %s that it took before it caught up; "+
-				"the bindings and subscriptions that it had forgotten did not get those", c.Self(), status.Counted(int64(missed), "message"))
+				"the bindings and subscriptions that it had forgotten did not get those", c.Self(), status.Counted(c.CatchUpMissed, "message"))
 		}
 	}
 	var unretained int64

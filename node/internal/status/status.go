@@ -23,6 +23,7 @@ type Status struct {
 	Discarded      int64          `json:"discarded"`       // parked messages that an operator has deleted
 	Unrouted       int64          `json:"unrouted"`        // messages that went nowhere by design, and were not parked
 	ParkedDropped  int64          `json:"parked_dropped"`  // parked messages that were dropped to make room
+	CatchUpMissed  int64          `json:"catch_up_missed"` // the count of catch-up-incomplete
 	OutsideWaiting int64          `json:"outside_waiting"` // taken from outside brokers, and waiting for room in their lanes
 	Damaged        Damaged        `json:"damaged"`
 	DiskBytes      int64          `json:"disk_bytes"`

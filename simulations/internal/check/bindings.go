@@ -203,7 +203,7 @@ func (b *bindingCheck) explainGap(id int, way oracle.Entrance, by time.Duration)
 			return
 		}
 	}
-	if b.forgotBetween(m.Publish.Site, m.Sent, by) || way.MayNeedDemand && b.outgrewCatchingUp(m) {
+	if b.forgotBetween(m.Publish.Site, m.Sent, by) || way.MayNeedDemand && b.missedCatchingUp(id) {
 		b.verdict.Totals.Wiped++
 		return
 	}

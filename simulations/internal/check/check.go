@@ -22,6 +22,8 @@ type Claims struct {
 	Parked   map[string]int64 // by site
 	// ParkedDropped were parked, and then made room for others.
 	ParkedDropped map[string]int64
+	// CatchUpMissed is by site, and sums what each has reported during the run, since a later restore takes the count away.
+	CatchUpMissed map[string]int64
 	// DroppedAtOrigin and DroppedAtDestination count the same drops, as each end reports them.
 	DroppedAtOrigin, DroppedAtDestination map[Pair]int64
 	Delayed                               map[oracle.Place]int64
@@ -130,6 +132,7 @@ type checker struct {
 
 	rejectedAt map[*oracle.Publish][]oracle.Place
 	shared     map[oracle.Place]bool
+	outgrown   map[string]map[int]bool // by origin: the messages put down to its count of CatchUpMissed
 
 	lost, duplicated, reordered, misdelivered, corrupted, unmoved tally
 }
@@ -141,6 +144,7 @@ func Messages(j *journal.Journal, ending Ending) (Verdict, error) {
 		forecasts: map[forecastKey]*forecast{}, ways: map[*oracle.End]int{}, wayNames: map[string]int{},
 		adoptions: map[string][]journal.Adoption{}, progress: map[route][]sighting{}, offers: map[stopName]*offers{},
 		messages: make([]messageState, len(j.Messages)), firsts: make([]*oracle.End, len(j.Arrivals)), shared: map[oracle.Place]bool{},
+		outgrown: map[string]map[int]bool{},
 	}
 	for _, adoption := range j.Adoptions {
 		c.adoptions[adoption.Site] = append(c.adoptions[adoption.Site], adoption)

@@ -54,9 +54,22 @@ func (c *checker) outgrewCatchingUp(m *journal.Message) bool {
 	})
 }
 
+// missedCatchingUp also requires the origin to have counted such a message, and uses up one of its count for all the message's copies.
+func (c *checker) missedCatchingUp(id int) bool {
+	m := &c.Messages[id]
+	origin := m.Publish.Site
+	if c.outgrown[origin] == nil {
+		c.outgrown[origin] = map[int]bool{}
+	}
+	if int64(len(c.outgrown[origin])) < c.ending.Claims.CatchUpMissed[origin] && c.outgrewCatchingUp(m) {
+		c.outgrown[origin][id] = true
+	}
+	return c.outgrown[origin][id]
+}
+
 // missedSubscription is the same for a copy that a shared subscription should have had.
 func (c *checker) missedSubscription(a absence) bool {
-	return strings.HasPrefix(a.end.Place.Name, "$share/") && c.outgrewCatchingUp(&c.Messages[a.id])
+	return strings.HasPrefix(a.end.Place.Name, "$share/") && c.missedCatchingUp(a.id)
 }
 
 // wentToClone reports whether a second node had the links of a site that the copy was on its way to.

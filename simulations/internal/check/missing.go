@@ -56,7 +56,7 @@ func (c *checker) explainMissing(parked map[string]int64) {
 			state.missing = slices.DeleteFunc(state.missing, func(target oracle.Target) bool {
 				absences := c.absences(id, target)
 				rule, stops := c.permittedDrop(absences)
-				wiped := slices.ContainsFunc(absences, c.wentWithDisk) || slices.ContainsFunc(absences, c.wentToClone) || slices.ContainsFunc(absences, c.missedSubscription)
+				wiped := slices.ContainsFunc(absences, c.wentWithDisk) || slices.ContainsFunc(absences, c.wentToClone)
 				if !droppable && (rule != "" || wiped) {
 					return false
 				}
@@ -70,7 +70,7 @@ func (c *checker) explainMissing(parked map[string]int64) {
 					c.dropOrLose(absences, left)
 				case rule != "":
 					c.drop(rule, state, stops, wiped || isConsumersRule(rule) || slices.ContainsFunc(absences, c.mayHaveGoneUncounted))
-				case wiped || c.wasDamaged(absences, left):
+				case wiped || c.wasDamaged(absences, left) || slices.ContainsFunc(absences, c.missedSubscription):
 					totals.Wiped++
 				default:
 					c.dropOrLose(absences, left)

@@ -38,6 +38,8 @@ func TestAClientsBindingGetsAllThatFollowsItsOriginsHearingOfIt(t *testing.T) {
 		received []int
 		wipes    []journal.Span
 		gone     time.Duration
+		cramped  bool
+		counted  int64
 		want     string
 	}{
 		"heard late":             {received: []int{2, 3, 4}},
@@ -45,6 +47,9 @@ func TestAClientsBindingGetsAllThatFollowsItsOriginsHearingOfIt(t *testing.T) {
 		"a gap":                  {received: []int{0, 2, 3, 4}, want: "lost"},
 		"a gap in a lost disk":   {received: []int{0, 2, 3, 4}, wipes: restore},
 		"a gap after a restore":  {received: []int{0, 1, 3, 4}, wipes: restore, want: "lost"},
+		"a gap on a small disk":  {received: []int{0, 1, 3, 4}, wipes: restore, cramped: true, counted: 1},
+		"more than it counted":   {received: []int{0, 1, 4}, wipes: restore, cramped: true, counted: 1, want: "lost"},
+		"counted with room":      {received: []int{0, 1, 3, 4}, wipes: restore, counted: 1, want: "lost"},
 		"twice":                  {received: []int{2, 3, 3, 4}, want: "duplicated"},
 		"out of order":           {received: []int{2, 4, 3}, want: "reordered"},
 		"removed":                {received: []int{0, 1}, gone: 2*step + step/2},
@@ -62,6 +67,9 @@ func TestAClientsBindingGetsAllThatFollowsItsOriginsHearingOfIt(t *testing.T) {
 			}
 			for _, n := range test.received {
 				b.Receipts = append(b.Receipts, journal.Receipt{Key: "k", Checksum: uint32(n), At: time.Duration(n)*step + 5*time.Second})
+			}
+			if r.Claims.CatchUpMissed = map[string]int64{"a": test.counted}; test.cramped {
+				r.Cramped = []journal.Span{{Site: "a", To: journal.Never}}
 			}
 			r.Bindings, r.Wipes = []*journal.Binding{b}, test.wipes
 			r.mustFail(t, test.want)

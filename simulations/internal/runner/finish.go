@@ -192,8 +192,8 @@ func (r *run) claims() check.Claims {
 	claims := check.Claims{
 		Backlogs: map[check.Pair]int64{}, Parked: map[string]int64{}, DroppedInQueue: map[oracle.Place]int64{},
 		DroppedAtOrigin: map[check.Pair]int64{}, DroppedAtDestination: map[check.Pair]int64{},
-		ParkedDropped: map[string]int64{},
-		Delayed:       map[oracle.Place]int64{}, DamagedQueued: map[string]int64{}, DamagedOnLanes: map[check.Pair]int64{},
+		ParkedDropped: map[string]int64{}, CatchUpMissed: r.monitor.missed,
+		Delayed: map[oracle.Place]int64{}, DamagedQueued: map[string]int64{}, DamagedOnLanes: map[check.Pair]int64{},
 	}
 	for name, status := range r.monitor.statuses {
 		claims.Parked[name], claims.DamagedQueued[name] = status.Parked, status.Damaged.Queued

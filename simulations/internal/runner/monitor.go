@@ -35,6 +35,8 @@ type monitor struct {
 	filled     map[string]bool // the sites seen with a full disk
 	linkDrops  map[check.Pair]int64
 	dropsKnown map[check.Pair]int // in the node's present life
+	// The rises in each site's count of what it could not keep while it caught up, and that count at the last look.
+	missed, missedKnown map[string]int64
 }
 
 type laneName struct{ site, lane, to string }
@@ -48,6 +50,7 @@ func newMonitor(r *run) *monitor {
 	m := &monitor{
 		run: r, drained: journal.Never, converged: journal.Never, growths: make([]growth, len(r.names)),
 		problems: map[string]bool{}, filled: map[string]bool{}, lanes: map[laneName]*laneWatch{}, linkDrops: map[check.Pair]int64{}, dropsKnown: map[check.Pair]int{},
+		missed: map[string]int64{}, missedKnown: map[string]int64{},
 	}
 	for _, name := range r.names {
 		m.peaks = append(m.peaks, report.Site{Name: name})
@@ -93,6 +96,8 @@ func (m *monitor) sample() {
 		}
 		m.filled[name] = m.filled[name] || lacksSpace(name, &status)
 		m.countLinkDrops(name, &status)
+		m.missed[name] += max(0, status.CatchUpMissed-m.missedKnown[name])
+		m.missedKnown[name] = status.CatchUpMissed
 		var oldest time.Duration
 		sample.Messages[i], oldest = m.measure(i, &status, now)
 		sample.Oldest = max(sample.Oldest, oldest)
