@@ -23,10 +23,11 @@ func newAuditCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "audit",
 		Short: "Account for every message between sites",
-		Long: `For each origin and destination, compare what the one has sent with what the other
-has received: confirmed = delivered + held + dropped. It may run while messages
-flow. Exit status 1 means that some are unaccounted for, or were lost with a disk.
-Sites that cannot be asked are named, and do not change the exit status.`,
+		Long: `For each pair of sites, compare what one has sent with what the other has received:
+confirmed = delivered + held + dropped. You can run it while messages flow.
+
+Exit status 1 means that some messages are unaccounted for, or were lost with a
+disk. Sites that could not be asked are listed, and do not change the exit status.`,
 		Example: `  ferry audit
   ferry audit --site shop-17 --json`,
 		Args: takes(),
@@ -58,9 +59,9 @@ Sites that cannot be asked are named, and do not change the exit status.`,
 	}
 	o.register(command)
 	flags := command.Flags()
-	flags.StringVar(&site, "site", "", "list only the flows from and to the site of this `NAME`; the total and the verdict stay the network's")
-	flags.BoolVar(&all, "all", false, "list every flow, however many")
-	flags.BoolVar(&acceptLosses, "accept-losses", false, "exit 0 although messages were lost with a wiped or damaged disk")
+	flags.StringVar(&site, "site", "", "list only the flows from and to this `SITE`; the total and the exit status still cover the whole network")
+	flags.BoolVar(&all, "all", false, "list every flow; by default long tables are shortened")
+	flags.BoolVar(&acceptLosses, "accept-losses", false, "exit 0 even if messages were lost with a wiped or damaged disk")
 	return command
 }
 
@@ -127,17 +128,17 @@ func auditVerdict(audit federation.Audit, unaccounted bool) (verdict string) {
 	case !audit.Balanced:
 		verdict = "Some messages were lost with a disk; all others are accounted for"
 	case audit.Total.Forgotten > 0:
-		verdict = "An origin was wiped or restored, and what only it held cannot be counted; all others are accounted for"
+		verdict = "A sending site was wiped or restored, so messages that only it held cannot be counted; all others are accounted for"
 	default:
 		verdict = "Every message is accounted for"
 	}
 	if len(audit.NotAsked) > 0 {
-		verdict += fmt.Sprintf(", as far as is known without the %s not asked", output.Count(len(audit.NotAsked), "site"))
+		verdict += fmt.Sprintf(" at the sites that answered; %s could not be asked", output.Count(len(audit.NotAsked), "site"))
 	}
 	return verdict
 }
 
-// dropped counts all that no site will get because of what the operator wrote: a backlog rule, or a topology without the destination.
+// dropped counts the messages that a backlog rule dropped, and those whose destination was removed from the topology.
 func dropped(a federation.Account) int64 { return a.Dropped + a.Skipped + a.Abandoned }
 
 // whyUnverified names the end of a flow that gave no count.
@@ -149,7 +150,7 @@ func whyUnverified(f federation.Flow, notAsked []federation.Absent) string {
 		}
 	}
 	if len(silent) == 0 {
-		return "one end has left the topology"
+		return "one of the two sites has left the topology"
 	}
 	return strings.Join(silent, " and ") + " could not be asked"
 }
@@ -173,7 +174,7 @@ func flowDetail(f federation.Flow, notAsked []federation.Absent) string {
 		parts = append(parts, fmt.Sprintf("%d dropped by %s of lane %q", d.Messages, cmp.Or(strings.Join(d.Rules, " or "), "a rule"), d.Lane))
 	}
 	if f.Skipped > 0 {
-		parts = append(parts, fmt.Sprintf("%d of the dropped may yet arrive", f.Skipped))
+		parts = append(parts, fmt.Sprintf("%d counted as dropped may still arrive", f.Skipped))
 	}
 	if !f.Verified {
 		parts = append(parts, "not verified: "+whyUnverified(f, notAsked))

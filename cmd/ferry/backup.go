@@ -26,7 +26,7 @@ key and its node.toml, so keep it secret. This command needs the admin role.`,
 		Args:    takes("FILE"),
 		RunE: o.action(func(command *cobra.Command, api *apiclient.Client, args []string) error {
 			if _, err := os.Lstat(args[0]); !errors.Is(err, fs.ErrNotExist) && !force {
-				return fmt.Errorf("%s is in the way; choose another name, or give --force", args[0])
+				return fmt.Errorf("%s already exists; choose another name, or give --force", args[0])
 			}
 			ctx, stop := untilSignal(command)
 			defer stop()

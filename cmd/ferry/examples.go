@@ -86,7 +86,7 @@ func writeExamples(command *cobra.Command, files map[string][]byte, out string) 
 		}
 		file, err := os.OpenFile(target, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
 		if errors.Is(err, fs.ErrExist) {
-			if there, err := os.ReadFile(target); err != nil || !bytes.Equal(there, files[name]) {
+			if existing, err := os.ReadFile(target); err != nil || !bytes.Equal(existing, files[name]) {
 				fmt.Fprintln(command.ErrOrStderr(), output.EscapeLines("Kept "+target+", which differs from the example."))
 			}
 			continue

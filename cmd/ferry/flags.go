@@ -94,7 +94,7 @@ func (d *destination) check(command *cobra.Command, keys ...string) error {
 	}
 	for _, name := range append([]string{d.vhost, d.exchange, d.queue}, keys...) {
 		if len(name) > amqpclient.MaxNameBytes {
-			return usage.Errorf("names and keys hold at most %d bytes, and one has %d", amqpclient.MaxNameBytes, len(name))
+			return usage.Errorf("names and keys must be at most %d bytes, and one has %d", amqpclient.MaxNameBytes, len(name))
 		}
 	}
 	return nil

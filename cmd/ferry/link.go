@@ -24,17 +24,17 @@ messages wait on disk, and do not take another path. Either end can resume the l
   ferry link cap edge 512kbit --for 8h
   ferry link resume edge`,
 		Args: takes(),
-		RunE: func(*cobra.Command, []string) error { return usage.Errorf("say pause, cap or resume") },
+		RunE: func(*cobra.Command, []string) error { return usage.Errorf("give a subcommand: pause, cap or resume") },
 	}
 	command.AddCommand(
-		newLinkOrderCommand("pause", "Stop a link's messages for a while", "edge --for 30m", "SITE"),
-		newLinkOrderCommand("cap", "Limit a link's bandwidth for a while", "edge 512kbit --for 8h", "SITE", "BANDWIDTH"),
-		newLinkOrderCommand("resume", "End a link's pause and its cap", "edge", "SITE"),
+		newLinkOverrideCommand("pause", "Stop a link's messages for a while", "edge --for 30m", "SITE"),
+		newLinkOverrideCommand("cap", "Limit a link's bandwidth for a while", "edge 512kbit --for 8h", "SITE", "BANDWIDTH"),
+		newLinkOverrideCommand("resume", "End a link's pause and its cap", "edge", "SITE"),
 	)
 	return command
 }
 
-func newLinkOrderCommand(verb, short, example string, arguments ...string) *cobra.Command {
+func newLinkOverrideCommand(verb, short, example string, arguments ...string) *cobra.Command {
 	var o nodeOptions
 	var request struct {
 		For       string `json:"for,omitempty"`
@@ -59,7 +59,7 @@ func newLinkOrderCommand(verb, short, example string, arguments ...string) *cobr
 			if o.asJSON {
 				return output.JSON(command.OutOrStdout(), link)
 			}
-			printCurbs(command.OutOrStdout(), link)
+			printLinkOverrides(command.OutOrStdout(), link)
 			return nil
 		}),
 	}
@@ -73,7 +73,7 @@ func newLinkOrderCommand(verb, short, example string, arguments ...string) *cobr
 	return command
 }
 
-func printCurbs(out io.Writer, link federation.LinkStatus) {
+func printLinkOverrides(out io.Writer, link federation.LinkStatus) {
 	peer := output.Escape(link.Peer)
 	if link.Pause != nil {
 		fmt.Fprintf(out, "The link to %s is paused for %s.\n", peer, output.Seconds(link.Pause.LeftSeconds+0.5))
@@ -85,6 +85,6 @@ func printCurbs(out io.Writer, link federation.LinkStatus) {
 		fmt.Fprintf(out, "The link to %s is neither paused nor capped.\n", peer)
 	}
 	if link.State == "down" {
-		fmt.Fprintf(out, "It is down, so %s will hear of this when it is back.\n", peer)
+		fmt.Fprintf(out, "The link is down, so %s will be told when it reconnects.\n", peer)
 	}
 }

@@ -20,7 +20,7 @@ func TestAnOperatorPausesALinkAndTracesWhatWaits(t *testing.T) {
 	t.Parallel()
 	network := newNetwork(t, "two-sites.toml")
 	hub, edge := network.site("hub").start(), network.site("edge")
-	hub.ferry("link", "pause", "edge", "--for", "1d").exits(0).prints("paused for", "edge will hear of this")
+	hub.ferry("link", "pause", "edge", "--for", "1d").exits(0).prints("paused for", "edge will be told")
 	hub.kill()
 	hub.start()
 	edge.start().running.await("it hears of the pause", func() bool { return edge.link().State == "paused" })

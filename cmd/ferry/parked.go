@@ -64,7 +64,7 @@ func newParkedListCommand() *cobra.Command {
 		Args:    takes(),
 		RunE: o.action(func(command *cobra.Command, api *apiclient.Client, _ []string) error {
 			if limit < 1 {
-				return usage.Errorf("--limit is at least 1")
+				return usage.Errorf("--limit must be at least 1")
 			}
 			var list parkedList
 			query := url.Values{"limit": {strconv.Itoa(limit)}, "queue": {o.filter.Queue}, "lane": {o.filter.Lane}, "exchange": {o.filter.Exchange}}
@@ -108,7 +108,7 @@ func newParkedActionCommand(verb, past, short string) *cobra.Command {
 		Short:   short,
 		Example: fmt.Sprintf("  ferry parked %[1]s 17 18\n  ferry parked %[1]s --queue returns\n  ferry parked %[1]s --all", verb),
 		RunE: o.action(func(command *cobra.Command, api *apiclient.Client, args []string) error {
-			// Replaying everything does no harm, but discarding it must be asked for by name.
+			// Replaying everything does no harm, but discarding it needs an explicit --all.
 			chosen := len(args) > 0 || o.filter.Queue != "" || o.filter.Exchange != "" || o.filter.Lane != ""
 			if chosen && all || !chosen && !all && verb == "discard" {
 				return usage.Errorf("choose messages by ID, --queue, --exchange or --lane, or else give --all")

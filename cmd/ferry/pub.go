@@ -56,10 +56,10 @@ amqp://USER:PASSWORD@HOST:PORT/VHOST.`,
 				return err
 			}
 			if o.count < 1 {
-				return usage.Errorf("--count is at least 1")
+				return usage.Errorf("--count must be at least 1")
 			}
 			if len(o.contentType) > amqpclient.MaxNameBytes {
-				return usage.Errorf("--content-type holds at most %d bytes", amqpclient.MaxNameBytes)
+				return usage.Errorf("--content-type must be at most %d bytes", amqpclient.MaxNameBytes)
 			}
 			return o.run(command, args)
 		},
@@ -144,7 +144,7 @@ func (o *pubOptions) readBodies(ctx context.Context, stdin io.Reader, args []str
 func reportBlocking(out io.Writer, notices <-chan amqp.Blocking) {
 	for notice := range notices {
 		if notice.Active {
-			fmt.Fprintf(out, "waiting, because the node holds publishers back: %s\n", output.Escape(notice.Reason))
+			fmt.Fprintf(out, "waiting, because the node is blocking publishers: %s\n", output.Escape(notice.Reason))
 		}
 	}
 }

@@ -69,7 +69,7 @@ func (o *changeOptions) rekeySite(command *cobra.Command, api *apiclient.Client,
 		return signed, err
 	})
 	if o.recorded {
-		fmt.Fprintf(command.ErrOrStderr(), "Copy the files in %s into the folder of %s, and restart it. Unless its old key is revoked already, then run 'ferry rekey %[2]s --finish'.\n",
+		fmt.Fprintf(command.ErrOrStderr(), "Copy the files in %s into the folder of %s, and restart it. Then run 'ferry rekey %[2]s --finish', unless its old key is already revoked.\n",
 			output.Escape(out), output.Escape(site))
 	}
 	return err

@@ -29,7 +29,8 @@ apply a topology without it.`,
 	return command
 }
 
-// registerForKeys is register for a command that changes no rule. What is stranded was so before, and must not hold it up.
+// registerForKeys is register for a command that changes no rule. Any stranded messages were
+// stranded before, and must not block a change of keys.
 func (o *changeOptions) registerForKeys(command *cobra.Command) {
 	o.registerKey(command)
 	o.strand = true

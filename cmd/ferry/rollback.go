@@ -31,7 +31,7 @@ and results are as for 'ferry apply'.`,
 
 func previousTopology(held rollout.Versions) (*topology.Topology, error) {
 	if len(held.Previous) == 0 {
-		return nil, errors.New("this node holds no earlier version; ask another with --node, or apply the old file")
+		return nil, errors.New("this node has no earlier version; try another node with --node, or apply the old file")
 	}
 	previous, err := federation.ReadVersion(held.Previous)
 	return previous.Topology, err

@@ -45,7 +45,7 @@ func newSimCommand() *cobra.Command {
 network and emulated disks, and check that no message is lost, duplicated or reordered.
 
 Give a scenario file, the name of a ready scenario (see --list), or just a topology,
-for which a workload is made up. A broken promise or expectation gives exit status 1.
+for which a workload is generated. A broken promise or expectation gives exit status 1.
 
 --explore fails each site and link in turn, and ranks what breaks. --estimate says how
 much disk one long outage needs, and how long its drain takes, without running all of it.`,
@@ -64,13 +64,13 @@ much disk one long outage needs, and how long its drain takes, without running a
 		RunE: func(_ *cobra.Command, args []string) error { return s.run(args) },
 	}
 	flags := s.Flags()
-	flags.Uint64Var(&s.seed, "seed", 0, "decides the faults and the workload (default: the scenario's)")
+	flags.Uint64Var(&s.seed, "seed", 0, "the seed that decides the faults and the workload (default: the scenario's)")
 	flags.IntVar(&s.seeds, "seeds", 1, "run this many seeds, counting up, and print the failing ones")
 	flags.StringArrayVar(&s.isolate, "isolate", nil, "with a topology: cut these `sites` off (a name, a glob or a label; may be repeated)")
-	flags.StringVar(&s.length, "for", "1h", "with a topology: the `time` that the outage, or without one the run, lasts")
+	flags.StringVar(&s.length, "for", "1h", "with a topology: the `time` that the outage lasts, or the whole run if there is no outage")
 	flags.StringVar(&s.report, "report", "", "write an HTML report to this `file`; with --seeds, of the first failing run")
-	flags.BoolVar(&s.random, "random", false, "make up the topology, workload and faults from each seed")
-	flags.StringVar(&s.save, "save", "", "with --random and one seed: write the made-up files to this `folder`")
+	flags.BoolVar(&s.random, "random", false, "generate the topology, workload and faults from each seed")
+	flags.StringVar(&s.save, "save", "", "with --random and one seed: write the generated files to this `folder`")
 	flags.BoolVar(&s.list, "list", false, "list the ready scenarios")
 	flags.BoolVar(&s.log, "log", false, "print every node's log, with site and virtual time")
 	jsonFlag(s.Command, &s.asJSON)
@@ -160,7 +160,8 @@ func (s *simulation) explain(err error) error {
 	return errReported
 }
 
-// tuneForSimulation suits the runtime to a bubble, whose goroutines mostly take turns, unless the user has tuned it.
+// tuneForSimulation tunes the runtime for a synctest bubble, whose goroutines mostly run one at a time. It leaves
+// alone what the user has set.
 func tuneForSimulation() {
 	if os.Getenv("GOMAXPROCS") == "" {
 		runtime.GOMAXPROCS(1)
@@ -222,7 +223,7 @@ func (s *simulation) show(result verdict) (err error) {
 	return s.conclude(result, err)
 }
 
-// runMany stops at a run that gives no verdict, since a hung bubble cannot be cleared away.
+// runMany stops at a run that gives no verdict, since a hung bubble cannot be cleaned up.
 func (s *simulation) runMany(ctx context.Context, fixed *simulations.Scenario) error {
 	var shown *simulations.Result
 	failedSeeds, failures := []uint64{}, []*simulations.Result{}

@@ -37,16 +37,18 @@ func newStatusCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "status",
 		Short: "Show the network's problems, sites, links and backlogs",
-		Long: `Show the whole network from one node, problems first. The node asks the sites that
-it can reach, and says how old its knowledge of each is, so this works with the
-WAN down. Exit status 0 means that the node answered, whatever problems it has.`,
+		Long: `Show the whole network from one node, with problems first. The node asks every site
+that it can reach. For the others it shows their last report and its age, so this
+works while links are down.
+
+Exit status 0 means that the node answered, even if it reports problems.`,
 		Example: `  ferry status --watch
   ferry status --site shop-17
   ferry status --node http://127.0.0.1:15673 --json`,
 		Args: takes(),
 		RunE: o.action(func(command *cobra.Command, api *apiclient.Client, _ []string) error {
 			if view.local && view.site != "" {
-				return usage.Errorf("--local asks no other site, so it cannot go with --site")
+				return usage.Errorf("--local cannot be combined with --site, because it asks no other site")
 			}
 			if view.watch {
 				ctx, stop := untilSignal(command)
@@ -67,9 +69,9 @@ WAN down. Exit status 0 means that the node answered, whatever problems it has.`
 	o.register(command)
 	flags := command.Flags()
 	flags.StringVar(&view.site, "site", "", "show the site of this `NAME` in full")
-	flags.BoolVar(&view.all, "all", false, "list every problem and row, however many")
-	flags.BoolVar(&view.local, "local", false, "ask no other site")
-	flags.BoolVar(&view.watch, "watch", false, "show it afresh every 2 s; with --json, one line each time")
+	flags.BoolVar(&view.all, "all", false, "list every problem and row; by default long tables are shortened")
+	flags.BoolVar(&view.local, "local", false, "show only what this node already knows, without asking other sites")
+	flags.BoolVar(&view.watch, "watch", false, "refresh every 2 s; with --json, print one line each time")
 	return command
 }
 
@@ -85,7 +87,7 @@ func (v statusView) fetch(ctx context.Context, api *apiclient.Client) (status no
 	return status, err
 }
 
-// keepShowing outlasts a restart of the node, and never leaves an old picture standing as the present.
+// keepShowing survives a restart of the node. Meanwhile it shows the error, so that old figures are not taken for current ones.
 func (v statusView) keepShowing(ctx context.Context, command *cobra.Command, api *apiclient.Client, asJSON bool) error {
 	out := command.OutOrStdout()
 	for first := true; ; first = false {
@@ -153,7 +155,7 @@ func (v statusView) print(out io.Writer, s node.Status) {
 	}
 	fmt.Fprintln(out, output.Escape(title)+healthSummary(s.Sites))
 	if len(s.Problems) == 0 && slices.ContainsFunc(s.Sites, func(site federation.SiteStatus) bool { return site.Health == "unknown" }) {
-		fmt.Fprintln(out, "No problems are known, but not every site has been heard from.")
+		fmt.Fprintln(out, "No problems are known, but some sites have not reported.")
 	} else if len(s.Problems) == 0 {
 		fmt.Fprintln(out, "No problems.")
 	}
@@ -168,7 +170,7 @@ func (v statusView) print(out io.Writer, s node.Status) {
 	} {
 		printSome(out, section, v.all)
 	}
-	printCutReports(out, s.Sites)
+	printShortenedReports(out, s.Sites)
 	if s.Parked > 0 {
 		fmt.Fprintf(out, "\nParked: %s; see 'ferry parked'.\n", output.Count(s.Parked, "message"))
 	}
@@ -182,11 +184,11 @@ func (v statusView) print(out io.Writer, s node.Status) {
 		fmt.Fprintf(out, "\nDiscarded: %s, by 'ferry parked discard'.\n", output.Count(s.Discarded, "parked message"))
 	}
 	if s.Unrouted > 0 {
-		fmt.Fprintf(out, "\nUnrouted: %s matched no binding at %s, and needed no parking.\n", output.Count(s.Unrouted, "message"), output.Escape(s.Site))
+		fmt.Fprintf(out, "\nUnrouted: %s matched no binding at %s; these are counted, not parked.\n", output.Count(s.Unrouted, "message"), output.Escape(s.Site))
 	}
 }
 
-// focus narrows a status to one site: its own report, and what anybody says of it.
+// focus narrows a status to one site: its own report, and the problems that other sites report about it.
 func focus(s node.Status, name, ownTitle string) (title string, narrowed node.Status) {
 	s.Sites = slices.DeleteFunc(s.Sites, func(site federation.SiteStatus) bool { return site.Name != name })
 	s.Problems = slices.DeleteFunc(s.Problems, func(p federation.Problem) bool { return !slices.Contains(p.Sites(), name) && p.ReportedBy != name })
@@ -196,8 +198,8 @@ func focus(s node.Status, name, ownTitle string) (title string, narrowed node.St
 	narrowed = node.Status{Site: s.Site, Status: federation.Status{Topology: s.Topology, Sites: s.Sites, Problems: s.Problems}}
 	r := s.Sites[0].Report
 	if r == nil {
-		return fmt.Sprintf("Site %s has given %s no report.", name, s.Site), narrowed
+		return fmt.Sprintf("Site %s has not reported to %s.", name, s.Site), narrowed
 	}
 	narrowed.Links, narrowed.Backlogs, narrowed.Relayed, narrowed.Arrivals, narrowed.Parked = r.Links, r.Backlogs, r.Relayed, r.Arrivals, r.Parked
-	return fmt.Sprintf("Site %s as it told %s %s, with %s on disk.", name, s.Site, ago(r.AgeSeconds, r.Stale), output.Bytes(r.DiskBytes)), narrowed
+	return fmt.Sprintf("Site %s, as reported to %s %s, with %s on disk.", name, s.Site, ago(r.AgeSeconds, r.Stale), output.Bytes(r.DiskBytes)), narrowed
 }

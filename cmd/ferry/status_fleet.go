@@ -12,7 +12,7 @@ import (
 	"github.com/ferrymq/ferry/node"
 )
 
-// A large network fits a screen because like problems share a row, and long tables end early.
+// A large network fits a screen because similar problems share a row, and long tables are shortened.
 const (
 	mostAlike = 3
 	mostRows  = 20
@@ -62,19 +62,19 @@ func problemsTable(problems []federation.Problem, all bool) *output.Table {
 	return rows
 }
 
-// addProblems gives like problems one row, with the cause of the oldest and the age of the oldest report.
+// addProblems gives similar problems one row, with the cause of the oldest and the age of the oldest report.
 func addProblems(rows *output.Table, group []federation.Problem) {
-	var sites, witnesses []string
+	var sites, reporters []string
 	var age float64
 	count := 0
 	for _, p := range group {
 		for _, site := range p.Sites() {
 			sites = append(sites, cmp.Or(site, "-"))
 		}
-		witnesses, age, count = append(witnesses, p.ReportedBy), max(age, p.AgeSeconds), count+1+p.More
+		reporters, age, count = append(reporters, p.ReportedBy), max(age, p.AgeSeconds), count+1+p.More
 	}
 	p := slices.MaxFunc(group, func(a, b federation.Problem) int { return cmp.Compare(a.ForSeconds, b.ForSeconds) })
-	seenBy := someOf(witnesses)
+	seenBy := someOf(reporters)
 	if age > 0 {
 		seenBy += ", " + ago(age, p.Stale)
 	}
@@ -105,8 +105,8 @@ func adviceTable(problems []federation.Problem) *output.Table {
 
 // putWorstFirst orders the lists that may be cut short.
 func putWorstFirst(s *node.Status) {
-	calm := map[string]int{"critical": -3, "warning": -2, "unknown": -1}
-	slices.SortStableFunc(s.Sites, func(a, b federation.SiteStatus) int { return cmp.Compare(calm[a.Health], calm[b.Health]) })
+	rank := map[string]int{"critical": -3, "warning": -2, "unknown": -1}
+	slices.SortStableFunc(s.Sites, func(a, b federation.SiteStatus) int { return cmp.Compare(rank[a.Health], rank[b.Health]) })
 	working := func(link federation.LinkStatus) int {
 		return map[bool]int{true: 1}[link.State == "up" && !link.Stalled]
 	}
@@ -149,8 +149,8 @@ func remoteBacklogTable(sites []federation.SiteStatus, except string) *output.Ta
 	return rows
 }
 
-// printCutReports names the sites whose short reports leave out problems, or may leave out backlogs that hold messages.
-func printCutReports(out io.Writer, sites []federation.SiteStatus) {
+// printShortenedReports names the sites whose short reports leave out problems, or may leave out backlogs that hold messages.
+func printShortenedReports(out io.Writer, sites []federation.SiteStatus) {
 	var names []string
 	for _, site := range sites {
 		r := site.Report
@@ -163,7 +163,7 @@ func printCutReports(out io.Writer, sites []federation.SiteStatus) {
 		}
 	}
 	if len(names) > 0 {
-		fmt.Fprintf(out, "\nThe report of %s is cut short. Its problems are all counted; 'ferry status --site NAME' lists them and every backlog.\n", output.Escape(someOf(names)))
+		fmt.Fprintf(out, "\nThe report from %s was shortened. All its problems are counted; 'ferry status --site NAME' lists every problem and backlog.\n", output.Escape(someOf(names)))
 	}
 }
 

@@ -49,7 +49,7 @@ func TestStatusAndAuditAskTheOtherSite(t *testing.T) {
 	hub := network.site("hub").start()
 	watch.awaitOutput(&watch.stdout, "2 sites: 2 ok")
 	watch.signal(syscall.SIGINT).exits(0)
-	hub.ferry("status", "--site", "edge").exits(0).prints("Site edge as it told hub", "BACKLOG FOR")
+	hub.ferry("status", "--site", "edge").exits(0).prints("Site edge, as reported to hub", "BACKLOG FOR")
 	hub.ferry("status", "--site", "egde").exits(1).logs("no site")
 	hub.ferry("audit", "--site", "egde").exits(1).logs(`no site "egde"`)
 	hub.ferry("audit", "--site", "edge").exits(0).prints("edge  hub")

@@ -47,7 +47,7 @@ headers and body. A body that is not UTF-8 is given as body_base64.`,
 				return err
 			}
 			if o.timeout < 0 || o.count < 1 && command.Flags().Changed("count") {
-				return usage.Errorf("--count is at least 1, and --timeout cannot be negative")
+				return usage.Errorf("--count must be at least 1, and --timeout cannot be negative")
 			}
 			return o.run(command)
 		},

@@ -88,11 +88,11 @@ func printTrace(out io.Writer, trace node.Trace, to string) {
 	case trace.Reached:
 		fmt.Fprintln(out, "\nSuch a message gets through.")
 	case !trace.Complete:
-		fmt.Fprintln(out, "\nThe probe is still on its way; 'ferry status' says more of what holds it up.")
+		fmt.Fprintln(out, "\nThe probe is still on its way; 'ferry status' shows what is delaying it.")
 	case slices.ContainsFunc(trace.Hops, func(hop federation.Hop) bool { return hop.Refusal != "" }):
-		fmt.Fprintln(out, "\nSuch a message does not get everywhere that it is sent.")
+		fmt.Fprintln(out, "\nSuch a message does not reach all its destinations.")
 	default:
-		fmt.Fprintf(out, "\nSuch a message enters no queue at %s; 'ferry explain' says which rules pass it by.\n", output.Escape(cmp.Or(to, "any site")))
+		fmt.Fprintf(out, "\nSuch a message enters no queue at %s; 'ferry explain' says why no rule matches.\n", output.Escape(cmp.Or(to, "any site")))
 	}
 }
 
@@ -131,7 +131,7 @@ func whyItWaits(hop federation.Hop) string {
 	why := cmp.Or(map[string]string{
 		"link-down":        "no link that leads there is up",
 		"link-paused":      "the link to " + hop.Next + " is paused",
-		"destination-full": hop.Next + " takes no more, since a queue or a backlog there is full",
+		"destination-full": hop.Next + " accepts no more, because a queue or a backlog there is full",
 		"backlog":          "its turn has not come",
 	}[hop.Why], hop.Why)
 	if hop.Ahead > 0 {
