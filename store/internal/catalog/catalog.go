@@ -107,18 +107,6 @@ func (c *Catalog) NeededIn(segment uint32) int64 {
 	return 0
 }
 
-// OldestNeeded returns the oldest segment that the state depends on, or limit if that is older.
-func (c *Catalog) OldestNeeded(limit uint32) uint32 {
-	for segment, u := range c.usages {
-		if u.bytes == 0 {
-			c.Forget(segment)
-		} else {
-			limit = min(limit, segment)
-		}
-	}
-	return limit
-}
-
 // Forget drops the counter of a segment that nothing depends on.
 func (c *Catalog) Forget(segment uint32) {
 	delete(c.usages, segment)
