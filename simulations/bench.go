@@ -26,7 +26,7 @@ const (
 )
 
 // Bench is a load on real AMQP 0-9-1 brokers, of any make, in real time. Its fields are the flags of "ferry bench",
-// which docs/commands.md describes; they have no defaults here.
+// which docs/reference/commands.md describes; they have no defaults here.
 type Bench struct {
 	PublishURL, ConsumeURL string
 	Exchange, Key          string // with no exchange, messages go straight to the queue

@@ -60,7 +60,7 @@ func main() {
 	}
 }
 
-// persist starts a role afresh after each broken connection. That is all the recovery there is.
+// persist starts a role again after each broken connection. That is all the recovery there is.
 func persist(url string, role func(*amqp.Channel) error) error {
 	for logged := ""; ; time.Sleep(retryDelay) {
 		err := attempt(url, role)

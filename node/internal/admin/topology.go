@@ -65,7 +65,7 @@ func (s *Site) Plan(after *topology.Topology) (Plan, error) {
 			}
 		}
 	}
-	was, will := before.Part(now.Site), after.Part(now.Site)
+	was, will := before.SiteConfig(now.Site), after.SiteConfig(now.Site)
 	for _, queue := range now.Queues {
 		named := func(q topology.Queue) bool { return q.Vhost == queue.Vhost && q.Name == queue.Name }
 		if held := int64(queue.Ready + queue.Delayed + queue.Waiting + queue.Unacked); held > 0 && dropped(was.Queues, will.Queues, named) {
@@ -77,7 +77,7 @@ func (s *Site) Plan(after *topology.Topology) (Plan, error) {
 }
 
 // strandTypeChanges finds this site's queues that cannot yet become a stream, or cease to be one.
-func (s *Site) strandTypeChanges(plan *Plan, site string, was, will *topology.Part) {
+func (s *Site) strandTypeChanges(plan *Plan, site string, was, will *topology.SiteConfig) {
 	for _, wanted := range will.Queues {
 		for _, q := range s.Broker.ListQueues(broker.Scope{Vhost: wanted.Vhost, Name: wanted.Name}) {
 			held, isStream := int64(q.Ready+q.Delayed+q.Waiting+q.Unacked), q.Spec.Type != nil && *q.Spec.Type == routing.Stream
@@ -105,10 +105,10 @@ func dropped[T any](before, after []T, is func(T) bool) bool {
 
 // obstacle says what would keep a backlog from its target, or is empty. A backlog whose rule is merely removed still drains.
 func obstacle(before, after *topology.Topology, to string, lane federation.LaneBacklog) string {
-	here := before.Part(lane.Origin)
+	here := before.SiteConfig(lane.Origin)
 	onLane := func(s topology.Shovel) bool { return s.Lane == lane.Lane }
 	if to == federation.Anywhere {
-		if dropped(here.Shovels, after.Part(lane.Origin).Shovels, onLane) {
+		if dropped(here.Shovels, after.SiteConfig(lane.Origin).Shovels, onLane) {
 			return "their shovel would be removed before it had chosen a site, so they would be parked"
 		}
 		return ""
@@ -119,7 +119,7 @@ func obstacle(before, after *topology.Topology, to string, lane federation.LaneB
 	if _, reachable := after.Paths(lane.Origin, nil)[to]; !reachable && to != lane.Origin {
 		return fmt.Sprintf("no link would lead to %s", to)
 	}
-	was, will := before.Part(to), after.Part(to)
+	was, will := before.SiteConfig(to), after.SiteConfig(to)
 	for _, target := range laneTargets(here, lane.Lane) {
 		if dropped(was.Queues, will.Queues, func(q topology.Queue) bool { return q.Vhost == target.vhost && q.Name == target.queue }) {
 			return fmt.Sprintf("queue %q would be removed at %s", target.queue, to)
@@ -136,7 +136,7 @@ func obstacle(before, after *topology.Topology, to string, lane federation.LaneB
 
 type laneTarget struct{ vhost, exchange, queue string }
 
-func laneTargets(part *topology.Part, lane string) (targets []laneTarget) {
+func laneTargets(part *topology.SiteConfig, lane string) (targets []laneTarget) {
 	for _, spread := range part.FanOuts {
 		if slices.ContainsFunc(spread.Legs(), func(leg topology.Leg) bool { return leg.Lane == lane }) {
 			targets = append(targets, laneTarget{vhost: spread.Vhost, exchange: spread.Exchange})

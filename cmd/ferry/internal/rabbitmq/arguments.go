@@ -14,7 +14,7 @@ var publicArguments = []string{
 	"x-max-age", "x-queue-mode", "x-queue-master-locator", "x-queue-leader-locator", "x-ha-policy", "x-dispatch", "x-group-by", "x-durability",
 }
 
-// clientArguments writes down the exported arguments where the entry's options do not spell the same,
+// clientArguments writes down the exported arguments where the entry's options do not say the same,
 // so that clients may go on declaring them and tools see no change.
 func (t *translation) clientArguments() {
 	if t.standard() || maps.EqualFunc(t.arguments, t.implied, func(given any, implied string) bool { return plain(given) == implied }) {
@@ -25,12 +25,12 @@ func (t *translation) clientArguments() {
 		fields = append(fields, "x-queue-type = "+quote(t.flavour))
 	}
 	for _, name := range t.arguments.keys() {
-		fields = append(fields, bareKey(name)+" = "+spellArgument(name, t.arguments[name]))
+		fields = append(fields, bareKey(name)+" = "+formatArgument(name, t.arguments[name]))
 	}
 	t.set("client_arguments", inline(fields))
 }
 
-// plain spells a value so that 60000, "60000" and 6e4 are alike.
+// plain formats a value so that 60000, "60000" and 6e4 are alike.
 func plain(value any) string {
 	if whole, ok := asInteger(value); ok {
 		return strconv.FormatInt(whole, 10)
@@ -38,8 +38,8 @@ func plain(value any) string {
 	return fmt.Sprint(value)
 }
 
-// spellArgument writes "*", which stands for any value, for one that could be a secret or that TOML cannot say.
-func spellArgument(name string, value any) string {
+// formatArgument writes "*", which stands for any value, for one that could be a secret or that TOML cannot say.
+func formatArgument(name string, value any) string {
 	key := strings.TrimPrefix(name, "x-")
 	if _, whole := asInteger(value); whole && key != name && (slices.Contains(limitKeys, key) || key == "max-priority") {
 		return plain(value)

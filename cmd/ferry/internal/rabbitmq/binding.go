@@ -23,7 +23,7 @@ func (im *importer) noteLooseBindings(s *site, target resource) {
 	reason := "Left out, as its target is not in the topology; a client that declares the target must also bind it"
 	if d := s.declared[target]; d == nil {
 		reason = "Left out, as the export never declares its target, which may be a client's exclusive queue or an internal exchange"
-	} else if d.plumbing() {
+	} else if d.isInternalPlumbing() {
 		return
 	}
 	for _, b := range s.bindings[target] {
@@ -111,7 +111,7 @@ func headerValue(value any) (string, bool) {
 	case bool:
 		return strconv.FormatBool(value), true
 	case json.Number:
-		// JSON's numbers are spelled as TOML's are.
+		// JSON's numbers are written as TOML's are.
 		if strings.ContainsAny(value.String(), ".eE") {
 			_, err := value.Float64()
 			return value.String(), err == nil

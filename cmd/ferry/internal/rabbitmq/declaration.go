@@ -35,8 +35,8 @@ func (d *declaration) routing() string {
 // sessionPrefixes start the names of the queues behind RabbitMQ's MQTT sessions and STOMP subscriptions.
 var sessionPrefixes = []string{"mqtt-subscription-", "mqtt-will-", "stomp-subscription-"}
 
-// plumbing reports whether RabbitMQ made it for its own work, which Ferry does without it.
-func (d *declaration) plumbing() bool {
+// isInternalPlumbing reports whether RabbitMQ made it for its own work, which Ferry does without it.
+func (d *declaration) isInternalPlumbing() bool {
 	return !d.standard() && (strings.HasPrefix(d.name, "amq.") || strings.HasPrefix(d.name, "federation: ") || d.arguments["x-internal-purpose"] != nil)
 }
 
@@ -50,7 +50,7 @@ func (d *declaration) omission() string {
 	switch {
 	case d.standard():
 		return ""
-	case d.plumbing():
+	case d.isInternalPlumbing():
 		return "Left out, as RabbitMQ made it, or its name, for itself"
 	case d.kind == queueKind && slices.ContainsFunc(sessionPrefixes, func(prefix string) bool { return strings.HasPrefix(d.name, prefix) }):
 		return "Left out, as it is RabbitMQ's queue for an MQTT session or a STOMP subscription; its client starts afresh and must subscribe again"
@@ -103,7 +103,7 @@ func (im *importer) nameAndPlace(groups map[resource][]*entry) []*entry {
 
 func (im *importer) translate(s *site, d *declaration) *entry {
 	if why := d.omission(); why != "" {
-		if !d.plumbing() {
+		if !d.isInternalPlumbing() {
 			im.notes.add(s, d.String(), why)
 		}
 		return nil
@@ -196,7 +196,7 @@ func (im *importer) noteDefaultTypes(s *site) {
 	}
 }
 
-// noteEmptyVhosts lists the vhosts that nothing in the topology brings into being.
+// noteEmptyVhosts lists the vhosts that nothing in the topology creates.
 func (im *importer) noteEmptyVhosts(groups map[resource][]*entry) {
 	used := map[*site][]string{}
 	use := func(s *site, vhost string) {

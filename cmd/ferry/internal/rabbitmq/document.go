@@ -114,8 +114,8 @@ func render(report []string, entries []*entry) ([]byte, map[int]origin) {
 	return out.Bytes(), origins
 }
 
-// settle comments out what the topology's checker refuses, until the file passes.
-func (im *importer) settle(entries []*entry) (Result, error) {
+// removeInvalid comments out what the topology's checker refuses, until the file passes.
+func (im *importer) removeInvalid(entries []*entry) (Result, error) {
 	for {
 		report := im.notes.lines()
 		text, origins := render(report, entries)
@@ -131,7 +131,7 @@ func (im *importer) settle(entries []*entry) (Result, error) {
 		for _, problem := range problems {
 			// Past its limit on entries of a kind, a topology would lose the rest one by one.
 			if at := origins[problem.Line]; at.entry != nil && !strings.HasPrefix(problem.Message, "there are more than") {
-				progress = im.withdraw(at, problem.Message) || progress
+				progress = im.commentOut(at, problem.Message) || progress
 			}
 		}
 		if !progress {
@@ -140,8 +140,8 @@ func (im *importer) settle(entries []*entry) (Result, error) {
 	}
 }
 
-// withdraw comments out a setting or a whole entry, and reports whether that changed the file.
-func (im *importer) withdraw(at origin, why string) bool {
+// commentOut comments out a setting or a whole entry, and reports whether that changed the file.
+func (im *importer) commentOut(at origin, why string) bool {
 	e, subject := at.entry, at.entry.subject
 	switch {
 	case e.disabled || at.line != nil && at.line.disabled:
@@ -163,7 +163,7 @@ func (im *importer) withdraw(at origin, why string) bool {
 func (im *importer) breakLoops(warnings []topology.Problem, origins map[int]origin) (broken bool) {
 	for _, warning := range warnings {
 		if at := origins[warning.Line]; at.entry != nil && at.entry.mustNotLoop && strings.Contains(warning.Message, "in a loop") {
-			broken = im.withdraw(at, warning.Message) || broken
+			broken = im.commentOut(at, warning.Message) || broken
 		}
 	}
 	return broken

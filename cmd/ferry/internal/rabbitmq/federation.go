@@ -10,13 +10,13 @@ import (
 
 // link is one federation link: a downstream site draws an exchange or a queue from an upstream one.
 type link struct {
-	terms
+	federationSettings
 	from, to *site
 	upstream string
 }
 
-// terms are what links must share to become one [[federation]].
-type terms struct {
+// federationSettings are what links must share to become one [[federation]].
+type federationSettings struct {
 	resource
 	maxHops, maxAgeMilliseconds int64
 }
@@ -108,14 +108,14 @@ func (im *importer) follow(s *site, d *declaration, u upstream) {
 		return
 	}
 	far := resource{d.kind, source.uri.vhost, cmp.Or(u.settings.text(d.kind), d.name)}
-	l := link{terms: im.readTerms(s, d, u), from: source.site, to: s, upstream: u.name}
+	l := link{federationSettings: im.readTerms(s, d, u), from: source.site, to: s, upstream: u.name}
 	subject := fmt.Sprintf("the federation of %s from upstream %q", d.resource, u.name)
 	if source.site == nil {
 		subject += " (" + source.uri.endpoint.String() + ")"
 	}
 	d.needed = d.needed || source.site != nil
 	switch {
-	case d.plumbing():
+	case d.isInternalPlumbing():
 		return
 	case !s.has(d.resource):
 		im.notes.add(s, subject, "Left out, as the topology does not declare what it federates")
@@ -147,11 +147,11 @@ func (im *importer) follow(s *site, d *declaration, u upstream) {
 	case source.site != nil && far == d.resource:
 		im.links = append(im.links, l)
 	default:
-		im.standIn(l, subject, source, far)
+		im.asShovel(l, subject, source, far)
 	}
 }
 
-func (im *importer) readTerms(s *site, d *declaration, u upstream) terms {
+func (im *importer) readTerms(s *site, d *declaration, u upstream) federationSettings {
 	number := func(key string, byDefault int64) int64 {
 		value := u.settings.take(key)
 		if n, ok := asInteger(value); ok && n > 0 {
@@ -162,20 +162,20 @@ func (im *importer) readTerms(s *site, d *declaration, u upstream) terms {
 		}
 		return byDefault
 	}
-	t := terms{d.resource, number("max-hops", 1), number("message-ttl", 0)}
+	t := federationSettings{d.resource, number("max-hops", 1), number("message-ttl", 0)}
 	for _, key := range u.settings.keys() {
 		if key != exchangeKind && key != queueKind && !isEmpty(u.settings[key]) {
 			im.noteSetting(s, u.String(), key)
 		}
 	}
 	if d.kind == queueKind {
-		return terms{resource: d.resource} // neither setting applies to a queue in RabbitMQ
+		return federationSettings{resource: d.resource} // neither setting applies to a queue in RabbitMQ
 	}
 	return t
 }
 
-// standIn writes a shovel for an exchange link that no federation can express.
-func (im *importer) standIn(l link, subject string, source broker, far resource) {
+// asShovel writes a shovel for an exchange link that no federation can express.
+func (im *importer) asShovel(l link, subject string, source broker, far resource) {
 	r := rule{name: l.name + "-from-" + l.upstream, subject: subject, owner: l.to, standsIn: true, maxAgeMilliseconds: l.maxAgeMilliseconds,
 		from: end{resource: far, site: source.site}, to: end{resource: l.resource, site: l.to}}
 	if source.site == nil {
@@ -186,23 +186,23 @@ func (im *importer) standIn(l link, subject string, source broker, far resource)
 }
 
 func (im *importer) federationEntries() []*entry {
-	groups := map[terms][]link{}
+	groups := map[federationSettings][]link{}
 	for _, l := range im.links {
-		groups[l.terms] = append(groups[l.terms], l)
+		groups[l.federationSettings] = append(groups[l.federationSettings], l)
 	}
 	var entries []*entry
-	for _, t := range slices.SortedFunc(maps.Keys(groups), func(a, b terms) int {
+	for _, t := range slices.SortedFunc(maps.Keys(groups), func(a, b federationSettings) int {
 		return cmp.Or(a.compare(b.resource), cmp.Compare(a.maxHops, b.maxHops), cmp.Compare(a.maxAgeMilliseconds, b.maxAgeMilliseconds))
 	}) {
-		for _, links := range bundle(groups[t]) {
+		for _, links := range groupLinks(groups[t]) {
 			entries = append(entries, im.federationEntry(t, links))
 		}
 	}
 	return entries
 }
 
-// bundle splits links into groups in which every source leads to every other destination.
-func bundle(links []link) [][]link {
+// groupLinks splits links into groups in which every source leads to every other destination.
+func groupLinks(links []link) [][]link {
 	bySource, everyone := map[string][]link{}, []*site{}
 	for _, l := range links {
 		bySource[l.from.name], everyone = append(bySource[l.from.name], l), append(everyone, l.from, l.to)
@@ -233,7 +233,7 @@ func endsOf(links []link) (from, to []string) {
 	return siteNames(sources), siteNames(targets)
 }
 
-func (im *importer) federationEntry(t terms, links []link) *entry {
+func (im *importer) federationEntry(t federationSettings, links []link) *entry {
 	e := &entry{section: "Federations. As in RabbitMQ, an exchange sends only what a binding downstream asks for.",
 		header: "[[federation]]", subject: "the federation of " + t.String()}
 	var upstreams []string

@@ -16,7 +16,7 @@ type hop struct {
 	subject  string
 }
 
-// noteHopLimits lists the limits that a shovel defeats. It counts no hops, and what it delivers starts counting anew.
+// noteHopLimits lists the limits that a shovel defeats. It counts no hops, and what it delivers starts counting again.
 func (im *importer) noteHopLimits() {
 	into := map[place][]hop{}
 	for _, h := range im.hops {

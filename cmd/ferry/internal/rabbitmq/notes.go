@@ -15,7 +15,7 @@ const (
 	missingExchange = "Left out, as the exchange that it names is not in the topology (rabbitmqctl leaves internal exchanges out of an export; the HTTP API keeps them)"
 )
 
-// notes holds what the topology does less well than RabbitMQ, or leaves to be decided: by reason, then by subject, the sites.
+// notes lists what could not be translated exactly. It maps a reason, and then a subject, to the sites concerned.
 type notes map[string]map[string][]*site
 
 func (n notes) add(s *site, subject, reason string) {

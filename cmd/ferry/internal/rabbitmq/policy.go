@@ -16,8 +16,8 @@ const (
 	quorum  = "quorum"
 	stream  = "stream"
 
-	// matchPatience stops a pattern that backtracks without end.
-	matchPatience = time.Second
+	// matchTimeout stops a pattern that backtracks without end.
+	matchTimeout = time.Second
 )
 
 var (
@@ -31,7 +31,7 @@ var (
 	streamKeys    = []string{"max-age", "stream-max-segment-size-bytes", "initial-cluster-size"}
 	quorumKeys    = []string{"delivery-limit", "dead-letter-strategy", "max-in-memory-length", "max-in-memory-bytes", "target-group-size"}
 
-	// foreignKeys are those that make RabbitMQ pass over a whole policy for a type of queue.
+	// foreignKeys are those that make RabbitMQ ignore a whole policy for a type of queue.
 	foreignKeys = map[string][]string{
 		classic: slices.Concat(streamKeys, quorumKeys),
 		quorum:  slices.Concat(streamKeys, mirroringKeys, []string{"max-priority", "queue-mode"}),
@@ -77,7 +77,7 @@ func (im *importer) readPolicy(s *site, what resource, item object) {
 		im.notes.add(s, what.String(), "Left out, as its pattern is missing or cannot be read")
 		return
 	}
-	p.pattern.MatchTimeout = matchPatience
+	p.pattern.MatchTimeout = matchTimeout
 	for _, key := range p.definition.keys() {
 		if !slices.Contains(queuePolicyKeys, key) && !slices.Contains(otherPolicyKeys, key) {
 			im.noteSetting(s, what.String(), key)
@@ -152,7 +152,7 @@ func lower(first, second any) any {
 	return first
 }
 
-// effective settles a queue's argument against its policies, under the policy's name for it.
+// effective resolves a queue's argument against its policies, under the policy's name for it.
 func (d *declaration) effective(key string) any {
 	argument, policy := d.arguments["x-"+key], d.policy[key]
 	switch {

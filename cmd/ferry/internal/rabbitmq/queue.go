@@ -152,7 +152,7 @@ func (t *translation) deadLetter() bool {
 	return true
 }
 
-// overflow is always spelled out, because the two brokers' defaults differ.
+// overflow is always written, because the two brokers' defaults differ.
 func (t *translation) overflow(limited, deadLetters bool) {
 	mode := asText(t.option("overflow"))
 	switch {

@@ -70,7 +70,7 @@ func Import(request Request) (Result, error) {
 	}
 	im.followUpstreams()
 	im.noteHopLimits()
-	return im.settle(slices.Concat(
+	return im.removeInvalid(slices.Concat(
 		im.siteEntries(), im.declarationEntries(), im.federationEntries(), im.shovelEntries(), im.userEntries()))
 }
 

@@ -24,7 +24,7 @@ func quote(text string) string {
 	return `"` + text + `"`
 }
 
-// oneLine spells out what would not show, or would end a comment.
+// oneLine escapes what would not show, or would end a comment.
 func oneLine(text string) string { return escape(text, showable) }
 
 func escape(text string, keep func(rune) bool) string {

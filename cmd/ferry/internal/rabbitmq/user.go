@@ -93,7 +93,7 @@ func mayAllow(pattern, name string) bool {
 	if err != nil {
 		return true
 	}
-	compiled.MatchTimeout = matchPatience
+	compiled.MatchTimeout = matchTimeout
 	matches, err := compiled.MatchString(name)
 	return matches || err != nil
 }
