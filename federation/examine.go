@@ -76,7 +76,7 @@ type Reach struct {
 	RTT     time.Duration
 
 	Lookup  error
-	Knock   error // small UDP packets, there and back
+	Probe   error // small UDP packets, there and back
 	QUIC    error // a handshake, whose packets are as large as a link's
 	TCP     error
 	Refusal error // one end does not accept the other's certificate
@@ -135,7 +135,7 @@ func (r *Reach) tryName(ctx context.Context, endpoint *transport.Endpoint) {
 }
 
 func (r *Reach) failures() (count int) {
-	for _, err := range []error{r.Knock, r.QUIC, r.TCP, r.Refusal} {
+	for _, err := range []error{r.Probe, r.QUIC, r.TCP, r.Refusal} {
 		if err != nil {
 			count++
 		}
@@ -148,7 +148,7 @@ func (r *Reach) try(ctx context.Context, endpoint *transport.Endpoint) {
 	defer cancel()
 	var running sync.WaitGroup
 	if r.Link.Transport != "tcp" {
-		running.Go(func() { r.RTT, r.Knock = knock(ctx, endpoint, r.Link.Peer, r.Remote) })
+		running.Go(func() { r.RTT, r.Probe = probe(ctx, endpoint, r.Link.Peer, r.Remote) })
 		running.Go(func() { r.QUIC = hangUp(endpoint.Dial(ctx, r.Link.Peer, r.Remote, examinePatience)) })
 	}
 	if r.Link.Transport != "quic" {
@@ -168,18 +168,18 @@ func (r *Reach) try(ctx context.Context, endpoint *transport.Endpoint) {
 	}
 }
 
-func knock(ctx context.Context, endpoint *transport.Endpoint, peer string, address net.Addr) (time.Duration, error) {
+func probe(ctx context.Context, endpoint *transport.Endpoint, peer string, address net.Addr) (time.Duration, error) {
 	answers, sentAt := make(chan transport.Answer, 1), time.Now()
-	door := endpoint.Door(peer, answers)
-	defer door.Close()
+	prober := endpoint.Prober(peer, answers)
+	defer prober.Close()
 	for first := true; ; first = false {
-		if err := door.Knock(address); err != nil {
+		if err := prober.Probe(address); err != nil {
 			return 0, err
 		}
 		select {
 		case <-answers:
 			if !first {
-				return 0, nil // there is no telling which knock it answers
+				return 0, nil // there is no telling which probe it answers
 			}
 			return time.Since(sentAt), nil
 		case <-time.After(knockEvery):

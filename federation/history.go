@@ -14,7 +14,7 @@ var ownLanes = []string{SignalLane, RetainedLane, "~reply", "~subscription"}
 // earlier gives the topologies under which a backlog may have been stamped, other than a version's own.
 func (m *Member) earlier(version *identity.Version) iter.Seq[*topology.Topology] {
 	return func(yield func(*topology.Topology) bool) {
-		// The one that ran here before is not among the version's ancestors if it lost to a rival.
+		// The one that ran here before is not among the version's ancestors if it lost to a conflicting one.
 		if _, previous := m.mesh.Versions(); previous != nil && version.Supersedes(previous.Ref()) && !yield(previous.Topology) {
 			return
 		}

@@ -10,8 +10,8 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/ferrymq/ferry/federation/internal/lanes/wire"
 	"github.com/ferrymq/ferry/federation/internal/transport/stripe"
-	"github.com/ferrymq/ferry/federation/internal/wire"
 )
 
 type sink struct{ io.Reader }

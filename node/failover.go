@@ -27,8 +27,8 @@ func checkClientAddresses(urls []string) (mistake, fix string) {
 			return cannotBe(addressesSetting, url), `write what clients can dial, such as "amqps://hub.example.com:5671"; the schemes are the listeners' names`
 		}
 	}
-	if size := len(strings.Join(urls, " ")); size > federation.MaxCardBytes {
-		return fmt.Sprintf("%s takes %d bytes", addressesSetting, size), fmt.Sprintf("keep it within %d", federation.MaxCardBytes)
+	if size := len(strings.Join(urls, " ")); size > federation.MaxMetadataBytes {
+		return fmt.Sprintf("%s takes %d bytes", addressesSetting, size), fmt.Sprintf("keep it within %d", federation.MaxMetadataBytes)
 	}
 	return "", ""
 }
@@ -76,7 +76,7 @@ func (n *Node) announceAddresses() error {
 		site, _ := n.member.Current().Topology.Site(n.member.Site())
 		urls = defaultClientAddresses(n.listeners, cmp.Or(n.config.Advertise, site.Address))
 	}
-	n.member.SetCard(strings.Join(urls, " "))
+	n.member.SetMetadata(strings.Join(urls, " "))
 	return nil
 }
 

@@ -15,8 +15,8 @@ func TestOnlyUsefulAddressesAreAnnounced(t *testing.T) {
 		"hub.example:7400": "amqp://hub.example:5672 amqps://10.0.0.5:5671 stomp://hub.example:61613",
 		"[::1]:7400":       "amqp://[::1]:5672 amqps://10.0.0.5:5671 stomp://[::1]:61613 http://127.0.0.1:15672",
 	} {
-		card := federation.Card{Text: strings.Join(defaultClientAddresses(bound, site), " ") + " later://x:1", Address: site}
-		if got := strings.Join(newDirectory(nil, nil).URLs(card), " "); got != want {
+		metadata := federation.NodeMetadata{Text: strings.Join(defaultClientAddresses(bound, site), " ") + " later://x:1", Address: site}
+		if got := strings.Join(newDirectory(nil, nil).URLs(metadata), " "); got != want {
 			t.Errorf("a site at %q announces %q, want %q", site, got, want)
 		}
 	}

@@ -25,7 +25,7 @@ func (o *Operator) certify(site string, key ed25519.PublicKey) ([]byte, error) {
 		KeyUsage:    x509.KeyUsageDigitalSignature,
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth, x509.ExtKeyUsageServerAuth},
 	}
-	if o.lineage.era() > 0 {
+	if o.lineage.generation() > 0 {
 		template.URIs = []*url.URL{{Scheme: lineageScheme, Opaque: base64.RawURLEncoding.EncodeToString(o.lineage.encode())}}
 	}
 	issuer := &x509.Certificate{Subject: pkix.Name{CommonName: "Ferry operator", Organization: []string{o.roster.Network}}}

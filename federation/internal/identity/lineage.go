@@ -29,12 +29,12 @@ type handover struct {
 	Signature []byte            `json:"signature"`
 }
 
-// era counts the hand-overs.
-func (l lineage) era() uint64 { return uint64(len(l.Handovers)) }
+// generation counts the hand-overs.
+func (l lineage) generation() uint64 { return uint64(len(l.Handovers)) }
 
-func (l lineage) keyOf(era uint64) ed25519.PublicKey {
-	if era < l.era() {
-		return l.Handovers[era].From
+func (l lineage) keyOf(generation uint64) ed25519.PublicKey {
+	if generation < l.generation() {
+		return l.Handovers[generation].From
 	}
 	return l.Operator
 }
@@ -43,7 +43,7 @@ func (l lineage) founder() ed25519.PublicKey { return l.keyOf(0) }
 
 // whole reports whether each key has signed the next.
 func (l lineage) whole() bool {
-	if len(l.Operator) != ed25519.PublicKeySize || l.era() > maxHandovers {
+	if len(l.Operator) != ed25519.PublicKeySize || l.generation() > maxHandovers {
 		return false
 	}
 	for i, h := range l.Handovers {
@@ -56,8 +56,8 @@ func (l lineage) whole() bool {
 
 // extends reports whether l is other, or has come from it by further hand-overs.
 func (l lineage) extends(other lineage) bool {
-	for era := range other.era() + 1 {
-		if era > l.era() || !l.keyOf(era).Equal(other.keyOf(era)) {
+	for generation := range other.generation() + 1 {
+		if generation > l.generation() || !l.keyOf(generation).Equal(other.keyOf(generation)) {
 			return false
 		}
 	}

@@ -18,7 +18,7 @@ func (o *Operator) ReplaceKey(current []byte) error {
 	if _, err := o.parent(current); err != nil {
 		return err
 	}
-	if o.lineage.era() == maxHandovers {
+	if o.lineage.generation() == maxHandovers {
 		return fmt.Errorf("the operator's key can be replaced %d times; make a new network with `ferry init`", maxHandovers)
 	}
 	public, key, err := ed25519.GenerateKey(nil)

@@ -48,7 +48,7 @@ func TestOldOperatorKeySignsNothingNewer(t *testing.T) {
 	}
 }
 
-func TestStrangerCannotClaimToDescendFromTheFounder(t *testing.T) {
+func TestStrangerCannotRangeToDescendFromTheFounder(t *testing.T) {
 	_, _, hub := setUp(t)
 	_, stranger, other := setUp(t)
 	stranger.lineage = lineage{Operator: hub.Founder()}.handedTo(stranger.lineage.Operator, stranger.key)

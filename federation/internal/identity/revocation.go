@@ -7,7 +7,7 @@ import (
 
 const revocationMagic = "ferry-revocation 1\n"
 
-// Revocation bars a site's key for good. It has a signature of its own, so it outlives a version that loses to a rival.
+// Revocation bars a site's key for good. It has a signature of its own, so it outlives a version that loses to a conflicting version.
 type Revocation struct {
 	Key       ed25519.PublicKey `json:"key"`
 	Signature []byte            `json:"signature"`

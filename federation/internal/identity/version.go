@@ -36,18 +36,18 @@ var ErrForeign = errors.New("it belongs to another network")
 
 // Ref names a version. The zero Ref comes before every version.
 type Ref struct {
-	// Era counts the replacements of the operator's key.
-	Era    uint64 `json:"era,omitempty"`
-	Number uint64 `json:"number"`
-	Hash   string `json:"hash"`
+	// KeyGeneration counts the replacements of the operator's key.
+	KeyGeneration uint64 `json:"era,omitempty"`
+	Number        uint64 `json:"number"`
+	Hash          string `json:"hash"`
 }
 
-// Compare orders versions by era, number and hash. So nothing that an old key signs outranks a new key's word.
+// Compare orders versions by key generation, number and hash. So nothing that an old key signs outranks a new key's word.
 func (r Ref) Compare(other Ref) int {
-	return cmp.Or(cmp.Compare(r.Era, other.Era), cmp.Compare(r.Number, other.Number), cmp.Compare(r.Hash, other.Hash))
+	return cmp.Or(cmp.Compare(r.KeyGeneration, other.KeyGeneration), cmp.Compare(r.Number, other.Number), cmp.Compare(r.Hash, other.Hash))
 }
 
-// String gives the number and enough of the hash to tell rivals apart.
+// String gives the number and enough of the hash to tell conflicting versions apart.
 func (r Ref) String() string {
 	return fmt.Sprintf("%d (%.8s)", r.Number, r.Hash)
 }
@@ -116,7 +116,7 @@ func (v *Version) Ref() Ref {
 	if v.Provisional() {
 		return Ref{}
 	}
-	return Ref{Era: v.content.era(), Number: v.Number, Hash: v.Hash}
+	return Ref{KeyGeneration: v.content.generation(), Number: v.Number, Hash: v.Hash}
 }
 
 // Admits reports whether v lists the site under that key.

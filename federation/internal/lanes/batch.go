@@ -5,8 +5,9 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/ferrymq/ferry/federation/internal/wire"
+	"github.com/ferrymq/ferry/federation/internal/lanes/wire"
 	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/store/varint"
 )
 
 // Rough wire sizes, for filling a batch.
@@ -32,13 +33,13 @@ func (e *Engine) NextBatch(tx *store.Tx, peer string, limitBytes int, batch *wir
 		clear(batch.Pieces)
 		*batch = wire.Batch{
 			Stream: t.stream, Priority: uint64(t.flows[0].priority), TopologyVersion: e.network.Version,
-			Claims: batch.Claims[:0], Pieces: batch.Pieces[:0],
+			Ranges: batch.Ranges[:0], Pieces: batch.Pieces[:0],
 		}
 		size := 0
 		if !e.probe(t, batch) && !e.withholds(l, t.stream.Lane) {
 			size = e.fill(tx, l, t, limitBytes, batch)
 		}
-		if len(batch.Claims) == 0 {
+		if len(batch.Ranges) == 0 {
 			continue
 		}
 		l.charge(class, size)
@@ -52,8 +53,8 @@ func (e *Engine) NextBatch(tx *store.Tx, peer string, limitBytes int, batch *wir
 	return false
 }
 
-func (e *Engine) claim(f *flow) wire.Claim {
-	return wire.Claim{
+func (e *Engine) span(f *flow) wire.Range {
+	return wire.Range{
 		To: f.to, Attempt: f.attempt, Previous: f.previous, PreviousDone: e.predecessor(f) == nil,
 		Floor: f.floor, From: f.cursor, Through: f.cursor,
 	}
@@ -63,9 +64,9 @@ func (e *Engine) claim(f *flow) wire.Claim {
 // The whole track waits for them, so that its flows then start in step.
 func (e *Engine) probe(t *track, batch *wire.Batch) (unanswered bool) {
 	for _, f := range t.flows {
-		if f.state == mustProbe && len(batch.Claims) < wire.MaxClaims {
+		if f.state == mustProbe && len(batch.Ranges) < wire.MaxRanges {
 			f.state = probing
-			batch.Claims = append(batch.Claims, f.outbound(e.claim(f)))
+			batch.Ranges = append(batch.Ranges, f.outbound(e.span(f)))
 		}
 		unanswered = unanswered || f.state == probing
 	}
@@ -75,7 +76,7 @@ func (e *Engine) probe(t *track, batch *wire.Batch) (unanswered bool) {
 // candidate is a flow that takes part in a batch.
 type candidate struct {
 	*flow
-	claim     wire.Claim
+	span      wire.Range
 	head      store.Entry
 	more      bool // head is valid
 	lastPiece int
@@ -83,9 +84,9 @@ type candidate struct {
 }
 
 func (c *candidate) advance(tx *store.Tx) {
-	c.head, c.more = tx.Next(c.list, c.claim.Through)
+	c.head, c.more = tx.Next(c.list, c.span.Through)
 	if !c.more || c.head.Key > c.top {
-		c.more, c.claim.Through = false, c.top // anything between was skipped
+		c.more, c.span.Through = false, c.top // anything between was skipped
 	}
 }
 
@@ -114,7 +115,7 @@ func (e *Engine) candidates(tx *store.Tx, t *track) []candidate {
 		if before := e.predecessor(f); before != nil && (before.state != sending || before.cursor-before.base.Position < f.previous.Position) {
 			continue
 		}
-		c := candidate{flow: f, claim: e.claim(f), lastPiece: -1}
+		c := candidate{flow: f, span: e.span(f), lastPiece: -1}
 		c.advance(tx)
 		all = append(all, c)
 	}
@@ -125,7 +126,7 @@ func (e *Engine) candidates(tx *store.Tx, t *track) []candidate {
 			return lead.more && c.more && c.head.Mark+wire.NewMark(stragglePieces, 0, false) < lead.head.Mark
 		})
 	}
-	return all[:min(len(all), wire.MaxClaims)]
+	return all[:min(len(all), wire.MaxRanges)]
 }
 
 // fill merges the track's flows in the stream's own order, so a piece that several need is sent once.
@@ -166,7 +167,7 @@ func (e *Engine) fill(tx *store.Tx, l *link, t *track, limitBytes int, batch *wi
 		for i := range all {
 			if c := &all[i]; c.more && c.startsWith(tx, head, data) {
 				piece := len(batch.Pieces) - 1
-				if c.claim.Add(c.head.Key-c.claim.Through, uint64(piece-c.lastPiece)) {
+				if c.span.Add(c.head.Key-c.span.Through, uint64(piece-c.lastPiece)) {
 					size += runOverheadBytes
 				}
 				c.lastPiece, c.bytes, items = piece, c.bytes+uint64(len(data)), items+1
@@ -175,12 +176,12 @@ func (e *Engine) fill(tx *store.Tx, l *link, t *track, limitBytes int, batch *wi
 		}
 	}
 	if via != nil {
-		batch.Via = wire.NewReader(via).Names(wire.MaxVia)
+		batch.Via = wire.ReadNames(varint.NewReader(via), wire.MaxVia)
 	}
 	for _, c := range all {
-		if c.claim.Through > c.claim.From {
-			batch.Claims = append(batch.Claims, c.outbound(c.claim))
-			c.cursor, c.offered = c.claim.Through, max(c.offered, c.claim.Through)
+		if c.span.Through > c.span.From {
+			batch.Ranges = append(batch.Ranges, c.outbound(c.span))
+			c.cursor, c.offered = c.span.Through, max(c.offered, c.span.Through)
 			c.inFlight = append(c.inFlight, flight{c.cursor, c.bytes})
 			c.inFlightBytes += c.bytes
 		}
@@ -210,11 +211,11 @@ func viaPrefix(via []string, site string) []byte {
 		via = via[:at] // it came back while paths were changing
 	}
 	via = via[:min(len(via), wire.MaxVia-1)]
-	names := wire.AppendNames(wire.AppendNames(wire.AppendNumbers(nil, uint64(len(via)+1)), via...), site)
-	return append(wire.AppendNumbers(nil, uint64(len(names))), names...)
+	names := varint.AppendStrings(varint.AppendStrings(varint.Append(nil, uint64(len(via)+1)), via...), site)
+	return append(varint.Append(nil, uint64(len(names))), names...)
 }
 
 func cutVia(stored []byte) (via, data []byte) {
-	r := wire.NewReader(stored)
+	r := varint.NewReader(stored)
 	return r.Bytes(len(stored)), r.Rest()
 }

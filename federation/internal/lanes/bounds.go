@@ -9,7 +9,7 @@ import (
 // What a neighbour can make this site store by inventing names is bounded. Past a bound
 // it is told to wait, so an honest origin keeps its messages.
 const (
-	// A strange lane is one that no topology known here gives its origin. An honest one comes from a version that lost to a rival.
+	// A strange lane is one that no topology known here gives its origin. An honest one comes from a version that lost to a conflicting one.
 	maxStrangeLanesOfOrigin = 32
 	maxStrangeLanes         = 1024
 	maxStrangeNameBytes     = 1024
@@ -68,7 +68,7 @@ func (e *Engine) makeRoomForEpoch(tx *store.Tx, box *outbox) bool {
 		return false
 	}
 	excess := max(len(finished)-maxRelayedEpochs, 0)
-	unwatched := slices.DeleteFunc(finished[excess:], func(f *flow) bool { return len(f.guests) > 0 })
+	unwatched := slices.DeleteFunc(finished[excess:], func(f *flow) bool { return len(f.inboundFlows) > 0 })
 	for _, f := range slices.Concat(finished[:excess], unwatched[:max(len(unwatched)-keptFinishedFlows, 0)]) {
 		e.removeFlow(tx, f)
 	}

@@ -6,15 +6,15 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ferrymq/ferry/federation/internal/wire"
+	"github.com/ferrymq/ferry/federation/internal/lanes/wire"
 	"github.com/ferrymq/ferry/store"
 )
 
 // invented is one piece, at a position, of a stream that no topology knows of.
 func invented(origin, lane string, epoch uint64, to string, position uint64) *wire.Batch {
-	claim := wire.Claim{To: to, Attempt: 1, PreviousDone: true}
-	claim.Add(position, 1)
-	return &wire.Batch{Stream: wire.Stream{Origin: origin, Lane: lane, Epoch: epoch}, Pieces: []wire.Piece{{Mark: 2, Data: []byte("x")}}, Claims: []wire.Claim{claim}}
+	span := wire.Range{To: to, Attempt: 1, PreviousDone: true}
+	span.Add(position, 1)
+	return &wire.Batch{Stream: wire.Stream{Origin: origin, Lane: lane, Epoch: epoch}, Pieces: []wire.Piece{{Mark: 2, Data: []byte("x")}}, Ranges: []wire.Range{span}}
 }
 
 func (w *world) records(at, prefix string) (count int) {

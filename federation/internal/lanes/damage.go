@@ -5,8 +5,9 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/ferrymq/ferry/federation/internal/wire"
+	"github.com/ferrymq/ferry/federation/internal/lanes/wire"
 	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/store/varint"
 )
 
 // An origin sends an empty piece in place of one that its disk has damaged. Relays pass that on
@@ -49,7 +50,7 @@ func (e *Engine) refetch(tx *store.Tx, f *flow, keep uint64) {
 	e.relayedBytes -= before - f.list.Bytes()
 	f.top, f.written = keep, keep
 	f.save(tx)
-	for _, g := range f.guests {
+	for _, g := range f.inboundFlows {
 		if g.verdict == wire.Taking {
 			g.verdict = wire.Resend
 			g.changed()
@@ -73,7 +74,7 @@ func (e *Engine) adoptOrphans(tx *store.Tx) {
 		if _, found := tx.Get(name); found {
 			continue
 		}
-		if wire.NewReader([]byte(name[len(flowPrefix):])).Name() == e.config.Site {
+		if wire.ReadName(varint.NewReader([]byte(name[len(flowPrefix):]))) == e.config.Site {
 			put(tx, name, append([]uint64{1}, make([]uint64, flowFields-1)...)...)
 		} else {
 			tx.Drop(tx.List(name))

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ferrymq/ferry/federation/internal/wire"
+	"github.com/ferrymq/ferry/federation/internal/lanes/wire"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 )
@@ -118,12 +118,12 @@ func TestRelayIsNotFilledByMessagesThatNeverEnd(t *testing.T) {
 		w.join("a", "r")
 		var from uint64
 		for n := range uint64(100) {
-			claim := wire.Claim{To: "d", Attempt: 1, PreviousDone: true, From: from, Through: from}
-			claim.Add((n+1)*wire.Stride-1-from, 1)
-			from = claim.Through
+			span := wire.Range{To: "d", Attempt: 1, PreviousDone: true, From: from, Through: from}
+			span.Add((n+1)*wire.Stride-1-from, 1)
+			from = span.Through
 			w.inject("a", "r", &wire.Batch{
 				Stream: wire.Stream{Origin: "a", Lane: "lane", Epoch: 1},
-				Claims: []wire.Claim{claim}, Pieces: []wire.Piece{{Mark: 2 * n, Data: make([]byte, wire.PieceBytes)}},
+				Ranges: []wire.Range{span}, Pieces: []wire.Piece{{Mark: 2 * n, Data: make([]byte, wire.PieceBytes)}},
 			})
 		}
 		if held := w.holding("r", "a", "lane", "d").Bytes; held == 0 || held > w.relayBytes {
@@ -142,10 +142,10 @@ func TestSessionEndsBeforeItsFlowsFillMemory(t *testing.T) {
 	inWorld(t, fourSites, nil, func(w *world) {
 		w.join("a", "d")
 		name := string(make([]byte, wire.MaxNameBytes))
-		batch := wire.Batch{Stream: wire.Stream{Origin: name, Lane: name}, Claims: []wire.Claim{{To: name, Attempt: 1}}}
+		batch := wire.Batch{Stream: wire.Stream{Origin: name, Lane: name}, Ranges: []wire.Range{{To: name, Attempt: 1}}}
 		var err error
 		w.update("d", func(tx *store.Tx, e *Engine) {
-			for batch.Epoch = 1; err == nil && batch.Epoch < maxGuestBytes/wire.MaxNameBytes; batch.Epoch++ {
+			for batch.Epoch = 1; err == nil && batch.Epoch < maxInboundBytes/wire.MaxNameBytes; batch.Epoch++ {
 				err = e.Receive(tx, "a", &batch)
 			}
 		})

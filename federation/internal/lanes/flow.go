@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ferrymq/ferry/federation/internal/wire"
+	"github.com/ferrymq/ferry/federation/internal/lanes/wire"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 )
@@ -48,7 +48,7 @@ type flow struct {
 	forking     bool              // its new epoch is not yet on disk
 	skippedTags map[uint64]uint64 // by position
 
-	guests []*guest // neighbours that sent it, and want to hear of acknowledgements
+	inboundFlows []*inboundFlow // neighbours that sent it, and want to hear of acknowledgements
 
 	addedBytes    int64 // in this transaction
 	unsyncedBytes int64 // above top
@@ -139,7 +139,7 @@ func (e *Engine) removeFlow(tx *store.Tx, f *flow) {
 	if !f.isOwn() {
 		e.relayedBytes -= f.list.Bytes()
 	}
-	for _, g := range f.guests {
+	for _, g := range f.inboundFlows {
 		g.link.dismiss(g)
 	}
 	e.detach(f)
@@ -189,7 +189,7 @@ func (e *Engine) acknowledge(tx *store.Tx, f *flow, acked wire.Progress) {
 	f.top, f.written = max(f.top, acked.Position), max(f.written, acked.Position)
 	f.save(tx)
 	f.heard(acked.Position)
-	for _, g := range f.guests {
+	for _, g := range f.inboundFlows {
 		g.changed()
 	}
 	for _, sibling := range f.box.flows {

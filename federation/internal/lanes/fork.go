@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ferrymq/ferry/federation/internal/wire"
+	"github.com/ferrymq/ferry/federation/internal/lanes/wire"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -89,7 +89,7 @@ func (e *Engine) fork(tx *store.Tx, f *flow) {
 		e.Seal(tx)
 		e.config.Epoch = NewEpoch()
 	}
-	for _, g := range f.guests {
+	for _, g := range f.inboundFlows {
 		g.link.dismiss(g)
 	}
 	e.detach(f)
@@ -97,7 +97,7 @@ func (e *Engine) fork(tx *store.Tx, f *flow) {
 		f.previous = wire.Ending{Epoch: f.Epoch, Position: f.floor.Position - f.base.Position}
 	}
 	e.rename(f, NewEpoch())
-	f.guests, f.base, f.offered, f.sealed = nil, f.floor, f.floor.Position, false
+	f.inboundFlows, f.base, f.offered, f.sealed = nil, f.floor, f.floor.Position, false
 	f.box.forkedAt = max(tx.Now(), 1)
 	f.save(tx)
 	if at := slices.Index(f.box.flows, f) + 1; at < len(f.box.flows) {
@@ -127,8 +127,8 @@ func (f *flow) ending() wire.Ending {
 	return wire.Ending{Epoch: f.Epoch, Position: f.written - f.base.Position}
 }
 
-// outbound converts a claim from the list's positions to those of the flow's epoch, which count from its base.
-func (f *flow) outbound(c wire.Claim) wire.Claim {
+// outbound converts a range from the list's positions to those of the flow's epoch, which count from its base.
+func (f *flow) outbound(c wire.Range) wire.Range {
 	c.From, c.Through = c.From-f.base.Position, c.Through-f.base.Position
 	c.Floor.Position -= f.base.Position
 	c.Floor.Missed -= f.base.Missed

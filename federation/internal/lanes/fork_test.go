@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ferrymq/ferry/federation/internal/wire"
+	"github.com/ferrymq/ferry/federation/internal/lanes/wire"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 )
@@ -102,7 +102,7 @@ func (w *world) wantForkAccountedFor(originals int64) {
 		if in.ForkedAt == 0 || held.Messages != 0 || held.Dropped != 0 || in.Dropped != 0 || in.Lost != 0 || held.Delivered+originals != in.Received {
 			w.t.Errorf("the origin has %+v, and the destination %+v", held, in)
 		}
-		var latest []Stretch
+		var latest []EpochCount
 		w.update("a", func(tx *store.Tx, e *Engine) { latest, _ = e.History(tx, "up", "b") })
 		w.update("b", func(_ *store.Tx, e *Engine) {
 			tally := e.Tally("a", "up", w.sites["a"].engine.Epoch(), latest)

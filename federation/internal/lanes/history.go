@@ -3,8 +3,9 @@ package lanes
 import (
 	"time"
 
-	"github.com/ferrymq/ferry/federation/internal/wire"
+	"github.com/ferrymq/ferry/federation/internal/lanes/wire"
 	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/store/varint"
 )
 
 // maxVersionLanes bounds each list in a version.
@@ -60,7 +61,7 @@ func (h *History) Version(site string) []byte {
 		}
 		forks += wire.Bit(p.forkedAt != 0)
 	})
-	return wire.AppendNumbers(appendEndings(appendEndings(nil, acknowledged), received), forks)
+	return varint.Append(appendEndings(appendEndings(nil, acknowledged), received), forks)
 }
 
 // eachEpoch visits what has arrived from a site, oldest first within each lane.
@@ -76,12 +77,12 @@ func (h *History) eachEpoch(site string, visit func(*epoch)) {
 
 func appendEndings(dst []byte, byLane map[string]wire.Ending) []byte {
 	count := min(len(byLane), maxVersionLanes)
-	dst = wire.AppendNumbers(dst, uint64(count))
+	dst = varint.Append(dst, uint64(count))
 	for lane, end := range byLane {
 		if count--; count < 0 {
 			break
 		}
-		dst = wire.AppendNumbers(wire.AppendNames(dst, lane), end.Epoch, end.Position/wire.Stride)
+		dst = varint.Append(varint.AppendStrings(dst, lane), end.Epoch, end.Position/wire.Stride)
 	}
 	return dst
 }
@@ -90,24 +91,24 @@ func appendEndings(dst []byte, byLane map[string]wire.Ending) []byte {
 // Only a rise means anything. The measure counts losses and forks whether or not their lanes have noticed
 // them yet, so that one accident makes it rise once.
 func (h *History) Forgotten(site string, version []byte) (measure uint64, err error) {
-	e, r := h.engine, wire.NewReader(version)
+	e, r := h.engine, varint.NewReader(version)
 	h.eachEpoch(site, func(p *epoch) { measure += p.counts.lost })
 	for range r.Count(maxVersionLanes) {
-		in, id, acknowledged := e.inboxes[laneKey{site, r.Name()}], r.Number(), r.Number()
+		in, id, acknowledged := e.inboxes[laneKey{site, wire.ReadName(r)}], r.Uint(), r.Uint()
 		if in != nil && in.find(id) != nil {
 			acknowledged -= min(acknowledged, in.find(id).position/wire.Stride)
 		}
 		measure += acknowledged
 	}
 	for range r.Count(maxVersionLanes) {
-		l, id, received := e.own[r.Name()], r.Number(), r.Number()
+		l, id, received := e.own[wire.ReadName(r)], r.Uint(), r.Uint()
 		if l == nil || l.outboxes[site] == nil {
 			measure += wire.Bit(received > 0)
 		} else {
 			measure += wire.Bit(received > h.sent(l.outboxes[site], id)/wire.Stride)
 		}
 	}
-	return measure + r.Number(), r.Err()
+	return measure + r.Uint(), r.Err()
 }
 
 // sent is the furthest position that this site knows it has given out in an epoch.

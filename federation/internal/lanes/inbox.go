@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ferrymq/ferry/federation/internal/wire"
+	"github.com/ferrymq/ferry/federation/internal/lanes/wire"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -49,32 +49,32 @@ func (e *Engine) inbox(key laneKey) *inbox {
 	return in
 }
 
-// arrive takes a claim for this site. The messages and the new position share one record, whichever path they came by.
-func (e *Engine) arrive(tx *store.Tx, g *guest, batch *wire.Batch, claim *wire.Claim) wire.Verdict {
+// arrive takes a range for this site. The messages and the new position share one record, whichever path they came by.
+func (e *Engine) arrive(tx *store.Tx, g *inboundFlow, batch *wire.Batch, span *wire.Range) wire.Verdict {
 	in := e.inbox(laneKey{batch.Origin, batch.Lane})
 	if g.epoch == nil || g.epoch.forgotten {
 		g.epoch = in.ensure(tx, batch.Epoch)
 	}
 	here := g.epoch
-	if claim.From == claim.Through && claim.Floor.Position <= here.position {
+	if span.From == span.Through && span.Floor.Position <= here.position {
 		return wire.Taking
 	}
-	if !here.started && len(batch.Via) > 0 && in.mayHaveForgotten(tx, claim.Previous.Epoch) {
+	if !here.started && len(batch.Via) > 0 && in.mayHaveForgotten(tx, span.Previous.Epoch) {
 		return wire.Wait // only its origin knows whether it is new
 	}
-	if !here.started && !e.begin(tx, in, here, claim) {
+	if !here.started && !e.begin(tx, in, here, span) {
 		return wire.Resend
 	}
 	if here.forgotten {
 		return wire.Resend // its predecessor has just taken its place
 	}
 	defer here.save(tx)
-	e.jump(tx, here, claim.Floor)
-	if claim.From > here.position {
+	e.jump(tx, here, span.Floor)
+	if span.From > here.position {
 		return wire.Resend
 	}
 	now := tx.Now()
-	for position, index := range claim.Items {
+	for position, index := range span.Items {
 		if position == here.position && conflict(here.lastTag(tx), batch.Pieces[index].Tag()) {
 			here.rewind(tx) // the receipt then shows the sender which history this site has
 			return wire.Resend
@@ -86,20 +86,20 @@ func (e *Engine) arrive(tx *store.Tx, g *guest, batch *wire.Batch, claim *wire.C
 			return wire.Wait
 		}
 	}
-	if claim.Through > here.position {
-		here.moveTo(claim.Through, 0)
+	if span.Through > here.position {
+		here.moveTo(span.Through, 0)
 		here.dropParts(tx)
 	}
 	return wire.Taking
 }
 
 // begin admits an epoch once its predecessor is finished.
-func (e *Engine) begin(tx *store.Tx, in *inbox, here *epoch, claim *wire.Claim) bool {
-	previous := claim.Previous
+func (e *Engine) begin(tx *store.Tx, in *inbox, here *epoch, span *wire.Range) bool {
+	previous := span.Previous
 	forked := slices.ContainsFunc(in.epochs, func(other *epoch) bool { return other.started && other.previous.Epoch == previous.Epoch })
 	if previous.Epoch != 0 {
 		before := in.find(previous.Epoch)
-		if !claim.PreviousDone && (before == nil || before.position < previous.Position) {
+		if !span.PreviousDone && (before == nil || before.position < previous.Position) {
 			return false
 		}
 		before = in.ensure(tx, previous.Epoch)

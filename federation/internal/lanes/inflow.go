@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ferrymq/ferry/federation/internal/wire"
+	"github.com/ferrymq/ferry/federation/internal/lanes/wire"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -66,10 +66,10 @@ func (in inflow) rate(now, span time.Duration) (perSecond float64) {
 	return recent.messages() / span.Seconds()
 }
 
-// FillRate is the messages a second that have joined an outlet in the last span, which is at most 15 s.
+// FillRate is the messages a second that have joined an outbox in the last span, which is at most 15 s.
 // A slower trickle keeps its rate until it has paused for twice as long as usual.
-func (e *Engine) FillRate(tx *store.Tx, o Outlet, span time.Duration) (perSecond float64) {
-	if box := e.outlet(o); box != nil {
+func (e *Engine) FillRate(tx *store.Tx, o OutboxID, span time.Duration) (perSecond float64) {
+	if box := e.findOutbox(o); box != nil {
 		return box.inflow.rate(tx.Now(), span)
 	}
 	return 0

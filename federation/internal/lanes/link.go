@@ -3,7 +3,7 @@ package lanes
 import (
 	"slices"
 
-	"github.com/ferrymq/ferry/federation/internal/wire"
+	"github.com/ferrymq/ferry/federation/internal/lanes/wire"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 )
@@ -14,18 +14,18 @@ type link struct {
 	wakeBatches  func()
 	wakeReceipts func()
 	sentMessages int64
-	landings     uint64
+	acceptances  uint64
 	paused       bool
 
 	tracks  map[wire.Stream]*track
 	classes [3]class
 	clock   uint64 // virtual time, for fair queueing
 
-	guests  map[flowKey]*guest
-	waiting map[*guest]struct{}
-	owed    []*guest // whose receipts are due
+	inboundFlows map[flowKey]*inboundFlow
+	waiting      map[*inboundFlow]struct{}
+	owed         []*inboundFlow // whose receipts are due
 
-	guestBytes int
+	inboundFlowBytes int
 }
 
 // track is the flows of one stream that use one link. They share batches.
@@ -61,7 +61,7 @@ func (e *Engine) LinkUp(tx *store.Tx, peer string, wakeBatches, wakeReceipts fun
 	e.LinkDown(tx, peer)
 	e.links[peer] = &link{
 		peer: peer, wakeBatches: wakeBatches, wakeReceipts: wakeReceipts,
-		tracks: map[wire.Stream]*track{}, guests: map[flowKey]*guest{}, waiting: map[*guest]struct{}{},
+		tracks: map[wire.Stream]*track{}, inboundFlows: map[flowKey]*inboundFlow{}, waiting: map[*inboundFlow]struct{}{},
 	}
 	for _, f := range e.flows {
 		if e.routes[f.to].Next == peer {
@@ -82,10 +82,10 @@ func (e *Engine) LinkDown(_ *store.Tx, peer string) {
 			f.sender = sender{}
 		}
 	}
-	for _, g := range l.guests {
+	for _, g := range l.inboundFlows {
 		g.link = nil
 		if g.flow != nil {
-			g.flow.guests = slices.DeleteFunc(g.flow.guests, func(other *guest) bool { return other == g })
+			g.flow.inboundFlows = slices.DeleteFunc(g.flow.inboundFlows, func(other *inboundFlow) bool { return other == g })
 		}
 	}
 }

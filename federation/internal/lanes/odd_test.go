@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/ferrymq/ferry/federation/internal/wire"
+	"github.com/ferrymq/ferry/federation/internal/lanes/wire"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -51,17 +51,17 @@ func oddFrames(random *rand.Rand, attempt uint64) (*wire.Batch, wire.Receipt) {
 		batch.Pieces = append(batch.Pieces, wire.Piece{Mark: pick(0, 1, 2, 3, 1<<64-1), Data: make([]byte, pick(0, 1, 100))})
 	}
 	for range 3 {
-		claim := wire.Claim{
+		span := wire.Range{
 			To: sites[pick(0, 0, 1, 1, 2, 3, 4)], Attempt: attempt, Floor: progress(),
 			Previous: wire.Ending{Epoch: pick(0, 1, 2, 3), Position: progress().Position}, PreviousDone: pick(0, 1) == 1,
 		}
-		claim.From = claim.Floor.Position + pick(0, 0, 1, wire.Stride-2, wire.Stride)
-		claim.Through = claim.From
+		span.From = span.Floor.Position + pick(0, 0, 1, wire.Stride-2, wire.Stride)
+		span.Through = span.From
 		for range random.IntN(5) {
-			claim.Add(pick(1, 1, wire.Stride-2, wire.Stride, 3*wire.Stride), 1)
+			span.Add(pick(1, 1, wire.Stride-2, wire.Stride, 3*wire.Stride), 1)
 		}
-		claim.Through += pick(0, 0, 1, wire.Stride)
-		batch.Claims = append(batch.Claims, claim)
+		span.Through += pick(0, 0, 1, wire.Stride)
+		batch.Ranges = append(batch.Ranges, span)
 	}
 	return batch, wire.Receipt{
 		Stream: batch.Stream, To: "d", Attempt: random.Uint64N(attempt/4 + 1), Verdict: wire.Verdict(pick(0, 1, 2, 9)),
@@ -93,7 +93,7 @@ func TestDeliveryGoesOnAfterWipesAndRestores(t *testing.T) {
 				}
 				for range 4 {
 					w.settle()
-					w.pass(maxPatience)
+					w.pass(maxTimeout)
 				}
 				for _, name := range endpoints {
 					got := slices.DeleteFunc(w.received(name, "delivered"), func(id int) bool { return id < last[0] })

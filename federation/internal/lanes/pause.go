@@ -1,6 +1,6 @@
 package lanes
 
-// SetPaused stops or restarts the messages for a neighbour. Claims that carry none, receipts
+// SetPaused stops or restarts the messages for a neighbour. Ranges that carry none, receipts
 // and the Uncounted lane go on, so acknowledgements still find their way back.
 func (e *Engine) SetPaused(peer string, paused bool) {
 	l := e.links[peer]

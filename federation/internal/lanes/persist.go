@@ -6,8 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ferrymq/ferry/federation/internal/wire"
+	"github.com/ferrymq/ferry/federation/internal/lanes/wire"
 	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/store/varint"
 	"github.com/ferrymq/ferry/topology"
 )
 
@@ -24,7 +25,7 @@ const (
 
 func storeKey(prefix string, epoch uint64, origin, lane, to string) string {
 	var buffer [128]byte
-	return string(wire.AppendNumbers(wire.AppendNames(append(buffer[:0], prefix...), origin, lane, to), epoch))
+	return string(varint.Append(varint.AppendStrings(append(buffer[:0], prefix...), origin, lane, to), epoch))
 }
 
 func (k flowKey) storeKey() string { return storeKey(flowPrefix, k.Epoch, k.Origin, k.Lane, k.to) }
@@ -33,7 +34,7 @@ func (p *epoch) storeKey() string  { return storeKey(epochPrefix, p.Epoch, p.Ori
 func (p *epoch) partsKey() string  { return storeKey(partsPrefix, p.Epoch, p.Origin, p.Lane, "") }
 
 func put(tx *store.Tx, key string, numbers ...uint64) {
-	tx.Put(key, wire.AppendNumbers(append(make([]byte, 0, 64), recordFormat), numbers...))
+	tx.Put(key, varint.Append(append(make([]byte, 0, 64), recordFormat), numbers...))
 }
 
 // save need not follow every append: the list's last key also says how far the flow goes.
@@ -55,20 +56,20 @@ func (p *epoch) save(tx *store.Tx) {
 }
 
 func (e *Engine) load(tx *store.Tx) error {
-	loaders := map[string]func(flowKey, *wire.Reader){
-		flowPrefix: func(key flowKey, r *wire.Reader) {
+	loaders := map[string]func(flowKey, *varint.Reader){
+		flowPrefix: func(key flowKey, r *varint.Reader) {
 			var box *outbox
-			if own := r.Number() == 1; own {
+			if own := r.Uint() == 1; own {
 				box = e.ownOutbox(e.ownLane(key.Lane), key.to)
 			} else {
 				box = e.relayOutbox(outboxKey{laneKey{key.Origin, key.Lane}, key.to})
 			}
 			f := e.addFlow(tx, box, key.Epoch)
-			f.serial, f.priority = r.Number(), topology.Priority(r.Number())
-			f.previous = wire.Ending{Epoch: r.Number(), Position: r.Number()}
-			f.floor = wire.Progress{Position: r.Number(), Missed: r.Number()}
-			f.written, f.leading, f.released = max(r.Number(), f.list.Last()), int64(r.Number()), r.Number()
-			f.top, f.follows, f.floor.Damaged = f.written, r.Number() == 1, r.Number()
+			f.serial, f.priority = r.Uint(), topology.Priority(r.Uint())
+			f.previous = wire.Ending{Epoch: r.Uint(), Position: r.Uint()}
+			f.floor = wire.Progress{Position: r.Uint(), Missed: r.Uint()}
+			f.written, f.leading, f.released = max(r.Uint(), f.list.Last()), int64(r.Uint()), r.Uint()
+			f.top, f.follows, f.floor.Damaged = f.written, r.Uint() == 1, r.Uint()
 			f.offered, f.floor.Tag, f.sealed = f.written, r.Optional(), r.Optional() == 1
 			e.rename(f, f.storedAs^r.Optional())
 			f.base = wire.Progress{Position: r.Optional(), Missed: r.Optional(), Damaged: r.Optional()}
@@ -77,17 +78,17 @@ func (e *Engine) load(tx *store.Tx) error {
 			}
 			slices.SortFunc(box.flows, func(a, b *flow) int { return cmp.Compare(a.serial, b.serial) })
 		},
-		outboxPrefix: func(key flowKey, r *wire.Reader) {
+		outboxPrefix: func(key flowKey, r *varint.Reader) {
 			box := e.ownOutbox(e.ownLane(key.Lane), key.to)
-			box.last = wire.Ending{Epoch: r.Number(), Position: r.Number()}
-			box.closed = totals{r.Number(), r.Number(), r.Number(), r.Number(), r.Number()}
+			box.last = wire.Ending{Epoch: r.Uint(), Position: r.Uint()}
+			box.closed = totals{r.Uint(), r.Uint(), r.Uint(), r.Uint(), r.Uint()}
 		},
-		epochPrefix: func(key flowKey, r *wire.Reader) {
+		epochPrefix: func(key flowKey, r *varint.Reader) {
 			p := &epoch{
-				Stream: key.Stream, serial: r.Number(), previous: wire.Ending{Epoch: r.Number()}, started: r.Number() == 1, position: r.Number(), missed: r.Number(),
-				counts: arrivals{received: r.Number(), dropped: r.Number(), lost: r.Number()}, lostAt: time.Duration(r.Number()), forkedAt: time.Duration(r.Number()),
+				Stream: key.Stream, serial: r.Uint(), previous: wire.Ending{Epoch: r.Uint()}, started: r.Uint() == 1, position: r.Uint(), missed: r.Uint(),
+				counts: arrivals{received: r.Uint(), dropped: r.Uint(), lost: r.Uint()}, lostAt: time.Duration(r.Uint()), forkedAt: time.Duration(r.Uint()),
 			}
-			p.damaged, p.counts.damaged, p.damagedAt = r.Number(), r.Number(), time.Duration(r.Number())
+			p.damaged, p.counts.damaged, p.damagedAt = r.Uint(), r.Uint(), time.Duration(r.Uint())
 			p.tag, p.previous.Position = r.Optional(), r.Optional()
 			in := e.inbox(laneKey{key.Origin, key.Lane})
 			in.epochs = append(in.epochs, p)
@@ -98,12 +99,12 @@ func (e *Engine) load(tx *store.Tx) error {
 	}
 	for prefix, load := range loaders {
 		for _, name := range tx.Keys(prefix) {
-			names := wire.NewReader([]byte(name[len(prefix):]))
+			names := varint.NewReader([]byte(name[len(prefix):]))
 			var key flowKey
-			key.Origin, key.Lane, key.to, key.Epoch = names.Name(), names.Name(), names.Name(), names.Number()
+			key.Origin, key.Lane, key.to, key.Epoch = wire.ReadName(names), wire.ReadName(names), wire.ReadName(names), names.Uint()
 			value, _ := tx.Get(name)
-			r := wire.NewReader(value)
-			if format := r.Number(); format != recordFormat {
+			r := varint.NewReader(value)
+			if format := r.Uint(); format != recordFormat {
 				return fmt.Errorf("the record %q is in format %d, and this release reads format %d", name, format, recordFormat)
 			}
 			load(key, r)

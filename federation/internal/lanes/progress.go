@@ -1,25 +1,25 @@
 package lanes
 
 import (
-	"github.com/ferrymq/ferry/federation/internal/wire"
+	"github.com/ferrymq/ferry/federation/internal/lanes/wire"
 )
 
-// Outlet names what a site holds of one lane for one destination.
-type Outlet struct {
+// OutboxID names what a site holds of one lane for one destination.
+type OutboxID struct {
 	Origin, Lane, To string
 	Relayed          bool
 }
 
-// Progress is how far an outlet has got. Its counts mean something only beside earlier ones.
+// Progress is how far an outbox has got. Its counts mean something only beside earlier ones.
 type Progress struct {
-	Outlet
+	OutboxID
 	Added, Settled int64
 	Waiting        bool // for the neighbour or the destination to acknowledge something
 	Unsent         bool // the neighbour has yet to say that it holds some of that
 	Refused        bool
 }
 
-// EachProgress visits every outlet, in no order.
+// EachProgress visits every outbox, in no order.
 func (e *Engine) EachProgress(visit func(Progress)) {
 	for _, l := range e.own {
 		for _, box := range l.outboxes {
@@ -31,15 +31,15 @@ func (e *Engine) EachProgress(visit func(Progress)) {
 	}
 }
 
-// Progress reports on one outlet, which need not exist.
-func (e *Engine) Progress(o Outlet) Progress {
-	if box := e.outlet(o); box != nil {
+// Progress reports on one outbox, which need not exist.
+func (e *Engine) Progress(o OutboxID) Progress {
+	if box := e.findOutbox(o); box != nil {
 		return box.progress()
 	}
-	return Progress{Outlet: o}
+	return Progress{OutboxID: o}
 }
 
-func (e *Engine) outlet(o Outlet) *outbox {
+func (e *Engine) findOutbox(o OutboxID) *outbox {
 	if o.Relayed {
 		return e.relayed[outboxKey{laneKey{o.Origin, o.Lane}, o.To}]
 	}
@@ -50,7 +50,7 @@ func (e *Engine) outlet(o Outlet) *outbox {
 }
 
 func (o *outbox) progress() Progress {
-	p := Progress{Outlet: Outlet{o.origin, o.laneKey.lane, o.to, o.lane == nil}, Refused: o.refused()}
+	p := Progress{OutboxID: OutboxID{o.origin, o.laneKey.lane, o.to, o.lane == nil}, Refused: o.refused()}
 	p.Added, p.Settled = int64(o.closed.accepted), int64(o.closed.accepted)
 	for _, f := range o.flows {
 		p.Added += int64(f.written / wire.Stride)
@@ -63,10 +63,10 @@ func (o *outbox) progress() Progress {
 	return p
 }
 
-// Landings grows whenever a neighbour says that it holds more of what it was sent in this session.
-func (e *Engine) Landings(peer string) uint64 {
+// Acceptances grows whenever a neighbour says that it holds more of what it was sent in this session.
+func (e *Engine) Acceptances(peer string) uint64 {
 	if l := e.links[peer]; l != nil {
-		return l.landings
+		return l.acceptances
 	}
 	return 0
 }

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ferrymq/ferry/federation/internal/wire"
+	"github.com/ferrymq/ferry/federation/internal/lanes/wire"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 )
@@ -44,7 +44,7 @@ func TestOnceAndInOrderUnderLossReplayAndRestart(t *testing.T) {
 				w.repair()
 				w.settle()
 				for tries := 0; lossy && tries < 8; tries++ {
-					w.pass(maxPatience)
+					w.pass(maxTimeout)
 					w.settle()
 				}
 				w.checkPromises()

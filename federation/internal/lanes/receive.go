@@ -4,22 +4,22 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/ferrymq/ferry/federation/internal/wire"
+	"github.com/ferrymq/ferry/federation/internal/lanes/wire"
 	"github.com/ferrymq/ferry/store"
 )
 
-// maxGuestBytes bounds the memory that a session spends on the flows that its neighbour has named.
+// maxInboundBytes bounds the memory that a session spends on the flows that its neighbour has named.
 // A session that reaches it ends, and the next starts with only those that are in use.
-const maxGuestBytes = 256 << 20
+const maxInboundBytes = 256 << 20
 
 var errTooManyFlows = errors.New("it has named more flows than one session keeps; the link will start afresh")
 
-// guestBytes is roughly what a guest takes.
-func (k flowKey) guestBytes() int { return 384 + len(k.Origin) + len(k.Lane) + len(k.to) }
+// inboundFlowBytes is roughly what an inbound flow takes.
+func (k flowKey) inboundFlowBytes() int { return 384 + len(k.Origin) + len(k.Lane) + len(k.to) }
 
-// guest is a flow as one neighbour sends it to us. Its receipt is made from the
+// inboundFlow is a flow as one neighbour sends it to us. Its receipt is made from the
 // present state when the link can take it, so receipts never pile up.
-type guest struct {
+type inboundFlow struct {
 	flowKey
 	link    *link  // nil once the session is over
 	flow    *flow  // if we relay it
@@ -28,12 +28,12 @@ type guest struct {
 	verdict wire.Verdict
 	owed    bool
 
-	// How the flow stood after the last claim; if it ends here, the last that is on disk.
+	// How the flow stood after the last range; if it ends here, the last that is on disk.
 	held, heldTag uint64
 	acked         wire.Progress
 }
 
-func (g *guest) changed() {
+func (g *inboundFlow) changed() {
 	if l := g.link; l != nil && !g.owed {
 		g.owed = true
 		l.owed = append(l.owed, g)
@@ -41,12 +41,12 @@ func (g *guest) changed() {
 	}
 }
 
-// dismiss parts a guest from a flow that is going.
-func (l *link) dismiss(g *guest) {
+// dismiss parts an inbound flow from a flow that is going.
+func (l *link) dismiss(g *inboundFlow) {
 	g.flow, g.verdict = nil, wire.Resend
 	delete(l.waiting, g)
-	delete(l.guests, g.flowKey)
-	l.guestBytes -= g.guestBytes()
+	delete(l.inboundFlows, g.flowKey)
+	l.inboundFlowBytes -= g.inboundFlowBytes()
 }
 
 // Receive takes in a batch from a neighbour.
@@ -60,33 +60,33 @@ func (e *Engine) Receive(tx *store.Tx, peer string, batch *wire.Batch) error {
 		batch.Via = nil // only a relay can vouch for others
 	}
 	copies := relayCopies{batch: batch}
-	for i := range batch.Claims {
-		claim := &batch.Claims[i]
-		key := flowKey{batch.Stream, claim.To}
-		g := l.guests[key]
+	for i := range batch.Ranges {
+		span := &batch.Ranges[i]
+		key := flowKey{batch.Stream, span.To}
+		g := l.inboundFlows[key]
 		if g == nil {
-			if l.guestBytes += key.guestBytes(); l.guestBytes > maxGuestBytes {
+			if l.inboundFlowBytes += key.inboundFlowBytes(); l.inboundFlowBytes > maxInboundBytes {
 				return errTooManyFlows
 			}
-			g = &guest{flowKey: key, link: l}
-			l.guests[key] = g
+			g = &inboundFlow{flowKey: key, link: l}
+			l.inboundFlows[key] = g
 		}
-		if claim.Attempt < g.attempt || claim.Attempt == g.attempt && g.verdict != wire.Taking {
+		if span.Attempt < g.attempt || span.Attempt == g.attempt && g.verdict != wire.Taking {
 			continue // sent before the neighbour heard our answer
 		}
-		g.attempt = claim.Attempt
+		g.attempt = span.Attempt
 		switch {
 		case g.verdict == wire.Wait:
 		case batch.Origin != peer && !e.network.Relays[peer]:
 			g.verdict = wire.Wait // until a topology lets it speak for others
-		case batch.Origin == e.config.Site && claim.To == e.config.Site:
+		case batch.Origin == e.config.Site && span.To == e.config.Site:
 			g.verdict = wire.Wait // what a site sends itself crosses no link, and its host does not check it
 		case g.epoch == nil && g.flow == nil && !e.admits(laneKey{batch.Origin, batch.Lane}):
 			g.verdict = wire.Wait
-		case claim.To == e.config.Site:
-			g.verdict = e.arrive(tx, g, batch, claim)
-		case e.mayRelay(claim.To):
-			g.verdict = e.relay(tx, g, &copies, claim)
+		case span.To == e.config.Site:
+			g.verdict = e.arrive(tx, g, batch, span)
+		case e.mayRelay(span.To):
+			g.verdict = e.relay(tx, g, &copies, span)
 		default:
 			g.verdict = wire.Wait
 		}
@@ -94,7 +94,7 @@ func (e *Engine) Receive(tx *store.Tx, peer string, batch *wire.Batch) error {
 			l.waiting[g] = struct{}{}
 		}
 		if g.epoch == nil {
-			if f := g.flow; f != nil && (f.top > claim.Through || g.verdict != wire.Taking) {
+			if f := g.flow; f != nil && (f.top > span.Through || g.verdict != wire.Taking) {
 				g.held, g.heldTag = f.top, f.tagAt(tx, f.top) // the sender will resume from there
 			}
 			g.changed()

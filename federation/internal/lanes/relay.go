@@ -3,7 +3,7 @@ package lanes
 import (
 	"time"
 
-	"github.com/ferrymq/ferry/federation/internal/wire"
+	"github.com/ferrymq/ferry/federation/internal/lanes/wire"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 )
@@ -58,7 +58,7 @@ func (e *Engine) measureSpace(tx *store.Tx) {
 // A message that was skipped part-way counts, though its last piece never comes.
 func (f *flow) canShrink() bool { return f.list.Len() > 0 && f.top-f.floor.Position >= wire.Stride }
 
-func (e *Engine) relay(tx *store.Tx, g *guest, copies *relayCopies, claim *wire.Claim) wire.Verdict {
+func (e *Engine) relay(tx *store.Tx, g *inboundFlow, copies *relayCopies, span *wire.Range) wire.Verdict {
 	batch := copies.batch
 	e.measureSpace(tx)
 	f := e.flows[g.flowKey]
@@ -66,26 +66,26 @@ func (e *Engine) relay(tx *store.Tx, g *guest, copies *relayCopies, claim *wire.
 		if _, forked := tx.Get(g.storeKey()); forked || g.Origin == e.config.Site && g.Epoch == e.config.Epoch {
 			return wire.Wait // this site's own flow has that name in the store, or may yet need it
 		}
-		if f = e.startRelaying(tx, g.flowKey, claim.Previous); f == nil {
+		if f = e.startRelaying(tx, g.flowKey, span.Previous); f == nil {
 			e.relayFull = true
 			return wire.Wait
 		}
 	}
 	if g.flow == nil {
-		g.flow, f.guests = f, append(f.guests, g)
+		g.flow, f.inboundFlows = f, append(f.inboundFlows, g)
 	}
 	if f.isOwn() {
 		return wire.Taking // our own, sent back while paths change: we have all of it
 	}
 	f.priority = topology.Priority(batch.Priority)
-	e.acknowledge(tx, f, claim.Floor)
+	e.acknowledge(tx, f, span.Floor)
 
-	if claim.PreviousDone && !f.follows {
+	if span.PreviousDone && !f.follows {
 		f.follows = true
 		f.save(tx)
 		f.schedule()
 	}
-	if claim.From == claim.Through {
+	if span.From == span.Through {
 		return wire.Taking
 	}
 	key := f.flowKey
@@ -94,7 +94,7 @@ func (e *Engine) relay(tx *store.Tx, g *guest, copies *relayCopies, claim *wire.
 	if !f.follows && before != nil && before.isOwn() {
 		return wire.Wait // sent by us before we were restored from a copy; it must find another way
 	}
-	if claim.From > f.top || !f.follows && (before == nil || before.top < f.previous.Position) {
+	if span.From > f.top || !f.follows && (before == nil || before.top < f.previous.Position) {
 		return wire.Resend
 	}
 	// The destination acknowledges only whole messages, so one must always fit.
@@ -104,8 +104,8 @@ func (e *Engine) relay(tx *store.Tx, g *guest, copies *relayCopies, claim *wire.
 	}
 
 	now, heldBytes, leading := tx.Now(), f.list.Bytes(), f.leading
-	verdict, through := wire.Taking, claim.Through
-	for position, index := range claim.Items {
+	verdict, through := wire.Taking, span.Through
+	for position, index := range span.Items {
 		piece := batch.Pieces[index]
 		if position == f.top && conflict(f.tagAt(tx, position), piece.Tag()) {
 			return e.refuseFork(tx, f)

@@ -1,8 +1,9 @@
 package lanes
 
 import (
-	"github.com/ferrymq/ferry/federation/internal/wire"
+	"github.com/ferrymq/ferry/federation/internal/lanes/wire"
 	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/store/varint"
 )
 
 const removalsPrefix = "lanes/removals/"
@@ -23,7 +24,7 @@ func (o *outbox) removalsKey() string {
 
 func (o *outbox) removals(tx *store.Tx) removals {
 	value, _ := tx.Get(o.removalsKey())
-	r := wire.NewReader(value)
+	r := varint.NewReader(value)
 	r.Optional() // the format
 	return removals{r.Optional(), r.Optional(), r.Optional()}
 }

@@ -3,7 +3,7 @@ package lanes
 import (
 	"time"
 
-	"github.com/ferrymq/ferry/federation/internal/wire"
+	"github.com/ferrymq/ferry/federation/internal/lanes/wire"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -15,8 +15,8 @@ const (
 
 // A flow that makes no progress asks again. Links lose nothing, so this is only a safety net, and it backs off.
 const (
-	firstPatience = time.Minute
-	maxPatience   = time.Hour
+	firstTimeout = time.Minute
+	maxTimeout   = time.Hour
 )
 
 type sendState int
@@ -42,7 +42,7 @@ type sender struct {
 	inFlightBytes uint64
 
 	quietSince time.Duration // 0: there has been progress since the last check
-	patience   time.Duration
+	timeout    time.Duration
 }
 
 type flight struct{ through, bytes uint64 }
@@ -56,7 +56,7 @@ func (e *Engine) startAttempt(f *flow, state sendState, from uint64) {
 // grew says that a flow may have more to send.
 func (e *Engine) grew(tx *store.Tx, f *flow) {
 	if f.link != nil && f.floor.Position < f.top && e.checkAt == 0 {
-		e.checkAt = tx.Now() + firstPatience
+		e.checkAt = tx.Now() + firstTimeout
 		e.config.Wake()
 	}
 	f.schedule()
@@ -85,10 +85,10 @@ func (f *flow) heard(held uint64) {
 		f.inFlightBytes -= f.inFlight[landed].bytes
 	}
 	if f.inFlight = f.inFlight[landed:]; landed > 0 {
-		f.link.landings++
+		f.link.acceptances++
 	}
 	if landed > 0 || held >= f.top && f.floor.Position == f.top {
-		f.quietSince, f.patience = 0, 0
+		f.quietSince, f.timeout = 0, 0
 	}
 }
 
@@ -147,13 +147,13 @@ func (e *Engine) checkProgress(now time.Duration) {
 		if f.link == nil || f.floor.Position >= f.top {
 			continue
 		}
-		e.checkAt = now + firstPatience
-		f.patience = max(f.patience, firstPatience)
+		e.checkAt = now + firstTimeout
+		f.timeout = max(f.timeout, firstTimeout)
 		switch {
 		case f.quietSince == 0:
 			f.quietSince = now
-		case now-f.quietSince >= f.patience:
-			f.quietSince, f.patience = now, min(2*f.patience, maxPatience)
+		case now-f.quietSince >= f.timeout:
+			f.quietSince, f.timeout = now, min(2*f.timeout, maxTimeout)
 			e.startAttempt(f, mustProbe, f.floor.Position)
 			f.schedule()
 		}

@@ -3,8 +3,9 @@ package lanes
 import (
 	"slices"
 
-	"github.com/ferrymq/ferry/federation/internal/wire"
+	"github.com/ferrymq/ferry/federation/internal/lanes/wire"
 	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/store/varint"
 )
 
 // A relay that was away can bring a copy of an epoch that ended long ago, so a destination remembers where each one ended.
@@ -53,7 +54,7 @@ func (in *inbox) archivedPosition(tx *store.Tx, id uint64) (position uint64) {
 	for entry, ok := tx.Next(archive, 0); ok; entry, ok = tx.Next(archive, entry.Key) {
 		if entry.Mark == id {
 			stored, _ := tx.Read(entry.Body) // a damaged one is as good as forgotten
-			position = max(position, wire.NewReader(stored).Number())
+			position = max(position, varint.NewReader(stored).Uint())
 		}
 	}
 	return position
@@ -66,7 +67,7 @@ func (in *inbox) archiveOldest(tx *store.Tx) {
 	if position := gone.progress().Position; position > 0 {
 		archive := tx.List(in.archiveKey())
 		key := archive.Last() + 1
-		tx.Append(archive, store.Entry{Key: key, Mark: gone.Epoch, Body: tx.Write(wire.AppendNumbers(nil, position))})
+		tx.Append(archive, store.Entry{Key: key, Mark: gone.Epoch, Body: tx.Write(varint.Append(nil, position))})
 		if key > archivedEpochs {
 			tx.Trim(archive, key-archivedEpochs)
 		}

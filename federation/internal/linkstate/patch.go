@@ -11,10 +11,10 @@ import (
 // Patch returns what turns the last record of the same origin that the neighbour was sent
 // into this one, or nil if that would be no shorter. Its size does not grow with the origin's links.
 // Call it for every record that is sent, even if no patch is wanted.
-func (a *Audience) Patch(record *Record, wanted bool) []byte {
+func (a *PeerView) Patch(record *Record, wanted bool) []byte {
 	base := a.sent[record.Origin]
 	a.sent[record.Origin] = record
-	if base == nil || !wanted || base.Card != record.Card {
+	if base == nil || !wanted || base.Metadata != record.Metadata {
 		return nil
 	}
 	changes := &Record{Origin: record.Origin, Stamp: record.Stamp, Version: record.Version}
@@ -37,7 +37,7 @@ func (a *Audience) Patch(record *Record, wanted bool) []byte {
 }
 
 // Expand returns the record that a neighbour's patch stands for, or nil if its base was not kept.
-func (a *Audience) Expand(patch []byte) ([]byte, error) {
+func (a *PeerView) Expand(patch []byte) ([]byte, error) {
 	in := varint.NewReader(patch)
 	record, err := decode([]byte(in.Text(varint.NoLimit)))
 	removed := map[string]bool{}
@@ -58,7 +58,7 @@ func (a *Audience) Expand(patch []byte) ([]byte, error) {
 		_, changed := record.find(old.Name)
 		return changed || removed[old.Name]
 	})
-	record.Neighbours, record.Card = append(record.Neighbours, kept...), base.Card
+	record.Neighbours, record.Metadata = append(record.Neighbours, kept...), base.Metadata
 	slices.SortFunc(record.Neighbours, func(a, b Neighbour) int { return cmp.Compare(a.Name, b.Name) })
 	return record.encode(), nil
 }

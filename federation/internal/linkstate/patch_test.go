@@ -12,7 +12,7 @@ import (
 func TestPatchesRebuildEachRecordAndStaySmall(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	hub, edge := NewTable("hub", 1), NewTable("edge", 2)
-	toEdge, fromHub := NewAudience("edge", 2), NewAudience("hub", 1)
+	toEdge, fromHub := NewPeerView("edge", 2), NewPeerView("hub", 1)
 	var states [300]uint64
 	for round := range 100 {
 		site := random.IntN(len(states))
@@ -41,7 +41,7 @@ func TestPatchesRebuildEachRecordAndStaySmall(t *testing.T) {
 func FuzzPatch(f *testing.F) {
 	base := (&Record{Origin: "a", Neighbours: []Neighbour{{Name: "b"}, {Name: "c"}}}).encode()
 	const patch = "\x0b\x01a\x01\x00\x01\x00\x00\x01\x01d\x00\x01b" // d has come and b has gone
-	from := NewAudience("a", 0)
+	from := NewPeerView("a", 0)
 	from.received["a"] = base
 	if got, _ := from.Expand([]byte(patch)); string(got) != "\x01a\x01\x00\x01\x00\x00\x02\x01c\x00\x01d\x00" {
 		f.Errorf("the patch gave %q", got)

@@ -21,7 +21,7 @@ func record(origin string, stamp Stamp, neighbours ...string) *Record {
 	return r
 }
 
-func receive(t *testing.T, table *Table, from *Audience, r *Record) Outcome {
+func receive(t *testing.T, table *Table, from *PeerView, r *Record) Outcome {
 	t.Helper()
 	outcome, err := table.Receive(from, r.Bytes())
 	if err != nil {
@@ -49,15 +49,15 @@ func FuzzRecord(f *testing.F) {
 func TestCutRecordIsRefused(t *testing.T) {
 	whole := record("hub", Stamp{Sequence: 300, Boot: 9}, "a", "b").Bytes()
 	for n := range whole {
-		if _, err := NewTable("x", 1).Receive(NewAudience("hub", 9), whole[:n]); err == nil {
+		if _, err := NewTable("x", 1).Receive(NewPeerView("hub", 9), whole[:n]); err == nil {
 			t.Errorf("the first %d bytes passed", n)
 		}
 	}
 }
 
 func TestRecordGoesOnlyWhereItsOriginCannotSendIt(t *testing.T) {
-	table, hub := NewTable("me", 1), NewAudience("hub", 9)
-	near, far := NewAudience("near", 2), NewAudience("far", 3)
+	table, hub := NewTable("me", 1), NewPeerView("hub", 9)
+	near, far := NewPeerView("near", 2), NewPeerView("far", 3)
 	receive(t, table, hub, record("hub", Stamp{Sequence: 1, Boot: 9}, "me", "near"))
 	if a, b, c, again := len(table.Due(hub)), len(table.Due(near)), len(table.Due(far)), len(table.Due(far)); a != 0 || b != 0 || c != 1 || again != 0 {
 		t.Errorf("sent %d to the origin, %d to its neighbour, and %d then %d beyond", a, b, c, again)
@@ -66,13 +66,13 @@ func TestRecordGoesOnlyWhereItsOriginCannotSendIt(t *testing.T) {
 
 func TestOldRecordFindsItsWayBackAndIsOutbid(t *testing.T) {
 	old := record("d", Stamp{Sequence: 50, Boot: 1}, "c")
-	b, c := NewTable("b", 5), NewAudience("c", 6)
+	b, c := NewTable("b", 5), NewPeerView("c", 6)
 	receive(t, b, c, record("d", Stamp{Sequence: 1, Boot: 2}, "c"))
-	receive(t, b, NewAudience("a", 7), old)
+	receive(t, b, NewPeerView("a", 7), old)
 	if due := b.Due(c); len(due) != 1 || due[0].Stamp != old.Stamp {
 		t.Fatalf("b passes on %+v", due)
 	}
-	d, toC := NewTable("d", 2), NewAudience("c", 6)
+	d, toC := NewTable("d", 2), NewPeerView("c", 6)
 	d.Publish(old.Version, nil, true)
 	receive(t, d, toC, old)
 	if !d.Publish(old.Version, nil, true) || d.Due(toC)[0].Stamp.Sequence != 51 {

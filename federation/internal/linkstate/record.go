@@ -32,16 +32,17 @@ type Neighbour struct {
 	// Left means that the link is down because the site said goodbye. Otherwise it is up.
 	Left bool
 	// Start tells one start of the site from another. It is 0 for a site that has no other link.
-	Start    uint32
-	Standing Standing
+	Start uint32
+	Rank  Rank
 }
 
-// Standing says that a neighbour has answered although another start of it is connected elsewhere. The lesser has the better claim.
-type Standing uint8
+// Rank decides which of two processes with the same site identity keeps its link: the lesser does.
+// A neighbour has one once it has answered a challenge while another start of it is connected elsewhere.
+type Rank uint8
 
-// The standings.
+// The ranks.
 const (
-	Uncontested Standing = iota
+	Unranked Rank = iota
 	Incumbent
 	Newcomer
 )
@@ -53,8 +54,8 @@ type Record struct {
 	Version identity.Ref
 	// Neighbours are sorted by name.
 	Neighbours []Neighbour
-	// Card is what else the origin wants every site to know.
-	Card string
+	// Metadata is what else the origin wants every site to know.
+	Metadata string
 
 	encoded []byte
 }
@@ -102,16 +103,16 @@ func (r *Record) encode() []byte {
 		out = varint.AppendBytes(binary.AppendUvarint(out, version.Number), version.Hash)
 	}
 	hasStarts := slices.ContainsFunc(r.Neighbours, func(n Neighbour) bool { return n.Start != 0 })
-	if r.Card != "" || hasStarts {
-		entries = varint.AppendBytes(entries, r.Card)
+	if r.Metadata != "" || hasStarts {
+		entries = varint.AppendBytes(entries, r.Metadata)
 	}
 	for i := 0; hasStarts && i < len(r.Neighbours); i++ {
-		entries = binary.AppendUvarint(entries, uint64(r.Neighbours[i].Start)<<2|uint64(r.Neighbours[i].Standing))
+		entries = binary.AppendUvarint(entries, uint64(r.Neighbours[i].Start)<<2|uint64(r.Neighbours[i].Rank))
 	}
 	return append(out, entries...)
 }
 
-// readHead reads enough of a record to tell whether the rest is news.
+// readHead reads enough of a record to tell whether the rest is new.
 func readHead(r *varint.Reader) (origin string, stamp Stamp) {
 	return r.Text(varint.NoLimit), Stamp{Sequence: r.Uint(), Boot: r.Uint()}
 }
@@ -139,11 +140,11 @@ func decode(encoded []byte) (*Record, error) {
 		last = name
 	}
 	if in.More() {
-		record.Card = in.Text(varint.NoLimit)
+		record.Metadata = in.Text(varint.NoLimit)
 	}
 	for i := 0; in.More() && i < len(record.Neighbours); i++ {
-		if mark := in.Uint(); uint32(mark>>2) != 0 { // a standing is that of a start
-			record.Neighbours[i].Start, record.Neighbours[i].Standing = uint32(mark>>2), Standing(mark&3)
+		if mark := in.Uint(); uint32(mark>>2) != 0 { // a rank is that of a start
+			record.Neighbours[i].Start, record.Neighbours[i].Rank = uint32(mark>>2), Rank(mark&3)
 		}
 	}
 	if in.Err() != nil {

@@ -61,7 +61,7 @@ func (r *Router) Routes(up map[string]bool, records map[string]*Record) map[stri
 			routes[site] = Route{Next: path.Hops[0], Live: true, Cost: path.Cost}
 			continue
 		}
-		if route, found := r.doorstep(site, liveRelays, live); found {
+		if route, found := r.nearestTo(site, liveRelays, live); found {
 			routes[site] = route
 			continue
 		}
@@ -78,10 +78,10 @@ func (r *Router) Routes(up map[string]bool, records map[string]*Record) map[stri
 	return routes
 }
 
-// doorstep finds the cheapest path to an absent site that works but for its last
+// nearestTo finds the cheapest path to an absent site that works but for its last
 // link. Traffic that waits at that link needs nothing but the site's return.
 // Each hop lowers the cost that remains, which rules out loops.
-func (r *Router) doorstep(site string, liveRelays []string, live map[string]topology.Path) (best Route, found bool) {
+func (r *Router) nearestTo(site string, liveRelays []string, live map[string]topology.Path) (best Route, found bool) {
 	var (
 		bestHops  int
 		bestRelay string

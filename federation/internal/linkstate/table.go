@@ -19,10 +19,10 @@ const maxLeap = 1 << 32
 
 // Table holds the newest record of each site. It is not safe for concurrent use.
 type Table struct {
-	// Card goes into the records that Publish makes.
-	Card string
-	// Patient keeps Publish from making a record only to outbid another start's.
-	Patient bool
+	// Metadata goes into the records that Publish makes.
+	Metadata string
+	// HoldOutbid keeps Publish from making a record only to outbid another start's.
+	HoldOutbid bool
 
 	self    string
 	stamp   Stamp
@@ -34,8 +34,8 @@ type Table struct {
 	disputed map[string]bool
 }
 
-// Audience is what one neighbour is known to hold.
-type Audience struct {
+// PeerView is what one neighbour is known to hold.
+type PeerView struct {
 	peer  string
 	boot  uint64
 	holds map[string]Stamp
@@ -51,25 +51,25 @@ func NewTable(self string, boot uint64) *Table {
 	return &Table{self: self, stamp: Stamp{Boot: boot}, limit: spareRecords, records: map[string]*Record{}, disputed: map[string]bool{}}
 }
 
-// NewAudience describes a neighbour that has just connected.
-func NewAudience(peer string, boot uint64) *Audience {
-	return &Audience{peer: peer, boot: boot, holds: map[string]Stamp{}, sent: map[string]*Record{}, received: map[string][]byte{}}
+// NewPeerView describes a neighbour that has just connected.
+func NewPeerView(peer string, boot uint64) *PeerView {
+	return &PeerView{peer: peer, boot: boot, holds: map[string]Stamp{}, sent: map[string]*Record{}, received: map[string][]byte{}}
 }
 
-func (a *Audience) speaksFor(origin string) bool { return !a.FromEdge || origin == a.peer }
+func (a *PeerView) speaksFor(origin string) bool { return !a.FromEdge || origin == a.peer }
 
 // Publish replaces this site's own record if it has changed, and reports
 // whether it had. A site that is not needed stays silent until it first is.
 func (t *Table) Publish(version identity.Ref, neighbours []Neighbour, needed bool) bool {
 	slices.SortFunc(neighbours, func(a, b Neighbour) int { return cmp.Compare(a.Name, b.Name) })
 	old := t.records[t.self]
-	unchanged := old != nil && old.Version == version && old.Card == t.Card && slices.Equal(old.Neighbours, neighbours)
-	if (!t.outbid || t.Patient) && (unchanged || old == nil && !needed) {
+	unchanged := old != nil && old.Version == version && old.Metadata == t.Metadata && slices.Equal(old.Neighbours, neighbours)
+	if (!t.outbid || t.HoldOutbid) && (unchanged || old == nil && !needed) {
 		return false
 	}
 	t.outbid = false
 	t.stamp.Sequence++
-	record := &Record{Origin: t.self, Stamp: t.stamp, Version: version, Neighbours: neighbours, Card: t.Card}
+	record := &Record{Origin: t.self, Stamp: t.stamp, Version: version, Neighbours: neighbours, Metadata: t.Metadata}
 	record.encoded = record.encode()
 	t.records[t.self] = record
 	return true
@@ -77,7 +77,7 @@ func (t *Table) Publish(version identity.Ref, neighbours []Neighbour, needed boo
 
 // Outcome says what a received record changed.
 type Outcome struct {
-	// Fresh is the record, if it was news.
+	// Fresh is the record, if it was new.
 	Fresh *Record
 	// Reroute is set if the links that it names differ from those known before.
 	Reroute bool
@@ -91,7 +91,7 @@ type Outcome struct {
 //
 // Sequence numbers need no disk. A restarted site counts from 1, is shown its
 // old record by whoever holds it, and continues from there.
-func (t *Table) Receive(from *Audience, encoded []byte) (Outcome, error) {
+func (t *Table) Receive(from *PeerView, encoded []byte) (Outcome, error) {
 	in := varint.NewReader(encoded)
 	origin, stamp := readHead(in)
 	if in.Err() != nil {
@@ -143,7 +143,7 @@ func (t *Table) replace(record *Record) Outcome {
 //
 // A record is not passed to the sites that it names, since its origin tells
 // them itself. That keeps hubs and full meshes from flooding each other.
-func (t *Table) Due(to *Audience) []*Record {
+func (t *Table) Due(to *PeerView) []*Record {
 	var due []*Record
 	for origin, record := range t.records {
 		held, known := to.holds[origin]

@@ -128,7 +128,7 @@ func (d *Directory) SetVersion(site string, version identity.Ref) { d.versions[s
 
 // NoteVersion takes hearsay, which may be stale, so it only moves forward.
 func (d *Directory) NoteVersion(site string, version identity.Ref) {
-	version.Era = d.versions[site].Era // link records leave it out
+	version.KeyGeneration = d.versions[site].KeyGeneration // link records leave it out
 	if d.versions[site].Compare(version) < 0 && len(d.versions) < maxSites {
 		d.versions[site] = version
 	}

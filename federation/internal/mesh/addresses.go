@@ -18,7 +18,7 @@ func (m *Mesh) learnLocked(site, address string, firstHand bool) bool {
 		return false
 	}
 	m.log.Info("a site has a new address", "peer", site, "address", address)
-	m.spreadNewsLocked()
+	m.reannounceLocked()
 	return true
 }
 

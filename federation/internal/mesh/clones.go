@@ -15,8 +15,8 @@ const (
 	// cloneMemory outlasts the pause between a refused clone's dials.
 	cloneMemory = 2 * time.Minute
 	// A challenge waits this long beyond some round trips: briefly at first, since a restarted site is waiting too.
-	briefPatience = 500 * time.Millisecond
-	longPatience  = 5 * time.Second
+	briefTimeout = 500 * time.Millisecond
+	longTimeout  = 5 * time.Second
 	// challengeBytes is enough for QUIC to answer with a reset, if the site has restarted on the same port.
 	challengeBytes = 64
 )
@@ -68,15 +68,15 @@ func (s *session) receiveChallenge(body []byte, isResponse bool) error {
 func (s *session) answers() bool {
 	m := s.mesh
 	m.mu.Lock()
-	c, patience := &s.challenges, briefPatience+4*s.conn.Stats().RTT
+	c, timeout := &s.challenges, briefTimeout+4*s.conn.Stats().RTT
 	if c.accuse = s.peer.cloned(); s.peer.refusedBoot != 0 {
-		patience += longPatience // a few lost packets must not hand the link to a clone
+		timeout += longTimeout // a few lost packets must not hand the link to a clone
 	}
 	c.wanted++
 	number := c.wanted
 	m.mu.Unlock()
 	s.wake.Raise()
-	for late := time.After(patience); ; {
+	for late := time.After(timeout); ; {
 		m.mu.Lock()
 		if c.heard == nil {
 			c.heard = make(chan struct{})
@@ -100,10 +100,10 @@ func (s *session) answers() bool {
 func (m *Mesh) refuseClone(conn *transport.Conn, boot uint64) (dead *session, err error) {
 	m.mu.Lock()
 	p := m.peerLocked(conn.Peer)
-	old, held := p.session, p.heldStart == startOf(boot)
+	old, held := p.session, p.fencedStart == startOf(boot)
 	m.mu.Unlock()
-	rival := old != nil && old.boot != boot && old.conn.Key.Equal(conn.Key)
-	if !held && (!rival || !old.answers()) {
+	other := old != nil && old.boot != boot && old.conn.Key.Equal(conn.Key)
+	if !held && (!other || !old.answers()) {
 		return old, nil
 	}
 	m.mu.Lock()
@@ -120,8 +120,8 @@ func clonedError(site string) *transport.ClosedError {
 	return &transport.ClosedError{Code: transport.Cloned, Reason: fmt.Sprintf("another node is running as site %s; stop one of them", site)}
 }
 
-// noteHeldApart learns from a connection's end that this node is a clone.
-func (m *Mesh) noteHeldApart(conn *transport.Conn) {
+// noteFenced learns from a connection's end that this node is a clone.
+func (m *Mesh) noteFenced(conn *transport.Conn) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	closed, _ := errors.AsType[*transport.ClosedError](conn.Err())
@@ -139,5 +139,5 @@ func (m *Mesh) noteCloneLocked(site string) {
 }
 
 func (p *peer) cloned() bool {
-	return !p.clonedAt.IsZero() && time.Since(p.clonedAt) < cloneMemory || p.link() != nil && p.session.contest.confirmed
+	return !p.clonedAt.IsZero() && time.Since(p.clonedAt) < cloneMemory || p.link() != nil && p.session.conflict.confirmed
 }

@@ -12,11 +12,11 @@ import (
 
 // Clones at different neighbours show in link records, which name the start of each neighbour.
 // A site that sees another start than its own peer's challenges that peer, and says in
-// its record that it answered. Once both have, the one with the weaker claim closes its link.
+// its record that it answered. Once both have, the one with the worse rank closes its link.
 const (
-	// contestDelay lets the records of a mere restart settle.
-	contestDelay = 5 * time.Second
-	// A link that is younger than this when a rival shows is the newcomer.
+	// conflictDelay lets the records of a mere restart settle.
+	conflictDelay = 5 * time.Second
+	// A link that is younger than this when another start shows is the newcomer.
 	newcomerAge = 10 * time.Second
 
 	// A site outbids one other start's records at once so many times, and then only after a pause.
@@ -25,11 +25,11 @@ const (
 	outbidPause = 15 * time.Second
 )
 
-// contest is the doubt about one link. The mesh's mutex guards it.
-type contest struct {
-	rival     uint32 // the other start; 0 if there is none
+// conflict is the state of a link whose peer seems to be connected elsewhere under another start. The mesh's mutex guards it.
+type conflict struct {
+	other     uint32 // the other start; 0 if there is none
 	since     time.Time
-	standing  linkstate.Standing // what the record says, once the peer has answered
+	rank      linkstate.Rank // what the record says, once the peer has answered
 	newcomer  bool
 	asking    bool
 	confirmed bool
@@ -51,19 +51,19 @@ type outbidding struct {
 // startOf shortens a boot for link records. It is never 0.
 func startOf(boot uint64) uint32 { return uint32(boot>>38) | 1 }
 
-// watchContests compares what others say of this site's peers with what it sees itself.
-func (m *Mesh) watchContests(t *topology.Topology) {
+// watchConflicts compares what others say of this site's peers with what it sees itself.
+func (m *Mesh) watchConflicts(t *topology.Topology) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	witnesses := m.findWitnessesLocked(t)
 	self, _ := t.Site(m.self)
 	for name, p := range m.peers {
-		if p.heldStart != 0 && !slices.ContainsFunc(witnesses[name], func(w witness) bool { return w.relay && w.Start != p.heldStart }) {
-			p.heldStart = 0
-			m.spreadNewsLocked() // so that it dials again
+		if p.fencedStart != 0 && !slices.ContainsFunc(witnesses[name], func(w witness) bool { return w.relay && w.Start != p.fencedStart }) {
+			p.fencedStart = 0
+			m.reannounceLocked() // so that it dials again
 		}
 		if p.link() != nil {
-			p.session.judgeContestLocked(witnesses[name], self.Relay)
+			p.session.judgeConflictLocked(witnesses[name], self.Relay)
 		}
 	}
 }
@@ -79,7 +79,7 @@ func (m *Mesh) findWitnessesLocked(t *topology.Topology) map[string][]witness {
 		}
 		for _, neighbour := range record.Neighbours {
 			p := m.peers[neighbour.Name]
-			if neighbour.Start == 0 || p == nil || p.heldStart == 0 && (p.link() == nil || startOf(p.session.boot) == neighbour.Start) {
+			if neighbour.Start == 0 || p == nil || p.fencedStart == 0 && (p.link() == nil || startOf(p.session.boot) == neighbour.Start) {
 				continue
 			}
 			if _, declared := t.Link(origin, p.name); declared {
@@ -91,38 +91,38 @@ func (m *Mesh) findWitnessesLocked(t *topology.Topology) map[string][]witness {
 	return found
 }
 
-func (s *session) judgeContestLocked(witnesses []witness, isRelay bool) {
+func (s *session) judgeConflictLocked(witnesses []witness, isRelay bool) {
 	m := s.mesh
-	c, start, rival := &s.contest, startOf(s.boot), uint32(0)
+	c, start, other := &s.conflict, startOf(s.boot), uint32(0)
 	witnesses = slices.DeleteFunc(witnesses, func(w witness) bool { return w.Start == start })
 	for _, w := range witnesses {
-		rival = max(rival, w.Start)
+		other = max(other, w.Start)
 	}
-	if rival != c.rival {
-		if c.standing != linkstate.Uncontested {
+	if other != c.other {
+		if c.rank != linkstate.Unranked {
 			m.changed.Raise()
 		}
-		if *c = (contest{rival: rival, since: time.Now(), newcomer: time.Since(s.linkedAt) < newcomerAge}); rival != 0 {
-			time.AfterFunc(contestDelay, m.changed.Raise)
+		if *c = (conflict{other: other, since: time.Now(), newcomer: time.Since(s.linkedAt) < newcomerAge}); other != 0 {
+			time.AfterFunc(conflictDelay, m.changed.Raise)
 		}
 	}
-	if rival == 0 || time.Since(c.since) < contestDelay {
+	if other == 0 || time.Since(c.since) < conflictDelay {
 		return
 	}
-	if c.standing == linkstate.Uncontested {
-		s.askContestedLocked()
+	if c.rank == linkstate.Unranked {
+		s.challengeLocked()
 		return
 	}
 	c.confirmed = false
 	for _, w := range witnesses {
-		if w.Standing == linkstate.Uncontested {
+		if w.Rank == linkstate.Unranked {
 			continue
 		}
 		m.noteCloneLocked(s.peer.name)
 		c.confirmed = true
 		// Only a relay's word closes a link, or any edge could cut its hub off.
-		if w.relay && (!isRelay || cmp.Or(cmp.Compare(c.standing, w.Standing), cmp.Compare(start, w.Start)) > 0) {
-			s.peer.heldStart = start
+		if w.relay && (!isRelay || cmp.Or(cmp.Compare(c.rank, w.Rank), cmp.Compare(start, w.Start)) > 0) {
+			s.peer.fencedStart = start
 			refusal := clonedError(s.peer.name)
 			s.dismissLocked(refusal.Code, refusal.Reason)
 			return
@@ -130,9 +130,9 @@ func (s *session) judgeContestLocked(witnesses []witness, isRelay bool) {
 	}
 }
 
-func (s *session) askContestedLocked() {
+func (s *session) challengeLocked() {
 	m := s.mesh
-	c, since := &s.contest, s.contest.since
+	c, since := &s.conflict, s.conflict.since
 	if c.asking {
 		return
 	}
@@ -140,7 +140,7 @@ func (s *session) askContestedLocked() {
 	m.running.Go(func() {
 		alive := s.answers()
 		if !alive {
-			wake.Sleep(s.conn.Context(), contestDelay)
+			wake.Sleep(s.conn.Context(), conflictDelay)
 		}
 		m.mu.Lock()
 		defer m.mu.Unlock()
@@ -148,9 +148,9 @@ func (s *session) askContestedLocked() {
 			return
 		}
 		if c.asking = false; alive && c.newcomer {
-			c.standing = linkstate.Newcomer
+			c.rank = linkstate.Newcomer
 		} else if alive {
-			c.standing = linkstate.Incumbent
+			c.rank = linkstate.Incumbent
 		}
 		m.changed.Raise()
 	})

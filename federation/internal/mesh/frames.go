@@ -27,7 +27,7 @@ const (
 	recordFrame
 	patchFrame
 	trialFrame
-	letterFrame
+	callFrame
 	challengeFrame
 	responseFrame
 	clockFrame
@@ -64,7 +64,7 @@ type announcement struct {
 	Linked bool `json:"linked"`
 	// Unreadable is a newer version that the sender has had to refuse.
 	Unreadable identity.Ref `json:"unreadable,omitzero"`
-	// Lost are the rivals that Version has beaten.
+	// Lost are the conflicting versions that Version has beaten.
 	Lost []identity.Ref `json:"lost,omitempty"`
 	// Revoked are the revocations that Version lacks.
 	Revoked identity.Revocations `json:"revoked,omitempty"`

@@ -24,7 +24,7 @@ func (s *session) serve() error {
 	defer context.AfterFunc(m.ctx, func() { conn.Close(transport.Leaving, "the site is shutting down") })()
 	var running sync.WaitGroup
 	defer running.Wait()
-	defer m.noteHeldApart(conn)
+	defer m.noteFenced(conn)
 	if conn.Dialled {
 		running.Go(conn.Watch) // no other dial starts while this one waits for its hello
 	}
@@ -133,7 +133,7 @@ func (s *session) admit(theirs hello, dead *session) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	p := m.peerLocked(s.conn.Peer)
-	s.peer, s.boot, s.audience = p, theirs.Boot, linkstate.NewAudience(p.name, theirs.Boot)
+	s.peer, s.boot, s.view = p, theirs.Boot, linkstate.NewPeerView(p.name, theirs.Boot)
 	s.striped = theirs.Stripes
 	if !s.conn.Dialled {
 		s.id = theirs.Connection

@@ -189,10 +189,10 @@ func (l *Link) Post(message []byte) bool {
 	l.mesh.mu.Lock()
 	defer l.mesh.mu.Unlock()
 	s := l.session
-	if len(message) > maxFrameBytes || len(s.mail)+len(message) > maxOutboxBytes {
+	if len(message) > maxFrameBytes || len(s.outbox)+len(message) > maxOutboxBytes {
 		return false
 	}
-	s.mail = appendFrame(s.mail, letterFrame, message)
+	s.outbox = appendFrame(s.outbox, callFrame, message)
 	s.wake.Raise()
 	return true
 }

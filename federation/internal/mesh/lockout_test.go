@@ -113,7 +113,7 @@ func TestIslandBehindALinkThatCannotWorkGetsTheNextVersion(t *testing.T) {
 	})
 }
 
-func TestAddressThatAnswersOnlyKnocksDoesNotHideAnother(t *testing.T) {
+func TestAddressThatAnswersOnlyProbesDoesNotHideAnother(t *testing.T) {
 	simulate(t, pair, func(f *fleet) {
 		decoy := f.listen("decoy", "decoy:1")
 		go func() {

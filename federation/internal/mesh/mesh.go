@@ -84,9 +84,9 @@ type Mesh struct {
 	mu        sync.Mutex
 	versions  *rollout.Versions // its Current needs no lock
 	directory *membership.Directory
-	// news changes whenever this site's announcement does.
-	news       uint64
-	told       chan struct{} // closed and replaced with each change of news
+	// revision changes whenever this site's announcement does.
+	revision   uint64
+	revised    chan struct{} // closed and replaced with each change of revision
 	peers      map[string]*peer
 	table      *linkstate.Table
 	outbidding outbidding
@@ -113,8 +113,8 @@ func New(config Config) (*Mesh, error) {
 	}
 	m := &Mesh{
 		config: config, self: config.Site.Name, boot: transport.Random(), started: time.Now(), log: config.Logger,
-		changed: wake.NewSignal(), news: transport.Random(), reroute: true,
-		told: make(chan struct{}), peers: map[string]*peer{},
+		changed: wake.NewSignal(), revision: transport.Random(), reroute: true,
+		revised: make(chan struct{}), peers: map[string]*peer{},
 	}
 	m.table = linkstate.NewTable(m.self, m.boot)
 	if err := m.load(); err != nil {
@@ -124,7 +124,7 @@ func New(config Config) (*Mesh, error) {
 	if m.endpoint, err = transport.Listen(config.Site, config.Conn); err != nil {
 		return nil, err
 	}
-	m.endpoint.SetNews(m.news)
+	m.endpoint.SetRevision(m.revision)
 	m.gossip, err = membership.StartGossip(membership.GossipConfig{
 		Self: m.memberLocked(), Sites: len(m.versions.Current().Topology.Sites()),
 		Toward: m.toward, OnMember: m.onMember, OnMoved: m.onMoved,

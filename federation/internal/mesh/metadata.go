@@ -5,17 +5,17 @@ import (
 	"slices"
 )
 
-// Card is one site's card, and how this site sees it.
-type Card struct {
+// NodeMetadata is what one site tells all others, with its address and route as seen from here.
+type NodeMetadata struct {
 	Site, Text string
 	Address    string // where the site is dialled, if anywhere
-	Live       bool
-	Cost       int
+	Reachable  bool   // by a path of working links from here
+	cost       int
 }
 
-// SetCard changes this site's card. It rides the site's link-state record, so
-// it crosses metered links too, and costs nothing until a link or the card changes.
-func (m *Mesh) SetCard(text string) {
+// SetMetadata changes this site's metadata. It rides the site's link-state record, so
+// it crosses metered links too, and costs nothing until a link or the metadata changes.
+func (m *Mesh) SetMetadata(text string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.directory.SetMetadata(m.self, text) {
@@ -23,24 +23,24 @@ func (m *Mesh) SetCard(text string) {
 	}
 }
 
-// Cards lists the last card of each declared site that has one: this site's, then the nearest live ones, then the rest.
-func (m *Mesh) Cards() (cards []Card) {
+// AllMetadata lists the last metadata of each declared site that has one: this site's, then the nearest live ones, then the rest.
+func (m *Mesh) AllMetadata() (all []NodeMetadata) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for site, text := range m.directory.Entries().Metadata {
-		card := Card{site, text, m.directory.Address(m.versions.Latest().Topology, site), m.routes[site].Live, m.routes[site].Cost}
+		metadata := NodeMetadata{site, text, m.directory.Address(m.versions.Latest().Topology, site), m.routes[site].Live, m.routes[site].Cost}
 		if site == m.self {
-			card.Address, card.Live, card.Cost = m.ownAddress(), true, -1
+			metadata.Address, metadata.Reachable, metadata.cost = m.ownAddress(), true, -1
 		}
 		if _, declared := m.versions.Latest().Topology.Site(site); declared && text != "" {
-			cards = append(cards, card)
+			all = append(all, metadata)
 		}
 	}
-	slices.SortFunc(cards, func(a, b Card) int {
-		if a.Live != b.Live {
-			return map[bool]int{true: -1, false: 1}[a.Live]
+	slices.SortFunc(all, func(a, b NodeMetadata) int {
+		if a.Reachable != b.Reachable {
+			return map[bool]int{true: -1, false: 1}[a.Reachable]
 		}
-		return cmp.Or(cmp.Compare(a.Cost, b.Cost), cmp.Compare(a.Site, b.Site))
+		return cmp.Or(cmp.Compare(a.cost, b.cost), cmp.Compare(a.Site, b.Site))
 	})
-	return cards
+	return all
 }

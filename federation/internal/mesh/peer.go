@@ -14,9 +14,9 @@ type peer struct {
 	name           string
 	session        *session
 	lastConnection uint64
-	// refusedBoot was last turned away as a clone, and heldStart is for as long as another is connected elsewhere.
+	// refusedBoot was last turned away as a clone, and fencedStart is for as long as another is connected elsewhere.
 	refusedBoot uint64
-	heldStart   uint32
+	fencedStart uint32
 	clonedAt    time.Time
 	// links is how many the site has in the topology countedIn.
 	links     int
@@ -81,7 +81,7 @@ func (s *session) release() {
 		p.session, p.left = nil, closed != nil && closed.Remote && closed.Code == transport.Leaving
 		if p.refusedBoot != 0 && p.refusedBoot != s.boot {
 			p.refusedBoot = 0
-			m.spreadNewsLocked() // so that the clone dials again
+			m.reannounceLocked() // so that the clone dials again
 		}
 		m.changed.Raise()
 	}

@@ -22,7 +22,7 @@ func (m *Mesh) maintain() {
 			m.dialer.Follow(t)
 		}
 		routes := m.updateRoutes(router)
-		m.watchContests(router.Topology)
+		m.watchConflicts(router.Topology)
 		m.tendLinks(routes)
 		m.flushNotes()
 		if !wake.Sleep(m.ctx, min(20*time.Millisecond+time.Duration(len(routes))*time.Millisecond, time.Second)) {
@@ -94,9 +94,9 @@ func (m *Mesh) updateRoutes(router *linkstate.Router) map[string]Route {
 func (m *Mesh) publishLocked(t *topology.Topology) (up map[string]bool) {
 	up = map[string]bool{}
 	self, _ := t.Site(m.self)
-	card, hadCard := m.directory.Entries().Metadata[m.self]
-	m.table.Card, m.table.Patient = card, time.Now().Before(m.outbidding.until)
-	needed := self.Relay || hadCard
+	metadata, hadMetadata := m.directory.Entries().Metadata[m.self]
+	m.table.Metadata, m.table.HoldOutbid = metadata, time.Now().Before(m.outbidding.until)
+	needed := self.Relay || hadMetadata
 	var neighbours []linkstate.Neighbour
 	for _, link := range t.Links(m.self) {
 		switch p := m.peers[link.Peer]; {
@@ -104,12 +104,12 @@ func (m *Mesh) publishLocked(t *topology.Topology) (up map[string]bool) {
 			up[p.name] = true
 			neighbour := linkstate.Neighbour{Name: p.name, Version: p.session.theirs.Version}
 			if m.hasOtherLinksLocked(t, p) {
-				neighbour.Start, neighbour.Standing = startOf(p.session.boot), p.session.contest.standing
+				neighbour.Start, neighbour.Rank = startOf(p.session.boot), p.session.conflict.rank
 			}
 			neighbours = append(neighbours, neighbour)
 			// Relays speak for their neighbours, so a site among relays need not speak.
 			site, _ := t.Site(p.name)
-			needed = needed || !site.Relay || neighbour.Standing != linkstate.Uncontested
+			needed = needed || !site.Relay || neighbour.Rank != linkstate.Unranked
 		case p != nil && p.left:
 			neighbours = append(neighbours, linkstate.Neighbour{Name: p.name, Left: true})
 		}
@@ -156,13 +156,13 @@ func (s *session) receiveRecord(encoded []byte, isPatch bool) (err error) {
 		return nil
 	}
 	site, _ := m.versions.Latest().Topology.Site(s.conn.Peer)
-	s.audience.FromEdge = !site.Relay
+	s.view.FromEdge = !site.Relay
 	if isPatch {
-		if encoded, err = s.audience.Expand(encoded); encoded == nil {
+		if encoded, err = s.view.Expand(encoded); encoded == nil {
 			return err
 		}
 	}
-	outcome, err := m.table.Receive(s.audience, encoded)
+	outcome, err := m.table.Receive(s.view, encoded)
 	m.absorbLocked(outcome)
 	return err
 }
@@ -172,10 +172,10 @@ func (m *Mesh) settleRecordsLocked(t *topology.Topology) {
 	if self, _ := t.Site(m.self); self.Relay {
 		return
 	}
-	var neighbours []*linkstate.Audience
+	var neighbours []*linkstate.PeerView
 	for _, p := range m.peers {
 		if p.session != nil {
-			neighbours = append(neighbours, p.session.audience)
+			neighbours = append(neighbours, p.session.view)
 		}
 	}
 	for _, outcome := range m.table.Settle(neighbours) {
@@ -187,7 +187,7 @@ func (m *Mesh) settleRecordsLocked(t *topology.Topology) {
 func (m *Mesh) absorbLocked(outcome linkstate.Outcome) {
 	if record := outcome.Fresh; record != nil {
 		m.directory.NoteVersion(record.Origin, record.Version)
-		m.directory.SetMetadata(record.Origin, record.Card)
+		m.directory.SetMetadata(record.Origin, record.Metadata)
 		for _, neighbour := range record.Neighbours {
 			m.directory.NoteVersion(neighbour.Name, neighbour.Version)
 		}

@@ -41,23 +41,23 @@ type session struct {
 	// The rest is guarded by the mesh's mutex.
 	peer     *peer
 	id, boot uint64
-	audience *linkstate.Audience
+	view     *linkstate.PeerView
 	theirs   announcement
 	progress chan struct{} // closed and replaced whenever theirs changes
 
 	challenges            challenges
-	contest               contest
+	conflict              conflict
 	toldClock, theirClock clockOffset
 
 	greeted   bool
-	announced uint64       // the news last sent
+	announced uint64       // the revision last sent
 	offered   identity.Ref // the version last sent
 
 	// On a metered link, these hold the last announcement, whole and without its moves.
-	told, toldOfSelf []byte
-	budget           pace.Budget
+	lastAnnouncement, lastOwnAnnouncement []byte
+	budget                                pace.Budget
 
-	mail []byte // frames of questions and answers, yet to be written
+	outbox []byte // frames of questions and answers, yet to be written
 
 	link       *Link
 	linkedAt   time.Time
@@ -87,8 +87,8 @@ func (s *session) readControl() error {
 			err = s.mesh.receiveVersion(body)
 		case recordFrame, patchFrame:
 			err = s.receiveRecord(body, kind == patchFrame)
-		case letterFrame:
-			err = s.receiveLetter(body)
+		case callFrame:
+			err = s.receiveCall(body)
 		case challengeFrame, responseFrame:
 			err = s.receiveChallenge(body, kind == responseFrame)
 		case clockFrame:
@@ -123,7 +123,7 @@ func (s *session) writeControl() error {
 	}
 }
 
-// due returns what to send now, and how long anything else must wait for a metered link's allowance.
+// due returns what to send now, and how long anything else must wait for a metered link's budget.
 func (s *session) due() (frames []byte, wait time.Duration) {
 	m := s.mesh
 	m.mu.Lock()
@@ -137,11 +137,11 @@ func (s *session) due() (frames []byte, wait time.Duration) {
 	switch {
 	case !s.greeted:
 		frames = appendJSONFrame(frames, helloFrame, s.helloLocked())
-	case s.announced == m.news:
+	case s.announced == m.revision:
 	case metered:
-		frames = s.announceThriftilyLocked(wait == 0)
+		frames = s.announceWithinBudgetLocked(wait == 0)
 	default:
-		frames, s.told, s.toldOfSelf = appendJSONFrame(frames, announcementFrame, s.announceLocked()), nil, nil
+		frames, s.lastAnnouncement, s.lastOwnAnnouncement = appendJSONFrame(frames, announcementFrame, s.announceLocked()), nil, nil
 	}
 	if mine := m.versions.Synced().Ref(); s.theirs.Version.Compare(mine) < 0 && mine != s.theirs.Unreadable && mine != s.offered && !s.dismissed && s.recognised {
 		s.offered = mine
@@ -150,15 +150,15 @@ func (s *session) due() (frames []byte, wait time.Duration) {
 	if frames = s.challenges.appendDue(frames); linked {
 		frames = s.appendClockLocked(frames)
 	}
-	frames, s.mail = append(frames, s.mail...), nil
+	frames, s.outbox = append(frames, s.outbox...), nil
 	if !linked || wait > 0 {
 		return frames, wait
 	}
 	self, _ := m.versions.Synced().Topology.Site(m.self)
-	s.audience.AtEdge = !self.Relay
+	s.view.AtEdge = !self.Relay
 	before := len(frames)
-	for _, record := range m.table.Due(s.audience) {
-		if patch := s.audience.Patch(record, metered); patch != nil {
+	for _, record := range m.table.Due(s.view) {
+		if patch := s.view.Patch(record, metered); patch != nil {
 			frames = appendFrame(frames, patchFrame, patch)
 		} else {
 			frames = appendFrame(frames, recordFrame, record.Bytes())
@@ -173,7 +173,7 @@ func (s *session) due() (frames []byte, wait time.Duration) {
 // announceLocked makes this site's announcement, and counts it as sent.
 func (s *session) announceLocked() announcement {
 	m := s.mesh
-	s.announced = m.news
+	s.announced = m.revision
 	_, linked := m.declaredLinkLocked(s.conn)
 	mine := announcement{Version: m.versions.Synced().Ref(), Effect: m.versions.Synced().Effect(), Linked: linked, Address: m.ownAddress(), Revoked: m.versions.StrayRevocations()}
 	if !m.versions.Revoked(s.conn.Key) && m.versions.Synced().Recognises(s.conn.Certificate) {
@@ -188,12 +188,12 @@ func (s *session) announceLocked() announcement {
 	return mine
 }
 
-// spreadNewsLocked has every connection announce afresh.
-func (m *Mesh) spreadNewsLocked() {
-	m.news++
-	close(m.told)
-	m.told = make(chan struct{})
-	m.endpoint.SetNews(m.news)
+// reannounceLocked has every connection announce afresh.
+func (m *Mesh) reannounceLocked() {
+	m.revision++
+	close(m.revised)
+	m.revised = make(chan struct{})
+	m.endpoint.SetRevision(m.revision)
 	m.wakeSessionsLocked()
 	m.changed.Raise()
 }
@@ -256,7 +256,7 @@ func (s *session) reviewLocked() {
 		m.directory.SetVersion(s.conn.Peer, s.theirs.Version)
 		s.learnAddressesLocked(declared)
 		if m.versions.NoteConflicts(s.theirs.Version, s.theirs.Effect, s.theirs.Lost) {
-			m.spreadNewsLocked()
+			m.reannounceLocked()
 		}
 	}
 
@@ -290,23 +290,23 @@ func (s *session) dismissLocked(code transport.Code, reason string) {
 	s.mesh.running.Go(func() { s.conn.Close(code, reason) })
 }
 
-// announceThriftilyLocked repeats nothing, and pays from the allowance for news of others' addresses.
-func (s *session) announceThriftilyLocked(affordable bool) []byte {
+// announceWithinBudgetLocked repeats nothing, and pays from the budget for news of others' addresses.
+func (s *session) announceWithinBudgetLocked(affordable bool) []byte {
 	announced := s.announced
 	mine := s.announceLocked()
 	whole := appendJSONFrame(nil, announcementFrame, mine)
 	mine.Moved = nil
 	ofSelf := appendJSONFrame(nil, announcementFrame, mine)
 	switch {
-	case bytes.Equal(whole, s.told):
+	case bytes.Equal(whole, s.lastAnnouncement):
 		return nil
-	case !bytes.Equal(ofSelf, s.toldOfSelf):
+	case !bytes.Equal(ofSelf, s.lastOwnAnnouncement):
 	case affordable:
 		s.budget.Spend(len(whole))
 	default:
 		s.announced = announced
 		return nil
 	}
-	s.told, s.toldOfSelf = whole, ofSelf
+	s.lastAnnouncement, s.lastOwnAnnouncement = whole, ofSelf
 	return slices.Clip(whole)
 }

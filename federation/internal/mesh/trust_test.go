@@ -165,7 +165,7 @@ func bringsBackNothing(t *testing.T, source string) {
 		old := f.held("hub")
 		newest := f.apply("hub", source)
 		forged := identity.Revocations{{Key: newest.KeysOf("edge")[0], Signature: make([]byte, 64)}}
-		defer f.misbehave("stolen", announcement{Version: identity.Ref{Era: 9, Number: 99}, Revoked: forged}, appendFrame(nil, versionFrame, old))()
+		defer f.misbehave("stolen", announcement{Version: identity.Ref{KeyGeneration: 9, Number: 99}, Revoked: forged}, appendFrame(nil, versionFrame, old))()
 		if f.expectSteady("hub", "edge"); f.nodes["hub"].Latest() != newest {
 			f.Error("the hub changed its version")
 		}
@@ -178,18 +178,18 @@ func TestEdgeForgesNoLinkRecordAndCutsNoOneOff(t *testing.T) {
 		var frames []byte
 		for _, origin := range []string{"edge", "stolen"} {
 			table := linkstate.NewTable(origin, 1)
-			table.Card = "forged"
-			table.Publish(identity.Ref{}, []linkstate.Neighbour{{Name: "hub"}, {Name: "edge", Start: 1, Standing: linkstate.Incumbent}}, true)
+			table.Metadata = "forged"
+			table.Publish(identity.Ref{}, []linkstate.Neighbour{{Name: "hub"}, {Name: "edge", Start: 1, Rank: linkstate.Incumbent}}, true)
 			for range 50 {
-				table.Card += "!"
+				table.Metadata += "!"
 				table.Publish(identity.Ref{}, table.Records()[origin].Neighbours, true)
 			}
 			frames = appendFrame(frames, recordFrame, table.Records()[origin].Bytes())
 		}
 		defer f.misbehave("stolen", announcement{Linked: true, Version: f.nodes["hub"].Latest().Ref()}, frames)()
 		f.expectSteady("hub", "edge")
-		if cards := f.nodes["hub"].Cards(); len(cards) != 1 || cards[0].Site != "stolen" || !f.reports("hub", SiteCloned) {
-			f.Errorf("only its own record may count, and only as an alert: %+v", cards)
+		if all := f.nodes["hub"].AllMetadata(); len(all) != 1 || all[0].Site != "stolen" || !f.reports("hub", SiteCloned) {
+			f.Errorf("only its own record may count, and only as an alert: %+v", all)
 		}
 	})
 }
@@ -199,7 +199,7 @@ func TestRelayCanHaveASiteHeldApartUntilItIsRevoked(t *testing.T) {
 	simulate(t, source, func(f *fleet) {
 		f.startPair()
 		table := linkstate.NewTable("stolen", 1)
-		table.Publish(identity.Ref{}, []linkstate.Neighbour{{Name: "edge", Start: 1, Standing: linkstate.Incumbent}, {Name: "hub"}}, true)
+		table.Publish(identity.Ref{}, []linkstate.Neighbour{{Name: "edge", Start: 1, Rank: linkstate.Incumbent}, {Name: "hub"}}, true)
 		frames := appendFrame(nil, recordFrame, table.Records()["stolen"].Bytes())
 		defer f.misbehave("stolen", announcement{Linked: true, Version: f.nodes["hub"].Latest().Ref()}, frames)()
 		if !f.down("hub", "edge") || !f.reports("hub", SiteCloned) {

@@ -37,7 +37,7 @@ func (m *Mesh) Apply(ctx context.Context, signed []byte) (*identity.Version, err
 	stored := make(chan struct{})
 	m.config.Store.Update(func(tx *store.Tx) {
 		held := m.Latest()
-		if latest := held.Ref(); !v.MayFollow(held) || v.Ref().Era == latest.Era && v.Number <= latest.Number && v.Ref() != latest {
+		if latest := held.Ref(); !v.MayFollow(held) || v.Ref().KeyGeneration == latest.KeyGeneration && v.Number <= latest.Number && v.Ref() != latest {
 			err = fmt.Errorf("topology version %s is not newer than this site's version %s; run `ferry apply` again, at a site that is in the network", v.Ref(), latest)
 			return
 		}
@@ -121,7 +121,7 @@ func (m *Mesh) reviewAllLocked() {
 			p.session.reviewLocked()
 		}
 	}
-	m.spreadNewsLocked()
+	m.reannounceLocked()
 }
 
 func revokedError(site string) *transport.ClosedError {

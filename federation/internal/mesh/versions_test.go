@@ -59,12 +59,12 @@ func TestApplyRefusesWhatItShould(t *testing.T) {
 		f.start("hub")
 		hub := f.nodes["hub"]
 		first, _ := hub.Versions()
-		rival := f.sign("hub", pair+"# rival\n")
+		conflicting := f.sign("hub", pair+"# rival\n")
 		second := f.apply("hub", pair)
 		if _, err := hub.Apply(f.Context(), second.Bytes()); err != nil {
 			f.Errorf("a retry: %v", err)
 		}
-		for _, old := range [][]byte{first.Bytes(), rival} {
+		for _, old := range [][]byte{first.Bytes(), conflicting} {
 			if _, err := hub.Apply(f.Context(), old); err == nil || !strings.Contains(err.Error(), "not newer") {
 				f.Errorf("an old version: %v", err)
 			}

@@ -40,16 +40,16 @@ type downstream struct {
 
 // check is what one neighbour is to be asked about.
 type check struct {
-	link   *mesh.Link // nil while it is down
-	flows  []lanes.Outlet
-	urgent bool // some have not stalled yet, so a metered link's budget must not stand in the way
+	link     *mesh.Link // nil while it is down
+	outboxes []lanes.OutboxID
+	urgent   bool // some have not stalled yet, so a metered link's budget must not stand in the way
 }
 
-// checkProgress asks a neighbour for evidence that some flows move, though no acknowledgement has come.
+// checkProgress asks a neighbour for evidence that some outboxes move, though no acknowledgement has come.
 func (m *Monitor) checkProgress(ctx context.Context, peer string, d *check) {
 	var request checkRequest
-	var beyond []lanes.Outlet
-	for _, o := range d.flows {
+	var beyond []lanes.OutboxID
+	for _, o := range d.outboxes {
 		if o.To != peer {
 			request.Lanes, beyond = append(request.Lanes, [3]string{o.Origin, o.Lane, o.To}), append(beyond, o)
 		}
@@ -74,8 +74,8 @@ func (m *Monitor) checkProgress(ctx context.Context, peer string, d *check) {
 				next.movedAt = at
 			}
 		}
-		for _, o := range d.flows {
-			if w := m.flows[o]; o.To == peer && w != nil && !w.due.IsZero() {
+		for _, o := range d.outboxes {
+			if w := m.outboxes[o]; o.To == peer && w != nil && !w.due.IsZero() {
 				if w.obstacle = ""; next.fault != "" {
 					w.obstacle = m.takesNothing(peer, next.fault)
 				} else if m.engine.Progress(o).Unsent {
@@ -84,7 +84,7 @@ func (m *Monitor) checkProgress(ctx context.Context, peer string, d *check) {
 			}
 		}
 		for i, o := range beyond[:min(len(beyond), len(reply.Downstream))] {
-			if w := m.flows[o]; w != nil && !w.due.IsZero() {
+			if w := m.outboxes[o]; w != nil && !w.due.IsZero() {
 				w.applyDownstream(now, reply.Downstream[i], m.engine.Progress(o).Unsent, next.movedAt, timeout)
 			}
 		}
@@ -92,7 +92,7 @@ func (m *Monitor) checkProgress(ctx context.Context, peer string, d *check) {
 }
 
 // applyDownstream puts a deadline off as far as both the link and the rest of the way allow.
-func (w *flowState) applyDownstream(now time.Time, rest *downstream, unsent bool, linkMovedAt time.Time, timeout time.Duration) {
+func (w *outboxState) applyDownstream(now time.Time, rest *downstream, unsent bool, linkMovedAt time.Time, timeout time.Duration) {
 	switch {
 	case rest == nil && unsent:
 		if w.trustLink(linkMovedAt, timeout) {
@@ -127,7 +127,7 @@ func (m *Monitor) answerCheck(_ context.Context, from string, request checkReque
 		reply.ReadingMillis = m.traffic.ReadingMillis(from)
 		now := time.Now()
 		for _, names := range request.Lanes {
-			reply.Downstream = append(reply.Downstream, m.reportDownstream(now, lanes.Outlet{Origin: names[0], Lane: names[1], To: names[2], Relayed: true}))
+			reply.Downstream = append(reply.Downstream, m.reportDownstream(now, lanes.OutboxID{Origin: names[0], Lane: names[1], To: names[2], Relayed: true}))
 		}
 	})
 	return reply, nil
@@ -145,8 +145,8 @@ func (m *Monitor) diskFault(timeout time.Duration) string {
 	return ""
 }
 
-func (m *Monitor) reportDownstream(now time.Time, o lanes.Outlet) *downstream {
-	p, route, w := m.engine.Progress(o), m.engine.Route(o.To), m.flows[o]
+func (m *Monitor) reportDownstream(now time.Time, o lanes.OutboxID) *downstream {
+	p, route, w := m.engine.Progress(o), m.engine.Route(o.To), m.outboxes[o]
 	switch {
 	case !p.Waiting:
 		return nil
@@ -166,7 +166,7 @@ func (m *Monitor) reportDownstream(now time.Time, o lanes.Outlet) *downstream {
 	return &downstream{Cause: m.causeOfStall(w, p, route.Next)}
 }
 
-func (m *Monitor) causeOfStall(w *flowState, p lanes.Progress, peer string) string {
+func (m *Monitor) causeOfStall(w *outboxState, p lanes.Progress, peer string) string {
 	var fault string
 	if next := m.neighbours[peer]; next != nil {
 		fault = next.fault

@@ -32,7 +32,7 @@ func (m *Monitor) addProgress(tx *store.Tx, s *Status) {
 		for _, backlog := range backlogs {
 			for i := range backlog.Lanes {
 				lane := &backlog.Lanes[i]
-				o := lanes.Outlet{Origin: lane.Origin, Lane: lane.Lane, To: backlog.To, Relayed: relayed}
+				o := lanes.OutboxID{Origin: lane.Origin, Lane: lane.Lane, To: backlog.To, Relayed: relayed}
 				if m.pace(tx, now, o, lane); lane.State == stateUnreachable && !relayed && m.canReach(o) {
 					s.problem("destination-unreachable", o.To, "the path to %s is back, but has yet to carry lane %q, which has %s waiting at %s",
 						o.To, o.Lane, messageCount(lane.Messages), m.site).onLane(o.Lane, m.site).ForSeconds = lane.OldestSeconds
@@ -69,8 +69,8 @@ func pointers[T any](list []T) (all []*T) {
 	return all
 }
 
-func (m *Monitor) pace(tx *store.Tx, now time.Time, o lanes.Outlet, lane *LaneBacklog) {
-	p, w := m.engine.Progress(o), m.flows[o]
+func (m *Monitor) pace(tx *store.Tx, now time.Time, o lanes.OutboxID, lane *LaneBacklog) {
+	p, w := m.engine.Progress(o), m.outboxes[o]
 	switch {
 	case lane.Messages == 0:
 		lane.State = stateEmpty
@@ -103,7 +103,7 @@ func (m *Monitor) pace(tx *store.Tx, now time.Time, o lanes.Outlet, lane *LaneBa
 	}
 }
 
-func (m *Monitor) canReach(o lanes.Outlet) bool {
+func (m *Monitor) canReach(o lanes.OutboxID) bool {
 	if o.To != lanes.Anywhere {
 		return m.engine.Route(o.To).Live
 	}
@@ -185,7 +185,7 @@ func (m *Monitor) addStalls(now time.Time, s *Status) {
 			all[site] = found
 		}
 	}
-	for o, w := range m.flows {
+	for o, w := range m.outboxes {
 		if !w.isOverdue(now) {
 			continue
 		}
@@ -218,7 +218,7 @@ func (m *Monitor) addStalls(now time.Time, s *Status) {
 // troubledFor says how long a holding has been refused or without a path, in seconds; or 0 if that is not known.
 func (m *Monitor) troubledFor(h lanes.Holding) float64 {
 	since := cmp.Or(m.lastLive[h.To], m.started)
-	if w := m.flows[lanes.Outlet{Origin: h.Origin, Lane: h.Lane, To: h.To, Relayed: h.Relayed}]; h.Refused {
+	if w := m.outboxes[lanes.OutboxID{Origin: h.Origin, Lane: h.Lane, To: h.To, Relayed: h.Relayed}]; h.Refused {
 		if w == nil || w.refusedAt.IsZero() {
 			return 0
 		}

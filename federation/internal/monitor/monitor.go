@@ -32,7 +32,7 @@ type Monitor struct {
 	mesh    *mesh.Mesh
 
 	started, scannedAt time.Time
-	flows              map[lanes.Outlet]*flowState
+	outboxes           map[lanes.OutboxID]*outboxState
 	neighbours         map[string]*neighbour
 	// lastLive holds when a working path last led to each site, and the zero time while one does.
 	lastLive map[string]time.Time
@@ -45,7 +45,7 @@ type Monitor struct {
 func New(config Config) *Monitor {
 	m := &Monitor{
 		site: config.Traffic.Site, store: config.Store, engine: config.Engine, traffic: config.Traffic, mesh: config.Mesh,
-		started: time.Now(), flows: map[lanes.Outlet]*flowState{}, neighbours: map[string]*neighbour{},
+		started: time.Now(), outboxes: map[lanes.OutboxID]*outboxState{}, neighbours: map[string]*neighbour{},
 		lastLive: map[string]time.Time{}, cameLive: map[string]time.Time{},
 	}
 	rpc.HandleJSON(m.mesh.Calls, checkTopic, m.answerCheck)

@@ -24,7 +24,7 @@ const (
 	oldNewsWithin       = time.Second
 )
 
-type flowState struct {
+type outboxState struct {
 	scannedAt time.Time
 	settled   int64     // at the last scan
 	provenAt  time.Time // of the latest evidence
@@ -45,7 +45,7 @@ type sample struct {
 }
 
 type neighbour struct {
-	landings         uint64
+	acceptances      uint64
 	movedAt, askedAt time.Time
 	asking           bool
 	fault            string // why it takes nothing, as far as is known
@@ -67,7 +67,7 @@ func (m *Monitor) Run(ctx context.Context) {
 	}
 }
 
-// scan returns the flows to ask each neighbour about, and whether anything has a deadline.
+// scan returns the outboxes to ask each neighbour about, and whether anything has a deadline.
 func (m *Monitor) scan(now time.Time) (checks map[string]*check, busy bool) {
 	// After a rest, or a pause of this process, nothing is known of the time between.
 	resumed := now.Sub(m.scannedAt) > 3*watchInterval
@@ -76,10 +76,10 @@ func (m *Monitor) scan(now time.Time) (checks map[string]*check, busy bool) {
 		m.neighbour(peer, now) // also while nothing waits, or old progress would later pass for new
 	}
 	m.engine.EachProgress(func(p lanes.Progress) {
-		w := m.flows[p.Outlet]
+		w := m.outboxes[p.OutboxID]
 		if w == nil {
-			w = &flowState{settled: p.Settled}
-			m.flows[p.Outlet] = w
+			w = &outboxState{settled: p.Settled}
+			m.outboxes[p.OutboxID] = w
 		}
 		moved := w.note(now, p, resumed, m.cameLive[p.To])
 		route := m.engine.Route(p.To)
@@ -102,19 +102,19 @@ func (m *Monitor) scan(now time.Time) (checks map[string]*check, busy bool) {
 		w.ownDue = w.ownAt.Add(timeout)
 		if now.Sub(w.ownAt) >= m.checkAfter(route.Next) && next.mayBeAsked(now, timeout, now.After(w.due)) {
 			d := cmp.Or(checks[route.Next], &check{link: m.traffic.Link(route.Next)})
-			checks[route.Next], d.flows, d.urgent = d, append(d.flows, p.Outlet), d.urgent || !now.After(w.due)
+			checks[route.Next], d.outboxes, d.urgent = d, append(d.outboxes, p.OutboxID), d.urgent || !now.After(w.due)
 		}
 	})
 	for peer := range checks {
 		next := m.neighbours[peer]
 		next.asking, next.askedAt = true, now
 	}
-	maps.DeleteFunc(m.flows, func(_ lanes.Outlet, w *flowState) bool { return w.scannedAt != now })
+	maps.DeleteFunc(m.outboxes, func(_ lanes.OutboxID, w *outboxState) bool { return w.scannedAt != now })
 	return checks, busy
 }
 
-// note reports whether the flow has moved since the last scan. Its path has been live since cameLive.
-func (w *flowState) note(now time.Time, p lanes.Progress, resumed bool, cameLive time.Time) (moved bool) {
+// note reports whether the outbox has moved since the last scan. Its path has been live since cameLive.
+func (w *outboxState) note(now time.Time, p lanes.Progress, resumed bool, cameLive time.Time) (moved bool) {
 	if w.hasMovedSince(cameLive, p) {
 		w.prove(now)
 	}
@@ -136,14 +136,14 @@ func (w *flowState) note(now time.Time, p lanes.Progress, resumed bool, cameLive
 	return moved
 }
 
-func (w *flowState) hasMoved(p lanes.Progress) bool { return w.settled != p.Settled }
+func (w *outboxState) hasMoved(p lanes.Progress) bool { return w.settled != p.Settled }
 
 // hasMovedSince leaves out what comes with a path's return: acknowledgements that relays have kept from earlier.
-func (w *flowState) hasMovedSince(cameLive time.Time, p lanes.Progress) bool {
+func (w *outboxState) hasMovedSince(cameLive time.Time, p lanes.Progress) bool {
 	return w.hasMoved(p) && w.scannedAt.Sub(cameLive) >= oldNewsWithin
 }
 
-func (w *flowState) prove(at time.Time) {
+func (w *outboxState) prove(at time.Time) {
 	if at.After(w.provenAt) {
 		w.provenAt = at
 	}
@@ -152,12 +152,12 @@ func (w *flowState) prove(at time.Time) {
 // isUnproven reports whether a lane waited for its path, and has not been seen to move since that came back.
 // Otherwise a link that comes and goes would show as healthy each time, whatever is wrong beyond it.
 func (m *Monitor) isUnproven(now time.Time, p lanes.Progress, oldest time.Duration) bool {
-	back, w := m.cameLive[p.To], m.flows[p.Outlet]
+	back, w := m.cameLive[p.To], m.outboxes[p.OutboxID]
 	return p.Waiting && oldest > max(2*watchInterval, now.Sub(back)) && (w == nil || w.provenAt.Before(back) && !w.hasMovedSince(back, p))
 }
 
 // trustLink takes the next link's progress for the lane's.
-func (w *flowState) trustLink(movedAt time.Time, timeout time.Duration) (trusted bool) {
+func (w *outboxState) trustLink(movedAt time.Time, timeout time.Duration) (trusted bool) {
 	if trusted = w.obstacle == ""; trusted {
 		w.extendDeadline(movedAt, movedAt.Add(timeout))
 	}
@@ -165,17 +165,17 @@ func (w *flowState) trustLink(movedAt time.Time, timeout time.Duration) (trusted
 }
 
 // extendDeadline can prevent a stall, but only an acknowledgement ends one.
-func (w *flowState) extendDeadline(movedAt, due time.Time) {
+func (w *outboxState) extendDeadline(movedAt, due time.Time) {
 	if due.After(w.due) && movedAt.Sub(w.due) <= watchInterval {
 		w.due, w.movedAt = due, movedAt
 	}
 }
 
-func (w *flowState) isOverdue(now time.Time) bool {
+func (w *outboxState) isOverdue(now time.Time) bool {
 	return !w.due.IsZero() && (now.After(w.due) || w.obstacle != "" && now.After(w.ownDue))
 }
 
-func (w *flowState) isStalled(now time.Time, p lanes.Progress) bool {
+func (w *outboxState) isStalled(now time.Time, p lanes.Progress) bool {
 	return w != nil && p.Waiting && w.isOverdue(now) && !w.hasMoved(p)
 }
 
@@ -186,8 +186,8 @@ func (m *Monitor) neighbour(peer string, now time.Time) *neighbour {
 		n = &neighbour{}
 		m.neighbours[peer] = n
 	}
-	if landings := m.engine.Landings(peer); landings != n.landings {
-		if n.landings = landings; landings > 0 {
+	if acceptances := m.engine.Acceptances(peer); acceptances != n.acceptances {
+		if n.acceptances = acceptances; acceptances > 0 {
 			n.movedAt, n.fault = now, ""
 		}
 	}

@@ -4,7 +4,8 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/ferrymq/ferry/federation/internal/wire"
+	"github.com/ferrymq/ferry/federation/internal/lanes/wire"
+	"github.com/ferrymq/ferry/store/varint"
 )
 
 const (
@@ -33,17 +34,17 @@ type message struct {
 }
 
 func (msg *message) encode() []byte {
-	out := wire.AppendNumbers(nil, msg.kind, msg.id, wire.Bit(msg.routine)|wire.Bit(msg.metered)<<1)
-	out = wire.AppendNumbers(wire.AppendNames(out, msg.topic, msg.to), uint64(len(msg.path)))
-	return append(wire.AppendNames(out, msg.path...), msg.body...)
+	out := varint.Append(nil, msg.kind, msg.id, wire.Bit(msg.routine)|wire.Bit(msg.metered)<<1)
+	out = varint.Append(varint.AppendStrings(out, msg.topic, msg.to), uint64(len(msg.path)))
+	return append(varint.AppendStrings(out, msg.path...), msg.body...)
 }
 
 func decodeMessage(data []byte) (message, error) {
-	r := wire.NewReader(data)
-	msg := message{kind: r.Number(), id: r.Number()}
-	flags := r.Number()
+	r := varint.NewReader(data)
+	msg := message{kind: r.Uint(), id: r.Uint()}
+	flags := r.Uint()
 	msg.routine, msg.metered = flags&1 != 0, flags&2 != 0
-	msg.topic, msg.to, msg.path = r.Name(), r.Name(), r.Names(maxHops)
+	msg.topic, msg.to, msg.path = wire.ReadName(r), wire.ReadName(r), wire.ReadNames(r, maxHops)
 	if msg.body = r.Rest(); r.Err() == nil && (len(msg.path) == 0 || len(msg.body) > MaxBodyBytes) {
 		return msg, errors.New("it has no path, or is too long")
 	}

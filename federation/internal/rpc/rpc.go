@@ -142,7 +142,7 @@ func (p *Pending) Wait(ctx context.Context) (Reply, error) {
 func (r *Router) Receive(link Link, data []byte) error {
 	msg, err := decodeMessage(data)
 	if err != nil {
-		return fmt.Errorf("read a question or an answer: %w", err)
+		return fmt.Errorf("read a request or a reply: %w", err)
 	}
 	if link == nil {
 		return nil

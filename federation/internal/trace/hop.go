@@ -41,22 +41,22 @@ func (d *Tracer) carry(tx *store.Tx, t *Trace, p Probe) {
 
 // review reports why a probe waits, or has it moved on.
 func (d *Tracer) review(tx *store.Tx, t *Trace, h *hop) {
-	passage := d.Engine.Passage(h.place)
-	if h.stillSent(passage) {
+	state := d.Engine.PlaceState(h.place)
+	if h.stillSent(state) {
 		return
 	}
 	r := &h.report
-	r.Next, r.Obstacle, r.Ahead, r.Full, r.Held, r.Children = passage.Next, passage.Obstacle, passage.Ahead, passage.Full, tx.Now()-h.cameAt, nil
-	if passage.Obstacle == "" && h.place.To == d.Site {
+	r.Next, r.Obstacle, r.Ahead, r.Full, r.Held, r.Children = state.Next, state.Obstacle, state.Ahead, state.Full, tx.Now()-h.cameAt, nil
+	if state.Obstacle == "" && h.place.To == d.Site {
 		r.Children = []uint64{h.probe.ID}
 		t.release(h)
 		d.note(tx, t, *r)
 		d.land(tx, t, h.probe)
 		return
 	}
-	if passage.Obstacle == "" {
+	if state.Obstacle == "" {
 		r.Obstacle = lanes.Behind // other lanes, at most
-		d.WakeProbes(passage.Next)
+		d.WakeProbes(state.Next)
 	}
 	if told := t.reports[r.ID]; told == nil || told.Obstacle != r.Obstacle || told.Ahead != r.Ahead || told.Next != r.Next || told.Full != r.Full {
 		d.note(tx, t, *r)
@@ -64,7 +64,7 @@ func (d *Tracer) review(tx *store.Tx, t *Trace, h *hop) {
 }
 
 // stillSent takes a probe back if the messages ahead of it must be sent again.
-func (h *hop) stillSent(now lanes.Passage) bool {
+func (h *hop) stillSent(now lanes.PlaceState) bool {
 	h.sent = h.sent && h.try.Stands(now)
 	return h.sent
 }
@@ -80,19 +80,19 @@ func (d *Tracer) NextProbe(tx *store.Tx, peer string) (encoded []byte, priority 
 			if d.Engine.Route(h.place.To).Next != peer {
 				continue
 			}
-			passage := d.Engine.Passage(h.place)
-			if h.stillSent(passage) || passage.Obstacle != "" {
+			state := d.Engine.PlaceState(h.place)
+			if h.stillSent(state) || state.Obstacle != "" {
 				continue
 			}
 			if h.sentTo != peer {
 				h.probe.ID = newID() // the last neighbour may have a copy
 			}
-			h.sent, h.sentTo, h.sentAt, h.try = true, peer, tx.Now(), passage.Try
-			h.probe.Epoch, h.probe.Attempt = h.place.Epoch, passage.Try.Attempt
+			h.sent, h.sentTo, h.sentAt, h.try = true, peer, tx.Now(), state.Try
+			h.probe.Epoch, h.probe.Attempt = h.place.Epoch, state.Try.Attempt
 			r := &h.report
 			r.Next, r.Obstacle, r.Ahead, r.Held, r.Children = peer, "", 0, tx.Now()-h.cameAt, []uint64{h.probe.ID}
 			d.note(tx, t, *r)
-			return encode(h.probe), passage.Priority
+			return encode(h.probe), state.Priority
 		}
 	}
 	return nil, 0

@@ -73,7 +73,7 @@ type heard struct {
 	due bool
 }
 
-// Start begins a trace from what this site makes of a message. It calls changed whenever there is news.
+// Start begins a trace from what this site makes of a message. It calls changed whenever there is a new report.
 func (d *Tracer) Start(tx *store.Tx, only string, finding json.RawMessage, onward []Launch, changed func()) *Trace {
 	t := d.open(tx, newID(), "", only)
 	t.root, t.changed = newID(), changed

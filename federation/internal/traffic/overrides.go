@@ -8,9 +8,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ferrymq/ferry/federation/internal/lanes/wire"
 	"github.com/ferrymq/ferry/federation/internal/traffic/override"
 	"github.com/ferrymq/ferry/federation/internal/transport"
-	"github.com/ferrymq/ferry/federation/internal/wire"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/store/wake"
 	"github.com/ferrymq/ferry/topology"
@@ -162,7 +162,7 @@ func (s *session) appendOverrides(tx *store.Tx, frames []byte) []byte {
 	}
 	s.overridesDue, s.overridesSent = false, true
 	link := s.overrides[s.peer]
-	return wire.AppendFrame(frames, wire.KindCurbs, link.Encode(tx.Now()))
+	return wire.AppendFrame(frames, wire.KindOverrides, link.Encode(tx.Now()))
 }
 
 func (s *session) receiveOverrides(encoded []byte) (err error) {

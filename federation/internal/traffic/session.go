@@ -7,11 +7,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/ferrymq/ferry/federation/internal/lanes/wire"
 	"github.com/ferrymq/ferry/federation/internal/mesh"
 	"github.com/ferrymq/ferry/federation/internal/transport"
 	"github.com/ferrymq/ferry/federation/internal/transport/pace"
 	"github.com/ferrymq/ferry/federation/internal/transport/stripe"
-	"github.com/ferrymq/ferry/federation/internal/wire"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/store/wake"
 )
@@ -217,7 +217,7 @@ func (s *session) receiveReceipts(context.Context) error {
 	frames := wire.NewFrameReader(s.link.Receipts())
 	var receipts []wire.Receipt
 	for {
-		kind, content, err := frames.NextOf(wire.KindReceipts, wire.KindStripes, wire.KindCurbs, wire.KindHop)
+		kind, content, err := frames.NextOf(wire.KindReceipts, wire.KindStripes, wire.KindOverrides, wire.KindHop)
 		if err != nil {
 			return err
 		}
@@ -226,7 +226,7 @@ func (s *session) receiveReceipts(context.Context) error {
 			err = s.receiveNote(content)
 		case wire.KindHop:
 			err = s.receiveHop(content)
-		case wire.KindCurbs:
+		case wire.KindOverrides:
 			err = s.receiveOverrides(content)
 		default:
 			if receipts, err = wire.DecodeReceipts(receipts[:0], content); err != nil {

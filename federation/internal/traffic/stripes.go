@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/ferrymq/ferry/federation/internal/lanes/wire"
 	"github.com/ferrymq/ferry/federation/internal/transport/pace"
 	"github.com/ferrymq/ferry/federation/internal/transport/stripe"
-	"github.com/ferrymq/ferry/federation/internal/wire"
 )
 
 // defaultStripes fills 50 Mbit/s at 150 ms and 1% loss.

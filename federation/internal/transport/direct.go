@@ -15,13 +15,13 @@ import (
 )
 
 // A direct stripe is TLS over TCP, to the port of the link's own QUIC connection. It begins with the ticket alone.
-const directPatience = 3 * time.Second
+const directTimeout = 3 * time.Second
 
 var errWasStripe = errors.New("the connection was a stripe")
 
 // DialDirect opens a direct stripe to where the connection leads.
 func (s *Stripes) DialDirect(ctx context.Context, dial func(context.Context, string) (net.Conn, error)) (stripe.Extra, error) {
-	ctx, cancel := context.WithTimeout(ctx, directPatience)
+	ctx, cancel := context.WithTimeout(ctx, directTimeout)
 	defer cancel()
 	socket, err := dial(ctx, s.conn.quic.RemoteAddr().String())
 	if err != nil {

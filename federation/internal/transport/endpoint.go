@@ -54,17 +54,17 @@ type Endpoint struct {
 	transport *quic.Transport
 	listener  *quic.Listener
 	ownTag    tag
-	news      atomic.Uint64
+	revision  atomic.Uint64
 	listening sync.WaitGroup
 	ctx       context.Context // ends at Close
 	stop      context.CancelFunc
 
 	sendErrors          sendErrors
 	stripeHosts         stripeHosts
-	ungreeted, unjoined unplaced
+	ungreeted, unjoined pendingConns
 
-	mu    sync.Mutex
-	doors map[uint64]*Door
+	mu      sync.Mutex
+	probers map[uint64]*Prober
 }
 
 // handshakeStart is the key under which an accepted connection's context holds the time of its first packet.
@@ -74,10 +74,10 @@ type handshakeStart struct{}
 func Listen(site *identity.Site, socket net.PacketConn) (*Endpoint, error) {
 	resetKey := quic.StatelessResetKey(site.Secret("stateless reset"))
 	e := &Endpoint{
-		site:   site,
-		socket: socket,
-		ownTag: tagOf(site, site.Name),
-		doors:  map[uint64]*Door{},
+		site:    site,
+		socket:  socket,
+		ownTag:  tagOf(site, site.Name),
+		probers: map[uint64]*Prober{},
 	}
 	e.transport = &quic.Transport{
 		Conn: e.sendErrors.wrap(socket), StatelessResetKey: &resetKey,
@@ -93,7 +93,7 @@ func Listen(site *identity.Site, socket net.PacketConn) (*Endpoint, error) {
 	}
 	e.listener = listener
 	e.ctx, e.stop = context.WithCancel(context.Background())
-	e.listening.Go(e.serveKnocks)
+	e.listening.Go(e.serveProbes)
 	return e, nil
 }
 
@@ -122,10 +122,10 @@ func (e *Endpoint) Accept(ctx context.Context) (*Conn, error) {
 	return c, nil
 }
 
-// Dial connects to the named site, giving up after patience without an answer.
-func (e *Endpoint) Dial(ctx context.Context, peer string, address net.Addr, patience time.Duration) (*Conn, error) {
+// Dial connects to the named site, giving up if no answer comes within timeout.
+func (e *Endpoint) Dial(ctx context.Context, peer string, address net.Addr, timeout time.Duration) (*Conn, error) {
 	began := time.Now()
-	connection, err := e.transport.Dial(ctx, address, e.tlsConfig(peer), quicConfig(patience))
+	connection, err := e.transport.Dial(ctx, address, e.tlsConfig(peer), quicConfig(timeout))
 	if err != nil {
 		return nil, e.sendErrors.annotate(explain(err), address, began)
 	}

@@ -42,7 +42,7 @@ func recordStripes(t *testing.T) (overQUIC, overTCP []byte) {
 	hub, edge := listenPair(t)
 	listener, err := quicStandIn(t).Listen(keysOf(hub), nil)
 	check(t, err)
-	dialled, err := edge.Dial(t.Context(), "hub", listener.Addr(), patience)
+	dialled, err := edge.Dial(t.Context(), "hub", listener.Addr(), timeout)
 	check(t, err)
 	link, err := listener.Accept(t.Context())
 	check(t, err)
@@ -85,7 +85,7 @@ func TestStripesOpenAsTheyWereRecorded(t *testing.T) {
 
 func TestRecordedStripesJoinTheirLink(t *testing.T) {
 	eachRecording(t, "stripes", ".quic", ".tcp", func(t *testing.T, overQUIC, overTCP []byte) {
-		ctx, cancel := context.WithTimeout(t.Context(), patience)
+		ctx, cancel := context.WithTimeout(t.Context(), timeout)
 		defer cancel()
 		hub, edge := listenPair(t)
 		standIn, address := quicStandIn(t), hub.transport.Conn.LocalAddr()
@@ -122,7 +122,7 @@ func TestRecordedStripesJoinTheirLink(t *testing.T) {
 		})
 		play(overTCP, stripe.DirectNumber, func(protocol string) io.Writer {
 			near, far := socketPair(t)
-			go func() { _, _ = hub.secure(ctx, far, "", patience) }()
+			go func() { _, _ = hub.secure(ctx, far, "", timeout) }()
 			return tls.Client(near, keysOf(edge, protocol))
 		})
 	})

@@ -28,8 +28,8 @@ func says(dialled bool) [3]string {
 // converse runs one end of the conversation, up to its goodbye.
 func converse(t *testing.T, e *Endpoint, socket net.Conn, dialled bool) (c *Conn, err error) {
 	if dialled {
-		c, err = e.DialTCP(t.Context(), "hub", socket, patience)
-	} else if c, err = e.secure(t.Context(), socket, "", patience); err == nil {
+		c, err = e.DialTCP(t.Context(), "hub", socket, timeout)
+	} else if c, err = e.secure(t.Context(), socket, "", timeout); err == nil {
 		err = c.AcceptStreams(t.Context())
 	}
 	if err != nil {
@@ -151,7 +151,7 @@ func (s *transcript) await(what string, holds func() bool) {
 		if held {
 			return
 		}
-		if time.Since(began) > patience {
+		if time.Since(began) > timeout {
 			s.t.Fatalf("gave up waiting for %s", what)
 		}
 	}

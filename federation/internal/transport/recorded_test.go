@@ -15,7 +15,7 @@ import (
 // Their stand-ins speak TLS and QUIC with none of Ferry's code, so that they cannot change along with that.
 const (
 	recordings = "../../testdata/links"
-	patience   = time.Minute
+	timeout    = time.Minute
 )
 
 // To add recordings: go test ./federation/internal/transport -run TestRecordAnew -record NAME

@@ -18,9 +18,9 @@ const tcpWindowBytes = 16 << 20
 // A write that takes this long has waited for room in the socket.
 const waitedWrite = 100 * time.Millisecond
 
-// DialTCP makes a connection to the named site out of a socket that it then owns, giving up after patience.
-func (e *Endpoint) DialTCP(ctx context.Context, peer string, socket net.Conn, patience time.Duration) (*Conn, error) {
-	c, err := e.secure(ctx, socket, peer, patience)
+// DialTCP makes a connection to the named site out of a socket that it then owns, giving up after timeout.
+func (e *Endpoint) DialTCP(ctx context.Context, peer string, socket net.Conn, timeout time.Duration) (*Conn, error) {
+	c, err := e.secure(ctx, socket, peer, timeout)
 	if err != nil {
 		return nil, err
 	}
@@ -28,7 +28,7 @@ func (e *Endpoint) DialTCP(ctx context.Context, peer string, socket net.Conn, pa
 }
 
 // secure runs the TLS handshake: as the dialler of peer, or as the acceptor if peer is empty.
-func (e *Endpoint) secure(ctx context.Context, socket net.Conn, peer string, patience time.Duration) (*Conn, error) {
+func (e *Endpoint) secure(ctx context.Context, socket net.Conn, peer string, timeout time.Duration) (*Conn, error) {
 	tune(socket)
 	dialled := peer != ""
 	t := &tcpCarrier{socket: &countedSocket{Conn: socket}}
@@ -41,7 +41,7 @@ func (e *Endpoint) secure(ctx context.Context, socket net.Conn, peer string, pat
 	t.Session = mux.New(secured, dialled)
 	t.socket.heard, t.socket.drained = t.Heard, t.Drained
 	began := time.Now()
-	_ = socket.SetDeadline(began.Add(patience))
+	_ = socket.SetDeadline(began.Add(timeout))
 	if err := secured.HandshakeContext(ctx); err != nil {
 		abandon(socket)
 		return nil, explainHandshake(err)

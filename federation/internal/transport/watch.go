@@ -19,7 +19,7 @@ const (
 )
 
 const (
-	maxPatience = 90 * time.Second
+	maxTimeout = 90 * time.Second
 
 	// After a write, the connection gets a few close looks.
 	closeLook  = 500 * time.Millisecond
@@ -159,7 +159,7 @@ func (w *watcher) listen(stats counters) bool {
 func (w *watcher) look() time.Duration {
 	stats := w.carrier.counters()
 	heard := w.listen(stats)
-	wait, patience, patienceInUse := Pace(w.pace.Load()).timing()
+	wait, timeout, patienceInUse := Pace(w.pace.Load()).timing()
 	if w.OverTCP() && Pace(w.pace.Load()) == Metered {
 		wait = meteredTCPLook
 	}
@@ -169,7 +169,7 @@ func (w *watcher) look() time.Duration {
 	}
 	inUse := w.stillInUse()
 	if inUse {
-		wait, patience = soon, patienceInUse
+		wait, timeout = soon, patienceInUse
 	}
 	switch {
 	case heard:
@@ -182,22 +182,22 @@ func (w *watcher) look() time.Duration {
 			w.ask()
 		}
 	default:
-		patience = max(patience, w.answerTime(stats))
-		left := patience - time.Since(w.asked)
+		timeout = max(timeout, w.answerTime(stats))
+		left := timeout - time.Since(w.asked)
 		if left <= 0 {
 			w.Close(Silent, fmt.Sprintf("no answer for %s", time.Since(w.heard).Round(time.Second)))
 			break
 		}
 		// QUIC doubles the pause between its own probes, and would be slow to find a healed path.
 		w.ask()
-		wait = min(max(soon, patience/8), left)
+		wait = min(max(soon, timeout/8), left)
 	}
 	return wait
 }
 
 // SilenceAllowed is about how long a connection with this round trip is kept after the peer was
 // last heard. Eight round trips let QUIC probe three times more.
-func SilenceAllowed(rtt time.Duration) time.Duration { return min(8*rtt, maxPatience) }
+func SilenceAllowed(rtt time.Duration) time.Duration { return min(8*rtt, maxTimeout) }
 
 // answerTime is how long this path may take to answer a heartbeat.
 func (w *watcher) answerTime(stats counters) time.Duration {
@@ -211,7 +211,7 @@ func (w *watcher) answerTime(stats counters) time.Duration {
 		// Small pings cross even a very slow path quickly, until one finds full packets ahead of it.
 		wait = max(wait, 3*w.HandshakeTime)
 	}
-	return min(wait, maxPatience)
+	return min(wait, maxTimeout)
 }
 
 // stillInUse counts off one close look, unless there has been a write or an answer is awaited.

@@ -36,22 +36,22 @@ type siteAddresses struct {
 // list returns this site, then the nearest that it can reach, then the rest.
 func (d Directory) list() (self string, sites []siteAddresses) {
 	self, sites = status.Standalone, []siteAddresses{}
-	cards := []federation.Card{{Site: self, Text: strings.Join(d.Own, " "), Reachable: true}}
+	all := []federation.NodeMetadata{{Site: self, Text: strings.Join(d.Own, " "), Reachable: true}}
 	if d.Member != nil {
-		self, cards = d.Member.Site(), d.Member.Cards()
+		self, all = d.Member.Site(), d.Member.AllMetadata()
 	}
-	for _, card := range cards {
-		if urls := d.URLs(card); urls != nil {
-			sites = append(sites, siteAddresses{card.Site, card.Reachable, urls})
+	for _, metadata := range all {
+		if urls := d.URLs(metadata); urls != nil {
+			sites = append(sites, siteAddresses{metadata.Site, metadata.Reachable, urls})
 		}
 	}
 	return self, sites
 }
 
 // URLs reads the addresses that a site has published, and leaves out what it does not understand.
-func (d Directory) URLs(card federation.Card) (urls []string) {
-	siteHost, _, _ := SplitAddress(card.Address)
-	for url := range strings.FieldsSeq(card.Text) {
+func (d Directory) URLs(metadata federation.NodeMetadata) (urls []string) {
+	siteHost, _, _ := SplitAddress(metadata.Address)
+	for url := range strings.FieldsSeq(metadata.Text) {
 		if scheme, host, port, ok := d.Parse(url); ok && host+siteHost != "" {
 			urls = append(urls, URL(scheme, cmp.Or(host, siteHost), port))
 		}

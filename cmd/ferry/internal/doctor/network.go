@@ -59,7 +59,7 @@ func tcpWorks(r federation.Reach) bool {
 // isStopped reports whether the neighbour's machine answers and its node does not, which is no fault of this site.
 func isStopped(r federation.Reach) bool {
 	const windowsRefused = syscall.Errno(10061)
-	return (errors.Is(r.TCP, syscall.ECONNREFUSED) || errors.Is(r.TCP, windowsRefused)) && (r.Link.Transport == "tcp" || r.Knock != nil && r.QUIC != nil)
+	return (errors.Is(r.TCP, syscall.ECONNREFUSED) || errors.Is(r.TCP, windowsRefused)) && (r.Link.Transport == "tcp" || r.Probe != nil && r.QUIC != nil)
 }
 
 // warnOrFail is the verdict when one of two alternatives does not work.
@@ -79,10 +79,10 @@ func (s *siteState) checkUDP(ctx context.Context, _ string) Result {
 			d.add(verdictWarning, "nothing listens for %s; start its node, and run this again", who)
 		case r.Link.Transport == "tcp":
 			d.add(verdictSkipped, "the link to %s is pinned to TCP", r.Link.Peer)
-		case r.Knock != nil && r.QUIC != nil && tcpWorks(r):
-			d.add(verdictWarning, "%s: %v, so the link falls back to TCP; let UDP through to that port", who, r.Knock)
-		case r.Knock != nil && r.QUIC != nil:
-			d.add(verdictFailed, "%s: %v; check that its node runs, and that firewalls pass UDP to that port", who, r.Knock)
+		case r.Probe != nil && r.QUIC != nil && tcpWorks(r):
+			d.add(verdictWarning, "%s: %v, so the link falls back to TCP; let UDP through to that port", who, r.Probe)
+		case r.Probe != nil && r.QUIC != nil:
+			d.add(verdictFailed, "%s: %v; check that its node runs, and that firewalls pass UDP to that port", who, r.Probe)
 		case r.RTT > 0:
 			d.add(verdictOK, "%s answers in %s", who, output.Millis(r.RTT.Seconds()*1000))
 		default:
@@ -113,7 +113,7 @@ func (s *siteState) checkMTU(ctx context.Context, _ string) Result {
 		switch {
 		case udpWorks(r):
 			d.add(verdictOK, "packets of %d bytes, the largest that a link sends, get to %s and back", linkPacketBytes, r.Link.Peer)
-		case r.QUIC != nil && r.Knock == nil:
+		case r.QUIC != nil && r.Probe == nil:
 			d.add(warnOrFail(tcpWorks(r)), "%s answers small packets, but a handshake in packets of %d bytes fails: %v; "+
 				"raise the MTU of every tunnel on the way to 1280, or see whether a firewall blocks QUIC", who, linkPacketBytes, r.QUIC)
 		default:

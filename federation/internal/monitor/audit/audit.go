@@ -110,8 +110,8 @@ type relayedFor struct {
 
 // knownEpochs tells a destination which epochs an origin remembers, and none of its counts.
 type knownEpochs struct {
-	Current uint64                     `json:"current"`
-	Lanes   map[string][]lanes.Stretch `json:"lanes,omitempty"`
+	Current uint64                        `json:"current"`
+	Lanes   map[string][]lanes.EpochCount `json:"lanes,omitempty"`
 }
 
 type laneTally struct {

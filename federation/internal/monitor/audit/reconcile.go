@@ -28,7 +28,7 @@ func (b *responses) epochsFor() func(site string) map[string]knownEpochs {
 				all[sent.To] = map[string]knownEpochs{}
 			}
 			if _, listed := all[sent.To][from]; !listed {
-				all[sent.To][from] = knownEpochs{l.Epoch, map[string][]lanes.Stretch{}}
+				all[sent.To][from] = knownEpochs{l.Epoch, map[string][]lanes.EpochCount{}}
 			}
 			all[sent.To][from].Lanes[sent.Lane] = sent.Latest
 		}

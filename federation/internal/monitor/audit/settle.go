@@ -8,18 +8,18 @@ import (
 
 // Sent is an origin's own count of one lane for one destination.
 type Sent struct {
-	Lane      string          `json:"lane"`
-	To        string          `json:"to"`
-	Accepted  int64           `json:"accepted,omitempty"`
-	Delivered int64           `json:"delivered,omitempty"`
-	Held      int64           `json:"held,omitempty"`
-	Dropped   int64           `json:"dropped,omitempty"`
-	Skipped   int64           `json:"skipped,omitempty"`
-	Released  int64           `json:"released,omitempty"`
-	Abandoned int64           `json:"abandoned,omitempty"`
-	Damaged   int64           `json:"damaged,omitempty"`
-	Rules     []string        `json:"rules,omitempty"` // those that have ever skipped one
-	Latest    []lanes.Stretch `json:"latest,omitempty"`
+	Lane      string             `json:"lane"`
+	To        string             `json:"to"`
+	Accepted  int64              `json:"accepted,omitempty"`
+	Delivered int64              `json:"delivered,omitempty"`
+	Held      int64              `json:"held,omitempty"`
+	Dropped   int64              `json:"dropped,omitempty"`
+	Skipped   int64              `json:"skipped,omitempty"`
+	Released  int64              `json:"released,omitempty"`
+	Abandoned int64              `json:"abandoned,omitempty"`
+	Damaged   int64              `json:"damaged,omitempty"`
+	Rules     []string           `json:"rules,omitempty"` // those that have ever skipped one
+	Latest    []lanes.EpochCount `json:"latest,omitempty"`
 }
 
 // beforeLatest counts the messages of the epochs that Latest no longer names.
@@ -28,8 +28,8 @@ func (s Sent) beforeLatest() int64 {
 		return 0
 	}
 	byEpoch := map[uint64]int64{}
-	for _, stretch := range s.Latest {
-		byEpoch[stretch.Epoch] = stretch.Messages
+	for _, count := range s.Latest {
+		byEpoch[count.Epoch] = count.Messages
 	}
 	before := s.Accepted
 	for _, messages := range byEpoch {

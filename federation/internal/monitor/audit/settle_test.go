@@ -20,13 +20,13 @@ func TestDisagreementsAreFoundAndRacesAreNot(t *testing.T) {
 		"skipped but sent": {Sent{Accepted: 10, Skipped: 4, Held: 6, Rules: rule}, lanes.Tally{Received: 1}, nil, Account{Confirmed: 10, Delivered: 1, Skipped: 3, Held: 6}},
 		"restored origin":  {Sent{Accepted: 10, Delivered: 10}, lanes.Tally{Received: 13, Beyond: 3}, nil, Account{Confirmed: 10, Delivered: 10, Forgotten: 3}},
 		"destination restored to before the origin's restart": {
-			Sent{Accepted: 10, Delivered: 10, Latest: []lanes.Stretch{{Epoch: 2, Messages: 3}}}, lanes.Tally{Other: 7}, nil, Account{Confirmed: 10, Delivered: 7, Unaccounted: 3},
+			Sent{Accepted: 10, Delivered: 10, Latest: []lanes.EpochCount{{Epoch: 2, Messages: 3}}}, lanes.Tally{Other: 7}, nil, Account{Confirmed: 10, Delivered: 7, Unaccounted: 3},
 		},
 		"origin restored to before its first skip": {
 			Sent{Accepted: 10, Delivered: 9, Dropped: 1}, lanes.Tally{Received: 12, Dropped: 1, Beyond: 3}, nil, Account{Confirmed: 10, Delivered: 9, Dropped: 1, Forgotten: 3},
 		},
 		"wiped origin": {
-			Sent{Accepted: 3, Held: 3, Latest: []lanes.Stretch{{Epoch: 2, Messages: 3}}}, lanes.Tally{Other: 7}, nil, Account{Confirmed: 3, Held: 3, Forgotten: 7},
+			Sent{Accepted: 3, Held: 3, Latest: []lanes.EpochCount{{Epoch: 2, Messages: 3}}}, lanes.Tally{Other: 7}, nil, Account{Confirmed: 3, Held: 3, Forgotten: 7},
 		},
 		"damaged":         {Sent{Accepted: 10, Delivered: 8, Damaged: 2}, lanes.Tally{Received: 8, Damaged: 2}, nil, Account{Confirmed: 10, Delivered: 8, Lost: 2}},
 		"retired":         {Sent{Accepted: 10, Delivered: 7, Released: 3}, lanes.Tally{Received: 7, Lost: 3}, nil, Account{Confirmed: 10, Delivered: 7, Released: 3}},

@@ -11,9 +11,9 @@ import (
 
 const (
 	// A TCP connection gets so long to be answered. Attempts overlap, so that a first packet leaves every second.
-	connectPatience = 4 * time.Second
+	connectTimeout = 4 * time.Second
 	// This ends an attempt before the system's third repeat.
-	meteredConnectPatience = 2900 * time.Millisecond
+	meteredConnectTimeout = 2900 * time.Millisecond
 
 	// A connection of the less wanted kind waits for the other for so many round trips, within these bounds.
 	graceRoundTrips = 3
@@ -24,11 +24,11 @@ const (
 // attempt is one dial, and what came of it: a connection that has yet to say hello, or an error.
 type attempt struct {
 	overTCP bool
-	// blind is set if no knock had been answered, and second if this follows a failure at another address.
+	// blind is set if no probe had been answered, and second if this follows a failure at another address.
 	blind, second bool
 	at            revisions
 	address       net.Addr
-	patience      time.Duration
+	timeout       time.Duration
 
 	conn *transport.Conn
 	rtt  time.Duration
@@ -43,7 +43,7 @@ type race struct {
 	callOff context.CancelFunc
 	results chan attempt
 
-	// dialling is set while an answered knock is being followed up.
+	// dialling is set while an answered probe is being followed up.
 	dialling bool
 	// spare is a connection of the less wanted kind, which serves once grace has run out.
 	spare attempt
@@ -91,24 +91,24 @@ func (a attempt) discard() {
 // try makes the attempt.
 func (dialer *Dialer) try(ctx context.Context, peer string, a *attempt) {
 	if !a.overTCP {
-		if a.conn, a.err = dialer.Endpoint.Dial(ctx, peer, a.address, a.patience); a.err == nil {
+		if a.conn, a.err = dialer.Endpoint.Dial(ctx, peer, a.address, a.timeout); a.err == nil {
 			a.rtt = a.conn.Stats().RTT
 		}
 		return
 	}
-	connecting, cancel := context.WithTimeout(ctx, a.patience)
+	connecting, cancel := context.WithTimeout(ctx, a.timeout)
 	defer cancel()
 	socket, err := dialer.DialTCP(connecting, a.address.String())
 	if err != nil {
 		a.err = unconnectedError{err}
 		return
 	}
-	if a.conn, a.err = dialer.Endpoint.DialTCP(ctx, peer, socket, maxDialPatience); a.err == nil {
+	if a.conn, a.err = dialer.Endpoint.DialTCP(ctx, peer, socket, maxDialTimeout); a.err == nil {
 		a.rtt = a.conn.HandshakeTime
 	}
 }
 
-// unconnectedError is a TCP connection that never opened, and so cost no more than a knock.
+// unconnectedError is a TCP connection that never opened, and so cost no more than a probe.
 type unconnectedError struct{ cause error }
 
 func (e unconnectedError) timedOut() bool {

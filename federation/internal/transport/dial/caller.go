@@ -19,25 +19,25 @@ const (
 	lookupTimeout = 10 * time.Second
 	// failedLookupLife bounds the wait to try again a name that has never resolved.
 	failedLookupLife = 2 * time.Minute
-	// maxResolved bounds the knocks that one name can cause.
+	// maxResolved bounds the probes that one name can cause.
 	maxResolved = 4
 
-	dialPatience    = 4 * time.Second
-	maxDialPatience = 16 * time.Second
+	dialTimeout    = 4 * time.Second
+	maxDialTimeout = 16 * time.Second
 )
 
-// caller knocks at one site and decides which answers are worth a dial.
+// caller probes one site and decides which answers are worth a dial.
 type caller struct {
 	dialer *Dialer
 	peer   string
-	door   *transport.Door
+	prober *transport.Prober
 
 	// These belong to the goroutine that owns the caller.
-	last     revisions
-	settled  bool // the last connection found nothing more to say
-	retry    backoff.State
-	patience time.Duration
-	metered  bool
+	last    revisions
+	settled bool // the last connection found nothing more to say
+	retry   backoff.State
+	timeout time.Duration
+	metered bool
 	// lookupLife is how long a lookup serves before it is repeated.
 	lookupLife time.Duration
 
@@ -57,12 +57,12 @@ type lookup struct {
 }
 
 func (dialer *Dialer) newCaller(peer string, answers chan<- transport.Answer) *caller {
-	return &caller{dialer: dialer, peer: peer, door: dialer.Endpoint.Door(peer, answers), patience: dialPatience, lookups: map[string]*lookup{}}
+	return &caller{dialer: dialer, peer: peer, prober: dialer.Endpoint.Prober(peer, answers), timeout: dialTimeout, lookups: map[string]*lookup{}}
 }
 
-// knock knocks at each address, without waiting.
-func (c *caller) knock(ctx context.Context, names []string) {
-	c.visit(ctx, names, func(address net.Addr) { _ = c.door.Knock(address) }) // to the caller this is one more knock unanswered
+// probe probes each address, without waiting.
+func (c *caller) probe(ctx context.Context, names []string) {
+	c.visit(ctx, names, func(address net.Addr) { _ = c.prober.Probe(address) }) // to the caller this is one more probe unanswered
 }
 
 // visit calls do for each address of each name: at once, or from another goroutine if the name is due a lookup.
@@ -179,8 +179,8 @@ func (c *caller) conclude(at revisions, lasted time.Duration, err error, linked 
 		c.retry.Until = time.Now().Add(firstRetryDelay) // no failure may spin
 	}
 	if errors.Is(err, transport.ErrNoAnswer) || !linked && code == transport.Silent {
-		c.patience = backoff.Policy{Max: maxDialPatience}.Next(c.patience) // the path may just be very slow
+		c.timeout = backoff.Policy{Max: maxDialTimeout}.Next(c.timeout) // the path may just be very slow
 	} else {
-		c.patience = dialPatience
+		c.timeout = dialTimeout
 	}
 }

@@ -10,9 +10,9 @@ import (
 	"time"
 )
 
-func TestALongOutageKnocksEachRoundButSeldomLooksUp(t *testing.T) {
+func TestALongOutageProbesEachRoundButSeldomLooksUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var lookups, knocks int
+		var lookups, probes int
 		var failure error
 		dialer := &Dialer{Config: Config{Running: new(sync.WaitGroup), Resolve: func(context.Context, string) ([]net.Addr, error) {
 			lookups++
@@ -21,15 +21,15 @@ func TestALongOutageKnocksEachRoundButSeldomLooksUp(t *testing.T) {
 		c := &caller{dialer: dialer, lookups: map[string]*lookup{}}
 		twentyRounds := func(first, wantLookups int) {
 			t.Helper()
-			lookups, knocks = 0, 0
+			lookups, probes = 0, 0
 			for round := range 20 {
 				c.lookupLife = schedule{round: first + round}.lookupLife()
-				time.Sleep(knockInterval)
-				c.visit(t.Context(), []string{"hub"}, func(net.Addr) { knocks++ })
+				time.Sleep(probeInterval)
+				c.visit(t.Context(), []string{"hub"}, func(net.Addr) { probes++ })
 				dialer.Running.Wait()
 			}
-			if knocks != 20 || lookups != wantLookups {
-				t.Errorf("from round %d: %d knocks and %d lookups, want 20 and %d", first, knocks, lookups, wantLookups)
+			if probes != 20 || lookups != wantLookups {
+				t.Errorf("from round %d: %d knocks and %d lookups, want 20 and %d", first, probes, lookups, wantLookups)
 			}
 		}
 		twentyRounds(0, 20)

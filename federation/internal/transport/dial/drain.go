@@ -3,18 +3,18 @@ package dial
 import "time"
 
 const (
-	// A knock that takes this long has waited in a queue.
+	// A probe that takes this long has waited in a queue.
 	queuedRTT = 1500 * time.Millisecond
-	// QUIC waits for so many times as long as the knock did.
+	// QUIC waits for so many times as long as the probe did.
 	drainRoundTrips = 3
 	maxDrain        = 3 * time.Minute
 )
 
 // drain holds back QUIC dials while a slow path recovers from one that failed. QUIC repeats its first packets
 // after a fifth of a second, which can queue up a minute's worth. Another dial would fail behind them and add its
-// own, and no TCP connection would get through either. Where knocks are answered promptly, nothing is held back.
+// own, and no TCP connection would get through either. Where probes are answered promptly, nothing is held back.
 type drain struct {
-	rtt             time.Duration // of the latest knock
+	rtt             time.Duration // of the latest probe
 	failedAt, until time.Time
 }
 
@@ -26,7 +26,7 @@ func (d *drain) begin() {
 	d.extend()
 }
 
-// observe takes the round trip of a knock. Only those sent before the failure count, so
+// observe takes the round trip of a probe. Only those sent before the failure count, so
 // that a path whose queue others keep full does not hold dials back for ever.
 func (d *drain) observe(rtt time.Duration) {
 	if d.rtt = rtt; time.Since(d.failedAt) < rtt {

@@ -13,8 +13,8 @@ import (
 const (
 	// yieldDelay lets the lesser name dial first where both ends can.
 	yieldDelay = 500 * time.Millisecond
-	// blindPatience is short, because each repeat of a dial costs as much as a hundred knocks.
-	blindPatience = 2 * time.Second
+	// blindTimeout is short, because each repeat of a dial costs as much as a hundred probes.
+	blindTimeout = 2 * time.Second
 )
 
 // linkDialer brings one link up, again and again.
@@ -24,7 +24,7 @@ type linkDialer struct {
 	// tcp spaces out the TCP connections that open and then come to nothing, as where another program has the port.
 	tcp         backoff.State
 	tcpRevision uint64
-	// blindOnly is set if the last connection was made with no knock answered.
+	// blindOnly is set if the last connection was made with no probe answered.
 	blindOnly bool
 	drain     drain
 
@@ -32,7 +32,7 @@ type linkDialer struct {
 	race     *race
 	schedule schedule
 	names    []string
-	// answered is set if a knock of this round has been, and needless if that showed no reason to dial.
+	// answered is set if a probe of this round has been, and needless if that showed no reason to dial.
 	answered, needless bool
 	// silence and tcpFailure are how each transport last failed, and silence is nil once there is other news.
 	silence, tcpFailure error
@@ -41,7 +41,7 @@ type linkDialer struct {
 func (dialer *Dialer) dial(ctx context.Context, peer string) {
 	d := &linkDialer{answers: make(chan transport.Answer, 1)}
 	d.caller = dialer.newCaller(peer, d.answers)
-	defer d.door.Close()
+	defer d.prober.Close()
 	for ctx.Err() == nil {
 		switch p := dialer.Site.Peer(peer); {
 		case p.Disconnected != nil:

@@ -16,12 +16,12 @@ const (
 	rescueInterval          = 10 * time.Second
 	meteredRescueInterval   = 5 * time.Minute
 	meteredRescueLookupLife = time.Hour
-	rescueKnocksPerRound    = 8
-	// Where no knock is answered, one site in so many rounds is tried over TCP.
+	rescueProbesPerRound    = 8
+	// Where no probe is answered, one site in so many rounds is tried over TCP.
 	roundsPerTCPRescue = 6
-	// A site whose links are all up, and lead nowhere, knocks only once in so many rounds.
+	// A site whose links are all up, and lead nowhere, probes only once in so many rounds.
 	roundsPerDeadEnd = 30
-	// The whole fleet knocks about this often, for each of its links, at a site that has only metered ones.
+	// The whole fleet probes about this often, for each of its links, at a site that has only metered ones.
 	meteredSiteInterval = 30 * time.Minute
 	// A site makes its first few new contacts at once and then one in
 	// several rounds, lest a hub's outage have every site dial every other.
@@ -43,14 +43,14 @@ type rescuer struct {
 	metered bool
 	// unanswered counts the rounds since the last answer.
 	unanswered int
-	// spared holds when each site that has only metered links may next be knocked at.
+	// spared holds when each site that has only metered links may next be probed.
 	spared map[string]time.Time
 }
 
 // Rescue runs the rescuer until the dialer's context ends.
 func (dialer *Dialer) Rescue() {
 	const maxCredit = freeContacts * roundsPerContact
-	r := &rescuer{dialer: dialer, answers: make(chan transport.Answer, rescueKnocksPerRound), callers: map[string]*caller{}, spared: map[string]time.Time{}, cursor: rand.N(1 << 16), credit: maxCredit}
+	r := &rescuer{dialer: dialer, answers: make(chan transport.Answer, rescueProbesPerRound), callers: map[string]*caller{}, spared: map[string]time.Time{}, cursor: rand.N(1 << 16), credit: maxCredit}
 	var (
 		t             *topology.Topology
 		near, distant []string
@@ -74,7 +74,7 @@ func (dialer *Dialer) Rescue() {
 			lost = nil
 		}
 		if rounds > 0 && len(distant)+len(lost) > 0 { // the declared links get the first round to themselves
-			r.knock(t, slices.Concat(distant, lost))
+			r.probe(t, slices.Concat(distant, lost))
 		}
 		rounds, r.credit = rounds+1, min(r.credit+1, maxCredit)
 		r.listen(r.interval())
@@ -150,9 +150,9 @@ func (dialer *Dialer) outOfReach(sites []string, links []topology.Link) (lost []
 	return lost, deadEnd
 }
 
-// knock tries the next few candidates that have an address.
-func (r *rescuer) knock(t *topology.Topology, candidates []string) {
-	dialer, knocked := r.dialer, 0
+// probe tries the next few candidates that have an address.
+func (r *rescuer) probe(t *topology.Topology, candidates []string) {
+	dialer, probed := r.dialer, 0
 	var (
 		chosen      string
 		chosenNames []string
@@ -172,26 +172,26 @@ func (r *rescuer) knock(t *topology.Topology, candidates []string) {
 		if c.metered, c.lookupLife = r.metered, 0; r.metered {
 			c.lookupLife = meteredRescueLookupLife
 		}
-		c.knock(dialer.ctx, names)
-		if knocked++; rand.N(knocked) == 0 {
+		c.probe(dialer.ctx, names)
+		if probed++; rand.N(probed) == 0 {
 			chosen, chosenNames = site, names
 		}
-		if knocked == rescueKnocksPerRound || r.metered {
+		if probed == rescueProbesPerRound || r.metered {
 			break
 		}
 	}
-	if knocked > 0 && r.unanswered%roundsPerTCPRescue == 0 && dialer.DialTCP != nil {
+	if probed > 0 && r.unanswered%roundsPerTCPRescue == 0 && dialer.DialTCP != nil {
 		dialer.Running.Go(func() { r.callOverTCP(chosen, chosenNames) })
 	}
 }
 
-// callOverTCP serves a site whose UDP is blocked. With no knock to say whether there is news, it just asks.
+// callOverTCP serves a site whose UDP is blocked. With no probe to say whether there is new, it just asks.
 func (r *rescuer) callOverTCP(site string, names []string) {
 	dialer := r.dialer
 	ctx, cancel := context.WithTimeout(dialer.ctx, lookupTimeout)
 	defer cancel()
 	if found, _ := dialer.Resolve(ctx, names[rand.N(len(names))]); len(found) > 0 {
-		_ = dialer.call(dialer.ctx, site, attempt{overTCP: true, address: found[rand.N(len(found))], patience: connectPatience}) // there will be another round
+		_ = dialer.call(dialer.ctx, site, attempt{overTCP: true, address: found[rand.N(len(found))], timeout: connectTimeout}) // there will be another round
 	}
 }
 
@@ -213,7 +213,7 @@ func (r *rescuer) listen(interval time.Duration) {
 
 func (r *rescuer) exchange(answer transport.Answer) {
 	dialer, c := r.dialer, r.callers[answer.Peer]
-	at, worth := c.worthDialling(answer.News)
+	at, worth := c.worthDialling(answer.Revision)
 	if !worth {
 		return
 	}
@@ -223,9 +223,9 @@ func (r *rescuer) exchange(answer transport.Answer) {
 		}
 		r.credit -= roundsPerContact
 	}
-	ended, patience := make(chan error, 1), c.patience
+	ended, timeout := make(chan error, 1), c.timeout
 	dialer.Running.Go(func() {
-		ended <- dialer.call(dialer.ctx, answer.Peer, attempt{address: answer.Address, patience: patience})
+		ended <- dialer.call(dialer.ctx, answer.Peer, attempt{address: answer.Address, timeout: timeout})
 	})
 	err := transport.ErrNoAnswer
 	select {

@@ -50,17 +50,17 @@ func (d *linkDialer) beginRound() {
 	triesTCP := plan.triesTCP() && d.mayTryTCP() && race.spare.conn == nil && !d.needless
 	d.visit(race.ctx, d.names, func(address net.Addr) {
 		if plan.allows(false) {
-			_ = d.door.Knock(address) // to the dialler this is one more knock unanswered
+			_ = d.prober.Probe(address) // to the dialler this is one more probe unanswered
 		}
 		if triesTCP {
-			race.start(attempt{overTCP: true, address: address, patience: plan.connectPatience()})
+			race.start(attempt{overTCP: true, address: address, timeout: plan.connectTimeout()})
 		}
 	})
 	if _, failure := d.resolved(d.names); failure != nil && plan.round > 0 {
 		d.report(failure)
 	}
 	if address := d.anyAddress(d.names, nil); address != nil && !d.answered && !race.dialling && !d.drain.holds() && plan.dialsBlind(d.blindOnly) {
-		race.start(attempt{blind: true, address: address, patience: blindPatience})
+		race.start(attempt{blind: true, address: address, timeout: blindTimeout})
 	}
 	d.answered, d.needless = false, false
 }
@@ -68,11 +68,11 @@ func (d *linkDialer) beginRound() {
 // awaitRound follows up answers and attempts until the next round is due, or one has won.
 func (d *linkDialer) awaitRound() (winner attempt) {
 	addresses, _ := d.resolved(d.names)
-	knocks := len(addresses)
+	probes := len(addresses)
 	if d.dialer.Site.Listens() {
-		knocks *= 2 // the peer is knocking too
+		probes *= 2 // the peer is probing too
 	}
-	timer := time.NewTimer(d.schedule.interval(knocks))
+	timer := time.NewTimer(d.schedule.interval(probes))
 	defer timer.Stop()
 	for {
 		select {
@@ -95,15 +95,15 @@ func (d *linkDialer) awaitRound() (winner attempt) {
 func (d *linkDialer) follow(answer transport.Answer) {
 	d.answered, d.silence = true, nil
 	d.drain.observe(answer.RTT)
-	at, worth := d.worthDialling(answer.News)
+	at, worth := d.worthDialling(answer.Revision)
 	d.needless = !worth && d.settled
 	if !worth || d.race.dialling || d.drain.holds() || !d.schedule.allows(false) {
 		return
 	}
 	d.race.dialling = true
-	d.race.start(attempt{at: at, address: answer.Address, patience: d.patience})
+	d.race.start(attempt{at: at, address: answer.Address, timeout: d.timeout})
 	if d.schedule.wantsTCP && d.mayTryTCP() {
-		d.race.start(attempt{overTCP: true, address: answer.Address, patience: d.schedule.connectPatience() + answer.RTT})
+		d.race.start(attempt{overTCP: true, address: answer.Address, timeout: d.schedule.connectTimeout() + answer.RTT})
 	}
 }
 
@@ -117,8 +117,8 @@ func (d *linkDialer) wins(a attempt) bool {
 		a.discard()
 	default:
 		d.race.hold(a)
-		if a.overTCP && d.schedule.allows(false) { // the path may have healed since the last knock
-			d.knock(d.race.ctx, d.names)
+		if a.overTCP && d.schedule.allows(false) { // the path may have healed since the last probe
+			d.probe(d.race.ctx, d.names)
 		}
 	}
 	return false
@@ -146,9 +146,9 @@ func (d *linkDialer) failed(a attempt) {
 	case a.blind:
 		d.report(a.err)
 	default:
-		// The quickest address to answer a knock may be on a path that loses larger packets.
+		// The quickest address to answer a probe may be on a path that loses larger packets.
 		if other := d.anyAddress(d.names, a.address); other != nil && unanswered && !a.second {
-			d.race.start(attempt{second: true, at: a.at, address: other, patience: a.patience})
+			d.race.start(attempt{second: true, at: a.at, address: other, timeout: a.timeout})
 			return
 		}
 		d.race.dialling = false

@@ -9,18 +9,18 @@ import (
 )
 
 const (
-	// Knocks start quick, for a peer that is only restarting, and slow to a steady pace.
-	firstKnockInterval = 250 * time.Millisecond
-	knockInterval      = time.Second
+	// Probes start quick, for a peer that is only restarting, and slow to a steady pace.
+	firstProbeInterval = 250 * time.Millisecond
+	probeInterval      = time.Second
 	// MeteredProbeInterval is the steady pace on a metered link.
 	MeteredProbeInterval = 30 * time.Second
 	// By this round a metered link has reached its steady pace.
 	earlyRounds = 8
 
-	// After about a minute an outage is a long one, and a name is no longer looked up for each knock.
+	// After about a minute an outage is a long one, and a name is no longer looked up for each probe.
 	longOutageRounds     = 64
 	longOutageLookupLife = 10 * time.Second
-	// A lookup costs several knocks' worth of bytes.
+	// A lookup costs several probes' worth of bytes.
 	meteredLookupLife = 10 * time.Minute
 )
 
@@ -36,13 +36,13 @@ type schedule struct {
 
 func (s schedule) allows(overTCP bool) bool { return Allows(s.Link, overTCP) }
 
-// interval is stretched on a metered link by how many knocks each round costs it.
-func (s schedule) interval(knocks int) time.Duration {
-	longest := knockInterval
+// interval is stretched on a metered link by how many probes each round costs it.
+func (s schedule) interval(probes int) time.Duration {
+	longest := probeInterval
 	if s.Metered {
-		longest = MeteredProbeInterval * time.Duration(max(1, knocks))
+		longest = MeteredProbeInterval * time.Duration(max(1, probes))
 	}
-	interval := min(firstKnockInterval<<min(s.round, 16), longest)
+	interval := min(firstProbeInterval<<min(s.round, 16), longest)
 	return backoff.Jitter(interval)
 }
 
@@ -72,14 +72,14 @@ func (s schedule) triesTCP() bool {
 	return s.round > 0 && s.round%2 == 0
 }
 
-func (s schedule) connectPatience() time.Duration {
+func (s schedule) connectTimeout() time.Duration {
 	if s.Metered {
-		return meteredConnectPatience
+		return meteredConnectTimeout
 	}
-	return connectPatience
+	return connectTimeout
 }
 
-// dialsBlind says when to dial a site that answers no knock: a firewall may
+// dialsBlind says when to dial a site that answers no probe: a firewall may
 // pass only QUIC, and a failed handshake tells more than silence does. It is
 // often early in an outage, and where only such a dial has got through before.
 func (s schedule) dialsBlind(blindOnly bool) bool {

@@ -18,15 +18,15 @@ const (
 	handshakesPerTrial = 100
 	// A handshake that takes this much more than a round trip is short of bandwidth.
 	slowHandshake = time.Second
-	// Every so many knocks without an answer, a trial is made regardless.
-	knocksPerBlindTrial = 64
+	// Every so many probes without an answer, a trial is made regardless.
+	probesPerBlindTrial = 64
 )
 
 // trialPlan says how eagerly a link on TCP looks for its way back.
 type trialPlan struct {
-	// pause is between knocks, and doubles up to maxPause while trials fail.
+	// pause is between probes, and doubles up to maxPause while trials fail.
 	pause, maxPause time.Duration
-	// maxDelay bounds the wait for the first knock, which grows with each return that did not last that long.
+	// maxDelay bounds the wait for the first probe, which grows with each return that did not last that long.
 	maxDelay   time.Duration
 	roundBytes int
 }
@@ -52,24 +52,24 @@ type Link interface {
 func (dialer *Dialer) SeekQUIC(link Link, history QUICHistory, trial func(conn *transport.Conn, roundBytes int)) {
 	ctx, delay, answers := link.Context(), history.trialDelay, make(chan transport.Answer, maxResolved)
 	c := dialer.newCaller(link.Peer(), answers)
-	defer c.door.Close()
+	defer c.prober.Close()
 	plan := trialPlanOf(link.Settings())
 	pause := plan.pause
 	spacing := min(handshakesPerTrial*link.HandshakeTime(), plan.maxDelay)
-	for knocks := 1; wake.Sleep(ctx, max(delay, spacing, backoff.Jitter(pause))); knocks, delay = knocks+1, 0 {
+	for probes := 1; wake.Sleep(ctx, max(delay, spacing, backoff.Jitter(pause))); probes, delay = probes+1, 0 {
 		if link.Settings().Transport != "" {
 			continue
 		}
 		names := dialer.Site.Peer(c.peer).Addresses
-		c.knock(ctx, names)
+		c.probe(ctx, names)
 		wake.Sleep(ctx, leastGrace+graceRoundTrips*link.RTT())
-		a := attempt{patience: dialPatience + graceRoundTrips*link.RTT()}
+		a := attempt{timeout: dialTimeout + graceRoundTrips*link.RTT()}
 		for n := 1; len(answers) > 0; n++ { // any of those that answer, since one may lose large packets
 			if answer := <-answers; rand.N(n) == 0 {
 				a.address = answer.Address
 			}
 		}
-		if a.address == nil && knocks%knocksPerBlindTrial == 0 {
+		if a.address == nil && probes%probesPerBlindTrial == 0 {
 			a.address = c.anyAddress(names, nil)
 		}
 		if a.address == nil || dialer.tooSlowForTrial(link, a.address) {
@@ -88,7 +88,7 @@ func (dialer *Dialer) tooSlowForTrial(link Link, address net.Addr) bool {
 	if link.HandshakeTime() < slowHandshake {
 		return false
 	}
-	probe := attempt{overTCP: true, address: address, patience: connectPatience}
+	probe := attempt{overTCP: true, address: address, timeout: connectTimeout}
 	dialer.try(link.Context(), link.Peer(), &probe)
 	probe.discard()
 	return probe.err != nil || probe.rtt > slowHandshake+link.RTT()

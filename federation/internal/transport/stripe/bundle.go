@@ -73,7 +73,7 @@ type Bundle struct {
 	sentBytes, receivedBytes int64
 	out                      outbound
 	in                       inbound
-	crew                     crew
+	pool                     pool
 	control                  controller
 	direct                   direct
 }
@@ -96,7 +96,7 @@ type stripe struct {
 func New(ctx context.Context, config Config) *Bundle {
 	return &Bundle{
 		ctx: ctx, config: config, room: wake.NewSignal(),
-		stripes: []*stripe{{conn: config.First, chosen: true}}, crew: crew{wants: 1},
+		stripes: []*stripe{{conn: config.First, chosen: true}}, pool: pool{wants: 1},
 	}
 }
 
@@ -138,7 +138,7 @@ func (b *Bundle) Adopt(number uint32, conn Extra) {
 			b.mu.Lock()
 			defer b.mu.Unlock()
 			if !s.dropped {
-				b.crew.pauseDials()
+				b.pool.pauseDials()
 				b.drop(s)
 			}
 		})

@@ -37,8 +37,8 @@ func TestStripesThatDieOrStallLoseNothing(t *testing.T) {
 				time.Sleep(3 * lingerFor)
 				for _, b := range []*Bundle{r.near, r.far} {
 					b.mu.Lock()
-					if len(b.stripes) != 1 || b.crew.tending {
-						t.Errorf("an idle end has %d connections, and tending is %v", len(b.stripes), b.crew.tending)
+					if len(b.stripes) != 1 || b.pool.tending {
+						t.Errorf("an idle end has %d connections, and tending is %v", len(b.stripes), b.pool.tending)
 					}
 					b.mu.Unlock()
 				}
@@ -119,7 +119,7 @@ func TestWireBytesAreFixed(t *testing.T) {
 		frames = append(frames, string(frame))
 		return nil
 	})
-	b.crew.noteDue, b.crew.givenUp = true, []uint32{300}
+	b.pool.noteDue, b.pool.givenUp = true, []uint32{300}
 	if note := hex.EncodeToString(b.Note()); !slices.Equal(frames, []string{"abc"}) || note != "01"+"000000000202"+"01ac02" {
 		t.Errorf("frames %q, note %s", frames, note)
 	}

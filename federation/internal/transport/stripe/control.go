@@ -67,10 +67,10 @@ func (c *controller) look(r reading) {
 	c.learnBase(r)
 	c.learnJitter(r)
 	low, high := max(c.base/lowShare, minLowDelay)+c.jitter, max(c.base/highShare, minHighDelay)+c.jitter
-	standing := min(r.rtt, c.last.rtt) - c.base
+	rank := min(r.rtt, c.last.rtt) - c.base
 	calm := max(r.usualRTT, c.last.usualRTT)-c.base < max(c.base/calmShare, minCalmDelay)+c.jitter
 	c.last = r
-	if standing > high {
+	if rank > high {
 		c.deepAt = r.at
 	}
 	verdict := c.judge.weigh(r, calm, r.at.Sub(c.deepAt) < congestionMemory)
@@ -91,13 +91,13 @@ func (c *controller) look(r reading) {
 	case verdict == cutBack:
 		c.shed(r, min(c.targetBytes, r.windowBytes)*cutShare)
 	case r.at.Before(c.holdUntil):
-	case standing > high:
+	case rank > high:
 		// The delay is that of the windows a round trip or two ago, which may have overshot the target.
 		fitting := slices.Max(c.windows[:]) * float64(c.base+(low+high)/2) / float64(r.rtt)
 		c.shed(r, min(fitting, c.targetBytes*(1-leastGain)))
 	case c.use < 0.4:
 		c.shed(r, min(c.targetBytes, r.windowBytes)*backOff)
-	case standing >= low:
+	case rank >= low:
 		c.gain = 0
 	case c.backlog > 0.7 && c.use > 0.7 && !r.short && c.mayGrow(r):
 		c.grow(r)

@@ -22,9 +22,9 @@ const (
 	directWindowBytes = 8 << 20
 
 	directLook = 250 * time.Millisecond
-	// It is closed once a frame has waited directPatience for it, or the path has not been busy for directLinger.
-	directPatience = time.Second
-	directLinger   = 5 * time.Second
+	// It is closed once a frame has waited directTimeout for it, or the path has not been busy for directLinger.
+	directTimeout = time.Second
+	directLinger  = 5 * time.Second
 	// After a failure the next dial waits this long, doubling.
 	firstDirectPause = 10 * time.Second
 	maxDirectPause   = 10 * time.Minute
@@ -89,20 +89,20 @@ func (b *Bundle) adoptDirect(conn Extra) {
 	b.direct.stripe, b.direct.busyAt = s, time.Now()
 	b.start(func() { b.watchDirect(s) })
 	b.start(func() {
-		_ = b.receive(patientReader{b, s}, true) // its chunks will be sent again
+		_ = b.receive(inOrderReader{b, s}, true) // its chunks will be sent again
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		b.failDirect(s)
 	})
 }
 
-// patientReader lets frames that came out of order be delivered first, so that the reader gets back to delivering by itself.
-type patientReader struct {
+// inOrderReader lets frames that came out of order be delivered first, so that the reader gets back to delivering by itself.
+type inOrderReader struct {
 	bundle *Bundle
 	stripe *stripe
 }
 
-func (r patientReader) Read(into []byte) (int, error) {
+func (r inOrderReader) Read(into []byte) (int, error) {
 	for b := r.bundle; ; {
 		b.mu.Lock()
 		behind := b.in.delivering && !r.stripe.dropped
@@ -133,7 +133,7 @@ func (b *Bundle) watchDirect(s *stripe) {
 func (d *direct) isStuck() bool {
 	for _, c := range d.held {
 		if c.data != nil {
-			return time.Since(c.sentAt) > directPatience
+			return time.Since(c.sentAt) > directTimeout
 		}
 	}
 	return false

@@ -155,7 +155,7 @@ func TestFramesOutliveTheDirectConnection(t *testing.T) {
 				l.send(0, time.Second)
 				l.expect(true, 1)
 				fault(l)
-				l.send(0, directPatience+2*directLook)
+				l.send(0, directTimeout+2*directLook)
 				l.expect(false, 1)
 			})
 		})
@@ -213,7 +213,7 @@ func TestSilentDirectConnectionIsClosedWhileStripesAreTended(t *testing.T) {
 		b.out.recallOverdue(time.Now())
 		b.dispatch()
 		b.mu.Unlock()
-		time.Sleep(directPatience + 2*directLook)
+		time.Sleep(directTimeout + 2*directLook)
 		l.expect(false, 1)
 	})
 }

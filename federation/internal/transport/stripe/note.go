@@ -25,20 +25,20 @@ func (b *Bundle) noteDue() {
 	switch {
 	case b.in.untoldBytes >= reportBytes || b.in.untoldChunks >= reportChunks:
 		b.tell()
-	case (len(b.stripes) > 1 || b.direct.stripe != nil) && !b.crew.noteAwaited:
-		b.crew.noteAwaited = true
+	case (len(b.stripes) > 1 || b.direct.stripe != nil) && !b.pool.noteAwaited:
+		b.pool.noteAwaited = true
 		b.start(func() {
 			b.sleep(noteDelay)
 			b.mu.Lock()
 			defer b.mu.Unlock()
-			b.crew.noteAwaited = false
+			b.pool.noteAwaited = false
 			b.tell()
 		})
 	}
 }
 
 func (b *Bundle) tell() {
-	b.crew.noteDue = true
+	b.pool.noteDue = true
 	b.config.NoteDue()
 }
 
@@ -46,18 +46,18 @@ func (b *Bundle) tell() {
 func (b *Bundle) Note() []byte {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if !b.crew.noteDue {
+	if !b.pool.noteDue {
 		return nil
 	}
-	out := binary.AppendUvarint(nil, uint64(b.crew.wants))
+	out := binary.AppendUvarint(nil, uint64(b.pool.wants))
 	for _, a := range b.in.classes {
 		out = binary.AppendUvarint(binary.AppendUvarint(out, uint64(a.delivered)), uint64(a.received))
 	}
-	out = binary.AppendUvarint(out, uint64(len(b.crew.givenUp)))
-	for _, number := range b.crew.givenUp {
+	out = binary.AppendUvarint(out, uint64(len(b.pool.givenUp)))
+	for _, number := range b.pool.givenUp {
 		out = binary.AppendUvarint(out, uint64(number))
 	}
-	b.crew.noteDue, b.crew.givenUp, b.in.untoldBytes, b.in.untoldChunks = false, nil, 0, 0
+	b.pool.noteDue, b.pool.givenUp, b.in.untoldBytes, b.in.untoldChunks = false, nil, 0, 0
 	return out
 }
 
@@ -66,7 +66,7 @@ func (b *Bundle) Hear(note []byte) error {
 	in := varint.NewReader(note)
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.crew.peerWants = int(min(in.Uint32(), math.MaxInt16))
+	b.pool.peerWants = int(min(in.Uint32(), math.MaxInt16))
 	for class := range Classes {
 		delivered, received := in.Uint32(), in.Uint32()
 		if in.Err() != nil {
@@ -85,7 +85,7 @@ func (b *Bundle) Hear(note []byte) error {
 		return errMalformedNote
 	}
 	b.dispatch()
-	if b.config.Dial != nil && b.crew.peerWants > len(b.stripes) {
+	if b.config.Dial != nil && b.pool.peerWants > len(b.stripes) {
 		b.recruit(time.Now())
 		b.wakeTender()
 	}

@@ -71,6 +71,6 @@ func (b *Bundle) read(g glances, now time.Time) reading {
 	}
 	r.use = float64(sentBytes) * r.usualRTT.Seconds() / max(r.windowBytes*now.Sub(g.began).Seconds(), 1e-9)
 	r.short = float64(allWindowBytes) < b.control.targetBytes
-	b.crew.spellBytes += sentBytes
+	b.pool.spellBytes += sentBytes
 	return r
 }

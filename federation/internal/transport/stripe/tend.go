@@ -37,8 +37,8 @@ const (
 	minSilence       = 2 * time.Second
 )
 
-// crew is the state of opening and closing connections.
-type crew struct {
+// pool is the state of opening and closing connections.
+type pool struct {
 	tending bool
 	// How many connections each end would like to have open.
 	wants, peerWants int
@@ -69,8 +69,8 @@ func (b *Bundle) sleep(duration time.Duration) bool {
 
 // wakeTender needs b.mu.
 func (b *Bundle) wakeTender() {
-	if !b.crew.tending {
-		b.crew.tending, b.crew.spellBytes = true, 0
+	if !b.pool.tending {
+		b.pool.tending, b.pool.spellBytes = true, 0
 		b.stripes[0].seen = b.config.First.Path()
 		b.start(b.tend)
 	}
@@ -91,8 +91,8 @@ func (b *Bundle) tend() {
 		}
 		b.mu.Lock()
 		b.look(b.read(g, time.Now()))
-		tending = len(b.stripes) > 1 || b.control.targetBytes > 0 || !b.control.idle() || b.config.Dial != nil && b.crew.peerWants > 1
-		b.crew.tending = tending
+		tending = len(b.stripes) > 1 || b.control.targetBytes > 0 || !b.control.idle() || b.config.Dial != nil && b.pool.peerWants > 1
+		b.pool.tending = tending
 		b.mu.Unlock()
 	}
 }
@@ -101,11 +101,11 @@ func (b *Bundle) look(r reading) {
 	now := r.at
 	limit, metered := b.config.Settings()
 	if metered {
-		limit = int(min(int64(limit), 1+b.crew.spellBytes/meteredBytesPerStripe))
+		limit = int(min(int64(limit), 1+b.pool.spellBytes/meteredBytesPerStripe))
 	}
 	b.control.look(r)
-	if wants := b.choose(limit); wants != b.crew.wants {
-		if b.crew.wants = wants; b.config.Dial == nil {
+	if wants := b.choose(limit); wants != b.pool.wants {
+		if b.pool.wants = wants; b.config.Dial == nil {
 			b.tell()
 		}
 	}
@@ -154,15 +154,15 @@ func (b *Bundle) choose(limit int) (wants int) {
 // giveUp closes a connection, and says so by note too, since that connection may no longer carry a word.
 func (b *Bundle) giveUp(s *stripe) {
 	b.drop(s)
-	if len(b.crew.givenUp) < maxGivenUp {
-		b.crew.givenUp = append(b.crew.givenUp, s.number)
+	if len(b.pool.givenUp) < maxGivenUp {
+		b.pool.givenUp = append(b.pool.givenUp, s.number)
 	}
 	b.tell()
 }
 
 // recruit dials and closes connections, so that each end has as many as it wants.
 func (b *Bundle) recruit(now time.Time) {
-	c := &b.crew
+	c := &b.pool
 	limit, _ := b.config.Settings()
 	wanted := min(max(c.wants, c.peerWants), limit)
 	if wanted >= c.needed || now.Sub(c.neededAt) >= lingerFor {
@@ -186,13 +186,13 @@ func (b *Bundle) dial(number uint32) {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.crew.dials--; err != nil {
-		b.crew.pauseDials()
+	if b.pool.dials--; err != nil {
+		b.pool.pauseDials()
 	}
 }
 
 // pauseDials follows a connection that could not be made, or did not last.
-func (c *crew) pauseDials() {
+func (c *pool) pauseDials() {
 	if c.backoff.Waiting() {
 		return
 	}

@@ -1,8 +1,11 @@
 package wire
 
 import (
+	"errors"
 	"math"
 	"time"
+
+	"github.com/ferrymq/ferry/store/varint"
 )
 
 // A position counts the messages of one stream that are for one destination.
@@ -25,8 +28,8 @@ const (
 const (
 	MaxVia    = 64
 	MaxPieces = 1 << 14
-	MaxClaims = 1 << 14
-	MaxItems  = 1 << 17 // pieces, counted once for each claim that lists them
+	MaxRanges = 1 << 14
+	MaxItems  = 1 << 17 // pieces, counted once for each range that lists them
 )
 
 // Stream is what one lane of one site carried between two of its starts.
@@ -42,7 +45,7 @@ type Batch struct {
 	Priority        uint64
 	TopologyVersion uint64   // the sender's, which is at least the one that chose the destinations
 	Via             []string // the relays that the pieces have passed
-	Claims          []Claim
+	Ranges          []Range
 	Pieces          []Piece
 }
 
@@ -89,9 +92,9 @@ type Progress struct {
 	Tag      uint64 // of the piece at Position, or 0 if that is not known
 }
 
-// Claim says: these runs are everything in (From, Through] for To. One that
+// Range says: these runs are everything in (From, Through] for To. One that
 // covers nothing is a probe, and only asks for a receipt.
-type Claim struct {
+type Range struct {
 	To           string
 	Attempt      uint64
 	Previous     Ending
@@ -103,7 +106,7 @@ type Claim struct {
 }
 
 // Run lists Count pieces. Each lies PositionStep past the position before it, and
-// PieceStep past the piece before it; a claim starts from From, and before the first piece.
+// PieceStep past the piece before it; a range starts from From, and before the first piece.
 type Run struct {
 	PositionStep uint64
 	PieceStep    uint64
@@ -111,7 +114,7 @@ type Run struct {
 }
 
 // Add lists one more piece, and reports whether that took a new run.
-func (c *Claim) Add(positionStep, pieceStep uint64) bool {
+func (c *Range) Add(positionStep, pieceStep uint64) bool {
 	c.Through += positionStep
 	if n := len(c.Runs) - 1; n >= 0 && c.Runs[n].PositionStep == positionStep && c.Runs[n].PieceStep == pieceStep {
 		c.Runs[n].Count++
@@ -122,7 +125,7 @@ func (c *Claim) Add(positionStep, pieceStep uint64) bool {
 }
 
 // Items yields the position of each listed piece, and its index in the batch.
-func (c *Claim) Items(yield func(position uint64, piece int) bool) {
+func (c *Range) Items(yield func(position uint64, piece int) bool) {
 	position, piece := c.From, -1
 	for _, run := range c.Runs {
 		for range run.Count {
@@ -135,21 +138,21 @@ func (c *Claim) Items(yield func(position uint64, piece int) bool) {
 }
 
 func (s Stream) append(dst []byte) []byte {
-	return AppendNumbers(AppendNames(dst, s.Origin, s.Lane), s.Epoch)
+	return varint.Append(varint.AppendStrings(dst, s.Origin, s.Lane), s.Epoch)
 }
 
-func readStream(r *Reader) Stream {
-	stream := Stream{Origin: r.Name(), Lane: r.Name(), Epoch: r.Number()}
+func readStream(r *varint.Reader) Stream {
+	stream := Stream{Origin: ReadName(r), Lane: ReadName(r), Epoch: r.Uint()}
 	if stream.Epoch == 0 {
-		r.fail("a stream has no epoch")
+		r.Fail(errors.New("a stream has no epoch"))
 	}
 	return stream
 }
 
-func readProgress(r *Reader) Progress {
-	messages, missed, damaged := r.Number(), r.Number(), r.Number()
+func readProgress(r *varint.Reader) Progress {
+	messages, missed, damaged := r.Uint(), r.Uint(), r.Uint()
 	if messages > maxPosition/Stride || missed > messages || damaged > messages {
-		r.fail("an acknowledgement is out of range")
+		r.Fail(errors.New("an acknowledgement is out of range"))
 		return Progress{}
 	}
 	return Progress{Position: messages * Stride, Missed: missed, Damaged: damaged}
@@ -157,22 +160,22 @@ func readProgress(r *Reader) Progress {
 
 // Append appends the batch's wire form.
 func (b *Batch) Append(dst []byte) []byte {
-	dst = AppendNumbers(b.append(dst), b.Priority, b.TopologyVersion, uint64(len(b.Via)))
-	dst = AppendNumbers(AppendNames(dst, b.Via...), uint64(len(b.Pieces)))
+	dst = varint.Append(b.append(dst), b.Priority, b.TopologyVersion, uint64(len(b.Via)))
+	dst = varint.Append(varint.AppendStrings(dst, b.Via...), uint64(len(b.Pieces)))
 	var mark uint64
 	for _, piece := range b.Pieces {
-		dst = AppendNumbers(dst, piece.Mark-mark, uint64(max(piece.Age.Milliseconds(), 0)), uint64(len(piece.Data)))
+		dst = varint.Append(dst, piece.Mark-mark, uint64(max(piece.Age.Milliseconds(), 0)), uint64(len(piece.Data)))
 		dst, mark = append(dst, piece.Data...), piece.Mark
 	}
-	dst = AppendNumbers(dst, uint64(len(b.Claims)))
-	for _, c := range b.Claims {
-		dst = AppendNumbers(AppendNames(dst, c.To), c.Attempt, c.Previous.Epoch, c.Previous.Position/Stride, Bit(c.PreviousDone),
+	dst = varint.Append(dst, uint64(len(b.Ranges)))
+	for _, c := range b.Ranges {
+		dst = varint.Append(varint.AppendStrings(dst, c.To), c.Attempt, c.Previous.Epoch, c.Previous.Position/Stride, Bit(c.PreviousDone),
 			c.Floor.Position/Stride, c.Floor.Missed, c.Floor.Damaged, c.From-c.Floor.Position, c.Through-c.From, uint64(len(c.Runs)))
 		for _, run := range c.Runs {
-			dst = AppendNumbers(dst, run.PositionStep, run.PieceStep, run.Count)
+			dst = varint.Append(dst, run.PositionStep, run.PieceStep, run.Count)
 		}
 	}
-	return appendOptional(dst, len(b.Claims), func(i int) uint64 { return b.Claims[i].Floor.Tag })
+	return appendOptional(dst, len(b.Ranges), func(i int) uint64 { return b.Ranges[i].Floor.Tag })
 }
 
 const maxAgeMillis = 100 * 365 * 24 * 3600 * 1000
@@ -180,40 +183,40 @@ const maxAgeMillis = 100 * 365 * 24 * 3600 * 1000
 // Decode reads and checks a batch, reusing b's slices. The pieces point into data.
 // Bytes after the last field are for later releases, and are ignored.
 func (b *Batch) Decode(data []byte) error {
-	r := NewReader(data)
+	r := varint.NewReader(data)
 	*b = Batch{
-		Stream: readStream(r), Priority: r.Number(), TopologyVersion: r.Number(), Via: r.Names(MaxVia),
-		Claims: b.Claims[:0], Pieces: b.Pieces[:0],
+		Stream: readStream(r), Priority: r.Uint(), TopologyVersion: r.Uint(), Via: ReadNames(r, MaxVia),
+		Ranges: b.Ranges[:0], Pieces: b.Pieces[:0],
 	}
 	var mark uint64
 	for range r.Count(MaxPieces) {
-		mark += r.Number()
-		age := time.Duration(min(r.Number(), maxAgeMillis)) * time.Millisecond
+		mark += r.Uint()
+		age := time.Duration(min(r.Uint(), maxAgeMillis)) * time.Millisecond
 		b.Pieces = append(b.Pieces, Piece{Mark: mark, Age: age, Data: r.Bytes(len(data))})
 	}
 	var items uint64
-	for range r.Count(MaxClaims) {
-		claim := readClaim(r, uint64(len(b.Pieces)))
-		for _, run := range claim.Runs {
+	for range r.Count(MaxRanges) {
+		span := readRange(r, uint64(len(b.Pieces)))
+		for _, run := range span.Runs {
 			items += run.Count
 		}
-		b.Claims = append(b.Claims, claim)
+		b.Ranges = append(b.Ranges, span)
 	}
-	for i := range b.Claims {
-		b.Claims[i].Floor.Tag = r.Optional()
+	for i := range b.Ranges {
+		b.Ranges[i].Floor.Tag = r.Optional()
 	}
 	if items > MaxItems {
-		r.fail("a batch lists too many pieces")
+		r.Fail(errors.New("a batch lists too many pieces"))
 	}
 	if r.Err() == nil && !b.isWellCut() {
-		r.fail("a piece or its message passes the limit on size")
+		r.Fail(errors.New("a piece or its message passes the limit on size"))
 	}
 	return r.Err()
 }
 
 func (b *Batch) isWellCut() bool {
-	for i := range b.Claims {
-		for position, index := range b.Claims[i].Items {
+	for i := range b.Ranges {
+		for position, index := range b.Ranges[i].Items {
 			size, after := len(b.Pieces[index].Data), (Stride-position%Stride)%Stride
 			if size > WholeBytes || after > 0 && size > PieceBytes || after >= maxMessagePieces {
 				return false
@@ -223,20 +226,20 @@ func (b *Batch) isWellCut() bool {
 	return true
 }
 
-func readClaim(r *Reader, pieces uint64) Claim {
-	c := Claim{To: r.Name(), Attempt: r.Number()}
-	previousEpoch, previousMessages := r.Number(), r.Number()
-	c.Previous, c.PreviousDone, c.Floor = Ending{previousEpoch, previousMessages * Stride}, r.Number() == 1, readProgress(r)
-	ahead, span := r.Number(), r.Number()
+func readRange(r *varint.Reader, pieces uint64) Range {
+	c := Range{To: ReadName(r), Attempt: r.Uint()}
+	previousEpoch, previousMessages := r.Uint(), r.Uint()
+	c.Previous, c.PreviousDone, c.Floor = Ending{previousEpoch, previousMessages * Stride}, r.Uint() == 1, readProgress(r)
+	ahead, span := r.Uint(), r.Uint()
 	c.From = c.Floor.Position + ahead
 	c.Through = c.From + span
 	if previousMessages > maxPosition/Stride || ahead > maxPosition || c.From > maxPosition || span > maxPosition-c.From {
-		r.fail("a claim's positions are out of range")
+		r.Fail(errors.New("a claim's positions are out of range"))
 	}
 	for range r.Count(MaxPieces) {
-		run := Run{r.Number(), r.Number(), r.Number()}
+		run := Run{r.Uint(), r.Uint(), r.Uint()}
 		if run.Count == 0 || run.PositionStep == 0 || run.PieceStep == 0 || run.PositionStep > span/run.Count || run.PieceStep > pieces/run.Count {
-			r.fail("a claim lists pieces that it does not cover")
+			r.Fail(errors.New("a claim lists pieces that it does not cover"))
 			break
 		}
 		span, pieces = span-run.PositionStep*run.Count, pieces-run.PieceStep*run.Count

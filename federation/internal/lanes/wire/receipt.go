@@ -1,6 +1,8 @@
 package wire
 
-// Verdict is what a receiver says of the claims of one attempt.
+import "github.com/ferrymq/ferry/store/varint"
+
+// Verdict is what a receiver says of the ranges of one attempt.
 type Verdict uint64
 
 // The verdicts.
@@ -27,9 +29,9 @@ const MaxReceipts = 256
 
 // AppendReceipts appends the wire form of up to MaxReceipts receipts.
 func AppendReceipts(dst []byte, receipts []Receipt) []byte {
-	dst = AppendNumbers(dst, uint64(len(receipts)))
+	dst = varint.Append(dst, uint64(len(receipts)))
 	for _, r := range receipts {
-		dst = AppendNumbers(AppendNames(r.append(dst), r.To),
+		dst = varint.Append(varint.AppendStrings(r.append(dst), r.To),
 			r.Attempt, uint64(r.Verdict), r.Held, r.Acked.Position/Stride, r.Acked.Missed, r.Acked.Damaged, r.CreditBytes)
 	}
 	return appendOptional(dst, 2*len(receipts), func(i int) uint64 {
@@ -39,11 +41,11 @@ func AppendReceipts(dst []byte, receipts []Receipt) []byte {
 
 // DecodeReceipts appends the receipts in data. Bytes after the last field are for later releases, and are ignored.
 func DecodeReceipts(into []Receipt, data []byte) ([]Receipt, error) {
-	r, first := NewReader(data), len(into)
+	r, first := varint.NewReader(data), len(into)
 	for range r.Count(MaxReceipts) {
 		into = append(into, Receipt{
-			Stream: readStream(r), To: r.Name(), Attempt: r.Number(), Verdict: Verdict(r.Number()),
-			Held: r.Number(), Acked: readProgress(r), CreditBytes: r.Number(),
+			Stream: readStream(r), To: ReadName(r), Attempt: r.Uint(), Verdict: Verdict(r.Uint()),
+			Held: r.Uint(), Acked: readProgress(r), CreditBytes: r.Uint(),
 		})
 	}
 	for i := first; i < len(into); i++ {

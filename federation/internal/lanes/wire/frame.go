@@ -18,7 +18,7 @@ const (
 	KindBatch      Kind = 1
 	KindReceipts   Kind = 2
 	KindStripes    Kind = 3
-	KindCurbs      Kind = 4
+	KindOverrides  Kind = 4
 	KindProbe      Kind = 5
 	KindHop        Kind = 6
 	kindCompressed Kind = 0x80 // added to any: the content is one zstd frame

@@ -14,9 +14,9 @@ func TestPiecesThatNoOriginCutsAreRefused(t *testing.T) {
 		"the start of a larger one":             {Stride - 1<<14, 16 << 10, false},
 		"a leading piece that is cut too large": {2*Stride - 1, 16<<10 + 1, false},
 	} {
-		claim := Claim{To: "d"}
-		claim.Add(c.position, 1)
-		sent := Batch{Stream: Stream{"a", "lane", 1}, Claims: []Claim{claim}, Pieces: []Piece{{Data: make([]byte, c.bytes)}}}
+		span := Range{To: "d"}
+		span.Add(c.position, 1)
+		sent := Batch{Stream: Stream{"a", "lane", 1}, Ranges: []Range{span}, Pieces: []Piece{{Data: make([]byte, c.bytes)}}}
 		if err := new(Batch).Decode(sent.Append(nil)); (err == nil) != c.ok {
 			t.Errorf("%s: got %v", name, err)
 		}

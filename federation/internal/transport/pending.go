@@ -13,14 +13,14 @@ const (
 	maxUnjoined = 32
 )
 
-// unplaced holds such connections.
-type unplaced struct {
+// pendingConns holds such connections.
+type pendingConns struct {
 	mu    sync.Mutex
 	byKey map[string][]*Conn // the oldest first
 }
 
 // enter closes the key's oldest connection if it has too many, since that is the likeliest to be dead.
-func (u *unplaced) enter(c *Conn, limit int) (leave func()) {
+func (u *pendingConns) enter(c *Conn, limit int) (leave func()) {
 	key := string(c.Key)
 	var oldest *Conn
 	u.mu.Lock()

@@ -17,7 +17,7 @@ func (m dialSite) Listens() bool { return m.ownAddress() != "" }
 func (m dialSite) Peer(name string) dial.Peer {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	view := dial.Peer{Addresses: m.addressesOfLocked(name), Reachable: m.routes[name].Live, Revision: m.news, Revised: m.told}
+	view := dial.Peer{Addresses: m.addressesOfLocked(name), Reachable: m.routes[name].Live, Revision: m.revision, Revised: m.revised}
 	if p := m.peers[name]; p != nil {
 		if view.Linked, view.QUIC = p.link() != nil, p.quic; p.session != nil {
 			view.Disconnected = p.session.done
@@ -83,8 +83,8 @@ func (m *Mesh) newCallRouter() *rpc.Router {
 	})
 }
 
-// receiveLetter heeds only the session that carries the peer's link.
-func (s *session) receiveLetter(data []byte) error {
+// receiveCall heeds only the session that carries the peer's link.
+func (s *session) receiveCall(data []byte) error {
 	m := s.mesh
 	var from rpc.Link
 	m.mu.Lock()

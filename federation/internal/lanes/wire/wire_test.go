@@ -15,7 +15,7 @@ var (
 	sampleBatch  = Batch{
 		Stream: sampleStream, Priority: 1, TopologyVersion: 3, Via: []string{"hub"},
 		Pieces: []Piece{{Mark: 10, Age: time.Second, Data: []byte("one")}, {Mark: 14, Data: []byte("two")}},
-		Claims: []Claim{
+		Ranges: []Range{
 			{To: "dc", Attempt: 2, Previous: Ending{5, 9 * Stride}, PreviousDone: true, Floor: Progress{Position: 2 * Stride, Missed: 1, Damaged: 0},
 				From: 3 * Stride, Through: 6 * Stride, Runs: []Run{{Stride, 1, 2}}},
 			{To: "ship", Attempt: 4},
@@ -53,8 +53,8 @@ func TestFormatIsFixedAndLeavesRoomToGrow(t *testing.T) {
 
 func TestTagsFollowTheFieldsThatEveryReleaseReads(t *testing.T) {
 	batch, receipts := sampleBatch, slices.Clone(sampleReceipts)
-	batch.Claims = slices.Clone(batch.Claims)
-	batch.Claims[0].Floor.Tag, receipts[0].Acked.Tag, receipts[0].HeldTag = 7, 8, 9
+	batch.Ranges = slices.Clone(batch.Ranges)
+	batch.Ranges[0].Floor.Tag, receipts[0].Acked.Tag, receipts[0].HeldTag = 7, 8, 9
 	var decoded Batch
 	if encoded := batch.Append(nil); hex.EncodeToString(encoded) != batchHex+"07" || decoded.Decode(encoded) != nil || !reflect.DeepEqual(decoded, batch) {
 		t.Errorf("the batch %x was read as %+v", encoded, decoded)
@@ -130,11 +130,11 @@ func FuzzDecode(f *testing.F) {
 		if batch.Decode(data) != nil {
 			return
 		}
-		for _, claim := range batch.Claims {
-			last := claim.From
-			for position, piece := range claim.Items {
-				if position <= last || position > claim.Through || piece < 0 || piece >= len(batch.Pieces) {
-					t.Fatalf("claim %+v lists piece %d at %d", claim, piece, position)
+		for _, span := range batch.Ranges {
+			last := span.From
+			for position, piece := range span.Items {
+				if position <= last || position > span.Through || piece < 0 || piece >= len(batch.Pieces) {
+					t.Fatalf("claim %+v lists piece %d at %d", span, piece, position)
 				}
 				last = position
 			}

@@ -3,8 +3,9 @@ package lanes
 import (
 	"slices"
 
-	"github.com/ferrymq/ferry/federation/internal/wire"
+	"github.com/ferrymq/ferry/federation/internal/lanes/wire"
 	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/store/varint"
 )
 
 // skipsPrefix is the key under which an outbox notes which rules have ever skipped a message of it.
@@ -29,13 +30,13 @@ func (o *outbox) skipsKey() string { return storeKey(skipsPrefix, 0, o.origin, o
 
 func (o *outbox) storedSkipRules(tx *store.Tx) uint64 {
 	value, _ := tx.Get(o.skipsKey())
-	r := wire.NewReader(value)
-	r.Number() // the format
-	return r.Number()
+	r := varint.NewReader(value)
+	r.Uint() // the format
+	return r.Uint()
 }
 
-// Stretch is how many messages one epoch has put on a lane for one destination.
-type Stretch struct {
+// EpochCount is how many messages one epoch has put on a lane for one destination.
+type EpochCount struct {
 	Epoch    uint64 `json:"epoch"`
 	Messages int64  `json:"messages"`
 }
@@ -44,19 +45,19 @@ type Stretch struct {
 func (e *Engine) Epoch() uint64 { return e.config.Epoch }
 
 // History gives the latest epochs of a lane that starts here, and the settings that have skipped its messages.
-func (e *Engine) History(tx *store.Tx, lane, to string) (latest []Stretch, skippedBy []string) {
-	box := e.outlet(Outlet{Lane: lane, To: to})
+func (e *Engine) History(tx *store.Tx, lane, to string) (latest []EpochCount, skippedBy []string) {
+	box := e.findOutbox(OutboxID{Lane: lane, To: to})
 	if box == nil {
 		return nil, nil
 	}
 	if box.last.Epoch != 0 {
-		latest = append(latest, Stretch{box.last.Epoch, int64(box.last.Position / wire.Stride)})
+		latest = append(latest, EpochCount{box.last.Epoch, int64(box.last.Position / wire.Stride)})
 	}
 	for _, f := range box.flows {
 		if f.base.Position > 0 {
-			latest = append(latest, Stretch{f.previous.Epoch, int64(f.previous.Position / wire.Stride)})
+			latest = append(latest, EpochCount{f.previous.Epoch, int64(f.previous.Position / wire.Stride)})
 		}
-		latest = append(latest, Stretch{f.Epoch, int64((f.written - f.base.Position) / wire.Stride)})
+		latest = append(latest, EpochCount{f.Epoch, int64((f.written - f.base.Position) / wire.Stride)})
 	}
 	rules := box.storedSkipRules(tx)
 	for i, name := range []string{"max_age", "drop-oldest", "keep latest"} {
@@ -80,14 +81,14 @@ type Tally struct {
 }
 
 // Tally counts the epochs that an origin has named, its current one, and those that led up to them.
-func (e *Engine) Tally(origin, lane string, current uint64, latest []Stretch) (t Tally) {
+func (e *Engine) Tally(origin, lane string, current uint64, latest []EpochCount) (t Tally) {
 	in := e.inboxes[laneKey{origin, lane}]
 	if in == nil {
 		return t
 	}
 	ends, remembered := map[uint64]int64{}, map[uint64]bool{current: true}
-	for _, stretch := range latest {
-		ends[stretch.Epoch], remembered[stretch.Epoch] = stretch.Messages, true
+	for _, count := range latest {
+		ends[count.Epoch], remembered[count.Epoch] = count.Messages, true
 	}
 	byID := map[uint64]*epoch{}
 	for _, p := range in.epochs {

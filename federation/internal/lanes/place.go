@@ -3,7 +3,7 @@ package lanes
 import (
 	"slices"
 
-	"github.com/ferrymq/ferry/federation/internal/wire"
+	"github.com/ferrymq/ferry/federation/internal/lanes/wire"
 )
 
 // Place is a point in one lane to one destination, behind all that came before. It takes
@@ -41,8 +41,8 @@ const (
 	Behind     = "backlog"
 )
 
-// Passage is how things stand for a place.
-type Passage struct {
+// PlaceState says what lies ahead of a place.
+type PlaceState struct {
 	Next     string // the neighbour, if there is one to go to
 	Obstacle string // empty once all that is ahead has left
 	Ahead    int64  // messages that have not
@@ -58,13 +58,13 @@ type Try struct {
 }
 
 // Stands reports whether what was sent in a try is still on its way, or has arrived.
-func (t Try) Stands(now Passage) bool {
+func (t Try) Stands(now PlaceState) bool {
 	return t.link == now.Try.link && now.Obstacle != NoRoom && t.Attempt == now.Try.Attempt
 }
 
-// Passage says whether a place has reached the head of its lane.
-func (e *Engine) Passage(place Place) Passage {
-	p := Passage{Next: e.Route(place.To).Next, Priority: uint64(e.network.Rules[place.Lane].Priority)}
+// PlaceState says whether a place has reached the head of its lane.
+func (e *Engine) PlaceState(place Place) PlaceState {
+	p := PlaceState{Next: e.Route(place.To).Next, Priority: uint64(e.network.Rules[place.Lane].Priority)}
 	l, unsent, refused := e.links[p.Next], false, false
 	last := e.flows[place.key()]
 	if last != nil {
@@ -105,7 +105,7 @@ func (e *Engine) TurnedBack(peer string, place Place, attempt uint64) bool {
 	if l == nil {
 		return true
 	}
-	g := l.guests[place.key()]
+	g := l.inboundFlows[place.key()]
 	return g != nil && g.attempt == attempt && g.verdict != wire.Taking
 }
 

@@ -8,14 +8,14 @@ var (
 )
 
 func TestEdgeGivesUpARecordThatNoRelayVouchesFor(t *testing.T) {
-	table, relay := NewTable("shop", 1), NewAudience("hub", 8)
-	receive(t, table, NewAudience("hub", 7), beforeRestart)
+	table, relay := NewTable("shop", 1), NewPeerView("hub", 8)
+	receive(t, table, NewPeerView("hub", 7), beforeRestart)
 	receive(t, table, relay, afterRestart)
-	changes := table.Settle([]*Audience{relay})
+	changes := table.Settle([]*PeerView{relay})
 	if len(changes) != 1 || !changes[0].Reroute || table.Records()["far"].Stamp != afterRestart.Stamp {
 		t.Fatalf("the shop holds %+v after %+v", table.Records()["far"], changes)
 	}
-	if again := table.Settle([]*Audience{relay}); len(again) != 0 || len(table.disputed) != 0 {
+	if again := table.Settle([]*PeerView{relay}); len(again) != 0 || len(table.disputed) != 0 {
 		t.Errorf("the dispute goes on: %+v", again)
 	}
 }
@@ -23,14 +23,14 @@ func TestEdgeGivesUpARecordThatNoRelayVouchesFor(t *testing.T) {
 func TestEdgeKeepsTheHigherRecordWhileARelayVouchesForIt(t *testing.T) {
 	for _, order := range [][]*Record{{beforeRestart, afterRestart}, {afterRestart, beforeRestart}} {
 		table := NewTable("shop", 1)
-		sender := map[*Record]*Audience{beforeRestart: NewAudience("east", 7), afterRestart: NewAudience("west", 8)}
+		sender := map[*Record]*PeerView{beforeRestart: NewPeerView("east", 7), afterRestart: NewPeerView("west", 8)}
 		for _, r := range order {
 			receive(t, table, sender[r], r)
 		}
-		if changes := table.Settle([]*Audience{sender[beforeRestart], sender[afterRestart]}); len(changes) != 0 {
+		if changes := table.Settle([]*PeerView{sender[beforeRestart], sender[afterRestart]}); len(changes) != 0 {
 			t.Errorf("with both relays: %+v", changes)
 		}
-		table.Settle([]*Audience{sender[afterRestart]})
+		table.Settle([]*PeerView{sender[afterRestart]})
 		if held := table.Records()["far"]; held.Stamp != afterRestart.Stamp {
 			t.Errorf("with one relay left, the shop holds %+v", held)
 		}
@@ -38,12 +38,12 @@ func TestEdgeKeepsTheHigherRecordWhileARelayVouchesForIt(t *testing.T) {
 }
 
 func TestAnotherEdgeSettlesNoDispute(t *testing.T) {
-	table, relay, kiosk := NewTable("shop", 1), NewAudience("hub", 8), NewAudience("kiosk", 9)
+	table, relay, kiosk := NewTable("shop", 1), NewPeerView("hub", 8), NewPeerView("kiosk", 9)
 	kiosk.FromEdge = true
-	receive(t, table, NewAudience("hub", 7), beforeRestart)
+	receive(t, table, NewPeerView("hub", 7), beforeRestart)
 	receive(t, table, relay, afterRestart)
 	receive(t, table, kiosk, record("far", Stamp{Sequence: 40, Boot: 3}))
-	table.Settle([]*Audience{relay, kiosk})
+	table.Settle([]*PeerView{relay, kiosk})
 	if held := table.Records()["far"]; held.Stamp != afterRestart.Stamp {
 		t.Errorf("the shop holds %+v", held)
 	}
