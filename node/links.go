@@ -7,8 +7,8 @@ import (
 	"net"
 
 	"github.com/ferrymq/ferry/federation"
-	"github.com/ferrymq/ferry/node/internal/bridge"
 	"github.com/ferrymq/ferry/node/internal/connector"
+	"github.com/ferrymq/ferry/node/internal/forward"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 )
@@ -19,10 +19,10 @@ func (n *Node) join() (err error) {
 		n.broker.Resume()
 		return nil
 	}
-	n.bridge = bridge.New(n.store, n.broker, n.config.Logger)
-	n.onClose(n.bridge.Close)
+	n.forwarder = forward.New(n.store, n.broker, n.config.Logger)
+	n.onClose(n.forwarder.Close)
 	n.pumps = connector.New(connector.Config{
-		Dir: n.config.Dir, Store: n.store, Broker: n.broker, Logger: n.config.Logger, Dial: n.config.Network.Dial, Park: n.bridge.ParkReturned,
+		Dir: n.config.Dir, Store: n.store, Broker: n.broker, Logger: n.config.Logger, Dial: n.config.Network.Dial, Park: n.forwarder.ParkReturned,
 	})
 	n.member, err = federation.Join(federation.Config{
 		Dir: n.config.Dir, Store: n.store, Logger: n.config.Logger, Host: n.host(),
@@ -37,14 +37,14 @@ func (n *Node) join() (err error) {
 
 // host has the connectors, the users and the limits follow each topology that the site adopts.
 func (n *Node) host() federation.Host {
-	host := n.bridge.Host()
+	host := n.forwarder.Host()
 	adopt := host.Adopt
 	host.RoomBytes = n.broker.RoomBytes
 	host.Adopt = func(tx *store.Tx, lanes federation.Lanes, t *topology.Topology, part *topology.Part) {
 		adopt(tx, lanes, t, part)
 		n.pumps.Adopt(part.Outside)
 		_ = n.gate.SetUsers(tx, t.Users(lanes.Site())) // the topology has checked them
-		n.bridge.UsersChanged(tx, n.gate)
+		n.forwarder.UsersChanged(tx, n.gate)
 		n.limits.Adopt(tx, t.Limits(lanes.Site()))
 	}
 	return host

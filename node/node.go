@@ -19,10 +19,10 @@ import (
 	"github.com/ferrymq/ferry/node/internal/admin"
 	"github.com/ferrymq/ferry/node/internal/archive"
 	"github.com/ferrymq/ferry/node/internal/auth"
-	"github.com/ferrymq/ferry/node/internal/bridge"
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/connector"
 	"github.com/ferrymq/ferry/node/internal/directory"
+	"github.com/ferrymq/ferry/node/internal/forward"
 	"github.com/ferrymq/ferry/node/internal/limits"
 	"github.com/ferrymq/ferry/node/internal/logs"
 	"github.com/ferrymq/ferry/node/internal/message"
@@ -43,7 +43,7 @@ type Node struct {
 	admin       *admin.Site
 	issuer      *auth.Issuer       // nil without tokens
 	certificate *auth.Certificate  // nil without TLS
-	bridge      *bridge.Bridge     // nil if stand-alone
+	forwarder   *forward.Forwarder // nil if stand-alone
 	member      *federation.Member // nil if stand-alone
 	pumps       *connector.Pumps   // nil if stand-alone
 
@@ -137,7 +137,7 @@ func (n *Node) newAdmin() *admin.Site {
 	return admin.New(admin.Parts{
 		Dir: n.config.Dir, Version: Version, Listeners: n.listeners, LocalUsers: n.config.Users, Started: n.started, Stopped: n.done,
 		Log: n.log, Store: n.store, Broker: n.broker, Gate: n.gate, Limits: n.limits, Issuer: n.issuer, Certificate: n.certificate,
-		Bridge: n.bridge, Member: n.member, Connectors: n.pumps,
+		Forwarder: n.forwarder, Member: n.member, Connectors: n.pumps,
 	})
 }
 

@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"github.com/ferrymq/ferry/federation"
-	"github.com/ferrymq/ferry/node/internal/bridge"
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/connector"
+	"github.com/ferrymq/ferry/node/internal/forward/subscription"
 	"github.com/ferrymq/ferry/node/internal/status"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
@@ -105,15 +105,15 @@ func (c *collector) addParked(tx *store.Tx) {
 func (c *collector) addSubscriptions(tx *store.Tx) {
 	c.Subscriptions = []status.Subscription{}
 	for _, here := range c.site.Broker.Subscriptions(tx) {
-		var parts []bridge.SitePart
-		var clashes []bridge.Clash
-		if c.site.Bridge != nil {
-			parts, clashes = c.site.Bridge.Elsewhere(tx, here.Vhost, here.Name)
+		var parts []subscription.SitePart
+		var clashes []subscription.Clash
+		if c.site.Forwarder != nil {
+			parts, clashes = c.site.Forwarder.Subscriptions().Elsewhere(tx, here.Vhost, here.Name)
 		}
 		if here.Members+here.Pending > 0 {
-			parts = append(parts, bridge.SitePart{Site: c.Site, Members: int64(here.Members), Pending: int64(here.Pending), Reachable: true})
+			parts = append(parts, subscription.SitePart{Site: c.Site, Members: int64(here.Members), Pending: int64(here.Pending), Reachable: true})
 		}
-		slices.SortFunc(parts, func(a, b bridge.SitePart) int { return cmp.Compare(a.Site, b.Site) })
+		slices.SortFunc(parts, func(a, b subscription.SitePart) int { return cmp.Compare(a.Site, b.Site) })
 		whole := status.Subscription{Vhost: here.Vhost, Name: here.Name, Exchange: here.Exchange, Topic: here.Topic, Durable: here.Durable, Sites: []status.SubscriptionSite{}}
 		for _, part := range parts {
 			whole.Members, whole.Pending, whole.Sites = whole.Members+part.Members, whole.Pending+part.Pending, append(whole.Sites, status.SubscriptionSite(part))
@@ -126,8 +126,8 @@ func (c *collector) addSubscriptions(tx *store.Tx) {
 				Subject = federation.Subject{Peer: clash.Site, Vhost: here.Vhost, Name: here.Name}
 		}
 	}
-	if c.site.Bridge != nil {
-		if c.CatchUpMissed = int64(c.site.Bridge.Missed(tx)); c.CatchUpMissed > 0 {
+	if c.site.Forwarder != nil {
+		if c.CatchUpMissed = int64(c.site.Forwarder.Missed(tx)); c.CatchUpMissed > 0 {
 			c.Raise(status.CatchUpIncomplete, "%s was wiped or restored, and could not keep %s that it took before it caught up; "+
 				"the bindings and subscriptions that it had forgotten did not get those", c.Self(), status.Counted(c.CatchUpMissed, "message"))
 		}

@@ -45,14 +45,14 @@ func (c *collector) addTrust() {
 	if now := c.site.Store.WallClock().UTC(); now.Year() < firstPlausibleYear {
 		c.Raise(status.ClockUnset, "the clock of %s says %s; messages still flow, but tokens are refused and downtime does not age them", c.Self(), now.Format(time.DateOnly))
 	}
-	if c.site.Bridge == nil {
+	if c.site.Forwarder == nil {
 		return
 	}
 	for _, path := range federation.ExposedKeys(c.site.Dir) {
 		c.Raise(status.KeysExposed, "other users of the machine that runs %s may read %s", c.Site, path).Name = path
 	}
 	c.site.Store.Update(func(tx *store.Tx) {
-		for _, r := range c.site.Bridge.Refused(tx) {
+		for _, r := range c.site.Forwarder.Refused(tx) {
 			c.Raise(status.MessagesRefused, "%s has sent %s what no rule allows, last on lane %.80q: %s parked; signals and retained values ignored: %d",
 				r.Origin, c.Site, r.Lane, status.Counted(r.Messages, "message"), r.Signals).Site = r.Origin
 		}

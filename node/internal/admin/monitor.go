@@ -92,7 +92,7 @@ func (s *Site) diskQuotas(tx *store.Tx) (all []federation.Quota) {
 		}
 		quota := federation.Quota{Bytes: int64(max(u.Limit-u.Used, 0))}
 		if u.Vhost != "" {
-			quota.Lanes = s.Bridge.LanesOf(tx, u.Vhost)
+			quota.Lanes = s.Forwarder.LanesOf(tx, u.Vhost)
 		}
 		all = append(all, quota)
 	}

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/ferrymq/ferry/node/internal/bridge"
+	"github.com/ferrymq/ferry/node/internal/forward"
 	"github.com/ferrymq/ferry/node/internal/parking"
 	"github.com/ferrymq/ferry/node/internal/records"
 	"github.com/ferrymq/ferry/node/internal/status"
@@ -68,26 +68,26 @@ func (s *Site) DiscardParked(ctx context.Context, filter ParkedFilter) (result P
 }
 
 func (s *Site) parkingChanged() {
-	if s.Bridge != nil {
+	if s.Forwarder != nil {
 		s.Store.Update(func(tx *store.Tx) {
-			s.Bridge.ParkingChanged(tx)
+			s.Forwarder.ParkingChanged(tx)
 		})
 	}
 }
 
 func (s *Site) parkingCounts(tx *store.Tx) parking.Counts {
 	counts := s.Broker.Parking().Counts(tx)
-	if s.Bridge != nil {
-		counts.Parked += int64(s.Bridge.CountEvicted(tx))
+	if s.Forwarder != nil {
+		counts.Parked += int64(s.Forwarder.Subscriptions().CountEvicted(tx))
 	}
 	return counts
 }
 
-// parkedRouter hands each parked message to the broker or the bridge, whichever parked it.
+// parkedRouter hands each parked message to the broker or the forwarder, whichever parked it.
 type parkedRouter struct{ site *Site }
 
 func (parkedRouter) Target(message *parking.Message) parking.Target {
-	return bridge.ParkedTarget(message)
+	return forward.ParkedTarget(message)
 }
 func (parkedRouter) CountDamaged(tx *store.Tx) { records.CountDamaged(tx, records.InParking, 1) }
 
@@ -95,5 +95,5 @@ func (r parkedRouter) Replay(tx *store.Tx, message *parking.Message) bool {
 	if message.Local {
 		return r.site.Broker.ReplayParked(tx, message)
 	}
-	return r.site.Bridge != nil && r.site.Bridge.Replay(tx, message)
+	return r.site.Forwarder != nil && r.site.Forwarder.Replay(tx, message)
 }

@@ -11,9 +11,9 @@ import (
 
 	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node/internal/auth"
-	"github.com/ferrymq/ferry/node/internal/bridge"
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/connector"
+	"github.com/ferrymq/ferry/node/internal/forward"
 	"github.com/ferrymq/ferry/node/internal/limits"
 	"github.com/ferrymq/ferry/node/internal/logs"
 	"github.com/ferrymq/ferry/node/internal/parking"
@@ -44,7 +44,7 @@ type Parts struct {
 	Certificate *auth.Certificate // nil without TLS
 
 	// These are nil in a stand-alone broker.
-	Bridge     *bridge.Bridge
+	Forwarder  *forward.Forwarder
 	Member     *federation.Member
 	Connectors *connector.Pumps
 }

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/federation"
-	"github.com/ferrymq/ferry/node/internal/bridge"
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/forward/planner"
 	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/status"
 	"github.com/ferrymq/ferry/node/internal/translate"
@@ -52,10 +52,10 @@ func (s *Site) Trace(ctx context.Context, p Probe) (trace Trace, err error) {
 		switch {
 		case err != nil:
 			return federation.Finding{}, err
-		case s.Bridge == nil:
-			return federation.Finding{Queues: bridge.ProbedQueues(r)}, nil
+		case s.Forwarder == nil:
+			return federation.Finding{Queues: planner.ProbedQueues(r)}, nil
 		}
-		return s.Bridge.Foresee(tx, r), nil
+		return s.Forwarder.Foresee(tx, r), nil
 	}
 	switch {
 	case p.To != "" && !s.Declares(p.To):

@@ -1,5 +1,5 @@
 // Package parking keeps the messages that a site has confirmed and cannot place, until an operator
-// replays or discards them. The broker and the bridge park in a Store, and a Manager serves the operator.
+// replays or discards them. The broker and the forwarder park in a Store, and a Manager serves the operator.
 //
 // Each vhost has two spaces, which share one series of ids:
 //

@@ -1,0 +1,193 @@
+package fedqueue
+
+import (
+	"slices"
+	"time"
+
+	"github.com/ferrymq/ferry/federation"
+	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/forward/graph"
+	"github.com/ferrymq/ferry/node/internal/forward/header"
+	"github.com/ferrymq/ferry/node/internal/forward/local"
+	"github.com/ferrymq/ferry/node/internal/forward/signal"
+	"github.com/ferrymq/ferry/node/internal/message"
+	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/queue"
+	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/topology"
+)
+
+// A shared queue moves work only on credit. A site whose consumers are idle
+// grants each other site as many messages as they could take, and renews the
+// grant of a site that has used some. With no idle consumer there are no
+// grants, so nothing bounces.
+const (
+	maxGrant = 1024
+	// busyTimeout is how long consumers stay busy before their grants are withdrawn.
+	busyTimeout = time.Second
+
+	grantPrefix  = "bridge/grant/"
+	askingPrefix = "bridge/asking/"
+)
+
+// Pool is the credit between this site and the others that share one queue.
+type Pool struct {
+	topology.SharedQueue
+	here    *local.Site
+	subject graph.Resource    // what its grants are filed under
+	grants  map[string]uint64 // what each site may still be sent
+
+	asking    bool            // our own grants stand
+	owed      map[string]bool // sites that need a fresh one
+	busySince time.Duration   // 0: not busy
+
+	unspent map[string]int // how much more each site may send before its grant is renewed; nil unless it is a subscription's
+	notes   []byte         // scratch for a routing header
+}
+
+func newPool(tx *store.Tx, here *local.Site, shared topology.SharedQueue, subject graph.Resource) *Pool {
+	p := &Pool{SharedQueue: shared, here: here, subject: subject, grants: map[string]uint64{}, owed: map[string]bool{}}
+	for _, site := range p.To {
+		p.grants[site] = signal.Number(tx, signal.Key(grantPrefix, site, subject))
+	}
+	_, p.asking = tx.Get(signal.Key(askingPrefix, "", subject))
+	for _, site := range p.From {
+		p.owed[site] = true
+	}
+	return p
+}
+
+// Spend notes a message from a site. Its grant is renewed when half has been used, so a trickle costs few signals.
+func (p *Pool) Spend(site string) {
+	if p.unspent[site]--; p.unspent[site] <= 0 {
+		p.owed[site] = true
+	}
+}
+
+// HandOver sends what local consumers cannot take to the nearest site that is up and wants it.
+// The queue may be nil, and so is source unless the pool is a subscription's.
+func (p *Pool) HandOver(tx *store.Tx, q *broker.Queue, source Source) {
+	if q == nil {
+		return
+	}
+	if credit := q.Credit(tx); credit.Ready == 0 || credit.FreeSlots > 0 {
+		return
+	}
+	asking := p.Asking()
+	for {
+		site, live := p.here.Nearest(tx, asking)
+		if !live {
+			return
+		}
+		to, left := []string{site}, p.grants[site]
+		next := q.Move
+		if source != nil {
+			next = func(tx *store.Tx, take local.Taker) bool { return source.MoveNext(tx, q, site, take) }
+		}
+		p.here.MoveBy(tx, next, func(msg message.Message, born time.Duration) bool {
+			c := federation.Consignment{Lane: p.Lane, To: to, Subject: msg.Key}
+			if ok, _ := p.here.Lanes.Offer(tx, c, local.SizeOf(&msg)); !ok || left == 0 {
+				return false
+			}
+			earlier, _ := header.Decode(msg.Journey) // at worst the trail is forgotten
+			earlier.Vhost = p.Vhost
+			work := earlier.AsWork(p.Name)
+			work.Returns = msg.Returns
+			if source != nil {
+				work.Record = source.RecordOf(&earlier)
+			}
+			p.notes = work.Append(p.notes[:0])
+			msg.Journey = p.notes
+			p.here.Send(tx, p.Lane, to, msg, born)
+			left--
+			return true
+		})
+		if left != p.grants[site] {
+			p.grants[site] = left
+			SaveGrant(tx, site, p.subject, left)
+			return // the queue's change brings the worker back for more
+		}
+		asking = slices.DeleteFunc(asking, func(other string) bool { return other == site })
+	}
+}
+
+// AskForWork grants or withdraws credit. It returns how soon it wants another look, or zero.
+func (p *Pool) AskForWork(tx *store.Tx, q *broker.Queue) (wait time.Duration) {
+	var credit queue.Credit
+	if q != nil {
+		credit = q.Credit(tx)
+	}
+	if spare := credit.FreeSlots - credit.Ready; spare > 0 {
+		to := slices.DeleteFunc(slices.Clone(p.From), func(site string) bool { return p.asking && !p.owed[site] })
+		if !p.asking {
+			tx.Put(signal.Key(askingPrefix, "", p.subject), []byte{1})
+		}
+		p.asking, p.busySince = true, 0
+		clear(p.owed)
+		for i := 0; p.unspent != nil && i < len(to); i++ {
+			p.unspent[to[i]] = min(spare, maxGrant) / 2
+		}
+		p.here.Signal(tx, to, signal.Grant, p.subject, props.Table{{Name: "count", Value: int64(min(spare, maxGrant))}})
+		return 0
+	}
+	if !p.asking {
+		return 0
+	}
+	if credit.Consumers > 0 {
+		if p.busySince == 0 {
+			p.busySince = max(tx.Now(), 1)
+		}
+		if wait = p.busySince + busyTimeout - tx.Now(); wait > 0 {
+			return wait
+		}
+	}
+	p.StopAsking(tx)
+	return 0
+}
+
+// StopAsking withdraws this site's grants.
+func (p *Pool) StopAsking(tx *store.Tx) {
+	if p.asking {
+		p.asking, p.busySince = false, 0
+		tx.Delete(signal.Key(askingPrefix, "", p.subject))
+		p.here.Signal(tx, p.From, signal.Grant, p.subject, props.Table{{Name: "count", Value: int64(0)}})
+	}
+}
+
+// Source is what a subscription's pool must ask the subscription.
+type Source interface {
+	// MoveNext offers take the queue's next message that may go to a site, and reports whether one moved.
+	MoveNext(tx *store.Tx, q *broker.Queue, site string, take local.Taker) bool
+	// RecordOf gives the Record for the header of a message that is handed over.
+	RecordOf(earlier *header.Header) header.Stop
+}
+
+// NewSubscriptionPool makes the pool of a shared subscription, whose grants are filed under subject.
+func NewSubscriptionPool(tx *store.Tx, here *local.Site, shared topology.SharedQueue, subject graph.Resource) *Pool {
+	p := newPool(tx, here, shared, subject)
+	p.unspent = map[string]int{}
+	return p
+}
+
+// Asking lists the sites whose grants are not used up.
+func (p *Pool) Asking() []string {
+	return slices.DeleteFunc(slices.Clone(p.To), func(site string) bool { return p.grants[site] == 0 })
+}
+
+// Owe notes that a site needs a fresh grant.
+func (p *Pool) Owe(site string) { p.owed[site] = true }
+
+// SetGrant notes how much a site may now be sent. SaveGrant stores that.
+func (p *Pool) SetGrant(site string, count uint64) {
+	if slices.Contains(p.To, site) {
+		p.grants[site] = count
+	}
+}
+
+// ToldSum covers the grant that a site should hold from this one: only that there is one, since the site uses it up.
+func (p *Pool) ToldSum(site string) signal.Sum {
+	if p.asking && slices.Contains(p.From, site) {
+		return signal.SumOf(signal.Grant, p.subject, nil)
+	}
+	return 0
+}

@@ -1,0 +1,39 @@
+package guard
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/ferrymq/ferry/node/internal/forward/graph"
+	"github.com/ferrymq/ferry/node/internal/forward/signal"
+	"github.com/ferrymq/ferry/node/internal/forward/subscription"
+	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/routing"
+	"github.com/ferrymq/ferry/store"
+)
+
+// AdmitsSignal reports whether a site has any business with the subject of its signal.
+func (g *Guard) AdmitsSignal(tx *store.Tx, from, kind string, subject graph.Resource, content props.Table) bool {
+	known := g.subscriptions.Spec(subject)
+	aboutRecord := strings.HasPrefix(subject.Name, routing.SubscriptionQueue(""))
+	return g.everAllows(func(rules *graph.Graph) bool {
+		v := rules.Member(from)
+		switch {
+		case v == nil:
+			return false
+		case kind == signal.Bindings:
+			return slices.Contains(v.Vhosts, subject.Vhost) && v.TypeOf(subject) != ""
+		case kind != signal.Grant && kind != signal.Tally && kind != signal.Subscription:
+			return true // the rest bear only on what the sender is sent, or are narrowed where they are heard
+		case !aboutRecord:
+			shared := rules.SharedAt(g.here.Name, subject)
+			return kind == signal.Grant && shared != nil && graph.TakesPart(shared, from)
+		case known != nil:
+			return rules.Joins(g.here.Name, from, graph.Resource{Vhost: subject.Vhost, Name: known.Exchange})
+		case kind == signal.Subscription:
+			heard := subscription.ReadSpec(subject, content)
+			return heard != nil && rules.Joins(g.here.Name, from, graph.Resource{Vhost: subject.Vhost, Name: heard.Exchange})
+		}
+		return slices.Contains(v.Vhosts, subject.Vhost) && g.subscriptions.AdmitUnknown(tx, from, subject)
+	})
+}

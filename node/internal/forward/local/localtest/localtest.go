@@ -1,0 +1,49 @@
+// Package localtest gives a test of one part of the forwarder a real store, broker and lanes, without the other parts.
+package localtest
+
+import (
+	"log/slog"
+	"net"
+	"path/filepath"
+	"testing"
+
+	"github.com/ferrymq/ferry/federation"
+	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/forward/local"
+	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/topology"
+)
+
+// Start runs the site "hub" of a topology on a loopback port until the test ends. The other sites must have no address.
+func Start(t testing.TB, source string) *local.Site {
+	t.Helper()
+	check := func(err error) {
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	network, problems := topology.Parse("test", []byte(source))
+	if network == nil {
+		t.Fatal(problems)
+	}
+	dir, logger := t.TempDir(), slog.New(slog.DiscardHandler)
+	_, err := federation.Init(network, dir)
+	check(err)
+	log, err := store.Open(filepath.Join(dir, "data"), store.Options{})
+	check(err)
+	t.Cleanup(func() { _ = log.Close() })
+	core, err := broker.New(log, logger)
+	check(err)
+	t.Cleanup(core.Close)
+	here := local.New(log, core, logger)
+	member, err := federation.Join(federation.Config{
+		Dir: filepath.Join(dir, "hub"), Store: log,
+		Listen: func(topology.Site) (net.PacketConn, error) { return net.ListenPacket("udp", "127.0.0.1:0") },
+		Host: federation.Host{Changed: func(*store.Tx) {}, Adopt: func(_ *store.Tx, lanes federation.Lanes, t *topology.Topology, config *topology.SiteConfig) {
+			here.Adopt(lanes, t, config)
+		}},
+	})
+	check(err)
+	t.Cleanup(func() { _ = member.Close() })
+	return here
+}

@@ -1,0 +1,248 @@
+// Package planner turns a message that the broker has routed into lanes and sites. The broker asks it about every message
+// in the commit, whether that came from a client or a link, and it then sends what it planned.
+//
+// The origin works out all destinations, by a walk over the whole federation graph, so each site gets a message once.
+// Where clients' bindings make copies that the origin could not foresee, the planner merges them by a stored log of ids.
+package planner
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/ferrymq/ferry/federation"
+	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/forward/demand"
+	"github.com/ferrymq/ferry/node/internal/forward/fedqueue"
+	"github.com/ferrymq/ferry/node/internal/forward/graph"
+	"github.com/ferrymq/ferry/node/internal/forward/header"
+	"github.com/ferrymq/ferry/node/internal/forward/local"
+	"github.com/ferrymq/ferry/node/internal/forward/shovel"
+	"github.com/ferrymq/ferry/node/internal/forward/subscription"
+	"github.com/ferrymq/ferry/node/internal/message"
+	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/topology"
+)
+
+// Planner is the broker's Forwarder.
+type Planner struct {
+	here          *local.Site
+	demand        *demand.Table
+	shovels       *shovel.Shovels
+	queues        *fedqueue.Queues
+	subscriptions *subscription.Registry
+
+	exits  map[graph.Resource]*exit
+	merger merger
+	next   onward // of the message being routed
+	walk   walk   // reused, so that routing allocates nothing
+}
+
+// New makes a planner, which is ready once it has adopted a topology.
+func New(here *local.Site, bindings *demand.Table, shovels *shovel.Shovels, queues *fedqueue.Queues, subscriptions *subscription.Registry) *Planner {
+	return &Planner{
+		here: here, demand: bindings, shovels: shovels, queues: queues, subscriptions: subscriptions,
+		merger: merger{here: here, queues: queues, subscriptions: subscriptions},
+	}
+}
+
+// Adopt drops what was worked out for the last topology.
+func (pl *Planner) Adopt() {
+	pl.findExits()
+	pl.merger.sinks = map[*topology.SharedQueue][]string{}
+}
+
+// Legs gives the lanes and sites of the latest plan.
+func (pl *Planner) Legs() []topology.Leg { return pl.next.legs }
+
+// Commit places an arrival that has been routed, and merges it with any earlier copy of the same message.
+func (pl *Planner) Commit(tx *store.Tx, plan *broker.Plan) broker.Outcome {
+	return pl.merger.finish(tx, plan, pl.here.Broker.Commit(tx, plan))
+}
+
+// Begin starts on an arrival, before it enters any exchange.
+func (pl *Planner) Begin(plan *broker.Plan, hdr *header.Header) { pl.merger.begin(plan, hdr) }
+
+// onward is where the message being routed goes next.
+type onward struct {
+	legs    []topology.Leg
+	shovels []*topology.Shovel
+	reply   []string // the one site that the message answers, if any
+	header  []byte
+}
+
+// Plan decides which sites and shovels get a message, and whether their lanes have room.
+func (pl *Planner) Plan(tx *store.Tx, plan *broker.Plan) broker.Outcome {
+	pl.next.legs, pl.next.shovels, pl.next.reply = nil, pl.next.shovels[:0], pl.next.reply[:0]
+	if plan.ReplySite != "" {
+		return pl.planReply(plan)
+	}
+	hdr := header.Of(plan)
+	if hdr != nil {
+		pl.leaveToHomes(plan, hdr.Unfed)
+	}
+	if pl.subscriptions.LeaveToFeeders(plan); !pl.merger.screen(tx, plan) && !plan.Source.Forced() {
+		return broker.MustWait
+	}
+	if len(pl.exits) == 0 {
+		return broker.Unrouted
+	}
+	pl.planFanOut(tx, plan)
+	for _, name := range plan.Exchanges {
+		if from := pl.exits[graph.Resource{Vhost: plan.Vhost(), Name: name}]; from != nil && (hdr == nil || !pl.merger.repeats(name)) {
+			for _, rule := range from.shovels {
+				if graph.ShovelTakes(rule, plan.ExchangeType(name), plan) && !hdr.CarriedBy(pl.here.Name, rule) {
+					pl.next.shovels = append(pl.next.shovels, rule)
+				}
+			}
+		}
+	}
+	if len(pl.next.legs) == 0 && len(pl.next.shovels) == 0 {
+		return broker.Unrouted
+	}
+	outcome, size := broker.Placed, local.SizeOf(&plan.Message)
+	// Each lane cuts a large message into pieces of its own, and a shovel readdresses it first.
+	if plan.Copies = 1 + len(pl.next.legs) + 2*len(pl.next.shovels); size > message.MaxRecordBytes/plan.Copies {
+		return broker.Rejected
+	}
+	if plan.Source.Forced() {
+		return broker.Placed
+	}
+	offer := func(c federation.Consignment) {
+		switch ok, rule := pl.here.Lanes.Offer(tx, c, size); {
+		case ok || outcome == broker.Rejected:
+		case rule == topology.Reject && plan.Source == broker.FromClient:
+			outcome = broker.Rejected
+			pl.here.Lanes.CountRejected(tx, c)
+		default:
+			outcome = broker.MustWait
+		}
+	}
+	for _, leg := range pl.next.legs {
+		offer(federation.Consignment{Lane: leg.Lane, To: leg.Sites, Subject: plan.Message.Key})
+	}
+	for _, rule := range pl.next.shovels {
+		offer(shovel.Address(rule, plan.Message.Key))
+	}
+	return outcome
+}
+
+// LeadsOn reports whether a federation or a shovel takes the message from an exchange.
+func (pl *Planner) LeadsOn(plan *broker.Plan, exchange string) bool {
+	from := pl.exits[graph.Resource{Vhost: plan.Vhost(), Name: exchange}]
+	if from == nil {
+		return false
+	}
+	// A federated arrival has been given to every site that it is for.
+	if fresh := isFresh(plan); fresh && from.fanOut != nil {
+		for _, leg := range from.fanOut.Route(plan.Message.Key, plan) {
+			if !leg.OnDemand || len(pl.demand.Wanting(plan.Tx, make([]string, 0, demand.FewSites), leg.Sites, graph.Resource{Vhost: plan.Vhost(), Name: exchange}, plan)) > 0 {
+				return true
+			}
+		}
+	}
+	return slices.ContainsFunc(from.shovels, func(s *topology.Shovel) bool { return graph.ShovelTakes(s, plan.ExchangeType(exchange), plan) })
+}
+
+// Send carries out the plan.
+func (pl *Planner) Send(tx *store.Tx, plan *broker.Plan) {
+	pl.here.NoteRequest(tx, &plan.Message)
+	if len(pl.next.reply) > 0 {
+		pl.here.Lanes.Send(tx, federation.Consignment{Lane: header.LaneIn(header.ReplyLane, plan.Vhost()), To: pl.next.reply}, plan.Stored(tx), plan.Born)
+	}
+	for _, leg := range pl.next.legs {
+		pl.here.Lanes.Send(tx, federation.Consignment{Lane: leg.Lane, To: leg.Sites, Subject: plan.Message.Key}, plan.Stored(tx), plan.Born)
+	}
+	for _, rule := range pl.next.shovels {
+		pl.shovels.Send(tx, rule, plan.Message, header.Of(plan), plan.Born)
+	}
+}
+
+// isFresh reports whether a message has yet to be federated: it was published here, or moved here by a shovel or a shared queue.
+func isFresh(plan *broker.Plan) bool {
+	hdr := header.Of(plan)
+	return hdr == nil || hdr.Moved
+}
+
+// planFanOut finds the other sites that get the message through exchange federations.
+func (pl *Planner) planFanOut(tx *store.Tx, plan *broker.Plan) {
+	fresh := isFresh(plan)
+	stranded := fresh && pl.stopsAtHub(plan)
+	if len(plan.Exchanges) == 1 {
+		from := pl.exits[graph.Resource{Vhost: plan.Vhost(), Name: plan.Exchanges[0]}]
+		if !fresh && !header.ArrivalOf(plan).Resumed || from == nil || from.fanOut == nil {
+			return
+		}
+		if fresh && !stranded && pl.isPlain(from) {
+			pl.next.legs = from.fanOut.Route(plan.Message.Key, plan)
+			var next header.Header
+			if legs := pl.next.legs; from.forks && severalSites(legs) {
+				pl.merger.label(tx, plan, &next, legs, true)
+			}
+			pl.stamp(plan, &next)
+			return
+		}
+	}
+	if !slices.ContainsFunc(plan.Exchanges, func(name string) bool {
+		from := pl.exits[graph.Resource{Vhost: plan.Vhost(), Name: name}]
+		return from != nil && from.fanOut != nil
+	}) {
+		return
+	}
+	w := pl.startWalk(tx, plan)
+	if !fresh {
+		w.recall()
+	}
+	if pl.next.legs = w.run(); len(pl.next.legs) > 0 {
+		w.chooseHomes()
+		next := header.Header{Past: w.past, Homes: w.homes, Unfed: w.unfed}
+		only := graph.Resource{Vhost: plan.Vhost(), Name: plan.Message.Exchange}
+		if !w.implied() {
+			next.Entries, only.Name = w.entered, ""
+		}
+		if stranded {
+			next.Entries = w.entered
+			if severalSites(pl.next.legs) { // replays at two hubs may meet
+				next.ID = pl.merger.ids.next(pl.here.Store.WallClock())
+			}
+		}
+		pl.merger.label(tx, plan, &next, pl.next.legs, pl.merger.mayFork(only, pl.next.legs))
+		pl.leaveToHomes(plan, next.Unfed)
+		pl.subscriptions.LeaveToFeeders(plan)
+		pl.merger.screen(tx, plan) // a federation may have led back here
+		pl.stamp(plan, &next)
+	}
+}
+
+// stamp gives the message the routing header with which it leaves.
+func (pl *Planner) stamp(plan *broker.Plan, next *header.Header) {
+	next.Vhost, next.Revision = plan.Vhost(), plan.Revision
+	if hdr := header.Of(plan); hdr != nil {
+		next.Shovels = hdr.Shovels
+	}
+	pl.next.header = next.Append(pl.next.header[:0])
+	plan.Message.Journey = pl.next.header
+}
+
+// leaveToHomes keeps the message out of the shared queues that another site feeds.
+func (pl *Planner) leaveToHomes(plan *broker.Plan, unfed []header.Stop) {
+	for _, queue := range unfed {
+		if queue.Site == pl.here.Name {
+			plan.Queues = slices.DeleteFunc(plan.Queues, func(q *broker.Queue) bool { return q.Name() == queue.Name })
+		}
+	}
+}
+
+// planReply sends a message to the queue of its key at the site that it answers.
+func (pl *Planner) planReply(plan *broker.Plan) broker.Outcome {
+	if plan.ReplySite == pl.here.Name {
+		plan.EnterQueue(plan.Message.Key)
+		return broker.Unrouted
+	}
+	queue := cmp.Or(plan.HomeQueue, plan.Message.Key)
+	if _, member := pl.here.Graph.Site(plan.ReplySite); !member || queue == "" {
+		return broker.Unrouted
+	}
+	pl.next.reply, plan.Copies = append(pl.next.reply, plan.ReplySite), 2 // the lane cuts a large one into pieces
+	pl.stamp(plan, &header.Header{Queue: queue, Moved: true})
+	return broker.Placed
+}

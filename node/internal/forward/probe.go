@@ -1,0 +1,36 @@
+package forward
+
+import (
+	"github.com/ferrymq/ferry/federation"
+	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/forward/guard"
+	"github.com/ferrymq/ferry/store"
+)
+
+// Probe says what Deliver would do with a message, and changes nothing.
+func (f *Forwarder) Probe(tx *store.Tx, delivery federation.Parcel) federation.Finding {
+	if err := f.arrival.Decode(delivery.Origin, delivery.Payload); err != nil {
+		return federation.Finding{Refusal: err.Error()}
+	}
+	if delivery.Origin != f.here.Name && !f.guard.Admits(tx, &f.arrival, delivery.Lane) {
+		return federation.Finding{Refusal: guard.ReasonRefused}
+	}
+	entered, obstacle := f.enter(tx, delivery)
+	if obstacle != "" {
+		return federation.Finding{Refusal: obstacle}
+	}
+	found := f.planner.Foresee(tx, entered.Plan)
+	switch {
+	case len(found.Queues)+len(found.Onward) > 0:
+	case !f.arrival.Header.Moved && !entered.served:
+		found.Refusal = f.planner.DeadEnd(&f.arrival)
+	case f.arrival.Header.Moved && !f.here.View(f.here.Name).DropsUnrouted(entered.Plan):
+		found.Refusal = noBinding(f.arrival.Message.Exchange)
+	}
+	return found
+}
+
+// Foresee says where a routed message would go from this site, and changes nothing.
+func (f *Forwarder) Foresee(tx *store.Tx, plan *broker.Plan) federation.Finding {
+	return f.planner.Foresee(tx, plan)
+}

@@ -1,0 +1,185 @@
+package forward
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/ferrymq/ferry/federation"
+	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/forward/graph"
+	"github.com/ferrymq/ferry/node/internal/forward/header"
+	"github.com/ferrymq/ferry/node/internal/message"
+	"github.com/ferrymq/ferry/store"
+)
+
+// largeBytes is the size from which an arrival may be more than the room that its link saw for the batch.
+const largeBytes = 32 << 10
+
+// Deliver takes a message that a lane has brought for this site. False means that there is no room for it yet.
+func (f *Forwarder) Deliver(tx *store.Tx, delivery federation.Parcel) bool {
+	// The broker judges what it places. This also covers a large message that is parked or only retained.
+	taken := (len(delivery.Payload) < largeBytes || f.here.Broker.MayMove(tx, len(delivery.Payload))) && f.take(tx, delivery)
+	f.here.Declined = f.here.Declined || !taken
+	return taken
+}
+
+func (f *Forwarder) take(tx *store.Tx, delivery federation.Parcel) bool {
+	a := &f.arrival
+	if err := a.Decode(delivery.Origin, delivery.Payload); err != nil {
+		return f.parkUnreadable(tx, delivery, err)
+	}
+	if delivery.Lane == federation.SignalLane {
+		f.hear(tx, delivery.Origin, &a.Message)
+		return true
+	}
+	if delivery.Origin != f.here.Name {
+		if !f.guard.Admits(tx, a, delivery.Lane) {
+			return f.guard.Refuse(tx, delivery, a)
+		}
+		f.stampPath(tx, delivery)
+	}
+	if delivery.Lane == federation.RetainedLane {
+		f.retained.Take(tx, a, delivery.Born)
+		return true
+	}
+	if header.LaneKind(delivery.Lane) == header.SubscriptionLane {
+		if settled, taken := f.subscriptions.Take(tx, delivery, a); settled {
+			return taken
+		}
+	}
+	outcome, obstacle := f.place(tx, delivery)
+	switch {
+	case obstacle != "" && header.LaneKind(delivery.Lane) == header.ReplyLane && broker.Fleeting(a.Header.Queue) &&
+		!f.here.Broker.DiedHere(tx, a.Header.Vhost, a.Header.Queue, &a.Message):
+		f.here.Parked.CountUnrouted() // whoever asked has gone, and cannot come back under that name
+	case obstacle != "":
+		return f.here.ParkIfRoom(tx, delivery, obstacle, a.Message)
+	case outcome == broker.Unrouted:
+		f.planner.KeepUnrouted(tx, delivery, a)
+	case outcome == broker.Placed && a.Header.Queue != "":
+		if p := f.queues.Find(graph.Resource{Vhost: a.Header.Vhost, Name: a.Header.Queue}); p != nil && p.Lane == delivery.Lane {
+			p.Owe(delivery.Origin)
+		}
+	}
+	return outcome != broker.MustWait
+}
+
+// entry is an arrival that has been routed, and not yet placed.
+type entry struct {
+	*broker.Plan
+	served   bool     // an earlier copy entered a queue here
+	homeless []string // queues whose home is here, and that are gone
+}
+
+// enter routes the decoded arrival, and changes nothing. An obstacle is a reason to park it.
+func (f *Forwarder) enter(tx *store.Tx, delivery federation.Parcel) (e entry, obstacle string) {
+	hdr, msg := &f.arrival.Header, f.arrival.Message
+	msg.Returns = hdr.Returns
+	plan, err := f.here.Broker.Route(tx, hdr.Vhost, msg, delivery.Born)
+	if err != nil {
+		return e, err.Error()
+	}
+	plan.Revision = hdr.Revision
+	f.planner.Begin(plan, hdr)
+	first := true // no earlier copy has been here
+	for _, at := range hdr.Past {
+		if at.Site == f.here.Name {
+			// With an id, the planner's log of copies knows where bindings really led that copy. They may have changed since.
+			if first = false; hdr.ID != 0 {
+				plan.EnterAlone(at.Name)
+			} else {
+				plan.Enter(at.Name)
+			}
+		}
+	}
+	e.Plan, e.served = plan, plan.Forget()
+	plan.Arrival, f.arrival.Plan = &f.arrival, plan
+	switch {
+	case hdr.Queue != "":
+		if !plan.EnterQueue(hdr.Queue) {
+			return e, fmt.Sprintf("there is no queue %q", hdr.Queue)
+		}
+	case len(hdr.Entries) == 0:
+		if !plan.Enter(msg.Exchange) {
+			return e, fmt.Sprintf("there is no exchange %q", msg.Exchange)
+		}
+	default:
+		found := false
+		for _, at := range hdr.Entries {
+			found = at.Site == f.here.Name && plan.Enter(at.Name) || found
+		}
+		if !found {
+			return e, "its exchanges no longer exist at " + f.here.Name
+		}
+	}
+	// Every other site keeps the message out of a queue whose home is here, so it enters even if the binding has gone.
+	for _, home := range hdr.Homes {
+		if first && home.Site == f.here.Name && !plan.EnterQueue(home.Name) {
+			e.homeless = append(e.homeless, home.Name)
+		}
+	}
+	return e, ""
+}
+
+func noBinding(exchange string) string {
+	return fmt.Sprintf("no binding of exchange %q matches", exchange)
+}
+
+// place puts the decoded arrival where it belongs. An obstacle is a reason to park it.
+func (f *Forwarder) place(tx *store.Tx, delivery federation.Parcel) (outcome broker.Outcome, obstacle string) {
+	e, obstacle := f.enter(tx, delivery)
+	if obstacle != "" {
+		return broker.Unrouted, obstacle
+	}
+	hdr, msg, homeless := &f.arrival.Header, f.arrival.Message, e.homeless
+	if len(homeless) > 0 && !f.here.Parked.HasRoom(tx, hdr.Vhost) {
+		return broker.MustWait, ""
+	}
+	f.retained.NoteArrival(tx, e.Plan)
+	outcome = f.planner.Commit(tx, e.Plan)
+	switch {
+	case outcome == broker.MustWait:
+		return outcome, ""
+	case outcome == broker.Rejected:
+		return outcome, "it is too large for the number of rules that lead on from " + f.here.Name
+	case outcome == broker.Unrouted && hdr.Moved && !f.here.View(f.here.Name).DropsUnrouted(e.Plan):
+		return outcome, noBinding(msg.Exchange)
+	case e.served || len(homeless) > 0:
+		outcome = broker.Placed
+	}
+	for _, queue := range homeless {
+		msg.Journey = hdr.AsWork(queue).Append(nil)
+		f.here.Park(tx, delivery, fmt.Sprintf("there is no queue %q", queue), msg)
+	}
+	return outcome, ""
+}
+
+// stampPath adds the sites that the arrival has just passed to its path. An earlier path that cannot be true is dropped.
+func (f *Forwarder) stampPath(tx *store.Tx, delivery federation.Parcel) {
+	a := &f.arrival
+	// A subscription's work and a site's own retained values also travel against the rules' direction.
+	backwards := header.LaneKind(delivery.Lane) == header.SubscriptionLane || delivery.Lane == federation.RetainedLane
+	switch earlier := a.Message.Path; {
+	case len(earlier) == 0 || !backwards && !f.guard.MayComeFrom(earlier, delivery.Origin):
+		a.Path = message.AppendNames(a.Path[:0], delivery.Origin)
+	case len(earlier) > header.MaxPathBytes:
+		a.Path = message.AppendNames(a.Path[:0], cmp.Or(append(message.Names(earlier), delivery.Origin)...), delivery.Origin)
+	default:
+		a.Path = append(a.Path[:0], earlier...)
+	}
+	a.Path = message.AppendNames(message.AppendNames(a.Path, delivery.Via...), f.here.Name)
+	a.Message.Path = a.Path
+	f.here.Broker.AddressReplies(tx, a.Header.Vhost, &a.Message, delivery.Origin)
+}
+
+// Subject gives the routing key of a payload that this site has put on a lane.
+func (f *Forwarder) Subject(payload []byte) string {
+	var msg message.Message
+	_ = msg.Decode(payload) // this site wrote it
+	return msg.Key
+}
+
+// Dropped looks at the start of a message that a backlog is about to drop.
+func (f *Forwarder) Dropped(tx *store.Tx, lane, to string, start store.Body) {
+	f.retained.NoteDropped(tx, lane, to, start)
+}

@@ -1,0 +1,105 @@
+// Package shovel moves messages from an exchange or a queue here to a shovel's target, by the shovel's lane.
+//
+// The planner hands it what a shovel takes from an exchange, and the worker has it empty the source queues. A message leaves
+// its queue and enters the lane in one transaction, and no shovel carries the same message twice.
+package shovel
+
+import (
+	"slices"
+	"time"
+
+	"github.com/ferrymq/ferry/federation"
+	"github.com/ferrymq/ferry/node/internal/forward/header"
+	"github.com/ferrymq/ferry/node/internal/forward/local"
+	"github.com/ferrymq/ferry/node/internal/message"
+	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/topology"
+)
+
+// Shovels runs the shovels that start at this site.
+type Shovels struct {
+	here  *local.Site
+	turn  int           // rotates the shovel that goes first
+	notes []byte        // scratch for a routing header
+	trail []header.Stop // scratch for its shovels
+}
+
+// New makes the shovels of whichever topology is in force at a site.
+func New(here *local.Site) *Shovels { return &Shovels{here: here} }
+
+var anywhere = []string{federation.Anywhere}
+
+// Address says where a shovel sends a message with the given routing key.
+func Address(rule *topology.Shovel, key string) federation.Consignment {
+	c := federation.Consignment{Lane: rule.Lane, To: rule.ToSites, Subject: key}
+	if len(c.To) > 1 {
+		c.To = anywhere
+	}
+	if rule.RewriteKey {
+		c.Subject = rule.ToKey
+	}
+	return c
+}
+
+// Send addresses a message to the shovel's target, and puts it on the shovel's lane.
+func (sh *Shovels) Send(tx *store.Tx, rule *topology.Shovel, msg message.Message, earlier *header.Header, born time.Duration) {
+	c, msg := sh.Readdress(rule, msg, earlier)
+	sh.here.Send(tx, c.Lane, c.To, msg, born)
+}
+
+// Readdress gives a message as it is on a shovel's lane. That is valid until the next call.
+func (sh *Shovels) Readdress(rule *topology.Shovel, msg message.Message, earlier *header.Header) (federation.Consignment, message.Message) {
+	next := header.Header{Vhost: rule.ToVhost, Queue: rule.ToQueue, Moved: true}
+	sh.trail = sh.trail[:0]
+	if earlier != nil {
+		sh.trail = append(sh.trail, earlier.Shovels...)
+	}
+	if !earlier.CarriedBy(sh.here.Name, rule) {
+		sh.trail = append(sh.trail, header.Stop{Site: sh.here.Name, Name: rule.Lane})
+	}
+	next.Shovels = sh.trail
+	sh.notes = next.Append(sh.notes[:0])
+	c := Address(rule, msg.Key)
+	if rule.ToQueue == "" {
+		msg.Exchange = rule.ToExchange
+	}
+	msg.Key, msg.Journey = c.Subject, sh.notes
+	return c, msg
+}
+
+// SendAgain hands a message back to the shovel that owns a lane, if there still is one.
+func (sh *Shovels) SendAgain(tx *store.Tx, lane string, msg message.Message, born time.Duration) bool {
+	at := slices.IndexFunc(sh.here.Graph.Config.Shovels, func(s topology.Shovel) bool { return s.Lane == lane })
+	if at >= 0 {
+		earlier, _ := header.Decode(msg.Journey) // at worst the trail is forgotten
+		sh.Send(tx, &sh.here.Graph.Config.Shovels[at], msg, &earlier, born)
+	}
+	return at >= 0
+}
+
+// Run empties each shovel's source queue into its lane, while that has room.
+// Shovels that share a queue compete for it, like consumers.
+func (sh *Shovels) Run(tx *store.Tx) {
+	count := len(sh.here.Graph.Config.Shovels)
+	sh.turn++
+	for i := range count {
+		rule := &sh.here.Graph.Config.Shovels[(sh.turn+i)%count]
+		if rule.FromQueue == "" {
+			continue
+		}
+		sh.here.Move(tx, sh.here.Broker.Watch(tx, rule.Vhost, rule.FromQueue), func(msg message.Message, born time.Duration) bool {
+			earlier, _ := header.Decode(msg.Journey)
+			if earlier.CarriedBy(sh.here.Name, rule) {
+				// A replay puts it back in this queue alone, with a clean trail.
+				msg.Journey = (&header.Header{Vhost: rule.Vhost}).AsWork(rule.FromQueue).Append(nil)
+				delivery := federation.Parcel{Origin: sh.here.Name, Lane: rule.Lane, Born: born}
+				return sh.here.ParkIfRoom(tx, delivery, "it came back to a shovel that had already carried it", msg)
+			}
+			if ok, _ := sh.here.Lanes.Offer(tx, Address(rule, msg.Key), local.SizeOf(&msg)); !ok {
+				return false
+			}
+			sh.Send(tx, rule, msg, &earlier, born)
+			return true
+		})
+	}
+}
