@@ -21,7 +21,7 @@ type Config struct {
 	AMQPS     string // AMQP over TLS; default: off
 	MQTT      string // default: off
 	MQTTS     string // default: off
-	STOMP     string // default: off; STOMP over WebSocket rides the HTTP listeners either way
+	STOMP     string // default: off; STOMP over WebSocket uses the HTTP listeners either way
 	STOMPS    string // default: off
 	HTTP      string // default: 127.0.0.1:15672
 	HTTPS     string // default: off

@@ -13,15 +13,15 @@ import (
 )
 
 // frontEnd serves one protocol. Serve returns at once, and Close closes its listeners.
-// One that rides WebSockets also has ServeConn(net.Conn).
+// One that is also served over WebSockets has ServeConn(net.Conn).
 type frontEnd interface {
 	Serve(net.Listener)
 	Close() error
 }
 
-// protocol is a client listener and its TLS twin, whose setting has an "s" added and is off by default.
+// protocol is a client listener and its TLS counterpart, whose setting has an "s" added and is off by default.
 type protocol struct {
-	name, fallback        string
+	name, defaultAddress  string
 	address, tlsAddress   *string // as configured
 	bound, tlsBound       *string
 	start                 func(*Node) frontEnd
@@ -48,16 +48,16 @@ func (n *Node) newSTOMP() frontEnd {
 
 // endpoint is one of a protocol's two listeners.
 type endpoint struct {
-	setting, fallback string
-	address, bound    *string
-	secure            bool
+	setting, defaultAddress string
+	address, bound          *string
+	secure                  bool
 }
 
 func (p protocol) endpoints() []endpoint {
-	return []endpoint{{p.name, p.fallback, p.address, p.bound, false}, {p.name + "s", "off", p.tlsAddress, p.tlsBound, true}}
+	return []endpoint{{p.name, p.defaultAddress, p.address, p.bound, false}, {p.name + "s", "off", p.tlsAddress, p.tlsBound, true}}
 }
 
-func (e endpoint) wanted() string { return cmp.Or(*e.address, e.fallback) }
+func (e endpoint) wanted() string { return cmp.Or(*e.address, e.defaultAddress) }
 
 func endpoints(c *Config, l *Listeners) (all []endpoint) {
 	for _, p := range protocols(c, l) {
@@ -104,8 +104,8 @@ func (n *Node) serveClients() error {
 		} else {
 			server = n.newHTTP(sockets)
 		}
-		if rider, ok := server.(interface{ ServeConn(net.Conn) }); ok && p.webSocketSubprotocols != nil {
-			sockets = append(sockets, websocket.Protocol{Name: p.name, Subprotocols: p.webSocketSubprotocols, Serve: rider.ServeConn})
+		if overWebSocket, ok := server.(interface{ ServeConn(net.Conn) }); ok && p.webSocketSubprotocols != nil {
+			sockets = append(sockets, websocket.Protocol{Name: p.name, Subprotocols: p.webSocketSubprotocols, Serve: overWebSocket.ServeConn})
 		}
 		n.closers = append(n.closers, server.Close)
 		for _, listener := range opened[i] {

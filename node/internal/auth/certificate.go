@@ -30,7 +30,7 @@ type CertificateFiles struct {
 	Require   bool   // refuse clients that have none
 }
 
-// Certificate serves what its files last held that made sense. It looks at them
+// Certificate serves the last valid contents of its files. It looks at them
 // when a client or a status report asks, so it needs no timer.
 type Certificate struct {
 	files  CertificateFiles

@@ -57,17 +57,17 @@ func (g *Gate) list(client *broker.Client, who *Identity, a Attempt) {
 		g.mutex.Lock()
 		defer g.mutex.Unlock()
 		delete(g.live, client)
-		c.identify(nil)
+		c.setIdentityLocked(nil)
 	})
 	g.mutex.Lock()
 	defer g.mutex.Unlock()
 	g.lastID++
 	c.ID, g.live[client] = g.lastID, c
-	c.identify(who)
+	c.setIdentityLocked(who)
 }
 
-// identify says who is connected, and has the connection end with their token.
-func (c *connection) identify(who *Identity) {
+// setIdentityLocked records who is connected, and ends the connection when their token expires.
+func (c *connection) setIdentityLocked(who *Identity) {
 	if c.expiry != nil {
 		c.expiry.Stop()
 	}
@@ -98,7 +98,7 @@ func (g *Gate) closeWithdrawn() {
 	g.mutex.Lock()
 	defer g.mutex.Unlock()
 	for _, c := range g.live {
-		if c.who.token != nil && !g.issuer.honours(c.who.token.grant) {
+		if c.who.token != nil && !g.issuer.accepts(c.who.token.grant) {
 			go c.Close(errTokenWithdrawn.Error()) // it may enter the store
 		}
 	}
@@ -128,7 +128,7 @@ func (g *Gate) Renew(ctx context.Context, client *broker.Client, secret string) 
 	g.mutex.Lock()
 	defer g.mutex.Unlock()
 	if g.live[client] != nil {
-		c.identify(who)
+		c.setIdentityLocked(who)
 	}
 	return nil
 }

@@ -1,5 +1,8 @@
 // Package auth decides who a client is and what it may do. Every front end
 // reaches the broker through its Gate, which also lists the live connections.
+//
+// A refusal must not reveal whether a user or a vhost exists, and no error or log line may repeat a password or a token.
+// When the users change, live connections get their new permissions in the same transaction, or are closed.
 package auth
 
 import (
@@ -12,12 +15,13 @@ import (
 
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/errs"
+	"github.com/ferrymq/ferry/store/wake"
 )
 
 const (
 	guest = "guest"
-	// refusalTime is how long a failed login takes, whatever was wrong with it.
-	refusalTime = time.Second
+	// failedLoginDelay is how long a failed login takes, whatever was wrong with it.
+	failedLoginDelay = time.Second
 )
 
 // Gate admits clients to one broker.
@@ -27,7 +31,7 @@ type Gate struct {
 	issuer    *Issuer // nil: no tokens
 	users     atomic.Pointer[users]
 	passwords *passwords
-	waiting   *waitingRoom
+	waiting   *pendingLogins
 
 	mutex  sync.Mutex // taken under the store's lock, and never the other way round
 	live   map[*broker.Client]*connection
@@ -48,7 +52,7 @@ type Identity struct {
 func New(core *broker.Broker) *Gate {
 	g := &Gate{
 		core: core, logger: slog.New(slog.DiscardHandler),
-		passwords: newPasswords(), waiting: newWaitingRoom(), live: map[*broker.Client]*connection{},
+		passwords: newPasswords(), waiting: newPendingLogins(), live: map[*broker.Client]*connection{},
 	}
 	g.users.Store(&users{})
 	return g
@@ -72,7 +76,7 @@ func (g *Gate) Connect(ctx context.Context, a Attempt) (*broker.Client, error) {
 
 // Login checks credentials. It may wait for seconds, and refuses with ErrCredentials or ErrLimit.
 func (g *Gate) Login(ctx context.Context, a Attempt) (*Identity, error) {
-	answerAt := time.Now().Add(refusalTime)
+	answerAt := time.Now().Add(failedLoginDelay)
 	who, err := g.identify(ctx, a)
 	if err == nil || a.anonymous() {
 		return who, err // a browser first asks without credentials, and that guesses nothing
@@ -84,9 +88,9 @@ func (g *Gate) Login(ctx context.Context, a Attempt) (*Identity, error) {
 	}
 	g.logger.Warn("refused a login", "protocol", a.Protocol, "client", a.Remote, "user", name, "reason", err)
 	if errors.Is(err, ErrCredentials) {
-		// Without a place it is answered at once. Guesses go no faster for that.
+		// If too many logins are pending, it is answered at once. That does not let anyone guess faster.
 		_ = g.waiting.during(ctx, a.source(), func(ctx context.Context) error {
-			sleep(ctx, time.Until(answerAt))
+			wake.Sleep(ctx, time.Until(answerAt))
 			return nil
 		})
 	}
@@ -101,7 +105,7 @@ func (g *Gate) identify(ctx context.Context, a Attempt) (who *Identity, err erro
 	case g.issuer != nil && looksLikeToken(a.Password):
 		err = g.waiting.during(ctx, a.source(), func(ctx context.Context) (err error) {
 			if who, err = g.issuer.identify(ctx, a.Password); err != nil && ctx.Err() != nil {
-				return errCrowded // the keys that it waited for might have fitted
+				return errTooManyLogins // the keys that it waited for might have fitted
 			}
 			return err
 		})
@@ -169,7 +173,7 @@ func (g *Gate) authorize(client *broker.Client, who *Identity, vhost string) (er
 	return err
 }
 
-// PermitOf is what a user who has no connection may do now. One who came with a token is judged by its grant.
+// PermitOf is what a user who has no connection may do now. One who came with a token gets what the stored grant allows.
 func (g *Gate) PermitOf(user, vhost string, grant []byte) broker.Permit {
 	if grant != nil {
 		return g.issuer.recheck(grant).in(vhost).permit(user, grant)
@@ -187,7 +191,7 @@ func (g *Gate) permit(who *Identity, vhost string) (broker.Permit, error) {
 		if !time.Now().Before(who.token.expires) {
 			return permit, errTokenExpired
 		}
-		if !g.issuer.honours(who.token.grant) {
+		if !g.issuer.accepts(who.token.grant) {
 			return permit, errTokenWithdrawn
 		}
 		if scopes := who.token.scopes.in(vhost); len(scopes) > 0 {
@@ -208,13 +212,4 @@ func (g *Gate) permit(who *Identity, vhost string) (broker.Permit, error) {
 		return permit, nil
 	}
 	return permit, Refuse(ErrForbidden, "access to vhost '%s' refused for user '%s'", vhost, who.User)
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-ctx.Done():
-	}
 }

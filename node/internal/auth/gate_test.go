@@ -121,7 +121,7 @@ func TestARefusalDoesNotTellWhetherTheNameExists(t *testing.T) {
 		for name, secret := range map[string]string{"ann": "wrong", "nobody": "right", "certified": "right"} {
 			before, started := b.hashes.Load(), time.Now()
 			_, err := b.Login(b.t.Context(), from("192.0.2.1", name, secret))
-			b.equal(name, []any{err, time.Since(started), b.hashes.Load() - before}, []any{errWrongPassword, refusalTime, 1})
+			b.equal(name, []any{err, time.Since(started), b.hashes.Load() - before}, []any{errWrongPassword, failedLoginDelay, 1})
 		}
 	})
 }
@@ -141,11 +141,11 @@ func TestGuessesAreSlowedAndLockNobodyOut(t *testing.T) {
 		synctest.Wait()
 		b.equal("ann's wait at another address", b.expect(from("192.0.2.1", "ann", "right"), nil), time.Duration(0))
 		guessers.Wait()
-		if checked := b.hashes.Load() - 1; checked > int64(maxLoginWait/guessTime)+1 {
+		if checked := b.hashes.Load() - 1; checked > int64(maxLoginWait/wrongPasswordDelay)+1 {
 			t.Errorf("%d guesses were checked", checked)
 		}
 		b.equal("ann's wait at the same address, afterwards", b.expect(from("2001:db8::1", "ann", "right"), nil), time.Duration(0))
-		b.equal("addresses remembered", len(b.passwords.lines), 0)
+		b.equal("addresses remembered", len(b.passwords.queues), 0)
 	})
 }
 

@@ -9,7 +9,7 @@ import (
 	"github.com/go-jose/go-jose/v4"
 )
 
-// grant is what a checked token rests on. It is stored with a will, to be checked again when that is due.
+// grant is what is needed to check a token again later. It is stored with a will, to be checked again when that is due.
 // Nobody can log in with it, and it has no expiry, since a will is most needed once its client can no longer connect.
 type grant struct {
 	Issuer    string                  `json:"iss"`
@@ -30,8 +30,8 @@ func thumbprint(key jose.JSONWebKey) string {
 	return base64.RawURLEncoding.EncodeToString(sum)
 }
 
-// honours reports whether a token with this grant would still be accepted, but for its expiry. A nil issuer honours none.
-func (i *Issuer) honours(g *grant) bool {
+// accepts reports whether a token with this grant would still be accepted, but for its expiry. A nil issuer accepts none.
+func (i *Issuer) accepts(g *grant) bool {
 	if i == nil || g.Issuer != i.options.Issuer || g.Audience != i.options.Audience || !slices.Contains(i.algorithms, g.Algorithm) {
 		return false
 	}
@@ -57,7 +57,7 @@ func (g *grant) encode() []byte {
 // recheck gives the scopes that a stored grant still has.
 func (i *Issuer) recheck(encoded []byte) scopes {
 	var g grant
-	if json.Unmarshal(encoded, &g) != nil || !i.honours(&g) {
+	if json.Unmarshal(encoded, &g) != nil || !i.accepts(&g) {
 		return nil
 	}
 	granted, _ := i.scopesOf(&g)

@@ -16,6 +16,7 @@ import (
 	"github.com/go-jose/go-jose/v4"
 
 	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/store/wake"
 )
 
 const (
@@ -48,7 +49,7 @@ type Issuer struct {
 	options    IssuerOptions
 	algorithms []jose.SignatureAlgorithm
 	client     *http.Client
-	wanted     chan struct{}
+	wanted     wake.Signal
 	stop       context.CancelFunc
 	running    sync.WaitGroup
 
@@ -63,7 +64,7 @@ type Issuer struct {
 
 // StartIssuer loads the keys that are at hand, and refreshes them in the background until Close.
 func StartIssuer(options IssuerOptions) (*Issuer, error) {
-	i := &Issuer{options: options, wanted: make(chan struct{}, 1), fetched: make(chan struct{})}
+	i := &Issuer{options: options, wanted: wake.NewSignal(), fetched: make(chan struct{})}
 	if len(options.Algorithms) == 0 {
 		options.Algorithms = Algorithms()
 	}
@@ -121,10 +122,7 @@ func (i *Issuer) refreshSoon(ctx context.Context) {
 	i.mutex.Lock()
 	if i.fetched == nil && time.Since(i.asked) >= retryTime {
 		i.asked, i.fetched = time.Now(), make(chan struct{})
-		select {
-		case i.wanted <- struct{}{}:
-		default:
-		}
+		i.wanted.Raise()
 	}
 	fetched := i.fetched
 	i.mutex.Unlock()
@@ -133,10 +131,7 @@ func (i *Issuer) refreshSoon(ctx context.Context) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, maxKeyWait)
 	defer cancel()
-	select {
-	case <-fetched:
-	case <-ctx.Done():
-	}
+	wake.Wait(ctx, fetched)
 }
 
 func (i *Issuer) run(ctx context.Context) {

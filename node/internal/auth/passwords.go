@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// guessTime is how long a wrong password holds up the next login from its address.
-	guessTime = 100 * time.Millisecond
+	// wrongPasswordDelay is how long a wrong password holds up the next login from its address.
+	wrongPasswordDelay = 100 * time.Millisecond
 	// maxLoginWait is how long a login waits for its turn before it is told to come back.
 	maxLoginWait = 20 * time.Second
 )
@@ -32,15 +32,15 @@ type passwords struct {
 	cores   chan struct{} // one is taken for each slow hash
 	matches func(hash, password string) bool
 
-	mutex sync.Mutex
-	lines map[netip.Prefix]*line // only while someone stands in them
+	mutex  sync.Mutex
+	queues map[netip.Prefix]*loginQueue // only those with a login waiting
 }
 
-// line is the logins of one address.
-type line struct {
+// loginQueue is the logins of one address.
+type loginQueue struct {
 	turn    chan struct{}
 	members int // under passwords.mutex
-	// lastWrong lets a fleet with one outdated password be refused at no cost to its neighbours.
+	// lastWrong lets many clients with the same outdated password be refused without delaying others at their address.
 	lastWrong struct {
 		given digest
 		among *users
@@ -50,7 +50,7 @@ type line struct {
 func newPasswords() *passwords {
 	return &passwords{
 		key: []byte(rand.Text()), cores: make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/2)),
-		matches: password.Matches, lines: map[netip.Prefix]*line{},
+		matches: password.Matches, queues: map[netip.Prefix]*loginQueue{},
 	}
 }
 
@@ -71,36 +71,36 @@ func (p *passwords) check(ctx context.Context, known *users, a Attempt) (*user, 
 	defer func() { <-l.turn }()
 
 	u, given := known.byName[a.User], p.digest(a.User, a.Password)
-	if u.provenBy(given) {
+	if u.verifiedBy(given) {
 		return u, nil
 	}
 	if l.lastWrong.given == given && l.lastWrong.among == known {
 		return nil, errWrongPassword
 	}
-	// From here a client that hangs up still pays, or it could guess faster by not waiting for the answer.
+	// From here on the delay applies even if the client hangs up, or it could guess faster by not waiting for the answer.
 	started, hash := time.Now(), p.hashFor(known, a.User)
 	err := take(ctx, p.cores)
 	if err == nil {
 		// Another address may have brought the same password meanwhile.
-		matched := u.provenBy(given) || p.matches(hash, a.Password) && u != nil && u.hash == hash
+		matched := u.verifiedBy(given) || p.matches(hash, a.Password) && u != nil && u.hash == hash
 		if matched {
-			u.proven.Store(&given)
+			u.verified.Store(&given)
 		}
 		if <-p.cores; matched {
 			return u, nil
 		}
 		l.lastWrong.given, l.lastWrong.among, err = given, known, errWrongPassword
 	}
-	time.Sleep(guessTime - time.Since(started))
+	time.Sleep(wrongPasswordDelay - time.Since(started))
 	return nil, err
 }
 
-func (u *user) provenBy(given digest) bool {
+func (u *user) verifiedBy(given digest) bool {
 	if u == nil {
 		return false
 	}
-	proven := u.proven.Load()
-	return proven != nil && hmac.Equal(proven[:], given[:])
+	verified := u.verified.Load()
+	return verified != nil && hmac.Equal(verified[:], given[:])
 }
 
 // hashFor gives a name with no password the hash of some user, always the same, so that it takes as long to refuse.
@@ -115,19 +115,19 @@ func (p *passwords) hashFor(known *users, name string) string {
 	return known.hashes[binary.BigEndian.Uint64(choice[:])%uint64(len(known.hashes))]
 }
 
-func (p *passwords) join(source netip.Prefix) (l *line, leave func()) {
+func (p *passwords) join(source netip.Prefix) (l *loginQueue, leave func()) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
-	if l = p.lines[source]; l == nil {
-		l = &line{turn: make(chan struct{}, 1)}
-		p.lines[source] = l
+	if l = p.queues[source]; l == nil {
+		l = &loginQueue{turn: make(chan struct{}, 1)}
+		p.queues[source] = l
 	}
 	l.members++
 	return l, func() {
 		p.mutex.Lock()
 		defer p.mutex.Unlock()
 		if l.members--; l.members == 0 {
-			delete(p.lines, source)
+			delete(p.queues, source)
 		}
 	}
 }
@@ -137,6 +137,6 @@ func take(ctx context.Context, slots chan struct{}) error {
 	case slots <- struct{}{}:
 		return nil
 	case <-ctx.Done():
-		return errCrowded
+		return errTooManyLogins
 	}
 }

@@ -22,8 +22,8 @@ type user struct {
 	hash   string
 	role   Role
 	vhosts map[string]*patterns
-	// proven is a keyed digest of the password that last matched, which spares the next login the slow hash.
-	proven *atomic.Pointer[digest]
+	// verified is a keyed digest of the password that last matched, which spares the next login the slow hash.
+	verified *atomic.Pointer[digest]
 }
 
 // patterns are indexed by broker.Access.
@@ -45,7 +45,7 @@ func (g *Gate) SetUsers(tx *store.Tx, list []topology.User) error {
 			return fmt.Errorf("user %q: each user needs a name of its own", each.Name)
 		}
 		if old := before.byName[each.Name]; old != nil && old.hash == u.hash {
-			u.proven = old.proven
+			u.verified = old.verified
 		}
 		if now.byName[each.Name] = u; u.hash != "" {
 			now.hashes = append(now.hashes, u.hash)
@@ -57,7 +57,7 @@ func (g *Gate) SetUsers(tx *store.Tx, list []topology.User) error {
 }
 
 func newUser(from topology.User, compiled map[string]*match.Permission) (u *user, err error) {
-	u = &user{hash: from.PasswordHash, vhosts: map[string]*patterns{}, proven: new(atomic.Pointer[digest])}
+	u = &user{hash: from.PasswordHash, vhosts: map[string]*patterns{}, verified: new(atomic.Pointer[digest])}
 	if err := password.Check(u.hash); err != nil && u.hash != "" {
 		return nil, fmt.Errorf("the password hash %w", err)
 	}

@@ -7,7 +7,7 @@ import (
 )
 
 // A broker deletes a queue that is auto-delete or has an expiry, with its messages, once nobody is subscribed.
-// AMQP cannot ask whether a queue is such a one. So between two subscriptions to a classic queue there is an anchor:
+// AMQP cannot ask whether a queue is of that kind. So between two subscriptions to a classic queue there is an anchor:
 // a subscription with a prefetch of one, whose delivery is left untouched until there is room for it.
 // Other queues get none, since they count each message that comes back against a delivery limit.
 const (
@@ -29,8 +29,8 @@ func (in *inbound) newAnchor() (*subscription, error) {
 // renewAnchor puts a new anchor in place of the next subscription. It takes two steps, because the first new one
 // comes while the head of the queue is still held, and so gets a later message.
 func (in *inbound) renewAnchor() error {
-	in.link.setUp.Reset(setUpLimit)
-	defer in.link.setUp.Stop()
+	in.remote.setUp.Reset(connectTimeout)
+	defer in.remote.setUp.Stop()
 	for range 2 {
 		anchor, err := in.newAnchor()
 		if err != nil {

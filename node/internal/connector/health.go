@@ -21,12 +21,12 @@ type health struct {
 	logger  *slog.Logger
 	subject string
 
-	mu       sync.Mutex
-	fault    string // "" while it works
-	blocked  string // set while the outside broker says that it takes nothing
-	failures int    // since it last worked
-	loggedAt time.Time
-	owesLog  bool // the log's last word is a failure
+	mu            sync.Mutex
+	fault         string // "" while it works
+	blocked       string // set while the outside broker says that it takes nothing
+	failures      int    // since it last worked
+	loggedAt      time.Time
+	loggedFailure bool // the last line logged was a failure, so a recovery must be logged
 }
 
 func newHealth(logger *slog.Logger, end topology.OutsideEnd) *health {
@@ -60,7 +60,7 @@ func (h *health) failed(cause error) int {
 	h.failures++
 	fault, failures, due := h.fault, h.failures, h.loggedAt.IsZero() || time.Since(h.loggedAt) >= logInterval
 	if due {
-		h.loggedAt, h.owesLog = time.Now(), true
+		h.loggedAt, h.loggedFailure = time.Now(), true
 	}
 	h.mu.Unlock()
 	if due {
@@ -69,7 +69,7 @@ func (h *health) failed(cause error) int {
 	return failures
 }
 
-// connected ends the doubt of a new pump. After a failure, a connection alone proves nothing.
+// connected marks a new pump as working. After a failure, it takes more than a connection to do that.
 func (h *health) connected() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -80,8 +80,8 @@ func (h *health) connected() {
 
 func (h *health) working() {
 	h.mu.Lock()
-	due := h.owesLog
-	h.fault, h.failures, h.owesLog = "", 0, false
+	due := h.loggedFailure
+	h.fault, h.failures, h.loggedFailure = "", 0, false
 	h.mu.Unlock()
 	if due {
 		h.logger.Info("a shovel's outside end works again")
@@ -94,7 +94,7 @@ func (h *health) setBlocked(why string) {
 	h.blocked = printable(why)
 }
 
-// printable keeps another broker's words from steering a terminal.
+// printable removes control characters from another broker's text, which may be shown in a terminal.
 func printable(text string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsControl(r) {

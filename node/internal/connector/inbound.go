@@ -16,7 +16,7 @@ import (
 // store what comes, so a queue with a delivery limit never waits for it and has no cause to deliver anything twice.
 type inbound struct {
 	*pump
-	link   *link
+	remote *remote
 	intake *intake
 	cursor *cursor // nil once the source has proved not to be a stream
 
@@ -25,9 +25,9 @@ type inbound struct {
 	next    *subscription // made before the last one was cancelled, and not yet served
 }
 
-// bringIn serves one subscription after another, until the link ends.
-func (p *pump) bringIn(l *link, client *broker.Client) (err error) {
-	in := &inbound{pump: p, link: l, cursor: &cursor{warn: p.health.logger.Warn}}
+// runInbound serves one subscription after another, until the connection ends.
+func (p *pump) runInbound(l *remote, client *broker.Client) (err error) {
+	in := &inbound{pump: p, remote: l, cursor: &cursor{warn: p.health.logger.Warn}}
 	if in.intake, err = newIntake(client); err != nil {
 		return err
 	}
@@ -46,12 +46,12 @@ func (p *pump) bringIn(l *link, client *broker.Client) (err error) {
 			err = in.awaitRoom()
 		}
 		if err == nil {
-			l.setUp.Reset(setUpLimit)
+			l.setUp.Reset(connectTimeout)
 			err = in.receive()
 		}
 	}
 	if ends, abandoned := p.abandons(); abandoned {
-		p.tidied = p.removeOwnQueue(l, ends) == nil
+		p.cleanedUp = p.removeOwnQueue(l, ends) == nil
 	}
 	return err
 }
@@ -61,13 +61,13 @@ func (in *inbound) awaitRoom() error {
 	defer in.health.setBlocked("")
 	renewal := time.NewTicker(anchorLife)
 	defer renewal.Stop()
-	for ctx := in.link.ctx; ctx.Err() == nil; {
+	for ctx := in.remote.ctx; ctx.Err() == nil; {
 		emptied := in.overflow.pending(in.end.Lane)
-		var poll, calm <-chan time.Time
+		var poll, recovery <-chan time.Time
 		switch {
 		case emptied != nil:
 			in.health.connected()
-			calm = in.calm()
+			recovery = in.recovery()
 		case in.overflow.roomBytes() <= in.neededBytes:
 			in.health.setBlocked(fmt.Sprintf("the next message needs more than %d bytes free on this site's disk, and within its limit on that", in.neededBytes))
 			poll = time.After(roomPoll)
@@ -81,7 +81,7 @@ func (in *inbound) awaitRoom() error {
 		select {
 		case <-emptied:
 		case <-poll:
-		case <-calm:
+		case <-recovery:
 			in.health.working()
 		case <-renewal.C:
 			if in.classic {
@@ -92,7 +92,7 @@ func (in *inbound) awaitRoom() error {
 		case <-ctx.Done():
 		}
 	}
-	return in.link.ctx.Err()
+	return in.remote.ctx.Err()
 }
 
 // anchorAtFirst is for a connection that must wait before it has subscribed, and so may not know its source's type.
@@ -100,8 +100,8 @@ func (in *inbound) anchorAtFirst() error {
 	if in.asked || in.cursor.position.known {
 		return nil
 	}
-	in.link.setUp.Reset(setUpLimit)
-	defer in.link.setUp.Stop()
+	in.remote.setUp.Reset(connectTimeout)
+	defer in.remote.setUp.Stop()
 	s, err := in.subscribeToStream(1)
 	switch {
 	case err != nil:
@@ -120,7 +120,7 @@ func (in *inbound) receive() error {
 	if err != nil {
 		return err
 	}
-	in.link.setUp.Stop()
+	in.remote.setUp.Stop()
 	in.health.connected()
 	if err = s.serve(); err != nil {
 		in.window.failed()

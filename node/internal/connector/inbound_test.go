@@ -51,8 +51,8 @@ func TestWindowFollowsSizesAndRoom(t *testing.T) {
 	if sizes = append(sizes, w.size(math.MaxInt64)); !slices.Equal(sizes, []int{256, 8, 1, 4}) {
 		t.Errorf("got %v", sizes)
 	}
-	if misfits := []bool{w.misfits(4, 1<<30), w.misfits(1, 1<<30), w.misfits(4, 8<<20), w.misfits(1, 0)}; !slices.Equal(misfits, []bool{false, true, true, false}) {
-		t.Errorf("got %v", misfits)
+	if needsResize := []bool{w.needsResize(4, 1<<30), w.needsResize(1, 1<<30), w.needsResize(4, 8<<20), w.needsResize(1, 0)}; !slices.Equal(needsResize, []bool{false, true, true, false}) {
+		t.Errorf("got %v", needsResize)
 	}
 }
 
@@ -99,7 +99,7 @@ func TestOnlySilenceEndsASlowFrame(t *testing.T) {
 		s.watchSilence()
 		go func() {
 			for range 10 {
-				time.Sleep(silenceLimit / 2)
+				time.Sleep(readTimeout / 2)
 				_, _ = theirs.Write([]byte{0})
 			}
 		}()

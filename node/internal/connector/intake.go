@@ -14,7 +14,7 @@ import (
 // maxPropertyBytes is what fits the largest header frame that Ferry's AMQP clients can be sent.
 const maxPropertyBytes = 128<<10 - headerFrameBytes
 
-// intake publishes messages from outside to their stand-in, which puts them on the shovel's lane.
+// intake publishes messages from outside to their staging exchange, which puts them on the shovel's lane.
 type intake struct {
 	client  *broker.Client
 	session *broker.Channel

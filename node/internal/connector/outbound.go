@@ -24,10 +24,10 @@ const largeBytes = 1 << 20
 
 var errRefused = errors.New("it refused a message, as when a queue there is full")
 
-// parcel is a message that the pump holds from the stand-in.
-type parcel struct {
+// pending is a message that the pump holds from the staging queue.
+type pending struct {
 	tag        uint64
-	position   uint64 // in the stand-in, so it is the same on every connection
+	position   uint64 // in the staging queue, so it is the same on every connection
 	message    message.Message
 	publishing amqp.Publishing
 	echo       bool
@@ -37,11 +37,11 @@ type parcel struct {
 	returned bool
 }
 
-func (each *parcel) goesOut() bool { return !each.echo && each.unfit == nil }
+func (each *pending) sendable() bool { return !each.echo && each.unfit == nil }
 
-// sendOut publishes the stand-in's messages a batch at a time, and acknowledges those that were confirmed.
+// runOutbound publishes the staging queue's messages a batch at a time, and acknowledges those that were confirmed.
 // It returns nil after parking a message that cost it the channel.
-func (p *pump) sendOut(l *link, client *broker.Client) error {
+func (p *pump) runOutbound(l *remote, client *broker.Client) error {
 	if err := l.exists(p.end.Queue, p.end.Exchange); err != nil {
 		return err
 	}
@@ -54,7 +54,7 @@ func (p *pump) sendOut(l *link, client *broker.Client) error {
 
 	session := client.NewChannel(0)
 	session.SetPrefetch(windowMessages, false)
-	if err := p.consumeStandIn(client, session); err != nil {
+	if err := p.consumeStaging(client, session); err != nil {
 		return err
 	}
 	p.health.connected()
@@ -70,8 +70,8 @@ func (p *pump) sendOut(l *link, client *broker.Client) error {
 		for len(held) > 0 {
 			batch := p.nextBatch(held)
 			p.publish(l, batch, returns)
-			if len(batch) == 1 && batch[0].goesOut() && batch[0].confirm == nil {
-				batch[0].unfit = p.blame(l, &batch[0])
+			if len(batch) == 1 && batch[0].sendable() && batch[0].confirm == nil {
+				batch[0].unfit = p.poisonCause(l, &batch[0])
 			}
 			done, refusal := p.judge(batch)
 			if done > 0 {
@@ -80,19 +80,19 @@ func (p *pump) sendOut(l *link, client *broker.Client) error {
 					return err
 				}
 			}
-			held, p.cautious = held[done:], max(p.cautious-done, 0)
+			held, p.sendSingly = held[done:], max(p.sendSingly-done, 0)
 			switch closed := l.ctx.Err() != nil || l.channel.IsClosed(); {
 			case closed && refusal == nil && batch[0].unfit != nil:
-				p.cautious = windowMessages
+				p.sendSingly = windowMessages
 				p.health.working()
 				return nil
 			case closed:
 				if tolerated(l.refusal()) > 0 {
-					p.cautious = windowMessages
+					p.sendSingly = windowMessages
 				}
 				return amqp.ErrClosed
 			case refusal != nil:
-				p.cautious = windowMessages
+				p.sendSingly = windowMessages
 				p.backOff(l.ctx, refusal)
 			default:
 				p.health.working()
@@ -102,17 +102,17 @@ func (p *pump) sendOut(l *link, client *broker.Client) error {
 }
 
 // nextBatch sends a large message alone. If it is over the outside broker's limit, the confirms of others would be lost with the channel.
-func (p *pump) nextBatch(held []parcel) []parcel {
-	if p.cautious > 0 {
+func (p *pump) nextBatch(held []pending) []pending {
+	if p.sendSingly > 0 {
 		return held[:1]
 	}
-	if at := slices.IndexFunc(held, func(each parcel) bool { return len(each.message.Body) > largeBytes }); at >= 0 {
+	if at := slices.IndexFunc(held, func(each pending) bool { return len(each.message.Body) > largeBytes }); at >= 0 {
 		return held[:max(at, 1)]
 	}
 	return held
 }
 
-func (p *pump) consumeStandIn(client *broker.Client, session *broker.Channel) error {
+func (p *pump) consumeStaging(client *broker.Client, session *broker.Channel) error {
 	consumer := broker.ConsumerSpec{Queue: p.end.Staging, Tag: "shovel", Exclusive: true}
 	err := session.Consume(consumer)
 	if refusal, ok := errors.AsType[*errs.Error](err); ok && refusal.Kind == errs.NotFound {
@@ -124,13 +124,13 @@ func (p *pump) consumeStandIn(client *broker.Client, session *broker.Channel) er
 	return err
 }
 
-func (p *pump) pack(l *link, events []broker.Event) (held []parcel, err error) {
+func (p *pump) pack(l *remote, events []broker.Event) (held []pending, err error) {
 	for _, event := range events {
 		switch event.Kind {
 		case broker.Cancelled:
 			return nil, fmt.Errorf("a client deleted queue %q here", p.end.Staging)
 		case broker.Delivered:
-			next := parcel{tag: event.Tag, position: event.Position, message: event.Message}
+			next := pending{tag: event.Tag, position: event.Position, message: event.Message}
 			next.publishing, next.echo, next.unfit = p.toOutside(event, l.login.user, l.connection.Config.FrameSize)
 			held = append(held, next)
 		}
@@ -138,8 +138,8 @@ func (p *pump) pack(l *link, events []broker.Event) (held []parcel, err error) {
 	return held, nil
 }
 
-// publish sends a batch, and waits until the outside broker has answered or the link has ended.
-func (p *pump) publish(l *link, batch []parcel, returns <-chan amqp.Return) {
+// publish sends a batch, and waits until the outside broker has answered or the connection has ended.
+func (p *pump) publish(l *remote, batch []pending, returns <-chan amqp.Return) {
 	reported := make(chan struct{})
 	stall := time.AfterFunc(stallAfter, func() {
 		p.health.failed(fmt.Errorf("it has confirmed nothing for %v", stallAfter))
@@ -148,7 +148,7 @@ func (p *pump) publish(l *link, batch []parcel, returns <-chan amqp.Return) {
 	for i := range batch {
 		each := &batch[i]
 		each.confirm, each.returned = nil, false
-		if each.goesOut() && l.ctx.Err() == nil {
+		if each.sendable() && l.ctx.Err() == nil {
 			var err error
 			if each.confirm, err = l.channel.PublishWithDeferredConfirm(p.end.Exchange, p.keyOf(each), true, false, each.publishing); err != nil && !l.channel.IsClosed() {
 				l.fail(err)
@@ -178,7 +178,7 @@ func (p *pump) publish(l *link, batch []parcel, returns <-chan amqp.Return) {
 	}
 }
 
-func (p *pump) keyOf(each *parcel) string {
+func (p *pump) keyOf(each *pending) string {
 	if p.end.Queue != "" {
 		return p.end.Queue
 	}
@@ -187,14 +187,14 @@ func (p *pump) keyOf(each *parcel) string {
 
 // markReturned finds the message that a return, which carries no number, stands for. Where the
 // outside broker has altered its headers, every likely one is marked: a repeat is better than a loss.
-func (p *pump) markReturned(batch []parcel, returned amqp.Return) {
+func (p *pump) markReturned(batch []pending, returned amqp.Return) {
 	encoded, body, _ := splitContent(returned.Body) // what cannot be read matches nothing
 	properties, _ := props.Decode(encoded)
 	back := publishingOf(&properties, body)
-	var likely []*parcel
+	var likely []*pending
 	for i := range batch {
 		each := &batch[i]
-		if !each.goesOut() || p.keyOf(each) != returned.RoutingKey || each.publishing.MessageId != back.MessageId || !bytes.Equal(each.message.Body, body) {
+		if !each.sendable() || p.keyOf(each) != returned.RoutingKey || each.publishing.MessageId != back.MessageId || !bytes.Equal(each.message.Body, body) {
 			continue
 		}
 		if !each.returned && reflect.DeepEqual(withoutBody(each.publishing), withoutBody(back)) {
@@ -216,9 +216,9 @@ func withoutBody(publishing amqp.Publishing) amqp.Publishing {
 	return publishing
 }
 
-// judge counts the messages at the head of a batch that are finished with, and says what stopped the next.
+// judge counts the messages at the head of a batch that are done, and says what stopped the next.
 // That one and all behind it are sent again, so the last copies are in order.
-func (p *pump) judge(batch []parcel) (done int, refusal error) {
+func (p *pump) judge(batch []pending) (done int, refusal error) {
 	for i, each := range batch {
 		switch {
 		case each.echo:

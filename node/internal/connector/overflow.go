@@ -12,6 +12,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/records"
 	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/store/wake"
 )
 
 // A list under overflowPrefix is named after a lane. In its first format, each entry is a stored message.
@@ -27,7 +28,7 @@ const roomPoll = 250 * time.Millisecond
 // A worker moves them on, with or without a connection, and parks those that can never enter the lane.
 type overflow struct {
 	Config
-	pumpOf func(standIn string) *pump // nil if the shovel has left the topology
+	pumpOf func(staging string) *pump // nil if the shovel has left the topology
 
 	ctx     context.Context
 	stop    context.CancelFunc
@@ -36,7 +37,7 @@ type overflow struct {
 	emptied map[string]chan struct{} // by lane, while it has a worker; under the store's lock
 }
 
-func newOverflow(config Config, pumpOf func(standIn string) *pump) *overflow {
+func newOverflow(config Config, pumpOf func(staging string) *pump) *overflow {
 	o := &overflow{Config: config, pumpOf: pumpOf, emptied: map[string]chan struct{}{}}
 	o.ctx, o.stop = context.WithCancel(context.Background())
 	return o
@@ -134,12 +135,12 @@ func (o *overflow) work(lane string) {
 		if !ok {
 			return
 		}
-		obstacle := o.moveOn(in, lane, message)
+		obstacle := o.forward(in, lane, message)
 		if p := o.pumpOf(message.Exchange); p != nil {
 			p.health.setBlocked(obstacle)
 		}
 		if obstacle != "" {
-			sleep(o.ctx, roomPoll)
+			wake.Sleep(o.ctx, roomPoll)
 			continue
 		}
 		o.Store.Update(func(tx *store.Tx) { tx.Remove(tx.List(overflowPrefix+lane), key) })
@@ -168,11 +169,11 @@ func (o *overflow) oldest(lane string) (key uint64, message message.Message, ok 
 	return key, message, ok
 }
 
-// moveOn puts a message on its lane or parks it, or else says what is in the way.
-func (o *overflow) moveOn(in *intake, lane string, message message.Message) (obstacle string) {
+// forward puts a message on its lane or parks it, or else says what is in the way.
+func (o *overflow) forward(in *intake, lane string, message message.Message) (obstacle string) {
 	err := in.publish(o.ctx, message)
 	switch {
-	// Once the shovel is gone, a client's binding to the stand-in could make a publish seem to succeed.
+	// Once the shovel is gone, a client's binding to the staging exchange could make a publish seem to succeed.
 	case o.pumpOf(message.Exchange) == nil:
 		err = errors.New("its shovel left the topology")
 	case err == nil:

@@ -19,7 +19,7 @@ func bindingKey(end topology.OutsideEnd) string {
 }
 
 // bindOwnQueue makes the queue that collects an exchange's messages, and unbinds what earlier topologies asked for.
-func (p *pump) bindOwnQueue(l *link, end topology.OutsideEnd) error {
+func (p *pump) bindOwnQueue(l *remote, end topology.OutsideEnd) error {
 	// Asking first keeps a misspelt name from leaving a queue behind.
 	if err := l.exists("", end.Exchange); err != nil {
 		return err
@@ -66,7 +66,7 @@ func (p *pump) abandons() (ends []topology.OutsideEnd, abandoned bool) {
 
 // removeOwnQueue keeps a removed shovel's queue from filling for ever, and deletes it if it is empty. It uses
 // the connection that is open: a broker that has left the topology is not dialled, nor sent a password, again.
-func (p *pump) removeOwnQueue(l *link, ends []topology.OutsideEnd) error {
+func (p *pump) removeOwnQueue(l *remote, ends []topology.OutsideEnd) error {
 	// A shovel that was only renamed must miss nothing, so its new queue is bound first.
 	for _, end := range ends {
 		if end.Inbound && end.Exchange == p.end.Exchange && end.Broker == p.end.Broker && !p.hasBound(end) {

@@ -2,10 +2,11 @@ package connector
 
 import (
 	"context"
-	"math/rand/v2"
 	"time"
 
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/store/backoff"
+	"github.com/ferrymq/ferry/store/wake"
 	"github.com/ferrymq/ferry/topology"
 )
 
@@ -17,8 +18,8 @@ const (
 
 	firstPause   = 100 * time.Millisecond
 	longestPause = 15 * time.Second
-	// calmAfter is how long an end that failed must then sit idle, to count as working without having moved anything.
-	calmAfter = time.Second
+	// recoveredAfter is how long an end that failed must then sit idle, to count as working without having moved anything.
+	recoveredAfter = time.Second
 )
 
 // pump serves one outside end, over one connection after another.
@@ -32,15 +33,15 @@ type pump struct {
 	stop context.CancelCauseFunc
 	done chan struct{}
 
-	// cautious counts the messages still to be sent one at a time. While the outside broker refuses some,
+	// sendSingly counts the messages still to be sent one at a time. While the outside broker refuses some,
 	// later ones in a window would overtake them, and it would not be known which one closed a channel.
-	cautious int
-	suspect  suspect
+	sendSingly int
+	suspect    suspect
 
 	// These are for an inbound end.
 	window      window
 	neededBytes int64 // the room on the disk that the last message to be given back lacked
-	tidied      bool  // its own queue has been deleted, after the shovel left the topology
+	cleanedUp   bool  // its own queue has been deleted, after the shovel left the topology
 }
 
 func newPump(config Config, end topology.OutsideEnd, overflow *overflow) *pump {
@@ -56,7 +57,7 @@ func (p *pump) run() {
 			p.backOff(p.ctx, err)
 		}
 	}
-	if _, abandoned := p.abandons(); abandoned && !p.tidied {
+	if _, abandoned := p.abandons(); abandoned && !p.cleanedUp {
 		p.health.logger.Warn("a removed shovel's queue is still on the outside broker; take any messages that it holds, and delete it", "queue", p.end.Queue)
 	}
 }
@@ -74,9 +75,9 @@ func (p *pump) serve() error {
 	}
 	defer client.Close()
 	if p.end.Inbound {
-		return l.explain(p.bringIn(l, client))
+		return l.explain(p.runInbound(l, client))
 	}
-	if err := p.sendOut(l, client); err != nil {
+	if err := p.runOutbound(l, client); err != nil {
 		return l.explain(err)
 	}
 	return nil
@@ -85,24 +86,17 @@ func (p *pump) serve() error {
 // backOff reports a failure, and waits the longer the more there have been in a row.
 func (p *pump) backOff(ctx context.Context, cause error) {
 	pause := min(firstPause<<min(p.health.failed(cause)-1, 16), longestPause)
-	sleep(ctx, pause-rand.N(pause/4))
+	wake.Sleep(ctx, backoff.Jitter(pause))
 }
 
-func sleep(ctx context.Context, pause time.Duration) {
-	select {
-	case <-time.After(pause):
-	case <-ctx.Done():
-	}
-}
-
-// await receives the next piece of work, or returns false once the link or the source has ended.
-func await[T any](p *pump, l *link, source <-chan T) (work T, ok bool) {
-	calm := p.calm()
+// await receives the next piece of work, or returns false once the connection or the source has ended.
+func await[T any](p *pump, l *remote, source <-chan T) (work T, ok bool) {
+	recovery := p.recovery()
 	for l.ctx.Err() == nil {
 		select {
 		case work, ok = <-source:
 			return work, ok
-		case <-calm:
+		case <-recovery:
 			p.health.working()
 		case <-l.ctx.Done():
 		}
@@ -110,10 +104,10 @@ func await[T any](p *pump, l *link, source <-chan T) (work T, ok bool) {
 	return work, false
 }
 
-// calm fires when an end that has failed may count as working, if it stays idle until then.
-func (p *pump) calm() <-chan time.Time {
+// recovery fires when an end that has failed may count as working, if it stays idle until then.
+func (p *pump) recovery() <-chan time.Time {
 	if p.health.problem() == "" {
 		return nil
 	}
-	return time.After(calmAfter)
+	return time.After(recoveredAfter)
 }

@@ -1,8 +1,9 @@
 // Package connector carries messages between a site and outside AMQP 0-9-1 brokers, at least once.
 //
-// The topology gives each outside end of a shovel a stand-in at the site that dials it. A pump is
-// a client of both brokers: it fills an inbound stand-in, or empties an outbound one, and lets one
-// side forget a message only once the other has it.
+// The topology gives each outside end of a shovel a staging queue at the site that dials it; for an inbound end
+// that is an exchange. A pump is a client of both brokers. It publishes to the inbound staging exchange, or
+// empties the outbound staging queue, and acknowledges a message on one side only once the other side has it.
+// The node gives each topology to Pumps, which runs one pump for each end.
 //
 // No single message may stop a pump, so one that the other side can never take is parked. And an inbound
 // pump never waits with deliveries in hand, because an outside queue may drop what comes back too often.
@@ -22,6 +23,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/store/wake"
 	"github.com/ferrymq/ferry/topology"
 )
 
@@ -40,7 +42,7 @@ type Config struct {
 type Pumps struct {
 	config   Config
 	overflow *overflow
-	changed  chan struct{}
+	changed  wake.Signal
 	stop     context.CancelFunc
 	running  sync.WaitGroup
 
@@ -49,7 +51,7 @@ type Pumps struct {
 }
 
 type endID struct {
-	standIn string
+	staging string
 	inbound bool
 }
 
@@ -60,8 +62,8 @@ func (*replacement) Error() string { return "the topology has changed" }
 
 // New returns pumps that dial nothing before Start.
 func New(config Config) *Pumps {
-	p := &Pumps{config: config, changed: make(chan struct{}, 1)}
-	p.overflow = newOverflow(config, func(standIn string) *pump { return p.current()[endID{standIn, true}] })
+	p := &Pumps{config: config, changed: wake.NewSignal()}
+	p.overflow = newOverflow(config, func(staging string) *pump { return p.current()[endID{staging, true}] })
 	return p
 }
 
@@ -86,10 +88,7 @@ func (p *Pumps) Adopt(ends []topology.OutsideEnd) {
 		}
 	}
 	p.wanted = wanted
-	select {
-	case p.changed <- struct{}{}:
-	default:
-	}
+	p.changed.Raise()
 }
 
 // Start runs the pumps until Close.
@@ -131,7 +130,7 @@ func (p *Pumps) supervise(ctx context.Context) {
 			// Two pumps at one end would mix up its order.
 			<-earlier.done
 			if !id.inbound && p.current()[id] == nil {
-				p.dropIfEmpty(id.standIn)
+				p.dropIfEmpty(id.staging)
 			}
 		}
 		for id, each := range wanted {
@@ -143,7 +142,7 @@ func (p *Pumps) supervise(ctx context.Context) {
 	}
 }
 
-// dropIfEmpty removes a stand-in that outlived its shovel only because the pump was consuming from it.
+// dropIfEmpty removes a staging queue that outlived its shovel only because the pump was consuming from it.
 func (p *Pumps) dropIfEmpty(queue string) {
 	if client, err := p.config.Broker.Connect(broker.DefaultVhost); err == nil {
 		_, _ = client.DeleteQueue(queue, true, true) // one with messages stays, and status reports it
@@ -165,5 +164,5 @@ func (p *Pumps) Problems() (problems []Fault) {
 	return problems
 }
 
-// Empties reports whether a queue of the default vhost is the stand-in of a current outbound end.
-func (p *Pumps) Empties(queue string) bool { return p.current()[endID{standIn: queue}] != nil }
+// Empties reports whether a queue of the default vhost is the staging queue of a current outbound end.
+func (p *Pumps) Empties(queue string) bool { return p.current()[endID{staging: queue}] != nil }

@@ -71,7 +71,7 @@ func TestSocketReadsOnlyAWindowAhead(t *testing.T) {
 		ours, theirs := net.Pipe()
 		s := newSocket(ours)
 		defer func() { _ = s.Close() }()
-		s.setHungry(false)
+		s.setAwaitingMessage(false)
 		var written atomic.Int64
 		go func() { _, _ = io.Copy(io.Discard, s) }()
 		go func() {

@@ -14,23 +14,23 @@ type socket struct {
 
 	gone chan struct{} // closed by Close
 
-	mu         sync.Mutex
-	changed    *sync.Cond
-	aheadBytes int
-	hungry     bool // the pump waits for a message, which may be larger than the window
-	closed     bool
-	watched    bool // silence ends the connection
+	mu              sync.Mutex
+	changed         *sync.Cond
+	aheadBytes      int
+	awaitingMessage bool // the pump waits for a message, which may be larger than the window
+	closed          bool
+	watched         bool // silence ends the connection
 }
 
 func newSocket(raw net.Conn) *socket {
-	s := &socket{Conn: raw, raw: raw, gone: make(chan struct{}), hungry: true}
+	s := &socket{Conn: raw, raw: raw, gone: make(chan struct{}), awaitingMessage: true}
 	s.changed = sync.NewCond(&s.mu)
 	return s
 }
 
 func (s *socket) Read(into []byte) (int, error) {
 	s.mu.Lock()
-	for s.aheadBytes > windowBytes && !s.hungry && !s.closed {
+	for s.aheadBytes > windowBytes && !s.awaitingMessage && !s.closed {
 		s.changed.Wait()
 	}
 	watched := s.watched
@@ -43,18 +43,18 @@ func (s *socket) Read(into []byte) (int, error) {
 	return n, err
 }
 
-// watchSilence makes a read fail after silenceLimit without a byte. The client library would wait
-// that long for a whole frame, which on a slow link a large message never manages.
+// watchSilence makes a read fail after readTimeout without a byte. The client library would wait
+// that long for a whole frame, which on a slow connection a large message never manages.
 func (s *socket) watchSilence() {
 	s.change(func() { s.watched = true })
 	s.expectBytes()
 }
 
 func (s *socket) expectBytes() {
-	_ = s.SetReadDeadline(time.Now().Add(silenceLimit)) // if this fails, so does the read
+	_ = s.SetReadDeadline(time.Now().Add(readTimeout)) // if this fails, so does the read
 }
 
-// maxAheadBytes keeps the count from overflowing on a link that never takes a delivery.
+// maxAheadBytes keeps the count from overflowing on a connection that never takes a delivery.
 const maxAheadBytes = 1 << 30
 
 func (s *socket) Close() error {
@@ -67,7 +67,9 @@ func (s *socket) Close() error {
 	return s.raw.Close()
 }
 
-func (s *socket) setHungry(hungry bool) { s.change(func() { s.hungry = hungry }) }
+func (s *socket) setAwaitingMessage(awaitingMessage bool) {
+	s.change(func() { s.awaitingMessage = awaitingMessage })
+}
 
 // took notes that a message has left the library's buffer. It allows generously for framing, so the count cannot creep up.
 func (s *socket) took(bytes int) {

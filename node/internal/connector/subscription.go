@@ -15,10 +15,10 @@ import (
 
 const (
 	consumerTag = "ferry"
-	// lanePatience is how long one delivery waits for the lane, before it goes to the overflow.
-	lanePatience = 50 * time.Millisecond
-	// holdBackLimit is how long acknowledgements are held back, before the subscription is cancelled.
-	holdBackLimit = time.Second
+	// laneTimeout is how long one delivery waits for the lane, before it goes to the overflow.
+	laneTimeout = 50 * time.Millisecond
+	// maxAckDelay is how long acknowledgements are held back, before the subscription is cancelled.
+	maxAckDelay = time.Second
 )
 
 var errNoRoom = errors.New("this site has no room")
@@ -55,7 +55,7 @@ type receipt struct {
 
 func newSubscription(in *inbound, prefetch int, arguments amqp.Table) (s *subscription, err error) {
 	s = &subscription{inbound: in, prefetch: prefetch, receipts: make(chan receipt, windowMessages)}
-	if s.channel, err = in.link.connection.Channel(); err != nil {
+	if s.channel, err = in.remote.connection.Channel(); err != nil {
 		return nil, err
 	}
 	s.closes = s.channel.NotifyClose(make(chan *amqp.Error, 1))
@@ -73,7 +73,7 @@ func (s *subscription) serve() error {
 	s.overflowing = s.overflow.pending(s.end.Lane)
 	err := s.follow()
 	// The answers awaited below may lie behind deliveries, which go back to their queue.
-	s.link.socket.setHungry(true)
+	s.remote.socket.setAwaitingMessage(true)
 	finishing.Go(func() {
 		for range s.deliveries {
 			continue
@@ -96,16 +96,16 @@ func (s *subscription) serve() error {
 }
 
 func (s *subscription) follow() error {
-	for s.link.ctx.Err() == nil {
+	for s.remote.ctx.Err() == nil {
 		s.steer()
-		s.link.socket.setHungry(true)
+		s.remote.socket.setAwaitingMessage(true)
 		select {
 		case delivery, open := <-s.deliveries:
 			if !open {
 				return s.whyEnded()
 			}
-			s.link.socket.setHungry(false)
-			s.link.socket.took(len(delivery.Body))
+			s.remote.socket.setAwaitingMessage(false)
+			s.remote.socket.took(len(delivery.Body))
 			if err := s.accept(&delivery); err != nil {
 				return err
 			}
@@ -113,12 +113,12 @@ func (s *subscription) follow() error {
 			s.overflowing = nil
 		case <-s.giveUp:
 			s.cancel()
-		case <-s.calm():
+		case <-s.recovery():
 			s.health.working()
-		case <-s.link.ctx.Done():
+		case <-s.remote.ctx.Done():
 		}
 	}
-	return s.link.ctx.Err()
+	return s.remote.ctx.Err()
 }
 
 func (s *subscription) whyEnded() error {
@@ -134,7 +134,7 @@ func (s *subscription) whyEnded() error {
 	return nil
 }
 
-// steer lets the flow go on, holds it back or ends it.
+// steer does the flow control: it acknowledges, delays the acknowledgements, or cancels the subscription.
 func (s *subscription) steer() {
 	switch spent := s.stored.tag-s.released >= uint64(s.prefetch); {
 	case s.cancelled != nil:
@@ -144,7 +144,7 @@ func (s *subscription) steer() {
 		s.giveUp = nil
 		s.release()
 	case s.giveUp == nil:
-		s.giveUp = time.After(holdBackLimit)
+		s.giveUp = time.After(maxAckDelay)
 	}
 }
 
@@ -158,7 +158,7 @@ func (s *subscription) cancel() {
 	}
 	go func() {
 		var err error
-		if s.classic && s.link.ctx.Err() == nil && !s.channel.IsClosed() {
+		if s.classic && s.remote.ctx.Err() == nil && !s.channel.IsClosed() {
 			var next *subscription
 			if next, err = successor(); err == nil {
 				s.next = next // read only after the send below
@@ -205,7 +205,7 @@ func (s *subscription) accept(delivery *amqp.Delivery) error {
 	}
 	s.window.stored(sizeOf(&a.message))
 	if !s.resizing && s.stored.tag%uint64(max(s.prefetch/8, 1)) == 0 {
-		s.resizing = s.window.misfits(s.prefetch, s.overflow.roomBytes())
+		s.resizing = s.window.needsResize(s.prefetch, s.overflow.roomBytes())
 	}
 	return nil
 }
@@ -213,10 +213,10 @@ func (s *subscription) accept(delivery *amqp.Delivery) error {
 // keep puts a message on the lane if that can be done now, and otherwise in the overflow.
 func (s *subscription) keep(a arrival) error {
 	if s.overflowing == nil {
-		brief, cancel := context.WithTimeout(s.link.ctx, lanePatience)
+		brief, cancel := context.WithTimeout(s.remote.ctx, laneTimeout)
 		err := s.intake.publish(brief, a.message)
 		cancel()
-		// Once the shovel is gone, a client's binding to the stand-in could make a publish seem to succeed.
+		// Once the shovel is gone, a client's binding to the staging exchange could make a publish seem to succeed.
 		if change, replaced := errors.AsType[*replacement](context.Cause(s.ctx)); replaced {
 			return change
 		}
@@ -225,7 +225,7 @@ func (s *subscription) keep(a arrival) error {
 			return nil
 		}
 	}
-	if s.overflowing = s.overflow.add(s.link.ctx, s.end.Lane, a.message); s.overflowing == nil {
+	if s.overflowing = s.overflow.add(s.remote.ctx, s.end.Lane, a.message); s.overflowing == nil {
 		s.neededBytes = roomNeeded(&a.message)
 		return fmt.Errorf("%w for the next message of queue %q, which has %d bytes", errNoRoom, s.end.Queue, sizeOf(&a.message))
 	}
@@ -246,9 +246,9 @@ func (s *subscription) acknowledge() {
 				tx.Put(positionKey(s.end), last.position.encode())
 			}
 		})
-		// A failed write ends the link by itself, and the messages come again.
+		// A failed write ends the connection by itself, and the messages come again.
 		if err != nil {
-			s.link.fail(err)
+			s.remote.fail(err)
 		} else if s.channel.Ack(last.tag, true) == nil {
 			s.health.working()
 		}

@@ -36,8 +36,8 @@ func (w *window) size(roomBytes int64) int {
 	return max(min(most, int(min(roomBytes/4, windowBytes))/w.typicalBytes), 1)
 }
 
-// misfits reports whether a prefetch is far too small, or too large for the disk. Only a new subscription can change it.
-func (w *window) misfits(prefetch int, roomBytes int64) bool {
+// needsResize reports whether a prefetch is far too small, or too large for the disk. Only a new subscription can change it.
+func (w *window) needsResize(prefetch int, roomBytes int64) bool {
 	if prefetch > 1 && roomBytes/3 < int64(prefetch)*int64(w.typicalBytes) {
 		return true
 	}

@@ -1,5 +1,5 @@
 // Package logs stands between a node and its log. It lets the level change
-// while the node runs, and turns a flood of like lines into a summary.
+// while the node runs, and turns a flood of similar lines into a summary.
 package logs
 
 import (
@@ -38,7 +38,7 @@ type Log struct {
 	closed  bool
 }
 
-// period is what one message has lately done.
+// period counts the recent lines with one message.
 type period struct {
 	length   time.Duration
 	ends     time.Time
@@ -95,7 +95,7 @@ func (l *Log) admit(output slog.Handler, subject string, record slog.Record) boo
 	if l.closed {
 		return true
 	}
-	p := l.periodOf(record.Message)
+	p := l.periodOfLocked(record.Message)
 	if p.logged < linesPerMessage && p.subjects[subject] < linesPerSubject {
 		p.logged++
 		p.subjects[subject]++
@@ -116,7 +116,7 @@ func (l *Log) admit(output slog.Handler, subject string, record slog.Record) boo
 	return false
 }
 
-func (l *Log) periodOf(message string) *period {
+func (l *Log) periodOfLocked(message string) *period {
 	if l.periods[message] == nil && len(l.periods) >= maxMessages {
 		message = ""
 	}

@@ -1,11 +1,11 @@
 package parking
 
 import (
-	"encoding/binary"
 	"fmt"
 	"time"
 
 	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/store/varint"
 )
 
 // Label says why a message was parked, and what a replay needs beside the message itself.
@@ -17,7 +17,7 @@ type Label struct {
 
 	// Local marks a message that was published or dead-lettered here, and has been on no lane since.
 	Local bool
-	// DeadEnd marks a federated arrival that nothing here wanted. Its journey names every site that it was sent to.
+	// DeadEnd marks a federated arrival that nothing here wanted. Its routing header names every site that it was sent to.
 	DeadEnd bool
 	// DiedIn names a dead letter's queue, and OwnKey is the routing key that it had there.
 	DiedIn, OwnKey string
@@ -46,19 +46,15 @@ func (l *Label) append(dst []byte) []byte {
 		kind = deadEndKind
 	}
 	for _, field := range [...]string{l.Reason, l.Origin, l.Lane, l.Vhost, kind, l.DiedIn, l.OwnKey} {
-		dst = append(binary.AppendUvarint(dst, uint64(len(field))), field...)
+		dst = varint.AppendBytes(dst, field)
 	}
 	return dst
 }
 
 func decodeLabel(src []byte) (l Label) {
-	var kind string
+	r, kind := varint.NewReader(src), ""
 	for _, field := range [...]*string{&l.Reason, &l.Origin, &l.Lane, &l.Vhost, &kind, &l.DiedIn, &l.OwnKey} {
-		length, n := binary.Uvarint(src)
-		if n <= 0 || length > uint64(len(src)-n) {
-			break
-		}
-		*field, src = string(src[n:n+int(length)]), src[n+int(length):]
+		*field = r.Text(len(src)) // empty once the label has ended
 	}
 	l.Local, l.DeadEnd = kind == localKind, kind == deadEndKind
 	return l

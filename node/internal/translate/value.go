@@ -1,4 +1,4 @@
-// Package translate spells a message's properties for the protocols that carry
+// Package translate formats a message's properties for the protocols that carry
 // them as text or as JSON. It is the code of the table in docs/reference/between-protocols.md.
 package translate
 
@@ -23,10 +23,10 @@ const maxNameBytes = 255
 // IsText reports whether every protocol can carry a string as it is.
 func IsText(text string) bool { return utf8.ValidString(text) && strings.IndexByte(text, 0) < 0 }
 
-// Text spells a header's value: text as it is, other bytes in base64, and anything else as JSON.
+// Text formats a header's value: text as it is, other bytes in base64, and anything else as JSON.
 func Text(value any) string {
-	spelt := ToJSON(value)
-	switch v := spelt.(type) {
+	converted := ToJSON(value)
+	switch v := converted.(type) {
 	case string:
 		return v
 	case bool:
@@ -37,7 +37,7 @@ func Text(value any) string {
 	var out strings.Builder
 	encoder := json.NewEncoder(&out)
 	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(spelt) // ToJSON leaves nothing that cannot be encoded
+	_ = encoder.Encode(converted) // ToJSON leaves nothing that cannot be encoded
 	return strings.TrimSuffix(out.String(), "\n")
 }
 

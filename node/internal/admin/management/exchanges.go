@@ -29,7 +29,7 @@ func exchangeRoutes() []route {
 	}
 }
 
-// exchange is the core's name for the one in the path.
+// exchange is the broker's name for the one in the path.
 func (r *request) exchange() string {
 	if name := r.names["exchange"]; name != defaultExchange {
 		return name

@@ -22,7 +22,7 @@ import (
 )
 
 const (
-	publishPatience = 30 * time.Second // for a full disk or backlog
+	publishTimeout = 30 * time.Second // for a full disk or backlog
 	// A get stops early at either of these.
 	maxGetMessages = 10_000
 	maxGetBytes    = 32 << 20
@@ -60,11 +60,11 @@ func publish(r *request, client *broker.Client) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(r.Context(), publishPatience)
+	ctx, cancel := context.WithTimeout(r.Context(), publishTimeout)
 	defer cancel()
 	tally, err := client.NewChannel(0).Transact(ctx, broker.Unit{Publications: []broker.Publication{{Message: message}}})
 	if err != nil && ctx.Err() != nil {
-		return nil, fail(http.StatusServiceUnavailable, "service_unavailable", fmt.Sprintf("the disk or a backlog had no room for %v", publishPatience))
+		return nil, fail(http.StatusServiceUnavailable, "service_unavailable", fmt.Sprintf("the disk or a backlog had no room for %v", publishTimeout))
 	}
 	return object{"routed": tally.Unrouted == 0}, err
 }

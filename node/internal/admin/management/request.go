@@ -61,7 +61,7 @@ func (r *request) prepare() (err error) {
 	return errNotFound
 }
 
-// open gives a client of the core, with the caller's permissions, for the length of the request.
+// open gives a client of the broker, with the caller's permissions, for the length of the request.
 func (r *request) open(vhost string) (client *broker.Client, err error) {
 	if client = r.clients[vhost]; client != nil {
 		return client, nil

@@ -8,11 +8,11 @@ import (
 	"github.com/ferrymq/ferry/node/internal/frontend/amqp091/wire"
 )
 
-// maxBatch bounds how long one client holds the core at a time.
+// maxBatch bounds how long one client holds the broker at a time.
 const maxBatch = 1024
 
 // batch is a run of publishes, or of settlements, from one channel, which go
-// to the core in one call. It may point into the input buffer, so it is flushed
+// to the broker in one call. It may point into the input buffer, so it is flushed
 // before the next read, and before any other method so that order is kept.
 type batch struct {
 	channel      *channel
@@ -29,7 +29,7 @@ func (c *connection) batchFor(ch *channel) (*batch, error) {
 	if b := c.batch; b != nil && b.channel == ch && b.method == c.method && len(b.publications)+len(b.settlements) < maxBatch {
 		return b, nil
 	}
-	if err := c.handOver(); err != nil || ch.session == nil {
+	if err := c.submit(); err != nil || ch.session == nil {
 		return nil, err
 	}
 	c.batch = batches.Get().(*batch)
@@ -56,16 +56,16 @@ func (c *connection) settle(ch *channel, settlement broker.Settlement) error {
 	return err
 }
 
-// flush returns once the core has all that was read. An error that it returns ends the connection.
+// flush returns once the broker has all that was read. An error that it returns ends the connection.
 func (c *connection) flush() error {
-	err := cmp.Or(c.handOver(), c.awaitBlocked())
-	c.releaseSpent()
+	err := cmp.Or(c.submit(), c.awaitBlocked())
+	c.releaseMemory()
 	return err
 }
 
-// handOver is flush, but may leave publishes blocked.
-func (c *connection) handOver() error {
-	defer c.releaseSpent()
+// submit is flush, but may leave publishes blocked.
+func (c *connection) submit() error {
+	defer c.releaseMemory()
 	b := c.batch
 	if c.batch = nil; b == nil {
 		return nil
@@ -73,10 +73,10 @@ func (c *connection) handOver() error {
 	return c.dispatch(b)
 }
 
-func (c *connection) releaseSpent() {
+func (c *connection) releaseMemory() {
 	if c.blocked.first == nil {
-		c.client.Release(c.spentBytes)
-		c.spentBytes = 0
+		c.client.Release(c.unreleasedBytes)
+		c.unreleasedBytes = 0
 	}
 }
 
@@ -85,19 +85,19 @@ func (c *connection) dispatch(b *batch) error {
 	case ch.session == nil: // a blocked batch before it has failed
 		return nil
 	case b.method != wire.IDBasicPublish:
-		return c.conclude(b, ch.session.Settle(b.settlements...))
+		return c.finishBatch(b, ch.session.Settle(b.settlements...))
 	case ch.confirms && c.consumes:
 		return c.publishOrWait(b)
 	default:
 		if err := c.awaitBlocked(); err != nil || ch.session == nil {
 			return err
 		}
-		return c.conclude(b, ch.session.Publish(c.ctx, b.publications))
+		return c.finishBatch(b, ch.session.Publish(c.ctx, b.publications))
 	}
 }
 
-// conclude deals with what the core has said to a batch.
-func (c *connection) conclude(b *batch, err error) error {
+// finishBatch deals with what the broker has said to a batch.
+func (c *connection) finishBatch(b *batch, err error) error {
 	ch, method := b.channel, b.method
 	clear(b.publications)
 	*b = batch{publications: b.publications[:0], settlements: b.settlements[:0]}

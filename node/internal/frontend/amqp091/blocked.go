@@ -12,13 +12,13 @@ import (
 // messageBytes is roughly what a waiting message takes beside its content.
 const messageBytes = 256
 
-// blocked is the publishes that wait for the disk or a backlog while the reader goes on, since a
-// consumer's acks may be what makes room. Those overtake only publishes that will be confirmed: a client
-// without confirms has nothing but their order to keep it from acking work whose result is then lost.
+// blocked holds the publishes that wait for the disk or a backlog. The reader goes on meanwhile, because a
+// consumer's acks may be what makes room. Acks overtake only publishes that will be confirmed. A client without
+// confirms relies on their order: otherwise it could ack a job, and then lose the result that it had published.
 type blocked struct {
 	first       *frontend.Background // publishes the first batch; nil if there is none
 	batches     []*batch
-	behindBytes int // of the others
+	queuedBytes int // of the others
 }
 
 // publishOrWait is for a batch that acks may overtake.
@@ -27,7 +27,7 @@ func (c *connection) publishOrWait(b *batch) error {
 	if w.first == nil {
 		taken, err := session.TryPublish(c.ctx, b.publications)
 		if !errors.Is(err, broker.ErrWouldBlock) {
-			return c.conclude(b, err)
+			return c.finishBatch(b, err)
 		}
 		b.publications = slices.Delete(b.publications, 0, taken)
 		b.detach()
@@ -36,7 +36,7 @@ func (c *connection) publishOrWait(b *batch) error {
 		return nil
 	}
 	w.batches = append(w.batches, b)
-	if w.behindBytes += b.detach(); w.behindBytes > broker.UnreservedBytes {
+	if w.queuedBytes += b.detach(); w.queuedBytes > broker.UnreservedBytes {
 		return c.awaitBlocked()
 	}
 	return nil
@@ -58,7 +58,7 @@ func (b *batch) detach() (size int) {
 func (c *connection) resume() error {
 	w := c.blocked
 	c.blocked = blocked{}
-	err := c.conclude(w.batches[0], w.first.Wait())
+	err := c.finishBatch(w.batches[0], w.first.Wait())
 	for i := 1; i < len(w.batches) && err == nil; i++ {
 		err = c.dispatch(w.batches[i])
 	}

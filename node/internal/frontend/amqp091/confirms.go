@@ -5,7 +5,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/frontend/amqp091/wire"
 )
 
-// confirms answers one session's publishes with as few frames as it can.
+// confirms answers one channel's publishes with as few frames as it can.
 //
 // A nack may overtake the acks of publishes that wait for the disk. No ack then
 // spans it, because some clients would report the refused publish as acked.

@@ -18,14 +18,14 @@ var errClientClosed = errors.New("the client closed the connection")
 
 // connection is the reader's state. Only the reader's goroutine touches it.
 type connection struct {
-	ctx   context.Context // of conn
-	gate  *auth.Gate
-	conn  *frontend.Conn
-	terms terms
+	ctx    context.Context // of conn
+	gate   *auth.Gate
+	conn   *frontend.Conn
+	params params
 
 	client   *broker.Client
 	channels map[uint16]*channel
-	// method is the one being handled, which gets the blame for an error.
+	// method is the one being handled, which an error is reported against.
 	method wire.ID
 
 	batch    *batch // nil when nothing waits
@@ -35,8 +35,8 @@ type connection struct {
 	borrower *channel
 	// assemblingBytes is the announced size of all unfinished messages.
 	assemblingBytes int
-	// spentBytes is the memory reserved for messages that are over, which the next flush gives back.
-	spentBytes int
+	// unreleasedBytes is the memory reserved for finished messages, which the next flush gives back.
+	unreleasedBytes int
 
 	replySlots, getSlots frontend.Slots
 	retained             broker.RetainedFeed
@@ -44,7 +44,7 @@ type connection struct {
 
 func (s *Server) serve(conn *frontend.Conn) {
 	c := &connection{
-		ctx: conn.Context(), gate: s.gate, conn: conn, terms: terms{frameBytes: handshakeFrameBytes},
+		ctx: conn.Context(), gate: s.gate, conn: conn, params: params{frameBytes: handshakeFrameBytes},
 		channels: map[uint16]*channel{}, replySlots: make(frontend.Slots, maxWaitingReplies), getSlots: make(frontend.Slots, 1),
 	}
 	err := c.handshake(s)
@@ -65,9 +65,9 @@ func (s *Server) serve(conn *frontend.Conn) {
 // run serves an open connection, and returns why it ended. By then the
 // client has left the broker and the writer has stopped.
 func (c *connection) run() error {
-	w := &writer{conn: c.conn, terms: c.terms}
-	c.conn.ReadTimeout = 2 * c.terms.heartbeat
-	c.conn.StartWriter(c.client, frontend.Writer{Write: w.writeEvents, Heartbeat: c.terms.heartbeat, SendHeartbeat: w.heartbeat})
+	w := &writer{conn: c.conn, params: c.params}
+	c.conn.ReadTimeout = 2 * c.params.heartbeat
+	c.conn.StartWriter(c.client, frontend.Writer{Write: w.writeEvents, Heartbeat: c.params.heartbeat, SendHeartbeat: w.heartbeat})
 	err := c.readFrames()
 	if refusal(err) == nil && !errors.Is(err, errClientClosed) && c.ctx.Err() == nil {
 		c.conn.Close() // the client is gone or silent

@@ -24,10 +24,10 @@ const (
 // message whose frames arrive in one read is never copied here.
 type incoming struct {
 	broker.Publication
-	awaits        contentPart
-	bodyBytes     int
-	reservedBytes int  // its share of the connection's assemblingBytes
-	inCore        bool // those bytes are reserved there too
+	awaits           contentPart
+	bodyBytes        int
+	reservedBytes    int  // its share of the connection's assemblingBytes
+	reservedInBroker bool // those bytes are reserved there too
 }
 
 func (in *incoming) start(arguments []byte) error {
@@ -76,7 +76,7 @@ func (c *connection) handleHeader(ch *channel, payload []byte) error {
 		if err := c.client.Reserve(c.ctx, in.reservedBytes); err != nil {
 			return err
 		}
-		in.inCore = true
+		in.reservedInBroker = true
 	}
 	c.endBorrowing()
 	c.borrower = ch
@@ -122,8 +122,8 @@ func (c *connection) endMessage(ch *channel) {
 		c.borrower = nil
 	}
 	in := &ch.incoming
-	if c.assemblingBytes -= in.reservedBytes; in.inCore {
-		c.spentBytes, in.inCore = c.spentBytes+in.reservedBytes, false
+	if c.assemblingBytes -= in.reservedBytes; in.reservedInBroker {
+		c.unreleasedBytes, in.reservedInBroker = c.unreleasedBytes+in.reservedBytes, false
 	}
 	in.Properties, in.Body, in.reservedBytes, in.awaits = nil, nil, 0, nothing
 }

@@ -20,15 +20,15 @@ const (
 
 const handshakeFrameBytes = 40 << 10 // room for the largest token
 
-// terms is what the handshake settled.
-type terms struct {
-	channels     uint16
-	frameBytes   int
-	heartbeat    time.Duration // 0: none
-	hearsCancel  bool
-	hearsBlocked bool
-	retunes      bool // a change of prefetch reaches running consumers
-	listensLate  bool // see refusalPause
+// params are what the handshake negotiated.
+type params struct {
+	channels              uint16
+	frameBytes            int
+	heartbeat             time.Duration // 0: none
+	wantsCancel           bool
+	wantsBlocked          bool
+	prefetchAppliesAtOnce bool // a change of prefetch reaches running consumers
+	needsRefusalPause     bool // see refusalPause
 }
 
 func serverProperties(version string) props.Table {
@@ -65,14 +65,14 @@ func (c *connection) handshake(s *Server) error {
 		return err
 	}
 	c.conn.RestartHandshakeTimer()
-	c.terms.hearsCancel = capable(started.Properties, "consumer_cancel_notify")
-	c.terms.hearsBlocked = capable(started.Properties, "connection.blocked")
+	c.params.wantsCancel = capable(started.Properties, "consumer_cancel_notify")
+	c.params.wantsBlocked = capable(started.Properties, "connection.blocked")
 	// Celery expects that of any server that does not call itself RabbitMQ.
 	product, _ := started.Properties.Get("product")
-	c.terms.retunes = product == "py-amqp"
+	c.params.prefetchAppliesAtOnce = product == "py-amqp"
 	// amqp091-go names no product if its program sets properties of its own.
 	platform, _ := started.Properties.Get("platform")
-	c.terms.listensLate = platform == "golang" || product == nil
+	c.params.needsRefusalPause = platform == "golang" || product == nil
 
 	tuned, err := ask[*wire.ConnectionTuneOk](c, &wire.ConnectionTune{
 		Limits: wire.Limits{Channels: maxChannels, FrameBytes: maxFrameBytes, HeartbeatSeconds: heartbeatSeconds},
@@ -80,7 +80,7 @@ func (c *connection) handshake(s *Server) error {
 	if err != nil {
 		return err
 	}
-	if err := c.terms.agree(tuned.Limits); err != nil {
+	if err := c.params.negotiate(tuned.Limits); err != nil {
 		return err
 	}
 
@@ -121,7 +121,7 @@ func ask[Answer wire.Method](c *connection, question wire.Method) (answer Answer
 
 func expect[Wanted wire.Method](c *connection) (none Wanted, err error) {
 	for {
-		frame, ok, err := cutFrame(&c.conn.Input, c.terms.frameBytes)
+		frame, ok, err := cutFrame(&c.conn.Input, c.params.frameBytes)
 		switch {
 		case err != nil:
 			return none, err
@@ -156,7 +156,7 @@ func capable(clientProperties props.Table, name string) bool {
 	return value == true
 }
 
-func (t *terms) agree(asked wire.Limits) error {
+func (t *params) negotiate(asked wire.Limits) error {
 	channels, frameBytes := cmp.Or(asked.Channels, maxChannels), cmp.Or(asked.FrameBytes, maxFrameBytes)
 	if channels > maxChannels {
 		return wire.Errorf(wire.NotAllowed, "negotiated channel_max = %d is higher than the maximum of %d", channels, maxChannels)

@@ -54,7 +54,7 @@ func (c *connection) perform(ch *channel, method wire.Method) (answer wire.Metho
 			return nil, wire.Errorf(wire.NotImplemented, "prefetch_size!=0 (%d)", m.PrefetchBytes)
 		}
 		ch.session.SetPrefetch(int(m.PrefetchCount), m.Global)
-		if !m.Global && c.terms.retunes {
+		if !m.Global && c.params.prefetchAppliesAtOnce {
 			ch.session.Retune()
 		}
 		return &wire.BasicQosOk{}, nil
@@ -160,7 +160,7 @@ func (c *connection) consume(ch *channel, m *wire.BasicConsume) error {
 	if err := c.conn.Take(c.replySlots); err != nil {
 		return err
 	}
-	// The core posts the answer, so that no delivery can overtake it.
+	// The broker posts the answer, so that no delivery can overtake it.
 	answer := unless(m.NoWait, &wire.BasicConsumeOk{ConsumerTag: m.ConsumerTag})
 	spec.Note = &note{channel: ch.id, method: answer, slots: c.replySlots}
 	err := ch.session.Consume(spec)

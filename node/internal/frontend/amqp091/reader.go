@@ -30,7 +30,7 @@ type channel struct {
 // readFrames handles frames until the connection must end, and returns why.
 func (c *connection) readFrames() error {
 	for {
-		frame, ok, err := cutFrame(&c.conn.Input, c.terms.frameBytes)
+		frame, ok, err := cutFrame(&c.conn.Input, c.params.frameBytes)
 		switch {
 		case ok:
 			if err = c.handleFrame(frame); err != nil {
@@ -49,7 +49,7 @@ func (c *connection) readFrames() error {
 }
 
 func (c *connection) readMore() error {
-	if err := c.handOver(); err != nil {
+	if err := c.submit(); err != nil {
 		return err
 	}
 	c.endBorrowing()
@@ -80,12 +80,12 @@ func (c *connection) fail(ch *channel, err error) error {
 	if ch.session == nil {
 		return nil
 	}
-	c.endSession(ch)
+	c.closeChannel(ch)
 	return c.reply(ch.id, &wire.ChannelClose{Reason: refused.Reason(c.method)})
 }
 
-func (c *connection) endSession(ch *channel) {
-	// Closing a session withdraws the events that the writer has not yet taken.
+func (c *connection) closeChannel(ch *channel) {
+	// Closing a channel withdraws the events that the writer has not yet taken.
 	if ch.expectsAnswers {
 		c.awaitWriter()
 	}
@@ -194,8 +194,8 @@ func (c *connection) handleChannelMethod(id uint16, method wire.Method) error {
 		if ch != nil {
 			return wire.Errorf(wire.ChannelError, "second 'channel.open' seen")
 		}
-		if id > c.terms.channels {
-			return wire.Errorf(wire.NotAllowed, "channel %d is beyond the negotiated channel_max of %d", id, c.terms.channels)
+		if id > c.params.channels {
+			return wire.Errorf(wire.NotAllowed, "channel %d is beyond the negotiated channel_max of %d", id, c.params.channels)
 		}
 		session, err := c.client.OpenChannel(int(id))
 		if err != nil {
@@ -206,7 +206,7 @@ func (c *connection) handleChannelMethod(id uint16, method wire.Method) error {
 	case *wire.ChannelClose:
 		// If both sides close at once, the channel lasts until the client's close-ok.
 		if ch != nil && ch.session != nil {
-			c.endSession(ch)
+			c.closeChannel(ch)
 			delete(c.channels, id)
 		}
 		return c.reply(id, &wire.ChannelCloseOk{})
@@ -223,7 +223,7 @@ func (c *connection) handleChannelMethod(id uint16, method wire.Method) error {
 		return nil
 	}
 	answer, err := c.perform(ch, method)
-	if err != nil && c.terms.listensLate {
+	if err != nil && c.params.needsRefusalPause {
 		time.Sleep(refusalPause)
 	}
 	if err != nil || answer == nil {

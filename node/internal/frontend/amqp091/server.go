@@ -1,8 +1,8 @@
 // Package amqp091 is the AMQP 0-9-1 front end: it translates between RabbitMQ's
-// clients and the broker core.
+// clients and the broker.
 //
-// Each connection has a reader, which owns the channels and calls the core, and
-// a writer, which encodes the core's events. The reader's replies pass through
+// Each connection has a reader, which owns the channels and calls the broker, and
+// a writer, which encodes the broker's events. The reader's replies pass through
 // the same outbox as those events, and that alone keeps them in protocol order.
 package amqp091
 

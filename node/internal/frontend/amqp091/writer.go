@@ -16,7 +16,7 @@ var outputBuffers = sync.Pool{New: func() any { return new([writeBytes + maxFram
 // writer turns a client's events into frames. Only its own goroutine touches it.
 type writer struct {
 	conn     *frontend.Conn
-	terms    terms
+	params   params
 	output   []byte // borrowed while there are events to write
 	confirms map[uint16]*confirms
 }
@@ -71,23 +71,23 @@ func (w *writer) encode(event *broker.Event) {
 	case broker.Refused:
 		w.output = w.confirmsOf(event.Channel).appendNack(w.output, event.Tag)
 	case broker.Cancelled:
-		if w.terms.hearsCancel {
+		if w.params.wantsCancel {
 			w.method(channel, &wire.BasicCancel{ConsumerTag: event.ConsumerTag, NoWait: true})
 		}
 	case broker.Blocked:
-		if w.terms.hearsBlocked {
+		if w.params.wantsBlocked {
 			w.method(0, &wire.ConnectionBlocked{Reason: event.Reason})
 		}
 	case broker.Unblocked:
-		if w.terms.hearsBlocked {
+		if w.params.wantsBlocked {
 			w.method(0, &wire.ConnectionUnblocked{})
 		}
 	case broker.Noted:
-		w.follow(event.Note.(*note))
+		w.writeNote(event.Note.(*note))
 	}
 }
 
-func (w *writer) follow(n *note) {
+func (w *writer) writeNote(n *note) {
 	if n.method != nil {
 		w.method(n.channel, n.method)
 	}
@@ -105,7 +105,7 @@ func (w *writer) content(channel uint16, event *broker.Event) {
 	w.output = wire.AppendContentHeader(w.output, channel, len(body), event.Message.Properties, event.Headers)
 	for len(body) > 0 && !w.conn.Broken() {
 		w.flushAt(writeBytes)
-		w.output, body = wire.AppendBodyFrame(w.output, channel, body, w.terms.frameBytes)
+		w.output, body = wire.AppendBodyFrame(w.output, channel, body, w.params.frameBytes)
 	}
 }
 

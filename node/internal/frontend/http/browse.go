@@ -15,7 +15,7 @@ const (
 	defaultPage  = 100
 	maxPage      = 1000
 	maxPageBytes = 4 << 20
-	// A search gives up a page after this many steps of the core, each of which holds the node's lock briefly.
+	// A search gives up a page after this many steps of the broker, each of which holds the node's lock briefly.
 	maxSearchSteps = 256
 )
 
@@ -45,7 +45,7 @@ func browse(r *request) (any, error) {
 			if searching && properties.MessageID != messageID || !selector.Matches(&properties) {
 				continue
 			}
-			result.Messages = append(result.Messages, spellBrowsed(&found[i], &properties))
+			result.Messages = append(result.Messages, renderBrowsed(&found[i], &properties))
 			if bytes += len(found[i].Message.Body) + len(found[i].Message.Properties); len(result.Messages) == limit || bytes >= maxPageBytes {
 				if result.Next = next; i < len(found)-1 {
 					result.Next = found[i].ID
@@ -60,8 +60,8 @@ func browse(r *request) (any, error) {
 	return result, nil
 }
 
-func spellBrowsed(found *broker.Browsed, properties *props.Properties) map[string]any {
-	object := spell(&found.Message, properties)
+func renderBrowsed(found *broker.Browsed, properties *props.Properties) map[string]any {
+	object := render(&found.Message, properties)
 	object["id"], object["state"] = found.ID, "ready"
 	if found.Held {
 		object["state"] = "unacked"
@@ -78,7 +78,7 @@ func peek(r *request) (found broker.Browsed, properties props.Properties, err er
 
 func fetch(r *request) (any, error) {
 	found, properties, err := peek(r)
-	return spellBrowsed(&found, &properties), err
+	return renderBrowsed(&found, &properties), err
 }
 
 // fetchBody sends a publisher's bytes from the console's own origin, so no browser may show or run them.

@@ -75,7 +75,7 @@ func FuzzMessages(f *testing.F) {
 		for i := 0; err == nil && i < len(batch); i++ {
 			properties, err := props.Decode(batch[i].Properties)
 			if err == nil {
-				_, err = json.Marshal(spell(&batch[i].Message, &properties))
+				_, err = json.Marshal(render(&batch[i].Message, &properties))
 			}
 			if err != nil {
 				t.Fatal(err)

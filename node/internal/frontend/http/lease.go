@@ -25,7 +25,7 @@ const (
 
 var errStopping = httpapi.Refuse(http.StatusServiceUnavailable, "the node is shutting down")
 
-// lease is a client of the core that may outlast its request. When it ends, the core requeues what it holds.
+// lease is a client of the broker that may outlast its request. When it ends, the broker requeues what it holds.
 type lease struct {
 	id, user, vhost string
 	streams         bool // it goes on receiving, so it does not end on holding nothing
@@ -87,15 +87,15 @@ func (s *Server) Close() {
 	}
 }
 
-// spell is the JSON of a delivery, with the token that settles it.
-func (l *lease) spell(event *broker.Event) map[string]any {
+// render is the JSON of a delivery, with the token that settles it.
+func (l *lease) render(event *broker.Event) map[string]any {
 	properties := translate.Decode(&event.Message, event.Headers)
-	object := spell(&event.Message, &properties)
+	object := render(&event.Message, &properties)
 	object["ack"] = l.id + "." + strconv.FormatUint(event.Tag, 10)
 	return object
 }
 
-// findLease treats another user's token like one that never was.
+// findLease treats another user's token like one that does not exist.
 func (s *Server) findLease(token, user string) (*lease, uint64) {
 	id, digits, _ := strings.Cut(token, ".")
 	tag, err := strconv.ParseUint(digits, 10, 64)

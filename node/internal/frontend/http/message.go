@@ -189,8 +189,8 @@ func (d *draft) publication() (p broker.Publication, err error) {
 	return p, err
 }
 
-// spell is the JSON of a message. Its body is a string if it is text.
-func spell(message *message.Message, properties *props.Properties) map[string]any {
+// render is the JSON of a message. Its body is a string if it is text.
+func render(message *message.Message, properties *props.Properties) map[string]any {
 	object := map[string]any{
 		"exchange": message.Exchange, "key": message.Key, "redelivered": message.Seen, "headers": translate.ToJSON(properties.Headers),
 	}

@@ -60,7 +60,7 @@ func (l *lease) collect(ctx context.Context, wait time.Duration) ([]map[string]a
 	for _, event := range l.client.Take(nil) {
 		switch event.Kind {
 		case broker.Delivered:
-			messages = append(messages, l.spell(&event))
+			messages = append(messages, l.render(&event))
 		case broker.Cancelled:
 			return nil, errSourceGone
 		}

@@ -19,8 +19,8 @@ import (
 	"github.com/ferrymq/ferry/node/internal/translate"
 )
 
-// publishPatience is how long a request waits for a full disk or backlog.
-const publishPatience = 30 * time.Second
+// publishTimeout is how long a request waits for a full disk or backlog.
+const publishTimeout = 30 * time.Second
 
 func publishJSON(r *request) (any, error) {
 	var text json.RawMessage
@@ -89,11 +89,11 @@ func reserveBody(r *request) error {
 	if bytes < 0 || bytes > httpapi.MaxRequestBytes {
 		bytes = httpapi.MaxRequestBytes
 	}
-	ctx, cancel := context.WithTimeout(r.Context(), publishPatience)
+	ctx, cancel := context.WithTimeout(r.Context(), publishTimeout)
 	defer cancel()
 	err := new(broker.Intake).Expect(ctx, r.client, int(bytes))
 	if err != nil && ctx.Err() != nil {
-		return httpapi.Refuse(http.StatusServiceUnavailable, "the limit on memory left no room for %v; try again", publishPatience)
+		return httpapi.Refuse(http.StatusServiceUnavailable, "the limit on memory left no room for %v; try again", publishTimeout)
 	}
 	return err
 }
@@ -113,7 +113,7 @@ func publish(r *request, batch []broker.Publication) (any, error) {
 			return nil, err
 		}
 	}
-	ctx, cancel := context.WithTimeout(r.Context(), publishPatience)
+	ctx, cancel := context.WithTimeout(r.Context(), publishTimeout)
 	defer cancel()
 	tally, err := r.client.NewChannel(0).Transact(ctx, unit)
 	invalid, isInvalid := errors.AsType[*broker.InvalidMessage](err)
@@ -125,7 +125,7 @@ func publish(r *request, batch []broker.Publication) (any, error) {
 	case errors.Is(err, broker.ErrKeyReused):
 		return nil, httpapi.Refuse(http.StatusUnprocessableEntity, "this Idempotency-Key was used for other messages; give each request its own")
 	case err != nil && ctx.Err() != nil:
-		return nil, httpapi.Refuse(http.StatusServiceUnavailable, "the disk, a backlog or a limit left no room for %v; try again with the same Idempotency-Key", publishPatience)
+		return nil, httpapi.Refuse(http.StatusServiceUnavailable, "the disk, a backlog or a limit left no room for %v; try again with the same Idempotency-Key", publishTimeout)
 	}
 	return map[string]int{"stored": tally.Stored, "duplicates": tally.Resent, "unrouted": tally.Unrouted}, conflict(err)
 }

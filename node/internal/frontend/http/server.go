@@ -1,5 +1,5 @@
 // Package http is the HTTP front end: publishing, consuming, browsing and
-// declaring, for scripts and browsers. The messages stay in the broker core;
+// declaring, for scripts and browsers. The messages stay in the broker;
 // all that it keeps itself is who holds which lease.
 package http
 
@@ -68,7 +68,7 @@ func (s *Server) Routes() []httpapi.Route {
 	}
 }
 
-// call gives a handler a client of the core for the length of one request.
+// call gives a handler a client of the broker for the length of one request.
 func (s *Server) call(handler func(*request) (any, error)) http.HandlerFunc {
 	return httpapi.JSON(func(r *http.Request) (any, error) { return s.withClient(r, handler) })
 }

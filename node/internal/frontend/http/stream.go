@@ -15,8 +15,8 @@ const (
 	defaultPrefetch = 100
 	// keepAlive keeps proxies from closing a quiet stream, and finds a reader that has gone.
 	keepAlive = 15 * time.Second
-	// writePatience is how long a reader may take over one event.
-	writePatience = time.Minute
+	// writeTimeout is how long a reader may take over one event.
+	writeTimeout = time.Minute
 )
 
 // eventStream writes server-sent events. Each has one line of JSON, so no message can end it or forge another.
@@ -89,7 +89,7 @@ func (e *eventStream) deliver(events []broker.Event) error {
 		} else if events[i].Kind != broker.Delivered {
 			continue
 		}
-		message, fields := e.lease.spell(&events[i]), ""
+		message, fields := e.lease.render(&events[i]), ""
 		if e.automatic {
 			delete(message, "ack")
 		}
@@ -108,7 +108,7 @@ func (e *eventStream) deliver(events []broker.Event) error {
 }
 
 func (e *eventStream) print(text string) error {
-	_ = http.NewResponseController(e.writer).SetWriteDeadline(time.Now().Add(writePatience)) // if it is closed, the write says so
+	_ = http.NewResponseController(e.writer).SetWriteDeadline(time.Now().Add(writeTimeout)) // if it is closed, the write says so
 	_, err := fmt.Fprint(e.writer, text)
 	return err
 }

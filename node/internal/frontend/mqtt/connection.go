@@ -23,14 +23,14 @@ const (
 	maxReasonBytes = 400
 )
 
-// terms is what a CONNECT settled.
-type terms struct {
-	version        wire.Version
-	bridge         bool
-	lasting        bool // the session outlasts it
-	maxPacketBytes int
-	aliases        int // that the client takes
-	hearsProblems  bool
+// params are what the CONNECT negotiated.
+type params struct {
+	version          wire.Version
+	bridge           bool
+	lasting          bool // the session outlasts it
+	maxPacketBytes   int
+	aliases          int // that the client takes
+	wantsProblemInfo bool
 }
 
 // connection is what the reader and the writer share.
@@ -39,17 +39,17 @@ type connection struct {
 	conn   *frontend.Conn  // ended with a *wire.Error, if the client is to be told why
 	ctx    context.Context // of conn
 
-	terms
-	clientID string
-	client   *broker.Client
-	visit    *broker.Connection
-	narrowed bool // the session had a subscription that it may have no longer
+	params
+	clientID         string
+	client           *broker.Client
+	session          *broker.Connection
+	lostSubscription bool // the session had a subscription that it may have no longer
 
-	subscriptions subscriptions
-	window        window
-	lookout       lookout
-	notes         frontend.Slots
-	owed          atomic.Int32 // PUBACKs
+	subscriptions  subscriptions
+	window         window
+	aheadReader    aheadReader
+	notes          frontend.Slots
+	pendingPubacks atomic.Int32
 }
 
 // note is packets that the reader has encoded for the writer.
@@ -61,15 +61,15 @@ type note struct {
 	gone    bool // it has hung up while it is blocked
 }
 
-// errGoodbye is a client's own DISCONNECT.
-var errGoodbye = errors.New("the client has disconnected")
+// errDisconnect is a client's own DISCONNECT.
+var errDisconnect = errors.New("the client has disconnected")
 
 func (s *Server) serve(conn *frontend.Conn) {
 	c := &connection{server: s, conn: conn, ctx: conn.Context(), notes: make(frontend.Slots, maxNotes)}
 	r := &reader{connection: c, input: input{&conn.Input, maxConnectBytes}}
 	greeting, err := r.handshake()
 	if err == nil {
-		err = r.converse(greeting)
+		err = r.runSession(greeting)
 	}
 	conn.BeginGoodbye()
 	refusal := c.refusalOf(err)
@@ -89,21 +89,21 @@ func (s *Server) serve(conn *frontend.Conn) {
 	}
 }
 
-// converse runs an accepted connection, and says why it ended.
-func (r *reader) converse(greeting []byte) error {
+// runSession runs an accepted connection, and says why it ended.
+func (r *reader) runSession(greeting []byte) error {
 	w := &writer{connection: r.connection}
 	if r.conn.ReadTimeout > 0 {
 		r.conn.WriteTimeout = max(r.conn.ReadTimeout, minWriteTime)
 	}
-	r.conn.StartWriter(r.client, frontend.Writer{Greeting: greeting, Write: w.writeEvents, Shrink: func() { w.settled, w.claims = nil, nil }})
+	r.conn.StartWriter(r.client, frontend.Writer{Greeting: greeting, Write: w.writeEvents, Shrink: func() { w.settled, w.reservedIDs = nil, nil }})
 	err := r.run()
 	refusal := r.refusalOf(err)
-	r.parting.Silence, r.parting.TimedOut = time.Since(r.heardAt), refusal != nil && refusal.Reason == wire.KeepAliveTimeout || errors.Is(err, syscall.ETIMEDOUT)
-	r.visit.Disconnect(r.parting)
+	r.disconnection.Silence, r.disconnection.TimedOut = time.Since(r.heardAt), refusal != nil && refusal.Reason == wire.KeepAliveTimeout || errors.Is(err, syscall.ETIMEDOUT)
+	r.session.Disconnect(r.disconnection)
 	if refusal != nil && r.version == wire.V5 {
-		r.visit.Answer(&note{packets: wire.AppendDisconnect(nil, refusal.Reason, r.reasonString(refusal))})
+		r.session.Answer(&note{packets: wire.AppendDisconnect(nil, refusal.Reason, r.reasonString(refusal))})
 	}
-	r.conn.StopWriter(r.visit.Answer)
+	r.conn.StopWriter(r.session.Answer)
 	return err
 }
 
@@ -114,7 +114,7 @@ func (c *connection) stopSoon(cause error) {
 
 // refusalOf says what to tell a client whose connection ends with an error. It is nil if the client has gone.
 func (c *connection) refusalOf(err error) *wire.Error {
-	if c.ctx.Err() != nil && !errors.Is(err, errGoodbye) {
+	if c.ctx.Err() != nil && !errors.Is(err, errDisconnect) {
 		if err = context.Cause(c.ctx); errors.Is(err, frontend.ErrShutdown) {
 			return &wire.Error{Reason: c.unavailable(), Text: err.Error()}
 		}
@@ -131,26 +131,26 @@ func (c *connection) refusalOf(err error) *wire.Error {
 
 // unavailable has one code in a CONNACK and another in a DISCONNECT.
 func (c *connection) unavailable() wire.Reason {
-	if c.visit == nil {
+	if c.session == nil {
 		return wire.ServerUnavailable
 	}
 	return wire.ServerShuttingDown
 }
 
-// refusalFor gives the reason code of an error of the protocol, the gate or the core, and nil for any other.
+// refusalFor gives the reason code of an error of the protocol, the gate or the broker, and nil for any other.
 func refusalFor(err error) *wire.Error {
 	if refusal, ok := errors.AsType[*wire.Error](err); ok {
 		return refusal
 	}
 	reason := wire.ImplementationSpecific
-	switch core, ofCore := errors.AsType[*errs.Error](err); {
+	switch core, fromBroker := errors.AsType[*errs.Error](err); {
 	case errors.Is(err, auth.ErrCredentials):
 		reason = wire.BadUserNameOrPassword
-	case errors.Is(err, auth.ErrForbidden), errors.Is(err, auth.ErrNoVhost), ofCore && core.Kind == errs.AccessRefused:
+	case errors.Is(err, auth.ErrForbidden), errors.Is(err, auth.ErrNoVhost), fromBroker && core.Kind == errs.AccessRefused:
 		reason = wire.NotAuthorized
-	case errors.Is(err, auth.ErrLimit), errors.Is(err, broker.ErrTooManySubscriptions), ofCore && (core.Kind == errs.OverLimit || core.Kind == errs.TooLarge):
+	case errors.Is(err, auth.ErrLimit), errors.Is(err, broker.ErrTooManySubscriptions), fromBroker && (core.Kind == errs.OverLimit || core.Kind == errs.TooLarge):
 		reason = wire.QuotaExceeded
-	case !ofCore:
+	case !fromBroker:
 		return nil
 	case core.Kind == errs.Unavailable:
 		reason = wire.ServerUnavailable
@@ -170,7 +170,7 @@ func (c *connection) reasonString(refusal *wire.Error) string {
 
 // problem is reasonString for the acknowledgements, where a client may have asked for none.
 func (c *connection) problem(refusal *wire.Error) string {
-	if refusal == nil || !c.hearsProblems {
+	if refusal == nil || !c.wantsProblemInfo {
 		return ""
 	}
 	return c.reasonString(refusal)

@@ -35,7 +35,7 @@ func (r *reader) handshake() (greeting []byte, err error) {
 	if err == nil {
 		err = connect.Decode(packet)
 	}
-	if r.settleTerms(&connect); err != nil {
+	if r.negotiate(&connect); err != nil {
 		return nil, err
 	}
 	r.conn.Identified()
@@ -56,7 +56,7 @@ func (r *reader) handshake() (greeting []byte, err error) {
 		keepAlive, granted.ServerKeepAlive = most, uint16(most/time.Second)
 	}
 	r.conn.ReadTimeout = keepAlive * 3 / 2
-	if longest := r.server.mailboxes.Longest(); lifetimeOf(&connect) > longest {
+	if longest := r.server.sessions.Longest(); lifetimeOf(&connect) > longest {
 		granted.SessionExpiry = uint32(min(max(longest/time.Second, 1), math.MaxUint32))
 	}
 	if err := r.openSession(&connect); err != nil {
@@ -65,15 +65,15 @@ func (r *reader) handshake() (greeting []byte, err error) {
 	r.input.maxBytes = min(r.client.MaxBodyBytes()+broker.UnreservedBytes, maxPacketBytes) // with room for a topic and properties
 	granted.MaximumPacketSize = uint32(r.input.maxBytes)
 	if err := r.resumeSubscriptions(); err != nil {
-		r.visit.Disconnect(broker.Disconnection{Quietly: true})
-		r.visit = nil
+		r.session.Disconnect(broker.Disconnection{Quietly: true})
+		r.session = nil
 		return nil, err
 	}
-	greeting = wire.AppendConnack(nil, r.version, r.visit.Resumed, wire.Success, &granted)
-	for _, id := range r.window.resume(r.visit.PacketIDs) {
+	greeting = wire.AppendConnack(nil, r.version, r.session.Resumed, wire.Success, &granted)
+	for _, id := range r.window.resume(r.session.PacketIDs) {
 		greeting = wire.AppendAck(greeting, r.version, wire.TypePubrel, id, wire.Success, "")
 	}
-	r.visit.Subscriptions, r.visit.PacketIDs = nil, nil
+	r.session.Subscriptions, r.session.PacketIDs = nil, nil
 	return greeting, nil
 }
 
@@ -92,14 +92,14 @@ func (r *reader) firstPacket() (wire.Packet, error) {
 	}
 }
 
-func (r *reader) settleTerms(connect *wire.Connect) {
+func (r *reader) negotiate(connect *wire.Connect) {
 	asked := &connect.Properties
 	r.clientID = connect.ClientID
-	r.terms = terms{
+	r.params = params{
 		version: connect.Version, bridge: connect.Bridge, lasting: lifetimeOf(connect) > 0,
-		maxPacketBytes: int(min(cmp.Or(asked.MaximumPacketSize, math.MaxInt32), math.MaxInt32)),
-		aliases:        min(int(asked.TopicAliasMaximum), maxAliases),
-		hearsProblems:  asked.ProblemInfo == 1 || !asked.Has(wire.RequestProblemInfo),
+		maxPacketBytes:   int(min(cmp.Or(asked.MaximumPacketSize, math.MaxInt32), math.MaxInt32)),
+		aliases:          min(int(asked.TopicAliasMaximum), maxAliases),
+		wantsProblemInfo: asked.ProblemInfo == 1 || !asked.Has(wire.RequestProblemInfo),
 	}
 	r.window.limit = min(int(cmp.Or(asked.ReceiveMaximum, receiveMaximum)), receiveMaximum)
 }
@@ -119,7 +119,7 @@ func interval(seconds uint32) time.Duration {
 }
 
 func (r *reader) openSession(connect *wire.Connect) error {
-	farewell, err := r.farewellOf(connect.Will)
+	storedWill, err := r.willOf(connect.Will)
 	if err != nil {
 		return err
 	}
@@ -137,9 +137,9 @@ func (r *reader) openSession(connect *wire.Connect) error {
 	if err != nil {
 		return err
 	}
-	c.visit, err = c.server.mailboxes.Connect(c.ctx, c.client, broker.ConnectSpec{
-		Name: mailboxName(who.User, c.clientID), Fresh: connect.CleanStart, Lifetime: lifetimeOf(connect),
-		Will: farewell, Prefetch: c.window.limit,
+	c.session, err = c.server.sessions.Connect(c.ctx, c.client, broker.ConnectSpec{
+		Name: sessionName(who.User, c.clientID), Fresh: connect.CleanStart, Lifetime: lifetimeOf(connect),
+		Will: storedWill, Prefetch: c.window.limit,
 		Evict: func() {
 			c.stopSoon(wire.Errorf(wire.SessionTakenOver, "another connection has the same client identifier"))
 		},
@@ -147,8 +147,8 @@ func (r *reader) openSession(connect *wire.Connect) error {
 	return err
 }
 
-// mailboxName has the user in it, so that nobody reaches another user's session. It fits a queue's name.
-func mailboxName(user, clientID string) string {
+// sessionName has the user in it, so that nobody reaches another user's session. It fits a queue's name.
+func sessionName(user, clientID string) string {
 	name := queuePrefix + url.PathEscape(user) + "/" + clientID
 	if len(name) < maxShortBytes {
 		return name
@@ -158,7 +158,7 @@ func mailboxName(user, clientID string) string {
 	return start + strings.Repeat("~", maxShortBytes-len(sum)-len(start)) + sum // longer than any name that was not cut
 }
 
-func (r *reader) farewellOf(will *wire.Publish) (*session.Will, error) {
+func (r *reader) willOf(will *wire.Publish) (*session.Will, error) {
 	if will == nil {
 		return nil, nil
 	}

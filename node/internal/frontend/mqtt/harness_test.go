@@ -146,7 +146,7 @@ func (s *site) start() {
 func (s *site) stop() {
 	s.core.Close()
 	_ = s.server.Close()
-	s.server.mailboxes.Close()
+	s.server.sessions.Close()
 	_ = s.store.Close() // after a crash it reports the dead disk
 }
 
@@ -165,7 +165,7 @@ func (s *site) queue(clientID string) (status broker.QueueStatus) {
 	synctest.Wait()
 	s.store.Update(func(tx *store.Tx) {
 		for _, each := range s.core.Queues(tx) {
-			if each.Name == mailboxName("guest", clientID) {
+			if each.Name == sessionName("guest", clientID) {
 				status = each
 			}
 		}

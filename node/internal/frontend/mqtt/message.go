@@ -27,7 +27,7 @@ const (
 
 const (
 	maxShortBytes    = 255
-	maxExpirySeconds = 10 * 365 * 24 * 60 * 60 // the core's limit
+	maxExpirySeconds = 10 * 365 * 24 * 60 * 60 // the broker's limit
 )
 
 // bare is the encoded properties of a message that has only a QoS.
@@ -53,7 +53,7 @@ func (s *Server) address(topic string) (exchange, key string, err error) {
 	return "", key, nil
 }
 
-// appendProperties appends the core's form of a message's QoS and properties.
+// appendProperties appends the broker's form of a message's QoS and properties.
 func (s *Server) appendProperties(dst []byte, publish *wire.Publish) ([]byte, error) {
 	from := &publish.Properties
 	if from.Empty() {

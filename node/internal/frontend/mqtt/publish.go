@@ -31,13 +31,13 @@ func (r *reader) takePublish(packet wire.Packet) error {
 	if err := r.countInFlight(p); err != nil {
 		return err
 	}
-	letter := broker.Letter{Message: message.Message{
+	incoming := broker.Letter{Message: message.Message{
 		Exchange: r.exchange, Key: r.key, Persistent: p.QoS > 0, Retain: p.Retain, Properties: b.properties[start:], Body: p.Payload,
 	}}
 	if p.QoS == 2 {
-		letter.Receipt = p.ID
+		incoming.Receipt = p.ID
 	}
-	b.letters, b.ids = append(b.letters, letter), append(b.ids, p.ID)
+	b.messages, b.ids = append(b.messages, incoming), append(b.ids, p.ID)
 	return nil
 }
 
@@ -65,20 +65,20 @@ func (r *reader) countInFlight(p *wire.Publish) error {
 		return nil
 	}
 	if p.QoS == 1 {
-		r.owed.Add(1)
+		r.pendingPubacks.Add(1)
 	} else {
 		if r.unreleased == nil {
 			r.unreleased = map[uint16]struct{}{}
 		}
 		r.unreleased[p.ID] = struct{}{}
 	}
-	if int(r.owed.Load())+len(r.unreleased) > receiveMaximum {
+	if int(r.pendingPubacks.Load())+len(r.unreleased) > receiveMaximum {
 		return wire.Errorf(wire.ReceiveMaximumExceeded, "more than %d messages are unacknowledged", receiveMaximum)
 	}
 	return nil
 }
 
-// refuse turns away a message that the core has not seen. Without a packet that can say so, it ends the connection.
+// refuse turns away a message that the broker has not seen. Without a packet that can say so, it ends the connection.
 func (r *reader) refuse(p *wire.Publish, refusal *wire.Error) error {
 	if r.version != wire.V5 || p.QoS == 0 || refusal.Reason == wire.ProtocolError {
 		return refusal
@@ -93,42 +93,42 @@ func (r *reader) refuse(p *wire.Publish, refusal *wire.Error) error {
 	return r.answer(wire.AppendAck(nil, r.version, kind, p.ID, refusal.Reason, r.problem(refusal)))
 }
 
-func (r *reader) flushLetters() (err error) {
+func (r *reader) flushMessages() (err error) {
 	b := r.batch
-	for next := 0; next < len(b.letters) && err == nil; {
+	for next := 0; next < len(b.messages) && err == nil; {
 		var done int
-		done, err = r.send(b.letters[next:], b.ids[next:])
-		if next += done; err != nil || b.letters[next-1].Outcome != broker.Rejected {
+		done, err = r.send(b.messages[next:], b.ids[next:])
+		if next += done; err != nil || b.messages[next-1].Outcome != broker.Rejected {
 			break
 		}
 		// QoS 0 may be lost to a limit, which counts it. Any other refusal must reach the client.
-		if refused, id := &b.letters[next-1], b.ids[next-1]; id == 0 && refused.Err != nil || id != 0 && r.version != wire.V5 {
-			err = refusalOfLetter(refused)
+		if refused, id := &b.messages[next-1], b.ids[next-1]; id == 0 && refused.Err != nil || id != 0 && r.version != wire.V5 {
+			err = refusalOfMessage(refused)
 		}
 	}
-	clear(b.letters)
-	b.letters, b.ids, b.properties = b.letters[:0], b.ids[:0], b.properties[:0]
+	clear(b.messages)
+	b.messages, b.ids, b.properties = b.messages[:0], b.ids[:0], b.properties[:0]
 	return err
 }
 
-func refusalOfLetter(letter *broker.Letter) *wire.Error {
-	if refusal := refusalFor(letter.Err); refusal != nil {
+func refusalOfMessage(incoming *broker.Letter) *wire.Error {
+	if refusal := refusalFor(incoming.Err); refusal != nil {
 		return refusal
 	}
 	return &wire.Error{Reason: wire.QuotaExceeded, Text: "a queue, a backlog or the retained values have no room for the message"}
 }
 
-func (r *reader) send(letters []broker.Letter, ids []uint16) (done int, err error) {
+func (r *reader) send(messages []broker.Letter, ids []uint16) (done int, err error) {
 	if err := r.conn.Take(r.notes); err != nil {
 		return 0, err
 	}
 	reserved := true
-	r.lookout.lend(&r.input)
-	done, err = r.visit.Send(r.ctx, letters, func(from, to int) any {
+	r.aheadReader.lend(&r.input)
+	done, err = r.session.Send(r.ctx, messages, func(from, to int) any {
 		answer := note{counted: reserved}
 		for i := from; i < to; i++ {
 			if ids[i] != 0 {
-				r.acknowledge(&answer, &letters[i], ids[i], to-i)
+				r.acknowledge(&answer, &messages[i], ids[i], to-i)
 			}
 		}
 		if len(answer.packets) == 0 {
@@ -140,32 +140,32 @@ func (r *reader) send(letters []broker.Letter, ids []uint16) (done int, err erro
 	if reserved {
 		r.notes.Free()
 	}
-	r.readMeanwhile = r.lookout.reclaim(r.conn) || r.readMeanwhile
+	r.readMeanwhile = r.aheadReader.reclaim(r.conn) || r.readMeanwhile
 	return done, err
 }
 
-// acknowledge adds the answer to a letter, which is one of so many left.
-func (r *reader) acknowledge(answer *note, letter *broker.Letter, id uint16, left int) {
+// acknowledge adds the answer to a message, which is one of so many left.
+func (r *reader) acknowledge(answer *note, incoming *broker.Letter, id uint16, left int) {
 	kind, reason, problem := wire.TypePubrec, wire.Success, ""
 	switch {
-	case letter.Release:
+	case incoming.Release:
 		kind = wire.TypePubcomp
-	case letter.Receipt == 0:
+	case incoming.Receipt == 0:
 		kind = wire.TypePuback
 		if r.version == wire.V5 {
 			answer.pubacks++
 		}
 	}
 	switch {
-	case letter.Outcome == broker.Rejected && r.version != wire.V5:
+	case incoming.Outcome == broker.Rejected && r.version != wire.V5:
 		return
-	case letter.Outcome == broker.Rejected:
-		refusal := refusalOfLetter(letter)
+	case incoming.Outcome == broker.Rejected:
+		refusal := refusalOfMessage(incoming)
 		reason, problem = refusal.Reason, r.problem(refusal)
-		delete(r.unreleased, letter.Receipt)
-	case letter.Outcome == broker.Unrouted && letter.Release:
+		delete(r.unreleased, incoming.Receipt)
+	case incoming.Outcome == broker.Unrouted && incoming.Release:
 		reason = wire.PacketIDNotFound
-	case letter.Outcome == broker.Unrouted:
+	case incoming.Outcome == broker.Unrouted:
 		reason = wire.NoMatchingSubscribers
 	}
 	if answer.packets == nil {

@@ -10,17 +10,17 @@ import (
 	"github.com/ferrymq/ferry/node/internal/queue"
 )
 
-// reader turns a client's packets into calls of the core. Only its own goroutine touches it.
+// reader turns a client's packets into calls of the broker. Only its own goroutine touches it.
 type reader struct {
 	*connection
-	input   input
-	intake  broker.Intake
-	batch   *batch // borrowed while there are packets in hand
-	parting broker.Disconnection
-	heardAt time.Time // when it last had something from the client
+	input         input
+	intake        broker.Intake
+	batch         *batch // borrowed while there are packets in hand
+	disconnection broker.Disconnection
+	heardAt       time.Time // when it last had something from the client
 
 	retained      broker.RetainedFeed
-	readMeanwhile bool // the lookout has, so whole packets may be waiting
+	readMeanwhile bool // the aheadReader has, so whole packets may be waiting
 
 	publish       wire.Publish
 	topic         string // the latest, which leads to
@@ -44,10 +44,10 @@ func (in *input) cut() (packet wire.Packet, ok bool, err error) {
 	return packet, ok, err
 }
 
-// batch is what one read brought, so that it reaches the core in one record.
+// batch is what one read brought, so that it reaches the broker in one record.
 type batch struct {
-	letters    []broker.Letter
-	ids        []uint16 // of the letters; 0 at QoS 0
+	messages   []broker.Letter
+	ids        []uint16 // of the messages; 0 at QoS 0
 	properties []byte
 
 	settlements []broker.Settlement
@@ -128,10 +128,10 @@ func (r *reader) takeDisconnect(packet wire.Packet) error {
 		if !r.lasting && asked.SessionExpiry > 0 {
 			return wire.Errorf(wire.ProtocolError, "a session that was to end with its connection cannot be given an expiry interval")
 		}
-		r.parting.Lifetime = new(interval(asked.SessionExpiry))
+		r.disconnection.Lifetime = new(interval(asked.SessionExpiry))
 	}
-	r.parting.Quietly = disconnect.Reason == wire.Success
-	return errGoodbye
+	r.disconnection.Quietly = disconnect.Reason == wire.Success
+	return errDisconnect
 }
 
 // takeAck ignores an acknowledgement that fits no message, as a client may send one twice.
@@ -143,7 +143,7 @@ func (r *reader) takeAck(packet wire.Packet) error {
 	b := r.batch
 	if packet.Type == wire.TypePubrel {
 		delete(r.unreleased, id)
-		b.letters, b.ids = append(b.letters, broker.Letter{Receipt: id, Release: true}), append(b.ids, id)
+		b.messages, b.ids = append(b.messages, broker.Letter{Receipt: id, Release: true}), append(b.ids, id)
 		return nil
 	}
 	before, after := r.window.acknowledge(packet.Type, id, reason.Failed())
@@ -168,7 +168,7 @@ func (r *reader) takeAck(packet wire.Packet) error {
 
 func (r *reader) flush() error {
 	r.flushAcks()
-	return r.flushLetters()
+	return r.flushMessages()
 }
 
 func (r *reader) flushAcks() {
@@ -180,7 +180,7 @@ func (r *reader) flushAcks() {
 	if b.releases != nil {
 		answer = &note{packets: b.releases, counted: r.conn.Take(r.notes) == nil}
 	}
-	r.visit.Settle(b.settlements, b.completed, answer)
+	r.session.Settle(b.settlements, b.completed, answer)
 	if r.window.reopen(b.completed) {
 		r.client.Post(&note{})
 	}
@@ -190,7 +190,7 @@ func (r *reader) flushAcks() {
 func (r *reader) answer(packets []byte) error {
 	err := r.conn.Take(r.notes)
 	if err == nil {
-		r.visit.Answer(&note{packets: packets, counted: true})
+		r.session.Answer(&note{packets: packets, counted: true})
 	}
 	return err
 }

@@ -1,8 +1,8 @@
-// Package mqtt is the front end for MQTT 3.1.1 and 5. A session is one of the
-// broker core's mailboxes, and a topic is a routing key on one topic exchange.
+// Package mqtt is the front end for MQTT 3.1.1 and 5. The broker keeps the sessions,
+// and a topic is a routing key on one topic exchange.
 //
-// Each connection has a reader, which calls the core, and a writer, which encodes
-// the core's events. The reader's answers pass through the core's outbox, which
+// Each connection has a reader, which calls the broker, and a writer, which encodes
+// the broker's events. The reader's answers pass through the broker's outbox, which
 // holds each back until what it acknowledges is on disk.
 package mqtt
 
@@ -26,23 +26,23 @@ type Options struct {
 	Logger         *slog.Logger
 	Exchange       string        // a topic exchange, in whichever vhost a client opens
 	MaxKeepAlive   time.Duration // imposed on MQTT 5 clients that ask for more, or for none; 0: no limit
-	RefusedFilters []string      // that nobody may subscribe to, spelt exactly so
+	RefusedFilters []string      // that nobody may subscribe to, written exactly so
 	Sites          func() []byte // the payload of sitesTopic
 }
 
 // Server serves MQTT clients.
 type Server struct {
 	*frontend.Server
-	gate      *auth.Gate
-	mailboxes *broker.Sessions
-	options   Options
+	gate     *auth.Gate
+	sessions *broker.Sessions
+	options  Options
 }
 
 // New returns a server with no listener yet.
-func New(gate *auth.Gate, mailboxes *broker.Sessions, options Options) *Server {
+func New(gate *auth.Gate, sessions *broker.Sessions, options Options) *Server {
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	options.Exchange = cmp.Or(options.Exchange, defaultExchange)
-	s := &Server{gate: gate, mailboxes: mailboxes, options: options}
+	s := &Server{gate: gate, sessions: sessions, options: options}
 	s.Server = frontend.NewServer(frontend.Protocol{Name: "mqtt", Buffers: inputBuffers, Serve: s.serve}, options.Logger)
 	return s
 }

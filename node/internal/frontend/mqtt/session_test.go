@@ -229,8 +229,8 @@ func TestASessionsQueueIsPrivate(t *testing.T) {
 func TestMailboxNamesNeverClash(t *testing.T) {
 	long := strings.Repeat("é", 200)
 	seen := map[string]bool{}
-	for _, pair := range [][2]string{{"a", "b/c"}, {"a/b", "c"}, {"a%2Fb", "c"}, {"u", long + "1"}, {"u", long + "2"}, {"u", mailboxName("u", long+"1")[len("amq.mqtt.u/"):]}} {
-		name := mailboxName(pair[0], pair[1])
+	for _, pair := range [][2]string{{"a", "b/c"}, {"a/b", "c"}, {"a%2Fb", "c"}, {"u", long + "1"}, {"u", long + "2"}, {"u", sessionName("u", long+"1")[len("amq.mqtt.u/"):]}} {
+		name := sessionName(pair[0], pair[1])
 		if seen[name] || len(name) > maxShortBytes || !wire.ValidText(name) {
 			t.Errorf("%q gives %q", pair, name)
 		}

@@ -40,7 +40,7 @@ func (r *reader) changeSubscriptions(packet wire.Packet) error {
 		}
 		reasons[i], problem = refusal.Reason, r.problem(refusal)
 	}
-	if err := r.visit.Sync(r.ctx); err != nil {
+	if err := r.session.Sync(r.ctx); err != nil {
 		return err
 	}
 	answer := wire.AppendSuback(nil, r.version, packet.Type+1, request.ID, reasons, problem)
@@ -72,16 +72,16 @@ func (r *reader) subscribe(filter wire.Filter, identifier int) (added *subscript
 	return added, added.share == "" && (handling == wire.RetainedAlways || handling == wire.RetainedIfNew && isNew), err
 }
 
-// install tells the writer of a subscription, and then the core, which may deliver at once.
+// install tells the writer of a subscription, and then the broker, which may deliver at once.
 func (r *reader) install(s *subscription) (isNew bool, err error) {
 	exchange := r.server.options.Exchange
 	if slices.Contains(r.server.options.RefusedFilters, s.filter) {
 		return false, wire.Errorf(wire.Unspecified, "this site refuses the topic filter '%s'", s.filter)
 	}
 	before := r.subscriptions.replace(s.filter, s)
-	if isNew, err = r.visit.Subscribe(s.interest(exchange)); err == nil && s.share != "" && before == nil {
+	if isNew, err = r.session.Subscribe(s.interest(exchange)); err == nil && s.share != "" && before == nil {
 		if err = r.join(s); err != nil && isNew {
-			r.visit.Unsubscribe(s.filter)
+			r.session.Unsubscribe(s.filter)
 		}
 	}
 	if err != nil {
@@ -95,19 +95,19 @@ func (r *reader) join(s *subscription) error {
 	if err != nil {
 		return err
 	}
-	r.visit.Channel.SetPrefetch(sharedPrefetch, false)
+	r.session.Channel.SetPrefetch(sharedPrefetch, false)
 	member := broker.ConsumerSpec{Queue: queue.Name, Tag: s.consumerTag()}
 	if r.maxPacketBytes < maxPacketBytes {
 		member.MaxBytes = r.maxPacketBytes
 	}
-	return r.visit.Channel.Consume(member)
+	return r.session.Channel.Consume(member)
 }
 
 // resumeSubscriptions checks each as if it were new, since permissions and settings may have changed.
-// A limit will pass, so it refuses the connection and leaves the session whole.
+// Being over a limit is temporary, so that refuses the connection and leaves the session unchanged.
 func (r *reader) resumeSubscriptions() error {
-	r.narrowed = r.visit.Narrowed
-	for _, interest := range r.visit.Subscriptions {
+	r.lostSubscription = r.session.Narrowed
+	for _, interest := range r.session.Subscriptions {
 		_, err := r.install(subscriptionOf(interest))
 		if err == nil {
 			continue
@@ -115,22 +115,22 @@ func (r *reader) resumeSubscriptions() error {
 		if refusal := refusalFor(err); refusal == nil || refusal.Reason == wire.ServerUnavailable || refusal.Reason == wire.QuotaExceeded {
 			return err
 		}
-		r.visit.Unsubscribe(interest.Name)
-		r.narrowed = true
+		r.session.Unsubscribe(interest.Name)
+		r.lostSubscription = true
 		r.server.options.Logger.Warn("an MQTT session has lost a subscription", "client", r.clientID, "filter", interest.Name, "error", err)
 	}
 	return nil
 }
 
 func (r *reader) unsubscribe(filter string) wire.Reason {
-	if !r.visit.Unsubscribe(filter) {
+	if !r.session.Unsubscribe(filter) {
 		return wire.NoSubscriptionExisted
 	}
 	gone := r.subscriptions.replace(filter, nil)
 	if gone.share != "" {
-		r.visit.Channel.Cancel(gone.consumerTag())
-		if r.lasting && !r.visit.Awaited(gone.share) {
-			_ = r.client.Unsubscribe(gone.share) // refused while it has other members, which is as it should be
+		r.session.Channel.Cancel(gone.consumerTag())
+		if r.lasting && !r.session.Awaited(gone.share) {
+			_ = r.client.Unsubscribe(gone.share) // refused while it has other members, as intended
 		}
 	}
 	return wire.Success
@@ -150,7 +150,7 @@ func (r *reader) replayRetained(s *subscription) error {
 		}
 	}
 	mark := props.AppendFields(nil, props.Table{{Name: headerReplay, Value: s.filter}})
-	return r.retained.Queue(r.ctx, r.client, options.Exchange, s.pattern, r.visit.Queue(), func(message *message.Message) bool {
+	return r.retained.Queue(r.ctx, r.client, options.Exchange, s.pattern, r.session.Queue(), func(message *message.Message) bool {
 		message.Properties, message.Retain = props.AppendWithHeaders(nil, message.Properties, mark), true
 		return !hides(s.pattern, message.Key)
 	})

@@ -21,7 +21,7 @@ type subscription struct {
 	identifier int
 }
 
-// interest is how the core keeps a subscription. Its options are the byte of the protocol, with the identifier above that.
+// interest is how the broker keeps a subscription. Its options are the byte of the protocol, with the identifier above that.
 func (s *subscription) interest(exchange string) session.Subscription {
 	return session.Subscription{
 		Name: s.filter, Exchange: exchange, Pattern: s.pattern, Shared: s.share, Options: int64(s.identifier)<<8 | int64(s.options),
@@ -41,7 +41,7 @@ func (s *subscription) consumerTag() string {
 	return s.filter
 }
 
-// subscriptions says on what terms a client gets each message. The reader changes it, and the writer asks.
+// subscriptions says with which QoS and options a client gets each message. The reader changes it, and the writer reads it.
 type subscriptions struct {
 	mutex    sync.Mutex
 	byFilter map[string]*subscription

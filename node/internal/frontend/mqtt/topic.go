@@ -16,13 +16,13 @@ const (
 	sitesTopic  = "$SYS/ferry/sites"
 )
 
-// reservedPrefixes start the topics that clients cannot publish to. The last is a routing key that the core would rewrite.
+// reservedPrefixes start the topics that clients cannot publish to. The last is a routing key that the broker would rewrite.
 var reservedPrefixes = []string{sharePrefix, "$SYS/ferry/", "amq/reply/"}
 
-// respell turns a topic or a filter into a routing key or a pattern, and back. It
+// convertSeparators turns a topic or a filter into a routing key or a pattern, and back. It
 // exchanges "/" with ".", and the level "+" with "*". So it is its own inverse,
 // and no dot or star in a topic has a meaning in the key.
-func respell(text string, from, to byte) string {
+func convertSeparators(text string, from, to byte) string {
 	out := []byte(text)
 	for i, b := range out {
 		switch alone := (i == 0 || text[i-1] == from) && (i == len(text)-1 || text[i+1] == from); {
@@ -39,11 +39,11 @@ func respell(text string, from, to byte) string {
 	return string(out)
 }
 
-func keyOf(topic string) string { return respell(topic, '/', '.') }
+func keyOf(topic string) string { return convertSeparators(topic, '/', '.') }
 
-// topicOf spells any routing key as a valid topic, although another protocol may have put in it what MQTT forbids.
+// topicOf writes any routing key as a valid topic, although another protocol may have put in it what MQTT forbids.
 func topicOf(key string) string {
-	topic := respell(key, '.', '/')
+	topic := convertSeparators(key, '.', '/')
 	if topic != "" && !strings.ContainsAny(topic, "+#") && wire.ValidText(topic) {
 		return topic
 	}

@@ -27,16 +27,16 @@ type writer struct {
 	output []byte
 	failed bool
 
-	waiting   []broker.Event     // deliveries that have no packet identifier yet
-	throttled bool               // the core has been told to add none to them
-	claims    []session.PacketID // to be on disk before the output is written
-	settled   []broker.Settlement
+	waiting     []broker.Event     // deliveries that have no packet identifier yet
+	throttled   bool               // the broker has been told to add none to them
+	reservedIDs []session.PacketID // to be on disk before the output is written
+	settled     []broker.Settlement
 
-	impatience *time.Timer // while publishing is blocked
+	blockedTimer *time.Timer // while publishing is blocked
 
 	key, topic   string // of the latest message
 	topicAliases map[string]uint16
-	now          time.Duration // on the core's clock; 0 until this turn needs it
+	now          time.Duration // on the broker's clock; 0 until this turn needs it
 }
 
 func (w *writer) writeEvents(events []broker.Event) {
@@ -57,14 +57,14 @@ func (w *writer) writeEvents(events []broker.Event) {
 		case broker.Blocked, broker.Unblocked:
 			w.watchBlocking(event)
 		case broker.Noted:
-			w.follow(event.Note.(*note))
+			w.writeNote(event.Note.(*note))
 		}
 	}
 	w.flush()
 	w.output = nil
 	outputBuffers.Put(buffer)
 	if len(w.settled) > 0 && !w.failed {
-		w.visit.Settle(w.settled, nil, nil)
+		w.session.Settle(w.settled, nil, nil)
 	}
 	w.settled = w.settled[:0]
 	w.throttle()
@@ -74,10 +74,10 @@ func (w *writer) writeEvents(events []broker.Event) {
 func (w *writer) throttle() {
 	switch waits := len(w.waiting) > 0; {
 	case waits && !w.throttled:
-		w.visit.Channel.SetPrefetch(1, true)
+		w.session.Channel.SetPrefetch(1, true)
 	case !waits && w.throttled:
 		w.waiting = nil
-		w.visit.Channel.SetPrefetch(w.window.limit, true)
+		w.session.Channel.SetPrefetch(w.window.limit, true)
 	}
 	w.throttled = len(w.waiting) > 0
 }
@@ -85,27 +85,27 @@ func (w *writer) throttle() {
 // watchBlocking ends a connection that is blocked and has not been heard from for so long that its
 // client must have given it up. The client sends again what was not acknowledged.
 func (w *writer) watchBlocking(event *broker.Event) {
-	if w.impatience != nil {
-		w.impatience.Stop()
-		w.impatience = nil
+	if w.blockedTimer != nil {
+		w.blockedTimer.Stop()
+		w.blockedTimer = nil
 	}
 	if event.Kind != broker.Blocked {
 		return
 	}
-	w.lookout.start(w.connection)
+	w.aheadReader.start(w.connection)
 	if stop, reason := w.conn.End, event.Reason; w.conn.ReadTimeout > 0 {
-		w.impatience = time.AfterFunc(w.conn.ReadTimeout, func() { stop(wire.Errorf(wire.QuotaExceeded, "%s", reason)) })
+		w.blockedTimer = time.AfterFunc(w.conn.ReadTimeout, func() { stop(wire.Errorf(wire.QuotaExceeded, "%s", reason)) })
 	}
 }
 
-func (w *writer) follow(n *note) {
-	w.owed.Add(-n.pubacks)
+func (w *writer) writeNote(n *note) {
+	w.pendingPubacks.Add(-n.pubacks)
 	w.write(n.packets)
-	if n.alive && w.impatience != nil && w.conn.ReadTimeout > 0 {
-		w.impatience.Reset(w.conn.ReadTimeout)
-	} else if n.gone && w.impatience == nil { // without a keep-alive, it would hold its deliveries and its will for as long as it is blocked
+	if n.alive && w.blockedTimer != nil && w.conn.ReadTimeout > 0 {
+		w.blockedTimer.Reset(w.conn.ReadTimeout)
+	} else if n.gone && w.blockedTimer == nil { // without a keep-alive, it would hold its deliveries and its will for as long as it is blocked
 		stop := w.conn.End
-		w.impatience = time.AfterFunc(frontend.DrainTimeout, func() { stop(io.EOF) })
+		w.blockedTimer = time.AfterFunc(frontend.DrainTimeout, func() { stop(io.EOF) })
 	}
 	if n.counted {
 		w.notes.Free()
@@ -120,21 +120,21 @@ func (w *writer) deliver(event *broker.Event) bool {
 		QoS: min(content.qos, granted.qos), Retain: event.Message.Retain && granted.keepsRetain, Payload: event.Message.Body,
 	}
 	var position uint64
-	var claimed bool
+	var resent bool
 	if event.ConsumerTag == broker.SessionTag {
 		position = event.Position
-		claimed = w.releaseBefore(position)
+		resent = w.releaseBefore(position)
 	}
 	// A client that may have had a message gets it again, even if it has since unsubscribed.
 	switch {
-	case claimed:
+	case resent:
 		publish.QoS = 2
 	case granted.wanted:
 	case granted.matched:
 		return w.settle(event, queue.Ack)
 	case position == 0:
 		return w.settle(event, queue.Requeue)
-	case event.Redelivered && content.qos > 0 && !content.own && !w.narrowed && !strings.HasPrefix(event.Message.Key, "$"):
+	case event.Redelivered && content.qos > 0 && !content.own && !w.lostSubscription && !strings.HasPrefix(event.Message.Key, "$"):
 		publish.QoS = 1
 	default:
 		return w.settle(event, queue.Discard)
@@ -143,7 +143,7 @@ func (w *writer) deliver(event *broker.Event) bool {
 		if publish.ID = w.window.choose(position); publish.ID == 0 {
 			return false
 		}
-		publish.Dup = claimed || publish.QoS == 1 && event.Redelivered
+		publish.Dup = resent || publish.QoS == 1 && event.Redelivered
 	}
 	if w.version == wire.V5 {
 		publish.Properties = content.properties
@@ -159,20 +159,20 @@ func (w *writer) deliver(event *broker.Event) bool {
 	case publish.QoS == 0:
 		w.settle(event, queue.Ack)
 	default:
-		if w.window.launch(publish.ID, event.Tag, publish.QoS); publish.QoS == 2 && !claimed {
-			w.claims = append(w.claims, session.PacketID{ID: publish.ID, Position: position})
+		if w.window.markSent(publish.ID, event.Tag, publish.QoS); publish.QoS == 2 && !resent {
+			w.reservedIDs = append(w.reservedIDs, session.PacketID{ID: publish.ID, Position: position})
 		}
 	}
 	w.write(publish.Payload)
 	return true
 }
 
-func (w *writer) releaseBefore(position uint64) (claimed bool) {
-	claimed, releases := w.window.reach(position)
+func (w *writer) releaseBefore(position uint64) (resent bool) {
+	resent, releases := w.window.reach(position)
 	for _, id := range releases {
 		w.output = wire.AppendAck(w.output, w.version, wire.TypePubrel, id, wire.Success, "")
 	}
-	return claimed
+	return resent
 }
 
 func (w *writer) settle(event *broker.Event, verdict queue.Verdict) (done bool) {
@@ -182,7 +182,7 @@ func (w *writer) settle(event *broker.Event, verdict queue.Verdict) (done bool) 
 
 func (w *writer) secondsLeft(end time.Duration) uint32 {
 	if w.now == 0 {
-		w.now = w.visit.Now()
+		w.now = w.session.Now()
 	}
 	return uint32((max(end-w.now, 0) + time.Second - 1) / time.Second)
 }
@@ -225,11 +225,11 @@ func (w *writer) write(bytes []byte) {
 
 func (w *writer) flush() {
 	if len(w.output) > 0 && !w.failed {
-		err := w.visit.ReservePacketIDs(w.claims)
+		err := w.session.ReservePacketIDs(w.reservedIDs)
 		if err != nil {
 			w.stopSoon(err)
 		}
 		w.failed = err != nil || w.conn.Write(w.output) != nil
 	}
-	w.output, w.claims = w.output[:0], w.claims[:0]
+	w.output, w.reservedIDs = w.output[:0], w.reservedIDs[:0]
 }

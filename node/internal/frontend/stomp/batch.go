@@ -8,13 +8,13 @@ import (
 	"github.com/ferrymq/ferry/node/internal/broker"
 )
 
-// maxBatch bounds how long one client holds the core at a time.
+// maxBatch bounds how long one client holds the broker at a time.
 const maxBatch = 1024
 
-// batch is the frames that one read brought, as far as they can go to the core together.
+// batch is the frames that one read brought, as far as they can go to the broker together.
 type batch struct {
 	sends    []queuedSend
-	receipts []promised
+	receipts []pendingReceipt
 	// So many of those came while an earlier batch was blocked, and before the settlements.
 	keptSends, keptReceipts, keptBytes int
 
@@ -28,16 +28,16 @@ type queuedSend struct {
 	receipt *string
 }
 
-// promised is a receipt that is due once so many of the batch's messages are on disk.
-type promised struct {
+// pendingReceipt is a receipt that is due once so many of the batch's messages are on disk.
+type pendingReceipt struct {
 	id    string
 	after int
 }
 
-func (c *connection) promise(receipt *string) error {
+func (c *connection) addReceipt(receipt *string) error {
 	b := &c.batch
 	if receipt != nil {
-		b.receipts = append(b.receipts, promised{*receipt, len(b.sends)})
+		b.receipts = append(b.receipts, pendingReceipt{*receipt, len(b.sends)})
 	}
 	if len(b.sends)+len(b.receipts)+len(b.settlements) >= maxBatch {
 		return c.flush()
@@ -45,9 +45,9 @@ func (c *connection) promise(receipt *string) error {
 	return nil
 }
 
-// flush returns once the core has all that was read. What came before an error still gets its receipts.
+// flush returns once the broker has all that was read. What came before an error still gets its receipts.
 func (c *connection) flush() error {
-	if err := c.handOver(); err != nil {
+	if err := c.submit(); err != nil {
 		return cmp.Or(c.flush(), err)
 	}
 	if c.blocked == nil {
@@ -56,8 +56,8 @@ func (c *connection) flush() error {
 	return cmp.Or(c.awaitBlocked(), c.flush())
 }
 
-// handOver is flush, but may leave messages blocked.
-func (c *connection) handOver() error {
+// submit is flush, but may leave messages blocked.
+func (c *connection) submit() error {
 	if b := &c.batch; b.settling != nil {
 		err := c.applySettlements(b.settling, b.settlements)
 		if b.settling, b.settlements = nil, nil; err != nil {

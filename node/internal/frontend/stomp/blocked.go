@@ -4,7 +4,7 @@ import "github.com/ferrymq/ferry/node/internal/broker"
 
 // While the disk or a backlog blocks a subscriber's SEND, the reader goes on, since its ACKs may be
 // what makes room. They overtake only frames that a RECEIPT will cover: a client that asks for none
-// has nothing but their order to keep it from acknowledging work whose result is then lost.
+// relies on their order. Otherwise it could acknowledge a job, and then lose the result that it had sent.
 
 // frameBytes is roughly what a waiting frame takes beside its content.
 const frameBytes = 256
@@ -26,7 +26,7 @@ func (b *batch) keep() bool {
 	return b.receipted() && b.keptBytes <= broker.UnreservedBytes
 }
 
-// awaitBlocked returns once the blocked batch is in the core. After its error, later frames do nothing.
+// awaitBlocked returns once the blocked batch is in the broker. After its error, later frames do nothing.
 func (c *connection) awaitBlocked() error {
 	err := c.blocked.Wait()
 	if c.blocked = nil; err != nil {

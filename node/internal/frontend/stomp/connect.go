@@ -69,7 +69,7 @@ func (c *connection) connect(s *Server) error {
 	c.conn.RestartHandshakeTimer()
 	c.writer.write(answer)
 	c.writer.flush()
-	return nil // the reader finds a broken connection, and leaves the core
+	return nil // the reader finds a broken connection, and leaves the broker
 }
 
 // logIn falls back to the default vhost, because most clients send the host that they dialled.

@@ -29,7 +29,7 @@ type connection struct {
 	intake    broker.Intake
 
 	batch         batch
-	blocked       *frontend.Background // offers the batch before, and has awaitingSync meanwhile; usually nil
+	blocked       *frontend.Background // publishes the previous batch, and owns awaitingSync meanwhile; usually nil
 	receiptSlots  frontend.Slots
 	awaitingSync  bool // receipts may not have reached the outbox yet
 	lastDeclared  string
@@ -43,7 +43,7 @@ func (s *Server) serve(conn *frontend.Conn) {
 	var receipt *string
 	err := c.connect(s)
 	if err == nil {
-		receipt, err = c.converse()
+		receipt, err = c.run()
 	}
 	if c.ctx.Err() != nil && !errors.Is(err, errDisconnect) {
 		err = context.Cause(c.ctx)
@@ -61,9 +61,9 @@ func (s *Server) serve(conn *frontend.Conn) {
 	}
 }
 
-// converse serves an open connection, and returns why it ended, with the last
-// frame's receipt. By then the client has left the core and the writer has stopped.
-func (c *connection) converse() (receipt *string, err error) {
+// run serves an open connection, and returns why it ended, with the last
+// frame's receipt. By then the client has left the broker and the writer has stopped.
+func (c *connection) run() (receipt *string, err error) {
 	w := c.writer
 	w.subscriptions = map[*broker.Channel]*subscription{}
 	c.conn.StartWriter(c.client, frontend.Writer{Write: w.writeEvents, Heartbeat: w.heartbeat, SendHeartbeat: w.sendHeartbeat, Shrink: func() { w.output = nil }})
@@ -114,18 +114,18 @@ func (c *connection) handle(f *frame, receipt *string) (err error) {
 	if err != nil {
 		return err
 	}
-	return c.promise(receipt)
+	return c.addReceipt(receipt)
 }
 
 // fill reads more for the parser. The batch goes to the broker first, because the client may be waiting for it.
 func (c *connection) fill() error {
-	err := c.handOver()
+	err := c.submit()
 	for err == nil && c.blocked != nil {
 		// A large body needs memory reserved, so it waits for the blocked batch.
 		if c.parser.bodyBytes <= broker.UnreservedBytes && c.conn.FillDuring(c.blocked) {
 			return nil
 		}
-		err = cmp.Or(c.awaitBlocked(), c.handOver())
+		err = cmp.Or(c.awaitBlocked(), c.submit())
 	}
 	if err == nil {
 		err = c.makeRoom()

@@ -31,7 +31,7 @@ func TestASenderThatTheDiskBlocksIsTold(t *testing.T) {
 		s.open()
 		p := s.connect()
 		p.send(sends("/topic/a", "one")...)
-		_ = p.conn.SetDeadline(time.Now().Add(2 * diskPatience))
+		_ = p.conn.SetDeadline(time.Now().Add(2 * diskTimeout))
 		p.fails("Blocked")
 	})
 }

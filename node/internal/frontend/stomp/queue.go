@@ -12,14 +12,14 @@ import (
 	"github.com/ferrymq/ferry/node/internal/translate"
 )
 
-// shape is what a frame's headers say about a queue. A nil flag is not given.
-type shape struct {
+// queueOptions is what a frame's headers say about a queue. A nil flag is not given.
+type queueOptions struct {
 	durable, autoDelete, exclusive *bool
 	arguments                      props.Table
 }
 
 // take reports whether a header is about the queue.
-func (s *shape) take(h header) (taken bool, err error) {
+func (s *queueOptions) take(h header) (taken bool, err error) {
 	var flag **bool
 	switch h.name {
 	case "durable":
@@ -42,8 +42,8 @@ func (s *shape) take(h header) (taken bool, err error) {
 	return true, nil
 }
 
-// shapeOf reads SUBSCRIBE and UNSUBSCRIBE, where persistent is an older name for durable.
-func shapeOf(f *frame) (s shape, err error) {
+// queueOptionsOf reads SUBSCRIBE and UNSUBSCRIBE, where persistent is an older name for durable.
+func queueOptionsOf(f *frame) (s queueOptions, err error) {
 	for _, h := range f.headers {
 		if h.name == "persistent" && s.durable == nil {
 			h.name = "durable"
@@ -55,7 +55,7 @@ func shapeOf(f *frame) (s shape, err error) {
 	return s, nil
 }
 
-func (s *shape) given() bool {
+func (s *queueOptions) given() bool {
 	return s.durable != nil || s.autoDelete != nil || s.exclusive != nil || s.arguments != nil
 }
 
@@ -67,13 +67,13 @@ func or(flag *bool, fallback bool) bool {
 }
 
 // apply changes the defaults in spec to what was given.
-func (s *shape) apply(client *broker.Client, spec routing.QueueSpec) (routing.QueueSpec, error) {
+func (s *queueOptions) apply(client *broker.Client, spec routing.QueueSpec) (routing.QueueSpec, error) {
 	spec.Durable, spec.AutoDelete, spec.Exclusive = or(s.durable, spec.Durable), or(s.autoDelete, spec.AutoDelete), or(s.exclusive, spec.Exclusive)
 	err := arguments.Queue(&spec, client.QueueArguments(spec.Name, s.arguments))
 	return spec, err
 }
 
-func (c *connection) declare(defaults routing.QueueSpec, s *shape) error {
+func (c *connection) declare(defaults routing.QueueSpec, s *queueOptions) error {
 	spec, err := s.apply(c.client, defaults)
 	if err == nil {
 		_, err = c.client.DeclareQueue(spec, false)
@@ -82,7 +82,7 @@ func (c *connection) declare(defaults routing.QueueSpec, s *shape) error {
 }
 
 // declareForSend skips a declaration that repeats the last, so that its messages can share a batch.
-func (c *connection) declareForSend(name string, s *shape) (declared func() error, err error) {
+func (c *connection) declareForSend(name string, s *queueOptions) (declared func() error, err error) {
 	spec, err := s.apply(c.client, routing.QueueSpec{Name: name, Durable: true})
 	if err != nil {
 		return nil, err

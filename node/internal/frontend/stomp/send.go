@@ -23,7 +23,7 @@ func (c *connection) send(f *frame, receipt *string) error {
 	if err != nil {
 		return err
 	}
-	var queue shape
+	var queue queueOptions
 	properties, err := propertiesOf(f, to, &queue)
 	if err != nil {
 		return err
@@ -52,7 +52,7 @@ func (c *connection) send(f *frame, receipt *string) error {
 	return nil
 }
 
-func propertiesOf(f *frame, to destination, queue *shape) (props.Properties, error) {
+func propertiesOf(f *frame, to destination, queue *queueOptions) (props.Properties, error) {
 	properties := translate.Defaults()
 	for _, h := range f.headers {
 		if h.name == "message-id" {

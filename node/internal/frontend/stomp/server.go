@@ -1,7 +1,7 @@
 // Package stomp is the STOMP 1.0 to 1.2 front end, with RabbitMQ's destinations.
 //
-// Each connection has a reader, which calls the broker core, and a writer, which
-// encodes the core's events. Receipts pass through the same outbox as those
+// Each connection has a reader, which calls the broker, and a writer, which
+// encodes the broker's events. Receipts pass through the same outbox as those
 // events, and enter it only once all that came before them is on disk.
 package stomp
 

@@ -56,7 +56,7 @@ func (c *connection) settle(f *frame) error {
 	// A batch settles before it sends. One with a receipt goes alone, so that an error can name it.
 	_, alone := f.lookUp("receipt")
 	if b := &c.batch; len(b.sends)+len(b.receipts) > 0 || b.settling != s {
-		if err := c.handOver(); err != nil {
+		if err := c.submit(); err != nil {
 			return err
 		}
 	}

@@ -31,7 +31,7 @@ const (
 	individual
 )
 
-// subscription has a session of its own, so that a cumulative ACK reaches no other. The writer reads only id, named and mode.
+// subscription has a channel of its own, so that a cumulative ACK reaches no other. The writer reads only id, named and mode.
 type subscription struct {
 	id    string
 	named bool // the client chose the id, which STOMP 1.0 need not
@@ -142,7 +142,7 @@ func (s *subscription) readOptions(f *frame) (spec broker.ConsumerSpec, prefetch
 
 // prepareQueue finds or makes the queue that a subscription consumes.
 func (c *connection) prepareQueue(f *frame, to destination, s *subscription, consumer *broker.ConsumerSpec) error {
-	queue, err := shapeOf(f)
+	queue, err := queueOptionsOf(f)
 	switch {
 	case err != nil:
 		return err
@@ -162,7 +162,7 @@ func (c *connection) prepareQueue(f *frame, to destination, s *subscription, con
 	return c.declare(routing.QueueSpec{Name: to.key, Durable: true}, &queue)
 }
 
-func (c *connection) join(to destination, s *subscription, queue *shape) error {
+func (c *connection) join(to destination, s *subscription, queue *queueOptions) error {
 	spec := routing.SubscriptionSpec{Name: s.shared, Exchange: to.exchange, Topic: to.key, Durable: or(queue.durable, false)}
 	if or(queue.exclusive, false) || or(queue.autoDelete, !spec.Durable) == spec.Durable {
 		return refuse("Invalid header", "a shared subscription is never exclusive, and is auto-delete exactly if it is not durable")
@@ -177,7 +177,7 @@ func (c *connection) join(to destination, s *subscription, queue *shape) error {
 	return err
 }
 
-func (c *connection) bindQueue(f *frame, to destination, s *subscription, queue *shape, consumer *broker.ConsumerSpec) error {
+func (c *connection) bindQueue(f *frame, to destination, s *subscription, queue *queueOptions, consumer *broker.ConsumerSpec) error {
 	durable, chosen := or(queue.durable, false), f.get("x-queue-name")
 	if err := translate.CheckName("it", chosen); err != nil {
 		return badHeader("x-queue-name", err)
@@ -213,7 +213,7 @@ func durableName(to destination, id string) string {
 	return subscriptionPrefix + hex.EncodeToString(sum[:16])
 }
 
-// consume has the core post the subscription and its receipt to the writer, so that no message overtakes them.
+// consume has the broker post the subscription and its receipt to the writer, so that no message overtakes them.
 func (c *connection) consume(s *subscription, spec broker.ConsumerSpec, prefetch int64, receipt *string) error {
 	all := &c.subscriptions
 	if all.byID == nil {

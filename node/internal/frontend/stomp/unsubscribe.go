@@ -5,7 +5,7 @@ import "cmp"
 // unsubscribe with durable:true also removes what is behind a topic subscription, even one that this connection has not opened.
 func (c *connection) unsubscribe(f *frame) error {
 	id, named, err := subscriptionID(f)
-	queue, shapeErr := shapeOf(f)
+	queue, shapeErr := queueOptionsOf(f)
 	if err := cmp.Or(c.flush(), err, shapeErr); err != nil {
 		return err
 	}

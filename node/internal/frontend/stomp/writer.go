@@ -22,7 +22,7 @@ type note struct {
 
 // writer turns a client's events into frames. One goroutine at a time uses it.
 type writer struct {
-	impatience *time.Timer // while the disk blocks the client
+	blockedTimer *time.Timer // while the disk blocks the client
 
 	conn      *frontend.Conn
 	version   version
@@ -35,7 +35,7 @@ type writer struct {
 
 func (w *writer) writeEvents(events []broker.Event) {
 	for i := range events {
-		w.follow(&events[i])
+		w.writeEvent(&events[i])
 	}
 	if w.flush(); cap(w.output) > 2*writeBytes {
 		w.output = nil
@@ -47,7 +47,7 @@ func (w *writer) sendHeartbeat() {
 	w.flush()
 }
 
-func (w *writer) follow(event *broker.Event) {
+func (w *writer) writeEvent(event *broker.Event) {
 	switch s := w.subscriptions[event.Channel]; event.Kind {
 	case broker.Delivered:
 		w.write(w.message(s, event))
@@ -133,14 +133,14 @@ func (w *writer) flush() {
 	}
 }
 
-// diskPatience is how long the disk blocks a sender before it is told, which in STOMP ends the connection.
-const diskPatience = 30 * time.Second
+// diskTimeout is how long the disk blocks a sender before it is told, which in STOMP ends the connection.
+const diskTimeout = 30 * time.Second
 
 func (w *writer) watchBlocking(reason string) {
-	if w.impatience != nil {
-		w.impatience.Stop()
+	if w.blockedTimer != nil {
+		w.blockedTimer.Stop()
 	}
 	if reason == broker.DiskFull || reason == broker.DiskFailing {
-		w.impatience = time.AfterFunc(diskPatience, func() { w.conn.End(refuse("Blocked", "%s; send again what has no receipt", reason)) })
+		w.blockedTimer = time.AfterFunc(diskTimeout, func() { w.conn.End(refuse("Blocked", "%s; send again what has no receipt", reason)) })
 	}
 }

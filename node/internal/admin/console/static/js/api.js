@@ -2,7 +2,7 @@
 let authorization = "";
 
 // A read gives up soon, so that a dead node shows. The node may rightly make a login or a change wait.
-const patienceMillis = { brief: 8000, long: 40000 };
+const timeoutMillis = { brief: 8000, long: 40000 };
 
 export class ApiError extends Error {
   constructor(status, message) {
@@ -25,12 +25,12 @@ export function path(parts, ...names) {
   return String.raw(parts, ...names.map(encodeURIComponent));
 }
 
-export async function call(method, route, { query, body, raw, patient = raw || method !== "GET" } = {}) {
+export async function call(method, route, { query, body, raw, slow = raw || method !== "GET" } = {}) {
   // X-Requested-With keeps the browser's own password box away.
   const headers = { "X-Requested-With": "console" };
   if (authorization) headers.Authorization = authorization;
   if (body) headers["Content-Type"] = "application/json";
-  const signal = AbortSignal.timeout(patient ? patienceMillis.long : patienceMillis.brief);
+  const signal = AbortSignal.timeout(slow ? timeoutMillis.long : timeoutMillis.brief);
   let response, answer;
   try {
     response = await fetch(query ? `${route}?${new URLSearchParams(query)}` : route, { method, headers, signal, cache: "no-store", body: body && JSON.stringify(body) });

@@ -2,7 +2,7 @@
 import { h } from "../dom.js";
 import { byUrgency, troubled } from "../fleet.js";
 import { count, number, short } from "../format.js";
-import { ago, healthWords, lastWord } from "../knowledge.js";
+import { ago, healthWords, lastReport } from "../freshness.js";
 import { name } from "../parts.js";
 import { href, redraw } from "../state.js";
 import { bundleHref, summarise } from "./wires.js";
@@ -16,14 +16,14 @@ function siteProps(site, look) {
   return {
     href: href("network", { site: site.name }), "data-site": site.name, "aria-current": look.chosen === site ? "true" : null,
     class: [site.tone, site.problems.length > 0 && "ailing", look.dimmed(site) && "dimmed"].filter(Boolean).join(" "),
-    "aria-label": `${site.name}: ${healthWords[site.tone]}, ${lastWord(site)}`,
+    "aria-label": `${site.name}: ${healthWords[site.tone]}, ${lastReport(site)}`,
   };
 }
 
 function single(site, look) {
   return h("a.box.single", { key: site.name, "data-group": site.name, ...siteProps(site, look) },
     h("span.title", null, dot(site.tone), name(site.name)),
-    h("span.about", { class: !site.fresh && "old" }, lastWord(site)),
+    h("span.about", { class: !site.fresh && "old" }, lastReport(site)),
     site.fresh && site.problems.length === 0 && site.noticed.length > 0 && h("span.about", { key: "noticed" }, `sees ${count(site.noticed.length, "problem")}`),
     site.fresh && site.held > 0 && h("span.held", null, `${short(site.held)} waiting`));
 }

@@ -1,6 +1,6 @@
 import { h } from "../dom.js";
 import { count } from "../format.js";
-import { healthWords } from "../knowledge.js";
+import { healthWords } from "../freshness.js";
 import { card, muted, searchBox } from "../parts.js";
 import { href, redraw, state } from "../state.js";
 import { box, dot } from "./boxes.js";

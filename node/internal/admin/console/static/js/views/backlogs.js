@@ -1,7 +1,7 @@
 import { chart, seriesOf, sparkline, totalSeries } from "../chart.js";
 import { h } from "../dom.js";
 import { byName, bytes, count, duration, number, rate, sum } from "../format.js";
-import { ago } from "../knowledge.js";
+import { ago } from "../freshness.js";
 import { badge, card, empty, figure, heading, muted, name, searchBox, table } from "../parts.js";
 import { href, state } from "../state.js";
 

@@ -3,12 +3,12 @@ import { chart, seriesOf } from "../chart.js";
 import { h } from "../dom.js";
 import { byUrgency } from "../fleet.js";
 import { bytes, count, duration, number, sum } from "../format.js";
-import { ago, healthWords, lastWord } from "../knowledge.js";
+import { ago, healthWords, lastReport } from "../freshness.js";
 import { linkHref } from "../map/wires.js";
 import { badge, card, empty, facts, muted, name, siteLink, table } from "../parts.js";
 import { href, state } from "../state.js";
 import { outlook, stateBadge } from "./backlogs.js";
-import { curbs } from "./curbs.js";
+import { overrides } from "./overrides.js";
 import { problemList } from "./problems.js";
 
 const pane = (title, ...body) => card(title, { key: "detail", id: "detail", tools: h("a.button.quiet", { href: href("network") }, "Close") }, body);
@@ -35,7 +35,7 @@ export function siteDetail(site) {
   const { report } = site;
   const behind = site.topology_version !== state.status.topology.version && site.topology_version > 0;
   return pane(site.name,
-    h("p.lead", null, badge(site.tone, healthWords[site.tone]), " ", h("span", { class: site.fresh ? "muted" : "old" }, lastWord(site))),
+    h("p.lead", null, badge(site.tone, healthWords[site.tone]), " ", h("span", { class: site.fresh ? "muted" : "old" }, lastReport(site))),
     problemList([...site.problems, ...site.noticed]),
     facts(
       ["State", site.state], ["Last path to it", site.heard_seconds > 0 && ago(site.heard_seconds)],
@@ -51,7 +51,7 @@ export function siteDetail(site) {
 
 function linkEnd(site, peer) {
   const end = site.ends.get(peer.name);
-  return section(`As ${site.name} sees it`, h("p.lead", { class: site.fresh ? "muted" : "old" }, lastWord(site)), end && facts(
+  return section(`As ${site.name} sees it`, h("p.lead", { class: site.fresh ? "muted" : "old" }, lastReport(site)), end && facts(
     ["State", end.stalled ? "stalled" : end.state], [end.transport ? "Connected for" : "Down for", duration(end.for_seconds)],
     ["Round trip", end.state === "up" && `${end.rtt_ms.toFixed(1)} ms`],
     ["Transport", end.transport && [end.transport.toUpperCase(), end.stripes > 1 && `, ${end.stripes} stripes`, end.compressing && ", compressed"]],
@@ -65,7 +65,7 @@ export function linkDetail(link) {
   return pane(`${a.name} – ${b.name}`,
     h("p.lead", null, badge(link.tone, link.state), " ", siteLink(a.name), " to ", siteLink(b.name), muted(link.rule && ` · ${link.rule}`)),
     problemList(state.fleet.problems.filter((problem) => joins(problem.site, problem.reported_by))),
-    section("Pause or cap it", curbs(link)),
+    section("Pause or cap it", overrides(link)),
     backlogSection("Waiting", state.fleet.backlogs.filter((backlog) => joins(backlog.from, backlog.to))),
     linkEnd(a, b), linkEnd(b, a));
 }

@@ -14,7 +14,7 @@ async function logIn({ user, password }) {
   redraw();
   setLogin(user, password);
   try {
-    state.user = await call("GET", "console/data/user", { patient: true });
+    state.user = await call("GET", "console/data/user", { slow: true });
     [state.needsLogin, refusal] = [false, null];
     await refresh();
   } catch (error) {

@@ -1,7 +1,7 @@
 import { h } from "../dom.js";
 import { countProblems, siteOf, sitesOf, toneOf } from "../fleet.js";
 import { clock, count, duration, groupBy, ranges, sentence } from "../format.js";
-import { ago } from "../knowledge.js";
+import { ago } from "../freshness.js";
 import { dot } from "../map/boxes.js";
 import { empty, muted, name, siteLink } from "../parts.js";
 import { state } from "../state.js";

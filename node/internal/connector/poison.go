@@ -7,18 +7,18 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 )
 
-// doubtfulTries is how often in a row a message must fail, in a way that may not be its own fault, before it is parked.
-const doubtfulTries = 5
+// maxAmbiguousFailures is how often in a row a message must fail, in a way that may not be its own fault, before it is parked.
+const maxAmbiguousFailures = 5
 
-// suspect is the message at the head of an outbound stand-in, and how often it has failed when sent alone.
+// suspect is the message at the head of an outbound staging queue, and how often it has failed when sent alone.
 type suspect struct {
 	position uint64
 	failures int
 }
 
-// blame takes a message that was sent alone and not confirmed. It returns why the outside broker can never
-// take it, or nil if the trouble is one that would stop any message, and so is worth waiting out.
-func (p *pump) blame(l *link, each *parcel) error {
+// poisonCause examines a message that was sent alone and not confirmed. It returns why the outside broker can never
+// take it, or nil if the failure would have stopped any message, so that the pump should wait and retry.
+func (p *pump) poisonCause(l *remote, each *pending) error {
 	var reason string
 	tries := 0
 	switch refusal := l.refusal(); {
@@ -27,7 +27,7 @@ func (p *pump) blame(l *link, each *parcel) error {
 	case l.ctx.Err() != nil:
 		return nil // a lost connection says nothing either way
 	case p.end.Queue != "" && l.isEmpty(p.end.Queue):
-		reason, tries = "its queue refuses it even when empty, as when it is larger than x-max-length-bytes", doubtfulTries
+		reason, tries = "its queue refuses it even when empty, as when it is larger than x-max-length-bytes", maxAmbiguousFailures
 	}
 	if tries == 0 {
 		p.suspect = suspect{}
@@ -42,7 +42,7 @@ func (p *pump) blame(l *link, each *parcel) error {
 	return errors.New(reason)
 }
 
-// tolerated is how many such answers to one message show that it will never be taken, or 0 if no number does.
+// tolerated is how many such refusals of one message prove that it will never be taken, or 0 if none do.
 func tolerated(refusal *amqp.Error) int {
 	if refusal == nil {
 		return 0
@@ -56,13 +56,13 @@ func tolerated(refusal *amqp.Error) int {
 			return 1
 		}
 	case amqp.FrameError, amqp.SyntaxError, amqp.UnexpectedFrame, amqp.NotImplemented, amqp.InternalError:
-		return doubtfulTries
+		return maxAmbiguousFailures
 	}
 	return 0
 }
 
-// refusal returns the error with which the outside broker closed the link's channel or connection, if it has.
-func (l *link) refusal() *amqp.Error {
+// refusal returns the error with which the outside broker closed the channel or the connection, if it has.
+func (l *remote) refusal() *amqp.Error {
 	if refusal, ok := errors.AsType[*amqp.Error](l.cause()); ok && refusal.Server {
 		return refusal
 	}
@@ -70,7 +70,7 @@ func (l *link) refusal() *amqp.Error {
 }
 
 // isEmpty reports whether the outside broker says that a queue has no message ready.
-func (l *link) isEmpty(queue string) bool {
+func (l *remote) isEmpty(queue string) bool {
 	channel, err := l.connection.Channel()
 	if err != nil {
 		return false

@@ -14,37 +14,37 @@ import (
 
 const (
 	heartbeat = 10 * time.Second
-	// silenceLimit is three of RabbitMQ's heartbeats, which it sends twice in each interval.
-	silenceLimit = 3 * heartbeat / 2
-	setUpLimit   = 15 * time.Second
+	// readTimeout is three of RabbitMQ's heartbeats, which it sends twice in each interval.
+	readTimeout    = 3 * heartbeat / 2
+	connectTimeout = 15 * time.Second
 	// closingGrace lets acknowledgements land when a pump stops, so that a restart repeats nothing.
 	closingGrace = time.Second
-	// tidyingGrace is for an end that also has a queue to remove.
-	tidyingGrace = 5 * time.Second
+	// cleanupGrace is for an end that also has a queue to remove.
+	cleanupGrace = 5 * time.Second
 )
 
-// link is one connection to an outside broker, with one channel. Each subscription opens another.
-type link struct {
+// remote is one connection to an outside broker, with one channel. Each subscription opens another.
+type remote struct {
 	login      login
 	socket     *socket
 	connection *amqp.Connection
 	channel    *amqp.Channel
 
-	ctx      context.Context // ends when the link fails or its pump is stopped
+	ctx      context.Context // ends when the connection fails or its pump is stopped
 	fail     context.CancelCauseFunc
-	setUp    *time.Timer // fails a link that is not ready in time
+	setUp    *time.Timer // fails a connection that is not ready in time
 	closed   chan struct{}
 	watchers sync.WaitGroup
 }
 
-func (p *pump) dial() (*link, error) {
+func (p *pump) dial() (*remote, error) {
 	credentials, err := readLogin(p.Dir, p.end.Broker)
 	if err != nil {
 		return nil, err
 	}
-	l := &link{login: credentials, closed: make(chan struct{})}
+	l := &remote{login: credentials, closed: make(chan struct{})}
 	l.ctx, l.fail = context.WithCancelCause(p.ctx)
-	l.setUp = time.AfterFunc(setUpLimit, func() { l.fail(fmt.Errorf("it did not answer within %v", setUpLimit)) })
+	l.setUp = time.AfterFunc(connectTimeout, func() { l.fail(fmt.Errorf("it did not answer within %v", connectTimeout)) })
 	if err := l.open(p); err != nil {
 		err = l.explain(err)
 		l.close()
@@ -53,7 +53,7 @@ func (p *pump) dial() (*link, error) {
 	return l, nil
 }
 
-func (l *link) open(p *pump) error {
+func (l *remote) open(p *pump) error {
 	raw, err := p.Dial(l.ctx, p.end.Broker.Address)
 	if err != nil {
 		return err
@@ -64,7 +64,7 @@ func (l *link) open(p *pump) error {
 		<-l.ctx.Done()
 		grace := closingGrace
 		if _, abandoned := p.abandons(); abandoned {
-			grace = tidyingGrace
+			grace = cleanupGrace
 		}
 		select {
 		case <-l.closed:
@@ -111,7 +111,7 @@ func (l *link) open(p *pump) error {
 	return nil
 }
 
-func (l *link) watchBlocking(h *health) {
+func (l *remote) watchBlocking(h *health) {
 	notices := l.connection.NotifyBlocked(make(chan amqp.Blocking, 1))
 	l.watchers.Go(func() {
 		for notice := range notices {
@@ -127,7 +127,7 @@ func (l *link) watchBlocking(h *health) {
 
 // exists asks about a queue or an exchange on a channel of its own, which a refusal closes.
 // Only "not found" counts: a user may be allowed to use what it may not look at.
-func (l *link) exists(queue, exchange string) error {
+func (l *remote) exists(queue, exchange string) error {
 	channel, err := l.connection.Channel()
 	if err != nil {
 		return err
@@ -146,8 +146,8 @@ func (l *link) exists(queue, exchange string) error {
 	return err
 }
 
-// cause is why the link has ended, or nil.
-func (l *link) cause() error {
+// cause is why the connection has ended, or nil.
+func (l *remote) cause() error {
 	// A call can notice a closed channel just before the watcher learns why.
 	if l.channel != nil && l.channel.IsClosed() {
 		<-l.ctx.Done()
@@ -155,8 +155,8 @@ func (l *link) cause() error {
 	return context.Cause(l.ctx)
 }
 
-// explain gives the reason why work on the link ended, fit for logs and status.
-func (l *link) explain(err error) error {
+// explain gives the reason why work on the connection ended, fit for logs and status.
+func (l *remote) explain(err error) error {
 	if cause := l.cause(); cause != nil {
 		err = cause
 	}
@@ -169,12 +169,12 @@ func (l *link) explain(err error) error {
 	return errors.New(l.login.redact(text))
 }
 
-func (l *link) close() {
+func (l *remote) close() {
 	l.setUp.Stop()
 	l.fail(nil)
 	if l.connection != nil {
-		l.socket.setHungry(true) // the answer may lie behind deliveries
-		_ = l.connection.Close() // nothing depends on a clean goodbye
+		l.socket.setAwaitingMessage(true) // the answer may lie behind deliveries
+		_ = l.connection.Close()          // nothing depends on a clean goodbye
 	}
 	close(l.closed)
 	l.watchers.Wait()

@@ -13,23 +13,23 @@ import (
 // maxAheadBytes is how much of a blocked client's other packets may wait in front of its pings and acknowledgements.
 const maxAheadBytes = 64 << 10
 
-// lookout reads in the place of a reader that is blocked in publishing. The client's
+// aheadReader reads in the place of a reader that is blocked in publishing. The client's
 // acknowledgements may be what frees the disk, and it hangs up if its pings go unanswered.
-type lookout struct {
+type aheadReader struct {
 	mutex sync.Mutex
-	lent  *input // while the reader is in the core
+	lent  *input // while the reader is in the broker
 	stop  context.CancelFunc
 	rest  chan []byte // nil unless it has started
 }
 
-func (l *lookout) lend(in *input) {
+func (l *aheadReader) lend(in *input) {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	l.lent = in
 }
 
 // start is for the writer, which is the one to hear that publishing is blocked.
-func (l *lookout) start(c *connection) {
+func (l *aheadReader) start(c *connection) {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	if l.lent == nil || l.rest != nil {
@@ -37,14 +37,14 @@ func (l *lookout) start(c *connection) {
 	}
 	ctx, stop := context.WithCancel(c.ctx)
 	// The reader's own buffer stays as it is, since the blocked messages are in it.
-	standIn := &reader{connection: c, batch: new(batch), input: input{&frontend.Input{Unread: slices.Clone(l.lent.Unread)}, l.lent.maxBytes}}
+	substitute := &reader{connection: c, batch: new(batch), input: input{&frontend.Input{Unread: slices.Clone(l.lent.Unread)}, l.lent.maxBytes}}
 	rest := make(chan []byte, 1)
 	l.stop, l.rest = stop, rest
-	go func() { rest <- standIn.readAhead(ctx) }()
+	go func() { rest <- substitute.readAhead(ctx) }()
 }
 
 // reclaim gives the reader its input back, and reports whether that has changed.
-func (l *lookout) reclaim(conn *frontend.Conn) (changed bool) {
+func (l *aheadReader) reclaim(conn *frontend.Conn) (changed bool) {
 	l.mutex.Lock()
 	in, stop, rest := l.lent, l.stop, l.rest
 	l.lent, l.stop, l.rest = nil, nil, nil
@@ -64,7 +64,7 @@ func (r *reader) readAhead(ctx context.Context) (kept []byte) {
 	in := &r.input
 	for {
 		var goOn bool
-		kept, goOn = r.sift(kept)
+		kept, goOn = r.handleUrgent(kept)
 		r.flushAcks()
 		_ = r.conn.Socket.SetReadDeadline(time.Time{}) // if this fails, so does the read
 		if !goOn || len(kept)+len(in.Unread) >= maxAheadBytes || ctx.Err() != nil {
@@ -80,7 +80,7 @@ func (r *reader) readAhead(ctx context.Context) (kept []byte) {
 	return append(kept, in.Unread...)
 }
 
-func (r *reader) sift(kept []byte) (_ []byte, goOn bool) {
+func (r *reader) handleUrgent(kept []byte) (_ []byte, goOn bool) {
 	for {
 		before := r.input.Unread
 		packet, ok, err := r.input.cut()

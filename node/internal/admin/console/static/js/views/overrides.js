@@ -15,7 +15,7 @@ const order = (peer, verb, body, outcome) => act(async () => {
   return outcome;
 });
 
-function controls(peer, curbed) {
+function controls(peer, overridden) {
   const cap = (fields) => order(peer, "cap", fields, `Capped the link to ${peer} at ${fields.bandwidth} for ${spans[fields.for]}.`);
   const pause = (event) => {
     const span = new FormData(event.target.form).get("for");
@@ -25,12 +25,12 @@ function controls(peer, curbed) {
     field("For", h("select", { name: "for" }, Object.entries(spans).map(([value, text]) => h("option", { value, selected: value === "1h" }, text)))),
     field("Bandwidth", h("input", { name: "bandwidth", placeholder: "512kbit", required: true, size: 8 })),
     h("div.tools", null, button("Pause", pause), h("button", null, "Cap"),
-      curbed && button("Resume", () => order(peer, "resume", {}, `The link to ${peer} is neither paused nor capped.`), { class: "primary" })));
+      overridden && button("Resume", () => order(peer, "resume", {}, `The link to ${peer} is neither paused nor capped.`), { class: "primary" })));
 }
 
-export function curbs({ a, b, latest }) {
+export function overrides({ a, b, latest }) {
   const { pause, cap } = latest ?? {};
-  const left = (curb) => `${duration(curb.left_seconds)} more, ordered at ${curb.by}`;
+  const left = (override) => `${duration(override.left_seconds)} more, ordered at ${override.by}`;
   const peer = a.self ? b : b.self && a;
   return [
     (pause || cap) && facts(["Paused", pause && left(pause)], ["Capped", cap && `at ${bandwidth(cap.bits_per_second)}, ${left(cap)}`]),

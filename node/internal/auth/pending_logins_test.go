@@ -29,7 +29,7 @@ func TestAFloodOfLoginsIsBoundedAndLeavesOtherAddressesAPlace(t *testing.T) {
 						}
 					})
 				}
-				time.Sleep(refusalTime / 2)
+				time.Sleep(failedLoginDelay / 2)
 				synctest.Wait()
 				if count := waiting.Load(); count > capacity+3 { // a guess that has begun is paid for
 					t.Errorf("%d logins wait", count)

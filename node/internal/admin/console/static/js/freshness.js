@@ -1,9 +1,9 @@
-// Words for how old the knowledge of a site is.
+// Words for how old a site's last report is.
 import { duration } from "./format.js";
 
 export const ago = (seconds) => (seconds < 1 ? "just now" : `${duration(seconds)} ago`);
 
-export function lastWord(site) {
+export function lastReport(site) {
   if (site.self) return "this site";
   if (site.report) return `${site.fresh ? "reported" : "last report"} ${ago(site.report.age_seconds)}`;
   if (site.heard_seconds > 0) return `last heard ${ago(site.heard_seconds)}`;
