@@ -10,6 +10,7 @@ import (
 	"github.com/ferrymq/ferry/store/internal/journal"
 	"github.com/ferrymq/ferry/store/internal/osdisk"
 	"github.com/ferrymq/ferry/store/internal/record"
+	"github.com/ferrymq/ferry/store/wake"
 )
 
 const (
@@ -31,7 +32,7 @@ type waiter struct {
 // committer is the state of the goroutine that writes and syncs. Whatever
 // arrives during one fsync shares the next, so group commit needs no timer.
 type committer struct {
-	wake         chan struct{}
+	wake         wake.Signal
 	syncDelay    time.Duration
 	syncBytes    int64
 	retryDelay   time.Duration
@@ -169,7 +170,7 @@ func (tx *Tx) publishProgress() {
 	s.tooMuchUnsynced.Store(s.log.Total()-s.syncedTotal > s.limits.unsyncedBytes)
 	s.notifyProgressLocked()
 	if s.checkpointDueLocked(s.limits.segmentBytes) {
-		signal(s.maintainer.wake)
+		s.maintainer.wake.Raise()
 	}
 	done := 0
 	for ; done < len(s.waiting) && s.err() == nil; done++ {
@@ -201,7 +202,7 @@ func (s *Store) waitSynced(end record.Position) error {
 func (s *Store) requestSyncLocked(end record.Position) bool {
 	if s.synced < end && s.syncWanted < end {
 		s.syncWanted = end
-		signal(s.committer.wake)
+		s.committer.wake.Raise()
 	}
 	return s.synced >= end
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/ferrymq/ferry/store/internal/journal"
 	"github.com/ferrymq/ferry/store/internal/record"
+	"github.com/ferrymq/ferry/store/varint"
 )
 
 const (
@@ -120,15 +121,15 @@ func (s *Store) recordFaultLocked(fault journal.Fault) {
 			gap = 1
 		}
 		encoded = binary.AppendUvarint(binary.AppendUvarint(append(encoded, gap), uint64(f.Segment)), uint64(f.at.Milliseconds()))
-		encoded = record.AppendBytes(encoded, f.What)
+		encoded = varint.AppendBytes(encoded, f.What)
 	}
 	s.tx.Put(damageKey, encoded)
 }
 
 func readDamageRecords(encoded []byte) (all []damageRecord) {
-	for f := record.ReadFields(encoded); f.More(); {
+	for f := varint.NewReader(encoded); f.More(); {
 		gap, segment, at := f.Byte() == 1, uint32(f.Uint()), time.Duration(f.Uint())*time.Millisecond
-		if what := f.Bytes(); f.Err() == nil {
+		if what := f.Bytes(varint.NoLimit); f.Err() == nil {
 			all = append(all, damageRecord{journal.Fault{Segment: segment, What: string(what), Gap: gap}, at})
 		}
 	}

@@ -1,10 +1,13 @@
 package store
 
-import "github.com/ferrymq/ferry/store/internal/journal"
+import (
+	"github.com/ferrymq/ferry/store/internal/journal"
+	"github.com/ferrymq/ferry/store/wake"
+)
 
 // loader is the state of the goroutine that reads from a slow disk, so that nobody need hold the lock for that.
 type loader struct {
-	wake    chan struct{}
+	wake    wake.Signal
 	waiting []wantedBody // belongs to the store's lock
 }
 
@@ -24,7 +27,7 @@ func (tx *Tx) Slow(body Body) bool {
 func (tx *Tx) AfterLoad(body Body, fn func(tx *Tx)) {
 	l := &tx.store.loader
 	l.waiting = append(l.waiting, wantedBody{body, fn})
-	signal(l.wake)
+	l.wake.Raise()
 }
 
 func (s *Store) runLoader() {
@@ -50,7 +53,7 @@ func (s *Store) loadNext() {
 		}
 		next, l.waiting[0], l.waiting = l.waiting[0], wantedBody{}, l.waiting[1:]
 		load = s.log.StartLoad(next.body.at, next.body.size)
-		signal(l.wake)
+		l.wake.Raise()
 	})
 	if next.fn == nil {
 		return

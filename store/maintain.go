@@ -8,6 +8,7 @@ import (
 	"github.com/ferrymq/ferry/store/internal/checkpoint"
 	"github.com/ferrymq/ferry/store/internal/osdisk"
 	"github.com/ferrymq/ferry/store/internal/record"
+	"github.com/ferrymq/ferry/store/wake"
 )
 
 const (
@@ -30,7 +31,7 @@ type savePoint struct {
 
 // maintainer is the state of the goroutine that writes checkpoints and returns space.
 type maintainer struct {
-	wake            chan struct{}
+	wake            wake.Signal
 	salt            record.Salt
 	tickTotal       int64 // the log's total at the last tick
 	ownBytes        int64 // what compaction has added to it since
@@ -46,7 +47,7 @@ type maintainer struct {
 func (s *Store) wakeMaintainerLocked() {
 	if s.maintainerIdle {
 		s.maintainerIdle = false
-		signal(s.maintainer.wake)
+		s.maintainer.wake.Raise()
 	}
 }
 
@@ -98,7 +99,7 @@ func (s *Store) tick() (again, holding bool) {
 	s.Update(func(tx *Tx) {
 		if addedBytes > 0 {
 			s.mirrorWanted = true
-			signal(s.committer.wake)
+			s.committer.wake.Raise()
 			s.checkLastFileLocked()
 		}
 		s.log.TrimCaches(quiet)

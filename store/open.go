@@ -8,6 +8,7 @@ import (
 
 	"github.com/ferrymq/ferry/store/internal/checkpoint"
 	"github.com/ferrymq/ferry/store/internal/journal"
+	"github.com/ferrymq/ferry/store/wake"
 )
 
 // Open opens the store in a folder, creating both if needed. Whatever it
@@ -38,9 +39,9 @@ func open(dir string, options Options) (_ *Store, err error) {
 		disk:       options.Disk,
 		logger:     cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
 		index:      checkpoint.New(options.Disk, dir),
-		committer:  committer{wake: make(chan struct{}, 1), syncDelay: cmp.Or(options.SyncDelay, lazySyncDelay), retryDelay: fullRetryDelay},
-		maintainer: maintainer{wake: make(chan struct{}, 1), measured: map[uint32]scanResult{}},
-		loader:     loader{wake: make(chan struct{}, 1)},
+		committer:  committer{wake: wake.NewSignal(), syncDelay: cmp.Or(options.SyncDelay, lazySyncDelay), retryDelay: fullRetryDelay},
+		maintainer: maintainer{wake: wake.NewSignal(), measured: map[uint32]scanResult{}},
+		loader:     loader{wake: wake.NewSignal()},
 		closing:    make(chan struct{}),
 		clock:      ageClock{wall: options.Clock},
 		closeDone:  make(chan struct{}),

@@ -200,6 +200,6 @@ func (s *Store) stopRecycling() {
 	}
 	if c.writer.PaddingBytes() > 0 {
 		c.trimWanted.Store(true)
-		signal(c.wake)
+		c.wake.Raise()
 	}
 }

@@ -43,7 +43,7 @@ func (tx *Tx) Admit(w Write, waiter *RoomWaiter) bool {
 		s.roomWaiters = append(s.roomWaiters, waiter)
 		s.roomWanted.Store(true)
 		s.maintainerIdle = false
-		signal(s.maintainer.wake)
+		s.maintainer.wake.Raise()
 	}
 	return false
 }

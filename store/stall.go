@@ -6,6 +6,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/ferrymq/ferry/store/backoff"
 	"github.com/ferrymq/ferry/store/internal/journal"
 	"github.com/ferrymq/ferry/store/internal/osdisk"
 )
@@ -33,7 +34,7 @@ func (s *Store) stall(err error) {
 		s.fail(err)
 		return
 	case !onlyFull(err):
-		if c.retryDelay = min(2*c.retryDelay, maxRetryDelay); osdisk.IsFull(err) {
+		if c.retryDelay = (backoff.Policy{Max: maxRetryDelay}).Next(c.retryDelay); osdisk.IsFull(err) {
 			s.dropBallast()
 		}
 		if s.diskFault.Swap(&err) == nil {
@@ -64,7 +65,7 @@ func (s *Store) resume() {
 	s.checkSpace()
 	s.writeStuck.Store(false)
 	s.logger.Info("the log is being written again", "dir", s.folder.Dir)
-	signal(s.committer.wake) // for the records that queued up meanwhile
+	s.committer.wake.Raise() // for the records that queued up meanwhile
 }
 
 // AfterSyncOrStall is AfterSync for what must not wait for a disk that is full or

@@ -195,15 +195,8 @@ func (s *Store) finishRecord() {
 	if s.log.Total()-s.syncedTotal > s.limits.unsyncedBytes {
 		s.tooMuchUnsynced.Store(true)
 	}
-	signal(s.committer.wake)
+	s.committer.wake.Raise()
 	s.wakeMaintainerLocked()
-}
-
-func signal(wake chan struct{}) {
-	select {
-	case wake <- struct{}{}:
-	default:
-	}
 }
 
 // WaitRoom blocks while too many bytes are unsynced or the disk is nearly full.

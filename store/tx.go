@@ -58,7 +58,7 @@ func (l *List) Last() uint64 { return l.inner().Last() }
 func (tx *Tx) AfterSync(fn func(tx *Tx)) {
 	if s := tx.store; !s.stopped() {
 		s.waiting = append(s.waiting, waiter{fn: fn})
-		signal(s.committer.wake)
+		s.committer.wake.Raise()
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/ferrymq/ferry/store/internal/record"
+	"github.com/ferrymq/ferry/store/varint"
 )
 
 const (
@@ -124,9 +125,9 @@ func (c *Catalog) unpack(r *run) (err error) {
 	}
 	c.makeHot(r, r.count)
 	var series record.Predictor
-	f := record.ReadFields(packed)
+	f := varint.NewReader(packed)
 	for range r.count {
-		r.buffer = append(r.buffer, series.Read(f.Byte(), &f))
+		r.buffer = append(r.buffer, series.Read(f.Byte(), f))
 	}
 	if f.Err() != nil || f.More() || r.buffer[0].Key != r.first || r.buffer[r.count-1].Key != r.last {
 		c.releaseBuffer(r)

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/ferrymq/ferry/store/internal/record"
+	"github.com/ferrymq/ferry/store/varint"
 )
 
 // The first byte of an item's summary.
@@ -68,7 +69,7 @@ func (c *Catalog) Snapshot() *Snapshot {
 	s.Items = make([]Item, 0, len(s.values)+len(s.runs))
 	for _, v := range s.values {
 		summary := binary.AppendUvarint([]byte{valueItem}, uint64(v.usage.segment))
-		summary = record.AppendBytes(record.AppendBytes(summary, v.key), v.data)
+		summary = varint.AppendBytes(varint.AppendBytes(summary, v.key), v.data)
 		s.Items = append(s.Items, Item{ID: c.clean(&v.stored), Summary: summary})
 	}
 	for _, r := range s.runs {
@@ -132,7 +133,7 @@ func (c *Catalog) Detach() (err error) {
 }
 
 func (r *run) summary() []byte {
-	out := record.AppendBytes(append(make([]byte, 0, 64), runItem), r.list.label.Name)
+	out := varint.AppendBytes(append(make([]byte, 0, 64), runItem), r.list.label.Name)
 	for _, field := range [...]uint64{r.first, r.last - r.first, uint64(r.count), uint64(r.transients), uint64(r.bytes)} {
 		out = binary.AppendUvarint(out, field)
 	}
@@ -145,15 +146,15 @@ func (r *run) summary() []byte {
 // Restore adds an item from a checkpoint. Items come in any order, and Restored follows the last.
 func (c *Catalog) Restore(id uint64, summary []byte) error {
 	c.lastID = max(c.lastID, id)
-	f := record.ReadFields(summary)
+	f := varint.NewReader(summary)
 	switch f.Byte() {
 	case valueItem:
-		segment, key, data := uint32(f.Uint()), string(f.Bytes()), f.Bytes()
+		segment, key, data := uint32(f.Uint()), string(f.Bytes(varint.NoLimit)), f.Bytes(varint.NoLimit)
 		c.Put(key, data, segment)
 		c.dirtyValues.remove(c.values[key])
 		c.values[key].id = id
 	case runItem:
-		l := c.List(string(f.Bytes()))
+		l := c.List(string(f.Bytes(varint.NoLimit)))
 		r := &run{stored: stored{id: id}, list: l, first: f.Uint()}
 		r.last, r.count, r.transients, r.bytes = r.first+f.Uint(), int(f.Uint()), int(f.Uint()), int64(f.Uint())
 		if r.count < 1 || r.count > runEntries {
@@ -169,7 +170,7 @@ func (c *Catalog) Restore(id uint64, summary []byte) error {
 	default:
 		return record.ErrMalformed
 	}
-	return f.Err()
+	return record.Malformed(f)
 }
 
 // Restored puts the restored runs in order.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/ferrymq/ferry/store/internal/record"
+	"github.com/ferrymq/ferry/store/varint"
 )
 
 // version is the layout of the file. A file of any other is rebuilt.
@@ -52,12 +53,12 @@ func decodeMark(sealed []byte) (m Mark, t totals, err error) {
 	if err != nil {
 		return m, t, err
 	}
-	f := record.ReadFields(data)
+	f := varint.NewReader(data)
 	if found := f.Uint(); found != version {
 		return m, t, fmt.Errorf("its layout is version %d, not %d", found, version)
 	}
 	m = Mark{Salt: record.Salt(f.Uint()), End: record.Position(f.Uint()), Floor: uint32(f.Uint())}
 	m.Clock = record.Clock{AgeMillis: int64(f.Uint()), WallMillis: int64(f.Uint())}
 	t = totals{sums: f.Uint(), bytes: int64(f.Uint())}
-	return m, t, f.Err()
+	return m, t, record.Malformed(f)
 }

@@ -1,6 +1,10 @@
 package record
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+
+	"github.com/ferrymq/ferry/store/varint"
+)
 
 // The first byte of a change. A byte with isEntry set places an entry in the selected list.
 const (
@@ -76,11 +80,11 @@ func (e *Encoder) Floor(segment uint32) {
 
 // Put records a value.
 func (e *Encoder) Put(key string, value []byte) {
-	e.out = AppendBytes(AppendBytes(append(e.out, opPut), key), value)
+	e.out = varint.AppendBytes(varint.AppendBytes(append(e.out, opPut), key), value)
 }
 
 // Delete records the end of a value.
-func (e *Encoder) Delete(key string) { e.out = AppendBytes(append(e.out, opDelete), key) }
+func (e *Encoder) Delete(key string) { e.out = varint.AppendBytes(append(e.out, opDelete), key) }
 
 // Place records an entry, which replaces any with the same key.
 func (e *Encoder) Place(list *Label, entry Entry) {
@@ -115,7 +119,7 @@ func (e *Encoder) choose(list *Label) *listState {
 		e.flush()
 		list.record, list.index = e.record+1, len(e.lists)
 		e.lists = append(e.lists, listState{})
-		e.out = AppendBytes(append(e.out, opName), list.Name)
+		e.out = varint.AppendBytes(append(e.out, opName), list.Name)
 	case list.index != e.selected:
 		e.flush()
 		e.out = binary.AppendUvarint(append(e.out, opSelect), uint64(list.index))

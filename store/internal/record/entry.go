@@ -1,6 +1,10 @@
 package record
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+
+	"github.com/ferrymq/ferry/store/varint"
+)
 
 // Entry is one element of a list.
 type Entry struct {
@@ -65,9 +69,9 @@ func (p *Predictor) Append(dst []byte, e Entry) []byte {
 }
 
 // Read unpacks the next entry of the series, whose first byte was flags.
-func (p *Predictor) Read(flags byte, f *Fields) Entry {
+func (p *Predictor) Read(flags byte, f *varint.Reader) Entry {
 	if flags&0xc0 != isEntry {
-		f.fail()
+		f.Fail(ErrMalformed)
 	}
 	e := &p.last
 	if flags&newKeyStep != 0 {
@@ -83,7 +87,7 @@ func (p *Predictor) Read(flags byte, f *Fields) Entry {
 	if flags&newSize != 0 {
 		size := f.Uint()
 		if size > MaxBytes {
-			f.fail()
+			f.Fail(ErrMalformed)
 		}
 		e.BodyBytes = uint32(size)
 	}

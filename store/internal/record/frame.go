@@ -11,6 +11,8 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+
+	"github.com/ferrymq/ferry/store/varint"
 )
 
 const (
@@ -24,6 +26,14 @@ const (
 
 // ErrMalformed reports bytes that no release of this format would have written.
 var ErrMalformed = errors.New("malformed data")
+
+// Malformed returns ErrMalformed if any of a reader's fields was.
+func Malformed(r *varint.Reader) error {
+	if r.Err() != nil {
+		return ErrMalformed
+	}
+	return nil
+}
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
