@@ -58,7 +58,7 @@ func (r *reader) read(root tomlfile.Value) {
 func entries(root tomlfile.Value, key string) []tomlfile.Value {
 	list := root.Get(key).List()
 	if len(list) > maxEntries {
-		list[maxEntries].Report(fmt.Sprintf("there are more than %d [[%s]] entries", maxEntries, key), "cover several sites with one entry")
+		list[maxEntries].ReportTooMany(fmt.Sprintf("there are more than %d [[%s]] entries", maxEntries, key), "cover several sites with one entry")
 		return nil
 	}
 	return list

@@ -54,6 +54,10 @@ type Problem struct {
 	Warning bool   `json:"warning"`
 	Message string `json:"message"`
 	Fix     string `json:"fix"`
+
+	// These mark the problems that a program acts on, so that none has to read the message.
+	TooMany bool `json:"-"` // the file has too many entries or mistakes
+	Loop    bool `json:"-"` // the shovel on this line can get its own messages back
 }
 
 // String returns "file:line: what is wrong; how to fix it".
@@ -100,7 +104,7 @@ func parse(name string, data []byte, signed bool) (*Topology, []Problem) {
 	}
 	var problems []Problem
 	for _, p := range document.Problems() {
-		problems = append(problems, Problem{File: name, Line: p.Line, Message: p.Message, Fix: p.Fix})
+		problems = append(problems, Problem{File: name, Line: p.Line, Message: p.Message, Fix: p.Fix, TooMany: p.TooMany})
 	}
 	if len(problems) > 0 {
 		return nil, problems

@@ -202,6 +202,7 @@ func (a *linter) checkShovel(s *shovelRule) {
 		if o.shovel == s {
 			a.warn(s.line, fmt.Sprintf("this shovel is in a loop: what it delivers can come back to its source, %s at %s", s.source, a.list(at)),
 				"change a key or a target on the way, or use federations, which never repeat a message")
+			a.warnings[len(a.warnings)-1].Loop = true
 		}
 		return o.shovel != s
 	})

@@ -26,6 +26,7 @@ const (
 type Problem struct {
 	Line         int
 	Message, Fix string
+	TooMany      bool // the file has more of something than is allowed, so no one entry is at fault
 }
 
 // Document is a decoded file and the problems found in it so far.
@@ -87,7 +88,7 @@ func (d *Document) Problems() []Problem {
 	problems := slices.Clone(d.problems)
 	slices.SortStableFunc(problems, func(a, b Problem) int { return cmp.Compare(a.Line, b.Line) })
 	if d.saturated() {
-		problems = append(problems, Problem{0, fmt.Sprintf("there are more than %d mistakes", maxProblems), "mend these and check again"})
+		problems = append(problems, Problem{Message: fmt.Sprintf("there are more than %d mistakes", maxProblems), Fix: "mend these and check again", TooMany: true})
 	}
 	return problems
 }
@@ -95,7 +96,10 @@ func (d *Document) Problems() []Problem {
 func (d *Document) saturated() bool { return d.reports > maxProblems }
 
 func (d *Document) report(line int, message, fix string) {
-	problem := Problem{line, message, fix}
+	d.add(Problem{Line: line, Message: message, Fix: fix})
+}
+
+func (d *Document) add(problem Problem) {
 	// Repeats count too: each may have cost its reader a search for a suggestion.
 	if d.reports++; !d.saturated() && !d.reported[problem] {
 		d.reported[problem] = true

@@ -112,7 +112,9 @@ func (l *locator) within(depth int) bool {
 	return l.refusal == nil
 }
 
-func (l *locator) refuse(message, fix string) { l.refusal, l.rest = &Problem{l.line, message, fix}, "" }
+func (l *locator) refuse(message, fix string) {
+	l.refusal, l.rest = &Problem{Line: l.line, Message: message, Fix: fix}, ""
+}
 
 // path follows a dotted key down from a table.
 func (l *locator) path(at *position) *position {

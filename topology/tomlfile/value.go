@@ -29,6 +29,11 @@ func (v Value) Line() int { return v.at.line }
 // Report records a problem at the value's line.
 func (v Value) Report(message, fix string) { v.doc.report(v.Line(), message, fix) }
 
+// ReportTooMany is Report for the first value beyond a limit on their number.
+func (v Value) ReportTooMany(message, fix string) {
+	v.doc.add(Problem{Line: v.Line(), Message: message, Fix: fix, TooMany: true})
+}
+
 // Saturated reports whether the document has all the problems it will hold, so that a reader can
 // skip costly checks.
 func (v Value) Saturated() bool { return v.doc.saturated() }

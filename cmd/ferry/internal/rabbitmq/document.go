@@ -130,7 +130,7 @@ func (im *importer) removeInvalid(entries []*entry) (Result, error) {
 		progress := false
 		for _, problem := range problems {
 			// Past its limit on entries of a kind, a topology would lose the rest one by one.
-			if at := origins[problem.Line]; at.entry != nil && !strings.HasPrefix(problem.Message, "there are more than") {
+			if at := origins[problem.Line]; at.entry != nil && !problem.TooMany {
 				progress = im.commentOut(at, problem.Message) || progress
 			}
 		}
@@ -162,7 +162,7 @@ func (im *importer) commentOut(at origin, why string) bool {
 
 func (im *importer) breakLoops(warnings []topology.Problem, origins map[int]origin) (broken bool) {
 	for _, warning := range warnings {
-		if at := origins[warning.Line]; at.entry != nil && at.entry.mustNotLoop && strings.Contains(warning.Message, "in a loop") {
+		if at := origins[warning.Line]; at.entry != nil && at.entry.mustNotLoop && warning.Loop {
 			broken = im.commentOut(at, warning.Message) || broken
 		}
 	}
