@@ -148,7 +148,7 @@ func (c *collector) addConnectors() {
 	}
 	for _, q := range c.Queues {
 		held := q.Ready + q.Waiting + q.Delayed + q.Unacked
-		if held > 0 && q.Vhost == broker.DefaultVhost && strings.HasPrefix(q.Name, topology.StandInPrefix) && !c.site.Connectors.Empties(q.Name) {
+		if held > 0 && q.Vhost == broker.DefaultVhost && strings.HasPrefix(q.Name, topology.StagingPrefix) && !c.site.Connectors.Empties(q.Name) {
 			c.Raise(status.OutsideStranded, "queue %q holds %s for an outside broker whose shovel has left the topology; bring the shovel back, or empty the queue", q.Name, status.Counted(held, "message")).
 				Subject = federation.Subject{Vhost: q.Vhost, Queue: q.Name}
 		}
