@@ -53,7 +53,7 @@ func (e *Engine) NextBatch(tx *store.Tx, peer string, limitBytes int, batch *wir
 	return false
 }
 
-func (e *Engine) span(f *flow) wire.Range {
+func (e *Engine) emptyRange(f *flow) wire.Range {
 	return wire.Range{
 		To: f.to, Attempt: f.attempt, Previous: f.previous, PreviousDone: e.predecessor(f) == nil,
 		Floor: f.floor, From: f.cursor, Through: f.cursor,
@@ -66,7 +66,7 @@ func (e *Engine) probe(t *track, batch *wire.Batch) (unanswered bool) {
 	for _, f := range t.flows {
 		if f.state == mustProbe && len(batch.Ranges) < wire.MaxRanges {
 			f.state = probing
-			batch.Ranges = append(batch.Ranges, f.outbound(e.span(f)))
+			batch.Ranges = append(batch.Ranges, f.outbound(e.emptyRange(f)))
 		}
 		unanswered = unanswered || f.state == probing
 	}
@@ -115,7 +115,7 @@ func (e *Engine) candidates(tx *store.Tx, t *track) []candidate {
 		if before := e.predecessor(f); before != nil && (before.state != sending || before.cursor-before.base.Position < f.previous.Position) {
 			continue
 		}
-		c := candidate{flow: f, span: e.span(f), lastPiece: -1}
+		c := candidate{flow: f, span: e.emptyRange(f), lastPiece: -1}
 		c.advance(tx)
 		all = append(all, c)
 	}

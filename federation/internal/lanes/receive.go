@@ -41,7 +41,7 @@ func (g *inboundFlow) changed() {
 	}
 }
 
-// dismiss parts an inbound flow from a flow that is going.
+// dismiss detaches an inbound flow from a flow that is being removed.
 func (l *link) dismiss(g *inboundFlow) {
 	g.flow, g.verdict = nil, wire.Resend
 	delete(l.waiting, g)

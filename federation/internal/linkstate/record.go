@@ -1,5 +1,8 @@
 // Package linkstate keeps the link states that sites flood, decides whom to pass
 // them to, and turns them into routes. It does no I/O and starts no goroutines.
+//
+// The mesh calls it, under its mutex. A site's record is replaced only by a later one,
+// and a neighbour that is no relay is believed only about itself.
 package linkstate
 
 import (

@@ -46,7 +46,7 @@ type Request struct {
 	Routine bool
 }
 
-// Reply is a site's reply.
+// Reply is what a handler returned.
 type Reply struct {
 	Body    []byte
 	Metered bool // it crossed a metered link
@@ -172,7 +172,7 @@ func (r *Router) Receive(link Link, data []byte) error {
 	return nil
 }
 
-// forwardLocked moves a request one hop. Like all below, it needs r.mu.
+// forwardLocked moves a request one hop.
 func (r *Router) forwardLocked(msg message) {
 	link := r.Toward(msg.to)
 	switch {

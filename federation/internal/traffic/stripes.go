@@ -56,7 +56,7 @@ func (s *session) runBundle() error {
 	return nil
 }
 
-// send keeps each priority in an override of its own, so that an urgent batch does not wait for a lost piece of a bulk one.
+// send keeps each priority in an order of its own, so that an urgent batch does not wait for a lost piece of a bulk one.
 func (s *session) send(priority uint64, frame []byte) error {
 	if s.bundle != nil {
 		return s.bundle.Send(int(priority%stripe.Classes), frame)

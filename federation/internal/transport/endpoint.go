@@ -1,6 +1,9 @@
 // Package transport makes authenticated connections between sites, by QUIC over
 // one UDP socket or by TLS over TCP, and notices when they die. It knows sites
 // by their certificates and nothing of topologies.
+//
+// It owns the link socket and the connections' lives; the mesh and package dial call it. No connection is handed
+// on before its certificate is checked, and those that have not yet said what they are for are bounded.
 package transport
 
 import (

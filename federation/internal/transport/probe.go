@@ -12,11 +12,11 @@ import (
 	"github.com/ferrymq/ferry/federation/internal/identity"
 )
 
-// A probe asks "are you there?" in 26 bytes, where a QUIC dial takes several
+// A dial probe asks "are you there?" in 26 bytes, where a QUIC dial takes several
 // thousand and a key exchange. The answer is no larger, and proves nothing: it
 // only says that a dial is worth trying.
 //
-//	kind (1) | tag of the site probed (8) | prober (8) | address slot (1) | news (8)
+//	kind (1) | tag of the site probed (8) | prober (8) | address slot (1) | revision (8)
 const (
 	probeBytes = 26
 
@@ -49,7 +49,7 @@ type Answer struct {
 	RTT time.Duration
 }
 
-// Prober is where one site is probed.
+// Prober sends dial probes to one site, and receives their answers.
 type Prober struct {
 	endpoint *Endpoint
 	peer     string
@@ -89,7 +89,7 @@ func (d *Prober) Close() {
 	delete(d.endpoint.probers, d.id)
 }
 
-// Probe sends one probe. It goes round quic-go, so that the caller sees why this machine cannot send.
+// Probe sends one packet. It goes round quic-go, so that the caller sees why this machine cannot send.
 func (d *Prober) Probe(address net.Addr) error {
 	packet := make([]byte, probeBytes)
 	packet[0] = probeKind

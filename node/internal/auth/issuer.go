@@ -16,6 +16,7 @@ import (
 	"github.com/go-jose/go-jose/v4"
 
 	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/store/backoff"
 	"github.com/ferrymq/ferry/store/wake"
 )
 
@@ -147,7 +148,7 @@ func (i *Issuer) run(ctx context.Context) {
 		wait := refreshTime
 		if err == nil {
 			pause = retryTime
-		} else if wait, pause = pause, min(2*pause, refreshTime); first && ctx.Err() == nil {
+		} else if wait, pause = pause, (backoff.Policy{Max: refreshTime}).Next(pause); first && ctx.Err() == nil {
 			i.options.Logger.Warn("cannot refresh the keys for tokens", "error", err)
 		}
 		select {

@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+
+	"github.com/ferrymq/ferry/store/varint"
 )
 
 // MaxBodyBytes is the largest message body that a site accepts.
@@ -66,11 +68,11 @@ func (m *Message) AppendHeader(dst []byte) []byte {
 		flags |= flagSeen
 	}
 	dst = append(dst, messageFormat, flags)
-	dst = appendField(dst, m.Exchange)
-	dst = appendField(dst, m.Key)
-	dst = appendField(dst, m.Path)
-	dst = appendField(dst, m.Journey)
-	return appendField(dst, m.Properties)
+	dst = varint.AppendBytes(dst, m.Exchange)
+	dst = varint.AppendBytes(dst, m.Key)
+	dst = varint.AppendBytes(dst, m.Path)
+	dst = varint.AppendBytes(dst, m.Journey)
+	return varint.AppendBytes(dst, m.Properties)
 }
 
 // Decode reads a stored message into m. It keeps m's strings where they are
@@ -118,25 +120,15 @@ func DecodeAddress(start []byte) (exchange, key string, journey []byte) {
 
 var errTruncated = errors.New("the message is cut short")
 
-func appendField[T string | []byte](dst []byte, field T) []byte {
-	return append(binary.AppendUvarint(dst, uint64(len(field))), field...)
-}
-
 func CutField(src []byte) (field, rest []byte, ok bool) {
-	length, n := binary.Uvarint(src)
-	if n <= 0 || length > uint64(len(src)-n) {
-		return nil, nil, false
-	}
-	end := n + int(length)
-	return src[n:end:end], src[end:], true
+	r := varint.NewReader(src)
+	field = r.Bytes(varint.NoLimit)
+	return field, r.Rest(), r.Err() == nil
 }
 
 // AppendNames appends each name behind its length. A path is its sites in this form, origin first.
 func AppendNames(dst []byte, names ...string) []byte {
-	for _, name := range names {
-		dst = appendField(dst, name)
-	}
-	return dst
+	return varint.AppendStrings(dst, names...)
 }
 
 // Names reads what AppendNames wrote.

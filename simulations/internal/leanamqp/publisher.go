@@ -5,6 +5,8 @@ import (
 	"net"
 	"slices"
 	"sync/atomic"
+
+	"github.com/ferrymq/ferry/store/wake"
 )
 
 // writeBytes is how much a publisher gathers for one system call.
@@ -18,7 +20,7 @@ type Publisher struct {
 	sent    uint64
 
 	confirmed atomic.Uint64 // every message up to this one is confirmed
-	progress  chan struct{}
+	progress  wake.Signal
 	done      chan struct{}
 	err       error // set before done closes
 }
@@ -37,7 +39,7 @@ func NewPublisher(socket net.Conn, login Login, exchange, key string, window int
 		conn:     c,
 		publish:  appendMethod(nil, workChannel, basicPublish, []byte("\x00\x00"+short(exchange)+short(key)+"\x00")),
 		window:   uint64(window),
-		progress: make(chan struct{}, 1),
+		progress: wake.NewSignal(),
 		done:     make(chan struct{}),
 	}
 	go func() {
@@ -122,9 +124,6 @@ func (p *Publisher) readConfirms() error {
 			delete(early, through)
 		}
 		p.confirmed.Store(through)
-		select {
-		case p.progress <- struct{}{}:
-		default:
-		}
+		p.progress.Raise()
 	}
 }

@@ -8,6 +8,8 @@ import (
 	"os"
 	"sync"
 	"time"
+
+	"github.com/ferrymq/ferry/store/wake"
 )
 
 // maxUnreadBytes is far above what confirm windows and prefetch let a peer send.
@@ -19,7 +21,7 @@ var errOverrun = errors.New("the peer has 256 MiB unread")
 
 // stream is one direction of a connection.
 type stream struct {
-	wake    chan struct{}
+	wake    wake.Signal
 	reverse *stream
 
 	mu        sync.Mutex
@@ -30,7 +32,7 @@ type stream struct {
 	abandoned bool // the reader has closed
 }
 
-func newStream() *stream { return &stream{wake: make(chan struct{}, 1)} }
+func newStream() *stream { return &stream{wake: wake.NewSignal()} }
 
 func (s *stream) abandon() { s.abandoned, s.unread = true, bytes.Buffer{} }
 
@@ -39,10 +41,7 @@ func (s *stream) update(change func(*stream)) {
 	s.mu.Lock()
 	change(s)
 	s.mu.Unlock()
-	select {
-	case s.wake <- struct{}{}:
-	default:
-	}
+	s.wake.Raise()
 }
 
 type conn struct {

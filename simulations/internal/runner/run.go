@@ -22,6 +22,7 @@ import (
 	"github.com/ferrymq/ferry/simulations/internal/scenario"
 	"github.com/ferrymq/ferry/simulations/internal/wan"
 	"github.com/ferrymq/ferry/simulations/internal/workload"
+	"github.com/ferrymq/ferry/store/wake"
 )
 
 const (
@@ -144,7 +145,7 @@ func (r *run) play(ctx context.Context) (end ending, err error) {
 		})
 	}
 	r.state = r.startState(ctx)
-	r.blocks.changed = make(chan struct{}, 1)
+	r.blocks.changed = wake.NewSignal()
 	faults.start(r.watchBlocks)
 	r.direct(ctx, faults)
 	publishers.Wait()

@@ -11,6 +11,7 @@ import (
 	"github.com/ferrymq/ferry/simulations/internal/bubble"
 	"github.com/ferrymq/ferry/simulations/internal/check"
 	"github.com/ferrymq/ferry/simulations/internal/scenario"
+	"github.com/ferrymq/ferry/store/wake"
 	"github.com/ferrymq/ferry/topology"
 )
 
@@ -21,7 +22,7 @@ type blocks struct {
 	mu         sync.Mutex
 	since      map[check.Pair]check.Assurance
 	assurances []check.Assurance
-	changed    chan struct{}
+	changed    wake.Signal
 }
 
 // changeFaults makes a change to the faults, and notes the blocks on either side of it.
@@ -29,10 +30,7 @@ func (r *run) changeFaults(change func()) {
 	r.noteBlocks()
 	change()
 	r.noteBlocks()
-	select {
-	case r.blocks.changed <- struct{}{}:
-	default:
-	}
+	r.blocks.changed.Raise()
 }
 
 func (r *run) noteBlocks() {

@@ -12,6 +12,7 @@ import (
 	"github.com/ferrymq/ferry/simulations/internal/bubble"
 	"github.com/ferrymq/ferry/simulations/internal/journal"
 	"github.com/ferrymq/ferry/simulations/internal/scenario"
+	"github.com/ferrymq/ferry/store/backoff"
 )
 
 const (
@@ -54,7 +55,7 @@ func (c *Consumer) Run(ctx context.Context) {
 		if c.session(ctx) {
 			delay = retryDelay
 		} else {
-			delay = min(max(2*delay, retryDelay), longestRetryDelay)
+			delay = backoff.Policy{First: retryDelay, Max: longestRetryDelay}.Next(delay)
 		}
 	}
 }

@@ -60,7 +60,7 @@ func (dialer *Dialer) newCaller(peer string, answers chan<- transport.Answer) *c
 	return &caller{dialer: dialer, peer: peer, prober: dialer.Endpoint.Prober(peer, answers), timeout: dialTimeout, lookups: map[string]*lookup{}}
 }
 
-// probe probes each address, without waiting.
+// probe sends a probe to each address, without waiting.
 func (c *caller) probe(ctx context.Context, names []string) {
 	c.visit(ctx, names, func(address net.Addr) { _ = c.prober.Probe(address) }) // to the caller this is one more probe unanswered
 }

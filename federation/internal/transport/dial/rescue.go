@@ -185,7 +185,7 @@ func (r *rescuer) probe(t *topology.Topology, candidates []string) {
 	}
 }
 
-// callOverTCP serves a site whose UDP is blocked. With no probe to say whether there is new, it just asks.
+// callOverTCP serves a site whose UDP is blocked. With no probe to say whether anything has changed, it just asks.
 func (r *rescuer) callOverTCP(site string, names []string) {
 	dialer := r.dialer
 	ctx, cancel := context.WithTimeout(dialer.ctx, lookupTimeout)

@@ -1,5 +1,6 @@
 // Package pace fits a link's batches to its speed: how large they are, whether
 // they are compressed, and how long a capped link pauses between them.
+// Its Budget rations what a metered link spends on everything but messages.
 package pace
 
 import (

@@ -106,16 +106,15 @@ func (b *Bundle) Run() {
 	<-b.ctx.Done()
 	b.mu.Lock()
 	for len(b.stripes) > 1 {
-		b.drop(b.stripes[1])
+		b.dropLocked(b.stripes[1])
 	}
-	b.dropDirect(b.direct.stripe)
+	b.dropDirectLocked(b.direct.stripe)
 	b.closed = true
 	b.mu.Unlock()
 	b.running.Wait()
 }
 
-// start needs b.mu.
-func (b *Bundle) start(work func()) {
+func (b *Bundle) startLocked(work func()) {
 	if !b.closed {
 		b.running.Go(work)
 	}
@@ -133,18 +132,18 @@ func (b *Bundle) Adopt(number uint32, conn Extra) {
 	if welcome {
 		s := &stripe{conn: conn, number: number, seen: conn.Path(), busyAt: time.Now()}
 		b.stripes = append(b.stripes, s)
-		b.start(func() {
+		b.startLocked(func() {
 			_ = b.receive(conn, false) // its chunks will be sent again
 			b.mu.Lock()
 			defer b.mu.Unlock()
 			if !s.dropped {
 				b.pool.pauseDials()
-				b.drop(s)
+				b.dropLocked(s)
 			}
 		})
 		b.choose(limit)
-		b.dispatch()
-		b.wakeTender()
+		b.dispatchLocked()
+		b.wakeTenderLocked()
 	}
 	b.mu.Unlock()
 	if !welcome {
@@ -159,8 +158,8 @@ func (b *Bundle) find(number uint32) *stripe {
 	return nil
 }
 
-// drop closes an extra connection, and gives what it may not have delivered to the others. It needs b.mu.
-func (b *Bundle) drop(s *stripe) {
+// dropLocked closes an extra connection, and gives what it may not have delivered to the others.
+func (b *Bundle) dropLocked(s *stripe) {
 	if s.dropped {
 		return
 	}
@@ -169,9 +168,9 @@ func (b *Bundle) drop(s *stripe) {
 	path := s.conn.Path()
 	b.sentBytes += path.SentBytes
 	b.receivedBytes += path.ReceivedBytes
-	b.start(s.conn.(Extra).Close)
+	b.startLocked(s.conn.(Extra).Close)
 	b.out.recall(s)
-	b.dispatch()
+	b.dispatchLocked()
 }
 
 // Stats describes a bundle.

@@ -49,8 +49,8 @@ type heldChunk struct {
 
 func (b *Bundle) mayGoDirect() bool { return b.config.MayGoDirect != nil && b.config.MayGoDirect() }
 
-// countBusy notes a frame in either direction, and dials if the path calls for that. It needs b.mu.
-func (b *Bundle) countBusy(bytes int) {
+// countBusyLocked notes a frame in either direction, and dials if the path calls for that.
+func (b *Bundle) countBusyLocked(bytes int) {
 	d := &b.direct
 	if d.bytes += bytes; d.bytes < busyBytes {
 		return
@@ -64,7 +64,7 @@ func (b *Bundle) countBusy(bytes int) {
 		return
 	}
 	d.dialling = true
-	b.start(func() {
+	b.startLocked(func() {
 		conn, err := b.config.DialDirect(b.ctx)
 		if err == nil {
 			b.adoptDirect(conn)
@@ -84,15 +84,15 @@ func (b *Bundle) adoptDirect(conn Extra) {
 		conn.Close()
 		return
 	}
-	b.dropDirect(b.direct.stripe)
+	b.dropDirectLocked(b.direct.stripe)
 	s := &stripe{conn: conn, number: DirectNumber}
 	b.direct.stripe, b.direct.busyAt = s, time.Now()
-	b.start(func() { b.watchDirect(s) })
-	b.start(func() {
+	b.startLocked(func() { b.watchDirect(s) })
+	b.startLocked(func() {
 		_ = b.receive(inOrderReader{b, s}, true) // its chunks will be sent again
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		b.failDirect(s)
+		b.failDirectLocked(s)
 	})
 }
 
@@ -120,10 +120,10 @@ func (b *Bundle) watchDirect(s *stripe) {
 		switch d := &b.direct; {
 		case s.dropped:
 		case d.isStuck():
-			b.failDirect(s)
+			b.failDirectLocked(s)
 		case !running || !b.mayGoDirect() || time.Since(d.busyAt) > directLinger:
 			d.backoff.Delay = 0
-			b.dropDirect(s)
+			b.dropDirectLocked(s)
 		}
 		open = !s.dropped
 		b.mu.Unlock()
@@ -139,25 +139,24 @@ func (d *direct) isStuck() bool {
 	return false
 }
 
-// failDirect needs b.mu. The end of a connection that had nothing more to do is no failure.
-func (b *Bundle) failDirect(s *stripe) {
+// failDirectLocked closes the direct connection. The end of a connection that had nothing more to do is no failure.
+func (b *Bundle) failDirectLocked(s *stripe) {
 	if !s.dropped && time.Since(b.direct.busyAt) < directLinger/2 {
 		b.direct.backoff.Fail(backoff.Policy{First: firstDirectPause, Max: maxDirectPause})
 	}
-	b.dropDirect(s)
+	b.dropDirectLocked(s)
 }
 
-// dropDirect needs b.mu.
-func (b *Bundle) dropDirect(s *stripe) {
+func (b *Bundle) dropDirectLocked(s *stripe) {
 	if s != nil && !s.dropped {
 		b.direct.stripe, b.direct.held = nil, nil
-		b.drop(s)
+		b.dropLocked(s)
 	}
 }
 
-// sendDirect reports whether it took the frame. It needs b.mu, and gives it up meanwhile.
-func (b *Bundle) sendDirect(class int, frame []byte) bool {
-	b.countBusy(len(frame))
+// sendDirectLocked reports whether it took the frame. It unlocks b.mu while it writes.
+func (b *Bundle) sendDirectLocked(class int, frame []byte) bool {
+	b.countBusyLocked(len(frame))
 	d := &b.direct
 	for running := true; running && d.stripe != nil && b.out.costBytes > directWindowBytes; {
 		b.mu.Unlock()
@@ -180,7 +179,7 @@ func (b *Bundle) sendDirect(class int, frame []byte) bool {
 	_, err := s.conn.Write(buffer)
 	b.mu.Lock()
 	if err != nil {
-		b.failDirect(s)
+		b.failDirectLocked(s)
 	}
 	return true
 }

@@ -211,7 +211,7 @@ func TestSilentDirectConnectionIsClosedWhileStripesAreTended(t *testing.T) {
 		b := l.ends[0]
 		b.mu.Lock()
 		b.out.recallOverdue(time.Now())
-		b.dispatch()
+		b.dispatchLocked()
 		b.mu.Unlock()
 		time.Sleep(directTimeout + 2*directLook)
 		l.expect(false, 1)

@@ -20,14 +20,14 @@ const (
 
 var errMalformedNote = errors.New("a note on striping is malformed")
 
-// noteDue sees to it that the peer hears of progress. It needs b.mu.
-func (b *Bundle) noteDue() {
+// noteDueLocked sees to it that the peer hears of progress.
+func (b *Bundle) noteDueLocked() {
 	switch {
 	case b.in.untoldBytes >= reportBytes || b.in.untoldChunks >= reportChunks:
 		b.tell()
 	case (len(b.stripes) > 1 || b.direct.stripe != nil) && !b.pool.noteAwaited:
 		b.pool.noteAwaited = true
-		b.start(func() {
+		b.startLocked(func() {
 			b.sleep(noteDelay)
 			b.mu.Lock()
 			defer b.mu.Unlock()
@@ -78,16 +78,16 @@ func (b *Bundle) Hear(note []byte) error {
 	}
 	for count := in.Uint32(); count > 0 && in.Err() == nil; count-- {
 		if s := b.find(in.Uint32()); s != nil && s.number != 0 {
-			b.drop(s)
+			b.dropLocked(s)
 		}
 	}
 	if in.Err() != nil {
 		return errMalformedNote
 	}
-	b.dispatch()
+	b.dispatchLocked()
 	if b.config.Dial != nil && b.pool.peerWants > len(b.stripes) {
 		b.recruit(time.Now())
-		b.wakeTender()
+		b.wakeTenderLocked()
 	}
 	return nil
 }

@@ -28,8 +28,7 @@ type glances struct {
 	waiting    bool
 }
 
-// glance needs b.mu.
-func (b *Bundle) glance(g *glances) {
+func (b *Bundle) glanceLocked(g *glances) {
 	g.waiting = g.waiting || len(b.out.queue) > 0
 	for _, s := range b.stripes {
 		if rtt := s.conn.Path().LatestRTT; s.chosen && rtt > 0 {

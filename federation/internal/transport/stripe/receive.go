@@ -84,18 +84,18 @@ func (b *Bundle) receive(conn io.Reader, first bool) error {
 			b.in.delivering = true
 			b.in.classes[h.class].received++
 			b.in.costBytes += h.cost()
-			err = b.deliver(h.class, data, 1, h.cost())
+			err = b.deliverLocked(h.class, data, 1, h.cost())
 			b.in.delivering = false
 		} else {
 			if !large {
 				data = slices.Clone(data)
 			}
 			err = b.in.file(piece{h, data})
-			b.noteDue()
+			b.noteDueLocked()
 		}
 		if err == nil && !b.in.delivering && len(b.in.ready) > 0 {
 			b.in.delivering = true
-			b.start(b.deliverReady)
+			b.startLocked(b.deliverReady)
 		}
 		b.mu.Unlock()
 		if err != nil {
@@ -168,7 +168,7 @@ func (b *Bundle) deliverReady() {
 		for _, part := range f.parts {
 			whole = append(whole, part...)
 		}
-		err = b.deliver(f.class, whole, len(f.parts), f.costBytes)
+		err = b.deliverLocked(f.class, whole, len(f.parts), f.costBytes)
 	}
 	b.in.delivering = err != nil // nothing may follow a frame that failed
 	b.mu.Unlock()
@@ -177,8 +177,8 @@ func (b *Bundle) deliverReady() {
 	}
 }
 
-// deliver needs b.mu, and gives it up meanwhile.
-func (b *Bundle) deliver(class int, whole []byte, chunks, costBytes int) error {
+// deliverLocked unlocks b.mu while frames are handed on.
+func (b *Bundle) deliverLocked(class int, whole []byte, chunks, costBytes int) error {
 	b.mu.Unlock()
 	err := b.config.Deliver(whole)
 	b.mu.Lock()
@@ -186,7 +186,7 @@ func (b *Bundle) deliver(class int, whole []byte, chunks, costBytes int) error {
 	b.in.costBytes -= costBytes
 	b.in.untoldBytes += costBytes
 	b.in.untoldChunks += chunks
-	b.countBusy(len(whole))
-	b.noteDue()
+	b.countBusyLocked(len(whole))
+	b.noteDueLocked()
 	return err
 }

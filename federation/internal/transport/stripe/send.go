@@ -52,7 +52,7 @@ func (b *Bundle) Send(class int, frame []byte) error {
 		return fmt.Errorf("a frame of %d bytes passes the limit of %d", len(frame), MaxFrameBytes)
 	}
 	b.mu.Lock()
-	if b.sendDirect(class, frame) {
+	if b.sendDirectLocked(class, frame) {
 		b.mu.Unlock()
 		return nil
 	}
@@ -64,14 +64,14 @@ func (b *Bundle) Send(class int, frame []byte) error {
 		_, err := first.conn.Write(first.buffer)
 		b.mu.Lock()
 		first.writing = false
-		b.dispatch()
+		b.dispatchLocked()
 		b.mu.Unlock()
 		return err
 	}
 	b.out.queue = append(b.out.queue, queued{class, slices.Clone(frame)})
 	b.out.queuedBytes += len(frame)
-	b.dispatch()
-	b.wakeTender()
+	b.dispatchLocked()
+	b.wakeTenderLocked()
 	for len(b.out.queue) > 0 && (len(frame) < overlapBytes || b.out.queuedBytes > len(frame)/2) {
 		b.mu.Unlock()
 		select {
@@ -115,12 +115,12 @@ func (s *stripe) pack(c *chunk) {
 	}
 }
 
-// dispatch sets idle connections to work. It needs b.mu.
-func (b *Bundle) dispatch() {
+// dispatchLocked sets idle connections to work.
+func (b *Bundle) dispatchLocked() {
 	for _, s := range b.stripes {
-		if s.chosen && !s.writing && b.load(s) {
+		if s.chosen && !s.writing && b.loadLocked(s) {
 			s.writing = true
-			b.start(func() { b.write(s) })
+			b.startLocked(func() { b.write(s) })
 		}
 	}
 }
@@ -136,16 +136,16 @@ func (b *Bundle) write(s *stripe) {
 		}
 		b.mu.Lock()
 		if err != nil {
-			b.drop(s)
+			b.dropLocked(s)
 		}
-		more = s.chosen && b.load(s)
+		more = s.chosen && b.loadLocked(s)
 		s.writing = more
 		b.mu.Unlock()
 	}
 }
 
-// load packs the next chunk for a connection, if there is one. It needs b.mu.
-func (b *Bundle) load(s *stripe) bool {
+// loadLocked packs the next chunk for a connection, if there is one.
+func (b *Bundle) loadLocked(s *stripe) bool {
 	o := &b.out
 	o.again = slices.DeleteFunc(o.again, func(c *chunk) bool { return c.data == nil })
 	if at := slices.IndexFunc(o.again, func(c *chunk) bool { return c.on != s }); at >= 0 {

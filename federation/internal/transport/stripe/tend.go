@@ -67,12 +67,11 @@ func (b *Bundle) sleep(duration time.Duration) bool {
 	}
 }
 
-// wakeTender needs b.mu.
-func (b *Bundle) wakeTender() {
+func (b *Bundle) wakeTenderLocked() {
 	if !b.pool.tending {
 		b.pool.tending, b.pool.spellBytes = true, 0
 		b.stripes[0].seen = b.config.First.Path()
-		b.start(b.tend)
+		b.startLocked(b.tend)
 	}
 }
 
@@ -86,7 +85,7 @@ func (b *Bundle) tend() {
 				return
 			}
 			b.mu.Lock()
-			b.glance(&g)
+			b.glanceLocked(&g)
 			b.mu.Unlock()
 		}
 		b.mu.Lock()
@@ -120,7 +119,7 @@ func (b *Bundle) look(r reading) {
 	if b.config.Dial != nil {
 		b.recruit(now)
 	}
-	b.dispatch()
+	b.dispatchLocked()
 }
 
 // choose picks the fewest connections whose windows make up the target, and says how many should be open.
@@ -153,7 +152,7 @@ func (b *Bundle) choose(limit int) (wants int) {
 
 // giveUp closes a connection, and says so by note too, since that connection may no longer carry a word.
 func (b *Bundle) giveUp(s *stripe) {
-	b.drop(s)
+	b.dropLocked(s)
 	if len(b.pool.givenUp) < maxGivenUp {
 		b.pool.givenUp = append(b.pool.givenUp, s.number)
 	}
@@ -175,7 +174,7 @@ func (b *Bundle) recruit(now time.Time) {
 		c.dials++
 		c.lastNumber = max(c.lastNumber+1, 1)
 		number := c.lastNumber
-		b.start(func() { b.dial(number) })
+		b.startLocked(func() { b.dial(number) })
 	}
 }
 
