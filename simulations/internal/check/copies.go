@@ -89,7 +89,10 @@ func (c *checker) copyRepeats(a *journal.Arrival, m matching) bool {
 	return slices.ContainsFunc(slices.Concat(c.Restores, c.Clones), func(copied journal.Span) bool {
 		return sent <= copied.From && copied.From <= a.At && slices.ContainsFunc(m.outcome, func(target oracle.Target) bool {
 			end := endAt(target, a.Place)
-			return end != nil && slices.ContainsFunc(end.Stops, func(stop oracle.Stop) bool { return stop.Lane == "" && stop.Site == copied.Site })
+			queuedThere := func(stop oracle.Stop) bool { return stop.Lane == "" && stop.Site == copied.Site }
+			// Work may have waited in any part of a shared queue before it moved on.
+			partThere := func(other oracle.End) bool { return other.Shared && slices.ContainsFunc(other.Stops, queuedThere) }
+			return end != nil && (slices.ContainsFunc(end.Stops, queuedThere) || end.Shared && slices.ContainsFunc(target, partThere))
 		})
 	})
 }

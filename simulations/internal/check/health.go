@@ -42,6 +42,20 @@ const (
 	idleBytesPerSecondLink = 60
 )
 
+// LeastTraffic is the fewest bytes that each link has carried in any of several windows. The links need not be
+// quiet at one time: each site now and then swaps its whole member list with another, so in a large network they seldom are.
+type LeastTraffic map[Pair]int64
+
+// With adds a window, and returns the result.
+func (least LeastTraffic) With(window map[Pair]int64) LeastTraffic {
+	for pair, bytes := range window {
+		if earlier, seen := least[pair]; !seen || bytes < earlier {
+			least[pair] = bytes
+		}
+	}
+	return least
+}
+
 // Quiet requires that links carried no more than idle traffic, both ways together, over a
 // time in which nothing was published or waiting. links gives the number of links at a site.
 func Quiet(bytes map[Pair]int64, over time.Duration, links func(site string) int) []Failure {

@@ -14,8 +14,13 @@ func TestHealthChecksCatchPlantedFaults(t *testing.T) {
 		return Membership([]View{{Site: "a", States: map[string]string{"b": "alive"}}, b}, func(string, string) bool { return joined })
 	}
 	alive := map[string]string{"a": "alive"}
-	quiet := func(bytes int64) []Failure {
-		return Quiet(map[Pair]int64{aToB: bytes}, time.Minute, func(string) int { return 1 })
+	const busy = 60 * 10 * 300
+	quiet := func(windows ...[2]int64) []Failure {
+		least := LeastTraffic{}
+		for _, bytes := range windows {
+			least.With(map[Pair]int64{aToB: bytes[0], {"a", "c"}: bytes[1]})
+		}
+		return Quiet(least, time.Minute, func(string) int { return 1 })
 	}
 	queue := oracle.Place{Site: "b", Vhost: "/", Name: "q"}
 	late := Verdict{Totals: Totals{Held: 3}, Deliveries: []Delivery{{Queue: queue, At: time.Hour, Prompt: true}}}
@@ -32,8 +37,9 @@ func TestHealthChecksCatchPlantedFaults(t *testing.T) {
 		"forgotten":       {membership(View{Site: "b"}, true), "converged"},
 		"old topology":    {membership(View{Site: "b", States: alive, TopologyHash: "old"}, true), "converged"},
 		"link down":       {membership(View{Site: "b", States: alive, LinksDown: []string{"a"}}, true), "converged"},
-		"idle":            {quiet(6000), ""},
-		"message in loop": {quiet(60 * 10 * 300), "quiet"},
+		"idle":            {quiet([2]int64{6000, 6000}), ""},
+		"message in loop": {quiet([2]int64{busy, 6000}, [2]int64{busy, 6000}), "quiet"},
+		"busy in turn":    {quiet([2]int64{busy, 6000}, [2]int64{6000, busy}), ""},
 		"stuck":           {Emptied(map[Pair]int64{aToB: 1}, nil), "drained"},
 		"drained in time": {expect(scenario.Expect{DrainedWithin: 10 * time.Minute}), ""},
 		"drained late":    {expect(scenario.Expect{DrainedWithin: 9 * time.Minute}), "expect"},

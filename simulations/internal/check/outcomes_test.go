@@ -28,6 +28,10 @@ func (r *run) replay(site string, at time.Duration, placed int) {
 	r.Replays = []journal.Replay{{Site: site, At: at, Most: placed}}
 }
 
+func (r *run) clone(site string) {
+	r.Clones = []journal.Span{{Site: site, From: 5 * time.Minute, To: 20 * time.Minute}}
+}
+
 func TestDeadLettersTransactionsAndReplaysAreJudged(t *testing.T) {
 	const (
 		buried  = `dead_letter = "dead"`
@@ -58,6 +62,9 @@ func TestDeadLettersTransactionsAndReplaysAreJudged(t *testing.T) {
 		{name: "poison stopped late", queue: twice, history: func(r *run) { r.nack(true, "b", "b", "b"); died(r) }, want: "delivery-limit"},
 		{name: "count travels", queue: twice, rule: shared, history: func(r *run) { r.nack(true, "r", "b"); died(r) }},
 		{name: "count left behind", queue: twice, rule: shared, history: func(r *run) { r.nack(true, "r", "b", "b"); died(r) }, want: "delivery-limit"},
+
+		{name: "work in a cloned part", rule: shared, history: func(r *run) { r.clone("r"); r.arrive(0, 1, 2, 1) }},
+		{name: "work in a cloned backlog", rule: shared, history: func(r *run) { r.clone("a"); r.arrive(0, 1, 2, 1) }, want: "duplicated"},
 
 		{name: "transaction whole", history: func(r *run) { r.transact(true); r.arrive(0, 1, 2) }},
 		{name: "transaction absent", history: func(r *run) { r.transact(true); r.arrive(2) }},

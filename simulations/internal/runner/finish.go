@@ -140,6 +140,7 @@ func (r *run) checkConverged(ctx context.Context) {
 func (r *run) checkQuiet(ctx context.Context) {
 	t := r.newest()
 	var failures []check.Failure
+	least := check.LeastTraffic{}
 	for range quietAttempts {
 		before := bothWays(r.network.Traffic())
 		r.monitor.watchUntil(ctx, r.journal.Now()+quietWindow)
@@ -147,7 +148,7 @@ func (r *run) checkQuiet(ctx context.Context) {
 		for pair := range during {
 			during[pair] -= before[pair]
 		}
-		if failures = check.Quiet(during, quietWindow, func(site string) int { return len(t.Links(site)) }); failures == nil {
+		if failures = check.Quiet(least.With(during), quietWindow, func(site string) int { return len(t.Links(site)) }); failures == nil {
 			return
 		}
 	}
