@@ -30,6 +30,7 @@ type session struct {
 	compressedAt time.Time
 	arriving     wire.Batch
 	reading      reading
+	holdup       holdup
 
 	overridesDue, overridesSent bool         // under the store's lock
 	capBits                     atomic.Int64 // an operator's cap, each second
@@ -88,6 +89,7 @@ func (s *session) sendBatches(ctx context.Context) error {
 		s.Store.Update(func(tx *store.Tx) {
 			probe, priority = s.Tracer.NextProbe(tx, s.peer)
 			found = probe == nil && s.Engine.NextBatch(tx, s.peer, pacer.BatchBytes(), &batch)
+			batch.BuiltAt = time.Since(s.reading.began)
 			s.compressedAt = compressedAt
 		})
 		if probe != nil {
@@ -155,6 +157,7 @@ func (s *session) receiveBatches(context.Context) error {
 
 func (s *session) receiveBatch(content []byte) error {
 	s.reading.noteWhole()
+	read := time.Now()
 	err := s.arriving.Decode(content)
 	if err != nil {
 		return fmt.Errorf("a batch from %s is malformed: %w", s.peer, err)
@@ -165,6 +168,7 @@ func (s *session) receiveBatch(content []byte) error {
 		}
 		s.Store.Update(func(tx *store.Tx) {
 			if taken = s.mayReceive(); taken {
+				s.holdup.age(&s.arriving, time.Since(read))
 				err = s.Engine.Receive(tx, s.peer, &s.arriving)
 			}
 		})

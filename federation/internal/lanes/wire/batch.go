@@ -47,6 +47,7 @@ type Batch struct {
 	Via             []string // the relays that the pieces have passed
 	Ranges          []Range
 	Pieces          []Piece
+	BuiltAt         time.Duration // when the pieces had their ages, since the sender's session began; 0 if unknown
 }
 
 // Piece is a message, or part of a large one.
@@ -175,7 +176,12 @@ func (b *Batch) Append(dst []byte) []byte {
 			dst = varint.Append(dst, run.PositionStep, run.PieceStep, run.Count)
 		}
 	}
-	return appendOptional(dst, len(b.Ranges), func(i int) uint64 { return b.Ranges[i].Floor.Tag })
+	return appendOptional(dst, len(b.Ranges)+1, func(i int) uint64 {
+		if i == len(b.Ranges) {
+			return uint64(b.BuiltAt.Milliseconds())
+		}
+		return b.Ranges[i].Floor.Tag
+	})
 }
 
 const maxAgeMillis = 100 * 365 * 24 * 3600 * 1000
@@ -205,6 +211,7 @@ func (b *Batch) Decode(data []byte) error {
 	for i := range b.Ranges {
 		b.Ranges[i].Floor.Tag = r.Optional()
 	}
+	b.BuiltAt = time.Duration(min(r.Optional(), maxAgeMillis)) * time.Millisecond
 	if items > MaxItems {
 		r.Fail(errors.New("a batch lists too many pieces"))
 	}

@@ -39,7 +39,7 @@ func TestFormatIsFixedAndLeavesRoomToGrow(t *testing.T) {
 		t.Errorf("batch:\n got %s\nwant %s", got, batchHex)
 	}
 	var batch Batch
-	if err := batch.Decode(append(encoded, "\x00\x00later"...)); err != nil || !reflect.DeepEqual(batch, sampleBatch) {
+	if err := batch.Decode(append(encoded, "\x00\x00\x00later"...)); err != nil || !reflect.DeepEqual(batch, sampleBatch) {
 		t.Errorf("decoded %+v, %v", batch, err)
 	}
 	encoded = AppendReceipts(nil, sampleReceipts)
@@ -58,6 +58,10 @@ func TestTagsFollowTheFieldsThatEveryReleaseReads(t *testing.T) {
 	var decoded Batch
 	if encoded := batch.Append(nil); hex.EncodeToString(encoded) != batchHex+"07" || decoded.Decode(encoded) != nil || !reflect.DeepEqual(decoded, batch) {
 		t.Errorf("the batch %x was read as %+v", encoded, decoded)
+	}
+	batch.Ranges[0].Floor.Tag, batch.BuiltAt = 0, 5*time.Millisecond
+	if encoded := batch.Append(nil); hex.EncodeToString(encoded) != batchHex+"000005" || decoded.Decode(encoded) != nil || !reflect.DeepEqual(decoded, batch) {
+		t.Errorf("the batch %x, with its time, was read as %+v", encoded, decoded)
 	}
 	encoded := AppendReceipts(nil, receipts)
 	if got, err := DecodeReceipts(nil, encoded); hex.EncodeToString(encoded) != receiptsHex+"0809" || err != nil || !slices.Equal(got, receipts) {

@@ -1,0 +1,27 @@
+package traffic
+
+import (
+	"time"
+
+	"github.com/ferrymq/ferry/federation/internal/lanes/wire"
+)
+
+// holdup works out how long batches wait on a link because this site has no room for them, which can be hours.
+// That time is part of their messages' age. The batches behind a held one wait unread, so the wait is
+// followed on the sender's clock: no two clocks are compared, and no message is made older than it is.
+type holdup struct {
+	freeAt time.Duration // when the last batch was taken, if the link itself took no time
+}
+
+// age adds to a batch's pieces the time for which it has just been held, and the time that it spent behind others.
+func (h *holdup) age(batch *wire.Batch, held time.Duration) {
+	if batch.BuiltAt > 0 {
+		h.freeAt = max(h.freeAt, batch.BuiltAt) + held
+		held = h.freeAt - batch.BuiltAt
+	}
+	if held > 0 {
+		for i := range batch.Pieces {
+			batch.Pieces[i].Age += held
+		}
+	}
+}
