@@ -12,14 +12,14 @@ import (
 // Anywhere is the destination of a shovelled message that any one of the shovel's sites may have.
 const Anywhere = lanes.Anywhere
 
-// SignalLane carries what hosts tell each other. It is urgent, keeps only the
+// SignalLane carries what sites tell each other. It is urgent, keeps only the
 // latest message of each subject, and does not show in a Status.
 const SignalLane = lanes.SignalLane
 
 // RetainedLane carries copies of retained values. It is bulk, and keeps only the latest message of each subject.
 const RetainedLane = "~retained"
 
-// Lanes is how a host sends. Its methods are for use inside a store transaction.
+// Lanes is how a site sends. Its methods are for use inside a store transaction.
 type Lanes struct {
 	site    string
 	engine  *lanes.Engine
@@ -27,34 +27,50 @@ type Lanes struct {
 	earlier iter.Seq[*topology.Topology]
 }
 
-// Consignment is one message for some sites.
-type Consignment struct {
-	Lane    string
-	To      []string
-	Subject string // the routing key
+// Delivery is a message that leaves a lane.
+type Delivery = lanes.Delivery
+
+// Receiver takes the messages that leave a site's lanes, and reads their payloads, which a member cannot.
+// Its methods run inside a store transaction.
+type Receiver interface {
+	// Deliver takes a message for this site, in the record that notes its arrival.
+	// False means that there is no room, and that the receiver will call Lanes.Retry when there is.
+	Deliver(tx *store.Tx, delivery Delivery) bool
+	// Probe says what Deliver would do with a message, and changes nothing.
+	Probe(tx *store.Tx, delivery Delivery) Finding
+	// Release takes back a message whose destination has left the topology. False means that it goes nowhere else.
+	Release(tx *store.Tx, delivery Delivery) bool
+	// IsWork reports whether Release would keep a message, and so needs room on the disk.
+	IsWork(delivery Delivery) bool
+	// Dropped says that a backlog's rule drops a message, and gives its first 16 KiB or more. It must not send.
+	Dropped(tx *store.Tx, lane, to string, start store.Body)
+	// Subject gives the routing key of a payload, for lanes that keep only the latest.
+	Subject(payload []byte) string
 }
 
 // Site is this site's name.
 func (l Lanes) Site() string { return l.site }
 
-// Earlier gives the topologies before the one in force, newest first, for judging a backlog. It may not be used inside Host.Adopt.
+// Earlier gives the topologies before the one in force, newest first, for judging a backlog. It may not be used inside Config.OnTopology.
 func (l Lanes) Earlier() iter.Seq[*topology.Topology] { return l.earlier }
 
 // Offer reports whether the lane has room for a message of that many bytes. If
-// not, it gives the lane's overflow rule, and Host.Changed follows when there is room.
-func (l Lanes) Offer(_ *store.Tx, c Consignment, bytes int) (ok bool, rule topology.Overflow) {
-	return l.engine.Offer(c.Lane, c.To, c.Subject, bytes)
+// not, it gives the lane's overflow rule, and Config.OnChange follows when there is room.
+func (l Lanes) Offer(_ *store.Tx, lane string, to []string, key string, bytes int) (ok bool, rule topology.Overflow) {
+	return l.engine.Offer(lane, to, key, bytes)
 }
 
 // CountRejected records that a message was refused to its publisher.
-func (l Lanes) CountRejected(tx *store.Tx, c Consignment) { l.engine.CountRejected(tx, c.Lane, c.To) }
-
-// Send puts a body of at most 256 MiB on a lane, whatever Offer said.
-func (l Lanes) Send(tx *store.Tx, c Consignment, body store.Body, born time.Duration) {
-	l.engine.Send(tx, c.Lane, c.To, c.Subject, body, born)
+func (l Lanes) CountRejected(tx *store.Tx, lane string, to []string) {
+	l.engine.CountRejected(tx, lane, to)
 }
 
-// Retry says that a delivery which the host declined may now succeed.
+// Send puts a body of at most 256 MiB on a lane, whatever Offer said.
+func (l Lanes) Send(tx *store.Tx, lane string, to []string, key string, body store.Body, born time.Duration) {
+	l.engine.Send(tx, lane, to, key, body, born)
+}
+
+// Retry says that a delivery which the receiver declined may now succeed.
 func (l Lanes) Retry(tx *store.Tx) { l.engine.Retry(tx) }
 
 // Reach reports whether a working path leads to a site, and the cost of the best path. One that starts with a paused link does not work.

@@ -13,7 +13,6 @@ import (
 	"log/slog"
 	"net"
 	"sync"
-	"time"
 
 	"github.com/ferrymq/ferry/federation/internal/identity"
 	"github.com/ferrymq/ferry/federation/internal/lanes"
@@ -48,49 +47,26 @@ type Config struct {
 	Resolve   func(ctx context.Context, hostPort string) ([]net.Addr, error)
 	Advertise string // where others dial this site, if not at its declared address
 
-	Host Host
-}
+	// Receiver takes the messages that leave this site's lanes.
+	Receiver Receiver
 
-// Host is the broker that a member serves. Every function is required, and runs inside a store transaction.
-type Host struct {
-	// Adopt applies a topology: once before Join returns, and then in the record that stores each newer one.
-	Adopt func(tx *store.Tx, lanes Lanes, t *topology.Topology, part *topology.SiteConfig)
-	// Deliver takes a message for this site, in the record that notes its arrival.
-	// False means that there is no room, and that the host will call Retry when there is.
-	Deliver func(tx *store.Tx, parcel Parcel) bool
-	// Release takes back a message whose destination has left the topology. False means that it goes nowhere else.
-	Release func(tx *store.Tx, parcel Parcel) bool
-	// IsWork reports whether Release would keep a message, and so needs room on the disk. It may be nil.
-	IsWork func(parcel Parcel) bool
-	// Probe says what Deliver would do with a message, and changes nothing.
-	Probe func(tx *store.Tx, parcel Parcel) Finding
-	// Subject gives the routing key of a payload, for lanes that keep only the latest.
-	Subject func(payload []byte) string
-	// Changed says that a full lane has room, or that Reach may answer differently.
-	Changed func(tx *store.Tx)
-	// Linked says that a link to a neighbour has come up. It may be nil.
-	Linked func(tx *store.Tx, neighbour string)
-	// Dropped says that a backlog's rule drops a message, and gives its first 16 KiB or more. It must not send, and may be nil.
-	Dropped func(tx *store.Tx, lane, to string, start store.Body)
-	// RoomBytes says how much more the host would store, so that a relay can leave it half. It may be nil.
+	// These run inside a store transaction.
+
+	// OnTopology applies a topology: once before Join returns, and then in the record that stores each newer one.
+	OnTopology func(tx *store.Tx, lanes Lanes, t *topology.Topology, config *topology.SiteConfig)
+	// OnChange says that a full lane has room, or that Lanes.Reach may answer differently.
+	OnChange func(tx *store.Tx)
+	// OnLink says that a link to a neighbour has come up. It may be nil.
+	OnLink func(tx *store.Tx, neighbour string)
+	// RoomBytes says how much more the site would store, so that a relay can leave it half. It may be nil.
 	RoomBytes func(tx *store.Tx) (bytes int64, known bool)
-}
-
-// Parcel is a message that leaves a lane.
-type Parcel struct {
-	Origin  string
-	Lane    string
-	To      string
-	Via     []string      // the relays that it passed
-	Payload []byte        // valid only during the call
-	Born    time.Duration // on this store's age clock
 }
 
 // Member is one running site.
 type Member struct {
 	site    string
 	store   *store.Store
-	host    Host
+	config  Config
 	logger  *slog.Logger
 	conn    net.PacketConn
 	mesh    *mesh.Mesh
@@ -123,16 +99,14 @@ func Join(config Config) (*Member, error) {
 		return nil, err
 	}
 	m := &Member{
-		site: site.Name, store: config.Store, host: config.Host, logger: cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
+		site: site.Name, store: config.Store, config: config, logger: cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
 	}
-	pump := wake.NewSignal()
+	pump, receiver := wake.NewSignal(), config.Receiver
 	m.store.Update(func(tx *store.Tx) {
 		m.engine, err = lanes.New(tx, lanes.Config{
 			Site: m.site, Epoch: lanes.NewEpoch(), RelayBytes: relayBytes, Uncounted: SignalLane, Logger: m.logger,
-			Deliver: func(tx *store.Tx, parcel lanes.Parcel) bool { return m.host.Deliver(tx, Parcel(parcel)) },
-			Release: func(tx *store.Tx, parcel lanes.Parcel) bool { return m.host.Release(tx, Parcel(parcel)) },
-			IsWork:  func(parcel lanes.Parcel) bool { return m.host.IsWork != nil && m.host.IsWork(Parcel(parcel)) },
-			Subject: m.host.Subject, Room: m.host.Changed, Wake: pump.Raise, RoomBytes: m.host.RoomBytes, Dropped: m.host.Dropped,
+			Deliver: receiver.Deliver, Release: receiver.Release, IsWork: receiver.IsWork, Subject: receiver.Subject, Dropped: receiver.Dropped,
+			Room: config.OnChange, Wake: pump.Raise, RoomBytes: config.RoomBytes,
 			Lends: func() bool { return traffic.LendsReserve(m.store, m.engine) },
 		})
 	})
@@ -142,7 +116,7 @@ func Join(config Config) (*Member, error) {
 	m.history = lanes.NewHistory(m.engine)
 	m.traffic = traffic.New(traffic.Config{
 		Site: m.site, Store: m.store, Engine: m.engine, Logger: m.logger, Wake: pump, Active: wake.NewSignal(),
-		Linked: m.host.Linked, Changed: m.host.Changed, Land: m.landProbe,
+		Linked: config.OnLink, Changed: config.OnChange, Land: m.landProbe,
 	})
 	declared, _ := current.Topology.Site(m.site)
 	if m.conn, err = config.Listen(declared); err != nil {
@@ -233,7 +207,7 @@ func (m *Member) adopt(tx *store.Tx, version *identity.Version) {
 	}
 	network.Knows = m.knownLanes(version)
 	m.engine.SetNetwork(tx, network)
-	m.host.Adopt(tx, Lanes{m.site, m.engine, m.history, m.earlier(version)}, t, part)
+	m.config.OnTopology(tx, Lanes{m.site, m.engine, m.history, m.earlier(version)}, t, part)
 }
 
 func (m *Member) reroute(routes map[string]mesh.Route) {
@@ -244,6 +218,6 @@ func (m *Member) reroute(routes map[string]mesh.Route) {
 	m.store.Update(func(tx *store.Tx) {
 		m.engine.SetRoutes(tx, converted)
 		m.monitor.NoteRoutes(tx, converted)
-		m.host.Changed(tx)
+		m.config.OnChange(tx)
 	})
 }

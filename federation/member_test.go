@@ -87,16 +87,12 @@ func TestBacklogsStillShrinkWhileTheDiskIsFull(t *testing.T) {
 	defer func() { _ = kept.Close() }()
 
 	var sender Lanes
-	var released, delivered atomic.Int32
+	var receiver countingReceiver
 	member, err := Join(Config{
 		Dir: filepath.Join(out, "near"), Store: kept,
-		Listen: func(topology.Site) (net.PacketConn, error) { return net.ListenPacket("udp", "127.0.0.1:0") },
-		Host: Host{
-			Adopt:   func(_ *store.Tx, l Lanes, _ *topology.Topology, _ *topology.SiteConfig) { sender = l },
-			Deliver: func(*store.Tx, Parcel) bool { delivered.Add(1); return true },
-			Release: func(*store.Tx, Parcel) bool { return released.Add(1) > 0 },
-			Subject: func([]byte) string { return "" }, Changed: func(*store.Tx) {},
-		},
+		Listen:     func(topology.Site) (net.PacketConn, error) { return net.ListenPacket("udp", "127.0.0.1:0") },
+		OnTopology: func(_ *store.Tx, l Lanes, _ *topology.Topology, _ *topology.SiteConfig) { sender = l },
+		OnChange:   func(*store.Tx) {}, Receiver: &receiver,
 	})
 	if err != nil {
 		t.Fatal(err)
@@ -105,14 +101,24 @@ func TestBacklogsStillShrinkWhileTheDiskIsFull(t *testing.T) {
 
 	kept.Update(func(tx *store.Tx) {
 		body := tx.Write([]byte("message"))
-		sender.Send(tx, Consignment{Lane: "brief", To: []string{"far"}}, body, tx.Now()-time.Hour)
-		sender.Send(tx, Consignment{Lane: "other", To: []string{"near", "retired"}}, body, tx.Now())
+		sender.Send(tx, "brief", []string{"far"}, "", body, tx.Now()-time.Hour)
+		sender.Send(tx, "other", []string{"near", "retired"}, "", body, tx.Now())
 	})
-	waitFor(t, "the retired site's message to be released", func() bool { return released.Load() == 1 })
+	waitFor(t, "the retired site's message to be released", func() bool { return receiver.released.Load() == 1 })
 	waitFor(t, "the old message to expire", func() bool { return member.Status().Backlogs[0].Lanes[0].Skipped == 1 })
-	if delivered.Load() != 0 {
+	if receiver.delivered.Load() != 0 {
 		t.Error("a message was copied to a queue while the disk was full")
 	}
 	disk.full.Store(false)
-	waitFor(t, "the delivery within the site", func() bool { return delivered.Load() == 1 })
+	waitFor(t, "the delivery within the site", func() bool { return receiver.delivered.Load() == 1 })
 }
+
+// countingReceiver takes every message, and counts them.
+type countingReceiver struct{ delivered, released atomic.Int32 }
+
+func (r *countingReceiver) Deliver(*store.Tx, Delivery) bool            { return r.delivered.Add(1) > 0 }
+func (r *countingReceiver) Release(*store.Tx, Delivery) bool            { return r.released.Add(1) > 0 }
+func (*countingReceiver) Probe(*store.Tx, Delivery) Finding             { return Finding{} }
+func (*countingReceiver) IsWork(Delivery) bool                          { return false }
+func (*countingReceiver) Dropped(*store.Tx, string, string, store.Body) {}
+func (*countingReceiver) Subject([]byte) string                         { return "" }

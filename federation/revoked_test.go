@@ -47,7 +47,7 @@ func joinIdle(t *testing.T, dir string, listener net.Listener, socket net.Packet
 		DialTCP: func(ctx context.Context, address string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "tcp", address)
 		},
-		Host: Host{Adopt: func(*store.Tx, Lanes, *topology.Topology, *topology.SiteConfig) {}, Changed: func(*store.Tx) {}},
+		OnTopology: func(*store.Tx, Lanes, *topology.Topology, *topology.SiteConfig) {}, OnChange: func(*store.Tx) {}, Receiver: &countingReceiver{},
 	})
 	succeed(t, err)
 	t.Cleanup(func() { _, _ = member.Close(), kept.Close() })

@@ -15,7 +15,7 @@ import (
 type Finding struct {
 	Queues  []ProbedQueue `json:"queues,omitempty"`
 	Refusal string        `json:"refusal,omitempty"` // why it would be parked or turned away
-	Onward  []Parcel      `json:"-"`                 // each with its Lane, To and Payload
+	Onward  []Delivery    `json:"-"`                 // each with its Lane, To and Payload
 }
 
 // ProbedQueue is a queue that a message would enter.
@@ -79,13 +79,13 @@ func (m *Member) Trace(ctx context.Context, only string, start func(tx *store.Tx
 	return hops, complete, nil
 }
 
-func (m *Member) landProbe(tx *store.Tx, parcel lanes.Parcel) (json.RawMessage, []trace.Launch) {
-	return m.host.Probe(tx, Parcel(parcel)).split()
+func (m *Member) landProbe(tx *store.Tx, delivery lanes.Delivery) (json.RawMessage, []trace.Launch) {
+	return m.config.Receiver.Probe(tx, delivery).split()
 }
 
 func (f Finding) split() (finding json.RawMessage, onward []trace.Launch) {
-	for _, parcel := range f.Onward {
-		onward = append(onward, trace.Launch{Lane: parcel.Lane, To: parcel.To, Payload: parcel.Payload})
+	for _, delivery := range f.Onward {
+		onward = append(onward, trace.Launch{Lane: delivery.Lane, To: delivery.To, Payload: delivery.Payload})
 	}
 	finding, _ = json.Marshal(f) // plain values cannot fail
 	return finding, onward

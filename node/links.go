@@ -25,7 +25,8 @@ func (n *Node) join() (err error) {
 		Dir: n.config.Dir, Store: n.store, Broker: n.broker, Logger: n.config.Logger, Dial: n.config.Network.Dial, Park: n.forwarder.ParkReturned,
 	})
 	n.member, err = federation.Join(federation.Config{
-		Dir: n.config.Dir, Store: n.store, Logger: n.config.Logger, Host: n.host(),
+		Dir: n.config.Dir, Store: n.store, Logger: n.config.Logger, Receiver: n.forwarder,
+		OnTopology: n.adopt, OnChange: n.forwarder.LanesChanged, OnLink: n.forwarder.Linked, RoomBytes: n.broker.RoomBytes,
 		Listen: n.listenForLinks, Resolve: n.config.Network.Resolve, Advertise: n.config.Advertise,
 		ListenTCP: n.listenForTCPLinks, DialTCP: n.config.Network.DialLink,
 	})
@@ -35,19 +36,13 @@ func (n *Node) join() (err error) {
 	return err
 }
 
-// host has the connectors, the users and the limits follow each topology that the site adopts.
-func (n *Node) host() federation.Host {
-	host := n.forwarder.Host()
-	adopt := host.Adopt
-	host.RoomBytes = n.broker.RoomBytes
-	host.Adopt = func(tx *store.Tx, lanes federation.Lanes, t *topology.Topology, part *topology.Part) {
-		adopt(tx, lanes, t, part)
-		n.pumps.Adopt(part.Outside)
-		_ = n.gate.SetUsers(tx, t.Users(lanes.Site())) // the topology has checked them
-		n.forwarder.UsersChanged(tx, n.gate)
-		n.limits.Adopt(tx, t.Limits(lanes.Site()))
-	}
-	return host
+// adopt has the forwarder, the connectors, the users and the limits follow each topology that the site adopts.
+func (n *Node) adopt(tx *store.Tx, lanes federation.Lanes, t *topology.Topology, part *topology.SiteConfig) {
+	n.forwarder.Adopt(tx, lanes, t, part)
+	n.pumps.Adopt(part.Outside)
+	_ = n.gate.SetUsers(tx, t.Users(lanes.Site())) // the topology has checked them
+	n.forwarder.UsersChanged(tx, n.gate)
+	n.limits.Adopt(tx, t.Limits(lanes.Site()))
 }
 
 func (n *Node) listenForLinks(site topology.Site) (net.PacketConn, error) {

@@ -19,14 +19,14 @@ import (
 	"github.com/ferrymq/ferry/topology"
 )
 
-// Parcel is a whole message that leaves a lane.
-type Parcel struct {
+// Delivery is a whole message that leaves a lane.
+type Delivery struct {
 	Origin  string
 	Lane    string
 	To      string
-	Via     []string
-	Payload []byte // borrowed
-	Born    time.Duration
+	Via     []string      // the relays that it passed
+	Payload []byte        // valid only during the call
+	Born    time.Duration // on this store's age clock
 }
 
 // Config connects an engine to its site. The functions run inside a transaction.
@@ -37,12 +37,12 @@ type Config struct {
 	Uncounted  string // a lane that SentMessages leaves out
 	Logger     *slog.Logger
 
-	Deliver func(tx *store.Tx, parcel Parcel) bool // false: no room, and Retry will be called
-	Release func(tx *store.Tx, parcel Parcel) bool // its destination is gone; false: it goes nowhere else
-	IsWork  func(parcel Parcel) bool               // Release would write it again; may be nil
-	Subject func(payload []byte) string            // what "keep latest" compares
-	Room    func(tx *store.Tx)                     // a backlog that Offer found full has room
-	Wake    func()                                 // Pump has work
+	Deliver func(tx *store.Tx, delivery Delivery) bool // false: no room, and Retry will be called
+	Release func(tx *store.Tx, delivery Delivery) bool // its destination is gone; false: it goes nowhere else
+	IsWork  func(delivery Delivery) bool               // Release would write it again; may be nil
+	Subject func(payload []byte) string                // what "keep latest" compares
+	Room    func(tx *store.Tx)                         // a backlog that Offer found full has room
+	Wake    func()                                     // Pump has work
 
 	Lends     func() bool                                  // links may use half the disk's reserve now; may be nil
 	RoomBytes func(tx *store.Tx) (bytes int64, known bool) // how much more the site would store; may be nil

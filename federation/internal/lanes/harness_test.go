@@ -90,14 +90,14 @@ func (w *world) start(s *site, from *memoryDisk) {
 	s.store.Update(func(tx *store.Tx) {
 		s.engine, err = New(tx, Config{
 			Site: s.name, Epoch: w.epochs, RelayBytes: w.relayBytes, Logger: slog.New(slog.DiscardHandler),
-			Deliver: func(tx *store.Tx, p Parcel) bool {
+			Deliver: func(tx *store.Tx, p Delivery) bool {
 				if !s.full {
 					keep(tx, "delivered", p.Payload)
 					tx.Put("via", []byte(strings.Join(p.Via, " ")))
 				}
 				return !s.full
 			},
-			Release: func(tx *store.Tx, p Parcel) bool {
+			Release: func(tx *store.Tx, p Delivery) bool {
 				keep(tx, "released", p.Payload)
 				return true
 			},

@@ -146,7 +146,7 @@ func (p *epoch) moveTo(position, delivered uint64) {
 
 func (e *Engine) takePiece(tx *store.Tx, here *epoch, position uint64, batch *wire.Batch, index int, now time.Duration) bool {
 	piece := batch.Pieces[index]
-	parcel := Parcel{Origin: batch.Origin, Lane: batch.Lane, To: e.config.Site, Via: batch.Via, Payload: piece.Data, Born: now - piece.Age}
+	delivery := Delivery{Origin: batch.Origin, Lane: batch.Lane, To: e.config.Site, Via: batch.Via, Payload: piece.Data, Born: now - piece.Age}
 	damaged := len(piece.Data) == 0
 	if !piece.Continues() && here.position%wire.Stride != 0 {
 		here.dropParts(tx) // the rest of that message was skipped
@@ -174,7 +174,7 @@ func (e *Engine) takePiece(tx *store.Tx, here *epoch, position uint64, batch *wi
 			if err != nil && !errors.Is(err, errDamagedAtOrigin) {
 				return false
 			}
-			parcel.Payload, damaged = append(leading, piece.Data...), damaged || err != nil
+			delivery.Payload, damaged = append(leading, piece.Data...), damaged || err != nil
 		}
 	}
 	if damaged {
@@ -184,7 +184,7 @@ func (e *Engine) takePiece(tx *store.Tx, here *epoch, position uint64, batch *wi
 		here.damaged, here.counts.damaged, here.damagedAt = here.damaged+1, here.counts.damaged+1, max(now, 1)
 		return true
 	}
-	if !e.config.Deliver(tx, parcel) {
+	if !e.config.Deliver(tx, delivery) {
 		return false
 	}
 	if piece.Continues() {

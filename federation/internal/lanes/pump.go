@@ -51,16 +51,16 @@ func (e *Engine) Pump(tx *store.Tx, diskHasRoom bool) (next time.Duration) {
 		switch {
 		case box.to == e.config.Site && !diskHasRoom:
 		case box.to == e.config.Site:
-			e.drain(tx, box, false, func(_ store.Entry, parcel Parcel) bool { return e.config.Deliver(tx, parcel) })
+			e.drain(tx, box, false, func(_ store.Entry, delivery Delivery) bool { return e.config.Deliver(tx, delivery) })
 		case box.to == Anywhere && len(box.lane.rule.Choices) > 0:
-			e.drain(tx, box, false, func(entry store.Entry, parcel Parcel) bool { return e.assign(tx, box.lane, entry, parcel) })
+			e.drain(tx, box, false, func(entry store.Entry, delivery Delivery) bool { return e.assign(tx, box.lane, entry, delivery) })
 		case !e.isMember(box.to):
 			var removed removals
-			e.drain(tx, box, true, func(_ store.Entry, parcel Parcel) bool {
-				if e.config.IsWork != nil && e.config.IsWork(parcel) && !e.mayMove(tx, len(parcel.Payload)) {
+			e.drain(tx, box, true, func(_ store.Entry, delivery Delivery) bool {
+				if e.config.IsWork != nil && e.config.IsWork(delivery) && !e.mayMove(tx, len(delivery.Payload)) {
 					return false
 				}
-				if !e.config.Release(tx, parcel) {
+				if !e.config.Release(tx, delivery) {
 					removed.abandoned++
 				}
 				return true
@@ -72,7 +72,7 @@ func (e *Engine) Pump(tx *store.Tx, diskHasRoom bool) (next time.Duration) {
 }
 
 // drain hands one step of an outbox's messages to take, until it declines one.
-func (e *Engine) drain(tx *store.Tx, box *outbox, release bool, take func(store.Entry, Parcel) bool) {
+func (e *Engine) drain(tx *store.Tx, box *outbox, release bool, take func(store.Entry, Delivery) bool) {
 	var f *flow
 	for _, f = range box.flows {
 		if f.floor.Position < f.top {
@@ -95,7 +95,7 @@ func (e *Engine) drain(tx *store.Tx, box *outbox, release bool, take func(store.
 			reached, damaged = messageEnd(entry.Key), damaged+1
 			continue
 		}
-		if err != nil || !take(entry, Parcel{Origin: f.Origin, Lane: f.Lane, To: f.to, Payload: payload, Born: entry.Born}) {
+		if err != nil || !take(entry, Delivery{Origin: f.Origin, Lane: f.Lane, To: f.to, Payload: payload, Born: entry.Born}) {
 			break
 		}
 		reached, taken, bytes = messageEnd(entry.Key), taken+1, bytes+len(payload)
@@ -112,11 +112,11 @@ func (e *Engine) drain(tx *store.Tx, box *outbox, release bool, take func(store.
 }
 
 // assign gives a message to one of a lane's choices, if one is up and has room.
-func (e *Engine) assign(tx *store.Tx, l *lane, entry store.Entry, parcel Parcel) bool {
+func (e *Engine) assign(tx *store.Tx, l *lane, entry store.Entry, delivery Delivery) bool {
 	choices, best := l.rule.Choices, -1
 	hasRoom := func(site string) bool {
 		messages, bytes := e.ownOutbox(l, site).size()
-		if limit := l.rule.Backlog.MaxBytes; limit > 0 && bytes > 0 && bytes+int64(len(parcel.Payload)) > limit {
+		if limit := l.rule.Backlog.MaxBytes; limit > 0 && bytes > 0 && bytes+int64(len(delivery.Payload)) > limit {
 			return false
 		}
 		return messages < choiceMessages && bytes < choiceBytes
@@ -148,7 +148,7 @@ func (e *Engine) assign(tx *store.Tx, l *lane, entry store.Entry, parcel Parcel)
 	l.turn = best + 1
 	subject := ""
 	if l.rule.Backlog.KeepLatest {
-		subject = e.config.Subject(parcel.Payload)
+		subject = e.config.Subject(delivery.Payload)
 	}
 	e.Send(tx, l.name, choices[best:best+1], subject, entry.Body, entry.Born)
 	return true

@@ -39,7 +39,7 @@ type Config struct {
 	Site   string
 	Engine *lanes.Engine
 	// Land says what would become of a message that left its lane here.
-	Land func(tx *store.Tx, parcel lanes.Parcel) (finding json.RawMessage, onward []Launch)
+	Land func(tx *store.Tx, delivery lanes.Delivery) (finding json.RawMessage, onward []Launch)
 	// WakeProbes and WakeReports say that NextProbe or NextReports may have something for a neighbour.
 	WakeProbes, WakeReports func(peer string)
 	RTT                     func(peer string) time.Duration
@@ -161,7 +161,7 @@ func (d *Tracer) Arrive(tx *store.Tx, peer string, encoded []byte) error {
 }
 
 func (d *Tracer) land(tx *store.Tx, t *Trace, p Probe) {
-	finding, onward := d.Land(tx, lanes.Parcel{Origin: p.Origin, Lane: p.Lane, To: p.To, Via: p.Via, Payload: p.Payload, Born: tx.Now()})
+	finding, onward := d.Land(tx, lanes.Delivery{Origin: p.Origin, Lane: p.Lane, To: p.To, Via: p.Via, Payload: p.Payload, Born: tx.Now()})
 	d.branch(tx, t, p.ID, p.Depth, finding, onward)
 }
 

@@ -20,7 +20,7 @@ func relay(t testing.TB) (*store.Store, *Tracer) {
 	t.Cleanup(func() { _ = log.Close() })
 	d := &Tracer{Config: Config{
 		Site: "b", WakeProbes: func(string) {}, WakeReports: func(string) {}, RTT: func(string) time.Duration { return 0 },
-		Land: func(_ *store.Tx, p lanes.Parcel) (json.RawMessage, []Launch) {
+		Land: func(_ *store.Tx, p lanes.Delivery) (json.RawMessage, []Launch) {
 			return []byte("{}"), []Launch{{p.Lane, "b", p.Payload}}
 		},
 	}}

@@ -35,7 +35,7 @@ type Config struct {
 	Linked  func(tx *store.Tx, peer string)
 	Changed func(tx *store.Tx)
 	// Land says what would become of a trace's probe that leaves its lane here.
-	Land func(tx *store.Tx, parcel lanes.Parcel) (finding json.RawMessage, onward []trace.Launch)
+	Land func(tx *store.Tx, delivery lanes.Delivery) (finding json.RawMessage, onward []trace.Launch)
 }
 
 // Driver moves one site's lanes over its links. The methods that describe a link must be called inside a transaction.

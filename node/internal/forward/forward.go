@@ -42,7 +42,7 @@ import (
 	"github.com/ferrymq/ferry/topology"
 )
 
-// Forwarder connects the parts to each other, to the broker and to the lanes.
+// Forwarder connects the parts to each other, to the broker and to the lanes. It is the federation.Receiver of its site.
 type Forwarder struct {
 	here          *local.Site
 	demand        *demand.Table
@@ -86,14 +86,6 @@ func New(log *store.Store, core *broker.Broker, logger *slog.Logger) *Forwarder 
 func (f *Forwarder) Close() {
 	f.stop()
 	f.running.Wait()
-}
-
-// Host is the forwarder as a federation member needs it.
-func (f *Forwarder) Host() federation.Host {
-	return federation.Host{
-		Adopt: f.Adopt, Deliver: f.Deliver, Release: f.Release, IsWork: f.IsWork, Probe: f.Probe, Dropped: f.Dropped,
-		Linked: f.Linked, Subject: f.Subject, Changed: f.LanesChanged,
-	}
 }
 
 // Adopt puts a topology in force, in the broker and in every part.

@@ -48,7 +48,7 @@ func TestRoutingAllocatesNothingPerMessage(t *testing.T) {
 			b := New(log, core, logger)
 			defer b.Close()
 			member := must(federation.Join(federation.Config{
-				Dir: filepath.Join(dir, "a"), Store: log, Host: b.Host(),
+				Dir: filepath.Join(dir, "a"), Store: log, Receiver: b, OnTopology: b.Adopt, OnChange: b.LanesChanged,
 				Listen: func(topology.Site) (net.PacketConn, error) { return net.ListenPacket("udp", "127.0.0.1:0") },
 			}))
 			defer func() { _ = member.Close() }()
@@ -64,7 +64,7 @@ func TestRoutingAllocatesNothingPerMessage(t *testing.T) {
 				msg.Journey = (&header.Header{Vhost: broker.DefaultVhost}).AsWork("q").Append(nil)
 				msg.Path = message.AppendNames(nil, "a", "b")
 			}
-			delivery := federation.Parcel{Origin: "b", Lane: network.SiteConfig("b").Lanes[0].Name, Payload: append(msg.AppendHeader(nil), msg.Body...)}
+			delivery := federation.Delivery{Origin: "b", Lane: network.SiteConfig("b").Lanes[0].Name, Payload: append(msg.AppendHeader(nil), msg.Body...)}
 			for what, run := range map[string]func(){
 				"publishes": func() { must(0, session.Publish(t.Context(), batch)) },
 				"arrivals": func() {

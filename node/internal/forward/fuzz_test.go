@@ -51,7 +51,7 @@ func FuzzArrival(f *testing.F) {
 		federation = [{ exchange = "amq.topic", across = "*", demand = true }, { queue = "q", across = "*" }]`)
 	f.Fuzz(func(t *testing.T, lane uint8, payload []byte) {
 		h.here.Store.Update(func(tx *store.Tx) {
-			h.Deliver(tx, federation.Parcel{Origin: "b", Lane: lanes[int(lane)%len(lanes)], To: "hub", Payload: payload, Born: tx.Now()})
+			h.Deliver(tx, federation.Delivery{Origin: "b", Lane: lanes[int(lane)%len(lanes)], To: "hub", Payload: payload, Born: tx.Now()})
 			h.turn(tx)
 		})
 		if err := h.here.Store.Health().Err; err != nil {

@@ -72,7 +72,7 @@ func (h *hub) run(site string, socket net.PacketConn, dials net.Addr) *hub {
 	core := must(broker.New(log, logger))
 	h.Forwarder = New(log, core, logger)
 	h.member = must(federation.Join(federation.Config{
-		Dir: filepath.Join(h.dir, site), Store: log, Host: h.Host(),
+		Dir: filepath.Join(h.dir, site), Store: log, Receiver: h.Forwarder, OnTopology: h.Adopt, OnChange: h.LanesChanged, OnLink: h.Linked,
 		Listen:  func(topology.Site) (net.PacketConn, error) { return socket, nil },
 		Resolve: func(context.Context, string) ([]net.Addr, error) { return []net.Addr{dials}, nil },
 	}))
@@ -104,7 +104,7 @@ func (h *hub) takes(lane string, hdr header.Header, msg message.Message) (taken 
 	}
 	h.here.Store.Update(func(tx *store.Tx) {
 		refused, queued := count(tx)
-		h.Deliver(tx, federation.Parcel{Origin: "edge", Lane: lane, Payload: append(msg.AppendHeader(nil), msg.Body...)})
+		h.Deliver(tx, federation.Delivery{Origin: "edge", Lane: lane, Payload: append(msg.AppendHeader(nil), msg.Body...)})
 		refusedNow, queuedNow := count(tx)
 		if taken = refusedNow == refused; !taken && queuedNow != queued {
 			h.t.Errorf("a refused message on lane %q was queued", lane)

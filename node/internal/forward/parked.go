@@ -14,7 +14,7 @@ import (
 )
 
 // parkUnreadable keeps a message as it came, since a later release may be able to read it.
-func (f *Forwarder) parkUnreadable(tx *store.Tx, delivery federation.Parcel, cause error) bool {
+func (f *Forwarder) parkUnreadable(tx *store.Tx, delivery federation.Delivery, cause error) bool {
 	if !f.here.Parked.HasRoom(tx, broker.DefaultVhost) {
 		return false
 	}
@@ -22,10 +22,14 @@ func (f *Forwarder) parkUnreadable(tx *store.Tx, delivery federation.Parcel, cau
 	return true
 }
 
+func deliveryOf(p *parking.Message) federation.Delivery {
+	return federation.Delivery{Origin: p.Origin, Lane: p.Lane, Payload: p.Payload, Born: p.Born}
+}
+
 // ParkedTarget says where a parked message was going.
 func ParkedTarget(p *parking.Message) parking.Target {
 	var a header.Arrival
-	if a.Decode(p.Origin, p.Payload) != nil {
+	if a.Decode(deliveryOf(p)) != nil {
 		return parking.Target{BodyBytes: len(p.Payload)}
 	}
 	target := parking.Target{Vhost: a.Header.Vhost, Queue: a.Header.Queue, Exchange: a.Message.Exchange, Key: a.Message.Key, BodyBytes: len(a.Message.Body)}
@@ -46,7 +50,7 @@ func (f *Forwarder) ParkingChanged(tx *store.Tx) {
 // Replay tries again to place a message that was parked on its way from or to a lane.
 func (f *Forwarder) Replay(tx *store.Tx, p *parking.Message) bool {
 	a := &f.arrival
-	if a.Decode(p.Origin, p.Payload) != nil || !f.here.Broker.MayMove(tx, len(p.Payload)) {
+	if a.Decode(deliveryOf(p)) != nil || !f.here.Broker.MayMove(tx, len(p.Payload)) {
 		return false
 	}
 	// What this site's own shovel set aside goes back to that shovel, and not to a local queue of its target's name.
@@ -58,7 +62,7 @@ func (f *Forwarder) Replay(tx *store.Tx, p *parking.Message) bool {
 	}
 	a.Resumed = p.DeadEnd
 	defer func() { a.Resumed = false }()
-	outcome, obstacle := f.place(tx, federation.Parcel{Origin: p.Origin, Lane: p.Lane, Born: p.Born})
+	outcome, obstacle := f.place(tx, a)
 	return obstacle == "" && outcome == broker.Placed
 }
 
@@ -66,12 +70,12 @@ func (f *Forwarder) Replay(tx *store.Tx, p *parking.Message) bool {
 // still names the shovel's stand-in, so a replay sends it out again.
 func (f *Forwarder) ParkReturned(lane, reason string, msg message.Message) (parked bool) {
 	f.here.Store.Update(func(tx *store.Tx) {
-		parked = f.here.ParkIfRoom(tx, federation.Parcel{Origin: f.here.Name, Lane: lane, Born: tx.Now()}, reason, msg)
+		parked = f.here.ParkIfRoom(tx, federation.Delivery{Origin: f.here.Name, Lane: lane, Born: tx.Now()}, reason, msg)
 	})
 	return parked
 }
 
 // replayIfAllowed is Replay for a message that the guard could not judge in full when it came.
 func (f *Forwarder) replayIfAllowed(tx *store.Tx, p *parking.Message) bool {
-	return f.arrival.Decode(p.Origin, p.Payload) == nil && f.guard.Admits(tx, &f.arrival, p.Lane) && f.Replay(tx, p)
+	return f.arrival.Decode(deliveryOf(p)) == nil && f.guard.Admits(tx, &f.arrival) && f.Replay(tx, p)
 }

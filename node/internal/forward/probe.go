@@ -8,24 +8,25 @@ import (
 )
 
 // Probe says what Deliver would do with a message, and changes nothing.
-func (f *Forwarder) Probe(tx *store.Tx, delivery federation.Parcel) federation.Finding {
-	if err := f.arrival.Decode(delivery.Origin, delivery.Payload); err != nil {
+func (f *Forwarder) Probe(tx *store.Tx, delivery federation.Delivery) federation.Finding {
+	a := &f.arrival
+	if err := a.Decode(delivery); err != nil {
 		return federation.Finding{Refusal: err.Error()}
 	}
-	if delivery.Origin != f.here.Name && !f.guard.Admits(tx, &f.arrival, delivery.Lane) {
+	if delivery.Origin != f.here.Name && !f.guard.Admits(tx, a) {
 		return federation.Finding{Refusal: guard.ReasonRefused}
 	}
-	entered, obstacle := f.enter(tx, delivery)
+	entered, obstacle := f.enter(tx, a)
 	if obstacle != "" {
 		return federation.Finding{Refusal: obstacle}
 	}
 	found := f.planner.Foresee(tx, entered.Plan)
 	switch {
 	case len(found.Queues)+len(found.Onward) > 0:
-	case !f.arrival.Header.Moved && !entered.served:
-		found.Refusal = f.planner.DeadEnd(&f.arrival)
-	case f.arrival.Header.Moved && !f.here.View(f.here.Name).DropsUnrouted(entered.Plan):
-		found.Refusal = noBinding(f.arrival.Message.Exchange)
+	case !a.Header.Moved && !entered.served:
+		found.Refusal = f.planner.DeadEnd(a)
+	case a.Header.Moved && !f.here.View(f.here.Name).DropsUnrouted(entered.Plan):
+		found.Refusal = noBinding(a.Message.Exchange)
 	}
 	return found
 }

@@ -16,16 +16,16 @@ import (
 const largeBytes = 32 << 10
 
 // Deliver takes a message that a lane has brought for this site. False means that there is no room for it yet.
-func (f *Forwarder) Deliver(tx *store.Tx, delivery federation.Parcel) bool {
+func (f *Forwarder) Deliver(tx *store.Tx, delivery federation.Delivery) bool {
 	// The broker judges what it places. This also covers a large message that is parked or only retained.
 	taken := (len(delivery.Payload) < largeBytes || f.here.Broker.MayMove(tx, len(delivery.Payload))) && f.take(tx, delivery)
 	f.here.Declined = f.here.Declined || !taken
 	return taken
 }
 
-func (f *Forwarder) take(tx *store.Tx, delivery federation.Parcel) bool {
+func (f *Forwarder) take(tx *store.Tx, delivery federation.Delivery) bool {
 	a := &f.arrival
-	if err := a.Decode(delivery.Origin, delivery.Payload); err != nil {
+	if err := a.Decode(delivery); err != nil {
 		return f.parkUnreadable(tx, delivery, err)
 	}
 	if delivery.Lane == federation.SignalLane {
@@ -33,21 +33,21 @@ func (f *Forwarder) take(tx *store.Tx, delivery federation.Parcel) bool {
 		return true
 	}
 	if delivery.Origin != f.here.Name {
-		if !f.guard.Admits(tx, a, delivery.Lane) {
-			return f.guard.Refuse(tx, delivery, a)
+		if !f.guard.Admits(tx, a) {
+			return f.guard.Refuse(tx, a)
 		}
-		f.stampPath(tx, delivery)
+		f.stampPath(tx, a)
 	}
 	if delivery.Lane == federation.RetainedLane {
-		f.retained.Take(tx, a, delivery.Born)
+		f.retained.Take(tx, a)
 		return true
 	}
 	if header.LaneKind(delivery.Lane) == header.SubscriptionLane {
-		if settled, taken := f.subscriptions.Take(tx, delivery, a); settled {
+		if settled, taken := f.subscriptions.Take(tx, a); settled {
 			return taken
 		}
 	}
-	outcome, obstacle := f.place(tx, delivery)
+	outcome, obstacle := f.place(tx, a)
 	switch {
 	case obstacle != "" && header.LaneKind(delivery.Lane) == header.ReplyLane && broker.Fleeting(a.Header.Queue) &&
 		!f.here.Broker.DiedHere(tx, a.Header.Vhost, a.Header.Queue, &a.Message):
@@ -55,7 +55,7 @@ func (f *Forwarder) take(tx *store.Tx, delivery federation.Parcel) bool {
 	case obstacle != "":
 		return f.here.ParkIfRoom(tx, delivery, obstacle, a.Message)
 	case outcome == broker.Unrouted:
-		f.planner.KeepUnrouted(tx, delivery, a)
+		f.planner.KeepUnrouted(tx, a)
 	case outcome == broker.Placed && a.Header.Queue != "":
 		if p := f.queues.Find(graph.Resource{Vhost: a.Header.Vhost, Name: a.Header.Queue}); p != nil && p.Lane == delivery.Lane {
 			p.Owe(delivery.Origin)
@@ -71,11 +71,11 @@ type entry struct {
 	homeless []string // queues whose home is here, and that are gone
 }
 
-// enter routes the decoded arrival, and changes nothing. An obstacle is a reason to park it.
-func (f *Forwarder) enter(tx *store.Tx, delivery federation.Parcel) (e entry, obstacle string) {
-	hdr, msg := &f.arrival.Header, f.arrival.Message
+// enter routes an arrival, and changes nothing. An obstacle is a reason to park it.
+func (f *Forwarder) enter(tx *store.Tx, a *header.Arrival) (e entry, obstacle string) {
+	hdr, msg := &a.Header, a.Message
 	msg.Returns = hdr.Returns
-	plan, err := f.here.Broker.Route(tx, hdr.Vhost, msg, delivery.Born)
+	plan, err := f.here.Broker.Route(tx, hdr.Vhost, msg, a.Born)
 	if err != nil {
 		return e, err.Error()
 	}
@@ -93,7 +93,7 @@ func (f *Forwarder) enter(tx *store.Tx, delivery federation.Parcel) (e entry, ob
 		}
 	}
 	e.Plan, e.served = plan, plan.Forget()
-	plan.Arrival, f.arrival.Plan = &f.arrival, plan
+	plan.Arrival, a.Plan = a, plan
 	switch {
 	case hdr.Queue != "":
 		if !plan.EnterQueue(hdr.Queue) {
@@ -125,13 +125,13 @@ func noBinding(exchange string) string {
 	return fmt.Sprintf("no binding of exchange %q matches", exchange)
 }
 
-// place puts the decoded arrival where it belongs. An obstacle is a reason to park it.
-func (f *Forwarder) place(tx *store.Tx, delivery federation.Parcel) (outcome broker.Outcome, obstacle string) {
-	e, obstacle := f.enter(tx, delivery)
+// place puts an arrival where it belongs. An obstacle is a reason to park it.
+func (f *Forwarder) place(tx *store.Tx, a *header.Arrival) (outcome broker.Outcome, obstacle string) {
+	e, obstacle := f.enter(tx, a)
 	if obstacle != "" {
 		return broker.Unrouted, obstacle
 	}
-	hdr, msg, homeless := &f.arrival.Header, f.arrival.Message, e.homeless
+	hdr, msg, homeless := &a.Header, a.Message, e.homeless
 	if len(homeless) > 0 && !f.here.Parked.HasRoom(tx, hdr.Vhost) {
 		return broker.MustWait, ""
 	}
@@ -149,27 +149,26 @@ func (f *Forwarder) place(tx *store.Tx, delivery federation.Parcel) (outcome bro
 	}
 	for _, queue := range homeless {
 		msg.Journey = hdr.AsWork(queue).Append(nil)
-		f.here.Park(tx, delivery, fmt.Sprintf("there is no queue %q", queue), msg)
+		f.here.Park(tx, a.Delivery, fmt.Sprintf("there is no queue %q", queue), msg)
 	}
 	return outcome, ""
 }
 
 // stampPath adds the sites that the arrival has just passed to its path. An earlier path that cannot be true is dropped.
-func (f *Forwarder) stampPath(tx *store.Tx, delivery federation.Parcel) {
-	a := &f.arrival
+func (f *Forwarder) stampPath(tx *store.Tx, a *header.Arrival) {
 	// A subscription's work and a site's own retained values also travel against the rules' direction.
-	backwards := header.LaneKind(delivery.Lane) == header.SubscriptionLane || delivery.Lane == federation.RetainedLane
+	backwards := header.LaneKind(a.Lane) == header.SubscriptionLane || a.Lane == federation.RetainedLane
 	switch earlier := a.Message.Path; {
-	case len(earlier) == 0 || !backwards && !f.guard.MayComeFrom(earlier, delivery.Origin):
-		a.Path = message.AppendNames(a.Path[:0], delivery.Origin)
+	case len(earlier) == 0 || !backwards && !f.guard.MayComeFrom(earlier, a.Origin):
+		a.Path = message.AppendNames(a.Path[:0], a.Origin)
 	case len(earlier) > header.MaxPathBytes:
-		a.Path = message.AppendNames(a.Path[:0], cmp.Or(append(message.Names(earlier), delivery.Origin)...), delivery.Origin)
+		a.Path = message.AppendNames(a.Path[:0], cmp.Or(append(message.Names(earlier), a.Origin)...), a.Origin)
 	default:
 		a.Path = append(a.Path[:0], earlier...)
 	}
-	a.Path = message.AppendNames(message.AppendNames(a.Path, delivery.Via...), f.here.Name)
+	a.Path = message.AppendNames(message.AppendNames(a.Path, a.Via...), f.here.Name)
 	a.Message.Path = a.Path
-	f.here.Broker.AddressReplies(tx, a.Header.Vhost, &a.Message, delivery.Origin)
+	f.here.Broker.AddressReplies(tx, a.Header.Vhost, &a.Message, a.Origin)
 }
 
 // Subject gives the routing key of a payload that this site has put on a lane.

@@ -11,17 +11,17 @@ import (
 )
 
 // IsWork reports whether Release would keep a message.
-func (f *Forwarder) IsWork(delivery federation.Parcel) bool {
+func (f *Forwarder) IsWork(delivery federation.Delivery) bool {
 	a := &f.arrival
-	return a.Decode(delivery.Origin, delivery.Payload) == nil &&
+	return a.Decode(delivery) == nil &&
 		(a.Header.Moved || slices.ContainsFunc(a.Header.Homes, func(home header.Stop) bool { return home.Site == delivery.To }))
 }
 
 // Release takes back a message whose destination was retired. Work goes to another
 // site or is parked. A federated copy was for that site alone, and is only counted.
-func (f *Forwarder) Release(tx *store.Tx, delivery federation.Parcel) (kept bool) {
+func (f *Forwarder) Release(tx *store.Tx, delivery federation.Delivery) (kept bool) {
 	a := &f.arrival
-	if a.Decode(delivery.Origin, delivery.Payload) != nil || delivery.Lane == federation.SignalLane {
+	if a.Decode(delivery) != nil || delivery.Lane == federation.SignalLane {
 		return false
 	}
 	// It may have reached the retired site before that was lost.
@@ -41,7 +41,7 @@ func (f *Forwarder) Release(tx *store.Tx, delivery federation.Parcel) (kept bool
 	return kept
 }
 
-func (f *Forwarder) reassign(tx *store.Tx, delivery federation.Parcel, hdr *header.Header, msg message.Message) {
+func (f *Forwarder) reassign(tx *store.Tx, delivery federation.Delivery, hdr *header.Header, msg message.Message) {
 	if f.shovels.SendAgain(tx, delivery.Lane, msg, delivery.Born) {
 		return
 	}

@@ -115,12 +115,9 @@ func (p *pair) join(t *testing.T, dir, name string, host *wan.Host) *site {
 	must(t, err)
 	s.Member, err = federation.Join(federation.Config{
 		Dir: filepath.Join(dir, name), Store: s.store, Resolve: p.network.Resolve,
-		Listen: func(topology.Site) (net.PacketConn, error) { return s.socket, nil },
-		Host: federation.Host{
-			Adopt:   func(_ *store.Tx, l federation.Lanes, _ *topology.Topology, _ *topology.SiteConfig) { s.lanes = l },
-			Deliver: s.deliver, Release: func(*store.Tx, federation.Parcel) bool { return false },
-			Subject: func([]byte) string { return "" }, Changed: func(*store.Tx) {},
-		},
+		Listen:     func(topology.Site) (net.PacketConn, error) { return s.socket, nil },
+		OnTopology: func(_ *store.Tx, l federation.Lanes, _ *topology.Topology, _ *topology.SiteConfig) { s.lanes = l },
+		OnChange:   func(*store.Tx) {}, Receiver: receiver{site: s},
 	})
 	must(t, err)
 	t.Cleanup(func() {
@@ -133,12 +130,18 @@ func (p *pair) join(t *testing.T, dir, name string, host *wan.Host) *site {
 
 func (s *site) link() federation.LinkStatus { return s.Status().Links[0] }
 
+// receiver has only Deliver, since these tests drop no message and retire no site.
+type receiver struct {
+	federation.Receiver
+	*site
+}
+
 // A payload begins with its number in its lane.
-func (s *site) deliver(_ *store.Tx, parcel federation.Parcel) bool {
-	if number := binary.BigEndian.Uint64(parcel.Payload); number != s.received[parcel.Lane] {
-		s.t.Errorf("message %d of lane %s came in place of %d", number, parcel.Lane, s.received[parcel.Lane])
+func (s receiver) Deliver(_ *store.Tx, delivery federation.Delivery) bool {
+	if number := binary.BigEndian.Uint64(delivery.Payload); number != s.received[delivery.Lane] {
+		s.t.Errorf("message %d of lane %s came in place of %d", number, delivery.Lane, s.received[delivery.Lane])
 	}
-	s.received[parcel.Lane]++
+	s.received[delivery.Lane]++
 	return true
 }
 
@@ -149,7 +152,7 @@ func (s *site) send(lane string, count int, fill func([]byte)) {
 			fill(payload)
 			binary.BigEndian.PutUint64(payload, s.sent[lane])
 			s.sent[lane]++
-			s.lanes.Send(tx, federation.Consignment{Lane: lane, To: []string{s.peer.Site()}}, tx.Write(payload), tx.Now())
+			s.lanes.Send(tx, lane, []string{s.peer.Site()}, "", tx.Write(payload), tx.Now())
 		}
 	})
 }

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/forward/demand"
 	"github.com/ferrymq/ferry/node/internal/forward/graph"
@@ -220,7 +219,7 @@ func (j *Journal) sendLate(tx *store.Tx, plan *broker.Plan, entry store.Entry, l
 		return
 	}
 	j.here.NoteRequest(tx, &msg)
-	j.here.Lanes.Send(tx, federation.Consignment{Lane: lane, To: []string{to.Site}, Subject: msg.Key}, entry.Body, entry.Born)
+	j.here.Lanes.Send(tx, lane, []string{to.Site}, msg.Key, entry.Body, entry.Born)
 }
 
 // CatchingUp reports whether a vhost has messages that were taken without something which a partner is now telling this site again.

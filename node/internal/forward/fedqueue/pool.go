@@ -4,7 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/forward/graph"
 	"github.com/ferrymq/ferry/node/internal/forward/header"
@@ -85,8 +84,7 @@ func (p *Pool) HandOver(tx *store.Tx, q *broker.Queue, source Source) {
 			next = func(tx *store.Tx, take local.Taker) bool { return source.MoveNext(tx, q, site, take) }
 		}
 		p.here.MoveBy(tx, next, func(msg message.Message, born time.Duration) bool {
-			c := federation.Consignment{Lane: p.Lane, To: to, Subject: msg.Key}
-			if ok, _ := p.here.Lanes.Offer(tx, c, local.SizeOf(&msg)); !ok || left == 0 {
+			if ok, _ := p.here.Lanes.Offer(tx, p.Lane, to, msg.Key, local.SizeOf(&msg)); !ok || left == 0 {
 				return false
 			}
 			earlier, _ := header.Decode(msg.Journey) // at worst the trail is forgotten

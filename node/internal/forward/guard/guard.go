@@ -44,10 +44,10 @@ func New(here *local.Site, subscriptions *subscription.Registry) *Guard {
 func (g *Guard) Adopt() { g.earlier = map[*topology.Topology]*graph.Graph{} }
 
 // Admits reports whether a message that came by a lane may enter this site.
-func (g *Guard) Admits(tx *store.Tx, a *header.Arrival, lane string) bool {
+func (g *Guard) Admits(tx *store.Tx, a *header.Arrival) bool {
 	c := &g.scratch
 	*c = check{Guard: g, arrival: a, fields: graph.LazyFields{Encoded: a.Message.Properties}}
-	allowed := c.allows(tx, g.here.Graph, a.Origin, lane) || c.allowedEarlier(tx, a.Origin, lane) || c.allowsRedirected(tx, a.Origin, lane)
+	allowed := c.allows(tx, g.here.Graph, a.Origin, a.Lane) || c.allowedEarlier(tx, a.Origin, a.Lane) || c.allowsRedirected(tx, a.Origin, a.Lane)
 	*c = check{}
 	return allowed
 }
@@ -97,20 +97,20 @@ func (c *check) allowedEarlier(tx *store.Tx, origin, lane string) bool {
 	return c.earlierAllows(func(rules *graph.Graph) bool { return c.allows(tx, rules, origin, lane) })
 }
 
-// Refuse parks the decoded arrival for an operator to judge. With no room for that, its lane waits.
-func (g *Guard) Refuse(tx *store.Tx, delivery federation.Parcel, a *header.Arrival) bool {
-	if delivery.Lane == federation.RetainedLane {
-		g.NoteRefusal(tx, delivery.Origin, delivery.Lane).Signals++
+// Refuse parks an arrival for an operator to judge. With no room for that, its lane waits.
+func (g *Guard) Refuse(tx *store.Tx, a *header.Arrival) bool {
+	if a.Lane == federation.RetainedLane {
+		g.NoteRefusal(tx, a.Origin, a.Lane).Signals++
 		return true
 	}
 	if g.here.Parked.Bytes(tx) >= refusedQuota {
 		return false
 	}
 	msg := a.Message
-	msg.Path = message.AppendNames(nil, slices.Concat([]string{delivery.Origin}, delivery.Via, []string{g.here.Name})...)
-	g.here.Broker.AddressReplies(tx, a.Header.Vhost, &msg, delivery.Origin)
-	g.here.Park(tx, delivery, ReasonRefused, msg)
-	g.NoteRefusal(tx, delivery.Origin, delivery.Lane).Messages++
+	msg.Path = message.AppendNames(nil, slices.Concat([]string{a.Origin}, a.Via, []string{g.here.Name})...)
+	g.here.Broker.AddressReplies(tx, a.Header.Vhost, &msg, a.Origin)
+	g.here.Park(tx, a.Delivery, ReasonRefused, msg)
+	g.NoteRefusal(tx, a.Origin, a.Lane).Messages++
 	return true
 }
 

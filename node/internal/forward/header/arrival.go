@@ -3,6 +3,7 @@ package header
 import (
 	"bytes"
 
+	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/message"
 )
@@ -12,7 +13,7 @@ const MaxPathBytes = 1024
 
 // Arrival is the message that is coming off a lane. It is reused, so that a run of like messages allocates nothing.
 type Arrival struct {
-	Origin  string
+	federation.Delivery
 	Message message.Message
 	Header  Header
 	encoded []byte // what routing header was decoded from, but for its id
@@ -21,10 +22,10 @@ type Arrival struct {
 	Resumed bool         // it was parked at a dead end, and goes on by today's rules to the sites that have not had it
 }
 
-// Decode reads a payload that came from origin. The arrival borrows the payload until Forget.
-func (a *Arrival) Decode(origin string, payload []byte) error {
-	a.Origin = origin
-	if err := a.Message.Decode(payload); err != nil {
+// Decode reads the payload of a delivery. The arrival borrows the payload until Forget.
+func (a *Arrival) Decode(delivery federation.Delivery) error {
+	a.Delivery = delivery
+	if err := a.Message.Decode(delivery.Payload); err != nil {
 		return err
 	}
 	id, notes := cutID(a.Message.Journey)
@@ -41,6 +42,7 @@ func (a *Arrival) Decode(origin string, payload []byte) error {
 
 // Forget lets go of the payload, which may be large.
 func (a *Arrival) Forget() {
+	a.Payload = nil
 	a.Message = message.Message{Exchange: a.Message.Exchange, Key: a.Message.Key}
 }
 

@@ -58,12 +58,12 @@ func (s *Site) View(site string) *graph.View { return s.Graph.View(site) }
 func (s *Site) Wake() { s.Worker.Raise() }
 
 // LabelOf says where a parked message came from, and why it is parked.
-func LabelOf(delivery federation.Parcel, vhost, reason string) parking.Label {
+func LabelOf(delivery federation.Delivery, vhost, reason string) parking.Label {
 	return parking.Label{Reason: reason, Origin: delivery.Origin, Lane: delivery.Lane, Vhost: vhost}
 }
 
 // ParkIfRoom sets a message aside for an operator, and reports false if there is no room for it.
-func (s *Site) ParkIfRoom(tx *store.Tx, delivery federation.Parcel, reason string, msg message.Message) bool {
+func (s *Site) ParkIfRoom(tx *store.Tx, delivery federation.Delivery, reason string, msg message.Message) bool {
 	if !s.Parked.HasRoom(tx, header.VhostOf(&msg)) {
 		return false
 	}
@@ -72,7 +72,7 @@ func (s *Site) ParkIfRoom(tx *store.Tx, delivery federation.Parcel, reason strin
 }
 
 // Park sets a message aside for an operator, even if that is over the limit.
-func (s *Site) Park(tx *store.Tx, delivery federation.Parcel, reason string, msg message.Message) (id uint64) {
+func (s *Site) Park(tx *store.Tx, delivery federation.Delivery, reason string, msg message.Message) (id uint64) {
 	return s.Parked.Park(tx, LabelOf(delivery, header.VhostOf(&msg), reason), delivery.Born, msg.AppendHeader(nil), msg.Body)
 }
 
@@ -99,7 +99,7 @@ func (s *Site) Signal(tx *store.Tx, to []string, kind string, subject graph.Reso
 func (s *Site) Send(tx *store.Tx, lane string, to []string, msg message.Message, born time.Duration) {
 	s.NoteRequest(tx, &msg)
 	s.scratch = msg.AppendHeader(s.scratch[:0])
-	s.Lanes.Send(tx, federation.Consignment{Lane: lane, To: to, Subject: msg.Key}, tx.Write(s.scratch, msg.Body), born)
+	s.Lanes.Send(tx, lane, to, msg.Key, tx.Write(s.scratch, msg.Body), born)
 }
 
 // Rerouted wakes whatever waits for room in a place that its message may no longer go to.

@@ -3,7 +3,6 @@ package planner
 import (
 	"slices"
 
-	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/forward/fedqueue"
 	"github.com/ferrymq/ferry/node/internal/forward/graph"
@@ -166,7 +165,7 @@ func (m *merger) screen(tx *store.Tx, plan *broker.Plan) (room bool) {
 			if track = track || ref.to == m.here.Name; ref.to == "" || ref.to == m.here.Name {
 				return false
 			}
-			fits, _ := m.here.Lanes.Offer(tx, federation.Consignment{Lane: ref.pool.Lane, To: []string{ref.to}, Subject: plan.Message.Key}, local.SizeOf(&plan.Message))
+			fits, _ := m.here.Lanes.Offer(tx, ref.pool.Lane, []string{ref.to}, plan.Message.Key, local.SizeOf(&plan.Message))
 			m.referrals, room = append(m.referrals, ref), room && fits
 			return true
 		})

@@ -9,7 +9,6 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/forward/demand"
 	"github.com/ferrymq/ferry/node/internal/forward/fedqueue"
@@ -107,21 +106,22 @@ func (pl *Planner) Plan(tx *store.Tx, plan *broker.Plan) broker.Outcome {
 	if plan.Source.Forced() {
 		return broker.Placed
 	}
-	offer := func(c federation.Consignment) {
-		switch ok, rule := pl.here.Lanes.Offer(tx, c, size); {
+	offer := func(lane string, to []string, key string) {
+		switch ok, rule := pl.here.Lanes.Offer(tx, lane, to, key, size); {
 		case ok || outcome == broker.Rejected:
 		case rule == topology.Reject && plan.Source == broker.FromClient:
 			outcome = broker.Rejected
-			pl.here.Lanes.CountRejected(tx, c)
+			pl.here.Lanes.CountRejected(tx, lane, to)
 		default:
 			outcome = broker.MustWait
 		}
 	}
 	for _, leg := range pl.next.legs {
-		offer(federation.Consignment{Lane: leg.Lane, To: leg.Sites, Subject: plan.Message.Key})
+		offer(leg.Lane, leg.Sites, plan.Message.Key)
 	}
 	for _, rule := range pl.next.shovels {
-		offer(shovel.Address(rule, plan.Message.Key))
+		to, key := shovel.Address(rule, plan.Message.Key)
+		offer(rule.Lane, to, key)
 	}
 	return outcome
 }
@@ -147,10 +147,10 @@ func (pl *Planner) LeadsOn(plan *broker.Plan, exchange string) bool {
 func (pl *Planner) Send(tx *store.Tx, plan *broker.Plan) {
 	pl.here.NoteRequest(tx, &plan.Message)
 	if len(pl.next.reply) > 0 {
-		pl.here.Lanes.Send(tx, federation.Consignment{Lane: header.LaneIn(header.ReplyLane, plan.Vhost()), To: pl.next.reply}, plan.Stored(tx), plan.Born)
+		pl.here.Lanes.Send(tx, header.LaneIn(header.ReplyLane, plan.Vhost()), pl.next.reply, "", plan.Stored(tx), plan.Born)
 	}
 	for _, leg := range pl.next.legs {
-		pl.here.Lanes.Send(tx, federation.Consignment{Lane: leg.Lane, To: leg.Sites, Subject: plan.Message.Key}, plan.Stored(tx), plan.Born)
+		pl.here.Lanes.Send(tx, leg.Lane, leg.Sites, plan.Message.Key, plan.Stored(tx), plan.Born)
 	}
 	for _, rule := range pl.next.shovels {
 		pl.shovels.Send(tx, rule, plan.Message, header.Of(plan), plan.Born)

@@ -31,7 +31,7 @@ func (pl *Planner) Foresee(tx *store.Tx, plan *broker.Plan) (found federation.Fi
 	found.Queues = ProbedQueues(plan)
 	hdr := header.Of(plan)
 	launch := func(lane, to string, msg message.Message) {
-		found.Onward = append(found.Onward, federation.Parcel{Lane: lane, To: to, Payload: msg.AppendHeader(nil)})
+		found.Onward = append(found.Onward, federation.Delivery{Lane: lane, To: to, Payload: msg.AppendHeader(nil)})
 	}
 	launchShovel := func(s *topology.Shovel) {
 		_, msg := pl.shovels.Readdress(s, plan.Message, hdr)

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/forward/graph"
 	"github.com/ferrymq/ferry/node/internal/forward/header"
@@ -33,7 +32,7 @@ func (pl *Planner) UnroutedRule(plan *broker.Plan) broker.UnroutedRule {
 }
 
 // KeepUnrouted parks or counts a federated arrival that has reached no queue.
-func (pl *Planner) KeepUnrouted(tx *store.Tx, delivery federation.Parcel, a *header.Arrival) {
+func (pl *Planner) KeepUnrouted(tx *store.Tx, a *header.Arrival) {
 	plan, reason := a.Plan, pl.DeadEnd(a)
 	if reason == "" {
 		pl.here.Parked.CountUnrouted()
@@ -50,7 +49,7 @@ func (pl *Planner) KeepUnrouted(tx *store.Tx, delivery federation.Parcel, a *hea
 		}
 		plan.Message.Journey = hdr.Append(nil)
 	}
-	label := local.LabelOf(delivery, plan.Vhost(), reason)
+	label := local.LabelOf(a.Delivery, plan.Vhost(), reason)
 	label.DeadEnd = true
 	plan.Park(tx, label)
 }

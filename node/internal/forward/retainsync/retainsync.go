@@ -83,7 +83,7 @@ func (sy *Syncer) audienceOf(plan *broker.Plan) (sites []string) {
 }
 
 // Take acts on what came by the retained lane: a value, a request for one, or a question about one.
-func (sy *Syncer) Take(tx *store.Tx, a *header.Arrival, born time.Duration) {
+func (sy *Syncer) Take(tx *store.Tx, a *header.Arrival) {
 	hdr, msg := &a.Header, a.Message
 	names := message.Names([]byte(msg.Key))
 	if !IsKey(names) || hdr.Revision.Number == 0 {
@@ -91,7 +91,7 @@ func (sy *Syncer) Take(tx *store.Tx, a *header.Arrival, born time.Duration) {
 		return
 	}
 	msg.Key = names[2]
-	plan, err := sy.here.Broker.Route(tx, hdr.Vhost, msg, born)
+	plan, err := sy.here.Broker.Route(tx, hdr.Vhost, msg, a.Born)
 	if err != nil {
 		return // the vhost has gone, and its exchanges with it
 	}

@@ -29,26 +29,25 @@ func New(here *local.Site) *Shovels { return &Shovels{here: here} }
 
 var anywhere = []string{federation.Anywhere}
 
-// Address says where a shovel sends a message with the given routing key.
-func Address(rule *topology.Shovel, key string) federation.Consignment {
-	c := federation.Consignment{Lane: rule.Lane, To: rule.ToSites, Subject: key}
-	if len(c.To) > 1 {
-		c.To = anywhere
+// Address gives the destinations and the routing key with which a message goes on a shovel's lane.
+func Address(rule *topology.Shovel, key string) (to []string, newKey string) {
+	if to = rule.ToSites; len(to) > 1 {
+		to = anywhere
 	}
 	if rule.RewriteKey {
-		c.Subject = rule.ToKey
+		return to, rule.ToKey
 	}
-	return c
+	return to, key
 }
 
 // Send addresses a message to the shovel's target, and puts it on the shovel's lane.
 func (sh *Shovels) Send(tx *store.Tx, rule *topology.Shovel, msg message.Message, earlier *header.Header, born time.Duration) {
-	c, msg := sh.Readdress(rule, msg, earlier)
-	sh.here.Send(tx, c.Lane, c.To, msg, born)
+	to, msg := sh.Readdress(rule, msg, earlier)
+	sh.here.Send(tx, rule.Lane, to, msg, born)
 }
 
 // Readdress gives a message as it is on a shovel's lane. That is valid until the next call.
-func (sh *Shovels) Readdress(rule *topology.Shovel, msg message.Message, earlier *header.Header) (federation.Consignment, message.Message) {
+func (sh *Shovels) Readdress(rule *topology.Shovel, msg message.Message, earlier *header.Header) (to []string, _ message.Message) {
 	next := header.Header{Vhost: rule.ToVhost, Queue: rule.ToQueue, Moved: true}
 	sh.trail = sh.trail[:0]
 	if earlier != nil {
@@ -59,12 +58,12 @@ func (sh *Shovels) Readdress(rule *topology.Shovel, msg message.Message, earlier
 	}
 	next.Shovels = sh.trail
 	sh.notes = next.Append(sh.notes[:0])
-	c := Address(rule, msg.Key)
+	to, msg.Key = Address(rule, msg.Key)
 	if rule.ToQueue == "" {
 		msg.Exchange = rule.ToExchange
 	}
-	msg.Key, msg.Journey = c.Subject, sh.notes
-	return c, msg
+	msg.Journey = sh.notes
+	return to, msg
 }
 
 // SendAgain hands a message back to the shovel that owns a lane, if there still is one.
@@ -92,10 +91,11 @@ func (sh *Shovels) Run(tx *store.Tx) {
 			if earlier.CarriedBy(sh.here.Name, rule) {
 				// A replay puts it back in this queue alone, with a clean trail.
 				msg.Journey = (&header.Header{Vhost: rule.Vhost}).AsWork(rule.FromQueue).Append(nil)
-				delivery := federation.Parcel{Origin: sh.here.Name, Lane: rule.Lane, Born: born}
+				delivery := federation.Delivery{Origin: sh.here.Name, Lane: rule.Lane, Born: born}
 				return sh.here.ParkIfRoom(tx, delivery, "it came back to a shovel that had already carried it", msg)
 			}
-			if ok, _ := sh.here.Lanes.Offer(tx, Address(rule, msg.Key), local.SizeOf(&msg)); !ok {
+			to, key := Address(rule, msg.Key)
+			if ok, _ := sh.here.Lanes.Offer(tx, rule.Lane, to, key, local.SizeOf(&msg)); !ok {
 				return false
 			}
 			sh.Send(tx, rule, msg, &earlier, born)

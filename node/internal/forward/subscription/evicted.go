@@ -89,7 +89,7 @@ func (reg *Registry) parkEvicted(tx *store.Tx) {
 		work := earlier.AsWork(routing.SubscriptionQueue(subscription.Name))
 		work.Record = earlier.Record
 		msg.Journey, msg.Seen = work.Append(nil), msg.Seen || entry.Mark == 1
-		return reg.here.ParkIfRoom(tx, federation.Parcel{Origin: reg.feeder(&earlier), Lane: header.LaneIn(header.SubscriptionLane, subscription.Vhost), Born: entry.Born}, reason, msg)
+		return reg.here.ParkIfRoom(tx, federation.Delivery{Origin: reg.feeder(&earlier), Lane: header.LaneIn(header.SubscriptionLane, subscription.Vhost), Born: entry.Born}, reason, msg)
 	})
 }
 

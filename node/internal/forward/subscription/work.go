@@ -4,7 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/forward/fedqueue"
 	"github.com/ferrymq/ferry/node/internal/forward/graph"
@@ -145,27 +144,27 @@ func (reg *Registry) feedsHere(hdr *header.Header, exchange, publishedTo string)
 }
 
 // Take decides about an arrival that is a subscription's work. It reports whether that is all, and if so whether the lane may go on.
-func (reg *Registry) Take(tx *store.Tx, delivery federation.Parcel, a *header.Arrival) (settled, taken bool) {
+func (reg *Registry) Take(tx *store.Tx, a *header.Arrival) (settled, taken bool) {
 	subject := graph.Resource{Vhost: a.Header.Vhost, Name: routing.SubscriptionQueue(a.Header.Record.Name)}
 	rec := reg.records[subject]
 	if rec == nil {
 		if !reg.here.Parked.HasRoom(tx, a.Header.Vhost) {
 			return true, false
 		}
-		id := reg.here.Park(tx, delivery, "this site has not heard of its subscription", a.Message)
+		id := reg.here.Park(tx, a.Delivery, "this site has not heard of its subscription", a.Message)
 		tx.Append(tx.List(earlyList(subject)), store.Entry{Key: id})
 		return true, true
 	}
 	switch s := reg.of(rec); {
 	case s.takes(rec):
 		if s.pool != nil {
-			s.pool.Spend(delivery.Origin)
+			s.pool.Spend(a.Origin)
 		}
 		return false, false
 	case rec.removed():
-		return true, reg.here.ParkIfRoom(tx, delivery, "it was on its way here when its subscription was removed at "+rec.removedBy, a.Message)
+		return true, reg.here.ParkIfRoom(tx, a.Delivery, "it was on its way here when its subscription was removed at "+rec.removedBy, a.Message)
 	case rec.lostAt != 0:
-		return true, reg.here.ParkIfRoom(tx, delivery, reasonClash, a.Message)
+		return true, reg.here.ParkIfRoom(tx, a.Delivery, reasonClash, a.Message)
 	}
 	reg.here.Parked.CountUnrouted() // it was not durable, and its last member has left
 	return true, true

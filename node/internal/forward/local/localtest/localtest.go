@@ -39,9 +39,10 @@ func Start(t testing.TB, source string) *local.Site {
 	member, err := federation.Join(federation.Config{
 		Dir: filepath.Join(dir, "hub"), Store: log,
 		Listen: func(topology.Site) (net.PacketConn, error) { return net.ListenPacket("udp", "127.0.0.1:0") },
-		Host: federation.Host{Changed: func(*store.Tx) {}, Adopt: func(_ *store.Tx, lanes federation.Lanes, t *topology.Topology, config *topology.SiteConfig) {
+		OnTopology: func(_ *store.Tx, lanes federation.Lanes, t *topology.Topology, config *topology.SiteConfig) {
 			here.Adopt(lanes, t, config)
-		}},
+		},
+		OnChange: func(*store.Tx) {}, Receiver: struct{ federation.Receiver }{}, // with no link, nothing arrives
 	})
 	check(err)
 	t.Cleanup(func() { _ = member.Close() })
