@@ -15,6 +15,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/errs"
 	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/parking"
+	"github.com/ferrymq/ferry/node/internal/quota"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -37,8 +38,7 @@ type Broker struct {
 	site      string // empty if stand-alone
 	stopped   bool
 
-	parking  *parking.Store
-	capacity diskCapacity
+	parking *parking.Store
 
 	directory func() []byte
 
@@ -55,15 +55,11 @@ type Broker struct {
 	touched     []*Queue // changed in this transaction
 	deadLetters deadLetterBacklog
 	lateWills   lateWills
-	released    effort // the delayed messages that it has moved
+	released    quota.Budget // the delayed messages that it has moved
 	room        chan struct{}
 
-	quota         account
-	limitsChanged chan struct{} // made by whoever waits for it
-	placedBytes   int64         // by this transaction
-	diskRoom      store.RoomWaiter
-	diskTimer     *time.Timer
-	elsewhere     func(tx *store.Tx, vhost string) int64
+	quota     *quota.Node
+	elsewhere func(tx *store.Tx, vhost string) int64
 }
 
 // New loads the durable definitions and messages that the store holds.
@@ -72,7 +68,10 @@ func New(log *store.Store, logger *slog.Logger) (*Broker, error) {
 		logger = slog.New(slog.DiscardHandler)
 	}
 	b := &Broker{store: log, logger: logger, closed: make(chan struct{}), vhosts: map[string]*vhost{}, durability: message.Sync}
-	b.diskRoom.Wake = b.diskHasRoom
+	b.quota = quota.NewNode(log, logger, quota.Hooks{
+		Measure: b.measureDisk, DiskHasRoom: b.diskHasRoom, PublishersHaveRoom: b.RoomMade,
+		ArrivalsHaveRoom: func(tx *store.Tx) { b.observer.QueueHasRoom(tx) },
+	})
 	b.deadLetters = deadLetterBacklog{broker: b, lists: map[deadLetterRule]*deadLetterList{}}
 	var err error
 	b.store.Update(func(tx *store.Tx) {
@@ -114,7 +113,7 @@ func (b *Broker) Close() {
 		}
 		b.stopped = true
 		close(b.closed)
-		b.stopDiskTimer()
+		b.quota.Stop()
 		for _, host := range b.vhosts {
 			host.stopResumer()
 			for _, queue := range host.queues {
@@ -155,7 +154,8 @@ func (b *Broker) flush(tx *store.Tx) {
 		clear(b.touched)
 		b.touched = b.touched[:0]
 	}
-	b.placedBytes, b.released, b.plan.Message = 0, effort{}, message.Message{}
+	b.quota.EndTransaction()
+	b.released, b.plan.Message = quota.Budget{}, message.Message{}
 	b.parking.Save(tx)
 
 	if len(unsynced) == 0 {
@@ -227,3 +227,6 @@ func (b *Broker) roomSignal() <-chan struct{} {
 	}
 	return b.room
 }
+
+// SetSite names the site, for the revisions that start here. It comes before any client.
+func (b *Broker) SetSite(_ *store.Tx, site string) { b.site = site }

@@ -10,6 +10,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/errs"
 	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/quota"
 	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 )
@@ -50,14 +51,14 @@ func (c *Client) Browse(queueName, after string, limit int) (found []Browsed, ne
 		for _, b := range queue.bands {
 			heads = queue.appendNext(tx, heads, b, key)
 		}
-		for budget := (effort{}); len(heads) > 0 && budget.within(min(limit, dropsPerStep)); {
+		for budget := (quota.Budget{}); len(heads) > 0 && budget.Within(min(limit, quota.StepMessages)); {
 			first := slices.MinFunc(heads, func(a, b item) int { return cmp.Compare(a.Key, b.Key) })
 			heads = slices.DeleteFunc(heads, func(head item) bool { return head.band == first.band })
 			heads = queue.appendNext(tx, heads, first.band, first.Key)
 			if shown, ok := queue.show(tx, first); ok {
 				found = append(found, shown)
 			}
-			budget.spend(first.Entry, dropsPerStep)
+			budget.Spend(first.Entry, quota.StepMessages)
 			next = idOf(first.Entry)
 		}
 		if len(heads) == 0 {

@@ -91,11 +91,11 @@ func (b *Broker) connect(vhostName string, limited bool) (client *Client, err er
 			return
 		}
 		if limited {
-			if err = host.admit(quota.Connections, 1); err != nil {
+			if err = host.quota.Admit(quota.Connections, 1); err != nil {
 				return
 			}
 		}
-		host.quota.counts[quota.Connections]++
+		host.quota.Count(quota.Connections, 1)
 		client = &Client{broker: b, vhost: host, ready: make(chan struct{}, 1)}
 	})
 	return client, err
@@ -113,7 +113,7 @@ func (c *Client) Take(spent []Event) (events []Event) {
 	clear(spent)
 	var counted chan struct{}
 	c.broker.store.Update(func(tx *store.Tx) {
-		c.vhost.addMemory(-c.outboxBytes)
+		c.vhost.quota.AddMemory(-c.outboxBytes)
 		c.setWriting(c.outboxBytes)
 		events, c.outbox, c.outboxBytes = c.outbox, spent[:0], 0
 		for i := range events {
@@ -151,7 +151,7 @@ func (c *Client) Close() {
 	var after []func()
 	c.broker.store.Update(func(tx *store.Tx) {
 		if !c.closed {
-			c.vhost.quota.counts[quota.Connections]--
+			c.vhost.quota.Count(quota.Connections, -1)
 		}
 		c.closed = true
 		c.release(c.reservedBytes)
@@ -174,7 +174,7 @@ func (c *Client) post(event Event) {
 	c.outbox = append(c.outbox, event)
 	bytes := len(event.Message.Body) + len(event.Message.Properties)
 	c.outboxBytes += bytes
-	c.vhost.addMemory(bytes)
+	c.vhost.quota.AddMemory(bytes)
 	if len(c.outbox) == 1 {
 		select {
 		case c.ready <- struct{}{}:

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/dedupe"
 	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
 	"github.com/ferrymq/ferry/node/internal/queue"
@@ -49,7 +50,7 @@ func TestJumpsOfTheWallClockChangeNoDelayWindowOrValue(t *testing.T) {
 			sleep(2 * time.Minute)
 			s.holds("q", "delayed")
 			s.retains("#", "k=after")
-			sleep(idWindow)
+			sleep(dedupe.IDWindow)
 			s.send("anew", message.HeaderDedupeID, "id")
 			s.holds("q", "anew")
 		})
@@ -65,7 +66,7 @@ func TestAValueBeatsATombstoneThatItsSiteHasForgotten(t *testing.T) {
 		s.wallClock()
 		cleared := retained.Revision{uint64(today.UnixMilli()), "b"}
 		s.restore("", cleared)
-		clears := make([]Publication, maxTombstones)
+		clears := make([]Publication, retained.MaxTombstones)
 		for i := range clears {
 			clears[i].Message = message.Message{Exchange: "amq.direct", Key: fmt.Sprintf("%06d", i), Retain: true, Properties: []byte{0, 0}}
 		}

@@ -53,7 +53,7 @@ func (c *consumer) freeSlots() int {
 // Consume starts a consumer. Its messages come as Delivered events.
 func (s *Channel) Consume(spec ConsumerSpec) (err error) {
 	s.client.broker.store.Update(func(tx *store.Tx) {
-		if err = s.client.vhost.admit(quota.Consumers, 1); err != nil {
+		if err = s.client.vhost.quota.Admit(quota.Consumers, 1); err != nil {
 			return
 		}
 		var queue *Queue
@@ -84,7 +84,7 @@ func (s *Channel) Consume(spec ConsumerSpec) (err error) {
 func (s *ConsumerSpec) selective() bool { return s.Selector != nil || s.MaxBytes > 0 }
 
 func (q *Queue) tally(each *consumer, change int) {
-	q.vhost.quota.counts[quota.Consumers] += int64(change)
+	q.vhost.quota.Count(quota.Consumers, int64(change))
 	if each.spec.selective() {
 		q.selective += change
 	}

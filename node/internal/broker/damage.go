@@ -68,15 +68,3 @@ func (b *Broker) reviveQueue(tx *store.Tx, storeName string) *Queue {
 	b.logger.Warn("a queue's definition was lost, so its messages are in a plain durable queue", "vhost", rest[:n], "queue", queue.spec.Name)
 	return queue
 }
-
-// loseIfDamaged lets go of a retained value or a tombstone that could not be read.
-func (s *shelf) loseIfDamaged(tx *store.Tx, list *store.List, entry store.Entry) bool {
-	if !records.IsDamaged(tx, entry) {
-		return false
-	}
-	s.forget(tx, entry.Mark)
-	if tx.Remove(list, entry.Key); list == s.values {
-		records.CountDamaged(tx, records.InRetained, 1)
-	}
-	return true
-}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/ferrymq/ferry/node/internal/message"
+	"github.com/ferrymq/ferry/node/internal/quota"
 	"github.com/ferrymq/ferry/node/internal/records"
 	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
@@ -108,7 +109,7 @@ func (d *deadLetterBacklog) listOf(q *Queue) *deadLetterList {
 // behind reports whether a step of the queue's dead letters waits. If so, the queue advances again once they have gone.
 func (d *deadLetterBacklog) behind(q *Queue) bool {
 	list := d.listOf(q)
-	if list == nil || list.entries.Len() < dropsPerStep && list.entries.Bytes() < dropBytesPerStep {
+	if list == nil || list.entries.Len() < quota.StepMessages && list.entries.Bytes() < quota.StepBytes {
 		return false
 	}
 	list.queueWaits = true
@@ -120,7 +121,7 @@ func (d *deadLetterBacklog) behind(q *Queue) bool {
 func (d *deadLetterBacklog) overflowing(q *Queue) bool {
 	const diskBytesForEach = 16 << 10
 	list := d.listOf(q)
-	if list == nil || !list.starved || int64(list.entries.Len()) < min(max(d.broker.store.MaxWriteBytes()/diskBytesForEach, dropsPerStep), 1<<20) {
+	if list == nil || !list.starved || int64(list.entries.Len()) < min(max(d.broker.store.MaxWriteBytes()/diskBytesForEach, quota.StepMessages), 1<<20) {
 		return false
 	}
 	list.queueWaits = true
@@ -180,7 +181,7 @@ func (d *deadLetterBacklog) writeFirst(tx *store.Tx, list *deadLetterList) bool 
 		size *= max(d.broker.plan.Copies, 1)
 	}
 	tx.Remove(list.entries, entry.Key)
-	if d.writtenBytes += size; d.writtenBytes >= dropBytesPerStep {
+	if d.writtenBytes += size; d.writtenBytes >= quota.StepBytes {
 		d.paused = true
 		tx.AfterSync(func(*store.Tx) { d.paused, d.writtenBytes = false, 0 })
 	}

@@ -42,7 +42,7 @@ func (c *Client) DeclareExchange(spec routing.ExchangeSpec, passive bool) error 
 		if strings.HasPrefix(spec.Name, reservedPrefix) {
 			return false, errs.Newf(errs.AccessRefused, "exchange name '%s' contains reserved prefix 'amq.*'", spec.Name)
 		}
-		if err := c.vhost.admit(quota.Exchanges, 1); err != nil {
+		if err := c.vhost.quota.Admit(quota.Exchanges, 1); err != nil {
 			return false, err
 		}
 		c.vhost.addExchange(spec).save(tx)
@@ -129,7 +129,7 @@ func (c *Client) declareQueue(tx *store.Tx, spec routing.QueueSpec, passive bool
 	case spec.Name == "":
 		spec.Name = generatedName()
 	}
-	if err := c.vhost.admit(quota.Queues, 1); err != nil {
+	if err := c.vhost.quota.Admit(quota.Queues, 1); err != nil {
 		return nil, false, err
 	}
 	return c.addQueue(tx, spec), true, nil

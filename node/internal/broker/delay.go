@@ -4,6 +4,7 @@ import (
 	"container/heap"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/quota"
 	"github.com/ferrymq/ferry/node/internal/records"
 	"github.com/ferrymq/ferry/store"
 )
@@ -59,7 +60,7 @@ func (q *Queue) releaseDue(tx *store.Tx, now time.Duration) {
 	d, released := &q.delays, &q.vhost.broker.released
 	for len(d.due) > 0 {
 		next := d.due[0]
-		if next.deadline >= deadlineAt(now) || !released.within(dropsPerStep) {
+		if next.deadline >= deadlineAt(now) || !released.Within(quota.StepMessages) {
 			q.wakeAt(max(timeOf(next.deadline), now), now)
 			return
 		}
@@ -78,7 +79,7 @@ func (q *Queue) releaseDue(tx *store.Tx, now time.Duration) {
 		q.insert(tx, entry, r)
 		tx.Remove(d.list, next.key)
 		heap.Pop(d)
-		released.spend(entry, dropsPerStep)
+		released.Spend(entry, quota.StepMessages)
 	}
 	d.due = nil
 }

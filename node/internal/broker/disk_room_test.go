@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/node/internal/queue"
+	"github.com/ferrymq/ferry/node/internal/quota"
 	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/node/internal/session"
 	"github.com/ferrymq/ferry/store"
@@ -41,7 +42,7 @@ func TestDeadLettersThatWaitForRoomOutlastTheirQueueAndARestart(t *testing.T) {
 
 func TestExpiredMessagesThatWaitForRoomDoNotStopConsumers(t *testing.T) {
 	withSite(t, func(s *site) {
-		const expiring = 3 * dropsPerStep
+		const expiring = 3 * quota.StepMessages
 		s.declare(toDead)
 		s.declare(routing.QueueSpec{Name: "dead"})
 		s.post(slices.Repeat([]Publication{letter("old", "expiration", "10000")}, expiring)...)
@@ -66,7 +67,7 @@ func TestOneMessageThatOverflowsManyQueuesIsDeadLetteredAtTheDisksPace(t *testin
 			s.ok(s.client.Bind(routing.BindingSpec{Source: "amq.fanout", Target: spec.Name}))
 		}
 		s.disk.hold()
-		s.send(strings.Repeat("x", dropBytesPerStep/2), "exchange", "amq.fanout")
+		s.send(strings.Repeat("x", quota.StepBytes/2), "exchange", "amq.fanout")
 		equal(s.t, "copies in memory", s.status("dead").Ready, 2)
 		s.disk.release()
 		equal(s.t, "dead letters", s.status("dead").Ready, queues)

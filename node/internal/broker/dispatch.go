@@ -168,9 +168,7 @@ func (q *Queue) hand(session *Channel, taker *consumer, held unacked, autoAck bo
 	if q.traffic.Delivered++; msg.Seen {
 		q.traffic.Redelivered++
 	}
-	if q.vhost.deliveriesPaced {
-		q.vhost.bookDelivery()
-	}
+	q.vhost.quota.BookDelivery()
 	session.lastTag++
 	held.tag = session.lastTag
 	if msg.Instructed {

@@ -176,7 +176,7 @@ func (c *Client) Describe() (sessions []ChannelDetails, blocked bool) {
 
 // AtDiskLimit reports whether publishers wait for the disk limit of the node as a whole.
 func (b *Broker) AtDiskLimit() (reached bool) {
-	b.eachVhost(Scope{}, func(host *vhost) { reached = reached || host.disk.over == &b.quota })
+	b.store.Update(func(*store.Tx) { reached = b.quota.AtDiskLimit() })
 	return reached
 }
 

@@ -4,25 +4,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/quota"
 	"github.com/ferrymq/ferry/store"
 )
-
-// Dropping is done in steps, so that a mass expiry neither stalls the node nor makes a huge record.
-const (
-	dropsPerStep     = 1024
-	dropBytesPerStep = 4 << 20
-)
-
-// effort is the messages that a transaction has gone through.
-type effort struct{ messages, bytes int }
-
-// spend counts one more, and reports whether there is room for another.
-func (e *effort) spend(entry store.Entry, most int) (more bool) {
-	e.messages, e.bytes = e.messages+1, e.bytes+entry.Body.Size()
-	return e.within(most)
-}
-
-func (e *effort) within(most int) bool { return e.messages < most && e.bytes < dropBytesPerStep }
 
 // liveHead is the next message to hand out, once expired ones are out of the way. It gives up after one step of them.
 func (q *Queue) liveHead(tx *store.Tx, now time.Duration) (item, bool) {
@@ -60,7 +44,7 @@ func (i item) expired(now time.Duration) bool {
 
 // liveHeadOf leaves expired messages in place while the queue's dead letters are behind, unless somebody wants what follows them.
 func (q *Queue) liveHeadOf(tx *store.Tx, b *band, now time.Duration, wanted bool) (head item, ok, gaveUp bool) {
-	for range dropsPerStep {
+	for range quota.StepMessages {
 		if head, ok = b.head(tx, q.visibleKey); !ok || !head.expired(now) {
 			return head, ok, false
 		}
@@ -93,7 +77,7 @@ func (q *Queue) enforceLimits(tx *store.Tx, now time.Duration) {
 		if !ok || !q.hasSurplus() || q.vhost.broker.deadLetters.behind(q) {
 			break
 		}
-		if dropped == dropsPerStep {
+		if dropped == quota.StepMessages {
 			q.wakeAt(now, now)
 			break
 		}

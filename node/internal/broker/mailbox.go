@@ -73,7 +73,7 @@ func (h *Sessions) Close() {
 func (h *Sessions) add(host *vhost, name string, durable bool) *mailbox {
 	m := &mailbox{home: h, vhost: host, name: name, durable: durable}
 	h.all[m.storeName()] = m
-	host.quota.counts[quota.Sessions]++
+	host.quota.Count(quota.Sessions, 1)
 	return m
 }
 
@@ -140,7 +140,7 @@ func (m *mailbox) end(tx *store.Tx) {
 		m.tally(*each, -1)
 	}
 	delete(m.home.all, m.storeName())
-	m.vhost.quota.counts[quota.Sessions]--
+	m.vhost.quota.Count(quota.Sessions, -1)
 }
 
 // sayFarewell goes over the limits, as a dead letter does, since nobody is there to wait or to hear a refusal.
@@ -169,7 +169,7 @@ func (m *mailbox) publishFarewell(tx *store.Tx, will *session.Will) Outcome {
 	r := b.newPlan(tx, m.vhost, will.Message, tx.Now())
 	r.Source = FromDeadLetter
 	_ = r.Parse() // checked when the client came
-	if r.Message.Retain = r.Message.Retain && m.vhost.openShelf(tx).fits(&r.Message); r.Message.Retain {
+	if r.Message.Retain = r.Message.Retain && m.vhost.retained(tx).Fits(&r.Message); r.Message.Retain {
 		reviseWill(tx, will.Contact, r)
 	}
 	r.Enter(r.Message.Exchange)

@@ -46,7 +46,7 @@ func (v *Connection) Subscribe(wanted session.Subscription) (isNew bool, err err
 		}
 		if wanted.Shared == "" {
 			if err = m.vhost.admitBinding(m.bindingOf(wanted)); err == nil && (m.queue == nil || m.queue.deleted) {
-				err = cmp.Or(m.vhost.admit(quota.Queues, 1), m.vhost.admit(quota.Consumers, 1))
+				err = cmp.Or(m.vhost.quota.Admit(quota.Queues, 1), m.vhost.quota.Admit(quota.Consumers, 1))
 			}
 			if err != nil {
 				return

@@ -31,7 +31,7 @@ type Letter struct {
 func (v *Connection) Send(ctx context.Context, letters []Letter, answer func(from, to int) (note any)) (done int, err error) {
 	for err == nil && done < len(letters) && (done == 0 || letters[done-1].Outcome != Rejected) {
 		end := len(letters)
-		if v.mailbox.vhost.publishesPaced.Load() {
+		if v.mailbox.vhost.quota.PublishesPaced() {
 			if end, err = v.awaitTurn(ctx, letters, done); err != nil {
 				break
 			}
@@ -50,7 +50,7 @@ func (v *Connection) awaitTurn(ctx context.Context, letters []Letter, from int) 
 	if letters[from].Release {
 		return end, nil
 	}
-	allowed, err := v.Channel.awaitTurn(ctx, end-from, false)
+	allowed, err := v.Channel.client.vhost.quota.AwaitTurn(ctx, end-from, false)
 	return from + allowed, err
 }
 

@@ -87,7 +87,7 @@ func (h *Sessions) enter(tx *store.Tx, v *Connection, spec ConnectSpec) (left ch
 		return m.visit.left, nil
 	}
 	if m == nil {
-		if err := host.admit(quota.Sessions, 1); err != nil {
+		if err := host.quota.Admit(quota.Sessions, 1); err != nil {
 			return nil, err
 		}
 	}

@@ -14,7 +14,7 @@ import (
 func (s *Channel) Offer(ctx context.Context, batch []Publication) (taken int, err error) {
 	for err == nil && taken < len(batch) {
 		var count int
-		if count, err = s.awaitTurn(ctx, len(batch)-taken, false); err == nil {
+		if count, err = s.client.vhost.quota.AwaitTurn(ctx, len(batch)-taken, false); err == nil {
 			count, err = s.offer(ctx, batch[taken:taken+count])
 			taken += count
 		}

@@ -40,7 +40,7 @@ func (s *Channel) Publish(ctx context.Context, batch []Publication) error {
 func (s *Channel) publishAll(ctx context.Context, batch []Publication) (taken int, err error) {
 	for err == nil && taken < len(batch) {
 		var count int
-		if count, err = s.awaitTurn(ctx, len(batch)-taken, false); err == nil {
+		if count, err = s.client.vhost.quota.AwaitTurn(ctx, len(batch)-taken, false); err == nil {
 			count, err = s.publishWithRoom(ctx, batch[taken:taken+count])
 			taken += count
 		}
@@ -75,7 +75,7 @@ func (s *Channel) withRoomUnless(ctx context.Context, draining func() bool, atte
 		if !blocked {
 			blocked, heldBytes = true, client.reservedBytes
 			client.blocked++
-			client.vhost.addBlockedMemory(heldBytes)
+			client.vhost.quota.AddBlockedMemory(heldBytes)
 			client.post(Event{Kind: Blocked, Reason: reason})
 		}
 	}
@@ -83,7 +83,7 @@ func (s *Channel) withRoomUnless(ctx context.Context, draining func() bool, atte
 		if blocked {
 			b.store.Update(func(*store.Tx) {
 				client.blocked--
-				client.vhost.addBlockedMemory(-heldBytes)
+				client.vhost.quota.AddBlockedMemory(-heldBytes)
 				client.post(Event{Kind: Unblocked})
 			})
 		}
@@ -108,7 +108,7 @@ func (s *Channel) withRoomUnless(ctx context.Context, draining func() bool, atte
 			case s.impatient:
 				err = ErrWouldBlock
 			default:
-				block(client.vhost.obstacle())
+				block(client.vhost.quota.Obstacle())
 				retry = b.roomSignal()
 			}
 		})
@@ -177,7 +177,7 @@ func (s *Channel) accept(tx *store.Tx, publication *Publication, source Source, 
 	}
 	// Without confirms nobody hears of a refusal, so no resend will come.
 	if r.Producer != "" && s.confirming && outcome != MustWait {
-		if err := s.refusals.note(r.Producer, r.Sequence, outcome == Rejected); err != nil {
+		if err := s.refusals.Note(r.Producer, r.Sequence, outcome == Rejected); err != nil {
 			return outcome, err
 		}
 	}
@@ -211,7 +211,7 @@ func (s *Channel) route(tx *store.Tx, message message.Message, source Source, no
 		}
 	}
 	if len(message.Body) > s.client.MaxBodyBytes() {
-		return nil, host.refuseSize(uint64(len(message.Body)))
+		return nil, host.quota.RefuseSize(uint64(len(message.Body)))
 	}
 	r := host.broker.newPlan(tx, host, message, now)
 	r.Source = source

@@ -8,6 +8,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
 	"github.com/ferrymq/ferry/node/internal/queue"
+	"github.com/ferrymq/ferry/node/internal/quota"
 	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 )
@@ -80,7 +81,7 @@ func TestOverdueArrivalStaysBehindEarlierDelayedMessages(t *testing.T) {
 func TestManyDelayedMessagesAreReleasedInSteps(t *testing.T) {
 	withSite(t, func(s *site) {
 		s.declare(routing.QueueSpec{})
-		s.post(slices.Repeat([]Publication{letter("a", message.HeaderDelay, 1000)}, 5*dropsPerStep)...)
+		s.post(slices.Repeat([]Publication{letter("a", message.HeaderDelay, 1000)}, 5*quota.StepMessages)...)
 		queue := s.client.vhost.queues["q"]
 		s.store.Update(func(*store.Tx) { queue.stopTimer() })
 		sleep(time.Hour)
@@ -90,9 +91,9 @@ func TestManyDelayedMessagesAreReleasedInSteps(t *testing.T) {
 			s.broker.flush(tx)
 			released = queue.ready()
 		})
-		equal(s.t, "released at once", released, dropsPerStep)
+		equal(s.t, "released at once", released, quota.StepMessages)
 		sleep(time.Millisecond)
-		equal(s.t, "ready", s.status("q").Ready, 5*dropsPerStep)
+		equal(s.t, "ready", s.status("q").Ready, 5*quota.StepMessages)
 	})
 }
 
@@ -103,7 +104,7 @@ func TestMassExpiryWritesDeadLettersNoFasterThanTheDisk(t *testing.T) {
 		s.post(slices.Repeat([]Publication{letter(string(make([]byte, 1<<20)))}, 16)...)
 		s.disk.hold()
 		sleep(time.Minute)
-		equal(s.t, "dead with the disk held", s.status("dead").Ready, dropBytesPerStep>>20)
+		equal(s.t, "dead with the disk held", s.status("dead").Ready, quota.StepBytes>>20)
 		s.disk.release()
 		equal(s.t, "dead", s.status("dead").Ready, 16)
 	})

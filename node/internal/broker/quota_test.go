@@ -167,7 +167,7 @@ func TestClientsThatDoNotReadAreHeldToTheirVhostsMemory(t *testing.T) {
 			deaf = append(deaf, s.consumer(0, ConsumerSpec{}))
 			deaf[len(deaf)-1].client.Take(nil)
 		}
-		if used := s.usage("/", quota.Memory); used.Used > limit*fairShare+size || !used.Reached {
+		if used := s.usage("/", quota.Memory); used.Used > limit*quota.FairShare+size || !used.Reached {
 			t.Errorf("%+v", used)
 		}
 		neighbour.ok(neighbour.Consume(ConsumerSpec{Queue: "q", Tag: "c"}))
@@ -217,7 +217,7 @@ func TestAVhostCannotCrowdOutAnothersResendMarks(t *testing.T) {
 			p.send("a", message.HeaderDedupeID, "same")
 			p.send("b", message.HeaderProducer, "same", message.HeaderSequence, 1)
 			equal(t, "messages", must(p.client.PurgeQueue("q")), 2)
-			equal(t, "marks that count against its limits", len(p.client.vhost.ids.digests)+len(p.client.vhost.producers.latest), 2)
+			equal(t, "marks that count against its limits", p.client.vhost.ids.Len()+p.client.vhost.producers.Len(), 2)
 		}
 	})
 }

@@ -51,7 +51,7 @@ func (s *Channel) openReplyQueue(tx *store.Tx, spec ConsumerSpec) (*Queue, error
 	case !spec.AutoAck:
 		return nil, errs.Newf(errs.PreconditionFailed, "reply consumer cannot acknowledge")
 	}
-	if err := s.client.vhost.admit(quota.Queues, 1); err != nil {
+	if err := s.client.vhost.quota.Admit(quota.Queues, 1); err != nil {
 		return nil, err
 	}
 	s.replyQueue = s.client.addQueue(tx, routing.QueueSpec{Name: directReplyTo + "." + rand.Text(), Exclusive: true, AutoDelete: true})

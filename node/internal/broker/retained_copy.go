@@ -56,8 +56,8 @@ func (c *Client) copyRetained(ctx context.Context, job *retainedCopy, diskFull f
 			if queue, err = c.findQueue(job.queue); err != nil {
 				return
 			}
-			if c.vhost.outOfDisk(tx) {
-				diskFull(c.vhost.obstacle())
+			if c.vhost.quota.OutOfDisk(tx) {
+				diskFull(c.vhost.quota.Obstacle())
 				room = b.roomSignal()
 				return
 			}
@@ -67,7 +67,7 @@ func (c *Client) copyRetained(ctx context.Context, job *retainedCopy, diskFull f
 				if room != nil || job.edit != nil && !job.edit(&msg) {
 					return
 				}
-				if c.vhost.admitNew(tx, (&Plan{Parsed: message.Parsed{Message: msg}}).write()) {
+				if c.vhost.quota.AdmitNew(tx, (&Plan{Parsed: message.Parsed{Message: msg}}).write()) {
 					queue.takeCopy(tx, msg, tx.Now()-value.Age)
 				} else {
 					unfit, room = value.Message.Key, b.roomSignal()

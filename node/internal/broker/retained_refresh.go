@@ -3,7 +3,6 @@ package broker
 import (
 	"context"
 
-	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 )
@@ -61,27 +60,25 @@ func (all *refreshes) flush(tx *store.Tx) {
 }
 
 func (k retainedKey) refresh(tx *store.Tx) (done bool) {
-	source, s := k.vhost.exchanges[k.exchange], k.vhost.openShelf(tx)
-	_, current := s.search(k.exchange, k.key)
+	source, s := k.vhost.exchanges[k.exchange], k.vhost.retained(tx)
+	current := s.Find(k.exchange, k.key)
 	if source == nil || current == nil || len(source.outgoing) == 0 {
 		return true
 	}
-	if !k.vhost.broker.MayMove(tx, current.bytes) {
+	if !k.vhost.broker.MayMove(tx, current.Bytes) {
 		return false
 	}
-	msg, entry, ok := s.read(tx, current)
+	value, ok := s.Value(tx, current)
 	if !ok {
 		return true
 	}
-	if !current.live(tx.Now()) { // the copy says that there is no value, as a clear does
-		msg.Body, entry.Born = nil, tx.Now()
+	if !current.Live(tx.Now()) { // the copy says that there is no value, as a clear does
+		value.Message.Body, value.Born = nil, tx.Now()
 	}
-	if msg.Instructed {
-		msg.Properties, msg.Instructed = message.WithoutInstructions(msg.Properties), false
-	}
-	msg.Journey, msg.Retain = nil, true
-	MarkRetained(routing.BindingSpec{})(&msg)
-	r := k.vhost.broker.newPlan(tx, k.vhost, msg, entry.Born)
+	value.Message.DropInstructions()
+	value.Message.Journey, value.Message.Retain = nil, true
+	MarkRetained(routing.BindingSpec{})(&value.Message)
+	r := k.vhost.broker.newPlan(tx, k.vhost, value.Message, value.Born)
 	r.Source = FromSite
 	_ = r.Parse() // they were checked when it was routed
 	source.index.Find(k.key, r, func(each *binding) bool {

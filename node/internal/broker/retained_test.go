@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/node/internal/message"
+	"github.com/ferrymq/ferry/node/internal/quota"
 	"github.com/ferrymq/ferry/node/internal/retained"
 	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
@@ -45,10 +46,12 @@ func TestRetainedValuesAreSetMatchedClearedAndKept(t *testing.T) {
 		}
 		sleep(time.Minute)
 		s.retains("brief", "")
-		equal(t, "values on disk", s.broker.vhosts[DefaultVhost].shelf.values.Len(), 5)
+		var values int64
+		s.store.Update(func(tx *store.Tx) { values, _ = retained.Size(tx, DefaultVhost) })
+		equal(t, "values on disk", values, 5)
 		sleep(100 * 24 * time.Hour)
 		s.retains("gone", "")
-		equal(t, "tombstones, which outlast any absence", s.broker.vhosts[DefaultVhost].shelf.tombstones.Len(), 2)
+		equal(t, "tombstones, which outlast any absence", s.broker.vhosts[DefaultVhost].retainedStore.Tombstones(), 2)
 		s.refused(s.Publish(t.Context(), []Publication{letter("x", message.HeaderRetain, true)}), "default exchange")
 	})
 }
@@ -68,7 +71,7 @@ func TestARetainedValueIsConfirmedOnlyFromDisk(t *testing.T) {
 
 func TestRetainedValuesAreQueuedInStepsWithTheirExpiry(t *testing.T) {
 	withSite(t, func(s *site) {
-		const count = 2*dropsPerStep + 1
+		const count = 2*quota.StepMessages + 1
 		var letters []Publication
 		for i := range count {
 			letters = append(letters, letter("v", "exchange", "amq.topic", "key", fmt.Sprint("k.", i), message.HeaderRetain, true, "expiration", "60000"))
@@ -129,7 +132,7 @@ func TestAFullShelfRefusesNewKeysOnly(t *testing.T) {
 		t.Skip("it retains a quarter of a million values")
 	}
 	withSite(t, func(s *site) {
-		letters := make([]Publication, maxRetained)
+		letters := make([]Publication, retained.MaxRetained)
 		for i := range letters {
 			letters[i].Message = message.Message{Exchange: "amq.topic", Key: fmt.Sprintf("%06d", i), Retain: true, Properties: []byte{0, 0}, Body: []byte("v")}
 		}

@@ -227,7 +227,7 @@ func (b *Broker) judge(tx *store.Tx, r *Plan) (outcome Outcome, onward bool) {
 		return verdict, false
 	}
 	retained := r.Revision.Number != 0
-	if retained && r.Source == FromClient && !r.vhost.openShelf(tx).fits(&r.Message) {
+	if retained && r.Source == FromClient && !r.vhost.retained(tx).Fits(&r.Message) {
 		return Rejected, false
 	}
 	reached := len(r.Queues) > 0 || retained

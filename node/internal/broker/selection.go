@@ -4,11 +4,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/quota"
 	"github.com/ferrymq/ferry/store"
 )
-
-// scansPerStep bounds how many messages one transaction reads in vain for a queue's selectors.
-const scansPerStep = 4 * dropsPerStep
 
 // scan is how far a consumer with a selector has looked through one band. What it passes over costs no memory.
 type scan struct {
@@ -49,7 +47,7 @@ func (s *scan) pass(unwanted item) {
 // serveSelectors hands out messages from behind a head that nobody with room wants. The
 // earliest that any of them wants goes first, so the queue's rule can choose among them.
 func (q *Queue) serveSelectors(tx *store.Tx, now time.Duration) {
-	var budget effort
+	var budget quota.Budget
 	for {
 		var best item
 		bestLevel := -1
@@ -58,7 +56,7 @@ func (q *Queue) serveSelectors(tx *store.Tx, now time.Duration) {
 				continue
 			}
 			wanted, level := q.firstWanted(tx, each, &budget, now)
-			if !budget.within(scansPerStep) {
+			if !budget.Within(quota.StepScans) {
 				q.wakeAt(now, now)
 				return
 			}
@@ -80,7 +78,7 @@ func (q *Queue) serveSelectors(tx *store.Tx, now time.Duration) {
 }
 
 // firstWanted finds the next message for a selector, and its band. That is -1 if there is none, or the budget is spent.
-func (q *Queue) firstWanted(tx *store.Tx, taker *consumer, budget *effort, now time.Duration) (wanted item, level int) {
+func (q *Queue) firstWanted(tx *store.Tx, taker *consumer, budget *quota.Budget, now time.Duration) (wanted item, level int) {
 	taker.scans = append(taker.scans, make([]scan, len(q.bands)-len(taker.scans))...)
 	if taker.requeuesSeen != q.requeues {
 		taker.requeuesSeen = q.requeues
@@ -95,7 +93,7 @@ func (q *Queue) firstWanted(tx *store.Tx, taker *consumer, budget *effort, now t
 				s.wantedKey = next.Key
 				return next, level
 			}
-			if s.pass(next); !budget.spend(next.Entry, scansPerStep) {
+			if s.pass(next); !budget.Spend(next.Entry, quota.StepScans) {
 				return item{}, -1
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ferrymq/ferry/node/internal/dedupe"
 	"github.com/ferrymq/ferry/node/internal/errs"
 	"github.com/ferrymq/ferry/node/internal/queue"
 	"github.com/ferrymq/ferry/node/internal/quota"
@@ -39,7 +40,7 @@ type Channel struct {
 	syncsAwaited int
 	transaction  *transaction // nil unless the session is transactional
 	replyQueue   *Queue       // of its direct reply-to consumer
-	refusals     refusals
+	refusals     dedupe.Refusals
 }
 
 // holding counts the session's deliveries that are unsettled, or settled in an open transaction.
@@ -96,7 +97,7 @@ func (s *Channel) Get(queueName string, autoAck bool) (found bool, err error) {
 		s.answerGet(queueName, "application/json", directory(), autoAck)
 		return true, nil
 	}
-	if producer, ok := strings.CutPrefix(queueName, producerQueuePrefix); ok {
+	if producer, ok := strings.CutPrefix(queueName, dedupe.SequenceQueuePrefix); ok {
 		s.client.broker.store.Update(func(*store.Tx) { err = s.client.may(Read, "queue", queueName) })
 		if err != nil {
 			return false, err
@@ -198,7 +199,7 @@ func (s *Channel) close(tx *store.Tx) {
 	client := s.client
 	if s.counted {
 		s.counted = false
-		client.vhost.quota.counts[quota.Channels]--
+		client.vhost.quota.Count(quota.Channels, -1)
 	}
 	client.channels = slices.DeleteFunc(client.channels, func(other *Channel) bool { return other == s })
 	client.outbox = slices.DeleteFunc(client.outbox, func(event Event) bool {
@@ -207,7 +208,7 @@ func (s *Channel) close(tx *store.Tx) {
 		}
 		bytes := len(event.Message.Body) + len(event.Message.Properties)
 		client.outboxBytes -= bytes
-		client.vhost.addMemory(-bytes)
+		client.vhost.quota.AddMemory(-bytes)
 		if event.autoAck.queue != nil {
 			event.autoAck.conclude(tx, queue.Requeue)
 		}

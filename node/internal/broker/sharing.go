@@ -7,6 +7,7 @@ import (
 
 	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/quota"
 	"github.com/ferrymq/ferry/node/internal/records"
 	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
@@ -230,7 +231,7 @@ func (q *Queue) MoveNext(tx *store.Tx, search *Search, eligible func(*message.Me
 		search.scans[i].requeuedKey = 0
 	}
 	search.requeuesSeen = q.requeues
-	var budget effort
+	var budget quota.Budget
 	for level, b := range slices.Backward(q.bands) {
 		s := &search.scans[level]
 		for next, ok := s.peek(tx, b, q.visibleKey); ok; next, ok = s.peek(tx, b, q.visibleKey) {
@@ -239,7 +240,7 @@ func (q *Queue) MoveNext(tx *store.Tx, search *Search, eligible func(*message.Me
 				return false, true
 			}
 			if !readable || expired(next.Entry, tx.Now()) || !eligible(&message) {
-				if s.pass(next); !budget.spend(next.Entry, scansPerStep) {
+				if s.pass(next); !budget.Spend(next.Entry, quota.StepScans) {
 					return false, true
 				}
 				continue

@@ -4,12 +4,13 @@ import (
 	"context"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/quota"
 	"github.com/ferrymq/ferry/store"
 )
 
 // Why the disk blocks a publisher.
 const (
-	DiskFull    = "the disk is full"
+	DiskFull    = quota.DiskFull
 	DiskFailing = "the disk is failing"
 )
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/ferrymq/ferry/node/internal/props"
 	"github.com/ferrymq/ferry/node/internal/queue"
+	"github.com/ferrymq/ferry/node/internal/quota"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -73,7 +74,7 @@ func (q *Queue) search(tx *store.Tx, after, through uint64, passes func(store.En
 }
 
 func (q *Queue) serveStream(tx *store.Tx, now time.Duration) {
-	var budget effort
+	var budget quota.Budget
 	for _, reader := range q.consumers {
 		for reader.freeSlots() > 0 && reader.readKey < q.visibleKey {
 			entry, ok := tx.Next(q.bands[0].list, reader.readKey)
@@ -89,7 +90,7 @@ func (q *Queue) serveStream(tx *store.Tx, now time.Duration) {
 			if reader.selects(&content{message: &message}) {
 				message.Seen = false
 				q.hand(reader.channel, reader, unacked{queue: q}, false, message, props.Table{{Name: "x-stream-offset", Value: int64(entry.Key - 1)}})
-			} else if !budget.spend(entry, scansPerStep) {
+			} else if !budget.Spend(entry, quota.StepScans) {
 				q.wakeAt(now, now)
 				return
 			}
@@ -109,7 +110,7 @@ func (q *Queue) retain(tx *store.Tx, now time.Duration) {
 		if !ok || entry.Key > q.visibleKey {
 			break
 		}
-		if count == 64*dropsPerStep {
+		if count == 64*quota.StepMessages {
 			q.wakeAt(now, now)
 			break
 		}

@@ -52,7 +52,7 @@ func (c *Client) subscribe(tx *store.Tx, spec routing.SubscriptionSpec) (*Queue,
 	}
 	fresh := queue == nil
 	if fresh {
-		if err := v.admit(quota.Queues, 1); err != nil {
+		if err := v.quota.Admit(quota.Queues, 1); err != nil {
 			return nil, err
 		}
 	}

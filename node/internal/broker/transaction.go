@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 
+	"github.com/ferrymq/ferry/node/internal/dedupe"
 	"github.com/ferrymq/ferry/node/internal/errs"
 	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/queue"
@@ -166,7 +167,7 @@ func (s *Channel) judgeTransaction(tx *store.Tx) (fits bool, err error) {
 			continue
 		}
 		if r.Producer != "" {
-			if _, known := s.client.vhost.producers.highest(tx, r.producerKey()); !known {
+			if _, known := s.client.vhost.producers.Highest(tx, r.producerKey()); !known {
 				newProducers[r.Producer] = struct{}{}
 			}
 		}
@@ -188,12 +189,12 @@ func (s *Channel) judgeTransaction(tx *store.Tx) (fits bool, err error) {
 	switch {
 	case total > message.MaxRecordBytes:
 		return false, errCommitTooLarge
-	case len(newProducers) > 0 && !s.client.vhost.producers.haveRoom(tx, len(newProducers)):
-		return false, errTooManyProducers
-	case b.neverFits(write):
+	case len(newProducers) > 0 && !s.client.vhost.producers.HaveRoom(tx, len(newProducers)):
+		return false, dedupe.ErrTooManyProducers
+	case b.quota.NeverFits(write):
 		return false, errs.Newf(errs.PreconditionFailed, "the transaction's %d bytes are too many for this node's disk, so nothing was committed; commit sooner", write.Bytes)
 	}
-	return write.Bytes == 0 || s.client.vhost.admitNew(tx, write), nil
+	return write.Bytes == 0 || s.client.vhost.quota.AdmitNew(tx, write), nil
 }
 
 // Rollback forgets the transaction. The deliveries that it settled are unacknowledged again.

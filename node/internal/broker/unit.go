@@ -47,7 +47,7 @@ func (s *Channel) Transact(ctx context.Context, unit Unit) (tally Tally, err err
 		return s.tryUnit(tx, &unit, &tally)
 	}
 	if len(unit.Publications) > 0 {
-		if _, err = s.awaitTurn(ctx, len(unit.Publications), true); err == nil {
+		if _, err = s.client.vhost.quota.AwaitTurn(ctx, len(unit.Publications), true); err == nil {
 			err = s.withRoomUnless(ctx, func() bool { return len(unit.Settlements) > 0 }, attempt)
 		}
 	} else { // acks need no room
@@ -66,11 +66,11 @@ func (s *Channel) tryUnit(tx *store.Tx, unit *Unit, tally *Tally) (done bool, er
 	var marks []records.Digest
 	if unit.Key != "" {
 		marks = []records.Digest{records.DigestOf(s.client.vhost.name, "unit", unit.Key), records.DigestOf(s.client.vhost.name, "unit", unit.Key, unit.Content)}
-		if s.client.vhost.ids.has(tx, marks[1]) {
+		if s.client.vhost.ids.Has(tx, marks[1]) {
 			tally.Resent = len(unit.Publications)
 			return true, nil
 		}
-		if s.client.vhost.ids.has(tx, marks[0]) {
+		if s.client.vhost.ids.Has(tx, marks[0]) {
 			return true, ErrKeyReused
 		}
 	}
@@ -99,7 +99,7 @@ func (s *Channel) tryUnit(tx *store.Tx, unit *Unit, tally *Tally) (done bool, er
 	s.applyTransaction(tx)
 	if kept {
 		for _, mark := range marks {
-			s.client.vhost.ids.add(tx, mark, !lasting)
+			s.client.vhost.ids.Add(tx, mark, !lasting)
 		}
 	}
 	return true, nil

@@ -3,11 +3,9 @@ package broker
 import (
 	"cmp"
 	"fmt"
-	"time"
 
 	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/parking"
-	"github.com/ferrymq/ferry/node/internal/quota"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -54,39 +52,8 @@ func (r *Plan) Park(tx *store.Tx, label parking.Label) {
 	b := r.vhost.broker
 	r.mustSync, r.lasting, r.parked = r.Message.Persistent && cmp.Or(r.Durability, b.durability) == message.Sync, true, true
 	label.Vhost, b.header = r.vhost.name, r.Message.AppendHeader(b.header[:0])
-	b.parking.ParkUnrouted(tx, label, r.Born, b.header, r.Message.Body, r.vhost.unroutedSpace(tx))
+	b.parking.ParkUnrouted(tx, label, r.Born, b.header, r.Message.Body, r.vhost.quota.UnroutedSpace(tx, parking.MaxUnroutedBytes))
 	r.vhost.spendDisk(r)
-}
-
-const (
-	// unroutedShare is how many times smaller than a disk, or a limit on it, the unrouted spaces are together.
-	unroutedShare = 8
-	// capacityAge is how long a measurement of the disk serves, since it takes a system call.
-	capacityAge = time.Second
-)
-
-// diskCapacity is how much the node could store in all, as last measured.
-type diskCapacity struct {
-	bytes int64 // 0 if that is unknown
-	until time.Duration
-}
-
-// unroutedSpace is small beside the disk and its limits, so that messages which nobody wants cannot block the rest.
-func (v *vhost) unroutedSpace(tx *store.Tx) int64 {
-	b, space := v.broker, int64(parking.MaxUnroutedBytes)
-	if now := tx.Now(); now >= b.capacity.until {
-		b.capacity = diskCapacity{until: now + capacityAge}
-		if room, known := b.store.RoomBytes(); known {
-			b.capacity.bytes = room + b.store.Health().DiskBytes
-		}
-	}
-	vhosts := int64(len(b.vhosts))
-	for _, limit := range [...]int64{b.capacity.bytes / vhosts, int64(b.limit(quota.Disk)) / vhosts, int64(v.quota.limits[quota.Disk])} {
-		if limit > 0 {
-			space = min(space, limit/unroutedShare)
-		}
-	}
-	return space
 }
 
 // ReplayParked routes a message that was parked here as if it had just been published, and reports whether it was placed.

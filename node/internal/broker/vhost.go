@@ -4,35 +4,30 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/dedupe"
 	"github.com/ferrymq/ferry/node/internal/errs"
 	"github.com/ferrymq/ferry/node/internal/props"
 	"github.com/ferrymq/ferry/node/internal/quota"
+	"github.com/ferrymq/ferry/node/internal/retained"
 	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 )
 
 // vhost is a namespace of exchanges and queues.
 type vhost struct {
-	name      string
-	broker    *Broker
-	exchanges map[string]*exchange
-	queues    map[string]*Queue
-	shelf     *shelf // nil until retained values are used
-	binders   binders
+	name          string
+	broker        *Broker
+	exchanges     map[string]*exchange
+	queues        map[string]*Queue
+	retainedStore *retained.Store // nil until retained values are used
+	binders       binders
 
-	ids       knownIDs
-	producers producers
+	ids       *dedupe.IDs
+	producers *dedupe.Producers
 
-	quota            account
-	disk             diskUse
-	calmBytes        int64 // while the node uses less memory, no limit on it is near
-	maxBodyBytes     atomic.Int64
-	publishesPaced   atomic.Bool
-	turnstile        chan struct{} // held by the one publisher that may wait for the node's rate
-	deliveriesPaced  bool
-	deliveryBookedAt time.Time // when the node's rate allows its next; zero if it has booked none
-	stalled          stalled   // by the rate of deliveries, or by memory
-	resumer          *time.Timer
+	quota   *quota.Vhost
+	stalled stalled // by the rate of deliveries, or by memory
+	resumer *time.Timer
 
 	subscriptions  int
 	sharedSessions map[string]int       // how many lasting sessions have each of them, by name
@@ -47,12 +42,13 @@ type vhost struct {
 func (b *Broker) ensureVhost(name string) *vhost {
 	host := b.vhosts[name]
 	if host == nil {
-		host = &vhost{name: name, broker: b, exchanges: map[string]*exchange{}, queues: map[string]*Queue{}, turnstile: make(chan struct{}, 1)}
+		host = &vhost{name: name, broker: b, exchanges: map[string]*exchange{}, queues: map[string]*Queue{}, quota: b.quota.AddVhost(name)}
 		b.vhosts[name] = host
-		if host.ids.name, host.producers.prefix = idList, producerKey(name, ""); name != DefaultVhost {
-			host.ids.name += "/" + name
+		idList := "resends"
+		if name != DefaultVhost {
+			idList += "/" + name
 		}
-		host.applyLimits()
+		host.ids, host.producers = dedupe.NewIDs(idList), dedupe.NewProducers(name)
 		for _, name := range routing.StandardExchanges() {
 			host.addExchange(routing.ExchangeSpec{Name: name, Type: routing.StandardType(name), Durable: true})
 		}
@@ -70,6 +66,9 @@ func (v *vhost) findExchange(name string) (*exchange, error) {
 func (v *vhost) addExchange(spec routing.ExchangeSpec) *exchange {
 	added := &exchange{spec: spec, vhost: v, outgoing: map[string]*binding{}, incoming: map[*binding]struct{}{}}
 	added.reindex()
+	if routing.StandardType(spec.Name) == "" {
+		v.quota.Count(quota.Exchanges, 1)
+	}
 	v.exchanges[spec.Name] = added
 	return added
 }
@@ -79,8 +78,11 @@ func (v *vhost) deleteExchange(tx *store.Tx, gone *exchange) {
 		return
 	}
 	delete(v.exchanges, gone.spec.Name)
+	v.quota.Count(quota.Exchanges, -1)
 	gone.forget(tx)
-	v.dropRetained(tx, gone.spec.Name)
+	if retained.Any(tx, v.name) {
+		v.retained(tx).DropExchange(tx, gone.spec.Name)
+	}
 	for _, each := range gone.outgoing {
 		v.unbind(tx, each)
 	}
@@ -94,6 +96,7 @@ func (v *vhost) addQueue(tx *store.Tx, spec routing.QueueSpec) *Queue {
 	added.band(tx, 0)
 	added.usedAt = tx.Now()
 	v.queues[spec.Name] = added
+	v.quota.Count(quota.Queues, 1)
 	v.broker.observer.QueueChanged(tx)
 	v.bindingsChanged(tx) // the default exchange now leads to it
 	return added
@@ -106,6 +109,7 @@ func (v *vhost) deleteQueue(tx *store.Tx, gone *Queue) {
 	gone.deleted = true
 	v.broker.totals.add(gone)
 	delete(v.queues, gone.spec.Name)
+	v.quota.Count(quota.Queues, -1)
 	if gone.owner != nil {
 		delete(gone.owner.exclusive, gone)
 	}
@@ -114,7 +118,7 @@ func (v *vhost) deleteQueue(tx *store.Tx, gone *Queue) {
 		delete(each.channel.consumers, each.spec.Tag)
 		each.announceCancel()
 	}
-	v.quota.counts[quota.Consumers] -= int64(len(gone.consumers))
+	v.quota.Count(quota.Consumers, -int64(len(gone.consumers)))
 	gone.consumers = nil
 	for each := range gone.bindings {
 		v.unbind(tx, each)
@@ -146,7 +150,7 @@ func (v *vhost) bind(tx *store.Tx, spec routing.BindingSpec) *binding {
 		added.queue.bindings[added] = struct{}{}
 	}
 	source.outgoing[identity] = added
-	v.quota.counts[quota.Bindings] += weightOf(spec.Key, identity)
+	v.quota.Count(quota.Bindings, weightOf(spec.Key, identity))
 	source.index.Add(&added.spec, added)
 	v.bindingsChanged(tx)
 	return added
@@ -165,7 +169,7 @@ func (v *vhost) hasEnds(spec routing.BindingSpec) bool {
 func (v *vhost) unbind(tx *store.Tx, gone *binding) {
 	source := gone.source
 	if source.outgoing[gone.identity] == gone {
-		v.quota.counts[quota.Bindings] -= weightOf(gone.spec.Key, gone.identity)
+		v.quota.Count(quota.Bindings, -weightOf(gone.spec.Key, gone.identity))
 	}
 	delete(source.outgoing, gone.identity)
 	source.index.Remove(&gone.spec, gone)

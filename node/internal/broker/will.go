@@ -22,36 +22,22 @@ func noteRestart(tx *store.Tx, f *session.Will, host *vhost) {
 	if !f.Message.Retain {
 		return
 	}
-	s := host.openShelf(tx)
-	if _, current := s.search(f.Message.Exchange, f.Message.Key); current != nil {
-		if _, entry, ok := s.read(tx, current); ok {
-			f.Contact.GoneAt = max(f.Contact.GoneAt, entry.Born)
+	if current := host.retained(tx).Find(f.Message.Exchange, f.Message.Key); current != nil {
+		if value, ok := host.retained(tx).Value(tx, current); ok {
+			f.Contact.GoneAt = max(f.Contact.GoneAt, value.Born)
 		}
 	}
 }
 
 // reviseWill gives a retained will its revision: next above the key's current value, or next below
-// one that another site has set since the last contact. Routing.revise leaves room for both.
-func reviseWill(tx *store.Tx, c session.LastContact, r *Plan) {
-	s, site := r.vhost.openShelf(tx), r.vhost.broker.site
-	s.tidy(tx)
-	earlier := s.forgotten(tx)
-	if _, current := s.search(r.Message.Exchange, r.Message.Key); current != nil {
-		if earlier = current.revision.Number; current.revision.Site != site && earlier > 1 && leftBefore(tx, c, s, current) {
-			r.Revision = retained.Revision{Number: earlier - 1, Site: site}
-			return
+// one that another site has set since the last contact. Plan.revise leaves room for both.
+func reviseWill(tx *store.Tx, contact session.LastContact, r *Plan) {
+	s, site := r.vhost.retained(tx), r.vhost.broker.site
+	current, earlier := s.Latest(tx, r.Message.Exchange, r.Message.Key)
+	r.Revision = retained.Revision{Number: max(earlier+1, contact.HeardMillis), Site: site}
+	if current != nil && current.Revision.Site != site && earlier > 1 {
+		if value, ok := s.Value(tx, current); ok && contact.Precedes(&value.Message, value.Born) {
+			r.Revision.Number = earlier - 1
 		}
 	}
-	r.Revision = retained.Revision{Number: max(earlier+1, c.HeardMillis), Site: site}
-}
-
-// leftBefore reports whether a value was set after the client had left. If a client with the same
-// will set it, the old connection was dead from its last packet, however much later it closed.
-func leftBefore(tx *store.Tx, c session.LastContact, s *shelf, value *slot) bool {
-	message, entry, ok := s.read(tx, value)
-	left := c.GoneAt
-	if message.Presence {
-		left = c.HeardAt
-	}
-	return ok && entry.Born.Milliseconds() > left.Milliseconds()
 }

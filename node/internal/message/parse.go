@@ -212,3 +212,10 @@ const maxProducerBytes = 200
 
 // HeaderDeaths holds a deathRecord. It travels between sites with the message, and clients can neither see nor set it.
 const HeaderDeaths = "x-ferry-deaths"
+
+// DropInstructions removes the headers that are for brokers only.
+func (m *Message) DropInstructions() {
+	if m.Instructed {
+		m.Properties, m.Instructed = WithoutInstructions(m.Properties), false
+	}
+}

@@ -23,10 +23,10 @@ const (
 	Bindings
 	PublishRate
 	DeliverRate
-	Resources
+	resources
 )
 
-var resourceNames = [Resources]string{
+var resourceNames = [resources]string{
 	"memory", "disk", "message_size", "connections", "channels", "consumers", "sessions", "queues", "exchanges", "bindings", "publish_rate", "deliver_rate",
 }
 
@@ -34,9 +34,9 @@ var resourceNames = [Resources]string{
 func (r Resource) String() string { return resourceNames[r] }
 
 // Limits holds a limit for each resource. Zero leaves it to the default.
-type Limits [Resources]float64
+type Limits [resources]float64
 
-var DefaultLimits = Limits{
+var defaultLimits = Limits{
 	Memory: 1 << 30, MessageSize: message.MaxBodyBytes, Connections: 100_000, Channels: 200_000, Consumers: 500_000,
 	Sessions: 200_000, Queues: 200_000, Exchanges: 100_000, Bindings: 1_000_000,
 }
@@ -48,7 +48,7 @@ func ResourceNamed(name string) (Resource, bool) {
 }
 
 // DefaultLimit is the node's limit where none is set. Zero means none.
-func DefaultLimit(r Resource) float64 { return DefaultLimits[r] }
+func DefaultLimit(r Resource) float64 { return defaultLimits[r] }
 
 // Usage is one limit, and how much of it is used.
 type Usage struct {

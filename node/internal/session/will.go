@@ -44,3 +44,13 @@ func (c LastContact) AppendTo(t props.Table) props.Table {
 func ReadLastContact(t props.Table) LastContact {
 	return LastContact{HeardAt: routing.ValueOf(t.Millis("heard")), HeardMillis: uint64(t.Number("heard-wall")), GoneAt: routing.ValueOf(t.Millis("gone"))}
 }
+
+// Precedes reports whether a retained value was set after the client had left. If a client with the same
+// will set it, the old connection was dead from its last packet, however much later it closed.
+func (c LastContact) Precedes(value *message.Message, born time.Duration) bool {
+	left := c.GoneAt
+	if value.Presence {
+		left = c.HeardAt
+	}
+	return born.Milliseconds() > left.Milliseconds()
+}

@@ -3,70 +3,14 @@ package broker
 import (
 	"slices"
 	"strconv"
-	"time"
 
+	"github.com/ferrymq/ferry/node/internal/dedupe"
 	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
 	"github.com/ferrymq/ferry/node/internal/records"
 	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 )
-
-// A message's id, or its producer's sequence, is stored in the same record as
-// the message, and is transient if that is. So after any crash a resend is
-// dropped exactly if the first copy survived.
-const (
-	idWindow = 24 * time.Hour
-	maxIDs   = 500_000
-	idList   = "resends"
-)
-
-// knownIDs remembers the messages that have been accepted. It is read from the store when first needed.
-type knownIDs struct {
-	name    string
-	list    *store.List // of digests, oldest first
-	digests map[records.Digest]struct{}
-}
-
-func (k *knownIDs) has(tx *store.Tx, id records.Digest) bool {
-	if k.list == nil {
-		k.list, k.digests = tx.List(k.name), map[records.Digest]struct{}{}
-		for entry, ok := tx.Next(k.list, 0); ok; entry, ok = tx.Next(k.list, entry.Key) {
-			k.digests[readDigest(tx, entry)] = struct{}{}
-		}
-	}
-	k.forgetOld(tx)
-	_, known := k.digests[id]
-	return known
-}
-
-func (k *knownIDs) add(tx *store.Tx, id records.Digest, transient bool) {
-	if !k.has(tx, id) {
-		k.digests[id] = struct{}{}
-		tx.Append(k.list, store.Entry{Key: k.list.Last() + 1, Born: tx.Now(), Transient: transient, Body: tx.Write(id[:])})
-	}
-}
-
-func readDigest(tx *store.Tx, entry store.Entry) (id records.Digest) {
-	stored, _ := tx.Read(entry.Body) // an error fails the store
-	copy(id[:], stored)
-	return id
-}
-
-func (k *knownIDs) forgetOld(tx *store.Tx) {
-	var through uint64
-	for {
-		oldest, ok := tx.Next(k.list, through)
-		if !ok || len(k.digests) <= maxIDs && tx.Now()-oldest.Born < idWindow {
-			break
-		}
-		delete(k.digests, readDigest(tx, oldest))
-		through = oldest.Key
-	}
-	if through > 0 {
-		tx.Trim(k.list, through)
-	}
-}
 
 // markOwner is the user to whom a client's dedupe ids and producers belong, so that nobody can have
 // another's messages dropped as resends. It is empty for guest and for the node's own clients.
@@ -115,23 +59,23 @@ func (r *Plan) messageDigest(queue string) records.Digest {
 // overtake a refused one. From any other it takes away the queues that have had it.
 func (s *Channel) screen(tx *store.Tx, r *Plan) (outcome Outcome, settled bool, err error) {
 	if id, ok := r.identity(); ok {
-		r.resent = r.vhost.ids.has(tx, id)
+		r.resent = r.vhost.ids.Has(tx, id)
 	}
 	if r.Producer != "" && !r.resent {
-		highest, known := r.vhost.producers.highest(tx, r.producerKey())
+		highest, known := r.vhost.producers.Highest(tx, r.producerKey())
 		switch {
-		case !known && !r.vhost.producers.haveRoom(tx, 1):
-			return Rejected, true, errTooManyProducers
+		case !known && !r.vhost.producers.HaveRoom(tx, 1):
+			return Rejected, true, dedupe.ErrTooManyProducers
 		case known && r.Sequence <= highest:
 			r.resent = true
-		case s.refusals.overtaken(r.Producer, highest, r.Sequence):
+		case s.refusals.Overtaken(r.Producer, highest, r.Sequence):
 			return Rejected, true, nil
 		}
 	}
 	if settled = r.resent; !settled && len(r.MessageID) > 0 {
 		r.Queues = slices.DeleteFunc(r.Queues, func(queue *Queue) bool {
 			id, ok := r.identityIn(queue)
-			had := ok && r.vhost.ids.has(tx, id)
+			had := ok && r.vhost.ids.Has(tx, id)
 			r.resent = r.resent || had
 			return had
 		})
@@ -143,14 +87,31 @@ func (s *Channel) screen(tx *store.Tx, r *Plan) (outcome Outcome, settled bool, 
 // remember records the identity of a message that has been placed.
 func (b *Broker) remember(tx *store.Tx, r *Plan) {
 	if id, ok := r.identity(); ok {
-		r.vhost.ids.add(tx, id, !r.lasting)
+		r.vhost.ids.Add(tx, id, !r.lasting)
 	}
 	for _, queue := range r.Queues {
 		if id, ok := r.identityIn(queue); ok {
-			r.vhost.ids.add(tx, id, queue.durabilityOf(r) == message.Transient)
+			r.vhost.ids.Add(tx, id, queue.durabilityOf(r) == message.Transient)
 		}
 	}
 	if r.Producer != "" {
-		r.vhost.producers.advance(tx, r.producerKey(), r.Sequence, r.lasting)
+		r.vhost.producers.Advance(tx, r.producerKey(), r.Sequence, r.lasting)
 	}
+}
+
+func (r *Plan) producerKey() string { return r.vhost.producers.Key(r.sender, r.Producer) }
+
+// getSequence answers a Get with a producer's highest sequence, once that is on disk, as a message that is in no queue.
+func (s *Channel) getSequence(producer string, autoAck bool) (known bool, err error) {
+	var sequence int64
+	b := s.client.broker
+	err = b.await(func(tx *store.Tx) (bool, error) {
+		sequence, known = s.client.vhost.producers.Highest(tx, s.client.vhost.producers.Key(s.client.markOwner(), producer))
+		return known, nil
+	})
+	if err != nil || !known {
+		return false, err
+	}
+	s.answerGet(dedupe.SequenceQueuePrefix+producer, "text/plain", strconv.AppendInt(nil, sequence, 10), autoAck)
+	return true, nil
 }

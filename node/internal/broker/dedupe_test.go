@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/dedupe"
 	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
 	"github.com/ferrymq/ferry/node/internal/queue"
@@ -27,7 +28,7 @@ func (s *site) fanOut(exchange routing.ExchangeSpec, queues ...string) {
 
 func (s *site) highestIs(want string) {
 	s.t.Helper()
-	must(s.Get(producerQueuePrefix+"till", true))
+	must(s.Get(dedupe.SequenceQueuePrefix+"till", true))
 	s.hears(want)
 }
 
@@ -44,7 +45,7 @@ func TestIDsAreRememberedForADayAcrossRestarts(t *testing.T) {
 				p.post(letter("a", identity...), letter("again", identity...))
 				p.hears("ack:2")
 				s.crash()
-				sleep(idWindow - time.Second)
+				sleep(dedupe.IDWindow - time.Second)
 				s.send("again", identity...)
 				s.restart()
 				sleep(2 * time.Second)
@@ -233,8 +234,8 @@ func TestOldestIDMakesWayForTheNewest(t *testing.T) {
 		s.declare(routing.QueueSpec{})
 		s.post(letter("a", message.HeaderDedupeID, "a"), letter("b", message.HeaderDedupeID, "b"))
 		s.store.Update(func(tx *store.Tx) {
-			for i := range maxIDs - 1 {
-				s.broker.vhosts[DefaultVhost].ids.add(tx, records.Digest{byte(i), byte(i >> 8), byte(i >> 16)}, true)
+			for i := range dedupe.MaxIDs - 1 {
+				s.broker.vhosts[DefaultVhost].ids.Add(tx, records.Digest{byte(i), byte(i >> 8), byte(i >> 16)}, true)
 			}
 		})
 		s.post(letter("b", message.HeaderDedupeID, "b"), letter("a", message.HeaderDedupeID, "a"))
@@ -247,11 +248,11 @@ func TestOnlyIdleProducersMakeWayForNewOnes(t *testing.T) {
 		s.declare(routing.QueueSpec{})
 		s.post(numbered("a", 1))
 		s.store.Update(func(tx *store.Tx) {
-			for i := range maxProducers - 1 {
-				s.broker.vhosts[DefaultVhost].producers.advance(tx, strconv.Itoa(i), 1, false)
+			for i := range dedupe.MaxProducers - 1 {
+				s.broker.vhosts[DefaultVhost].producers.Advance(tx, strconv.Itoa(i), 1, false)
 			}
 		})
-		sleep(producerWindow - time.Hour)
+		sleep(dedupe.ProducerWindow - time.Hour)
 		newcomer := letter("c", message.HeaderProducer, "new", message.HeaderSequence, 1)
 		s.refused(s.Publish(s.t.Context(), []Publication{newcomer}), "reuse a producer id")
 		s.post(numbered("b", 2))

@@ -1,0 +1,131 @@
+package broker
+
+import (
+	"github.com/ferrymq/ferry/node/internal/retained"
+	"github.com/ferrymq/ferry/store"
+)
+
+// Restore takes a retained value from another site, without its message. Only those who asked for retained values get a copy.
+//
+// A site that was wiped gets its own old values back, and they may not have reached every site.
+// So Restore returns one that is news, to be sent again. If the site has published since,
+// that value is the later one whatever its number, and is renumbered and returned instead.
+func (r *Plan) Restore(tx *store.Tx) (resend *Plan) {
+	b, s, offered := r.vhost.broker, r.vhost.retained(tx), r.Revision
+	old := r.retainedSlot(tx)
+	switch {
+	case old != nil && (old.Revision.Compare(offered) > 0 || old.Has(offered)):
+		return nil
+	case old != nil && old.Own && offered.Site == b.site:
+		value, ok := s.Renumber(tx, old, retained.Revision{Number: b.After(offered.Number), Site: b.site})
+		if !ok {
+			return nil
+		}
+		r = r.vhost.planFor(tx, value)
+		_ = r.Parse() // it was checked when it was routed
+		return r
+	}
+	r.Exchanges = append(r.Exchanges, r.Message.Exchange)
+	if r.retain(tx); len(r.Message.Body) > 0 || old != nil && !old.Cleared {
+		b.refreshes.add(r.retainedKey())
+	}
+	if offered.Site != b.site {
+		return nil
+	}
+	return r
+}
+
+// EachRetained visits one step of an exchange's values and tombstones from a key onwards, and says where to go on.
+// It reads only those whose revision pleases wanted. The routing is valid during the visit.
+func (b *Broker) EachRetained(tx *store.Tx, vhostName, exchange, from string, wanted func(retained.Revision) bool, visit func(*Plan)) (next string, more bool) {
+	host := b.vhosts[vhostName]
+	if host == nil || !retained.Any(tx, vhostName) {
+		return "", false
+	}
+	return host.retained(tx).Each(tx, exchange, from, wanted, func(value retained.Value) { visit(host.planFor(tx, value)) })
+}
+
+// Retains reports whether an exchange has any value or tombstone.
+func (b *Broker) Retains(tx *store.Tx, vhostName, exchange string) bool {
+	host := b.vhosts[vhostName]
+	return host != nil && retained.Any(tx, vhostName) && host.retained(tx).HasExchange(exchange)
+}
+
+// AnyRetained reports whether the site has any retained value or tombstone.
+func (b *Broker) AnyRetained(tx *store.Tx) bool {
+	for _, host := range b.vhosts {
+		if retained.Any(tx, host.name) {
+			return true
+		}
+	}
+	return false
+}
+
+// RetainedRevision is that of a key's value or tombstone, or zero if it has neither.
+func (b *Broker) RetainedRevision(tx *store.Tx, vhostName, exchange, key string) retained.Revision {
+	if host := b.vhosts[vhostName]; host != nil {
+		if found := host.retained(tx).Find(exchange, key); found != nil {
+			return found.Revision
+		}
+	}
+	return retained.Revision{}
+}
+
+// ReadRetained gives a key's value or tombstone, or nil. The plan is valid until the next one starts.
+func (b *Broker) ReadRetained(tx *store.Tx, vhostName, exchange, key string) *Plan {
+	if host := b.vhosts[vhostName]; host != nil {
+		if found := host.retained(tx).Find(exchange, key); found != nil && !found.Placeholder() {
+			return host.planForSlot(tx, found)
+		}
+	}
+	return nil
+}
+
+// EvictedThrough is the highest revision number of a tombstone that a vhost has had no room for, or 0.
+func (b *Broker) EvictedThrough(tx *store.Tx, vhostName string) uint64 {
+	return retained.EvictedThrough(tx, vhostName)
+}
+
+// MayHaveBeenCleared reports whether the message's key has no value or tombstone here, while its revision is old enough to have had one.
+func (r *Plan) MayHaveBeenCleared(tx *store.Tx) bool {
+	return r.retainedSlot(tx) == nil && r.Revision.Number <= retained.EvictedThrough(tx, r.vhost.name)
+}
+
+// Cleared gives the tombstone of a value that this site is known to have had, or nil if it was not cleared.
+// If the tombstone has been evicted, it makes one that beats this value and no later one.
+func (r *Plan) Cleared(tx *store.Tx) *Plan {
+	if r.MayHaveBeenCleared(tx) {
+		r.Message.Path, r.Message.Body, r.Revision = nil, nil, retained.Revision{Number: r.Revision.Number + 1, Site: r.vhost.broker.site}
+		return r
+	}
+	held := r.retainedSlot(tx)
+	if held == nil || !held.Cleared || held.Placeholder() || held.Revision.Compare(r.Revision) <= 0 {
+		return nil
+	}
+	return r.vhost.planForSlot(tx, held)
+}
+
+// DisownRetained says that the values published to this process may be older than some that it has forgotten.
+func (b *Broker) DisownRetained(*store.Tx) {
+	for _, host := range b.vhosts {
+		if host.retainedStore != nil {
+			host.retainedStore.Disown()
+		}
+	}
+}
+
+// awaiting reports whether the vhost has turned away retained values from other sites.
+func (v *vhost) awaiting(tx *store.Tx) bool {
+	return retained.MayAwait(tx, v.name) && v.retained(tx).Awaits(tx)
+}
+
+// FetchAwaited calls fetch, once in each process, with the placeholder of each value that there is now room for.
+// It does one step of that, and reports whether any value has yet to be asked for.
+func (b *Broker) FetchAwaited(tx *store.Tx, fetch func(*Plan)) (more bool) {
+	for _, host := range b.vhosts {
+		if host.awaiting(tx) && host.retained(tx).FetchAwaited(tx, func(value retained.Value) { fetch(host.planFor(tx, value)) }) {
+			more = true
+		}
+	}
+	return more
+}
