@@ -23,7 +23,7 @@ func (b *Broker) Adopt(tx *store.Tx, topology map[string]*routing.Declared) {
 		}
 		host.adopt(tx, declared)
 	}
-	b.deadLetters.suspended = false
+	b.engine.Resume()
 }
 
 func (v *vhost) adopt(tx *store.Tx, declared *routing.Declared) {
@@ -54,14 +54,15 @@ func (v *vhost) adopt(tx *store.Tx, declared *routing.Declared) {
 	}
 	for name, queue := range v.queues {
 		if queue.watched {
-			queue.watched, queue.usedAt = false, tx.Now() // so that it does not expire before it is watched again
+			queue.watched = false
+			queue.Use(tx) // so that it does not expire before it is watched again
 		}
-		queue.touch()
+		queue.Touch()
 		if _, ok := v.declaredQueues[name]; queue.declared && !ok {
 			queue.declared, queue.typePending = false, false
-			queue.spec.Arguments = "" // they need not be what is in effect
+			queue.Spec.Arguments = "" // they need not be what is in effect
 			queue.save(tx)
-			if queue.empty() && len(queue.consumers) == 0 && len(queue.bindings) == 0 {
+			if queue.Empty() && len(queue.Consumers()) == 0 && len(queue.bindings) == 0 {
 				v.deleteQueue(tx, queue)
 			}
 		}
@@ -102,30 +103,29 @@ func (v *vhost) adoptQueue(tx *store.Tx, spec routing.QueueSpec) *Queue {
 	adopted := v.queues[spec.Name]
 	if adopted == nil {
 		adopted = v.addQueue(tx, spec)
-	} else if adopted.spec.Promoted || !adopted.declared && adopted.spec.Is(routing.Quorum) {
+	} else if adopted.Spec.Promoted || !adopted.declared && adopted.Spec.Is(routing.Quorum) {
 		spec = spec.Promote()
 	}
-	adopted.typePending = spec.Is(routing.Stream) != adopted.spec.Is(routing.Stream) && adopted.inUse()
+	adopted.typePending = spec.Is(routing.Stream) != adopted.Spec.Is(routing.Stream) && adopted.inUse()
 	if adopted.typePending {
-		spec = adopted.spec
+		spec = adopted.Spec
 		spec.Durable, spec.Exclusive, spec.AutoDelete, spec.Expires = true, false, false, nil
 	}
-	if adopted.declared && reflect.DeepEqual(adopted.spec, spec) {
+	if adopted.declared && reflect.DeepEqual(adopted.Spec, spec) {
 		return adopted
 	}
 	if adopted.owner != nil {
 		delete(adopted.owner.exclusive, adopted)
 	}
-	adopted.spec, adopted.declared, adopted.owner = spec, true, nil
-	for _, each := range slices.Clone(adopted.consumers) {
-		if each.spec.Selector != nil && spec.GroupBy != nil { // it would break the order of the groups
-			each.channel.cancel(tx, each)
-			each.announceCancel()
+	adopted.declared, adopted.owner = true, nil
+	adopted.Respecify(tx, spec)
+	for _, each := range slices.Clone(adopted.Consumers()) {
+		if c := consumerOf(each); c.Selector != nil && spec.GroupBy != nil { // it would break the order of the groups
+			c.channel.cancel(tx, c)
+			c.announceCancel()
 		}
 	}
 	adopted.save(tx)
-	adopted.saveState(tx)
-	adopted.measure(tx)
 	for each := range adopted.bindings {
 		each.save(tx)
 	}
@@ -135,12 +135,12 @@ func (v *vhost) adoptQueue(tx *store.Tx, spec routing.QueueSpec) *Queue {
 // changeTypeIfIdle finishes a change to or from a stream, which had to wait because the two store their messages differently.
 func (q *Queue) changeTypeIfIdle(tx *store.Tx) {
 	if !q.inUse() {
-		q.vhost.adoptQueue(tx, q.vhost.declaredQueues[q.spec.Name])
+		q.vhost.adoptQueue(tx, q.vhost.declaredQueues[q.Spec.Name])
 		q.vhost.bindingsChanged(tx)
 	}
 }
 
-func (q *Queue) inUse() bool { return !q.empty() || len(q.consumers) > 0 }
+func (q *Queue) inUse() bool { return !q.Empty() || len(q.Consumers()) > 0 }
 
 func (v *vhost) addDeclaredBindings(tx *store.Tx) map[*binding]bool {
 	added := map[*binding]bool{}

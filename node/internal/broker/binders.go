@@ -34,10 +34,10 @@ func binderKey(b *binding, user string) string {
 
 // note records a user's request. An exclusive queue needs no record, since its binding goes with the permission.
 func (all *binders) note(tx *store.Tx, b *binding, user string) {
-	if user == "" || b.queue != nil && b.queue.spec.Exclusive || !all.add(b, user) {
+	if user == "" || b.queue != nil && b.queue.Spec.Exclusive || !all.add(b, user) {
 		return
 	}
-	if b.queue == nil || b.queue.durable() {
+	if b.queue == nil || b.queue.Durable() {
 		tx.Put(binderKey(b, user), props.AppendTable(nil, props.Table{
 			{Name: "vhost", Value: b.source.vhost.name}, {Name: "source", Value: b.spec.Source},
 			{Name: "binding", Value: []byte(b.identity)}, {Name: "user", Value: user},
@@ -151,12 +151,20 @@ func (start destination) leadsTo(wanted destination, seen map[destination]bool) 
 				pending = append(pending, destination{each.queue, each.exchange})
 			}
 			pending = append(pending, destination{exchange: at.exchange.vhost.exchanges[at.exchange.spec.Alternate]})
-		case at.queue.spec.DeadLetter == nil:
-		case *at.queue.spec.DeadLetter == "":
-			pending = append(pending, destination{queue: at.queue.vhost.queues[routing.ValueOf(at.queue.spec.DeadLetterKey)]})
+		case at.queue.Spec.DeadLetter == nil:
+		case *at.queue.Spec.DeadLetter == "":
+			pending = append(pending, destination{queue: at.queue.vhost.queues[routing.ValueOf(at.queue.Spec.DeadLetterKey)]})
 		default:
-			pending = append(pending, destination{exchange: at.queue.vhost.exchanges[*at.queue.spec.DeadLetter]})
+			pending = append(pending, destination{exchange: at.queue.vhost.exchanges[*at.queue.Spec.DeadLetter]})
 		}
 	}
 	return false
+}
+
+// put makes the map if need be.
+func put[K comparable, V any](into *map[K]V, key K, value V) {
+	if *into == nil {
+		*into = map[K]V{}
+	}
+	(*into)[key] = value
 }

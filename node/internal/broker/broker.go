@@ -10,12 +10,13 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"time"
 
 	"github.com/ferrymq/ferry/node/internal/errs"
 	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/parking"
+	"github.com/ferrymq/ferry/node/internal/queue"
 	"github.com/ferrymq/ferry/node/internal/quota"
+	"github.com/ferrymq/ferry/node/internal/session"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -39,24 +40,21 @@ type Broker struct {
 	stopped   bool
 
 	parking *parking.Store
+	engine  *queue.Engine
 
 	directory func() []byte
 
 	durability message.Durability // where neither message nor queue chooses
 	totals     Totals             // but for what the living queues have counted
-	meter      meter              // of the totals
+	meter      queue.Meter        // of the totals
 
 	plan        Plan   // reused for each message
 	routingPass uint64 // marks the exchanges and queues that the current routing has reached
 	header      []byte // scratch for encoding
-	stamps      message.StampCache
 	refreshes   refreshes
 
-	touched     []*Queue // changed in this transaction
-	deadLetters deadLetterBacklog
-	lateWills   lateWills
-	released    quota.Budget // the delayed messages that it has moved
-	room        chan struct{}
+	lateWills session.LateWills
+	room      chan struct{}
 
 	quota     *quota.Node
 	elsewhere func(tx *store.Tx, vhost string) int64
@@ -72,7 +70,7 @@ func New(log *store.Store, logger *slog.Logger) (*Broker, error) {
 		Measure: b.measureDisk, DiskHasRoom: b.diskHasRoom, PublishersHaveRoom: b.RoomMade,
 		ArrivalsHaveRoom: func(tx *store.Tx) { b.observer.QueueHasRoom(tx) },
 	})
-	b.deadLetters = deadLetterBacklog{broker: b, lists: map[deadLetterRule]*deadLetterList{}}
+	b.engine = queue.NewEngine(log, logger, b.quota, queue.Hooks{Find: b.findQueue, PublishDeadLetter: b.publishDeadLetter})
 	var err error
 	b.store.Update(func(tx *store.Tx) {
 		b.parking = parking.Open(tx, logger)
@@ -96,10 +94,10 @@ func (b *Broker) SetDurability(durability message.Durability) {
 // Resume applies the queues' limits to what was loaded. It is for a broker with no topology, since Adopt does the same.
 func (b *Broker) Resume() {
 	b.store.Update(func(*store.Tx) {
-		b.deadLetters.suspended = false
+		b.engine.Resume()
 		for _, host := range b.vhosts {
 			for _, queue := range host.queues {
-				queue.touch()
+				queue.Touch()
 			}
 		}
 	})
@@ -114,12 +112,11 @@ func (b *Broker) Close() {
 		b.stopped = true
 		close(b.closed)
 		b.quota.Stop()
+		b.engine.Stop()
 		for _, host := range b.vhosts {
 			host.stopResumer()
 			for _, queue := range host.queues {
-				queue.stopTimer()
-				queue.stopServing(tx)
-				queue.refundDeliveries(tx)
+				queue.Stop(tx)
 			}
 		}
 	})
@@ -128,48 +125,11 @@ func (b *Broker) Close() {
 // flush does the work that a transaction's changes have made due. The store calls it at the end of each.
 // The broker calls it sooner where a client must hear of the deliveries before its own answer.
 func (b *Broker) flush(tx *store.Tx) {
-	type pending struct {
-		queue      *Queue
-		through    uint64
-		addedBytes int64
-	}
-	var unsynced []pending
-	var now time.Duration
 	b.refreshes.flush(tx)
-	for len(b.touched) > 0 || b.deadLetters.due() {
-		now = tx.Now()
-		b.deadLetters.write(tx)
-		for i := 0; i < len(b.touched); i++ {
-			queue := b.touched[i]
-			queue.touched = false
-			if queue.deleted {
-				continue
-			}
-			if queue.awaitedKey < queue.lastKey && queue.visibleKey < queue.lastKey {
-				queue.awaitedKey = queue.lastKey
-				unsynced = append(unsynced, pending{queue, queue.lastKey, queue.addedBytes})
-			}
-			queue.advance(tx, now)
-		}
-		clear(b.touched)
-		b.touched = b.touched[:0]
-	}
+	b.engine.Flush(tx)
 	b.quota.EndTransaction()
-	b.released, b.plan.Message = quota.Budget{}, message.Message{}
 	b.parking.Save(tx)
-
-	if len(unsynced) == 0 {
-		return
-	}
-	tx.AfterSync(func(tx *store.Tx) {
-		for _, p := range unsynced {
-			if !p.queue.deleted {
-				p.queue.reveal(p.through, p.addedBytes)
-				// Judged by the time it arrived, so that the wait for the disk expires nothing.
-				p.queue.advance(tx, now)
-			}
-		}
-	})
+	b.plan.Message = message.Message{} // its body may be large
 }
 
 // await runs fn and, if it asks for that, waits until what it did is on disk.

@@ -46,7 +46,7 @@ type Event struct {
 	Born     time.Duration
 
 	// Set for a delivery that needs no ack: it leaves its queue when the event is taken.
-	autoAck unacked
+	autoAck queue.Held
 	// Set for a redelivery whose count should reach the disk before the consumer has it.
 	awaitsCount bool
 }
@@ -117,9 +117,7 @@ func (c *Client) Take(spent []Event) (events []Event) {
 		c.setWriting(c.outboxBytes)
 		events, c.outbox, c.outboxBytes = c.outbox, spent[:0], 0
 		for i := range events {
-			if held := events[i].autoAck; held.queue != nil {
-				held.queue.conclude(tx, held, queue.Ack)
-			} else if events[i].awaitsCount && counted == nil {
+			if events[i].autoAck.Settle(tx, queue.Ack); events[i].awaitsCount && counted == nil {
 				counted = syncOrStallSignal(tx)
 			}
 		}
@@ -185,4 +183,16 @@ func (c *Client) post(event Event) {
 
 func (c *Client) full(times int) bool {
 	return len(c.outbox) >= times*outboxEvents || c.outboxBytes >= times*outboxBytes
+}
+
+// awaitCounts holds redeliveries back until their counts are on disk, so that a message which takes the whole machine
+// down is stopped too. It gives up on a disk that does not answer, because consumers must be able to drain that.
+func (b *Broker) awaitCounts(synced <-chan struct{}) {
+	timer := time.NewTimer(diskPatience)
+	defer timer.Stop()
+	select {
+	case <-synced:
+	case <-timer.C:
+	case <-b.closed:
+	}
 }

@@ -11,25 +11,19 @@ import (
 	"github.com/ferrymq/ferry/topology/match"
 )
 
+// consumer joins a queue's consumer to the channel that its deliveries go to.
 type consumer struct {
-	spec      ConsumerSpec
-	channel   *Channel
-	queue     *Queue
-	prefetch  int
-	holding   int
-	cancelled bool
-	ticket    uint64 // its place in line, for first come, first served
+	queue.Consumer
+	spec    ConsumerSpec
+	channel *Channel
+	queue   *Queue
 
-	awaitsOutbox, awaitsSlots, awaitsQuota bool // it is among its client's, its session's or its vhost's stalled consumers
-
-	readKey      uint64 // in a stream
-	scans        []scan // by band, for a selector
-	requeuesSeen uint64
+	awaitsOutbox, awaitsSlots, awaitsQuota bool // it is among its client's, its channel's or its vhost's stalled consumers
 }
 
-// freeSlots is how many more deliveries the consumer's prefetch allows, or none while its client is behind with reading.
+// FreeSlots is how many more deliveries the channel's prefetch allows, or none while its client is behind with reading.
 // A consumer that a shared limit stops joins the line for it.
-func (c *consumer) freeSlots() int {
+func (c *consumer) FreeSlots() int {
 	if client := c.channel.client; client.behind() {
 		client.stalled.add(c, &c.awaitsOutbox)
 		return 0
@@ -37,17 +31,43 @@ func (c *consumer) freeSlots() int {
 	if c.queue.vhost.pauses(c) {
 		return 0
 	}
-	if c.spec.AutoAck {
-		return maxUnacked
+	if c.AutoAck {
+		return queue.MaxUnacked
 	}
 	free := c.channel.freeSlots()
 	if free <= 0 {
 		c.channel.stalled.add(c, &c.awaitsSlots)
 	}
-	if c.prefetch > 0 {
-		free = min(free, c.prefetch-c.holding)
+	return free
+}
+
+// Deliver posts a message to the client.
+func (c *consumer) Deliver(d queue.Delivery) {
+	c.channel.deliver(&d, Event{Kind: Delivered, ConsumerTag: c.spec.Tag}, c.AutoAck)
+}
+
+func consumerOf(c *queue.Consumer) *consumer { return c.Receiver.(*consumer) }
+
+// deliver numbers a delivery, and posts it in an event.
+func (s *Channel) deliver(d *queue.Delivery, event Event, autoAck bool) {
+	s.client.vhost.quota.BookDelivery()
+	s.lastTag++
+	event.Channel, event.Tag, event.Message, event.Headers = s, s.lastTag, d.Message, d.Headers
+	event.Redelivered, event.Position, event.Born, event.awaitsCount = d.Message.Seen, d.Held.Position(), d.Born, d.AwaitsCount
+	if autoAck {
+		event.autoAck = d.Held
+	} else {
+		s.unacked.add(unacked{Held: d.Held, tag: s.lastTag})
 	}
-	return max(free, 0)
+	s.client.post(event)
+}
+
+func (s *Channel) addConsumer(tx *store.Tx, q *Queue, spec ConsumerSpec, prefetch int) {
+	added := &consumer{spec: spec, channel: s, queue: q}
+	added.Consumer = queue.Consumer{Receiver: added, AutoAck: spec.AutoAck, Prefetch: prefetch, Priority: spec.Priority, Selector: spec.Selector, MaxBytes: spec.MaxBytes}
+	s.consumers[spec.Tag] = added
+	q.vhost.quota.Count(quota.Consumers, 1)
+	q.AddConsumer(tx, &added.Consumer, routing.ValueOf(spec.Start))
 }
 
 // Consume starts a consumer. Its messages come as Delivered events.
@@ -63,35 +83,11 @@ func (s *Channel) Consume(spec ConsumerSpec) (err error) {
 		if spec.Note != nil {
 			s.client.post(Event{Kind: Noted, Note: spec.Note})
 		}
-		added := &consumer{spec: spec, channel: s, queue: queue, prefetch: s.consumerPrefetch}
-		added.rejoin()
-		s.consumers[spec.Tag] = added
-		queue.enlist(added)
-		queue.tally(added, 1)
-		if queue.subscription != nil {
+		if s.addConsumer(tx, queue, spec, s.consumerPrefetch); queue.subscription != nil {
 			s.client.stopExpecting(queue)
-		}
-		if queue.spec.Is(routing.Stream) {
-			added.readKey = queue.seek(tx, routing.ValueOf(spec.Start))
-		} else {
-			queue.startServing(tx)
 		}
 	})
 	return err
-}
-
-// selective reports whether the consumer takes only some messages.
-func (s *ConsumerSpec) selective() bool { return s.Selector != nil || s.MaxBytes > 0 }
-
-func (q *Queue) tally(each *consumer, change int) {
-	q.vhost.quota.Count(quota.Consumers, int64(change))
-	if each.spec.selective() {
-		q.selective += change
-	}
-	if each.spec.Priority != 0 {
-		q.ranked += change
-	}
-	q.touch()
 }
 
 // queueFor finds the queue that a consumer asks for, if it may have it.
@@ -108,9 +104,9 @@ func (s *Channel) queueFor(tx *store.Tx, spec ConsumerSpec) (*Queue, error) {
 	if err != nil {
 		return nil, err
 	}
-	stream, where := queue.spec.Is(routing.Stream), fmt.Sprintf("queue '%s' in vhost '%s'", spec.Queue, s.client.vhost.name)
+	stream, where := queue.Spec.Is(routing.Stream), fmt.Sprintf("queue '%s' in vhost '%s'", spec.Queue, s.client.vhost.name)
 	switch {
-	case len(queue.consumers) > 0 && (spec.Exclusive || queue.consumers[0].spec.Exclusive), spec.Exclusive && routing.ValueOf(queue.spec.SingleActive):
+	case len(queue.Consumers()) > 0 && (spec.Exclusive || consumerOf(queue.Consumers()[0]).spec.Exclusive), spec.Exclusive && routing.ValueOf(queue.Spec.SingleActive):
 		return nil, errs.Newf(errs.AccessRefused, "%s in exclusive use", where)
 	case queue.subscription != nil && (spec.Exclusive || spec.Selector != nil):
 		return nil, errs.Newf(errs.PreconditionFailed, "%s is a shared subscription, whose members cannot be exclusive or have a selector", where)
@@ -118,12 +114,12 @@ func (s *Channel) queueFor(tx *store.Tx, spec ConsumerSpec) (*Queue, error) {
 		return nil, errs.Newf(errs.Unsupported, "automatic acknowledgement not supported by stream queues %s", where)
 	case stream && s.consumerPrefetch == 0:
 		return nil, errs.Newf(errs.PreconditionFailed, "consumer prefetch count is not set for stream %s", where)
-	case !stream && spec.Start != nil && !queue.spec.Is(routing.Quorum) && queue.spec.DeliveryLimit == nil:
+	case !stream && spec.Start != nil && !queue.Spec.Is(routing.Quorum) && queue.Spec.DeliveryLimit == nil:
 		// These are RabbitMQ's words, from which a shovel learns that to give a message back costs nothing.
 		return nil, errs.Newf(errs.PreconditionFailed, "invalid arg 'x-stream-offset' for %s of queue type rabbit_classic_queue", where)
 	case !stream && spec.Start != nil:
 		return nil, errs.Newf(errs.PreconditionFailed, "invalid arg 'x-stream-offset' for %s: it is not a stream", where)
-	case spec.Selector != nil && queue.spec.GroupBy != nil:
+	case spec.Selector != nil && queue.Spec.GroupBy != nil:
 		return nil, errs.Newf(errs.PreconditionFailed, "invalid arg 'x-selector' for %s: a selector would break the order of its groups", where)
 	}
 	return queue, nil
@@ -140,21 +136,15 @@ func (s *Channel) Cancel(tag string) {
 }
 
 func (s *Channel) cancel(tx *store.Tx, gone *consumer) {
+	q := gone.queue
 	delete(s.consumers, gone.spec.Tag)
-	queue := gone.queue
-	queue.dismiss(gone)
-	gone.cancelled, queue.usedAt = true, tx.Now()
+	q.RemoveConsumer(tx, &gone.Consumer)
+	q.vhost.quota.Count(quota.Consumers, -1)
 	s.stalled.noteCancel()
-	queue.vhost.stalled.noteCancel()
+	q.vhost.stalled.noteCancel()
 	s.client.stalled.noteCancel()
-	queue.tally(gone, -1)
-	if len(queue.consumers) > 0 {
-		return
-	}
-	queue.stopServing(tx)
-	queue.touch()
-	if queue.spec.AutoDelete && !gone.spec.Visiting && !s.client.broker.stopped {
-		queue.vhost.deleteQueue(tx, queue)
+	if len(q.Consumers()) == 0 && q.Spec.AutoDelete && !gone.spec.Visiting && !s.client.broker.stopped {
+		q.vhost.deleteQueue(tx, q)
 	}
 }
 

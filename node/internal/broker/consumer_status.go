@@ -16,10 +16,10 @@ func (b *Broker) ConsumersOf(vhost, name string, limit int) (some []ConsumerStat
 		if host == nil || host.queues[name] == nil {
 			return
 		}
-		all := host.queues[name].consumers
+		all := host.queues[name].Consumers()
 		total = len(all)
 		for _, c := range all[:min(total, limit)] {
-			some = append(some, ConsumerStatus{c.channel.client, c.spec, c.prefetch, c.holding})
+			some = append(some, ConsumerStatus{consumerOf(c).channel.client, consumerOf(c).spec, c.Prefetch, c.Holding()})
 		}
 	})
 	return some, total

@@ -8,22 +8,22 @@ import (
 	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/parking"
 	"github.com/ferrymq/ferry/node/internal/props"
-	"github.com/ferrymq/ferry/node/internal/routing"
+	"github.com/ferrymq/ferry/node/internal/queue"
 	"github.com/ferrymq/ferry/store"
 )
 
-// placeDeadLetter publishes a dead letter to its queue's dead-letter exchange, and parks it if that takes it nowhere.
+// publishDeadLetter publishes a dead letter to its queue's dead-letter exchange, and parks it if that takes it nowhere.
 // It does nothing, and reports false, if the disk has no room for all its copies.
-func (b *Broker) placeDeadLetter(tx *store.Tx, dead deadLetter) (done bool) {
+func (b *Broker) publishDeadLetter(tx *store.Tx, dead queue.DeadLetter) (copies int, done bool) {
 	r, obstacle := b.routeDeadLetter(tx, dead)
 	if r == nil {
-		return true
+		return b.plan.Copies, true
 	}
 	if obstacle == "" {
 		cyclic := r.leaveOutCycles()
 		switch outcome := b.Commit(tx, r); {
 		case outcome == Placed || outcome == MustWait:
-			return outcome == Placed
+			return b.plan.Copies, outcome == Placed
 		case outcome == Rejected:
 			obstacle = "is too large for the number of rules that lead on from its exchange"
 		case cyclic:
@@ -31,15 +31,14 @@ func (b *Broker) placeDeadLetter(tx *store.Tx, dead deadLetter) (done bool) {
 		default:
 			if obstacle = r.unroutedDeadLetter(); obstacle == "" {
 				b.parking.CountUnrouted()
-				return true
+				return b.plan.Copies, true
 			}
 		}
 	}
 	forgiveDeaths(&r.Message)
-	queue := dead.from.spec.Name
-	reason := fmt.Sprintf("it died in queue %q (%s), and %s", queue, dead.reason, obstacle)
-	r.Park(tx, parking.Label{Reason: reason, Origin: b.site, Local: true, DiedIn: queue, OwnKey: dead.message.Key})
-	return true
+	reason := fmt.Sprintf("it died in queue %q (%s), and %s", dead.From.Queue, dead.Reason, obstacle)
+	r.Park(tx, parking.Label{Reason: reason, Origin: b.site, Local: true, DiedIn: dead.From.Queue, OwnKey: dead.Message.Key})
+	return b.plan.Copies, true
 }
 
 const obstacleCycle = "would go round a cycle of queues for ever"
@@ -56,70 +55,63 @@ func (r *Plan) unroutedDeadLetter() (obstacle string) {
 }
 
 // routeDeadLetter readdresses a dead letter and finds its queues. An obstacle is a reason to park it.
-// The routing is nil if its queue has no dead-letter exchange any more.
-func (b *Broker) routeDeadLetter(tx *store.Tx, dead deadLetter) (r *Plan, obstacle string) {
-	queue, msg := dead.from, dead.message
+// The plan is nil if the message cannot be read.
+func (b *Broker) routeDeadLetter(tx *store.Tx, dead queue.DeadLetter) (r *Plan, obstacle string) {
+	from, msg := dead.From, dead.Message
 	properties, err := props.Decode(msg.Properties)
-	if err != nil || queue.spec.DeadLetter == nil {
+	if err != nil {
 		return nil, ""
 	}
-	record := readDeathRecord(properties.Headers)
+	record, id := readDeathRecord(properties.Headers), idOfQueue(b.site, from.Vhost, from.Queue)
 	switch {
-	case dead.reason == reasonRejected: // a consumer has a say in each round, so this is no endless cycle
+	case dead.Reason == queue.ReasonRejected: // a consumer has a say in each round, so this is no endless cycle
 		record.unattended = nil
-	case record.diedIn(queue) || len(record.unattended) == maxUnattendedDeaths:
+	case record.diedIn(id) || len(record.unattended) == maxUnattendedDeaths:
 		// It came back by way of another site or a shovel, where leaveOutCycles does not look.
 		obstacle = obstacleCycle
 	default:
-		record.unattended = append(record.unattended, queue.deathID())
+		record.unattended = append(record.unattended, id)
 	}
-	record.site, record.queue, record.seal = b.site, queue.spec.Name, ""
+	record.site, record.queue, record.seal = b.site, from.Queue, ""
 	if b.site != "" {
-		record.seal = b.seal(tx, queue.vhost.name, deathAddress(record.queue, ""))
+		record.seal = b.seal(tx, from.Vhost, deathAddress(from.Queue, ""))
 	}
 	record.writeTo(&properties)
-	recordDeath(&properties, dead)
+	recordDeath(&properties, dead, b.store.WallClock())
 	// It has waited once already, and a new key replaces all the old ones.
 	properties.Headers = slices.DeleteFunc(properties.Headers, func(f props.Field) bool {
-		return f.Name == message.HeaderDelay || f.Name == message.HeaderExchangeDelay || queue.spec.DeadLetterKey != nil && (f.Name == message.HeaderCC || f.Name == message.HeaderBCC)
+		return f.Name == message.HeaderDelay || f.Name == message.HeaderExchangeDelay || from.NewKey && (f.Name == message.HeaderCC || f.Name == message.HeaderBCC)
 	})
 	msg.Properties, msg.Journey, msg.Seen = properties.Append(nil), nil, false
-	addressDeadLetter(&msg, &queue.spec)
-	r = b.newPlan(tx, queue.vhost, msg, tx.Now())
+	from.Readdress(&msg)
+	r = b.newPlan(tx, b.vhosts[from.Vhost], msg, tx.Now())
 	r.Source = FromDeadLetter
-	_ = r.Parse() // they were checked when it was first routed
+	_ = r.Parse() // it was checked when it was first routed
 	if obstacle == "" && !r.Enter(msg.Exchange) {
 		obstacle = fmt.Sprintf("there is no exchange %q", msg.Exchange)
 	}
 	return r, obstacle
 }
 
-func addressDeadLetter(message *message.Message, spec *routing.QueueSpec) {
-	message.Exchange = *spec.DeadLetter
-	if spec.DeadLetterKey != nil {
-		message.Key = *spec.DeadLetterKey
-	}
-}
-
 // leaveOutCycles keeps a dead letter out of the queues where it has died with no consumer rejecting it since, and reports whether there were any.
 func (r *Plan) leaveOutCycles() bool {
 	record, before := readDeathRecord(r.Properties().Headers), len(r.Queues)
-	r.Queues = slices.DeleteFunc(r.Queues, record.diedIn)
+	r.Queues = slices.DeleteFunc(r.Queues, func(q *Queue) bool { return record.diedIn(idOfQueue(r.vhost.broker.site, r.vhost.name, q.Spec.Name)) })
 	return len(r.Queues) < before
 }
 
 // recordDeath updates the x-death header, whose entries are newest first.
-func recordDeath(properties *props.Properties, dead deadLetter) {
-	queue, exchange := dead.from.spec.Name, dead.message.Exchange
+func recordDeath(properties *props.Properties, dead queue.DeadLetter, now time.Time) {
+	queue, exchange := dead.From.Queue, dead.Message.Exchange
 	copies, _ := properties.Headers.Get(message.HeaderCC)
 	keys, _ := copies.([]any)
 	death := props.Table{
 		{Name: "count", Value: int64(1)},
-		{Name: "reason", Value: dead.reason},
+		{Name: "reason", Value: dead.Reason},
 		{Name: "queue", Value: queue},
-		{Name: "time", Value: dead.from.vhost.broker.store.WallClock().Truncate(time.Second)},
+		{Name: "time", Value: now.Truncate(time.Second)},
 		{Name: "exchange", Value: exchange},
-		{Name: "routing-keys", Value: append([]any{dead.message.Key}, keys...)},
+		{Name: "routing-keys", Value: append([]any{dead.Message.Key}, keys...)},
 	}
 	if properties.Expiration != "" {
 		death = death.Set("original-expiration", properties.Expiration)
@@ -130,7 +122,7 @@ func recordDeath(properties *props.Properties, dead deadLetter) {
 	earlier, _ := value.([]any)
 	deaths := []any{death}
 	for _, each := range earlier {
-		if table, _ := each.(props.Table); table.Text("queue") == queue && table.Text("reason") == dead.reason {
+		if table, _ := each.(props.Table); table.Text("queue") == queue && table.Text("reason") == dead.Reason {
 			deaths[0] = table.Set("count", table.Number("count")+1)
 		} else {
 			deaths = append(deaths, each)
@@ -141,7 +133,7 @@ func recordDeath(properties *props.Properties, dead deadLetter) {
 		prefixes = append(prefixes, "x-first-death-")
 	}
 	for _, prefix := range prefixes {
-		headers = headers.Set(prefix+"queue", queue).Set(prefix+"reason", dead.reason).Set(prefix+"exchange", exchange)
+		headers = headers.Set(prefix+"queue", queue).Set(prefix+"reason", dead.Reason).Set(prefix+"exchange", exchange)
 	}
 	properties.Headers = headers.Set("x-death", deaths)
 }

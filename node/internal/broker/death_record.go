@@ -27,13 +27,13 @@ type queueID uint64
 
 const queueIDBytes = 8
 
-func (q *Queue) deathID() queueID {
+func idOfQueue(site, vhost, name string) queueID {
 	hash := fnv.New64a()
-	hash.Write(message.AppendNames(nil, q.vhost.broker.site, q.vhost.name, q.spec.Name))
+	hash.Write(message.AppendNames(nil, site, vhost, name))
 	return queueID(hash.Sum64())
 }
 
-func (d *deathRecord) diedIn(q *Queue) bool { return slices.Contains(d.unattended, q.deathID()) }
+func (d *deathRecord) diedIn(id queueID) bool { return slices.Contains(d.unattended, id) }
 
 // readDeathRecord gives the zero record for a message that has none.
 func readDeathRecord(headers props.Table) (d deathRecord) {

@@ -89,10 +89,9 @@ func (c *Client) DeclareQueue(spec routing.QueueSpec, passive bool) (info QueueI
 		if err != nil {
 			return false, err
 		}
-		queue.usedAt = tx.Now()
-		queue.touch()
-		info = QueueInfo{Name: queue.spec.Name, Ready: queue.admitted(), Consumers: len(queue.consumers)}
-		return changed && queue.durable(), nil
+		queue.Use(tx)
+		info = queue.info()
+		return changed && queue.Durable(), nil
 	})
 	return info, err
 }
@@ -114,10 +113,10 @@ func (c *Client) declareQueue(tx *store.Tx, spec routing.QueueSpec, passive bool
 		return c.declareTopologyQueue(tx, spec)
 	}
 	if queue = c.vhost.queues[spec.Name]; queue != nil {
-		if queue.owner != c && queue.owner != nil || queue.spec.Exclusive != spec.Exclusive {
+		if queue.owner != c && queue.owner != nil || queue.Spec.Exclusive != spec.Exclusive {
 			return nil, false, c.locked(spec.Name)
 		}
-		return queue, false, c.inequivalent("queue", spec.Name, queue.spec.Compare(spec))
+		return queue, false, c.inequivalent("queue", spec.Name, queue.Spec.Compare(spec))
 	}
 	switch {
 	case c.closed:
@@ -142,7 +141,7 @@ func (c *Client) declareTopologyQueue(tx *store.Tx, asked routing.QueueSpec) (qu
 	}
 	spec := c.vhost.declaredQueues[asked.Name]
 	if queue = c.vhost.queues[asked.Name]; queue != nil {
-		spec = queue.spec
+		spec = queue.Spec
 	}
 	promotes := asked.Is(routing.Quorum) && !spec.Is(routing.Quorum)
 	if promotes {
@@ -156,7 +155,7 @@ func (c *Client) declareTopologyQueue(tx *store.Tx, asked routing.QueueSpec) (qu
 		queue = c.vhost.adoptQueue(tx, spec)
 		c.vhost.addDeclaredBindings(tx)
 	case promotes:
-		queue.spec = spec
+		queue.Respecify(tx, spec)
 		queue.save(tx)
 	default:
 		return queue, false, nil
@@ -207,16 +206,16 @@ func (c *Client) DeleteQueue(name string, ifUnused, ifEmpty bool) (count int, er
 		switch {
 		case err != nil:
 			return false, err
-		case ifUnused && len(queue.consumers) > 0:
+		case ifUnused && len(queue.Consumers()) > 0:
 			return false, errs.Newf(errs.PreconditionFailed, "queue '%s' in vhost '%s' in use", name, c.vhost.name)
-		case ifEmpty && queue.ready()+len(queue.delays.due) > 0:
+		case ifEmpty && queue.Ready()+queue.Status().Delayed > 0:
 			return false, errs.Newf(errs.PreconditionFailed, "queue '%s' in vhost '%s' not empty", name, c.vhost.name)
 		}
-		if count = queue.ready(); queue.subscription != nil {
+		if count = queue.Ready(); queue.subscription != nil {
 			return true, c.vhost.unsubscribe(tx, queue.subscription.spec.Name, c)
 		}
 		c.vhost.deleteQueue(tx, queue)
-		return queue.durable(), nil
+		return queue.Durable(), nil
 	})
 	return count, err
 }
@@ -228,11 +227,11 @@ func (c *Client) PurgeQueue(name string) (count int, err error) {
 		if err != nil {
 			return false, err
 		}
-		if queue.spec.Is(routing.Stream) {
+		if queue.Spec.Is(routing.Stream) {
 			return false, errs.Newf(errs.Unsupported, "queue.purge not supported by stream queues queue '%s' in vhost '%s'", name, c.vhost.name)
 		}
-		count = queue.purge(tx)
-		return queue.durable(), nil
+		count = queue.Purge(tx)
+		return queue.Durable(), nil
 	})
 	return count, err
 }

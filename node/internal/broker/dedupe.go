@@ -36,10 +36,10 @@ func (r *Plan) identity() (id records.Digest, ok bool) {
 
 // identityIn is what tells a resend in one queue. The other queues did not ask, so they take every copy.
 func (r *Plan) identityIn(queue *Queue) (id records.Digest, ok bool) {
-	if !routing.ValueOf(queue.spec.Dedupe) || r.dedupe || r.DedupeID != "" || len(r.MessageID) == 0 {
+	if !routing.ValueOf(queue.Spec.Dedupe) || r.dedupe || r.DedupeID != "" || len(r.MessageID) == 0 {
 		return id, false
 	}
-	return r.messageDigest(queue.spec.Name), true
+	return r.messageDigest(queue.Spec.Name), true
 }
 
 // messageDigest counts a message id only for the same exchange, key and number

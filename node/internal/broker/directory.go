@@ -3,6 +3,7 @@ package broker
 import (
 	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/queue"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -14,9 +15,7 @@ func (b *Broker) SetDirectory(directory func() []byte) { b.directory = directory
 
 // answerGet hands a session a message that is in no queue.
 func (s *Channel) answerGet(key, contentType string, body []byte, autoAck bool) {
-	s.client.broker.store.Update(func(*store.Tx) {
-		properties := props.Properties{ContentType: contentType}
-		nowhere := &Queue{vhost: s.client.vhost, deleted: true}
-		nowhere.hand(s, nil, unacked{queue: nowhere}, autoAck, message.Message{Key: key, Properties: properties.Append(nil), Body: body}, nil)
-	})
+	properties := props.Properties{ContentType: contentType}
+	d := queue.Delivery{Message: message.Message{Key: key, Properties: properties.Append(nil), Body: body}}
+	s.client.broker.store.Update(func(*store.Tx) { s.deliver(&d, Event{Kind: Fetched}, autoAck) })
 }

@@ -107,7 +107,7 @@ func TestDeliveryCountsOutlastRestartsAndCrashes(t *testing.T) {
 		}
 		s.holds("dead", "poison")
 		equal(s.t, "count of the next", header(s.holds("q", "next*")[0], "x-delivery-count"), nil)
-		s.store.Update(func(tx *store.Tx) { equal(s.t, "counts left in the store", len(tx.Keys(returnsPrefix)), 0) })
+		s.store.Update(func(tx *store.Tx) { equal(s.t, "counts left in the store", len(tx.Keys("broker/returns/")), 0) })
 	})
 }
 

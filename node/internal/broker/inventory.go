@@ -87,11 +87,10 @@ func (b *Broker) eachVhost(scope Scope, visit func(*vhost)) {
 func (b *Broker) ListQueues(scope Scope) (all []QueueDetails) {
 	b.eachVhost(scope, func(host *vhost) {
 		for _, q := range only(host.queues, scope.Name) {
-			_, bytes := q.size()
+			s := q.Status()
 			all = append(all, QueueDetails{
-				Vhost: host.name, Spec: q.spec, Declared: q.declared, Managed: q.mailbox != nil || q.subscription != nil,
-				Ready: q.admitted(), Unacked: q.held, Waiting: q.ready() - q.admitted(), Delayed: len(q.delays.due),
-				Consumers: len(q.consumers), Bytes: bytes, Traffic: q.traffic, Rates: q.rates(),
+				Vhost: host.name, Spec: q.Spec, Declared: q.declared, Managed: q.session != nil || q.subscription != nil,
+				Ready: s.Ready, Unacked: s.Unacked, Waiting: s.Waiting, Delayed: s.Delayed, Consumers: s.Consumers, Bytes: s.Bytes, Traffic: s.Traffic, Rates: s.Rates,
 			})
 		}
 	})
@@ -126,7 +125,7 @@ func (b *Broker) ListBindings(vhostName string, wanted func(routing.BindingSpec)
 			}
 		}
 		for name, queue := range host.queues {
-			if queue.mailbox == nil {
+			if queue.session == nil {
 				offer(routing.BindingSpec{Target: name, Key: name})
 			}
 		}
@@ -150,10 +149,11 @@ func (b *Broker) ListBindings(vhostName string, wanted func(routing.BindingSpec)
 func (b *Broker) ListConsumers(scope Scope) (all []ConsumerDetails) {
 	b.eachVhost(scope, func(host *vhost) {
 		for name, queue := range only(host.queues, scope.Name) {
-			for _, each := range queue.consumers {
-				spec := each.spec
+			for _, each := range queue.Consumers() {
+				c := consumerOf(each)
+				spec := c.spec
 				spec.Queue = name
-				all = append(all, ConsumerDetails{host.name, spec, each.channel.client, each.channel.ID, each.prefetch})
+				all = append(all, ConsumerDetails{host.name, spec, c.channel.client, c.channel.ID, c.Prefetch})
 			}
 		}
 	})

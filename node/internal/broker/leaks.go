@@ -36,7 +36,7 @@ func (b *Broker) Leaks(_ *store.Tx, knows func(user string) bool, permits Permit
 			for source, targets := range fed {
 				for target := range targets {
 					if target.queue != nil {
-						leaks = append(leaks, Leak{Vhost: host.name, User: user, Source: source, Target: target.queue.spec.Name})
+						leaks = append(leaks, Leak{Vhost: host.name, User: user, Source: source, Target: target.queue.Spec.Name})
 					} else if target.exchange != nil {
 						leaks = append(leaks, Leak{Vhost: host.name, User: user, Source: source, Target: target.exchange.spec.Name, ToExchange: true})
 					}

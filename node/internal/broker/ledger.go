@@ -3,29 +3,27 @@ package broker
 import (
 	"cmp"
 	"slices"
+
+	"github.com/ferrymq/ferry/node/internal/queue"
 )
 
-// unacked is a message that a client holds.
+// unacked is a delivery that a channel has yet to settle.
 type unacked struct {
-	tag      uint64
-	key      uint64
-	size     int    // of its body
-	queue    *Queue // nil once settled
-	band     *band  // nil for a stream, which keeps the message
-	group    *group
-	consumer *consumer // nil for a Get
+	queue.Held
+	tag     uint64
+	settled bool
 }
 
-// ledger lists a session's unacknowledged deliveries by rising tag.
-type ledger struct {
+// unackedList lists a session's unacknowledged deliveries by rising tag.
+type unackedList struct {
 	entries []unacked
 	head    int // entries before it are settled
 	live    int
 }
 
-func (l *ledger) add(held unacked) {
+func (l *unackedList) add(held unacked) {
 	if len(l.entries) == cap(l.entries) && l.live <= len(l.entries)/2 {
-		l.entries = slices.DeleteFunc(l.entries, func(entry unacked) bool { return entry.queue == nil })
+		l.entries = slices.DeleteFunc(l.entries, func(entry unacked) bool { return entry.settled })
 		l.head = 0
 	}
 	l.entries = append(l.entries, held)
@@ -33,13 +31,13 @@ func (l *ledger) add(held unacked) {
 }
 
 // take removes one delivery, or all up to it, and reports whether the tag was known.
-func (l *ledger) take(tag uint64, multiple bool, each func(unacked)) bool {
+func (l *unackedList) take(tag uint64, multiple bool, each func(unacked)) bool {
 	first, last := l.head, len(l.entries)-1
 	if tag != 0 || !multiple {
 		at, found := slices.BinarySearchFunc(l.entries[l.head:], tag, func(entry unacked, tag uint64) int {
 			return cmp.Compare(entry.tag, tag)
 		})
-		if last = l.head + at; !found || l.entries[last].queue == nil {
+		if last = l.head + at; !found || l.entries[last].settled {
 			return false
 		}
 		if !multiple {
@@ -47,21 +45,21 @@ func (l *ledger) take(tag uint64, multiple bool, each func(unacked)) bool {
 		}
 	}
 	for i := first; i <= last; i++ {
-		if held := l.entries[i]; held.queue != nil {
-			l.entries[i] = unacked{tag: held.tag}
+		if held := l.entries[i]; !held.settled {
+			l.entries[i] = unacked{tag: held.tag, settled: true}
 			l.live--
 			each(held)
 		}
 	}
-	for l.head < len(l.entries) && l.entries[l.head].queue == nil {
+	for l.head < len(l.entries) && l.entries[l.head].settled {
 		l.head++
 	}
 	return true
 }
 
 // restore puts back deliveries that were taken.
-func (l *ledger) restore(taken []unacked) {
-	l.entries = append(slices.DeleteFunc(l.entries, func(entry unacked) bool { return entry.queue == nil }), taken...)
+func (l *unackedList) restore(taken []unacked) {
+	l.entries = append(slices.DeleteFunc(l.entries, func(entry unacked) bool { return entry.settled }), taken...)
 	slices.SortFunc(l.entries, func(a, b unacked) int { return cmp.Compare(a.tag, b.tag) })
 	l.head, l.live = 0, len(l.entries)
 }

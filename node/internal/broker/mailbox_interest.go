@@ -10,11 +10,10 @@ import (
 	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/node/internal/session"
 	"github.com/ferrymq/ferry/store"
-	"github.com/ferrymq/ferry/topology/match"
 )
 
 const (
-	maxInterests = 10_000
+	maxSessionSubscriptions = 10_000
 
 	// A mailbox with this much in it takes only what it has promised not to lose.
 	shedMessages = 100_000
@@ -22,13 +21,13 @@ const (
 )
 
 // ErrTooManySubscriptions is Want's refusal of one more.
-var ErrTooManySubscriptions = errs.Newf(errs.PreconditionFailed, "a session holds at most %d subscriptions", maxInterests)
+var ErrTooManySubscriptions = errs.Newf(errs.PreconditionFailed, "a session holds at most %d subscriptions", maxSessionSubscriptions)
 
 // Subscribe adds an interest, or replaces the one of that name. Sync makes it safe.
 func (v *Connection) Subscribe(wanted session.Subscription) (isNew bool, err error) {
-	m, client := v.mailbox, v.Channel.client
+	m, client := v.session, v.Channel.client
 	m.home.broker.store.Update(func(tx *store.Tx) {
-		before, known := m.interests[wanted.Name]
+		before, known := m.Subscription(wanted.Name)
 		isNew = !known
 		var source *exchange
 		if err = client.mayListen(wanted.Exchange, wanted.Pattern); err == nil {
@@ -40,12 +39,12 @@ func (v *Connection) Subscribe(wanted session.Subscription) (isNew bool, err err
 		case source.spec.Type != routing.Topic:
 			err = errs.Newf(errs.PreconditionFailed, "exchange '%s' in vhost '%s' is not a topic exchange", wanted.Exchange, m.vhost.name)
 			return
-		case isNew && len(m.interests) >= maxInterests:
+		case isNew && m.SubscriptionCount() >= maxSessionSubscriptions:
 			err = ErrTooManySubscriptions
 			return
 		}
 		if wanted.Shared == "" {
-			if err = m.vhost.admitBinding(m.bindingOf(wanted)); err == nil && (m.queue == nil || m.queue.deleted) {
+			if err = m.vhost.admitBinding(m.bindingOf(wanted)); err == nil && (m.queue == nil || m.queue.Deleted()) {
 				err = cmp.Or(m.vhost.quota.Admit(quota.Queues, 1), m.vhost.quota.Admit(quota.Consumers, 1))
 			}
 			if err != nil {
@@ -58,15 +57,15 @@ func (v *Connection) Subscribe(wanted session.Subscription) (isNew bool, err err
 				v.changed()
 			}
 		}
-		if known && *before == wanted {
+		if known && before == wanted {
 			v.holdAnswers(tx, wanted, false)
 			return
 		}
 		if known {
-			m.removeInterest(tx, *before, m.bindingOf(*before).Identity() != m.bindingOf(wanted).Identity())
+			m.removeSubscription(tx, before, m.bindingOf(before).Identity() != m.bindingOf(wanted).Identity())
 		}
-		m.addInterest(wanted)
-		m.saveInterest(tx, wanted)
+		m.Subscribe(tx, wanted)
+		m.tally(wanted, 1)
 		v.changed()
 		v.holdAnswers(tx, wanted, true)
 	})
@@ -76,8 +75,8 @@ func (v *Connection) Subscribe(wanted session.Subscription) (isNew bool, err err
 // holdAnswers keeps later answers back until an interest is on disk, which Sync does not wait for if the
 // disk has stalled. One that is shared holds none: its messages do not depend on it, and it may drain the disk.
 func (v *Connection) holdAnswers(tx *store.Tx, wanted session.Subscription, changed bool) {
-	m := v.mailbox
-	if !m.durable || wanted.Shared != "" || !changed && m.unsafe == 0 {
+	m := v.session
+	if !m.Durable || wanted.Shared != "" || !changed && m.unsafe == 0 {
 		return
 	}
 	m.unsafe++
@@ -90,11 +89,11 @@ func (v *Connection) holdAnswers(tx *store.Tx, wanted session.Subscription, chan
 
 // Unsubscribe removes an interest, if there is one of that name. Sync makes it safe.
 func (v *Connection) Unsubscribe(name string) (found bool) {
-	m := v.mailbox
+	m := v.session
 	m.home.broker.store.Update(func(tx *store.Tx) {
-		var gone *session.Subscription
-		if gone, found = m.interests[name]; found {
-			m.removeInterest(tx, *gone, true)
+		var gone session.Subscription
+		if gone, found = m.Subscription(name); found {
+			m.removeSubscription(tx, gone, true)
 			v.changed()
 		}
 	})
@@ -103,7 +102,7 @@ func (v *Connection) Unsubscribe(name string) (found bool) {
 
 // Awaited reports whether a lasting session at any site has a shared subscription, with its client there or not.
 func (v *Connection) Awaited(subscription string) (awaited bool) {
-	host := v.mailbox.vhost
+	host := v.session.vhost
 	b := host.broker
 	b.store.Update(func(tx *store.Tx) {
 		queue := b.SubscriptionQueue(tx, host.name, subscription)
@@ -112,21 +111,13 @@ func (v *Connection) Awaited(subscription string) (awaited bool) {
 	return awaited
 }
 
-func (m *mailbox) bindingOf(i session.Subscription) routing.BindingSpec {
-	return routing.BindingSpec{Source: i.Exchange, Target: m.name, Key: i.Pattern}
+func (m *liveSession) bindingOf(i session.Subscription) routing.BindingSpec {
+	return routing.BindingSpec{Source: i.Exchange, Target: m.Name, Key: i.Pattern}
 }
 
-func (m *mailbox) addInterest(i session.Subscription) {
-	put(&m.interests, i.Name, &i)
-	m.tally(i, 1)
-}
-
-func (m *mailbox) removeInterest(tx *store.Tx, i session.Subscription, unbind bool) {
-	delete(m.interests, i.Name)
+func (m *liveSession) removeSubscription(tx *store.Tx, i session.Subscription, unbind bool) {
+	m.Unsubscribe(tx, i)
 	m.tally(i, -1)
-	if m.durable {
-		tx.Delete(m.interestKey(i.Name))
-	}
 	if source := m.vhost.exchanges[i.Exchange]; unbind && i.Shared == "" && source != nil {
 		if bound := source.outgoing[m.bindingOf(i).Identity()]; bound != nil {
 			m.vhost.unbind(tx, bound)
@@ -134,53 +125,36 @@ func (m *mailbox) removeInterest(tx *store.Tx, i session.Subscription, unbind bo
 	}
 }
 
-func (m *mailbox) tally(i session.Subscription, change int) {
-	if i.Lossy {
-		m.lossy += change
-	}
-	if i.SkipsOwn {
-		m.aloof += change
-	}
-	if host := m.vhost; i.Shared != "" && m.durable {
+// tally counts the lasting sessions that have each shared subscription.
+func (m *liveSession) tally(i session.Subscription, change int) {
+	if host := m.vhost; i.Shared != "" && m.Durable {
 		if put(&host.sharedSessions, i.Shared, host.sharedSessions[i.Shared]+change); host.sharedSessions[i.Shared] == 0 {
 			delete(host.sharedSessions, i.Shared)
 		}
 		if queue := host.queues[routing.SubscriptionQueue(i.Shared)]; queue != nil {
-			queue.touch() // so that the other sites hear of it
+			queue.Touch() // so that the other sites hear of it
 		}
 	}
-}
-
-// matches reports whether an interest that passes a test is bound for the message.
-func (m *mailbox) matches(r *Plan, test func(session.Subscription) bool) bool {
-	for _, i := range m.interests {
-		if i.Shared == "" && test(*i) && match.Topic(i.Pattern, r.Message.Key) {
-			return true
-		}
-	}
-	return false
 }
 
 // intercept reports whether it has dealt with a message that was about to enter the mailbox's queue.
-func (m *mailbox) intercept(tx *store.Tx, r *Plan) bool {
-	q := m.queue
-	if m.speaking && m.aloof > 0 && m.matches(r, func(i session.Subscription) bool { return i.SkipsOwn }) {
-		if m.matches(r, func(i session.Subscription) bool { return !i.SkipsOwn }) {
+func (m *liveSession) intercept(tx *store.Tx, r *Plan) bool {
+	if m.publishing {
+		skipped, wanted := m.SkipsOwn(r.Message.Key)
+		if wanted {
 			marked := *r
-			marked.written, m.speaking = false, false
+			marked.written, m.publishing = false, false
 			marked.Message.Properties = props.AppendWithHeaders(nil, r.Message.Properties, props.AppendFields(nil, props.Table{{Name: message.HeaderOwn, Value: true}}))
-			q.enqueue(tx, &marked)
-			r.mustSync, r.lasting, m.speaking = marked.mustSync, marked.lasting, true
+			m.queue.enqueue(tx, &marked)
+			r.mustSync, r.lasting, m.publishing = marked.mustSync, marked.lasting, true
 		}
-		return true
+		if skipped {
+			return true
+		}
 	}
-	if messages, bytes := q.size(); messages < shedMessages && bytes < shedBytes {
+	if messages, bytes := m.queue.Size(); messages < shedMessages && bytes < shedBytes || m.MustKeep(&r.Message) {
 		return false
 	}
-	if r.Message.Persistent && (m.lossy == 0 || m.matches(r, func(i session.Subscription) bool { return !i.Lossy })) {
-		return false
-	}
-	q.counts.overflowed++
-	q.unsaved = true
+	m.queue.CountOverflow()
 	return true
 }

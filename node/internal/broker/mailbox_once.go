@@ -1,10 +1,7 @@
 package broker
 
 import (
-	"cmp"
 	"context"
-	"encoding/binary"
-	"slices"
 
 	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/session"
@@ -31,7 +28,7 @@ type Letter struct {
 func (v *Connection) Send(ctx context.Context, letters []Letter, answer func(from, to int) (note any)) (done int, err error) {
 	for err == nil && done < len(letters) && (done == 0 || letters[done-1].Outcome != Rejected) {
 		end := len(letters)
-		if v.mailbox.vhost.quota.PublishesPaced() {
+		if v.session.vhost.quota.PublishesPaced() {
 			if end, err = v.awaitTurn(ctx, letters, done); err != nil {
 				break
 			}
@@ -81,34 +78,31 @@ func (v *Connection) sendRun(ctx context.Context, letters []Letter, done int, an
 }
 
 func (v *Connection) send(tx *store.Tx, letter *Letter) (mustSync bool) {
-	m := v.mailbox
-	_, known := m.receipts[letter.Receipt]
+	m := v.session
+	known := m.HasReceived(letter.Receipt)
 	switch {
 	case letter.Release && !known:
 		letter.Outcome = Unrouted
 		return false
 	case letter.Release:
 		// If a crash brought the receipt back, the next message with its id would be taken for a resend.
-		if delete(m.receipts, letter.Receipt); m.durable {
-			tx.Delete(m.partKey(receiptPrefix, letter.Receipt))
-		}
+		m.Release(tx, letter.Receipt)
 		letter.Outcome = Placed
-		return m.durable
+		return m.Durable
 	case known:
 		letter.Outcome = Placed
-		return m.durable
+		return m.Durable
 	}
-	m.speaking, letter.Message.Presence = true, m.farewell.ReplacedBy(&letter.Message)
+	m.publishing, letter.Message.Presence = true, m.Will.ReplacedBy(&letter.Message)
 	letter.Outcome, letter.Err = v.Channel.accept(tx, &Publication{Message: letter.Message}, FromClient, tx.Now())
-	if m.speaking = false; letter.Err != nil {
+	if m.publishing = false; letter.Err != nil {
 		letter.Outcome = Rejected
 	}
 	if letter.Outcome == Rejected || letter.Outcome == MustWait {
 		return false
 	}
 	if letter.Receipt != 0 {
-		if put(&m.receipts, letter.Receipt, struct{}{}); m.durable {
-			tx.Put(m.partKey(receiptPrefix, letter.Receipt), nil)
+		if m.Receive(tx, letter.Receipt); m.Durable {
 			return true
 		}
 	}
@@ -117,7 +111,7 @@ func (v *Connection) send(tx *store.Tx, letter *Letter) (mustSync bool) {
 
 // Answer posts a note behind all the visit's earlier ones, including those that wait for the disk.
 func (v *Connection) Answer(note any) {
-	v.mailbox.home.broker.store.Update(func(tx *store.Tx) { v.answer(tx, note, false) })
+	v.session.home.broker.store.Update(func(tx *store.Tx) { v.answer(tx, note, false) })
 }
 
 func (v *Connection) answer(tx *store.Tx, note any, mustSync bool) {
@@ -135,8 +129,8 @@ func (v *Connection) answer(tx *store.Tx, note any, mustSync bool) {
 
 // ReservePacketIDs records claims, and returns once they are on disk. A mailbox that will not last needs none.
 func (v *Connection) ReservePacketIDs(claims []session.PacketID) error {
-	m := v.mailbox
-	if !m.durable || len(claims) == 0 {
+	m := v.session
+	if !m.Durable || len(claims) == 0 {
 		return nil
 	}
 	return m.home.broker.await(func(tx *store.Tx) (bool, error) {
@@ -144,8 +138,7 @@ func (v *Connection) ReservePacketIDs(claims []session.PacketID) error {
 			return false, errClosed
 		}
 		for _, claim := range claims {
-			put(&m.claims, claim.ID, claim.Position)
-			tx.Put(m.partKey(claimPrefix, claim.ID), binary.AppendUvarint(nil, claim.Position))
+			m.Send(tx, claim)
 		}
 		return true, nil
 	})
@@ -153,7 +146,7 @@ func (v *Connection) ReservePacketIDs(claims []session.PacketID) error {
 
 // Settle settles deliveries and drops claims, in one record. A note, if there is one, is posted once that is safe.
 func (v *Connection) Settle(settlements []Settlement, dropped []uint16, note any) {
-	m, s := v.mailbox, v.Channel
+	m, s := v.session, v.Channel
 	m.home.broker.store.Update(func(tx *store.Tx) {
 		if s.closed {
 			return
@@ -162,26 +155,11 @@ func (v *Connection) Settle(settlements []Settlement, dropped []uint16, note any
 			_ = s.settle(tx, settlement) // the tags are the front end's own, and not its client's
 		}
 		for _, id := range dropped {
-			if _, claimed := m.claims[id]; claimed {
-				delete(m.claims, id)
-				tx.Delete(m.partKey(claimPrefix, id))
-			}
+			m.Complete(tx, id)
 		}
 		if note != nil {
-			v.answer(tx, note, m.durable)
+			v.answer(tx, note, m.Durable)
 		}
 		s.touchQueues()
 	})
-}
-
-func (m *mailbox) listClaims(tx *store.Tx) (claims []session.PacketID) {
-	for id, position := range m.claims {
-		var next store.Entry
-		if m.queue != nil && !m.queue.deleted {
-			next, _ = tx.Next(m.queue.bands[0].list, position-1)
-		}
-		claims = append(claims, session.PacketID{ID: id, Position: position, Settled: next.Key != position})
-	}
-	slices.SortFunc(claims, func(a, b session.PacketID) int { return cmp.Compare(a.Position, b.Position) })
-	return claims
 }

@@ -2,8 +2,6 @@ package broker
 
 import (
 	"context"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/ferrymq/ferry/node/internal/quota"
@@ -35,7 +33,7 @@ type Connection struct {
 	Subscriptions []session.Subscription
 	PacketIDs     []session.PacketID // oldest first
 
-	mailbox      *mailbox
+	session      *liveSession
 	evict        func()
 	left         chan struct{} // made by whoever waits for it
 	unsynced     bool
@@ -46,7 +44,7 @@ type Connection struct {
 func (h *Sessions) Connect(ctx context.Context, client *Client, spec ConnectSpec) (*Connection, error) {
 	b := h.broker
 	v := &Connection{Channel: client.NewChannel(0), evict: spec.Evict}
-	for v.mailbox == nil {
+	for v.session == nil {
 		var left chan struct{}
 		var err error
 		b.store.Update(func(tx *store.Tx) { left, err = h.enter(tx, v, spec) })
@@ -79,12 +77,12 @@ func (h *Sessions) enter(tx *store.Tx, v *Connection, spec ConnectSpec) (left ch
 		noteContact(tx, spec.Will, h.broker, 0, false)
 	}
 	m := h.all[records.Name(host.name, spec.Name)]
-	if m != nil && m.visit != nil {
-		if m.visit.left == nil {
-			m.visit.left = make(chan struct{})
-			m.visit.evict()
+	if m != nil && m.conn != nil {
+		if m.conn.left == nil {
+			m.conn.left = make(chan struct{})
+			m.conn.evict()
 		}
-		return m.visit.left, nil
+		return m.conn.left, nil
 	}
 	if m == nil {
 		if err := host.quota.Admit(quota.Sessions, 1); err != nil {
@@ -96,16 +94,16 @@ func (h *Sessions) enter(tx *store.Tx, v *Connection, spec ConnectSpec) (left ch
 		m, v.unsynced = nil, true
 	}
 	if v.Resumed = m != nil; !v.Resumed {
-		m = h.add(host, spec.Name, spec.Lifetime > 0)
+		m = h.add(host, &session.Session{Vhost: host.name, Name: spec.Name, Durable: spec.Lifetime > 0})
 	}
 	v.Narrowed = m.dropForbidden(tx, v.Channel.client)
 	m.stopTimer()
-	m.visit, m.lifetime, m.farewell, v.mailbox = v, spec.Lifetime, spec.Will, m
+	m.conn, m.Connected, m.Lifetime, m.Will, v.session = v, true, spec.Lifetime, spec.Will, m
 	v.unsynced = m.save(tx) || v.unsynced
 	v.Channel.sharedPrefetch = spec.Prefetch
-	v.PacketIDs = m.listClaims(tx)
-	for _, name := range slices.Sorted(maps.Keys(m.interests)) {
-		v.Subscriptions = append(v.Subscriptions, *m.interests[name])
+	v.PacketIDs, v.Subscriptions = m.Sent(), m.Subscriptions()
+	for i, each := range v.PacketIDs {
+		v.PacketIDs[i].Settled = m.queue == nil || !m.queue.Has(tx, each.Position)
 	}
 	if m.queue != nil {
 		v.ensureQueue(tx)
@@ -115,26 +113,22 @@ func (h *Sessions) enter(tx *store.Tx, v *Connection, spec ConnectSpec) (left ch
 
 // ensureQueue makes the queue and its one consumer, where they are missing.
 func (v *Connection) ensureQueue(tx *store.Tx) {
-	m, s := v.mailbox, v.Channel
-	if m.queue == nil || m.queue.deleted {
-		m.queue = m.vhost.addQueue(tx, routing.QueueSpec{Name: m.name, Durable: m.durable})
-		m.queue.mailbox = m
+	m := v.session
+	if m.queue == nil || m.queue.Deleted() {
+		m.queue = m.vhost.addQueue(tx, routing.QueueSpec{Name: m.Name, Durable: m.Durable})
+		m.adoptQueue()
 		m.queue.save(tx)
 	}
-	if s.consumers[SessionTag] == nil {
+	if v.Channel.consumers[SessionTag] == nil {
 		m.lock()
-		taker := &consumer{spec: ConsumerSpec{Queue: m.name, Tag: SessionTag}, channel: s, queue: m.queue}
-		s.consumers[SessionTag] = taker
-		m.queue.enlist(taker)
-		m.queue.tally(taker, 1)
-		m.queue.startServing(tx)
+		v.Channel.addConsumer(tx, m.queue, ConsumerSpec{Queue: m.Name, Tag: SessionTag}, 0)
 	}
 }
 
 // Queue names the mailbox's queue, which exists once there is an interest that is not shared.
-func (v *Connection) Queue() string { return v.mailbox.name }
+func (v *Connection) Queue() string { return v.session.Name }
 
-func (v *Connection) changed() { v.unsynced = v.unsynced || v.mailbox.durable }
+func (v *Connection) changed() { v.unsynced = v.unsynced || v.session.Durable }
 
 // Sync returns once the mailbox and its interests are on disk, if they are to last and the disk can be written.
 func (v *Connection) Sync(ctx context.Context) error {
@@ -155,18 +149,18 @@ type Disconnection struct {
 
 // Disconnect ends the visit, and requeues what it holds. Once the broker has stopped, the rest waits for the next start.
 func (v *Connection) Disconnect(parting Disconnection) {
-	m := v.mailbox
+	m := v.session
 	m.home.broker.store.Update(func(tx *store.Tx) {
 		v.Channel.close(tx)
 		if v.left != nil {
 			close(v.left)
 		}
 		if parting.Lifetime != nil {
-			m.lifetime = *parting.Lifetime
+			m.Lifetime = *parting.Lifetime
 		}
 		// The client may have lost the right to its farewell, and that may be why it leaves.
-		if f := m.farewell; f != nil && (parting.Quietly || !v.Channel.client.mayReach(f.Message.Exchange, f.Message.Key)) {
-			m.farewell = nil
+		if f := m.Will; f != nil && (parting.Quietly || !v.Channel.client.mayReach(f.Message.Exchange, f.Message.Key)) {
+			m.Will = nil
 		} else if f != nil {
 			noteContact(tx, f, m.home.broker, parting.Silence, parting.TimedOut)
 		}
@@ -174,9 +168,9 @@ func (v *Connection) Disconnect(parting Disconnection) {
 			m.save(tx)
 			return
 		}
-		m.visit, m.leftAt = nil, tx.Now()
+		m.conn, m.Connected, m.LeftAt = nil, false, tx.Now()
 		m.lock()
-		if m.lifetime > 0 {
+		if m.Lifetime > 0 {
 			m.save(tx)
 		}
 		m.age(tx)
@@ -185,6 +179,6 @@ func (v *Connection) Disconnect(parting Disconnection) {
 
 // Now reads the clock on which an Event's Born is.
 func (v *Connection) Now() (now time.Duration) {
-	v.mailbox.home.broker.store.Update(func(tx *store.Tx) { now = tx.Now() })
+	v.session.home.broker.store.Update(func(tx *store.Tx) { now = tx.Now() })
 	return now
 }

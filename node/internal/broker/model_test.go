@@ -44,7 +44,7 @@ type model struct {
 	delayed   []*modelMessage
 	consumers []*modelConsumer
 	lastID    int
-	counts    counts
+	counts    queue.Counts
 	refilled  bool // a requeue must fit the limits before anything is offered
 	restarted int  // messages up to this id may be flagged as redelivered without cause
 }
@@ -171,7 +171,7 @@ func (m *model) settle(message *modelMessage, verdict queue.Verdict) {
 		return
 	}
 	if m.remove(message); verdict != queue.Ack {
-		m.counts.discarded++
+		m.counts.Discarded++
 	}
 }
 
@@ -233,7 +233,7 @@ func (m *model) overLimit() bool {
 }
 
 func (m *model) dropSurplus() {
-	for ; m.overLimit(); m.counts.overflowed++ {
+	for ; m.overLimit(); m.counts.Overflowed++ {
 		m.remove(slices.MinFunc(m.ready(), func(a, b *modelMessage) int { return cmp.Compare(a.priority, b.priority) }))
 	}
 }
@@ -246,7 +246,7 @@ func (m *model) check() {
 	for _, message := range m.ready() {
 		if m.spec.MessageTTL != nil && message.deadline.Before(time.Now()) {
 			m.remove(message)
-			m.counts.expired++
+			m.counts.Expired++
 		}
 	}
 	if m.refilled {
@@ -267,7 +267,7 @@ func (m *model) check() {
 	got, ready := m.status("q"), len(m.ready())
 	equal(m.t, "status", got, QueueStatus{
 		Vhost: "/", Name: "q", Ready: ready, Unacked: len(m.queued) - ready, Delayed: len(m.delayed), Consumers: consumers, Bytes: got.Bytes,
-		Expired: m.counts.expired, Overflowed: m.counts.overflowed, Discarded: m.counts.discarded,
+		Expired: m.counts.Expired, Overflowed: m.counts.Overflowed, Discarded: m.counts.Discarded,
 	})
 }
 

@@ -71,8 +71,8 @@ func (c *Client) unbindForbidden(tx *store.Tx) (queues map[*Queue]bool) {
 
 // mayConsume asks of a mailbox only that its client may listen to all it is bound to.
 func (c *Client) mayConsume(queue *Queue) bool {
-	if queue.mailbox == nil {
-		return c.mayRead(queue.spec.Name) == nil
+	if queue.session == nil {
+		return c.mayRead(queue.Spec.Name) == nil
 	}
 	for each := range queue.bindings {
 		if c.mayListen(each.spec.Source, each.spec.Key) != nil {
@@ -83,10 +83,10 @@ func (c *Client) mayConsume(queue *Queue) bool {
 }
 
 // dropForbidden removes the interests that a returning client has lost the right to.
-func (m *mailbox) dropForbidden(tx *store.Tx, c *Client) (dropped bool) {
-	for _, each := range m.interests {
+func (m *liveSession) dropForbidden(tx *store.Tx, c *Client) (dropped bool) {
+	for _, each := range m.Subscriptions() {
 		if c.mayListen(each.Exchange, each.Pattern) != nil {
-			m.removeInterest(tx, *each, true)
+			m.removeSubscription(tx, each, true)
 			dropped = true
 		}
 	}

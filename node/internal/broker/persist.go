@@ -3,9 +3,11 @@ package broker
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"strconv"
 	"strings"
 
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/queue"
 	"github.com/ferrymq/ferry/node/internal/records"
 	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
@@ -17,20 +19,7 @@ const (
 	exchangePrefix = "broker/exchange/"
 	queuePrefix    = "broker/queue/"
 	bindingPrefix  = "broker/binding/"
-	statePrefix    = "broker/state/"
-	listPrefix     = "queue/"
-	bandPrefix     = "priority/" // then the priority as one byte
-	delayedPrefix  = "delayed/"
 )
-
-func (q *Queue) storeName() string { return records.Name(q.vhost.name, q.spec.Name) }
-
-func (q *Queue) listName(priority int) string {
-	if priority == 0 {
-		return listPrefix + q.storeName()
-	}
-	return bandPrefix + string([]byte{byte(priority)}) + q.storeName()
-}
 
 func (e *exchange) storeKey() string {
 	return exchangePrefix + records.Name(e.vhost.name, e.spec.Name)
@@ -43,7 +32,7 @@ func (b *binding) storeKey() string {
 
 func (b *binding) durable() bool {
 	if b.queue != nil {
-		return b.source.spec.Durable && b.queue.durable()
+		return b.source.spec.Durable && b.queue.Durable()
 	}
 	return b.source.spec.Durable && b.exchange.spec.Durable
 }
@@ -66,31 +55,12 @@ func (e *exchange) forget(tx *store.Tx) {
 }
 
 func (q *Queue) save(tx *store.Tx) {
-	if q.durable() {
-		tx.Put(queuePrefix+q.storeName(), props.AppendTable(nil, append(q.spec.AllOptions(), props.Table{
-			{Name: "vhost", Value: q.vhost.name}, {Name: "name", Value: q.spec.Name},
-			{Name: "auto-delete", Value: q.spec.AutoDelete}, {Name: "declared", Value: q.declared},
-			{Name: "arguments", Value: string(q.spec.Arguments)}, {Name: "promoted", Value: q.spec.Promoted},
+	if q.Durable() {
+		tx.Put(queuePrefix+q.StoreName(), props.AppendTable(nil, append(q.Spec.AllOptions(), props.Table{
+			{Name: "vhost", Value: q.vhost.name}, {Name: "name", Value: q.Spec.Name},
+			{Name: "auto-delete", Value: q.Spec.AutoDelete}, {Name: "declared", Value: q.declared},
+			{Name: "arguments", Value: string(q.Spec.Arguments)}, {Name: "promoted", Value: q.Spec.Promoted},
 		}...)))
-	}
-}
-
-func (q *Queue) saveState(tx *store.Tx) {
-	q.unsaved = false
-	if q.durable() && !q.deleted {
-		tx.Put(statePrefix+q.storeName(), props.AppendTable(nil, props.Table{
-			{Name: "serving", Value: q.serving != servingOff}, {Name: "seen", Value: int64(max(q.seenKey, q.handedKey))},
-			{Name: "expired", Value: q.counts.expired}, {Name: "overflowed", Value: q.counts.overflowed},
-			{Name: "discarded", Value: q.counts.discarded}, {Name: "refused", Value: q.counts.refused}, {Name: "damaged", Value: q.counts.damaged},
-		}))
-	}
-}
-
-func (q *Queue) forget(tx *store.Tx) {
-	if q.durable() {
-		tx.Delete(queuePrefix + q.storeName())
-		tx.Delete(statePrefix + q.storeName())
-		q.forgetAllReturns(tx)
 	}
 }
 
@@ -120,7 +90,7 @@ func (b *binding) forget(tx *store.Tx) {
 }
 
 func (b *Broker) load(tx *store.Tx) error {
-	kept := map[string]*Queue{}
+	kept := map[string]*queue.Queue{}
 	steps := []struct {
 		prefix  string
 		restore func(*vhost, props.Table) error
@@ -133,9 +103,9 @@ func (b *Broker) load(tx *store.Tx) error {
 			return nil
 		}},
 		{queuePrefix, func(host *vhost, t props.Table) error {
-			queue := host.addQueue(tx, routing.ReadQueueSpec(t))
-			queue.spec.Arguments, queue.spec.Promoted = routing.Arguments(t.Text("arguments")), t.Flag("promoted")
-			queue.declared, kept[queue.storeName()] = t.Flag("declared"), queue
+			q := host.addQueue(tx, routing.ReadQueueSpec(t))
+			q.Spec.Arguments, q.Spec.Promoted = routing.Arguments(t.Text("arguments")), t.Flag("promoted")
+			q.declared, kept[q.StoreName()] = t.Flag("declared"), q.Queue
 			return nil
 		}},
 		{subscriptionPrefix, func(host *vhost, t props.Table) error {
@@ -173,57 +143,23 @@ func (b *Broker) load(tx *store.Tx) error {
 	if err := b.loadBinders(tx); err != nil {
 		return err
 	}
-	b.attachLists(tx, kept)
-	for _, queue := range kept {
-		if err := queue.loadState(tx); err != nil {
-			return err
-		}
+	loaded, err := b.engine.Load(tx, kept, func(storeName string) *queue.Queue { return b.reviveQueue(tx, storeName) })
+	b.totals.Counts.Add(loaded, -1) // so that all start from zero
+	for _, name := range b.engine.DeadLetterVhosts() {
+		b.ensureVhost(name)
 	}
-	loadReturns(tx, kept)
-	b.deadLetters.load(tx)
-	return nil
+	return err
 }
 
-// attachLists gives each durable queue its lists, and drops those of queues that did not last.
-func (b *Broker) attachLists(tx *store.Tx, queues map[string]*Queue) {
-	for _, prefix := range []string{listPrefix, bandPrefix, delayedPrefix} {
-		for _, name := range tx.Lists(prefix) {
-			owner, priority := strings.TrimPrefix(name, prefix), 0
-			if prefix == bandPrefix {
-				owner, priority = owner[1:], int(owner[0])
-			}
-			if queues[owner] == nil && tx.Incomplete() && tx.List(name).Len() > 0 {
-				if queue := b.reviveQueue(tx, owner); queue != nil {
-					queues[owner] = queue
-				}
-			}
-			switch queue := queues[owner]; {
-			case queue == nil:
-				tx.Drop(tx.List(name))
-			case prefix == delayedPrefix:
-				queue.openDelays(tx)
-			default:
-				queue.lastKey = max(queue.lastKey, queue.band(tx, priority).list.Last())
-			}
-		}
+// reviveQueue gives messages whose queue's definition was lost a plain queue of the same name.
+func (b *Broker) reviveQueue(tx *store.Tx, storeName string) *queue.Queue {
+	length, rest, _ := strings.Cut(storeName, ":")
+	n, err := strconv.Atoi(length)
+	if err != nil || n >= len(rest) {
+		return nil
 	}
-}
-
-func (q *Queue) loadState(tx *store.Tx) error {
-	state, err := records.ReadTable(tx, statePrefix+q.storeName())
-	if err != nil {
-		return err
-	}
-	q.seenKey = uint64(state.Number("seen"))
-	q.lastKey = max(q.seenKey, q.lastKey)
-	q.visibleKey = q.lastKey
-	q.counts = counts{state.Number("expired"), state.Number("overflowed"), state.Number("discarded"), state.Number("refused"), state.Number("damaged")}
-	q.vhost.broker.totals.exclude(q.counts)
-	if state.Flag("serving") || tx.Incomplete() { // removals may have been lost
-		q.seenKey = q.lastKey
-		q.saveState(tx)
-	}
-	q.dropDamaged(tx)
-	q.measure(tx)
-	return nil
+	q := b.ensureVhost(rest[:n]).addQueue(tx, routing.QueueSpec{Name: rest[n+1:], Durable: true})
+	q.save(tx)
+	b.logger.Warn("a queue's definition was lost, so its messages are in a plain durable queue", "vhost", rest[:n], "queue", q.Spec.Name)
+	return q.Queue
 }

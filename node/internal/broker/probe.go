@@ -20,8 +20,3 @@ func (b *Broker) StartProbe(tx *store.Tx, vhostName string, message message.Mess
 	}
 	return r, nil
 }
-
-// Prospect says what a routed message would find in the queue.
-func (q *Queue) Prospect(r *Plan) (ready, consumers int, full bool) {
-	return q.ready(), len(q.consumers), q.wouldOverflow(r)
-}

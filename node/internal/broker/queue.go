@@ -1,173 +1,51 @@
 package broker
 
 import (
-	"time"
+	"cmp"
 
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/queue"
 	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 )
 
-// Queue is some lists in the store, and the consumers that take from them. A
-// ready message costs it no memory.
+// Queue is a queue, and the part that it plays in its vhost.
 type Queue struct {
-	spec     routing.QueueSpec
+	*queue.Queue
 	vhost    *vhost
-	bands    []*band // by priority, from 0
-	delays   delays
-	owner    *Client // of an exclusive queue, or a mailbox's
-	mailbox  *mailbox
 	bindings map[*binding]struct{}
-	declared bool // by the topology
-	deleted  bool
 
+	owner        *Client       // of an exclusive queue, or a session's
+	session      *liveSession  // nil unless it is an MQTT session's
+	subscription *subscription // nil unless it serves a shared subscription
+
+	declared    bool // by the topology
 	typePending bool // the topology makes it a stream, or no longer one, and it is still in use
-
-	subscription *subscription // nil for an ordinary queue
-
-	// Messages are keyed 1, 2, 3 and so on, across all bands.
-	lastKey    uint64
-	awaitedKey uint64 // a sync is on its way for keys up to here
-	visibleKey uint64 // safe to hand out
-	handedKey  uint64 // no later one has been handed out
-	seenKey    uint64 // may have been handed out before the last restart
-
-	addedBytes   int64 // of all the bodies since the queue was loaded
-	visibleBytes int64 // of those up to visibleKey
-
-	held       int                             // handed out and not yet settled
-	returns    map[uint64]int64                // how often each has been requeued, where that is counted
-	requeues   uint64                          // how many times any has been
-	refilled   bool                            // one has been since the queue last advanced
-	readyBytes int64                           // of the bodies; right only if the queue has a limit on them
-	promised   struct{ messages, bytes int64 } // to the commit that is being judged
-
-	consumers      []*consumer
-	nextConsumer   int
-	selective      int // how many of them have a selector
-	ranked         int // and a priority
-	tickets        uint64
-	groups         map[string]*group
-	serving        serving
-	servingAskedAt time.Duration
-	servingTurn    int
-	usedAt         time.Duration
-
-	lastExchange, lastRoutingKey string // reused, so that reading like messages allocates nothing
-
-	timer   *time.Timer
-	timerAt time.Duration
-	counts  counts
-	traffic queue.Traffic
-	meter   *meter // nil while it has had no message
-	unsaved bool
-	loading bool // a message from a slow disk
-
+	watched     bool // by the observer
+	pushedBack  bool // a message from a link waits for room here
 	routingPass uint64
-	touched     bool
-	watched     bool // by the outlet
-	pushedBack  bool // an arrival waits for room here
 }
 
-// counts are the messages that left a queue, or never entered it, other than by an ack.
-type counts struct{ expired, overflowed, discarded, refused, damaged int64 }
+// queueOwner is a Queue as its messages need it.
+type queueOwner struct{ q *Queue }
 
-func (q *Queue) durable() bool { return q.spec.Durable && !q.spec.Exclusive }
+func (o queueOwner) Watched() bool        { return o.q.watched }
+func (o queueOwner) Expired(tx *store.Tx) { o.q.vhost.deleteQueue(tx, o.q) }
 
-// size covers the messages that are ready or held, and their stored bytes.
-func (q *Queue) size() (messages int, bytes int64) {
-	for _, b := range q.bands {
-		messages, bytes = messages+b.list.Len(), bytes+b.list.Bytes()
+func (o queueOwner) Advanced(tx *store.Tx) {
+	if o.q.typePending {
+		o.q.changeTypeIfIdle(tx)
 	}
-	return messages, bytes
+	o.q.notify(tx)
 }
 
-func (q *Queue) ready() int {
-	messages, _ := q.size()
-	return messages - q.held
-}
-
-func (q *Queue) empty() bool {
-	messages, _ := q.size()
-	return messages+len(q.delays.due) == 0
-}
-
-// band gives the band of a priority, which it makes if need be.
-func (q *Queue) band(tx *store.Tx, priority int) *band {
-	for len(q.bands) <= priority {
-		q.bands = append(q.bands, &band{list: tx.List(q.listName(len(q.bands)))})
+func (o queueOwner) Park(tx *store.Tx, entry store.Entry) bool {
+	sharing := o.q.vhost.broker.sharing
+	if o.q.subscription == nil || o.q.Spec.DeadLetter != nil || sharing == nil {
+		return false
 	}
-	return q.bands[priority]
-}
-
-func (q *Queue) touch() {
-	if !q.touched {
-		q.touched = true
-		q.vhost.broker.touched = append(q.vhost.broker.touched, q)
-	}
-}
-
-// pass takes a message out of the ready ones, and reports whether anyone may have seen it before.
-func (q *Queue) pass(taken item) (redelivered bool) {
-	taken.band.pass(taken)
-	q.readyBytes -= int64(bodyBytes(taken.Entry))
-	q.handedKey = max(q.handedKey, taken.Key)
-	return q.seen(taken)
-}
-
-func (q *Queue) seen(ready item) bool { return ready.place >= 0 || ready.Key <= q.seenKey }
-
-func (q *Queue) remove(tx *store.Tx, from *band, key uint64) {
-	from.remove(tx, key)
-	q.forgetReturns(tx, key)
-}
-
-// conclude carries out a verdict on a message that a client held.
-func (q *Queue) conclude(tx *store.Tx, held unacked, verdict queue.Verdict) {
-	if q.deleted {
-		return
-	}
-	q.touch()
-	q.leaveGroup(held.group)
-	switch {
-	case held.band == nil: // a stream keeps its messages
-	case verdict == queue.Unfit && q.subscription != nil && q.spec.DeadLetter == nil && q.vhost.broker.sharing != nil:
-		if entry, ok := tx.Next(held.band.list, held.key-1); ok {
-			q.vhost.broker.sharing.Park(tx, q, entry, "it is larger than its subscription's members here take")
-		}
-		q.held--
-		q.remove(tx, held.band, held.key)
-	case verdict == queue.Discard, verdict == queue.Unfit:
-		q.killHeld(tx, held, reasonRejected)
-	case verdict == queue.Requeue && q.countReturn(tx, held):
-		q.killHeld(tx, held, reasonDeliveryLimit)
-	case verdict == queue.Requeue:
-		q.held--
-		q.requeues++
-		q.refilled = true
-		q.readyBytes += int64(held.size)
-		held.band.requeue(held.key)
-	default:
-		q.held--
-		q.remove(tx, held.band, held.key)
-	}
-}
-
-func (q *Queue) purge(tx *store.Tx) int {
-	count := q.ready() + q.purgeDelayed(tx)
-	for _, b := range q.bands {
-		if q.held == 0 {
-			tx.Trim(b.list, q.lastKey)
-			q.forgetAllReturns(tx)
-		} else {
-			b.eachReady(tx, func(entry store.Entry) { q.remove(tx, b, entry.Key) })
-		}
-		b.requeued, b.ahead, b.cursorKey = nil, nil, q.lastKey
-	}
-	q.readyBytes = 0
-	q.reveal(q.lastKey, q.addedBytes)
-	q.touch()
-	return count
+	sharing.Park(tx, o.q, entry, "it is larger than its subscription's members here take")
+	return true
 }
 
 func (q *Queue) notify(tx *store.Tx) {
@@ -178,8 +56,86 @@ func (q *Queue) notify(tx *store.Tx) {
 	if q.watched {
 		observer.QueueChanged(tx)
 	}
-	if q.pushedBack && (q.deleted || q.excessBytes(0, 0) <= waitingQuotaBytes/2 && len(q.delays.due) < maxDelayed) {
+	if q.pushedBack && q.Relieved() {
 		q.pushedBack = false
 		observer.QueueHasRoom(tx)
 	}
+}
+
+func (q *Queue) info() QueueInfo {
+	return QueueInfo{Name: q.Spec.Name, Ready: q.Admitted(), Consumers: len(q.Consumers())}
+}
+
+// admit says whether the queue can take a message.
+func (q *Queue) admit(r *Plan) Outcome {
+	crowded := q.DelaysFull() && r.delay() > 0
+	switch {
+	case r.Source == FromClient && (crowded || q.WouldOverflow(len(r.Message.Body))):
+		return Rejected
+	case r.Source == FromSite && (crowded || q.Backlogged()):
+		q.pushedBack = true
+		return MustWait
+	}
+	return Placed
+}
+
+// turnAway dead-letters a message that the queue has no room for, if that is the rule.
+func (q *Queue) turnAway(tx *store.Tx, r *Plan) {
+	if q.Overflow() == routing.RejectAndDeadLetter {
+		// The entry is not transient, since the dead letter may be bound for a queue that lasts.
+		q.DeadLetter(tx, store.Entry{Born: r.Born, Body: r.Stored(tx)})
+	}
+}
+
+func (q *Queue) enqueue(tx *store.Tx, r *Plan) {
+	if q.session != nil && q.session.intercept(tx, r) {
+		return
+	}
+	if r.Source == FromSite && q.Overflow() == routing.RejectAndDeadLetter && q.WouldOverflow(len(r.Message.Body)) {
+		q.CountOverflow()
+		q.turnAway(tx, r)
+		return
+	}
+	durability := q.durabilityOf(r)
+	r.mustSync, r.lasting = r.mustSync || durability == message.Sync, r.lasting || durability != message.Transient
+	entry := store.Entry{Born: r.Born, Body: r.Stored(tx), Transient: durability == message.Transient}
+	// Until an arrival or a commit is on disk it may happen again, so nobody may see it.
+	q.Add(tx, entry, &r.Parsed, r.delay(), durability != message.Sync && r.Source == FromClient)
+}
+
+// durabilityOf is the message's own choice, or else the queue's, or else the node's.
+func (q *Queue) durabilityOf(r *Plan) message.Durability {
+	chosen := cmp.Or(r.Durability, routing.ValueOf(q.Spec.Durability), q.vhost.broker.durability)
+	switch {
+	case !q.Durable():
+		return message.Transient
+	case q.Spec.Is(routing.Stream) && chosen == message.Transient:
+		return message.Relaxed // its offsets must outlast a restart
+	case !r.Message.Persistent && !q.Spec.Is(routing.Stream) && !q.Spec.Is(routing.Quorum):
+		return message.Transient
+	}
+	return chosen
+}
+
+// Prospect says what a routed message would find in the queue.
+func (q *Queue) Prospect(r *Plan) (ready, consumers int, full bool) {
+	return q.Ready(), len(q.Consumers()), q.WouldOverflow(len(r.Message.Body))
+}
+
+// Watch finds a queue, or returns nil. Until the next Adopt, the outlet hears of every change to it.
+func (b *Broker) Watch(_ *store.Tx, vhostName, name string) *Queue {
+	host := b.vhosts[vhostName]
+	if host == nil || host.queues[name] == nil || host.queues[name].Spec.Is(routing.Stream) {
+		return nil
+	}
+	queue := host.queues[name]
+	queue.watched = true
+	return queue
+}
+
+func (b *Broker) findQueue(vhostName, name string) *queue.Queue {
+	if host := b.vhosts[vhostName]; host != nil && host.queues[name] != nil {
+		return host.queues[name].Queue
+	}
+	return nil
 }

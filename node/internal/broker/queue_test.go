@@ -83,13 +83,13 @@ func TestManyDelayedMessagesAreReleasedInSteps(t *testing.T) {
 		s.declare(routing.QueueSpec{})
 		s.post(slices.Repeat([]Publication{letter("a", message.HeaderDelay, 1000)}, 5*quota.StepMessages)...)
 		queue := s.client.vhost.queues["q"]
-		s.store.Update(func(*store.Tx) { queue.stopTimer() })
+		s.store.Update(queue.Stop) // its timer, so that all are overdue
 		sleep(time.Hour)
 		var released int
 		s.store.Update(func(tx *store.Tx) {
-			queue.touch()
+			queue.Touch()
 			s.broker.flush(tx)
-			released = queue.ready()
+			released = queue.Ready()
 		})
 		equal(s.t, "released at once", released, quota.StepMessages)
 		sleep(time.Millisecond)
@@ -154,7 +154,7 @@ func TestDeliveryLimitDeadLetters(t *testing.T) {
 			c.answer(0, queue.Requeue)
 		}
 		c.hears("b")
-		equal(s.t, "reason", header(s.holds("dead", "a")[0], "x-first-death-reason"), reasonDeliveryLimit)
+		equal(s.t, "reason", header(s.holds("dead", "a")[0], "x-first-death-reason"), "delivery_limit")
 		equal(s.t, "discarded", s.status("q").Discarded, 1)
 	})
 }
@@ -168,7 +168,7 @@ func TestRefusedMessagesAreDeadLettered(t *testing.T) {
 		p.hears("nack:2 ack:1")
 		s.arrive(letter("c"), 0)
 		s.holds("q", "a")
-		equal(s.t, "reason", header(s.holds("dead", "b c")[0], "x-first-death-reason"), reasonMaxLength)
+		equal(s.t, "reason", header(s.holds("dead", "b c")[0], "x-first-death-reason"), "maxlen")
 	})
 }
 

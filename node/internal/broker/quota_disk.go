@@ -33,12 +33,10 @@ func (v *vhost) spendDisk(r *Plan) {
 
 // measureDisk gives the bytes that a vhost has in its queues, and in its retained values, backlogs and parked messages.
 func (b *Broker) measureDisk(tx *store.Tx, name string) (queued, other int64) {
-	queued = b.deadLetters.bytesIn(name)
+	queued = b.engine.DeadLetterBytes(name)
 	for _, q := range b.vhosts[name].queues {
-		_, bytes := q.size()
-		if queued += bytes; q.delays.list != nil {
-			queued += q.delays.list.Bytes()
-		}
+		status := q.Status()
+		queued += status.Bytes + status.DelayedBytes
 	}
 	if _, other = retained.Size(tx, name); b.elsewhere != nil {
 		other += b.elsewhere(tx, name)
@@ -62,8 +60,8 @@ func (b *Broker) diskHasRoom(tx *store.Tx) {
 	if b.stopped {
 		return
 	}
-	b.lateWills.retry(tx)
-	b.deadLetters.retry()
+	b.lateWills.Retry(tx)
+	b.engine.DiskHasRoom()
 	b.RoomMade(tx)
 	b.observer.QueueHasRoom(tx)
 	b.observer.QueueChanged(tx)

@@ -20,38 +20,30 @@ func (c *Client) Replay(queueName, id string) (site, home string, err error) {
 		if err := c.mayPublish(""); err != nil {
 			return false, err
 		}
-		queue, found, err := c.findLoose(tx, queueName, id)
+		q, err := c.readableQueue(queueName)
 		if err != nil {
 			return false, err
 		}
-		if !b.MayMove(tx, found.Body.Size()) {
-			return false, errFull
-		}
-		message, ok := queue.read(tx, found.Entry)
-		if !ok || expired(found.Entry, tx.Now()) {
-			return false, noMessage(queueName, id)
-		}
-		if home = revive(&message); home == "" {
-			return false, errs.Newf(errs.PreconditionFailed, "message '%s' is no dead letter: it has no x-death header", id)
-		}
-		// Only the brokers' own record can send it to another site.
-		if record := forgiveDeaths(&message); record.site != "" && record.site != b.site {
-			site, home = record.site, record.queue
-		}
-		r := b.newPlan(tx, c.vhost, message, tx.Now())
-		err = r.Parse()
-		switch {
-		case err != nil:
-		case site != "":
-			err = r.returnToSite(tx, site, home)
-		default:
-			err = r.returnToQueue(tx, home)
-		}
-		if err != nil {
-			return false, err
-		}
-		queue.takeLoose(tx, found)
-		return true, nil
+		return true, q.Take(tx, id, func(msg message.Message, storedBytes int) error {
+			if !b.MayMove(tx, storedBytes) {
+				return errFull
+			}
+			if home = revive(&msg); home == "" {
+				return errs.Newf(errs.PreconditionFailed, "message '%s' is no dead letter: it has no x-death header", id)
+			}
+			// Only the brokers' own record can send it to another site.
+			if record := forgiveDeaths(&msg); record.site != "" && record.site != b.site {
+				site, home = record.site, record.queue
+			}
+			r := b.newPlan(tx, c.vhost, msg, tx.Now())
+			if err := r.Parse(); err != nil {
+				return err
+			}
+			if site != "" {
+				return r.returnToSite(tx, site, home)
+			}
+			return r.returnToQueue(tx, home)
+		})
 	})
 	return site, home, err
 }

@@ -23,10 +23,10 @@ func Fleeting(queue string) bool { return strings.HasPrefix(queue, reservedPrefi
 // addressReplies handles a client's message that asks for a direct reply, or that is a reply to another site.
 func (s *Channel) addressReplies(r *Plan) error {
 	if string(r.ReplyTo) == directReplyTo {
-		if s.replyQueue == nil || s.replyQueue.deleted {
+		if s.replyQueue == nil || s.replyQueue.Deleted() {
 			return errs.Newf(errs.PreconditionFailed, "fast reply consumer does not exist")
 		}
-		r.Properties().ReplyTo = s.replyQueue.spec.Name
+		r.Properties().ReplyTo = s.replyQueue.Spec.Name
 		r.Message.Properties = r.Properties().Append(nil)
 	} else if len(r.ReplyTo) > 0 {
 		r.Message.Unanswerable = !s.client.mayBeAnswered(r)
@@ -46,7 +46,7 @@ func (s *Channel) addressReplies(r *Plan) error {
 
 func (s *Channel) openReplyQueue(tx *store.Tx, spec ConsumerSpec) (*Queue, error) {
 	switch {
-	case s.replyQueue != nil && !s.replyQueue.deleted:
+	case s.replyQueue != nil && !s.replyQueue.Deleted():
 		return nil, errs.Newf(errs.PreconditionFailed, "reply consumer already set")
 	case !spec.AutoAck:
 		return nil, errs.Newf(errs.PreconditionFailed, "reply consumer cannot acknowledge")

@@ -48,7 +48,7 @@ func (c *Client) copyRetained(ctx context.Context, job *retainedCopy, diskFull f
 		b.store.Update(func(tx *store.Tx) {
 			var queue *Queue
 			// A mailbox needs no permission, and only its visitor finds it.
-			if named := c.vhost.queues[job.queue]; named == nil || named.mailbox == nil {
+			if named := c.vhost.queues[job.queue]; named == nil || named.session == nil {
 				if err = c.may(Write, "queue", job.queue); err != nil {
 					return
 				}
@@ -91,7 +91,8 @@ func (q *Queue) takeCopy(tx *store.Tx, message message.Message, born time.Durati
 		q.enqueue(tx, r)
 		q.vhost.spendDisk(r)
 	} else {
-		q.turnAway(r, &q.counts.refused)
+		q.CountRefusal()
+		q.turnAway(tx, r)
 	}
 }
 
@@ -122,8 +123,8 @@ func (f *RetainedFeed) Queue(ctx context.Context, c *Client, exchange, pattern, 
 func (f *RetainedFeed) owe(ctx context.Context, c *Client, job *retainedCopy) error {
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
-	if len(f.owed) >= maxInterests {
-		return errs.Newf(errs.OverLimit, "the disk is full, and %d subscriptions already wait for their retained values", maxInterests)
+	if len(f.owed) >= maxSessionSubscriptions {
+		return errs.Newf(errs.OverLimit, "the disk is full, and %d subscriptions already wait for their retained values", maxSessionSubscriptions)
 	}
 	if f.owed = append(f.owed, job); len(f.owed) == 1 {
 		go func() {

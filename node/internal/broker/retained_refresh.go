@@ -82,7 +82,7 @@ func (k retainedKey) refresh(tx *store.Tx) (done bool) {
 	r.Source = FromSite
 	_ = r.Parse() // they were checked when it was routed
 	source.index.Find(k.key, r, func(each *binding) bool {
-		if each.queue != nil && (each.wantsRetained || each.queue.mailbox != nil) && each.spec.Accepts(source.spec.Type, r) {
+		if each.queue != nil && (each.wantsRetained || each.queue.session != nil) && each.spec.Accepts(source.spec.Type, r) {
 			r.reach(each.queue)
 		}
 		return false

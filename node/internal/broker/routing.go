@@ -136,7 +136,7 @@ func (r *Plan) Vhost() string { return r.vhost.name }
 // EnterQueue routes the message straight to a queue, and reports whether that exists.
 func (r *Plan) EnterQueue(name string) bool {
 	queue := r.vhost.queues[name]
-	if queue == nil || queue.mailbox != nil { // a mailbox takes only what its client has asked for
+	if queue == nil || queue.session != nil { // a mailbox takes only what its client has asked for
 		return false
 	}
 	r.reach(queue)
@@ -263,7 +263,8 @@ func (b *Broker) Commit(tx *store.Tx, r *Plan) Outcome {
 		if outcome == Placed {
 			queue.enqueue(tx, r)
 		} else if outcome == Rejected && queue.admit(r) == Rejected {
-			queue.turnAway(r, &queue.counts.refused)
+			queue.CountRefusal()
+			queue.turnAway(tx, r)
 		}
 	}
 	if outcome == Placed {

@@ -13,9 +13,6 @@ import (
 	"github.com/ferrymq/ferry/store"
 )
 
-// maxUnacked bounds the deliveries that one session may hold, whatever its prefetch.
-const maxUnacked = 1 << 20
-
 // Channel is an ordered conversation within a client, such as an AMQP channel.
 // It numbers its deliveries from 1, and its publishes from 1 once confirms are on.
 type Channel struct {
@@ -25,11 +22,11 @@ type Channel struct {
 	client *Client
 
 	consumers        map[string]*consumer
-	unacked          ledger
+	unacked          unackedList
 	lastTag          uint64
 	consumerPrefetch int // for consumers yet to start
 	sharedPrefetch   int
-	stalled          stalled // by that, or by maxUnacked
+	stalled          stalled // by that, or by ZZqueue.MaxUnacked
 	closed           bool
 	counted          bool // it counts against that limit
 
@@ -53,7 +50,7 @@ func (s *Channel) holding() int {
 
 // freeSlots is how many more deliveries the session's consumers may hold between them.
 func (s *Channel) freeSlots() int {
-	return min(cmp.Or(s.sharedPrefetch, maxUnacked), maxUnacked) - s.holding()
+	return min(cmp.Or(s.sharedPrefetch, queue.MaxUnacked), queue.MaxUnacked) - s.holding()
 }
 
 // NewChannel starts a session.
@@ -85,7 +82,7 @@ func (s *Channel) SetPrefetch(count int, shared bool) {
 func (s *Channel) Retune() {
 	s.client.broker.store.Update(func(*store.Tx) {
 		for _, each := range s.consumers {
-			each.prefetch = s.consumerPrefetch
+			each.Prefetch = s.consumerPrefetch
 		}
 		s.touchQueues()
 	})
@@ -108,23 +105,21 @@ func (s *Channel) Get(queueName string, autoAck bool) (found bool, err error) {
 	for patient, waited := true, true; waited && err == nil; patient = false {
 		err = s.client.broker.awaitUnlessStalled(new(true), func(tx *store.Tx) (bool, error) {
 			waited = false
-			queue, err := s.client.readableQueue(queueName)
+			q, err := s.client.readableQueue(queueName)
 			switch {
 			case err != nil:
 				return false, err
 			case s.closed:
 				return false, errClosed
-			case queue.spec.Is(routing.Stream):
+			case q.Spec.Is(routing.Stream):
 				return false, errs.Newf(errs.Unsupported, "basic.get not supported by stream queues queue '%s' in vhost '%s'", queueName, s.client.vhost.name)
-			case s.holding() >= maxUnacked:
-				return false, errs.Newf(errs.PreconditionFailed, "this channel holds %d unacknowledged messages; acknowledge some first", maxUnacked)
+			case s.holding() >= queue.MaxUnacked:
+				return false, errs.Newf(errs.PreconditionFailed, "this channel holds %d unacknowledged messages; acknowledge some first", queue.MaxUnacked)
 			}
-			queue.startServing(tx)
-			hidden := patient && queue.visibleKey < queue.lastKey
-			if queue.serving == servingOn && (!hidden || len(queue.bands) == 1) {
-				found, waited = queue.fetch(tx, s, autoAck)
+			var d queue.Delivery
+			if d, found, waited = q.Get(tx, autoAck, patient); found {
+				s.deliver(&d, Event{Kind: Fetched, Remaining: q.Admitted()}, autoAck)
 			}
-			waited = waited || queue.serving != servingOn || !found && hidden
 			return waited, nil
 		})
 	}
@@ -157,26 +152,13 @@ func (s *Channel) settle(tx *store.Tx, settlement Settlement) error {
 		if t := s.transaction; t != nil {
 			t.held, t.verdicts = append(t.held, held), append(t.verdicts, settlement.Verdict)
 		} else {
-			held.conclude(tx, settlement.Verdict)
+			held.Settle(tx, settlement.Verdict)
 		}
 	})
 	if !known {
 		return errs.Newf(errs.PreconditionFailed, "unknown delivery tag %d", settlement.Tag)
 	}
 	return nil
-}
-
-func (held unacked) conclude(tx *store.Tx, verdict queue.Verdict) {
-	if taker := held.consumer; taker != nil {
-		if taker.holding == taker.prefetch {
-			taker.rejoin()
-		}
-		taker.holding--
-	}
-	if verdict == queue.Ack {
-		held.queue.traffic.Acked++
-	}
-	held.queue.conclude(tx, held, verdict)
 }
 
 // Recover requeues every delivery that is unsettled. No transaction holds that back.
@@ -188,7 +170,7 @@ func (s *Channel) Recover() {
 }
 
 func (s *Channel) requeueAll(tx *store.Tx) {
-	s.unacked.take(0, true, func(held unacked) { held.conclude(tx, queue.Requeue) })
+	s.unacked.take(0, true, func(held unacked) { held.Settle(tx, queue.Requeue) })
 }
 
 // Close cancels the session's consumers, requeues what they hold, and withdraws its waiting events.
@@ -209,9 +191,7 @@ func (s *Channel) close(tx *store.Tx) {
 		bytes := len(event.Message.Body) + len(event.Message.Properties)
 		client.outboxBytes -= bytes
 		client.vhost.quota.AddMemory(-bytes)
-		if event.autoAck.queue != nil {
-			event.autoAck.conclude(tx, queue.Requeue)
-		}
+		event.autoAck.Settle(tx, queue.Requeue)
 		return true
 	})
 	s.rollback()
@@ -226,6 +206,6 @@ func (s *Channel) close(tx *store.Tx) {
 
 func (s *Channel) touchQueues() {
 	for _, each := range s.consumers {
-		each.queue.touch()
+		each.queue.Touch()
 	}
 }

@@ -3,11 +3,9 @@ package broker
 import (
 	"cmp"
 	"slices"
-	"time"
 
-	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
-	"github.com/ferrymq/ferry/node/internal/quota"
+	"github.com/ferrymq/ferry/node/internal/queue"
 	"github.com/ferrymq/ferry/node/internal/records"
 	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
@@ -49,13 +47,13 @@ type SubscriptionStatus struct {
 // Subscription describes the subscription that a queue serves, if it serves one.
 func (q *Queue) Subscription() (status SubscriptionStatus, ok bool) {
 	s := q.subscription
-	if s == nil || q.deleted {
+	if s == nil || q.Deleted() {
 		return status, false
 	}
-	messages, _ := q.size()
+	messages, _ := q.Size()
 	return SubscriptionStatus{
-		SubscriptionSpec: s.spec, Vhost: q.vhost.name, Members: len(q.consumers), Pending: messages + len(q.delays.due),
-		Attended: len(q.consumers) > 0 || s.expected > 0 && !s.spec.Durable, Sessions: q.vhost.sharedSessions[s.spec.Name],
+		SubscriptionSpec: s.spec, Vhost: q.vhost.name, Members: len(q.Consumers()), Pending: messages + q.Status().Delayed,
+		Attended: len(q.Consumers()) > 0 || s.expected > 0 && !s.spec.Durable, Sessions: q.vhost.sharedSessions[s.spec.Name],
 	}, true
 }
 
@@ -122,12 +120,11 @@ func (v *vhost) install(tx *store.Tx, spec routing.SubscriptionSpec) *Queue {
 	encoded := props.AppendTable(nil, spec.Table().Set("vhost", v.name))
 	if stored, _ := tx.Get(key); string(stored) != string(encoded) {
 		tx.Put(key, encoded)
-		queue.spec = spec.QueueSpec()
+		queue.Respecify(tx, spec.QueueSpec())
 		queue.save(tx)
-		queue.measure(tx)
 	}
 	queue.becomeSubscription(tx, spec)
-	queue.touch()
+	queue.Touch()
 	return queue
 }
 
@@ -137,7 +134,7 @@ func (q *Queue) becomeSubscription(tx *store.Tx, spec routing.SubscriptionSpec) 
 		q.vhost.subscriptions++
 	}
 	q.subscription.spec = spec
-	if binding := (routing.BindingSpec{Source: spec.Exchange, Target: q.spec.Name, Key: spec.Topic}); q.vhost.hasEnds(binding) {
+	if binding := (routing.BindingSpec{Source: spec.Exchange, Target: q.Spec.Name, Key: spec.Topic}); q.vhost.hasEnds(binding) {
 		q.vhost.bind(tx, binding)
 	}
 }
@@ -149,66 +146,44 @@ func (v *vhost) restoreSubscription(tx *store.Tx, t props.Table) {
 	}
 }
 
-// Evict ends this site's part of a subscription, and cancels its members. If into is not nil, all the
-// messages go there without being copied, each with a Mark of 1 if a member may have seen it.
-func (q *Queue) Evict(tx *store.Tx, into *store.List) {
-	var lists []*store.List
-	for _, b := range q.bands {
-		lists = append(lists, b.list)
-	}
-	if q.delays.list != nil {
-		lists = append(lists, q.delays.list)
-	}
-	for i := 0; into != nil && i < len(lists); i++ {
-		for entry, ok := tx.Next(lists[i], 0); ok; entry, ok = tx.Next(lists[i], entry.Key) {
-			moved := store.Entry{Key: into.Last() + 1, Born: entry.Born, Transient: entry.Transient, Body: entry.Body}
-			if lists[i] != q.delays.list && entry.Key <= max(q.seenKey, q.handedKey) {
-				moved.Mark = 1
-			}
-			tx.Append(into, moved)
-		}
-	}
-	q.vhost.deleteQueue(tx, q)
-}
-
 func (q *Queue) subscriptionChanged(tx *store.Tx) {
 	switch b := q.vhost.broker; {
-	case q.deleted:
+	case q.Deleted():
 		q.vhost.subscriptions--
 		q.subscription = nil
-		tx.Delete(subscriptionPrefix + q.storeName())
+		tx.Delete(subscriptionPrefix + q.StoreName())
 	case b.stopped:
 	case b.sharing != nil:
 		b.sharing.SubscriptionChanged(tx, q)
-	case !q.subscription.spec.Durable && len(q.consumers)+q.subscription.expected == 0:
+	case !q.subscription.spec.Durable && len(q.Consumers())+q.subscription.expected == 0:
 		q.vhost.deleteQueue(tx, q)
 	}
 }
 
 // expect keeps a subscription that is not durable until the client has had its chance to consume.
-func (c *Client) expect(queue *Queue) {
+func (c *Client) expect(q *Queue) {
 	v := c.vhost
-	consuming := slices.ContainsFunc(queue.consumers, func(each *consumer) bool { return each.channel.client == c })
-	if queue.subscription.spec.Durable || consuming || slices.Contains(v.expected[c], queue) {
+	consuming := slices.ContainsFunc(q.Consumers(), func(each *queue.Consumer) bool { return consumerOf(each).channel.client == c })
+	if q.subscription.spec.Durable || consuming || slices.Contains(v.expected[c], q) {
 		return
 	}
 	if v.expected == nil {
 		v.expected = map[*Client][]*Queue{}
 	}
-	v.expected[c] = append(v.expected[c], queue)
-	queue.subscription.expected++
+	v.expected[c] = append(v.expected[c], q)
+	q.subscription.expected++
 }
 
 // stopExpecting undoes expect for one queue or, given nil, for all.
 func (c *Client) stopExpecting(only *Queue) {
 	v := c.vhost
 	rest := slices.DeleteFunc(v.expected[c], func(queue *Queue) bool {
-		if !queue.deleted && (only == nil || queue == only) {
+		if !queue.Deleted() && (only == nil || queue == only) {
 			queue.subscription.expected--
-			queue.touch()
+			queue.Touch()
 			return true
 		}
-		return queue.deleted
+		return queue.Deleted()
 	})
 	if len(rest) == 0 {
 		delete(v.expected, c)
@@ -217,43 +192,10 @@ func (c *Client) stopExpecting(only *Queue) {
 	}
 }
 
-// Search is how far one taker has looked through a queue for messages that it may have.
-type Search struct {
-	scans        []scan
-	requeuesSeen uint64
-}
-
-// MoveNext is Move for a taker that may have only some messages. It passes over the
-// others, for good, and says to try again if it gave up after a long run of them.
-func (q *Queue) MoveNext(tx *store.Tx, search *Search, eligible func(*message.Message) bool, take func(message.Message, time.Duration) bool) (moved, again bool) {
-	search.scans = append(search.scans, make([]scan, len(q.bands)-len(search.scans))...)
-	for i := 0; search.requeuesSeen != q.requeues && i < len(search.scans); i++ {
-		search.scans[i].requeuedKey = 0
+// Evict ends this site's part of a subscription, and cancels its members. If into is not nil, all the messages go there as in ShareAll.
+func (q *Queue) Evict(tx *store.Tx, into *store.List) {
+	if into != nil {
+		q.ShareAll(tx, into)
 	}
-	search.requeuesSeen = q.requeues
-	var budget quota.Budget
-	for level, b := range slices.Backward(q.bands) {
-		s := &search.scans[level]
-		for next, ok := s.peek(tx, b, q.visibleKey); ok; next, ok = s.peek(tx, b, q.visibleKey) {
-			message, readable := q.read(tx, next.Entry)
-			if !readable && q.dropIfDamaged(tx, next) {
-				return false, true
-			}
-			if !readable || expired(next.Entry, tx.Now()) || !eligible(&message) {
-				if s.pass(next); !budget.Spend(next.Entry, quota.StepScans) {
-					return false, true
-				}
-				continue
-			}
-			message.Seen, message.Returns = message.Seen || q.seen(next), q.returns[next.Key]
-			if !take(message, next.Born) {
-				return false, false
-			}
-			q.pass(next)
-			q.remove(tx, b, next.Key)
-			q.touch()
-			return true, false
-		}
-	}
-	return false, false
+	q.vhost.deleteQueue(tx, q)
 }

@@ -30,8 +30,8 @@ func (s *stalled) resume(tx *store.Tx, hasRoom func() bool) {
 	for len(s.line) > 0 && hasRoom() {
 		next := s.line[0]
 		s.line[0], s.line, *next.waits = stall{}, s.line[1:], false
-		if c := next.consumer; !c.cancelled && !c.queue.deleted {
-			c.queue.advance(tx, tx.Now())
+		if c := next.consumer; !c.Cancelled() {
+			c.queue.Advance(tx, tx.Now())
 		}
 	}
 }
@@ -39,6 +39,6 @@ func (s *stalled) resume(tx *store.Tx, hasRoom func() bool) {
 // noteCancel keeps cancelled consumers from piling up in a line that does not move.
 func (s *stalled) noteCancel() {
 	if s.cancelled++; 2*s.cancelled > len(s.line) {
-		s.line, s.cancelled = slices.DeleteFunc(s.line, func(p stall) bool { return p.consumer.cancelled }), 0
+		s.line, s.cancelled = slices.DeleteFunc(s.line, func(p stall) bool { return p.consumer.Cancelled() }), 0
 	}
 }

@@ -27,11 +27,11 @@ func (b *Broker) Queues(*store.Tx) []QueueStatus {
 	var all []QueueStatus
 	for _, host := range b.vhosts {
 		for name, q := range host.queues {
-			_, bytes := q.size()
+			s := q.Status()
 			all = append(all, QueueStatus{
-				Vhost: host.name, Name: name, TypePending: q.typePending, Ready: q.admitted(), Waiting: q.ready() - q.admitted(),
-				Delayed: len(q.delays.due), Unacked: q.held, Consumers: len(q.consumers), Bytes: bytes,
-				Expired: q.counts.expired, Overflowed: q.counts.overflowed, Discarded: q.counts.discarded, Refused: q.counts.refused, Damaged: q.counts.damaged,
+				Vhost: host.name, Name: name, TypePending: q.typePending, Ready: s.Ready, Waiting: s.Waiting,
+				Delayed: s.Delayed, Unacked: s.Unacked, Consumers: s.Consumers, Bytes: s.Bytes,
+				Expired: s.Counts.Expired, Overflowed: s.Counts.Overflowed, Discarded: s.Counts.Discarded, Refused: s.Counts.Refused, Damaged: s.Counts.Damaged,
 			})
 		}
 		for name, spec := range host.declaredQueues {
@@ -45,3 +45,6 @@ func (b *Broker) Queues(*store.Tx) []QueueStatus {
 	})
 	return all
 }
+
+// StarvedDeadLetters counts the dead letters that wait for room on the disk.
+func (b *Broker) StarvedDeadLetters(*store.Tx) int64 { return b.engine.StarvedDeadLetters() }

@@ -22,7 +22,7 @@ func (c *Client) Subscribe(spec routing.SubscriptionSpec) (info QueueInfo, err e
 		known = c.vhost.queues[routing.SubscriptionQueue(spec.Name)] != nil
 		queue, err := c.subscribe(tx, spec)
 		if err == nil {
-			info = QueueInfo{Name: queue.spec.Name, Ready: queue.admitted(), Consumers: len(queue.consumers)}
+			info = queue.info()
 		}
 		return true, err
 	})
@@ -48,7 +48,7 @@ func (c *Client) subscribe(tx *store.Tx, spec routing.SubscriptionSpec) (*Queue,
 	case queue == nil && v.subscriptions >= maxSubscriptions:
 		return nil, errs.Newf(errs.PreconditionFailed, "vhost '%s' already has %d subscriptions; remove some", v.name, maxSubscriptions)
 	case queue != nil && queue.subscription == nil:
-		return nil, errs.Newf(errs.PreconditionFailed, "queue '%s' in vhost '%s' is not a subscription", queue.spec.Name, v.name)
+		return nil, errs.Newf(errs.PreconditionFailed, "queue '%s' in vhost '%s' is not a subscription", queue.Spec.Name, v.name)
 	}
 	fresh := queue == nil
 	if fresh {
@@ -62,7 +62,7 @@ func (c *Client) subscribe(tx *store.Tx, spec routing.SubscriptionSpec) (*Queue,
 			return nil, errs.Newf(errs.PreconditionFailed, "subscription '%s' in vhost '%s' is to topic '%s' of exchange '%s'; use another name, or remove it first",
 				spec.Name, v.name, have.Topic, have.Exchange)
 		}
-		if err := c.inequivalent("subscription", spec.Name, queue.spec.CompareEffect(spec.QueueSpec(), c.broker.durability)); err != nil {
+		if err := c.inequivalent("subscription", spec.Name, queue.Spec.CompareEffect(spec.QueueSpec(), c.broker.durability)); err != nil {
 			return nil, err
 		}
 		fresh = spec.Durable && !have.Durable
@@ -115,7 +115,7 @@ func (v *vhost) unsubscribe(tx *store.Tx, name string, asker *Client) error {
 		return errs.Newf(errs.NotFound, "no subscription '%s' in vhost '%s'", name, v.name)
 	}
 	active := ""
-	if others := len(queue.consumers); others > 1 || others == 1 && queue.consumers[0].channel.client != asker {
+	if others := len(queue.Consumers()); others > 1 || others == 1 && consumerOf(queue.Consumers()[0]).channel.client != asker {
 		active = cmp.Or(v.broker.site, "this site")
 	} else if sharing := v.broker.sharing; sharing != nil {
 		active = sharing.Unsubscribe(tx, queue)

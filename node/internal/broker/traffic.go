@@ -8,28 +8,15 @@ import (
 // Totals only grow while the node runs: they keep what deleted queues had counted.
 type Totals struct {
 	queue.Traffic
+	queue.Counts
 	Published int64 // taken from clients, whether or not a queue wanted them
 	Unrouted  int64 // of those
-
-	Expired, Overflowed, Discarded, Refused, Damaged int64
 }
 
 func (t *Totals) add(q *Queue) {
-	t.Traffic.Add(q.traffic)
-	t.Expired += q.counts.expired
-	t.Overflowed += q.counts.overflowed
-	t.Discarded += q.counts.discarded
-	t.Refused += q.counts.refused
-	t.Damaged += q.counts.damaged
-}
-
-// exclude takes out the counts that a queue was loaded with, so that all start from zero.
-func (t *Totals) exclude(loaded counts) {
-	t.Expired -= loaded.expired
-	t.Overflowed -= loaded.overflowed
-	t.Discarded -= loaded.discarded
-	t.Refused -= loaded.refused
-	t.Damaged -= loaded.damaged
+	status := q.Status()
+	t.Traffic.Add(status.Traffic)
+	t.Counts.Add(status.Counts, 1)
 }
 
 func (t *Totals) countPublish(outcome Outcome) {

@@ -111,7 +111,7 @@ func (s *Channel) applyTransaction(tx *store.Tx) {
 		_, _ = s.accept(tx, &t.publications[i], FromCommit, tx.Now()) // each was judged in this same record
 	}
 	for i, held := range t.held {
-		held.conclude(tx, t.verdicts[i])
+		held.Settle(tx, t.verdicts[i])
 	}
 	s.client.release(t.bytes)
 	s.transaction = &transaction{}
@@ -133,8 +133,8 @@ func (r *Plan) recordBytes() int64 {
 func (t *transaction) replacesAsMuch() bool {
 	acked, freedBytes := false, 0
 	for i, held := range t.held {
-		if t.verdicts[i] == queue.Ack && held.band != nil {
-			acked, freedBytes = true, freedBytes+held.size
+		if bytes, removes := held.Frees(); t.verdicts[i] == queue.Ack && removes {
+			acked, freedBytes = true, freedBytes+bytes
 		}
 	}
 	for _, each := range t.publications {
@@ -149,7 +149,7 @@ func (s *Channel) judgeTransaction(tx *store.Tx) (fits bool, err error) {
 	promisedTo, newProducers := map[*Queue]struct{}{}, map[string]struct{}{}
 	defer func() {
 		for queue := range promisedTo {
-			queue.promised.messages, queue.promised.bytes = 0, 0
+			queue.ClearPromises()
 		}
 	}()
 	var total int64
@@ -182,8 +182,7 @@ func (s *Channel) judgeTransaction(tx *store.Tx) (fits bool, err error) {
 		write.Bytes, write.BodyBytes = write.Bytes+r.write().Bytes, max(write.BodyBytes, r.write().BodyBytes)
 		for _, queue := range r.Queues {
 			promisedTo[queue] = struct{}{}
-			queue.promised.messages++
-			queue.promised.bytes += int64(len(each.Body))
+			queue.Promise(len(each.Body))
 		}
 	}
 	switch {

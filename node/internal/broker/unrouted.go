@@ -64,9 +64,9 @@ func (b *Broker) ReplayParked(tx *store.Tx, parked *parking.Message) bool {
 		return false
 	}
 	// The fix may have been to give the queue another dead-letter exchange or key.
-	if queue := host.queues[parked.DiedIn]; queue != nil && queue.spec.DeadLetter != nil {
+	if queue := host.queues[parked.DiedIn]; queue != nil && queue.Spec.DeadLetter != nil {
 		message.Key = parked.OwnKey
-		addressDeadLetter(&message, &queue.spec)
+		queue.DeadLetterRule().Readdress(&message)
 	}
 	message.Journey = nil
 	r, err := b.Route(tx, parked.Vhost, message, parked.Born)

@@ -92,9 +92,8 @@ func (v *vhost) deleteExchange(tx *store.Tx, gone *exchange) {
 }
 
 func (v *vhost) addQueue(tx *store.Tx, spec routing.QueueSpec) *Queue {
-	added := &Queue{spec: spec, vhost: v, bindings: map[*binding]struct{}{}}
-	added.band(tx, 0)
-	added.usedAt = tx.Now()
+	added := &Queue{vhost: v, bindings: map[*binding]struct{}{}}
+	added.Queue = v.broker.engine.NewQueue(tx, v.name, spec, queueOwner{added})
 	v.queues[spec.Name] = added
 	v.quota.Count(quota.Queues, 1)
 	v.broker.observer.QueueChanged(tx)
@@ -103,35 +102,27 @@ func (v *vhost) addQueue(tx *store.Tx, spec routing.QueueSpec) *Queue {
 }
 
 func (v *vhost) deleteQueue(tx *store.Tx, gone *Queue) {
-	if gone.deleted {
+	if gone.Deleted() {
 		return
 	}
-	gone.deleted = true
 	v.broker.totals.add(gone)
-	delete(v.queues, gone.spec.Name)
+	delete(v.queues, gone.Spec.Name)
 	v.quota.Count(quota.Queues, -1)
 	if gone.owner != nil {
 		delete(gone.owner.exclusive, gone)
 	}
-	for _, each := range gone.consumers {
-		each.cancelled = true
-		delete(each.channel.consumers, each.spec.Tag)
-		each.announceCancel()
+	for _, each := range gone.Consumers() {
+		c := consumerOf(each)
+		delete(c.channel.consumers, c.spec.Tag)
+		c.announceCancel()
 	}
-	v.quota.Count(quota.Consumers, -int64(len(gone.consumers)))
-	gone.consumers = nil
+	v.quota.Count(quota.Consumers, -int64(len(gone.Consumers())))
+	if gone.Delete(tx); gone.Durable() {
+		tx.Delete(queuePrefix + gone.StoreName())
+	}
 	for each := range gone.bindings {
 		v.unbind(tx, each)
 	}
-	gone.stopTimer()
-	gone.forget(tx)
-	for _, b := range gone.bands {
-		tx.Drop(b.list)
-	}
-	if gone.delays.list != nil {
-		tx.Drop(gone.delays.list)
-	}
-	gone.bands, gone.delays = nil, delays{}
 	gone.notify(tx)
 }
 

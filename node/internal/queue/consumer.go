@@ -1,6 +1,13 @@
 package queue
 
-import "time"
+import (
+	"time"
+
+	"github.com/ferrymq/ferry/node/internal/message"
+	"github.com/ferrymq/ferry/node/internal/routing"
+	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/topology/match"
+)
 
 // Verdict is what a consumer says of a delivery.
 type Verdict int
@@ -19,4 +26,143 @@ type Start struct {
 	Time   *time.Time     // the first message added at or after it
 	Ago    *time.Duration // the same, by the age clock
 	Last   bool
+}
+
+// MaxUnacked bounds the deliveries that one channel may hold, whatever its prefetch.
+const MaxUnacked = 1 << 20
+
+// Receiver is where a consumer's deliveries go. Its methods run inside a transaction.
+type Receiver interface {
+	// FreeSlots is how many more deliveries it has room for, apart from the consumer's own prefetch.
+	// After it has had none, the receiver must see to it that the queue advances.
+	FreeSlots() int
+	Deliver(Delivery)
+}
+
+// Consumer takes messages from one queue. Only its Prefetch may change once it has been added.
+type Consumer struct {
+	Receiver Receiver
+	AutoAck  bool
+	Prefetch int // 0: no limit
+	Priority int64
+	Selector *match.Selector // nil: every message
+	MaxBytes int             // about the largest message that it takes; 0: any
+
+	queue     *Queue
+	holding   int
+	cancelled bool
+	ticket    uint64 // its place in line, for first come, first served
+	readKey   uint64 // in a stream
+	scans     []scan // by priority level, for a selector
+}
+
+// Holding counts the consumer's unsettled deliveries.
+func (c *Consumer) Holding() int { return c.holding }
+
+// Cancelled reports whether the consumer has been removed, or its queue deleted.
+func (c *Consumer) Cancelled() bool { return c.cancelled }
+
+func (c *Consumer) selective() bool { return c.Selector != nil || c.MaxBytes > 0 }
+
+func (c *Consumer) freeSlots() int {
+	free := c.Receiver.FreeSlots()
+	if c.Prefetch > 0 && !c.AutoAck {
+		free = min(free, c.Prefetch-c.holding)
+	}
+	return max(free, 0)
+}
+
+// Consumers lists the queue's consumers. The slice is valid until they change.
+func (q *Queue) Consumers() []*Consumer { return q.consumers.all }
+
+// AddConsumer starts delivering to a consumer. Only a stream looks at start.
+func (q *Queue) AddConsumer(tx *store.Tx, c *Consumer, start Start) {
+	c.queue = q
+	c.rejoin()
+	q.consumers.add(c)
+	q.consumers.tally(c, 1)
+	if q.Touch(); q.Spec.Is(routing.Stream) {
+		c.readKey = q.seek(tx, start)
+	} else {
+		q.startServing(tx)
+	}
+}
+
+// RemoveConsumer stops delivering to a consumer. What it holds stays unsettled.
+func (q *Queue) RemoveConsumer(tx *store.Tx, c *Consumer) {
+	c.cancelled = true
+	q.consumers.remove(c)
+	q.consumers.tally(c, -1)
+	if q.Use(tx); len(q.consumers.all) == 0 {
+		q.stopServing(tx)
+	}
+}
+
+// Delivery is a message that has been handed out.
+type Delivery struct {
+	Held    Held
+	Message message.Message
+	Headers []byte // encoded fields to add to its headers; usually nil
+	Born    time.Duration
+	// AwaitsCount is set for a redelivery whose count should reach the disk before the consumer has it.
+	AwaitsCount bool
+}
+
+// Held is the right to settle a delivery. Settling the zero value does nothing.
+type Held struct {
+	queue    *Queue
+	level    *level // nil for a stream, which keeps the message
+	group    *group
+	consumer *Consumer // nil for a Get, and where no ack is needed
+	key      uint64
+	size     int // of its body
+	autoAck  bool
+}
+
+// Position is the message's number in its queue, which no restart changes. It is 0 in a stream.
+func (h Held) Position() uint64 { return h.key }
+
+// Frees reports whether an ack removes the message, and the size of its body.
+func (h Held) Frees() (bytes int, removes bool) { return h.size, h.level != nil }
+
+// Settle carries out a verdict on the delivery. It must be called only once.
+func (h Held) Settle(tx *store.Tx, verdict Verdict) {
+	if taker := h.consumer; taker != nil {
+		if taker.holding == taker.Prefetch {
+			taker.rejoin()
+		}
+		taker.holding--
+	}
+	q := h.queue
+	if q == nil || q.deleted {
+		return
+	}
+	if verdict == Ack && !h.autoAck {
+		q.stats.traffic.Acked++
+	}
+	q.Touch()
+	q.consumers.leaveGroup(h.group)
+	if h.level == nil {
+		return
+	}
+	q.held--
+	if verdict == Ack {
+		q.remove(tx, h.level, h.key)
+		return
+	}
+	if verdict == Requeue && !q.countReturn(tx, h) {
+		q.refilled = true
+		q.readyBytes += int64(h.size)
+		h.level.requeue(h.key)
+		return
+	}
+	switch entry, ok := tx.Next(h.level.list, h.key-1); {
+	case !ok:
+	case verdict == Unfit && q.owner.Park(tx, entry):
+		q.remove(tx, h.level, h.key)
+	case verdict == Requeue:
+		q.kill(tx, item{Entry: entry, level: h.level}, reasonDeliveryLimit)
+	default:
+		q.kill(tx, item{Entry: entry, level: h.level}, ReasonRejected)
+	}
 }

@@ -37,11 +37,11 @@ type LastContact struct {
 	GoneAt      time.Duration // when its connection closed; heardAt if that only fell silent
 }
 
-func (c LastContact) AppendTo(t props.Table) props.Table {
+func (c LastContact) appendTo(t props.Table) props.Table {
 	return t.Set("heard", c.HeardAt.Milliseconds()).Set("heard-wall", int64(c.HeardMillis)).Set("gone", c.GoneAt.Milliseconds())
 }
 
-func ReadLastContact(t props.Table) LastContact {
+func readLastContact(t props.Table) LastContact {
 	return LastContact{HeardAt: routing.ValueOf(t.Millis("heard")), HeardMillis: uint64(t.Number("heard-wall")), GoneAt: routing.ValueOf(t.Millis("gone"))}
 }
 

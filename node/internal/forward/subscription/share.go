@@ -8,6 +8,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/forward/fedqueue"
 	"github.com/ferrymq/ferry/node/internal/forward/graph"
+	"github.com/ferrymq/ferry/node/internal/queue"
 	"github.com/ferrymq/ferry/node/internal/retained"
 	"github.com/ferrymq/ferry/store"
 )
@@ -23,10 +24,10 @@ type share struct {
 	records []*record
 	current *record // the one that holds; nil if none does
 
-	pool        *fedqueue.Pool            // of the current record, if other sites take part
-	searches    map[string]*broker.Search // by site
-	searchAgain bool                      // one of them gave up for this turn
-	tallyAt     time.Duration             // when to tell the others a changed count; 0: it has not changed
+	pool        *fedqueue.Pool           // of the current record, if other sites take part
+	searches    map[string]*queue.Search // by site
+	searchAgain bool                     // one of them gave up for this turn
+	tallyAt     time.Duration            // when to tell the others a changed count; 0: it has not changed
 }
 
 func (reg *Registry) shareOf(q *broker.Queue) (*share, broker.SubscriptionStatus) {

@@ -10,6 +10,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/forward/header"
 	"github.com/ferrymq/ferry/node/internal/forward/local"
 	"github.com/ferrymq/ferry/node/internal/message"
+	"github.com/ferrymq/ferry/node/internal/queue"
 	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
@@ -75,9 +76,9 @@ func (reg *Registry) Run(tx *store.Tx, replay Replay) (wait time.Duration) {
 func (s *share) MoveNext(tx *store.Tx, q *broker.Queue, site string, take local.Taker) bool {
 	if s.searches[site] == nil {
 		if s.searches == nil {
-			s.searches = map[string]*broker.Search{}
+			s.searches = map[string]*queue.Search{}
 		}
-		s.searches[site] = &broker.Search{}
+		s.searches[site] = &queue.Search{}
 	}
 	moved, again := q.MoveNext(tx, s.searches[site], func(msg *message.Message) bool { return s.reg.mayGo(s.current, msg, site) }, take)
 	if again {

@@ -5,9 +5,9 @@ import (
 	"net/http"
 	"strconv"
 
-	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/httpapi"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/queue"
 	"github.com/ferrymq/ferry/node/internal/translate"
 )
 
@@ -60,7 +60,7 @@ func browse(r *request) (any, error) {
 	return result, nil
 }
 
-func renderBrowsed(found *broker.Browsed, properties *props.Properties) map[string]any {
+func renderBrowsed(found *queue.Browsed, properties *props.Properties) map[string]any {
 	object := render(&found.Message, properties)
 	object["id"], object["state"] = found.ID, "ready"
 	if found.Held {
@@ -69,7 +69,7 @@ func renderBrowsed(found *broker.Browsed, properties *props.Properties) map[stri
 	return object
 }
 
-func peek(r *request) (found broker.Browsed, properties props.Properties, err error) {
+func peek(r *request) (found queue.Browsed, properties props.Properties, err error) {
 	if err = r.check(); err == nil {
 		found, err = r.client.Peek(r.PathValue("queue"), r.PathValue("id"))
 	}

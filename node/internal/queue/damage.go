@@ -1,10 +1,8 @@
-package broker
+package queue
 
 import (
 	"container/heap"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/ferrymq/ferry/node/internal/records"
 	"github.com/ferrymq/ferry/node/internal/routing"
@@ -12,9 +10,9 @@ import (
 )
 
 func (q *Queue) countDamaged(tx *store.Tx, count int) {
-	q.counts.damaged += int64(count)
-	if q.spec.Is(routing.Stream) {
-		q.handedKey = q.lastKey // so that offsets go on after a restart
+	q.stats.counts.Damaged += int64(count)
+	if q.Spec.Is(routing.Stream) {
+		q.keys.handed = q.keys.last // so that offsets go on after a restart
 	}
 	q.saveState(tx)
 	records.CountDamaged(tx, records.InQueue, count)
@@ -25,19 +23,19 @@ func (q *Queue) dropIfDamaged(tx *store.Tx, ready item) bool {
 	if !records.IsDamaged(tx, ready.Entry) {
 		return false
 	}
-	if !q.spec.Is(routing.Stream) {
+	if !q.Spec.Is(routing.Stream) {
 		q.pass(ready)
 	}
-	q.remove(tx, ready.band, ready.Key)
+	q.remove(tx, ready.level, ready.Key)
 	q.countDamaged(tx, 1)
-	q.touch()
+	q.Touch()
 	return true
 }
 
 // dropDamaged lets go of all that a queue which is being loaded is known to have lost.
 func (q *Queue) dropDamaged(tx *store.Tx) {
 	count := 0
-	for _, b := range q.bands {
+	for _, b := range q.levels {
 		for _, entry := range tx.Damaged(b.list) {
 			b.remove(tx, entry.Key)
 			count++
@@ -54,17 +52,4 @@ func (q *Queue) dropDamaged(tx *store.Tx) {
 	if count > 0 {
 		q.countDamaged(tx, count)
 	}
-}
-
-// reviveQueue gives messages whose queue's definition was lost a plain queue of the same name.
-func (b *Broker) reviveQueue(tx *store.Tx, storeName string) *Queue {
-	length, rest, _ := strings.Cut(storeName, ":")
-	n, err := strconv.Atoi(length)
-	if err != nil || n >= len(rest) {
-		return nil
-	}
-	queue := b.ensureVhost(rest[:n]).addQueue(tx, routing.QueueSpec{Name: rest[n+1:], Durable: true})
-	queue.save(tx)
-	b.logger.Warn("a queue's definition was lost, so its messages are in a plain durable queue", "vhost", rest[:n], "queue", queue.spec.Name)
-	return queue
 }

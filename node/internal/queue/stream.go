@@ -1,11 +1,11 @@
-package broker
+package queue
 
 import (
 	"sort"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
-	"github.com/ferrymq/ferry/node/internal/queue"
 	"github.com/ferrymq/ferry/node/internal/quota"
 	"github.com/ferrymq/ferry/store"
 )
@@ -18,8 +18,8 @@ import (
 const firstPlausibleMark = 946_684_800_000
 
 func (q *Queue) appendToStream(tx *store.Tx, entry store.Entry) {
-	list := q.bands[0].list
-	entry.Mark, entry.Born = q.vhost.broker.wallMillis(), tx.Now()
+	list := q.levels[0].list
+	entry.Mark, entry.Born = uint64(max(q.engine.store.WallClock().UnixMilli(), 0)), tx.Now()
 	if before, ok := tx.Next(list, max(list.Last(), 1)-1); ok {
 		entry.Mark = max(entry.Mark, before.Mark) // a clock that is set back must not spoil the search
 	}
@@ -27,21 +27,21 @@ func (q *Queue) appendToStream(tx *store.Tx, entry store.Entry) {
 }
 
 // seek gives the key after which a new consumer reads.
-func (q *Queue) seek(tx *store.Tx, start queue.Start) uint64 {
+func (q *Queue) seek(tx *store.Tx, start Start) uint64 {
 	switch {
 	case start.Offset != nil:
-		return min(uint64(max(*start.Offset, 0)), q.lastKey)
+		return min(uint64(max(*start.Offset, 0)), q.keys.last)
 	case start.Last:
-		return max(q.lastKey, 1) - 1
+		return max(q.keys.last, 1) - 1
 	case start.Time == nil && start.Ago == nil:
-		return q.lastKey
+		return q.keys.last
 	}
-	first := q.lastKey
-	if oldest, ok := tx.Next(q.bands[0].list, 0); ok {
+	first := q.keys.last
+	if oldest, ok := tx.Next(q.levels[0].list, 0); ok {
 		first = oldest.Key - 1
 	}
 	if start.Ago != nil {
-		return q.seekAge(tx, first, q.lastKey, *start.Ago)
+		return q.seekAge(tx, first, q.keys.last, *start.Ago)
 	}
 	return q.seekTime(tx, first, *start.Time)
 }
@@ -49,15 +49,15 @@ func (q *Queue) seek(tx *store.Tx, start queue.Start) uint64 {
 // seekTime goes by the marks. Those made while the clock was unset or behind say too early
 // a time, so such messages are judged by their age and by what the clock says now.
 func (q *Queue) seekTime(tx *store.Tx, first uint64, since time.Time) uint64 {
-	found := q.search(tx, first, q.lastKey, func(e store.Entry) bool { return int64(e.Mark) >= since.UnixMilli() })
+	found := q.search(tx, first, q.keys.last, func(e store.Entry) bool { return int64(e.Mark) >= since.UnixMilli() })
 	if found == first {
 		return found
 	}
-	if before, _ := tx.Next(q.bands[0].list, found-1); before.Mark >= firstPlausibleMark {
+	if before, _ := tx.Next(q.levels[0].list, found-1); before.Mark >= firstPlausibleMark {
 		// The first with this mark had it from the clock. The others may only have inherited it.
 		first = 1 + q.search(tx, first, found-1, func(e store.Entry) bool { return e.Mark >= before.Mark })
 	}
-	return q.seekAge(tx, first, found, q.vhost.broker.store.WallClock().Sub(since))
+	return q.seekAge(tx, first, found, q.engine.store.WallClock().Sub(since))
 }
 
 func (q *Queue) seekAge(tx *store.Tx, after, through uint64, ago time.Duration) uint64 {
@@ -68,28 +68,30 @@ func (q *Queue) seekAge(tx *store.Tx, after, through uint64, ago time.Duration) 
 // search gives the key before the first message in a range that passes a test, which all later ones must pass too.
 func (q *Queue) search(tx *store.Tx, after, through uint64, passes func(store.Entry) bool) uint64 {
 	return after + uint64(sort.Search(int(through-after), func(i int) bool {
-		entry, ok := tx.Next(q.bands[0].list, after+uint64(i))
+		entry, ok := tx.Next(q.levels[0].list, after+uint64(i))
 		return !ok || passes(entry)
 	}))
 }
 
 func (q *Queue) serveStream(tx *store.Tx, now time.Duration) {
 	var budget quota.Budget
-	for _, reader := range q.consumers {
-		for reader.freeSlots() > 0 && reader.readKey < q.visibleKey {
-			entry, ok := tx.Next(q.bands[0].list, reader.readKey)
-			if !ok || entry.Key > q.visibleKey || q.mustLoad(tx, entry) {
+	for _, reader := range q.consumers.all {
+		for reader.freeSlots() > 0 && reader.readKey < q.keys.visible {
+			entry, ok := tx.Next(q.levels[0].list, reader.readKey)
+			if !ok || entry.Key > q.keys.visible || q.mustLoad(tx, entry) {
 				break
 			}
-			message, ok := q.read(tx, entry)
+			msg, ok := q.read(tx, entry)
 			if !ok {
-				q.dropIfDamaged(tx, item{Entry: entry, band: q.bands[0]})
+				q.dropIfDamaged(tx, item{Entry: entry, level: q.levels[0]})
 				return
 			}
 			reader.readKey = entry.Key
-			if reader.selects(&content{message: &message}) {
-				message.Seen = false
-				q.hand(reader.channel, reader, unacked{queue: q}, false, message, props.Table{{Name: "x-stream-offset", Value: int64(entry.Key - 1)}})
+			if reader.selects(&message.Parsed{Message: msg}) {
+				msg.Seen = false
+				d := Delivery{Message: msg, Held: Held{queue: q}}
+				q.complete(&d, reader, props.Table{{Name: "x-stream-offset", Value: int64(entry.Key - 1)}})
+				reader.Receiver.Deliver(d)
 			} else if !budget.Spend(entry, quota.StepScans) {
 				q.wakeAt(now, now)
 				return
@@ -100,24 +102,24 @@ func (q *Queue) serveStream(tx *store.Tx, now time.Duration) {
 
 // retain lets go of what has passed the stream's age or size. The newest message stays, whatever its size.
 func (q *Queue) retain(tx *store.Tx, now time.Duration) {
-	if q.spec.MaxAge == nil && q.spec.MaxBytes == nil {
+	if q.Spec.MaxAge == nil && q.Spec.MaxBytes == nil {
 		return
 	}
-	list := q.bands[0].list
+	list := q.levels[0].list
 	through, left := uint64(0), list.Bytes()
 	for count := 0; ; count++ {
 		entry, ok := tx.Next(list, through)
-		if !ok || entry.Key > q.visibleKey {
+		if !ok || entry.Key > q.keys.visible {
 			break
 		}
 		if count == 64*quota.StepMessages {
 			q.wakeAt(now, now)
 			break
 		}
-		if age := q.spec.MaxAge; age != nil && now-entry.Born >= *age {
-			q.counts.expired++
-		} else if limit := q.spec.MaxBytes; limit != nil && left > *limit && entry.Key < q.lastKey {
-			q.counts.overflowed++
+		if age := q.Spec.MaxAge; age != nil && now-entry.Born >= *age {
+			q.stats.counts.Expired++
+		} else if limit := q.Spec.MaxBytes; limit != nil && left > *limit && entry.Key < q.keys.last {
+			q.stats.counts.Overflowed++
 		} else {
 			if age != nil {
 				q.wakeAt(max(entry.Born+min(*age, maxTTL), now+time.Second), now)
@@ -128,6 +130,6 @@ func (q *Queue) retain(tx *store.Tx, now time.Duration) {
 	}
 	if through > 0 {
 		tx.Trim(list, through)
-		q.handedKey, q.unsaved = max(q.handedKey, through), true // so that offsets go on after a restart
+		q.keys.handed, q.stats.unsaved = max(q.keys.handed, through), true // so that offsets go on after a restart
 	}
 }

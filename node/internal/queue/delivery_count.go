@@ -1,10 +1,9 @@
-package broker
+package queue
 
 import (
 	"encoding/binary"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
@@ -18,13 +17,13 @@ import (
 const returnsPrefix = "broker/returns/"
 
 func (q *Queue) returnsKey(key uint64) string {
-	return returnsPrefix + q.storeName() + "/" + strconv.FormatUint(key, 10)
+	return returnsPrefix + q.StoreName() + "/" + strconv.FormatUint(key, 10)
 }
 
 // deliveryLimit is how often a message may come back.
 func (q *Queue) deliveryLimit() (limit int64, limited bool) {
-	limit = routing.ValueOf(q.spec.DeliveryLimit)
-	return limit, q.spec.DeliveryLimit != nil && limit >= 0
+	limit = routing.ValueOf(q.Spec.DeliveryLimit)
+	return limit, q.Spec.DeliveryLimit != nil && limit >= 0
 }
 
 // setReturns sets a message's count, and what that is to be after a crash. A disk that is short of its reserve is left to acknowledgements.
@@ -32,7 +31,7 @@ func (q *Queue) setReturns(tx *store.Tx, entry store.Entry, returns, afterCrash 
 	if q.returns == nil {
 		q.returns = map[uint64]int64{}
 	}
-	if q.returns[entry.Key] = returns; !entry.Transient && q.vhost.broker.MayMove(tx, 0) {
+	if q.returns[entry.Key] = returns; !entry.Transient && q.engine.disk.MayMove(tx, 0) {
 		tx.Put(q.returnsKey(entry.Key), binary.AppendUvarint(nil, uint64(afterCrash)))
 	}
 }
@@ -60,17 +59,17 @@ func (q *Queue) countDelivery(tx *store.Tx, entry store.Entry) bool {
 }
 
 // countReturn notes that a consumer has given a message back, and reports whether that is once too often.
-func (q *Queue) countReturn(tx *store.Tx, held unacked) (tooOften bool) {
+func (q *Queue) countReturn(tx *store.Tx, held Held) (tooOften bool) {
 	returns, counted := q.returns[held.key]
 	// A shutdown is not the message's fault.
-	if !counted && q.spec.DeliveryLimit == nil && !q.spec.Is(routing.Quorum) || q.vhost.broker.stopped {
+	if !counted && q.Spec.DeliveryLimit == nil && !q.Spec.Is(routing.Quorum) || q.engine.stopped {
 		return false
 	}
 	returns++
 	if limit, limited := q.deliveryLimit(); limited && returns > limit {
 		return true
 	}
-	entry, _ := tx.Next(held.band.list, held.key-1)
+	entry, _ := tx.Next(held.level.list, held.key-1)
 	q.setReturns(tx, entry, returns, returns)
 	return false
 }
@@ -102,14 +101,14 @@ func loadReturns(tx *store.Tx, queues map[string]*Queue) {
 }
 
 func (q *Queue) restoreReturns(tx *store.Tx, key uint64, returns int64) (kept bool) {
-	for _, b := range q.bands {
+	for _, b := range q.levels {
 		entry, ok := tx.Next(b.list, key-1)
 		if !ok || entry.Key != key {
 			continue
 		}
 		if limit, limited := q.deliveryLimit(); limited && returns > limit {
 			q.readyBytes -= int64(bodyBytes(entry))
-			q.kill(tx, item{Entry: entry, band: b}, reasonDeliveryLimit)
+			q.kill(tx, item{Entry: entry, level: b}, reasonDeliveryLimit)
 			q.saveState(tx)
 			return false
 		}
@@ -120,16 +119,4 @@ func (q *Queue) restoreReturns(tx *store.Tx, key uint64, returns int64) (kept bo
 		return true
 	}
 	return false
-}
-
-// awaitCounts holds redeliveries back until their counts are on disk, so that a message which takes the whole machine
-// down is stopped too. It gives up on a disk that does not answer, because consumers must be able to drain that.
-func (b *Broker) awaitCounts(synced <-chan struct{}) {
-	timer := time.NewTimer(diskPatience)
-	defer timer.Stop()
-	select {
-	case <-synced:
-	case <-timer.C:
-	case <-b.closed:
-	}
 }

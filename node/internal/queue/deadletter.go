@@ -1,4 +1,4 @@
-package broker
+package queue
 
 import (
 	"errors"
@@ -12,6 +12,52 @@ import (
 	"github.com/ferrymq/ferry/store"
 )
 
+// Why a message died, in RabbitMQ's words.
+const (
+	reasonExpired       = "expired"
+	reasonMaxLength     = "maxlen"
+	ReasonRejected      = "rejected"
+	reasonDeliveryLimit = "delivery_limit"
+)
+
+// DeadLetter is a message that has died in a queue, as it was there.
+type DeadLetter struct {
+	From    DeadLetterRule
+	Message message.Message
+	Reason  string
+}
+
+// Readdress gives a message the exchange of the rule, and its key if it has one.
+func (r DeadLetterRule) Readdress(m *message.Message) {
+	if m.Exchange = r.Exchange; r.NewKey {
+		m.Key = r.Key
+	}
+}
+
+// deathBytes is about what the x-death headers add to a message.
+const deathBytes = 256
+
+// kill removes and counts a message. If the queue has a dead-letter exchange, the same record hands it to the backlog for that.
+func (q *Queue) kill(tx *store.Tx, dead item, reason string) {
+	if q.Spec.DeadLetter != nil {
+		q.engine.deadLetters.add(tx, q, dead.Entry, reason)
+	}
+	q.remove(tx, dead.level, dead.Key)
+	*q.stats.counts.of(reason)++
+	q.stats.unsaved = true
+}
+
+// of is the count of the messages that died for a reason.
+func (c *Counts) of(reason string) *int64 {
+	switch reason {
+	case reasonExpired:
+		return &c.Expired
+	case reasonMaxLength:
+		return &c.Overflowed
+	}
+	return &c.Discarded
+}
+
 // A dead letter is a new copy of its message, so it needs room on the disk, and memory until it is synced. A message that
 // dies therefore first moves to a list of its queue's dead letters, which shares its body and costs a few bytes. Usually the
 // same record writes the dead letter and empties that list again. Otherwise the list keeps the message, through restarts
@@ -20,30 +66,30 @@ import (
 const deadLetterPrefix = "dead-letters/"
 
 // deathReasons numbers the reasons for an entry's Mark.
-var deathReasons = []string{reasonExpired, reasonMaxLength, reasonRejected, reasonDeliveryLimit}
+var deathReasons = []string{reasonExpired, reasonMaxLength, ReasonRejected, reasonDeliveryLimit}
 
-// deadLetterRule is a queue, and where it sent its dead letters when they died.
-type deadLetterRule struct {
-	vhost, queue, exchange, key string
-	newKey                      bool
+// DeadLetterRule is a queue, and where it sent its dead letters when they died.
+type DeadLetterRule struct {
+	Vhost, Queue, Exchange, Key string
+	NewKey                      bool
 }
 
-func (q *Queue) deadLetterRule() deadLetterRule {
-	return deadLetterRule{q.vhost.name, q.spec.Name, *q.spec.DeadLetter, routing.ValueOf(q.spec.DeadLetterKey), q.spec.DeadLetterKey != nil}
+// DeadLetterRule is the present rule of a queue that has a dead-letter exchange.
+func (q *Queue) DeadLetterRule() DeadLetterRule {
+	return DeadLetterRule{q.vhost, q.Spec.Name, *q.Spec.DeadLetter, routing.ValueOf(q.Spec.DeadLetterKey), q.Spec.DeadLetterKey != nil}
 }
 
-func (r deadLetterRule) listName() string {
-	name := message.AppendNames([]byte(deadLetterPrefix), r.vhost, r.queue, r.exchange)
-	if r.newKey {
-		name = message.AppendNames(name, r.key)
+func (r DeadLetterRule) listName() string {
+	name := message.AppendNames([]byte(deadLetterPrefix), r.Vhost, r.Queue, r.Exchange)
+	if r.NewKey {
+		name = message.AppendNames(name, r.Key)
 	}
 	return string(name)
 }
 
 // deadLetterList is the messages that died under one rule and are yet to be written as dead letters, oldest first.
 type deadLetterList struct {
-	rule       deadLetterRule
-	from       *Queue // stands for the queue as it was
+	rule       DeadLetterRule
 	entries    *store.List
 	starved    bool // its first does not fit on the disk
 	queueWaits bool // its queue has more to discard
@@ -51,8 +97,8 @@ type deadLetterList struct {
 
 // deadLetterBacklog holds all the dead letters that wait, and writes them at the disk's pace.
 type deadLetterBacklog struct {
-	broker  *Broker
-	lists   map[deadLetterRule]*deadLetterList
+	engine  *Engine
+	lists   map[DeadLetterRule]*deadLetterList
 	ready   []*deadLetterList // they take turns
 	starved []*deadLetterList
 
@@ -73,20 +119,16 @@ func (d *deadLetterBacklog) retry() {
 func (d *deadLetterBacklog) load(tx *store.Tx) {
 	for _, name := range tx.Lists(deadLetterPrefix) {
 		if names := message.Names([]byte(strings.TrimPrefix(name, deadLetterPrefix))); len(names) >= 3 {
-			d.list(tx, deadLetterRule{names[0], names[1], names[2], strings.Join(names[3:], ""), len(names) > 3})
+			d.list(tx, DeadLetterRule{names[0], names[1], names[2], strings.Join(names[3:], ""), len(names) > 3})
 		}
 	}
 	d.suspended = len(d.lists) > 0
 }
 
-func (d *deadLetterBacklog) list(tx *store.Tx, rule deadLetterRule) *deadLetterList {
+func (d *deadLetterBacklog) list(tx *store.Tx, rule DeadLetterRule) *deadLetterList {
 	list := d.lists[rule]
 	if list == nil {
-		from := &Queue{vhost: d.broker.ensureVhost(rule.vhost), spec: routing.QueueSpec{Name: rule.queue, DeadLetter: new(rule.exchange)}}
-		if rule.newKey {
-			from.spec.DeadLetterKey = new(rule.key)
-		}
-		list = &deadLetterList{rule: rule, from: from, entries: tx.List(rule.listName())}
+		list = &deadLetterList{rule: rule, entries: tx.List(rule.listName())}
 		d.lists[rule], d.ready = list, append(d.ready, list)
 	}
 	return list
@@ -94,16 +136,16 @@ func (d *deadLetterBacklog) list(tx *store.Tx, rule deadLetterRule) *deadLetterL
 
 // add takes a stored message that has died in a queue with a dead-letter exchange.
 func (d *deadLetterBacklog) add(tx *store.Tx, q *Queue, entry store.Entry, reason string) {
-	entries := d.list(tx, q.deadLetterRule()).entries
+	entries := d.list(tx, q.DeadLetterRule()).entries
 	entry.Key, entry.Mark = entries.Last()+1, uint64(slices.Index(deathReasons, reason))
 	tx.Append(entries, entry)
 }
 
 func (d *deadLetterBacklog) listOf(q *Queue) *deadLetterList {
-	if len(d.lists) == 0 || q.spec.DeadLetter == nil {
+	if len(d.lists) == 0 || q.Spec.DeadLetter == nil {
 		return nil
 	}
-	return d.lists[q.deadLetterRule()]
+	return d.lists[q.DeadLetterRule()]
 }
 
 // behind reports whether a step of the queue's dead letters waits. If so, the queue advances again once they have gone.
@@ -121,7 +163,7 @@ func (d *deadLetterBacklog) behind(q *Queue) bool {
 func (d *deadLetterBacklog) overflowing(q *Queue) bool {
 	const diskBytesForEach = 16 << 10
 	list := d.listOf(q)
-	if list == nil || !list.starved || int64(list.entries.Len()) < min(max(d.broker.store.MaxWriteBytes()/diskBytesForEach, quota.StepMessages), 1<<20) {
+	if list == nil || !list.starved || int64(list.entries.Len()) < min(max(d.engine.store.MaxWriteBytes()/diskBytesForEach, quota.StepMessages), 1<<20) {
 		return false
 	}
 	list.queueWaits = true
@@ -130,7 +172,7 @@ func (d *deadLetterBacklog) overflowing(q *Queue) bool {
 
 // due reports whether write has something to do.
 func (d *deadLetterBacklog) due() bool {
-	return len(d.ready) > 0 && !d.paused && !d.suspended && !d.broker.stopped
+	return len(d.ready) > 0 && !d.paused && !d.suspended && !d.engine.stopped
 }
 
 // write routes the dead letters that fit, and after one step of them pauses until those are on disk.
@@ -151,34 +193,34 @@ func (d *deadLetterBacklog) write(tx *store.Tx) {
 			tx.Drop(list.entries)
 			delete(d.lists, list.rule)
 		}
-		if queue := list.queue(); queue != nil && list.queueWaits {
+		if q := d.engine.hooks.Find(list.rule.Vhost, list.rule.Queue); q != nil && list.queueWaits {
 			list.queueWaits = false
-			queue.touch()
+			q.Touch()
 		}
 	}
 }
-
-func (l *deadLetterList) queue() *Queue { return l.from.vhost.queues[l.rule.queue] }
 
 // writeFirst reports whether the disk had room for a list's oldest dead letter.
 func (d *deadLetterBacklog) writeFirst(tx *store.Tx, list *deadLetterList) bool {
 	entry, _ := tx.Next(list.entries, 0)
 	size, reason := entry.Body.Size()+deathBytes, deathReasons[entry.Mark]
-	if !d.broker.MayMove(tx, size) {
+	if !d.engine.disk.MayMove(tx, size) {
 		return false
 	}
-	var message message.Message
+	var msg message.Message
 	stored, err := tx.Read(entry.Body)
 	switch {
 	case errors.Is(err, store.ErrDamaged):
-		list.countDamaged(tx, reason)
+		d.countDamaged(tx, list.rule, reason)
 	case err != nil: // the store has failed, and keeps the list as it was
-	case message.Decode(stored) != nil:
-		d.broker.logger.Error("cannot read a message that is to be dead-lettered", "queue", list.rule.queue)
-	case !d.broker.placeDeadLetter(tx, deadLetter{from: list.from, message: message, reason: reason}):
-		return false
+	case msg.Decode(stored) != nil:
+		d.engine.logger.Error("cannot read a message that is to be dead-lettered", "queue", list.rule.Queue)
 	default:
-		size *= max(d.broker.plan.Copies, 1)
+		copies, ok := d.engine.hooks.PublishDeadLetter(tx, DeadLetter{list.rule, msg, reason})
+		if !ok {
+			return false
+		}
+		size *= max(copies, 1)
 	}
 	tx.Remove(list.entries, entry.Key)
 	if d.writtenBytes += size; d.writtenBytes >= quota.StepBytes {
@@ -189,31 +231,13 @@ func (d *deadLetterBacklog) writeFirst(tx *store.Tx, list *deadLetterList) bool 
 }
 
 // countDamaged counts a message as lost to the disk, in place of what it died of.
-func (l *deadLetterList) countDamaged(tx *store.Tx, reason string) {
-	queue := l.queue()
-	if queue == nil {
+func (d *deadLetterBacklog) countDamaged(tx *store.Tx, rule DeadLetterRule, reason string) {
+	q := d.engine.hooks.Find(rule.Vhost, rule.Queue)
+	if q == nil {
 		records.CountDamaged(tx, records.InQueue, 1)
 		return
 	}
-	count := queue.counts.of(reason)
+	count := q.stats.counts.of(reason)
 	*count = max(*count-1, 0)
-	queue.countDamaged(tx, 1)
-}
-
-// bytesIn is the size of a vhost's dead letters that wait.
-func (d *deadLetterBacklog) bytesIn(vhost string) (bytes int64) {
-	for rule, list := range d.lists {
-		if rule.vhost == vhost {
-			bytes += list.entries.Bytes()
-		}
-	}
-	return bytes
-}
-
-// StarvedDeadLetters counts the dead letters that wait for room on the disk.
-func (b *Broker) StarvedDeadLetters(*store.Tx) (count int64) {
-	for _, list := range b.deadLetters.starved {
-		count += int64(list.entries.Len())
-	}
-	return count
+	q.countDamaged(tx, 1)
 }

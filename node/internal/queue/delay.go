@@ -1,9 +1,10 @@
-package broker
+package queue
 
 import (
 	"container/heap"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/quota"
 	"github.com/ferrymq/ferry/node/internal/records"
 	"github.com/ferrymq/ferry/store"
@@ -40,7 +41,7 @@ func (q *Queue) openDelays(tx *store.Tx) {
 	if d.list != nil {
 		return
 	}
-	d.list = tx.List(delayedPrefix + q.storeName())
+	d.list = tx.List(delayedPrefix + q.StoreName())
 	for entry, ok := tx.Next(d.list, 0); ok; entry, ok = tx.Next(d.list, entry.Key) {
 		d.due = append(d.due, delayed{entry.Mark, entry.Key})
 	}
@@ -52,12 +53,12 @@ func (q *Queue) postpone(tx *store.Tx, entry store.Entry, due time.Duration) {
 	entry.Key, entry.Mark = q.delays.list.Last()+1, deadlineAt(due)
 	tx.Append(q.delays.list, entry)
 	heap.Push(&q.delays, delayed{entry.Mark, entry.Key})
-	q.touch()
+	q.Touch()
 }
 
 // releaseDue moves one step of the messages whose time has come to the back of the queue, without copying them.
 func (q *Queue) releaseDue(tx *store.Tx, now time.Duration) {
-	d, released := &q.delays, &q.vhost.broker.released
+	d, released := &q.delays, &q.engine.released
 	for len(d.due) > 0 {
 		next := d.due[0]
 		if next.deadline >= deadlineAt(now) || !released.Within(quota.StepMessages) {
@@ -65,7 +66,7 @@ func (q *Queue) releaseDue(tx *store.Tx, now time.Duration) {
 			return
 		}
 		entry, _ := tx.Next(d.list, next.key-1)
-		message, ok := q.read(tx, entry)
+		msg, ok := q.read(tx, entry)
 		if !ok && records.IsDamaged(tx, entry) {
 			tx.Remove(d.list, heap.Pop(d).(delayed).key)
 			q.countDamaged(tx, 1)
@@ -73,10 +74,9 @@ func (q *Queue) releaseDue(tx *store.Tx, now time.Duration) {
 		} else if !ok {
 			return
 		}
-		r := q.vhost.broker.newPlan(tx, q.vhost, message, entry.Born)
-		_ = r.Parse() // they were checked when it was routed
-		r.OwnDelay = timeOf(next.deadline) - entry.Born
-		q.insert(tx, entry, r)
+		parsed := message.Parsed{Message: msg}
+		_ = parsed.Parse() // it was checked when it was routed
+		q.insert(tx, entry, &parsed, timeOf(next.deadline)-entry.Born)
 		tx.Remove(d.list, next.key)
 		heap.Pop(d)
 		released.Spend(entry, quota.StepMessages)
