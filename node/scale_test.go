@@ -125,7 +125,8 @@ func (r *scaleRig) consume(n *Node, queues ...string) {
 
 func (r *scaleRig) play() (messages int) {
 	for _, burst := range r.round {
-		r.check(burst.session.Publish(r.b.Context(), burst.messages))
+		_, err := burst.session.Publish(r.b.Context(), burst.messages, broker.PublishOptions{})
+		r.check(err)
 		messages += len(burst.messages)
 	}
 	for left, limit := messages, time.After(time.Minute); left > 0; {

@@ -43,10 +43,10 @@ func (v *vhost) adopt(tx *store.Tx, declared *routing.Declared) {
 	v.declaredBindings = declared.Bindings
 	wanted := v.addDeclaredBindings(tx)
 
-	for _, source := range v.exchanges {
-		for _, each := range source.outgoing {
-			if each.declared && !wanted[each] {
-				if each.declared = false; !each.byClient {
+	for _, source := range v.table.Exchanges {
+		for _, each := range source.Outgoing {
+			if each.Declared && !wanted[each] {
+				if each.Declared = false; !each.ByClient {
 					v.unbind(tx, each)
 				}
 			}
@@ -67,11 +67,11 @@ func (v *vhost) adopt(tx *store.Tx, declared *routing.Declared) {
 			}
 		}
 	}
-	for name, each := range v.exchanges {
-		if each.declared && !exchanges[name] {
-			each.declared, each.spec.Arguments = false, ""
-			each.save(tx)
-			if len(each.outgoing) == 0 && len(each.incoming) == 0 {
+	for name, each := range v.table.Exchanges {
+		if each.Declared && !exchanges[name] {
+			each.Declared, each.Spec.Arguments = false, ""
+			each.Save(tx)
+			if len(each.Outgoing) == 0 && len(each.Incoming) == 0 {
 				v.deleteExchange(tx, each)
 			}
 		}
@@ -79,22 +79,23 @@ func (v *vhost) adopt(tx *store.Tx, declared *routing.Declared) {
 }
 
 func (v *vhost) adoptExchange(tx *store.Tx, spec routing.ExchangeSpec) {
-	adopted := v.exchanges[spec.Name]
+	adopted := v.table.Exchanges[spec.Name]
 	switch {
 	case adopted == nil:
 		adopted = v.addExchange(spec)
-	case adopted.declared && adopted.spec == spec:
+	case adopted.Declared && adopted.Spec == spec:
 		return
+	default:
+		v.table.PutExchange(spec)
 	}
-	adopted.spec, adopted.declared = spec, true
-	adopted.reindex()
-	adopted.save(tx)
+	adopted.Declared = true
+	adopted.Save(tx)
 	// Bindings that were transient along with it are durable now.
-	for _, each := range adopted.outgoing {
-		each.save(tx)
+	for _, each := range adopted.Outgoing {
+		each.Save(tx)
 	}
-	for each := range adopted.incoming {
-		each.save(tx)
+	for each := range adopted.Incoming {
+		each.Save(tx)
 	}
 	v.bindingsChanged(tx)
 }
@@ -127,7 +128,7 @@ func (v *vhost) adoptQueue(tx *store.Tx, spec routing.QueueSpec) *Queue {
 	}
 	adopted.save(tx)
 	for each := range adopted.bindings {
-		each.save(tx)
+		each.Save(tx)
 	}
 	return adopted
 }
@@ -147,7 +148,7 @@ func (v *vhost) addDeclaredBindings(tx *store.Tx) map[*binding]bool {
 	for _, spec := range v.declaredBindings {
 		if v.hasEnds(spec) {
 			each := v.bind(tx, spec)
-			each.declared, added[each] = true, true
+			each.Declared, added[each] = true, true
 		}
 	}
 	return added

@@ -1,9 +1,3 @@
-// Package broker is the protocol-neutral core of one site: exchanges, queues,
-// bindings and consumers. Front ends drive it through a Client, and the bridge
-// to other sites through an Outlet.
-//
-// All of its state belongs to the store's transaction lock. Methods that take a
-// *store.Tx expect the caller to be inside an Update; the others enter one.
 package broker
 
 import (
@@ -25,8 +19,6 @@ const DefaultVhost = "/"
 
 // Broker is one site's exchanges and queues.
 type Broker struct {
-	leaks map[string][]Leak // at other sites, by user
-
 	store  *store.Store
 	logger *slog.Logger
 	closed chan struct{}
@@ -36,7 +28,8 @@ type Broker struct {
 	forwarder Forwarder
 	observer  Observer
 	sharing   Sharing
-	site      string // empty if stand-alone
+	site      string            // empty if stand-alone
+	leaks     map[string][]Leak // at other sites, by user
 	stopped   bool
 
 	parking *parking.Store
@@ -48,10 +41,9 @@ type Broker struct {
 	totals     Totals             // but for what the living queues have counted
 	meter      queue.Meter        // of the totals
 
-	plan        Plan   // reused for each message
-	routingPass uint64 // marks the exchanges and queues that the current routing has reached
-	header      []byte // scratch for encoding
-	refreshes   refreshes
+	plan      Plan   // reused for each message
+	header    []byte // scratch for encoding
+	refreshes refreshes
 
 	lateWills session.LateWills
 	room      chan struct{}
@@ -171,21 +163,6 @@ func (b *Broker) wait(ctx context.Context, event <-chan struct{}) error {
 	case <-b.store.Failed():
 		return errs.Newf(errs.Unavailable, "the store has failed: %v", b.store.Health().Err)
 	}
-}
-
-// RoomMade wakes the publishers that wait for a full backlog.
-func (b *Broker) RoomMade(*store.Tx) {
-	if b.room != nil {
-		close(b.room)
-		b.room = nil
-	}
-}
-
-func (b *Broker) roomSignal() <-chan struct{} {
-	if b.room == nil {
-		b.room = make(chan struct{})
-	}
-	return b.room
 }
 
 // SetSite names the site, for the revisions that start here. It comes before any client.

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"context"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -57,15 +58,13 @@ const (
 	outboxBytes  = 1 << 20
 )
 
-// Client is one connection to a vhost. It owns exclusive queues, sessions and an outbox of events.
+// Client is one connection to a vhost. It owns exclusive queues, channels and an outbox of events.
 type Client struct {
 	broker *Broker
 	vhost  *vhost
 	ready  chan struct{}
 
-	permit   Permit
-	writable map[string]bool // exchanges that the permit has been found to allow
-	revoked  revokedBindings
+	granted atomic.Pointer[rights]
 
 	channels      []*Channel
 	exclusive     map[*Queue]struct{}
@@ -97,6 +96,7 @@ func (b *Broker) connect(vhostName string, limited bool) (client *Client, err er
 		}
 		host.quota.Count(quota.Connections, 1)
 		client = &Client{broker: b, vhost: host, ready: make(chan struct{}, 1)}
+		client.granted.Store(&rights{vhost: host})
 	})
 	return client, err
 }
@@ -144,7 +144,7 @@ func (c *Client) OnClose(fn func()) {
 	c.broker.store.Update(func(*store.Tx) { c.onClose = append(c.onClose, fn) })
 }
 
-// Close ends every session and deletes the client's exclusive queues. Noted events can still be taken.
+// Close ends every channel and deletes the client's exclusive queues. Noted events can still be taken.
 func (c *Client) Close() {
 	var after []func()
 	c.broker.store.Update(func(tx *store.Tx) {
@@ -155,8 +155,8 @@ func (c *Client) Close() {
 		c.release(c.reservedBytes)
 		c.Written()
 		after, c.onClose = c.onClose, nil
-		for _, session := range slices.Clone(c.channels) {
-			session.close(tx)
+		for _, channel := range slices.Clone(c.channels) {
+			channel.close(tx)
 		}
 		c.stopExpecting(nil)
 		for queue := range c.exclusive {
@@ -188,11 +188,38 @@ func (c *Client) full(times int) bool {
 // awaitCounts holds redeliveries back until their counts are on disk, so that a message which takes the whole machine
 // down is stopped too. It gives up on a disk that does not answer, because consumers must be able to drain that.
 func (b *Broker) awaitCounts(synced <-chan struct{}) {
-	timer := time.NewTimer(diskPatience)
+	timer := time.NewTimer(diskTimeout)
 	defer timer.Stop()
 	select {
 	case <-synced:
 	case <-timer.C:
 	case <-b.closed:
 	}
+}
+
+// Sync returns once all that the client has done is on disk.
+func (c *Client) Sync(ctx context.Context) error {
+	synced := make(chan struct{})
+	c.broker.store.Update(func(tx *store.Tx) { tx.AfterSync(func(*store.Tx) { close(synced) }) })
+	return c.broker.wait(ctx, synced)
+}
+
+// PostSynced is Post, once all that the client has done is on disk. Such notes keep their order.
+func (c *Client) PostSynced(note any) {
+	c.broker.store.Update(func(tx *store.Tx) {
+		tx.AfterSync(func(*store.Tx) { c.post(Event{Kind: Noted, Note: note}) })
+	})
+}
+
+// SyncOrStall is Sync for consumers, who must be able to drain a disk that cannot be written.
+func (c *Client) SyncOrStall(ctx context.Context) error {
+	var synced chan struct{}
+	c.broker.store.Update(func(tx *store.Tx) { synced = syncOrStallSignal(tx) })
+	return c.broker.wait(ctx, synced)
+}
+
+func syncOrStallSignal(tx *store.Tx) chan struct{} {
+	synced := make(chan struct{})
+	tx.AfterSyncOrStall(func(*store.Tx) { close(synced) })
+	return synced
 }

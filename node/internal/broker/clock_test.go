@@ -2,6 +2,7 @@ package broker
 
 import (
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -89,14 +90,14 @@ func TestAKeyedUnitIsStoredOnceWhereverThePowerFails(t *testing.T) {
 	for syncs := range 2 {
 		withSite(t, func(s *site) {
 			s.declare(routing.QueueSpec{Name: "q", Durable: true})
-			unit := Unit{Publications: []Publication{letter("1"), letter("2")}, Key: "key", Content: "both"}
+			batch, unit := []Publication{letter("1"), letter("2")}, Atomic{Key: "key", Content: "both"}
 			s.disk.syncCount()
 			s.disk.hold()
 			ctx := s.t.Context()
 			var answered atomic.Int32
 			for _, p := range []*peer{s.connect(), s.connect()} { // the second is a retry that meets the first
 				go func() {
-					if _, err := p.Transact(ctx, unit); err == nil {
+					if _, err := p.transact(ctx, slices.Clone(batch), unit); err == nil {
 						answered.Add(1)
 					}
 				}()
@@ -109,9 +110,9 @@ func TestAKeyedUnitIsStoredOnceWhereverThePowerFails(t *testing.T) {
 				want = Tally{Resent: 2}
 			}
 			s.crash()
-			equal(t, "the retry", must(s.Transact(s.t.Context(), unit)), want)
+			equal(t, "the retry", must(s.transact(s.t.Context(), slices.Clone(batch), unit)), want)
 			s.crash()
-			equal(t, "the next", must(s.Transact(s.t.Context(), unit)), Tally{Resent: 2})
+			equal(t, "the next", must(s.transact(s.t.Context(), slices.Clone(batch), unit)), Tally{Resent: 2})
 			s.holds("q", "1 2")
 		})
 	}

@@ -49,62 +49,62 @@ func (c *consumer) Deliver(d queue.Delivery) {
 func consumerOf(c *queue.Consumer) *consumer { return c.Receiver.(*consumer) }
 
 // deliver numbers a delivery, and posts it in an event.
-func (s *Channel) deliver(d *queue.Delivery, event Event, autoAck bool) {
-	s.client.vhost.quota.BookDelivery()
-	s.lastTag++
-	event.Channel, event.Tag, event.Message, event.Headers = s, s.lastTag, d.Message, d.Headers
+func (ch *Channel) deliver(d *queue.Delivery, event Event, autoAck bool) {
+	ch.client.vhost.quota.BookDelivery()
+	ch.lastTag++
+	event.Channel, event.Tag, event.Message, event.Headers = ch, ch.lastTag, d.Message, d.Headers
 	event.Redelivered, event.Position, event.Born, event.awaitsCount = d.Message.Seen, d.Held.Position(), d.Born, d.AwaitsCount
 	if autoAck {
 		event.autoAck = d.Held
 	} else {
-		s.unacked.add(unacked{Held: d.Held, tag: s.lastTag})
+		ch.unacked.add(unacked{Held: d.Held, tag: ch.lastTag})
 	}
-	s.client.post(event)
+	ch.client.post(event)
 }
 
-func (s *Channel) addConsumer(tx *store.Tx, q *Queue, spec ConsumerSpec, prefetch int) {
-	added := &consumer{spec: spec, channel: s, queue: q}
+func (ch *Channel) addConsumer(tx *store.Tx, q *Queue, spec ConsumerSpec, prefetch int) {
+	added := &consumer{spec: spec, channel: ch, queue: q}
 	added.Consumer = queue.Consumer{Receiver: added, AutoAck: spec.AutoAck, Prefetch: prefetch, Priority: spec.Priority, Selector: spec.Selector, MaxBytes: spec.MaxBytes}
-	s.consumers[spec.Tag] = added
+	ch.consumers[spec.Tag] = added
 	q.vhost.quota.Count(quota.Consumers, 1)
 	q.AddConsumer(tx, &added.Consumer, routing.ValueOf(spec.Start))
 }
 
 // Consume starts a consumer. Its messages come as Delivered events.
-func (s *Channel) Consume(spec ConsumerSpec) (err error) {
-	s.client.broker.store.Update(func(tx *store.Tx) {
-		if err = s.client.vhost.quota.Admit(quota.Consumers, 1); err != nil {
+func (ch *Channel) Consume(spec ConsumerSpec) (err error) {
+	ch.client.broker.store.Update(func(tx *store.Tx) {
+		if err = ch.client.vhost.quota.Admit(quota.Consumers, 1); err != nil {
 			return
 		}
 		var queue *Queue
-		if queue, err = s.queueFor(tx, spec); err != nil {
+		if queue, err = ch.queueFor(tx, spec); err != nil {
 			return
 		}
 		if spec.Note != nil {
-			s.client.post(Event{Kind: Noted, Note: spec.Note})
+			ch.client.post(Event{Kind: Noted, Note: spec.Note})
 		}
-		if s.addConsumer(tx, queue, spec, s.consumerPrefetch); queue.subscription != nil {
-			s.client.stopExpecting(queue)
+		if ch.addConsumer(tx, queue, spec, ch.consumerPrefetch); queue.subscription != nil {
+			ch.client.stopExpecting(queue)
 		}
 	})
 	return err
 }
 
 // queueFor finds the queue that a consumer asks for, if it may have it.
-func (s *Channel) queueFor(tx *store.Tx, spec ConsumerSpec) (*Queue, error) {
+func (ch *Channel) queueFor(tx *store.Tx, spec ConsumerSpec) (*Queue, error) {
 	switch {
-	case s.closed:
+	case ch.closed:
 		return nil, errClosed
-	case s.consumers[spec.Tag] != nil:
+	case ch.consumers[spec.Tag] != nil:
 		return nil, errs.Newf(errs.NotAllowed, "attempt to reuse consumer tag '%s'", spec.Tag)
 	case spec.Queue == directReplyTo:
-		return s.openReplyQueue(tx, spec)
+		return ch.openReplyQueue(tx, spec)
 	}
-	queue, err := s.client.readableQueue(spec.Queue)
+	queue, err := ch.client.readableQueue(spec.Queue)
 	if err != nil {
 		return nil, err
 	}
-	stream, where := queue.Spec.Is(routing.Stream), fmt.Sprintf("queue '%s' in vhost '%s'", spec.Queue, s.client.vhost.name)
+	stream, where := queue.Spec.Is(routing.Stream), fmt.Sprintf("queue '%s' in vhost '%s'", spec.Queue, ch.client.vhost.name)
 	switch {
 	case len(queue.Consumers()) > 0 && (spec.Exclusive || consumerOf(queue.Consumers()[0]).spec.Exclusive), spec.Exclusive && routing.ValueOf(queue.Spec.SingleActive):
 		return nil, errs.Newf(errs.AccessRefused, "%s in exclusive use", where)
@@ -112,7 +112,7 @@ func (s *Channel) queueFor(tx *store.Tx, spec ConsumerSpec) (*Queue, error) {
 		return nil, errs.Newf(errs.PreconditionFailed, "%s is a shared subscription, whose members cannot be exclusive or have a selector", where)
 	case stream && spec.AutoAck:
 		return nil, errs.Newf(errs.Unsupported, "automatic acknowledgement not supported by stream queues %s", where)
-	case stream && s.consumerPrefetch == 0:
+	case stream && ch.consumerPrefetch == 0:
 		return nil, errs.Newf(errs.PreconditionFailed, "consumer prefetch count is not set for stream %s", where)
 	case !stream && spec.Start != nil && !queue.Spec.Is(routing.Quorum) && queue.Spec.DeliveryLimit == nil:
 		// These are RabbitMQ's words, from which a shovel learns that to give a message back costs nothing.
@@ -127,23 +127,23 @@ func (s *Channel) queueFor(tx *store.Tx, spec ConsumerSpec) (*Queue, error) {
 
 // Cancel stops a consumer. No event for it is posted afterwards, and what it
 // holds stays unacknowledged. An unknown tag is no error.
-func (s *Channel) Cancel(tag string) {
-	s.client.broker.store.Update(func(tx *store.Tx) {
-		if found := s.consumers[tag]; found != nil {
-			s.cancel(tx, found)
+func (ch *Channel) Cancel(tag string) {
+	ch.client.broker.store.Update(func(tx *store.Tx) {
+		if found := ch.consumers[tag]; found != nil {
+			ch.cancel(tx, found)
 		}
 	})
 }
 
-func (s *Channel) cancel(tx *store.Tx, gone *consumer) {
+func (ch *Channel) cancel(tx *store.Tx, gone *consumer) {
 	q := gone.queue
-	delete(s.consumers, gone.spec.Tag)
+	delete(ch.consumers, gone.spec.Tag)
 	q.RemoveConsumer(tx, &gone.Consumer)
 	q.vhost.quota.Count(quota.Consumers, -1)
-	s.stalled.noteCancel()
+	ch.stalled.noteCancel()
 	q.vhost.stalled.noteCancel()
-	s.client.stalled.noteCancel()
-	if len(q.Consumers()) == 0 && q.Spec.AutoDelete && !gone.spec.Visiting && !s.client.broker.stopped {
+	ch.client.stalled.noteCancel()
+	if len(q.Consumers()) == 0 && q.Spec.AutoDelete && !gone.spec.Visiting && !ch.client.broker.stopped {
 		q.vhost.deleteQueue(tx, q)
 	}
 }
@@ -155,7 +155,7 @@ func (c *consumer) announceCancel() {
 // ConsumerSpec describes a consumer.
 type ConsumerSpec struct {
 	Queue     string
-	Tag       string // not empty, and unique within the session
+	Tag       string // not empty, and unique within the channel
 	AutoAck   bool
 	Exclusive bool
 	Visiting  bool // it will come again, so its leaving deletes no auto-delete queue

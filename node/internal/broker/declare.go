@@ -26,16 +26,16 @@ func (c *Client) DeclareExchange(spec routing.ExchangeSpec, passive bool) error 
 			_, err := c.vhost.findExchange(spec.Name)
 			return false, err
 		}
-		if err := c.mayDeclareExchange(spec); err != nil {
+		if err := c.rights().mayDeclareExchange(spec); err != nil {
 			return false, err
 		}
 		if !routing.KnownType(spec.Type) {
 			return false, errs.Newf(errs.UnknownType, "unknown exchange type '%s'", spec.Type)
 		}
-		if existing := c.vhost.exchanges[spec.Name]; existing != nil {
-			compare := existing.spec.Compare
-			if existing.declared {
-				compare = existing.spec.CompareEffect
+		if existing := c.vhost.table.Exchanges[spec.Name]; existing != nil {
+			compare := existing.Spec.Compare
+			if existing.Declared {
+				compare = existing.Spec.CompareEffect
 			}
 			return false, c.inequivalent("exchange", spec.Name, compare(spec))
 		}
@@ -45,7 +45,7 @@ func (c *Client) DeclareExchange(spec routing.ExchangeSpec, passive bool) error 
 		if err := c.vhost.quota.Admit(quota.Exchanges, 1); err != nil {
 			return false, err
 		}
-		c.vhost.addExchange(spec).save(tx)
+		c.vhost.addExchange(spec).Save(tx)
 		return spec.Durable, nil
 	})
 }
@@ -55,10 +55,10 @@ var errDefaultExchange = errs.Newf(errs.AccessRefused, "operation not permitted 
 // DeleteExchange removes an exchange and its bindings. A missing one is no error.
 func (c *Client) DeleteExchange(name string, ifUnused bool) error {
 	return c.broker.await(func(tx *store.Tx) (bool, error) {
-		if err := c.may(Configure, "exchange", name); err != nil {
+		if err := c.rights().may(Configure, "exchange", name); err != nil {
 			return false, err
 		}
-		exchange := c.vhost.exchanges[name]
+		exchange := c.vhost.table.Exchanges[name]
 		switch {
 		case name == "":
 			return false, errDefaultExchange
@@ -66,13 +66,13 @@ func (c *Client) DeleteExchange(name string, ifUnused bool) error {
 			return false, errs.Newf(errs.AccessRefused, "deletion of system exchange '%s' in vhost '%s' not allowed", name, c.vhost.name)
 		case exchange == nil:
 			return false, nil
-		case exchange.declared:
+		case exchange.Declared:
 			return false, errs.Newf(errs.AccessRefused, "exchange '%s' belongs to the topology; remove it there", name)
-		case ifUnused && len(exchange.outgoing) > 0:
+		case ifUnused && len(exchange.Outgoing) > 0:
 			return false, errs.Newf(errs.PreconditionFailed, "exchange '%s' in vhost '%s' in use", name, c.vhost.name)
 		}
 		c.vhost.deleteExchange(tx, exchange)
-		return exchange.spec.Durable, nil
+		return exchange.Spec.Durable, nil
 	})
 }
 
@@ -101,7 +101,7 @@ func (c *Client) declareQueue(tx *store.Tx, spec routing.QueueSpec, passive bool
 		queue, err = c.findQueue(spec.Name)
 		return queue, false, err
 	}
-	if err := c.mayDeclareQueue(spec); err != nil {
+	if err := c.rights().mayDeclareQueue(spec); err != nil {
 		return nil, false, err
 	}
 	_, shared := routing.SubscriptionOf(spec.Name)
@@ -199,7 +199,7 @@ func (c *Client) locked(name string) error {
 // DeleteQueue removes a queue, and returns how many messages were ready in it. A missing one is no error.
 func (c *Client) DeleteQueue(name string, ifUnused, ifEmpty bool) (count int, err error) {
 	err = c.broker.await(func(tx *store.Tx) (bool, error) {
-		if err := c.may(Configure, "queue", name); err != nil || c.vhost.queues[name] == nil {
+		if err := c.rights().may(Configure, "queue", name); err != nil || c.vhost.queues[name] == nil {
 			return false, err
 		}
 		queue, err := c.findQueue(name)
@@ -240,46 +240,46 @@ func (c *Client) PurgeQueue(name string) (count int, err error) {
 func (c *Client) Bind(spec routing.BindingSpec) error {
 	var known bool
 	return c.broker.awaitUnlessStalled(&known, func(tx *store.Tx) (bool, error) {
-		if err := cmp.Or(c.mayBind(spec), c.checkEnds(spec)); err != nil {
+		if err := cmp.Or(c.rights().mayBind(spec), c.checkEnds(spec)); err != nil {
 			return false, err
 		}
-		if err := routing.CheckHeaderMatch(c.vhost.exchanges[spec.Source].spec.Type, spec.Arguments); err != nil {
+		if err := routing.CheckHeaderMatch(c.vhost.table.Exchanges[spec.Source].Spec.Type, spec.Arguments); err != nil {
 			return false, err
 		}
 		if err := c.vhost.admitBinding(spec); err != nil {
 			return false, err
 		}
 		binding := c.vhost.bind(tx, spec)
-		known, binding.byClient = binding.byClient || binding.declared, true
-		binding.save(tx)
-		c.vhost.binders.note(tx, binding, c.permit.User)
-		return binding.durable(), nil
+		known, binding.ByClient = binding.ByClient || binding.Declared, true
+		binding.Save(tx)
+		c.vhost.binders.note(tx, binding, c.rights().permit.User)
+		return binding.Durable(), nil
 	})
 }
 
 // Unbind removes a binding that a client made. A missing one is no error.
 func (c *Client) Unbind(spec routing.BindingSpec) error {
 	return c.broker.await(func(tx *store.Tx) (bool, error) {
-		if err := c.mayBind(spec); err != nil {
+		if err := c.rights().mayBind(spec); err != nil {
 			return false, err
 		}
 		var binding *binding
-		if source := c.vhost.exchanges[spec.Source]; source != nil {
-			binding = source.outgoing[spec.Identity()]
+		if source := c.vhost.table.Exchanges[spec.Source]; source != nil {
+			binding = source.Outgoing[spec.Identity()]
 		}
 		switch err := c.checkEnds(spec); {
 		case binding == nil && err != errDefaultExchange:
 			return false, nil
 		case err != nil:
 			return false, err
-		case !binding.byClient:
+		case !binding.ByClient:
 			return false, errs.Newf(errs.AccessRefused, "the binding from '%s' to '%s' belongs to the topology; remove it there", spec.Source, spec.Target)
-		case binding.declared:
-			binding.forget(tx)
+		case binding.Declared:
+			c.vhost.disown(tx, binding)
 		default:
 			c.vhost.unbind(tx, binding)
 		}
-		return binding.durable(), nil
+		return binding.Durable(), nil
 	})
 }
 
@@ -346,4 +346,25 @@ func (v *vhost) withoutExpected(entry entryName, given props.Table) (kept props.
 		}
 	}
 	return kept
+}
+
+// Rebind is Bind, and then removes a client's bindings of the queue that differ from it only by their selector.
+func (c *Client) Rebind(spec routing.BindingSpec) error {
+	if err := c.Bind(spec); err != nil {
+		return err
+	}
+	return c.broker.await(func(tx *store.Tx) (changed bool, err error) {
+		queue, err := c.findQueue(spec.Target)
+		if err != nil {
+			return false, err
+		}
+		for each := range queue.bindings {
+			other := each.Spec
+			if other.Where = spec.Where; !each.Declared && each.Identity != spec.Identity() && other.Identity() == spec.Identity() {
+				c.vhost.unbind(tx, each)
+				changed = true
+			}
+		}
+		return changed, nil
+	})
 }

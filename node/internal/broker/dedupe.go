@@ -14,7 +14,7 @@ import (
 
 // markOwner is the user to whom a client's dedupe ids and producers belong, so that nobody can have
 // another's messages dropped as resends. It is empty for guest and for the node's own clients.
-func (c *Client) markOwner() string {
+func (c *rights) markOwner() string {
 	if c.permit.Allows == nil {
 		return ""
 	}
@@ -28,7 +28,7 @@ func (r *Plan) identity() (id records.Digest, ok bool) {
 		return records.DigestOf(r.vhost.name, "user", r.sender, r.DedupeID), true
 	case r.DedupeID != "":
 		return records.DigestOf(r.vhost.name, r.DedupeID), true
-	case r.dedupe && len(r.MessageID) > 0:
+	case r.Dedupe && len(r.MessageID) > 0:
 		return r.messageDigest(""), true
 	}
 	return id, false
@@ -36,7 +36,7 @@ func (r *Plan) identity() (id records.Digest, ok bool) {
 
 // identityIn is what tells a resend in one queue. The other queues did not ask, so they take every copy.
 func (r *Plan) identityIn(queue *Queue) (id records.Digest, ok bool) {
-	if !routing.ValueOf(queue.Spec.Dedupe) || r.dedupe || r.DedupeID != "" || len(r.MessageID) == 0 {
+	if !routing.ValueOf(queue.Spec.Dedupe) || r.Dedupe || r.DedupeID != "" || len(r.MessageID) == 0 {
 		return id, false
 	}
 	return r.messageDigest(queue.Spec.Name), true
@@ -57,7 +57,7 @@ func (r *Plan) messageDigest(queue string) records.Digest {
 
 // screen settles a message that must not be stored: a resend, or one that would
 // overtake a refused one. From any other it takes away the queues that have had it.
-func (s *Channel) screen(tx *store.Tx, r *Plan) (outcome Outcome, settled bool, err error) {
+func (ch *Channel) screen(tx *store.Tx, r *Plan) (outcome Outcome, settled bool, err error) {
 	if id, ok := r.identity(); ok {
 		r.resent = r.vhost.ids.Has(tx, id)
 	}
@@ -68,7 +68,7 @@ func (s *Channel) screen(tx *store.Tx, r *Plan) (outcome Outcome, settled bool, 
 			return Rejected, true, dedupe.ErrTooManyProducers
 		case known && r.Sequence <= highest:
 			r.resent = true
-		case s.refusals.Overtaken(r.Producer, highest, r.Sequence):
+		case ch.refusals.Overtaken(r.Producer, highest, r.Sequence):
 			return Rejected, true, nil
 		}
 	}
@@ -100,18 +100,3 @@ func (b *Broker) remember(tx *store.Tx, r *Plan) {
 }
 
 func (r *Plan) producerKey() string { return r.vhost.producers.Key(r.sender, r.Producer) }
-
-// getSequence answers a Get with a producer's highest sequence, once that is on disk, as a message that is in no queue.
-func (s *Channel) getSequence(producer string, autoAck bool) (known bool, err error) {
-	var sequence int64
-	b := s.client.broker
-	err = b.await(func(tx *store.Tx) (bool, error) {
-		sequence, known = s.client.vhost.producers.Highest(tx, s.client.vhost.producers.Key(s.client.markOwner(), producer))
-		return known, nil
-	})
-	if err != nil || !known {
-		return false, err
-	}
-	s.answerGet(dedupe.SequenceQueuePrefix+producer, "text/plain", strconv.AppendInt(nil, sequence, 10), autoAck)
-	return true, nil
-}

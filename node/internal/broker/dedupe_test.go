@@ -254,7 +254,7 @@ func TestOnlyIdleProducersMakeWayForNewOnes(t *testing.T) {
 		})
 		sleep(dedupe.ProducerWindow - time.Hour)
 		newcomer := letter("c", message.HeaderProducer, "new", message.HeaderSequence, 1)
-		s.refused(s.Publish(s.t.Context(), []Publication{newcomer}), "reuse a producer id")
+		s.refused(s.publish(s.t.Context(), []Publication{newcomer}), "reuse a producer id")
 		s.post(numbered("b", 2))
 		sleep(2 * time.Hour)
 		s.post(newcomer, numbered("b", 2))

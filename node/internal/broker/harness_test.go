@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -275,7 +276,7 @@ func letter(body string, pairs ...any) Publication {
 
 func (p *peer) post(letters ...Publication) {
 	p.t.Helper()
-	p.ok(p.Publish(p.t.Context(), letters))
+	p.ok(p.publish(p.t.Context(), letters))
 	synctest.Wait()
 }
 
@@ -363,4 +364,14 @@ func equal[T comparable](t *testing.T, what string, got, want T) {
 	if got != want {
 		t.Fatalf("%s: got %v, want %v", what, got, want)
 	}
+}
+
+func (p *peer) publish(ctx context.Context, batch []Publication) error {
+	_, err := p.Publish(ctx, batch, PublishOptions{})
+	return err
+}
+
+func (p *peer) transact(ctx context.Context, batch []Publication, options Atomic) (Tally, error) {
+	_, err := p.Publish(ctx, batch, PublishOptions{Atomic: &options})
+	return TallyOf(batch), err
 }

@@ -52,7 +52,7 @@ type ConsumerDetails struct {
 	Prefetch int
 }
 
-// ChannelDetails is a session at one moment.
+// ChannelDetails is a channel at one moment.
 type ChannelDetails struct {
 	ID, Consumers, Unacked, Prefetch int
 	Confirming, Transactional        bool
@@ -106,8 +106,8 @@ func (b *Broker) ListExchanges(scope Scope) (all []ExchangeDetails) {
 		if scope.Name == "" || scope.Name == defaultExchangeName {
 			all = append(all, ExchangeDetails{host.name, routing.ExchangeSpec{Type: routing.Direct, Durable: true}, false})
 		}
-		for _, each := range only(host.exchanges, scope.Name) {
-			all = append(all, ExchangeDetails{host.name, each.spec, each.declared})
+		for _, each := range only(host.table.Exchanges, scope.Name) {
+			all = append(all, ExchangeDetails{host.name, each.Spec, each.Declared})
 		}
 	})
 	slices.SortFunc(all, func(a, b ExchangeDetails) int {
@@ -129,9 +129,9 @@ func (b *Broker) ListBindings(vhostName string, wanted func(routing.BindingSpec)
 				offer(routing.BindingSpec{Target: name, Key: name})
 			}
 		}
-		for _, source := range host.exchanges {
-			for _, each := range source.outgoing {
-				offer(each.spec)
+		for _, source := range host.table.Exchanges {
+			for _, each := range source.Outgoing {
+				offer(each.Spec)
 			}
 		}
 	})
@@ -163,15 +163,15 @@ func (b *Broker) ListConsumers(scope Scope) (all []ConsumerDetails) {
 	return all
 }
 
-// Describe lists a client's sessions, and says whether it waits for room to publish.
-func (c *Client) Describe() (sessions []ChannelDetails, blocked bool) {
+// Describe lists a client's channels, and says whether it waits for room to publish.
+func (c *Client) Describe() (channels []ChannelDetails, blocked bool) {
 	c.broker.store.Update(func(*store.Tx) {
 		blocked = c.blocked > 0
 		for _, s := range c.channels {
-			sessions = append(sessions, ChannelDetails{s.ID, len(s.consumers), s.holding(), s.consumerPrefetch, s.confirming, s.transaction != nil})
+			channels = append(channels, ChannelDetails{s.ID, len(s.consumers), s.holding(), s.consumerPrefetch, s.confirming, s.transaction != nil})
 		}
 	})
-	return sessions, blocked
+	return channels, blocked
 }
 
 // AtDiskLimit reports whether publishers wait for the disk limit of the node as a whole.

@@ -24,13 +24,13 @@ func (b *Broker) Leaks(_ *store.Tx, knows func(user string) bool, permits Permit
 			if !knows(user) {
 				continue
 			}
-			binder, fed := Client{vhost: host, permit: permits(user, host.name, nil)}, map[string]map[destination]bool{}
+			binder, fed := rights{vhost: host, permit: permits(user, host.name, nil)}, map[string]map[destination]bool{}
 			for _, each := range binder.findRevoked() {
-				if source := each.spec.Source; !each.declared {
+				if source := each.Spec.Source; !each.Declared {
 					if fed[source] == nil {
 						fed[source] = map[destination]bool{{}: true}
 					}
-					destination{each.queue, each.exchange}.leadsTo(destination{}, fed[source])
+					destination{each.Queue, each.Exchange}.leadsTo(host, destination{}, fed[source])
 				}
 			}
 			for source, targets := range fed {
@@ -38,7 +38,7 @@ func (b *Broker) Leaks(_ *store.Tx, knows func(user string) bool, permits Permit
 					if target.queue != nil {
 						leaks = append(leaks, Leak{Vhost: host.name, User: user, Source: source, Target: target.queue.Spec.Name})
 					} else if target.exchange != nil {
-						leaks = append(leaks, Leak{Vhost: host.name, User: user, Source: source, Target: target.exchange.spec.Name, ToExchange: true})
+						leaks = append(leaks, Leak{Vhost: host.name, User: user, Source: source, Target: target.exchange.Spec.Name, ToExchange: true})
 					}
 				}
 			}
@@ -60,16 +60,16 @@ func (b *Broker) SetLeaksElsewhere(_ *store.Tx, leaks []Leak) {
 
 // refuseFed says why a destination is closed to the user, if a binding of theirs here or at another site leads there.
 // One who may read the source at this site has only moved, and is not refused.
-func (c *Client) refuseFed(kind, name string, wanted destination) error {
-	if err := c.revoked.refuse(c.permit.User, kind, name, wanted); err != nil {
+func (c *rights) refuseFed(kind, name string, wanted destination) error {
+	if err := c.revoked.refuse(c.vhost, c.permit.User, kind, name, wanted); err != nil {
 		return err
 	}
 	for _, each := range c.vhost.broker.leaks[c.permit.User] {
 		start := destination{queue: c.vhost.queues[each.Target]}
 		if each.ToExchange {
-			start = destination{exchange: c.vhost.exchanges[each.Target]}
+			start = destination{exchange: c.vhost.table.Exchanges[each.Target]}
 		}
-		if each.Vhost == c.vhost.name && !c.allowed(Read, each.Source) && start.leadsTo(wanted, map[destination]bool{{}: true}) {
+		if each.Vhost == c.vhost.name && !c.allowed(Read, each.Source) && start.leadsTo(c.vhost, wanted, map[destination]bool{{}: true}) {
 			return errs.Newf(errs.AccessRefused, "read access to %s '%s' in vhost '%s' refused for user '%s', whose binding at %s feeds it from exchange '%s' "+
 				"and who may no longer read that; another user must remove the binding", kind, name, each.Vhost, each.User, each.Site, each.Source)
 		}

@@ -22,7 +22,7 @@ func (s *site) as(user string, grants ...string) *peer {
 }
 
 func (p *peer) sendTo(exchange, key, body string, properties props.Properties) {
-	p.ok(p.Publish(context.Background(), []Publication{{Message: message.Message{
+	p.ok(p.publish(context.Background(), []Publication{{Message: message.Message{
 		Exchange: exchange, Key: key, Persistent: true, Properties: properties.Append(nil), Body: []byte(body),
 	}}}))
 }

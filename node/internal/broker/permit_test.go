@@ -31,7 +31,7 @@ func granting(grants ...string) func() Permit {
 
 func publishing(exchange, key string, properties props.Properties) func(*Channel) error {
 	return func(s *Channel) error {
-		return s.Publish(context.Background(), []Publication{{Message: message.Message{Exchange: exchange, Key: key, Properties: properties.Append(nil)}}})
+		return (&peer{Channel: s}).publish(context.Background(), []Publication{{Message: message.Message{Exchange: exchange, Key: key, Properties: properties.Append(nil)}}})
 	}
 }
 

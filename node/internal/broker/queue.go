@@ -23,7 +23,6 @@ type Queue struct {
 	typePending bool // the topology makes it a stream, or no longer one, and it is still in use
 	watched     bool // by the observer
 	pushedBack  bool // a message from a link waits for room here
-	routingPass uint64
 }
 
 // queueOwner is a Queue as its messages need it.
@@ -68,7 +67,7 @@ func (q *Queue) info() QueueInfo {
 
 // admit says whether the queue can take a message.
 func (q *Queue) admit(r *Plan) Outcome {
-	crowded := q.DelaysFull() && r.delay() > 0
+	crowded := q.DelaysFull() && r.Delay() > 0
 	switch {
 	case r.Source == FromClient && (crowded || q.WouldOverflow(len(r.Message.Body))):
 		return Rejected
@@ -100,7 +99,7 @@ func (q *Queue) enqueue(tx *store.Tx, r *Plan) {
 	r.mustSync, r.lasting = r.mustSync || durability == message.Sync, r.lasting || durability != message.Transient
 	entry := store.Entry{Born: r.Born, Body: r.Stored(tx), Transient: durability == message.Transient}
 	// Until an arrival or a commit is on disk it may happen again, so nobody may see it.
-	q.Add(tx, entry, &r.Parsed, r.delay(), durability != message.Sync && r.Source == FromClient)
+	q.Add(tx, entry, &r.Parsed, r.Delay(), durability != message.Sync && r.Source == FromClient)
 }
 
 // durabilityOf is the message's own choice, or else the queue's, or else the node's.
@@ -115,22 +114,6 @@ func (q *Queue) durabilityOf(r *Plan) message.Durability {
 		return message.Transient
 	}
 	return chosen
-}
-
-// Prospect says what a routed message would find in the queue.
-func (q *Queue) Prospect(r *Plan) (ready, consumers int, full bool) {
-	return q.Ready(), len(q.Consumers()), q.WouldOverflow(len(r.Message.Body))
-}
-
-// Watch finds a queue, or returns nil. Until the next Adopt, the outlet hears of every change to it.
-func (b *Broker) Watch(_ *store.Tx, vhostName, name string) *Queue {
-	host := b.vhosts[vhostName]
-	if host == nil || host.queues[name] == nil || host.queues[name].Spec.Is(routing.Stream) {
-		return nil
-	}
-	queue := host.queues[name]
-	queue.watched = true
-	return queue
 }
 
 func (b *Broker) findQueue(vhostName, name string) *queue.Queue {

@@ -270,3 +270,23 @@ func TestPlainMessagesAllocateNothingEach(t *testing.T) {
 		}
 	})
 }
+
+func TestAPurgeKeepsWhatIsHeldThroughARestart(t *testing.T) {
+	for _, ready := range []int{1, 5000} {
+		withSite(t, func(s *site) {
+			s.declare(routing.QueueSpec{})
+			s.send("a")
+			s.post(slices.Repeat([]Publication{letter("x")}, ready)...)
+			s.send("b", "kind", "picked")
+			s.restart()
+			s.consumer(1, ConsumerSpec{}).hears("a")
+			s.consumer(1, selecting("kind = 'picked'"))
+			sleep(time.Second)
+			equal(t, "purged", must(s.client.PurgeQueue("q")), ready)
+			equal(t, "unacked", s.status("q").Unacked, 2)
+			s.send("c")
+			s.crash()
+			s.holds("q", "a* b* c*")
+		})
+	}
+}

@@ -1,10 +1,8 @@
 package broker
 
 import (
-	"strings"
-
 	"github.com/ferrymq/ferry/node/internal/quota"
-	"github.com/ferrymq/ferry/node/internal/routing"
+	"github.com/ferrymq/ferry/node/internal/retained"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -25,17 +23,17 @@ func (c *Client) Share(limit, usedByOthers int) (share int) {
 // Admit is Connect for a client that the limit on connections may refuse.
 func (b *Broker) Admit(vhostName string) (*Client, error) { return b.connect(vhostName, true) }
 
-// OpenChannel is NewSession for a session that the client asks for, and that counts against the limit on channels.
-func (c *Client) OpenChannel(id int) (session *Channel, err error) {
+// OpenChannel is NewChannel for a channel that the client asks for, and that counts against the limit on channels.
+func (c *Client) OpenChannel(id int) (channel *Channel, err error) {
 	c.broker.store.Update(func(*store.Tx) {
 		if err = c.vhost.quota.Admit(quota.Channels, 1); err == nil {
-			session = c.newChannelLocked(id)
-			if session.counted = !session.closed; session.counted {
+			channel = c.newChannelLocked(id)
+			if channel.counted = !channel.closed; channel.counted {
 				c.vhost.quota.Count(quota.Channels, 1)
 			}
 		}
 	})
-	return session, err
+	return channel, err
 }
 
 // MaxBodyBytes is the largest body that the client may publish now.
@@ -49,18 +47,34 @@ func (c *Client) CheckSize(bodyBytes uint64) (err error) {
 	return err
 }
 
-// weightOf is how many bindings one counts for, since each word of its key and each argument takes memory.
-func weightOf(key, identity string) int64 {
-	return int64(1 + strings.Count(key, ".")/16 + len(identity)/1024)
-}
-
-// admitBinding lets a binding that exists be made again.
-func (v *vhost) admitBinding(spec routing.BindingSpec) error {
-	if v.exchanges[spec.Source].outgoing[spec.Identity()] != nil {
-		return nil
-	}
-	return v.quota.Admit(quota.Bindings, weightOf(spec.Key, spec.Identity()))
-}
-
 // Usages lists the limits that apply, and how much of each is used.
 func (b *Broker) Usages(tx *store.Tx) []quota.Usage { return b.quota.Usages(tx) }
+
+// SetElsewhere says how to learn the bytes of a vhost that are in backlogs for other sites, or parked.
+func (b *Broker) SetElsewhere(_ *store.Tx, bytes func(tx *store.Tx, vhost string) int64) {
+	b.elsewhere = bytes
+}
+
+// measureDisk gives the bytes that a vhost has in its queues, and in its retained values, backlogs and parked messages.
+func (b *Broker) measureDisk(tx *store.Tx, name string) (queued, other int64) {
+	queued = b.engine.DeadLetterBytes(name)
+	for _, q := range b.vhosts[name].queues {
+		status := q.Status()
+		queued += status.Bytes + status.DelayedBytes
+	}
+	if _, other = retained.Size(tx, name); b.elsewhere != nil {
+		other += b.elsewhere(tx, name)
+	}
+	return queued, other
+}
+
+// RoomBytes is how much more the node may store: before the disk is full, or its limit on that is reached.
+func (b *Broker) RoomBytes(*store.Tx) (room int64, known bool) { return b.quota.RoomBytes() }
+
+// MayMove reports whether the disk has room to write a stored message anew. If not, the observer hears QueueHasRoom and QueueChanged when it has.
+func (b *Broker) MayMove(tx *store.Tx, bytes int) bool { return b.quota.MayMove(tx, bytes) }
+
+// MayAdd is MayMove for a copy that replaces nothing.
+func (b *Broker) MayAdd(tx *store.Tx, bytes int) bool {
+	return b.quota.MayWrite(tx, store.Write{Bytes: int64(bytes)})
+}

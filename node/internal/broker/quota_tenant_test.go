@@ -25,7 +25,7 @@ func TestNoFloodIsBookedAheadOfAQuietVhostOnTheNodesRate(t *testing.T) {
 		"one large transaction": func(s *site) {
 			p := s.connect()
 			go func() {
-				_, _ = p.Transact(context.Background(), Unit{Publications: slices.Repeat([]Publication{letter("x")}, 2000)})
+				_, _ = p.transact(context.Background(), slices.Repeat([]Publication{letter("x")}, 2000), Atomic{})
 			}()
 		},
 		"two vhosts with many connections": func(s *site) {
@@ -128,8 +128,8 @@ func TestAWideFanOutGivesUpTheLockBetweenMessages(t *testing.T) {
 		})
 
 		s.post(slices.Repeat([]Publication{message}, count)...)
-		equal(t, "offered", must(s.Offer(t.Context(), slices.Repeat([]Publication{message}, count))), count)
-		equal(t, "sent", must(visit.Send(t.Context(), slices.Repeat([]Letter{{Message: message.Message}}, count), func(int, int) any { return nil })), count)
+		equal(t, "offered", must(s.Publish(t.Context(), slices.Repeat([]Publication{message}, count), PublishOptions{StopAtRefusal: true})), count)
+		equal(t, "sent", must(visit.Channel.Publish(t.Context(), slices.Repeat([]Publication{{Message: message.Message}}, count), PublishOptions{})), count)
 		synctest.Wait()
 		equal(t, "queued", s.status("q").Ready, 3*count)
 		if counter.most > 20 {

@@ -40,7 +40,7 @@ func (s *site) usage(vhost string, r quota.Resource) (found quota.Usage) {
 
 // flood publishes in the background until it has sent so many, or the broker stops.
 func (p *peer) flood(count int, message Publication) {
-	go func() { _ = p.Publish(context.Background(), slices.Repeat([]Publication{message}, count)) }()
+	go func() { _ = p.publish(context.Background(), slices.Repeat([]Publication{message}, count)) }()
 	synctest.Wait()
 }
 
@@ -196,7 +196,7 @@ func TestOpenTransactionsCountAsMemory(t *testing.T) {
 		first, other, body := s.transactional(), s.transactional(), strings.Repeat("x", 1000)
 		first.send(body)
 		other.send(body)
-		s.refused(other.Publish(s.t.Context(), []Publication{letter(body)}), "limit of 2500 bytes of memory")
+		s.refused(other.publish(s.t.Context(), []Publication{letter(body)}), "limit of 2500 bytes of memory")
 		s.ok(first.Commit(s.t.Context()))
 		s.ok(other.Rollback())
 		equal(t, "memory left over", s.usage("", quota.Memory).Used, 0)

@@ -1,9 +1,9 @@
 package broker
 
 import (
+	"github.com/ferrymq/ferry/node/internal/deadletter"
 	"github.com/ferrymq/ferry/node/internal/errs"
 	"github.com/ferrymq/ferry/node/internal/message"
-	"github.com/ferrymq/ferry/node/internal/props"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -17,7 +17,7 @@ func (c *Client) Replay(queueName, id string) (site, home string, err error) {
 	}
 	err = b.await(func(tx *store.Tx) (bool, error) {
 		// Anybody can write an x-death header, so this needs the right to reach every queue.
-		if err := c.mayPublish(""); err != nil {
+		if err := c.rights().mayPublish(""); err != nil {
 			return false, err
 		}
 		q, err := c.readableQueue(queueName)
@@ -28,12 +28,12 @@ func (c *Client) Replay(queueName, id string) (site, home string, err error) {
 			if !b.MayMove(tx, storedBytes) {
 				return errFull
 			}
-			if home = revive(&msg); home == "" {
+			if home = deadletter.Revive(&msg); home == "" {
 				return errs.Newf(errs.PreconditionFailed, "message '%s' is no dead letter: it has no x-death header", id)
 			}
 			// Only the brokers' own record can send it to another site.
-			if record := forgiveDeaths(&msg); record.site != "" && record.site != b.site {
-				site, home = record.site, record.queue
+			if record := deadletter.Forgive(&msg); record.Site != "" && record.Site != b.site {
+				site, home = record.Site, record.Queue
 			}
 			r := b.newPlan(tx, c.vhost, msg, tx.Now())
 			if err := r.Parse(); err != nil {
@@ -67,26 +67,4 @@ func (r *Plan) returnToSite(tx *store.Tx, site, home string) error {
 		return errs.Newf(errs.NotFound, "the message died at site '%.255s', which the topology does not have", site)
 	}
 	return nil
-}
-
-// revive gives a dead letter the address that it had, and names the queue where it died. Its record of deaths stays.
-func revive(message *message.Message) (queue string) {
-	const maxNameBytes = 255
-	properties, _ := props.Decode(message.Properties) // checked when it was routed
-	value, _ := properties.Headers.Get("x-death")
-	deaths, _ := value.([]any)
-	if len(deaths) == 0 {
-		return ""
-	}
-	last, _ := deaths[0].(props.Table)
-	value, _ = last.Get("routing-keys")
-	if keys, _ := value.([]any); len(keys) > 0 {
-		// A forged header must not make an address that AMQP cannot deliver.
-		key, _ := keys[0].(string)
-		if exchange := last.Text("exchange"); max(len(key), len(exchange)) <= maxNameBytes {
-			message.Exchange, message.Key = exchange, key
-		}
-	}
-	message.Seen, message.Journey = false, nil
-	return last.Text("queue")
 }

@@ -21,15 +21,15 @@ const (
 func Fleeting(queue string) bool { return strings.HasPrefix(queue, reservedPrefix) }
 
 // addressReplies handles a client's message that asks for a direct reply, or that is a reply to another site.
-func (s *Channel) addressReplies(r *Plan) error {
+func (ch *Channel) addressReplies(r *Plan) error {
 	if string(r.ReplyTo) == directReplyTo {
-		if s.replyQueue == nil || s.replyQueue.Deleted() {
+		if ch.replyQueue == nil || ch.replyQueue.Deleted() {
 			return errs.Newf(errs.PreconditionFailed, "fast reply consumer does not exist")
 		}
-		r.Properties().ReplyTo = s.replyQueue.Spec.Name
+		r.Properties().ReplyTo = ch.replyQueue.Spec.Name
 		r.Message.Properties = r.Properties().Append(nil)
 	} else if len(r.ReplyTo) > 0 {
-		r.Message.Unanswerable = !s.client.mayBeAnswered(r)
+		r.Message.Unanswerable = !ch.client.rights().mayBeAnswered(r)
 	}
 	switch address, ok := message.ParseSiteAddress(r.Message.Key); {
 	case !ok:
@@ -44,18 +44,18 @@ func (s *Channel) addressReplies(r *Plan) error {
 	return nil
 }
 
-func (s *Channel) openReplyQueue(tx *store.Tx, spec ConsumerSpec) (*Queue, error) {
+func (ch *Channel) openReplyQueue(tx *store.Tx, spec ConsumerSpec) (*Queue, error) {
 	switch {
-	case s.replyQueue != nil && !s.replyQueue.Deleted():
+	case ch.replyQueue != nil && !ch.replyQueue.Deleted():
 		return nil, errs.Newf(errs.PreconditionFailed, "reply consumer already set")
 	case !spec.AutoAck:
 		return nil, errs.Newf(errs.PreconditionFailed, "reply consumer cannot acknowledge")
 	}
-	if err := s.client.vhost.quota.Admit(quota.Queues, 1); err != nil {
+	if err := ch.client.vhost.quota.Admit(quota.Queues, 1); err != nil {
 		return nil, err
 	}
-	s.replyQueue = s.client.addQueue(tx, routing.QueueSpec{Name: directReplyTo + "." + rand.Text(), Exclusive: true, AutoDelete: true})
-	return s.replyQueue, nil
+	ch.replyQueue = ch.client.addQueue(tx, routing.QueueSpec{Name: directReplyTo + "." + rand.Text(), Exclusive: true, AutoDelete: true})
+	return ch.replyQueue, nil
 }
 
 func isReplyAddress(name string) bool {
@@ -68,4 +68,17 @@ func (c *Client) declareReplyAddress(name string) (QueueInfo, error) {
 		return QueueInfo{}, errs.Newf(errs.NotFound, "no queue '%s' in vhost '%s'", name, c.vhost.name)
 	}
 	return QueueInfo{Name: name, Consumers: 1}, nil
+}
+
+// readdress lets a service that answers through the default exchange, as AMQP's do, reach an asker that listens to a topic.
+// An address that the service may not use is left to name a queue. To refuse it would let an asker close the service's channel.
+func (c *rights) readdress(tx *store.Tx, msg *message.Message) {
+	v := c.vhost
+	name, key := message.ReplyTarget(msg.Key)
+	if exchange := v.table.Exchanges[name]; exchange == nil || exchange.Spec.Internal || v.queues[msg.Key] != nil || !c.mayReach(name, key) {
+		return
+	}
+	if address, remote := message.ParseSiteAddress(msg.Key); !remote || v.sealed(tx, address) {
+		msg.Exchange, msg.Key = name, key
+	}
 }

@@ -44,7 +44,7 @@ func (c *Client) Retained(exchange, pattern string) iter.Seq2[Retained, error] {
 
 // matchRetained visits one step of the matching values from a key onwards, and says where to go on.
 func (c *Client) matchRetained(tx *store.Tx, exchange, pattern, from string, visit func(Retained)) (next string, more bool, err error) {
-	if err := c.mayListen(exchange, pattern); err != nil {
+	if err := c.rights().mayListen(exchange, pattern); err != nil {
 		return "", false, err
 	}
 	if _, err := c.vhost.findExchange(exchange); err != nil {
@@ -105,11 +105,11 @@ func (r *Plan) revise(tx *store.Tx) error {
 
 // retain keeps a placed message as its key's value, unless a later one is there. It comes before the message is stored.
 func (r *Plan) retain(tx *store.Tx) {
-	b, exchange := r.vhost.broker, r.vhost.exchanges[r.Message.Exchange]
+	b, exchange := r.vhost.broker, r.vhost.table.Exchanges[r.Message.Exchange]
 	if exchange == nil || !slices.Contains(r.Exchanges, r.Message.Exchange) {
 		return
 	}
-	s, transient := r.vhost.retained(tx), !exchange.spec.Durable
+	s, transient := r.vhost.retained(tx), !exchange.Spec.Durable
 	b.refreshes.cancel(r.retainedKey())
 	switch old, _ := s.Latest(tx, r.Message.Exchange, r.Message.Key); {
 	case old != nil && old.Revision.Compare(r.Revision) > 0:

@@ -47,9 +47,9 @@ func (c *Client) copyRetained(ctx context.Context, job *retainedCopy, diskFull f
 		var room <-chan struct{}
 		b.store.Update(func(tx *store.Tx) {
 			var queue *Queue
-			// A mailbox needs no permission, and only its visitor finds it.
+			// A session needs no permission, and only its client finds it.
 			if named := c.vhost.queues[job.queue]; named == nil || named.session == nil {
-				if err = c.may(Write, "queue", job.queue); err != nil {
+				if err = c.rights().may(Write, "queue", job.queue); err != nil {
 					return
 				}
 			}
@@ -67,7 +67,7 @@ func (c *Client) copyRetained(ctx context.Context, job *retainedCopy, diskFull f
 				if room != nil || job.edit != nil && !job.edit(&msg) {
 					return
 				}
-				if c.vhost.quota.AdmitNew(tx, (&Plan{Parsed: message.Parsed{Message: msg}}).write()) {
+				if c.vhost.quota.AdmitNew(tx, (&Plan{Plan: routing.Plan[*Queue]{Parsed: message.Parsed{Message: msg}}}).write()) {
 					queue.takeCopy(tx, msg, tx.Now()-value.Age)
 				} else {
 					unfit, room = value.Message.Key, b.roomSignal()

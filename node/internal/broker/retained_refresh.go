@@ -10,10 +10,10 @@ import (
 // Follow queues the retained values that a binding matches, as Queue does, and keeps the binding's queue up to date from then on.
 func (f *RetainedFeed) Follow(ctx context.Context, c *Client, spec routing.BindingSpec) error {
 	c.broker.store.Update(func(tx *store.Tx) {
-		if source := c.vhost.exchanges[spec.Source]; source != nil {
-			if found := source.outgoing[spec.Identity()]; found != nil && !found.wantsRetained {
-				found.wantsRetained = true
-				found.save(tx)
+		if source := c.vhost.table.Exchanges[spec.Source]; source != nil {
+			if found := source.Outgoing[spec.Identity()]; found != nil && !found.WantsRetained {
+				found.WantsRetained = true
+				found.Save(tx)
 			}
 		}
 	})
@@ -60,9 +60,9 @@ func (all *refreshes) flush(tx *store.Tx) {
 }
 
 func (k retainedKey) refresh(tx *store.Tx) (done bool) {
-	source, s := k.vhost.exchanges[k.exchange], k.vhost.retained(tx)
+	source, s := k.vhost.table.Exchanges[k.exchange], k.vhost.retained(tx)
 	current := s.Find(k.exchange, k.key)
-	if source == nil || current == nil || len(source.outgoing) == 0 {
+	if source == nil || current == nil || len(source.Outgoing) == 0 {
 		return true
 	}
 	if !k.vhost.broker.MayMove(tx, current.Bytes) {
@@ -80,13 +80,9 @@ func (k retainedKey) refresh(tx *store.Tx) (done bool) {
 	MarkRetained(routing.BindingSpec{})(&value.Message)
 	r := k.vhost.broker.newPlan(tx, k.vhost, value.Message, value.Born)
 	r.Source = FromSite
-	_ = r.Parse() // they were checked when it was routed
-	source.index.Find(k.key, r, func(each *binding) bool {
-		if each.queue != nil && (each.wantsRetained || each.queue.session != nil) && each.spec.Accepts(source.spec.Type, r) {
-			r.reach(each.queue)
-		}
-		return false
-	})
+	_ = r.Parse()    // they were checked when it was routed
+	r.MoreKeys = nil // a retained value has one key
+	r.EnterBindings(k.exchange, func(each *binding) bool { return each.WantsRetained || each.Queue.session != nil })
 	for _, queue := range r.Queues {
 		queue.enqueue(tx, r)
 	}

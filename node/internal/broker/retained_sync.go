@@ -36,7 +36,7 @@ func (r *Plan) Restore(tx *store.Tx) (resend *Plan) {
 }
 
 // EachRetained visits one step of an exchange's values and tombstones from a key onwards, and says where to go on.
-// It reads only those whose revision pleases wanted. The routing is valid during the visit.
+// It reads only those whose revision pleases wanted. The plan is valid during the visit.
 func (b *Broker) EachRetained(tx *store.Tx, vhostName, exchange, from string, wanted func(retained.Revision) bool, visit func(*Plan)) (next string, more bool) {
 	host := b.vhosts[vhostName]
 	if host == nil || !retained.Any(tx, vhostName) {

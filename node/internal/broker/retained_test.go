@@ -52,7 +52,7 @@ func TestRetainedValuesAreSetMatchedClearedAndKept(t *testing.T) {
 		sleep(100 * 24 * time.Hour)
 		s.retains("gone", "")
 		equal(t, "tombstones, which outlast any absence", s.broker.vhosts[DefaultVhost].retainedStore.Tombstones(), 2)
-		s.refused(s.Publish(t.Context(), []Publication{letter("x", message.HeaderRetain, true)}), "default exchange")
+		s.refused(s.publish(t.Context(), []Publication{letter("x", message.HeaderRetain, true)}), "default exchange")
 	})
 }
 

@@ -61,7 +61,7 @@ func (b *Broker) AddressReplies(tx *store.Tx, vhost string, m *message.Message, 
 
 // mayBeAnswered reports whether a client has a right to the reply address that it gives.
 // Otherwise it could have any queue written to, by asking a question.
-func (c *Client) mayBeAnswered(r *Plan) bool {
+func (c *rights) mayBeAnswered(r *Plan) bool {
 	if address, passedOn := message.ParseSiteAddress(string(r.ReplyTo)); passedOn {
 		return r.sealed(address)
 	}

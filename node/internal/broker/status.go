@@ -3,7 +3,9 @@ package broker
 import (
 	"cmp"
 	"slices"
+	"time"
 
+	"github.com/ferrymq/ferry/node/internal/queue"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -48,3 +50,100 @@ func (b *Broker) Queues(*store.Tx) []QueueStatus {
 
 // StarvedDeadLetters counts the dead letters that wait for room on the disk.
 func (b *Broker) StarvedDeadLetters(*store.Tx) int64 { return b.engine.StarvedDeadLetters() }
+
+// ConsumerStatus is a consumer at one moment.
+type ConsumerStatus struct {
+	Client            *Client
+	Spec              ConsumerSpec
+	Prefetch, Holding int
+}
+
+// ConsumersOf lists the first few consumers of a queue, and counts them all.
+func (b *Broker) ConsumersOf(vhost, name string, limit int) (some []ConsumerStatus, total int) {
+	b.store.Update(func(*store.Tx) {
+		host := b.vhosts[vhost]
+		if host == nil || host.queues[name] == nil {
+			return
+		}
+		all := host.queues[name].Consumers()
+		total = len(all)
+		for _, c := range all[:min(total, limit)] {
+			some = append(some, ConsumerStatus{consumerOf(c).channel.client, consumerOf(c).spec, c.Prefetch, c.Holding()})
+		}
+	})
+	return some, total
+}
+
+// Totals only grow while the node runs: they keep what deleted queues had counted.
+type Totals struct {
+	queue.Traffic
+	queue.Counts
+	Published int64 // taken from clients, whether or not a queue wanted them
+	Unrouted  int64 // of those
+}
+
+func (t *Totals) add(q *Queue) {
+	status := q.Status()
+	t.Traffic.Add(status.Traffic)
+	t.Counts.Add(status.Counts, 1)
+}
+
+func (t *Totals) countPublish(outcome Outcome) {
+	if outcome == Placed || outcome == Unrouted {
+		t.Published++
+	}
+	if outcome == Unrouted {
+		t.Unrouted++
+	}
+}
+
+// Totals adds up the broker's counts.
+func (b *Broker) Totals() (totals Totals) {
+	b.store.Update(func(*store.Tx) {
+		totals = b.totals
+		for _, host := range b.vhosts {
+			for _, queue := range host.queues {
+				totals.add(queue)
+			}
+		}
+	})
+	return totals
+}
+
+// ratePeriod is how often rates are taken, and the time that they cover.
+const ratePeriod = 5 * time.Second
+
+// KeepRates takes the rates until stop is closed. Without it they stay zero.
+func (b *Broker) KeepRates(stop <-chan struct{}) {
+	ticker := time.NewTicker(ratePeriod)
+	defer ticker.Stop()
+	for last, elapsed := time.Now(), time.Duration(0); ; {
+		b.takeRates(elapsed)
+		select {
+		case <-ticker.C:
+			now := time.Now()
+			last, elapsed = now, now.Sub(last)
+		case <-stop:
+			return
+		}
+	}
+}
+
+func (b *Broker) takeRates(elapsed time.Duration) {
+	b.store.Update(func(*store.Tx) {
+		total := b.totals.Traffic
+		for _, host := range b.vhosts {
+			for _, q := range host.queues {
+				total.Add(q.TakeRates(elapsed))
+			}
+		}
+		total.Entered = b.totals.Published
+		b.meter.Read(total, 0, 0, elapsed)
+	})
+}
+
+// Rates are those of the Totals, with what clients publish as Entered. Depths are left to each queue.
+func (b *Broker) Rates() (rates queue.Rates) {
+	b.store.Update(func(*store.Tx) { rates = b.meter.Rates })
+	return rates
+}

@@ -20,7 +20,7 @@ const (
 // entryBytes is more than a queue's entry for a message takes in a record.
 const entryBytes = 64
 
-// transaction is what a session has done since its last commit. Nobody else can see any of it.
+// transaction is what a channel has done since its last commit. Nobody else can see any of it.
 type transaction struct {
 	publications []Publication
 	bytes        int
@@ -31,36 +31,34 @@ type transaction struct {
 var errNotTransactional = errs.Newf(errs.PreconditionFailed, "channel is not transactional")
 
 // EnableTransactions makes every later publish and settlement wait for Commit.
-func (s *Channel) EnableTransactions() (err error) {
-	s.client.broker.store.Update(func(*store.Tx) {
-		if s.confirming {
+func (ch *Channel) EnableTransactions() (err error) {
+	ch.client.broker.store.Update(func(*store.Tx) {
+		if ch.confirming {
 			err = errs.Newf(errs.PreconditionFailed, "cannot switch from confirm to tx mode")
-		} else if s.transaction == nil {
-			s.transaction = &transaction{}
+		} else if ch.transaction == nil {
+			ch.transaction = &transaction{}
 		}
 	})
 	return err
 }
 
-func (s *Channel) stage(tx *store.Tx, batch []Publication) error {
-	if s.closed {
-		return errClosed
-	}
-	t, staged := s.transaction, 0
-	for _, session := range s.client.channels {
-		if session.transaction != nil {
-			staged += session.transaction.bytes
+func (ch *Channel) stage(tx *store.Tx, batch []Publication, plans []*Plan) error {
+	t, staged := ch.transaction, 0
+	for _, channel := range ch.client.channels {
+		if channel.transaction != nil {
+			staged += channel.transaction.bytes
 		}
 	}
-	for _, each := range batch {
-		if _, err := s.route(tx, each.Message, FromClient, tx.Now()); err != nil {
+	for i, r := range plans {
+		each := batch[i]
+		if err := ch.routeLocked(tx, r, &each); err != nil {
 			return err
 		}
 		size := len(each.Exchange) + len(each.Key) + len(each.Properties) + len(each.Body)
 		if staged += size; len(t.publications) == maxTransactionMessages || staged > maxTransactionBytes {
 			return errs.Newf(errs.PreconditionFailed, "a transaction holds at most %d messages, and a connection's transactions %d bytes; commit sooner", maxTransactionMessages, maxTransactionBytes)
 		}
-		if err := s.client.reserve(size); err != nil {
+		if err := ch.client.reserve(size); err != nil {
 			return err
 		}
 		t.bytes += size
@@ -73,17 +71,17 @@ func (s *Channel) stage(tx *store.Tx, batch []Publication) error {
 // Commit applies the transaction as one record, and returns once that is on
 // disk. It waits while a backlog blocks any of its messages. After an error,
 // nothing of it has happened, unless the error is that the broker is unavailable.
-func (s *Channel) Commit(ctx context.Context) error {
-	b, synced := s.client.broker, make(chan struct{})
+func (ch *Channel) Commit(ctx context.Context) error {
+	b, synced := ch.client.broker, make(chan struct{})
 	attempt := func(tx *store.Tx) (done bool, err error) {
 		switch {
-		case s.closed:
+		case ch.closed:
 			return true, errClosed
-		case s.transaction == nil:
+		case ch.transaction == nil:
 			return true, errNotTransactional
 		}
-		if done, err = s.judgeTransaction(tx); done && err == nil {
-			s.applyTransaction(tx)
+		if done, err = ch.judgeTransaction(tx); done && err == nil {
+			ch.applyTransaction(tx)
 			tx.AfterSync(func(*store.Tx) { close(synced) })
 		}
 		return done, err
@@ -92,12 +90,12 @@ func (s *Channel) Commit(ctx context.Context) error {
 	var err error
 	// Acks need no room. They are how a full disk is emptied.
 	b.store.Update(func(tx *store.Tx) {
-		if t := s.transaction; t == nil || len(t.publications) == 0 {
+		if t := ch.transaction; t == nil || len(t.publications) == 0 {
 			done, err = attempt(tx)
 		}
 	})
 	if !done && err == nil {
-		err = s.withRoomUnless(ctx, func() bool { return s.transaction != nil && s.transaction.replacesAsMuch() }, attempt)
+		err = ch.client.withRoom(ctx, func() bool { return ch.transaction != nil && ch.transaction.replacesAsMuch() }, attempt)
 	}
 	if err != nil {
 		return err
@@ -105,17 +103,22 @@ func (s *Channel) Commit(ctx context.Context) error {
 	return b.wait(ctx, synced)
 }
 
-func (s *Channel) applyTransaction(tx *store.Tx) {
-	t := s.transaction
+// applyTransaction reports whether any message was stored or parked, and whether any will outlast a restart.
+func (ch *Channel) applyTransaction(tx *store.Tx) (kept, lasting bool) {
+	t := ch.transaction
+	r := &ch.client.broker.plan
 	for i := range t.publications {
-		_, _ = s.accept(tx, &t.publications[i], FromCommit, tx.Now()) // each was judged in this same record
+		p := &t.publications[i]
+		ch.accept(tx, r, p, FromCommit) // it was judged in this same record
+		kept, lasting = kept || r.parked || p.Outcome == Placed && !p.Resent, lasting || r.lasting
 	}
 	for i, held := range t.held {
 		held.Settle(tx, t.verdicts[i])
 	}
-	s.client.release(t.bytes)
-	s.transaction = &transaction{}
-	s.touchQueues()
+	ch.client.release(t.bytes)
+	ch.transaction = &transaction{}
+	ch.touchQueues()
+	return kept, lasting
 }
 
 var errCommitTooLarge = errs.Newf(errs.PreconditionFailed,
@@ -144,8 +147,8 @@ func (t *transaction) replacesAsMuch() bool {
 }
 
 // judgeTransaction reports whether every message can be placed, and changes nothing.
-func (s *Channel) judgeTransaction(tx *store.Tx) (fits bool, err error) {
-	b := s.client.broker
+func (ch *Channel) judgeTransaction(tx *store.Tx) (fits bool, err error) {
+	b := ch.client.broker
 	promisedTo, newProducers := map[*Queue]struct{}{}, map[string]struct{}{}
 	defer func() {
 		for queue := range promisedTo {
@@ -153,13 +156,14 @@ func (s *Channel) judgeTransaction(tx *store.Tx) (fits bool, err error) {
 		}
 	}()
 	var total int64
-	write := store.Write{Move: s.transaction.replacesAsMuch()}
-	for _, each := range s.transaction.publications {
-		r, err := s.route(tx, each.Message, FromClient, tx.Now())
-		if err != nil {
+	write := store.Write{Move: ch.transaction.replacesAsMuch()}
+	r := &b.plan
+	for i := range ch.transaction.publications {
+		each := &ch.transaction.publications[i]
+		if err := ch.routeLocked(tx, r, each); err != nil {
 			return false, err
 		}
-		_, settled, err := s.screen(tx, r)
+		_, settled, err := ch.screen(tx, r)
 		if err != nil {
 			return false, err
 		}
@@ -167,7 +171,7 @@ func (s *Channel) judgeTransaction(tx *store.Tx) (fits bool, err error) {
 			continue
 		}
 		if r.Producer != "" {
-			if _, known := s.client.vhost.producers.Highest(tx, r.producerKey()); !known {
+			if _, known := ch.client.vhost.producers.Highest(tx, r.producerKey()); !known {
 				newProducers[r.Producer] = struct{}{}
 			}
 		}
@@ -188,31 +192,31 @@ func (s *Channel) judgeTransaction(tx *store.Tx) (fits bool, err error) {
 	switch {
 	case total > message.MaxRecordBytes:
 		return false, errCommitTooLarge
-	case len(newProducers) > 0 && !s.client.vhost.producers.HaveRoom(tx, len(newProducers)):
+	case len(newProducers) > 0 && !ch.client.vhost.producers.HaveRoom(tx, len(newProducers)):
 		return false, dedupe.ErrTooManyProducers
 	case b.quota.NeverFits(write):
 		return false, errs.Newf(errs.PreconditionFailed, "the transaction's %d bytes are too many for this node's disk, so nothing was committed; commit sooner", write.Bytes)
 	}
-	return write.Bytes == 0 || s.client.vhost.quota.AdmitNew(tx, write), nil
+	return write.Bytes == 0 || ch.client.vhost.quota.AdmitNew(tx, write), nil
 }
 
 // Rollback forgets the transaction. The deliveries that it settled are unacknowledged again.
-func (s *Channel) Rollback() (err error) {
-	s.client.broker.store.Update(func(*store.Tx) {
-		if s.transaction == nil {
+func (ch *Channel) Rollback() (err error) {
+	ch.client.broker.store.Update(func(*store.Tx) {
+		if ch.transaction == nil {
 			err = errNotTransactional
 		}
-		s.rollback()
+		ch.rollback()
 	})
 	return err
 }
 
-func (s *Channel) rollback() {
-	if t := s.transaction; t != nil {
+func (ch *Channel) rollback() {
+	if t := ch.transaction; t != nil {
 		if len(t.held) > 0 {
-			s.unacked.restore(t.held)
+			ch.unacked.restore(t.held)
 		}
-		s.client.release(t.bytes)
-		s.transaction = &transaction{}
+		ch.client.release(t.bytes)
+		ch.transaction = &transaction{}
 	}
 }

@@ -67,14 +67,14 @@ func TestTransactionsAreBounded(t *testing.T) {
 	withSite(t, func(s *site) {
 		p := s.transactional()
 		p.post(slices.Repeat([]Publication{letter("")}, maxTransactionMessages)...)
-		p.refused(p.Publish(s.t.Context(), []Publication{letter("")}), "commit sooner")
+		p.refused(p.publish(s.t.Context(), []Publication{letter("")}), "commit sooner")
 		p.ok(p.Rollback())
 
 		// The channels of a connection share the bytes.
 		other := p.client.NewChannel(2)
 		p.ok(other.EnableTransactions())
 		other.transaction.bytes = maxTransactionBytes
-		p.refused(p.Publish(s.t.Context(), []Publication{letter("a")}), "commit sooner")
+		p.refused(p.publish(s.t.Context(), []Publication{letter("a")}), "commit sooner")
 		p.ok(other.Rollback())
 		p.send("a")
 	})

@@ -29,8 +29,8 @@ func NoRoute(exchange string) string {
 func (b *Broker) Parking() *parking.Store { return b.parking }
 
 func (r *Plan) unroutedRule() UnroutedRule {
-	if outlet := r.vhost.broker.forwarder; outlet != nil {
-		return outlet.UnroutedRule(r)
+	if forwarder := r.vhost.broker.forwarder; forwarder != nil {
+		return forwarder.UnroutedRule(r)
 	}
 	return Undeclared
 }
@@ -71,9 +71,4 @@ func (b *Broker) ReplayParked(tx *store.Tx, parked *parking.Message) bool {
 	message.Journey = nil
 	r, err := b.Route(tx, parked.Vhost, message, parked.Born)
 	return err == nil && r.Enter(message.Exchange) && b.Commit(tx, r) == Placed
-}
-
-// HasBindings reports whether any queue or exchange is bound to an exchange that the message has reached.
-func (r *Plan) HasBindings(exchange string) bool {
-	return len(r.vhost.exchanges[exchange].outgoing) > 0
 }

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -13,11 +14,16 @@ import (
 	"github.com/ferrymq/ferry/store"
 )
 
+type (
+	exchange = routing.Exchange[*Queue]
+	binding  = routing.Binding[*Queue]
+)
+
 // vhost is a namespace of exchanges and queues.
 type vhost struct {
 	name          string
 	broker        *Broker
-	exchanges     map[string]*exchange
+	table         *routing.Table[*Queue]
 	queues        map[string]*Queue
 	retainedStore *retained.Store // nil until retained values are used
 	binders       binders
@@ -42,51 +48,47 @@ type vhost struct {
 func (b *Broker) ensureVhost(name string) *vhost {
 	host := b.vhosts[name]
 	if host == nil {
-		host = &vhost{name: name, broker: b, exchanges: map[string]*exchange{}, queues: map[string]*Queue{}, quota: b.quota.AddVhost(name)}
+		host = &vhost{name: name, broker: b, table: routing.NewTable[*Queue](name), binders: binders{vhost: name}, queues: map[string]*Queue{}, quota: b.quota.AddVhost(name)}
 		b.vhosts[name] = host
 		idList := "resends"
 		if name != DefaultVhost {
 			idList += "/" + name
 		}
 		host.ids, host.producers = dedupe.NewIDs(idList), dedupe.NewProducers(name)
-		for _, name := range routing.StandardExchanges() {
-			host.addExchange(routing.ExchangeSpec{Name: name, Type: routing.StandardType(name), Durable: true})
-		}
 	}
 	return host
 }
 
 func (v *vhost) findExchange(name string) (*exchange, error) {
-	if found := v.exchanges[name]; found != nil {
+	if found := v.table.Exchanges[name]; found != nil {
 		return found, nil
 	}
-	return nil, errs.Newf(errs.NotFound, "no exchange '%s' in vhost '%s'", name, v.name)
+	return nil, v.noExchange(name)
+}
+
+func (v *vhost) noExchange(name string) error {
+	return errs.Newf(errs.NotFound, "no exchange '%s' in vhost '%s'", name, v.name)
 }
 
 func (v *vhost) addExchange(spec routing.ExchangeSpec) *exchange {
-	added := &exchange{spec: spec, vhost: v, outgoing: map[string]*binding{}, incoming: map[*binding]struct{}{}}
-	added.reindex()
-	if routing.StandardType(spec.Name) == "" {
-		v.quota.Count(quota.Exchanges, 1)
-	}
-	v.exchanges[spec.Name] = added
-	return added
+	v.quota.Count(quota.Exchanges, 1)
+	return v.table.PutExchange(spec)
 }
 
 func (v *vhost) deleteExchange(tx *store.Tx, gone *exchange) {
-	if v.exchanges[gone.spec.Name] != gone {
+	if v.table.Exchanges[gone.Spec.Name] != gone {
 		return
 	}
-	delete(v.exchanges, gone.spec.Name)
+	v.table.RemoveExchange(gone.Spec.Name)
 	v.quota.Count(quota.Exchanges, -1)
-	gone.forget(tx)
+	gone.Forget(tx)
 	if retained.Any(tx, v.name) {
-		v.retained(tx).DropExchange(tx, gone.spec.Name)
+		v.retained(tx).DropExchange(tx, gone.Spec.Name)
 	}
-	for _, each := range gone.outgoing {
+	for _, each := range gone.Outgoing {
 		v.unbind(tx, each)
 	}
-	for each := range gone.incoming {
+	for each := range gone.Incoming {
 		v.unbind(tx, each)
 	}
 }
@@ -95,6 +97,7 @@ func (v *vhost) addQueue(tx *store.Tx, spec routing.QueueSpec) *Queue {
 	added := &Queue{vhost: v, bindings: map[*binding]struct{}{}}
 	added.Queue = v.broker.engine.NewQueue(tx, v.name, spec, queueOwner{added})
 	v.queues[spec.Name] = added
+	v.table.AddQueue(spec.Name, added)
 	v.quota.Count(quota.Queues, 1)
 	v.broker.observer.QueueChanged(tx)
 	v.bindingsChanged(tx) // the default exchange now leads to it
@@ -107,6 +110,7 @@ func (v *vhost) deleteQueue(tx *store.Tx, gone *Queue) {
 	}
 	v.broker.totals.add(gone)
 	delete(v.queues, gone.Spec.Name)
+	v.table.RemoveQueue(gone.Spec.Name)
 	v.quota.Count(quota.Queues, -1)
 	if gone.owner != nil {
 		delete(gone.owner.exclusive, gone)
@@ -128,54 +132,71 @@ func (v *vhost) deleteQueue(tx *store.Tx, gone *Queue) {
 
 // bind finds or makes a binding whose ends exist.
 func (v *vhost) bind(tx *store.Tx, spec routing.BindingSpec) *binding {
-	source, identity := v.exchanges[spec.Source], spec.Identity()
-	if existing := source.outgoing[identity]; existing != nil {
-		return existing
+	added, isNew := v.table.Bind(spec, v.queues[spec.Target])
+	if isNew {
+		if added.Queue != nil {
+			added.Queue.bindings[added] = struct{}{}
+		}
+		v.quota.Count(quota.Bindings, weightOf(spec.Key, added.Identity))
+		v.bindingsChanged(tx)
 	}
-	added := &binding{spec: spec, identity: identity, source: source}
-	if spec.ToExchange {
-		added.exchange = v.exchanges[spec.Target]
-		added.exchange.incoming[added] = struct{}{}
-	} else {
-		added.queue = v.queues[spec.Target]
-		added.queue.bindings[added] = struct{}{}
-	}
-	source.outgoing[identity] = added
-	v.quota.Count(quota.Bindings, weightOf(spec.Key, identity))
-	source.index.Add(&added.spec, added)
-	v.bindingsChanged(tx)
 	return added
 }
 
 func (v *vhost) hasEnds(spec routing.BindingSpec) bool {
-	if v.exchanges[spec.Source] == nil {
+	if v.table.Exchanges[spec.Source] == nil {
 		return false
 	}
 	if spec.ToExchange {
-		return v.exchanges[spec.Target] != nil
+		return v.table.Exchanges[spec.Target] != nil
 	}
 	return v.queues[spec.Target] != nil
 }
 
 func (v *vhost) unbind(tx *store.Tx, gone *binding) {
-	source := gone.source
-	if source.outgoing[gone.identity] == gone {
-		v.quota.Count(quota.Bindings, -weightOf(gone.spec.Key, gone.identity))
+	if v.table.Unbind(gone) {
+		v.quota.Count(quota.Bindings, -weightOf(gone.Spec.Key, gone.Identity))
 	}
-	delete(source.outgoing, gone.identity)
-	source.index.Remove(&gone.spec, gone)
-	if gone.queue != nil {
-		delete(gone.queue.bindings, gone)
-	} else {
-		delete(gone.exchange.incoming, gone)
+	if gone.Queue != nil {
+		delete(gone.Queue.bindings, gone)
 	}
-	gone.forget(tx)
+	v.disown(tx, gone)
 	v.bindingsChanged(tx)
-	if source.spec.AutoDelete && len(source.outgoing) == 0 {
+	if source := gone.Source; source.Spec.AutoDelete && len(source.Outgoing) == 0 {
 		v.deleteExchange(tx, source)
 	}
 }
 
 func (v *vhost) bindingsChanged(tx *store.Tx) {
 	v.broker.observer.BindingsChanged(tx)
+}
+
+// disown withdraws the clients' claim on a binding. The topology may still have its own.
+func (v *vhost) disown(tx *store.Tx, b *binding) {
+	b.Forget(tx)
+	v.binders.forget(tx, b)
+}
+
+// AddVhost makes a vhost, for a broker with no topology.
+func (b *Broker) AddVhost(name string) {
+	b.store.Update(func(*store.Tx) { b.ensureVhost(name) })
+}
+
+// HasVhost reports whether a vhost exists.
+func (b *Broker) HasVhost(name string) (exists bool) {
+	b.store.Update(func(*store.Tx) { exists = b.vhosts[name] != nil })
+	return exists
+}
+
+// weightOf is how many bindings one counts for, since each word of its key and each argument takes memory.
+func weightOf(key, identity string) int64 {
+	return int64(1 + strings.Count(key, ".")/16 + len(identity)/1024)
+}
+
+// admitBinding lets a binding that exists be made again.
+func (v *vhost) admitBinding(spec routing.BindingSpec) error {
+	if v.table.Exchanges[spec.Source].Outgoing[spec.Identity()] != nil {
+		return nil
+	}
+	return v.quota.Admit(quota.Bindings, weightOf(spec.Key, spec.Identity()))
 }

@@ -41,3 +41,41 @@ func reviseWill(tx *store.Tx, contact session.LastContact, r *Plan) {
 		}
 	}
 }
+
+// sendWill goes over the limits, as a dead letter does, since nobody is there to wait or to hear a refusal.
+func (m *liveSession) sendWill(tx *store.Tx) {
+	if m.Will == nil {
+		return
+	}
+	b := m.home.broker
+	if f := m.Will; f.User != "" && m.home.permits != nil {
+		sender := rights{vhost: m.vhost, permit: m.home.permits(f.User, m.vhost.name, f.Grant)}
+		if !sender.mayReach(f.Message.Exchange, f.Message.Key) {
+			m.Will = nil
+			b.logger.Info("dropping the last message of a client whose user may no longer send it", "vhost", m.vhost.name, "queue", m.Name)
+			return
+		}
+	}
+	will := m.Will
+	m.Will = nil
+	if !b.lateWills.Offer(tx, will, func(tx *store.Tx) bool { return m.publishWill(tx, will) != MustWait }) {
+		b.logger.Error("dropping the will of a client that has gone: the disk is full, and too many wait for it", "vhost", m.vhost.name, "queue", m.Name, "key", will.Message.Key)
+	}
+}
+
+func (m *liveSession) publishWill(tx *store.Tx, will *session.Will) Outcome {
+	b := m.home.broker
+	r := b.newPlan(tx, m.vhost, will.Message, tx.Now())
+	r.Source = FromDeadLetter
+	_ = r.Parse() // checked when the client came
+	if r.Message.Retain = r.Message.Retain && m.vhost.retained(tx).Fits(&r.Message); r.Message.Retain {
+		reviseWill(tx, will.Contact, r)
+	}
+	r.Enter(r.Message.Exchange)
+	m.publishing = true
+	outcome := b.Commit(tx, r)
+	if m.publishing = false; outcome == Rejected {
+		b.logger.Warn("the last message of a client that has gone was refused", "vhost", m.vhost.name, "queue", m.Name, "key", r.Message.Key)
+	}
+	return outcome
+}

@@ -29,14 +29,14 @@ func (s *site) device(delay time.Duration) *Connection {
 	}
 	spec := ConnectSpec{Name: "amq.box", Lifetime: session.Forever, Will: &session.Will{Message: say("offline"), Delay: delay}}
 	visit := must(must(s.broker.OpenSessions(session.Forever, nil)).Connect(s.t.Context(), s.connect().client, spec))
-	must(visit.Send(s.t.Context(), []Letter{{Message: say("online")}}, func(int, int) any { return nil }))
+	must(visit.Channel.Publish(s.t.Context(), []Publication{{Message: say("online")}}, PublishOptions{}))
 	return visit
 }
 
 func TestARetainedWillRanksAsOfItsClientsLastContact(t *testing.T) {
 	for name, c := range map[string]struct {
 		presence bool // the other site's value comes from a client with the same will
-		parting  Disconnection
+		how      Disconnection
 		want     string
 	}{
 		"the client has failed over, and times out here":      {true, Disconnection{Silence: time.Minute, TimedOut: true}, "k=elsewhere"},
@@ -54,7 +54,7 @@ func TestARetainedWillRanksAsOfItsClientsLastContact(t *testing.T) {
 					s.placeValue(tx, "elsewhere", retained.Revision{s.broker.wallMillis(), "b"}, c.presence)
 				})
 				sleep(30 * time.Second)
-				visit.Disconnect(c.parting)
+				visit.Disconnect(c.how)
 				s.retains("k", c.want)
 			})
 		})

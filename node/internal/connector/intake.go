@@ -32,7 +32,7 @@ func (in *intake) publish(ctx context.Context, message message.Message) error {
 	if len(message.Properties) > maxPropertyBytes {
 		return &errs.Error{Kind: errs.TooLarge, Text: fmt.Sprintf("its properties and headers take %d bytes, and the most is %d", len(message.Properties), maxPropertyBytes)}
 	}
-	err := in.session.Publish(ctx, []broker.Publication{{Message: message, Mandatory: true}})
+	_, err := in.session.Publish(ctx, []broker.Publication{{Message: message, Mandatory: true}}, broker.PublishOptions{})
 	in.events = in.client.Take(in.events)
 	if err == nil && slices.ContainsFunc(in.events, func(e broker.Event) bool { return e.Kind == broker.Refused || e.Kind == broker.Returned }) {
 		return fmt.Errorf("exchange %q turned a message away; unbind any full queue from it", message.Exchange)

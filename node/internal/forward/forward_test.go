@@ -66,7 +66,7 @@ func TestRoutingAllocatesNothingPerMessage(t *testing.T) {
 			}
 			delivery := federation.Delivery{Origin: "b", Lane: network.SiteConfig("b").Lanes[0].Name, Payload: append(msg.AppendHeader(nil), msg.Body...)}
 			for what, run := range map[string]func(){
-				"publishes": func() { must(0, session.Publish(t.Context(), batch)) },
+				"publishes": func() { must(session.Publish(t.Context(), batch, broker.PublishOptions{})) },
 				"arrivals": func() {
 					log.Update(func(tx *store.Tx) {
 						for range count {

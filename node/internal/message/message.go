@@ -27,7 +27,7 @@ type Message struct {
 	Seen    bool   // a consumer may have had it before it was moved to this queue
 	Returns int64  // how often consumers gave it back before that; it is not part of the stored form
 	Path    []byte // the sites that it came through, from AppendNames; empty if published here
-	Journey []byte // the bridge's notes, which the broker only carries
+	Journey []byte // the forwarder's notes, which the broker only carries
 
 	Instructed   bool // it has headers that are for brokers only
 	Unanswerable bool // its sender had no right to the queue in its reply_to
@@ -155,7 +155,7 @@ const (
 // Known reports whether d is one of the durabilities.
 func (d Durability) Known() bool { return d == Sync || d == Relaxed || d == Transient }
 
-// HeaderOwn marks a client's own message in its mailbox, if only some of the interests that match it skip those.
+// HeaderOwn marks a client's own message in its session, if only some of the subscriptions that match it skip those.
 const HeaderOwn = "x-ferry-own"
 
 // HeaderRetained marks the copy of a retained value. A subscriber asks for those by the same name.

@@ -61,3 +61,8 @@ func AskersReplyTo(replyTo string) string {
 
 // SiteReplyPrefix starts the reply_to of a request from another site.
 const SiteReplyPrefix = "amq.reply."
+
+// IsReplyAddress reports whether a routing key may stand for another site, or for another exchange.
+func IsReplyAddress(key string) bool {
+	return strings.HasPrefix(key, SiteReplyPrefix) || strings.HasPrefix(key, topicAddressPrefix) || strings.HasPrefix(key, exchangeAddressPrefix)
+}

@@ -36,13 +36,13 @@ func (q *Queue) Move(tx *store.Tx, take func(message message.Message, born time.
 
 // Credit reports how much work the queue has, and how much its consumers could take.
 func (q *Queue) Credit(*store.Tx) Credit {
-	appetite := Credit{Consumers: len(q.consumers.all), Ready: q.Ready()}
+	credit := Credit{Consumers: len(q.consumers.all), Ready: q.Ready()}
 	for _, each := range q.consumers.candidates() {
 		if each.Selector == nil { // it might want none of what another site would send
-			appetite.FreeSlots = min(appetite.FreeSlots+each.freeSlots(), MaxUnacked)
+			credit.FreeSlots = min(credit.FreeSlots+each.freeSlots(), MaxUnacked)
 		}
 	}
-	return appetite
+	return credit
 }
 
 // Search is how far one taker has looked through a queue for messages that it may have.

@@ -132,28 +132,3 @@ func (l list[T]) find(test func(T) bool) bool {
 	}
 	return slices.ContainsFunc(l.tail, test)
 }
-
-// set remembers what one message has reached. Most reach little, so it makes a map only when it grows.
-type set[T comparable] struct {
-	few   [8]T
-	count int
-	many  map[T]struct{}
-}
-
-// add reports whether the value is new.
-func (s *set[T]) add(value T) bool {
-	if slices.Contains(s.few[:s.count], value) {
-		return false
-	}
-	if s.count < len(s.few) {
-		s.few[s.count] = value
-		s.count++
-		return true
-	}
-	if s.many == nil {
-		s.many = map[T]struct{}{}
-	}
-	before := len(s.many)
-	s.many[value] = struct{}{}
-	return len(s.many) > before
-}

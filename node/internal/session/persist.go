@@ -13,7 +13,7 @@ import (
 	"github.com/ferrymq/ferry/store"
 )
 
-// A mailbox is one value. Each of its parts is another, under its own prefix, the mailbox's store name, a slash and an id.
+// A session is one value. Each of its parts is another, under its own prefix, the session's store name, a slash and an id.
 const (
 	sessionPrefix      = "broker/mailbox/"
 	subscriptionPrefix = "broker/interest/"
@@ -33,7 +33,7 @@ func (s *Session) subscriptionKey(name string) string {
 	return subscriptionPrefix + s.StoreName() + "/" + hex.EncodeToString(sum[:])
 }
 
-// Save reports whether there is anything to store. A mailbox that will not last is stored for its farewell alone.
+// Save reports whether there is anything to store. A session that will not last is stored for its will alone.
 func (s *Session) Save(tx *store.Tx, disk *quota.Node) (stored bool) {
 	if !s.Durable && s.Will == nil {
 		tx.Delete(sessionPrefix + s.StoreName())

@@ -9,7 +9,7 @@ import (
 )
 
 // Will is published for a client that has gone and not withdrawn it: after
-// the delay, or when the mailbox ends if that is sooner. Coming back in time cancels it.
+// the delay, or when the session ends if that is sooner. Coming back in time cancels it.
 type Will struct {
 	Message message.Message
 	Delay   time.Duration

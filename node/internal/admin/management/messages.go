@@ -62,11 +62,12 @@ func publish(r *request, client *broker.Client) (any, error) {
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), publishTimeout)
 	defer cancel()
-	tally, err := client.NewChannel(0).Transact(ctx, broker.Unit{Publications: []broker.Publication{{Message: message}}})
+	batch := []broker.Publication{{Message: message}}
+	_, err = client.NewChannel(0).Publish(ctx, batch, broker.PublishOptions{Atomic: &broker.Atomic{}})
 	if err != nil && ctx.Err() != nil {
 		return nil, fail(http.StatusServiceUnavailable, "service_unavailable", fmt.Sprintf("the disk or a backlog had no room for %v", publishTimeout))
 	}
-	return object{"routed": tally.Unrouted == 0}, err
+	return object{"routed": broker.TallyOf(batch).Unrouted == 0}, err
 }
 
 // textProperties gives those that are short strings, by RabbitMQ's names.

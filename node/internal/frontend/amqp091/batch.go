@@ -92,7 +92,8 @@ func (c *connection) dispatch(b *batch) error {
 		if err := c.awaitBlocked(); err != nil || ch.session == nil {
 			return err
 		}
-		return c.finishBatch(b, ch.session.Publish(c.ctx, b.publications))
+		_, err := ch.session.Publish(c.ctx, b.publications, broker.PublishOptions{})
+		return c.finishBatch(b, err)
 	}
 }
 

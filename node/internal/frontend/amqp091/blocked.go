@@ -25,14 +25,17 @@ type blocked struct {
 func (c *connection) publishOrWait(b *batch) error {
 	w, session := &c.blocked, b.channel.session
 	if w.first == nil {
-		taken, err := session.TryPublish(c.ctx, b.publications)
+		taken, err := session.Publish(c.ctx, b.publications, broker.PublishOptions{NoWait: true})
 		if !errors.Is(err, broker.ErrWouldBlock) {
 			return c.finishBatch(b, err)
 		}
 		b.publications = slices.Delete(b.publications, 0, taken)
 		b.detach()
 		ctx := c.ctx
-		w.first, w.batches = c.conn.Go(func() error { return session.Publish(ctx, b.publications) }), []*batch{b}
+		w.first, w.batches = c.conn.Go(func() error {
+			_, err := session.Publish(ctx, b.publications, broker.PublishOptions{})
+			return err
+		}), []*batch{b}
 		return nil
 	}
 	w.batches = append(w.batches, b)

@@ -131,7 +131,7 @@ func TestABindingDoesNotWaitForRoomForItsRetainedValues(t *testing.T) {
 			})
 		}
 		value := message.Message{Exchange: "amq.topic", Key: "k", Retain: true, Persistent: true, Properties: new(props.Properties).Append(nil), Body: []byte("value")}
-		must(must(s.core.Connect(broker.DefaultVhost)).NewChannel(0).Transact(t.Context(), broker.Unit{Publications: []broker.Publication{{Message: value}}}))
+		must(must(s.core.Connect(broker.DefaultVhost)).NewChannel(0).Publish(t.Context(), []broker.Publication{{Message: value}}, broker.PublishOptions{Atomic: &broker.Atomic{}}))
 		limitDisk(1)
 		r := dial().open(wire.Limits{})
 		r.send(on(1, &wire.QueueDeclare{Queue: "q", NoWait: true}), on(1, &wire.QueueBind{Binding: wire.Binding{

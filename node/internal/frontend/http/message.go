@@ -184,7 +184,7 @@ func (d *draft) publication() (p broker.Publication, err error) {
 	if d.bodyIsJSON && d.properties.ContentType == "" {
 		d.properties.ContentType = "application/json"
 	}
-	p.Body, p.Mandatory = d.body, d.queue != nil
+	p.Body, p.NeedsQueue = d.body, d.queue != nil
 	err = errors.Join(translate.CheckName("the exchange", p.Exchange), translate.CheckName("the key", p.Key), translate.Encode(&p.Message, &d.properties))
 	return p, err
 }

@@ -99,13 +99,13 @@ func reserveBody(r *request) error {
 }
 
 func publish(r *request, batch []broker.Publication) (any, error) {
-	unit := broker.Unit{Publications: batch}
+	var atomic broker.Atomic
 	if keys := r.Header.Values("Idempotency-Key"); len(keys) > 0 {
 		if len(keys) > 1 || keys[0] == "" || translate.CheckName("", keys[0]) != nil {
 			return nil, errors.New("give one Idempotency-Key, of 1 to 255 bytes")
 		}
 		// With the user's name in it, nobody's key can swallow another's messages.
-		unit.Key, unit.Content = string(message.AppendNames(nil, httpapi.Caller(r.Request).User, keys[0])), fingerprint(batch)
+		atomic.Key, atomic.Content = string(message.AppendNames(nil, httpapi.Caller(r.Request).User, keys[0])), fingerprint(batch)
 	}
 	// After the fingerprint, since each retry of a request is a new span.
 	for i := range batch {
@@ -115,7 +115,7 @@ func publish(r *request, batch []broker.Publication) (any, error) {
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), publishTimeout)
 	defer cancel()
-	tally, err := r.client.NewChannel(0).Transact(ctx, unit)
+	_, err := r.client.NewChannel(0).Publish(ctx, batch, broker.PublishOptions{Atomic: &atomic})
 	invalid, isInvalid := errors.AsType[*broker.InvalidMessage](err)
 	switch {
 	case isInvalid && len(batch) == 1:
@@ -127,6 +127,7 @@ func publish(r *request, batch []broker.Publication) (any, error) {
 	case err != nil && ctx.Err() != nil:
 		return nil, httpapi.Refuse(http.StatusServiceUnavailable, "the disk, a backlog or a limit left no room for %v; try again with the same Idempotency-Key", publishTimeout)
 	}
+	tally := broker.TallyOf(batch)
 	return map[string]int{"stored": tally.Stored, "duplicates": tally.Resent, "unrouted": tally.Unrouted}, conflict(err)
 }
 

@@ -31,11 +31,11 @@ func (r *reader) takePublish(packet wire.Packet) error {
 	if err := r.countInFlight(p); err != nil {
 		return err
 	}
-	incoming := broker.Letter{Message: message.Message{
+	incoming := broker.Publication{Message: message.Message{
 		Exchange: r.exchange, Key: r.key, Persistent: p.QoS > 0, Retain: p.Retain, Properties: b.properties[start:], Body: p.Payload,
 	}}
 	if p.QoS == 2 {
-		incoming.Receipt = p.ID
+		incoming.PacketID = p.ID
 	}
 	b.messages, b.ids = append(b.messages, incoming), append(b.ids, p.ID)
 	return nil
@@ -111,20 +111,20 @@ func (r *reader) flushMessages() (err error) {
 	return err
 }
 
-func refusalOfMessage(incoming *broker.Letter) *wire.Error {
+func refusalOfMessage(incoming *broker.Publication) *wire.Error {
 	if refusal := refusalFor(incoming.Err); refusal != nil {
 		return refusal
 	}
 	return &wire.Error{Reason: wire.QuotaExceeded, Text: "a queue, a backlog or the retained values have no room for the message"}
 }
 
-func (r *reader) send(messages []broker.Letter, ids []uint16) (done int, err error) {
+func (r *reader) send(messages []broker.Publication, ids []uint16) (done int, err error) {
 	if err := r.conn.Take(r.notes); err != nil {
 		return 0, err
 	}
 	reserved := true
 	r.aheadReader.lend(&r.input)
-	done, err = r.session.Send(r.ctx, messages, func(from, to int) any {
+	done, err = r.session.Channel.Publish(r.ctx, messages, broker.PublishOptions{StopAtRefusal: true, Answer: func(from, to int) any {
 		answer := note{counted: reserved}
 		for i := from; i < to; i++ {
 			if ids[i] != 0 {
@@ -136,7 +136,10 @@ func (r *reader) send(messages []broker.Letter, ids []uint16) (done int, err err
 		}
 		reserved = false
 		return new(answer)
-	})
+	}})
+	if err != nil && messages[done].Outcome == broker.Rejected { // it has had its answer, and the caller decides whether to go on
+		done, err = done+1, nil
+	}
 	if reserved {
 		r.notes.Free()
 	}
@@ -145,12 +148,12 @@ func (r *reader) send(messages []broker.Letter, ids []uint16) (done int, err err
 }
 
 // acknowledge adds the answer to a message, which is one of so many left.
-func (r *reader) acknowledge(answer *note, incoming *broker.Letter, id uint16, left int) {
+func (r *reader) acknowledge(answer *note, incoming *broker.Publication, id uint16, left int) {
 	kind, reason, problem := wire.TypePubrec, wire.Success, ""
 	switch {
 	case incoming.Release:
 		kind = wire.TypePubcomp
-	case incoming.Receipt == 0:
+	case incoming.PacketID == 0:
 		kind = wire.TypePuback
 		if r.version == wire.V5 {
 			answer.pubacks++
@@ -162,7 +165,7 @@ func (r *reader) acknowledge(answer *note, incoming *broker.Letter, id uint16, l
 	case incoming.Outcome == broker.Rejected:
 		refusal := refusalOfMessage(incoming)
 		reason, problem = refusal.Reason, r.problem(refusal)
-		delete(r.unreleased, incoming.Receipt)
+		delete(r.unreleased, incoming.PacketID)
 	case incoming.Outcome == broker.Unrouted && incoming.Release:
 		reason = wire.PacketIDNotFound
 	case incoming.Outcome == broker.Unrouted:

@@ -46,7 +46,7 @@ func (in *input) cut() (packet wire.Packet, ok bool, err error) {
 
 // batch is what one read brought, so that it reaches the broker in one record.
 type batch struct {
-	messages   []broker.Letter
+	messages   []broker.Publication
 	ids        []uint16 // of the messages; 0 at QoS 0
 	properties []byte
 
@@ -143,7 +143,7 @@ func (r *reader) takeAck(packet wire.Packet) error {
 	b := r.batch
 	if packet.Type == wire.TypePubrel {
 		delete(r.unreleased, id)
-		b.messages, b.ids = append(b.messages, broker.Letter{Receipt: id, Release: true}), append(b.ids, id)
+		b.messages, b.ids = append(b.messages, broker.Publication{PacketID: id, Release: true}), append(b.ids, id)
 		return nil
 	}
 	before, after := r.window.acknowledge(packet.Type, id, reason.Failed())

@@ -218,7 +218,7 @@ func TestASessionsQueueIsPrivate(t *testing.T) {
 		locked()
 		addressed := props.Properties{Headers: props.Table{{Name: "CC", Value: []any{"amq.mqtt.guest/c"}}}}
 		forged := broker.Publication{Message: message.Message{Key: "a", Properties: addressed.Append(nil)}}
-		equal(t, "publish", must(s.core.Connect("/")).NewChannel(1).Publish(s.t.Context(), []broker.Publication{forged}), nil)
+		must(must(s.core.Connect("/")).NewChannel(1).Publish(s.t.Context(), []broker.Publication{forged}, broker.PublishOptions{}))
 		client.hears("").hangUp()
 		locked()
 		s.crash()

@@ -2,7 +2,6 @@ package stomp
 
 import (
 	"cmp"
-	"context"
 	"errors"
 
 	"github.com/ferrymq/ferry/node/internal/broker"
@@ -73,11 +72,9 @@ func (c *connection) submit() error {
 			return err
 		}
 	}
-	b, offer := c.batch, c.publisher.Offer
-	if c.batch = (batch{}); len(c.subscriptions.byNumber) > 0 && b.receipted() {
-		offer = c.publisher.TryOffer
-	}
-	taken, err := c.offer(b.sends, offer)
+	b := c.batch
+	c.batch = batch{}
+	taken, err := c.offer(b.sends, len(c.subscriptions.byNumber) > 0 && b.receipted())
 	if errors.Is(err, broker.ErrWouldBlock) {
 		c.offerLater(b, taken)
 		return nil
@@ -87,7 +84,7 @@ func (c *connection) submit() error {
 
 func (c *connection) offerLater(b batch, taken int) {
 	c.blocked = c.conn.Go(func() error {
-		more, err := c.offer(b.sends[taken:], c.publisher.Offer)
+		more, err := c.offer(b.sends[taken:], false)
 		return c.answer(&b, taken+more, err)
 	})
 }
@@ -114,13 +111,13 @@ func (c *connection) answer(b *batch, taken int, err error) error {
 }
 
 // offer makes a queue only on finding it missing, so a steady sender pays nothing for that.
-func (c *connection) offer(sends []queuedSend, offer func(context.Context, []broker.Publication) (int, error)) (taken int, err error) {
+func (c *connection) offer(sends []queuedSend, noWait bool) (taken int, err error) {
 	publications := make([]broker.Publication, len(sends))
 	for i := range sends {
 		publications[i] = sends[i].Publication
 	}
 	for declaredFor := -1; taken < len(sends); declaredFor = taken {
-		count, err := offer(c.ctx, publications[taken:])
+		count, err := c.publisher.Publish(c.ctx, publications[taken:], broker.PublishOptions{StopAtRefusal: true, NoWait: noWait})
 		if taken += count; isMissing(err) && sends[taken].declare != nil && taken != declaredFor {
 			err = sends[taken].declare()
 		}

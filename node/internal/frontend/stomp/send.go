@@ -34,7 +34,7 @@ func (c *connection) send(f *frame, receipt *string) error {
 	send := queuedSend{receipt: receipt}
 	send.Message = message.Message{Exchange: to.exchange, Key: to.key, Body: f.body}
 	// Only a reply may find its queue gone: whoever asked has left.
-	send.Mandatory = to.prefix == existingPrefix || to.prefix == queuePrefix
+	send.NeedsQueue = to.prefix == existingPrefix || to.prefix == queuePrefix
 	if err := translate.Encode(&send.Message, &properties); err != nil {
 		return refuse("Invalid header", "%v", err)
 	}

@@ -14,12 +14,13 @@ const (
 )
 
 type transaction struct {
-	unit    broker.Unit
+	sends   []broker.Publication
+	atomic  broker.Atomic
 	declare map[string]func() error // by queue
 	bytes   int
 }
 
-func (t *transaction) frames() int { return len(t.unit.Publications) + len(t.unit.Settlements) }
+func (t *transaction) frames() int { return len(t.sends) + len(t.atomic.Settlements) }
 
 type transactions struct {
 	open          map[string]*transaction
@@ -51,7 +52,7 @@ func (c *connection) addSend(id string, send queuedSend) error {
 	if err != nil {
 		return err
 	}
-	t.unit.Publications = append(t.unit.Publications, send.Publication)
+	t.sends = append(t.sends, send.Publication)
 	if send.declare != nil {
 		t.declare[send.Key] = send.declare
 	}
@@ -61,7 +62,7 @@ func (c *connection) addSend(id string, send queuedSend) error {
 func (all *transactions) addSettlement(id string, settlement broker.SettlementOn) error {
 	t, err := all.grow(id, 0)
 	if err == nil {
-		t.unit.Settlements = append(t.unit.Settlements, settlement)
+		t.atomic.Settlements = append(t.atomic.Settlements, settlement)
 	}
 	return err
 }
@@ -99,16 +100,16 @@ func (c *connection) commit(t *transaction) error {
 	if err := c.flush(); err != nil {
 		return err
 	}
-	_, err := c.publisher.Transact(c.ctx, t.unit)
+	_, err := c.publisher.Publish(c.ctx, t.sends, broker.PublishOptions{Atomic: &t.atomic})
 	if _, invalid := errors.AsType[*broker.InvalidMessage](err); invalid && isMissing(err) {
 		for _, declare := range t.declare {
 			if err := declare(); err != nil {
 				return err
 			}
 		}
-		_, err = c.publisher.Transact(c.ctx, t.unit)
+		_, err = c.publisher.Publish(c.ctx, t.sends, broker.PublishOptions{Atomic: &t.atomic})
 	}
-	for _, each := range t.unit.Settlements {
+	for _, each := range t.atomic.Settlements {
 		if s := c.subscriptions.byNumber[each.Channel.ID]; s != nil && err == nil {
 			err = c.release(s)
 		}

@@ -30,7 +30,7 @@ func (c *Client) Subscribe(spec routing.SubscriptionSpec) (info QueueInfo, err e
 }
 
 func (c *Client) subscribe(tx *store.Tx, spec routing.SubscriptionSpec) (*Queue, error) {
-	if err := cmp.Or(spec.Check(), c.maySubscribe(spec)); err != nil {
+	if err := cmp.Or(spec.Check(), c.rights().maySubscribe(spec)); err != nil {
 		return nil, err
 	}
 	v := c.vhost
@@ -43,7 +43,7 @@ func (c *Client) subscribe(tx *store.Tx, spec routing.SubscriptionSpec) (*Queue,
 		return nil, errDefaultExchange
 	case err != nil:
 		return nil, err
-	case source.spec.Type == routing.Headers:
+	case source.Spec.Type == routing.Headers:
 		return nil, errs.Newf(errs.PreconditionFailed, "exchange '%s' routes by headers, and a subscription needs one that routes by key", spec.Exchange)
 	case queue == nil && v.subscriptions >= maxSubscriptions:
 		return nil, errs.Newf(errs.PreconditionFailed, "vhost '%s' already has %d subscriptions; remove some", v.name, maxSubscriptions)
@@ -72,7 +72,7 @@ func (c *Client) subscribe(tx *store.Tx, spec routing.SubscriptionSpec) (*Queue,
 	queue = v.install(tx, spec)
 	c.expect(queue)
 	for each := range queue.bindings {
-		v.binders.note(tx, each, c.permit.User)
+		v.binders.note(tx, each, c.rights().permit.User)
 	}
 	if sharing := c.broker.sharing; fresh && sharing != nil {
 		sharing.Subscribed(tx, queue)
@@ -102,7 +102,7 @@ func (c *Client) declareSubscription(tx *store.Tx, spec routing.QueueSpec) (*Que
 // Unsubscribe removes a subscription and its messages at every site, unless a member other than this client is active.
 func (c *Client) Unsubscribe(name string) error {
 	return c.broker.await(func(tx *store.Tx) (bool, error) {
-		if err := c.may(Configure, "queue", routing.SubscriptionQueue(name)); err != nil {
+		if err := c.rights().may(Configure, "queue", routing.SubscriptionQueue(name)); err != nil {
 			return false, err
 		}
 		return true, c.vhost.unsubscribe(tx, name, c)

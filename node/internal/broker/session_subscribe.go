@@ -15,7 +15,7 @@ import (
 const (
 	maxSessionSubscriptions = 10_000
 
-	// A mailbox with this much in it takes only what it has promised not to lose.
+	// A session with this much in it takes only what it has promised not to lose.
 	shedMessages = 100_000
 	shedBytes    = 64 << 20
 )
@@ -23,20 +23,20 @@ const (
 // ErrTooManySubscriptions is Want's refusal of one more.
 var ErrTooManySubscriptions = errs.Newf(errs.PreconditionFailed, "a session holds at most %d subscriptions", maxSessionSubscriptions)
 
-// Subscribe adds an interest, or replaces the one of that name. Sync makes it safe.
-func (v *Connection) Subscribe(wanted session.Subscription) (isNew bool, err error) {
-	m, client := v.session, v.Channel.client
+// Subscribe adds a subscription, or replaces the one of that name. Sync makes it safe.
+func (conn *Connection) Subscribe(wanted session.Subscription) (isNew bool, err error) {
+	m, client := conn.session, conn.Channel.client
 	m.home.broker.store.Update(func(tx *store.Tx) {
 		before, known := m.Subscription(wanted.Name)
 		isNew = !known
 		var source *exchange
-		if err = client.mayListen(wanted.Exchange, wanted.Pattern); err == nil {
+		if err = client.rights().mayListen(wanted.Exchange, wanted.Pattern); err == nil {
 			source, err = m.vhost.findExchange(wanted.Exchange)
 		}
 		switch {
 		case err != nil:
 			return
-		case source.spec.Type != routing.Topic:
+		case source.Spec.Type != routing.Topic:
 			err = errs.Newf(errs.PreconditionFailed, "exchange '%s' in vhost '%s' is not a topic exchange", wanted.Exchange, m.vhost.name)
 			return
 		case isNew && m.SubscriptionCount() >= maxSessionSubscriptions:
@@ -50,15 +50,15 @@ func (v *Connection) Subscribe(wanted session.Subscription) (isNew bool, err err
 			if err != nil {
 				return
 			}
-			v.ensureQueue(tx)
-			if bound := m.vhost.bind(tx, m.bindingOf(wanted)); !bound.byClient {
-				bound.byClient = true
-				bound.save(tx)
-				v.changed()
+			conn.ensureQueue(tx)
+			if bound := m.vhost.bind(tx, m.bindingOf(wanted)); !bound.ByClient {
+				bound.ByClient = true
+				bound.Save(tx)
+				conn.changed()
 			}
 		}
 		if known && before == wanted {
-			v.holdAnswers(tx, wanted, false)
+			conn.holdAnswers(tx, wanted, false)
 			return
 		}
 		if known {
@@ -66,43 +66,43 @@ func (v *Connection) Subscribe(wanted session.Subscription) (isNew bool, err err
 		}
 		m.Subscribe(tx, wanted)
 		m.tally(wanted, 1)
-		v.changed()
-		v.holdAnswers(tx, wanted, true)
+		conn.changed()
+		conn.holdAnswers(tx, wanted, true)
 	})
 	return isNew, err
 }
 
-// holdAnswers keeps later answers back until an interest is on disk, which Sync does not wait for if the
+// holdAnswers keeps later answers back until a subscription is on disk, which Sync does not wait for if the
 // disk has stalled. One that is shared holds none: its messages do not depend on it, and it may drain the disk.
-func (v *Connection) holdAnswers(tx *store.Tx, wanted session.Subscription, changed bool) {
-	m := v.session
+func (conn *Connection) holdAnswers(tx *store.Tx, wanted session.Subscription, changed bool) {
+	m := conn.session
 	if !m.Durable || wanted.Shared != "" || !changed && m.unsafe == 0 {
 		return
 	}
 	m.unsafe++
-	v.syncsAwaited++
+	conn.syncsAwaited++
 	tx.AfterSync(func(*store.Tx) {
 		m.unsafe--
-		v.syncsAwaited--
+		conn.syncsAwaited--
 	})
 }
 
-// Unsubscribe removes an interest, if there is one of that name. Sync makes it safe.
-func (v *Connection) Unsubscribe(name string) (found bool) {
-	m := v.session
+// Unsubscribe removes a subscription, if there is one of that name. Sync makes it safe.
+func (conn *Connection) Unsubscribe(name string) (found bool) {
+	m := conn.session
 	m.home.broker.store.Update(func(tx *store.Tx) {
 		var gone session.Subscription
 		if gone, found = m.Subscription(name); found {
 			m.removeSubscription(tx, gone, true)
-			v.changed()
+			conn.changed()
 		}
 	})
 	return found
 }
 
 // Awaited reports whether a lasting session at any site has a shared subscription, with its client there or not.
-func (v *Connection) Awaited(subscription string) (awaited bool) {
-	host := v.session.vhost
+func (conn *Connection) Awaited(subscription string) (awaited bool) {
+	host := conn.session.vhost
 	b := host.broker
 	b.store.Update(func(tx *store.Tx) {
 		queue := b.SubscriptionQueue(tx, host.name, subscription)
@@ -118,8 +118,8 @@ func (m *liveSession) bindingOf(i session.Subscription) routing.BindingSpec {
 func (m *liveSession) removeSubscription(tx *store.Tx, i session.Subscription, unbind bool) {
 	m.Unsubscribe(tx, i)
 	m.tally(i, -1)
-	if source := m.vhost.exchanges[i.Exchange]; unbind && i.Shared == "" && source != nil {
-		if bound := source.outgoing[m.bindingOf(i).Identity()]; bound != nil {
+	if source := m.vhost.table.Exchanges[i.Exchange]; unbind && i.Shared == "" && source != nil {
+		if bound := source.Outgoing[m.bindingOf(i).Identity()]; bound != nil {
 			m.vhost.unbind(tx, bound)
 		}
 	}
@@ -137,7 +137,7 @@ func (m *liveSession) tally(i session.Subscription, change int) {
 	}
 }
 
-// intercept reports whether it has dealt with a message that was about to enter the mailbox's queue.
+// intercept reports whether it has dealt with a message that was about to enter the session's queue.
 func (m *liveSession) intercept(tx *store.Tx, r *Plan) bool {
 	if m.publishing {
 		skipped, wanted := m.SkipsOwn(r.Message.Key)
@@ -157,4 +157,15 @@ func (m *liveSession) intercept(tx *store.Tx, r *Plan) bool {
 	}
 	m.queue.CountOverflow()
 	return true
+}
+
+// dropForbidden removes the subscriptions that a returning client has lost the right to.
+func (m *liveSession) dropForbidden(tx *store.Tx, c *Client) (dropped bool) {
+	for _, each := range m.Subscriptions() {
+		if c.rights().mayListen(each.Exchange, each.Pattern) != nil {
+			m.removeSubscription(tx, each, true)
+			dropped = true
+		}
+	}
+	return dropped
 }

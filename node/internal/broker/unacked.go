@@ -14,7 +14,7 @@ type unacked struct {
 	settled bool
 }
 
-// unackedList lists a session's unacknowledged deliveries by rising tag.
+// unackedList lists a channel's unacknowledged deliveries by rising tag.
 type unackedList struct {
 	entries []unacked
 	head    int // entries before it are settled

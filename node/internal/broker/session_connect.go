@@ -11,25 +11,25 @@ import (
 	"github.com/ferrymq/ferry/store"
 )
 
-// SessionTag is the consumer tag of deliveries from a mailbox's own queue.
+// SessionTag is the consumer tag of deliveries from a session's own queue.
 const SessionTag = "mailbox"
 
-// ConnectSpec says which mailbox a client wants, and on what terms.
+// ConnectSpec says which session a client wants, and on what terms.
 type ConnectSpec struct {
 	Name     string        // also its queue's; it must start with the reserved prefix, so that no client can declare it
-	Fresh    bool          // end the mailbox that is there, and start anew
-	Lifetime time.Duration // how long it outlasts the visit; with 0, a new one is not stored
+	Fresh    bool          // end the session that is there, and start anew
+	Lifetime time.Duration // how long it outlasts the connection; with 0, a new one is not stored
 	Will     *session.Will
 	Prefetch int
-	Evict    func() // asks this visit to Leave for another; it runs under the store's lock, and must not wait
+	Evict    func() // asks this connection to Disconnect for another; it runs under the store's lock, and must not wait
 }
 
-// Connection is one client's use of a mailbox. Deliveries come to its Session.
+// Connection is one client's use of a session. Deliveries come to its Channel.
 type Connection struct {
 	Channel *Channel
-	// What the visit found.
+	// What the connection found.
 	Resumed       bool
-	Narrowed      bool // it has lost interests that its client may no longer have
+	Narrowed      bool // it has lost subscriptions that its client may no longer have
 	Subscriptions []session.Subscription
 	PacketIDs     []session.PacketID // oldest first
 
@@ -40,7 +40,7 @@ type Connection struct {
 	syncsAwaited int
 }
 
-// Connect opens a mailbox for a client, once an earlier visitor has left, and returns when that is on disk.
+// Connect opens a session for a client, once an earlier connection has left, and returns when that is on disk.
 func (h *Sessions) Connect(ctx context.Context, client *Client, spec ConnectSpec) (*Connection, error) {
 	b := h.broker
 	v := &Connection{Channel: client.NewChannel(0), evict: spec.Evict}
@@ -68,12 +68,12 @@ func (h *Sessions) enter(tx *store.Tx, v *Connection, spec ConnectSpec) (left ch
 		return nil, errClosed
 	}
 	if spec.Will != nil {
-		r, err := v.Channel.route(tx, spec.Will.Message, FromClient, tx.Now())
-		if err != nil {
+		r := &h.broker.plan
+		if err := v.Channel.routeLocked(tx, r, &Publication{Message: spec.Will.Message}); err != nil {
 			return nil, err
 		}
 		spec.Will.Message = r.Message // as it was checked
-		spec.Will.User, spec.Will.Grant = v.Channel.client.permit.User, v.Channel.client.permit.Grant
+		spec.Will.User, spec.Will.Grant = v.Channel.client.rights().permit.User, v.Channel.client.rights().permit.Grant
 		noteContact(tx, spec.Will, h.broker, 0, false)
 	}
 	m := h.all[records.Name(host.name, spec.Name)]
@@ -100,7 +100,7 @@ func (h *Sessions) enter(tx *store.Tx, v *Connection, spec ConnectSpec) (left ch
 	m.stopTimer()
 	m.conn, m.Connected, m.Lifetime, m.Will, v.session = v, true, spec.Lifetime, spec.Will, m
 	v.unsynced = m.save(tx) || v.unsynced
-	v.Channel.sharedPrefetch = spec.Prefetch
+	v.Channel.conn, v.Channel.sharedPrefetch = v, spec.Prefetch
 	v.PacketIDs, v.Subscriptions = m.Sent(), m.Subscriptions()
 	for i, each := range v.PacketIDs {
 		v.PacketIDs[i].Settled = m.queue == nil || !m.queue.Has(tx, each.Position)
@@ -112,57 +112,57 @@ func (h *Sessions) enter(tx *store.Tx, v *Connection, spec ConnectSpec) (left ch
 }
 
 // ensureQueue makes the queue and its one consumer, where they are missing.
-func (v *Connection) ensureQueue(tx *store.Tx) {
-	m := v.session
+func (conn *Connection) ensureQueue(tx *store.Tx) {
+	m := conn.session
 	if m.queue == nil || m.queue.Deleted() {
 		m.queue = m.vhost.addQueue(tx, routing.QueueSpec{Name: m.Name, Durable: m.Durable})
 		m.adoptQueue()
 		m.queue.save(tx)
 	}
-	if v.Channel.consumers[SessionTag] == nil {
+	if conn.Channel.consumers[SessionTag] == nil {
 		m.lock()
-		v.Channel.addConsumer(tx, m.queue, ConsumerSpec{Queue: m.Name, Tag: SessionTag}, 0)
+		conn.Channel.addConsumer(tx, m.queue, ConsumerSpec{Queue: m.Name, Tag: SessionTag}, 0)
 	}
 }
 
-// Queue names the mailbox's queue, which exists once there is an interest that is not shared.
-func (v *Connection) Queue() string { return v.session.Name }
+// Queue names the session's queue, which exists once there is a subscription that is not shared.
+func (conn *Connection) Queue() string { return conn.session.Name }
 
-func (v *Connection) changed() { v.unsynced = v.unsynced || v.session.Durable }
+func (conn *Connection) changed() { conn.unsynced = conn.unsynced || conn.session.Durable }
 
-// Sync returns once the mailbox and its interests are on disk, if they are to last and the disk can be written.
-func (v *Connection) Sync(ctx context.Context) error {
-	if !v.unsynced {
+// Sync returns once the session and its subscriptions are on disk, if they are to last and the disk can be written.
+func (conn *Connection) Sync(ctx context.Context) error {
+	if !conn.unsynced {
 		return nil
 	}
-	v.unsynced = false
-	return v.Channel.client.SyncOrStall(ctx)
+	conn.unsynced = false
+	return conn.Channel.client.SyncOrStall(ctx)
 }
 
-// Disconnection is how a visit ends.
+// Disconnection is how a connection ends.
 type Disconnection struct {
-	Quietly  bool           // withdraw the farewell
-	Lifetime *time.Duration // replaces the visit's
+	Quietly  bool           // withdraw the will
+	Lifetime *time.Duration // replaces the connection's
 	Silence  time.Duration  // since the client's last packet
 	TimedOut bool           // the client did not close the connection, and may have left at any time in that silence
 }
 
-// Disconnect ends the visit, and requeues what it holds. Once the broker has stopped, the rest waits for the next start.
-func (v *Connection) Disconnect(parting Disconnection) {
-	m := v.session
+// Disconnect ends the connection, and requeues what it holds. Once the broker has stopped, the rest waits for the next start.
+func (conn *Connection) Disconnect(how Disconnection) {
+	m := conn.session
 	m.home.broker.store.Update(func(tx *store.Tx) {
-		v.Channel.close(tx)
-		if v.left != nil {
-			close(v.left)
+		conn.Channel.close(tx)
+		if conn.left != nil {
+			close(conn.left)
 		}
-		if parting.Lifetime != nil {
-			m.Lifetime = *parting.Lifetime
+		if how.Lifetime != nil {
+			m.Lifetime = *how.Lifetime
 		}
-		// The client may have lost the right to its farewell, and that may be why it leaves.
-		if f := m.Will; f != nil && (parting.Quietly || !v.Channel.client.mayReach(f.Message.Exchange, f.Message.Key)) {
+		// The client may have lost the right to its will, and that may be why it leaves.
+		if f := m.Will; f != nil && (how.Quietly || !conn.Channel.client.rights().mayReach(f.Message.Exchange, f.Message.Key)) {
 			m.Will = nil
 		} else if f != nil {
-			noteContact(tx, f, m.home.broker, parting.Silence, parting.TimedOut)
+			noteContact(tx, f, m.home.broker, how.Silence, how.TimedOut)
 		}
 		if m.home.broker.stopped {
 			m.save(tx)
@@ -178,7 +178,7 @@ func (v *Connection) Disconnect(parting Disconnection) {
 }
 
 // Now reads the clock on which an Event's Born is.
-func (v *Connection) Now() (now time.Duration) {
-	v.session.home.broker.store.Update(func(tx *store.Tx) { now = tx.Now() })
+func (conn *Connection) Now() (now time.Duration) {
+	conn.session.home.broker.store.Update(func(tx *store.Tx) { now = tx.Now() })
 	return now
 }

@@ -1,0 +1,176 @@
+package broker
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/ferrymq/ferry/node/internal/dedupe"
+	"github.com/ferrymq/ferry/node/internal/errs"
+	"github.com/ferrymq/ferry/node/internal/queue"
+	"github.com/ferrymq/ferry/node/internal/quota"
+	"github.com/ferrymq/ferry/store"
+)
+
+// Channel is an ordered conversation within a client, such as an AMQP channel.
+// It numbers its deliveries from 1, and its publishes from 1 once confirms are on.
+type Channel struct {
+	// ID is the front end's name for the channel. The broker never reads it.
+	ID int
+
+	client *Client
+
+	consumers        map[string]*consumer
+	unacked          unackedList
+	lastTag          uint64
+	consumerPrefetch int // for consumers yet to start
+	sharedPrefetch   int
+	stalled          stalled // by that, or by ZZqueue.MaxUnacked
+	closed           bool
+	counted          bool // it counts against that limit
+
+	confirming   bool
+	published    uint64
+	syncsAwaited int
+	transaction  *transaction // nil unless the channel is transactional
+	conn         *Connection  // nil unless it serves an MQTT session
+	replyQueue   *Queue       // of its direct reply-to consumer
+	refusals     dedupe.Refusals
+}
+
+// holding counts the channel's deliveries that are unsettled, or settled in an open transaction.
+func (ch *Channel) holding() int {
+	if ch.transaction != nil {
+		return ch.unacked.live + len(ch.transaction.held)
+	}
+	return ch.unacked.live
+}
+
+// freeSlots is how many more deliveries the channel's consumers may hold between them.
+func (ch *Channel) freeSlots() int {
+	return min(cmp.Or(ch.sharedPrefetch, queue.MaxUnacked), queue.MaxUnacked) - ch.holding()
+}
+
+// NewChannel starts a channel.
+func (c *Client) NewChannel(id int) (channel *Channel) {
+	c.broker.store.Update(func(*store.Tx) { channel = c.newChannelLocked(id) })
+	return channel
+}
+
+func (c *Client) newChannelLocked(id int) *Channel {
+	channel := &Channel{ID: id, client: c, consumers: map[string]*consumer{}, closed: c.closed}
+	c.channels = append(c.channels, channel)
+	return channel
+}
+
+// SetPrefetch limits unacknowledged deliveries: for the whole channel if shared
+// is set, and otherwise for each consumer that starts later. Zero means no limit.
+func (ch *Channel) SetPrefetch(count int, shared bool) {
+	ch.client.broker.store.Update(func(*store.Tx) {
+		if shared {
+			ch.sharedPrefetch = count
+			ch.touchQueues()
+		} else {
+			ch.consumerPrefetch = count
+		}
+	})
+}
+
+// Retune gives the channel's running consumers the prefetch that a new one would get.
+func (ch *Channel) Retune() {
+	ch.client.broker.store.Update(func(*store.Tx) {
+		for _, each := range ch.consumers {
+			each.Prefetch = ch.consumerPrefetch
+		}
+		ch.touchQueues()
+	})
+}
+
+// Settlement gives a verdict on delivery Tag or, with Multiple, on every one
+// up to it. Multiple with tag 0 means all.
+type Settlement struct {
+	Tag      uint64
+	Multiple bool
+	Verdict  queue.Verdict
+}
+
+// Settle applies settlements in order, and stops at the first unknown tag.
+func (ch *Channel) Settle(settlements ...Settlement) (err error) {
+	ch.client.broker.store.Update(func(tx *store.Tx) {
+		for _, settlement := range settlements {
+			if err = ch.settle(tx, settlement); err != nil {
+				break
+			}
+		}
+		ch.stalled.resume(tx, func() bool { return ch.freeSlots() > 0 })
+	})
+	return err
+}
+
+func (ch *Channel) settle(tx *store.Tx, settlement Settlement) error {
+	known := ch.unacked.take(settlement.Tag, settlement.Multiple, func(held unacked) {
+		if t := ch.transaction; t != nil {
+			t.held, t.verdicts = append(t.held, held), append(t.verdicts, settlement.Verdict)
+		} else {
+			held.Settle(tx, settlement.Verdict)
+		}
+	})
+	if !known {
+		return errs.Newf(errs.PreconditionFailed, "unknown delivery tag %d", settlement.Tag)
+	}
+	return nil
+}
+
+// Recover requeues every delivery that is unsettled. No transaction holds that back.
+func (ch *Channel) Recover() {
+	ch.client.broker.store.Update(func(tx *store.Tx) {
+		ch.requeueAll(tx)
+		ch.touchQueues()
+	})
+}
+
+func (ch *Channel) requeueAll(tx *store.Tx) {
+	ch.unacked.take(0, true, func(held unacked) { held.Settle(tx, queue.Requeue) })
+}
+
+// Close cancels the channel's consumers, requeues what they hold, and withdraws its waiting events.
+func (ch *Channel) Close() { ch.client.broker.store.Update(ch.close) }
+
+func (ch *Channel) close(tx *store.Tx) {
+	ch.closed = true
+	client := ch.client
+	if ch.counted {
+		ch.counted = false
+		client.vhost.quota.Count(quota.Channels, -1)
+	}
+	client.channels = slices.DeleteFunc(client.channels, func(other *Channel) bool { return other == ch })
+	client.outbox = slices.DeleteFunc(client.outbox, func(event Event) bool {
+		if event.Channel != ch {
+			return false
+		}
+		bytes := len(event.Message.Body) + len(event.Message.Properties)
+		client.outboxBytes -= bytes
+		client.vhost.quota.AddMemory(-bytes)
+		event.autoAck.Settle(tx, queue.Requeue)
+		return true
+	})
+	ch.rollback()
+	ch.requeueAll(tx)
+	for _, each := range ch.consumers {
+		ch.cancel(tx, each)
+	}
+	for _, other := range client.channels {
+		other.touchQueues()
+	}
+}
+
+func (ch *Channel) touchQueues() {
+	for _, each := range ch.consumers {
+		each.queue.Touch()
+	}
+}
+
+// Holding counts the deliveries that the channel has yet to settle.
+func (ch *Channel) Holding() (count int) {
+	ch.client.broker.store.Update(func(*store.Tx) { count = ch.holding() })
+	return count
+}

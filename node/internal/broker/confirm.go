@@ -1,0 +1,42 @@
+package broker
+
+import (
+	"github.com/ferrymq/ferry/node/internal/errs"
+	"github.com/ferrymq/ferry/store"
+)
+
+// EnableConfirms makes every later publish end in a Confirmed or Refused event.
+func (ch *Channel) EnableConfirms() (err error) {
+	ch.client.broker.store.Update(func(*store.Tx) {
+		if ch.confirming = ch.transaction == nil; !ch.confirming {
+			err = errs.Newf(errs.PreconditionFailed, "cannot switch from tx to confirm mode")
+		}
+	})
+	return err
+}
+
+// confirm reports publishes as safe: at once if nothing of theirs, or before them, waits for the disk.
+func (ch *Channel) confirm(tx *store.Tx, through uint64, needsSync bool) {
+	if !needsSync && ch.syncsAwaited == 0 {
+		ch.postConfirm(through)
+		return
+	}
+	ch.syncsAwaited++
+	tx.AfterSync(func(*store.Tx) {
+		ch.syncsAwaited--
+		ch.postConfirm(through)
+	})
+}
+
+func (ch *Channel) postConfirm(through uint64) {
+	if ch.closed {
+		return
+	}
+	if outbox := ch.client.outbox; len(outbox) > 0 {
+		if last := &outbox[len(outbox)-1]; last.Kind == Confirmed && last.Channel == ch {
+			last.Tag = through
+			return
+		}
+	}
+	ch.client.post(Event{Kind: Confirmed, Channel: ch, Tag: through})
+}

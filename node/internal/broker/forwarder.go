@@ -1,0 +1,107 @@
+package broker
+
+import (
+	"time"
+
+	"github.com/ferrymq/ferry/node/internal/errs"
+	"github.com/ferrymq/ferry/node/internal/message"
+	"github.com/ferrymq/ferry/node/internal/routing"
+	"github.com/ferrymq/ferry/store"
+)
+
+// Forwarder carries messages on from exchanges to other sites. Its methods run inside a transaction.
+type Forwarder interface {
+	// Plan decides where else a routed message goes, and changes nothing that lasts unless it rejects.
+	// It may set the message's Journey and Copies, and take out queues that another site will feed.
+	Plan(tx *store.Tx, plan *Plan) Outcome
+	// LeadsOn reports whether a rule takes the message on from an exchange, which then needs no alternate.
+	LeadsOn(plan *Plan, exchange string) bool
+	// UnroutedRule says what becomes of a message that has reached no queue and no site.
+	UnroutedRule(plan *Plan) UnroutedRule
+	// Send carries out the latest plan, which said Placed.
+	Send(tx *store.Tx, plan *Plan)
+}
+
+// Observer hears of changes that may give the forwarder work. Its functions run inside a transaction, and may be nil.
+type Observer struct {
+	// BindingsChanged says that messages may now be routed differently.
+	BindingsChanged func(tx *store.Tx)
+	// QueueChanged says that a watched queue's messages or consumers have changed, or that any queue was made.
+	QueueChanged func(tx *store.Tx)
+	// QueueHasRoom says that a message from a link which had to wait may now be taken.
+	QueueHasRoom func(tx *store.Tx)
+}
+
+// Observe sets the broker's one observer.
+func (b *Broker) Observe(_ *store.Tx, observer Observer) {
+	for _, fn := range []*func(*store.Tx){&observer.BindingsChanged, &observer.QueueChanged, &observer.QueueHasRoom} {
+		if *fn == nil {
+			*fn = func(*store.Tx) {}
+		}
+	}
+	b.observer = observer
+}
+
+// SetForwarder connects the broker to the other sites.
+func (b *Broker) SetForwarder(_ *store.Tx, forwarder Forwarder) { b.forwarder = forwarder }
+
+// SetJournal shows a function each message that is accepted, even if nothing wants it. A confirm covers
+// the message if the function reports that it has kept it. Nil ends that.
+func (b *Broker) SetJournal(_ *store.Tx, keep func(*store.Tx, *Plan) bool) { b.journal = keep }
+
+// Route is the first half of Publish for a caller that is already in a transaction, as a link is. The caller
+// says where the message enters, and then calls Commit. The plan is valid until the next one starts.
+func (b *Broker) Route(tx *store.Tx, vhostName string, m message.Message, born time.Duration) (*Plan, error) {
+	host := b.vhosts[vhostName]
+	if host == nil {
+		return nil, errs.Newf(errs.NotFound, "no vhost '%s'", vhostName)
+	}
+	r := b.newPlan(tx, host, m, born)
+	r.Source = FromSite
+	return r, r.Parse()
+}
+
+// StartProbe routes a message as if a client had published it, and places it nowhere.
+func (b *Broker) StartProbe(tx *store.Tx, vhostName string, message message.Message) (*Plan, error) {
+	r, err := b.Route(tx, vhostName, message, tx.Now())
+	if err != nil {
+		return nil, err
+	}
+	if message.Exchange == "" && r.vhost.queues[message.Key] == nil {
+		return nil, errs.Newf(errs.NotFound, "no queue '%s' in vhost '%s'", message.Key, vhostName)
+	}
+	if !r.Enter(message.Exchange) {
+		return nil, errs.Newf(errs.NotFound, "no exchange '%s' in vhost '%s'", message.Exchange, vhostName)
+	}
+	return r, nil
+}
+
+// Bindings lists the bindings from an exchange that only clients have made.
+func (b *Broker) Bindings(_ *store.Tx, vhostName, name string) (bindings []routing.BindingSpec) {
+	host := b.vhosts[vhostName]
+	if host == nil || host.table.Exchanges[name] == nil {
+		return nil
+	}
+	for _, each := range host.table.Exchanges[name].Outgoing {
+		if each.ByClient && !each.Declared {
+			bindings = append(bindings, each.Spec)
+		}
+	}
+	return bindings
+}
+
+// Watch finds a queue, or returns nil. Until the next Adopt, the observer hears of every change to it.
+func (b *Broker) Watch(_ *store.Tx, vhostName, name string) *Queue {
+	host := b.vhosts[vhostName]
+	if host == nil || host.queues[name] == nil || host.queues[name].Spec.Is(routing.Stream) {
+		return nil
+	}
+	queue := host.queues[name]
+	queue.watched = true
+	return queue
+}
+
+// Prospect says what a routed message would find in the queue.
+func (q *Queue) Prospect(r *Plan) (ready, consumers int, full bool) {
+	return q.Ready(), len(q.Consumers()), q.WouldOverflow(len(r.Message.Body))
+}

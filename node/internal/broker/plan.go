@@ -1,0 +1,90 @@
+package broker
+
+import (
+	"time"
+
+	"github.com/ferrymq/ferry/node/internal/message"
+	"github.com/ferrymq/ferry/node/internal/retained"
+	"github.com/ferrymq/ferry/node/internal/routing"
+	"github.com/ferrymq/ferry/store"
+)
+
+// Outcome is what became of a message.
+type Outcome int
+
+// The outcomes.
+const (
+	Unrouted Outcome = iota // nothing wants it
+	Placed                  // it is in a queue, or on its way to another site
+	Rejected                // a limit turned it away
+	MustWait                // nothing was done; offer it again when there is room
+)
+
+// Source is where a message enters routing, which decides what a limit may do to it.
+type Source int
+
+// The sources.
+const (
+	FromClient     Source = iota // may wait or be rejected
+	FromSite                     // already confirmed, so it may only wait
+	FromDeadLetter               // already out of its queue, so it goes over a queue's or a backlog's limit
+	FromCommit                   // its transaction was judged as a whole, so it goes over them too
+)
+
+// Forced reports whether a message from this source must be placed whatever the limits.
+func (s Source) Forced() bool { return s == FromDeadLetter || s == FromCommit }
+
+// Plan is where one message goes: what routing has found, and what the commit adds to that.
+type Plan struct {
+	routing.Plan[*Queue]
+	Tx      *store.Tx // nil until the commit
+	Arrival any       // the forwarder's notes on a message from a link; nil for any other
+	Source  Source
+	Born    time.Duration // on the store's age clock
+
+	ReplySite string            // the site that it answers, if it was published to a reply address
+	HomeQueue string            // with ReplySite, the queue there that a dead letter returns to
+	Copies    int               // at most how many times the forwarder would write it; 0 if it stays here
+	Revision  retained.Revision // set if the message is to be retained
+
+	vhost     *vhost
+	routedFor *rights // set if it was routed outside the lock, and has not been tried yet
+	sender    string  // whose dedupe id and producer these are
+	mandatory bool    // it goes back to its publisher if nothing wants it
+	replaces  bool    // its transaction acknowledges at least as much as it publishes
+
+	mustSync bool
+	lasting  bool // some copy of it will outlast a restart
+	resent   bool // some queue, or every one, has had it before
+	parked   bool
+	written  bool
+	stored   store.Body
+}
+
+func (r *Plan) reset(host *vhost, m message.Message) {
+	r.Reset(host.table.Snapshot(), m)
+	r.vhost, r.Tx, r.Arrival, r.routedFor, r.Source = host, nil, nil, nil, FromClient
+	r.ReplySite, r.HomeQueue, r.sender, r.Copies, r.Revision = "", "", "", 0, retained.Revision{}
+	r.mandatory, r.replaces, r.mustSync, r.lasting, r.resent, r.parked, r.written = false, false, false, false, false, false, false
+}
+
+// newPlan starts the broker's own plan, for a message that is routed inside a transaction. It is valid until the next one starts.
+func (b *Broker) newPlan(tx *store.Tx, host *vhost, m message.Message, born time.Duration) *Plan {
+	b.plan.reset(host, m)
+	b.plan.Tx, b.plan.Born = tx, born
+	return &b.plan
+}
+
+// Vhost names the vhost that the message is in.
+func (r *Plan) Vhost() string { return r.vhost.name }
+
+// Enter routes the message through an exchange and those bound to it, and reports whether it exists.
+func (r *Plan) Enter(name string) bool {
+	forwarder := r.vhost.broker.forwarder
+	return r.Follow(name, func(exchange string) bool { return forwarder != nil && forwarder.LeadsOn(r, exchange) })
+}
+
+// HasBindings reports whether any queue or exchange is bound to an exchange that the message has reached.
+func (r *Plan) HasBindings(exchange string) bool {
+	return len(r.vhost.table.Exchanges[exchange].Outgoing) > 0
+}

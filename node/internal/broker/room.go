@@ -1,0 +1,168 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/ferrymq/ferry/node/internal/errs"
+	"github.com/ferrymq/ferry/node/internal/quota"
+	"github.com/ferrymq/ferry/store"
+)
+
+// ErrWouldBlock says that a message must wait for the disk or a backlog. The client has not been told.
+var ErrWouldBlock = errors.New("publishing would block")
+
+// Why the disk blocks a publisher.
+const (
+	DiskFull    = quota.DiskFull
+	DiskFailing = "the disk is failing"
+)
+
+// diskTimeout is how often a publisher that waits for a busy disk looks whether it has become full.
+const diskTimeout = time.Second
+
+// roomWait is one publisher's wait for room. It tells the client once why it waits, and again when that is over.
+type roomWait struct {
+	client    *Client
+	noWait    bool
+	blocked   bool
+	heldBytes int
+}
+
+// run calls attempt in a transaction until it is done, and waits for room before each try. It also
+// tries on a full disk if draining, which is asked under the lock, says that this may help to empty it.
+func (w *roomWait) run(ctx context.Context, draining func() bool, attempt func(*store.Tx) (done bool, err error)) (err error) {
+	b, client := w.client.broker, w.client
+	for done := false; !done && err == nil; {
+		if err := w.awaitDisk(ctx, draining); err != nil {
+			return err
+		}
+		var retry <-chan struct{}
+		b.store.Update(func(tx *store.Tx) {
+			if client.full(4) {
+				if client.drained == nil {
+					client.drained = make(chan struct{})
+				}
+				retry = client.drained
+				return
+			}
+			switch done, err = attempt(tx); {
+			case done || err != nil:
+			case w.noWait:
+				err = ErrWouldBlock
+			default:
+				retry = b.roomSignal() // before the flush, which may make room
+				reason := client.vhost.quota.Obstacle()
+				b.flush(tx)
+				w.blockLocked(reason)
+			}
+		})
+		if retry != nil {
+			err = b.wait(ctx, retry)
+		}
+	}
+	return err
+}
+
+func (w *roomWait) blockLocked(reason string) {
+	if client := w.client; !w.blocked {
+		w.blocked, w.heldBytes = true, client.reservedBytes
+		client.blocked++
+		client.vhost.quota.AddBlockedMemory(w.heldBytes)
+		client.post(Event{Kind: Blocked, Reason: reason})
+	}
+}
+
+func (w *roomWait) end() {
+	if client := w.client; w.blocked {
+		client.broker.store.Update(func(*store.Tx) {
+			client.blocked--
+			client.vhost.quota.AddBlockedMemory(-w.heldBytes)
+			client.post(Event{Kind: Unblocked})
+		})
+	}
+}
+
+// awaitDisk waits, with noWait, only for a disk that is busy.
+func (w *roomWait) awaitDisk(ctx context.Context, draining func() bool) error {
+	b := w.client.broker
+	if b.store.HasRoom() {
+		return nil
+	}
+	var exempt bool
+	if b.store.Update(func(*store.Tx) { exempt = draining() }); exempt && b.store.Health().Failing == nil {
+		return nil
+	}
+	ctx, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
+	block := w.blockLocked
+	if w.noWait {
+		block = func(string) { giveUp(ErrWouldBlock) }
+	}
+	switch err := b.awaitDisk(ctx, block); {
+	case err == nil:
+		return nil
+	case errors.Is(context.Cause(ctx), ErrWouldBlock):
+		return ErrWouldBlock
+	default:
+		return errs.Newf(errs.Unavailable, "cannot store messages: %v", err)
+	}
+}
+
+// withRoom is a whole roomWait for one attempt.
+func (c *Client) withRoom(ctx context.Context, draining func() bool, attempt func(*store.Tx) (done bool, err error)) error {
+	wait := roomWait{client: c}
+	defer wait.end()
+	return wait.run(ctx, draining, attempt)
+}
+
+// awaitDisk is the store's WaitRoom, and calls block once the wait is for more than the next sync.
+func (b *Broker) awaitDisk(ctx context.Context, block func(reason string)) error {
+	if b.store.HasRoom() {
+		return nil
+	}
+	for {
+		if health := b.store.Health(); health.Full {
+			reason := DiskFull
+			if health.Failing != nil {
+				reason = DiskFailing
+			}
+			b.store.Update(func(*store.Tx) { block(reason) })
+			return b.store.WaitRoom(ctx)
+		}
+		step, cancel := context.WithTimeout(ctx, diskTimeout)
+		err := b.store.WaitRoom(step)
+		again := err != nil && step.Err() != nil && ctx.Err() == nil
+		if cancel(); !again {
+			return err
+		}
+	}
+}
+
+// RoomMade wakes the publishers that wait for a full backlog.
+func (b *Broker) RoomMade(*store.Tx) {
+	if b.room != nil {
+		close(b.room)
+		b.room = nil
+	}
+}
+
+func (b *Broker) roomSignal() <-chan struct{} {
+	if b.room == nil {
+		b.room = make(chan struct{})
+	}
+	return b.room
+}
+
+// diskHasRoom wakes all that the store has refused.
+func (b *Broker) diskHasRoom(tx *store.Tx) {
+	if b.stopped {
+		return
+	}
+	b.lateWills.Retry(tx)
+	b.engine.DiskHasRoom()
+	b.RoomMade(tx)
+	b.observer.QueueHasRoom(tx)
+	b.observer.QueueChanged(tx)
+}
