@@ -28,14 +28,14 @@ func FuzzArrival(f *testing.F) {
 		ID: 9, Arbiters: []header.Stop{{Site: "hub"}}, Delayed: true,
 	}
 	for key, content := range map[string]props.Table{
-		signal.Key("", signal.Compare, graph.Resource{}):                                   {{Name: "id", Value: "1"}},
-		signal.Key("", signal.Reset, graph.Resource{}):                                     {{Name: "bound", Value: message.AppendNames(nil, "/", "amq.topic")}},
-		signal.Key("", signal.Evicted, graph.Resource{Vhost: "/", Name: "amq.topic"}):      {{Name: "through", Value: int64(9)}},
-		signal.Key("", signal.Restore, graph.Resource{}):                                   nil,
-		signal.Key("", signal.Grant, graph.Resource{Vhost: "/", Name: "q"}):                {{Name: "count", Value: int64(5)}},
-		signal.Key("", signal.Bindings, graph.Resource{Vhost: "/", Name: "amq.topic"}):     {{Name: "bindings", Value: []any{props.Table{{Name: "key", Value: "#.#"}, {Name: "queue", Value: "q"}}}}},
-		signal.Key("", signal.Subscription, graph.Resource{Vhost: "/", Name: "$share/id"}): made,
-		signal.Key("", signal.Tally, graph.Resource{Vhost: "/", Name: "$share/id"}):        {{Name: "members", Value: int64(1)}},
+		signal.Key("", signal.KindCompare, graph.Resource{}):                                   {{Name: "id", Value: "1"}},
+		signal.Key("", signal.KindReset, graph.Resource{}):                                     {{Name: "bound", Value: message.AppendNames(nil, "/", "amq.topic")}},
+		signal.Key("", signal.KindEvicted, graph.Resource{Vhost: "/", Name: "amq.topic"}):      {{Name: "through", Value: int64(9)}},
+		signal.Key("", signal.KindRestore, graph.Resource{}):                                   nil,
+		signal.Key("", signal.KindGrant, graph.Resource{Vhost: "/", Name: "q"}):                {{Name: "count", Value: int64(5)}},
+		signal.Key("", signal.KindBindings, graph.Resource{Vhost: "/", Name: "amq.topic"}):     {{Name: "bindings", Value: []any{props.Table{{Name: "key", Value: "#.#"}, {Name: "queue", Value: "q"}}}}},
+		signal.Key("", signal.KindSubscription, graph.Resource{Vhost: "/", Name: "$share/id"}): made,
+		signal.Key("", signal.KindTally, graph.Resource{Vhost: "/", Name: "$share/id"}):        {{Name: "members", Value: int64(1)}},
 	} {
 		add(1, message.Message{Exchange: "life", Key: key, Body: props.AppendTable(nil, content)})
 	}

@@ -214,15 +214,15 @@ func TestSiteSignalsOnlyOfItsOwnBusiness(t *testing.T) {
 		spec := routing.SubscriptionSpec{Name: "s", Exchange: exchange, Topic: "#", Durable: true}
 		return recordOf(spec, "edge")
 	}
-	if !hears(signal.Grant, "jobs", grant) || !hears(signal.Bindings, "sales", nil) || !hears(signal.Subscription, "$share/1", recordTo("sales")) {
+	if !hears(signal.KindGrant, "jobs", grant) || !hears(signal.KindBindings, "sales", nil) || !hears(signal.KindSubscription, "$share/1", recordTo("sales")) {
 		t.Error("an honest signal is refused")
 	}
-	if hears(signal.Grant, "private", grant) || hears(signal.Bindings, "invented", nil) || hears(signal.Subscription, "$share/2", recordTo("prices")) {
+	if hears(signal.KindGrant, "private", grant) || hears(signal.KindBindings, "invented", nil) || hears(signal.KindSubscription, "$share/2", recordTo("prices")) {
 		t.Error("a signal about others' business is heard")
 	}
 	heard := 0
 	for i := range subscription.MaxUnknown + 10 {
-		if hears(signal.Grant, fmt.Sprint("$share/invented", i), grant) {
+		if hears(signal.KindGrant, fmt.Sprint("$share/invented", i), grant) {
 			heard++
 		}
 	}

@@ -45,15 +45,15 @@ func (f *Forwarder) reassign(tx *store.Tx, delivery federation.Delivery, hdr *he
 	if f.shovels.SendAgain(tx, delivery.Lane, msg, delivery.Born) {
 		return
 	}
-	if site, _ := f.here.Nearest(tx, f.heirs(hdr, delivery.Lane)); site != "" {
+	if site, _ := f.here.Nearest(tx, f.successors(hdr, delivery.Lane)); site != "" {
 		f.here.Send(tx, delivery.Lane, []string{site}, msg, delivery.Born)
 		return
 	}
 	f.here.Park(tx, delivery, "its destination or its rule left the topology", msg)
 }
 
-// heirs lists the sites that may have the work which was on its way to a retired site's queue.
-func (f *Forwarder) heirs(hdr *header.Header, lane string) (sites []string) {
+// successors lists the sites that may have the work which was on its way to a retired site's queue.
+func (f *Forwarder) successors(hdr *header.Header, lane string) (sites []string) {
 	switch header.LaneKind(lane) {
 	case header.ReplyLane:
 		return nil

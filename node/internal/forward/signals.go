@@ -30,31 +30,31 @@ func (f *Forwarder) hear(tx *store.Tx, from string, msg *message.Message) {
 	}
 	f.partners.HeardFrom(tx, from, string(msg.Path))
 	switch names[0] {
-	case signal.Compare:
+	case signal.KindCompare:
 		f.partners.Answer(tx, from, content)
-	case signal.Digest:
+	case signal.KindDigest:
 		f.partners.Compare(tx, from, content)
-	case signal.Repeat:
+	case signal.KindRepeat:
 		sharedState{f}.Repeat(tx, from, false)
-	case signal.Restore, signal.Hello, signal.Again:
-		wantsOwn := signal.Field[bool](content, "own") || names[0] != signal.Restore
+	case signal.KindRestore, signal.KindHello, signal.KindAgain:
+		wantsOwn := signal.Field[bool](content, "own") || names[0] != signal.KindRestore
 		sharedState{f}.Repeat(tx, from, true)
 		if f.retained.Resync(tx, from, wantsOwn); wantsOwn {
 			f.retained.TellEvicted(tx, from)
 		}
-	case signal.Reset:
+	case signal.KindReset:
 		sharedState{f}.Forget(tx, from, signal.Field[[]byte](content, "bound"))
-	case signal.Evicted:
+	case signal.KindEvicted:
 		f.retained.HearEvicted(tx, from, subject, content)
-	case signal.Subscription:
+	case signal.KindSubscription:
 		f.subscriptions.HearRecord(tx, from, subject, content)
-	case signal.Leaks:
+	case signal.KindLeaks:
 		f.leaks.Hear(tx, from, signal.Field[[]byte](content, "leaks"))
-	case signal.Tally:
+	case signal.KindTally:
 		subscription.HearTally(tx, from, subject, content)
-	case signal.Bindings:
+	case signal.KindBindings:
 		f.learnDemand(tx, from, subject, content)
-	case signal.Grant:
+	case signal.KindGrant:
 		f.setGrant(tx, from, subject, fedqueue.ReadGrant(content))
 	}
 	f.here.Wake()
@@ -95,22 +95,22 @@ func (f *Forwarder) partnerSites() []string {
 // sharedState is the catchup.State that the parts make up together.
 type sharedState struct{ *Forwarder }
 
-func (s sharedState) ToldSum(tx *store.Tx, site string) signal.Sum {
-	sum := s.demand.ToldSum(tx, site) + s.subscriptions.ToldSum(tx, site)
+func (s sharedState) ToldDigest(tx *store.Tx, site string) signal.Digest {
+	sum := s.demand.ToldDigest(tx, site) + s.subscriptions.ToldDigest(tx, site)
 	for _, p := range s.queues.Pools {
-		sum += p.ToldSum(site)
+		sum += p.ToldDigest(site)
 	}
 	return sum
 }
 
-func (sharedState) HeldSum(tx *store.Tx, site string) signal.Sum {
-	return demand.HeldSum(tx, site) + fedqueue.HeldSum(tx, site) + subscription.HeldSum(tx, site)
+func (sharedState) HeldDigest(tx *store.Tx, site string) signal.Digest {
+	return demand.HeldDigest(tx, site) + fedqueue.HeldDigest(tx, site) + subscription.HeldDigest(tx, site)
 }
 
 // Repeat runs in the transaction that takes the request, which will not come again after a crash.
 func (s sharedState) Repeat(tx *store.Tx, site string, withRecords bool) {
 	bound := s.demand.Repeat(tx, site)
-	s.here.Signal(tx, []string{site}, signal.Reset, graph.Resource{}, props.Table{{Name: "bound", Value: bound}})
+	s.here.Signal(tx, []string{site}, signal.KindReset, graph.Resource{}, props.Table{{Name: "bound", Value: bound}})
 	for _, p := range s.queues.Pools {
 		p.Owe(site)
 	}

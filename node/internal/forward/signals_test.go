@@ -51,20 +51,20 @@ func TestALateSignalFromAnEarlierStartIsUndone(t *testing.T) {
 	h, _ := startPair(t)
 	h.here.Store.Update(func(tx *store.Tx) {
 		for kind, content := range map[string]props.Table{
-			signal.Bindings: {{Name: "bindings", Value: []any{props.Table{{Name: "key", Value: "stale"}}}}},
-			signal.Tally:    {{Name: "members", Value: int64(1)}},
+			signal.KindBindings: {{Name: "bindings", Value: []any{props.Table{{Name: "key", Value: "stale"}}}}},
+			signal.KindTally:    {{Name: "members", Value: int64(1)}},
 		} {
 			subject := topicExchange
-			if kind == signal.Tally {
+			if kind == signal.KindTally {
 				subject.Name = routing.SubscriptionQueue("id")
 			}
 			h.hear(tx, "edge", &message.Message{Key: signal.Key("", kind, subject), Path: []byte("earlier"), Body: props.AppendTable(nil, content)})
 		}
-		if h.demand.Signalled(tx, "edge", topicExchange) == nil || subscription.HeldSum(tx, "edge") == 0 {
+		if h.demand.Signalled(tx, "edge", topicExchange) == nil || subscription.HeldDigest(tx, "edge") == 0 {
 			t.Error("the signals were not taken in the first place")
 		}
 	})
-	h.until("the hub holds nothing of the edge's", func(tx *store.Tx) bool { return sharedState{}.HeldSum(tx, "edge") == 0 })
+	h.until("the hub holds nothing of the edge's", func(tx *store.Tx) bool { return sharedState{}.HeldDigest(tx, "edge") == 0 })
 }
 
 // Dropping a site's bindings from the running edge stands in for turning its memory back.
@@ -95,7 +95,7 @@ func TestTheJournalDoesNotWaitForASiteOfTheFirstRelease(t *testing.T) {
 		if !h.journal.IsOpen() {
 			t.Error("the journal was closed before the edge was heard from")
 		}
-		h.hear(tx, "edge", &message.Message{Key: signal.Key("", signal.Hello, graph.Resource{}), Body: props.AppendTable(nil, nil)})
+		h.hear(tx, "edge", &message.Message{Key: signal.Key("", signal.KindHello, graph.Resource{}), Body: props.AppendTable(nil, nil)})
 	})
 	h.until("the journal is closed", func(*store.Tx) bool { return !h.journal.IsOpen() })
 }

@@ -2,7 +2,6 @@ package catchup
 
 import (
 	"bytes"
-	"encoding/binary"
 	"slices"
 	"strings"
 	"time"
@@ -15,6 +14,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/forward/signal"
 	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/store/varint"
 	"github.com/ferrymq/ferry/topology"
 )
 
@@ -25,10 +25,10 @@ import (
 // After an ordinary start or outage the journal is dropped unread. Its entries share their bodies with the queues and lanes.
 const (
 	journalSinceKey = "bridge/journal-since"
-	// replayedPrefix files how far the journal has been looked through: for a site's bindings of an exchange and,
+	// replayedPrefix stores how far the journal has been looked through: for a site's bindings of an exchange and,
 	// under no site, for a subscription's name. The latter is followed by where to stop.
 	replayedPrefix = "bridge/replayed/"
-	// missedKey files how many messages the journal could not keep for a replay, and when that last happened.
+	// missedKey stores how many messages the journal could not keep for a replay, and when that last happened.
 	missedKey      = "bridge/journal-missed"
 	missedShownFor = 24 * time.Hour
 
@@ -61,13 +61,12 @@ type replay struct{ after, through uint64 }
 // numberPair reads what putNumberPair wrote.
 func numberPair(tx *store.Tx, key string) (first, second uint64) {
 	value, _ := tx.Get(key)
-	first, n := binary.Uvarint(value)
-	second, _ = binary.Uvarint(value[max(n, 0):])
-	return first, second
+	r := varint.NewReader(value)
+	return r.Uint(), r.Uint()
 }
 
 func putNumberPair(tx *store.Tx, key string, first, second uint64) {
-	tx.Put(key, binary.AppendUvarint(binary.AppendUvarint(nil, first), second))
+	tx.Put(key, varint.Append(nil, first, second))
 }
 
 // OpenJournal goes on with the stored journal, or starts one. sentTo gives the legs of the message that has just been committed.
@@ -99,7 +98,7 @@ func (j *Journal) begin(tx *store.Tx) {
 func (j *Journal) logOf(tx *store.Tx, vhost string) *journalLog {
 	if j.logs[vhost] == nil {
 		j.logs[vhost] = openJournalLog(tx, vhost)
-		tx.Put(journalSinceKey, binary.AppendUvarint(nil, uint64(j.since)))
+		tx.Put(journalSinceKey, varint.Append(nil, uint64(j.since)))
 	}
 	return j.logs[vhost]
 }
@@ -180,7 +179,7 @@ func (j *Journal) ReplayBindings(tx *store.Tx, site string, exchange graph.Resou
 		j.noteMissed(tx, log)
 	}
 	after := signal.Number(tx, key)
-	tx.Put(key, binary.AppendUvarint(nil, log.messages.Last()))
+	tx.Put(key, varint.Append(nil, log.messages.Last()))
 	for entry, ok := tx.Next(log.messages, after); ok; entry, ok = tx.Next(log.messages, entry.Key) {
 		if log.mayHaveHad(tx, site, entry) {
 			continue
@@ -313,8 +312,8 @@ func (j *Journal) Run(tx *store.Tx) (wait time.Duration) {
 	}
 	switch {
 	case all:
-	case ps.forgetful > j.since:
-		wait = ps.forgetful + refillTime - tx.Now()
+	case ps.lostAt > j.since:
+		wait = ps.lostAt + refillTime - tx.Now()
 	case some:
 		wait = j.answeredAt + journalGrace - tx.Now()
 	default:

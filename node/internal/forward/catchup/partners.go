@@ -1,5 +1,6 @@
-// Package catchup brings a site up to date after it was wiped, restored or turned back. Partners finds that out by comparing
-// with other sites, and Journal keeps the messages that the forgotten bindings and subscriptions may have missed meanwhile.
+// Package catchup brings a site up to date after it was wiped, restored or turned back, as a virtual machine is to a snapshot.
+// Partners finds that out by comparing with the sites that this one shares state with,
+// and Journal keeps the messages that the forgotten bindings and subscriptions may have missed meanwhile.
 //
 // The worker runs both. What the shared state consists of is behind the State interface. A site never waits for a partner
 // before it works, and an ordinary start sends nothing again.
@@ -27,7 +28,7 @@ import (
 //   - A digest of the partner's bindings, grants and tallies. The answer follows those on their lane, so it must
 //     match what this site holds. If it does not, as when a relay brings an earlier start's signals late, it asks for them.
 const (
-	// partnerPrefix files, for each site that this store has met, a byte and then the last measure of what it had forgotten.
+	// partnerPrefix stores, for each site that this store has met, a byte and then the last measure of what it had forgotten.
 	partnerPrefix = "bridge/greeted/"
 	forgetfulKey  = "bridge/forgetful"
 
@@ -47,11 +48,11 @@ type Partners struct {
 	state  State
 	bySite map[string]*partner
 
-	due       map[string]bool // to be asked now
-	dueLater  []string        // and these in turn
-	pacedTo   time.Duration   // when the turns taken so far will have been paid for
-	inReach   bool            // some partner was, at the last look
-	forgetful time.Duration   // when this site was last found to have forgotten something; 0: never
+	due      map[string]bool // to be asked now
+	dueLater []string        // and these in turn
+	pacedTo  time.Duration   // each question from dueLater moves this on by askInterval
+	inReach  bool            // some partner was reachable at the last check
+	lostAt   time.Duration   // when this site was last found to have forgotten something; 0: never
 }
 
 type partner struct {
@@ -65,10 +66,10 @@ type partner struct {
 
 // State is the state that this site shares with others.
 type State interface {
-	// ToldSum covers what a site should hold of this one's state.
-	ToldSum(tx *store.Tx, site string) signal.Sum
-	// HeldSum covers what this site holds of another's.
-	HeldSum(tx *store.Tx, site string) signal.Sum
+	// ToldDigest covers what a site should hold of this one's state.
+	ToldDigest(tx *store.Tx, site string) signal.Digest
+	// HeldDigest covers what this site holds of another's.
+	HeldDigest(tx *store.Tx, site string) signal.Digest
 	// Repeat tells a site this one's bindings, grants and tallies again, and if asked the subscription records too.
 	Repeat(tx *store.Tx, site string, withRecords bool)
 	// Forget drops what a site has said, but for its bindings of the exchanges in a list of names.
@@ -77,7 +78,7 @@ type State interface {
 
 // NewPartners makes a set that is empty until it adopts a topology.
 func NewPartners(tx *store.Tx, here *local.Site, state State) *Partners {
-	return &Partners{here: here, state: state, bySite: map[string]*partner{}, due: map[string]bool{}, forgetful: time.Duration(signal.Number(tx, forgetfulKey))}
+	return &Partners{here: here, state: state, bySite: map[string]*partner{}, due: map[string]bool{}, lostAt: time.Duration(signal.Number(tx, forgetfulKey))}
 }
 
 // Adopt drops the partners that have left the topology, and meets the given sites.
@@ -108,7 +109,7 @@ func (ps *Partners) meet(tx *store.Tx, site string) *partner {
 		ps.bySite[site], ps.due[site] = p, true
 		if _, met := tx.Get(partnerPrefix + site); !met {
 			tx.Put(partnerPrefix+site, []byte{1})
-			ps.here.Signal(tx, []string{site}, signal.Restore, graph.Resource{}, nil)
+			ps.here.Signal(tx, []string{site}, signal.KindRestore, graph.Resource{}, nil)
 		}
 		ps.here.Wake()
 	}
@@ -133,7 +134,7 @@ func (ps *Partners) queue(site string, p *partner) {
 	}
 }
 
-// justCutOff reports, once, that the site can no longer reach any partner. So it seems to a node whose memory was turned back.
+// justCutOff reports, once, that the site can no longer reach any partner. That is also what a node sees when it is turned back.
 func (ps *Partners) justCutOff(tx *store.Tx) bool {
 	for site := range ps.bySite {
 		if live, _ := ps.here.Lanes.Reach(tx, site); live {
@@ -196,14 +197,14 @@ func (ps *Partners) ask(tx *store.Tx, site string) {
 	if p.question == "" {
 		p.question = signal.NewID()
 	}
-	ps.here.Signal(tx, []string{site}, signal.Compare, graph.Resource{}, props.Table{{Name: "id", Value: p.question}})
+	ps.here.Signal(tx, []string{site}, signal.KindCompare, graph.Resource{}, props.Table{{Name: "id", Value: p.question}})
 }
 
 // Answer replies to a site's question with the two things that it compares.
 func (ps *Partners) Answer(tx *store.Tx, site string, question props.Table) {
-	ps.here.Signal(tx, []string{site}, signal.Digest, graph.Resource{}, props.Table{
+	ps.here.Signal(tx, []string{site}, signal.KindDigest, graph.Resource{}, props.Table{
 		{Name: "id", Value: signal.Field[string](question, "id")},
-		{Name: "digest", Value: int64(ps.state.ToldSum(tx, site))},
+		{Name: "digest", Value: int64(ps.state.ToldDigest(tx, site))},
 		{Name: "lanes", Value: ps.here.Lanes.Version(tx, site)},
 	})
 }
@@ -223,17 +224,17 @@ func (ps *Partners) Compare(tx *store.Tx, site string, answer props.Table) {
 		if p.compared {
 			ps.here.Broker.DisownRetained(tx) // it has not restarted, so its values may be from before it was turned back
 		}
-		ps.forgetful = max(tx.Now(), 1)
-		tx.Put(forgetfulKey, binary.AppendUvarint(nil, uint64(ps.forgetful)))
+		ps.lostAt = max(tx.Now(), 1)
+		tx.Put(forgetfulKey, binary.AppendUvarint(nil, uint64(ps.lostAt)))
 		for _, other := range ps.dueLater {
 			if behind := ps.bySite[other]; behind != nil && behind.queued {
 				ps.due[other], behind.queued = true, false
 			}
 		}
-		ps.here.Signal(tx, to, signal.Restore, graph.Resource{}, props.Table{{Name: "own", Value: true}})
+		ps.here.Signal(tx, to, signal.KindRestore, graph.Resource{}, props.Table{{Name: "own", Value: true}})
 		ps.state.Repeat(tx, site, true)
-	case !retried && signal.Field[int64](answer, "digest") != int64(ps.state.HeldSum(tx, site)):
-		ps.here.Signal(tx, to, signal.Repeat, graph.Resource{}, nil)
+	case !retried && signal.Field[int64](answer, "digest") != int64(ps.state.HeldDigest(tx, site)):
+		ps.here.Signal(tx, to, signal.KindRepeat, graph.Resource{}, nil)
 	default:
 		p.caughtUp, p.compared = true, true
 		return
@@ -268,5 +269,5 @@ func (ps *Partners) Sites() iter.Seq[string] { return maps.Keys(ps.bySite) }
 
 // Refilling reports whether this site lost state so lately that some of it may still be on its way back.
 func (ps *Partners) Refilling(tx *store.Tx) bool {
-	return ps.forgetful != 0 && tx.Now()-ps.forgetful < refillTime
+	return ps.lostAt != 0 && tx.Now()-ps.lostAt < refillTime
 }

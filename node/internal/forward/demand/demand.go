@@ -57,7 +57,7 @@ type audience struct {
 	onDemand bool // otherwise only the bindings of shared queues matter
 
 	content props.Table // what they were last told
-	digest  signal.Sum
+	digest  signal.Digest
 }
 
 // Signalled gives the bindings that a site has signalled for an exchange, or nil.
@@ -140,11 +140,11 @@ func (d *Table) Announce(tx *store.Tx) {
 	for exchange, audience := range d.audiences {
 		content, key := d.describeBindings(tx, exchange, audience.onDemand), signal.Key(announcedPrefix, "", exchange)
 		encoded := props.AppendTable(nil, content)
-		audience.content, audience.digest = content, signal.SumOf(signal.Bindings, exchange, encoded)
+		audience.content, audience.digest = content, signal.DigestOf(signal.KindBindings, exchange, encoded)
 		sum := sha256.Sum256(message.AppendNames(encoded, audience.sites...))
 		if last, announced := tx.Get(key); !bytes.Equal(last, sum[:]) && (announced || len(content) > 0) {
 			tx.Put(key, sum[:])
-			d.here.Signal(tx, audience.sites, signal.Bindings, exchange, content)
+			d.here.Signal(tx, audience.sites, signal.KindBindings, exchange, content)
 		}
 	}
 	d.changed = false
@@ -234,13 +234,13 @@ func (d *Table) Repeat(tx *store.Tx, site string) (bound []byte) {
 	bound = []byte{}
 	for exchange, told := range d.toldTo(site) {
 		bound = message.AppendNames(bound, exchange.Vhost, exchange.Name)
-		d.here.Signal(tx, []string{site}, signal.Bindings, exchange, told.content)
+		d.here.Signal(tx, []string{site}, signal.KindBindings, exchange, told.content)
 	}
 	return bound
 }
 
-// ToldSum covers the bindings that a site should hold of this one's. It first announces any change.
-func (d *Table) ToldSum(tx *store.Tx, site string) (sum signal.Sum) {
+// ToldDigest covers the bindings that a site should hold of this one's. It first announces any change.
+func (d *Table) ToldDigest(tx *store.Tx, site string) (sum signal.Digest) {
 	d.Announce(tx)
 	for _, told := range d.toldTo(site) {
 		sum += told.digest
@@ -248,9 +248,9 @@ func (d *Table) ToldSum(tx *store.Tx, site string) (sum signal.Sum) {
 	return sum
 }
 
-// HeldSum covers the bindings that this site holds of another's.
-func HeldSum(tx *store.Tx, site string) signal.Sum {
-	return signal.SumStored(tx, signal.Bindings, demandPrefix, site)
+// HeldDigest covers the bindings that this site holds of another's.
+func HeldDigest(tx *store.Tx, site string) signal.Digest {
+	return signal.StoredDigest(tx, signal.KindBindings, demandPrefix, site)
 }
 
 // Held gives the exchanges for which this site holds bindings of another's.

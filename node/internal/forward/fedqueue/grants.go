@@ -40,10 +40,10 @@ func Held(tx *store.Tx, site string) iter.Seq[graph.Resource] {
 	return maps.Values(signal.Keys(tx, grantPrefix, site))
 }
 
-// HeldSum covers those grants.
-func HeldSum(tx *store.Tx, site string) (sum signal.Sum) {
+// HeldDigest covers those grants.
+func HeldDigest(tx *store.Tx, site string) (sum signal.Digest) {
 	for subject := range Held(tx, site) {
-		sum += signal.SumOf(signal.Grant, subject, nil)
+		sum += signal.DigestOf(signal.KindGrant, subject, nil)
 	}
 	return sum
 }

@@ -33,7 +33,7 @@ const (
 type Pool struct {
 	topology.SharedQueue
 	here    *local.Site
-	subject graph.Resource    // what its grants are filed under
+	subject graph.Resource    // what its grants are stored under
 	grants  map[string]uint64 // what each site may still be sent
 
 	asking    bool            // our own grants stand
@@ -109,7 +109,7 @@ func (p *Pool) HandOver(tx *store.Tx, q *broker.Queue, source Source) {
 	}
 }
 
-// AskForWork grants or withdraws credit. It returns how soon it wants another look, or zero.
+// AskForWork grants or withdraws credit. It returns how soon it wants another turn, or zero.
 func (p *Pool) AskForWork(tx *store.Tx, q *broker.Queue) (wait time.Duration) {
 	var credit queue.Credit
 	if q != nil {
@@ -125,7 +125,7 @@ func (p *Pool) AskForWork(tx *store.Tx, q *broker.Queue) (wait time.Duration) {
 		for i := 0; p.unspent != nil && i < len(to); i++ {
 			p.unspent[to[i]] = min(spare, maxGrant) / 2
 		}
-		p.here.Signal(tx, to, signal.Grant, p.subject, props.Table{{Name: "count", Value: int64(min(spare, maxGrant))}})
+		p.here.Signal(tx, to, signal.KindGrant, p.subject, props.Table{{Name: "count", Value: int64(min(spare, maxGrant))}})
 		return 0
 	}
 	if !p.asking {
@@ -148,7 +148,7 @@ func (p *Pool) StopAsking(tx *store.Tx) {
 	if p.asking {
 		p.asking, p.busySince = false, 0
 		tx.Delete(signal.Key(askingPrefix, "", p.subject))
-		p.here.Signal(tx, p.From, signal.Grant, p.subject, props.Table{{Name: "count", Value: int64(0)}})
+		p.here.Signal(tx, p.From, signal.KindGrant, p.subject, props.Table{{Name: "count", Value: int64(0)}})
 	}
 }
 
@@ -160,7 +160,7 @@ type Source interface {
 	RecordOf(earlier *header.Header) header.Stop
 }
 
-// NewSubscriptionPool makes the pool of a shared subscription, whose grants are filed under subject.
+// NewSubscriptionPool makes the pool of a shared subscription, whose grants are stored under subject.
 func NewSubscriptionPool(tx *store.Tx, here *local.Site, shared topology.SharedQueue, subject graph.Resource) *Pool {
 	p := newPool(tx, here, shared, subject)
 	p.unspent = map[string]int{}
@@ -182,10 +182,10 @@ func (p *Pool) SetGrant(site string, count uint64) {
 	}
 }
 
-// ToldSum covers the grant that a site should hold from this one: only that there is one, since the site uses it up.
-func (p *Pool) ToldSum(site string) signal.Sum {
+// ToldDigest covers the grant that a site should hold from this one: only that there is one, since the site uses it up.
+func (p *Pool) ToldDigest(site string) signal.Digest {
 	if p.asking && slices.Contains(p.From, site) {
-		return signal.SumOf(signal.Grant, p.subject, nil)
+		return signal.DigestOf(signal.KindGrant, p.subject, nil)
 	}
 	return 0
 }

@@ -9,17 +9,6 @@ import (
 	"github.com/ferrymq/ferry/topology"
 )
 
-// DropsUnrouted reports whether the message has met an exchange with unrouted = "drop".
-func (v *View) DropsUnrouted(plan *broker.Plan) bool {
-	return slices.ContainsFunc(plan.Exchanges, func(name string) bool { return v.Dropping[Resource{Vhost: plan.Vhost(), Name: name}] })
-}
-
-// CarriesAway reports whether the filters of some federation from the exchange accept the message.
-func (v *View) CarriesAway(exchange Resource, plan *broker.Plan) bool {
-	fanOut := v.FanOuts[exchange]
-	return fanOut != nil && len(fanOut.Route(plan.Message.Key, plan)) > 0
-}
-
 // View is what the topology declares at one site, by exchange.
 type View struct {
 	member bool // the topology has the site
@@ -110,4 +99,15 @@ func (s *BindingSet) Find(plan *broker.Plan, test func(*routing.BindingSpec) boo
 // Wants reports whether the message may match any binding of the set.
 func (s *BindingSet) Wants(plan *broker.Plan) bool {
 	return s != nil && s.Everything || s.Find(plan, func(*routing.BindingSpec) bool { return true })
+}
+
+// DropsUnrouted reports whether the message has met an exchange with unrouted = "drop".
+func (v *View) DropsUnrouted(plan *broker.Plan) bool {
+	return slices.ContainsFunc(plan.Exchanges, func(name string) bool { return v.Dropping[Resource{Vhost: plan.Vhost(), Name: name}] })
+}
+
+// CarriesAway reports whether the filters of some federation from the exchange accept the message.
+func (v *View) CarriesAway(exchange Resource, plan *broker.Plan) bool {
+	fanOut := v.FanOuts[exchange]
+	return fanOut != nil && len(fanOut.Route(plan.Message.Key, plan)) > 0
 }

@@ -1,7 +1,8 @@
 // Package guard checks that the topology lets a site send what arrives from it, so that a member is trusted with no more than
 // its job needs. The receiver asks it about every message and signal from another site. It owns the counts of refusals.
 //
-// A refused message is parked, and never dropped. A backlog that an earlier topology allowed is still taken.
+// A refused message is parked. A refused signal or copy of a retained value is only counted.
+// A backlog that an earlier topology allowed is still taken.
 package guard
 
 import (
@@ -40,7 +41,7 @@ func New(here *local.Site, subscriptions *subscription.Registry) *Guard {
 	return &Guard{here: here, subscriptions: subscriptions, refusals: map[string]*Refusals{}}
 }
 
-// Adopt follows a new topology, which has other earlier ones than the last.
+// Adopt follows a new topology, whose list of earlier versions is new too.
 func (g *Guard) Adopt() { g.earlier = map[*topology.Topology]*graph.Graph{} }
 
 // Admits reports whether a message that came by a lane may enter this site.
@@ -53,7 +54,7 @@ func (g *Guard) Admits(tx *store.Tx, a *header.Arrival) bool {
 }
 
 // An arrival is taken if the topology in force, or an earlier one, lets its origin send it here.
-// Which version stamped it is not asked, since only the origin could say.
+// The guard does not ask which version it was sent under, since it would have to take the origin's word for that.
 const (
 	// ReasonRefused is why a refused message is parked.
 	ReasonRefused = "no rule of the topology lets its origin send it here"
@@ -72,7 +73,7 @@ type Refusals struct {
 	at time.Duration
 }
 
-// earlierAllows puts a test to the earlier topologies, which are read only now.
+// earlierAllows reports whether any earlier topology passes a test. They are decoded only when one is needed.
 func (g *Guard) earlierAllows(test func(*graph.Graph) bool) bool {
 	for t := range g.here.Lanes.Earlier() {
 		if g.earlier[t] == nil {

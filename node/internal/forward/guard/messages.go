@@ -24,7 +24,7 @@ type check struct {
 	fields  graph.LazyFields
 }
 
-// allows reports whether one topology lets an origin send the decoded arrival here.
+// allows reports whether one topology lets an origin send the arrival here.
 func (c *check) allows(tx *store.Tx, rules *graph.Graph, origin, lane string) bool {
 	hdr, from := &c.arrival.Header, rules.Member(origin)
 	switch {

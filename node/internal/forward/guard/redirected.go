@@ -9,7 +9,7 @@ import (
 	"github.com/ferrymq/ferry/topology"
 )
 
-// allowsRedirected takes work that one topology addressed and a later one sent here, so that neither allows it alone.
+// allowsRedirected allows work that was addressed under one topology and redirected here under a later one, which neither allows alone.
 // An origin redirects what waited for a site since retired, and what waited for a choice among sites.
 func (c *check) allowsRedirected(tx *store.Tx, origin, lane string) bool {
 	hdr := &c.arrival.Header

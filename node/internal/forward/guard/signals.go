@@ -12,7 +12,7 @@ import (
 	"github.com/ferrymq/ferry/store"
 )
 
-// AdmitsSignal reports whether a site has any business with the subject of its signal.
+// AdmitsSignal reports whether a site is allowed to signal about a subject.
 func (g *Guard) AdmitsSignal(tx *store.Tx, from, kind string, subject graph.Resource, content props.Table) bool {
 	known := g.subscriptions.Spec(subject)
 	aboutRecord := strings.HasPrefix(subject.Name, routing.SubscriptionQueue(""))
@@ -21,16 +21,16 @@ func (g *Guard) AdmitsSignal(tx *store.Tx, from, kind string, subject graph.Reso
 		switch {
 		case v == nil:
 			return false
-		case kind == signal.Bindings:
+		case kind == signal.KindBindings:
 			return slices.Contains(v.Vhosts, subject.Vhost) && v.TypeOf(subject) != ""
-		case kind != signal.Grant && kind != signal.Tally && kind != signal.Subscription:
-			return true // the rest bear only on what the sender is sent, or are narrowed where they are heard
+		case kind != signal.KindGrant && kind != signal.KindTally && kind != signal.KindSubscription:
+			return true // other kinds affect only what the sender gets, or their handlers check them
 		case !aboutRecord:
 			shared := rules.SharedAt(g.here.Name, subject)
-			return kind == signal.Grant && shared != nil && graph.TakesPart(shared, from)
+			return kind == signal.KindGrant && shared != nil && graph.TakesPart(shared, from)
 		case known != nil:
 			return rules.Joins(g.here.Name, from, graph.Resource{Vhost: subject.Vhost, Name: known.Exchange})
-		case kind == signal.Subscription:
+		case kind == signal.KindSubscription:
 			heard := subscription.ReadSpec(subject, content)
 			return heard != nil && rules.Joins(g.here.Name, from, graph.Resource{Vhost: subject.Vhost, Name: heard.Exchange})
 		}

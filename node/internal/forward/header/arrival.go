@@ -16,7 +16,7 @@ type Arrival struct {
 	federation.Delivery
 	Message message.Message
 	Header  Header
-	encoded []byte // what routing header was decoded from, but for its id
+	encoded []byte // the bytes that Header was decoded from, without its id
 	Path    []byte
 	Plan    *broker.Plan // once it has been routed
 	Resumed bool         // it was parked at a dead end, and goes on by today's rules to the sites that have not had it

@@ -1,8 +1,15 @@
 // Package header is what sites say to each other about a message: the routing header that travels in its Journey field,
 // the names of the lanes that every site has, and a decoded arrival. It keeps no state.
 //
-// Every other package under forward uses it. The encoding is stored and sent between releases, so notes may be added
-// but never changed, and a reader skips those that it does not know.
+// The encoding is stored and sent between releases, so notes may be added but never changed, and a reader skips those
+// that it does not know.
+//
+// The packages under forward use these words for what a header says:
+//
+//   - A federated message is a copy, and each of its destinations gets one.
+//   - Work is a message that was moved, by a shovel, a shared queue or a subscription. There is only one of it.
+//   - A home is the one site where a federated message enters a queue that several of its destinations share.
+//   - An arbiter is the site that picks one copy for a shared queue when the origin could not name a home.
 package header
 
 import (
@@ -18,11 +25,6 @@ import (
 	"github.com/ferrymq/ferry/node/internal/retained"
 	"github.com/ferrymq/ferry/topology"
 )
-
-// IsBareWork reports whether a message was moved, and has none of a federated one's notes.
-func (hdr *Header) IsBareWork() bool {
-	return hdr.Moved && len(hdr.Entries) == 0 && len(hdr.Homes) == 0 && hdr.Revision.Number == 0
-}
 
 // Header is the routing header: what a message on a lane says about where it goes and where it has
 // been. A plain federated message in the default vhost has an empty one.
@@ -183,4 +185,9 @@ func Decode(encoded []byte) (Header, error) {
 // CarriedBy reports whether a site's shovel has carried the message before. The header may be nil.
 func (hdr *Header) CarriedBy(site string, rule *topology.Shovel) bool {
 	return hdr != nil && slices.Contains(hdr.Shovels, Stop{Site: site, Name: rule.Lane})
+}
+
+// IsBareWork reports whether a message was moved, and has none of a federated one's notes.
+func (hdr *Header) IsBareWork() bool {
+	return hdr.Moved && len(hdr.Entries) == 0 && len(hdr.Homes) == 0 && hdr.Revision.Number == 0
 }

@@ -1,4 +1,4 @@
-// Package leak keeps a revoked permission from being got round at another site. A leak is a binding whose maker may no longer
+// Package leak makes the loss of a read permission hold at other sites too. A leak is a binding whose maker may no longer
 // read its source. The package stores the leaks that sites have told each other, and the worker runs it.
 //
 // A site is believed only about queues and exchanges that it shares with this one.
@@ -41,7 +41,7 @@ type Tracker struct {
 	partners *catchup.Partners
 
 	users Users
-	any   bool // only then can a change of bindings matter, since a new binding's maker has the permission
+	any   bool // there are leaks; only then can a change of bindings matter, since a new binding's maker has the permission
 	stale bool
 }
 
@@ -105,7 +105,7 @@ func (l *Tracker) Announce(tx *store.Tx) {
 		}
 		if told, _ := tx.Get(toldLeaksPrefix + site); !bytes.Equal(told, names) {
 			putOrDelete(tx, toldLeaksPrefix+site, names)
-			l.here.Signal(tx, []string{site}, signal.Leaks, graph.Resource{}, props.Table{{Name: "leaks", Value: names}})
+			l.here.Signal(tx, []string{site}, signal.KindLeaks, graph.Resource{}, props.Table{{Name: "leaks", Value: names}})
 		}
 	}
 }

@@ -57,25 +57,6 @@ func (s *Site) View(site string) *graph.View { return s.Graph.View(site) }
 // Wake gives the worker another turn.
 func (s *Site) Wake() { s.Worker.Raise() }
 
-// LabelOf says where a parked message came from, and why it is parked.
-func LabelOf(delivery federation.Delivery, vhost, reason string) parking.Label {
-	return parking.Label{Reason: reason, Origin: delivery.Origin, Lane: delivery.Lane, Vhost: vhost}
-}
-
-// ParkIfRoom sets a message aside for an operator, and reports false if there is no room for it.
-func (s *Site) ParkIfRoom(tx *store.Tx, delivery federation.Delivery, reason string, msg message.Message) bool {
-	if !s.Parked.HasRoom(tx, header.VhostOf(&msg)) {
-		return false
-	}
-	s.Park(tx, delivery, reason, msg)
-	return true
-}
-
-// Park sets a message aside for an operator, even if that is over the limit.
-func (s *Site) Park(tx *store.Tx, delivery federation.Delivery, reason string, msg message.Message) (id uint64) {
-	return s.Parked.Park(tx, LabelOf(delivery, header.VhostOf(&msg), reason), delivery.Born, msg.AppendHeader(nil), msg.Body)
-}
-
 // headerBytes is about what a stored message holds beside its names, properties and body.
 const headerBytes = 8
 
@@ -121,4 +102,23 @@ func (s *Site) Nearest(tx *store.Tx, sites []string) (best string, bestLive bool
 		}
 	}
 	return best, bestLive
+}
+
+// LabelOf says where a parked message came from, and why it is parked.
+func LabelOf(delivery federation.Delivery, vhost, reason string) parking.Label {
+	return parking.Label{Reason: reason, Origin: delivery.Origin, Lane: delivery.Lane, Vhost: vhost}
+}
+
+// ParkIfRoom sets a message aside for an operator, and reports false if there is no room for it.
+func (s *Site) ParkIfRoom(tx *store.Tx, delivery federation.Delivery, reason string, msg message.Message) bool {
+	if !s.Parked.HasRoom(tx, header.VhostOf(&msg)) {
+		return false
+	}
+	s.Park(tx, delivery, reason, msg)
+	return true
+}
+
+// Park sets a message aside for an operator, even if that is over the limit.
+func (s *Site) Park(tx *store.Tx, delivery federation.Delivery, reason string, msg message.Message) (id uint64) {
+	return s.Parked.Park(tx, LabelOf(delivery, header.VhostOf(&msg), reason), delivery.Born, msg.AppendHeader(nil), msg.Body)
 }

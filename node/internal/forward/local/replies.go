@@ -10,7 +10,7 @@ import (
 	"github.com/ferrymq/ferry/store"
 )
 
-// askedPrefix files the topology's queues that a message from here has named for replies.
+// askedPrefix stores the topology's queues that a message from here has named for replies.
 const askedPrefix = "bridge/asked/"
 
 // AwaitsReplies keeps replies out of the topology's queues, but for those that a request has named.

@@ -23,7 +23,7 @@ const (
 	maxCopyBytes   = 64 << 20
 )
 
-// messageIDs makes the ids. They follow the clock, so that a node turned back with its memory does not repeat
+// messageIDs makes the ids. They follow the clock, so that a node restored from a VM snapshot does not repeat
 // them, and so that neighbours differ in few bytes and compress well.
 type messageIDs struct{ offset, last uint64 }
 
@@ -74,7 +74,7 @@ func (l *copyLog) open(tx *store.Tx) {
 	}
 }
 
-// find returns nil for a message that is new. A damaged record counts as none, since a double is better than a loss.
+// find returns nil for a message that is new. A damaged record counts as none, since a duplicate is better than a loss.
 func (l *copyLog) find(tx *store.Tx, key copyKey) places {
 	l.open(tx)
 	at := l.byMark[key.mark()]

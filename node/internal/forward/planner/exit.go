@@ -15,8 +15,8 @@ type exit struct {
 	hubs map[string]bool // see stopsAtHub; made when first needed
 
 	surveyed bool
-	plain    bool // its destinations are just the fan-out's: no demand, shared queue or bound exchange has a say
-	forks    bool // clients at those could bind it on to another federated exchange
+	plain    bool // its destinations are just the fan-out's: no demand, shared queue or bound exchange changes them
+	forks    bool // clients at its destinations could bind it on to another federated exchange
 }
 
 func (pl *Planner) findExits() {

@@ -14,7 +14,7 @@ import (
 	"github.com/ferrymq/ferry/topology"
 )
 
-// merger makes one message again of the copies that clients' bindings lead to.
+// merger removes the duplicates that clients' bindings can make of a federated message.
 //
 // Copies that come to one site meet in its copyLog. A shared queue spans sites, so its copies must first be brought
 // together. An origin that knows of a binding names a home for the queue. One that does not names an arbiter: every
@@ -150,7 +150,7 @@ func (m *merger) begin(plan *broker.Plan, hdr *header.Header) {
 	}
 }
 
-// screen takes out of the arrival's routing the queues that another site decides on, and all that an earlier copy
+// screen takes out of the arrival's plan the queues that another site decides on, and all that an earlier copy
 // has entered. It reports whether the lanes to those sites have room.
 func (m *merger) screen(tx *store.Tx, plan *broker.Plan) (room bool) {
 	hdr := header.Of(plan)
@@ -207,7 +207,7 @@ func (m *merger) placesOf(plan *broker.Plan) (all []string) {
 	return all
 }
 
-// work is the arrival as it goes to an arbiter.
+// work gives the arrival the header with which it goes to an arbiter.
 func (m *merger) work(ref referral, plan *broker.Plan) message.Message {
 	a := header.ArrivalOf(plan)
 	work, msg := a.Header.AsWork(ref.pool.Name), a.Message
@@ -218,7 +218,7 @@ func (m *merger) work(ref referral, plan *broker.Plan) message.Message {
 	return msg
 }
 
-// finish follows the placing of the arrival. It returns the outcome, which is Placed for a repeat too.
+// finish records where the arrival went, and sends it to any arbiters. It returns the outcome, which is Placed for a repeat too.
 func (m *merger) finish(tx *store.Tx, plan *broker.Plan, outcome broker.Outcome) broker.Outcome {
 	if outcome == broker.Unrouted && (m.earlier != nil || len(m.referrals) > 0) {
 		outcome = broker.Placed

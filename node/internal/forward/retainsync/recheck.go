@@ -34,8 +34,7 @@ type recheck struct {
 func loadRechecks(tx *store.Tx) map[graph.SiteExchange]recheck {
 	jobs := map[graph.SiteExchange]recheck{}
 	for _, key := range tx.Keys(recheckPrefix) {
-		value, _ := tx.Get(key)
-		stored, _, _ := props.ReadTable(value) // this site wrote it
+		stored := signal.Table(tx, key)
 		site, exchange := signal.ParseKey(recheckPrefix, key)
 		jobs[graph.SiteExchange{Site: site, Exchange: exchange}] = recheck{
 			uint64(signal.Field[int64](stored, "through")), time.Duration(signal.Field[int64](stored, "since")), signal.Field[string](stored, "from"),
@@ -60,7 +59,7 @@ func (sy *Syncer) startRecheck(tx *store.Tx, of graph.SiteExchange, through uint
 func (sy *Syncer) TellEvicted(tx *store.Tx, site string) {
 	for exchange, fanOut := range sy.here.View(sy.here.Name).FanOuts {
 		if through := sy.here.Broker.EvictedThrough(tx, exchange.Vhost); through > 0 && graph.Reaches(fanOut.Legs(), site) {
-			sy.here.Signal(tx, []string{site}, signal.Evicted, exchange, props.Table{{Name: "through", Value: int64(through)}})
+			sy.here.Signal(tx, []string{site}, signal.KindEvicted, exchange, props.Table{{Name: "through", Value: int64(through)}})
 		}
 	}
 }

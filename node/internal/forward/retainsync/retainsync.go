@@ -46,7 +46,7 @@ func (sy *Syncer) Run(tx *store.Tx) (wait time.Duration) {
 	return local.Soonest(sy.runRechecks(tx), sy.runFetches(tx))
 }
 
-// resyncPrefix files, by site and exchange, a byte that is 1 if the site is owed its own values too, and then the key to go on from.
+// resyncPrefix stores, by site and exchange, a byte that is 1 if the site is owed its own values too, and then the key to go on from.
 const resyncPrefix = "bridge/restock/"
 
 func (sy *Syncer) send(tx *store.Tx, to []string, plan *broker.Plan) {

@@ -1,5 +1,5 @@
 // Package signal is the vocabulary in which sites tell each other about the state that they share: the kinds of signal,
-// the keys under which that state is sent and stored, and the sums by which two sites compare it. It keeps no state.
+// the keys under which that state is sent and stored, and the digests by which two sites compare it. It keeps no state.
 //
 // All of these are stored or sent between releases, so they never change. A site ignores a kind that it does not know.
 package signal
@@ -20,24 +20,24 @@ import (
 // subject, its body is a field table, and each replaces the last with that key.
 // Signals travel on a lane, so they outlast partitions and restarts.
 const (
-	Bindings     = "bindings"     // what my clients have bound to this exchange
-	Grant        = "grant"        // how many messages of this shared queue you may send me
-	Subscription = "subscription" // all that I know of this record
-	Tally        = "tally"        // my members and messages under this record
-	Leaks        = "leaks"        // what my users' bindings feed from exchanges that they may no longer read
+	KindBindings     = "bindings"     // what my clients have bound to this exchange
+	KindGrant        = "grant"        // how many messages of this shared queue you may send me
+	KindSubscription = "subscription" // all that I know of this record
+	KindTally        = "tally"        // my members and messages under this record
+	KindLeaks        = "leaks"        // what my users' bindings feed from exchanges that they may no longer read
 
 	// These are for the packages catchup and retainsync.
-	Compare = "compare" // send me your digest
-	Digest  = "digest"  // what you should hold of mine, and the version of our lanes
-	Repeat  = "repeat"  // send your bindings, grants and tallies again
-	Restore = "restore" // and also the subscriptions and retained values
-	Reset   = "reset"   // drop my grants and tallies, and my bindings but for these exchanges; the true ones follow
-	Evicted = "evicted" // I have evicted tombstones up to this revision
+	KindCompare = "compare" // send me your digest
+	KindDigest  = "digest"  // what you should hold of mine, and the version of our lanes
+	KindRepeat  = "repeat"  // send your bindings, grants and tallies again
+	KindRestore = "restore" // and also the subscriptions and retained values
+	KindReset   = "reset"   // drop my grants and tallies, and my bindings but for these exchanges; the true ones follow
+	KindEvicted = "evicted" // I have evicted tombstones up to this revision
 
-	// Sites of the first release say these where they want everything again, and start afresh with
-	// one whose store has changed its name. So a store that has a name goes on giving it.
-	Hello, Again = "hello", "again"
-	StoreNameKey = "bridge/life/"
+	// Sites of the first release send these to ask for everything again, so a rolling upgrade needs them answered.
+	// They also start afresh with a site whose store has changed its name, so a store that has a name goes on giving it.
+	KindHello, KindAgain = "hello", "again"
+	StoreNameKey         = "bridge/life/"
 )
 
 // Key names what a site has said about a subject, under a prefix. With no site, it is about this one.
@@ -63,6 +63,14 @@ func Number(tx *store.Tx, key string) uint64 {
 	return n
 }
 
+// Table reads the field table that this site has stored under a key, or gives nil.
+func Table(tx *store.Tx, key string) (table props.Table) {
+	if value, ok := tx.Get(key); ok {
+		table, _, _ = props.ReadTable(value)
+	}
+	return table
+}
+
 // Field reads one field of a signal. One that is missing or of another type gives the zero value.
 func Field[T any](table props.Table, name string) T {
 	value, _ := table.Get(name)
@@ -70,13 +78,13 @@ func Field[T any](table props.Table, name string) T {
 	return typed
 }
 
-// Sum is a sum of hashes, so the order of its items does not matter.
-type Sum uint64
+// Digest is a sum of hashes, so the order of its items does not matter.
+type Digest uint64
 
-// SumOf hashes one item of shared state.
-func SumOf(kind string, subject graph.Resource, content []byte) Sum {
+// DigestOf hashes one item of shared state.
+func DigestOf(kind string, subject graph.Resource, content []byte) Digest {
 	sum := sha256.Sum256(append(message.AppendNames(nil, kind, subject.Vhost, subject.Name), content...))
-	return Sum(binary.BigEndian.Uint64(sum[:]))
+	return Digest(binary.BigEndian.Uint64(sum[:]))
 }
 
 // ParseKey reads the name that Key made.
@@ -91,11 +99,11 @@ func NewID() string { return rand.Text()[:8] }
 // MaxBytes bounds a signal that a site will read.
 const MaxBytes = 1 << 20
 
-// SumStored adds up the items of one kind that are stored under a prefix for a site.
-func SumStored(tx *store.Tx, kind, prefix, site string) (sum Sum) {
+// StoredDigest adds up the items of one kind that are stored under a prefix for a site.
+func StoredDigest(tx *store.Tx, kind, prefix, site string) (sum Digest) {
 	for key, subject := range Keys(tx, prefix, site) {
 		content, _ := tx.Get(key)
-		sum += SumOf(kind, subject, content)
+		sum += DigestOf(kind, subject, content)
 	}
 	return sum
 }

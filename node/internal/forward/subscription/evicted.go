@@ -26,8 +26,8 @@ const (
 
 func earlyList(subject graph.Resource) string { return signal.Key(earlyPrefix, "", subject) }
 
-func (reg *Registry) evictedList(tx *store.Tx, subscription graph.Resource, reason string) *store.List {
-	name := signal.Key(evictedPrefix, reason, subscription)
+func (reg *Registry) evictedList(tx *store.Tx, subject graph.Resource, reason string) *store.List {
+	name := signal.Key(evictedPrefix, reason, subject)
 	if !slices.Contains(reg.evicted, name) {
 		reg.evicted = append(reg.evicted, name)
 	}
@@ -36,7 +36,7 @@ func (reg *Registry) evictedList(tx *store.Tx, subscription graph.Resource, reas
 
 // Park sets aside a message that is leaving a queue, so that it can be replayed to the subscription alone.
 func (reg *Registry) Park(tx *store.Tx, q *broker.Queue, entry store.Entry, reason string) {
-	s, _ := reg.shareOf(q)
+	s, _ := reg.subscriptionOf(q)
 	list := reg.evictedList(tx, s.Resource, reason)
 	tx.Append(list, store.Entry{Key: list.Last() + 1, Born: entry.Born, Transient: entry.Transient, Body: entry.Body})
 	reg.here.Wake()
@@ -83,13 +83,13 @@ func (reg *Registry) parkEvicted(tx *store.Tx) {
 			return false // the store has failed
 		}
 		reg.here.MovedBytes += entry.Body.Size()
-		reason, subscription := signal.ParseKey(evictedPrefix, list)
+		reason, subject := signal.ParseKey(evictedPrefix, list)
 		earlier, _ := header.Decode(msg.Journey)
-		earlier.Vhost = subscription.Vhost
-		work := earlier.AsWork(routing.SubscriptionQueue(subscription.Name))
+		earlier.Vhost = subject.Vhost
+		work := earlier.AsWork(routing.SubscriptionQueue(subject.Name))
 		work.Record = earlier.Record
 		msg.Journey, msg.Seen = work.Append(nil), msg.Seen || entry.Mark == 1
-		return reg.here.ParkIfRoom(tx, federation.Delivery{Origin: reg.feeder(&earlier), Lane: header.LaneIn(header.SubscriptionLane, subscription.Vhost), Born: entry.Born}, reason, msg)
+		return reg.here.ParkIfRoom(tx, federation.Delivery{Origin: reg.feeder(&earlier), Lane: header.LaneIn(header.SubscriptionLane, subject.Vhost), Born: entry.Born}, reason, msg)
 	})
 }
 

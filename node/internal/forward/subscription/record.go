@@ -13,14 +13,14 @@ import (
 	"github.com/ferrymq/ferry/node/internal/routing"
 )
 
-// record is a subscription record: one making of a shared subscription. Sites merge their copies of it
-// in any order, and each works out from the records of a name which one holds.
+// record is a subscription record: one creation of a shared subscription. Sites merge their copies of it
+// in any order, and each works out from the records of a name which one is in force.
 type record struct {
 	id    string // random, so a name that is removed and made again has a new record
 	vhost string
 	spec  routing.SubscriptionSpec
 	made  retained.Revision
-	// serial is what stays of a durable one once it is removed and forgotten. One that has no number is a series to itself.
+	// serial is what stays of a durable one once it is removed and forgotten. A record with no number uses its id as the series.
 	serial serial
 
 	presence  presence
@@ -29,8 +29,8 @@ type record struct {
 
 	// These are this site's own, on its age clock.
 	endedAt    time.Duration // when it was found to be dead
-	lostAt     time.Duration // when it was found to clash with a better one
-	gatheredAt time.Duration // since when, dead, it has been found with all of its sites in reach; not stored
+	lostAt     time.Duration // when it was found to clash with a record that outranks it
+	gatheredAt time.Duration // since when it has been dead with all of its sites in reach; not stored
 }
 
 // presence counts, for each site, how often it has gained its first member or lost its last. So odd means that it has some.
@@ -61,7 +61,7 @@ func readPresence(t props.Table) presence {
 	return p
 }
 
-// subject is what the signals about a record are filed under.
+// subject is what the signals about a record are stored under.
 func (rec *record) subject() graph.Resource {
 	return graph.Resource{Vhost: rec.vhost, Name: routing.SubscriptionQueue(rec.id)}
 }

@@ -1,5 +1,5 @@
 // Package subscription makes one shared subscription out of its queues at several sites. It owns the subscription records that
-// sites exchange, decides which record of a name holds, moves its messages to members elsewhere, and keeps each site's tally.
+// sites exchange, decides which record of a name is in force, moves its messages to members elsewhere, and keeps each site's tally.
 //
 // The broker tells it of members, signals tell it of other sites, and the worker runs it. Records merge alike in any order,
 // so sites agree without a leader. A message enters a subscription at one site only.
@@ -39,7 +39,7 @@ type Registry struct {
 	partners *catchup.Partners
 	journal  *catchup.Journal
 
-	byName  map[graph.Resource]*share
+	byName  map[graph.Resource]*subscription
 	records map[graph.Resource]*record // by subject
 	scopes  map[graph.Resource]*scope  // by exchange, for those that have records
 	deaths  int                        // since the last sweep
@@ -48,10 +48,10 @@ type Registry struct {
 	// unknown are the subjects that each site has signalled about before their records came.
 	unknown map[string]map[graph.Resource]bool
 
-	changed  map[*share]struct{} // for the worker to look at
-	waiting  map[*share]struct{} // and at dueAt
+	changed  map[*subscription]struct{} // the worker looks at these in its next turn
+	waiting  map[*subscription]struct{} // and at these once dueAt has come
 	dueAt    time.Duration
-	rerouted bool     // so it looks at all
+	rerouted bool     // routes have changed, so it looks at every subscription
 	evicted  []string // lists of messages to park
 	early    []string // lists of parked messages whose record has since arrived
 }
@@ -67,14 +67,14 @@ func New(here *local.Site, partners *catchup.Partners, journal *catchup.Journal)
 	return &Registry{here: here, partners: partners, journal: journal, unknown: map[string]map[graph.Resource]bool{}}
 }
 
-func (reg *Registry) named(name graph.Resource) *share {
+func (reg *Registry) named(name graph.Resource) *subscription {
 	if reg.byName[name] == nil {
-		reg.byName[name] = &share{Resource: name, reg: reg}
+		reg.byName[name] = &subscription{Resource: name, reg: reg}
 	}
 	return reg.byName[name]
 }
 
-func (reg *Registry) of(rec *record) *share {
+func (reg *Registry) of(rec *record) *subscription {
 	return reg.named(graph.Resource{Vhost: rec.vhost, Name: rec.spec.Name})
 }
 
@@ -98,12 +98,11 @@ func sameSpec(a, b *routing.SubscriptionSpec) bool {
 func (reg *Registry) Load(tx *store.Tx) {
 	reg.scopes = map[graph.Resource]*scope{}
 	if reg.byName == nil {
-		reg.byName, reg.records = map[graph.Resource]*share{}, map[graph.Resource]*record{}
-		reg.changed, reg.waiting = map[*share]struct{}{}, map[*share]struct{}{}
+		reg.byName, reg.records = map[graph.Resource]*subscription{}, map[graph.Resource]*record{}
+		reg.changed, reg.waiting = map[*subscription]struct{}{}, map[*subscription]struct{}{}
 		reg.evicted, reg.early = tx.Lists(evictedPrefix), tx.Lists(earlyPrefix)
 		for key, subject := range signal.Keys(tx, recordPrefix, "") {
-			value, _ := tx.Get(key)
-			stored, _, _ := props.ReadTable(value) // this site wrote it
+			stored := signal.Table(tx, key)
 			if rec, ok := readRecord(subject, stored); ok {
 				rec.endedAt, rec.lostAt = time.Duration(signal.Field[int64](stored, "ended-at")), time.Duration(signal.Field[int64](stored, "lost-at"))
 				reg.records[subject], reg.of(rec).records = rec, append(reg.of(rec).records, rec)
@@ -118,7 +117,7 @@ func (reg *Registry) Load(tx *store.Tx) {
 	}
 }
 
-// Adopt applies a topology, and tells the sites that it brings into a scope. There is none before at a start.
+// Adopt applies a topology, and tells the sites that it brings into a scope. At a start, before is nil.
 func (reg *Registry) Adopt(tx *store.Tx, before *graph.Graph) {
 	reg.here.Broker.SetSharing(tx, reg)
 	for _, s := range reg.byName {
@@ -155,11 +154,11 @@ func (reg *Registry) saveRecord(tx *store.Tx, rec *record) {
 
 func (reg *Registry) announceRecord(tx *store.Tx, rec *record, to []string) {
 	reg.saveRecord(tx, rec)
-	reg.here.Signal(tx, to, signal.Subscription, rec.subject(), rec.table())
+	reg.here.Signal(tx, to, signal.KindSubscription, rec.subject(), rec.table())
 }
 
 // noteEnds starts or stops the clock on each of a name's dead records.
-func (reg *Registry) noteEnds(tx *store.Tx, s *share) {
+func (reg *Registry) noteEnds(tx *store.Tx, s *subscription) {
 	for _, rec := range s.records {
 		if dead := !rec.alive(reg.scope(rec.exchange()).sites); dead != (rec.endedAt != 0) {
 			if rec.endedAt = 0; dead {

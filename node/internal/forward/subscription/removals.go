@@ -2,20 +2,20 @@ package subscription
 
 import (
 	"cmp"
-	"encoding/binary"
 	"slices"
 	"time"
 
 	"github.com/ferrymq/ferry/node/internal/forward/graph"
 	"github.com/ferrymq/ferry/node/internal/forward/signal"
 	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/store/varint"
 )
 
 // A removed subscription's record goes after a while, but a site that was away or restored can still bring the
 // subscription back later. So each durable one has a number in a series, and a site keeps the numbers of the
 // removed ones as ranges. Those stay small however many come and go, and never cover one that was not removed.
 const (
-	// removalsPrefix files, by series, the time of its last change and then its ranges.
+	// removalsPrefix stores, by series, the time of its last change and then its ranges.
 	removalsPrefix   = "bridge/removals/"
 	maxRemovalsBytes = 8 << 20
 	maxSeriesName    = 32
@@ -57,13 +57,9 @@ type numberRange struct{ first, last uint64 }
 
 func readRanges(tx *store.Tx, key string) (changedAt uint64, ranges []numberRange) {
 	stored, _ := tx.Get(key)
-	next := func() uint64 {
-		number, n := binary.Uvarint(stored) // this site wrote it
-		stored = stored[max(n, min(1, len(stored))):]
-		return number
-	}
-	for changedAt = next(); len(stored) > 0; {
-		ranges = append(ranges, numberRange{next(), next()})
+	r := varint.NewReader(stored) // this site wrote it
+	for changedAt = r.Uint(); r.More(); {
+		ranges = append(ranges, numberRange{r.Uint(), r.Uint()})
 	}
 	return changedAt, ranges
 }
@@ -83,9 +79,9 @@ func (rs *removals) add(tx *store.Tx, serials []serial) {
 	}
 	for key, added := range bySeries {
 		_, ranges := readRanges(tx, key)
-		value := binary.AppendUvarint(nil, uint64(tx.Now()))
+		value := varint.Append(nil, uint64(tx.Now()))
 		for _, r := range joinRanges(append(ranges, added...)) {
-			value = binary.AppendUvarint(binary.AppendUvarint(value, r.first), r.last)
+			value = varint.Append(value, r.first, r.last)
 		}
 		if old, stored := tx.Get(key); stored {
 			rs.bytes -= len(key) + len(old)

@@ -24,7 +24,7 @@ func (reg *Registry) repeatRecords(tx *store.Tx, to []string, chosen func(*recor
 	// Removals go first and then winners, so that the listener sets up nothing that it must take down again.
 	slices.SortFunc(records, func(a, b *record) int { return cmp.Or(cmp.Compare(b.removedBy, a.removedBy), a.compare(b)) })
 	for _, rec := range records {
-		reg.here.Signal(tx, to, signal.Subscription, rec.subject(), rec.table())
+		reg.here.Signal(tx, to, signal.KindSubscription, rec.subject(), rec.table())
 		if s := reg.of(rec); s.current == rec && s.pool != nil {
 			reg.repeatCredit(tx, s, to)
 		}
@@ -32,12 +32,12 @@ func (reg *Registry) repeatRecords(tx *store.Tx, to []string, chosen func(*recor
 }
 
 // repeatCredit tells some sites this one's grant and tally under a subscription.
-func (reg *Registry) repeatCredit(tx *store.Tx, s *share, to []string) {
+func (reg *Registry) repeatCredit(tx *store.Tx, s *subscription, to []string) {
 	for _, site := range to {
 		s.pool.Owe(site)
 	}
 	if told := readTally(tx, "", s.current); told != (tally{}) {
-		reg.here.Signal(tx, to, signal.Tally, s.current.subject(), told.table())
+		reg.here.Signal(tx, to, signal.KindTally, s.current.subject(), told.table())
 	}
 	reg.review(s)
 }
@@ -50,7 +50,7 @@ func (reg *Registry) HearRecord(tx *store.Tx, from string, subject graph.Resourc
 		return
 	}
 	rec := reg.records[subject]
-	// News of this site's own doing comes from before a wipe, and may not have reached everyone.
+	// If the record shows something that this site did and does not remember, it was wiped since, and not every site may have heard.
 	unknown := rec == nil
 	ownNews := unknown && heard.made.Site == reg.here.Name
 	if rec == nil {
@@ -80,7 +80,7 @@ func (reg *Registry) HearRecord(tx *store.Tx, from string, subject graph.Resourc
 }
 
 // eachSharedWith visits the subscriptions in force whose work may move between this site and another.
-func (reg *Registry) eachSharedWith(site string, visit func(*share)) {
+func (reg *Registry) eachSharedWith(site string, visit func(*subscription)) {
 	for _, s := range reg.byName {
 		if s.pool != nil {
 			if _, shared := slices.BinarySearch(s.pool.To, site); shared {
@@ -90,7 +90,7 @@ func (reg *Registry) eachSharedWith(site string, visit func(*share)) {
 	}
 }
 
-// AdmitUnknown reports whether there is room for word of one more subscription whose record has not come.
+// AdmitUnknown reports whether there is room to store a signal about one more subscription whose record has not come.
 func (reg *Registry) AdmitUnknown(tx *store.Tx, site string, subject graph.Resource) bool {
 	subjects := reg.unknown[site]
 	if subjects == nil {
@@ -137,7 +137,7 @@ func (reg *Registry) Sites() (sites []string) {
 	return sites
 }
 
-// SetGrant notes how much a site may be sent under a record, if that is the one that holds.
+// SetGrant notes how much a site may be sent under a record, if that is the one in force.
 func (reg *Registry) SetGrant(site string, subject graph.Resource, count uint64) {
 	if rec := reg.records[subject]; rec != nil && reg.of(rec).current == rec {
 		s := reg.of(rec)
@@ -153,15 +153,15 @@ func (reg *Registry) Repeat(tx *store.Tx, site string, withRecords bool) {
 	if withRecords {
 		reg.repeatRecords(tx, to, func(rec *record) bool { return slices.Contains(reg.others(rec), site) })
 	}
-	reg.eachSharedWith(site, func(s *share) { reg.repeatCredit(tx, s, to) })
+	reg.eachSharedWith(site, func(s *subscription) { reg.repeatCredit(tx, s, to) })
 }
 
-// ToldSum covers the grants and tallies that a site should hold of this one's.
-func (reg *Registry) ToldSum(tx *store.Tx, site string) (sum signal.Sum) {
-	reg.eachSharedWith(site, func(s *share) {
-		sum += s.pool.ToldSum(site)
+// ToldDigest covers the grants and tallies that a site should hold of this one's.
+func (reg *Registry) ToldDigest(tx *store.Tx, site string) (sum signal.Digest) {
+	reg.eachSharedWith(site, func(s *subscription) {
+		sum += s.pool.ToldDigest(site)
 		if told := readTally(tx, "", s.current); told != (tally{}) {
-			sum += signal.SumOf(signal.Tally, s.current.subject(), props.AppendTable(nil, told.table()))
+			sum += signal.DigestOf(signal.KindTally, s.current.subject(), props.AppendTable(nil, told.table()))
 		}
 	})
 	return sum

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// tallyPrefix files what each site last said, and under no site what this one did.
+	// tallyPrefix stores what each site last said, and under no site what this one did.
 	tallyPrefix = "bridge/tally/"
 	// A changed count is told after this long for each other site, so a site hears about two a second however many there are.
 	tallyDelay    = 500 * time.Millisecond
@@ -39,12 +39,7 @@ func tallyOf(t props.Table) tally {
 }
 
 func readTally(tx *store.Tx, site string, rec *record) tally {
-	value, ok := tx.Get(signal.Key(tallyPrefix, site, rec.subject()))
-	if !ok {
-		return tally{}
-	}
-	stored, _, _ := props.ReadTable(value) // this site wrote it
-	return tallyOf(stored)
+	return tallyOf(signal.Table(tx, signal.Key(tallyPrefix, site, rec.subject())))
 }
 
 func saveTally(tx *store.Tx, site string, subject graph.Resource, t tally) {
@@ -58,12 +53,13 @@ func saveTally(tx *store.Tx, site string, subject graph.Resource, t tally) {
 func (reg *Registry) tell(tx *store.Tx, rec *record, t tally) {
 	if t != readTally(tx, "", rec) {
 		saveTally(tx, "", rec.subject(), t)
-		reg.here.Signal(tx, reg.others(rec), signal.Tally, rec.subject(), t.table())
+		reg.here.Signal(tx, reg.others(rec), signal.KindTally, rec.subject(), t.table())
 	}
 }
 
-// keepTally tells of members at once, and of messages only if the change lasts. It returns how soon it wants another look, or zero.
-func (reg *Registry) keepTally(tx *store.Tx, s *share) (wait time.Duration) {
+// keepTally signals a change of members at once, and a change of the message count only if that lasts.
+// It returns how soon it wants another turn, or zero.
+func (reg *Registry) keepTally(tx *store.Tx, s *subscription) (wait time.Duration) {
 	q := reg.here.Broker.SubscriptionQueue(tx, s.Vhost, s.Name)
 	if q == nil {
 		return 0
@@ -83,7 +79,7 @@ func (reg *Registry) keepTally(tx *store.Tx, s *share) (wait time.Duration) {
 
 // HasSessionsElsewhere reports whether another site has said that a lasting session there has the subscription.
 func (reg *Registry) HasSessionsElsewhere(tx *store.Tx, q *broker.Queue) bool {
-	s, _ := reg.shareOf(q)
+	s, _ := reg.subscriptionOf(q)
 	return s.current != nil && slices.ContainsFunc(reg.others(s.current), func(site string) bool { return readTally(tx, site, s.current).awaited })
 }
 
@@ -132,7 +128,7 @@ func ForgetTallies(tx *store.Tx, site string) {
 	}
 }
 
-// HeldSum covers the tallies that this site holds of another's.
-func HeldSum(tx *store.Tx, site string) signal.Sum {
-	return signal.SumStored(tx, signal.Tally, tallyPrefix, site)
+// HeldDigest covers the tallies that this site holds of another's.
+func HeldDigest(tx *store.Tx, site string) signal.Digest {
+	return signal.StoredDigest(tx, signal.KindTally, tallyPrefix, site)
 }

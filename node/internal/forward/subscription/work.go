@@ -18,13 +18,13 @@ import (
 
 const reasonClash = "its subscription lost its name to one with another topic"
 
-func (reg *Registry) newPool(tx *store.Tx, s *share, others []string) *fedqueue.Pool {
+func (reg *Registry) newPool(tx *store.Tx, s *subscription, others []string) *fedqueue.Pool {
 	shared := topology.SharedQueue{Vhost: s.Vhost, Name: routing.SubscriptionQueue(s.Name), Lane: header.LaneIn(header.SubscriptionLane, s.Vhost), From: others, To: others}
 	return fedqueue.NewSubscriptionPool(tx, reg.here, shared, s.current.subject())
 }
 
 // review has the worker look at a subscription.
-func (reg *Registry) review(s *share) {
+func (reg *Registry) review(s *subscription) {
 	reg.changed[s] = struct{}{}
 	reg.here.Wake()
 }
@@ -44,7 +44,7 @@ func (reg *Registry) Run(tx *store.Tx, replay Replay) (wait time.Duration) {
 		for s := range reg.waiting {
 			reg.changed[s] = struct{}{}
 		}
-		reg.waiting, reg.dueAt = map[*share]struct{}{}, 0
+		reg.waiting, reg.dueAt = map[*subscription]struct{}{}, 0
 	}
 	for s := range reg.changed {
 		if s.pool == nil {
@@ -73,7 +73,7 @@ func (reg *Registry) Run(tx *store.Tx, replay Replay) (wait time.Duration) {
 }
 
 // MoveNext offers take the subscription's next message that federation would let go to a site.
-func (s *share) MoveNext(tx *store.Tx, q *broker.Queue, site string, take local.Taker) bool {
+func (s *subscription) MoveNext(tx *store.Tx, q *broker.Queue, site string, take local.Taker) bool {
 	if s.searches[site] == nil {
 		if s.searches == nil {
 			s.searches = map[string]*queue.Search{}
@@ -89,7 +89,7 @@ func (s *share) MoveNext(tx *store.Tx, q *broker.Queue, site string, take local.
 }
 
 // RecordOf says under which record a message is handed over, and where it entered the subscription.
-func (s *share) RecordOf(earlier *header.Header) header.Stop {
+func (s *subscription) RecordOf(earlier *header.Header) header.Stop {
 	return header.Stop{Site: s.reg.feeder(earlier), Name: s.current.id}
 }
 
@@ -144,7 +144,8 @@ func (reg *Registry) feedsHere(hdr *header.Header, exchange, publishedTo string)
 	return true // only a client's binding here leads to it
 }
 
-// Take decides about an arrival that is a subscription's work. It reports whether that is all, and if so whether the lane may go on.
+// Take looks at an arrival that is a subscription's work. If settled is false, the caller places it as usual.
+// Otherwise it was parked or counted, or else taken is false and its lane must wait.
 func (reg *Registry) Take(tx *store.Tx, a *header.Arrival) (settled, taken bool) {
 	subject := graph.Resource{Vhost: a.Header.Vhost, Name: routing.SubscriptionQueue(a.Header.Record.Name)}
 	rec := reg.records[subject]
@@ -172,7 +173,7 @@ func (reg *Registry) Take(tx *store.Tx, a *header.Arrival) (settled, taken bool)
 }
 
 // takes reports whether the work of a record belongs in the queue that is there now.
-func (s *share) takes(rec *record) bool {
+func (s *subscription) takes(rec *record) bool {
 	return s.current != nil && !rec.removed() && rec.spec.SameTopic(&s.current.spec)
 }
 

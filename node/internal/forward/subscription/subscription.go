@@ -13,16 +13,16 @@ import (
 	"github.com/ferrymq/ferry/store"
 )
 
-// share is all that this site knows about one subscription name.
+// subscription is all that this site knows about one subscription name.
 //
 // Each site that knows of a subscription queues what its own clients publish,
 // and nothing that federation brings. So a message is in one queue from the
 // start, and reaches a member elsewhere as the work of a shared queue does.
-type share struct {
+type subscription struct {
 	graph.Resource
 	reg     *Registry
 	records []*record
-	current *record // the one that holds; nil if none does
+	current *record // the one in force, or nil
 
 	pool        *fedqueue.Pool           // of the current record, if other sites take part
 	searches    map[string]*queue.Search // by site
@@ -30,14 +30,14 @@ type share struct {
 	tallyAt     time.Duration            // when to tell the others a changed count; 0: it has not changed
 }
 
-func (reg *Registry) shareOf(q *broker.Queue) (*share, broker.SubscriptionStatus) {
+func (reg *Registry) subscriptionOf(q *broker.Queue) (*subscription, broker.SubscriptionStatus) {
 	status, _ := q.Subscription()
 	return reg.named(graph.Resource{Vhost: status.Vhost, Name: status.Name}), status
 }
 
 // Subscribed follows a client making a subscription. It reuses a record that only lacked members, or else makes one.
 func (reg *Registry) Subscribed(tx *store.Tx, q *broker.Queue) {
-	s, status := reg.shareOf(q)
+	s, status := reg.subscriptionOf(q)
 	var made *record
 	var latest uint64
 	for _, each := range s.records {
@@ -63,7 +63,7 @@ func (reg *Registry) Subscribed(tx *store.Tx, q *broker.Queue) {
 
 // SubscriptionChanged follows a change in the members or the messages of a subscription's queue.
 func (reg *Registry) SubscriptionChanged(tx *store.Tx, q *broker.Queue) {
-	s, status := reg.shareOf(q)
+	s, status := reg.subscriptionOf(q)
 	if s.current == nil || s.current.presence.at(reg.here.Name) != status.Attended {
 		reg.reconcile(tx, s)
 	} else if s.pool != nil {
@@ -74,7 +74,7 @@ func (reg *Registry) SubscriptionChanged(tx *store.Tx, q *broker.Queue) {
 // Unsubscribe removes a subscription at every site, or else names one that has an active member.
 // A member counts as active only if its site can be reached.
 func (reg *Registry) Unsubscribe(tx *store.Tx, q *broker.Queue) (activeSite string) {
-	s, _ := reg.shareOf(q)
+	s, _ := reg.subscriptionOf(q)
 	records := slices.DeleteFunc(slices.Clone(s.records), (*record).removed)
 	for _, each := range records {
 		for _, site := range reg.others(each) {
@@ -108,7 +108,7 @@ func (reg *Registry) attend(tx *store.Tx, rec *record, attended bool) bool {
 	return true
 }
 
-func (reg *Registry) winner(s *share) (best *record) {
+func (reg *Registry) winner(s *subscription) (best *record) {
 	for _, each := range s.records {
 		if each.alive(reg.scope(each.exchange()).sites) && (best == nil || each.compare(best) < 0) {
 			best = each
@@ -118,13 +118,13 @@ func (reg *Registry) winner(s *share) (best *record) {
 }
 
 // reconcile brings the broker in line with the records, and the records with this site's members.
-func (reg *Registry) reconcile(tx *store.Tx, s *share) {
+func (reg *Registry) reconcile(tx *store.Tx, s *subscription) {
 	var status broker.SubscriptionStatus
 	q := reg.here.Broker.SubscriptionQueue(tx, s.Vhost, s.Name)
 	if q != nil {
 		status, _ = q.Subscription()
 	}
-	// What this site's earlier life said of its members, before a crash or a wipe, must not keep a record alive.
+	// What this site said of its members before a crash or a wipe must not keep a record alive.
 	for _, each := range s.records {
 		if !status.Attended || !each.spec.SameTopic(&status.SubscriptionSpec) {
 			reg.attend(tx, each, false)
@@ -152,7 +152,7 @@ func (reg *Registry) reconcile(tx *store.Tx, s *share) {
 			reg.attend(tx, each, false)
 		}
 	}
-	// A record that only this site's stale word kept alive has just died, or lost its last member with the queue.
+	// A record that only this site's outdated report kept alive has just died, or lost its last member with the queue.
 	if winner != reg.winner(s) {
 		reg.reconcile(tx, s)
 		return
@@ -165,7 +165,7 @@ func (reg *Registry) reconcile(tx *store.Tx, s *share) {
 }
 
 // evict ends this site's queue of a subscription, and parks its messages if any member may still want them.
-func (reg *Registry) evict(tx *store.Tx, s *share, q *broker.Queue, status broker.SubscriptionStatus, winner *record) {
+func (reg *Registry) evict(tx *store.Tx, s *subscription, q *broker.Queue, status broker.SubscriptionStatus, winner *record) {
 	reason := ""
 	switch old := s.current; {
 	case old != nil && old.removed():
@@ -190,8 +190,8 @@ func (reg *Registry) evict(tx *store.Tx, s *share, q *broker.Queue, status broke
 	reg.here.Wake()
 }
 
-// follow makes a record the one that work moves under.
-func (reg *Registry) follow(tx *store.Tx, s *share, winner *record) {
+// follow puts a record in force, so that work moves between sites under it. The winner may be nil.
+func (reg *Registry) follow(tx *store.Tx, s *subscription, winner *record) {
 	if old := s.current; old != winner {
 		if s.pool != nil {
 			s.pool.StopAsking(tx)
