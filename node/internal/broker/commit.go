@@ -85,7 +85,7 @@ func (b *Broker) Commit(tx *store.Tx, r *Plan) Outcome {
 // write is about what placing the message would add to the disk. Before the forwarder's plan, that is one copy.
 func (r *Plan) write() store.Write {
 	m := &r.Message
-	size := int64(len(m.Exchange) + len(m.Key) + len(m.Path) + len(m.Journey) + len(m.Properties) + len(m.Body))
+	size := int64(len(m.Exchange) + len(m.Key) + len(m.Path) + len(m.RoutingHeader) + len(m.Properties) + len(m.Body))
 	copies := r.Copies
 	if len(r.Queues) == 0 && r.Revision.Number == 0 {
 		copies-- // only its lanes keep it

@@ -12,7 +12,7 @@ import (
 // Forwarder carries messages on from exchanges to other sites. Its methods run inside a transaction.
 type Forwarder interface {
 	// Plan decides where else a routed message goes, and changes nothing that lasts unless it rejects.
-	// It may set the message's Journey and Copies, and take out queues that another site will feed.
+	// It may set the message's RoutingHeader and Copies, and take out queues that another site will feed.
 	Plan(tx *store.Tx, plan *Plan) Outcome
 	// LeadsOn reports whether a rule takes the message on from an exchange, which then needs no alternate.
 	LeadsOn(plan *Plan, exchange string) bool

@@ -51,7 +51,7 @@ func (c *Client) matchRetained(tx *store.Tx, exchange, pattern, from string, vis
 		return "", false, err
 	}
 	next, more = c.vhost.retained(tx).Match(tx, exchange, pattern, from, func(value retained.Value) {
-		value.Message.Journey = nil
+		value.Message.RoutingHeader = nil
 		value.Message.DropInstructions()
 		visit(Retained{Message: value.Message, Age: tx.Now() - value.Born, Revision: value.Revision})
 	})

@@ -76,7 +76,7 @@ func (k retainedKey) refresh(tx *store.Tx) (done bool) {
 		value.Message.Body, value.Born = nil, tx.Now()
 	}
 	value.Message.DropInstructions()
-	value.Message.Journey, value.Message.Retain = nil, true
+	value.Message.RoutingHeader, value.Message.Retain = nil, true
 	MarkRetained(routing.BindingSpec{})(&value.Message)
 	r := k.vhost.broker.newPlan(tx, k.vhost, value.Message, value.Born)
 	r.Source = FromSite

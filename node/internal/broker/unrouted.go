@@ -68,7 +68,7 @@ func (b *Broker) ReplayParked(tx *store.Tx, parked *parking.Message) bool {
 		message.Key = parked.OwnKey
 		queue.DeadLetterRule().Readdress(&message)
 	}
-	message.Journey = nil
+	message.RoutingHeader = nil
 	r, err := b.Route(tx, parked.Vhost, message, parked.Born)
 	return err == nil && r.Enter(message.Exchange) && b.Commit(tx, r) == Placed
 }

@@ -65,7 +65,7 @@ func Revive(message *message.Message) (queue string) {
 			message.Exchange, message.Key = exchange, key
 		}
 	}
-	message.Seen, message.Journey = false, nil
+	message.Seen, message.RoutingHeader = false, nil
 	return last.Text("queue")
 }
 
@@ -93,7 +93,7 @@ func Prepare(dead queue.DeadLetter, site, seal string, now time.Time) (m message
 	properties.Headers = slices.DeleteFunc(properties.Headers, func(f props.Field) bool {
 		return f.Name == message.HeaderDelay || f.Name == message.HeaderExchangeDelay || from.NewKey && (f.Name == message.HeaderCC || f.Name == message.HeaderBCC)
 	})
-	m.Properties, m.Journey, m.Seen = properties.Append(nil), nil, false
+	m.Properties, m.RoutingHeader, m.Seen = properties.Append(nil), nil, false
 	from.Readdress(&m)
 	return m, cyclic, nil
 }

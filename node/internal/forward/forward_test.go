@@ -61,7 +61,7 @@ func TestRoutingAllocatesNothingPerMessage(t *testing.T) {
 			}
 			session := must(core.Connect(broker.DefaultVhost)).NewChannel(1)
 			if name == "shovel" {
-				msg.Journey = (&header.Header{Vhost: broker.DefaultVhost}).AsWork("q").Append(nil)
+				msg.RoutingHeader = (&header.Header{Vhost: broker.DefaultVhost}).AsWork("q").Append(nil)
 				msg.Path = message.AppendNames(nil, "a", "b")
 			}
 			delivery := federation.Delivery{Origin: "b", Lane: network.SiteConfig("b").Lanes[0].Name, Payload: append(msg.AppendHeader(nil), msg.Body...)}

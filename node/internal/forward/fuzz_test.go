@@ -41,8 +41,8 @@ func FuzzArrival(f *testing.F) {
 	}
 	for lane := range lanes {
 		key := string(message.AppendNames(nil, "/", "amq.topic", "k"))
-		add(uint8(lane), message.Message{Exchange: "amq.topic", Key: key, Journey: longHeader.Append(nil), Path: message.AppendNames(nil, "b"), Body: []byte("x")})
-		add(uint8(lane), message.Message{Journey: (&header.Header{Vhost: "/", Queue: "$share/s", Moved: true, Record: longHeader.Record}).Append(nil)})
+		add(uint8(lane), message.Message{Exchange: "amq.topic", Key: key, RoutingHeader: longHeader.Append(nil), Path: message.AppendNames(nil, "b"), Body: []byte("x")})
+		add(uint8(lane), message.Message{RoutingHeader: (&header.Header{Vhost: "/", Queue: "$share/s", Moved: true, Record: longHeader.Record}).Append(nil)})
 	}
 
 	h := startHub(f, `network = "test"

@@ -90,7 +90,7 @@ func (h *hub) takes(lane string, hdr header.Header, msg message.Message) (taken 
 	if hdr.Vhost == "" {
 		hdr.Vhost = broker.DefaultVhost
 	}
-	if msg.Journey = hdr.Append(nil); msg.Properties == nil {
+	if msg.RoutingHeader = hdr.Append(nil); msg.Properties == nil {
 		msg.Properties = []byte{0x08, 0, 1} // a priority
 	}
 	count := func(tx *store.Tx) (refused int64, queued int) {
@@ -127,10 +127,10 @@ func TestSiteSendsOnlyWhatTheTopologyLetsIt(t *testing.T) {
 		return header.Header{Revision: retained.Revision{Number: 1, Site: site}}
 	}
 	for name, c := range map[string]struct {
-		allowed bool
-		lane    string
-		journey header.Header
-		message message.Message
+		allowed       bool
+		lane          string
+		routingHeader header.Header
+		message       message.Message
 	}{
 		"a sale":                        {true, "sales", header.Header{}, sale},
 		"a sale with entries":           {true, "sales", header.Header{Entries: []header.Stop{{Site: "edge", Name: "x"}, {Site: "hub", Name: "sales"}}}, sale},
@@ -160,7 +160,7 @@ func TestSiteSendsOnlyWhatTheTopologyLetsIt(t *testing.T) {
 		"a retained price":              {false, federation.RetainedLane, revised("edge"), kept("prices", "p")},
 		"a price said to be the hub's":  {false, federation.RetainedLane, revised("hub"), kept("prices", "p")},
 	} {
-		if taken := h.takes(c.lane, c.journey, c.message); taken != c.allowed {
+		if taken := h.takes(c.lane, c.routingHeader, c.message); taken != c.allowed {
 			t.Errorf("%s: taken is %v", name, taken)
 		}
 	}

@@ -148,7 +148,7 @@ func (f *Forwarder) place(tx *store.Tx, a *header.Arrival) (outcome broker.Outco
 		outcome = broker.Placed
 	}
 	for _, queue := range homeless {
-		msg.Journey = hdr.AsWork(queue).Append(nil)
+		msg.RoutingHeader = hdr.AsWork(queue).Append(nil)
 		f.here.Park(tx, a.Delivery, fmt.Sprintf("there is no queue %q", queue), msg)
 	}
 	return outcome, ""

@@ -33,7 +33,7 @@ func (f *Forwarder) Release(tx *store.Tx, delivery federation.Delivery) (kept bo
 		if home.Site == delivery.To {
 			work := a.Header.AsWork(home.Name)
 			msg := a.Message
-			msg.Journey = work.Append(nil)
+			msg.RoutingHeader = work.Append(nil)
 			f.reassign(tx, delivery, work, msg)
 			kept = true
 		}

@@ -24,10 +24,10 @@ type Message struct {
 	Properties []byte // as the props package encodes them
 	Body       []byte
 
-	Seen    bool   // a consumer may have had it before it was moved to this queue
-	Returns int64  // how often consumers gave it back before that; it is not part of the stored form
-	Path    []byte // the sites that it came through, from AppendNames; empty if published here
-	Journey []byte // the forwarder's notes, which the broker only carries
+	Seen          bool   // a consumer may have had it before it was moved to this queue
+	Returns       int64  // how often consumers gave it back before that; it is not part of the stored form
+	Path          []byte // the sites that it came through, from AppendNames; empty if published here
+	RoutingHeader []byte // the forwarder's notes, which the broker only carries
 
 	Instructed   bool // it has headers that are for brokers only
 	Unanswerable bool // its sender had no right to the queue in its reply_to
@@ -71,7 +71,7 @@ func (m *Message) AppendHeader(dst []byte) []byte {
 	dst = varint.AppendBytes(dst, m.Exchange)
 	dst = varint.AppendBytes(dst, m.Key)
 	dst = varint.AppendBytes(dst, m.Path)
-	dst = varint.AppendBytes(dst, m.Journey)
+	dst = varint.AppendBytes(dst, m.RoutingHeader)
 	return varint.AppendBytes(dst, m.Properties)
 }
 
@@ -101,21 +101,21 @@ func (m *Message) Decode(stored []byte) error {
 	if m.Key != string(fields[1]) {
 		m.Key = string(fields[1])
 	}
-	m.Path, m.Journey, m.Properties, m.Body = fields[2], fields[3], fields[4], rest
+	m.Path, m.RoutingHeader, m.Properties, m.Body = fields[2], fields[3], fields[4], rest
 	return nil
 }
 
-// DecodeAddress reads what it can of the exchange, key and journey from the first bytes of a stored message.
-func DecodeAddress(start []byte) (exchange, key string, journey []byte) {
+// DecodeAddress reads what it can of the exchange, key and routing header from the first bytes of a stored message.
+func DecodeAddress(start []byte) (exchange, key string, routingHeader []byte) {
 	rest := start[min(2, len(start)):]
 	var fields [3][]byte
 	for i := range fields {
 		fields[i], rest, _ = CutField(rest)
 	}
 	if length, n := binary.Uvarint(rest); n > 0 {
-		journey = rest[n:][:min(length, uint64(len(rest)-n))]
+		routingHeader = rest[n:][:min(length, uint64(len(rest)-n))]
 	}
-	return string(fields[0]), string(fields[1]), journey
+	return string(fields[0]), string(fields[1]), routingHeader
 }
 
 var errTruncated = errors.New("the message is cut short")

@@ -12,16 +12,16 @@ import (
 const (
 	// awaitedPrefix marks a vhost that may have placeholders, so that a start need not read the others' values.
 	awaitedPrefix = "broker/awaited/"
-	// A placeholder has this in place of a journey, followed by the size of its value. No journey starts so.
+	// A placeholder has this in place of a routing header, followed by the size of its value. No routing header starts so.
 	placeholderMark = "\x00\x00awaited"
 )
 
 // awaitedBytes is the size of the value that a stored message stands in for, or 0.
 func awaitedBytes(m *message.Message) int64 {
-	if len(m.Body) > 0 || len(m.Journey) <= len(placeholderMark) || string(m.Journey[:len(placeholderMark)]) != placeholderMark {
+	if len(m.Body) > 0 || len(m.RoutingHeader) <= len(placeholderMark) || string(m.RoutingHeader[:len(placeholderMark)]) != placeholderMark {
 		return 0
 	}
-	size, _ := binary.Uvarint(m.Journey[len(placeholderMark):])
+	size, _ := binary.Uvarint(m.RoutingHeader[len(placeholderMark):])
 	return int64(size)
 }
 
@@ -55,7 +55,7 @@ func (s *Store) Awaits(tx *store.Tx) bool {
 
 // PutPlaceholder stands in for a value that does not fit.
 func (s *Store) PutPlaceholder(tx *store.Tx, value Value, transient bool) {
-	value.Message.Journey = binary.AppendUvarint([]byte(placeholderMark), uint64(valueBytes(&value.Message)))
+	value.Message.RoutingHeader = binary.AppendUvarint([]byte(placeholderMark), uint64(valueBytes(&value.Message)))
 	s.bury(tx, value.Message, value.Revision, value.Born, transient)
 	tx.Put(s.awaitedKey, []byte{1})
 }

@@ -198,7 +198,7 @@ func (j *Journal) ReplayBindings(tx *store.Tx, site string, exchange graph.Resou
 }
 
 func (j *Journal) sendLate(tx *store.Tx, plan *broker.Plan, entry store.Entry, lane string, to header.Stop) {
-	earlier, _ := header.Decode(plan.Message.Journey) // this site wrote it
+	earlier, _ := header.Decode(plan.Message.RoutingHeader) // this site wrote it
 	late := header.Header{Vhost: plan.Vhost(), Shovels: earlier.Shovels}
 	if to.Name != plan.Message.Exchange {
 		late.Entries = []header.Stop{{Site: j.here.Name, Name: to.Name}, to}
@@ -213,7 +213,7 @@ func (j *Journal) sendLate(tx *store.Tx, plan *broker.Plan, entry store.Entry, l
 		}
 	}
 	msg := plan.Message
-	if msg.Journey = late.Append(nil); !bytes.Equal(msg.Journey, plan.Message.Journey) {
+	if msg.RoutingHeader = late.Append(nil); !bytes.Equal(msg.RoutingHeader, plan.Message.RoutingHeader) {
 		j.here.Send(tx, lane, []string{to.Site}, msg, entry.Born)
 		return
 	}
@@ -268,7 +268,7 @@ func (j *Journal) replaySubscriptions(tx *store.Tx, vhost string) (went bool) {
 			break
 		}
 		if plan := j.reroute(tx, vhost, entry); plan != nil {
-			plan.Exchanges, plan.Message.Journey = plan.Exchanges[:0], nil
+			plan.Exchanges, plan.Message.RoutingHeader = plan.Exchanges[:0], nil
 			plan.Queues = slices.DeleteFunc(plan.Queues, func(q *broker.Queue) bool {
 				left := j.replays[owed[q]]
 				return entry.Key <= left.after || entry.Key > left.through || log.mayHaveHad(tx, q.Name(), entry)

@@ -87,7 +87,7 @@ func (p *Pool) HandOver(tx *store.Tx, q *broker.Queue, source Source) {
 			if ok, _ := p.here.Lanes.Offer(tx, p.Lane, to, msg.Key, local.SizeOf(&msg)); !ok || left == 0 {
 				return false
 			}
-			earlier, _ := header.Decode(msg.Journey) // at worst the trail is forgotten
+			earlier, _ := header.Decode(msg.RoutingHeader) // at worst the trail is forgotten
 			earlier.Vhost = p.Vhost
 			work := earlier.AsWork(p.Name)
 			work.Returns = msg.Returns
@@ -95,7 +95,7 @@ func (p *Pool) HandOver(tx *store.Tx, q *broker.Queue, source Source) {
 				work.Record = source.RecordOf(&earlier)
 			}
 			p.notes = work.Append(p.notes[:0])
-			msg.Journey = p.notes
+			msg.RoutingHeader = p.notes
 			p.here.Send(tx, p.Lane, to, msg, born)
 			left--
 			return true

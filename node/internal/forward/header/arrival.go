@@ -28,12 +28,12 @@ func (a *Arrival) Decode(delivery federation.Delivery) error {
 	if err := a.Message.Decode(delivery.Payload); err != nil {
 		return err
 	}
-	id, notes := cutID(a.Message.Journey)
+	id, notes := cutID(a.Message.RoutingHeader)
 	if a.Header.Vhost != "" && bytes.Equal(a.encoded, notes) {
 		a.Header.ID = id
 		return nil
 	}
-	decoded, err := Decode(a.Message.Journey)
+	decoded, err := Decode(a.Message.RoutingHeader)
 	if err == nil {
 		a.Header, a.encoded = decoded, append(a.encoded[:0], notes...)
 	}

@@ -1,4 +1,4 @@
-// Package header is what sites say to each other about a message: the routing header that travels in its Journey field,
+// Package header is what sites say to each other about a message: the routing header that travels with it,
 // the names of the lanes that every site has, and a decoded arrival. It keeps no state.
 //
 // The encoding is stored and sent between releases, so notes may be added but never changed, and a reader skips those

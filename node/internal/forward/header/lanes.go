@@ -33,7 +33,7 @@ func LaneKind(lane string) string {
 
 // VhostOf names the vhost that a message on a lane is bound for.
 func VhostOf(msg *message.Message) string {
-	hdr, _ := Decode(msg.Journey) // at worst it counts for the default vhost
+	hdr, _ := Decode(msg.RoutingHeader) // at worst it counts for the default vhost
 	return hdr.Vhost
 }
 

@@ -62,7 +62,7 @@ const headerBytes = 8
 
 // SizeOf is about what a message takes on a lane.
 func SizeOf(m *message.Message) int {
-	return headerBytes + len(m.Exchange) + len(m.Key) + len(m.Path) + len(m.Journey) + len(m.Properties) + len(m.Body)
+	return headerBytes + len(m.Exchange) + len(m.Key) + len(m.Path) + len(m.RoutingHeader) + len(m.Properties) + len(m.Body)
 }
 
 // Signal tells some sites the latest about a subject.

@@ -214,7 +214,7 @@ func (m *merger) work(ref referral, plan *broker.Plan) message.Message {
 	if work.ID, work.Delayed = a.Header.ID, plan.Delaying(); ref.recordID != "" {
 		work.Record = header.Stop{Site: m.here.Name, Name: ref.recordID}
 	}
-	msg.Journey = work.Append(nil)
+	msg.RoutingHeader = work.Append(nil)
 	return msg
 }
 

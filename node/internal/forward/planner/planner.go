@@ -220,7 +220,7 @@ func (pl *Planner) stamp(plan *broker.Plan, next *header.Header) {
 		next.Shovels = hdr.Shovels
 	}
 	pl.next.header = next.Append(pl.next.header[:0])
-	plan.Message.Journey = pl.next.header
+	plan.Message.RoutingHeader = pl.next.header
 }
 
 // leaveToHomes keeps the message out of the shared queues that another site feeds.

@@ -60,7 +60,7 @@ func (pl *Planner) Foresee(tx *store.Tx, plan *broker.Plan) (found federation.Fi
 		if p := pl.queues.Find(graph.Resource{Vhost: q.Vhost, Name: q.Name}); p != nil && q.Consumers == 0 {
 			if to, _ := pl.here.Nearest(tx, p.Asking()); to != "" {
 				work, earlier := plan.Message, header.Header{Vhost: q.Vhost, Shovels: cmp.Or(hdr, &header.Header{}).Shovels}
-				work.Journey = earlier.AsWork(q.Name).Append(nil)
+				work.RoutingHeader = earlier.AsWork(q.Name).Append(nil)
 				launch(p.Lane, to, work)
 			}
 		}

@@ -47,7 +47,7 @@ func (pl *Planner) KeepUnrouted(tx *store.Tx, a *header.Arrival) {
 				hdr.Entries = append(hdr.Entries, at)
 			}
 		}
-		plan.Message.Journey = hdr.Append(nil)
+		plan.Message.RoutingHeader = hdr.Append(nil)
 	}
 	label := local.LabelOf(a.Delivery, plan.Vhost(), reason)
 	label.DeadEnd = true

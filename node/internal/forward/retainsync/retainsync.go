@@ -62,7 +62,7 @@ func retainedCopy(plan *broker.Plan, moreNames ...string) message.Message {
 	msg := plan.Message
 	// The lane keeps the latest of each key, so the key must tell exchanges apart.
 	msg.Key = string(message.AppendNames(message.AppendNames(nil, plan.Vhost(), msg.Exchange, msg.Key), moreNames...))
-	msg.Journey = (&header.Header{Vhost: plan.Vhost(), Revision: plan.Revision}).Append(nil)
+	msg.RoutingHeader = (&header.Header{Vhost: plan.Vhost(), Revision: plan.Revision}).Append(nil)
 	return msg
 }
 

@@ -62,7 +62,7 @@ func (sh *Shovels) Readdress(rule *topology.Shovel, msg message.Message, earlier
 	if rule.ToQueue == "" {
 		msg.Exchange = rule.ToExchange
 	}
-	msg.Journey = sh.notes
+	msg.RoutingHeader = sh.notes
 	return to, msg
 }
 
@@ -70,7 +70,7 @@ func (sh *Shovels) Readdress(rule *topology.Shovel, msg message.Message, earlier
 func (sh *Shovels) SendAgain(tx *store.Tx, lane string, msg message.Message, born time.Duration) bool {
 	at := slices.IndexFunc(sh.here.Graph.Config.Shovels, func(s topology.Shovel) bool { return s.Lane == lane })
 	if at >= 0 {
-		earlier, _ := header.Decode(msg.Journey) // at worst the trail is forgotten
+		earlier, _ := header.Decode(msg.RoutingHeader) // at worst the trail is forgotten
 		sh.Send(tx, &sh.here.Graph.Config.Shovels[at], msg, &earlier, born)
 	}
 	return at >= 0
@@ -87,10 +87,10 @@ func (sh *Shovels) Run(tx *store.Tx) {
 			continue
 		}
 		sh.here.Move(tx, sh.here.Broker.Watch(tx, rule.Vhost, rule.FromQueue), func(msg message.Message, born time.Duration) bool {
-			earlier, _ := header.Decode(msg.Journey)
+			earlier, _ := header.Decode(msg.RoutingHeader)
 			if earlier.CarriedBy(sh.here.Name, rule) {
 				// A replay puts it back in this queue alone, with a clean trail.
-				msg.Journey = (&header.Header{Vhost: rule.Vhost}).AsWork(rule.FromQueue).Append(nil)
+				msg.RoutingHeader = (&header.Header{Vhost: rule.Vhost}).AsWork(rule.FromQueue).Append(nil)
 				delivery := federation.Delivery{Origin: sh.here.Name, Lane: rule.Lane, Born: born}
 				return sh.here.ParkIfRoom(tx, delivery, "it came back to a shovel that had already carried it", msg)
 			}

@@ -84,11 +84,11 @@ func (reg *Registry) parkEvicted(tx *store.Tx) {
 		}
 		reg.here.MovedBytes += entry.Body.Size()
 		reason, subject := signal.ParseKey(evictedPrefix, list)
-		earlier, _ := header.Decode(msg.Journey)
+		earlier, _ := header.Decode(msg.RoutingHeader)
 		earlier.Vhost = subject.Vhost
 		work := earlier.AsWork(routing.SubscriptionQueue(subject.Name))
 		work.Record = earlier.Record
-		msg.Journey, msg.Seen = work.Append(nil), msg.Seen || entry.Mark == 1
+		msg.RoutingHeader, msg.Seen = work.Append(nil), msg.Seen || entry.Mark == 1
 		return reg.here.ParkIfRoom(tx, federation.Delivery{Origin: reg.feeder(&earlier), Lane: header.LaneIn(header.SubscriptionLane, subject.Vhost), Born: entry.Born}, reason, msg)
 	})
 }

@@ -102,7 +102,7 @@ func (reg *Registry) feeder(hdr *header.Header) string {
 }
 
 func (reg *Registry) mayGo(rec *record, msg *message.Message, site string) bool {
-	hdr, _ := header.Decode(msg.Journey) // at worst it counts as published here
+	hdr, _ := header.Decode(msg.RoutingHeader) // at worst it counts as published here
 	origin := reg.feeder(&hdr)
 	fanOut := reg.here.View(origin).FanOuts[rec.exchange()]
 	if site == origin || fanOut == nil {
