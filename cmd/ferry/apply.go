@@ -24,7 +24,8 @@ type changeOptions struct {
 	wait        time.Duration
 	strand      bool
 	noGrace     bool
-	recorded    bool // a change of keys is in the operator's folder
+	recorded    bool   // a change of keys is in the operator's folder
+	keyChange   string // what the version does to keys, which no plan shows
 }
 
 // changeReport is what --json prints.
@@ -136,7 +137,12 @@ func (o *changeOptions) follow(command *cobra.Command, change *rollout.Change, e
 	version, report := change.Version, changeReport{Plan: change.Plan, Applied: change.Applied}
 	out := command.OutOrStdout()
 	if !o.asJSON {
-		printPlan(out, report.Plan)
+		if o.keyChange == "" {
+			printPlan(out, report.Plan)
+		} else {
+			fmt.Fprintf(out, "Version %d: %s.\n", report.Version, output.Escape(o.keyChange))
+			printPlanDetails(out, report.Plan)
+		}
 		if report.Applied {
 			fmt.Fprintf(out, "Applied version %d.\n", version.Number)
 		}

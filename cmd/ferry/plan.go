@@ -48,6 +48,10 @@ the count is "unknown" (-1 in JSON).`,
 
 func printPlan(out io.Writer, plan node.Plan) {
 	fmt.Fprintf(out, "Version %d: %s.\n", plan.Version, output.Count(len(plan.Changes), "change"))
+	printPlanDetails(out, plan)
+}
+
+func printPlanDetails(out io.Writer, plan node.Plan) {
 	for _, change := range plan.Changes {
 		fmt.Fprintln(out, " ", output.Escape(change.String()))
 	}

@@ -40,6 +40,7 @@ need do nothing at the sites: each refuses the old key once it has the new versi
 			case finish == (out != ""):
 				return usage.Errorf("give --out FOLDER to make a new key for %s, or --finish once it runs on that key", site)
 			case finish:
+				o.keyChange = "the old keys of " + site + " are revoked"
 				return o.changeKeys(command, api, func(operator *federation.Operator, current []byte) error {
 					return operator.RevokeOldKeys(site, current)
 				})
@@ -55,6 +56,7 @@ need do nothing at the sites: each refuses the old key once it has the new versi
 }
 
 func (o *changeOptions) rekeyOperator(command *cobra.Command, api *apiclient.Client) error {
+	o.keyChange = "the operator's key is replaced"
 	err := o.changeKeys(command, api, (*federation.Operator).ReplaceKey)
 	if o.recorded {
 		fmt.Fprintf(command.ErrOrStderr(), "%s holds the new key. Back it up now: earlier copies no longer work.\n", output.Escape(o.operatorDir))
@@ -63,6 +65,7 @@ func (o *changeOptions) rekeyOperator(command *cobra.Command, api *apiclient.Cli
 }
 
 func (o *changeOptions) rekeySite(command *cobra.Command, api *apiclient.Client, site, out string) error {
+	o.keyChange = site + " has a new key"
 	err := o.submit(command, api, func(operator *federation.Operator, held rollout.Versions) ([]byte, error) {
 		signed, err := operator.ReplaceSiteKey(site, held.Current, out)
 		o.recorded = err == nil

@@ -25,19 +25,19 @@ func TestReplacingAndRevokingKeys(t *testing.T) {
 	if err := os.CopyFS(stolen, os.DirFS(network.operatorFolder)); err != nil {
 		t.Fatal(err)
 	}
-	keys("rekey", "operator", untilEverywhere).exits(0).prints("Applied version 2").logs("Back it up")
+	keys("rekey", "operator", untilEverywhere).exits(0).prints("the operator's key is replaced", "Applied version 2").logs("Back it up")
 	network.apply(edge, "--operator", stolen).exits(1).logs("has been replaced", "chmod 600")
 
 	keys("rekey", "edge").exits(2).logs("--out", "--finish")
 	keys("rekey", "edge", "--finish").exits(1).logs("only one key")
 	keys("revoke", "typo").exits(1).logs("typo")
-	keys("rekey", "edge", "--out", fresh, untilEverywhere).exits(0)
+	keys("rekey", "edge", "--out", fresh, untilEverywhere).exits(0).prints("edge has a new key")
 	edge.ferry("pub", "--exchange", "events", "old key").exits(0)
 	install(fresh)
-	keys("rekey", "edge", "--finish", untilEverywhere).exits(0)
+	keys("rekey", "edge", "--finish", untilEverywhere).exits(0).prints("the old keys of edge are revoked")
 	hub.receives("inbox", "old key")
 
-	keys("revoke", "edge", untilEverywhere).exits(0).prints("Applied version 5")
+	keys("revoke", "edge", untilEverywhere).exits(0).prints("Version 5: every key of edge is revoked.", "Applied version 5")
 	network.rollback(hub).exits(0)
 	edge.await("the link closes", func(status scriptStatus) bool { return status.linkDown("hub") })
 	edge.ferry("pub", "--exchange", "events", "while revoked").exits(0)

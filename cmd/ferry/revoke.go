@@ -22,6 +22,7 @@ apply a topology without it.`,
 		Example: "  ferry revoke shop-042 --operator net/operator --wait 30s",
 		Args:    takes("SITE"),
 		RunE: o.action(func(command *cobra.Command, api *apiclient.Client, args []string) error {
+			o.keyChange = "every key of " + args[0] + " is revoked"
 			return o.changeKeys(command, api, func(operator *federation.Operator, current []byte) error { return operator.Revoke(args[0], current) })
 		}),
 	}
