@@ -129,11 +129,18 @@ func auditVerdict(audit federation.Audit, unaccounted bool) (verdict string) {
 		verdict = "Some messages were lost with a disk; all others are accounted for"
 	case audit.Total.Forgotten > 0:
 		verdict = "A sending site was wiped or restored, so messages that only it held cannot be counted; all others are accounted for"
+	case len(audit.Retired) > 0:
+		verdict = "Messages are accounted for"
 	default:
 		verdict = "Every message is accounted for"
 	}
 	if len(audit.NotAsked) > 0 {
 		verdict += fmt.Sprintf(" at the sites that answered; %s could not be asked", output.Count(len(audit.NotAsked), "site"))
+	} else if len(audit.Retired) > 0 {
+		verdict += " between the sites that remain"
+	}
+	if len(audit.Retired) > 0 {
+		verdict += fmt.Sprintf(".\nMessages to or from %s cannot be checked, so any that were lost there are not counted", output.Count(len(audit.Retired), "retired site"))
 	}
 	return verdict
 }

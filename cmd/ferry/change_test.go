@@ -81,6 +81,7 @@ func TestStrandingMessagesNeedsAFlag(t *testing.T) {
 	network.apply(a).exits(1).prints("3 messages").logs("nothing was applied", "--strand")
 	a.await("nothing has changed", func(status scriptStatus) bool { return status.Topology.Version == 1 && status.backlog("b") == 3 })
 	network.apply(a, "--strand", untilEverywhere).exits(0).prints("Applied version 2")
+	a.ferry("audit", "--site", "b").exits(0).prints("Messages are accounted for between the sites that remain.", "retired sites cannot be checked")
 }
 
 func TestAnApplyThatCannotTakeEffectFails(t *testing.T) {

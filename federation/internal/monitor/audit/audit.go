@@ -24,12 +24,14 @@ const (
 
 // Audit accounts for every message that has been put on a lane. It is what `ferry audit --json` prints.
 type Audit struct {
-	// Balanced is false if anything is lost or unaccounted for. It says nothing of the sites in NotAsked.
+	// Balanced is false if anything is lost or unaccounted for. It says nothing of the sites in NotAsked or Retired.
 	Balanced bool     `json:"balanced"`
 	Total    Account  `json:"total"`
 	Flows    []Flow   `json:"flows"`
 	Sites    []Kept   `json:"sites"`
 	NotAsked []Absent `json:"not_asked"`
+	// Retired are the sites that have flows and have left the topology. What they lost can no longer be found out.
+	Retired []string `json:"retired"`
 }
 
 // Account counts a message once for each of its destination sites.

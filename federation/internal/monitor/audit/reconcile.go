@@ -97,7 +97,23 @@ func (b *responses) reconcile() Audit {
 	}
 	result.Flows = slices.DeleteFunc(result.Flows, func(f Flow) bool { return f.Account == Account{} })
 	b.addSites(&result)
+	result.Retired = b.retired(result.Flows)
 	return result
+}
+
+// retired lists the ends of flows that nobody tried to ask, because the topology no longer has them.
+func (b *responses) retired(flows []Flow) []string {
+	sites := []string{}
+	for _, flow := range flows {
+		for _, site := range []string{flow.From, flow.To} {
+			_, answered := b.first[site]
+			if _, absent := b.absent[site]; !answered && !absent && site != lanes.Anywhere {
+				sites = append(sites, site)
+			}
+		}
+	}
+	slices.Sort(sites)
+	return slices.Compact(sites)
 }
 
 // enter expects lanes in order of origin and destination.
