@@ -30,7 +30,10 @@ func (m *Mesh) addressesOfLocked(site string) []string {
 // learnAddressesLocked takes in a peer's announcement.
 func (s *session) learnAddressesLocked(linked bool) {
 	m := s.mesh
-	if site, address := s.conn.Peer, s.theirs.Address; m.learnLocked(site, address, true) && !linked {
+	site, address := s.conn.Peer, s.theirs.Address
+	// What the peer said before a newer version is no news against that version, which may have moved it.
+	stale := address == s.heardAddress && s.theirs.Version.Compare(m.versions.Latest().Ref()) < 0
+	if s.heardAddress = address; !stale && m.learnLocked(site, address, true) && !linked {
 		m.running.Go(func() { m.gossip.Vouch(site, address) })
 	}
 	for site, address := range s.theirs.Moved {

@@ -44,6 +44,8 @@ type session struct {
 	view     *linkstate.PeerView
 	theirs   announcement
 	progress chan struct{} // closed and replaced whenever theirs changes
+	// heardAddress is the peer's own address, as it was last taken in.
+	heardAddress string
 
 	challenges            challenges
 	conflict              conflict

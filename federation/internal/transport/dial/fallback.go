@@ -55,10 +55,10 @@ func (r *QUICHistory) Fail(err error) {
 	r.failures++
 }
 
-// Meet forgives the failures from before a restart of the peer, which explains them.
+// Meet forgives the failures from before a restart of the peer, which explains them. A peer that is killed falls silent, too.
 func (r *QUICHistory) Meet(boot uint64) {
 	if r.boot != boot && r.boot != 0 {
-		r.failures = 0
+		r.strikes, r.failures = 0, 0
 	}
 	r.boot = boot
 }
