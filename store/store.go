@@ -124,6 +124,7 @@ type Store struct {
 	catalog        *catalog.Catalog
 	changes        record.Encoder
 	drafts         []*journal.Draft // of the current update
+	appended       int              // entries, in the current update
 	clock          ageClock
 	floor          uint32 // the oldest segment that must exist
 	endHooks       []func(*Tx)
@@ -170,7 +171,7 @@ func (s *Store) endRecord() {
 	if !s.changes.Empty() || s.log.OpenBytes() > 0 {
 		s.finishRecord()
 	}
-	s.drafts = nil
+	s.drafts, s.appended = nil, 0
 	s.clock.release()
 	if s.writeStuck.Load() {
 		s.limitHeldLocked()

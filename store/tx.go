@@ -189,9 +189,16 @@ func (tx *Tx) Append(list *List, entry Entry) {
 		BodyAt: entry.Body.at, BodyBytes: entry.Body.size, Transient: entry.Transient,
 	}
 	s.catalog.Place(l, e)
+	s.appended++
 	if !e.Transient {
 		s.changes.Place(l.Label(), e)
 	}
+}
+
+// Busy reports whether this update has appended so many entries that work which can go on in another update should stop.
+func (tx *Tx) Busy() bool {
+	const stepEntries = 16_384
+	return tx.store.appended >= stepEntries
 }
 
 // Next returns the first entry whose key is above after.

@@ -293,3 +293,23 @@ func TestOriginIsNotHeldUpByAStaleCopyOfItsOwnPast(t *testing.T) {
 		equal(w.t, "held at the relay", w.holding("r", "a", "lane", "d").Messages, 0)
 	})
 }
+
+func TestABatchIntoAWideFanOutIsTakenInSteps(t *testing.T) {
+	inWorld(t, fourSites, nil, func(w *world) {
+		const count, fanOut = 8, 9000
+		w.path("a", "d")
+		most, before := 0, 0
+		w.update("d", func(tx *store.Tx, _ *Engine) {
+			w.sites["d"].fanOut = fanOut
+			tx.OnEnd(func(tx *store.Tx) {
+				now := tx.List("delivered").Len()
+				most, before = max(most, now-before), now
+			})
+		})
+		w.publishMany(count, "a", "lane", "d")
+		w.settle()
+		w.wantDelivered("d", span(0, count)...)
+		equal(w.t, "most deliveries in one transaction", most, 2)
+		equal(w.t, "pieces sent", w.piecesSent("a", "d"), count)
+	})
+}

@@ -2,6 +2,7 @@ package lanes
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -29,6 +30,7 @@ type world struct {
 }
 
 type site struct {
+	fanOut int // more entries that each delivery makes
 	name   string
 	disk   *memoryDisk
 	store  *store.Store
@@ -93,6 +95,10 @@ func (w *world) start(s *site, from *memoryDisk) {
 			Deliver: func(tx *store.Tx, p Delivery) bool {
 				if !s.full {
 					keep(tx, "delivered", p.Payload)
+					for range s.fanOut {
+						copies := tx.List("copies")
+						tx.Append(copies, store.Entry{Key: copies.Last() + 1, Transient: true})
+					}
 					tx.Put("via", []byte(strings.Join(p.Via, " ")))
 				}
 				return !s.full
@@ -239,7 +245,11 @@ func (w *world) push(from, to string) (moved bool) {
 		if err := batch.Decode(frame); err != nil {
 			w.t.Fatal(err)
 		}
-		w.update(to, func(tx *store.Tx, e *Engine) { equal(w.t, "refusal of a batch", e.Receive(tx, from, &batch), nil) })
+		err := ErrUnfinished
+		for errors.Is(err, ErrUnfinished) {
+			w.update(to, func(tx *store.Tx, e *Engine) { err = e.Receive(tx, from, &batch) })
+		}
+		equal(w.t, "refusal of a batch", err, nil)
 		moved = true
 	}
 	if frame := shift(&p.receipts); frame != nil {

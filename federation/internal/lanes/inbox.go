@@ -50,47 +50,50 @@ func (e *Engine) inbox(key laneKey) *inbox {
 }
 
 // arrive takes a range for this site. The messages and the new position share one record, whichever path they came by.
-func (e *Engine) arrive(tx *store.Tx, g *inboundFlow, batch *wire.Batch, span *wire.Range) wire.Verdict {
+func (e *Engine) arrive(tx *store.Tx, g *inboundFlow, batch *wire.Batch, span *wire.Range) (verdict wire.Verdict, finished bool) {
 	in := e.inbox(laneKey{batch.Origin, batch.Lane})
 	if g.epoch == nil || g.epoch.forgotten {
 		g.epoch = in.ensure(tx, batch.Epoch)
 	}
 	here := g.epoch
 	if span.From == span.Through && span.Floor.Position <= here.position {
-		return wire.Taking
+		return wire.Taking, true
 	}
 	if !here.started && len(batch.Via) > 0 && in.mayHaveForgotten(tx, span.Previous.Epoch) {
-		return wire.Wait // only its origin knows whether it is new
+		return wire.Wait, true // only its origin knows whether it is new
 	}
 	if !here.started && !e.begin(tx, in, here, span) {
-		return wire.Resend
+		return wire.Resend, true
 	}
 	if here.forgotten {
-		return wire.Resend // its predecessor has just taken its place
+		return wire.Resend, true // its predecessor has just taken its place
 	}
 	defer here.save(tx)
 	e.jump(tx, here, span.Floor)
 	if span.From > here.position {
-		return wire.Resend
+		return wire.Resend, true
 	}
-	now := tx.Now()
+	now, start := tx.Now(), here.position
 	for position, index := range span.Items {
 		if position == here.position && conflict(here.lastTag(tx), batch.Pieces[index].Tag()) {
 			here.rewind(tx) // the receipt then shows the sender which history this site has
-			return wire.Resend
+			return wire.Resend, true
+		}
+		if here.position > start && tx.Busy() {
+			return wire.Taking, false
 		}
 		if before := here.position; position > before && !e.takePiece(tx, here, position, batch, index, now) {
 			if here.position < before {
-				return wire.Resend
+				return wire.Resend, true
 			}
-			return wire.Wait
+			return wire.Wait, true
 		}
 	}
 	if span.Through > here.position {
 		here.moveTo(span.Through, 0)
 		here.dropParts(tx)
 	}
-	return wire.Taking
+	return wire.Taking, true
 }
 
 // begin admits an epoch once its predecessor is finished.

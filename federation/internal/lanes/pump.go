@@ -84,7 +84,7 @@ func (e *Engine) drain(tx *store.Tx, box *outbox, release bool, take func(store.
 	}
 	reached, taken, bytes := f.floor.Position, uint64(0), 0
 	var damaged uint64
-	for taken+damaged < stepMessages && bytes < stepBytes {
+	for taken+damaged < stepMessages && bytes < stepBytes && (taken == 0 || !tx.Busy()) {
 		entry, ok := tx.Next(f.list, reached)
 		if !ok || entry.Key > f.top {
 			reached = f.top

@@ -49,8 +49,11 @@ func (l *link) dismiss(g *inboundFlow) {
 	l.inboundFlowBytes -= g.inboundFlowBytes()
 }
 
+// ErrUnfinished says that a batch's messages go into too many queues for one transaction.
+var ErrUnfinished = errors.New("the batch has been taken in part")
+
 // Receive takes in a batch from a neighbour.
-// After an error, the session must end.
+// After ErrUnfinished, call it again with the same batch in another transaction. After any other error, the session must end.
 func (e *Engine) Receive(tx *store.Tx, peer string, batch *wire.Batch) error {
 	l := e.links[peer]
 	if l == nil {
@@ -84,7 +87,11 @@ func (e *Engine) Receive(tx *store.Tx, peer string, batch *wire.Batch) error {
 		case g.epoch == nil && g.flow == nil && !e.admits(laneKey{batch.Origin, batch.Lane}):
 			g.verdict = wire.Wait
 		case span.To == e.config.Site:
-			g.verdict = e.arrive(tx, g, batch, span)
+			var finished bool
+			if g.verdict, finished = e.arrive(tx, g, batch, span); !finished {
+				batch.Ranges = batch.Ranges[i:]
+				return ErrUnfinished
+			}
 		case e.mayRelay(span.To):
 			g.verdict = e.relay(tx, g, &copies, span)
 		default:

@@ -2,11 +2,13 @@ package traffic
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/ferrymq/ferry/federation/internal/lanes"
 	"github.com/ferrymq/ferry/federation/internal/lanes/wire"
 	"github.com/ferrymq/ferry/federation/internal/mesh"
 	"github.com/ferrymq/ferry/federation/internal/transport"
@@ -162,13 +164,15 @@ func (s *session) receiveBatch(content []byte) error {
 	if err != nil {
 		return fmt.Errorf("a batch from %s is malformed: %w", s.peer, err)
 	}
-	for ctx, taken := s.link.Context(), false; !taken; {
+	for ctx, taken := s.link.Context(), false; !taken || errors.Is(err, lanes.ErrUnfinished); {
 		if err := s.Store.WaitHeadroom(ctx); err != nil {
 			return err
 		}
 		s.Store.Update(func(tx *store.Tx) {
 			if taken = s.mayReceive(); taken {
-				s.holdup.age(&s.arriving, time.Since(read))
+				if err == nil { // a batch that is taken in steps is aged once
+					s.holdup.age(&s.arriving, time.Since(read))
+				}
 				err = s.Engine.Receive(tx, s.peer, &s.arriving)
 			}
 		})
