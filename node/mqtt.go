@@ -58,16 +58,16 @@ func mqttSettings() []setting {
 	}
 }
 
-// openMailboxes runs whether or not MQTT has a listener, so that stored sessions stay private and still expire.
-func (n *Node) openMailboxes() (err error) {
-	n.mailboxes, err = n.broker.OpenSessions(cmp.Or(max(n.config.MQTTOptions.MaxSessionExpiry, 0), session.Forever), n.gate.PermitOf)
-	n.onClose(n.mailboxes.Close)
+// openSessions runs whether or not MQTT has a listener, so that stored sessions stay private and still expire.
+func (n *Node) openSessions() (err error) {
+	n.sessions, err = n.broker.OpenSessions(cmp.Or(max(n.config.MQTTOptions.MaxSessionExpiry, 0), session.Forever), n.gate.PermitOf)
+	n.onClose(n.sessions.Close)
 	return err
 }
 
 func (n *Node) newMQTT() frontEnd {
 	chosen := n.config.MQTTOptions
-	return mqtt.New(n.gate, n.mailboxes, mqtt.Options{
+	return mqtt.New(n.gate, n.sessions, mqtt.Options{
 		Logger: n.config.Logger, Sites: n.directory.JSON, Exchange: chosen.Exchange, RefusedFilters: chosen.RefusedFilters,
 		MaxKeepAlive: min(chosen.MaxKeepAlive+time.Second-1, maxKeepAlive).Truncate(time.Second),
 	})

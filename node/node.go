@@ -36,7 +36,7 @@ type Node struct {
 	log         *logs.Log
 	store       *store.Store
 	broker      *broker.Broker
-	mailboxes   *broker.Sessions
+	sessions    *broker.Sessions
 	gate        *auth.Gate
 	limits      *limits.Limits
 	directory   directory.Directory
@@ -60,7 +60,7 @@ func Start(config Config) (*Node, error) {
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	n := &Node{config: config, started: make(chan struct{}), done: make(chan struct{})}
 	for _, step := range []func() error{
-		n.openLog, n.check, n.openStore, n.openGate, n.loadLimits, n.join, n.openMailboxes,
+		n.openLog, n.check, n.openStore, n.openGate, n.loadLimits, n.join, n.openSessions,
 		n.prepareDirectory, n.serveClients, n.announceAddresses, n.startConnectors, n.startMonitor,
 	} {
 		if err := step(); err != nil {

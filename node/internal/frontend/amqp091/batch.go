@@ -29,7 +29,7 @@ func (c *connection) batchFor(ch *channel) (*batch, error) {
 	if b := c.batch; b != nil && b.channel == ch && b.method == c.method && len(b.publications)+len(b.settlements) < maxBatch {
 		return b, nil
 	}
-	if err := c.submit(); err != nil || ch.session == nil {
+	if err := c.submit(); err != nil || ch.inBroker == nil {
 		return nil, err
 	}
 	c.batch = batches.Get().(*batch)
@@ -82,17 +82,17 @@ func (c *connection) releaseMemory() {
 
 func (c *connection) dispatch(b *batch) error {
 	switch ch := b.channel; {
-	case ch.session == nil: // a blocked batch before it has failed
+	case ch.inBroker == nil: // a blocked batch before it has failed
 		return nil
 	case b.method != wire.IDBasicPublish:
-		return c.finishBatch(b, ch.session.Settle(b.settlements...))
+		return c.finishBatch(b, ch.inBroker.Settle(b.settlements...))
 	case ch.confirms && c.consumes:
 		return c.publishOrWait(b)
 	default:
-		if err := c.awaitBlocked(); err != nil || ch.session == nil {
+		if err := c.awaitBlocked(); err != nil || ch.inBroker == nil {
 			return err
 		}
-		_, err := ch.session.Publish(c.ctx, b.publications, broker.PublishOptions{})
+		_, err := ch.inBroker.Publish(c.ctx, b.publications, broker.PublishOptions{})
 		return c.finishBatch(b, err)
 	}
 }

@@ -23,9 +23,9 @@ type blocked struct {
 
 // publishOrWait is for a batch that acks may overtake.
 func (c *connection) publishOrWait(b *batch) error {
-	w, session := &c.blocked, b.channel.session
+	w, inBroker := &c.blocked, b.channel.inBroker
 	if w.first == nil {
-		taken, err := session.Publish(c.ctx, b.publications, broker.PublishOptions{NoWait: true})
+		taken, err := inBroker.Publish(c.ctx, b.publications, broker.PublishOptions{NoWait: true})
 		if !errors.Is(err, broker.ErrWouldBlock) {
 			return c.finishBatch(b, err)
 		}
@@ -33,7 +33,7 @@ func (c *connection) publishOrWait(b *batch) error {
 		b.detach()
 		ctx := c.ctx
 		w.first, w.batches = c.conn.Go(func() error {
-			_, err := session.Publish(ctx, b.publications, broker.PublishOptions{})
+			_, err := inBroker.Publish(ctx, b.publications, broker.PublishOptions{})
 			return err
 		}), []*batch{b}
 		return nil

@@ -10,7 +10,7 @@ import (
 // A nack may overtake the acks of publishes that wait for the disk. No ack then
 // spans it, because some clients would report the refused publish as acked.
 type confirms struct {
-	session  *broker.Channel
+	inBroker *broker.Channel
 	answered uint64   // every publish up to this one
 	refused  []tagRun // nacked beyond answered, in rising order
 }
@@ -26,7 +26,7 @@ func (c *confirms) appendNack(dst []byte, tag uint64) []byte {
 	default:
 		c.refused = append(c.refused, tagRun{tag, tag})
 	}
-	return wire.AppendMethod(dst, uint16(c.session.ID), &wire.BasicNack{Tag: tag})
+	return wire.AppendMethod(dst, uint16(c.inBroker.ID), &wire.BasicNack{Tag: tag})
 }
 
 // appendAcks acks every publish up to through that has no answer yet.
@@ -44,5 +44,5 @@ func (c *confirms) appendAck(dst []byte, through uint64) []byte {
 	}
 	ack := &wire.BasicAck{Tag: through, Multiple: through > c.answered+1}
 	c.answered = through
-	return wire.AppendMethod(dst, uint16(c.session.ID), ack)
+	return wire.AppendMethod(dst, uint16(c.inBroker.ID), ack)
 }

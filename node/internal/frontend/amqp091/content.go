@@ -70,7 +70,7 @@ func (c *connection) handleHeader(ch *channel, payload []byte) error {
 		return wire.Errorf(wire.ResourceError, "unfinished messages on this connection exceed %d bytes; finish one before starting the next", maxAssemblingBytes)
 	}
 	if c.assemblingBytes > broker.UnreservedBytes {
-		if err := c.flush(); err != nil || ch.session == nil {
+		if err := c.flush(); err != nil || ch.inBroker == nil {
 			return err
 		}
 		if err := c.client.Reserve(c.ctx, in.reservedBytes); err != nil {

@@ -53,16 +53,16 @@ func (c *connection) perform(ch *channel, method wire.Method) (answer wire.Metho
 		if m.PrefetchBytes != 0 {
 			return nil, wire.Errorf(wire.NotImplemented, "prefetch_size!=0 (%d)", m.PrefetchBytes)
 		}
-		ch.session.SetPrefetch(int(m.PrefetchCount), m.Global)
+		ch.inBroker.SetPrefetch(int(m.PrefetchCount), m.Global)
 		if !m.Global && c.params.prefetchAppliesAtOnce {
-			ch.session.Retune()
+			ch.inBroker.Retune()
 		}
 		return &wire.BasicQosOk{}, nil
 	case *wire.BasicConsume:
 		c.consumes = true
 		return nil, c.consume(ch, m)
 	case *wire.BasicCancel:
-		ch.session.Cancel(m.ConsumerTag)
+		ch.inBroker.Cancel(m.ConsumerTag)
 		return unless(m.NoWait, &wire.BasicCancelOk{ConsumerTag: m.ConsumerTag}), nil
 	case *wire.BasicCancelOk: // some clients answer the server's cancel
 		return nil, nil
@@ -76,13 +76,13 @@ func (c *connection) perform(ch *channel, method wire.Method) (answer wire.Metho
 
 	case *wire.ConfirmSelect:
 		ch.expectsAnswers, ch.confirms = true, true
-		return unless(m.NoWait, &wire.ConfirmSelectOk{}), ch.session.EnableConfirms()
+		return unless(m.NoWait, &wire.ConfirmSelectOk{}), ch.inBroker.EnableConfirms()
 	case *wire.TxSelect:
-		return &wire.TxSelectOk{}, ch.session.EnableTransactions()
+		return &wire.TxSelectOk{}, ch.inBroker.EnableTransactions()
 	case *wire.TxCommit:
-		return &wire.TxCommitOk{}, ch.session.Commit(c.ctx)
+		return &wire.TxCommitOk{}, ch.inBroker.Commit(c.ctx)
 	case *wire.TxRollback:
-		return &wire.TxRollbackOk{}, ch.session.Rollback()
+		return &wire.TxRollbackOk{}, ch.inBroker.Rollback()
 	}
 	return nil, wire.Errorf(wire.CommandInvalid, "%v is not expected from a client on an open channel", c.method)
 }
@@ -163,7 +163,7 @@ func (c *connection) consume(ch *channel, m *wire.BasicConsume) error {
 	// The broker posts the answer, so that no delivery can overtake it.
 	answer := unless(m.NoWait, &wire.BasicConsumeOk{ConsumerTag: m.ConsumerTag})
 	spec.Note = &note{channel: ch.id, method: answer, slots: c.replySlots}
-	err := ch.session.Consume(spec)
+	err := ch.inBroker.Consume(spec)
 	if err != nil {
 		<-c.replySlots
 	}
@@ -182,7 +182,7 @@ func (c *connection) get(ch *channel, m *wire.BasicGet) error {
 		return err
 	}
 	ch.expectsAnswers = true
-	found, err := ch.session.Get(m.Queue, m.NoAck)
+	found, err := ch.inBroker.Get(m.Queue, m.NoAck)
 	after := &note{channel: ch.id, slots: c.getSlots}
 	if !found && err == nil {
 		after.method = &wire.BasicGetEmpty{}
@@ -195,6 +195,6 @@ func (ch *channel) requeueAll(requeue bool) error {
 	if !requeue {
 		return wire.Errorf(wire.NotImplemented, "requeue=false")
 	}
-	ch.session.Recover()
+	ch.inBroker.Recover()
 	return nil
 }

@@ -205,7 +205,7 @@ func TestHeartbeatsGoBothWays(t *testing.T) {
 }
 
 func TestNoAckSpansANack(t *testing.T) {
-	c := confirms{session: &broker.Channel{ID: 1}}
+	c := confirms{inBroker: &broker.Channel{ID: 1}}
 	got := c.appendNack(c.appendNack(c.appendNack(c.appendNack(nil, 1), 4), 5), 9)
 	got = c.appendAcks(c.appendAcks(got, 8), 10)
 	want := slices.Concat(

@@ -18,8 +18,8 @@ const refusalPause = 10 * time.Millisecond
 // channel is the reader's state for one AMQP channel.
 type channel struct {
 	id uint16
-	// session is nil once the server has sent channel.close and awaits the answer.
-	session   *broker.Channel
+	// inBroker is nil once the server has sent channel.close and awaits the answer.
+	inBroker  *broker.Channel
 	lastQueue string
 	incoming  incoming
 	// expectsAnswers is set once the client has asked for confirms, returns or a get.
@@ -77,7 +77,7 @@ func (c *connection) fail(ch *channel, err error) error {
 	if ch == nil || refused == nil || !refused.Code.ClosesChannel() {
 		return err
 	}
-	if ch.session == nil {
+	if ch.inBroker == nil {
 		return nil
 	}
 	c.closeChannel(ch)
@@ -89,8 +89,8 @@ func (c *connection) closeChannel(ch *channel) {
 	if ch.expectsAnswers {
 		c.awaitWriter()
 	}
-	ch.session.Close()
-	ch.session, ch.expectsAnswers = nil, false
+	ch.inBroker.Close()
+	ch.inBroker, ch.expectsAnswers = nil, false
 	c.endMessage(ch)
 }
 
@@ -112,7 +112,7 @@ func (c *connection) handleFrame(frame wire.Frame) error {
 		return wire.Errorf(wire.UnexpectedFrame, "content came on channel 0")
 	case ch == nil:
 		return errNotOpen
-	case ch.session == nil:
+	case ch.inBroker == nil:
 		return nil
 	case frame.Type == wire.FrameHeader:
 		return c.handleHeader(ch, frame.Payload)
@@ -127,7 +127,7 @@ func (c *connection) handleMethodFrame(ch *channel, frame wire.Frame) error {
 	if c.method = id; err != nil {
 		return err
 	}
-	if ch != nil && ch.session != nil {
+	if ch != nil && ch.inBroker != nil {
 		switch {
 		case ch.incoming.awaits != nothing:
 			return wire.Errorf(wire.UnexpectedFrame, "expected the content of a basic.publish, got %v", id)
@@ -197,21 +197,21 @@ func (c *connection) handleChannelMethod(id uint16, method wire.Method) error {
 		if id > c.params.channels {
 			return wire.Errorf(wire.NotAllowed, "channel %d is beyond the negotiated channel_max of %d", id, c.params.channels)
 		}
-		session, err := c.client.OpenChannel(int(id))
+		inBroker, err := c.client.OpenChannel(int(id))
 		if err != nil {
 			return wire.Errorf(wire.NotAllowed, "%v", err)
 		}
-		c.channels[id] = &channel{id: id, session: session}
+		c.channels[id] = &channel{id: id, inBroker: inBroker}
 		return c.reply(id, &wire.ChannelOpenOk{})
 	case *wire.ChannelClose:
 		// If both sides close at once, the channel lasts until the client's close-ok.
-		if ch != nil && ch.session != nil {
+		if ch != nil && ch.inBroker != nil {
 			c.closeChannel(ch)
 			delete(c.channels, id)
 		}
 		return c.reply(id, &wire.ChannelCloseOk{})
 	case *wire.ChannelCloseOk:
-		if ch == nil || ch.session == nil {
+		if ch == nil || ch.inBroker == nil {
 			delete(c.channels, id)
 			return nil
 		}
@@ -219,7 +219,7 @@ func (c *connection) handleChannelMethod(id uint16, method wire.Method) error {
 	switch {
 	case ch == nil:
 		return errNotOpen
-	case ch.session == nil:
+	case ch.inBroker == nil:
 		return nil
 	}
 	answer, err := c.perform(ch, method)

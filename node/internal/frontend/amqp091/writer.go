@@ -109,14 +109,14 @@ func (w *writer) content(channel uint16, event *broker.Event) {
 	}
 }
 
-func (w *writer) confirmsOf(session *broker.Channel) *confirms {
-	channel := uint16(session.ID)
+func (w *writer) confirmsOf(inBroker *broker.Channel) *confirms {
+	channel := uint16(inBroker.ID)
 	state := w.confirms[channel]
-	if state == nil || state.session != session {
+	if state == nil || state.inBroker != inBroker {
 		if w.confirms == nil {
 			w.confirms = map[uint16]*confirms{}
 		}
-		state = &confirms{session: session}
+		state = &confirms{inBroker: inBroker}
 		w.confirms[channel] = state
 	}
 	return state

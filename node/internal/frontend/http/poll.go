@@ -46,11 +46,11 @@ func (l *lease) collect(ctx context.Context, wait time.Duration) ([]map[string]a
 	if err := l.client.SyncOrStall(ctx); err != nil {
 		return nil, err
 	}
-	patience := time.NewTimer(wait)
-	defer patience.Stop()
+	timeout := time.NewTimer(wait)
+	defer timeout.Stop()
 	select {
 	case <-l.client.Ready():
-	case <-patience.C:
+	case <-timeout.C:
 	case <-l.ctx.Done():
 	case <-ctx.Done():
 	}

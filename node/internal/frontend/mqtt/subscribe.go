@@ -79,7 +79,7 @@ func (r *reader) install(s *subscription) (isNew bool, err error) {
 		return false, wire.Errorf(wire.Unspecified, "this site refuses the topic filter '%s'", s.filter)
 	}
 	before := r.subscriptions.replace(s.filter, s)
-	if isNew, err = r.session.Subscribe(s.interest(exchange)); err == nil && s.share != "" && before == nil {
+	if isNew, err = r.session.Subscribe(s.stored(exchange)); err == nil && s.share != "" && before == nil {
 		if err = r.join(s); err != nil && isNew {
 			r.session.Unsubscribe(s.filter)
 		}
@@ -107,17 +107,17 @@ func (r *reader) join(s *subscription) error {
 // Being over a limit is temporary, so that refuses the connection and leaves the session unchanged.
 func (r *reader) resumeSubscriptions() error {
 	r.lostSubscription = r.session.Narrowed
-	for _, interest := range r.session.Subscriptions {
-		_, err := r.install(subscriptionOf(interest))
+	for _, stored := range r.session.Subscriptions {
+		_, err := r.install(subscriptionOf(stored))
 		if err == nil {
 			continue
 		}
 		if refusal := refusalFor(err); refusal == nil || refusal.Reason == wire.ServerUnavailable || refusal.Reason == wire.QuotaExceeded {
 			return err
 		}
-		r.session.Unsubscribe(interest.Name)
+		r.session.Unsubscribe(stored.Name)
 		r.lostSubscription = true
-		r.server.options.Logger.Warn("an MQTT session has lost a subscription", "client", r.clientID, "filter", interest.Name, "error", err)
+		r.server.options.Logger.Warn("an MQTT session has lost a subscription", "client", r.clientID, "filter", stored.Name, "error", err)
 	}
 	return nil
 }

@@ -21,8 +21,8 @@ type subscription struct {
 	identifier int
 }
 
-// interest is how the broker keeps a subscription. Its options are the byte of the protocol, with the identifier above that.
-func (s *subscription) interest(exchange string) session.Subscription {
+// stored is how the broker keeps a subscription. Its options are the byte of the protocol, with the identifier above that.
+func (s *subscription) stored(exchange string) session.Subscription {
 	return session.Subscription{
 		Name: s.filter, Exchange: exchange, Pattern: s.pattern, Shared: s.share, Options: int64(s.identifier)<<8 | int64(s.options),
 		Lossy: s.options.QoS() == 0, SkipsOwn: s.options&wire.NoLocal != 0,
