@@ -42,9 +42,19 @@ func Start(t testing.TB, source string) *local.Site {
 		OnTopology: func(_ *store.Tx, lanes federation.Lanes, t *topology.Topology, config *topology.SiteConfig) {
 			here.Adopt(lanes, t, config)
 		},
-		OnChange: func(*store.Tx) {}, Receiver: struct{ federation.Receiver }{}, // with no link, nothing arrives
+		OnChange: func(*store.Tx) {}, Receiver: idle{},
 	})
 	check(err)
 	t.Cleanup(func() { _ = member.Close() })
 	return here
 }
+
+// idle is the receiver of a site with no link, to which nothing arrives. Its own signals still replace each other.
+type idle struct{}
+
+func (idle) Deliver(*store.Tx, federation.Delivery) bool             { return true }
+func (idle) Probe(*store.Tx, federation.Delivery) federation.Finding { return federation.Finding{} }
+func (idle) Release(*store.Tx, federation.Delivery) bool             { return false }
+func (idle) IsWork(federation.Delivery) bool                         { return false }
+func (idle) Dropped(*store.Tx, string, string, store.Body)           {}
+func (idle) Subject([]byte) string                                   { return "" }
