@@ -75,6 +75,7 @@ func TestRandomGraphs(t *testing.T) {
 			83,  // lets a clone take the link of a paused site
 			102, // replays dead letters that were parked in a cycle of two sites
 			118, // brings a path back with old acknowledgements
+			207, // fills the only relay's disk, so that origins hear of bindings late
 			384, // brings one back to a hung disk, with a question lost on the way
 			494, // kills a site while it is handed a topology
 			690, // restarts every relay, and leaves an old record at a site that is none

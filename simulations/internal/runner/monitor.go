@@ -33,6 +33,7 @@ type monitor struct {
 	lanes      map[laneName]*laneWatch
 	problems   map[string]bool // the codes seen
 	filled     map[string]bool // the sites seen with a full disk
+	fullAt     []journal.Span  // and each moment at which one was
 	linkDrops  map[check.Pair]int64
 	dropsKnown map[check.Pair]int // in the node's present life
 	// The rises in each site's count of what it could not keep while it caught up, and that count at the last look.
@@ -94,7 +95,9 @@ func (m *monitor) sample() {
 		for _, problem := range status.Problems {
 			m.problems[problem.Code] = true
 		}
-		m.filled[name] = m.filled[name] || lacksSpace(name, &status)
+		if lacksSpace(name, &status) {
+			m.filled[name], m.fullAt = true, append(m.fullAt, journal.Span{Site: name, From: now, To: now})
+		}
 		m.countLinkDrops(name, &status)
 		m.missed[name] += max(0, status.CatchUpMissed-m.missedKnown[name])
 		m.missedKnown[name] = status.CatchUpMissed

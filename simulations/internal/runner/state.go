@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
@@ -121,5 +122,8 @@ func (r *run) noteUpsets() {
 				r.journal.WrongClocks = true
 			}
 		}
+		// A disk that fills by itself holds up its links as one that a fault has filled does.
+		r.journal.Upsets = append(r.journal.Upsets, r.monitor.fullAt...)
+		slices.SortStableFunc(r.journal.Upsets, func(a, b journal.Span) int { return cmp.Compare(a.From, b.From) })
 	})
 }
