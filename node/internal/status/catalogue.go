@@ -47,7 +47,7 @@ var catalogue = [...]Kind{
 	{StoreIncomplete, Critical, "Damage to the log may have taken more than is counted.", "Check the queues and bindings that clients made, and replace the disk."},
 	{MessagesDamaged, Critical, "Messages were lost to a damaged disk.", "Publish them again if you can; `ferry audit` has the counts."},
 	{MessagesLost, Critical, "A site's data was wiped or restored, and with it messages that it had acknowledged.", "Publish them again if you can; `ferry audit` has the counts."},
-	{CatchUpIncomplete, Critical, "A wiped or restored site took more messages before it caught up than it could keep for the bindings and subscriptions that it had forgotten.", "Publish the earliest of them again if you can."},
+	{CatchUpIncomplete, Critical, "A wiped or restored site could not keep all that arrived while it was catching up.", "Publish the earliest of them again if you can."},
 	{ParkedDropped, Critical, "Messages with nowhere to go filled their space, so the oldest were dropped.", "Mend the cause, then replay or discard the rest with `ferry parked`."},
 
 	{LinkPaused, Warning, "An operator has paused a link.", "Wait for the pause to end, or run `ferry link resume`."},

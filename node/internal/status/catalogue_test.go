@@ -74,7 +74,8 @@ func TestTheCatalogueTheCodeAndTheManualAgree(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	codes, manual := raised(t), string(page)
+	// The manual may make a link of some of the words.
+	codes, manual := raised(t), regexp.MustCompile(`\[([^]]+)\]\([^)]+\)`).ReplaceAllString(string(page), "$1")
 	for _, kind := range All() {
 		if !codes[string(kind.Code)] {
 			t.Errorf("nothing raises %q, or it is in the catalogue twice", kind.Code)
