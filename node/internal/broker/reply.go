@@ -35,10 +35,10 @@ func (ch *Channel) addressReplies(r *Plan) error {
 	case !ok:
 	case r.Message.Exchange != "":
 		// A service that answers through an exchange of its own means the key that the asker gave.
-		r.Message.Key = address.Queue
+		r.Message.Key = recallReplyTo(r.Tx, address.Queue)
 	case r.sealed(address):
 		// Any other address names no queue. To refuse it would let an asker close a service's channel.
-		r.Message.Key, r.ReplySite = address.Queue, address.Site
+		r.Message.Key, r.ReplySite = recallReplyTo(r.Tx, address.Queue), address.Site
 		r.DropMoreKeys() // they would reach other queues there, if it were dead-lettered
 	}
 	return nil

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
+	"strings"
 
 	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
@@ -50,6 +51,15 @@ func (b *Broker) AddressReplies(tx *store.Tx, vhost string, m *message.Message, 
 	address, passedOn := message.ParseSiteAddress(properties.ReplyTo)
 	if !passedOn {
 		address = message.SiteAddress{Site: origin, Queue: properties.ReplyTo}
+	}
+	asked := message.AskersReplyTo(&properties)
+	// A name that only looks like a digest gets one too, or its replies could reach the queue that the digest stands for.
+	mimics := strings.HasPrefix(asked, message.ShortReplyPrefix) && (!passedOn || asked != address.Queue)
+	if address.Queue = asked; mimics || !fitsWhenSealed(address) {
+		if exchange, _ := message.ReplyTarget(asked); exchange != "" && !m.Unanswerable {
+			return // its reply goes through that exchange, and needs no site
+		}
+		address.Queue, properties.Headers = rememberReplyTo(tx, asked), properties.Headers.Set(message.LongReplyToHeader, asked)
 	}
 	if address.Seal = noSeal; !m.Unanswerable {
 		address.Seal = b.seal(tx, vhost, address)

@@ -71,7 +71,7 @@ func (p *pump) toOutside(event broker.Event, user string, frameBytes int) (publi
 	if s.UserID != "" && s.UserID != user {
 		s.Headers, s.UserID = s.Headers.Set(userHeader, s.UserID), ""
 	}
-	s.ReplyTo = message.AskersReplyTo(s.ReplyTo) // a site means nothing to another broker
+	s.ReplyTo = message.AskersReplyTo(&s) // a site means nothing to another broker
 	// A queue is reached through the default exchange, where CC would name further queues.
 	if keys, ok := s.Headers.Get(copiesHeader); ok && p.end.Queue != "" {
 		s.Headers = slices.DeleteFunc(s.Headers.Set(keptCopiesHeader, keys), func(f props.Field) bool { return f.Name == copiesHeader })

@@ -1,6 +1,12 @@
 package message
 
-import "strings"
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"strings"
+
+	"github.com/ferrymq/ferry/node/internal/props"
+)
 
 // A reply address that names an exchange is spelt as STOMP spells a destination.
 const (
@@ -52,11 +58,28 @@ func ParseSiteAddress(text string) (address SiteAddress, ok bool) {
 func (a SiteAddress) String() string { return SiteReplyPrefix + a.Site + "/" + a.Seal + "/" + a.Queue }
 
 // AskersReplyTo gives a reply_to as its sender wrote it.
-func AskersReplyTo(replyTo string) string {
-	if address, ok := ParseSiteAddress(replyTo); ok {
-		return address.Queue
+func AskersReplyTo(p *props.Properties) string {
+	address, ok := ParseSiteAddress(p.ReplyTo)
+	if !ok {
+		return p.ReplyTo
 	}
-	return replyTo
+	if whole, _ := p.Field(LongReplyToHeader).(string); whole != "" && ShortenReplyTo(whole) == address.Queue {
+		return whole
+	}
+	return address.Queue
+}
+
+const (
+	// LongReplyToHeader keeps a reply_to that is too long for a SiteAddress.
+	LongReplyToHeader = "x-ferry-reply-to"
+	// ShortReplyPrefix starts the digest that stands for it there.
+	ShortReplyPrefix = "~long-"
+)
+
+// ShortenReplyTo gives the digest of a long reply_to.
+func ShortenReplyTo(name string) string {
+	sum := sha256.Sum256([]byte(name))
+	return ShortReplyPrefix + hex.EncodeToString(sum[:16])
 }
 
 // SiteReplyPrefix starts the reply_to of a request from another site.

@@ -55,7 +55,7 @@ func (c *connection) temporaryQueue(id string) (name string, err error) {
 
 // replyDestination is where a SEND reaches whoever asked, or "" if nobody did.
 func replyDestination(p *props.Properties) string {
-	asked := message.AskersReplyTo(p.ReplyTo)
+	asked := message.AskersReplyTo(p)
 	spelling, _ := p.Field(spellingHeader).(string)
 	topic, _ := p.Field(replyTopicHeader).(string)
 	switch prefix, _ := prefixOf(asked); {
