@@ -52,26 +52,38 @@ func (ch *Channel) Publish(ctx context.Context, batch []Publication, options Pub
 	if options.Atomic != nil {
 		return ch.publishAtomically(ctx, batch, options.Atomic)
 	}
-	step := steps.Get().(*step)
-	defer step.release()
 	for err == nil && taken < len(batch) {
 		var allowed int
 		if allowed, err = ch.awaitTurn(ctx, batch[taken:]); err != nil {
 			break
 		}
-		wait := roomWait{client: ch.client, noWait: options.NoWait}
-		for end := taken + allowed; err == nil && taken < end; {
-			plans := step.route(ch, batch[taken:end])
-			staging := func() bool { return ch.transaction != nil } // which writes nothing
-			err = wait.run(ctx, staging, func(tx *store.Tx) (done bool, err error) {
-				count, done, err := ch.commitStep(tx, batch, taken, plans, &options)
-				taken, plans = taken+count, plans[count:]
-				return done, err
-			})
-		}
-		wait.end()
+		taken, err = ch.publishAllowed(ctx, batch[:taken+allowed], taken, &options)
 	}
 	return taken, err
+}
+
+// publishAllowed publishes a batch from one message onwards, a step at a time. It holds no plans while it waits.
+func (ch *Channel) publishAllowed(ctx context.Context, batch []Publication, from int, options *PublishOptions) (next int, err error) {
+	wait := roomWait{client: ch.client, noWait: options.NoWait}
+	defer wait.end()
+	staging := func() bool { return ch.transaction != nil } // which writes nothing
+	for most := stepMessages; err == nil && from < len(batch); {
+		if err = wait.awaitDisk(ctx, staging); err != nil {
+			break
+		}
+		step := steps.Get().(*step)
+		plans := step.route(ch, batch[from:min(from+most, len(batch))])
+		var retry <-chan struct{}
+		retry, err = wait.try(func(tx *store.Tx) (done bool, err error) {
+			taken, done, err := ch.commitStep(tx, batch, from, plans, options)
+			from += taken
+			return done, err
+		})
+		if step.release(); retry != nil {
+			most, err = stepMessagesAfterWait, ch.client.broker.wait(ctx, retry)
+		}
+	}
+	return from, err
 }
 
 // awaitTurn waits until the publish rates allow some of the batch, and says how many. Releases are free.

@@ -30,39 +30,30 @@ type roomWait struct {
 	heldBytes int
 }
 
-// run calls attempt in a transaction until it is done, and waits for room before each try. It also
-// tries on a full disk if draining, which is asked under the lock, says that this may help to empty it.
-func (w *roomWait) run(ctx context.Context, draining func() bool, attempt func(*store.Tx) (done bool, err error)) (err error) {
+// try calls attempt in a transaction, unless the client must read first. If that is not done, it gives the signal to wait for.
+func (w *roomWait) try(attempt func(*store.Tx) (done bool, err error)) (retry <-chan struct{}, err error) {
 	b, client := w.client.broker, w.client
-	for done := false; !done && err == nil; {
-		if err := w.awaitDisk(ctx, draining); err != nil {
-			return err
-		}
-		var retry <-chan struct{}
-		b.store.Update(func(tx *store.Tx) {
-			if client.full(4) {
-				if client.drained == nil {
-					client.drained = make(chan struct{})
-				}
-				retry = client.drained
-				return
+	b.store.Update(func(tx *store.Tx) {
+		if client.full(4) {
+			if client.drained == nil {
+				client.drained = make(chan struct{})
 			}
-			switch done, err = attempt(tx); {
-			case done || err != nil:
-			case w.noWait:
-				err = ErrWouldBlock
-			default:
-				retry = b.roomSignal() // before the flush, which may make room
-				reason := client.vhost.quota.Obstacle()
-				b.flush(tx)
-				w.blockLocked(reason)
-			}
-		})
-		if retry != nil {
-			err = b.wait(ctx, retry)
+			retry = client.drained
+			return
 		}
-	}
-	return err
+		var done bool
+		switch done, err = attempt(tx); {
+		case done || err != nil:
+		case w.noWait:
+			err = ErrWouldBlock
+		default:
+			retry = b.roomSignal() // before the flush, which may make room
+			reason := client.vhost.quota.Obstacle()
+			b.flush(tx)
+			w.blockLocked(reason)
+		}
+	})
+	return retry, err
 }
 
 func (w *roomWait) blockLocked(reason string) {
@@ -84,7 +75,8 @@ func (w *roomWait) end() {
 	}
 }
 
-// awaitDisk waits, with noWait, only for a disk that is busy.
+// awaitDisk waits for the disk, or with noWait only for one that is busy. It lets a publisher try
+// on a full disk if draining, which is asked under the lock, says that this may help to empty it.
 func (w *roomWait) awaitDisk(ctx context.Context, draining func() bool) error {
 	b := w.client.broker
 	if b.store.HasRoom() {
@@ -110,11 +102,22 @@ func (w *roomWait) awaitDisk(ctx context.Context, draining func() bool) error {
 	}
 }
 
-// withRoom is a whole roomWait for one attempt.
+// withRoom calls attempt in a transaction until it is done, and waits for room before each try.
 func (c *Client) withRoom(ctx context.Context, draining func() bool, attempt func(*store.Tx) (done bool, err error)) error {
 	wait := roomWait{client: c}
 	defer wait.end()
-	return wait.run(ctx, draining, attempt)
+	for {
+		if err := wait.awaitDisk(ctx, draining); err != nil {
+			return err
+		}
+		retry, err := wait.try(attempt)
+		if retry == nil {
+			return err
+		}
+		if err := c.broker.wait(ctx, retry); err != nil {
+			return err
+		}
+	}
 }
 
 // awaitDisk is the store's WaitRoom, and calls block once the wait is for more than the next sync.

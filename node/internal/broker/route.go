@@ -11,8 +11,10 @@ import (
 
 // A step is as many of a client's messages as one transaction takes, before others get the store's lock.
 const (
-	stepMessages = 256
-	stepBindings = 16_384
+	stepMessages = 1024
+	// A publisher that has had to wait may get only a few in, so it routes fewer ahead.
+	stepMessagesAfterWait = 32
+	stepBindings          = 16_384
 )
 
 // step holds the plans of one step.
@@ -26,14 +28,14 @@ var steps = sync.Pool{New: func() any { return new(step) }}
 // route makes the plans for the start of a batch, with no lock.
 func (st *step) route(s *Channel, batch []Publication) []*Plan {
 	count := 0
-	for examined := 0; count < min(len(batch), stepMessages) && examined < stepBindings; count++ {
+	for examined := 0; count < len(batch) && examined < stepBindings; count++ {
 		if count == len(st.plans) {
 			st.plans = append(st.plans, new(Plan))
 		}
 		s.route(st.plans[count], &batch[count])
 		examined += st.plans[count].Examined
 	}
-	st.used = max(st.used, count)
+	st.used = count
 	return st.plans[:count]
 }
 

@@ -27,6 +27,7 @@ type Error struct {
 
 func (e *Error) Error() string { return e.Text }
 
+// Newf makes an Error.
 func Newf(kind Kind, format string, args ...any) error {
 	return &Error{Kind: kind, Text: fmt.Sprintf(format, args...)}
 }

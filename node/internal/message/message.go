@@ -120,6 +120,7 @@ func DecodeAddress(start []byte) (exchange, key string, routingHeader []byte) {
 
 var errTruncated = errors.New("the message is cut short")
 
+// CutField reads one field that has its length in front.
 func CutField(src []byte) (field, rest []byte, ok bool) {
 	r := varint.NewReader(src)
 	field = r.Bytes(varint.NoLimit)

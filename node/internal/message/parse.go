@@ -199,8 +199,7 @@ func milliseconds(value any) (time.Duration, bool) {
 	return time.Duration(count) * time.Millisecond, true
 }
 
-func WithoutInstructions(encoded []byte) []byte { return WithoutHeaders(encoded, hiddenHeaders...) }
-
+// WithoutHeaders copies encoded properties, less some headers.
 func WithoutHeaders(encoded []byte, names ...string) []byte {
 	properties, _ := props.Decode(encoded) // checked when it was routed
 	properties.Headers = slices.DeleteFunc(properties.Headers, func(f props.Field) bool { return slices.Contains(names, f.Name) })
@@ -216,6 +215,6 @@ const HeaderDeaths = "x-ferry-deaths"
 // DropInstructions removes the headers that are for brokers only.
 func (m *Message) DropInstructions() {
 	if m.Instructed {
-		m.Properties, m.Instructed = WithoutInstructions(m.Properties), false
+		m.Properties, m.Instructed = WithoutHeaders(m.Properties, hiddenHeaders...), false
 	}
 }

@@ -7,6 +7,7 @@ type StampCache map[string][]byte
 
 const maxCachedStamps = 4096
 
+// Headers gives the encoded fields for a path, or nil for a message that was published here.
 func (c *StampCache) Headers(path []byte) []byte {
 	if len(path) == 0 {
 		return nil

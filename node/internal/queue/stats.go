@@ -10,6 +10,7 @@ type Traffic struct {
 	Acked       int64 // by a consumer that acknowledges
 }
 
+// Add adds other traffic.
 func (t *Traffic) Add(other Traffic) {
 	t.Entered += other.Entered
 	t.Delivered += other.Delivered

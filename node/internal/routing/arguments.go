@@ -15,6 +15,7 @@ type Arguments string
 // KeepArguments encodes a table.
 func KeepArguments(table props.Table) Arguments { return Arguments(props.AppendTable(nil, table)) }
 
+// Table decodes the arguments.
 func (a Arguments) Table() props.Table {
 	table, _, _ := props.ReadTable([]byte(a)) // an empty one gives none
 	return table

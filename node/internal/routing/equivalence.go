@@ -17,6 +17,7 @@ type Mismatch struct {
 	Got, Want any
 }
 
+// Compare finds the first setting in which a declaration differs.
 func (s ExchangeSpec) Compare(asked ExchangeSpec) Mismatch {
 	switch {
 	case s.Type != asked.Type:
@@ -45,6 +46,7 @@ func (s ExchangeSpec) CompareEffect(asked ExchangeSpec) Mismatch {
 	return s.Compare(asked)
 }
 
+// Compare finds the first setting in which a declaration differs.
 func (s QueueSpec) Compare(asked QueueSpec) Mismatch {
 	switch {
 	case s.Durable != asked.Durable:

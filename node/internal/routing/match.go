@@ -27,6 +27,7 @@ func (s *BindingSpec) Accepts(exchangeType string, r Content) bool {
 
 var headerMatchModes = []any{"all", "any", "all-with-x", "any-with-x"}
 
+// CheckHeaderMatch refuses a binding of a headers exchange whose x-match is not known.
 func CheckHeaderMatch(exchangeType string, arguments props.Table) error {
 	mode, given := arguments.Get("x-match")
 	if text, _ := mode.(string); exchangeType == Headers && given && !slices.Contains(headerMatchModes, any(text)) {

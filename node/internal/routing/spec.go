@@ -88,6 +88,7 @@ type QueueSpec struct {
 	Promoted  bool // the topology says classic, and a client has declared it a quorum queue
 }
 
+// Is reports whether the queue has a type other than classic.
 func (s *QueueSpec) Is(queueType string) bool { return s.Type != nil && *s.Type == queueType }
 
 // BindingSpec describes a binding from an exchange to a queue or to another exchange.
@@ -162,6 +163,7 @@ func optionalMillis(value *time.Duration) any {
 	return value.Milliseconds()
 }
 
+// ValueOf gives an option, or its zero value if it is not set.
 func ValueOf[T any](option *T) (value T) {
 	if option != nil {
 		value = *option
@@ -169,6 +171,7 @@ func ValueOf[T any](option *T) (value T) {
 	return value
 }
 
+// ReadQueueSpec reads a durable queue from a table with its name and AllOptions.
 func ReadQueueSpec(t props.Table) QueueSpec {
 	spec := QueueSpec{
 		Name: t.Text("name"), Durable: true, AutoDelete: t.Flag("auto-delete"),
@@ -203,6 +206,7 @@ func StandardExchanges() []string { return slices.Sorted(maps.Keys(standardExcha
 // StandardType gives the type of an exchange that every vhost has, or "".
 func StandardType(name string) string { return standardExchanges[name] }
 
+// KnownType reports whether there is such a type of exchange.
 func KnownType(name string) bool {
 	return name == Direct || name == Fanout || name == Topic || name == Headers
 }

@@ -7,11 +7,10 @@ import (
 	"github.com/ferrymq/ferry/node/internal/props"
 )
 
-const (
-	SubscriptionQueuePrefix = "$share/"
+// SubscriptionQueuePrefix starts the name of the queue of a shared subscription.
+const SubscriptionQueuePrefix = "$share/"
 
-	maxNameBytes = 255
-)
+const maxNameBytes = 255
 
 // SubscriptionSpec describes a shared subscription. Its exchange and topic are what make two of one name the same.
 type SubscriptionSpec struct {
@@ -62,6 +61,7 @@ func (s *SubscriptionSpec) QueueSpec() QueueSpec {
 	return spec
 }
 
+// Check refuses what cannot hold across sites.
 func (s *SubscriptionSpec) Check() error {
 	refuse := func(format string, args ...any) error {
 		return errs.Newf(errs.PreconditionFailed, "invalid subscription '%.255s': "+format, append([]any{s.Name}, args...)...)

@@ -19,6 +19,7 @@ type Will struct {
 	Contact LastContact
 }
 
+// Bytes is the size of its message.
 func (f *Will) Bytes() int {
 	return len(f.Message.Key) + len(f.Message.Properties) + len(f.Message.Body)
 }
