@@ -50,6 +50,7 @@ func (e *Engine) inbox(key laneKey) *inbox {
 }
 
 // arrive takes a range for this site. The messages and the new position share one record, whichever path they came by.
+// A piece at or below the stored position has been taken before, and passing over it is how repeats are dropped.
 func (e *Engine) arrive(tx *store.Tx, g *inboundFlow, batch *wire.Batch, span *wire.Range) (verdict wire.Verdict, finished bool) {
 	in := e.inbox(laneKey{batch.Origin, batch.Lane})
 	if g.epoch == nil || g.epoch.forgotten {
@@ -147,6 +148,8 @@ func (p *epoch) moveTo(position, delivered uint64) {
 	p.counts.dropped += skipped
 }
 
+// takePiece stores a leading piece of a large message, or delivers the message that the piece completes.
+// It reports false if the piece cannot be taken now, so that the neighbour must send it again.
 func (e *Engine) takePiece(tx *store.Tx, here *epoch, position uint64, batch *wire.Batch, index int, now time.Duration) bool {
 	piece := batch.Pieces[index]
 	delivery := Delivery{Origin: batch.Origin, Lane: batch.Lane, To: e.config.Site, Via: batch.Via, Payload: piece.Data, Born: now - piece.Age}

@@ -157,26 +157,27 @@ func (s *session) receiveBatches(context.Context) error {
 	}
 }
 
+// receiveBatch gives a batch to the engine once the disk has room, in as many transactions as the engine needs.
 func (s *session) receiveBatch(content []byte) error {
 	s.reading.noteWhole()
-	read := time.Now()
+	readAt := time.Now()
 	err := s.arriving.Decode(content)
 	if err != nil {
 		return fmt.Errorf("a batch from %s is malformed: %w", s.peer, err)
 	}
-	for ctx, taken := s.link.Context(), false; !taken || errors.Is(err, lanes.ErrUnfinished); {
+	for ctx, hadRoom := s.link.Context(), false; !hadRoom || errors.Is(err, lanes.ErrUnfinished); {
 		if err := s.Store.WaitHeadroom(ctx); err != nil {
 			return err
 		}
 		s.Store.Update(func(tx *store.Tx) {
-			if taken = s.mayReceive(); taken {
+			if hadRoom = s.mayReceive(); hadRoom {
 				if err == nil { // a batch that is taken in steps is aged once
-					s.holdup.age(&s.arriving, time.Since(read))
+					s.holdup.age(&s.arriving, time.Since(readAt))
 				}
 				err = s.Engine.Receive(tx, s.peer, &s.arriving)
 			}
 		})
-		if !taken {
+		if !hadRoom {
 			limited, cancel := context.WithTimeout(ctx, roomTimeout)
 			_ = s.Store.WaitRoom(limited) // a lasting error is WaitHeadroom's too
 			if cancel(); ctx.Err() != nil {

@@ -30,6 +30,7 @@ func (b *Broker) judge(tx *store.Tx, r *Plan) (outcome Outcome, onward bool) {
 	if retained && r.Source == FromClient && !r.vhost.retained(tx).Fits(&r.Message) {
 		return Rejected, false
 	}
+	// The forwarder's plan may add queues, or remove those that another site feeds. The message is routed if it had one at either time.
 	reached := len(r.Queues) > 0 || retained
 	if b.forwarder != nil {
 		if outcome = b.forwarder.Plan(tx, r); outcome == MustWait || outcome == Rejected {
@@ -37,6 +38,7 @@ func (b *Broker) judge(tx *store.Tx, r *Plan) (outcome Outcome, onward bool) {
 		}
 	}
 	if onward = outcome == Placed; onward {
+		// The disk is judged again, because only now is the number of copies known.
 		if verdict := b.judgeRoom(tx, r); verdict != Placed {
 			return verdict, false
 		}
@@ -75,6 +77,7 @@ func (b *Broker) Commit(tx *store.Tx, r *Plan) Outcome {
 		r.lasting = true
 		b.forwarder.Send(tx, r)
 	}
+	// The journal also sees a message that is about to be dropped. If it keeps one, the confirm covers that copy.
 	dropped := outcome == Unrouted && !r.mandatory && r.Source != FromSite
 	if b.journal != nil && (outcome == Placed || dropped) && b.journal(tx, r) && dropped {
 		r.mustSync = r.Message.Persistent && cmp.Or(r.Durability, b.durability) == message.Sync

@@ -15,7 +15,8 @@ func (ch *Channel) EnableConfirms() (err error) {
 	return err
 }
 
-// confirm reports publishes as safe: at once if nothing of theirs, or before them, waits for the disk.
+// confirm reports the publishes up to through as safe. A confirm covers all earlier publishes too,
+// so even one that needs no sync must wait while an earlier one does.
 func (ch *Channel) confirm(tx *store.Tx, through uint64, needsSync bool) {
 	if !needsSync && ch.syncsAwaited == 0 {
 		ch.postConfirm(through)

@@ -9,8 +9,8 @@
 //   - Commit (publish.go, commit.go). One transaction applies a bounded step of plans, and routes again
 //     any whose snapshot is out of date. Commit judges the limits, and then adds the message to its queues
 //     and lanes, all or nothing. Links, shovels and dead letters are already in a transaction, and call it there.
-//   - Deliver (consumer.go). The queue hands the message to a consumer once it is on disk, and the front end
-//     takes it from the client's outbox and encodes it outside the lock.
+//   - Deliver (consumer.go). The queue hands the message to a consumer once it is as safe as its durability asks,
+//     and the front end takes it from the client's outbox and encodes it outside the lock.
 //
 // All other state belongs to the store's lock. A method that takes a *store.Tx must be called inside an
 // Update, and the others enter one. The work that changes make due is done at the end of every transaction.

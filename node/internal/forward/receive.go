@@ -23,6 +23,8 @@ func (f *Forwarder) Deliver(tx *store.Tx, delivery federation.Delivery) bool {
 	return taken
 }
 
+// take reports whether the lane may move past a message. One that is parked or dropped counts as taken,
+// since the lane would otherwise offer it for ever.
 func (f *Forwarder) take(tx *store.Tx, delivery federation.Delivery) bool {
 	a := &f.arrival
 	if err := a.Decode(delivery); err != nil {
@@ -162,6 +164,7 @@ func (f *Forwarder) stampPath(tx *store.Tx, a *header.Arrival) {
 	case len(earlier) == 0 || !backwards && !f.guard.MayComeFrom(earlier, a.Origin):
 		a.Path = message.AppendNames(a.Path[:0], a.Origin)
 	case len(earlier) > header.MaxPathBytes:
+		// Of a path that has grown too long, only the first site is kept.
 		a.Path = message.AppendNames(a.Path[:0], cmp.Or(append(message.Names(earlier), a.Origin)...), a.Origin)
 	default:
 		a.Path = append(a.Path[:0], earlier...)

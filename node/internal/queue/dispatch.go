@@ -22,7 +22,7 @@ const (
 	servingOn
 )
 
-// gate is that state.
+// gate holds a queue's serving state, and the request for a sync that will open it.
 type gate struct {
 	state   serving
 	askedAt time.Duration
@@ -88,6 +88,7 @@ func (q *Queue) Advance(tx *store.Tx, now time.Duration) {
 	q.owner.Advanced(tx)
 }
 
+// serve hands ready messages to consumers, until none has room or the next message cannot be given out yet.
 func (q *Queue) serve(tx *store.Tx, now time.Duration) {
 	for {
 		room, particular := q.consumers.wants()

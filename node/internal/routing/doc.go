@@ -2,5 +2,8 @@
 // wherever it came from, and the Table that finds a message's queues.
 //
 // The broker changes a Table under the store's lock, and each change publishes a new immutable Snapshot.
-// Anybody may route on a snapshot at any time, with no lock. A new type of exchange goes into spec.go and Index.
+// Anybody may route on a snapshot at any time, with no lock.
+//
+// A type of exchange is named in spec.go, and matched by Index and BindingSpec.Accepts. Other packages list the
+// types too, and docs/internals/architecture.md says which.
 package routing

@@ -21,6 +21,8 @@ func NewIndex[T comparable](exchangeType string) *Index[T] {
 	return &Index[T]{exchangeType: exchangeType}
 }
 
+// slot says where in byKey a key is filed. Only a direct exchange tells keys apart here,
+// so a type that has no case of its own in Add, Remove and Find behaves as a fanout.
 func (x *Index[T]) slot(key string) string {
 	if x.exchangeType == Direct {
 		return key

@@ -63,7 +63,7 @@ func (c *connection) flush() error {
 	return err
 }
 
-// submit is flush, but may leave publishes blocked.
+// submit hands the current batch to the broker. Unlike flush, it may return while publishes still wait for room.
 func (c *connection) submit() error {
 	defer c.releaseMemory()
 	b := c.batch
@@ -73,6 +73,7 @@ func (c *connection) submit() error {
 	return c.dispatch(b)
 }
 
+// releaseMemory gives back what was reserved for finished messages, unless blocked publishes still hold them.
 func (c *connection) releaseMemory() {
 	if c.blocked.first == nil {
 		c.client.Release(c.unreleasedBytes)
@@ -80,6 +81,8 @@ func (c *connection) releaseMemory() {
 	}
 }
 
+// dispatch calls the broker with a batch. The reader goes on past a blocked publish only if the
+// channel has confirms and the connection consumes, because then its acks may be what makes room.
 func (c *connection) dispatch(b *batch) error {
 	switch ch := b.channel; {
 	case ch.inBroker == nil: // a blocked batch before it has failed
@@ -106,6 +109,7 @@ func (c *connection) finishBatch(b *batch, err error) error {
 	if err == nil {
 		return nil
 	}
+	// The reader may have moved on to another method, but the error must name the batch's.
 	current := c.method
 	c.method = method
 	if err = c.fail(ch, err); err == nil {
