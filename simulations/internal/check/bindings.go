@@ -111,7 +111,7 @@ func (b *bindingCheck) judgeReceipts(ids map[content]int) {
 				b.verdict.Totals.Delivered++
 			}
 		}
-		_, lane, direct := b.directWay(id)
+		way, lane, direct := b.directWay(id)
 		forgot := b.forgotBetween(b.Exchange.Site, m.Sent, receipt.At)
 		switch key := (flow{m.Publisher, lane}); {
 		case !b.mayTake(id, receipt):
@@ -125,6 +125,7 @@ func (b *bindingCheck) judgeReceipts(ids map[content]int) {
 			latest[key] = id
 		case b.replayedBetween(b.Exchange.Site, m.Sent, receipt.At) && !slices.ContainsFunc(b.tenures(), func(t tenure) bool { return t.from < m.Sent && receipt.At < t.to }):
 			// It may have been parked while nothing was bound.
+		case way.MayNeedDemand && b.sentLate(m, &b.Messages[latest[key]]):
 		case m.Confirmed != journal.Never && !forgot && !b.forgotBetween(m.Publish.Site, m.Sent, receipt.At):
 			b.reordered.add(func() string { return fmt.Sprintf("%s, after message %d", describe(), latest[key]) })
 		}

@@ -43,6 +43,14 @@ func (c *checker) queuesRestored(end *oracle.End, by time.Duration) (count int) 
 	return count
 }
 
+// sentLate reports whether an origin took both messages before it had caught up. It sends at once the keys that it
+// remembers a site to want, and the others when it has been told again. Messages with one key stay in order.
+func (c *checker) sentLate(m, overtaker *journal.Message) bool {
+	return m.Publish.Key != overtaker.Publish.Key && slices.ContainsFunc(c.losses(m.Publish.Site), func(loss journal.Span) bool {
+		return loss.From <= m.Sent && overtaker.Sent <= c.calmAfter(loss.To, HearingTime)
+	})
+}
+
 // outgrewCatchingUp reports whether an origin took the message when it had forgotten who wants it, and may
 // have had no room to keep it until it was told again. A site with a roomy disk has no such excuse.
 func (c *checker) outgrewCatchingUp(m *journal.Message) bool {

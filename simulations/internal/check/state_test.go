@@ -40,20 +40,24 @@ func TestAClientsBindingGetsAllThatFollowsItsOriginsHearingOfIt(t *testing.T) {
 		gone     time.Duration
 		cramped  bool
 		counted  int64
+		otherKey int // the message that has one, unless 0
 		want     string
 	}{
-		"heard late":             {received: []int{2, 3, 4}},
-		"never heard":            {want: "lost"},
-		"a gap":                  {received: []int{0, 2, 3, 4}, want: "lost"},
-		"a gap in a lost disk":   {received: []int{0, 2, 3, 4}, wipes: restore},
-		"a gap after a restore":  {received: []int{0, 1, 3, 4}, wipes: restore, want: "lost"},
-		"a gap on a small disk":  {received: []int{0, 1, 3, 4}, wipes: restore, cramped: true, counted: 1},
-		"more than it counted":   {received: []int{0, 1, 4}, wipes: restore, cramped: true, counted: 1, want: "lost"},
-		"counted with room":      {received: []int{0, 1, 3, 4}, wipes: restore, counted: 1, want: "lost"},
-		"twice":                  {received: []int{2, 3, 3, 4}, want: "duplicated"},
-		"out of order":           {received: []int{2, 4, 3}, want: "reordered"},
-		"removed":                {received: []int{0, 1}, gone: 2*step + step/2},
-		"fed after it's removed": {received: []int{0, 1, 2, 3}, gone: 2*step + step/2, want: "misdelivered"},
+		"heard late":                  {received: []int{2, 3, 4}},
+		"never heard":                 {want: "lost"},
+		"a gap":                       {received: []int{0, 2, 3, 4}, want: "lost"},
+		"a gap in a lost disk":        {received: []int{0, 2, 3, 4}, wipes: restore},
+		"a gap after a restore":       {received: []int{0, 1, 3, 4}, wipes: restore, want: "lost"},
+		"a gap on a small disk":       {received: []int{0, 1, 3, 4}, wipes: restore, cramped: true, counted: 1},
+		"more than it counted":        {received: []int{0, 1, 4}, wipes: restore, cramped: true, counted: 1, want: "lost"},
+		"counted with room":           {received: []int{0, 1, 3, 4}, wipes: restore, counted: 1, want: "lost"},
+		"overtaken while catching up": {received: []int{0, 1, 3, 2, 4}, wipes: restore, otherKey: 3},
+		"overtaken by its own key":    {received: []int{0, 1, 3, 2, 4}, wipes: restore, want: "reordered"},
+		"overtaken with no restore":   {received: []int{0, 1, 3, 2, 4}, otherKey: 3, want: "reordered"},
+		"twice":                       {received: []int{2, 3, 3, 4}, want: "duplicated"},
+		"out of order":                {received: []int{2, 4, 3}, want: "reordered"},
+		"removed":                     {received: []int{0, 1}, gone: 2*step + step/2},
+		"fed after it's removed":      {received: []int{0, 1, 2, 3}, gone: 2*step + step/2, want: "misdelivered"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r, publish := stateRun(t), &oracle.Publish{Site: "a", Vhost: "/", Exchange: "amq.topic", Key: "k"}
@@ -61,12 +65,15 @@ func TestAClientsBindingGetsAllThatFollowsItsOriginsHearingOfIt(t *testing.T) {
 				sent := time.Duration(n) * step
 				r.Messages = append(r.Messages, journal.Message{Publish: publish, Checksum: uint32(n), Sent: sent, Confirmed: sent})
 			}
+			if test.otherKey > 0 {
+				r.Messages[test.otherKey].Publish = &oracle.Publish{Site: "a", Vhost: "/", Exchange: "amq.topic", Key: "other"}
+			}
 			b := &journal.Binding{Exchange: topicsAt("b"), Key: "#", Asked: []time.Duration{0}, Made: []time.Duration{0}, Leaving: journal.Never, Gone: journal.Never}
 			if test.gone > 0 {
 				b.Leaving, b.Gone = test.gone, test.gone
 			}
 			for _, n := range test.received {
-				b.Receipts = append(b.Receipts, journal.Receipt{Key: "k", Checksum: uint32(n), At: time.Duration(n)*step + 5*time.Second})
+				b.Receipts = append(b.Receipts, journal.Receipt{Key: r.Messages[n].Publish.Key, Checksum: uint32(n), At: time.Duration(n)*step + 5*time.Second})
 			}
 			if r.Claims.CatchUpMissed = map[string]int64{"a": test.counted}; test.cramped {
 				r.Cramped = []journal.Span{{Site: "a", To: journal.Never}}
