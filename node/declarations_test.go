@@ -81,7 +81,7 @@ func TestATemporaryQueueOfTheTopologyGoesAndComesBack(t *testing.T) {
 	n, s := start(t, sites("a")+`queue = [{ name = "q", auto_delete = true, bind = { exchange = "amq.fanout" } }, { name = "idle", expires = "1ms" }]`)
 	a, reader := s[0], s[0].connect()
 	reader.consume("q", 1)
-	check(t, reader.Channel.Close())
+	check(t, reader.Close())
 	n.until("both are deleted", func() bool { return len(a.Status().Queues) == 0 })
 	equal(t, "a problem", a.hasProblem("queue-missing"), false)
 	c := a.connect()

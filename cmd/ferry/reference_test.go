@@ -74,9 +74,10 @@ func writeFlags(page *strings.Builder, command *cobra.Command) {
 	var rows, shared []string
 	command.Flags().VisitAll(func(f *pflag.Flag) {
 		if same := common.Flags().Lookup(f.Name); same != nil && same.Usage == f.Usage {
-			if f.Name == "node" || f.Name == "json" {
+			switch f.Name {
+			case "node", "json":
 				shared = append(shared, "`--"+f.Name+"`")
-			} else if f.Name == "user" {
+			case "user":
 				shared = append(shared, "the [login flags](#logging-in)")
 			}
 			return

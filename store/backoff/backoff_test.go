@@ -14,7 +14,7 @@ func TestDelaysGrowToTheirBound(t *testing.T) {
 			if time.Sleep(want*time.Second - 1); !s.Waiting() {
 				t.Fatalf("the wait was shorter than %d s", want)
 			}
-			if time.Sleep(1); s.Waiting() {
+			if time.Sleep(time.Nanosecond); s.Waiting() {
 				t.Fatalf("the wait was longer than %d s", want)
 			}
 		}

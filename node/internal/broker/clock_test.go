@@ -65,7 +65,7 @@ func TestAValueBeatsATombstoneThatItsSiteHasForgotten(t *testing.T) {
 	}
 	withSite(t, func(s *site) {
 		s.wallClock()
-		cleared := retained.Revision{uint64(today.UnixMilli()), "b"}
+		cleared := retained.Revision{Number: uint64(today.UnixMilli()), Site: "b"}
 		s.restore("", cleared)
 		clears := make([]Publication, retained.MaxTombstones)
 		for i := range clears {

@@ -25,8 +25,8 @@ func TestTheWinningValueFollowsMessagesThatLostToIt(t *testing.T) {
 			s.restart()
 			s.retain("k", winner)
 			s.broker.store.Update(func(tx *store.Tx) {
-				s.placeValue(tx, "older", retained.Revision{1, "b"}, false)
-				s.placeValue(tx, "old", retained.Revision{3, "b"}, false)
+				s.placeValue(tx, "older", retained.Revision{Number: 1, Site: "b"}, false)
+				s.placeValue(tx, "old", retained.Revision{Number: 3, Site: "b"}, false)
 			})
 			s.holds("q", winner+" older old")
 			events := s.holds("state", winner+" older old "+winner)
@@ -41,10 +41,10 @@ func TestNoCopyFollowsAMessageThatWins(t *testing.T) {
 		s.following()
 		s.retain("k", "first")
 		s.broker.store.Update(func(tx *store.Tx) {
-			s.placeValue(tx, "old", retained.Revision{1, "b"}, false)
-			s.placeValue(tx, "newest", retained.Revision{1 << 60, "b"}, false)
+			s.placeValue(tx, "old", retained.Revision{Number: 1, Site: "b"}, false)
+			s.placeValue(tx, "newest", retained.Revision{Number: 1 << 60, Site: "b"}, false)
 		})
-		s.restore("newest", retained.Revision{1 << 60, "b"})
+		s.restore("newest", retained.Revision{Number: 1 << 60, Site: "b"})
 		s.holds("state", "first old newest")
 	})
 }
@@ -52,9 +52,9 @@ func TestNoCopyFollowsAMessageThatWins(t *testing.T) {
 func TestAValueThatComesWithoutItsMessageReachesThoseWhoAskedForValues(t *testing.T) {
 	withSite(t, func(s *site) {
 		s.following()
-		s.restore("", retained.Revision{1, "b"})
-		s.restore("set", retained.Revision{3, "b"})
-		s.restore("", retained.Revision{5, "b"})
+		s.restore("", retained.Revision{Number: 1, Site: "b"})
+		s.restore("set", retained.Revision{Number: 3, Site: "b"})
+		s.restore("", retained.Revision{Number: 5, Site: "b"})
 		s.holds("state", "set ")
 		s.holds("q", "")
 	})
@@ -64,7 +64,7 @@ func TestASubscribersCopyWaitsForRoomOnTheDisk(t *testing.T) {
 	withSite(t, func(s *site) {
 		s.following()
 		s.setFull(true)
-		s.restore("set", retained.Revision{1, "b"})
+		s.restore("set", retained.Revision{Number: 1, Site: "b"})
 		equal(t, "copies on a full disk", s.status("state").Ready, 0)
 		s.setFull(false)
 		s.holds("state", "set")

@@ -101,28 +101,28 @@ func (s *site) restore(body string, revision retained.Revision) (resend bool) {
 func TestTheHighestRevisionWinsWhateverTheClock(t *testing.T) {
 	withSite(t, func(s *site) {
 		const future = 1 << 60
-		s.restore("b's", retained.Revision{future, "b"})
-		s.restore("a's", retained.Revision{future, "a"})
+		s.restore("b's", retained.Revision{Number: future, Site: "b"})
+		s.restore("a's", retained.Revision{Number: future, Site: "a"})
 		s.restart()
-		s.restore("a's", retained.Revision{future, "a"})
+		s.restore("a's", retained.Revision{Number: future, Site: "a"})
 		s.retains("k", "k=b's")
 
 		s.store.Update(func(tx *store.Tx) { s.broker.SetSite(tx, "here") })
 		s.retain("k", "")
-		s.restore("late", retained.Revision{future, "z"})
+		s.restore("late", retained.Revision{Number: future, Site: "z"})
 		s.retains("k", "")
 
 		s.retain("k", "since the wipe")
-		equal(t, "to be sent again", s.restore("before the wipe", retained.Revision{future + 100, "here"}), true)
-		s.restore("older than that", retained.Revision{future + 50, "z"})
+		equal(t, "to be sent again", s.restore("before the wipe", retained.Revision{Number: future + 100, Site: "here"}), true)
+		s.restore("older than that", retained.Revision{Number: future + 50, Site: "z"})
 		s.retains("k", "k=since the wipe")
 
 		s.restart()
-		s.restore("since the backup", retained.Revision{future + 200, "here"})
+		s.restore("since the backup", retained.Revision{Number: future + 200, Site: "here"})
 		s.retains("k", "k=since the backup")
 		s.retain("k", "before the snapshot")
 		s.store.Update(s.broker.DisownRetained)
-		s.restore("since the snapshot", retained.Revision{future + 300, "here"})
+		s.restore("since the snapshot", retained.Revision{Number: future + 300, Site: "here"})
 		s.retains("k", "k=since the snapshot")
 	})
 }
@@ -142,7 +142,7 @@ func TestAFullShelfRefusesNewKeysOnly(t *testing.T) {
 		p.hears("nack:1")
 		p.retain("000001", "replaced")
 		p.hears("ack:2")
-		s.restore("from afar", retained.Revision{1, "b"})
+		s.restore("from afar", retained.Revision{Number: 1, Site: "b"})
 		unretained := func() (count int64) {
 			s.store.Update(func(tx *store.Tx) { _, count = s.broker.RetainedCounts(tx) })
 			return count
@@ -160,7 +160,7 @@ func TestAFullShelfRefusesNewKeysOnly(t *testing.T) {
 		p.retain("new", "v")
 		p.hears("ack:4")
 		p.retain("000003", "brief", "expiration", "60000")
-		s.restore("again", retained.Revision{2, "b"})
+		s.restore("again", retained.Revision{Number: 2, Site: "b"})
 		equal(t, "not retained anew", unretained(), 1)
 		sleep(2 * time.Minute)
 		equal(t, "not retained, once a value has expired", unretained(), 0)

@@ -51,7 +51,7 @@ func TestARetainedWillRanksAsOfItsClientsLastContact(t *testing.T) {
 				visit := s.device(0)
 				sleep(30 * time.Second)
 				s.broker.store.Update(func(tx *store.Tx) {
-					s.placeValue(tx, "elsewhere", retained.Revision{s.broker.wallMillis(), "b"}, c.presence)
+					s.placeValue(tx, "elsewhere", retained.Revision{Number: s.broker.wallMillis(), Site: "b"}, c.presence)
 				})
 				sleep(30 * time.Second)
 				visit.Disconnect(c.how)
@@ -66,7 +66,7 @@ func TestADelayedWillLosesOnlyToAnotherSitesValue(t *testing.T) {
 		"k=offline": func(s *site) { s.retain("k", "here") },
 		"k=elsewhere": func(s *site) {
 			s.broker.store.Update(func(tx *store.Tx) {
-				s.placeValue(tx, "elsewhere", retained.Revision{s.broker.wallMillis(), "b"}, false)
+				s.placeValue(tx, "elsewhere", retained.Revision{Number: s.broker.wallMillis(), Site: "b"}, false)
 			})
 		},
 	} {
@@ -103,7 +103,7 @@ func TestAWillAtARestartLosesToWhatWasSetMeanwhileWhateverTheClocks(t *testing.T
 		withClockBehind.restore("online", online)
 		withClockBehind.retain("k", "elsewhere")
 		for value := range withClockBehind.client.Retained("amq.topic", "k") {
-			s.restore("elsewhere", retained.Revision{value.Revision.Number, "b"})
+			s.restore("elsewhere", retained.Revision{Number: value.Revision.Number, Site: "b"})
 		}
 		s.retains("k", "k=elsewhere")
 	})
@@ -114,7 +114,7 @@ func TestAWillAtARestartBeatsWhatWasSetBeforeTheCrash(t *testing.T) {
 		s.device(0)
 		sleep(time.Minute)
 		s.broker.store.Update(func(tx *store.Tx) {
-			s.placeValue(tx, "elsewhere", retained.Revision{s.broker.wallMillis(), "b"}, false)
+			s.placeValue(tx, "elsewhere", retained.Revision{Number: s.broker.wallMillis(), Site: "b"}, false)
 		})
 		s.ok(s.client.Sync(s.t.Context()))
 		s.crash()

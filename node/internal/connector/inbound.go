@@ -97,7 +97,7 @@ func (in *inbound) awaitRoom() error {
 
 // anchorAtFirst is for a connection that must wait before it has subscribed, and so may not know its source's type.
 func (in *inbound) anchorAtFirst() error {
-	if in.asked || in.cursor.position.known {
+	if in.asked || in.cursor.known {
 		return nil
 	}
 	in.remote.setUp.Reset(connectTimeout)

@@ -68,7 +68,7 @@ func (c *checker) dropRule(id int, stop oracle.Stop, by time.Duration) string {
 	}
 	// Only newer messages can push this one out, but among several origins any may have arrived later.
 	first := 0
-	if len(o.origins) == 1 && !limits.AnyOrder && !(o.heldBack && len(o.publishers) > 1) {
+	if len(o.origins) == 1 && !limits.AnyOrder && (!o.heldBack || len(o.publishers) <= 1) {
 		first = sort.Search(len(o.ids), func(i int) bool { return c.Messages[o.ids[i]].Sent >= message.Sent })
 	}
 	end := sort.Search(len(o.ids), func(i int) bool { return c.Messages[o.ids[i]].Sent > by })
