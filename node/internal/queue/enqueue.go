@@ -89,6 +89,7 @@ func (q *Queue) insert(tx *store.Tx, entry store.Entry, m *message.Parsed, delay
 			deadline = own
 		}
 	}
+	q.mayExpire = q.mayExpire || deadline != 0
 	entry.Mark = mark(deadline, entry.Body.Size()-len(m.Message.Body))
 	q.readyBytes += int64(bodyBytes(entry))
 	q.keys.addedBytes += int64(bodyBytes(entry))

@@ -85,6 +85,10 @@ func (q *Queue) enforceLimits(tx *store.Tx, now time.Duration) {
 		q.pass(head)
 		q.kill(tx, head, reasonMaxLength)
 	}
+	// Reading the heads of thousands of long queues at every change would flush the store's cache.
+	if q.mayExpire = q.mayExpire && !q.Empty(); !q.mayExpire {
+		return
+	}
 	for _, b := range q.levels {
 		if head, ok, _ := q.liveHeadOf(tx, b, now, false); ok && deadlineOf(head.Entry) != 0 {
 			q.wakeAt(timeOf(deadlineOf(head.Entry)), now)

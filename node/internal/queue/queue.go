@@ -31,10 +31,11 @@ type Queue struct {
 	usedAt     time.Duration
 	lastRead   struct{ exchange, key string } // reused, so that reading like messages allocates nothing
 
-	refilled bool // a message has been requeued since the queue last advanced
-	loading  bool // a message from a slow disk
-	touched  bool
-	deleted  bool
+	refilled  bool // a message has been requeued since the queue last advanced
+	mayExpire bool // some message may have a deadline
+	loading   bool // a message from a slow disk
+	touched   bool
+	deleted   bool
 }
 
 // Owner is the broker, as one queue needs it. Its methods run inside a transaction.
