@@ -54,7 +54,9 @@ func (c *Catalog) makeHot(r *run, capacity int) {
 	for c.hotRuns > spareHotRuns+2*len(c.lists) || c.hotEntries > maxHotEntries {
 		c.evict(c.oldest)
 	}
-	if last := len(c.spare) - 1; last >= 0 && cap(c.spare[last]) >= capacity {
+	// In a crowded cache, short runs in long buffers would keep evicting each other.
+	crowded := c.hotEntries > maxHotEntries/2
+	if last := len(c.spare) - 1; last >= 0 && cap(c.spare[last]) >= capacity && (!crowded || cap(c.spare[last]) <= 2*capacity) {
 		r.buffer, c.spare[last], c.spare = c.spare[last], nil, c.spare[:last]
 	} else {
 		r.buffer = make([]record.Entry, 0, max(capacity, 1))
