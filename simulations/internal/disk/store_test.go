@@ -258,6 +258,40 @@ func TestDrainFreesADiskThatTheStoreFilled(t *testing.T) {
 	})
 }
 
+// The oldest segments are wholly live, so freeing any space takes room for a whole one.
+func TestDrainFreesADiskWhoseReserveHasGoneOnChanges(t *testing.T) {
+	const capacityBytes, segmentBytes = 4 << 20, 128 << 10
+	withMachine(t, 1, Options{SyncLatency: time.Millisecond, CapacityBytes: capacityBytes}, 0, func(m *machine) {
+		m.boot()
+		add := func(list string, size int) {
+			m.store.Update(func(tx *store.Tx) {
+				tx.Append(tx.List(list), store.Entry{Key: tx.List(list).Last() + 1, Body: tx.Write(make([]byte, size))})
+			})
+			time.Sleep(10 * time.Millisecond)
+		}
+		for range 1000 {
+			add("kept", 1000)
+		}
+		// These stand for the small writes that are never refused.
+		for m.disk.UsedBytes() < capacityBytes-segmentBytes*3/4 {
+			add("drained", 1000)
+		}
+		m.store.Update(func(tx *store.Tx) { tx.Drop(tx.List("drained")) })
+		time.Sleep(time.Minute)
+		if health := m.store.Health(); health.Full || health.DiskBytes > capacityBytes/2 {
+			m.t.Fatalf("health %+v", health)
+		}
+		m.disk.PowerCut()
+		m.stop()
+		m.boot()
+		m.store.Update(func(tx *store.Tx) {
+			if kept, damage := tx.List("kept").Len(), tx.Damage(); kept != 1000 || len(damage) > 0 {
+				m.t.Errorf("%d messages are left, with the damage %v", kept, damage)
+			}
+		})
+	})
+}
+
 func (d *Disk) sizeOf(path string) int64 {
 	d.mu.Lock()
 	defer d.mu.Unlock()
