@@ -251,6 +251,9 @@ func TestRelaxedMessageDoesNotOvertakeASyncedOne(t *testing.T) {
 }
 
 func TestPlainMessagesAllocateNothingEach(t *testing.T) {
+	if testing.Short() {
+		t.Skip("short runs use the race detector, under which sync.Pool drops items at random")
+	}
 	withSite(t, func(s *site) {
 		s.declare(routing.QueueSpec{})
 		s.fanOut(routing.ExchangeSpec{Name: "x"}, "q")

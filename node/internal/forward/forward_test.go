@@ -23,6 +23,9 @@ func must[T any](value T, err error) T {
 }
 
 func TestRoutingAllocatesNothingPerMessage(t *testing.T) {
+	if testing.Short() {
+		t.Skip("short runs use the race detector, under which sync.Pool drops items at random")
+	}
 	for name, rule := range map[string]string{
 		"plain":  `federation = [{ exchange = "amq.topic", across = "*" }]`,
 		"demand": `federation = [{ exchange = "amq.topic", across = "*", demand = true }]`,

@@ -15,7 +15,7 @@ func (c *checker) judgeSurplus(arrival int, m matching) {
 	state := &c.messages[a.Message]
 	earlier := c.earlierCopy(arrival, m)
 	switch {
-	case earlier != nil && (a.Redelivered && c.brokeBetween(earlier, a) || c.wipeRepeats(a, m) || c.copyRepeats(a, m)), earlier != nil && c.wasRerouted(earlier, a), c.handoverRepeats(a), c.diedAfterBreak(a):
+	case earlier != nil && (a.Redelivered && c.brokeBetween(earlier, a) || c.crashedFullBetween(earlier, a) || c.wipeRepeats(a, m) || c.copyRepeats(a, m)), earlier != nil && c.wasRerouted(earlier, a), c.handoverRepeats(a), c.diedAfterBreak(a):
 		c.verdict.Totals.Redelivered++
 	case earlier != nil:
 		c.duplicated.add(func() string {
@@ -57,6 +57,15 @@ func (c *checker) brokeBetween(first, repeat *journal.Arrival) bool {
 	}
 	return slices.ContainsFunc(c.Crashes, func(crash journal.Span) bool {
 		return crash.Site == first.Place.Site && crash.From >= first.At && crash.From <= repeat.At
+	})
+}
+
+// crashedFullBetween reports whether the site crashed after a delivery that its disk was too full, or too broken, to record.
+// The message then comes again without the redelivered flag.
+func (c *checker) crashedFullBetween(first, repeat *journal.Arrival) bool {
+	return slices.ContainsFunc(c.Crashes, func(crash journal.Span) bool {
+		return crash.Site == first.Place.Site && crash.From >= first.At && crash.From <= repeat.At &&
+			overlaps(c.Stalls, crash.Site, first.At, first.At) && overlaps(c.Stalls, crash.Site, crash.From, crash.From)
 	})
 }
 

@@ -1,16 +1,26 @@
 package generate
 
-import "slices"
+import (
+	"maps"
+	"slices"
+)
 
 func (g *generator) exchange(name string) {
 	g.declare("\n[[exchange]]\nname = %q\ntype = \"topic\"", name)
+	rejecting := map[string][]string{} // the sites of each queue that rejects when it is full
 	for _, queue := range []string{name + "-all", name + "-some"}[:1+g.IntN(2)] {
 		binding, sites := `key = "#"`, g.some()
 		if queue != name+"-all" {
 			binding = g.pick(`key = "k.1.*"`, `key = "*.0.#"`, `key = "#", where = "level >= 2 OR zone LIKE 'n%'"`)
 		}
 		g.declare("\n[[queue]]\nname = %q\nat = %s\nbind = [{ exchange = %q, %s }]", queue, list(sites), name, binding)
-		g.sometimes(6, `ttl = "45s"`, "max_length = 20\noverflow = \"drop-oldest\"", "max_length = 50")
+		const rejects = "max_length = 50"
+		if g.IntN(6) == 0 {
+			limit := g.pick(`ttl = "45s"`, "max_length = 20\noverflow = \"drop-oldest\"", rejects)
+			if g.declare("%s", limit); limit == rejects {
+				rejecting[queue] = sites
+			}
+		}
 		g.consumers(queue, sites)
 	}
 	if g.IntN(4) == 0 {
@@ -32,6 +42,14 @@ func (g *generator) exchange(name string) {
 		g.laneRules()
 	}
 	slices.Sort(origins)
+	// Other sites could fill such a queue before a local publisher's first message, and it would then test nothing.
+	for _, queue := range slices.Sorted(maps.Keys(rejecting)) {
+		for _, site := range rejecting[queue] {
+			if slices.Contains(origins, site) {
+				g.consumeAtFirst(queue, site)
+			}
+		}
+	}
 	g.publishers(slices.Compact(origins))
 	g.plan("exchange = %q\nkey = \"k.{n}.{site}\"\nkeys = 3\nheaders = { level = [1, 2, 3], zone = [\"north\", \"south\"] }", name)
 }
@@ -103,6 +121,10 @@ func (g *generator) sharedQueue() {
 func (g *generator) publishers(sites []string) {
 	g.plan("\n[[publish]]\nat = %s\n%s", list(sites), g.pick(
 		"rate = \"20/min\"", "rate = \"1/s\"\nsize = \"100B\"", "rate = \"30/min\"\nburst = 25\nsize = \"1KiB\"", "rate = \"2/min\"\nsize = \"12KiB\"\nbody = \"random\""))
+}
+
+func (g *generator) consumeAtFirst(queue, site string) {
+	g.plan("\n[[consume]]\nat = %q\nqueue = %q\nfor = \"1m\"", site, queue)
 }
 
 // consumers are fast at most sites, and slow, part-time or absent at the others.
