@@ -273,7 +273,7 @@ func TestDrainFreesADiskWhoseReserveHasGoneOnChanges(t *testing.T) {
 			add("kept", 1000)
 		}
 		// These stand for the small writes that are never refused.
-		for m.disk.UsedBytes() < capacityBytes-segmentBytes*3/4 {
+		for m.disk.UsedBytes()-m.disk.sizeOf("data/ballast") < capacityBytes-segmentBytes*3/4 {
 			add("drained", 1000)
 		}
 		m.store.Update(func(tx *store.Tx) { tx.Drop(tx.List("drained")) })
