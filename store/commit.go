@@ -169,7 +169,8 @@ func (tx *Tx) publishProgress() {
 	}
 	s.tooMuchUnsynced.Store(s.log.Total()-s.syncedTotal > s.limits.unsyncedBytes)
 	s.notifyProgressLocked()
-	if s.checkpointDueLocked(s.limits.segmentBytes) {
+	// The maintainer wakes the committer on a full disk, so a checkpoint that stays due would have the two spin.
+	if s.checkpointDueLocked(s.limits.segmentBytes) && !s.maintainer.indexStuck.Load() {
 		s.maintainer.wake.Raise()
 	}
 	done := 0

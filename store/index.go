@@ -44,7 +44,7 @@ func (s *Store) discardIndex() bool {
 		err = s.index.Remove()
 	}
 	if err != nil {
-		s.maintainer.indexStuck = true
+		s.maintainer.indexStuck.Store(true)
 		s.retryLater(fmt.Errorf("replace the index file: %w", err))
 		return false
 	}

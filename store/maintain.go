@@ -2,6 +2,7 @@ package store
 
 import (
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/ferrymq/ferry/store/internal/catalog"
@@ -33,10 +34,10 @@ type savePoint struct {
 type maintainer struct {
 	wake            wake.Signal
 	salt            record.Salt
-	tickTotal       int64 // the log's total at the last tick
-	ownBytes        int64 // what compaction has added to it since
-	sealedTotal     int64 // the log's total after the last record that proves the earlier ones were synced
-	indexStuck      bool  // a checkpoint has failed since the last tick
+	tickTotal       int64       // the log's total at the last tick
+	ownBytes        int64       // what compaction has added to it since
+	sealedTotal     int64       // the log's total after the last record that proves the earlier ones were synced
+	indexStuck      atomic.Bool // no checkpoint is tried before the next tick
 	compaction      *compaction
 	unfreed         *retiredSegment // a segment whose files are yet to be removed
 	lastLoggedError string          // the last error that was logged
@@ -85,7 +86,7 @@ func (s *Store) runMaintainer() {
 // tick does the periodic work. It reports whether to tick again, and whether any list holds entries.
 func (s *Store) tick() (again, holding bool) {
 	m := &s.maintainer
-	m.indexStuck = false
+	m.indexStuck.Store(false)
 	s.Update((*Tx).measureFullest)
 	s.checkSpace()
 	var addedBytes int64
@@ -104,7 +105,7 @@ func (s *Store) tick() (again, holding bool) {
 		}
 		s.log.TrimCaches(quiet)
 		holding = s.catalog.HasEntries()
-		again = addedBytes > 0 || s.log.Total() != m.tickTotal || s.synced != s.log.End() || s.full() || s.roomWanted.Load() || m.indexStuck || m.unfreed != nil
+		again = addedBytes > 0 || s.log.Total() != m.tickTotal || s.synced != s.log.End() || s.full() || s.roomWanted.Load() || m.indexStuck.Load() || m.unfreed != nil
 		if !again && m.sealedTotal != s.log.Total() {
 			// Without a later record, damage to the last ones would look like a torn tail.
 			tx.logClock()
@@ -155,7 +156,7 @@ func (s *Store) checkpointDueLocked(thresholdBytes int64) bool {
 func (s *Store) checkpoint() {
 	var asCorrupt bool
 	s.Update(func(*Tx) { asCorrupt = s.indexCorrupt })
-	if s.maintainer.indexStuck || asCorrupt && !s.discardIndex() {
+	if s.maintainer.indexStuck.Load() || asCorrupt && !s.discardIndex() {
 		return
 	}
 	mark, snapshot := s.snapshot()
@@ -187,7 +188,7 @@ func (s *Store) save(mark checkpoint.Mark, snapshot *catalog.Snapshot) {
 		}
 	})
 	if err != nil {
-		s.maintainer.indexStuck = true
+		s.maintainer.indexStuck.Store(true)
 	}
 	if err != nil && !osdisk.IsFull(err) {
 		s.retryLater(fmt.Errorf("write a checkpoint: %w: %w", checkpoint.ErrCorrupt, err))

@@ -126,7 +126,7 @@ func (s *Store) makeRoom(bytes int64) bool {
 		return false
 	}
 	if s.dropBallast(); spare() > goal && s.index.FileBytes() > 0 && s.discardIndex() {
-		s.maintainer.indexStuck = true // or the next checkpoint would take the room back
+		s.maintainer.indexStuck.Store(true) // or the next checkpoint would take the room back
 	}
 	var finished []journal.Segment
 	s.Update(func(*Tx) {
