@@ -68,6 +68,7 @@ func (c *checker) mustBeParked(id int, stops []oracle.Stop) bool {
 // findParkedDeadLetters puts missing copies that died with nowhere to go down to the messages that sites have parked.
 // Those that can have died at only one site go first, so that no other takes their place.
 func (c *checker) findParkedDeadLetters(left cover) {
+	parked, dropped := newAllotment(left.parked), newAllotment(left.parkedDropped)
 	for _, choice := range []bool{false, true} {
 		for id := range c.messages {
 			state := &c.messages[id]
@@ -79,9 +80,9 @@ func (c *checker) findParkedDeadLetters(left cover) {
 					return false
 				}
 				switch totals := &c.verdict.Totals; {
-				case takeAt(sites, left.parked):
+				case parked.take(sites):
 					totals.Held, totals.Parked = totals.Held+1, totals.Parked+1
-				case takeAt(sites, left.parkedDropped):
+				case dropped.take(sites):
 					c.drop("parking full", nil, nil, false)
 				default:
 					return false
@@ -109,15 +110,6 @@ func (c *checker) parkingSites(id int, stops []oracle.Stop, absences []absence) 
 		}
 	}
 	return sites
-}
-
-// takeAt uses up one of the count of any of the sites.
-func takeAt(sites []string, counts map[string]int64) bool {
-	i := slices.IndexFunc(sites, func(site string) bool { return counts[site] > 0 })
-	if i >= 0 {
-		counts[sites[i]]--
-	}
-	return i >= 0
 }
 
 // mayHaveLostParked reports whether the disk of one of the stops was harmed after the message was sent.
