@@ -54,7 +54,8 @@ func (c *checker) checkStalls() []Failure {
 		waited := slices.IndexFunc(ids, func(id int) bool {
 			return a.At-c.Messages[id].Confirmed > limit && (!a.Leaky || c.arrivedOnlyAfter(id, a))
 		})
-		if waited >= 0 && (!a.Leaky || !slices.ContainsFunc(ids, func(id int) bool { return c.arrivedWithin(id, a, limit) })) {
+		// A relay can pass messages on although the whole path is never open at once. That is real progress.
+		if waited >= 0 && !slices.ContainsFunc(ids, func(id int) bool { return c.arrivedWithin(id, a, limit) }) {
 			hidden.add(func() string {
 				return fmt.Sprintf("at %v %s showed %s as healthy, though nothing had passed since %v and %s waited",
 					a.At.Round(time.Millisecond), a.From, a.To, a.Blocked.Round(time.Millisecond), c.describe(ids[waited]))
