@@ -14,10 +14,12 @@ type holdup struct {
 }
 
 // age adds to a batch's pieces the time for which it has just been held, and the time that it spent behind others.
+// It is called before each step of a batch, since the disk can fill between two of them.
 func (h *holdup) age(batch *wire.Batch, held time.Duration) {
+	h.freeAt = max(h.freeAt, batch.BuiltAt) + held
+	// It is 0 in a session's first batch, which waits behind no other, and from a release that does not send it.
 	if batch.BuiltAt > 0 {
-		h.freeAt = max(h.freeAt, batch.BuiltAt) + held
-		held = h.freeAt - batch.BuiltAt
+		held, batch.BuiltAt = h.freeAt-batch.BuiltAt, h.freeAt
 	}
 	if held > 0 {
 		for i := range batch.Pieces {

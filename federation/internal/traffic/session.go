@@ -160,7 +160,7 @@ func (s *session) receiveBatches(context.Context) error {
 // receiveBatch gives a batch to the engine once the disk has room, in as many transactions as the engine needs.
 func (s *session) receiveBatch(content []byte) error {
 	s.reading.noteWhole()
-	readAt := time.Now()
+	agedAt := time.Now()
 	err := s.arriving.Decode(content)
 	if err != nil {
 		return fmt.Errorf("a batch from %s is malformed: %w", s.peer, err)
@@ -171,9 +171,8 @@ func (s *session) receiveBatch(content []byte) error {
 		}
 		s.Store.Update(func(tx *store.Tx) {
 			if hadRoom = s.mayReceive(); hadRoom {
-				if err == nil { // a batch that is taken in steps is aged once
-					s.holdup.age(&s.arriving, time.Since(readAt))
-				}
+				s.holdup.age(&s.arriving, time.Since(agedAt))
+				agedAt = time.Now()
 				err = s.Engine.Receive(tx, s.peer, &s.arriving)
 			}
 		})
