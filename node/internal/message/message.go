@@ -122,6 +122,11 @@ var errTruncated = errors.New("the message is cut short")
 
 // CutField reads one field that has its length in front.
 func CutField(src []byte) (field, rest []byte, ok bool) {
+	// Each message is decoded several times on its way, and nearly every length fits one byte.
+	if len(src) > 0 && src[0] < 0x80 && int(src[0]) < len(src) {
+		end := 1 + int(src[0])
+		return src[1:end:end], src[end:], true
+	}
 	r := varint.NewReader(src)
 	field = r.Bytes(varint.NoLimit)
 	return field, r.Rest(), r.Err() == nil
