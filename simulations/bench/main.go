@@ -53,7 +53,7 @@ func parseFlags(arguments []string) (s settings, err error) {
 	flags.StringVar(&s.rabbitRoot, "rabbitmq", "bin/tools/rabbitmq", "the `folder` that RabbitMQ is installed in")
 	flags.StringVar(&s.dataDir, "dir", "bin", "`folder` for the brokers' data; on a RAM disk fsync means nothing")
 	flags.StringVar(&s.profileDir, "profile", "", "write CPU profiles of the Ferry sites to this `folder`")
-	flags.StringVar(&s.docsDir, "docs", "", "`folder` of the performance.md to update (default docs, unless the method is changed by -peers, -shorten or -profile)")
+	flags.StringVar(&s.docsDir, "docs", "", "`folder` of the manual to update (default docs, unless the method is changed by -peers, -shorten or -profile)")
 	flags.IntVar(&s.shorten, "shorten", 1, "divide every duration and count by `N`, to try a row out")
 	dry := flags.Bool("dry", false, "only print the results")
 	flags.Func("only", "measure only these `rows`, or none: "+strings.Join(rowNames(), ","), func(list string) (err error) {

@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	pageFile, resultsFile, chartFile = "performance.md", "performance.json", "images/performance.svg"
+	pageFile, resultsFile, chartFile = "reference/performance.md", "performance.json", "images/performance.svg"
 	beginMarker, endMarker           = "<!-- begin: written by make bench -->\n", "<!-- end: written by make bench -->\n"
 )
 

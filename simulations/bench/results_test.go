@@ -12,6 +12,9 @@ import (
 func TestAPartialRunUpdatesOnlyItsRows(t *testing.T) {
 	dir := t.TempDir()
 	page := filepath.Join(dir, pageFile)
+	if err := os.MkdirAll(filepath.Dir(page), 0o700); err != nil {
+		t.Fatal(err)
+	}
 	if err := os.WriteFile(page, []byte("above\n"+beginMarker+"stale\n"+endMarker+"below\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
@@ -50,5 +53,12 @@ func TestAPartialRunUpdatesOnlyItsRows(t *testing.T) {
 	}
 	if strings.Contains(string(text), "stale") || strings.Contains(string(text), "9,000") {
 		t.Errorf("old results remain in:\n%s", text)
+	}
+}
+
+func TestTheManualHasThePageThatIsRewritten(t *testing.T) {
+	page, err := os.ReadFile(filepath.Join("../../docs", pageFile))
+	if err != nil || !strings.Contains(string(page), beginMarker) || !strings.Contains(string(page), endMarker) {
+		t.Errorf("%s is missing, or lacks its markers: %v", pageFile, err)
 	}
 }

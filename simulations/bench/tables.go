@@ -15,7 +15,7 @@ func (all results) section() string {
 	if missing := slices.DeleteFunc(rowNames(), func(name string) bool { return all[name] != nil }); len(missing) > 0 {
 		fmt.Fprintf(&page, "\nNot measured: `%s`.\n", strings.Join(missing, "`, `"))
 	}
-	fmt.Fprintf(&page, "\n![Ferry beside its peers, as in the table below](%s)\n\n%s\n", chartFile, all.details())
+	fmt.Fprintf(&page, "\n![Ferry beside its peers, as in the table below](../%s)\n\n%s\n", chartFile, all.details())
 	var settings []string
 	rows := map[string][]string{}
 	for i, o := range outcomes {
