@@ -59,7 +59,7 @@ func TestEveryKindOfReaderPassesADamagedMessage(t *testing.T) {
 func TestADamagedRetainedValueIsCountedOnceAndCanBeSetAgain(t *testing.T) {
 	for _, restarts := range []bool{false, true} {
 		withSite(t, func(s *site) {
-			ahead := retained.Revision{uint64(time.Now().AddDate(1, 0, 0).UnixMilli()), "b"}
+			ahead := retained.Revision{Number: uint64(time.Now().AddDate(1, 0, 0).UnixMilli()), Site: "b"}
 			s.retain("a", "1")
 			s.restore("precious", ahead)
 			s.retain("z", "2")

@@ -69,7 +69,7 @@ func TestAVhostThatTakesAllItCanLeavesSomeOfEverything(t *testing.T) {
 				err = take(greedy, fmt.Sprint("n", i))
 			}
 			s.refused(err, "vhost '/' has reached its limit of 30 "+r.String())
-			equal(t, "usage", s.usage("/", r), quota.Usage{"/", r, 30, 30, true, 1})
+			equal(t, "usage", s.usage("/", r), quota.Usage{Vhost: "/", Resource: r, Used: 30, Limit: 30, Reached: true, Hits: 1})
 			s.ok(take(neighbour, "n"))
 
 			greedy.client.Close()
