@@ -58,11 +58,12 @@ interop: build
 	simulations/interop/install.sh bin/tools/rabbitmq
 	$(GO) test -tags interop -count=1 -v -timeout 30m ./simulations/interop $(INTEROPFLAGS)
 
-# golangci-lint checks types and runs go vet's analyzers.
+# golangci-lint checks types and runs go vet's analyzers. Its cache holds absolute paths, so each checkout has its own:
+# a shared one reports another checkout's files.
 lint: $(LINT)
 	@unformatted=$$("$$($(GO) env GOROOT)/bin/gofmt" -l cmd configs federation node simulations store topology) || exit 1; \
 	if [ -n "$$unformatted" ]; then echo "run gofmt -w on:"; echo "$$unformatted"; exit 1; fi
-	$(LINT) run --build-tags interop,browser
+	GOLANGCI_LINT_CACHE="$(CURDIR)/bin/lint-cache" $(LINT) run --build-tags interop,browser
 
 lint-tools: $(LINT) $(ESLINT)
 
