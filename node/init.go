@@ -35,9 +35,10 @@ mqtt = %q
 http = %q
 `
 
-// SiteFolder is one site's folder, and where the site will take clients.
+// SiteFolder is the folder of a site or of one of its replicas, and where that will take clients.
 type SiteFolder struct {
 	Site    string `json:"site"`
+	Replica string `json:"replica,omitempty"`
 	Dir     string `json:"dir"`
 	Created bool   `json:"created"` // by this call, not by an earlier one
 	AMQP    string `json:"amqp"`
@@ -59,10 +60,10 @@ func Init(t *topology.Topology, out string) ([]SiteFolder, error) {
 	}
 	ports := newPortPlan(t, earlier)
 	var folders []SiteFolder
-	for _, site := range t.Sites() {
-		config, exists := earlier[site.Name]
-		folder := SiteFolder{Site: site.Name, Dir: filepath.Join(out, site.Name), AMQP: config.AMQP, MQTT: config.MQTT, HTTP: config.HTTP}
-		folder.Created = slices.Contains(created, site.Name)
+	for _, folder := range siteFolders(t, out, earlier) {
+		config, exists := earlier[filepath.Base(folder.Dir)]
+		folder.AMQP, folder.MQTT, folder.HTTP = config.AMQP, config.MQTT, config.HTTP
+		folder.Created = slices.Contains(created, filepath.Base(folder.Dir))
 		if !exists {
 			folder.AMQP, folder.MQTT, folder.HTTP = ports.next()
 			err := writeSettings(folder)
@@ -75,6 +76,25 @@ func Init(t *topology.Topology, out string) ([]SiteFolder, error) {
 		folders = append(folders, folder)
 	}
 	return folders, nil
+}
+
+// siteFolders names the folder of each machine. The first replica of a site that has grown keeps the site's folder.
+func siteFolders(t *topology.Topology, out string, earlier map[string]Config) (folders []SiteFolder) {
+	for _, site := range t.Sites() {
+		if len(site.Replicas) == 0 {
+			folders = append(folders, SiteFolder{Site: site.Name, Dir: filepath.Join(out, site.Name)})
+		}
+		for i, replica := range site.Replicas {
+			name := topology.ReplicaFolder(site.Name, replica.Name)
+			if _, grown := earlier[site.Name]; grown && i == 0 {
+				if _, err := os.Stat(filepath.Join(out, name)); err != nil {
+					name = site.Name
+				}
+			}
+			folders = append(folders, SiteFolder{Site: site.Name, Replica: replica.Name, Dir: filepath.Join(out, name)})
+		}
+	}
+	return folders
 }
 
 // earlierConfigs reads the settings in every folder under out, retired sites' included.
@@ -121,10 +141,12 @@ type portPlan struct {
 func newPortPlan(t *topology.Topology, earlier map[string]Config) *portPlan {
 	plan := &portPlan{oneMachine: true, taken: map[int]bool{}}
 	for _, site := range t.Sites() {
-		if host, _, _ := directory.SplitAddress(site.Address); site.Address != "" && !isLoopback(host) {
-			plan.oneMachine = false
+		for _, address := range site.Addresses() {
+			if host, _, _ := directory.SplitAddress(address); !isLoopback(host) {
+				plan.oneMachine = false
+			}
+			plan.take(address)
 		}
-		plan.take(site.Address)
 	}
 	for _, config := range earlier {
 		plan.take(config.AMQP, config.MQTT, config.HTTP)

@@ -255,6 +255,9 @@ func (e *explainer) enqueue(j messageCopy) {
 			notes = append(notes, fmt.Sprintf("shared by %s: idle consumers at %s may take it", p.rules[0].cited(), e.list(partners)))
 		}
 	}
+	if replicas := len(e.sites[j.site].Replicas); replicas > 0 {
+		notes = append(notes, fmt.Sprintf("kept on the site's %d replicas, and accepted once %d have it on disk", replicas, replicas/2+1))
+	}
 	if !e.sitesWith(j.resource).has(j.site) {
 		notes = append(notes, "the file does not declare this queue; until a client does, the message is parked")
 	}

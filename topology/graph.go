@@ -56,6 +56,9 @@ func (t *Topology) linkPanel() drawing.Panel {
 		if s.Relay {
 			role += ", relays"
 		}
+		if len(s.Replicas) > 0 {
+			role += ", " + counted(len(s.Replicas), "replica")
+		}
 		g.notes[site], g.strong[site] = []string{role}, s.Relay
 	}
 	return g.finish()

@@ -70,7 +70,7 @@ func (s Site) settings() settings {
 	for _, key := range sortedKeys(s.Labels) {
 		labels = append(labels, fmt.Sprintf("%q", key+"="+s.Labels[key]))
 	}
-	return settings{{"address", s.Address}, {"labels", strings.Join(labels, " ")}, {"relay", unless(s.Relay, false)}}
+	return append(s.addressSettings(), settings{{"labels", strings.Join(labels, " ")}, {"relay", unless(s.Relay, false)}}...)
 }
 
 func (l Link) settings() settings {

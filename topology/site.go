@@ -18,12 +18,14 @@ const (
 	maxLabels = 64
 )
 
-// Site is one place that runs a node.
+// Site is one place that runs a node, or several replicas that act as one.
 type Site struct {
 	Name    string
-	Address string // host:port, or "" for a site that only dials out
+	Address string // host:port, or "" for a site that only dials out; with replicas, the first one's
 	Labels  map[string]string
 	Relay   bool // may carry other sites' traffic
+
+	Replicas []Replica // sorted by name; none if the site is one machine
 }
 
 // Sites returns every site, sorted by name.
@@ -80,15 +82,16 @@ func (r *reader) readSites(root tomlfile.Value) {
 }
 
 func (s *siteReader) read(entry tomlfile.Value, names []string) {
-	entry.Table("address", "labels", "relay")
+	entry.Table("address", "replicas", "labels", "relay")
 	addressValue := entry.Get("address")
 	address, checkAddress := addressValue.Text()
+	replicas, checkReplicas := readReplicas(entry), true
 	labels := readLabels(entry.Get("labels"))
 	relay, given := entry.Get("relay").Bool()
 	if !given {
-		relay = addressValue.Exists()
+		relay = addressValue.Exists() || entry.Get("replicas").Exists()
 	}
-	if addressValue.Exists() && address == "" {
+	if (addressValue.Exists() || entry.Get("replicas").Exists()) && address == "" {
 		address = "?" // reported here; this keeps the site's links from being reported too
 	}
 	// One report is enough for a range.
@@ -97,6 +100,7 @@ func (s *siteReader) read(entry tomlfile.Value, names []string) {
 		site := declaredSite{Site{Name: name, Address: expandSite(address, name), Labels: labels, Relay: relay}, entry.Line()}
 		checkName = checkName && s.checkName(entry, site)
 		checkAddress = checkAddress && s.checkAddress(addressValue, site)
+		checkReplicas = s.placeReplicas(entry.Get("replicas"), &site, replicas, checkReplicas && checkName)
 		s.sites = append(s.sites, site)
 	}
 }

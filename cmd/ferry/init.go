@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -71,7 +72,7 @@ func printFolders(out io.Writer, folders []node.SiteFolder) {
 		if folder.Created {
 			state = "new"
 		}
-		rows.Add(folder.Site, folder.Dir, state, output.ListenerURL("amqp", folder.AMQP), output.ListenerURL("mqtt", folder.MQTT), output.ListenerURL("http", folder.HTTP))
+		rows.Add(strings.TrimSpace(folder.Site+" "+folder.Replica), folder.Dir, state, output.ListenerURL("amqp", folder.AMQP), output.ListenerURL("mqtt", folder.MQTT), output.ListenerURL("http", folder.HTTP))
 	}
 	rows.Print(out, "")
 }

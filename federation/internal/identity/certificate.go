@@ -9,16 +9,17 @@ import (
 	"encoding/pem"
 	"fmt"
 	"net/url"
+	"strings"
 	"time"
 )
 
 // lineageScheme marks the URI, among a certificate's names, that holds its issuer's lineage. The founder's certificates need none.
 const lineageScheme = "ferry-lineage"
 
-// certify returns a site's certificate as PEM.
-func (o *Operator) certify(site string, key ed25519.PublicKey) ([]byte, error) {
+// certify returns a site's certificate as PEM. That of a replica names it as the organizational unit.
+func (o *Operator) certify(m machine, key ed25519.PublicKey) ([]byte, error) {
 	template := &x509.Certificate{
-		Subject: pkix.Name{CommonName: site, Organization: []string{o.roster.Network}},
+		Subject: pkix.Name{CommonName: m.site, OrganizationalUnit: strings.Fields(m.replica), Organization: []string{o.roster.Network}},
 		// X.509 demands dates. These mean "always", and Ferry never reads them.
 		NotBefore:   time.Unix(0, 0),
 		NotAfter:    time.Date(9999, 12, 31, 23, 59, 59, 0, time.UTC),
@@ -31,7 +32,7 @@ func (o *Operator) certify(site string, key ed25519.PublicKey) ([]byte, error) {
 	issuer := &x509.Certificate{Subject: pkix.Name{CommonName: "Ferry operator", Organization: []string{o.roster.Network}}}
 	der, err := x509.CreateCertificate(rand.Reader, template, issuer, key, o.key)
 	if err != nil {
-		return nil, fmt.Errorf("make the certificate of site %q: %w", site, err)
+		return nil, fmt.Errorf("make the certificate of site %q: %w", m.site, err)
 	}
 	return pem.EncodeToMemory(&pem.Block{Type: certificateBlock, Bytes: der}), nil
 }

@@ -16,7 +16,11 @@ type Effect struct {
 
 func (c *content) effectDigest() string {
 	withGrace := len(c.Earlier) > 0
-	encoded, _ := json.Marshal([]any{c.Operator, c.Source, c.Sites, c.Former, c.Revoked, withGrace}) // plain values cannot fail
+	effect := []any{c.Operator, c.Source, c.Sites, c.Former, c.Revoked, withGrace}
+	if len(c.Replicas) > 0 {
+		effect = append(effect, c.Replicas)
+	}
+	encoded, _ := json.Marshal(effect) // plain values cannot fail
 	sum := sha256.Sum256(encoded)
 	return shortHash(hex.EncodeToString(sum[:]))
 }

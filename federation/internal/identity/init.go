@@ -12,7 +12,7 @@ import (
 )
 
 // Init makes out/operator and a folder for each site that has no key yet, and
-// returns the names of the sites whose folders it made.
+// returns the names of the folders that it made. A replicated site has one for each replica.
 //
 // Site folders are written under operator/pending, one rename commits their
 // keys, and only then do they move into place. So a run that was interrupted
@@ -84,29 +84,27 @@ func extend(t *topology.Topology, out string) error {
 }
 
 // enrol makes a key for each site that the roster lacks, in memory only.
-func (o *Operator) enrol(t *topology.Topology, out string) (map[string]ed25519.PrivateKey, error) {
-	keys := map[string]ed25519.PrivateKey{}
-	for _, site := range t.Sites() {
-		if o.roster.Sites[site.Name] != nil {
-			continue
+func (o *Operator) enrol(t *topology.Topology, out string) (map[machine]ed25519.PrivateKey, error) {
+	keys := map[machine]ed25519.PrivateKey{}
+	for _, m := range o.roster.lacking(t) {
+		if strings.EqualFold(m.site, operatorFolder) {
+			return nil, fmt.Errorf("a site cannot be named %q, which is the operator's folder; rename it", m.site)
 		}
-		if strings.EqualFold(site.Name, operatorFolder) {
-			return nil, fmt.Errorf("a site cannot be named %q, which is the operator's folder; rename it", site.Name)
-		}
-		if path := filepath.Join(out, site.Name); !vacant(path) {
+		if path := filepath.Join(out, m.folder()); !vacant(path) {
 			return nil, fmt.Errorf("%s exists, but %s has no record of it; put the network's operator folder back, or choose another --out folder", path, filepath.Join(out, operatorFolder))
 		}
 		public, private, err := ed25519.GenerateKey(nil)
 		if err != nil {
 			return nil, err
 		}
-		o.roster.Sites[site.Name], keys[site.Name] = public, private
+		o.roster.add(m, public)
+		keys[m] = private
 	}
 	return keys, nil
 }
 
 // stage writes the new sites' folders under dir, then commits the roster.
-func (o *Operator) stage(t *topology.Topology, dir string, keys map[string]ed25519.PrivateKey, number uint64) error {
+func (o *Operator) stage(t *topology.Topology, dir string, keys map[machine]ed25519.PrivateKey, number uint64) error {
 	c, err := o.describe(t, &Version{})
 	if err != nil {
 		return err
@@ -116,8 +114,8 @@ func (o *Operator) stage(t *topology.Topology, dir string, keys map[string]ed255
 	if err != nil {
 		return err
 	}
-	for name, key := range keys {
-		if err := o.writeSite(filepath.Join(dir, pendingFolder, name), name, key, signed); err != nil {
+	for m, key := range keys {
+		if err := o.writeSite(filepath.Join(dir, pendingFolder, m.folder()), m, key, signed); err != nil {
 			return err
 		}
 	}
@@ -125,12 +123,12 @@ func (o *Operator) stage(t *topology.Topology, dir string, keys map[string]ed255
 	return o.saveRoster()
 }
 
-func (o *Operator) writeSite(dir, name string, key ed25519.PrivateKey, signed []byte) error {
+func (o *Operator) writeSite(dir string, m machine, key ed25519.PrivateKey, signed []byte) error {
 	encoded, err := encodeKey(key)
 	if err != nil {
 		return err
 	}
-	certificate, err := o.certify(name, o.roster.Sites[name])
+	certificate, err := o.certify(m, key.Public().(ed25519.PublicKey))
 	if err != nil {
 		return err
 	}
@@ -140,15 +138,15 @@ func (o *Operator) writeSite(dir, name string, key ed25519.PrivateKey, signed []
 // deliver moves the committed folders of t's sites into place.
 func deliver(t *topology.Topology, out string) (created []string, err error) {
 	pending := filepath.Join(out, operatorFolder, pendingFolder)
-	for _, site := range t.Sites() {
-		from := filepath.Join(pending, site.Name)
+	for _, m := range machines(t.Sites()...) {
+		from := filepath.Join(pending, m.folder())
 		if _, err := os.Stat(from); errors.Is(err, os.ErrNotExist) {
 			continue
 		}
-		if err := moveFolder(from, filepath.Join(out, site.Name)); err != nil {
+		if err := moveFolder(from, filepath.Join(out, m.folder())); err != nil {
 			return created, err
 		}
-		created = append(created, site.Name)
+		created = append(created, m.folder())
 	}
 	_ = os.Remove(pending) // stays if it holds a site that t no longer names
 	return created, syncFolder(out)

@@ -28,6 +28,8 @@ type roster struct {
 	Format  int                          `json:"format"`
 	Network string                       `json:"network"`
 	Sites   map[string]ed25519.PublicKey `json:"sites"`
+	// Replicas holds the keys that were made for replicas.
+	Replicas replicaKeys `json:"replicas,omitempty"`
 	// Former holds the keys that sites had before those.
 	Former  map[string][]ed25519.PublicKey `json:"former,omitempty"`
 	Revoked []ed25519.PublicKey            `json:"revoked,omitempty"`
@@ -116,7 +118,7 @@ func (o *Operator) signNext(t *topology.Topology, current []byte, withHistory bo
 	next.Retired = parent.content.Retired
 	for _, name := range slices.Sorted(maps.Keys(parent.content.Sites)) {
 		for _, key := range parent.KeysOf(name) {
-			if !key.Equal(next.Sites[name]) && !containsKey(next.Former[name], key) && !containsKey(next.Retired, key) {
+			if !containsKey(next.ownKeys(name), key) && !containsKey(next.Former[name], key) && !containsKey(next.Retired, key) {
 				next.Retired = append(next.Retired, key)
 			}
 		}
@@ -134,13 +136,16 @@ func (o *Operator) describe(t *topology.Topology, parent *Version) (content, err
 		Sites: map[string]ed25519.PublicKey{}, Former: map[string][]ed25519.PublicKey{},
 	}
 	for _, site := range t.Sites() {
-		key := o.keyOf(site.Name, parent)
+		key, err := o.describeMachines(&c, site, parent)
+		if err != nil {
+			return content{}, err
+		}
 		if key == nil {
 			return content{}, fmt.Errorf("site %q has no key yet; run ferry init again with this topology and the same --out folder", site.Name)
 		}
 		c.Sites[site.Name] = key
 		for _, former := range union(parent.content.Former[site.Name], o.roster.Former[site.Name]) {
-			if !former.Equal(key) && !c.Revoked.Has(former) {
+			if !containsKey(c.ownKeys(site.Name), former) && !c.Revoked.Has(former) {
 				c.Former[site.Name] = append(c.Former[site.Name], former)
 			}
 		}

@@ -45,6 +45,9 @@ func (o *Operator) ReplaceSiteKey(site string, current []byte, out string) (sign
 	if err != nil {
 		return nil, err
 	}
+	if parent.content.Replicas[site] != nil {
+		return nil, fmt.Errorf("site %q is replicated; to replace a replica's key, give that replica a new name in the topology, and run ferry init and ferry apply", site)
+	}
 	if !vacant(out) {
 		return nil, fmt.Errorf("%s is not empty; name a new folder, and copy its files to the site afterwards", out)
 	}
@@ -59,7 +62,7 @@ func (o *Operator) ReplaceSiteKey(site string, current []byte, out string) (sign
 	if signed, err = next.Sign(parent.Topology, current); err != nil {
 		return nil, err
 	}
-	if err := next.writeSite(out, site, key, signed); err != nil {
+	if err := next.writeSite(out, machine{site: site}, key, signed); err != nil {
 		return nil, err
 	}
 	if err := next.saveRoster(); err != nil {
@@ -80,8 +83,11 @@ func (o *Operator) RevokeSite(site string, current []byte, onlyFormer bool) erro
 		return fmt.Errorf("the network has never had a site %q", site)
 	}
 	if onlyFormer {
-		newest := o.keyOf(site, parent)
-		if keys = slices.DeleteFunc(keys, func(key ed25519.PublicKey) bool { return key.Equal(newest) }); len(keys) == 0 {
+		newest := []ed25519.PublicKey{o.keyOf(site, parent)}
+		if parent.content.Replicas[site] != nil {
+			newest = parent.content.ownKeys(site)
+		}
+		if keys = slices.DeleteFunc(keys, func(key ed25519.PublicKey) bool { return containsKey(newest, key) }); len(keys) == 0 {
 			return fmt.Errorf("site %q has only one key; `ferry rekey %s --out FOLDER` makes another", site, site)
 		}
 	}
@@ -106,13 +112,13 @@ func (o *Operator) keysOf(site string, v *Version) []ed25519.PublicKey {
 	if own := o.roster.Sites[site]; own != nil {
 		keys = union(keys, []ed25519.PublicKey{own})
 	}
-	return keys
+	return union(keys, o.roster.Replicas.of(site))
 }
 
 // keyOf is the folder's key for a site, unless the folder is a copy that has missed its making or its replacement.
 func (o *Operator) keyOf(site string, parent *Version) ed25519.PublicKey {
 	own, listed := o.roster.Sites[site], parent.content.Sites[site]
-	if listed != nil && (own == nil || parent.Revokes(own) || containsKey(parent.content.Former[site], own)) {
+	if listed != nil && (own == nil || parent.Revokes(own) || containsKey(parent.content.Former[site], own) || o.roster.shrankTo(site, listed)) {
 		return listed
 	}
 	return own

@@ -53,7 +53,7 @@ func TestStrangerCannotRangeToDescendFromTheFounder(t *testing.T) {
 	_, stranger, other := setUp(t)
 	stranger.lineage = lineage{Operator: hub.Founder()}.handedTo(stranger.lineage.Operator, stranger.key)
 	dir := t.TempDir()
-	check(t, stranger.writeSite(dir, "hub", other.key, other.Initial().Bytes()))
+	check(t, stranger.writeSite(dir, machine{site: "hub"}, other.key, other.Initial().Bytes()))
 	if _, err := LoadSite(dir); err == nil || hub.Initial().ProvedBy("x", stranger.Prove("x")) {
 		t.Error("a certificate or a proof passed")
 	}

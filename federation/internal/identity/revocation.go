@@ -29,12 +29,12 @@ func (v *Version) Endorses(r Revocation) bool {
 	return len(r.Key) == ed25519.PublicKeySize && verify(v.content.Operator, revocationMagic, r.Key, r.Signature)
 }
 
-// KeysOf returns the keys that v lists for a site: its own, and then those that are being replaced.
+// KeysOf returns the keys that v lists for a site: its own or its replicas', and then those that are being replaced.
 func (v *Version) KeysOf(site string) []ed25519.PublicKey {
 	if v.content.Sites[site] == nil {
 		return nil
 	}
-	return append([]ed25519.PublicKey{v.content.Sites[site]}, v.content.Former[site]...)
+	return append(v.content.ownKeys(site), v.content.Former[site]...)
 }
 
 // revocations signs afresh what the parent or the folder has revoked, since sites take these from the newest key alone.

@@ -65,7 +65,7 @@ func loadSite(dir string) (*Site, error) {
 	if !certified.Equal(key.Public()) {
 		return nil, fmt.Errorf("%s does not go with %s", certificateFile, siteKeyFile)
 	}
-	if !certified.Equal(initial.content.Sites[name]) {
+	if !containsKey(initial.content.ownKeys(name), certified) {
 		return nil, fmt.Errorf("%s does not list site %q", versionFile, name)
 	}
 	site.Name = name

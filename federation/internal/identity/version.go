@@ -79,6 +79,8 @@ type content struct {
 	// Effects are the digests of what the ancestors put in force, the parent's first.
 	Effects []string                     `json:"effects,omitempty"`
 	Sites   map[string]ed25519.PublicKey `json:"sites"`
+	// Replicas are the keys of replicated sites, by site and replica. Sites has the first replica's.
+	Replicas replicaKeys `json:"replicas,omitempty"`
 	// Former are keys that still serve while they are being replaced.
 	Former map[string][]ed25519.PublicKey `json:"former,omitempty"`
 	// Retired and Revoked only grow. A retired key may be listed again; a revoked one may not.
@@ -121,7 +123,7 @@ func (v *Version) Ref() Ref {
 
 // Admits reports whether v lists the site under that key.
 func (v *Version) Admits(site string, key ed25519.PublicKey) bool {
-	return !v.Provisional() && (key.Equal(v.content.Sites[site]) || containsKey(v.content.Former[site], key)) && !v.Revokes(key)
+	return !v.Provisional() && containsKey(v.KeysOf(site), key) && !v.Revokes(key)
 }
 
 // MayFollow reports whether v was signed by other's operator key, or by a successor.
