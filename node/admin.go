@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"errors"
 	"io"
 	"log/slog"
 	"time"
@@ -32,67 +33,145 @@ type (
 // ErrStranded is the error of an Apply that would strand messages, and was not allowed to.
 var ErrStranded = admin.ErrStranded
 
+// ErrNotLeader is the error of an operation at a replica that does not run its site's broker just now. Over HTTP, any replica will do.
+var ErrNotLeader = errors.New("this replica is not the site's leader")
+
+func (n *Node) site() (*admin.Site, error) {
+	if s := n.service.Load(); s != nil {
+		return s.admin, nil
+	}
+	return nil, ErrNotLeader
+}
+
 // Status reports the site's state. It never waits for the network.
-func (n *Node) Status() Status { return n.admin.Status() }
+func (n *Node) Status() Status {
+	if site, err := n.site(); err == nil {
+		return site.Status()
+	}
+	return Status{}
+}
 
 // Survey is Status with the reports of the other sites, or of the one that is named. It waits a few seconds for them.
-func (n *Node) Survey(ctx context.Context, site string) Status { return n.admin.Survey(ctx, site) }
+func (n *Node) Survey(ctx context.Context, site string) Status {
+	if here, err := n.site(); err == nil {
+		return here.Survey(ctx, site)
+	}
+	return n.Status()
+}
 
 // Audit compares what each site has sent with what the others have received.
-func (n *Node) Audit(ctx context.Context) (federation.Audit, error) { return n.admin.Audit(ctx) }
+func (n *Node) Audit(ctx context.Context) (federation.Audit, error) {
+	site, err := n.site()
+	if err != nil {
+		return federation.Audit{}, err
+	}
+	return site.Audit(ctx)
+}
 
 // Trace shows where a message would go, without delivering one.
-func (n *Node) Trace(ctx context.Context, p Probe) (Trace, error) { return n.admin.Trace(ctx, p) }
+func (n *Node) Trace(ctx context.Context, p Probe) (Trace, error) {
+	site, err := n.site()
+	if err != nil {
+		return Trace{}, err
+	}
+	return site.Trace(ctx, p)
+}
 
 // Versions returns the signed topology in force, and the one before it or nil.
-func (n *Node) Versions() (current, previous []byte) { return n.admin.Versions() }
+func (n *Node) Versions() (current, previous []byte) {
+	if site, err := n.site(); err == nil {
+		return site.Versions()
+	}
+	return nil, nil
+}
 
 // Plan compares a topology with the one in force, and with what this site holds.
-func (n *Node) Plan(after *topology.Topology) (Plan, error) { return n.admin.Plan(after) }
+func (n *Node) Plan(after *topology.Topology) (Plan, error) {
+	site, err := n.site()
+	if err != nil {
+		return Plan{}, err
+	}
+	return site.Plan(after)
+}
 
 // Apply adopts a signed topology. Unless strand is set, it refuses one that would strand messages.
 func (n *Node) Apply(ctx context.Context, signed []byte, strand bool) (Plan, error) {
-	return n.admin.Apply(ctx, signed, strand)
+	site, err := n.site()
+	if err != nil {
+		return Plan{}, err
+	}
+	return site.Apply(ctx, signed, strand)
 }
 
 // Parked returns up to limit of the chosen parked messages, oldest first, and how many there are.
 func (n *Node) Parked(filter ParkedFilter, limit int) (messages []ParkedMessage, total int) {
-	return n.admin.Parked(filter, limit)
+	if site, err := n.site(); err == nil {
+		return site.Parked(filter, limit)
+	}
+	return nil, 0
 }
 
 // ReplayParked tries again to place the chosen messages.
 func (n *Node) ReplayParked(ctx context.Context, filter ParkedFilter) (ParkedResult, error) {
-	return n.admin.ReplayParked(ctx, filter)
+	site, err := n.site()
+	if err != nil {
+		return ParkedResult{}, err
+	}
+	return site.ReplayParked(ctx, filter)
 }
 
 // DiscardParked deletes the chosen messages.
 func (n *Node) DiscardParked(ctx context.Context, filter ParkedFilter) (ParkedResult, error) {
-	return n.admin.DiscardParked(ctx, filter)
+	site, err := n.site()
+	if err != nil {
+		return ParkedResult{}, err
+	}
+	return site.DiscardParked(ctx, filter)
 }
 
 // PauseLink stops messages on the link to a neighbour, for a while.
 func (n *Node) PauseLink(ctx context.Context, peer string, duration time.Duration) error {
-	return n.admin.PauseLink(ctx, peer, duration)
+	site, err := n.site()
+	if err != nil {
+		return err
+	}
+	return site.PauseLink(ctx, peer, duration)
 }
 
 // CapLink limits each direction of the link to a neighbour, for a while.
 func (n *Node) CapLink(ctx context.Context, peer string, bitsPerSecond int64, duration time.Duration) error {
-	return n.admin.CapLink(ctx, peer, bitsPerSecond, duration)
+	site, err := n.site()
+	if err != nil {
+		return err
+	}
+	return site.CapLink(ctx, peer, bitsPerSecond, duration)
 }
 
 // ResumeLink ends a link's pause and its cap.
 func (n *Node) ResumeLink(ctx context.Context, peer string) error {
-	return n.admin.ResumeLink(ctx, peer)
+	site, err := n.site()
+	if err != nil {
+		return err
+	}
+	return site.ResumeLink(ctx, peer)
 }
 
 // SetLimit overrides a limit until it is set to "default", as "ferry limits" does.
 func (n *Node) SetLimit(ctx context.Context, vhost, name, value string) error {
-	return n.limits.Set(ctx, vhost, name, value)
+	site, err := n.site()
+	if err != nil {
+		return err
+	}
+	return site.Limits.Set(ctx, vhost, name, value)
 }
 
 // Backup writes an archive of the running site. Unless dataOnly is set, it includes the site's private key.
 func (n *Node) Backup(ctx context.Context, to io.Writer, dataOnly bool) error {
-	return n.admin.Backup(ctx, to, dataOnly)
+	site, err := n.site()
+	if err != nil {
+		return err
+	}
+	return site.Backup(ctx, to, dataOnly)
 }
 
 // LogLevel is the least level that the node logs.

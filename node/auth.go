@@ -18,7 +18,7 @@ func accessSettings() []setting {
 	})
 }
 
-func (n *Node) checkAccess() error {
+func (n *service) checkAccess() error {
 	if len(n.config.Users) > 0 && !n.config.Standalone {
 		return errors.New(`a site takes its users from the topology; move the [[user]] entries there from node.toml, and run "ferry apply"`)
 	}
@@ -28,7 +28,7 @@ func (n *Node) checkAccess() error {
 	return n.loadCertificate()
 }
 
-func (n *Node) openGate() (err error) {
+func (n *service) openGate() (err error) {
 	if err := n.startIssuer(); err != nil {
 		return err
 	}

@@ -57,7 +57,7 @@ func failoverSettings() []setting {
 }
 
 // prepareDirectory runs before any client is served.
-func (n *Node) prepareDirectory() error {
+func (n *service) prepareDirectory() error {
 	if mistake, fix := checkClientAddresses(n.config.ClientAddresses); mistake != "" {
 		return fmt.Errorf("%s; %s", mistake, fix)
 	}
@@ -67,7 +67,7 @@ func (n *Node) prepareDirectory() error {
 }
 
 // announceAddresses runs once the listeners are bound.
-func (n *Node) announceAddresses() error {
+func (n *service) announceAddresses() error {
 	if n.member == nil {
 		return nil
 	}

@@ -20,7 +20,7 @@ import (
 )
 
 // routes lists what the HTTP listeners serve, apart from RabbitMQ's management API and WebSockets.
-func (n *Node) routes() []httpapi.Route {
+func (n *service) routes() []httpapi.Route {
 	messages := httpfrontend.New(n.gate)
 	n.onClose(messages.Close)
 	sites := httpapi.JSON(func(*http.Request) (any, error) { return json.RawMessage(n.directory.JSON()), nil })
@@ -32,7 +32,7 @@ func (n *Node) routes() []httpapi.Route {
 // httpFrontEnd serves the routes, and hands WebSockets to the other front ends.
 type httpFrontEnd struct{ server *http.Server }
 
-func (n *Node) newHTTP(sockets websocket.Protocols) httpFrontEnd {
+func (n *service) newHTTP(sockets websocket.Protocols) httpFrontEnd {
 	routes := n.routes()
 	for _, path := range sockets.Paths() {
 		// The client logs in afterwards, in the protocol that it has chosen.

@@ -78,7 +78,7 @@ func (j *JWT) check() (key, fault string) {
 	return "", ""
 }
 
-func (n *Node) startIssuer() (err error) {
+func (n *service) startIssuer() (err error) {
 	j := n.config.JWT
 	if j.Issuer == "" {
 		return nil

@@ -14,7 +14,7 @@ import (
 )
 
 // join connects a site to its network.
-func (n *Node) join() (err error) {
+func (n *service) join() (err error) {
 	if n.config.Standalone {
 		n.broker.Resume()
 		return nil
@@ -37,7 +37,7 @@ func (n *Node) join() (err error) {
 }
 
 // adopt has the forwarder, the connectors, the users and the limits follow each topology that the site adopts.
-func (n *Node) adopt(tx *store.Tx, lanes federation.Lanes, t *topology.Topology, part *topology.SiteConfig) {
+func (n *service) adopt(tx *store.Tx, lanes federation.Lanes, t *topology.Topology, part *topology.SiteConfig) {
 	n.forwarder.Adopt(tx, lanes, t, part)
 	n.pumps.Adopt(part.Outside)
 	_ = n.gate.SetUsers(tx, t.Users(lanes.Site())) // the topology has checked them
@@ -45,7 +45,7 @@ func (n *Node) adopt(tx *store.Tx, lanes federation.Lanes, t *topology.Topology,
 	n.limits.Adopt(tx, t.Limits(lanes.Site()))
 }
 
-func (n *Node) listenForLinks(site topology.Site) (net.PacketConn, error) {
+func (n *service) listenForLinks(site topology.Site) (net.PacketConn, error) {
 	address := n.config.Listen
 	if address == "" {
 		// A site with no address takes any port, since it only dials out.
@@ -65,7 +65,7 @@ func (n *Node) listenForLinks(site topology.Site) (net.PacketConn, error) {
 
 // listenForTCPLinks opens the TCP port with the same number as the UDP one, unless the site only dials out.
 // It lets the client listeners go first, in case one of them was given that number.
-func (n *Node) listenForTCPLinks(ctx context.Context, site topology.Site) (net.Listener, error) {
+func (n *service) listenForTCPLinks(ctx context.Context, site topology.Site) (net.Listener, error) {
 	if n.config.Network.ListenLink == nil || site.Address == "" && n.config.Advertise == "" {
 		return nil, nil
 	}

@@ -24,25 +24,25 @@ type protocol struct {
 	name, defaultAddress  string
 	address, tlsAddress   *string // as configured
 	bound, tlsBound       *string
-	start                 func(*Node) frontEnd
+	start                 func(*service) frontEnd
 	webSocketSubprotocols []string // in order of preference
 }
 
 // protocols lists the front ends. HTTP has no start, because it comes last and carries the others' WebSockets.
 func protocols(c *Config, l *Listeners) []protocol {
 	return []protocol{
-		{"amqp", defaultAMQP, &c.AMQP, &c.AMQPS, &l.AMQP, &l.AMQPS, (*Node).newAMQP, nil},
-		{"mqtt", "off", &c.MQTT, &c.MQTTS, &l.MQTT, &l.MQTTS, (*Node).newMQTT, []string{"mqtt"}},
-		{"stomp", "off", &c.STOMP, &c.STOMPS, &l.STOMP, &l.STOMPS, (*Node).newSTOMP, []string{"v12.stomp", "v11.stomp", "v10.stomp"}},
+		{"amqp", defaultAMQP, &c.AMQP, &c.AMQPS, &l.AMQP, &l.AMQPS, (*service).newAMQP, nil},
+		{"mqtt", "off", &c.MQTT, &c.MQTTS, &l.MQTT, &l.MQTTS, (*service).newMQTT, []string{"mqtt"}},
+		{"stomp", "off", &c.STOMP, &c.STOMPS, &l.STOMP, &l.STOMPS, (*service).newSTOMP, []string{"v12.stomp", "v11.stomp", "v10.stomp"}},
 		{"http", defaultHTTP, &c.HTTP, &c.HTTPS, &l.HTTP, &l.HTTPS, nil, nil},
 	}
 }
 
-func (n *Node) newAMQP() frontEnd {
+func (n *service) newAMQP() frontEnd {
 	return amqp091.New(n.gate, amqp091.Options{Logger: n.config.Logger, Version: Version})
 }
 
-func (n *Node) newSTOMP() frontEnd {
+func (n *service) newSTOMP() frontEnd {
 	return stomp.New(n.gate, stomp.Options{Logger: n.config.Logger, Version: Version, Failover: n.directory.Failover})
 }
 
@@ -80,7 +80,7 @@ func listenerSettings() (all []setting) {
 }
 
 // serveClients binds every listener before it serves any, since a client may ask for the status at once.
-func (n *Node) serveClients() error {
+func (n *service) serveClients() error {
 	all := protocols(&n.config, &n.listeners)
 	opened := make([][]net.Listener, len(all))
 	for i, p := range all {
@@ -117,7 +117,7 @@ func (n *Node) serveClients() error {
 	return nil
 }
 
-func (n *Node) listen(e endpoint) (net.Listener, error) {
+func (n *service) listen(e endpoint) (net.Listener, error) {
 	listener, err := n.config.Network.Listen(e.wanted())
 	if err != nil {
 		return nil, fmt.Errorf(`listen for clients on %s: %w; give %q another HOST:PORT, or "off"`, e.wanted(), err, e.setting)

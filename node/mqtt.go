@@ -59,13 +59,13 @@ func mqttSettings() []setting {
 }
 
 // openSessions runs whether or not MQTT has a listener, so that stored sessions stay private and still expire.
-func (n *Node) openSessions() (err error) {
+func (n *service) openSessions() (err error) {
 	n.sessions, err = n.broker.OpenSessions(cmp.Or(max(n.config.MQTTOptions.MaxSessionExpiry, 0), session.Forever), n.gate.PermitOf)
 	n.onClose(n.sessions.Close)
 	return err
 }
 
-func (n *Node) newMQTT() frontEnd {
+func (n *service) newMQTT() frontEnd {
 	chosen := n.config.MQTTOptions
 	return mqtt.New(n.gate, n.sessions, mqtt.Options{
 		Logger: n.config.Logger, Sites: n.directory.JSON, Exchange: chosen.Exchange, RefusedFilters: chosen.RefusedFilters,

@@ -1,186 +1,60 @@
-// Package node runs one Ferry site: its store, its broker, its links to other
+// Package node runs one Ferry site, or one replica of it: its store, its broker, its links to other
 // sites and its client listeners. A Go program can embed one with Start.
 //
-// This package only reads the settings, wires the parts together, and starts and stops them. They stop in the
-// reverse of the order in which they started. The work is done by the packages under internal.
+// This package only reads the settings, wires the parts together, and starts and stops them.
+// The work is done by the packages under internal.
 package node
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
+	"context"
 	"log/slog"
-	"net"
-	"path/filepath"
-	"slices"
-	"sync"
+	"sync/atomic"
 
-	"github.com/ferrymq/ferry/federation"
-	"github.com/ferrymq/ferry/node/internal/admin"
-	"github.com/ferrymq/ferry/node/internal/archive"
-	"github.com/ferrymq/ferry/node/internal/auth"
-	"github.com/ferrymq/ferry/node/internal/broker"
-	"github.com/ferrymq/ferry/node/internal/connector"
-	"github.com/ferrymq/ferry/node/internal/directory"
-	"github.com/ferrymq/ferry/node/internal/forward"
-	"github.com/ferrymq/ferry/node/internal/limits"
 	"github.com/ferrymq/ferry/node/internal/logs"
-	"github.com/ferrymq/ferry/node/internal/message"
-	"github.com/ferrymq/ferry/store"
 )
 
-// Node is a running site.
+// Node is a running site, or one of its replicas.
 type Node struct {
-	config      Config
-	listeners   Listeners
-	log         *logs.Log
-	store       *store.Store
-	broker      *broker.Broker
-	sessions    *broker.Sessions
-	gate        *auth.Gate
-	limits      *limits.Limits
-	directory   directory.Directory
-	admin       *admin.Site
-	issuer      *auth.Issuer       // nil without tokens
-	certificate *auth.Certificate  // nil without TLS
-	forwarder   *forward.Forwarder // nil if stand-alone
-	member      *federation.Member // nil if stand-alone
-	pumps       *connector.Pumps   // nil if stand-alone
+	log     *logs.Log
+	service atomic.Pointer[service] // nil at a replica that does not lead
 
-	closers []func() error // in the order of starting
-	closing sync.Once
-	started chan struct{}
-	done    chan struct{}
-	err     error
+	stop context.CancelFunc
+	done chan struct{}
+	err  error
 }
 
 // Start opens the site's data, and returns once clients are served. It does not wait for the network.
 func Start(config Config) (*Node, error) {
-	config.Network = config.Network.orSystem()
-	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
-	n := &Node{config: config, started: make(chan struct{}), done: make(chan struct{})}
-	for _, step := range []func() error{
-		n.openLog, n.check, n.openStore, n.openGate, n.loadLimits, n.join, n.openSessions,
-		n.prepareDirectory, n.serveClients, n.announceAddresses, n.startConnectors, n.startMonitor,
-	} {
-		if err := step(); err != nil {
-			_ = n.Close()
-			return nil, err
-		}
+	n := &Node{log: logs.New(cmp.Or(config.Logger, slog.New(slog.DiscardHandler)).Handler()), done: make(chan struct{})}
+	config.Network, config.Logger = config.Network.orSystem(), n.log.Logger()
+	s, err := startService(config, n.log)
+	if err != nil {
+		n.log.Close()
+		return nil, err
 	}
-	close(n.started)
+	n.service.Store(s)
+	var ctx context.Context
+	ctx, n.stop = context.WithCancel(context.Background())
 	go func() {
 		select {
-		case <-n.store.Failed():
-			config.Logger.Error("the store has failed, so this node stops", "error", n.store.Health().Err)
-			_ = n.Close()
-		case <-n.done:
+		case <-s.store.Failed():
+			config.Logger.Error("the store has failed, so this node stops", "error", s.store.Health().Err)
+		case <-ctx.Done():
 		}
+		n.err = s.Close()
+		n.log.Close()
+		close(n.done)
 	}()
 	return n, nil
 }
 
-func (n *Node) openLog() error {
-	n.log = logs.New(n.config.Logger.Handler())
-	n.config.Logger = n.log.Logger()
-	n.onClose(n.log.Close)
-	return nil
-}
-
-// check refuses a wrong folder or setting before anything is written.
-func (n *Node) check() error {
-	if durability := n.config.Durability; durability != "" {
-		if err := new(Config).Set("durability", durability); err != nil {
-			return err
-		}
-	}
-	if err := n.checkAccess(); err != nil {
-		return err
-	}
-	if n.config.Standalone {
-		if n.config.Listen != "" || n.config.Advertise != "" {
-			return errors.New(`a stand-alone broker has no links, so "listen" and "advertise" do not apply; run a site folder from "ferry init"`)
-		}
-		return nil
-	}
-	if advertise := n.config.Advertise; advertise != "" {
-		if host, port, err := net.SplitHostPort(advertise); err != nil || host == "" || port == "" || port == "0" {
-			return fmt.Errorf("cannot advertise %q: give the HOST:PORT where other sites reach this one", advertise)
-		}
-	}
-	return federation.CheckSite(n.config.Dir)
-}
-
-func (n *Node) openStore() (err error) {
-	n.store, err = store.Open(filepath.Join(n.config.Dir, archive.DataFolder), store.Options{
-		Disk: n.config.Disk, Clock: n.config.Clock, Logger: n.config.Logger, SyncDelay: n.config.SyncDelay, SyncBytes: n.config.SyncBytes,
-	})
-	if err != nil {
-		return err
-	}
-	n.closers = append(n.closers, n.store.Close)
-	if n.broker, err = broker.New(n.store, n.config.Logger); err != nil {
-		return err
-	}
-	n.onClose(n.broker.Close)
-	n.broker.SetDurability(cmp.Or(message.Durability(n.config.Durability), message.Sync))
-	return nil
-}
-
-func (n *Node) loadLimits() (err error) {
-	n.limits, err = limits.Load(n.store, n.broker, n.config.Logger, n.done, n.config.Limits, n.config.Standalone)
-	return err
-}
-
-// newAdmin needs the listeners to be bound, since the status shows their addresses.
-func (n *Node) newAdmin() *admin.Site {
-	return admin.New(admin.Parts{
-		Dir: n.config.Dir, Version: Version, Listeners: n.listeners, LocalUsers: n.config.Users, Started: n.started, Stopped: n.done,
-		Log: n.log, Store: n.store, Broker: n.broker, Gate: n.gate, Limits: n.limits, Issuer: n.issuer, Certificate: n.certificate,
-		Forwarder: n.forwarder, Member: n.member, Connectors: n.pumps,
-	})
-}
-
-// startConnectors comes after the front ends, so that the connectors stop while the broker can still take their acknowledgements.
-func (n *Node) startConnectors() error {
-	if n.pumps != nil {
-		n.pumps.Recover()
-		n.pumps.Start()
-		n.onClose(n.pumps.Close)
-	}
-	return nil
-}
-
-// startMonitor comes last, since a status reads all that the other steps have set up.
-func (n *Node) startMonitor() error {
-	n.onClose(n.admin.Monitor())
-	return nil
-}
-
-func (n *Node) onClose(stop func()) {
-	n.closers = append(n.closers, func() error {
-		stop()
-		return nil
-	})
-}
+// Leading reports whether this node runs its site's broker now, and under which Raft term. A site of one machine always does, under term 0.
+func (n *Node) Leading() (term uint64, ok bool) { return 0, n.service.Load() != nil }
 
 // Close stops the node and syncs its data. It returns what Err then does.
 func (n *Node) Close() error {
-	first := false
-	n.closing.Do(func() { first = true })
-	if first {
-		for _, closer := range slices.Backward(n.closers) {
-			n.err = errors.Join(n.err, closer())
-		}
-		if n.store != nil {
-			select {
-			case <-n.store.Failed():
-				n.err = fmt.Errorf("the store has failed: %w", n.store.Health().Err)
-			default:
-			}
-		}
-		close(n.done)
-	}
+	n.stop()
 	<-n.done
 	return n.err
 }

@@ -31,7 +31,7 @@ func TestOpenAPIListsEveryRouteAndNoOther(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer n.Close()
-	for _, route := range n.routes() {
+	for _, route := range n.service.Load().routes() {
 		method, path, _ := strings.Cut(route.Pattern, " ")
 		if method = strings.ToLower(method); !strings.HasPrefix(path, "/api/") {
 			continue

@@ -78,7 +78,7 @@ func (r *scaleRig) start(config Config) *Node {
 }
 
 func (r *scaleRig) connect(n *Node) *broker.Client {
-	client, err := n.broker.Connect(broker.DefaultVhost)
+	client, err := n.service.Load().broker.Connect(broker.DefaultVhost)
 	r.check(err)
 	return client
 }

@@ -46,7 +46,7 @@ func (c *Config) readPath(value tomlfile.Value) string {
 	return filepath.Join(c.Dir, path)
 }
 
-func (n *Node) loadCertificate() (err error) {
+func (n *service) loadCertificate() (err error) {
 	files, wantedBy := n.config.TLS, ""
 	for _, e := range endpoints(&n.config, &n.listeners) {
 		if e.secure && e.wanted() != "off" {
