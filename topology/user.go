@@ -6,33 +6,31 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ferrymq/ferry/topology/match"
 	"github.com/ferrymq/ferry/topology/password"
 	"github.com/ferrymq/ferry/topology/tomlfile"
 )
 
-const clientRole = "client"
+const (
+	clientRole = "client"
+	// maxHashes lets an old password and a new one both work while clients change over.
+	maxHashes = 2
+)
 
 // User is someone who may log in at a site.
 type User struct {
-	Name         string
-	PasswordHash string // as package password takes it; empty: only a certificate logs this user in
-	Role         string // "client", "monitor" or "admin"; empty is "client"
-	Permissions  []Permission
-}
-
-// Permission lets a user open a vhost. Its patterns are those of [match.ParsePermission].
-type Permission struct {
-	Vhost                  string
-	Configure, Write, Read string
+	Name           string
+	PasswordHashes []string // as package password takes them; with none, only a certificate logs this user in
+	Role           string   // "client", "monitor" or "admin"; empty is "client"
+	Permissions    []Permission
 }
 
 // userRule is one [[user]] entry. Several may share a name, for other sites or other vhosts.
 type userRule struct {
-	name, hash, role string
-	permission       Permission
-	at               siteSet
-	line             int
+	name, role string
+	hashes     []string
+	permission Permission
+	at         siteSet
+	line       int
 }
 
 // Users returns who may log in at a site, in the order of the file.
@@ -47,8 +45,10 @@ func (t *Topology) Users(site string) (users []User) {
 			index[rule.name], users = len(users), append(users, User{Name: rule.name})
 		}
 		u := &users[index[rule.name]]
-		u.PasswordHash, u.Role = cmp.Or(u.PasswordHash, rule.hash), cmp.Or(u.Role, rule.role)
-		u.Permissions = append(u.Permissions, rule.permission)
+		if u.Role = cmp.Or(u.Role, rule.role); len(u.PasswordHashes) == 0 {
+			u.PasswordHashes = rule.hashes
+		}
+		u.Permissions = append(u.Permissions, rule.permission.forUser(rule.name, site))
 	}
 	return users
 }
@@ -66,11 +66,11 @@ func ReadUsers(list tomlfile.Value) []User {
 }
 
 func (r *reader) readUsers(list []tomlfile.Value, placed bool) {
-	byName, checked := map[string][]*userRule{}, map[string]error{}
+	byName, patterns := map[string][]*userRule{}, patternReader{}
 	for _, entry := range list {
-		entry.Table("name", "password_hash", "at", "role", "vhost", "configure", "write", "read")
+		entry.Table("name", "password_hash", "at", "role", "vhost", "configure", "write", "read", "reply", "topics")
 		name := entry.Require("name", `"till"`)
-		rule := &userRule{name: readName(name), hash: readHash(entry.Get("password_hash")), at: r.everyone, line: entry.Line()}
+		rule := &userRule{name: readName(name), hashes: readHashes(entry.Get("password_hash")), at: r.everyone, line: entry.Line()}
 		if strings.Contains(rule.name, ":") {
 			name.Report(`a user's name cannot hold ":", which ends it in URLs and in HTTP logins`, "choose another")
 		}
@@ -78,10 +78,7 @@ func (r *reader) readUsers(list []tomlfile.Value, placed bool) {
 			rule.at = r.readSet(at)
 		}
 		rule.role, _ = entry.Get("role").Choice(clientRole, "monitor", "admin")
-		rule.permission = Permission{
-			Vhost:     readVhost(entry, defaultVhost),
-			Configure: readPattern(entry, "configure", checked), Write: readPattern(entry, "write", checked), Read: readPattern(entry, "read", checked),
-		}
+		rule.permission = patterns.readPermission(entry, rule.name)
 		if rule.name == "" || entry.Saturated() {
 			continue
 		}
@@ -96,41 +93,34 @@ func (r *reader) readUsers(list []tomlfile.Value, placed bool) {
 }
 
 func (u *userRule) conflict(other *userRule) (fault, fix string) {
-	differ := func(a, b string) bool { return a != "" && b != "" && a != b }
 	switch {
 	case !u.at.overlaps(other.at):
 	case u.permission.Vhost == other.permission.Vhost:
 		return "already has an entry for vhost " + quote(u.permission.Vhost), `merge the two, or give them different sites in "at"`
-	case differ(u.hash, other.hash):
+	case len(u.hashes) > 0 && len(other.hashes) > 0 && !slices.Equal(u.hashes, other.hashes):
 		return "has another password_hash", "give it once; it holds for all of the user's vhosts at a site"
-	case differ(u.role, other.role):
+	case u.role != "" && other.role != "" && u.role != other.role:
 		return "has another role", "give it once; it holds for all of the user's vhosts at a site"
 	}
 	return "", ""
 }
 
-// readHash never repeats the value, which may be a password in the wrong place.
-func readHash(v tomlfile.Value) string {
-	text, _ := v.Raw().(string)
-	if err := password.Check(text); err != nil && v.Exists() {
-		v.Report(`"password_hash" `+err.Error(), `paste what "ferry passwd" prints, in quotes; leave it out for a user with only a certificate`)
-		return ""
+// readHashes never repeats a value, which may be a password in the wrong place.
+func readHashes(v tomlfile.Value) (hashes []string) {
+	list := v.List()
+	if len(list) > maxHashes {
+		v.Report(`"password_hash" has more than two hashes`, "keep the new one and the one that it replaces")
+		return nil
 	}
-	return text
-}
-
-func readPattern(entry tomlfile.Value, key string, checked map[string]error) string {
-	v := entry.Get(key)
-	text, _ := v.Text()
-	err, known := checked[text]
-	if !known && !v.Saturated() {
-		_, err = match.ParsePermission(text)
-		checked[text] = err
+	for _, item := range list {
+		text, _ := item.Raw().(string)
+		if err := password.Check(text); err != nil {
+			item.Report(`"password_hash" `+err.Error(), `paste what "ferry passwd" prints, in quotes; leave it out for a user with only a certificate`)
+			return nil
+		}
+		hashes = append(hashes, text)
 	}
-	if err != nil {
-		v.Report(fmt.Sprintf("%s is not a usable pattern: %v", quote(key), err), `write a regular expression in single quotes, as in '^orders\.', or ".*" for every name`)
-	}
-	return text
+	return hashes
 }
 
 func (t *Topology) userVhosts(site int) (vhosts []string) {
@@ -145,6 +135,7 @@ func (t *Topology) userVhosts(site int) (vhosts []string) {
 // checkUsers warns of an entry that lets nobody do anything.
 func (a *linter) checkUsers() {
 	for _, rule := range a.users {
+		a.checkTopics(rule)
 		p := rule.permission
 		privileged := func(other *userRule) bool {
 			return other.name == rule.name && cmp.Or(other.role, clientRole) != clientRole
@@ -158,13 +149,13 @@ func (a *linter) checkUsers() {
 
 // compareUsers tells that a password changes, and never its hash.
 func (d differ) compareUsers(site string, before, after []User) {
-	earlier, later, hashes := map[subject][]settings{}, map[subject][]settings{}, map[string]string{}
+	earlier, later, hashes := map[subject][]settings{}, map[subject][]settings{}, map[string][]string{}
 	for _, u := range before {
-		hashes[u.Name] = u.PasswordHash
+		hashes[u.Name] = u.PasswordHashes
 		u.describe(earlier, "set")
 	}
 	for _, u := range after {
-		if was := hashes[u.Name]; was != "" && was != u.PasswordHash {
+		if was := hashes[u.Name]; len(was) > 0 && !slices.Equal(was, u.PasswordHashes) {
 			u.describe(later, "replaced")
 		} else {
 			u.describe(later, "set")
@@ -174,14 +165,16 @@ func (d differ) compareUsers(site string, before, after []User) {
 }
 
 func (u User) describe(into map[subject][]settings, passwordState string) {
-	if u.PasswordHash == "" {
+	switch len(u.PasswordHashes) {
+	case 0:
 		passwordState = ""
+	case maxHashes:
+		passwordState += " with two hashes"
 	}
 	for _, p := range u.Permissions {
-		into[subject{"user", resource{vhost: p.Vhost, name: u.Name}.changeName()}] = []settings{{
-			{"role", cmp.Or(u.Role, clientRole)}, {"password", passwordState},
-			{"configure", quoteUnlessEmpty(p.Configure)}, {"write", quoteUnlessEmpty(p.Write)}, {"read", quoteUnlessEmpty(p.Read)},
-		}}
+		into[subject{"user", resource{vhost: p.Vhost, name: u.Name}.changeName()}] = []settings{
+			append(settings{{"role", cmp.Or(u.Role, clientRole)}, {"password", passwordState}}, p.describe()...),
+		}
 	}
 }
 

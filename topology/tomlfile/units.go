@@ -83,15 +83,15 @@ func (v Value) measure(what, examples string, parse func(string) (float64, bool)
 	total, ok := parse(strings.Join(strings.FieldsFunc(text, unicode.IsSpace), " "))
 	switch {
 	case !ok && strings.Contains(text, ","):
-		v.Report(fmt.Sprintf("%s has a comma in %s, which could mark decimals or thousands", v.subject(), Quote(text)),
+		v.Report(fmt.Sprintf("%s has a comma in %s, which could mark decimals or thousands", v.Subject(), Quote(text)),
 			"write decimals with a point, and thousands with no separator")
 	case !ok:
-		v.Report(fmt.Sprintf("%s must be %s with a unit, not %s", v.subject(), what, Quote(text)), fix)
+		v.Report(fmt.Sprintf("%s must be %s with a unit, not %s", v.Subject(), what, Quote(text)), fix)
 	case grouped.MatchString(text):
-		v.Report(fmt.Sprintf("%s has a point in %s, which could mark decimals or thousands", v.subject(), Quote(text)),
+		v.Report(fmt.Sprintf("%s has a point in %s, which could mark decimals or thousands", v.Subject(), Quote(text)),
 			"use a smaller unit, and write thousands with no separator")
 	case total >= 1<<62:
-		v.Report(fmt.Sprintf("%s is too large: %s", v.subject(), Quote(text)), "use a smaller value")
+		v.Report(fmt.Sprintf("%s is too large: %s", v.Subject(), Quote(text)), "use a smaller value")
 	default:
 		return total, true
 	}

@@ -52,7 +52,7 @@ func (v Value) Get(key string) Value {
 func (v Value) Require(key, example string) Value {
 	child := v.Get(key)
 	if _, isTable := v.raw.(map[string]any); isTable && !child.Exists() {
-		v.Report(fmt.Sprintf("%s has no %q", v.subject(), key), fmt.Sprintf("add one, as in %s = %s", key, example))
+		v.Report(fmt.Sprintf("%s has no %q", v.Subject(), key), fmt.Sprintf("add one, as in %s = %s", key, example))
 	}
 	return child
 }
@@ -71,7 +71,7 @@ func (v Value) Table(known ...string) bool {
 		if slices.Contains(known, key) || v.Saturated() {
 			continue
 		}
-		v.Get(key).Report(fmt.Sprintf("unknown key %s in %s", Quote(key), v.subject()), Suggest(key, known))
+		v.Get(key).Report(fmt.Sprintf("unknown key %s in %s", Quote(key), v.Subject()), Suggest(key, known))
 	}
 	_, isTable := v.raw.(map[string]any)
 	return isTable
@@ -110,7 +110,7 @@ func (v Value) Paragraph() (string, bool) {
 func (v Value) Text() (string, bool) {
 	text, ok := v.Paragraph()
 	if strings.ContainsFunc(text, unicode.IsControl) {
-		v.Report(fmt.Sprintf("%s holds a control character: %s", v.subject(), Quote(text)),
+		v.Report(fmt.Sprintf("%s holds a control character: %s", v.Subject(), Quote(text)),
 			`remove it, or put text with backslashes in single quotes, as in 'C:\temp'`)
 		return "", false
 	}
@@ -121,7 +121,7 @@ func (v Value) Text() (string, bool) {
 func (v Value) Choice(choices ...string) (string, bool) {
 	text, ok := v.Text()
 	if ok && !slices.Contains(choices, text) {
-		v.Report(fmt.Sprintf("%s cannot be %s", v.subject(), Quote(text)), Suggest(text, choices))
+		v.Report(fmt.Sprintf("%s cannot be %s", v.Subject(), Quote(text)), Suggest(text, choices))
 		return "", false
 	}
 	return text, ok
@@ -136,7 +136,7 @@ func (v Value) Bool() (value, ok bool) {
 func (v Value) Int(least, most int64) (int64, bool) {
 	n, ok := typed[int64](v, "a whole number", "write digits only, without quotes")
 	if ok && (n < least || n > most) {
-		v.Report(fmt.Sprintf("%s cannot be %d", v.subject(), n), fmt.Sprintf("use a number from %d to %d", least, most))
+		v.Report(fmt.Sprintf("%s cannot be %d", v.Subject(), n), fmt.Sprintf("use a number from %d to %d", least, most))
 		return 0, false
 	}
 	return n, ok
@@ -145,12 +145,13 @@ func (v Value) Int(least, most int64) (int64, bool) {
 func typed[T any](v Value, wanted, fix string) (T, bool) {
 	value, ok := v.raw.(T)
 	if !ok && v.Exists() {
-		v.Report(fmt.Sprintf("%s must be %s, not %s", v.subject(), wanted, describe(v.raw)), fix)
+		v.Report(fmt.Sprintf("%s must be %s, not %s", v.Subject(), wanted, describe(v.raw)), fix)
 	}
 	return value, ok
 }
 
-func (v Value) subject() string {
+// Subject names the value in a message.
+func (v Value) Subject() string {
 	if v.name == "" {
 		return "the top level"
 	}

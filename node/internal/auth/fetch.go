@@ -11,6 +11,8 @@ import (
 	"net/url"
 	"strings"
 	"time"
+
+	"golang.org/x/net/http/httpproxy"
 )
 
 const (
@@ -43,10 +45,12 @@ func newKeyClient(options IssuerOptions) (*http.Client, error) {
 			return nil, err
 		}
 	}
+	proxyFor := httpproxy.FromEnvironment().ProxyFunc()
 	return &http.Client{
 		Timeout: fetchTimeout,
 		Transport: &http.Transport{
 			TLSClientConfig: config, DisableKeepAlives: true, MaxResponseHeaderBytes: 64 << 10, TLSHandshakeTimeout: fetchTimeout,
+			Proxy:       func(r *http.Request) (*url.URL, error) { return proxyFor(r.URL) },
 			DialContext: func(ctx context.Context, _, address string) (net.Conn, error) { return options.Dial(ctx, address) },
 		},
 		CheckRedirect: func(next *http.Request, earlier []*http.Request) error {

@@ -133,9 +133,9 @@ func (g *Gate) identify(ctx context.Context, a Attempt) (who *Identity, err erro
 		}
 	}
 	err = g.waiting.during(ctx, a.source(), func(ctx context.Context) error {
-		u, err := g.passwords.check(ctx, known, a)
+		matched, err := g.passwords.check(ctx, known, a)
 		if err == nil {
-			who = &Identity{User: a.User, Role: u.role, hash: u.hash}
+			who = &Identity{User: a.User, Role: known.byName[a.User].role, hash: matched.hash}
 		}
 		return err
 	})
@@ -203,13 +203,12 @@ func (g *Gate) permit(who *Identity, vhost string) (broker.Permit, error) {
 		return permit, Refuse(ErrCredentials, "this node now has users, so guest can no longer connect")
 	case u == nil:
 		return permit, Refuse(ErrCredentials, "user '%s' has been removed", who.User)
-	case who.hash != "" && who.hash != u.hash:
+	case who.hash != "" && u.credentials.find(who.hash) == nil:
 		return permit, Refuse(ErrCredentials, "the password of user '%s' has changed", who.User)
 	case u.role < who.Role:
 		return permit, Refuse(ErrCredentials, "user '%s' no longer has the role %s", who.User, who.Role)
 	case u.vhosts[vhost] != nil:
-		permit.Allows = u.vhosts[vhost].allow
-		return permit, nil
+		return u.vhosts[vhost].permit(who.User), nil
 	}
 	return permit, Refuse(ErrForbidden, "access to vhost '%s' refused for user '%s'", vhost, who.User)
 }

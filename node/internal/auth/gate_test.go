@@ -55,7 +55,7 @@ func withGate(t *testing.T, test func(b *bench)) {
 
 func account(name, secret, role string, vhosts ...string) topology.User {
 	sum := sha256.Sum256([]byte("salt" + secret))
-	u := topology.User{Name: name, Role: role, PasswordHash: base64.StdEncoding.EncodeToString(append([]byte("salt"), sum[:]...))}
+	u := topology.User{Name: name, Role: role, PasswordHashes: []string{base64.StdEncoding.EncodeToString(append([]byte("salt"), sum[:]...))}}
 	for _, vhost := range vhosts {
 		u.Permissions = append(u.Permissions, topology.Permission{Vhost: vhost, Read: ".*"})
 	}

@@ -7,9 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -79,7 +81,7 @@ func StartIssuer(options IssuerOptions) (*Issuer, error) {
 	options.Store.Update(func(tx *store.Tx) {
 		stored, _ := tx.Get(keysName)
 		if text, ours := bytes.CutPrefix(stored, i.source()); ours {
-			keys, _ := parseKeys(text) // they were parsed before they were stored
+			keys, _, _ := parseKeys(text) // they were parsed before they were stored
 			i.setKeys(keys)
 		}
 	})
@@ -164,7 +166,10 @@ func (i *Issuer) refresh(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	keys, err := parseKeys(text)
+	keys, unusable, err := parseKeys(text)
+	if len(unusable) > 0 {
+		i.options.Logger.Warn("tokens that are signed with some of the issuer's keys will be refused: those keys cannot be read", "kid", unusable)
+	}
 	if err != nil {
 		return fmt.Errorf("read the issuer's keys: %w", err)
 	}
@@ -203,22 +208,30 @@ func (i *Issuer) onWithdrawal(withdrawn func()) {
 	i.withdrawn = withdrawn
 }
 
-// parseKeys passes over the keys that it cannot use, as RFC 7517 asks.
-func parseKeys(text []byte) (keys []jose.JSONWebKey, err error) {
+// parseKeys passes over the keys that it cannot use, as RFC 7517 asks, and returns their ids.
+func parseKeys(text []byte) (keys []jose.JSONWebKey, unusable []string, err error) {
 	var set struct{ Keys []json.RawMessage }
 	if json.Unmarshal(text, &set) != nil {
-		return nil, errors.New("they are not a JSON Web Key Set")
+		return nil, nil, errors.New("they are not a JSON Web Key Set")
 	}
 	for _, each := range set.Keys {
+		var fields map[string]any
+		if json.Unmarshal(each, &fields) != nil || fields["use"] == "enc" {
+			continue
+		}
+		// Only the bare key checks a signature, and Go refuses some issuers' certificates, such as those with a negative serial number.
+		maps.DeleteFunc(fields, func(name string, _ any) bool { return strings.HasPrefix(name, "x5") })
+		bare, _ := json.Marshal(fields) // it was just read from JSON
 		var key jose.JSONWebKey
-		if key.UnmarshalJSON(each) == nil && key.Use != "enc" {
-			if key = key.Public(); key.Valid() {
-				keys = append(keys, key)
-			}
+		err := key.UnmarshalJSON(bare)
+		if key = key.Public(); err == nil && key.Valid() {
+			keys = append(keys, key)
+		} else if len(unusable) < maxKeys {
+			unusable = append(unusable, fmt.Sprintf("%.64v", fields["kid"]))
 		}
 	}
 	if len(keys) == 0 || len(keys) > maxKeys {
-		return nil, fmt.Errorf("the set must hold 1 to %d public signing keys, and holds %d", maxKeys, len(keys))
+		return nil, unusable, fmt.Errorf("the set must hold 1 to %d public signing keys, and holds %d", maxKeys, len(keys))
 	}
-	return keys, nil
+	return keys, unusable, nil
 }

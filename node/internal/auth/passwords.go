@@ -60,7 +60,8 @@ func (p *passwords) digest(texts ...string) digest {
 	return digest(mac.Sum(nil))
 }
 
-func (p *passwords) check(ctx context.Context, known *users, a Attempt) (*user, error) {
+// check returns the user's credential that the password matches.
+func (p *passwords) check(ctx context.Context, known *users, a Attempt) (*credential, error) {
 	ctx, cancel := context.WithTimeout(ctx, maxLoginWait)
 	defer cancel()
 	l, leave := p.join(a.source())
@@ -70,24 +71,27 @@ func (p *passwords) check(ctx context.Context, known *users, a Attempt) (*user, 
 	}
 	defer func() { <-l.turn }()
 
-	u, given := known.byName[a.User], p.digest(a.User, a.Password)
-	if u.verifiedBy(given) {
-		return u, nil
+	own, given := known.credentialsOf(a.User), p.digest(a.User, a.Password)
+	if matched := own.verifiedBy(given); matched != nil {
+		return matched, nil
 	}
 	if l.lastWrong.given == given && l.lastWrong.among == known {
 		return nil, errWrongPassword
 	}
 	// From here on the delay applies even if the client hangs up, or it could guess faster by not waiting for the answer.
-	started, hash := time.Now(), p.hashFor(known, a.User)
+	started := time.Now()
 	err := take(ctx, p.cores)
 	if err == nil {
 		// Another address may have brought the same password meanwhile.
-		matched := u.verifiedBy(given) || p.matches(hash, a.Password) && u != nil && u.hash == hash
-		if matched {
-			u.verified.Store(&given)
+		matched := own.verifiedBy(given)
+		for _, each := range p.toTry(known, a.User) {
+			if matched == nil && p.matches(each.hash, a.Password) && len(own) > 0 {
+				matched = each
+				each.verified.Store(&given)
+			}
 		}
-		if <-p.cores; matched {
-			return u, nil
+		if <-p.cores; matched != nil {
+			return matched, nil
 		}
 		l.lastWrong.given, l.lastWrong.among, err = given, known, errWrongPassword
 	}
@@ -95,24 +99,22 @@ func (p *passwords) check(ctx context.Context, known *users, a Attempt) (*user, 
 	return nil, err
 }
 
-func (u *user) verifiedBy(given digest) bool {
-	if u == nil {
-		return false
+func (all credentials) verifiedBy(given digest) *credential {
+	for _, each := range all {
+		if verified := each.verified.Load(); verified != nil && hmac.Equal(verified[:], given[:]) {
+			return each
+		}
 	}
-	verified := u.verified.Load()
-	return verified != nil && hmac.Equal(verified[:], given[:])
+	return nil
 }
 
-// hashFor gives a name with no password the hash of some user, always the same, so that it takes as long to refuse.
-func (p *passwords) hashFor(known *users, name string) string {
-	if u := known.byName[name]; u != nil && u.hash != "" {
-		return u.hash
-	}
-	if len(known.hashes) == 0 {
-		return ""
+// toTry gives a name with no password the hashes of some user, always the same, so that it takes as long to refuse.
+func (p *passwords) toTry(known *users, name string) credentials {
+	if own := known.credentialsOf(name); len(own) > 0 || len(known.passwords) == 0 {
+		return own
 	}
 	choice := p.digest(name)
-	return known.hashes[binary.BigEndian.Uint64(choice[:])%uint64(len(known.hashes))]
+	return known.passwords[binary.BigEndian.Uint64(choice[:])%uint64(len(known.passwords))]
 }
 
 func (p *passwords) join(source netip.Prefix) (l *loginQueue, leave func()) {

@@ -2,6 +2,7 @@ package auth
 
 import (
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -10,11 +11,50 @@ import (
 
 // scope is one grant of a token, written as RabbitMQ has it: ACCESS:VHOST/NAME or ACCESS:VHOST/NAME/KEY.
 type scope struct {
+	text             string
 	access           broker.Access
 	vhost, name, key wildcard
 }
 
 type scopes []scope
+
+// replyAccess is the verb of a scope that lets a service answer requests in a vhost.
+const replyAccess broker.Access = -1
+
+const vhostVariable = "{vhost}"
+
+var scopeVariable = regexp.MustCompile(`\{[^{}]*\}`)
+
+// expandScopes puts the token's claims in place of {sub} and the like. A value stands only for itself, so that
+// nobody gains rights by choosing a name, and a scope whose claim is missing or unusable grants nothing.
+func expandScopes(texts []string, prefix string, claims map[string]any) (expanded []string) {
+	for _, text := range texts {
+		rest, ours := strings.CutPrefix(text, prefix)
+		verb, patterns, _ := strings.Cut(rest, ":")
+		if !ours || verb == "tag" || !strings.Contains(patterns, "{") {
+			expanded = append(expanded, text)
+			continue
+		}
+		usable := true
+		patterns = scopeVariable.ReplaceAllStringFunc(patterns, func(variable string) string {
+			if variable == vhostVariable {
+				return variable
+			}
+			value, _ := claims[strings.Trim(variable, "{}")].(string)
+			// In a binding key, these words would be wildcards.
+			isWildcard := func(word string) bool { return word == "*" || word == "#" }
+			if value == "" || len(value) > maxNameBytes || slices.ContainsFunc(strings.Split(value, "."), isWildcard) {
+				usable = false
+				return ""
+			}
+			return url.QueryEscape(value)
+		})
+		if usable {
+			expanded = append(expanded, prefix+verb+":"+patterns)
+		}
+	}
+	return expanded
+}
 
 // readScopes takes the texts that have the prefix. Others are meant for other services.
 func readScopes(texts []string, prefix string) (all scopes, role Role) {
@@ -38,7 +78,8 @@ func readScopes(texts []string, prefix string) (all scopes, role Role) {
 
 func parseScope(text string) (s scope, ok bool) {
 	verb, rest, _ := strings.Cut(text, ":")
-	s.access, ok = map[string]broker.Access{"configure": broker.Configure, "write": broker.Write, "read": broker.Read}[verb]
+	s.text = text
+	s.access, ok = map[string]broker.Access{"configure": broker.Configure, "write": broker.Write, "read": broker.Read, "reply": replyAccess}[verb]
 	parts := strings.Split(rest, "/")
 	if len(parts) == 2 {
 		parts = append(parts, "*")
@@ -50,14 +91,24 @@ func parseScope(text string) (s scope, ok bool) {
 	return s, s.vhost != nil && s.name != nil && s.key != nil
 }
 
-func (all scopes) in(vhost string) scopes {
-	return slices.DeleteFunc(slices.Clone(all), func(s scope) bool { return !s.vhost.matches(vhost) })
+func (all scopes) in(vhost string) (found scopes) {
+	for _, s := range all {
+		ok := true
+		if strings.Contains(s.text, vhostVariable) {
+			s, ok = parseScope(strings.ReplaceAll(s.text, vhostVariable, url.QueryEscape(vhost)))
+		}
+		if ok && s.vhost.matches(vhost) {
+			found = append(found, s)
+		}
+	}
+	return found
 }
 
 func (all scopes) permit(user string, grant []byte) broker.Permit {
 	permit := broker.Permit{User: user, Grant: grant, Allows: func(access broker.Access, name string) bool {
 		return slices.ContainsFunc(all, func(s scope) bool { return s.access == access && s.name.matches(name) })
 	}}
+	permit.MayReply = slices.ContainsFunc(all, func(s scope) bool { return s.access == replyAccess })
 	if slices.ContainsFunc(all, func(s scope) bool { return !slices.Equal(s.key, wildcard{"", ""}) }) {
 		permit.AllowsKey = func(access broker.Access, exchange, key string) bool {
 			return slices.ContainsFunc(all, func(s scope) bool { return s.access == access && s.name.matches(exchange) && s.key.matches(key) })

@@ -80,10 +80,10 @@ func (i *Issuer) identify(ctx context.Context, text string) (*Identity, error) {
 	}
 	g := &grant{
 		Issuer: i.options.Issuer, Audience: i.options.Audience, Algorithm: jose.SignatureAlgorithm(header.Algorithm), Key: thumbprint(signer),
-		Scopes: words(all["scope"]), ScopesClaim: i.options.ScopesClaim,
+		Scopes: expandScopes(words(all["scope"]), i.options.ScopePrefix, all), ScopesClaim: i.options.ScopesClaim,
 	}
 	if g.ScopesClaim != "" {
-		g.MoreScopes = words(claim(all, g.ScopesClaim))
+		g.MoreScopes = expandScopes(words(claim(all, g.ScopesClaim)), i.options.ScopePrefix, all)
 	}
 	granted, role := i.scopesOf(g)
 	// From here on its time runs on the monotonic clock.

@@ -146,7 +146,7 @@ func FuzzKeys(f *testing.F) {
 	f.Add(keySet(1))
 	f.Add(must(json.Marshal(claims{"keys": []any{signingKey(1), claims{"kty": "oct", "k": "c2VjcmV0"}}})))
 	f.Fuzz(func(t *testing.T, text []byte) {
-		keys, _ := parseKeys(text)
+		keys, _, _ := parseKeys(text)
 		for _, key := range keys {
 			if !key.IsPublic() {
 				t.Error("a secret key was kept")

@@ -14,41 +14,85 @@ import (
 
 // users is one version of who may log in. It is replaced as a whole.
 type users struct {
-	byName map[string]*user
-	hashes []string
+	byName    map[string]*user
+	passwords []credentials // of those who have any
 }
 
 type user struct {
-	hash   string
-	role   Role
-	vhosts map[string]*patterns
-	// verified is a keyed digest of the password that last matched, which spares the next login the slow hash.
-	verified *atomic.Pointer[digest]
+	credentials credentials
+	role        Role
+	vhosts      map[string]*patterns
 }
 
-// patterns are indexed by broker.Access.
-type patterns [3]*match.Permission
+// credentials are a user's passwords. There are two during a rotation.
+type credentials []*credential
 
-func (p *patterns) allow(access broker.Access, name string) bool { return p[access].Allows(name) }
+// find returns the credential with a hash, or nil.
+func (all credentials) find(hash string) *credential {
+	for _, each := range all {
+		if each.hash == hash {
+			return each
+		}
+	}
+	return nil
+}
+
+type credential struct {
+	hash string
+	// verified is a keyed digest of the password that last matched, which spares the next login the slow hash.
+	verified atomic.Pointer[digest]
+}
+
+// patterns are what a user may do in one vhost.
+type patterns struct {
+	names byAccess
+	keys  map[string]byAccess // by topic exchange; one that is missing allows every key
+	reply bool
+}
+
+type byAccess [3]*match.Permission
+
+func (p *patterns) permit(user string) broker.Permit {
+	permit := broker.Permit{User: user, MayReply: p.reply, Allows: func(access broker.Access, name string) bool { return p.names[access].Allows(name) }}
+	if len(p.keys) > 0 {
+		permit.AllowsKey = func(access broker.Access, exchange, key string) bool {
+			keys, narrowed := p.keys[exchange]
+			return !narrowed || keys[access].Allows(key)
+		}
+	}
+	return permit
+}
+
+// compiler compiles each distinct pattern once.
+type compiler map[string]*match.Permission
+
+func (c compiler) compile(configure, write, read string) (compiled byAccess, err error) {
+	for access, text := range [...]string{broker.Configure: configure, broker.Write: write, broker.Read: read} {
+		if c[text] == nil {
+			if c[text], err = match.ParsePermission(text); err != nil {
+				return compiled, fmt.Errorf("the %v pattern: %w", broker.Access(access), err)
+			}
+		}
+		compiled[access] = c[text]
+	}
+	return compiled, nil
+}
 
 // SetUsers replaces the users. Live connections get their new permissions, or are closed.
-// If a user is faulty, nothing changes. The caller finishes the broker's transaction.
+// If a user is faulty, nothing changes.
 func (g *Gate) SetUsers(tx *store.Tx, list []topology.User) error {
 	before, now := g.users.Load(), &users{byName: map[string]*user{}}
-	compiled := map[string]*match.Permission{}
+	compiled := compiler{}
 	for _, each := range list {
-		u, err := newUser(each, compiled)
+		u, err := newUser(each, before.credentialsOf(each.Name), compiled)
 		if err != nil {
 			return fmt.Errorf("user %q: %w", each.Name, err)
 		}
 		if each.Name == "" || now.byName[each.Name] != nil {
 			return fmt.Errorf("user %q: each user needs a name of its own", each.Name)
 		}
-		if old := before.byName[each.Name]; old != nil && old.hash == u.hash {
-			u.verified = old.verified
-		}
-		if now.byName[each.Name] = u; u.hash != "" {
-			now.hashes = append(now.hashes, u.hash)
+		if now.byName[each.Name] = u; len(u.credentials) > 0 {
+			now.passwords = append(now.passwords, u.credentials)
 		}
 	}
 	g.users.Store(now)
@@ -56,10 +100,21 @@ func (g *Gate) SetUsers(tx *store.Tx, list []topology.User) error {
 	return nil
 }
 
-func newUser(from topology.User, compiled map[string]*match.Permission) (u *user, err error) {
-	u = &user{hash: from.PasswordHash, vhosts: map[string]*patterns{}, verified: new(atomic.Pointer[digest])}
-	if err := password.Check(u.hash); err != nil && u.hash != "" {
-		return nil, fmt.Errorf("the password hash %w", err)
+func (all *users) credentialsOf(name string) credentials {
+	if u := all.byName[name]; u != nil {
+		return u.credentials
+	}
+	return nil
+}
+
+// newUser keeps the earlier credentials that still hold, so that a new topology costs no login a slow hash.
+func newUser(from topology.User, earlier credentials, compiled compiler) (u *user, err error) {
+	u = &user{vhosts: map[string]*patterns{}}
+	for _, hash := range from.PasswordHashes {
+		if err := password.Check(hash); err != nil {
+			return nil, fmt.Errorf("the password hash %w", err)
+		}
+		u.credentials = append(u.credentials, cmp.Or(earlier.find(hash), &credential{hash: hash}))
 	}
 	for role := Client; role <= Admin; role++ {
 		if role.String() == cmp.Or(from.Role, Client.String()) {
@@ -70,15 +125,16 @@ func newUser(from topology.User, compiled map[string]*match.Permission) (u *user
 		return nil, fmt.Errorf("there is no role %q", from.Role)
 	}
 	for _, p := range from.Permissions {
-		u.vhosts[p.Vhost] = new(patterns)
-		for access, text := range [...]string{broker.Configure: p.Configure, broker.Write: p.Write, broker.Read: p.Read} {
-			if compiled[text] == nil {
-				if compiled[text], err = match.ParsePermission(text); err != nil {
-					return nil, fmt.Errorf("the %v pattern: %w", broker.Access(access), err)
-				}
-			}
-			u.vhosts[p.Vhost][access] = compiled[text]
+		granted := &patterns{keys: map[string]byAccess{}, reply: p.Reply}
+		if granted.names, err = compiled.compile(p.Configure, p.Write, p.Read); err != nil {
+			return nil, err
 		}
+		for _, topic := range p.Topics {
+			if granted.keys[topic.Exchange], err = compiled.compile("", topic.Write, topic.Read); err != nil {
+				return nil, err
+			}
+		}
+		u.vhosts[p.Vhost] = granted
 	}
 	return u, nil
 }

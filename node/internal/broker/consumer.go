@@ -42,14 +42,17 @@ func (c *consumer) FreeSlots() int {
 }
 
 // Deliver posts a message to the client.
-func (c *consumer) Deliver(d queue.Delivery) {
-	c.channel.deliver(&d, Event{Kind: Delivered, ConsumerTag: c.spec.Tag}, c.AutoAck)
+func (c *consumer) Deliver(tx *store.Tx, d queue.Delivery) {
+	c.channel.deliver(tx, &d, Event{Kind: Delivered, ConsumerTag: c.spec.Tag}, c.AutoAck)
 }
 
 func consumerOf(c *queue.Consumer) *consumer { return c.Receiver.(*consumer) }
 
 // deliver numbers a delivery, and posts it in an event.
-func (ch *Channel) deliver(d *queue.Delivery, event Event, autoAck bool) {
+func (ch *Channel) deliver(tx *store.Tx, d *queue.Delivery, event Event, autoAck bool) {
+	if ch.client.rights().onlyReplies {
+		ch.client.vhost.sealLocalReply(tx, &d.Message)
+	}
 	ch.client.vhost.quota.BookDelivery()
 	ch.lastTag++
 	event.Channel, event.Tag, event.Message, event.Headers = ch, ch.lastTag, d.Message, d.Headers

@@ -25,6 +25,7 @@ type Permit struct {
 	User      string                                      // empty for the node's own clients, which may pass on any user id
 	Allows    func(access Access, name string) bool       // on an exchange or a queue; nil allows all
 	AllowsKey func(access Access, topic, key string) bool // on a topic exchange; nil allows all
+	MayReply  bool                                        // it may answer the requests that it consumes, with no right to the default exchange
 	Grant     []byte                                      // for a token: what Permits needs to judge it again
 }
 
@@ -39,6 +40,7 @@ func (c *Client) Authorize(decide func() Permit) {
 func (c *Client) SetPermit(tx *store.Tx, permit Permit) {
 	granted := &rights{vhost: c.vhost, permit: permit}
 	granted.revoked = granted.findRevoked()
+	granted.onlyReplies = permit.MayReply && !granted.allowed(Write, defaultExchangeName)
 	c.granted.Store(granted)
 	forbidden := c.unbindForbidden(tx)
 	for _, channel := range c.channels {

@@ -12,10 +12,12 @@ import (
 // rights is a Permit applied to a vhost. A client's are replaced and never changed, so the
 // checks on publishing need no lock. Those on reading look at the vhost's bindings, and do.
 type rights struct {
-	vhost    *vhost
-	permit   Permit
-	revoked  revokedBindings
-	writable atomic.Pointer[map[string]bool] // exchanges that the permit has been found to allow
+	vhost   *vhost
+	permit  Permit
+	revoked revokedBindings
+	// onlyReplies is set if the client may use the default exchange for sealed reply addresses alone.
+	onlyReplies bool
+	writable    atomic.Pointer[map[string]bool] // exchanges that the permit has been found to allow
 }
 
 func (c *Client) rights() *rights { return c.granted.Load() }

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"errors"
+	"strings"
 	"sync"
 
 	"github.com/ferrymq/ferry/node/internal/errs"
@@ -113,7 +114,8 @@ var errTooLarge = errors.New("the message is too large")
 // check parses a message, if the client may publish it to its exchange. It needs no lock.
 func (c *rights) check(r *Plan) error {
 	name := r.Message.Exchange
-	if err := c.mayPublish(name); err != nil {
+	isReply := c.onlyReplies && name == "" && strings.HasPrefix(r.Message.Key, message.SiteReplyPrefix)
+	if err := c.mayPublish(name); err != nil && !isReply {
 		return err
 	}
 	if name != "" {
@@ -128,6 +130,9 @@ func (c *rights) check(r *Plan) error {
 	}
 	if err := r.Parse(); err != nil {
 		return err
+	}
+	if isReply {
+		r.DropMoreKeys() // the address is checked later, and these would name any queue
 	}
 	if r.sender = c.markOwner(); c.permit.User != "" {
 		r.DropStamps()

@@ -69,6 +69,17 @@ func (b *Broker) AddressReplies(tx *store.Tx, vhost string, m *message.Message, 
 	}
 }
 
+// sealLocalReply gives a request from this site a sealed address too, for a consumer that may answer no other kind.
+// Only the delivered copy changes.
+func (v *vhost) sealLocalReply(tx *store.Tx, m *message.Message) {
+	if !props.HasReplyTo(m.Properties) {
+		return
+	}
+	if summary, err := props.Scan(m.Properties); err == nil && !message.IsReplyAddress(string(summary.ReplyTo)) {
+		v.broker.AddressReplies(tx, v.name, m, v.broker.site)
+	}
+}
+
 // mayBeAnswered reports whether a client has a right to the reply address that it gives.
 // Otherwise it could have any queue written to, by asking a question.
 func (c *rights) mayBeAnswered(r *Plan) bool {

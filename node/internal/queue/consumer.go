@@ -36,7 +36,7 @@ type Receiver interface {
 	// FreeSlots is how many more deliveries it has room for, apart from the consumer's own prefetch.
 	// After it has had none, the receiver must see to it that the queue advances.
 	FreeSlots() int
-	Deliver(Delivery)
+	Deliver(*store.Tx, Delivery)
 }
 
 // Consumer takes messages from one queue. Only its Prefetch may change once it has been added.

@@ -117,7 +117,7 @@ func (q *Queue) serve(tx *store.Tx, now time.Duration) {
 			}
 			return
 		}
-		taker.Receiver.Deliver(q.handOut(tx, head, msg, taker, within, taker.AutoAck))
+		taker.Receiver.Deliver(tx, q.handOut(tx, head, msg, taker, within, taker.AutoAck))
 	}
 }
 

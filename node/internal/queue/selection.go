@@ -99,7 +99,7 @@ func (q *Queue) serveSelectors(tx *store.Tx, now time.Duration) {
 			return
 		}
 		taker := q.consumers.choose(&message.Parsed{Message: msg})
-		taker.Receiver.Deliver(q.handOut(tx, best, msg, taker, nil, taker.AutoAck))
+		taker.Receiver.Deliver(tx, q.handOut(tx, best, msg, taker, nil, taker.AutoAck))
 	}
 }
 

@@ -91,7 +91,7 @@ func (q *Queue) serveStream(tx *store.Tx, now time.Duration) {
 				msg.Seen = false
 				d := Delivery{Message: msg, Held: Held{queue: q}}
 				q.complete(&d, reader, props.Table{{Name: "x-stream-offset", Value: int64(entry.Key - 1)}})
-				reader.Receiver.Deliver(d)
+				reader.Receiver.Deliver(tx, d)
 			} else if !budget.Spend(entry, quota.StepScans) {
 				q.wakeAt(now, now)
 				return

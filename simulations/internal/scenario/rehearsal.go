@@ -62,7 +62,7 @@ func Guest(vhosts ...string) topology.User {
 	// This is RabbitMQ's kind of hash, which unlike bcrypt takes no time to check.
 	const salt = "salt"
 	sum := sha256.Sum256([]byte(salt + guest))
-	user := topology.User{Name: guest, Role: "admin", PasswordHash: base64.StdEncoding.EncodeToString(append([]byte(salt), sum[:]...))}
+	user := topology.User{Name: guest, Role: "admin", PasswordHashes: []string{base64.StdEncoding.EncodeToString(append([]byte(salt), sum[:]...))}}
 	for _, vhost := range vhosts {
 		user.Permissions = append(user.Permissions, topology.Permission{Vhost: vhost, Configure: ".*", Write: ".*", Read: ".*"})
 	}
@@ -85,7 +85,7 @@ func (r *rehearsal) admitGuest() {
 	user := Guest()
 	for _, vhost := range slices.Sorted(maps.Keys(sitesOf)) {
 		r.add("user", table{
-			"name": user.Name, "password_hash": user.PasswordHash, "role": user.Role,
+			"name": user.Name, "password_hash": user.PasswordHashes, "role": user.Role,
 			"at": sitesOf[vhost], "vhost": vhost, "configure": ".*", "write": ".*", "read": ".*",
 		})
 	}

@@ -206,8 +206,9 @@ func TestADefaultTypeAndSessionQueuesAreListed(t *testing.T) {
 func TestATopicPermissionIsNeverWidened(t *testing.T) {
 	importSites(t, `"users": [{"name": "u"}, {"name": "v"}],
 		"permissions": [{"user": "u", "configure": "^u", "write": "^amq", "read": ".*"}, {"user": "v", "write": "^v", "read": "^v"}],
-		"topic_permissions": [{"user": "u", "exchange": "amq.topic", "write": "^u", "read": ".*"}, {"user": "v", "exchange": "amq.topic", "write": "", "read": ""}]`).
-		writes("configure = \"^u\"\n# write = \"^amq\"", "\nread = \".*\"", "\nwrite = \"^v\"\nread = \"^v\"").lists(`"write" of user "u"`)
+		"topic_permissions": [{"user": "u", "exchange": "amq.topic", "write": "^u", "read": ".*"}, {"user": "v", "exchange": "amq.topic", "write": "^{client_id}", "read": "a(?=b)"}]`).
+		writes(`topics = [{ exchange = "amq.topic", write = "^u", read = ".*" }]`, `topics = [{ exchange = "amq.topic", write = "", read = "" }]`).
+		lists(`"write" of user "v"`, `"read" of user "v"`)
 }
 
 func TestLargeExports(t *testing.T) {

@@ -6,20 +6,20 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dlclark/regexp2"
-
+	"github.com/ferrymq/ferry/topology"
+	"github.com/ferrymq/ferry/topology/match"
 	"github.com/ferrymq/ferry/topology/password"
 )
 
 type user struct {
 	role, hash  string
-	permissions map[string]object // the patterns, by vhost
-	topicLimits []topicLimit
+	permissions map[string]object   // the patterns, by vhost
+	topics      map[string][]string // inline tables, by vhost
 }
 
 func (s *site) user(name string) *user {
 	if s.users[name] == nil {
-		s.users[name] = &user{role: "client", permissions: map[string]object{}}
+		s.users[name] = &user{role: "client", permissions: map[string]object{}, topics: map[string][]string{}}
 	}
 	return s.users[name]
 }
@@ -54,48 +54,29 @@ func (im *importer) readPermission(s *site, vhost string, item object) {
 	s.user(item.text("user")).permissions[vhost] = item
 }
 
-// topicLimit says that a user may write or read only some keys of an exchange.
-type topicLimit struct {
-	exchange resource
-	access   string
-}
-
+// readTopicPermission empties a pattern that Ferry cannot use. To leave it out would allow every key, and an import never widens access.
 func (im *importer) readTopicPermission(s *site, vhost string, item object) {
-	u := s.user(item.text("user"))
+	u, fields := s.user(item.text("user")), []string{"exchange = " + quote(item.text("exchange"))}
 	for _, access := range []string{"write", "read"} {
-		if pattern := strings.TrimSuffix(strings.TrimPrefix(item.text(access), "^"), "$"); pattern != ".*" {
-			u.topicLimits = append(u.topicLimits, topicLimit{resource{exchangeKind, vhost, item.text("exchange")}, access})
+		pattern := item.text(access)
+		if _, err := match.ParsePermission(pattern); err != nil || topology.UnknownVariable(pattern) != "" {
+			im.notes.add(s, fmt.Sprintf("the topic permission %q of user %q on %s", access, item.text("user"), resource{exchangeKind, vhost, item.text("exchange")}),
+				fmt.Sprintf("It allows no key, as Ferry cannot use the pattern %q", pattern))
+			pattern = ""
 		}
+		fields = append(fields, access+" = "+quote(pattern))
 	}
+	u.topics[vhost] = append(u.topics[vhost], "{ "+strings.Join(fields, ", ")+" }")
 }
 
-// permissionLines comments out a pattern that would give more without its topic permission, so that an import never widens access.
-func (im *importer) permissionLines(s *site, name, vhost string) (lines []line) {
-	u := s.users[name]
+func (u *user) permissionLines(vhost string) (lines []line) {
 	for _, access := range []string{"configure", "write", "read"} {
-		pattern := u.permissions[vhost].text(access)
-		l := line{text: access + " = " + quote(pattern), optional: true}
-		for _, limit := range u.topicLimits {
-			if limit.exchange.vhost == vhost && limit.access == access && mayAllow(pattern, limit.exchange.name) {
-				l.disabled, l.remark = true, fmt.Sprintf("it would allow every key of %q", limit.exchange.name)
-				im.notes.add(s, fmt.Sprintf("%q of user %q, with a topic permission on %s", access, name, limit.exchange),
-					"Commented out, and so allows nothing, as the topology has no topic permissions and the user could use every key")
-			}
-		}
-		lines = append(lines, l)
+		lines = append(lines, line{text: access + " = " + quote(u.permissions[vhost].text(access)), optional: true})
+	}
+	if topics := u.topics[vhost]; len(topics) > 0 {
+		lines = append(lines, setting("topics", "["+strings.Join(slices.Sorted(slices.Values(topics)), ", ")+"]"))
 	}
 	return lines
-}
-
-// mayAllow takes a pattern that it cannot judge to allow the name.
-func mayAllow(pattern, name string) bool {
-	compiled, err := regexp2.Compile(cmp.Or(pattern, "^$"), regexp2.RE2)
-	if err != nil {
-		return true
-	}
-	compiled.MatchTimeout = matchTimeout
-	matches, err := compiled.MatchString(name)
-	return matches || err != nil
 }
 
 // userEntries returns an entry for each user and vhost.
@@ -114,7 +95,7 @@ func (im *importer) userEntries() []*entry {
 			for vhost := range u.permissions {
 				what := resource{"user", vhost, name}
 				groups[what] = merge(groups[what], &entry{
-					section: "Users", header: "[[user]]", subject: subject, sites: []*site{s}, lines: slices.Concat(lines, im.permissionLines(s, name, vhost)),
+					section: "Users", header: "[[user]]", subject: subject, sites: []*site{s}, lines: slices.Concat(lines, u.permissionLines(vhost)),
 				})
 			}
 		}

@@ -7,6 +7,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/auth"
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/routing"
+	"github.com/ferrymq/ferry/topology"
 )
 
 func definitionRoutes() []route {
@@ -14,12 +15,16 @@ func definitionRoutes() []route {
 		{"GET definitions", auth.Admin, exportDefinitions},
 		{"GET definitions/{vhost}", auth.Admin, exportDefinitions},
 		{"GET users", auth.Admin, func(r *request) (any, error) {
-			users, _ := r.exportUsers()
+			users, _, _ := r.exportUsers()
 			return list(r, users, identity)
 		}},
 		{"GET permissions", auth.Admin, func(r *request) (any, error) {
-			_, permissions := r.exportUsers()
+			_, permissions, _ := r.exportUsers()
 			return list(r, permissions, identity)
+		}},
+		{"GET topic-permissions", auth.Admin, func(r *request) (any, error) {
+			_, _, topics := r.exportUsers()
+			return list(r, topics, identity)
 		}},
 		{"POST definitions", auth.Admin, importDefinitions},
 		{"POST definitions/{vhost}", auth.Admin, importDefinitions},
@@ -57,11 +62,11 @@ func exportDefinitions(r *request) (any, error) {
 		file["rabbitmq_definition_format"], file["original_vhost_name"] = "single_virtual_host", scope.Vhost
 	} else {
 		file["rabbitmq_definition_format"], file["original_cluster_name"] = "cluster", r.site.Name()
-		users, permissions := r.exportUsers()
+		users, permissions, topics := r.exportUsers()
 		for i, user := range users {
 			users[i] = exportUser(user)
 		}
-		file["users"], file["permissions"] = users, permissions
+		file["users"], file["permissions"], file["topic_permissions"] = users, permissions, topics
 		for _, name := range r.site.Broker.Vhosts() {
 			add("vhosts", object{"name": name})
 		}
@@ -72,19 +77,30 @@ func exportDefinitions(r *request) (any, error) {
 	return file, nil
 }
 
-func (r *request) exportUsers() (users, permissions []object) {
-	users, permissions = []object{}, []object{}
+func (r *request) exportUsers() (users, permissions, topics []object) {
+	users, permissions, topics = []object{}, []object{}, []object{}
 	for _, u := range r.site.Users() {
-		user := object{"name": u.Name, "password_hash": u.PasswordHash, "tags": tags(u.Role)}
-		if u.PasswordHash != "" {
-			user["hashing_algorithm"] = hashingAlgorithm(u.PasswordHash)
+		user := object{"name": u.Name, "password_hash": firstHash(u), "tags": tags(u.Role)}
+		if hash := firstHash(u); hash != "" {
+			user["hashing_algorithm"] = hashingAlgorithm(hash)
 		}
 		users = append(users, user)
 		for _, p := range u.Permissions {
 			permissions = append(permissions, object{"user": u.Name, "vhost": p.Vhost, "configure": p.Configure, "write": p.Write, "read": p.Read})
+			for _, topic := range p.Topics {
+				topics = append(topics, object{"user": u.Name, "vhost": p.Vhost, "exchange": topic.Exchange, "write": topic.Write, "read": topic.Read})
+			}
 		}
 	}
-	return users, permissions
+	return users, permissions, topics
+}
+
+// firstHash is all that RabbitMQ's model of a user has room for.
+func firstHash(u topology.User) string {
+	if len(u.PasswordHashes) == 0 {
+		return ""
+	}
+	return u.PasswordHashes[0]
 }
 
 // hashingAlgorithm knows RabbitMQ's hashes by their length, which includes four bytes of salt.

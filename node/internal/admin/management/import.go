@@ -31,9 +31,12 @@ type definitions struct {
 		Tags    json.RawMessage `json:"tags"`
 	} `json:"users"`
 	Permissions []struct {
-		User string `json:"user"`
-		topology.Permission
+		User, Vhost, Configure, Write, Read string
 	} `json:"permissions"`
+	TopicPermissions []struct {
+		User, Vhost string
+		topology.TopicPermission
+	} `json:"topic_permissions"`
 	GlobalParameters []struct {
 		Name  string          `json:"name"`
 		Value json.RawMessage `json:"value"`
@@ -41,7 +44,6 @@ type definitions struct {
 	Policies         json.RawMessage `json:"policies"`
 	OperatorPolicies json.RawMessage `json:"operator_policies"`
 	Parameters       json.RawMessage `json:"parameters"`
-	TopicPermissions json.RawMessage `json:"topic_permissions"`
 	Limits           json.RawMessage `json:"limits"`
 }
 
@@ -119,8 +121,8 @@ func (r *request) planImport(file *definitions) (steps []step, fault error) {
 
 // beyondSettings names the first thing, other than a user, that an import cannot do.
 func (r *request) beyondSettings(file *definitions) string {
-	names := []string{"policies", "operator policies", "parameters, such as shovels and upstreams", "topic permissions", "limits"}
-	for i, section := range []json.RawMessage{file.Policies, file.OperatorPolicies, file.Parameters, file.TopicPermissions, file.Limits} {
+	names := []string{"policies", "operator policies", "parameters, such as shovels and upstreams", "limits"}
+	for i, section := range []json.RawMessage{file.Policies, file.OperatorPolicies, file.Parameters, file.Limits} {
 		if !isEmpty(section) {
 			return names[i]
 		}
@@ -145,7 +147,7 @@ func (r *request) beyondUsers(file *definitions) string {
 		known[u.Name] = u
 	}
 	if len(known) == 0 && len(file.Users) == 1 && file.Users[0].Name == "guest" && password.Matches(file.Users[0].Hash, "guest") {
-		guest := topology.User{PasswordHash: file.Users[0].Hash, Role: "admin"}
+		guest := topology.User{PasswordHashes: []string{file.Users[0].Hash}, Role: "admin"}
 		for _, vhost := range r.site.Broker.Vhosts() {
 			guest.Permissions = append(guest.Permissions, topology.Permission{Vhost: vhost, Configure: ".*", Write: ".*", Read: ".*"})
 		}
@@ -153,13 +155,22 @@ func (r *request) beyondUsers(file *definitions) string {
 	}
 	for _, u := range file.Users {
 		have, exists := known[u.Name]
-		if !exists || have.PasswordHash != cmp.Or(u.Hash, u.OwnHash) || strings.Trim(string(u.Tags), "[]\" \t\r\n") != strings.Join(tags(have.Role), "") {
+		if !exists || firstHash(have) != cmp.Or(u.Hash, u.OwnHash) || strings.Trim(string(u.Tags), "[]\" \t\r\n") != strings.Join(tags(have.Role), "") {
 			return fmt.Sprintf("user %.255q", u.Name)
 		}
 	}
 	for _, p := range file.Permissions {
-		if !slices.Contains(known[p.User].Permissions, p.Permission) {
+		if !slices.ContainsFunc(known[p.User].Permissions, func(have topology.Permission) bool {
+			return have.Vhost == p.Vhost && have.Configure == p.Configure && have.Write == p.Write && have.Read == p.Read
+		}) {
 			return fmt.Sprintf("the permissions of user %.255q", p.User)
+		}
+	}
+	for _, p := range file.TopicPermissions {
+		if !slices.ContainsFunc(known[p.User].Permissions, func(have topology.Permission) bool {
+			return have.Vhost == p.Vhost && slices.Contains(have.Topics, p.TopicPermission)
+		}) {
+			return fmt.Sprintf("the topic permissions of user %.255q", p.User)
 		}
 	}
 	return ""

@@ -18,7 +18,7 @@ func (s *site) setUsers(writes map[string]string) {
 	s.users = nil
 	for name, write := range writes {
 		s.users = append(s.users, topology.User{
-			Name: name, PasswordHash: base64.StdEncoding.EncodeToString(append([]byte("salt"), sum[:]...)),
+			Name: name, PasswordHashes: []string{base64.StdEncoding.EncodeToString(append([]byte("salt"), sum[:]...))},
 			Permissions: []topology.Permission{{Vhost: "/", Write: write, Read: ".*"}},
 		})
 	}

@@ -14,9 +14,9 @@ func TestATenantCannotLearnWhichOtherVhostsExist(t *testing.T) {
 	s := start(t)
 	sum := sha256.Sum256([]byte("saltsecret"))
 	tenant := topology.User{
-		Name: "ann", PasswordHash: base64.StdEncoding.EncodeToString(append([]byte("salt"), sum[:]...)), Permissions: []topology.Permission{{Vhost: "red"}},
+		Name: "ann", PasswordHashes: []string{base64.StdEncoding.EncodeToString(append([]byte("salt"), sum[:]...))}, Permissions: []topology.Permission{{Vhost: "red"}},
 	}
-	ofDefault := topology.User{Name: "bob", PasswordHash: tenant.PasswordHash, Permissions: []topology.Permission{{Vhost: "/"}}}
+	ofDefault := topology.User{Name: "bob", PasswordHashes: tenant.PasswordHashes, Permissions: []topology.Permission{{Vhost: "/"}}}
 	s.core.AddVhost("red")
 	s.core.AddVhost("blue")
 	s.store.Update(func(tx *store.Tx) { equal(t, s.gate.SetUsers(tx, []topology.User{tenant, ofDefault}), nil) })
