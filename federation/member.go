@@ -202,7 +202,9 @@ func (m *Member) adopt(tx *store.Tx, version *identity.Version) {
 	}
 	for _, shovel := range part.Shovels {
 		rule := network.Rules[shovel.Lane]
-		rule.Choices, rule.RoundRobin = shovel.ToSites, shovel.RoundRobin
+		if rule.ByKey = shovel.Balance == topology.ByKey; !rule.ByKey {
+			rule.Choices, rule.RoundRobin = shovel.ToSites, shovel.Balance == topology.RoundRobin
+		}
 		network.Rules[shovel.Lane] = rule
 	}
 	network.Knows = m.knownLanes(version)

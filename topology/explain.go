@@ -273,21 +273,25 @@ func (e *explainer) enqueue(j messageCopy) {
 
 func (e *explainer) shovel(j messageCopy, s *shovelRule) {
 	e.deadEnds.departed.add(j.site)
-	nearest := s.to.first()
+	key, chosen, choice := j.key, s.to.first(), "the nearest that is up"
+	if s.rewrite {
+		key = expandSite(s.toKey, e.sites[j.site].Name)
+	}
 	for site := range s.to.all() {
-		if e.cost(j.site, site) < e.cost(j.site, nearest) {
-			nearest = site
+		if e.cost(j.site, site) < e.cost(j.site, chosen) {
+			chosen = site
 		}
 	}
-	next := e.travel(j, nearest, s.lane.Name, fmt.Sprintf("%s, from %s at %s", s.cited(), s.source, e.sites[j.site].Name))
-	if next.resource = s.target; s.rewrite {
-		next.key = expandSite(s.toKey, e.sites[j.site].Name)
+	switch s.balance {
+	case RoundRobin:
+		choice = "each in turn"
+	case ByKey:
+		names := e.names(s.to)
+		chosen, choice = e.siteIndex[names[SiteForKey(names, key)]], "by its routing key, and it waits if that site is down"
 	}
+	next := e.travel(j, chosen, s.lane.Name, fmt.Sprintf("%s, from %s at %s", s.cited(), s.source, e.sites[j.site].Name))
+	next.resource, next.key = s.target, key
 	if s.to.count() > 1 {
-		choice := "the nearest that is up"
-		if s.roundRobin {
-			choice = "each in turn"
-		}
 		next.notes = extended(next.notes, fmt.Sprintf("%s picks one of %s: %s", s, e.list(s.to), choice))
 	}
 	if s.target.broker != "" {

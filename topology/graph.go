@@ -116,7 +116,7 @@ func (t *Topology) shovelPanel() drawing.Panel {
 	}
 	for style, s := range t.shovels {
 		described := s.settings().String()
-		if s.to.count() > 1 && !s.roundRobin {
+		if s.to.count() > 1 && s.balance == Nearest {
 			described = strings.TrimSuffix("to the nearest, "+described, ", ")
 		}
 		panel.Legend = append(panel.Legend, caption(s.name, s.kind, described))

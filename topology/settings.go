@@ -154,12 +154,9 @@ func (f *federation) settings() settings {
 }
 
 func (s *shovelRule) settings() settings {
-	own := settings{{"new key", ""}, {"balance", ""}}
+	own := settings{{"new key", ""}, {"balance", unless(s.balance, Nearest)}}
 	if s.rewrite {
 		own[0].value = fmt.Sprintf("%q", s.toKey)
-	}
-	if s.roundRobin {
-		own[1].value = "round-robin"
 	}
 	return slices.Concat(s.binding.settings(), own, s.lane.settings())
 }

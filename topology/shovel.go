@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -21,8 +22,18 @@ type Shovel struct {
 	ToQueue, ToExchange     string
 	ToKey                   string
 	RewriteKey              bool // messages get ToKey in place of their own routing key
-	RoundRobin              bool // the sites take turns; otherwise the nearest that is up gets the work
+	Balance                 Balance
 }
+
+// Balance is how a shovel chooses among its sites.
+type Balance string
+
+// The values of a shovel's balance.
+const (
+	Nearest    Balance = "nearest"     // that is up
+	RoundRobin Balance = "round-robin" // those that are up take turns
+	ByKey      Balance = "key"         // the one that [SiteForKey] gives the key with which a message arrives
+)
 
 // shovelRule is one [[shovel]] entry.
 type shovelRule struct {
@@ -31,7 +42,7 @@ type shovelRule struct {
 	binding        *bindingRule // nil for a queue
 	toKey          string
 	rewrite        bool
-	roundRobin     bool
+	balance        Balance
 
 	fromBroker, toBroker OutsideBroker // zero for an end at a site
 }
@@ -40,7 +51,7 @@ func (t *Topology) shovelAt(rule *shovelRule, site int) Shovel {
 	source, target := rule.local(rule.source, true), rule.local(rule.target, false)
 	s := Shovel{
 		Lane: rule.lane.Name, Vhost: source.vhost, ToSites: t.names(rule.to), ToVhost: target.vhost,
-		ToKey: expandSite(rule.toKey, t.sites[site].Name), RewriteKey: rule.rewrite, RoundRobin: rule.roundRobin,
+		ToKey: expandSite(rule.toKey, t.sites[site].Name), RewriteKey: rule.rewrite, Balance: rule.balance,
 	}
 	switch {
 	case rule.source.broker != "":
@@ -75,8 +86,8 @@ func (r *reader) readShovel(entry tomlfile.Value) {
 		s.binding = r.readBindingKey(from, s.source, s.from)
 	}
 	s.toKey, s.rewrite = r.readKey(to.Get("key"))
-	balance, _ := entry.Get("balance").Choice("nearest", "round-robin")
-	s.roundRobin = balance == "round-robin"
+	balance, _ := entry.Get("balance").Choice(string(Nearest), string(RoundRobin), string(ByKey))
+	s.balance = cmp.Or(Balance(balance), Nearest)
 	r.readLane(entry, &s.laneRule, "shovel:"+s.source.laneName()+">"+s.target.laneName())
 	if s.source.named() && s.target.named() && s.from != nil && s.to != nil {
 		r.checkShovel(entry, s)
@@ -142,8 +153,8 @@ func (r *reader) checkShovel(entry tomlfile.Value, s *shovelRule) {
 		refuse(backlog, `cannot be "reject" on a shovel from a queue, which has no publisher to refuse`,
 			`use "block", and limit the queue with "max_length" or "max_bytes"`, "overflow")
 	}
-	if s.to.count() > 1 && s.lane.Backlog.KeepLatest {
+	if s.to.count() > 1 && s.balance != ByKey && s.lane.Backlog.KeepLatest {
 		refuse(backlog, `cannot be "latest" with a choice of sites, as no one site would be sure to get the latest`,
-			"name one destination, or use a federation", "keep")
+			`name one destination, set balance = "key", or use a federation`, "keep")
 	}
 }

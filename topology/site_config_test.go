@@ -67,8 +67,8 @@ to = { site = "c", queue = "q" }`).SiteConfig("c")
 	equal(t, config.Lanes[:2], []Lane{{Name: "exchange:a%40b@v"}, {Name: "exchange:amq.topic"}})
 	equal(t, config.Shovels, []Shovel{
 		{Lane: "shovel:exchange:a%40b@v>exchange:amq.topic", Vhost: "v", FromExchange: "a@b", FromKey: "c.#",
-			ToSites: []string{"a", "b"}, ToVhost: "/", ToExchange: "amq.topic", ToKey: "from.c", RewriteKey: true, RoundRobin: true},
-		{Lane: "shovel:exchange:amq.direct>queue:q", Vhost: "/", FromExchange: "amq.direct", FromAll: true, ToSites: []string{"c"}, ToVhost: "/", ToQueue: "q"},
+			ToSites: []string{"a", "b"}, ToVhost: "/", ToExchange: "amq.topic", ToKey: "from.c", RewriteKey: true, Balance: RoundRobin},
+		{Lane: "shovel:exchange:amq.direct>queue:q", Vhost: "/", FromExchange: "amq.direct", FromAll: true, ToSites: []string{"c"}, ToVhost: "/", ToQueue: "q", Balance: Nearest},
 	})
 }
 

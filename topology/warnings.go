@@ -194,6 +194,9 @@ func (a *linter) checkShovel(s *shovelRule) {
 	if s.binding != nil {
 		a.checkBinding(s.binding, s.from)
 	}
+	if s.balance == ByKey && s.to.count() > 1 && s.rewrite && !strings.Contains(s.toKey, sitePlace) {
+		a.warn(s.line, fmt.Sprintf("this shovel gives every message the key %s, so balancing by key sends them all to one site", quote(s.toKey)), `remove the "key" of its "to"`)
+	}
 	a.checkOutside(s)
 	a.downstream(a.routeEdges, traffic{s.target, s.keysAfter("#")}, s.to, func(o routeEdge, at siteSet) bool {
 		if a.endsEcho(s, o.shovel) {

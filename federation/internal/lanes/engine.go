@@ -59,6 +59,7 @@ type Rule struct {
 	Backlog    topology.Backlog
 	Choices    []string // who may get the messages that are sent to Anywhere
 	RoundRobin bool
+	ByKey      bool // each key has one destination, so what is taken back from a retired one must go before newer messages
 }
 
 // Network is what the engine needs of the topology.

@@ -42,6 +42,14 @@ func (e *Engine) ownOutbox(l *lane, to string) *outbox {
 // not, it gives the rule that applies, and Room is called once that may have changed.
 func (e *Engine) Offer(laneName string, to []string, subject string, size int) (ok bool, rule topology.Overflow) {
 	l := e.ownLane(laneName)
+	if l.rule.ByKey {
+		for _, box := range l.outboxes {
+			if box.limitedBytes() > 0 && !e.isMember(box.to) {
+				box.wantRoom = true
+				return false, topology.Block
+			}
+		}
+	}
 	limit := l.rule.Backlog
 	if limit.MaxBytes == 0 || limit.Overflow == topology.DropOldest {
 		return true, limit.Overflow

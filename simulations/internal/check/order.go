@@ -21,10 +21,11 @@ func (c *checker) checkOrder() {
 	}
 	type sequence struct {
 		route
-		connection int // competing consumers each see only their own share in order
-		wipes      int // a wiped site cannot tell what it had sent before
-		restores   int // a restored queue starts again from older messages
-		replay     int // messages that a replay has placed keep their order among themselves
+		connection int    // competing consumers each see only their own share in order
+		wipes      int    // a wiped site cannot tell what it had sent before
+		restores   int    // a restored queue starts again from older messages
+		key        string // where keys choose the site, a change of topology moves each by itself
+		replay     int    // messages that a replay has placed keep their order among themselves
 	}
 	latest, replayed := map[sequence]int{}, make([]int, len(c.Replays))
 	for i, end := range c.firsts {
@@ -37,6 +38,9 @@ func (c *checker) checkOrder() {
 			continue
 		}
 		key := sequence{route: route{message.Publisher, c.ways[end]}, restores: c.queuesRestored(end, a.At)}
+		if end.ByKey {
+			key.key = message.Publish.Key
+		}
 		if competing[a.Place] {
 			key.connection = a.Connection
 		}

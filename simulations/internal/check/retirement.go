@@ -33,6 +33,7 @@ func (c *checker) listing(site string, version int) int {
 }
 
 // addLaterSites lets work with a choice of sites end at those that later versions add, since it may still be waiting then.
+// A key may also move to a site that was there before.
 func (c *checker) addLaterSites(f *forecast, id int) error {
 	for version := f.version + 1; version < len(c.Versions); version++ {
 		later, err := c.forecast(id, version)
@@ -40,7 +41,7 @@ func (c *checker) addLaterSites(f *forecast, id int) error {
 			return err
 		}
 		for _, end := range slices.Concat(slices.Concat(later.Outcomes...)...) {
-			if !isWork(end) || c.Versions[f.version].Oracle.HasSite(end.Place.Site) {
+			if !isWork(end) || !end.ByKey && c.Versions[f.version].Oracle.HasSite(end.Place.Site) {
 				continue
 			}
 			alike := func(other oracle.End) bool {

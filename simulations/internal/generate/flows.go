@@ -80,16 +80,17 @@ func (g *generator) shovel(name string) {
 		target = "exchange"
 		g.declare("bind = [{ exchange = %q }]\n\n[[exchange]]\nname = %q\ntype = \"fanout\"", out, out)
 	}
-	source := "queue"
-	if g.IntN(3) == 0 {
-		source = "exchange"
-		g.declare("\n[[exchange]]\nname = %q\ntype = \"fanout\"", in)
-	} else {
-		g.declare("\n[[queue]]\nname = %q\nat = %s", in, list(from))
+	source := "exchange"
+	g.declare("\n[[exchange]]\nname = %q\ntype = \"fanout\"", in)
+	if g.IntN(3) > 0 {
+		source = "queue"
+		g.declare("\n[[queue]]\nname = %[1]q\nat = %[2]s\nbind = [{ exchange = %[1]q }]", in, list(from))
 	}
 	g.declare("\n[[shovel]]\nname = %q\nfrom = { site = %s, %s = %q }\nto = { site = %s, %s = %q }", name, list(from), source, in, list(to), target, out)
-	if len(to) > 1 {
-		g.sometimes(2, `balance = "round-robin"`)
+	balance := "nearest"
+	if len(to) > 1 && g.IntN(2) == 0 {
+		balance = g.pick("round-robin", "key")
+		g.declare("balance = %q", balance)
 	}
 	if target == "queue" && g.IntN(4) == 0 {
 		g.plan("\n[[fault]]\nstart = \"1m\"\nfor = \"1m\"\ndelete_queue = %q\nat = %q", out, to[0])
@@ -97,7 +98,11 @@ func (g *generator) shovel(name string) {
 	}
 	g.consumers(out, to)
 	g.publishers(from)
-	g.plan("%s = %q", source, in)
+	if balance == "key" {
+		g.plan("exchange = %q\nkey = \"k.{n}\"\nkeys = 8", in)
+	} else {
+		g.plan("%s = %q", source, in)
+	}
 }
 
 // sharedQueue is fed directly, or through an exchange that is federated to several of its sites.

@@ -27,6 +27,8 @@ func (g *generator) edges() (retired, added []byte) {
 	} else {
 		g.declare("\n[[shovel]]\nname = \"errands\"\nfrom = { site = %q, queue = \"errands\" }\nto = { site = \"edge-*\", queue = \"errands\" }\nbalance = \"round-robin\"", centre)
 	}
+	g.declare("\n[[exchange]]\nname = \"keyed\"\ntype = \"fanout\"\n\n[[queue]]\nname = \"keyed\"\nat = \"edge-*\"")
+	g.declare("\n[[shovel]]\nname = \"keyed\"\nfrom = { site = %q, exchange = \"keyed\" }\nto = { site = \"edge-*\", queue = \"keyed\" }\nbalance = \"key\"", centre)
 	g.edgeCentre = centre
 	return retired, added
 }
@@ -37,6 +39,8 @@ func (g *generator) useEdges(applySeconds int, retires bool) {
 	g.plan(steady, "edge-*", `exchange = "up"`)
 	g.plan(steady, g.edgeCentre, `exchange = "down"`)
 	g.plan(steady, g.edgeCentre, `queue = "errands"`)
+	g.plan(steady, g.edgeCentre, "exchange = \"keyed\"\nkey = \"k.{n}\"\nkeys = 8")
+	g.plan("\n[[consume]]\nqueue = \"keyed\"")
 	g.plan("\n[[consume]]\nqueue = \"up\"\n\n[[consume]]\nqueue = \"down\"\n\n[[consume]]\nat = \"edge-*\"\nqueue = \"errands\"")
 	g.plan("\n[[random_faults]]\ncount = 2\nat = \"edge-*\"\nlongest = \"20s\"")
 	if retires && g.IntN(2) == 0 {

@@ -64,6 +64,7 @@ type shovel struct {
 	// dialler is the site that reads an outside source. A shovel with several is one rule for each.
 	dialler  string
 	competes bool // with other diallers, for one outside queue
+	byKey    bool
 	limits   Limits
 }
 
@@ -108,6 +109,7 @@ func New(t *topology.Topology) (*Oracle, error) {
 			from:   o.readShovelEnd(entry.Get("from"), vhost),
 			to:     o.readShovelEnd(entry.Get("to"), vhost),
 			limits: readLimits(entry.Get("backlog"), "max_age"),
+			byKey:  text(entry.Get("balance"), "") == "key",
 		})
 	}
 	return o, o.err

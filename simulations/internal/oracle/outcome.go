@@ -66,6 +66,8 @@ type End struct {
 	Shared bool
 	// Unordered marks a way with a choice of sites on it.
 	Unordered bool
+	// ByKey marks a way on which the routing key chose a site. Order is kept only among the messages of one key.
+	ByKey bool
 	// Shovelled marks a queue that a shovel should empty.
 	Shovelled bool
 	// ByShovel marks a queue that a shovel fills, so that its absence parks the message.

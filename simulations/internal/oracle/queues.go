@@ -114,7 +114,7 @@ func (w *walk) rest(e entry, key string) []Outcome {
 	}
 
 	here := e.way.through(stop)
-	end := End{Place: e.place, Stops: here.stops, Unordered: here.unordered, ByShovel: here.byShovel, Handovers: here.handovers}
+	end := End{Place: e.place, Stops: here.stops, Unordered: here.unordered, ByKey: here.byKey, ByShovel: here.byShovel, Handovers: here.handovers}
 	takers := w.shovelsFrom(e.place)
 	here.unordered = here.unordered || len(takers) > 1 // they compete for its messages
 	for _, rule := range takers {

@@ -22,6 +22,7 @@ type Publish struct {
 type way struct {
 	stops     []Stop
 	unordered bool
+	byKey     bool
 	byShovel  bool
 	departure *departure
 	onDemand  bool // its last federation sends only what a binding wants
@@ -234,10 +235,14 @@ func (w *walk) shovel(rule shovel, site, key string, came way) []Outcome {
 	if rule.to.hasKey {
 		key = expandSite(rule.to.key, site)
 	}
-	came.unordered = came.unordered || rule.competes || len(rule.to.sites) > 1
+	sites := slices.Sorted(maps.Keys(rule.to.sites))
+	if rule.byKey {
+		sites, came.byKey = []string{ownerOf(key, sites)}, true
+	}
+	came.unordered = came.unordered || rule.competes || len(sites) > 1
 	came.byShovel, came.onDemand, came.delaying = true, false, false
 	var alternatives []Outcome
-	for _, to := range slices.Sorted(maps.Keys(rule.to.sites)) {
+	for _, to := range sites {
 		next := came.through(w.backlog(site, rule.lane, to, rule.limits))
 		destination := Place{to, rule.to.vhost, rule.to.queue + rule.to.exchange}
 		// Its target may be missing, or it may have come round to this shovel again.

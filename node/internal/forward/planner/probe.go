@@ -34,8 +34,11 @@ func (pl *Planner) Foresee(tx *store.Tx, plan *broker.Plan) (found federation.Fi
 		found.Onward = append(found.Onward, federation.Delivery{Lane: lane, To: to, Payload: msg.AppendHeader(nil)})
 	}
 	launchShovel := func(s *topology.Shovel) {
-		_, msg := pl.shovels.Readdress(s, plan.Message, hdr)
-		to, _ := pl.here.Nearest(tx, s.ToSites)
+		sites, msg := pl.shovels.Readdress(s, plan.Message, hdr)
+		to := sites[0]
+		if to == federation.Anywhere {
+			to, _ = pl.here.Nearest(tx, s.ToSites)
+		}
 		launch(s.Lane, to, msg)
 	}
 	for _, leg := range pl.next.legs {

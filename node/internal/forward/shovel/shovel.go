@@ -31,13 +31,17 @@ var anywhere = []string{federation.Anywhere}
 
 // Address gives the destinations and the routing key with which a message goes on a shovel's lane.
 func Address(rule *topology.Shovel, key string) (to []string, newKey string) {
-	if to = rule.ToSites; len(to) > 1 {
-		to = anywhere
-	}
 	if rule.RewriteKey {
-		return to, rule.ToKey
+		key = rule.ToKey
 	}
-	return to, key
+	switch {
+	case len(rule.ToSites) == 1:
+		return rule.ToSites, key
+	case rule.Balance == topology.ByKey:
+		at := topology.SiteForKey(rule.ToSites, key)
+		return rule.ToSites[at : at+1], key
+	}
+	return anywhere, key
 }
 
 // Send addresses a message to the shovel's target, and puts it on the shovel's lane.

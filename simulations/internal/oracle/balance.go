@@ -1,0 +1,24 @@
+package oracle
+
+import (
+	"cmp"
+	"hash/fnv"
+	"slices"
+)
+
+// ownerOf returns the site with the highest score for a routing key: SplitMix64's output function, over the FNV-1a hashes of both.
+func ownerOf(key string, sites []string) string {
+	hash := func(text string) uint64 {
+		h := fnv.New64a()
+		_, _ = h.Write([]byte(text))
+		return h.Sum64()
+	}
+	scramble := func(z uint64) uint64 {
+		for _, round := range [][2]uint64{{30, 0xbf58476d1ce4e5b9}, {27, 0x94d049bb133111eb}, {31, 1}} {
+			z = (z ^ z>>round[0]) * round[1]
+		}
+		return z
+	}
+	score := func(site string) uint64 { return scramble(hash(key) ^ scramble(hash(site))) }
+	return slices.MaxFunc(sites, func(a, b string) int { return cmp.Compare(score(a), score(b)) })
+}
