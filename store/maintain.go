@@ -38,6 +38,7 @@ type maintainer struct {
 	ownBytes        int64       // what compaction has added to it since
 	sealedTotal     int64       // the log's total after the last record that proves the earlier ones were synced
 	indexStuck      atomic.Bool // no checkpoint is tried before the next tick
+	mirroredBelow   uint32      // the segments before this one are known to have their mirrors
 	compaction      *compaction
 	unfreed         *retiredSegment // a segment whose files are yet to be removed
 	lastLoggedError string          // the last error that was logged
@@ -135,7 +136,7 @@ func (s *Store) maintain(quiet bool) {
 		if due {
 			s.checkpoint()
 		}
-		more = s.reclaim(quiet) || s.measure(quiet || s.needsSpace())
+		more = s.reclaim(quiet) || s.measure(quiet || s.needsSpace()) || quiet && s.restoreMirror()
 		if s.roomWanted.Load() {
 			s.Update((*Tx).wakeRoomWaiters)
 		}

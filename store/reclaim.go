@@ -3,7 +3,6 @@ package store
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/ferrymq/ferry/store/internal/catalog"
 	"github.com/ferrymq/ferry/store/internal/journal"
@@ -113,34 +112,6 @@ func (s *Store) startCompaction(quiet bool) bool {
 		tx: &s.tx, relocation: catalog.Relocation{Segment: oldest.Number}, moved: map[uint32]record.Position{},
 	}
 	return true
-}
-
-// makeRoom frees some bytes for a compaction, from the files that the log can do without, if those have enough.
-// Removals and checkpoints are never refused, so they can eat into the reserve, and only compaction wins space back.
-// What they took is in the index, or once more in the mirrors, which are given up last since they guard against damage.
-func (s *Store) makeRoom(bytes int64) bool {
-	w := s.committer.writer
-	spare := func() int64 { return s.ballast.bytes.Load() + s.index.FileBytes() + w.MirrorBytes() }
-	goal := spare() - bytes
-	if goal < 0 {
-		return false
-	}
-	if s.dropBallast(); spare() > goal && s.index.FileBytes() > 0 && s.discardIndex() {
-		s.maintainer.indexStuck.Store(true) // or the next checkpoint would take the room back
-	}
-	var finished []journal.Segment
-	s.Update(func(*Tx) {
-		segments := s.log.Segments()
-		finished = slices.DeleteFunc(slices.Clone(segments[:len(segments)-1]), func(g journal.Segment) bool {
-			return s.damageIn(g.Number) >= 0 || g.Number >= s.synced.Segment()
-		})
-	})
-	for _, segment := range finished {
-		if spare() <= goal || w.RemoveMirror(segment.Number) != nil {
-			break
-		}
-	}
-	return spare() <= goal
 }
 
 // worthCompactingLocked reports whether to compact the oldest segment. Unless the disk is short of room, it

@@ -1,7 +1,10 @@
 package journal
 
 import (
+	"bytes"
+	"cmp"
 	"encoding/binary"
+	"fmt"
 	"math"
 	"path/filepath"
 	"strings"
@@ -103,6 +106,57 @@ func (w *Writer) RemoveMirror(number uint32) error {
 	}
 	w.mirror.total.Add(-size)
 	return f.Disk.SyncDir(f.Dir)
+}
+
+// InspectMirror returns the size of a segment's mirror, and whether it starts as it should. Any goroutine may call it.
+func (w *Writer) InspectMirror(number uint32) (size int64, sound bool) {
+	h, size, err := w.folder.inspect(w.folder.mirrorPath(number), number)
+	return size, err == nil && h.salt == w.salt
+}
+
+// RestoreMirror writes a finished segment's mirror anew. Any goroutine may call it.
+// The header comes last, so that a mirror which a crash cuts short is not taken for sound.
+// What is left of the old one is overwritten with the same bytes and never removed, since the segment may prove damaged.
+func (w *Writer) RestoreMirror(segment Segment) error {
+	f := w.folder
+	header, _, err := f.inspect(f.path(segment.Number), segment.Number)
+	if err != nil {
+		return err
+	}
+	before, _ := w.InspectMirror(segment.Number)
+	file, err := f.Disk.Open(f.mirrorPath(segment.Number), true)
+	if err != nil {
+		return err
+	}
+	s := f.scan(f.path(segment.Number), w.salt, segment.Number, nil)
+	defer func() {
+		size, _ := file.Size()
+		w.mirror.total.Add(size - before)
+		_ = file.Close() // it has been synced, or will be made again
+		s.close()
+	}()
+	pending, written := make([]byte, HeaderBytes), int64(0)
+	for offset := int64(HeaderBytes); offset < segment.Bytes; {
+		start := bytes.Clone(s.peek(offset, record.HeaderBytes)) // the window may move
+		h, changes, ok := s.readMetadata(offset)
+		if !ok {
+			return cmp.Or(s.err, fmt.Errorf("the record at byte %d of %s fails its checksum", offset, filepath.Base(f.path(segment.Number))))
+		}
+		pending, offset = appendMirrored(pending, offset, start, changes), offset+h.Bytes()
+		if len(pending) >= windowBytes || offset >= segment.Bytes {
+			if _, err := file.WriteAt(pending, written); err != nil {
+				return err
+			}
+			pending, written = pending[:0], written+int64(len(pending))
+		}
+	}
+	if err := file.Sync(); err != nil {
+		return err
+	}
+	if _, err := file.WriteAt(header.encode(), 0); err != nil {
+		return err
+	}
+	return cmp.Or(file.Sync(), f.Disk.SyncDir(f.Dir))
 }
 
 // noRecord is the offset of the record after a mirror's last.
