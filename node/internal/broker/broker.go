@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"sync"
+	"sync/atomic"
 
 	"github.com/ferrymq/ferry/node/internal/errs"
 	"github.com/ferrymq/ferry/node/internal/message"
@@ -24,6 +26,8 @@ type Broker struct {
 	closed chan struct{}
 
 	vhosts    map[string]*vhost
+	routable  sync.Map                    // the same vhosts, for routing with no lock
+	preparer  atomic.Pointer[func(*Plan)] // see SetPreparer
 	journal   func(*store.Tx, *Plan) bool // see SetJournal
 	forwarder Forwarder
 	observer  Observer

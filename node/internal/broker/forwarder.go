@@ -49,16 +49,32 @@ func (b *Broker) SetForwarder(_ *store.Tx, forwarder Forwarder) { b.forwarder = 
 // the message if the function reports that it has kept it. Nil ends that.
 func (b *Broker) SetJournal(_ *store.Tx, keep func(*store.Tx, *Plan) bool) { b.journal = keep }
 
-// Route is the first half of Publish for a caller that is already in a transaction, as a link is. The caller
-// says where the message enters, and then calls Commit. The plan is valid until the next one starts.
-func (b *Broker) Route(tx *store.Tx, vhostName string, m message.Message, born time.Duration) (*Plan, error) {
-	host := b.vhosts[vhostName]
-	if host == nil {
-		return nil, errs.Newf(errs.NotFound, "no vhost '%s'", vhostName)
+// SetPreparer gives the function with which the forwarder does what it can for a client's routed message before the lock is taken.
+func (b *Broker) SetPreparer(_ *store.Tx, prepare func(*Plan)) { b.preparer.Store(&prepare) }
+
+// StartPlan parses a message from another site into a plan of the caller's, with no lock. The caller
+// then says where the message enters, has the plan Join a transaction, and calls Commit.
+func (b *Broker) StartPlan(r *Plan, vhostName string, m message.Message) error {
+	host := r.vhost
+	if host == nil || host.name != vhostName {
+		found, ok := b.routable.Load(vhostName)
+		if !ok {
+			return errs.Newf(errs.NotFound, "no vhost '%s'", vhostName)
+		}
+		host = found.(*vhost)
 	}
-	r := b.newPlan(tx, host, m, born)
+	r.reset(host, m)
 	r.Source = FromSite
-	return r, r.Parse()
+	return r.Parse()
+}
+
+// Route is StartPlan and Join for a message that was found in the store. The plan is valid until the next one starts.
+func (b *Broker) Route(tx *store.Tx, vhostName string, m message.Message, born time.Duration) (*Plan, error) {
+	if err := b.StartPlan(&b.plan, vhostName, m); err != nil {
+		return nil, err
+	}
+	b.plan.Join(tx, born)
+	return &b.plan, nil
 }
 
 // StartProbe routes a message as if a client had published it, and places it nowhere.

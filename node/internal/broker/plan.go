@@ -42,6 +42,9 @@ type Plan struct {
 	Source  Source
 	Born    time.Duration // on the store's age clock
 
+	Departure any  // the forwarder's memory for this plan, which is kept from one message to the next
+	Prepared  bool // Departure is about this message
+
 	ReplySite string            // the site that it answers, if it was published to a reply address
 	HomeQueue string            // with ReplySite, the queue there that a dead letter returns to
 	Copies    int               // at most how many times the forwarder would write it; 0 if it stays here
@@ -49,6 +52,7 @@ type Plan struct {
 
 	vhost     *vhost
 	routedFor *rights // set if it was routed outside the lock, and has not been tried yet
+	undecided bool    // routing outside the lock met a choice that only the forwarder can make
 	sender    string  // whose dedupe id and producer these are
 	mandatory bool    // it goes back to its publisher if nothing wants it
 	replaces  bool    // its transaction acknowledges at least as much as it publishes
@@ -64,6 +68,7 @@ type Plan struct {
 func (r *Plan) reset(host *vhost, m message.Message) {
 	r.Reset(host.table.Snapshot(), m)
 	r.vhost, r.Tx, r.Arrival, r.routedFor, r.Source = host, nil, nil, nil, FromClient
+	r.Prepared, r.undecided = false, false
 	r.ReplySite, r.HomeQueue, r.sender, r.Copies, r.Revision = "", "", "", 0, retained.Revision{}
 	r.mandatory, r.replaces, r.mustSync, r.lasting, r.resent, r.parked, r.written = false, false, false, false, false, false, false
 }
@@ -80,8 +85,21 @@ func (r *Plan) Vhost() string { return r.vhost.name }
 
 // Enter routes the message through an exchange and those bound to it, and reports whether it exists.
 func (r *Plan) Enter(name string) bool {
-	forwarder := r.vhost.broker.forwarder
-	return r.Follow(name, func(exchange string) bool { return forwarder != nil && forwarder.LeadsOn(r, exchange) })
+	return r.Follow(name, func(exchange string) bool {
+		if r.Tx == nil {
+			r.undecided = true
+			return true
+		}
+		forwarder := r.vhost.broker.forwarder
+		return forwarder != nil && forwarder.LeadsOn(r, exchange)
+	})
+}
+
+// Join brings a plan that was started with no lock into a transaction. It reports false if what
+// the plan has found so far cannot be used, and the message must be routed again.
+func (r *Plan) Join(tx *store.Tx, born time.Duration) (current bool) {
+	r.Tx, r.Born = tx, born
+	return !r.undecided && r.Snapshot() == r.vhost.table.Snapshot()
 }
 
 // HasBindings reports whether any queue or exchange is bound to an exchange that the message has reached.

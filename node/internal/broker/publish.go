@@ -107,11 +107,12 @@ func (ch *Channel) commitStep(tx *store.Tx, batch []Publication, from int, plans
 		return 0, true, errClosed
 	}
 	if ch.transaction != nil {
-		return len(plans), true, ch.stage(tx, batch[from:], plans)
+		taken, err = ch.stage(tx, batch[from:], plans)
+		return taken, true, err
 	}
 	var accepted uint64 // the number of the last publish to confirm
 	tried, examined, mustSync, mustWait := 0, 0, false, false
-	for err == nil && tried < len(plans) && examined < stepBindings {
+	for err == nil && tried < len(plans) && examined < StepBindings {
 		p, r := &batch[from+tried], plans[tried]
 		if ch.conn != nil {
 			ch.conn.accept(tx, r, p)

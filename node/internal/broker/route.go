@@ -15,7 +15,8 @@ const (
 	stepMessages = 1024
 	// A publisher that has had to wait may get only a few in, so it routes fewer ahead.
 	stepMessagesAfterWait = 32
-	stepBindings          = 16_384
+	// StepBindings bounds the bindings that the plans of one step have examined, and so their memory.
+	StepBindings = 16_384
 )
 
 // step holds the plans of one step.
@@ -29,7 +30,7 @@ var steps = sync.Pool{New: func() any { return new(step) }}
 // route makes the plans for the start of a batch, with no lock.
 func (st *step) route(s *Channel, batch []Publication) []*Plan {
 	count := 0
-	for examined := 0; count < len(batch) && examined < stepBindings; count++ {
+	for examined := 0; count < len(batch) && examined < StepBindings; count++ {
 		if count == len(st.plans) {
 			st.plans = append(st.plans, new(Plan))
 		}
@@ -65,16 +66,17 @@ func (ch *Channel) route(r *Plan, p *Publication) {
 		}
 	}
 	r.routedFor = rights
-	r.Follow(p.Exchange, func(string) bool {
-		r.routedFor = nil // only the forwarder knows whether a rule leads on
-		return true
-	})
+	r.Enter(p.Exchange)
+	if prepare := ch.client.broker.preparer.Load(); prepare != nil {
+		(*prepare)(r)
+	}
 }
 
 // routeLocked makes a plan ready to commit. It routes the message again, unless route has done so with today's tables and rights.
 func (ch *Channel) routeLocked(tx *store.Tx, r *Plan, p *Publication) error {
 	host, rights := ch.client.vhost, ch.client.rights()
-	routed := r.routedFor == rights && r.Snapshot() == host.table.Snapshot() && len(p.Body) <= host.quota.MaxBodyBytes()
+	now := tx.Now()
+	routed := r.routedFor == rights && r.Join(tx, now) && len(p.Body) <= host.quota.MaxBodyBytes()
 	if r.routedFor = nil; !routed {
 		if r.reset(host, p.Message); p.NeedsQueue && host.queues[p.Key] == nil && !isReplyAddress(p.Key) {
 			return errs.Newf(errs.NotFound, "no queue '%s' in vhost '%s'", p.Key, host.name)
@@ -88,7 +90,7 @@ func (ch *Channel) routeLocked(tx *store.Tx, r *Plan, p *Publication) error {
 			return err
 		}
 	}
-	if r.Tx, r.Born = tx, tx.Now(); r.Message.Retain {
+	if r.Tx, r.Born = tx, now; r.Message.Retain {
 		if err := r.revise(tx); err != nil {
 			return err
 		}

@@ -42,7 +42,8 @@ func (ch *Channel) EnableTransactions() (err error) {
 	return err
 }
 
-func (ch *Channel) stage(tx *store.Tx, batch []Publication, plans []*Plan) error {
+// stage adds messages to the transaction, and says how many: after an error, those before the one that caused it.
+func (ch *Channel) stage(tx *store.Tx, batch []Publication, plans []*Plan) (taken int, err error) {
 	t, staged := ch.transaction, 0
 	for _, channel := range ch.client.channels {
 		if channel.transaction != nil {
@@ -52,20 +53,20 @@ func (ch *Channel) stage(tx *store.Tx, batch []Publication, plans []*Plan) error
 	for i, r := range plans {
 		each := batch[i]
 		if err := ch.routeLocked(tx, r, &each); err != nil {
-			return err
+			return i, err
 		}
 		size := len(each.Exchange) + len(each.Key) + len(each.Properties) + len(each.Body)
 		if staged += size; len(t.publications) == maxTransactionMessages || staged > maxTransactionBytes {
-			return errs.Newf(errs.PreconditionFailed, "a transaction holds at most %d messages, and a connection's transactions %d bytes; commit sooner", maxTransactionMessages, maxTransactionBytes)
+			return i, errs.Newf(errs.PreconditionFailed, "a transaction holds at most %d messages, and a connection's transactions %d bytes; commit sooner", maxTransactionMessages, maxTransactionBytes)
 		}
 		if err := ch.client.reserve(size); err != nil {
-			return err
+			return i, err
 		}
 		t.bytes += size
 		each.Properties, each.Body = bytes.Clone(each.Properties), bytes.Clone(each.Body)
 		t.publications = append(t.publications, each)
 	}
-	return nil
+	return len(plans), nil
 }
 
 // Commit applies the transaction as one record, and returns once that is on

@@ -55,6 +55,7 @@ func (b *Broker) ensureVhost(name string) *vhost {
 			idList += "/" + name
 		}
 		host.ids, host.producers = dedupe.NewIDs(idList), dedupe.NewProducers(name)
+		b.routable.Store(name, host)
 	}
 	return host
 }

@@ -2,7 +2,7 @@
 // and shovels, and parks what it cannot place. The node makes one Forwarder, and gives it to its federation member.
 //
 // On the way out, the broker asks the planner where else each message goes, and the planner puts it on lanes.
-// On the way in, Deliver decodes a message, has the guard check it, and routes and commits it as the broker does a client's.
+// On the way in, Prepare decodes a message, has the guard check it and routes it with no lock, and Deliver commits it.
 // The rest is done in turns by one worker goroutine.
 //
 // Each package below owns one kind of state, and imports only those on later lines:
@@ -22,6 +22,7 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ferrymq/ferry/federation"
@@ -58,6 +59,10 @@ type Forwarder struct {
 
 	arrival header.Arrival // reused, so that receiving allocates nothing
 
+	// These need no lock.
+	rules   atomic.Pointer[graph.Graph] // the one in force
+	batches sync.Pool                   // of *batch
+
 	stop    context.CancelFunc
 	running sync.WaitGroup
 }
@@ -93,9 +98,9 @@ func (f *Forwarder) Adopt(tx *store.Tx, lanes federation.Lanes, t *topology.Topo
 	before, core := f.here.Graph, f.here.Broker
 	f.here.Adopt(lanes, t, config)
 	f.guard.Adopt()
-	f.planner.Adopt()
+	f.planner.Adopt(tx)
+	f.rules.Store(f.here.Graph)
 	core.SetSite(tx, f.here.Name)
-	core.SetForwarder(tx, f.planner)
 	core.Observe(tx, broker.Observer{BindingsChanged: f.bindingsChanged, QueueChanged: func(*store.Tx) { f.here.Wake() }, QueueHasRoom: lanes.Retry})
 	core.SetElsewhere(tx, f.heldFor)
 	core.Adopt(tx, graph.Declarations(config))

@@ -16,16 +16,15 @@ func (f *Forwarder) Probe(tx *store.Tx, delivery federation.Delivery) federation
 	if delivery.Origin != f.here.Name && !f.guard.Admits(tx, a) {
 		return federation.Finding{Refusal: guard.ReasonRefused}
 	}
-	entered, obstacle := f.enter(tx, a)
-	if obstacle != "" {
+	if obstacle := f.enter(tx, a); obstacle != "" {
 		return federation.Finding{Refusal: obstacle}
 	}
-	found := f.planner.Foresee(tx, entered.Plan)
+	found := f.planner.Foresee(tx, &a.Plan)
 	switch {
 	case len(found.Queues)+len(found.Onward) > 0:
-	case !a.Header.Moved && !entered.served:
+	case !a.Header.Moved && !a.Served:
 		found.Refusal = f.planner.DeadEnd(a)
-	case a.Header.Moved && !f.here.View(f.here.Name).DropsUnrouted(entered.Plan):
+	case a.Header.Moved && !f.here.View(f.here.Name).DropsUnrouted(&a.Plan):
 		found.Refusal = noBinding(a.Message.Exchange)
 	}
 	return found

@@ -66,23 +66,25 @@ func (f *Forwarder) take(tx *store.Tx, delivery federation.Delivery) bool {
 	return outcome != broker.MustWait
 }
 
-// entry is an arrival that has been routed, and not yet placed.
-type entry struct {
-	*broker.Plan
-	served   bool     // an earlier copy entered a queue here
-	homeless []string // queues whose home is here, and that are gone
+// enter makes an arrival's plan ready to commit, and changes nothing. An obstacle is a reason to park it.
+func (f *Forwarder) enter(tx *store.Tx, a *header.Arrival) (obstacle string) {
+	if a.AdmittedBy != nil && a.Plan.Join(tx, a.Born) {
+		a.Plan.Message.Path = a.Message.Path
+	} else {
+		obstacle = f.route(tx, a)
+	}
+	a.AdmittedBy = nil // the commit changes the plan
+	f.planner.Begin(&a.Plan, &a.Header)
+	return obstacle
 }
 
-// enter routes an arrival, and changes nothing. An obstacle is a reason to park it.
-func (f *Forwarder) enter(tx *store.Tx, a *header.Arrival) (e entry, obstacle string) {
-	hdr, msg := &a.Header, a.Message
-	msg.Returns = hdr.Returns
-	plan, err := f.here.Broker.Route(tx, hdr.Vhost, msg, a.Born)
-	if err != nil {
-		return e, err.Error()
+// route finds the queues and exchanges that an arrival enters. With no transaction it needs no lock.
+func (f *Forwarder) route(tx *store.Tx, a *header.Arrival) (obstacle string) {
+	hdr, plan := &a.Header, &a.Plan
+	if err := f.here.Broker.StartPlan(plan, hdr.Vhost, a.Message); err != nil {
+		return err.Error()
 	}
-	plan.Revision = hdr.Revision
-	f.planner.Begin(plan, hdr)
+	plan.Tx, plan.Born, plan.Revision, plan.Message.Returns = tx, a.Born, hdr.Revision, hdr.Returns
 	first := true // no earlier copy has been here
 	for _, at := range hdr.Past {
 		if at.Site == f.here.Name {
@@ -94,16 +96,15 @@ func (f *Forwarder) enter(tx *store.Tx, a *header.Arrival) (e entry, obstacle st
 			}
 		}
 	}
-	e.Plan, e.served = plan, plan.Forget()
-	plan.Arrival, a.Plan = a, plan
+	a.Served, a.Homeless, plan.Arrival = plan.Forget(), nil, a
 	switch {
 	case hdr.Queue != "":
 		if !plan.EnterQueue(hdr.Queue) {
-			return e, fmt.Sprintf("there is no queue %q", hdr.Queue)
+			return fmt.Sprintf("there is no queue %q", hdr.Queue)
 		}
 	case len(hdr.Entries) == 0:
-		if !plan.Enter(msg.Exchange) {
-			return e, fmt.Sprintf("there is no exchange %q", msg.Exchange)
+		if !plan.Enter(a.Message.Exchange) {
+			return fmt.Sprintf("there is no exchange %q", a.Message.Exchange)
 		}
 	default:
 		found := false
@@ -111,16 +112,16 @@ func (f *Forwarder) enter(tx *store.Tx, a *header.Arrival) (e entry, obstacle st
 			found = at.Site == f.here.Name && plan.Enter(at.Name) || found
 		}
 		if !found {
-			return e, "its exchanges no longer exist at " + f.here.Name
+			return "its exchanges no longer exist at " + f.here.Name
 		}
 	}
 	// Every other site keeps the message out of a queue whose home is here, so it enters even if the binding has gone.
 	for _, home := range hdr.Homes {
 		if first && home.Site == f.here.Name && !plan.EnterQueue(home.Name) {
-			e.homeless = append(e.homeless, home.Name)
+			a.Homeless = append(a.Homeless, home.Name)
 		}
 	}
-	return e, ""
+	return ""
 }
 
 func noBinding(exchange string) string {
@@ -129,27 +130,27 @@ func noBinding(exchange string) string {
 
 // place puts an arrival where it belongs. An obstacle is a reason to park it.
 func (f *Forwarder) place(tx *store.Tx, a *header.Arrival) (outcome broker.Outcome, obstacle string) {
-	e, obstacle := f.enter(tx, a)
-	if obstacle != "" {
+	if obstacle = f.enter(tx, a); obstacle != "" {
 		return broker.Unrouted, obstacle
 	}
-	hdr, msg, homeless := &a.Header, a.Message, e.homeless
+	hdr, plan, homeless := &a.Header, &a.Plan, a.Homeless
 	if len(homeless) > 0 && !f.here.Parked.HasRoom(tx, hdr.Vhost) {
 		return broker.MustWait, ""
 	}
-	f.retained.NoteArrival(tx, e.Plan)
-	outcome = f.planner.Commit(tx, e.Plan)
+	f.retained.NoteArrival(tx, plan)
+	outcome = f.planner.Commit(tx, plan)
 	switch {
 	case outcome == broker.MustWait:
 		return outcome, ""
 	case outcome == broker.Rejected:
 		return outcome, "it is too large for the number of rules that lead on from " + f.here.Name
-	case outcome == broker.Unrouted && hdr.Moved && !f.here.View(f.here.Name).DropsUnrouted(e.Plan):
-		return outcome, noBinding(msg.Exchange)
-	case e.served || len(homeless) > 0:
+	case outcome == broker.Unrouted && hdr.Moved && !f.here.View(f.here.Name).DropsUnrouted(plan):
+		return outcome, noBinding(a.Message.Exchange)
+	case a.Served || len(homeless) > 0:
 		outcome = broker.Placed
 	}
 	for _, queue := range homeless {
+		msg := a.Message
 		msg.RoutingHeader = hdr.AsWork(queue).Append(nil)
 		f.here.Park(tx, a.Delivery, fmt.Sprintf("there is no queue %q", queue), msg)
 	}

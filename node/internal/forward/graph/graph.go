@@ -2,12 +2,13 @@
 // federations, shovels and shared queues lead.
 //
 // Its answers depend on the topology alone, so every site that runs a version gets the same ones. A new version gets
-// a new Graph. The caches in a Graph belong to the store's transaction lock.
+// a new Graph. Its views need no lock, and its other caches belong to the store's transaction lock.
 package graph
 
 import (
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/routing"
@@ -20,7 +21,8 @@ type Graph struct {
 	Config *topology.SiteConfig // of that site
 
 	here       string
-	views      map[string]*View
+	own        *View    // of here
+	views      sync.Map // of *View, by site
 	queueNames map[string]bool
 	downstream map[string]map[string]bool
 	federated  map[Resource][]string
@@ -29,10 +31,10 @@ type Graph struct {
 // New makes the graph of a topology for the site here, whose part of it is config.
 func New(t *topology.Topology, here string, config *topology.SiteConfig) *Graph {
 	g := &Graph{
-		Topology: t, Config: config, here: here, views: map[string]*View{}, queueNames: map[string]bool{},
+		Topology: t, Config: config, here: here, queueNames: map[string]bool{},
 		downstream: map[string]map[string]bool{}, federated: map[Resource][]string{},
 	}
-	g.addView(here, config)
+	g.own = g.addView(here, config)
 	for _, declared := range config.Queues {
 		g.queueNames[declared.Name] = true
 	}
@@ -41,13 +43,24 @@ func New(t *topology.Topology, here string, config *topology.SiteConfig) *Graph 
 
 func (g *Graph) addView(site string, config *topology.SiteConfig) *View {
 	v := newView(config)
-	v.member, g.views[site] = !g.Retired(site), v
+	v.member = !g.Retired(site)
+	first, _ := g.views.LoadOrStore(site, v)
+	return first.(*View)
+}
+
+// known gives a view that has been made, or nil.
+func (g *Graph) known(site string) *View {
+	if site == g.here {
+		return g.own
+	}
+	found, _ := g.views.Load(site)
+	v, _ := found.(*View)
 	return v
 }
 
 // View gives what the topology declares at a site. It is never nil.
 func (g *Graph) View(site string) *View {
-	if v := g.views[site]; v != nil {
+	if v := g.known(site); v != nil {
 		return v
 	}
 	return g.addView(site, g.SiteConfig(site))
@@ -55,7 +68,7 @@ func (g *Graph) View(site string) *View {
 
 // Member is View, but gives nil for a site that the topology does not have, and remembers nothing about it.
 func (g *Graph) Member(site string) *View {
-	if v := g.views[site]; v != nil && v.member {
+	if v := g.known(site); v != nil && v.member {
 		return v
 	}
 	if g.Retired(site) {

@@ -48,9 +48,18 @@ func (g *Guard) Adopt() { g.earlier = map[*topology.Topology]*graph.Graph{} }
 func (g *Guard) Admits(tx *store.Tx, a *header.Arrival) bool {
 	c := &g.scratch
 	*c = check{Guard: g, arrival: a, fields: graph.LazyFields{Encoded: a.Message.Properties}}
-	allowed := c.allows(tx, g.here.Graph, a.Origin, a.Lane) || c.allowedEarlier(tx, a.Origin, a.Lane) || c.allowsRedirected(tx, a.Origin, a.Lane)
+	allowed := c.allows(tx, g.here.Graph, a.Origin, a.Lane) || c.allowedEarlier(tx, a.Origin, a.Lane) || c.allowsRedirected(a.Origin, a.Lane)
 	*c = check{}
 	return allowed
+}
+
+// Early judges arrivals with no lock, for one goroutine. The zero value is ready.
+type Early struct{ scratch check }
+
+// Admits is the part of Guard.Admits that one topology alone decides. The arrival must have come by a rule's lane.
+func (e *Early) Admits(g *Guard, rules *graph.Graph, a *header.Arrival) bool {
+	e.scratch = check{Guard: g, arrival: a, fields: graph.LazyFields{Encoded: a.Message.Properties}}
+	return e.scratch.allows(nil, rules, a.Origin, a.Lane)
 }
 
 // An arrival is taken if the topology in force, or an earlier one, lets its origin send it here.

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/ferrymq/ferry/federation"
+	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/forward/graph"
 	"github.com/ferrymq/ferry/node/internal/forward/header"
 	"github.com/ferrymq/ferry/node/internal/forward/retainsync"
@@ -20,11 +21,22 @@ const maxRevision = 1 << 62
 // check is the judging of one arrival.
 type check struct {
 	*Guard
-	arrival *header.Arrival
-	fields  graph.LazyFields
+	arrival  *header.Arrival
+	fields   graph.LazyFields
+	parsed   bool
+	unparsed error
 }
 
-// allows reports whether one topology lets an origin send the arrival here.
+// parse starts the arrival's plan, once.
+func (c *check) parse() (*broker.Plan, error) {
+	a := c.arrival
+	if !c.parsed {
+		c.parsed, c.unparsed = true, c.here.Broker.StartPlan(&a.Plan, a.Header.Vhost, a.Message)
+	}
+	return &a.Plan, c.unparsed
+}
+
+// allows reports whether one topology lets an origin send the arrival here. Only replies and subscriptions need the transaction.
 func (c *check) allows(tx *store.Tx, rules *graph.Graph, origin, lane string) bool {
 	hdr, from := &c.arrival.Header, rules.Member(origin)
 	switch {
@@ -33,7 +45,7 @@ func (c *check) allows(tx *store.Tx, rules *graph.Graph, origin, lane string) bo
 	case lane == federation.RetainedLane:
 		return c.allowsRetained(rules, origin)
 	case !hdr.Moved:
-		return hdr.Queue == "" && c.allowsHomes(rules) && c.allowsFederated(tx, rules, from, lane)
+		return hdr.Queue == "" && c.allowsHomes(rules) && c.allowsFederated(rules, from, lane)
 	case !hdr.IsBareWork():
 		return false
 	case lane == header.LaneIn(header.ReplyLane, hdr.Vhost):
@@ -46,7 +58,7 @@ func (c *check) allows(tx *store.Tx, rules *graph.Graph, origin, lane string) bo
 		}
 		return hdr.Queue == routing.SubscriptionQueue(spec.Name) && rules.Joins(c.here.Name, origin, graph.Resource{Vhost: hdr.Vhost, Name: spec.Exchange})
 	}
-	return c.allowsShovelled(tx, from, lane) || c.allowsWork(rules, origin, lane)
+	return c.allowsShovelled(from, lane) || c.allowsWork(rules, origin, lane)
 }
 
 // sends reports whether a fan-out takes the arrival to a site, by the given lane if there is one.
@@ -62,7 +74,7 @@ func (c *check) sends(fanOut *topology.FanOut, key, lane, site string) bool {
 	return false
 }
 
-func (c *check) allowsFederated(tx *store.Tx, rules *graph.Graph, from *graph.View, lane string) bool {
+func (c *check) allowsFederated(rules *graph.Graph, from *graph.View, lane string) bool {
 	hdr, msg := &c.arrival.Header, &c.arrival.Message
 	if len(hdr.Entries) == 0 {
 		return lane != "" && c.sends(from.FanOuts[graph.Resource{Vhost: hdr.Vhost, Name: msg.Exchange}], msg.Key, lane, c.here.Name)
@@ -76,7 +88,7 @@ func (c *check) allowsFederated(tx *store.Tx, rules *graph.Graph, from *graph.Vi
 			continue
 		}
 		if reached == nil {
-			reached = c.reachable(tx, rules, from)
+			reached = c.reachable(rules, from)
 		}
 		if !reached[at] {
 			return false
@@ -86,9 +98,9 @@ func (c *check) allowsFederated(tx *store.Tx, rules *graph.Graph, from *graph.Vi
 }
 
 // reachable finds the exchanges that the arrival could enter from an origin, whose clients may bind any of its exchanges together.
-func (c *check) reachable(tx *store.Tx, rules *graph.Graph, from *graph.View) map[header.Stop]bool {
+func (c *check) reachable(rules *graph.Graph, from *graph.View) map[header.Stop]bool {
 	vhost, reached := c.arrival.Header.Vhost, map[header.Stop]bool{}
-	plan, err := c.here.Broker.Route(tx, vhost, c.arrival.Message, 0)
+	plan, err := c.parse()
 	if err != nil {
 		return reached
 	}
@@ -139,9 +151,9 @@ func (c *check) allowsHomes(rules *graph.Graph) bool {
 	return true
 }
 
-func (c *check) allowsShovelled(tx *store.Tx, from *graph.View, lane string) bool {
+func (c *check) allowsShovelled(from *graph.View, lane string) bool {
 	for i := range from.Outgoing {
-		if s := &from.Outgoing[i]; s.Lane == lane && c.fitsTarget(s) && slices.Contains(s.ToSites, c.here.Name) && c.fitsKey(tx, from, s) {
+		if s := &from.Outgoing[i]; s.Lane == lane && c.fitsTarget(s) && slices.Contains(s.ToSites, c.here.Name) && c.fitsKey(from, s) {
 			return true
 		}
 	}
@@ -153,7 +165,7 @@ func (c *check) fitsTarget(s *topology.Shovel) bool {
 	return s.ToVhost == hdr.Vhost && s.ToQueue == hdr.Queue && (s.ToQueue != "" || s.ToExchange == c.arrival.Message.Exchange)
 }
 
-func (c *check) fitsKey(tx *store.Tx, from *graph.View, s *topology.Shovel) bool {
+func (c *check) fitsKey(from *graph.View, s *topology.Shovel) bool {
 	switch {
 	case s.RewriteKey:
 		return s.ToKey == c.arrival.Message.Key
@@ -161,7 +173,7 @@ func (c *check) fitsKey(tx *store.Tx, from *graph.View, s *topology.Shovel) bool
 		return true
 	}
 	// A message that cannot be routed is parked anyway, with a better reason.
-	plan, err := c.here.Broker.Route(tx, c.arrival.Header.Vhost, c.arrival.Message, 0)
+	plan, err := c.parse()
 	return err != nil || graph.ShovelTakes(s, from.TypeOf(graph.Resource{Vhost: s.Vhost, Name: s.FromExchange}), plan)
 }
 

@@ -5,13 +5,12 @@ import (
 
 	"github.com/ferrymq/ferry/node/internal/forward/graph"
 	"github.com/ferrymq/ferry/node/internal/forward/header"
-	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 )
 
 // allowsRedirected allows work that was addressed under one topology and redirected here under a later one, which neither allows alone.
 // An origin redirects what waited for a site since retired, and what waited for a choice among sites.
-func (c *check) allowsRedirected(tx *store.Tx, origin, lane string) bool {
+func (c *check) allowsRedirected(origin, lane string) bool {
 	hdr := &c.arrival.Header
 	if !hdr.IsBareWork() || header.LaneKind(lane) == header.ReplyLane || header.LaneKind(lane) == header.SubscriptionLane {
 		return false
@@ -26,7 +25,7 @@ func (c *check) allowsRedirected(tx *store.Tx, origin, lane string) bool {
 		return c.fitsTarget(s) && (len(s.ToSites) > 1 || slices.ContainsFunc(s.ToSites, func(site string) bool { return site == c.here.Name || c.here.Graph.Retired(site) }))
 	}
 	leadsHere := func(_ *graph.View, s *topology.Shovel) bool { return slices.Contains(s.ToSites, c.here.Name) }
-	keyed := func(from *graph.View, s *topology.Shovel) bool { return c.fitsKey(tx, from, s) }
+	keyed := func(from *graph.View, s *topology.Shovel) bool { return c.fitsKey(from, s) }
 
 	queue := graph.Resource{Vhost: hdr.Vhost, Name: hdr.Queue}
 	sharedHere := c.everAllows(func(rules *graph.Graph) bool { return rules.SharedAt(c.here.Name, queue) != nil })

@@ -5,6 +5,7 @@ import (
 
 	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/forward/graph"
 	"github.com/ferrymq/ferry/node/internal/message"
 )
 
@@ -18,13 +19,28 @@ type Arrival struct {
 	Header  Header
 	encoded []byte // the bytes that Header was decoded from, without its id
 	Path    []byte
-	Plan    *broker.Plan // once it has been routed
-	Resumed bool         // it was parked at a dead end, and goes on by today's rules to the sites that have not had it
+	Resumed bool // it was parked at a dead end, and goes on by today's rules to the sites that have not had it
+
+	// These are set by routing it.
+	Plan     broker.Plan
+	Served   bool     // an earlier copy entered a queue here
+	Homeless []string // queues whose home is here, and that are gone
+	// AdmittedBy is set if the guard has passed it, and it has been routed, before the lock was taken.
+	AdmittedBy *graph.Graph
+}
+
+// DecodeAfter is Decode for one of a run of arrivals, each of which may share the strings of the one before.
+func (a *Arrival) DecodeAfter(before *Arrival, delivery federation.Delivery) error {
+	a.Message.Exchange, a.Message.Key = before.Message.Exchange, before.Message.Key
+	if a.Header.Vhost == "" || !bytes.Equal(a.encoded, before.encoded) {
+		a.Header, a.encoded = before.Header, before.encoded
+	}
+	return a.Decode(delivery)
 }
 
 // Decode reads the payload of a delivery. The arrival borrows the payload until Forget.
 func (a *Arrival) Decode(delivery federation.Delivery) error {
-	a.Delivery = delivery
+	a.Delivery, a.AdmittedBy = delivery, nil
 	if err := a.Message.Decode(delivery.Payload); err != nil {
 		return err
 	}
@@ -35,14 +51,17 @@ func (a *Arrival) Decode(delivery federation.Delivery) error {
 	}
 	decoded, err := Decode(a.Message.RoutingHeader)
 	if err == nil {
-		a.Header, a.encoded = decoded, append(a.encoded[:0], notes...)
+		a.Header, a.encoded = decoded, bytes.Clone(notes)
 	}
 	return err
 }
 
 // Forget lets go of the payload, which may be large.
 func (a *Arrival) Forget() {
-	a.Payload = nil
+	if a.Payload == nil {
+		return
+	}
+	a.Payload, a.Plan.Parsed = nil, message.Parsed{}
 	a.Message = message.Message{Exchange: a.Message.Exchange, Key: a.Message.Key}
 }
 

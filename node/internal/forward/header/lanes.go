@@ -23,9 +23,12 @@ func LaneIn(kind, vhost string) string {
 	return kind + "@" + vhost
 }
 
+// IsRuleLane reports whether a lane belongs to a rule of the topology, and is not one of Ferry's own.
+func IsRuleLane(lane string) bool { return !strings.HasPrefix(lane, "~") }
+
 // LaneKind undoes LaneIn.
 func LaneKind(lane string) string {
-	if strings.HasPrefix(lane, "~") {
+	if !IsRuleLane(lane) {
 		lane, _, _ = strings.Cut(lane, "@")
 	}
 	return lane

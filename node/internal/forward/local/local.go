@@ -29,8 +29,9 @@ type Site struct {
 	Logger *slog.Logger
 	Worker wake.Signal // the forwarder's one goroutine waits on it
 
+	Name string // set once, before there is any link, so links read it with no lock
+
 	// These are set with each topology. Graph is nil before the first.
-	Name  string
 	Graph *graph.Graph
 	Lanes federation.Lanes
 
@@ -48,7 +49,10 @@ func New(log *store.Store, core *broker.Broker, logger *slog.Logger) *Site {
 
 // Adopt puts a topology in force.
 func (s *Site) Adopt(lanes federation.Lanes, t *topology.Topology, config *topology.SiteConfig) {
-	s.Name, s.Lanes, s.Graph = lanes.Site(), lanes, graph.New(t, lanes.Site(), config)
+	if s.Name == "" {
+		s.Name = lanes.Site()
+	}
+	s.Lanes, s.Graph = lanes, graph.New(t, s.Name, config)
 }
 
 // View gives what the topology in force declares at a site.

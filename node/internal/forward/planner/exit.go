@@ -2,7 +2,9 @@ package planner
 
 import (
 	"slices"
+	"sync"
 
+	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/forward/graph"
 	"github.com/ferrymq/ferry/topology"
 )
@@ -12,25 +14,69 @@ type exit struct {
 	fanOut  *topology.FanOut
 	shovels []*topology.Shovel
 
-	hubs map[string]bool // see stopsAtHub; made when first needed
+	hubs func() map[string]bool // see stopsAtHub
 
+	// These belong to the store's lock.
 	surveyed bool
 	plain    bool // its destinations are just the fan-out's: no demand, shared queue or bound exchange changes them
 	forks    bool // clients at its destinations could bind it on to another federated exchange
 }
 
-func (pl *Planner) findExits() {
-	pl.exits = map[graph.Resource]*exit{}
-	here := pl.here.View(pl.here.Name)
+// exits is all of this site's under one topology. It never changes.
+type exits struct{ all map[graph.Resource]*exit }
+
+func findExits(rules *graph.Graph, site string) *exits {
+	all, here := map[graph.Resource]*exit{}, rules.View(site)
 	for exchange, fanOut := range here.FanOuts {
-		pl.exits[exchange] = &exit{fanOut: fanOut}
+		all[exchange] = &exit{fanOut: fanOut, hubs: sync.OnceValue(func() map[string]bool { return unboundHubs(rules, fanOut) })}
 	}
 	for exchange, shovels := range here.Shovels {
-		if pl.exits[exchange] == nil {
-			pl.exits[exchange] = &exit{}
+		if all[exchange] == nil {
+			all[exchange] = &exit{}
 		}
-		pl.exits[exchange].shovels = shovels
+		all[exchange].shovels = shovels
 	}
+	return &exits{all}
+}
+
+// departure is what the topology alone says of a message. Finding it needs no lock, and includes running the federations' filters.
+type departure struct {
+	exits    *exits
+	exchange string
+	exit     *exit          // of that exchange, or nil
+	legs     []topology.Leg // of its fan-out, for a fresh message
+	stranded bool           // see stopsAtHub
+}
+
+// prepare finds the departure of a routed message.
+func (x *exits) prepare(plan *broker.Plan) *departure {
+	d, _ := plan.Departure.(*departure)
+	if d == nil {
+		d = new(departure)
+		plan.Departure = d
+	}
+	*d = departure{exits: x, exchange: plan.Message.Exchange, exit: x.all[graph.Resource{Vhost: plan.Vhost(), Name: plan.Message.Exchange}]}
+	if d.exit != nil && d.exit.fanOut != nil && isFresh(plan) {
+		d.legs = d.exit.fanOut.Route(plan.Message.Key, plan)
+		d.stranded = d.exit.stopsAtHub(plan, d.legs)
+	}
+	return d
+}
+
+// departureOf is prepare, unless that was done before the lock was taken and under the same topology.
+func (x *exits) departureOf(plan *broker.Plan) *departure {
+	if d, _ := plan.Departure.(*departure); plan.Prepared && d.exits == x {
+		return d
+	}
+	return x.prepare(plan)
+}
+
+// from gives the exit of an exchange that the message has reached, or nil.
+func (d *departure) from(plan *broker.Plan, exchange string) *exit {
+	if exchange == d.exchange {
+		return d.exit
+	}
+	return d.exits.all[graph.Resource{Vhost: plan.Vhost(), Name: exchange}]
 }
 
 func (pl *Planner) isPlain(e *exit) bool {

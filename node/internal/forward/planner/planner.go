@@ -1,5 +1,6 @@
 // Package planner turns a message that the broker has routed into lanes and sites. The broker asks it about every message
-// in the commit, whether that came from a client or a link, and it then sends what it planned.
+// in the commit, whether that came from a client or a link, and it then sends what it planned. For a client's message, what
+// depends on the topology alone (exit.go) is found before the lock is taken. What depends on stored state, such as demand, is not.
 //
 // The origin works out all destinations, by a walk over the whole federation graph, so each site gets a message once.
 // Where clients' bindings make copies that the origin could not foresee, the planner merges them by a stored log of ids.
@@ -30,7 +31,7 @@ type Planner struct {
 	queues        *fedqueue.Queues
 	subscriptions *subscription.Registry
 
-	exits  map[graph.Resource]*exit
+	exits  *exits
 	merger merger
 	next   onward // of the message being routed
 	walk   walk   // reused, so that routing allocates nothing
@@ -44,9 +45,16 @@ func New(here *local.Site, bindings *demand.Table, shovels *shovel.Shovels, queu
 	}
 }
 
-// Adopt drops what was worked out for the last topology.
-func (pl *Planner) Adopt() {
-	pl.findExits()
+// Adopt puts the planner to work for the broker, under a new topology.
+func (pl *Planner) Adopt(tx *store.Tx) {
+	found := findExits(pl.here.Graph, pl.here.Name)
+	pl.exits = found
+	pl.here.Broker.SetPreparer(tx, func(plan *broker.Plan) {
+		if plan.Prepared = len(found.all) > 0; plan.Prepared {
+			found.prepare(plan)
+		}
+	})
+	pl.here.Broker.SetForwarder(tx, pl)
 	pl.merger.sinks = map[*topology.SharedQueue][]string{}
 }
 
@@ -58,7 +66,7 @@ func (pl *Planner) Commit(tx *store.Tx, plan *broker.Plan) broker.Outcome {
 	return pl.merger.finish(tx, plan, pl.here.Broker.Commit(tx, plan))
 }
 
-// Begin starts on an arrival, before it enters any exchange.
+// Begin starts on an arrival, which has been routed.
 func (pl *Planner) Begin(plan *broker.Plan, hdr *header.Header) { pl.merger.begin(plan, hdr) }
 
 // onward is where the message being routed goes next.
@@ -82,12 +90,13 @@ func (pl *Planner) Plan(tx *store.Tx, plan *broker.Plan) broker.Outcome {
 	if pl.subscriptions.LeaveToFeeders(plan); !pl.merger.screen(tx, plan) && !plan.Source.Forced() {
 		return broker.MustWait
 	}
-	if len(pl.exits) == 0 {
+	if len(pl.exits.all) == 0 {
 		return broker.Unrouted
 	}
-	pl.planFanOut(tx, plan)
+	d := pl.exits.departureOf(plan)
+	pl.planFanOut(tx, plan, d)
 	for _, name := range plan.Exchanges {
-		if from := pl.exits[graph.Resource{Vhost: plan.Vhost(), Name: name}]; from != nil && (hdr == nil || !pl.merger.repeats(name)) {
+		if from := d.from(plan, name); from != nil && (hdr == nil || !pl.merger.repeats(name)) {
 			for _, rule := range from.shovels {
 				if graph.ShovelTakes(rule, plan.ExchangeType(name), plan) && !hdr.CarriedBy(pl.here.Name, rule) {
 					pl.next.shovels = append(pl.next.shovels, rule)
@@ -128,7 +137,7 @@ func (pl *Planner) Plan(tx *store.Tx, plan *broker.Plan) broker.Outcome {
 
 // LeadsOn reports whether a federation or a shovel takes the message from an exchange.
 func (pl *Planner) LeadsOn(plan *broker.Plan, exchange string) bool {
-	from := pl.exits[graph.Resource{Vhost: plan.Vhost(), Name: exchange}]
+	from := pl.exits.all[graph.Resource{Vhost: plan.Vhost(), Name: exchange}]
 	if from == nil {
 		return false
 	}
@@ -164,16 +173,17 @@ func isFresh(plan *broker.Plan) bool {
 }
 
 // planFanOut finds the other sites that get the message through exchange federations.
-func (pl *Planner) planFanOut(tx *store.Tx, plan *broker.Plan) {
-	fresh := isFresh(plan)
-	stranded := fresh && pl.stopsAtHub(plan)
+func (pl *Planner) planFanOut(tx *store.Tx, plan *broker.Plan, d *departure) {
+	fresh, stranded := isFresh(plan), d.stranded
 	if len(plan.Exchanges) == 1 {
-		from := pl.exits[graph.Resource{Vhost: plan.Vhost(), Name: plan.Exchanges[0]}]
+		from := d.from(plan, plan.Exchanges[0])
 		if !fresh && !header.ArrivalOf(plan).Resumed || from == nil || from.fanOut == nil {
 			return
 		}
 		if fresh && !stranded && pl.isPlain(from) {
-			pl.next.legs = from.fanOut.Route(plan.Message.Key, plan)
+			if pl.next.legs = d.legs; from != d.exit {
+				pl.next.legs = from.fanOut.Route(plan.Message.Key, plan)
+			}
 			var next header.Header
 			if legs := pl.next.legs; from.forks && severalSites(legs) {
 				pl.merger.label(tx, plan, &next, legs, true)
@@ -183,7 +193,7 @@ func (pl *Planner) planFanOut(tx *store.Tx, plan *broker.Plan) {
 		}
 	}
 	if !slices.ContainsFunc(plan.Exchanges, func(name string) bool {
-		from := pl.exits[graph.Resource{Vhost: plan.Vhost(), Name: name}]
+		from := d.from(plan, name)
 		return from != nil && from.fanOut != nil
 	}) {
 		return

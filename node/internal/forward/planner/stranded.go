@@ -16,31 +16,30 @@ import (
 // maxListedSites keeps the list off a wide broadcast, where it would outweigh the message.
 const maxListedSites = 32
 
-// stopsAtHub reports whether the filters take a new message to a hub and no further, so that it may be parked there.
-func (pl *Planner) stopsAtHub(plan *broker.Plan) bool {
-	exchange := graph.Resource{Vhost: plan.Vhost(), Name: plan.Message.Exchange}
-	from := pl.exits[exchange]
-	if from == nil || from.fanOut == nil {
-		return false
-	}
-	if from.hubs == nil {
-		from.hubs = map[string]bool{}
-		for _, hub := range from.fanOut.Hubs() {
-			if v := pl.here.View(hub); v.Types[exchange] != "" && v.Bindings[exchange] == nil && !v.Dropping[exchange] {
-				from.hubs[hub] = true
-			}
+// unboundHubs gives the hubs of a fan-out at which the topology binds nothing to its exchange.
+func unboundHubs(rules *graph.Graph, fanOut *topology.FanOut) map[string]bool {
+	hubs, exchange := map[string]bool{}, graph.Resource{Vhost: fanOut.Vhost, Name: fanOut.Exchange}
+	for _, hub := range fanOut.Hubs() {
+		if v := rules.View(hub); v.Types[exchange] != "" && v.Bindings[exchange] == nil && !v.Dropping[exchange] {
+			hubs[hub] = true
 		}
 	}
-	if len(from.hubs) == 0 {
+	return hubs
+}
+
+// stopsAtHub reports whether the legs of a new message take it to a hub and no further, so that it may be parked there.
+func (e *exit) stopsAtHub(plan *broker.Plan, legs []topology.Leg) bool {
+	hubs := e.hubs()
+	if len(hubs) == 0 {
 		return false
 	}
 	stops, sites := false, 0
-	for _, leg := range from.fanOut.Route(plan.Message.Key, plan) {
+	for _, leg := range legs {
 		if sites += len(leg.Sites); sites > maxListedSites {
 			return false
 		}
 		stops = stops || slices.ContainsFunc(leg.Sites, func(site string) bool {
-			return from.hubs[site] && !from.fanOut.CarriesOn(site, plan.Message.Key, plan)
+			return hubs[site] && !e.fanOut.CarriesOn(site, plan.Message.Key, plan)
 		})
 	}
 	return stops
@@ -48,7 +47,7 @@ func (pl *Planner) stopsAtHub(plan *broker.Plan) bool {
 
 // predatesRules reports whether today's rules would take the arrival on from here to a site that it was not sent to.
 func predatesRules(a *header.Arrival, origin, here *graph.View) bool {
-	plan, hdr := a.Plan, &a.Header
+	plan, hdr := &a.Plan, &a.Header
 	exchange := graph.Resource{Vhost: plan.Vhost(), Name: plan.Message.Exchange}
 	whole, onward := origin.FanOuts[exchange], here.FanOuts[exchange]
 	if whole == nil || onward == nil || len(hdr.Past) > 0 || len(hdr.Entries) == 0 || hdr.Entries[0] != (header.Stop{Site: a.Origin, Name: exchange.Name}) {

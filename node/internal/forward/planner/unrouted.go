@@ -33,7 +33,7 @@ func (pl *Planner) UnroutedRule(plan *broker.Plan) broker.UnroutedRule {
 
 // KeepUnrouted parks or counts a federated arrival that has reached no queue.
 func (pl *Planner) KeepUnrouted(tx *store.Tx, a *header.Arrival) {
-	plan, reason := a.Plan, pl.DeadEnd(a)
+	plan, reason := &a.Plan, pl.DeadEnd(a)
 	if reason == "" {
 		pl.here.Parked.CountUnrouted()
 		return
@@ -58,7 +58,7 @@ func (pl *Planner) KeepUnrouted(tx *store.Tx, a *header.Arrival) {
 // that binds only some keys is expected to miss others, but one with nothing bound has probably been forgotten.
 func (pl *Planner) DeadEnd(a *header.Arrival) (reason string) {
 	site := pl.here.Name
-	plan, here := a.Plan, pl.here.View(site)
+	plan, here := &a.Plan, pl.here.View(site)
 	unbound := slices.IndexFunc(plan.Exchanges, func(name string) bool {
 		exchange := graph.Resource{Vhost: plan.Vhost(), Name: name}
 		return !plan.HasBindings(name) && here.Types[exchange] != "" && len(here.Shovels[exchange]) == 0
