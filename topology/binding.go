@@ -75,11 +75,11 @@ func (r *reader) readBindingKey(item tomlfile.Value, source resource, sites site
 	b := &bindingRule{line: item.Line(), source: source, hasKey: item.Get("key").Exists()}
 	b.key, _ = r.readKey(item.Get("key"))
 	for _, exchangeType := range r.typesAt(source, sites) {
-		if b.key != "" && (exchangeType == fanout || exchangeType == headers) {
+		if b.key != "" && match.IgnoresKeys(exchangeType) {
 			refuse(item, fmt.Sprintf("has no effect, because %s is a %s exchange", quote(source.name), exchangeType),
 				"remove it, or make the exchange a topic or direct one", "key")
 		}
-		if exchangeType == fanout || exchangeType == headers {
+		if match.IgnoresKeys(exchangeType) {
 			b.hasKey = false // key = "" is how clients spell "none"
 		}
 	}

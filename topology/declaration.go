@@ -5,10 +5,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ferrymq/ferry/topology/match"
 	"github.com/ferrymq/ferry/topology/tomlfile"
 )
 
-// Exchange is a durable exchange. Type is "direct", "fanout", "topic" or "headers".
+// Exchange is a durable exchange. Type is one of match.ExchangeTypes.
 type Exchange struct {
 	Vhost, Name, Type string
 	Alternate         string // the exchange that gets what this one cannot route
@@ -21,21 +22,16 @@ type Exchange struct {
 }
 
 const (
-	direct  = "direct"
-	fanout  = "fanout"
-	topic   = "topic"
-	headers = "headers"
+	direct  = match.DirectType
+	fanout  = match.FanoutType
+	topic   = match.TopicType
+	headers = match.HeadersType
 
 	reservedPrefix = "amq."
 
 	unroutedPark = "park"
 	unroutedDrop = "drop"
 )
-
-// standardExchanges exist in every vhost of every site.
-var standardExchanges = map[string]string{
-	"amq.direct": direct, "amq.fanout": fanout, "amq.topic": topic, "amq.headers": headers, "amq.match": headers,
-}
 
 // resource names an exchange or a queue, wherever it is.
 type resource struct {
@@ -64,7 +60,7 @@ func (r resource) String() string {
 func (r resource) named() bool { return r.vhost != "" && r.name != "" }
 
 func (r resource) standard() bool {
-	return !r.queue && r.broker == "" && standardExchanges[r.name] != ""
+	return !r.queue && r.broker == "" && match.StandardType(r.name) != ""
 }
 
 // declaration is one [[exchange]] or [[queue]] entry. Several may share a name, at different sites.
@@ -122,13 +118,13 @@ func (t *Topology) typeAt(exchange resource, site int) string {
 	if d := t.declarationAt(exchange, site); d != nil {
 		return d.exchange.Type
 	}
-	return standardExchanges[exchange.name]
+	return match.StandardType(exchange.name)
 }
 
 // typesAt returns the types that an exchange has at any of the sites.
 func (t *Topology) typesAt(exchange resource, sites siteSet) []string {
 	if exchange.standard() {
-		return []string{standardExchanges[exchange.name]}
+		return []string{match.StandardType(exchange.name)}
 	}
 	var types []string
 	for _, d := range t.exchanges.byName[exchange] {
@@ -160,7 +156,7 @@ func (t *Topology) checkPresence(what resource, sites siteSet) (fault, fix strin
 		}
 	}
 	if !what.queue && strings.HasPrefix(what.name, "amq") {
-		known = append(known, sortedKeys(standardExchanges)...)
+		known = append(known, match.StandardExchanges()...)
 	}
 	if slices.Sort(known); len(known) > 0 {
 		fix += ", or " + tomlfile.Suggest(what.name, slices.Compact(known))
@@ -228,7 +224,7 @@ func (r *reader) readExchange(entry tomlfile.Value) *declaration {
 	d := r.declare(entry, false)
 	if !d.standard() {
 		d.exchange = Exchange{Vhost: d.vhost, Name: d.name, ClientArguments: readClientArguments(entry)}
-		d.exchange.Type, _ = entry.Require("type", `"topic"`).Choice(direct, fanout, topic, headers)
+		d.exchange.Type, _ = entry.Require("type", `"topic"`).Choice(match.ExchangeTypes()...)
 		d.exchange.Delayed, _ = entry.Get("delayed").Bool()
 		d.exchange.Dedupe, _ = entry.Get("dedupe").Bool()
 		d.exchange.Internal, _ = entry.Get("internal").Bool()
@@ -236,7 +232,7 @@ func (r *reader) readExchange(entry tomlfile.Value) *declaration {
 		d.exchange.DropUnrouted = unrouted == unroutedDrop
 		return d
 	}
-	d.exchange.Type = standardExchanges[d.name]
+	d.exchange.Type = match.StandardType(d.name)
 	entry.Get("type").Choice(d.exchange.Type)
 	refuse(entry, "cannot change a standard exchange", "declare an exchange of your own", "alternate", "delayed", "dedupe", "internal", "unrouted", "client_arguments")
 	if !entry.Get("bind").Exists() {

@@ -19,6 +19,14 @@ func (p Policy) Next(last time.Duration) time.Duration {
 	return min(max(time.Duration(cmp.Or(p.Factor, 2))*last, p.First), p.Max)
 }
 
+// After returns the delay that follows some failures in a row, for a caller that counts them.
+func (p Policy) After(failures int) (delay time.Duration) {
+	for ; failures > 0 && delay < p.Max; failures-- {
+		delay = p.Next(delay)
+	}
+	return delay
+}
+
 // Jitter shortens a delay by up to an eighth, so that many who failed together do not retry together.
 func Jitter(delay time.Duration) time.Duration { return delay - rand.N(max(delay/8, 1)) }
 

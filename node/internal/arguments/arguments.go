@@ -12,7 +12,6 @@ import (
 
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/errs"
-	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
 	"github.com/ferrymq/ferry/node/internal/queue"
 	"github.com/ferrymq/ferry/node/internal/routing"
@@ -28,9 +27,6 @@ var withoutEffect = []string{
 	"x-quorum-initial-group-size", "x-quorum-target-group-size", "x-initial-cluster-size", "x-dead-letter-strategy",
 	"x-max-in-memory-length", "x-max-in-memory-bytes", "x-stream-max-segment-size-bytes", "x-stream-filter-size-bytes",
 }
-
-// streamArguments are the only ones with an effect that a stream takes.
-var streamArguments = []string{"x-queue-type", "x-max-age", "x-max-length-bytes", "x-durability", "x-dedupe"}
 
 // Queue sets the options of a queue whose name and flags are set already.
 func Queue(spec *routing.QueueSpec, arguments props.Table) error {
@@ -60,10 +56,10 @@ func Queue(spec *routing.QueueSpec, arguments props.Table) error {
 }
 
 func checkForType(queueType any, name string) error {
-	switch {
+	switch option := routing.FindQueueOption(name); {
 	case queueType != routing.Stream && name == "x-max-age":
 		return errors.New("only a stream takes it")
-	case queueType == routing.Stream && strings.HasPrefix(name, "x-") && !slices.Contains(streamArguments, name) && !slices.Contains(withoutEffect, name):
+	case queueType == routing.Stream && strings.HasPrefix(name, "x-") && (option == nil || !option.OnStreams) && !slices.Contains(withoutEffect, name):
 		return errors.New("a stream does not take it")
 	}
 	return nil
@@ -71,45 +67,8 @@ func checkForType(queueType any, name string) error {
 
 func applyQueueArgument(spec *routing.QueueSpec, argument props.Field) (err error) {
 	switch value := argument.Value; argument.Name {
-	case "x-message-ttl":
-		spec.MessageTTL, err = milliseconds(value, 0)
-	case "x-expires":
-		spec.Expires, err = milliseconds(value, 1)
-	case "x-max-length":
-		spec.MaxLength, err = integer(value, 0, math.MaxInt64)
-	case "x-max-length-bytes":
-		spec.MaxBytes, err = integer(value, 0, math.MaxInt64)
-	case "x-delivery-limit":
-		spec.DeliveryLimit, err = integer(value, math.MinInt64, math.MaxInt64)
-	case "x-max-priority":
-		spec.MaxPriority, err = integer(value, 0, math.MaxUint8)
-	case "x-overflow":
-		var name *string
-		if name, err = oneOf(value, routing.OverflowNames...); err == nil {
-			spec.Overflow = new(routing.Overflow(slices.Index(routing.OverflowNames, *name)))
-		}
-	case "x-dead-letter-exchange":
-		spec.DeadLetter, err = shortText(value)
-	case "x-dead-letter-routing-key":
-		spec.DeadLetterKey, err = shortText(value)
-	case "x-queue-type":
-		if spec.Type, err = oneOf(value, "classic", routing.Quorum, routing.Stream); value == "classic" {
-			spec.Type = nil
-		}
-	case "x-max-age":
+	case "x-max-age": // it is stored as milliseconds, but spelt as an interval
 		spec.MaxAge, err = interval(value)
-	case "x-single-active-consumer":
-		spec.SingleActive, err = boolean(value)
-	case "x-dispatch":
-		spec.Dispatch, err = oneOf(value, routing.RoundRobin, routing.Random, routing.FirstCome)
-	case "x-group-by":
-		spec.GroupBy, err = shortText(value)
-	case "x-durability":
-		var name *string
-		name, err = oneOf(value, string(message.Sync), string(message.Relaxed), string(message.Transient))
-		spec.Durability = (*message.Durability)(name)
-	case "x-dedupe":
-		spec.Dedupe, err = boolean(value)
 	case "x-subscription-exchange":
 		spec.SubscriptionExchange, err = shortText(value)
 	case "x-subscription-topic":
@@ -117,9 +76,33 @@ func applyQueueArgument(spec *routing.QueueSpec, argument props.Field) (err erro
 	case "x-queue-mode": // every queue is stored alike
 		_, err = oneOf(value, "default", "lazy")
 	default:
-		if !slices.Contains(withoutEffect, argument.Name) {
+		if option := routing.FindQueueOption(argument.Name); option != nil {
+			err = applyOption(spec, option, value)
+		} else if !slices.Contains(withoutEffect, argument.Name) {
 			err = checkUnknown(argument)
 		}
+	}
+	if spec.Is("classic") {
+		spec.Type = nil
+	}
+	return err
+}
+
+func applyOption(spec *routing.QueueSpec, option *routing.QueueOption, value any) (err error) {
+	switch field := option.Field(spec).(type) {
+	case **time.Duration:
+		*field, err = milliseconds(value, option.Least)
+	case **int64:
+		*field, err = integer(value, option.Least, option.Most)
+	case **bool:
+		*field, err = boolean(value)
+	default:
+		if option.Choices != nil {
+			_, err = oneOf(value, option.Choices...)
+		} else {
+			_, err = shortText(value)
+		}
+		option.Read(spec, props.Table{{Name: option.Name, Value: value}})
 	}
 	return err
 }
@@ -132,7 +115,7 @@ func Exchange(spec *routing.ExchangeSpec, arguments props.Table) error {
 	spec.Arguments = routing.KeepArguments(arguments)
 	if spec.Delayed = spec.Type == delayedType; spec.Delayed {
 		value, _ := arguments.Get("x-delayed-type")
-		name, err := oneOf(value, routing.Direct, routing.Fanout, routing.Topic, routing.Headers)
+		name, err := oneOf(value, match.ExchangeTypes()...)
 		if err != nil {
 			return invalidArgument("exchange", spec.Name, props.Field{Name: "x-delayed-type"}, err)
 		}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/topology/match"
 )
 
@@ -13,16 +14,21 @@ import (
 // for any other name. Text that spells no such value stays text, for Queue to refuse.
 func FromText(name, text string) (argument props.Field, known bool) {
 	argument = props.Field{Name: name, Value: text}
-	switch name {
-	case "x-message-ttl", "x-expires", "x-max-length", "x-max-length-bytes", "x-delivery-limit", "x-max-priority", "x-stream-max-segment-size-bytes":
+	option := routing.FindQueueOption(name)
+	switch {
+	case name == "x-stream-max-segment-size-bytes":
 		argument.Value = Number(text)
-	case "x-single-active-consumer", "x-dedupe":
-		if set, err := strconv.ParseBool(text); err == nil {
-			argument.Value = set
-		}
-	case "x-overflow", "x-dead-letter-exchange", "x-dead-letter-routing-key", "x-queue-type", "x-max-age", "x-dispatch", "x-group-by", "x-durability":
-	default:
+	case option == nil:
 		return argument, false
+	case name != "x-max-age":
+		switch option.Field(&routing.QueueSpec{}).(type) {
+		case **int64, **time.Duration:
+			argument.Value = Number(text)
+		case **bool:
+			if set, err := strconv.ParseBool(text); err == nil {
+				argument.Value = set
+			}
+		}
 	}
 	return argument, true
 }

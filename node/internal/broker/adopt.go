@@ -7,6 +7,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/props"
 	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/topology/match"
 )
 
 // Adopt brings the broker in line with the topology, by vhost. It never loses a
@@ -30,7 +31,7 @@ func (v *vhost) adopt(tx *store.Tx, declared *routing.Declared) {
 	v.clientArguments.Store(new(clientArgumentsOf(declared)))
 	exchanges := map[string]bool{}
 	for _, spec := range declared.Exchanges {
-		if routing.StandardType(spec.Name) == "" {
+		if match.StandardType(spec.Name) == "" {
 			exchanges[spec.Name] = true
 			v.adoptExchange(tx, spec)
 		}

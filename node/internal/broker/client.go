@@ -11,6 +11,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/queue"
 	"github.com/ferrymq/ferry/node/internal/quota"
 	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/store/wake"
 )
 
 // EventKind says what an Event tells the client.
@@ -62,7 +63,7 @@ const (
 type Client struct {
 	broker *Broker
 	vhost  *vhost
-	ready  chan struct{}
+	ready  wake.Signal
 
 	granted atomic.Pointer[rights]
 
@@ -95,7 +96,7 @@ func (b *Broker) connect(vhostName string, limited bool) (client *Client, err er
 			}
 		}
 		host.quota.Count(quota.Connections, 1)
-		client = &Client{broker: b, vhost: host, ready: make(chan struct{}, 1)}
+		client = &Client{broker: b, vhost: host, ready: wake.NewSignal()}
 		client.granted.Store(&rights{vhost: host})
 	})
 	return client, err
@@ -174,10 +175,7 @@ func (c *Client) post(event Event) {
 	c.outboxBytes += bytes
 	c.vhost.quota.AddMemory(bytes)
 	if len(c.outbox) == 1 {
-		select {
-		case c.ready <- struct{}{}:
-		default:
-		}
+		c.ready.Raise()
 	}
 }
 

@@ -3,6 +3,7 @@ package broker
 import (
 	"cmp"
 	"crypto/rand"
+	"slices"
 	"strings"
 
 	"github.com/ferrymq/ferry/node/internal/errs"
@@ -10,6 +11,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/quota"
 	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/topology/match"
 )
 
 // reservedPrefix starts the names that only the broker may give.
@@ -29,7 +31,7 @@ func (c *Client) DeclareExchange(spec routing.ExchangeSpec, passive bool) error 
 		if err := c.rights().mayDeclareExchange(spec); err != nil {
 			return false, err
 		}
-		if !routing.KnownType(spec.Type) {
+		if !slices.Contains(match.ExchangeTypes(), spec.Type) {
 			return false, errs.Newf(errs.UnknownType, "unknown exchange type '%s'", spec.Type)
 		}
 		if existing := c.vhost.table.Exchanges[spec.Name]; existing != nil {

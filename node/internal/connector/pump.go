@@ -85,7 +85,7 @@ func (p *pump) serve() error {
 
 // backOff reports a failure, and waits the longer the more there have been in a row.
 func (p *pump) backOff(ctx context.Context, cause error) {
-	pause := min(firstPause<<min(p.health.failed(cause)-1, 16), longestPause)
+	pause := backoff.Policy{First: firstPause, Max: longestPause}.After(p.health.failed(cause))
 	wake.Sleep(ctx, backoff.Jitter(pause))
 }
 

@@ -14,6 +14,7 @@
 package frontend
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -43,8 +44,8 @@ type Protocol struct {
 
 // Server runs one protocol's connections.
 type Server struct {
+	Logger   *slog.Logger // never nil
 	protocol Protocol
-	logger   *slog.Logger
 	waiting  *waitroom.Room // the connections that have not sent credentials yet
 
 	// running ends when Close is called, and grace ends ShutdownGrace later.
@@ -57,9 +58,9 @@ type Server struct {
 	goroutines sync.WaitGroup
 }
 
-// NewServer returns a server with no listeners yet.
+// NewServer returns a server with no listeners yet. With a nil logger it logs nothing.
 func NewServer(protocol Protocol, logger *slog.Logger) *Server {
-	s := &Server{protocol: protocol, logger: logger, waiting: socket.NewWaitingRoom(socket.LoginGrace)}
+	s := &Server{protocol: protocol, Logger: cmp.Or(logger, slog.New(slog.DiscardHandler)), waiting: socket.NewWaitingRoom(socket.LoginGrace)}
 	s.running, s.stop = context.WithCancelCause(context.Background())
 	s.grace, s.endGrace = context.WithCancel(context.Background())
 	return s
@@ -133,7 +134,7 @@ func (s *Server) accept(listener net.Listener) {
 		}
 		// Most likely the process is out of file descriptors, which is temporary.
 		pause = backoff.Policy{First: 5 * time.Millisecond, Max: time.Second}.Next(pause)
-		s.logger.Warn("cannot accept a client", "protocol", s.protocol.Name, "error", err, "retry_in", pause)
+		s.Logger.Warn("cannot accept a client", "protocol", s.protocol.Name, "error", err, "retry_in", pause)
 		if !wake.Sleep(s.running, pause) {
 			return
 		}

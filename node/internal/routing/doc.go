@@ -4,6 +4,6 @@
 // The broker changes a Table under the store's lock, and each change publishes a new immutable Snapshot.
 // Anybody may route on a snapshot at any time, with no lock.
 //
-// A type of exchange is named in spec.go, and matched by Index and BindingSpec.Accepts. Other packages list the
-// types too, and docs/internals/architecture.md says which.
+// A type of exchange is named in topology/match, and matched here by Index and BindingSpec.Accepts.
+// The options of a queue are listed once, in options.go.
 package routing

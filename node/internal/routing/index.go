@@ -11,20 +11,32 @@ import (
 // Add and Remove replace what the index points to, and never change it. So a copy of an Index is a
 // snapshot, which any number of goroutines may search while the original moves on.
 type Index[T comparable] struct {
-	exchangeType string
-	byKey        *hashMap[list[T]] // all under "" for a fanout
-	byPattern    *topicNode[T]
+	method    method
+	byKey     *hashMap[list[T]] // all under "" for a fanout
+	byPattern *topicNode[T]
 }
+
+// method is how an index files its values. With the zero method it finds nothing.
+type method int
+
+const (
+	together method = iota + 1
+	underKey
+	underPattern
+	underHeaders
+)
+
+// methods has one for each type of exchange. Another site's exchange may be of no known type, and then any binding may match.
+var methods = map[string]method{Direct: underKey, Fanout: together, Topic: underPattern, Headers: underHeaders, "": together}
 
 // NewIndex makes an empty index for a type of exchange.
 func NewIndex[T comparable](exchangeType string) *Index[T] {
-	return &Index[T]{exchangeType: exchangeType}
+	return &Index[T]{method: methods[exchangeType]}
 }
 
-// slot says where in byKey a key is filed. Only a direct exchange tells keys apart here,
-// so a type that has no case of its own in Add, Remove and Find behaves as a fanout.
+// slot says where in byKey a key is filed.
 func (x *Index[T]) slot(key string) string {
-	if x.exchangeType == Direct {
+	if x.method == underKey {
 		return key
 	}
 	return ""
@@ -38,11 +50,11 @@ func (x *Index[T]) under(slot string) list[T] {
 // Add binds a value.
 func (x *Index[T]) Add(spec *BindingSpec, value T) {
 	slots := []string{x.slot(spec.Key)}
-	switch x.exchangeType {
-	case Topic:
+	switch x.method {
+	case underPattern:
 		x.byPattern = x.byPattern.change(topicWords(spec.Key), func(values list[T]) list[T] { return values.with(value) })
 		return
-	case Headers:
+	case underHeaders:
 		var everywhere bool
 		if slots, everywhere = headerSlots(spec.Arguments); !everywhere { // any one will do, and the rarest narrows a search most
 			slots = []string{slices.MinFunc(slots, func(a, b string) int { return x.under(a).size() - x.under(b).size() })}
@@ -56,11 +68,11 @@ func (x *Index[T]) Add(spec *BindingSpec, value T) {
 // Remove unbinds a value.
 func (x *Index[T]) Remove(spec *BindingSpec, value T) {
 	slots := []string{x.slot(spec.Key)}
-	switch x.exchangeType {
-	case Topic:
+	switch x.method {
+	case underPattern:
 		x.byPattern = x.byPattern.change(topicWords(spec.Key), func(values list[T]) list[T] { return values.without(value) })
 		return
-	case Headers:
+	case underHeaders:
 		slots, _ = headerSlots(spec.Arguments)
 	}
 	for _, slot := range slots {
@@ -74,13 +86,15 @@ func (x *Index[T]) Remove(spec *BindingSpec, value T) {
 
 // Find calls test with the values for one of a message's keys, some perhaps twice, until that returns true.
 func (x *Index[T]) Find(key string, content Content, test func(T) bool) bool {
-	switch x.exchangeType {
-	case Topic:
+	switch x.method {
+	case underPattern:
 		return x.byPattern.find(key, test)
-	case Headers:
+	case underHeaders:
 		return x.findByHeaders(content.Properties().Headers, test)
+	case together, underKey:
+		return x.under(x.slot(key)).find(test)
 	}
-	return x.under(x.slot(key)).find(test)
+	return false
 }
 
 func (x *Index[T]) findByHeaders(headers props.Table, test func(T) bool) bool {

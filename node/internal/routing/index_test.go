@@ -5,7 +5,9 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/topology/match"
 )
 
 func TestHeaderIndexOffersEveryLiveBindingThatMatches(t *testing.T) {
@@ -44,5 +46,23 @@ func TestHeaderIndexOffersEveryLiveBindingThatMatches(t *testing.T) {
 	}
 	if !index.byKey.empty() {
 		t.Fatal("removed bindings remain")
+	}
+}
+
+func TestEveryTypeOfExchangeIsIndexedAsItsKeysMatch(t *testing.T) {
+	t.Parallel()
+	keys := []string{"", "a", "a.b", "a.*", "#"}
+	for _, exchangeType := range append(match.ExchangeTypes(), "unheard-of") {
+		known := exchangeType != "unheard-of"
+		for _, bound := range keys {
+			index, spec := NewIndex[*BindingSpec](exchangeType), &BindingSpec{Key: bound}
+			index.Add(spec, spec)
+			for _, key := range keys {
+				found := index.Find(key, &message.Parsed{}, func(*BindingSpec) bool { return true })
+				if want := known && match.Key(exchangeType, bound, key); found != want {
+					t.Errorf("%s exchange, bound with %q: found for key %q is %v", exchangeType, bound, key, found)
+				}
+			}
+		}
 	}
 }

@@ -1,7 +1,6 @@
 package routing
 
 import (
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -13,10 +12,10 @@ import (
 
 // The types of exchange.
 const (
-	Direct  = "direct"
-	Fanout  = "fanout"
-	Topic   = "topic"
-	Headers = "headers"
+	Direct  = match.DirectType
+	Fanout  = match.FanoutType
+	Topic   = match.TopicType
+	Headers = match.HeadersType
 )
 
 // ExchangeSpec describes an exchange.
@@ -56,7 +55,7 @@ const (
 	FirstCome  = "first-come" // the one that has waited longest with room for a message
 )
 
-// QueueSpec describes a queue. A nil option is not set.
+// QueueSpec describes a queue. A nil option is not set. Each has a row in QueueOptions.
 type QueueSpec struct {
 	Name       string // empty: the broker makes one up
 	Durable    bool
@@ -120,49 +119,6 @@ func (s BindingSpec) Identity() string {
 	}))
 }
 
-// AllOptions lists every option under RabbitMQ's name for it, with nil for those not set.
-func (s QueueSpec) AllOptions() props.Table {
-	var overflow any
-	if s.Overflow != nil {
-		overflow = OverflowNames[*s.Overflow]
-	}
-	return props.Table{
-		{Name: "x-message-ttl", Value: optionalMillis(s.MessageTTL)},
-		{Name: "x-max-length", Value: optional(s.MaxLength)},
-		{Name: "x-max-length-bytes", Value: optional(s.MaxBytes)},
-		{Name: "x-overflow", Value: overflow},
-		{Name: "x-dead-letter-exchange", Value: optional(s.DeadLetter)},
-		{Name: "x-dead-letter-routing-key", Value: optional(s.DeadLetterKey)},
-		{Name: "x-expires", Value: optionalMillis(s.Expires)},
-		{Name: "x-delivery-limit", Value: optional(s.DeliveryLimit)},
-		{Name: "x-max-priority", Value: optional(s.MaxPriority)},
-		{Name: "x-queue-type", Value: optional(s.Type)},
-		{Name: "x-max-age", Value: optionalMillis(s.MaxAge)},
-		{Name: "x-single-active-consumer", Value: optional(s.SingleActive)},
-		{Name: "x-dispatch", Value: optional(s.Dispatch)},
-		{Name: "x-group-by", Value: optional(s.GroupBy)},
-		{Name: "x-durability", Value: optional((*string)(s.Durability))},
-		{Name: "x-dedupe", Value: optional(s.Dedupe)},
-	}
-}
-
-// OverflowNames are RabbitMQ's names for the overflow rules.
-var OverflowNames = []string{DropOldest: "drop-head", RejectNew: "reject-publish", RejectAndDeadLetter: "reject-publish-dlx"}
-
-func optional[T any](value *T) any {
-	if value == nil {
-		return nil
-	}
-	return *value
-}
-
-func optionalMillis(value *time.Duration) any {
-	if value == nil {
-		return nil
-	}
-	return value.Milliseconds()
-}
-
 // ValueOf gives an option, or its zero value if it is not set.
 func ValueOf[T any](option *T) (value T) {
 	if option != nil {
@@ -171,42 +127,9 @@ func ValueOf[T any](option *T) (value T) {
 	return value
 }
 
-// ReadQueueSpec reads a durable queue from a table with its name and AllOptions.
-func ReadQueueSpec(t props.Table) QueueSpec {
-	spec := QueueSpec{
-		Name: t.Text("name"), Durable: true, AutoDelete: t.Flag("auto-delete"),
-		MaxLength: props.Given[int64](t, "x-max-length"), MaxBytes: props.Given[int64](t, "x-max-length-bytes"),
-		DeadLetter: props.Given[string](t, "x-dead-letter-exchange"), DeadLetterKey: props.Given[string](t, "x-dead-letter-routing-key"),
-		MessageTTL: t.Millis("x-message-ttl"), Expires: t.Millis("x-expires"), MaxAge: t.Millis("x-max-age"),
-		DeliveryLimit: props.Given[int64](t, "x-delivery-limit"), MaxPriority: props.Given[int64](t, "x-max-priority"),
-		Type: props.Given[string](t, "x-queue-type"), SingleActive: props.Given[bool](t, "x-single-active-consumer"),
-		Dispatch: props.Given[string](t, "x-dispatch"), GroupBy: props.Given[string](t, "x-group-by"),
-		Durability: (*message.Durability)(props.Given[string](t, "x-durability")), Dedupe: props.Given[bool](t, "x-dedupe"),
-	}
-	if at := slices.Index(OverflowNames, t.Text("x-overflow")); at >= 0 {
-		spec.Overflow = new(Overflow(at))
-	}
-	return spec
-}
-
 // Declared is what the topology puts in one vhost of this site.
 type Declared struct {
 	Exchanges []ExchangeSpec
 	Queues    []QueueSpec
 	Bindings  []BindingSpec
-}
-
-var standardExchanges = map[string]string{
-	"amq.direct": Direct, "amq.fanout": Fanout, "amq.topic": Topic, "amq.headers": Headers, "amq.match": Headers,
-}
-
-// StandardExchanges names the exchanges that every vhost has.
-func StandardExchanges() []string { return slices.Sorted(maps.Keys(standardExchanges)) }
-
-// StandardType gives the type of an exchange that every vhost has, or "".
-func StandardType(name string) string { return standardExchanges[name] }
-
-// KnownType reports whether there is such a type of exchange.
-func KnownType(name string) bool {
-	return name == Direct || name == Fanout || name == Topic || name == Headers
 }

@@ -1,6 +1,10 @@
 package routing
 
-import "sync/atomic"
+import (
+	"sync/atomic"
+
+	"github.com/ferrymq/ferry/topology/match"
+)
 
 // Queue is whatever the owner of a Table keeps messages in. The table only points to it.
 type Queue interface {
@@ -56,8 +60,8 @@ type routes[Q Queue] struct {
 func NewTable[Q Queue](vhost string) *Table[Q] {
 	t := &Table[Q]{Exchanges: map[string]*Exchange[Q]{}, vhost: vhost}
 	t.current.Store(&Snapshot[Q]{})
-	for name, exchangeType := range standardExchanges {
-		t.PutExchange(ExchangeSpec{Name: name, Type: exchangeType, Durable: true})
+	for _, name := range match.StandardExchanges() {
+		t.PutExchange(ExchangeSpec{Name: name, Type: match.StandardType(name), Durable: true})
 	}
 	return t
 }

@@ -3,6 +3,7 @@
 package translate
 
 import (
+	"bytes"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
@@ -76,6 +77,16 @@ func ToJSON(value any) any {
 		return object
 	}
 	return value
+}
+
+// ParseTable reads a table from the text of a JSON object. No text gives an empty one.
+func ParseTable(text []byte) (props.Table, error) {
+	var object map[string]any
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	if decoder.UseNumber(); len(text) > 0 && decoder.Decode(&object) != nil {
+		return nil, fmt.Errorf("expected an object, got %.40s", text)
+	}
+	return TableFromJSON(object)
 }
 
 // TableFromJSON turns an object, decoded with UseNumber, into a table in the order of its names.

@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/ferrymq/ferry/topology/match"
 )
 
 const delayedType = "x-delayed-message"
@@ -56,7 +58,7 @@ func (d *declaration) omission() string {
 		return "Left out, as it is RabbitMQ's queue for an MQTT session or a STOMP subscription; its client starts afresh and must subscribe again"
 	case d.exclusive || d.temporary() && !d.needed:
 		return "Left to its clients to declare, as it is transient, exclusive, auto-delete or expiring"
-	case d.kind == exchangeKind && standardExchanges["amq."+d.routing()] != d.routing(), d.kind == exchangeKind && d.routing() == "":
+	case d.kind == exchangeKind && match.StandardType("amq."+d.routing()) != d.routing(), d.kind == exchangeKind && d.routing() == "":
 		return fmt.Sprintf("Left out, as Ferry has no exchanges of the type %q", cmp.Or(d.routing(), d.flavour))
 	case d.kind == queueKind && queueScopes[d.flavour] == "":
 		return fmt.Sprintf("Left out, as Ferry has no queues of the type %q", d.flavour)

@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/ferrymq/ferry/topology/match"
 )
 
 // link is one federation link: a downstream site draws an exchange or a queue from an upstream one.
@@ -31,7 +33,7 @@ type upstream struct {
 func (im *importer) followUpstreams() {
 	for _, s := range im.sites {
 		for _, p := range s.policies {
-			for name := range standardExchanges {
+			for _, name := range match.StandardExchanges() {
 				s.lookUp(resource{exchangeKind, p.vhost, name})
 			}
 		}

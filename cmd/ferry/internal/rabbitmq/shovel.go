@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/ferrymq/ferry/topology/match"
 )
 
 // rule is a shovel that one site defines.
@@ -115,7 +117,7 @@ func (r *rule) complete() (reason string) {
 			return siteMarkReason
 		}
 	}
-	if d := r.from.site.lookUp(r.from.resource); r.from.outside == nil && d != nil && (d.routing() == "fanout" || d.routing() == "headers") {
+	if d := r.from.site.lookUp(r.from.resource); r.from.outside == nil && d != nil && match.IgnoresKeys(d.routing()) {
 		r.from.key = nil
 	}
 	return ""

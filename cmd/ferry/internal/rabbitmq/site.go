@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/ferrymq/ferry/topology/match"
 )
 
 const (
@@ -16,10 +18,6 @@ const (
 	upstreamKind    = "federation-upstream"
 	upstreamSetKind = "federation-upstream-set"
 )
-
-var standardExchanges = map[string]string{
-	"amq.direct": "direct", "amq.fanout": "fanout", "amq.topic": "topic", "amq.headers": "headers", "amq.match": "headers",
-}
 
 // resource names anything that lives in a vhost.
 type resource struct{ kind, vhost, name string }
@@ -31,7 +29,7 @@ func (r resource) String() string {
 	return fmt.Sprintf("%s %q in vhost %q", r.kind, r.name, r.vhost)
 }
 
-func (r resource) standard() bool { return r.kind == exchangeKind && standardExchanges[r.name] != "" }
+func (r resource) standard() bool { return r.kind == exchangeKind && match.StandardType(r.name) != "" }
 
 func (r resource) compare(other resource) int {
 	return cmp.Or(cmp.Compare(r.kind, other.kind), cmp.Compare(r.vhost, other.vhost), cmp.Compare(r.name, other.name))
@@ -95,7 +93,7 @@ func (s *site) majorVersion() int {
 // lookUp also finds the standard exchanges, which exports leave out.
 func (s *site) lookUp(what resource) *declaration {
 	if s.declared[what] == nil && what.standard() {
-		s.declared[what] = &declaration{resource: what, flavour: standardExchanges[what.name], arguments: object{}}
+		s.declared[what] = &declaration{resource: what, flavour: match.StandardType(what.name), arguments: object{}}
 	}
 	return s.declared[what]
 }

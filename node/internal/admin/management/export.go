@@ -8,6 +8,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/topology"
+	"github.com/ferrymq/ferry/topology/match"
 )
 
 func definitionRoutes() []route {
@@ -48,7 +49,7 @@ func exportDefinitions(r *request) (any, error) {
 		}
 	}
 	for _, e := range r.site.Broker.ListExchanges(scope) {
-		if e.Spec.Name != "" && routing.StandardType(e.Spec.Name) == "" {
+		if e.Spec.Name != "" && match.StandardType(e.Spec.Name) == "" {
 			add("exchanges", exportExchange(e))
 		}
 	}

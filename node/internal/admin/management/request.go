@@ -154,12 +154,7 @@ func (t *table) UnmarshalJSON(text []byte) error {
 	if isEmpty(text) {
 		return nil
 	}
-	var fields object
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	if decoder.UseNumber(); decoder.Decode(&fields) != nil {
-		return fmt.Errorf("expected an object, got %.40s", text)
-	}
-	parsed, err := translate.TableFromJSON(fields)
+	parsed, err := translate.ParseTable(text)
 	*t = table(parsed)
 	return err
 }

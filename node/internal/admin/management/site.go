@@ -10,9 +10,9 @@ import (
 
 	"github.com/ferrymq/ferry/node/internal/auth"
 	"github.com/ferrymq/ferry/node/internal/broker"
-	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/node/internal/status"
 	"github.com/ferrymq/ferry/node/internal/translate"
+	"github.com/ferrymq/ferry/topology/match"
 )
 
 func siteRoutes() []route {
@@ -61,7 +61,7 @@ func overview(r *request) (any, error) {
 		consumers += q.Consumers
 	}
 	var types, listeners []object
-	for _, name := range []string{routing.Direct, routing.Fanout, routing.Headers, routing.Topic, delayedType} {
+	for _, name := range append(slices.Sorted(slices.Values(match.ExchangeTypes())), delayedType) {
 		types = append(types, object{"name": name, "enabled": true})
 	}
 	for _, each := range r.listeners() {

@@ -11,8 +11,8 @@ import (
 	"sync"
 
 	"github.com/ferrymq/ferry/node/internal/broker"
-	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/topology"
+	"github.com/ferrymq/ferry/topology/match"
 )
 
 // Graph is one version of the topology, as one site sees it. Its tables are made when first needed.
@@ -93,7 +93,7 @@ func (g *Graph) SharedHere(queue Resource) *topology.SharedQueue { return g.Shar
 func (g *Graph) Exchanges() []Resource {
 	exchanges := slices.Collect(maps.Keys(g.View(g.here).Types))
 	for _, vhost := range g.Config.Vhosts {
-		for _, name := range routing.StandardExchanges() {
+		for _, name := range match.StandardExchanges() {
 			exchanges = append(exchanges, Resource{vhost, name})
 		}
 	}

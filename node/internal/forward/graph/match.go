@@ -5,7 +5,6 @@ import (
 
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/props"
-	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/topology"
 	"github.com/ferrymq/ferry/topology/match"
 )
@@ -48,13 +47,7 @@ func (f *LazyFields) Field(name string) any {
 
 // ShovelTakes reports whether a shovel from an exchange of the given type takes the message.
 func ShovelTakes(rule *topology.Shovel, exchangeType string, plan *broker.Plan) bool {
-	switch {
-	case rule.FromAll:
-		return true
-	case exchangeType == routing.Topic:
-		return plan.AnyKey(func(key string) bool { return match.Topic(rule.FromKey, key) })
-	}
-	return exchangeType != routing.Direct || plan.AnyKey(func(key string) bool { return key == rule.FromKey })
+	return rule.FromAll || plan.AnyKey(func(key string) bool { return match.Key(exchangeType, rule.FromKey, key) })
 }
 
 // TakesPart reports whether a site is one of those that share a queue.

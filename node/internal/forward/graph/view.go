@@ -7,6 +7,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/topology"
+	"github.com/ferrymq/ferry/topology/match"
 )
 
 // View is what the topology declares at one site, by exchange.
@@ -67,7 +68,7 @@ func newView(part *topology.SiteConfig) *View {
 
 // TypeOf gives the type of an exchange, or "" if the site has none of that name.
 func (v *View) TypeOf(exchange Resource) string {
-	return cmp.Or(v.Types[exchange], routing.StandardType(exchange.Name))
+	return cmp.Or(v.Types[exchange], match.StandardType(exchange.Name))
 }
 
 // BindingSet is some of the bindings of one exchange at another site. A nil set is empty.

@@ -57,7 +57,7 @@ func (s *Server) serve(conn *frontend.Conn) {
 	if conn.ShuttingDown() && !errors.Is(err, errClientClosed) {
 		err, c.method = wire.Errorf(wire.ConnectionForced, "%v", frontend.ErrShutdown), 0
 	} else if refusal(err) != nil || errors.Is(err, os.ErrDeadlineExceeded) {
-		s.options.Logger.Warn("closing an AMQP connection", "client", conn.Socket.RemoteAddr().String(), "reason", err)
+		s.Logger.Warn("closing an AMQP connection", "client", conn.Socket.RemoteAddr().String(), "reason", err)
 	}
 	c.sayGoodbye(err)
 }

@@ -31,9 +31,6 @@ type Server struct {
 
 // New returns a server with no listeners yet.
 func New(gate *auth.Gate, options Options) *Server {
-	if options.Logger == nil {
-		options.Logger = slog.New(slog.DiscardHandler)
-	}
 	s := &Server{gate: gate, options: options}
 	s.Server = frontend.NewServer(frontend.Protocol{Name: "amqp", Buffers: inputBuffers, Serve: s.serve}, options.Logger)
 	return s

@@ -148,13 +148,7 @@ func parseTable(text json.RawMessage) (props.Table, error) {
 	if len(text) > maxTableJSONBytes {
 		return nil, fmt.Errorf("it takes %d bytes, and the limit is %d", len(text), maxTableJSONBytes)
 	}
-	var object map[string]any
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.UseNumber()
-	if len(text) > 0 && decoder.Decode(&object) != nil {
-		return nil, fmt.Errorf("expected an object, got %.40s", text)
-	}
-	return translate.TableFromJSON(object)
+	return translate.ParseTable(text)
 }
 
 func (d *draft) inherit(outer *draft) {

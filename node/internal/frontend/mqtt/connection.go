@@ -84,7 +84,7 @@ func (s *Server) serve(conn *frontend.Conn) {
 		if c.client == nil { // a client that has not logged in must not be able to fill the log
 			level = slog.LevelDebug
 		}
-		s.options.Logger.Log(c.ctx, level, "closing an MQTT connection", "client", c.clientID, "from", conn.Socket.RemoteAddr(), "reason", refusal.Text)
+		s.Logger.Log(c.ctx, level, "closing an MQTT connection", "client", c.clientID, "from", conn.Socket.RemoteAddr(), "reason", refusal.Text)
 		conn.Linger()
 	}
 }

@@ -40,7 +40,6 @@ type Server struct {
 
 // New returns a server with no listener yet.
 func New(gate *auth.Gate, sessions *broker.Sessions, options Options) *Server {
-	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	options.Exchange = cmp.Or(options.Exchange, defaultExchange)
 	s := &Server{gate: gate, sessions: sessions, options: options}
 	s.Server = frontend.NewServer(frontend.Protocol{Name: "mqtt", Buffers: inputBuffers, Serve: s.serve}, options.Logger)

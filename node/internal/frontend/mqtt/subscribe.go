@@ -117,7 +117,7 @@ func (r *reader) resumeSubscriptions() error {
 		}
 		r.session.Unsubscribe(stored.Name)
 		r.lostSubscription = true
-		r.server.options.Logger.Warn("an MQTT session has lost a subscription", "client", r.clientID, "filter", stored.Name, "error", err)
+		r.server.Logger.Warn("an MQTT session has lost a subscription", "client", r.clientID, "filter", stored.Name, "error", err)
 	}
 	return nil
 }

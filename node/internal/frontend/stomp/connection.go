@@ -53,7 +53,7 @@ func (s *Server) serve(conn *frontend.Conn) {
 	}
 	if refused := refusalOf(err); refused != nil {
 		if !conn.ShuttingDown() {
-			s.options.Logger.Warn("closing a STOMP connection", "client", conn.Socket.RemoteAddr().String(), "reason", refused.Error())
+			s.Logger.Warn("closing a STOMP connection", "client", conn.Socket.RemoteAddr().String(), "reason", refused.Error())
 		}
 		c.sayGoodbye(refused.frame())
 	} else if receipt != nil && errors.Is(err, errDisconnect) {
