@@ -10,6 +10,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"iter"
 	"log/slog"
 	"net"
 	"sync"
@@ -49,6 +50,9 @@ type Config struct {
 
 	// Receiver takes the messages that leave this site's lanes.
 	Receiver Receiver
+	// Prepare may do the part of the Receiver's work on a link's batch that needs no lock, and leave a note for each message.
+	// That comes back as the Prepared of any that is delivered, until done is called. Links call it concurrently. It may be nil.
+	Prepare func(deliveries iter.Seq2[Delivery, *any]) (done func())
 
 	// These run inside a store transaction.
 
@@ -116,7 +120,7 @@ func Join(config Config) (*Member, error) {
 	m.history = lanes.NewHistory(m.engine)
 	m.traffic = traffic.New(traffic.Config{
 		Site: m.site, Store: m.store, Engine: m.engine, Logger: m.logger, Wake: pump, Active: wake.NewSignal(),
-		Linked: config.OnLink, Changed: config.OnChange, Land: m.landProbe,
+		Linked: config.OnLink, Changed: config.OnChange, Land: m.landProbe, Prepare: config.Prepare,
 	})
 	declared, _ := current.Topology.Site(m.site)
 	if m.conn, err = config.Listen(declared); err != nil {

@@ -25,7 +25,7 @@ func (n *service) join() (err error) {
 		Dir: n.config.Dir, Store: n.store, Broker: n.broker, Logger: n.config.Logger, Dial: n.config.Network.Dial, Park: n.forwarder.ParkReturned,
 	})
 	n.member, err = federation.Join(federation.Config{
-		Dir: n.config.Dir, Store: n.store, Logger: n.config.Logger, Receiver: n.forwarder,
+		Dir: n.config.Dir, Store: n.store, Logger: n.config.Logger, Receiver: n.forwarder, Prepare: n.forwarder.Prepare,
 		OnTopology: n.adopt, OnChange: n.forwarder.LanesChanged, OnLink: n.forwarder.Linked, RoomBytes: n.broker.RoomBytes,
 		Listen: n.listenForLinks, Resolve: n.config.Network.Resolve, Advertise: n.config.Advertise,
 		ListenTCP: n.listenForTCPLinks, DialTCP: n.config.Network.DialLink,

@@ -27,6 +27,8 @@ type Delivery struct {
 	Via     []string      // the relays that it passed
 	Payload []byte        // valid only during the call
 	Born    time.Duration // on this store's age clock
+
+	Prepared any // what the receiver made of it before the lock was taken, or nil
 }
 
 // Config connects an engine to its site. The functions run inside a transaction.

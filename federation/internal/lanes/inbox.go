@@ -152,7 +152,7 @@ func (p *epoch) moveTo(position, delivered uint64) {
 // It reports false if the piece cannot be taken now, so that the neighbour must send it again.
 func (e *Engine) takePiece(tx *store.Tx, here *epoch, position uint64, batch *wire.Batch, index int, now time.Duration) bool {
 	piece := batch.Pieces[index]
-	delivery := Delivery{Origin: batch.Origin, Lane: batch.Lane, To: e.config.Site, Via: batch.Via, Payload: piece.Data, Born: now - piece.Age}
+	delivery := Delivery{Origin: batch.Origin, Lane: batch.Lane, To: e.config.Site, Via: batch.Via, Payload: piece.Data, Born: now - piece.Age, Prepared: piece.Prepared}
 	damaged := len(piece.Data) == 0
 	if !piece.Continues() && here.position%wire.Stride != 0 {
 		here.dropParts(tx) // the rest of that message was skipped

@@ -165,6 +165,10 @@ func (s *session) receiveBatch(content []byte) error {
 	if err != nil {
 		return fmt.Errorf("a batch from %s is malformed: %w", s.peer, err)
 	}
+	if s.Prepare != nil {
+		done := s.Prepare(lanes.Arrivals(s.Site, &s.arriving))
+		defer done()
+	}
 	for ctx, hadRoom := s.link.Context(), false; !hadRoom || errors.Is(err, lanes.ErrUnfinished); {
 		if err := s.Store.WaitHeadroom(ctx); err != nil {
 			return err

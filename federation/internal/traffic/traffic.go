@@ -36,6 +36,9 @@ type Config struct {
 	Changed func(tx *store.Tx)
 	// Land says what would become of a trace's probe that leaves its lane here.
 	Land func(tx *store.Tx, delivery lanes.Delivery) (finding json.RawMessage, onward []trace.Launch)
+
+	// Prepare alone runs with no lock, before a batch is received. It may be nil.
+	Prepare func(deliveries iter.Seq2[lanes.Delivery, *any]) (done func())
 }
 
 // Driver moves one site's lanes over its links. The methods that describe a link must be called inside a transaction.

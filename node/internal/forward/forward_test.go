@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"net"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/ferrymq/ferry/federation"
@@ -68,8 +69,17 @@ func TestRoutingAllocatesNothingPerMessage(t *testing.T) {
 				msg.Path = message.AppendNames(nil, "a", "b")
 			}
 			delivery := federation.Delivery{Origin: "b", Lane: network.SiteConfig("b").Lanes[0].Name, Payload: append(msg.AppendHeader(nil), msg.Body...)}
+			arriving := slices.Repeat([]federation.Delivery{delivery}, count)
 			for what, run := range map[string]func(){
 				"publishes": func() { must(session.Publish(t.Context(), batch, broker.PublishOptions{})) },
+				"prepared arrivals": func() {
+					defer prepare(b, arriving)()
+					log.Update(func(tx *store.Tx) {
+						for _, each := range arriving {
+							b.Deliver(tx, each)
+						}
+					})
+				},
 				"arrivals": func() {
 					log.Update(func(tx *store.Tx) {
 						for range count {

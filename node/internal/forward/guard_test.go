@@ -49,6 +49,7 @@ type hub struct {
 	t      testing.TB
 	dir    string
 	member *federation.Member
+	taken  *header.Arrival // the last that takes gave it
 }
 
 func (h *hub) parse(source string) *topology.Topology {
@@ -72,7 +73,7 @@ func (h *hub) run(site string, socket net.PacketConn, dials net.Addr) *hub {
 	core := must(broker.New(log, logger))
 	h.Forwarder = New(log, core, logger)
 	h.member = must(federation.Join(federation.Config{
-		Dir: filepath.Join(h.dir, site), Store: log, Receiver: h.Forwarder, OnTopology: h.Adopt, OnChange: h.LanesChanged, OnLink: h.Linked,
+		Dir: filepath.Join(h.dir, site), Store: log, Receiver: h.Forwarder, Prepare: h.Prepare, OnTopology: h.Adopt, OnChange: h.LanesChanged, OnLink: h.Linked,
 		Listen:  func(topology.Site) (net.PacketConn, error) { return socket, nil },
 		Resolve: func(context.Context, string) ([]net.Addr, error) { return []net.Addr{dials}, nil },
 	}))
@@ -102,9 +103,14 @@ func (h *hub) takes(lane string, hdr header.Header, msg message.Message) (taken 
 		}
 		return refused, queued
 	}
+	batch := []federation.Delivery{{Origin: "edge", Lane: lane, Payload: append(msg.AppendHeader(nil), msg.Body...)}}
+	defer prepare(h.Forwarder, batch)()
+	if h.taken, _ = batch[0].Prepared.(*header.Arrival); h.taken == nil {
+		h.taken = &h.arrival
+	}
 	h.here.Store.Update(func(tx *store.Tx) {
 		refused, queued := count(tx)
-		h.Deliver(tx, federation.Delivery{Origin: "edge", Lane: lane, Payload: append(msg.AppendHeader(nil), msg.Body...)})
+		h.Deliver(tx, batch[0])
 		refusedNow, queuedNow := count(tx)
 		if taken = refusedNow == refused; !taken && queuedNow != queued {
 			h.t.Errorf("a refused message on lane %q was queued", lane)
@@ -178,7 +184,7 @@ func TestSiteNamesNoImpossibleOrigin(t *testing.T) {
 	h := startHub(t, strings.Replace(guarded, `across = ["hub", "edge"]`, `across = ["hub", "other"]`, 1))
 	h.takes("sales", header.Header{}, message.Message{Exchange: "sales", Key: "sale.edge.1", Path: message.AppendNames(nil, "other")})
 	h.here.Store.Update(func(*store.Tx) {
-		if path := message.Names(h.arrival.Path); !slices.Equal(path, []string{"edge", "hub"}) {
+		if path := message.Names(h.taken.Path); !slices.Equal(path, []string{"edge", "hub"}) {
 			t.Errorf("the path is %v", path)
 		}
 	})

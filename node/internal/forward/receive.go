@@ -26,16 +26,21 @@ func (f *Forwarder) Deliver(tx *store.Tx, delivery federation.Delivery) bool {
 // take reports whether the lane may move past a message. One that is parked or dropped counts as taken,
 // since the lane would otherwise offer it for ever.
 func (f *Forwarder) take(tx *store.Tx, delivery federation.Delivery) bool {
-	a := &f.arrival
-	if err := a.Decode(delivery); err != nil {
-		return f.parkUnreadable(tx, delivery, err)
+	a, prepared := delivery.Prepared.(*header.Arrival)
+	if prepared = prepared && a.AdmittedBy == f.here.Graph; prepared {
+		a.Delivery = delivery
+	} else {
+		a = &f.arrival
+		if err := a.Decode(delivery); err != nil {
+			return f.parkUnreadable(tx, delivery, err)
+		}
 	}
 	if delivery.Lane == federation.SignalLane {
 		f.hear(tx, delivery.Origin, &a.Message)
 		return true
 	}
 	if delivery.Origin != f.here.Name {
-		if !f.guard.Admits(tx, a) {
+		if !prepared && !f.guard.Admits(tx, a) {
 			return f.guard.Refuse(tx, a)
 		}
 		f.stampPath(tx, a)

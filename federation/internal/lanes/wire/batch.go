@@ -55,6 +55,8 @@ type Piece struct {
 	Mark uint64 // see NewMark
 	Age  time.Duration
 	Data []byte // empty if the origin's copy is damaged
+
+	Prepared any // the receiver's own note, which is never sent
 }
 
 // saltBits is how many bits of a mark are random.
