@@ -3,4 +3,4 @@ package federation
 import "github.com/ferrymq/ferry/store"
 
 // HeldBytes is what this site holds on one of its own lanes, counted once for each destination.
-func (l Lanes) HeldBytes(_ *store.Tx, lane string) int64 { return l.engine.HeldBytes(lane) }
+func (l Lanes) HeldBytes(_ *store.Tx, lane string) int64 { return l.engine.Origin.HeldBytes(lane) }

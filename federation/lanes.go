@@ -57,17 +57,17 @@ func (l Lanes) Earlier() iter.Seq[*topology.Topology] { return l.earlier }
 // Offer reports whether the lane has room for a message of that many bytes. If
 // not, it gives the lane's overflow rule, and Config.OnChange follows when there is room.
 func (l Lanes) Offer(_ *store.Tx, lane string, to []string, key string, bytes int) (ok bool, rule topology.Overflow) {
-	return l.engine.Offer(lane, to, key, bytes)
+	return l.engine.Origin.Offer(lane, to, key, bytes)
 }
 
 // CountRejected records that a message was refused to its publisher.
 func (l Lanes) CountRejected(tx *store.Tx, lane string, to []string) {
-	l.engine.CountRejected(tx, lane, to)
+	l.engine.Origin.CountRejected(tx, lane, to)
 }
 
 // Send puts a body of at most 256 MiB on a lane, whatever Offer said.
 func (l Lanes) Send(tx *store.Tx, lane string, to []string, key string, body store.Body, born time.Duration) {
-	l.engine.Send(tx, lane, to, key, body, born)
+	l.engine.Origin.Send(tx, lane, to, key, body, born)
 }
 
 // Retry says that a delivery which the receiver declined may now succeed.

@@ -153,7 +153,7 @@ func (m *Member) Close() error {
 	err := m.mesh.Close()
 	m.stop()
 	m.running.Wait()
-	m.store.Update(m.engine.Seal)
+	m.store.Update(m.engine.Origin.Seal)
 	_ = m.conn.Close()
 	return err
 }

@@ -22,7 +22,7 @@ const (
 
 // admits reports whether this site may keep records of a lane.
 func (e *Engine) admits(key laneKey) bool {
-	if e.network.Knows == nil || e.inboxes[key] != nil || e.network.Knows(key.origin, key.lane) {
+	if e.network.Knows == nil || e.Inboxes.byLane[key] != nil || e.network.Knows(key.origin, key.lane) {
 		return true
 	}
 	if e.strange == nil {
@@ -51,10 +51,10 @@ func (e *Engine) findStrangeLanes() {
 			e.strange[key] = true
 		}
 	}
-	for key := range e.inboxes {
+	for key := range e.Inboxes.byLane {
 		note(key)
 	}
-	for key := range e.relayed {
+	for key := range e.relay.outboxes {
 		note(key.laneKey)
 	}
 }
@@ -62,7 +62,7 @@ func (e *Engine) findStrangeLanes() {
 func (f *flow) finished() bool { return f.floor.Position >= f.top }
 
 // makeRoomForEpoch reports whether a relay's outbox can take another flow.
-func (e *Engine) makeRoomForEpoch(tx *store.Tx, box *outbox) bool {
+func (r *relay) makeRoomForEpoch(tx *store.Tx, box *outbox) bool {
 	finished := slices.DeleteFunc(slices.Clone(box.flows), func(f *flow) bool { return !f.finished() })
 	if len(box.flows)-len(finished) >= maxRelayedEpochs {
 		return false
@@ -70,7 +70,7 @@ func (e *Engine) makeRoomForEpoch(tx *store.Tx, box *outbox) bool {
 	excess := max(len(finished)-maxRelayedEpochs, 0)
 	unwatched := slices.DeleteFunc(finished[excess:], func(f *flow) bool { return len(f.inboundFlows) > 0 })
 	for _, f := range slices.Concat(finished[:excess], unwatched[:max(len(unwatched)-keptFinishedFlows, 0)]) {
-		e.removeFlow(tx, f)
+		r.engine.removeFlow(tx, f)
 	}
 	return true
 }

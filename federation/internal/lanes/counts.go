@@ -45,8 +45,8 @@ type EpochCount struct {
 func (e *Engine) Epoch() uint64 { return e.config.Epoch }
 
 // History gives the latest epochs of a lane that starts here, and the settings that have skipped its messages.
-func (e *Engine) History(tx *store.Tx, lane, to string) (latest []EpochCount, skippedBy []string) {
-	box := e.findOutbox(OutboxID{Lane: lane, To: to})
+func (o *Origin) History(tx *store.Tx, lane, to string) (latest []EpochCount, skippedBy []string) {
+	box := o.engine.findOutbox(OutboxID{Lane: lane, To: to})
 	if box == nil {
 		return nil, nil
 	}
@@ -81,8 +81,8 @@ type Tally struct {
 }
 
 // Tally counts the epochs that an origin has named, its current one, and those that led up to them.
-func (e *Engine) Tally(origin, lane string, current uint64, latest []EpochCount) (t Tally) {
-	in := e.inboxes[laneKey{origin, lane}]
+func (d *Inboxes) Tally(origin, lane string, current uint64, latest []EpochCount) (t Tally) {
+	in := d.byLane[laneKey{origin, lane}]
 	if in == nil {
 		return t
 	}

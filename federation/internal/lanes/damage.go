@@ -23,7 +23,7 @@ var errDamagedAtOrigin = errors.New("the origin's copy of the message was damage
 func (e *Engine) spoil(tx *store.Tx, f *flow, position uint64) bool {
 	end := messageEnd(position)
 	if !f.isOwn() {
-		e.refetch(tx, f, max(end-wire.Stride, f.floor.Position))
+		e.relay.refetch(tx, f, max(end-wire.Stride, f.floor.Position))
 		return false
 	}
 	if f.spoiled == nil {
@@ -40,14 +40,14 @@ func (f *flow) spoiledMessages() int64 {
 }
 
 // refetch forgets what a relay holds above a position, and asks its senders for that again.
-func (e *Engine) refetch(tx *store.Tx, f *flow, keep uint64) {
+func (r *relay) refetch(tx *store.Tx, f *flow, keep uint64) {
 	before := f.list.Bytes()
 	for entry, ok := tx.Next(f.list, keep); ok; entry, ok = tx.Next(f.list, entry.Key) {
 		if tx.Remove(f.list, entry.Key); entry.Key%wire.Stride != 0 {
 			f.leading--
 		}
 	}
-	e.relayedBytes -= before - f.list.Bytes()
+	r.heldBytes -= before - f.list.Bytes()
 	f.top, f.written = keep, keep
 	f.save(tx)
 	for _, g := range f.inboundFlows {
@@ -56,9 +56,9 @@ func (e *Engine) refetch(tx *store.Tx, f *flow, keep uint64) {
 			g.changed()
 		}
 	}
-	if e.relayFull {
-		e.relayFull = false
-		e.Retry(tx)
+	if r.full {
+		r.full = false
+		r.engine.Retry(tx)
 	}
 }
 
@@ -91,7 +91,7 @@ func (e *Engine) mend(tx *store.Tx) {
 			f.fillHoles(tx)
 		default:
 			tx.Trim(f.list, f.floor.Position)
-			e.refetch(tx, f, f.floor.Position) // it may have holes
+			e.relay.refetch(tx, f, f.floor.Position) // it may have holes
 			f.leading = 0
 			f.save(tx)
 		}
@@ -104,8 +104,8 @@ func (e *Engine) mend(tx *store.Tx) {
 	if !tx.Incomplete() {
 		return
 	}
-	e.relayedBytes = 0
-	for _, in := range e.inboxes {
+	e.relay.heldBytes = 0
+	for _, in := range e.Inboxes.byLane {
 		for _, p := range in.epochs {
 			if p.position%wire.Stride != 0 {
 				p.rewind(tx)

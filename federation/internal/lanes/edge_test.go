@@ -52,7 +52,7 @@ func TestReplacedValuesTakeNoRoomFromOtherKeys(t *testing.T) {
 			w.publish("a", "lane", "quiet", 100, "d")
 			w.publishMany(20, "a", "lane", "d")
 			w.update("a", func(_ *store.Tx, e *Engine) {
-				ok, _ := e.Offer("lane", []string{"d"}, "third", 100)
+				ok, _ := e.Origin.Offer("lane", []string{"d"}, "third", 100)
 				equal(w.t, "room for a third key", ok, true)
 			})
 			w.path("a", "d")
@@ -77,7 +77,7 @@ func TestNewTopologyDoesNotReadAConflatedBacklogAgain(t *testing.T) {
 func TestBacklogIsNotFullOnceItsLimitIsLifted(t *testing.T) {
 	inWorld(t, fourSites, backlogRule(topology.Backlog{MaxBytes: 150}), func(w *world) {
 		w.publishMany(1, "a", "lane", "d")
-		w.update("a", func(_ *store.Tx, e *Engine) { e.Offer("lane", []string{"d"}, "key", 100) })
+		w.update("a", func(_ *store.Tx, e *Engine) { e.Origin.Offer("lane", []string{"d"}, "key", 100) })
 		equal(w.t, "full under the limit", w.holding("a", "a", "lane", "d").Full, true)
 		w.adopt("a", Network{Relays: fourSites})
 		w.sync()

@@ -80,50 +80,41 @@ type Route struct {
 	Cost int
 }
 
-// Engine holds every lane that starts at, passes through or ends at one site.
+// Engine holds every lane that starts at, passes through or ends at one site. It owns the links, the routes, and
+// how far each flow has been sent. What is held, and why, belongs to the part that plays each role.
 type Engine struct {
-	config  Config
+	Origin  *Origin
+	Inboxes *Inboxes
+	relay   *relay
+
+	config  *Config
 	network Network
 	routes  map[string]Route
 
-	own     map[string]*lane // by name
 	flows   map[flowKey]*flow
-	relayed map[outboxKey]*outbox
-	inboxes map[laneKey]*inbox
 	links   map[string]*link
 	strange map[laneKey]bool // found when first needed
 
-	relayedBytes int64
-	room         store.RoomWaiter
-	relayFull    bool
-	relayBytes   int64 // the most that it relays, as of measuredAt
-	measuredAt   time.Duration
-	attempts     uint64
-	unsynced     []*flow  // appended to in this transaction
-	replaced     []extent // in this transaction
-	cut          cutMessage
-	salt         uint64 // of the marks given in this transaction, or 0
-	local        map[*outbox]struct{}
-	expiries     expiries
-	checkAt      time.Duration // 0: none
+	room     store.RoomWaiter
+	attempts uint64
+	checkAt  time.Duration // 0: none
 }
 
 // New loads the lanes that the store holds. SetNetwork comes next.
 func New(tx *store.Tx, config Config) (*Engine, error) {
-	e := &Engine{
-		config: config, relayBytes: config.RelayBytes,
-		own: map[string]*lane{}, flows: map[flowKey]*flow{}, relayed: map[outboxKey]*outbox{},
-		inboxes: map[laneKey]*inbox{}, links: map[string]*link{}, local: map[*outbox]struct{}{},
-	}
+	e := &Engine{config: &config, flows: map[flowKey]*flow{}, links: map[string]*link{}}
+	e.Origin = &Origin{engine: e, config: e.config, lanes: map[string]*lane{}, local: map[*outbox]struct{}{}}
+	e.Inboxes = &Inboxes{engine: e, config: e.config, byLane: map[laneKey]*inbox{}}
+	e.relay = &relay{engine: e, config: e.config, outboxes: map[outboxKey]*outbox{}, limitBytes: config.RelayBytes}
 	e.room.Wake = e.Retry
-	tx.OnEnd(e.releaseAfterSync)
+	tx.OnEnd(e.Origin.releaseAfterSync)
 	return e, e.load(tx)
 }
 
 // SetNetwork applies a topology version.
 func (e *Engine) SetNetwork(tx *store.Tx, network Network) {
 	e.network, e.strange = network, nil
-	for _, each := range e.own {
+	for _, each := range e.Origin.lanes {
 		before := each.rule.Backlog
 		each.rule = network.Rules[each.name]
 		for _, box := range each.outboxes {
@@ -134,16 +125,16 @@ func (e *Engine) SetNetwork(tx *store.Tx, network Network) {
 			for _, f := range box.flows {
 				f.priority = each.rule.Priority
 			}
-			e.noteLocalWork(box)
-			e.scheduleExpiry(box, tx.Now())
+			e.Origin.noteLocalWork(box)
+			e.Origin.scheduleExpiry(box, tx.Now())
 		}
 	}
-	for key, box := range e.relayed {
+	for key, box := range e.relay.outboxes {
 		if !e.mayRelay(key.to) {
 			for _, f := range slices.Clone(box.flows) {
 				e.removeFlow(tx, f)
 			}
-			delete(e.relayed, key)
+			delete(e.relay.outboxes, key)
 		}
 	}
 	e.attachAll(tx)
@@ -162,7 +153,7 @@ func (e *Engine) mayRelay(to string) bool { return e.network.Relays[e.config.Sit
 func (e *Engine) SetRoutes(tx *store.Tx, routes map[string]Route) {
 	e.routes = routes
 	e.attachAll(tx)
-	if len(e.local) > 0 {
+	if len(e.Origin.local) > 0 {
 		e.config.Wake()
 	}
 }
@@ -184,7 +175,7 @@ func (e *Engine) Retry(*store.Tx) {
 		}
 		clear(l.waiting)
 	}
-	if len(e.local) > 0 {
+	if len(e.Origin.local) > 0 {
 		e.config.Wake()
 	}
 }

@@ -175,7 +175,7 @@ func TestOnlyARelaySpeaksForOthers(t *testing.T) {
 func TestLimitRefusesUntilThereIsRoom(t *testing.T) {
 	inWorld(t, fourSites, map[string]Rule{"lane": {Backlog: topology.Backlog{MaxBytes: 350, Overflow: topology.Reject}}}, func(w *world) {
 		offer := func(size int) (ok bool) {
-			w.update("a", func(_ *store.Tx, e *Engine) { ok, _ = e.Offer("lane", []string{"d"}, "key", size) })
+			w.update("a", func(_ *store.Tx, e *Engine) { ok, _ = e.Origin.Offer("lane", []string{"d"}, "key", size) })
 			return ok
 		}
 		equal(w.t, "one message above the limit, alone", offer(1000), true)

@@ -52,21 +52,21 @@ func (h *expiries) add(box *outbox, at time.Duration) {
 	}
 }
 
-func (e *Engine) scheduleExpiry(box *outbox, at time.Duration) {
-	before := e.expiries.next()
-	if e.expiries.add(box, at); e.expiries.next() != before {
-		e.config.Wake()
+func (o *Origin) scheduleExpiry(box *outbox, at time.Duration) {
+	before := o.expiries.next()
+	if o.expiries.add(box, at); o.expiries.next() != before {
+		o.config.Wake()
 	}
 }
 
 // expire skips what is older than its lane allows, and catches up on rules that are new.
-func (e *Engine) expire(tx *store.Tx) {
+func (o *Origin) expire(tx *store.Tx) {
 	now := tx.Now()
-	for budget := skipsPerStep; budget > 0 && len(e.expiries) > 0 && e.expiries.next() <= now; {
-		box := heap.Pop(&e.expiries).(*outbox)
+	for budget := skipsPerStep; budget > 0 && len(o.expiries) > 0 && o.expiries.next() <= now; {
+		box := heap.Pop(&o.expiries).(*outbox)
 		limit := box.lane.rule.Backlog
 		if limit.KeepLatest && box.latest == nil {
-			e.indexSubjects(tx, box)
+			o.indexSubjects(tx, box)
 		}
 		var removed removals
 		for limit.MaxAge > 0 {
@@ -75,15 +75,15 @@ func (e *Engine) expire(tx *store.Tx) {
 				break
 			}
 			if deadline := entry.Born + limit.MaxAge; deadline > now || budget == 0 {
-				e.expiries.add(box, max(deadline, now))
+				o.expiries.add(box, max(deadline, now))
 				break
 			}
 			budget--
-			e.announceDrop(tx, holder, messageEnd(entry.Key))
+			o.announceDrop(tx, holder, messageEnd(entry.Key))
 			removed.trim(tx, holder, messageEnd(entry.Key), skipForAge)
 		}
 		box.addRemovals(tx, removed)
-		e.shrank(tx, box)
-		e.noteLocalWork(box)
+		o.shrank(tx, box)
+		o.noteLocalWork(box)
 	}
 }

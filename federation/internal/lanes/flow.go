@@ -137,7 +137,7 @@ func (e *Engine) addFlow(tx *store.Tx, box *outbox, epoch uint64) *flow {
 
 func (e *Engine) removeFlow(tx *store.Tx, f *flow) {
 	if !f.isOwn() {
-		e.relayedBytes -= f.list.Bytes()
+		e.relay.heldBytes -= f.list.Bytes()
 	}
 	for _, g := range f.inboundFlows {
 		g.link.dismiss(g)
@@ -173,7 +173,7 @@ func (e *Engine) acknowledge(tx *store.Tx, f *flow, acked wire.Progress) {
 		return
 	}
 	if !f.isOwn() && e.isForked(tx, f, acked) {
-		e.restartFromFloor(tx, f) // nothing of the other history may follow what the destination has
+		e.relay.restartFromFloor(tx, f) // nothing of the other history may follow what the destination has
 	}
 	maps.DeleteFunc(f.skippedTags, func(position, _ uint64) bool { return position <= acked.Position })
 	if f.leading > 0 {
@@ -196,12 +196,12 @@ func (e *Engine) acknowledge(tx *store.Tx, f *flow, acked wire.Progress) {
 		sibling.schedule()
 	}
 	if f.isOwn() {
-		e.shrank(tx, f.box)
+		e.Origin.shrank(tx, f.box)
 		return
 	}
-	e.relayedBytes -= before - f.list.Bytes()
-	if e.relayFull && (!f.canShrink() || e.relayRoom(f) >= min(windowBytes, e.relayBytes/8)) {
-		e.relayFull = false
+	e.relay.heldBytes -= before - f.list.Bytes()
+	if e.relay.full && (!f.canShrink() || e.relay.room(f) >= min(windowBytes, e.relay.limitBytes/8)) {
+		e.relay.full = false
 		e.Retry(tx)
 	}
 }

@@ -71,9 +71,9 @@ func (e *Engine) isForked(tx *store.Tx, f *flow, acked wire.Progress) bool {
 }
 
 // Seal records that this epoch's flows end where they are. Call it once nothing more will be sent.
-func (e *Engine) Seal(tx *store.Tx) {
-	for _, f := range e.flows {
-		if f.isOwn() && f.Epoch == e.config.Epoch && f.floor.Position < f.written {
+func (o *Origin) Seal(tx *store.Tx) {
+	for _, f := range o.engine.flows {
+		if f.isOwn() && f.Epoch == o.config.Epoch && f.floor.Position < f.written {
 			f.sealed = true
 			f.save(tx)
 		}
@@ -82,21 +82,21 @@ func (e *Engine) Seal(tx *store.Tx) {
 
 // fork gives what a flow still holds a new epoch. The list keeps its name and its keys, so the size of the backlog
 // does not matter. Nobody knows at which message the two histories parted, so the older ones may arrive twice.
-func (e *Engine) fork(tx *store.Tx, f *flow) {
-	e.config.Logger.Warn("a destination has messages that this node did not send: it was copied or turned back while it ran",
+func (o *Origin) fork(tx *store.Tx, f *flow) {
+	o.config.Logger.Warn("a destination has messages that this node did not send: it was copied or turned back while it ran",
 		"lane", f.Lane, "to", f.to, "sent_again", f.messages())
-	if f.Epoch == e.config.Epoch {
-		e.Seal(tx)
-		e.config.Epoch = NewEpoch()
+	if f.Epoch == o.config.Epoch {
+		o.Seal(tx)
+		o.config.Epoch = NewEpoch()
 	}
 	for _, g := range f.inboundFlows {
 		g.link.dismiss(g)
 	}
-	e.detach(f)
+	o.engine.detach(f)
 	if f.floor.Position > f.base.Position {
 		f.previous = wire.Ending{Epoch: f.Epoch, Position: f.floor.Position - f.base.Position}
 	}
-	e.rename(f, NewEpoch())
+	o.engine.rename(f, NewEpoch())
 	f.inboundFlows, f.base, f.offered, f.sealed = nil, f.floor, f.floor.Position, false
 	f.box.forkedAt = max(tx.Now(), 1)
 	f.save(tx)
@@ -107,8 +107,8 @@ func (e *Engine) fork(tx *store.Tx, f *flow) {
 	// A restart must not forget the new name once messages have gone out under it.
 	f.forking = true
 	tx.AfterSync(func(tx *store.Tx) {
-		if f.forking = false; e.flows[f.flowKey] == f {
-			e.attach(tx, f)
+		if f.forking = false; o.engine.flows[f.flowKey] == f {
+			o.engine.attach(tx, f)
 		}
 	})
 }

@@ -15,7 +15,7 @@ import (
 func (w *world) snapshot(name string) (revert func()) {
 	w.pass(time.Second) // so that the disk has all that the memory has
 	disk, epoch, sequences := w.sites[name].disk.afterPowerCut(""), w.sites[name].engine.Epoch(), map[string]uint64{}
-	for _, l := range w.sites[name].engine.own {
+	for _, l := range w.sites[name].engine.Origin.lanes {
 		sequences[l.name] = l.sequence
 	}
 	return func() {
@@ -25,7 +25,7 @@ func (w *world) snapshot(name string) (revert func()) {
 		w.epochs = epochs
 		w.update(name, func(_ *store.Tx, e *Engine) {
 			for lane, sequence := range sequences {
-				e.own[lane].sequence = sequence
+				e.Origin.lanes[lane].sequence = sequence
 			}
 		})
 	}
@@ -75,7 +75,7 @@ var threeSites = map[string]bool{"a": false, "r": true, "b": false}
 
 // restart stops a site in good order, and starts it again.
 func (w *world) restart(name string) {
-	w.update(name, func(tx *store.Tx, e *Engine) { e.Seal(tx) })
+	w.update(name, func(tx *store.Tx, e *Engine) { e.Origin.Seal(tx) })
 	w.pass(time.Second)
 	w.powerCut(name)
 }
@@ -103,9 +103,9 @@ func (w *world) wantForkAccountedFor(originals int64) {
 			w.t.Errorf("the origin has %+v, and the destination %+v", held, in)
 		}
 		var latest []EpochCount
-		w.update("a", func(tx *store.Tx, e *Engine) { latest, _ = e.History(tx, "up", "b") })
+		w.update("a", func(tx *store.Tx, e *Engine) { latest, _ = e.Origin.History(tx, "up", "b") })
 		w.update("b", func(_ *store.Tx, e *Engine) {
-			tally := e.Tally("a", "up", w.sites["a"].engine.Epoch(), latest)
+			tally := e.Inboxes.Tally("a", "up", w.sites["a"].engine.Epoch(), latest)
 			equal(w.t, "messages that the origin has forgotten", tally.Beyond+tally.Other, originals)
 		})
 		w.restart("a")

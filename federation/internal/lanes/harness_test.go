@@ -194,7 +194,7 @@ func (w *world) publish(origin, lane, subject string, size int, to ...string) *m
 	s := w.sites[origin]
 	life := s.life
 	w.update(origin, func(tx *store.Tx, e *Engine) {
-		e.Send(tx, lane, to, subject, tx.Write(m.payload), tx.Now())
+		e.Origin.Send(tx, lane, to, subject, tx.Write(m.payload), tx.Now())
 		tx.AfterSync(func(*store.Tx) { m.confirmed = s.life == life })
 	})
 	return m
@@ -337,7 +337,7 @@ func (w *world) holding(at, origin, lane, to string) (found Holding) {
 
 func (w *world) intake(at, origin, lane string) (found Intake) {
 	w.update(at, func(_ *store.Tx, e *Engine) {
-		for _, in := range e.Intakes() {
+		for _, in := range e.Inboxes.Intakes() {
 			if in.Origin == origin && in.Lane == lane {
 				found = in
 			}

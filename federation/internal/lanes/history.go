@@ -22,7 +22,7 @@ type History struct {
 // NewHistory must be called before the engine has had any link.
 func NewHistory(e *Engine) *History {
 	h := &History{engine: e, loaded: map[flowKey]uint64{}}
-	for _, l := range e.own {
+	for _, l := range e.Origin.lanes {
 		for _, box := range l.outboxes {
 			h.loaded[box.flowKey(box.last.Epoch)] = box.last.Position
 			for _, f := range box.flows {
@@ -41,7 +41,7 @@ func (o *outbox) flowKey(epoch uint64) flowKey {
 // this one has received its. It ends with how often that site's lanes have been seen to fork.
 func (h *History) Version(site string) []byte {
 	acknowledged, received, forks := map[string]wire.Ending{}, map[string]wire.Ending{}, uint64(0)
-	for _, l := range h.engine.own {
+	for _, l := range h.engine.Origin.lanes {
 		box := l.outboxes[site]
 		if box == nil {
 			continue
@@ -66,7 +66,7 @@ func (h *History) Version(site string) []byte {
 
 // eachEpoch visits what has arrived from a site, oldest first within each lane.
 func (h *History) eachEpoch(site string, visit func(*epoch)) {
-	for key, in := range h.engine.inboxes {
+	for key, in := range h.engine.Inboxes.byLane {
 		if key.origin == site {
 			for _, p := range in.epochs {
 				visit(p)
@@ -94,14 +94,14 @@ func (h *History) Forgotten(site string, version []byte) (measure uint64, err er
 	e, r := h.engine, varint.NewReader(version)
 	h.eachEpoch(site, func(p *epoch) { measure += p.counts.lost })
 	for range r.Count(maxVersionLanes) {
-		in, id, acknowledged := e.inboxes[laneKey{site, wire.ReadName(r)}], r.Uint(), r.Uint()
+		in, id, acknowledged := e.Inboxes.byLane[laneKey{site, wire.ReadName(r)}], r.Uint(), r.Uint()
 		if in != nil && in.find(id) != nil {
 			acknowledged -= min(acknowledged, in.find(id).position/wire.Stride)
 		}
 		measure += acknowledged
 	}
 	for range r.Count(maxVersionLanes) {
-		l, id, received := e.own[wire.ReadName(r)], r.Uint(), r.Uint()
+		l, id, received := e.Origin.lanes[wire.ReadName(r)], r.Uint(), r.Uint()
 		if l == nil || l.outboxes[site] == nil {
 			measure += wire.Bit(received > 0)
 		} else {
@@ -131,7 +131,7 @@ func (h *History) LostAt(site string) (at time.Duration) {
 
 // Delivered reports whether a site has acknowledged all that was born here by a certain time, and sent to it.
 func (h *History) Delivered(tx *store.Tx, site string, by time.Duration) bool {
-	for _, l := range h.engine.own {
+	for _, l := range h.engine.Origin.lanes {
 		if box := l.outboxes[site]; box != nil {
 			if _, oldest, held := box.oldest(tx); held && oldest.Born <= by {
 				return false

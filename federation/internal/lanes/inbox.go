@@ -9,6 +9,13 @@ import (
 	"github.com/ferrymq/ferry/store"
 )
 
+// Inboxes owns what has arrived at this site: its position in every stream, and the messages that have partly come.
+type Inboxes struct {
+	engine *Engine
+	config *Config
+	byLane map[laneKey]*inbox
+}
+
 // inbox is what this site has received on one lane of one origin.
 type inbox struct {
 	laneKey
@@ -40,19 +47,19 @@ func (p *epoch) progress() wire.Progress {
 	return wire.Progress{Position: p.position / wire.Stride * wire.Stride, Missed: p.missed, Damaged: p.damaged, Tag: p.tag}
 }
 
-func (e *Engine) inbox(key laneKey) *inbox {
-	in := e.inboxes[key]
+func (d *Inboxes) inbox(key laneKey) *inbox {
+	in := d.byLane[key]
 	if in == nil {
 		in = &inbox{laneKey: key}
-		e.inboxes[key] = in
+		d.byLane[key] = in
 	}
 	return in
 }
 
 // arrive takes a range for this site. The messages and the new position share one record, whichever path they came by.
 // A piece at or below the stored position has been taken before, and passing over it is how repeats are dropped.
-func (e *Engine) arrive(tx *store.Tx, g *inboundFlow, batch *wire.Batch, span *wire.Range) (verdict wire.Verdict, finished bool) {
-	in := e.inbox(laneKey{batch.Origin, batch.Lane})
+func (d *Inboxes) arrive(tx *store.Tx, g *inboundFlow, batch *wire.Batch, span *wire.Range) (verdict wire.Verdict, finished bool) {
+	in := d.inbox(laneKey{batch.Origin, batch.Lane})
 	if g.epoch == nil || g.epoch.forgotten {
 		g.epoch = in.ensure(tx, batch.Epoch)
 	}
@@ -63,14 +70,14 @@ func (e *Engine) arrive(tx *store.Tx, g *inboundFlow, batch *wire.Batch, span *w
 	if !here.started && len(batch.Via) > 0 && in.mayHaveForgotten(tx, span.Previous.Epoch) {
 		return wire.Wait, true // only its origin knows whether it is new
 	}
-	if !here.started && !e.begin(tx, in, here, span) {
+	if !here.started && !d.begin(tx, in, here, span) {
 		return wire.Resend, true
 	}
 	if here.forgotten {
 		return wire.Resend, true // its predecessor has just taken its place
 	}
 	defer here.save(tx)
-	e.jump(tx, here, span.Floor)
+	d.jump(tx, here, span.Floor)
 	if span.From > here.position {
 		return wire.Resend, true
 	}
@@ -83,7 +90,7 @@ func (e *Engine) arrive(tx *store.Tx, g *inboundFlow, batch *wire.Batch, span *w
 		if here.position > start && tx.Busy() {
 			return wire.Taking, false
 		}
-		if before := here.position; position > before && !e.takePiece(tx, here, position, batch, index, now) {
+		if before := here.position; position > before && !d.takePiece(tx, here, position, batch, index, now) {
 			if here.position < before {
 				return wire.Resend, true
 			}
@@ -98,7 +105,7 @@ func (e *Engine) arrive(tx *store.Tx, g *inboundFlow, batch *wire.Batch, span *w
 }
 
 // begin admits an epoch once its predecessor is finished.
-func (e *Engine) begin(tx *store.Tx, in *inbox, here *epoch, span *wire.Range) bool {
+func (d *Inboxes) begin(tx *store.Tx, in *inbox, here *epoch, span *wire.Range) bool {
 	previous := span.Previous
 	forked := slices.ContainsFunc(in.epochs, func(other *epoch) bool { return other.started && other.previous.Epoch == previous.Epoch })
 	if previous.Epoch != 0 {
@@ -108,13 +115,13 @@ func (e *Engine) begin(tx *store.Tx, in *inbox, here *epoch, span *wire.Range) b
 		}
 		before = in.ensure(tx, previous.Epoch)
 		forked = forked || before.position > previous.Position
-		if e.jump(tx, before, wire.Progress{Position: previous.Position}) {
+		if d.jump(tx, before, wire.Progress{Position: previous.Position}) {
 			before.save(tx)
 		}
 	}
 	if forked {
 		here.forkedAt = max(tx.Now(), 1)
-		e.config.Logger.Warn("an origin's messages do not follow on from its earlier ones: it was wiped, restored or cloned",
+		d.config.Logger.Warn("an origin's messages do not follow on from its earlier ones: it was wiped, restored or cloned",
 			"origin", in.origin, "lane", in.lane)
 	}
 	here.started, here.previous = true, previous
@@ -122,7 +129,7 @@ func (e *Engine) begin(tx *store.Tx, in *inbox, here *epoch, span *wire.Range) b
 }
 
 // jump moves to a position that this site acknowledged on a disk that it no longer has.
-func (e *Engine) jump(tx *store.Tx, here *epoch, floor wire.Progress) bool {
+func (d *Inboxes) jump(tx *store.Tx, here *epoch, floor wire.Progress) bool {
 	// An origin that had retired this site counted its own skips, and the next gap adds to those.
 	here.missed, here.damaged = max(here.missed, floor.Missed), max(here.damaged, floor.Damaged)
 	if floor.Position <= here.position {
@@ -133,7 +140,7 @@ func (e *Engine) jump(tx *store.Tx, here *epoch, floor wire.Progress) bool {
 	here.counts.lost += lost
 	here.lostAt = max(tx.Now(), 1)
 	here.dropParts(tx)
-	e.config.Logger.Warn("the origin no longer has messages that this site has no record of", "origin", here.Origin, "lane", here.Lane, "messages", lost)
+	d.config.Logger.Warn("the origin no longer has messages that this site has no record of", "origin", here.Origin, "lane", here.Lane, "messages", lost)
 	return true
 }
 
@@ -150,14 +157,14 @@ func (p *epoch) moveTo(position, delivered uint64) {
 
 // takePiece stores a leading piece of a large message, or delivers the message that the piece completes.
 // It reports false if the piece cannot be taken now, so that the neighbour must send it again.
-func (e *Engine) takePiece(tx *store.Tx, here *epoch, position uint64, batch *wire.Batch, index int, now time.Duration) bool {
+func (d *Inboxes) takePiece(tx *store.Tx, here *epoch, position uint64, batch *wire.Batch, index int, now time.Duration) bool {
 	piece := batch.Pieces[index]
-	delivery := Delivery{Origin: batch.Origin, Lane: batch.Lane, To: e.config.Site, Via: batch.Via, Payload: piece.Data, Born: now - piece.Age, Prepared: piece.Prepared}
+	delivery := Delivery{Origin: batch.Origin, Lane: batch.Lane, To: d.config.Site, Via: batch.Via, Payload: piece.Data, Born: now - piece.Age, Prepared: piece.Prepared}
 	damaged := len(piece.Data) == 0
 	if !piece.Continues() && here.position%wire.Stride != 0 {
 		here.dropParts(tx) // the rest of that message was skipped
 	}
-	if !e.mayBegin(tx, position, piece, true) {
+	if !d.engine.mayBegin(tx, position, piece, true) {
 		return false
 	}
 	if piece.Continues() || position%wire.Stride != 0 {
@@ -168,7 +175,7 @@ func (e *Engine) takePiece(tx *store.Tx, here *epoch, position uint64, batch *wi
 			here.moveTo(position, 0)
 			return true
 		case position%wire.Stride != 0:
-			e.inbox(laneKey{here.Origin, here.Lane}).notePartial(tx, here)
+			d.inbox(laneKey{here.Origin, here.Lane}).notePartial(tx, here)
 			tx.Append(parts, store.Entry{Key: position, Mark: piece.Tag(), Body: tx.Write(piece.Data)})
 			here.moveTo(position, 0)
 			return true
@@ -190,7 +197,7 @@ func (e *Engine) takePiece(tx *store.Tx, here *epoch, position uint64, batch *wi
 		here.damaged, here.counts.damaged, here.damagedAt = here.damaged+1, here.counts.damaged+1, max(now, 1)
 		return true
 	}
-	if !e.config.Deliver(tx, delivery) {
+	if !d.config.Deliver(tx, delivery) {
 		return false
 	}
 	if piece.Continues() {

@@ -18,7 +18,7 @@ func TestBacklogOnASlowDiskIsReadOutsideTheLock(t *testing.T) {
 		w.sync()
 		w.sites["a"].disk.readTime.Store(int64(5 * time.Millisecond))
 		w.update("a", func(tx *store.Tx, e *Engine) { // the read that shows the disk to be slow
-			_, first, _ := e.own["lane"].outboxes["b"].oldest(tx)
+			_, first, _ := e.Origin.lanes["lane"].outboxes["b"].oldest(tx)
 			_, _ = tx.Read(first.Body)
 		})
 		w.path("a", "b")

@@ -11,6 +11,21 @@ import (
 // Anywhere is the destination of a message that any one of its lane's Choices may have.
 const Anywhere = ""
 
+// Origin owns the lanes that start at this site: their backlogs, their limits, and the work on them that no link drives.
+type Origin struct {
+	engine *Engine
+	config *Config
+
+	lanes    map[string]*lane // by name
+	local    map[*outbox]struct{}
+	expiries expiries
+
+	unsynced []*flow  // appended to in this transaction
+	replaced []extent // in this transaction
+	cut      cutMessage
+	salt     uint64 // of the marks given in this transaction, or 0
+}
+
 // lane is a lane that starts here.
 type lane struct {
 	name     string
@@ -20,19 +35,19 @@ type lane struct {
 	turn     int                // for round robin
 }
 
-func (e *Engine) ownLane(name string) *lane {
-	found := e.own[name]
+func (o *Origin) lane(name string) *lane {
+	found := o.lanes[name]
 	if found == nil {
-		found = &lane{name: name, rule: e.network.Rules[name], outboxes: map[string]*outbox{}}
-		e.own[name] = found
+		found = &lane{name: name, rule: o.engine.network.Rules[name], outboxes: map[string]*outbox{}}
+		o.lanes[name] = found
 	}
 	return found
 }
 
-func (e *Engine) ownOutbox(l *lane, to string) *outbox {
+func (o *Origin) outbox(l *lane, to string) *outbox {
 	found := l.outboxes[to]
 	if found == nil {
-		found = &outbox{outboxKey: outboxKey{laneKey{e.config.Site, l.name}, to}, lane: l}
+		found = &outbox{outboxKey: outboxKey{laneKey{o.config.Site, l.name}, to}, lane: l}
 		l.outboxes[to] = found
 	}
 	return found
@@ -40,11 +55,11 @@ func (e *Engine) ownOutbox(l *lane, to string) *outbox {
 
 // Offer reports whether a lane has room for a message to each destination. If
 // not, it gives the rule that applies, and Room is called once that may have changed.
-func (e *Engine) Offer(laneName string, to []string, subject string, size int) (ok bool, rule topology.Overflow) {
-	l := e.ownLane(laneName)
+func (o *Origin) Offer(laneName string, to []string, subject string, size int) (ok bool, rule topology.Overflow) {
+	l := o.lane(laneName)
 	if l.rule.ByKey {
 		for _, box := range l.outboxes {
-			if box.limitedBytes() > 0 && !e.isMember(box.to) {
+			if box.limitedBytes() > 0 && !o.engine.isMember(box.to) {
 				box.wantRoom = true
 				return false, topology.Block
 			}
@@ -55,7 +70,7 @@ func (e *Engine) Offer(laneName string, to []string, subject string, size int) (
 		return true, limit.Overflow
 	}
 	for _, site := range to {
-		box := e.ownOutbox(l, site)
+		box := o.outbox(l, site)
 		// A message above the limit may go alone, and a newer value may always replace an older one.
 		if bytes := box.limitedBytes(); bytes > 0 && bytes+int64(size) > limit.MaxBytes && !box.holds(subject) {
 			box.wantRoom = true
@@ -66,42 +81,42 @@ func (e *Engine) Offer(laneName string, to []string, subject string, size int) (
 }
 
 // CountRejected records that a publisher was refused a message for these destinations.
-func (e *Engine) CountRejected(tx *store.Tx, laneName string, to []string) {
+func (o *Origin) CountRejected(tx *store.Tx, laneName string, to []string) {
 	for _, site := range to {
-		box := e.ownOutbox(e.ownLane(laneName), site)
+		box := o.outbox(o.lane(laneName), site)
 		box.closed.rejected++
 		box.save(tx)
 	}
 }
 
 // Send puts a message on a lane, whatever Offer said.
-func (e *Engine) Send(tx *store.Tx, laneName string, to []string, subject string, body store.Body, born time.Duration) {
-	l := e.ownLane(laneName)
-	if e.salt == 0 {
-		e.salt = newSalt()
+func (o *Origin) Send(tx *store.Tx, laneName string, to []string, subject string, body store.Body, born time.Duration) {
+	l := o.lane(laneName)
+	if o.salt == 0 {
+		o.salt = newSalt()
 	}
 	whole := [1]store.Body{body}
 	first := l.sequence + 1
 	l.sequence += 1 + uint64(body.Size()/wire.PieceBytes)
 	for _, site := range to {
 		pieces := whole[:]
-		if body.Size() > wire.WholeBytes && site != Anywhere && site != e.config.Site {
-			if e.cut.pieces == nil || e.cut.whole != body {
-				e.cut.whole, e.cut.pieces = body, cutIntoPieces(tx, body)
+		if body.Size() > wire.WholeBytes && site != Anywhere && site != o.config.Site {
+			if o.cut.pieces == nil || o.cut.whole != body {
+				o.cut.whole, o.cut.pieces = body, cutIntoPieces(tx, body)
 			}
-			pieces = e.cut.pieces
+			pieces = o.cut.pieces
 		}
-		box := e.ownOutbox(l, site)
+		box := o.outbox(l, site)
 		if l.rule.Backlog.KeepLatest {
-			e.supersede(tx, box, subject)
+			o.supersede(tx, box, subject)
 		}
-		f := e.currentFlow(tx, box)
+		f := o.currentFlow(tx, box)
 		f.written += wire.Stride
 		f.addedBytes += int64(body.Size())
 		f.unsyncedBytes += int64(body.Size())
 		for i, piece := range pieces {
 			position := f.written - uint64(len(pieces)-1-i)
-			tx.Append(f.list, store.Entry{Key: position, Mark: wire.NewMark(first+uint64(i), e.salt, i > 0), Born: born, Body: piece})
+			tx.Append(f.list, store.Entry{Key: position, Mark: wire.NewMark(first+uint64(i), o.salt, i > 0), Born: born, Body: piece})
 		}
 		if len(pieces) > 1 {
 			f.leading += int64(len(pieces) - 1)
@@ -109,10 +124,10 @@ func (e *Engine) Send(tx *store.Tx, laneName string, to []string, subject string
 		}
 		if !f.unsynced {
 			f.unsynced = true
-			e.unsynced = append(e.unsynced, f)
+			o.unsynced = append(o.unsynced, f)
 		}
 		if l.rule.Backlog != (topology.Backlog{}) {
-			e.applyLimits(f, subject, born)
+			o.applyLimits(f, subject, born)
 		}
 	}
 }
@@ -135,50 +150,50 @@ func cutIntoPieces(tx *store.Tx, body store.Body) (pieces []store.Body) {
 }
 
 // currentFlow is the outbox's flow in this epoch. It is made only when needed, so an idle restart leaves no trace.
-func (e *Engine) currentFlow(tx *store.Tx, box *outbox) *flow {
+func (o *Origin) currentFlow(tx *store.Tx, box *outbox) *flow {
 	previous := box.last
 	if n := len(box.flows); n > 0 {
 		newest := box.flows[n-1]
-		if newest.Epoch == e.config.Epoch {
+		if newest.Epoch == o.config.Epoch {
 			return newest
 		}
 		previous = newest.ending()
 	}
-	f := e.addFlow(tx, box, e.config.Epoch)
+	f := o.engine.addFlow(tx, box, o.config.Epoch)
 	f.previous, f.priority = previous, box.lane.rule.Priority
 	f.save(tx)
-	e.attach(tx, f)
+	o.engine.attach(tx, f)
 	return f
 }
 
 // releaseAfterSync ends every transaction: what Send added in it may leave once it is on disk.
-func (e *Engine) releaseAfterSync(tx *store.Tx) {
-	if len(e.unsynced) == 0 && len(e.replaced) == 0 {
+func (o *Origin) releaseAfterSync(tx *store.Tx) {
+	if len(o.unsynced) == 0 && len(o.replaced) == 0 {
 		return
 	}
-	batch, replaced := make([]extent, len(e.unsynced)), e.replaced
-	for i, f := range e.unsynced {
+	batch, replaced := make([]extent, len(o.unsynced)), o.replaced
+	for i, f := range o.unsynced {
 		batch[i] = extent{placed{f, f.written}, f.addedBytes}
 		f.unsynced, f.addedBytes = false, 0
 	}
-	e.unsynced, e.replaced, e.cut, e.salt = e.unsynced[:0], nil, cutMessage{}, 0
+	o.unsynced, o.replaced, o.cut, o.salt = o.unsynced[:0], nil, cutMessage{}, 0
 	tx.AfterSync(func(tx *store.Tx) {
-		e.skipReplaced(tx, replaced)
+		o.skipReplaced(tx, replaced)
 		for _, p := range batch {
 			p.flow.raiseTop(tx, p.position)
 			p.flow.unsyncedBytes -= p.bytes
-			e.dropOldest(tx, p.flow)
-			e.grew(tx, p.flow)
-			e.noteLocalWork(p.flow.box)
+			o.dropOldest(tx, p.flow)
+			o.engine.grew(tx, p.flow)
+			o.noteLocalWork(p.flow.box)
 		}
 	})
 }
 
 // shrank follows up when one of this site's outboxes has let messages go.
-func (e *Engine) shrank(tx *store.Tx, box *outbox) {
+func (o *Origin) shrank(tx *store.Tx, box *outbox) {
 	for len(box.flows) > 0 {
 		f := box.flows[0]
-		if f.Epoch == e.config.Epoch || f.floor.Position < f.written {
+		if f.Epoch == o.config.Epoch || f.floor.Position < f.written {
 			break
 		}
 		box.closed.accepted += f.written / wire.Stride
@@ -187,17 +202,17 @@ func (e *Engine) shrank(tx *store.Tx, box *outbox) {
 		box.closed.damaged += f.floor.Damaged
 		box.last = f.ending()
 		box.save(tx)
-		e.removeFlow(tx, f)
+		o.engine.removeFlow(tx, f)
 	}
 	if box.wantRoom {
 		limit := box.lane.rule.Backlog.MaxBytes
 		if box.limitedBytes() <= limit-limit/8 {
 			box.wantRoom = false
-			e.config.Room(tx)
-			e.Retry(tx)
+			o.config.Room(tx)
+			o.engine.Retry(tx)
 		}
 	}
 	if pool := box.lane.outboxes[Anywhere]; pool != nil && pool != box {
-		e.noteLocalWork(pool)
+		o.noteLocalWork(pool)
 	}
 }

@@ -60,9 +60,9 @@ func (e *Engine) load(tx *store.Tx) error {
 		flowPrefix: func(key flowKey, r *varint.Reader) {
 			var box *outbox
 			if own := r.Uint() == 1; own {
-				box = e.ownOutbox(e.ownLane(key.Lane), key.to)
+				box = e.Origin.outbox(e.Origin.lane(key.Lane), key.to)
 			} else {
-				box = e.relayOutbox(outboxKey{laneKey{key.Origin, key.Lane}, key.to})
+				box = e.relay.outbox(outboxKey{laneKey{key.Origin, key.Lane}, key.to})
 			}
 			f := e.addFlow(tx, box, key.Epoch)
 			f.serial, f.priority = r.Uint(), topology.Priority(r.Uint())
@@ -74,12 +74,12 @@ func (e *Engine) load(tx *store.Tx) error {
 			e.rename(f, f.storedAs^r.Optional())
 			f.base = wire.Progress{Position: r.Optional(), Missed: r.Optional(), Damaged: r.Optional()}
 			if !f.isOwn() {
-				e.relayedBytes += f.list.Bytes()
+				e.relay.heldBytes += f.list.Bytes()
 			}
 			slices.SortFunc(box.flows, func(a, b *flow) int { return cmp.Compare(a.serial, b.serial) })
 		},
 		outboxPrefix: func(key flowKey, r *varint.Reader) {
-			box := e.ownOutbox(e.ownLane(key.Lane), key.to)
+			box := e.Origin.outbox(e.Origin.lane(key.Lane), key.to)
 			box.last = wire.Ending{Epoch: r.Uint(), Position: r.Uint()}
 			box.closed = totals{r.Uint(), r.Uint(), r.Uint(), r.Uint(), r.Uint()}
 		},
@@ -90,7 +90,7 @@ func (e *Engine) load(tx *store.Tx) error {
 			}
 			p.damaged, p.counts.damaged, p.damagedAt = r.Uint(), r.Uint(), time.Duration(r.Uint())
 			p.tag, p.previous.Position = r.Optional(), r.Optional()
-			in := e.inbox(laneKey{key.Origin, key.Lane})
+			in := e.Inboxes.inbox(laneKey{key.Origin, key.Lane})
 			in.epochs = append(in.epochs, p)
 		},
 	}
@@ -113,7 +113,7 @@ func (e *Engine) load(tx *store.Tx) error {
 			}
 		}
 	}
-	for _, in := range e.inboxes {
+	for _, in := range e.Inboxes.byLane {
 		slices.SortFunc(in.epochs, func(a, b *epoch) int { return cmp.Compare(a.serial, b.serial) })
 	}
 	e.mend(tx)

@@ -19,8 +19,8 @@ func (p Place) key() flowKey {
 
 // Tail is the place where a message that came now would stand.
 func (e *Engine) Tail(origin, lane, to string) Place {
-	place, box := Place{Origin: origin, Lane: lane, To: to}, e.relayed[outboxKey{laneKey{origin, lane}, to}]
-	if l := e.own[lane]; l != nil && origin == e.config.Site {
+	place, box := Place{Origin: origin, Lane: lane, To: to}, e.relay.outboxes[outboxKey{laneKey{origin, lane}, to}]
+	if l := e.Origin.lanes[lane]; l != nil && origin == e.config.Site {
 		box = l.outboxes[to]
 	}
 	if box != nil {

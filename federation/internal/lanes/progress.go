@@ -21,12 +21,12 @@ type Progress struct {
 
 // EachProgress visits every outbox, in no order.
 func (e *Engine) EachProgress(visit func(Progress)) {
-	for _, l := range e.own {
+	for _, l := range e.Origin.lanes {
 		for _, box := range l.outboxes {
 			visit(box.progress())
 		}
 	}
-	for _, box := range e.relayed {
+	for _, box := range e.relay.outboxes {
 		visit(box.progress())
 	}
 }
@@ -41,9 +41,9 @@ func (e *Engine) Progress(o OutboxID) Progress {
 
 func (e *Engine) findOutbox(o OutboxID) *outbox {
 	if o.Relayed {
-		return e.relayed[outboxKey{laneKey{o.Origin, o.Lane}, o.To}]
+		return e.relay.outboxes[outboxKey{laneKey{o.Origin, o.Lane}, o.To}]
 	}
-	if l := e.own[o.Lane]; l != nil {
+	if l := e.Origin.lanes[o.Lane]; l != nil {
 		return l.outboxes[o.To]
 	}
 	return nil
@@ -72,4 +72,4 @@ func (e *Engine) Acceptances(peer string) uint64 {
 }
 
 // Choices are the sites that may have a lane's messages for Anywhere.
-func (e *Engine) Choices(lane string) []string { return e.network.Rules[lane].Choices }
+func (o *Origin) Choices(lane string) []string { return o.engine.network.Rules[lane].Choices }

@@ -127,7 +127,7 @@ func (w *world) checkPromises() {
 					w.t.Errorf("%s still holds %+v", name, h)
 				}
 			}
-			equal(w.t, "bytes relayed at "+name, e.relayedBytes, 0)
+			equal(w.t, "bytes relayed at "+name, e.relay.heldBytes, 0)
 			for _, list := range tx.Lists(partsPrefix) {
 				equal(w.t, "pieces left at "+name, tx.List(list).Len(), 0)
 			}

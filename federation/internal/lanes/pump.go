@@ -21,19 +21,19 @@ const (
 )
 
 // noteLocalWork asks for Pump if no link will empty this outbox.
-func (e *Engine) noteLocalWork(box *outbox) {
-	if box.to != e.config.Site && e.isMember(box.to) {
-		delete(e.local, box)
+func (o *Origin) noteLocalWork(box *outbox) {
+	if box.to != o.config.Site && o.engine.isMember(box.to) {
+		delete(o.local, box)
 		return
 	}
 	for _, f := range box.flows {
 		if f.floor.Position < f.top {
-			e.local[box] = struct{}{}
-			e.config.Wake()
+			o.local[box] = struct{}{}
+			o.config.Wake()
 			return
 		}
 	}
-	delete(e.local, box)
+	delete(o.local, box)
 }
 
 // Pump does the work that no link drives: expiry, lanes within the site,
@@ -43,20 +43,20 @@ func (e *Engine) noteLocalWork(box *outbox) {
 // With no room on the disk, only what must be written again waits. The rest is how backlogs shrink.
 func (e *Engine) Pump(tx *store.Tx, diskHasRoom bool) (next time.Duration) {
 	now := tx.Now()
-	e.expire(tx)
+	e.Origin.expire(tx)
 	if e.checkAt != 0 && e.checkAt <= now {
 		e.checkProgress(now)
 	}
-	for box := range e.local {
+	for box := range e.Origin.local {
 		switch {
 		case box.to == e.config.Site && !diskHasRoom:
 		case box.to == e.config.Site:
-			e.drain(tx, box, false, func(_ store.Entry, delivery Delivery) bool { return e.config.Deliver(tx, delivery) })
+			e.Origin.drain(tx, box, false, func(_ store.Entry, delivery Delivery) bool { return e.config.Deliver(tx, delivery) })
 		case box.to == Anywhere && len(box.lane.rule.Choices) > 0:
-			e.drain(tx, box, false, func(entry store.Entry, delivery Delivery) bool { return e.assign(tx, box.lane, entry, delivery) })
+			e.Origin.drain(tx, box, false, func(entry store.Entry, delivery Delivery) bool { return e.Origin.assign(tx, box.lane, entry, delivery) })
 		case !e.isMember(box.to):
 			var removed removals
-			e.drain(tx, box, true, func(_ store.Entry, delivery Delivery) bool {
+			e.Origin.drain(tx, box, true, func(_ store.Entry, delivery Delivery) bool {
 				if e.config.IsWork != nil && e.config.IsWork(delivery) && !e.mayMove(tx, len(delivery.Payload)) {
 					return false
 				}
@@ -68,11 +68,11 @@ func (e *Engine) Pump(tx *store.Tx, diskHasRoom bool) (next time.Duration) {
 			box.addRemovals(tx, removed)
 		}
 	}
-	return earliest(e.expiries.next(), e.checkAt)
+	return earliest(e.Origin.expiries.next(), e.checkAt)
 }
 
 // drain hands one step of an outbox's messages to take, until it declines one.
-func (e *Engine) drain(tx *store.Tx, box *outbox, release bool, take func(store.Entry, Delivery) bool) {
+func (o *Origin) drain(tx *store.Tx, box *outbox, release bool, take func(store.Entry, Delivery) bool) {
 	var f *flow
 	for _, f = range box.flows {
 		if f.floor.Position < f.top {
@@ -107,15 +107,15 @@ func (e *Engine) drain(tx *store.Tx, box *outbox, release bool, take func(store.
 		f.released += taken
 	}
 	missed := f.floor.Missed + (reached-f.floor.Position)/wire.Stride - taken - damaged
-	e.acknowledge(tx, f, wire.Progress{Position: reached, Missed: missed, Damaged: f.floor.Damaged + damaged})
-	e.noteLocalWork(box)
+	o.engine.acknowledge(tx, f, wire.Progress{Position: reached, Missed: missed, Damaged: f.floor.Damaged + damaged})
+	o.noteLocalWork(box)
 }
 
 // assign gives a message to one of a lane's choices, if one is up and has room.
-func (e *Engine) assign(tx *store.Tx, l *lane, entry store.Entry, delivery Delivery) bool {
+func (o *Origin) assign(tx *store.Tx, l *lane, entry store.Entry, delivery Delivery) bool {
 	choices, best := l.rule.Choices, -1
 	hasRoom := func(site string) bool {
-		messages, bytes := e.ownOutbox(l, site).size()
+		messages, bytes := o.outbox(l, site).size()
 		if limit := l.rule.Backlog.MaxBytes; limit > 0 && bytes > 0 && bytes+int64(len(delivery.Payload)) > limit {
 			return false
 		}
@@ -126,15 +126,15 @@ func (e *Engine) assign(tx *store.Tx, l *lane, entry store.Entry, delivery Deliv
 		if l.rule.RoundRobin {
 			at = (l.turn + i) % len(choices)
 		}
-		route := e.Route(choices[at])
-		if (!route.Live || e.Paused(route.Next)) && len(choices) > 1 || e.ownOutbox(l, choices[at]).refused() {
+		route := o.engine.Route(choices[at])
+		if (!route.Live || o.engine.Paused(route.Next)) && len(choices) > 1 || o.outbox(l, choices[at]).refused() {
 			continue
 		}
 		if l.rule.RoundRobin && hasRoom(choices[at]) {
 			best = at
 			break
 		}
-		if !l.rule.RoundRobin && (best < 0 || route.Cost < e.Route(choices[best]).Cost) {
+		if !l.rule.RoundRobin && (best < 0 || route.Cost < o.engine.Route(choices[best]).Cost) {
 			best = at
 		}
 	}
@@ -142,15 +142,15 @@ func (e *Engine) assign(tx *store.Tx, l *lane, entry store.Entry, delivery Deliv
 		return false
 	}
 	// A large message is written again as pieces. A small one keeps its body.
-	if size := entry.Body.Size(); size > wire.WholeBytes && !e.mayMove(tx, size) {
+	if size := entry.Body.Size(); size > wire.WholeBytes && !o.engine.mayMove(tx, size) {
 		return false
 	}
 	l.turn = best + 1
 	subject := ""
 	if l.rule.Backlog.KeepLatest {
-		subject = e.config.Subject(delivery.Payload)
+		subject = o.config.Subject(delivery.Payload)
 	}
-	e.Send(tx, l.name, choices[best:best+1], subject, entry.Body, entry.Born)
+	o.Send(tx, l.name, choices[best:best+1], subject, entry.Body, entry.Born)
 	return true
 }
 

@@ -88,12 +88,12 @@ func (e *Engine) Receive(tx *store.Tx, peer string, batch *wire.Batch) error {
 			g.verdict = wire.Wait
 		case span.To == e.config.Site:
 			var finished bool
-			if g.verdict, finished = e.arrive(tx, g, batch, span); !finished {
+			if g.verdict, finished = e.Inboxes.arrive(tx, g, batch, span); !finished {
 				batch.Ranges = batch.Ranges[i:]
 				return ErrUnfinished
 			}
 		case e.mayRelay(span.To):
-			g.verdict = e.relay(tx, g, &copies, span)
+			g.verdict = e.relay.take(tx, g, &copies, span)
 		default:
 			g.verdict = wire.Wait
 		}
@@ -137,7 +137,7 @@ func (e *Engine) NextReceipts(peer string, receipts []wire.Receipt) []wire.Recei
 			receipt.Held, receipt.Acked = g.held, g.acked
 		case g.flow != nil:
 			receipt.Held, receipt.Acked = g.flow.top, g.flow.floor
-			receipt.CreditBytes = uint64(min(max(e.relayRoom(g.flow), 0), windowBytes))
+			receipt.CreditBytes = uint64(min(max(e.relay.room(g.flow), 0), windowBytes))
 		}
 		if receipt.Held == g.held {
 			receipt.HeldTag = g.heldTag

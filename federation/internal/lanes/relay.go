@@ -15,6 +15,18 @@ const keptFinishedFlows = 8
 // measurePause is how long a relay trusts its measure of the disk.
 const measurePause = time.Second
 
+// relay owns the copies that this site holds for other sites, and the space that they may take.
+type relay struct {
+	engine *Engine
+	config *Config
+
+	outboxes   map[outboxKey]*outbox
+	heldBytes  int64
+	limitBytes int64 // as of measuredAt
+	measuredAt time.Duration
+	full       bool // a sender has been told to wait
+}
+
 // relayCopies writes each piece of a batch at most once, whatever the number of destinations.
 type relayCopies struct {
 	batch   *wire.Batch
@@ -34,23 +46,23 @@ func (c *relayCopies) body(tx *store.Tx, site string, piece int) store.Body {
 	return c.bodies[piece]
 }
 
-// relayRoom is how much more a relayed flow may hold. One flow gets at most a
+// room is how much more a relayed flow may hold. One flow gets at most a
 // quarter of the relay's space, and when that is all taken each still gets a
 // little, so that absent sites cannot hold up those that are there.
-func (e *Engine) relayRoom(f *flow) int64 {
-	total, held := e.relayBytes, f.list.Bytes()
-	return max(min(total/4-held, total-e.relayedBytes), min(total/8, firstWindowBytes)-held)
+func (r *relay) room(f *flow) int64 {
+	total, held := r.limitBytes, f.list.Bytes()
+	return max(min(total/4-held, total-r.heldBytes), min(total/8, firstWindowBytes)-held)
 }
 
 // measureSpace keeps a relay to half of what the site can store, so that what it
 // holds for one lane's absent destination stops neither its clients nor other lanes.
-func (e *Engine) measureSpace(tx *store.Tx) {
-	if e.config.RoomBytes == nil || e.measuredAt != 0 && tx.Now()-e.measuredAt < measurePause {
+func (r *relay) measureSpace(tx *store.Tx) {
+	if r.config.RoomBytes == nil || r.measuredAt != 0 && tx.Now()-r.measuredAt < measurePause {
 		return
 	}
-	e.measuredAt, e.relayBytes = tx.Now(), e.config.RelayBytes
-	if room, known := e.config.RoomBytes(tx); known {
-		e.relayBytes = min(e.relayBytes, max((e.relayedBytes+room)/2, firstWindowBytes))
+	r.measuredAt, r.limitBytes = tx.Now(), r.config.RelayBytes
+	if room, known := r.config.RoomBytes(tx); known {
+		r.limitBytes = min(r.limitBytes, max((r.heldBytes+room)/2, firstWindowBytes))
 	}
 }
 
@@ -58,16 +70,16 @@ func (e *Engine) measureSpace(tx *store.Tx) {
 // A message that was skipped part-way counts, though its last piece never comes.
 func (f *flow) canShrink() bool { return f.list.Len() > 0 && f.top-f.floor.Position >= wire.Stride }
 
-func (e *Engine) relay(tx *store.Tx, g *inboundFlow, copies *relayCopies, span *wire.Range) wire.Verdict {
+func (r *relay) take(tx *store.Tx, g *inboundFlow, copies *relayCopies, span *wire.Range) wire.Verdict {
 	batch := copies.batch
-	e.measureSpace(tx)
-	f := e.flows[g.flowKey]
+	r.measureSpace(tx)
+	f := r.engine.flows[g.flowKey]
 	if f == nil {
-		if _, forked := tx.Get(g.storeKey()); forked || g.Origin == e.config.Site && g.Epoch == e.config.Epoch {
+		if _, forked := tx.Get(g.storeKey()); forked || g.Origin == r.config.Site && g.Epoch == r.config.Epoch {
 			return wire.Wait // this site's own flow has that name in the store, or may yet need it
 		}
-		if f = e.startRelaying(tx, g.flowKey, span.Previous); f == nil {
-			e.relayFull = true
+		if f = r.start(tx, g.flowKey, span.Previous); f == nil {
+			r.full = true
 			return wire.Wait
 		}
 	}
@@ -78,7 +90,7 @@ func (e *Engine) relay(tx *store.Tx, g *inboundFlow, copies *relayCopies, span *
 		return wire.Taking // our own, sent back while paths change: we have all of it
 	}
 	f.priority = topology.Priority(batch.Priority)
-	e.acknowledge(tx, f, span.Floor)
+	r.engine.acknowledge(tx, f, span.Floor)
 
 	if span.PreviousDone && !f.follows {
 		f.follows = true
@@ -90,7 +102,7 @@ func (e *Engine) relay(tx *store.Tx, g *inboundFlow, copies *relayCopies, span *
 	}
 	key := f.flowKey
 	key.Epoch = f.previous.Epoch
-	before := e.flows[key]
+	before := r.engine.flows[key]
 	if !f.follows && before != nil && before.isOwn() {
 		return wire.Wait // sent by us before we were restored from a copy; it must find another way
 	}
@@ -98,8 +110,8 @@ func (e *Engine) relay(tx *store.Tx, g *inboundFlow, copies *relayCopies, span *
 		return wire.Resend
 	}
 	// The destination acknowledges only whole messages, so one must always fit.
-	if e.relayRoom(f) <= 0 && f.canShrink() {
-		e.relayFull = true
+	if r.room(f) <= 0 && f.canShrink() {
+		r.full = true
 		return wire.Wait
 	}
 
@@ -108,65 +120,65 @@ func (e *Engine) relay(tx *store.Tx, g *inboundFlow, copies *relayCopies, span *
 	for position, index := range span.Items {
 		piece := batch.Pieces[index]
 		if position == f.top && conflict(f.tagAt(tx, position), piece.Tag()) {
-			return e.refuseFork(tx, f)
+			return r.refuseFork(tx, f)
 		}
 		if position > f.top {
-			if !e.mayBegin(tx, position, piece, false) {
+			if !r.engine.mayBegin(tx, position, piece, false) {
 				verdict, through = wire.Wait, f.list.Last()
 				break
 			}
-			tx.Append(f.list, store.Entry{Key: position, Mark: piece.Mark, Born: now - piece.Age, Body: copies.body(tx, e.config.Site, index)})
+			tx.Append(f.list, store.Entry{Key: position, Mark: piece.Mark, Born: now - piece.Age, Body: copies.body(tx, r.config.Site, index)})
 			if position%wire.Stride != 0 {
 				f.leading++
 			}
 		}
 	}
-	e.relayedBytes += f.list.Bytes() - heldBytes
+	r.heldBytes += f.list.Bytes() - heldBytes
 	f.raiseTop(tx, through)
 	f.written = f.top
 	if f.leading != leading || f.top > f.list.Last() {
 		f.save(tx)
 	}
-	e.grew(tx, f)
+	r.engine.grew(tx, f)
 	return verdict
 }
 
 // refuseFork answers a sender whose history is not the one that this relay holds. The destination's
 // acknowledgement will show that to the origin. An unfinished message brings none, so it is given up.
-func (e *Engine) refuseFork(tx *store.Tx, f *flow) wire.Verdict {
+func (r *relay) refuseFork(tx *store.Tx, f *flow) wire.Verdict {
 	if f.canShrink() {
-		e.relayFull = true
+		r.full = true
 		return wire.Wait
 	}
-	e.restartFromFloor(tx, f)
+	r.restartFromFloor(tx, f)
 	return wire.Resend
 }
 
 // restartFromFloor forgets a relay's copy of a flow.
-func (e *Engine) restartFromFloor(tx *store.Tx, f *flow) {
-	e.refetch(tx, f, f.floor.Position)
+func (r *relay) restartFromFloor(tx *store.Tx, f *flow) {
+	r.refetch(tx, f, f.floor.Position)
 	if f.link != nil {
-		e.startAttempt(f, sending, f.floor.Position)
+		r.engine.startAttempt(f, sending, f.floor.Position)
 	}
 }
 
-func (e *Engine) relayOutbox(key outboxKey) *outbox {
-	box := e.relayed[key]
+func (r *relay) outbox(key outboxKey) *outbox {
+	box := r.outboxes[key]
 	if box == nil {
 		box = &outbox{outboxKey: key}
-		e.relayed[key] = box
+		r.outboxes[key] = box
 	}
 	return box
 }
 
-func (e *Engine) startRelaying(tx *store.Tx, key flowKey, previous wire.Ending) *flow {
-	box := e.relayOutbox(outboxKey{laneKey{key.Origin, key.Lane}, key.to})
-	if !e.makeRoomForEpoch(tx, box) {
+func (r *relay) start(tx *store.Tx, key flowKey, previous wire.Ending) *flow {
+	box := r.outbox(outboxKey{laneKey{key.Origin, key.Lane}, key.to})
+	if !r.makeRoomForEpoch(tx, box) {
 		return nil
 	}
-	f := e.addFlow(tx, box, key.Epoch)
+	f := r.engine.addFlow(tx, box, key.Epoch)
 	f.previous = previous
 	f.save(tx)
-	e.attach(tx, f)
+	r.engine.attach(tx, f)
 	return f
 }

@@ -31,14 +31,14 @@ type Holding struct {
 // Holdings lists every outbox, in no order.
 func (e *Engine) Holdings(tx *store.Tx) []Holding {
 	var all []Holding
-	for _, l := range e.own {
+	for _, l := range e.Origin.lanes {
 		for _, box := range l.outboxes {
 			if len(box.flows) > 0 || box.closed != (totals{}) {
 				all = append(all, box.holding(tx))
 			}
 		}
 	}
-	for _, box := range e.relayed {
+	for _, box := range e.relay.outboxes {
 		if messages, bytes := box.size(); messages > 0 || bytes > 0 {
 			all = append(all, box.holding(tx))
 		}
@@ -84,9 +84,9 @@ type Intake struct {
 }
 
 // Intakes lists every inbox, in no order.
-func (e *Engine) Intakes() []Intake {
+func (d *Inboxes) Intakes() []Intake {
 	var all []Intake
-	for _, in := range e.inboxes {
+	for _, in := range d.byLane {
 		intake := Intake{Origin: in.origin, Lane: in.lane}
 		for _, p := range in.epochs {
 			intake.Received += int64(p.counts.received)

@@ -30,12 +30,12 @@ func (e *Engine) mayBegin(tx *store.Tx, position uint64, piece wire.Piece, desti
 		// A batch may be larger than the reserve, and what it brings must leave the room that dead letters and shovels drain through.
 		return tx.Admit(write, &e.room) || e.config.Lends != nil && e.config.Lends() && e.mayMove(tx, int(write.Bytes))
 	}
-	for _, in := range e.inboxes {
+	for _, in := range e.Inboxes.byLane {
 		for _, each := range in.partial {
 			write.Bytes += bytesAfter(each.position)
 		}
 	}
-	for _, box := range e.relayed {
+	for _, box := range e.relay.outboxes {
 		for _, f := range box.flows {
 			write.Bytes += bytesAfter(f.top)
 		}

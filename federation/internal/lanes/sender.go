@@ -100,7 +100,7 @@ func (e *Engine) Receipts(tx *store.Tx, peer string, receipts []wire.Receipt) {
 			continue
 		}
 		if receipt = f.inbound(receipt); f.isOwn() && e.isForked(tx, f, receipt.Acked) {
-			e.fork(tx, f)
+			e.Origin.fork(tx, f)
 			continue
 		}
 		if f.link != nil && f.link.peer == peer && receipt.Attempt == f.attempt {
@@ -136,7 +136,7 @@ func (e *Engine) follow(tx *store.Tx, f *flow, receipt wire.Receipt) {
 	for _, sibling := range f.box.flows {
 		sibling.schedule()
 	}
-	if f.isOwn() && wasWaiting != (f.state == waiting) && len(e.local) > 0 {
+	if f.isOwn() && wasWaiting != (f.state == waiting) && len(e.Origin.local) > 0 {
 		e.config.Wake() // another site may now be the one to choose
 	}
 }

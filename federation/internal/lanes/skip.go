@@ -12,19 +12,19 @@ import (
 // Only an origin skips. A skipped message leaves a gap in the positions, and
 // the destination counts the gaps that it really meets.
 
-func (e *Engine) applyLimits(f *flow, subject string, born time.Duration) {
+func (o *Origin) applyLimits(f *flow, subject string, born time.Duration) {
 	box, limit := f.box, f.box.lane.rule.Backlog
 	if limit.KeepLatest {
 		box.latest[subject] = placed{f, f.written}
 	}
 	if limit.MaxAge > 0 {
-		e.scheduleExpiry(box, born+limit.MaxAge)
+		o.scheduleExpiry(box, born+limit.MaxAge)
 	}
 }
 
 // dropOldest runs once more of the current flow is on disk. It counts only what is there, or
 // a backlog that overflows during every sync would never hold anything that may be sent.
-func (e *Engine) dropOldest(tx *store.Tx, f *flow) {
+func (o *Origin) dropOldest(tx *store.Tx, f *flow) {
 	var removed removals
 	for limit := f.box.lane.rule.Backlog; limit.Overflow == topology.DropOldest && limit.MaxBytes > 0; {
 		if _, bytes := f.box.size(); bytes-f.unsyncedBytes <= limit.MaxBytes {
@@ -34,17 +34,17 @@ func (e *Engine) dropOldest(tx *store.Tx, f *flow) {
 		if holder == f && messageEnd(entry.Key) >= f.top {
 			break // a message above the limit may go alone
 		}
-		e.announceDrop(tx, holder, messageEnd(entry.Key))
+		o.announceDrop(tx, holder, messageEnd(entry.Key))
 		removed.trim(tx, holder, messageEnd(entry.Key), skipForRoom)
 	}
 	f.box.addRemovals(tx, removed)
 }
 
 // announceDrop tells the host of a message that a backlog's rule is about to skip.
-func (e *Engine) announceDrop(tx *store.Tx, f *flow, end uint64) {
-	if e.config.Dropped != nil && end > f.floor.Position {
+func (o *Origin) announceDrop(tx *store.Tx, f *flow, end uint64) {
+	if o.config.Dropped != nil && end > f.floor.Position {
 		if first, ok := tx.Next(f.list, end-wire.Stride); ok && first.Key <= end {
-			e.config.Dropped(tx, f.Lane, f.to, first.Body)
+			o.config.Dropped(tx, f.Lane, f.to, first.Body)
 		}
 	}
 }
@@ -76,7 +76,7 @@ func (o *outbox) holds(subject string) bool {
 
 // replace skips a message once this transaction is on disk. Were it skipped at once, a power cut
 // could take both values, and a subject that changes during every sync would never be sent.
-func (e *Engine) replace(tx *store.Tx, at placed) {
+func (o *Origin) replace(tx *store.Tx, at placed) {
 	var bytes int64
 	list := at.flow.list
 	if at.position <= at.flow.floor.Position {
@@ -86,25 +86,25 @@ func (e *Engine) replace(tx *store.Tx, at placed) {
 		bytes += int64(entry.Body.Size())
 	}
 	at.flow.box.replacedBytes += bytes
-	e.replaced = append(e.replaced, extent{at, bytes})
+	o.replaced = append(o.replaced, extent{at, bytes})
 }
 
-func (e *Engine) skipReplaced(tx *store.Tx, replaced []extent) {
+func (o *Origin) skipReplaced(tx *store.Tx, replaced []extent) {
 	for _, old := range replaced {
 		old.flow.box.replacedBytes -= old.bytes
 		old.flow.box.noteSkip(tx, skipForNewer)
-		e.announceDrop(tx, old.flow, old.position)
+		o.announceDrop(tx, old.flow, old.position)
 		old.flow.skip(tx, old.position)
 	}
 }
 
 // supersede replaces the held message with the same subject.
-func (e *Engine) supersede(tx *store.Tx, box *outbox, subject string) {
+func (o *Origin) supersede(tx *store.Tx, box *outbox, subject string) {
 	if box.latest == nil {
-		e.indexSubjects(tx, box)
+		o.indexSubjects(tx, box)
 	}
 	if at, ok := box.latest[subject]; ok {
-		e.replace(tx, at)
+		o.replace(tx, at)
 	}
 	if messages, _ := box.size(); int64(len(box.latest)) > 2*messages+64 {
 		maps.DeleteFunc(box.latest, func(_ string, at placed) bool {
@@ -118,7 +118,7 @@ func (e *Engine) supersede(tx *store.Tx, box *outbox, subject string) {
 }
 
 // indexSubjects reads a backlog that was made before a restart or under another rule, and conflates it.
-func (e *Engine) indexSubjects(tx *store.Tx, box *outbox) {
+func (o *Origin) indexSubjects(tx *store.Tx, box *outbox) {
 	box.latest = map[string]placed{}
 	for _, f := range box.flows {
 		for entry, ok := tx.Next(f.list, 0); ok; entry, ok = tx.Next(f.list, messageEnd(entry.Key)) {
@@ -128,12 +128,12 @@ func (e *Engine) indexSubjects(tx *store.Tx, box *outbox) {
 			} else if err != nil {
 				return
 			}
-			subject := e.config.Subject(payload)
+			subject := o.config.Subject(payload)
 			if older, ok := box.latest[subject]; ok && entry.Key > f.top {
-				e.replace(tx, older)
+				o.replace(tx, older)
 			} else if ok {
 				box.noteSkip(tx, skipForNewer)
-				e.announceDrop(tx, older.flow, older.position)
+				o.announceDrop(tx, older.flow, older.position)
 				older.flow.skip(tx, older.position)
 			}
 			box.latest[subject] = placed{f, messageEnd(entry.Key)}

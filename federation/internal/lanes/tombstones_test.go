@@ -50,7 +50,7 @@ func TestACopyOlderThanTheArchiveIsNotDeliveredAgain(t *testing.T) {
 		w.strandCopy()
 		w.restartOften(keptEpochs + 10)
 		w.update("b", func(tx *store.Tx, e *Engine) {
-			archive := tx.List(e.inbox(laneKey{"a", "up"}).archiveKey())
+			archive := tx.List(e.Inboxes.inbox(laneKey{"a", "up"}).archiveKey())
 			tx.Append(archive, store.Entry{Key: 2 * archivedEpochs})
 			tx.Trim(archive, archivedEpochs)
 		})

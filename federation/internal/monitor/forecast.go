@@ -107,7 +107,7 @@ func (m *Monitor) canReach(o lanes.OutboxID) bool {
 	if o.To != lanes.Anywhere {
 		return m.engine.Route(o.To).Live
 	}
-	return slices.ContainsFunc(m.engine.Choices(o.Lane), func(site string) bool { return m.engine.Route(site).Live })
+	return slices.ContainsFunc(m.engine.Origin.Choices(o.Lane), func(site string) bool { return m.engine.Route(site).Live })
 }
 
 // forecast says when each backlog will be empty or full, and sums its lanes up.

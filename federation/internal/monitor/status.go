@@ -60,7 +60,7 @@ func (m *Monitor) Status() Status {
 				status.addFork(holding, tx.Now())
 			}
 		}
-		intakes := m.engine.Intakes()
+		intakes := m.engine.Inboxes.Intakes()
 		slices.SortFunc(intakes, func(a, b lanes.Intake) int {
 			return cmp.Or(cmp.Compare(a.Origin, b.Origin), cmp.Compare(a.Lane, b.Lane))
 		})

@@ -158,7 +158,7 @@ func (a *Auditor) reportSent(context.Context, string, struct{}) (l originReport,
 					Lane: h.Lane, To: h.To, Accepted: h.Accepted, Delivered: h.Delivered, Held: h.Messages,
 					Dropped: h.Dropped, Skipped: h.Skipped, Released: h.Released, Abandoned: h.Abandoned, Damaged: h.Damaged,
 				}
-				sent.Latest, sent.Rules = a.engine.History(tx, h.Lane, h.To)
+				sent.Latest, sent.Rules = a.engine.Origin.History(tx, h.Lane, h.To)
 				l.Sent = append(l.Sent, sent)
 			}
 		}
@@ -168,13 +168,13 @@ func (a *Auditor) reportSent(context.Context, string, struct{}) (l originReport,
 
 func (a *Auditor) reportReceived(_ context.Context, _ string, origins map[string]knownEpochs) (all []laneTally, _ error) {
 	a.store.Update(func(*store.Tx) {
-		for _, in := range a.engine.Intakes() {
+		for _, in := range a.engine.Inboxes.Intakes() {
 			if in.Lane == lanes.SignalLane {
 				continue
 			}
 			tally := lanes.Tally{Received: in.Received, Dropped: in.Dropped, Lost: in.Lost, Damaged: in.Damaged}
 			if origin, asked := origins[in.Origin]; asked {
-				tally = a.engine.Tally(in.Origin, in.Lane, origin.Current, origin.Lanes[in.Lane])
+				tally = a.engine.Inboxes.Tally(in.Origin, in.Lane, origin.Current, origin.Lanes[in.Lane])
 			}
 			all = append(all, laneTally{in.Origin, in.Lane, tally})
 		}
