@@ -73,8 +73,17 @@ func FirstLook(topologyPath string, isolate []string, length time.Duration) (*Sc
 }
 
 // Random makes up a topology, a workload and faults from the seed. It also returns them as files, by name.
+// One seed in six has replicated sites.
 func Random(seed uint64) (*Scenario, map[string][]byte, error) {
-	files := generate.Files(seed)
+	return generated(generate.Files(seed, false))
+}
+
+// RandomReplicated is Random with replicated sites whatever the seed.
+func RandomReplicated(seed uint64) (*Scenario, map[string][]byte, error) {
+	return generated(generate.Files(seed, true))
+}
+
+func generated(files map[string][]byte) (*Scenario, map[string][]byte, error) {
 	s, err := wrap(scenario.Read(generate.ScenarioFile, func(name string) ([]byte, error) { return files[name], nil }))
 	return s, files, err
 }

@@ -32,6 +32,7 @@ type simulation struct {
 	isolate              []string
 	length, report, save string
 	random, list         bool
+	replicated           bool
 	log, asJSON          bool
 	outageFlags
 }
@@ -70,6 +71,7 @@ much disk one long outage needs, and how long its drain takes, without running a
 	flags.StringVar(&s.length, "for", "1h", "with a topology: the `time` that the outage lasts, or the whole run if there is no outage")
 	flags.StringVar(&s.report, "report", "", "write an HTML report to this `file`; with --seeds, of the first failing run")
 	flags.BoolVar(&s.random, "random", false, "generate the topology, workload and faults from each seed")
+	flags.BoolVar(&s.replicated, "replicated", false, "with --random: give every seed replicated sites")
 	flags.StringVar(&s.save, "save", "", "with --random and one seed: write the generated files to this `folder`")
 	flags.BoolVar(&s.list, "list", false, "list the ready scenarios")
 	flags.BoolVar(&s.log, "log", false, "print every node's log, with site and virtual time")
@@ -97,6 +99,8 @@ func (s *simulation) run(args []string) error {
 		return usage.Errorf("--seed must be at most %d", int64(math.MaxInt64-maxSeeds))
 	case s.save != "" && !s.random:
 		return usage.Errorf("--save needs --random")
+	case s.replicated && !s.random:
+		return usage.Errorf("--replicated needs --random")
 	case s.estimate && len(s.isolate) == 0:
 		return usage.Errorf("--estimate needs --isolate; to try every outage, use --explore")
 	}
@@ -177,7 +181,11 @@ func (s *simulation) play(ctx context.Context, scenario *simulations.Scenario, s
 	if scenario == nil {
 		var files map[string][]byte
 		var err error
-		if scenario, files, err = simulations.Random(seed); err != nil {
+		generate := simulations.Random
+		if s.replicated {
+			generate = simulations.RandomReplicated
+		}
+		if scenario, files, err = generate(seed); err != nil {
 			return nil, err
 		}
 		if err := saveFiles(s.save, files); err != nil {

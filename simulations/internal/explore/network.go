@@ -102,7 +102,7 @@ func target(p scenario.Publisher) string {
 func (n *network) traits(name string) string {
 	site, _ := n.Topology.Site(name)
 	part := n.Topology.SiteConfig(name)
-	all := []any{site.Relay, site.Address != "", n.Machines[name], n.Topology.Limits(name), part.Exchanges, part.Queues, part.Bindings, part.Shovels, part.Outside, part.Lanes}
+	all := []any{site.Relay, site.Address != "", len(site.Replicas), n.Machines[name], n.Topology.Limits(name), part.Exchanges, part.Queues, part.Bindings, part.Shovels, part.Outside, part.Lanes}
 	for _, binding := range part.Bindings {
 		if binding.Where != nil {
 			all = append(all, binding.Where.String())

@@ -28,6 +28,9 @@ func (n *network) outages(isolate []string) ([]outage, error) {
 	var sites, links []outage
 	for i, group := range n.groups {
 		sites = append(sites, isolation(group[0], group[:1], group[1:]))
+		if n.Replicas(group[0]) != nil {
+			sites = append(sites, replicaOutages(group[0], group[1:])...)
+		}
 		for j, others := range n.groups[i:] {
 			var cuts []outage
 			for _, a := range group {
@@ -53,12 +56,28 @@ func isolation(subject string, sites, alike []string) outage {
 	return outage{scenario.Fault{Kind: scenario.Isolate, Subject: subject, Sites: sites, Rule: scenario.Isolation(sites...)}, sites, alike}
 }
 
+// replicaOutages are the ways to lose a replicated site's leader, and the loss of power at all its replicas.
+func replicaOutages(site string, alike []string) []outage {
+	all := isolation(site, []string{site}, alike)
+	all.fault.Kind = scenario.PowerCut
+	outages := []outage{all}
+	for _, kind := range []scenario.Kind{scenario.PowerCut, scenario.Pause, scenario.Split, scenario.Wipe} {
+		fault := scenario.Fault{Kind: kind, Subject: site, Sites: all.struck}
+		outages = append(outages, outage{fault.On(scenario.Leader), all.struck, alike})
+	}
+	return outages
+}
+
 func cut(a, b string) outage {
 	rule := wan.Cut(func(from, to string) bool { return from == a && to == b || from == b && to == a })
 	return outage{scenario.Fault{Kind: scenario.Cut, Subject: a + " – " + b, Rule: rule}, []string{a, b}, []string{}}
 }
 
-func (o outage) isolates(site string) bool { return slices.Contains(o.fault.Sites, site) }
+func (o outage) isolates(site string) bool {
+	return o.fault.Replicas == nil && slices.Contains(o.fault.Sites, site)
+}
 
 // spares reports whether the link between two sites works during the outage.
-func (o outage) spares(a, b string) bool { return !o.fault.Rule.Applies(a, b) }
+func (o outage) spares(a, b string) bool {
+	return o.fault.Replicas != nil || !o.fault.Rule.Applies(a, b)
+}

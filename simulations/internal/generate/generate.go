@@ -21,14 +21,16 @@ type generator struct {
 	sites              []string
 	topology, scenario []byte
 	edgeCentre         string
+	replicas           map[string]int // of the sites that have any
 }
 
 // Files returns the files by name. Links always join all sites, so all that is published can arrive.
-func Files(seed uint64) map[string][]byte {
+// Some seeds have replicated sites, and with replicated set, all do.
+func Files(seed uint64, replicated bool) map[string][]byte {
 	g := &generator{Rand: rand.New(rand.NewPCG(seed, 0x6772617068))}
 	g.declare("network = \"random\"")
 	g.plan("topology = %q\nduration = \"%dm\"\nseed = %d", TopologyFile, 4+g.IntN(9), seed)
-	g.network()
+	g.network(seed, replicated)
 	for i := range 1 + g.IntN(3) {
 		g.exchange(fmt.Sprintf("x%d", i+1))
 	}
@@ -45,6 +47,7 @@ func Files(seed uint64) map[string][]byte {
 		g.plan("\n[[random_faults]]\ncount = 1\nkinds = [\"wipe\"]")
 	}
 	g.sharedState(seed)
+	g.replicaFaults(seed)
 	files := map[string][]byte{TopologyFile: g.topology}
 	if g.IntN(3) == 0 {
 		files[TopologyFile], files[appliedFile] = g.change()
@@ -112,14 +115,19 @@ func list(sites []string) string {
 }
 
 // network joins the relays in a random tree, hangs the other sites on them, and adds links that make cycles.
-func (g *generator) network() {
+func (g *generator) network(seed uint64, replicated bool) {
 	count := 3 + g.IntN(5)
 	relays := 1 + g.IntN(count)
+	if replicated {
+		g.chooseReplicas(seed, count)
+	}
 	for i := range count {
 		site := fmt.Sprintf("s%d", i+1)
 		g.sites = append(g.sites, site)
 		g.declare("\n[site.%s]", site)
-		if i < relays || g.IntN(4) == 0 {
+		if listens := i < relays || g.IntN(4) == 0; g.replicas[site] > 0 {
+			g.declareReplicas(site, i < relays)
+		} else if listens {
 			g.declare("address = \"%s.random.example:7400\"\nrelay = %t", site, i < relays)
 		}
 	}

@@ -8,7 +8,7 @@ import (
 
 func TestEverySeedGivesAValidScenario(t *testing.T) {
 	for seed := range uint64(300) {
-		files := Files(seed)
+		files := Files(seed, seed%2 == 0)
 		if _, err := scenario.Read(ScenarioFile, func(name string) ([]byte, error) { return files[name], nil }); err != nil {
 			t.Fatalf("seed %d: %v\n%s\n%s", seed, err, files[TopologyFile], files[ScenarioFile])
 		}

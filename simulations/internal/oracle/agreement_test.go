@@ -16,7 +16,7 @@ func (f fields) Field(name string) any { return f[name] }
 // The two walks are written apart, so a difference is a bug in one of them.
 func TestOracleAndBrokerChooseTheSameSitesAndLanes(t *testing.T) {
 	for seed := range uint64(200) {
-		parsed, problems := topology.Parse("random", generate.Files(seed)[generate.TopologyFile])
+		parsed, problems := topology.Parse("random", generate.Files(seed, false)[generate.TopologyFile])
 		if parsed == nil {
 			t.Fatal(problems)
 		}

@@ -18,10 +18,11 @@ type topic struct {
 
 // Title names the outage and those that it stands for.
 func (o Outage) Title() string {
+	name := strings.ReplaceAll(o.Kind, "_", " ") + " " + o.Subject
 	if len(o.Alike) > 0 {
-		return fmt.Sprintf("%s %s (and %d alike)", o.Kind, o.Subject, len(o.Alike))
+		return fmt.Sprintf("%s (and %d alike)", name, len(o.Alike))
 	}
-	return o.Kind + " " + o.Subject
+	return name
 }
 
 // Topics gives the account of an outage that the text and the page share.

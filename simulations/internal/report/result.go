@@ -15,6 +15,7 @@ type Result struct {
 	check.Totals
 	DroppedBy map[string]int64 `json:"dropped_by"`
 	Replayed  int64            `json:"replayed"`
+	Failovers int64            `json:"failovers"`
 	LinkDrops int64            `json:"link_drops"`
 
 	SimulatedSeconds float64 `json:"simulated_seconds"`

@@ -26,6 +26,9 @@ func (r *Result) Text() string {
 	line("  copies     %s delivered, %s held, %s dropped%s%s", spellCount(r.Delivered), spellCount(r.Held), spellCount(r.Dropped), r.dropRules(),
 		others(figure{"of those held are parked", r.Parked}, figure{"wiped with a disk", r.Wiped}, figure{"redelivered", r.Redelivered}, figure{"replayed", r.Replayed}))
 	line("  promises   %s, %s duplicated, %s reordered, %s misdelivered", lost, spellCount(r.Duplicated), spellCount(r.Reordered), spellCount(r.Misdelivered))
+	if r.Failovers > 0 {
+		line("  failovers  %s", spellCount(r.Failovers))
+	}
 	if r.DrainSeconds != nil && len(r.Faults) > 0 {
 		line("  drain      %s after the last fault", Seconds(*r.DrainSeconds))
 	}

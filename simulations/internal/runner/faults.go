@@ -16,9 +16,11 @@ import (
 type fault struct {
 	scenario.Fault
 	undo   []func()
-	copies map[string]backup // for a restore
-	stands bool              // it outlasts the run
-	spread time.Duration     // of an applied topology
+	struck []*machine
+	copies map[*machine]*disk.Copy // for a restore
+	held   map[string]int          // and the topology that each site held then
+	stands bool                    // it outlasts the run
+	spread time.Duration           // of an applied topology
 }
 
 var stallingFaults = []scenario.Kind{scenario.Pause, scenario.HangDisk, scenario.FillDisk, scenario.FailFsync}
@@ -69,41 +71,43 @@ func (r *run) strike(f *fault, helpers *group) {
 		f.undo = append(f.undo, stop)
 		helpers.Go(func() { r.flap(flapping, f) })
 	case scenario.Isolate, scenario.Partition, scenario.Cut, scenario.CutOneWay, scenario.BlockUDP, scenario.Degrade:
-		f.undo = append(f.undo, r.network.Add(f.Rule))
+		if f.Replicas == nil {
+			f.undo = append(f.undo, r.network.Add(f.Rule))
+		}
 	}
 	for _, name := range f.Sites {
 		s := r.sites[name]
+		machines := s.choose(f.Replicas)
+		for _, m := range machines {
+			f.strikeMachine(m)
+		}
+		if f.Replicas != nil {
+			// Nothing is excused but that the site may have been unable to sync. A change of leader is noted when it happens.
+			r.noteSpan(&r.journal.Stalls, name, f)
+			if f.Kind == scenario.Isolate || f.Kind == scenario.Split {
+				r.cutReplicas(f, machines)
+			}
+			continue
+		}
 		if slices.Contains(stallingFaults, f.Kind) {
 			r.noteSpan(&r.journal.Stalls, name, f)
 		}
 		switch f.Kind {
 		case scenario.Isolate:
 			r.noteSpan(&r.journal.Isolated, name, f)
-		case scenario.Crash:
-			r.kill(f, s, (*disk.Disk).Crash)
-		case scenario.PowerCut:
-			r.kill(f, s, (*disk.Disk).PowerCut)
+		case scenario.Crash, scenario.PowerCut:
+			r.noteDeath(f, name)
 		case scenario.Wipe:
-			r.kill(f, s, (*disk.Disk).Wipe)
+			r.noteDeath(f, name)
 			r.noteSpan(&r.journal.Wipes, name, f)
 			r.noteHeld(name, 0)
 		case scenario.Damage:
-			r.kill(f, s, (*disk.Disk).Rot)
+			r.noteDeath(f, name)
 			r.noteSpan(&r.journal.Damages, name, f)
-		case scenario.FailFsync:
-			f.undo = append(f.undo, s.count(&s.failures, s.disk.FailSyncs))
 		case scenario.Restore:
-			r.restore(f, s)
+			r.noteRestore(f, name)
 		case scenario.Clone:
 			r.clone(f, s, helpers)
-		case scenario.Clock:
-			f.undo = append(f.undo, s.setClock(f))
-		case scenario.Pause:
-			f.undo = append(f.undo, s.pause())
-		case scenario.HangDisk:
-			f.undo = append(f.undo, s.count(&s.hangs, func(hung bool) { s.disk.Pause(hung || s.pauses > 0) }))
-		case scenario.FillDisk:
-			f.undo = append(f.undo, s.fill())
 		case scenario.StopConsumer:
 			for _, c := range r.consumers {
 				if c.Queue.Site == name && (f.Queue == "" || c.Queue.Name == f.Queue && c.Queue.Vhost == f.Vhost) {
@@ -120,11 +124,44 @@ func (r *run) strike(f *fault, helpers *group) {
 	}
 }
 
-func (r *run) kill(f *fault, s *site, strike func(*disk.Disk)) {
-	f.undo = append(f.undo, s.kill(strike))
-	r.noteSpan(&r.journal.Crashes, s.name, f)
-	r.noteSpan(&r.journal.Isolated, s.name, f)
-	r.monitor.restarted(s.name)
+// strikeMachine does what a fault does to one machine, if anything.
+func (f *fault) strikeMachine(m *machine) {
+	var undo func()
+	switch f.Kind {
+	case scenario.Crash:
+		undo = m.kill((*disk.Disk).Crash)
+	case scenario.PowerCut:
+		undo = m.kill((*disk.Disk).PowerCut)
+	case scenario.Wipe:
+		undo = m.kill(func(d *disk.Disk) {
+			d.Wipe()
+			m.wiped = f.Replicas != nil
+		})
+	case scenario.Damage:
+		undo = m.kill((*disk.Disk).Rot)
+	case scenario.Restore:
+		undo = m.kill(func(d *disk.Disk) { d.Restore(f.copies[m]) })
+	case scenario.FailFsync:
+		undo = m.count(&m.failures, m.disk.FailSyncs)
+	case scenario.Pause:
+		undo = m.pause()
+	case scenario.HangDisk:
+		undo = m.count(&m.hangs, func(hung bool) { m.disk.Pause(hung || m.pauses > 0) })
+	case scenario.FillDisk:
+		undo = m.fill()
+	case scenario.Clock:
+		f.undo = append(f.undo, m.setClock(f))
+	}
+	if undo != nil {
+		f.undo, f.struck = append(f.undo, undo), append(f.struck, m)
+	}
+}
+
+// noteDeath records that a whole site is down.
+func (r *run) noteDeath(f *fault, site string) {
+	r.noteSpan(&r.journal.Crashes, site, f)
+	r.noteSpan(&r.journal.Isolated, site, f)
+	r.monitor.restarted(site)
 }
 
 func (r *run) noteSpan(spans *[]journal.Span, site string, f *fault) {
@@ -142,5 +179,5 @@ func (r *run) flap(ctx context.Context, f *fault) {
 
 // standing reports whether a fault of one of the kinds outlasts the run.
 func (r *run) standing(kinds ...scenario.Kind) bool {
-	return slices.ContainsFunc(r.faults, func(f *fault) bool { return f.stands && slices.Contains(kinds, f.Kind) })
+	return slices.ContainsFunc(r.faults, func(f *fault) bool { return f.stands && slices.Contains(kinds, f.Kind) && !r.masked(f) })
 }

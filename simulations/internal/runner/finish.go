@@ -24,7 +24,7 @@ const (
 var (
 	machineFaults  = []scenario.Kind{scenario.Crash, scenario.PowerCut, scenario.Wipe, scenario.Restore, scenario.Pause, scenario.FillDisk, scenario.Damage, scenario.FailFsync, scenario.HangDisk, scenario.FailOutside}
 	unsteadyFaults = []scenario.Kind{scenario.Flap, scenario.Degrade}
-	cuttingFaults  = []scenario.Kind{scenario.Isolate, scenario.Partition, scenario.Cut, scenario.CutOneWay}
+	cuttingFaults  = []scenario.Kind{scenario.Isolate, scenario.Partition, scenario.Cut, scenario.CutOneWay, scenario.Split}
 )
 
 // ending is what the last stages of a run found.
@@ -166,7 +166,7 @@ func bothWays(traffic map[wan.Direction]int64) map[check.Pair]int64 {
 // readOut empties every queue. A machine that is still out of action is brought back, but alone.
 func (r *run) readOut(ctx context.Context) {
 	for _, f := range r.faults {
-		if f.stands && slices.Contains(machineFaults, f.Kind) {
+		if f.stands && (slices.Contains(machineFaults, f.Kind) || f.struck != nil) && !r.masked(f) {
 			r.network.Add(scenario.Isolation(f.Sites...))
 			r.changeFaults(f.end)
 		}

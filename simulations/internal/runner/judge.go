@@ -24,7 +24,7 @@ func (r *run) judge(end ending) (*report.Result, error) {
 	}
 	m := r.monitor
 	result := &report.Result{
-		Scenario: r.Name, Seed: r.options.Seed, Totals: verdict.Totals, DroppedBy: verdict.DroppedBy, Replayed: r.replayed,
+		Scenario: r.Name, Seed: r.options.Seed, Totals: verdict.Totals, DroppedBy: verdict.DroppedBy, Replayed: r.replayed, Failovers: r.failovers.Load(),
 		SimulatedSeconds: end.At.Seconds(), Duration: end.settledAt, Graph: graph, Deliveries: verdict.Deliveries,
 		Faults: []report.Fault{}, Links: r.links(end), Queues: report.Queues(verdict.Deliveries),
 		Backlogs: slices.DeleteFunc(m.samples, func(sample report.Sample) bool { return sample.At > end.settledAt }),
@@ -35,7 +35,7 @@ func (r *run) judge(end ending) (*report.Result, error) {
 	}
 	measures := check.Measures{
 		Drain: max(m.drained, check.DrainTime(verdict.Deliveries, m.heal)), LinkDrops: result.LinkDrops,
-		Replayed: r.replayed, LinkBytes: bothWays(end.traffic),
+		Replayed: r.replayed, Failovers: result.Failovers, LinkBytes: bothWays(end.traffic),
 	}
 	result.DrainSeconds = seconds(measures.Drain)
 	for _, f := range r.faults {
@@ -94,7 +94,9 @@ func (r *run) capacity() ([]report.Site, []report.Limit) {
 	}
 	for i, name := range r.names {
 		site := &m.peaks[i]
-		site.PeakDiskBytes = r.sites[name].disk.PeakBytes()
+		for _, machine := range r.sites[name].machines {
+			site.PeakDiskBytes = max(site.PeakDiskBytes, machine.disk.PeakBytes())
+		}
 		site.GrowthBytesPerSecond = m.growths[i].bytesPerSecond
 		add(name, "disk", r.Machines[name].DiskBytes, site.PeakDiskBytes, site.GrowthBytesPerSecond)
 	}

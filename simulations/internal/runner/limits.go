@@ -19,7 +19,7 @@ func (r *run) liftLimits(ctx context.Context) {
 			if !hinders {
 				continue
 			}
-			running, _ := r.sites[name].awaitNode(ctx)
+			running := r.sites[name].awaitNode(ctx).Node
 			if running == nil {
 				return
 			}

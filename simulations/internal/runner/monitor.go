@@ -93,6 +93,7 @@ func (m *monitor) sample() {
 		m.statuses[name] = &status
 		m.look(name)
 		for _, problem := range status.Problems {
+			m.checkAlarm(name, problem)
 			m.problems[problem.Code] = true
 		}
 		if lacksSpace(name, &status) {
@@ -141,7 +142,7 @@ func (m *monitor) measure(i int, status *node.Status, now time.Duration) (messag
 	for _, relayed := range status.Relayed {
 		bytes += relayed.Bytes // a relay's copies fill its disk too
 	}
-	m.growths[i].add(reading{now, bytes, m.sites[m.names[i]].disk.UsedBytes()})
+	m.growths[i].add(reading{now, bytes, m.sites[m.names[i]].disk().UsedBytes()})
 	m.peaks[i].PeakBacklogMessages = max(m.peaks[i].PeakBacklogMessages, messages)
 	return messages, oldest
 }

@@ -19,7 +19,7 @@ type Observation struct {
 
 // Disk returns the size of all of a site's files, and of the records in its log.
 func (o Observation) Disk(site string) (usedBytes, loggedBytes int64) {
-	d := o.run.sites[site].disk
+	d := o.run.sites[site].disk()
 	return d.UsedBytes(), d.LoggedBytes()
 }
 

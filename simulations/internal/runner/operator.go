@@ -32,8 +32,8 @@ type version struct {
 
 // apply hands a site a new topology, as "ferry apply" does, and times its spread.
 func (r *run) apply(ctx context.Context, f *fault, at *site) {
-	running, _ := at.awaitNode(ctx)
-	if running == nil {
+	running := at.awaitNode(ctx)
+	if running.Node == nil {
 		return
 	}
 	start := r.journal.Now()
@@ -62,7 +62,7 @@ func (r *run) apply(ctx context.Context, f *fault, at *site) {
 	}
 }
 
-func (r *run) hand(ctx context.Context, f *fault, at *site, running *node.Node) (index int, err error) {
+func (r *run) hand(ctx context.Context, f *fault, at *site, running tenure) (index int, err error) {
 	operator, err := federation.OpenOperator(filepath.Join(r.scratch, "sites", "operator"))
 	if err != nil {
 		return 0, err
@@ -81,9 +81,9 @@ func (r *run) hand(ctx context.Context, f *fault, at *site, running *node.Node) 
 	r.startAdded(f.Topology)
 	_, err = running.Apply(ctx, signed, f.Strand)
 	// A site that dies before it answers may have passed the version on, so it is handed the same one again.
-	for err != nil && at.serving() != running {
-		revived, _ := at.awaitNode(ctx)
-		if revived == nil || revived == running {
+	for err != nil && !at.lasts(running) {
+		revived := at.awaitNode(ctx)
+		if revived.Node == nil || revived == running {
 			break
 		}
 		running = revived
@@ -170,8 +170,8 @@ func declare(channel *amqp.Channel, part *topology.SiteConfig, queue oracle.Plac
 }
 
 func (r *run) replayParked(ctx context.Context, at *site) {
-	running, _ := at.awaitNode(ctx)
-	if running == nil {
+	running := at.awaitNode(ctx)
+	if running.Node == nil {
 		return
 	}
 	replay := journal.Replay{Site: at.name, At: r.journal.Now(), Most: math.MaxInt}
@@ -180,7 +180,7 @@ func (r *run) replayParked(ctx context.Context, at *site) {
 		replay.Most = result.Done
 	}
 	r.journal.Write(func(time.Duration) { r.journal.Replays = append(r.journal.Replays, replay) })
-	if err != nil && at.serving() == running && ctx.Err() == nil {
+	if err != nil && at.lasts(running) && ctx.Err() == nil {
 		r.fail("replay_parked", fmt.Sprintf("%s could not replay: %v", at.name, err))
 	}
 	r.mu.Lock()

@@ -35,13 +35,10 @@ func (r *run) buildOutside() {
 	}
 	logs, brokers := newLogs(r.options.Log, r.journal), map[string]*site{}
 	for i, name := range slices.Sorted(maps.Keys(vhosts)) {
-		brokers[name] = &site{
-			name: name, changed: make(chan struct{}), host: r.network.AddHost(name, "", 0), disk: disk.New(r.options.Seed, r.scratch, disk.Options{}),
-			config: node.Config{
-				Dir: filepath.Join(r.scratch, "outside", strconv.Itoa(i)), Standalone: true, HTTP: "off",
-				Users: []topology.User{scenario.Guest(vhosts[name]...)}, Logger: logs(name),
-			},
-		}
+		brokers[name] = newSite(name).add("", r.network.AddHost(name, "", 0), disk.New(r.options.Seed, r.scratch, disk.Options{}), node.Config{
+			Dir: filepath.Join(r.scratch, "outside", strconv.Itoa(i)), Standalone: true, HTTP: "off",
+			Users: []topology.User{scenario.Guest(vhosts[name]...)}, Logger: logs(name),
+		})
 	}
 	for name, s := range r.sites {
 		s.outside = func(address string) *site { return brokers[oracle.BrokerName(address, name)] }
@@ -60,10 +57,10 @@ func (s *site) dialOutside(_ context.Context, address string) (net.Conn, error) 
 	}
 	broker.mu.Lock()
 	defer broker.mu.Unlock()
-	if broker.node == nil {
+	if broker.leader.node == nil {
 		return nil, errors.New("connection refused")
 	}
-	return broker.listener.Dial()
+	return broker.leader.listener.Dial()
 }
 
 // prepareOutside declares what the shovels expect to find, and waits until those that read an exchange have bound to it.
@@ -163,7 +160,7 @@ func (r *run) pendingOutside() (messages int64) {
 
 func (r *run) failOutside(f *fault) {
 	for _, b := range r.BrokersOf(f.Sites...) {
-		switch broker := r.sites[b.Name]; f.How {
+		switch broker := r.sites[b.Name].machines[0]; f.How {
 		case scenario.OutsideCrashes:
 			f.undo = append(f.undo, broker.kill((*disk.Disk).Crash))
 			r.noteSpan(&r.journal.Crashes, b.Name, f)

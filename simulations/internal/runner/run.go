@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ferrymq/ferry/node"
@@ -23,6 +24,7 @@ import (
 	"github.com/ferrymq/ferry/simulations/internal/wan"
 	"github.com/ferrymq/ferry/simulations/internal/workload"
 	"github.com/ferrymq/ferry/store/wake"
+	"github.com/ferrymq/ferry/topology"
 )
 
 const (
@@ -58,6 +60,7 @@ type run struct {
 	monitor   *monitor
 	faults    []*fault
 	blocks    blocks
+	failovers atomic.Int64
 
 	mu       sync.Mutex // guards the rest, and each fault's outcome
 	failures []check.Failure
@@ -118,12 +121,19 @@ func (r *run) play(ctx context.Context) (end ending, err error) {
 	defer func() {
 		machines.stop()
 		for _, s := range r.sites {
-			err = errors.Join(err, s.disk.Close())
+			for _, m := range s.machines {
+				err = errors.Join(err, m.disk.Close())
+			}
 		}
 		time.Sleep(lingerTime)
 	}()
 	for _, s := range r.sites {
-		machines.start(func(ctx context.Context) { s.supervise(ctx, r.fail) })
+		for _, m := range s.machines {
+			machines.start(func(ctx context.Context) { m.supervise(ctx, r.fail) })
+		}
+		if s.replicated() {
+			machines.start(func(ctx context.Context) { r.watchLeader(ctx, s) })
+		}
 	}
 	if err := r.awaitStart(ctx); err != nil {
 		return end, err
@@ -145,7 +155,6 @@ func (r *run) play(ctx context.Context) (end ending, err error) {
 		})
 	}
 	r.state = r.startState(ctx)
-	r.blocks.changed = wake.NewSignal()
 	faults.start(r.watchBlocks)
 	r.direct(ctx, faults)
 	publishers.Wait()
@@ -159,7 +168,7 @@ func (r *run) play(ctx context.Context) (end ending, err error) {
 // build makes the sites' folders, which must happen inside the bubble for their certificates to be valid there.
 func (r *run) build() error {
 	r.journal, r.network = journal.New(r.Oracle), wan.New(r.options.Seed)
-	r.monitor = newMonitor(r)
+	r.monitor, r.blocks.changed = newMonitor(r), wake.NewSignal()
 	for _, rule := range r.WAN {
 		r.network.Add(rule)
 	}
@@ -171,15 +180,19 @@ func (r *run) build() error {
 	r.versions = []version{{topology: r.Topology}}
 	logs := newLogs(r.options.Log, r.journal)
 	for i, declared := range sites {
-		machine := r.Machines[declared.Name]
-		r.sites[declared.Name] = &site{
-			name: declared.Name, changed: make(chan struct{}), awaitsApply: !scenario.Lists(r.Topology, declared.Name),
-			host: r.network.AddHost(declared.Name, declared.Address, machine.NATTimeout),
-			disk: disk.New(r.options.Seed<<16+uint64(i), r.scratch, disk.Options{SyncLatency: machine.SyncLatency, CapacityBytes: machine.DiskBytes}),
-			config: node.Config{
-				Dir: filepath.Join(folders, declared.Name), HTTP: "off", MQTT: mqttAddress,
-				Network: node.Network{Resolve: r.network.Resolve}, Logger: logs(declared.Name),
-			},
+		s, machine, replicas := newSite(declared.Name), r.Machines[declared.Name], declared.Replicas
+		s.awaitsApply, r.sites[s.name] = !scenario.Lists(r.Topology, s.name), s
+		if replicas == nil {
+			replicas = []topology.Replica{{Address: declared.Address}}
+		}
+		for n, replica := range replicas {
+			folder, seed := folderOf(s.name, replica.Name), r.options.Seed<<16+uint64(i)+uint64(n)<<48
+			s.add(replica.Name, r.network.AddHost(s.name, replica.Address, machine.NATTimeout),
+				disk.New(seed, r.scratch, disk.Options{SyncLatency: machine.SyncLatency, CapacityBytes: machine.DiskBytes}),
+				node.Config{
+					Dir: filepath.Join(folders, folder), HTTP: "off", MQTT: mqttAddress,
+					Network: node.Network{Resolve: r.network.Resolve}, Logger: logs(folder),
+				})
 		}
 	}
 	r.buildOutside()
@@ -193,7 +206,7 @@ func (r *run) awaitStart(ctx context.Context) error {
 		if !scenario.Lists(r.Topology, name) {
 			continue
 		}
-		if running, _ := r.sites[name].awaitNode(ctx); running == nil {
+		if r.sites[name].awaitNode(ctx).Node == nil {
 			r.mu.Lock()
 			defer r.mu.Unlock()
 			reason := ""

@@ -122,7 +122,9 @@ func (s *site) answers() bool {
 func (s *site) diskFaults() (stuck, full bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.linkedClones == 0 && s.hangs+s.failures > 0, s.linkedClones == 0 && s.fills > 0
+	stuck = s.mostLocked(func(m *machine) bool { return m.hangs+m.failures > 0 })
+	full = !slices.ContainsFunc(s.machines, func(m *machine) bool { return m.fills == 0 })
+	return s.linkedClones == 0 && stuck, s.linkedClones == 0 && full
 }
 
 // troubledSites are those that a status names in a problem, and whose backlog it does not call moving.

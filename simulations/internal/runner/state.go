@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/simulations/internal/journal"
+	"github.com/ferrymq/ferry/simulations/internal/pipe"
 	"github.com/ferrymq/ferry/simulations/internal/scenario"
 	"github.com/ferrymq/ferry/simulations/internal/workload"
 )
@@ -57,13 +58,7 @@ func (r *run) startState(ctx context.Context) *stateClients {
 }
 
 func (r *run) dialMQTT(ctx context.Context, name string) (net.Conn, error) {
-	s := r.sites[name]
-	if running, _ := s.awaitNode(ctx); running == nil {
-		return nil, ctx.Err()
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.mqtt.Dial()
+	return r.sites[name].balance(ctx, func(m *machine) *pipe.Listener { return m.mqtt })
 }
 
 // readState ends those clients. If the network is whole, it first asks each site for its retained values, and then empties the sessions.

@@ -16,6 +16,7 @@ type Kind string
 const (
 	Isolate      Kind = "isolate"
 	Partition    Kind = "partition"
+	Split        Kind = "split"
 	Cut          Kind = "cut"
 	CutOneWay    Kind = "cut_one_way"
 	BlockUDP     Kind = "block_udp"
@@ -44,6 +45,8 @@ type Fault struct {
 	Kind    Kind
 	Subject string   // what it strikes, in words
 	Sites   []string // those that it strikes
+	// Replicas narrows it to some machines of each site: by name, Leader or Follower. Without any it strikes them all.
+	Replicas []string
 
 	Rule  wan.Rule      // for faults of the network
 	Every time.Duration // Flap: one whole cycle of down and up

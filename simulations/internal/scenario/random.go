@@ -14,10 +14,11 @@ import (
 // RandomFaults asks for faults drawn from the seed. All end within the window.
 type RandomFaults struct {
 	Window
-	Count   int
-	Kinds   []Kind
-	Sites   []string
-	Longest time.Duration
+	Count    int
+	Kinds    []Kind
+	Sites    []string
+	Replicas []string // those to draw from at a replicated site, if it is never to be struck as a whole
+	Longest  time.Duration
 }
 
 // randomKinds can be drawn. Those from Wipe on, which destroy data, are drawn only when asked for.
@@ -29,7 +30,7 @@ func (s *Scenario) Timetable(seed uint64) []Fault {
 	random := rand.New(rand.NewPCG(seed, 0x6661756c74))
 	for _, wanted := range s.RandomFaults {
 		for range wanted.Count {
-			faults = append(faults, s.draw(wanted, random))
+			faults = append(faults, s.narrow(s.draw(wanted, random), wanted.Replicas, faults, random))
 		}
 	}
 	slices.SortStableFunc(faults, func(a, b Fault) int { return cmp.Compare(a.Start, b.Start) })

@@ -14,10 +14,11 @@ const defaultFlapCycle = time.Minute
 
 // faultKeys gives the keys that each kind takes besides its own and start.
 var faultKeys = map[Kind][]string{
-	Isolate: {"for"}, Partition: {"for"}, Cut: {"for"}, CutOneWay: {"for"}, BlockUDP: {"for"},
+	Isolate: {"for", "replica"}, Split: {"for", "replica"}, Partition: {"for"}, Cut: {"for"}, CutOneWay: {"for"}, BlockUDP: {"for"},
 	Flap:    {"for", "every"},
 	Degrade: append([]string{"for"}, conditionKeys...),
-	Crash:   {"for"}, PowerCut: {"for"}, Pause: {"for"}, Wipe: {"for"}, FillDisk: {"for"}, HangDisk: {"for"}, Damage: {"for"}, FailFsync: {"for"},
+	Crash:   {"for", "replica"}, PowerCut: {"for", "replica"}, Pause: {"for", "replica"}, Wipe: {"for", "replica"},
+	FillDisk: {"for", "replica"}, HangDisk: {"for", "replica"}, Damage: {"for", "replica"}, FailFsync: {"for", "replica"},
 	StopConsumer: {"for", "queue", "vhost"},
 	Apply:        {"at", "strand"},
 	DeleteQueue:  {"for", "at", "vhost"},
@@ -25,7 +26,7 @@ var faultKeys = map[Kind][]string{
 	FailOutside:  {"for", "how"},
 	Restore:      {"for", "age"},
 	Clone:        {"for", "empty"},
-	Clock:        {"for", "ahead", "behind", "reset"},
+	Clock:        {"for", "replica", "ahead", "behind", "reset"},
 }
 
 func (r *reader) readFault(entry tomlfile.Value) {
@@ -54,6 +55,7 @@ func (r *reader) readFault(entry tomlfile.Value) {
 	}
 	r.readSubject(&fault, entry, entry.Get(given[0]))
 	readIdentityFault(&fault, entry)
+	r.readReplicaFault(&fault, entry)
 	r.Faults = append(r.Faults, fault)
 }
 
@@ -126,18 +128,20 @@ func (r *reader) readApply(fault *Fault, entry, file tomlfile.Value) {
 		return
 	}
 	r.addMachines(fault.Topology)
+	r.requireSameReplicas(file, fault.Topology)
 	if len(fault.Sites) == 1 && !Lists(fault.Topology, fault.Sites[0]) {
 		at.Report("this topology retires "+fault.Sites[0], "hand it to a site that stays")
 	}
 }
 
 func (r *reader) readRandomFaults(entry tomlfile.Value) {
-	if !entry.Table("count", "kinds", "at", "longest", "start", "for") {
+	if !entry.Table("count", "kinds", "at", "replica", "longest", "start", "for") {
 		return
 	}
 	count, _ := entry.Require("count", "10").Int(1, maxEntries)
 	wanted := RandomFaults{Window: r.window(entry), Count: int(count), Sites: r.sitesOrAll(entry.Get("at"))}
 	wanted.Longest = cmp.Or(positiveDuration(entry.Get("longest")), r.Duration/3)
+	wanted.Replicas = r.readReplicas(entry.Get("replica"), wanted.Sites)
 	var names []string
 	for _, kind := range randomKinds {
 		names = append(names, string(kind))

@@ -87,6 +87,9 @@ func (r *reader) readMachine(entry tomlfile.Value) {
 	syncLatency := boundedDuration(entry.Get("fsync"))
 	for _, site := range r.sitesOrAll(entry.Get("at")) {
 		machine := r.Machines[site]
+		if nat && r.Replicas(site) != nil {
+			entry.Get("nat").Report(site+" has replicas, which must be able to dial each other", `leave it out of "at"`)
+		}
 		switch {
 		case setsNAT && !nat:
 			machine.NATTimeout = 0

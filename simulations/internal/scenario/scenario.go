@@ -95,7 +95,7 @@ type Expect struct {
 // CountNames are the totals that [expect] can bound.
 var CountNames = []string{
 	"confirmed", "delivered", "held", "parked", "replayed", "dropped", "wiped", "lost", "duplicated", "reordered",
-	"misdelivered", "redelivered", "nacked", "blocked", "link_drops",
+	"misdelivered", "redelivered", "nacked", "blocked", "link_drops", "failovers",
 }
 
 // Bounds is a closed range.

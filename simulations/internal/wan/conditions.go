@@ -30,14 +30,26 @@ var defaultConditions = Conditions{
 	MTU:           1500,
 }
 
+// localConditions hold between the replicas of one site, which no rule about sites applies to.
+var localConditions = Conditions{RTT: time.Millisecond, BitsPerSecond: 1_000_000_000, Queue: 250 * time.Millisecond, MTU: 1500}
+
 // Rule changes the conditions of the directions that it applies to.
 // Later rules see, and may override, the work of earlier ones.
 type Rule struct {
 	Applies func(from, to string) bool
 	Change  func(*Conditions)
+
+	hosts func(from, to *Host) bool // in place of Applies
 }
 
 // Cut returns a rule that lets nothing pass where it applies.
 func Cut(applies func(from, to string) bool) Rule {
 	return Rule{Applies: applies, Change: func(c *Conditions) { c.Cut = true }}
+}
+
+// CutHosts is Cut for single machines of a site.
+func CutHosts(applies func(from, to *Host) bool) Rule {
+	rule := Cut(nil)
+	rule.hosts = applies
+	return rule
 }

@@ -12,10 +12,10 @@ const (
 	natPorts     = 40000
 )
 
-// Host is one site's machine. It has at most one open UDP socket and one TCP listener.
+// Host is one of a site's machines. It has at most one open UDP socket and one TCP listener.
 type Host struct {
 	network    *Network
-	name       string
+	name       string // of its site
 	address    *net.UDPAddr
 	natTimeout time.Duration
 
@@ -26,6 +26,9 @@ type Host struct {
 	paused   bool
 	mappings int
 }
+
+// SameSite reports whether two hosts belong to one site.
+func (h *Host) SameSite(other *Host) bool { return h.name == other.name }
 
 // ListenPacket opens the host's socket. Every host listens at its own emulated
 // address, whatever address it asks for.

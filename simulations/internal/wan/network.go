@@ -40,7 +40,7 @@ func New(seed uint64) *Network {
 	}
 }
 
-// AddHost adds a site. Its address may be empty. With a natTimeout above zero it
+// AddHost adds a machine to the site of that name. Its address may be empty. With a natTimeout above zero it
 // hears only from hosts that it has sent to within that time.
 func (n *Network) AddHost(name, address string, natTimeout time.Duration) *Host {
 	n.mu.Lock()
@@ -79,7 +79,20 @@ func (n *Network) Conditions(from, to string) Conditions {
 func (n *Network) conditions(from, to string) Conditions {
 	conditions := defaultConditions
 	for _, rule := range n.rules {
-		if rule.Applies(from, to) {
+		if rule.hosts == nil && rule.Applies(from, to) {
+			rule.Change(&conditions)
+		}
+	}
+	return conditions
+}
+
+func (n *Network) between(from, to *Host) Conditions {
+	conditions := localConditions
+	if !from.SameSite(to) {
+		conditions = n.conditions(from.name, to.name)
+	}
+	for _, rule := range n.rules {
+		if rule.hosts != nil && rule.hosts(from, to) {
 			rule.Change(&conditions)
 		}
 	}
@@ -117,7 +130,7 @@ func (n *Network) hostAt(ip net.IP) *Host {
 // Direction names the sender and the receiver of packets.
 type Direction struct{ From, To string }
 
-// Traffic returns the bytes sent so far in each direction, with IP, UDP and TCP
+// Traffic returns the bytes sent so far in each direction between sites, with IP, UDP and TCP
 // headers, whether or not they arrived.
 func (n *Network) Traffic() map[Direction]int64 {
 	n.mu.Lock()
@@ -125,7 +138,9 @@ func (n *Network) Traffic() map[Direction]int64 {
 	traffic := map[Direction]int64{}
 	for _, host := range n.hosts {
 		for peer, path := range host.paths {
-			traffic[Direction{host.name, peer.name}] = path.sentBytes
+			if !host.SameSite(peer) {
+				traffic[Direction{host.name, peer.name}] += path.sentBytes
+			}
 		}
 	}
 	return traffic

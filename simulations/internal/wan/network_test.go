@@ -21,7 +21,7 @@ type pair struct {
 
 func newPair(t testing.TB, natTimeout time.Duration, change func(*Conditions)) pair {
 	p := pair{Network: New(1)}
-	p.Add(Rule{everywhere, change})
+	p.Add(Rule{Applies: everywhere, Change: change})
 	p.hub, p.edge = p.AddHost("hub", "hub.example:7400", 0), p.AddHost("edge", "", natTimeout)
 	var hubErr, edgeErr error
 	p.hubSocket, hubErr = p.hub.ListenPacket("")

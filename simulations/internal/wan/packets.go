@@ -7,14 +7,16 @@ type Packets struct {
 	Dropped int64
 }
 
-// Packets returns the counts so far in each direction.
+// Packets returns the counts so far in each direction between sites.
 func (n *Network) Packets() map[Direction]Packets {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	counts := map[Direction]Packets{}
 	for _, host := range n.hosts {
 		for peer, path := range host.paths {
-			counts[Direction{host.name, peer.name}] = Packets{path.sentPackets, path.sentPackets - path.carriedPackets}
+			if way := (Direction{host.name, peer.name}); !host.SameSite(peer) {
+				counts[way] = Packets{counts[way].Sent + path.sentPackets, counts[way].Dropped + path.sentPackets - path.carriedPackets}
+			}
 		}
 	}
 	return counts

@@ -44,7 +44,7 @@ func (n *Network) path(from, to *Host) *path {
 		from.paths[to] = p
 	}
 	if p.generation != n.generation {
-		p.conditions, p.generation = n.conditions(from.name, to.name), n.generation
+		p.conditions, p.generation = n.between(from, to), n.generation
 	}
 	return p
 }
