@@ -4,9 +4,7 @@ import (
 	"context"
 	"flag"
 	"fmt"
-	"io"
 	"math/rand/v2"
-	"net"
 	"os"
 	"slices"
 	"strings"
@@ -75,7 +73,7 @@ func TestChurnLeavesNothingBehind(t *testing.T) {
 		t.Skip("set FERRY_SOAK=1 to run it")
 	}
 	network, hubLink := newNetwork(t, "two-sites.toml", churnTopology), freeAddress(t)
-	cable := newCable(t, loopbackAddress.FindString(network.source), hubLink)
+	cable := new(cable).open(t, loopbackAddress.FindString(network.source), hubLink)
 	sites := []*churnSite{newChurnSite(network, "hub", "--listen", hubLink), newChurnSite(network, "edge")}
 	ctx, stop := context.WithTimeout(t.Context(), *churnLength)
 	defer stop()
@@ -141,63 +139,5 @@ func TestChurnLeavesNothingBehind(t *testing.T) {
 		}
 		site.stop()
 		t.Logf("%-4s used %v of CPU", site.site, site.running.ProcessState.UserTime()+site.running.ProcessState.SystemTime())
-	}
-}
-
-// cable carries a link's UDP and TCP, unless it is cut.
-type cable struct{ cut atomic.Bool }
-
-func newCable(t *testing.T, front, back string) *cable {
-	c := new(cable)
-	packets, err := net.ListenPacket("udp", front)
-	if err != nil {
-		t.Fatal(err)
-	}
-	streams, err := net.Listen("tcp", front)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _, _ = packets.Close(), streams.Close() })
-	go c.carryPackets(t.Context(), packets, back)
-	go func() {
-		for near, err := streams.Accept(); err == nil; near, err = streams.Accept() {
-			far, err := net.Dial("tcp", back)
-			if err != nil {
-				near.Close()
-				continue
-			}
-			go c.carryStream(near, far)
-			go c.carryStream(far, near)
-		}
-	}()
-	return c
-}
-
-func (c *cable) carryStream(to io.WriteCloser, from io.Reader) {
-	defer to.Close()
-	for buffer := make([]byte, 16<<10); ; {
-		n, err := from.Read(buffer)
-		if err != nil || c.cut.Load() {
-			return
-		}
-		_, _ = to.Write(buffer[:n]) // the other direction notices a failure
-	}
-}
-
-// carryPackets serves one caller, from whichever port it last used.
-func (c *cable) carryPackets(ctx context.Context, socket net.PacketConn, back string) {
-	called, _ := net.ResolveUDPAddr("udp", back)
-	var caller net.Addr
-	for buffer := make([]byte, 2048); ctx.Err() == nil; {
-		n, from, err := socket.ReadFrom(buffer)
-		if err != nil || c.cut.Load() {
-			continue
-		}
-		if from.String() != back {
-			caller = from
-			_, _ = socket.WriteTo(buffer[:n], called)
-		} else if caller != nil {
-			_, _ = socket.WriteTo(buffer[:n], caller)
-		}
 	}
 }

@@ -44,6 +44,15 @@ type arrival struct {
 	redelivered bool
 }
 
+func arrivalOf(delivery amqp.Delivery) arrival {
+	head, _, _ := strings.Cut(string(delivery.Body), " ")
+	number, err := strconv.Atoi(head)
+	if err != nil || string(delivery.Body) != numberedBody(number) {
+		number = -1
+	}
+	return arrival{number, delivery.Redelivered}
+}
+
 type killTest struct {
 	t         *testing.T
 	hub, edge *testSite
@@ -143,13 +152,8 @@ func (k *killTest) consume() {
 	}
 	k.consumer.Go(func() {
 		for delivery := range deliveries {
-			head, _, _ := strings.Cut(string(delivery.Body), " ")
-			number, err := strconv.Atoi(head)
-			if err != nil || string(delivery.Body) != numberedBody(number) {
-				number = -1
-			}
 			k.mu.Lock()
-			k.arrivals = append(k.arrivals, arrival{number, delivery.Redelivered})
+			k.arrivals = append(k.arrivals, arrivalOf(delivery))
 			k.mu.Unlock()
 			_ = delivery.Ack(false) // fails only when the hub has died
 		}
