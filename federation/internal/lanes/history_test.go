@@ -59,7 +59,7 @@ func TestASiteFindsWhatItHasForgottenWithoutAMessageAndOnlyOnce(t *testing.T) {
 
 func FuzzVersion(f *testing.F) {
 	f.Add([]byte("\x01\x02up\x07\x03\x01\x02up\x09\x01\x00"))
-	history := NewHistory(&Engine{})
+	history := NewHistory(&Engine{Origin: &Origin{}, Inboxes: &Inboxes{}})
 	f.Fuzz(func(t *testing.T, version []byte) {
 		if _, err := history.Forgotten("b", version); err == nil && len(version) < 3 {
 			t.Errorf("%q was read, but lacks a field", version)
