@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -85,13 +86,12 @@ func (r *rig) initFerry() (edge, hub ferrySite, err error) {
 		return edge, hub, err
 	}
 	edge, hub = ferrySite{r.edge, filepath.Join(dir, "edge"), r.port()}, ferrySite{r.hub, filepath.Join(dir, "hub"), r.port()}
-	for _, site := range []ferrySite{edge, hub} {
-		settings := fmt.Appendf(nil, "amqp = %q\nhttp = %q\nmqtt = %q\n", local(site.amqpPort), local(r.port()), local(r.port()))
-		if err := os.WriteFile(filepath.Join(site.dir, "node.toml"), settings, 0o600); err != nil {
-			return edge, hub, err
-		}
-	}
-	return edge, hub, nil
+	return edge, hub, errors.Join(r.configure(edge, r.port()), r.configure(hub, r.port()))
+}
+
+func (r *rig) configure(site ferrySite, httpPort int) error {
+	settings := fmt.Appendf(nil, "amqp = %q\nhttp = %q\nmqtt = %q\n", local(site.amqpPort), local(httpPort), local(r.port()))
+	return os.WriteFile(filepath.Join(site.dir, "node.toml"), settings, 0o600)
 }
 
 // startSite runs the ferry program, or this one in its place if the site needs a slow disk or a profiler.

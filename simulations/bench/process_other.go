@@ -3,6 +3,7 @@
 package main
 
 import (
+	"errors"
 	"os"
 	"syscall"
 )
@@ -14,6 +15,10 @@ func killGroup(leader *os.Process) {
 	if leader.Signal(syscall.SIGTERM) != nil {
 		_ = leader.Kill() // it fails only if the process has ended
 	}
+}
+
+func freeze(*os.Process) (thaw func(), err error) {
+	return nil, errors.New("freezing a process needs Linux")
 }
 
 func settleDisk() {}

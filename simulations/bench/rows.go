@@ -44,6 +44,8 @@ func allRows() []row {
 		{name: "mqtt", measure: measureMQTT},
 		{name: "idle", measure: measureIdle},
 		{name: "deep-queue", measure: measureDeepQueue},
+		{name: "replicated", measure: measureReplicated},
+		{name: "failover", measure: measureFailover},
 		{name: "scale", measure: measureScale},
 		{name: "metered", measure: measureMetered, group: virtualTime},
 	}
