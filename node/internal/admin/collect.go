@@ -35,10 +35,10 @@ func (s *Site) localStatus() status.Status {
 		c.addDeadLetters(tx)
 		c.addLimits(tx)
 		c.addSubscriptions(tx)
-		c.addQueues(tx)
 		c.addDamage(tx)
 		c.OutsideWaiting = connector.Waiting(tx)
 	})
+	c.addQueues()
 	c.addConnectors()
 	c.addCertificate()
 	c.addIssuer()
@@ -65,8 +65,8 @@ func (c *collector) addFederation() {
 	}
 }
 
-func (c *collector) addQueues(tx *store.Tx) {
-	for _, q := range c.site.Broker.Queues(tx) {
+func (c *collector) addQueues() {
+	for _, q := range c.site.Broker.Inventory.QueueStatuses() {
 		subject := federation.Subject{Vhost: q.Vhost, Queue: q.Name}
 		if q.Missing {
 			c.Raise(status.QueueMissing, "a client has deleted queue %q, which the topology declares; declare it again, or restart the node", q.Name).Subject = subject
@@ -133,7 +133,7 @@ func (c *collector) addSubscriptions(tx *store.Tx) {
 		}
 	}
 	var unretained int64
-	if c.Retained, unretained = c.site.Broker.RetainedCounts(tx); unretained > 0 {
+	if c.Retained, unretained = c.site.Broker.Retention.Counts(tx); unretained > 0 {
 		c.Raise(status.RetainedFull, "%s has delivered but not retained %s from other sites, for lack of room; clear some, or give them an expiry", c.Self(), status.Counted(unretained, "value"))
 	}
 }

@@ -66,7 +66,7 @@ func (s *Site) Monitor() (stop func()) {
 		}
 	})
 	if s.Listeners.HTTP != "" || s.Listeners.HTTPS != "" { // only the management API shows rates
-		checking.Go(func() { s.Broker.KeepRates(stopped) })
+		checking.Go(func() { s.Broker.Inventory.KeepRates(stopped) })
 	}
 	return func() {
 		close(stopped)

@@ -79,7 +79,7 @@ func (s *Site) Plan(after *topology.Topology) (Plan, error) {
 // strandTypeChanges finds this site's queues that cannot yet become a stream, or cease to be one.
 func (s *Site) strandTypeChanges(plan *Plan, site string, was, will *topology.SiteConfig) {
 	for _, wanted := range will.Queues {
-		for _, q := range s.Broker.ListQueues(broker.Scope{Vhost: wanted.Vhost, Name: wanted.Name}) {
+		for _, q := range s.Broker.Inventory.Queues(broker.Scope{Vhost: wanted.Vhost, Name: wanted.Name}) {
 			held, isStream := int64(q.Ready+q.Delayed+q.Waiting+q.Unacked), q.Spec.Type != nil && *q.Spec.Type == routing.Stream
 			if wanted.Stream == isStream || held == 0 && q.Consumers == 0 {
 				continue

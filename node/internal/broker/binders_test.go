@@ -64,7 +64,7 @@ func TestAUserWhoLosesAnExchangeCannotReadThroughHerOldBinding(t *testing.T) {
 					ann.refused(ann.Consume(consumer), why)
 					_, err := ann.Get(consumer.Queue, true)
 					ann.refused(err, why)
-					_, _, err = ann.client.Browse(consumer.Queue, "", 1)
+					_, _, err = ann.client.Inspect(consumer.Queue).Browse("", 1)
 					ann.refused(err, why)
 
 					bob := s.as("bob", "read "+consumer.Queue)

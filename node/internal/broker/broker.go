@@ -21,6 +21,9 @@ const DefaultVhost = "/"
 
 // Broker is one site's exchanges and queues.
 type Broker struct {
+	Inventory Inventory
+	Retention Retention
+
 	store  *store.Store
 	logger *slog.Logger
 	closed chan struct{}
@@ -42,12 +45,9 @@ type Broker struct {
 	directory func() []byte
 
 	durability message.Durability // where neither message nor queue chooses
-	totals     Totals             // but for what the living queues have counted
-	meter      queue.Meter        // of the totals
 
-	plan      Plan   // reused for each message
-	header    []byte // scratch for encoding
-	refreshes refreshes
+	plan   Plan   // reused for each message
+	header []byte // scratch for encoding
 
 	lateWills session.LateWills
 	room      chan struct{}
@@ -62,6 +62,7 @@ func New(log *store.Store, logger *slog.Logger) (*Broker, error) {
 		logger = slog.New(slog.DiscardHandler)
 	}
 	b := &Broker{store: log, logger: logger, closed: make(chan struct{}), vhosts: map[string]*vhost{}, durability: message.Sync}
+	b.Inventory, b.Retention = Inventory{store: log, vhosts: b.vhosts}, Retention{vhosts: b.vhosts}
 	b.quota = quota.NewNode(log, logger, quota.Hooks{
 		Measure: b.measureDisk, DiskHasRoom: b.diskHasRoom, PublishersHaveRoom: b.RoomMade,
 		ArrivalsHaveRoom: func(tx *store.Tx) { b.observer.QueueHasRoom(tx) },
@@ -121,7 +122,7 @@ func (b *Broker) Close() {
 // flush does the work that a transaction's changes have made due. The store calls it at the end of each.
 // The broker calls it sooner where a client must hear of the deliveries before its own answer.
 func (b *Broker) flush(tx *store.Tx) {
-	b.refreshes.flush(tx)
+	b.Retention.refreshes.flush(tx)
 	b.engine.Flush(tx)
 	b.quota.EndTransaction()
 	b.parking.Save(tx)

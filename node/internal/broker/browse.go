@@ -6,11 +6,20 @@ import (
 	"github.com/ferrymq/ferry/store"
 )
 
-// Browse shows a queue's messages in their order of arrival, from the one after
+// Inspector looks into one queue for a client, and takes single messages out of turn. It needs the client's right to read the queue.
+type Inspector struct {
+	client    *Client
+	queueName string
+}
+
+// Inspect gives the inspector of a queue, which need not exist yet.
+func (c *Client) Inspect(queueName string) Inspector { return Inspector{c, queueName} }
+
+// Browse shows the queue's messages in their order of arrival, from the one after
 // an id or else from the first. It goes through one step of them, at most limit,
 // and gives the id to go on from, which is empty at the end.
-func (c *Client) Browse(queueName, after string, limit int) (found []queue.Browsed, next string, err error) {
-	err = c.inspect(queueName, func(tx *store.Tx, q *Queue) (err error) {
+func (in Inspector) Browse(after string, limit int) (found []queue.Browsed, next string, err error) {
+	err = in.inspect(func(tx *store.Tx, q *Queue) (err error) {
 		found, next, err = q.Browse(tx, after, limit)
 		return err
 	})
@@ -18,18 +27,18 @@ func (c *Client) Browse(queueName, after string, limit int) (found []queue.Brows
 }
 
 // Peek shows the message with an id that Browse gave.
-func (c *Client) Peek(queueName, id string) (shown queue.Browsed, err error) {
-	err = c.inspect(queueName, func(tx *store.Tx, q *Queue) (err error) {
+func (in Inspector) Peek(id string) (shown queue.Browsed, err error) {
+	err = in.inspect(func(tx *store.Tx, q *Queue) (err error) {
 		shown, err = q.Peek(tx, id)
 		return err
 	})
 	return shown, err
 }
 
-// DeleteMessage discards one message that nobody holds, and returns once that is on disk. It makes no dead letter.
-func (c *Client) DeleteMessage(queueName, id string) error {
-	return c.broker.await(func(tx *store.Tx) (bool, error) {
-		q, err := c.readableQueue(queueName)
+// Delete discards one message that nobody holds, and returns once that is on disk. It makes no dead letter.
+func (in Inspector) Delete(id string) error {
+	return in.client.broker.await(func(tx *store.Tx) (bool, error) {
+		q, err := in.client.readableQueue(in.queueName)
 		if err != nil {
 			return false, err
 		}
@@ -37,19 +46,19 @@ func (c *Client) DeleteMessage(queueName, id string) error {
 	})
 }
 
-// IsStream reports whether a queue of that name is a stream.
-func (c *Client) IsStream(queueName string) (stream bool) {
-	c.broker.store.Update(func(*store.Tx) {
-		queue := c.vhost.queues[queueName]
+// IsStream reports whether the queue is a stream.
+func (in Inspector) IsStream() (stream bool) {
+	in.client.broker.store.Update(func(*store.Tx) {
+		queue := in.client.vhost.queues[in.queueName]
 		stream = queue != nil && queue.Spec.Is(routing.Stream)
 	})
 	return stream
 }
 
-func (c *Client) inspect(queueName string, look func(*store.Tx, *Queue) error) (err error) {
-	c.broker.store.Update(func(tx *store.Tx) {
+func (in Inspector) inspect(look func(*store.Tx, *Queue) error) (err error) {
+	in.client.broker.store.Update(func(tx *store.Tx) {
 		var q *Queue
-		if q, err = c.readableQueue(queueName); err == nil {
+		if q, err = in.client.readableQueue(in.queueName); err == nil {
 			err = look(tx, q)
 		}
 	})

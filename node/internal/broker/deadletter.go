@@ -9,6 +9,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/parking"
 	"github.com/ferrymq/ferry/node/internal/props"
 	"github.com/ferrymq/ferry/node/internal/queue"
+	"github.com/ferrymq/ferry/node/internal/replyto"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -59,7 +60,7 @@ func (r *Plan) unroutedDeadLetter() (obstacle string) {
 func (b *Broker) routeDeadLetter(tx *store.Tx, dead queue.DeadLetter) (r *Plan, obstacle string) {
 	var seal string
 	if b.site != "" {
-		seal = b.seal(tx, dead.From.Vhost, deadletter.Address(dead.From.Queue, ""))
+		seal = replyto.Seal(tx, dead.From.Vhost, deadletter.Address(dead.From.Queue, ""))
 	}
 	m, cyclic, err := deadletter.Prepare(dead, b.site, seal, b.store.WallClock())
 	if err != nil {
@@ -93,5 +94,5 @@ func (b *Broker) DiedHere(tx *store.Tx, vhostName, queue string, message *messag
 		return false
 	}
 	properties, err := props.Decode(message.Properties)
-	return err == nil && host.sealed(tx, deadletter.Address(queue, deadletter.ReadRecord(properties.Headers).Seal))
+	return err == nil && replyto.Sealed(tx, vhostName, deadletter.Address(queue, deadletter.ReadRecord(properties.Headers).Seal))
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/props"
 	"github.com/ferrymq/ferry/node/internal/queue"
 	"github.com/ferrymq/ferry/node/internal/records"
+	"github.com/ferrymq/ferry/node/internal/replyto"
 	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 )
@@ -201,7 +202,7 @@ func TestReplyToThisSiteMayEnterAQueueThatDropsResends(t *testing.T) {
 		address := message.SiteAddress{Site: "here", Queue: "q"}
 		s.store.Update(func(tx *store.Tx) {
 			s.broker.SetForwarder(tx, homeOutlet{})
-			address.Seal = s.broker.seal(tx, DefaultVhost, address)
+			address.Seal = replyto.Seal(tx, DefaultVhost, address)
 		})
 		s.send("a", "key", address.String(), "id", "1")
 		s.holds("q", "a")

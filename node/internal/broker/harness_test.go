@@ -181,13 +181,11 @@ func (s *site) adopt(queues ...routing.QueueSpec) {
 
 func (s *site) status(queue string) (status QueueStatus) {
 	synctest.Wait()
-	s.store.Update(func(tx *store.Tx) {
-		for _, each := range s.broker.Queues(tx) {
-			if each.Name == queue {
-				status = each
-			}
+	for _, each := range s.broker.Inventory.QueueStatuses() {
+		if each.Name == queue {
+			status = each
 		}
-	})
+	}
 	return status
 }
 

@@ -11,6 +11,15 @@ import (
 	"github.com/ferrymq/ferry/store"
 )
 
+// Inventory describes what a broker holds, for operators, and keeps the counts that outlast a queue. It changes nothing else.
+// Its methods take the store's lock, and sort only after they have let go of it.
+type Inventory struct {
+	store  *store.Store
+	vhosts map[string]*vhost // the broker's
+	totals Totals            // but for what the living queues have counted
+	meter  queue.Meter       // of the totals
+}
+
 // Scope narrows a listing. The zero value takes everything.
 type Scope struct {
 	Vhost string
@@ -50,6 +59,7 @@ type ConsumerDetails struct {
 	Client   *Client
 	Channel  int
 	Prefetch int
+	Holding  int // unsettled deliveries
 }
 
 // ChannelDetails is a channel at one moment.
@@ -59,9 +69,15 @@ type ChannelDetails struct {
 }
 
 // Vhosts names every vhost, in order.
-func (b *Broker) Vhosts() (names []string) {
-	b.store.Update(func(*store.Tx) { names = slices.Sorted(maps.Keys(b.vhosts)) })
+func (inv *Inventory) Vhosts() (names []string) {
+	inv.store.Update(func(*store.Tx) { names = slices.Sorted(maps.Keys(inv.vhosts)) })
 	return names
+}
+
+// HasVhost reports whether a vhost exists.
+func (inv *Inventory) HasVhost(name string) (exists bool) {
+	inv.store.Update(func(*store.Tx) { exists = inv.vhosts[name] != nil })
+	return exists
 }
 
 // only narrows a map to one name, unless that is empty.
@@ -75,17 +91,17 @@ func only[T any](all map[string]*T, name string) map[string]*T {
 	return nil
 }
 
-func (b *Broker) eachVhost(scope Scope, visit func(*vhost)) {
-	b.store.Update(func(*store.Tx) {
-		for _, host := range only(b.vhosts, scope.Vhost) {
+func (inv *Inventory) eachVhost(scope Scope, visit func(*vhost)) {
+	inv.store.Update(func(*store.Tx) {
+		for _, host := range only(inv.vhosts, scope.Vhost) {
 			visit(host)
 		}
 	})
 }
 
-// ListQueues describes queues, by vhost and name. Like the other listings, it sorts outside the store's lock.
-func (b *Broker) ListQueues(scope Scope) (all []QueueDetails) {
-	b.eachVhost(scope, func(host *vhost) {
+// Queues describes queues, by vhost and name.
+func (inv *Inventory) Queues(scope Scope) (all []QueueDetails) {
+	inv.eachVhost(scope, func(host *vhost) {
 		for _, q := range only(host.queues, scope.Name) {
 			s := q.Status()
 			all = append(all, QueueDetails{
@@ -100,9 +116,9 @@ func (b *Broker) ListQueues(scope Scope) (all []QueueDetails) {
 	return all
 }
 
-// ListExchanges describes exchanges, by vhost and name. The default exchange is among them.
-func (b *Broker) ListExchanges(scope Scope) (all []ExchangeDetails) {
-	b.eachVhost(scope, func(host *vhost) {
+// Exchanges describes exchanges, by vhost and name. The default exchange is among them.
+func (inv *Inventory) Exchanges(scope Scope) (all []ExchangeDetails) {
+	inv.eachVhost(scope, func(host *vhost) {
 		if scope.Name == "" || scope.Name == defaultExchangeName {
 			all = append(all, ExchangeDetails{host.name, routing.ExchangeSpec{Type: routing.Direct, Durable: true}, false})
 		}
@@ -116,9 +132,9 @@ func (b *Broker) ListExchanges(scope Scope) (all []ExchangeDetails) {
 	return all
 }
 
-// ListBindings describes the bindings that wanted accepts, those of the default exchange too. Wanted runs under the store's lock.
-func (b *Broker) ListBindings(vhostName string, wanted func(routing.BindingSpec) bool) (all []BindingDetails) {
-	b.eachVhost(Scope{Vhost: vhostName}, func(host *vhost) {
+// Bindings describes the bindings that wanted accepts, those of the default exchange too. Wanted runs under the store's lock.
+func (inv *Inventory) Bindings(vhostName string, wanted func(routing.BindingSpec) bool) (all []BindingDetails) {
+	inv.eachVhost(Scope{Vhost: vhostName}, func(host *vhost) {
 		offer := func(spec routing.BindingSpec) {
 			if wanted(spec) {
 				all = append(all, BindingDetails{host.name, spec})
@@ -145,21 +161,37 @@ func (b *Broker) ListBindings(vhostName string, wanted func(routing.BindingSpec)
 	return all
 }
 
-// ListConsumers describes the consumers of queues, by vhost and queue.
-func (b *Broker) ListConsumers(scope Scope) (all []ConsumerDetails) {
-	b.eachVhost(scope, func(host *vhost) {
-		for name, queue := range only(host.queues, scope.Name) {
-			for _, each := range queue.Consumers() {
-				c := consumerOf(each)
-				spec := c.spec
-				spec.Queue = name
-				all = append(all, ConsumerDetails{host.name, spec, c.channel.client, c.channel.ID, c.Prefetch})
-			}
+// Consumers describes the consumers of queues, by vhost and queue.
+func (inv *Inventory) Consumers(scope Scope) (all []ConsumerDetails) {
+	inv.eachVhost(scope, func(host *vhost) {
+		for _, queue := range only(host.queues, scope.Name) {
+			all = appendConsumers(all, queue, queue.Consumers())
 		}
 	})
 	slices.SortStableFunc(all, func(a, b ConsumerDetails) int {
 		return cmp.Or(cmp.Compare(a.Vhost, b.Vhost), cmp.Compare(a.Spec.Queue, b.Spec.Queue))
 	})
+	return all
+}
+
+// ConsumersOf lists the first few consumers of one queue, and counts them all.
+func (inv *Inventory) ConsumersOf(vhost, name string, limit int) (some []ConsumerDetails, total int) {
+	inv.store.Update(func(*store.Tx) {
+		if host := inv.vhosts[vhost]; host != nil && host.queues[name] != nil {
+			all := host.queues[name].Consumers()
+			some, total = appendConsumers(nil, host.queues[name], all[:min(len(all), limit)]), len(all)
+		}
+	})
+	return some, total
+}
+
+func appendConsumers(all []ConsumerDetails, q *Queue, consumers []*queue.Consumer) []ConsumerDetails {
+	for _, each := range consumers {
+		c := consumerOf(each)
+		spec := c.spec
+		spec.Queue = q.Name()
+		all = append(all, ConsumerDetails{q.vhost.name, spec, c.channel.client, c.channel.ID, c.Prefetch, c.Holding()})
+	}
 	return all
 }
 
@@ -172,12 +204,6 @@ func (c *Client) Describe() (channels []ChannelDetails, blocked bool) {
 		}
 	})
 	return channels, blocked
-}
-
-// AtDiskLimit reports whether publishers wait for the disk limit of the node as a whole.
-func (b *Broker) AtDiskLimit() (reached bool) {
-	b.store.Update(func(*store.Tx) { reached = b.quota.AtDiskLimit() })
-	return reached
 }
 
 // Arguments gives the queue's arguments as they were declared.

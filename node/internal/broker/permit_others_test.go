@@ -6,6 +6,7 @@ import (
 
 	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/replyto"
 	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/node/internal/session"
 	"github.com/ferrymq/ferry/store"
@@ -98,7 +99,7 @@ func TestAReplyReachesAnExchangeOnlyIfItsAskerHasARightToThat(t *testing.T) {
 			s.as("ann", "write amq.fanout", grant).sendTo("amq.fanout", "", "", props.Properties{ReplyTo: "/topic/k"})
 			must(s.Get("requests", true))
 			request := s.events()[0].Message
-			s.store.Update(func(tx *store.Tx) { s.broker.AddressReplies(tx, DefaultVhost, &request, "shop") })
+			s.store.Update(func(tx *store.Tx) { replyto.Address(tx, DefaultVhost, &request, "shop") })
 			s.sendTo("", must(props.Decode(request.Properties)).ReplyTo, grant, props.Properties{})
 		}
 		s.sendTo("", "amq.reply.shop/00000000000000000000//topic/k", "made up", props.Properties{})

@@ -68,7 +68,7 @@ func TestEachOperationNeedsAllOfItsGrantsAndNoMore(t *testing.T) {
 		{"read q", func(s *Channel) error { return errorOf(s.Get("q", true)) }},
 		{"read q", func(s *Channel) error { return s.Consume(ConsumerSpec{Queue: "q", Tag: "c"}) }},
 		{"read q", func(s *Channel) error { return errorOf(s.client.PurgeQueue("q")) }},
-		{"read q", func(s *Channel) error { _, _, err := s.client.Browse("q", "", 1); return err }},
+		{"read q", func(s *Channel) error { _, _, err := s.client.Inspect("q").Browse("", 1); return err }},
 		{"read amq.producer.p", func(s *Channel) error { return errorOf(s.Get("amq.producer.p", true)) }},
 		{"write q, read amq.topic, read amq.topic k", func(s *Channel) error {
 			return s.client.QueueRetained(context.Background(), "amq.topic", "k", "q", nil)

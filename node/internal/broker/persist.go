@@ -71,7 +71,7 @@ func (b *Broker) load(tx *store.Tx) error {
 		return err
 	}
 	loaded, err := b.engine.Load(tx, kept, func(storeName string) *queue.Queue { return b.reviveQueue(tx, storeName) })
-	b.totals.Counts.Add(loaded, -1) // so that all start from zero
+	b.Inventory.totals.Counts.Add(loaded, -1) // so that all start from zero
 	for _, name := range b.engine.DeadLetterVhosts() {
 		b.ensureVhost(name)
 	}

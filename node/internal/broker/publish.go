@@ -175,7 +175,7 @@ func (ch *Channel) commitOne(tx *store.Tx, r *Plan, p *Publication, source Sourc
 			b.remember(tx, r)
 		}
 	}
-	b.totals.countPublish(outcome)
+	b.Inventory.totals.countPublish(outcome)
 	// Without confirms nobody hears of a refusal, so no resend will come.
 	if r.Producer != "" && ch.confirming && outcome != MustWait {
 		if err := ch.refusals.Note(r.Producer, r.Sequence, outcome == Rejected); err != nil {

@@ -78,3 +78,12 @@ func (b *Broker) MayMove(tx *store.Tx, bytes int) bool { return b.quota.MayMove(
 func (b *Broker) MayAdd(tx *store.Tx, bytes int) bool {
 	return b.quota.MayWrite(tx, store.Write{Bytes: int64(bytes)})
 }
+
+// AtDiskLimit reports whether publishers wait for the disk limit of the node as a whole.
+func (b *Broker) AtDiskLimit() (reached bool) {
+	b.store.Update(func(*store.Tx) { reached = b.quota.AtDiskLimit() })
+	return reached
+}
+
+// StarvedDeadLetters counts the dead letters that wait for room on the disk.
+func (b *Broker) StarvedDeadLetters(*store.Tx) int64 { return b.engine.StarvedDeadLetters() }

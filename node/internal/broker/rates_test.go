@@ -14,8 +14,8 @@ func TestRatesCoverTheLastPeriod(t *testing.T) {
 		s.restart()
 		stop := make(chan struct{})
 		defer close(stop)
-		go s.broker.KeepRates(stop)
-		ofQueue := func() queue.Rates { return s.broker.ListQueues(Scope{})[0].Rates }
+		go s.broker.Inventory.KeepRates(stop)
+		ofQueue := func() queue.Rates { return s.broker.Inventory.Queues(Scope{})[0].Rates }
 		sleep(ratePeriod)
 		equal(t, "of what was loaded", ofQueue(), queue.Rates{})
 
@@ -24,8 +24,8 @@ func TestRatesCoverTheLastPeriod(t *testing.T) {
 		s.consumer(1, ConsumerSpec{}).answer(1, queue.Ack)
 		sleep(ratePeriod)
 		equal(t, "the queue's", ofQueue(), queue.Rates{Entered: 1, Delivered: 0.4, Acked: 0.2, Ready: 0.6, Unacked: 0.2})
-		equal(t, "published", s.broker.Rates().Entered, 1.2)
-		equal(t, "acked", s.broker.Rates().Acked, 0.2)
+		equal(t, "published", s.broker.Inventory.Rates().Entered, 1.2)
+		equal(t, "acked", s.broker.Inventory.Rates().Acked, 0.2)
 
 		sleep(ratePeriod)
 		equal(t, "at rest", ofQueue(), queue.Rates{})
@@ -33,6 +33,6 @@ func TestRatesCoverTheLastPeriod(t *testing.T) {
 		s.declare(routing.QueueSpec{})
 		sleep(ratePeriod)
 		equal(t, "declared again", ofQueue(), queue.Rates{})
-		equal(t, "the totals then", s.broker.Rates(), queue.Rates{})
+		equal(t, "the totals then", s.broker.Inventory.Rates(), queue.Rates{})
 	})
 }

@@ -9,8 +9,8 @@ import (
 
 // Replay moves a dead letter back to the queue where it last died, in one record, and returns that queue's name once this
 // is on disk. The site is empty unless it is another. The message enters no exchange, so no other queue or site gets it a second time.
-func (c *Client) Replay(queueName, id string) (site, home string, err error) {
-	b := c.broker
+func (in Inspector) Replay(id string) (site, home string, err error) {
+	c, b := in.client, in.client.broker
 	errFull := errs.Newf(errs.Unavailable, "cannot store messages: the disk is full")
 	if b.store.Health().Full {
 		return "", "", errFull
@@ -20,7 +20,7 @@ func (c *Client) Replay(queueName, id string) (site, home string, err error) {
 		if err := c.rights().mayPublish(""); err != nil {
 			return false, err
 		}
-		q, err := c.readableQueue(queueName)
+		q, err := c.readableQueue(in.queueName)
 		if err != nil {
 			return false, err
 		}

@@ -6,16 +6,15 @@ import (
 
 	"github.com/ferrymq/ferry/node/internal/errs"
 	"github.com/ferrymq/ferry/node/internal/message"
+	"github.com/ferrymq/ferry/node/internal/props"
 	"github.com/ferrymq/ferry/node/internal/quota"
+	"github.com/ferrymq/ferry/node/internal/replyto"
 	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 )
 
-const (
-	// directReplyTo is RabbitMQ's pseudo-queue. Here each of its consumers has a real, private queue.
-	directReplyTo   = "amq.rabbitmq.reply-to"
-	maxAddressBytes = 255
-)
+// directReplyTo is RabbitMQ's pseudo-queue. Here each of its consumers has a real, private queue.
+const directReplyTo = "amq.rabbitmq.reply-to"
 
 // Fleeting reports whether a queue's name is one that the broker made up, so that nobody can declare it again.
 func Fleeting(queue string) bool { return strings.HasPrefix(queue, reservedPrefix) }
@@ -35,10 +34,10 @@ func (ch *Channel) addressReplies(r *Plan) error {
 	case !ok:
 	case r.Message.Exchange != "":
 		// A service that answers through an exchange of its own means the key that the asker gave.
-		r.Message.Key = recallReplyTo(r.Tx, address.Queue)
-	case r.sealed(address):
+		r.Message.Key = replyto.Recall(r.Tx, address.Queue)
+	case replyto.Sealed(r.Tx, r.vhost.name, address):
 		// Any other address names no queue. To refuse it would let an asker close a service's channel.
-		r.Message.Key, r.ReplySite = recallReplyTo(r.Tx, address.Queue), address.Site
+		r.Message.Key, r.ReplySite = replyto.Recall(r.Tx, address.Queue), address.Site
 		r.DropMoreKeys() // they would reach other queues there, if it were dead-lettered
 	}
 	return nil
@@ -78,7 +77,33 @@ func (c *rights) readdress(tx *store.Tx, msg *message.Message) {
 	if exchange := v.table.Exchanges[name]; exchange == nil || exchange.Spec.Internal || v.queues[msg.Key] != nil || !c.mayReach(name, key) {
 		return
 	}
-	if address, remote := message.ParseSiteAddress(msg.Key); !remote || v.sealed(tx, address) {
+	if address, remote := message.ParseSiteAddress(msg.Key); !remote || replyto.Sealed(tx, v.name, address) {
 		msg.Exchange, msg.Key = name, key
 	}
+}
+
+// sealLocalReply gives a request from this site a sealed address too, for a consumer that may answer no other kind.
+// Only the delivered copy changes.
+func (v *vhost) sealLocalReply(tx *store.Tx, m *message.Message) {
+	if !props.HasReplyTo(m.Properties) {
+		return
+	}
+	if summary, err := props.Scan(m.Properties); err == nil && !message.IsReplyAddress(string(summary.ReplyTo)) {
+		replyto.Address(tx, v.name, m, v.broker.site)
+	}
+}
+
+// mayBeAnswered reports whether a client has a right to the reply address that it gives.
+// Otherwise it could have any queue written to, by asking a question.
+func (c *rights) mayBeAnswered(r *Plan) bool {
+	if address, passedOn := message.ParseSiteAddress(string(r.ReplyTo)); passedOn {
+		return replyto.Sealed(r.Tx, r.vhost.name, address)
+	}
+	if c.permit.Allows == nil {
+		return true
+	}
+	if exchange, key := message.ReplyTarget(string(r.ReplyTo)); exchange != "" {
+		return c.mayReach(exchange, key) || c.mayListen(exchange, key) == nil
+	}
+	return c.allowed(Read, string(r.ReplyTo)) || c.allowed(Write, defaultExchangeName)
 }

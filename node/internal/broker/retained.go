@@ -110,11 +110,11 @@ func (r *Plan) retain(tx *store.Tx) {
 		return
 	}
 	s, transient := r.vhost.retained(tx), !exchange.Spec.Durable
-	b.refreshes.cancel(r.retainedKey())
+	b.Retention.refreshes.cancel(r.retainedKey())
 	switch old, _ := s.Latest(tx, r.Message.Exchange, r.Message.Key); {
 	case old != nil && old.Revision.Compare(r.Revision) > 0:
 		r.Message.Retain = false // it is still delivered, but nobody may take it for the value
-		b.refreshes.add(r.retainedKey())
+		b.Retention.refreshes.add(r.retainedKey())
 	case old != nil && old.Has(r.Revision):
 	case r.Source == FromSite && !s.Fits(&r.Message):
 		s.PutPlaceholder(tx, retained.Value{Message: r.Message, Revision: r.Revision, Born: r.Born}, transient)
@@ -124,16 +124,4 @@ func (r *Plan) retain(tx *store.Tx) {
 	}
 	r.lasting = r.lasting || !transient
 	r.mustSync = r.mustSync || !transient && r.Message.Persistent && cmp.Or(r.Durability, b.durability) == message.Sync
-}
-
-// RetainedCounts gives how many values the site keeps, and how many from other sites it has turned away from vhosts that still have no room.
-func (b *Broker) RetainedCounts(tx *store.Tx) (values, unretained int64) {
-	for name, host := range b.vhosts {
-		if host.awaiting(tx) {
-			unretained += host.retained(tx).Shortfall()
-		}
-		count, _ := retained.Size(tx, name)
-		values += count
-	}
-	return values, unretained
 }

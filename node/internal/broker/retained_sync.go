@@ -5,6 +5,13 @@ import (
 	"github.com/ferrymq/ferry/store"
 )
 
+// Retention is the retained values of all vhosts, as the forwarder needs them to bring other sites up to date.
+// It owns the copies that subscribers here are due when a value comes from elsewhere.
+type Retention struct {
+	vhosts    map[string]*vhost // the broker's
+	refreshes refreshes
+}
+
 // Restore takes a retained value from another site, without its message. Only those who asked for retained values get a copy.
 //
 // A site that was wiped gets its own old values back, and they may not have reached every site.
@@ -27,7 +34,7 @@ func (r *Plan) Restore(tx *store.Tx) (resend *Plan) {
 	}
 	r.Exchanges = append(r.Exchanges, r.Message.Exchange)
 	if r.retain(tx); len(r.Message.Body) > 0 || old != nil && !old.Cleared {
-		b.refreshes.add(r.retainedKey())
+		b.Retention.refreshes.add(r.retainedKey())
 	}
 	if offered.Site != b.site {
 		return nil
@@ -35,25 +42,25 @@ func (r *Plan) Restore(tx *store.Tx) (resend *Plan) {
 	return r
 }
 
-// EachRetained visits one step of an exchange's values and tombstones from a key onwards, and says where to go on.
+// Each visits one step of an exchange's values and tombstones from a key onwards, and says where to go on.
 // It reads only those whose revision pleases wanted. The plan is valid during the visit.
-func (b *Broker) EachRetained(tx *store.Tx, vhostName, exchange, from string, wanted func(retained.Revision) bool, visit func(*Plan)) (next string, more bool) {
-	host := b.vhosts[vhostName]
+func (all *Retention) Each(tx *store.Tx, vhostName, exchange, from string, wanted func(retained.Revision) bool, visit func(*Plan)) (next string, more bool) {
+	host := all.vhosts[vhostName]
 	if host == nil || !retained.Any(tx, vhostName) {
 		return "", false
 	}
 	return host.retained(tx).Each(tx, exchange, from, wanted, func(value retained.Value) { visit(host.planFor(tx, value)) })
 }
 
-// Retains reports whether an exchange has any value or tombstone.
-func (b *Broker) Retains(tx *store.Tx, vhostName, exchange string) bool {
-	host := b.vhosts[vhostName]
+// Has reports whether an exchange has any value or tombstone.
+func (all *Retention) Has(tx *store.Tx, vhostName, exchange string) bool {
+	host := all.vhosts[vhostName]
 	return host != nil && retained.Any(tx, vhostName) && host.retained(tx).HasExchange(exchange)
 }
 
-// AnyRetained reports whether the site has any retained value or tombstone.
-func (b *Broker) AnyRetained(tx *store.Tx) bool {
-	for _, host := range b.vhosts {
+// Any reports whether the site has any retained value or tombstone.
+func (all *Retention) Any(tx *store.Tx) bool {
+	for _, host := range all.vhosts {
 		if retained.Any(tx, host.name) {
 			return true
 		}
@@ -61,9 +68,9 @@ func (b *Broker) AnyRetained(tx *store.Tx) bool {
 	return false
 }
 
-// RetainedRevision is that of a key's value or tombstone, or zero if it has neither.
-func (b *Broker) RetainedRevision(tx *store.Tx, vhostName, exchange, key string) retained.Revision {
-	if host := b.vhosts[vhostName]; host != nil {
+// Revision is that of a key's value or tombstone, or zero if it has neither.
+func (all *Retention) Revision(tx *store.Tx, vhostName, exchange, key string) retained.Revision {
+	if host := all.vhosts[vhostName]; host != nil {
 		if found := host.retained(tx).Find(exchange, key); found != nil {
 			return found.Revision
 		}
@@ -71,19 +78,14 @@ func (b *Broker) RetainedRevision(tx *store.Tx, vhostName, exchange, key string)
 	return retained.Revision{}
 }
 
-// ReadRetained gives a key's value or tombstone, or nil. The plan is valid until the next one starts.
-func (b *Broker) ReadRetained(tx *store.Tx, vhostName, exchange, key string) *Plan {
-	if host := b.vhosts[vhostName]; host != nil {
+// Read gives a key's value or tombstone, or nil. The plan is valid until the next one starts.
+func (all *Retention) Read(tx *store.Tx, vhostName, exchange, key string) *Plan {
+	if host := all.vhosts[vhostName]; host != nil {
 		if found := host.retained(tx).Find(exchange, key); found != nil && !found.Placeholder() {
 			return host.planForSlot(tx, found)
 		}
 	}
 	return nil
-}
-
-// EvictedThrough is the highest revision number of a tombstone that a vhost has had no room for, or 0.
-func (b *Broker) EvictedThrough(tx *store.Tx, vhostName string) uint64 {
-	return retained.EvictedThrough(tx, vhostName)
 }
 
 // MayHaveBeenCleared reports whether the message's key has no value or tombstone here, while its revision is old enough to have had one.
@@ -105,9 +107,9 @@ func (r *Plan) Cleared(tx *store.Tx) *Plan {
 	return r.vhost.planForSlot(tx, held)
 }
 
-// DisownRetained says that the values published to this process may be older than some that it has forgotten.
-func (b *Broker) DisownRetained(*store.Tx) {
-	for _, host := range b.vhosts {
+// Disown says that the values published to this process may be older than some that it has forgotten.
+func (all *Retention) Disown(*store.Tx) {
+	for _, host := range all.vhosts {
 		if host.retainedStore != nil {
 			host.retainedStore.Disown()
 		}
@@ -121,11 +123,23 @@ func (v *vhost) awaiting(tx *store.Tx) bool {
 
 // FetchAwaited calls fetch, once in each process, with the placeholder of each value that there is now room for.
 // It does one step of that, and reports whether any value has yet to be asked for.
-func (b *Broker) FetchAwaited(tx *store.Tx, fetch func(*Plan)) (more bool) {
-	for _, host := range b.vhosts {
+func (all *Retention) FetchAwaited(tx *store.Tx, fetch func(*Plan)) (more bool) {
+	for _, host := range all.vhosts {
 		if host.awaiting(tx) && host.retained(tx).FetchAwaited(tx, func(value retained.Value) { fetch(host.planFor(tx, value)) }) {
 			more = true
 		}
 	}
 	return more
+}
+
+// Counts gives how many values the site keeps, and how many from other sites it has turned away from vhosts that still have no room.
+func (all *Retention) Counts(tx *store.Tx) (values, unretained int64) {
+	for name, host := range all.vhosts {
+		if host.awaiting(tx) {
+			unretained += host.retained(tx).Shortfall()
+		}
+		count, _ := retained.Size(tx, name)
+		values += count
+	}
+	return values, unretained
 }

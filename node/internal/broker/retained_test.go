@@ -121,7 +121,7 @@ func TestTheHighestRevisionWinsWhateverTheClock(t *testing.T) {
 		s.restore("since the backup", retained.Revision{Number: future + 200, Site: "here"})
 		s.retains("k", "k=since the backup")
 		s.retain("k", "before the snapshot")
-		s.store.Update(s.broker.DisownRetained)
+		s.store.Update(s.broker.Retention.Disown)
 		s.restore("since the snapshot", retained.Revision{Number: future + 300, Site: "here"})
 		s.retains("k", "k=since the snapshot")
 	})
@@ -144,12 +144,12 @@ func TestAFullShelfRefusesNewKeysOnly(t *testing.T) {
 		p.hears("ack:2")
 		s.restore("from afar", retained.Revision{Number: 1, Site: "b"})
 		unretained := func() (count int64) {
-			s.store.Update(func(tx *store.Tx) { _, count = s.broker.RetainedCounts(tx) })
+			s.store.Update(func(tx *store.Tx) { _, count = s.broker.Retention.Counts(tx) })
 			return count
 		}
 		equal(t, "not retained", unretained(), 1)
 		fetched := func() (count int) {
-			s.store.Update(func(tx *store.Tx) { s.broker.FetchAwaited(tx, func(*Plan) { count++ }) })
+			s.store.Update(func(tx *store.Tx) { s.broker.Retention.FetchAwaited(tx, func(*Plan) { count++ }) })
 			return count
 		}
 		equal(t, "fetched without room", fetched(), 0)

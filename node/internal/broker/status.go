@@ -24,10 +24,10 @@ type QueueStatus struct {
 	Expired, Overflowed, Discarded, Refused, Damaged int64
 }
 
-// Queues lists every queue by vhost and name.
-func (b *Broker) Queues(*store.Tx) []QueueStatus {
-	var all []QueueStatus
-	for _, host := range b.vhosts {
+// QueueStatuses lists every queue by vhost and name, with those that the topology declares and that are missing.
+func (inv *Inventory) QueueStatuses() (all []QueueStatus) {
+	inv.eachVhost(Scope{}, func(host *vhost) {
+		all = slices.Grow(all, len(host.queues))
 		for name, q := range host.queues {
 			s := q.Status()
 			all = append(all, QueueStatus{
@@ -41,37 +41,11 @@ func (b *Broker) Queues(*store.Tx) []QueueStatus {
 				all = append(all, QueueStatus{Vhost: host.name, Name: name, Missing: true})
 			}
 		}
-	}
+	})
 	slices.SortFunc(all, func(a, b QueueStatus) int {
 		return cmp.Or(cmp.Compare(a.Vhost, b.Vhost), cmp.Compare(a.Name, b.Name))
 	})
 	return all
-}
-
-// StarvedDeadLetters counts the dead letters that wait for room on the disk.
-func (b *Broker) StarvedDeadLetters(*store.Tx) int64 { return b.engine.StarvedDeadLetters() }
-
-// ConsumerStatus is a consumer at one moment.
-type ConsumerStatus struct {
-	Client            *Client
-	Spec              ConsumerSpec
-	Prefetch, Holding int
-}
-
-// ConsumersOf lists the first few consumers of a queue, and counts them all.
-func (b *Broker) ConsumersOf(vhost, name string, limit int) (some []ConsumerStatus, total int) {
-	b.store.Update(func(*store.Tx) {
-		host := b.vhosts[vhost]
-		if host == nil || host.queues[name] == nil {
-			return
-		}
-		all := host.queues[name].Consumers()
-		total = len(all)
-		for _, c := range all[:min(total, limit)] {
-			some = append(some, ConsumerStatus{consumerOf(c).channel.client, consumerOf(c).spec, c.Prefetch, c.Holding()})
-		}
-	})
-	return some, total
 }
 
 // Totals only grow while the node runs: they keep what deleted queues had counted.
@@ -98,10 +72,10 @@ func (t *Totals) countPublish(outcome Outcome) {
 }
 
 // Totals adds up the broker's counts.
-func (b *Broker) Totals() (totals Totals) {
-	b.store.Update(func(*store.Tx) {
-		totals = b.totals
-		for _, host := range b.vhosts {
+func (inv *Inventory) Totals() (totals Totals) {
+	inv.store.Update(func(*store.Tx) {
+		totals = inv.totals
+		for _, host := range inv.vhosts {
 			for _, queue := range host.queues {
 				totals.add(queue)
 			}
@@ -114,11 +88,11 @@ func (b *Broker) Totals() (totals Totals) {
 const ratePeriod = 5 * time.Second
 
 // KeepRates takes the rates until stop is closed. Without it they stay zero.
-func (b *Broker) KeepRates(stop <-chan struct{}) {
+func (inv *Inventory) KeepRates(stop <-chan struct{}) {
 	ticker := time.NewTicker(ratePeriod)
 	defer ticker.Stop()
 	for last, elapsed := time.Now(), time.Duration(0); ; {
-		b.takeRates(elapsed)
+		inv.takeRates(elapsed)
 		select {
 		case <-ticker.C:
 			now := time.Now()
@@ -129,21 +103,21 @@ func (b *Broker) KeepRates(stop <-chan struct{}) {
 	}
 }
 
-func (b *Broker) takeRates(elapsed time.Duration) {
-	b.store.Update(func(*store.Tx) {
-		total := b.totals.Traffic
-		for _, host := range b.vhosts {
+func (inv *Inventory) takeRates(elapsed time.Duration) {
+	inv.store.Update(func(*store.Tx) {
+		total := inv.totals.Traffic
+		for _, host := range inv.vhosts {
 			for _, q := range host.queues {
 				total.Add(q.TakeRates(elapsed))
 			}
 		}
-		total.Entered = b.totals.Published
-		b.meter.Read(total, 0, 0, elapsed)
+		total.Entered = inv.totals.Published
+		inv.meter.Read(total, 0, 0, elapsed)
 	})
 }
 
 // Rates are those of the Totals, with what clients publish as Entered. Depths are left to each queue.
-func (b *Broker) Rates() (rates queue.Rates) {
-	b.store.Update(func(*store.Tx) { rates = b.meter.Rates })
+func (inv *Inventory) Rates() (rates queue.Rates) {
+	inv.store.Update(func(*store.Tx) { rates = inv.meter.Rates })
 	return rates
 }

@@ -109,7 +109,7 @@ func (v *vhost) deleteQueue(tx *store.Tx, gone *Queue) {
 	if gone.Deleted() {
 		return
 	}
-	v.broker.totals.add(gone)
+	v.broker.Inventory.totals.add(gone)
 	delete(v.queues, gone.Spec.Name)
 	v.table.RemoveQueue(gone.Spec.Name)
 	v.quota.Count(quota.Queues, -1)
@@ -181,12 +181,6 @@ func (v *vhost) disown(tx *store.Tx, b *binding) {
 // AddVhost makes a vhost, for a broker with no topology.
 func (b *Broker) AddVhost(name string) {
 	b.store.Update(func(*store.Tx) { b.ensureVhost(name) })
-}
-
-// HasVhost reports whether a vhost exists.
-func (b *Broker) HasVhost(name string) (exists bool) {
-	b.store.Update(func(*store.Tx) { exists = b.vhosts[name] != nil })
-	return exists
 }
 
 // weightOf is how many bindings one counts for, since each word of its key and each argument takes memory.

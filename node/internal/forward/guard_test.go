@@ -94,11 +94,13 @@ func (h *hub) takes(lane string, hdr header.Header, msg message.Message) (taken 
 	if msg.RoutingHeader = hdr.Append(nil); msg.Properties == nil {
 		msg.Properties = []byte{0x08, 0, 1} // a priority
 	}
-	count := func(tx *store.Tx) (refused int64, queued int) {
-		for _, r := range h.Refused(tx) {
-			refused += r.Messages + r.Signals
-		}
-		for _, q := range h.here.Broker.Queues(tx) {
+	count := func() (refused int64, queued int) {
+		h.here.Store.Update(func(tx *store.Tx) {
+			for _, r := range h.Refused(tx) {
+				refused += r.Messages + r.Signals
+			}
+		})
+		for _, q := range h.here.Broker.Inventory.QueueStatuses() {
 			queued += q.Ready
 		}
 		return refused, queued
@@ -108,14 +110,12 @@ func (h *hub) takes(lane string, hdr header.Header, msg message.Message) (taken 
 	if h.taken, _ = batch[0].Prepared.(*header.Arrival); h.taken == nil {
 		h.taken = &h.arrival
 	}
-	h.here.Store.Update(func(tx *store.Tx) {
-		refused, queued := count(tx)
-		h.Deliver(tx, batch[0])
-		refusedNow, queuedNow := count(tx)
-		if taken = refusedNow == refused; !taken && queuedNow != queued {
-			h.t.Errorf("a refused message on lane %q was queued", lane)
-		}
-	})
+	refused, queued := count()
+	h.here.Store.Update(func(tx *store.Tx) { h.Deliver(tx, batch[0]) })
+	refusedNow, queuedNow := count()
+	if taken = refusedNow == refused; !taken && queuedNow != queued {
+		h.t.Errorf("a refused message on lane %q was queued", lane)
+	}
 	return taken
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/forward/graph"
 	"github.com/ferrymq/ferry/node/internal/forward/header"
 	"github.com/ferrymq/ferry/node/internal/message"
+	"github.com/ferrymq/ferry/node/internal/replyto"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -177,7 +178,7 @@ func (f *Forwarder) stampPath(tx *store.Tx, a *header.Arrival) {
 	}
 	a.Path = message.AppendNames(message.AppendNames(a.Path, a.Via...), f.here.Name)
 	a.Message.Path = a.Path
-	f.here.Broker.AddressReplies(tx, a.Header.Vhost, &a.Message, a.Origin)
+	replyto.Address(tx, a.Header.Vhost, &a.Message, a.Origin)
 }
 
 // Subject gives the routing key of a payload that this site has put on a lane.

@@ -117,7 +117,7 @@ func (l *Limits) of(vhost string) (limits quota.Limits) {
 }
 
 func (l *Limits) checkVhost(vhost string) error {
-	if vhost != "" && vhost != topology.EachVhost && !l.broker.HasVhost(vhost) {
+	if vhost != "" && vhost != topology.EachVhost && !l.broker.Inventory.HasVhost(vhost) {
 		return auth.Refuse(auth.ErrNoVhost, "this node has no vhost %q", vhost)
 	}
 	return nil

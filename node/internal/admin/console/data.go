@@ -37,7 +37,7 @@ func (h handlers) getLayout(*http.Request) (any, error) {
 }
 
 func (h handlers) getConsumers(r *http.Request) (any, error) {
-	some, total := h.Broker.ConsumersOf(r.URL.Query().Get("vhost"), r.URL.Query().Get("queue"), maxConsumersShown)
+	some, total := h.Broker.Inventory.ConsumersOf(r.URL.Query().Get("vhost"), r.URL.Query().Get("queue"), maxConsumersShown)
 	connections, consumers := h.ConnectionsByClient(), []map[string]any{}
 	for _, each := range some {
 		via := connections[each.Client] // empty for a shovel or an HTTP poll

@@ -23,7 +23,7 @@ func bindingRoutes() []route {
 	type filter func(*request, routing.BindingSpec) bool
 	listing := func(wanted filter) func(*request) (any, error) {
 		return func(r *request) (any, error) {
-			return list(r, r.site.Broker.ListBindings(r.names["vhost"], func(b routing.BindingSpec) bool { return wanted(r, b) }), renderBinding)
+			return list(r, r.site.Broker.Inventory.Bindings(r.names["vhost"], func(b routing.BindingSpec) bool { return wanted(r, b) }), renderBinding)
 		}
 	}
 	all := listing(func(*request, routing.BindingSpec) bool { return true })
@@ -63,7 +63,7 @@ func (r *request) joins(b routing.BindingSpec) bool {
 
 // namedBindings also takes a key that a tool has escaped once too few.
 func (r *request) namedBindings() []broker.BindingDetails {
-	between, key := r.site.Broker.ListBindings(r.names["vhost"], r.joins), r.names["key"]
+	between, key := r.site.Broker.Inventory.Bindings(r.names["vhost"], r.joins), r.names["key"]
 	at := slices.IndexFunc(between, func(b broker.BindingDetails) bool { return propertiesKey(b.Spec) == key })
 	if at < 0 {
 		at = slices.IndexFunc(between, func(b broker.BindingDetails) bool {

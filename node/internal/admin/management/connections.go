@@ -124,7 +124,7 @@ func (r *request) channels() (all []object) {
 
 func (r *request) consumers() []object {
 	connections, all := r.site.ConnectionsByClient(), []object{}
-	for _, c := range r.site.Broker.ListConsumers(r.scope()) {
+	for _, c := range r.site.Broker.Inventory.Consumers(r.scope()) {
 		options, channel := object{}, object{}
 		if c.Spec.Priority != 0 {
 			options["x-priority"] = c.Spec.Priority

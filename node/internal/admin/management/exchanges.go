@@ -18,8 +18,12 @@ const (
 )
 
 func exchangeRoutes() []route {
-	all := func(r *request) (any, error) { return list(r, r.site.Broker.ListExchanges(r.scope()), defineExchange) }
-	one := func(r *request) (any, error) { return first(r, r.site.Broker.ListExchanges(r.scope()), defineExchange) }
+	all := func(r *request) (any, error) {
+		return list(r, r.site.Broker.Inventory.Exchanges(r.scope()), defineExchange)
+	}
+	one := func(r *request) (any, error) {
+		return first(r, r.site.Broker.Inventory.Exchanges(r.scope()), defineExchange)
+	}
 	return []route{
 		{"GET exchanges", auth.Monitor, all},
 		{"GET exchanges/{vhost}", auth.Monitor, all},
@@ -37,7 +41,7 @@ func (r *request) exchange() string {
 	return ""
 }
 
-func (r *request) hasExchange() bool { return len(r.site.Broker.ListExchanges(r.scope())) > 0 }
+func (r *request) hasExchange() bool { return len(r.site.Broker.Inventory.Exchanges(r.scope())) > 0 }
 
 func defineExchange(e broker.ExchangeDetails) object {
 	spec := e.Spec

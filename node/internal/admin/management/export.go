@@ -42,18 +42,18 @@ func exportDefinitions(r *request) (any, error) {
 		lists[section] = append(lists[section], item)
 	}
 	exported := map[broker.Scope]bool{}
-	for _, q := range r.site.Broker.ListQueues(scope) {
+	for _, q := range r.site.Broker.Inventory.Queues(scope) {
 		if !q.Spec.Exclusive && !q.Managed && !strings.HasPrefix(q.Spec.Name, "amq.") { // no import may use a generated name
 			exported[broker.Scope{Vhost: q.Vhost, Name: q.Spec.Name}] = true
 			add("queues", exportQueue(q))
 		}
 	}
-	for _, e := range r.site.Broker.ListExchanges(scope) {
+	for _, e := range r.site.Broker.Inventory.Exchanges(scope) {
 		if e.Spec.Name != "" && match.StandardType(e.Spec.Name) == "" {
 			add("exchanges", exportExchange(e))
 		}
 	}
-	for _, b := range r.site.Broker.ListBindings(scope.Vhost, func(b routing.BindingSpec) bool { return b.Source != "" }) {
+	for _, b := range r.site.Broker.Inventory.Bindings(scope.Vhost, func(b routing.BindingSpec) bool { return b.Source != "" }) {
 		if b.Spec.ToExchange || exported[broker.Scope{Vhost: b.Vhost, Name: b.Spec.Target}] {
 			add("bindings", defineBinding(b))
 		}
@@ -68,7 +68,7 @@ func exportDefinitions(r *request) (any, error) {
 			users[i] = exportUser(user)
 		}
 		file["users"], file["permissions"], file["topic_permissions"] = users, permissions, topics
-		for _, name := range r.site.Broker.Vhosts() {
+		for _, name := range r.site.Broker.Inventory.Vhosts() {
 			add("vhosts", object{"name": name})
 		}
 	}

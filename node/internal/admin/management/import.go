@@ -133,7 +133,7 @@ func (r *request) beyondSettings(file *definitions) string {
 		}
 	}
 	for _, vhost := range file.Vhosts {
-		if !r.site.Broker.HasVhost(vhost.Name) {
+		if !r.site.Broker.Inventory.HasVhost(vhost.Name) {
 			return fmt.Sprintf("vhost %.255q", vhost.Name)
 		}
 	}
@@ -148,7 +148,7 @@ func (r *request) beyondUsers(file *definitions) string {
 	}
 	if len(known) == 0 && len(file.Users) == 1 && file.Users[0].Name == "guest" && password.Matches(file.Users[0].Hash, "guest") {
 		guest := topology.User{PasswordHashes: []string{file.Users[0].Hash}, Role: "admin"}
-		for _, vhost := range r.site.Broker.Vhosts() {
+		for _, vhost := range r.site.Broker.Inventory.Vhosts() {
 			guest.Permissions = append(guest.Permissions, topology.Permission{Vhost: vhost, Configure: ".*", Write: ".*", Read: ".*"})
 		}
 		known["guest"] = guest

@@ -30,11 +30,11 @@ func queueRoutes() []route {
 }
 
 func listQueues(r *request) (any, error) {
-	return list(r, r.site.Broker.ListQueues(r.scope()), r.renderQueue)
+	return list(r, r.site.Broker.Inventory.Queues(r.scope()), r.renderQueue)
 }
 
 func showQueue(r *request) (any, error) {
-	return first(r, r.site.Broker.ListQueues(r.scope()), func(q broker.QueueDetails) object {
+	return first(r, r.site.Broker.Inventory.Queues(r.scope()), func(q broker.QueueDetails) object {
 		fields := r.renderQueue(q)
 		if r.who.Role >= auth.Monitor { // it tells of other users' connections
 			fields["consumer_details"] = r.consumers()
@@ -143,7 +143,7 @@ func declaredStatus(existed bool) int {
 	return http.StatusCreated
 }
 
-func (r *request) hasQueue() bool { return len(r.site.Broker.ListQueues(r.scope())) > 0 }
+func (r *request) hasQueue() bool { return len(r.site.Broker.Inventory.Queues(r.scope())) > 0 }
 
 func deleteQueue(r *request, client *broker.Client) (any, error) {
 	ifUnused, badUnused := r.flag("if-unused")

@@ -53,7 +53,7 @@ func (r *request) prepare() (err error) {
 	case r.who.Role < auth.Monitor:
 		_, err = r.open(vhost)
 		return err
-	case r.site.Broker.HasVhost(vhost):
+	case r.site.Broker.Inventory.HasVhost(vhost):
 		return nil
 	case r.Method == http.MethodPut || r.Method == http.MethodPost:
 		return missing("vhost")

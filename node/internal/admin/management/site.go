@@ -30,7 +30,7 @@ func siteRoutes() []route {
 			}
 			return r.single(r.renderNode(status.ReadProcess()))
 		}},
-		{"GET vhosts", auth.Monitor, func(r *request) (any, error) { return list(r, r.site.Broker.Vhosts(), r.renderVhost) }},
+		{"GET vhosts", auth.Monitor, func(r *request) (any, error) { return list(r, r.site.Broker.Inventory.Vhosts(), r.renderVhost) }},
 		{"GET vhosts/{vhost}", auth.Monitor, func(r *request) (any, error) { return r.single(r.renderVhost(r.names["vhost"])) }},
 		{"GET policies", auth.Monitor, none},
 		{"GET policies/{vhost}", auth.Monitor, none},
@@ -55,7 +55,7 @@ func tags(role string) []string {
 }
 
 func overview(r *request) (any, error) {
-	queues, totals := r.site.Broker.ListQueues(broker.Scope{}), r.site.Broker.Totals()
+	queues, totals := r.site.Broker.Inventory.Queues(broker.Scope{}), r.site.Broker.Inventory.Totals()
 	consumers := 0
 	for _, q := range queues {
 		consumers += q.Consumers
@@ -72,10 +72,10 @@ func overview(r *request) (any, error) {
 		"product_name": product, "product_version": r.site.Version, "management_version": r.site.Version,
 		"cluster_name": r.site.Name(), "node": r.site.Name(), "rates_mode": "basic", "default_queue_type": classic,
 		"exchange_types": types, "listeners": listeners,
-		"message_stats": messageStats(totals.Published, totals.Traffic, r.site.Broker.Rates()), "queue_totals": withDepth(object{}, queues...),
+		"message_stats": messageStats(totals.Published, totals.Traffic, r.site.Broker.Inventory.Rates()), "queue_totals": withDepth(object{}, queues...),
 		"object_totals": object{
 			"connections": len(r.connections()), "channels": len(r.channels()), "consumers": consumers,
-			"queues": len(queues), "exchanges": len(r.site.Broker.ListExchanges(broker.Scope{})),
+			"queues": len(queues), "exchanges": len(r.site.Broker.Inventory.Exchanges(broker.Scope{})),
 		},
 	})
 }
@@ -107,7 +107,7 @@ func (r *request) renderNode(process status.Process) object {
 
 func (r *request) renderVhost(name string) object {
 	fields := object{"name": name, "tracing": false, "default_queue_type": classic, "cluster_state": object{r.site.Name(): "running"}}
-	return withDepth(fields, r.site.Broker.ListQueues(broker.Scope{Vhost: name})...)
+	return withDepth(fields, r.site.Broker.Inventory.Queues(broker.Scope{Vhost: name})...)
 }
 
 func unhealthy(reason string, details object) error {

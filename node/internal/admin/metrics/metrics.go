@@ -34,7 +34,7 @@ func Route(site *admin.Site) httpapi.Route {
 	return httpapi.NewRoute("GET /metrics", auth.Monitor, handler(func() snapshot {
 		return snapshot{
 			Status: site.Status(), version: site.Version, ready: site.CheckReady() == nil, diskFull: site.Store.Health().Full,
-			queues: site.Broker.ListQueues(broker.Scope{}), totals: site.Broker.Totals(), connections: site.Gate.Connections(),
+			queues: site.Broker.Inventory.Queues(broker.Scope{}), totals: site.Broker.Inventory.Totals(), connections: site.Gate.Connections(),
 		}
 	}))
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/forward/subscription"
 	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/parking"
+	"github.com/ferrymq/ferry/node/internal/replyto"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 )
@@ -118,7 +119,7 @@ func (g *Guard) Refuse(tx *store.Tx, a *header.Arrival) bool {
 	}
 	msg := a.Message
 	msg.Path = message.AppendNames(nil, slices.Concat([]string{a.Origin}, a.Via, []string{g.here.Name})...)
-	g.here.Broker.AddressReplies(tx, a.Header.Vhost, &msg, a.Origin)
+	replyto.Address(tx, a.Header.Vhost, &msg, a.Origin)
 	g.here.Park(tx, a.Delivery, ReasonRefused, msg)
 	g.NoteRefusal(tx, a.Origin, a.Lane).Messages++
 	return true

@@ -58,7 +58,7 @@ func (sy *Syncer) startRecheck(tx *store.Tx, of graph.SiteExchange, through uint
 // TellEvicted tells a site that has lost its memory how far this one's tombstones no longer reach back.
 func (sy *Syncer) TellEvicted(tx *store.Tx, site string) {
 	for exchange, fanOut := range sy.here.View(sy.here.Name).FanOuts {
-		if through := sy.here.Broker.EvictedThrough(tx, exchange.Vhost); through > 0 && graph.Reaches(fanOut.Legs(), site) {
+		if through := retained.EvictedThrough(tx, exchange.Vhost); through > 0 && graph.Reaches(fanOut.Legs(), site) {
 			sy.here.Signal(tx, []string{site}, signal.KindEvicted, exchange, props.Table{{Name: "through", Value: int64(through)}})
 		}
 	}
@@ -66,7 +66,7 @@ func (sy *Syncer) TellEvicted(tx *store.Tx, site string) {
 
 // HearEvicted starts to check the values that are as old as the tombstones which a site has evicted.
 func (sy *Syncer) HearEvicted(tx *store.Tx, site string, exchange graph.Resource, content props.Table) {
-	if through := signal.Field[int64](content, "through"); through > 0 && sy.here.Broker.Retains(tx, exchange.Vhost, exchange.Name) {
+	if through := signal.Field[int64](content, "through"); through > 0 && sy.here.Broker.Retention.Has(tx, exchange.Vhost, exchange.Name) {
 		sy.startRecheck(tx, graph.SiteExchange{Site: site, Exchange: exchange}, uint64(through))
 		sy.startRecheck(tx, graph.SiteExchange{Site: "", Exchange: exchange}, uint64(through))
 	}
@@ -92,7 +92,7 @@ func (sy *Syncer) runRechecks(tx *store.Tx) (wait time.Duration) {
 			continue
 		}
 		var more bool
-		job.from, more = sy.here.Broker.EachRetained(tx, of.Exchange.Vhost, of.Exchange.Name, job.from, func(revision retained.Revision) bool {
+		job.from, more = sy.here.Broker.Retention.Each(tx, of.Exchange.Vhost, of.Exchange.Name, job.from, func(revision retained.Revision) bool {
 			own := revision.Site == sy.here.Name
 			return revision.Number <= job.through && (revision.Site == of.Site || own == (of.Site != ""))
 		}, func(plan *broker.Plan) { sy.ask(tx, of.Site, plan) })

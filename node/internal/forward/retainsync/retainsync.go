@@ -122,7 +122,7 @@ func (sy *Syncer) owe(tx *store.Tx, job graph.SiteExchange, itsOwn bool) {
 // Resync starts to send a site the values that it should have. Only one that was wiped or restored has lost any of its own.
 func (sy *Syncer) Resync(tx *store.Tx, site string, wiped bool) {
 	for _, exchange := range sy.here.Graph.Exchanges() {
-		if sy.here.Broker.Retains(tx, exchange.Vhost, exchange.Name) {
+		if sy.here.Broker.Retention.Has(tx, exchange.Vhost, exchange.Name) {
 			sy.owe(tx, graph.SiteExchange{Site: site, Exchange: exchange}, wiped)
 		}
 	}
@@ -142,7 +142,7 @@ func (sy *Syncer) Adopt(tx *store.Tx, before *graph.Graph) {
 	for exchange, fanOut := range sy.here.View(sy.here.Name).FanOuts {
 		added := map[string]bool{}
 		for from, more := "", true; more; {
-			from, more = sy.here.Broker.EachRetained(tx, exchange.Vhost, exchange.Name, from, own, func(plan *broker.Plan) {
+			from, more = sy.here.Broker.Retention.Each(tx, exchange.Vhost, exchange.Name, from, own, func(plan *broker.Plan) {
 				reached := map[string]bool{}
 				if old := before.View(sy.here.Name).FanOuts[exchange]; old != nil {
 					graph.MarkSites(reached, old.Route(plan.Message.Key, plan), nil)
@@ -168,7 +168,7 @@ func (sy *Syncer) runResyncs(tx *store.Tx) {
 		state, _ := tx.Get(key)
 		next, more := "", false
 		if _, stays := sy.here.Graph.Site(job.Site); stays {
-			next, more = sy.here.Broker.EachRetained(tx, job.Exchange.Vhost, job.Exchange.Name, string(state[1:]), func(revision retained.Revision) bool {
+			next, more = sy.here.Broker.Retention.Each(tx, job.Exchange.Vhost, job.Exchange.Name, string(state[1:]), func(revision retained.Revision) bool {
 				_, stays := sy.here.Graph.Site(revision.Site)
 				return revision.Site == sy.here.Name || revision.Site == job.Site && state[0] == 1 || !stays
 			}, func(plan *broker.Plan) {

@@ -32,10 +32,9 @@ func worker(s *site, r *raw, confirms bool) *raw {
 	return r
 }
 
-func (s *site) unacked() (count int) {
+func (s *site) unacked() int {
 	synctest.Wait()
-	s.store.Update(func(tx *store.Tx) { count = s.core.Queues(tx)[0].Unacked })
-	return count
+	return s.core.Inventory.QueueStatuses()[0].Unacked
 }
 
 func (s *site) bodies() (all string) {

@@ -36,7 +36,7 @@ func browse(r *request) (any, error) {
 		step = maxPage
 	}
 	for range maxSearchSteps {
-		found, next, err := r.client.Browse(r.PathValue("queue"), result.Next, step)
+		found, next, err := r.client.Inspect(r.PathValue("queue")).Browse(result.Next, step)
 		if err := cmp.Or(err, r.Context().Err()); err != nil {
 			return nil, err
 		}
@@ -71,7 +71,7 @@ func renderBrowsed(found *queue.Browsed, properties *props.Properties) map[strin
 
 func peek(r *request) (found queue.Browsed, properties props.Properties, err error) {
 	if err = r.check(); err == nil {
-		found, err = r.client.Peek(r.PathValue("queue"), r.PathValue("id"))
+		found, err = r.client.Inspect(r.PathValue("queue")).Peek(r.PathValue("id"))
 	}
 	return found, translate.Decode(&found.Message, found.Headers), err
 }
@@ -104,5 +104,5 @@ func deleteMessage(r *request) (any, error) {
 	if err := r.check(); err != nil {
 		return nil, err
 	}
-	return done{}, r.client.DeleteMessage(r.PathValue("queue"), r.PathValue("id"))
+	return done{}, r.client.Inspect(r.PathValue("queue")).Delete(r.PathValue("id"))
 }

@@ -56,7 +56,7 @@ func (s *Server) stream(w http.ResponseWriter, plain *http.Request) {
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("X-Accel-Buffering", "no") // for nginx
-	events := eventStream{w, l, automatic, l.client.IsStream(from.consumer.Queue)}
+	events := eventStream{w, l, automatic, l.client.Inspect(from.consumer.Queue).IsStream()}
 	if err := events.run(r.Context()); r.Context().Err() == nil {
 		_ = events.write("event: end\n", map[string]string{"error": err.Error()}) // it ends either way
 	}

@@ -163,13 +163,11 @@ func (s *site) crash() {
 
 func (s *site) queue(clientID string) (status broker.QueueStatus) {
 	synctest.Wait()
-	s.store.Update(func(tx *store.Tx) {
-		for _, each := range s.core.Queues(tx) {
-			if each.Name == sessionName("guest", clientID) {
-				status = each
-			}
+	for _, each := range s.core.Inventory.QueueStatuses() {
+		if each.Name == sessionName("guest", clientID) {
+			status = each
 		}
-	})
+	}
 	return status
 }
 

@@ -117,11 +117,9 @@ func (s *site) restart() {
 // queues counts each queue's messages, ready or held.
 func (s *site) queues() map[string]int {
 	counts := map[string]int{}
-	s.store.Update(func(tx *store.Tx) {
-		for _, queue := range s.core.Queues(tx) {
-			counts[queue.Name] = queue.Ready + queue.Unacked
-		}
-	})
+	for _, queue := range s.core.Inventory.QueueStatuses() {
+		counts[queue.Name] = queue.Ready + queue.Unacked
+	}
 	return counts
 }
 

@@ -1,4 +1,4 @@
-package broker
+package replyto
 
 import (
 	"encoding/binary"
@@ -42,8 +42,8 @@ func rememberReplyTo(tx *store.Tx, name string) string {
 	return short
 }
 
-// recallReplyTo gives the name that a digest stands for, and anything else as it is.
-func recallReplyTo(tx *store.Tx, queue string) string {
+// Recall gives the name that a digest stands for, and anything else as it is.
+func Recall(tx *store.Tx, queue string) string {
 	if strings.HasPrefix(queue, message.ShortReplyPrefix) {
 		if name, known := tx.Get(longReplyNames + queue); known {
 			return string(name)
