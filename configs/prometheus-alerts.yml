@@ -14,13 +14,30 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.instance }} takes no messages: its disk is full, failing, hung or at its limit."
+          summary: "{{ $labels.instance }} takes no messages: its disk is full, failing, hung or at its limit, or its replicas have no quorum."
       - alert: FerryCriticalProblem
         expr: ferry_problems{severity="critical"} > 0
         for: 5m
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} reports {{ $labels.code }}. 'ferry status' says what to do."
+      - alert: FerryReplicaDown
+        expr: ferry_replica_role{role="unreachable"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach replica {{ $labels.replica }}, so its site can lose fewer machines."
+      - alert: FerryReplicaBehind
+        expr: ferry_replica_lag_bytes > 64 * 1024 * 1024
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Replica {{ $labels.replica }} of {{ $labels.instance }} is {{ $value | humanize1024 }}B behind its leader."
+      - alert: FerryLeaderFlapping
+        expr: changes(ferry_replica_term[1h]) > 5
+        labels: {severity: warning}
+        annotations:
+          summary: "The replicas of {{ $labels.instance }} held over five elections in an hour."
       - alert: FerryLimitNear
         expr: ferry_limit_used_ratio > 0.9
         for: 10m

@@ -103,13 +103,26 @@ func (e *Examiner) Reach(ctx context.Context) ([]Reach, error) {
 		if all[i].Address != "" {
 			turns <- struct{}{}
 			running.Go(func() {
-				all[i].tryName(ctx, endpoint)
+				all[i].tryEach(ctx, endpoint, declared.Replicas)
 				<-turns
 			})
 		}
 	}
 	running.Wait()
 	return all, endpoint.Close()
+}
+
+// tryEach goes on to a site's other replicas if it must, since only their leader answers.
+func (r *Reach) tryEach(ctx context.Context, endpoint *transport.Endpoint, replicas []topology.Replica) {
+	r.tryName(ctx, endpoint)
+	first := r.Address
+	for _, replica := range replicas {
+		if other := (Reach{Link: r.Link, Address: replica.Address}); replica.Address != first && (r.Lookup != nil || r.failures() > 0) {
+			if other.tryName(ctx, endpoint); other.Lookup == nil && (r.Lookup != nil || other.failures() < r.failures()) {
+				*r = other
+			}
+		}
+	}
 }
 
 // tryName keeps the outcome of the address that does best.

@@ -6,6 +6,7 @@
 package rollout
 
 import (
+	"crypto/ed25519"
 	"log/slog"
 	"slices"
 	"sync/atomic"
@@ -54,8 +55,13 @@ func (vs *Versions) Lost() []identity.Ref { return vs.lost }
 // Unreadable is a version newer than Latest that this release had to refuse, or nil.
 func (vs *Versions) Unreadable() *identity.UnreadableError { return vs.unreadable }
 
-// ListsSelf reports whether a version lists this site under the key that it runs with.
-func (vs *Versions) ListsSelf(v *identity.Version) bool { return v.Admits(vs.site.Name, vs.site.Key()) }
+// ListsSelf reports whether a version lists this site under the key that it runs with. A leader that a version
+// removes must still put it in force, so at a replicated site the key of any fellow replica will do.
+func (vs *Versions) ListsSelf(v *identity.Version) bool {
+	name, current := vs.site.Name, vs.Current()
+	return v.Admits(name, vs.site.Key()) || current.ReplicaOf(name, vs.site.Key()) != "" &&
+		slices.ContainsFunc(current.KeysOf(name), func(key ed25519.PublicKey) bool { return current.ReplicaOf(name, key) != "" && v.Admits(name, key) })
+}
 
 // Knows reports whether a signed version has been adopted or refused already.
 func (vs *Versions) Knows(hash string) bool {

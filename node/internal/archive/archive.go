@@ -26,8 +26,13 @@ const (
 // DataFolder holds the store, both in a site's folder and in a backup.
 const DataFolder = "data"
 
+// RosterFile is what a replica has learned of the others.
+const RosterFile = "replicas.json"
+
 // SiteFiles are the files outside the data folder that a backup may hold.
-func SiteFiles() []string { return []string{"site.key", "site.crt", "topology.signed", "node.toml"} }
+func SiteFiles() []string {
+	return []string{"site.key", "site.crt", "topology.signed", "node.toml", RosterFile}
+}
 
 // Manifest describes a backup.
 type Manifest struct {

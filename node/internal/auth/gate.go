@@ -32,6 +32,8 @@ type Gate struct {
 	users     atomic.Pointer[users]
 	passwords *passwords
 	waiting   *pendingLogins
+	// unavailable is set in place of core.
+	unavailable func() error
 
 	mutex  sync.Mutex // taken under the store's lock, and never the other way round
 	live   map[*broker.Client]*connection
@@ -76,6 +78,9 @@ func (g *Gate) Connect(ctx context.Context, a Attempt) (*broker.Client, error) {
 
 // Login checks credentials. It may wait for seconds, and refuses with ErrCredentials or ErrLimit.
 func (g *Gate) Login(ctx context.Context, a Attempt) (*Identity, error) {
+	if g.unavailable != nil && a.Protocol != "http" {
+		return &Identity{}, nil // Open refuses everyone alike, and the client learns why instead of doubting its password
+	}
 	answerAt := time.Now().Add(failedLoginDelay)
 	who, err := g.identify(ctx, a)
 	if err == nil || a.anonymous() {
@@ -146,6 +151,9 @@ func (g *Gate) guestOnly(known *users) bool { return len(known.byName) == 0 && g
 
 // Open admits a client that has logged in to a.Vhost. Closing the client takes it off the list of connections.
 func (g *Gate) Open(who *Identity, a Attempt) (*broker.Client, error) {
+	if g.unavailable != nil {
+		return nil, g.unavailable()
+	}
 	// Asked first, so that the refusal reads the same whether the vhost exists or not.
 	if _, err := g.permit(who, a.Vhost); err != nil {
 		return nil, err

@@ -78,7 +78,7 @@ func StartIssuer(options IssuerOptions) (*Issuer, error) {
 	if i.client, err = newKeyClient(options); err != nil {
 		return nil, err
 	}
-	options.Store.Update(func(tx *store.Tx) {
+	i.inStore(func(tx *store.Tx) {
 		stored, _ := tx.Get(keysName)
 		if text, ours := bytes.CutPrefix(stored, i.source()); ours {
 			keys, _, _ := parseKeys(text) // they were parsed before they were stored
@@ -95,6 +95,13 @@ func StartIssuer(options IssuerOptions) (*Issuer, error) {
 	i.stop = stop
 	i.running.Go(func() { i.run(ctx) })
 	return i, nil
+}
+
+// inStore does nothing at a replica that has no leader, and so no store to keep keys in.
+func (i *Issuer) inStore(update func(*store.Tx)) {
+	if i.options.Store != nil {
+		i.options.Store.Update(update)
+	}
 }
 
 func (i *Issuer) source() []byte {
@@ -177,7 +184,7 @@ func (i *Issuer) refresh(ctx context.Context) error {
 	if text, err = json.Marshal(jose.JSONWebKeySet{Keys: keys}); err != nil {
 		return err
 	}
-	i.options.Store.Update(func(tx *store.Tx) {
+	i.inStore(func(tx *store.Tx) {
 		value := append(i.source(), text...)
 		if stored, _ := tx.Get(keysName); !bytes.Equal(stored, value) {
 			tx.Put(keysName, value)

@@ -28,6 +28,7 @@ func All() []Kind { return catalogue[:] }
 
 // A test checks that this table, the code that raises problems and docs/reference/problems.md agree.
 var catalogue = [...]Kind{
+	{NoQuorum, Critical, "A replica has no leader that a majority follows, so it confirms nothing.", "Start or reconnect the other replicas; if most are lost for good, run `ferry recover`."},
 	{DiskFailing, Critical, "Writes to the disk fail, so publishers and links wait.", "Check the disk; the node carries on by itself once it works."},
 	{DiskStalled, Critical, "A write to the disk has not returned for 10 s.", "Check the disk and whatever else uses it."},
 	{DiskFull, Critical, "The disk's reserve is reached, so publishers and links wait.", "Free some space, or let consumers drain the queues."},
@@ -50,6 +51,10 @@ var catalogue = [...]Kind{
 	{CatchUpIncomplete, Critical, "A wiped or restored site could not keep all that arrived while it was catching up.", "Publish the earliest of them again if you can."},
 	{ParkedDropped, Critical, "Messages with nowhere to go filled their space, so the oldest were dropped.", "Mend the cause, then replay or discard the rest with `ferry parked`."},
 
+	{ReplicaUnreachable, Warning, "A replica does not answer, so the site can lose fewer machines.", "Start it, open its TCP port, or replace it."},
+	{ReplicaFailing, Warning, "A replica answers, and cannot store what it is sent.", "Check its disk."},
+	{ReplicaBehind, Warning, "A replica is catching up.", "Wait; if its lag grows, check its disk and network."},
+	{ReplicaRemoved, Warning, "The topology no longer lists this replica.", "Shut it down."},
 	{LinkPaused, Warning, "An operator has paused a link.", "Wait for the pause to end, or run `ferry link resume`."},
 	{LinkDown, Warning, "A declared link is not up.", "Check that the peer runs, and that UDP or TCP reaches its address; redialling never stops."},
 	{SiteUnreachable, Warning, "No working path leads to a site, and no neighbour of it can say why.", "Restore the links on the way."},

@@ -15,6 +15,7 @@ type Status struct {
 	Site    string `json:"site"`
 	Network string `json:"network"` // empty for a stand-alone broker
 	federation.Status
+	Replication
 	Listeners      Listeners      `json:"listeners"`
 	Queues         []Queue        `json:"queues"`
 	Subscriptions  []Subscription `json:"subscriptions"`
@@ -29,6 +30,14 @@ type Status struct {
 	DiskBytes      int64          `json:"disk_bytes"`
 	Limits         []Limit        `json:"limits"`
 	Process        Process        `json:"process"`
+}
+
+// Empty returns a status whose lists are empty and not nil, so that its JSON has no nulls.
+func Empty(site, network string) Status {
+	return Status{Site: site, Network: network, Queues: []Queue{}, Subscriptions: []Subscription{}, Limits: []Limit{}, Status: federation.Status{
+		Sites: []federation.SiteStatus{}, Links: []federation.LinkStatus{}, Backlogs: []federation.Backlog{},
+		Relayed: []federation.Backlog{}, Arrivals: []federation.Arrivals{}, Problems: []federation.Problem{},
+	}}
 }
 
 // Listeners are the addresses that a node has bound. One that is off is empty.

@@ -16,7 +16,7 @@ type handlers struct{ *admin.Site }
 // Routes serves the console, and the data that only it asks for. Nothing under /console is a stable API.
 func Routes(site *admin.Site) []httpapi.Route {
 	h, route, answer := handlers{site}, httpapi.NewRoute, httpapi.JSON
-	return append(fileRoutes(),
+	return append(FileRoutes(),
 		route("GET /console/data/user", auth.Client, answer(getUser)),
 		route("GET /console/data/layout", auth.Monitor, answer(h.getLayout)),
 		route("GET /console/data/consumers", auth.Monitor, answer(h.getConsumers)),

@@ -24,6 +24,7 @@ type snapshot struct {
 	status.Status
 	version         string
 	ready, diskFull bool
+	standby         bool // it is of a replica with no leader
 	queues          []broker.QueueDetails
 	totals          broker.Totals
 	connections     []auth.Connection
@@ -56,9 +57,12 @@ func (collector) Describe(chan<- *prometheus.Desc) {}
 
 func (take collector) Collect(out chan<- prometheus.Metric) {
 	s := take()
-	s.writeNode(out)
-	s.writeQueues(out)
-	s.writeNetwork(out)
+	s.writeHealth(out)
+	if s.writeReplicas(out); !s.standby {
+		s.writeNode(out)
+		s.writeQueues(out)
+		s.writeNetwork(out)
+	}
 }
 
 // family writes one series of a metric.
@@ -93,8 +97,6 @@ func oneIf(holds bool) float64 {
 }
 
 func (s *snapshot) writeNode(out writer) {
-	out.gauge("info", "Always 1. Its labels say which site this is.", "site", "network", "version")(1, s.Site, s.Network, s.version)
-	out.gauge("ready", "1 while the node takes messages.")(oneIf(s.ready))
 	out.gauge("disk_bytes", "The size of the data folder.")(float64(s.DiskBytes))
 	out.gauge("disk_full", "1 while the disk is full or failing.")(oneIf(s.diskFull))
 	out.gauge("parked_messages", "Messages that could not be placed, and wait for an operator.")(float64(s.Parked))
@@ -118,6 +120,11 @@ func (s *snapshot) writeNode(out writer) {
 	for name, used := range greatest {
 		limits(used, name)
 	}
+}
+
+func (s *snapshot) writeHealth(out writer) {
+	out.gauge("info", "Always 1. Its labels say which site this is.", "site", "network", "version")(1, s.Site, s.Network, s.version)
+	out.gauge("ready", "1 while the node takes messages.")(oneIf(s.ready))
 	counts := map[[2]string]float64{}
 	for _, p := range s.Problems {
 		counts[[2]string{p.Code, p.Severity}]++

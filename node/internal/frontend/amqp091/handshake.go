@@ -90,7 +90,9 @@ func (c *connection) handshake(s *Server) error {
 	}
 	attempt.Vhost = open.Vhost
 	attempt.Close = func(reason string) { c.conn.End(wire.Errorf(wire.ConnectionForced, "%s", reason)) }
-	if c.client, err = c.gate.Open(who, attempt); err != nil {
+	if c.client, err = c.gate.Open(who, attempt); refusal(err) != nil {
+		return err
+	} else if err != nil {
 		return wire.Errorf(wire.NotAllowed, "%v", err)
 	}
 	c.client.Post(&note{method: &wire.ConnectionOpenOk{}})

@@ -10,6 +10,7 @@ import { href, state } from "../state.js";
 import { longestWaits } from "./backlogs.js";
 import { bundleDetail, linkDetail, noDetail, siteDetail } from "./detail.js";
 import { problemList } from "./problems.js";
+import { replicasCard } from "./replicas.js";
 
 const allWell = "None. A link that stops making progress shows here, even while it is connected.";
 
@@ -67,7 +68,7 @@ function render(params) {
   return [
     h("header.verdict", null, h("h1", { class: tone, "aria-live": "polite" }, dot(tone), headline), figures(sites)),
     h("div.overview", { onkeydown, tabindex: -1 },
-      h("div.stack", null, pane ?? [card("Problems", {}, problemList(state.fleet.problems, tone === "good" ? allWell : "None is known.")), longestWaits()]),
+      h("div.stack", null, pane ?? [card("Problems", {}, problemList(state.fleet.problems, tone === "good" ? allWell : "None is known.")), replicasCard(), longestWaits()]),
       h("div.stack", null, mapCard(site, (bundle) => bundle.links.some((link) => chosen.has(link))),
         state.status.network && card("Messages waiting for other sites", { tools: h("a", { href: href("backlogs") }, "All backlogs") }, chart(totalSeries)))),
   ];
