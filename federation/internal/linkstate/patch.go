@@ -14,7 +14,7 @@ import (
 func (a *PeerView) Patch(record *Record, wanted bool) []byte {
 	base := a.sent[record.Origin]
 	a.sent[record.Origin] = record
-	if base == nil || !wanted || base.Metadata != record.Metadata {
+	if base == nil || !wanted {
 		return nil
 	}
 	changes := &Record{Origin: record.Origin, Stamp: record.Stamp, Version: record.Version}
@@ -58,7 +58,7 @@ func (a *PeerView) Expand(patch []byte) ([]byte, error) {
 		_, changed := record.find(old.Name)
 		return changed || removed[old.Name]
 	})
-	record.Neighbours, record.Metadata = append(record.Neighbours, kept...), base.Metadata
+	record.Neighbours = append(record.Neighbours, kept...)
 	slices.SortFunc(record.Neighbours, func(a, b Neighbour) int { return cmp.Compare(a.Name, b.Name) })
 	return record.encode(), nil
 }

@@ -57,8 +57,6 @@ type Record struct {
 	Version identity.Ref
 	// Neighbours are sorted by name.
 	Neighbours []Neighbour
-	// Metadata is what else the origin wants every site to know.
-	Metadata string
 
 	encoded []byte
 }
@@ -106,8 +104,8 @@ func (r *Record) encode() []byte {
 		out = varint.AppendBytes(binary.AppendUvarint(out, version.Number), version.Hash)
 	}
 	hasStarts := slices.ContainsFunc(r.Neighbours, func(n Neighbour) bool { return n.Start != 0 })
-	if r.Metadata != "" || hasStarts {
-		entries = varint.AppendBytes(entries, r.Metadata)
+	if hasStarts {
+		entries = varint.AppendBytes(entries, "")
 	}
 	for i := 0; hasStarts && i < len(r.Neighbours); i++ {
 		entries = binary.AppendUvarint(entries, uint64(r.Neighbours[i].Start)<<2|uint64(r.Neighbours[i].Rank))
@@ -143,7 +141,7 @@ func decode(encoded []byte) (*Record, error) {
 		last = name
 	}
 	if in.More() {
-		record.Metadata = in.Text(varint.NoLimit)
+		in.Bytes(varint.NoLimit) // a text that is no longer used
 	}
 	for i := 0; in.More() && i < len(record.Neighbours); i++ {
 		if mark := in.Uint(); uint32(mark>>2) != 0 { // a rank is that of a start

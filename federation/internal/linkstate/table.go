@@ -19,8 +19,6 @@ const maxLeap = 1 << 32
 
 // Table holds the newest record of each site. It is not safe for concurrent use.
 type Table struct {
-	// Metadata goes into the records that Publish makes.
-	Metadata string
 	// HoldOutbid keeps Publish from making a record only to outbid another start's.
 	HoldOutbid bool
 
@@ -63,13 +61,13 @@ func (a *PeerView) speaksFor(origin string) bool { return !a.FromEdge || origin 
 func (t *Table) Publish(version identity.Ref, neighbours []Neighbour, needed bool) bool {
 	slices.SortFunc(neighbours, func(a, b Neighbour) int { return cmp.Compare(a.Name, b.Name) })
 	old := t.records[t.self]
-	unchanged := old != nil && old.Version == version && old.Metadata == t.Metadata && slices.Equal(old.Neighbours, neighbours)
+	unchanged := old != nil && old.Version == version && slices.Equal(old.Neighbours, neighbours)
 	if (!t.outbid || t.HoldOutbid) && (unchanged || old == nil && !needed) {
 		return false
 	}
 	t.outbid = false
 	t.stamp.Sequence++
-	record := &Record{Origin: t.self, Stamp: t.stamp, Version: version, Neighbours: neighbours, Metadata: t.Metadata}
+	record := &Record{Origin: t.self, Stamp: t.stamp, Version: version, Neighbours: neighbours}
 	record.encoded = record.encode()
 	t.records[t.self] = record
 	return true
@@ -186,6 +184,9 @@ func (t *Table) Left(trusted func(origin string) bool) map[string]bool {
 	}
 	return left
 }
+
+// Linked reports whether either of two sites says that the link between them is up.
+func (t *Table) Linked(a, b string) bool { return t.records[a].reaches(b) || t.records[b].reaches(a) }
 
 // Records returns a copy of the table that may be read while the table changes.
 func (t *Table) Records() map[string]*Record { return maps.Clone(t.records) }

@@ -3,25 +3,26 @@ package membership
 import (
 	"slices"
 	"testing"
-
-	"github.com/ferrymq/ferry/topology"
 )
 
-func TestHearsayNeverDisplacesASitesOwnWord(t *testing.T) {
-	network, problems := topology.Parse("test.toml", []byte("network = 'n'\nsite = { hub.address = 'hub:1', edge = {} }"))
-	if network == nil {
-		t.Fatal(problems)
+func TestDirectoryKeepsASitesLatestAddresses(t *testing.T) {
+	n := newNetwork(t, "hub", "edge")
+	d := NewDirectory(n.records("edge"), Entries{})
+	for _, address := range []string{"hub:1", "no port"} {
+		d.Learn(n.topology, "hub", address)
 	}
-	d := NewDirectory("edge", Entries{})
-	if d.Learn(network, "hub", "hub:1", true) || d.Learn(network, "hub", "no port", true) || d.Learn(network, "other", "other:1", true) || d.Unsaved {
+	if d.Learn(n.topology, "other", "other:1"); d.Unsaved || !d.Alone() {
 		t.Error("a declared address, a bad one or an undeclared site was learned")
 	}
-	d.Learn(network, "hub", "own:1", true)
-	for _, rumour := range []string{"a:1", "b:1", "c:1"} {
-		d.Learn(network, "hub", rumour, false)
+	for _, address := range []string{"a:1", "b:1", "c:1", "b:1", "d:1"} {
+		d.Apply(n.topology, signRecord(n.sites["hub"], "hub", 1, address, "amqp://:1"))
 	}
-	restored := NewDirectory("edge", d.Entries())
-	if got := restored.Addresses("hub"); !d.Unsaved || !slices.Equal(got, []string{"own:1", "a:1", "c:1"}) || restored.Moved(network, 1)["hub"] != "own:1" {
-		t.Errorf("got %v", got)
+	d = NewDirectory(n.records("edge"), d.Entries())
+	if got := d.Addresses("hub"); !slices.Equal(got, []string{"d:1", "b:1", "c:1"}) || !d.Installed("hub") || d.Entries().Metadata["hub"] != "amqp://:1" {
+		t.Errorf("got %+v", d.Entries())
+	}
+	d.Apply(n.topology, signRecord(n.sites["hub"], "hub", 2, "", ""))
+	if got := d.Address(n.topology, "hub"); got != "hub:1" || len(d.Entries().Metadata) != 0 {
+		t.Errorf("back at its declared address, the hub has %+v", d.Entries())
 	}
 }

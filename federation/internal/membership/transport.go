@@ -18,49 +18,53 @@ const (
 	placeholderPort = 1
 	placeholder     = "127.0.0.1:1"
 
-	// maxHops ends the loops that routes can form while they change.
-	maxHops       = 64
-	inboxPackets  = 256
-	streamTimeout = time.Minute
+	inboxPackets = 256
+	// streamTimeout lets 400 KB cross at 9.6 kbit/s beside other traffic. A dead link ends its streams long before.
+	streamTimeout = 30 * time.Minute
+	// joinEcho is how long after a join's last bytes Serf may still be handing over the events that came with it.
+	joinEcho = time.Second
 )
 
 var errNeedsName = errors.New("gossip is addressed by site name")
 
-// Hop is a link to a neighbour.
-type Hop interface {
+// Link carries gossip to a neighbour.
+type Link interface {
 	// SendGossip must not block.
 	SendGossip(packet []byte)
 	OpenGossip() (net.Conn, error)
 }
 
-// envelope precedes each packet and stream: hops left, then the destination's
-// name after its length. Memberlist names the source itself.
-type envelope struct {
-	hopsLeft    byte
-	destination string
+// envelopeMark starts each packet and stream. The neighbour's name follows, after its length.
+const envelopeMark = 63
+
+func envelope(neighbour string) []byte {
+	return append([]byte{envelopeMark, byte(len(neighbour))}, neighbour...)
 }
 
-func (e envelope) bytes() []byte {
-	return append([]byte{e.hopsLeft, byte(len(e.destination))}, e.destination...)
-}
-
-func readEnvelope(in io.Reader) (envelope, error) {
+func readEnvelope(in io.Reader) (destination string, err error) {
 	var head [2]byte
 	if _, err := io.ReadFull(in, head[:]); err != nil {
-		return envelope{}, err
+		return "", err
 	}
 	name := make([]byte, head[1])
-	_, err := io.ReadFull(in, name)
-	return envelope{hopsLeft: min(head[0], maxHops-1), destination: string(name)}, err
+	_, err = io.ReadFull(in, name)
+	return string(name), err
 }
 
 // transport carries memberlist's traffic over links.
 type transport struct {
-	self    string
-	toward  func(site string, relayed bool) Hop
+	links   func() map[string]Link
 	packets chan *memberlist.Packet
 	streams chan net.Conn
-	done    <-chan struct{}
+
+	// joined is closed once Serf has exchanged its state with any neighbour.
+	joined     chan struct{}
+	joinedOnce sync.Once
+	afterJoin  func()
+
+	mu       sync.Mutex
+	lastPeer string // the neighbour whose stream was read last
+	lastRead time.Time
 }
 
 var _ memberlist.NodeAwareTransport = (*transport)(nil)
@@ -77,57 +81,55 @@ func (t *transport) WriteTo([]byte, string) (time.Time, error) { return time.Tim
 
 func (t *transport) DialTimeout(string, time.Duration) (net.Conn, error) { return nil, errNeedsName }
 
-// WriteToAddress treats a missing route as packet loss.
-func (t *transport) WriteToAddress(packet []byte, to memberlist.Address) (time.Time, error) {
-	t.send(envelope{hopsLeft: maxHops, destination: to.Name}, packet)
+// WriteToAddress sends a packet over every link, whichever member was chosen. Memberlist repeats a rumour a fixed
+// number of times, to random members. With probes off it takes them all for alive, and would spend those times on absent sites.
+func (t *transport) WriteToAddress(packet []byte, _ memberlist.Address) (time.Time, error) {
+	for neighbour, link := range t.links() {
+		link.SendGossip(append(envelope(neighbour), packet...))
+	}
 	return time.Now(), nil
 }
 
 func (t *transport) DialAddressTimeout(to memberlist.Address, _ time.Duration) (net.Conn, error) {
-	return t.open(envelope{hopsLeft: maxHops, destination: to.Name})
-}
-
-// next picks the hop for an envelope and counts it.
-func (t *transport) next(e *envelope) Hop {
-	if e.hopsLeft == 0 {
-		return nil
+	link := t.links()[to.Name]
+	if link == nil {
+		return nil, fmt.Errorf("no link to %s carries gossip", to.Name)
 	}
-	relayed := e.hopsLeft < maxHops
-	e.hopsLeft--
-	return t.toward(e.destination, relayed)
-}
-
-func (t *transport) send(e envelope, packet []byte) {
-	if hop := t.next(&e); hop != nil {
-		hop.SendGossip(append(e.bytes(), packet...))
-	}
-}
-
-func (t *transport) open(e envelope) (net.Conn, error) {
-	hop := t.next(&e)
-	if hop == nil {
-		return nil, fmt.Errorf("no live route to %s", e.destination)
-	}
-	stream, err := hop.OpenGossip()
+	stream, err := link.OpenGossip()
 	if err != nil {
 		return nil, err
 	}
 	_ = stream.SetDeadline(time.Now().Add(streamTimeout))
-	if _, err := stream.Write(e.bytes()); err != nil {
+	if _, err := stream.Write(envelope(to.Name)); err != nil {
 		return nil, errors.Join(err, stream.Close())
 	}
-	return stream, nil
+	return joinStream{stream, t, to.Name}, nil
 }
 
-// relay copies between two streams until either ends. In gossip one side asks
-// and the other answers, and neither closes before it has all it wants.
-func relay(a, b net.Conn) {
-	var copying sync.WaitGroup
-	pipe := func(to, from net.Conn) {
-		_, _ = io.Copy(to, from)
-		_ = to.Close()
-	}
-	copying.Go(func() { pipe(a, b) })
-	pipe(b, a)
-	copying.Wait()
+// joiningWith names the neighbour whose state Serf has just read, if there is one.
+func (t *transport) joiningWith() (neighbour string, joining bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.lastPeer, time.Since(t.lastRead) < joinEcho
+}
+
+// joinStream tells the transport how a join is getting on.
+type joinStream struct {
+	net.Conn
+	transport *transport
+	peer      string
+}
+
+func (s joinStream) Read(into []byte) (int, error) {
+	n, err := s.Conn.Read(into)
+	s.transport.mu.Lock()
+	defer s.transport.mu.Unlock()
+	s.transport.lastPeer, s.transport.lastRead = s.peer, time.Now()
+	return n, err
+}
+
+func (s joinStream) Close() error {
+	s.transport.joinedOnce.Do(func() { close(s.transport.joined) })
+	s.transport.afterJoin()
+	return s.Conn.Close()
 }

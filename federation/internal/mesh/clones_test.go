@@ -53,7 +53,10 @@ func TestClonedRelaysNeitherEvictNorOutbidEachOther(t *testing.T) {
 		f.start("hub", "core", "a", "b")
 		time.Sleep(time.Minute)
 		f.launch("copy", "hub", Config{Advertise: "copy:1"})
-		f.nodes["b"].onMoved("hub", "copy:1")
+		b := f.nodes["b"]
+		b.mu.Lock()
+		b.watchAddressLocked("hub", func() { b.directory.Learn(b.Mesh.versions.Latest().Topology, "hub", "copy:1") })
+		b.mu.Unlock()
 		f.within(time.Minute, "the copy finds a neighbour", func() bool { return f.link("b", "hub") != nil })
 		f.within(time.Minute, "that neighbour lets it go", func() bool { return f.link("b", "hub") == nil })
 		before := f.sequenceOf("core", "hub")

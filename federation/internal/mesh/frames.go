@@ -31,13 +31,12 @@ const (
 	challengeFrame
 	responseFrame
 	clockFrame
+	directoryFrame
 )
 
 const (
 	maxFrameBytes = 1 << 20
 	maxHashDigits = 128
-	// maxAnnouncedMoves keeps an announcement within a frame. Gossip carries any more.
-	maxAnnouncedMoves = 512
 )
 
 // hello is the first frame in each direction.
@@ -51,6 +50,8 @@ type hello struct {
 	Replaces   uint64 `json:"replaces,omitempty"`
 	// Stripes offers to spread messages over several connections.
 	Stripes bool `json:"stripes,omitempty"`
+	// Directory offers to reconcile the directory.
+	Directory bool `json:"directory,omitempty"`
 	announcement
 }
 
@@ -69,8 +70,6 @@ type announcement struct {
 	// Revoked are the revocations that Version lacks.
 	Revoked identity.Revocations `json:"revoked,omitempty"`
 	Address string               `json:"address,omitempty"`
-	// Moved gives the sites last known to be away from their declared addresses.
-	Moved map[string]string `json:"moved,omitempty"`
 }
 
 // check refuses versions that could not be passed on, in records, or shown to an operator.

@@ -56,7 +56,7 @@ func (s *session) gossipHandlers() transport.Handlers {
 		},
 		GossipStream: func(stream net.Conn) {
 			if s.listed.Load() {
-				s.mesh.gossip.HandleStream(stream)
+				s.mesh.gossip.HandleStream(s.conn.Peer, stream)
 			} else {
 				_ = stream.Close()
 			}
@@ -124,7 +124,7 @@ func (s *session) greet() error {
 
 func (s *session) helloLocked() hello {
 	s.greeted = true
-	return hello{OldestProtocol: oldestProtocol, NewestProtocol: newestProtocol, Boot: s.mesh.boot, Stripes: true, announcement: s.announceLocked()}
+	return hello{OldestProtocol: oldestProtocol, NewestProtocol: newestProtocol, Boot: s.mesh.boot, Stripes: true, Directory: true, announcement: s.announceLocked()}
 }
 
 // admit makes s the one connection to its peer, or says why it may not be. Another start's connection yields only if it is dead.
@@ -134,7 +134,7 @@ func (s *session) admit(theirs hello, dead *session) error {
 	defer m.mu.Unlock()
 	p := m.peerLocked(s.conn.Peer)
 	s.peer, s.boot, s.view = p, theirs.Boot, linkstate.NewPeerView(p.name, theirs.Boot)
-	s.striped = theirs.Stripes
+	s.striped, s.reconciles = theirs.Stripes, theirs.Directory
 	if !s.conn.Dialled {
 		s.id = theirs.Connection
 	}

@@ -1,6 +1,7 @@
 package mesh
 
 import (
+	"bufio"
 	"context"
 	"encoding/json"
 	"net"
@@ -47,7 +48,7 @@ func (f *fleet) visit(name string, theirs announcement) (conn *transport.Conn, l
 	f.must(err)
 	conn, err = endpoint.Dial(f.Context(), "hub", addresses[0], time.Second)
 	f.must(err)
-	_, _ = conn.Control.Write(appendJSONFrame(nil, helloFrame, hello{OldestProtocol: 1, NewestProtocol: 1, Boot: 1, announcement: theirs}))
+	_, _ = conn.Control.Write(appendJSONFrame(nil, helloFrame, hello{OldestProtocol: 1, NewestProtocol: 1, Boot: 1, Directory: true, announcement: theirs}))
 	return conn, func() { f.must(endpoint.Close()) }
 }
 
@@ -59,22 +60,35 @@ func TestRetiredSiteHasNoSay(t *testing.T) {
 		conn, leave := f.visit("old", announcement{Version: identity.Ref{Number: 2, Hash: strings.Repeat("0", 64)}})
 		defer leave()
 		go conn.Serve(transport.Handlers{GossipPacket: func([]byte) {}, GossipStream: func(stream net.Conn) { _ = stream.Close() }})
-		directory, err := membership.StartGossip(membership.GossipConfig{
-			Self:     membership.Member{Name: "old"},
-			Toward:   func(string, bool) membership.Hop { return conn },
-			OnMember: func(member membership.Member) { f.Errorf("the retired site was told of %+v", member) },
-			OnMoved:  func(string, string) {},
+		// It gossips, and asks for the directory.
+		gossip, err := membership.StartGossip(membership.GossipConfig{
+			Self:      "old",
+			OnLeap:    func() {},
+			Relay:     func() bool { return false },
+			Links:     func() map[string]membership.Link { return map[string]membership.Link{"hub": conn} },
+			OnRecords: func([][]byte, string) { f.Error("the retired site was sent gossip") },
+			OnChanged: func(string, uint64) { f.Error("the retired site was sent gossip") },
 		})
 		f.must(err)
-		directory.Join("hub")
-		time.Sleep(time.Second)
-		directory.Vouch("edge", "wrong:1")
+		go gossip.Join(conn.Context(), "hub")
+		fetch, _ := membership.NewExchange(membership.NewRecords("old", nil, nil)).Due(membership.Unlimited, false)
+		_, _ = conn.Control.Write(appendFrame(nil, directoryFrame, fetch[0]))
+		go func() {
+			for in := bufio.NewReader(conn.Control); ; {
+				if kind, _, err := readFrame(in); err != nil {
+					return
+				} else if kind == directoryFrame {
+					f.Error("the retired site was sent the directory")
+				}
+			}
+		}()
+		f.nodes["hub"].SetMetadata("amqp://:5672")
 		time.Sleep(time.Minute)
-		if status := f.nodes["hub"].Status(); len(status.Problems) > 0 || f.site("hub", "edge").Address != "" {
+		if status := f.nodes["hub"].Status(); len(status.Problems) > 0 {
 			f.Errorf("%+v", status)
 		}
 		conn.Close(transport.Leaving, "")
-		f.must(directory.Close())
+		f.must(gossip.Close())
 	})
 }
 
@@ -82,7 +96,7 @@ func TestOversizedHashBreaksNoOtherLink(t *testing.T) {
 	simulate(t, describe("hub@ edge odd"), func(f *fleet) {
 		f.startPair()
 		theirs := announcement{Linked: true, Version: identity.Ref{Number: 1}}
-		empty, err := json.Marshal(hello{announcement: theirs})
+		empty, err := json.Marshal(hello{Directory: true, announcement: theirs})
 		f.must(err)
 		theirs.Version.Hash = strings.Repeat("a", maxFrameBytes-len(empty))
 		conn, leave := f.visit("odd", theirs)

@@ -1,7 +1,7 @@
 // Package mesh keeps a site connected. It owns the connections to its peers: the handshake, the control
 // stream, and which connection is a peer's link. It knows nothing of messages, and hands each link to OnLink.
 //
-// What the control streams carry belongs to other packages: topology versions to rollout, addresses to
+// What the control streams carry belongs to other packages: topology versions to rollout, the directory to
 // membership, link records to linkstate and calls to rpc. Package dial makes the outgoing connections.
 //
 // A peer has at most one session, and a session is a link only while the versions on disk at both ends declare one.
@@ -84,6 +84,7 @@ type Mesh struct {
 	mu        sync.Mutex
 	versions  *rollout.Versions // its Current needs no lock
 	directory *membership.Directory
+	discovery *discovery
 	// revision changes whenever this site's announcement does.
 	revision   uint64
 	revised    chan struct{} // closed and replaced with each change of revision
@@ -125,10 +126,8 @@ func New(config Config) (*Mesh, error) {
 		return nil, err
 	}
 	m.endpoint.SetRevision(m.revision)
-	m.gossip, err = membership.StartGossip(membership.GossipConfig{
-		Self: m.memberLocked(), Sites: len(m.versions.Current().Topology.Sites()),
-		Toward: m.toward, OnMember: m.onMember, OnMoved: m.onMoved,
-	})
+	m.discovery = &discovery{Mesh: m, news: map[membership.ID]string{}}
+	m.gossip, err = membership.StartGossip(m.discovery.gossipConfig())
 	if err != nil {
 		return nil, errors.Join(err, m.endpoint.Close())
 	}
@@ -137,6 +136,10 @@ func New(config Config) (*Mesh, error) {
 	m.dialer = dial.New(m.ctx, dial.Config{
 		Self: m.self, Site: dialSite{m}, Endpoint: m.endpoint, Resolve: config.Resolve, DialTCP: config.DialTCP, Running: &m.running,
 	})
+	m.mu.Lock()
+	m.admissionsChangedLocked()
+	m.mu.Unlock()
+	m.discovery.tend()
 	if config.OnTopology != nil {
 		config.Store.Update(func(tx *store.Tx) { config.OnTopology(tx, m.versions.Current()) })
 	}

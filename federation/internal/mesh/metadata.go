@@ -13,14 +13,12 @@ type NodeMetadata struct {
 	cost       int
 }
 
-// SetMetadata changes this site's metadata. It rides the site's link-state record, so
-// it crosses metered links too, and costs nothing until a link or the metadata changes.
+// SetMetadata changes this site's metadata, which is part of its record in the directory.
 func (m *Mesh) SetMetadata(text string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.directory.SetMetadata(m.self, text) {
-		m.changed.Raise()
-	}
+	m.directory.SetMetadata(m.self, text)
+	m.changed.Raise()
 }
 
 // AllMetadata lists the last metadata of each declared site that has one: this site's, then the nearest live ones, then the rest.

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/federation/internal/linkstate"
-	"github.com/ferrymq/ferry/federation/internal/membership"
 	"github.com/ferrymq/ferry/federation/internal/transport"
 	"github.com/ferrymq/ferry/store/wake"
 	"github.com/ferrymq/ferry/topology"
@@ -23,6 +22,7 @@ func (m *Mesh) maintain() {
 		}
 		routes := m.updateRoutes(router)
 		m.watchConflicts(router.Topology)
+		m.discovery.tend()
 		m.tendLinks(routes)
 		m.flushNotes()
 		if !wake.Sleep(m.ctx, min(20*time.Millisecond+time.Duration(len(routes))*time.Millisecond, time.Second)) {
@@ -94,9 +94,8 @@ func (m *Mesh) updateRoutes(router *linkstate.Router) map[string]Route {
 func (m *Mesh) publishLocked(t *topology.Topology) (up map[string]bool) {
 	up = map[string]bool{}
 	self, _ := t.Site(m.self)
-	metadata, hadMetadata := m.directory.Entries().Metadata[m.self]
-	m.table.Metadata, m.table.HoldOutbid = metadata, time.Now().Before(m.outbidding.until)
-	needed := self.Relay || hadMetadata
+	m.table.HoldOutbid = time.Now().Before(m.outbidding.until)
+	needed := self.Relay
 	var neighbours []linkstate.Neighbour
 	for _, link := range t.Links(m.self) {
 		switch p := m.peers[link.Peer]; {
@@ -126,7 +125,6 @@ func (m *Mesh) tendLinks(routes map[string]Route) {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.gossip.Describe(m.memberLocked())
 	for name, p := range m.peers {
 		link := p.link()
 		switch {
@@ -140,9 +138,13 @@ func (m *Mesh) tendLinks(routes map[string]Route) {
 		default:
 			p.session.conn.SetPace(transport.Standby)
 		}
-		if !p.session.joined {
-			p.session.joined = true
-			m.gossip.Join(name)
+		if s := p.session; !s.joined {
+			s.joined = true
+			s.exchange.Offer() // for what changed while the connection carried no gossip
+			s.wake.Raise()
+			if s.conn.Dialled {
+				m.running.Go(func() { m.gossip.Join(link.ctx, name) })
+			}
 		}
 	}
 }
@@ -187,7 +189,6 @@ func (m *Mesh) settleRecordsLocked(t *topology.Topology) {
 func (m *Mesh) absorbLocked(outcome linkstate.Outcome) {
 	if record := outcome.Fresh; record != nil {
 		m.directory.NoteVersion(record.Origin, record.Version)
-		m.directory.SetMetadata(record.Origin, record.Metadata)
 		for _, neighbour := range record.Neighbours {
 			m.directory.NoteVersion(neighbour.Name, neighbour.Version)
 		}
@@ -199,22 +200,4 @@ func (m *Mesh) absorbLocked(outcome linkstate.Outcome) {
 	if outcome.Respond {
 		m.changed.Raise()
 	}
-}
-
-// toward returns the link that gossip for a site should take, or nil.
-func (m *Mesh) toward(site string, relayed bool) membership.Hop {
-	if self, _ := m.versions.Current().Topology.Site(m.self); relayed && !self.Relay {
-		return nil
-	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	link := m.peers[site].link()
-	if route := m.routes[site]; link == nil && route.Live {
-		link = m.peers[route.Next].link()
-	}
-	// Gossip grows with the fleet. A metered link has the same news from records and announcements.
-	if link == nil || link.Metered() {
-		return nil
-	}
-	return link.session.conn
 }

@@ -2,7 +2,6 @@ package mesh
 
 import (
 	"fmt"
-	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -87,29 +86,6 @@ func TestMovedSiteIsFoundThroughAMemberItHasNoLinkTo(t *testing.T) {
 		f.start("other", "edge")
 		f.launch("hub", "hub", Config{Advertise: "elsewhere:1"})
 		f.within(20*time.Second, "the edge finds the hub", f.pairUp)
-	})
-}
-
-func TestGossipIsRelayed(t *testing.T) {
-	simulate(t, describe("a x@ y@ b", "a x", "x y", "y b"), func(f *fleet) {
-		f.start("a", "x", "y", "b")
-		f.settle()
-		a := f.nodes["a"]
-		// A site that changes only its tags is heard by gossip alone.
-		b := f.nodes["b"]
-		b.mu.Lock()
-		member := b.memberLocked()
-		b.mu.Unlock()
-		member.Address = "rumour:1"
-		b.gossip.Describe(member)
-		f.within(time.Minute, "a hears b's tags", func() bool {
-			a.mu.Lock()
-			defer a.mu.Unlock()
-			return slices.Contains(a.directory.Addresses("b"), "rumour:1")
-		})
-		if a.toward("b", false) == nil || a.toward("x", true) != nil {
-			f.Error("a must send its own gossip, and carry no one else's")
-		}
 	})
 }
 

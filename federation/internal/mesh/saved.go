@@ -2,6 +2,7 @@ package mesh
 
 import (
 	"encoding/json"
+	"slices"
 
 	"github.com/ferrymq/ferry/federation/internal/membership"
 	"github.com/ferrymq/ferry/federation/internal/rollout"
@@ -30,18 +31,28 @@ func decodeNotes(stored []byte) (saved notes) {
 
 func (m *Mesh) load() (err error) {
 	var saved notes
+	records := membership.NewRecords(m.self, m.config.Site, trust{m})
 	m.config.Store.Update(func(tx *store.Tx) {
 		stored, _ := tx.Get(notesKey)
 		saved = decodeNotes(stored)
+		records.Load(tx)
 	})
-	m.directory = membership.NewDirectory(m.self, saved.Entries)
-	m.versions, err = rollout.Load(m.config.Site, m.config.Store, saved.Notes, m.log)
-	return err
+	m.directory = membership.NewDirectory(records, saved.Entries)
+	if m.versions, err = rollout.Load(m.config.Site, m.config.Store, saved.Notes, m.log); err != nil {
+		return err
+	}
+	// Notes that do not say who has joined must not turn an outage into a site that was never installed.
+	if saved.Format != 0 && saved.Installed == nil {
+		for _, site := range m.versions.Current().Topology.Sites() {
+			m.directory.MarkInstalled(site.Name)
+		}
+	}
+	return nil
 }
 
 func (m *Mesh) flushNotes() {
 	m.mu.Lock()
-	unsaved := m.versions.Unsaved || m.directory.Unsaved
+	unsaved := m.versions.Unsaved || m.directory.Unsaved || m.directory.NeedsSaving()
 	m.mu.Unlock()
 	if unsaved {
 		m.config.Store.Update(func(tx *store.Tx) {
@@ -55,6 +66,7 @@ func (m *Mesh) flushNotes() {
 func (m *Mesh) saveNotesLocked(tx *store.Tx) {
 	encoded, _ := json.Marshal(notes{notesFormat, m.versions.Notes(), m.directory.Entries()}) // plain values cannot fail
 	tx.Put(notesKey, encoded)
+	m.directory.Save(tx)
 	m.versions.Unsaved, m.directory.Unsaved = false, false
 }
 
@@ -64,5 +76,11 @@ func Peek(dir string) (signed []byte, addresses map[string][]string, err error) 
 	if err != nil {
 		return nil, nil, err
 	}
-	return values[0], decodeNotes(values[1]).Addresses, nil
+	addresses = decodeNotes(values[1]).Addresses
+	for site, known := range addresses {
+		if at := slices.Index(known, ""); at >= 0 {
+			addresses[site] = known[:at] // the rest are older than its return to its declared address
+		}
+	}
+	return values[0], addresses, nil
 }

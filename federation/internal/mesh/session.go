@@ -3,6 +3,7 @@ package mesh
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/ferrymq/ferry/federation/internal/identity"
 	"github.com/ferrymq/ferry/federation/internal/linkstate"
+	"github.com/ferrymq/ferry/federation/internal/membership"
 	"github.com/ferrymq/ferry/federation/internal/transport"
 	"github.com/ferrymq/ferry/federation/internal/transport/pace"
 	"github.com/ferrymq/ferry/store/wake"
@@ -34,14 +36,21 @@ type session struct {
 	listed atomic.Bool
 	// striped is set before there is a link, if the peer has offered to stripe.
 	striped bool
+	// reconciles is set likewise, if the peer has offered to reconcile the directory.
+	reconciles bool
 
 	// tried is set before the hello, if the connection has passed a trial.
 	tried bool
+
+	// These belong to writeControl. The control stream outranks messages, so a directory that is slow to cross takes only half of the time.
+	sendingDirectory bool
+	directoryAfter   time.Time
 
 	// The rest is guarded by the mesh's mutex.
 	peer     *peer
 	id, boot uint64
 	view     *linkstate.PeerView
+	exchange *membership.Exchange
 	theirs   announcement
 	progress chan struct{} // closed and replaced whenever theirs changes
 	// heardAddress is the peer's own address, as it was last taken in.
@@ -55,9 +64,9 @@ type session struct {
 	announced uint64       // the revision last sent
 	offered   identity.Ref // the version last sent
 
-	// On a metered link, these hold the last announcement, whole and without its moves.
-	lastAnnouncement, lastOwnAnnouncement []byte
-	budget                                pace.Budget
+	// On a metered link, lastAnnouncement is kept so that it is not repeated.
+	lastAnnouncement []byte
+	budget           pace.Budget
 
 	outbox []byte // frames of questions and answers, yet to be written
 
@@ -73,7 +82,7 @@ type session struct {
 }
 
 func (m *Mesh) newSession(conn *transport.Conn) *session {
-	return &session{mesh: m, conn: conn, wake: wake.NewSignal(), done: make(chan struct{}), progress: make(chan struct{})}
+	return &session{mesh: m, conn: conn, wake: wake.NewSignal(), done: make(chan struct{}), progress: make(chan struct{}), exchange: membership.NewExchange(m.directory.Records)}
 }
 
 func (s *session) readControl() error {
@@ -95,6 +104,8 @@ func (s *session) readControl() error {
 			err = s.receiveChallenge(body, kind == responseFrame)
 		case clockFrame:
 			err = s.receiveClock(body)
+		case directoryFrame:
+			err = s.receiveDirectory(body)
 		}
 		if err != nil {
 			return err
@@ -108,8 +119,12 @@ func (s *session) writeControl() error {
 	for {
 		frames, wait := s.due()
 		if len(frames) > 0 {
+			began := time.Now()
 			if _, err := s.conn.Control.Write(frames); err != nil {
 				return err
+			}
+			if s.sendingDirectory {
+				s.directoryAfter = time.Now().Add(time.Since(began))
 			}
 		}
 		var again <-chan time.Time
@@ -140,10 +155,10 @@ func (s *session) due() (frames []byte, wait time.Duration) {
 	case !s.greeted:
 		frames = appendJSONFrame(frames, helloFrame, s.helloLocked())
 	case s.announced == m.revision:
-	case metered:
-		frames = s.announceWithinBudgetLocked(wait == 0)
 	default:
-		frames, s.lastAnnouncement, s.lastOwnAnnouncement = appendJSONFrame(frames, announcementFrame, s.announceLocked()), nil, nil
+		if frame := appendJSONFrame(nil, announcementFrame, s.announceLocked()); !metered || !bytes.Equal(frame, s.lastAnnouncement) {
+			frames, s.lastAnnouncement = slices.Clip(frame), frame
+		}
 	}
 	if mine := m.versions.Synced().Ref(); s.theirs.Version.Compare(mine) < 0 && mine != s.theirs.Unreadable && mine != s.offered && !s.dismissed && s.recognised {
 		s.offered = mine
@@ -153,8 +168,9 @@ func (s *session) due() (frames []byte, wait time.Duration) {
 		frames = s.appendClockLocked(frames)
 	}
 	frames, s.outbox = append(frames, s.outbox...), nil
+	frames, charged, rest := s.appendDirectoryLocked(frames, linked, metered, wait == 0)
 	if !linked || wait > 0 {
-		return frames, wait
+		return frames, cmp.Or(rest, wait)
 	}
 	self, _ := m.versions.Synced().Topology.Site(m.self)
 	s.view.AtEdge = !self.Relay
@@ -167,9 +183,9 @@ func (s *session) due() (frames []byte, wait time.Duration) {
 		}
 	}
 	if metered {
-		s.budget.Spend(len(frames) - before)
+		s.budget.Spend(len(frames) - before + charged)
 	}
-	return frames, 0
+	return frames, rest
 }
 
 // announceLocked makes this site's announcement, and counts it as sent.
@@ -178,9 +194,6 @@ func (s *session) announceLocked() announcement {
 	s.announced = m.revision
 	_, linked := m.declaredLinkLocked(s.conn)
 	mine := announcement{Version: m.versions.Synced().Ref(), Effect: m.versions.Synced().Effect(), Linked: linked, Address: m.ownAddress(), Revoked: m.versions.StrayRevocations()}
-	if !m.versions.Revoked(s.conn.Key) && m.versions.Synced().Recognises(s.conn.Certificate) {
-		mine.Moved = m.directory.Moved(m.versions.Latest().Topology, maxAnnouncedMoves)
-	}
 	if m.versions.Synced() == m.versions.Latest() {
 		mine.Lost = slices.Clone(m.versions.Lost())
 	}
@@ -223,9 +236,6 @@ func (s *session) receiveAnnouncement(body []byte) error {
 }
 
 func (s *session) hearLocked(theirs announcement) {
-	if s.listed.Load() {
-		s.mesh.learnMovesLocked(s.theirs.Moved, theirs.Moved)
-	}
 	s.theirs = theirs
 	close(s.progress)
 	s.progress = make(chan struct{})
@@ -256,7 +266,7 @@ func (s *session) reviewLocked() {
 	settings, declared := m.declaredLinkLocked(s.conn)
 	if listed {
 		m.directory.SetVersion(s.conn.Peer, s.theirs.Version)
-		s.learnAddressesLocked(declared)
+		s.learnAddressLocked()
 		if m.versions.NoteConflicts(s.theirs.Version, s.theirs.Effect, s.theirs.Lost) {
 			m.reannounceLocked()
 		}
@@ -278,7 +288,7 @@ func (s *session) reviewLocked() {
 // finishExchangeLocked ends a connection that is no link once it has done its job.
 func (s *session) finishExchangeLocked() {
 	// The dialler hangs up, because only it can be sure that both hellos arrived.
-	if s.conn.Dialled && s.mesh.versions.InStep(s.theirs.Version, s.theirs.Unreadable) {
+	if s.conn.Dialled && s.mesh.versions.InStep(s.theirs.Version, s.theirs.Unreadable) && !s.reconcilingLocked() {
 		s.dismissLocked(transport.InStep, fmt.Sprintf("no link joins the two sites in topology version %d", s.mesh.versions.Synced().Number))
 	} else if s.overdue == nil {
 		s.overdue = time.AfterFunc(exchangeTimeout, func() { s.conn.Close(transport.Failed, "the exchange of topology versions took too long") })
@@ -290,25 +300,4 @@ func (s *session) dismissLocked(code transport.Code, reason string) {
 	s.dismissed = true
 	s.endLinkLocked(errors.New(reason))
 	s.mesh.running.Go(func() { s.conn.Close(code, reason) })
-}
-
-// announceWithinBudgetLocked repeats nothing, and pays from the budget for news of others' addresses.
-func (s *session) announceWithinBudgetLocked(affordable bool) []byte {
-	announced := s.announced
-	mine := s.announceLocked()
-	whole := appendJSONFrame(nil, announcementFrame, mine)
-	mine.Moved = nil
-	ofSelf := appendJSONFrame(nil, announcementFrame, mine)
-	switch {
-	case bytes.Equal(whole, s.lastAnnouncement):
-		return nil
-	case !bytes.Equal(ofSelf, s.lastOwnAnnouncement):
-	case affordable:
-		s.budget.Spend(len(whole))
-	default:
-		s.announced = announced
-		return nil
-	}
-	s.lastAnnouncement, s.lastOwnAnnouncement = whole, ofSelf
-	return slices.Clip(whole)
 }

@@ -178,18 +178,20 @@ func TestEdgeForgesNoLinkRecordAndCutsNoOneOff(t *testing.T) {
 		var frames []byte
 		for _, origin := range []string{"edge", "stolen"} {
 			table := linkstate.NewTable(origin, 1)
-			table.Metadata = "forged"
 			table.Publish(identity.Ref{}, []linkstate.Neighbour{{Name: "hub"}, {Name: "edge", Start: 1, Rank: linkstate.Incumbent}}, true)
-			for range 50 {
-				table.Metadata += "!"
-				table.Publish(identity.Ref{}, table.Records()[origin].Neighbours, true)
+			for number := range uint64(50) {
+				table.Publish(identity.Ref{Number: number % 2}, table.Records()[origin].Neighbours, true)
 			}
 			frames = appendFrame(frames, recordFrame, table.Records()[origin].Bytes())
 		}
 		defer f.misbehave("stolen", announcement{Linked: true, Version: f.nodes["hub"].Latest().Ref()}, frames)()
 		f.expectSteady("hub", "edge")
-		if all := f.nodes["hub"].AllMetadata(); len(all) != 1 || all[0].Site != "stolen" || !f.reports("hub", SiteCloned) {
-			f.Errorf("only its own record may count, and only as an alert: %+v", all)
+		hub := f.nodes["hub"]
+		hub.mu.Lock()
+		records := hub.table.Records()
+		hub.mu.Unlock()
+		if records["edge"] != nil && records["edge"].Stamp.Boot == 1 || records["stolen"] == nil || !f.reports("hub", SiteCloned) {
+			f.Errorf("only its own record may count, and only as an alert: %+v", records)
 		}
 	})
 }
