@@ -35,12 +35,16 @@ type ageClock struct {
 // resumeClock continues from the last reading in the log.
 func resumeClock(last record.Clock, now time.Time) ageClock {
 	c := ageClock{started: time.Now(), anchor: last, base: time.Duration(last.AgeMillis) * time.Millisecond, logged: last}
-	then := time.UnixMilli(last.WallMillis)
-	gap := now.Sub(then)
-	if then.UTC().Year() >= 2000 && gap >= 0 && gap <= maxDowntime {
-		c.base += gap
-	}
+	c.base += Downtime(time.UnixMilli(last.WallMillis), now)
 	return c
+}
+
+// Downtime returns the time between two readings of one machine's wall clock, or 0 if they are not plausible.
+func Downtime(then, now time.Time) time.Duration {
+	if gap := now.Sub(then); then.UTC().Year() >= 2000 && gap >= 0 && gap <= maxDowntime {
+		return gap
+	}
+	return 0
 }
 
 func (c *ageClock) now() time.Duration {

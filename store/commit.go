@@ -43,6 +43,8 @@ type committer struct {
 	writtenTotal int64
 	synced       record.Position
 	trimWanted   atomic.Bool // set by the maintainer
+	hurry        atomic.Bool // a replica wants a sync
+	holding      bool        // a replica has left records for the timer
 	checkedTotal int64       // writtenTotal when free space was last looked at
 }
 
@@ -70,7 +72,7 @@ func (s *Store) runCommitter() {
 			armed = true
 			timer.Reset(c.retryDelay)
 		case stuck:
-		case c.synced == c.written:
+		case c.synced == c.written && !c.holding:
 			armed = false
 			timer.Stop()
 		case !armed:
@@ -91,13 +93,8 @@ func (s *Store) commit(due bool) {
 	stuck := s.writeStuck.Load()
 	if !stuck {
 		c.mirrorDue, s.mirrorWanted = c.mirrorDue || s.mirrorWanted, false
-		s.log.Take(&c.batch)
-		s.takenTotal = c.batch.Total
 	}
-	for i := len(s.waiting) - 1; i >= 0 && s.waiting[i].at == 0; i-- {
-		s.waiting[i].at = s.log.End()
-	}
-	wanted := len(s.waiting) > 0 || s.syncWanted > c.synced || s.log.Total()-s.syncedTotal > c.syncBytes
+	wanted := s.takeLocked(due)
 	s.mu.Unlock()
 
 	s.writingSince.Store(new(time.Now()))
@@ -113,6 +110,27 @@ func (s *Store) commit(due bool) {
 	syncMirror := c.mirrorDue && c.synced == c.written
 	c.writer.Mirror(syncMirror)
 	c.mirrorDue = c.mirrorDue && !syncMirror
+}
+
+// takeLocked fills the committer's batch unless the last is stuck, and reports whether anybody wants a sync.
+func (s *Store) takeLocked(due bool) (sync bool) {
+	if s.replica != nil {
+		return s.replica.takeLocked(due)
+	}
+	c := &s.committer
+	if !s.writeStuck.Load() {
+		s.log.Take(&c.batch)
+		s.takenTotal = c.batch.Total
+	}
+	s.placeWaitersLocked()
+	return len(s.waiting) > 0 || s.syncWanted > c.synced || s.log.Total()-s.syncedTotal > c.syncBytes
+}
+
+// placeWaitersLocked makes the new callbacks wait for the log's present end.
+func (s *Store) placeWaitersLocked() {
+	for i := len(s.waiting) - 1; i >= 0 && s.waiting[i].at == 0; i-- {
+		s.waiting[i].at = s.log.End()
+	}
 }
 
 func (s *Store) writeAndSync(sync bool) error {
@@ -173,10 +191,22 @@ func (tx *Tx) publishProgress() {
 	if s.checkpointDueLocked(s.limits.segmentBytes) && !s.maintainer.indexStuck.Load() {
 		s.maintainer.wake.Raise()
 	}
-	done := 0
+	if s.replica != nil {
+		s.replica.publishLocked()
+		return
+	}
+	tx.runCallbacks(s.synced)
+	if s.writeStuck.Load() && s.err() == nil {
+		tx.runStallCallbacks()
+	}
+}
+
+// runCallbacks runs those that wait for no more than a position.
+func (tx *Tx) runCallbacks(safe record.Position) {
+	s, done := tx.store, 0
 	for ; done < len(s.waiting) && s.err() == nil; done++ {
 		w := s.waiting[done]
-		if w.at == 0 || w.at > s.synced {
+		if w.at == 0 || w.at > safe {
 			break
 		}
 		if w.runOnStall {
@@ -189,9 +219,6 @@ func (tx *Tx) publishProgress() {
 		}
 	}
 	s.waiting = slices.Delete(s.waiting, 0, done)
-	if s.writeStuck.Load() && s.err() == nil {
-		tx.runStallCallbacks()
-	}
 }
 
 // waitSynced asks for an fsync and blocks until the log is durable up to end.

@@ -80,7 +80,9 @@ func (s *Store) readBody(at record.Position, size uint32) ([]byte, error) {
 		return data, nil
 	}
 	if fault, ok := errors.AsType[journal.Fault](err); ok {
-		s.recordFaultLocked(fault)
+		if s.recordFaultLocked(fault); s.replica != nil && s.err() != nil {
+			return nil, s.err() // the body is not lost: another replica has it
+		}
 	} else if !errors.Is(err, ErrDamaged) {
 		s.fail(err)
 	}
@@ -102,6 +104,9 @@ func (s *Store) checkLastFileLocked() {
 
 // recordFaultLocked records damage permanently.
 func (s *Store) recordFaultLocked(fault journal.Fault) {
+	if s.replica != nil && s.replica.interceptFaultLocked(fault) {
+		return
+	}
 	if i := s.damageIn(fault.Segment); i >= 0 {
 		if s.findings[i].Gap || !fault.Gap {
 			return

@@ -22,6 +22,9 @@ func (x indexSource) Rebuild(cause error) (*catalog.Catalog, error) {
 	s.logger.Warn("rebuilding the index from the log", "dir", s.folder.Dir, "reason", cause)
 	r := &replay{catalog: catalog.New(runsInMemory{}, func(error) {})}
 	faults, err := s.log.Reread(r.visit)
+	if err := s.replica.checkDamage(faults, s.floor); err != nil {
+		s.fail(err)
+	}
 	// The catalog is in the middle of a call, so the maintainer notes these.
 	s.indexCorrupt, s.unnoted = true, append(s.unnoted, faults...)
 	s.wakeMaintainerLocked()

@@ -136,7 +136,7 @@ func (s *Store) maintain(quiet bool) {
 		if due {
 			s.checkpoint()
 		}
-		more = s.reclaim(quiet) || s.measure(quiet || s.needsSpace()) || quiet && s.restoreMirror()
+		more = s.freeSpace(quiet) || quiet && s.restoreMirror()
 		if s.roomWanted.Load() {
 			s.Update((*Tx).wakeRoomWaiters)
 		}
@@ -144,6 +144,16 @@ func (s *Store) maintain(quiet bool) {
 	if quiet {
 		s.shrinkIndex()
 	}
+}
+
+// freeSpace takes one step towards freeing a segment, and reports whether it did.
+func (s *Store) freeSpace(quiet bool) bool {
+	if s.replica != nil {
+		if stepped, decided := s.replica.freeSpace(quiet); decided {
+			return stepped
+		}
+	}
+	return s.reclaim(quiet) || s.measure(quiet || s.needsSpace())
 }
 
 // needsSpace reports whether the disk is full, or too full for a write that waits.

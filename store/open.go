@@ -8,6 +8,7 @@ import (
 
 	"github.com/ferrymq/ferry/store/internal/checkpoint"
 	"github.com/ferrymq/ferry/store/internal/journal"
+	"github.com/ferrymq/ferry/store/internal/wal"
 	"github.com/ferrymq/ferry/store/wake"
 )
 
@@ -15,7 +16,7 @@ import (
 // recovers is on disk when it returns or, if Health then has Failing set, once an
 // AfterSync runs. Damage does not stop it: see Tx.Damage. See also ErrLocked and ErrNewerFormat.
 func Open(dir string, options Options) (*Store, error) {
-	s, err := open(dir, options)
+	s, err := open(dir, options, nil)
 	if errors.Is(err, ErrLocked) {
 		return nil, fmt.Errorf("open store %s: %w; stop that process, or use another folder", dir, err)
 	} else if err != nil {
@@ -24,7 +25,7 @@ func Open(dir string, options Options) (*Store, error) {
 	return s, nil
 }
 
-func open(dir string, options Options) (_ *Store, err error) {
+func open(dir string, options Options, replica *Replica) (_ *Store, err error) {
 	if size := options.SegmentBytes; size != 0 && (size < minSegmentBytes || size > maxSegmentBytes) {
 		return nil, fmt.Errorf("a segment of %d bytes is out of range; give from %d to %d", size, minSegmentBytes, maxSegmentBytes)
 	}
@@ -47,7 +48,12 @@ func open(dir string, options Options) (_ *Store, err error) {
 		closeDone:  make(chan struct{}),
 		failed:     make(chan struct{}),
 	}
-	s.tx.store = s
+	s.tx.store, s.recordWake = s, s.committer.wake
+	if s.replica = replica; replica != nil {
+		replica.Store, s.recordWake = s, replica.proposer.wake
+	} else if wal.Exists(s.folder) {
+		return nil, ErrReplica
+	}
 	if err := s.folder.CheckVersion(); err != nil {
 		return nil, err
 	}
@@ -76,6 +82,9 @@ func (s *Store) restore() error {
 	}
 	r, err := s.recover(recovery)
 	if err != nil {
+		return err
+	}
+	if err := s.replica.checkDamage(recovery.Faults, r.mark.Floor); err != nil {
 		return err
 	}
 	c := &s.committer
@@ -107,14 +116,26 @@ func (s *Store) restore() error {
 			tx.logClock() // whoever waits for a sync now waits for this record, and so for all that was recovered
 		}
 		tx.measureFullest()
-		encoded, _ := tx.Get(damageKey)
-		s.findings = readDamageRecords(encoded)
-		for _, fault := range recovery.Faults {
-			if fault.Segment >= s.floor {
-				s.incomplete = s.incomplete || fault.Gap
-				s.recordFaultLocked(fault)
-			}
+		if s.replica == nil {
+			tx.noteFaults(recovery.Faults)
+			return
 		}
+		s.replica.replay, s.replica.committed, s.replica.deferred = r, s.log.End(), recovery.Faults
+		s.replica.publishLocked()
+		c.wake.Raise() // to try a failed sync again
 	})
 	return nil
+}
+
+// noteFaults adds the damage that was found at the start to what the log has recorded.
+func (tx *Tx) noteFaults(faults []journal.Fault) {
+	s := tx.store
+	encoded, _ := tx.Get(damageKey)
+	s.findings = readDamageRecords(encoded)
+	for _, fault := range faults {
+		if fault.Segment >= s.floor {
+			s.incomplete = s.incomplete || fault.Gap
+			s.recordFaultLocked(fault)
+		}
+	}
 }

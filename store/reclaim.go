@@ -122,6 +122,9 @@ func (s *Store) worthCompactingLocked(quiet bool) bool {
 	if len(segments) > 1 && (s.liveBytesLocked(segments[0]) <= segments[0].Bytes/negligibleShare || s.damageIn(segments[0].Number) >= 0) {
 		return true
 	}
+	if s.replica != nil && segments[0].Number <= s.replica.evict {
+		return true
+	}
 	var live, garbage int64
 	for _, segment := range segments {
 		needed := s.liveBytesLocked(segment)

@@ -18,8 +18,9 @@ type replay struct {
 	catalog    *catalog.Catalog
 	// mark has the floor and clock as of the last record, and the end of the last checkpoint.
 	mark    checkpoint.Mark
-	indexed bool // it began at a checkpoint
-	redone  bool // it began again, so the index file is of no use
+	indexed bool   // it began at a checkpoint
+	floor   uint32 // where a replica's copy of the log began
+	redone  bool   // it began again, so the index file is of no use
 
 	decoder record.Decoder
 	segment uint32
@@ -29,6 +30,9 @@ type replay struct {
 // recover is the replay of a store that is being opened.
 func (s *Store) recover(recovery *journal.Recovery) (*replay, error) {
 	r := &replay{recovery: recovery, newCatalog: func() *catalog.Catalog { return catalog.New(indexSource{s}, s.fail) }}
+	if s.replica != nil {
+		r.floor = s.replica.options.Floor
+	}
 	if err := r.begin(s.index.Load); err != nil {
 		if !errors.Is(err, fs.ErrNotExist) {
 			s.logger.Warn("rebuilding the index from the log", "dir", s.folder.Dir, "reason", err)
@@ -67,7 +71,7 @@ func (r *replay) begin(load func(restore func(id uint64, summary []byte) error) 
 
 func (r *replay) fromNothing() {
 	r.catalog, r.list = r.newCatalog(), nil
-	r.mark = checkpoint.Mark{Salt: r.recovery.Salt, End: r.recovery.Start(), Floor: 1}
+	r.mark = checkpoint.Mark{Salt: r.recovery.Salt, End: r.recovery.Start(), Floor: max(r.floor, 1)}
 }
 
 // finish replays the rest of the log. It calls spill at synced positions.

@@ -70,6 +70,7 @@ func (s *Store) resume() {
 
 // AfterSyncOrStall is AfterSync for what must not wait for a disk that is full or
 // failing: while the log cannot be written, fn runs without its record being safe.
+// On a replicated site it is AfterSync, because nothing may go on without the quorum.
 func (tx *Tx) AfterSyncOrStall(fn func(tx *Tx)) {
 	s, done := tx.store, false
 	once := func(tx *Tx) {

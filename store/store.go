@@ -12,6 +12,8 @@
 // writes checkpoints, and compacts the oldest segment to free it. The loader reads
 // bodies from a slow disk without holding the lock.
 //
+// On a replicated site, package replica drives the store through Replica, and "on disk" means on a majority of disks.
+//
 // These must stay true: an AfterSync callback runs only once its record and all
 // earlier ones are on disk; a failed fsync is never retried on the same file;
 // segments are freed oldest first; and folders of every earlier release still open.
@@ -32,6 +34,7 @@ import (
 	"github.com/ferrymq/ferry/store/internal/journal"
 	"github.com/ferrymq/ferry/store/internal/osdisk"
 	"github.com/ferrymq/ferry/store/internal/record"
+	"github.com/ferrymq/ferry/store/wake"
 )
 
 var (
@@ -89,6 +92,9 @@ type Store struct {
 	limits limits
 	lock   io.Closer
 	index  *checkpoint.Index
+
+	replica    *Replica    // nil on a site of one machine
+	recordWake wake.Signal // of whoever takes new records: the committer, or a replica's proposer
 
 	committer  committer
 	maintainer maintainer
@@ -193,10 +199,14 @@ func (s *Store) finishRecord() {
 		s.log.Abandon()
 		return
 	}
+	s.recordWake.Raise()
+	s.noteRecordLocked()
+}
+
+func (s *Store) noteRecordLocked() {
 	if s.log.Total()-s.syncedTotal > s.limits.unsyncedBytes {
 		s.tooMuchUnsynced.Store(true)
 	}
-	s.committer.wake.Raise()
 	s.wakeMaintainerLocked()
 }
 
@@ -281,7 +291,10 @@ func (s *Store) Health() Health {
 	return health
 }
 
-func (s *Store) full() bool    { return s.spaceLow.Load() || s.writeStuck.Load() }
+func (s *Store) full() bool {
+	return s.spaceLow.Load() || s.writeStuck.Load() || s.replica != nil && s.replica.quorumFull.Load()
+}
+
 func (s *Store) stopped() bool { return s.failure.Load() != nil || s.closed.Load() }
 
 func (s *Store) err() error {
@@ -295,7 +308,9 @@ func (s *Store) err() error {
 func (s *Store) fail(cause error) {
 	err := fmt.Errorf("store %s has stopped: %w", s.folder.Dir, cause)
 	if !s.closed.Load() && s.failure.CompareAndSwap(nil, &err) {
-		s.logger.Error("the store has stopped and confirms nothing more; check the disk, then restart", "error", cause)
+		if s.replica == nil { // a replica opens its store again, and says why
+			s.logger.Error("the store has stopped and confirms nothing more; check the disk, then restart", "error", cause)
+		}
 		close(s.failed)
 	}
 }
@@ -303,6 +318,9 @@ func (s *Store) fail(cause error) {
 // Close syncs, writes a checkpoint and releases the folder. It does not wait
 // for space on a full disk. It must not be called inside Update.
 func (s *Store) Close() error {
+	if s.replica != nil {
+		s.replica.Flush()
+	}
 	if s.closeBegun.Swap(true) {
 		<-s.closeDone
 		return s.closeErr
@@ -335,13 +353,15 @@ func (s *Store) saveLast() error {
 	}
 	s.stopRecycling()
 	// One more record proves to the next start that all earlier ones were synced.
-	s.Update((*Tx).logClock)
+	if s.replica == nil {
+		s.Update((*Tx).logClock)
+	}
 	mark, snapshot := s.snapshot()
 	if err := s.flush(); err != nil {
 		return err
 	}
 	s.committer.writer.Mirror(true)
-	if !s.indexCorrupt {
+	if !s.indexCorrupt && mark.End <= s.committer.synced { // a replica writes only what is committed
 		s.save(mark, snapshot)
 	}
 	return s.err()

@@ -53,12 +53,12 @@ func (l *List) Bytes() int64 { return l.inner().Bytes() }
 func (l *List) Last() uint64 { return l.inner().Last() }
 
 // AfterSync asks for an fsync. fn runs later, inside an Update and in the order
-// of the calls, once this record and all before it are on disk. It never runs
-// if the store fails. Records that nobody waits for are synced within 200 ms.
+// of the calls, once this record and all before it are on disk, or on a majority of the disks
+// of a replicated site. It never runs if the store fails. Records that nobody waits for are synced within 200 ms.
 func (tx *Tx) AfterSync(fn func(tx *Tx)) {
 	if s := tx.store; !s.stopped() {
 		s.waiting = append(s.waiting, waiter{fn: fn})
-		s.committer.wake.Raise()
+		s.recordWake.Raise()
 	}
 }
 
@@ -79,6 +79,9 @@ func (tx *Tx) Now() time.Duration { return tx.store.clock.now() }
 
 // logClock makes sure that this update writes a record, and that the record has the time.
 func (tx *Tx) logClock() {
+	if tx.store.following() {
+		return
+	}
 	reading, _ := tx.store.clock.stamp()
 	tx.store.changes.Clock(reading)
 }
@@ -102,7 +105,7 @@ func (tx *Tx) Get(key string) ([]byte, bool) { return tx.store.catalog.Get(key) 
 
 // Keys returns the keys that start with prefix, sorted. It looks at every key.
 func (tx *Tx) Keys(prefix string) []string {
-	return slices.DeleteFunc(tx.store.catalog.Keys(prefix), func(key string) bool { return key == damageKey })
+	return slices.DeleteFunc(tx.store.catalog.Keys(prefix), func(key string) bool { return key == damageKey || key == GenerationKey })
 }
 
 // Write copies the concatenation of parts into this update. A body over 32 KiB

@@ -95,16 +95,20 @@ func (s Salt) ReadHeader(data []byte, at Position) (Header, bool) {
 	if len(data) < HeaderBytes {
 		return Header{}, false
 	}
-	h := Header{
+	h := decodeHeader(data)
+	if h.Bytes() == HeaderBytes || h.Bytes() > MaxBytes || int64(h.SyncedOffset) > at.Offset() {
+		return Header{}, false
+	}
+	return h, binary.LittleEndian.Uint32(data[16:]) == s.sum(at, data[:16])
+}
+
+func decodeHeader(data []byte) Header {
+	return Header{
 		BodyBytes:    binary.LittleEndian.Uint32(data),
 		ChangeBytes:  binary.LittleEndian.Uint32(data[4:]),
 		changeSum:    binary.LittleEndian.Uint32(data[8:]),
 		SyncedOffset: binary.LittleEndian.Uint32(data[12:]),
 	}
-	if h.Bytes() == HeaderBytes || h.Bytes() > MaxBytes || int64(h.SyncedOffset) > at.Offset() {
-		return Header{}, false
-	}
-	return h, binary.LittleEndian.Uint32(data[16:]) == s.sum(at, data[:16])
 }
 
 // Verify checks the whole record that h describes, and returns its changes.

@@ -1,0 +1,262 @@
+package replica
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"time"
+
+	"go.etcd.io/raft/v3/raftpb"
+
+	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/store/internal/journal"
+	"github.com/ferrymq/ferry/store/internal/record"
+	"github.com/ferrymq/ferry/store/internal/wal"
+	"github.com/ferrymq/ferry/store/varint"
+)
+
+const (
+	maxLogFileBytes = 32 << 20
+	minLogFileBytes = 16 << 10
+	// generationTerms are set aside for each generation, so that terms never go back when a group is replaced.
+	generationTerms = 1_000_000_000
+)
+
+// folder is a replica's files. It holds the lock, because the store is closed now and then.
+type folder struct {
+	journal.Folder
+	options store.Options
+	logger  *slog.Logger
+	lock    io.Closer
+	// fileBytes is the size of a file of Raft's log. What is kept in memory follows it.
+	fileBytes int64
+	log       *wal.Log
+	local     local
+}
+
+// lockedDisk is a disk whose folder is already locked.
+type lockedDisk struct{ store.Disk }
+
+func (lockedDisk) Lock(string) (io.Closer, error) { return io.NopCloser(nil), nil }
+
+type journalDisk struct{ store.Disk }
+
+func (d journalDisk) Open(path string, create bool) (journal.File, error) {
+	return d.Disk.Open(path, create)
+}
+
+func filesOf(dir string, options store.Options) (journal.Folder, store.Disk) {
+	disk := options.Disk
+	if disk == nil {
+		disk = store.OSDisk()
+	}
+	return journal.Folder{Disk: journalDisk{disk}, Dir: dir}, disk
+}
+
+func openFolder(dir string, options store.Options) (_ *folder, err error) {
+	files, disk := filesOf(dir, options)
+	f := &folder{Folder: files, options: options, logger: cmp.Or(options.Logger, slog.New(slog.DiscardHandler)), fileBytes: maxLogFileBytes}
+	if err = f.CheckVersion(); err == nil {
+		f.lock, err = disk.Lock(dir)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("open replica %s: %w", dir, err)
+	}
+	f.options.Disk = lockedDisk{disk}
+	if _, diskBytes, _ := disk.Space(dir); diskBytes > 0 {
+		f.fileBytes = min(f.fileBytes, diskBytes/128)
+	}
+	f.fileBytes = max(min(cmp.Or(options.SegmentBytes, f.fileBytes), f.fileBytes), minLogFileBytes)
+	if err := f.load(); err != nil {
+		return nil, errors.Join(fmt.Errorf("open replica %s: %w", dir, err), f.lock.Close())
+	}
+	return f, nil
+}
+
+func (f *folder) load() (err error) {
+	f.log, err = wal.Open(f.Folder, f.fileBytes)
+	damaged := errors.Is(err, wal.ErrDamaged)
+	if err != nil && !damaged {
+		return err
+	}
+	if f.log.ID != 0 {
+		if f.local, err = readLocal(f.log.Local); err == nil && damaged {
+			f.logger.Warn("Raft's log is damaged, so this replica joins again as a learner", "dir", f.Dir)
+			f.forget()
+		}
+		if err != nil || f.local.group != 0 {
+			return err
+		}
+	}
+	// Without a group, the folder may have been given a store since the last start.
+	reaches, err := f.Reaches()
+	switch {
+	case reaches == 0:
+		f.local.origin = noData
+	case damaged || f.local.origin == foreignData:
+		f.local.origin = foreignData
+	default:
+		f.local.origin = plainData
+	}
+	f.log.ID = cmp.Or(f.log.ID, randomID())
+	f.log.SetLocal(f.local.encode())
+	return err
+}
+
+func (f *folder) close() error {
+	f.log.Close()
+	return f.lock.Close()
+}
+
+func (f *folder) wallClock() time.Time {
+	if f.options.Clock != nil {
+		return f.options.Clock()
+	}
+	return time.Now()
+}
+
+// randomID avoids 0, and the highest numbers, which Raft reserves.
+func randomID() uint64 {
+	var data [8]byte
+	_, _ = rand.Read(data[:]) // it never fails
+	return binary.LittleEndian.Uint64(data[:])>>1 | 1
+}
+
+// forget takes a new id, with no votes and no entries. The store stays, since it holds only committed records.
+func (f *folder) forget() {
+	f.log.ID, f.log.Term, f.log.Vote, f.log.Commit = randomID(), 0, 0, 0
+	f.log.Install(wal.Snapshot{})
+}
+
+// join leaves any earlier group for another. What the folder holds is set aside when the copying starts.
+func (f *folder) join(group, generation uint64) {
+	if f.local.group != 0 {
+		f.forget()
+	}
+	if f.local.origin != noData {
+		f.local.origin = foreignData
+	}
+	f.local.group, f.local.generation = group, generation
+	f.log.SetLocal(f.local.encode())
+}
+
+// settle moves all that Raft's log has into the store, committed or not, and returns where the store then ends, and the last group that it was in.
+func (f *folder) settle() (end record.Position, last local, err error) {
+	if f.local.origin == noData {
+		if err := f.clear(); err != nil {
+			return 0, last, err
+		}
+	}
+	st, err := store.OpenReplica(f.Dir, f.options, store.ReplicaOptions{Floor: f.local.floor, Tolerated: func(uint32) bool { return true }})
+	if err != nil {
+		return 0, last, err
+	}
+	defer func() { err = errors.Join(err, st.Close()) }()
+	var assembler record.Assembler
+	for _, entry := range f.log.Entries {
+		chunk, malformed := record.ReadChunk(entry.GetData())
+		if entry.GetType() != raftpb.EntryNormal || malformed != nil || f.local.origin != groupData {
+			continue
+		}
+		err := applyChunk(context.Background(), st, &assembler, chunk)
+		if errors.Is(err, journal.ErrBehind) || errors.Is(err, journal.ErrDiverged) {
+			f.logger.Warn("the last changes in Raft's log do not fit the store, and are lost", "dir", f.Dir, "reason", err)
+			break
+		} else if err != nil {
+			return 0, last, err
+		}
+	}
+	end, clock := st.End()
+	if end < f.local.wholeAt {
+		return 0, last, errors.New("it was still copying the site's data from another replica; use that one, or a backup")
+	}
+	if f.local.origin != groupData {
+		f.log.HeardMillis = clock.WallMillis
+	}
+	st.Update(func(tx *store.Tx) {
+		value, _ := tx.Get(store.GenerationKey)
+		last.generation = max(varint.NewReader(value).Optional(), f.local.generation)
+	})
+	last.salt = uint64(st.Salt())
+	return end, last, nil
+}
+
+// found starts a new group from what the folder holds. seats has the other voters.
+func (f *folder) found(name string, wanted []string, seats map[uint64]seat) error {
+	end, last, err := f.settle()
+	if err != nil {
+		return err
+	}
+	f.forget()
+	seats[f.log.ID] = seat{name: name, voter: true}
+	s := state{index: 1, term: last.generation*generationTerms + 1, end: end, roster: &roster{wanted: wanted, seats: seats}}
+	f.local = local{group: randomID(), generation: last.generation + 1, origin: groupData, salt: last.salt, floor: f.local.floor}
+	f.log.Term, f.log.Commit = s.term, s.index
+	f.log.SetLocal(f.local.encode())
+	f.log.Install(s.snapshot())
+	return nil
+}
+
+// Exists reports whether a folder is a replica's, which store.Open refuses.
+func Exists(dir string, options store.Options) bool {
+	files, _ := filesOf(dir, options)
+	return wal.Exists(files)
+}
+
+// Found makes the store of a single site a group of one, which serves at once and grows
+// by SetMembers. It leaves a folder that has a group alone.
+func Found(dir string, options store.Options, name string) error {
+	return change(dir, options, func(f *folder) error {
+		if f.local.group != 0 {
+			return nil
+		}
+		return f.foundAlone(name)
+	})
+}
+
+// Force recovers from a lost majority: it makes all that one replica has a new group of one. Whatever
+// only the others had is lost. If they come back, they set their data aside and copy this one's.
+func Force(dir string, options store.Options, name string) error {
+	return change(dir, options, func(f *folder) error {
+		if f.local.origin == noData {
+			return errors.New("it holds no data; use another replica, or a backup")
+		}
+		return f.foundAlone(name)
+	})
+}
+
+func (f *folder) foundAlone(name string) error {
+	if err := f.found(name, []string{name}, map[uint64]seat{}); err != nil {
+		return err
+	}
+	return f.log.Sync()
+}
+
+// Dissolve makes a replica's folder a plain store again. Nothing is lost if it was its group's only voter.
+func Dissolve(dir string, options store.Options) error {
+	return change(dir, options, func(f *folder) error {
+		if f.local.origin == noData && f.local.group != 0 {
+			return errors.New("it holds no data; use another replica, or a backup")
+		}
+		if _, _, err := f.settle(); err != nil {
+			return err
+		}
+		return wal.Remove(f.Folder)
+	})
+}
+
+func change(dir string, options store.Options, fn func(*folder) error) error {
+	f, err := openFolder(dir, options)
+	if err != nil {
+		return err
+	}
+	if err = errors.Join(fn(f), f.close()); err != nil {
+		return fmt.Errorf("replica %s: %w", dir, err)
+	}
+	return nil
+}

@@ -1,0 +1,167 @@
+package replica
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+)
+
+// forgetTicks is how long a replica that is neither wanted nor seated is still dialled after it was last heard.
+const forgetTicks = 200
+
+// peer is another replica, as of its last report.
+type peer struct {
+	report
+	name    string
+	link    *link
+	heardAt int
+	// earlier is its previous start, whose last words may still arrive.
+	earlier uint64
+	// staleID came back with fewer writes than it had reported. It is never listened to again.
+	staleID uint64
+}
+
+// peers is the loop's knowledge of the other replicas. It decides which group this one belongs to.
+type peers struct {
+	m           *member
+	byName      map[string]*peer
+	startWrites uint64
+}
+
+func (ps *peers) get(name string) *peer {
+	p := ps.byName[name]
+	if p == nil {
+		p = &peer{name: name, link: ps.m.network.connect(name), heardAt: -forgetTicks}
+		ps.byName[name] = p
+	}
+	return p
+}
+
+func (ps *peers) sorted() []*peer {
+	return slices.SortedFunc(maps.Values(ps.byName), func(a, b *peer) int { return cmp.Compare(a.name, b.name) })
+}
+
+func (ps *peers) reachable(p *peer) bool { return p != nil && ps.m.now-p.heardAt < silentTicks }
+
+// withID returns the member of this group that has an id, or nil.
+func (ps *peers) withID(id uint64) *peer {
+	for _, p := range ps.byName {
+		if p.id == id && p.group == ps.m.group && p.group != 0 && p.staleID != id {
+			return p
+		}
+	}
+	return nil
+}
+
+// live is withID for one that is reachable.
+func (ps *peers) live(id uint64) *peer {
+	if p := ps.withID(id); ps.reachable(p) {
+		return p
+	}
+	return nil
+}
+
+// trusts reports whether a Raft message comes from the present start of a member of this group.
+func (ps *peers) trusts(item received) bool {
+	p := ps.withID(item.message.GetFrom())
+	return p != nil && p.name == item.from && p.boot == item.boot
+}
+
+func (ps *peers) hear(item received) {
+	m, r := ps.m, item.report
+	if item.from == m.config.Name {
+		return
+	}
+	p := ps.get(item.from)
+	if r.boot == p.earlier || r.boot == p.boot && r.serial <= p.serial {
+		return
+	}
+	news := r.boot != p.boot || r.status.Leader != p.status.Leader || !ps.reachable(p)
+	if r.boot != p.boot {
+		if p.earlier = p.boot; r.id == p.id && r.group != 0 && r.startWrites < p.writes {
+			p.staleID = r.id
+		}
+		p.link.redial()
+	}
+	p.report, p.heardAt = *r, m.now
+	if r.stale == m.id && m.change == nil {
+		m.rejoin("replica " + p.name + " has seen it further on")
+	}
+	if news {
+		ps.chooseGroup()
+		m.publish(true)
+	}
+}
+
+func (ps *peers) tick() {
+	m := ps.m
+	names := slices.Concat(m.wanted(), *m.members.Load())
+	for _, seat := range m.history.roster.seats {
+		names = append(names, seat.name)
+	}
+	for _, name := range names {
+		if name != m.config.Name {
+			ps.get(name)
+		}
+	}
+	for name, p := range ps.byName {
+		if m.now-p.heardAt > forgetTicks && !slices.Contains(names, name) {
+			p.link.close()
+			delete(ps.byName, name)
+		}
+	}
+	ps.chooseGroup()
+}
+
+// chooseGroup joins a group that exists, or else forms one.
+func (ps *peers) chooseGroup() {
+	m := ps.m
+	if m.change != nil || m.writer.writes.Load() == 0 {
+		return
+	}
+	var best *peer
+	established := m.history.index > 0
+	for _, p := range ps.sorted() {
+		if ps.reachable(p) && p.established {
+			if established = established || p.group == m.group; best == nil || p.generation > best.generation {
+				best = p
+			}
+		}
+	}
+	switch {
+	case best == nil && !established:
+		ps.form()
+	case best == nil || best.group == m.group:
+	case best.generation > m.generation || !established && m.applier.origin() != groupData:
+		m.logger.Info("joining the group of another replica", "name", best.name, "generation", best.generation)
+		group, generation := best.group, best.generation
+		m.change = func() error {
+			m.folder.join(group, generation)
+			return nil
+		}
+	}
+}
+
+// form founds a group if every member is there, none has had a group's data, and this one has the most. A
+// majority would not do: two wiped replicas cannot tell a new site from one whose third replica has the data.
+func (ps *peers) form() {
+	m := ps.m
+	members, origin := m.wanted(), m.applier.origin()
+	if !slices.Contains(members, m.config.Name) || origin != noData && origin != plainData {
+		return
+	}
+	seats := map[uint64]seat{}
+	for _, name := range members {
+		switch p := ps.byName[name]; {
+		case name == m.config.Name:
+		case !ps.reachable(p), p.origin != noData && p.origin != plainData:
+			return
+		case cmp.Or(cmp.Compare(p.end, m.applier.position()), cmp.Compare(m.config.Name, name)) > 0:
+			return
+		case origin == noData && p.group == 0:
+			seats[p.id] = seat{name: name, voter: true}
+		}
+	}
+	m.logger.Info("forming the site's group of replicas", "members", members)
+	m.change = func() error { return m.folder.found(m.config.Name, members, seats) }
+}
