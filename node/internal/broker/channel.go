@@ -25,6 +25,7 @@ type Channel struct {
 	consumerPrefetch int // for consumers yet to start
 	sharedPrefetch   int
 	stalled          stalled // by that, or by ZZqueue.MaxUnacked
+	withheldBytes    int     // taken by the front end, and not sent
 	closed           bool
 	counted          bool // it counts against that limit
 
@@ -47,6 +48,9 @@ func (ch *Channel) holding() int {
 
 // freeSlots is how many more deliveries the channel's consumers may hold between them.
 func (ch *Channel) freeSlots() int {
+	if ch.withheldBytes > 0 {
+		return 0
+	}
 	return min(cmp.Or(ch.sharedPrefetch, queue.MaxUnacked), queue.MaxUnacked) - ch.holding()
 }
 
@@ -137,6 +141,7 @@ func (ch *Channel) Close() { ch.client.broker.store.Update(ch.close) }
 
 func (ch *Channel) close(tx *store.Tx) {
 	ch.closed = true
+	ch.setWithheld(0)
 	client := ch.client
 	if ch.counted {
 		ch.counted = false

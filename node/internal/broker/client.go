@@ -23,7 +23,7 @@ const (
 	Fetched                        // Message for a Get, numbered Tag, with Remaining left behind
 	Confirmed                      // every publish up to number Tag that was not Refused is safe
 	Refused                        // publish number Tag was turned away by a limit
-	Returned                       // Message was mandatory and had nowhere to go
+	Returned                       // Message, publish number Tag, was mandatory and had nowhere to go
 	Cancelled                      // the queue of ConsumerTag is gone, or can no longer serve it
 	Blocked                        // publishing waits, for Reason
 	Unblocked
@@ -37,6 +37,7 @@ type Event struct {
 	Tag         uint64
 	ConsumerTag string
 	Redelivered bool
+	Failures    uint32 // as in a queue.Delivery
 	Remaining   int
 	Message     message.Message
 	Headers     []byte // encoded fields to add with props.AppendWithHeaders; usually nil

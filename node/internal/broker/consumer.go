@@ -17,6 +17,7 @@ type consumer struct {
 	spec    ConsumerSpec
 	channel *Channel
 	queue   *Queue
+	credit  credit // if its spec is Credited
 
 	awaitsOutbox, awaitsSlots, awaitsQuota bool // it is among its client's, its channel's or its vhost's stalled consumers
 }
@@ -24,6 +25,9 @@ type consumer struct {
 // FreeSlots is how many more deliveries the channel's prefetch allows, or none while its client is behind with reading.
 // A consumer that a shared limit stops joins the line for it.
 func (c *consumer) FreeSlots() int {
+	if c.spec.Credited && c.credit.left == 0 {
+		return 0
+	}
 	if client := c.channel.client; client.behind() {
 		client.stalled.add(c, &c.awaitsOutbox)
 		return 0
@@ -38,11 +42,17 @@ func (c *consumer) FreeSlots() int {
 	if free <= 0 {
 		c.channel.stalled.add(c, &c.awaitsSlots)
 	}
+	if c.spec.Credited {
+		return min(free, int(min(c.credit.left, queue.MaxUnacked)))
+	}
 	return free
 }
 
 // Deliver posts a message to the client.
 func (c *consumer) Deliver(tx *store.Tx, d queue.Delivery) {
+	if c.spec.Credited {
+		c.credit.count, c.credit.left = c.credit.count+1, c.credit.left-1
+	}
 	c.channel.deliver(tx, &d, Event{Kind: Delivered, ConsumerTag: c.spec.Tag}, c.AutoAck)
 }
 
@@ -57,7 +67,7 @@ func (ch *Channel) deliver(tx *store.Tx, d *queue.Delivery, event Event, autoAck
 	ch.lastTag++
 	event.Channel, event.Tag, event.Message, event.Headers = ch, ch.lastTag, d.Message, d.Headers
 	event.Redelivered, event.Position, event.Born, event.awaitsCount = d.Message.Seen, d.Held.Position(), d.Born, d.AwaitsCount
-	if autoAck {
+	if event.Failures = d.Failures; autoAck {
 		event.autoAck = d.Held
 	} else {
 		ch.unacked.add(unacked{Held: d.Held, tag: ch.lastTag})
@@ -68,6 +78,7 @@ func (ch *Channel) deliver(tx *store.Tx, d *queue.Delivery, event Event, autoAck
 func (ch *Channel) addConsumer(tx *store.Tx, q *Queue, spec ConsumerSpec, prefetch int) {
 	added := &consumer{spec: spec, channel: ch, queue: q}
 	added.Consumer = queue.Consumer{Receiver: added, AutoAck: spec.AutoAck, Prefetch: prefetch, Priority: spec.Priority, Selector: spec.Selector, MaxBytes: spec.MaxBytes}
+	added.Browses = spec.Browses && !q.Spec.Is(routing.Stream)
 	ch.consumers[spec.Tag] = added
 	q.vhost.quota.Count(quota.Consumers, 1)
 	q.AddConsumer(tx, &added.Consumer, routing.ValueOf(spec.Start))
@@ -109,13 +120,14 @@ func (ch *Channel) queueFor(tx *store.Tx, spec ConsumerSpec) (*Queue, error) {
 	}
 	stream, where := queue.Spec.Is(routing.Stream), fmt.Sprintf("queue '%s' in vhost '%s'", spec.Queue, ch.client.vhost.name)
 	switch {
+	case spec.Browses && !stream:
 	case len(queue.Consumers()) > 0 && (spec.Exclusive || consumerOf(queue.Consumers()[0]).spec.Exclusive), spec.Exclusive && routing.ValueOf(queue.Spec.SingleActive):
 		return nil, errs.Newf(errs.AccessRefused, "%s in exclusive use", where)
 	case queue.subscription != nil && (spec.Exclusive || spec.Selector != nil):
 		return nil, errs.Newf(errs.PreconditionFailed, "%s is a shared subscription, whose members cannot be exclusive or have a selector", where)
 	case stream && spec.AutoAck:
 		return nil, errs.Newf(errs.Unsupported, "automatic acknowledgement not supported by stream queues %s", where)
-	case stream && ch.consumerPrefetch == 0:
+	case stream && ch.consumerPrefetch == 0 && !spec.Credited:
 		return nil, errs.Newf(errs.PreconditionFailed, "consumer prefetch count is not set for stream %s", where)
 	case !stream && spec.Start != nil && !queue.Spec.Is(routing.Quorum) && queue.Spec.DeliveryLimit == nil:
 		// These are RabbitMQ's words, from which a shovel learns that to give a message back costs nothing.
@@ -146,7 +158,7 @@ func (ch *Channel) cancel(tx *store.Tx, gone *consumer) {
 	ch.stalled.noteCancel()
 	q.vhost.stalled.noteCancel()
 	ch.client.stalled.noteCancel()
-	if len(q.Consumers()) == 0 && q.Spec.AutoDelete && !gone.spec.Visiting && !ch.client.broker.stopped {
+	if len(q.Consumers()) == 0 && q.Spec.AutoDelete && !gone.spec.Visiting && !gone.Browses && !ch.client.broker.stopped {
 		q.vhost.deleteQueue(tx, q)
 	}
 }
@@ -162,6 +174,8 @@ type ConsumerSpec struct {
 	AutoAck   bool
 	Exclusive bool
 	Visiting  bool // it will come again, so its leaving deletes no auto-delete queue
+	Credited  bool // it gets only as many messages as it is granted; not with AutoAck
+	Browses   bool // it is shown the ready messages, and takes none
 	Priority  int64
 	Selector  *match.Selector
 	MaxBytes  int          // about the largest message that it takes; 0: any

@@ -188,7 +188,7 @@ func (ch *Channel) commitOne(tx *store.Tx, r *Plan, p *Publication, source Sourc
 		if r.Message.Instructed { // Ferry's own headers stay, so that it can be sent again as it is
 			returned.Properties = message.WithoutHeaders(returned.Properties, message.HeaderBCC)
 		}
-		ch.client.post(Event{Kind: Returned, Channel: ch, Message: returned})
+		ch.client.post(Event{Kind: Returned, Channel: ch, Tag: ch.published + 1, Message: returned})
 	}
 	return outcome, nil
 }

@@ -18,6 +18,7 @@ type Queue struct {
 	owner        *Client       // of an exclusive queue, or a session's
 	session      *liveSession  // nil unless it is an MQTT session's
 	subscription *subscription // nil unless it serves a shared subscription
+	draining     []*consumer   // that have asked for their credit to be used up
 
 	declared    bool // by the topology
 	typePending bool // the topology makes it a stream, or no longer one, and it is still in use
@@ -34,6 +35,9 @@ func (o queueOwner) Expired(tx *store.Tx) { o.q.vhost.deleteQueue(tx, o.q) }
 func (o queueOwner) Advanced(tx *store.Tx) {
 	if o.q.typePending {
 		o.q.changeTypeIfIdle(tx)
+	}
+	if len(o.q.draining) > 0 {
+		o.q.finishDrains(tx)
 	}
 	o.q.notify(tx)
 }

@@ -58,6 +58,9 @@ func (c *Client) subscribe(tx *store.Tx, spec routing.SubscriptionSpec) (*Queue,
 	}
 	if queue != nil {
 		have := queue.subscription.spec
+		if have.Where.String() != spec.Where.String() {
+			return nil, errs.Newf(errs.PreconditionFailed, "subscription '%s' in vhost '%s' has the selector %q; use another name, or remove it first", spec.Name, v.name, have.Where)
+		}
 		if !have.SameTopic(&spec) {
 			return nil, errs.Newf(errs.PreconditionFailed, "subscription '%s' in vhost '%s' is to topic '%s' of exchange '%s'; use another name, or remove it first",
 				spec.Name, v.name, have.Topic, have.Exchange)
@@ -91,7 +94,8 @@ func (c *Client) declareSubscription(tx *store.Tx, spec routing.QueueSpec) (*Que
 	case queue == nil || queue.subscription == nil:
 		return nil, errs.Newf(errs.PreconditionFailed, "there is no subscription '%s' in vhost '%s'; give 'x-subscription-topic' to make one", name, c.vhost.name)
 	default:
-		wanted.Exchange, wanted.Topic = queue.subscription.spec.Exchange, queue.subscription.spec.Topic
+		have := &queue.subscription.spec
+		wanted.Exchange, wanted.Topic, wanted.Where = have.Exchange, have.Topic, have.Where
 	}
 	if spec.SubscriptionExchange != nil {
 		wanted.Exchange = *spec.SubscriptionExchange

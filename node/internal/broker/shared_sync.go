@@ -134,7 +134,7 @@ func (q *Queue) becomeSubscription(tx *store.Tx, spec routing.SubscriptionSpec) 
 		q.vhost.subscriptions++
 	}
 	q.subscription.spec = spec
-	if binding := (routing.BindingSpec{Source: spec.Exchange, Target: q.Spec.Name, Key: spec.Topic}); q.vhost.hasEnds(binding) {
+	if binding := (routing.BindingSpec{Source: spec.Exchange, Target: q.Spec.Name, Key: spec.Topic, Where: spec.Where}); q.vhost.hasEnds(binding) {
 		q.vhost.bind(tx, binding)
 	}
 }

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -116,12 +117,13 @@ func (v *vhost) deleteQueue(tx *store.Tx, gone *Queue) {
 	if gone.owner != nil {
 		delete(gone.owner.exclusive, gone)
 	}
-	for _, each := range gone.Consumers() {
+	readers := slices.Concat(gone.Consumers(), gone.Browsers())
+	for _, each := range readers {
 		c := consumerOf(each)
 		delete(c.channel.consumers, c.spec.Tag)
 		c.announceCancel()
 	}
-	v.quota.Count(quota.Consumers, -int64(len(gone.Consumers())))
+	v.quota.Count(quota.Consumers, -int64(len(readers)))
 	if gone.Delete(tx); gone.Durable() {
 		tx.Delete(queuePrefix + gone.StoreName())
 	}

@@ -32,6 +32,9 @@ type Message struct {
 	Instructed   bool // it has headers that are for brokers only
 	Unanswerable bool // its sender had no right to the queue in its reply_to
 	Presence     bool // its sender had a retained will for the same key
+
+	HasSections bool   // its headers include HeaderSections
+	Sections    []byte // the value of that header, once DropInstructions has taken it out
 }
 
 // A stored message is a format byte, a flags byte, five length-prefixed fields
@@ -44,6 +47,7 @@ const (
 	flagRetain       = 1 << 3
 	flagUnanswerable = 1 << 4
 	flagPresence     = 1 << 5
+	flagSections     = 1 << 6
 )
 
 // AppendHeader appends the stored form of everything but the body.
@@ -67,12 +71,15 @@ func (m *Message) AppendHeader(dst []byte) []byte {
 	if m.Seen {
 		flags |= flagSeen
 	}
+	if m.HasSections || m.Sections != nil {
+		flags |= flagSections
+	}
 	dst = append(dst, messageFormat, flags)
 	dst = varint.AppendBytes(dst, m.Exchange)
 	dst = varint.AppendBytes(dst, m.Key)
 	dst = varint.AppendBytes(dst, m.Path)
 	dst = varint.AppendBytes(dst, m.RoutingHeader)
-	return varint.AppendBytes(dst, m.Properties)
+	return varint.AppendBytes(dst, m.storedProperties())
 }
 
 // Decode reads a stored message into m. It keeps m's strings where they are
@@ -87,6 +94,7 @@ func (m *Message) Decode(stored []byte) error {
 	m.Persistent, m.Seen = stored[1]&flagPersistent != 0, stored[1]&flagSeen != 0
 	m.Instructed, m.Retain = stored[1]&flagInstructed != 0, stored[1]&flagRetain != 0
 	m.Unanswerable, m.Presence = stored[1]&flagUnanswerable != 0, stored[1]&flagPresence != 0
+	m.HasSections, m.Sections = stored[1]&flagSections != 0, nil
 	rest := stored[2:]
 	var fields [5][]byte
 	for i := range fields {

@@ -214,6 +214,7 @@ const HeaderDeaths = "x-ferry-deaths"
 
 // DropInstructions removes the headers that are for brokers only.
 func (m *Message) DropInstructions() {
+	m.cutSections()
 	if m.Instructed {
 		m.Properties, m.Instructed = WithoutHeaders(m.Properties, hiddenHeaders...), false
 	}

@@ -10,21 +10,10 @@ import (
 // out. Nothing is decoded or allocated. Properties too damaged to hold headers
 // are appended as they are.
 func AppendWithHeaders(dst, encoded, fields []byte) []byte {
-	if len(fields) == 0 || len(encoded) < 2 {
+	if len(fields) == 0 {
 		return append(dst, encoded...)
 	}
-	flags, rest := binary.BigEndian.Uint16(encoded), encoded[2:]
-	var err error
-	for property := 0; property < headers && err == nil; property++ {
-		if flags&flag(property) != 0 {
-			_, rest, err = cutShort(rest)
-		}
-	}
-	before := encoded[2 : len(encoded)-len(rest)]
-	var existing []byte
-	if flags&flag(headers) != 0 && err == nil {
-		existing, rest, err = cutLong(rest)
-	}
+	flags, before, existing, rest, err := aroundHeaders(encoded)
 	if err != nil {
 		return append(dst, encoded...)
 	}
@@ -54,4 +43,48 @@ func hasField(fields, wanted []byte) bool {
 		fields = rest
 	}
 	return false
+}
+
+// aroundHeaders splits encoded properties into their flags, the properties before the headers, the headers' fields, and the rest.
+func aroundHeaders(encoded []byte) (flags uint16, before, fields, rest []byte, err error) {
+	if len(encoded) < 2 {
+		return 0, nil, nil, nil, errTruncated
+	}
+	flags, rest = binary.BigEndian.Uint16(encoded), encoded[2:]
+	for property := 0; property < headers && err == nil; property++ {
+		if flags&flag(property) != 0 {
+			_, rest, err = cutShort(rest)
+		}
+	}
+	before = encoded[2 : len(encoded)-len(rest)]
+	if flags&flag(headers) != 0 && err == nil {
+		fields, rest, err = cutLong(rest)
+	}
+	return flags, before, fields, rest, err
+}
+
+// HasHeader looks through encoded properties without decoding them.
+func HasHeader(encoded []byte, name string) bool {
+	_, _, fields, _, _ := aroundHeaders(encoded)
+	return hasField(fields, []byte(name))
+}
+
+// CutHeader copies encoded properties less one header, and points to that header's bytes.
+// If there is no such header, it returns them as they are, and nil.
+func CutHeader(encoded []byte, name string) (without, value []byte) {
+	flags, before, fields, rest, _ := aroundHeaders(encoded)
+	for left := fields; len(left) > 0; {
+		found, raw, after, _ := cutField(left)
+		if string(found) != name {
+			left = after
+			continue
+		}
+		out := make([]byte, 0, len(encoded)-len(left)+len(after))
+		if len(left) == len(fields) && len(after) == 0 {
+			return append(append(binary.BigEndian.AppendUint16(out, flags&^flag(headers)), before...), rest...), raw.data
+		}
+		out = append(append(out, encoded[:2+len(before)+4+len(fields)-len(left)]...), after...)
+		return append(fillLength(out, 2+len(before)), rest...), raw.data
+	}
+	return encoded, nil
 }

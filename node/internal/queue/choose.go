@@ -122,30 +122,41 @@ type group struct {
 
 var groupSeed = maphash.MakeSeed()
 
-// chooseFor picks the consumer for the head of the queue, or nil if it must wait.
+// chooseFor picks the consumer for a message, or nil if it must wait. With nil, a group is one whose consumer is busy.
 func (s *consumerSet) chooseFor(content *message.Parsed) (*Consumer, *group) {
 	var value any
 	if s.spec.GroupBy != nil {
 		value = content.Field(*s.spec.GroupBy)
+	} else if content.Message.Grouped() {
+		value = content.Field(message.HeaderGroup)
 	}
 	if value == nil {
 		return s.choose(content), nil
 	}
 	key := fmt.Sprint(value)
 	found := s.groups[key]
+	if found != nil && !found.owner.selects(content) {
+		return s.choose(content), nil // selectors have split the group
+	}
 	if found == nil {
 		// Rendezvous hashing remembers nothing, and moves few groups when consumers come and go.
 		found = &group{key: key}
 		var best uint64
 		for _, each := range s.candidates() {
+			if !each.selects(content) {
+				continue
+			}
 			score := maphash.Comparable(groupSeed, group{key: key, owner: each})
 			if owner := found.owner; owner == nil || each.Priority > owner.Priority || each.Priority == owner.Priority && score > best {
 				found.owner, best = each, score
 			}
 		}
 	}
-	if found.owner.cancelled || found.owner.freeSlots() == 0 {
+	if found.owner == nil {
 		return nil, nil
+	}
+	if found.owner.cancelled || found.owner.freeSlots() == 0 {
+		return nil, found
 	}
 	return found.owner, found
 }

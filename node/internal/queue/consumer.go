@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"slices"
 	"time"
 
 	"github.com/ferrymq/ferry/node/internal/message"
@@ -18,6 +19,8 @@ const (
 	Requeue         // back to its place in the queue
 	Discard         // to the queue's dead-letter exchange, if it has one
 	Unfit           // too large for the consumer; a subscription with no such exchange has it parked, and otherwise it is discarded
+	Release         // Requeue for a message that the consumer has not tried, so that it counts as no failure
+	Retry           // Requeue that is counted in any queue
 )
 
 // Start is where a consumer begins to read a stream. The zero value means the next message to come.
@@ -47,12 +50,13 @@ type Consumer struct {
 	Priority int64
 	Selector *match.Selector // nil: every message
 	MaxBytes int             // about the largest message that it takes; 0: any
+	Browses  bool            // it is a browser
 
 	queue     *Queue
 	holding   int
 	cancelled bool
 	ticket    uint64 // its place in line, for first come, first served
-	readKey   uint64 // in a stream
+	readKey   uint64 // in a stream, or of a browser
 	scans     []scan // by priority level, for a selector
 }
 
@@ -77,7 +81,10 @@ func (q *Queue) Consumers() []*Consumer { return q.consumers.all }
 
 // AddConsumer starts delivering to a consumer. Only a stream looks at start.
 func (q *Queue) AddConsumer(tx *store.Tx, c *Consumer, start Start) {
-	c.queue = q
+	if c.queue = q; c.Browses {
+		q.browsers = append(q.browsers, c)
+		return
+	}
 	c.rejoin()
 	q.consumers.add(c)
 	q.consumers.tally(c, 1)
@@ -90,7 +97,10 @@ func (q *Queue) AddConsumer(tx *store.Tx, c *Consumer, start Start) {
 
 // RemoveConsumer stops delivering to a consumer. What it holds stays unsettled.
 func (q *Queue) RemoveConsumer(tx *store.Tx, c *Consumer) {
-	c.cancelled = true
+	if c.cancelled = true; c.Browses {
+		q.browsers = slices.DeleteFunc(q.browsers, func(other *Consumer) bool { return other == c })
+		return
+	}
 	q.consumers.remove(c)
 	q.consumers.tally(c, -1)
 	if q.Use(tx); len(q.consumers.all) == 0 {
@@ -106,6 +116,8 @@ type Delivery struct {
 	Born    time.Duration
 	// AwaitsCount is set for a redelivery whose count should reach the disk before the consumer has it.
 	AwaitsCount bool
+	// Failures is how many earlier deliveries ended in anything but Release. Where nothing has counted them, it is 0 or 1.
+	Failures uint32
 }
 
 // Held is the right to settle a delivery. Settling the zero value does nothing.
@@ -117,6 +129,7 @@ type Held struct {
 	key      uint64
 	size     int // of its body
 	autoAck  bool
+	seen     bool // it was a redelivery
 }
 
 // Position is the message's number in its queue, which no restart changes. It is 0 in a stream.
@@ -150,7 +163,8 @@ func (h Held) Settle(tx *store.Tx, verdict Verdict) {
 		q.remove(tx, h.level, h.key)
 		return
 	}
-	if verdict == Requeue && !q.countReturn(tx, h) {
+	returned := verdict == Requeue || verdict == Release || verdict == Retry
+	if returned && !q.countReturn(tx, h, verdict) {
 		q.refilled = true
 		q.readyBytes += int64(h.size)
 		h.level.requeue(h.key)
@@ -160,7 +174,7 @@ func (h Held) Settle(tx *store.Tx, verdict Verdict) {
 	case !ok:
 	case verdict == Unfit && q.owner.Park(tx, entry):
 		q.remove(tx, h.level, h.key)
-	case verdict == Requeue:
+	case returned:
 		q.kill(tx, item{Entry: entry, level: h.level}, reasonDeliveryLimit)
 	default:
 		q.kill(tx, item{Entry: entry, level: h.level}, ReasonRejected)

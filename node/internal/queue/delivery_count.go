@@ -2,6 +2,7 @@ package queue
 
 import (
 	"encoding/binary"
+	"math"
 	"strconv"
 	"strings"
 
@@ -28,12 +29,24 @@ func (q *Queue) deliveryLimit() (limit int64, limited bool) {
 
 // setReturns sets a message's count, and what that is to be after a crash. A disk that is short of its reserve is left to acknowledgements.
 func (q *Queue) setReturns(tx *store.Tx, entry store.Entry, returns, afterCrash int64) {
+	if q.rememberReturns(entry.Key, returns); !entry.Transient && q.engine.disk.MayMove(tx, 0) {
+		tx.Put(q.returnsKey(entry.Key), binary.AppendUvarint(nil, uint64(afterCrash)))
+	}
+}
+
+func (q *Queue) rememberReturns(key uint64, returns int64) {
 	if q.returns == nil {
 		q.returns = map[uint64]int64{}
 	}
-	if q.returns[entry.Key] = returns; !entry.Transient && q.engine.disk.MayMove(tx, 0) {
-		tx.Put(q.returnsKey(entry.Key), binary.AppendUvarint(nil, uint64(afterCrash)))
+	q.returns[key] = returns
+}
+
+// failures is a message's count, or else 1 if all that is known is that a consumer may have had it.
+func (q *Queue) failures(key uint64, seen bool) uint32 {
+	if returns, counted := q.returns[key]; counted || !seen {
+		return uint32(min(returns, math.MaxUint32))
 	}
+	return 1
 }
 
 func (q *Queue) forgetReturns(tx *store.Tx, key uint64) {
@@ -59,15 +72,27 @@ func (q *Queue) countDelivery(tx *store.Tx, entry store.Entry) bool {
 }
 
 // countReturn notes that a consumer has given a message back, and reports whether that is once too often.
-func (q *Queue) countReturn(tx *store.Tx, held Held) (tooOften bool) {
+func (q *Queue) countReturn(tx *store.Tx, held Held, verdict Verdict) (tooOften bool) {
 	returns, counted := q.returns[held.key]
-	// A shutdown is not the message's fault.
-	if !counted && q.Spec.DeliveryLimit == nil && !q.Spec.Is(routing.Quorum) || q.engine.stopped {
+	counts := counted || q.Spec.DeliveryLimit != nil || q.Spec.Is(routing.Quorum)
+	limit, limited := q.deliveryLimit()
+	switch {
+	case q.engine.stopped: // a shutdown is not the message's fault
 		return false
-	}
-	returns++
-	if limit, limited := q.deliveryLimit(); limited && returns > limit {
-		return true
+	case verdict == Release && !limited:
+		if !counted && !held.seen { // only memory says that it has not failed, since a crash may be its fault
+			q.rememberReturns(held.key, 0)
+		}
+		return false
+	case verdict == Release: // it gets back the return that was stored in advance
+	case !counts && verdict == Requeue:
+		return false
+	case !counts && held.seen:
+		returns = 2 // its consumer was told of one failure
+	default:
+		if returns++; limited && returns > limit {
+			return true
+		}
 	}
 	entry, _ := tx.Next(held.level.list, held.key-1)
 	q.setReturns(tx, entry, returns, returns)
@@ -112,10 +137,7 @@ func (q *Queue) restoreReturns(tx *store.Tx, key uint64, returns int64) (kept bo
 			q.saveState(tx)
 			return false
 		}
-		if q.returns == nil {
-			q.returns = map[uint64]int64{}
-		}
-		q.returns[key] = returns
+		q.rememberReturns(key, returns)
 		return true
 	}
 	return false

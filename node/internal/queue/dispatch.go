@@ -82,6 +82,9 @@ func (q *Queue) Advance(tx *store.Tx, now time.Duration) {
 		}
 		q.enforceLimits(tx, now)
 	}
+	if len(q.browsers) > 0 {
+		q.serveBrowsers(tx, now)
+	}
 	if q.stats.unsaved {
 		q.saveState(tx)
 	}
@@ -106,13 +109,13 @@ func (q *Queue) serve(tx *store.Tx, now time.Duration) {
 		}
 		var taker *Consumer
 		var within *group
-		if particular {
+		if particular || msg.Grouped() {
 			taker, within = q.consumers.chooseFor(&message.Parsed{Message: msg})
 		} else {
 			taker = q.consumers.choose(nil)
 		}
 		if taker == nil {
-			if q.Spec.GroupBy == nil {
+			if q.Spec.GroupBy == nil && within == nil {
 				q.serveSelectors(tx, now)
 			}
 			return
@@ -184,6 +187,7 @@ func (q *Queue) handOut(tx *store.Tx, taken item, msg message.Message, taker *Co
 		extra = props.Table{{Name: "x-delivery-count", Value: returns}}
 	}
 	d := Delivery{Message: msg, Born: taken.Born, Held: Held{queue: q, level: taken.level, group: within, key: taken.Key, size: bodyBytes(taken.Entry), autoAck: autoAck}}
+	d.Held.seen, d.Failures = msg.Seen, q.failures(taken.Key, msg.Seen)
 	d.AwaitsCount = !autoAck && q.countDelivery(tx, taken.Entry) && msg.Seen
 	q.complete(&d, taker, extra)
 	return d

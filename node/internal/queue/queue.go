@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"slices"
 	"time"
 
 	"github.com/ferrymq/ferry/node/internal/routing"
@@ -20,6 +21,7 @@ type Queue struct {
 	delays    delays
 	keys      keys
 	consumers consumerSet
+	browsers  []*Consumer
 	gate      gate
 	alarm     alarm
 	stats     stats
@@ -93,7 +95,7 @@ func (q *Queue) Deleted() bool { return q.deleted }
 // Delete drops the queue's messages and state, and cancels its consumers.
 func (q *Queue) Delete(tx *store.Tx) {
 	q.deleted = true
-	for _, each := range q.consumers.all {
+	for _, each := range slices.Concat(q.consumers.all, q.browsers) {
 		each.cancelled = true
 	}
 	q.alarm.stop()
@@ -107,7 +109,7 @@ func (q *Queue) Delete(tx *store.Tx) {
 	if q.delays.list != nil {
 		tx.Drop(q.delays.list)
 	}
-	q.consumers.all, q.levels, q.delays = nil, nil, delays{}
+	q.consumers.all, q.browsers, q.levels, q.delays = nil, nil, nil, delays{}
 }
 
 // Stop stores what a clean shutdown knows, and a crash would not.

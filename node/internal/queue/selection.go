@@ -98,8 +98,11 @@ func (q *Queue) serveSelectors(tx *store.Tx, now time.Duration) {
 			q.dropIfDamaged(tx, best)
 			return
 		}
-		taker := q.consumers.choose(&message.Parsed{Message: msg})
-		taker.Receiver.Deliver(tx, q.handOut(tx, best, msg, taker, nil, taker.AutoAck))
+		taker, within := q.consumers.chooseFor(&message.Parsed{Message: msg})
+		if taker == nil {
+			return
+		}
+		taker.Receiver.Deliver(tx, q.handOut(tx, best, msg, taker, within, taker.AutoAck))
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 
 	"github.com/ferrymq/ferry/node/internal/errs"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/topology/match"
 )
 
 // SubscriptionQueuePrefix starts the name of the queue of a shared subscription.
@@ -12,13 +13,14 @@ const SubscriptionQueuePrefix = "$share/"
 
 const maxNameBytes = 255
 
-// SubscriptionSpec describes a shared subscription. Its exchange and topic are what make two of one name the same.
+// SubscriptionSpec describes a shared subscription. Its exchange, topic and selector are what make two of one name the same.
 type SubscriptionSpec struct {
 	Name     string
 	Exchange string
-	Topic    string    // a binding key
-	Durable  bool      // it outlasts its last member
-	Options  QueueSpec // of its queue at each site; the name and the flags do not count
+	Topic    string          // a binding key
+	Where    *match.Selector // nil: every message of the topic
+	Durable  bool            // it outlasts its last member
+	Options  QueueSpec       // of its queue at each site; the name and the flags do not count
 }
 
 // SubscriptionQueue names the queue that a subscription's members consume.
@@ -31,13 +33,16 @@ func SubscriptionOf(queue string) (name string, ok bool) {
 
 // SameTopic reports whether two subscriptions take the same messages.
 func (s *SubscriptionSpec) SameTopic(other *SubscriptionSpec) bool {
-	return s.Exchange == other.Exchange && s.Topic == other.Topic
+	return s.Exchange == other.Exchange && s.Topic == other.Topic && s.Where.String() == other.Where.String()
 }
 
 // Table is the form in which a subscription is stored and signalled.
 func (s *SubscriptionSpec) Table() props.Table {
 	table := props.Table{
 		{Name: "name", Value: s.Name}, {Name: "exchange", Value: s.Exchange}, {Name: "topic", Value: s.Topic}, {Name: "durable", Value: s.Durable},
+	}
+	if s.Where != nil {
+		table = table.Set("where", s.Where.String())
 	}
 	for _, option := range s.Options.AllOptions() {
 		if option.Value != nil {
@@ -49,7 +54,8 @@ func (s *SubscriptionSpec) Table() props.Table {
 
 // ReadSubscription reads what Table wrote.
 func ReadSubscription(t props.Table) SubscriptionSpec {
-	return SubscriptionSpec{Name: t.Text("name"), Exchange: t.Text("exchange"), Topic: t.Text("topic"), Durable: t.Flag("durable"), Options: ReadQueueSpec(t)}
+	where, _ := match.ParseSelector(t.Text("where")) // with none that can be read, it takes too much rather than too little
+	return SubscriptionSpec{Name: t.Text("name"), Exchange: t.Text("exchange"), Topic: t.Text("topic"), Where: where, Durable: t.Flag("durable"), Options: ReadQueueSpec(t)}
 }
 
 // QueueSpec is durable even where the subscription is not, since its members may be at a site that is still up.

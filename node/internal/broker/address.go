@@ -1,0 +1,54 @@
+package broker
+
+import (
+	"strings"
+
+	"github.com/ferrymq/ferry/node/internal/errs"
+	"github.com/ferrymq/ferry/node/internal/message"
+	"github.com/ferrymq/ferry/node/internal/routing"
+	"github.com/ferrymq/ferry/store"
+)
+
+// CheckTarget refuses an exchange that is missing or closed to the client, or a missing queue of the default
+// exchange. It is for a protocol whose clients name a target first. Publish still checks each message.
+func (c *Client) CheckTarget(exchange, key string) (err error) {
+	c.broker.store.Update(func(*store.Tx) {
+		rights := c.rights()
+		if exchange == "" && rights.onlyReplies && strings.HasPrefix(key, message.SiteReplyPrefix) {
+			return
+		}
+		switch err = rights.mayPublish(exchange); {
+		case err != nil:
+		case exchange != "":
+			_, err = c.vhost.findExchange(exchange)
+		case c.vhost.queues[key] == nil && !isReplyAddress(key):
+			err = errs.Newf(errs.NotFound, "no queue '%s' in vhost '%s'", key, c.vhost.name)
+		}
+	})
+	return err
+}
+
+// BindingsOf lists the bindings of a queue that the client may read, and counts its consumers.
+func (c *Client) BindingsOf(queueName string) (bindings []routing.BindingSpec, consumers int, err error) {
+	c.broker.store.Update(func(*store.Tx) {
+		var q *Queue
+		if q, err = c.readableQueue(queueName); err != nil {
+			return
+		}
+		for each := range q.bindings {
+			bindings = append(bindings, each.Spec)
+		}
+		consumers = len(q.Consumers())
+	})
+	return bindings, consumers, err
+}
+
+// CheckSource refuses an exchange that is missing, or a key of it that the client may not listen to.
+func (c *Client) CheckSource(exchange, key string) (err error) {
+	c.broker.store.Update(func(*store.Tx) {
+		if err = c.rights().mayListen(exchange, key); err == nil {
+			_, err = c.vhost.findExchange(exchange)
+		}
+	})
+	return err
+}
