@@ -50,6 +50,9 @@ func connectionName(c auth.Connection) string {
 	return c.Peer + " -> " + c.Local
 }
 
+// hasChannels counts the sessions of AMQP 1.0 as channels.
+func hasChannels(c auth.Connection) bool { return c.Protocol == "amqp" || c.Protocol == "amqp10" }
+
 func splitAddress(address string) (host string, port int) {
 	host, digits, _ := net.SplitHostPort(address) // a supplied network may have addresses of another form
 	port, _ = strconv.Atoi(digits)
@@ -64,14 +67,14 @@ func (r *request) renderConnection(c auth.Connection) object {
 	}
 	fields := object{
 		"name": connectionName(c), "node": r.site.Name(), "vhost": c.Vhost, "user": c.User, "type": "network", "state": "running",
-		"protocol": map[string]string{"amqp": "AMQP 0-9-1", "mqtt": "MQTT", "stomp": "STOMP", "http": "HTTP"}[c.Protocol],
+		"protocol": map[string]string{"amqp": "AMQP 0-9-1", "amqp10": "AMQP 1-0", "mqtt": "MQTT", "stomp": "STOMP", "http": "HTTP"}[c.Protocol],
 		"ssl":      c.TLS, "connected_at": c.Since.UnixMilli(), "client_properties": translate.ToJSON(properties),
 	}
 	fields["peer_host"], fields["peer_port"] = splitAddress(c.Peer)
 	if c.Local != "" {
 		fields["host"], fields["port"] = splitAddress(c.Local)
 	}
-	if c.Protocol == "amqp" {
+	if hasChannels(c) {
 		fields["channels"] = len(sessions)
 	}
 	if c.Name != "" {
@@ -105,7 +108,7 @@ func (r *request) channelDetails(c auth.Connection, number int) object {
 
 func (r *request) channels() (all []object) {
 	for _, c := range r.connections() {
-		if c.Protocol != "amqp" {
+		if !hasChannels(c) {
 			continue
 		}
 		sessions, _ := c.Client.Describe()

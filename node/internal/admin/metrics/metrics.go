@@ -103,7 +103,7 @@ func (s *snapshot) writeNode(out writer) {
 	out.counter("parked_dropped", "Parked messages that were dropped because their space was full.")(float64(s.ParkedDropped))
 	out.gauge("retained_values", "Values that the exchanges keep.")(float64(s.Retained))
 	connections := out.gauge("connections", "Clients that are connected.", "protocol")
-	byProtocol := map[string]float64{"amqp": 0, "mqtt": 0, "stomp": 0, "http": 0}
+	byProtocol := map[string]float64{"amqp": 0, "amqp10": 0, "mqtt": 0, "stomp": 0, "http": 0}
 	for _, c := range s.connections {
 		byProtocol[c.Protocol]++
 	}

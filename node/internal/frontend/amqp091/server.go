@@ -11,6 +11,7 @@ import (
 
 	"github.com/ferrymq/ferry/node/internal/auth"
 	"github.com/ferrymq/ferry/node/internal/frontend"
+	"github.com/ferrymq/ferry/node/internal/frontend/amqp091/wire"
 )
 
 // The large buffer holds the largest frame with as much again to spare.
@@ -20,6 +21,29 @@ var inputBuffers = &frontend.Buffers{SmallBytes: 2 << 10, LargeBytes: 2 * maxFra
 type Options struct {
 	Logger  *slog.Logger // nil: no log
 	Version string       // the release, as clients see it
+	Sibling Sibling      // nil: none
+}
+
+// Sibling is another protocol on the same listeners.
+type Sibling interface {
+	// Speaks reports whether a protocol header is its own.
+	Speaks(header []byte) bool
+	// Serve runs a connection whose header is still unread.
+	Serve(*frontend.Conn)
+}
+
+func (s *Server) dispatch(conn *frontend.Conn) {
+	const size = len(wire.ProtocolHeader)
+	for len(conn.Input.Unread) < size {
+		if conn.Fill(false) != nil {
+			return // it has not said which protocol could tell it anything
+		}
+	}
+	if sibling := s.options.Sibling; sibling != nil && sibling.Speaks(conn.Input.Unread[:size]) {
+		sibling.Serve(conn)
+	} else {
+		s.serve(conn)
+	}
 }
 
 // Server serves AMQP clients. Closing it tells each of them CONNECTION_FORCED.
@@ -32,6 +56,6 @@ type Server struct {
 // New returns a server with no listeners yet.
 func New(gate *auth.Gate, options Options) *Server {
 	s := &Server{gate: gate, options: options}
-	s.Server = frontend.NewServer(frontend.Protocol{Name: "amqp", Buffers: inputBuffers, Serve: s.serve}, options.Logger)
+	s.Server = frontend.NewServer(frontend.Protocol{Name: "amqp", Buffers: inputBuffers, Serve: s.dispatch}, options.Logger)
 	return s
 }
