@@ -25,6 +25,7 @@ type Lanes struct {
 	engine  *lanes.Engine
 	history *lanes.History
 	earlier iter.Seq[*topology.Topology]
+	users   []topology.User
 }
 
 // Delivery is a message that leaves a lane.
@@ -50,6 +51,9 @@ type Receiver interface {
 
 // Site is this site's name.
 func (l Lanes) Site() string { return l.site }
+
+// Users lists who may log in at this site. Unlike the topology, it has their password hashes.
+func (l Lanes) Users() []topology.User { return l.users }
 
 // Earlier gives the topologies before the one in force, newest first, for judging a backlog. It may not be used inside Config.OnTopology.
 func (l Lanes) Earlier() iter.Seq[*topology.Topology] { return l.earlier }

@@ -69,6 +69,7 @@ type Config struct {
 // Member is one running site.
 type Member struct {
 	site    string
+	self    *identity.Site
 	store   *store.Store
 	config  Config
 	logger  *slog.Logger
@@ -103,7 +104,7 @@ func Join(config Config) (*Member, error) {
 		return nil, err
 	}
 	m := &Member{
-		site: site.Name, store: config.Store, config: config, logger: cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
+		site: site.Name, self: site, store: config.Store, config: config, logger: cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
 	}
 	pump, receiver := wake.NewSignal(), config.Receiver
 	m.store.Update(func(tx *store.Tx) {
@@ -213,7 +214,8 @@ func (m *Member) adopt(tx *store.Tx, version *identity.Version) {
 	}
 	network.Knows = m.knownLanes(version)
 	m.engine.SetNetwork(tx, network)
-	m.config.OnTopology(tx, Lanes{m.site, m.engine, m.history, m.earlier(version)}, t, part)
+	users, _ := m.self.Users(version) // status reports any that stay sealed
+	m.config.OnTopology(tx, Lanes{m.site, m.engine, m.history, m.earlier(version), users}, t, part)
 }
 
 func (m *Member) reroute(routes map[string]mesh.Route) {

@@ -7,13 +7,14 @@ import (
 
 // Init writes out/operator, which holds the network's keys, and a folder
 // out/<site> for each site. It returns the names of the sites whose folders it
-// made, and overwrites nothing.
+// made, and overwrites nothing. If some sites are named, the others get no
+// folder, and can join by invitation.
 //
 // The first run signs version 1. A later run makes folders for new sites only;
 // each runs alone until an applied version lists it. A run that was
 // interrupted is finished by the next.
-func Init(t *topology.Topology, out string) (created []string, err error) {
-	return identity.Init(t, out)
+func Init(t *topology.Topology, out string, only ...string) (created []string, err error) {
+	return identity.Init(t, out, only...)
 }
 
 // Operator holds the key that alone can change a network's topology.
@@ -31,7 +32,7 @@ func OpenOperator(dir string) (*Operator, error) {
 }
 
 // Sign returns t as the version that follows current, the signed bytes that a
-// node holds now. Every site in t must have a key from Init.
+// node holds now. It seals each password hash for the sites that need it.
 func (o *Operator) Sign(t *topology.Topology, current []byte) (signed []byte, err error) {
 	return o.keys.Sign(t, current)
 }
@@ -41,6 +42,15 @@ func (o *Operator) Sign(t *topology.Topology, current []byte) (signed []byte, er
 func (o *Operator) SignWithoutGrace(t *topology.Topology, current []byte) (signed []byte, err error) {
 	return o.keys.SignWithoutGrace(t, current)
 }
+
+// Learn takes the admissions that a node holds, so that the next version lists the sites that have joined.
+func (o *Operator) Learn(admissions [][]byte) error { return o.keys.Learn(admissions) }
+
+// Remember keeps a version that has been applied in the operator's folder, where Invite needs it.
+func (o *Operator) Remember(signed []byte) error { return o.keys.Remember(signed) }
+
+// Reveal returns the topology of an earlier version with its password hashes, so that it can be signed again.
+func (o *Operator) Reveal(signed []byte) (*topology.Topology, error) { return o.keys.Reveal(signed) }
 
 // Version is one signed state of a network's topology.
 type Version struct {

@@ -49,12 +49,13 @@ type SiteFolder struct {
 // Init writes out/operator and, for each site that has none, a folder with its
 // identity and a node.toml. It overwrites nothing. Where every address in the
 // topology is a loopback one, it gives each site client ports of its own.
-func Init(t *topology.Topology, out string) ([]SiteFolder, error) {
+// If some sites are named, the others get no folder, and can join by invitation.
+func Init(t *topology.Topology, out string, only ...string) ([]SiteFolder, error) {
 	earlier, err := earlierConfigs(out)
 	if err != nil {
 		return nil, err
 	}
-	created, err := federation.Init(t, out)
+	created, err := federation.Init(t, out, only...)
 	if err != nil {
 		return nil, err
 	}
@@ -64,6 +65,9 @@ func Init(t *topology.Topology, out string) ([]SiteFolder, error) {
 		config, exists := earlier[filepath.Base(folder.Dir)]
 		folder.AMQP, folder.MQTT, folder.HTTP = config.AMQP, config.MQTT, config.HTTP
 		folder.Created = slices.Contains(created, filepath.Base(folder.Dir))
+		if len(only) > 0 && !slices.Contains(only, folder.Site) {
+			continue
+		}
 		if !exists {
 			folder.AMQP, folder.MQTT, folder.HTTP = ports.next()
 			err := writeSettings(folder)

@@ -40,7 +40,7 @@ func (n *service) join() (err error) {
 func (n *service) adopt(tx *store.Tx, lanes federation.Lanes, t *topology.Topology, part *topology.SiteConfig) {
 	n.forwarder.Adopt(tx, lanes, t, part)
 	n.pumps.Adopt(part.Outside)
-	_ = n.gate.SetUsers(tx, t.Users(lanes.Site())) // the topology has checked them
+	_ = n.gate.SetUsers(tx, lanes.Users()) // the topology has checked them
 	n.forwarder.UsersChanged(tx, n.gate)
 	n.limits.Adopt(tx, t.Limits(lanes.Site()))
 }

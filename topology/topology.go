@@ -73,7 +73,7 @@ func (p Problem) String() string {
 	return text
 }
 
-// Load reads a file and parses it.
+// Load reads a file and parses it, with the password files that it names.
 func Load(path string) (*Topology, []Problem) {
 	data, err := tomlfile.ReadFile(path)
 	if err != nil {
@@ -83,7 +83,11 @@ func Load(path string) (*Topology, []Problem) {
 		}
 		return nil, []Problem{{File: path, Message: "cannot read the file: " + err.Error(), Fix: "give the path of a topology file"}}
 	}
-	return Parse(path, data)
+	t, problems := Parse(path, data)
+	if t == nil {
+		return nil, problems
+	}
+	return t.readPasswordFiles()
 }
 
 // Parse checks the content of a topology file, which problems call by the given name. It returns

@@ -70,7 +70,7 @@ func (r *reader) readUsers(list []tomlfile.Value, placed bool) {
 	for _, entry := range list {
 		entry.Table("name", "password_hash", "at", "role", "vhost", "configure", "write", "read", "reply", "topics")
 		name := entry.Require("name", `"till"`)
-		rule := &userRule{name: readName(name), hashes: readHashes(entry.Get("password_hash")), at: r.everyone, line: entry.Line()}
+		rule := &userRule{name: readName(name), hashes: readHashes(entry.Get("password_hash"), placed), at: r.everyone, line: entry.Line()}
 		if strings.Contains(rule.name, ":") {
 			name.Report(`a user's name cannot hold ":", which ends it in URLs and in HTTP logins`, "choose another")
 		}
@@ -105,8 +105,8 @@ func (u *userRule) conflict(other *userRule) (fault, fix string) {
 	return "", ""
 }
 
-// readHashes never repeats a value, which may be a password in the wrong place.
-func readHashes(v tomlfile.Value) (hashes []string) {
+// readHashes never repeats a value, which may be a password in the wrong place. Only a topology has marks and password files.
+func readHashes(v tomlfile.Value, placed bool) (hashes []string) {
 	list := v.List()
 	if len(list) > maxHashes {
 		v.Report(`"password_hash" has more than two hashes`, "keep the new one and the one that it replaces")
@@ -114,6 +114,10 @@ func readHashes(v tomlfile.Value) (hashes []string) {
 	}
 	for _, item := range list {
 		text, _ := item.Raw().(string)
+		if name, inFile := strings.CutPrefix(text, filePrefix); placed && (markForm.MatchString(text) || inFile && name != "" && v.Raw() == any(text)) {
+			hashes = append(hashes, text)
+			continue
+		}
 		if err := password.Check(text); err != nil {
 			item.Report(`"password_hash" `+err.Error(), `paste what "ferry passwd" prints, in quotes; leave it out for a user with only a certificate`)
 			return nil
@@ -134,6 +138,7 @@ func (t *Topology) userVhosts(site int) (vhosts []string) {
 
 // checkUsers warns of an entry that lets nobody do anything.
 func (a *linter) checkUsers() {
+	a.checkPasswordFiles()
 	for _, rule := range a.users {
 		a.checkTopics(rule)
 		p := rule.permission
@@ -155,7 +160,7 @@ func (d differ) compareUsers(site string, before, after []User) {
 		u.describe(earlier, "set")
 	}
 	for _, u := range after {
-		if was := hashes[u.Name]; len(was) > 0 && !slices.Equal(was, u.PasswordHashes) {
+		if was := hashes[u.Name]; len(was) > 0 && !slices.EqualFunc(was, u.PasswordHashes, sameHash) {
 			u.describe(later, "replaced")
 		} else {
 			u.describe(later, "set")

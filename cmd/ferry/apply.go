@@ -44,7 +44,7 @@ func newApplyCommand() *cobra.Command {
 		Long: `Sign the file as the next version of the topology and send it to one node. The
 network passes it on to every site, including those that reconnect later, and
 nothing restarts. Every apply makes a new version, even of an unchanged file. If the
-file adds sites, run 'ferry init' again first.
+file adds sites, run 'ferry init' again first, or 'ferry invite' afterwards.
 
 If the change would strand messages (see 'ferry plan'), nothing is applied and the
 exit status is 1, unless you give --strand. If --wait runs out, the exit status is 1
@@ -62,7 +62,9 @@ sites, and lacking if some sites do not have the version yet.`,
   ferry apply network.toml --operator net/operator --wait 30s`,
 		Args: takes("TOPOLOGY"),
 		RunE: o.action(func(command *cobra.Command, api *apiclient.Client, args []string) error {
-			return o.change(command, api, func(rollout.Versions) (*topology.Topology, error) { return loadTopology(command, args[0]) })
+			return o.change(command, api, func(*federation.Operator, rollout.Versions) (*topology.Topology, error) {
+				return loadTopology(command, args[0])
+			})
 		}),
 	}
 	o.register(command)
@@ -93,9 +95,9 @@ func (o *changeOptions) registerKey(command *cobra.Command) {
 }
 
 // change signs the topology that choose returns as the node's next version, and applies it.
-func (o *changeOptions) change(command *cobra.Command, api *apiclient.Client, choose func(rollout.Versions) (*topology.Topology, error)) error {
+func (o *changeOptions) change(command *cobra.Command, api *apiclient.Client, choose func(*federation.Operator, rollout.Versions) (*topology.Topology, error)) error {
 	return o.submit(command, api, func(operator *federation.Operator, held rollout.Versions) ([]byte, error) {
-		network, err := choose(held)
+		network, err := choose(operator, held)
 		if err != nil {
 			return nil, err
 		}
@@ -123,6 +125,9 @@ func (o *changeOptions) submit(command *cobra.Command, api *apiclient.Client, si
 		return err
 	case !change.Applied:
 		err = errors.New("nothing was applied, because the change may strand messages; let them drain, or add --strand")
+	}
+	if change.NotRemembered != nil {
+		fmt.Fprintf(command.ErrOrStderr(), "warning: 'ferry invite' will go by an older topology, because this one could not be saved: %s\n", output.Escape(change.NotRemembered.Error()))
 	}
 	if err = o.follow(command, change, err); err != nil {
 		return err

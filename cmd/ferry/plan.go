@@ -28,8 +28,12 @@ the count is "unknown" (-1 in JSON).`,
 			if err != nil {
 				return err
 			}
+			source, err := network.Redacted()
+			if err != nil {
+				return err
+			}
 			var plan node.Plan
-			if err := api.Post(command.Context(), "topology/plan", map[string]string{"source": string(network.Source())}, &plan); err != nil {
+			if err := api.Post(command.Context(), "topology/plan", map[string]string{"source": string(source)}, &plan); err != nil {
 				return err
 			}
 			if o.asJSON {

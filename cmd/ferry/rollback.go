@@ -29,10 +29,9 @@ and results are as for 'ferry apply'.`,
 	return command
 }
 
-func previousTopology(held rollout.Versions) (*topology.Topology, error) {
+func previousTopology(operator *federation.Operator, held rollout.Versions) (*topology.Topology, error) {
 	if len(held.Previous) == 0 {
 		return nil, errors.New("this node has no earlier version; try another node with --node, or apply the old file")
 	}
-	previous, err := federation.ReadVersion(held.Previous)
-	return previous.Topology, err
+	return operator.Reveal(held.Previous)
 }

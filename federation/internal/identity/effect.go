@@ -20,6 +20,9 @@ func (c *content) effectDigest() string {
 	if len(c.Replicas) > 0 {
 		effect = append(effect, c.Replicas)
 	}
+	if c.Secrets != nil && c.Secrets.Digest != "" {
+		effect = append(effect, c.Secrets.Digest)
+	}
 	encoded, _ := json.Marshal(effect) // plain values cannot fail
 	sum := sha256.Sum256(encoded)
 	return shortHash(hex.EncodeToString(sum[:]))

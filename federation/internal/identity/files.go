@@ -21,6 +21,9 @@ const (
 	rosterFile      = "sites.json"
 	pendingFolder   = "pending"
 
+	ignoreFile = ".gitignore"
+	ignoreAll  = "# This folder holds private keys.\n*\n"
+
 	keyBlock         = "PRIVATE KEY"
 	certificateBlock = "CERTIFICATE"
 	lineageBlock     = "FERRY LINEAGE"
@@ -87,6 +90,14 @@ func writeFiles(dir string, files map[string][]byte) error {
 	return syncFolder(dir)
 }
 
+// ignoreInGit keeps a folder of keys out of version control, unless it has rules of its own.
+func ignoreInGit(dir string) error {
+	if _, err := os.Stat(filepath.Join(dir, ignoreFile)); !errors.Is(err, os.ErrNotExist) {
+		return err
+	}
+	return writeFiles(dir, map[string][]byte{ignoreFile: []byte(ignoreAll)})
+}
+
 func syncFolder(dir string) error {
 	if runtime.GOOS == "windows" {
 		return nil // folders cannot be synced there
@@ -101,7 +112,7 @@ func syncFolder(dir string) error {
 // vacant reports whether a folder can be put at path without losing anything.
 func vacant(path string) bool {
 	entries, err := os.ReadDir(path)
-	return errors.Is(err, os.ErrNotExist) || err == nil && len(entries) == 0
+	return errors.Is(err, os.ErrNotExist) || err == nil && (len(entries) == 0 || len(entries) == 1 && entries[0].Name() == ignoreFile)
 }
 
 // moveFolder renames a folder into a vacant place.
@@ -109,7 +120,7 @@ func moveFolder(from, to string) error {
 	if !vacant(to) {
 		return fmt.Errorf("%s is in the way; move it and run `ferry init` again", to)
 	}
-	if err := os.Remove(to); err != nil && !errors.Is(err, os.ErrNotExist) {
+	if err := os.RemoveAll(to); err != nil {
 		return err
 	}
 	return os.Rename(from, to)

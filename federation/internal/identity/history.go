@@ -68,9 +68,12 @@ func (e edit) apply(later string) string {
 
 // historyAfter gives the edits for the version that follows parent. The newest is kept whatever its size.
 func historyAfter(parent *Version, source string) []edit {
-	edits := parent.content.Earlier
-	if source != parent.content.Source {
-		edits = slices.Concat([]edit{editBetween(source, parent.content.Source)}, edits)
+	parentSource, edits := parent.content.Source, parent.content.Earlier
+	if parent.content.Secrets == nil {
+		parentSource, edits = redactHistory(parentSource, edits)
+	}
+	if source != parentSource {
+		edits = slices.Concat([]edit{editBetween(source, parentSource)}, edits)
 	}
 	size := 0
 	for i, e := range edits {
@@ -82,6 +85,18 @@ func historyAfter(parent *Version, source string) []edit {
 		}
 	}
 	return edits
+}
+
+// redactHistory takes the password hashes out of a source and of those before it.
+func redactHistory(source string, edits []edit) (redacted string, redactedEdits []edit) {
+	later, _ := topology.RedactSource([]byte(source))
+	redacted = string(later)
+	for _, e := range edits {
+		source = e.apply(source)
+		earlier, _ := topology.RedactSource([]byte(source))
+		redactedEdits, later = append(redactedEdits, editBetween(string(later), string(earlier))), earlier
+	}
+	return redacted, redactedEdits
 }
 
 // prepareHistory parses nothing until it is asked for.

@@ -66,8 +66,9 @@ func next(t *testing.T, operator *Operator, site *Site, parent *Version, edges .
 func TestInitAgainAddsOnlyNewSites(t *testing.T) {
 	out, operator, hub := setUp(t)
 	grown := network(t, "n", "edge", "late")
-	_, err := operator.Sign(grown, hub.Initial().Bytes())
-	expectError(t, err, "run ferry init again")
+	if v := next(t, operator, hub, hub.Initial(), "edge", "late"); v.KeysOf("late") != nil {
+		t.Error("a site that has no folder has a key")
+	}
 
 	check(t, os.RemoveAll(filepath.Join(out, "edge"))) // moved to its machine
 	created, err := Init(grown, out)
@@ -102,9 +103,9 @@ func TestInterruptedInitIsFinished(t *testing.T) {
 		"while writing": func(out string) error {
 			return writeFiles(filepath.Join(out, ".operator-unfinished", pendingFolder, "hub"), map[string][]byte{siteKeyFile: []byte("torn")})
 		},
-		"before moving": func(out string) error { return found(pair, out) },
+		"before moving": func(out string) error { return found(pair, pair.Sites(), out) },
 		"while adding a site": func(out string) error {
-			return errors.Join(found(network(t, "n"), out),
+			return errors.Join(found(network(t, "n"), network(t, "n").Sites(), out),
 				writeFiles(filepath.Join(out, operatorFolder, pendingFolder, "edge"), map[string][]byte{siteKeyFile: []byte("torn")}))
 		},
 	} {

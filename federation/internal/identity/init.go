@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/ferrymq/ferry/topology"
@@ -13,32 +14,41 @@ import (
 
 // Init makes out/operator and a folder for each site that has no key yet, and
 // returns the names of the folders that it made. A replicated site has one for each replica.
+// If some sites are named, the others get no key.
 //
 // Site folders are written under operator/pending, one rename commits their
 // keys, and only then do they move into place. So a run that was interrupted
 // anywhere is finished by the next.
-func Init(t *topology.Topology, out string) ([]string, error) {
-	dir := filepath.Join(out, operatorFolder)
+func Init(t *topology.Topology, out string, only ...string) ([]string, error) {
+	sites := slices.DeleteFunc(t.Sites(), func(site topology.Site) bool { return len(only) > 0 && !slices.Contains(only, site.Name) })
+	dir, fresh := filepath.Join(out, operatorFolder), vacant(out)
 	var err error
 	if vacant(dir) {
-		err = found(t, out)
+		err = found(t, sites, out)
 	} else {
-		err = extend(t, out)
+		err = extend(t, sites, out)
 	}
 	if err != nil {
+		return nil, err
+	}
+	// NET may be the folder of the topology itself, so it is ignored as a whole only if it holds nothing else.
+	if fresh {
+		err = ignoreInGit(out)
+	}
+	if err = errors.Join(err, ignoreInGit(dir)); err != nil {
 		return nil, err
 	}
 	return deliver(t, out)
 }
 
 // found makes a new network, whose folders hold version 1.
-func found(t *topology.Topology, out string) error {
+func found(t *topology.Topology, sites []topology.Site, out string) error {
 	public, key, err := ed25519.GenerateKey(nil)
 	if err != nil {
 		return err
 	}
 	o := &Operator{key: key, lineage: lineage{Operator: public}, roster: roster{Format: rosterFormat, Network: t.Network(), Sites: map[string]ed25519.PublicKey{}}}
-	keys, err := o.enrol(t, out)
+	keys, err := o.enrol(sites, out)
 	if err != nil {
 		return err
 	}
@@ -53,7 +63,7 @@ func found(t *topology.Topology, out string) error {
 	if err := os.RemoveAll(staging); err != nil {
 		return err
 	}
-	if err := writeFiles(staging, map[string][]byte{operatorKeyFile: encoded}); err != nil {
+	if err := writeFiles(staging, map[string][]byte{operatorKeyFile: encoded, ignoreFile: []byte(ignoreAll)}); err != nil {
 		return err
 	}
 	if err := o.stage(t, staging, keys, 1); err != nil {
@@ -67,7 +77,7 @@ func found(t *topology.Topology, out string) error {
 
 // extend adds sites to a network. Their folders hold a provisional topology,
 // because only a running node knows which version comes next.
-func extend(t *topology.Topology, out string) error {
+func extend(t *topology.Topology, sites []topology.Site, out string) error {
 	dir := filepath.Join(out, operatorFolder)
 	o, err := OpenOperator(dir)
 	if err != nil {
@@ -76,7 +86,7 @@ func extend(t *topology.Topology, out string) error {
 	if o.roster.Network != t.Network() {
 		return fmt.Errorf("%s holds the network %q, not %q; choose another --out folder", out, o.roster.Network, t.Network())
 	}
-	keys, err := o.enrol(t, out)
+	keys, err := o.enrol(sites, out)
 	if err != nil || len(keys) == 0 {
 		return err
 	}
@@ -84,9 +94,9 @@ func extend(t *topology.Topology, out string) error {
 }
 
 // enrol makes a key for each site that the roster lacks, in memory only.
-func (o *Operator) enrol(t *topology.Topology, out string) (map[machine]ed25519.PrivateKey, error) {
+func (o *Operator) enrol(sites []topology.Site, out string) (map[machine]ed25519.PrivateKey, error) {
 	keys := map[machine]ed25519.PrivateKey{}
-	for _, m := range o.roster.lacking(t) {
+	for _, m := range o.roster.lacking(sites) {
 		if strings.EqualFold(m.site, operatorFolder) {
 			return nil, fmt.Errorf("a site cannot be named %q, which is the operator's folder; rename it", m.site)
 		}
@@ -119,6 +129,11 @@ func (o *Operator) stage(t *topology.Topology, dir string, keys map[machine]ed25
 			return err
 		}
 	}
+	if number > 0 {
+		if err := writeFiles(dir, map[string][]byte{versionFile: signed}); err != nil {
+			return err
+		}
+	}
 	o.dir = dir
 	return o.saveRoster()
 }
@@ -132,7 +147,7 @@ func (o *Operator) writeSite(dir string, m machine, key ed25519.PrivateKey, sign
 	if err != nil {
 		return err
 	}
-	return writeFiles(dir, map[string][]byte{siteKeyFile: encoded, certificateFile: certificate, versionFile: signed})
+	return writeFiles(dir, map[string][]byte{siteKeyFile: encoded, certificateFile: certificate, versionFile: signed, ignoreFile: []byte(ignoreAll)})
 }
 
 // deliver moves the committed folders of t's sites into place.

@@ -21,9 +21,12 @@ type Operator struct {
 	key     ed25519.PrivateKey
 	lineage lineage
 	roster  roster
+	// formerSealingKeys open the hashes of versions that were signed before the key was replaced.
+	formerSealingKeys []ed25519.PrivateKey
+	admissions        Admissions
 }
 
-// roster is the operator's record of every site it has made a key for.
+// roster is the operator's record of every site it has made a key for, or invited.
 type roster struct {
 	Format  int                          `json:"format"`
 	Network string                       `json:"network"`
@@ -31,8 +34,9 @@ type roster struct {
 	// Replicas holds the keys that were made for replicas.
 	Replicas replicaKeys `json:"replicas,omitempty"`
 	// Former holds the keys that sites had before those.
-	Former  map[string][]ed25519.PublicKey `json:"former,omitempty"`
-	Revoked []ed25519.PublicKey            `json:"revoked,omitempty"`
+	Former      map[string][]ed25519.PublicKey `json:"former,omitempty"`
+	Revoked     []ed25519.PublicKey            `json:"revoked,omitempty"`
+	Invitations []issued                       `json:"invitations,omitempty"`
 }
 
 // OpenOperator reads the operator folder made by Init.
@@ -48,6 +52,9 @@ func OpenOperator(dir string) (*Operator, error) {
 		if o.lineage, ok = decodeLineage(encoded, nil); !ok || !public.Equal(o.lineage.Operator) {
 			return nil, fmt.Errorf("%s is damaged; restore the operator folder from a backup", filepath.Join(dir, operatorKeyFile))
 		}
+	}
+	if o.formerSealingKeys, err = readSealingKeys(filepath.Join(dir, operatorKeyFile)); err != nil {
+		return nil, err
 	}
 	path := filepath.Join(dir, rosterFile)
 	text, err := os.ReadFile(path)
@@ -85,6 +92,21 @@ func (o *Operator) parent(current []byte) (*Version, error) {
 	case !o.lineage.extends(parent.content.lineage):
 		return nil, fmt.Errorf("the key in %s has been replaced; use the operator folder that holds the new one", o.dir)
 	}
+	o.listAdmitted(parent)
+	return parent, nil
+}
+
+// parsedParent is parent for a caller that needs the topology.
+func (o *Operator) parsedParent(current []byte) (*Version, error) {
+	parent, err := o.parent(current)
+	if err != nil {
+		return nil, err
+	}
+	parsed, err := ReadVersion(current)
+	if err != nil {
+		return nil, err
+	}
+	parent.Topology = parsed.Topology
 	return parent, nil
 }
 
@@ -126,13 +148,13 @@ func (o *Operator) signNext(t *topology.Topology, current []byte, withHistory bo
 	return seal(next, o.key)
 }
 
-// describe pairs a topology with its sites' keys.
+// describe pairs a topology with its sites' keys. A site that has none yet can join by invitation.
 func (o *Operator) describe(t *topology.Topology, parent *Version) (content, error) {
 	if t.Network() != o.roster.Network {
 		return content{}, fmt.Errorf("the topology is for network %q, but the operator folder is for %q; correct `network`, or use another folder", t.Network(), o.roster.Network)
 	}
 	c := content{
-		Network: t.Network(), lineage: o.lineage, Source: string(t.Source()), Revoked: o.revocations(parent),
+		Network: t.Network(), lineage: o.lineage, Revoked: o.revocations(parent, o.orphanedInvitations(t)), Generations: parent.content.Generations,
 		Sites: map[string]ed25519.PublicKey{}, Former: map[string][]ed25519.PublicKey{},
 	}
 	for _, site := range t.Sites() {
@@ -141,7 +163,7 @@ func (o *Operator) describe(t *topology.Topology, parent *Version) (content, err
 			return content{}, err
 		}
 		if key == nil {
-			return content{}, fmt.Errorf("site %q has no key yet; run ferry init again with this topology and the same --out folder", site.Name)
+			continue
 		}
 		c.Sites[site.Name] = key
 		for _, former := range union(parent.content.Former[site.Name], o.roster.Former[site.Name]) {
@@ -150,5 +172,6 @@ func (o *Operator) describe(t *topology.Topology, parent *Version) (content, err
 			}
 		}
 	}
-	return c, nil
+	err := o.sealHashes(&c, t, parent)
+	return c, err
 }

@@ -31,10 +31,13 @@ func (o *Operator) ReplaceKey(current []byte) error {
 	}
 	next := o.lineage.handedTo(public, o.key)
 	encoded = append(encoded, pem.EncodeToMemory(&pem.Block{Type: lineageBlock, Bytes: next.encode()})...)
+	for _, former := range o.sealingKeys() {
+		encoded = append(encoded, encodeSealingKey(former)...)
+	}
 	if err := replaceFile(o.dir, operatorKeyFile, encoded); err != nil {
 		return err
 	}
-	o.key, o.lineage = key, next
+	o.key, o.lineage, o.formerSealingKeys = key, next, o.sealingKeys()
 	return nil
 }
 
@@ -46,7 +49,7 @@ func (o *Operator) ReplaceSiteKey(site string, current []byte, out string) (sign
 		return nil, err
 	}
 	if parent.content.Replicas[site] != nil {
-		return nil, fmt.Errorf("site %q is replicated; to replace a replica's key, give that replica a new name in the topology, and run ferry init and ferry apply", site)
+		return nil, fmt.Errorf("site %q is replicated; replace a replica's key with `ferry invite %s.REPLICA --replace`", site, site)
 	}
 	if !vacant(out) {
 		return nil, fmt.Errorf("%s is not empty; name a new folder, and copy its files to the site afterwards", out)
@@ -72,15 +75,18 @@ func (o *Operator) ReplaceSiteKey(site string, current []byte, out string) (sign
 	return signed, nil
 }
 
-// RevokeSite bars every key of a site, or only those that have been replaced.
+// RevokeSite bars every key and invitation of a site, or only the keys that have been replaced.
 func (o *Operator) RevokeSite(site string, current []byte, onlyFormer bool) error {
 	parent, err := o.parent(current)
 	if err != nil {
 		return err
 	}
 	keys := o.keysOf(site, parent)
+	if !onlyFormer {
+		keys = union(keys, o.invitationKeys(site))
+	}
 	if len(keys) == 0 {
-		return fmt.Errorf("the network has never had a site %q", site)
+		return fmt.Errorf("the network has never had a key for a site %q", site)
 	}
 	if onlyFormer {
 		newest := []ed25519.PublicKey{o.keyOf(site, parent)}
@@ -96,14 +102,14 @@ func (o *Operator) RevokeSite(site string, current []byte, onlyFormer bool) erro
 }
 
 func (o *Operator) parentListing(site string, current []byte) (*Version, error) {
-	if _, err := o.parent(current); err != nil {
+	parent, err := o.parsedParent(current)
+	if err != nil {
 		return nil, err
 	}
-	parent, err := ReadVersion(current)
-	if err == nil && parent.content.Sites[site] == nil {
-		err = fmt.Errorf("topology version %d has no site %q", parent.Number, site)
+	if _, declared := parent.Topology.Site(site); !declared {
+		return nil, fmt.Errorf("topology version %d has no site %q", parent.Number, site)
 	}
-	return parent, err
+	return parent, nil
 }
 
 // keysOf lists every key of a site that the folder or a version knows.

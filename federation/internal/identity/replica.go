@@ -74,14 +74,16 @@ func (v *Version) ReplicaOf(site string, key ed25519.PublicKey) string {
 }
 
 // lacking lists the machines that need a key. A site that has grown passes its own to its first replica.
-func (r *roster) lacking(t *topology.Topology) (lacking []machine) {
-	for _, site := range t.Sites() {
+func (r *roster) lacking(sites []topology.Site) (lacking []machine) {
+	for _, site := range sites {
 		for i, m := range machines(site) {
 			single, replicas := r.Sites[m.site], r.Replicas[m.site]
 			switch {
 			case m.replica == "" && (single != nil || replicas != nil), replicas[m.replica] != nil:
 			case i == 0 && single != nil && replicas == nil:
 				r.Replicas.set(m, single)
+			case slices.ContainsFunc(r.invitationsOf(m), func(i issued) bool { return !containsKey(r.Revoked, i.Key) }):
+				// It makes its own key, and may have done so already.
 			default:
 				lacking = append(lacking, m)
 			}
@@ -122,7 +124,7 @@ func (o *Operator) describeMachines(c *content, site topology.Site, parent *Vers
 		if key != nil {
 			kept++
 		} else if key = o.roster.Replicas[m.site][m.replica]; key == nil {
-			return nil, fmt.Errorf("replica %s of site %q has no key yet; run ferry init again with this topology and the same --out folder", m.replica, m.site)
+			continue // it can join by invitation
 		}
 		c.Replicas.set(m, key)
 	}
@@ -134,12 +136,15 @@ func (o *Operator) describeMachines(c *content, site topology.Site, parent *Vers
 			return nil, err
 		}
 	}
+	if c.Replicas[site.Name] == nil {
+		return nil, nil
+	}
 	return c.Replicas.of(site.Name)[0], nil
 }
 
 // inherit makes the machine of a site that grows one of its replicas.
 func inherit(c *content, site topology.Site, key ed25519.PublicKey, parent *Version) error {
-	heir := max(0, slices.IndexFunc(c.Replicas.of(site.Name), func(k ed25519.PublicKey) bool { return key.Equal(k) }))
+	heir := max(0, slices.IndexFunc(site.Replicas, func(r topology.Replica) bool { return key.Equal(c.Replicas[site.Name][r.Name]) }))
 	c.Replicas.set(machine{site.Name, site.Replicas[heir].Name}, key)
 	was := declaredIn(parent, site.Name).Address
 	if at := slices.Index(site.Addresses(), was); at >= 0 && at != heir {

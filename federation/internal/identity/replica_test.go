@@ -73,7 +73,8 @@ func TestKeysFollowASiteThatGrowsAndShrinks(t *testing.T) {
 		}
 	}
 
-	refuse(hqWith(t, "a", "b", "c"), "run ferry init")
+	apply(hqWith(t, "a", "b", "c")) // the new replicas could now join by invitation
+	expect(map[string]string{"hq": "a"})
 	operator = initialise(hqWith(t, "a", "b", "c"), "hq.b", "hq.c")
 	if unit := load("hq.b").certificate.Subject.OrganizationalUnit; !slices.Equal(unit, []string{"b"}) {
 		t.Errorf("the certificate names %v", unit)

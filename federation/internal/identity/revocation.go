@@ -38,12 +38,12 @@ func (v *Version) KeysOf(site string) []ed25519.PublicKey {
 }
 
 // revocations signs afresh what the parent or the folder has revoked, since sites take these from the newest key alone.
-func (o *Operator) revocations(parent *Version) (all Revocations) {
+func (o *Operator) revocations(parent *Version, more []ed25519.PublicKey) (all Revocations) {
 	var keys []ed25519.PublicKey
 	for _, r := range parent.content.Revoked {
 		keys = append(keys, r.Key)
 	}
-	for _, key := range append(keys, o.roster.Revoked...) {
+	for _, key := range slices.Concat(keys, o.roster.Revoked, more) {
 		if !all.Has(key) {
 			all = append(all, Revocation{Key: key, Signature: sign(o.key, revocationMagic, key)})
 		}

@@ -2,8 +2,6 @@ package identity
 
 import (
 	"crypto/ed25519"
-	"crypto/hmac"
-	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -19,9 +17,12 @@ type Site struct {
 	key         ed25519.PrivateKey
 	certificate *x509.Certificate
 	initial     *Version
+	// A site that was invited has these too.
+	admission   *Admission
+	sealingKeys []ed25519.PrivateKey
 }
 
-// LoadSite reads a folder made by Init. The error wraps fs.ErrNotExist only
+// LoadSite reads a folder made by Init or by an Applicant. The error wraps fs.ErrNotExist only
 // if the folder holds no part of an identity.
 func LoadSite(dir string) (*Site, error) {
 	site, err := loadSite(dir)
@@ -30,10 +31,10 @@ func LoadSite(dir string) (*Site, error) {
 	}
 	for _, name := range []string{siteKeyFile, certificateFile, versionFile} {
 		if _, statErr := os.Stat(filepath.Join(dir, name)); statErr == nil && errors.Is(err, os.ErrNotExist) {
-			return nil, fmt.Errorf("the site folder %s is incomplete: %v; copy the whole folder that `ferry init` made", dir, err)
+			return nil, fmt.Errorf("the site folder %s is incomplete: %v; copy the whole folder that `ferry init` made, or repeat `ferry join`", dir, err)
 		}
 	}
-	return nil, fmt.Errorf("read the site folder %s: %w; `ferry init` makes one for each site", dir, err)
+	return nil, fmt.Errorf("read the site folder %s: %w; `ferry init` or `ferry join` makes one", dir, err)
 }
 
 func loadSite(dir string) (*Site, error) {
@@ -65,7 +66,10 @@ func loadSite(dir string) (*Site, error) {
 	if !certified.Equal(key.Public()) {
 		return nil, fmt.Errorf("%s does not go with %s", certificateFile, siteKeyFile)
 	}
-	if !containsKey(initial.content.ownKeys(name), certified) {
+	if site.sealingKeys, err = readSealingKeys(filepath.Join(dir, siteKeyFile)); err != nil {
+		return nil, err
+	}
+	if site.admission = AdmissionIn(certificate); site.admission == nil && !containsKey(initial.content.ownKeys(name), certified) {
 		return nil, fmt.Errorf("%s does not list site %q", versionFile, name)
 	}
 	site.Name = name
@@ -87,11 +91,10 @@ func (s *Site) Certificate() tls.Certificate {
 }
 
 // Secret derives a key for one purpose. It outlasts restarts and wiped data folders.
-func (s *Site) Secret(purpose string) [32]byte {
-	mac := hmac.New(sha256.New, s.key.Seed())
-	mac.Write([]byte(purpose))
-	return [32]byte(mac.Sum(nil))
-}
+func (s *Site) Secret(purpose string) [32]byte { return [32]byte(derive(s.key, purpose)) }
+
+// Admission returns the record by which the site joined, or nil if the operator made its key.
+func (s *Site) Admission() *Admission { return s.admission }
 
 // Verify decodes a version signed by this network's operator. If this release
 // cannot use it, the error is an *UnreadableError.

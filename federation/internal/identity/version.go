@@ -1,7 +1,8 @@
 // Package identity holds what a network trusts: the operator's key, each
-// site's key and certificate, and the signed versions of the topology.
+// site's key and certificate, invitations and admissions, and the signed versions of the topology, in
+// which each password hash is sealed for the sites that need it.
 //
-// Nothing here expires, and no check reads the clock.
+// Only an invitation expires, by a time that the admitting member gives. No check reads the clock.
 package identity
 
 import (
@@ -81,6 +82,8 @@ type content struct {
 	Sites   map[string]ed25519.PublicKey `json:"sites"`
 	// Replicas are the keys of replicated sites, by site and replica. Sites has the first replica's.
 	Replicas replicaKeys `json:"replicas,omitempty"`
+	// Generations has, by folder name, that of each key that replaced another by invitation.
+	Generations map[string]uint64 `json:"generations,omitempty"`
 	// Former are keys that still serve while they are being replaced.
 	Former map[string][]ed25519.PublicKey `json:"former,omitempty"`
 	// Retired and Revoked only grow. A retired key may be listed again; a revoked one may not.
@@ -88,6 +91,8 @@ type content struct {
 	Revoked Revocations         `json:"revoked,omitempty"`
 	Source  string              `json:"source"`
 	Earlier []edit              `json:"earlier,omitempty"`
+	// Secrets is nil in a version from before hashes were sealed, whose source and history still have them.
+	Secrets *secrets `json:"secrets,omitempty"`
 }
 
 // UnreadableError reports a properly signed version that this release cannot use.
@@ -214,6 +219,9 @@ func unseal(signed []byte, trusted lineage) (*Version, error) {
 		return nil, fmt.Errorf("topology version %d is refused: the operator's key was handed over to two successors, and this site follows the other", v.content.Number)
 	default:
 		return nil, fmt.Errorf("the topology %q was signed by a different operator key: %w; use the operator folder that `ferry init` made with this site", v.content.Network, ErrForeign)
+	}
+	if v.content.Sites == nil {
+		v.content.Sites = map[string]ed25519.PublicKey{}
 	}
 	v.Number, v.Parent, v.digest = v.content.Number, v.content.Parent, v.content.effectDigest()
 	if format != versionFormat {

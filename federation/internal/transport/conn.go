@@ -13,6 +13,7 @@ import (
 
 	"github.com/quic-go/quic-go"
 
+	"github.com/ferrymq/ferry/federation/internal/identity"
 	"github.com/ferrymq/ferry/store/wake"
 )
 
@@ -40,11 +41,13 @@ type Stream interface {
 	SetDeadline(time.Time) error
 }
 
-// Conn is a connection to a site whose certificate the operator signed.
+// Conn is a connection to a site that the operator has certified or invited.
 type Conn struct {
 	Peer        string
 	Key         ed25519.PublicKey
 	Certificate *x509.Certificate
+	// Request is set, and Peer is empty, if the other end is no site yet and asks to join.
+	Request *identity.Request
 	// Dialled is true at the end that made the connection.
 	Dialled bool
 	// HandshakeTime is how long the TLS handshake took, from its first packet.
@@ -85,6 +88,7 @@ func newConn(over carrier, state tls.ConnectionState, dialled bool) *Conn {
 		Peer:        certificate.Subject.CommonName,
 		Key:         certificate.PublicKey.(ed25519.PublicKey),
 		Certificate: certificate,
+		Request:     requestIn(state, dialled),
 		Dialled:     dialled,
 		carrier:     over,
 		outbox:      make(chan []byte, outboxDatagrams),

@@ -88,9 +88,7 @@ func Listen(site *identity.Site, socket net.PacketConn) (*Endpoint, error) {
 			return context.WithValue(ctx, handshakeStart{}, time.Now()), nil
 		},
 	}
-	trust := e.tlsConfig("")
-	trust.NextProtos = append(trust.NextProtos, stripeProtocol)
-	listener, err := e.transport.Listen(trust, quicConfig(acceptTimeout))
+	listener, err := e.transport.Listen(e.acceptConfig(), quicConfig(acceptTimeout))
 	if err != nil {
 		return nil, fmt.Errorf("listen for links on %s: %w", socket.LocalAddr(), err)
 	}
@@ -158,9 +156,13 @@ func quicConfig(handshakePatience time.Duration) *quic.Config {
 
 // tlsConfig admits the expected site, or any other site of the network if expected is empty.
 func (e *Endpoint) tlsConfig(expected string) *tls.Config {
+	protocol := applicationProtocol
+	if expected == AnyMember {
+		protocol, expected = joinProtocol, ""
+	}
 	return &tls.Config{
 		MinVersion:             tls.VersionTLS13,
-		NextProtos:             []string{applicationProtocol},
+		NextProtos:             []string{protocol},
 		ServerName:             applicationProtocol,
 		Certificates:           []tls.Certificate{e.site.Certificate()},
 		ClientAuth:             tls.RequireAnyClientCert,

@@ -22,6 +22,9 @@ type pendingConns struct {
 // enter closes the key's oldest connection if it has too many, since that is the likeliest to be dead.
 func (u *pendingConns) enter(c *Conn, limit int) (leave func()) {
 	key := string(c.Key)
+	if c.Request != nil {
+		key = string(c.Request.InvitationKey()) // its holder can make any number of keys
+	}
 	var oldest *Conn
 	u.mu.Lock()
 	if u.byKey == nil {

@@ -32,8 +32,7 @@ func (e *Endpoint) secure(ctx context.Context, socket net.Conn, peer string, tim
 	tune(socket)
 	dialled := peer != ""
 	t := &tcpCarrier{socket: &countedSocket{Conn: socket}}
-	trust, gathering := e.tlsConfig(""), &gatheringSocket{Conn: t.socket}
-	trust.NextProtos = append(trust.NextProtos, stripeProtocol)
+	trust, gathering := e.acceptConfig(), &gatheringSocket{Conn: t.socket}
 	secured := tls.Server(gathering, trust)
 	if dialled {
 		secured = tls.Client(t.socket, e.tlsConfig(peer))

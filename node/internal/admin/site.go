@@ -84,7 +84,7 @@ func (s *Site) Users() []topology.User {
 	if s.Member == nil {
 		return s.LocalUsers
 	}
-	return s.Member.Current().Topology.Users(s.Name())
+	return s.Member.Users()
 }
 
 // Declares reports whether the topology has a site of that name.

@@ -12,8 +12,11 @@ import (
 	"github.com/ferrymq/ferry/topology"
 )
 
-// Versions holds the signed topologies that a node has.
-type Versions struct{ Current, Previous []byte }
+// Versions holds the signed topologies that a node has, and the admissions of the sites that have joined by invitation.
+type Versions struct {
+	Current, Previous []byte
+	Admissions        [][]byte
+}
 
 // Signer makes the next signed version from those that the node has.
 type Signer func(*federation.Operator, Versions) ([]byte, error)
@@ -23,6 +26,8 @@ type Change struct {
 	Version federation.Version
 	Plan    node.Plan
 	Applied bool // false if the node refused it because it would strand messages
+	// NotRemembered says why the operator's folder, which may be read-only, has no copy of the version.
+	NotRemembered error
 
 	api         *apiclient.Client
 	typeChanges []string // the sites where a queue becomes a stream, or stops being one
@@ -33,6 +38,9 @@ func Submit(ctx context.Context, api *apiclient.Client, operator *federation.Ope
 	api.Operator = operator
 	var held Versions
 	if err := api.Get(ctx, "topology", nil, &held); err != nil {
+		return nil, err
+	}
+	if err := operator.Learn(held.Admissions); err != nil {
 		return nil, err
 	}
 	signed, err := sign(operator, held)
@@ -50,7 +58,7 @@ func Submit(ctx context.Context, api *apiclient.Client, operator *federation.Ope
 	} else if err != nil {
 		return nil, err
 	}
-	c.Applied = true
+	c.Applied, c.NotRemembered = true, operator.Remember(signed)
 	// The node may run a version that this program cannot read, and then there is nothing to compare.
 	if before, err := federation.ReadVersion(held.Current); err == nil {
 		c.typeChanges = topology.StreamChanges(before.Topology, c.Version.Topology)
