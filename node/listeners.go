@@ -8,6 +8,7 @@ import (
 
 	"github.com/ferrymq/ferry/node/internal/directory"
 	"github.com/ferrymq/ferry/node/internal/frontend/amqp091"
+	"github.com/ferrymq/ferry/node/internal/frontend/amqp10"
 	"github.com/ferrymq/ferry/node/internal/frontend/stomp"
 	"github.com/ferrymq/ferry/node/internal/frontend/websocket"
 )
@@ -39,7 +40,8 @@ func protocols(c *Config, l *Listeners) []protocol {
 }
 
 func (n *service) newAMQP() frontEnd {
-	return amqp091.New(n.gate, amqp091.Options{Logger: n.config.Logger, Version: Version})
+	sibling := amqp10.New(n.gate, amqp10.Options{Logger: n.config.Logger, Version: Version, Clock: n.config.Clock})
+	return amqp091.New(n.gate, amqp091.Options{Logger: n.config.Logger, Version: Version, Sibling: sibling})
 }
 
 func (n *service) newSTOMP() frontEnd {

@@ -120,11 +120,20 @@ type loopback struct{ net.Conn }
 
 func (loopback) RemoteAddr() net.Addr { return &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)} }
 
+// Read fails as a socket's does, which the client takes for a clean close.
+func (c loopback) Read(into []byte) (int, error) {
+	count, err := c.Conn.Read(into)
+	if errors.Is(err, io.ErrClosedPipe) {
+		err = net.ErrClosed
+	}
+	return count, err
+}
+
 func (s *site) dial() net.Conn {
 	near, far := net.Pipe()
 	s.server.ServeConn(loopback{near})
 	s.t.Cleanup(func() { _ = far.Close() })
-	return far
+	return loopback{far}
 }
 
 func (s *site) declare(spec routing.QueueSpec) {
