@@ -20,6 +20,9 @@ type Inventory struct {
 	meter  queue.Meter       // of the totals
 }
 
+// stepQueues is how many queues or consumers one transaction describes or removes.
+const stepQueues = 512
+
 // Scope narrows a listing. The zero value takes everything.
 type Scope struct {
 	Vhost string
@@ -99,13 +102,39 @@ func (inv *Inventory) eachVhost(scope Scope, visit func(*vhost)) {
 	})
 }
 
+// queuesIn lists the queues of a scope. If also is not nil, it runs in the same transaction.
+func (inv *Inventory) queuesIn(scope Scope, also func()) (all []*Queue) {
+	inv.store.Update(func(*store.Tx) {
+		for _, host := range only(inv.vhosts, scope.Vhost) {
+			some := only(host.queues, scope.Name)
+			all = slices.AppendSeq(slices.Grow(all, len(some)), maps.Values(some))
+		}
+		if also != nil {
+			also()
+		}
+	})
+	return all
+}
+
+// visit looks at queues a step at a time, so that thousands of them hold up no publisher. Some may be deleted meanwhile.
+func (inv *Inventory) visit(queues []*Queue, look func(*Queue)) {
+	for step := range slices.Chunk(queues, stepQueues) {
+		inv.store.Update(func(*store.Tx) {
+			for _, q := range step {
+				look(q)
+			}
+		})
+	}
+}
+
 // Queues describes queues, by vhost and name.
 func (inv *Inventory) Queues(scope Scope) (all []QueueDetails) {
-	inv.eachVhost(scope, func(host *vhost) {
-		for _, q := range only(host.queues, scope.Name) {
-			s := q.Status()
+	queues := inv.queuesIn(scope, nil)
+	all = slices.Grow(all, len(queues))
+	inv.visit(queues, func(q *Queue) {
+		if s := q.Status(); !q.Deleted() {
 			all = append(all, QueueDetails{
-				Vhost: host.name, Spec: q.Spec, Declared: q.declared, Managed: q.session != nil || q.subscription != nil,
+				Vhost: q.vhost.name, Spec: q.Spec, Declared: q.declared, Managed: q.session != nil || q.subscription != nil,
 				Ready: s.Ready, Unacked: s.Unacked, Waiting: s.Waiting, Delayed: s.Delayed, Consumers: s.Consumers, Bytes: s.Bytes, Traffic: s.Traffic, Rates: s.Rates,
 			})
 		}
@@ -163,11 +192,9 @@ func (inv *Inventory) Bindings(vhostName string, wanted func(routing.BindingSpec
 
 // Consumers describes the consumers of queues, by vhost and queue.
 func (inv *Inventory) Consumers(scope Scope) (all []ConsumerDetails) {
-	inv.eachVhost(scope, func(host *vhost) {
-		for _, queue := range only(host.queues, scope.Name) {
-			all = appendConsumers(all, queue, queue.Consumers())
-		}
-	})
+	queues := inv.queuesIn(scope, nil)
+	all = slices.Grow(all, len(queues))
+	inv.visit(queues, func(q *Queue) { all = appendConsumers(all, q, q.Consumers()) })
 	slices.SortStableFunc(all, func(a, b ConsumerDetails) int {
 		return cmp.Or(cmp.Compare(a.Vhost, b.Vhost), cmp.Compare(a.Spec.Queue, b.Spec.Queue))
 	})

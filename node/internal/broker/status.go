@@ -26,20 +26,23 @@ type QueueStatus struct {
 
 // QueueStatuses lists every queue by vhost and name, with those that the topology declares and that are missing.
 func (inv *Inventory) QueueStatuses() (all []QueueStatus) {
-	inv.eachVhost(Scope{}, func(host *vhost) {
-		all = slices.Grow(all, len(host.queues))
-		for name, q := range host.queues {
-			s := q.Status()
+	queues := inv.queuesIn(Scope{}, func() {
+		for _, host := range inv.vhosts {
+			for name, spec := range host.declaredQueues {
+				if host.queues[name] == nil && spec.Expires == nil && !spec.AutoDelete {
+					all = append(all, QueueStatus{Vhost: host.name, Name: name, Missing: true})
+				}
+			}
+		}
+	})
+	all = slices.Grow(all, len(queues))
+	inv.visit(queues, func(q *Queue) {
+		if s := q.Status(); !q.Deleted() {
 			all = append(all, QueueStatus{
-				Vhost: host.name, Name: name, TypePending: q.typePending, Ready: s.Ready, Waiting: s.Waiting,
+				Vhost: q.vhost.name, Name: q.Name(), TypePending: q.typePending, Ready: s.Ready, Waiting: s.Waiting,
 				Delayed: s.Delayed, Unacked: s.Unacked, Consumers: s.Consumers, Bytes: s.Bytes,
 				Expired: s.Counts.Expired, Overflowed: s.Counts.Overflowed, Discarded: s.Counts.Discarded, Refused: s.Counts.Refused, Damaged: s.Counts.Damaged,
 			})
-		}
-		for name, spec := range host.declaredQueues {
-			if host.queues[name] == nil && spec.Expires == nil && !spec.AutoDelete {
-				all = append(all, QueueStatus{Vhost: host.name, Name: name, Missing: true})
-			}
 		}
 	})
 	slices.SortFunc(all, func(a, b QueueStatus) int {
@@ -71,16 +74,9 @@ func (t *Totals) countPublish(outcome Outcome) {
 	}
 }
 
-// Totals adds up the broker's counts.
+// Totals adds up the broker's counts. A queue that is deleted meanwhile is counted once, since it keeps its own.
 func (inv *Inventory) Totals() (totals Totals) {
-	inv.store.Update(func(*store.Tx) {
-		totals = inv.totals
-		for _, host := range inv.vhosts {
-			for _, queue := range host.queues {
-				totals.add(queue)
-			}
-		}
-	})
+	inv.visit(inv.queuesIn(Scope{}, func() { totals = inv.totals }), totals.add)
 	return totals
 }
 
@@ -104,16 +100,10 @@ func (inv *Inventory) KeepRates(stop <-chan struct{}) {
 }
 
 func (inv *Inventory) takeRates(elapsed time.Duration) {
-	inv.store.Update(func(*store.Tx) {
-		total := inv.totals.Traffic
-		for _, host := range inv.vhosts {
-			for _, q := range host.queues {
-				total.Add(q.TakeRates(elapsed))
-			}
-		}
-		total.Entered = inv.totals.Published
-		inv.meter.Read(total, 0, 0, elapsed)
-	})
+	var total Totals
+	inv.visit(inv.queuesIn(Scope{}, func() { total = inv.totals }), func(q *Queue) { total.Traffic.Add(q.TakeRates(elapsed)) })
+	total.Entered = total.Published
+	inv.store.Update(func(*store.Tx) { inv.meter.Read(total.Traffic, 0, 0, elapsed) })
 }
 
 // Rates are those of the Totals, with what clients publish as Entered. Depths are left to each queue.
