@@ -73,23 +73,26 @@ func (b *Broker) Commit(tx *store.Tx, r *Plan) Outcome {
 		r.vhost.spendDisk(r)
 	}
 	if onward {
-		r.mustSync = r.mustSync || cmp.Or(r.Durability, b.durability) == message.Sync
+		r.mustSync = r.mustSync || r.asksForSync()
 		r.lasting = true
 		b.forwarder.Send(tx, r)
 	}
 	// The journal also sees a message that is about to be dropped. If it keeps one, the confirm covers that copy.
 	dropped := outcome == Unrouted && !r.mandatory && r.Source != FromSite
 	if b.journal != nil && (outcome == Placed || dropped) && b.journal(tx, r) && dropped {
-		r.mustSync = r.Message.Persistent && cmp.Or(r.Durability, b.durability) == message.Sync
+		r.mustSync = r.Message.Persistent && r.asksForSync()
 	}
 	return outcome
 }
 
+// asksForSync reports whether the message's durability, or else the node's, has a confirm wait for the disk.
+func (r *Plan) asksForSync() bool {
+	return cmp.Or(r.Durability, r.vhost.broker.durability) == message.Sync
+}
+
 // write is about what placing the message would add to the disk. Before the forwarder's plan, that is one copy.
 func (r *Plan) write() store.Write {
-	m := &r.Message
-	size := int64(len(m.Exchange) + len(m.Key) + len(m.Path) + len(m.RoutingHeader) + len(m.Properties) + len(m.Body))
-	copies := r.Copies
+	size, copies := int64(r.Message.Size()), r.Copies
 	if len(r.Queues) == 0 && r.Revision.Number == 0 {
 		copies-- // only its lanes keep it
 	}

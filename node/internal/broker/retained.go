@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"cmp"
 	"iter"
 	"slices"
 	"time"
@@ -123,5 +122,5 @@ func (r *Plan) retain(tx *store.Tx) {
 		s.Put(tx, &retained.Value{Message: r.Message, Revision: r.Revision, Born: r.Born}, r.Stored(tx), transient)
 	}
 	r.lasting = r.lasting || !transient
-	r.mustSync = r.mustSync || !transient && r.Message.Persistent && cmp.Or(r.Durability, b.durability) == message.Sync
+	r.mustSync = r.mustSync || !transient && r.Message.Persistent && r.asksForSync()
 }

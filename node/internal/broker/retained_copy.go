@@ -31,13 +31,6 @@ type retainedCopy struct {
 	from                     string
 }
 
-// QueueRetained copies the matching values into a queue. Each is read as it is
-// queued, so none follows a newer message with its key. If edit is not nil, it
-// may change each copy or refuse it, and must not call the broker.
-func (c *Client) QueueRetained(ctx context.Context, exchange, pattern, queueName string, edit func(*message.Message) bool) error {
-	return c.copyRetained(ctx, &retainedCopy{exchange: exchange, pattern: pattern, queue: queueName, edit: edit}, func(string) {})
-}
-
 func (c *Client) copyRetained(ctx context.Context, job *retainedCopy, diskFull func(reason string)) (err error) {
 	b := c.broker
 	for more := true; more && err == nil; {
@@ -67,7 +60,7 @@ func (c *Client) copyRetained(ctx context.Context, job *retainedCopy, diskFull f
 				if room != nil || job.edit != nil && !job.edit(&msg) {
 					return
 				}
-				if c.vhost.quota.AdmitNew(tx, (&Plan{Plan: routing.Plan[*Queue]{Parsed: message.Parsed{Message: msg}}}).write()) {
+				if c.vhost.quota.AdmitNew(tx, store.Write{Bytes: int64(msg.Size()), BodyBytes: int64(msg.Size())}) {
 					queue.takeCopy(tx, msg, tx.Now()-value.Age)
 				} else {
 					unfit, room = value.Message.Key, b.roomSignal()
@@ -102,7 +95,10 @@ type RetainedFeed struct {
 	owed  []*retainedCopy // a goroutine works on the first
 }
 
-// Queue is QueueRetained, but does not wait for a disk that is full or at its limit, which this may be
+// Queue copies the matching values into a queue. Each is read as it is queued, so none follows a newer message
+// with its key. If edit is not nil, it may change each copy or refuse it, and must not call the broker.
+//
+// It does not wait for a disk that is full or at its limit, which this may be
 // the subscriber to empty. What is left is queued once there is room, unless ctx has ended.
 func (f *RetainedFeed) Queue(ctx context.Context, c *Client, exchange, pattern, queueName string, edit func(*message.Message) bool) error {
 	job := &retainedCopy{exchange: exchange, pattern: pattern, queue: queueName, edit: edit}

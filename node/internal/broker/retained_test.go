@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -165,4 +166,9 @@ func TestAFullShelfRefusesNewKeysOnly(t *testing.T) {
 		sleep(2 * time.Minute)
 		equal(t, "not retained, once a value has expired", unretained(), 0)
 	})
+}
+
+// QueueRetained is RetainedFeed.Queue, but waits for room.
+func (c *Client) QueueRetained(ctx context.Context, exchange, pattern, queueName string, edit func(*message.Message) bool) error {
+	return c.copyRetained(ctx, &retainedCopy{exchange: exchange, pattern: pattern, queue: queueName, edit: edit}, func(string) {})
 }

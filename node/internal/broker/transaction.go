@@ -127,9 +127,7 @@ var errCommitTooLarge = errs.Newf(errs.PreconditionFailed,
 
 // recordBytes is at most what placing a judged message adds to the record.
 func (r *Plan) recordBytes() int64 {
-	m := &r.Message
-	size := len(m.Exchange) + len(m.Key) + len(m.Path) + len(m.RoutingHeader) + len(m.Properties) + len(m.Body) + entryBytes
-	return int64(size)*int64(max(r.Copies, 1)) + int64(len(r.Queues))*entryBytes
+	return int64(r.Message.Size()+entryBytes)*int64(max(r.Copies, 1)) + int64(len(r.Queues))*entryBytes
 }
 
 // replacesAsMuch reports whether the transaction acknowledges at least the bytes that it

@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"cmp"
 	"fmt"
 
 	"github.com/ferrymq/ferry/node/internal/message"
@@ -50,7 +49,7 @@ func (r *Plan) keepUnrouted(tx *store.Tx) bool {
 // Park keeps a message that has gone nowhere in its vhost's unrouted space. It never waits.
 func (r *Plan) Park(tx *store.Tx, label parking.Label) {
 	b := r.vhost.broker
-	r.mustSync, r.lasting, r.parked = r.Message.Persistent && cmp.Or(r.Durability, b.durability) == message.Sync, true, true
+	r.mustSync, r.lasting, r.parked = r.Message.Persistent && r.asksForSync(), true, true
 	label.Vhost, b.header = r.vhost.name, r.Message.AppendHeader(b.header[:0])
 	b.parking.ParkUnrouted(tx, label, r.Born, b.header, r.Message.Body, r.vhost.quota.UnroutedSpace(tx, parking.MaxUnroutedBytes))
 	r.vhost.spendDisk(r)

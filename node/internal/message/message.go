@@ -50,6 +50,11 @@ const (
 	flagSections     = 1 << 6
 )
 
+// Size is about the bytes of the stored form.
+func (m *Message) Size() int {
+	return len(m.Exchange) + len(m.Key) + len(m.Path) + len(m.RoutingHeader) + len(m.Properties) + len(m.Body)
+}
+
 // AppendHeader appends the stored form of everything but the body.
 func (m *Message) AppendHeader(dst []byte) []byte {
 	var flags byte

@@ -65,9 +65,7 @@ func (s *Site) Wake() { s.Worker.Raise() }
 const headerBytes = 8
 
 // SizeOf is about what a message takes on a lane.
-func SizeOf(m *message.Message) int {
-	return headerBytes + len(m.Exchange) + len(m.Key) + len(m.Path) + len(m.RoutingHeader) + len(m.Properties) + len(m.Body)
-}
+func SizeOf(m *message.Message) int { return headerBytes + m.Size() }
 
 // Signal tells some sites the latest about a subject.
 func (s *Site) Signal(tx *store.Tx, to []string, kind string, subject graph.Resource, content props.Table) {
