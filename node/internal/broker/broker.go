@@ -129,6 +129,13 @@ func (b *Broker) flush(tx *store.Tx) {
 	b.plan.Message = message.Message{} // its body may be large
 }
 
+// inSteps repeats a transaction until it is done, so that others get the lock in between. Each has a budget of queues or consumers.
+func (b *Broker) inSteps(step func(tx *store.Tx, budget *int) (done bool)) {
+	for done := false; !done; {
+		b.store.Update(func(tx *store.Tx) { done = step(tx, new(stepQueues)) })
+	}
+}
+
 // await runs fn and, if it asks for that, waits until what it did is on disk.
 func (b *Broker) await(fn func(tx *store.Tx) (sync bool, err error)) error {
 	return b.awaitUnlessStalled(new(false), fn)

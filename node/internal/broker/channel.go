@@ -24,7 +24,7 @@ type Channel struct {
 	lastTag          uint64
 	consumerPrefetch int // for consumers yet to start
 	sharedPrefetch   int
-	stalled          stalled // by that, or by ZZqueue.MaxUnacked
+	stalled          stalled // by that, or by queue.MaxUnacked
 	withheldBytes    int     // taken by the front end, and not sent
 	closed           bool
 	counted          bool // it counts against that limit
@@ -136,36 +136,39 @@ func (ch *Channel) requeueAll(tx *store.Tx) {
 	ch.unacked.take(0, true, func(held unacked) { held.Settle(tx, queue.Requeue) })
 }
 
-// Close cancels the channel's consumers, requeues what they hold, and withdraws its waiting events.
-func (ch *Channel) Close() { ch.client.broker.store.Update(ch.close) }
+// Close requeues what the channel holds, withdraws its waiting events, and cancels its consumers.
+func (ch *Channel) Close() { ch.client.broker.inSteps(ch.closeStep) }
 
-func (ch *Channel) close(tx *store.Tx) {
+// stop is the part of closing that happens at once. The consumers get nothing more.
+func (ch *Channel) stop(tx *store.Tx) {
+	if ch.closed {
+		return
+	}
 	ch.closed = true
 	ch.setWithheld(0)
-	client := ch.client
 	if ch.counted {
-		ch.counted = false
-		client.vhost.quota.Count(quota.Channels, -1)
+		ch.client.vhost.quota.Count(quota.Channels, -1)
 	}
-	client.channels = slices.DeleteFunc(client.channels, func(other *Channel) bool { return other == ch })
-	client.outbox = slices.DeleteFunc(client.outbox, func(event Event) bool {
-		if event.Channel != ch {
-			return false
-		}
-		bytes := len(event.Message.Body) + len(event.Message.Properties)
-		client.outboxBytes -= bytes
-		client.vhost.quota.AddMemory(-bytes)
-		event.autoAck.Settle(tx, queue.Requeue)
-		return true
-	})
+	ch.client.withdraw(tx, ch)
 	ch.rollback()
 	ch.requeueAll(tx)
+}
+
+// closeStep cancels as many consumers as the budget allows, since each may take a queue with it.
+func (ch *Channel) closeStep(tx *store.Tx, budget *int) (done bool) {
+	ch.stop(tx)
 	for _, each := range ch.consumers {
+		if *budget--; *budget < 0 {
+			return false
+		}
 		ch.cancel(tx, each)
 	}
-	for _, other := range client.channels {
-		other.touchQueues()
+	client := ch.client
+	client.channels = slices.DeleteFunc(client.channels, func(other *Channel) bool { return other == ch })
+	if !client.closed {
+		client.stalled.resume(tx, func() bool { return !client.behind() }) // the outbox may have room now
 	}
+	return true
 }
 
 func (ch *Channel) touchQueues() {

@@ -33,8 +33,8 @@ func (ch *Channel) postConfirm(through uint64) {
 	if ch.closed {
 		return
 	}
-	if outbox := ch.client.outbox; len(outbox) > 0 {
-		if last := &outbox[len(outbox)-1]; last.Kind == Confirmed && last.Channel == ch {
+	if events := ch.client.events; len(events) > 0 {
+		if last := &events[len(events)-1]; last.Kind == Confirmed && last.Channel == ch {
 			last.Tag = through
 			return
 		}

@@ -25,7 +25,7 @@ type consumer struct {
 // FreeSlots is how many more deliveries the channel's prefetch allows, or none while its client is behind with reading.
 // A consumer that a shared limit stops joins the line for it.
 func (c *consumer) FreeSlots() int {
-	if c.spec.Credited && c.credit.left == 0 {
+	if c.channel.closed || c.spec.Credited && c.credit.left == 0 {
 		return 0
 	}
 	if client := c.channel.client; client.behind() {
@@ -164,7 +164,9 @@ func (ch *Channel) cancel(tx *store.Tx, gone *consumer) {
 }
 
 func (c *consumer) announceCancel() {
-	c.channel.client.post(Event{Kind: Cancelled, Channel: c.channel, ConsumerTag: c.spec.Tag})
+	if !c.channel.closed {
+		c.channel.client.post(Event{Kind: Cancelled, Channel: c.channel, ConsumerTag: c.spec.Tag})
+	}
 }
 
 // ConsumerSpec describes a consumer.

@@ -13,16 +13,6 @@ import (
 // UnreservedBytes is how much of a message a front end may read without Reserve.
 const UnreservedBytes = 128 << 10
 
-// setWriting says how much of what the client has taken is yet to be written.
-func (c *Client) setWriting(bytes int) {
-	if change := int64(bytes) - c.writing.Swap(int64(bytes)); change != 0 {
-		c.vhost.quota.AddWriting(change)
-	}
-}
-
-// Written says that the events from Take are no longer held. Ready says the same.
-func (c *Client) Written() { c.setWriting(0) }
-
 // Reserve sets memory aside for input, until Release or Close. It waits for room, unless
 // the client has some already: two such could wait for each other, so that one is refused.
 func (c *Client) Reserve(ctx context.Context, bytes int) (err error) {
@@ -69,11 +59,6 @@ func (c *Client) release(bytes int) {
 	bytes = min(bytes, c.reservedBytes)
 	c.reservedBytes -= bytes
 	c.vhost.quota.AddMemory(-bytes)
-}
-
-// behind reports whether a client must read before it is given more. Past half of the vhost's memory, that is after every message.
-func (c *Client) behind() bool {
-	return c.full(1) || c.outboxBytes > 0 && c.vhost.quota.MemoryIsTight()
 }
 
 // Intake is the reservation of a front end that reads one message at a time.

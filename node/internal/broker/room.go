@@ -34,11 +34,7 @@ type roomWait struct {
 func (w *roomWait) try(attempt func(*store.Tx) (done bool, err error)) (retry <-chan struct{}, err error) {
 	b, client := w.client.broker, w.client
 	b.store.Update(func(tx *store.Tx) {
-		if client.full(4) {
-			if client.drained == nil {
-				client.drained = make(chan struct{})
-			}
-			retry = client.drained
+		if retry = client.blocksPublishing(); retry != nil {
 			return
 		}
 		var done bool

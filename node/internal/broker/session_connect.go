@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"math"
 	"time"
 
 	"github.com/ferrymq/ferry/node/internal/quota"
@@ -151,7 +152,7 @@ type Disconnection struct {
 func (conn *Connection) Disconnect(how Disconnection) {
 	m := conn.session
 	m.home.broker.store.Update(func(tx *store.Tx) {
-		conn.Channel.close(tx)
+		conn.Channel.closeStep(tx, new(math.MaxInt))
 		if conn.left != nil {
 			close(conn.left)
 		}

@@ -34,7 +34,7 @@ func (q *Queue) serveBrowsers(tx *store.Tx, now time.Duration) {
 			}
 			browser.readKey = next.Key
 			if shown, ok := q.show(tx, next); ok && !shown.Held && browser.selects(&message.Parsed{Message: shown.Message}) {
-				browser.Receiver.Deliver(tx, Delivery{Message: shown.Message, Headers: shown.Headers, Born: next.Born, Failures: q.failures(next.Key, shown.Message.Seen)})
+				browser.Receiver.Deliver(tx, Delivery{Message: shown.Message, Headers: shown.Headers, Born: next.Born, Failures: q.returns.failures(next.Key, shown.Message.Seen)})
 			} else if !budget.Spend(next.Entry, quota.StepScans) {
 				q.wakeAt(now, now)
 				return

@@ -89,7 +89,7 @@ func (q *Queue) AddConsumer(tx *store.Tx, c *Consumer, start Start) {
 	q.consumers.add(c)
 	q.consumers.tally(c, 1)
 	if q.Touch(); q.Spec.Is(routing.Stream) {
-		c.readKey = q.seek(tx, start)
+		c.readKey = q.timeline().seek(tx, start)
 	} else {
 		q.startServing(tx)
 	}
@@ -164,7 +164,7 @@ func (h Held) Settle(tx *store.Tx, verdict Verdict) {
 		return
 	}
 	returned := verdict == Requeue || verdict == Release || verdict == Retry
-	if returned && !q.countReturn(tx, h, verdict) {
+	if returned && !q.returns.countReturn(tx, h, verdict) {
 		q.refilled = true
 		q.readyBytes += int64(h.size)
 		h.level.requeue(h.key)

@@ -36,8 +36,7 @@ func (d *delays) Pop() any {
 	return last
 }
 
-func (q *Queue) openDelays(tx *store.Tx) {
-	d := &q.delays
+func (d *delays) open(tx *store.Tx, q *Queue) {
 	if d.list != nil {
 		return
 	}
@@ -48,12 +47,10 @@ func (q *Queue) openDelays(tx *store.Tx) {
 	heap.Init(d)
 }
 
-func (q *Queue) postpone(tx *store.Tx, entry store.Entry, due time.Duration) {
-	q.openDelays(tx)
-	entry.Key, entry.Mark = q.delays.list.Last()+1, deadlineAt(due)
-	tx.Append(q.delays.list, entry)
-	heap.Push(&q.delays, delayed{entry.Mark, entry.Key})
-	q.Touch()
+func (d *delays) add(tx *store.Tx, entry store.Entry, due time.Duration) {
+	entry.Key, entry.Mark = d.list.Last()+1, deadlineAt(due)
+	tx.Append(d.list, entry)
+	heap.Push(d, delayed{entry.Mark, entry.Key})
 }
 
 // releaseDue moves one step of the messages whose time has come to the back of the queue, without copying them.
@@ -84,11 +81,11 @@ func (q *Queue) releaseDue(tx *store.Tx, now time.Duration) {
 	d.due = nil
 }
 
-func (q *Queue) purgeDelayed(tx *store.Tx) int {
-	count := len(q.delays.due)
+func (d *delays) purge(tx *store.Tx) int {
+	count := len(d.due)
 	if count > 0 {
-		tx.Trim(q.delays.list, q.delays.list.Last())
-		q.delays.due = nil
+		tx.Trim(d.list, d.list.Last())
+		d.due = nil
 	}
 	return count
 }

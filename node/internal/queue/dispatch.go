@@ -183,12 +183,12 @@ func (q *Queue) handOut(tx *store.Tx, taken item, msg message.Message, taker *Co
 	q.held++
 	q.consumers.joinGroup(within)
 	var extra props.Table
-	if returns := q.returns[taken.Key]; returns > 0 {
+	if returns := q.returns.byKey[taken.Key]; returns > 0 {
 		extra = props.Table{{Name: "x-delivery-count", Value: returns}}
 	}
 	d := Delivery{Message: msg, Born: taken.Born, Held: Held{queue: q, level: taken.level, group: within, key: taken.Key, size: bodyBytes(taken.Entry), autoAck: autoAck}}
-	d.Held.seen, d.Failures = msg.Seen, q.failures(taken.Key, msg.Seen)
-	d.AwaitsCount = !autoAck && q.countDelivery(tx, taken.Entry) && msg.Seen
+	d.Held.seen, d.Failures = msg.Seen, q.returns.failures(taken.Key, msg.Seen)
+	d.AwaitsCount = !autoAck && q.returns.countDelivery(tx, taken.Entry) && msg.Seen
 	q.complete(&d, taker, extra)
 	return d
 }

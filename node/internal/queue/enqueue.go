@@ -64,7 +64,9 @@ func (q *Queue) Add(tx *store.Tx, entry store.Entry, m *message.Parsed, delay ti
 	q.stats.traffic.Entered++
 	// One that is overdue still must not overtake those about to be released. One that consumers have returned has had its turn.
 	if due := entry.Born + delay; delay > 0 && m.Message.Returns == 0 && (due > tx.Now() || len(q.delays.due) > 0) {
-		q.postpone(tx, entry, due)
+		q.delays.open(tx, q)
+		q.delays.add(tx, entry, due)
+		q.Touch()
 		return
 	}
 	if q.insert(tx, entry, m, delay); atOnce && q.keys.visible == q.keys.last-1 {
@@ -77,7 +79,7 @@ func (q *Queue) insert(tx *store.Tx, entry store.Entry, m *message.Parsed, delay
 	q.keys.last++
 	q.Touch()
 	if entry.Key = q.keys.last; q.Spec.Is(routing.Stream) {
-		q.appendToStream(tx, entry)
+		q.timeline().append(tx, entry)
 		return
 	}
 	var deadline uint64
@@ -95,6 +97,6 @@ func (q *Queue) insert(tx *store.Tx, entry store.Entry, m *message.Parsed, delay
 	q.keys.addedBytes += int64(bodyBytes(entry))
 	tx.Append(q.level(tx, min(int(m.Priority), int(routing.ValueOf(q.Spec.MaxPriority)))).list, entry)
 	if returns := m.Message.Returns; returns > 0 {
-		q.setReturns(tx, entry, returns, returns)
+		q.returns.set(tx, entry, returns, returns)
 	}
 }

@@ -24,12 +24,17 @@ func (q *Queue) Move(tx *store.Tx, take func(message message.Message, born time.
 		q.dropIfDamaged(tx, head) // the owner hears of that change, and asks again
 		return false
 	}
-	message.Seen, message.Returns = message.Seen || q.seen(head), q.returns[head.Key]
-	if !take(message, head.Born) {
+	return q.offer(tx, head, message, take)
+}
+
+// offer removes a ready message if take accepts it.
+func (q *Queue) offer(tx *store.Tx, ready item, m message.Message, take func(message.Message, time.Duration) bool) bool {
+	m.Seen, m.Returns = m.Seen || q.seen(ready), q.returns.byKey[ready.Key]
+	if !take(m, ready.Born) {
 		return false
 	}
-	q.pass(head)
-	q.remove(tx, head.level, head.Key)
+	q.pass(ready)
+	q.remove(tx, ready.level, ready.Key)
 	q.Touch()
 	return true
 }
@@ -68,14 +73,7 @@ func (q *Queue) MoveNext(tx *store.Tx, search *Search, eligible func(*message.Me
 				}
 				continue
 			}
-			message.Seen, message.Returns = message.Seen || q.seen(next), q.returns[next.Key]
-			if !take(message, next.Born) {
-				return false, false
-			}
-			q.pass(next)
-			q.remove(tx, b, next.Key)
-			q.Touch()
-			return true, false
+			return q.offer(tx, next, message, take), false
 		}
 	}
 	return false, false

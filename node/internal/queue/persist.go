@@ -68,7 +68,7 @@ func attachLists(tx *store.Tx, queues map[string]*Queue, revive func(storeName s
 			case queue == nil:
 				tx.Drop(tx.List(name))
 			case prefix == delayedPrefix:
-				queue.openDelays(tx)
+				queue.delays.open(tx, queue)
 			default:
 				queue.keys.last = max(queue.keys.last, queue.level(tx, priority).list.Last())
 			}

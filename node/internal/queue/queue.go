@@ -26,8 +26,8 @@ type Queue struct {
 	alarm     alarm
 	stats     stats
 
-	held       int                             // handed out and not yet settled
-	returns    map[uint64]int64                // how often each has been requeued, where that is counted
+	held       int // handed out and not yet settled
+	returns    returnCounts
 	readyBytes int64                           // of the bodies; right only if the queue has a limit on them
 	promised   struct{ messages, bytes int64 } // to the commit that is being judged
 	usedAt     time.Duration
@@ -101,7 +101,7 @@ func (q *Queue) Delete(tx *store.Tx) {
 	q.alarm.stop()
 	if q.Durable() {
 		tx.Delete(statePrefix + q.StoreName())
-		q.forgetAllReturns(tx)
+		q.returns.forgetAll(tx)
 	}
 	for _, b := range q.levels {
 		tx.Drop(b.list)
@@ -116,13 +116,13 @@ func (q *Queue) Delete(tx *store.Tx) {
 func (q *Queue) Stop(tx *store.Tx) {
 	q.alarm.stop()
 	q.stopServing(tx)
-	q.refundDeliveries(tx)
+	q.returns.refund(tx)
 }
 
 // Purge discards the messages that no consumer holds, and returns their number.
 // Its work is in proportion to what has been handed out, however long the queue is.
 func (q *Queue) Purge(tx *store.Tx) int {
-	count, kept := q.Ready()+q.purgeDelayed(tx), map[uint64]bool{}
+	count, kept := q.Ready()+q.delays.purge(tx), map[uint64]bool{}
 	for _, b := range q.levels {
 		var held []store.Entry
 		if q.held > 0 {
@@ -141,9 +141,9 @@ func (q *Queue) Purge(tx *store.Tx) int {
 		}
 		b.requeued, b.ahead, b.cursorKey = nil, nil, q.keys.last
 	}
-	for key := range q.returns {
+	for key := range q.returns.byKey {
 		if !kept[key] {
-			q.forgetReturns(tx, key)
+			q.returns.forget(tx, key)
 		}
 	}
 	q.readyBytes = 0
@@ -195,5 +195,5 @@ func (q *Queue) seen(ready item) bool { return ready.place >= 0 || ready.Key <= 
 
 func (q *Queue) remove(tx *store.Tx, from *level, key uint64) {
 	from.remove(tx, key)
-	q.forgetReturns(tx, key)
+	q.returns.forget(tx, key)
 }

@@ -17,58 +17,66 @@ import (
 // firstPlausibleMark is the year 2000. A wall clock that reads less has not been set.
 const firstPlausibleMark = 946_684_800_000
 
-func (q *Queue) appendToStream(tx *store.Tx, entry store.Entry) {
-	list := q.levels[0].list
-	entry.Mark, entry.Born = uint64(max(q.engine.store.WallClock().UnixMilli(), 0)), tx.Now()
-	if before, ok := tx.Next(list, max(list.Last(), 1)-1); ok {
+// timeline is a stream's messages, by offset and by time.
+type timeline struct {
+	list    *store.List
+	lastKey uint64
+	clock   *store.Store
+}
+
+func (q *Queue) timeline() timeline { return timeline{q.levels[0].list, q.keys.last, q.engine.store} }
+
+func (s timeline) append(tx *store.Tx, entry store.Entry) {
+	entry.Mark, entry.Born = uint64(max(s.clock.WallClock().UnixMilli(), 0)), tx.Now()
+	if before, ok := tx.Next(s.list, max(s.list.Last(), 1)-1); ok {
 		entry.Mark = max(entry.Mark, before.Mark) // a clock that is set back must not spoil the search
 	}
-	tx.Append(list, entry)
+	tx.Append(s.list, entry)
 }
 
 // seek gives the key after which a new consumer reads.
-func (q *Queue) seek(tx *store.Tx, start Start) uint64 {
+func (s timeline) seek(tx *store.Tx, start Start) uint64 {
 	switch {
 	case start.Offset != nil:
-		return min(uint64(max(*start.Offset, 0)), q.keys.last)
+		return min(uint64(max(*start.Offset, 0)), s.lastKey)
 	case start.Last:
-		return max(q.keys.last, 1) - 1
+		return max(s.lastKey, 1) - 1
 	case start.Time == nil && start.Ago == nil:
-		return q.keys.last
+		return s.lastKey
 	}
-	first := q.keys.last
-	if oldest, ok := tx.Next(q.levels[0].list, 0); ok {
+	first := s.lastKey
+	if oldest, ok := tx.Next(s.list, 0); ok {
 		first = oldest.Key - 1
 	}
 	if start.Ago != nil {
-		return q.seekAge(tx, first, q.keys.last, *start.Ago)
+		return s.seekAge(tx, first, s.lastKey, *start.Ago)
 	}
-	return q.seekTime(tx, first, *start.Time)
+	return s.seekTime(tx, first, *start.Time)
 }
 
 // seekTime goes by the marks. Those made while the clock was unset or behind say too early
 // a time, so such messages are judged by their age and by what the clock says now.
-func (q *Queue) seekTime(tx *store.Tx, first uint64, since time.Time) uint64 {
-	found := q.search(tx, first, q.keys.last, func(e store.Entry) bool { return int64(e.Mark) >= since.UnixMilli() })
+func (s timeline) seekTime(tx *store.Tx, first uint64, since time.Time) uint64 {
+	found := s.search(tx, first, s.lastKey, func(e store.Entry) bool { return int64(e.Mark) >= since.UnixMilli() })
 	if found == first {
 		return found
 	}
-	if before, _ := tx.Next(q.levels[0].list, found-1); before.Mark >= firstPlausibleMark {
+	if before, _ := tx.Next(s.list, found-1); before.Mark >= firstPlausibleMark {
 		// The first with this mark had it from the clock. The others may only have inherited it.
-		first = 1 + q.search(tx, first, found-1, func(e store.Entry) bool { return e.Mark >= before.Mark })
+		first = 1 + s.search(tx, first, found-1, func(e store.Entry) bool { return e.Mark >= before.Mark })
 	}
-	return q.seekAge(tx, first, found, q.engine.store.WallClock().Sub(since))
+	return s.seekAge(tx, first, found, s.clock.WallClock().Sub(since))
 }
 
-func (q *Queue) seekAge(tx *store.Tx, after, through uint64, ago time.Duration) uint64 {
+func (s timeline) seekAge(tx *store.Tx, after, through uint64, ago time.Duration) uint64 {
 	// Born is cut to whole milliseconds.
-	return q.search(tx, after, through, func(e store.Entry) bool { return tx.Now()-e.Born-time.Millisecond < ago })
+	return s.search(tx, after, through, func(e store.Entry) bool { return tx.Now()-e.Born-time.Millisecond < ago })
 }
 
 // search gives the key before the first message in a range that passes a test, which all later ones must pass too.
-func (q *Queue) search(tx *store.Tx, after, through uint64, passes func(store.Entry) bool) uint64 {
+func (s timeline) search(tx *store.Tx, after, through uint64, passes func(store.Entry) bool) uint64 {
 	return after + uint64(sort.Search(int(through-after), func(i int) bool {
-		entry, ok := tx.Next(q.levels[0].list, after+uint64(i))
+		entry, ok := tx.Next(s.list, after+uint64(i))
 		return !ok || passes(entry)
 	}))
 }
