@@ -45,7 +45,7 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} uses {{ $value | humanizePercentage }} of its {{ $labels.limit }} limit."
       - alert: FerryLinkDown
-        expr: ferry_link_up == 0 unless ferry_link_paused
+        expr: ferry_link_up == 0 unless ferry_link_paused unless ferry_link_not_installed
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -56,7 +56,7 @@ groups:
         annotations:
           summary: "The link from {{ $labels.instance }} to {{ $labels.peer }} went down over ten times in an hour."
       - alert: FerryBacklogOld
-        expr: ferry_backlog_oldest_seconds > 3600
+        expr: ferry_backlog_oldest_seconds > 3600 unless ferry_backlog_not_installed
         labels: {severity: warning}
         annotations:
           summary: "Messages from {{ $labels.instance }} to {{ $labels.to }} have waited {{ $value | humanizeDuration }}."

@@ -3,10 +3,14 @@ package federation
 import (
 	"context"
 
+	"github.com/ferrymq/ferry/federation/internal/mesh"
 	"github.com/ferrymq/ferry/federation/internal/monitor"
 	"github.com/ferrymq/ferry/federation/internal/monitor/audit"
 	"github.com/ferrymq/ferry/store"
 )
+
+// NotInstalled is the state and the health of a declared site that has never joined, and the state of its backlog.
+const NotInstalled = mesh.NotInstalled
 
 // The status model. Each type is described where it is defined.
 type (
@@ -55,4 +59,14 @@ func (m *Member) Survey(ctx context.Context, site string) { m.survey.Refresh(ctx
 func (m *Member) AddReports(status *Status) { m.survey.AddReports(status) }
 
 // Audit asks every site for its counts, and accounts for every message that has been put on a lane.
-func (m *Member) Audit(ctx context.Context) Audit { return m.auditor.Run(ctx, m.Current().Topology) }
+func (m *Member) Audit(ctx context.Context) Audit {
+	// A site that joins during the audit is not to be called unreachable, so its state is read first.
+	sites := m.Status().Sites
+	result := m.auditor.Run(ctx, m.Current().Topology)
+	for _, site := range sites {
+		if site.State == NotInstalled {
+			result.MarkNotInstalled(site.Name)
+		}
+	}
+	return result
+}

@@ -134,8 +134,8 @@ func auditVerdict(audit federation.Audit, unaccounted bool) (verdict string) {
 	default:
 		verdict = "Every message is accounted for"
 	}
-	if len(audit.NotAsked) > 0 {
-		verdict += fmt.Sprintf(" at the sites that answered; %s could not be asked", output.Count(len(audit.NotAsked), "site"))
+	if silent := slices.DeleteFunc(slices.Clone(audit.NotAsked), func(a federation.Absent) bool { return a.NotInstalled }); len(silent) > 0 {
+		verdict += fmt.Sprintf(" at the sites that answered; %s could not be asked", output.Count(len(silent), "site"))
 	} else if len(audit.Retired) > 0 {
 		verdict += " between the sites that remain"
 	}
@@ -183,7 +183,9 @@ func flowDetail(f federation.Flow, notAsked []federation.Absent) string {
 	if f.Skipped > 0 {
 		parts = append(parts, fmt.Sprintf("%d counted as dropped may still arrive", f.Skipped))
 	}
-	if !f.Verified {
+	if slices.ContainsFunc(notAsked, func(a federation.Absent) bool { return a.NotInstalled && a.Site == f.To }) {
+		parts = append(parts, f.To+" is not installed")
+	} else if !f.Verified {
 		parts = append(parts, "not verified: "+whyUnverified(f, notAsked))
 	}
 	return strings.Join(parts, "; ")

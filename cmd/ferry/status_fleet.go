@@ -27,7 +27,7 @@ func healthSummary(sites []federation.SiteStatus) string {
 		counts[site.Health]++
 	}
 	var parts []string
-	for _, health := range []string{"critical", "warning", "unknown", "ok"} {
+	for _, health := range []string{"critical", "warning", "unknown", "ok", federation.NotInstalled} {
 		if counts[health] > 0 {
 			parts = append(parts, fmt.Sprint(counts[health], " ", health))
 		}
@@ -105,9 +105,12 @@ func adviceTable(problems []federation.Problem) *output.Table {
 
 // putWorstFirst orders the lists that may be cut short.
 func putWorstFirst(s *node.Status) {
-	rank := map[string]int{"critical": -3, "warning": -2, "unknown": -1}
+	rank := map[string]int{"critical": -3, "warning": -2, "unknown": -1, federation.NotInstalled: 1}
 	slices.SortStableFunc(s.Sites, func(a, b federation.SiteStatus) int { return cmp.Compare(rank[a.Health], rank[b.Health]) })
 	working := func(link federation.LinkStatus) int {
+		if link.NotInstalled {
+			return 2
+		}
 		return map[bool]int{true: 1}[link.State == "up" && !link.Stalled]
 	}
 	slices.SortStableFunc(s.Links, func(a, b federation.LinkStatus) int { return cmp.Compare(working(a), working(b)) })

@@ -47,6 +47,8 @@ func linksTable(links []federation.LinkStatus) *output.Table {
 		}
 		if link.Stalled {
 			link.State = "stalled"
+		} else if link.NotInstalled {
+			link.State = federation.NotInstalled
 		}
 		if link.Compressing {
 			compressing = "yes"

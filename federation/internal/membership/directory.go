@@ -113,8 +113,11 @@ func (d *Directory) Addresses(name string, versions ...*identity.Version) []stri
 		if v == nil {
 			continue
 		}
-		if site, _ := v.Topology.Site(name); site.Address != "" && !slices.Contains(addresses, site.Address) {
-			addresses, at = slices.Insert(addresses, at, site.Address), at+1
+		site, _ := v.Topology.Site(name)
+		for _, address := range site.Addresses() {
+			if !slices.Contains(addresses, address) {
+				addresses, at = slices.Insert(addresses, at, address), at+1
+			}
 		}
 	}
 	return slices.DeleteFunc(addresses, func(address string) bool { return address == "" })

@@ -43,6 +43,7 @@ func (m dialSite) NoteFailure(name string, err error) {
 	first := p.lastError == ""
 	p.lastError = err.Error()
 	refused := code.IsRefusal()
+	p.refused = p.refused || refused
 	if first || refused && p.lastError != p.loggedRefusal {
 		p.loggedRefusal = p.lastError
 		m.log.Warn("cannot reach a site; dialling goes on", "peer", name, "error", err)

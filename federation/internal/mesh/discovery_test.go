@@ -197,6 +197,31 @@ func (f *fleet) publishAs(at, source, metadata string) {
 	}
 }
 
+func TestASiteIsNotInstalledUntilItHasJoined(t *testing.T) {
+	simulate(t, describe("hub@ edge late", "hub *"), func(f *fleet) {
+		expect := func(at, site, want string) {
+			f.Helper()
+			f.within(byGossip, fmt.Sprintf("%s is %s at %s", site, want, at), func() bool { return f.site(at, site).State == want })
+		}
+		// A site that only dials out, and has reached nobody, cannot tell.
+		f.start("edge")
+		expect("edge", "hub", Unknown)
+		f.start("hub")
+		expect("hub", "late", NotInstalled)
+		expect("edge", "late", NotInstalled)
+		f.stop("edge")
+		f.start("late")
+		expect("hub", "late", Alive)
+		time.Sleep(time.Second)
+		f.crash("late")
+		f.stop("hub")
+		f.start("hub")
+		expect("hub", "late", Unknown)
+		f.start("edge")
+		expect("edge", "late", Unknown)
+	})
+}
+
 func TestNotesOfAnEarlierReleaseHideNoOutage(t *testing.T) {
 	simulate(t, pair, func(f *fleet) {
 		s, err := store.Open(filepath.Join(f.dir, "hub-data"), store.Options{})

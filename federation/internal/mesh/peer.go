@@ -34,6 +34,8 @@ type peer struct {
 	left bool
 	// loggedRefusal keeps a refusal that repeats at every dial to one line of the log.
 	loggedRefusal string
+	// refused is set once a dial has been refused.
+	refused bool
 }
 
 // peerLocked finds or adds a peer. Only sites with the operator's certificate or in a signed version get here.

@@ -21,6 +21,8 @@ const (
 	// Unknown means that nothing has been heard of it since this site
 	// started, or that the topology declares no path to it.
 	Unknown = "unknown"
+	// NotInstalled means that the site has never joined, as far as any site that this one has met knows.
+	NotInstalled = "not installed"
 )
 
 // The codes of the problems that a mesh reports.
@@ -112,11 +114,22 @@ func (m *Mesh) siteStateLocked(name string, left bool) SiteState {
 		state.State = Left
 	case heard && m.routes[name].Cost > 0:
 		state.State = Unreachable
+	case m.neverJoinedLocked(name):
+		state.State = NotInstalled
 	default:
 		state.State = Unknown
 	}
 	state.TopologyVersion, state.TopologyHash = version.Number, version.Hash
 	return state
+}
+
+// neverJoinedLocked is false where this site cannot tell: for a site that no path is declared to, for one
+// that something answers for, and for every site while this one only dials out and has yet to get through.
+func (m *Mesh) neverJoinedLocked(name string) bool {
+	route, routed := m.routes[name]
+	p := m.peers[name]
+	inTheDark := routed && route.Cost == 0 || p != nil && p.refused || m.directory.Alone() && m.ownAddress() == ""
+	return !m.directory.Installed(name) && !inTheDark
 }
 
 func (m *Mesh) linkStateLocked(p *peer) LinkState {

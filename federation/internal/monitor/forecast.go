@@ -8,25 +8,27 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/federation/internal/lanes"
+	"github.com/ferrymq/ferry/federation/internal/mesh"
 	"github.com/ferrymq/ferry/store"
 )
 
 // The states of a backlog.
 const (
-	stateEmpty       = "empty"
-	stateMoving      = "moving"
-	stateUnreachable = "unreachable"
-	statePaused      = "paused"
-	stateRefused     = "refused"
-	stateStalled     = "stalled"
+	stateEmpty        = "empty"
+	stateMoving       = "moving"
+	stateNotInstalled = mesh.NotInstalled
+	stateUnreachable  = "unreachable"
+	statePaused       = "paused"
+	stateRefused      = "refused"
+	stateStalled      = "stalled"
 )
 
 func stateRank(state string) int {
-	return slices.Index([]string{stateEmpty, stateMoving, stateUnreachable, statePaused, stateRefused, stateStalled}, state)
+	return slices.Index([]string{stateEmpty, stateNotInstalled, stateMoving, stateUnreachable, statePaused, stateRefused, stateStalled}, state)
 }
 
 // addProgress completes a status with what the monitor has seen: how backlogs move, what has stalled, and since when.
-func (m *Monitor) addProgress(tx *store.Tx, s *Status) {
+func (m *Monitor) addProgress(tx *store.Tx, s *Status, notInstalled map[string]bool) {
 	now := time.Now()
 	for relayed, backlogs := range map[bool][]Backlog{false: s.Backlogs, true: s.Relayed} {
 		for _, backlog := range backlogs {
@@ -36,6 +38,8 @@ func (m *Monitor) addProgress(tx *store.Tx, s *Status) {
 				if m.pace(tx, now, o, lane); lane.State == stateUnreachable && !relayed && m.canReach(o) {
 					s.problem("destination-unreachable", o.To, "the path to %s is back, but has yet to carry lane %q, which has %s waiting at %s",
 						o.To, o.Lane, messageCount(lane.Messages), m.site).onLane(o.Lane, m.site).ForSeconds = lane.OldestSeconds
+				} else if lane.State == stateUnreachable && notInstalled[o.To] {
+					lane.State = stateNotInstalled
 				}
 			}
 		}

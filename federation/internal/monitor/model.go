@@ -22,12 +22,12 @@ type TopologyStatus struct {
 // SiteStatus is what is known of one site.
 type SiteStatus struct {
 	Name            string `json:"name"`
-	State           string `json:"state"` // alive, unreachable, left or unknown
+	State           string `json:"state"` // alive, unreachable, left, unknown or "not installed"
 	Address         string `json:"address,omitempty"`
 	Via             string `json:"via,omitempty"` // the neighbour that its traffic goes to
 	TopologyVersion uint64 `json:"topology_version"`
 	TopologyHash    string `json:"topology_hash,omitempty"`
-	// Health is the worst severity among the site's problems, or else "ok". It is "unknown" without a fresh report.
+	// Health is the worst severity among the site's problems, or else "ok". It is "unknown" without a fresh report, or "not installed".
 	Health string `json:"health"`
 	// HeardSeconds is how long ago a working path last led there: 0 while one does, and nil if none has since this node started.
 	HeardSeconds *float64    `json:"heard_seconds,omitempty"`
@@ -52,9 +52,10 @@ type SiteReport struct {
 // LinkStatus is the state of the link to one neighbour.
 type LinkStatus struct {
 	Peer          string        `json:"peer"`
-	State         string        `json:"state"`               // up, paused or down
-	Stalled       bool          `json:"stalled"`             // it is up, and the neighbour takes nothing of what waits
-	Transport     string        `json:"transport,omitempty"` // quic or tcp, while it is up
+	State         string        `json:"state"`                   // up, paused or down
+	Stalled       bool          `json:"stalled"`                 // it is up, and the neighbour takes nothing of what waits
+	NotInstalled  bool          `json:"not_installed,omitempty"` // it is down because the neighbour has never joined
+	Transport     string        `json:"transport,omitempty"`     // quic or tcp, while it is up
 	ForSeconds    float64       `json:"for_seconds"`
 	RTTMillis     float64       `json:"rtt_ms"`
 	SentBytes     int64         `json:"sent_bytes"`
@@ -81,7 +82,7 @@ type Backlog struct {
 
 // Pace is how a backlog moves. Its rates cover about the last ten seconds.
 type Pace struct {
-	// State is empty, moving, unreachable (no working path), paused, refused (the next site is full) or stalled.
+	// State is empty, moving, "not installed" (its site has never joined), unreachable (no working path), paused, refused (the next site is full) or stalled.
 	State          string  `json:"state"`
 	DrainPerSecond float64 `json:"drain_per_second"` // messages acknowledged
 	FillPerSecond  float64 `json:"fill_per_second"`  // messages added

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/federation/internal/lanes"
+	"github.com/ferrymq/ferry/federation/internal/mesh"
 	"github.com/ferrymq/ferry/federation/internal/traffic/override"
 	"github.com/ferrymq/ferry/store"
 )
@@ -29,7 +30,12 @@ func (m *Monitor) Status() Status {
 		status.Problems = append(status.Problems, Problem{Code: problem.Code, Site: problem.Site, Subject: Subject{Name: problem.Name}, Message: problem.Message})
 	}
 	m.store.Update(func(tx *store.Tx) {
+		holdings, intakes := m.engine.Holdings(tx), m.engine.Inboxes.Intakes()
+		notInstalled := notInstalledAmong(view.Sites, holdings, intakes)
 		for _, site := range view.Sites {
+			if site.State == mesh.NotInstalled && !notInstalled[site.Name] {
+				site.State = mesh.Unknown
+			}
 			status.Sites = append(status.Sites, SiteStatus{
 				Name: site.Name, State: site.State, Address: site.Address, Via: m.engine.Route(site.Name).Next,
 				TopologyVersion: site.TopologyVersion, TopologyHash: site.TopologyHash,
@@ -39,28 +45,28 @@ func (m *Monitor) Status() Status {
 			state := "up"
 			if !link.Up {
 				state = "down"
+			}
+			if !link.Up && !notInstalled[link.Peer] {
 				status.problem("link-down", link.Peer, "the link from %s to %s is down: %s", m.site, link.Peer, cmp.Or(link.LastError, "it has not come up yet")).ForSeconds = time.Since(link.Since).Seconds()
 			}
 			carried := m.traffic.Stats(link.Peer)
 			status.Links = append(status.Links, LinkStatus{
-				Peer: link.Peer, State: state, Transport: link.Transport, ForSeconds: time.Since(link.Since).Seconds(), RTTMillis: link.RTT.Seconds() * 1000,
+				Peer: link.Peer, State: state, NotInstalled: notInstalled[link.Peer], Transport: link.Transport, ForSeconds: time.Since(link.Since).Seconds(), RTTMillis: link.RTT.Seconds() * 1000,
 				SentBytes: link.SentBytes + carried.SentBytes, ReceivedBytes: link.ReceivedBytes + carried.ReceivedBytes, SentMessages: carried.SentMessages,
 				Stripes: carried.Stripes, Compressing: carried.Compressing, TCPStripe: carried.TCPStripe, Drops: link.Drops, LastError: link.LastError,
 			})
 		}
 		m.addOverrides(&status, tx.Now())
-		holdings := m.engine.Holdings(tx)
 		slices.SortFunc(holdings, func(a, b lanes.Holding) int {
 			return cmp.Or(cmp.Compare(a.To, b.To), cmp.Compare(a.Origin, b.Origin), cmp.Compare(a.Lane, b.Lane))
 		})
 		for _, holding := range holdings {
 			if holding.Lane != lanes.SignalLane {
-				status.addHolding(m.site, holding, m.engine.Route(holding.To), m.troubledFor(holding))
+				status.addHolding(m.site, holding, m.engine.Route(holding.To), m.troubledFor(holding), notInstalled[holding.To])
 				status.addDamage(holding, tx)
 				status.addFork(holding, tx.Now())
 			}
 		}
-		intakes := m.engine.Inboxes.Intakes()
 		slices.SortFunc(intakes, func(a, b lanes.Intake) int {
 			return cmp.Or(cmp.Compare(a.Origin, b.Origin), cmp.Compare(a.Lane, b.Lane))
 		})
@@ -69,9 +75,28 @@ func (m *Monitor) Status() Status {
 				status.addIntake(m.site, intake, tx.Now())
 			}
 		}
-		m.addProgress(tx, &status)
+		m.addProgress(tx, &status, notInstalled)
 	})
 	return status
+}
+
+// notInstalledAmong leaves out the sites that the lanes have heard from, since a data folder may be older than its directory.
+func notInstalledAmong(sites []mesh.SiteState, holdings []lanes.Holding, intakes []lanes.Intake) map[string]bool {
+	names := map[string]bool{}
+	for _, site := range sites {
+		if site.State == mesh.NotInstalled {
+			names[site.Name] = true
+		}
+	}
+	for _, holding := range holdings {
+		if holding.Delivered > 0 {
+			delete(names, holding.To)
+		}
+	}
+	for _, intake := range intakes {
+		delete(names, intake.Origin)
+	}
+	return names
 }
 
 // problem returns the new entry, for the caller to date.
@@ -87,7 +112,7 @@ func (p *Problem) onLane(lane, peer string) *Problem {
 }
 
 // addHolding expects holdings in order of destination.
-func (s *Status) addHolding(self string, h lanes.Holding, route lanes.Route, troubledSeconds float64) {
+func (s *Status) addHolding(self string, h lanes.Holding, route lanes.Route, troubledSeconds float64, notInstalled bool) {
 	list := &s.Backlogs
 	if h.Relayed {
 		list = &s.Relayed
@@ -104,7 +129,7 @@ func (s *Status) addHolding(self string, h lanes.Holding, route lanes.Route, tro
 	})
 	to := cmp.Or(h.To, "any of its sites")
 	switch {
-	case h.Messages == 0:
+	case h.Messages == 0, notInstalled && !h.Refused:
 	case h.Refused:
 		full := cmp.Or(route.Next, h.To)
 		s.problem("destination-full", full, "%s has no room for more of lane %q from %s to %s, which has %s waiting at %s",

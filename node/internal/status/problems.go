@@ -94,6 +94,8 @@ func (s *Status) Assess() {
 		site.Health = cmp.Or(worst[site.Name], "unknown")
 		if site.Name == s.Site || site.Report != nil && !site.Report.Stale {
 			site.Health = cmp.Or(worst[site.Name], "ok")
+		} else if site.State == federation.NotInstalled {
+			site.Health = cmp.Or(worst[site.Name], federation.NotInstalled)
 		}
 		if site.Report != nil {
 			complete(site.Report.Problems)

@@ -128,6 +128,7 @@ func (s *site) diskFaults() (stuck, full bool) {
 }
 
 // troubledSites are those that a status names in a problem, and whose backlog it does not call moving.
+// A site that has been cut off from the start may be called not installed instead.
 func troubledSites(status node.Status) map[string]bool {
 	troubled := map[string]bool{}
 	for _, problem := range status.Problems {
@@ -140,6 +141,9 @@ func troubledSites(status node.Status) map[string]bool {
 		if backlog.State == "moving" && backlog.OldestSeconds > check.StallLimit.Seconds() {
 			delete(troubled, backlog.To)
 		}
+	}
+	for _, site := range status.Sites {
+		troubled[site.Name] = troubled[site.Name] || site.State == federation.NotInstalled
 	}
 	return troubled
 }

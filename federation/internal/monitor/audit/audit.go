@@ -94,6 +94,8 @@ type Kept struct {
 type Absent struct {
 	Site   string `json:"site"`
 	Reason string `json:"reason"`
+	// NotInstalled is set if the site has never joined, and so has nothing to count.
+	NotInstalled bool `json:"not_installed,omitempty"`
 }
 
 // originReport is what a site says of the messages that it has sent, and of those that it relays.
@@ -195,6 +197,13 @@ func (a *Auditor) Run(ctx context.Context, t *topology.Topology) Audit {
 	b.tallies = askEach(ctx, a, slices.Collect(maps.Keys(b.first)), destinationTopic, b.epochsFor(), a.reportReceived, b.absent)
 	b.last = askEach(ctx, a, b.outrun(), originTopic, none, a.reportSent, b.absent)
 	return b.reconcile()
+}
+
+// MarkNotInstalled says why a site was not asked.
+func (a *Audit) MarkNotInstalled(site string) {
+	if at := slices.IndexFunc(a.NotAsked, func(absent Absent) bool { return absent.Site == site }); at >= 0 {
+		a.NotAsked[at] = Absent{Site: site, Reason: "not installed", NotInstalled: true}
+	}
 }
 
 // askEach returns the answers that come, and notes in absent why the others do not.

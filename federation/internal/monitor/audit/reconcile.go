@@ -149,7 +149,7 @@ func (b *responses) addSites(a *Audit) {
 		}
 	}
 	for _, site := range slices.Sorted(maps.Keys(b.absent)) {
-		a.NotAsked = append(a.NotAsked, Absent{site, b.absent[site]})
+		a.NotAsked = append(a.NotAsked, Absent{Site: site, Reason: b.absent[site]})
 	}
 }
 

@@ -25,6 +25,8 @@ func hub(sites, queues int) string {
 		s.Backlogs = append(s.Backlogs, federation.Backlog{To: name, Lanes: make([]federation.LaneBacklog, 20)})
 	}
 	s.Links[sites-1].State = "paused"
+	s.Links = append(s.Links, federation.LinkStatus{Peer: "new", State: "down", NotInstalled: true})
+	s.Backlogs = append(s.Backlogs, federation.Backlog{To: "new", Pace: federation.Pace{State: federation.NotInstalled}})
 	for _, spec := range []routing.QueueSpec{{Name: "\xff", Durable: true}, {Name: "amq.gen-1", Durable: true}, {Name: "fleeting"}, {Name: "a\"\n", Durable: true}} {
 		s.queues = append(s.queues, broker.QueueDetails{Spec: spec})
 	}

@@ -9,7 +9,7 @@ import (
 // writeNetwork labels by neighbour or by destination, and never also by lane or origin, so that series grow with the sites and not with their square.
 func (s *snapshot) writeNetwork(out writer) {
 	out.gauge("topology_version", "The topology version in force.")(float64(s.Topology.Version))
-	states := map[string]float64{"alive": 0, "unreachable": 0}
+	states := map[string]float64{"alive": 0, "unreachable": 0, federation.NotInstalled: 0}
 	for _, site := range s.Sites {
 		states[site.State]++
 	}
@@ -37,6 +37,7 @@ func (s *snapshot) writeNetwork(out writer) {
 func writeLinks(out writer, links []federation.LinkStatus) {
 	up := out.gauge("link_up", "1 while a link is up, and neither stalled nor paused.", "peer")
 	paused := out.gauge("link_paused", "1 while an operator has paused a link, and otherwise absent.", "peer")
+	notInstalled := out.gauge("link_not_installed", "1 while the neighbour has never joined, and otherwise absent.", "peer")
 	roundTrip := out.gauge("link_rtt_seconds", "The round-trip time of a link that is up.", "peer")
 	sent := out.counter("link_sent_bytes", "Bytes sent over a link.", "peer")
 	received := out.counter("link_received_bytes", "Bytes received over a link.", "peer")
@@ -49,6 +50,9 @@ func writeLinks(out writer, links []federation.LinkStatus) {
 		case "paused":
 			paused(1, link.Peer)
 		}
+		if link.NotInstalled {
+			notInstalled(1, link.Peer)
+		}
 		sent(float64(link.SentBytes), link.Peer)
 		received(float64(link.ReceivedBytes), link.Peer)
 		drops(float64(link.Drops), link.Peer)
@@ -59,6 +63,7 @@ func writeBacklogs(out writer, backlogs []federation.Backlog) {
 	messages := out.gauge("backlog_messages", "Messages from this site that a destination has not acknowledged.", "to")
 	bytes := out.gauge("backlog_bytes", "Their size.", "to")
 	age := out.gauge("backlog_oldest_seconds", "The age of the oldest of them.", "to")
+	notInstalled := out.gauge("backlog_not_installed", "1 while messages wait for a destination that has never joined, and otherwise absent.", "to")
 	fullness := out.gauge("backlog_used_ratio", "How much of its limit the fullest lane to a destination has used.", "to")
 	delivered := out.counter("backlog_delivered", "Messages that a destination has acknowledged.", "to")
 	dropped := out.counter("backlog_dropped", "Messages that a destination missed because of a backlog rule.", "to")
@@ -77,6 +82,9 @@ func writeBacklogs(out writer, backlogs []federation.Backlog) {
 		bytes(float64(backlog.Bytes), to)
 		age(sum.OldestSeconds, to)
 		fullness(used, to)
+		if backlog.State == federation.NotInstalled {
+			notInstalled(1, to)
+		}
 		delivered(float64(sum.Delivered), to)
 		dropped(float64(sum.Dropped), to)
 		trimmed(float64(sum.Trimmed), to)

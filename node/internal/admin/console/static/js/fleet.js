@@ -1,8 +1,8 @@
 // Joins the status, which says how things are, with the layout, which says what should be there.
 import { groupBy, sum } from "./format.js";
 
-const tones = { ok: "good", warning: "warn", critical: "bad" };
-const urgency = ["bad", "warn", "unknown", "good"];
+const tones = { ok: "good", warning: "warn", critical: "bad", "not installed": "plain" };
+const urgency = ["bad", "warn", "unknown", "good", "plain"];
 
 export const byUrgency = (a, b) => urgency.indexOf(a.tone) - urgency.indexOf(b.tone);
 export const troubled = ({ tone }) => tone === "bad" || tone === "warn";
@@ -31,6 +31,7 @@ function readSite(site, status, declared, problems = [], noticed = []) {
   return {
     ...site, self, report, problems, noticed, backlogs, links: [], labels: new Map(Object.entries(declared?.labels ?? {})), relay: declared?.relay ?? false,
     tone: tones[site.health] ?? "unknown",
+    installed: site.state !== "not installed",
     fresh: Boolean(report) && !report.stale,
     held: sum(backlogs, (backlog) => backlog.messages),
     ends: new Map(report?.links.map((end) => [end.peer, end])),
@@ -60,7 +61,8 @@ function judge(link) {
     .map(([site, peer]) => site.ends.get(peer.name));
   const [latest] = ends;
   let [state, tone] = ["up", "good"];
-  if (!latest) [state, tone] = ["unknown", "unknown"];
+  if (!link.a.installed || !link.b.installed) [state, tone] = ["not installed", "plain"];
+  else if (!latest) [state, tone] = ["unknown", "unknown"];
   else if (latest.state !== "up") [state, tone] = [latest.state, latest.state === "paused" ? "warn" : "bad"];
   else if (ends.some((end) => end.stalled)) [state, tone] = ["stalled", "bad"];
   return Object.assign(link, { state, tone, latest });

@@ -23,7 +23,7 @@ function siteProps(site, look) {
 function single(site, look) {
   return h("a.box.single", { key: site.name, "data-group": site.name, ...siteProps(site, look) },
     h("span.title", null, dot(site.tone), name(site.name)),
-    h("span.about", { class: !site.fresh && "old" }, lastReport(site)),
+    h("span.about", { class: site.installed && !site.fresh && "old" }, lastReport(site)),
     site.fresh && site.problems.length === 0 && site.noticed.length > 0 && h("span.about", { key: "noticed" }, `sees ${count(site.noticed.length, "problem")}`),
     site.fresh && site.held > 0 && h("span.held", null, `${short(site.held)} waiting`));
 }
@@ -49,11 +49,14 @@ function dots({ id, members, title }, look) {
 }
 
 function ageOf(members) {
+  const missing = members.filter((site) => !site.installed).length;
+  const silent = members.filter((site) => site.installed && !site.fresh).length;
   const fresh = members.filter((site) => site.fresh);
   const oldest = Math.max(...fresh.map((site) => site.report.age_seconds));
   return [
     fresh.length > 0 && h("span.about", null, `reported ${ago(oldest)}`),
-    fresh.length < members.length && h("span.about.old", { key: "silent" }, `${number(members.length - fresh.length)} with no recent report`),
+    missing > 0 && h("span.about", { key: "missing" }, `${number(missing)} not installed`),
+    silent > 0 && h("span.about.old", { key: "silent" }, `${number(silent)} with no recent report`),
   ];
 }
 

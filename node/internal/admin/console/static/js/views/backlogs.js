@@ -6,7 +6,7 @@ import { badge, card, empty, figure, heading, muted, name, searchBox, table } fr
 import { href, state } from "../state.js";
 
 const search = searchBox("Find a site or lane");
-const tones = { empty: "plain", moving: "good" };
+const tones = { empty: "plain", moving: "good", "not installed": "plain" };
 const maxSparklines = 25;
 const maxWaits = 5;
 const slowSeconds = 10;

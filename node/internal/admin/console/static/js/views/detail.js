@@ -35,7 +35,7 @@ export function siteDetail(site) {
   const { report } = site;
   const behind = site.topology_version !== state.status.topology.version && site.topology_version > 0;
   return pane(site.name,
-    h("p.lead", null, badge(site.tone, healthWords[site.tone]), " ", h("span", { class: site.fresh ? "muted" : "old" }, lastReport(site))),
+    h("p.lead", null, badge(site.tone, healthWords[site.tone]), " ", h("span", { class: site.fresh ? "muted" : "old" }, site.installed ? lastReport(site) : "It has never joined. Its messages wait.")),
     problemList([...site.problems, ...site.noticed]),
     facts(
       ["State", site.state], ["Last path to it", site.heard_seconds > 0 && ago(site.heard_seconds)],

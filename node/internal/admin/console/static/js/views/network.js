@@ -32,7 +32,8 @@ function choice(params) {
 // The page says that all is well only on fresh word from every site.
 function verdict(sites) {
   const { problems } = state.fleet;
-  const silent = sites.filter((site) => !site.fresh).length;
+  const silent = sites.filter((site) => site.installed && !site.fresh).length;
+  const missing = sites.filter((site) => !site.installed).length;
   if (state.failure) return ["unknown", "The state of the network is unknown"];
   if (problems.length > 0) {
     const named = new Set(problems.flatMap(sitesOf));
@@ -40,6 +41,7 @@ function verdict(sites) {
     return [toneOf(problems[0]), count(countProblems(problems), "problem") + (where > 0 && sites.length > 1 ? ` at ${count(where, "site")}` : "")];
   }
   if (silent > 0) return ["unknown", `No recent report from ${count(silent, "site")}`];
+  if (missing > 0) return ["good", `${count(sites.length - missing, "site")} healthy, ${number(missing)} not installed`];
   return ["good", sites.length === 1 ? "This broker is healthy" : `All ${number(sites.length)} sites are healthy`];
 }
 
@@ -53,7 +55,7 @@ function figures(sites) {
   const share = (label, all, is) => [label, number(all.filter(is).length), `of ${number(all.length)}`];
   const known = backlogs.filter((backlog) => !backlog.stale);
   const size = sum(known, (each) => each.bytes);
-  const partial = sites.some((site) => !site.fresh || site.report.omitted > 0);
+  const partial = sites.some((site) => site.installed && (!site.fresh || site.report.omitted > 0));
   return tiles(share("Sites reporting", sites, (site) => site.fresh), share("Links up", links, (link) => link.tone === "good"),
     ["Backlog", number(sum(known, (each) => each.messages)), partial ? "or more" : size > 0 && `in ${bytes(size)}`],
     ["Delivering", rate(sum(flowsOf(state.fleet), (flow) => flow.rate))]);
