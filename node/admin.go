@@ -85,6 +85,14 @@ func (n *Node) Versions() (current, previous []byte) {
 	return nil, nil
 }
 
+// Admissions returns the signed records of the sites that have joined by invitation, for the operator's next version.
+func (n *Node) Admissions() [][]byte {
+	if site, err := n.site(); err == nil && site.Member != nil {
+		return site.Member.Admissions()
+	}
+	return nil
+}
+
 // Plan compares a topology with the one in force, and with what this site holds.
 func (n *Node) Plan(after *topology.Topology) (Plan, error) {
 	site, err := n.site()

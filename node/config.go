@@ -1,18 +1,22 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"net"
+	"path/filepath"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/archive"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 )
 
 // Config says how to run one node. An empty address takes its default, and a client listener may be "off".
 type Config struct {
-	Dir        string // the site's folder; the node writes only to data/ within it
+	Dir        string // the site's folder; the node writes only to DataDir
+	Data       string // the data folder; default: data/ within Dir
 	Standalone bool   // run a lone broker, which needs no site identity in Dir
 
 	Listen    string // UDP and TCP, for links and gossip; default: the port of the site's address
@@ -51,6 +55,9 @@ type Config struct {
 	Disk    store.Disk   // nil: the operating system's
 	Logger  *slog.Logger // nil: no logs
 }
+
+// DataDir is the folder that holds all that the node writes.
+func (c Config) DataDir() string { return cmp.Or(c.Data, filepath.Join(c.Dir, archive.DataFolder)) }
 
 // Network is how a node reaches the outside. A nil function means the operating system's.
 type Network struct {

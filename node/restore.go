@@ -52,6 +52,9 @@ func readBackup(from io.Reader, take func(string, io.Reader) error) (BackupInfo,
 // It returns ErrOccupied unless replace is set, and then moves what is in the way to a folder within dir.
 func Restore(from io.Reader, dir string, replace bool) (info BackupInfo, err error) {
 	disk, data := store.OSDisk(), filepath.Join(dir, archive.DataFolder)
+	if config, err := LoadConfig(dir); err == nil && filepath.Clean(config.DataDir()) != data {
+		return info, fmt.Errorf("the node of %s reads its data from %s; restore into an empty folder, and move the data folder from there", dir, config.DataDir())
+	}
 	if err := checkVacant(disk, data, replace); err != nil {
 		return info, err
 	}

@@ -5,13 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"path/filepath"
 	"slices"
 	"sync"
 
 	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node/internal/admin"
-	"github.com/ferrymq/ferry/node/internal/archive"
 	"github.com/ferrymq/ferry/node/internal/auth"
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/connector"
@@ -90,7 +88,7 @@ func (n *service) check() error {
 }
 
 func (n *service) openStore() (err error) {
-	n.store, err = store.Open(filepath.Join(n.config.Dir, archive.DataFolder), store.Options{
+	n.store, err = store.Open(n.config.DataDir(), store.Options{
 		Disk: n.config.Disk, Clock: n.config.Clock, Logger: n.config.Logger, SyncDelay: n.config.SyncDelay, SyncBytes: n.config.SyncBytes,
 	})
 	if err != nil {

@@ -109,6 +109,13 @@ func cannotBe(name, text string) string {
 
 func siteSettings() []setting {
 	return []setting{
+		{name: "data", set: func(c *Config, text string) (mistake, fix string) {
+			if text == "" {
+				return cannotBe("data", text), "write the path of a folder"
+			}
+			c.Data = text
+			return "", ""
+		}, read: func(c *Config, value tomlfile.Value) { c.Data = c.readPath(value) }},
 		{name: "listen", set: func(c *Config, text string) (mistake, fix string) {
 			if _, _, ok := directory.SplitAddress(text); !ok {
 				return cannotBe("listen", text), `write HOST:PORT, or ":7400" for every interface`

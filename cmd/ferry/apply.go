@@ -81,12 +81,12 @@ func (o *changeOptions) register(command *cobra.Command) {
 func (o *changeOptions) registerKey(command *cobra.Command) {
 	o.nodeOptions.register(command)
 	flags := command.Flags()
-	flags.StringVar(&o.operatorDir, "operator", "", "the operator's `FOLDER`, which 'ferry init' wrote")
+	operatorFlag(command, &o.operatorDir)
 	flags.DurationVar(&o.wait, "wait", 0, "wait up to this long for every site to have the version, and exit 1 if one does not")
 	command.PreRunE = func(*cobra.Command, []string) error {
 		switch {
 		case o.operatorDir == "":
-			return usage.Errorf("--operator is required; give the folder with the network's key, as in --operator net/operator")
+			return errNoOperator
 		case o.wait < 0:
 			return usage.Errorf("--wait cannot be negative")
 		}
@@ -110,12 +110,9 @@ func (o *changeOptions) change(command *cobra.Command, api *apiclient.Client, ch
 
 // submit applies the version that sign makes, and prints the outcome.
 func (o *changeOptions) submit(command *cobra.Command, api *apiclient.Client, sign rollout.Signer) error {
-	operator, err := federation.OpenOperator(o.operatorDir)
+	operator, err := openOperator(command, o.operatorDir)
 	if err != nil {
 		return err
-	}
-	for _, path := range federation.ExposedKeys(o.operatorDir) {
-		fmt.Fprintf(command.ErrOrStderr(), "warning: other users may read %s; chmod 600 it\n", output.Escape(path))
 	}
 	change, err := rollout.Submit(command.Context(), api, operator, sign, o.strand)
 	switch {

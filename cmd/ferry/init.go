@@ -15,12 +15,14 @@ import (
 
 func newInitCommand() *cobra.Command {
 	var out string
+	var sites []string
 	var asJSON bool
 	command := &cobra.Command{
 		Use:   "init TOPOLOGY --out NET",
 		Short: "Make the network's keys and a folder for each site",
 		Long: `Write one folder for each site of the topology. To deploy a site, copy its folder to
-a machine and give it to 'ferry run'. Run each folder in one place only.
+a machine and give it to 'ferry run'. Run each folder in one place only. Sites that
+--sites leaves out get no folder, and can join with 'ferry invite'.
 
   node.toml           settings of this machine; optional
   site.key, site.crt  the site's private key and certificate
@@ -47,7 +49,12 @@ names. Otherwise all sites use those three ports.`,
 			if err != nil {
 				return err
 			}
-			folders, err := node.Init(network, out)
+			if command.Flags().Changed("sites") {
+				if sites, err = network.Select(sites...); err != nil {
+					return usage.Errorf("--sites: %w", err)
+				}
+			}
+			folders, err := node.Init(network, out, sites...)
 			if err != nil {
 				return err
 			}
@@ -57,10 +64,14 @@ names. Otherwise all sites use those three ports.`,
 			}
 			printFolders(command.OutOrStdout(), folders)
 			fmt.Fprintln(command.ErrOrStderr(), output.EscapeLines(initAdvice(args[0], operator, folders)))
+			if len(sites) > 0 && len(sites) < len(network.Sites()) {
+				fmt.Fprintln(command.ErrOrStderr(), "Add another site with: ferry invite SITE --operator", output.Escape(operator))
+			}
 			return nil
 		},
 	}
 	command.Flags().StringVar(&out, "out", "", "the folder `NET` to write into")
+	command.Flags().StringSliceVar(&sites, "sites", nil, "make keys and folders only for this `SET`: names, globs or labels, with commas between")
 	jsonFlag(command, &asJSON)
 	return command
 }

@@ -54,7 +54,7 @@ usage.`,
 			root.AddCommand(command)
 		}
 	}
-	group("Run:", newDemoCommand(), newExamplesCommand(), newInitCommand(), newRunCommand(), newStatusCommand())
+	group("Run:", newDemoCommand(), newExamplesCommand(), newInitCommand(), newInviteCommand(), newJoinCommand(), newRunCommand(), newStatusCommand())
 	group("Messages:", newPubCommand(), newSubCommand(), newSubscriptionsCommand(), newParkedCommand(), newBenchCommand())
 	group("Study a topology:", newCheckCommand(), newGraphCommand(), newExplainCommand(), newSimCommand())
 	group("Change a running network:", newPlanCommand(), newApplyCommand(), newRollbackCommand(), newRekeyCommand(), newRevokeCommand())

@@ -12,6 +12,7 @@ import (
 	"github.com/ferrymq/ferry/cmd/ferry/internal/footprint"
 	"github.com/ferrymq/ferry/cmd/ferry/internal/output"
 	"github.com/ferrymq/ferry/cmd/ferry/internal/usage"
+	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node"
 )
 
@@ -19,6 +20,7 @@ const standaloneDir = "ferry-data"
 
 // runSettings are the keys of node.toml that have a flag and a variable of the same name.
 var runSettings = []struct{ name, usage string }{
+	{"data", "`FOLDER` for all that the node writes, so that the site's folder can be read-only (default: data, within that)"},
 	{"listen", "UDP and TCP `HOST:PORT` for links and gossip (default: the port of the site's address; on loopback only if that address is loopback)"},
 	{"advertise", "`HOST:PORT` at which other sites dial this one (default: the site's address)"},
 	{"amqp", "`HOST:PORT` for AMQP clients, or off (default 127.0.0.1:5672)"},
@@ -41,10 +43,12 @@ func newRunCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "run [SITE_DIR]",
 		Short: "Run one site, or a stand-alone broker",
-		Long: `Run the site whose folder 'ferry init' wrote. With no folder, run a stand-alone
-broker in ./ferry-data. SIGTERM or Ctrl-C shuts the node down cleanly, and a second
-signal ends it at once. The exit status is 1 if the node cannot start or cannot go
-on. Logs go to standard error.
+		Long: `Run the site whose folder 'ferry init' or 'ferry join' wrote. With no folder, run a
+stand-alone broker in ./ferry-data. If $FERRY_INVITATION holds a token and the folder
+has no key, the node joins first, and is a site from then on.
+
+SIGTERM or Ctrl-C shuts the node down cleanly, and a second signal ends it at once.
+The exit status is 1 if the node cannot start or cannot go on. Logs go to standard error.
 
 Each flag can also be set by a variable or in the folder's node.toml: --tls-cert is
 FERRY_TLS_CERT and tls_cert. A flag overrides a variable, which overrides the file.
@@ -97,6 +101,11 @@ func runConfig(command *cobra.Command, args []string) (node.Config, error) {
 	dir := standaloneDir
 	if len(args) == 1 {
 		dir = args[0]
+	}
+	if err := joinIfInvited(command, dir); err != nil {
+		return node.Config{}, err
+	}
+	if len(args) == 1 {
 		if info, err := os.Stat(dir); errors.Is(err, os.ErrNotExist) || err == nil && !info.IsDir() {
 			return node.Config{}, fmt.Errorf("%s is not a folder; give one of the site folders that 'ferry init TOPOLOGY --out NET' writes", dir)
 		}
@@ -105,7 +114,7 @@ func runConfig(command *cobra.Command, args []string) (node.Config, error) {
 	if err != nil {
 		return config, err
 	}
-	config.Standalone, config.MQTT = len(args) == 0, cmp.Or(config.MQTT, node.DefaultMQTT)
+	config.Standalone, config.MQTT = len(args) == 0 && !federation.HasIdentity(dir), cmp.Or(config.MQTT, node.DefaultMQTT)
 	for _, setting := range runSettings {
 		if value, source := override(command, flagName(setting.name)); source != "" {
 			if err := config.Set(setting.name, value); err != nil {

@@ -15,9 +15,14 @@ import (
 // Admissions holds verified admissions by site.
 type Admissions map[string][]*Admission
 
+// Has reports whether an admission of a site is among them.
+func (all Admissions) Has(site string, signed []byte) bool {
+	return slices.ContainsFunc(all[site], func(held *Admission) bool { return bytes.Equal(held.signed, signed) })
+}
+
 // Add reports whether an admission is new. A nil one is not.
 func (all Admissions) Add(a *Admission) bool {
-	if a == nil || slices.ContainsFunc(all[a.Site()], func(held *Admission) bool { return bytes.Equal(held.signed, a.signed) }) {
+	if a == nil || all.Has(a.Site(), a.signed) {
 		return false
 	}
 	all[a.Site()] = append(all[a.Site()], a)

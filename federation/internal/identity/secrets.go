@@ -175,13 +175,23 @@ func (o *Operator) Reveal(signed []byte) (*topology.Topology, error) {
 	return v.Topology.Reveal(v.content.Secrets.open(o.sealingKeys()))
 }
 
+// openedHashes saves a site from decrypting again for each status report.
+type openedHashes struct {
+	version *Version
+	hashes  map[string]string
+}
+
 // Users returns who may log in at this site under v. Those named in sealed have hashes that
 // none of the site's keys opens, and so come with no password.
 func (s *Site) Users(v *Version) (users []topology.User, sealed []string) {
-	hashes := v.content.Secrets.open(append([]ed25519.PrivateKey{s.key}, s.sealingKeys...))
+	opened := s.opened.Load()
+	if opened == nil || opened.version != v {
+		opened = &openedHashes{v, v.content.Secrets.open(append([]ed25519.PrivateKey{s.key}, s.sealingKeys...))}
+		s.opened.Store(opened)
+	}
 	users = v.Topology.Users(s.Name)
 	for i := range users {
-		if !users[i].Reveal(hashes) {
+		if !users[i].Reveal(opened.hashes) {
 			sealed = append(sealed, users[i].Name)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 )
 
 // Site is one site's proof of membership, and its means to check others'.
@@ -20,6 +21,8 @@ type Site struct {
 	// A site that was invited has these too.
 	admission   *Admission
 	sealingKeys []ed25519.PrivateKey
+
+	opened atomic.Pointer[openedHashes]
 }
 
 // LoadSite reads a folder made by Init or by an Applicant. The error wraps fs.ErrNotExist only

@@ -1,13 +1,24 @@
 package mesh
 
 import (
-	"context"
 	"crypto/ed25519"
 	"errors"
 	"fmt"
+	"strings"
 
-	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/federation/internal/identity"
+	"github.com/ferrymq/ferry/federation/internal/transport"
 )
+
+// The codes of the problems that come of invitations.
+const (
+	JoinConflict    = "join-conflict"
+	PasswordsSealed = "passwords-sealed"
+)
+
+// maxUses bounds the admissions that are kept for one invitation. Two are enough to show
+// a conflict, and the holder of an old token must not use up the site's room in the directory.
+const maxUses = 8
 
 // trust tells the directory whose records to believe. Its methods run under the mesh's mutex.
 type trust struct{ *Mesh }
@@ -18,39 +29,94 @@ func (t trust) Declared(site string) bool {
 }
 
 func (t trust) Admits(site string, key ed25519.PublicKey) bool {
-	return t.versions.Latest().Admits(site, key) && !t.versions.Revoked(key)
+	return t.versions.Keyring().Admits(site, key)
 }
 
-func (t trust) CheckAdmission([]byte) (site string, err error) {
-	return "", errors.New("this release admits only the keys that a topology version lists")
+func (t trust) CheckAdmission(signed []byte) (site string, err error) {
+	a, err := t.config.Site.VerifyAdmission(signed)
+	if err != nil {
+		return "", err
+	}
+	uses := 0
+	for _, held := range t.directory.Admissions(a.Site()) {
+		if other, err := identity.ReadAdmission(held); err == nil && other.InvitationKey().Equal(a.InvitationKey()) {
+			uses++
+		}
+	}
+	if uses >= maxUses {
+		return "", errors.New("the invitation has been used too often")
+	}
+	return a.Site(), nil
 }
 
 // admissionsChangedLocked runs once the stored admissions are loaded, and whenever there are new ones.
-func (m *Mesh) admissionsChangedLocked() { m.reviewAllLocked() }
-
-// AddAdmission checks an admission, and returns once it is on disk here, from where it spreads.
-func (m *Mesh) AddAdmission(ctx context.Context, signed []byte) (err error) {
-	stored := make(chan struct{})
-	m.config.Store.Update(func(tx *store.Tx) {
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		if err = m.directory.AddAdmission(signed); err == nil {
-			m.directoryChangedLocked("")
-			m.saveNotesLocked(tx)
-			tx.AfterSync(func(*store.Tx) { close(stored) })
+func (m *Mesh) admissionsChangedLocked() {
+	known := m.versions.Admissions()
+	for site, signed := range m.directory.AllAdmissions() {
+		if !known.Has(site, signed) {
+			a, _ := identity.ReadAdmission(signed) // the directory has checked it
+			known.Add(a)
 		}
-	})
-	if err != nil {
-		return err
 	}
-	select {
-	case <-stored:
+	m.reroute = true
+	m.reviewAllLocked()
+}
+
+func (m *Mesh) addAdmissionLocked(a *identity.Admission) error {
+	err := m.directory.AddAdmission(a.Bytes())
+	m.directoryChangedLocked("")
+	return err
+}
+
+// Admissions returns every admission that this site holds.
+func (m *Mesh) Admissions() (all [][]byte) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, signed := range m.directory.AllAdmissions() {
+		all = append(all, signed)
+	}
+	return all
+}
+
+// learnAdmissionLocked takes the admission in a peer's certificate, so that a new site need not wait for gossip.
+func (s *session) learnAdmissionLocked() {
+	m := s.mesh
+	if s.listed.Load() || !(trust{m}).Declared(s.conn.Peer) {
+		return
+	}
+	if a := identity.AdmissionIn(s.conn.Certificate); a != nil && !m.versions.Admissions().Has(a.Site(), a.Bytes()) {
+		_ = m.addAdmissionLocked(a) // without it the peer stays unlisted
+	}
+}
+
+// objectionLocked refuses a key that has been replaced or is in conflict, unless the peer has a version that may say otherwise.
+func (m *Mesh) objectionLocked(conn *transport.Conn, theirs identity.Ref) *transport.ClosedError {
+	reason := m.versions.Keyring().Objection(conn.Peer, conn.Key)
+	if reason == "" || theirs.Compare(m.versions.Latest().Ref()) > 0 {
 		return nil
-	case <-m.config.Store.Failed():
-		return fmt.Errorf("store the admission: %w", m.config.Store.Health().Err)
-	case <-m.ctx.Done():
-		return errors.New("the site is shutting down")
-	case <-ctx.Done():
-		return ctx.Err()
 	}
+	return &transport.ClosedError{Code: transport.Refused, Reason: reason}
+}
+
+// outranksLocked reports whether a site's connection is kept when another comes with a different key.
+func (m *Mesh) outranksLocked(old, next *transport.Conn) bool {
+	keyring := m.versions.Keyring()
+	return keyring.Admits(old.Peer, old.Key) && !keyring.KeysOf(old.Peer)[0].Equal(next.Key)
+}
+
+func (m *Mesh) conflictProblemsLocked(site string) []Problem {
+	if conflicts := m.versions.Keyring().Conflicts(site); conflicts != nil {
+		return []Problem{{Code: JoinConflict, Site: site, Message: strings.Join(conflicts, "; ")}}
+	}
+	return nil
+}
+
+func (m *Mesh) sealedProblemsLocked() []Problem {
+	current := m.versions.Current()
+	_, sealed := m.config.Site.Users(current)
+	if len(sealed) == 0 {
+		return nil
+	}
+	return []Problem{{Code: PasswordsSealed, Site: m.self, Message: fmt.Sprintf(
+		"site %s cannot open the password hashes in topology version %d, so users such as %q cannot log in there; run `ferry apply` again", m.self, current.Number, sealed[0])}}
 }

@@ -82,7 +82,7 @@ func (l *Link) peerIsCurrent() bool {
 
 // declaredLinkLocked returns the link to conn's site, if the version on disk declares one that conn may carry.
 func (m *Mesh) declaredLinkLocked(conn *transport.Conn) (topology.Link, bool) {
-	if !m.versions.ListsSelf(m.versions.Synced()) || !m.versions.Synced().Admits(conn.Peer, conn.Key) {
+	if !m.versions.ListsSelf(m.versions.Synced()) || !m.versions.KeyringOf(m.versions.Synced()).Admits(conn.Peer, conn.Key) {
 		return topology.Link{}, false
 	}
 	link, declared := m.versions.Synced().Topology.Link(m.self, conn.Peer)

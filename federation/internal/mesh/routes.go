@@ -154,7 +154,7 @@ func (s *session) receiveRecord(encoded []byte, isPatch bool) (err error) {
 	m := s.mesh
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if !m.versions.Latest().Admits(s.conn.Peer, s.conn.Key) || s.dismissed && m.versions.Revoked(s.conn.Key) {
+	if !m.versions.Keyring().Admits(s.conn.Peer, s.conn.Key) {
 		return nil
 	}
 	site, _ := m.versions.Latest().Topology.Site(s.conn.Peer)

@@ -41,6 +41,9 @@ func (m *Mesh) load() (err error) {
 	if m.versions, err = rollout.Load(m.config.Site, m.config.Store, saved.Notes, m.log); err != nil {
 		return err
 	}
+	if own := m.config.Site.Admission(); own != nil {
+		_ = m.directory.AddAdmission(own.Bytes()) // peers learn it from the certificate too
+	}
 	// Notes that do not say who has joined must not turn an outage into a site that was never installed.
 	if saved.Format != 0 && saved.Installed == nil {
 		for _, site := range m.versions.Current().Topology.Sites() {

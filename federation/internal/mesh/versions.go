@@ -47,15 +47,22 @@ func (m *Mesh) Apply(ctx context.Context, signed []byte) (*identity.Version, err
 	if err != nil {
 		return nil, err
 	}
+	if err := m.awaitStored(ctx, "the topology", stored); err != nil {
+		return nil, err
+	}
+	return v, nil
+}
+
+func (m *Mesh) awaitStored(ctx context.Context, what string, stored <-chan struct{}) error {
 	select {
 	case <-stored:
-		return v, nil
+		return nil
 	case <-m.config.Store.Failed():
-		return nil, fmt.Errorf("store the topology: %w", m.config.Store.Health().Err)
+		return fmt.Errorf("store %s: %w", what, m.config.Store.Health().Err)
 	case <-m.ctx.Done():
-		return nil, errors.New("the site is shutting down; apply the topology at another")
+		return errors.New("the site is shutting down; try another")
 	case <-ctx.Done():
-		return nil, ctx.Err()
+		return ctx.Err()
 	}
 }
 

@@ -23,7 +23,7 @@ const (
 	protocol = "ferry-replica"
 
 	handshakeTimeout = 5 * time.Second
-	maxHelloBytes    = 4 << 10
+	maxHelloBytes    = 2 * maxAdmissions * identity.MaxAdmissionBytes
 	maxVerdictBytes  = 2 * identity.MaxVersionBytes
 )
 
@@ -42,6 +42,8 @@ type hello struct {
 	Purpose Purpose      `json:"purpose,omitempty"`
 	Version identity.Ref `json:"version"`
 	InGroup bool         `json:"in_group,omitempty"`
+	// Admissions are those of the site's machines that the sender knows, its own among them.
+	Admissions [][]byte `json:"admissions,omitempty"`
 }
 
 type verdict struct {
@@ -127,11 +129,14 @@ func (e *Endpoint) greet(c *Conn, dialled bool) error {
 	c.key = certificate.PublicKey.(ed25519.PublicKey) // the handshake has checked its type
 	var theirs hello
 	err := inTurn(dialled,
-		func() error { return writeFrame(c, hello{c.Purpose, mine.Ref(), e.InGroup != nil && e.InGroup()}) },
+		func() error {
+			return writeFrame(c, hello{c.Purpose, mine.Ref(), e.InGroup != nil && e.InGroup(), e.Roster.Admissions()})
+		},
 		func() error { return readFrame(c, maxHelloBytes, &theirs) })
 	if err != nil {
 		return err
 	}
+	e.Roster.LearnAdmissions(theirs.Admissions)
 	if c.InGroup = theirs.InGroup; !dialled {
 		c.Purpose = theirs.Purpose
 	}

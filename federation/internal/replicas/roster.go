@@ -16,6 +16,9 @@ import (
 	"github.com/ferrymq/ferry/topology"
 )
 
+// maxAdmissions is as many as the directory keeps for one site.
+const maxAdmissions = 64
+
 // peer is one replica.
 type peer struct {
 	Address string            `json:"address"`
@@ -24,8 +27,9 @@ type peer struct {
 
 // saved is what a Roster keeps across restarts.
 type saved struct {
-	Signed  []byte          `json:"signed"`
-	Leaving map[string]peer `json:"leaving,omitempty"`
+	Signed     []byte          `json:"signed"`
+	Leaving    map[string]peer `json:"leaving,omitempty"`
+	Admissions [][]byte        `json:"admissions,omitempty"`
 }
 
 // Roster is what one machine knows of its site's replicas. It is safe for concurrent use.
@@ -34,7 +38,9 @@ type Roster struct {
 
 	mu      sync.Mutex
 	version *identity.Version
-	listed  map[string]peer
+	// admissions are those of this site's machines that joined by invitation.
+	admissions identity.Admissions
+	listed     map[string]peer
 	// leaving are those that the version no longer lists as replicas. They vote until Raft has removed them.
 	leaving map[string]peer
 	changed chan struct{}
@@ -46,7 +52,8 @@ func NewRoster(dir string) (*Roster, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Roster{site: site, changed: make(chan struct{})}
+	r := &Roster{site: site, changed: make(chan struct{}), admissions: identity.Admissions{}}
+	r.admissions.Add(site.Admission())
 	r.adoptLocked(site.Initial())
 	return r, nil
 }
@@ -55,7 +62,7 @@ func NewRoster(dir string) (*Roster, error) {
 func (r *Roster) Encode() []byte {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	encoded, _ := json.Marshal(saved{r.version.Bytes(), r.leaving}) // plain values cannot fail
+	encoded, _ := json.Marshal(saved{r.version.Bytes(), r.leaving, r.admissionsLocked()}) // plain values cannot fail
 	return encoded
 }
 
@@ -65,6 +72,7 @@ func (r *Roster) Restore(encoded []byte) error {
 	if err := json.Unmarshal(encoded, &s); err != nil {
 		return fmt.Errorf("read the list of replicas: %w", err)
 	}
+	r.LearnAdmissions(s.Admissions)
 	err := r.Learn(s.Signed)
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -88,7 +96,7 @@ func (r *Roster) Learn(signed []byte) error {
 	defer r.mu.Unlock()
 	// A new machine waits for the version that lists it. A site that is retired goes on as it is, alone.
 	_, declared := v.Topology.Site(r.site.Name)
-	waits := r.version.Provisional() && !v.Admits(r.site.Name, r.site.Key())
+	waits := r.version.Provisional() && !r.keyringLocked(v).Admits(r.site.Name, r.site.Key())
 	if declared && !waits && v.Ref().Compare(r.version.Ref()) > 0 && v.MayFollow(r.version) {
 		r.adoptLocked(v)
 	}
@@ -98,18 +106,62 @@ func (r *Roster) Learn(signed []byte) error {
 func (r *Roster) adoptLocked(v *identity.Version) {
 	declared, _ := v.Topology.Site(r.site.Name)
 	listed, leaving := map[string]peer{}, map[string]peer{}
-	for _, key := range v.KeysOf(r.site.Name) {
-		if replica, ok := declared.Replica(v.ReplicaOf(r.site.Name, key)); ok {
+	for _, replica := range declared.Replicas {
+		listed[replica.Name] = peer{Address: replica.Address} // one that is invited shows its key when it is dialled
+	}
+	keyring := r.keyringLocked(v)
+	for _, key := range keyring.KeysOf(r.site.Name) {
+		if replica, ok := declared.Replica(keyring.ReplicaOf(r.site.Name, key)); ok {
 			listed[replica.Name] = peer{replica.Address, key}
 		}
 	}
 	maps.Copy(leaving, r.leaving)
 	maps.Copy(leaving, r.listed)
 	maps.DeleteFunc(leaving, func(name string, p peer) bool {
-		return listed[name].Key != nil || nameOf(listed, p.Key) != "" || v.Revokes(p.Key) && !p.Key.Equal(r.site.Key())
+		_, stays := listed[name]
+		return stays || p.Key == nil || nameOf(listed, p.Key) != "" || v.Revokes(p.Key) && !p.Key.Equal(r.site.Key())
 	})
 	r.version, r.listed, r.leaving = v, listed, leaving
 	r.notifyLocked()
+}
+
+func (r *Roster) keyringLocked(v *identity.Version) identity.Keyring {
+	return identity.Keyring{Version: v, Admissions: r.admissions}
+}
+
+// LearnAdmissions takes those among some admissions that are this site's, and properly signed.
+func (r *Roster) LearnAdmissions(all [][]byte) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, signed := range all {
+		if a, err := identity.ReadAdmission(signed); err != nil || a.Site() != r.site.Name || r.admissions.Has(r.site.Name, signed) {
+			continue
+		}
+		if a, err := r.site.VerifyAdmission(signed); err == nil && len(r.admissions[r.site.Name]) < maxAdmissions {
+			r.admissions.Add(a)
+			r.adoptLocked(r.version)
+		}
+	}
+}
+
+func (r *Roster) admissionsLocked() (all [][]byte) {
+	for _, a := range r.admissions[r.site.Name] {
+		all = append(all, a.Bytes())
+	}
+	return all
+}
+
+// Admissions returns those that the roster holds.
+func (r *Roster) Admissions() [][]byte {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.admissionsLocked()
+}
+
+// Users lists who may log in at this site, with their password hashes.
+func (r *Roster) Users() []topology.User {
+	users, _ := r.site.Users(r.current())
+	return users
 }
 
 // Settle forgets the replicas that were leaving, once Raft has removed them.
@@ -154,7 +206,7 @@ func (r *Roster) View() View {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	v := r.version
-	view := View{Number: v.Number, Hash: v.Hash, Signed: v.Bytes(), Topology: v.Topology, Listed: v.Provisional() || v.Admits(r.site.Name, r.site.Key())}
+	view := View{Number: v.Number, Hash: v.Hash, Signed: v.Bytes(), Topology: v.Topology, Listed: v.Provisional() || r.keyringLocked(v).Admits(r.site.Name, r.site.Key())}
 	view.Site, _ = v.Topology.Site(r.site.Name)
 	view.Self.Name = r.nameLocked(r.site.Key())
 	view.Self.Address = r.peerLocked(view.Self.Name).Address
@@ -169,7 +221,7 @@ func (r *Roster) membersLocked(site topology.Site) (names []string) {
 	if names != nil {
 		return names
 	}
-	for _, key := range r.version.KeysOf(r.site.Name) {
+	for _, key := range r.keyringLocked(r.version).KeysOf(r.site.Name) {
 		if name := nameOf(r.leaving, key); name != "" {
 			return []string{name}
 		}

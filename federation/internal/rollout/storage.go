@@ -35,7 +35,8 @@ func Load(site *identity.Site, s *store.Store, notes Notes, log *slog.Logger) (*
 	if err != nil {
 		return nil, err
 	}
-	vs := &Versions{site: site, log: log, latest: latest, synced: latest, lost: notes.Lost, strays: notes.Revoked}
+	vs := &Versions{site: site, log: log, latest: latest, synced: latest, lost: notes.Lost, strays: notes.Revoked, admissions: identity.Admissions{}}
+	vs.admissions.Add(site.Admission())
 	vs.current.Store(current)
 	if signed := loadValue(s, previousKey); signed != nil {
 		if vs.previous, err = site.Verify(signed); err != nil {

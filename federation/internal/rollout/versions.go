@@ -30,6 +30,8 @@ type Versions struct {
 	lost                     []identity.Ref
 	unreadable               *identity.UnreadableError
 
+	admissions identity.Admissions
+
 	strays identity.Revocations
 	// endorsed are the strays that are announced, as of a version and a count of strays.
 	endorsed   identity.Revocations
@@ -58,10 +60,21 @@ func (vs *Versions) Unreadable() *identity.UnreadableError { return vs.unreadabl
 // ListsSelf reports whether a version lists this site under the key that it runs with. A leader that a version
 // removes must still put it in force, so at a replicated site the key of any fellow replica will do.
 func (vs *Versions) ListsSelf(v *identity.Version) bool {
-	name, current := vs.site.Name, vs.Current()
-	return v.Admits(name, vs.site.Key()) || current.ReplicaOf(name, vs.site.Key()) != "" &&
-		slices.ContainsFunc(current.KeysOf(name), func(key ed25519.PublicKey) bool { return current.ReplicaOf(name, key) != "" && v.Admits(name, key) })
+	name, current, next := vs.site.Name, vs.KeyringOf(vs.Current()), vs.KeyringOf(v)
+	return next.Admits(name, vs.site.Key()) || current.ReplicaOf(name, vs.site.Key()) != "" &&
+		slices.ContainsFunc(current.KeysOf(name), func(key ed25519.PublicKey) bool { return current.ReplicaOf(name, key) != "" && next.Admits(name, key) })
 }
+
+// Admissions are those that count beside the versions. The caller adds to them.
+func (vs *Versions) Admissions() identity.Admissions { return vs.admissions }
+
+// KeyringOf says which keys speak for a site under v.
+func (vs *Versions) KeyringOf(v *identity.Version) identity.Keyring {
+	return identity.Keyring{Version: v, Admissions: vs.admissions, Strays: vs.strays}
+}
+
+// Keyring is that of the latest version.
+func (vs *Versions) Keyring() identity.Keyring { return vs.KeyringOf(vs.latest) }
 
 // Knows reports whether a signed version has been adopted or refused already.
 func (vs *Versions) Knows(hash string) bool {

@@ -66,7 +66,7 @@ func checksFor(s *siteState) []check {
 		{"clock", s.checkClock},
 		{"fsync", s.checkSync},
 		{"disk", s.checkDisk},
-		{"store", checkStore},
+		{"store", s.checkStore},
 		{"permissions", checkKeyModes},
 	}
 }

@@ -46,7 +46,7 @@ func (s *siteState) checkClock(context.Context, string) (d Result) {
 }
 
 func (s *siteState) dataOrSiteFolder() string {
-	data := filepath.Join(s.dir, dataFolder)
+	data := s.config.DataDir()
 	if _, err := os.Stat(data); err != nil {
 		return s.dir
 	}

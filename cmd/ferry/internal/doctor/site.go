@@ -41,12 +41,13 @@ type siteState struct {
 func loadSite(ctx context.Context, dir string, o Options) *siteState {
 	s := &siteState{dir: dir}
 	s.config, s.settingsErr = node.LoadConfig(dir)
+	s.config.Dir = dir // even if the settings have mistakes
 	for _, setting := range o.Settings {
 		if value := os.Getenv("FERRY_" + strings.ToUpper(setting)); value != "" {
 			s.settingsErr = errors.Join(s.settingsErr, s.config.Set(setting, value))
 		}
 	}
-	data := filepath.Join(dir, dataFolder)
+	data := s.config.DataDir()
 	if s.examiner, s.identityErr = federation.NewExaminer(dir); s.examiner != nil {
 		s.topologyErr = s.examiner.ReadStore(data)
 	} else {

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,8 +15,6 @@ import (
 	"github.com/ferrymq/ferry/cmd/ferry/internal/output"
 	"github.com/ferrymq/ferry/store"
 )
-
-const dataFolder = "data"
 
 // DamagedMessages counts the unreadable messages of one queue, one lane or one other list.
 type DamagedMessages struct {
@@ -30,12 +27,12 @@ type DamagedMessages struct {
 	Messages int    `json:"messages"`
 }
 
-func checkStore(_ context.Context, dir string) Result {
-	switch report, err := store.Verify(filepath.Join(dir, dataFolder)); {
+func (s *siteState) checkStore(context.Context, string) Result {
+	switch report, err := store.Verify(s.config.DataDir()); {
 	case errors.Is(err, store.ErrLocked):
 		return Result{Verdict: verdictSkipped, Summary: "the node is running; stop it to verify its store, or see 'ferry status' for the damage that it has found"}
 	case errors.Is(err, fs.ErrNotExist):
-		return Result{Verdict: verdictSkipped, Summary: "there is no store in " + filepath.Join(dir, dataFolder) + " yet"}
+		return Result{Verdict: verdictSkipped, Summary: "there is no store in " + s.config.DataDir() + " yet"}
 	case err != nil:
 		return Result{Verdict: verdictFailed, Summary: err.Error()}
 	default:

@@ -15,7 +15,7 @@ func (h handlers) getTopology(*http.Request) (any, error) {
 		return nil, admin.ErrStandalone
 	}
 	current, previous := h.Versions()
-	return map[string][]byte{"current": current, "previous": previous}, nil
+	return map[string]any{"current": current, "previous": previous, "admissions": h.Member.Admissions()}, nil
 }
 
 func (h handlers) postPlan(r *http.Request) (any, error) {
