@@ -161,6 +161,7 @@ type sender struct {
 	reported wake.Signal
 	retry    wake.Signal
 	up       atomic.Bool
+	abort    atomic.Pointer[context.CancelFunc] // ends the present try
 }
 
 func (n *network) connect(name string) *link {
@@ -192,26 +193,35 @@ func (l *link) send(message *raftpb.Message) bool {
 
 func (l *link) report(encoded []byte) {
 	if l.latest.Swap(&encoded) == nil {
-		l.redial()
+		l.redial(false)
 	}
 	l.control.reported.Raise()
 }
 
-// redial ends any pause between tries.
-func (l *link) redial() {
-	l.control.retry.Raise()
-	l.entries.retry.Raise()
+// redial tries again at once, since a dial that began while the peer was away may hang. With
+// restarted, it also drops the connections that are up, which may lead to a process that is gone.
+func (l *link) redial(restarted bool) {
+	for _, s := range []*sender{&l.control, &l.entries} {
+		if abort := s.abort.Load(); restarted || !s.up.Load() {
+			if s.retry.Raise(); abort != nil {
+				(*abort)()
+			}
+		}
+	}
 }
 
 func (n *network) keepUp(ctx context.Context, name string, l *link, s *sender) {
 	for pause := 1; ctx.Err() == nil; pause = min(2*pause, keepAliveTicks) {
 		if l.latest.Load() != nil {
-			if conn, err := n.dial(ctx, name); err == nil {
+			try, abort := context.WithCancel(ctx)
+			s.abort.Store(&abort)
+			if conn, err := n.dial(try, name); err == nil {
 				began := time.Now()
 				if n.pump(l, s, conn); time.Since(began) > n.m.ticks(retryTicks) {
 					pause = 1
 				}
 			}
+			abort()
 		}
 		select {
 		case <-time.After(n.m.ticks(pause)):

@@ -76,12 +76,15 @@ func (ps *peers) hear(item received) {
 	if r.boot == p.earlier || r.boot == p.boot && r.serial <= p.serial {
 		return
 	}
-	news := r.boot != p.boot || r.status.Leader != p.status.Leader || !ps.reachable(p)
+	news := r.boot != p.boot || !ps.reachable(p)
+	if news {
+		p.link.redial(p.boot != 0 && r.boot != p.boot)
+	}
+	news = news || r.status.Leader != p.status.Leader
 	if r.boot != p.boot {
 		if p.earlier = p.boot; r.id == p.id && r.group != 0 && r.startWrites < p.writes {
 			p.staleID = r.id
 		}
-		p.link.redial()
 	}
 	p.report, p.heardAt = *r, m.now
 	if r.stale == m.id && m.change == nil {
