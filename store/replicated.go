@@ -40,6 +40,7 @@ type Replica struct {
 	durable    atomic.Uint64 // the position up to which the segments are synced
 	segments   atomic.Pointer[[]journal.Segment]
 	quorumFull atomic.Bool
+	busyBytes  atomic.Int64
 	proposer   proposer
 
 	// These belong to the store's lock.
@@ -124,6 +125,9 @@ func (r *Replica) Synced() record.Position { return record.Position(r.durable.Lo
 // Segments returns the log's segments as of the last write.
 func (r *Replica) Segments() []journal.Segment { return *r.segments.Load() }
 
+// BusyBytes returns how much the write or fsync under way may have to move.
+func (r *Replica) BusyBytes() int64 { return r.busyBytes.Load() }
+
 // Short reports whether this replica's own disk is full or nearly so.
 func (r *Replica) Short() bool { return r.spaceLow.Load() || r.writeStuck.Load() }
 
@@ -163,6 +167,7 @@ func (r *Replica) takeLocked(due bool) (sync bool) {
 		r.log.TakeThrough(&c.batch, r.committed)
 		r.takenTotal = total
 	}
+	r.busyBytes.Store(r.takenTotal - r.syncedTotal)
 	r.holding = total > r.takenTotal
 	c.holding = r.holding
 	return sync
@@ -221,18 +226,32 @@ func (r *Replica) Copy(ctx context.Context, after record.Position, begin func(fi
 		return emit(c)
 	})
 	if fault, ok := errors.AsType[journal.Fault](err); ok {
-		r.noteUnreadable(fault)
+		r.noteFault(fault, true)
 	}
 	return err
 }
 
-// noteUnreadable handles damage that was found by reading without the lock, unless the segment was merely freed meanwhile.
-func (r *Replica) noteUnreadable(fault journal.Fault) {
+// Scrub verifies the first segment after a given one, and returns its number, or 0 if there
+// is none. A follower reads no bodies, so its damage would otherwise show only once its copy is needed.
+func (r *Replica) Scrub(after uint32) (verified uint32) {
+	var extent journal.Extent
+	r.Update(func(*Tx) { extent = r.log.Extent() })
+	verified, err := extent.Verify(after)
+	if fault, ok := errors.AsType[journal.Fault](err); ok {
+		r.noteFault(fault, false)
+	}
+	return verified
+}
+
+// noteFault handles damage that was found by reading without the lock, unless the segment was merely freed
+// meanwhile. With evict, damage that is beyond repair is compacted away, because it cannot be copied.
+func (r *Replica) noteFault(fault journal.Fault, evict bool) {
 	r.Update(func(*Tx) {
 		if fault.Segment >= r.log.Segments()[0].Number && !r.stopped() {
-			r.recordFaultLocked(fault)
-			r.evict = max(r.evict, fault.Segment)
-			r.maintainer.wake.Raise()
+			if r.recordFaultLocked(fault); evict {
+				r.evict = max(r.evict, fault.Segment)
+				r.maintainer.wake.Raise()
+			}
 		}
 	})
 }

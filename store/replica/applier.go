@@ -25,11 +25,12 @@ type applier struct {
 	heard   atomic.Pointer[time.Time] // when this machine last got a record
 
 	// What the others may read.
-	store    atomic.Pointer[store.Replica]
-	complete atomic.Bool
-	local    atomic.Pointer[local]
-	problem  atomic.Pointer[string]
-	reaches  atomic.Uint64 // about how far the log went when the store was last closed
+	store       atomic.Pointer[store.Replica]
+	complete    atomic.Bool
+	local       atomic.Pointer[local]
+	problem     atomic.Pointer[string]
+	lockedSince atomic.Pointer[time.Time] // while watch waits for the store's lock
+	reaches     atomic.Uint64             // about how far the log went when the store was last closed
 
 	assembler record.Assembler
 	// need is how far the store must be copied because a chunk did not fit, and afresh is set if it must be copied whole.
@@ -41,7 +42,6 @@ type applier struct {
 func newApplier(m *member) *applier {
 	a := &applier{m: m, feed: feed{wake: wake.NewSignal()}}
 	a.local.Store(new(m.folder.local))
-	a.sources.Store(new([]source))
 	a.setProblem("it is starting")
 	if a.origin() != noData {
 		reaches, _ := m.folder.Reaches() // opening the store reports any error
@@ -257,6 +257,17 @@ func applyChunk(ctx context.Context, st *store.Replica, assembler *record.Assemb
 		return st.Apply(ctx, whole)
 	}
 	return nil
+}
+
+// watch times the leader's lock. A read from a hung disk holds it, and then no write is ever begun that could be seen to hang.
+func (a *applier) watch(ctx context.Context) {
+	for wake.Sleep(ctx, a.m.ticks(pauseTicks)) {
+		if st := a.store.Load(); st != nil && a.session.Load() != nil {
+			a.lockedSince.Store(new(time.Now()))
+			st.Update(func(*store.Tx) {})
+			a.lockedSince.Store(nil)
+		}
+	}
 }
 
 // lead lends the store to the owner for one session. The store is then of no more use.

@@ -115,6 +115,20 @@ func TestReplicasThatAreAllDamagedRepairEachOther(t *testing.T) {
 	})
 }
 
+func TestAFollowerFindsAndRepairsDamageThatNobodyReads(t *testing.T) {
+	inSite(t, func(t *testing.T, s *site) {
+		s.Tick = time.Second // an hour of heartbeats takes a while
+		s.Start(three...)
+		s.fill()
+		s.Settle()
+		time.Sleep(time.Second)
+		_, follower, _ := s.roles()
+		s.harm(follower, 50)
+		time.Sleep(time.Hour + 10*time.Minute)
+		s.verifyAll()
+	})
+}
+
 func TestCompactionDoesNotSpreadDamage(t *testing.T) {
 	inRunningSite(t, func(t *testing.T, s *site) {
 		s.StopAll()

@@ -84,6 +84,7 @@ func newMember(g *Group) (*member, error) {
 	m.peers = peers{m: m, byName: map[string]*peer{}, startWrites: log.Writes}
 	m.applier.heard.Store(new(time.Now().Add(-store.Downtime(time.UnixMilli(log.HeardMillis), f.wallClock()))))
 	m.reset(base)
+	m.applier.sources.Store(new(m.peers.sources()))
 	if base.index > 0 {
 		err = m.storage.ApplySnapshot(base.raftSnapshot())
 	}
@@ -113,6 +114,8 @@ func (m *member) run(parent context.Context) (change func() error, err error) {
 	var running sync.WaitGroup
 	running.Go(func() { m.writer.run(ctx) })
 	running.Go(func() { m.applier.run(ctx) })
+	running.Go(func() { m.applier.watch(ctx) })
+	running.Go(func() { m.applier.scrub(ctx) })
 	m.network.start(ctx)
 	ticker := time.NewTicker(m.config.Tick)
 	defer ticker.Stop()

@@ -96,16 +96,36 @@ func (ps *peers) hear(item received) {
 	}
 }
 
-func (ps *peers) tick() {
+// expected returns the other replicas that are wanted or seated. The configured ones count too, since a roster may be old.
+func (ps *peers) expected() []string {
 	m := ps.m
 	names := slices.Concat(m.wanted(), *m.members.Load())
 	for _, seat := range m.history.roster.seats {
 		names = append(names, seat.name)
 	}
+	return slices.DeleteFunc(*sortedNames(names), func(name string) bool { return name == m.config.Name })
+}
+
+// sources returns the replicas that may have the group's data, the leader first.
+func (ps *peers) sources() (all []source) {
+	names := ps.expected()
+	if p := ps.withID(ps.m.lead); p != nil {
+		names = slices.Insert(slices.DeleteFunc(names, func(name string) bool { return name == p.name }), 0, p.name)
+	}
 	for _, name := range names {
-		if name != m.config.Name {
-			ps.get(name)
+		s := source{name: name}
+		if p := ps.byName[name]; ps.reachable(p) && p.group == ps.m.group {
+			s.reachable, s.whole, s.first = true, p.whole, p.first
 		}
+		all = append(all, s)
+	}
+	return all
+}
+
+func (ps *peers) tick() {
+	m, names := ps.m, ps.expected()
+	for _, name := range names {
+		ps.get(name)
 	}
 	for name, p := range ps.byName {
 		if m.now-p.heardAt > forgetTicks && !slices.Contains(names, name) {

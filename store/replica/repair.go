@@ -19,10 +19,23 @@ import (
 const (
 	// patienceTicks is how long damage that no reachable replica can repair waits for the unreachable ones.
 	patienceTicks = 1200
-	// maxIdleRepairs ends a loop in which the store finds damage and a repair finds none.
+	// maxIdleRepairs is how often a repair may change nothing before the damage counts as beyond it.
 	maxIdleRepairs = 3
 	maxReadBytes   = 1 << 20
 )
+
+// scrub verifies a segment a minute, and all of them at most once a day. Damage stops the store, which is then repaired.
+func (a *applier) scrub(ctx context.Context) {
+	var last uint32
+	for pause := time.Hour; wake.Sleep(ctx, pause); {
+		pause = time.Minute
+		if st := a.whole(); st != nil {
+			if last = st.Scrub(last); last == 0 {
+				pause = 24 * time.Hour
+			}
+		}
+	}
+}
 
 // repairs counts, for each segment, the repairs in a row that changed nothing.
 type repairs map[uint32]int
@@ -52,11 +65,15 @@ func (a *applier) repair(ctx context.Context, segments []uint32) {
 		case (err != nil || !everyone) && time.Now().Before(patience):
 			wake.Sleep(ctx, a.m.ticks(pauseTicks))
 			continue
-		case mended.Broken:
+		case a.repairs[number] < maxIdleRepairs-1 && len(*a.sources.Load()) > 0:
+			// The others may have the records in Raft's log, and be about to write them.
+			a.repairs[number]++
+			if wake.Sleep(ctx, a.m.ticks(2*pauseTicks)); mended.Broken {
+				continue
+			}
+		default:
 			a.m.logger.Error("no replica can repair the log", "file", journal.SegmentName(number))
 			a.repairs[number] = maxIdleRepairs
-		default:
-			a.repairs[number]++
 		}
 		segments = segments[1:]
 	}

@@ -80,6 +80,9 @@ func (b *statusBoard) publish(s Status) (changed bool) {
 	return changed
 }
 
+// slowestBytesPerMilli gives a large write the time that it needs before its disk counts as hung.
+const slowestBytesPerMilli = 20 << 10
+
 // diskWatch judges this replica's disk.
 type diskWatch struct {
 	problem string
@@ -95,10 +98,12 @@ func (d *diskWatch) check(m *member) {
 	d.full = false
 	if st := m.applier.store.Load(); st != nil {
 		health := st.Health()
-		waiting, failing, d.full = health.Waiting, health.Failing, st.Short()
+		waiting, failing, d.full = health.Waiting-time.Duration(st.BusyBytes()/slowestBytesPerMilli)*time.Millisecond, health.Failing, st.Short()
 	}
-	if since := m.writer.since.Load(); since != nil {
-		waiting = max(waiting, time.Since(*since))
+	for _, since := range []*time.Time{m.writer.since.Load(), m.applier.lockedSince.Load()} {
+		if since != nil {
+			waiting = max(waiting, time.Since(*since))
+		}
 	}
 	if fault := m.writer.fault.Load(); fault != nil {
 		failing = *fault
@@ -133,16 +138,7 @@ func (m *member) trouble() string {
 // publish renews the status, and sends the peers a report if that has changed or if asked.
 func (m *member) publish(report bool) {
 	status := m.describe()
-	var sources []source
-	for _, p := range m.peers.sorted() {
-		if slices.Contains(m.wanted(), p.name) || m.history.roster.seats[p.id].name != "" || p.id == m.lead {
-			s := source{name: p.name, reachable: m.peers.live(p.id) != nil, whole: p.whole, first: p.first}
-			if sources = append(sources, s); p.id == m.lead {
-				sources[0], sources[len(sources)-1] = s, sources[0]
-			}
-		}
-	}
-	m.applier.sources.Store(&sources)
+	m.applier.sources.Store(new(m.peers.sources()))
 	if m.status.publish(status) || report {
 		m.report(status)
 	}

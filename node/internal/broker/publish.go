@@ -111,7 +111,8 @@ func (ch *Channel) commitStep(tx *store.Tx, batch []Publication, from int, plans
 		return taken, true, err
 	}
 	var accepted uint64 // the number of the last publish to confirm
-	tried, examined, mustSync, mustWait := 0, 0, false, false
+	// A replicated site confirms nothing without its majority, whatever the durability.
+	tried, examined, mustSync, mustWait := 0, 0, ch.client.broker.store.Replicated(), false
 	for err == nil && tried < len(plans) && examined < StepBindings {
 		p, r := &batch[from+tried], plans[tried]
 		if ch.conn != nil {

@@ -166,6 +166,16 @@ func (e Extent) Stream(previous record.Position, emit func(record.Chunk) error) 
 	return nil
 }
 
+// Verify reads the first segment after a given one. It returns that one's number, or 0 if there is none, and any Fault.
+func (e Extent) Verify(after uint32) (uint32, error) {
+	i := slices.IndexFunc(e.segments, func(s Segment) bool { return s.Number > after })
+	if i < 0 {
+		return 0, nil
+	}
+	e.segments = e.segments[i : i+1]
+	return e.segments[0].Number, e.Stream(0, func(record.Chunk) error { return nil })
+}
+
 func (s *scanner) stream(previous record.Position, end int64, emit func(record.Chunk) error) error {
 	c := record.Chunk{Previous: previous, At: max(previous, record.At(s.number, HeaderBytes))}
 	if end == HeaderBytes {

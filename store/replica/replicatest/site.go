@@ -33,6 +33,8 @@ const (
 type Site struct {
 	Network
 	Groups map[string]*replica.Group
+	// Tick is that of the replicas started from now on.
+	Tick time.Duration
 
 	t       *testing.T
 	machine func(name string) (dir string, options store.Options)
@@ -70,7 +72,7 @@ func (s *Site) TryStart(name string) error {
 	}
 	opened := make(chan *replica.Group, 1)
 	g, err := replica.Open(replica.Config{
-		Dir: dir, Store: options, Name: name, Members: s.wanted(), Transport: s.Attach(name),
+		Dir: dir, Store: options, Name: name, Members: s.wanted(), Transport: s.Attach(name), Tick: s.Tick,
 		Lead: func(ctx context.Context, term uint64, st *store.Store) {
 			g := <-opened
 			opened <- g

@@ -1,0 +1,210 @@
+package disk
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/store/replica/replicatest"
+)
+
+// replicas is a site whose machines fail at random while messages flow.
+type replicas struct {
+	*replicatest.Site
+	t      *testing.T
+	random *rand.Rand
+	names  []string
+	disks  map[string]*Disk
+}
+
+func withReplicas(t *testing.T, seed uint64, count int, capacityBytes int64, test func(r *replicas)) {
+	scratch := t.TempDir()
+	synctest.Test(t, func(t *testing.T) {
+		r := &replicas{t: t, random: rand.New(rand.NewPCG(seed, 0)), names: []string{"a", "b", "c", "d", "e"}[:count], disks: map[string]*Disk{}}
+		for _, name := range r.names {
+			latency := time.Duration(1+r.random.IntN(8)) * time.Millisecond
+			r.disks[name] = New(r.random.Uint64(), scratch, Options{SyncLatency: latency, CapacityBytes: capacityBytes})
+		}
+		r.Site = replicatest.New(t, r.names, func(name string) (string, store.Options) {
+			return "data", store.Options{Disk: r.disks[name].Mount(), SegmentBytes: 32 << 10}
+		})
+		defer func() {
+			for _, d := range r.disks {
+				d.Crash()
+			}
+			r.StopAll()
+			for _, d := range r.disks {
+				must(t, d.Close())
+			}
+		}()
+		r.Start(r.names...)
+		r.Publish(1, 10)
+		r.Settle()
+		test(r)
+	})
+}
+
+// work sends and removes messages for up to a time, whether or not they can be confirmed.
+func (r *replicas) work(most time.Duration) {
+	for end := time.Now().Add(time.Duration(r.random.Int64N(int64(most)))); time.Now().Before(end); {
+		if _, st := r.Leading(); st != nil && st.HasRoom() {
+			size := 1 + r.random.IntN(1500)
+			if r.random.IntN(300) == 0 {
+				size = 150_000
+			}
+			if r.Send(st, 1+r.random.IntN(5), size); r.random.IntN(20) == 0 {
+				r.Trim(st, uint64(r.random.IntN(150)))
+			}
+		}
+		time.Sleep(time.Duration(r.random.IntN(40_000)) * time.Microsecond)
+	}
+}
+
+// kill ends replicas without a word to the others.
+func (r *replicas) kill(how func(*Disk), names ...string) {
+	for _, name := range names {
+		r.Cut(name, true)
+		how(r.disks[name])
+	}
+	r.Stop(names...)
+	for _, name := range names {
+		r.Cut(name, false)
+	}
+}
+
+// revive starts whatever is not running.
+func (r *replicas) revive() {
+	for _, name := range r.names {
+		if r.disks[name].PowerCutAfter(0); !r.disks[name].Running() || r.Groups[name] == nil {
+			r.kill((*Disk).Crash, name)
+			r.Start(name)
+		}
+	}
+}
+
+// fault does one kind of harm, to the leader as often as not, and ends it.
+func (r *replicas) fault() {
+	name := r.names[r.random.IntN(len(r.names))]
+	if leader, _ := r.Leading(); leader != "" && r.random.IntN(2) == 0 {
+		name = leader
+	}
+	d, kind := r.disks[name], r.random.IntN(13)
+	r.t.Logf("%v: fault %d on %s", time.Now().Format(time.StampMilli), kind, name)
+	during := func(set func(bool)) {
+		set(true)
+		r.work(4 * time.Second)
+		set(false)
+	}
+	// A majority must keep what it has, so these faults begin and end with every replica whole.
+	losing := func(how func(*Disk)) {
+		r.Settle()
+		r.work(200 * time.Millisecond)
+		r.kill(how, name)
+		r.work(time.Second)
+		r.revive()
+		r.work(time.Second)
+		r.Publish(1, 10)
+		r.Settle()
+	}
+	switch kind {
+	case 0:
+		r.kill((*Disk).PowerCut, r.names...)
+	case 1:
+		for _, each := range r.names {
+			r.disks[each].PowerCutAfter(1 + r.random.IntN(40))
+		}
+	case 2:
+		r.kill((*Disk).Crash, name)
+	case 3:
+		r.kill((*Disk).Crash, name)
+		r.work(2 * time.Second)
+		d.PowerCutAfter(1 + r.random.IntN(60))
+		_ = r.TryStart(name) // the power may fail while it starts
+	case 4:
+		during(func(on bool) { r.Cut(name, on) })
+	case 5:
+		during(d.Pause)
+	case 6:
+		during(d.Fill)
+	case 7:
+		during(d.FailSyncs)
+		r.kill((*Disk).PowerCut, name)
+	case 8:
+		if g := r.Groups[name]; g != nil {
+			_ = g.HandOver(context.Background(), "") // it may not be the leader
+		}
+	case 9:
+		r.Stop(name)
+	case 10:
+		losing((*Disk).Wipe)
+	case 11:
+		losing(func(d *Disk) {
+			if d.Crash(); r.random.IntN(3) == 0 {
+				d.Rot()
+			} else if files := d.Files([]string{".log", ".wal"}[r.random.IntN(2)]); len(files) > 0 {
+				d.Damage(files[r.random.IntN(len(files))], Harm(r.random.IntN(int(Delete)+1)))
+			}
+		})
+		r.CheckAll()
+	case 12:
+		r.Settle()
+		old := d.Copy()
+		r.work(time.Second)
+		losing(func(d *Disk) { d.Restore(old) })
+	}
+	r.work(1500 * time.Millisecond)
+	r.revive()
+}
+
+func runReplicas(t *testing.T, seeds int) {
+	for seed := range uint64(seeds) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			t.Parallel()
+			withReplicas(t, seed, 3+2*int(seed%4/3), 0, func(r *replicas) {
+				for range 10 {
+					r.work(time.Second)
+					r.fault()
+				}
+				r.Publish(1, 10)
+				r.CheckAll()
+			})
+		})
+	}
+}
+
+func TestReplicasLoseNothingThatWasConfirmed(t *testing.T) { runReplicas(t, 6) }
+
+func TestSoakReplicas(t *testing.T) {
+	if os.Getenv("FERRY_SOAK") == "" {
+		t.Skip("set FERRY_SOAK=1")
+	}
+	runReplicas(t, 300)
+}
+
+func TestASiteWhoseDisksAreAllFullCanDrain(t *testing.T) {
+	withReplicas(t, 1, 3, 1<<20, func(r *replicas) {
+		for range 3 {
+			r.Await("the site is full", func() bool {
+				_, st := r.Leading()
+				if st != nil && st.HasRoom() {
+					r.Send(st, 2, 1000)
+				}
+				return st != nil && st.Health().Full
+			})
+			time.Sleep(10 * time.Second)
+			r.Await("it has room", func() bool {
+				_, st := r.Leading()
+				if st != nil {
+					r.Trim(st, 20)
+				}
+				return st != nil && st.Health().DiskBytes < 200_000 && st.HasRoom()
+			})
+		}
+		r.CheckAll()
+	})
+}
