@@ -9,7 +9,7 @@ import (
 )
 
 // ownLanes are those that every site has, whatever its rules.
-var ownLanes = []string{SignalLane, RetainedLane, "~reply", "~subscription"}
+var ownLanes = []string{SignalLane, RetainedLane, UnverifiedLane, "~reply", "~subscription"}
 
 // earlier gives the topologies under which a backlog may have been stamped, other than a version's own.
 func (m *Member) earlier(version *identity.Version) iter.Seq[*topology.Topology] {

@@ -17,7 +17,7 @@ const Anywhere = lanes.Anywhere
 const SignalLane = lanes.SignalLane
 
 // RetainedLane carries copies of retained values. It is bulk, and keeps only the latest message of each subject.
-const RetainedLane = "~retained"
+const RetainedLane = lanes.RetainedLane
 
 // Lanes is how a site sends. Its methods are for use inside a store transaction.
 type Lanes struct {

@@ -106,10 +106,10 @@ func Join(config Config) (*Member, error) {
 	m := &Member{
 		site: site.Name, self: site, store: config.Store, config: config, logger: cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
 	}
-	pump, receiver := wake.NewSignal(), config.Receiver
+	pump, receiver, signer := wake.NewSignal(), config.Receiver, newSigner(site)
 	m.store.Update(func(tx *store.Tx) {
 		m.engine, err = lanes.New(tx, lanes.Config{
-			Site: m.site, Epoch: lanes.NewEpoch(), RelayBytes: relayBytes, Uncounted: SignalLane, Logger: m.logger,
+			Site: m.site, Epoch: lanes.NewEpoch(), RelayBytes: relayBytes, Uncounted: SignalLane, Logger: m.logger, Signer: signer,
 			Deliver: receiver.Deliver, Release: receiver.Release, IsWork: receiver.IsWork, Subject: receiver.Subject, Dropped: receiver.Dropped,
 			Room: config.OnChange, Wake: pump.Raise, RoomBytes: config.RoomBytes,
 			Lends: func() bool { return traffic.LendsReserve(m.store, m.engine) },
@@ -120,7 +120,7 @@ func Join(config Config) (*Member, error) {
 	}
 	m.history = lanes.NewHistory(m.engine)
 	m.traffic = traffic.New(traffic.Config{
-		Site: m.site, Store: m.store, Engine: m.engine, Logger: m.logger, Wake: pump, Active: wake.NewSignal(),
+		Site: m.site, Store: m.store, Engine: m.engine, Signer: signer, Logger: m.logger, Wake: pump, Active: wake.NewSignal(),
 		Linked: config.OnLink, Changed: config.OnChange, Land: m.landProbe, Prepare: config.Prepare,
 	})
 	declared, _ := current.Topology.Site(m.site)
@@ -139,11 +139,16 @@ func Join(config Config) (*Member, error) {
 		_ = m.conn.Close()
 		return nil, err
 	}
+	m.mesh.Calls.Signer = signer
+	keys := &keyFollower{store: m.store, mesh: m.mesh, engine: m.engine, signer: signer}
+	keys.start()
+	errands := traffic.NewErrands(m.traffic, m.mesh.Calls, func() *topology.Topology { return m.Current().Topology })
 	m.monitor = monitor.New(monitor.Config{Store: m.store, Engine: m.engine, Traffic: m.traffic, Mesh: m.mesh})
 	m.survey, m.auditor = monitor.NewSurvey(m.mesh), audit.New(m.store, m.engine, m.mesh.Calls)
 	var ctx context.Context
 	ctx, m.stop = context.WithCancel(context.Background())
-	m.running.Go(func() { m.traffic.Pump(ctx) })
+	m.running.Go(func() { m.traffic.Pump(ctx, errands) })
+	m.running.Go(func() { keys.run(ctx) })
 	m.running.Go(func() { m.monitor.Run(ctx) })
 	m.mesh.Start()
 	return m, nil

@@ -114,18 +114,23 @@ func playHub(t *testing.T, dir string) {
 		limit := shop.Status().Links[0].Cap
 		return shop.sent("hub").Messages == 0 && limit != nil && limit.BitsPerSecond == 50e6
 	})
-	play(streams[2], recorded(t, dir, "hub.data"), "the messages and the signals have arrived", func() bool { return hasAllRecorded(shop) })
+	// What the hub relayed in that release has no signature, so it is left to its origin to send again.
+	play(streams[2], recorded(t, dir, "hub.data"), "the messages and the signals have arrived", func() bool {
+		return hasAllRecorded(shop) && slices.ContainsFunc(shop.Status().Problems, func(p federation.Problem) bool {
+			return p.Code == "signature-missing" && p.Site == "hub" && p.Peer == "far"
+		})
+	})
 
 	client := shop.connect()
 	first := client.take("news")
 	equal(t, "the first message", []any{string(first.Body), first.Exchange, first.Headers["n"]}, "[waiting down 5]")
 	client.expect("news", append([]string{keptLarge}, numbered(recordedSmall)...)...)
-	client.expect("relayed", "from afar")
+	equal(t, "relayed", shop.queue("relayed").Ready, 0)
 	equal(t, "retained", client.retained(), "door=open")
 }
 
 func hasAllRecorded(shop *site) bool {
 	status := shop.Status()
-	return shop.queue("news").Ready == 2+recordedSmall && shop.queue("relayed").Ready == 1 && status.Retained == 1 &&
+	return shop.queue("news").Ready == 2+recordedSmall && status.Retained == 1 &&
 		len(status.Subscriptions) == 1 && status.Subscriptions[0].Topic == "audit.#"
 }

@@ -1,23 +1,21 @@
 package lanes
 
 import (
-	"bytes"
 	"errors"
 	"slices"
 
 	"github.com/ferrymq/ferry/federation/internal/lanes/wire"
 	"github.com/ferrymq/ferry/store"
-	"github.com/ferrymq/ferry/store/varint"
 )
 
-// Rough wire sizes, for filling a batch.
-const (
-	pieceOverheadBytes = 8
-	runOverheadBytes   = 6
-)
+// runOverheadBytes is roughly what a run takes on the wire.
+const runOverheadBytes = 6
 
 // Flows further apart than this many pieces take turns, so that one that is catching up holds no other back.
 const stragglePieces = 1024
+
+// maxBatchFlows leaves each flow in a batch a range for its floor, and some for its segments.
+const maxBatchFlows = wire.MaxRanges / 4
 
 // NextBatch fills batch with about limitBytes of what should go to a neighbour next, if anything should.
 func (e *Engine) NextBatch(tx *store.Tx, peer string, limitBytes int, batch *wire.Batch) bool {
@@ -36,8 +34,10 @@ func (e *Engine) NextBatch(tx *store.Tx, peer string, limitBytes int, batch *wir
 			Ranges: batch.Ranges[:0], Pieces: batch.Pieces[:0],
 		}
 		size := 0
-		if !e.probe(t, batch) && !e.withholds(l, t.stream.Lane) {
-			size = e.fill(tx, l, t, limitBytes, batch)
+		if !t.probe(batch) && !e.withholds(l, t.stream.Lane) {
+			if size = e.Origin.fill(tx, l, t.candidates(tx, true), limitBytes, batch); len(batch.Ranges) == 0 {
+				size = e.relay.fill(tx, l, t.candidates(tx, false), limitBytes, batch)
+			}
 		}
 		if len(batch.Ranges) == 0 {
 			continue
@@ -53,20 +53,27 @@ func (e *Engine) NextBatch(tx *store.Tx, peer string, limitBytes int, batch *wir
 	return false
 }
 
-func (e *Engine) emptyRange(f *flow) wire.Range {
+func (f *flow) emptyRange() wire.Range {
 	return wire.Range{
-		To: f.to, Attempt: f.attempt, Previous: f.previous, PreviousDone: e.predecessor(f) == nil,
-		Floor: f.floor, From: f.cursor, Through: f.cursor,
+		To: f.to, Attempt: f.attempt, Previous: f.previous, PreviousDone: f.predecessor() == nil,
+		From: f.cursor, Through: f.cursor, Trust: wire.Trust{Own: f.signsFloor()},
 	}
+}
+
+// probeRange covers nothing. It asks for a receipt, and tells the neighbour the floor.
+func (f *flow) probeRange() wire.Range {
+	span := f.outbound(f.emptyRange())
+	f.toldFloor = span.Floor.Position
+	return span
 }
 
 // probe adds the probes that are due, and reports whether any is unanswered.
 // The whole track waits for them, so that its flows then start in step.
-func (e *Engine) probe(t *track, batch *wire.Batch) (unanswered bool) {
+func (t *track) probe(batch *wire.Batch) (unanswered bool) {
 	for _, f := range t.flows {
-		if f.state == mustProbe && len(batch.Ranges) < wire.MaxRanges {
+		if f.state == mustProbe && len(batch.Ranges) < maxBatchFlows {
 			f.state = probing
-			batch.Ranges = append(batch.Ranges, f.outbound(e.emptyRange(f)))
+			batch.Ranges = append(batch.Ranges, f.probeRange())
 		}
 		unanswered = unanswered || f.state == probing
 	}
@@ -90,32 +97,17 @@ func (c *candidate) advance(tx *store.Tx) {
 	}
 }
 
-// startsWith reports whether the candidate's head is a piece that has been read. The mark alone does not tell: a relay
-// may store one piece twice, and an origin that was turned back with its memory may give one mark to two pieces.
-func (c *candidate) startsWith(tx *store.Tx, piece store.Entry, data []byte) bool {
-	switch {
-	case c.head.Mark != piece.Mark || c.head.Body.Size() != piece.Body.Size():
-		return false
-	case c.isOwn() || c.head.Body == piece.Body:
-		return true
-	case tx.Slow(c.head.Body):
-		return false
-	}
-	stored, err := tx.Read(c.head.Body)
-	_, mine := cutVia(stored)
-	return err == nil && bytes.Equal(mine, data)
-}
-
-func (e *Engine) candidates(tx *store.Tx, t *track) []candidate {
+// candidates are the flows that may send now, among this site's own or among those that it relays.
+func (t *track) candidates(tx *store.Tx, own bool) []candidate {
 	var all []candidate
 	for _, f := range t.flows {
-		if f.state != sending || f.cursor >= f.top || f.inFlightBytes > 0 && f.inFlightBytes >= f.creditBytes {
+		if f.isOwn() != own || f.state != sending || f.cursor >= f.top || f.inFlightBytes > 0 && f.inFlightBytes >= f.creditBytes {
 			continue
 		}
-		if before := e.predecessor(f); before != nil && (before.state != sending || before.cursor-before.base.Position < f.previous.Position) {
+		if before := f.predecessor(); before != nil && (before.state != sending || before.cursor-before.base.Position < f.previous.Position) {
 			continue
 		}
-		c := candidate{flow: f, span: e.emptyRange(f), lastPiece: -1}
+		c := candidate{flow: f, span: f.emptyRange(), lastPiece: -1}
 		c.advance(tx)
 		all = append(all, c)
 	}
@@ -126,14 +118,14 @@ func (e *Engine) candidates(tx *store.Tx, t *track) []candidate {
 			return lead.more && c.more && c.head.Mark+wire.NewMark(stragglePieces, 0, false) < lead.head.Mark
 		})
 	}
-	return all[:min(len(all), wire.MaxRanges)]
+	return all[:min(len(all), maxBatchFlows)]
 }
 
 // fill merges the track's flows in the stream's own order, so a piece that several need is sent once.
-func (e *Engine) fill(tx *store.Tx, l *link, t *track, limitBytes int, batch *wire.Batch) (size int) {
-	all, now := e.candidates(tx, t), tx.Now()
-	var via []byte
-	for items := 0; size < limitBytes && len(batch.Pieces) < wire.MaxPieces && items+len(all) <= wire.MaxItems; {
+func (o *Origin) fill(tx *store.Tx, l *link, all []candidate, limitBytes int, batch *wire.Batch) (size int) {
+	now := tx.Now()
+	for items := 0; size < limitBytes && len(batch.Pieces) < wire.MaxPieces && items+len(all) <= wire.MaxItems &&
+		len(all)*(size/wire.SegmentBytes+2) <= wire.MaxRanges; {
 		var next *candidate
 		for i := range all {
 			if c := &all[i]; c.more && (next == nil || c.head.Mark < next.head.Mark) {
@@ -145,27 +137,21 @@ func (e *Engine) fill(tx *store.Tx, l *link, t *track, limitBytes int, batch *wi
 		}
 		head := next.head
 		data, err := tx.Read(head.Body)
-		if errors.Is(err, store.ErrDamaged) && e.spoil(tx, next.flow, head.Key) {
+		if errors.Is(err, store.ErrDamaged) {
+			next.spoil(head.Key)
 			err = nil
 		}
 		if err != nil {
 			next.more = false
 			continue
 		}
-		if !next.isOwn() {
-			var path []byte
-			if path, data = cutVia(data); len(batch.Pieces) > 0 && !bytes.Equal(path, via) {
-				break
-			}
-			via = path
-		}
 		batch.Pieces = append(batch.Pieces, wire.Piece{Mark: head.Mark, Age: now - head.Born, Data: data})
-		size += len(data) + pieceOverheadBytes
-		if head.Key%wire.Stride == 0 && batch.Lane != e.config.Uncounted {
+		size += len(data) + wire.PieceOverheadBytes
+		if head.Key%wire.Stride == 0 && batch.Lane != o.config.Uncounted {
 			l.sentMessages++
 		}
 		for i := range all {
-			if c := &all[i]; c.more && c.startsWith(tx, head, data) {
+			if c := &all[i]; c.more && c.head.Mark == head.Mark && c.head.Body.Size() == head.Body.Size() {
 				piece := len(batch.Pieces) - 1
 				if c.span.Add(c.head.Key-c.span.Through, uint64(piece-c.lastPiece)) {
 					size += runOverheadBytes
@@ -175,15 +161,14 @@ func (e *Engine) fill(tx *store.Tx, l *link, t *track, limitBytes int, batch *wi
 			}
 		}
 	}
-	if via != nil {
-		batch.Via = wire.ReadNames(varint.NewReader(via), wire.MaxVia)
-	}
 	for _, c := range all {
 		if c.span.Through > c.span.From {
+			if !c.isDirect() {
+				c.tellFloor(batch)
+				c.span.FromTag = c.tagAt(tx, c.span.From)
+			}
 			batch.Ranges = append(batch.Ranges, c.outbound(c.span))
-			c.cursor, c.offered = c.span.Through, max(c.offered, c.span.Through)
-			c.inFlight = append(c.inFlight, flight{c.cursor, c.bytes})
-			c.inFlightBytes += c.bytes
+			c.sent(c.span.Through, c.bytes)
 		}
 	}
 	return size
@@ -203,19 +188,4 @@ func (f *flow) mustLoad(tx *store.Tx, entry store.Entry) bool {
 		})
 	}
 	return true
-}
-
-// A relay stores each piece behind the list of relays that it has passed.
-func viaPrefix(via []string, site string) []byte {
-	if at := slices.Index(via, site); at >= 0 {
-		via = via[:at] // it came back while paths were changing
-	}
-	via = via[:min(len(via), wire.MaxVia-1)]
-	names := varint.AppendStrings(varint.AppendStrings(varint.Append(nil, uint64(len(via)+1)), via...), site)
-	return append(varint.Append(nil, uint64(len(names))), names...)
-}
-
-func cutVia(stored []byte) (via, data []byte) {
-	r := varint.NewReader(stored)
-	return r.Bytes(len(stored)), r.Rest()
 }

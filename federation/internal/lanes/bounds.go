@@ -63,7 +63,9 @@ func (f *flow) finished() bool { return f.floor.Position >= f.top }
 
 // makeRoomForEpoch reports whether a relay's outbox can take another flow.
 func (r *relay) makeRoomForEpoch(tx *store.Tx, box *outbox) bool {
-	finished := slices.DeleteFunc(slices.Clone(box.flows), func(f *flow) bool { return !f.finished() })
+	finished := slices.DeleteFunc(slices.Clone(box.flows), func(f *flow) bool {
+		return !f.finished() || slices.ContainsFunc(box.flows, func(next *flow) bool { return !next.finished() && next.needs(f) })
+	})
 	if len(box.flows)-len(finished) >= maxRelayedEpochs {
 		return false
 	}
@@ -79,7 +81,8 @@ func (r *relay) makeRoomForEpoch(tx *store.Tx, box *outbox) bool {
 func (in *inbox) notePartial(tx *store.Tx, here *epoch) {
 	in.partial = append(slices.DeleteFunc(in.partial, func(other *epoch) bool { return other == here }), here)
 	if len(in.partial) > maxPartialEpochs {
-		in.partial[0].dropParts(tx)
+		in.partial[0].rewind(tx)
+		in.partial[0].save(tx)
 		in.partial = slices.Delete(in.partial, 0, 1)
 	}
 }

@@ -25,7 +25,9 @@ func (w *world) records(at, prefix string) (count int) {
 func (w *world) force(from, to string, count int, batch func(i uint64) *wire.Batch) {
 	w.update(to, func(tx *store.Tx, e *Engine) {
 		for i := range uint64(count) {
-			if err := e.Receive(tx, from, batch(i+1)); err != nil {
+			arriving := w.decode(w.signed(from, to, batch(i+1)))
+			w.notary(to, from).VerifyBatch(arriving)
+			if err := e.Receive(tx, from, arriving); err != nil {
 				w.t.Error(err)
 			}
 		}
@@ -66,7 +68,7 @@ func TestInventedEpochsAreBounded(t *testing.T) {
 			equal(t, "pieces of unfinished messages", pieces, maxPartialEpochs)
 		})
 		w.force("a", "r", 2*maxRelayedEpochs, func(i uint64) *wire.Batch { return invented("a", "lane", i, "d", wire.Stride) })
-		equal(t, "relayed flows", w.records("r", flowPrefix), maxRelayedEpochs)
+		equal(t, "relayed flows", w.records("r", relayedPrefix), maxRelayedEpochs)
 	})
 }
 
@@ -101,9 +103,17 @@ func TestEdgeForgesNoOriginPathOrReceipt(t *testing.T) {
 func TestRelaySendsNothingInItsListenersOwnName(t *testing.T) {
 	inWorld(t, fourSites, nil, func(w *world) {
 		w.path("a", "r", "d")
-		w.force("r", "d", 1, func(uint64) *wire.Batch { return invented("d", "lane", 1, "d", wire.Stride) })
+		w.force("r", "d", 1, func(uint64) *wire.Batch {
+			batch := invented("d", "lane", 1, "d", wire.Stride)
+			w.signAs("d", batch)
+			return batch
+		})
 		equal(t, "epochs in its own name", w.records("d", epochPrefix), 0)
-		w.force("r", "d", 1, func(uint64) *wire.Batch { return invented("a", "lane", 1, "d", wire.Stride-1) })
+		w.force("r", "d", 1, func(uint64) *wire.Batch {
+			batch := invented("a", "lane", 1, "d", wire.Stride-1)
+			w.signAs("a", batch)
+			return batch
+		})
 		equal(t, "epochs in another's", w.records("d", epochPrefix), 1)
 	})
 }
@@ -113,39 +123,11 @@ func TestRelayPlantsNothingInItsListenersOwnEpoch(t *testing.T) {
 	inWorld(t, map[string]bool{"stolen": true, "r": true, "d": false}, nil, func(w *world) {
 		w.path("stolen", "r")
 		epoch := w.sites["r"].engine.config.Epoch
+		w.sites["stolen"].signer = w.sites["r"].signer // not even with its key
 		w.force("stolen", "r", 1, func(uint64) *wire.Batch { return invented("r", "lane", epoch, "d", 5*wire.Stride) })
 		w.publishMany(3, "r", "lane", "d")
 		w.path("r", "d")
 		w.settle()
 		w.wantDelivered("d", span(0, 3)...)
-	})
-}
-
-func TestRelaySpeaksForOthersOnlyWhileItIsOne(t *testing.T) {
-	inWorld(t, map[string]bool{"a": false, "stolen": true, "d": false}, nil, func(w *world) {
-		w.path("a", "stolen", "d")
-		misbehave := func(epoch uint64) {
-			w.publishMany(1, "a", "lane", "d")
-			w.sync()
-			for moved := true; moved; w.sync() {
-				moved = w.pull("a", "stolen") || w.push("a", "stolen") || w.pull("stolen", "a") || w.push("stolen", "a")
-			}
-			w.force("stolen", "d", 1, func(uint64) *wire.Batch { return invented("a", "lane", epoch, "d", wire.Stride) })
-			w.update("a", func(tx *store.Tx, e *Engine) {
-				stream := wire.Stream{Origin: "a", Lane: "lane", Epoch: e.config.Epoch}
-				e.Receipts(tx, "stolen", []wire.Receipt{{Stream: stream, To: "d", Acked: wire.Progress{Position: uint64(len(w.published)) * wire.Stride}}})
-			})
-		}
-		misbehave(100)
-		equal(t, "taken in another's name", w.intake("d", "a", "lane").Received, 1)
-		equal(t, "held after a forged receipt", w.holding("a", "a", "lane", "d").Messages, 0)
-
-		w.network.Relays = map[string]bool{"a": false, "stolen": false, "d": false}
-		for _, name := range w.names() {
-			w.update(name, func(tx *store.Tx, e *Engine) { e.SetNetwork(tx, w.network) })
-		}
-		misbehave(101)
-		equal(t, "taken once it is no relay", w.intake("d", "a", "lane").Received, 1)
-		equal(t, "held once it is no relay", w.holding("a", "a", "lane", "d").Messages, 1)
 	})
 }

@@ -19,18 +19,12 @@ const maxStandIns = 1 << 22
 
 var errDamagedAtOrigin = errors.New("the origin's copy of the message was damaged")
 
-// spoil notes that a piece cannot be read, and reports whether an empty one should go in its place.
-func (e *Engine) spoil(tx *store.Tx, f *flow, position uint64) bool {
-	end := messageEnd(position)
-	if !f.isOwn() {
-		e.relay.refetch(tx, f, max(end-wire.Stride, f.floor.Position))
-		return false
-	}
+// spoil notes that one of the origin's pieces cannot be read, so that an empty one goes in its place.
+func (f *flow) spoil(position uint64) {
 	if f.spoiled == nil {
 		f.spoiled = map[uint64]struct{}{}
 	}
-	f.spoiled[end] = struct{}{}
-	return true
+	f.spoiled[messageEnd(position)] = struct{}{}
 }
 
 // spoiledMessages counts those that the destination has yet to hear of.
@@ -39,16 +33,20 @@ func (f *flow) spoiledMessages() int64 {
 	return int64(len(f.spoiled))
 }
 
-// refetch forgets what a relay holds above a position, and asks its senders for that again.
+// refetch forgets the segments that reach above a position, and asks its senders for that again.
 func (r *relay) refetch(tx *store.Tx, f *flow, keep uint64) {
-	before := f.list.Bytes()
+	before := f.heldBytes()
+	keep = f.wholeSegments(tx, keep)
+	for entry, ok := tx.Next(f.segments, keep); ok; entry, ok = tx.Next(f.segments, entry.Key) {
+		tx.Remove(f.segments, entry.Key)
+	}
 	for entry, ok := tx.Next(f.list, keep); ok; entry, ok = tx.Next(f.list, entry.Key) {
 		if tx.Remove(f.list, entry.Key); entry.Key%wire.Stride != 0 {
 			f.leading--
 		}
 	}
-	r.heldBytes -= before - f.list.Bytes()
-	f.top, f.written = keep, keep
+	r.heldBytes -= before - f.heldBytes()
+	f.top, f.written = max(keep, f.floor.Position), max(keep, f.floor.Position)
 	f.save(tx)
 	for _, g := range f.inboundFlows {
 		if g.verdict == wire.Taking {
@@ -70,6 +68,13 @@ func (p *epoch) rewind(tx *store.Tx) {
 
 // adoptOrphans makes a record for each of this site's own lists that has lost its own. It precedes loading.
 func (e *Engine) adoptOrphans(tx *store.Tx) {
+	for _, prefix := range []string{relayedPrefix, segmentsPrefix} {
+		for _, name := range tx.Lists(prefix) {
+			if _, found := tx.Get(relayedPrefix + name[len(prefix):]); !found {
+				tx.Drop(tx.List(name))
+			}
+		}
+	}
 	for _, name := range tx.Lists(flowPrefix) {
 		if _, found := tx.Get(name); found {
 			continue
@@ -90,15 +95,16 @@ func (e *Engine) mend(tx *store.Tx) {
 		case f.isOwn():
 			f.fillHoles(tx)
 		default:
-			tx.Trim(f.list, f.floor.Position)
-			e.relay.refetch(tx, f, f.floor.Position) // it may have holes
+			e.relay.refetch(tx, f, 0) // it may have holes
 			f.leading = 0
 			f.save(tx)
 		}
 		for _, entry := range tx.Damaged(f.list) {
-			if !e.spoil(tx, f, entry.Key) {
+			if !f.isOwn() {
+				e.relay.refetch(tx, f, entry.Key-1)
 				break
 			}
+			f.spoil(entry.Key)
 		}
 	}
 	if !tx.Incomplete() {

@@ -134,7 +134,7 @@ func TestRelayIsNotFilledByMessagesThatNeverEnd(t *testing.T) {
 
 func (w *world) inject(from, to string, batch *wire.Batch) {
 	p := w.wires[[2]string{from, to}]
-	p.batches = append(p.batches, batch.Append(nil))
+	p.batches = append(p.batches, w.signed(from, to, batch))
 	w.push(from, to)
 }
 

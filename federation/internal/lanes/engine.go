@@ -7,6 +7,8 @@
 // everything from the destination's last known acknowledgement up to its own
 // top, with no hole. So any holder can serve any neighbour from any point, a
 // relay's copy is only a cache, and a new path needs no repair.
+//
+// A relay is not believed: see trust.go. Package notary checks signatures before the engine sees a frame.
 package lanes
 
 import (
@@ -15,6 +17,7 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/federation/internal/lanes/wire"
+	"github.com/ferrymq/ferry/federation/internal/signing"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 )
@@ -38,6 +41,7 @@ type Config struct {
 	RelayBytes int64  // how much to hold for other sites
 	Uncounted  string // a lane that SentMessages leaves out
 	Logger     *slog.Logger
+	Signer     *signing.Signer // only asked which keys count
 
 	Deliver func(tx *store.Tx, delivery Delivery) bool // false: no room, and Retry will be called
 	Release func(tx *store.Tx, delivery Delivery) bool // its destination is gone; false: it goes nowhere else
@@ -54,6 +58,9 @@ type Config struct {
 
 // SignalLane carries what brokers tell each other. No status or audit shows it.
 const SignalLane = "~signal"
+
+// RetainedLane carries copies of retained values.
+const RetainedLane = "~retained"
 
 // Rule is how one lane that starts here behaves.
 type Rule struct {
@@ -83,9 +90,11 @@ type Route struct {
 // Engine holds every lane that starts at, passes through or ends at one site. It owns the links, the routes, and
 // how far each flow has been sent. What is held, and why, belongs to the part that plays each role.
 type Engine struct {
-	Origin  *Origin
-	Inboxes *Inboxes
-	relay   *relay
+	Origin     *Origin
+	Inboxes    *Inboxes
+	Detours    *Detours
+	Unverified *Unverified
+	relay      *relay
 
 	config  *Config
 	network Network
@@ -104,7 +113,9 @@ type Engine struct {
 func New(tx *store.Tx, config Config) (*Engine, error) {
 	e := &Engine{config: &config, flows: map[flowKey]*flow{}, links: map[string]*link{}}
 	e.Origin = &Origin{engine: e, config: e.config, lanes: map[string]*lane{}, local: map[*outbox]struct{}{}}
-	e.Inboxes = &Inboxes{engine: e, config: e.config, byLane: map[laneKey]*inbox{}}
+	e.Inboxes = &Inboxes{engine: e, config: e.config, byLane: map[laneKey]*inbox{}, declined: map[laneKey]bool{}}
+	e.Detours = &Detours{engine: e, taken: map[string]detour{}, watches: map[string]watch{}}
+	e.Unverified = &Unverified{engine: e}
 	e.relay = &relay{engine: e, config: e.config, outboxes: map[outboxKey]*outbox{}, limitBytes: config.RelayBytes}
 	e.room.Wake = e.Retry
 	tx.OnEnd(e.Origin.releaseAfterSync)
@@ -137,6 +148,7 @@ func (e *Engine) SetNetwork(tx *store.Tx, network Network) {
 			delete(e.relay.outboxes, key)
 		}
 	}
+	e.Detours.prune(tx)
 	e.attachAll(tx)
 	e.Retry(tx)
 	e.config.Room(tx)
@@ -152,6 +164,7 @@ func (e *Engine) mayRelay(to string) bool { return e.network.Relays[e.config.Sit
 // SetRoutes says where each destination's traffic goes from now on.
 func (e *Engine) SetRoutes(tx *store.Tx, routes map[string]Route) {
 	e.routes = routes
+	e.Detours.prune(tx)
 	e.attachAll(tx)
 	if len(e.Origin.local) > 0 {
 		e.config.Wake()
@@ -163,11 +176,12 @@ func (e *Engine) Route(site string) Route {
 	if site == e.config.Site {
 		return Route{Live: true}
 	}
-	return e.routes[site]
+	return e.Detours.apply(site, e.routes[site])
 }
 
 // Retry says that a Deliver which failed may now succeed.
 func (e *Engine) Retry(*store.Tx) {
+	clear(e.Inboxes.declined)
 	for _, l := range e.links {
 		for g := range l.waiting {
 			g.verdict = wire.Resend

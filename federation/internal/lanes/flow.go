@@ -41,6 +41,16 @@ type flow struct {
 	leading  int64         // pieces in the list that do not end a message
 	released uint64        // messages below the floor that were taken back, not delivered
 
+	waitsSince, movedAt time.Duration // since when a whole message has awaited the floor, and when that last rose; or 0
+	askAgain            bool          // a floor has come whose signature may hold once the keys change
+
+	// These are used only at a relay.
+	segments       *store.List
+	floorSignature []byte
+	ownPast        bool // this site is its origin, so it can sign the floor itself
+	unsigned       bool // it was stored by a release that did not sign
+	originAsked    bool // see Unverified
+
 	// See fork.go. All but the first are used only at the origin.
 	storedAs    uint64            // the epoch that names its list and its record
 	base        wire.Progress     // its floor when it last forked, from which its epoch's positions count
@@ -124,9 +134,16 @@ func messageEnd(position uint64) uint64 {
 	return (position + wire.Stride - 1) / wire.Stride * wire.Stride
 }
 
-func (e *Engine) addFlow(tx *store.Tx, box *outbox, epoch uint64) *flow {
-	f := &flow{flowKey: flowKey{wire.Stream{Origin: box.origin, Lane: box.laneKey.lane, Epoch: epoch}, box.to}, box: box, storedAs: epoch}
-	f.list = tx.List(f.storeKey())
+func newFlow(box *outbox, epoch, storedAs uint64) *flow {
+	return &flow{flowKey: box.flowKey(epoch), box: box, storedAs: storedAs}
+}
+
+func (e *Engine) addFlow(tx *store.Tx, f *flow) *flow {
+	box := f.box
+	if f.list = tx.List(f.storeKey()); !f.isOwn() {
+		f.segments, f.ownPast = tx.List(f.segmentsKey()), f.Origin == e.config.Site
+		e.relay.heldBytes += f.heldBytes()
+	}
 	if n := len(box.flows); n > 0 {
 		f.serial = box.flows[n-1].serial + 1
 	}
@@ -136,31 +153,61 @@ func (e *Engine) addFlow(tx *store.Tx, box *outbox, epoch uint64) *flow {
 }
 
 func (e *Engine) removeFlow(tx *store.Tx, f *flow) {
+	e.forget(tx, f)
+	f.erase(tx)
+}
+
+// forget takes a flow out of service, and leaves its record and its pieces in the store.
+func (e *Engine) forget(tx *store.Tx, f *flow) {
 	if !f.isOwn() {
-		e.relay.heldBytes -= f.list.Bytes()
+		e.relay.heldBytes -= f.heldBytes()
+		tx.Drop(f.segments)
 	}
 	for _, g := range f.inboundFlows {
 		g.link.dismiss(g)
 	}
 	e.detach(f)
 	delete(e.flows, f.flowKey)
-	f.box.flows = slices.DeleteFunc(f.box.flows, func(other *flow) bool { return other == f })
+	f.inboundFlows, f.box.flows = nil, slices.DeleteFunc(f.box.flows, func(other *flow) bool { return other == f })
+}
+
+func (f *flow) erase(tx *store.Tx) {
 	tx.Delete(f.storeKey())
 	tx.Drop(f.list)
 }
 
-// predecessor is the flow that the destination must finish first, if this site still owes some of it.
-func (e *Engine) predecessor(f *flow) *flow {
-	if f.previous.Epoch == 0 || f.follows {
-		return nil
-	}
-	key := f.flowKey
-	key.Epoch = f.previous.Epoch
+// needs reports whether the destination may yet have to be shown the end of another flow before it takes this one.
+func (f *flow) needs(before *flow) bool {
 	// An origin may also relay a stale copy of an epoch that it has finished with; that is in another outbox.
-	if before := e.flows[key]; before != nil && before.box == f.box && before.floor.Position-before.base.Position < f.previous.Position {
+	return !f.follows && before != f && before.box == f.box && before.Epoch == f.previous.Epoch
+}
+
+// earlier is the flow that this one needs, if this site has it.
+func (f *flow) earlier() *flow {
+	if at := slices.IndexFunc(f.box.flows, f.needs); at >= 0 {
+		return f.box.flows[at]
+	}
+	return nil
+}
+
+// predecessor is the flow that the destination must finish first, if this site still owes some of it.
+func (f *flow) predecessor() *flow {
+	if before := f.earlier(); before != nil && before.floor.Position-before.base.Position < f.previous.Position {
 		return before
 	}
 	return nil
+}
+
+// trim lets go of the pieces up to a position.
+func (f *flow) trim(tx *store.Tx, through uint64) {
+	if f.leading > 0 {
+		for entry, ok := tx.Next(f.list, 0); ok && entry.Key <= through; entry, ok = tx.Next(f.list, entry.Key) {
+			if entry.Key%wire.Stride != 0 {
+				f.leading--
+			}
+		}
+	}
+	tx.Trim(f.list, through)
 }
 
 // acknowledge lets go of what the destination has. Acknowledgements only ever grow, so they may come by any path, late or twice.
@@ -176,16 +223,17 @@ func (e *Engine) acknowledge(tx *store.Tx, f *flow, acked wire.Progress) {
 		e.relay.restartFromFloor(tx, f) // nothing of the other history may follow what the destination has
 	}
 	maps.DeleteFunc(f.skippedTags, func(position, _ uint64) bool { return position <= acked.Position })
-	if f.leading > 0 {
-		for entry, ok := tx.Next(f.list, 0); ok && entry.Key <= acked.Position; entry, ok = tx.Next(f.list, entry.Key) {
-			if entry.Key%wire.Stride != 0 {
-				f.leading--
-			}
-		}
+	if f.isOwn() {
+		f.trim(tx, acked.Position)
+		acked.Missed, acked.Damaged = max(f.floor.Missed, acked.Missed), max(f.floor.Damaged, acked.Damaged)
+	} else {
+		before, through := f.heldBytes(), f.wholeSegments(tx, acked.Position)
+		f.trim(tx, through)
+		tx.Trim(f.segments, through)
+		e.relay.heldBytes -= before - f.heldBytes()
 	}
-	before := f.list.Bytes()
-	tx.Trim(f.list, acked.Position)
-	f.floor = wire.Progress{Position: acked.Position, Missed: max(f.floor.Missed, acked.Missed), Damaged: max(f.floor.Damaged, acked.Damaged), Tag: acked.Tag}
+	f.floor, f.movedAt, f.waitsSince = acked, tx.Now(), 0
+	f.noteWaiting(tx)
 	f.top, f.written = max(f.top, acked.Position), max(f.written, acked.Position)
 	f.save(tx)
 	f.heard(acked.Position)
@@ -199,7 +247,6 @@ func (e *Engine) acknowledge(tx *store.Tx, f *flow, acked wire.Progress) {
 		e.Origin.shrank(tx, f.box)
 		return
 	}
-	e.relay.heldBytes -= before - f.list.Bytes()
 	if e.relay.full && (!f.canShrink() || e.relay.room(f) >= min(windowBytes, e.relay.limitBytes/8)) {
 		e.relay.full = false
 		e.Retry(tx)

@@ -130,10 +130,7 @@ func (f *flow) ending() wire.Ending {
 // outbound converts a range from the list's positions to those of the flow's epoch, which count from its base.
 func (f *flow) outbound(c wire.Range) wire.Range {
 	c.From, c.Through = c.From-f.base.Position, c.Through-f.base.Position
-	c.Floor.Position -= f.base.Position
-	c.Floor.Missed -= f.base.Missed
-	c.Floor.Damaged -= f.base.Damaged
-	if f.link.peer == f.to || c.Floor.Position == 0 {
+	if c.Floor, c.FloorSignature = f.provenFloor(); f.isDirect() {
 		c.Floor.Tag = 0 // only a relay has a use for it
 	}
 	return c

@@ -13,7 +13,10 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/ferrymq/ferry/federation/internal/lanes/notary"
 	"github.com/ferrymq/ferry/federation/internal/lanes/wire"
+	"github.com/ferrymq/ferry/federation/internal/signing"
+	"github.com/ferrymq/ferry/federation/internal/signing/signingtest"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -26,25 +29,30 @@ type world struct {
 	sites      map[string]*site
 	wires      map[[2]string]*pipe // from, to
 	epochs     uint64
+	keys       signing.Keys
 	published  []*message
 }
 
 type site struct {
-	fanOut int // more entries that each delivery makes
-	name   string
-	disk   *memoryDisk
-	store  *store.Store
-	engine *Engine
-	routes map[string]Route
-	full   bool
-	life   int
-	awake  atomic.Bool
+	fanOut  int // more entries that each delivery makes
+	name    string
+	disk    *memoryDisk
+	store   *store.Store
+	engine  *Engine
+	signer  *signing.Signer
+	keyName string
+	lastAge time.Duration // of the last delivery
+	routes  map[string]Route
+	full    bool
+	life    int
+	awake   atomic.Bool
 }
 
 type pipe struct {
 	batches, receipts       [][]byte
 	wantBatch, wantReceipts atomic.Bool
 	pieces                  int
+	alter                   func(*wire.Batch) // on the way
 }
 
 type message struct {
@@ -61,7 +69,7 @@ func inWorld(t *testing.T, relays map[string]bool, rules map[string]Rule, test f
 	synctest.Test(t, func(t *testing.T) {
 		w := &world{
 			t: t, network: Network{Version: 1, Relays: relays, Rules: rules}, relayBytes: 1 << 30, batchBytes: 4 << 10,
-			sites: map[string]*site{}, wires: map[[2]string]*pipe{},
+			sites: map[string]*site{}, wires: map[[2]string]*pipe{}, keys: signingtest.Keys(slices.Collect(maps.Keys(relays))...),
 		}
 		defer func() {
 			for _, s := range w.sites {
@@ -69,7 +77,7 @@ func inWorld(t *testing.T, relays map[string]bool, rules map[string]Rule, test f
 			}
 		}()
 		for _, name := range slices.Sorted(maps.Keys(relays)) {
-			w.sites[name] = &site{name: name, routes: map[string]Route{}}
+			w.sites[name] = &site{name: name, keyName: name, routes: map[string]Route{}}
 			w.start(w.sites[name], &memoryDisk{})
 		}
 		test(w)
@@ -85,15 +93,20 @@ func (w *world) start(s *site, from *memoryDisk) {
 		w.t.Fatal(err)
 	}
 	w.epochs++
+	s.signer = signingtest.Signer(s.keyName)
+	s.signer.SetKeys(w.keys)
 	keep := func(tx *store.Tx, name string, payload []byte) {
 		list := tx.List(name)
 		tx.Append(list, store.Entry{Key: list.Last() + 1, Body: tx.Write(payload)})
 	}
 	s.store.Update(func(tx *store.Tx) {
 		s.engine, err = New(tx, Config{
-			Site: s.name, Epoch: w.epochs, RelayBytes: w.relayBytes, Logger: slog.New(slog.DiscardHandler),
+			Site: s.name, Signer: s.signer, Epoch: w.epochs, RelayBytes: w.relayBytes, Logger: slog.New(slog.DiscardHandler),
 			Deliver: func(tx *store.Tx, p Delivery) bool {
-				if !s.full {
+				if s.lastAge = tx.Now() - p.Born; p.Lane == UnverifiedLane {
+					inner, _ := Unwrap(p)
+					keep(tx, "unverified", inner.Payload)
+				} else if !s.full {
 					keep(tx, "delivered", p.Payload)
 					for range s.fanOut {
 						copies := tx.List("copies")
@@ -113,6 +126,7 @@ func (w *world) start(s *site, from *memoryDisk) {
 		if err == nil {
 			s.engine.SetNetwork(tx, w.network)
 			s.engine.SetRoutes(tx, maps.Clone(s.routes))
+			s.engine.KeysChanged(tx)
 		}
 	})
 	if err != nil {
@@ -216,15 +230,38 @@ func (w *world) pull(from, to string) (moved bool) {
 		var batch wire.Batch
 		if p.wantBatch.Swap(false) && e.NextBatch(tx, to, w.batchBytes, &batch) {
 			p.wantBatch.Store(true)
+			w.notary(from, to).SignBatch(&batch)
 			p.batches, p.pieces, moved = append(p.batches, batch.Append(nil)), p.pieces+len(batch.Pieces), true
 		}
 		if p.wantReceipts.Swap(false) {
 			if receipts := e.NextReceipts(to, nil); len(receipts) > 0 {
+				w.notary(from, to).SignReceipts(receipts)
 				p.receipts, moved = append(p.receipts, wire.AppendReceipts(nil, receipts)), true
 			}
 		}
 	})
 	return moved
+}
+
+func (w *world) notary(site, peer string) *notary.Notary {
+	return &notary.Notary{Signer: w.sites[site].signer, Site: site, Peer: peer, Clock: time.Now}
+}
+
+func (w *world) decode(frame []byte) *wire.Batch {
+	batch := new(wire.Batch)
+	if err := batch.Decode(frame); err != nil {
+		w.t.Fatal(err)
+	}
+	return batch
+}
+
+// signed is a batch as a site would send it if it were its own.
+func (w *world) signed(from, to string, batch *wire.Batch) []byte {
+	for i := range batch.Ranges {
+		batch.Ranges[i].Own = true
+	}
+	w.notary(from, to).SignBatch(batch)
+	return batch.Append(nil)
 }
 
 func shift(frames *[][]byte) (frame []byte) {
@@ -241,13 +278,16 @@ func (w *world) push(from, to string) (moved bool) {
 		return false
 	}
 	if frame := shift(&p.batches); frame != nil {
-		var batch wire.Batch
-		if err := batch.Decode(frame); err != nil {
-			w.t.Fatal(err)
+		batch := w.decode(frame)
+		if p.alter != nil {
+			p.alter(batch)
+			batch = w.decode(batch.Append(nil))
 		}
+		w.notary(to, from).VerifyBatch(batch)
+		w.notary(to, from).LimitWaits(batch)
 		err := ErrUnfinished
 		for errors.Is(err, ErrUnfinished) {
-			w.update(to, func(tx *store.Tx, e *Engine) { err = e.Receive(tx, from, &batch) })
+			w.update(to, func(tx *store.Tx, e *Engine) { err = e.Receive(tx, from, batch) })
 		}
 		equal(w.t, "refusal of a batch", err, nil)
 		moved = true
@@ -257,6 +297,7 @@ func (w *world) push(from, to string) (moved bool) {
 		if err != nil {
 			w.t.Fatal(err)
 		}
+		w.notary(to, from).VerifyReceipts(receipts)
 		w.update(to, func(tx *store.Tx, e *Engine) { e.Receipts(tx, from, receipts) })
 		moved = true
 	}

@@ -11,9 +11,10 @@ import (
 
 // Inboxes owns what has arrived at this site: its position in every stream, and the messages that have partly come.
 type Inboxes struct {
-	engine *Engine
-	config *Config
-	byLane map[laneKey]*inbox
+	engine   *Engine
+	config   *Config
+	byLane   map[laneKey]*inbox
+	declined map[laneKey]bool // for want of room, since the last Retry
 }
 
 // inbox is what this site has received on one lane of one origin.
@@ -58,7 +59,7 @@ func (d *Inboxes) inbox(key laneKey) *inbox {
 
 // arrive takes a range for this site. The messages and the new position share one record, whichever path they came by.
 // A piece at or below the stored position has been taken before, and passing over it is how repeats are dropped.
-func (d *Inboxes) arrive(tx *store.Tx, g *inboundFlow, batch *wire.Batch, span *wire.Range) (verdict wire.Verdict, finished bool) {
+func (d *Inboxes) arrive(tx *store.Tx, g *inboundFlow, batch *wire.Batch, span *wire.Range, direct bool) (verdict wire.Verdict, finished bool) {
 	in := d.inbox(laneKey{batch.Origin, batch.Lane})
 	if g.epoch == nil || g.epoch.forgotten {
 		g.epoch = in.ensure(tx, batch.Epoch)
@@ -67,10 +68,15 @@ func (d *Inboxes) arrive(tx *store.Tx, g *inboundFlow, batch *wire.Batch, span *
 	if span.From == span.Through && span.Floor.Position <= here.position {
 		return wire.Taking, true
 	}
-	if !here.started && len(batch.Via) > 0 && in.mayHaveForgotten(tx, span.Previous.Epoch) {
+	// Of a probe that has passed a relay, only the floor is signed.
+	floorOnly := !direct && span.From == span.Through
+	if floorOnly {
+		span.Previous, span.From, span.Through = wire.Ending{}, span.Floor.Position, span.Floor.Position
+	}
+	if !here.started && !direct && in.mayHaveForgotten(tx, span.Previous.Epoch) {
 		return wire.Wait, true // only its origin knows whether it is new
 	}
-	if !here.started && !d.begin(tx, in, here, span) {
+	if !here.started && !floorOnly && !d.begin(tx, in, here, span) {
 		return wire.Resend, true
 	}
 	if here.forgotten {
@@ -79,6 +85,10 @@ func (d *Inboxes) arrive(tx *store.Tx, g *inboundFlow, batch *wire.Batch, span *
 	defer here.save(tx)
 	d.jump(tx, here, span.Floor)
 	if span.From > here.position {
+		return wire.Resend, true
+	}
+	if span.From == here.position && span.FromTag != 0 && conflict(here.lastTag(tx), span.FromTag) {
+		here.rewind(tx)
 		return wire.Resend, true
 	}
 	now, start := tx.Now(), here.position
@@ -90,10 +100,11 @@ func (d *Inboxes) arrive(tx *store.Tx, g *inboundFlow, batch *wire.Batch, span *
 		if here.position > start && tx.Busy() {
 			return wire.Taking, false
 		}
-		if before := here.position; position > before && !d.takePiece(tx, here, position, batch, index, now) {
+		if before := here.position; position > before && !d.takePiece(tx, here, position, batch, index, now-span.Waited) {
 			if here.position < before {
 				return wire.Resend, true
 			}
+			d.declined[in.laneKey] = true
 			return wire.Wait, true
 		}
 	}
@@ -110,7 +121,7 @@ func (d *Inboxes) begin(tx *store.Tx, in *inbox, here *epoch, span *wire.Range) 
 	forked := slices.ContainsFunc(in.epochs, func(other *epoch) bool { return other.started && other.previous.Epoch == previous.Epoch })
 	if previous.Epoch != 0 {
 		before := in.find(previous.Epoch)
-		if !span.PreviousDone && (before == nil || before.position < previous.Position) {
+		if !span.PreviousDone && here.position == 0 && (before == nil || before.position < previous.Position) {
 			return false
 		}
 		before = in.ensure(tx, previous.Epoch)
@@ -157,9 +168,9 @@ func (p *epoch) moveTo(position, delivered uint64) {
 
 // takePiece stores a leading piece of a large message, or delivers the message that the piece completes.
 // It reports false if the piece cannot be taken now, so that the neighbour must send it again.
-func (d *Inboxes) takePiece(tx *store.Tx, here *epoch, position uint64, batch *wire.Batch, index int, now time.Duration) bool {
+func (d *Inboxes) takePiece(tx *store.Tx, here *epoch, position uint64, batch *wire.Batch, index int, agedAt time.Duration) bool {
 	piece := batch.Pieces[index]
-	delivery := Delivery{Origin: batch.Origin, Lane: batch.Lane, To: d.config.Site, Via: batch.Via, Payload: piece.Data, Born: now - piece.Age, Prepared: piece.Prepared}
+	delivery := Delivery{Origin: batch.Origin, Lane: batch.Lane, To: d.config.Site, Via: batch.Via, Payload: piece.Data, Born: agedAt - piece.Age, Prepared: piece.Prepared}
 	damaged := len(piece.Data) == 0
 	if !piece.Continues() && here.position%wire.Stride != 0 {
 		here.dropParts(tx) // the rest of that message was skipped
@@ -194,7 +205,7 @@ func (d *Inboxes) takePiece(tx *store.Tx, here *epoch, position uint64, batch *w
 		here.dropParts(tx)
 		here.moveTo(position, 1)
 		here.counts.received--
-		here.damaged, here.counts.damaged, here.damagedAt = here.damaged+1, here.counts.damaged+1, max(now, 1)
+		here.damaged, here.counts.damaged, here.damagedAt = here.damaged+1, here.counts.damaged+1, max(tx.Now(), 1)
 		return true
 	}
 	if !d.config.Deliver(tx, delivery) {

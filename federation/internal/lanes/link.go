@@ -26,6 +26,7 @@ type link struct {
 	owed         []*inboundFlow // whose receipts are due
 
 	inboundFlowBytes int
+	doubted          map[string]bool // by the site in whose name it came
 }
 
 // track is the flows of one stream that use one link. They share batches.
@@ -62,16 +63,17 @@ func (e *Engine) LinkUp(tx *store.Tx, peer string, wakeBatches, wakeReceipts fun
 	e.links[peer] = &link{
 		peer: peer, wakeBatches: wakeBatches, wakeReceipts: wakeReceipts,
 		tracks: map[wire.Stream]*track{}, inboundFlows: map[flowKey]*inboundFlow{}, waiting: map[*inboundFlow]struct{}{},
+		doubted: map[string]bool{},
 	}
 	for _, f := range e.flows {
-		if e.routes[f.to].Next == peer {
+		if e.Route(f.to).Next == peer {
 			e.attach(tx, f)
 		}
 	}
 }
 
 // LinkDown ends a session.
-func (e *Engine) LinkDown(_ *store.Tx, peer string) {
+func (e *Engine) LinkDown(tx *store.Tx, peer string) {
 	l := e.links[peer]
 	if l == nil {
 		return
@@ -88,6 +90,7 @@ func (e *Engine) LinkDown(_ *store.Tx, peer string) {
 			g.flow.inboundFlows = slices.DeleteFunc(g.flow.inboundFlows, func(other *inboundFlow) bool { return other == g })
 		}
 	}
+	e.Detours.prune(tx)
 }
 
 func (e *Engine) attachAll(tx *store.Tx) {
@@ -100,7 +103,7 @@ func (e *Engine) attachAll(tx *store.Tx) {
 func (e *Engine) attach(tx *store.Tx, f *flow) {
 	var wanted *link
 	if e.isMember(f.to) && !f.forking {
-		wanted = e.links[e.routes[f.to].Next]
+		wanted = e.links[e.Route(f.to).Next]
 	}
 	if f.link == wanted {
 		return
@@ -116,7 +119,7 @@ func (e *Engine) attach(tx *store.Tx, f *flow) {
 	}
 	f.track.flows = append(f.track.flows, f)
 	// The neighbour may hold some of a backlog already, so ask before sending it again.
-	if f.floor.Position < f.top {
+	if f.floor.Position < f.top || f.lacksProof() {
 		e.startAttempt(f, mustProbe, f.floor.Position)
 	} else {
 		e.startAttempt(f, sending, f.floor.Position)

@@ -27,7 +27,10 @@ func TestOddFramesHarmNoOtherLane(t *testing.T) {
 					if new(wire.Batch).Decode(batch.Append(nil)) == nil {
 						w.inject("s", "r", batch)
 					}
-					w.update("r", func(tx *store.Tx, e *Engine) { e.Receipts(tx, "d", []wire.Receipt{receipt}) })
+					receipts := []wire.Receipt{receipt}
+					w.notary("d", "r").SignReceipts(receipts)
+					w.notary("r", "d").VerifyReceipts(receipts)
+					w.update("r", func(tx *store.Tx, e *Engine) { e.Receipts(tx, "d", receipts) })
 					w.exchange("r", "d")
 				}
 				w.cut("r", "d")
@@ -45,8 +48,8 @@ func oddFrames(random *rand.Rand, attempt uint64) (*wire.Batch, wire.Receipt) {
 		messages := random.Uint64N(attempt/8 + 1)
 		return wire.Progress{Position: messages * wire.Stride, Missed: pick(0, messages)}
 	}
-	sites := []string{"r", "d", "a", "nowhere", Anywhere}
-	batch := &wire.Batch{Stream: wire.Stream{Origin: sites[random.IntN(3)], Lane: "odd", Epoch: pick(1, 2, 3)}, Priority: pick(0, 1, 1<<40)}
+	sites := []string{"r", "d", "s", "nowhere", Anywhere}
+	batch := &wire.Batch{Stream: wire.Stream{Origin: sites[pick(0, 1, 2, 2, 2)], Lane: "odd", Epoch: pick(1, 2, 3)}, Priority: pick(0, 1, 1<<40)}
 	for range 4 {
 		batch.Pieces = append(batch.Pieces, wire.Piece{Mark: pick(0, 1, 2, 3, 1<<64-1), Data: make([]byte, pick(0, 1, 100))})
 	}
@@ -65,7 +68,7 @@ func oddFrames(random *rand.Rand, attempt uint64) (*wire.Batch, wire.Receipt) {
 	}
 	return batch, wire.Receipt{
 		Stream: batch.Stream, To: "d", Attempt: random.Uint64N(attempt/4 + 1), Verdict: wire.Verdict(pick(0, 1, 2, 9)),
-		Held: pick(0, 1, progress().Position, 1<<62), Acked: progress(), CreditBytes: pick(0, 1<<64-1),
+		Held: pick(0, 1, progress().Position, 1<<62), Acked: progress(), CreditBytes: pick(0, 1<<64-1), Trust: wire.Trust{Own: true},
 	}
 }
 

@@ -159,7 +159,7 @@ func (o *Origin) currentFlow(tx *store.Tx, box *outbox) *flow {
 		}
 		previous = newest.ending()
 	}
-	f := o.engine.addFlow(tx, box, o.config.Epoch)
+	f := o.engine.addFlow(tx, newFlow(box, o.config.Epoch, o.config.Epoch))
 	f.previous, f.priority = previous, box.lane.rule.Priority
 	f.save(tx)
 	o.engine.attach(tx, f)

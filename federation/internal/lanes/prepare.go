@@ -8,10 +8,10 @@ import (
 
 // Arrivals lists the messages that a batch brings for a site in one piece, each with the place for its Delivery's Prepared.
 // It needs no lock, and so knows neither their Born nor whether Receive will deliver them.
-func Arrivals(site string, batch *wire.Batch) iter.Seq2[Delivery, *any] {
+func Arrivals(site, peer string, batch *wire.Batch) iter.Seq2[Delivery, *any] {
 	return func(yield func(Delivery, *any) bool) {
 		for i := range batch.Ranges {
-			if batch.Ranges[i].To != site {
+			if batch.Ranges[i].To != site || batch.Origin != peer && !batch.Ranges[i].Verified {
 				continue
 			}
 			for position, index := range batch.Ranges[i].Items {

@@ -46,6 +46,7 @@ func (e *Engine) Pump(tx *store.Tx, diskHasRoom bool) (next time.Duration) {
 	e.Origin.expire(tx)
 	if e.checkAt != 0 && e.checkAt <= now {
 		e.checkProgress(now)
+		e.Detours.check(now)
 	}
 	for box := range e.Origin.local {
 		switch {
@@ -68,7 +69,7 @@ func (e *Engine) Pump(tx *store.Tx, diskHasRoom bool) (next time.Duration) {
 			box.addRemovals(tx, removed)
 		}
 	}
-	return earliest(e.Origin.expiries.next(), e.checkAt)
+	return earliest(earliest(e.Origin.expiries.next(), e.checkAt), e.Detours.prune(tx))
 }
 
 // drain hands one step of an outbox's messages to take, until it declines one.

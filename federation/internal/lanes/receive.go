@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/ferrymq/ferry/federation/internal/lanes/wire"
+	"github.com/ferrymq/ferry/federation/internal/signing"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -21,12 +22,13 @@ func (k flowKey) inboundFlowBytes() int { return 384 + len(k.Origin) + len(k.Lan
 // present state when the link can take it, so receipts never pile up.
 type inboundFlow struct {
 	flowKey
-	link    *link  // nil once the session is over
-	flow    *flow  // if we relay it
-	epoch   *epoch // if it ends here
-	attempt uint64
-	verdict wire.Verdict
-	owed    bool
+	link      *link  // nil once the session is over
+	flow      *flow  // if we relay it
+	epoch     *epoch // if it ends here
+	attempt   uint64
+	verdict   wire.Verdict
+	owed      bool
+	toldFloor uint64 // in this attempt
 
 	// How the flow stood after the last range; if it ends here, the last that is on disk.
 	held, heldTag uint64
@@ -38,6 +40,12 @@ func (g *inboundFlow) changed() {
 		g.owed = true
 		l.owed = append(l.owed, g)
 		l.wakeReceipts()
+	}
+}
+
+func (g *inboundFlow) bind(f *flow) {
+	if g.flow == nil && f != nil {
+		g.flow, f.inboundFlows = f, append(f.inboundFlows, g)
 	}
 }
 
@@ -59,9 +67,7 @@ func (e *Engine) Receive(tx *store.Tx, peer string, batch *wire.Batch) error {
 	if l == nil {
 		return nil
 	}
-	if !e.network.Relays[peer] {
-		batch.Via = nil // only a relay can vouch for others
-	}
+	batch.Via = e.believedVia(peer, batch)
 	copies := relayCopies{batch: batch}
 	for i := range batch.Ranges {
 		span := &batch.Ranges[i]
@@ -77,25 +83,15 @@ func (e *Engine) Receive(tx *store.Tx, peer string, batch *wire.Batch) error {
 		if span.Attempt < g.attempt || span.Attempt == g.attempt && g.verdict != wire.Taking {
 			continue // sent before the neighbour heard our answer
 		}
-		g.attempt = span.Attempt
-		switch {
-		case g.verdict == wire.Wait:
-		case batch.Origin != peer && !e.network.Relays[peer]:
-			g.verdict = wire.Wait // until a topology lets it speak for others
-		case batch.Origin == e.config.Site && span.To == e.config.Site:
-			g.verdict = wire.Wait // what a site sends itself crosses no link, and its host does not check it
-		case g.epoch == nil && g.flow == nil && !e.admits(laneKey{batch.Origin, batch.Lane}):
-			g.verdict = wire.Wait
-		case span.To == e.config.Site:
+		if span.Attempt != g.attempt {
+			g.attempt, g.toldFloor = span.Attempt, 0
+		}
+		if g.verdict != wire.Wait {
 			var finished bool
-			if g.verdict, finished = e.Inboxes.arrive(tx, g, batch, span); !finished {
+			if g.verdict, finished = e.take(tx, g, &copies, span); !finished {
 				batch.Ranges = batch.Ranges[i:]
 				return ErrUnfinished
 			}
-		case e.mayRelay(span.To):
-			g.verdict = e.relay.take(tx, g, &copies, span)
-		default:
-			g.verdict = wire.Wait
 		}
 		if g.verdict == wire.Wait {
 			l.waiting[g] = struct{}{}
@@ -122,6 +118,43 @@ func (e *Engine) Receive(tx *store.Tx, peer string, batch *wire.Batch) error {
 	return nil
 }
 
+// take gives a range to the inboxes or the relay, as far as it can be believed.
+func (e *Engine) take(tx *store.Tx, g *inboundFlow, copies *relayCopies, span *wire.Range) (verdict wire.Verdict, finished bool) {
+	batch, peer, here := copies.batch, g.link.peer, span.To == e.config.Site
+	direct, empty := here && batch.Origin == peer, span.From == span.Through
+	if !direct && !span.FloorVerified {
+		span.Floor = wire.Progress{}
+	}
+	switch {
+	case !e.MayCarry(peer, batch.Origin, span.To):
+		return wire.Wait, true // until a topology allows it
+	case batch.Origin == e.config.Site && here:
+		return wire.Wait, true // what a site sends itself crosses no link, and its host does not check it
+	case direct:
+	case empty && span.Floor.Position == 0:
+		// Anybody can make up such a probe, so it leaves nothing behind.
+		if in := e.Inboxes.byLane[laneKey{batch.Origin, batch.Lane}]; !here {
+			g.bind(e.flows[g.flowKey])
+		} else if in != nil {
+			g.epoch = in.find(batch.Epoch)
+		}
+		return wire.Taking, true
+	case empty:
+	case !span.Verified || !e.config.Signer.Accepts(batch.Origin, signing.KeyID(span.Tree.Signature)):
+		e.doubt(g.link, batch.Origin)
+		return wire.Wait, true // its key may yet become known
+	default:
+		delete(g.link.doubted, batch.Origin)
+	}
+	switch {
+	case g.epoch == nil && g.flow == nil && !e.admits(laneKey{batch.Origin, batch.Lane}):
+		return wire.Wait, true
+	case here:
+		return e.Inboxes.arrive(tx, g, batch, span, direct)
+	}
+	return e.relay.take(tx, g, copies, span), true
+}
+
 // NextReceipts appends the receipts that a neighbour is owed, up to one frame of them.
 func (e *Engine) NextReceipts(peer string, receipts []wire.Receipt) []wire.Receipt {
 	l := e.links[peer]
@@ -134,11 +167,17 @@ func (e *Engine) NextReceipts(peer string, receipts []wire.Receipt) []wire.Recei
 		receipt := wire.Receipt{Stream: g.Stream, To: g.to, Attempt: g.attempt, Verdict: g.verdict, CreditBytes: windowBytes}
 		switch {
 		case g.epoch != nil:
-			receipt.Held, receipt.Acked = g.held, g.acked
+			receipt.Held, receipt.Acked, receipt.Own = g.held, g.acked, true
 		case g.flow != nil:
-			receipt.Held, receipt.Acked = g.flow.top, g.flow.floor
-			receipt.CreditBytes = uint64(min(max(e.relay.room(g.flow), 0), windowBytes))
+			receipt.Held, receipt.Own = g.flow.top-g.flow.base.Position, g.flow.signsFloor()
+			if receipt.Acked, receipt.Signature = g.flow.provenFloor(); !g.flow.isOwn() {
+				receipt.CreditBytes = uint64(min(max(e.relay.room(g.flow), 0), windowBytes))
+			}
 		}
+		if direct := g.epoch != nil && g.Origin == peer; !direct && receipt.Acked.Position <= g.toldFloor {
+			receipt.Acked, receipt.Signature = wire.Progress{}, nil // a signature is worth sending once
+		}
+		g.toldFloor = max(g.toldFloor, receipt.Acked.Position)
 		if receipt.Held == g.held {
 			receipt.HeldTag = g.heldTag
 		}

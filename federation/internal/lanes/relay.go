@@ -12,6 +12,9 @@ import (
 // destination, to pass their acknowledgements back to an origin that was away.
 const keptFinishedFlows = 8
 
+// maxProofBytes is more than the segments of the largest message take, beside its pieces.
+const maxProofBytes = 32 << 20
+
 // measurePause is how long a relay trusts its measure of the disk.
 const measurePause = time.Second
 
@@ -25,6 +28,7 @@ type relay struct {
 	limitBytes int64 // as of measuredAt
 	measuredAt time.Duration
 	full       bool // a sender has been told to wait
+	scratch    []byte
 }
 
 // relayCopies writes each piece of a batch at most once, whatever the number of destinations.
@@ -50,7 +54,7 @@ func (c *relayCopies) body(tx *store.Tx, site string, piece int) store.Body {
 // quarter of the relay's space, and when that is all taken each still gets a
 // little, so that absent sites cannot hold up those that are there.
 func (r *relay) room(f *flow) int64 {
-	total, held := r.limitBytes, f.list.Bytes()
+	total, held := r.limitBytes, f.heldBytes()
 	return max(min(total/4-held, total-r.heldBytes), min(total/8, firstWindowBytes)-held)
 }
 
@@ -68,79 +72,71 @@ func (r *relay) measureSpace(tx *store.Tx) {
 
 // canShrink reports whether the destination can acknowledge something with no more than the flow holds.
 // A message that was skipped part-way counts, though its last piece never comes.
-func (f *flow) canShrink() bool { return f.list.Len() > 0 && f.top-f.floor.Position >= wire.Stride }
+func (f *flow) canShrink() bool { return f.segments.Len() > 0 && f.top-f.floor.Position >= wire.Stride }
 
+// take stores a verified segment or floor.
 func (r *relay) take(tx *store.Tx, g *inboundFlow, copies *relayCopies, span *wire.Range) wire.Verdict {
-	batch := copies.batch
 	r.measureSpace(tx)
 	f := r.engine.flows[g.flowKey]
 	if f == nil {
-		if _, forked := tx.Get(g.storeKey()); forked || g.Origin == r.config.Site && g.Epoch == r.config.Epoch {
-			return wire.Wait // this site's own flow has that name in the store, or may yet need it
+		if _, forked := tx.Get(g.storeKey()); g.Origin == r.config.Site && (forked || g.Epoch == r.config.Epoch) {
+			return wire.Wait // this site's own flow has had that name, or may yet need it
 		}
-		if f = r.start(tx, g.flowKey, span.Previous); f == nil {
+		if f = r.start(tx, g.flowKey); f == nil {
 			r.full = true
 			return wire.Wait
 		}
 	}
-	if g.flow == nil {
-		g.flow, f.inboundFlows = f, append(f.inboundFlows, g)
-	}
-	if f.isOwn() {
+	if g.bind(f); f.isOwn() {
 		return wire.Taking // our own, sent back while paths change: we have all of it
 	}
-	f.priority = topology.Priority(batch.Priority)
-	r.engine.acknowledge(tx, f, span.Floor)
-
-	if span.PreviousDone && !f.follows {
-		f.follows = true
-		f.save(tx)
-		f.schedule()
-	}
-	if span.From == span.Through {
+	if r.raiseFloor(tx, f, span.Floor, span.FloorSignature); span.From == span.Through {
 		return wire.Taking
 	}
-	key := f.flowKey
-	key.Epoch = f.previous.Epoch
-	before := r.engine.flows[key]
-	if !f.follows && before != nil && before.isOwn() {
-		return wire.Wait // sent by us before we were restored from a copy; it must find another way
+	if verdict := r.judge(tx, f, copies.batch, span); verdict != wire.Taking || span.Through <= f.top {
+		return verdict
 	}
-	if span.From > f.top || !f.follows && (before == nil || before.top < f.previous.Position) {
+	if priority := topology.Priority(copies.batch.Priority); f.top == 0 || priority != f.priority {
+		if f.priority = priority; f.top == 0 {
+			f.previous, f.follows = span.Previous, span.PreviousDone
+		}
+		f.save(tx)
+	}
+	r.keep(tx, f, copies, span)
+	r.engine.grew(tx, f)
+	return wire.Taking
+}
+
+// judge says whether a segment follows on from what a flow holds, and has room.
+func (r *relay) judge(tx *store.Tx, f *flow, batch *wire.Batch, span *wire.Range) wire.Verdict {
+	if f.top == 0 && !span.PreviousDone {
+		switch before := r.engine.flows[f.box.flowKey(span.Previous.Epoch)]; {
+		case before != nil && before.isOwn():
+			return wire.Wait // sent by us before we were restored from a copy; it must find another way
+		case before == nil || before.top < span.Previous.Position:
+			return wire.Resend
+		}
+	}
+	if span.From > f.top {
 		return wire.Resend
 	}
 	// The destination acknowledges only whole messages, so one must always fit.
-	if r.room(f) <= 0 && f.canShrink() {
+	if r.room(f) <= 0 && (f.canShrink() || f.segments.Bytes() > maxProofBytes) {
 		r.full = true
 		return wire.Wait
 	}
-
-	now, heldBytes, leading := tx.Now(), f.list.Bytes(), f.leading
-	verdict, through := wire.Taking, span.Through
+	if span.From == f.top && conflict(f.tagAt(tx, f.top), span.FromTag) {
+		return r.refuseFork(tx, f)
+	}
 	for position, index := range span.Items {
-		piece := batch.Pieces[index]
-		if position == f.top && conflict(f.tagAt(tx, position), piece.Tag()) {
+		if position == f.top && conflict(f.tagAt(tx, position), batch.Pieces[index].Tag()) {
 			return r.refuseFork(tx, f)
 		}
-		if position > f.top {
-			if !r.engine.mayBegin(tx, position, piece, false) {
-				verdict, through = wire.Wait, f.list.Last()
-				break
-			}
-			tx.Append(f.list, store.Entry{Key: position, Mark: piece.Mark, Born: now - piece.Age, Body: copies.body(tx, r.config.Site, index)})
-			if position%wire.Stride != 0 {
-				f.leading++
-			}
+		if position > f.top && !r.engine.mayBegin(tx, position, batch.Pieces[index], false) {
+			return wire.Wait
 		}
 	}
-	r.heldBytes += f.list.Bytes() - heldBytes
-	f.raiseTop(tx, through)
-	f.written = f.top
-	if f.leading != leading || f.top > f.list.Last() {
-		f.save(tx)
-	}
-	r.engine.grew(tx, f)
-	return verdict
+	return wire.Taking
 }
 
 // refuseFork answers a sender whose history is not the one that this relay holds. The destination's
@@ -171,13 +167,12 @@ func (r *relay) outbox(key outboxKey) *outbox {
 	return box
 }
 
-func (r *relay) start(tx *store.Tx, key flowKey, previous wire.Ending) *flow {
+func (r *relay) start(tx *store.Tx, key flowKey) *flow {
 	box := r.outbox(outboxKey{laneKey{key.Origin, key.Lane}, key.to})
 	if !r.makeRoomForEpoch(tx, box) {
 		return nil
 	}
-	f := r.engine.addFlow(tx, box, key.Epoch)
-	f.previous = previous
+	f := r.engine.addFlow(tx, newFlow(box, key.Epoch, NewEpoch())) // the store may still have an unverified copy of it
 	f.save(tx)
 	r.engine.attach(tx, f)
 	return f

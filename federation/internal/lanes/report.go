@@ -43,6 +43,9 @@ func (e *Engine) Holdings(tx *store.Tx) []Holding {
 			all = append(all, box.holding(tx))
 		}
 	}
+	for _, f := range e.Unverified.copies {
+		all = append(all, (&outbox{outboxKey: f.box.outboxKey, flows: []*flow{f}}).holding(tx))
+	}
 	return all
 }
 

@@ -31,11 +31,12 @@ const (
 
 // sender is how far a flow has been sent on its link.
 type sender struct {
-	link    *link
-	track   *track
-	state   sendState
-	attempt uint64 // tells the answers to this try from those to earlier ones
-	cursor  uint64
+	link      *link
+	track     *track
+	state     sendState
+	attempt   uint64 // tells the answers to this try from those to earlier ones
+	cursor    uint64
+	toldFloor uint64 // the neighbour knows of it, in this attempt
 
 	creditBytes   uint64
 	inFlight      []flight
@@ -50,16 +51,30 @@ type flight struct{ through, bytes uint64 }
 func (e *Engine) startAttempt(f *flow, state sendState, from uint64) {
 	e.attempts++
 	f.state, f.attempt, f.cursor = state, e.attempts, max(from, f.floor.Position)
-	f.creditBytes, f.inFlight, f.inFlightBytes = firstWindowBytes, f.inFlight[:0], 0
+	f.creditBytes, f.inFlight, f.inFlightBytes, f.toldFloor = firstWindowBytes, f.inFlight[:0], 0, 0
 }
 
 // grew says that a flow may have more to send.
 func (e *Engine) grew(tx *store.Tx, f *flow) {
+	f.noteWaiting(tx)
 	if f.link != nil && f.floor.Position < f.top && e.checkAt == 0 {
 		e.checkAt = tx.Now() + firstTimeout
 		e.config.Wake()
 	}
 	f.schedule()
+}
+
+func (f *flow) noteWaiting(tx *store.Tx) {
+	if f.waitsSince == 0 && f.floor.Position+wire.Stride <= f.top {
+		f.waitsSince = max(tx.Now(), 1)
+	}
+}
+
+// sent notes that a range has gone into a batch.
+func (f *flow) sent(through, bytes uint64) {
+	f.cursor, f.offered = through, max(f.offered, through)
+	f.inFlight = append(f.inFlight, flight{through, bytes})
+	f.inFlightBytes += bytes
 }
 
 func (f *flow) schedule() {
@@ -99,14 +114,32 @@ func (e *Engine) Receipts(tx *store.Tx, peer string, receipts []wire.Receipt) {
 		if f == nil || receipt.To != peer && !e.network.Relays[peer] {
 			continue
 		}
+		onLink := f.link != nil && f.link.peer == peer
+		switch {
+		case receipt.Acked.Position == 0:
+		case !receipt.FloorVerified && (receipt.To != peer || !f.signsFloor()):
+			receipt.Acked, f.askAgain = wire.Progress{}, true
+			e.doubt(e.links[peer], f.to)
+		case onLink:
+			f.toldFloor = max(f.toldFloor, receipt.Acked.Position)
+			delete(f.link.doubted, f.to)
+		}
 		if receipt = f.inbound(receipt); f.isOwn() && e.isForked(tx, f, receipt.Acked) {
 			e.Origin.fork(tx, f)
 			continue
 		}
-		if f.link != nil && f.link.peer == peer && receipt.Attempt == f.attempt {
+		answers := onLink && receipt.Attempt == f.attempt
+		if answers {
 			e.follow(tx, f, receipt)
 		}
-		e.acknowledge(tx, f, receipt.Acked)
+		if f.isOwn() {
+			e.acknowledge(tx, f, receipt.Acked)
+			continue
+		}
+		e.relay.raiseFloor(tx, f, receipt.Acked, receipt.Signature)
+		if answers && f.lacksProof() && receipt.Held < f.floor.Position {
+			e.relay.distrust(tx, f) // the next site has not got that far
+		}
 	}
 }
 
@@ -117,7 +150,7 @@ func (e *Engine) follow(tx *store.Tx, f *flow, receipt wire.Receipt) {
 		f.state = waiting
 	case wire.Resend:
 		e.startAttempt(f, sending, f.resumeAt(tx, receipt))
-		if before := e.predecessor(f); before != nil && before.state == sending {
+		if before := f.earlier(); before != nil && before.state == sending {
 			e.startAttempt(before, mustProbe, before.floor.Position) // that may be what the neighbour lacks
 		}
 	default:

@@ -3,7 +3,7 @@
 //
 // The Router owns the pending calls, the handlers, and what each metered link may spend on routine
 // calls. The mesh hands it the messages that arrive; the monitor and the node make calls.
-// Only a relay may speak for another site, and the requests being handled are bounded in count and size.
+// A call that passes a relay is signed at both ends (see signed.go), and the requests being handled are bounded in count and size.
 package rpc
 
 import (
@@ -14,6 +14,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ferrymq/ferry/federation/internal/signing"
 	"github.com/ferrymq/ferry/federation/internal/transport"
 	"github.com/ferrymq/ferry/federation/internal/transport/pace"
 )
@@ -44,6 +45,8 @@ type Request struct {
 	Body      []byte
 	// Routine marks one that nobody typed. It crosses metered links only within their budget.
 	Routine bool
+	// Path lists the sites to pass, ending with To. If it is empty, the request takes the live path.
+	Path []string
 }
 
 // Reply is what a handler returned.
@@ -68,6 +71,8 @@ type Config struct {
 	IsRelay func(site string) bool
 	// LinkTo gives the link to a neighbour, and Toward the first link of the live path to a site. Both give nil if there is none.
 	LinkTo, Toward func(site string) Link
+	// Signer must be set before a call passes a relay.
+	Signer *signing.Signer
 	// Running counts the handlers' goroutines.
 	Running *sync.WaitGroup
 }
@@ -82,11 +87,12 @@ type Router struct {
 	pending                 map[uint64]*Pending
 	budgets                 map[string]*pace.Budget // by neighbour
 	handling, handlingBytes int
+	challenges              challenges
 }
 
 // NewRouter returns a router whose calls and handlers end with ctx.
 func NewRouter(ctx context.Context, config Config) *Router {
-	return &Router{Config: config, ctx: ctx, handlers: map[string]Handler{}, pending: map[uint64]*Pending{}, budgets: map[string]*pace.Budget{}}
+	return &Router{Config: config, ctx: ctx, challenges: newChallenges(), handlers: map[string]Handler{}, pending: map[uint64]*Pending{}, budgets: map[string]*pace.Budget{}}
 }
 
 // Handle sets the handler of a topic.
@@ -98,18 +104,31 @@ func (r *Router) Handle(topic string, handler Handler) {
 
 // Pending is a call on its way. Wait must be called once.
 type Pending struct {
-	router *Router
-	id     uint64
-	reply  chan message
+	router  *Router
+	request message
+	reply   chan message
+
+	// These belong to the router's mutex.
+	relayed   bool
+	link      Link   // by which it leaves
+	signature []byte // of a relayed request, once its challenge has come
 }
 
 // Send starts a call along the live path to its site.
 func (r *Router) Send(q Request) *Pending {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	p := &Pending{router: r, id: transport.Random(), reply: make(chan message, 1)}
-	r.pending[p.id] = p
-	r.forwardLocked(message{kind: kindRequest, id: p.id, routine: q.Routine, topic: q.Topic, to: q.To, body: q.Body})
+	request := message{kind: kindRequest, id: transport.Random(), routine: q.Routine, topic: q.Topic, to: q.To, route: q.Path, body: q.Body}
+	p := &Pending{router: r, request: request, reply: make(chan message, 1), link: r.nextLink(request)}
+	r.pending[request.id] = p
+	if len(q.Body) > MaxBodyBytes {
+		r.declineLocked(request, "the question is over the limit of %d bytes", MaxBodyBytes)
+		return p
+	}
+	if p.relayed = p.link != nil && p.link.Peer() != q.To; p.relayed {
+		request.topic, request.body = challengeTopic, nil
+	}
+	r.forwardLocked(request, p.link)
 	return p
 }
 
@@ -119,7 +138,7 @@ func (p *Pending) Wait(ctx context.Context) (Reply, error) {
 	defer func() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		delete(r.pending, p.id)
+		delete(r.pending, p.request.id)
 	}()
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
@@ -155,8 +174,11 @@ func (r *Router) Receive(link Link, data []byte) error {
 			r.budgetLocked(from).Spend(len(data) - usualReplyBytes)
 		}
 		if last == r.Self && (from == msg.to || r.IsRelay(from)) {
-			msg.path = msg.path[:len(msg.path)-1]
-			r.returnLocked(msg)
+			if msg.path = msg.path[:len(msg.path)-1]; len(msg.path) > 0 {
+				r.returnLocked(msg)
+			} else {
+				r.answeredLocked(from, msg)
+			}
 		}
 		return nil
 	}
@@ -167,28 +189,50 @@ func (r *Router) Receive(link Link, data []byte) error {
 	case !r.IsRelay(r.Self):
 		r.declineLocked(msg, "%s is no relay", r.Self)
 	default:
-		r.forwardLocked(msg)
+		r.forwardLocked(msg, r.nextLink(msg))
 	}
 	return nil
 }
 
-// forwardLocked moves a request one hop.
-func (r *Router) forwardLocked(msg message) {
-	link := r.Toward(msg.to)
+// answeredLocked takes a reply to one of this site's own calls.
+func (r *Router) answeredLocked(from string, msg message) {
+	p := r.pending[msg.id]
 	switch {
-	case len(msg.body) > MaxBodyBytes:
-		r.declineLocked(msg, "the question is over the limit of %d bytes", MaxBodyBytes)
+	case p == nil || !p.relayed && from != p.request.to:
+	case !p.relayed || msg.kind == kindOverBudget:
+		r.returnLocked(msg)
+	case msg.kind != kindReply:
+		r.returnLocked(msg.reply(kindFailure, append([]byte("not verified: "), msg.body...)))
+	case p.signature != nil:
+		r.returnLocked(r.openReply(p, msg))
+	case len(msg.body) == challengeBytes:
+		request := p.request
+		p.signature, request.prepaid = r.signRequest(&request, msg.body), true
+		r.forwardLocked(request, p.link)
+	}
+}
+
+func (r *Router) nextLink(msg message) Link {
+	if len(msg.route) > 0 {
+		return r.LinkTo(msg.route[0])
+	}
+	return r.Toward(msg.to)
+}
+
+// forwardLocked moves a request one hop.
+func (r *Router) forwardLocked(msg message, link Link) {
+	switch {
 	case link == nil:
 		r.declineLocked(msg, "no working path leads there from %s", r.Self)
 	case len(msg.path) == maxHops:
 		r.declineLocked(msg, "it is more than %d links away", maxHops)
 	case slices.Contains(msg.path, link.Peer()):
 		r.declineLocked(msg, "the path is changing at %s", r.Self)
-	case msg.routine && link.Metered() && !r.affordsLocked(link, len(msg.body)):
+	case msg.routine && link.Metered() && !r.affordsLocked(link, msg):
 		r.returnLocked(msg.reply(kindOverBudget, nil))
 	default:
 		onward := msg
-		onward.path = append(slices.Clone(msg.path), r.Self)
+		onward.path, onward.route = append(slices.Clone(msg.path), r.Self), msg.route[min(1, len(msg.route)):]
 		if !post(link, onward) {
 			r.declineLocked(msg, "too many questions wait at %s", r.Self)
 		}
@@ -212,13 +256,29 @@ func (r *Router) returnLocked(msg message) {
 }
 
 func (r *Router) handleLocked(msg message) {
+	if msg.topic == challengeTopic {
+		r.returnLocked(msg.reply(kindReply, r.challenges.give(msg.path[0])))
+		return
+	}
+	finish := msg.reply
+	if len(msg.path) > 1 {
+		signature, refusal := r.openRequestLocked(&msg)
+		if refusal != "" {
+			r.declineLocked(msg, "%s", refusal)
+			return
+		}
+		finish = func(kind uint64, body []byte) message { return r.signReply(msg.reply(kind, body), signature) }
+	}
+	fail := func(format string, args ...any) message {
+		return finish(kindFailure, fmt.Appendf(nil, format, args...))
+	}
 	handler := r.handlers[msg.topic]
 	switch {
 	case handler == nil:
-		r.declineLocked(msg, "%s does not know the question: it is starting, or runs an older Ferry", r.Self)
+		r.returnLocked(fail("%s does not know the question: it is starting, or runs an older Ferry", r.Self))
 		return
 	case r.handling == maxHandling || r.handlingBytes+len(msg.body) > maxHandlingBytes:
-		r.declineLocked(msg, "%s is busy with other questions", r.Self)
+		r.returnLocked(fail("%s is busy with other questions", r.Self))
 		return
 	}
 	r.handling++
@@ -226,19 +286,20 @@ func (r *Router) handleLocked(msg message) {
 	r.Running.Go(func() {
 		ctx, cancel := context.WithTimeout(r.ctx, Timeout)
 		defer cancel()
-		body, err := handler(ctx, msg.path[0], msg.body)
+		var reply message
+		switch body, err := handler(ctx, msg.path[0], msg.body); {
+		case err != nil:
+			reply = fail("%.*s", maxReasonBytes, err.Error())
+		case len(body) > MaxBodyBytes:
+			reply = fail("the answer is over the limit of %d bytes", MaxBodyBytes)
+		default:
+			reply = finish(kindReply, body)
+		}
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.handling--
 		r.handlingBytes -= len(msg.body)
-		switch {
-		case err != nil:
-			r.declineLocked(msg, "%.*s", maxReasonBytes, err.Error())
-		case len(body) > MaxBodyBytes:
-			r.declineLocked(msg, "the answer is over the limit of %d bytes", MaxBodyBytes)
-		default:
-			r.returnLocked(msg.reply(kindReply, body))
-		}
+		r.returnLocked(reply)
 	})
 }
 
@@ -250,12 +311,12 @@ func (r *Router) budgetLocked(peer string) *pace.Budget {
 }
 
 // affordsLocked pays for a routine request and its likely reply, unless the budget of this metered link is spent.
-func (r *Router) affordsLocked(link Link, requestBytes int) bool {
+func (r *Router) affordsLocked(link Link, request message) bool {
 	budget := r.budgetLocked(link.Peer())
-	if budget.Wait(link.CarriedBytes()) > 0 {
+	if budget.Wait(link.CarriedBytes()) > 0 && !request.prepaid {
 		return false
 	}
-	budget.Spend(requestBytes + pace.DeliveryBytes + usualReplyBytes)
+	budget.Spend(len(request.body) + pace.DeliveryBytes + usualReplyBytes)
 	return true
 }
 

@@ -23,7 +23,7 @@ type hop struct {
 
 func (d *Tracer) carry(tx *store.Tx, t *Trace, p Probe) {
 	report := Report{ID: p.ID, Site: d.Site, Lane: p.Lane, To: p.To}
-	p.Trace, p.ID, p.Depth, p.Only = t.id, newID(), p.Depth+1, t.only
+	p.ID, p.Depth = newID(), p.Depth+1
 	size := len(encode(p))
 	switch {
 	case p.Depth > maxDepth || p.Depth < 0:
@@ -74,7 +74,7 @@ func (t *Trace) release(h *hop) {
 }
 
 // NextProbe gives a probe whose turn on a link has come, or nil. It must be written after every batch that was taken before it.
-func (d *Tracer) NextProbe(tx *store.Tx, peer string) (encoded []byte, priority uint64) {
+func (d *Tracer) NextProbe(tx *store.Tx, peer string) (probe *Probe, priority uint64) {
 	for _, t := range d.traces {
 		for _, h := range t.carried {
 			if d.Engine.Route(h.place.To).Next != peer {
@@ -92,7 +92,7 @@ func (d *Tracer) NextProbe(tx *store.Tx, peer string) (encoded []byte, priority 
 			r := &h.report
 			r.Next, r.Obstacle, r.Ahead, r.Held, r.Children = peer, "", 0, tx.Now()-h.cameAt, []uint64{h.probe.ID}
 			d.note(tx, t, *r)
-			return encode(h.probe), state.Priority
+			return new(h.probe), state.Priority
 		}
 	}
 	return nil, 0

@@ -1,15 +1,18 @@
 package trace
 
 import (
+	"cmp"
 	"time"
 
-	"github.com/ferrymq/ferry/federation/internal/lanes/wire"
 	"github.com/ferrymq/ferry/store"
 )
 
 // note keeps a hop's latest report, and passes it upstream.
 func (d *Tracer) note(tx *store.Tx, t *Trace, report Report) {
-	report.Trace = t.id
+	if report.Trace, report.root = t.id, t.rootSite; report.Site == d.Site {
+		t.revision++
+		report.Revision = t.revision
+	}
 	growth, known := len(encode(report)), t.reports[report.ID]
 	if known != nil {
 		growth -= len(encode(known.Report)) + hopBytes
@@ -42,41 +45,38 @@ func (d *Tracer) LinkUp(peer string) {
 	}
 }
 
-// AppendReports appends a frame for each report that a neighbour is owed.
-func (d *Tracer) AppendReports(tx *store.Tx, peer string, frames []byte) []byte {
+// NextReports gives the reports that a neighbour is owed.
+func (d *Tracer) NextReports(tx *store.Tx, peer string) (reports []Report) {
 	for _, t := range d.traces {
 		if t.upstream != peer {
 			continue
 		}
 		for _, id := range t.due {
 			t.reports[id].due = false
-			if encoded := encode(t.reports[id].asOf(tx.Now())); len(encoded) <= maxWordBytes {
-				frames = wire.AppendFrame(frames, wire.KindHop, encoded)
-			}
+			reports = append(reports, t.reports[id].asOf(tx.Now()))
 		}
 		t.due = nil
 	}
-	return frames
+	return reports
 }
 
-// Hear takes in a report from further on.
-func (d *Tracer) Hear(tx *store.Tx, encoded []byte) error {
-	var report Report
-	if err := decode(encoded, &report); err != nil {
-		return err
+// Hear takes in a report from further on. Only the site that first reported on a hop may say more of it.
+func (d *Tracer) Hear(tx *store.Tx, report Report) {
+	t := d.find(report.Trace)
+	if t == nil || !report.verified || report.Site == d.Site {
+		return
 	}
-	if t := d.find(report.Trace); t != nil && report.Site != d.Site {
+	if known := t.reports[report.ID]; known == nil || known.Site == report.Site && known.Revision <= report.Revision {
 		d.confirm(tx, t, report.ID)
 		d.note(tx, t, report)
 	}
-	return nil
 }
 
 // asOf counts a probe as waiting until word comes that it is not.
 func (h *heard) asOf(now time.Duration) Report {
 	report := h.Report
 	if report.Obstacle != "" {
-		report.Held += now - h.at
+		report.Since += now - h.at
 	}
 	return report
 }
@@ -84,19 +84,35 @@ func (h *heard) asOf(now time.Duration) Report {
 // Walk visits each known hop after its parent, whose number (from 1) it gives. It reports whether nothing more is to come.
 func (t *Trace) Walk(now time.Duration, visit func(parent int, report Report, confirmed bool)) (complete bool) {
 	seen := map[uint64]bool{}
-	var walk func(id uint64, parent int) bool
-	walk = func(id uint64, parent int) bool {
+	// site made the parent's report, and launch is the first hop on the lane that leads here. Only a lane's origin
+	// can say that a probe was put on it, and only its destination what became of that probe.
+	var walk func(id uint64, parent int, site string, launch *heard) bool
+	walk = func(id uint64, parent int, site string, launch *heard) bool {
 		known := t.reports[id]
 		if known == nil || seen[id] {
 			return false
 		}
+		switch {
+		case known.Finding == nil && launch == nil && known.Site != site:
+			return false
+		case known.Finding == nil:
+			launch = cmp.Or(launch, known)
+		case launch == nil && id != t.root:
+			return false
+		case launch != nil && (known.Site != launch.To || known.Launch != launch.ID && known.Launch != 0):
+			return false
+		default:
+			launch = nil
+		}
 		seen[id] = true
-		visit(parent, known.asOf(now), len(known.Children) > 0 && t.reports[known.Children[0]] != nil)
+		report := known.asOf(now)
+		report.Held += report.Since
+		visit(parent, report, len(known.Children) > 0 && t.reports[known.Children[0]] != nil)
 		number, complete := len(seen), known.Obstacle == ""
 		for _, child := range known.Children {
-			complete = walk(child, number) && complete
+			complete = walk(child, number, known.Site, launch) && complete
 		}
 		return complete
 	}
-	return walk(t.root, 0)
+	return walk(t.root, 0, t.rootSite, nil)
 }

@@ -57,6 +57,8 @@ type Tracer struct {
 type Trace struct {
 	id, root uint64
 	only     string
+	rootSite string
+	revision uint64 // of this site's latest report
 	upstream string // the neighbour that first brought it; empty where it began
 	endsAt   time.Duration
 	bytes    int
@@ -76,8 +78,8 @@ type heard struct {
 // Start begins a trace from what this site makes of a message. It calls changed whenever there is a new report.
 func (d *Tracer) Start(tx *store.Tx, only string, finding json.RawMessage, onward []Launch, changed func()) *Trace {
 	t := d.open(tx, newID(), "", only)
-	t.root, t.changed = newID(), changed
-	d.branch(tx, t, t.root, 0, finding, onward)
+	t.root, t.rootSite, t.changed = newID(), d.Site, changed
+	d.branch(tx, t, Probe{ID: t.root}, finding, onward)
 	return t
 }
 
@@ -119,50 +121,51 @@ func (d *Tracer) charge(t *Trace, bytes int) bool {
 }
 
 // branch reports a finding, and puts a probe on each lane that leads on.
-func (d *Tracer) branch(tx *store.Tx, t *Trace, id uint64, depth int, finding json.RawMessage, onward []Launch) {
+func (d *Tracer) branch(tx *store.Tx, t *Trace, landed Probe, finding json.RawMessage, onward []Launch) {
 	if slices.ContainsFunc(onward, func(l Launch) bool { return l.To == t.only }) && t.only != d.Site {
 		onward = slices.DeleteFunc(onward, func(l Launch) bool { return l.To != t.only })
 	}
-	report := Report{ID: id, Site: d.Site, Finding: finding}
+	report := Report{ID: landed.ID, Site: d.Site, Finding: finding, Launch: landed.Launch}
 	for range onward {
 		report.Children = append(report.Children, newID())
 	}
 	d.note(tx, t, report)
 	for i, l := range onward {
-		d.carry(tx, t, Probe{ID: report.Children[i], Depth: depth + 1, Origin: d.Site, Lane: l.Lane, To: l.To, Payload: l.Payload})
+		d.carry(tx, t, Probe{
+			Trace: t.id, ID: report.Children[i], Launch: report.Children[i], Depth: landed.Depth + 1, Root: t.rootSite, Only: t.only,
+			Origin: d.Site, Lane: l.Lane, To: l.To, Payload: l.Payload, own: true,
+		})
 	}
 }
 
 // Arrive takes in a probe from a neighbour.
-func (d *Tracer) Arrive(tx *store.Tx, peer string, encoded []byte) error {
-	var p Probe
-	if err := decode(encoded, &p); err != nil {
-		return err
-	}
+func (d *Tracer) Arrive(tx *store.Tx, peer string, p Probe) {
 	if d.Engine.TurnedBack(peer, lanes.Place{Origin: p.Origin, Lane: p.Lane, To: p.To, Epoch: p.Epoch}, p.Attempt) {
-		return nil
+		return
 	}
 	t := d.find(p.Trace)
 	if t == nil {
 		t = d.open(tx, p.Trace, peer, p.Only)
+		t.rootSite = p.Root
 	}
 	switch known := t.reports[p.ID]; {
 	case known != nil: // the answer was lost with a connection
 		d.pass(t, known)
 	case !d.Engine.MayCarry(peer, p.Origin, p.To):
 		d.note(tx, t, Report{ID: p.ID, Site: d.Site, Refusal: "the topology at " + d.Site + " does not let these sites relay it"})
+	case !p.verified:
+		d.note(tx, t, Report{ID: p.ID, Site: d.Site, Refusal: "the probe lacks its origin's signature: a site on the way runs an older Ferry, or has changed it"})
 	case p.To == d.Site:
 		d.land(tx, t, p)
 	default:
 		p.Via = append(p.Via, d.Site)
 		d.carry(tx, t, p)
 	}
-	return nil
 }
 
 func (d *Tracer) land(tx *store.Tx, t *Trace, p Probe) {
 	finding, onward := d.Land(tx, lanes.Delivery{Origin: p.Origin, Lane: p.Lane, To: p.To, Via: p.Via, Payload: p.Payload, Born: tx.Now()})
-	d.branch(tx, t, p.ID, p.Depth, finding, onward)
+	d.branch(tx, t, p, finding, onward)
 }
 
 // Tend looks at the probes that wait, and forgets old traces. It returns when it next wants a call, or zero.

@@ -8,8 +8,15 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/federation/internal/lanes"
+	"github.com/ferrymq/ferry/federation/internal/signing/signingtest"
 	"github.com/ferrymq/ferry/store"
 )
+
+func codec(site, peer string) Codec {
+	return Codec{Signer: signingtest.Signer(site, "a", "b", "c"), Site: site, Peer: peer}
+}
+
+var linkToA = codec("b", "a")
 
 // relay gives a tracer at site b, which has a link to a and none to c.
 func relay(t testing.TB) (*store.Store, *Tracer) {
@@ -43,15 +50,17 @@ func TestARelayReportsInFixedWordsAndKeepsToItsBounds(t *testing.T) {
 	log, d := relay(t)
 	log.Update(func(tx *store.Tx) {
 		arrive := func(encoded []byte) string {
-			if err := d.Arrive(tx, "a", encoded); err != nil {
+			probe, err := linkToA.DecodeProbe(encoded)
+			if err != nil {
 				t.Error(err)
 			}
-			return string(d.AppendReports(tx, "a", nil))
+			d.Arrive(tx, "a", probe)
+			return string(linkToA.AppendReports(nil, d.NextReports(tx, "a")))
 		}
 		for probe, want := range map[string]string{
-			`{"trace":1,"id":2,"origin":"a","lane":"l","to":"c"}`: `{"trace":1,"id":2,"site":"b","lane":"l","to":"c","obstacle":"link-down"}`,
-			`{"trace":3,"id":4,"origin":"c","lane":"l","to":"b"}`: "does not let these sites relay it",
-			`{"trace":5,"id":6,"origin":"a","lane":"l","to":"b"}`: "too many sites", // Land leads round and round
+			`{"trace":1,"id":2,"origin":"a","lane":"l","to":"c","root":"a"}`: `{"trace":1,"id":2,"site":"b","lane":"l","to":"c","obstacle":"link-down","revision":1}`,
+			`{"trace":3,"id":4,"origin":"c","lane":"l","to":"b"}`:            "does not let these sites relay it",
+			`{"trace":5,"id":6,"origin":"a","lane":"l","to":"b"}`:            "too many sites", // Land leads round and round
 		} {
 			if got := arrive([]byte(probe)); !strings.Contains(got, want) {
 				t.Errorf("%s gave %.300q", probe, got)
@@ -77,9 +86,14 @@ func FuzzWords(f *testing.F) {
 	log, d := relay(f)
 	f.Fuzz(func(t *testing.T, word []byte) {
 		log.Update(func(tx *store.Tx) {
-			_, _ = d.Arrive(tx, "a", word), d.Hear(tx, word) // either may refuse it
+			if probe, err := linkToA.DecodeProbe(word); err == nil {
+				d.Arrive(tx, "a", probe)
+			}
+			if report, err := linkToA.DecodeReport(word); err == nil {
+				d.Hear(tx, report)
+			}
 			d.Tend(tx)
-			d.AppendReports(tx, "a", nil)
+			linkToA.AppendReports(nil, d.NextReports(tx, "a"))
 			if d.bytes < 0 || d.bytes > maxBytes || len(d.traces) > maxTraces {
 				t.Errorf("%d traces take %d bytes", len(d.traces), d.bytes)
 			}

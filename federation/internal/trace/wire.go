@@ -24,6 +24,12 @@ type Probe struct {
 	Epoch   uint64   `json:"epoch,omitempty"`   // of the messages just ahead
 	Attempt uint64   `json:"attempt,omitempty"` // in which they were sent
 	Payload []byte   `json:"payload"`
+
+	Root      string `json:"root,omitempty"`   // the site where the trace began
+	Launch    uint64 `json:"launch,omitempty"` // the id of the hop that put it on its lane
+	Signature []byte `json:"signature,omitempty"`
+
+	own, verified bool
 }
 
 // Report is all that one site has to say of one hop. It goes back the way that the trace came, with the receipts.
@@ -45,6 +51,14 @@ type Report struct {
 	Full     bool          `json:"full,omitempty"`
 	Held     time.Duration `json:"held_ns,omitempty"`
 	Crossing time.Duration `json:"crossing_ns,omitempty"` // zero until the neighbour has answered
+
+	Launch    uint64        `json:"launch,omitempty"`   // of the probe that a finding is about
+	Revision  uint64        `json:"revision,omitempty"` // so that an earlier report cannot replace a later one
+	Signature []byte        `json:"signature,omitempty"`
+	Since     time.Duration `json:"since_ns,omitempty"` // how long others have held the report, which is not signed
+
+	root     string
+	verified bool
 }
 
 func encode(word any) []byte {

@@ -13,7 +13,7 @@ type holdup struct {
 	freeAt time.Duration // when the last batch was taken, if the link itself took no time
 }
 
-// age adds to a batch's pieces the time for which it has just been held, and the time that it spent behind others.
+// age adds to a batch's ranges the time for which it has just been held, and the time that it spent behind others.
 // It is called before each step of a batch, since the disk can fill between two of them.
 func (h *holdup) age(batch *wire.Batch, held time.Duration) {
 	h.freeAt = max(h.freeAt, batch.BuiltAt) + held
@@ -22,8 +22,8 @@ func (h *holdup) age(batch *wire.Batch, held time.Duration) {
 		held, batch.BuiltAt = h.freeAt-batch.BuiltAt, h.freeAt
 	}
 	if held > 0 {
-		for i := range batch.Pieces {
-			batch.Pieces[i].Age += held
+		for i := range batch.Ranges {
+			batch.Ranges[i].Waited += held
 		}
 	}
 }

@@ -20,11 +20,11 @@ func TestEveryWaitOnALinkAgesTheMessagesOnce(t *testing.T) {
 		{"one behind both", 20, []time.Duration{0}, 45},
 		{"one built after the wait", 70, []time.Duration{0}, 0},
 	} {
-		batch := wire.Batch{BuiltAt: c.builtAt, Pieces: make([]wire.Piece, 1)}
+		batch := wire.Batch{BuiltAt: c.builtAt, Ranges: make([]wire.Range, 1)}
 		for _, held := range c.steps {
 			h.age(&batch, held)
 		}
-		if got := batch.Pieces[0].Age; got != c.want {
+		if got := batch.Ranges[0].Waited; got != c.want {
 			t.Errorf("%s: aged by %d, want %d", c.name, got, c.want)
 		}
 	}

@@ -3,6 +3,7 @@ package traffic
 import (
 	"cmp"
 	"context"
+	"sync"
 	"time"
 
 	"github.com/ferrymq/ferry/store"
@@ -10,7 +11,9 @@ import (
 )
 
 // Pump gives the engine its turns for the work that no link drives, until ctx ends.
-func (d *Driver) Pump(ctx context.Context) {
+func (d *Driver) Pump(ctx context.Context, errands *Errands) {
+	var running sync.WaitGroup
+	defer running.Wait()
 	timer, synced := time.NewTimer(0), wake.NewSignal()
 	defer timer.Stop()
 	for {
@@ -23,6 +26,7 @@ func (d *Driver) Pump(ctx context.Context) {
 		hasRoom := d.awaitRoom(ctx)
 		d.Store.Update(func(tx *store.Tx) {
 			next := d.expireOverrides(tx, d.Engine.Pump(tx, hasRoom || d.Store.HasHeadroom()))
+			errands.start(ctx, tx, &running)
 			if due := d.Tracer.Tend(tx); due != 0 {
 				next = min(cmp.Or(next, due), due)
 			}

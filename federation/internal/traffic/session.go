@@ -9,8 +9,10 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/federation/internal/lanes"
+	"github.com/ferrymq/ferry/federation/internal/lanes/notary"
 	"github.com/ferrymq/ferry/federation/internal/lanes/wire"
 	"github.com/ferrymq/ferry/federation/internal/mesh"
+	"github.com/ferrymq/ferry/federation/internal/trace"
 	"github.com/ferrymq/ferry/federation/internal/transport"
 	"github.com/ferrymq/ferry/federation/internal/transport/pace"
 	"github.com/ferrymq/ferry/federation/internal/transport/stripe"
@@ -33,6 +35,8 @@ type session struct {
 	arriving     wire.Batch
 	reading      reading
 	holdup       holdup
+	verifier     notary.Notary // of the batches that arrive
+	probes       trace.Codec
 
 	overridesDue, overridesSent bool         // under the store's lock
 	capBits                     atomic.Int64 // an operator's cap, each second
@@ -47,6 +51,7 @@ func (d *Driver) Serve(link *mesh.Link) {
 		return
 	}
 	s := &session{Driver: d, link: link, peer: link.Peer(), batches: wake.NewSignal(), receipts: wake.NewSignal(), recapped: wake.NewSignal()}
+	s.verifier, s.probes = s.newNotary(), trace.Codec{Signer: d.Signer, Site: d.Site, Peer: s.peer}
 	s.reading.began = time.Now()
 	s.makeBundle()
 	d.Store.Update(func(tx *store.Tx) {
@@ -70,12 +75,18 @@ func (d *Driver) Serve(link *mesh.Link) {
 	})
 }
 
+func (s *session) newNotary() notary.Notary {
+	return notary.Notary{Signer: s.Signer, Site: s.Site, Peer: s.peer, Clock: s.Store.WallClock}
+}
+
 func (s *session) sendBatches(ctx context.Context) error {
 	var (
 		batch         wire.Batch
 		plain, packed []byte
 		pacer         pace.Pacer
 		compressedAt  time.Time
+		signer        = s.newNotary()
+		signed        bool // the last batch was
 	)
 	for {
 		select {
@@ -85,17 +96,21 @@ func (s *session) sendBatches(ctx context.Context) error {
 		}
 		s.Active.Raise()
 		pacer.Observe(time.Now(), s.linkState())
+		limitBytes := pacer.BatchBytes()
+		if signed {
+			limitBytes = pacer.SignedBatchBytes()
+		}
 		var found bool
-		var probe []byte
+		var probe *trace.Probe
 		var priority uint64
 		s.Store.Update(func(tx *store.Tx) {
 			probe, priority = s.Tracer.NextProbe(tx, s.peer)
-			found = probe == nil && s.Engine.NextBatch(tx, s.peer, pacer.BatchBytes(), &batch)
+			found = probe == nil && s.Engine.NextBatch(tx, s.peer, limitBytes, &batch)
 			batch.BuiltAt = time.Since(s.reading.began)
 			s.compressedAt = compressedAt
 		})
 		if probe != nil {
-			if err := s.sendProbe(ctx, priority, probe); err != nil {
+			if err := s.sendProbe(ctx, priority, s.probes.EncodeProbe(*probe)); err != nil {
 				return err
 			}
 			continue
@@ -106,6 +121,7 @@ func (s *session) sendBatches(ctx context.Context) error {
 			}
 			continue
 		}
+		signed = signer.SignBatch(&batch)
 		plain = wire.EndFrame(batch.Append(wire.StartFrame(plain, wire.KindBatch)))
 		clear(batch.Pieces) // they pin the store's buffers
 		frame := plain
@@ -165,8 +181,9 @@ func (s *session) receiveBatch(content []byte) error {
 	if err != nil {
 		return fmt.Errorf("a batch from %s is malformed: %w", s.peer, err)
 	}
+	s.verifier.VerifyBatch(&s.arriving)
 	if s.Prepare != nil {
-		done := s.Prepare(lanes.Arrivals(s.Site, &s.arriving))
+		done := s.Prepare(lanes.Arrivals(s.Site, s.peer, &s.arriving))
 		defer done()
 	}
 	for ctx, hadRoom := s.link.Context(), false; !hadRoom || errors.Is(err, lanes.ErrUnfinished); {
@@ -176,6 +193,7 @@ func (s *session) receiveBatch(content []byte) error {
 		s.Store.Update(func(tx *store.Tx) {
 			if hadRoom = s.mayReceive(); hadRoom {
 				s.holdup.age(&s.arriving, time.Since(agedAt))
+				s.verifier.LimitWaits(&s.arriving)
 				agedAt = time.Now()
 				err = s.Engine.Receive(tx, s.peer, &s.arriving)
 			}
@@ -202,17 +220,20 @@ func (s *session) mayReceive() bool {
 func (s *session) sendReceipts(ctx context.Context) error {
 	var receipts []wire.Receipt
 	var frame, content []byte
+	signer := s.newNotary()
 	for {
 		if len(receipts) < wire.MaxReceipts {
 			if !wake.Wait(ctx, s.receipts) {
 				return ctx.Err()
 			}
 		}
+		var reports []trace.Report
 		s.Store.Update(func(tx *store.Tx) {
-			frame = s.Tracer.AppendReports(tx, s.peer, s.appendOverrides(tx, frame[:0]))
+			frame, reports = s.appendOverrides(tx, frame[:0]), s.Tracer.NextReports(tx, s.peer)
 			receipts = s.Engine.NextReceipts(s.peer, receipts[:0])
 		})
-		if len(receipts) > 0 {
+		if frame = s.probes.AppendReports(frame, reports); len(receipts) > 0 {
+			signer.SignReceipts(receipts)
 			content = wire.AppendReceipts(content[:0], receipts)
 			frame = wire.AppendFrame(frame, wire.KindReceipts, content)
 		}
@@ -226,7 +247,7 @@ func (s *session) sendReceipts(ctx context.Context) error {
 }
 
 func (s *session) receiveReceipts(context.Context) error {
-	frames := wire.NewFrameReader(s.link.Receipts())
+	frames, verifier := wire.NewFrameReader(s.link.Receipts()), s.newNotary()
 	var receipts []wire.Receipt
 	for {
 		kind, content, err := frames.NextOf(wire.KindReceipts, wire.KindStripes, wire.KindOverrides, wire.KindHop)
@@ -244,6 +265,7 @@ func (s *session) receiveReceipts(context.Context) error {
 			if receipts, err = wire.DecodeReceipts(receipts[:0], content); err != nil {
 				return fmt.Errorf("receipts from %s are malformed: %w", s.peer, err)
 			}
+			verifier.VerifyReceipts(receipts)
 			s.Store.Update(func(tx *store.Tx) { s.Engine.Receipts(tx, s.peer, receipts) })
 		}
 		if err != nil {
@@ -259,19 +281,21 @@ func (s *session) sendProbe(ctx context.Context, priority uint64, content []byte
 	return s.send(priority, wire.AppendFrame(nil, wire.KindProbe, content))
 }
 
-func (s *session) receiveProbe(content []byte) (err error) {
-	s.Store.Update(func(tx *store.Tx) { err = s.Tracer.Arrive(tx, s.peer, content) })
+func (s *session) receiveProbe(content []byte) error {
+	probe, err := s.probes.DecodeProbe(content)
 	if err != nil {
 		return fmt.Errorf("a probe from %s is malformed: %w", s.peer, err)
 	}
+	s.Store.Update(func(tx *store.Tx) { s.Tracer.Arrive(tx, s.peer, probe) })
 	s.Wake.Raise()
 	return nil
 }
 
-func (s *session) receiveHop(content []byte) (err error) {
-	s.Store.Update(func(tx *store.Tx) { err = s.Tracer.Hear(tx, content) })
+func (s *session) receiveHop(content []byte) error {
+	report, err := s.probes.DecodeReport(content)
 	if err != nil {
 		return fmt.Errorf("a probe's report from %s is malformed: %w", s.peer, err)
 	}
+	s.Store.Update(func(tx *store.Tx) { s.Tracer.Hear(tx, report) })
 	return nil
 }

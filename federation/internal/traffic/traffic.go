@@ -2,7 +2,7 @@
 // trace probes between the link's streams and the engine, and its pump does the work that no link drives.
 //
 // It owns those sessions, their counters, and the operator's overrides of links. That state belongs to the store's
-// lock. Nothing crosses a link before the store's recovered state is on disk, and no network call runs under the lock.
+// lock. Nothing crosses a link before the store's recovered state is on disk, and no network call or signature runs under the lock.
 package traffic
 
 import (
@@ -14,6 +14,7 @@ import (
 
 	"github.com/ferrymq/ferry/federation/internal/lanes"
 	"github.com/ferrymq/ferry/federation/internal/mesh"
+	"github.com/ferrymq/ferry/federation/internal/signing"
 	"github.com/ferrymq/ferry/federation/internal/trace"
 	"github.com/ferrymq/ferry/federation/internal/traffic/override"
 	"github.com/ferrymq/ferry/federation/internal/transport/stripe"
@@ -26,6 +27,7 @@ type Config struct {
 	Site   string
 	Store  *store.Store
 	Engine *lanes.Engine
+	Signer *signing.Signer
 	Logger *slog.Logger
 	// Wake gives the pump a turn. The engine raises it too.
 	Wake wake.Signal

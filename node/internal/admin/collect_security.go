@@ -51,6 +51,14 @@ func (c *collector) addTrust() {
 	for _, path := range federation.ExposedKeys(c.site.Dir) {
 		c.Raise(status.KeysExposed, "other users of the machine that runs %s may read %s", c.Site, path).Name = path
 	}
+	for _, d := range c.site.Member.Doubts() {
+		cause := "a site on that path runs an older release, or a relay has changed them"
+		if d.Site == d.Peer {
+			cause = d.Site + " runs an older release"
+		}
+		p := c.Raise(status.SignatureMissing, "messages or receipts of %s reach %s from %s without a valid signature, so the messages wait: %s", d.Site, c.Site, d.Peer, cause)
+		p.Site, p.Peer = d.Peer, d.Site
+	}
 	c.site.Store.Update(func(tx *store.Tx) {
 		for _, r := range c.site.Forwarder.Refused(tx) {
 			c.Raise(status.MessagesRefused, "%s has sent %s what no rule allows, last on lane %.80q: %s parked; signals and retained values ignored: %d",

@@ -27,6 +27,10 @@ func (f *Forwarder) Deliver(tx *store.Tx, delivery federation.Delivery) bool {
 // take reports whether the lane may move past a message. One that is parked or dropped counts as taken,
 // since the lane would otherwise offer it for ever.
 func (f *Forwarder) take(tx *store.Tx, delivery federation.Delivery) bool {
+	if delivery.Lane == federation.UnverifiedLane {
+		taken, err := f.guard.ParkUnverified(tx, delivery, &f.arrival)
+		return taken || err != nil && f.parkUnreadable(tx, delivery, err)
+	}
 	a, prepared := delivery.Prepared.(*header.Arrival)
 	if prepared = prepared && a.AdmittedBy == f.here.Graph; prepared {
 		a.Delivery = delivery

@@ -34,6 +34,7 @@ var catalogue = [...]Kind{
 	{DiskFull, Critical, "The disk's reserve is reached, so publishers and links wait.", "Free some space, or let consumers drain the queues."},
 	{LinkStalled, Critical, "A neighbour is connected, and takes nothing of what waits for it.", "Check that site's disk and process with `ferry status --site`."},
 	{SiteSilent, Critical, "A working path leads to a site, and it does not answer questions.", "Check that site's process and disk, and the relays on the way."},
+	{SignatureMissing, Critical, "Relayed messages or receipts lack a valid signature, so the messages wait at their origin.", "Upgrade every site on that path. If all are upgraded, revoke the relay."},
 	{RouteStalled, Critical, "Every link to a site is up, and nothing is acknowledged.", "See to the site that the message names."},
 	{SiteCloned, Critical, "Two nodes run as one site.", "Stop one of them."},
 	{SiteRetired, Critical, "The topology no longer lists this site, which runs alone.", "Apply a topology that lists it, or shut it down."},

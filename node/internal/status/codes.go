@@ -47,6 +47,7 @@ const (
 	ReplicaUnreachable     Code = "replica-unreachable"
 	RetainedFull           Code = "retained-full"
 	RouteStalled           Code = "route-stalled"
+	SignatureMissing       Code = "signature-missing"
 	SiteCloned             Code = "site-cloned"
 	SiteRetired            Code = "site-retired"
 	SiteRevoked            Code = "site-revoked"

@@ -22,6 +22,7 @@ const (
 	WholeBytes       = 32 << 10
 	PieceBytes       = 16 << 10
 	maxMessagePieces = 1 << 14
+	MaxMessageBytes  = maxMessagePieces * PieceBytes
 )
 
 // Limits on one batch.
@@ -106,6 +107,8 @@ type Range struct {
 	From         uint64
 	Through      uint64
 	Runs         []Run
+	Proof
+	Trust
 }
 
 // Run lists Count pieces. Each lies PositionStep past the position before it, and
@@ -167,7 +170,7 @@ func (b *Batch) Append(dst []byte) []byte {
 	dst = varint.Append(varint.AppendStrings(dst, b.Via...), uint64(len(b.Pieces)))
 	var mark uint64
 	for _, piece := range b.Pieces {
-		dst = varint.Append(dst, piece.Mark-mark, uint64(max(piece.Age.Milliseconds(), 0)), uint64(len(piece.Data)))
+		dst = varint.Append(dst, piece.Mark-mark, Millis(piece.Age), uint64(len(piece.Data)))
 		dst, mark = append(dst, piece.Data...), piece.Mark
 	}
 	dst = varint.Append(dst, uint64(len(b.Ranges)))
@@ -178,12 +181,17 @@ func (b *Batch) Append(dst []byte) []byte {
 			dst = varint.Append(dst, run.PositionStep, run.PieceStep, run.Count)
 		}
 	}
-	return appendOptional(dst, len(b.Ranges)+1, func(i int) uint64 {
+	proofs := b.hasProofs()
+	dst = appendOptional(dst, len(b.Ranges)+1, proofs, func(i int) uint64 {
 		if i == len(b.Ranges) {
 			return uint64(b.BuiltAt.Milliseconds())
 		}
 		return b.Ranges[i].Floor.Tag
 	})
+	if proofs {
+		dst = b.appendProofs(dst)
+	}
+	return dst
 }
 
 const maxAgeMillis = 100 * 365 * 24 * 3600 * 1000
@@ -199,8 +207,7 @@ func (b *Batch) Decode(data []byte) error {
 	var mark uint64
 	for range r.Count(MaxPieces) {
 		mark += r.Uint()
-		age := time.Duration(min(r.Uint(), maxAgeMillis)) * time.Millisecond
-		b.Pieces = append(b.Pieces, Piece{Mark: mark, Age: age, Data: r.Bytes(len(data))})
+		b.Pieces = append(b.Pieces, Piece{Mark: mark, Age: ReadMillis(r), Data: r.Bytes(len(data))})
 	}
 	var items uint64
 	for range r.Count(MaxRanges) {
@@ -216,6 +223,9 @@ func (b *Batch) Decode(data []byte) error {
 	b.BuiltAt = time.Duration(min(r.Optional(), maxAgeMillis)) * time.Millisecond
 	if items > MaxItems {
 		r.Fail(errors.New("a batch lists too many pieces"))
+	}
+	if r.More() {
+		b.readProofs(r)
 	}
 	if r.Err() == nil && !b.isWellCut() {
 		r.Fail(errors.New("a piece or its message passes the limit on size"))

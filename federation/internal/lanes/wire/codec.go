@@ -19,10 +19,9 @@ func Bit(set bool) uint64 {
 	return 0
 }
 
-// appendOptional appends one number for each of count items, leaving out the zeros at the end.
-// They must be written once a field is added after them.
-func appendOptional(dst []byte, count int, number func(i int) uint64) []byte {
-	for count > 0 && number(count-1) == 0 {
+// appendOptional appends one number for each of count items, leaving out the zeros at the end unless more follows.
+func appendOptional(dst []byte, count int, more bool, number func(i int) uint64) []byte {
+	for !more && count > 0 && number(count-1) == 0 {
 		count--
 	}
 	for i := range count {

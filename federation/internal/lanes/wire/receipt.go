@@ -1,6 +1,10 @@
 package wire
 
-import "github.com/ferrymq/ferry/store/varint"
+import (
+	"slices"
+
+	"github.com/ferrymq/ferry/store/varint"
+)
 
 // Verdict is what a receiver says of the ranges of one attempt.
 type Verdict uint64
@@ -22,6 +26,8 @@ type Receipt struct {
 	HeldTag     uint64   // of the piece there, or 0
 	Acked       Progress // the destination has it on disk
 	CreditBytes uint64   // how much may be on its way beyond Held
+	Signature   []byte   // of Acked, by the destination or the origin
+	Trust
 }
 
 // MaxReceipts bounds the receipts in one frame.
@@ -34,9 +40,14 @@ func AppendReceipts(dst []byte, receipts []Receipt) []byte {
 		dst = varint.Append(varint.AppendStrings(r.append(dst), r.To),
 			r.Attempt, uint64(r.Verdict), r.Held, r.Acked.Position/Stride, r.Acked.Missed, r.Acked.Damaged, r.CreditBytes)
 	}
-	return appendOptional(dst, 2*len(receipts), func(i int) uint64 {
+	signed := slices.ContainsFunc(receipts, func(r Receipt) bool { return r.Signature != nil })
+	dst = appendOptional(dst, 2*len(receipts), signed, func(i int) uint64 {
 		return [2]uint64{receipts[i/2].Acked.Tag, receipts[i/2].HeldTag}[i%2]
 	})
+	for i := 0; signed && i < len(receipts); i++ {
+		dst = varint.AppendBytes(dst, receipts[i].Signature)
+	}
+	return dst
 }
 
 // DecodeReceipts appends the receipts in data. Bytes after the last field are for later releases, and are ignored.
@@ -50,6 +61,9 @@ func DecodeReceipts(into []Receipt, data []byte) ([]Receipt, error) {
 	}
 	for i := first; i < len(into); i++ {
 		into[i].Acked.Tag, into[i].HeldTag = r.Optional(), r.Optional()
+	}
+	for i := first; i < len(into) && r.More(); i++ {
+		into[i].Signature = ReadSignature(r)
 	}
 	return into, r.Err()
 }

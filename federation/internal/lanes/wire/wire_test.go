@@ -39,14 +39,14 @@ func TestFormatIsFixedAndLeavesRoomToGrow(t *testing.T) {
 		t.Errorf("batch:\n got %s\nwant %s", got, batchHex)
 	}
 	var batch Batch
-	if err := batch.Decode(append(encoded, "\x00\x00\x00later"...)); err != nil || !reflect.DeepEqual(batch, sampleBatch) {
+	if err := batch.Decode(append(encoded, "\x00\x00\x00"+"\x00\x00\x00\x00\x00later"...)); err != nil || !reflect.DeepEqual(batch, sampleBatch) {
 		t.Errorf("decoded %+v, %v", batch, err)
 	}
 	encoded = AppendReceipts(nil, sampleReceipts)
 	if got := hex.EncodeToString(encoded); got != receiptsHex {
 		t.Errorf("receipts:\n got %s\nwant %s", got, receiptsHex)
 	}
-	if receipts, err := DecodeReceipts(nil, append(encoded, "\x00\x00later"...)); err != nil || !slices.Equal(receipts, sampleReceipts) {
+	if receipts, err := DecodeReceipts(nil, append(encoded, "\x00\x00\x00later"...)); err != nil || !reflect.DeepEqual(receipts, sampleReceipts) {
 		t.Errorf("decoded %+v, %v", receipts, err)
 	}
 }
@@ -64,7 +64,7 @@ func TestTagsFollowTheFieldsThatEveryReleaseReads(t *testing.T) {
 		t.Errorf("the batch %x, with its time, was read as %+v", encoded, decoded)
 	}
 	encoded := AppendReceipts(nil, receipts)
-	if got, err := DecodeReceipts(nil, encoded); hex.EncodeToString(encoded) != receiptsHex+"0809" || err != nil || !slices.Equal(got, receipts) {
+	if got, err := DecodeReceipts(nil, encoded); hex.EncodeToString(encoded) != receiptsHex+"0809" || err != nil || !reflect.DeepEqual(got, receipts) {
 		t.Errorf("the receipts %x were read as %+v, %v", encoded, got, err)
 	}
 }

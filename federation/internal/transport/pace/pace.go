@@ -118,9 +118,14 @@ func (p *Pacer) bytesPerSecond() float64 {
 }
 
 // BatchBytes is how much the next batch should hold before compression.
-func (p *Pacer) BatchBytes() int {
+func (p *Pacer) BatchBytes() int { return p.batchBytes(maxBatchBytes) }
+
+// SignedBatchBytes is BatchBytes for a batch that costs a signature, and so may be larger if the link is fast enough.
+func (p *Pacer) SignedBatchBytes() int { return p.batchBytes(4 * maxBatchBytes) }
+
+func (p *Pacer) batchBytes(most float64) int {
 	onWire := max(p.bytesPerSecond()*batchTime.Seconds(), minBatchBytes)
-	return int(min(onWire*max(p.ratio, 1), maxBatchBytes))
+	return int(min(onWire*max(p.ratio, 1), most))
 }
 
 // ShouldCompress says whether to try compressing a frame. If so, Compressed comes next.

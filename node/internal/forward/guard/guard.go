@@ -114,14 +114,22 @@ func (g *Guard) Refuse(tx *store.Tx, a *header.Arrival) bool {
 		g.NoteRefusal(tx, a.Origin, a.Lane).Signals++
 		return true
 	}
+	if !g.park(tx, a, ReasonRefused) {
+		return false
+	}
+	g.NoteRefusal(tx, a.Origin, a.Lane).Messages++
+	return true
+}
+
+// park reports false if what could not be trusted has filled its share of the space.
+func (g *Guard) park(tx *store.Tx, a *header.Arrival, reason string) bool {
 	if g.here.Parked.Bytes(tx) >= refusedQuota {
 		return false
 	}
 	msg := a.Message
 	msg.Path = message.AppendNames(nil, slices.Concat([]string{a.Origin}, a.Via, []string{g.here.Name})...)
 	replyto.Address(tx, a.Header.Vhost, &msg, a.Origin)
-	g.here.Park(tx, a.Delivery, ReasonRefused, msg)
-	g.NoteRefusal(tx, a.Origin, a.Lane).Messages++
+	g.here.Park(tx, a.Delivery, reason, msg)
 	return true
 }
 
