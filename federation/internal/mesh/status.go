@@ -88,9 +88,11 @@ func (m *Mesh) Status() Status {
 		p := m.peers[site.Name]
 		status.Sites = append(status.Sites, m.siteStateLocked(site.Name, left[site.Name] || p != nil && p.left))
 		status.Problems = append(status.Problems, p.problems()...)
-		status.Problems = append(status.Problems, m.keyProblemsLocked(site.Name)...)
+		status.Problems = append(status.Problems, m.keyProblemsLocked(site)...)
+		status.Problems = append(status.Problems, m.conflictProblemsLocked(site.Name)...)
 		status.Problems = append(status.Problems, m.skewProblemsLocked(p)...)
 	}
+	status.Problems = append(status.Problems, m.sealedProblemsLocked()...)
 	links := t.Links(m.self)
 	status.Problems = append(status.Problems, m.transportProblemsLocked(links)...)
 	for _, link := range links {
@@ -205,14 +207,13 @@ func (m *Mesh) transportProblemsLocked(links []topology.Link) (problems []Proble
 	return problems
 }
 
-func (m *Mesh) keyProblemsLocked(site string) []Problem {
-	keys := m.versions.Latest().KeysOf(site)
-	listed := len(keys)
-	switch usable := len(slices.DeleteFunc(keys, m.versions.Revoked)); {
-	case listed > 0 && usable == 0:
+func (m *Mesh) keyProblemsLocked(declared topology.Site) []Problem {
+	site := declared.Name
+	switch usable := len(m.versions.Keyring().KeysOf(site)); {
+	case usable == 0 && slices.ContainsFunc(m.versions.Latest().KeysOf(site), m.versions.Revoked):
 		return []Problem{{Code: SiteRevoked, Site: site,
-			Message: fmt.Sprintf("the key of site %s is revoked, and messages for it wait; give it a new key with `ferry rekey %s`, or remove it from the topology", site, site)}}
-	case usable > 1:
+			Message: fmt.Sprintf("the key of site %s is revoked, and messages for it wait; give it a new key with `ferry invite %s` or `ferry rekey`, or remove it from the topology", site, site)}}
+	case usable > max(1, len(declared.Replicas)):
 		return []Problem{{Code: RekeyUnfinished, Site: site,
 			Message: fmt.Sprintf("the old key of site %s still serves; once it runs on the new one, end that with `ferry rekey %s --finish`", site, site)}}
 	}
