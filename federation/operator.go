@@ -59,6 +59,8 @@ type Version struct {
 	// Hash tells apart versions with the same number; the greater one wins.
 	Hash     string
 	Topology *topology.Topology
+	// Keyless are the sites that it declares and has no key for. Only ReadVersion sets this.
+	Keyless []string
 }
 
 // ReadVersion decodes signed bytes and checks that they are whole. It does not
@@ -68,5 +70,11 @@ func ReadVersion(signed []byte) (Version, error) {
 	if err != nil {
 		return Version{}, err
 	}
-	return Version{Number: v.Number, Hash: v.Hash, Topology: v.Topology}, nil
+	version := Version{Number: v.Number, Hash: v.Hash, Topology: v.Topology}
+	for _, site := range v.Topology.Sites() {
+		if v.KeysOf(site.Name) == nil {
+			version.Keyless = append(version.Keyless, site.Name)
+		}
+	}
+	return version, nil
 }

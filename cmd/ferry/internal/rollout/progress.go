@@ -21,7 +21,7 @@ type Progress struct {
 }
 
 // progressOf checks each site that the version declares. One that the status omits lacks the version.
-// A revoked site is not waited for.
+// A revoked site is not waited for, nor is one that has yet to join by invitation.
 func progressOf(version federation.Version, status node.Status) Progress {
 	s := Progress{Version: federation.TopologyStatus{Version: version.Number, Hash: version.Hash}}
 	for _, declared := range version.Topology.Sites() {
@@ -31,7 +31,8 @@ func progressOf(version federation.Version, status node.Status) Progress {
 		}
 		s.Sites = append(s.Sites, site)
 		revoked := slices.ContainsFunc(status.Problems, func(p federation.Problem) bool { return p.Code == "site-revoked" && p.Site == site.Name })
-		if !revoked && (site.TopologyVersion != version.Number || Conflicts(site, s.Version)) {
+		invited := site.State == federation.NotInstalled && slices.Contains(version.Keyless, site.Name)
+		if !revoked && !invited && (site.TopologyVersion != version.Number || Conflicts(site, s.Version)) {
 			s.Lacking = append(s.Lacking, site.Name)
 		}
 	}
