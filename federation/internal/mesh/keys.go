@@ -2,14 +2,13 @@ package mesh
 
 import (
 	"crypto/ed25519"
-	"slices"
 )
 
 // KeysOf returns the keys that may speak for a site now.
 func (m *Mesh) KeysOf(site string) []ed25519.PublicKey {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return slices.DeleteFunc(m.versions.Latest().KeysOf(site), m.versions.Revoked)
+	return m.versions.Keyring().KeysOf(site)
 }
 
 // Revoked reports whether a key is barred for good.

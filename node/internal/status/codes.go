@@ -40,6 +40,8 @@ const (
 	QueueFull              Code = "queue-full"
 	QueueMissing           Code = "queue-missing"
 	QueueTypePending       Code = "queue-type-pending"
+	JoinConflict           Code = "join-conflict"
+	PasswordsSealed        Code = "passwords-sealed"
 	RekeyUnfinished        Code = "rekey-unfinished"
 	ReplicaBehind          Code = "replica-behind"
 	ReplicaFailing         Code = "replica-failing"
