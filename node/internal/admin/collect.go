@@ -30,6 +30,7 @@ func (s *Site) localStatus() status.Status {
 	}}
 	c.addFederation()
 	c.addDisk(health)
+	c.addQueues() // addDamage reads their counts
 	s.Store.Update(func(tx *store.Tx) {
 		c.addParked(tx)
 		c.addDeadLetters(tx)
@@ -38,7 +39,6 @@ func (s *Site) localStatus() status.Status {
 		c.addDamage(tx)
 		c.OutsideWaiting = connector.Waiting(tx)
 	})
-	c.addQueues()
 	c.addConnectors()
 	c.addCertificate()
 	c.addIssuer()
