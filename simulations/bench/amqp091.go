@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"net"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -41,14 +42,21 @@ type libraryClient struct {
 	channel    *amqp.Channel
 }
 
+// dialUntilDone makes a socket on which even a write that the broker blocks ends with ctx, after time for a goodbye.
+func dialUntilDone(ctx context.Context, at load.Endpoint) (net.Conn, error) {
+	socket, err := at.Dial(ctx)
+	if err == nil {
+		context.AfterFunc(ctx, func() { time.AfterFunc(goodbyeTimeout, func() { socket.Close() }) })
+	}
+	return socket, err
+}
+
 func dialLibrary(ctx context.Context, at load.Endpoint) (libraryClient, error) {
 	c := libraryClient{ctx: ctx}
-	socket, err := at.Dial(ctx)
+	socket, err := dialUntilDone(ctx, at)
 	if err != nil {
 		return c, err
 	}
-	// A write that the broker blocks must end too, but only after time for a goodbye.
-	context.AfterFunc(ctx, func() { time.AfterFunc(goodbyeTimeout, func() { socket.Close() }) })
 	login := &amqp.PlainAuth{Username: at.Login.User, Password: at.Login.Password}
 	if c.connection, err = amqp.Open(socket, amqp.Config{SASL: []amqp.Authentication{login}, Vhost: at.Login.Vhost, Locale: "en_US"}); err == nil {
 		c.channel, err = c.connection.Channel()

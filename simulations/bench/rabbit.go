@@ -98,14 +98,18 @@ func rabbitCluster() broker {
 	}}
 }
 
-func (r *rig) declareQuorumQueue(at load.Endpoint, members int) error {
+func (r *rig) declareInbox(at load.Endpoint) error {
 	client, err := dialLibrary(r.ctx, at)
 	if err != nil {
 		return err
 	}
 	defer client.Close()
 	_, err = client.channel.QueueDeclare("inbox", true, false, false, false, amqp.Table{"x-queue-type": "quorum"})
-	if err := errors.Join(err, client.channel.QueueBind("inbox", "#", "amq.topic", false, nil)); err != nil {
+	return errors.Join(err, client.channel.QueueBind("inbox", "#", "amq.topic", false, nil))
+}
+
+func (r *rig) declareQuorumQueue(at load.Endpoint, members int) error {
+	if err := r.declareInbox(at); err != nil {
 		return err
 	}
 	// Nodes that had failed to form a cluster would make a queue of one member, and say nothing.

@@ -42,6 +42,7 @@ func allRows() []row {
 		{name: "heal-simulated", measure: measureSimulatedHeal, group: virtualTime},
 		{name: "slow-fsync", measure: measureSlowFsync},
 		{name: "mqtt", measure: measureMQTT},
+		{name: "amqp10", measure: measureAMQP10},
 		{name: "idle", measure: measureIdle},
 		{name: "deep-queue", measure: measureDeepQueue},
 		{name: "replicated", measure: measureReplicated},
