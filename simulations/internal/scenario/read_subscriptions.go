@@ -3,6 +3,7 @@ package scenario
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/ferrymq/ferry/simulations/internal/oracle"
@@ -46,11 +47,15 @@ func (r *reader) readSubscription(entry tomlfile.Value) {
 
 // readMember makes a consumer for each of a member's stays.
 func (r *reader) readMember(entry tomlfile.Value, s *oracle.Subscription) {
-	if !entry.Table("at", "stay", "away", "rate", "start", "for") {
+	if !entry.Table("at", "stay", "away", "rate", "start", "for", "protocol") {
 		return
 	}
 	window, stops := r.window(entry), entry.Require("at", `["north", "south"]`).List()
 	stay, away := positiveDuration(entry.Get("stay")), positiveDuration(entry.Get("away"))
+	protocol, _ := entry.Get("protocol").Choice("amqp", "amqp10")
+	if protocol == "amqp10" && strings.Contains(s.Name, "|") {
+		entry.Get("protocol").Report(`AMQP 1.0 cannot name a subscription that has "|" in its name`, "rename it")
+	}
 	if len(stops) > 1 {
 		entry.Require("stay", `"10m"`)
 	} else {
@@ -71,7 +76,7 @@ func (r *reader) readMember(entry tomlfile.Value, s *oracle.Subscription) {
 			visit.For = min(visit.For, stay)
 		}
 		if ok {
-			r.Consumers = append(r.Consumers, Consumer{Window: visit, Queue: s.Queue(site), Interval: interval(entry.Get("rate")), Joins: s})
+			r.Consumers = append(r.Consumers, Consumer{Window: visit, Queue: s.Queue(site), Interval: interval(entry.Get("rate")), Joins: s, AMQP10: protocol == "amqp10"})
 		}
 	}
 }

@@ -76,6 +76,7 @@ type Consumer struct {
 	Queue    oracle.Place
 	Interval time.Duration        // spent on each message
 	Joins    *oracle.Subscription // if it is a member of one
+	AMQP10   bool                 // that member speaks AMQP 1.0
 
 	// Reject and Requeue pick the messages that it does not take: those with one of the values in each header.
 	Reject, Requeue []Header

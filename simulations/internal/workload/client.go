@@ -38,8 +38,7 @@ func open(ctx context.Context, dial Dial, vhost string) (*client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &client{socket: socket}
-	c.release = context.AfterFunc(ctx, func() { time.AfterFunc(closeTimeout, c.sever) })
+	c := watch(ctx, socket)
 	c.connection, err = amqp.Open(socket, amqp.Config{
 		SASL: []amqp.Authentication{&amqp.PlainAuth{Username: "guest", Password: "guest"}}, Vhost: vhost, Heartbeat: heartbeat, Locale: "en_US",
 	})
@@ -51,6 +50,12 @@ func open(ctx context.Context, dial Dial, vhost string) (*client, error) {
 		return nil, err
 	}
 	return c, nil
+}
+
+func watch(ctx context.Context, socket net.Conn) *client {
+	c := &client{socket: socket}
+	c.release = context.AfterFunc(ctx, func() { time.AfterFunc(closeTimeout, c.sever) })
+	return c
 }
 
 func (c *client) sever() { _ = c.socket.Close() } // an in-memory connection always closes

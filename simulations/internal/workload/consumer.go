@@ -89,16 +89,15 @@ func (c *Consumer) adopt(connection *client) bool {
 
 // session consumes on one connection, and reports whether the queue was there.
 func (c *Consumer) session(ctx context.Context) bool {
+	if c.AMQP10 {
+		return c.sessionOverAMQP10(ctx)
+	}
 	connection, err := open(ctx, c.Dial, c.Queue.Vhost)
 	if err != nil {
 		return true
 	}
 	defer connection.abort()
-	prefetch := fastPrefetch
-	if c.Interval > 0 {
-		prefetch = slowPrefetch
-	}
-	if !c.adopt(connection) || connection.channel.Qos(prefetch, 0, false) != nil {
+	if !c.adopt(connection) || connection.channel.Qos(c.prefetch(), 0, false) != nil {
 		return true
 	}
 	if c.Joins != nil {
@@ -114,12 +113,7 @@ func (c *Consumer) session(ctx context.Context) bool {
 	if err != nil {
 		return !isRefusal(err)
 	}
-	arrival := journal.Arrival{Consumer: c.ID, Place: c.Queue, Readout: c.Readout}
-	arrival.Prompt = !c.Readout && c.Interval == 0 && c.Start == 0 && c.For >= scenario.Forever && c.Reject == nil && c.Requeue == nil
-	c.Journal.Write(func(time.Duration) {
-		c.Journal.Connections++
-		arrival.Connection = c.Journal.Connections
-	})
+	arrival := c.connected()
 	defer c.attend(arrival)()
 	if c.take(ctx, connection, deliveries, arrival); !connection.close() {
 		c.Journal.Write(func(now time.Duration) { c.Journal.Broken[arrival.Connection] = now })
@@ -128,6 +122,24 @@ func (c *Consumer) session(ctx context.Context) bool {
 		// The client library's goroutine ends only once it has handed over what it prefetched.
 	}
 	return true
+}
+
+func (c *Consumer) prefetch() int {
+	if c.Interval > 0 {
+		return slowPrefetch
+	}
+	return fastPrefetch
+}
+
+// connected numbers a new connection, and returns what all its arrivals have in common.
+func (c *Consumer) connected() journal.Arrival {
+	arrival := journal.Arrival{Consumer: c.ID, Place: c.Queue, Readout: c.Readout}
+	arrival.Prompt = !c.Readout && c.Interval == 0 && c.Start == 0 && c.For >= scenario.Forever && c.Reject == nil && c.Requeue == nil
+	c.Journal.Write(func(time.Duration) {
+		c.Journal.Connections++
+		arrival.Connection = c.Journal.Connections
+	})
+	return arrival
 }
 
 func (c *Consumer) take(ctx context.Context, connection *client, deliveries <-chan amqp.Delivery, arrival journal.Arrival) {
