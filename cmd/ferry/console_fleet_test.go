@@ -9,6 +9,7 @@ import (
 
 	"github.com/chromedp/chromedp/kb"
 
+	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node"
 )
 
@@ -33,7 +34,7 @@ from = ["shop-*", "ship-*"]
 to = "role=dc"
 `
 
-// Three of the sites run, or for screenshots nearly all.
+// Three of the sites run, or for screenshots nearly all. Ten have joined and gone, and the rest are not installed.
 func TestConsoleKeepsThreeHundredSitesReadable(t *testing.T) {
 	start := plant(t, fmt.Sprintf(largeFleet, freeAddress(t), freeAddress(t)))
 	running := map[string]*node.Node{"london": start("london"), "newyork": start("newyork"), "shop-002": start("shop-002")}
@@ -47,10 +48,23 @@ func TestConsoleKeepsThreeHundredSitesReadable(t *testing.T) {
 			}
 		}
 	}
+	for _, name := range absent {
+		gone := start(name)
+		eventually(t, name+" has joined", func() bool {
+			return slices.ContainsFunc(running["london"].Status().Sites, func(site federation.SiteStatus) bool { return site.Name == name && site.State == "alive" })
+		})
+		if err := gone.Close(); err != nil {
+			t.Fatal(err)
+		}
+	}
 	b := openConsole(t, running["london"].Status().Listeners.HTTP)
 	b.shows(".tiles", fmt.Sprintf("Sites reporting%dof 300", len(running)))
 	b.shows(".box .title", "shop-{001..160}")
 	b.shows("[data-site=shop-041].warn", "")
+	if screenshotDir == "" {
+		b.shows("[data-site=shop-100].plain", "")
+		b.shows(".box .about", "152 not installed")
+	}
 	b.shows("[data-code=link-down]", "more like it")
 	b.until(`["[data-site]", ".box", ".caption", ".dots [tabindex='0']"].map((css) => document.querySelectorAll(css).length).join() === "300,5,4,3"`)
 	b.shoot("fleet")

@@ -12,7 +12,7 @@ func TestASiteThatHasNeverJoinedIsNoIncident(t *testing.T) {
 	network := newNetwork(t, "two-sites.toml", `[[federation]]`, `exchange = "amq.fanout"`, `from = "hub"`, `to = "edge"`,
 		`[[queue]]`, `name = "news"`, `at = "edge"`, `bind = [{ exchange = "amq.fanout" }]`)
 	hub, edge := network.site("hub").start(), network.site("edge")
-	hub.ferry("pub", "amq.fanout", "key", "held").exits(0)
+	hub.ferry("pub", "--exchange", "amq.fanout", "held").exits(0)
 	hub.await("the backlog is shown", func(s scriptStatus) bool { return s.backlog("edge") == 1 })
 	hub.ferry("status").exits(0).prints("2 sites: 1 ok, 1 not installed.", "No problems.")
 	hub.ferry("audit").exits(0).prints("Every message is accounted for.", "held at hub; edge is not installed")

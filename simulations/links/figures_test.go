@@ -161,13 +161,13 @@ func TestAShortReportCountsEveryProblem(t *testing.T) {
 	const absent = 40
 	source := fmt.Sprintf("network = 'test'\n[site.hub]\naddress = 'hub.example:7400'\n[site.edge]\n[site.'shop-{01..%d}']\n", absent)
 	simulate(t, source, func(f *fleet) {
+		f.start()
+		time.Sleep(5 * time.Second)
 		for name, s := range f.sites {
 			if strings.HasPrefix(name, "shop") {
-				f.must(s.disk.Close())
-				delete(f.sites, name)
+				s.crash()
 			}
 		}
-		f.start()
 		time.Sleep(30 * time.Second)
 		status, count := f.sites["edge"].Survey(f.Context(), ""), 0
 		for _, p := range status.Problems {

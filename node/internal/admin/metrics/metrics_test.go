@@ -25,8 +25,8 @@ func hub(sites, queues int) string {
 		s.Backlogs = append(s.Backlogs, federation.Backlog{To: name, Lanes: make([]federation.LaneBacklog, 20)})
 	}
 	s.Links[sites-1].State = "paused"
-	s.Links = append(s.Links, federation.LinkStatus{Peer: "new", State: "down", NotInstalled: true})
-	s.Backlogs = append(s.Backlogs, federation.Backlog{To: "new", Pace: federation.Pace{State: federation.NotInstalled}})
+	s.Links[sites-2].State, s.Links[sites-2].NotInstalled = "down", true
+	s.Backlogs[sites-2].State = federation.NotInstalled
 	for _, spec := range []routing.QueueSpec{{Name: "\xff", Durable: true}, {Name: "amq.gen-1", Durable: true}, {Name: "fleeting"}, {Name: "a\"\n", Durable: true}} {
 		s.queues = append(s.queues, broker.QueueDetails{Spec: spec})
 	}
@@ -59,7 +59,7 @@ func TestSeriesAreBounded(t *testing.T) {
 }
 
 func TestTheExamplesAndTheManualNameRealMetrics(t *testing.T) {
-	served, name := hub(2, 1), regexp.MustCompile(`\bferry_[a-z_]+`)
+	served, name := hub(3, 1), regexp.MustCompile(`\bferry_[a-z_]+`)
 	for _, path := range []string{"configs/prometheus-alerts.yml", "configs/grafana-dashboard.json", "docs/reference/metrics.md"} {
 		text, err := os.ReadFile("../../../../" + path)
 		named := name.FindAllString(string(text), -1)
