@@ -60,6 +60,7 @@ func TestDifferential(t *testing.T) {
 		}
 	}
 	t.Run("random", func(t *testing.T) { playRandomScripts(t, brokers) })
+	t.Run("amqp10", func(t *testing.T) { playRandomAMQP10(t, brokers) })
 }
 
 func playRandomScripts(t *testing.T, brokers pair) {

@@ -33,9 +33,9 @@ unpack_debian_rabbitmq() {
 	ln -s "$root"/lib/rabbitmq/lib/rabbitmq_server-*/* lib/rabbitmq
 }
 
-if [ "${2:-}" != server ] && { ! /usr/bin/python3 -c 'import celery, pika, stomp' 2>/dev/null || ! command -v amqp-publish >/dev/null; }; then
+if [ "${2:-}" != server ] && { ! /usr/bin/python3 -c 'import celery, pika, proton, stomp' 2>/dev/null || ! command -v amqp-publish >/dev/null; }; then
 	update_apt
-	as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends python3-pika python3-celery python3-stomp amqp-tools
+	as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends python3-pika python3-celery python3-qpid-proton python3-stomp amqp-tools
 fi
 
 if [ ! -x /usr/sbin/mosquitto ] || ! command -v mosquitto_pub >/dev/null; then
@@ -49,6 +49,11 @@ fi
 stompjs=$(dirname "$root")/stompjs
 if [ "${2:-}" != server ] && [ ! -d "$stompjs/node_modules/ws" ] && command -v npm >/dev/null; then
 	npm install --silent --ignore-scripts --prefix "$stompjs" @stomp/stompjs@7.5.0 ws@8.23.0
+fi
+
+rhea=$(dirname "$root")/rhea
+if [ "${2:-}" != server ] && [ ! -d "$rhea/node_modules/rhea" ] && command -v npm >/dev/null; then
+	npm install --silent --ignore-scripts --prefix "$rhea" rhea@3.0.5
 fi
 
 if [ ! -e "$root/installed" ]; then
