@@ -47,6 +47,8 @@ type Config struct {
 	// Resolve looks up an address at each dial; nil means the system's resolver.
 	Resolve   func(ctx context.Context, hostPort string) ([]net.Addr, error)
 	Advertise string // where others dial this site, if not at its declared address
+	// Term is the Raft term in which a replica leads its site, or 0 at a site of one machine.
+	Term uint64
 
 	// Receiver takes the messages that leave this site's lanes.
 	Receiver Receiver
@@ -85,12 +87,6 @@ type Member struct {
 
 	stop    context.CancelFunc
 	running sync.WaitGroup
-}
-
-// CheckSite says what, if anything, keeps a folder from being run as a site.
-func CheckSite(dir string) error {
-	_, err := identity.LoadSite(dir)
-	return err
 }
 
 // Join starts a site. It does not wait for the network.
@@ -132,7 +128,7 @@ func Join(config Config) (*Member, error) {
 		listenTCP = func(ctx context.Context) (net.Listener, error) { return config.ListenTCP(ctx, declared) }
 	}
 	m.mesh, err = mesh.New(mesh.Config{
-		Site: site, Store: m.store, Conn: offload.Wrap(m.conn), Resolve: config.Resolve, Advertise: config.Advertise, Logger: m.logger,
+		Site: site, Store: m.store, Conn: offload.Wrap(m.conn), Resolve: config.Resolve, Advertise: config.Advertise, Term: config.Term, Logger: m.logger,
 		Clock: m.store.WallClock, OnTopology: m.adopt, OnRoutes: m.reroute, OnLink: m.traffic.Serve, ListenTCP: listenTCP, DialTCP: config.DialTCP,
 	})
 	if err != nil {

@@ -15,12 +15,13 @@ import (
 
 // The types of the admin operations. Their JSON is what the command line prints with --json.
 type (
-	Status       = status.Status    // a site as it sees itself and the network
-	Listeners    = status.Listeners // the addresses that a node has bound
-	QueueStatus  = status.Queue
-	LimitStatus  = status.Limit
-	Damaged      = status.Damaged
-	Subscription = status.Subscription
+	Status        = status.Status    // a site as it sees itself and the network
+	Listeners     = status.Listeners // the addresses that a node has bound
+	QueueStatus   = status.Queue
+	LimitStatus   = status.Limit
+	Damaged       = status.Damaged
+	Subscription  = status.Subscription
+	ReplicaStatus = status.Replica
 
 	Plan          = admin.Plan  // what a new topology would change
 	Probe         = admin.Probe // the message that Trace pretends to publish
@@ -43,12 +44,16 @@ func (n *Node) site() (*admin.Site, error) {
 	return nil, ErrNotLeader
 }
 
-// Status reports the site's state. It never waits for the network.
+// Status reports the site's state. It never waits for the network. A follower knows only its replicas and their problems.
 func (n *Node) Status() Status {
-	if site, err := n.site(); err == nil {
-		return site.Status()
+	for {
+		if site, err := n.site(); err == nil {
+			return site.Status()
+		}
+		if r := n.replica.Load(); r != nil { // or else the site has just shrunk to this machine
+			return r.localStatus()
+		}
 	}
-	return Status{}
 }
 
 // Survey is Status with the reports of the other sites, or of the one that is named. It waits a few seconds for them.

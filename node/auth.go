@@ -18,7 +18,7 @@ func accessSettings() []setting {
 	})
 }
 
-func (n *service) checkAccess() error {
+func (n *Node) checkAccess() error {
 	if len(n.config.Users) > 0 && !n.config.Standalone {
 		return errors.New(`a site takes its users from the topology; move the [[user]] entries there from node.toml, and run "ferry apply"`)
 	}

@@ -15,7 +15,7 @@ import (
 
 // Config says how to run one node. An empty address takes its default, and a client listener may be "off".
 type Config struct {
-	Dir        string // the site's folder; the node writes only to DataDir
+	Dir        string // the site's folder; the node needs to write only to DataDir
 	Data       string // the data folder; default: data/ within Dir
 	Standalone bool   // run a lone broker, which needs no site identity in Dir
 
@@ -56,7 +56,7 @@ type Config struct {
 	Logger  *slog.Logger // nil: no logs
 }
 
-// DataDir is the folder that holds all that the node writes.
+// DataDir is the folder that holds all that the node writes, but for the list of replicas, which goes in Dir if it can.
 func (c Config) DataDir() string { return cmp.Or(c.Data, filepath.Join(c.Dir, archive.DataFolder)) }
 
 // Network is how a node reaches the outside. A nil function means the operating system's.

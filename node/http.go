@@ -29,17 +29,23 @@ func (n *service) routes() []httpapi.Route {
 	})
 }
 
-// httpFrontEnd serves the routes, and hands WebSockets to the other front ends.
-type httpFrontEnd struct{ server *http.Server }
+// newHTTPHandler serves the routes, and hands WebSockets to the other front ends.
+func (n *service) newHTTPHandler(sockets websocket.Protocols) http.Handler {
+	return management.Handler(n.admin, httpapi.Handler(n.gate, append(n.routes(), socketRoutes(sockets)...)))
+}
 
-func (n *service) newHTTP(sockets websocket.Protocols) httpFrontEnd {
-	routes := n.routes()
+func socketRoutes(sockets websocket.Protocols) (routes []httpapi.Route) {
 	for _, path := range sockets.Paths() {
 		// The client logs in afterwards, in the protocol that it has chosen.
 		routes = append(routes, httpapi.NewRoute("GET "+path, auth.Public, sockets.ServeHTTP))
 	}
+	return routes
+}
+
+// newHTTPServer returns a server with no handler yet.
+func newHTTPServer(logger *slog.Logger) *http.Server {
 	fresh, idle := socket.NewWaitingRoom(socket.LoginGrace), socket.NewWaitingRoom(0)
-	return httpFrontEnd{&http.Server{
+	return &http.Server{
 		ConnState: func(conn net.Conn, state http.ConnState) {
 			switch state {
 			case http.StateNew:
@@ -51,14 +57,8 @@ func (n *service) newHTTP(sockets websocket.Protocols) httpFrontEnd {
 				idle.Leave(conn)
 			}
 		},
-		Handler: management.Handler(n.admin, httpapi.Handler(n.gate, routes)), ConnContext: websocket.ConnContext,
+		ConnContext:       websocket.ConnContext,
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, IdleTimeout: time.Minute, MaxHeaderBytes: 64 << 10,
-		ErrorLog: slog.NewLogLogger(n.config.Logger.Handler(), slog.LevelDebug),
-	}}
+		ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelDebug),
+	}
 }
-
-func (h httpFrontEnd) Serve(listener net.Listener) {
-	go func() { _ = h.server.Serve(listener) }() // it ends with Close
-}
-
-func (h httpFrontEnd) Close() error { return h.server.Close() }

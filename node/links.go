@@ -27,7 +27,7 @@ func (n *service) join() (err error) {
 	n.member, err = federation.Join(federation.Config{
 		Dir: n.config.Dir, Store: n.store, Logger: n.config.Logger, Receiver: n.forwarder, Prepare: n.forwarder.Prepare,
 		OnTopology: n.adopt, OnChange: n.forwarder.LanesChanged, OnLink: n.forwarder.Linked, RoomBytes: n.broker.RoomBytes,
-		Listen: n.listenForLinks, Resolve: n.config.Network.Resolve, Advertise: n.config.Advertise,
+		Listen: n.listenForLinks, Resolve: n.config.Network.Resolve, Advertise: n.config.Advertise, Term: n.termNumber(),
 		ListenTCP: n.listenForTCPLinks, DialTCP: n.config.Network.DialLink,
 	})
 	if err == nil {
@@ -43,18 +43,21 @@ func (n *service) adopt(tx *store.Tx, lanes federation.Lanes, t *topology.Topolo
 	_ = n.gate.SetUsers(tx, lanes.Users()) // the topology has checked them
 	n.forwarder.UsersChanged(tx, n.gate)
 	n.limits.Adopt(tx, t.Limits(lanes.Site()))
+	site, _ := t.Site(lanes.Site())
+	n.onTopology(tx, site)
+}
+
+// linkAddress is where to listen, given the address that the topology declares. A site with none takes any port, since it only dials out.
+func (c *Config) linkAddress(declared string) string {
+	host, port, _ := net.SplitHostPort(cmp.Or(c.Advertise, declared, ":0"))
+	if !isLoopback(host) {
+		host = ""
+	}
+	return cmp.Or(c.Listen, net.JoinHostPort(host, port))
 }
 
 func (n *service) listenForLinks(site topology.Site) (net.PacketConn, error) {
-	address := n.config.Listen
-	if address == "" {
-		// A site with no address takes any port, since it only dials out.
-		host, port, _ := net.SplitHostPort(cmp.Or(n.config.Advertise, site.Address, ":0"))
-		if !isLoopback(host) {
-			host = ""
-		}
-		address = net.JoinHostPort(host, port)
-	}
+	address := n.config.linkAddress(site.Address)
 	conn, err := n.config.Network.ListenPacket(address)
 	if err != nil {
 		return nil, fmt.Errorf(`listen for other sites on %s: %w; choose another address with "listen"`, address, err)

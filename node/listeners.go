@@ -5,18 +5,21 @@ import (
 	"crypto/tls"
 	"fmt"
 	"net"
+	"net/http"
 
+	"github.com/ferrymq/ferry/node/internal/auth"
 	"github.com/ferrymq/ferry/node/internal/directory"
 	"github.com/ferrymq/ferry/node/internal/frontend/amqp091"
 	"github.com/ferrymq/ferry/node/internal/frontend/amqp10"
 	"github.com/ferrymq/ferry/node/internal/frontend/stomp"
 	"github.com/ferrymq/ferry/node/internal/frontend/websocket"
+	"github.com/ferrymq/ferry/node/internal/gateway"
 )
 
 // frontEnd serves one protocol. Serve returns at once, and Close closes its listeners.
-// One that is also served over WebSockets has ServeConn(net.Conn).
 type frontEnd interface {
 	Serve(net.Listener)
+	ServeConn(net.Conn)
 	Close() error
 }
 
@@ -81,37 +84,55 @@ func listenerSettings() (all []setting) {
 	return all
 }
 
-// serveClients binds every listener before it serves any, since a client may ask for the status at once.
-func (n *service) serveClients() error {
-	all := protocols(&n.config, &n.listeners)
-	opened := make([][]net.Listener, len(all))
-	for i, p := range all {
+// clientListeners are the open listeners, by protocol.
+type clientListeners map[string][]net.Listener
+
+func (all clientListeners) close() {
+	for _, listeners := range all {
+		for _, listener := range listeners {
+			_ = listener.Close()
+		}
+	}
+}
+
+// bindClients opens every client listener or none, and notes their addresses in bound.
+func bindClients(c *Config, certificate *auth.Certificate, bound *Listeners) (clientListeners, error) {
+	opened := clientListeners{}
+	for _, p := range protocols(c, bound) {
 		for _, e := range p.endpoints() {
 			if e.wanted() == "off" {
 				continue
 			}
-			listener, err := n.listen(e)
+			listener, err := c.Network.Listen(e.wanted())
 			if err != nil {
-				return err
+				opened.close()
+				return nil, fmt.Errorf(`listen for clients on %s: %w; give %q another HOST:PORT, or "off"`, e.wanted(), err, e.setting)
 			}
-			opened[i] = append(opened[i], listener)
+			if *e.bound = listener.Addr().String(); e.secure {
+				listener = tls.NewListener(listener, certificate.Config())
+			}
+			opened[p.name] = append(opened[p.name], listener)
 		}
 	}
+	return opened, nil
+}
+
+// serveClients binds every listener before it serves any, since a client may ask for the status at once.
+// A replica's listeners are not its service's, and its gateway brings the connections.
+func (n *service) serveClients() (err error) {
+	var opened clientListeners
+	if n.term == nil {
+		if opened, err = bindClients(&n.config, n.certificate, &n.listeners); err != nil {
+			return err
+		}
+		n.onClose(opened.close) // in case a front end stops before it has taken one over
+	}
 	n.admin = n.newAdmin()
-	var sockets websocket.Protocols
-	for i, p := range all {
-		var server frontEnd
-		if p.start != nil {
-			server = p.start(n)
-		} else {
-			server = n.newHTTP(sockets)
-		}
-		if overWebSocket, ok := server.(interface{ ServeConn(net.Conn) }); ok && p.webSocketSubprotocols != nil {
-			sockets = append(sockets, websocket.Protocol{Name: p.name, Subprotocols: p.webSocketSubprotocols, Serve: overWebSocket.ServeConn})
-		}
-		n.closers = append(n.closers, server.Close)
-		for _, listener := range opened[i] {
-			server.Serve(listener)
+	if n.backend = n.startFrontEnds(opened, n.newHTTPHandler); n.term == nil {
+		server := newHTTPServer(n.config.Logger)
+		server.Handler, n.closers = n.backend.HTTP, append(n.closers, server.Close)
+		for _, listener := range opened["http"] {
+			go func() { _ = server.Serve(listener) }() // it ends with Close
 		}
 	}
 	// The broker stops first, so that it does not take the shutdown for consumers leaving auto-delete queues.
@@ -119,15 +140,23 @@ func (n *service) serveClients() error {
 	return nil
 }
 
-func (n *service) listen(e endpoint) (net.Listener, error) {
-	listener, err := n.config.Network.Listen(e.wanted())
-	if err != nil {
-		return nil, fmt.Errorf(`listen for clients on %s: %w; give %q another HOST:PORT, or "off"`, e.wanted(), err, e.setting)
+// startFrontEnds serves each protocol but HTTP on its listeners.
+func (n *service) startFrontEnds(opened clientListeners, newHandler func(websocket.Protocols) http.Handler) *gateway.Backend {
+	backend := &gateway.Backend{Protocols: map[string]func(net.Conn){}}
+	var sockets websocket.Protocols
+	for _, p := range protocols(&n.config, &n.listeners) {
+		if p.start == nil {
+			continue
+		}
+		server := p.start(n)
+		backend.Protocols[p.name], n.closers = server.ServeConn, append(n.closers, server.Close)
+		if p.webSocketSubprotocols != nil {
+			sockets = append(sockets, websocket.Protocol{Name: p.name, Subprotocols: p.webSocketSubprotocols, Serve: server.ServeConn})
+		}
+		for _, listener := range opened[p.name] {
+			server.Serve(listener)
+		}
 	}
-	n.onClose(func() { _ = listener.Close() }) // in case no front end takes it over
-	*e.bound = listener.Addr().String()
-	if e.secure {
-		return tls.NewListener(listener, n.certificate.Config()), nil
-	}
-	return listener, nil
+	backend.HTTP = newHandler(sockets)
+	return backend
 }

@@ -28,6 +28,7 @@ type BackupInfo struct {
 	Files   []string  `json:"files"`
 
 	// Only Restore sets these.
+	Replica  string `json:"replica,omitempty"`   // the one whose folder it now is
 	Damaged  bool   `json:"damaged,omitempty"`   // the store already was, when it was copied
 	SetAside string `json:"set_aside,omitempty"` // the folder that has what was replaced
 }
@@ -73,7 +74,7 @@ func Restore(from io.Reader, dir string, replace bool) (info BackupInfo, err err
 		return info, err
 	}
 	var moving, inTheWay []string
-	for _, name := range archive.SiteFiles() {
+	for _, name := range filesToRestore(info, dir) {
 		theirs, err := os.ReadFile(filepath.Join(staging, name))
 		if err != nil {
 			continue // the backup does not hold it
@@ -105,7 +106,9 @@ func Restore(from io.Reader, dir string, replace bool) (info BackupInfo, err err
 			return info, err
 		}
 	}
-	return info, errors.Join(moveAll(disk, append(moving, archive.DataFolder), staging, dir), disk.SyncDir(filepath.Dir(filepath.Clean(dir))))
+	err = errors.Join(moveAll(disk, append(moving, archive.DataFolder), staging, dir), disk.SyncDir(filepath.Dir(filepath.Clean(dir))))
+	info.Replica = ReplicaOf(dir).Name
+	return info, err
 }
 
 // checkSameSite refuses to put one site's data under another's key. That site would send the other's backlog as its own.

@@ -15,10 +15,14 @@ import (
 	"github.com/ferrymq/ferry/node/internal/connector"
 	"github.com/ferrymq/ferry/node/internal/directory"
 	"github.com/ferrymq/ferry/node/internal/forward"
+	"github.com/ferrymq/ferry/node/internal/gateway"
 	"github.com/ferrymq/ferry/node/internal/limits"
 	"github.com/ferrymq/ferry/node/internal/logs"
 	"github.com/ferrymq/ferry/node/internal/message"
+	"github.com/ferrymq/ferry/node/internal/replication"
+	"github.com/ferrymq/ferry/node/internal/status"
 	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/topology"
 )
 
 // service is a site at work: its broker, its links and its front ends, on one store. Its parts stop in the
@@ -40,6 +44,11 @@ type service struct {
 	member      *federation.Member // nil if stand-alone
 	pumps       *connector.Pumps   // nil if stand-alone
 
+	term        *replication.Term // nil unless it is a replica's
+	backend     *gateway.Backend  // takes a replica's clients
+	replication func() status.Replication
+	onTopology  func(*store.Tx, topology.Site)
+
 	closers []func() error // in the order of starting
 	closing sync.Once
 	started chan struct{}
@@ -47,24 +56,27 @@ type service struct {
 	err     error
 }
 
-// startService returns once clients are served. It does not wait for the network.
-func startService(config Config, log *logs.Log) (*service, error) {
-	n := &service{config: config, log: log, started: make(chan struct{}), done: make(chan struct{})}
+func (n *Node) newService() *service {
+	return &service{config: n.config, log: n.log, certificate: n.certificate, started: make(chan struct{}), done: make(chan struct{})}
+}
+
+// start returns once clients are served. It does not wait for the network.
+func (n *service) start() error {
 	for _, step := range []func() error{
-		n.check, n.openStore, n.openGate, n.loadLimits, n.join, n.openSessions,
+		n.openStore, n.openGate, n.loadLimits, n.join, n.openSessions,
 		n.prepareDirectory, n.serveClients, n.announceAddresses, n.startConnectors, n.startMonitor,
 	} {
 		if err := step(); err != nil {
 			_ = n.Close()
-			return nil, err
+			return err
 		}
 	}
 	close(n.started)
-	return n, nil
+	return nil
 }
 
 // check refuses a wrong folder or setting before anything is written.
-func (n *service) check() error {
+func (n *Node) check() error {
 	if durability := n.config.Durability; durability != "" {
 		if err := new(Config).Set("durability", durability); err != nil {
 			return err
@@ -84,17 +96,23 @@ func (n *service) check() error {
 			return fmt.Errorf("cannot advertise %q: give the HOST:PORT where other sites reach this one", advertise)
 		}
 	}
-	return federation.CheckSite(n.config.Dir)
+	return nil
+}
+
+func (c *Config) folder() replication.Folder {
+	return replication.Folder{Dir: c.Dir, Data: c.DataDir(), Store: store.Options{
+		Disk: c.Disk, Clock: c.Clock, Logger: c.Logger, SyncDelay: c.SyncDelay, SyncBytes: c.SyncBytes,
+	}}
 }
 
 func (n *service) openStore() (err error) {
-	n.store, err = store.Open(n.config.DataDir(), store.Options{
-		Disk: n.config.Disk, Clock: n.config.Clock, Logger: n.config.Logger, SyncDelay: n.config.SyncDelay, SyncBytes: n.config.SyncBytes,
-	})
-	if err != nil {
+	if folder := n.config.folder(); n.term != nil {
+		n.store = n.term.Store
+	} else if n.store, err = store.Open(folder.Data, folder.Store); err != nil {
 		return err
+	} else {
+		n.closers = append(n.closers, n.store.Close)
 	}
-	n.closers = append(n.closers, n.store.Close)
 	if n.broker, err = broker.New(n.store, n.config.Logger); err != nil {
 		return err
 	}
@@ -113,7 +131,7 @@ func (n *service) newAdmin() *admin.Site {
 	return admin.New(admin.Parts{
 		Dir: n.config.Dir, Version: Version, Listeners: n.listeners, LocalUsers: n.config.Users, Started: n.started, Stopped: n.done,
 		Log: n.log, Store: n.store, Broker: n.broker, Gate: n.gate, Limits: n.limits, Issuer: n.issuer, Certificate: n.certificate,
-		Forwarder: n.forwarder, Member: n.member, Connectors: n.pumps,
+		Forwarder: n.forwarder, Member: n.member, Connectors: n.pumps, Replication: n.replication,
 	})
 }
 

@@ -46,9 +46,9 @@ func (c *Config) readPath(value tomlfile.Value) string {
 	return filepath.Join(c.Dir, path)
 }
 
-func (n *service) loadCertificate() (err error) {
+func (n *Node) loadCertificate() (err error) {
 	files, wantedBy := n.config.TLS, ""
-	for _, e := range endpoints(&n.config, &n.listeners) {
+	for _, e := range endpoints(&n.config, new(Listeners)) {
 		if e.secure && e.wanted() != "off" {
 			wantedBy = e.setting
 		}

@@ -42,6 +42,9 @@ that were consumed after the backup are delivered again.`,
 			if info.SetAside != "" {
 				fmt.Fprintf(out, "What it replaced is in %s.\n", output.Escape(info.SetAside))
 			}
+			if info.Replica != "" {
+				fmt.Fprintf(out, "This folder is replica %s. Run 'ferry recover' on it to make this the site's data; otherwise any replica that has data overrules it.\n", output.Escape(info.Replica))
+			}
 			if info.Damaged {
 				fmt.Fprintln(out, "Its store was already damaged when it was copied; 'ferry doctor' says how.")
 			}

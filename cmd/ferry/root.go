@@ -58,7 +58,7 @@ usage.`,
 	group("Messages:", newPubCommand(), newSubCommand(), newSubscriptionsCommand(), newParkedCommand(), newBenchCommand())
 	group("Study a topology:", newCheckCommand(), newGraphCommand(), newExplainCommand(), newSimCommand())
 	group("Change a running network:", newPlanCommand(), newApplyCommand(), newRollbackCommand(), newRekeyCommand(), newRevokeCommand())
-	group("Look after a site:", newDoctorCommand(), newBackupCommand(), newRestoreCommand())
+	group("Look after a site:", newDoctorCommand(), newBackupCommand(), newRestoreCommand(), newRecoverCommand())
 	group("Operate:", newAuditCommand(), newTraceCommand(), newLinkCommand(), newLimitsCommand(), newLogLevelCommand())
 	group("Users:", newPasswdCommand())
 	group("Migrate:", newImportCommand())

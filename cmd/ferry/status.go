@@ -148,7 +148,11 @@ func (v statusView) print(out io.Writer, s node.Status) {
 	if s.Network == "" {
 		title = "Stand-alone broker"
 	}
-	title += ", " + output.Bytes(s.DiskBytes) + " on disk."
+	if len(s.Replicas) > 0 && len(s.Sites) == 0 {
+		title += fmt.Sprintf(", as replica %s sees it without a leader.", s.Replica)
+	} else {
+		title += ", " + output.Bytes(s.DiskBytes) + " on disk."
+	}
 	if v.site != "" {
 		v.all = true
 		title, s = focus(s, v.site, title)
@@ -165,7 +169,7 @@ func (v statusView) print(out io.Writer, s node.Status) {
 		putWorstFirst(&s)
 	}
 	for _, section := range []*output.Table{
-		sitesTable(s), linksTable(s.Links), backlogTable(s.Backlogs), remoteBacklogTable(s.Sites, v.site),
+		replicasTable(s.Replicas), sitesTable(s), linksTable(s.Links), backlogTable(s.Backlogs), remoteBacklogTable(s.Sites, v.site),
 		relayTable(s.Relayed), arrivalsTable(s.Arrivals), queuesTable(s.Queues),
 	} {
 		printSome(out, section, v.all)

@@ -27,6 +27,14 @@ func sitesTable(s node.Status) *output.Table {
 	return rows
 }
 
+func replicasTable(replicas []node.ReplicaStatus) *output.Table {
+	rows := output.NewTable("REPLICA", "ROLE", "ADDRESS", "LAG")
+	for _, each := range replicas {
+		rows.Add(each.Name, each.Role, cmp.Or(each.Address, "-"), output.Bytes(each.LagBytes))
+	}
+	return rows
+}
+
 // versionOf tells apart two versions that were given one number on either side of a partition.
 func versionOf(site federation.SiteStatus, ours federation.TopologyStatus) string {
 	switch {

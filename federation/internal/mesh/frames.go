@@ -44,6 +44,8 @@ type hello struct {
 	OldestProtocol int    `json:"oldest_protocol"`
 	NewestProtocol int    `json:"newest_protocol"`
 	Boot           uint64 `json:"boot"`
+	// Term is the Raft term in which the sender leads a replicated site.
+	Term uint64 `json:"term,omitempty"`
 	// Connection is the dialler's name for this connection, and Replaces the
 	// name of the last one that it had with this peer.
 	Connection uint64 `json:"connection,omitempty"`

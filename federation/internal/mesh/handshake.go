@@ -93,7 +93,7 @@ func (s *session) handshake() error {
 	if err != nil {
 		return err
 	}
-	dead, err := m.refuseClone(s.conn, theirs.Boot)
+	dead, err := m.judgeStart(s.conn, theirs)
 	if err != nil {
 		return err
 	}
@@ -124,7 +124,7 @@ func (s *session) greet() error {
 
 func (s *session) helloLocked() hello {
 	s.greeted = true
-	return hello{OldestProtocol: oldestProtocol, NewestProtocol: newestProtocol, Boot: s.mesh.boot, Stripes: true, Directory: true, announcement: s.announceLocked()}
+	return hello{OldestProtocol: oldestProtocol, NewestProtocol: newestProtocol, Boot: s.mesh.boot, Term: s.mesh.config.Term, Stripes: true, Directory: true, announcement: s.announceLocked()}
 }
 
 // admit makes s the one connection to its peer, or says why it may not be. Another start's connection yields only if it is dead.
@@ -134,12 +134,17 @@ func (s *session) admit(theirs hello, dead *session) error {
 	defer m.mu.Unlock()
 	p := m.peerLocked(s.conn.Peer)
 	s.peer, s.boot, s.view = p, theirs.Boot, linkstate.NewPeerView(p.name, theirs.Boot)
-	s.striped, s.reconciles = theirs.Stripes, theirs.Directory
+	s.striped, s.reconciles, s.term = theirs.Stripes, theirs.Directory, theirs.Term
 	if !s.conn.Dialled {
 		s.id = theirs.Connection
 	}
 	if old := p.session; old != nil {
 		switch rekeyed := !old.conn.Key.Equal(s.conn.Key); {
+		case m.otherTermLocked(old, s.conn, s.term):
+			if old != dead {
+				return errSecondConnection // it came while the last one was being judged
+			}
+			old.dismissLocked(transport.Replaced, "the site has a new leader")
 		case rekeyed && m.versions.Latest().Admits(p.name, old.conn.Key) && !m.versions.Revoked(old.conn.Key) && !m.versions.Latest().KeysOf(p.name)[0].Equal(s.conn.Key):
 			return &transport.ClosedError{Code: transport.Refused, Reason: fmt.Sprintf("topology version %d lists site %s under another key; stop this node, or apply a topology from the operator folder that made it", m.versions.Latest().Number, p.name)}
 		case rekeyed:

@@ -45,7 +45,9 @@ type Config struct {
 	Resolve func(ctx context.Context, hostPort string) ([]net.Addr, error)
 	// Advertise is where others should dial this site, if not at its declared address.
 	Advertise string
-	Logger    *slog.Logger
+	// Term is the Raft term in which this replica leads the site, or 0.
+	Term   uint64
+	Logger *slog.Logger
 	// Clock reads the wall clock. If nil, it is the system's.
 	Clock func() time.Time
 

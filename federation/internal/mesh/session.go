@@ -49,6 +49,7 @@ type session struct {
 	// The rest is guarded by the mesh's mutex.
 	peer     *peer
 	id, boot uint64
+	term     uint64 // Raft's, if the peer is the leader of a replicated site
 	view     *linkstate.PeerView
 	exchange *membership.Exchange
 	theirs   announcement

@@ -115,6 +115,13 @@ func (r *Roster) adoptLocked(v *identity.Version) {
 			listed[replica.Name] = peer{replica.Address, key}
 		}
 	}
+	if v.Provisional() { // it admits nobody, yet it tells a new replica whom to look for
+		for _, key := range v.KeysOf(r.site.Name) {
+			if replica, ok := declared.Replica(v.ReplicaOf(r.site.Name, key)); ok {
+				listed[replica.Name] = peer{replica.Address, key}
+			}
+		}
+	}
 	maps.Copy(leaving, r.leaving)
 	maps.Copy(leaving, r.listed)
 	maps.DeleteFunc(leaving, func(name string, p peer) bool {

@@ -73,9 +73,17 @@ func explainHandshake(err error) error {
 	return &ClosedError{Code: Refused, Reason: printable(err.Error())}
 }
 
+// bare unwraps a socket whose first byte was read to tell it from a replica's.
+func bare(socket net.Conn) net.Conn {
+	if wrapped, ok := socket.(interface{ NetConn() net.Conn }); ok {
+		return wrapped.NetConn()
+	}
+	return socket
+}
+
 // tune turns off the system's keep-alives, which a metered link cannot afford.
 func tune(socket net.Conn) {
-	if tcp, ok := socket.(*net.TCPConn); ok {
+	if tcp, ok := bare(socket).(*net.TCPConn); ok {
 		_ = tcp.SetKeepAlive(false)
 		limitUnsent(tcp)
 	}
@@ -83,7 +91,7 @@ func tune(socket net.Conn) {
 
 // abandon closes a socket without leaving the system to repeat its last bytes into a dead path.
 func abandon(socket net.Conn) {
-	if tcp, ok := socket.(interface{ SetLinger(seconds int) error }); ok {
+	if tcp, ok := bare(socket).(interface{ SetLinger(seconds int) error }); ok {
 		_ = tcp.SetLinger(0)
 	}
 	_ = socket.Close()

@@ -25,9 +25,8 @@ type collector struct {
 // localStatus leaves out the figures of the process, which take several system calls and which no problem depends on.
 func (s *Site) localStatus() status.Status {
 	health := s.Store.Health()
-	c := &collector{site: s, Status: status.Status{
-		Site: s.Name(), Network: s.Network(), Listeners: s.Listeners, Queues: []status.Queue{}, DiskBytes: health.DiskBytes,
-	}}
+	c := &collector{site: s, Status: status.Empty(s.Name(), s.Network())}
+	c.Listeners, c.DiskBytes = s.Listeners, health.DiskBytes
 	c.addFederation()
 	c.addDisk(health)
 	c.addQueues() // addDamage reads their counts
@@ -56,12 +55,9 @@ func (s *Site) localStatus() status.Status {
 func (c *collector) addFederation() {
 	if member := c.site.Member; member != nil {
 		c.Status.Status = member.Status()
-		return
 	}
-	// The lists are empty and not nil, so that the JSON has no nulls.
-	c.Status.Status = federation.Status{
-		Sites: []federation.SiteStatus{}, Links: []federation.LinkStatus{}, Backlogs: []federation.Backlog{},
-		Relayed: []federation.Backlog{}, Arrivals: []federation.Arrivals{}, Problems: []federation.Problem{},
+	if c.site.Replication != nil {
+		c.AddReplication(c.site.Replication(), true)
 	}
 }
 

@@ -47,6 +47,9 @@ type Parts struct {
 	Forwarder  *forward.Forwarder
 	Member     *federation.Member
 	Connectors *connector.Pumps
+
+	// Replication describes the site's replicas, if it has any. It may be nil.
+	Replication func() status.Replication
 }
 
 // Site runs the admin operations on one node. It is safe for concurrent use.
@@ -110,6 +113,8 @@ func (s *Site) CheckReady() error {
 		return errors.New("the disk does not answer")
 	case health.Full:
 		return errors.New("the disk is full")
+	case s.Replication != nil && s.Replication().Fault != "":
+		return errors.New("no quorum: too few replicas store what the leader sends")
 	case s.Broker.AtDiskLimit():
 		return errors.New("the node has reached its disk limit")
 	}

@@ -73,10 +73,10 @@ func (s *Status) AddReplication(r Replication, serving bool) {
 			p = s.Raise(ReplicaUnreachable, "%s stays one machine until replica %s answers: %s", s.Site, each.Name, each.Fault)
 		case each.Role == Unreachable:
 			p = s.Raise(ReplicaUnreachable, "replica %s of %s cannot be reached from %s: %s", each.Name, s.Site, r.Replica, cmp.Or(each.Fault, "it does not answer"))
+		case each.Role == Learner:
+			p = s.Raise(ReplicaBehind, "replica %s of %s has no vote yet: %s", each.Name, s.Site, cmp.Or(each.Fault, "it is catching up"))
 		case each.Fault != "":
 			p = s.Raise(ReplicaFailing, "replica %s of %s: %s", each.Name, s.Site, each.Fault)
-		case each.Role == Learner && serving:
-			p = s.Raise(ReplicaBehind, "replica %s of %s is catching up, and has no vote until it has", each.Name, s.Site)
 		case each.LagBytes > behindBytes:
 			p = s.Raise(ReplicaBehind, "replica %s of %s is %d MiB behind the leader", each.Name, s.Site, each.LagBytes>>20)
 		default:

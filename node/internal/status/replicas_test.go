@@ -9,7 +9,7 @@ import (
 func TestEachReplicaHasAtMostOneProblem(t *testing.T) {
 	s := Empty("hq", "net")
 	s.AddReplication(Replication{Replica: "a", Replicas: []Replica{
-		{Name: "a", Role: Leader}, {Name: "b", Role: Follower, LagBytes: behindBytes + 1}, {Name: "c", Role: Learner, Fault: "its disk is full"},
+		{Name: "a", Role: Leader}, {Name: "b", Role: Follower, LagBytes: behindBytes + 1}, {Name: "c", Role: Follower, Fault: "its disk is full"},
 		{Name: "d", Role: Unreachable, LagBytes: behindBytes + 1}, {Name: "e", Role: Follower, LagBytes: 1},
 	}}, true)
 	var got []string

@@ -22,8 +22,10 @@ type listener struct {
 	closed   chan struct{}
 }
 
+// up is known by an open port, and streams work only meanwhile. A follower has only its TCP port open.
+func (h *Host) up() bool { return h.socket != nil || h.listener != nil }
+
 // ListenStream opens the host's TCP port, which has the number of its UDP port.
-// Streams work only while the host's socket is open, which is how its being up is known.
 func (h *Host) ListenStream(string) (net.Listener, error) {
 	h.network.mu.Lock()
 	defer h.network.mu.Unlock()

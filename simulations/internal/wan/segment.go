@@ -41,7 +41,7 @@ type delivery struct {
 
 // sendSegment decides the fate of one TCP packet. Such packets are never reordered or repeated.
 func (n *Network) sendSegment(from, to *Host, payloadBytes int, arrive func()) {
-	if from.socket == nil || from.paused || to == nil {
+	if !from.up() || from.paused || to == nil {
 		return
 	}
 	p, now, size := n.path(from, to), time.Since(n.start), payloadBytes+segmentHeaderBytes
@@ -59,7 +59,7 @@ func (n *Network) sendSegment(from, to *Host, payloadBytes int, arrive func()) {
 		for len(p.segments) > 0 && p.segments[0].arrival <= time.Since(n.start) {
 			first := p.segments[0]
 			p.segments = p.segments[1:]
-			if to.socket != nil && !to.paused {
+			if to.up() && !to.paused {
 				first.arrive()
 			}
 		}
@@ -162,7 +162,9 @@ func (s *stream) acknowledged(each *segment, sent time.Duration) {
 	if s.timeout = nil; len(s.flight) > 0 {
 		s.startTimeout()
 	}
-	s.pump()
+	if s.pump(); s.lingering != nil && s.flushed() {
+		s.abort()
+	}
 }
 
 func (s *stream) startTimeout() {

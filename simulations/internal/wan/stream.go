@@ -12,6 +12,7 @@ import (
 const (
 	unsentBytes = 32 << 10 // a writer waits beyond this
 	unreadBytes = 6 << 20  // the receive window
+	lingerTime  = 10 * time.Second
 )
 
 var errReset = errors.New("connection reset by peer")
@@ -31,8 +32,9 @@ type stream struct {
 	early    map[uint64][]byte
 	unread   bytes.Buffer
 
-	deadline time.Time
-	alarm    *time.Timer
+	reading, writing deadline
+	abrupt           bool
+	lingering        *time.Timer // set once it is closed with bytes still to send
 }
 
 func (h *Host) newStream(local, remote net.Addr) *stream {
@@ -51,14 +53,21 @@ func (n *Network) after(wait time.Duration, do func()) *time.Timer {
 	})
 }
 
-func (s *stream) expired() bool { return !s.deadline.IsZero() && time.Until(s.deadline) <= 0 }
+type deadline struct {
+	at    time.Time
+	alarm *time.Timer
+}
+
+func (d *deadline) expired() bool { return !d.at.IsZero() && time.Until(d.at) <= 0 }
 
 func (s *stream) Read(into []byte) (int, error) {
 	s.changed.L.Lock()
 	defer s.changed.L.Unlock()
 	for ; ; s.changed.Wait() {
 		switch {
-		case s.expired():
+		case s.lingering != nil:
+			return 0, net.ErrClosed
+		case s.reading.expired():
 			return 0, os.ErrDeadlineExceeded
 		case s.unread.Len() > 0:
 			defer s.other.pump()
@@ -74,7 +83,9 @@ func (s *stream) Write(data []byte) (int, error) {
 	defer s.changed.L.Unlock()
 	for ; ; s.changed.Wait() {
 		switch {
-		case s.expired():
+		case s.lingering != nil:
+			return 0, net.ErrClosed
+		case s.writing.expired():
 			return 0, os.ErrDeadlineExceeded
 		case s.err != nil:
 			return 0, s.err
@@ -85,13 +96,28 @@ func (s *stream) Write(data []byte) (int, error) {
 	}
 }
 
-// Close resets the connection, as on a socket that does not linger: nothing is sent again.
+// Close resets the connection, once what was written has arrived or lingerTime has passed.
 func (s *stream) Close() error {
 	s.changed.L.Lock()
 	defer s.changed.L.Unlock()
-	s.abort()
+	if s.abrupt || !s.alive() || s.flushed() {
+		s.abort()
+	} else if s.lingering == nil {
+		s.lingering = s.host.network.after(lingerTime, s.abort)
+		s.changed.Broadcast()
+	}
 	return nil
 }
+
+// SetLinger with 0 makes Close send nothing more.
+func (s *stream) SetLinger(seconds int) error {
+	s.changed.L.Lock()
+	defer s.changed.L.Unlock()
+	s.abrupt = seconds == 0
+	return nil
+}
+
+func (s *stream) flushed() bool { return len(s.flight) == 0 && s.unsent.Len() == 0 }
 
 func (s *stream) abort() {
 	if s.err == nil && s.established {
@@ -99,7 +125,8 @@ func (s *stream) abort() {
 	}
 	s.fail(net.ErrClosed)
 	s.unread = bytes.Buffer{}
-	stop(s.alarm)
+	stop(s.reading.alarm)
+	stop(s.writing.alarm)
 }
 
 func (s *stream) reset() {
@@ -111,6 +138,7 @@ func (s *stream) reset() {
 func (s *stream) fail(err error) {
 	s.err, s.flight, s.early = err, nil, nil
 	stop(s.timeout)
+	stop(s.lingering)
 	s.changed.Broadcast()
 }
 
@@ -120,19 +148,21 @@ func stop(timer *time.Timer) {
 	}
 }
 
-func (s *stream) SetDeadline(deadline time.Time) error {
+func (s *stream) setDeadlines(at time.Time, which ...*deadline) error {
 	s.changed.L.Lock()
 	defer s.changed.L.Unlock()
-	stop(s.alarm)
-	if s.deadline = deadline; !deadline.IsZero() {
-		s.alarm = s.host.network.after(time.Until(deadline), s.changed.Broadcast)
+	for _, d := range which {
+		stop(d.alarm)
+		if d.at = at; !at.IsZero() && s.err == nil {
+			d.alarm = s.host.network.after(time.Until(at), s.changed.Broadcast)
+		}
 	}
 	return nil
 }
 
+func (s *stream) SetDeadline(at time.Time) error      { return s.setDeadlines(at, &s.reading, &s.writing) }
+func (s *stream) SetReadDeadline(at time.Time) error  { return s.setDeadlines(at, &s.reading) }
+func (s *stream) SetWriteDeadline(at time.Time) error { return s.setDeadlines(at, &s.writing) }
+
 func (s *stream) LocalAddr() net.Addr  { return s.local }
 func (s *stream) RemoteAddr() net.Addr { return s.remote }
-
-// SetReadDeadline and SetWriteDeadline are refused, because links set only both at once.
-func (s *stream) SetReadDeadline(time.Time) error  { return errors.ErrUnsupported }
-func (s *stream) SetWriteDeadline(time.Time) error { return errors.ErrUnsupported }

@@ -54,7 +54,7 @@ func checksFor(s *siteState) []check {
 	if s.isAbsent() {
 		return []check{{"site-key", reportNoSite}}
 	}
-	return []check{
+	checks := []check{
 		{"settings", s.checkSettings},
 		{"site-key", s.checkSiteKey},
 		{"client-tls", s.checkClientTLS},
@@ -69,6 +69,10 @@ func checksFor(s *siteState) []check {
 		{"store", s.checkStore},
 		{"permissions", checkKeyModes},
 	}
+	if s.replica.Name != "" {
+		checks = append(checks, check{"replicas", s.checkReplicas})
+	}
+	return checks
 }
 
 // Options say how to reach the site's node if it is running, and which settings have variables.

@@ -134,7 +134,7 @@ func (s *siteState) checkPort(context.Context, string) (d Result) {
 		return d
 	}
 	address := s.config.Listen
-	if host, port, err := net.SplitHostPort(cmp.Or(s.config.Advertise, s.examiner.Site().Address)); address == "" && err == nil {
+	if host, port, err := net.SplitHostPort(cmp.Or(s.config.Advertise, s.replica.Address, s.examiner.Site().Address)); address == "" && err == nil {
 		if host != "localhost" && !net.ParseIP(host).IsLoopback() {
 			host = ""
 		}

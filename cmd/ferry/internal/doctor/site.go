@@ -16,6 +16,7 @@ import (
 	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node"
 	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/topology"
 )
 
 const askNodeTimeout = 5 * time.Second
@@ -28,6 +29,7 @@ type siteState struct {
 
 	examiner    *federation.Examiner // nil for a stand-alone broker, or if identityErr is set
 	identityErr error
+	replica     topology.Replica // has no name unless the folder is a replica's
 
 	running     bool
 	status      *node.Status // of the running node, if it answered
@@ -49,7 +51,7 @@ func loadSite(ctx context.Context, dir string, o Options) *siteState {
 	}
 	data := s.config.DataDir()
 	if s.examiner, s.identityErr = federation.NewExaminer(dir); s.examiner != nil {
-		s.topologyErr = s.examiner.ReadStore(data)
+		s.topologyErr, s.replica = s.examiner.ReadStore(data), node.ReplicaOf(dir)
 	} else {
 		_, s.topologyErr = store.Peek(data)
 	}
@@ -92,7 +94,7 @@ func (s *siteState) askNode(ctx context.Context, o Options) error {
 		addresses[site.Name] = []string{site.Address}
 	}
 	var versions struct{ Current []byte }
-	if status.Topology.Version > 0 {
+	if status.Topology.Version > 0 && len(status.Sites) > 0 { // a replica without a leader lists no sites, and serves only its status
 		err = api.Get(ctx, "topology", nil, &versions)
 	}
 	return errors.Join(err, s.examiner.Learn(versions.Current, addresses))
