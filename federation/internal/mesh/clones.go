@@ -125,7 +125,7 @@ func (m *Mesh) noteFenced(conn *transport.Conn) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	closed, _ := errors.AsType[*transport.ClosedError](conn.Err())
-	if closed != nil && closed.Remote && closed.Code == transport.Cloned && m.versions.Latest().Admits(conn.Peer, conn.Key) {
+	if closed != nil && closed.Remote && closed.Code == transport.Cloned && m.versions.Keyring().Admits(conn.Peer, conn.Key) {
 		m.noteCloneLocked(m.self)
 	}
 }

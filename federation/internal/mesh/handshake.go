@@ -22,6 +22,9 @@ func (s *session) serve() error {
 	m := s.mesh
 	conn := s.conn
 	defer context.AfterFunc(m.ctx, func() { conn.Close(transport.Leaving, "the site is shutting down") })()
+	if conn.Request != nil {
+		return m.serveApplicant(conn)
+	}
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer m.noteFenced(conn)
@@ -132,6 +135,10 @@ func (s *session) admit(theirs hello, dead *session) error {
 	m := s.mesh
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	s.learnAdmissionLocked()
+	if refusal := m.objectionLocked(s.conn, theirs.Version); refusal != nil {
+		return refusal
+	}
 	p := m.peerLocked(s.conn.Peer)
 	s.peer, s.boot, s.view = p, theirs.Boot, linkstate.NewPeerView(p.name, theirs.Boot)
 	s.striped, s.reconciles, s.term = theirs.Stripes, theirs.Directory, theirs.Term
@@ -145,7 +152,7 @@ func (s *session) admit(theirs hello, dead *session) error {
 				return errSecondConnection // it came while the last one was being judged
 			}
 			old.dismissLocked(transport.Replaced, "the site has a new leader")
-		case rekeyed && m.versions.Latest().Admits(p.name, old.conn.Key) && !m.versions.Revoked(old.conn.Key) && !m.versions.Latest().KeysOf(p.name)[0].Equal(s.conn.Key):
+		case rekeyed && m.outranksLocked(old.conn, s.conn):
 			return &transport.ClosedError{Code: transport.Refused, Reason: fmt.Sprintf("topology version %d lists site %s under another key; stop this node, or apply a topology from the operator folder that made it", m.versions.Latest().Number, p.name)}
 		case rekeyed:
 			old.dismissLocked(transport.Replaced, "the site has a new key")

@@ -248,7 +248,8 @@ func (s *session) hearLocked(theirs announcement) {
 // reviewLocked brings a session in line with the versions at its two ends.
 func (s *session) reviewLocked() {
 	m := s.mesh
-	listed := m.versions.Synced().Admits(s.conn.Peer, s.conn.Key)
+	s.learnAdmissionLocked()
+	listed := m.versions.KeyringOf(m.versions.Synced()).Admits(s.conn.Peer, s.conn.Key)
 	s.listed.Store(listed)
 	if s.dismissed {
 		return
@@ -258,6 +259,10 @@ func (s *session) reviewLocked() {
 		return
 	}
 	if s.dismissIfRevokedLocked() {
+		return
+	}
+	if refusal := m.objectionLocked(s.conn, s.theirs.Version); refusal != nil {
+		s.dismissLocked(refusal.Code, refusal.Reason)
 		return
 	}
 	if s.recognised = listed || m.versions.Synced().Recognises(s.conn.Certificate); !s.recognised && s.theirs.Version.Compare(m.versions.Synced().Ref()) < 0 {
