@@ -40,6 +40,7 @@ type Replica struct {
 	durable    atomic.Uint64 // the position up to which the segments are synced
 	segments   atomic.Pointer[[]journal.Segment]
 	quorumFull atomic.Bool
+	raftBytes  atomic.Int64
 	busyBytes  atomic.Int64
 	proposer   proposer
 
@@ -127,6 +128,9 @@ func (r *Replica) Segments() []journal.Segment { return *r.segments.Load() }
 
 // BusyBytes returns how much the write or fsync under way may have to move.
 func (r *Replica) BusyBytes() int64 { return r.busyBytes.Load() }
+
+// SetRaftBytes says how large Raft's files are, which Health counts with the store's.
+func (r *Replica) SetRaftBytes(bytes int64) { r.raftBytes.Store(bytes) }
 
 // Short reports whether this replica's own disk is full or nearly so.
 func (r *Replica) Short() bool { return r.spaceLow.Load() || r.writeStuck.Load() }

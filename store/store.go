@@ -282,6 +282,9 @@ func (s *Store) Health() Health {
 		FreeBytes: s.freeBytes.Load(),
 		Err:       s.err(),
 	}
+	if s.replica != nil {
+		health.DiskBytes += s.replica.raftBytes.Load()
+	}
 	if since := s.writingSince.Load(); since != nil {
 		health.Waiting = time.Since(*since)
 	}

@@ -9,7 +9,6 @@ import (
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/store/internal/journal"
 	"github.com/ferrymq/ferry/store/internal/record"
-	"github.com/ferrymq/ferry/store/varint"
 	"github.com/ferrymq/ferry/store/wake"
 )
 
@@ -54,7 +53,7 @@ func (a *applier) origin() origin { return a.local.Load().origin }
 
 func (a *applier) setProblem(text string) {
 	if old := a.problem.Swap(&text); old != nil && *old != text {
-		a.m.calls.put(func() { a.m.publish(true) })
+		a.m.calls.put(a.m.publish)
 	}
 }
 
@@ -204,7 +203,7 @@ func (a *applier) follow(ctx context.Context) error {
 
 func (a *applier) setComplete(complete bool) {
 	if a.complete.Swap(complete) != complete {
-		a.m.calls.put(func() { a.m.publish(true) })
+		a.m.calls.put(a.m.publish)
 	}
 }
 
@@ -278,7 +277,7 @@ func (a *applier) lead(s *session, st *store.Replica) error {
 	st.Lead(time.Since(*a.heard.Load()), func(chunk []byte) {
 		m.calls.put(func() { m.leader.propose(s, chunk) })
 	})
-	st.Update(func(tx *store.Tx) { tx.Put(store.GenerationKey, varint.Append(nil, m.generation)) })
+	noteGeneration(st, m.generation)
 	ctx, cancel := context.WithCancel(context.Background())
 	done, watched := make(chan struct{}), make(chan struct{})
 	go func() {

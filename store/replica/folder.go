@@ -152,7 +152,7 @@ func (f *folder) settle() (end record.Position, last local, err error) {
 			return 0, last, err
 		}
 	}
-	st, err := store.OpenReplica(f.Dir, f.options, store.ReplicaOptions{Floor: f.local.floor, Tolerated: func(uint32) bool { return true }})
+	st, err := f.openAlone()
 	if err != nil {
 		return 0, last, err
 	}
@@ -243,11 +243,40 @@ func Dissolve(dir string, options store.Options) error {
 		if f.local.origin == noData && f.local.group != 0 {
 			return errors.New("it holds no data; use another replica, or a backup")
 		}
-		if _, _, err := f.settle(); err != nil {
+		_, last, err := f.settle()
+		if err == nil {
+			err = wal.Remove(f.Folder)
+		}
+		if err != nil {
 			return err
 		}
-		return wal.Remove(f.Folder)
+		// A plain store takes the wall clock in its last record for its own, so this machine must write one.
+		st, err := f.openAlone()
+		if err != nil {
+			return err
+		}
+		st.Lead(f.idle(), func(encoded []byte) {
+			chunk, _ := record.ReadChunk(encoded) // the store has just made it
+			st.Commit(chunk)
+		})
+		noteGeneration(st, last.generation)
+		return st.Close()
 	})
+}
+
+// openAlone opens the store with no other replica to repair it from.
+func (f *folder) openAlone() (*store.Replica, error) {
+	return store.OpenReplica(f.Dir, f.options, store.ReplicaOptions{Floor: f.local.floor, Tolerated: func(uint32) bool { return true }})
+}
+
+// idle returns how long ago this machine last got a record.
+func (f *folder) idle() time.Duration {
+	return store.Downtime(time.UnixMilli(f.log.HeardMillis), f.wallClock())
+}
+
+// noteGeneration lets a backup, or a site that has shrunk to one machine, found a later generation than this.
+func noteGeneration(st *store.Replica, generation uint64) {
+	st.Update(func(tx *store.Tx) { tx.Put(store.GenerationKey, varint.Append(nil, generation)) })
 }
 
 func change(dir string, options store.Options, fn func(*folder) error) error {

@@ -118,6 +118,13 @@ func TestSkewBetweenMachinesDoesNotAgeMessages(t *testing.T) {
 		s.Start(three...)
 		s.Publish(1, 10)
 		began := time.Now()
+		checkAge := func(name string, st *store.Store) {
+			st.Update(func(tx *store.Tx) {
+				if off := (tx.Now() - time.Since(began)).Abs(); off > time.Second {
+					t.Errorf("on %s the age is %v after %v", name, tx.Now(), time.Since(began))
+				}
+			})
+		}
 		check := func() {
 			for _, name := range []string{"c", "b", "a"} {
 				s.Settle()
@@ -125,11 +132,7 @@ func TestSkewBetweenMachinesDoesNotAgeMessages(t *testing.T) {
 				s.must(s.Groups[leader].HandOver(context.Background(), name))
 				time.Sleep(5 * time.Second)
 				_, st := s.Leader()
-				st.Update(func(tx *store.Tx) {
-					if off := (tx.Now() - time.Since(began)).Abs(); off > time.Second {
-						t.Errorf("on %s the age is %v after %v", name, tx.Now(), time.Since(began))
-					}
-				})
+				checkAge(name, st)
 			}
 		}
 		check()
@@ -137,6 +140,11 @@ func TestSkewBetweenMachinesDoesNotAgeMessages(t *testing.T) {
 		time.Sleep(time.Hour)
 		s.Start(three...)
 		check()
+		s.Stop("b") // a follower, whose last record has the wall clock of a
+		s.must(replica.Dissolve(s.options("b")))
+		st := s.openPlain("b")
+		checkAge("b alone", st)
+		s.must(st.Close())
 	})
 }
 

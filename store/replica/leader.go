@@ -111,7 +111,7 @@ func (l *leader) started(s *session, st *store.Replica) {
 	if l.session == s {
 		s.store = st
 		l.m.logger.Info("this replica leads its site", "term", s.term)
-		l.m.publish(true)
+		l.m.publish()
 	}
 }
 
@@ -126,7 +126,7 @@ func (l *leader) ended(s *session) {
 		l.pausedUntil = l.m.now + retryTicks
 		l.handOver("", nil)
 	}
-	l.m.publish(true)
+	l.m.publish()
 }
 
 func (l *leader) propose(s *session, chunk []byte) {
@@ -253,7 +253,7 @@ func (l *leader) handOver(name string, done chan<- error) {
 		} else {
 			l.depose()
 		}
-		l.m.publish(true)
+		l.m.publish()
 	}
 	if done != nil && l.transfer != nil {
 		l.transfer.waiters = append(l.transfer.waiters, done)

@@ -87,13 +87,17 @@ func (w *logWriter) sync(ctx context.Context) bool {
 		w.since.Store(new(time.Now()))
 		err := w.log.Sync()
 		w.since.Store(nil)
-		if st := w.m.applier.store.Load(); st != nil && (err != nil || w.log.Long()) {
-			st.Hurry(osdisk.IsFull(err))
+		if st := w.m.applier.store.Load(); st != nil {
+			if st.SetRaftBytes(w.log.Bytes()); err != nil || w.log.Long() {
+				st.Hurry(osdisk.IsFull(err))
+			}
 		}
 		switch {
 		case err == nil:
 			w.fault.Store(nil)
-			w.writes.Store(w.log.Writes)
+			if w.writes.Swap(w.log.Writes) == 0 {
+				w.m.calls.put(w.m.publish)
+			}
 			return true
 		case !fromDisk(err):
 			w.m.fail(err)

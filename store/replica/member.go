@@ -12,7 +12,6 @@ import (
 	"go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/store/internal/record"
 )
 
@@ -82,7 +81,7 @@ func newMember(g *Group) (*member, error) {
 	m.writer = &logWriter{m: m, log: log, requests: newQueue[logWrite]()}
 	m.applier, m.network, m.leader.m = newApplier(m), newNetwork(m), m
 	m.peers = peers{m: m, byName: map[string]*peer{}, startWrites: log.Writes}
-	m.applier.heard.Store(new(time.Now().Add(-store.Downtime(time.UnixMilli(log.HeardMillis), f.wallClock()))))
+	m.applier.heard.Store(new(time.Now().Add(-f.idle())))
 	m.reset(base)
 	m.applier.sources.Store(new(m.peers.sources()))
 	if base.index > 0 {
@@ -157,10 +156,12 @@ func (m *member) tick() {
 		_ = m.node.Campaign() // a lone voter, or the founder of a new group, has nobody to wait for
 	}
 	m.disk.check(m)
-	m.peers.tick()
 	m.leader.tick()
 	m.trim()
-	m.publish(m.now%reportTicks == 0)
+	if m.now%reportTicks == 1 {
+		m.peers.tick()
+		m.publish()
+	}
 }
 
 // advance does all that Raft has for it to do.
@@ -178,7 +179,7 @@ func (m *member) advance() {
 		m.leader.checkTerm()
 		m.route(ready.Messages)
 		if ready.SoftState != nil {
-			m.publish(true)
+			m.publish()
 		}
 	}
 }

@@ -68,6 +68,24 @@ func TestAGrowingSiteServesBeforeTheOthersAreThere(t *testing.T) {
 	})
 }
 
+func TestAStoreOfTheFirstReleaseGrows(t *testing.T) {
+	inSite(t, func(t *testing.T, s *site) {
+		segment, err := os.ReadFile("../testdata/format1.segment")
+		s.must(err)
+		s.must(os.Mkdir(s.machines["b"].dir, 0o700))
+		s.must(os.WriteFile(filepath.Join(s.machines["b"].dir, "0000000001.log"), segment, 0o600))
+		s.Start(three...)
+		s.Publish(1, 10)
+		s.CheckAll()
+		_, st := s.Leader()
+		st.Update(func(tx *store.Tx) {
+			if value, _ := tx.Get("kept"); string(value) != "value" || tx.List("a").Len() != 5 || tx.List("b").Len() != 1 {
+				t.Errorf("the value is %q, and the lists have %d and %d entries", value, tx.List("a").Len(), tx.List("b").Len())
+			}
+		})
+	})
+}
+
 func TestMachinesAreReplacedAndAdded(t *testing.T) {
 	inRunningSite(t, func(t *testing.T, s *site) {
 		s.Stop("c")

@@ -92,7 +92,7 @@ func (ps *peers) hear(item received) {
 	}
 	if news {
 		ps.chooseGroup()
-		m.publish(true)
+		m.publish()
 	}
 }
 
@@ -108,6 +108,9 @@ func (ps *peers) expected() []string {
 
 // sources returns the replicas that may have the group's data, the leader first.
 func (ps *peers) sources() (all []source) {
+	if h := &ps.m.history; len(h.roster.seats) == 1 && h.index == ps.m.lastIndex {
+		return nil // nobody else has ever been given it
+	}
 	names := ps.expected()
 	if p := ps.withID(ps.m.lead); p != nil {
 		names = slices.Insert(slices.DeleteFunc(names, func(name string) bool { return name == p.name }), 0, p.name)

@@ -38,7 +38,7 @@ type Status struct {
 type ReplicaStatus struct {
 	Name string
 	Role Role
-	// LagBytes is how much of the committed log it lacks. It is 0 while there is no leader to say.
+	// LagBytes is how much of the committed log it lacks. It is 0 while there is no leader, or that has never heard from it.
 	LagBytes int64
 	// Problem says what keeps it from leading, such as a full disk.
 	Problem string
@@ -66,18 +66,17 @@ func (b *statusBoard) next() <-chan struct{} {
 	return b.changed
 }
 
-// publish reports whether more than lag has changed.
-func (b *statusBoard) publish(s Status) (changed bool) {
+// publish wakes the watchers if more than lag has changed.
+func (b *statusBoard) publish(s Status) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	old := b.status
-	changed = s.Leader != old.Leader || s.Term != old.Term || s.Problem != old.Problem || s.Settled != old.Settled || !slices.Equal(s.Members, old.Members) ||
+	changed := s.Leader != old.Leader || s.Term != old.Term || s.Problem != old.Problem || s.Settled != old.Settled || !slices.Equal(s.Members, old.Members) ||
 		!slices.EqualFunc(s.Replicas, old.Replicas, func(a, b ReplicaStatus) bool { return a.Name == b.Name && a.Role == b.Role && a.Problem == b.Problem })
 	if b.status = s; changed && b.changed != nil {
 		close(b.changed)
 		b.changed = nil
 	}
-	return changed
 }
 
 // slowestBytesPerMilli gives a large write the time that it needs before its disk counts as hung.
@@ -135,13 +134,12 @@ func (m *member) trouble() string {
 	return *m.applier.problem.Load()
 }
 
-// publish renews the status, and sends the peers a report if that has changed or if asked.
-func (m *member) publish(report bool) {
+// publish renews the status, and sends the peers a report.
+func (m *member) publish() {
 	status := m.describe()
 	m.applier.sources.Store(new(m.peers.sources()))
-	if m.status.publish(status) || report {
-		m.report(status)
-	}
+	m.status.publish(status)
+	m.report(status)
 }
 
 func (m *member) report(status Status) {
@@ -223,7 +221,7 @@ func (m *member) lag(p *peer) int64 {
 	}
 	st := m.applier.store.Load()
 	switch {
-	case st == nil:
+	case st == nil, p.id == 0:
 		return 0
 	case p.origin != groupData || p.group != m.group:
 		return journal.BytesAfter(st.Segments(), 0)

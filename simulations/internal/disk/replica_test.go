@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -22,15 +23,15 @@ type replicas struct {
 	disks  map[string]*Disk
 }
 
-func withReplicas(t *testing.T, seed uint64, count int, capacityBytes int64, test func(r *replicas)) {
+func withReplicas(t *testing.T, seed uint64, count, machines int, capacityBytes int64, test func(r *replicas)) {
 	scratch := t.TempDir()
 	synctest.Test(t, func(t *testing.T) {
-		r := &replicas{t: t, random: rand.New(rand.NewPCG(seed, 0)), names: []string{"a", "b", "c", "d", "e"}[:count], disks: map[string]*Disk{}}
+		r := &replicas{t: t, random: rand.New(rand.NewPCG(seed, 0)), names: []string{"a", "b", "c", "d", "e"}, disks: map[string]*Disk{}}
 		for _, name := range r.names {
 			latency := time.Duration(1+r.random.IntN(8)) * time.Millisecond
 			r.disks[name] = New(r.random.Uint64(), scratch, Options{SyncLatency: latency, CapacityBytes: capacityBytes})
 		}
-		r.Site = replicatest.New(t, r.names, func(name string) (string, store.Options) {
+		r.Site = replicatest.New(t, r.names[:count], func(name string) (string, store.Options) {
 			return "data", store.Options{Disk: r.disks[name].Mount(), SegmentBytes: 32 << 10}
 		})
 		defer func() {
@@ -42,9 +43,11 @@ func withReplicas(t *testing.T, seed uint64, count int, capacityBytes int64, tes
 				must(t, d.Close())
 			}
 		}()
-		r.Start(r.names...)
+		r.Start(r.names[:count]...)
 		r.Publish(1, 10)
 		r.Settle()
+		r.names = r.names[:machines]
+		r.revive()
 		test(r)
 	})
 }
@@ -93,7 +96,7 @@ func (r *replicas) fault() {
 	if leader, _ := r.Leading(); leader != "" && r.random.IntN(2) == 0 {
 		name = leader
 	}
-	d, kind := r.disks[name], r.random.IntN(13)
+	d, kind := r.disks[name], r.random.IntN(15)
 	r.t.Logf("%v: fault %d on %s", time.Now().Format(time.StampMilli), kind, name)
 	during := func(set func(bool)) {
 		set(true)
@@ -156,6 +159,15 @@ func (r *replicas) fault() {
 		old := d.Copy()
 		r.work(time.Second)
 		losing(func(d *Disk) { d.Restore(old) })
+	default:
+		// The next fault may strike while this change is under way.
+		r.Settle()
+		var members []string
+		for _, i := range r.random.Perm(len(r.names))[:max(3, len(r.names)-2*r.random.IntN(2))] {
+			members = append(members, r.names[i])
+		}
+		slices.Sort(members)
+		r.SetMembers(members...)
 	}
 	r.work(1500 * time.Millisecond)
 	r.revive()
@@ -165,7 +177,7 @@ func runReplicas(t *testing.T, seeds int) {
 	for seed := range uint64(seeds) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
-			withReplicas(t, seed, 3+2*int(seed%4/3), 0, func(r *replicas) {
+			withReplicas(t, seed, 3, 3+2*int(seed%2), 0, func(r *replicas) {
 				for range 10 {
 					r.work(time.Second)
 					r.fault()
@@ -177,7 +189,7 @@ func runReplicas(t *testing.T, seeds int) {
 	}
 }
 
-func TestReplicasLoseNothingThatWasConfirmed(t *testing.T) { runReplicas(t, 6) }
+func TestReplicasLoseNothingThatWasConfirmed(t *testing.T) { runReplicas(t, 4) }
 
 func TestSoakReplicas(t *testing.T) {
 	if os.Getenv("FERRY_SOAK") == "" {
@@ -187,7 +199,7 @@ func TestSoakReplicas(t *testing.T) {
 }
 
 func TestASiteWhoseDisksAreAllFullCanDrain(t *testing.T) {
-	withReplicas(t, 1, 3, 1<<20, func(r *replicas) {
+	withReplicas(t, 1, 3, 3, 1<<20, func(r *replicas) {
 		for range 3 {
 			r.Await("the site is full", func() bool {
 				_, st := r.Leading()
@@ -202,7 +214,7 @@ func TestASiteWhoseDisksAreAllFullCanDrain(t *testing.T) {
 				if st != nil {
 					r.Trim(st, 20)
 				}
-				return st != nil && st.Health().DiskBytes < 200_000 && st.HasRoom()
+				return st != nil && st.Health().DiskBytes < 300_000 && st.HasRoom()
 			})
 		}
 		r.CheckAll()

@@ -75,14 +75,15 @@ type Log struct {
 	folder    journal.Folder
 	fileBytes int64 // the size at which to start the other file
 
-	sequence uint64 // of the file that holds the state
-	tried    uint64 // the highest that any file may have
-	file     journal.File
-	offset   int64
-	size     int64
-	unsynced []*raftpb.Entry
-	restart  bool // the next Sync must start the other file
-	buffer   []byte
+	sequence  uint64 // of the file that holds the state
+	tried     uint64 // the highest that any file may have
+	file      journal.File
+	offset    int64
+	size      int64
+	otherSize int64
+	unsynced  []*raftpb.Entry
+	restart   bool // the next Sync must start the other file
+	buffer    []byte
 }
 
 // Append adds entries, in place of any with the same or a higher index.
@@ -105,6 +106,9 @@ func (l *Log) Trim(snapshot Snapshot) {
 		l.Snapshot, l.Entries = snapshot, slices.Delete(l.Entries, 0, int(count))
 	}
 }
+
+// Bytes returns the size of both files.
+func (l *Log) Bytes() int64 { return l.size + l.otherSize }
 
 // Long reports whether the file has outgrown its size, which only trimming ends.
 func (l *Log) Long() bool { return l.offset > l.fileBytes }
@@ -168,6 +172,7 @@ func (l *Log) startFile() error {
 		return err
 	}
 	l.sequence = l.tried
+	l.otherSize, _ = old.Size()
 	// Were the new file lost, the old one must not pass for the state.
 	_, _ = old.WriteAt(make([]byte, headerBytes), 0)
 	return nil
