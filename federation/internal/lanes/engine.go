@@ -73,7 +73,7 @@ type Rule struct {
 
 // Network is what the engine needs of the topology.
 type Network struct {
-	Version uint64
+	Version uint64          // rises with each newer one
 	Relays  map[string]bool // an entry for every site
 	Rules   map[string]Rule // by lane
 	// Knows reports whether some topology gives an origin a lane. If nil, every lane is known.

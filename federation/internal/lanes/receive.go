@@ -43,6 +43,8 @@ func (g *inboundFlow) changed() {
 	}
 }
 
+func (g *inboundFlow) waits() bool { return g.verdict == wire.Wait || g.verdict == wire.Doubting }
+
 func (g *inboundFlow) bind(f *flow) {
 	if g.flow == nil && f != nil {
 		g.flow, f.inboundFlows = f, append(f.inboundFlows, g)
@@ -86,14 +88,14 @@ func (e *Engine) Receive(tx *store.Tx, peer string, batch *wire.Batch) error {
 		if span.Attempt != g.attempt {
 			g.attempt, g.toldFloor = span.Attempt, 0
 		}
-		if g.verdict != wire.Wait {
+		if !g.waits() {
 			var finished bool
 			if g.verdict, finished = e.take(tx, g, &copies, span); !finished {
 				batch.Ranges = batch.Ranges[i:]
 				return ErrUnfinished
 			}
 		}
-		if g.verdict == wire.Wait {
+		if g.waits() {
 			l.waiting[g] = struct{}{}
 		}
 		if g.epoch == nil {
@@ -142,7 +144,9 @@ func (e *Engine) take(tx *store.Tx, g *inboundFlow, copies *relayCopies, span *w
 	case empty:
 	case !span.Verified || !e.config.Signer.Accepts(batch.Origin, signing.KeyID(span.Tree.Signature)):
 		e.doubt(g.link, batch.Origin)
-		return wire.Wait, true // its key may yet become known
+		return wire.Doubting, true // its key may yet become known
+	case here && span.Tree.Version > e.network.Version:
+		return wire.Doubting, true // a relay that hides a topology must not have the messages judged and routed by an older one
 	default:
 		delete(g.link.doubted, batch.Origin)
 	}
@@ -181,8 +185,11 @@ func (e *Engine) NextReceipts(peer string, receipts []wire.Receipt) []wire.Recei
 		if receipt.Held == g.held {
 			receipt.HeldTag = g.heldTag
 		}
-		if g.verdict == wire.Resend {
+		switch g.verdict {
+		case wire.Resend:
 			receipt.CreditBytes = min(receipt.CreditBytes, firstWindowBytes) // it may well be refused again
+		case wire.Doubting:
+			receipt.CreditBytes = 0
 		}
 		receipts = append(receipts, receipt)
 	}

@@ -28,7 +28,7 @@ type item struct {
 // appendSegment encodes a verified range. The pieces up to start go in too, since the flow's list has that stretch from another segment.
 func appendSegment(dst []byte, batch *wire.Batch, span *wire.Range, start uint64) []byte {
 	dst = varint.Append(dst, recordFormat, start, span.From, span.FromTag, span.Previous.Epoch, span.Previous.Position, wire.Bit(span.PreviousDone))
-	dst = varint.Append(varint.AppendBytes(dst, span.Tree.Signature), span.Tree.SignedAt, span.Leaf)
+	dst = varint.Append(varint.AppendBytes(dst, span.Tree.Signature), span.Tree.SignedAt, span.Tree.Version, span.Leaf)
 	for node := span.Leaf; node > 1; node /= 2 {
 		dst = wire.AppendHash(dst, span.Tree.Nodes[node^1])
 	}
@@ -49,7 +49,7 @@ func decodeSegment(stored []byte) (s segment, start uint64, err error) {
 	}
 	start, s.From, s.FromTag = r.Uint(), r.Uint(), r.Uint()
 	s.Previous, s.PreviousDone = wire.Ending{Epoch: r.Uint(), Position: r.Uint()}, r.Uint() == 1
-	s.Tree = &wire.Tree{Signature: wire.ReadSignature(r), SignedAt: r.Uint(), Nodes: map[uint64]wire.Hash{}}
+	s.Tree = &wire.Tree{Signature: wire.ReadSignature(r), SignedAt: r.Uint(), Version: r.Uint(), Nodes: map[uint64]wire.Hash{}}
 	s.Leaf = r.Uint()
 	for node := s.Leaf; node > 1; node /= 2 {
 		s.Tree.Nodes[node^1] = wire.ReadHash(r)

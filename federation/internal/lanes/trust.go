@@ -15,6 +15,7 @@ import (
 // it holds, its credit and its verdict, decide only what is sent to that relay next.
 
 // Doubt says that a neighbour has brought something in another site's name, without a signature that holds here.
+// If Peer is this site, it holds unverified copies, and is waiting for their origin.
 type Doubt struct{ Site, Peer string }
 
 // Doubts lists the doubts that stand, in no order.
@@ -22,6 +23,11 @@ func (e *Engine) Doubts() (all []Doubt) {
 	for _, l := range e.links {
 		for site := range l.doubted {
 			all = append(all, Doubt{site, l.peer})
+		}
+	}
+	for _, f := range e.Unverified.copies {
+		if d := (Doubt{f.Origin, e.config.Site}); !f.originAsked && !e.Route(f.Origin).Live && !slices.Contains(all, d) {
+			all = append(all, d)
 		}
 	}
 	return all

@@ -50,6 +50,8 @@ func TestARelayChangesNothingInABatch(t *testing.T) {
 			"a skip at its end":   eachSegment(func(_ *wire.Batch, c *wire.Range) { c.Through += 9 * wire.Stride }),
 			"other positions":     eachSegment(func(_ *wire.Batch, c *wire.Range) { c.Runs[0].PositionStep-- }),
 			"another predecessor": eachSegment(func(_ *wire.Batch, c *wire.Range) { c.Previous = wire.Ending{Epoch: 99, Position: wire.Stride} }),
+			"an older topology":   eachSegment(func(_ *wire.Batch, c *wire.Range) { c.Tree.Version = 0 }),
+			"an earlier time":     eachSegment(func(_ *wire.Batch, c *wire.Range) { c.Tree.SignedAt = 0 }),
 			"another epoch":       func(b *wire.Batch) { b.Epoch += 50 },
 			"another lane":        func(b *wire.Batch) { b.Lane = "other" },
 			"another origin":      func(b *wire.Batch) { b.Origin = "e" },
@@ -247,7 +249,7 @@ func TestARelayCannotJoinTwoHistoriesOfOneEpoch(t *testing.T) {
 			w.route("a", "d", "r")
 			w.route("r", "d", "e")
 			w.update("e", func(tx *store.Tx, e *Engine) {
-				e.SetNetwork(tx, Network{Relays: map[string]bool{"r": true, "e": true, "d": false}})
+				e.SetNetwork(tx, Network{Version: 1, Relays: map[string]bool{"r": true, "e": true, "d": false}})
 			})
 			var frames [][]byte
 			for range 2 {
@@ -260,6 +262,21 @@ func TestARelayCannotJoinTwoHistoriesOfOneEpoch(t *testing.T) {
 			w.wantDelivered("d", 0, 1, 2)
 		})
 	}
+}
+
+func TestARelayCannotHaveMessagesJudgedByAnOlderTopology(t *testing.T) {
+	inWorld(t, withThief, nil, func(w *world) {
+		w.network.Version++
+		w.adopt("a", w.network)
+		w.path("a", "r", "d")
+		w.publishMany(1, "a", "lane", "d")
+		w.settle()
+		w.wantDelivered("d")
+		equal(t, "taken for a full destination", w.holding("r", "a", "lane", "d").Refused, false)
+		w.adopt("d", w.network)
+		w.settle()
+		w.wantDelivered("d", 0)
+	})
 }
 
 func TestARelayCannotMakeAMessageOld(t *testing.T) {
@@ -458,6 +475,7 @@ func TestUnsignedCopiesAreSentAgainOrParked(t *testing.T) {
 				w.wantDelivered("d", c.delivered...)
 				equal(t, "parked", fmt.Sprint(w.received("d", "unverified")), fmt.Sprint(c.parked))
 				equal(t, "held at the relay", w.holding("r", "a", "lane", "d").Messages, c.held)
+				equal(t, "reported", slices.Contains(w.sites["r"].engine.Doubts(), Doubt{"a", "r"}), c.held > 0)
 			})
 		})
 	}

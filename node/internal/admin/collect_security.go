@@ -52,6 +52,10 @@ func (c *collector) addTrust() {
 		c.Raise(status.KeysExposed, "other users of the machine that runs %s may read %s", c.Site, path).Name = path
 	}
 	for _, d := range c.site.Member.Doubts() {
+		if d.Peer == c.Site {
+			c.Raise(status.SignatureMissing, "%s has copies of messages from %s that it cannot prove, so they wait for that site; if it is gone for good, remove it from the topology, and they will be parked", c.Site, d.Site).Peer = d.Site
+			continue
+		}
 		cause := "a site on that path runs an older release, or a relay has changed them"
 		if d.Site == d.Peer {
 			cause = d.Site + " runs an older release"

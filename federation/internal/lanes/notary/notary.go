@@ -46,7 +46,7 @@ func (n *Notary) SignBatch(batch *wire.Batch) bool {
 	if signed == 0 {
 		return false
 	}
-	tree, blocks, ranges := &wire.Tree{SignedAt: uint64(max(n.Clock().Unix(), 0))}, blocksOf(batch), n.spare[:0]
+	tree, blocks, ranges := &wire.Tree{SignedAt: uint64(max(n.Clock().Unix(), 0)), Version: batch.TopologyVersion}, blocksOf(batch), n.spare[:0]
 	for _, span := range batch.Ranges {
 		if n.mustSign(&span) {
 			span.Tree = tree
@@ -181,5 +181,5 @@ func floorStatement(stream wire.Stream, to string, floor wire.Progress) []byte {
 }
 
 func rootStatement(tree *wire.Tree, root wire.Hash) []byte {
-	return varint.Append(root[:], tree.SignedAt)
+	return varint.Append(root[:], tree.SignedAt, tree.Version)
 }

@@ -47,7 +47,7 @@ func TestWhatIsSignedIsFixed(t *testing.T) {
 	receipts := []wire.Receipt{{Stream: wire.Stream{Origin: "a", Lane: "up", Epoch: 7}, To: "d", Acked: wire.Progress{Position: wire.Stride, Tag: 6}, Trust: wire.Trust{Own: true}}}
 	at("d", "r").SignReceipts(receipts)
 	hash := signing.Hash(wire.AppendReceipts(signedFrame(20), receipts))
-	if got := hex.EncodeToString(hash[:8]); got != "912937e013791091" {
+	if got := hex.EncodeToString(hash[:8]); got != "615b492ef52ddbd8" {
 		t.Errorf("the bytes now hash to %s", got)
 	}
 }
@@ -65,6 +65,14 @@ func TestAnySegmentCanBePassedOnAlone(t *testing.T) {
 		if !receive(t, at("d", "r"), batch.Append(nil)).Ranges[0].Verified {
 			t.Errorf("segment %d is not verified", i)
 		}
+	}
+}
+
+func TestTrueNodesDoNotCoverAnAlteredSegment(t *testing.T) {
+	batch := receive(t, at("r", "a"), signedFrame(40)) // which fills in every node
+	batch.Pieces[0].Data[0]++
+	if receive(t, at("d", "r"), batch.Append(nil)).Ranges[0].Verified {
+		t.Error("it is verified")
 	}
 }
 

@@ -32,6 +32,7 @@ type Hash = [32]byte
 type Tree struct {
 	Signature []byte
 	SignedAt  uint64 // Unix seconds, on the origin's clock
+	Version   uint64 // of the origin's topology
 	Nodes     map[uint64]Hash
 }
 
@@ -68,7 +69,7 @@ func (b *Batch) appendProofs(dst []byte) []byte {
 	}
 	dst = varint.Append(dst, uint64(len(trees)))
 	for _, tree := range trees {
-		dst = varint.Append(varint.AppendBytes(dst, tree.Signature), tree.SignedAt, uint64(len(tree.Nodes)))
+		dst = varint.Append(varint.AppendBytes(dst, tree.Signature), tree.SignedAt, tree.Version, uint64(len(tree.Nodes)))
 		for _, number := range slices.Sorted(maps.Keys(tree.Nodes)) {
 			dst = AppendHash(varint.Append(dst, number), tree.Nodes[number])
 		}
@@ -87,7 +88,7 @@ func (b *Batch) appendProofs(dst []byte) []byte {
 func (b *Batch) readProofs(r *varint.Reader) {
 	trees := make([]Tree, r.Count(MaxRanges))
 	for i := range trees {
-		trees[i] = Tree{Signature: ReadSignature(r), SignedAt: min(r.Uint(), math.MaxInt64), Nodes: map[uint64]Hash{}}
+		trees[i] = Tree{Signature: ReadSignature(r), SignedAt: min(r.Uint(), math.MaxInt64), Version: r.Uint(), Nodes: map[uint64]Hash{}}
 		for range r.Count(MaxNode) {
 			number := r.Uint()
 			trees[i].Nodes[number] = ReadHash(r)

@@ -11,9 +11,10 @@ type Verdict uint64
 
 // The verdicts.
 const (
-	Taking Verdict = iota // carry on
-	Resend                // start a new attempt from Held
-	Wait                  // there is no room; a Resend will follow
+	Taking   Verdict = iota // carry on
+	Resend                  // start a new attempt from Held
+	Wait                    // there is no room; a Resend will follow
+	Doubting                // nothing is taken, though there is room; a Resend will follow if the keys or the topology change
 )
 
 // Receipt tells a sender how far a neighbour has got with one stream for one destination.
