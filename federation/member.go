@@ -196,7 +196,8 @@ func (m *Member) Apply(ctx context.Context, signed []byte) error {
 func (m *Member) adopt(tx *store.Tx, version *identity.Version) {
 	t := version.Topology
 	part := t.SiteConfig(m.site)
-	network := lanes.Network{Version: version.Number, Relays: map[string]bool{}, Rules: map[string]lanes.Rule{
+	// A version signed with a newer operator key outranks any number.
+	network := lanes.Network{Version: version.Ref().KeyGeneration<<40 | version.Number, Relays: map[string]bool{}, Rules: map[string]lanes.Rule{
 		RetainedLane: {Priority: topology.Bulk, Backlog: topology.Backlog{KeepLatest: true}},
 		SignalLane:   {Priority: topology.Urgent, Backlog: topology.Backlog{KeepLatest: true}},
 	}}
