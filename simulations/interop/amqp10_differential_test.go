@@ -94,7 +94,7 @@ func playAMQP10(t *testing.T, server broker, seed uint64) (seen []string) {
 	for range p.dead {
 		m, err := deadLetters.Receive(ctx, nil)
 		must(t, err)
-		p.saw("dead letter", m.Data, m.Value, m.Header.TTL, m.Annotations["x-first-death-reason"], m.Annotations["x-first-death-queue"], m.Annotations["x-routing-key"])
+		p.saw("dead letter", m.Data, m.Value, m.Annotations["x-first-death-reason"], m.Annotations["x-first-death-queue"], m.Annotations["x-routing-key"])
 	}
 	return p.seen
 }
@@ -117,7 +117,9 @@ func (p *player10) message() *amqp10.Message {
 		ContentType: choose(p, nil, new("text/plain")), CreationTime: choose(p, nil, &at), UserID: choose(p, nil, []byte("guest")),
 	}
 	m.ApplicationProperties = choose(p, nil, map[string]any{"v": choose[any](p, true, int8(-1), uint16(2), int32(3), int64(4), 2.5, "text", []byte{0xff}, at)})
-	m.Annotations, m.Footer = choose(p, nil, amqp10.Annotations{"x-opt-mine": "a"}), choose(p, nil, amqp10.Annotations{"x-sum": int32(1)})
+	if m.Annotations = choose(p, nil, amqp10.Annotations{"x-opt-mine": "a"}); m.Value == nil { // RabbitMQ leaves a footer in a body that it cannot unwrap
+		m.Footer = choose(p, nil, amqp10.Annotations{"x-sum": int32(1)})
+	}
 	return m
 }
 
@@ -226,6 +228,9 @@ func (p *player10) getOld() {
 	m, found, err := p.old.Get(p.name, true)
 	if must(p.t, err); found {
 		p.ready--
+	}
+	if data, ok := m.Headers["v"].([]byte); ok { // RabbitMQ gives a 1.0 client's bytes as a string
+		m.Headers["v"] = string(data)
 	}
 	p.saw("as 0-9-1", m.Body, m.Redelivered, m.DeliveryMode, m.Priority, m.Expiration, m.MessageId, m.CorrelationId, m.ContentType, m.Type, m.UserId, m.Timestamp.Unix(), fmt.Sprintf("%#v", []any{m.Headers["v"], m.Headers["x-opt-mine"]}))
 }

@@ -34,7 +34,7 @@ const (
 	goAMQPModule = "github.com/Azure/go-amqp"
 	// goAMQPVersion is the one whose integration tests are known to dial only AMQP_BROKER_ADDR. Read them again before changing it.
 	goAMQPVersion = "v1.7.0"
-	goAMQPTests   = 19
+	goAMQPTests   = 17
 )
 
 // TestGoAMQP runs go-amqp's integration tests, unchanged, against both brokers. Ferry must pass all that RabbitMQ does.

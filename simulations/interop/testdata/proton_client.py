@@ -30,7 +30,7 @@ class Capabilities(LinkOption):
 def drain(connection, receiver):
     """Takes all that the broker has for a receiver with no credit of its own."""
     receiver.link.drain(1000)
-    connection.wait(lambda: not receiver.link.draining())
+    connection.wait(lambda: not receiver.link.draining() and not receiver.link.queued)
     bodies = []
     while receiver.fetcher.has_message:
         bodies.append(receiver.fetcher.pop().body)
@@ -65,7 +65,8 @@ def outcomes_selectors_and_browsing():
         sender.send(Message(body=n, properties={"n": n}))
     for name, options, want in [("all", [Copy(), AtMostOnce()], [0, 1, 2, 3]), ("some", [Copy(), Selector("n > 1")], [2, 3]), ("take", Selector("n = 2"), [2])]:
         receiver = connection.create_receiver("jobs", name=name, credit=0, options=options)
-        assert drain(connection, receiver) == want, name
+        got = drain(connection, receiver)
+        assert got == want, (name, got)
         receiver.close()
     receiver = connection.create_receiver("jobs", credit=0)
     for want, failures, outcome in [(0, 0, Delivery.RELEASED), (0, 0, Delivery.MODIFIED), (0, 1, Delivery.REJECTED), (1, 0, Delivery.ACCEPTED)]:

@@ -45,7 +45,7 @@ type Incoming struct {
 // Translate sets all of a message but its address, and says in Persistent whether it is durable.
 // Its properties are appended to arena, and its body points into m.
 func (in *Incoming) Translate(to *message.Message, m *wire.Message, fields *wire.Properties, arena []byte) (extended []byte, err error) {
-	p := props.Properties{DeliveryMode: 1, Priority: m.Header.Priority}
+	p := props.Properties{Priority: m.Header.Priority}
 	if to.Persistent = m.Header.Durable; to.Persistent {
 		p.DeliveryMode = props.Persistent
 	}
@@ -56,27 +56,27 @@ func (in *Incoming) Translate(to *message.Message, m *wire.Message, fields *wire
 	if size > MaxSectionBytes {
 		return arena, wire.Errorf(wire.MessageSizeExceeded, "a message's sections take %d bytes beside its body, and the limit is %d", size, MaxSectionBytes)
 	}
-	body := m.Body.Value
-	unwrapped := m.BodySections == 1 && (body.Is(wire.Binary8) || body.Is(wire.String8))
-	if to.Body = body.Data; !unwrapped {
-		if to.Body, body.Code = m.Body.Raw, 0; to.Body != nil {
-			p.Type = encodedType
-		}
+	var form bodyForm
+	if to.Body, form = unwrap(m); form.code == keptSections && to.Body != nil {
+		p.Type = encodedType
 	}
 	// A priority of 0 is stored as none, which would come back as the default.
-	to.HasSections = size > 0 || !unwrapped || m.BodyKind != wire.DataSection || p.Priority == 0 || in.Sender != ""
+	to.HasSections = size > 0 || !form.isPlain() || p.Priority == 0 || in.Sender != ""
 	if !to.HasSections {
 		extended = p.Append(arena)
 		to.Properties = extended[len(arena):]
 		return extended, nil
 	}
 
-	in.headers, in.sections = in.headers[:0], append(in.sections[:0], byte(m.BodyKind), body.Code)
+	in.headers, in.sections = in.headers[:0], append(in.sections[:0], byte(form.kind), form.code)
 	in.sections = append(append(in.sections, m.Annotations.Raw...), m.Properties.Raw...)
 	left := budget(size)
 	in.takeProperties(&p, m, fields)
 	in.takeApplication(m.Application, &left)
 	in.takeAnnotations(m.Annotations.Value, &left)
+	if form.parts != nil {
+		in.sections = wire.AppendVariable(wire.AppendDescriptor(in.sections, wire.DataSection), wire.Binary8, form.parts)
+	}
 	if in.sections = append(in.sections, m.Footer.Raw...); in.Sender != "" {
 		in.add(HeaderSender, in.Sender)
 	}

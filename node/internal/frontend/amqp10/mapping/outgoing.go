@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/ferrymq/ferry/node/internal/frontend/amqp10/wire"
 	"github.com/ferrymq/ferry/node/internal/message"
@@ -21,7 +20,7 @@ type Delivery struct {
 	Failures    uint32
 }
 
-// Encoded is a message in three parts, so that its body need not be copied.
+// Encoded is a message in up to three parts, so that its body need not be copied.
 type Encoded [3][]byte
 
 // Size is the length of all the parts.
@@ -48,7 +47,8 @@ func Encode(dst []byte, d Delivery) Encoded {
 		dst = fields.Append(dst)
 	}
 	dst = append(dst, original.Application.Raw...)
-	return Encoded{appendBodyStart(dst, wire.Descriptor(stored.Sections[0]), stored.Sections[1], stored.Body), stored.Body, original.Footer.Raw}
+	form := bodyForm{wire.Descriptor(stored.Sections[0]), stored.Sections[1], original.Body.Value.Data}
+	return form.wrap(dst, stored.Body, original.Footer.Raw)
 }
 
 // isStamp reports whether a header may have been set on the way, so that the original sections do not have its latest value.
@@ -98,26 +98,6 @@ func replyValue(stored string) wire.Value {
 	return textValue(wire.String8, replyAddress(stored))
 }
 
-// appendBodyStart gives a body the form that it came in, with a code of 0 if it kept its sections.
-// One that no longer fits that form, because it was changed on the way, is sent as data.
-func appendBodyStart(dst []byte, kind wire.Descriptor, code byte, body []byte) []byte {
-	switch form := (wire.Value{Code: code}); {
-	case code == 0 && isBodySections(body):
-		return dst
-	case kind == wire.ValueSection && (form.Is(wire.Binary8) || form.Is(wire.String8) && utf8.Valid(body)):
-	case form.Is(wire.Binary8):
-		kind = wire.DataSection
-	default:
-		kind, code = wire.DataSection, wire.Binary8
-	}
-	return wire.AppendSize(wire.AppendDescriptor(dst, kind), code, len(body))
-}
-
-func isBodySections(body []byte) bool {
-	var m wire.Message
-	return m.Parse(body) == nil && len(m.Body.Raw) == len(body)
-}
-
 // translated encodes a message that has no sections of its own.
 func translated(dst []byte, d Delivery) Encoded {
 	stored := d.Message
@@ -126,9 +106,9 @@ func translated(dst []byte, d Delivery) Encoded {
 		p.Priority = wire.DefaultPriority
 	}
 	dst = appendHeaderSection(dst, d, p.DeliveryMode == props.Persistent, p.Priority, p.Expiration)
-	code := byte(wire.Binary8)
+	form := plainForm()
 	if p.Type == encodedType && len(stored.Body) > 0 && isBodySections(stored.Body) {
-		p.Type, code = "", 0
+		p.Type, form.code = "", keptSections
 	}
 	var annotations, application props.Table
 	if p.Type != "" {
@@ -149,7 +129,7 @@ func translated(dst []byte, d Delivery) Encoded {
 	}
 	dst = appendAnnotations(dst, stored, distinct(annotations), wire.Value{})
 	dst = appendApplication(appendProperties(dst, &p), distinct(application))
-	return Encoded{appendBodyStart(dst, wire.DataSection, code, stored.Body), stored.Body}
+	return form.wrap(dst, stored.Body, nil)
 }
 
 func appendProperties(dst []byte, p *props.Properties) []byte {

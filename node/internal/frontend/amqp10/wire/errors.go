@@ -33,7 +33,7 @@ const (
 )
 
 // maxDescriptionBytes lets an error fit the smallest frame.
-const maxDescriptionBytes = 380
+const maxDescriptionBytes = 360
 
 // Error is an error as the protocol carries it.
 type Error struct {
