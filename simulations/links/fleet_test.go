@@ -56,10 +56,16 @@ type site struct {
 // simulate gives the test a fleet that has not started.
 func simulate(t *testing.T, source string, test func(f *fleet)) {
 	t.Helper()
+	simulateSome(t, source, nil, test)
+}
+
+// simulateSome makes folders only for the founders, or for all if there are none. The other sites need invitations.
+func simulateSome(t *testing.T, source string, founders []string, test func(f *fleet)) {
+	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		f := &fleet{T: t, wan: wan.New(1), dir: t.TempDir(), sites: map[string]*site{}}
 		parsed := f.parse(source)
-		_, err := federation.Init(parsed, f.dir)
+		_, err := federation.Init(parsed, f.dir, founders...)
 		f.must(err)
 		for _, declared := range parsed.Sites() {
 			natTimeout := 30 * time.Second
