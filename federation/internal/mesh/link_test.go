@@ -159,7 +159,7 @@ func TestGoodbyeIsReported(t *testing.T) {
 	simulate(t, describe("hub@ a b c"), func(f *fleet) {
 		f.start("hub", "a", "b")
 		f.settle()
-		if state := f.site("a", "c").State; state != Unknown {
+		if state := f.site("a", "c").State; state != NotInstalled {
 			f.Errorf("a site that never ran is %s", state)
 		}
 		f.stop("b")

@@ -64,6 +64,7 @@ func TestRetiredSiteHasNoSay(t *testing.T) {
 		gossip, err := membership.StartGossip(membership.GossipConfig{
 			Self:      "old",
 			OnLeap:    func() {},
+			News:      func() ([][]byte, uint64) { return nil, 0 },
 			Relay:     func() bool { return false },
 			Links:     func() map[string]membership.Link { return map[string]membership.Link{"hub": conn} },
 			OnRecords: func([][]byte, string) { f.Error("the retired site was sent gossip") },
