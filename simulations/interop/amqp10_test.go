@@ -37,7 +37,7 @@ const (
 	goAMQPTests   = 17
 )
 
-// TestGoAMQP runs go-amqp's integration tests, unchanged, against both brokers. Ferry must pass all that RabbitMQ does.
+// TestGoAMQP runs go-amqp's integration tests, unchanged, against both brokers. Ferry must pass them all, which RabbitMQ does not.
 func TestGoAMQP(t *testing.T) {
 	run(t, nil, "", "go", "mod", "download", goAMQPModule)
 	version, source, _ := strings.Cut(strings.TrimSpace(run(t, nil, "", "go", "list", "-m", "-f", "{{.Version}} {{.Dir}}", goAMQPModule)), " ")
@@ -60,12 +60,7 @@ func TestGoAMQP(t *testing.T) {
 	both.Go(func() { onFerry = failuresOf(t, program, ferry, names) })
 	both.Wait()
 	for name, output := range onFerry {
-		if _, failsToo := onRabbit[name]; !failsToo {
-			t.Errorf("%s passes only on RabbitMQ:\n%.3000s", name, output)
-		}
-	}
-	if len(onRabbit) > len(names)/2 {
-		t.Errorf("RabbitMQ fails too many for the comparison to mean anything: %.3000v", onRabbit)
+		t.Errorf("%s fails on Ferry:\n%.3000s", name, output)
 	}
 	t.Logf("of %d tests, RabbitMQ fails %v and Ferry fails %v", len(names), slices.Sorted(maps.Keys(onRabbit)), slices.Sorted(maps.Keys(onFerry)))
 }
