@@ -16,11 +16,11 @@ import (
 	"github.com/ferrymq/ferry/node/internal/gateway"
 )
 
-// frontEnd serves one protocol. Serve returns at once, and Close closes its listeners.
+// frontEnd serves one protocol. Serve returns at once, and closing it closes its listeners.
 type frontEnd interface {
 	Serve(net.Listener)
 	ServeConn(net.Conn)
-	Close() error
+	CloseBecause(reason string) error
 }
 
 // protocol is a client listener and its TLS counterpart, whose setting has an "s" added and is off by default.
@@ -149,7 +149,8 @@ func (n *service) startFrontEnds(opened clientListeners, newHandler func(websock
 			continue
 		}
 		server := p.start(n)
-		backend.Protocols[p.name], n.closers = server.ServeConn, append(n.closers, server.Close)
+		backend.Protocols[p.name] = server.ServeConn
+		n.closers = append(n.closers, func() error { return server.CloseBecause(n.farewell) })
 		if p.webSocketSubprotocols != nil {
 			sockets = append(sockets, websocket.Protocol{Name: p.name, Subprotocols: p.webSocketSubprotocols, Serve: server.ServeConn})
 		}

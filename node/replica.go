@@ -92,6 +92,9 @@ func (r *replicaNode) lead(term replication.Term) (replication.Service, error) {
 	r.service.Store(s)
 	return replication.Service{Backend: s.backend, Member: s.member, Stop: func() {
 		r.service.Store(nil)
+		if s.farewell = "the leadership is moving to another replica; reconnect"; errors.Is(term.Store.Health().Err, store.ErrDeposed) {
+			s.farewell = "no quorum follows this replica any more; reconnect, and resend what was not confirmed"
+		}
 		_ = s.Close() // the store of a deposed leader has failed, as it should
 	}}, nil
 }

@@ -46,6 +46,7 @@ type service struct {
 
 	term        *replication.Term // nil unless it is a replica's
 	backend     *gateway.Backend  // takes a replica's clients
+	farewell    string            // why it stops, if clients should know
 	replication func() status.Replication
 	onTopology  func(*store.Tx, topology.Site)
 

@@ -8,6 +8,15 @@ import (
 	"testing"
 )
 
+func TestDemoShowsAFailover(t *testing.T) {
+	t.Parallel()
+	scratch := t.TempDir()
+	demo := ferry(t, "demo", "--failover").with("TMPDIR="+scratch).exits(0).prints("dies.", "0 missing, 0 duplicated, 0 out of order")
+	if left, err := os.ReadDir(scratch); err != nil || len(left) > 0 || demo.stderr.String() != "" {
+		t.Errorf("left behind %v (%v): %s", left, err, demo)
+	}
+}
+
 func TestDemoKeepsItsSitesUntilStoppedThenCleansUp(t *testing.T) {
 	t.Parallel()
 	scratch := t.TempDir()

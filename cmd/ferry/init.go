@@ -22,7 +22,8 @@ func newInitCommand() *cobra.Command {
 		Short: "Make the network's keys and a folder for each site",
 		Long: `Write one folder for each site of the topology. To deploy a site, copy its folder to
 a machine and give it to 'ferry run'. Run each folder in one place only. Sites that
---sites leaves out get no folder, and can join with 'ferry invite'.
+--sites leaves out get no folder, and can join with 'ferry invite'. A replicated
+site gets a folder for each replica, such as NET/hq.a.
 
   node.toml           settings of this machine; optional
   site.key, site.crt  the site's private key and certificate

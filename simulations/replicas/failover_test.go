@@ -168,10 +168,14 @@ func TestAMinorityConfirmsNothingAndSaysWhy(t *testing.T) {
 		}
 		channel := lonely.channel()
 		must(t, channel.Confirm(false))
+		closed := channel.NotifyClose(make(chan *amqp.Error, 1))
 		heal := f.isolate(lonely)
 		confirm, err := channel.PublishWithDeferredConfirm("", "orders", false, false, persistent("unconfirmed"))
 		if err != nil || confirm.Wait() {
 			t.Errorf("a minority has confirmed a message, or did not take it: %v", err)
+		}
+		if why := <-closed; why == nil || !strings.Contains(why.Reason, "no quorum") {
+			t.Errorf("its client is told %v", why)
 		}
 		f.until("it knows", func() bool { return lonely.hasProblem("no-quorum") })
 		if _, err := lonely.Audit(t.Context()); err == nil {

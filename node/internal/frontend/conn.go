@@ -89,6 +89,9 @@ func (c *Conn) End(cause error) { c.end(cause) }
 // ShuttingDown reports whether the server is closing.
 func (c *Conn) ShuttingDown() bool { return c.server.running.Err() != nil }
 
+// ShutdownCause is what to tell the client while the server is closing.
+func (c *Conn) ShutdownCause() error { return context.Cause(c.server.running) }
+
 // Close hangs up with no goodbye. Any goroutine may call it.
 func (c *Conn) Close() { _ = c.Socket.Close() }
 

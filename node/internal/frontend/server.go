@@ -17,6 +17,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net"
 	"sync"
@@ -103,9 +104,16 @@ func (s *Server) ServeConn(conn net.Conn) {
 }
 
 // Close stops accepting, and returns once every connection has ended.
-func (s *Server) Close() (err error) {
+func (s *Server) Close() error { return s.CloseBecause("") }
+
+// CloseBecause is Close with a reason, which clients are told.
+func (s *Server) CloseBecause(reason string) (err error) {
+	cause := ErrShutdown
+	if reason != "" {
+		cause = fmt.Errorf("%w: %s", cause, reason)
+	}
 	s.mutex.Lock()
-	s.stop(ErrShutdown)
+	s.stop(cause)
 	listeners := s.listeners
 	s.mutex.Unlock()
 	for _, listener := range listeners {

@@ -57,7 +57,7 @@ var catalogue = [...]Kind{
 	{ReplicaUnreachable, Warning, "A replica does not answer, so the site can lose fewer machines.", "Start it, open its TCP port, or replace it."},
 	{ReplicaFailing, Warning, "A replica answers, and cannot store what it is sent.", "Check its disk."},
 	{ReplicaBehind, Warning, "A replica is catching up.", "Wait; if its lag grows, check its disk and network."},
-	{ReplicaRemoved, Warning, "The topology no longer lists this replica.", "Shut it down."},
+	{ReplicaRemoved, Warning, "The topology no longer lists this replica.", "Shut it down once it has left the leader's status."},
 	{LinkPaused, Warning, "An operator has paused a link.", "Wait for the pause to end, or run `ferry link resume`."},
 	{LinkDown, Warning, "A declared link is not up.", "Check that the peer runs, and that UDP or TCP reaches its address; redialling never stops."},
 	{SiteUnreachable, Warning, "No working path leads to a site, and no neighbour of it can say why.", "Restore the links on the way."},

@@ -61,7 +61,7 @@ func (s *Status) AddReplication(r Replication, serving bool) {
 	s.Replication = r
 	switch {
 	case r.Removed && !serving:
-		s.Raise(ReplicaRemoved, "the topology no longer lists replica %s of %s; shut it down", r.Replica, s.Site).Subject = federation.Subject{Name: r.Replica}
+		s.Raise(ReplicaRemoved, "the topology no longer lists replica %s of %s", r.Replica, s.Site).Subject = federation.Subject{Name: r.Replica}
 		return
 	case r.Fault != "":
 		s.Raise(NoQuorum, "%s confirms nothing at replica %s: %s", s.Site, r.Replica, r.Fault)

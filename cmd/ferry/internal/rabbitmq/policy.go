@@ -184,7 +184,7 @@ func (im *importer) noteSetting(s *site, subject, key string) {
 	reason := noEquivalent
 	switch name := strings.TrimPrefix(key, "x-"); {
 	case strings.HasPrefix(name, "ha-"), strings.HasSuffix(name, "-group-size"), name == "initial-cluster-size":
-		reason = "Left out, as a site is one node, whose queues are synced to disk but not replicated"
+		reason = "Left out, as Ferry replicates whole sites; give this one replicas"
 	case strings.HasSuffix(name, "prefetch-count"), strings.HasPrefix(name, "max-in-memory-"), strings.HasPrefix(name, "stream-"), strings.HasSuffix(name, "-locator"),
 		slices.Contains([]string{"queue-mode", "queue-version", "reconnect-delay", "ack-mode", "channel-use-mode", "resource-cleanup-mode", "dead-letter-strategy"}, name):
 		return // it tunes something that Ferry manages by itself, so nothing is lost

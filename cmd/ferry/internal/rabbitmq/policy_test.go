@@ -25,7 +25,7 @@ func TestPoliciesAgainstArguments(t *testing.T) {
 		"a tie":                           {"", policy("b", "", ttl(2000)) + "," + policy("a", "", ttl(1000)), "", topology.Queue{TTL: second}, "equal priority"},
 		"for exchanges":                   {"", policy("a", `"apply-to": "exchanges",`, ttl(1000)), "", topology.Queue{}, "holds for no"},
 		"for another type":                {"", policy("a", `"apply-to": "quorum_queues",`, ttl(1000)), "", topology.Queue{}, "holds for no"},
-		"for its type":                    {isQuorum, policy("a", `"apply-to": "quorum_queues",`, ttl(1000)), "", topology.Queue{TTL: second}, "not replicated"},
+		"for its type":                    {isQuorum, policy("a", `"apply-to": "quorum_queues",`, ttl(1000)), "", topology.Queue{TTL: second}, "is replicated only if"},
 		"with a key of another type":      {isQuorum, policy("a", `"priority": 9,`, `"ha-mode": "all"`) + "," + policy("b", "", ttl(1000)), "", topology.Queue{TTL: second}, ""},
 		"a lower argument":                {`"x-message-ttl": 1000`, policy("a", "", ttl(2000)), "", topology.Queue{TTL: second}, ""},
 		"a lower policy":                  {`"x-message-ttl": 2000`, policy("a", "", ttl(1000)), "", topology.Queue{TTL: second}, ""},

@@ -32,7 +32,7 @@ func (t *translation) queueOptions() {
 	}
 	if t.flavour == quorum {
 		t.lines = append(t.lines, setting("type", quote(quorum)))
-		t.notes.add(t.site, t.String(), "A quorum queue is synced to its site's disk but not replicated, and has no priorities")
+		t.notes.add(t.site, t.String(), "A quorum queue is replicated only if its site has replicas, and has no priorities")
 		t.deliveryLimit()
 	}
 	t.lifetime()

@@ -55,7 +55,7 @@ func (s *Server) serve(conn *frontend.Conn) {
 		err, c.method = forced, 0
 	}
 	if conn.ShuttingDown() && !errors.Is(err, errClientClosed) {
-		err, c.method = wire.Errorf(wire.ConnectionForced, "%v", frontend.ErrShutdown), 0
+		err, c.method = wire.Errorf(wire.ConnectionForced, "%v", conn.ShutdownCause()), 0
 	} else if refusal(err) != nil || errors.Is(err, os.ErrDeadlineExceeded) {
 		s.Logger.Warn("closing an AMQP connection", "client", conn.Socket.RemoteAddr().String(), "reason", err)
 	}

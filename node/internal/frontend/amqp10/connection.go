@@ -58,7 +58,7 @@ func (s *Server) Serve(conn *frontend.Conn) {
 	switch forced := refusal(context.Cause(conn.Context())); {
 	case errors.Is(err, errClientClosed):
 	case conn.ShuttingDown():
-		c.sayGoodbye(wire.Errorf(wire.ConnectionForced, "%v", frontend.ErrShutdown))
+		c.sayGoodbye(wire.Errorf(wire.ConnectionForced, "%v", conn.ShutdownCause()))
 		return
 	case forced != nil:
 		err = forced
