@@ -43,7 +43,7 @@ const (
 )
 
 // LeastTraffic is the fewest bytes that each link has carried in any of several windows. The links need not be
-// quiet at one time: each site now and then swaps its whole member list with another, so in a large network they seldom are.
+// quiet at one time: gossip and the repair of directories go on for a while after a change.
 type LeastTraffic map[Pair]int64
 
 // With adds a window, and returns the result.
