@@ -37,6 +37,9 @@ func TestOnceAndInOrderUnderLossReplayAndRestart(t *testing.T) {
 					w.wipe("r")
 				}
 				w.batchBytes = 1 + random.IntN(600)
+				if seed%4 >= 2 {
+					w.batchBytes *= 200 // so that batches have several segments
+				}
 				w.repair()
 				for range 1500 {
 					w.stumble(random, lossy)
