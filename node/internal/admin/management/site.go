@@ -139,7 +139,7 @@ func checkPort(r *request) (any, error) {
 }
 
 var protocolAliases = map[string]string{
-	"amqp091": "amqp", "amqp0-9-1": "amqp", "amqps": "amqp/ssl", "mqtts": "mqtt/ssl", "stomps": "stomp/ssl", "management": "http",
+	"amqp091": "amqp", "amqp0-9-1": "amqp", "amqp10": "amqp", "amqp1.0": "amqp", "amqps": "amqp/ssl", "mqtts": "mqtt/ssl", "stomps": "stomp/ssl", "management": "http",
 }
 
 func checkProtocols(r *request) (any, error) {

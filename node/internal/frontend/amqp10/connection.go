@@ -33,6 +33,9 @@ type connection struct {
 	conn   *frontend.Conn
 	stage  stage
 	peer   wire.Open // without its values, which pointed into the input
+	// reportsFailures is set for a client that gives an outcome to every message that its program has seen before it detaches.
+	// The rest were only prefetched. If they counted as failures, opening a consumer for each message would use up a delivery limit.
+	reportsFailures bool
 
 	client *broker.Client
 	notes  notes

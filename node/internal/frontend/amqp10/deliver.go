@@ -150,11 +150,11 @@ func (w *writer) failOutbound(l *outbound, reason *wire.Error) {
 }
 
 // endOutbound answers the client's detach, and gives back what the link holds.
-func (w *writer) endOutbound(l *outbound, closed bool, reason *wire.Error) {
+func (w *writer) endOutbound(l *outbound, verdict queue.Verdict, closed bool, reason *wire.Error) {
 	delete(w.links, l.tag)
 	w.dropWithheld(l)
 	state := w.change(l.session)
-	state.settlements = l.session.unsettled.abandon(state.settlements, l)
+	state.settlements = l.session.unsettled.abandon(state.settlements, l, verdict)
 	w.detach(&l.link, closed, reason)
 }
 

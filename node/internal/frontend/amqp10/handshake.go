@@ -60,11 +60,12 @@ func (c *connection) handshake() error {
 		attempt.Vhost = broker.DefaultVhost
 	}
 	attempt.Name, attempt.Properties = c.peer.ContainerID, props.AppendTable(nil, mapping.Table(c.peer.Properties))
+	c.reportsFailures = string(c.peer.Properties.Get("product").Text()) == "QpidJMS"
 	c.peer.Offered, c.peer.Properties = wire.Value{}, wire.Value{}
 	attempt.Close = func(reason string) { c.conn.End(wire.Errorf(wire.ConnectionForced, "%s", reason)) }
 	switch c.client, err = c.server.gate.Open(who, attempt); {
-	case err == nil:
-		return nil
+	case err == nil, refusal(err) != nil: // the site has no leader, so the client should try again
+		return err
 	case errors.Is(err, auth.ErrLimit):
 		return wire.Errorf(wire.ResourceLimitExceeded, "%v", err)
 	case errors.Is(err, auth.ErrNoVhost):

@@ -180,6 +180,10 @@ func (c *connection) detachOutbound(l *outbound, closed bool) (err error) {
 	if err != nil && refused == nil {
 		return err
 	}
-	c.notes.post(func(w *writer) { w.endOutbound(l, closed, refused) })
+	verdict := l.fallback
+	if c.reportsFailures {
+		verdict = queue.Release
+	}
+	c.notes.post(func(w *writer) { w.endOutbound(l, verdict, closed, refused) })
 	return nil
 }

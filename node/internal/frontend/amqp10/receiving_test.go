@@ -286,3 +286,18 @@ func TestDynamicNodesTakeRepliesAndGoWithTheirLinks(t *testing.T) {
 		})
 	}
 }
+
+func TestWhatAJMSClientOnlyPrefetchedHasNotFailed(t *testing.T) {
+	for product, want := range map[string]string{"QpidJMS": "q 1+0", "other": "q 0+0"} {
+		inBubble(t, func(t *testing.T, s *site) {
+			s.declare(routing.QueueSpec{Name: "q", DeliveryLimit: new(int64(0))})
+			conn := must(s.tryConnect(&amqp.ConnOptions{Properties: map[string]any{"product": product}}))
+			u := user{must(conn.NewSession(t.Context(), nil)), t, conn}
+			u.send("q", "x")
+			r := u.receiver("q", amqp.ReceiverOptions{})
+			u.hears(r, "x")
+			equal(t, r.Close(t.Context()), nil)
+			s.holds(want)
+		})
+	}
+}

@@ -64,14 +64,14 @@ func (u *unsettled) update(first, last uint32, visit func(id uint32, d delivery)
 	}
 }
 
-// abandon removes what a link holds, other than for a transaction, and appends its fallback for each.
-func (u *unsettled) abandon(dst []broker.Settlement, l *outbound) []broker.Settlement {
+// abandon removes what a link holds, other than for a transaction, and appends a settlement for each.
+func (u *unsettled) abandon(dst []broker.Settlement, l *outbound, verdict queue.Verdict) []broker.Settlement {
 	u.mutex.Lock()
 	defer u.mutex.Unlock()
 	for id, d := range u.byID {
 		if d.link == l && !d.retired {
 			delete(u.byID, id)
-			dst = append(dst, broker.Settlement{Tag: d.tag, Verdict: l.fallback})
+			dst = append(dst, broker.Settlement{Tag: d.tag, Verdict: verdict})
 		}
 	}
 	return dst

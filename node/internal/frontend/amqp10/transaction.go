@@ -150,6 +150,9 @@ func (c *connection) addPublication(t *transaction, d arrival, m *wire.Message) 
 	if all.messages == maxTransactionMessages || all.bytes+size > maxTransactionBytes {
 		return wire.Errorf(wire.ResourceLimitExceeded, "a connection's transactions hold at most %d messages and %d bytes; commit sooner", maxTransactionMessages, maxTransactionBytes)
 	}
+	if err := c.flush(); err != nil { // its acks may be what frees memory
+		return err
+	}
 	if err := c.client.Reserve(c.conn.Context(), size); err != nil {
 		return err
 	}
