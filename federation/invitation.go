@@ -65,3 +65,8 @@ func HasIdentity(dir string) bool { return identity.HasIdentity(dir) }
 
 // Admissions returns the signed records of the sites that have joined by invitation, for Operator.Learn.
 func (m *Member) Admissions() [][]byte { return m.mesh.Admissions() }
+
+// OwnAdmissions returns those of this site's machines, and a channel that is closed once there may be more.
+func (m *Member) OwnAdmissions() (signed [][]byte, revised <-chan struct{}) {
+	return m.mesh.OwnAdmissions()
+}

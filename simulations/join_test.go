@@ -236,7 +236,7 @@ func TestInvitationUsedOnBothSidesOfAPartition(t *testing.T) {
 		two.sell("two, held")
 		n.apply(nil)
 		n.expectSales()
-		if !one.reports("waits for the operator") || !two.reports("waits for the operator") {
+		if !one.reports("join-conflict") || !two.reports("join-conflict") {
 			n.Errorf("the machines report %v and %v", one.Status(), two.Status())
 		}
 

@@ -145,21 +145,27 @@ func (f *fleet) initialise(source string) *topology.Topology {
 		if replica, ok := site.Replica(folder.Replica); ok {
 			site.Address = replica.Address
 		}
-		m := &machine{
-			fleet: f, site: site.Name, name: name, host: f.network.AddHost(site.Name, site.Address, 0),
-			disk: disk.New(uint64(len(f.machines)), f.t.TempDir(), disk.Options{SyncLatency: time.Millisecond}),
-		}
-		m.config = node.Config{
-			Dir: folder.Dir, AMQP: amqpPort, MQTT: mqttPort, STOMP: stompPort, HTTP: httpPort,
-			Logger: slog.New(slog.NewTextHandler(&f.log, nil)).With("machine", name),
-			Network: node.Network{
-				Resolve: f.network.Resolve, ListenPacket: m.host.ListenPacket, ListenLink: m.host.ListenStream, DialLink: m.host.DialStream, Listen: m.listen,
-				Dial: func(context.Context, string) (net.Conn, error) { return nil, os.ErrPermission },
-			},
-		}
-		f.machines[name] = m
+		f.add(name, site)
 	}
 	return parsed
+}
+
+// add makes a machine for a folder, at the site's address.
+func (f *fleet) add(name string, site topology.Site) *machine {
+	m := &machine{
+		fleet: f, site: site.Name, name: name, host: f.network.AddHost(site.Name, site.Address, 0),
+		disk: disk.New(uint64(len(f.machines)), f.t.TempDir(), disk.Options{SyncLatency: time.Millisecond}),
+	}
+	m.config = node.Config{
+		Dir: filepath.Join(f.dir, name), AMQP: amqpPort, MQTT: mqttPort, STOMP: stompPort, HTTP: httpPort,
+		Logger: slog.New(slog.NewTextHandler(&f.log, nil)).With("machine", name),
+		Network: node.Network{
+			Resolve: f.network.Resolve, ListenPacket: m.host.ListenPacket, ListenLink: m.host.ListenStream, DialLink: m.host.DialStream, Listen: m.listen,
+			Dial: func(context.Context, string) (net.Conn, error) { return nil, os.ErrPermission },
+		},
+	}
+	f.machines[name] = m
+	return m
 }
 
 // start runs the named machines, or all.

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/ferrymq/ferry/federation/internal/identity"
 	"github.com/ferrymq/ferry/federation/internal/transport"
+	"github.com/ferrymq/ferry/store/wake"
 )
 
 // The codes of the problems that come of invitations.
@@ -19,6 +21,8 @@ const (
 // maxUses bounds the admissions that are kept for one invitation. Two are enough to show
 // a conflict, and the holder of an old token must not use up the site's room in the directory.
 const maxUses = 8
+
+const shutOutDelay = 2 * time.Second
 
 // trust tells the directory whose records to believe. Its methods run under the mesh's mutex.
 type trust struct{ *Mesh }
@@ -78,6 +82,13 @@ func (m *Mesh) Admissions() (all [][]byte) {
 	return all
 }
 
+// OwnAdmissions returns those of this site's machines, and a channel that is closed once there may be more.
+func (m *Mesh) OwnAdmissions() (signed [][]byte, revised <-chan struct{}) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.directory.Admissions(m.self), m.revised
+}
+
 // learnAdmissionLocked takes the admission in a peer's certificate, so that a new site need not wait for gossip.
 func (s *session) learnAdmissionLocked() {
 	m := s.mesh
@@ -98,15 +109,42 @@ func (m *Mesh) objectionLocked(conn *transport.Conn, theirs identity.Ref) *trans
 	return &transport.ClosedError{Code: transport.Refused, Reason: reason}
 }
 
+// shutOutLocked ends a link at once, and the connection when the peer has had time to read why. Gossip no longer
+// reaches it, and a replaced replica that did not know would go on leading a site that nobody links to.
+func (s *session) shutOutLocked(refusal *transport.ClosedError) {
+	s.dismissed = true
+	s.endLinkLocked(refusal)
+	for _, signed := range s.mesh.directory.Admissions(s.conn.Peer) {
+		s.outbox = appendFrame(s.outbox, admittedFrame, signed)
+	}
+	s.wake.Raise()
+	s.mesh.running.Go(func() {
+		wake.Sleep(s.conn.Context(), shutOutDelay+4*s.conn.Stats().RTT)
+		s.conn.Close(refusal.Code, refusal.Reason)
+	})
+}
+
+func (m *Mesh) receiveAdmission(signed []byte) {
+	if a, err := identity.ReadAdmission(signed); err == nil && a.Site() == m.self {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		_ = m.addAdmissionLocked(a) // which checks it
+	}
+}
+
 // outranksLocked reports whether a site's connection is kept when another comes with a different key.
 func (m *Mesh) outranksLocked(old, next *transport.Conn) bool {
 	keyring := m.versions.Keyring()
 	return keyring.Admits(old.Peer, old.Key) && !keyring.KeysOf(old.Peer)[0].Equal(next.Key)
 }
 
-func (m *Mesh) conflictProblemsLocked(site string) []Problem {
-	if conflicts := m.versions.Keyring().Conflicts(site); conflicts != nil {
+func (m *Mesh) admissionProblemsLocked(site string) []Problem {
+	keyring, own := m.versions.Keyring(), m.config.Site.Key()
+	if conflicts := keyring.Conflicts(site); conflicts != nil {
 		return []Problem{{Code: JoinConflict, Site: site, Message: strings.Join(conflicts, "; ")}}
+	}
+	if site == m.self && !m.versions.Revoked(own) && keyring.Objection(site, own) != "" {
+		return []Problem{{Code: SiteRevoked, Site: site, Message: keyring.Objection(site, own)}}
 	}
 	return nil
 }

@@ -136,10 +136,10 @@ func (s *session) admit(theirs hello, dead *session) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	s.learnAdmissionLocked()
-	if refusal := m.objectionLocked(s.conn, theirs.Version); refusal != nil {
+	p := m.peerLocked(s.conn.Peer)
+	if refusal := m.objectionLocked(s.conn, theirs.Version); refusal != nil && p.session != nil {
 		return refusal
 	}
-	p := m.peerLocked(s.conn.Peer)
 	s.peer, s.boot, s.view = p, theirs.Boot, linkstate.NewPeerView(p.name, theirs.Boot)
 	s.striped, s.reconciles, s.term = theirs.Stripes, theirs.Directory, theirs.Term
 	if !s.conn.Dialled {

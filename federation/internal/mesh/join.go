@@ -16,7 +16,7 @@ import (
 
 // An applicant's request is in its certificate. It dials several members at once, and sends joinFrame to
 // the one that it wants to answer. That sends refusalFrame, or admittedFrame and then versionFrame.
-// These frames cross no other kind of connection, so their numbers stay clear of a link's.
+// A site also sends admittedFrame to a peer that it shuts out, once for each admission of that peer's site.
 const (
 	joinFrame byte = iota + 128
 	admittedFrame

@@ -103,6 +103,8 @@ func (s *session) readControl() error {
 			err = s.receiveCall(body)
 		case challengeFrame, responseFrame:
 			err = s.receiveChallenge(body, kind == responseFrame)
+		case admittedFrame:
+			s.mesh.receiveAdmission(body)
 		case clockFrame:
 			err = s.receiveClock(body)
 		case directoryFrame:
@@ -262,7 +264,7 @@ func (s *session) reviewLocked() {
 		return
 	}
 	if refusal := m.objectionLocked(s.conn, s.theirs.Version); refusal != nil {
-		s.dismissLocked(refusal.Code, refusal.Reason)
+		s.shutOutLocked(refusal)
 		return
 	}
 	if s.recognised = listed || m.versions.Synced().Recognises(s.conn.Certificate); !s.recognised && s.theirs.Version.Compare(m.versions.Synced().Ref()) < 0 {

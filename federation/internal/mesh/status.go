@@ -89,7 +89,7 @@ func (m *Mesh) Status() Status {
 		status.Sites = append(status.Sites, m.siteStateLocked(site.Name, left[site.Name] || p != nil && p.left))
 		status.Problems = append(status.Problems, p.problems()...)
 		status.Problems = append(status.Problems, m.keyProblemsLocked(site)...)
-		status.Problems = append(status.Problems, m.conflictProblemsLocked(site.Name)...)
+		status.Problems = append(status.Problems, m.admissionProblemsLocked(site.Name)...)
 		status.Problems = append(status.Problems, m.skewProblemsLocked(p)...)
 	}
 	status.Problems = append(status.Problems, m.sealedProblemsLocked()...)

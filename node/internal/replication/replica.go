@@ -183,6 +183,8 @@ func (r *Replica) steer(ctx context.Context, term Term, member *federation.Membe
 	for {
 		current, _ := member.Versions()
 		_ = r.roster.Learn(current) // the member has verified it
+		admissions, revised := member.OwnAdmissions()
+		r.roster.LearnAdmissions(admissions)
 		changed, view := r.roster.Changed(), r.roster.View()
 		if view.Number > 0 && view.Hash != member.Current().Hash {
 			// The store is from a backup, or the version was lost with the leader that took it.
@@ -202,6 +204,7 @@ func (r *Replica) steer(ctx context.Context, term Term, member *federation.Membe
 			r.handOver(ctx, view.Members)
 		case <-changed:
 		case <-term.Adopted:
+		case <-revised:
 		case <-term.Store.Failed():
 			return
 		case <-ctx.Done():

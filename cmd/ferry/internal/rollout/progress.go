@@ -18,6 +18,8 @@ type Progress struct {
 	Version federation.TopologyStatus
 	Sites   []federation.SiteStatus
 	Lacking []string
+
+	awaited int
 }
 
 // progressOf checks each site that the version declares. One that the status omits lacks the version.
@@ -32,7 +34,10 @@ func progressOf(version federation.Version, status node.Status) Progress {
 		s.Sites = append(s.Sites, site)
 		revoked := slices.ContainsFunc(status.Problems, func(p federation.Problem) bool { return p.Code == "site-revoked" && p.Site == site.Name })
 		invited := site.State == federation.NotInstalled && slices.Contains(version.Keyless, site.Name)
-		if !revoked && !invited && (site.TopologyVersion != version.Number || Conflicts(site, s.Version)) {
+		if revoked || invited {
+			continue
+		}
+		if s.awaited++; site.TopologyVersion != version.Number || Conflicts(site, s.Version) {
 			s.Lacking = append(s.Lacking, site.Name)
 		}
 	}
@@ -49,8 +54,8 @@ func (c *Change) Wait(ctx context.Context, timeout time.Duration, report func(ha
 			return seen, err
 		}
 		seen = progressOf(version, status)
-		if have := len(seen.Sites) - len(seen.Lacking); have != reported {
-			report(have, len(seen.Sites))
+		if have := seen.awaited - len(seen.Lacking); have != reported {
+			report(have, seen.awaited)
 			reported = have
 		}
 		switch {
