@@ -54,7 +54,7 @@ func withMachines(t *testing.T, test func(t *testing.T, a, b, c machine)) {
 				Standby: greeter("standby"), Listeners: name,
 				Dial: func(_ context.Context, to string) (net.Conn, error) {
 					near, far := net.Pipe()
-					go all[to].ServePassed(far)
+					go all[to].ServePassed(t.Context(), far)
 					return near, nil
 				},
 			})}

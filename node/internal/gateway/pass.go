@@ -87,7 +87,8 @@ func (g *Gateway) passer(who header) func(context.Context, *route) (net.Conn, er
 }
 
 // ServePassed takes over a connection on which another replica passes a client. It hangs up unless this one leads.
-func (g *Gateway) ServePassed(conn net.Conn) {
+// The connection is closed when ctx ends, which it should once that replica has gone silent.
+func (g *Gateway) ServePassed(ctx context.Context, conn net.Conn) {
 	interrupt := context.AfterFunc(g.ctx, func() { _ = conn.Close() })
 	_ = conn.SetDeadline(time.Now().Add(2 * leaderWait)) // if it is closed, the read says so
 	client, err := readPassed(conn)
@@ -106,6 +107,7 @@ func (g *Gateway) ServePassed(conn net.Conn) {
 		_ = conn.Close()
 		return
 	}
+	client.unwatch = context.AfterFunc(ctx, func() { _ = conn.Close() })
 	serve(client)
 }
 
@@ -115,6 +117,7 @@ type passedConn struct {
 	protocol      string
 	remote, local address
 	tls           *tls.ConnectionState
+	unwatch       func() bool
 }
 
 func readPassed(conn net.Conn) (*passedConn, error) {
@@ -155,6 +158,11 @@ func (c *passedConn) LocalAddr() net.Addr  { return c.local }
 
 // Attempt is what auth.Over asks of a connection that is not the client's own socket.
 func (c *passedConn) Attempt() auth.Attempt { return auth.Attempt{Remote: c.remote, TLS: c.tls} }
+
+func (c *passedConn) Close() error {
+	c.unwatch()
+	return c.Conn.Close()
+}
 
 func (c *passedConn) CloseWrite() error { return closeWrite(c.Conn) }
 

@@ -74,6 +74,7 @@ type Replica struct {
 	serving atomic.Pointer[gateway.Backend] // nil unless it leads
 	links   atomic.Pointer[socket.Handoff]  // likewise
 	routing sync.Mutex                      // keeps an older route from overtaking a newer one
+	passers passers
 	alone   chan struct{}
 
 	stop    context.CancelFunc
@@ -133,7 +134,7 @@ func (r *Replica) Alone() <-chan struct{} { return r.alone }
 func (r *Replica) take(ctx context.Context, conn *federation.ReplicaConn) {
 	switch conn.Purpose {
 	case federation.ForClient:
-		r.config.Gateway.ServePassed(conn)
+		r.config.Gateway.ServePassed(r.passers.whileHeard(conn.Replica), conn)
 		return
 	case federation.ForRaft:
 		select {
@@ -240,6 +241,7 @@ func (r *Replica) reroute() {
 func (r *Replica) followLeader(ctx context.Context) {
 	for {
 		changed := r.group.Load().Changed()
+		r.passers.dropSilent(r.group.Load().Status().Replicas)
 		if r.reroute(); !wake.Wait(ctx, changed) {
 			return
 		}
