@@ -30,7 +30,7 @@ func Files(seed uint64, replicated bool) map[string][]byte {
 	g := &generator{Rand: rand.New(rand.NewPCG(seed, 0x6772617068))}
 	g.declare("network = \"random\"")
 	g.plan("topology = %q\nduration = \"%dm\"\nseed = %d", TopologyFile, 4+g.IntN(9), seed)
-	g.network(seed, replicated)
+	g.network(seed, replicated || seed%replicatedSeeds == 1)
 	for i := range 1 + g.IntN(3) {
 		g.exchange(fmt.Sprintf("x%d", i+1))
 	}

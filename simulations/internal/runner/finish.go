@@ -55,6 +55,7 @@ func (r *run) finish(ctx context.Context, consumers *group) ending {
 	r.readOut(ctx)
 	if !end.FaultStands {
 		r.checkDisksFreed(ctx)
+		r.checkReplicasRejoined(ctx)
 	}
 	r.monitor.drained = measured // emptying a full queue by hand is not a drain
 	end.At, end.Claims = r.journal.Now(), r.claims()

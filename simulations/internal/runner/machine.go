@@ -30,10 +30,11 @@ type machine struct {
 	clockError atomic.Int64 // a duration
 
 	kills, pauses, fills int
-	failures             int  // of fsync
-	hangs                int  // of the disk alone
-	cuts                 int  // from the other replicas
-	wiped                bool // and not yet seen to vote again
+	failures             int       // of fsync
+	hangs                int       // of the disk alone
+	cuts                 int       // from the other replicas
+	wiped                bool      // and not yet seen to vote again
+	started              time.Time // when its node did
 	endLife              context.CancelFunc
 	listener, mqtt       *pipe.Listener
 	node                 *node.Node // nil unless it is running
@@ -106,7 +107,7 @@ func (m *machine) live(life context.Context, config node.Config) error {
 	}
 	m.change(func() {
 		if life.Err() == nil {
-			m.node = running
+			m.node, m.started = running, time.Now()
 		}
 	})
 	select {
@@ -134,6 +135,7 @@ func (m *machine) sever() {
 func (m *machine) kill(strike func(*disk.Disk)) (revive func()) {
 	m.change(func() {
 		m.kills++
+		m.site.killed = time.Now()
 		if m.endLife != nil {
 			m.endLife()
 		}

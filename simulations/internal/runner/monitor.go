@@ -92,6 +92,9 @@ func (m *monitor) sample() {
 		status := running.Status()
 		m.statuses[name] = &status
 		m.look(name)
+		if m.sites[name].replicated() {
+			m.lagging(name)
+		}
 		for _, problem := range status.Problems {
 			m.checkAlarm(name, problem)
 			m.problems[problem.Code] = true

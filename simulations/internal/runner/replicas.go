@@ -129,6 +129,40 @@ func (r *run) masked(f *fault) bool {
 	})
 }
 
+// lagging returns the replicas that have no fault, and that their leader does not count among its voters. It notes those that it does.
+func (r *run) lagging(name string) (replicas []string) {
+	s, status := r.sites[name], r.monitor.statuses[name]
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, m := range s.machines {
+		votes := false
+		for i := 0; status != nil && i < len(status.Replicas); i++ {
+			seen := status.Replicas[i]
+			votes = votes || seen.Name == m.replica && (seen.Role == scenario.Leader || seen.Role == scenario.Follower)
+		}
+		wiped := m.wiped
+		if m.wiped = false; m.soundLocked() && !votes {
+			replicas = append(replicas, m.name)
+		}
+		// At first the leader may still be speaking of the replica as it was before the wipe.
+		m.wiped = wiped && (!votes || !m.answersLocked() || time.Since(m.started) < failoverLimit)
+	}
+	return replicas
+}
+
+// checkReplicasRejoined requires that every replica which was away or wiped has caught up by itself.
+func (r *run) checkReplicasRejoined(ctx context.Context) {
+	retired, deadline := r.retired(), r.journal.Now()+rejoinLimit
+	for _, name := range r.names {
+		for r.sites[name].replicated() && !retired[name] && r.lagging(name) != nil {
+			if r.journal.Now() >= deadline || !r.monitor.watchUntil(ctx, r.journal.Now()+5*time.Second) {
+				r.fail("replicas", fmt.Sprintf("%v did not catch up within %v", r.lagging(name), rejoinLimit))
+				break
+			}
+		}
+	}
+}
+
 // checkAlarm fails a run in which a replicated site is taken for a copy of itself, although all its disks have only gone forward.
 func (m *monitor) checkAlarm(at string, p federation.Problem) {
 	if p.Code != "site-cloned" && p.Code != "origin-forked" || m.problems[p.Code] {

@@ -4,13 +4,18 @@ import (
 	"context"
 	"net"
 	"sync"
+	"time"
 
 	"github.com/ferrymq/ferry/node"
+	"github.com/ferrymq/ferry/simulations/internal/bubble"
 	"github.com/ferrymq/ferry/simulations/internal/disk"
 	"github.com/ferrymq/ferry/simulations/internal/pipe"
 	"github.com/ferrymq/ferry/simulations/internal/wan"
 	"github.com/ferrymq/ferry/topology"
 )
+
+// noticeTime is the least that a client takes to notice that its replica's machine has died in silence. Its pipe breaks at once.
+const noticeTime = 2 * time.Second
 
 // guarded is a lock over state whose changes can be waited for.
 type guarded struct {
@@ -50,12 +55,13 @@ type site struct {
 	// outside finds the emulated broker at an address, or nil.
 	outside func(address string) *site
 
-	guarded               // the rest, and the machines' state
-	leader       *machine // the last that was seen to lead
-	term         uint64   // in which it leads; zero if it no longer does
-	turn         int      // of the machine that gets the next client
-	linkedClones int      // second nodes that have a link, and so answer for the site
-	awaitsApply  bool     // no topology has listed it yet
+	guarded                // the rest, and the machines' state
+	leader       *machine  // the last that was seen to lead
+	term         uint64    // in which it leads; zero if it no longer does
+	killed       time.Time // when a machine last was
+	turn         int       // of the machine that gets the next client
+	linkedClones int       // second nodes that have a link, and so answer for the site
+	awaitsApply  bool      // no topology has listed it yet
 }
 
 func newSite(name string) *site {
@@ -145,6 +151,12 @@ func (s *site) dial(ctx context.Context) (net.Conn, error) {
 
 // balance waits until the site serves, and then hands clients to its running machines in turn, as a plain load balancer would.
 func (s *site) balance(ctx context.Context, port func(*machine) *pipe.Listener) (net.Conn, error) {
+	if s.replicated() {
+		s.mu.Lock()
+		killed := s.killed
+		s.mu.Unlock()
+		bubble.Sleep(ctx, time.Until(killed.Add(noticeTime)))
+	}
 	var listener *pipe.Listener
 	if !s.await(ctx, func() bool {
 		for listener == nil && s.servingLocked() != nil {
