@@ -16,12 +16,15 @@ import (
 	"github.com/ferrymq/ferry/node/internal/gateway"
 	"github.com/ferrymq/ferry/node/internal/httpapi"
 	"github.com/ferrymq/ferry/node/internal/status"
+	"github.com/ferrymq/ferry/topology"
 )
 
 // startStandby starts front ends that have no broker. They tell each client, in its own protocol, why the replica
 // cannot serve it, and they show operators the status.
 func (r *replicaNode) startStandby() (*gateway.Backend, error) {
 	unavailable := func() error { return errs.Newf(errs.Unavailable, "%s", r.life.Status().Unavailable()) }
+	refuse := func(w http.ResponseWriter, _ *http.Request) { httpapi.WriteError(w, unavailable()) }
+	current := func() *topology.Topology { return r.roster.View().Topology }
 	s := r.newService()
 	s.gate, s.sessions, r.standby = auth.NewStandby(unavailable), new(broker.Sessions), s
 	if err := s.startIssuer(); err != nil {
@@ -29,7 +32,7 @@ func (r *replicaNode) startStandby() (*gateway.Backend, error) {
 	}
 	s.gate.Configure(s.config.Logger, s.issuer)
 	backend := s.startFrontEnds(nil, func(sockets websocket.Protocols) http.Handler {
-		return httpapi.Handler(s.gate, slices.Concat(socketRoutes(sockets), console.FileRoutes(), []httpapi.Route{
+		return httpapi.Handler(s.gate, slices.Concat(socketRoutes(sockets), console.StandbyRoutes(current, refuse), []httpapi.Route{
 			httpapi.NewRoute("GET /healthz", auth.Public, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") }),
 			httpapi.NewRoute("GET /readyz", auth.Public, func(w http.ResponseWriter, _ *http.Request) {
 				http.Error(w, unavailable().Error(), http.StatusServiceUnavailable)
@@ -37,7 +40,7 @@ func (r *replicaNode) startStandby() (*gateway.Backend, error) {
 			httpapi.NewRoute("GET /api/v1/listeners", auth.Client, httpapi.JSON(func(*http.Request) (any, error) { return r.listeners, nil })),
 			httpapi.NewRoute("GET /api/v1/status", auth.Monitor, httpapi.JSON(func(*http.Request) (any, error) { return r.localStatus(), nil })),
 			metrics.StandbyRoute(r.localStatus, Version),
-			httpapi.NewRoute("/", auth.Public, func(w http.ResponseWriter, _ *http.Request) { httpapi.WriteError(w, unavailable()) }),
+			httpapi.NewRoute("/", auth.Public, refuse),
 		}))
 	})
 	var usersOf atomic.Value // the hash of the version whose users the gate has

@@ -17,6 +17,7 @@ import (
 	"testing"
 	"time"
 
+	amqp10 "github.com/Azure/go-amqp"
 	"github.com/coder/websocket"
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -48,6 +49,17 @@ var protocols = []protocol{
 		return converse(m.dial(amqpPort), "AMQP\x00\x00\x09\x01"+
 			amqpMethod("\x00\x0a\x00\x0b\x00\x00\x00\x1d\x0ccapabilitiesF\x00\x00\x00\x0b\x08whatevert\x01\x05PLAIN\x00\x00\x00\x0c\x00guest\x00guest\x05en_US")+
 			amqpMethod("\x00\x0a\x00\x1f\x00\x01\x00\x01\x00\x00\x00\x00")+amqpMethod("\x00\x0a\x00\x28\x01/\x00\x00"))
+	}},
+	{"AMQP 1.0", "welcome", func(m *machine) string {
+		conn, err := amqp10.NewConn(m.fleet.t.Context(), m.dial(amqpPort), &amqp10.ConnOptions{SASLType: amqp10.SASLTypePlain("guest", "guest")})
+		if err == nil {
+			defer conn.Close()
+			_, err = conn.NewSession(m.fleet.t.Context(), nil)
+		}
+		if err != nil {
+			return err.Error()
+		}
+		return "welcome"
 	}},
 	{"MQTT", "\x00\x00", func(m *machine) string {
 		answer := converse(m.dial(mqttPort), "\x10\x0e\x00\x04MQTT\x05\x02\x00\x00\x00\x00\x01x")

@@ -198,3 +198,20 @@ func TestAMinorityConfirmsNothingAndSaysWhy(t *testing.T) {
 		lonely.expect("orders", "confirmed")
 	})
 }
+
+// Neither site has anything to send, so neither has a reason to notice.
+func TestIdleSitesFindTheNewLeader(t *testing.T) {
+	withFleet(t, hq("a", "b", "c", "d", "e")+rules, func(f *fleet) {
+		f.start()
+		replicas := f.whole("a", "b", "c", "d", "e")
+		time.Sleep(20 * time.Second)
+		replicas[0].kill()
+		replicas[1].kill()
+		leader := f.leader()
+		leader.publish("down", "", "price")
+		f.machines["shop"].expect("prices", "price")
+		if strings.Contains(f.log.String(), "running as") {
+			f.t.Error("a failover was taken for a clone")
+		}
+	})
+}

@@ -2,6 +2,7 @@ package replicas
 
 import (
 	"bytes"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -58,6 +59,28 @@ func TestASiteGrowsReplacesItsLeaderAndShrinks(t *testing.T) {
 		if strings.Contains(f.log.String(), "running as") {
 			f.t.Error("a change of replicas was taken for a clone")
 		}
+	})
+}
+
+func TestThreeReplicasBecomeFiveAndThreeAgain(t *testing.T) {
+	const queue = "[[queue]]\nname = 'orders'"
+	withFleet(t, hq("a", "b", "c")+queue, func(f *fleet) {
+		f.start()
+		f.whole("a", "b", "c")[1].publish("", "orders", "three")
+		f.apply(hq("a", "b", "c", "d", "e") + queue)
+		f.start("hq.d", "hq.e")
+		f.whole("a", "b", "c", "d", "e")[1].publish("", "orders", "five")
+		dead := f.machines["hq.a"]
+		dead.kill()
+		f.apply(hq("c", "d", "e") + queue)
+		f.whole("c", "d", "e")
+
+		// A machine that was removed while it was away learns that, and serves nobody.
+		time.Sleep(time.Second)
+		dead.start()
+		f.until("it knows", func() bool { return dead.hasProblem("replica-removed") })
+		dead.expectPage(dead.web(), "/readyz", http.StatusServiceUnavailable, "removed")
+		f.whole("c", "d", "e")[1].expect("orders", "three", "five")
 	})
 }
 

@@ -23,8 +23,8 @@ var contentTypes = map[string]string{
 	".html": "text/html; charset=utf-8", ".js": "text/javascript; charset=utf-8", ".css": "text/css; charset=utf-8", ".svg": "image/svg+xml",
 }
 
-// FileRoutes serves the page and its files. They are public, because they hold no data, and the page must load in order to log in.
-func FileRoutes() []httpapi.Route {
+// fileRoutes serves the page and its files. They are public, because they hold no data, and the page must load in order to log in.
+func fileRoutes() []httpapi.Route {
 	return []httpapi.Route{
 		httpapi.NewRoute("GET /{$}", auth.Public, func(w http.ResponseWriter, r *http.Request) { serve(w, r, "index.html") }),
 		httpapi.NewRoute("GET /console/{file...}", auth.Public, func(w http.ResponseWriter, r *http.Request) { serve(w, r, r.PathValue("file")) }),

@@ -7,6 +7,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/admin"
 	"github.com/ferrymq/ferry/node/internal/auth"
 	"github.com/ferrymq/ferry/node/internal/httpapi"
+	"github.com/ferrymq/ferry/topology"
 )
 
 const maxConsumersShown = 200
@@ -16,11 +17,25 @@ type handlers struct{ *admin.Site }
 // Routes serves the console, and the data that only it asks for. Nothing under /console is a stable API.
 func Routes(site *admin.Site) []httpapi.Route {
 	h, route, answer := handlers{site}, httpapi.NewRoute, httpapi.JSON
-	return append(FileRoutes(),
+	return append(fileRoutes(),
 		route("GET /console/data/user", auth.Client, answer(getUser)),
 		route("GET /console/data/layout", auth.Monitor, answer(h.getLayout)),
 		route("GET /console/data/consumers", auth.Monitor, answer(h.getConsumers)),
 	)
+}
+
+// StandbyRoutes is Routes for a replica that has no leader. What needs a broker gets the refusal.
+func StandbyRoutes(current func() *topology.Topology, refuse http.HandlerFunc) []httpapi.Route {
+	return append(fileRoutes(),
+		httpapi.NewRoute("GET /console/data/user", auth.Client, httpapi.JSON(getUser)),
+		httpapi.NewRoute("GET /console/data/layout", auth.Monitor, httpapi.JSON(func(*http.Request) (any, error) { return layoutOf(current()) })),
+		httpapi.NewRoute("GET /console/data/", auth.Public, refuse),
+	)
+}
+
+func layoutOf(t *topology.Topology) (any, error) {
+	layout, err := t.Layout()
+	return json.RawMessage(layout), err
 }
 
 func getUser(r *http.Request) (any, error) {
@@ -32,8 +47,7 @@ func (h handlers) getLayout(*http.Request) (any, error) {
 	if h.Member == nil {
 		return nil, admin.ErrStandalone
 	}
-	layout, err := h.Member.Current().Topology.Layout()
-	return json.RawMessage(layout), err
+	return layoutOf(h.Member.Current().Topology)
 }
 
 func (h handlers) getConsumers(r *http.Request) (any, error) {

@@ -46,6 +46,7 @@ function verdict(sites) {
 }
 
 function figures(sites) {
+  if (sites.length === 0) return null; // a replica that has no leader knows none
   const { links, backlogs } = state.fleet;
   const { queues, disk_bytes: disk, network } = state.status;
   if (!network) {
