@@ -219,6 +219,7 @@ func (u user) receiver(address string, options amqp.ReceiverOptions) *amqp.Recei
 	if options.Credit == 0 {
 		options.Credit = 100
 	}
+	defer synctest.Wait() // for its credit to arrive
 	return must(u.NewReceiver(u.t.Context(), address, &options))
 }
 
