@@ -170,7 +170,7 @@ func (p *player10) receive() {
 		must(p.t, err)
 		p.ready, p.held = p.ready-1, append(p.held, m)
 		m.Header.DeliveryCount = 0 // RabbitMQ's classic queues keep none
-		p.saw("receive", m.Header, m.Properties, fmt.Sprintf("%T %#v %#v %v", m.Properties.MessageID, m.ApplicationProperties, m.Annotations, m.Footer), m.Data, m.Value)
+		p.saw("receive", m.Header, m.Properties, fmt.Sprintf("%T %#v %#v %v", m.Properties.MessageID, m.ApplicationProperties, m.Annotations, m.Footer), fmt.Sprintf("%q", m.Data), m.Value)
 	}
 }
 

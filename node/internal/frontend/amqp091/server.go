@@ -36,7 +36,8 @@ func (s *Server) dispatch(conn *frontend.Conn) {
 	const size = len(wire.ProtocolHeader)
 	for len(conn.Input.Unread) < size {
 		if conn.Fill(false) != nil {
-			return // it has not said which protocol could tell it anything
+			s.serve(conn) // which meets the same failure, and logs it
+			return
 		}
 	}
 	if sibling := s.options.Sibling; sibling != nil && sibling.Speaks(conn.Input.Unread[:size]) {
