@@ -90,6 +90,7 @@ func TestHashesReachOnlyTheirOwnSites(t *testing.T) {
 	const user = "[[user]]\nname = '%'\nat = '%'\nrole = 'admin'\npassword_hash = 'file:passwords'\nread = '.*'\n"
 	network := newInvitedNetwork(t, strings.ReplaceAll(user, "%", "hub"), strings.ReplaceAll(user, "%", "edge"))
 	ferry(t, "check", network.file).exits(0).prints("is missing")
+	ferry(t, "sim", network.file, "--for", "2s").exits(0)
 	network.initHub().exits(1).logs("password file")
 	hashes := map[string]string{}
 	for _, password := range []string{"hub", "edge", "changed"} {

@@ -75,6 +75,9 @@ func (r *rehearsal) admitGuest() {
 	if len(users) == 0 {
 		return
 	}
+	for _, user := range users {
+		delete(user, "password_hash") // nobody logs in as them, and it may name a file that is not here
+	}
 	sitesOf := map[string][]string{}
 	for _, site := range siteNames(r.original) {
 		for _, vhost := range r.original.SiteConfig(site).Vhosts {
