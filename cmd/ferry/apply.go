@@ -149,6 +149,10 @@ func (o *changeOptions) follow(command *cobra.Command, change *rollout.Change, e
 			fmt.Fprintf(out, "Applied version %d.\n", version.Number)
 		}
 	}
+	if keyless := version.Keyless; report.Applied && len(keyless) > 0 {
+		fmt.Fprintf(command.ErrOrStderr(), "There is no key yet for %s, such as %s; use 'ferry invite', or 'ferry init' and apply again.\n",
+			output.Count(len(keyless), "site"), output.Escape(keyless[0]))
+	}
 	if report.Applied && o.wait > 0 {
 		var seen rollout.Progress
 		seen, err = change.Wait(command.Context(), o.wait, func(have, total int) {

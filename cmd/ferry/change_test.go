@@ -59,12 +59,12 @@ func TestAddingASiteRestartsNothing(t *testing.T) {
 	network := newNetwork(t, "two-sites.toml")
 	hub, edge := network.site("hub").start(), network.site("edge").start()
 	network.write(strings.Replace(network.source, `from = "edge"`, `from = ["edge", "annex"]`, 1) + "[site.annex]\n")
-	network.apply(hub).exits(1).logs("annex", "ferry init")
+	network.apply(hub, untilEverywhere).exits(0).logs("annex", "ferry invite", "ferry init")
 
 	network.init()
 	annex := network.site("annex").start()
 	annex.ferry("pub", "--exchange", "events", "before it is admitted").exits(0)
-	network.apply(edge, untilEverywhere).exits(0).prints("annex  2")
+	network.apply(edge, untilEverywhere).exits(0).prints("annex  3")
 	annex.ferry("pub", "--exchange", "events", "after").exits(0)
 	hub.receives("inbox", "before it is admitted", "after")
 }
