@@ -3,6 +3,7 @@ package replica_test
 import (
 	"context"
 	"errors"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -78,6 +79,13 @@ func TestALargeRecordTravelsInFragments(t *testing.T) {
 		s.Publish(1, 10<<20)
 		s.Start(away)
 		s.CheckAll()
+		for _, name := range three {
+			for _, path := range s.files(name, "*.wal") {
+				if info, err := os.Stat(path); err != nil || info.Size() > 1<<20 {
+					t.Errorf("%s still has the record's room: %v", path, err)
+				}
+			}
+		}
 	})
 }
 

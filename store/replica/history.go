@@ -57,9 +57,10 @@ func (h *history) through(end record.Position) (state, bool) {
 	return h.marks[max(i, 0)].state, i >= 0
 }
 
-// keeping returns the index after which entries take about so much memory.
-func (h *history) keeping(bytes int64) uint64 {
-	return h.marks[max(h.last(func(k mark) bool { return h.memory-k.memory >= bytes }), 0)].index
+// keeping returns the indexes after which entries take just over and just under so much memory.
+func (h *history) keeping(bytes int64) (over, under uint64) {
+	i := h.last(func(k mark) bool { return h.memory-k.memory > bytes })
+	return h.marks[max(i, 0)].index, h.marks[min(i+1, len(h.marks)-1)].index
 }
 
 // forget drops the marks before an index, and returns the index of the first that is left if it dropped any.

@@ -273,7 +273,7 @@ func (m *member) receive(item received) {
 		}
 	case raftpb.MsgApp:
 		// The leader sends these again, or a snapshot, once the disk has caught up.
-		if m.applier.feed.backlog() > maxInflightBytes || m.writer.requests.len() > maxLogWrites {
+		if m.applier.feed.backlog() > 2*maxInflightBytes || m.writer.requests.len() > maxLogWrites {
 			return
 		}
 	case raftpb.MsgSnap:
@@ -311,9 +311,10 @@ func (m *member) trim() {
 		m.applier.feed.trim(base.index, base.end)
 		m.writer.trim.Store(&base)
 	}
-	index := m.history.keeping(m.folder.fileBytes / 16)
+	_, index := m.history.keeping(m.folder.fileBytes / 16)
 	if m.lead == m.id {
-		index = max(min(index, m.leader.slowest()), m.history.keeping(2*m.folder.fileBytes))
+		limit, _ := m.history.keeping(2 * m.folder.fileBytes)
+		index = max(min(index, m.leader.slowest()), limit)
 	}
 	if index, ok = m.history.forget(min(index, base.index)); ok {
 		_ = m.storage.Compact(index)

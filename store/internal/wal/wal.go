@@ -161,9 +161,6 @@ func (l *Log) startFile() error {
 	if err == nil {
 		l.size, err = l.file.Size()
 	}
-	if err == nil && l.size > 2*l.fileBytes {
-		l.size, err = l.fileBytes, l.file.Truncate(l.fileBytes)
-	}
 	if l.offset = 0; err == nil {
 		err = l.writeFrame(l.tried, l.Entries)
 	}
@@ -172,7 +169,9 @@ func (l *Log) startFile() error {
 		return err
 	}
 	l.sequence = l.tried
-	l.otherSize, _ = old.Size()
+	if l.otherSize, _ = old.Size(); l.otherSize > 2*l.fileBytes && old.Truncate(l.fileBytes) == nil {
+		l.otherSize = l.fileBytes
+	}
 	// Were the new file lost, the old one must not pass for the state.
 	_, _ = old.WriteAt(make([]byte, headerBytes), 0)
 	return nil
