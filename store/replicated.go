@@ -36,6 +36,7 @@ type Replica struct {
 	options ReplicaOptions
 
 	leading    atomic.Bool
+	starved    atomic.Bool // Raft's log has found no space
 	flushed    atomic.Bool
 	durable    atomic.Uint64 // the position up to which the segments are synced
 	segments   atomic.Pointer[[]journal.Segment]
@@ -57,6 +58,8 @@ type Replica struct {
 type ReplicaOptions struct {
 	// Floor is the segment at which this copy of the log began.
 	Floor uint32
+	// RaftFileBytes is the usual size of each of Raft's two files.
+	RaftFileBytes int64
 	// Tolerated reports whether no replica can repair a segment. Other damage stops the store with a DamageError.
 	Tolerated func(segment uint32) bool
 }
@@ -132,13 +135,31 @@ func (r *Replica) BusyBytes() int64 { return r.busyBytes.Load() }
 // SetRaftBytes says how large Raft's files are, which Health counts with the store's.
 func (r *Replica) SetRaftBytes(bytes int64) { r.raftBytes.Store(bytes) }
 
+// raftRoom is the free space that Raft's log may yet take, which the store must not count on. It is 0 without a replica.
+func (r *Replica) raftRoom() int64 {
+	if r == nil {
+		return 0
+	}
+	return max(4*r.options.RaftFileBytes+4*r.limits.unsyncedBytes-r.raftBytes.Load(), 0)
+}
+
+// copies is how often a large write is on the disk at once: a replica has it in Raft's log too.
+func (s *Store) copies() int64 {
+	if s.replica != nil {
+		return 2
+	}
+	return 1
+}
+
 // Short reports whether this replica's own disk is full or nearly so.
 func (r *Replica) Short() bool { return r.spaceLow.Load() || r.writeStuck.Load() }
 
-// Hurry asks for the segments to be synced soon. With short, it also gives up the ballast.
+// Hurry asks for the segments to be synced soon. With short, it also gives up the files that it can do without.
 func (r *Replica) Hurry(short bool) {
 	if short {
 		r.dropBallast()
+		r.starved.Store(true)
+		r.maintainer.wake.Raise()
 	}
 	r.committer.hurry.Store(true)
 	r.committer.wake.Raise()
@@ -263,6 +284,10 @@ func (r *Replica) noteFault(fault journal.Fault, evict bool) {
 // freeSpace leaves it to the store to compact only on the leader, and not while the oldest segment is being copied.
 // A follower frees what the leader has emptied.
 func (r *Replica) freeSpace(quiet bool) (stepped, decided bool) {
+	// A replica cannot refuse what is committed, and that may be the very compaction that frees its disk.
+	if r.starved.Swap(false) || r.writeStuck.Load() && r.diskFault.Load() == nil {
+		r.makeRoom(r.ballast.bytes.Load() + r.limits.stepBytes)
+	}
 	var emptied, held, leading bool
 	var end record.Position
 	r.Update(func(*Tx) {

@@ -53,7 +53,7 @@ func (s *Store) MaxWriteBytes() int64 {
 	if s.limits.diskBytes <= 0 {
 		return math.MaxInt64
 	}
-	return max(s.limits.diskBytes-s.limits.reserveBytes-2*s.limits.segmentBytes, s.limits.segmentBytes)
+	return max((s.limits.diskBytes-s.limits.reserveBytes-2*s.limits.segmentBytes*s.copies())/s.copies(), s.limits.segmentBytes)
 }
 
 // MaxBodyBytes is the largest body that the file system could ever hold, move and carry forward.
@@ -68,6 +68,7 @@ func (s *Store) RoomBytes() (bytes int64, known bool) {
 // reserve is the free space to keep, once a body of that size has been added.
 func (s *Store) reserve(bodyBytes int64) int64 {
 	carried := max(s.fullestBytes.Load(), s.limits.segmentBytes+bodyBytes)
+	carried += (s.copies() - 1) * (carried - s.limits.segmentBytes)
 	return max(s.limits.reserveBytes, 2*carried+2*s.limits.unsyncedBytes)
 }
 
@@ -78,6 +79,7 @@ func (s *Store) shortfallLocked(w Write) int64 {
 	if w.Move {
 		kept = s.reserve(0) / 2
 	}
+	kept += (s.copies() - 1) * max(w.Bytes-s.limits.unsyncedBytes, 0)
 	return kept + w.Bytes + s.log.Total() - s.fullAtTotal.Load()
 }
 

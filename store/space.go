@@ -74,6 +74,7 @@ func (s *Store) limitHeldLocked() {
 func (s *Store) measureSpace() (freeBytes int64, known bool) {
 	written := s.writtenTotal.Load() // first, so that a write under way counts twice and not never
 	freeBytes, totalBytes, err := s.disk.Space(s.folder.Dir)
+	freeBytes = max(freeBytes-s.replica.raftRoom(), 0)
 	if known = err == nil && totalBytes > 0; known {
 		s.fullAtTotal.Store(written + min(freeBytes, math.MaxInt64/2))
 	} else {

@@ -39,7 +39,7 @@ type applier struct {
 }
 
 func newApplier(m *member) *applier {
-	a := &applier{m: m, feed: feed{wake: wake.NewSignal()}}
+	a := &applier{m: m, feed: feed{wake: wake.NewSignal(), loop: m.calls.wake}}
 	a.local.Store(new(m.folder.local))
 	a.setProblem("it is starting")
 	if a.origin() != noData {
@@ -119,7 +119,7 @@ func (a *applier) open() error {
 	} else if a.afresh = reaches == 0; a.afresh {
 		return nil // or else it would become a new, empty store
 	}
-	st, err := store.OpenReplica(f.Dir, f.options, store.ReplicaOptions{Floor: l.floor, Tolerated: a.repairs.tolerated()})
+	st, err := store.OpenReplica(f.Dir, f.options, store.ReplicaOptions{Floor: l.floor, RaftFileBytes: f.fileBytes, Tolerated: a.repairs.tolerated()})
 	if err != nil {
 		return err
 	}

@@ -18,6 +18,7 @@ type fedChunk struct {
 // until the store has synced it, since a store that is opened again may lack it.
 type feed struct {
 	wake wake.Signal
+	loop wake.Signal
 
 	mu           sync.Mutex
 	base         record.Position // where the log ends before the chunks
@@ -25,6 +26,7 @@ type feed struct {
 	chunks       []fedChunk
 	applied      uint64 // the index of the last chunk that the store has
 	backlogBytes int
+	awaited      bool // the loop waits for the backlog to shrink
 	leading      bool // the open store is the one that proposes
 }
 
@@ -84,6 +86,10 @@ func (f *feed) seekLocked(index uint64) {
 	for _, c := range f.chunks[f.afterLocked(index):] {
 		f.backlogBytes += len(c.Data) + entryOverheadBytes
 	}
+	if f.awaited {
+		f.awaited = false
+		f.loop.Raise()
+	}
 }
 
 // next returns the chunks to apply.
@@ -91,6 +97,14 @@ func (f *feed) next() (chunks []fedChunk, base, target record.Position) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return slices.Clone(f.chunks[f.afterLocked(f.applied):]), f.base, f.target
+}
+
+// within reports whether the backlog is at most a limit. If not, the loop is woken when it changes.
+func (f *feed) within(limit int) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.awaited = f.backlogBytes > limit
+	return !f.awaited
 }
 
 func (f *feed) backlog() int {

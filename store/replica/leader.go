@@ -216,9 +216,11 @@ func (l *leader) quorumFull() bool {
 // successor returns the best voter to take over, among those with that name if one is given.
 func (l *leader) successor(name string) (best uint64) {
 	all, roster := l.progress(), l.m.history.roster
+	// Equal disks fill together, and then a hand-over would only drop the clients that could drain them.
+	wantRoom := name == "" && l.m.trouble() == diskFull && !l.m.closing.Load()
 	for _, id := range roster.voters() {
 		p := l.m.peers.live(id)
-		if p == nil || p.trouble != "" || !l.caughtUp(all[id]) || name != "" && p.name != name || !slices.Contains(roster.wanted, p.name) {
+		if p == nil || p.trouble != "" || wantRoom && !p.roomy || !l.caughtUp(all[id]) || name != "" && p.name != name || !slices.Contains(roster.wanted, p.name) {
 			continue
 		}
 		if best == raft.None || all[id].Match > all[best].Match {

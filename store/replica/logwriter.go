@@ -30,6 +30,7 @@ type logWriter struct {
 	trim     atomic.Pointer[state]
 
 	writes atomic.Uint64 // 0 until this start has synced the replica's id
+	long   atomic.Bool   // the file waits for trimming
 	since  atomic.Pointer[time.Time]
 	fault  atomic.Pointer[error]
 }
@@ -87,6 +88,7 @@ func (w *logWriter) sync(ctx context.Context) bool {
 		w.since.Store(new(time.Now()))
 		err := w.log.Sync()
 		w.since.Store(nil)
+		w.long.Store(w.log.Long())
 		if st := w.m.applier.store.Load(); st != nil {
 			if st.SetRaftBytes(w.log.Bytes()); err != nil || w.log.Long() {
 				st.Hurry(osdisk.IsFull(err))

@@ -50,9 +50,12 @@ type member struct {
 	// held is a snapshot that waits until the store has been copied that far.
 	held    *raftpb.Message
 	heldEnd record.Position
-	peers   peers
-	leader  leader
-	disk    diskWatch
+	// waiting has the leader's appends while the store is behind.
+	waiting      []*raftpb.Message
+	waitingBytes int
+	peers        peers
+	leader       leader
+	disk         diskWatch
 	// change ends this member, and readies the folder for the next.
 	change func() error
 }
@@ -134,7 +137,9 @@ func (m *member) run(parent context.Context) (change func() error, err error) {
 		for _, call := range m.calls.take() {
 			call()
 		}
-		m.advance()
+		if m.advance(); m.writer.long.Load() {
+			m.trim()
+		}
 	}
 	err = context.Cause(ctx)
 	m.leader.depose()
@@ -166,6 +171,7 @@ func (m *member) tick() {
 
 // advance does all that Raft has for it to do.
 func (m *member) advance() {
+	m.stepWaiting()
 	if m.held != nil && m.applier.durable() >= m.heldEnd {
 		_ = m.node.Step(m.held)
 		m.hold(nil, state{})
@@ -272,10 +278,12 @@ func (m *member) receive(item received) {
 			return
 		}
 	case raftpb.MsgApp:
-		// The leader sends these again, or a snapshot, once the disk has caught up.
-		if m.applier.feed.backlog() > 2*maxInflightBytes || m.writer.requests.len() > maxLogWrites {
-			return
+		// What does not fit, the leader sends again once the disk has caught up, or a snapshot in its place.
+		if size := proto.Size(message) + entryOverheadBytes; m.waitingBytes+size <= 2*maxInflightBytes {
+			m.waiting, m.waitingBytes = append(m.waiting, message), m.waitingBytes+size
 		}
+		m.stepWaiting()
+		return
 	case raftpb.MsgSnap:
 		s, err := readState(walSnapshot(message.Snapshot))
 		if err != nil || s.index == 0 || message.GetTerm() < m.node.BasicStatus().GetTerm() {
@@ -289,6 +297,16 @@ func (m *member) receive(item received) {
 		}
 	}
 	_ = m.node.Step(message) // it refuses only what comes from a removed replica
+}
+
+// stepWaiting gives Raft the leader's entries while the store keeps up, which bounds Raft's log on disk and in memory.
+func (m *member) stepWaiting() {
+	limit := int(min(maxInflightBytes, 2*m.folder.fileBytes))
+	for len(m.waiting) > 0 && m.writer.requests.len() <= maxLogWrites && m.applier.feed.within(limit) {
+		message := m.waiting[0]
+		m.waiting[0], m.waiting, m.waitingBytes = nil, m.waiting[1:], m.waitingBytes-proto.Size(message)-entryOverheadBytes
+		_ = m.node.Step(message)
+	}
 }
 
 // rejoin ends this member, because it must not vote or be counted with what it has forgotten.

@@ -17,7 +17,7 @@ const (
 )
 
 // origin says whose history the segments in a replica's folder hold.
-type origin uint8
+type origin uint32
 
 const (
 	noData      origin = iota // whatever files there are may be removed
@@ -43,7 +43,7 @@ func (l local) encode() []byte {
 
 func readLocal(data []byte) (local, error) {
 	f := varint.NewReader(data)
-	l := local{group: f.Uint(), generation: f.Uint(), origin: origin(f.Byte()), salt: f.Uint(), floor: f.Uint32(), wholeAt: record.Position(f.Uint())}
+	l := local{group: f.Uint(), generation: f.Uint(), origin: origin(f.Uint32()), salt: f.Uint(), floor: f.Uint32(), wholeAt: record.Position(f.Uint())}
 	return l, record.Malformed(f)
 }
 

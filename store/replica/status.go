@@ -82,11 +82,17 @@ func (b *statusBoard) publish(s Status) {
 // slowestBytesPerMilli gives a large write the time that it needs before its disk counts as hung.
 const slowestBytesPerMilli = 20 << 10
 
+const diskFull = "its disk is full"
+
 // diskWatch judges this replica's disk.
 type diskWatch struct {
 	problem string
 	// stuck is set if writes do not get through, and full if the reserve is in use.
 	stuck, full bool
+	// roomy is set if it has been far from full for a while.
+	roomy bool
+	// The ticks at which it last had room, and last had little.
+	roomAt, tightAt int
 	// A disk that has hung is distrusted for a while, or the leadership would go back and forth.
 	hungUntil int
 }
@@ -95,10 +101,19 @@ func (d *diskWatch) check(m *member) {
 	var waiting time.Duration
 	var failing error
 	d.full = false
+	tight := false
 	if st := m.applier.store.Load(); st != nil {
 		health := st.Health()
 		waiting, failing, d.full = health.Waiting-time.Duration(st.BusyBytes()/slowestBytesPerMilli)*time.Millisecond, health.Failing, st.Short()
+		tight = d.full || health.FreeBytes >= 0 && health.FreeBytes < 4*m.folder.fileBytes
 	}
+	if !d.full {
+		d.roomAt = m.now
+	}
+	if tight {
+		d.tightAt = m.now
+	}
+	d.roomy = d.tightAt == 0 || m.now-d.tightAt > 10*pauseTicks
 	for _, since := range []*time.Time{m.writer.since.Load(), m.applier.lockedSince.Load()} {
 		if since != nil {
 			waiting = max(waiting, time.Since(*since))
@@ -116,8 +131,8 @@ func (d *diskWatch) check(m *member) {
 		d.problem = "its disk cannot be written: " + failing.Error()
 	case m.now < d.hungUntil:
 		d.problem = "its disk hangs"
-	case d.full:
-		d.problem = "its disk is full"
+	case m.now-d.roomAt > pauseTicks:
+		d.problem = diskFull
 	default:
 		d.problem = ""
 	}
@@ -145,7 +160,7 @@ func (m *member) publish() {
 func (m *member) report(status Status) {
 	r := report{
 		id: m.id, boot: m.boot, group: m.group, generation: m.generation, startWrites: m.peers.startWrites, writes: m.writer.writes.Load(),
-		established: m.history.index > 0, origin: m.applier.origin(), end: m.applier.position(), full: m.disk.full, trouble: m.trouble(),
+		established: m.history.index > 0, origin: m.applier.origin(), end: m.applier.position(), full: m.disk.full, roomy: m.disk.roomy, trouble: m.trouble(),
 	}
 	if r.writes == 0 {
 		return // nobody may rely on an id or a group that a crash could take back

@@ -107,10 +107,12 @@ type report struct {
 	stale uint64
 	// established is set if it has its group's Raft state, and whole if its store is open and complete.
 	established, whole, full bool
-	origin                   origin
-	first                    uint32
-	end                      record.Position
-	trouble                  string
+	// roomy is set if it is far from full.
+	roomy   bool
+	origin  origin
+	first   uint32
+	end     record.Position
+	trouble string
 	// status is set by a leader.
 	status Status
 }
@@ -125,14 +127,14 @@ func (r *report) encode() []byte {
 	for _, each := range s.Replicas {
 		out = varint.Append(varint.AppendStrings(out, each.Name, string(each.Role), clip(each.Problem)), uint64(each.LagBytes))
 	}
-	return out
+	return appendFlags(out, r.roomy)
 }
 
 func readReport(payload []byte) (*report, error) {
 	f := varint.NewReader(payload)
 	r := &report{
 		id: f.Uint(), boot: f.Uint(), serial: f.Uint(), group: f.Uint(), generation: f.Uint(), startWrites: f.Uint(), writes: f.Uint(),
-		stale: f.Uint(), origin: origin(f.Byte()), first: f.Uint32(), end: record.Position(f.Uint()), status: Status{Term: f.Uint()},
+		stale: f.Uint(), origin: origin(f.Uint32()), first: f.Uint32(), end: record.Position(f.Uint()), status: Status{Term: f.Uint()},
 	}
 	s := &r.status
 	r.established, r.whole, r.full, s.Settled = f.Byte() == 1, f.Byte() == 1, f.Byte() == 1, f.Byte() == 1
@@ -140,6 +142,7 @@ func readReport(payload []byte) (*report, error) {
 	for range f.Count(maxMembers) {
 		s.Replicas = append(s.Replicas, ReplicaStatus{Name: f.Text(maxTextBytes), Role: Role(f.Text(maxTextBytes)), Problem: f.Text(maxTextBytes), LagBytes: int64(f.Uint())})
 	}
+	r.roomy = f.Optional() == 1
 	if r.id == raft.None || raft.IsLocalMsgTarget(r.id) {
 		return nil, record.ErrMalformed
 	}

@@ -32,7 +32,7 @@ func withReplicas(t *testing.T, seed uint64, count, machines int, capacityBytes 
 			r.disks[name] = New(r.random.Uint64(), scratch, Options{SyncLatency: latency, CapacityBytes: capacityBytes})
 		}
 		r.Site = replicatest.New(t, r.names[:count], func(name string) (string, store.Options) {
-			return "data", store.Options{Disk: r.disks[name].Mount(), SegmentBytes: 32 << 10}
+			return "data", store.Options{Disk: r.disks[name].Mount(), SegmentBytes: max(capacityBytes/32, 32<<10)}
 		})
 		defer func() {
 			for _, d := range r.disks {
@@ -198,25 +198,50 @@ func TestSoakReplicas(t *testing.T) {
 	runReplicas(t, 300)
 }
 
-func TestASiteWhoseDisksAreAllFullCanDrain(t *testing.T) {
-	withReplicas(t, 1, 3, 3, 1<<20, func(r *replicas) {
-		for range 3 {
-			r.Await("the site is full", func() bool {
-				_, st := r.Leading()
-				if st != nil && st.HasRoom() {
-					r.Send(st, 2, 1000)
-				}
-				return st != nil && st.Health().Full
-			})
-			time.Sleep(10 * time.Second)
-			r.Await("it has room", func() bool {
-				_, st := r.Leading()
-				if st != nil {
-					r.Trim(st, 20)
-				}
-				return st != nil && st.Health().DiskBytes < 300_000 && st.HasRoom()
-			})
+// churn fills the disks with messages of mixed sizes, and keeps compaction busy by removing some from the middle.
+func (r *replicas) churn(st *store.Store, waiter *store.RoomWaiter) {
+	size := int64(1 + r.random.IntN(4000))
+	if r.random.IntN(40) == 0 {
+		size = 60_000
+	}
+	st.Update(func(tx *store.Tx) {
+		list := tx.List("churn")
+		if st.HasRoom() && tx.Admit(store.Write{Bytes: size, BodyBytes: size}, waiter) {
+			tx.Append(list, store.Entry{Key: list.Last() + 1, Body: tx.Write(make([]byte, size))})
+		} else if e, ok := tx.Next(list, r.random.Uint64N(list.Last()+1)); ok && r.random.IntN(2) == 0 {
+			tx.Remove(list, e.Key)
 		}
-		r.CheckAll()
 	})
+}
+
+func TestReplicasThatFillTogetherKeepTheirLeaderAndCanDrain(t *testing.T) {
+	for seed := range uint64(2) {
+		withReplicas(t, seed, 3, 3, 2<<20, func(r *replicas) {
+			for range 2 {
+				leader, st := r.Leader()
+				waiter, wasFull := &store.RoomWaiter{Wake: func(*store.Tx) {}}, false
+				for range 4000 {
+					r.churn(st, waiter)
+					wasFull = wasFull || st.Health().Full
+					time.Sleep(time.Millisecond)
+				}
+				if err := st.Health().Err; err != nil || !wasFull {
+					r.t.Fatalf("full: %v; error: %v", wasFull, err)
+				}
+				r.kill((*Disk).PowerCut, leader)
+				r.Publish(1, 10)
+				r.revive()
+				r.Await("the replica is back", func() bool { return r.Groups[leader].Status().Problem == "" })
+			}
+			_, st := r.Leader()
+			st.Update(func(tx *store.Tx) { tx.Drop(tx.List("churn")) })
+			r.CheckAll()
+			for name, d := range r.disks {
+				r.Await(name+" has drained", func() bool { return d.UsedBytes() < 500_000 })
+				if d.PeakBytes() >= 2<<20 {
+					r.t.Errorf("%s ran out of space", name)
+				}
+			}
+		})
+	}
 }

@@ -16,6 +16,7 @@ import (
 	"go.etcd.io/raft/v3/raftpb"
 
 	"github.com/ferrymq/ferry/store/internal/journal"
+	"github.com/ferrymq/ferry/store/internal/osdisk"
 )
 
 func fileName(sequence uint64) string { return fmt.Sprintf("raft-%d.wal", sequence%2) }
@@ -82,6 +83,7 @@ type Log struct {
 	size      int64
 	otherSize int64
 	unsynced  []*raftpb.Entry
+	full      bool // the last Sync found no space
 	restart   bool // the next Sync must start the other file
 	buffer    []byte
 }
@@ -115,18 +117,33 @@ func (l *Log) Long() bool { return l.offset > l.fileBytes }
 
 // Sync makes the state durable. It may be called again after an error.
 func (l *Log) Sync() (err error) {
-	if l.restart || l.Long() && entryBytes(l.Entries) < l.offset/8 {
+	if offset := l.offset; l.restart || l.worthRestarting() {
 		err = l.startFile()
+		l.restart = err != nil
 	} else {
 		err = l.writeFrame(l.sequence, l.unsynced)
+		// A frame that found no space can be tried again in its place, which needs less than a new file.
+		l.restart = err != nil && (!osdisk.IsFull(err) || l.offset != offset)
 	}
-	clear(l.unsynced)
-	l.unsynced, l.restart = l.unsynced[:0], err != nil
-	if err != nil {
+	if l.full = osdisk.IsFull(err); err != nil {
 		return fmt.Errorf("write Raft's log: %w", err)
 	}
+	clear(l.unsynced)
+	l.unsynced = l.unsynced[:0]
 	l.Writes++
 	return nil
+}
+
+// worthRestarting weighs writing the entries once more against the space that the file takes.
+func (l *Log) worthRestarting() bool {
+	if !l.Long() && !l.full {
+		return false
+	}
+	kept := entryBytes(l.Entries)
+	if l.full {
+		return kept+blankBytes < l.otherSize
+	}
+	return kept < l.offset/8 || l.offset > 2*l.fileBytes && kept < l.offset/2
 }
 
 func entryBytes(entries []*raftpb.Entry) (bytes int64) {
