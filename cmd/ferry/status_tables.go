@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/ferrymq/ferry/cmd/ferry/internal/output"
 	"github.com/ferrymq/ferry/cmd/ferry/internal/rollout"
@@ -29,8 +30,13 @@ func sitesTable(s node.Status) *output.Table {
 
 func replicasTable(replicas []node.ReplicaStatus) *output.Table {
 	rows := output.NewTable("REPLICA", "ROLE", "ADDRESS", "LAG")
+	led := slices.ContainsFunc(replicas, func(r node.ReplicaStatus) bool { return r.Role == "leader" })
 	for _, each := range replicas {
-		rows.Add(each.Name, each.Role, cmp.Or(each.Address, "-"), output.Bytes(each.LagBytes))
+		lag := "-"
+		if led {
+			lag = output.Bytes(each.LagBytes)
+		}
+		rows.Add(each.Name, each.Role, cmp.Or(each.Address, "-"), lag)
 	}
 	return rows
 }

@@ -191,6 +191,9 @@ func TestAMinorityConfirmsNothingAndSaysWhy(t *testing.T) {
 				t.Errorf("%s is told %q", p.name, answer)
 			}
 		}
+		if p := lonely.Status().Problems[0]; p.ForSeconds < 5 {
+			t.Errorf("its clients have waited 5 s, and the problem is %+v", p)
+		}
 		replicas[1].publish("", "orders", "confirmed")
 		f.until("the others miss it", func() bool { return f.leader(lonely).hasProblem("replica-unreachable") })
 		heal()

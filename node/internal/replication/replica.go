@@ -75,6 +75,7 @@ type Replica struct {
 	links   atomic.Pointer[socket.Handoff]  // likewise
 	routing sync.Mutex                      // keeps an older route from overtaking a newer one
 	passers passers
+	onsets  onsets
 	alone   chan struct{}
 
 	stop    context.CancelFunc
@@ -241,6 +242,7 @@ func (r *Replica) reroute() {
 func (r *Replica) followLeader(ctx context.Context) {
 	for {
 		changed := r.group.Load().Changed()
+		r.onsets.note(r.group.Load().Status())
 		r.passers.dropSilent(r.group.Load().Status().Replicas)
 		if r.reroute(); !wake.Wait(ctx, changed) {
 			return
@@ -260,7 +262,7 @@ func (r *Replica) followTopology(ctx context.Context) {
 				r.config.Logger.Warn("cannot read the site's topology", "error", err)
 			}
 		}
-		view, now := r.roster.View(), group.Status()
+		regrouped, view, now := group.Changed(), r.roster.View(), group.Status()
 		settled := now.Settled && slices.Equal(slices.Sorted(slices.Values(now.Members)), view.Members)
 		if settled {
 			r.roster.Settle()
@@ -280,6 +282,7 @@ func (r *Replica) followTopology(ctx context.Context) {
 		}
 		select {
 		case <-changed:
+		case <-regrouped:
 		case <-time.After(topologyPoll):
 		case <-ctx.Done():
 			return

@@ -24,9 +24,10 @@ type Replication struct {
 	Term     uint64    `json:"term,omitempty"`    // Raft's, which grows with each election
 	Replicas []Replica `json:"replicas,omitempty"`
 
-	Fault   string `json:"-"` // why the site confirms nothing
-	Removed bool   `json:"-"` // the topology no longer lists this replica
-	Growing bool   `json:"-"` // the site is still one machine
+	Fault        string  `json:"-"` // why the site confirms nothing
+	FaultSeconds float64 `json:"-"` // how long that has been so
+	Removed      bool    `json:"-"` // the topology no longer lists this replica
+	Growing      bool    `json:"-"` // the site is still one machine
 }
 
 // Replica is one machine of a replicated site.
@@ -36,6 +37,8 @@ type Replica struct {
 	Address  string `json:"address,omitempty"`
 	LagBytes int64  `json:"lag_bytes"`       // how much of the log it lacks
 	Fault    string `json:"fault,omitempty"` // what is wrong with it, if that is known
+
+	RoleSeconds float64 `json:"-"` // how long this machine has seen it in that role
 }
 
 // Unavailable says why a replica has no leader to serve its clients. Anyone may read it, so it names no address or path.
@@ -61,10 +64,11 @@ func (s *Status) AddReplication(r Replication, serving bool) {
 	s.Replication = r
 	switch {
 	case r.Removed && !serving:
-		s.Raise(ReplicaRemoved, "the topology no longer lists replica %s of %s", r.Replica, s.Site).Subject = federation.Subject{Name: r.Replica}
+		p := s.Raise(ReplicaRemoved, "the topology no longer lists replica %s of %s", r.Replica, s.Site)
+		p.Subject, p.ForSeconds = federation.Subject{Name: r.Replica}, r.FaultSeconds
 		return
 	case r.Fault != "":
-		s.Raise(NoQuorum, "%s confirms nothing at replica %s: %s", s.Site, r.Replica, r.Fault)
+		s.Raise(NoQuorum, "%s confirms nothing at replica %s: %s", s.Site, r.Replica, r.Fault).ForSeconds = r.FaultSeconds
 	}
 	for _, each := range r.Replicas {
 		var p *federation.Problem
@@ -82,6 +86,8 @@ func (s *Status) AddReplication(r Replication, serving bool) {
 		default:
 			continue
 		}
-		p.Subject = federation.Subject{Name: each.Name}
+		if p.Subject = (federation.Subject{Name: each.Name}); each.Role == Unreachable || each.Role == Learner {
+			p.ForSeconds = each.RoleSeconds
+		}
 	}
 }

@@ -73,7 +73,7 @@ function render(params) {
     h("div.overview", { onkeydown, tabindex: -1 },
       h("div.stack", null, pane ?? [card("Problems", {}, problemList(state.fleet.problems, tone === "good" ? allWell : "None is known.")), replicasCard(), longestWaits()]),
       h("div.stack", null, mapCard(site, (bundle) => bundle.links.some((link) => chosen.has(link))),
-        state.status.network && card("Messages waiting for other sites", { tools: h("a", { href: href("backlogs") }, "All backlogs") }, chart(totalSeries)))),
+        state.status.network && sites.length > 0 && card("Messages waiting for other sites", { tools: h("a", { href: href("backlogs") }, "All backlogs") }, chart(totalSeries)))),
   ];
 }
 
