@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -28,6 +29,7 @@ type bindingRule struct {
 	source  resource
 	key     string
 	hasKey  bool
+	weight  string // in place of a key, on a consistent-hash exchange
 	where   *match.Selector
 	headers headerTest
 }
@@ -37,7 +39,7 @@ func (t *Topology) keyAt(b *bindingRule, site int) string {
 	if !b.hasKey && t.typeAt(b.source, site) == topic {
 		return "#"
 	}
-	return expandSite(b.key, t.sites[site].Name)
+	return cmp.Or(b.weight, expandSite(b.key, t.sites[site].Name))
 }
 
 // acceptsKey reports whether the binding at a site lets a routing key through.
@@ -58,6 +60,7 @@ func (r *reader) readBindings(entry tomlfile.Value, target *declaration) {
 		}
 		exchange := item.Require("exchange", `"events"`)
 		b := r.readBindingKey(item, resource{vhost: target.vhost, name: readName(exchange)}, target.at)
+		r.checkChoosingBinding(item, b, target)
 		b.where = readSelector(item.Get("where"))
 		b.headers = readHeaderTest(item, b.source, r.typesAt(b.source, target.at))
 		r.requirePresence(exchange, b.source, target.at)

@@ -18,6 +18,8 @@ type Exchange struct {
 	Internal          bool   // clients may not publish to it
 	DropUnrouted      bool   // what it cannot route is only counted, where by default it is parked
 
+	HashHeader, HashProperty string // what a consistent-hash exchange hashes; with neither, the routing key
+
 	ClientArguments map[string]any // as for a queue
 }
 
@@ -220,7 +222,7 @@ func (r *reader) declare(entry tomlfile.Value, queue bool) *declaration {
 }
 
 func (r *reader) readExchange(entry tomlfile.Value) *declaration {
-	entry.Table("name", "type", "at", "bind", "vhost", "alternate", "delayed", "dedupe", "internal", "unrouted", "client_arguments")
+	entry.Table("name", "type", "at", "bind", "vhost", "alternate", "delayed", "dedupe", "internal", "unrouted", "hash_header", "hash_property", "client_arguments")
 	d := r.declare(entry, false)
 	if !d.standard() {
 		d.exchange = Exchange{Vhost: d.vhost, Name: d.name, ClientArguments: readClientArguments(entry)}
@@ -230,11 +232,12 @@ func (r *reader) readExchange(entry tomlfile.Value) *declaration {
 		d.exchange.Internal, _ = entry.Get("internal").Bool()
 		unrouted, _ := entry.Get("unrouted").Choice(unroutedPark, unroutedDrop)
 		d.exchange.DropUnrouted = unrouted == unroutedDrop
+		readHashInput(entry, &d.exchange)
 		return d
 	}
 	d.exchange.Type = match.StandardType(d.name)
 	entry.Get("type").Choice(d.exchange.Type)
-	refuse(entry, "cannot change a standard exchange", "declare an exchange of your own", "alternate", "delayed", "dedupe", "internal", "unrouted", "client_arguments")
+	refuse(entry, "cannot change a standard exchange", "declare an exchange of your own", "alternate", "delayed", "dedupe", "internal", "unrouted", "hash_header", "hash_property", "client_arguments")
 	if !entry.Get("bind").Exists() {
 		refuse(entry, "cannot confine a standard exchange, which exists everywhere", "remove it", "at")
 	}

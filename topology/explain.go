@@ -215,6 +215,7 @@ func (e *explainer) explainStops(f *flow, j messageCopy, reached siteSet) {
 
 // route tries an exchange's route edges at one site, and returns the copies for queues.
 func (e *explainer) route(j messageCopy) (queued []messageCopy, bound, matched bool) {
+	var accepting []routeEdge
 	for _, o := range e.routeEdges[j.resource] {
 		if !o.at.has(j.site) || o.alternateOf != nil {
 			continue
@@ -227,21 +228,23 @@ func (e *explainer) route(j messageCopy) (queued []messageCopy, bound, matched b
 			e.because(fmt.Sprintf("%s wants %s", o, quote(o.binding.where.String())), j.site)
 		case !o.binding.headers.matches(e.fields):
 			e.because(fmt.Sprintf("%s wants %s", o, o.binding.headers), j.site)
-		case o.shovel != nil:
-			matched = true
-			e.shovel(j, o.shovel)
 		default:
-			matched = true
-			next := j
-			next.resource, next.rules = o.target, extended(j.rules, o.String())
-			if next.queue {
-				queued = append(queued, next)
-			} else {
-				e.pending = append(e.pending, next)
-			}
+			accepting = append(accepting, o)
 		}
 	}
-	return queued, bound, matched
+	for _, o := range e.choose(&j, accepting) {
+		next := j
+		next.resource, next.rules = o.target, extended(j.rules, o.String())
+		switch {
+		case o.shovel != nil:
+			e.shovel(j, o.shovel)
+		case next.queue:
+			queued = append(queued, next)
+		default:
+			e.pending = append(e.pending, next)
+		}
+	}
+	return queued, bound, len(accepting) > 0
 }
 
 func (e *explainer) enqueue(j messageCopy) {

@@ -71,6 +71,7 @@ func (r *reader) readFederation(entry tomlfile.Value) *federation {
 		r.refuseStream(subject, f.subject, f.from.union(f.to), "be shared")
 	} else {
 		r.readFilters(entry, f)
+		r.refuseChoosing(subject, f.subject, f.from.union(f.to), "be federated")
 	}
 	if !f.subject.named() || f.from == nil || f.to == nil {
 		return nil

@@ -28,6 +28,8 @@ type Queue struct {
 	Expires    time.Duration // it is deleted once unused for this long; 0 is never
 	AutoDelete bool          // it is deleted once its last consumer goes
 
+	ConsumerTimeout time.Duration // how long a consumer may leave a delivery unacknowledged; 0 is for ever
+
 	MaxPriority   int
 	DeliveryLimit *int64 // redeliveries allowed
 	SingleActive  bool   // one consumer at a time gets everything
@@ -56,11 +58,12 @@ var classicKeys = []string{
 }
 
 func (r *reader) readQueue(entry tomlfile.Value) *declaration {
-	entry.Table(append([]string{"name", "at", "bind", "vhost", "type", "max_age", "max_bytes", "dedupe", "durability", "client_arguments"}, classicKeys...)...)
+	entry.Table(append([]string{"name", "at", "bind", "vhost", "type", "max_age", "max_bytes", "dedupe", "durability", "consumer_timeout", "client_arguments"}, classicKeys...)...)
 	d := r.declare(entry, true)
 	d.options = Queue{Vhost: d.vhost, Name: d.name, Overflow: Reject, ClientArguments: readClientArguments(entry)}
 	q := &d.options
 	q.MaxBytes = optional(entry.Get("max_bytes").Size())
+	q.ConsumerTimeout = readWhole(entry, "consumer_timeout", time.Millisecond, "milliseconds")
 	q.Dedupe, _ = entry.Get("dedupe").Bool()
 	q.Durability, _ = entry.Get("durability").Choice("sync", "relaxed", "transient")
 	kind, _ := entry.Get("type").Choice("classic", quorumType, streamType)

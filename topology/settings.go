@@ -89,6 +89,7 @@ func (d *declaration) settings() settings {
 		return settings{
 			{"type", x.Type}, {"alternate", quoteUnlessEmpty(x.Alternate)},
 			{"delayed", unless(x.Delayed, false)}, {"dedupe", unless(x.Dedupe, false)}, {"internal", unless(x.Internal, false)},
+			{"hash_header", quoteUnlessEmpty(x.HashHeader)}, {"hash_property", x.HashProperty},
 			{"unrouted", unrouted}, {"client_arguments", formatClientArguments(x.ClientArguments)},
 		}
 	}
@@ -116,7 +117,7 @@ func (d *declaration) settings() settings {
 		{"overflow", overflow}, {"dead_letter", deadLetter}, {"dead_letter_key", deadLetterKey},
 		{"max_priority", unless(q.MaxPriority, 0)}, {"delivery_limit", formatLimit(q.DeliveryLimit, countUnits)},
 		{"single_active_consumer", unless(q.SingleActive, false)}, {"dispatch", q.Dispatch}, {"group_by", quoteUnlessEmpty(q.GroupBy)},
-		{"dedupe", unless(q.Dedupe, false)}, {"durability", q.Durability},
+		{"dedupe", unless(q.Dedupe, false)}, {"durability", q.Durability}, {"consumer_timeout", inUnits(int64(q.ConsumerTimeout), durationUnits)},
 		{"expires", inUnits(int64(q.Expires), durationUnits)}, {"auto_delete", unless(q.AutoDelete, false)},
 		{"client_arguments", formatClientArguments(q.ClientArguments)},
 	}
@@ -124,8 +125,8 @@ func (d *declaration) settings() settings {
 
 func (b *bindingRule) settings() settings {
 	s := settings{{"key", ""}, {"where", ""}, {"headers", ""}, {"match", ""}}
-	if b != nil && b.hasKey {
-		s[0].value = fmt.Sprintf("%q", b.key)
+	if b != nil && (b.hasKey || b.weight != "") {
+		s[0].value = fmt.Sprintf("%q", b.key+b.weight)
 	}
 	if b != nil {
 		s[1].value = quoteUnlessEmpty(b.where.String())

@@ -84,6 +84,7 @@ func (r *reader) readShovel(entry tomlfile.Value) {
 	}
 	if !s.source.queue {
 		s.binding = r.readBindingKey(from, s.source, s.from)
+		r.refuseChoosing(from, s.source, s.from, "be a shovel's source")
 	}
 	s.toKey, s.rewrite = r.readKey(to.Get("key"))
 	balance, _ := entry.Get("balance").Choice(string(Nearest), string(RoundRobin), string(ByKey))

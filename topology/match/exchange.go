@@ -11,10 +11,14 @@ const (
 	FanoutType  = "fanout"
 	TopicType   = "topic"
 	HeadersType = "headers"
+	HashType    = "x-consistent-hash"
+	RandomType  = "x-local-random"
 )
 
 // ExchangeTypes lists the types that a topology or a client may declare.
-func ExchangeTypes() []string { return []string{DirectType, FanoutType, TopicType, HeadersType} }
+func ExchangeTypes() []string {
+	return []string{DirectType, FanoutType, TopicType, HeadersType, HashType, RandomType}
+}
 
 var standardExchanges = map[string]string{
 	"amq.direct": DirectType, "amq.fanout": FanoutType, "amq.topic": TopicType, "amq.headers": HeadersType, "amq.match": HeadersType,
@@ -28,7 +32,7 @@ func StandardType(name string) string { return standardExchanges[name] }
 
 // IgnoresKeys reports whether a type of exchange pays no heed to a binding's key.
 func IgnoresKeys(exchangeType string) bool {
-	return exchangeType == FanoutType || exchangeType == HeadersType
+	return exchangeType == FanoutType || exchangeType == HeadersType || exchangeType == RandomType
 }
 
 // Key reports whether a binding's key lets a message's key through a type of exchange.

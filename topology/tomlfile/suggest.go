@@ -7,9 +7,8 @@ const maxListed = 16
 // Quote puts a user's text in quotes for a message, shortened and with nothing invisible in it.
 func Quote(text string) string { return `"` + printable(text, 80) + `"` }
 
-// Suggest returns the fix for a word that is not a known one: the nearest if one is close, and
-// otherwise a list to choose from.
-func Suggest(word string, known []string) string {
+// Nearest finds the known word that a word is most likely a slip for, if any is close.
+func Nearest(word string, known []string) (nearest string, found bool) {
 	typed := []rune(strings.ToLower(word))
 	best, bestDistance := -1, min(1+len(typed)/4, 4)+1
 	for i, candidate := range known {
@@ -21,8 +20,17 @@ func Suggest(word string, known []string) string {
 			best, bestDistance = i, distance
 		}
 	}
-	if best >= 0 {
-		return "did you mean " + Quote(known[best]) + "?"
+	if best < 0 {
+		return "", false
+	}
+	return known[best], true
+}
+
+// Suggest returns the fix for a word that is not a known one: the nearest if one is close, and
+// otherwise a list to choose from.
+func Suggest(word string, known []string) string {
+	if nearest, found := Nearest(word, known); found {
+		return "did you mean " + Quote(nearest) + "?"
 	}
 	if len(known) == 0 {
 		return "remove it"

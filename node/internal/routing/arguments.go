@@ -43,6 +43,12 @@ func (s ExchangeSpec) Options() (options props.Table) {
 	if s.Alternate != "" {
 		options = options.Set("alternate-exchange", s.Alternate)
 	}
+	if s.HashHeader != "" {
+		options = options.Set("hash-header", s.HashHeader)
+	}
+	if s.HashProperty != "" {
+		options = options.Set("hash-property", s.HashProperty)
+	}
 	if s.Dedupe {
 		options = options.Set("x-dedupe", true)
 	}

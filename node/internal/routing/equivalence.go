@@ -40,6 +40,12 @@ func (s ExchangeSpec) Compare(asked ExchangeSpec) Mismatch {
 
 // CompareEffect passes over how long the client wants the exchange to last, since it routes alike while it does.
 func (s ExchangeSpec) CompareEffect(asked ExchangeSpec) Mismatch {
+	if asked.HashHeader != "" && asked.HashHeader != s.HashHeader {
+		return Mismatch{"hash-header", asked.HashHeader, cmp.Or(s.HashHeader, "none")}
+	}
+	if asked.HashProperty != "" && asked.HashProperty != s.HashProperty {
+		return Mismatch{"hash-property", asked.HashProperty, cmp.Or(s.HashProperty, "none")}
+	}
 	asked.Durable, asked.AutoDelete = s.Durable, s.AutoDelete
 	asked.Delayed, asked.Dedupe = asked.Delayed || s.Delayed, asked.Dedupe || s.Dedupe
 	asked.Alternate = cmp.Or(asked.Alternate, s.Alternate)
@@ -56,7 +62,7 @@ func (s QueueSpec) Compare(asked QueueSpec) Mismatch {
 	}
 	have, given := s.AllOptions(), asked.AllOptions()
 	for i, option := range have {
-		if given[i].Value != option.Value {
+		if given[i].Value != option.Value && !QueueOptions[i].Uncompared {
 			return Mismatch{option.Name, orNone(given[i].Value), orNone(option.Value)}
 		}
 	}

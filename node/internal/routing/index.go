@@ -27,7 +27,9 @@ const (
 )
 
 // methods has one for each type of exchange. Another site's exchange may be of no known type, and then any binding may match.
-var methods = map[string]method{Direct: underKey, Fanout: together, Topic: underPattern, Headers: underHeaders, "": together}
+var methods = map[string]method{
+	Direct: underKey, Fanout: together, Topic: underPattern, Headers: underHeaders, ConsistentHash: together, LocalRandom: together, "": together,
+}
 
 // NewIndex makes an empty index for a type of exchange.
 func NewIndex[T comparable](exchangeType string) *Index[T] {

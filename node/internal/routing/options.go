@@ -17,6 +17,7 @@ type QueueOption struct {
 	Least, Most int64    // for an integer; a duration has only a Least
 	Choices     []string // for text; nil allows any
 	OnStreams   bool     // a stream takes it
+	Uncompared  bool     // a declaration may differ in it from the queue, which keeps its own
 }
 
 // OverflowNames are RabbitMQ's names for the overflow rules.
@@ -43,6 +44,7 @@ var QueueOptions = []QueueOption{
 		Choices: []string{string(message.Sync), string(message.Relaxed), string(message.Transient)},
 	},
 	{Name: "x-dedupe", Field: func(s *QueueSpec) any { return &s.Dedupe }, OnStreams: true},
+	{Name: "x-consumer-timeout", Field: func(s *QueueSpec) any { return &s.ConsumerTimeout }, Least: 1, OnStreams: true, Uncompared: true},
 }
 
 // FindQueueOption returns nil if there is none of that name.

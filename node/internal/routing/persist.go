@@ -21,6 +21,7 @@ func ReadExchange(t props.Table) (spec ExchangeSpec, declared bool) {
 	return ExchangeSpec{
 		Name: t.Text("name"), Type: t.Text("type"), Durable: true, AutoDelete: t.Flag("auto-delete"), Internal: t.Flag("internal"),
 		Alternate: t.Text("alternate"), Delayed: t.Flag("delayed"), Dedupe: t.Flag("dedupe"), Arguments: Arguments(t.Text("arguments")),
+		HashHeader: t.Text("hash-header"), HashProperty: t.Text("hash-property"),
 	}, t.Flag("declared")
 }
 
@@ -55,12 +56,16 @@ func (b *Binding[Q]) Durable() bool {
 // Save stores a durable exchange.
 func (e *Exchange[Q]) Save(tx *store.Tx) {
 	if e.Spec.Durable {
-		tx.Put(e.storeKey(), props.AppendTable(nil, props.Table{
+		stored := props.Table{
 			{Name: "vhost", Value: e.vhost}, {Name: "name", Value: e.Spec.Name}, {Name: "type", Value: e.Spec.Type},
 			{Name: "auto-delete", Value: e.Spec.AutoDelete}, {Name: "internal", Value: e.Spec.Internal},
 			{Name: "alternate", Value: e.Spec.Alternate}, {Name: "delayed", Value: e.Spec.Delayed}, {Name: "dedupe", Value: e.Spec.Dedupe},
 			{Name: "declared", Value: e.Declared}, {Name: "arguments", Value: string(e.Spec.Arguments)},
-		}))
+		}
+		if e.Spec.Type == ConsistentHash {
+			stored = stored.Set("hash-header", e.Spec.HashHeader).Set("hash-property", e.Spec.HashProperty)
+		}
+		tx.Put(e.storeKey(), props.AppendTable(nil, stored))
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/node/internal/message"
+	"github.com/ferrymq/ferry/topology/match"
 )
 
 // Plan is a message, and the exchanges and queues that it has reached in one Snapshot. Making it changes nothing.
@@ -91,6 +92,12 @@ func (p *Plan[Q]) Follow(name string, leadsOn func(exchange string) bool) bool {
 
 // match visits the bindings of one exchange that take the message, under any of its keys.
 func (p *Plan[Q]) match(through *routes[Q], visit func(*Binding[Q])) {
+	if match.ChoosesOne(through.spec.Type) {
+		if chosen := p.choose(through); chosen != nil {
+			visit(chosen)
+		}
+		return
+	}
 	p.AnyKey(func(key string) bool {
 		return through.index.Find(key, &p.Parsed, func(b *Binding[Q]) bool {
 			if p.Examined++; b.Spec.Accepts(through.spec.Type, &p.Parsed) {

@@ -12,10 +12,12 @@ import (
 
 // The types of exchange.
 const (
-	Direct  = match.DirectType
-	Fanout  = match.FanoutType
-	Topic   = match.TopicType
-	Headers = match.HeadersType
+	Direct         = match.DirectType
+	Fanout         = match.FanoutType
+	Topic          = match.TopicType
+	Headers        = match.HeadersType
+	ConsistentHash = match.HashType
+	LocalRandom    = match.RandomType
 )
 
 // ExchangeSpec describes an exchange.
@@ -28,6 +30,8 @@ type ExchangeSpec struct {
 	Alternate  string // the exchange that takes what matches nothing here
 	Delayed    bool   // it honours the x-delay header
 	Dedupe     bool   // it drops resends, by message id
+
+	HashHeader, HashProperty string // what a consistent-hash exchange hashes; with neither, the routing key
 
 	Arguments Arguments
 }
@@ -79,6 +83,8 @@ type QueueSpec struct {
 	GroupBy      *string // the header or property whose value keeps messages with one consumer
 	Durability   *message.Durability
 	Dedupe       *bool
+
+	ConsumerTimeout *time.Duration // how long a delivery may stay unacknowledged
 
 	// These make the declaration one of a shared subscription.
 	SubscriptionExchange, SubscriptionTopic *string

@@ -1,6 +1,8 @@
 package routing
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"strings"
 
 	"github.com/ferrymq/ferry/node/internal/errs"
@@ -13,7 +15,7 @@ const SubscriptionQueuePrefix = "$share/"
 
 const maxNameBytes = 255
 
-// SubscriptionSpec describes a shared subscription. Its exchange, topic and selector are what make two of one name the same.
+// SubscriptionSpec describes a shared subscription. It is identified by its name and its filter: the exchange, topic and selector.
 type SubscriptionSpec struct {
 	Name     string
 	Exchange string
@@ -23,7 +25,22 @@ type SubscriptionSpec struct {
 	Options  QueueSpec       // of its queue at each site; the name and the flags do not count
 }
 
-// SubscriptionQueue names the queue that a subscription's members consume.
+// ID spells a subscription's name and filter as one name, which is the same at every site. It is NAME/TOPIC
+// wherever that says it all and can be read in only one way. Otherwise a digest follows.
+func (s *SubscriptionSpec) ID() string {
+	const digestBytes = 8
+	id, room := s.Name+"/"+s.Topic, maxNameBytes-len(SubscriptionQueuePrefix)
+	if s.Exchange == "amq.topic" && s.Where == nil && len(id) <= room && !strings.Contains(s.Name, "/") && !strings.Contains(id, "~") {
+		return id
+	}
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q", s.Name, s.Exchange, s.Topic, s.Where.String()))
+	return fmt.Sprintf("%s~%x", strings.ToValidUTF8(id[:min(len(id), room-1-2*digestBytes)], ""), sum[:digestBytes])
+}
+
+// Queue is a name by which members always reach this subscription, however many filters its name has.
+func (s *SubscriptionSpec) Queue() string { return SubscriptionQueue(s.ID()) }
+
+// SubscriptionQueue gives the queue name that stands for a subscription's name or ID.
 func SubscriptionQueue(name string) string { return SubscriptionQueuePrefix + name }
 
 // SubscriptionOf names the subscription that a queue's name belongs to.

@@ -6,8 +6,13 @@ import (
 	"slices"
 )
 
-// ownerOf returns the site with the highest score for a routing key: SplitMix64's output function, over the FNV-1a hashes of both.
+// ownerOf returns the site with the highest score for a routing key.
 func ownerOf(key string, sites []string) string {
+	return slices.MaxFunc(sites, func(a, b string) int { return cmp.Compare(rendezvous(key, a), rendezvous(key, b)) })
+}
+
+// rendezvous is SplitMix64's output function, over the FNV-1a hashes of both texts.
+func rendezvous(key, name string) uint64 {
 	hash := func(text string) uint64 {
 		h := fnv.New64a()
 		_, _ = h.Write([]byte(text))
@@ -19,6 +24,5 @@ func ownerOf(key string, sites []string) string {
 		}
 		return z
 	}
-	score := func(site string) uint64 { return scramble(hash(key) ^ scramble(hash(site))) }
-	return slices.MaxFunc(sites, func(a, b string) int { return cmp.Compare(score(a), score(b)) })
+	return scramble(hash(key) ^ scramble(hash(name)))
 }

@@ -10,7 +10,7 @@ import (
 )
 
 type exchangeOptions struct {
-	alternate                 string
+	alternate, hashed         string
 	delayed, dedupe, internal bool
 }
 
@@ -27,7 +27,8 @@ type QueueOptions struct {
 func isSet(entry tomlfile.Value, key string) bool { return entry.Get(key).Raw() == true }
 
 func readExchangeOptions(entry tomlfile.Value) exchangeOptions {
-	return exchangeOptions{text(entry.Get("alternate"), ""), isSet(entry, "delayed"), isSet(entry, "dedupe"), isSet(entry, "internal")}
+	hashed := text(entry.Get("hash_header"), text(entry.Get("hash_property"), ""))
+	return exchangeOptions{text(entry.Get("alternate"), ""), hashed, isSet(entry, "delayed"), isSet(entry, "dedupe"), isSet(entry, "internal")}
 }
 
 func readQueue(entry tomlfile.Value) queue {

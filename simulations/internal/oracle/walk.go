@@ -89,6 +89,7 @@ type entry struct {
 func (w *walk) publish(exchange Place, key string, came way) []Outcome {
 	outcomes := []Outcome{nil}
 	var queues, entered []entry
+	var choices [][]entry
 	seen, queued := map[Place]bool{}, map[Place]bool{}
 	met := map[*Subscription]bool{}
 	for origins := []entry{{exchange, came.departing(exchange.Site)}}; len(origins) > 0; origins = origins[1:] {
@@ -105,12 +106,16 @@ func (w *walk) publish(exchange Place, key string, came way) []Outcome {
 			seen[reached.place], entered = true, append(entered, reached)
 			reached.way.delaying = reached.way.delaying || w.options[reached.place].delayed
 			taken := len(shared) > 0 || len(reached.way.stops) == len(came.stops) && w.leadsOn(spread, key)
-			for _, bound := range w.bindings[reached.place] {
+			matches, random := w.matching(reached.place, key)
+			if taken = taken || len(matches) > 0; random {
+				choices = append(choices, nil)
+			}
+			for _, bound := range matches {
 				next := entry{Place{reached.place.Site, reached.place.Vhost, bound.target}, reached.way}
 				next.way.byShovel, next.way.onDemand = false, false
-				matches := w.accepts(reached.place, bound, key)
-				switch taken = taken || matches; {
-				case !matches:
+				switch {
+				case random:
+					choices[len(choices)-1] = append(choices[len(choices)-1], next)
 				case bound.toExchange:
 					origins = append(origins, next)
 				case !queued[next.place]:
@@ -135,8 +140,8 @@ func (w *walk) publish(exchange Place, key string, came way) []Outcome {
 		}
 	}
 	w.noteEntrances(entered, key)
-	w.noteParking(entered, key, len(queues) > 0)
-	return both(outcomes, w.enqueue(queues, key))
+	w.noteParking(entered, key, len(queues)+len(choices) > 0)
+	return both(outcomes, w.enqueueChoosing(queues, choices, key))
 }
 
 func (w *walk) accepts(exchange Place, bound binding, key string) bool {

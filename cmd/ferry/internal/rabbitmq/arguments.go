@@ -10,7 +10,7 @@ import (
 
 // publicArguments are those whose text is known to be no secret.
 var publicArguments = []string{
-	"alternate-exchange", "x-delayed-type", "x-overflow", "x-dead-letter-exchange", "x-dead-letter-routing-key", "x-dead-letter-strategy",
+	"alternate-exchange", "hash-header", "hash-property", "x-delayed-type", "x-overflow", "x-dead-letter-exchange", "x-dead-letter-routing-key", "x-dead-letter-strategy",
 	"x-max-age", "x-queue-mode", "x-queue-master-locator", "x-queue-leader-locator", "x-ha-policy", "x-dispatch", "x-group-by", "x-durability",
 }
 

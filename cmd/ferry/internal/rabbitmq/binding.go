@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/ferrymq/ferry/topology/match"
 )
 
 type binding struct {
@@ -72,7 +74,7 @@ func bindItem(s *site, b binding) (item, reason string) {
 		}
 		return inline(append(fields, test...)), reason
 	}
-	if routing != "fanout" {
+	if !match.IgnoresKeys(routing) {
 		if holdsSiteMark(b.key) {
 			return "", siteMarkReason
 		}

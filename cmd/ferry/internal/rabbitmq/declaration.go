@@ -58,7 +58,7 @@ func (d *declaration) omission() string {
 		return "Left out, as it is RabbitMQ's queue for an MQTT session or a STOMP subscription; its client starts afresh and must subscribe again"
 	case d.exclusive || d.temporary() && !d.needed:
 		return "Left to its clients to declare, as it is transient, exclusive, auto-delete or expiring"
-	case d.kind == exchangeKind && match.StandardType("amq."+d.routing()) != d.routing(), d.kind == exchangeKind && d.routing() == "":
+	case d.kind == exchangeKind && !slices.Contains(match.ExchangeTypes(), d.routing()):
 		return fmt.Sprintf("Left out, as Ferry has no exchanges of the type %q", cmp.Or(d.routing(), d.flavour))
 	case d.kind == queueKind && queueScopes[d.flavour] == "":
 		return fmt.Sprintf("Left out, as Ferry has no queues of the type %q", d.flavour)
@@ -178,6 +178,15 @@ func (t *translation) exchangeOptions() {
 		t.unused.take("x-delayed-type")
 		t.set("delayed", "true")
 		t.implied["x-delayed-type"] = t.routing()
+	}
+	for _, name := range []string{"hash-header", "hash-property"} {
+		if value := asText(t.arguments[name]); value != "" && t.routing() == match.HashType {
+			t.set(strings.ReplaceAll(name, "-", "_"), quote(value))
+			t.implied[name] = value
+		}
+	}
+	if t.routing() == match.HashType {
+		t.notes.add(t.site, t.String(), "Ferry's hash is not RabbitMQ's, so a key may go to another queue than before; drain the queues before you move")
 	}
 	if t.internal {
 		t.set("internal", "true")

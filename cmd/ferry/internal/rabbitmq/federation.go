@@ -51,6 +51,10 @@ func (im *importer) followUpstreams() {
 					progress = true
 					im.applyPolicies(s, d)
 					for _, u := range im.upstreamsOf(s, d, used[s]) {
+						if d.kind == exchangeKind && match.ChoosesOne(d.routing()) {
+							im.notes.add(s, "the federation of "+d.String(), "Left out, as this type routes only within a site; federate a fanout exchange, and bind this one to it")
+							continue
+						}
 						im.follow(s, d, u)
 					}
 				}

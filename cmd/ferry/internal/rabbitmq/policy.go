@@ -22,7 +22,7 @@ const (
 
 var (
 	// limitKeys are those of which the lower value holds, when two places give one.
-	limitKeys = []string{"message-ttl", "max-length", "max-length-bytes", "expires", "delivery-limit"}
+	limitKeys = []string{"message-ttl", "max-length", "max-length-bytes", "expires", "delivery-limit", "consumer-timeout"}
 
 	queuePolicyKeys = append([]string{"dead-letter-exchange", "dead-letter-routing-key", "overflow", "max-age"}, limitKeys...)
 	otherPolicyKeys = []string{"alternate-exchange", "federation-upstream", "federation-upstream-set"}

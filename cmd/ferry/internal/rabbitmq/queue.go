@@ -26,6 +26,9 @@ var (
 )
 
 func (t *translation) queueOptions() {
+	if timeout, ok := t.limit("consumer-timeout"); ok && timeout > 0 {
+		t.set("consumer_timeout", duration(timeout))
+	}
 	if t.flavour == stream {
 		t.streamOptions()
 		return

@@ -19,7 +19,7 @@ func Declarations(part *topology.SiteConfig) map[string]*routing.Declared {
 	for _, e := range part.Exchanges {
 		all[e.Vhost].Exchanges = append(all[e.Vhost].Exchanges, routing.ExchangeSpec{
 			Name: e.Name, Type: e.Type, Durable: true, Internal: e.Internal, Alternate: e.Alternate, Delayed: e.Delayed, Dedupe: e.Dedupe,
-			Arguments: clientArguments(e.ClientArguments),
+			HashHeader: e.HashHeader, HashProperty: e.HashProperty, Arguments: clientArguments(e.ClientArguments),
 		})
 	}
 	for _, q := range part.Queues {
@@ -37,7 +37,8 @@ func queueSpec(q topology.Queue) routing.QueueSpec {
 		DeadLetter: ifSet(q.DeadLetter), DeadLetterKey: ifSet(q.DeadLetterKey),
 		DeliveryLimit: q.DeliveryLimit, MaxPriority: ifSet(int64(q.MaxPriority)), MaxAge: ifSet(q.MaxAge),
 		SingleActive: ifSet(q.SingleActive), Dispatch: ifSet(q.Dispatch), GroupBy: ifSet(q.GroupBy),
-		Durability: ifSet(message.Durability(q.Durability)), Dedupe: ifSet(q.Dedupe), Arguments: clientArguments(q.ClientArguments),
+		Durability: ifSet(message.Durability(q.Durability)), Dedupe: ifSet(q.Dedupe), ConsumerTimeout: ifSet(q.ConsumerTimeout),
+		Arguments: clientArguments(q.ClientArguments),
 	}
 	if q.DeadLetterDefault {
 		spec.DeadLetter = new("")

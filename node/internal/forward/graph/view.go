@@ -54,6 +54,9 @@ func newView(part *topology.SiteConfig) *View {
 		if v.Bindings[source] == nil {
 			v.Bindings[source] = NewBindingSet(v.TypeOf(source))
 		}
+		if match.ChoosesOne(v.TypeOf(source)) {
+			continue // only that site knows which binding wins, so others treat these as they do its clients' bindings
+		}
 		v.Bindings[source].Add(bindingSpec(each))
 		v.LeadsOn[source] = v.LeadsOn[source] || each.ToExchange
 	}
