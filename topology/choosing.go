@@ -60,7 +60,7 @@ func (e *explainer) choose(j *messageCopy, edges []routeEdge) []routeEdge {
 		j.notes = extended(j.notes, fmt.Sprintf("%s picks one of %d queues at random, so only one of them gets it", j.resource, len(edges)))
 		return edges
 	}
-	input := match.HashInput(cmp.Or(x.HashHeader, x.HashProperty), j.key, e.fields)
+	input := match.HashInput(cmp.Or(x.HashHeader, x.HashProperty), j.key, j.fields)
 	j.notes = extended(j.notes, fmt.Sprintf("%s picks this one of %d bindings by the hash of %s", j.resource, len(edges), quote(input)))
 	score := func(o routeEdge) float64 { return match.HashScore(input, o.target.name, o.binding.weight) }
 	return []routeEdge{slices.MaxFunc(edges, func(a, b routeEdge) int { return cmp.Compare(score(a), score(b)) })}

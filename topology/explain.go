@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-
-	"github.com/ferrymq/ferry/topology/match"
 )
 
 // maxCopies bounds an explanation: shovels that rewrite keys can multiply the cases.
@@ -15,6 +13,7 @@ const maxCopies = 100_000
 // messageCopy is one copy of the message as it moves through the topology.
 type messageCopy struct {
 	location
+	content
 	lane               string
 	path, rules, notes []string
 	onDemand           bool // a federation sends this copy only if a binding wants it
@@ -29,7 +28,6 @@ type location struct {
 
 type explainer struct {
 	*Topology
-	fields     match.Fields
 	retained   bool
 	routeEdges map[resource][]routeEdge
 	paths      map[int]map[string]Path
@@ -39,10 +37,17 @@ type explainer struct {
 	reasonAt   map[string]int
 	found      []Delivery
 	deadEnds   deadEnds
+
+	transformed []Transformed
 }
 
 // Explain follows one message through federations, bindings, shovels and shared queues.
 func (t *Topology) Explain(question Question) (Explanation, error) {
+	return t.ExplainBody(question, nil, nil)
+}
+
+// ExplainBody is Explain, and also runs shovels' programs unless the body is nil. The headers are values that jq.Decode could give.
+func (t *Topology) ExplainBody(question Question, body []byte, headers map[string]any) (Explanation, error) {
 	origin, found := t.find(question.From)
 	if !found {
 		return Explanation{}, fmt.Errorf("there is no site %s; %s", quote(question.From), t.suggestSite(question.From))
@@ -52,10 +57,13 @@ func (t *Topology) Explain(question Question) (Explanation, error) {
 	}
 	vhost := cmp.Or(question.Vhost, defaultVhost)
 	start := messageCopy{location: location{resource{vhost: vhost, name: question.Exchange}, origin, question.Key}, path: []string{t.sites[origin].Name}}
+	if start.content = (content{headers: headers, fields: question.Fields}); body != nil {
+		start.bodies = [][]byte{body}
+	}
 	if question.Exchange == "" {
 		start.resource, start.rules = resource{vhost: vhost, name: question.Key, queue: true}, []string{"the default exchange, by the queue's name"}
 	}
-	e := &explainer{Topology: t, fields: question.Fields, routeEdges: t.routeEdges(), paths: map[int]map[string]Path{},
+	e := &explainer{Topology: t, routeEdges: t.routeEdges(), paths: map[int]map[string]Path{},
 		visited: map[location]bool{}, reasonAt: map[string]int{}, found: []Delivery{}, deadEnds: deadEnds{t.newSet(), t.newSet()}}
 	e.retained = question.Fields != nil && fmt.Sprint(question.Fields.Field("x-ferry-retain")) == "true"
 	switch fault, fix := t.checkPresence(start.resource, t.newSet(origin)); {
@@ -81,7 +89,8 @@ func (t *Topology) Explain(question Question) (Explanation, error) {
 	}
 	e.explainUnrouted()
 	slices.SortStableFunc(e.found, func(a, b Delivery) int { return cmp.Or(cmp.Compare(a.Queue, b.Queue), cmp.Compare(a.Site, b.Site)) })
-	return Explanation{From: t.sites[origin].Name, Vhost: vhost, Exchange: question.Exchange, Key: question.Key, Deliveries: e.found, Reasons: e.formatReasons()}, nil
+	return Explanation{From: t.sites[origin].Name, Vhost: vhost, Exchange: question.Exchange, Key: question.Key, Deliveries: e.found, Reasons: e.formatReasons(),
+		Transforms: e.transformed}, nil
 }
 
 // publish takes a copy into an exchange, at its own site and wherever federation brings it.
@@ -170,7 +179,7 @@ func (e *explainer) federate(j messageCopy, fanOut *FanOut) (arrivals []messageC
 		return nil
 	}
 	visits, unconditional := fanOut.walk(func(rule int) bool {
-		return f.rules[rule].acceptsKey(origin, j.key) && f.rules[rule].where.Matches(e.fields)
+		return f.rules[rule].acceptsKey(origin, j.key) && f.rules[rule].where.Matches(j.fields)
 	})
 	reached := e.newSet(j.site)
 	for site, v := range visits {
@@ -206,7 +215,7 @@ func (e *explainer) explainStops(f *flow, j messageCopy, reached siteSet) {
 		why := fmt.Sprintf("max_hops is %d", rule.maxHops)
 		if !rule.acceptsKey(e.sites[j.site].Name, j.key) {
 			why = fmt.Sprintf("the key matches none of %s", quoteAll(rule.keys))
-		} else if !rule.where.Matches(e.fields) {
+		} else if !rule.where.Matches(j.fields) {
 			why = fmt.Sprintf("%s is not true of it", quote(rule.where.String()))
 		}
 		e.because(fmt.Sprintf("%s does not carry it to %s: %s", rule.cited(), e.list(missed), why), nowhere)
@@ -224,9 +233,9 @@ func (e *explainer) route(j messageCopy) (queued []messageCopy, bound, matched b
 		switch {
 		case !e.acceptsKey(o.binding, j.site, j.key):
 			e.because(fmt.Sprintf("%s wants the key %s", o, quote(o.binding.key)), j.site)
-		case !o.binding.where.Matches(e.fields):
+		case !o.binding.where.Matches(j.fields):
 			e.because(fmt.Sprintf("%s wants %s", o, quote(o.binding.where.String())), j.site)
-		case !o.binding.headers.matches(e.fields):
+		case !o.binding.headers.matches(j.fields):
 			e.because(fmt.Sprintf("%s wants %s", o, o.binding.headers), j.site)
 		default:
 			accepting = append(accepting, o)
@@ -276,6 +285,13 @@ func (e *explainer) enqueue(j messageCopy) {
 
 func (e *explainer) shovel(j messageCopy, s *shovelRule) {
 	e.deadEnds.departed.add(j.site)
+	for _, output := range e.transform(j, s) {
+		e.carry(output, s)
+	}
+}
+
+// carry takes a copy to a shovel's target.
+func (e *explainer) carry(j messageCopy, s *shovelRule) {
 	key, chosen, choice := j.key, s.to.first(), "the nearest that is up"
 	if s.rewrite {
 		key = expandSite(s.toKey, e.sites[j.site].Name)

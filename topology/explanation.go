@@ -24,6 +24,8 @@ type Explanation struct {
 	Key        string     `json:"key"`
 	Deliveries []Delivery `json:"deliveries"`
 	Reasons    []string   `json:"reasons"` // why it gets no further than that
+	// Transforms is what shovels' programs make of the question's body.
+	Transforms []Transformed `json:"transforms,omitempty"`
 }
 
 // Delivery is a queue that gets the message.
@@ -69,6 +71,9 @@ func (e Explanation) String() string {
 		for _, note := range d.Notes {
 			fmt.Fprintf(&out, "  note  %s\n", note)
 		}
+	}
+	for _, t := range e.Transforms {
+		out.WriteString(t.String())
 	}
 	if len(e.Reasons) > 0 {
 		out.WriteString("\nWhere it stops:\n  " + strings.Join(e.Reasons, "\n  ") + "\n")

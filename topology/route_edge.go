@@ -104,6 +104,8 @@ func (s *shovelRule) keysAfter(offered string) string {
 	switch {
 	case s.rewrite:
 		return s.toKey
+	case s.transform.SetsKey():
+		return "#"
 	case offered == "#" && s.binding != nil && s.binding.hasKey:
 		return s.binding.key
 	}

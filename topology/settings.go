@@ -159,5 +159,5 @@ func (s *shovelRule) settings() settings {
 	if s.rewrite {
 		own[0].value = fmt.Sprintf("%q", s.toKey)
 	}
-	return slices.Concat(s.binding.settings(), own, s.lane.settings())
+	return slices.Concat(s.binding.settings(), own, s.transform.settings(), s.lane.settings())
 }

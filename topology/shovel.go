@@ -23,6 +23,7 @@ type Shovel struct {
 	ToKey                   string
 	RewriteKey              bool // messages get ToKey in place of their own routing key
 	Balance                 Balance
+	Transform               Transform
 }
 
 // Balance is how a shovel chooses among its sites.
@@ -43,6 +44,7 @@ type shovelRule struct {
 	toKey          string
 	rewrite        bool
 	balance        Balance
+	transform      Transform
 
 	fromBroker, toBroker OutsideBroker // zero for an end at a site
 }
@@ -52,6 +54,7 @@ func (t *Topology) shovelAt(rule *shovelRule, site int) Shovel {
 	s := Shovel{
 		Lane: rule.lane.Name, Vhost: source.vhost, ToSites: t.names(rule.to), ToVhost: target.vhost,
 		ToKey: expandSite(rule.toKey, t.sites[site].Name), RewriteKey: rule.rewrite, Balance: rule.balance,
+		Transform: rule.transform,
 	}
 	switch {
 	case rule.source.broker != "":
@@ -70,7 +73,7 @@ func (t *Topology) shovelAt(rule *shovelRule, site int) Shovel {
 }
 
 func (r *reader) readShovel(entry tomlfile.Value) {
-	if !entry.Table("name", "vhost", "from", "to", "balance", "priority", "backlog") {
+	if !entry.Table("name", "vhost", "from", "to", "balance", "priority", "backlog", "jq", "window") {
 		return
 	}
 	s := &shovelRule{laneRule: laneRule{kind: "shovel"}}
@@ -89,6 +92,9 @@ func (r *reader) readShovel(entry tomlfile.Value) {
 	s.toKey, s.rewrite = r.readKey(to.Get("key"))
 	balance, _ := entry.Get("balance").Choice(string(Nearest), string(RoundRobin), string(ByKey))
 	s.balance = cmp.Or(Balance(balance), Nearest)
+	if s.transform = readTransform(entry); s.transform.SetsKey() {
+		refuse(to, "would replace the key that the jq program sets", "remove it, or with_key", "key")
+	}
 	r.readLane(entry, &s.laneRule, "shovel:"+s.source.laneName()+">"+s.target.laneName())
 	if s.source.named() && s.target.named() && s.from != nil && s.to != nil {
 		r.checkShovel(entry, s)

@@ -14,7 +14,7 @@ func (e *explainer) noteUnrouted(origin, arrived messageCopy, fanOut *FanOut, bo
 		return
 	}
 	// A destination that binds other keys, or passes the message on, only counts it.
-	if arrived.site != origin.site && (bound || fanOut.CarriesOn(e.sites[arrived.site].Name, arrived.key, e.fields)) {
+	if arrived.site != origin.site && (bound || fanOut.CarriesOn(e.sites[arrived.site].Name, arrived.key, arrived.fields)) {
 		return
 	}
 	e.deadEnds.stopped.add(arrived.site)

@@ -84,7 +84,9 @@ func printAudit(out io.Writer, audit federation.Audit, unaccounted, all bool) {
 	var parked, overflowed, outside int64
 	kept := output.NewTable("AT SITE", "PARKED", "DISCARDED", "OVERFLOWED", "UNROUTED", "DAMAGED")
 	for _, k := range audit.Sites {
-		kept.Add(k.Site, k.Parked, k.Discarded, k.ParkedDropped, k.Unrouted, k.Damaged)
+		if k.Parked+k.Discarded+k.ParkedDropped+k.Unrouted+k.Damaged > 0 {
+			kept.Add(k.Site, k.Parked, k.Discarded, k.ParkedDropped, k.Unrouted, k.Damaged)
+		}
 		parked, overflowed, outside = parked+k.Parked, overflowed+k.ParkedDropped, outside+k.OutsideWaiting
 	}
 	absent, byReason := output.NewTable("NOT ASKED", "BECAUSE"), map[string][]string{}
@@ -115,6 +117,7 @@ func printAudit(out io.Writer, audit federation.Audit, unaccounted, all bool) {
 	if outside > 0 {
 		fmt.Fprintf(out, "Taken from outside brokers, and waiting for room in a backlog: %s.\n", output.Count(outside, "message"))
 	}
+	printTransformed(out, audit.Sites)
 	absent.Print(out, "\n")
 	for _, section := range []*output.Table{notes, flows, kept} {
 		printSome(out, section, all)

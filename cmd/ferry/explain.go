@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/json"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -13,6 +14,7 @@ import (
 func newExplainCommand() *cobra.Command {
 	var question topology.Question
 	var asJSON bool
+	var body string
 	fields := headers{}
 	command := &cobra.Command{
 		Use:   "explain TOPOLOGY --from SITE --exchange NAME [--key KEY]",
@@ -32,8 +34,12 @@ not know the queues and bindings that clients declare.`,
 			if err != nil {
 				return err
 			}
+			var sample []byte
+			if command.Flags().Changed("body") {
+				sample = []byte(body)
+			}
 			question.Fields = fields
-			explanation, err := network.Explain(question)
+			explanation, err := network.ExplainBody(question, sample, fields.forJQ())
 			if err != nil {
 				return err
 			}
@@ -50,6 +56,19 @@ not know the queues and bindings that clients declare.`,
 	flags.StringVar(&question.Key, "key", "", "its routing `KEY`")
 	flags.StringVar(&question.Vhost, "vhost", "/", "the exchange's `VHOST`")
 	flags.Var(fields, "header", "a header or property for selectors; "+headerUsage)
+	flags.StringVar(&body, "body", "", "its `JSON` body, to show what shovels' jq programs make of it")
 	jsonFlag(command, &asJSON)
 	return command
+}
+
+// forJQ gives the headers as a program sees them.
+func (h headers) forJQ() map[string]any {
+	values := map[string]any{}
+	for name, value := range h {
+		if whole, ok := value.(int64); ok {
+			value = json.Number(fmt.Sprint(whole))
+		}
+		values[name] = value
+	}
+	return values
 }

@@ -170,7 +170,7 @@ func (v statusView) print(out io.Writer, s node.Status) {
 	}
 	for _, section := range []*output.Table{
 		replicasTable(s.Replicas), sitesTable(s), linksTable(s.Links), backlogTable(s.Backlogs), remoteBacklogTable(s.Sites, v.site),
-		relayTable(s.Relayed), arrivalsTable(s.Arrivals), queuesTable(s.Queues),
+		relayTable(s.Relayed), arrivalsTable(s.Arrivals), queuesTable(s.Queues), transformsTable(s),
 	} {
 		printSome(out, section, v.all)
 	}

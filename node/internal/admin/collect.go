@@ -36,6 +36,7 @@ func (s *Site) localStatus() status.Status {
 		c.addLimits(tx)
 		c.addSubscriptions(tx)
 		c.addDamage(tx)
+		c.addTransforms(tx)
 		c.OutsideWaiting = connector.Waiting(tx)
 	})
 	c.addConnectors()

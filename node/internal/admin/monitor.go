@@ -81,6 +81,7 @@ func (s *Site) kept(tx *store.Tx) (kept federation.Kept) {
 	kept.Parked, kept.Discarded, kept.Unrouted, kept.ParkedDropped = counts.Parked, counts.Discarded, counts.Unrouted, counts.Overflowed
 	kept.Damaged = records.Damaged(tx, records.InQueue) + records.Damaged(tx, records.InParking)
 	kept.OutsideWaiting = connector.Waiting(tx)
+	s.countTransformed(tx, &kept)
 	return kept
 }
 

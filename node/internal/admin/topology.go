@@ -72,6 +72,7 @@ func (s *Site) Plan(after *topology.Topology) (Plan, error) {
 			plan.strand(now.Site, held, "queue %q at %s holds %s, and would stay behind outside the topology", queue.Name, now.Site, status.Counted(held, "message"))
 		}
 	}
+	plan.strandTransforms(&now, will)
 	s.strandTypeChanges(&plan, now.Site, was, will)
 	return plan, nil
 }

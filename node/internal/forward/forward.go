@@ -11,6 +11,7 @@
 //	subscription, retainsync, leak  shared subscriptions; retained values; revoked permissions
 //	catchup                         comparing with other sites after a restore
 //	demand, shovel, fedqueue        other sites' bindings; shovels; federated queues
+//	transform                       shovels' jq programs, each run by a goroutine of its own
 //	local                           this site's broker, lanes and topology
 //	header, signal                  what sites say to each other
 //	graph                           the topology, indexed for routing
@@ -39,6 +40,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/forward/retainsync"
 	"github.com/ferrymq/ferry/node/internal/forward/shovel"
 	"github.com/ferrymq/ferry/node/internal/forward/subscription"
+	"github.com/ferrymq/ferry/node/internal/forward/transform"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 )
@@ -91,6 +93,7 @@ func New(log *store.Store, core *broker.Broker, logger *slog.Logger) *Forwarder 
 func (f *Forwarder) Close() {
 	f.stop()
 	f.running.Wait()
+	f.shovels.Transforms.Close()
 }
 
 // Adopt puts a topology in force, in the broker and in every part.
@@ -104,6 +107,7 @@ func (f *Forwarder) Adopt(tx *store.Tx, lanes federation.Lanes, t *topology.Topo
 	core.Observe(tx, broker.Observer{BindingsChanged: f.bindingsChanged, QueueChanged: func(*store.Tx) { f.here.Wake() }, QueueHasRoom: lanes.Retry})
 	core.SetElsewhere(tx, f.heldFor)
 	core.Adopt(tx, graph.Declarations(config))
+	f.shovels.Transforms.Adopt(tx)
 	f.queues.Adopt(tx)
 	f.demand.Adopt(tx)
 	f.subscriptions.Load(tx)
@@ -181,9 +185,12 @@ func (f *Forwarder) Missed(tx *store.Tx) uint64 { return f.journal.Missed(tx) }
 // Subscriptions gives the shared subscriptions, for their status.
 func (f *Forwarder) Subscriptions() *subscription.Registry { return f.subscriptions }
 
+// Transforms gives the shovels' programs, for their status.
+func (f *Forwarder) Transforms() *transform.Stages { return f.shovels.Transforms }
+
 // heldFor is the bytes of a vhost that wait for other sites, or are parked.
 func (f *Forwarder) heldFor(tx *store.Tx, vhost string) int64 {
-	total := f.here.Parked.VhostBytes(tx, vhost)
+	total := f.here.Parked.VhostBytes(tx, vhost) + f.shovels.Transforms.HeldBytes(vhost)
 	for _, lane := range f.LanesOf(tx, vhost) {
 		total += f.here.Lanes.HeldBytes(tx, lane)
 	}

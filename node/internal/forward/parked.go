@@ -53,6 +53,12 @@ func (f *Forwarder) Replay(tx *store.Tx, p *parking.Message) bool {
 	if a.Decode(deliveryOf(p)) != nil || !f.here.Broker.MayMove(tx, len(p.Payload)) {
 		return false
 	}
+	// What a program has yet to pass goes back to its shovel. If that is gone, only a source queue can have it again.
+	if a.Header.Input && p.Origin == f.here.Name {
+		if sent := f.shovels.SendAgain(tx, p.Lane, a.Message, p.Born); sent || a.Header.Queue == "" {
+			return sent
+		}
+	}
 	// What this site's own shovel set aside goes back to that shovel, and not to a local queue of its target's name.
 	if p.Origin == f.here.Name && slices.Contains(a.Header.Shovels, header.Stop{Site: f.here.Name, Name: p.Lane}) {
 		at := slices.IndexFunc(f.here.Graph.Config.Shovels, func(s topology.Shovel) bool { return s.Lane == p.Lane })

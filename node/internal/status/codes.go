@@ -35,6 +35,7 @@ const (
 	NoQuorum               Code = "no-quorum"
 	OriginForked           Code = "origin-forked"
 	OutsideDown            Code = "outside-down"
+	TransformPaused        Code = "transform-paused"
 	OutsideStranded        Code = "outside-stranded"
 	ParkedDropped          Code = "parked-dropped"
 	QueueFull              Code = "queue-full"

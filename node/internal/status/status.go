@@ -19,6 +19,7 @@ type Status struct {
 	Listeners      Listeners      `json:"listeners"`
 	Queues         []Queue        `json:"queues"`
 	Subscriptions  []Subscription `json:"subscriptions"`
+	Transforms     []Transform    `json:"transforms"`
 	Retained       int64          `json:"retained"`        // values that the exchanges keep
 	Parked         int64          `json:"parked"`          // messages that wait for `ferry parked`
 	Discarded      int64          `json:"discarded"`       // parked messages that an operator has deleted
@@ -34,7 +35,7 @@ type Status struct {
 
 // Empty returns a status whose lists are empty and not nil, so that its JSON has no nulls.
 func Empty(site, network string) Status {
-	return Status{Site: site, Network: network, Queues: []Queue{}, Subscriptions: []Subscription{}, Limits: []Limit{}, Status: federation.Status{
+	return Status{Site: site, Network: network, Queues: []Queue{}, Subscriptions: []Subscription{}, Transforms: []Transform{}, Limits: []Limit{}, Status: federation.Status{
 		Sites: []federation.SiteStatus{}, Links: []federation.LinkStatus{}, Backlogs: []federation.Backlog{},
 		Relayed: []federation.Backlog{}, Arrivals: []federation.Arrivals{}, Problems: []federation.Problem{},
 	}}

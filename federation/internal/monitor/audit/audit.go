@@ -88,6 +88,11 @@ type Kept struct {
 	ParkedDropped int64 `json:"parked_dropped"`
 	// OutsideWaiting were taken from outside brokers, and wait for room in their lanes.
 	OutsideWaiting int64 `json:"outside_waiting"`
+	// These were taken by shovels with jq programs, and are on no lane. Merged went into the outputs of another message in their window.
+	Filtered         int64 `json:"filtered"`
+	Merged           int64 `json:"merged"`
+	TransformWaiting int64 `json:"transform_waiting"`
+	TransformDropped int64 `json:"transform_dropped"`
 }
 
 // Absent is a site that could not be asked.

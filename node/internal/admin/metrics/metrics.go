@@ -61,6 +61,7 @@ func (take collector) Collect(out chan<- prometheus.Metric) {
 	if s.writeReplicas(out); !s.standby {
 		s.writeNode(out)
 		s.writeQueues(out)
+		s.writeTransforms(out)
 		s.writeNetwork(out)
 	}
 }

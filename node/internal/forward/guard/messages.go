@@ -169,7 +169,7 @@ func (c *check) fitsKey(from *graph.View, s *topology.Shovel) bool {
 	switch {
 	case s.RewriteKey:
 		return s.ToKey == c.arrival.Message.Key
-	case s.FromAll || s.FromQueue != "":
+	case s.FromAll || s.FromQueue != "" || s.Transform.SetsKey():
 		return true
 	}
 	// A message that cannot be routed is parked anyway, with a better reason.

@@ -32,6 +32,7 @@ type Header struct {
 	Vhost string
 	Queue string // enter this queue, and no exchange
 	Moved bool   // a shovel or a shared queue sent it, so it is parked if it cannot be placed
+	Input bool   // it has yet to pass its shovel's program; such a message never leaves its site
 
 	Returns int64 // how often consumers of that queue have given it back, at any site
 
@@ -69,6 +70,7 @@ const (
 	noteReturns  = "d"
 	noteArbiter  = "a"
 	noteDelayed  = "w"
+	noteInput    = "j"
 
 	// idNote is the letter i, no site, and the length of an id. It comes first, so
 	// that routing headers which differ in nothing else can be compared without decoding.
@@ -110,6 +112,9 @@ func (hdr *Header) Append(dst []byte) []byte {
 	if hdr.Moved {
 		dst = message.AppendNames(dst, noteMoved, "", "")
 	}
+	if hdr.Input {
+		dst = message.AppendNames(dst, noteInput, "", "")
+	}
 	if hdr.Returns > 0 {
 		dst = message.AppendNames(dst, noteReturns, "", strconv.FormatInt(hdr.Returns, 10))
 	}
@@ -149,6 +154,8 @@ func Decode(encoded []byte) (Header, error) {
 			hdr.Queue = at.Name
 		case noteMoved:
 			hdr.Moved = true
+		case noteInput:
+			hdr.Input = true
 		case noteEntry:
 			hdr.Entries = append(hdr.Entries, at)
 		case notePast:

@@ -115,8 +115,9 @@ func (pl *Planner) Plan(tx *store.Tx, plan *broker.Plan) broker.Outcome {
 	if plan.Source.Forced() {
 		return broker.Placed
 	}
-	offer := func(lane string, to []string, key string) {
-		switch ok, rule := pl.here.Lanes.Offer(tx, lane, to, key, size); {
+	offer := func(lane string, to []string, key string, hasRoom bool) {
+		ok, rule := pl.here.Lanes.Offer(tx, lane, to, key, size)
+		switch ok = ok && hasRoom; {
 		case ok || outcome == broker.Rejected:
 		case rule == topology.Reject && plan.Source == broker.FromClient:
 			outcome = broker.Rejected
@@ -126,11 +127,11 @@ func (pl *Planner) Plan(tx *store.Tx, plan *broker.Plan) broker.Outcome {
 		}
 	}
 	for _, leg := range pl.next.legs {
-		offer(leg.Lane, leg.Sites, plan.Message.Key)
+		offer(leg.Lane, leg.Sites, plan.Message.Key, true)
 	}
 	for _, rule := range pl.next.shovels {
 		to, key := shovel.Address(rule, plan.Message.Key)
-		offer(rule.Lane, to, key)
+		offer(rule.Lane, to, key, pl.shovels.Transforms.HasRoom(rule.Lane))
 	}
 	return outcome
 }
@@ -162,7 +163,7 @@ func (pl *Planner) Send(tx *store.Tx, plan *broker.Plan) {
 		pl.here.Lanes.Send(tx, leg.Lane, leg.Sites, plan.Message.Key, plan.Stored(tx), plan.Born)
 	}
 	for _, rule := range pl.next.shovels {
-		pl.shovels.Send(tx, rule, plan.Message, header.Of(plan), plan.Born)
+		pl.shovels.Take(tx, rule, plan.Message, header.Of(plan), plan.Born)
 	}
 }
 

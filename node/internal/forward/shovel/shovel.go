@@ -11,6 +11,7 @@ import (
 	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node/internal/forward/header"
 	"github.com/ferrymq/ferry/node/internal/forward/local"
+	"github.com/ferrymq/ferry/node/internal/forward/transform"
 	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
@@ -18,6 +19,8 @@ import (
 
 // Shovels runs the shovels that start at this site.
 type Shovels struct {
+	Transforms *transform.Stages
+
 	here  *local.Site
 	turn  int           // rotates the shovel that goes first
 	notes []byte        // scratch for a routing header
@@ -25,7 +28,11 @@ type Shovels struct {
 }
 
 // New makes the shovels of whichever topology is in force at a site.
-func New(here *local.Site) *Shovels { return &Shovels{here: here} }
+func New(here *local.Site) *Shovels {
+	sh := &Shovels{here: here}
+	sh.Transforms = transform.New(here, sh)
+	return sh
+}
 
 var anywhere = []string{federation.Anywhere}
 
@@ -42,6 +49,20 @@ func Address(rule *topology.Shovel, key string) (to []string, newKey string) {
 		return rule.ToSites[at : at+1], key
 	}
 	return anywhere, key
+}
+
+// Take starts a message on its way: through the shovel's program, if it has one, and then by its lane.
+func (sh *Shovels) Take(tx *store.Tx, rule *topology.Shovel, msg message.Message, earlier *header.Header, born time.Duration) {
+	if !sh.Transforms.Take(tx, rule, msg, earlier, born) {
+		sh.Send(tx, rule, msg, earlier, born)
+	}
+}
+
+// Offer reports whether the shovel's lane has room for a message. If not, the worker is woken when it has.
+func (sh *Shovels) Offer(tx *store.Tx, rule *topology.Shovel, msg *message.Message) bool {
+	to, key := Address(rule, msg.Key)
+	ok, _ := sh.here.Lanes.Offer(tx, rule.Lane, to, key, local.SizeOf(msg))
+	return ok
 }
 
 // Send addresses a message to the shovel's target, and puts it on the shovel's lane.
@@ -70,12 +91,16 @@ func (sh *Shovels) Readdress(rule *topology.Shovel, msg message.Message, earlier
 	return to, msg
 }
 
-// SendAgain hands a message back to the shovel that owns a lane, if there still is one.
+// SendAgain hands a message back to the shovel that owns a lane, if there still is one. It passes the program only if it has not yet.
 func (sh *Shovels) SendAgain(tx *store.Tx, lane string, msg message.Message, born time.Duration) bool {
 	at := slices.IndexFunc(sh.here.Graph.Config.Shovels, func(s topology.Shovel) bool { return s.Lane == lane })
 	if at >= 0 {
 		earlier, _ := header.Decode(msg.RoutingHeader) // at worst the trail is forgotten
-		sh.Send(tx, &sh.here.Graph.Config.Shovels[at], msg, &earlier, born)
+		if rule := &sh.here.Graph.Config.Shovels[at]; earlier.Input {
+			sh.Take(tx, rule, msg, &earlier, born)
+		} else {
+			sh.Send(tx, rule, msg, &earlier, born)
+		}
 	}
 	return at >= 0
 }
@@ -85,6 +110,7 @@ func (sh *Shovels) SendAgain(tx *store.Tx, lane string, msg message.Message, bor
 func (sh *Shovels) Run(tx *store.Tx) {
 	count := len(sh.here.Graph.Config.Shovels)
 	sh.turn++
+	sh.Transforms.Run(tx)
 	for i := range count {
 		rule := &sh.here.Graph.Config.Shovels[(sh.turn+i)%count]
 		if rule.FromQueue == "" {
@@ -98,11 +124,10 @@ func (sh *Shovels) Run(tx *store.Tx) {
 				delivery := federation.Delivery{Origin: sh.here.Name, Lane: rule.Lane, Born: born}
 				return sh.here.ParkIfRoom(tx, delivery, "it came back to a shovel that had already carried it", msg)
 			}
-			to, key := Address(rule, msg.Key)
-			if ok, _ := sh.here.Lanes.Offer(tx, rule.Lane, to, key, local.SizeOf(&msg)); !ok {
+			if sh.Transforms.Busy(rule.Lane) || !sh.Offer(tx, rule, &msg) {
 				return false
 			}
-			sh.Send(tx, rule, msg, &earlier, born)
+			sh.Take(tx, rule, msg, &earlier, born)
 			return true
 		})
 	}
