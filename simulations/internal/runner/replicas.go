@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/ferrymq/ferry/federation"
@@ -49,7 +50,7 @@ func (r *run) watchLeader(ctx context.Context, s *site) {
 		}
 		if term == 0 && now-lastExcuse > failoverLimit {
 			lastExcuse = journal.Never
-			r.fail("failover", fmt.Sprintf("%s has had no leader for %v, although most of its replicas are sound", s.name, failoverLimit))
+			r.fail("failover", fmt.Sprintf("%s has had no leader for %v, although most of its replicas are sound%s", s.name, failoverLimit, s.views()))
 		}
 		if changed {
 			r.changeFaults(func() { s.change(func() { s.leader, s.term = leader, term }) })
@@ -75,6 +76,22 @@ func (s *site) findLeaderLocked() (leader *machine, term uint64) {
 		}
 	}
 	return leader, term
+}
+
+// views says what each running replica makes of the others, to explain a failure.
+func (s *site) views() (text string) {
+	for _, m := range s.machines {
+		s.mu.Lock()
+		running, answers := m.node, m.answersLocked()
+		s.mu.Unlock()
+		if answers {
+			text += "\n  " + m.name + " sees"
+			for _, seen := range running.Status().Replicas {
+				text += strings.TrimRight(fmt.Sprintf(" %s: %s %s", seen.Name, seen.Role, seen.Fault), " ") + ";"
+			}
+		}
+	}
+	return text
 }
 
 // choose returns the machines that a fault strikes now.
@@ -156,7 +173,7 @@ func (r *run) checkReplicasRejoined(ctx context.Context) {
 	for _, name := range r.names {
 		for r.sites[name].replicated() && !retired[name] && r.lagging(name) != nil {
 			if r.journal.Now() >= deadline || !r.monitor.watchUntil(ctx, r.journal.Now()+5*time.Second) {
-				r.fail("replicas", fmt.Sprintf("%v did not catch up within %v", r.lagging(name), rejoinLimit))
+				r.fail("replicas", fmt.Sprintf("%v did not catch up within %v%s", r.lagging(name), rejoinLimit, r.sites[name].views()))
 				break
 			}
 		}
