@@ -43,7 +43,11 @@ func (g *generator) fanOut() {
 	g.declare(short, 0, to[0])
 	g.deadLetterQueue("wide-dead", to[:1])
 	g.plan("\n[[consume]]\nqueue = \"wide\"\n\n[[consume]]\nqueue = \"wide-dead\"\nstart = \"%ds\"", g.IntN(200))
-	g.plan("\n[[publish]]\nat = %q\nexchange = \"wide\"\ncount = 3\nrate = \"1/min\"\nsize = \"%dKiB\"\nbody = \"random\"", from[0], 70+g.IntN(500))
+	sizeKiB := 70 + g.IntN(500)
+	if g.replicas != nil {
+		sizeKiB /= 2 // a replica writes each message twice, so its small disk could never take the largest
+	}
+	g.plan("\n[[publish]]\nat = %q\nexchange = \"wide\"\ncount = 3\nrate = \"1/min\"\nsize = \"%dKiB\"\nbody = \"random\"", from[0], sizeKiB)
 	if g.IntN(2) == 0 {
 		g.smallDisk(to[0])
 	}
