@@ -80,12 +80,13 @@ func (a *Applicant) Guest() (*Site, error) {
 
 // Accept checks a member's answer, and returns the function that completes the folder with it.
 func (a *Applicant) Accept(admitted, signed []byte) (install func() (*Site, error), err error) {
-	founder := a.token.invitation.issuer.founder()
-	admission, err := verifyAdmission(admitted, founder)
+	issuer := a.token.invitation.issuer
+	admission, err := verifyAdmission(admitted, issuer.founder())
 	if err != nil {
 		return nil, err
 	}
-	v, err := verifyVersion(signed, lineage{Operator: founder})
+	// Whoever holds an operator's key from before the token's could pose as a member, with a topology of their own.
+	v, err := verifyVersion(signed, issuer)
 	if err != nil {
 		return nil, err
 	}

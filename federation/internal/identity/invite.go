@@ -64,7 +64,7 @@ func (o *Operator) Invite(name string, now, expires time.Time, replace bool) (*T
 			return nil, fmt.Errorf("%s has a key already; to move it to another machine and shut out that key, add --replace", name)
 		}
 	}
-	t := &Token{Addresses: memberAddresses(v, m), sealingKey: o.nextSealingKey(m, listed)}
+	t := &Token{Addresses: memberAddresses(v, m), sealingKey: o.nextSealingKey(m, &v.content)}
 	if len(t.Addresses) == 0 {
 		return nil, fmt.Errorf("no site has an address at which %s could join; make its folder with `ferry init --sites %s`", name, m.site)
 	}
@@ -173,7 +173,7 @@ func (o *Operator) listAdmitted(v *Version) {
 	for _, site := range slices.Sorted(maps.Keys(o.admissions)) {
 		// Revoking a member does not undo the admissions by it that are known by then.
 		keyring.Admissions[site] = slices.DeleteFunc(slices.Clone(o.admissions[site]), func(a *Admission) bool {
-			return containsKey(o.roster.Revoked, a.Key) || containsKey(o.roster.Revoked, a.invitation.key)
+			return containsKey(o.roster.Revoked, a.Key) || containsKey(o.roster.Revoked, a.invitation.key) || !o.answersFor(a.invitation)
 		})
 		for _, m := range keyring.machinesOf(site) {
 			c := keyring.contenders(m)
@@ -193,6 +193,11 @@ func (o *Operator) listAdmitted(v *Version) {
 		}
 		c.list(m, a.Key, a.invitation.generation)
 	}
+}
+
+// answersFor is false for an invitation that a replaced key signed, unless this folder made it. That key may have been stolen.
+func (o *Operator) answersFor(i invitation) bool {
+	return i.issuer.extends(o.lineage) || slices.ContainsFunc(o.roster.Invitations, func(own issued) bool { return own.Key.Equal(i.key) })
 }
 
 // knownKeys lists every key of a machine that the version, the folder or an admission has.

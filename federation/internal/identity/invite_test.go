@@ -3,6 +3,7 @@ package identity
 import (
 	"bytes"
 	"crypto/ed25519"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -297,6 +298,57 @@ func TestUnlistedAdmissionFallsWithWhatVouchedForIt(t *testing.T) {
 			}
 			w.expectServing("shop1", w.join(w.hub1, w.invite("shop1", false)))
 		})
+	}
+}
+
+func TestApplicantRefusesATopologyOfAReplacedOperatorKey(t *testing.T) {
+	w := newWorld(t, twoHubs)
+	stolen, before := w.operator, w.Version
+	check(t, w.reopen().ReplaceKey(w.Version.Bytes()))
+	w.apply(w.Version.Topology)
+	signed, err := stolen.Sign(parse(t, twoHubs+"[site.thief]\n"), before.Bytes())
+	check(t, err)
+	forged, err := ReadVersion(signed)
+	check(t, err)
+
+	token, dir := w.invite("shop1", false), t.TempDir()
+	if _, err := joinAt(w.hub2, Keyring{Version: forged, Admissions: Admissions{}}, token, dir, noon); !errors.Is(err, ErrReplaced) {
+		t.Fatalf("joining under the old key gives %v", err)
+	}
+	_, err = joinAt(w.hub1, w.Keyring, token, dir, noon)
+	check(t, err)
+}
+
+func TestNewOperatorKeyListsNobodyWhomAThiefInvited(t *testing.T) {
+	w := newWorld(t, twoHubs)
+	copied := t.TempDir()
+	check(t, os.CopyFS(copied, os.DirFS(filepath.Join(w.out, "operator"))))
+	thief, err := OpenOperator(copied)
+	check(t, err)
+	shop := w.join(w.hub1, w.invite("shop1", false))
+	for _, site := range []string{"hub2", "shop1", "shop2"} {
+		token, err := thief.Invite(site, noon, noon.Add(time.Hour), true)
+		check(t, err)
+		w.expectServing(site, w.join(w.hub1, token))
+	}
+	check(t, w.reopen().ReplaceKey(w.Version.Bytes()))
+	w.apply(w.Version.Topology)
+	w.expectServing("hub2", w.hub2)
+	w.expectServing("shop1", shop)
+	w.expectServing("shop2")
+}
+
+func TestOneMemberCannotCrowdOutAnothersAdmission(t *testing.T) {
+	w := newWorld(t, twoHubs)
+	honest, held := w.join(w.hub1, w.invite("shop1", false)).admission, Admissions{}
+	for i := range 2 * maxUses {
+		again, err := w.hub2.Admit(&honest.Request, noon.Add(time.Duration(i)*time.Second))
+		if check(t, err); held.HasRoomFor(again) {
+			held.Add(again)
+		}
+	}
+	if len(held["shop1"]) != maxUsesByMember || !held.HasRoomFor(honest) {
+		t.Errorf("one member has stored %d admissions", len(held["shop1"]))
 	}
 }
 

@@ -29,6 +29,29 @@ func (all Admissions) Add(a *Admission) bool {
 	return true
 }
 
+// These bound the admissions that are kept for one invitation. Two are enough to show a conflict. Any member can sign a
+// request that it has seen again and again, and must not crowd out the admissions of others, or of later invitations.
+const (
+	maxUses         = 8
+	maxUsesByMember = 2
+)
+
+// HasRoomFor reports whether an admission that another machine offers may be kept.
+func (all Admissions) HasRoomFor(a *Admission) bool {
+	uses, byMember := 0, 0
+	_, member := a.Member()
+	for _, held := range all[a.Site()] {
+		if !held.invitation.key.Equal(a.invitation.key) {
+			continue
+		}
+		uses++
+		if _, other := held.Member(); other.Equal(member) {
+			byMember++
+		}
+	}
+	return uses < maxUses && byMember < maxUsesByMember
+}
+
 // Keyring decides which keys speak for a site, from a version and the admissions made since. It reads no clock and
 // ignores the order of the admissions, so sites that hold the same records agree.
 //

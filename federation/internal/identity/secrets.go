@@ -35,21 +35,21 @@ func (o *Operator) sealingKey() ed25519.PrivateKey {
 
 // nextSealingKey is the key that a machine's next token carries. Every version has a box for it, since a token is made
 // without a new version. It changes once a version lists the key that joined, or revokes the invitation, so old tokens open nothing new.
-func (o *Operator) nextSealingKey(m machine, listed ed25519.PublicKey) ed25519.PrivateKey {
+func (o *Operator) nextSealingKey(m machine, c *content) ed25519.PrivateKey {
 	revoked := 0
 	for _, i := range o.roster.invitationsOf(m) {
-		if containsKey(o.roster.Revoked, i.Key) {
+		if containsKey(o.roster.Revoked, i.Key) || c.Revoked.Has(i.Key) {
 			revoked++
 		}
 	}
-	return ed25519.NewKeyFromSeed(derive(o.key, fmt.Sprintf("ferry token's sealing key %q %x %d", m.folder(), listed, revoked)))
+	return ed25519.NewKeyFromSeed(derive(o.key, fmt.Sprintf("ferry token's sealing key %q %x %d", m.folder(), c.keyOfMachine(m), revoked)))
 }
 
 // readers lists the keys that may read a site's hashes.
 func (o *Operator) readers(c *content, site topology.Site) (keys []ed25519.PublicKey) {
 	for _, m := range machines(site) {
 		listed, generation := slices.DeleteFunc(c.keysOfMachine(m), c.Revoked.Has), c.Generations[m.folder()]
-		keys = append(append(keys, listed...), publicOf(o.nextSealingKey(m, c.keyOfMachine(m))))
+		keys = append(append(keys, listed...), publicOf(o.nextSealingKey(m, c)))
 		for _, i := range o.roster.invitationsOf(m) {
 			// Even one that has expired may have been used where this node has not heard of it.
 			if !c.Revoked.Has(i.Key) && (i.Generation > generation || i.Generation == generation && len(listed) == 0) {

@@ -97,7 +97,7 @@ func TestOperatorOpensOldVersionsWithANewKey(t *testing.T) {
 	check(t, w.operator.ReplaceKey(w.Version.Bytes()))
 	w.apply(w.Version.Topology)
 	expectReads(t, w.Version, w.hub1.allKeys(), "old", "all2", "hub12")
-	expectReads(t, w.Version, append(stolen.sealingKeys(), stolen.nextSealingKey(machine{site: "shop1"}, nil)))
+	expectReads(t, w.Version, append(stolen.sealingKeys(), stolen.nextSealingKey(machine{site: "shop1"}, &second.content)))
 
 	_, err := w.operator.Sign(first.Topology, w.Version.Bytes())
 	expectError(t, err, "is sealed")
@@ -132,4 +132,13 @@ func TestFirstApplyTakesHashesOutOfTheHistory(t *testing.T) {
 	if changes := topology.Diff(before, w.Version.Topology); len(changes) > 0 {
 		t.Errorf("sealing shows as %v", changes)
 	}
+}
+
+func TestTokenOfARemovedSiteOpensNothingWhenTheSiteReturns(t *testing.T) {
+	w := newWorld(t, withUsers(""))
+	lost := w.invite("shop1", false)
+	w.apply(parse(t, "network = 'n'\n[site.'hub{1..2}']\naddress = '{site}:1'\n"))
+	w.apply(parse(t, withUsers("2")))
+	expectReads(t, w.Version, []ed25519.PrivateKey{lost.sealingKey})
+	expectReads(t, w.Version, []ed25519.PrivateKey{w.invite("shop1", false).sealingKey}, "old", "all2", "shop12")
 }

@@ -18,10 +18,6 @@ const (
 	PasswordsSealed = "passwords-sealed"
 )
 
-// maxUses bounds the admissions that are kept for one invitation. Two are enough to show
-// a conflict, and the holder of an old token must not use up the site's room in the directory.
-const maxUses = 8
-
 const shutOutDelay = 2 * time.Second
 
 // trust tells the directory whose records to believe. Its methods run under the mesh's mutex.
@@ -41,13 +37,13 @@ func (t trust) CheckAdmission(signed []byte) (site string, err error) {
 	if err != nil {
 		return "", err
 	}
-	uses := 0
-	for _, held := range t.directory.Admissions(a.Site()) {
-		if other, err := identity.ReadAdmission(held); err == nil && other.InvitationKey().Equal(a.InvitationKey()) {
-			uses++
-		}
+	// The keyring hears of new admissions only after a whole message of them.
+	held := identity.Admissions{}
+	for _, signed := range t.directory.Admissions(a.Site()) {
+		other, _ := identity.ReadAdmission(signed) // the directory has checked it
+		held.Add(other)
 	}
-	if uses >= maxUses {
+	if !held.HasRoomFor(a) {
 		return "", errors.New("the invitation has been used too often")
 	}
 	return a.Site(), nil

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/ferrymq/ferry/federation/internal/identity"
 	"github.com/ferrymq/ferry/topology"
@@ -194,6 +195,35 @@ func TestASingleMachineOverhearsThatItHasReplicas(t *testing.T) {
 	defer conn.Close()
 	if err := <-heard; err != io.EOF || single.Roster.View().Self.Name != "a" {
 		t.Errorf("the transport read %v, and the machine is %+v", err, single.Roster.View().Self)
+	}
+}
+
+func TestAStolenReplicaCannotKeepItsReplacementOut(t *testing.T) {
+	r, now := newRig(t, "a", "b", "c"), time.Now()
+	operator, err := identity.OpenOperator(filepath.Join(r.out, "operator"))
+	check(t, err)
+	request := func(name string) *identity.Request {
+		token, err := operator.Invite(name, now, now.Add(time.Hour), true)
+		check(t, err)
+		applicant, err := identity.NewApplicant(token, t.TempDir())
+		check(t, err)
+		guest, err := applicant.Guest()
+		check(t, err)
+		return identity.RequestIn(guest.Certificate().Leaf)
+	}
+	roster := r.endpoint("hq.a").Roster
+	admit := func(member *identity.Site, asked *identity.Request, at time.Time) {
+		a, err := member.Admit(asked, at)
+		check(t, err)
+		roster.LearnAdmissions([][]byte{a.Bytes()})
+	}
+	stolen, seen := r.endpoint("hq.c").Roster.site, request("hq.b")
+	for i := range maxAdmissions {
+		admit(stolen, seen, now.Add(time.Duration(i)*time.Second))
+	}
+	replacement := request("hq.c")
+	if admit(roster.site, replacement, now); roster.name(stolen.Key()) != "" || roster.name(replacement.Key) != "c" {
+		t.Error("the stolen key is still replica c")
 	}
 }
 

@@ -144,7 +144,7 @@ func (r *Roster) LearnAdmissions(all [][]byte) {
 		if a, err := identity.ReadAdmission(signed); err != nil || a.Site() != r.site.Name || r.admissions.Has(r.site.Name, signed) {
 			continue
 		}
-		if a, err := r.site.VerifyAdmission(signed); err == nil && len(r.admissions[r.site.Name]) < maxAdmissions {
+		if a, err := r.site.VerifyAdmission(signed); err == nil && len(r.admissions[r.site.Name]) < maxAdmissions && r.admissions.HasRoomFor(a) {
 			r.admissions.Add(a)
 			r.adoptLocked(r.version)
 		}
