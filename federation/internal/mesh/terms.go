@@ -19,7 +19,7 @@ func (m *Mesh) judgeStart(conn *transport.Conn, theirs hello) (dead *session, er
 	return nil, &transport.ClosedError{Code: transport.Replaced, Reason: "the site has a later leader"}
 }
 
-// otherTermLocked trusts the term only of a key that the topology lists.
+// otherTermLocked trusts the term only of a replica's key. A copy of any other could name one, and take the links of the real site.
 func (m *Mesh) otherTermLocked(old *session, conn *transport.Conn, term uint64) bool {
-	return old.term != term && m.versions.Keyring().Admits(conn.Peer, conn.Key)
+	return old.term != term && m.versions.Keyring().ReplicaOf(conn.Peer, conn.Key) != ""
 }

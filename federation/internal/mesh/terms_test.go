@@ -25,3 +25,14 @@ func TestALaterLeaderTakesTheLinkFromOneThatStillAnswers(t *testing.T) {
 		f.within(5*time.Second, "an earlier term replaces a dead one", func() bool { return f.link("c", "east") != nil })
 	})
 }
+
+func TestACloneGainsNothingByNamingATerm(t *testing.T) {
+	simulate(t, pair, func(f *fleet) {
+		f.startPair()
+		f.launch("copy", "edge", Config{Term: 9})
+		time.Sleep(5 * time.Minute)
+		if f.expectSteady("edge", "hub"); f.link("copy", "hub") != nil || !f.reports("hub", SiteCloned) {
+			f.Errorf("%+v", f.nodes["hub"].Status())
+		}
+	})
+}
