@@ -101,7 +101,8 @@ func TestASubscriptionsSelectorHoldsAtEverySite(t *testing.T) {
 	s[1].connect().publishWith("amq.topic", "orders", rabbit.Table{"amount": 50}, "large")
 	equal(t, "received", string(member.take(large).GetData()), "large")
 	n.lists("orders 1/0", s...)
-	refusedWith(t, s[1].connect().trySubscribe("orders", true), "amount > 10")
+	check(t, s[1].connect().trySubscribe("orders", true))
+	n.until("the same topic without the selector is another subscription", func() bool { return len(s[0].Status().Subscriptions) == 2 })
 }
 
 func TestAMQP10ConnectionsAreListedCountedAndClosed(t *testing.T) {

@@ -22,6 +22,7 @@ import (
 // routes lists what the HTTP listeners serve, apart from RabbitMQ's management API and WebSockets.
 func (n *service) routes() []httpapi.Route {
 	messages := httpfrontend.New(n.gate)
+	messages.Logger = n.config.Logger
 	n.onClose(messages.Close)
 	sites := httpapi.JSON(func(*http.Request) (any, error) { return json.RawMessage(n.directory.JSON()), nil })
 	return slices.Concat(api.Routes(n.admin), console.Routes(n.admin), messages.Routes(), []httpapi.Route{

@@ -36,7 +36,7 @@ type protocol struct {
 func protocols(c *Config, l *Listeners) []protocol {
 	return []protocol{
 		{"amqp", defaultAMQP, &c.AMQP, &c.AMQPS, &l.AMQP, &l.AMQPS, (*service).newAMQP, nil},
-		{"mqtt", "off", &c.MQTT, &c.MQTTS, &l.MQTT, &l.MQTTS, (*service).newMQTT, []string{"mqtt"}},
+		{"mqtt", "off", &c.MQTT, &c.MQTTS, &l.MQTT, &l.MQTTS, (*service).newMQTT, []string{"mqtt", "mqttv3.1"}},
 		{"stomp", "off", &c.STOMP, &c.STOMPS, &l.STOMP, &l.STOMPS, (*service).newSTOMP, []string{"v12.stomp", "v11.stomp", "v10.stomp"}},
 		{"http", defaultHTTP, &c.HTTP, &c.HTTPS, &l.HTTP, &l.HTTPS, nil, nil},
 	}

@@ -69,7 +69,7 @@ func TestManagementDeclaresListsAndDeletes(t *testing.T) {
 		GET queues/%2F/s?columns=type,arguments.x-max-age => 200 {"arguments":{"x-max-age":"1h"},"type":"stream"}
 		PUT queues/%2F/bad {"durable": => 400 bad_request
 		PUT queues/%2F/bad {"exclusive":true} => 400 exclusive
-		PUT queues/%2F/bad {"arguments":{"x-odd":1}} => 400 x-odd
+		PUT queues/%2F/bad {"arguments":{"x-expires":0}} => 400 x-expires
 		PUT queues/%2F/bad {"a":"`+strings.Repeat("a", 64<<10)+`"} => 413 limit
 		PUT queues/%2F/`+strings.Repeat("a", 256)+` => 400 limit
 		PUT queues/%2F/amq.x => 401 not_authorised
@@ -165,6 +165,11 @@ func TestManagementListsAndClosesConnections(t *testing.T) {
 		GET connections/`+name+` => 200 "connection_name":"till"
 		GET connections/`+name+`/channels => 200 "consumer_count":1
 		GET consumers/%2F?columns=queue.name,prefetch_count,channel_details.number => 200 [{"channel_details":{"number":1},"prefetch_count":7,"queue":{"name":"q"}}]
+		GET channels/`+name+`%20(1)?columns=state,messages_unconfirmed => 200 {"messages_unconfirmed":0,"state":"running"}
+		GET channels/`+name+`%20(2) => 404
+		GET consumers?columns=active,consumer_timeout => 200 {"active":true,"consumer_timeout":0}
+		GET nodes?columns=being_drained,enabled_plugins,run_queue => 200 [{"being_drained":false,"enabled_plugins":[],"run_queue":0}]
+		GET feature-flags => 200 []
 		GET overview => 200 "object_totals":{"channels":1,"connections":2,"consumers":
 		DELETE connections/no => 404`)
 	closed := c.connection.NotifyClose(make(chan *rabbit.Error, 1))
@@ -183,7 +188,18 @@ func TestManagementKeepsToRolesAndPermissions(t *testing.T) {
 		userEntry("till", "configure = '^till'")+userEntry("stock", "vhost = 'stock'"))
 	s.manage("", "GET overview => 401 not_authorized")
 	s.manage("root", "PUT queues/%2F/q => 201\nPUT queues/stock/q => 401\nGET users => 200 rabbit_password_hashing_sha256")
+	s.manage("root", `
+		GET users/watch => 200 "tags":["monitoring"]
+		GET users/nobody/permissions => 404
+		GET permissions/%2F/till => 200 "configure":"^till"
+		GET permissions/stock/till => 404
+		GET vhosts/stock/permissions?columns=user => 200 [{"user":"stock"}]
+		PUT users/new {} => 400 only the topology
+		DELETE vhosts/stock => 400 ferry apply
+		PUT parameters/shovel/%2F/s {} => 400 [[shovel]]`)
+	s.manage("", "PUT policies/%2F/p {} => 401")
 	s.manage("watch", `
+		GET users/root => 401 role
 		GET queues/stock => 200
 		GET queues/%2F/q => 200 consumer_details
 		DELETE queues/%2F/q => 401 configure access
@@ -239,7 +255,7 @@ func TestDefinitionsMoveToAnotherNode(t *testing.T) {
 		`+queue+`],"policies":[{"name":"p"}]} => 400 nothing was imported
 		`+queue+`],"users":[{"name":"u"}]} => 400 user
 		`+queue+`],"vhosts":[{"name":"v"}]} => 400 vhost
-		`+queue+`,{"name":"odd","arguments":{"x-odd":1}}]} => 400 nothing was imported
+		`+queue+`,{"name":"odd","arguments":{"x-expires":0}}]} => 400 nothing was imported
 		POST definitions {} => 400 nothing was imported
 		GET queues/%2F/new => 404
 		`+queue+`,{"name":"big"}]} => 400 the 1 definitions before it`)

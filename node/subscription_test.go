@@ -9,6 +9,8 @@ import (
 	rabbit "github.com/rabbitmq/amqp091-go"
 
 	"github.com/ferrymq/ferry/node"
+	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/store"
 )
 
 const (
@@ -91,7 +93,6 @@ func TestASubscriptionKeepsMessagesForMembersWhoReturnAnywhere(t *testing.T) {
 		each.connect().publish("amq.topic", "stock", "unwanted")
 	}
 	receive(t, deliveries, "a", "b", "c")
-	refusedWith(t, b.connect().trySubscribe("stock", true), "is to topic 'orders.#'")
 	_, err := b.connect().QueueDelete(audit, false, false, false)
 	refusedWith(t, err, "another member is active at a")
 
@@ -114,7 +115,7 @@ func TestASubscriptionKeepsMessagesForMembersWhoReturnAnywhere(t *testing.T) {
 	check(t, b.connect().trySubscribe("stock", true))
 	n.lists("stock 0/0", s...)
 	for _, each := range s {
-		equal(t, "parked, and a clash, at "+each.name, []any{each.Status().Parked, each.hasProblem("subscription-clash")}, "[0 false]")
+		equal(t, "parked at "+each.name, each.Status().Parked, 0)
 	}
 }
 
@@ -155,24 +156,57 @@ func TestSubscriptionsMadeApartAreOneIfTheirTopicsAgree(t *testing.T) {
 	n.lists("", s...)
 }
 
-func TestAClashIsWonByTheEarlierAndLosesNothing(t *testing.T) {
+func TestFiltersGivenOneNameApartAreTwoSubscriptions(t *testing.T) {
 	t.Parallel()
 	n, s := start(t, sites("a", "b")+topicAcross)
 	a, b := s[0], s[1]
-	var loser <-chan rabbit.Delivery
-	apart(a, func() { check(t, a.connect().trySubscribe("first", true)) }, s[1:], func() {
-		_, loser = b.join("second", true)
-		b.connect().publish("amq.topic", "second", numbered(6)...)
-		n.lists("second 1/6", b)
-	})
-	n.lists("first 0/0", s...)
-	for range loser { // until it is cancelled
+	subscribe := func(at *site, topic string) func() {
+		return func() {
+			check(t, at.connect().trySubscribe(topic, true))
+			at.connect().publish("amq.topic", topic, topic+" early")
+		}
 	}
-	b.awaitParked(6)
-	n.until("both report it", func() bool { return a.hasProblem("subscription-clash") && b.hasProblem("subscription-clash") })
-	b.replayAll(6)
-	_, deliveries := a.join("first", true)
-	receive(t, deliveries, numbered(6)...)
+	apart(a, subscribe(a, "first"), s[1:], subscribe(b, "second"))
+	n.lists("first 0/1, second 0/1", s...)
+	a.restart()
+	_, err := a.connect().QueueDelete(audit, false, false, false)
+	refusedWith(t, err, "'$share/audit/first', '$share/audit/second'")
+
+	// Each site stores its own under the short name, and the work must still reach the right one.
+	_, seconds := a.join("second", true)
+	member, firsts := b.join("first", true)
+	a.connect().publish("amq.topic", "first", "first late")
+	receive(t, seconds, "second early")
+	receive(t, firsts, "first early", "first late")
+	n.lists("first 1/0, second 1/0", s...)
+	member.delete(audit + "/first")
+	n.lists("second 1/0", s...)
+	a.connect().publish("", audit, "by its name alone")
+	receive(t, seconds, "by its name alone")
+	equal(t, "parked", a.Status().Parked+b.Status().Parked, 0)
+}
+
+func TestAStoredSubscriptionThatHadLostItsNameStaysGone(t *testing.T) {
+	t.Parallel()
+	n, s := start(t, sites("a", "b")+topicAcross)
+	check(t, s[0].connect().trySubscribe("kept", true))
+	check(t, s[0].connect().trySubscribe("lost", true))
+	n.lists("kept 0/0, lost 0/0", s...)
+	s[0].stop()
+	stored, err := store.Open((&node.Config{Dir: s[0].dir}).DataDir(), store.Options{})
+	check(t, err)
+	stored.Update(func(tx *store.Tx) {
+		for _, key := range tx.Keys("bridge/claim/") {
+			value, _ := tx.Get(key)
+			record, _, _ := props.ReadTable(value)
+			if props.Given[props.Table](record, "spec").Text("topic") == "lost" {
+				tx.Put(key, props.AppendTable(nil, record.Set("lost-at", int64(1))))
+			}
+		}
+	})
+	check(t, stored.Close())
+	s[0].start()
+	n.lists("kept 0/0", s...)
 }
 
 func (s *site) replayAll(count int) {

@@ -79,7 +79,7 @@ func newSubscriptionsRemoveCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "remove NAME",
 		Short:   "Remove a subscription and its messages at every site, unless a member is active",
-		Example: "  ferry subscriptions remove audit",
+		Example: "  ferry subscriptions remove audit\n  ferry subscriptions remove 'audit/orders.#'   # one of a name's several filters",
 		Args:    takes("NAME"),
 		RunE: o.action(func(command *cobra.Command, api *apiclient.Client, args []string) error {
 			path, query := "subscriptions/"+url.PathEscape(args[0]), url.Values{"vhost": {vhost}}

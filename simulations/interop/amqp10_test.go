@@ -19,16 +19,7 @@ func TestProton(t *testing.T) {
 	run(t, append(pythonVariables(server), "AMQP_ADDRESS="+server.address), "", debianPython, "testdata/proton_client.py")
 }
 
-func TestRhea(t *testing.T) {
-	modules := absolute(t, filepath.Dir(*rabbitRoot), "rhea", "node_modules")
-	if _, err := os.Stat(modules); err != nil {
-		t.Skip("install.sh fetches rhea only where npm is installed")
-	}
-	// Node.js also ends without an error when all that is left is a wait that nothing can end.
-	if output := run(t, []string{"NODE_PATH=" + modules, "AMQP_ADDRESS=" + startSubject(t).address}, "", "node", "testdata/rhea_client.cjs"); output != "done\n" {
-		t.Errorf("it printed %q", output)
-	}
-}
+func TestRhea(t *testing.T) { runNode(t, "rhea") }
 
 const (
 	goAMQPModule = "github.com/Azure/go-amqp"

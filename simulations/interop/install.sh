@@ -56,6 +56,11 @@ if [ "${2:-}" != server ] && [ ! -d "$rhea/node_modules/rhea" ] && command -v np
 	npm install --silent --ignore-scripts --prefix "$rhea" rhea@3.0.5
 fi
 
+amqplib=$(dirname "$root")/amqplib
+if [ "${2:-}" != server ] && [ ! -d "$amqplib/node_modules/amqplib" ] && command -v npm >/dev/null; then
+	npm install --silent --ignore-scripts --prefix "$amqplib" amqplib@0.10.9
+fi
+
 if [ ! -e "$root/installed" ]; then
 	if [ -e "$root" ]; then
 		echo "$root holds an unfinished installation; delete it and run again." >&2

@@ -3,6 +3,8 @@
 package interop
 
 import (
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 )
@@ -23,6 +25,29 @@ func TestCelery(t *testing.T) {
 	start(t, "testdata", variables, debianPython, "-m", "celery", "--app", "celery_app",
 		"worker", "--hostname", "worker@interop", "--concurrency", "2", "--task-events", "--loglevel", "info")
 	run(t, variables, "", debianPython, "testdata/celery_app.py")
+}
+
+// runNode runs the program for an npm package that install.sh has fetched.
+func runNode(t *testing.T, name string) {
+	modules := absolute(t, filepath.Dir(*rabbitRoot), name, "node_modules")
+	if _, err := os.Stat(modules); err != nil {
+		t.Skipf("install.sh fetches %s only where npm is installed", name)
+	}
+	// Node.js also ends without an error when all that is left is a wait that nothing can end.
+	if output := run(t, []string{"NODE_PATH=" + modules, "AMQP_ADDRESS=" + startSubject(t).address}, "", "node", "testdata/"+name+"_client.cjs"); output != "done\n" {
+		t.Errorf("it printed %q", output)
+	}
+}
+
+func TestAmqplib(t *testing.T) { runNode(t, "amqplib") }
+
+// TestWatermill builds its program as a module of its own, so that Ferry does not depend on Watermill.
+func TestWatermill(t *testing.T) {
+	program := filepath.Join(t.TempDir(), "watermill")
+	if output, err := command(t.Context(), nil, "go", "build", "-C", "testdata/watermill", "-buildvcs=false", "-o", program, ".").CombinedOutput(); err != nil {
+		t.Fatalf("build it: %v\n%s", err, output)
+	}
+	run(t, []string{"AMQP_URL=" + startSubject(t).url()}, "", program)
 }
 
 func TestAMQPTools(t *testing.T) {

@@ -103,25 +103,18 @@ func (c *collector) addSubscriptions(tx *store.Tx) {
 	c.Subscriptions = []status.Subscription{}
 	for _, here := range c.site.Broker.Subscriptions(tx) {
 		var parts []subscription.SitePart
-		var clashes []subscription.Clash
 		if c.site.Forwarder != nil {
-			parts, clashes = c.site.Forwarder.Subscriptions().Elsewhere(tx, here.Vhost, here.Name)
+			parts = c.site.Forwarder.Subscriptions().Elsewhere(tx, here.Vhost, here.ID())
 		}
 		if here.Members+here.Pending > 0 {
 			parts = append(parts, subscription.SitePart{Site: c.Site, Members: int64(here.Members), Pending: int64(here.Pending), Reachable: true})
 		}
 		slices.SortFunc(parts, func(a, b subscription.SitePart) int { return cmp.Compare(a.Site, b.Site) })
-		whole := status.Subscription{Vhost: here.Vhost, Name: here.Name, Exchange: here.Exchange, Topic: here.Topic, Durable: here.Durable, Sites: []status.SubscriptionSite{}}
+		whole := status.Subscription{Vhost: here.Vhost, Name: here.Name, ID: here.ID(), Exchange: here.Exchange, Topic: here.Topic, Durable: here.Durable, Sites: []status.SubscriptionSite{}}
 		for _, part := range parts {
 			whole.Members, whole.Pending, whole.Sites = whole.Members+part.Members, whole.Pending+part.Pending, append(whole.Sites, status.SubscriptionSite(part))
 		}
 		c.Subscriptions = append(c.Subscriptions, whole)
-		for _, clash := range clashes {
-			c.Raise(status.SubscriptionClash, "subscription %q was also made at %s, for topic %q of exchange %q; topic %q of %q keeps the name, "+
-				"the other's members were cancelled, and its messages are parked where they were",
-				here.Name, clash.Site, clash.Lost.Topic, clash.Lost.Exchange, here.Topic, here.Exchange).
-				Subject = federation.Subject{Peer: clash.Site, Vhost: here.Vhost, Name: here.Name}
-		}
 	}
 	if c.site.Forwarder != nil {
 		if c.CatchUpMissed = int64(c.site.Forwarder.Missed(tx)); c.CatchUpMissed > 0 {

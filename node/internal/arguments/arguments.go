@@ -1,4 +1,5 @@
 // Package arguments reads RabbitMQ's optional arguments of queues, exchanges and consumers, for every front end.
+// An argument that it does not know is the application's own, and is kept without effect.
 package arguments
 
 import (
@@ -20,13 +21,6 @@ import (
 
 // maxTTL is ten years, as in RabbitMQ.
 const maxTTL = 10 * 365 * 24 * time.Hour
-
-// withoutEffect are RabbitMQ's queue arguments for clustering and file layout, which Ferry has no use for.
-var withoutEffect = []string{
-	"x-queue-version", "x-queue-master-locator", "x-queue-leader-locator", "x-ha-policy", "x-ha-policy-params",
-	"x-quorum-initial-group-size", "x-quorum-target-group-size", "x-initial-cluster-size", "x-dead-letter-strategy",
-	"x-max-in-memory-length", "x-max-in-memory-bytes", "x-stream-max-segment-size-bytes", "x-stream-filter-size-bytes",
-}
 
 // Queue sets the options of a queue whose name and flags are set already.
 func Queue(spec *routing.QueueSpec, arguments props.Table) error {
@@ -59,7 +53,7 @@ func checkForType(queueType any, name string) error {
 	switch option := routing.FindQueueOption(name); {
 	case queueType != routing.Stream && name == "x-max-age":
 		return errors.New("only a stream takes it")
-	case queueType == routing.Stream && strings.HasPrefix(name, "x-") && (option == nil || !option.OnStreams) && !slices.Contains(withoutEffect, name):
+	case queueType == routing.Stream && (option != nil && !option.OnStreams || name == "x-queue-mode" || strings.HasPrefix(name, "x-subscription-")):
 		return errors.New("a stream does not take it")
 	}
 	return nil
@@ -78,8 +72,6 @@ func applyQueueArgument(spec *routing.QueueSpec, argument props.Field) (err erro
 	default:
 		if option := routing.FindQueueOption(argument.Name); option != nil {
 			err = applyOption(spec, option, value)
-		} else if !slices.Contains(withoutEffect, argument.Name) {
-			err = checkUnknown(argument)
 		}
 	}
 	if spec.Is("classic") {
@@ -130,18 +122,29 @@ func Exchange(spec *routing.ExchangeSpec, arguments props.Table) error {
 		case argument.Name == "x-dedupe":
 			_, err = boolean(argument.Value)
 			spec.Dedupe = argument.Value == true
-		case argument.Name != "x-delayed-type" || !spec.Delayed:
-			err = checkUnknown(argument)
+		case spec.Type != routing.ConsistentHash:
+		case argument.Name == "hash-header":
+			_, err = shortText(argument.Value)
+			spec.HashHeader, _ = argument.Value.(string)
+		case argument.Name == "hash-property":
+			_, err = oneOf(argument.Value, match.HashProperties()...)
+			spec.HashProperty, _ = argument.Value.(string)
 		}
 		if err != nil {
 			return invalidArgument("exchange", spec.Name, argument, err)
 		}
+	}
+	if spec.HashHeader != "" && spec.HashProperty != "" {
+		return refuse("invalid args for exchange '%s': hash-header and hash-property are mutually exclusive", spec.Name)
 	}
 	return nil
 }
 
 // Consumer sets the options of a consumer.
 func Consumer(spec *broker.ConsumerSpec, arguments props.Table) error {
+	if len(arguments) > 0 {
+		spec.Arguments = routing.KeepArguments(slices.Concat(spec.Arguments.Table(), arguments))
+	}
 	for _, argument := range arguments {
 		var err error
 		switch value := argument.Value; argument.Name {
@@ -153,9 +156,13 @@ func Consumer(spec *broker.ConsumerSpec, arguments props.Table) error {
 			spec.Selector, err = match.ParseSelector(text)
 		case "x-stream-offset":
 			spec.Start, err = streamStart(value)
-		case "x-cancel-on-ha-failover": // a queue never fails over
-		default:
-			err = checkUnknown(argument)
+		case "x-stream-filter":
+			spec.Filter.Values, err = filterValues(value)
+		case "x-stream-match-unfiltered":
+			_, err = boolean(value)
+			spec.Filter.Unfiltered = value == true
+		case "x-consumer-timeout":
+			spec.Timeout, err = milliseconds(value, 1)
 		}
 		if err != nil {
 			return invalidArgument("a consumer of queue", spec.Queue, argument, err)
@@ -185,12 +192,21 @@ func streamStart(value any) (*queue.Start, error) {
 	return nil, errors.New("expected first, last, next, an offset, a timestamp, or an interval such as 1h")
 }
 
-// checkUnknown refuses an argument that asks a broker for something. Other names are the application's own.
-func checkUnknown(argument props.Field) error {
-	if strings.HasPrefix(argument.Name, "x-") {
-		return errors.New("this argument is not implemented in Ferry; leave it out")
+// filterValues reads one string or an array of them, and sorts them.
+func filterValues(value any) (values []string, err error) {
+	items, isArray := value.([]any)
+	if !isArray {
+		items = []any{value}
 	}
-	return nil
+	for _, item := range items {
+		text, ok := item.(string)
+		if !ok {
+			return nil, fmt.Errorf("expected a string or an array of strings, got the %T '%v'", item, item)
+		}
+		values = append(values, text)
+	}
+	slices.Sort(values)
+	return values, nil
 }
 
 func refuse(format string, args ...any) error {

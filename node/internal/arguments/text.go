@@ -52,6 +52,15 @@ func StreamOffset(text string) props.Field {
 	return props.Field{Name: "x-stream-offset", Value: value}
 }
 
+// StreamFilter types x-stream-filter, whose values STOMP separates with commas.
+func StreamFilter(text string) props.Field {
+	var values []any
+	for value := range strings.SplitSeq(text, ",") {
+		values = append(values, value)
+	}
+	return props.Field{Name: "x-stream-filter", Value: values}
+}
+
 // TextSelector parses the selector of a client whose headers may all be text, so that "15" is more than 10.
 func TextSelector(condition string) (*match.Selector, error) {
 	const converts = "convert_string_expressions:"

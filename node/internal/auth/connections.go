@@ -105,13 +105,14 @@ func (g *Gate) closeWithdrawn() {
 }
 
 // Renew gives a connection that logged in with a token another one, for the same user. After an error the old one holds.
+// Any other login does not expire, so as in RabbitMQ its secret is ignored.
 func (g *Gate) Renew(ctx context.Context, client *broker.Client, secret string) error {
 	g.mutex.Lock()
 	c := g.live[client]
 	hasToken := c != nil && c.who.token != nil
 	g.mutex.Unlock()
 	if !hasToken {
-		return Refuse(ErrCredentials, "this connection did not log in with a token")
+		return nil
 	}
 	who, err := g.issuer.identify(ctx, secret)
 	if err != nil {

@@ -21,7 +21,7 @@ func (c *Client) CheckTarget(exchange, key string) (err error) {
 		case err != nil:
 		case exchange != "":
 			_, err = c.vhost.findExchange(exchange)
-		case c.vhost.queues[key] == nil && !isReplyAddress(key):
+		case c.vhost.lookUp(key) == nil && !isReplyAddress(key):
 			err = errs.Newf(errs.NotFound, "no queue '%s' in vhost '%s'", key, c.vhost.name)
 		}
 	})

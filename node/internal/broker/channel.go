@@ -21,6 +21,7 @@ type Channel struct {
 
 	consumers        map[string]*consumer
 	unacked          unackedList
+	acks             ackWatch
 	lastTag          uint64
 	consumerPrefetch int // for consumers yet to start
 	sharedPrefetch   int
@@ -31,6 +32,7 @@ type Channel struct {
 
 	confirming   bool
 	published    uint64
+	confirmed    uint64
 	syncsAwaited int
 	transaction  *transaction // nil unless the channel is transactional
 	conn         *Connection  // nil unless it serves an MQTT session
@@ -145,6 +147,7 @@ func (ch *Channel) stop(tx *store.Tx) {
 		return
 	}
 	ch.closed = true
+	ch.acks.stop()
 	ch.setWithheld(0)
 	if ch.counted {
 		ch.client.vhost.quota.Count(quota.Channels, -1)
@@ -154,14 +157,20 @@ func (ch *Channel) stop(tx *store.Tx) {
 	ch.requeueAll(tx)
 }
 
-// closeStep cancels as many consumers as the budget allows, since each may take a queue with it.
-func (ch *Channel) closeStep(tx *store.Tx, budget *int) (done bool) {
-	ch.stop(tx)
+// cancelSome cancels as many consumers as the budget allows, since each may take a queue with it.
+func (ch *Channel) cancelSome(tx *store.Tx, budget *int) (done bool) {
 	for _, each := range ch.consumers {
 		if *budget--; *budget < 0 {
 			return false
 		}
 		ch.cancel(tx, each)
+	}
+	return true
+}
+
+func (ch *Channel) closeStep(tx *store.Tx, budget *int) (done bool) {
+	if ch.stop(tx); !ch.cancelSome(tx, budget) {
+		return false
 	}
 	client := ch.client
 	client.channels = slices.DeleteFunc(client.channels, func(other *Channel) bool { return other == ch })

@@ -19,12 +19,13 @@ type Client struct {
 
 	granted atomic.Pointer[rights]
 
-	channels      []*Channel
-	exclusive     map[*Queue]struct{}
-	reservedBytes int
-	blocked       int // publishers that wait for the disk or a backlog
-	closed        bool
-	onClose       []func()
+	channels        []*Channel
+	exclusive       map[*Queue]struct{}
+	declaredFilters map[string]string // see noteDeclared
+	reservedBytes   int
+	blocked         int // publishers that wait for the disk or a backlog
+	closed          bool
+	onClose         []func()
 }
 
 // Connect admits a client to a vhost.

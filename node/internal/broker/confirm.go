@@ -33,6 +33,7 @@ func (ch *Channel) postConfirm(through uint64) {
 	if ch.closed {
 		return
 	}
+	ch.confirmed = through
 	if events := ch.client.events; len(events) > 0 {
 		if last := &events[len(events)-1]; last.Kind == Confirmed && last.Channel == ch {
 			last.Tag = through
@@ -40,4 +41,12 @@ func (ch *Channel) postConfirm(through uint64) {
 		}
 	}
 	ch.client.post(Event{Kind: Confirmed, Channel: ch, Tag: through})
+}
+
+// unconfirmed counts the publishes that wait for the disk.
+func (ch *Channel) unconfirmed() int {
+	if ch.syncsAwaited == 0 || !ch.confirming {
+		return 0
+	}
+	return int(ch.published - ch.confirmed)
 }

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/ferrymq/ferry/node/internal/errs"
 	"github.com/ferrymq/ferry/node/internal/queue"
@@ -25,7 +26,7 @@ type consumer struct {
 // FreeSlots is how many more deliveries the channel's prefetch allows, or none while its client is behind with reading.
 // A consumer that a shared limit stops joins the line for it.
 func (c *consumer) FreeSlots() int {
-	if c.channel.closed || c.spec.Credited && c.credit.left == 0 {
+	if c.channel.closed || c.channel.TimedOut() || c.spec.Credited && c.credit.left == 0 {
 		return 0
 	}
 	if client := c.channel.client; client.behind() {
@@ -53,13 +54,17 @@ func (c *consumer) Deliver(tx *store.Tx, d queue.Delivery) {
 	if c.spec.Credited {
 		c.credit.count, c.credit.left = c.credit.count+1, c.credit.left-1
 	}
-	c.channel.deliver(tx, &d, Event{Kind: Delivered, ConsumerTag: c.spec.Tag}, c.AutoAck)
+	c.channel.deliver(tx, &d, Event{Kind: Delivered, ConsumerTag: c.spec.Tag}, c.AutoAck, c.timeout())
+}
+
+func (c *consumer) timeout() time.Duration {
+	return c.channel.client.timeoutFor(c.queue, c.spec.Timeout)
 }
 
 func consumerOf(c *queue.Consumer) *consumer { return c.Receiver.(*consumer) }
 
 // deliver numbers a delivery, and posts it in an event.
-func (ch *Channel) deliver(tx *store.Tx, d *queue.Delivery, event Event, autoAck bool) {
+func (ch *Channel) deliver(tx *store.Tx, d *queue.Delivery, event Event, autoAck bool, timeout time.Duration) {
 	if ch.client.rights().onlyReplies {
 		ch.client.vhost.sealLocalReply(tx, &d.Message)
 	}
@@ -70,14 +75,19 @@ func (ch *Channel) deliver(tx *store.Tx, d *queue.Delivery, event Event, autoAck
 	if event.Failures = d.Failures; autoAck {
 		event.autoAck = d.Held
 	} else {
-		ch.unacked.add(unacked{Held: d.Held, tag: ch.lastTag})
+		held := unacked{Held: d.Held, tag: ch.lastTag}
+		if timeout > 0 {
+			held.due = tx.Now() + timeout
+			ch.acks.watch(tx, ch, held.due)
+		}
+		ch.unacked.add(held)
 	}
 	ch.client.post(event)
 }
 
 func (ch *Channel) addConsumer(tx *store.Tx, q *Queue, spec ConsumerSpec, prefetch int) {
 	added := &consumer{spec: spec, channel: ch, queue: q}
-	added.Consumer = queue.Consumer{Receiver: added, AutoAck: spec.AutoAck, Prefetch: prefetch, Priority: spec.Priority, Selector: spec.Selector, MaxBytes: spec.MaxBytes}
+	added.Consumer = queue.Consumer{Receiver: added, AutoAck: spec.AutoAck, Prefetch: prefetch, Priority: spec.Priority, Selector: spec.Selector, Filter: spec.Filter, MaxBytes: spec.MaxBytes}
 	added.Browses = spec.Browses && !q.Spec.Is(routing.Stream)
 	ch.consumers[spec.Tag] = added
 	q.vhost.quota.Count(quota.Consumers, 1)
@@ -86,6 +96,7 @@ func (ch *Channel) addConsumer(tx *store.Tx, q *Queue, spec ConsumerSpec, prefet
 
 // Consume starts a consumer. Its messages come as Delivered events.
 func (ch *Channel) Consume(spec ConsumerSpec) (err error) {
+	ch.client.warnOfNearMisses("queue", spec.Queue, spec.Arguments, routing.ConsumerArgumentNames)
 	ch.client.broker.store.Update(func(tx *store.Tx) {
 		if err = ch.client.vhost.quota.Admit(quota.Consumers, 1); err != nil {
 			return
@@ -182,5 +193,8 @@ type ConsumerSpec struct {
 	Selector  *match.Selector
 	MaxBytes  int          // about the largest message that it takes; 0: any
 	Start     *queue.Start // for a stream
-	Note      any          // if not nil, posted as a Noted event ahead of the first delivery
+	Filter    queue.StreamFilter
+	Timeout   *time.Duration // in place of the queue's consumer timeout
+	Arguments routing.Arguments
+	Note      any // if not nil, posted as a Noted event ahead of the first delivery
 }

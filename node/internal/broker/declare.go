@@ -20,6 +20,7 @@ const reservedPrefix = "amq."
 // DeclareExchange makes an exchange, or checks that it exists and is equivalent.
 // With passive set it only checks that it exists.
 func (c *Client) DeclareExchange(spec routing.ExchangeSpec, passive bool) error {
+	c.warnOfNearMisses("exchange", spec.Name, spec.Arguments, routing.ExchangeArgumentNames)
 	return c.broker.await(func(tx *store.Tx) (bool, error) {
 		if spec.Name == "" {
 			return false, errDefaultExchange
@@ -81,6 +82,7 @@ func (c *Client) DeleteExchange(name string, ifUnused bool) error {
 // DeclareQueue makes a queue, or checks that it exists and is equivalent.
 // With passive set it only checks that it exists.
 func (c *Client) DeclareQueue(spec routing.QueueSpec, passive bool) (info QueueInfo, err error) {
+	c.warnOfNearMisses("queue", spec.Name, spec.Arguments, routing.QueueArgumentNames)
 	err = c.broker.await(func(tx *store.Tx) (bool, error) {
 		if isReplyAddress(spec.Name) {
 			var err error
@@ -92,18 +94,26 @@ func (c *Client) DeclareQueue(spec routing.QueueSpec, passive bool) (info QueueI
 			return false, err
 		}
 		queue.Use(tx)
-		info = queue.info()
+		if info = queue.info(); passive {
+			info.Name = spec.Name
+		}
 		return changed && queue.Durable(), nil
 	})
 	return info, err
 }
 
 func (c *Client) declareQueue(tx *store.Tx, spec routing.QueueSpec, passive bool) (queue *Queue, changed bool, err error) {
+	stored, ambiguous := c.resolve(spec.Name)
 	if passive {
-		queue, err = c.findQueue(spec.Name)
+		if ambiguous != nil { // a passive declaration needs no right, but the list of filters does
+			return nil, false, cmp.Or(c.rights().mayRead(stored), ambiguous)
+		}
+		queue, err = c.findQueue(stored)
 		return queue, false, err
 	}
-	if err := c.rights().mayDeclareQueue(spec); err != nil {
+	judged := spec
+	judged.Name = stored
+	if err := c.rights().mayDeclareQueue(judged); err != nil {
 		return nil, false, err
 	}
 	_, shared := routing.SubscriptionOf(spec.Name)
@@ -201,7 +211,8 @@ func (c *Client) locked(name string) error {
 // DeleteQueue removes a queue, and returns how many messages were ready in it. A missing one is no error.
 func (c *Client) DeleteQueue(name string, ifUnused, ifEmpty bool) (count int, err error) {
 	err = c.broker.await(func(tx *store.Tx) (bool, error) {
-		if err := c.rights().may(Configure, "queue", name); err != nil || c.vhost.queues[name] == nil {
+		name, ambiguous := c.resolve(name)
+		if err := cmp.Or(c.rights().may(Configure, "queue", name), ambiguous); err != nil || c.vhost.queues[name] == nil {
 			return false, err
 		}
 		queue, err := c.findQueue(name)
@@ -214,7 +225,7 @@ func (c *Client) DeleteQueue(name string, ifUnused, ifEmpty bool) (count int, er
 			return false, errs.Newf(errs.PreconditionFailed, "queue '%s' in vhost '%s' not empty", name, c.vhost.name)
 		}
 		if count = queue.Ready(); queue.subscription != nil {
-			return true, c.vhost.unsubscribe(tx, queue.subscription.spec.Name, c)
+			return true, c.vhost.unsubscribe(tx, queue, c)
 		}
 		c.vhost.deleteQueue(tx, queue)
 		return queue.Durable(), nil
@@ -245,7 +256,7 @@ func (c *Client) Bind(spec routing.BindingSpec) error {
 		if err := cmp.Or(c.rights().mayBind(spec), c.checkEnds(spec)); err != nil {
 			return false, err
 		}
-		if err := routing.CheckHeaderMatch(c.vhost.table.Exchanges[spec.Source].Spec.Type, spec.Arguments); err != nil {
+		if err := spec.Check(c.vhost.table.Exchanges[spec.Source].Spec.Type); err != nil {
 			return false, err
 		}
 		if err := c.vhost.admitBinding(spec); err != nil {
@@ -316,6 +327,14 @@ func (c *Client) inequivalent(kind, name string, m routing.Mismatch) error {
 	}
 	return errs.Newf(errs.PreconditionFailed, "inequivalent arg '%s' for %s '%s' in vhost '%s': received '%v' but current is '%v'",
 		m.Setting, kind, name, c.vhost.name, m.Got, m.Want)
+}
+
+// warnOfNearMisses logs the arguments that look like slips. They cannot be refused, because RabbitMQ takes any name.
+func (c *Client) warnOfNearMisses(kind, name string, given routing.Arguments, known []string) {
+	for argument, meant := range given.NearMisses(known) {
+		c.broker.logger.Warn("an unknown argument has no effect, and may be a typo", "argument", argument, "did_you_mean", meant,
+			"vhost", c.vhost.name, kind, name, "user", c.User())
+	}
 }
 
 // entryName names an exchange or a queue of the topology.

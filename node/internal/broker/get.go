@@ -43,7 +43,7 @@ func (ch *Channel) Get(queueName string, autoAck bool) (found bool, err error) {
 			}
 			var d queue.Delivery
 			if d, found, waited = q.Get(tx, autoAck, patient); found {
-				ch.deliver(tx, &d, Event{Kind: Fetched, Remaining: q.Admitted()}, autoAck)
+				ch.deliver(tx, &d, Event{Kind: Fetched, Remaining: q.Admitted()}, autoAck, ch.client.timeoutFor(q, nil))
 			}
 			return waited, nil
 		})
@@ -61,7 +61,7 @@ func (b *Broker) SetDirectory(directory func() []byte) { b.directory = directory
 func (ch *Channel) answerGet(key, contentType string, body []byte, autoAck bool) {
 	properties := props.Properties{ContentType: contentType}
 	d := queue.Delivery{Message: message.Message{Key: key, Properties: properties.Append(nil), Body: body}}
-	ch.client.broker.store.Update(func(tx *store.Tx) { ch.deliver(tx, &d, Event{Kind: Fetched}, autoAck) })
+	ch.client.broker.store.Update(func(tx *store.Tx) { ch.deliver(tx, &d, Event{Kind: Fetched}, autoAck, 0) })
 }
 
 // getSequence answers a Get with a producer's highest sequence, once that is on disk, as a message that is in no queue.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/ferrymq/ferry/node/internal/props"
 	"github.com/ferrymq/ferry/node/internal/queue"
@@ -62,13 +63,15 @@ type ConsumerDetails struct {
 	Client   *Client
 	Channel  int
 	Prefetch int
-	Holding  int // unsettled deliveries
+	Holding  int           // unsettled deliveries
+	Timeout  time.Duration // 0: none
+	Standby  bool          // another is its queue's single active consumer
 }
 
 // ChannelDetails is a channel at one moment.
 type ChannelDetails struct {
-	ID, Consumers, Unacked, Prefetch int
-	Confirming, Transactional        bool
+	ID, Consumers, Unacked, Unconfirmed, Prefetch int
+	Confirming, Transactional                     bool
 }
 
 // Vhosts names every vhost, in order.
@@ -106,7 +109,8 @@ func (inv *Inventory) eachVhost(scope Scope, visit func(*vhost)) {
 func (inv *Inventory) queuesIn(scope Scope, also func()) (all []*Queue) {
 	inv.store.Update(func(*store.Tx) {
 		for _, host := range only(inv.vhosts, scope.Vhost) {
-			some := only(host.queues, scope.Name)
+			stored, _ := host.resolve(scope.Name)
+			some := only(host.queues, stored)
 			all = slices.AppendSeq(slices.Grow(all, len(some)), maps.Values(some))
 		}
 		if also != nil {
@@ -204,9 +208,10 @@ func (inv *Inventory) Consumers(scope Scope) (all []ConsumerDetails) {
 // ConsumersOf lists the first few consumers of one queue, and counts them all.
 func (inv *Inventory) ConsumersOf(vhost, name string, limit int) (some []ConsumerDetails, total int) {
 	inv.store.Update(func(*store.Tx) {
-		if host := inv.vhosts[vhost]; host != nil && host.queues[name] != nil {
-			all := host.queues[name].Consumers()
-			some, total = appendConsumers(nil, host.queues[name], all[:min(len(all), limit)]), len(all)
+		if host := inv.vhosts[vhost]; host != nil && host.lookUp(name) != nil {
+			q := host.lookUp(name)
+			all := q.Consumers()
+			some, total = appendConsumers(nil, q, all[:min(len(all), limit)]), len(all)
 		}
 	})
 	return some, total
@@ -217,7 +222,8 @@ func appendConsumers(all []ConsumerDetails, q *Queue, consumers []*queue.Consume
 		c := consumerOf(each)
 		spec := c.spec
 		spec.Queue = q.Name()
-		all = append(all, ConsumerDetails{q.vhost.name, spec, c.channel.client, c.channel.ID, c.Prefetch, c.Holding()})
+		standby := routing.ValueOf(q.Spec.SingleActive) && each != q.Consumers()[0]
+		all = append(all, ConsumerDetails{q.vhost.name, spec, c.channel.client, c.channel.ID, c.Prefetch, c.Holding(), c.timeout(), standby})
 	}
 	return all
 }
@@ -227,7 +233,7 @@ func (c *Client) Describe() (channels []ChannelDetails, blocked bool) {
 	c.broker.store.Update(func(*store.Tx) {
 		blocked = c.blocked > 0
 		for _, s := range c.channels {
-			channels = append(channels, ChannelDetails{s.ID, len(s.consumers), s.holding(), s.consumerPrefetch, s.confirming, s.transaction != nil})
+			channels = append(channels, ChannelDetails{s.ID, len(s.consumers), s.holding(), s.unconfirmed(), s.consumerPrefetch, s.confirming, s.transaction != nil})
 		}
 	})
 	return channels, blocked

@@ -36,7 +36,7 @@ func (b *Broker) Leaks(_ *store.Tx, knows func(user string) bool, permits Permit
 			for source, targets := range fed {
 				for target := range targets {
 					if target.queue != nil {
-						leaks = append(leaks, Leak{Vhost: host.name, User: user, Source: source, Target: target.queue.Spec.Name})
+						leaks = append(leaks, Leak{Vhost: host.name, User: user, Source: source, Target: target.queue.sharedName()})
 					} else if target.exchange != nil {
 						leaks = append(leaks, Leak{Vhost: host.name, User: user, Source: source, Target: target.exchange.Spec.Name, ToExchange: true})
 					}
@@ -65,7 +65,7 @@ func (c *rights) refuseFed(kind, name string, wanted destination) error {
 		return err
 	}
 	for _, each := range c.vhost.broker.leaks[c.permit.User] {
-		start := destination{queue: c.vhost.queues[each.Target]}
+		start := destination{queue: c.vhost.lookUp(each.Target)}
 		if each.ToExchange {
 			start = destination{exchange: c.vhost.table.Exchanges[each.Target]}
 		}

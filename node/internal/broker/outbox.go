@@ -25,7 +25,8 @@ const (
 	Cancelled                      // the queue of ConsumerTag is gone, or can no longer serve it
 	Blocked                        // publishing waits, for Reason
 	Unblocked
-	Noted // Note, posted by the front end itself
+	TimedOut // the channel held a delivery for too long and has lost its consumers and deliveries; the front end ends it, for Reason
+	Noted    // Note, posted by the front end itself
 )
 
 // Event is something to tell a client. Events come in the order in which it must hear them.

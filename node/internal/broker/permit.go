@@ -1,6 +1,10 @@
 package broker
 
-import "github.com/ferrymq/ferry/store"
+import (
+	"cmp"
+
+	"github.com/ferrymq/ferry/store"
+)
 
 // Access is one of RabbitMQ's three permissions.
 type Access int
@@ -77,7 +81,8 @@ func (c *Client) Suspend(*store.Tx) {
 func (c *Client) User() string { return c.rights().permit.User }
 
 func (c *Client) readableQueue(name string) (*Queue, error) {
-	if err := c.rights().mayRead(name); err != nil {
+	name, ambiguous := c.resolve(name)
+	if err := cmp.Or(c.rights().mayRead(name), ambiguous); err != nil {
 		return nil, err
 	}
 	return c.findQueue(name)

@@ -65,10 +65,6 @@ func (q *Queue) notify(tx *store.Tx) {
 	}
 }
 
-func (q *Queue) info() QueueInfo {
-	return QueueInfo{Name: q.Spec.Name, Ready: q.Admitted(), Consumers: len(q.Consumers())}
-}
-
 // admit says whether the queue can take a message.
 func (q *Queue) admit(r *Plan) Outcome {
 	crowded := q.DelaysFull() && r.Delay() > 0

@@ -26,10 +26,12 @@ func (c *rights) allowed(access Access, name string) bool {
 	return c.permit.Allows == nil || c.permit.Allows(access, name)
 }
 
-// may refuses in RabbitMQ's words. The kind is "queue" or "exchange".
+// may refuses in RabbitMQ's words. The kind is "exchange", or "queue", which needs the lock.
 func (c *rights) may(access Access, kind, name string) error {
 	if kind == "exchange" {
 		name = cmp.Or(name, defaultExchangeName)
+	} else {
+		name = c.vhost.permissionName(name)
 	}
 	if c.allowed(access, name) {
 		return nil

@@ -1,12 +1,14 @@
 package broker
 
 import (
+	"cmp"
 	"errors"
 	"strings"
 	"sync"
 
 	"github.com/ferrymq/ferry/node/internal/errs"
 	"github.com/ferrymq/ferry/node/internal/message"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -51,10 +53,10 @@ func (st *step) release() {
 }
 
 // route parses a message, checks its sender's rights and finds its queues, all with no lock. It leaves to
-// routeLocked what depends on more than the tables: errors, reply addresses and alternate exchanges.
+// routeLocked what depends on more than the tables: errors, reply addresses, names of subscriptions and alternate exchanges.
 func (ch *Channel) route(r *Plan, p *Publication) {
 	rights := ch.client.rights()
-	if r.reset(rights.vhost, p.Message); p.Release || message.IsReplyAddress(p.Key) {
+	if r.reset(rights.vhost, p.Message); p.Release || message.IsReplyAddress(p.Key) || p.isForSubscription() {
 		return
 	}
 	if rights.check(r) != nil || string(r.ReplyTo) == directReplyTo || rights.maySend(r) != nil {
@@ -78,7 +80,13 @@ func (ch *Channel) routeLocked(tx *store.Tx, r *Plan, p *Publication) error {
 	now := tx.Now()
 	routed := r.routedFor == rights && r.Join(tx, now) && len(p.Body) <= host.quota.MaxBodyBytes()
 	if r.routedFor = nil; !routed {
-		if r.reset(host, p.Message); p.NeedsQueue && host.queues[p.Key] == nil && !isReplyAddress(p.Key) {
+		if r.reset(host, p.Message); p.isForSubscription() {
+			var ambiguous error
+			if r.Message.Key, ambiguous = ch.client.resolve(p.Key); ambiguous != nil {
+				return cmp.Or(rights.mayPublish(""), ambiguous)
+			}
+		}
+		if p.NeedsQueue && host.queues[r.Message.Key] == nil && !isReplyAddress(p.Key) {
 			return errs.Newf(errs.NotFound, "no queue '%s' in vhost '%s'", p.Key, host.name)
 		}
 		if p.Exchange == "" {
@@ -108,6 +116,10 @@ func (ch *Channel) routeLocked(tx *store.Tx, r *Plan, p *Publication) error {
 		r.Enter(r.Message.Exchange)
 	}
 	return nil
+}
+
+func (p *Publication) isForSubscription() bool {
+	return p.Exchange == "" && strings.HasPrefix(p.Key, routing.SubscriptionQueuePrefix)
 }
 
 // errTooLarge stands for the refusal of a body's size, which is counted under the lock.

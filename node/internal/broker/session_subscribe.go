@@ -100,7 +100,7 @@ func (conn *Connection) Unsubscribe(name string) (found bool) {
 	return found
 }
 
-// Awaited reports whether a lasting session at any site has a shared subscription, with its client there or not.
+// Awaited reports whether a lasting session at any site has the shared subscription with that ID, with its client there or not.
 func (conn *Connection) Awaited(subscription string) (awaited bool) {
 	host := conn.session.vhost
 	b := host.broker
@@ -128,10 +128,11 @@ func (m *liveSession) removeSubscription(tx *store.Tx, i session.Subscription, u
 // tally counts the lasting sessions that have each shared subscription.
 func (m *liveSession) tally(i session.Subscription, change int) {
 	if host := m.vhost; i.Shared != "" && m.Durable {
-		if put(&host.sharedSessions, i.Shared, host.sharedSessions[i.Shared]+change); host.sharedSessions[i.Shared] == 0 {
-			delete(host.sharedSessions, i.Shared)
+		id := (&routing.SubscriptionSpec{Name: i.Shared, Exchange: i.Exchange, Topic: i.Pattern}).ID()
+		if put(&host.sharedSessions, id, host.sharedSessions[id]+change); host.sharedSessions[id] == 0 {
+			delete(host.sharedSessions, id)
 		}
-		if queue := host.queues[routing.SubscriptionQueue(i.Shared)]; queue != nil {
+		if queue := host.shared.byID[id]; queue != nil {
 			queue.Touch() // so that the other sites hear of it
 		}
 	}

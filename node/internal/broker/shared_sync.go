@@ -31,7 +31,8 @@ func (b *Broker) SetSharing(_ *store.Tx, sharing Sharing) { b.sharing = sharing 
 // subscription is what makes a queue one site's part of a shared subscription.
 type subscription struct {
 	spec     routing.SubscriptionSpec
-	expected int // clients that have subscribed, and are yet to consume
+	id       string // of the spec
+	expected int    // clients that have subscribed, and are yet to consume
 }
 
 // SubscriptionStatus is one site's part of a subscription at one moment.
@@ -53,7 +54,7 @@ func (q *Queue) Subscription() (status SubscriptionStatus, ok bool) {
 	messages, _ := q.Size()
 	return SubscriptionStatus{
 		SubscriptionSpec: s.spec, Vhost: q.vhost.name, Members: len(q.Consumers()), Pending: messages + q.Status().Delayed,
-		Attended: len(q.Consumers()) > 0 || s.expected > 0 && !s.spec.Durable, Sessions: q.vhost.sharedSessions[s.spec.Name],
+		Attended: len(q.Consumers()) > 0 || s.expected > 0 && !s.spec.Durable, Sessions: q.vhost.sharedSessions[s.id],
 	}, true
 }
 
@@ -68,17 +69,14 @@ func (q *Queue) SubscribedTo() string {
 // Subscriptions lists this site's part of every subscription, by vhost and name.
 func (b *Broker) Subscriptions(*store.Tx) (all []SubscriptionStatus) {
 	for _, host := range b.vhosts {
-		if host.subscriptions == 0 {
-			continue
-		}
-		for _, queue := range host.queues {
+		for _, queue := range host.shared.byID {
 			if status, ok := queue.Subscription(); ok {
 				all = append(all, status)
 			}
 		}
 	}
 	slices.SortFunc(all, func(a, b SubscriptionStatus) int {
-		return cmp.Or(cmp.Compare(a.Vhost, b.Vhost), cmp.Compare(a.Name, b.Name))
+		return cmp.Or(cmp.Compare(a.Vhost, b.Vhost), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Exchange, b.Exchange))
 	})
 	return all
 }
@@ -89,38 +87,41 @@ func (c *Client) Subscriptions() (all []SubscriptionStatus) {
 	return slices.DeleteFunc(all, func(each SubscriptionStatus) bool { return each.Vhost != c.vhost.name })
 }
 
-// SubscriptionQueue finds a subscription's queue, or returns nil.
-func (b *Broker) SubscriptionQueue(_ *store.Tx, vhostName, name string) *Queue {
+// SubscriptionQueue finds a subscription's queue by its ID, or returns nil.
+func (b *Broker) SubscriptionQueue(_ *store.Tx, vhostName, id string) *Queue {
 	if host := b.vhosts[vhostName]; host != nil {
-		if queue := host.queues[routing.SubscriptionQueue(name)]; queue != nil && queue.subscription != nil {
-			return queue
-		}
+		return host.shared.byID[id]
 	}
 	return nil
 }
 
 // Install sets up a subscription that another site has made, or brings one with the same topic up to date.
-// It returns nil if the vhost is missing, or an ordinary queue has the name.
+// It returns nil if the vhost is missing, or another queue has the name.
 func (b *Broker) Install(tx *store.Tx, vhostName string, spec routing.SubscriptionSpec) *Queue {
 	host := b.vhosts[vhostName]
 	if host == nil || spec.Check() != nil {
 		return nil
 	}
-	if queue := host.queues[routing.SubscriptionQueue(spec.Name)]; queue != nil && queue.subscription == nil {
+	if host.shared.byID[spec.ID()] == nil && host.nameForQueue(&spec) == "" {
 		return nil
 	}
 	return host.install(tx, spec)
 }
 
 func (v *vhost) install(tx *store.Tx, spec routing.SubscriptionSpec) *Queue {
-	queue, key := v.queues[routing.SubscriptionQueue(spec.Name)], subscriptionPrefix+records.Name(v.name, routing.SubscriptionQueue(spec.Name))
+	queue, options := v.shared.byID[spec.ID()], spec.QueueSpec()
 	if queue == nil {
-		queue = v.addQueue(tx, spec.QueueSpec())
+		options.Name = v.nameForQueue(&spec)
+		queue = v.addQueue(tx, options)
 	}
-	encoded := props.AppendTable(nil, spec.Table().Set("vhost", v.name))
+	key, table := subscriptionPrefix+records.Name(v.name, queue.Spec.Name), spec.Table().Set("vhost", v.name)
+	if options.Name = queue.Spec.Name; options.Name != routing.SubscriptionQueue(spec.Name) {
+		table = table.Set("queue", options.Name)
+	}
+	encoded := props.AppendTable(nil, table)
 	if stored, _ := tx.Get(key); string(stored) != string(encoded) {
 		tx.Put(key, encoded)
-		queue.Respecify(tx, spec.QueueSpec())
+		queue.Respecify(tx, options)
 		queue.save(tx)
 	}
 	queue.becomeSubscription(tx, spec)
@@ -130,8 +131,8 @@ func (v *vhost) install(tx *store.Tx, spec routing.SubscriptionSpec) *Queue {
 
 func (q *Queue) becomeSubscription(tx *store.Tx, spec routing.SubscriptionSpec) {
 	if q.subscription == nil {
-		q.subscription = &subscription{}
-		q.vhost.subscriptions++
+		q.subscription = &subscription{spec: spec, id: spec.ID()}
+		q.vhost.shared.add(q)
 	}
 	q.subscription.spec = spec
 	if binding := (routing.BindingSpec{Source: spec.Exchange, Target: q.Spec.Name, Key: spec.Topic, Where: spec.Where}); q.vhost.hasEnds(binding) {
@@ -141,7 +142,7 @@ func (q *Queue) becomeSubscription(tx *store.Tx, spec routing.SubscriptionSpec) 
 
 func (v *vhost) restoreSubscription(tx *store.Tx, t props.Table) {
 	spec := routing.ReadSubscription(t)
-	if queue := v.queues[routing.SubscriptionQueue(spec.Name)]; queue != nil {
+	if queue := v.queues[cmp.Or(t.Text("queue"), routing.SubscriptionQueue(spec.Name))]; queue != nil {
 		queue.becomeSubscription(tx, spec)
 	}
 }
@@ -149,7 +150,7 @@ func (v *vhost) restoreSubscription(tx *store.Tx, t props.Table) {
 func (q *Queue) subscriptionChanged(tx *store.Tx) {
 	switch b := q.vhost.broker; {
 	case q.Deleted():
-		q.vhost.subscriptions--
+		q.vhost.shared.remove(q)
 		q.subscription = nil
 		tx.Delete(subscriptionPrefix + q.StoreName())
 	case b.stopped:

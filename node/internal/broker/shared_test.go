@@ -20,8 +20,6 @@ func TestADurableSubscriptionOutlastsItsMembers(t *testing.T) {
 
 		other := audit
 		other.Topic = "stock"
-		_, err := s.client.Subscribe(other)
-		s.refused(err, "is to topic 'orders.#'")
 		s.refused(s.client.Bind(routing.BindingSpec{Source: "amq.topic", Target: queue, Key: "stock"}), "is a subscription")
 		s.refused(first.client.Unsubscribe("audit"), "another member is active")
 		second.client.Close()
@@ -30,6 +28,46 @@ func TestADurableSubscriptionOutlastsItsMembers(t *testing.T) {
 		s.restart()
 		s.refused(s.client.Unsubscribe("audit"), "no subscription")
 		equal(t, "messages under another topic", must(s.client.Subscribe(other)).Ready, 0)
+	})
+}
+
+func TestANameMayHaveSeveralFilters(t *testing.T) {
+	withSite(t, func(s *site) {
+		stock, elsewhere := audit, audit
+		stock.Topic, elsewhere.Exchange = "stock", "amq.direct"
+		equal(t, "the first", must(s.client.Subscribe(audit)).Name, "$share/audit")
+		equal(t, "the second", must(s.client.Subscribe(stock)).Name, "$share/audit/stock")
+		must(s.client.Subscribe(elsewhere))
+		s.restart()
+		s.send("order", "exchange", "amq.topic", "key", "orders.new")
+		s.send("count", "exchange", "amq.topic", "key", "stock")
+		s.ok(s.client.Unsubscribe(elsewhere.ID()))
+
+		const listed = "has 2 filters; name one of '$share/audit/orders.#', '$share/audit/stock'"
+		s.refused(s.client.Unsubscribe("audit"), listed)
+		s.refused(s.client.NewChannel(9).Consume(ConsumerSpec{Queue: "$share/audit", Tag: "t"}), listed)
+		for _, passive := range []bool{false, true} {
+			_, err := s.client.DeclareQueue(routing.QueueSpec{Name: "$share/audit", Durable: true}, passive)
+			s.refused(err, listed)
+		}
+		_, err := s.client.Subscribe(routing.SubscriptionSpec{Name: "audit/stock", Exchange: "amq.topic", Topic: "#"})
+		s.refused(err, "could be mistaken")
+
+		member := s.connect()
+		member.client.Authorize(func() Permit {
+			return Permit{User: "ann", Allows: func(_ Access, name string) bool { return name == "$share/audit" || name == "amq.topic" }}
+		})
+		must(member.client.DeclareQueue(routing.QueueSpec{Name: "$share/audit", Durable: true, SubscriptionTopic: &stock.Topic}, false))
+		for _, name := range []string{"$share/audit", stock.Queue()} {
+			bindings, _, err := member.client.BindingsOf(name)
+			s.ok(err)
+			equal(t, name+" for one who declared it", bindings[0].Key, "stock")
+		}
+		first := s.consumer(1, ConsumerSpec{Queue: audit.Queue()})
+		first.hears("order")
+		s.ok(first.client.Unsubscribe(audit.ID()))
+		s.send("replayed", "key", "$share/audit")
+		s.consumer(2, ConsumerSpec{Queue: "$share/audit"}).hears("count replayed")
 	})
 }
 

@@ -3,6 +3,7 @@ package broker
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/ferrymq/ferry/node/internal/queue"
 )
@@ -11,6 +12,7 @@ import (
 type unacked struct {
 	queue.Held
 	tag     uint64
+	due     time.Duration // when its consumer times out, on the age clock; 0: never
 	settled bool
 }
 
@@ -62,4 +64,14 @@ func (l *unackedList) restore(taken []unacked) {
 	l.entries = append(slices.DeleteFunc(l.entries, func(entry unacked) bool { return entry.settled }), taken...)
 	slices.SortFunc(l.entries, func(a, b unacked) int { return cmp.Compare(a.tag, b.tag) })
 	l.head, l.live = 0, len(l.entries)
+}
+
+// firstDue finds the delivery that times out first. If none ever does, it gives the zero value.
+func (l *unackedList) firstDue() (first unacked) {
+	for _, each := range l.entries[l.head:] {
+		if each.due != 0 && (first.due == 0 || each.due < first.due) {
+			first = each
+		}
+	}
+	return first
 }

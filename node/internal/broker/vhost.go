@@ -36,8 +36,8 @@ type vhost struct {
 	stalled stalled // by the rate of deliveries, or by memory
 	resumer *time.Timer
 
-	subscriptions  int
-	sharedSessions map[string]int       // how many lasting sessions have each of them, by name
+	shared         subscriptionIndex
+	sharedSessions map[string]int       // how many lasting sessions have each of them, by ID
 	expected       map[*Client][]*Queue // see Client.expect
 
 	// What the topology declares here, whether or not a client has since deleted it.

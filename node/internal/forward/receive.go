@@ -10,6 +10,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/forward/header"
 	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/replyto"
+	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -109,7 +110,17 @@ func (f *Forwarder) route(tx *store.Tx, a *header.Arrival) (obstacle string) {
 	a.Served, a.Homeless, plan.Arrival = plan.Forget(), nil, a
 	switch {
 	case hdr.Queue != "":
-		if !plan.EnterQueue(hdr.Queue) {
+		queue := hdr.Queue
+		if _, shared := routing.SubscriptionOf(queue); shared {
+			if tx == nil {
+				return "a subscription is found under the lock"
+			}
+			var err error
+			if queue, err = f.subscriptions.QueueFor(tx, hdr); err != nil {
+				return err.Error()
+			}
+		}
+		if !plan.EnterQueue(queue) {
 			return fmt.Sprintf("there is no queue %q", hdr.Queue)
 		}
 	case len(hdr.Entries) == 0:

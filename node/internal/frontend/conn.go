@@ -2,6 +2,7 @@ package frontend
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"io"
 	"net"
@@ -127,6 +128,7 @@ func (c *Conn) Fill(reserved bool) error {
 	}
 	err := c.Input.Fill(c.ctx, deadline)
 	if err != nil && c.ctx.Err() == nil {
+		c.logFailedTLS(err)
 		select {
 		case <-c.broken: // the write was the first to learn what is wrong
 			return c.writeErr
@@ -134,6 +136,13 @@ func (c *Conn) Fill(reserved bool) error {
 		}
 	}
 	return err
+}
+
+// logFailedTLS passes over a peer that only connects and leaves, as health checks do.
+func (c *Conn) logFailedTLS(err error) {
+	if secure, ok := c.Socket.(*tls.Conn); ok && !errors.Is(err, io.EOF) && !secure.ConnectionState().HandshakeComplete {
+		c.server.Logger.Warn("refused a TLS connection", "protocol", c.server.protocol.Name, "client", c.Socket.RemoteAddr().String(), "reason", err)
+	}
 }
 
 // Write sends data. One goroutine at a time may write, and after one failure every write fails.
@@ -208,6 +217,14 @@ func (c *Conn) BeginGoodbye() (deadline time.Time) {
 // has unread input resets the connection, and the client might never learn why it was closed.
 func (c *Conn) Linger() {
 	if half, ok := c.Socket.(interface{ CloseWrite() error }); ok && !c.Broken() && !c.ShuttingDown() && half.CloseWrite() == nil {
+		_, _ = io.Copy(io.Discard, c.Socket)
+	}
+}
+
+// AwaitHangUp ends a goodbye by leaving the whole socket for the client to close, until the goodbye's deadline.
+// AMQP clients take even half of a close for a failure if it comes while they are still closing.
+func (c *Conn) AwaitHangUp() {
+	if !c.Broken() {
 		_, _ = io.Copy(io.Discard, c.Socket)
 	}
 }

@@ -26,7 +26,7 @@ const (
 )
 
 // subjectKeys are the attributes that say what a line is about. Clients are not subjects, since a storm has any number.
-var subjectKeys = []string{"peer", "origin", "lane", "queue", "shovel", "protocol", "version", "limit"}
+var subjectKeys = []string{"peer", "origin", "lane", "queue", "shovel", "protocol", "version", "limit", "argument", "refusal", "filter"}
 
 // Log is the state that all the loggers of one node share.
 type Log struct {

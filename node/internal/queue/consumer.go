@@ -49,6 +49,7 @@ type Consumer struct {
 	Prefetch int // 0: no limit
 	Priority int64
 	Selector *match.Selector // nil: every message
+	Filter   StreamFilter    // only a stream looks at it
 	MaxBytes int             // about the largest message that it takes; 0: any
 	Browses  bool            // it is a browser
 
@@ -134,6 +135,9 @@ type Held struct {
 
 // Position is the message's number in its queue, which no restart changes. It is 0 in a stream.
 func (h Held) Position() uint64 { return h.key }
+
+// QueueName names the queue that the message came from.
+func (h Held) QueueName() string { return h.queue.Name() }
 
 // Frees reports whether an ack removes the message, and the size of its body.
 func (h Held) Frees() (bytes int, removes bool) { return h.size, h.level != nil }

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"slices"
 	"sort"
 	"time"
 
@@ -81,6 +82,21 @@ func (s timeline) search(tx *store.Tx, after, through uint64, passes func(store.
 	}))
 }
 
+// StreamFilter chooses a stream's messages by the header x-stream-filter-value. With no values it takes them all.
+type StreamFilter struct {
+	Values     []string // sorted
+	Unfiltered bool     // it also takes the messages that have no value
+}
+
+func (f *StreamFilter) passes(content *message.Parsed) bool {
+	if len(f.Values) == 0 {
+		return true
+	}
+	value, given := content.Field("x-stream-filter-value").(string)
+	_, found := slices.BinarySearch(f.Values, value)
+	return given && found || !given && f.Unfiltered
+}
+
 func (q *Queue) serveStream(tx *store.Tx, now time.Duration) {
 	var budget quota.Budget
 	for _, reader := range q.consumers.all {
@@ -95,7 +111,7 @@ func (q *Queue) serveStream(tx *store.Tx, now time.Duration) {
 				return
 			}
 			reader.readKey = entry.Key
-			if reader.selects(&message.Parsed{Message: msg}) {
+			if content := (&message.Parsed{Message: msg}); reader.selects(content) && reader.Filter.passes(content) {
 				msg.Seen = false
 				d := Delivery{Message: msg, Held: Held{queue: q}}
 				q.complete(&d, reader, props.Table{{Name: "x-stream-offset", Value: int64(entry.Key - 1)}})

@@ -19,8 +19,9 @@ func TestEveryOptionOfAQueueIsStoredAndCompared(t *testing.T) {
 		if !reflect.DeepEqual(ReadQueueSpec(spec.AllOptions()), spec) {
 			t.Errorf("%s is not read back", field.Name)
 		}
-		if spec.Compare(plain) == (Mismatch{}) {
-			t.Errorf("%s is not compared", field.Name)
+		// RabbitMQ lets a declaration differ in its consumer timeout.
+		if compared := spec.Compare(plain) != (Mismatch{}); compared != (field.Name != "ConsumerTimeout") {
+			t.Errorf("%s is compared: %v", field.Name, compared)
 		}
 	}
 }

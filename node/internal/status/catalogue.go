@@ -72,7 +72,6 @@ var catalogue = [...]Kind{
 	{QueueMissing, Warning, "A client deleted a queue that the topology declares.", "Declare it again; a restart or an apply does too."},
 	{MessagesRefused, Warning, "A site has sent what no rule allows, which was parked or ignored.", "Look at it with `ferry parked`, and revoke that site if it may be in other hands."},
 	{MessagesParked, Warning, "Messages could not be placed.", "List, replay or discard them with `ferry parked`."},
-	{SubscriptionClash, Warning, "Two sites gave one name to different topics, and one lost.", "Give its clients another name, and replay or discard what was parked."},
 	{RetainedFull, Warning, "Retained values from other sites found no room.", "Clear some, or give them an expiry."},
 	{OutsideStranded, Warning, "Messages wait for an outside broker whose shovel has left the topology.", "Bring the shovel back, or consume them."},
 	{DeadLettersWaiting, Warning, "Dead letters are kept aside until the disk has room to write them.", "Drain the dead-letter queues or any others, or free some space."},

@@ -58,7 +58,6 @@ const (
 	SiteUnreachable        Code = "site-unreachable"
 	StoreDamaged           Code = "store-damaged"
 	StoreIncomplete        Code = "store-incomplete"
-	SubscriptionClash      Code = "subscription-clash"
 	TCPFallback            Code = "tcp-fallback"
 	TCPUnavailable         Code = "tcp-unavailable"
 	TokenKeysMissing       Code = "token-keys-missing"

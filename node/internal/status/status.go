@@ -93,6 +93,7 @@ type Damaged struct {
 type Subscription struct {
 	Vhost    string             `json:"vhost"`
 	Name     string             `json:"name"`
+	ID       string             `json:"id"` // its name and filter, which stands for the name wherever that has several
 	Exchange string             `json:"exchange"`
 	Topic    string             `json:"topic"`
 	Durable  bool               `json:"durable"`

@@ -179,6 +179,17 @@ func TestWhatIsLeftOutIsListed(t *testing.T) {
 	equal(t, result.SiteConfig("a").Bindings, []topology.Binding{{Vhost: "/", Source: "x", Target: "q", Key: "good"}})
 }
 
+func TestExchangesThatChooseAndConsumerTimeouts(t *testing.T) {
+	result := importSites(t, `
+		"exchanges": [{"name": "shards", "type": "x-consistent-hash", "durable": true, "arguments": {"hash-header": "user"}},
+			{"name": "any", "type": "x-local-random", "durable": true}],
+		"queues": [{"name": "q", "durable": true, "arguments": {"x-consumer-timeout": 60000}}],
+		"bindings": [{"source": "shards", "destination": "q", "routing_key": "3"}, {"source": "any", "destination": "q", "routing_key": ""}],
+		"parameters": [{"component": "shovel", "name": "s", "value": {"src-uri": "amqp://", "src-exchange": "shards", "dest-uri": "amqp://", "dest-queue": "q"}}]`).
+		writes(`hash_header = "user"`, `consumer_timeout = "1min"`).lists("hash is not RabbitMQ's", "cannot be a shovel's source")
+	equal(t, result.SiteConfig("a").Bindings, []topology.Binding{{Vhost: "/", Source: "any", Target: "q"}, {Vhost: "/", Source: "shards", Target: "q", Key: "3"}})
+}
+
 func TestNothingIsListedWhereNothingIsWeakened(t *testing.T) {
 	result := importSites(t, `"vhosts": [{"name": "/", "metadata": {"default_queue_type": "classic"}}],
 		"exchanges": [{"name": "celery.pidbox", "type": "fanout", "durable": false}, {"name": "federation: x -> b", "type": "x-federation-upstream"}],

@@ -26,6 +26,7 @@ func connectionRoutes() []route {
 		{"DELETE connections/{connection}", auth.Admin, closeConnections},
 		{"DELETE connections/username/{user}", auth.Admin, closeConnections},
 		{"GET channels", auth.Monitor, channels},
+		{"GET channels/{channel}", auth.Monitor, oneChannel},
 		{"GET vhosts/{vhost}/channels", auth.Monitor, channels},
 		{"GET connections/{connection}/channels", auth.Monitor, channels},
 		{"GET consumers", auth.Monitor, consumers},
@@ -115,7 +116,7 @@ func (r *request) channels() (all []object) {
 		for _, s := range sessions {
 			channel := r.channelDetails(c, s.ID)
 			maps.Copy(channel, object{
-				"vhost": c.Vhost, "consumer_count": s.Consumers, "messages_unacknowledged": s.Unacked,
+				"vhost": c.Vhost, "consumer_count": s.Consumers, "messages_unacknowledged": s.Unacked, "messages_unconfirmed": s.Unconfirmed, "state": "running",
 				"prefetch_count": s.Prefetch, "confirm": s.Confirming, "transactional": s.Transactional,
 				"connection_details": object{"name": channel["connection_name"], "peer_host": channel["peer_host"], "peer_port": channel["peer_port"]},
 			})
@@ -125,10 +126,22 @@ func (r *request) channels() (all []object) {
 	return all
 }
 
+func oneChannel(r *request) (any, error) {
+	name := r.names["channel"]
+	found := slices.DeleteFunc(r.channels(), func(channel object) bool { return channel["name"] != name })
+	return first(r, found, func(channel object) object {
+		channel["consumer_details"] = slices.DeleteFunc(r.consumers(), func(c object) bool { return c["channel_details"].(object)["name"] != name })
+		return channel
+	})
+}
+
 func (r *request) consumers() []object {
 	connections, all := r.site.ConnectionsByClient(), []object{}
 	for _, c := range r.site.Broker.Inventory.Consumers(r.scope()) {
-		options, channel := object{}, object{}
+		options, channel, activity := translate.ToJSON(c.Spec.Arguments.Table()).(object), object{}, "up"
+		if c.Standby {
+			activity = "waiting"
+		}
 		if c.Spec.Priority != 0 {
 			options["x-priority"] = c.Spec.Priority
 		}
@@ -141,6 +154,7 @@ func (r *request) consumers() []object {
 		all = append(all, object{
 			"consumer_tag": c.Spec.Tag, "queue": object{"name": c.Spec.Queue, "vhost": c.Vhost}, "channel_details": channel,
 			"ack_required": !c.Spec.AutoAck, "exclusive": c.Spec.Exclusive, "prefetch_count": c.Prefetch, "arguments": options,
+			"active": !c.Standby, "activity_status": activity, "consumer_timeout": c.Timeout.Milliseconds(),
 		})
 	}
 	return all

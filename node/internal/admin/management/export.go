@@ -15,18 +15,6 @@ func definitionRoutes() []route {
 	return []route{
 		{"GET definitions", auth.Admin, exportDefinitions},
 		{"GET definitions/{vhost}", auth.Admin, exportDefinitions},
-		{"GET users", auth.Admin, func(r *request) (any, error) {
-			users, _, _ := r.exportUsers()
-			return list(r, users, identity)
-		}},
-		{"GET permissions", auth.Admin, func(r *request) (any, error) {
-			_, permissions, _ := r.exportUsers()
-			return list(r, permissions, identity)
-		}},
-		{"GET topic-permissions", auth.Admin, func(r *request) (any, error) {
-			_, _, topics := r.exportUsers()
-			return list(r, topics, identity)
-		}},
 		{"POST definitions", auth.Admin, importDefinitions},
 		{"POST definitions/{vhost}", auth.Admin, importDefinitions},
 	}

@@ -1,5 +1,5 @@
 // Package management answers the part of RabbitMQ's management API that tools
-// rely on. A field for which Ferry has no true value is left out.
+// rely on. A field for which Ferry has no true value is left out, or is zero if a tool cannot do without it.
 package management
 
 import (
@@ -35,7 +35,7 @@ type route struct {
 }
 
 func routes() []route {
-	return slices.Concat(siteRoutes(), queueRoutes(), exchangeRoutes(), bindingRoutes(), connectionRoutes(), messageRoutes(), definitionRoutes())
+	return slices.Concat(siteRoutes(), queueRoutes(), exchangeRoutes(), bindingRoutes(), connectionRoutes(), messageRoutes(), definitionRoutes(), userRoutes())
 }
 
 // Handler serves /api/, and leaves all else to next. It does its own routing
@@ -81,6 +81,9 @@ func (r *request) serve(table []route, path string) (_ any, err error) {
 		}
 		defer r.closeClients()
 		return each.handler(r)
+	}
+	if err := r.refuseTopologyWrite(segments[0]); err != nil {
+		return nil, err
 	}
 	if allowed == nil {
 		return nil, errNotFound

@@ -3,8 +3,10 @@ package management
 import (
 	"fmt"
 	"net/http"
+	"os"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -32,11 +34,16 @@ func siteRoutes() []route {
 		}},
 		{"GET vhosts", auth.Monitor, func(r *request) (any, error) { return list(r, r.site.Broker.Inventory.Vhosts(), r.renderVhost) }},
 		{"GET vhosts/{vhost}", auth.Monitor, func(r *request) (any, error) { return r.single(r.renderVhost(r.names["vhost"])) }},
-		{"GET policies", auth.Monitor, none},
-		{"GET policies/{vhost}", auth.Monitor, none},
 		{"GET health/checks/port-listener/{port}", auth.Client, checkPort},
 		{"GET health/checks/protocol-listener/{protocols}", auth.Client, checkProtocols},
 		{"GET aliveness-test/{vhost}", auth.Client, checkReady},
+	}
+	// Ferry has none of these, and a tool that surveys a broker stops at a 404.
+	for _, path := range []string{
+		"feature-flags", "deprecated-features", "deprecated-features/used", "policies", "policies/{vhost}",
+		"operator-policies", "operator-policies/{vhost}", "parameters", "parameters/{component}", "parameters/{component}/{vhost}", "global-parameters",
+	} {
+		table = append(table, route{"GET " + path, auth.Monitor, none})
 	}
 	for _, name := range []string{"alarms", "local-alarms", "virtual-hosts", "is-in-service", "ready-to-serve-clients"} {
 		table = append(table, route{"GET health/checks/" + name, auth.Client, checkReady})
@@ -95,6 +102,9 @@ func (r *request) renderNode(process status.Process) object {
 	fields := object{
 		"name": r.site.Name(), "type": "disc", "running": true, "uptime": time.Since(r.started).Milliseconds(),
 		"processors": runtime.NumCPU(), "disk_free_alarm": r.site.Store.Health().Full,
+		"os_pid": strconv.Itoa(os.Getpid()), "rates_mode": "basic", "enabled_plugins": []string{}, "being_drained": false,
+		// rabbitmqadmin needs these measures of Erlang's machine and its watermarks, which Ferry does not have.
+		"run_queue": 0, "proc_total": 0, "fd_total": 0, "mem_limit": 0, "mem_alarm": false, "disk_free_limit": 0,
 	}
 	if process.ResidentBytes > 0 {
 		fields["mem_used"] = process.ResidentBytes

@@ -39,6 +39,7 @@ func TestTheTopologyCanSayEveryQueueArgument(t *testing.T) {
 		`type = "stream", max_age = "7d", max_bytes = "1kB"`:          {"x-queue-type": "stream", "x-max-age": "7D", "x-max-length-bytes": 1000},
 		`ttl = "0s", expires = "1s", max_priority = 255`:              {"x-message-ttl": 0, "x-expires": 1000, "x-max-priority": 255},
 		`max_length = 0, overflow = "drop-oldest"`:                    {"x-max-length": 0, "x-overflow": "drop-head"},
+		`consumer_timeout = "2s"`:                                     {"x-consumer-timeout": 2000},
 		`max_bytes = "0B"`:                                            {"x-max-length-bytes": 0, "x-overflow": "reject-publish"},
 		`dead_letter = "amq.direct", dead_letter_key = ""`:            {"x-dead-letter-exchange": "amq.direct", "x-dead-letter-routing-key": ""},
 		`single_active_consumer = true, dedupe = true`:                {"x-single-active-consumer": true, "x-dedupe": true},
@@ -70,6 +71,15 @@ func TestTheTopologyCanSayEveryExchangeArgument(t *testing.T) {
 	err := arguments.Exchange(&want, props.Table{{Name: "x-delayed-type", Value: "topic"}, {Name: "x-dedupe", Value: true}, {Name: "alternate-exchange", Value: "amq.fanout"}})
 	if want.Arguments = routing.KeepArguments(nil); err != nil || got[0] != want {
 		t.Errorf("got %+v, want %+v: %v", got[0], want, err)
+	}
+	for _, key := range []string{"header", "property"} {
+		hashing := declaredBy(t, `exchange = [{ name = "x", type = "x-consistent-hash", hash_`+key+` = "timestamp" }]`).Exchanges[0]
+		want := routing.ExchangeSpec{Name: "x", Type: routing.ConsistentHash, Durable: true}
+		err := arguments.Exchange(&want, props.Table{{Name: "hash-" + key, Value: "timestamp"}})
+		if want.Arguments = ""; err != nil || hashing != want {
+			t.Errorf("got %+v, want %+v: %v", hashing, want, err)
+		}
+		got = append(got, hashing)
 	}
 	// A client may ask for auto-delete, and the exchange stays for the rules that name it.
 	requireEveryField(t, got, "AutoDelete")

@@ -56,7 +56,8 @@ func (c *check) allows(tx *store.Tx, rules *graph.Graph, origin, lane string) bo
 		if spec == nil { // it is parked, and judged again when its record comes
 			return slices.Contains(from.Vhosts, hdr.Vhost) && strings.HasPrefix(hdr.Queue, routing.SubscriptionQueue(""))
 		}
-		return hdr.Queue == routing.SubscriptionQueue(spec.Name) && rules.Joins(c.here.Name, origin, graph.Resource{Vhost: hdr.Vhost, Name: spec.Exchange})
+		return (hdr.Queue == routing.SubscriptionQueue(spec.Name) || hdr.Queue == spec.Queue()) &&
+			rules.Joins(c.here.Name, origin, graph.Resource{Vhost: hdr.Vhost, Name: spec.Exchange})
 	}
 	return c.allowsShovelled(from, lane) || c.allowsWork(rules, origin, lane)
 }

@@ -14,7 +14,7 @@ import (
 )
 
 // record is a subscription record: one creation of a shared subscription. Sites merge their copies of it
-// in any order, and each works out from the records of a name which one is in force.
+// in any order, and each works out from the records of a name and filter which one is in force.
 type record struct {
 	id    string // random, so a name that is removed and made again has a new record
 	vhost string
@@ -29,7 +29,6 @@ type record struct {
 
 	// These are this site's own, on its age clock.
 	endedAt    time.Duration // when it was found to be dead
-	lostAt     time.Duration // when it was found to clash with a record that outranks it
 	gatheredAt time.Duration // since when it has been dead with all of its sites in reach; not stored
 }
 

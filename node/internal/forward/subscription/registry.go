@@ -1,5 +1,5 @@
 // Package subscription makes one shared subscription out of its queues at several sites. It owns the subscription records that
-// sites exchange, decides which record of a name is in force, moves its messages to members elsewhere, and keeps each site's tally.
+// sites exchange, decides which record of a subscription is in force, moves its messages to members elsewhere, and keeps each site's tally.
 //
 // The broker tells it of members, signals tell it of other sites, and the worker runs it. Records merge alike in any order,
 // so sites agree without a leader. A message enters a subscription at one site only.
@@ -44,7 +44,8 @@ type Registry struct {
 	scopes  map[graph.Resource]*scope  // by exchange, for those that have records
 	deaths  int                        // since the last sweep
 
-	removals removals
+	removals  removals
+	outranked []*record // removed by Load, which the other sites are yet to hear
 	// unknown are the subjects that each site has signalled about before their records came.
 	unknown map[string]map[graph.Resource]bool
 
@@ -75,7 +76,7 @@ func (reg *Registry) named(name graph.Resource) *subscription {
 }
 
 func (reg *Registry) of(rec *record) *subscription {
-	return reg.named(graph.Resource{Vhost: rec.vhost, Name: rec.spec.Name})
+	return reg.named(graph.Resource{Vhost: rec.vhost, Name: rec.spec.ID()})
 }
 
 func (reg *Registry) scope(exchange graph.Resource) *scope {
@@ -104,7 +105,11 @@ func (reg *Registry) Load(tx *store.Tx) {
 		for key, subject := range signal.Keys(tx, recordPrefix, "") {
 			stored := signal.Table(tx, key)
 			if rec, ok := readRecord(subject, stored); ok {
-				rec.endedAt, rec.lostAt = time.Duration(signal.Field[int64](stored, "ended-at")), time.Duration(signal.Field[int64](stored, "lost-at"))
+				rec.endedAt = time.Duration(signal.Field[int64](stored, "ended-at"))
+				// When a name had one filter, this record lost it to another. It must not come back now, with nobody to consume it.
+				if signal.Field[int64](stored, "lost-at") != 0 && !rec.removed() {
+					rec.removedBy, reg.outranked = reg.here.Name, append(reg.outranked, rec)
+				}
 				reg.records[subject], reg.of(rec).records = rec, append(reg.of(rec).records, rec)
 			}
 		}
@@ -120,6 +125,10 @@ func (reg *Registry) Load(tx *store.Tx) {
 // Adopt applies a topology, and tells the sites that it brings into a scope. At a start, before is nil.
 func (reg *Registry) Adopt(tx *store.Tx, before *graph.Graph) {
 	reg.here.Broker.SetSharing(tx, reg)
+	for _, rec := range reg.outranked {
+		reg.announceRecord(tx, rec, reg.others(rec))
+	}
+	reg.outranked = nil
 	for _, s := range reg.byName {
 		reg.reconcile(tx, s)
 		s.pool, s.searches = nil, nil // its sites may have changed
@@ -148,7 +157,7 @@ func (reg *Registry) addRecord(tx *store.Tx, rec *record) {
 }
 
 func (reg *Registry) saveRecord(tx *store.Tx, rec *record) {
-	stored := rec.table().Set("ended-at", int64(rec.endedAt)).Set("lost-at", int64(rec.lostAt))
+	stored := rec.table().Set("ended-at", int64(rec.endedAt))
 	tx.Put(signal.Key(recordPrefix, "", rec.subject()), props.AppendTable(nil, stored))
 }
 
@@ -157,7 +166,7 @@ func (reg *Registry) announceRecord(tx *store.Tx, rec *record, to []string) {
 	reg.here.Signal(tx, to, signal.KindSubscription, rec.subject(), rec.table())
 }
 
-// noteEnds starts or stops the clock on each of a name's dead records.
+// noteEnds starts or stops the clock on each of a subscription's dead records.
 func (reg *Registry) noteEnds(tx *store.Tx, s *subscription) {
 	for _, rec := range s.records {
 		if dead := !rec.alive(reg.scope(rec.exchange()).sites); dead != (rec.endedAt != 0) {
@@ -185,7 +194,7 @@ func (reg *Registry) forgetDeadRecords(tx *store.Tx) {
 	}
 	var removed []serial
 	for _, rec := range dead {
-		if rec.spec.Durable || rec.removed() || rec.lostAt != 0 || reg.of(rec).current == rec || !gathered[rec.exchange()] {
+		if rec.spec.Durable || rec.removed() || reg.of(rec).current == rec || !gathered[rec.exchange()] {
 			rec.gatheredAt = 0
 		} else if rec.gatheredAt < rec.endedAt {
 			rec.gatheredAt = max(tx.Now(), rec.endedAt)

@@ -48,7 +48,7 @@ func TestAnEndedSubscriptionIsForgottenSoonOnlyIfNoSiteCouldBringItBack(t *testi
 		reg.forgetDeadRecords(tx)
 		var kept []string
 		for s := range maps.Values(reg.byName) {
-			kept = append(kept, s.Name)
+			kept = append(kept, s.records[0].spec.Name)
 		}
 		if slices.Sort(kept); !slices.Equal(kept, []string{"a site is away", "just gathered", "removed"}) {
 			t.Errorf("kept %q", kept)

@@ -13,7 +13,7 @@ import (
 	"github.com/ferrymq/ferry/store"
 )
 
-// subscription is all that this site knows about one subscription name.
+// subscription is all that this site knows about one subscription: a name and a filter. Its Resource is named by the ID.
 //
 // Each site that knows of a subscription queues what its own clients publish,
 // and nothing that federation brings. So a message is in one queue from the
@@ -32,7 +32,7 @@ type subscription struct {
 
 func (reg *Registry) subscriptionOf(q *broker.Queue) (*subscription, broker.SubscriptionStatus) {
 	status, _ := q.Subscription()
-	return reg.named(graph.Resource{Vhost: status.Vhost, Name: status.Name}), status
+	return reg.named(graph.Resource{Vhost: status.Vhost, Name: status.ID()}), status
 }
 
 // Subscribed follows a client making a subscription. It reuses a record that only lacked members, or else makes one.
@@ -126,22 +126,15 @@ func (reg *Registry) reconcile(tx *store.Tx, s *subscription) {
 	}
 	// What this site said of its members before a crash or a wipe must not keep a record alive.
 	for _, each := range s.records {
-		if !status.Attended || !each.spec.SameTopic(&status.SubscriptionSpec) {
+		if !status.Attended {
 			reg.attend(tx, each, false)
 		} else if each == s.current {
 			reg.attend(tx, each, true)
 		}
 	}
 	winner := reg.winner(s)
-	for _, each := range s.records {
-		if winner != nil && each.lostAt == 0 && !each.spec.SameTopic(&winner.spec) && each.alive(reg.scope(each.exchange()).sites) {
-			each.lostAt = max(tx.Now(), 1)
-			reg.saveRecord(tx, each)
-			reg.here.Logger.Warn("two sites made subscriptions of one name with different topics", "name", s.Name, "kept", winner.spec.Topic, "lost", each.spec.Topic)
-		}
-	}
-	if q != nil && (winner == nil || !winner.spec.SameTopic(&status.SubscriptionSpec)) {
-		reg.evict(tx, s, q, status, winner)
+	if q != nil && winner == nil {
+		reg.evict(tx, s, q, status)
 		status.Attended = false
 	}
 	if winner != nil {
@@ -165,15 +158,10 @@ func (reg *Registry) reconcile(tx *store.Tx, s *subscription) {
 }
 
 // evict ends this site's queue of a subscription, and parks its messages if any member may still want them.
-func (reg *Registry) evict(tx *store.Tx, s *subscription, q *broker.Queue, status broker.SubscriptionStatus, winner *record) {
+func (reg *Registry) evict(tx *store.Tx, s *subscription, q *broker.Queue, status broker.SubscriptionStatus) {
 	reason := ""
-	switch old := s.current; {
-	case old != nil && old.removed():
-		if status.Members > 0 || old.contested() {
-			reason = "its subscription was removed at " + old.removedBy + ", which did not see its members leave"
-		}
-	case winner != nil && (status.Durable || status.Attended || old == nil || old.alive(reg.scope(old.exchange()).sites)):
-		reason = reasonClash
+	if old := s.current; old != nil && old.removed() && (status.Members > 0 || old.contested()) {
+		reason = "its subscription was removed at " + old.removedBy + ", which did not see its members leave"
 	}
 	// It may have been made again since, and the journal does not repeat what this queue was given.
 	if reason == "" && status.Pending > 0 && reg.journal.CatchingUp(tx, s.Vhost) {
@@ -201,10 +189,6 @@ func (reg *Registry) follow(tx *store.Tx, s *subscription, winner *record) {
 	}
 	if winner == nil {
 		return
-	}
-	if winner.lostAt != 0 {
-		winner.lostAt = 0
-		reg.saveRecord(tx, winner)
 	}
 	if others := reg.others(winner); s.pool == nil && len(others) > 0 {
 		s.pool = reg.newPool(tx, s, others)

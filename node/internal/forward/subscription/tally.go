@@ -8,7 +8,6 @@ import (
 	"github.com/ferrymq/ferry/node/internal/forward/graph"
 	"github.com/ferrymq/ferry/node/internal/forward/signal"
 	"github.com/ferrymq/ferry/node/internal/props"
-	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -16,8 +15,7 @@ const (
 	// tallyPrefix stores what each site last said, and under no site what this one did.
 	tallyPrefix = "bridge/tally/"
 	// A changed count is told after this long for each other site, so a site hears about two a second however many there are.
-	tallyDelay    = 500 * time.Millisecond
-	clashShownFor = 24 * time.Hour
+	tallyDelay = 500 * time.Millisecond
 )
 
 // tally is one site's part of a subscription.
@@ -90,17 +88,11 @@ type SitePart struct {
 	Reachable        bool
 }
 
-// Clash is a subscription that has lost its name to another.
-type Clash struct {
-	Lost routing.SubscriptionSpec
-	Site string // where it was made
-}
-
-// Elsewhere gives the other sites' parts of a subscription, leaving out those that are empty, and its recent clashes.
-func (reg *Registry) Elsewhere(tx *store.Tx, vhost, name string) (parts []SitePart, clashes []Clash) {
-	s := reg.byName[graph.Resource{Vhost: vhost, Name: name}]
+// Elsewhere gives the other sites' parts of a subscription, leaving out those that are empty.
+func (reg *Registry) Elsewhere(tx *store.Tx, vhost, id string) (parts []SitePart) {
+	s := reg.byName[graph.Resource{Vhost: vhost, Name: id}]
 	if s == nil || s.current == nil {
-		return nil, nil
+		return nil
 	}
 	for _, site := range reg.others(s.current) {
 		if t := readTally(tx, site, s.current); t.members > 0 || t.pending > 0 {
@@ -108,12 +100,7 @@ func (reg *Registry) Elsewhere(tx *store.Tx, vhost, name string) (parts []SitePa
 			parts = append(parts, SitePart{Site: site, Members: t.members, Pending: t.pending, Reachable: live})
 		}
 	}
-	for _, rec := range s.records {
-		if rec.lostAt != 0 && tx.Now()-rec.lostAt < clashShownFor && !rec.removed() && !rec.spec.SameTopic(&s.current.spec) {
-			clashes = append(clashes, Clash{Lost: rec.spec, Site: rec.made.Site})
-		}
-	}
-	return parts, clashes
+	return parts
 }
 
 // HearTally stores what a site says of its part of a subscription.

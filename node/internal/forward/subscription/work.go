@@ -16,10 +16,8 @@ import (
 	"github.com/ferrymq/ferry/topology"
 )
 
-const reasonClash = "its subscription lost its name to one with another topic"
-
 func (reg *Registry) newPool(tx *store.Tx, s *subscription, others []string) *fedqueue.Pool {
-	shared := topology.SharedQueue{Vhost: s.Vhost, Name: routing.SubscriptionQueue(s.Name), Lane: header.LaneIn(header.SubscriptionLane, s.Vhost), From: others, To: others}
+	shared := topology.SharedQueue{Vhost: s.Vhost, Name: routing.SubscriptionQueue(s.current.spec.Name), Lane: header.LaneIn(header.SubscriptionLane, s.Vhost), From: others, To: others}
 	return fedqueue.NewSubscriptionPool(tx, reg.here, shared, s.current.subject())
 }
 
@@ -165,16 +163,22 @@ func (reg *Registry) Take(tx *store.Tx, a *header.Arrival) (settled, taken bool)
 		return false, false
 	case rec.removed():
 		return true, reg.here.ParkIfRoom(tx, a.Delivery, "it was on its way here when its subscription was removed at "+rec.removedBy, a.Message)
-	case rec.lostAt != 0:
-		return true, reg.here.ParkIfRoom(tx, a.Delivery, reasonClash, a.Message)
 	}
 	reg.here.Parked.CountUnrouted() // it was not durable, and its last member has left
 	return true, true
 }
 
+// QueueFor names the queue here that some work is for. Sites may store a subscription under different names, so its record decides.
+func (reg *Registry) QueueFor(tx *store.Tx, hdr *header.Header) (string, error) {
+	if rec := reg.records[graph.Resource{Vhost: hdr.Vhost, Name: routing.SubscriptionQueue(hdr.Record.Name)}]; rec != nil && hdr.Queue == routing.SubscriptionQueue(rec.spec.Name) {
+		return reg.here.Broker.ResolveQueue(tx, hdr.Vhost, rec.spec.Queue())
+	}
+	return reg.here.Broker.ResolveQueue(tx, hdr.Vhost, hdr.Queue)
+}
+
 // takes reports whether the work of a record belongs in the queue that is there now.
 func (s *subscription) takes(rec *record) bool {
-	return s.current != nil && !rec.removed() && rec.spec.SameTopic(&s.current.spec)
+	return s.current != nil && !rec.removed()
 }
 
 // Rerouted has the worker look at every subscription, since other sites may now be in reach or have room.
@@ -183,8 +187,8 @@ func (reg *Registry) Rerouted() { reg.rerouted = true }
 // Refer says which site decides whether an arrival enters a subscription's queue, and gives the subscription's pool
 // and the id of its record. The pool is nil if this site need ask no other.
 func (reg *Registry) Refer(q *broker.Queue, plan *broker.Plan) (pool *fedqueue.Pool, arbiter, recordID string) {
-	name, _ := routing.SubscriptionOf(q.Name())
-	s := reg.byName[graph.Resource{Vhost: plan.Vhost(), Name: name}]
+	status, _ := q.Subscription()
+	s := reg.byName[graph.Resource{Vhost: plan.Vhost(), Name: status.ID()}]
 	if s == nil || s.pool == nil {
 		return nil, "", ""
 	}

@@ -3,6 +3,7 @@ package amqp091
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"os"
 	"time"
 
@@ -16,10 +17,13 @@ import (
 // errClientClosed ends the reader when the client has sent connection.close.
 var errClientClosed = errors.New("the client closed the connection")
 
+var errWrongProtocol = errors.New("the client does not speak AMQP 0-9-1")
+
 // connection is the reader's state. Only the reader's goroutine touches it.
 type connection struct {
 	ctx    context.Context // of conn
 	gate   *auth.Gate
+	logger *slog.Logger
 	conn   *frontend.Conn
 	params params
 
@@ -44,7 +48,7 @@ type connection struct {
 
 func (s *Server) serve(conn *frontend.Conn) {
 	c := &connection{
-		ctx: conn.Context(), gate: s.gate, conn: conn, params: params{frameBytes: handshakeFrameBytes},
+		ctx: conn.Context(), gate: s.gate, logger: s.Logger, conn: conn, params: params{frameBytes: handshakeFrameBytes},
 		channels: map[uint16]*channel{}, replySlots: make(frontend.Slots, maxWaitingReplies), getSlots: make(frontend.Slots, 1),
 	}
 	err := c.handshake(s)
@@ -56,7 +60,9 @@ func (s *Server) serve(conn *frontend.Conn) {
 	}
 	if conn.ShuttingDown() && !errors.Is(err, errClientClosed) {
 		err, c.method = wire.Errorf(wire.ConnectionForced, "%v", conn.ShutdownCause()), 0
-	} else if refusal(err) != nil || errors.Is(err, os.ErrDeadlineExceeded) {
+	} else if refused := refusal(err); refused != nil {
+		s.Logger.Warn("closing an AMQP connection", "client", conn.Socket.RemoteAddr().String(), "refusal", refused.Code.String(), "reason", err)
+	} else if errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, errWrongProtocol) {
 		s.Logger.Warn("closing an AMQP connection", "client", conn.Socket.RemoteAddr().String(), "reason", err)
 	}
 	c.sayGoodbye(err)
@@ -94,8 +100,12 @@ func (c *connection) sayGoodbye(reason error) {
 		}
 		reason = c.awaitCloseOk(deadline)
 	}
-	if errors.Is(reason, errClientClosed) {
+	switch {
+	case errors.Is(reason, errClientClosed):
 		_ = c.writeNow(&wire.ConnectionCloseOk{}) // the connection ends either way
+		c.conn.AwaitHangUp()
+	case errors.Is(reason, errWrongProtocol):
+		c.conn.Linger()
 	}
 }
 

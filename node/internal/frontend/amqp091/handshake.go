@@ -20,6 +20,9 @@ const (
 
 const handshakeFrameBytes = 40 << 10 // room for the largest token
 
+// header09 opens AMQP 0-9, which is close enough to 0-9-1 that RabbitMQ serves it as that.
+const header09 = "AMQP\x01\x01\x00\x09"
+
 // params are what the handshake negotiated.
 type params struct {
 	channels              uint16
@@ -107,11 +110,11 @@ func (c *connection) readProtocolHeader() error {
 	}
 	header := c.conn.Input.Unread[:len(wire.ProtocolHeader)]
 	c.conn.Input.Unread = c.conn.Input.Unread[len(header):]
-	if string(header) == wire.ProtocolHeader {
+	if string(header) == wire.ProtocolHeader || string(header) == header09 {
 		return nil
 	}
 	err := c.conn.Write([]byte(wire.ProtocolHeader))
-	return errors.Join(errors.New("the client does not speak AMQP 0-9-1"), err)
+	return errors.Join(fmt.Errorf("%w: it began with %q", errWrongProtocol, header), err)
 }
 
 func ask[Answer wire.Method](c *connection, question wire.Method) (answer Answer, err error) {

@@ -19,6 +19,8 @@ func (c *connection) perform(ch *channel, method wire.Method) (answer wire.Metho
 			return nil, wire.Errorf(wire.NotImplemented, "active=false")
 		}
 		return &wire.ChannelFlowOk{Active: true}, nil
+	case *wire.AccessRequest:
+		return &wire.AccessRequestOk{Ticket: 1}, nil
 
 	case *wire.ExchangeDeclare:
 		return unless(m.NoWait, &wire.ExchangeDeclareOk{}), c.declareExchange(m)
@@ -46,6 +48,9 @@ func (c *connection) perform(ch *channel, method wire.Method) (answer wire.Metho
 		if err := ch.nameQueue(&m.Queue); err != nil {
 			return nil, err
 		}
+		if c.consumes && !m.NoWait {
+			c.client.Post(&note{holdsCancels: true})
+		}
 		deleted, err := c.client.DeleteQueue(m.Queue, m.IfUnused, m.IfEmpty)
 		return unless(m.NoWait, &wire.QueueDeleteOk{Messages: count(deleted)}), err
 
@@ -60,7 +65,10 @@ func (c *connection) perform(ch *channel, method wire.Method) (answer wire.Metho
 		return &wire.BasicQosOk{}, nil
 	case *wire.BasicConsume:
 		c.consumes = true
-		return nil, c.consume(ch, m)
+		if err = c.consume(ch, m); refusal(err) != nil {
+			c.logger.Warn("refused an AMQP consumer", "client", c.conn.Socket.RemoteAddr().String(), "queue", m.Queue, "reason", err)
+		}
+		return nil, err
 	case *wire.BasicCancel:
 		ch.inBroker.Cancel(m.ConsumerTag)
 		return unless(m.NoWait, &wire.BasicCancelOk{ConsumerTag: m.ConsumerTag}), nil
@@ -128,6 +136,9 @@ func (c *connection) declareQueue(ch *channel, m *wire.QueueDeclare) (answer wir
 		return nil, err
 	}
 	info, err := c.client.DeclareQueue(spec, m.Passive)
+	if _, shared := routing.SubscriptionOf(spec.Name); shared && !m.Passive && refusal(err) != nil {
+		c.logger.Warn("refused an AMQP subscription", "client", c.conn.Socket.RemoteAddr().String(), "queue", spec.Name, "reason", err)
+	}
 	ch.lastQueue = info.Name
 	return unless(m.NoWait, &wire.QueueDeclareOk{Queue: info.Name, Messages: count(info.Ready), Consumers: count(info.Consumers)}), err
 }

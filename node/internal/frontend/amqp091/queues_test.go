@@ -198,7 +198,7 @@ func TestRefusals(t *testing.T) {
 		{406, "PRECONDITION_FAILED - invalid arg 'x-message-ttl'", declare("x-message-ttl", -1)},
 		{406, "PRECONDITION_FAILED - invalid arg 'x-queue-type'", declare("x-queue-type", "heap")},
 		{406, "PRECONDITION_FAILED - invalid arg 'x-overflow'", declare("x-overflow", []any{})},
-		{406, "PRECONDITION_FAILED - invalid arg 'x-odd' for queue 'q': this argument is not implemented", declare("x-odd", 1)},
+		{406, "PRECONDITION_FAILED - invalid arg 'x-consumer-timeout' for queue 'q'", declare("x-consumer-timeout", "soon")},
 		{406, "PRECONDITION_FAILED - unknown delivery tag 7", func(u user) error { return u.Ack(7, false) }},
 		{406, "PRECONDITION_FAILED - user_id property set to 'root'", publish("", false, rabbit.Publishing{UserId: "root", Body: []byte("x")})},
 		{406, "PRECONDITION_FAILED - invalid expiration", publish("", false, rabbit.Publishing{Expiration: "soon"})},

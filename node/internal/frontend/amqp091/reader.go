@@ -189,6 +189,10 @@ func (c *connection) handleConnectionMethod(method wire.Method) error {
 
 func (c *connection) handleChannelMethod(id uint16, method wire.Method) error {
 	ch := c.channels[id]
+	if ch != nil && ch.inBroker != nil && ch.inBroker.TimedOut() {
+		ch.expectsAnswers = true // so that the writer's channel.close is not withdrawn
+		c.closeChannel(ch)
+	}
 	switch method.(type) {
 	case *wire.ChannelOpen:
 		if ch != nil {

@@ -14,6 +14,9 @@ type note struct {
 	channel uint16
 	method  wire.Method    // nil: nothing to send
 	slots   frontend.Slots // nil: none to free
+	// holdsCancels keeps basic.cancel back until the next note, which answers a queue.delete. Some
+	// clients take whatever comes first on the channel for that answer.
+	holdsCancels bool
 }
 
 // reply sends a method behind every event so far.

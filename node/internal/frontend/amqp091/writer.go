@@ -19,6 +19,10 @@ type writer struct {
 	params   params
 	output   []byte // borrowed while there are events to write
 	confirms map[uint16]*confirms
+
+	holding  bool
+	cancels  []byte          // the frames that are held back
+	timedOut map[uint16]bool // the channels that the writer has closed, until they are opened again
 }
 
 func (w *writer) heartbeat() {
@@ -51,6 +55,9 @@ func (w *writer) encode(event *broker.Event) {
 	if event.Channel != nil {
 		channel = uint16(event.Channel.ID)
 	}
+	if len(w.timedOut) > 0 && w.timedOut[channel] {
+		return
+	}
 	message := &event.Message
 	switch event.Kind {
 	case broker.Delivered:
@@ -72,8 +79,18 @@ func (w *writer) encode(event *broker.Event) {
 		w.output = w.confirmsOf(event.Channel).appendNack(w.output, event.Tag)
 	case broker.Cancelled:
 		if w.params.wantsCancel {
-			w.method(channel, &wire.BasicCancel{ConsumerTag: event.ConsumerTag, NoWait: true})
+			w.cancels = wire.AppendMethod(w.cancels, channel, &wire.BasicCancel{ConsumerTag: event.ConsumerTag, NoWait: true})
 		}
+		if !w.holding {
+			w.releaseCancels()
+		}
+	case broker.TimedOut:
+		w.releaseCancels()
+		w.method(channel, &wire.ChannelClose{Reason: (&wire.Error{Code: wire.PreconditionFailed, Text: event.Reason}).Reason(0)})
+		if w.timedOut == nil {
+			w.timedOut = map[uint16]bool{}
+		}
+		w.timedOut[channel] = true
 	case broker.Blocked:
 		if w.params.wantsBlocked {
 			w.method(0, &wire.ConnectionBlocked{Reason: event.Reason})
@@ -88,13 +105,30 @@ func (w *writer) encode(event *broker.Event) {
 }
 
 func (w *writer) writeNote(n *note) {
-	if n.method != nil {
-		w.method(n.channel, n.method)
+	method := n.method
+	switch method.(type) {
+	case *wire.ChannelOpenOk:
+		delete(w.timedOut, n.channel)
+	case *wire.ChannelCloseOk:
+	default:
+		if w.timedOut[n.channel] { // the reader had not yet seen the timeout
+			method = nil
+		}
 	}
+	if _, deleted := method.(*wire.QueueDeleteOk); !deleted {
+		w.releaseCancels()
+	}
+	if method != nil {
+		w.method(n.channel, method)
+	}
+	w.releaseCancels()
+	w.holding = n.holdsCancels
 	if n.slots != nil {
 		n.slots.Free()
 	}
 }
+
+func (w *writer) releaseCancels() { w.output, w.cancels = append(w.output, w.cancels...), nil }
 
 func (w *writer) method(channel uint16, method wire.Method) {
 	w.output = wire.AppendMethod(w.output, channel, method)

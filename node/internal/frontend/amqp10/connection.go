@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"time"
 
@@ -68,7 +67,7 @@ func (s *Server) Serve(conn *frontend.Conn) {
 	}
 	refused := refusal(err)
 	if refused != nil {
-		s.options.Logger.Warn("closing an AMQP 1.0 connection", "client", conn.Socket.RemoteAddr().String(), "reason", err)
+		s.options.Logger.Warn("closing an AMQP 1.0 connection", "client", conn.Socket.RemoteAddr().String(), "refusal", refused.Condition, "reason", err)
 	}
 	if refused != nil || errors.Is(err, errClientClosed) {
 		c.sayGoodbye(refused)
@@ -114,9 +113,9 @@ func (c *connection) sayGoodbye(reason *wire.Error) {
 	if c.stage == beforeOpen { // close may not come first
 		frames = c.open(true)
 	}
-	// Clients report an error if the stream ends while they are still closing, so not even half of the socket is closed.
-	if c.conn.Write(wire.AppendEnding(frames, 0, wire.CloseType, reason)) == nil && !c.conn.ShuttingDown() {
-		_, _ = io.Copy(io.Discard, c.conn.Socket)
+	_ = c.conn.Write(wire.AppendEnding(frames, 0, wire.CloseType, reason)) // the connection ends either way
+	if reason == nil || !c.conn.ShuttingDown() {
+		c.conn.AwaitHangUp()
 	}
 }
 

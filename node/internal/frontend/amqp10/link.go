@@ -59,7 +59,7 @@ func (c *connection) attach(s *session, frame *wire.Frame) error {
 	if refused == nil {
 		return err
 	}
-	c.server.options.Logger.Warn("refused an AMQP 1.0 link", "client", c.conn.Socket.RemoteAddr().String(), "reason", err)
+	c.server.options.Logger.Warn("refused an AMQP 1.0 link", "client", c.conn.Socket.RemoteAddr().String(), "refusal", refused.Condition, "reason", err)
 	encoded := answer.Append(nil, s.channel)
 	c.notes.post(func(w *writer) { w.frame(encoded) })
 	c.notes.fail(l, refused)

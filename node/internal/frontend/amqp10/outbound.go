@@ -106,6 +106,11 @@ func (c *connection) readFilters(source *wire.Terminus, spec *broker.ConsumerSpe
 			if err := arguments.Consumer(spec, props.Table{{Name: "x-stream-offset", Value: streamOffset(value)}}); err != nil {
 				return err
 			}
+		case string(name.Text()) == "rabbitmq:stream-filter", string(name.Text()) == "rabbitmq:stream-match-unfiltered":
+			argument := props.Field{Name: "x-" + strings.TrimPrefix(string(name.Text()), "rabbitmq:"), Value: mapping.Plain(value)}
+			if err := arguments.Consumer(spec, props.Table{argument}); err != nil {
+				return err
+			}
 		default:
 			continue
 		}

@@ -111,7 +111,7 @@ func (c *connection) declareDurable(wanted routing.BindingSpec) error {
 
 func (c *connection) join(wanted routing.SubscriptionSpec) (queue string, err error) {
 	queue = routing.SubscriptionQueue(wanted.Name)
-	bindings, consumers, _ := c.client.BindingsOf(queue) // Subscribe meets any error again
+	bindings, consumers, _ := c.client.BindingsOf(queue) // Subscribe meets any error again, except that the name has several filters
 	if len(bindings) == 1 {
 		have := routing.SubscriptionSpec{Exchange: bindings[0].Source, Topic: bindings[0].Key, Where: bindings[0].Where}
 		switch {
@@ -124,8 +124,8 @@ func (c *connection) join(wanted routing.SubscriptionSpec) (queue string, err er
 			}
 		}
 	}
-	info, err := c.client.Subscribe(wanted)
-	return info.Name, err
+	_, err = c.client.Subscribe(wanted)
+	return wanted.Queue(), err
 }
 
 // findSubscription answers a link with no source, by which a JMS client finds a durable subscription and then closes it to unsubscribe.

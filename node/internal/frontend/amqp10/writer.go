@@ -78,6 +78,8 @@ func (w *writer) encode(event *broker.Event) {
 		w.answerPublish(event, wire.State{Outcome: wire.Released})
 	case broker.Cancelled:
 		w.failOutbound(w.links[event.ConsumerTag], wire.Errorf(wire.ResourceDeleted, "the queue is gone, or this user may no longer read it"))
+	case broker.TimedOut:
+		w.conn.End(wire.Errorf(wire.PreconditionFailed, "%s", event.Reason))
 	case broker.Noted:
 		n := event.Note.(*note)
 		n.do(w)

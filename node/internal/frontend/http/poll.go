@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/httpapi"
 )
 
 const (
@@ -26,7 +27,7 @@ func (s *Server) poll(plain *http.Request) (any, error) {
 	}
 	from.consumer.Visiting = true
 	if err = r.checkNoBody(); err == nil {
-		err = from.consume(l, most)
+		err = s.consume(r, &from, l, most)
 	}
 	messages := []map[string]any{}
 	if err == nil {
@@ -61,6 +62,8 @@ func (l *lease) collect(ctx context.Context, wait time.Duration) ([]map[string]a
 		switch event.Kind {
 		case broker.Delivered:
 			messages = append(messages, l.render(&event))
+		case broker.TimedOut:
+			return nil, httpapi.Refuse(http.StatusConflict, "%s", event.Reason)
 		case broker.Cancelled:
 			return nil, errSourceGone
 		}

@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"log/slog"
 	"net/http"
 	"sync"
 
@@ -18,6 +19,7 @@ import (
 
 // Server answers the routes for messages.
 type Server struct {
+	Logger    *slog.Logger // never nil
 	gate      *auth.Gate
 	maxLeases int
 
@@ -29,7 +31,7 @@ type Server struct {
 
 // New returns a server whose Routes the caller serves.
 func New(gate *auth.Gate) *Server {
-	return &Server{gate: gate, maxLeases: maxLeases, leases: map[string]*lease{}, byVhost: map[string]int{}}
+	return &Server{Logger: slog.New(slog.DiscardHandler), gate: gate, maxLeases: maxLeases, leases: map[string]*lease{}, byVhost: map[string]int{}}
 }
 
 // Routes lists what the server answers. The OpenAPI file describes each.
@@ -93,6 +95,15 @@ func (s *Server) open(r *request, end context.CancelCauseFunc) (err error) {
 	}
 	r.vhost = attempt.Vhost
 	r.client, err = s.gate.Open(httpapi.Caller(r.Request), attempt)
+	return err
+}
+
+// consume starts the consumer of a poll or a stream, and logs a refusal.
+func (s *Server) consume(r *request, from *source, l *lease, prefetch int) error {
+	err := from.consume(l, prefetch)
+	if err != nil {
+		s.Logger.Warn("refused an HTTP consumer", "client", r.RemoteAddr, "queue", from.consumer.Queue, "reason", err)
+	}
 	return err
 }
 

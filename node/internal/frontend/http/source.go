@@ -36,7 +36,7 @@ func readSource(r *request) (from source) {
 		from.consumer.Queue = routing.SubscriptionQueue(name)
 		spec := routing.SubscriptionSpec{Name: name, Exchange: cmp.Or(r.text("exchange"), topicExchange), Topic: r.pattern("topic"), Durable: r.flag("durable", true)}
 		if spec.Topic != "" {
-			from.shared = &spec
+			from.shared, from.consumer.Queue = &spec, spec.Queue()
 		} else if r.query.Has("exchange") || r.query.Has("durable") {
 			r.fail("topic", errors.New(`"exchange" and "durable" need it`))
 		}

@@ -45,7 +45,7 @@ func (s *Server) stream(w http.ResponseWriter, plain *http.Request) {
 	if err == nil {
 		defer l.release()
 		if err = r.checkNoBody(); err == nil {
-			err = from.consume(l, prefetch)
+			err = s.consume(r, &from, l, prefetch)
 		}
 	}
 	if err != nil {
@@ -86,6 +86,8 @@ func (e *eventStream) deliver(events []broker.Event) error {
 	for i := range events {
 		if events[i].Kind == broker.Cancelled {
 			return errSourceGone
+		} else if events[i].Kind == broker.TimedOut {
+			return httpapi.Refuse(http.StatusConflict, "%s", events[i].Reason)
 		} else if events[i].Kind != broker.Delivered {
 			continue
 		}

@@ -3,6 +3,7 @@ package mqtt
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"os"
 	"strings"
@@ -26,6 +27,7 @@ const (
 // params are what the CONNECT negotiated.
 type params struct {
 	version          wire.Version
+	legacy           bool // MQTT 3.1, which is served as 3.1.1
 	bridge           bool
 	lasting          bool // the session outlasts it
 	maxPacketBytes   int
@@ -66,7 +68,7 @@ var errDisconnect = errors.New("the client has disconnected")
 
 func (s *Server) serve(conn *frontend.Conn) {
 	c := &connection{server: s, conn: conn, ctx: conn.Context(), notes: make(frontend.Slots, maxNotes)}
-	r := &reader{connection: c, input: input{&conn.Input, maxConnectBytes}}
+	r := &reader{connection: c, input: input{Input: &conn.Input, maxBytes: maxConnectBytes}}
 	greeting, err := r.handshake()
 	if err == nil {
 		err = r.runSession(greeting)
@@ -80,13 +82,19 @@ func (s *Server) serve(conn *frontend.Conn) {
 		c.client.Close()
 	}
 	if refusal != nil && !conn.ShuttingDown() {
-		level := slog.LevelInfo
-		if c.client == nil { // a client that has not logged in must not be able to fill the log
-			level = slog.LevelDebug
+		level, what := slog.LevelInfo, "closing an MQTT connection"
+		if greeting == nil {
+			level, what = slog.LevelWarn, "refused an MQTT connection"
 		}
-		s.Logger.Log(c.ctx, level, "closing an MQTT connection", "client", c.clientID, "from", conn.Socket.RemoteAddr(), "reason", refusal.Text)
+		s.Logger.Log(c.ctx, level, what, "client", fmt.Sprintf("%.128s", c.clientID), "from", conn.Socket.RemoteAddr(), "refusal", codeOf(refusal), "reason", refusal.Text)
+	}
+	if refusal != nil || errors.Is(err, errDisconnect) {
 		conn.Linger()
 	}
+}
+
+func codeOf(refusal *wire.Error) string {
+	return fmt.Sprintf("0x%02X", byte(refusal.Reason))
 }
 
 // runSession runs an accepted connection, and says why it ended.

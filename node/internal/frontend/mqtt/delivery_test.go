@@ -185,7 +185,9 @@ func TestSharedSubscriptions(t *testing.T) {
 		s.connect("pub").publish("a/x=1", 1).publish("a/y=2", 2).heard()
 		one.hears("a/x=1 q1#32769").hangUp()
 		two.hears("a/y=2 q1#32769, a/x=1 q1#32770 dup").ack(wire.TypePuback, 32769).ack(wire.TypePuback, 32770)
-		two.subscribeWith(packets.SubOptions{Topic: "$share/g/b"}, 0).hears("suback 83")
+		two.subscribeWith(packets.SubOptions{Topic: "$share/g/b"}, 0).hears("suback 00")
+		s.connect("other").publish("b=other", 0).heard()
+		two.hears("b=other").unsubscribe("$share/g/b").hears("unsuback 00")
 		two.unsubscribe(filter).hears("unsuback 00") // the other session is away, and still a member
 		s.crash()
 		s.connect("pub").publish("a/z=3", 1).hears("puback #1")

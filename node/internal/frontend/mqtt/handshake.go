@@ -45,6 +45,8 @@ func (r *reader) handshake() (greeting []byte, err error) {
 		return nil, wire.Errorf(wire.BadAuthenticationMethod, "there is no enhanced authentication; send a password, or a token as the password")
 	case len(r.clientID) > maxClientIDBytes:
 		return nil, wire.Errorf(wire.ClientIDNotValid, "a client identifier has at most %d bytes", maxClientIDBytes)
+	case r.clientID == "" && r.legacy:
+		return nil, wire.Errorf(wire.ClientIDNotValid, "MQTT 3.1 needs a client identifier")
 	case r.clientID == "" && r.version == wire.V311 && !connect.CleanStart:
 		return nil, wire.Errorf(wire.ClientIDNotValid, "a session that lasts needs a client identifier")
 	case r.clientID == "":
@@ -69,7 +71,8 @@ func (r *reader) handshake() (greeting []byte, err error) {
 		r.session = nil
 		return nil, err
 	}
-	greeting = wire.AppendConnack(nil, r.version, r.session.Resumed, wire.Success, &granted)
+	// MQTT 3.1 has no flag for a resumed session.
+	greeting = wire.AppendConnack(nil, r.version, r.session.Resumed && !r.legacy, wire.Success, &granted)
 	for _, id := range r.window.resume(r.session.PacketIDs) {
 		greeting = wire.AppendAck(greeting, r.version, wire.TypePubrel, id, wire.Success, "")
 	}
@@ -94,9 +97,9 @@ func (r *reader) firstPacket() (wire.Packet, error) {
 
 func (r *reader) negotiate(connect *wire.Connect) {
 	asked := &connect.Properties
-	r.clientID = connect.ClientID
+	r.clientID, r.input.takesDup = connect.ClientID, connect.Legacy
 	r.params = params{
-		version: connect.Version, bridge: connect.Bridge, lasting: lifetimeOf(connect) > 0,
+		version: connect.Version, legacy: connect.Legacy, bridge: connect.Bridge, lasting: lifetimeOf(connect) > 0,
 		maxPacketBytes:   int(min(cmp.Or(asked.MaximumPacketSize, math.MaxInt32), math.MaxInt32)),
 		aliases:          min(int(asked.TopicAliasMaximum), maxAliases),
 		wantsProblemInfo: asked.ProblemInfo == 1 || !asked.Has(wire.RequestProblemInfo),

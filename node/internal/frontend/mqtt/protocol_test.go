@@ -1,6 +1,7 @@
 package mqtt
 
 import (
+	"log/slog"
 	"strings"
 	"testing"
 	"time"
@@ -73,7 +74,7 @@ func TestRefusedConnections(t *testing.T) {
 			"\x10\xff\xff\x7f":   "",
 			"\x10\x0d\x00\x04MQTX\x04\x02\x00\x00\x00\x01c":   "",
 			"\x10\x0d\x00\x04MQTT\x04\x03\x00\x00\x00\x01c":   "",
-			"\x10\x0f\x00\x06MQIsdp\x03\x02\x00\x00\x00\x01c": "\x20\x02\x00\x01",
+			"\x10\x0f\x00\x06MQIsdp\x02\x02\x00\x00\x00\x01c": "\x20\x02\x00\x01",
 			"\x10\x0d\x00\x04MQTT\x06\x02\x00\x00\x00\x01c":   "\x20\x02\x00\x01",
 			"\x10\x0c\x00\x04MQTT\x04\x00\x00\x00\x00\x00":    "\x20\x02\x00\x02",
 		} {
@@ -84,6 +85,29 @@ func TestRefusedConnections(t *testing.T) {
 		slow := s.dial().write(connect311[:5])
 		pass(frontend.HandshakeTimeout + time.Millisecond)
 		slow.hears("closed")
+	})
+}
+
+func TestVersion31(t *testing.T) {
+	withSite(t, func(s *site) {
+		const connect31 = "\x10\x0f\x00\x06MQIsdp\x03\x80\x00\x00\x00\x01c" // it announces a user, and gives none
+		client := s.dial().write(connect31+"\x8a\x06\x00\x01\x00\x01a\x01").hearsBytes(connack311+"\x90\x03\x00\x01\x01", false)
+		client.hangUp()
+		s.connect("pub").publish("a=x", 1).heard()
+		s.dial().write(connect31).hearsBytes(connack311+"\x32\x06\x00\x01a\x00\x01x", false)
+		s.dial().write("\x10\x0e\x00\x06MQIsdp\x03\x02\x00\x00\x00\x00").hearsBytes("\x20\x02\x00\x02", true)
+	})
+}
+
+func TestRefusalsAreLogged(t *testing.T) {
+	withSite(t, func(s *site) {
+		var log strings.Builder
+		s.server.Logger = slog.New(slog.NewTextHandler(&log, nil))
+		s.attempt("c", func(c *packets.Connect) { c.Properties.AuthMethod = "SCRAM" }).hears("connack 8c, closed")
+		s.connect("c").subscribeWith(packets.SubOptions{Topic: "a+"}, 0).hears("suback 8f")
+		for _, want := range []string{"refused an MQTT connection", "no enhanced authentication", "refused an MQTT subscription", "must each be a whole level"} {
+			equal(t, want, strings.Contains(log.String(), want), true)
+		}
 	})
 }
 

@@ -37,7 +37,7 @@ func (l *aheadReader) start(c *connection) {
 	}
 	ctx, stop := context.WithCancel(c.ctx)
 	// The reader's own buffer stays as it is, since the blocked messages are in it.
-	substitute := &reader{connection: c, batch: new(batch), input: input{&frontend.Input{Unread: slices.Clone(l.lent.Unread)}, l.lent.maxBytes}}
+	substitute := &reader{connection: c, batch: new(batch), input: input{&frontend.Input{Unread: slices.Clone(l.lent.Unread)}, l.lent.maxBytes, l.lent.takesDup}}
 	rest := make(chan []byte, 1)
 	l.stop, l.rest = stop, rest
 	go func() { rest <- substitute.readAhead(ctx) }()

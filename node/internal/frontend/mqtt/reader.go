@@ -33,10 +33,14 @@ type reader struct {
 type input struct {
 	*frontend.Input
 	maxBytes int
+	takesDup bool
 }
 
 // cut takes the next packet, if all of it is there. It is valid until the next read.
 func (in *input) cut() (packet wire.Packet, ok bool, err error) {
+	if in.takesDup {
+		wire.ClearDup(in.Unread)
+	}
 	packet, in.Wanted, err = wire.Cut(in.Unread, in.maxBytes)
 	if ok = in.Wanted > 0 && in.Wanted <= len(in.Unread); ok {
 		in.Unread = in.Unread[in.Wanted:]

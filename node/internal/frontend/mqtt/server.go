@@ -1,4 +1,4 @@
-// Package mqtt is the front end for MQTT 3.1.1 and 5. The broker keeps the sessions,
+// Package mqtt is the front end for MQTT 3.1, 3.1.1 and 5. The broker keeps the sessions,
 // and a topic is a routing key on one topic exchange.
 //
 // Each connection has a reader, which calls the broker, and a writer, which encodes

@@ -1,6 +1,7 @@
 package mqtt
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/ferrymq/ferry/node/internal/broker"
@@ -39,6 +40,7 @@ func (r *reader) changeSubscriptions(packet wire.Packet) error {
 			return err
 		}
 		reasons[i], problem = refusal.Reason, r.problem(refusal)
+		r.server.Logger.Warn("refused an MQTT subscription", "client", r.clientID, "filter", fmt.Sprintf("%.256s", filter.Text), "refusal", codeOf(refusal), "reason", refusal.Text)
 	}
 	if err := r.session.Sync(r.ctx); err != nil {
 		return err
@@ -90,13 +92,17 @@ func (r *reader) install(s *subscription) (isNew bool, err error) {
 	return isNew, err
 }
 
+func (r *reader) sharedSpec(s *subscription) routing.SubscriptionSpec {
+	return routing.SubscriptionSpec{Name: s.share, Exchange: r.server.options.Exchange, Topic: s.pattern, Durable: r.lasting}
+}
+
 func (r *reader) join(s *subscription) error {
-	queue, err := r.client.Subscribe(routing.SubscriptionSpec{Name: s.share, Exchange: r.server.options.Exchange, Topic: s.pattern, Durable: r.lasting})
-	if err != nil {
+	spec := r.sharedSpec(s)
+	if _, err := r.client.Subscribe(spec); err != nil {
 		return err
 	}
 	r.session.Channel.SetPrefetch(sharedPrefetch, false)
-	member := broker.ConsumerSpec{Queue: queue.Name, Tag: s.consumerTag()}
+	member := broker.ConsumerSpec{Queue: spec.Queue(), Tag: s.consumerTag()}
 	if r.maxPacketBytes < maxPacketBytes {
 		member.MaxBytes = r.maxPacketBytes
 	}
@@ -129,8 +135,8 @@ func (r *reader) unsubscribe(filter string) wire.Reason {
 	gone := r.subscriptions.replace(filter, nil)
 	if gone.share != "" {
 		r.session.Channel.Cancel(gone.consumerTag())
-		if r.lasting && !r.session.Awaited(gone.share) {
-			_ = r.client.Unsubscribe(gone.share) // refused while it has other members, as intended
+		if spec := r.sharedSpec(gone); r.lasting && !r.session.Awaited(spec.ID()) {
+			_ = r.client.Unsubscribe(spec.ID()) // refused while it has other members, as intended
 		}
 	}
 	return wire.Success

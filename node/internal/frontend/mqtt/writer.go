@@ -54,6 +54,8 @@ func (w *writer) writeEvents(events []broker.Event) {
 			}
 		case broker.Cancelled:
 			w.conn.End(wire.Errorf(wire.AdministrativeAction, "a subscription has been removed, or is no longer permitted"))
+		case broker.TimedOut:
+			w.conn.End(wire.Errorf(wire.AdministrativeAction, "%s", event.Reason))
 		case broker.Blocked, broker.Unblocked:
 			w.watchBlocking(event)
 		case broker.Noted:

@@ -53,11 +53,14 @@ func (s *Server) serve(conn *frontend.Conn) {
 	}
 	if refused := refusalOf(err); refused != nil {
 		if !conn.ShuttingDown() {
-			s.Logger.Warn("closing a STOMP connection", "client", conn.Socket.RemoteAddr().String(), "reason", refused.Error())
+			s.Logger.Warn("closing a STOMP connection", "client", conn.Socket.RemoteAddr().String(), "refusal", refused.summary, "reason", refused.Error())
 		}
 		c.sayGoodbye(refused.frame())
 	} else if receipt != nil && errors.Is(err, errDisconnect) {
 		c.sayGoodbye(receiptFrame(*receipt))
+	} else if errors.Is(err, errDisconnect) {
+		conn.BeginGoodbye()
+		conn.Linger()
 	}
 }
 

@@ -40,7 +40,7 @@ type subscription struct {
 	session *broker.Channel
 	queue   string
 	owns    bool   // the queue was made for a topic
-	shared  string // the name of the shared subscription that it has joined
+	shared  string // the ID of the shared subscription that it has joined
 	ended   bool   // it stays only until what it holds is settled
 }
 
@@ -131,7 +131,15 @@ func (s *subscription) readOptions(f *frame) (spec broker.ConsumerSpec, prefetch
 			}
 		case "x-stream-offset":
 			options = append(options, arguments.StreamOffset(h.value))
-		case "x-priority", "x-stream-filter", "x-stream-match-unfiltered":
+		case "x-stream-filter":
+			options = append(options, arguments.StreamFilter(h.value))
+		case "x-stream-match-unfiltered":
+			set, err := translate.Boolean(h.value)
+			if err != nil {
+				return spec, 0, badHeader(h.name, err)
+			}
+			options = append(options, props.Field{Name: h.name, Value: set})
+		case "x-priority", "x-consumer-timeout":
 			options = append(options, props.Field{Name: h.name, Value: arguments.Number(h.value)})
 		}
 	}
@@ -172,8 +180,8 @@ func (c *connection) join(to destination, s *subscription, queue *queueOptions) 
 		return err
 	}
 	spec.Options = options
-	info, err := c.client.Subscribe(spec)
-	s.queue = info.Name
+	_, err := c.client.Subscribe(spec)
+	s.queue, s.shared = spec.Queue(), spec.ID()
 	return err
 }
 

@@ -1,6 +1,10 @@
 package stomp
 
-import "cmp"
+import (
+	"cmp"
+
+	"github.com/ferrymq/ferry/node/internal/routing"
+)
 
 // unsubscribe with durable:true also removes what is behind a topic subscription, even one that this connection has not opened.
 func (c *connection) unsubscribe(f *frame) error {
@@ -18,7 +22,10 @@ func (c *connection) unsubscribe(f *frame) error {
 			return err
 		}
 	} else if to, err := destinationOf(f); removes && named && err == nil && to.exchange != "" {
-		gone = &subscription{owns: true, queue: cmp.Or(f.get("x-queue-name"), durableName(to, id)), shared: f.get(sharedHeader)}
+		gone = &subscription{owns: true, queue: cmp.Or(f.get("x-queue-name"), durableName(to, id))}
+		if name := f.get(sharedHeader); name != "" {
+			gone.shared = (&routing.SubscriptionSpec{Name: name, Exchange: to.exchange, Topic: to.key}).ID()
+		}
 	} else {
 		return refuse("No subscription found", "this connection has no subscription %.300q", id)
 	}

@@ -53,6 +53,8 @@ func (w *writer) writeEvent(event *broker.Event) {
 		w.write(w.message(s, event))
 	case broker.Cancelled:
 		w.conn.End(refuse("Server cancelled subscription", "the queue of subscription %.300q is gone, or may no longer be read", s.id))
+	case broker.TimedOut:
+		w.conn.End(refuse("precondition_failed", "%s", event.Reason))
 	case broker.Blocked, broker.Unblocked:
 		w.watchBlocking(event.Reason)
 	case broker.Noted:

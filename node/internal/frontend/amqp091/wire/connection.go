@@ -113,3 +113,16 @@ type ChannelClose struct{ Reason }
 
 // ChannelCloseOk is channel.close-ok.
 type ChannelCloseOk struct{ noArguments }
+
+// AccessRequest is access.request, which clients of AMQP 0-9 send for a ticket. Its realm and flags mean nothing.
+type AccessRequest struct{}
+
+func (*AccessRequest) fields(c *codec) {
+	c.short(new(string))
+	c.bits(new(bool))
+}
+
+// AccessRequestOk is access.request-ok.
+type AccessRequestOk struct{ Ticket uint16 }
+
+func (m *AccessRequestOk) fields(c *codec) { number(c, &m.Ticket, 2) }

@@ -100,6 +100,8 @@ var kinds = map[ID]kind{
 	20<<16 | 21:  kindOf[ChannelFlowOk]("channel.flow-ok"),
 	20<<16 | 40:  kindOf[ChannelClose]("channel.close"),
 	20<<16 | 41:  kindOf[ChannelCloseOk]("channel.close-ok"),
+	30<<16 | 10:  kindOf[AccessRequest]("access.request"),
+	30<<16 | 11:  kindOf[AccessRequestOk]("access.request-ok"),
 	40<<16 | 10:  kindOf[ExchangeDeclare]("exchange.declare"),
 	40<<16 | 11:  kindOf[ExchangeDeclareOk]("exchange.declare-ok"),
 	40<<16 | 20:  kindOf[ExchangeDelete]("exchange.delete"),

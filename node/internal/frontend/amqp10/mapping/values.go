@@ -29,9 +29,14 @@ type budget int
 
 // Table translates a map whose keys are text, such as a connection's properties.
 func Table(v wire.Value) props.Table {
-	left := budget(len(v.Data))
-	table, _ := left.header(v, 0).(props.Table)
+	table, _ := Plain(v).(props.Table)
 	return table
+}
+
+// Plain translates a value as it would be in a header.
+func Plain(v wire.Value) any {
+	left := budget(len(v.Data))
+	return left.header(v, 0)
 }
 
 // header gives the nearest value that a header can have. Bytes still point into v.

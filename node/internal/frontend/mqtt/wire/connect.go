@@ -3,6 +3,7 @@ package wire
 // Connect is a client's first packet.
 type Connect struct {
 	Version    Version
+	Legacy     bool // the client speaks MQTT 3.1, and Version is 3.1.1, whose packets have the same form
 	Bridge     bool // a broker that asks, as Mosquitto does in 3.1.1, not to be sent its own messages
 	CleanStart bool
 	KeepAlive  uint16 // in seconds
@@ -34,12 +35,19 @@ func (c *Connect) Decode(packet Packet) error {
 		return Errorf(MalformedPacket, "the protocol's name is not MQTT")
 	}
 	c.Version, c.Bridge = Version(level&^bridgeBit), level&bridgeBit != 0
-	if name != "MQTT" || c.Version != V311 && c.Version != V5 {
+	if c.Legacy = name == "MQIsdp" && c.Version == 3; c.Legacy {
 		c.Version = V311
-		return Errorf(UnsupportedVersion, "protocol level %d is not supported; use MQTT 3.1.1 or 5", level&^bridgeBit)
+	} else if name != "MQTT" || c.Version != V311 && c.Version != V5 {
+		c.Version = V311
+		return Errorf(UnsupportedVersion, "protocol level %d is not supported; use MQTT 3.1, 3.1.1 or 5", level&^bridgeBit)
 	}
 	flags := d.byte()
 	c.CleanStart, c.KeepAlive = flags&flagCleanStart != 0, d.uint16()
+	if c.Legacy { // it ignores the bits that do not apply
+		if flags &^= flagReserved; flags&flagWill == 0 {
+			flags &^= flagWillQoS | flagWillRetain
+		}
+	}
 	if flags&flagReserved != 0 || flags&flagWillQoS == flagWillQoS ||
 		flags&flagWill == 0 && flags&(flagWillQoS|flagWillRetain) != 0 ||
 		c.Version == V311 && flags&(flagUser|flagPassword) == flagPassword {
@@ -55,10 +63,11 @@ func (c *Connect) Decode(packet Packet) error {
 		d.properties(c.Version, inWill, &c.Will.Properties)
 		c.Will.Topic, c.Will.Payload = d.text(), d.binary()
 	}
-	if flags&flagUser != 0 {
+	// In MQTT 3.1 the packet may end before the credentials that its flags announce.
+	if flags&flagUser != 0 && (!c.Legacy || len(d.rest) > 0) {
 		c.User = d.text()
 	}
-	if flags&flagPassword != 0 {
+	if flags&flagPassword != 0 && (!c.Legacy || len(d.rest) > 0) {
 		c.Password = string(d.binary())
 	}
 	return d.end()

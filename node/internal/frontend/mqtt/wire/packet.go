@@ -54,6 +54,15 @@ func fixedFlags(t Type) byte {
 	return 0
 }
 
+// ClearDup readies the packet at the start of src for Cut, if it comes from a client of MQTT 3.1.
+// Such a client sets DUP when it repeats a PUBREL, SUBSCRIBE or UNSUBSCRIBE, which later versions forbid.
+func ClearDup(src []byte) {
+	const dup = 8
+	if len(src) > 0 && fixedFlags(Type(src[0]>>4)) != 0 {
+		src[0] &^= dup
+	}
+}
+
 // Cut reads the packet at the start of src. Size is its whole length, or 0
 // while that is not known. The packet is valid only if size is from 1 to len(src).
 func Cut(src []byte, maxBytes int) (packet Packet, size int, err error) {

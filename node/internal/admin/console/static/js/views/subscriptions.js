@@ -17,7 +17,7 @@ function render() {
   return [
     heading("Shared subscriptions", "Each message goes to one member, at whichever site."),
     card(count(found.length, "subscription"), { key: "list", tools: search.view() }, found.length === 0 ? empty("No subscription to show.") : table([
-      ["Name", (each) => [queueLink(each.vhost, `$share/${each.name}`, each.name), " ", each.durable && badge("plain", "durable")]],
+      ["Name", (each) => [queueLink(each.vhost, `$share/${each.id}`, each.name), " ", each.durable && badge("plain", "durable")]],
       found.some((each) => each.vhost !== "/") && ["Vhost", (each) => name(each.vhost)],
       ["Exchange", (each) => name(each.exchange)], ["Topic", (each) => name(each.topic)], ["Where", shares],
       ["Members", (each) => figure(each.members), "right"], ["Pending", (each) => figure(each.pending), "right"],

@@ -1,0 +1,22 @@
+// Opens, uses and closes connections with amqplib. An error on a socket that is closing ends the program.
+const assert = require("node:assert");
+const amqp = require("amqplib");
+
+async function round(number) {
+  const connection = await amqp.connect(`amqp://guest:guest@${process.env.AMQP_ADDRESS}`);
+  const socketClosed = new Promise((resolve) => connection.connection.stream.on("close", resolve));
+  const channel = await connection.createConfirmChannel();
+  const { queue } = await channel.assertQueue("", { exclusive: true, arguments: { "x-owner": "interop" } });
+  const received = new Promise((resolve) => channel.consume(queue, resolve, { noAck: true }));
+  channel.sendToQueue(queue, Buffer.from(`round ${number}`));
+  await channel.waitForConfirms();
+  assert.equal((await received).content.toString(), `round ${number}`);
+  await channel.deleteQueue(queue);
+  await connection.close();
+  assert.equal(await socketClosed, false, "the socket closed with an error");
+}
+
+(async () => {
+  for (let number = 0; number < 50; number++) await round(number);
+  console.log("done");
+})();
