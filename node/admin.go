@@ -9,6 +9,7 @@ import (
 
 	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node/internal/admin"
+	"github.com/ferrymq/ferry/node/internal/forward/transform"
 	"github.com/ferrymq/ferry/node/internal/status"
 	"github.com/ferrymq/ferry/topology"
 )
@@ -29,6 +30,12 @@ type (
 	ParkedMessage = admin.ParkedMessage
 	ParkedFilter  = admin.ParkedFilter
 	ParkedResult  = admin.ParkedResult
+)
+
+// These tell the simulator what shovels' jq programs do.
+type (
+	TransformObserver = transform.Observer
+	TransformReport   = transform.Report
 )
 
 // ErrStranded is the error of an Apply that would strand messages, and was not allowed to.

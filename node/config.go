@@ -54,6 +54,9 @@ type Config struct {
 	Network Network
 	Disk    store.Disk   // nil: the operating system's
 	Logger  *slog.Logger // nil: no logs
+
+	// ObserveTransforms is for the simulator. If set, it is called each time that a broker starts here.
+	ObserveTransforms func() TransformObserver
 }
 
 // DataDir is the folder that holds all that the node writes, but for the list of replicas, which goes in Dir if it can.

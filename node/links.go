@@ -21,6 +21,9 @@ func (n *service) join() (err error) {
 	}
 	n.forwarder = forward.New(n.store, n.broker, n.config.Logger)
 	n.onClose(n.forwarder.Close)
+	if n.config.ObserveTransforms != nil {
+		n.forwarder.Transforms().Observe(n.config.ObserveTransforms())
+	}
 	n.pumps = connector.New(connector.Config{
 		Dir: n.config.Dir, Store: n.store, Broker: n.broker, Logger: n.config.Logger, Dial: n.config.Network.Dial, Park: n.forwarder.ParkReturned,
 	})

@@ -73,12 +73,15 @@ func amqpContenders(name string, from load.Endpoint, exchange string, to load.En
 	}
 }
 
-func (r *rig) initFerry() (edge, hub ferrySite, err error) {
+func (r *rig) initFerry() (edge, hub ferrySite, err error) { return r.initNetwork(ferryTopology) }
+
+// initNetwork takes a topology with a verb for the hub's address.
+func (r *rig) initNetwork(format string) (edge, hub ferrySite, err error) {
 	dir, err := r.folder("ferry")
 	if err != nil {
 		return edge, hub, err
 	}
-	network, problems := topology.Parse("bench.toml", fmt.Appendf(nil, ferryTopology, r.hub.address(r.port())))
+	network, problems := topology.Parse("bench.toml", fmt.Appendf(nil, format, r.hub.address(r.port())))
 	if network == nil {
 		return edge, hub, fmt.Errorf("topology: %v", problems)
 	}

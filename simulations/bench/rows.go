@@ -43,6 +43,7 @@ func allRows() []row {
 		{name: "slow-fsync", measure: measureSlowFsync},
 		{name: "mqtt", measure: measureMQTT},
 		{name: "amqp10", measure: measureAMQP10},
+		{name: "transform", measure: measureTransform},
 		{name: "idle", measure: measureIdle},
 		{name: "deep-queue", measure: measureDeepQueue},
 		{name: "replicated", measure: measureReplicated},

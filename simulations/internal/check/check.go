@@ -31,6 +31,8 @@ type Claims struct {
 	// DamagedQueued is by site. DamagedOnLanes is as the origin reports it, which it does once the destination has.
 	DamagedQueued  map[string]int64
 	DamagedOnLanes map[Pair]int64
+	// These are by site: messages that wait for a jq program, and that drop-oldest took before it ran.
+	AwaitingProgram, DroppedBeforeProgram map[string]int64
 }
 
 // Ending is the state in which a run ended.
@@ -58,12 +60,13 @@ type Totals struct {
 
 	Resent int64 `json:"resent"` // for "dedupe" to drop
 
-	// Each copy of a confirmed message is in exactly one of these five.
-	Delivered int64 `json:"delivered"`
-	Held      int64 `json:"held"`
-	Dropped   int64 `json:"dropped"`
-	Wiped     int64 `json:"wiped"`
-	Lost      int64 `json:"lost"`
+	// Each copy of a confirmed message is in exactly one of these six. A program's outputs have copies of their own.
+	Transformed int64 `json:"transformed"`
+	Delivered   int64 `json:"delivered"`
+	Held        int64 `json:"held"`
+	Dropped     int64 `json:"dropped"`
+	Wiped       int64 `json:"wiped"`
+	Lost        int64 `json:"lost"`
 
 	Parked       int64 `json:"parked"` // among those held
 	Duplicated   int64 `json:"duplicated"`
@@ -93,6 +96,7 @@ type Verdict struct {
 	DroppedBy  map[string]int64 // by rule
 	Failures   []Failure
 	Deliveries []Delivery
+	Transforms []Transform
 }
 
 // tally gathers the cases of one kind of failure.
@@ -149,6 +153,7 @@ func Messages(j *journal.Journal, ending Ending) (Verdict, error) {
 	for _, adoption := range j.Adoptions {
 		c.adoptions[adoption.Site] = append(c.adoptions[adoption.Site], adoption)
 	}
+	mistransformed := c.checkRuns()
 	c.addSelfDeletions()
 	c.indexNacks()
 	inferred, leaked := c.checkTransactions()
@@ -175,7 +180,7 @@ func Messages(j *journal.Journal, ending Ending) (Verdict, error) {
 		c.unmoved.failures("drained", "messages that a shovel left in its source queue: %d"),
 		c.auditBacklogDrops(),
 		c.auditQueueDrops(),
-		misparked, leaked, repeated,
+		misparked, leaked, repeated, mistransformed,
 		c.checkAudit(),
 		c.checkStalls(),
 		c.checkRetained(),
@@ -183,13 +188,16 @@ func Messages(j *journal.Journal, ending Ending) (Verdict, error) {
 	} {
 		c.verdict.Failures = append(c.verdict.Failures, failures...)
 	}
+	c.leaveOutPrograms()
 	return c.verdict, nil
 }
 
 func (c *checker) describe(id int) string {
 	m := &c.Messages[id]
 	to := fmt.Sprintf("exchange %q with key %q", m.Publish.Exchange, m.Publish.Key)
-	if m.Publish.Exchange == "" {
+	if m.Publish.Shovel != "" {
+		to = fmt.Sprintf("the lane of %q, as an output with key %q", m.Publish.Shovel, m.Publish.Key)
+	} else if m.Publish.Exchange == "" {
 		to = fmt.Sprintf("queue %q", m.Publish.Key)
 	}
 	return fmt.Sprintf("message %d (sent at %v from %s to %s)", id, m.Sent.Round(time.Millisecond), m.Publish.Site, to)

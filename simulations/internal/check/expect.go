@@ -33,7 +33,7 @@ func Expectations(expect scenario.Expect, verdict Verdict, measures Measures) []
 		"confirmed": t.Confirmed, "delivered": t.Delivered, "held": t.Held, "parked": t.Parked, "replayed": measures.Replayed,
 		"dropped": t.Dropped, "wiped": t.Wiped, "lost": t.Lost, "duplicated": t.Duplicated, "reordered": t.Reordered,
 		"misdelivered": t.Misdelivered, "redelivered": t.Redelivered, "nacked": t.Nacked, "blocked": t.Blocked, "link_drops": measures.LinkDrops,
-		"failovers": measures.Failovers,
+		"failovers": measures.Failovers, "transformed": t.Transformed,
 	}
 	for _, name := range scenario.CountNames {
 		if bounds, bounded := expect.Counts[name]; bounded && (counts[name] < bounds.Min || counts[name] > bounds.Max) {

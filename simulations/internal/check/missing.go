@@ -49,6 +49,7 @@ func (c *checker) explainMissing(parked map[string]int64) {
 		maps.Clone(claims.DamagedQueued), maps.Clone(claims.DamagedOnLanes), map[laneLoss]bool{}, maps.Clone(claims.Delayed), maps.Clone(claims.ParkedDropped),
 	}
 	c.findParkedDeadLetters(left)
+	awaiting, droppedBefore := maps.Clone(claims.AwaitingProgram), maps.Clone(claims.DroppedBeforeProgram)
 	totals := &c.verdict.Totals
 	for _, droppable := range []bool{false, true} {
 		for id := len(c.messages) - 1; id >= 0; id-- {
@@ -64,8 +65,10 @@ func (c *checker) explainMissing(parked map[string]int64) {
 				case c.isParked(absences, left):
 					totals.Held++
 					totals.Parked++
-				case c.isDelayed(absences, left) || c.isInBacklog(absences, left):
+				case c.isDelayed(absences, left) || c.isInBacklog(absences, left) || c.ending.FaultStands && takeAtIntake(absences, awaiting):
 					totals.Held++
+				case takeAtIntake(absences, droppedBefore):
+					c.drop("drop-oldest", nil, nil, false)
 				case !wiped && c.mustBeParked(id, stops) && !c.mayHaveLostParked(id, stops):
 					c.dropOrLose(absences, left)
 				case rule != "":

@@ -45,9 +45,9 @@ func Tested(j *journal.Journal, publishers []scenario.Publisher, totals Totals) 
 		why = "it has no publisher; add a [[publish]] entry"
 	case totals.Confirmed == 0:
 		why = "no publish was confirmed"
-	case totals.Delivered+totals.Held+totals.Dropped+totals.Wiped+totals.Lost == 0:
+	case totals.Transformed+totals.Delivered+totals.Held+totals.Dropped+totals.Wiped+totals.Lost == 0:
 		why = `no confirmed message belongs in any queue; "ferry explain" shows where a key leads`
-	case totals.Delivered+totals.Dropped+totals.Wiped+totals.Lost == 0 && totals.Held == totals.Parked && len(j.Deletions) == 0:
+	case totals.Transformed+totals.Delivered+totals.Dropped+totals.Wiped+totals.Lost == 0 && totals.Held == totals.Parked && len(j.Deletions) == 0:
 		why = `every confirmed message was parked for want of a queue; "ferry explain" shows where a key leads`
 	default:
 		return failures

@@ -96,8 +96,12 @@ func (t *trial) traceMessages() (map[flowName]*flow, error) {
 				return nil, err
 			}
 		}
+		source := m.Publish.Shovel
+		if source == "" {
+			source = target(t.plan.Publishers[m.Publisher])
+		}
 		for _, choice := range likeliest(expected[m.Publish].Outcomes, arrived[id]) {
-			name, sites := nameFlow(m.Publish.Site, target(t.plan.Publishers[m.Publisher]), choice)
+			name, sites := nameFlow(m.Publish.Site, source, choice)
 			if len(sites) == 0 || name.sites == name.from {
 				continue
 			}

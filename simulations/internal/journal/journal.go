@@ -15,7 +15,7 @@ const Never = time.Duration(math.MaxInt64)
 
 // Message is one publish. Its index in Journal.Messages is its identity.
 type Message struct {
-	Publisher int
+	Publisher int             // negative for a shovel's program
 	Publish   *oracle.Publish // shared by messages that route alike
 	Size      int
 	Checksum  uint32
@@ -26,7 +26,8 @@ type Message struct {
 
 // Arrival is one delivery to a consumer.
 type Arrival struct {
-	Message     int // -1 if it is none that was published
+	Message     int    // -1 if it is none that was published
+	Part        string // what follows "#" in the id of an output of a split
 	Consumer    int
 	Connection  int
 	Place       oracle.Place
@@ -84,6 +85,7 @@ type Journal struct {
 	Nacks        []Nack // in order of time
 	Transactions []*Transaction
 	Replays      []Replay
+	Runs         []*Run // in order of time
 
 	StreamsRead map[StreamEntry]bool
 	Refusals    map[int]string // by publisher: the last error that its node gave it

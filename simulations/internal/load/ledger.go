@@ -1,6 +1,7 @@
 package load
 
 import (
+	"bytes"
 	"errors"
 	"math"
 	"sync"
@@ -23,6 +24,8 @@ type ledger struct {
 	run    uint32
 	bodies *Bodies
 	epoch  time.Time
+
+	projected bool
 
 	sent                                 []atomic.Int64 // by each publisher
 	received, openings, closings, others atomic.Int64
@@ -56,6 +59,10 @@ func (l *ledger) consume(consumer Consumer) error {
 			l.openings.Add(1)
 		case m.Publisher == closing:
 			l.closings.Add(1)
+		case l.projected:
+			whole := l.bodies.tail(m)
+			last := whole[bytes.LastIndexByte(whole, ','):]
+			l.record(m, len(body) == len(jsonPrefix)+2*markBytes+1+len(last) && bytes.HasSuffix(body, last), now, next)
 		default:
 			l.record(m, intact, now, next)
 		}

@@ -44,6 +44,7 @@ func AckEvery(window int) int { return max(1, window/8) }
 type Plan struct {
 	SizeBytes             int
 	Random                bool // incompressible bodies, not JSON
+	Projected             bool // JSON arrives with only its first field and its last
 	Publishers, Consumers int
 	Window                int     // for each client
 	PerSecond             float64 // of all publishers together; 0 means as many as arrive

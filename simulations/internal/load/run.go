@@ -44,7 +44,7 @@ func Run(ctx context.Context, route Route, plan Plan) (Result, error) {
 
 func runWith(ctx context.Context, route Route, plan Plan, bodies *Bodies) (Result, error) {
 	r := &run{Plan: plan, ledger: ledger{
-		run: rand.Uint32(), bodies: bodies, epoch: time.Now(), from: never,
+		run: rand.Uint32(), bodies: bodies, projected: plan.Projected, epoch: time.Now(), from: never,
 		sent: make([]atomic.Int64, plan.Publishers), seen: make([][]uint64, plan.Publishers),
 	}}
 	r.ctx, r.fail = context.WithCancelCause(ctx)

@@ -11,6 +11,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/ferrymq/ferry/topology"
 	"github.com/ferrymq/ferry/topology/tomlfile"
@@ -65,6 +66,8 @@ type shovel struct {
 	dialler  string
 	competes bool // with other diallers, for one outside queue
 	byKey    bool
+	jq       string
+	window   time.Duration
 	limits   Limits
 }
 
@@ -104,7 +107,10 @@ func New(t *topology.Topology) (*Oracle, error) {
 	}
 	for i, entry := range root.Get("shovel").List() {
 		vhost := text(entry.Get("vhost"), "/")
+		program, _ := entry.Get("jq").Paragraph()
+		window, _ := entry.Get("window").Duration()
 		o.addShovel(shovel{
+			jq: program, window: window,
 			lane:   text(entry.Get("name"), fmt.Sprintf("shovel %d", i+1)),
 			from:   o.readShovelEnd(entry.Get("from"), vhost),
 			to:     o.readShovelEnd(entry.Get("to"), vhost),

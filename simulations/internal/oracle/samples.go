@@ -177,6 +177,9 @@ func (s *sampler) try(p Publish) {
 		if end.Place == (Place{}) {
 			continue
 		}
+		if end.Place.IsIntake() {
+			exercised = append(exercised, end.Place)
+		}
 		// A queue that only dead letters reach may see none.
 		if !slices.ContainsFunc(end.Stops, func(stop Stop) bool { return stop.DeadLetter }) {
 			exercised = append(exercised, Place{Vhost: end.Place.Vhost, Name: end.Place.Name})

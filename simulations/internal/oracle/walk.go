@@ -15,6 +15,7 @@ type Publish struct {
 	Key         string
 	Fields      map[string]any // headers: bool, int64, float64 or string
 	Priority    int64
+	Shovel      string  // if set, it is an output of that shovel's program, and enters no exchange
 	RejectedAt  []Place // the queues whose consumers reject it
 }
 
@@ -65,7 +66,9 @@ func (o *Oracle) newWalk(p Publish) *walk {
 
 func (w *walk) expect(p Publish) (*Expectation, error) {
 	var outcomes []Outcome
-	if p.Exchange == "" {
+	if p.Shovel != "" {
+		outcomes = w.output(p)
+	} else if p.Exchange == "" {
 		outcomes = w.enqueue([]entry{{Place{p.Site, p.Vhost, p.Key}, way{}}}, p.Key)
 	} else {
 		outcomes = w.publish(Place{p.Site, p.Vhost, p.Exchange}, p.Key, way{})
@@ -237,6 +240,14 @@ func (w *walk) shovel(rule shovel, site, key string, came way) []Outcome {
 		}
 		came, site = came.over(Handover{rule.dialler, site}), rule.dialler
 	}
+	if rule.jq != "" {
+		return w.intake(rule, site, came)
+	}
+	return w.carry(rule, site, key, came, echo)
+}
+
+// carry returns the alternatives for a message on a shovel's lane.
+func (w *walk) carry(rule shovel, site, key string, came way, echo bool) []Outcome {
 	if rule.to.hasKey {
 		key = expandSite(rule.to.key, site)
 	}

@@ -30,6 +30,8 @@ type Result struct {
 	Links    []Link          `json:"links"`
 	Queues   []Queue         `json:"queues"`
 
+	Transforms []check.Transform `json:"transforms,omitempty"`
+
 	Graph      []byte           `json:"-"` // SVG
 	Backlogs   []Sample         `json:"-"`
 	Deliveries []check.Delivery `json:"-"`

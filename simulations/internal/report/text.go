@@ -24,8 +24,19 @@ func (r *Result) Text() string {
 	line("  publishes  %s confirmed%s", spellCount(r.Confirmed),
 		others(figure{"unconfirmed", r.Unconfirmed}, figure{"nacked", r.Nacked}, figure{"resent", r.Resent}, figure{"skipped", r.Skipped}, figure{"blocked", r.Blocked}))
 	line("  copies     %s delivered, %s held, %s dropped%s%s", spellCount(r.Delivered), spellCount(r.Held), spellCount(r.Dropped), r.dropRules(),
-		others(figure{"of those held are parked", r.Parked}, figure{"wiped with a disk", r.Wiped}, figure{"redelivered", r.Redelivered}, figure{"replayed", r.Replayed}))
+		others(figure{"taken by jq programs", r.Transformed}, figure{"of those held are parked", r.Parked}, figure{"wiped with a disk", r.Wiped}, figure{"redelivered", r.Redelivered}, figure{"replayed", r.Replayed}))
 	line("  promises   %s, %s duplicated, %s reordered, %s misdelivered", lost, spellCount(r.Duplicated), spellCount(r.Reordered), spellCount(r.Misdelivered))
+	for _, t := range r.Transforms {
+		saved := spellBytes(t.BytesSaved) + " saved of "
+		if t.BytesSaved < 0 {
+			saved = spellBytes(-t.BytesSaved) + " added to "
+		}
+		line("  transform  %s: %s in, %s out%s; %s%s", t.Name, spellCount(t.Inputs), spellCount(t.Outputs),
+			others(figure{"filtered", t.Filtered}, figure{"merged", t.Merged}, figure{"parked", t.Failed}), saved, spellBytes(t.BytesIn))
+		if t.FirstError != "" {
+			line("             first error: %q", t.FirstError)
+		}
+	}
 	if r.Failovers > 0 {
 		line("  failovers  %s", spellCount(r.Failovers))
 	}

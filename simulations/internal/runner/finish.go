@@ -38,7 +38,7 @@ type ending struct {
 func (r *run) finish(ctx context.Context, consumers *group) ending {
 	var end ending
 	end.FaultStands = r.standing(slices.Concat(machineFaults, unsteadyFaults, cuttingFaults)...)
-	end.Settled = r.settle(ctx, max(settlePatience, r.Expect.DrainedWithin), func(a *journal.Arrival) bool { return a.Prompt })
+	end.Settled = r.settle(ctx, max(settlePatience, r.Expect.DrainedWithin)+r.allWindows(), func(a *journal.Arrival) bool { return a.Prompt })
 	end.settledAt = r.journal.Now()
 	consumers.stop()
 	if !r.standing(unsteadyFaults...) {
@@ -113,6 +113,9 @@ func (r *run) pending() (messages int64) {
 			for _, lane := range backlog.Lanes {
 				messages += lane.Messages + lane.Skipped
 			}
+		}
+		for _, transform := range status.Transforms {
+			messages += transform.Waiting
 		}
 		judge := versions[max(0, r.look(name))].Oracle
 		for _, queue := range status.Queues {
@@ -195,11 +198,16 @@ func (r *run) claims() check.Claims {
 		Backlogs: map[check.Pair]int64{}, Parked: map[string]int64{}, DroppedInQueue: map[oracle.Place]int64{},
 		DroppedAtOrigin: map[check.Pair]int64{}, DroppedAtDestination: map[check.Pair]int64{},
 		ParkedDropped: map[string]int64{}, CatchUpMissed: r.monitor.missed,
+		AwaitingProgram: map[string]int64{}, DroppedBeforeProgram: map[string]int64{},
 		Delayed: map[oracle.Place]int64{}, DamagedQueued: map[string]int64{}, DamagedOnLanes: map[check.Pair]int64{},
 	}
 	for name, status := range r.monitor.statuses {
 		claims.Parked[name], claims.DamagedQueued[name] = status.Parked, status.Damaged.Queued
 		claims.ParkedDropped[name] = status.ParkedDropped
+		for _, transform := range status.Transforms {
+			claims.AwaitingProgram[name] += transform.Waiting
+			claims.DroppedBeforeProgram[name] += transform.Dropped
+		}
 		for _, backlog := range status.Backlogs {
 			pair := check.Pair{From: name, To: backlog.To}
 			claims.Backlogs[pair] += backlog.Messages

@@ -26,7 +26,7 @@ func (r *run) judge(end ending) (*report.Result, error) {
 	result := &report.Result{
 		Scenario: r.Name, Seed: r.options.Seed, Totals: verdict.Totals, DroppedBy: verdict.DroppedBy, Replayed: r.replayed, Failovers: r.failovers.Load(),
 		SimulatedSeconds: end.At.Seconds(), Duration: end.settledAt, Graph: graph, Deliveries: verdict.Deliveries,
-		Faults: []report.Fault{}, Links: r.links(end), Queues: report.Queues(verdict.Deliveries),
+		Transforms: verdict.Transforms, Faults: []report.Fault{}, Links: r.links(end), Queues: report.Queues(verdict.Deliveries),
 		Backlogs: slices.DeleteFunc(m.samples, func(sample report.Sample) bool { return sample.At > end.settledAt }),
 	}
 	result.Sites, result.Limits = r.capacity()

@@ -178,7 +178,7 @@ func (r *run) build() error {
 		return err
 	}
 	r.versions = []version{{topology: r.Topology}}
-	logs := newLogs(r.options.Log, r.journal)
+	logs, transforms := newLogs(r.options.Log, r.journal), newTransformLog(r.journal)
 	for i, declared := range sites {
 		s, machine, replicas := newSite(declared.Name), r.Machines[declared.Name], declared.Replicas
 		s.awaitsApply, r.sites[s.name] = !scenario.Lists(r.Topology, s.name), s
@@ -191,7 +191,7 @@ func (r *run) build() error {
 				disk.New(seed, r.scratch, disk.Options{SyncLatency: machine.SyncLatency, CapacityBytes: machine.DiskBytes}),
 				node.Config{
 					Dir: filepath.Join(folders, folder), HTTP: "off", MQTT: mqttAddress,
-					Network: node.Network{Resolve: r.network.Resolve}, Logger: logs(folder),
+					Network: node.Network{Resolve: r.network.Resolve}, Logger: logs(folder), ObserveTransforms: transforms.observer(s.name),
 				})
 		}
 	}

@@ -45,13 +45,17 @@ func FirstLook(path string, readFile ReadFile, isolate []string, length time.Dur
 		return nil, fmt.Errorf("a run would test nothing, because %s has no queue that a client's message can reach; declare one", path)
 	}
 	sizeBytes := acceptedSize(t)
+	var fields []Header
+	for _, name := range judge.FieldsRead() {
+		fields = append(fields, Header{name, []any{20.0, 20.1, 20.2, 20.3, 21.0}}) // a reading that mostly drifts
+	}
 	always := Window{For: Forever}
 	interval := max(time.Second, s.Duration/firstLookMessages*time.Duration(len(samples))).Truncate(time.Second)
 	for _, sample := range samples {
 		s.Publishers = append(s.Publishers, Publisher{
 			Window: always, Site: sample.Site, Vhost: sample.Vhost, Exchange: sample.Exchange, Key: sample.Key,
 			Interval: min(interval, s.Duration/4), Burst: 1, SizeBytes: sizeBytes,
-			Headers: fixedHeaders(sample.Fields), Priorities: judge.Priorities(sample),
+			Headers: fixedHeaders(sample.Fields), Priorities: judge.Priorities(sample), Fields: fields,
 		})
 	}
 	for _, queue := range judge.Queues() {

@@ -18,7 +18,7 @@ const (
 )
 
 func (r *reader) readPublisher(entry tomlfile.Value) {
-	if !entry.Table("at", "outside", "priority", "vhost", "exchange", "queue", "key", "keys", "headers", "rate", "burst", "count", "size", "body", "transaction", "rollback", "start", "for") {
+	if !entry.Table("at", "outside", "priority", "vhost", "exchange", "queue", "key", "keys", "headers", "rate", "burst", "count", "size", "body", "fields", "transaction", "rollback", "start", "for") {
 		return
 	}
 	p := Publisher{Window: r.window(entry), Vhost: vhost(entry), Headers: readHeaders(entry.Get("headers")), SizeBytes: defaultSizeBytes}
@@ -46,7 +46,9 @@ func (r *reader) readPublisher(entry tomlfile.Value) {
 		p.SizeBytes = int(min(size, maxSizeBytes))
 	}
 	body, _ := entry.Get("body").Choice("json", "random")
-	p.RandomBody = body == "random"
+	if p.RandomBody, p.Fields = body == "random", readHeaders(entry.Get("fields")); p.RandomBody {
+		refuse(entry, "in a random body", "fields")
+	}
 	p.Transaction, p.RollbackShare = readTransaction(entry)
 
 	each := float64(p.Count)
@@ -110,7 +112,7 @@ func readHeaders(table tomlfile.Value) []Header {
 			}
 		}
 		if len(name) > maxKeyBytes || header.Values == nil || len(header.Values) != len(table.Get(name).List()) {
-			table.Get(name).Report("this is not a header", "give a short name and a string, number or boolean, or a list of them to draw from")
+			table.Get(name).Report("this is not a header or a field", "give a short name and a string, number or boolean, or a list of them to draw from")
 		}
 		headers = append(headers, header)
 	}

@@ -52,6 +52,7 @@ type Publisher struct {
 	Key         string // "{n}" stands for a number below Keys
 	Keys        int
 	Headers     []Header
+	Fields      []Header      // of a JSON body
 	Priorities  []int64       // each message gets one of them
 	Interval    time.Duration // between bursts
 	Burst       int
@@ -96,7 +97,7 @@ type Expect struct {
 // CountNames are the totals that [expect] can bound.
 var CountNames = []string{
 	"confirmed", "delivered", "held", "parked", "replayed", "dropped", "wiped", "lost", "duplicated", "reordered",
-	"misdelivered", "redelivered", "nacked", "blocked", "link_drops", "failovers",
+	"misdelivered", "redelivered", "nacked", "blocked", "link_drops", "failovers", "transformed",
 }
 
 // Bounds is a closed range.

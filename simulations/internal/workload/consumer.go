@@ -3,7 +3,6 @@ package workload
 import (
 	"context"
 	"hash/crc32"
-	"strconv"
 	"sync"
 	"time"
 
@@ -170,12 +169,9 @@ func (c *Consumer) take(ctx context.Context, connection *client, deliveries <-ch
 
 func (c *Consumer) record(delivery amqp.Delivery, arrival journal.Arrival, keep func(journal.Arrival)) {
 	arrival.Checksum, arrival.Redelivered = crc32.ChecksumIEEE(delivery.Body), delivery.Redelivered
-	id, err := strconv.Atoi(delivery.MessageId)
 	c.Journal.Write(func(now time.Duration) {
-		if err != nil || id < 0 || id >= len(c.Journal.Messages) {
-			id = -1
-		}
-		arrival.Message, arrival.At = id, now
+		c.Journal.Identify(&arrival, delivery.MessageId)
+		arrival.At = now
 		keep(arrival)
 	})
 }

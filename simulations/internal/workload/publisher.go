@@ -172,7 +172,11 @@ func (p *publisher) skipOverdue(limit time.Duration) {
 
 func (p *publisher) send(channel *amqp.Channel) (id int, err error) {
 	route, headers := p.draw()
-	p.body = appendBody(p.body[:0], p.SizeBytes, p.RandomBody, p.random)
+	if len(p.Fields) > 0 {
+		p.body = appendFields(p.body[:0], p.SizeBytes, p.Fields, p.random)
+	} else {
+		p.body = appendBody(p.body[:0], p.SizeBytes, p.RandomBody, p.random)
+	}
 	message := journal.Message{Publisher: p.id, Publish: route, Size: len(p.body), Checksum: crc32.ChecksumIEEE(p.body), Confirmed: journal.Never}
 	p.journal.Write(func(now time.Duration) {
 		id, message.Sent = len(p.journal.Messages), now

@@ -110,7 +110,7 @@ func (j *job) do(r *run) {
 	outputs, err := j.runner.Run(in)
 	if err != nil && r.inherited {
 		// A value of another shape would otherwise fail every message of its key, and so never be replaced.
-		in.Last = nil
+		in.Last, r.last = nil, nil
 		outputs, err = j.runner.Run(in)
 	}
 	if err == nil {

@@ -209,6 +209,7 @@ func (s *stage) madeRoom(tx *store.Tx) {
 func (s *stage) commit(tx *store.Tx, runs []run) []run {
 	before := s.counts
 	for ; len(runs) > 0 && s.fits(tx, &runs[0]); runs = runs[1:] {
+		s.report(tx, &runs[0])
 		s.apply(tx, &runs[0])
 		if s.intake.ready[0].early {
 			s.counts.ClosedEarly++

@@ -45,6 +45,7 @@ type Stages struct {
 	closed  bool
 	running sync.WaitGroup
 
+	observer    Observer
 	notes, head []byte // scratch
 }
 
