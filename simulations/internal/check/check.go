@@ -147,13 +147,14 @@ func Messages(j *journal.Journal, ending Ending) (Verdict, error) {
 		Journal: j, ending: ending, verdict: Verdict{DroppedBy: map[string]int64{}},
 		forecasts: map[forecastKey]*forecast{}, ways: map[*oracle.End]int{}, wayNames: map[string]int{},
 		adoptions: map[string][]journal.Adoption{}, progress: map[route][]sighting{}, offers: map[stopName]*offers{},
-		messages: make([]messageState, len(j.Messages)), firsts: make([]*oracle.End, len(j.Arrivals)), shared: map[oracle.Place]bool{},
+		messages: make([]messageState, len(j.Messages)), shared: map[oracle.Place]bool{},
 		outgrown: map[string]map[int]bool{},
 	}
 	for _, adoption := range j.Adoptions {
 		c.adoptions[adoption.Site] = append(c.adoptions[adoption.Site], adoption)
 	}
 	mistransformed := c.checkRuns()
+	c.firsts = make([]*oracle.End, len(j.Arrivals))
 	c.addSelfDeletions()
 	c.indexNacks()
 	inferred, leaked := c.checkTransactions()

@@ -41,11 +41,13 @@ func (s *stage) strikes(tx *store.Tx) byte {
 }
 
 func (s *stage) mark(tx *store.Tx, strikes byte) {
-	if strikes == 0 {
+	if strikes > 0 {
+		tx.Put(markPrefix+s.lane, append(s.program[:], strikes))
+	} else if _, marked := tx.Get(markPrefix + s.lane); marked {
 		tx.Delete(markPrefix + s.lane)
+	} else {
 		return
 	}
-	tx.Put(markPrefix+s.lane, append(s.program[:], strikes))
 	tx.AfterSync(func(*store.Tx) {})
 }
 
