@@ -100,6 +100,7 @@ func TestASubscriptionsSelectorHoldsAtEverySite(t *testing.T) {
 	s[1].connect().publishWith("amq.topic", "orders", rabbit.Table{"amount": 5}, "small")
 	s[1].connect().publishWith("amq.topic", "orders", rabbit.Table{"amount": 50}, "large")
 	equal(t, "received", string(member.take(large).GetData()), "large")
+	equal(t, "in the status", s[1].Status().Subscriptions[0].Selector, "amount > 10")
 	n.lists("orders 1/0", s...)
 	check(t, s[1].connect().trySubscribe("orders", true))
 	n.until("the same topic without the selector is another subscription", func() bool { return len(s[0].Status().Subscriptions) == 2 })

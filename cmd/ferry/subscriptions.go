@@ -67,6 +67,9 @@ func (l subscriptionList) print(out io.Writer) {
 		if s.Durable {
 			durable = "yes"
 		}
+		if s.Selector != "" {
+			s.Topic += " where " + s.Selector
+		}
 		rows.Add(output.InVhost(s.Name, s.Vhost), s.Exchange, s.Topic, durable, s.Members, s.Pending, strings.Join(parts, ", "))
 	}
 	fmt.Fprintf(out, "%s.\n", output.Count(len(l.Subscriptions), "subscription"))

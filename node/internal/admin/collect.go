@@ -110,7 +110,7 @@ func (c *collector) addSubscriptions(tx *store.Tx) {
 			parts = append(parts, subscription.SitePart{Site: c.Site, Members: int64(here.Members), Pending: int64(here.Pending), Reachable: true})
 		}
 		slices.SortFunc(parts, func(a, b subscription.SitePart) int { return cmp.Compare(a.Site, b.Site) })
-		whole := status.Subscription{Vhost: here.Vhost, Name: here.Name, ID: here.ID(), Exchange: here.Exchange, Topic: here.Topic, Durable: here.Durable, Sites: []status.SubscriptionSite{}}
+		whole := status.Subscription{Vhost: here.Vhost, Name: here.Name, ID: here.ID(), Exchange: here.Exchange, Topic: here.Topic, Selector: here.Where.String(), Durable: here.Durable, Sites: []status.SubscriptionSite{}}
 		for _, part := range parts {
 			whole.Members, whole.Pending, whole.Sites = whole.Members+part.Members, whole.Pending+part.Pending, append(whole.Sites, status.SubscriptionSite(part))
 		}

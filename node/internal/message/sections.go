@@ -4,7 +4,8 @@ import "github.com/ferrymq/ferry/node/internal/props"
 
 // A message from an AMQP 1.0 client is stored in translation, like any other, so that selectors and every protocol can read it.
 // What the translation would lose travels with it in a header, which only other 1.0 clients get back. It is a header so that
-// a site which knows nothing of it still passes the message on.
+// a site which knows nothing of it still passes the message on. Whatever changes the sender's headers or properties must
+// remove that header, or 1.0 clients would get the old ones. The reply address, the expiry and the body may change freely.
 
 const (
 	// HeaderSections holds the original sections. It means that only if the message's HasSections is set, which no header can do.

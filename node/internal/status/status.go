@@ -96,6 +96,7 @@ type Subscription struct {
 	ID       string             `json:"id"` // its name and filter, which stands for the name wherever that has several
 	Exchange string             `json:"exchange"`
 	Topic    string             `json:"topic"`
+	Selector string             `json:"selector,omitempty"`
 	Durable  bool               `json:"durable"`
 	Members  int64              `json:"members"`
 	Pending  int64              `json:"pending"` // not yet acknowledged; one that is between two sites shows as backlog instead
