@@ -250,9 +250,9 @@ func (g *Gossip) handle(event serf.UserEvent) {
 }
 
 // HandlePacket takes a packet from a link, without blocking.
-func (g *Gossip) HandlePacket(packet []byte) {
+func (g *Gossip) HandlePacket(neighbour string, packet []byte) {
 	in := bytes.NewBuffer(packet)
-	if _, err := readEnvelope(in); err != nil {
+	if _, err := readEnvelope(in); err != nil || !plainPacket(in.Bytes()) || !g.transport.intake.allows(neighbour, len(packet)) {
 		return
 	}
 	from := &net.UDPAddr{IP: net.ParseIP(placeholderIP), Port: placeholderPort}
@@ -265,9 +265,9 @@ func (g *Gossip) HandlePacket(packet []byte) {
 // HandleStream takes a neighbour's join, and sees that the stream is closed.
 func (g *Gossip) HandleStream(neighbour string, stream net.Conn) {
 	_ = stream.SetDeadline(time.Now().Add(streamTimeout))
-	if destination, err := readEnvelope(stream); err == nil && destination == g.config.Self {
+	if destination, err := readEnvelope(stream); err == nil && destination == g.config.Self && g.transport.intake.allows(neighbour, joinBytes) {
 		select {
-		case g.transport.streams <- joinStream{stream, g.transport, neighbour}:
+		case g.transport.streams <- &joinStream{Conn: stream, transport: g.transport, peer: neighbour}:
 			return
 		case <-g.ctx.Done():
 		}

@@ -74,7 +74,7 @@ func (g *gossiper) heard(record []byte) (heard bool) {
 // wire is one direction of a link.
 type wire struct{ from, to *gossiper }
 
-func (w wire) SendGossip(packet []byte) { w.to.HandlePacket(packet) }
+func (w wire) SendGossip(packet []byte) { w.to.HandlePacket(w.from.config.Self, packet) }
 
 func (w wire) OpenGossip() (net.Conn, error) {
 	near, far := net.Pipe()

@@ -56,7 +56,7 @@ func TestARecordedJoinIsAnsweredAndItsUnsignedAddressesIgnored(t *testing.T) {
 		go west.HandleStream("east", far)
 		answer := speak(near, r.Question)
 		for _, packet := range r.Packets {
-			west.HandlePacket(packet)
+			west.HandlePacket("east", packet)
 		}
 		time.Sleep(time.Minute)
 		west.locked(func() {

@@ -56,6 +56,7 @@ type transport struct {
 	links   func() map[string]Link
 	packets chan *memberlist.Packet
 	streams chan net.Conn
+	intake  intake
 
 	// joined is closed once Serf has exchanged its state with any neighbour.
 	joined     chan struct{}
@@ -103,7 +104,7 @@ func (t *transport) DialAddressTimeout(to memberlist.Address, _ time.Duration) (
 	if _, err := stream.Write(envelope(to.Name)); err != nil {
 		return nil, errors.Join(err, stream.Close())
 	}
-	return joinStream{stream, t, to.Name}, nil
+	return &joinStream{Conn: stream, transport: t, peer: to.Name}, nil
 }
 
 // joiningWith names the neighbour whose state Serf has just read, if there is one.
@@ -118,17 +119,23 @@ type joinStream struct {
 	net.Conn
 	transport *transport
 	peer      string
+	begun     bool
 }
 
-func (s joinStream) Read(into []byte) (int, error) {
+func (s *joinStream) Read(into []byte) (int, error) {
 	n, err := s.Conn.Read(into)
+	if n > 0 && (!s.begun && into[0] != pushPullMessage || !s.transport.intake.allows(s.peer, n)) {
+		_ = s.Conn.Close()
+		return 0, errRefusedGossip
+	}
+	s.begun = s.begun || n > 0
 	s.transport.mu.Lock()
 	defer s.transport.mu.Unlock()
 	s.transport.lastPeer, s.transport.lastRead = s.peer, time.Now()
 	return n, err
 }
 
-func (s joinStream) Close() error {
+func (s *joinStream) Close() error {
 	s.transport.joinedOnce.Do(func() { close(s.transport.joined) })
 	s.transport.afterJoin()
 	return s.Conn.Close()

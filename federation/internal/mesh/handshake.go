@@ -54,7 +54,7 @@ func (s *session) gossipHandlers() transport.Handlers {
 	return transport.Handlers{
 		GossipPacket: func(packet []byte) {
 			if s.listed.Load() {
-				s.mesh.gossip.HandlePacket(packet)
+				s.mesh.gossip.HandlePacket(s.conn.Peer, packet)
 			}
 		},
 		GossipStream: func(stream net.Conn) {
