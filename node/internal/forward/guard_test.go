@@ -21,6 +21,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/retained"
 	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/store/varint"
 	"github.com/ferrymq/ferry/topology"
 )
 
@@ -260,4 +261,20 @@ func TestVersionWithoutGraceEndsRemovedRulesAtOnce(t *testing.T) {
 // recordOf is a subscription record as the site that made it signals it.
 func recordOf(spec routing.SubscriptionSpec, site string) props.Table {
 	return props.Table{{Name: "spec", Value: spec.Table()}, {Name: "made", Value: int64(1)}, {Name: "site", Value: site}}
+}
+
+func TestOnlyARelayParksACopyInAnothersName(t *testing.T) {
+	t.Parallel()
+	h := startHub(t, strings.Replace(guarded, "other = {}", "other = { relay = true }", 1))
+	msg := message.Message{Exchange: "sales", Key: "sale.1", Properties: []byte{0, 0}}
+	msg.RoutingHeader = (&header.Header{Vhost: broker.DefaultVhost}).Append(nil)
+	payload := append(varint.AppendStrings([]byte{0}, "gone", "sales"), msg.AppendHeader(nil)...)
+	for i, c := range []struct{ sender, want string }{{"edge", "edge"}, {"other", "gone"}} {
+		h.here.Store.Update(func(tx *store.Tx) {
+			h.Deliver(tx, federation.Delivery{Origin: c.sender, Lane: federation.UnverifiedLane, Payload: payload})
+			if parked, _ := h.here.Parked.Get(tx, uint64(i+1)); parked.Origin != c.want {
+				t.Errorf("what %s sent is parked as %+v", c.sender, parked.Label)
+			}
+		})
+	}
 }

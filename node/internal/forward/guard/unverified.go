@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/ferrymq/ferry/federation"
+	"github.com/ferrymq/ferry/node/internal/forward/graph"
 	"github.com/ferrymq/ferry/node/internal/forward/header"
 	"github.com/ferrymq/ferry/store"
 )
@@ -15,6 +16,12 @@ const maxClaimedNameBytes = 1024
 // ParkUnverified parks a copy that a relay sends in its own name, because the origin can no longer vouch for it.
 // It never enters a queue unless an operator replays it. With no room, its lane waits.
 func (g *Guard) ParkUnverified(tx *store.Tx, outer federation.Delivery, a *header.Arrival) (taken bool, err error) {
+	if !g.everAllows(func(rules *graph.Graph) bool {
+		site, _ := rules.Site(outer.Origin)
+		return site.Relay
+	}) {
+		return false, errors.New("a site that is no relay has sent a message in another's name")
+	}
 	inner, err := federation.Unwrap(outer)
 	if err == nil && (inner.Origin == g.here.Name || len(inner.Origin)+len(inner.Lane) > maxClaimedNameBytes) {
 		err = errors.New("a relay's copy names an origin that cannot have sent it")
