@@ -292,3 +292,21 @@ func TestInvitationRevokedWhileItIsUsedElsewhere(t *testing.T) {
 		}
 	})
 }
+
+func TestASiteReportsHashesThatItCannotOpenUntilTheNextApply(t *testing.T) {
+	const till = `user = [{ name = "till", at = "shop", write = ".*", password_hash = "$2a$10$l.8EyN1twyo8uOr15LpFMe02ibvLVvSum0esCC3ekeXDCzdqStpjy" }]`
+	withInvitedNetwork(t, invitedShops+till, func(n *invitedNetwork) {
+		// A revocation that was never applied gives the next token a key that no version has sealed to.
+		n.invite("shop", false)
+		current, _ := n.east.Versions()
+		n.must(n.operator().RevokeInvitations("shop", current))
+		shop := n.machine("shop", "").join(n.invite("shop", false)).start()
+		if time.Sleep(time.Minute); !shop.reports("passwords-sealed") {
+			n.Errorf("the shop reports %v", shop.Status().Problems)
+		}
+		n.apply(nil)
+		if time.Sleep(time.Minute); shop.reports("passwords-sealed") {
+			n.Errorf("after an apply it reports %v", shop.Status().Problems)
+		}
+	})
+}
