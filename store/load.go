@@ -1,6 +1,9 @@
 package store
 
 import (
+	"sync/atomic"
+	"time"
+
 	"github.com/ferrymq/ferry/store/internal/journal"
 	"github.com/ferrymq/ferry/store/wake"
 )
@@ -9,6 +12,13 @@ import (
 type loader struct {
 	wake    wake.Signal
 	waiting []wantedBody // belongs to the store's lock
+	running atomic.Pointer[runningLoad]
+}
+
+// runningLoad lets a replica see that its disk hangs.
+type runningLoad struct {
+	began time.Time
+	bytes int
 }
 
 type wantedBody struct {
@@ -59,7 +69,9 @@ func (s *Store) loadNext() {
 		return
 	}
 	if load != nil {
+		l.running.Store(&runningLoad{time.Now(), next.body.Size()})
 		load.Run()
+		l.running.Store(nil)
 	}
 	s.Update(func(tx *Tx) {
 		if load != nil {

@@ -20,7 +20,7 @@ var (
 	ErrReplica = errors.New("it belongs to a replica of a replicated site")
 )
 
-// GenerationKey holds how many groups of replicas the store has belonged to. Keys does not list it.
+// GenerationKey holds the generation of the store's last group of replicas. Keys does not list it.
 const GenerationKey = "\x00generation"
 
 // replicaWriteBytes are gathered before a replica writes its segments. No confirm waits for that write.
@@ -121,6 +121,24 @@ func (r *Replica) End() (record.Position, record.Clock) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.log.End(), r.clock.logged
+}
+
+// Committed returns a value, unless memory may hold changes that a majority does not.
+func (r *Replica) Committed(key string) (value []byte, found bool) {
+	r.Update(func(tx *Tx) {
+		if r.committed == r.log.End() && !r.stopped() {
+			value, found = tx.Get(key)
+		}
+	})
+	return value, found
+}
+
+// Loading returns how long the read that is under way without the lock has lasted, and the size of its body.
+func (r *Replica) Loading() (time.Duration, int) {
+	if read := r.loader.running.Load(); read != nil {
+		return time.Since(read.began), read.bytes
+	}
+	return 0, 0
 }
 
 // Synced returns how far this replica's own segments are durable.

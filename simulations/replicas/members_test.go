@@ -162,3 +162,23 @@ func TestABackupIsRestoredIntoAnotherReplica(t *testing.T) {
 		f.whole("a", "b", "c")[2].expect("orders", "backed up")
 	})
 }
+
+func TestASiteGrowsAgainWithItsOldMachines(t *testing.T) {
+	const queue = "[[queue]]\nname = 'orders'"
+	withFleet(t, hq("a", "b", "c")+queue, func(f *fleet) {
+		f.start()
+		f.whole("a", "b", "c")[1].publish("", "orders", "three")
+		last := f.machines["hq.a"]
+		f.apply(hq("a") + queue)
+		f.until("a is the whole site", func() bool {
+			term, leads := last.Leading()
+			return leads && term == 0
+		})
+		f.machines["hq.b"].stop()
+		f.machines["hq.c"].stop()
+		last.publish("", "orders", "alone")
+		f.apply(hq("a", "b", "c") + queue)
+		f.start("hq.b", "hq.c")
+		f.whole("a", "b", "c")[1].expect("orders", "three", "alone")
+	})
+}

@@ -21,6 +21,7 @@ type applier struct {
 	feed    feed
 	session atomic.Pointer[session]
 	sources atomic.Pointer[[]source]
+	led     atomic.Bool               // the group has a leader, and so a majority
 	heard   atomic.Pointer[time.Time] // when this machine last got a record
 
 	// What the others may read.

@@ -19,8 +19,25 @@ type machine struct {
 	store.Disk
 	dir       string
 	syncDelay atomic.Int64
+	readDelay atomic.Int64
 	freeBytes atomic.Int64 // 0: plenty
 	skew      time.Duration
+	// fault sees each "write" and "remove" first, with the file's name. It is set while the replica is stopped.
+	fault func(operation, name string) error
+}
+
+func (m *machine) try(operation, path string) error {
+	if m.fault == nil {
+		return nil
+	}
+	return m.fault(operation, filepath.Base(path))
+}
+
+func (m *machine) Remove(path string) error {
+	if err := m.try("remove", path); err != nil {
+		return err
+	}
+	return m.Disk.Remove(path)
 }
 
 func (m *machine) SyncDir(string) error                 { return nil }
@@ -35,19 +52,37 @@ func (m *machine) Space(string) (int64, int64, error) {
 
 func (m *machine) Open(path string, create bool) (store.File, error) {
 	file, err := m.Disk.Open(path, create)
-	return slowFile{file, m}, err
+	return slowFile{file, m, path}, err
 }
 
 type slowFile struct {
 	store.File
-	m *machine
+	m    *machine
+	path string
+}
+
+func (f slowFile) WriteAt(data []byte, offset int64) (int, error) {
+	if err := f.m.try("write", f.path); err != nil {
+		return 0, err
+	}
+	return f.File.WriteAt(data, offset)
 }
 
 func (f slowFile) Sync() error {
-	for began := time.Now(); time.Since(began) < time.Duration(f.m.syncDelay.Load()); {
+	linger(&f.m.syncDelay)
+	return nil
+}
+
+func (f slowFile) ReadAt(data []byte, offset int64) (int, error) {
+	linger(&f.m.readDelay)
+	return f.File.ReadAt(data, offset)
+}
+
+// linger sleeps for a delay that may change meanwhile.
+func linger(delay *atomic.Int64) {
+	for began := time.Now(); time.Since(began) < time.Duration(delay.Load()); {
 		time.Sleep(10 * time.Millisecond)
 	}
-	return nil
 }
 
 type site struct {
@@ -103,6 +138,16 @@ func (s *site) must(err error) {
 func (s *site) wipe(name string) {
 	s.Stop(name)
 	s.must(os.RemoveAll(s.machines[name].dir))
+}
+
+// snapshot copies a replica's folder, and returns what stops the replica and puts the copy in its place.
+func (s *site) snapshot(name string) (revert func()) {
+	old := filepath.Join(s.t.TempDir(), "old")
+	s.must(os.CopyFS(old, os.DirFS(s.machines[name].dir)))
+	return func() {
+		s.Stop(name)
+		s.machines[name].dir = old
+	}
 }
 
 // roles returns the leader and the two followers.

@@ -24,8 +24,10 @@ const (
 	maxLogFileBytes = 32 << 20
 	minLogFileBytes = 16 << 10
 	// generationTerms are set aside for each generation, so that terms never go back when a group is replaced.
-	generationTerms = 1_000_000_000
+	generationTerms = 1_000_000
 )
+
+var errNoData = errors.New("it holds no data; use another replica, or a backup")
 
 // folder is a replica's files. It holds the lock, because the store is closed now and then.
 type folder struct {
@@ -95,13 +97,18 @@ func (f *folder) load() (err error) {
 	}
 	// Without a group, the folder may have been given a store since the last start.
 	reaches, err := f.Reaches()
-	switch {
+	switch f.local.generation = 0; {
 	case reaches == 0:
 		f.local.origin = noData
 	case damaged || f.local.origin == foreignData:
 		f.local.origin = foreignData
 	default:
 		f.local.origin = plainData
+		// A store that will not open can still be replaced by a group's.
+		if st, err := f.openAlone(); err == nil {
+			f.local.generation = notedGeneration(st)
+			_ = st.Close() // nothing was added to it
+		}
 	}
 	f.log.ID = cmp.Or(f.log.ID, randomID())
 	f.log.SetLocal(f.local.encode())
@@ -148,9 +155,12 @@ func (f *folder) join(group, generation uint64) {
 // settle moves all that Raft's log has into the store, committed or not, and returns where the store then ends, and the last group that it was in.
 func (f *folder) settle() (end record.Position, last local, err error) {
 	if f.local.origin == noData {
-		if err := f.clear(); err != nil {
-			return 0, last, err
-		}
+		err = f.clear()
+	} else if end, err = f.Reaches(); err == nil && end == 0 {
+		err = errNoData
+	}
+	if err != nil {
+		return 0, last, err
 	}
 	st, err := f.openAlone()
 	if err != nil {
@@ -162,6 +172,14 @@ func (f *folder) settle() (end record.Position, last local, err error) {
 		chunk, malformed := record.ReadChunk(entry.GetData())
 		if entry.GetType() != raftpb.EntryNormal || malformed != nil || f.local.origin != groupData {
 			continue
+		}
+		if end, _ := st.End(); entry.GetIndex() > f.log.Commit && chunk.End() > end {
+			if end < f.local.wholeAt {
+				break
+			}
+			if err := f.beginRecovery(); err != nil {
+				return 0, last, err
+			}
 		}
 		err := applyChunk(context.Background(), st, &assembler, chunk)
 		if errors.Is(err, journal.ErrBehind) || errors.Is(err, journal.ErrDiverged) {
@@ -178,24 +196,31 @@ func (f *folder) settle() (end record.Position, last local, err error) {
 	if f.local.origin != groupData {
 		f.log.HeardMillis = clock.WallMillis
 	}
-	st.Update(func(tx *store.Tx) {
-		value, _ := tx.Get(store.GenerationKey)
-		last.generation = max(varint.NewReader(value).Optional(), f.local.generation)
-	})
-	last.salt = uint64(st.Salt())
+	last.generation, last.salt = max(notedGeneration(st), f.local.generation), uint64(st.Salt())
 	return end, last, nil
 }
 
-// found starts a new group from what the folder holds. seats has the other voters.
-func (f *folder) found(name string, wanted []string, seats map[uint64]seat) error {
+// beginRecovery keeps the folder out of its old group from now on, since that may commit other records in the same places.
+func (f *folder) beginRecovery() error {
+	if f.local.recovering {
+		return nil
+	}
+	f.local.recovering = true
+	f.log.SetLocal(f.local.encode())
+	return f.log.Sync()
+}
+
+// found starts a new group from what the folder holds, in at least the given generation. seats has the other voters.
+func (f *folder) found(name string, wanted []string, seats map[uint64]seat, generation uint64) error {
 	end, last, err := f.settle()
 	if err != nil {
 		return err
 	}
 	f.forget()
 	seats[f.log.ID] = seat{name: name, voter: true}
-	s := state{index: 1, term: last.generation*generationTerms + 1, end: end, roster: &roster{wanted: wanted, seats: seats}}
-	f.local = local{group: randomID(), generation: last.generation + 1, origin: groupData, salt: last.salt, floor: f.local.floor}
+	generation = max(generation, last.generation+1)
+	s := state{index: 1, term: (generation-1)*generationTerms + 1, end: end, roster: &roster{wanted: wanted, seats: seats}}
+	f.local = local{group: randomID(), generation: generation, origin: groupData, salt: last.salt, floor: f.local.floor}
 	f.log.Term, f.log.Commit = s.term, s.index
 	f.log.SetLocal(f.local.encode())
 	f.log.Install(s.snapshot())
@@ -208,44 +233,30 @@ func Exists(dir string, options store.Options) bool {
 	return wal.Exists(files)
 }
 
-// Found makes the store of a single site a group of one, which serves at once and grows
-// by SetMembers. It leaves a folder that has a group alone.
-func Found(dir string, options store.Options, name string) error {
-	return change(dir, options, func(f *folder) error {
-		if f.local.group != 0 {
-			return nil
-		}
-		return f.foundAlone(name)
-	})
-}
-
 // Force recovers from a lost majority: it makes all that one replica has a new group of one. Whatever
 // only the others had is lost. If they come back, they set their data aside and copy this one's.
 func Force(dir string, options store.Options, name string) error {
 	return change(dir, options, func(f *folder) error {
 		if f.local.origin == noData {
-			return errors.New("it holds no data; use another replica, or a backup")
+			return errNoData
 		}
-		return f.foundAlone(name)
+		// A backup, or a replica that was away, knows nothing of later recoveries. Only the time can outrank those.
+		if err := f.found(name, []string{name}, map[uint64]seat{}, uint64(max(f.wallClock().Unix(), 0))); err != nil {
+			return err
+		}
+		return f.log.Sync()
 	})
-}
-
-func (f *folder) foundAlone(name string) error {
-	if err := f.found(name, []string{name}, map[uint64]seat{}); err != nil {
-		return err
-	}
-	return f.log.Sync()
 }
 
 // Dissolve makes a replica's folder a plain store again. Nothing is lost if it was its group's only voter.
 func Dissolve(dir string, options store.Options) error {
 	return change(dir, options, func(f *folder) error {
 		if f.local.origin == noData && f.local.group != 0 {
-			return errors.New("it holds no data; use another replica, or a backup")
+			return errNoData
 		}
 		_, last, err := f.settle()
 		if err == nil {
-			err = wal.Remove(f.Folder)
+			err = f.log.Remove()
 		}
 		if err != nil {
 			return err
@@ -259,7 +270,8 @@ func Dissolve(dir string, options store.Options) error {
 			chunk, _ := record.ReadChunk(encoded) // the store has just made it
 			st.Commit(chunk)
 		})
-		noteGeneration(st, last.generation)
+		// The single machine is a generation of its own, so that no folder left from the group can overrule it.
+		noteGeneration(st, last.generation+1)
 		return st.Close()
 	})
 }
@@ -277,6 +289,14 @@ func (f *folder) idle() time.Duration {
 // noteGeneration lets a backup, or a site that has shrunk to one machine, found a later generation than this.
 func noteGeneration(st *store.Replica, generation uint64) {
 	st.Update(func(tx *store.Tx) { tx.Put(store.GenerationKey, varint.Append(nil, generation)) })
+}
+
+func notedGeneration(st *store.Replica) (generation uint64) {
+	st.Update(func(tx *store.Tx) {
+		value, _ := tx.Get(store.GenerationKey)
+		generation = varint.NewReader(value).Optional()
+	})
+	return generation
 }
 
 func change(dir string, options store.Options, fn func(*folder) error) error {

@@ -208,12 +208,13 @@ func (g *Group) HandOver(ctx context.Context, to string) error {
 	}
 }
 
-// Get returns a value of this replica's store, on a follower too. It finds none while the store is being copied or repaired.
-func (g *Group) Get(key string) (value []byte, found bool) {
+// Get returns a committed value of this replica's store. It finds none while the store is being copied
+// or repaired, or while a leader's has changes that wait for the majority.
+func (g *Group) Get(key string) ([]byte, bool) {
 	if st := g.member.Load().applier.whole(); st != nil {
-		st.Update(func(tx *store.Tx) { value, found = tx.Get(key) })
+		return st.Committed(key)
 	}
-	return value, found
+	return nil, false
 }
 
 // Close hands the leadership over if this replica has it, and releases the folder. It must not be called from Lead.

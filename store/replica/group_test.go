@@ -220,3 +220,45 @@ func TestASlowFollowerSlowsNobody(t *testing.T) {
 		s.CheckAll()
 	})
 }
+
+func TestGetShowsNothingThatIsNotCommitted(t *testing.T) {
+	inRunningSite(t, func(t *testing.T, s *site) {
+		leader, st := s.Leader()
+		s.Cut(leader, true)
+		st.Update(func(tx *store.Tx) { tx.Put("lost", []byte("value")) })
+		for range 300 {
+			if _, found := s.Groups[leader].Get("lost"); found {
+				t.Fatal("it shows a value that no majority has")
+			}
+			time.Sleep(10 * time.Millisecond)
+		}
+	})
+}
+
+func TestAReadThatHangsWithoutTheLockMovesTheLeadership(t *testing.T) {
+	inRunningSite(t, func(t *testing.T, s *site) {
+		s.StopAll()
+		s.Start(three...)
+		s.Settle()
+		old, st := s.Leader()
+		delay := &s.machines[old].readDelay
+		defer delay.Store(0)
+		time.Sleep(5500 * time.Millisecond) // so that nothing else waits for the lock during the slow read
+		st.Update(func(tx *store.Tx) {
+			first, _ := tx.Next(tx.List("queue"), 0)
+			later, _ := tx.Next(tx.List("queue"), 100)
+			delay.Store(int64(5 * time.Millisecond))
+			_, err := tx.Read(first.Body)
+			if delay.Store(int64(time.Hour)); err != nil || !tx.Slow(later.Body) {
+				t.Errorf("the disk does not count as slow: %v", err)
+			}
+			tx.AfterLoad(later.Body, func(*store.Tx) {})
+		})
+		s.Await("another leads", func() bool {
+			name, _ := s.Leading()
+			return name != "" && name != old
+		})
+		delay.Store(0)
+		s.CheckAll()
+	})
+}

@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"errors"
 	"os"
-	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -55,9 +57,8 @@ func TestWipedReplicasFormNoGroupAndCastNoVote(t *testing.T) {
 func TestAnOldCopyOfAReplicaCastsNoVote(t *testing.T) {
 	inRunningSite(t, func(t *testing.T, s *site) {
 		leader, copied, witness := s.roles()
-		old := filepath.Join(t.TempDir(), "old")
 		s.Stop(copied)
-		s.must(os.CopyFS(old, os.DirFS(s.machines[copied].dir)))
+		revert := s.snapshot(copied)
 		s.Start(copied)
 		s.fill()
 		s.Settle()
@@ -68,7 +69,7 @@ func TestAnOldCopyOfAReplicaCastsNoVote(t *testing.T) {
 		s.Cut(leader, true)
 		s.wipe(copied)
 		s.Stop(leader)
-		s.machines[copied].dir = old
+		revert()
 		s.Cut(witness, false)
 		s.Start(copied)
 		s.noLeaderFor(20 * time.Second)
@@ -76,6 +77,60 @@ func TestAnOldCopyOfAReplicaCastsNoVote(t *testing.T) {
 		s.Start(leader)
 		s.CheckAll()
 	})
+}
+
+func TestACopyFromBeforeTheGroupFormedCastsNoVote(t *testing.T) {
+	inSite(t, func(t *testing.T, s *site) {
+		s.Start("b")
+		time.Sleep(time.Second)
+		revert := s.snapshot("b")
+		s.Start("a", "c")
+		s.fill()
+		s.Settle()
+		time.Sleep(time.Second)
+		s.Cut("c", true)
+		s.fill()
+		s.Cut("a", true)
+		revert()
+		s.Cut("c", false)
+		s.Start("b")
+		s.Stop("a")
+		s.noLeaderFor(20 * time.Second)
+		s.Cut("a", false)
+		s.Start("a")
+		s.CheckAll()
+	})
+}
+
+func TestAnOldCopyOfALoneVoterLeavesNoMark(t *testing.T) {
+	for name, cut := range map[string]time.Duration{"briefly cut off": 200 * time.Millisecond, "long cut off": 5 * time.Second} {
+		t.Run(name, func(t *testing.T) {
+			inSite(t, func(t *testing.T, s *site) {
+				s.fillPlain("a")
+				s.force("a")
+				s.Start("a")
+				s.fill()
+				time.Sleep(time.Second)
+				revert := s.snapshot("a")
+				s.fill()
+				s.Start("b", "c")
+				s.CheckAll()
+				revert()
+				s.Cut("a", true)
+				s.Start("a")
+				time.Sleep(cut)
+				if cut < time.Second && s.Groups["a"].Status().Leader == "a" {
+					t.Error("it leads before the others could be heard")
+				}
+				s.Cut("a", false)
+				s.CheckAll()
+				s.verifyAll()
+				if len(s.files("a", "*.log.before-*")) == 0 {
+					t.Error("it has kept records that the group never had")
+				}
+			})
+		})
+	}
 }
 
 // harm changes a message's body in a replica's segments.
@@ -112,6 +167,35 @@ func TestReplicasThatAreAllDamagedRepairEachOther(t *testing.T) {
 		s.Start(three...)
 		s.CheckAll()
 		s.verifyAll()
+	})
+}
+
+func TestADamagedReplicaThatStartsFirstWaitsForTheOthers(t *testing.T) {
+	inRunningSite(t, func(t *testing.T, s *site) {
+		s.StopAll()
+		s.must(os.Remove(s.files("a", "*.log")[1]))
+		s.Start("a")
+		time.Sleep(2 * time.Minute)
+		s.Start("b", "c")
+		s.CheckAll()
+	})
+}
+
+func TestAReplicaThatCannotWriteARepairCopiesEverything(t *testing.T) {
+	inRunningSite(t, func(t *testing.T, s *site) {
+		s.Stop("a")
+		s.must(os.Remove(s.files("a", "*.log")[1]))
+		var cleared atomic.Bool
+		s.machines["a"].fault = func(operation, name string) error {
+			if operation == "remove" && strings.HasSuffix(name, "01.log") {
+				cleared.Store(true)
+			} else if operation == "write" && strings.HasSuffix(name, "02.log") && !cleared.Load() {
+				return syscall.EIO
+			}
+			return nil
+		}
+		s.Start("a")
+		s.CheckAll()
 	})
 }
 

@@ -75,6 +75,8 @@ func newMember(g *Group) (*member, error) {
 	base, err := readState(log.Snapshot)
 	if err != nil {
 		return nil, err
+	} else if f.local.recovering {
+		return nil, errors.New(`its recovery was interrupted; run "ferry recover" again, or wipe its data`)
 	}
 	m := &member{
 		Group: g, logger: f.logger.With("replica", g.config.Name), id: log.ID, boot: randomID(), group: f.local.group, generation: f.local.generation,
@@ -156,7 +158,7 @@ func (m *member) tick() {
 	m.node.Tick()
 	if m.lead != raft.None {
 		m.leadAt = m.now
-	} else if state := m.node.BasicStatus().RaftState; state == raft.StateFollower && len(m.history.roster.voters()) == 1 ||
+	} else if state := m.node.BasicStatus().RaftState; state == raft.StateFollower && m.unopposed() ||
 		state != raft.StateCandidate && m.lastIndex == 1 && m.now%retryTicks == 0 {
 		_ = m.node.Campaign() // a lone voter, or the founder of a new group, has nobody to wait for
 	}
@@ -167,6 +169,11 @@ func (m *member) tick() {
 		m.peers.tick()
 		m.publish()
 	}
+}
+
+// unopposed reports whether this is a lone voter that need not first listen for others. They may know its folder for an old copy.
+func (m *member) unopposed() bool {
+	return len(m.history.roster.voters()) == 1 && (m.lastIndex == 1 || len(m.peers.expected()) == 0)
 }
 
 // advance does all that Raft has for it to do.
@@ -313,6 +320,11 @@ func (m *member) stepWaiting() {
 func (m *member) rejoin(reason string) {
 	m.logger.Warn("this replica's folder is older than it was, so it joins again as a learner", "reason", reason)
 	m.change = func() error {
+		// An old copy of a lone voter can elect itself, and commit records that are not the group's.
+		if roster := m.history.roster; len(roster.voters()) == 1 && roster.seats[m.id].voter {
+			m.folder.join(m.group, m.generation)
+			return nil
+		}
 		m.folder.forget()
 		return nil
 	}

@@ -4,6 +4,9 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -25,9 +28,22 @@ func (s *site) fillPlain(name string) {
 	s.must(st.Close())
 }
 
-func (s *site) found(name string, how func(string, store.Options, string) error) {
+func (s *site) tryForce(name string) error {
 	dir, options := s.options(name)
-	s.must(how(dir, options, name))
+	return replica.Force(dir, options, name)
+}
+
+func (s *site) force(name string) { s.must(s.tryForce(name)) }
+
+func (s *site) backUp() string {
+	_, st := s.Leader()
+	backup := s.t.TempDir()
+	s.must(st.Export(s.t.Context(), func(name string, _ int64, content io.Reader) error {
+		data, err := io.ReadAll(content)
+		s.must(err)
+		return os.WriteFile(filepath.Join(backup, name), data, 0o600)
+	}))
+	return backup
 }
 
 func TestASingleSiteGrowsShrinksAndGrowsAgain(t *testing.T) {
@@ -35,7 +51,6 @@ func TestASingleSiteGrowsShrinksAndGrowsAgain(t *testing.T) {
 		s.fillPlain("c")
 		s.Start("a", "b")
 		s.noLeaderFor(5 * time.Second)
-		s.found("c", replica.Found)
 		s.Start("c")
 		s.fill()
 		s.CheckAll()
@@ -47,7 +62,7 @@ func TestASingleSiteGrowsShrinksAndGrowsAgain(t *testing.T) {
 		s.must(replica.Dissolve(s.options("b")))
 		s.fillPlain("b")
 
-		s.found("b", replica.Found)
+		// The others still have the folders of the group that has ended.
 		s.SetMembers(three...)
 		s.Start(three...)
 		s.CheckAll()
@@ -57,7 +72,7 @@ func TestASingleSiteGrowsShrinksAndGrowsAgain(t *testing.T) {
 func TestAGrowingSiteServesBeforeTheOthersAreThere(t *testing.T) {
 	inSite(t, func(t *testing.T, s *site) {
 		s.fillPlain("a")
-		s.found("a", replica.Found)
+		s.force("a")
 		s.Start("a", "b")
 		s.fill()
 		time.Sleep(5 * time.Second)
@@ -111,12 +126,12 @@ func TestForceRecoversFromALostMajority(t *testing.T) {
 		s.fill()
 		s.StopAll()
 		s.Forgive(200)
-		s.found(survivor, replica.Force)
+		s.force(survivor)
 		s.Start(survivor)
 		s.Publish(3, 55)
 		s.Start(leader, other)
 		s.CheckAll()
-		if len(s.files(leader, "*.log.before-2")) == 0 {
+		if len(s.files(leader, "*.log.before-*")) == 0 {
 			t.Error("what only the old majority had was not kept")
 		}
 	})
@@ -124,18 +139,100 @@ func TestForceRecoversFromALostMajority(t *testing.T) {
 
 func TestABackupOfTheLeaderRestores(t *testing.T) {
 	inRunningSite(t, func(t *testing.T, s *site) {
-		_, st := s.Leader()
-		backup := t.TempDir()
-		s.must(st.Export(t.Context(), func(name string, _ int64, content io.Reader) error {
-			data, err := io.ReadAll(content)
-			s.must(err)
-			return os.WriteFile(filepath.Join(backup, name), data, 0o600)
-		}))
+		backup := s.backUp()
 		for _, name := range three {
 			s.wipe(name)
 		}
 		s.machines["c"].dir = backup
 		s.Start(three...)
+		s.CheckAll()
+	})
+}
+
+func TestTheLatestRecoveryWins(t *testing.T) {
+	inRunningSite(t, func(t *testing.T, s *site) {
+		backup := s.backUp()
+		for _, name := range three {
+			s.fill()
+			s.StopAll()
+			time.Sleep(time.Minute)
+			s.wipe(name)
+			s.must(os.CopyFS(s.machines[name].dir, os.DirFS(backup)))
+			s.Forgive(200)
+			s.force(name)
+			s.Start(three...)
+			s.CheckAll()
+			_, st := s.Leader()
+			st.Update(func(tx *store.Tx) {
+				if count := tx.List("queue").Len(); count != 200 {
+					t.Errorf("the site has %d messages, and the backup in %s had 200", count, name)
+				}
+			})
+		}
+	})
+}
+
+func TestAnInterruptedRecoveryMustBeRunAgain(t *testing.T) {
+	inRunningSite(t, func(t *testing.T, s *site) {
+		old, st := s.Leader()
+		s.Cut(old, true)
+		s.Send(st, 5, 1000) // the old group never commits these
+		time.Sleep(5 * time.Second)
+		s.StopAll()
+		s.Cut(old, false)
+		var extended atomic.Bool
+		s.machines[old].fault = func(_, name string) error {
+			if strings.HasSuffix(name, ".log") {
+				extended.Store(true)
+			} else if extended.Load() && strings.HasSuffix(name, ".wal") {
+				return syscall.EIO
+			}
+			return nil
+		}
+		if s.tryForce(old) == nil {
+			t.Fatal("the recovery was not interrupted")
+		}
+		s.machines[old].fault = nil
+		if err := s.TryStart(old); err == nil || !strings.Contains(err.Error(), "ferry recover") {
+			t.Fatalf("starting in the old group gave %v", err)
+		}
+		s.force(old)
+		s.Forgive(205)
+		s.Start(three...)
+		s.CheckAll()
+	})
+}
+
+func TestAReplicaWithoutSegmentsCannotBeRecovered(t *testing.T) {
+	inRunningSite(t, func(t *testing.T, s *site) {
+		s.StopAll()
+		for _, path := range s.files("a", "0*") {
+			s.must(os.Remove(path))
+		}
+		if s.tryForce("a") == nil || replica.Dissolve(s.options("a")) == nil {
+			t.Fatal("an empty store has become the site's")
+		}
+		s.Start(three...)
+		s.CheckAll()
+	})
+}
+
+func TestAShrinkThatIsInterruptedGoesOn(t *testing.T) {
+	inRunningSite(t, func(t *testing.T, s *site) {
+		s.SetMembers("b")
+		s.Settle()
+		s.StopAll()
+		s.machines["b"].fault = func(operation, name string) error {
+			if operation == "remove" && name == "raft-1.wal" {
+				return syscall.EIO
+			}
+			return nil
+		}
+		if replica.Dissolve(s.options("b")) == nil {
+			t.Fatal("it was not interrupted")
+		}
+		s.machines["b"].fault = nil
+		s.Start("b")
 		s.CheckAll()
 	})
 }

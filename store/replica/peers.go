@@ -82,7 +82,7 @@ func (ps *peers) hear(item received) {
 	}
 	news = news || r.status.Leader != p.status.Leader
 	if r.boot != p.boot {
-		if p.earlier = p.boot; r.id == p.id && r.group != 0 && r.startWrites < p.writes {
+		if p.earlier = p.boot; r.id == p.id && r.startWrites < p.writes {
 			p.staleID = r.id
 		}
 	}
@@ -139,6 +139,11 @@ func (ps *peers) tick() {
 	ps.chooseGroup()
 }
 
+// superseded reports whether a peer's data is from before this replica's plain store, as when a site has shrunk and grows again.
+func (ps *peers) superseded(p *peer) bool {
+	return ps.m.applier.origin() == plainData && p.generation < ps.m.generation && (p.group != 0 || p.origin != foreignData)
+}
+
 // chooseGroup joins a group that exists, or else forms one.
 func (ps *peers) chooseGroup() {
 	m := ps.m
@@ -148,7 +153,7 @@ func (ps *peers) chooseGroup() {
 	var best *peer
 	established := m.history.index > 0
 	for _, p := range ps.sorted() {
-		if ps.reachable(p) && p.established {
+		if ps.reachable(p) && p.established && !ps.superseded(p) {
 			if established = established || p.group == m.group; best == nil || p.generation > best.generation {
 				best = p
 			}
@@ -180,7 +185,10 @@ func (ps *peers) form() {
 	for _, name := range members {
 		switch p := ps.byName[name]; {
 		case name == m.config.Name:
-		case !ps.reachable(p), p.origin != noData && p.origin != plainData:
+		case !ps.reachable(p):
+			return
+		case ps.superseded(p):
+		case p.origin != noData && p.origin != plainData, p.origin == plainData && p.generation > m.generation:
 			return
 		case cmp.Or(cmp.Compare(p.end, m.applier.position()), cmp.Compare(m.config.Name, name)) > 0:
 			return
@@ -189,5 +197,5 @@ func (ps *peers) form() {
 		}
 	}
 	m.logger.Info("forming the site's group of replicas", "members", members)
-	m.change = func() error { return m.folder.found(m.config.Name, members, seats) }
+	m.change = func() error { return m.folder.found(m.config.Name, members, seats, 1) }
 }

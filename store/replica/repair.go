@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// patienceTicks is how long damage that no reachable replica can repair waits for the unreachable ones.
+	// patienceTicks is how long damage that no reachable replica can repair waits for the unreachable ones, once the site has a leader.
 	patienceTicks = 1200
 	// maxIdleRepairs is how often a repair may change nothing before the damage counts as beyond it.
 	maxIdleRepairs = 3
@@ -55,11 +55,16 @@ func (a *applier) repair(ctx context.Context, segments []uint32) {
 	for len(segments) > 0 && wake.Sleep(ctx, a.m.ticks(1)) {
 		number := segments[0]
 		mended, everyone, err := a.mend(ctx, number)
+		if !a.led.Load() {
+			// Nothing can be served anyway, so giving up would gain nothing.
+			patience = time.Now().Add(a.m.ticks(patienceTicks))
+		}
 		switch {
 		case err == nil && mended.Patches > 0:
 			a.m.logger.Info("repaired the log from another replica", "file", journal.SegmentName(number), "records", mended.Patches)
 			delete(a.repairs, number)
-		case a.freedElsewhere(number):
+		case a.soundSource(number + 1), err != nil && !time.Now().Before(patience) && a.soundSource(0):
+			// The segment has been freed elsewhere or cannot be patched here, so only a fresh copy can replace it.
 			a.afresh = true
 			return
 		case (err != nil || !everyone) && time.Now().Before(patience):
@@ -79,10 +84,10 @@ func (a *applier) repair(ctx context.Context, segments []uint32) {
 	}
 }
 
-// freedElsewhere reports whether a sound replica no longer has a segment, so that only a fresh copy can replace it.
-func (a *applier) freedElsewhere(number uint32) bool {
+// soundSource reports whether a reachable replica has a whole store that begins at or after a segment.
+func (a *applier) soundSource(first uint32) bool {
 	for _, s := range *a.sources.Load() {
-		if s.reachable && s.whole && s.first > number {
+		if s.reachable && s.whole && s.first >= first {
 			return true
 		}
 	}

@@ -29,21 +29,25 @@ const (
 // local is what a replica knows of itself. It is in Raft's log, but is not replicated.
 type local struct {
 	// group is random, and 0 until there is one. Of two groups, that of the higher generation replaces the other.
+	// A plain store has the generation that is noted in it.
 	group, generation uint64
 	origin            origin
 	salt              uint64 // of the store
 	// A copy of the log begins at floor, and is a whole store only once it reaches wholeAt.
 	floor   uint32
 	wholeAt record.Position
+	// recovering is set while the segments are given records that the group may never commit.
+	recovering bool
 }
 
 func (l local) encode() []byte {
-	return varint.Append(nil, l.group, l.generation, uint64(l.origin), l.salt, uint64(l.floor), uint64(l.wholeAt))
+	return appendFlags(varint.Append(nil, l.group, l.generation, uint64(l.origin), l.salt, uint64(l.floor), uint64(l.wholeAt)), l.recovering)
 }
 
 func readLocal(data []byte) (local, error) {
 	f := varint.NewReader(data)
 	l := local{group: f.Uint(), generation: f.Uint(), origin: origin(f.Uint32()), salt: f.Uint(), floor: f.Uint32(), wholeAt: record.Position(f.Uint())}
+	l.recovering = f.Optional() == 1
 	return l, record.Malformed(f)
 }
 

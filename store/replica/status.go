@@ -79,7 +79,7 @@ func (b *statusBoard) publish(s Status) {
 	}
 }
 
-// slowestBytesPerMilli gives a large write the time that it needs before its disk counts as hung.
+// slowestBytesPerMilli gives a large read or write the time that it needs before its disk counts as hung.
 const slowestBytesPerMilli = 20 << 10
 
 const diskFull = "its disk is full"
@@ -105,6 +105,9 @@ func (d *diskWatch) check(m *member) {
 	if st := m.applier.store.Load(); st != nil {
 		health := st.Health()
 		waiting, failing, d.full = health.Waiting-time.Duration(st.BusyBytes()/slowestBytesPerMilli)*time.Millisecond, health.Failing, st.Short()
+		if took, bytes := st.Loading(); took > 0 {
+			waiting = max(waiting, took-time.Duration(bytes/slowestBytesPerMilli)*time.Millisecond)
+		}
 		tight = d.full || health.FreeBytes >= 0 && health.FreeBytes < 4*m.folder.fileBytes
 	}
 	if !d.full {
@@ -153,6 +156,7 @@ func (m *member) trouble() string {
 func (m *member) publish() {
 	status := m.describe()
 	m.applier.sources.Store(new(m.peers.sources()))
+	m.applier.led.Store(m.leader.elected() || m.peers.live(m.lead) != nil)
 	m.status.publish(status)
 	m.report(status)
 }

@@ -184,12 +184,19 @@ func (r *Replica) lead(ctx context.Context, number uint64, s *store.Store) {
 func (r *Replica) steer(ctx context.Context, term Term, member *federation.Member) {
 	for {
 		current, _ := member.Versions()
-		_ = r.roster.Learn(current) // the member has verified it
 		admissions, revised := member.OwnAdmissions()
+		// The roster is saved and spreads outside Raft, so it must learn nothing that a majority lacks.
+		if !awaitMajority(ctx, term.Store) {
+			return
+		}
+		if now, _ := member.Versions(); !bytes.Equal(now, current) {
+			continue
+		}
+		_ = r.roster.Learn(current) // the member has verified it
 		r.roster.LearnAdmissions(admissions)
 		changed, view := r.roster.Changed(), r.roster.View()
 		if view.Number > 0 && view.Hash != member.Current().Hash {
-			// The store is from a backup, or the version was lost with the leader that took it.
+			// The store is from a backup, or from a recovered replica that the version had not reached.
 			if err := member.Apply(ctx, view.Signed); err != nil && ctx.Err() == nil {
 				r.config.Logger.Warn("cannot adopt the topology that the replicas have", "error", err)
 			}
@@ -213,6 +220,13 @@ func (r *Replica) steer(ctx context.Context, term Term, member *federation.Membe
 			return
 		}
 	}
+}
+
+// awaitMajority reports whether all that the store holds was committed before the term ended.
+func awaitMajority(ctx context.Context, s *store.Store) bool {
+	committed := make(chan struct{})
+	s.Update(func(tx *store.Tx) { tx.AfterSync(func(*store.Tx) { close(committed) }) })
+	return wake.Wait(ctx, committed)
 }
 
 // handOver is for a leader that the topology has removed. Neither other sites nor new replicas accept its key any more.

@@ -14,6 +14,7 @@ import (
 	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node/internal/archive"
 	"github.com/ferrymq/ferry/node/internal/status"
+	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/store/replica"
 	"github.com/ferrymq/ferry/topology"
 )
@@ -65,7 +66,10 @@ func TestTheRosterGoesWithTheDataIfItCannotGoWithTheKeys(t *testing.T) {
 
 func TestAReplicaWhoseRosterIsDamagedDoesNotRunAlone(t *testing.T) {
 	folder, _ := growing(t)
-	check(t, replica.Found(folder.Data, folder.Store, "a"))
+	plain, err := store.Open(folder.Data, folder.Store)
+	check(t, err)
+	check(t, plain.Close())
+	check(t, replica.Force(folder.Data, folder.Store, "a"))
 	check(t, os.WriteFile(filepath.Join(folder.Dir, archive.RosterFile), []byte("{"), 0o600))
 	if _, err := isReplica(t, folder); err == nil || !strings.Contains(err.Error(), "holds the data of a replica") {
 		t.Errorf("got %v", err)

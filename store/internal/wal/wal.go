@@ -27,16 +27,6 @@ func Exists(folder journal.Folder) bool {
 	return slices.Contains(names, fileName(0)) || slices.Contains(names, fileName(1))
 }
 
-// Remove deletes the log in a folder.
-func Remove(folder journal.Folder) error {
-	for sequence := range uint64(2) {
-		if err := folder.Disk.Remove(filepath.Join(folder.Dir, fileName(sequence))); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
-	}
-	return folder.Disk.SyncDir(folder.Dir)
-}
-
 // Snapshot stands for the entries up to an index.
 type Snapshot struct {
 	Index, Term uint64
@@ -200,4 +190,25 @@ func (l *Log) Close() {
 		_ = l.file.Close() // Sync has reported whatever mattered
 		l.file, l.restart = nil, true
 	}
+}
+
+// Remove deletes the log. It empties the files first, the present one last, because
+// a crash that left only one of them with anything in it would pass for damage.
+func (l *Log) Remove() error {
+	l.Close()
+	for _, sequence := range []uint64{l.sequence + 1, l.sequence} {
+		file, err := l.open(sequence, false)
+		if err == nil {
+			err = errors.Join(file.Truncate(0), file.Sync(), file.Close())
+		}
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	for sequence := range uint64(2) {
+		if err := l.folder.Disk.Remove(filepath.Join(l.folder.Dir, fileName(sequence))); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return l.folder.Disk.SyncDir(l.folder.Dir)
 }
