@@ -18,7 +18,7 @@ func FromText(name, text string) (argument props.Field, known bool) {
 	switch {
 	case name == "x-stream-max-segment-size-bytes":
 		argument.Value = Number(text)
-	case option == nil:
+	case option == nil, name == "x-consumer-timeout": // as a header, that is about the one consumer
 		return argument, false
 	case name != "x-max-age":
 		switch option.Field(&routing.QueueSpec{}).(type) {

@@ -145,6 +145,8 @@ func (ch *Channel) queueFor(tx *store.Tx, spec ConsumerSpec) (*Queue, error) {
 		return nil, errs.Newf(errs.PreconditionFailed, "invalid arg 'x-stream-offset' for %s of queue type rabbit_classic_queue", where)
 	case !stream && spec.Start != nil:
 		return nil, errs.Newf(errs.PreconditionFailed, "invalid arg 'x-stream-offset' for %s: it is not a stream", where)
+	case !stream && spec.Filter.Values != nil:
+		return nil, errs.Newf(errs.PreconditionFailed, "invalid arg 'x-stream-filter' for %s: it is not a stream", where)
 	case spec.Selector != nil && queue.Spec.GroupBy != nil:
 		return nil, errs.Newf(errs.PreconditionFailed, "invalid arg 'x-selector' for %s: a selector would break the order of its groups", where)
 	}

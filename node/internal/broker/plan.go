@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"strings"
 	"time"
 
 	"github.com/ferrymq/ferry/node/internal/message"
@@ -85,6 +86,11 @@ func (r *Plan) Vhost() string { return r.vhost.name }
 
 // Enter routes the message through an exchange and those bound to it, and reports whether it exists.
 func (r *Plan) Enter(name string) bool {
+	if r.Tx != nil && name == "" && strings.HasPrefix(r.Message.Key, routing.SubscriptionQueuePrefix) {
+		if q := r.vhost.lookUp(r.Message.Key); q != nil { // such as a dead letter, which may use any of the subscription's names
+			r.EnterQueue(q.Spec.Name)
+		}
+	}
 	return r.Follow(name, func(exchange string) bool {
 		if r.Tx == nil {
 			r.undecided = true

@@ -67,7 +67,9 @@ func TestANameMayHaveSeveralFilters(t *testing.T) {
 		first.hears("order")
 		s.ok(first.client.Unsubscribe(audit.ID()))
 		s.send("replayed", "key", "$share/audit")
-		s.consumer(2, ConsumerSpec{Queue: "$share/audit"}).hears("count replayed")
+		must(s.client.DeclareQueue(routing.QueueSpec{Name: "full", MaxLength: new(int64(0)), DeadLetter: new(""), DeadLetterKey: new("$share/audit")}, false))
+		s.send("dead", "key", "full")
+		s.consumer(3, ConsumerSpec{Queue: "$share/audit"}).hears("count replayed dead")
 	})
 }
 

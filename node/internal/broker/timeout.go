@@ -58,10 +58,10 @@ func (w *ackWatch) check(ch *Channel) {
 		}
 		if !w.expired.Load() {
 			first := ch.unacked.firstDue()
-			if first.due == 0 {
+			if first.due == 0 && ch.holding() == ch.unacked.live {
 				return true
 			}
-			if first.due > tx.Now() {
+			if first.due == 0 || first.due > tx.Now() { // a rollback may bring back what a transaction has settled
 				w.watch(tx, ch, max(first.due, tx.Now()+timeoutCheckPause))
 				return true
 			}

@@ -6,7 +6,7 @@ async function round(number) {
   const connection = await amqp.connect(`amqp://guest:guest@${process.env.AMQP_ADDRESS}`);
   const socketClosed = new Promise((resolve) => connection.connection.stream.on("close", resolve));
   const channel = await connection.createConfirmChannel();
-  const { queue } = await channel.assertQueue("", { exclusive: true, arguments: { "x-owner": "interop" } });
+  const { queue } = await channel.assertQueue("", { exclusive: true });
   const received = new Promise((resolve) => channel.consume(queue, resolve, { noAck: true }));
   channel.sendToQueue(queue, Buffer.from(`round ${number}`));
   await channel.waitForConfirms();

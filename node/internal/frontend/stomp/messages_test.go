@@ -147,6 +147,15 @@ func TestSharedSubscriptions(t *testing.T) {
 	equal(t, s.queues(), map[string]int{})
 }
 
+func TestStreamFilters(t *testing.T) {
+	c := start(t).connect()
+	const send = "SEND|destination:/queue/s|x-queue-type:stream|x-stream-filter-value:"
+	c.do(send+"eu", send+"us", send+"asia")
+	c.send("SUBSCRIBE|id:1|destination:/amq/queue/s|ack:client|prefetch-count:9|x-stream-offset:first|x-stream-filter:eu,asia|x-consumer-timeout:60000")
+	c.expect("MESSAGE", "x-stream-filter-value:eu")
+	c.expect("MESSAGE", "x-stream-filter-value:asia")
+}
+
 func TestReplies(t *testing.T) {
 	s := start(t)
 	asker, service := s.connect(), s.connect()
