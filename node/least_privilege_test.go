@@ -44,6 +44,25 @@ topics = [{ exchange = "amq.topic", write = '^{site}\.{username}\.', read = '^{s
 	a.logIn("boss").expect("all", "over AMQP", "over MQTT")
 }
 
+func TestKeysThatAUserMayNotWriteCannotBePassedOn(t *testing.T) {
+	t.Parallel()
+	const everyName = "configure = '.*'\nwrite = '.*'\nread = '.*'\n"
+	s := configured(t, t.TempDir(), userEntry("fridge", everyName+`topics = [{ exchange = "amq.topic", write = '^(?!admin\.)' }, { exchange = "later", write = '^own\.' }]`)+
+		userEntry("reader", everyName+`topics = [{ exchange = "amq.topic", write = '.*', read = '^own\.' }]`))
+	for user, refused := range map[string]bool{"fridge": true, "reader": false} {
+		for _, onward := range []string{"amq.topic", "later"} {
+			_, dead := s.logIn(user).QueueDeclare("", false, false, true, false, rabbit.Table{"x-dead-letter-exchange": onward, "x-dead-letter-routing-key": "admin.open"})
+			alternate := s.logIn(user).ExchangeDeclare(user+onward, "fanout", false, false, false, false, rabbit.Table{"alternate-exchange": onward})
+			bound := s.logIn(user).ExchangeBind(onward, "", "amq.fanout", false, nil)
+			for way, err := range map[string]error{"dead letters": dead, "an alternate exchange": alternate, "a binding": bound} {
+				if got := err != nil && strings.Contains(err.Error(), "every topic"); got != refused {
+					t.Errorf("%s reaches %s by %s: %v", user, onward, way, err)
+				}
+			}
+		}
+	}
+}
+
 func TestAServiceMayReplyAndReachNothingElse(t *testing.T) {
 	t.Parallel()
 	n, s := start(t, sites("a", "b")+strings.Replace(serviceAtB, "queue = [", "queue = [{ name = 'answers' }, { name = 'payments' }, ", 1)+

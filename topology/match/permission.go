@@ -98,3 +98,8 @@ func (p *Permission) Allows(name string) bool {
 	}
 	return p.allow != nil && p.allow.MatchString(name)
 }
+
+// AllowsAll reports whether the pattern is one of the usual ways to write "every name".
+func (p *Permission) AllowsAll() bool {
+	return len(p.deny) == 0 && p.allow != nil && strings.TrimSuffix(strings.TrimPrefix(p.allow.String(), "^"), "$") == ".*"
+}

@@ -109,9 +109,12 @@ func (all scopes) permit(user string, grant []byte) broker.Permit {
 		return slices.ContainsFunc(all, func(s scope) bool { return s.access == access && s.name.matches(name) })
 	}}
 	permit.MayReply = slices.ContainsFunc(all, func(s scope) bool { return s.access == replyAccess })
-	if slices.ContainsFunc(all, func(s scope) bool { return !slices.Equal(s.key, wildcard{"", ""}) }) {
+	if slices.ContainsFunc(all, func(s scope) bool { return !s.key.matchesAll() }) {
 		permit.AllowsKey = func(access broker.Access, exchange, key string) bool {
 			return slices.ContainsFunc(all, func(s scope) bool { return s.access == access && s.name.matches(exchange) && s.key.matches(key) })
+		}
+		permit.LimitsKeys = func(exchange string) bool {
+			return !slices.ContainsFunc(all, func(s scope) bool { return s.access == broker.Write && s.name.matches(exchange) && s.key.matchesAll() })
 		}
 	}
 	return permit
@@ -131,6 +134,8 @@ func parseWildcard(pattern string) (w wildcard) {
 	}
 	return w
 }
+
+func (w wildcard) matchesAll() bool { return len(w) > 1 && w.matches("") }
 
 func (w wildcard) matches(text string) bool {
 	text, ok := strings.CutPrefix(text, w[0])

@@ -59,6 +59,10 @@ func (p *patterns) permit(user string) broker.Permit {
 			keys, narrowed := p.keys[exchange]
 			return !narrowed || keys[access].Allows(key)
 		}
+		permit.LimitsKeys = func(exchange string) bool {
+			keys, narrowed := p.keys[exchange]
+			return narrowed && !keys[broker.Write].AllowsAll()
+		}
 	}
 	return permit
 }

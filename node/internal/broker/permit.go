@@ -29,8 +29,10 @@ type Permit struct {
 	User      string                                      // empty for the node's own clients, which may pass on any user id
 	Allows    func(access Access, name string) bool       // on an exchange or a queue; nil allows all
 	AllowsKey func(access Access, topic, key string) bool // on a topic exchange; nil allows all
-	MayReply  bool                                        // it may answer the requests that it consumes, with no right to the default exchange
-	Grant     []byte                                      // for a token: what Permits needs to judge it again
+	// LimitsKeys reports whether there is any key that it may not write to a topic exchange. Nil means that there is none.
+	LimitsKeys func(topic string) bool
+	MayReply   bool   // it may answer the requests that it consumes, with no right to the default exchange
+	Grant      []byte // for a token: what Permits needs to judge it again
 }
 
 // Authorize gives a client the permit that decide returns. That runs under the

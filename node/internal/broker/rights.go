@@ -85,16 +85,23 @@ func (c *rights) maySend(r *Plan) error {
 	return err
 }
 
-// anyKey is allowed only by a pattern that allows every key.
-const anyKey = ""
+// mayPassOn covers an exchange that is to get messages with any key. One that does not exist may yet be made a topic exchange.
+func (c *rights) mayPassOn(exchange string) error {
+	if exchange == "" || c.permit.LimitsKeys == nil || !c.permit.LimitsKeys(exchange) {
+		return nil
+	}
+	if found := c.vhost.table.Snapshot().Exchange(exchange); found != nil && found.Type != routing.Topic {
+		return nil
+	}
+	return errs.Newf(errs.AccessRefused, "write access to every topic in exchange '%s' in vhost '%s' refused for user '%s'", exchange, c.vhost.name, c.permit.User)
+}
 
 // mayDeclare covers an exchange or a queue, and the exchange that it passes messages on to, if any.
 func (c *rights) mayDeclare(kind, name string, onward *string) error {
 	if err := c.may(Configure, kind, name); err != nil || onward == nil {
 		return err
 	}
-	// What is passed on can have any key.
-	return cmp.Or(c.may(Read, kind, name), c.may(Write, "exchange", *onward), c.mayUseKey(Write, *onward, anyKey))
+	return cmp.Or(c.may(Read, kind, name), c.may(Write, "exchange", *onward), c.mayPassOn(*onward))
 }
 
 func (c *rights) mayDeclareExchange(spec routing.ExchangeSpec) error {
@@ -115,7 +122,7 @@ func (c *rights) mayBind(spec routing.BindingSpec) error {
 	kind := "queue"
 	if spec.ToExchange {
 		kind = "exchange"
-		if err := c.mayUseKey(Write, spec.Target, anyKey); err != nil {
+		if err := c.mayPassOn(spec.Target); err != nil {
 			return err
 		}
 	}
