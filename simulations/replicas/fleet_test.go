@@ -180,6 +180,11 @@ func (f *fleet) start(names ...string) {
 
 func (f *fleet) apply(source string) {
 	f.t.Helper()
+	must(f.t, f.tryApply(source))
+}
+
+func (f *fleet) tryApply(source string) error {
+	f.t.Helper()
 	parsed, leader := f.initialise(source), f.leader()
 	operator, err := federation.OpenOperator(filepath.Join(f.dir, "operator"))
 	must(f.t, err)
@@ -187,7 +192,7 @@ func (f *fleet) apply(source string) {
 	signed, err := operator.Sign(parsed, current)
 	must(f.t, err)
 	_, err = leader.Apply(f.t.Context(), signed, false)
-	must(f.t, err)
+	return err
 }
 
 func (f *fleet) until(what string, holds func() bool) {

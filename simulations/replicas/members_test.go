@@ -2,6 +2,7 @@ package replicas
 
 import (
 	"bytes"
+	"errors"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -180,5 +181,30 @@ func TestASiteGrowsAgainWithItsOldMachines(t *testing.T) {
 		f.apply(hq("a", "b", "c") + queue)
 		f.start("hq.b", "hq.c")
 		f.whole("a", "b", "c")[1].expect("orders", "three", "alone")
+	})
+}
+
+func TestAChangeMustKeepAReplicaThatHasTheData(t *testing.T) {
+	const queue = "[[queue]]\nname = 'orders'"
+	withFleet(t, hq("a")+queue, func(f *fleet) {
+		f.start()
+		first := f.leader()
+		first.publish("", "orders", "kept")
+		f.apply(hq("a", "b", "c") + queue)
+		f.until("it misses the new machines", func() bool { return first.hasProblem("replica-unreachable") })
+		for _, machines := range [][]string{{"b", "c", "d"}, {"b"}} {
+			if err := f.tryApply(hq(machines...) + queue); !errors.Is(err, node.ErrStranded) {
+				f.t.Fatalf("leaving the site to %v, which have no data, gave %v", machines, err)
+			}
+		}
+		f.start("hq.b", "hq.c")
+		f.whole("a", "b", "c")
+		f.apply(hq("b") + queue)
+		last := f.machines["hq.b"]
+		f.until("b is the whole site", func() bool {
+			term, leads := last.Leading()
+			return leads && term == 0
+		})
+		last.expect("orders", "kept")
 	})
 }

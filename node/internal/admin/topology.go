@@ -74,7 +74,25 @@ func (s *Site) Plan(after *topology.Topology) (Plan, error) {
 	}
 	plan.strandTransforms(&now, will)
 	s.strandTypeChanges(&plan, now.Site, was, will)
+	if site, stays := after.Site(now.Site); stays && s.Replication != nil {
+		plan.strandReplicas(site, s.Replication().Replicas)
+	}
 	return plan, nil
+}
+
+// strandReplicas notices a change that keeps only replicas which an earlier one added, and which have no data yet. They would start an empty site.
+func (p *Plan) strandReplicas(site topology.Site, replicas []status.Replica) {
+	keepsData := func(r status.Replica) bool {
+		_, stays := site.Replica(r.Name)
+		return (r.Role == status.Leader || r.Role == status.Follower) && (stays || r.Address != "" && r.Address == site.Address)
+	}
+	// A site that is already shrinking has no replica at its address, and makes no new choice.
+	if alone := len(site.Replicas) == 0 && !slices.ContainsFunc(replicas, func(r status.Replica) bool { return r.Address == site.Address }); alone {
+		return
+	}
+	if len(replicas) > 0 && !slices.ContainsFunc(replicas, keepsData) {
+		p.strand(site.Name, -1, "%s would keep no replica that is known to have its data; wait until the new ones are followers", site.Name)
+	}
 }
 
 // strandTypeChanges finds this site's queues that cannot yet become a stream, or cease to be one.
