@@ -39,11 +39,17 @@ const (
 type resource struct {
 	vhost, name string
 	queue       bool
-	broker      string // host:port[/vhost] of the outside broker that has it, or ""
+	broker      string   // host:port[/vhost] of the outside broker that has it, or ""
+	protocol    Protocol // of that broker; the name is then a webhook's path, or a Kafka topic
 }
 
 func (r resource) kind() string {
-	if r.queue {
+	switch {
+	case r.protocol == HTTP:
+		return "webhook"
+	case r.protocol == Kafka:
+		return "Kafka topic"
+	case r.queue:
 		return "queue"
 	}
 	return "exchange"

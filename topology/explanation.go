@@ -39,9 +39,11 @@ type Delivery struct {
 	Rules []string `json:"rules"` // the federations, shovels and bindings that bring it, in order
 	Notes []string `json:"notes"`
 
-	// Broker is the host:port[/vhost] of an outside broker that Site dials. It has the Queue, or else the Exchange.
+	// Broker is the host:port[/vhost] of an outside broker that Site dials. It has the Queue, Exchange or Kafka Topic, or the path of a Webhook.
 	Broker   string `json:"broker,omitempty"`
 	Exchange string `json:"exchange,omitempty"`
+	Topic    string `json:"topic,omitempty"`
+	Webhook  string `json:"webhook,omitempty"`
 }
 
 // String returns the explanation as text. Sites that get the message in the same way share an entry.

@@ -95,7 +95,7 @@ var laneEscapes = strings.NewReplacer("%", "%25", "@", "%40", ">", "%3E")
 
 // laneName formats a resource so that no other, and no rule's name, reads the same.
 func (r resource) laneName() string {
-	name := r.kind() + ":" + laneEscapes.Replace(r.name)
+	name := strings.TrimPrefix(r.kind(), "Kafka ") + ":" + laneEscapes.Replace(r.name)
 	if r.broker != "" {
 		return name + "@@" + laneEscapes.Replace(r.broker)
 	}

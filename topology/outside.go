@@ -1,13 +1,14 @@
 package topology
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"slices"
 	"strings"
 )
 
-// OutsideEnd is the end of a shovel on an outside AMQP 0-9-1 broker, at the site that dials it.
+// OutsideEnd is the end of a shovel on an outside AMQP 0-9-1 broker, on Kafka or at a webhook, at the site that dials it.
 // The site's configuration declares a staging queue or exchange for it, which the Shovel reads or fills like any other.
 type OutsideEnd struct {
 	Lane    string
@@ -20,6 +21,8 @@ type OutsideEnd struct {
 	// An inbound end consumes Queue, which is its own and bound by Key if Exchange is set.
 	// An outbound end has either a Queue or an Exchange.
 	Queue, Exchange, Key string
+	Topic                string // in place of those, on Kafka
+	Sender               string // tells this site's messages from any other's, in the ids that Kafka and webhooks get
 
 	Mark   string   // what this end adds to a message's trail, or "" if it keeps none
 	Echoes []string // a message with one of these in its trail has been at the target already
@@ -61,6 +64,9 @@ func (t *Topology) addOutsideEnds(config *SiteConfig, s *shovelRule, site int) {
 			}
 			end.Mark, end.Echoes = t.markOf(s), t.echoesOf(s)
 		}
+		if s.source.protocol == Kafka {
+			end.Topic, end.Queue, end.Exchange, end.Key = s.source.name, "", "", ""
+		}
 		config.Exchanges = append(config.Exchanges, Exchange{Vhost: defaultVhost, Name: staging, Type: fanout})
 		config.Outside = append(config.Outside, end)
 	}
@@ -68,6 +74,12 @@ func (t *Topology) addOutsideEnds(config *SiteConfig, s *shovelRule, site int) {
 		end := OutsideEnd{Lane: s.lane.Name, Staging: staging, Broker: s.toBroker, Exchange: s.target.name}
 		if s.target.queue {
 			end.Queue, end.Exchange = s.target.name, ""
+		}
+		if s.target.protocol != AMQP {
+			end.Exchange, end.Sender = "", t.network+"/"+t.sites[site].Name
+		}
+		if s.target.protocol == Kafka {
+			end.Topic = s.target.name
 		}
 		// Between two outside brokers, the inbound end has seen to the trail.
 		if !s.source.queue && s.source.broker == "" {
@@ -144,7 +156,12 @@ func (e *explainer) leave(j messageCopy, s *shovelRule) {
 	e.visited[j.location] = true
 	d := Delivery{Site: e.sites[j.site].Name, Vhost: s.toBroker.Vhost, Broker: j.broker, Exchange: j.name, Key: j.key, Lane: j.lane, Path: j.path, Rules: j.rules,
 		Notes: extended(j.notes, "an outside broker gets it at least once, and routes it by its own rules")}
-	if j.queue {
+	switch {
+	case j.protocol == HTTP:
+		d.Webhook, d.Exchange, d.Notes = j.name, "", extended(j.notes, "it is posted at least once, with the same Idempotency-Key each time")
+	case j.protocol == Kafka:
+		d.Topic, d.Exchange, d.Notes = j.name, "", extended(j.notes, "Kafka gets it at least once, with the routing key as the record's key")
+	case j.queue:
 		d.Queue, d.Exchange, d.Key = j.name, "", j.name
 	}
 	for _, o := range e.routeEdges[j.resource] {
@@ -159,8 +176,14 @@ func (e *explainer) leave(j messageCopy, s *shovelRule) {
 	e.found = append(e.found, d)
 }
 
-// target is the queue, or the outside broker's exchange, that gets the message.
+// target is what gets the message.
 func (d Delivery) target() resource {
+	switch {
+	case d.Webhook != "":
+		return resource{vhost: d.Vhost, name: d.Webhook, broker: d.Broker, protocol: HTTP}
+	case d.Topic != "":
+		return resource{vhost: d.Vhost, name: d.Topic, broker: d.Broker, protocol: Kafka}
+	}
 	return resource{vhost: d.Vhost, name: d.Queue + d.Exchange, queue: d.Exchange == "", broker: d.Broker}
 }
 
@@ -173,25 +196,26 @@ func (d Delivery) heading(sites string) string {
 }
 
 func countTargets(deliveries []Delivery) string {
-	exchanges := 0
+	counts := map[string]int{}
 	for _, d := range deliveries {
-		if d.Exchange != "" {
-			exchanges++
+		counts[d.target().kind()]++
+	}
+	var parts []string
+	for _, noun := range []string{"queue", "outside exchange", "webhook", "Kafka topic"} {
+		if count := counts[strings.TrimPrefix(noun, "outside ")]; count > 0 {
+			parts = append(parts, counted(count, noun))
 		}
 	}
-	switch queues := len(deliveries) - exchanges; {
-	case exchanges == 0:
-		return counted(queues, "queue")
-	case queues > 0:
-		return counted(queues, "queue") + " and " + counted(exchanges, "outside exchange")
-	}
-	return counted(exchanges, "outside exchange")
+	return cmp.Or(strings.Join(parts, " and "), counted(0, "queue"))
 }
 
 // boxNotes describes a shovel's end in lines short enough for a box.
 func (r resource) boxNotes() []string {
 	if r.broker == "" {
 		return []string{r.kind() + " " + r.changeName()}
+	}
+	if r.protocol != AMQP {
+		return []string{r.kind() + " " + r.name, "on " + r.broker}
 	}
 	return []string{r.kind() + " " + r.name, "on the outside broker", r.broker}
 }

@@ -80,8 +80,8 @@ func (r *reader) readShovel(entry tomlfile.Value) {
 	vhost := readVhost(entry, defaultVhost)
 	from := entry.Require("from", `{ site = "edge", queue = "outbox" }`)
 	to := entry.Require("to", `{ site = "hub", queue = "inbox" }`)
-	s.source, s.from, s.fromBroker = r.readShovelEnd(from, vhost)
-	s.target, s.to, s.toBroker = r.readShovelEnd(to, vhost)
+	s.source, s.from, s.fromBroker = r.readShovelEnd(from, vhost, true)
+	s.target, s.to, s.toBroker = r.readShovelEnd(to, vhost, false)
 	if namesVhost(from) && namesVhost(to) {
 		refuse(entry, "has no effect, as both ends name their own", "remove it", "vhost")
 	}
@@ -104,13 +104,16 @@ func (r *reader) readShovel(entry tomlfile.Value) {
 
 func namesVhost(end tomlfile.Value) bool { return end.Get("vhost").Exists() || end.Get("uri").Exists() }
 
-func (r *reader) readShovelEnd(end tomlfile.Value, vhost string) (what resource, sites siteSet, broker OutsideBroker) {
+func (r *reader) readShovelEnd(end tomlfile.Value, vhost string, isSource bool) (what resource, sites siteSet, broker OutsideBroker) {
 	// Table would repeat the text, and with it any password.
 	if text, _ := end.Raw().(string); strings.Contains(text, "://") {
 		end.Report("a shovel's end must be a table, not a uri alone", `write { site = "hub", uri = "amqp://host", queue = "orders" }`)
 		return what, nil, broker
 	}
-	known := slices.Concat([]string{"site", "queue", "exchange", "key", "vhost", "uri"}, outsideKeys)
+	known := slices.Concat([]string{"site", "queue", "exchange", "key", "vhost", "uri"}, outsideKeys, kafkaKeys)
+	if !isSource {
+		known = append(known, webhookKeys...)
+	}
 	if end.Get("password").Exists() {
 		refuse(end, "cannot be in this file, of which every site gets a copy", passwordFix, "password")
 		known = append(known, "password")
@@ -119,12 +122,23 @@ func (r *reader) readShovelEnd(end tomlfile.Value, vhost string) (what resource,
 		return what, nil, broker
 	}
 	sites = r.readSet(end.Require("site", `"hub"`))
-	what, name := readSubject(end, readVhost(end, vhost), "a shovel's end")
 	if end.Get("uri").Exists() {
 		broker = readOutsideBroker(end)
-		what.vhost, what.broker = broker.Vhost, broker.identity()
 	} else {
 		refuse(end, `has no effect without a "uri"`, "add the outside broker's, or remove it", outsideKeys...)
+	}
+	if broker.Protocol != Kafka {
+		refuse(end, `has no effect without a "uri" that starts with kafka://`, "add one, or remove it", kafkaKeys...)
+	}
+	if broker.Protocol != HTTP && !isSource {
+		refuse(end, `has no effect without a "uri" that starts with https:// or http://`, "add one, or remove it", webhookKeys...)
+	}
+	if broker.Protocol != AMQP {
+		return readOutsideTarget(end, broker, isSource), sites, broker
+	}
+	what, name := readSubject(end, readVhost(end, vhost), "a shovel's end")
+	if end.Get("uri").Exists() {
+		what.vhost, what.broker = broker.Vhost, broker.identity()
 	}
 	if what.queue {
 		refuse(end, "has no effect beside a queue", "remove it, or name an exchange", "key")

@@ -44,6 +44,8 @@ func allRows() []row {
 		{name: "mqtt", measure: measureMQTT},
 		{name: "amqp10", measure: measureAMQP10},
 		{name: "transform", measure: measureTransform},
+		{name: "webhook", measure: measureWebhook},
+		{name: "kafka", measure: measureKafka},
 		{name: "idle", measure: measureIdle},
 		{name: "deep-queue", measure: measureDeepQueue},
 		{name: "replicated", measure: measureReplicated},

@@ -33,9 +33,9 @@ unpack_debian_rabbitmq() {
 	ln -s "$root"/lib/rabbitmq/lib/rabbitmq_server-*/* lib/rabbitmq
 }
 
-if [ "${2:-}" != server ] && { ! /usr/bin/python3 -c 'import celery, pika, proton, stomp' 2>/dev/null || ! command -v amqp-publish >/dev/null; }; then
+if [ "${2:-}" != server ] && { ! /usr/bin/python3 -c 'import celery, pika, proton, stomp' 2>/dev/null || ! command -v amqp-publish >/dev/null || ! command -v kcat >/dev/null; }; then
 	update_apt
-	as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends python3-pika python3-celery python3-qpid-proton python3-stomp amqp-tools
+	as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends python3-pika python3-celery python3-qpid-proton python3-stomp amqp-tools kcat
 fi
 
 if [ ! -x /usr/sbin/mosquitto ] || ! command -v mosquitto_pub >/dev/null; then

@@ -16,6 +16,8 @@ type Atomic struct {
 	Settlements []SettlementOn
 	// Key, if set, makes a repeat of the batch do nothing. Content tells a repeat from another batch with that key.
 	Key, Content string
+	// Along, if set, runs once the batch is known to fit, and what it writes joins the record. Its error calls the batch off.
+	Along func(tx *store.Tx) error
 }
 
 // SettlementOn is a settlement for any channel of the same client.
@@ -95,6 +97,9 @@ func (ch *Channel) tryAtomic(tx *store.Tx, batch []Publication, options *Atomic)
 	giveBack, err := t.gather(options.Settlements)
 	if err == nil {
 		done, err = ch.judgeTransaction(tx)
+	}
+	if done && err == nil && options.Along != nil {
+		err = options.Along(tx)
 	}
 	if !done || err != nil {
 		giveBack()

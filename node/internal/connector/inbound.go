@@ -26,7 +26,12 @@ type inbound struct {
 }
 
 // runInbound serves one subscription after another, until the connection ends.
-func (p *pump) runInbound(l *remote, client *broker.Client) (err error) {
+func (p *pump) runInbound(l *remote) error {
+	client, err := p.Broker.Connect(broker.DefaultVhost)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
 	in := &inbound{pump: p, remote: l, cursor: &cursor{warn: p.health.logger.Warn}}
 	if in.intake, err = newIntake(client); err != nil {
 		return err

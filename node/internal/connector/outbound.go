@@ -2,6 +2,7 @@ package connector
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"reflect"
@@ -10,11 +11,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/ferrymq/ferry/node/internal/broker"
-	"github.com/ferrymq/ferry/node/internal/errs"
-	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
-	"github.com/ferrymq/ferry/node/internal/routing"
 )
 
 // stallAfter is how long confirms may take before status says so. The pump goes on waiting.
@@ -24,11 +21,9 @@ const largeBytes = 1 << 20
 
 var errRefused = errors.New("it refused a message, as when a queue there is full")
 
-// pending is a message that the pump holds from the staging queue.
-type pending struct {
-	tag        uint64
-	position   uint64 // in the staging queue, so it is the same on every connection
-	message    message.Message
+// publication is a held message on its way to an AMQP broker.
+type publication struct {
+	*parcel
 	publishing amqp.Publishing
 	echo       bool
 	unfit      error // why the outside broker can never take it
@@ -37,11 +32,16 @@ type pending struct {
 	returned bool
 }
 
-func (each *pending) sendable() bool { return !each.echo && each.unfit == nil }
+func (each *publication) sendable() bool { return !each.echo && each.unfit == nil }
 
-// runOutbound publishes the staging queue's messages a batch at a time, and acknowledges those that were confirmed.
-// It returns nil after parking a message that cost it the channel.
-func (p *pump) runOutbound(l *remote, client *broker.Client) error {
+// amqpSender publishes to an outside broker over one connection.
+type amqpSender struct {
+	*pump
+	remote  *remote
+	returns <-chan amqp.Return
+}
+
+func (p *pump) runOutbound(l *remote) error {
 	if err := l.exists(p.end.Queue, p.end.Exchange); err != nil {
 		return err
 	}
@@ -51,95 +51,58 @@ func (p *pump) runOutbound(l *remote, client *broker.Client) error {
 	// The library drops a return that finds no room.
 	returns := l.channel.NotifyReturn(make(chan amqp.Return, windowMessages))
 	l.setUp.Stop()
+	return p.dispatch(l.ctx, &amqpSender{p, l, returns}, inOneLine)
+}
 
-	session := client.NewChannel(0)
-	session.SetPrefetch(windowMessages, false)
-	if err := p.consumeStaging(client, session); err != nil {
-		return err
+func (s *amqpSender) send(_ context.Context, held []*parcel) error {
+	l, batch := s.remote, s.pack(s.nextBatch(held))
+	s.publish(l, batch, s.returns)
+	if len(batch) == 1 && batch[0].sendable() && batch[0].confirm == nil {
+		batch[0].unfit = s.poisonCause(l, &batch[0])
 	}
-	p.health.connected()
-	for {
-		if _, ok := await(p, l, client.Ready()); !ok {
-			return l.ctx.Err()
-		}
-		// The broker bounds the bytes of what one Take gives.
-		held, err := p.pack(l, client.Take(nil))
-		if err != nil {
-			return err
-		}
-		for len(held) > 0 {
-			batch := p.nextBatch(held)
-			p.publish(l, batch, returns)
-			if len(batch) == 1 && batch[0].sendable() && batch[0].confirm == nil {
-				batch[0].unfit = p.poisonCause(l, &batch[0])
-			}
-			done, refusal := p.judge(batch)
-			if done > 0 {
-				p.suspect = suspect{}
-				if err := session.Settle(broker.Settlement{Tag: batch[done-1].tag, Multiple: true}); err != nil {
-					return err
-				}
-			}
-			held, p.sendSingly = held[done:], max(p.sendSingly-done, 0)
-			switch closed := l.ctx.Err() != nil || l.channel.IsClosed(); {
-			case closed && refusal == nil && batch[0].unfit != nil:
-				p.sendSingly = windowMessages
-				p.health.working()
-				return nil
-			case closed:
-				if tolerated(l.refusal()) > 0 {
-					p.sendSingly = windowMessages
-				}
-				return amqp.ErrClosed
-			case refusal != nil:
-				p.sendSingly = windowMessages
-				p.backOff(l.ctx, refusal)
-			default:
-				p.health.working()
-			}
-		}
+	done, refusal := s.judge(batch)
+	if done > 0 {
+		s.suspect = suspect{}
 	}
+	s.sendSingly = max(s.sendSingly-done, 0)
+	switch closed := l.ctx.Err() != nil || l.channel.IsClosed(); {
+	case closed && refusal == nil && batch[0].unfit != nil:
+		s.sendSingly = windowMessages
+		return &disconnection{}
+	case closed:
+		if tolerated(l.refusal()) > 0 {
+			s.sendSingly = windowMessages
+		}
+		return &disconnection{amqp.ErrClosed}
+	case refusal != nil:
+		s.sendSingly = windowMessages
+	}
+	return refusal
 }
 
 // nextBatch sends a large message alone. If it is over the outside broker's limit, the confirms of others would be lost with the channel.
-func (p *pump) nextBatch(held []pending) []pending {
+func (p *pump) nextBatch(held []*parcel) []*parcel {
 	if p.sendSingly > 0 {
 		return held[:1]
 	}
-	if at := slices.IndexFunc(held, func(each pending) bool { return len(each.message.Body) > largeBytes }); at >= 0 {
+	if at := slices.IndexFunc(held, func(each *parcel) bool { return len(each.Message.Body) > largeBytes }); at >= 0 {
 		return held[:max(at, 1)]
 	}
 	return held
 }
 
-func (p *pump) consumeStaging(client *broker.Client, session *broker.Channel) error {
-	consumer := broker.ConsumerSpec{Queue: p.end.Staging, Tag: "shovel", Exclusive: true}
-	err := session.Consume(consumer)
-	if refusal, ok := errors.AsType[*errs.Error](err); ok && refusal.Kind == errs.NotFound {
-		// A client has deleted it. It comes back as the topology has it.
-		if _, err = client.DeclareQueue(routing.QueueSpec{Name: p.end.Staging, Durable: true}, false); err == nil {
-			err = session.Consume(consumer)
-		}
+func (s *amqpSender) pack(held []*parcel) []publication {
+	batch := make([]publication, len(held))
+	for i, each := range held {
+		next := &batch[i]
+		next.parcel = each
+		next.publishing, next.echo, next.unfit = s.toOutside(each.Event, s.remote.login.user, s.remote.connection.Config.FrameSize)
 	}
-	return err
-}
-
-func (p *pump) pack(l *remote, events []broker.Event) (held []pending, err error) {
-	for _, event := range events {
-		switch event.Kind {
-		case broker.Cancelled:
-			return nil, fmt.Errorf("a client deleted queue %q here", p.end.Staging)
-		case broker.Delivered:
-			next := pending{tag: event.Tag, position: event.Position, message: event.Message}
-			next.publishing, next.echo, next.unfit = p.toOutside(event, l.login.user, l.connection.Config.FrameSize)
-			held = append(held, next)
-		}
-	}
-	return held, nil
+	return batch
 }
 
 // publish sends a batch, and waits until the outside broker has answered or the connection has ended.
-func (p *pump) publish(l *remote, batch []pending, returns <-chan amqp.Return) {
+func (p *pump) publish(l *remote, batch []publication, returns <-chan amqp.Return) {
 	reported := make(chan struct{})
 	stall := time.AfterFunc(stallAfter, func() {
 		p.health.failed(fmt.Errorf("it has confirmed nothing for %v", stallAfter))
@@ -178,23 +141,23 @@ func (p *pump) publish(l *remote, batch []pending, returns <-chan amqp.Return) {
 	}
 }
 
-func (p *pump) keyOf(each *pending) string {
+func (p *pump) keyOf(each *publication) string {
 	if p.end.Queue != "" {
 		return p.end.Queue
 	}
-	return each.message.Key
+	return each.Message.Key
 }
 
 // markReturned finds the message that a return, which carries no number, stands for. Where the
 // outside broker has altered its headers, every likely one is marked: a repeat is better than a loss.
-func (p *pump) markReturned(batch []pending, returned amqp.Return) {
+func (p *pump) markReturned(batch []publication, returned amqp.Return) {
 	encoded, body, _ := splitContent(returned.Body) // what cannot be read matches nothing
 	properties, _ := props.Decode(encoded)
 	back := publishingOf(&properties, body)
-	var likely []*pending
+	var likely []*publication
 	for i := range batch {
 		each := &batch[i]
-		if !each.sendable() || p.keyOf(each) != returned.RoutingKey || each.publishing.MessageId != back.MessageId || !bytes.Equal(each.message.Body, body) {
+		if !each.sendable() || p.keyOf(each) != returned.RoutingKey || each.publishing.MessageId != back.MessageId || !bytes.Equal(each.Message.Body, body) {
 			continue
 		}
 		if !each.returned && reflect.DeepEqual(withoutBody(each.publishing), withoutBody(back)) {
@@ -218,22 +181,19 @@ func withoutBody(publishing amqp.Publishing) amqp.Publishing {
 
 // judge counts the messages at the head of a batch that are done, and says what stopped the next.
 // That one and all behind it are sent again, so the last copies are in order.
-func (p *pump) judge(batch []pending) (done int, refusal error) {
+func (p *pump) judge(batch []publication) (done int, refusal error) {
 	for i, each := range batch {
 		switch {
-		case each.echo:
-		case each.unfit != nil:
-			if !p.Park(p.end.Lane, fmt.Sprintf("%s cannot take it: %s", p.end.Broker, printable(each.unfit.Error())), each.message) {
-				return i, fmt.Errorf("there is no room to park a message that it cannot take: %w", each.unfit)
-			}
+		case each.unfit != nil && !each.echo:
+			each.refuse(fmt.Sprintf("%s cannot take it: %s", p.end.Broker, each.unfit))
+		case each.echo || each.confirm != nil && !each.returned:
+			each.finished = true
 		case each.confirm == nil:
 			return i, errRefused
-		case !each.returned:
 		case p.end.Queue != "":
 			return i, fmt.Errorf("it has no queue %q", p.end.Queue)
-		// Waiting for a binding would hold up every other key.
-		case !p.Park(p.end.Lane, fmt.Sprintf("no binding of exchange %q on %s matches", p.end.Exchange, p.end.Broker), each.message):
-			return i, fmt.Errorf("no binding of exchange %q matches a message, and there is no room to park it", p.end.Exchange)
+		default: // waiting for a binding would hold up every other key
+			each.refuse(fmt.Sprintf("no binding of exchange %q on %s matches", p.end.Exchange, p.end.Broker))
 		}
 	}
 	return len(batch), nil

@@ -181,7 +181,7 @@ func (o *overflow) forward(in *intake, lane string, message message.Message) (ob
 	case !neverFits(err):
 		return err.Error()
 	}
-	if o.Store.WaitHeadroom(o.ctx) != nil || !o.Park(lane, printable(err.Error()), message) {
+	if o.Store.WaitHeadroom(o.ctx) != nil || !o.park(lane, err.Error(), message) {
 		return "there is no room to park a message that cannot enter the lane: " + err.Error()
 	}
 	return ""

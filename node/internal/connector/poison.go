@@ -18,7 +18,7 @@ type suspect struct {
 
 // poisonCause examines a message that was sent alone and not confirmed. It returns why the outside broker can never
 // take it, or nil if the failure would have stopped any message, so that the pump should wait and retry.
-func (p *pump) poisonCause(l *remote, each *pending) error {
+func (p *pump) poisonCause(l *remote, each *publication) error {
 	var reason string
 	tries := 0
 	switch refusal := l.refusal(); {
@@ -33,8 +33,8 @@ func (p *pump) poisonCause(l *remote, each *pending) error {
 		p.suspect = suspect{}
 		return nil
 	}
-	if p.suspect.position != each.position {
-		p.suspect = suspect{position: each.position}
+	if p.suspect.position != each.Position {
+		p.suspect = suspect{position: each.Position}
 	}
 	if p.suspect.failures++; p.suspect.failures < tries {
 		return nil

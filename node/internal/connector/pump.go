@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/store/backoff"
 	"github.com/ferrymq/ferry/store/wake"
 	"github.com/ferrymq/ferry/topology"
@@ -54,7 +53,7 @@ func (p *pump) run() {
 	defer close(p.done)
 	for p.ctx.Err() == nil {
 		if err := p.serve(); err != nil && p.ctx.Err() == nil {
-			p.backOff(p.ctx, err)
+			wake.Sleep(p.ctx, pauseAfter(p.health.failed(err)))
 		}
 	}
 	if _, abandoned := p.abandons(); abandoned && !p.cleanedUp {
@@ -64,44 +63,35 @@ func (p *pump) run() {
 
 // serve works until the connection fails or the pump is stopped. It returns nil to be called again at once.
 func (p *pump) serve() error {
+	switch p.end.Broker.Protocol {
+	case topology.HTTP:
+		return p.serveWebhook()
+	case topology.Kafka:
+		return p.serveKafka()
+	}
+	return p.serveAMQP()
+}
+
+func (p *pump) serveAMQP() error {
 	l, err := p.dial()
 	if err != nil {
 		return err
 	}
 	defer l.close()
-	client, err := p.Broker.Connect(broker.DefaultVhost)
-	if err != nil {
-		return err
-	}
-	defer client.Close()
 	if p.end.Inbound {
-		return l.explain(p.runInbound(l, client))
+		err = p.runInbound(l)
+	} else {
+		err = p.runOutbound(l)
 	}
-	if err := p.runOutbound(l, client); err != nil {
+	if err != nil {
 		return l.explain(err)
 	}
 	return nil
 }
 
-// backOff reports a failure, and waits the longer the more there have been in a row.
-func (p *pump) backOff(ctx context.Context, cause error) {
-	pause := backoff.Policy{First: firstPause, Max: longestPause}.After(p.health.failed(cause))
-	wake.Sleep(ctx, backoff.Jitter(pause))
-}
-
-// await receives the next piece of work, or returns false once the connection or the source has ended.
-func await[T any](p *pump, l *remote, source <-chan T) (work T, ok bool) {
-	recovery := p.recovery()
-	for l.ctx.Err() == nil {
-		select {
-		case work, ok = <-source:
-			return work, ok
-		case <-recovery:
-			p.health.working()
-		case <-l.ctx.Done():
-		}
-	}
-	return work, false
+// pauseAfter is the longer the more failures there have been in a row.
+func pauseAfter(failures int) time.Duration {
+	return backoff.Jitter(backoff.Policy{First: firstPause, Max: longestPause}.After(failures))
 }
 
 // recovery fires when an end that has failed may count as working, if it stays idle until then.

@@ -1,12 +1,15 @@
-// Package connector carries messages between a site and outside AMQP 0-9-1 brokers, at least once.
+// Package connector carries messages between a site and outside AMQP 0-9-1 brokers, Kafka and webhooks.
 //
 // The topology gives each outside end of a shovel a staging queue at the site that dials it; for an inbound end
 // that is an exchange. A pump is a client of both brokers. It publishes to the inbound staging exchange, or
 // empties the outbound staging queue, and acknowledges a message on one side only once the other side has it.
 // The node gives each topology to Pumps, which runs one pump for each end.
 //
+// A pump retries, and its health reports. Outbound, one dispatcher keeps order, parks and acknowledges for every
+// protocol, and a sender only makes one attempt. Secrets are read in login.go alone.
+//
 // No single message may stop a pump, so one that the other side can never take is parked. And an inbound
-// pump never waits with deliveries in hand, because an outside queue may drop what comes back too often.
+// AMQP pump never waits with deliveries in hand, because an outside queue may drop what comes back too often.
 // Every connection is made through Config.Dial.
 package connector
 
@@ -35,7 +38,12 @@ type Config struct {
 	Logger *slog.Logger
 	Dial   func(ctx context.Context, hostPort string) (net.Conn, error)
 	// Park sets aside a message that cannot go on, or reports that there is no room.
-	Park func(lane, reason string, message message.Message) bool
+	Park func(tx *store.Tx, lane, reason string, message message.Message) bool
+}
+
+func (c *Config) park(lane, reason string, message message.Message) (parked bool) {
+	c.Store.Update(func(tx *store.Tx) { parked = c.Park(tx, lane, printable(reason), message) })
+	return parked
 }
 
 // Pumps keeps one pump running for each outside end of the topology in force.

@@ -74,11 +74,8 @@ func (f *Forwarder) Replay(tx *store.Tx, p *parking.Message) bool {
 
 // ParkReturned parks a message that an outside broker gave back, if there is room. Its routing header
 // still names the shovel's stand-in, so a replay sends it out again.
-func (f *Forwarder) ParkReturned(lane, reason string, msg message.Message) (parked bool) {
-	f.here.Store.Update(func(tx *store.Tx) {
-		parked = f.here.ParkIfRoom(tx, federation.Delivery{Origin: f.here.Name, Lane: lane, Born: tx.Now()}, reason, msg)
-	})
-	return parked
+func (f *Forwarder) ParkReturned(tx *store.Tx, lane, reason string, msg message.Message) (parked bool) {
+	return f.here.ParkIfRoom(tx, federation.Delivery{Origin: f.here.Name, Lane: lane, Born: tx.Now()}, reason, msg)
 }
 
 // replayIfAllowed is Replay for a message that the guard could not judge in full when it came.

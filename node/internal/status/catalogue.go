@@ -46,7 +46,7 @@ var catalogue = [...]Kind{
 	{DestinationFull, Critical, "The next site on the way takes no more of a lane.", "Make room there: its parked messages, a queue or its relay space is full."},
 	{BacklogFull, Critical, "A lane is at `max_bytes`, and has blocked or rejected a message.", "Restore the path, or apply a higher limit."},
 	{LimitReached, Critical, "A limit is reached, so clients wait or are refused.", "Raise it with `ferry limits`, or find who uses it up."},
-	{OutsideDown, Critical, "A shovel cannot reach an outside broker, or is refused by it.", "Check that broker, and the shovel's `uri`; `ferry status` at that site gives the error."},
+	{OutsideDown, Critical, "A shovel cannot reach an outside broker or a webhook, or is refused by it.", "Check that server, and the shovel's `uri`; `ferry status` at that site gives the error."},
 	{TransformPaused, Critical, "A shovel has stopped, because its jq program killed the node or does not end.", "Apply a topology that changes the program; its messages wait."},
 	{TokenKeysMissing, Critical, "No token can log in, because the issuer's keys have never been fetched.", "Restore the way to the issuer."},
 	{StoreIncomplete, Critical, "Damage to the log may have taken more than is counted.", "Check the queues and bindings that clients made, and replace the disk."},

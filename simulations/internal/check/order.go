@@ -38,7 +38,7 @@ func (c *checker) checkOrder() {
 			continue
 		}
 		key := sequence{route: route{message.Publisher, c.ways[end]}, restores: c.queuesRestored(end, a.At)}
-		if end.ByKey {
+		if end.ByKey || c.passesWebhook(end) {
 			key.key = message.Publish.Key
 		}
 		if competing[a.Place] {

@@ -48,3 +48,7 @@ func (c *checker) dialsOutside(site string) bool {
 		return slices.ContainsFunc(v.Oracle.Outside(), func(b *oracle.OutsideBroker) bool { return slices.Contains(b.Diallers, site) })
 	})
 }
+
+func (c *checker) passesWebhook(end *oracle.End) bool {
+	return slices.ContainsFunc(c.Versions, func(v journal.Version) bool { return v.Oracle.PassesWebhook(end) })
+}

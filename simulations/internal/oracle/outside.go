@@ -20,6 +20,7 @@ const (
 // OutsideBroker is a broker that shovels dial. In a Place, its Name stands where a site's would.
 type OutsideBroker struct {
 	Name, Address string
+	Webhook       bool     // it takes HTTP, and publishes each message to an exchange named after the path
 	Diallers      []string // sorted
 	Queues        []Place
 	Exchanges     map[Place]string // the type of each
@@ -34,6 +35,11 @@ type OutsideBinding struct {
 
 // Handover is a connection between a site and an outside broker.
 type Handover struct{ Site, Broker string }
+
+// PassesWebhook reports whether a webhook is on the way to an end. Order is then kept only among the messages of one key.
+func (o *Oracle) PassesWebhook(end *End) bool {
+	return slices.ContainsFunc(end.Handovers, func(h Handover) bool { return o.outside[h.Broker] != nil && o.outside[h.Broker].Webhook })
+}
 
 func (w way) over(h Handover) way {
 	w.handovers = append(slices.Clip(w.handovers), h)
@@ -54,11 +60,31 @@ func BrokerName(address, site string) string {
 	return address
 }
 
-// SplitURI returns the host:port and the vhost of a uri that has been checked.
+var defaultPorts = map[string]string{"amqp": "5672", "amqps": "5671", "http": "80", "https": "443", "kafka": "9092", "kafkas": "9093"}
+
+// IsWebhook reports whether a uri is an HTTP endpoint's.
+func IsWebhook(uri string) bool { return strings.HasPrefix(strings.ToLower(uri), "http") }
+
+// SplitURI returns the host:port and the vhost of a uri that has been checked. The first of Kafka's addresses stands for all.
 func SplitURI(uri string) (address, vhost string) {
+	if strings.HasPrefix(strings.ToLower(uri), "kafka") {
+		uri, _, _ = strings.Cut(uri, ",")
+	}
 	parsed, _ := url.Parse(uri)
-	port := cmp.Or(strings.TrimLeft(parsed.Port(), "0"), map[string]string{"amqp": "5672", "amqps": "5671"}[parsed.Scheme])
-	return net.JoinHostPort(strings.ToLower(parsed.Hostname()), port), cmp.Or(strings.TrimPrefix(parsed.Path, "/"), "/")
+	if !IsWebhook(uri) {
+		vhost = strings.TrimPrefix(parsed.Path, "/")
+	}
+	port := cmp.Or(strings.TrimLeft(parsed.Port(), "0"), defaultPorts[parsed.Scheme])
+	return net.JoinHostPort(strings.ToLower(parsed.Hostname()), port), cmp.Or(vhost, "/")
+}
+
+// WebhookPath returns the path of a webhook's uri, the same for every routing key, or "" for another uri.
+func WebhookPath(uri string) string {
+	if !IsWebhook(uri) {
+		return ""
+	}
+	parsed, _ := url.Parse(uri)
+	return cmp.Or(strings.ReplaceAll(parsed.Path, "{key}", "KEY"), "/")
 }
 
 func brokerOf(uri, site string) (name, vhost string) {
@@ -68,6 +94,7 @@ func brokerOf(uri, site string) (name, vhost string) {
 
 // addShovel also declares what the shovel needs on outside brokers.
 func (o *Oracle) addShovel(rule shovel) {
+	rule.to.exchange = cmp.Or(WebhookPath(rule.to.uri), rule.to.exchange)
 	sources := slices.Sorted(maps.Keys(rule.from.sites))
 	for _, site := range slices.Sorted(maps.Keys(rule.to.sites)) {
 		if rule.to.uri == "" {
@@ -104,7 +131,7 @@ func (o *Oracle) declareOutside(end shovelEnd, dialler string) Place {
 	place := Place{BrokerName(address, dialler), vhost, end.queue + end.exchange}
 	b := o.outside[place.Site]
 	if b == nil {
-		b = &OutsideBroker{Name: place.Site, Address: address, Exchanges: map[Place]string{}}
+		b = &OutsideBroker{Name: place.Site, Address: address, Webhook: IsWebhook(end.uri), Exchanges: map[Place]string{}}
 		o.outside[b.Name] = b
 	}
 	if at, known := slices.BinarySearch(b.Diallers, dialler); !known {

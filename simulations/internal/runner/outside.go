@@ -27,8 +27,9 @@ const subscribePoll = 50 * time.Millisecond
 
 // buildOutside emulates each outside broker with a stand-alone node. These are in r.sites, but not in r.names.
 func (r *run) buildOutside() {
-	vhosts := map[string][]string{}
+	vhosts, webhooks := map[string][]string{}, map[string]bool{}
 	for _, b := range r.OutsideBrokers() {
+		webhooks[b.Name] = b.Webhook
 		for _, place := range slices.AppendSeq(slices.Clone(b.Queues), maps.Keys(b.Exchanges)) {
 			vhosts[b.Name] = append(vhosts[b.Name], place.Vhost)
 		}
@@ -39,6 +40,7 @@ func (r *run) buildOutside() {
 			Dir: filepath.Join(r.scratch, "outside", strconv.Itoa(i)), Standalone: true, HTTP: "off",
 			Users: []topology.User{scenario.Guest(vhosts[name]...)}, Logger: logs(name),
 		})
+		brokers[name].webhook = webhooks[name]
 	}
 	for name, s := range r.sites {
 		s.outside = func(address string) *site { return brokers[oracle.BrokerName(address, name)] }
@@ -60,7 +62,11 @@ func (s *site) dialOutside(_ context.Context, address string) (net.Conn, error) 
 	if broker.leader.node == nil {
 		return nil, errors.New("connection refused")
 	}
-	return broker.leader.listener.Dial()
+	conn, err := broker.leader.listener.Dial()
+	if err == nil && broker.webhook {
+		conn = workload.Webhook(conn)
+	}
+	return conn, err
 }
 
 // prepareOutside declares what the shovels expect to find, and waits until those that read an exchange have bound to it.

@@ -54,6 +54,7 @@ type site struct {
 	machines []*machine
 	// outside finds the emulated broker at an address, or nil.
 	outside func(address string) *site
+	webhook bool // it is an emulated broker that shovels reach over HTTP
 
 	guarded                // the rest, and the machines' state
 	leader       *machine  // the last that was seen to lead

@@ -95,6 +95,7 @@ func (r *rehearsal) admitGuest() {
 }
 
 // dropSecrets makes outside ends log in as guest without TLS, so that no file or variable is read.
+// It also makes each Kafka topic an AMQP exchange. The Kafka library waits while it holds locks, which would stop virtual time.
 func (r *rehearsal) dropSecrets() {
 	for _, shovel := range r.entries("shovel") {
 		for _, side := range []string{"from", "to"} {
@@ -105,7 +106,14 @@ func (r *rehearsal) dropSecrets() {
 			}
 			address, vhost := oracle.SplitURI(uri)
 			end["uri"], r.changed = (&url.URL{Scheme: "amqp", Host: address}).String()+"/"+url.PathEscape(vhost), true
-			for _, key := range []string{"password_file", "password_env", "ca_file", "cert_file", "key_file"} {
+			if oracle.IsWebhook(uri) {
+				end["uri"] = (&url.URL{Scheme: "http", Host: address, Path: oracle.WebhookPath(uri)}).String()
+			} else if topic, isKafka := end["topic"]; isKafka {
+				end["exchange"] = topic
+			}
+			for _, key := range []string{
+				"password_file", "password_env", "ca_file", "cert_file", "key_file", "topic", "sasl", "token_file", "token_header", "signing_key_file",
+			} {
 				delete(end, key)
 			}
 		}
