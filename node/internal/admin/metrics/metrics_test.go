@@ -19,6 +19,7 @@ func hub(sites, queues int) string {
 	s := snapshot{Status: status.Status{Limits: []status.Limit{{Name: "disk", Used: 1, Limit: 2}}}}
 	s.Problems = []federation.Problem{{Code: "link-down"}, {Code: "link-down"}}
 	s.Replicas = []status.Replica{{Name: "a", Role: status.Leader}, {Name: "b", Role: status.Learner, LagBytes: 7}}
+	s.Transforms = []status.Transform{{Shovel: "s", TransformCounts: status.TransformCounts{Filtered: 3}}}
 	for i := range sites {
 		name := fmt.Sprint("shop-", i)
 		s.Links = append(s.Links, federation.LinkStatus{Peer: name, State: "up", Stalled: i == 0})
@@ -45,12 +46,14 @@ func TestSeriesAreBounded(t *testing.T) {
 		`ferry_queue_consumers{queue="zebra",vhost="/"} 0`, `queue="a\"\n"`, "ferry_queues_unlisted 9805", "ferry_deepest_queue_messages 9999",
 		`ferry_link_up{peer="shop-0"} 0`, `ferry_link_up{peer="shop-1"} 1`, `ferry_link_paused{peer="shop-499"} 1`,
 		`ferry_problems{code="link-down",severity=""} 2`, `ferry_replica_role{replica="a",role="leader"} 1`, `ferry_replica_lag_bytes{replica="b"} 7`,
+		`ferry_transform_inputs_total{result="filtered",shovel="s"} 3`,
 	} {
 		if !strings.Contains(text, want) {
 			t.Errorf("%s is missing from %.300s", want, text)
 		}
 	}
-	if series := strings.Count(text, "\nferry_"); series > 50+8*maxListedQueues+12*500 {
+	const perTransform = 7
+	if series := strings.Count(text, "\nferry_"); series > 50+8*maxListedQueues+12*500+perTransform {
 		t.Errorf("there are %d series", series)
 	}
 	if strings.Contains(text, "amq.gen") || strings.Contains(text, "fleeting") {
