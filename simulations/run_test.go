@@ -64,6 +64,15 @@ func TestReadyScenarios(t *testing.T) {
 	}
 }
 
+// A follower is split off while a slow consumer holds work, which another site then gets.
+func TestWorkThatAFollowersClientHeldMayBeRepeated(t *testing.T) {
+	if t.Parallel(); testing.Short() {
+		t.Skip("left out by -short")
+	}
+	s, _, err := RandomReplicated(50)
+	mustPass(t, s, err, 50)
+}
+
 func TestRandomGraphs(t *testing.T) {
 	seeds := []uint64{1, 2}
 	if !testing.Short() {

@@ -15,7 +15,7 @@ func (c *checker) judgeSurplus(arrival int, m matching) {
 	state := &c.messages[a.Message]
 	earlier := c.earlierCopy(arrival, m)
 	switch {
-	case earlier != nil && (a.Redelivered && c.brokeBetween(earlier, a) || c.crashedFullBetween(earlier, a) || c.wipeRepeats(a, m) || c.copyRepeats(a, m)), earlier != nil && c.wasRerouted(earlier, a), c.handoverRepeats(a), c.diedAfterBreak(a):
+	case earlier != nil && (a.Redelivered && c.brokeBetween(earlier, a) || c.crashedFullBetween(earlier, a) || c.wipeRepeats(a, m) || c.copyRepeats(a, m)), earlier != nil && (c.wasRerouted(earlier, a) || c.wasReadLate(a, earlier)), c.handoverRepeats(a), c.diedAfterBreak(a):
 		c.verdict.Totals.Redelivered++
 	case earlier != nil:
 		c.duplicated.add(func() string {
@@ -58,6 +58,12 @@ func (c *checker) brokeBetween(first, repeat *journal.Arrival) bool {
 	return slices.ContainsFunc(c.Crashes, func(crash journal.Span) bool {
 		return crash.Site == first.Place.Site && crash.From >= first.At && crash.From <= repeat.At
 	})
+}
+
+// wasReadLate reports whether a slow consumer came to its first copy only after its connection had broken, and another had been given the repeat.
+func (c *checker) wasReadLate(first, repeat *journal.Arrival) bool {
+	broke, ok := c.Broken[first.Connection]
+	return ok && repeat.Redelivered && repeat.Connection != first.Connection && broke <= repeat.At+noticeDelay
 }
 
 // crashedFullBetween reports whether the site crashed after a delivery that its disk was too full, or too broken, to record.
