@@ -12,6 +12,8 @@ async function round(number) {
   await channel.waitForConfirms();
   assert.equal((await received).content.toString(), `round ${number}`);
   await channel.deleteQueue(queue);
+  // Programs often close while frames are still queued. amqplib takes its channels in turn, so those follow connection.close.
+  if (number % 2) for (let i = 0; i < 200; i++) channel.publish("amq.direct", "nowhere", Buffer.alloc(4096));
   await connection.close();
   assert.equal(await socketClosed, false, "the socket closed with an error");
 }
