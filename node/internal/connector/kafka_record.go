@@ -54,7 +54,9 @@ func (p *pump) fromRecord(record *kgo.Record) (m message.Message, echo bool, unf
 	m = message.Message{Exchange: p.end.Staging, Key: translate.Text(record.Key), Body: record.Value}
 	unfit = translate.CheckName("the record's key", m.Key)
 	properties := translate.Defaults()
-	properties.Timestamp = record.Timestamp
+	if record.Timestamp.Unix() > 0 { // Kafka writes -1 for none
+		properties.Timestamp = record.Timestamp
+	}
 	for _, header := range record.Headers {
 		unfit = cmp.Or(unfit, translate.CheckName("a header's name", header.Key))
 		takeHeader(&properties, header)
