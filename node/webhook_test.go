@@ -223,3 +223,22 @@ func TestAWebhookParksOnlyTheMessageAtFaultInABatch(t *testing.T) {
 		t.Errorf("parked for %s", reasons)
 	}
 }
+
+func TestAReplayPostsARefusedOutputWithoutTransformingItAgain(t *testing.T) {
+	t.Parallel()
+	var refused atomic.Bool
+	e := newEndpoint(t, func(w http.ResponseWriter, _ post) {
+		if !refused.Swap(true) {
+			w.WriteHeader(http.StatusBadRequest)
+		}
+	})
+	_, all := start(t, sites("a")+fmt.Sprintf("[[shovel]]\nfrom = { site = 'a', exchange = 'amq.topic' }\nto = { site = 'a', uri = '%s', ca_file = '%s' }\njq = '. + 1'\n", e.URL, e.authority(t)))
+	a := all[0]
+	a.connect().publish("amq.topic", "k", "1", "10")
+	e.await(a, "11")
+	a.awaitParked(1)
+	_, err := a.ReplayParked(t.Context(), node.ParkedFilter{})
+	check(t, err)
+	a.network.until("it is posted again", func() bool { return len(e.got()) == 3 })
+	equal(t, "posts", e.bodies(), []string{"2", "11", "2"})
+}
