@@ -64,13 +64,20 @@ func TestReadyScenarios(t *testing.T) {
 	}
 }
 
-// A follower is split off while a slow consumer holds work, which another site then gets.
-func TestWorkThatAFollowersClientHeldMayBeRepeated(t *testing.T) {
+func TestRandomReplicatedGraphs(t *testing.T) {
 	if t.Parallel(); testing.Short() {
 		t.Skip("left out by -short")
 	}
-	s, _, err := RandomReplicated(50)
-	mustPass(t, s, err, 50)
+	for _, seed := range []uint64{
+		50, // splits a follower off while a slow consumer holds work, which another site then gets
+		66, // dead-letters many large messages at once, on replicas whose disks are nearly full
+	} {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			t.Parallel()
+			s, _, err := RandomReplicated(seed)
+			mustPass(t, s, err, seed)
+		})
+	}
 }
 
 func TestRandomGraphs(t *testing.T) {

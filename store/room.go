@@ -79,7 +79,9 @@ func (s *Store) shortfallLocked(w Write) int64 {
 	if w.Move {
 		kept = s.reserve(0) / 2
 	}
-	kept += (s.copies() - 1) * max(w.Bytes-s.limits.unsyncedBytes, 0)
+	// All that is logged and not yet written will be in a replica's Raft log too. Once committed it cannot be refused.
+	unwritten := s.log.Total() - s.writtenTotal.Load()
+	kept += (s.copies() - 1) * max(unwritten+w.Bytes-s.limits.unsyncedBytes, 0)
 	return kept + w.Bytes + s.log.Total() - s.fullAtTotal.Load()
 }
 
