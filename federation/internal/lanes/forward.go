@@ -56,7 +56,7 @@ func (r *relay) fill(tx *store.Tx, l *link, all []candidate, limitBytes int, bat
 		c, added := &all[at], false
 		_, shares := out.byMark[c.head.Mark]
 		switch entry, found := tx.Next(c.segments, c.cursor); {
-		case !found || out.size >= limitBytes && !(shares && c.more):
+		case !found || out.size >= limitBytes && (!shares || !c.more):
 		case !r.config.Signer.Accepts(c.Origin, entry.Mark):
 			revoked = append(revoked, c.flow)
 		default:
