@@ -97,11 +97,11 @@ func TestKafkaCarriesKeysAndHeadersBothWaysWithoutEchoes(t *testing.T) {
 	}
 	equal(t, "the record", []string{string(records[0].Key), headers["text"], headers["n"], headers["raw"], headers["content-type"], headers["x-ferry-origin"]},
 		[]string{"k.1", "é", "7", "\x00\xff", "a/b", "b"})
+	here.expect("seen", "out")
 
 	check(t, k.client.ProduceSync(t.Context(), kgo.KeyStringRecord(strings.Repeat("long", 100), "parked"), &kgo.Record{Key: []byte("k.2"), Value: []byte("in"), Headers: []kgo.RecordHeader{
 		{Key: "text", Value: []byte("é")}, {Key: "raw", Value: []byte{255}}, {Key: "content-type", Value: []byte("c/d")}, {Key: "x-ferry-delay", Value: []byte("never")},
 	}}).FirstErr())
-	here.expect("seen", "out")
 	d := here.take("seen")
 	equal(t, "the message", []any{string(d.Body), d.RoutingKey, d.ContentType, d.DeliveryMode, d.Headers["text"], d.Headers["raw"], d.Headers["kafka-x-ferry-delay"]},
 		[]any{"in", "k.2", "c/d", rabbit.Persistent, "é", []byte{255}, "never"})

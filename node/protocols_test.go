@@ -197,7 +197,7 @@ func TestEveryPairOfProtocolsFollowsTheTable(t *testing.T) {
 	_, both := start(t, sites("a", "b")+"[[federation]]\nexchange = 'amq.topic'\nacross = '*'\n")
 	speakers := map[[2]string]speaker{}
 	for _, s := range both {
-		for protocol, join := range map[string]func(*site, map[string]string) speaker{"AMQP": amqpSpeaker, "MQTT 5": mqttSpeaker, "STOMP": stompSpeaker, "HTTP": httpSpeaker} {
+		for protocol, join := range map[string]func(*site, map[string]string) speaker{"AMQP 0-9-1": amqpSpeaker, "MQTT 5": mqttSpeaker, "STOMP": stompSpeaker, "HTTP": httpSpeaker} {
 			speakers[[2]string{protocol, s.name}] = join(s, table[protocol])
 		}
 	}
@@ -206,7 +206,7 @@ func TestEveryPairOfProtocolsFollowsTheTable(t *testing.T) {
 		"Content encoding": "identity", "Priority": "4", "The sender's id for it": "m-1", "Time": "1700000000", "Type": "order",
 		"Application": "till", "The sender's login": "guest",
 	}
-	equal(t, "the table's rows", slices.Sorted(maps.Keys(table["AMQP"])), slices.Sorted(maps.Keys(whole)))
+	equal(t, "the table's rows", slices.Sorted(maps.Keys(table["AMQP 0-9-1"])), slices.Sorted(maps.Keys(whole)))
 	whole[letterBody], whole[letterHeader] = "\x00\xffé", "café 7"
 	for from, asker := range speakers {
 		for _, without := range []string{binaryRow, "Correlation"} {
@@ -217,7 +217,7 @@ func TestEveryPairOfProtocolsFollowsTheTable(t *testing.T) {
 			for to, service := range speakers {
 				got, want := service.receive(false), maps.Clone(sent)
 				maps.DeleteFunc(want, func(meaning, _ string) bool {
-					return table["AMQP"][meaning] != "" && (table[from[0]][meaning] == "" || table[to[0]][meaning] == "")
+					return table["AMQP 0-9-1"][meaning] != "" && (table[from[0]][meaning] == "" || table[to[0]][meaning] == "")
 				})
 				want[replyRow] = got[replyRow] // held by the answer
 				equal(t, fmt.Sprint(from, " to ", to), got, want)
