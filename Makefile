@@ -87,6 +87,7 @@ soak: build
 	FERRY_SOAK=1 $(GO) test -count=1 -timeout 30m -run TestAFleetJoinsAtOnce ./simulations/links
 	FERRY_SOAK=1 $(GO) test -count=1 -timeout 30m -run Soak ./simulations/internal/disk
 	FERRY_SOAK=1 $(GO) test -count=1 -timeout 30m -run TestLeadersFailUnderLoad ./cmd/ferry
+	FERRY_SOAK=1 $(GO) test -count=1 -timeout 30m -run TestTheReadingsExample ./cmd/ferry
 	bin/ferry sim --random --seeds 500 $(SOAKFLAGS)
 	FERRY_SOAK=1 $(GO) test -count=1 -timeout 0 -v ./cmd/ferry -run TestChurn -churn $(CHURN)
 
