@@ -74,6 +74,8 @@ type Health struct {
 	LiveBytes int64
 	// Full is set while the disk is full or nearly so, or is Failing. It clears by itself.
 	Full bool
+	// RoomWanted is set while a write waits that is too large for the room left. The disk need not be Full for that.
+	RoomWanted bool
 	// Failing is the latest error while writes or fsyncs fail, other than plainly for space.
 	Failing error
 	// FreeBytes is how much more the disk took before its reserve when it was last asked, or -1 if it cannot say.
@@ -115,6 +117,7 @@ type Store struct {
 	writtenTotal    atomic.Int64 // of the log's total, what the disk has been given
 	fullAtTotal     atomic.Int64 // the log's total at which the disk would have no byte free
 	fullestBytes    atomic.Int64 // the most that is live in one segment
+	loggedTotal     atomic.Int64 // the log's total when neededBytes last changed
 	roomWanted      atomic.Bool  // there are roomWaiters
 	writingSince    atomic.Pointer[time.Time]
 	spaceLow        atomic.Bool           // the reserve is being used
@@ -184,6 +187,7 @@ func (s *Store) endRecord() {
 	}
 	if needed := s.catalog.NeededBytes(); needed != s.neededBytes.Load() {
 		s.neededBytes.Store(needed)
+		s.loggedTotal.Store(s.log.Total())
 		s.wakeMaintainerLocked()
 	}
 }
@@ -276,11 +280,12 @@ func (s *Store) Failed() <-chan struct{} { return s.failed }
 func (s *Store) Health() Health {
 	logBytes, w := s.logBytes.Load(), s.committer.writer
 	health := Health{
-		DiskBytes: logBytes + w.PaddingBytes() + w.SpareBytes() + w.MirrorBytes() + s.index.FileBytes() + s.ballast.bytes.Load(),
-		LiveBytes: min(s.neededBytes.Load(), logBytes),
-		Full:      s.full(),
-		FreeBytes: s.freeBytes.Load(),
-		Err:       s.err(),
+		DiskBytes:  logBytes + w.PaddingBytes() + w.SpareBytes() + w.MirrorBytes() + s.index.FileBytes() + s.ballast.bytes.Load(),
+		LiveBytes:  min(s.neededBytes.Load(), logBytes),
+		Full:       s.full(),
+		RoomWanted: s.roomWanted.Load(),
+		FreeBytes:  s.freeBytes.Load(),
+		Err:        s.err(),
 	}
 	if s.replica != nil {
 		health.DiskBytes += s.replica.raftBytes.Load()
@@ -292,6 +297,12 @@ func (s *Store) Health() Health {
 		health.Failing = *fault
 	}
 	return health
+}
+
+// HeldBytes is Health's LiveBytes with what is yet to be written, which a slow fsync can make far more than a small limit.
+func (s *Store) HeldBytes() int64 {
+	unwritten := max(s.loggedTotal.Load()-s.writtenTotal.Load(), 0)
+	return min(s.neededBytes.Load(), s.logBytes.Load()+unwritten)
 }
 
 func (s *Store) full() bool {

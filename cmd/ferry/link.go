@@ -19,7 +19,8 @@ func newLinkCommand() *cobra.Command {
 		Short: "Pause, cap or resume a link for a while",
 		Long: `Pause the link between this node and a neighbour, or cap its bandwidth. A pause or
 cap applies in both directions, survives restarts, and ends by itself. Meanwhile
-messages wait on disk, and do not take another path. Either end can resume the link.`,
+messages wait on disk; only those that a relay carries look for another path.
+Either end can resume the link.`,
 		Example: `  ferry link pause edge --for 30m
   ferry link cap edge 512kbit --for 8h
   ferry link resume edge`,

@@ -1,4 +1,4 @@
-// Package signing signs what one site says to another through relays, and checks it at every site on the way.
+// Package signing signs what one site says to another through relays, and checks it.
 // What a neighbour says for itself needs no signature, because the link's TLS vouches for it.
 //
 // A Signer owns the keys that may speak for each site. Signing and verifying take tens of microseconds,

@@ -18,6 +18,8 @@ func (c *collector) addDisk(health store.Health) {
 		c.Raise(status.DiskFailing, "the disk cannot be written, so publishers and links wait until it works again: %v", health.Failing)
 	} else if health.Full {
 		c.Raise(status.DiskFull, "the disk is full, so publishers and links wait; free some space, or let consumers drain the queues")
+	} else if health.RoomWanted {
+		c.Raise(status.DiskFull, "the disk is too full for some messages, so their publishers and links wait; free some space, or let consumers drain the queues")
 	}
 	if health.Waiting > diskStalledAfter {
 		c.Raise(status.DiskStalled, "a write to the disk has not returned, so nothing is confirmed").ForSeconds = health.Waiting.Seconds()

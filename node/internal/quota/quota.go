@@ -185,7 +185,7 @@ func (n *Node) use(r Resource) (total int64) {
 	case Memory:
 		return n.memory()
 	case Disk:
-		return n.store.Health().LiveBytes
+		return n.store.HeldBytes()
 	}
 	for _, host := range n.vhosts {
 		total += host.use(r)
