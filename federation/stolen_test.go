@@ -292,7 +292,7 @@ func TestADearerPathIsNotTakenForAFullOrAbsentDestination(t *testing.T) {
 		time.Sleep(4 * time.Minute)
 		n.want(shop, hq, nil, true, "near")
 		hq.full.Store(false)
-		hq.store.Update(hq.lanes.Retry)
+		hq.store.Update(func(tx *store.Tx) { hq.lanes.Retry(tx) })
 		time.Sleep(time.Second)
 		n.want(shop, hq, sent, false, "near")
 	})
@@ -321,7 +321,7 @@ func TestABacklogAtARelayOutlivesItsOriginsPlaceButNotItsKey(t *testing.T) {
 				n.must(near.Apply(n.Context(), signed))
 				time.Sleep(time.Minute)
 				hq.full.Store(false)
-				hq.store.Update(hq.lanes.Retry)
+				hq.store.Update(func(tx *store.Tx) { hq.lanes.Retry(tx) })
 				time.Sleep(time.Second)
 				if got, _, _ := hq.state(); got != fmt.Sprint(want) || len(near.Status().Relayed) > 0 {
 					n.Errorf("hq has %s, and the relay %v", got, near.Status().Relayed)
