@@ -146,6 +146,7 @@ func TestARequestRunsOnce(t *testing.T) {
 			time.Sleep(pause)
 			s.send("r", "b", kept)
 		}
+		synctest.Wait()
 		s.start(t, "b")
 		s.send("r", "b", kept)
 		if synctest.Wait(); s.ran.Load() != 1 {
