@@ -154,11 +154,12 @@ func (r *Replica) BusyBytes() int64 { return r.busyBytes.Load() }
 func (r *Replica) SetRaftBytes(bytes int64) { r.raftBytes.Store(bytes) }
 
 // raftRoom is the free space that Raft's log may yet take, which the store must not count on. It is 0 without a replica.
+// It includes the segments that a follower still holds when the leader has freed them, and copies the next.
 func (r *Replica) raftRoom() int64 {
 	if r == nil {
 		return 0
 	}
-	return max(4*r.options.RaftFileBytes+4*r.limits.unsyncedBytes-r.raftBytes.Load(), 0)
+	return max(4*r.options.RaftFileBytes+4*r.limits.unsyncedBytes-r.raftBytes.Load(), 0) + 3*r.limits.segmentBytes
 }
 
 // copies is how often a large write is on the disk at once: a replica has it in Raft's log too.

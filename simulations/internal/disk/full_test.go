@@ -282,7 +282,10 @@ func TestALargeMessageFromALinkWaitsForRoom(t *testing.T) {
 				if b.depths()["in"] != 0 {
 					a.t.Fatal("it was let in with no room")
 				}
-				full.expectRoom() // no part of it was let in either
+				// No part of it was let in either, so small messages still fit. The status tells of its wait.
+				if problems := fmt.Sprint(full.Status().Problems); !full.sender().send("", "other", 100) || !strings.Contains(problems, "too full for some messages") {
+					a.t.Fatalf("the disk is full, or the wait is hidden: %s", problems)
+				}
 				full.expectDrained("other", 641)
 				b.expectDrained("in", 1)
 			})
