@@ -5,9 +5,11 @@ import (
 	"context"
 
 	"github.com/ferrymq/ferry/node/internal/forward"
+	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/parking"
 	"github.com/ferrymq/ferry/node/internal/records"
 	"github.com/ferrymq/ferry/node/internal/status"
+	"github.com/ferrymq/ferry/node/internal/translate"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -31,6 +33,17 @@ type ParkedFilter struct {
 	Queue    string   `json:"queue"` // that it was meant for, or that it died in
 	Lane     string   `json:"lane"`
 	Exchange string   `json:"exchange"`
+	Origin   string   `json:"origin,omitempty"`
+	Text     string   `json:"text,omitempty"`    // in its reason, body, key, ids or headers, in any case
+	Through  uint64   `json:"through,omitempty"` // the highest id
+}
+
+// ParkedPage is some of the messages that a filter chooses, oldest first.
+type ParkedPage struct {
+	Total    int             `json:"total"` // on all pages
+	Messages []ParkedMessage `json:"messages"`
+	Next     uint64          `json:"next,omitempty"`    // the id to go on after
+	Through  uint64          `json:"through,omitempty"` // in a filter, it leaves out those parked since
 }
 
 // ParkedResult is the outcome of replaying or discarding.
@@ -41,16 +54,37 @@ type ParkedResult struct {
 
 // Parked gives up to limit of the chosen messages, oldest first, and how many there are.
 func (s *Site) Parked(filter ParkedFilter, limit int) (messages []ParkedMessage, total int) {
-	messages = []ParkedMessage{}
 	// Only a failed store makes this fail, and that stops the node.
-	some, total, _ := s.parked.List(context.Background(), parking.Filter(filter), limit)
-	for _, p := range some {
-		messages = append(messages, ParkedMessage{
+	page, _ := s.ParkedPage(context.Background(), filter, 0, limit)
+	return page.Messages, page.Total
+}
+
+// ParkedPage gives up to limit of the chosen messages with ids above after.
+func (s *Site) ParkedPage(ctx context.Context, filter ParkedFilter, after uint64, limit int) (ParkedPage, error) {
+	found, err := s.parked.List(ctx, parking.Filter(filter), after, limit)
+	page := ParkedPage{Total: found.Total, Messages: []ParkedMessage{}, Next: found.Next, Through: found.Through}
+	for _, p := range found.Messages {
+		page.Messages = append(page.Messages, ParkedMessage{
 			ID: p.ID, Reason: p.Reason, Origin: cmp.Or(p.Origin, status.Standalone), Lane: p.Lane, Vhost: p.Vhost, Queue: p.Queue,
 			Exchange: p.Exchange, Key: p.Key, Bytes: p.BodyBytes, AgeSeconds: p.Age.Seconds(),
 		})
 	}
-	return messages, total
+	return page, err
+}
+
+// ParkedContent gives a parked message as a consumer would get it.
+func (s *Site) ParkedContent(id uint64) (message.Message, bool) {
+	parked, found := s.parked.Get(id)
+	return contentOf(&parked), found
+}
+
+// contentOf gives all the bytes of a message that this release cannot read as its body.
+func contentOf(parked *parking.Message) (content message.Message) {
+	if content.Decode(parked.Payload) != nil {
+		return message.Message{Body: parked.Payload}
+	}
+	content.DropInstructions()
+	return content
 }
 
 // ReplayParked tries again to place the chosen messages.
@@ -89,6 +123,13 @@ type parkedRouter struct{ site *Site }
 func (parkedRouter) Target(message *parking.Message) parking.Target {
 	return forward.ParkedTarget(message)
 }
+
+func (parkedRouter) Mentions(parked *parking.Message, text string) bool {
+	content := contentOf(parked)
+	properties := translate.Decode(&content, nil)
+	return translate.Mentions(&content, &properties, text)
+}
+
 func (parkedRouter) CountDamaged(tx *store.Tx) { records.CountDamaged(tx, records.InParking, 1) }
 
 func (r parkedRouter) Replay(tx *store.Tx, message *parking.Message) bool {

@@ -4,18 +4,41 @@ import (
 	"github.com/ferrymq/ferry/node/internal/deadletter"
 	"github.com/ferrymq/ferry/node/internal/errs"
 	"github.com/ferrymq/ferry/node/internal/message"
+	"github.com/ferrymq/ferry/node/internal/queue"
 	"github.com/ferrymq/ferry/store"
 )
 
-// Replay moves a dead letter back to the queue where it last died, in one record, and returns that queue's name once this
-// is on disk. The site is empty unless it is another. The message enters no exchange, so no other queue or site gets it a second time.
-func (in Inspector) Replay(id string) (site, home string, err error) {
+var errNoRoomToReplay = errs.Newf(errs.Unavailable, "cannot store messages: the disk is full")
+
+// Replayed is the outcome for one dead letter.
+type Replayed struct {
+	Home deadletter.Home
+	Err  error // why it stays where it is
+}
+
+// Home says where a replay would send a browsed message, and reports false if it is no dead letter.
+func (in Inspector) Home(found *queue.Browsed) (deadletter.Home, bool) {
+	return deadletter.HomeOf(found.Stored, in.client.broker.site, found.Queue)
+}
+
+// LastPosition is the Position of the queue's latest arrival. Work that stops there ends, however many more arrive.
+func (in Inspector) LastPosition() (last uint64, err error) {
+	err = in.inspect(func(_ *store.Tx, q *Queue) error {
+		last = q.LastPosition()
+		return nil
+	})
+	return last, err
+}
+
+// Replay moves dead letters back to the queues where they last died, in one record, and returns once this is on disk.
+// One that cannot move does not stop the rest. They enter no exchange, so no other queue or site gets them a second time.
+// The caller gives no more than one step of Browse.
+func (in Inspector) Replay(ids ...string) (outcomes []Replayed, err error) {
 	c, b := in.client, in.client.broker
-	errFull := errs.Newf(errs.Unavailable, "cannot store messages: the disk is full")
 	if b.store.Health().Full {
-		return "", "", errFull
+		return nil, errNoRoomToReplay
 	}
-	err = b.await(func(tx *store.Tx) (bool, error) {
+	err = b.await(func(tx *store.Tx) (moved bool, err error) {
 		// Anybody can write an x-death header, so this needs the right to reach every queue.
 		if err := c.rights().mayPublish(""); err != nil {
 			return false, err
@@ -24,28 +47,39 @@ func (in Inspector) Replay(id string) (site, home string, err error) {
 		if err != nil {
 			return false, err
 		}
-		return true, q.Take(tx, id, func(msg message.Message, storedBytes int) error {
-			if !b.MayMove(tx, storedBytes) {
-				return errFull
-			}
-			if home = deadletter.Revive(&msg); home == "" {
-				return errs.Newf(errs.PreconditionFailed, "message '%s' is no dead letter: it has no x-death header", id)
-			}
-			// Only the brokers' own record can send it to another site.
-			if record := deadletter.Forgive(&msg); record.Site != "" && record.Site != b.site {
-				site, home = record.Site, record.Queue
-			}
-			r := b.newPlan(tx, c.vhost, msg, tx.Now())
-			if err := r.Parse(); err != nil {
-				return err
-			}
-			if site != "" {
-				return r.returnToSite(tx, site, home)
-			}
-			return r.returnToQueue(tx, home)
-		})
+		for _, id := range ids {
+			outcome := replayOne(tx, c, q, id)
+			outcomes, moved = append(outcomes, outcome), moved || outcome.Err == nil
+		}
+		return moved, nil
 	})
-	return site, home, err
+	return outcomes, err
+}
+
+func replayOne(tx *store.Tx, c *Client, q *Queue, id string) Replayed {
+	var home deadletter.Home
+	err := q.Take(tx, id, func(msg message.Message, storedBytes int) error {
+		var dead bool
+		switch home, dead = deadletter.HomeOf(msg.Properties, c.broker.site, q.Spec.Name); {
+		case !dead && home.Queue == "":
+			return errs.Newf(errs.PreconditionFailed, "message '%s' is no dead letter: it has no x-death header", id)
+		case !dead:
+			return errs.Newf(errs.PreconditionFailed, "message '%s' is no dead letter: it is already back in queue '%s'", id, home.Queue)
+		case !c.broker.MayMove(tx, storedBytes):
+			return errNoRoomToReplay
+		}
+		deadletter.Revive(&msg)
+		deadletter.Forgive(&msg)
+		r := c.broker.newPlan(tx, c.vhost, msg, tx.Now())
+		if err := r.Parse(); err != nil {
+			return err
+		}
+		if home.Site != "" {
+			return r.returnToSite(tx, home.Site, home.Queue)
+		}
+		return r.returnToQueue(tx, home.Queue)
+	})
+	return Replayed{home, err}
 }
 
 func (r *Plan) returnToQueue(tx *store.Tx, home string) error {

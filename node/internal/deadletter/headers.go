@@ -47,17 +47,38 @@ func recordDeath(properties *props.Properties, dead queue.DeadLetter, now time.T
 	properties.Headers = headers.Set("x-death", deaths)
 }
 
-// Revive gives a dead letter the address that it had, and names the queue where it died. Its record of deaths stays.
-func Revive(message *message.Message) (queue string) {
+func lastDeath(headers props.Table) (last props.Table) {
+	value, _ := headers.Get("x-death")
+	if deaths, _ := value.([]any); len(deaths) > 0 {
+		last, _ = deaths[0].(props.Table)
+	}
+	return last
+}
+
+// Home is the queue where a dead letter last died.
+type Home struct {
+	Site  string `json:"site,omitempty"` // empty unless it is another
+	Queue string `json:"queue"`
+}
+
+// HomeOf says where a replay would send a message that is in a queue of this site. It reports false for one
+// that has never died, and for one that is back where it died: that keeps its x-death header, but is live again.
+func HomeOf(stored []byte, site, queue string) (Home, bool) {
+	properties, _ := props.Decode(stored) // checked when it was routed
+	home := Home{Queue: lastDeath(properties.Headers).Text("queue")}
+	// Only the brokers' own record can send it to another site.
+	if record := ReadRecord(properties.Headers); home.Queue != "" && record.Site != "" && record.Site != site {
+		return Home{record.Site, record.Queue}, true
+	}
+	return home, home.Queue != "" && home.Queue != queue
+}
+
+// Revive gives a dead letter the address that it had. Its record of deaths stays.
+func Revive(message *message.Message) {
 	const maxNameBytes = 255
 	properties, _ := props.Decode(message.Properties) // checked when it was routed
-	value, _ := properties.Headers.Get("x-death")
-	deaths, _ := value.([]any)
-	if len(deaths) == 0 {
-		return ""
-	}
-	last, _ := deaths[0].(props.Table)
-	value, _ = last.Get("routing-keys")
+	last := lastDeath(properties.Headers)
+	value, _ := last.Get("routing-keys")
 	if keys, _ := value.([]any); len(keys) > 0 {
 		// A forged header must not make an address that AMQP cannot deliver.
 		key, _ := keys[0].(string)
@@ -66,7 +87,6 @@ func Revive(message *message.Message) (queue string) {
 		}
 	}
 	message.Seen, message.RoutingHeader = false, nil
-	return last.Text("queue")
 }
 
 // Prepare turns a message that has died at a site into its dead letter. The seal is that site's, for the queue's Address.

@@ -60,7 +60,7 @@ func (d *Record) writeTo(properties *props.Properties) {
 }
 
 // Forgive lets a message that an operator sends on pass through every queue again.
-func Forgive(message *message.Message) Record {
+func Forgive(message *message.Message) {
 	properties, _ := props.Decode(message.Properties) // checked when it was routed
 	record := ReadRecord(properties.Headers)
 	if len(record.unattended) > 0 {
@@ -68,7 +68,6 @@ func Forgive(message *message.Message) Record {
 		record.writeTo(&properties)
 		message.Properties = properties.Append(nil)
 	}
-	return record
 }
 
 // Address is what a record's seal covers. No reply address has this site, so neither kind of seal passes for the other.

@@ -1,9 +1,11 @@
 package parking
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/ferrymq/ferry/store"
@@ -19,6 +21,8 @@ const (
 type Router interface {
 	// Target says where a message was going.
 	Target(message *Message) Target
+	// Mentions reports whether a message has some text in it.
+	Mentions(message *Message, text string) bool
 	// Replay tries again to place a message, and reports whether that worked.
 	Replay(tx *store.Tx, message *Message) bool
 	// CountDamaged counts a message that a damaged disk has taken.
@@ -41,17 +45,23 @@ type Summary struct {
 
 // Filter chooses the messages that match all of its fields that are set.
 type Filter struct {
-	IDs                   []uint64
-	Queue, Lane, Exchange string
+	IDs                           []uint64
+	Queue, Lane, Exchange, Origin string
+	Text                          string // in its reason or its content
+	Through                       uint64 // the highest id
 }
 
-func (f *Filter) choosesAll() bool { return len(f.IDs) == 0 && f.Queue+f.Lane+f.Exchange == "" }
+func (f *Filter) choosesAll() bool {
+	return len(f.IDs) == 0 && f.Queue+f.Lane+f.Exchange+f.Origin+f.Text == "" && f.Through == 0
+}
 
 // accepts finds a dead letter by the queue where it died too.
-func (f *Filter) accepts(m *Message, target Target) bool {
+func (f *Filter) accepts(m *Message, target Target, router Router) bool {
 	return (f.Queue == "" || f.Queue == target.Queue || f.Queue == m.DiedIn) &&
 		(f.Lane == "" || f.Lane == m.Lane) &&
-		(f.Exchange == "" || f.Exchange == target.Exchange && target.Queue == "")
+		(f.Exchange == "" || f.Exchange == target.Exchange && target.Queue == "") &&
+		(f.Origin == "" || f.Origin == m.Origin) &&
+		(f.Text == "" || strings.Contains(strings.ToLower(m.Reason), strings.ToLower(f.Text)) || router.Mentions(m, f.Text))
 }
 
 // Manager lists, replays and discards parked messages.
@@ -83,23 +93,51 @@ func (m *Manager) Newest(tx *store.Tx) (Summary, bool) {
 	return m.newest, m.newest.ID != 0
 }
 
-// List gives up to limit of the chosen messages, oldest first, and how many there are.
-func (m *Manager) List(ctx context.Context, filter Filter, limit int) (some []Summary, total int, err error) {
-	err = m.visit(ctx, filter, false, func(_ *store.Tx, _ *Message, summary Summary) bool {
-		if total++; len(some) < limit {
-			some = append(some, summary)
-		} else if filter.choosesAll() { // the rest can be counted without reading them
-			total = max(total, m.parked.len())
-			return false
+// Page is some of the messages that a filter chooses, oldest first.
+type Page struct {
+	Messages []Summary
+	Total    int    // on all pages
+	Next     uint64 // the id to go on after; 0 on the last page
+	Through  uint64 // as a filter's Through, it leaves out those parked since
+}
+
+// List gives up to limit of the chosen messages with ids above after.
+func (m *Manager) List(ctx context.Context, filter Filter, after uint64, limit int) (page Page, err error) {
+	all, from, parked := filter.choosesAll(), uint64(0), 0
+	m.log.Update(func(*store.Tx) { page.Through, parked = m.parked.last(), m.parked.len() })
+	if all { // they can be counted without reading them
+		from = after
+	}
+	filter.Through = cmp.Or(filter.Through, page.Through)
+	err = m.visit(ctx, filter, from, false, func(_ *store.Tx, _ *Message, summary Summary) bool {
+		switch page.Total++; {
+		case summary.ID <= after:
+		case len(page.Messages) < limit:
+			page.Messages, after = append(page.Messages, summary), summary.ID
+		default:
+			page.Next = after
+			return !all
 		}
 		return true
 	})
-	return some, total, err
+	if all && (from > 0 || page.Total > limit) {
+		page.Total = max(page.Total, parked)
+	}
+	return page, err
+}
+
+// Get gives one message whole.
+func (m *Manager) Get(id uint64) (message Message, found bool) {
+	m.log.Update(func(tx *store.Tx) {
+		message, found = m.parked.Get(tx, id)
+		message.Payload = slices.Clone(message.Payload)
+	})
+	return message, found
 }
 
 // Replay places the chosen messages, and returns once that is on disk. One that still cannot be placed stays, and is counted as remaining.
 func (m *Manager) Replay(ctx context.Context, filter Filter) (done, remaining int, err error) {
-	err = m.visit(ctx, filter, true, func(tx *store.Tx, message *Message, _ Summary) bool {
+	err = m.visit(ctx, filter, 0, true, func(tx *store.Tx, message *Message, _ Summary) bool {
 		if m.router.Replay(tx, message) {
 			m.parked.Remove(tx, message.ID)
 			done++
@@ -116,7 +154,7 @@ func (m *Manager) Replay(ctx context.Context, filter Filter) (done, remaining in
 
 // Discard deletes the chosen messages, and returns once that is on disk.
 func (m *Manager) Discard(ctx context.Context, filter Filter) (done int, err error) {
-	err = m.visit(ctx, filter, false, func(tx *store.Tx, message *Message, _ Summary) bool {
+	err = m.visit(ctx, filter, 0, false, func(tx *store.Tx, message *Message, _ Summary) bool {
 		m.parked.Remove(tx, message.ID)
 		add(tx, discardedKey, 1)
 		done++
@@ -149,11 +187,14 @@ func (m *Manager) commit(ctx context.Context) error {
 // visitor is called for each chosen message, until it returns false.
 type visitor func(tx *store.Tx, message *Message, summary Summary) (more bool)
 
-// visit goes through the chosen messages a step at a time. It leaves out those parked after it began, so that it ends.
-func (m *Manager) visit(ctx context.Context, filter Filter, needsRoom bool, fn visitor) (err error) {
+// visit goes through the chosen messages above an id, a step at a time. It leaves out those parked after it began, so that it ends.
+func (m *Manager) visit(ctx context.Context, filter Filter, after uint64, needsRoom bool, fn visitor) (err error) {
 	filter.IDs = slices.Sorted(slices.Values(filter.IDs))
-	var after, last uint64
+	var last uint64
 	m.log.Update(func(*store.Tx) { last = m.parked.last() })
+	if filter.Through > 0 {
+		last = min(last, filter.Through)
+	}
 	for after < last && err == nil {
 		if needsRoom {
 			if err := m.log.WaitRoom(ctx); err != nil {
@@ -190,7 +231,7 @@ func (m *Manager) step(tx *store.Tx, filter *Filter, after, last uint64, fn visi
 			return after, err
 		}
 		size += len(message.Payload)
-		if summary := m.summarise(tx, &message); filter.accepts(&message, summary.Target) && !fn(tx, &message, summary) {
+		if summary := m.summarise(tx, &message); filter.accepts(&message, summary.Target, m.router) && !fn(tx, &message, summary) {
 			return last, nil
 		}
 	}

@@ -21,7 +21,14 @@ type Browsed struct {
 	Held    bool // by a consumer that has not settled it
 	Message message.Message
 	Headers []byte // as in a Delivery
+
+	Queue    string // by its own name, whichever it was asked for by
+	Position uint64 // later arrivals have higher ones
+	Stored   []byte // its properties, with the headers that no client sees
 }
+
+// LastPosition is the Position of the latest arrival that can be browsed.
+func (q *Queue) LastPosition() uint64 { return q.keys.visible }
 
 // idOf names a queued message. Its key alone would not do, because a restart or a new queue uses keys again.
 func idOf(entry store.Entry) string {
@@ -49,6 +56,7 @@ func (q *Queue) show(tx *store.Tx, found item) (Browsed, bool) {
 		return Browsed{}, false
 	}
 	msg, ok := q.read(tx, found.Entry)
+	stored := msg.Properties
 	msg.DropInstructions()
 	headers := q.engine.stamps.Headers(msg.Path)
 	if stream {
@@ -56,7 +64,7 @@ func (q *Queue) show(tx *store.Tx, found item) (Browsed, bool) {
 	} else if _, back := found.level.requeuedPlace(found.Key); back || found.Key <= q.keys.seen {
 		msg.Seen = true
 	}
-	return Browsed{ID: idOf(found.Entry), Held: held, Message: msg, Headers: headers}, ok
+	return Browsed{ID: idOf(found.Entry), Held: held, Message: msg, Headers: headers, Queue: q.Spec.Name, Position: found.Key, Stored: stored}, ok
 }
 
 func noMessage(queue, id string) error {

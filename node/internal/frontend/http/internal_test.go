@@ -10,6 +10,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/httpapi"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/translate"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -75,7 +76,7 @@ func FuzzMessages(f *testing.F) {
 		for i := 0; err == nil && i < len(batch); i++ {
 			properties, err := props.Decode(batch[i].Properties)
 			if err == nil {
-				_, err = json.Marshal(render(&batch[i].Message, &properties))
+				_, err = json.Marshal(translate.Render(&batch[i].Message, &properties))
 			}
 			if err != nil {
 				t.Fatal(err)

@@ -90,7 +90,7 @@ func (s *Server) Close() {
 // render is the JSON of a delivery, with the token that settles it.
 func (l *lease) render(event *broker.Event) map[string]any {
 	properties := translate.Decode(&event.Message, event.Headers)
-	object := render(&event.Message, &properties)
+	object := translate.Render(&event.Message, &properties)
 	object["ack"] = l.id + "." + strconv.FormatUint(event.Tag, 10)
 	return object
 }

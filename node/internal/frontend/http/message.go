@@ -10,7 +10,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/ferrymq/ferry/node/internal/broker"
-	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
 	"github.com/ferrymq/ferry/node/internal/translate"
 	"github.com/ferrymq/ferry/topology/tomlfile"
@@ -181,22 +180,4 @@ func (d *draft) publication() (p broker.Publication, err error) {
 	p.Body, p.NeedsQueue = d.body, d.queue != nil
 	err = errors.Join(translate.CheckName("the exchange", p.Exchange), translate.CheckName("the key", p.Key), translate.Encode(&p.Message, &d.properties))
 	return p, err
-}
-
-// render is the JSON of a message. Its body is a string if it is text.
-func render(message *message.Message, properties *props.Properties) map[string]any {
-	object := map[string]any{
-		"exchange": message.Exchange, "key": message.Key, "redelivered": message.Seen, "headers": translate.ToJSON(properties.Headers),
-	}
-	for _, property := range translate.Properties {
-		if value := property.Get(properties); value != nil {
-			object[property.HTTP] = translate.ToJSON(value)
-		}
-	}
-	if body := string(message.Body); translate.IsText(body) {
-		object["body"] = body
-	} else {
-		object["body_base64"] = message.Body
-	}
-	return object
 }

@@ -132,7 +132,7 @@ func TestOpenAPIFitsARealAnswerOfEveryOperation(t *testing.T) {
 	if err := must(openapi3.NewLoader().LoadFromFile("../../httpapi/openapi.json")).Validate(t.Context()); err != nil {
 		t.Fatal(err)
 	}
-	const source = "network = 'test'\nsite.a.address = '127.0.0.1:7001'\n[site.b]\n[[federation]]\nexchange = 'amq.topic'\nacross = '*'\n"
+	const source = "network = 'test'\nsite.a.address = '127.0.0.1:7001'\n[site.b]\n[[federation]]\nexchange = 'amq.topic'\nacross = '*'\n[[exchange]]\nname = 'nowhere'\ntype = 'topic'\n"
 	dir, changed := t.TempDir(), source+"[[queue]]\nname = 'new'\n"
 	parsed, _ := topology.Parse("test", []byte(source))
 	must(federation.Init(parsed, dir))
@@ -167,6 +167,10 @@ func TestOpenAPIFitsARealAnswerOfEveryOperation(t *testing.T) {
 	s.declareGraveyard()
 	s.fill("jobs", "4")
 	s.ok(s.bury(), "")
+	s.ok("POST /queues/dead/replay", "")
+	s.ok("POST /exchanges/nowhere/messages", "5")
+	s.ok("GET /parked/1", "")
+	s.send("GET /parked/1/body", "")
 	s.ok("POST /parked/replay", "{}")
 	s.ok("POST /parked/discard", "{}")
 	s.ok("PUT /limits", `{"name": "queues", "value": "500"}`)

@@ -1,6 +1,7 @@
 package http_test
 
 import (
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -55,4 +56,45 @@ func TestARefusedReplayLeavesTheMessageWhereItIs(t *testing.T) {
 	s.messages("POST /queues/dead/poll")
 	s.refused(http.StatusConflict, "a consumer holds", replay, "")
 	s.holds("dead", "one")
+}
+
+func TestAReplayedMessageIsLiveAgain(t *testing.T) {
+	s := lone(t)
+	s.declareGraveyard()
+	s.fill("jobs", "one")
+	replay := s.bury()
+	equal(t, column(s.messages("GET /queues/dead/messages"), "died_in"), "map[queue:jobs]")
+	s.ok(replay, "")
+	back := s.messages("GET /queues/jobs/messages")[0]
+	equal(t, back["died_in"], nil)
+	s.refused(http.StatusConflict, "already back", "POST /queues/jobs/messages/"+back["id"].(string)+"/replay", "")
+	equal(t, fmt.Sprint(s.ok("POST /queues/jobs/replay", "")), "map[failed:0 replayed:0]")
+	equal(t, column(s.messages("GET /queues/jobs/messages"), "id"), back["id"])
+}
+
+func TestReplayingAQueueCarriesOnPastWhatCannotMove(t *testing.T) {
+	s := lone(t)
+	s.ok("PUT /queues/dead", "")
+	s.ok("PUT /queues/jobs", "")
+	letter := func(body, home string) string {
+		return fmt.Sprintf(`{"body": %q, "headers": {"x-death": [{"queue": %q}]}}`, body, home)
+	}
+	many := strings.Repeat(letter("bulk", "jobs")+",", 1500)
+	s.ok("POST /publish", `{"queue": "dead", "messages": [`+letter("orphan", "gone")+`, {"body": "alive"}, `+many+letter("Last", "jobs")+","+letter("last too", "jobs")+"]}")
+	equal(t, fmt.Sprint(s.ok("POST /queues/dead/replay?text=LAST", "")), "map[failed:0 replayed:2]")
+	s.holds("jobs", "Last last too")
+
+	// A cursor ends where the queue did when the replay began.
+	first := s.messages("GET /queues/dead/messages?limit=1")[0]["id"].(string)
+	equal(t, fmt.Sprint(s.ok("POST /queues/dead/replay?after="+first+".12", "")), "map[failed:0 replayed:10]")
+	s.refused(http.StatusBadRequest, "earlier replay", "POST /queues/dead/replay?after="+first, "")
+
+	rest := s.ok("POST /queues/dead/replay", "")
+	replayed, failed, reason := rest["replayed"].(float64), rest["failed"], rest["reason"].(string)
+	for rest["next"] != nil {
+		rest = s.ok("POST /queues/dead/replay?after="+rest["next"].(string), "")
+		replayed += rest["replayed"].(float64)
+	}
+	equal(t, fmt.Sprint(replayed, failed, strings.Contains(reason, "'gone'")), "1490 1 true")
+	s.holds("dead", "orphan alive")
 }

@@ -57,6 +57,7 @@ func (s *Server) Routes() []httpapi.Route {
 		route("GET /api/v1/queues/{queue}/messages/{id}/body", s.fetchBody),
 		route("DELETE /api/v1/queues/{queue}/messages/{id}", s.call(deleteMessage)),
 		route("POST /api/v1/queues/{queue}/messages/{id}/replay", s.call(replayMessage)),
+		route("POST /api/v1/queues/{queue}/replay", s.call(replayQueue)),
 
 		route("GET /api/v1/queues/{queue}", s.call(showQueue)),
 		route("PUT /api/v1/queues/{queue}", s.call(declareQueue)),
