@@ -122,7 +122,7 @@ func (t *Topology) factsAt(name string, facts []fact) map[subject][]settings {
 	if !found {
 		return nil
 	}
-	here := map[subject][]settings{{"site", name}: {t.sites[site].settings()}}
+	here := map[subject][]settings{{"site", name}: {t.siteSettings(site)}}
 	for _, f := range facts {
 		if f.at.has(site) {
 			here[f.subject] = append(here[f.subject], f.settings)

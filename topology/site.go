@@ -79,10 +79,11 @@ func (r *reader) readSites(root tomlfile.Value) {
 		sites.read(entry, names)
 	}
 	r.indexSites(sites.sites)
+	r.readManagers(table)
 }
 
 func (s *siteReader) read(entry tomlfile.Value, names []string) {
-	entry.Table("address", "replicas", "labels", "relay")
+	entry.Table("address", "replicas", "labels", "relay", "manages")
 	addressValue := entry.Get("address")
 	address, checkAddress := addressValue.Text()
 	replicas, checkReplicas := readReplicas(entry), true

@@ -32,6 +32,7 @@ type Topology struct {
 	labelled  map[string]siteSet // by "key=value"
 	everyone  siteSet
 	addressed siteSet
+	managed   []siteSet // by site, those that it manages
 
 	links   []*linkRule
 	linksAt [][]*linkRule // by site, cheapest first
