@@ -71,7 +71,7 @@ func (f *Forwarder) take(tx *store.Tx, delivery federation.Delivery) bool {
 		f.planner.KeepUnrouted(tx, a)
 	case outcome == broker.Placed && a.Header.Queue != "":
 		if p := f.queues.Find(graph.Resource{Vhost: a.Header.Vhost, Name: a.Header.Queue}); p != nil && p.Lane == delivery.Lane {
-			p.Owe(delivery.Origin)
+			p.Spend(delivery.Origin, len(delivery.Payload))
 		}
 	}
 	return outcome != broker.MustWait

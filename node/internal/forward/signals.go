@@ -1,6 +1,7 @@
 package forward
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/ferrymq/ferry/federation"
@@ -56,6 +57,10 @@ func (f *Forwarder) hear(tx *store.Tx, from string, msg *message.Message) {
 		f.learnDemand(tx, from, subject, content)
 	case signal.KindGrant:
 		f.setGrant(tx, from, subject, fedqueue.ReadGrant(content))
+	case signal.KindEcho:
+		if p := f.poolOf(subject); p != nil {
+			p.HearEcho(tx, from, fedqueue.ReadGrant(content).Echo)
+		}
 	}
 	f.here.Wake()
 }
@@ -68,12 +73,15 @@ func (f *Forwarder) learnDemand(tx *store.Tx, site string, exchange graph.Resour
 }
 
 // setGrant takes a grant whose subject is a shared queue or a subscription record.
-func (f *Forwarder) setGrant(tx *store.Tx, site string, subject graph.Resource, count uint64) {
-	fedqueue.SaveGrant(tx, site, subject, count)
-	f.subscriptions.SetGrant(site, subject, count)
-	if p := f.queues.Find(subject); p != nil {
-		p.SetGrant(site, count)
+func (f *Forwarder) setGrant(tx *store.Tx, site string, subject graph.Resource, grant fedqueue.Grant) {
+	fedqueue.SaveGrant(tx, site, subject, grant.Count)
+	if p := f.poolOf(subject); p != nil {
+		p.SetGrant(tx, site, grant)
 	}
+}
+
+func (f *Forwarder) poolOf(subject graph.Resource) *fedqueue.Pool {
+	return cmp.Or(f.subscriptions.WakePool(subject), f.queues.Find(subject))
 }
 
 // partnerSites lists the sites that depend on this one's signals, and those on whose it depends.
@@ -121,7 +129,7 @@ func (s sharedState) Repeat(tx *store.Tx, site string, withRecords bool) {
 // Forget keeps the bindings that are about to be replaced, since a message would be dropped while they were missing.
 func (s sharedState) Forget(tx *store.Tx, site string, bound []byte) {
 	for subject := range fedqueue.Held(tx, site) {
-		s.setGrant(tx, site, subject, 0)
+		s.setGrant(tx, site, subject, fedqueue.Grant{})
 	}
 	subscription.ForgetTallies(tx, site)
 	kept := map[graph.Resource]bool{}

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"math"
 	"slices"
 	"time"
 
@@ -41,7 +42,16 @@ func (q *Queue) offer(tx *store.Tx, ready item, m message.Message, take func(mes
 
 // Credit reports how much work the queue has, and how much its consumers could take.
 func (q *Queue) Credit(*store.Tx) Credit {
-	credit := Credit{Consumers: len(q.consumers.all), Ready: q.Ready()}
+	credit := Credit{
+		Consumers: len(q.consumers.all), Ready: q.Ready(), Unacked: q.held, Entered: q.stats.traffic.Entered, Acked: q.stats.traffic.Acked,
+		MaxLength: math.MaxInt64, MaxBytes: math.MaxInt64,
+	}
+	if q.Spec.MaxLength != nil {
+		credit.MaxLength = *q.Spec.MaxLength
+	}
+	if q.Spec.MaxBytes != nil {
+		credit.MaxBytes = *q.Spec.MaxBytes
+	}
 	for _, each := range q.consumers.candidates() {
 		if each.Selector == nil { // it might want none of what another site would send
 			credit.FreeSlots = min(credit.FreeSlots+each.freeSlots(), MaxUnacked)

@@ -26,9 +26,13 @@ type Rates struct {
 
 // Credit describes a queue's consumers to those who share work with it.
 type Credit struct {
-	Consumers int
-	FreeSlots int // how many more deliveries their prefetch allows
-	Ready     int
+	Consumers      int
+	FreeSlots      int // how many more deliveries their prefetch allows
+	Ready, Unacked int
+	// These count from the node's start.
+	Entered, Acked int64
+	// The queue's limits, or the greatest number if it has none.
+	MaxLength, MaxBytes int64
 }
 
 // Counts are the messages that left a queue, or never entered it, other than by an ack.

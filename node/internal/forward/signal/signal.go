@@ -22,6 +22,7 @@ import (
 const (
 	KindBindings     = "bindings"     // what my clients have bound to this exchange
 	KindGrant        = "grant"        // how many messages of this shared queue you may send me
+	KindEcho         = "echo"         // I have your grant that asked for this answer
 	KindSubscription = "subscription" // all that I know of this record
 	KindTally        = "tally"        // my members and messages under this record
 	KindLeaks        = "leaks"        // what my users' bindings feed from exchanges that they may no longer read

@@ -137,14 +137,14 @@ func (reg *Registry) Sites() (sites []string) {
 	return sites
 }
 
-// SetGrant notes how much a site may be sent under a record, if that is the one in force.
-func (reg *Registry) SetGrant(site string, subject graph.Resource, count uint64) {
-	if rec := reg.records[subject]; rec != nil && reg.of(rec).current == rec {
-		s := reg.of(rec)
-		if reg.review(s); s.pool != nil {
-			s.pool.SetGrant(site, count)
-		}
+// WakePool gives the pool of a record that is in force, or nil, and has the worker look at its subscription.
+func (reg *Registry) WakePool(subject graph.Resource) *fedqueue.Pool {
+	rec := reg.records[subject]
+	if rec == nil || reg.of(rec).current != rec {
+		return nil
 	}
+	reg.review(reg.of(rec))
+	return reg.of(rec).pool
 }
 
 // Repeat tells a site this one's grants and tallies again, and if asked the records too.

@@ -158,7 +158,7 @@ func (reg *Registry) Take(tx *store.Tx, a *header.Arrival) (settled, taken bool)
 	switch s := reg.of(rec); {
 	case s.takes(rec):
 		if s.pool != nil {
-			s.pool.Spend(a.Origin)
+			s.pool.Spend(a.Origin, len(a.Payload))
 		}
 		return false, false
 	case rec.removed():
