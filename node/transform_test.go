@@ -41,7 +41,7 @@ func TestADeadbandKeepsItsStateThroughARestartAndACut(t *testing.T) {
 	s[0].awaitWaiting(0)
 	n.heal(s[0], s[1])
 	s[1].connect().expect("out", `{"t":1}`, `{"t":1.6}`, `{"t":1.7}`, `{"t":9007199254740993}`)
-	audit := s[1].audit()
+	audit := s[1].wholeAudit()
 	equal(t, "audit", []any{audit.Balanced, audit.Total.Confirmed, audit.Sites[0].Filtered}, []any{true, int64(4), int64(2)})
 }
 

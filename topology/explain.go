@@ -178,9 +178,9 @@ func (e *explainer) federate(j messageCopy, fanOut *FanOut) (arrivals []messageC
 		}
 		return nil
 	}
-	visits, unconditional := fanOut.walk(func(rule int) bool {
-		return f.rules[rule].acceptsKey(origin, j.key) && f.rules[rule].where.Matches(j.fields)
-	})
+	visits, unconditional := fanOut.walk(f.only(
+		func(rule *federation) bool { return rule.where.Matches(j.fields) },
+		func(rule int) siteSet { return e.destinationsOf(f.rules[rule], origin, j.key) }))
 	reached := e.newSet(j.site)
 	for site, v := range visits {
 		if v.rulePath == nil {
@@ -213,7 +213,7 @@ func (e *explainer) explainStops(f *flow, j messageCopy, reached siteSet) {
 			continue
 		}
 		why := fmt.Sprintf("max_hops is %d", rule.maxHops)
-		if !rule.acceptsKey(e.sites[j.site].Name, j.key) {
+		if !e.destinationsOf(rule, e.sites[j.site].Name, j.key).overlaps(missed) {
 			why = fmt.Sprintf("the key matches none of %s", quoteAll(rule.keys))
 		} else if !rule.where.Matches(j.fields) {
 			why = fmt.Sprintf("%s is not true of it", quote(rule.where.String()))

@@ -1,14 +1,20 @@
 package topology
 
 import (
+	"encoding/binary"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/ferrymq/ferry/topology/match"
 )
 
-// maxCachedRoutes bounds a fan-out plan's memory: filters can combine in exponentially many ways.
-const maxCachedRoutes = 1024
+// Filters can combine in exponentially many ways, so the routes that a fan-out plan remembers are bounded.
+// A route costs one for each of its sites, and routeCost besides.
+const (
+	maxCachedCost = 1 << 17
+	routeCost     = 16
+)
 
 // FanOut is the fan-out plan of one exchange at one site: it says which sites get a message that is
 // published there, and over which lanes.
@@ -23,12 +29,18 @@ type FanOut struct {
 	fixed   []Leg // the one answer, if no rule filters
 	legs    func() []Leg
 
-	mutex   sync.Mutex
-	keys    *match.Trie[int] // gives rules
-	keyless []int
-	matched []int
-	passed  []byte           // one bit for each rule; set for the filters that the message passes
-	routes  map[string][]Leg // by passed
+	mutex        sync.Mutex
+	keys         *match.Trie[int] // gives rules
+	keyless      []int
+	destinations *match.Trie[*destinationKey] // by their loose patterns; nil if no key has {to}
+	candidates   []*destinationKey
+	matched      []int
+
+	// passed has one bit for each rule, set for the filters that the message passes. After those
+	// come a rule and a site, in two bytes each, for every destination that its key names.
+	passed     []byte
+	routes     map[string][]Leg // by passed
+	cachedCost int
 
 	waypoints map[string]siteSet // by passed
 }
@@ -42,8 +54,6 @@ type Leg struct {
 	OnDemand bool
 }
 
-func everyRule(int) bool { return true }
-
 // fanOutFrom returns nil if no rule leaves the site.
 func (f *flow) fanOutFrom(origin int) *FanOut {
 	s := &FanOut{Vhost: f.subject.vhost, Exchange: f.subject.name, flow: f, origin: origin}
@@ -55,7 +65,7 @@ func (f *flow) fanOutFrom(origin int) *FanOut {
 	if s.starts == nil {
 		return nil
 	}
-	_, taken := f.walk(origin, anyRule, everyRule)
+	_, taken := f.walk(origin, anyRule, f.allTargets)
 	for i, rule := range f.rules {
 		if taken[i] != nil && rule.to.hasOther(origin) {
 			s.demand = s.demand || rule.demand
@@ -65,7 +75,7 @@ func (f *flow) fanOutFrom(origin int) *FanOut {
 		}
 	}
 	if s.filters == nil {
-		s.fixed = s.route(everyRule)
+		s.fixed = s.route(f.allTargets)
 	}
 	s.legs = sync.OnceValue(s.possibleLegs)
 	return s
@@ -73,7 +83,7 @@ func (f *flow) fanOutFrom(origin int) *FanOut {
 
 func (s *FanOut) addFilter(index int) {
 	if s.filters == nil {
-		s.keys, s.passed, s.routes = match.NewTrie[int](), make([]byte, (len(s.flow.rules)+7)/8), map[string][]Leg{}
+		s.keys, s.passed, s.routes = match.NewTrie[int](), make([]byte, s.bitBytes()), map[string][]Leg{}
 	}
 	s.filters = append(s.filters, index)
 	rule := s.flow.rules[index]
@@ -81,9 +91,20 @@ func (s *FanOut) addFilter(index int) {
 		s.keyless = append(s.keyless, index)
 	}
 	for _, key := range rule.keys {
-		s.keys.Add(expandSite(key, s.flow.topology.sites[s.origin].Name), index)
+		before, after, names := strings.Cut(expandSite(key, s.flow.topology.sites[s.origin].Name), destinationPlace)
+		if !names {
+			s.keys.Add(before, index)
+			continue
+		}
+		if s.destinations == nil {
+			s.destinations = match.NewTrie[*destinationKey]()
+		}
+		k := &destinationKey{index, before, after}
+		s.destinations.Add(k.loose(), k)
 	}
 }
+
+func (s *FanOut) bitBytes() int { return (len(s.flow.rules) + 7) / 8 }
 
 // Route walks the whole logical graph for one message. Each site is in at most one leg, and the
 // origin in none. The result is shared and read-only. Route allocates only for a combination of
@@ -97,17 +118,22 @@ func (s *FanOut) Route(key string, fields match.Fields) []Leg {
 	s.filterLocked(key, fields)
 	legs, known := s.routes[string(s.passed)]
 	if !known {
-		legs = s.route(s.passesLocked)
-		if len(s.routes) == maxCachedRoutes {
+		legs = s.route(s.targetsLocked)
+		if s.cachedCost > maxCachedCost {
 			clear(s.routes)
+			s.cachedCost = 0
 		}
-		s.routes[string(s.passed)] = legs
+		s.routes[string(s.passed)], s.cachedCost = legs, s.cachedCost+routeCost+len(s.passed)/16
+		for _, leg := range legs {
+			s.cachedCost += len(leg.Sites)
+		}
 	}
 	return legs
 }
 
 // filterLocked notes which filters a message passes.
 func (s *FanOut) filterLocked(key string, fields match.Fields) {
+	s.passed = s.passed[:s.bitBytes()]
 	clear(s.passed)
 	s.matched = s.keys.Match(key, append(s.matched[:0], s.keyless...))
 	for _, rule := range s.matched {
@@ -115,15 +141,41 @@ func (s *FanOut) filterLocked(key string, fields match.Fields) {
 			s.passed[rule/8] |= 1 << (rule % 8)
 		}
 	}
+	if s.destinations == nil {
+		return
+	}
+	s.candidates = s.destinations.Match(key, s.candidates[:0])
+	for _, k := range s.candidates {
+		rule := s.flow.rules[k.rule]
+		s.matched = k.sites(s.flow.topology, key, s.matched[:0])
+		for _, site := range s.matched {
+			if rule.to.has(site) && rule.where.Matches(fields) {
+				s.passed = binary.BigEndian.AppendUint16(binary.BigEndian.AppendUint16(s.passed, uint16(k.rule)), uint16(site))
+			}
+		}
+	}
 }
 
-// passesLocked reports whether the message that was last filtered may take a rule.
-func (s *FanOut) passesLocked(rule int) bool {
-	return !s.flow.rules[rule].filters() || s.passed != nil && s.passed[rule/8]&(1<<(rule%8)) != 0
+// targetsLocked is the ruleTargets of the message that was last filtered.
+func (s *FanOut) targetsLocked(rule int) (sites siteSet) {
+	switch {
+	case !s.flow.rules[rule].filters():
+		return s.flow.rules[rule].to
+	case s.passed == nil:
+		return nil
+	case s.passed[rule/8]&(1<<(rule%8)) != 0:
+		return s.flow.rules[rule].to
+	}
+	for named := range slices.Chunk(s.passed[s.bitBytes():], 4) {
+		if int(binary.BigEndian.Uint16(named)) == rule {
+			sites = sites.union(s.flow.topology.newSet(int(binary.BigEndian.Uint16(named[2:]))))
+		}
+	}
+	return sites
 }
 
-func (s *FanOut) route(usable func(rule int) bool) (legs []Leg) {
-	visits, unconditional := s.walk(usable)
+func (s *FanOut) route(targets ruleTargets) (legs []Leg) {
+	visits, unconditional := s.walk(targets)
 	for site, v := range visits {
 		if v.rulePath != nil {
 			legs = s.addToLeg(legs, v.first, site, unconditional[site].rulePath == nil)
@@ -133,12 +185,12 @@ func (s *FanOut) route(usable func(rule int) bool) (legs []Leg) {
 }
 
 // walk returns how each site is reached: by any rules, and by rules without demand.
-func (s *FanOut) walk(usable func(rule int) bool) (visits, unconditional []visit) {
-	visits, _ = s.flow.walk(s.origin, anyRule, usable)
+func (s *FanOut) walk(targets ruleTargets) (visits, unconditional []visit) {
+	visits, _ = s.flow.walk(s.origin, anyRule, targets)
 	if !s.demand {
 		return visits, visits
 	}
-	unconditional, _ = s.flow.walk(s.origin, anyRule, func(rule int) bool { return !s.flow.rules[rule].demand && usable(rule) })
+	unconditional, _ = s.flow.walk(s.origin, anyRule, s.flow.only(func(f *federation) bool { return !f.demand }, targets))
 	return visits, unconditional
 }
 
@@ -160,9 +212,9 @@ func (s *FanOut) possibleLegs() (legs []Leg) {
 	if s.filters == nil {
 		return s.fixed
 	}
-	certain, unconditional := s.walk(func(rule int) bool { return !s.flow.rules[rule].filters() })
+	certain, unconditional := s.walk(s.flow.only(func(f *federation) bool { return !f.filters() }, s.flow.allTargets))
 	for _, start := range s.starts {
-		visits, _ := s.flow.walk(s.origin, start, everyRule)
+		visits, _ := s.flow.walk(s.origin, start, s.flow.allTargets)
 		for site, v := range visits {
 			if v.rulePath != nil && (certain[site].rulePath == nil || v.compare(certain[site]) <= 0) {
 				legs = s.addToLeg(legs, start, site, s.demand && unconditional[site].rulePath == nil)

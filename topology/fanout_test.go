@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 
@@ -25,7 +26,7 @@ type naiveRule struct {
 func randomRules(random *rand.Rand, sites int) (rules []naiveRule, text string) {
 	text = fmt.Sprintf("network = 'n'\nsite.'s{0..%d}' = {}", sites-1) + topicX
 	for i := range 1 + random.IntN(8) {
-		rule := naiveRule{key: []string{"#", "#", "#", "a.*", "*.b", "{site}.#"}[random.IntN(6)], maxHops: 1 + random.IntN(6), demand: random.IntN(4) == 0}
+		rule := naiveRule{key: []string{"#", "#", "#", "a.*", "*.b", "{site}.#", "{to}.#", "*.{to}"}[random.IntN(8)], maxHops: 1 + random.IntN(6), demand: random.IntN(4) == 0}
 		var from, to string
 		rule.from, from = randomSet(random, sites)
 		rule.to, to = randomSet(random, sites)
@@ -57,8 +58,9 @@ func enumerate(rules []naiveRule, origin int, key string, n int64) map[string]ou
 			unconditional[here] = unconditional[here] || !demand
 		}
 		for i, rule := range rules {
-			passes := len(used) < rule.maxHops && n >= rule.minimum && match.Topic(expandSite(rule.key, siteName(origin)), key)
 			for _, next := range rule.to {
+				pattern := strings.NewReplacer("{site}", siteName(origin), "{to}", siteName(next)).Replace(rule.key)
+				passes := len(used) < rule.maxHops && n >= rule.minimum && match.Topic(pattern, key)
 				if passes && slices.Contains(rule.from, here) && !slices.Contains(sites, next) {
 					follow(append(sites, next), append(used, i), demand || rule.demand)
 				}
@@ -80,8 +82,8 @@ func TestRouteAgreesWithEnumeratingEveryPath(t *testing.T) {
 		topology := mustParse(t, text)
 		for origin := range sites {
 			config := topology.SiteConfig(siteName(origin))
-			for i := range 10 {
-				key, n := []string{"", "a.a", "a.b", "s0.b", "s1"}[i/2], int64(i%2)
+			for i := range 12 {
+				key, n := []string{"", "a.a", "a.b", "s0.b", "s1", "s2.s3"}[i/2], int64(i%2)
 				got := map[string]outcome{}
 				for _, fanOut := range config.FanOuts {
 					for _, leg := range fanOut.Route(key, fieldMap{"n": n}) {
@@ -134,7 +136,7 @@ func TestRouteAllocatesNothingAndSparesTheFields(t *testing.T) {
 }
 
 func TestRouteIsSharedSafelyAndItsCacheIsBounded(t *testing.T) {
-	const bits = 11
+	const bits = 13
 	text := fmt.Sprintf("network = 'n'\nsite.'s{0..%d}' = {}", bits) + topicX
 	for bit := range bits {
 		text += fmt.Sprintf("[[federation]]\nexchange = 'x'\nfrom = 's0'\nto = 's%d'\nwhere = 'n / %d > n / %d * 2'\n", bit+1, 1<<bit, 2<<bit)
@@ -149,7 +151,7 @@ func TestRouteIsSharedSafelyAndItsCacheIsBounded(t *testing.T) {
 		})
 	}
 	group.Wait()
-	equal(t, len(fanOut.routes) <= maxCachedRoutes, true)
+	equal(t, len(fanOut.routes) <= maxCachedCost/(routeCost+1), true)
 }
 
 func TestPatternsOverlapIfSomeKeyMatchesBoth(t *testing.T) {

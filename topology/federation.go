@@ -3,6 +3,7 @@ package topology
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/ferrymq/ferry/topology/match"
 	"github.com/ferrymq/ferry/topology/tomlfile"
@@ -25,12 +26,6 @@ type federation struct {
 
 func (f *federation) filters() bool { return f.keys != nil || f.where != nil }
 
-func (f *federation) acceptsKey(origin, key string) bool {
-	return f.keys == nil || slices.ContainsFunc(f.keys, func(pattern string) bool {
-		return match.Topic(expandSite(pattern, origin), key)
-	})
-}
-
 func (r *reader) readFederations(entries []tomlfile.Value) {
 	r.flowOf = map[resource]*flow{}
 	for _, entry := range entries {
@@ -43,10 +38,7 @@ func (r *reader) readFederations(entries []tomlfile.Value) {
 			r.joinSharedQueue(entry, f)
 			continue
 		}
-		if other := r.clashingRule(&f.laneRule, func(other *laneRule) bool { return other.lane != f.lane }); other != nil {
-			entry.Report(fmt.Sprintf("this federation and %s share a lane, being unnamed, but differ in priority or backlog", other),
-				`give one of them a "name"`)
-		}
+		r.checkFederationLane(entry, f)
 		if r.flowOf[f.subject] == nil {
 			r.flowOf[f.subject] = &flow{topology: r.Topology, subject: f.subject}
 			r.flows = append(r.flows, r.flowOf[f.subject])
@@ -64,6 +56,9 @@ func (r *reader) readFederation(entry tomlfile.Value) *federation {
 	var subject tomlfile.Value
 	f.subject, subject = readSubject(entry, readVhost(entry, defaultVhost), "a federation")
 	r.readDirection(entry, f)
+	if !f.subject.queue {
+		f.carries[0] = f.subject
+	}
 	r.readLane(entry, &f.laneRule, f.subject.laneName())
 	r.requirePresence(subject, f.subject, f.from.union(f.to))
 	if f.subject.queue {
@@ -122,6 +117,14 @@ func (r *reader) readFilters(entry tomlfile.Value, f *federation) {
 	for _, item := range items {
 		if key, ok := r.readKey(item); ok {
 			f.keys = append(f.keys, key)
+			if strings.Count(key, destinationPlace) > 1 && !r.signed {
+				item.Report(fmt.Sprintf("the key %s has %s more than once", quote(key), destinationPlace), "write * for the others")
+			}
+			for _, mark := range misspeltDestinationMark.FindAllString(key, -1) {
+				if mark != destinationPlace && !r.signed {
+					item.Report(quote(mark)+" would not be replaced by a site's name", "write "+destinationPlace)
+				}
+			}
 		}
 	}
 	if slices.Contains(f.keys, "#") {

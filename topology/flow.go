@@ -55,7 +55,7 @@ func (a visit) compare(b visit) int { return cmp.Or(a.since-b.since, a.rulePath.
 type walker struct {
 	*flow
 	origin   int
-	usable   func(rule int) bool
+	targets  ruleTargets
 	start    int         // if not negative, the only rule that may leave the origin
 	shortest []*rulePath // by site; it goes on improving, as fewer hops may get past a later max_hops
 	taken    []*rulePath // by rule: the best trail that ends with it
@@ -64,11 +64,27 @@ type walker struct {
 
 const anyRule = -1
 
+// ruleTargets gives the sites to which a rule takes some message, or nil if that message may not use the rule.
+type ruleTargets func(rule int) siteSet
+
+// allTargets is the ruleTargets of a message that passes every filter.
+func (f *flow) allTargets(rule int) siteSet { return f.rules[rule].to }
+
+// only leaves out the rules that fail a test.
+func (f *flow) only(keep func(*federation) bool, targets ruleTargets) ruleTargets {
+	return func(rule int) siteSet {
+		if !keep(f.rules[rule]) {
+			return nil
+		}
+		return targets(rule)
+	}
+}
+
 // walk returns how each site is reached, and the rules that a message can pass.
-func (f *flow) walk(origin, start int, usable func(rule int) bool) (visits []visit, taken []*rulePath) {
+func (f *flow) walk(origin, start int, targets ruleTargets) (visits []visit, taken []*rulePath) {
 	f.index()
 	sites := len(f.topology.sites)
-	w := walker{flow: f, origin: origin, usable: usable, start: start, shortest: make([]*rulePath, sites), taken: make([]*rulePath, len(f.rules))}
+	w := walker{flow: f, origin: origin, targets: targets, start: start, shortest: make([]*rulePath, sites), taken: make([]*rulePath, len(f.rules))}
 	w.shortest[origin] = &rulePath{}
 	visits = make([]visit, sites)
 	for newest, rule := range f.rules {
@@ -104,12 +120,16 @@ func (w *walker) step(site, index int) {
 		}
 		next.first, next.previous = index, nil
 	}
-	if best := w.taken[index]; best != nil && best.compare(&next) <= 0 || !w.usable(index) {
+	if best := w.taken[index]; best != nil && best.compare(&next) <= 0 {
+		return
+	}
+	targets := w.targets(index)
+	if targets == nil {
 		return
 	}
 	kept := new(rulePath)
 	*kept, w.taken[index] = next, kept
-	for target := range rule.to.all() {
+	for target := range targets.all() {
 		if best := w.shortest[target]; best == nil || kept.compare(best) < 0 {
 			w.shortest[target] = kept
 			w.pending = append(w.pending, target)

@@ -71,6 +71,8 @@ type laneRule struct {
 	name     string // "" for an unnamed rule
 	lane     Lane
 	from, to siteSet
+	// carries is the exchange of a federation, or the two ends of a shovel. Rules that agree in it may share a name.
+	carries [2]resource
 }
 
 func (l *laneRule) String() string {
@@ -113,25 +115,14 @@ func (r *reader) readLane(entry tomlfile.Value, rule *laneRule, fallbackName str
 	if priority, ok := entry.Get("priority").Choice("urgent", "normal", "bulk"); ok {
 		rule.lane.Priority = Priority(slices.Index(priorityNames, priority))
 	}
-	switch others := r.lanes[rule.name]; {
+	switch {
 	case rule.name == "":
 		rule.lane.Name = fallbackName
 	case strings.HasPrefix(rule.name, "~") || strings.Contains(rule.name, ":"):
 		name.Report(`a rule's name cannot start with "~" or hold ":", which mark Ferry's own lanes`, "choose another name")
-	case len(others) > 0:
-		name.Report(fmt.Sprintf("the name %s is already used on line %d", quote(rule.name), others[0].line), "give each federation and shovel its own name")
 	}
 	r.lanes[rule.lane.Name] = append(r.lanes[rule.lane.Name], rule)
-}
-
-// clashingRule returns an earlier unnamed rule that clashes with this one on the same lane of some site.
-func (r *reader) clashingRule(rule *laneRule, clashes func(other *laneRule) bool) *laneRule {
-	for _, other := range r.lanes[rule.lane.Name] {
-		if rule.name == "" && other != rule && clashes(other) && other.from.overlaps(rule.from) {
-			return other
-		}
-	}
-	return nil
+	r.checkNamesakes(entry, rule)
 }
 
 func readBacklog(table tomlfile.Value) Backlog {

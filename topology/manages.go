@@ -1,22 +1,14 @@
 package topology
 
-import (
-	"golang.org/x/text/unicode/norm"
-
-	"github.com/ferrymq/ferry/topology/internal/naming"
-	"github.com/ferrymq/ferry/topology/tomlfile"
-)
-
 // readManagers comes after the sites are indexed, because a set may name sites that are declared further down.
-func (r *reader) readManagers(sites tomlfile.Value) {
+func (r *reader) readManagers(entries []*siteEntry) {
 	r.managed = make([]siteSet, len(r.sites))
-	for _, key := range sites.Keys() {
-		set := r.readSet(sites.Get(key).Get("manages"))
+	for _, entry := range entries {
+		set := r.readSet(entry.table.Get("manages"))
 		if set == nil {
 			continue
 		}
-		names, _ := naming.Expand(norm.NFC.String(key), maxSites) // readSites has reported a bad range
-		for _, name := range names {
+		for _, name := range entry.names {
 			if manager, found := r.siteIndex[name]; found {
 				r.managed[manager] = r.managed[manager].union(set)
 				r.managed[manager].remove(manager)

@@ -70,7 +70,9 @@ func (t *Topology) addOutsideEnds(config *SiteConfig, s *shovelRule, site int) {
 		config.Exchanges = append(config.Exchanges, Exchange{Vhost: defaultVhost, Name: staging, Type: fanout})
 		config.Outside = append(config.Outside, end)
 	}
-	if s.target.broker != "" && s.to.has(site) {
+	// Shovels that share a name share their outbound end too.
+	added := slices.ContainsFunc(config.Outside, func(end OutsideEnd) bool { return !end.Inbound && end.Lane == s.lane.Name })
+	if s.target.broker != "" && s.to.has(site) && !added {
 		end := OutsideEnd{Lane: s.lane.Name, Staging: staging, Broker: s.toBroker, Exchange: s.target.name}
 		if s.target.queue {
 			end.Queue, end.Exchange = s.target.name, ""

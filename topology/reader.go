@@ -26,11 +26,10 @@ var (
 // with what it could understand: a set that failed is nil, and a name that failed is "".
 type reader struct {
 	*Topology
-	signed           bool // the file is a version that was accepted before
-	terms            map[string]siteSet
-	patterns         int
-	longestSiteBytes int
-	lanes            map[string][]*laneRule
+	signed   bool // the file is a version that was accepted before
+	terms    map[string]siteSet
+	patterns int
+	lanes    map[string][]*laneRule
 }
 
 func newReader(t *Topology) *reader {

@@ -143,7 +143,7 @@ func (f *federation) mightCarry(pattern string) bool {
 	return f.keys == nil || slices.ContainsFunc(f.keys, func(key string) bool { return patternsOverlap(key, pattern) })
 }
 
-// patternsOverlap reports whether some routing key might match both. A word with {site} in it
+// patternsOverlap reports whether some routing key might match both. A word with {site} or {to} in it
 // counts as "#", because a site's name may hold dots.
 func patternsOverlap(first, second string) bool {
 	if first == "#" || second == "#" {
@@ -175,7 +175,7 @@ func patternWords(pattern string) []string {
 	}
 	words := strings.Split(pattern, ".")
 	for i, word := range words {
-		if strings.Contains(word, sitePlace) {
+		if strings.Contains(word, sitePlace) || strings.Contains(word, destinationPlace) {
 			words[i] = "#"
 		}
 	}

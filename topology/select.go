@@ -16,20 +16,54 @@ import (
 const maxPatterns = 1024
 
 // Select returns the sorted union of names, globs ("shop-*"), ranges ("shop-{01..04}") and labels
-// ("role=dc"). A term that matches no site is an error.
+// ("role=dc"), less those that start with "!". A term that matches no site is an error.
 func (t *Topology) Select(set ...string) ([]string, error) {
 	if len(set) == 0 {
 		return nil, errors.New("the site set is empty; give a name, a glob or a label")
 	}
-	union := t.newSet()
+	var chosen selection
 	for _, term := range set {
+		term, excludes := t.cutExclusion(term)
 		sites, fault, fix := t.resolve(term)
 		if sites == nil {
 			return nil, fmt.Errorf("%s; %s", fault, fix)
 		}
-		union.merge(sites)
+		chosen.add(sites, excludes)
 	}
-	return t.names(union), nil
+	names := t.names(chosen.of(t.everyone))
+	if len(names) == 0 {
+		return nil, errors.New(allExcluded + "; " + allExcludedFix)
+	}
+	return names, nil
+}
+
+const allExcluded, allExcludedFix = `"!" takes every site out of this set`, "exclude fewer"
+
+// selection gathers the terms of a site set, whose order does not matter.
+type selection struct{ in, out siteSet }
+
+func (s *selection) add(sites siteSet, excludes bool) {
+	if excludes {
+		s.out = s.out.union(sites)
+	} else {
+		s.in = s.in.union(sites)
+	}
+}
+
+// of returns the set. One that only excludes starts from every site.
+func (s *selection) of(everyone siteSet) siteSet {
+	if s.in == nil {
+		return everyone.without(s.out)
+	}
+	return s.in.without(s.out)
+}
+
+// cutExclusion takes the "!" off a term, unless it belongs to the key of a label.
+func (t *Topology) cutExclusion(term string) (string, bool) {
+	if t.labelled[term] != nil {
+		return term, false
+	}
+	return strings.CutPrefix(term, "!")
 }
 
 func isPattern(term string) bool {
@@ -103,21 +137,29 @@ func (r *reader) readSet(v tomlfile.Value) siteSet {
 		}
 		return nil
 	}
-	union, whole := r.newSet(), true
-	for _, term := range terms {
-		sites := r.readTerm(term)
-		union.merge(sites)
+	chosen, whole := selection{}, true
+	for _, item := range terms {
+		var sites siteSet
+		if term, ok := item.Text(); ok {
+			term, excludes := r.cutExclusion(term)
+			sites = r.readTerm(item, term)
+			chosen.add(sites, excludes)
+		}
 		whole = whole && sites != nil
 	}
 	if !whole {
 		return nil
 	}
-	return union
+	sites := chosen.of(r.everyone)
+	if sites.empty() {
+		v.Report(allExcluded, allExcludedFix)
+		return nil
+	}
+	return sites
 }
 
-func (r *reader) readTerm(v tomlfile.Value) siteSet {
-	term, ok := v.Text()
-	if !ok || len(r.sites) == 0 || v.Saturated() {
+func (r *reader) readTerm(v tomlfile.Value, term string) siteSet {
+	if len(r.sites) == 0 || v.Saturated() {
 		return nil
 	}
 	if sites := r.terms[term]; sites != nil {

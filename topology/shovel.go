@@ -95,6 +95,7 @@ func (r *reader) readShovel(entry tomlfile.Value) {
 	if s.transform = readTransform(entry); s.transform.SetsKey() {
 		refuse(to, "would replace the key that the jq program sets", "remove it, or with_key", "key")
 	}
+	s.carries = [2]resource{s.source, s.target}
 	r.readLane(entry, &s.laneRule, "shovel:"+s.source.laneName()+">"+s.target.laneName())
 	if s.source.named() && s.target.named() && s.from != nil && s.to != nil {
 		r.checkShovel(entry, s)
@@ -153,16 +154,7 @@ func (r *reader) checkShovel(entry tomlfile.Value, s *shovelRule) {
 		entry.Get("to").Report(fmt.Sprintf("at %s this shovel would move %s into itself for ever", r.list(s.from.intersection(r.sharing(s.target, s.to))), s.source),
 			`leave those sites out of "from", or use another queue`)
 	}
-	if other := r.clashingRule(&s.laneRule, func(*laneRule) bool { return true }); other != nil {
-		entry.Report(fmt.Sprintf("this shovel and %s would share a lane, being unnamed and between the same two names", other), `give one of them a "name"`)
-	}
-	for _, other := range r.shovels {
-		// They would share a staging queue, and perhaps not a login.
-		if s.name == "" && s.target.broker != "" && other.lane.Name == s.lane.Name && other.to.overlaps(s.to) && !other.from.overlaps(s.from) {
-			entry.Report(fmt.Sprintf("this shovel and %s are unnamed, and between the same two names", other), `give one of them a "name"`)
-			break
-		}
-	}
+	r.checkShovelLane(entry, s)
 	if !s.crosses() && s.lane.Priority != Normal {
 		refuse(entry, "has no effect on a shovel that uses no link", "remove it", "priority")
 	}

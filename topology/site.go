@@ -62,24 +62,15 @@ type siteReader struct {
 func (r *reader) readSites(root tomlfile.Value) {
 	table := root.Get("site")
 	sites := siteReader{byFolder: map[string]declaredSite{}, byAddress: map[string]declaredSite{}, fold: cases.Fold()}
-	keys := table.Keys()
-	if len(keys) == 0 {
+	if len(table.Keys()) == 0 {
 		table.Report("the network has no sites", "declare each under a header of its own, as in [site.hub]")
 	}
-	for _, key := range keys {
-		entry := table.Get(key)
-		names, err := naming.Expand(norm.NFC.String(key), maxSites)
-		if err != nil {
-			entry.Report(fmt.Sprintf("the site range %s %v", quote(key), err), `write it as in "shop-{01..40}"`)
-		}
-		if len(sites.sites)+len(names) > maxSites {
-			entry.Report(fmt.Sprintf("the network has more than %d sites", maxSites), "split it into several networks")
-			break
-		}
-		sites.read(entry, names)
+	entries := siteEntries(table)
+	for _, entry := range entries {
+		sites.read(entry.table, entry.names)
 	}
 	r.indexSites(sites.sites)
-	r.readManagers(table)
+	r.readManagers(entries)
 }
 
 func (s *siteReader) read(entry tomlfile.Value, names []string) {
@@ -117,7 +108,7 @@ func (s *siteReader) checkName(entry tomlfile.Value, site declaredSite) bool {
 	case !taken:
 		s.byFolder[folder] = site
 	case other.Name == site.Name:
-		entry.Report(fmt.Sprintf("site %s is already declared on line %d", quote(site.Name), other.line), "declare it once; split a range around a site that differs")
+		entry.Report(fmt.Sprintf("site %s is already declared on line %d", quote(site.Name), other.line), "declare it once; an entry may add to a range only if that has all of its sites")
 	default:
 		entry.Report(fmt.Sprintf("sites %s and %s (line %d) differ only in case, so on some disks they would share a folder",
 			quote(site.Name), quote(other.Name), other.line), "rename one")

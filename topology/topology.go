@@ -32,7 +32,9 @@ type Topology struct {
 	labelled  map[string]siteSet // by "key=value"
 	everyone  siteSet
 	addressed siteSet
-	managed   []siteSet // by site, those that it manages
+
+	longestSiteBytes int
+	managed          []siteSet // by site, those that it manages
 
 	links   []*linkRule
 	linksAt [][]*linkRule // by site, cheapest first

@@ -47,6 +47,9 @@ func (a *linter) warn(line int, message, fix string) {
 
 func (a *linter) checkBinding(b *bindingRule, sites siteSet) {
 	a.checkSelector(b.line, b.where)
+	if strings.Contains(b.key, destinationPlace) {
+		a.warn(b.line, destinationPlace+" is replaced only in a federation's keys", "write "+sitePlace+" for the site that has this binding")
+	}
 	types := a.typesAt(b.source, sites)
 	if slices.Contains(types, topic) {
 		a.checkPattern(b.line, b.key)
@@ -128,7 +131,7 @@ func (a *linter) checkFederation(f *federation) {
 	if !f.demand && !a.leadsToQueue(f) {
 		what, fix := f.subject.String(), "bind a [[queue]] there, or set demand = true if clients bind their own"
 		if slices.ContainsFunc(f.keys, func(key string) bool { return strings.Contains(key, sitePlace) }) {
-			fix = "in keys, {site} is the site where a message is published, not its destination; change the keys, " + fix
+			fix = "in keys, {site} is the site where a message is published, and {to} its destination; change the keys, " + fix
 		}
 		if f.keys != nil {
 			what += " for the keys " + quoteAll(f.keys)

@@ -2,6 +2,9 @@ package topology
 
 import "github.com/ferrymq/ferry/topology/match"
 
+// maxCachedWaypoints is enough for a route to each site of the largest network, and a few more.
+const maxCachedWaypoints = 2 * maxSites
+
 // CarriesOn reports whether a federation takes a message on from a site to one further from the origin.
 // Such a site is a step on the way, and needs no binding of its own.
 func (s *FanOut) CarriesOn(site, key string, fields match.Fields) bool {
@@ -16,10 +19,10 @@ func (s *FanOut) CarriesOn(site, key string, fields match.Fields) bool {
 	}
 	sites, known := s.waypoints[string(s.passed)]
 	if !known {
-		if s.waypoints == nil || len(s.waypoints) == maxCachedRoutes {
+		if s.waypoints == nil || len(s.waypoints) == maxCachedWaypoints {
 			s.waypoints = map[string]siteSet{}
 		}
-		sites = s.flow.waypoints(s.origin, s.passesLocked)
+		sites = s.flow.waypoints(s.origin, s.targetsLocked)
 		s.waypoints[string(s.passed)] = sites
 	}
 	return sites.has(index)
@@ -27,7 +30,7 @@ func (s *FanOut) CarriesOn(site, key string, fields match.Fields) bool {
 
 // Hubs lists the sites from which a federation would take messages further from the origin, if no rule had a filter.
 func (s *FanOut) Hubs() (hubs []string) {
-	for site := range s.flow.waypoints(s.origin, everyRule).all() {
+	for site := range s.flow.waypoints(s.origin, s.flow.allTargets).all() {
 		if site != s.origin {
 			hubs = append(hubs, s.flow.topology.sites[site].Name)
 		}
@@ -36,15 +39,15 @@ func (s *FanOut) Hubs() (hubs []string) {
 }
 
 // waypoints returns the sites from which a usable rule leads to a site that is more hops from the origin.
-func (f *flow) waypoints(origin int, usable func(rule int) bool) siteSet {
-	visits, taken := f.walk(origin, anyRule, usable)
+func (f *flow) waypoints(origin int, targets ruleTargets) siteSet {
+	visits, taken := f.walk(origin, anyRule, targets)
 	sites := f.topology.newSet()
 	for i, rule := range f.rules {
 		if taken[i] == nil {
 			continue
 		}
 		furthest := 0
-		for site := range rule.to.all() {
+		for site := range targets(i).all() {
 			if rulePath := visits[site].rulePath; rulePath != nil {
 				furthest = max(furthest, rulePath.hops)
 			}

@@ -8,7 +8,6 @@ package oracle
 import (
 	"fmt"
 	"math"
-	"path"
 	"slices"
 	"strings"
 	"time"
@@ -190,27 +189,6 @@ func (o *Oracle) places(entry tomlfile.Value) []Place {
 		places = append(places, Place{site, text(entry.Get("vhost"), "/"), text(entry.Get("name"), "")})
 	}
 	return places
-}
-
-// siteSet takes an absent value to mean every site.
-func (o *Oracle) siteSet(value tomlfile.Value) siteSet {
-	set := siteSet{}
-	terms := value.List()
-	for _, site := range o.sites {
-		if !value.Exists() || slices.ContainsFunc(terms, func(term tomlfile.Value) bool { return selects(text(term, ""), site) }) {
-			set[site.Name] = true
-		}
-	}
-	return set
-}
-
-func selects(term string, site topology.Site) bool {
-	if label, value, ok := strings.Cut(term, "="); ok {
-		actual, has := site.Labels[strings.TrimSpace(label)]
-		return has && actual == strings.TrimSpace(value)
-	}
-	matched, err := path.Match(term, site.Name)
-	return err == nil && matched
 }
 
 func text(value tomlfile.Value, otherwise string) string {

@@ -93,6 +93,15 @@ func (s *sampler) tryExchange(exchange Place) {
 	}
 }
 
+// patterns are the rule's keys. One with {to} is filled in for the first and the last of its destinations.
+func (rule federation) patterns() (patterns []string) {
+	sites := slices.Sorted(maps.Keys(rule.to))
+	for _, key := range rule.keys {
+		patterns = append(patterns, strings.ReplaceAll(key, "{to}", sites[0]), strings.ReplaceAll(key, "{to}", sites[len(sites)-1]))
+	}
+	return slices.Compact(patterns)
+}
+
 // ideasFor follows the rules from an exchange by name alone, at whatever site they are.
 func (s *sampler) ideasFor(vhost, name string) ideas {
 	var patterns []string
@@ -114,7 +123,7 @@ func (s *sampler) ideasFor(vhost, name string) ideas {
 		is := func(vhost, name string) bool { return behind[i].Vhost == vhost && behind[i].Name == name }
 		for _, rule := range s.federations {
 			if is(rule.vhost, rule.exchange) {
-				patterns = append(patterns, rule.keys...)
+				patterns = append(patterns, rule.patterns()...)
 				note(rule.where)
 			}
 		}

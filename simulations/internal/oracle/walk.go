@@ -164,9 +164,10 @@ func (w *walk) leadsOn(spread []entry, key string) bool {
 func (w *walk) federate(origin entry, key string) []entry {
 	var passable []federation
 	for _, rule := range w.federations {
-		matches := func(pattern string) bool { return topicMatches(expandSite(pattern, origin.place.Site), key) }
-		if rule.exchange == origin.place.Name && rule.vhost == origin.place.Vhost &&
-			(rule.keys == nil || slices.ContainsFunc(rule.keys, matches)) && w.passes(rule.where) {
+		if rule.exchange != origin.place.Name || rule.vhost != origin.place.Vhost {
+			continue
+		}
+		if rule.to = rule.destinations(origin.place.Site, key); len(rule.to) > 0 && w.passes(rule.where) {
 			passable = append(passable, rule)
 		}
 	}
@@ -188,6 +189,28 @@ func (w *walk) federate(origin entry, key string) []entry {
 		}
 	}
 	return reached
+}
+
+// destinations are those of the rule's sites to which its keys let a message go.
+func (rule federation) destinations(origin, key string) siteSet {
+	if rule.keys == nil {
+		return rule.to
+	}
+	sites := siteSet{}
+	for _, pattern := range rule.keys {
+		if pattern = expandSite(pattern, origin); !strings.Contains(pattern, "{to}") {
+			if topicMatches(pattern, key) {
+				return rule.to
+			}
+			continue
+		}
+		for site := range rule.to {
+			if topicMatches(strings.ReplaceAll(pattern, "{to}", site), key) {
+				sites[site] = true
+			}
+		}
+	}
+	return sites
 }
 
 // beyond returns the hops to each site on the paths that leave the origin by the first rule.

@@ -13,18 +13,29 @@ import (
 
 // sites resolves a site set, and returns its spelling too. An absent one is empty.
 func (r *reader) sites(value tomlfile.Value) (sites []string, spelling string) {
-	var terms []string
+	var terms, excluded []string
 	for _, item := range value.List() {
 		term, ok := item.Text()
 		if !ok {
 			continue
 		}
 		terms = append(terms, term)
+		term, excludes := strings.CutPrefix(term, "!")
 		selected := r.selectSites(term)
 		if len(selected) == 0 {
 			item.Report(tomlfile.Quote(term)+" matches no site", tomlfile.Suggest(term, r.SiteNames()))
 		}
-		sites = append(sites, selected...)
+		if excludes {
+			excluded = append(excluded, selected...)
+		} else {
+			sites = append(sites, selected...)
+		}
+	}
+	if sites == nil && excluded != nil {
+		sites = r.SiteNames()
+	}
+	if sites = slices.DeleteFunc(sites, func(site string) bool { return slices.Contains(excluded, site) }); len(sites) == 0 && excluded != nil {
+		value.Report(`"!" takes every site out of this set`, "exclude fewer")
 	}
 	if value.Exists() && len(value.List()) == 0 {
 		value.Report("the site set is empty", `name a site, a glob such as "shop-*", or a label such as "role=dc"`)
