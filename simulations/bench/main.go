@@ -27,6 +27,7 @@ type settings struct {
 	dataDir, profileDir, docsDir          string
 	rows                                  []row
 	peers                                 []string
+	cases                                 string
 	shorten                               int
 }
 
@@ -53,8 +54,9 @@ func parseFlags(arguments []string) (s settings, err error) {
 	flags.StringVar(&s.rabbitRoot, "rabbitmq", "bin/tools/rabbitmq", "the `folder` that RabbitMQ is installed in")
 	flags.StringVar(&s.dataDir, "dir", "bin", "`folder` for the brokers' data; on a RAM disk fsync means nothing")
 	flags.StringVar(&s.profileDir, "profile", "", "write CPU profiles of the Ferry sites to this `folder`")
-	flags.StringVar(&s.docsDir, "docs", "", "`folder` of the manual to update (default docs, unless the method is changed by -peers, -shorten or -profile)")
+	flags.StringVar(&s.docsDir, "docs", "", "`folder` of the manual to update (default docs, unless the method is changed by -peers, -cases, -shorten or -profile)")
 	flags.IntVar(&s.shorten, "shorten", 1, "divide every duration and count by `N`, to try a row out")
+	flags.StringVar(&s.cases, "cases", "", "in the rows cpu and interfaces, measure only the cases whose title has this `text`")
 	dry := flags.Bool("dry", false, "only print the results")
 	flags.Func("only", "measure only these `rows`, or none: "+strings.Join(rowNames(), ","), func(list string) (err error) {
 		s.rows, err = chooseRows(list)
@@ -74,7 +76,7 @@ func parseFlags(arguments []string) (s settings, err error) {
 		return s, errors.New("bench takes only flags, and -shorten is from 1 to 100")
 	case *dry:
 		s.docsDir = ""
-	case s.docsDir == "" && s.peers == nil && s.shorten == 1 && s.profileDir == "":
+	case s.docsDir == "" && s.peers == nil && s.cases == "" && s.shorten == 1 && s.profileDir == "":
 		s.docsDir = "docs"
 	}
 	if s.peers == nil {
@@ -87,6 +89,9 @@ func parseFlags(arguments []string) (s settings, err error) {
 	}
 	return s, nil
 }
+
+// chosen applies -cases.
+func (s settings) chosen(title string) bool { return strings.Contains(title, s.cases) }
 
 // short applies -shorten to a number of seconds.
 func (s settings) short(seconds int) time.Duration {

@@ -23,9 +23,9 @@ type mqttClient struct {
 	unacked int
 }
 
-func dialMQTT(ctx context.Context, port int, clientID string, lasting bool, bufferBytes int) (c *mqttClient, resumed bool, err error) {
+func dialMQTT(ctx context.Context, at load.Endpoint, clientID string, lasting bool, bufferBytes int) (c *mqttClient, resumed bool, err error) {
 	c = &mqttClient{}
-	if c.socket, err = new(net.Dialer).DialContext(ctx, "tcp", local(port)); err != nil {
+	if c.socket, err = at.Dial(ctx); err != nil {
 		return nil, false, err
 	}
 	c.unwatch = context.AfterFunc(ctx, func() { _ = c.socket.SetReadDeadline(time.Now()) })
@@ -36,18 +36,18 @@ func dialMQTT(ctx context.Context, port int, clientID string, lasting bool, buff
 }
 
 // mqttRoute goes at QoS 1 to a subscriber whose session outlasts its connection.
-func mqttRoute(port int) load.Route {
+func mqttRoute(at load.Endpoint) load.Route {
 	const topic = "sensor/reading"
 	return load.Route{
 		Publisher: func(ctx context.Context, _ int) (load.Publisher, error) {
-			c, _, err := dialMQTT(ctx, port, "publisher", false, mqttBufferBytes)
+			c, _, err := dialMQTT(ctx, at, "publisher", false, mqttBufferBytes)
 			if err == nil {
 				c.topic = topic
 			}
 			return c, err
 		},
 		Consumer: func(ctx context.Context, _ int) (load.Consumer, error) {
-			c, resumed, err := dialMQTT(ctx, port, "consumer", true, mqttBufferBytes)
+			c, resumed, err := dialMQTT(ctx, at, "consumer", true, mqttBufferBytes)
 			if err == nil && !resumed {
 				err = c.Subscribe(topic, 1)
 			}

@@ -2,7 +2,11 @@ package main
 
 import (
 	"os"
+	"strconv"
 	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // ownGroup lets killGroup reach a server's children, and ends the server even if this program is killed.
@@ -21,3 +25,19 @@ func freeze(p *os.Process) (thaw func(), err error) {
 
 // settleDisk keeps a run from paying for what an earlier one left unwritten.
 func settleDisk() { syscall.Sync() }
+
+// groupCPU is the processor time that the live processes of a group have used, in the kernel too. RabbitMQ is several.
+func groupCPU(group int) (total time.Duration, err error) {
+	entries, err := os.ReadDir("/proc")
+	for _, entry := range entries {
+		pid, _ := strconv.Atoi(entry.Name()) // what is no process gives 0
+		if its, err := syscall.Getpgid(pid); pid == 0 || err != nil || its != group {
+			continue
+		}
+		var used unix.Timespec
+		if clock := int32(^pid<<3 | 2); unix.ClockGettime(clock, &used) == nil { // the number that clock_getcpuclockid gives
+			total += time.Duration(used.Nano())
+		}
+	}
+	return total, err
+}

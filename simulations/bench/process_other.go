@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"syscall"
+	"time"
 )
 
 func ownGroup() *syscall.SysProcAttr { return nil }
@@ -22,3 +23,7 @@ func freeze(*os.Process) (thaw func(), err error) {
 }
 
 func settleDisk() {}
+
+func groupCPU(int) (time.Duration, error) {
+	return 0, errors.New("reading another process's processor time needs Linux")
+}

@@ -122,12 +122,13 @@ func (r *rig) declareQuorumQueue(at load.Endpoint, members int) error {
 // erlangCluster is what the nodes of one cluster share, and share with no other.
 type erlangCluster struct {
 	name, cookie string
+	plugins      string
 	mapperPort   int
 	mapper       *process // started with the first node
 }
 
 func (r *rig) newErlangCluster(name string) *erlangCluster {
-	return &erlangCluster{name: name, cookie: rand.Text(), mapperPort: r.port()}
+	return &erlangCluster{name: name, cookie: rand.Text(), plugins: "rabbitmq_shovel, rabbitmq_federation", mapperPort: r.port()}
 }
 
 // startRabbit runs a node with files and ports of its own.
@@ -141,7 +142,7 @@ func (r *rig) startRabbit(at end, cluster *erlangCluster, amqpPort int, moreSett
 		"rabbitmq.conf":    fmt.Sprintf(rabbitSettings, cluster.name, local(amqpPort), moreSettings, in("definitions.json")),
 		"definitions.json": fmt.Sprintf(rabbitDefinitions, definitions),
 		".erlang.cookie":   cluster.cookie,
-		"plugins":          "[rabbitmq_shovel, rabbitmq_federation].\n",
+		"plugins":          "[" + cluster.plugins + "].\n",
 	} {
 		if err := os.WriteFile(in(name), []byte(text), 0o600); err != nil {
 			return nil, err

@@ -28,7 +28,7 @@ func measureAMQP10(s *sitting) error {
 			}
 			at := r.hub.amqp(port)
 			return []contender{
-				{name: name, fsync: true, route: leanAMQP10Route(at)},
+				{name: name, fsync: true, route: leanAMQP10Route(at, inboxAddress)},
 				{name: name + ", go-amqp", fsync: true, library: true, route: libraryAMQP10Route(at)},
 			}, r.declareInbox(at)
 		}}
@@ -62,21 +62,21 @@ func (r *rig) startAlone(site ferrySite) (*process, error) {
 	return r.startSite(site, 0)
 }
 
-func leanAMQP10Route(at load.Endpoint) load.Route {
+func leanAMQP10Route(at load.Endpoint, address string) load.Route {
 	return load.Route{
 		Publisher: func(ctx context.Context, window int) (load.Publisher, error) {
 			socket, err := dialUntilDone(ctx, at)
 			if err != nil {
 				return nil, err
 			}
-			return leanamqp10.NewSender(socket, at.Login.User, at.Login.Password, inboxAddress, window)
+			return leanamqp10.NewSender(socket, at.Login.User, at.Login.Password, address, window)
 		},
 		Consumer: func(ctx context.Context, window int) (load.Consumer, error) {
 			socket, err := dialUntilDone(ctx, at)
 			if err != nil {
 				return nil, err
 			}
-			return leanamqp10.NewReceiver(socket, at.Login.User, at.Login.Password, inboxAddress, window, load.AckEvery(window))
+			return leanamqp10.NewReceiver(socket, at.Login.User, at.Login.Password, address, window, load.AckEvery(window))
 		},
 	}
 }

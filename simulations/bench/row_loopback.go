@@ -65,11 +65,8 @@ func measureLoopback(s *sitting) error {
 	title := func(sizeBytes int) string { return "Loopback, " + sizeName(sizeBytes) }
 	raceAll := func(rounds, warmUpSeconds, seconds int) func(*rig, []contender) error {
 		return func(r *rig, contenders []contender) error {
-			lean, library := byClient(contenders)
 			for _, sizeBytes := range sizes() {
-				plan := func(contender) load.Plan { return s.plan(sizeBytes, warmUpSeconds, seconds) }
-				s.race(r, title(sizeBytes), lean, rounds, plan)
-				s.race(r, title(sizeBytes), library, 1, plan)
+				s.race(r, title(sizeBytes), contenders, rounds, func(contender) load.Plan { return s.plan(sizeBytes, warmUpSeconds, seconds) })
 			}
 			return nil
 		}
@@ -78,9 +75,20 @@ func measureLoopback(s *sitting) error {
 	s.fail("RabbitMQ", s.with(placement{}, []broker{rabbit()}, raceAll(1, 2, 4)))
 	for _, sizeBytes := range sizes() {
 		s.judgeRate(title(sizeBytes), 3, "NATS without fsync", func(f figure) bool { return f.Peer == peerNATS })
+		s.judgeUsualClients(title(sizeBytes))
 		s.judgeRate(title(sizeBytes), 10, "RabbitMQ with quorum queues", func(f figure) bool { return f.Peer == peerRabbit })
 	}
 	return nil
+}
+
+// judgeUsualClients compares Ferry under amqp091-go with the faster of the NATS servers, which always have nats.go.
+func (s *sitting) judgeUsualClients(title string) {
+	own := slices.IndexFunc(s.outcome.Figures, func(f figure) bool { return f.Case == title && f.isFerry() && f.Library })
+	if peers := s.figures(title, func(f figure) bool { return f.Peer == peerNATS }); own >= 0 && len(peers) > 0 {
+		best := peers[len(peers)-1]
+		ratio := s.outcome.Figures[own].Value / best.Value
+		s.judge(title+", amqp091-go", "2 times NATS without fsync", ratio >= 2, "%.2f times %s", ratio, best.Broker)
+	}
 }
 
 func measureLatency(s *sitting) error {

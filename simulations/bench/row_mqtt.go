@@ -33,7 +33,7 @@ log_type error
 func measureMQTT(s *sitting) error {
 	ferry := broker{name: "Ferry", start: func(r *rig) ([]contender, error) {
 		_, port, err := r.startFerryForMQTT()
-		return []contender{{name: "Ferry", fsync: true, route: mqttRoute(port)}}, err
+		return []contender{{name: "Ferry", fsync: true, route: mqttRoute(r.hub.amqp(port))}}, err
 	}}
 	s.fail("the rates", s.with(placement{}, []broker{ferry, {"Mosquitto", peerMosquitto, (*rig).startMosquitto}}, func(r *rig, contenders []contender) error {
 		for _, sizeBytes := range sizes() {
@@ -68,24 +68,30 @@ func (r *rig) startFerryForMQTT() (p *process, port int, err error) {
 }
 
 func (r *rig) startMosquitto() ([]contender, error) {
+	port := r.port()
+	p, version, err := r.spawnMosquitto(port)
+	if err != nil {
+		return nil, err
+	}
+	return []contender{{name: "Mosquitto " + version, route: mqttRoute(r.hub.amqp(port))}}, r.awaitListener(p, r.hub, port)
+}
+
+func (r *rig) spawnMosquitto(port int) (p *process, version string, err error) {
 	program, _ := exec.LookPath("mosquitto")
 	program = cmp.Or(program, "/usr/sbin/mosquitto")
 	dir, err := r.folder("mosquitto")
 	self, userErr := user.Current()
 	if err := errors.Join(err, userErr); err != nil {
-		return nil, err
+		return nil, "", err
 	}
-	port, config := r.port(), filepath.Join(dir, "mosquitto.conf")
+	config := filepath.Join(dir, "mosquitto.conf")
 	if err := os.WriteFile(config, fmt.Appendf(nil, mosquittoConfig, port, self.Username, dir, leanmqtt.Window), 0o600); err != nil {
-		return nil, err
-	}
-	p, err := r.spawn(r.hub, "Mosquitto", nil, program, "-c", config)
-	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
 	help, _ := exec.Command(program, "-h").Output() // it prints its version, and fails
-	version, _, _ := strings.Cut(strings.TrimPrefix(string(help), "mosquitto version "), "\n")
-	return []contender{{name: "Mosquitto " + version, route: mqttRoute(port)}}, r.awaitListener(p, r.hub, port)
+	version, _, _ = strings.Cut(strings.TrimPrefix(string(help), "mosquitto version "), "\n")
+	p, err = r.spawn(r.hub, "Mosquitto", nil, program, "-c", config)
+	return p, version, err
 }
 
 // holdConnections gives each client a lasting session and a subscription, and sends each one message from its neighbour.
@@ -121,7 +127,7 @@ func (r *rig) holdConnections(count int) error {
 	}
 	for _, step := range []func(i int) (err error){
 		func(i int) (err error) {
-			if clients[i], _, err = dialMQTT(r.ctx, port, fmt.Sprint("device-", i), true, 512); err != nil {
+			if clients[i], _, err = dialMQTT(r.ctx, r.hub.amqp(port), fmt.Sprint("device-", i), true, 512); err != nil {
 				return err
 			}
 			return clients[i].Subscribe(topic(i), 1)

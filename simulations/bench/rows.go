@@ -43,6 +43,8 @@ func allRows() []row {
 		{name: "slow-fsync", measure: measureSlowFsync},
 		{name: "mqtt", measure: measureMQTT},
 		{name: "amqp10", measure: measureAMQP10},
+		{name: "cpu", measure: measureCPU},
+		{name: "interfaces", measure: measureInterfaces},
 		{name: "transform", measure: measureTransform},
 		{name: "webhook", measure: measureWebhook},
 		{name: "kafka", measure: measureKafka},

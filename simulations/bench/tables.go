@@ -42,7 +42,9 @@ func (all results) targets() string {
 	for i, o := range outcomes {
 		for _, v := range o.Verdicts {
 			met := "**no**"
-			if v.Met && len(o.Failures) > 0 {
+			if v.Target == "" {
+				met = "" // a figure with nothing to compare
+			} else if v.Met && len(o.Failures) > 0 {
 				met = "unproven"
 			} else if v.Met {
 				met = "yes"
