@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync/atomic"
@@ -222,8 +223,17 @@ func (tx *Tx) runCallbacks(safe record.Position) {
 }
 
 // waitSynced asks for an fsync and blocks until the log is durable up to end.
+// A replica's maintainer must not wait for a full disk, since it may be the one to make room.
 func (s *Store) waitSynced(end record.Position) error {
-	return s.await(context.Background(), func() bool { return s.requestSyncLocked(end) })
+	var synced bool
+	err := s.await(context.Background(), func() bool {
+		synced = s.requestSyncLocked(end)
+		return synced || s.replica != nil && s.writeStuck.Load()
+	})
+	if err == nil && !synced {
+		return errors.New("the disk is full or failing")
+	}
+	return err
 }
 
 // requestSyncLocked reports whether the log is durable up to end, and otherwise asks for that.

@@ -48,6 +48,8 @@ type Replica struct {
 	// These belong to the store's lock.
 	replay    *replay
 	committed record.Position
+	floorAt   record.Position // a follower's floor holds once the log is synced this far
+	freeing   bool            // a follower is removing a segment
 	holding   bool            // the committer has left committed records for its timer
 	deferred  []journal.Fault // tolerated damage, which only a leader can record
 	readers   map[*uint32]bool
@@ -154,12 +156,11 @@ func (r *Replica) BusyBytes() int64 { return r.busyBytes.Load() }
 func (r *Replica) SetRaftBytes(bytes int64) { r.raftBytes.Store(bytes) }
 
 // raftRoom is the free space that Raft's log may yet take, which the store must not count on. It is 0 without a replica.
-// It includes the segments that a follower still holds when the leader has freed them, and copies the next.
 func (r *Replica) raftRoom() int64 {
 	if r == nil {
 		return 0
 	}
-	return max(4*r.options.RaftFileBytes+4*r.limits.unsyncedBytes-r.raftBytes.Load(), 0) + 3*r.limits.segmentBytes
+	return max(4*r.options.RaftFileBytes+4*r.limits.unsyncedBytes-r.raftBytes.Load(), 0)
 }
 
 // copies is how often a large write is on the disk at once: a replica has it in Raft's log too.
@@ -172,6 +173,9 @@ func (s *Store) copies() int64 {
 
 // Short reports whether this replica's own disk is full or nearly so.
 func (r *Replica) Short() bool { return r.spaceLow.Load() || r.writeStuck.Load() }
+
+// NoSpace reports whether the segments cannot be written for lack of it.
+func (r *Replica) NoSpace() bool { return r.writeStuck.Load() && r.diskFault.Load() == nil }
 
 // Hurry asks for the segments to be synced soon. With short, it also gives up the files that it can do without.
 func (r *Replica) Hurry(short bool) {
@@ -217,15 +221,26 @@ func (r *Replica) takeLocked(due bool) (sync bool) {
 	return sync
 }
 
+// canApplyLocked holds back the records that the leader wrote into the room of a segment which this replica has yet to free.
+func (r *Replica) canApplyLocked() bool {
+	owing := r.spaceLow.Load() && (r.freeing || r.emptiedLocked())
+	return !owing && !r.tooMuchUnsynced.Load() && !r.writeStuck.Load()
+}
+
+// emptiedLocked reports whether the leader has copied all that was live in the oldest segment.
+func (r *Replica) emptiedLocked() bool {
+	return r.log.Segments()[0].Number < min(r.floor, r.log.End().Segment())
+}
+
 // Apply adds whole records that are committed. It waits while the disk is behind. See journal.Log.Extend for its errors.
 func (r *Replica) Apply(ctx context.Context, chunk record.Chunk) (err error) {
-	if err := r.await(ctx, func() bool { return !r.tooMuchUnsynced.Load() && !r.writeStuck.Load() }); err != nil {
+	if err := r.await(ctx, r.canApplyLocked); err != nil {
 		return err
 	}
 	r.Update(func(*Tx) {
 		err = r.log.Extend(chunk, r.replay.visit)
 		if r.clock.logged = r.replay.mark.Clock; r.replay.mark.Floor > r.floor {
-			r.floor = r.replay.mark.Floor
+			r.floor, r.floorAt = r.replay.mark.Floor, r.log.End()
 			r.maintainer.wake.Raise()
 		}
 		if errors.Is(err, record.ErrMalformed) {
@@ -304,14 +319,16 @@ func (r *Replica) noteFault(fault journal.Fault, evict bool) {
 // A follower frees what the leader has emptied.
 func (r *Replica) freeSpace(quiet bool) (stepped, decided bool) {
 	// A replica cannot refuse what is committed, and that may be the very compaction that frees its disk.
-	if r.starved.Swap(false) || r.writeStuck.Load() && r.diskFault.Load() == nil {
+	if r.starved.Swap(false) || r.NoSpace() {
 		r.makeRoom(r.ballast.bytes.Load() + r.limits.stepBytes)
 	}
 	var emptied, held, leading bool
 	var end record.Position
 	r.Update(func(*Tx) {
 		oldest := r.log.Segments()[0].Number
-		emptied, end, leading = oldest < min(r.floor, r.log.End().Segment()), r.log.End(), r.leading.Load()
+		emptied, end, leading = r.emptiedLocked(), r.floorAt, r.leading.Load()
+		r.freeing = emptied
+		r.notifyProgressLocked()
 		for reading := range r.readers {
 			held = held || *reading <= oldest && !r.needsSpace()
 		}
@@ -320,7 +337,7 @@ func (r *Replica) freeSpace(quiet bool) (stepped, decided bool) {
 	case r.maintainer.unfreed != nil:
 		return r.removeFiles(quiet), true
 	case held || leading:
-		return false, held
+		return false, held || r.writeStuck.Load()
 	}
 	return emptied && r.waitSynced(end) == nil && r.freeOldest(quiet), true
 }

@@ -21,8 +21,9 @@ type applier struct {
 	feed    feed
 	session atomic.Pointer[session]
 	sources atomic.Pointer[[]source]
-	led     atomic.Bool               // the group has a leader, and so a majority
-	heard   atomic.Pointer[time.Time] // when this machine last got a record
+	replace atomic.Pointer[store.Replica] // the store that is to give way to a fresh copy
+	led     atomic.Bool                   // the group has a leader, and so a majority
+	heard   atomic.Pointer[time.Time]     // when this machine last got a record
 
 	// What the others may read.
 	store       atomic.Pointer[store.Replica]
@@ -156,7 +157,10 @@ func (a *applier) follow(ctx context.Context) error {
 		var end record.Position
 		var failed <-chan struct{}
 		chunks, base, target := a.feed.next()
-		if st != nil {
+		if st != nil && a.replace.Swap(nil) == st {
+			a.afresh, a.need = true, st.Synced()
+			return nil
+		} else if st != nil {
 			if err := a.apply(ctx, st, chunks, base); err != nil {
 				return err
 			}

@@ -3,6 +3,7 @@ package replica
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -40,14 +41,35 @@ func fromDisk(err error) bool {
 	return ok || osdisk.IsFull(err)
 }
 
+// run stores requests in their order. While the disk has no room for entries, votes and the applier's requests overtake them.
 func (w *logWriter) run(ctx context.Context) {
-	for ok := w.sync(ctx); ok && wake.Wait(ctx, w.requests.wake); {
-		requests, needed := w.requests.take(), false
-		for _, request := range requests {
-			needed = w.add(request) || needed
+	var requests []logWrite
+	for needed := true; ; {
+		for _, request := range w.requests.take() {
+			needed, requests = w.add(request) || needed, append(requests, request)
 		}
-		if ok = !needed || w.sync(ctx); ok {
+		var err error
+		if needed {
+			err = w.sync()
+		}
+		next, retry := w.requests.wake, (<-chan time.Time)(nil)
+		switch {
+		case err == nil:
 			w.finish(requests)
+			needed, requests = false, nil
+		case !fromDisk(err):
+			w.m.fail(err)
+			return
+		case osdisk.IsFull(err) && w.timed(w.log.SyncVote) == nil:
+			requests, retry = w.finishVotes(requests), time.After(w.m.ticks(retryTicks))
+		default:
+			next, retry = nil, time.After(w.m.ticks(2*retryTicks))
+		}
+		select {
+		case <-next:
+		case <-retry:
+		case <-ctx.Done():
+			return
 		}
 	}
 }
@@ -79,43 +101,67 @@ func (w *logWriter) add(request logWrite) (sync bool) {
 	return sync || heard || len(message.Entries) > 0
 }
 
-// sync tries until the disk works, and reports false if the member ends first.
-func (w *logWriter) sync(ctx context.Context) bool {
-	for {
-		if base := w.trim.Swap(nil); base != nil {
-			w.log.Trim(base.snapshot())
-		}
-		w.since.Store(new(time.Now()))
-		err := w.log.Sync()
-		w.since.Store(nil)
-		w.long.Store(w.log.Long())
-		if st := w.m.applier.store.Load(); st != nil {
-			if st.SetRaftBytes(w.log.Bytes()); err != nil || w.log.Long() {
-				st.Hurry(osdisk.IsFull(err))
-			}
-		}
-		switch {
-		case err == nil:
-			w.fault.Store(nil)
-			if w.writes.Swap(w.log.Writes) == 0 {
-				w.m.calls.put(w.m.publish)
-			}
-			return true
-		case !fromDisk(err):
-			w.m.fail(err)
-			return false
-		case w.fault.Swap(&err) == nil:
-			w.m.logger.Error("the disk is full or failing: this replica stores nothing until it works again", "error", err)
-		}
-		if !wake.Sleep(ctx, w.m.ticks(2*retryTicks)) {
-			return false
-		}
+func (w *logWriter) sync() error {
+	if base := w.trim.Swap(nil); base != nil {
+		w.log.Trim(base.snapshot())
 	}
+	err := w.timed(w.log.Sync)
+	if st := w.m.applier.store.Load(); st != nil && (err != nil || w.log.Long()) {
+		st.Hurry(osdisk.IsFull(err))
+	}
+	if err == nil {
+		w.fault.Store(nil)
+	} else if fromDisk(err) && w.fault.Swap(&err) == nil {
+		w.m.logger.Error("the disk is full or failing: this replica stores nothing until it works again", "error", err)
+	}
+	return err
+}
+
+// timed lets the others see how long a write takes, and what it has changed.
+func (w *logWriter) timed(write func() error) error {
+	w.since.Store(new(time.Now()))
+	err := write()
+	w.since.Store(nil)
+	w.long.Store(w.log.Long())
+	if st := w.m.applier.store.Load(); st != nil {
+		st.SetRaftBytes(w.log.Bytes())
+	}
+	if err == nil && w.writes.Swap(w.log.Writes) == 0 {
+		w.m.calls.put(w.m.publish)
+	}
+	return err
+}
+
+// finishVotes answers what depends on no entry, and returns the requests that must go on waiting.
+// Raft has judged each candidate by the entries in memory, so a vote holds whether or not they are ever stored.
+func (w *logWriter) finishVotes(requests []logWrite) []logWrite {
+	var votes []*raftpb.Message
+	requests = slices.DeleteFunc(requests, func(request logWrite) bool {
+		message := request.message
+		if message == nil {
+			close(request.done)
+			return true
+		}
+		message.Responses = slices.DeleteFunc(message.Responses, func(response *raftpb.Message) bool {
+			kind := response.GetType()
+			vote := kind == raftpb.MsgVoteResp || kind == raftpb.MsgPreVoteResp
+			if vote {
+				votes = append(votes, response)
+			}
+			return vote
+		})
+		return len(message.Responses) == 0 && len(message.Entries) == 0 && raft.IsEmptySnap(message.Snapshot)
+	})
+	if len(votes) > 0 {
+		w.m.calls.put(func() { w.m.route(votes) })
+	}
+	return requests
 }
 
 // finish gives Raft what is now durable, and the answers that were waiting for it.
 func (w *logWriter) finish(requests []logWrite) {
 	var responses []*raftpb.Message
+	bytes := 0
 	for _, request := range requests {
 		message := request.message
 		if message == nil {
@@ -130,10 +176,13 @@ func (w *logWriter) finish(requests []logWrite) {
 			w.m.fail(err)
 			return
 		}
-		responses = append(responses, message.Responses...)
+		responses, bytes = append(responses, message.Responses...), bytes+weight(message.Entries)
 	}
-	if len(responses) > 0 {
-		w.m.calls.put(func() { w.m.route(responses) })
+	if len(responses) > 0 || bytes > 0 {
+		w.m.calls.put(func() {
+			w.m.unstoredBytes -= bytes
+			w.m.route(responses)
+		})
 	}
 }
 

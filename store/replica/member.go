@@ -53,9 +53,11 @@ type member struct {
 	// waiting has the leader's appends while the store is behind.
 	waiting      []*raftpb.Message
 	waitingBytes int
-	peers        peers
-	leader       leader
-	disk         diskWatch
+	// unstoredBytes is the weight of the entries that the log writer has yet to sync.
+	unstoredBytes int
+	peers         peers
+	leader        leader
+	disk          diskWatch
 	// change ends this member, and readies the folder for the next.
 	change func() error
 }
@@ -99,7 +101,7 @@ func newMember(g *Group) (*member, error) {
 	m.node, err = raft.NewRawNode(&raft.Config{
 		ID: m.id, ElectionTick: electionTicks, HeartbeatTick: heartbeatTicks, Applied: base.index,
 		Storage: raftStorage{m.storage, &m.history}, AsyncStorageWrites: true, Logger: raftLogger{m.logger},
-		MaxSizePerMsg: maxMessageBytes, MaxCommittedSizePerReady: maxInflightBytes, MaxInflightMsgs: maxInflight, MaxInflightBytes: maxInflightBytes,
+		MaxSizePerMsg: uint64(min(maxMessageBytes, f.fileBytes)), MaxCommittedSizePerReady: maxInflightBytes, MaxInflightMsgs: maxInflight, MaxInflightBytes: maxInflightBytes,
 		CheckQuorum: true, PreVote: true, DisableProposalForwarding: true, StepDownOnRemoval: true,
 	})
 	return m, err
@@ -167,6 +169,7 @@ func (m *member) tick() {
 	m.trim()
 	if m.now%reportTicks == 1 {
 		m.peers.tick()
+		m.peers.relieve()
 		m.publish()
 	}
 }
@@ -178,11 +181,17 @@ func (m *member) unopposed() bool {
 
 // advance does all that Raft has for it to do.
 func (m *member) advance() {
-	m.stepWaiting()
 	if m.held != nil && m.applier.durable() >= m.heldEnd {
 		_ = m.node.Step(m.held)
 		m.hold(nil, state{})
 	}
+	// Raft's requests come first, so that all that it has been given is counted.
+	for m.handleReady(); m.stepWaiting(); {
+		m.handleReady()
+	}
+}
+
+func (m *member) handleReady() {
 	for m.leader.advance(); m.node.HasReady(); m.leader.advance() {
 		ready := m.node.Ready()
 		if ready.SoftState != nil {
@@ -238,6 +247,7 @@ func (m *member) append(message *raftpb.Message) {
 		}
 	}
 	m.confIndex = min(m.confIndex, m.lastIndex)
+	m.unstoredBytes += weight(message.Entries)
 	m.writer.requests.put(logWrite{message: message})
 }
 
@@ -286,10 +296,9 @@ func (m *member) receive(item received) {
 		}
 	case raftpb.MsgApp:
 		// What does not fit, the leader sends again once the disk has caught up, or a snapshot in its place.
-		if size := proto.Size(message) + entryOverheadBytes; m.waitingBytes+size <= 2*maxInflightBytes {
+		if size := weight(message.Entries) + entryOverheadBytes; m.waitingBytes+size <= 2*maxInflightBytes {
 			m.waiting, m.waitingBytes = append(m.waiting, message), m.waitingBytes+size
 		}
-		m.stepWaiting()
 		return
 	case raftpb.MsgSnap:
 		s, err := readState(walSnapshot(message.Snapshot))
@@ -306,14 +315,27 @@ func (m *member) receive(item received) {
 	_ = m.node.Step(message) // it refuses only what comes from a removed replica
 }
 
-// stepWaiting gives Raft the leader's entries while the store keeps up, which bounds Raft's log on disk and in memory.
-func (m *member) stepWaiting() {
-	limit := int(min(maxInflightBytes, 2*m.folder.fileBytes))
-	for len(m.waiting) > 0 && m.writer.requests.len() <= maxLogWrites && m.applier.feed.within(limit) {
+// stepWaiting gives Raft the leader's entries while the disk and the store keep up, and reports whether it gave any.
+// That bounds Raft's log, and keeps a follower from needing much more space than its leader did: the store takes
+// nothing more while it is short of room and has a segment to free.
+func (m *member) stepWaiting() (stepped bool) {
+	room := int(min(maxInflightBytes, 2*m.folder.fileBytes)) - m.unstoredBytes
+	for len(m.waiting) > 0 && m.writer.requests.len() <= maxLogWrites && m.applier.feed.within(room) {
 		message := m.waiting[0]
-		m.waiting[0], m.waiting, m.waitingBytes = nil, m.waiting[1:], m.waitingBytes-proto.Size(message)-entryOverheadBytes
+		bytes := weight(message.Entries)
+		m.waiting[0], m.waiting, m.waitingBytes = nil, m.waiting[1:], m.waitingBytes-bytes-entryOverheadBytes
+		room, stepped = room-bytes, true
 		_ = m.node.Step(message)
 	}
+	return stepped
+}
+
+// weight is about the memory that entries take.
+func weight(entries []*raftpb.Entry) (bytes int) {
+	for _, entry := range entries {
+		bytes += len(entry.Data) + entryOverheadBytes
+	}
+	return bytes
 }
 
 // rejoin ends this member, because it must not vote or be counted with what it has forgotten.

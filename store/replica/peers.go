@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+
+	"github.com/ferrymq/ferry/store/internal/record"
 )
 
 // forgetTicks is how long a replica that is neither wanted nor seated is still dialled after it was last heard.
@@ -137,6 +139,33 @@ func (ps *peers) tick() {
 		}
 	}
 	ps.chooseGroup()
+}
+
+// relieve has a starved follower replace its store with a copy of the leader's, once that is smaller. It cannot get
+// there by the records between, since compaction takes space before it returns any. Followers do
+// this one at a time, in the order of their names, and only while a majority has the data without them.
+func (ps *peers) relieve() {
+	m, leader, st := ps.m, ps.live(ps.m.lead), ps.m.applier.whole()
+	if !m.disk.starved || leader == nil || !leader.whole || st == nil {
+		return
+	}
+	needsCopy := func(first uint32, end record.Position) bool {
+		return end < leader.end && end.Segment()-first > leader.end.Segment()-leader.first+1
+	}
+	whole, voters := 0, m.history.roster.voters()
+	for _, id := range voters {
+		if p := ps.live(id); p != nil && p.whole {
+			if whole++; p.name < m.config.Name && p.starved && needsCopy(p.first, p.end) {
+				return
+			}
+		}
+	}
+	if whole > len(voters)/2 && needsCopy(st.Segments()[0].Number, st.Synced()) {
+		m.logger.Warn("the disk is too full to catch up, so this replica drops its data and copies the leader's, which is smaller")
+		m.disk.wroteAt = m.now
+		m.applier.replace.Store(st)
+		m.applier.feed.wake.Raise()
+	}
 }
 
 // superseded reports whether a peer's data is from before this replica's plain store, as when a site has shrunk and grows again.

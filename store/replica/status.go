@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/store/internal/journal"
+	"github.com/ferrymq/ferry/store/internal/osdisk"
 )
 
 // Role is what a replica does in its group.
@@ -91,8 +92,10 @@ type diskWatch struct {
 	stuck, full bool
 	// roomy is set if it has been far from full for a while.
 	roomy bool
-	// The ticks at which it last had room, and last had little.
-	roomAt, tightAt int
+	// starved is set if writes have found no space for a while.
+	starved bool
+	// The ticks at which it last had room, last had little, and last had enough to write.
+	roomAt, tightAt, wroteAt int
 	// A disk that has hung is distrusted for a while, or the leadership would go back and forth.
 	hungUntil int
 }
@@ -101,13 +104,14 @@ func (d *diskWatch) check(m *member) {
 	var waiting time.Duration
 	var failing error
 	d.full = false
-	tight := false
+	tight, noSpace := false, false
 	if st := m.applier.store.Load(); st != nil {
 		health := st.Health()
 		waiting, failing, d.full = health.Waiting-time.Duration(st.BusyBytes()/slowestBytesPerMilli)*time.Millisecond, health.Failing, st.Short()
 		if took, bytes := st.Loading(); took > 0 {
 			waiting = max(waiting, took-time.Duration(bytes/slowestBytesPerMilli)*time.Millisecond)
 		}
+		noSpace = st.NoSpace()
 		tight = d.full || health.FreeBytes >= 0 && health.FreeBytes < 4*m.folder.fileBytes
 	}
 	if !d.full {
@@ -123,8 +127,12 @@ func (d *diskWatch) check(m *member) {
 		}
 	}
 	if fault := m.writer.fault.Load(); fault != nil {
-		failing = *fault
+		failing, noSpace = *fault, noSpace || osdisk.IsFull(*fault)
 	}
+	if !noSpace {
+		d.wroteAt = m.now
+	}
+	d.starved = m.now-d.wroteAt > 2*hungTicks
 	hung := waiting >= m.ticks(hungTicks)
 	if d.stuck = hung || failing != nil; hung {
 		d.hungUntil = m.now + 5*hungTicks
@@ -164,7 +172,8 @@ func (m *member) publish() {
 func (m *member) report(status Status) {
 	r := report{
 		id: m.id, boot: m.boot, group: m.group, generation: m.generation, startWrites: m.peers.startWrites, writes: m.writer.writes.Load(),
-		established: m.history.index > 0, origin: m.applier.origin(), end: m.applier.position(), full: m.disk.full, roomy: m.disk.roomy, trouble: m.trouble(),
+		established: m.history.index > 0, origin: m.applier.origin(), end: m.applier.position(), full: m.disk.full, roomy: m.disk.roomy,
+		starved: m.disk.starved, trouble: m.trouble(),
 	}
 	if r.writes == 0 {
 		return // nobody may rely on an id or a group that a crash could take back

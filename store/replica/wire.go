@@ -108,7 +108,9 @@ type report struct {
 	// established is set if it has its group's Raft state, and whole if its store is open and complete.
 	established, whole, full bool
 	// roomy is set if it is far from full.
-	roomy   bool
+	roomy bool
+	// starved is set if it has long had no space for what the leader sends.
+	starved bool
 	origin  origin
 	first   uint32
 	end     record.Position
@@ -127,7 +129,7 @@ func (r *report) encode() []byte {
 	for _, each := range s.Replicas {
 		out = varint.Append(varint.AppendStrings(out, each.Name, string(each.Role), clip(each.Problem)), uint64(each.LagBytes))
 	}
-	return appendFlags(out, r.roomy)
+	return appendFlags(out, r.roomy, r.starved)
 }
 
 func readReport(payload []byte) (*report, error) {
@@ -142,7 +144,7 @@ func readReport(payload []byte) (*report, error) {
 	for range f.Count(maxMembers) {
 		s.Replicas = append(s.Replicas, ReplicaStatus{Name: f.Text(maxTextBytes), Role: Role(f.Text(maxTextBytes)), Problem: f.Text(maxTextBytes), LagBytes: int64(f.Uint())})
 	}
-	r.roomy = f.Optional() == 1
+	r.roomy, r.starved = f.Optional() == 1, f.Optional() == 1
 	if r.id == raft.None || raft.IsLocalMsgTarget(r.id) {
 		return nil, record.ErrMalformed
 	}

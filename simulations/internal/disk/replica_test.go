@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/store"
+	"github.com/ferrymq/ferry/store/replica"
 	"github.com/ferrymq/ferry/store/replica/replicatest"
 )
 
@@ -244,4 +245,48 @@ func TestReplicasThatFillTogetherKeepTheirLeaderAndCanDrain(t *testing.T) {
 			}
 		})
 	}
+}
+
+// followers returns the replicas that do not lead.
+func (r *replicas) followers() []string {
+	leader, _ := r.Leader()
+	return slices.DeleteFunc(slices.Clone(r.names), func(name string) bool { return name == leader })
+}
+
+func TestAReplicaWithNoRoomForEntriesStillVotes(t *testing.T) {
+	withReplicas(t, 0, 3, 3, 0, func(r *replicas) {
+		leader, st := r.Leader()
+		full, other := r.followers()[0], r.followers()[1]
+		r.disks[full].Fill(true)
+		<-r.Send(st, 1, 100_000)
+		r.Await("the entry has found no room", func() bool {
+			return slices.ContainsFunc(r.Groups[leader].Status().Replicas, func(s replica.ReplicaStatus) bool { return s.Problem != "" })
+		})
+		r.kill((*Disk).PowerCut, leader)
+		r.Await("the other is elected", func() bool {
+			return slices.ContainsFunc(r.Groups[other].Status().Replicas, func(s replica.ReplicaStatus) bool {
+				return s.Name == other && s.Role == replica.Leader
+			})
+		})
+		r.kill((*Disk).PowerCut, full)
+		r.disks[full].Fill(false)
+		r.revive()
+		r.CheckAll()
+	})
+}
+
+func TestAFollowerThatCannotCatchUpForLackOfRoomCopiesTheDrainedLog(t *testing.T) {
+	withReplicas(t, 0, 3, 3, 8<<20, func(r *replicas) {
+		for range 30 {
+			r.Publish(10, 10_000)
+		}
+		r.Settle()
+		_, st := r.Leader()
+		full := r.disks[r.followers()[0]]
+		full.Crowd(true)
+		<-r.Send(st, 1, 1_000_000)
+		r.Trim(st, 0)
+		r.Await("the follower has drained", func() bool { return full.UsedBytes() < 1_000_000 })
+		r.CheckAll()
+	})
 }

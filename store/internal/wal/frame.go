@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"hash/crc32"
 	"io"
 	"io/fs"
@@ -27,10 +28,15 @@ const (
 	paddingBytes = 256 << 10
 	// blankBytes is more than the first frame of a replica that has no group.
 	blankBytes = 512
+	// voteBytes are kept after the last entries, for some tens of frames without any.
+	voteBytes = 4 << 10
 )
 
 // ErrDamaged reports that a log has lost some of what it had synced.
 var ErrDamaged = errors.New("the Raft log is damaged")
+
+// errNoRoom marks a frame that found no space before its fsync, so that another can take its place.
+var errNoRoom = errors.New("no room")
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
@@ -84,49 +90,60 @@ func ReadEntries(f *varint.Reader) (entries []*raftpb.Entry) {
 }
 
 // writeFrame writes and syncs one frame, with the whole state if it is the file's first.
-func (l *Log) writeFrame(sequence uint64, entries []*raftpb.Entry) error {
-	h, at := header{id: l.ID, sequence: sequence}, l.offset
+// In a later frame, an entry with index 0 stands for a new Local.
+func (l *Log) writeFrame(f *logFile, entries []*raftpb.Entry, commit uint64) error {
+	h, at := header{id: l.ID, sequence: f.sequence}, f.offset
 	out := append(l.buffer[:0], make([]byte, headerBytes)...)
-	out = varint.Append(out, l.Writes+1, uint64(l.HeardMillis), l.Term, l.Vote, l.Commit)
-	if l.offset == 0 {
+	out = varint.Append(out, l.Writes+1, uint64(l.HeardMillis), l.Term, l.Vote, commit)
+	if f.offset == 0 {
 		out = varint.AppendBytes(varint.Append(varint.AppendBytes(out, l.Local), l.Snapshot.Index, l.Snapshot.Term), l.Snapshot.Data)
 	}
 	// write leaves the header for last, unless this is all of the frame.
-	write := func(last bool) error {
-		payload, whole := out, last && at == l.offset
-		if at == l.offset {
+	write := func(last bool, zeros int) error {
+		// A first frame must not be whole if there is no room for the zeros, or it would pass for the state.
+		payload, whole := out, last && at == f.offset && (at > 0 || zeros == 0)
+		if at == f.offset {
 			payload = out[headerBytes:]
 		}
 		h.bytes, h.sum = h.bytes+uint64(len(payload)), crc32.Update(h.sum, castagnoli, payload)
 		if whole {
-			copy(out, h.encode(l.offset))
+			copy(out, h.encode(f.offset))
 		}
-		_, err := l.file.WriteAt(out, at)
+		out = append(out, make([]byte, zeros)...)
+		_, err := f.file.WriteAt(out, at)
 		if at, out = at+int64(len(out)), out[:0]; err == nil && last && !whole {
-			_, err = l.file.WriteAt(h.encode(l.offset), l.offset)
+			_, err = f.file.WriteAt(h.encode(f.offset), f.offset)
+		}
+		if osdisk.IsFull(err) {
+			_ = f.file.Truncate(f.size) // the store may need what half a frame has taken
+			return fmt.Errorf("%w: %w", errNoRoom, err)
 		}
 		return err
 	}
 	for _, e := range entries {
 		if len(out) >= bufferBytes {
-			if err := write(false); err != nil {
+			if err := write(false, 0); err != nil {
 				return err
 			}
 		}
 		out = append(AppendEntryHeader(out, e), e.GetData()...)
 	}
-	l.buffer = out
-	if err := write(true); err != nil {
+	end, zeros := at+int64(len(out)), 0
+	if len(entries) > 0 && entries[len(entries)-1].GetIndex() > 0 && end+voteBytes > f.size {
+		zeros = voteBytes
+	}
+	err := write(true, zeros)
+	if l.buffer = out; err != nil {
 		return err
 	}
-	if at > l.size {
-		if l.size = at; l.offset > 0 && h.bytes < paddingBytes/16 {
-			n, _ := l.file.WriteAt(make([]byte, min(paddingBytes, l.fileBytes/8)), at) // only a speed-up
-			l.size += int64(n)
+	if at > f.size {
+		if f.size = at; f.offset > 0 && h.bytes < paddingBytes/16 {
+			n, _ := f.file.WriteAt(make([]byte, min(paddingBytes, l.fileBytes/8)), at) // only a speed-up
+			f.size += int64(n)
 		}
 	}
-	l.offset = align(at)
-	return l.file.Sync()
+	f.offset = align(end)
+	return f.file.Sync()
 }
 
 // Open reads the log in a folder, and changes nothing. If there is none, its ID is 0. With
@@ -172,7 +189,7 @@ func (l *Log) load(files [2][]byte) bool {
 	if l.tried = l.sequence; l.ID == 0 {
 		return len(files[0])+len(files[1]) < blankBytes
 	}
-	end := int64(0)
+	var last, end int64
 	for {
 		h, payload, ok := readFrame(files[l.sequence%2], end)
 		if !ok || h.id != l.ID || h.sequence != l.sequence {
@@ -184,10 +201,14 @@ func (l *Log) load(files [2][]byte) bool {
 			l.Local = bytes.Clone(f.Bytes(varint.NoLimit))
 			l.Snapshot = Snapshot{Index: f.Uint(), Term: f.Uint(), Data: bytes.Clone(f.Bytes(varint.NoLimit))}
 		}
-		if entries := ReadEntries(f); f.Err() != nil || !l.append(entries) {
+		entries := ReadEntries(f)
+		if len(entries) > 0 && entries[0].GetIndex() == 0 {
+			l.Local, entries = bytes.Clone(entries[0].Data), entries[1:]
+		}
+		if l.commit = l.Commit; f.Err() != nil || !l.append(entries) {
 			return false
 		}
-		end = align(end + headerBytes + int64(h.bytes))
+		last, end = end, align(end+headerBytes+int64(h.bytes))
 	}
 	// A frame is written only once the one before it is synced, so a later frame proves that this is no torn end.
 	for _, data := range files {
@@ -203,5 +224,27 @@ func (l *Log) load(files [2][]byte) bool {
 			}
 		}
 	}
+	l.term, l.vote, l.otherSize = l.Term, l.Vote, int64(len(files[(l.sequence+1)%2]))
+	l.offset, l.size = end, int64(len(files[l.sequence%2]))
+	l.lastFrame = bytes.Clone(files[l.sequence%2][last:min(end, l.size)])
 	return true
+}
+
+// resume goes on in the file that was loaded, for a disk with no room to start the other. Its last
+// frame is written once more, since the kernel may still show one whose fsync failed.
+func (l *Log) resume() (err error) {
+	frame := l.lastFrame
+	if l.file, err = l.open(l.sequence, false); err != nil {
+		l.file = nil
+		return err
+	}
+	if _, err = l.file.WriteAt(frame, l.offset-align(int64(len(frame)))); err == nil {
+		err = errors.Join(l.file.Sync(), l.folder.Disk.SyncDir(l.folder.Dir))
+	}
+	if err != nil {
+		l.Close()
+		return err
+	}
+	l.lastFrame, l.restart = nil, false
+	return nil
 }

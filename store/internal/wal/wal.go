@@ -3,7 +3,8 @@
 //
 // There are two files, used in turn. The first frame of a file holds the whole state, and each
 // later frame what one fsync added. Starting the other file therefore does for trimming, for
-// installing a snapshot, and for getting past a failed write or fsync. A Log has one owner.
+// installing a snapshot, and for getting past a failed write or fsync. Entries leave
+// some room after them, so that a replica on a full disk can still vote. A Log has one owner.
 package wal
 
 import (
@@ -60,37 +61,43 @@ func (s *State) append(entries []*raftpb.Entry) bool {
 	return true
 }
 
+// logFile is one use of one of the two files.
+type logFile struct {
+	file         journal.File
+	sequence     uint64
+	offset, size int64
+}
+
 // Log is an open log. Its owner changes the State's numbers directly, the rest through methods, and then calls Sync.
 type Log struct {
 	State
+	logFile   // the one that holds the state
 	folder    journal.Folder
 	fileBytes int64 // the size at which to start the other file
 
-	sequence  uint64 // of the file that holds the state
-	tried     uint64 // the highest that any file may have
-	file      journal.File
-	offset    int64
-	size      int64
+	tried     uint64 // the highest sequence that any file may have
 	otherSize int64
-	unsynced  []*raftpb.Entry
-	full      bool // the last Sync found no space
-	restart   bool // the next Sync must start the other file
-	buffer    []byte
+	// What the last frame had, and what has been added since.
+	term, vote, commit uint64
+	unsynced           []*raftpb.Entry
+	newLocal           bool
+	full               bool   // the last Sync found no space
+	restart            bool   // the next frame must start the other file
+	lastFrame          []byte // of the file that was loaded, for as long as the log could go on after it
+	buffer             []byte
 }
 
-// Append adds entries, in place of any with the same or a higher index.
-func (l *Log) Append(entries []*raftpb.Entry) {
-	if !l.append(entries) {
-		panic("wal: entries that do not follow the log")
-	}
-	l.unsynced = append(l.unsynced, entries...)
-}
+// Append adds entries, in place of any with the same or a higher index. They join the State once they are synced.
+func (l *Log) Append(entries []*raftpb.Entry) { l.unsynced = append(l.unsynced, entries...) }
 
 // Install puts a snapshot in place of all entries.
-func (l *Log) Install(snapshot Snapshot) { l.Snapshot, l.Entries, l.restart = snapshot, nil, true }
+func (l *Log) Install(snapshot Snapshot) {
+	l.Snapshot, l.Entries, l.unsynced, l.commit, l.restart = snapshot, nil, nil, snapshot.Index, true
+	l.lastFrame = nil
+}
 
 // SetLocal changes the owner's data.
-func (l *Log) SetLocal(data []byte) { l.Local, l.restart = data, true }
+func (l *Log) SetLocal(data []byte) { l.Local, l.newLocal = data, true }
 
 // Trim forgets the entries that a snapshot covers. They stay on disk until the other file is started.
 func (l *Log) Trim(snapshot Snapshot) {
@@ -106,20 +113,52 @@ func (l *Log) Bytes() int64 { return l.size + l.otherSize }
 func (l *Log) Long() bool { return l.offset > l.fileBytes }
 
 // Sync makes the state durable. It may be called again after an error.
-func (l *Log) Sync() (err error) {
-	if offset := l.offset; l.restart || l.worthRestarting() {
-		err = l.startFile()
-		l.restart = err != nil
-	} else {
-		err = l.writeFrame(l.sequence, l.unsynced)
-		// A frame that found no space can be tried again in its place, which needs less than a new file.
-		l.restart = err != nil && (!osdisk.IsFull(err) || l.offset != offset)
-	}
+func (l *Log) Sync() error {
+	err := l.write(l.unsynced, l.Commit, l.worthRestarting())
 	if l.full = osdisk.IsFull(err); err != nil {
-		return fmt.Errorf("write Raft's log: %w", err)
+		return err
+	}
+	if !l.append(l.unsynced) {
+		panic("wal: entries that do not follow the log")
 	}
 	clear(l.unsynced)
 	l.unsynced = l.unsynced[:0]
+	return nil
+}
+
+// SyncVote is for when Sync has found no space. It makes all durable but the new entries, in room that
+// the files already have, and gives back the room of trimmed entries if it can.
+func (l *Log) SyncVote() error {
+	kept := entryBytes(l.Entries) + blankBytes + voteBytes
+	changed := l.restart || l.newLocal || l.Term != l.term || l.Vote != l.vote
+	restart := kept < l.otherSize && kept < l.offset/2 || changed && l.offset+blankBytes > l.size
+	if !changed && !restart {
+		return nil
+	}
+	// A later commit index could cover old entries that the new ones are to replace.
+	return l.write(nil, l.commit, restart)
+}
+
+// write stores the state with some entries added, in the other file if it must, or if it should and they fit.
+func (l *Log) write(added []*raftpb.Entry, commit uint64, restart bool) (err error) {
+	if restart = restart || l.restart; restart {
+		if err = l.startFile(added, commit); !errors.Is(err, errNoRoom) {
+			l.lastFrame = nil
+		} else if l.lastFrame != nil {
+			err = errors.Join(err, l.resume())
+		}
+	}
+	if !restart || err != nil && !l.restart {
+		if l.newLocal {
+			added = slices.Concat([]*raftpb.Entry{{Data: l.Local}}, added)
+		}
+		err = l.writeFrame(&l.logFile, added, commit)
+		l.restart = err != nil && !errors.Is(err, errNoRoom)
+	}
+	if err != nil {
+		return fmt.Errorf("write Raft's log: %w", err)
+	}
+	l.term, l.vote, l.commit, l.newLocal = l.Term, l.Vote, commit, false
 	l.Writes++
 	return nil
 }
@@ -129,9 +168,9 @@ func (l *Log) worthRestarting() bool {
 	if !l.Long() && !l.full {
 		return false
 	}
-	kept := entryBytes(l.Entries)
+	kept := entryBytes(l.Entries) + entryBytes(l.unsynced)
 	if l.full {
-		return kept+blankBytes < l.otherSize
+		return kept+blankBytes+voteBytes < l.otherSize
 	}
 	return kept < l.offset/8 || l.offset > 2*l.fileBytes && kept < l.offset/2
 }
@@ -147,40 +186,44 @@ func (l *Log) open(sequence uint64, create bool) (journal.File, error) {
 	return l.folder.Disk.Open(filepath.Join(l.folder.Dir, fileName(sequence)), create)
 }
 
-func (l *Log) startFile() error {
-	fresh := l.file == nil
-	l.Close()
-	old, err := l.open(l.sequence, true)
-	if err != nil {
+// startFile writes the whole state to the other file. Unless it leaves restart set, the present file can go on after an error.
+func (l *Log) startFile(added []*raftpb.Entry, commit uint64) (err error) {
+	old, next := l.file, logFile{sequence: l.tried + 1}
+	if next.sequence%2 == l.sequence%2 {
+		next.sequence++
+	}
+	if l.tried = next.sequence; old == nil {
+		if old, err = l.open(l.sequence, true); err != nil {
+			return err
+		}
+		defer func() { _ = old.Close() }() // nothing depends on what is written through it
+	}
+	if next.file, err = l.open(next.sequence, true); err != nil {
 		return err
 	}
-	defer func() { _ = old.Close() }() // nothing depends on what is written through it
-	if l.tried++; l.tried%2 == l.sequence%2 {
-		l.tried++
-	}
-	if l.file, err = l.open(l.tried, true); err != nil {
-		l.file = nil
-		return err
-	}
-	if fresh {
+	if l.file == nil {
 		err = l.folder.Disk.SyncDir(l.folder.Dir)
 	}
 	if err == nil {
-		l.size, err = l.file.Size()
+		next.size, err = next.file.Size()
 	}
-	if l.offset = 0; err == nil {
-		err = l.writeFrame(l.tried, l.Entries)
+	if err == nil {
+		l.otherSize = next.size
+		err = l.writeFrame(&next, slices.Concat(l.Entries, added), commit)
 	}
 	if err != nil {
-		l.Close()
+		_ = next.file.Close()
+		l.restart = l.restart || !errors.Is(err, errNoRoom)
 		return err
 	}
-	l.sequence = l.tried
-	if l.otherSize, _ = old.Size(); l.otherSize > 2*l.fileBytes && old.Truncate(l.fileBytes) == nil {
+	l.otherSize, _ = old.Size()
+	if (l.otherSize > 2*l.fileBytes || l.full && l.otherSize > l.fileBytes) && old.Truncate(l.fileBytes) == nil {
 		l.otherSize = l.fileBytes
 	}
 	// Were the new file lost, the old one must not pass for the state.
 	_, _ = old.WriteAt(make([]byte, headerBytes), 0)
+	l.Close()
+	l.logFile, l.restart = next, false
 	return nil
 }
 

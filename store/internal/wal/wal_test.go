@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"syscall"
 	"testing"
 
 	"go.etcd.io/raft/v3/raftpb"
@@ -92,6 +93,49 @@ func TestTheOlderFileNeverPassesForTheState(t *testing.T) {
 		must(t, harm(path))
 		if _, err := Open(l.folder, 4096); !errors.Is(err, ErrDamaged) {
 			t.Errorf("got %v", err)
+		}
+	}
+}
+
+// fullDisk lets no file grow.
+type fullDisk struct{ quickDisk }
+
+type fullFile struct{ journal.File }
+
+func (d fullDisk) Open(path string, create bool) (journal.File, error) {
+	file, err := d.quickDisk.Open(path, create)
+	return fullFile{file}, err
+}
+
+func (f fullFile) WriteAt(data []byte, offset int64) (int, error) {
+	size, _ := f.Size()
+	n, err := f.File.WriteAt(data[:max(0, min(int64(len(data)), size-offset))], offset)
+	if n < len(data) {
+		err = syscall.ENOSPC
+	}
+	return n, err
+}
+
+func TestALogOnAFullDiskOpensAndKeepsVotesWithoutNewEntries(t *testing.T) {
+	l, _ := written(t)
+	l.Append(entry(101, 1, 100_000))
+	l.Commit = 99
+	must(t, l.Sync())
+	l.Close()
+	for term := uint64(3); term < 10; term++ {
+		full, err := Open(journal.Folder{Disk: fullDisk{}, Dir: l.folder.Dir}, 4096)
+		must(t, err)
+		full.Term, full.Vote, full.Commit = term, term, 100
+		full.SetLocal([]byte{byte(term)})
+		if full.Append(entry(100, term, 200_000)); !osdisk.IsFull(full.Sync()) {
+			t.Fatal("the entry found room")
+		}
+		must(t, full.SyncVote())
+		full.Close()
+		read, err := Open(l.folder, 4096)
+		must(t, err)
+		if last := read.Entries[len(read.Entries)-1]; read.Vote != term || read.Local[0] != byte(term) || read.Commit != 99 || last.GetIndex() != 101 {
+			t.Fatalf("in term %d read vote %d, %v, commit %d, last index %d", term, read.Vote, read.Local, read.Commit, last.GetIndex())
 		}
 	}
 }
