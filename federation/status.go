@@ -25,6 +25,7 @@ type (
 	LaneBacklog    = monitor.LaneBacklog
 	Arrivals       = monitor.Arrivals
 	Problem        = monitor.Problem
+	Code           = monitor.Code
 	Subject        = monitor.Subject
 	Quota          = monitor.Quota
 )

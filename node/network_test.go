@@ -284,5 +284,5 @@ func (s *site) awaitRoute(to, via string) {
 }
 
 func (s *site) hasProblem(code string) bool {
-	return slices.ContainsFunc(s.Status().Problems, func(p federation.Problem) bool { return p.Code == code })
+	return slices.ContainsFunc(s.Status().Problems, func(p federation.Problem) bool { return string(p.Code) == code })
 }

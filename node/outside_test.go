@@ -50,7 +50,7 @@ func (s *site) awaitOutside() {
 func (s *site) awaitProblem(code, text string) {
 	s.t.Helper()
 	s.network.until(code+" says "+text, func() bool {
-		return slices.ContainsFunc(s.Status().Problems, func(p federation.Problem) bool { return p.Code == code && strings.Contains(p.Message, text) })
+		return slices.ContainsFunc(s.Status().Problems, func(p federation.Problem) bool { return string(p.Code) == code && strings.Contains(p.Message, text) })
 	})
 }
 

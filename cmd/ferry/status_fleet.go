@@ -79,7 +79,7 @@ func addProblems(rows *output.Table, group []federation.Problem) {
 		seenBy += ", " + ago(age, p.Stale)
 	}
 	if count > 1 {
-		p.Code, p.Message = fmt.Sprintf("%s (%d)", p.Code, count), "the oldest: "+p.Message
+		p.Code, p.Message = federation.Code(fmt.Sprintf("%s (%d)", p.Code, count)), "the oldest: "+p.Message
 	}
 	rows.Add(p.Code, p.Severity, someOf(sites), output.Seconds(p.ForSeconds), seenBy, p.Message)
 }
@@ -93,7 +93,7 @@ func someOf(names []string) string {
 }
 
 func adviceTable(problems []federation.Problem) *output.Table {
-	rows, told := output.NewTable("CODE", "WHAT TO DO"), map[string]bool{}
+	rows, told := output.NewTable("CODE", "WHAT TO DO"), map[federation.Code]bool{}
 	for _, p := range problems {
 		if !told[p.Code] && p.Action != "" {
 			told[p.Code] = true

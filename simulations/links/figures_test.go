@@ -26,7 +26,7 @@ queue = [{ name = "from-edge", at = "hub", bind = [{ exchange = "from-edge" }] }
 func (f *fleet) problem(at, code string) federation.Problem {
 	f.Helper()
 	problems := f.sites[at].Survey(f.Context(), "").Problems
-	found := slices.IndexFunc(problems, func(p federation.Problem) bool { return p.Code == code })
+	found := slices.IndexFunc(problems, func(p federation.Problem) bool { return string(p.Code) == code })
 	if found < 0 {
 		f.Fatalf("%s shows no %s among %+v", at, code, problems)
 	}

@@ -188,7 +188,7 @@ func (f *fleet) await(limit time.Duration, transport string) {
 }
 
 func (f *fleet) reports(at, code string) bool {
-	return slices.ContainsFunc(f.sites[at].Status().Problems, func(p federation.Problem) bool { return p.Code == code })
+	return slices.ContainsFunc(f.sites[at].Status().Problems, func(p federation.Problem) bool { return string(p.Code) == code })
 }
 
 func (f *fleet) channel(at string) *amqp.Channel {

@@ -91,7 +91,7 @@ func TestAStallIsAProblemWithinTwentySecondsAndClearsByItself(t *testing.T) {
 						f.Fatalf("the backlog is %s, with %+v", state, f.sites["edge"].Status().Problems)
 					}
 				}
-				if p := f.sites["edge"].Status().Problems[0]; p.Code != c.code || c.says != "" && p.Message != c.says || p.ForSeconds < 60 || p.Action == "" {
+				if p := f.sites["edge"].Status().Problems[0]; string(p.Code) != c.code || c.says != "" && p.Message != c.says || p.ForSeconds < 60 || p.Action == "" {
 					f.Errorf("the first problem is %+v", p)
 				}
 				if health := f.siteAsSeen("hub", "edge").Health; health != "critical" {

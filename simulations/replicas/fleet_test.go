@@ -408,5 +408,5 @@ func (m *machine) expectPage(client *http.Client, url string, status int, parts 
 }
 
 func (m *machine) hasProblem(code string) bool {
-	return slices.ContainsFunc(m.Status().Problems, func(p federation.Problem) bool { return p.Code == code })
+	return slices.ContainsFunc(m.Status().Problems, func(p federation.Problem) bool { return string(p.Code) == code })
 }

@@ -121,9 +121,12 @@ type Arrivals struct {
 	Damaged  int64  `json:"damaged"` // lost to the origin's disk
 }
 
+// Code is the type of a problem. Programs match on it, so a code never changes its meaning.
+type Code string
+
 // Problem is something that an operator should know.
 type Problem struct {
-	Code     string `json:"code"`
+	Code     Code   `json:"code"`
 	Severity string `json:"severity"`       // critical or warning
 	Site     string `json:"site,omitempty"` // the site that it is about
 	Subject

@@ -27,7 +27,7 @@ func (m *Monitor) Status() Status {
 		Links:    []LinkStatus{}, Backlogs: []Backlog{}, Relayed: []Backlog{}, Arrivals: []Arrivals{}, Problems: []Problem{},
 	}
 	for _, problem := range view.Problems {
-		status.Problems = append(status.Problems, Problem{Code: problem.Code, Site: problem.Site, Subject: Subject{Name: problem.Name}, Message: problem.Message})
+		status.Problems = append(status.Problems, Problem{Code: Code(problem.Code), Site: problem.Site, Subject: Subject{Name: problem.Name}, Message: problem.Message})
 	}
 	m.store.Update(func(tx *store.Tx) {
 		holdings, intakes := m.engine.Holdings(tx), m.engine.Inboxes.Intakes()
@@ -100,7 +100,7 @@ func notInstalledAmong(sites []mesh.SiteState, holdings []lanes.Holding, intakes
 }
 
 // problem returns the new entry, for the caller to date.
-func (s *Status) problem(code, site, format string, args ...any) *Problem {
+func (s *Status) problem(code Code, site, format string, args ...any) *Problem {
 	s.Problems = append(s.Problems, Problem{Code: code, Site: site, Message: fmt.Sprintf(format, args...)})
 	return &s.Problems[len(s.Problems)-1]
 }

@@ -2,8 +2,8 @@ package status
 
 import "github.com/ferrymq/ferry/federation"
 
-// Code is the type of a problem. Programs match on it, so a code never changes its meaning.
-type Code string
+// Code is the type of a problem.
+type Code = federation.Code
 
 // The codes. The catalogue says what each means.
 const (
@@ -66,11 +66,8 @@ const (
 	TopologyUnreadable     Code = "topology-unreadable"
 )
 
-// CodeOf returns the type of a problem, which may come from a later release.
-func CodeOf(p federation.Problem) Code { return Code(p.Code) }
-
 // private reports whether the message may quote a machine's own settings or files. Other sites are told only what the code means.
-func (c Code) private() bool {
+func private(c Code) bool {
 	switch c {
 	case OutsideDown, CertificateUnusable, TokenKeysMissing, TokenKeysStale, DiskFailing, StoreDamaged, StoreIncomplete, KeysExposed:
 		return true
@@ -79,7 +76,7 @@ func (c Code) private() bool {
 }
 
 // slowToShow reports whether a node that has just started needs a link or some traffic before it can see the problem.
-func (c Code) slowToShow() bool {
+func slowToShow(c Code) bool {
 	switch c {
 	case LinkStalled, RouteStalled, DestinationFull, BacklogFull, LimitReached, LimitNear, TCPFallback,
 		ClockSkew, SiteCloned, TopologyUnreadable, DiskFailing, DiskStalled, TokenKeysStale:

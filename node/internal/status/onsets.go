@@ -55,7 +55,7 @@ func (o *Onsets) Date(tx *store.Tx, s *Status) {
 	o.dateProblems(tx, s.Problems)
 	downFor := map[string]float64{}
 	for _, p := range s.Problems {
-		if CodeOf(p) == LinkDown {
+		if p.Code == LinkDown {
 			downFor[p.Site] = p.ForSeconds
 		}
 	}
@@ -86,7 +86,7 @@ func (o *Onsets) dateProblems(tx *store.Tx, problems []federation.Problem) {
 			continue
 		}
 		code, _, _ := strings.Cut(strings.TrimPrefix(key, onsetPrefix), "/")
-		if gone.inherited && Code(code).slowToShow() && now-o.startedAt < returnWithin {
+		if gone.inherited && slowToShow(Code(code)) && now-o.startedAt < returnWithin {
 			present[key] = gone
 		} else {
 			tx.Delete(key)

@@ -15,7 +15,7 @@ const maxProblemAge = 100 * 365 * 24 * time.Hour
 // Raise adds a problem about this site, and returns it so that the caller can set its subject or its age.
 // Other sites show the message too, so it names the site and never says "here".
 func (s *Status) Raise(code Code, format string, args ...any) *federation.Problem {
-	s.Problems = append(s.Problems, federation.Problem{Code: string(code), Site: s.Site, Message: fmt.Sprintf(format, args...)})
+	s.Problems = append(s.Problems, federation.Problem{Code: code, Site: s.Site, Message: fmt.Sprintf(format, args...)})
 	return &s.Problems[len(s.Problems)-1]
 }
 
@@ -45,10 +45,10 @@ func (s *Status) Report(release string) federation.SiteReport {
 	problems := make([]federation.Problem, len(s.Problems))
 	for i, p := range s.Problems {
 		problems[i] = federation.Problem{Code: p.Code, Severity: p.Severity, Site: p.Site, Subject: p.Subject, Message: p.Message, ForSeconds: p.ForSeconds}
-		if code := CodeOf(p); code == MessagesParked {
+		if p.Code == MessagesParked {
 			problems[i].Message = DescribeParked(s.Parked, "")
-		} else if code.private() {
-			kind, _ := Find(code)
+		} else if private(p.Code) {
+			kind, _ := Find(p.Code)
 			problems[i].Message, problems[i].Name = kind.Means, ""
 		}
 	}
@@ -60,14 +60,14 @@ func (s *Status) Report(release string) federation.SiteReport {
 
 // Assess gives each problem its severity and advice, sorts the problems worst first, and sets each site's health.
 func (s *Status) Assess() {
-	now, ranks := time.Now().UTC(), map[string]int{}
+	now, ranks := time.Now().UTC(), map[Code]int{}
 	for i, kind := range All() {
-		ranks[string(kind.Code)] = i
+		ranks[kind.Code] = i
 	}
 	complete := func(problems []federation.Problem) {
 		for i := range problems {
 			p := &problems[i]
-			kind, known := Find(CodeOf(*p))
+			kind, known := Find(p.Code)
 			if known || p.Severity != Critical {
 				p.Severity = kind.Severity
 			}

@@ -14,7 +14,7 @@ func TestEachReplicaHasAtMostOneProblem(t *testing.T) {
 	}}, true)
 	var got []string
 	for _, p := range s.Problems {
-		got = append(got, p.Name+" "+p.Code)
+		got = append(got, p.Name+" "+string(p.Code))
 	}
 	if want := "[b replica-behind c replica-failing d replica-unreachable]"; fmt.Sprint(got) != want {
 		t.Errorf("got %v, want %v", got, want)

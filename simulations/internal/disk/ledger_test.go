@@ -236,7 +236,7 @@ func (c *chain) missing(s *site) (ids []int) {
 }
 
 func (s *site) reports(code string) bool {
-	return slices.ContainsFunc(s.Status().Problems, func(p federation.Problem) bool { return p.Code == code })
+	return slices.ContainsFunc(s.Status().Problems, func(p federation.Problem) bool { return string(p.Code) == code })
 }
 
 // expectFlawless drains, and checks that every confirmed message came once and in order, and that no site claims otherwise.

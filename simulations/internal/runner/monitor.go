@@ -97,7 +97,7 @@ func (m *monitor) sample() {
 		}
 		for _, problem := range status.Problems {
 			m.checkAlarm(name, problem)
-			m.problems[problem.Code] = true
+			m.problems[string(problem.Code)] = true
 		}
 		if lacksSpace(name, &status) {
 			m.filled[name], m.fullAt = true, append(m.fullAt, journal.Span{Site: name, From: now, To: now})

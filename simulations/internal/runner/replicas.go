@@ -182,7 +182,7 @@ func (r *run) checkReplicasRejoined(ctx context.Context) {
 
 // checkAlarm fails a run in which a replicated site is taken for a copy of itself, although all its disks have only gone forward.
 func (m *monitor) checkAlarm(at string, p federation.Problem) {
-	if p.Code != "site-cloned" && p.Code != "origin-forked" || m.problems[p.Code] {
+	if p.Code != "site-cloned" && p.Code != "origin-forked" || m.problems[string(p.Code)] {
 		return
 	}
 	turnsBack := func(f *fault) bool {

@@ -160,7 +160,7 @@ func (s *siteState) checkPort(context.Context, string) (d Result) {
 // repeatProblems adds those of the running node's problems that bear on a check.
 func (s *siteState) repeatProblems(d *Result, codes ...string) {
 	for _, problem := range s.status.Problems {
-		if slices.Contains(codes, problem.Code) {
+		if slices.Contains(codes, string(problem.Code)) {
 			d.add(verdictWarning, "%s", strings.TrimSuffix(problem.Message+"; "+problem.Action, "; "))
 		}
 	}

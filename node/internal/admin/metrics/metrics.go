@@ -128,7 +128,7 @@ func (s *snapshot) writeHealth(out writer) {
 	out.gauge("ready", "1 while the node takes messages.")(oneIf(s.ready))
 	counts := map[[2]string]float64{}
 	for _, p := range s.Problems {
-		counts[[2]string{p.Code, p.Severity}]++
+		counts[[2]string{string(p.Code), p.Severity}]++
 	}
 	problems := out.gauge("problems", "Problems that this site has found.", "code", "severity")
 	for labels, count := range counts {
