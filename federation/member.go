@@ -60,6 +60,8 @@ type Config struct {
 
 	// OnTopology applies a topology: once before Join returns, and then in the record that stores each newer one.
 	OnTopology func(tx *store.Tx, lanes Lanes, t *topology.Topology, config *topology.SiteConfig)
+	// OnRetired says, at the start and with each newer topology, whether that leaves this site out. It may be nil.
+	OnRetired func(tx *store.Tx, retired bool)
 	// OnChange says that a full lane has room, or that Lanes.Reach may answer differently.
 	OnChange func(tx *store.Tx)
 	// OnLink says that a link to a neighbour has come up. It may be nil.
@@ -129,7 +131,7 @@ func Join(config Config) (*Member, error) {
 	}
 	m.mesh, err = mesh.New(mesh.Config{
 		Site: site, Store: m.store, Conn: offload.Wrap(m.conn), Resolve: config.Resolve, Advertise: config.Advertise, Term: config.Term, Logger: m.logger,
-		Clock: m.store.WallClock, OnTopology: m.adopt, OnRoutes: m.reroute, OnLink: m.traffic.Serve, ListenTCP: listenTCP, DialTCP: config.DialTCP,
+		Clock: m.store.WallClock, OnTopology: m.adopt, OnRetired: config.OnRetired, OnRoutes: m.reroute, OnLink: m.traffic.Serve, ListenTCP: listenTCP, DialTCP: config.DialTCP,
 	})
 	if err != nil {
 		_ = m.conn.Close()

@@ -29,7 +29,7 @@ func (n *service) join() (err error) {
 	})
 	n.member, err = federation.Join(federation.Config{
 		Dir: n.config.Dir, Store: n.store, Logger: n.config.Logger, Receiver: n.forwarder, Prepare: n.forwarder.Prepare,
-		OnTopology: n.adopt, OnChange: n.forwarder.LanesChanged, OnLink: n.forwarder.Linked, RoomBytes: n.broker.RoomBytes,
+		OnTopology: n.adopt, OnRetired: n.forwarder.SetRetired, OnChange: n.forwarder.LanesChanged, OnLink: n.forwarder.Linked, RoomBytes: n.broker.RoomBytes,
 		Listen: n.listenForLinks, Resolve: n.config.Network.Resolve, Advertise: n.config.Advertise, Term: n.termNumber(),
 		ListenTCP: n.listenForTCPLinks, DialTCP: n.config.Network.DialLink,
 	})

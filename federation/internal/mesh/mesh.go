@@ -54,6 +54,8 @@ type Config struct {
 	// OnTopology runs once inside New, then inside the Update that stores each
 	// newer version that lists this site.
 	OnTopology func(tx *store.Tx, v *identity.Version)
+	// OnRetired runs at the same times, and also for a version that leaves this site out. It says whether the newest does.
+	OnRetired func(tx *store.Tx, retired bool)
 	// OnRoutes runs outside any lock, one call at a time, when routes change.
 	// The map has every other declared site, and must not be changed.
 	OnRoutes func(routes map[string]Route)
@@ -145,6 +147,7 @@ func New(config Config) (*Mesh, error) {
 	if config.OnTopology != nil {
 		config.Store.Update(func(tx *store.Tx) { config.OnTopology(tx, m.versions.Current()) })
 	}
+	config.Store.Update(m.tellIfRetired)
 	return m, nil
 }
 

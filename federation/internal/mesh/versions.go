@@ -112,6 +112,7 @@ func (m *Mesh) adopt(tx *store.Tx, v *identity.Version) {
 	if listed && m.config.OnTopology != nil {
 		m.config.OnTopology(tx, v)
 	}
+	m.tellIfRetired(tx)
 	tx.AfterSync(func(*store.Tx) {
 		m.mu.Lock()
 		defer m.mu.Unlock()
@@ -120,6 +121,15 @@ func (m *Mesh) adopt(tx *store.Tx, v *identity.Version) {
 		m.log.Info("topology stored", "version", v.Ref(), "lists_this_site", listed)
 		m.reviewAllLocked()
 	})
+}
+
+// tellIfRetired does not count a site that has yet to be listed, or one that only lacks a key. Their messages will leave.
+func (m *Mesh) tellIfRetired(tx *store.Tx) {
+	if m.config.OnRetired != nil {
+		current, _ := m.Versions()
+		_, declared := m.Latest().Topology.Site(m.self)
+		m.config.OnRetired(tx, !declared && !current.Provisional())
+	}
 }
 
 func (m *Mesh) reviewAllLocked() {

@@ -50,6 +50,7 @@ type Plan struct {
 	HomeQueue string            // with ReplySite, the queue there that a dead letter returns to
 	Copies    int               // at most how many times the forwarder would write it; 0 if it stays here
 	Revision  retained.Revision // set if the message is to be retained
+	Refusal   error             // why the forwarder rejected it, unless for a limit
 
 	vhost     *vhost
 	routedFor *rights // set if it was routed outside the lock, and has not been tried yet
@@ -69,7 +70,7 @@ type Plan struct {
 func (r *Plan) reset(host *vhost, m message.Message) {
 	r.Reset(host.table.Snapshot(), m)
 	r.vhost, r.Tx, r.Arrival, r.routedFor, r.Source = host, nil, nil, nil, FromClient
-	r.Prepared, r.undecided = false, false
+	r.Prepared, r.undecided, r.Refusal = false, false, nil
 	r.ReplySite, r.HomeQueue, r.sender, r.Copies, r.Revision = "", "", "", 0, retained.Revision{}
 	r.mandatory, r.replaces, r.mustSync, r.lasting, r.resent, r.parked, r.written = false, false, false, false, false, false, false
 }

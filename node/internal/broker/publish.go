@@ -171,7 +171,9 @@ func (ch *Channel) commitOne(tx *store.Tx, r *Plan, p *Publication, source Sourc
 		return outcome, err
 	}
 	if r.mandatory = p.Mandatory; !settled {
-		outcome = b.Commit(tx, r)
+		if outcome = b.Commit(tx, r); r.Refusal != nil {
+			return outcome, r.Refusal
+		}
 		if outcome == Placed || outcome == Unrouted && !p.Mandatory && r.keepUnrouted(tx) {
 			b.remember(tx, r)
 		}

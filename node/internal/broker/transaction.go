@@ -179,6 +179,9 @@ func (ch *Channel) judgeTransaction(tx *store.Tx) (fits bool, err error) {
 		case MustWait:
 			return false, nil
 		case Rejected:
+			if r.Refusal != nil {
+				return false, r.Refusal
+			}
 			return false, errs.Newf(errs.PreconditionFailed, "a queue or a backlog has no room for the message with key '%s', so nothing was committed", each.Key)
 		}
 		total += r.recordBytes()

@@ -43,5 +43,5 @@ func (in *intake) publish(ctx context.Context, message message.Message) error {
 // neverFits reports whether publish failed because of the message itself, so that waiting would not help.
 func neverFits(err error) bool {
 	refusal, ok := errors.AsType[*errs.Error](err)
-	return ok && refusal.Kind != errs.Unavailable && refusal.Kind != errs.NotFound
+	return ok && refusal.Kind != errs.Unavailable && refusal.Kind != errs.NotFound && !errors.Is(err, errs.ErrRetired)
 }

@@ -31,3 +31,6 @@ func (e *Error) Error() string { return e.Text }
 func Newf(kind Kind, format string, args ...any) error {
 	return &Error{Kind: kind, Text: fmt.Sprintf(format, args...)}
 }
+
+// ErrRetired refuses a message that would wait for good, since no other site links to a retired one.
+var ErrRetired = Newf(PreconditionFailed, "this site is retired: the topology no longer lists it, so it takes no messages for other sites")

@@ -165,6 +165,12 @@ func (f *Forwarder) LanesChanged(tx *store.Tx) {
 	f.here.Wake()
 }
 
+// SetRetired says whether the newest topology leaves this site out. Publishers that wait for room hear of it too.
+func (f *Forwarder) SetRetired(tx *store.Tx, retired bool) {
+	f.here.Retired = retired
+	f.here.Broker.RoomMade(tx)
+}
+
 // Linked says that a link to a neighbour has come up.
 func (f *Forwarder) Linked(tx *store.Tx, neighbour string) { f.partners.Linked(tx, neighbour) }
 

@@ -35,6 +35,8 @@ type Site struct {
 	Graph *graph.Graph
 	Lanes federation.Lanes
 
+	Retired bool // a newer topology leaves this site out, so it runs alone on Graph
+
 	MovedBytes int  // in this turn of the worker
 	Declined   bool // an arrival was made to wait, and routes have not changed since
 

@@ -90,6 +90,9 @@ func (pl *Planner) Plan(tx *store.Tx, plan *broker.Plan) broker.Outcome {
 	if pl.subscriptions.LeaveToFeeders(plan); !pl.merger.screen(tx, plan) && !plan.Source.Forced() {
 		return broker.MustWait
 	}
+	if pl.here.Retired && pl.entersShovelQueue(plan) && refuseRetired(plan) {
+		return broker.Rejected
+	}
 	if len(pl.exits.all) == 0 {
 		return broker.Unrouted
 	}
@@ -106,6 +109,9 @@ func (pl *Planner) Plan(tx *store.Tx, plan *broker.Plan) broker.Outcome {
 	}
 	if len(pl.next.legs) == 0 && len(pl.next.shovels) == 0 {
 		return broker.Unrouted
+	}
+	if pl.here.Retired && (len(pl.next.legs) > 0 || slices.ContainsFunc(pl.next.shovels, pl.leavesSite)) && refuseRetired(plan) {
+		return broker.Rejected
 	}
 	outcome, size := broker.Placed, local.SizeOf(&plan.Message)
 	// Each lane cuts a large message into pieces of its own, and a shovel readdresses it first.
@@ -252,6 +258,9 @@ func (pl *Planner) planReply(plan *broker.Plan) broker.Outcome {
 	queue := cmp.Or(plan.HomeQueue, plan.Message.Key)
 	if _, member := pl.here.Graph.Site(plan.ReplySite); !member || queue == "" {
 		return broker.Unrouted
+	}
+	if pl.here.Retired && refuseRetired(plan) {
+		return broker.Rejected
 	}
 	pl.next.reply, plan.Copies = append(pl.next.reply, plan.ReplySite), 2 // the lane cuts a large one into pieces
 	pl.stamp(plan, &header.Header{Queue: queue, Moved: true})
