@@ -57,5 +57,7 @@ func (t *Topology) Managers() (lines []string) {
 }
 
 func (t *Topology) siteSettings(site int) settings {
-	return append(t.sites[site].settings(), settings{{"manages", formatSites(t.names(t.managed[site]))}}...)
+	return append(t.sites[site].settings(), settings{
+		{"offline", inUnits(int64(t.sites[site].Offline), durationUnits)}, {"manages", formatSites(t.names(t.managed[site]))},
+	}...)
 }

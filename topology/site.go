@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/text/cases"
 	"golang.org/x/text/unicode/norm"
@@ -23,7 +24,8 @@ type Site struct {
 	Name    string
 	Address string // host:port, or "" for a site that only dials out; with replicas, the first one's
 	Labels  map[string]string
-	Relay   bool // may carry other sites' traffic
+	Relay   bool          // may carry other sites' traffic
+	Offline time.Duration // how long it may be out of reach before that is a problem
 
 	Replicas []Replica // sorted by name; none if the site is one machine
 }
@@ -74,7 +76,7 @@ func (r *reader) readSites(root tomlfile.Value) {
 }
 
 func (s *siteReader) read(entry tomlfile.Value, names []string) {
-	entry.Table("address", "replicas", "labels", "relay", "manages")
+	entry.Table("address", "replicas", "labels", "relay", "manages", "offline")
 	addressValue := entry.Get("address")
 	address, checkAddress := addressValue.Text()
 	replicas, checkReplicas := readReplicas(entry), true
@@ -86,10 +88,11 @@ func (s *siteReader) read(entry tomlfile.Value, names []string) {
 	if (addressValue.Exists() || entry.Get("replicas").Exists()) && address == "" {
 		address = "?" // reported here; this keeps the site's links from being reported too
 	}
+	offline := positive(entry.Get("offline"), tomlfile.Value.Duration)
 	// One report is enough for a range.
 	checkName := true
 	for _, name := range names {
-		site := declaredSite{Site{Name: name, Address: expandSite(address, name), Labels: labels, Relay: relay}, entry.Line()}
+		site := declaredSite{Site{Name: name, Address: expandSite(address, name), Labels: labels, Relay: relay, Offline: offline}, entry.Line()}
 		checkName = checkName && s.checkName(entry, site)
 		checkAddress = checkAddress && s.checkAddress(addressValue, site)
 		checkReplicas = s.placeReplicas(entry.Get("replicas"), &site, replicas, checkReplicas && checkName)

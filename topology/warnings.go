@@ -17,7 +17,7 @@ type linter struct {
 }
 
 // Warnings returns advice, by line: on sites that cannot be reached, rules that can match nothing,
-// federations that lead to no queue, cycles that can block, shovel loops, and sizes above a disk limit.
+// federations that lead to no queue, cycles that can block, shovel loops, sizes above a disk limit, and limits within a site's offline time.
 func (t *Topology) Warnings() []Problem {
 	a := &linter{Topology: t, routeEdges: t.routeEdges()}
 	a.checkLinks()
@@ -37,6 +37,7 @@ func (t *Topology) Warnings() []Problem {
 	a.checkCycles()
 	a.checkUsers()
 	a.checkDiskLimits()
+	a.checkOffline()
 	slices.SortStableFunc(a.warnings, func(x, y Problem) int { return cmp.Compare(x.Line, y.Line) })
 	return slices.Compact(a.warnings)
 }
