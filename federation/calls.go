@@ -18,3 +18,19 @@ func (m *Member) Ask(ctx context.Context, site, topic string, question, answer a
 func Answer[Q, A any](m *Member, topic string, answer func(ctx context.Context, from string, question Q) (A, error)) {
 	rpc.HandleJSON(m.mesh.Calls, topic, answer)
 }
+
+// MaxPrivateAnswerBytes bounds what AnswerPrivately may give.
+const MaxPrivateAnswerBytes = rpc.MaxPrivateReplyBytes
+
+// NotSentError is the failure of a private question that never left. After any other, the far site may have acted on it.
+type NotSentError = rpc.NotSentError
+
+// AskPrivately is Ask for what no relay may read. It first checks, for up to 10 s, that the site can be reached.
+func (m *Member) AskPrivately(ctx context.Context, site, topic string, question []byte) ([]byte, error) {
+	return m.mesh.Calls.CallPrivately(ctx, site, topic, question)
+}
+
+// AnswerPrivately sets how a member answers a topic's private questions. Any member may ask, so answer must judge by from, which is verified.
+func (m *Member) AnswerPrivately(topic string, answer func(ctx context.Context, from string, question []byte) ([]byte, error)) {
+	m.mesh.Calls.HandlePrivately(topic, answer)
+}

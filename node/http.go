@@ -12,6 +12,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/admin/console"
 	"github.com/ferrymq/ferry/node/internal/admin/management"
 	"github.com/ferrymq/ferry/node/internal/admin/metrics"
+	"github.com/ferrymq/ferry/node/internal/admin/remote"
 	"github.com/ferrymq/ferry/node/internal/auth"
 	httpfrontend "github.com/ferrymq/ferry/node/internal/frontend/http"
 	"github.com/ferrymq/ferry/node/internal/frontend/websocket"
@@ -32,7 +33,7 @@ func (n *service) routes() []httpapi.Route {
 
 // newHTTPHandler serves the routes, and hands WebSockets to the other front ends.
 func (n *service) newHTTPHandler(sockets websocket.Protocols) http.Handler {
-	return management.Handler(n.admin, httpapi.Handler(n.gate, append(n.routes(), socketRoutes(sockets)...)))
+	return remote.Handler(n.admin, management.Handler(n.admin, httpapi.Handler(n.gate, append(n.routes(), socketRoutes(sockets)...))))
 }
 
 func socketRoutes(sockets websocket.Protocols) (routes []httpapi.Route) {

@@ -11,30 +11,33 @@ import (
 )
 
 func newCheckCommand() *cobra.Command {
-	var asJSON bool
+	var asJSON, strict bool
 	command := &cobra.Command{
 		Use:   "check TOPOLOGY",
 		Short: "Report every error and warning in a topology file",
 		Long: `Report every error and warning in a topology file, each as "file:line: what is
 wrong; how to fix it". No node is needed. Errors give exit status 1; warnings alone
-do not. With --json it prints ok and problems.`,
+do so only with --strict. It also says which sites manage others. With --json it
+prints ok and problems.`,
 		Example: "  ferry check configs/retail.toml",
 		Args:    takes("TOPOLOGY"),
 		RunE: func(command *cobra.Command, args []string) error {
-			return check(command.OutOrStdout(), args[0], asJSON)
+			return check(command.OutOrStdout(), args[0], asJSON, strict)
 		},
 	}
 	jsonFlag(command, &asJSON)
+	command.Flags().BoolVar(&strict, "strict", false, "exit 1 on warnings too")
 	return command
 }
 
-func check(out io.Writer, path string, asJSON bool) error {
+func check(out io.Writer, path string, asJSON, strict bool) error {
 	network, problems := topology.Load(path)
 	if network != nil {
 		problems = append(problems, network.Warnings()...)
 	}
+	ok := network != nil && (!strict || len(problems) == 0)
 	if asJSON {
-		if err := output.JSON(out, map[string]any{"ok": network != nil, "problems": output.OrEmpty(problems)}); err != nil {
+		if err := output.JSON(out, map[string]any{"ok": ok, "problems": output.OrEmpty(problems)}); err != nil {
 			return err
 		}
 	} else {
@@ -42,9 +45,12 @@ func check(out io.Writer, path string, asJSON bool) error {
 		if network != nil {
 			fmt.Fprintf(out, "%s is valid: network %q, %s, %s\n",
 				output.Escape(path), network.Network(), output.Count(len(network.Sites()), "site"), output.Count(len(problems), "warning"))
+			for _, line := range network.Managers() {
+				fmt.Fprintln(out, output.Escape(line))
+			}
 		}
 	}
-	if network == nil {
+	if !ok {
 		return errReported
 	}
 	return nil

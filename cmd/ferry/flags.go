@@ -15,6 +15,7 @@ const nodeDefaults = " (default: $FERRY_NODE, or " + apiclient.DefaultURL + ")"
 // nodeOptions are the flags of every command that uses a node's HTTP API.
 type nodeOptions struct {
 	node   string
+	site   string // where to act, if not at the node itself
 	asJSON bool
 	login  apiclient.Login
 }
@@ -25,6 +26,18 @@ func (o *nodeOptions) register(command *cobra.Command) {
 	jsonFlag(command, &o.asJSON)
 }
 
+// registerSite adds the flag that makes a command act at another site.
+func (o *nodeOptions) registerSite(command *cobra.Command, name string) {
+	command.Flags().StringVar(&o.site, name, "", "act at this `SITE`, which the node's site manages")
+	// An unset variable in a script must not turn the command on the node itself.
+	command.PreRunE = func(*cobra.Command, []string) error {
+		if command.Flags().Changed(name) && (o.site == "" || o.site == "." || o.site == "..") {
+			return usage.Errorf("--%s needs a site's name", name)
+		}
+		return nil
+	}
+}
+
 // action makes a command's RunE from a function that needs the node.
 func (o *nodeOptions) action(run func(command *cobra.Command, api *apiclient.Client, args []string) error) func(*cobra.Command, []string) error {
 	return func(command *cobra.Command, args []string) error {
@@ -32,7 +45,7 @@ func (o *nodeOptions) action(run func(command *cobra.Command, api *apiclient.Cli
 		if err != nil {
 			return err
 		}
-		return run(command, api, args)
+		return run(command, api.At(o.site), args)
 	}
 }
 
@@ -66,7 +79,7 @@ For an https:// or amqps:// node, --ca-file names the certificate authority to
 trust; the default is the system's. Given an https:// URL, 'ferry pub' and
 'ferry sub' connect to the amqps listener, never the plain one.
 
-The commands apply, rollback, rekey and revoke need only the operator's key.`,
+The commands plan, apply, history, rollback, rekey and revoke need only the operator's key.`,
 	}
 }
 

@@ -53,6 +53,7 @@ overrides node.toml and the topology until you set the value to "default".`,
 		}),
 	}
 	o.register(command)
+	o.registerSite(command, "site")
 	command.Flags().StringVar(&vhost, "vhost", "", "use the limits of this `VHOST`, or * for each vhost (default: those of the whole node)")
 	return command
 }

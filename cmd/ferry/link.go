@@ -68,6 +68,7 @@ func newLinkOverrideCommand(verb, short, example string, arguments ...string) *c
 		command.Use += " " + name
 	}
 	o.register(command)
+	o.registerSite(command, "site")
 	if verb != "resume" {
 		command.Flags().StringVar(&request.For, "for", "1h", "how long it lasts: a `DURATION` up to 30d")
 	}

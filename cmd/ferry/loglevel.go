@@ -45,5 +45,6 @@ func newLogLevelCommand() *cobra.Command {
 		}),
 	}
 	o.register(command)
+	o.registerSite(command, "site")
 	return command
 }

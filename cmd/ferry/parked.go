@@ -49,6 +49,7 @@ reason. These commands need the admin role.`
 
 func (o *parkedOptions) register(command *cobra.Command) {
 	o.nodeOptions.register(command)
+	o.registerSite(command, "site")
 	command.Flags().StringVar(&o.filter.Queue, "queue", "", "only messages meant for, or dead-lettered from, the queue of this `NAME`")
 	command.Flags().StringVar(&o.filter.Exchange, "exchange", "", "only messages meant for the exchange of this `NAME`")
 	command.Flags().StringVar(&o.filter.Lane, "lane", "", "only messages that came on the lane of this `NAME`")

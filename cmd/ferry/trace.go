@@ -55,13 +55,14 @@ found a queue.`,
 		}),
 	}
 	o.register(command)
+	o.registerSite(command, "from")
 	flags := command.Flags()
 	flags.StringVar(&request.Exchange, "exchange", "", "`NAME` of the exchange that it is published to")
 	flags.StringVar(&request.Key, "key", "", "its routing `KEY`")
 	flags.StringVar(&request.Queue, "queue", "", "publish it straight to the queue of this `NAME` instead")
 	flags.StringVar(&request.Vhost, "vhost", "/", "the `VHOST` of the exchange or queue")
 	flags.StringVar(&request.To, "to", "", "follow only the path to this `SITE`")
-	flags.StringVar(&request.Wait, "wait", "10s", "how long to wait for the probe: a `DURATION` up to 50s")
+	flags.StringVar(&request.Wait, "wait", "10s", "how long to wait for the probe: a `DURATION` up to 50s, or 25s with --from")
 	flags.Var(fields, "header", "a header for selectors; "+headerUsage)
 	return command
 }

@@ -48,6 +48,13 @@ type Identity struct {
 	hash  string // that its password matched; empty if it gave none
 	guest bool   // it was let in because there are no users
 	token *token // nil unless it came with one
+	// manager marks an admin of a site that manages this one. That site has checked the login.
+	manager bool
+}
+
+// Manager is an admin of a site that manages this one. It may use every vhost.
+func Manager(user, site string) *Identity {
+	return &Identity{User: user + "@" + site, Role: Admin, manager: true}
 }
 
 // New returns a gate with no users, which admits guest from loopback.
@@ -195,6 +202,8 @@ func (g *Gate) permit(who *Identity, vhost string) (broker.Permit, error) {
 	known := g.users.Load()
 	permit := broker.Permit{User: who.User, Allows: func(broker.Access, string) bool { return false }}
 	switch u := known.byName[who.User]; {
+	case who.manager:
+		return broker.Permit{User: who.User}, nil
 	case who.token != nil:
 		if !time.Now().Before(who.token.expires) {
 			return permit, errTokenExpired

@@ -47,6 +47,11 @@ func Caller(r *http.Request) *auth.Identity {
 	return who
 }
 
+// WithCaller returns a copy of a request whose sender is known, so that it need not log in.
+func WithCaller(r *http.Request, who *auth.Identity) *http.Request {
+	return r.WithContext(context.WithValue(r.Context(), callerKey{}, who))
+}
+
 func guard(gate *auth.Gate, route Route) http.HandlerFunc {
 	if route.Role == auth.Public {
 		return func(w http.ResponseWriter, r *http.Request) {
@@ -61,24 +66,32 @@ func guard(gate *auth.Gate, route Route) http.HandlerFunc {
 		}
 		who, err := Admit(gate, route.Role, r)
 		if err != nil {
-			if errors.Is(err, auth.ErrCredentials) {
-				if r.Header.Get("X-Requested-With") == "" { // or a browser would put its own password box over the console's
-					w.Header().Add("WWW-Authenticate", `Basic realm="Ferry", charset="UTF-8"`)
-				}
-				w.Header().Add("WWW-Authenticate", `Bearer realm="Ferry"`)
-			}
+			Challenge(w, r, err)
 			if route.operator != nil {
 				w.Header().Add("WWW-Authenticate", operatorScheme+`challenge="`+route.operator.challenge()+`"`)
 			}
 			WriteError(w, err)
 			return
 		}
-		route.Handler(w, r.WithContext(context.WithValue(r.Context(), callerKey{}, who)))
+		route.Handler(w, WithCaller(r, who))
+	}
+}
+
+// Challenge says how to log in, if that is why Admit has refused a request.
+func Challenge(w http.ResponseWriter, r *http.Request, refusal error) {
+	if errors.Is(refusal, auth.ErrCredentials) {
+		if r.Header.Get("X-Requested-With") == "" { // or a browser would put its own password box over the console's
+			w.Header().Add("WWW-Authenticate", `Basic realm="Ferry", charset="UTF-8"`)
+		}
+		w.Header().Add("WWW-Authenticate", `Bearer realm="Ferry"`)
 	}
 }
 
 // Admit logs a request in, and checks its role.
 func Admit(gate *auth.Gate, least auth.Role, r *http.Request) (*auth.Identity, error) {
+	if who := Caller(r); who != nil && who.Role >= least {
+		return who, nil
+	}
 	if CrossOrigin(r) && !hasBearer(r) {
 		// A browser lends any page its place on loopback, a remembered password and a certificate.
 		return nil, Refuse(http.StatusForbidden, "a web page of another origin must send a bearer token")

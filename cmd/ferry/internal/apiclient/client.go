@@ -41,6 +41,7 @@ type Client struct {
 	Base *url.URL // without a login
 	Credentials
 	http *http.Client
+	site string // see At
 
 	Operator *federation.Operator // if set, it answers the node's challenge when the credentials do not suffice
 	proof    string
@@ -113,7 +114,7 @@ func (c *Client) submit(ctx context.Context, method, path string, request, answe
 func (c *Client) call(ctx context.Context, method, path string, query url.Values, body []byte, answer any) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	target := c.Base.JoinPath("api/v1", path)
+	target := c.Base.JoinPath(c.sitePath(), "api/v1", path)
 	target.RawQuery = query.Encode()
 	response, err := c.send(ctx, method, target, body)
 	if err == nil && c.answerChallenge(response) {

@@ -28,13 +28,14 @@ func Routes(site *admin.Site) []httpapi.Route {
 		route("GET /api/v1/listeners", auth.Client, answer(func(*http.Request) (any, error) { return site.Listeners, nil })),
 		operator.Allow(route("GET /api/v1/status", auth.Monitor, answer(h.getStatus))),
 		route("GET /api/v1/subscriptions", auth.Monitor, answer(h.getSubscriptions)),
+		route("GET /api/v1/managed", auth.Monitor, answer(h.getManaged)),
 		route("GET /api/v1/audit", auth.Monitor, answer(h.getAudit)),
 		route("POST /api/v1/trace", auth.Admin, answer(h.postTrace)),
 		route("GET /api/v1/log-level", auth.Monitor, answer(h.getLogLevel)),
 		route("PUT /api/v1/log-level", auth.Admin, answer(h.putLogLevel)),
 
 		operator.Allow(route("GET /api/v1/topology", auth.Admin, answer(h.getTopology))),
-		route("POST /api/v1/topology/plan", auth.Admin, answer(h.postPlan)),
+		operator.Allow(route("POST /api/v1/topology/plan", auth.Admin, answer(h.postPlan))),
 		operator.Allow(route("POST /api/v1/topology", auth.Admin, answer(h.postTopology))),
 		route("PUT /api/v1/limits", auth.Admin, answer(h.putLimit)),
 
