@@ -38,7 +38,7 @@ func (c *Client) BindingsOf(queueName string) (bindings []routing.BindingSpec, c
 		for each := range q.bindings {
 			bindings = append(bindings, each.Spec)
 		}
-		consumers = len(q.Consumers())
+		consumers = q.ConsumerCount()
 	})
 	return bindings, consumers, err
 }

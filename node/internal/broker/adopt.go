@@ -2,7 +2,6 @@ package broker
 
 import (
 	"reflect"
-	"slices"
 
 	"github.com/ferrymq/ferry/node/internal/props"
 	"github.com/ferrymq/ferry/node/internal/routing"
@@ -42,28 +41,32 @@ func (v *vhost) adopt(tx *store.Tx, declared *routing.Declared) {
 		v.adoptQueue(tx, spec)
 	}
 	v.declaredBindings = declared.Bindings
-	wanted := v.addDeclaredBindings(tx)
-
-	for _, source := range v.table.Exchanges {
-		for _, each := range source.Outgoing {
-			if each.Declared && !wanted[each] {
-				if each.Declared = false; !each.ByClient {
-					v.unbind(tx, each)
-				}
+	before := v.bound
+	v.addDeclaredBindings(tx)
+	for each := range before {
+		if each.Declared && !v.bound[each] && each.Source.Outgoing[each.Identity] == each {
+			if each.Declared = false; !each.ByClient {
+				v.unbind(tx, each)
 			}
 		}
 	}
+	first := !v.adopted
+	v.adopted = true
 	for name, queue := range v.queues {
 		if queue.watched {
 			queue.watched = false
 			queue.Use(tx) // so that it does not expire before it is watched again
+		}
+		// A topology changes nothing for most of the clients' queues, of which there may be very many.
+		if !first && !queue.declared && queue.subscription == nil {
+			continue
 		}
 		queue.Touch()
 		if _, ok := v.declaredQueues[name]; queue.declared && !ok {
 			queue.declared, queue.typePending = false, false
 			queue.Spec.Arguments = "" // they need not be what is in effect
 			queue.save(tx)
-			if queue.Empty() && len(queue.Consumers()) == 0 && len(queue.bindings) == 0 {
+			if queue.Empty() && queue.ConsumerCount() == 0 && len(queue.bindings) == 0 {
 				v.deleteQueue(tx, queue)
 			}
 		}
@@ -121,7 +124,7 @@ func (v *vhost) adoptQueue(tx *store.Tx, spec routing.QueueSpec) *Queue {
 	}
 	adopted.declared, adopted.owner = true, nil
 	adopted.Respecify(tx, spec)
-	for _, each := range slices.Clone(adopted.Consumers()) {
+	for each := range adopted.Consumers {
 		if c := consumerOf(each); c.Selector != nil && spec.GroupBy != nil { // it would break the order of the groups
 			c.channel.cancel(tx, c)
 			c.announceCancel()
@@ -142,17 +145,16 @@ func (q *Queue) changeTypeIfIdle(tx *store.Tx) {
 	}
 }
 
-func (q *Queue) inUse() bool { return !q.Empty() || len(q.Consumers()) > 0 }
+func (q *Queue) inUse() bool { return !q.Empty() || q.ConsumerCount() > 0 }
 
-func (v *vhost) addDeclaredBindings(tx *store.Tx) map[*binding]bool {
-	added := map[*binding]bool{}
+func (v *vhost) addDeclaredBindings(tx *store.Tx) {
+	v.bound = map[*binding]bool{}
 	for _, spec := range v.declaredBindings {
 		if v.hasEnds(spec) {
 			each := v.bind(tx, spec)
-			each.Declared, added[each] = true, true
+			each.Declared, v.bound[each] = true, true
 		}
 	}
-	return added
 }
 
 func clientArgumentsOf(d *routing.Declared) map[entryName]props.Table {

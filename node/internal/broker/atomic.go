@@ -123,11 +123,12 @@ func (t *transaction) gather(settlements []SettlementOn) (giveBack func(), err e
 	}
 	covered := map[*Channel]uint64{}
 	for _, each := range settlements {
-		known := each.Channel.unacked.take(each.Tag, each.Multiple, func(held unacked) {
-			taken[each.Channel] = append(taken[each.Channel], held)
-			t.held, t.verdicts = append(t.held, held), append(t.verdicts, each.Verdict)
-		})
-		if !known && each.Tag > covered[each.Channel] {
+		if from, through, known := each.Channel.unacked.covered(each.Tag, each.Multiple, each.Channel.lastTag); known {
+			each.Channel.unacked.take(from, through, nil, func(held unacked) {
+				taken[each.Channel] = append(taken[each.Channel], held)
+				t.held, t.verdicts = append(t.held, held), append(t.verdicts, each.Verdict)
+			})
+		} else if each.Tag > covered[each.Channel] {
 			return giveBack, errs.Newf(errs.PreconditionFailed, "unknown delivery tag %d", each.Tag)
 		}
 		if each.Multiple {

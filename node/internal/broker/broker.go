@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/ferrymq/ferry/node/internal/alarm"
 	"github.com/ferrymq/ferry/node/internal/errs"
 	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/parking"
@@ -41,6 +42,7 @@ type Broker struct {
 
 	parking *parking.Store
 	engine  *queue.Engine
+	alarms  *alarm.Clock
 
 	directory func() []byte
 
@@ -67,7 +69,8 @@ func New(log *store.Store, logger *slog.Logger) (*Broker, error) {
 		Measure: b.measureDisk, DiskHasRoom: b.diskHasRoom, PublishersHaveRoom: b.RoomMade,
 		ArrivalsHaveRoom: func(tx *store.Tx) { b.observer.QueueHasRoom(tx) },
 	})
-	b.engine = queue.NewEngine(log, logger, b.quota, queue.Hooks{Find: b.findQueue, PublishDeadLetter: b.publishDeadLetter})
+	b.alarms = alarm.NewClock(log)
+	b.engine = queue.NewEngine(log, logger, b.quota, b.alarms, queue.Hooks{Find: b.findQueue, PublishDeadLetter: b.publishDeadLetter})
 	var err error
 	b.store.Update(func(tx *store.Tx) {
 		b.parking = parking.Open(tx, logger)
@@ -110,8 +113,8 @@ func (b *Broker) Close() {
 		close(b.closed)
 		b.quota.Stop()
 		b.engine.Stop()
+		b.alarms.Stop()
 		for _, host := range b.vhosts {
-			host.stopResumer()
 			for _, queue := range host.queues {
 				queue.Stop(tx)
 			}
@@ -129,10 +132,10 @@ func (b *Broker) flush(tx *store.Tx) {
 	b.plan.Message = message.Message{} // its body may be large
 }
 
-// inSteps repeats a transaction until it is done, so that others get the lock in between. Each has a budget of queues or consumers.
-func (b *Broker) inSteps(step func(tx *store.Tx, budget *int) (done bool)) {
+// inSteps repeats a transaction until it is done, so that others get the lock in between. Each has a budget of its own.
+func (b *Broker) inSteps(step func(tx *store.Tx, budget *quota.Step) (done bool)) {
 	for done := false; !done; {
-		b.store.Update(func(tx *store.Tx) { done = step(tx, new(stepQueues)) })
+		b.store.Update(func(tx *store.Tx) { done = step(tx, new(quota.Step)) })
 	}
 }
 
@@ -179,3 +182,14 @@ func (b *Broker) wait(ctx context.Context, event <-chan struct{}) error {
 
 // SetSite names the site, for the revisions that start here. It comes before any client.
 func (b *Broker) SetSite(_ *store.Tx, site string) { b.site = site }
+
+// awaitSteps is await for work that may take several transactions. It stops at an error.
+func (b *Broker) awaitSteps(step func(tx *store.Tx, budget *quota.Step) (done, sync bool, err error)) (err error) {
+	for done := false; !done && err == nil; {
+		err = b.await(func(tx *store.Tx) (sync bool, err error) {
+			done, sync, err = step(tx, new(quota.Step))
+			return done && sync, err
+		})
+	}
+	return err
+}

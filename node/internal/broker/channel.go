@@ -2,6 +2,7 @@ package broker
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/ferrymq/ferry/node/internal/dedupe"
@@ -71,10 +72,10 @@ func (c *Client) newChannelLocked(id int) *Channel {
 // SetPrefetch limits unacknowledged deliveries: for the whole channel if shared
 // is set, and otherwise for each consumer that starts later. Zero means no limit.
 func (ch *Channel) SetPrefetch(count int, shared bool) {
-	ch.client.broker.store.Update(func(*store.Tx) {
+	ch.client.broker.store.Update(func(tx *store.Tx) {
 		if shared {
 			ch.sharedPrefetch = count
-			ch.touchQueues()
+			ch.resume(tx)
 		} else {
 			ch.consumerPrefetch = count
 		}
@@ -85,9 +86,8 @@ func (ch *Channel) SetPrefetch(count int, shared bool) {
 func (ch *Channel) Retune() {
 	ch.client.broker.store.Update(func(*store.Tx) {
 		for _, each := range ch.consumers {
-			each.Prefetch = ch.consumerPrefetch
+			each.SetPrefetch(ch.consumerPrefetch)
 		}
-		ch.touchQueues()
 	})
 }
 
@@ -101,41 +101,49 @@ type Settlement struct {
 
 // Settle applies settlements in order, and stops at the first unknown tag.
 func (ch *Channel) Settle(settlements ...Settlement) (err error) {
-	ch.client.broker.store.Update(func(tx *store.Tx) {
-		for _, settlement := range settlements {
-			if err = ch.settle(tx, settlement); err != nil {
+	last := uint64(math.MaxUint64) // what is delivered between steps is not among "all"
+	ch.client.broker.inSteps(func(tx *store.Tx, budget *quota.Step) (done bool) {
+		for last = min(last, ch.lastTag); len(settlements) > 0; settlements = settlements[1:] {
+			if err = ch.settle(tx, settlements[0], last, budget); err != nil || budget.Spent() {
 				break
 			}
 		}
-		ch.stalled.resume(tx, func() bool { return ch.freeSlots() > 0 })
+		ch.resume(tx)
+		return err != nil || len(settlements) == 0
 	})
 	return err
 }
 
-func (ch *Channel) settle(tx *store.Tx, settlement Settlement) error {
-	known := ch.unacked.take(settlement.Tag, settlement.Multiple, func(held unacked) {
+// settle may be repeated if it spends its budget.
+func (ch *Channel) settle(tx *store.Tx, settlement Settlement, last uint64, budget *quota.Step) error {
+	first, last, known := ch.unacked.covered(settlement.Tag, settlement.Multiple, last)
+	if !known {
+		return errs.Newf(errs.PreconditionFailed, "unknown delivery tag %d", settlement.Tag)
+	}
+	ch.unacked.take(first, last, budget, func(held unacked) {
 		if t := ch.transaction; t != nil {
 			t.held, t.verdicts = append(t.held, held), append(t.verdicts, settlement.Verdict)
 		} else {
 			held.Settle(tx, settlement.Verdict)
 		}
 	})
-	if !known {
-		return errs.Newf(errs.PreconditionFailed, "unknown delivery tag %d", settlement.Tag)
-	}
 	return nil
 }
 
 // Recover requeues every delivery that is unsettled. No transaction holds that back.
 func (ch *Channel) Recover() {
-	ch.client.broker.store.Update(func(tx *store.Tx) {
-		ch.requeueAll(tx)
-		ch.touchQueues()
+	last := uint64(math.MaxUint64)
+	ch.client.broker.inSteps(func(tx *store.Tx, budget *quota.Step) (done bool) {
+		last = min(last, ch.lastTag)
+		done = ch.unacked.take(0, last, budget, func(held unacked) { held.Settle(tx, queue.Requeue) })
+		ch.resume(tx)
+		return done
 	})
 }
 
-func (ch *Channel) requeueAll(tx *store.Tx) {
-	ch.unacked.take(0, true, func(held unacked) { held.Settle(tx, queue.Requeue) })
+// requeueSome gives back a step of what a channel that gets no more deliveries holds, oldest first.
+func (ch *Channel) requeueSome(tx *store.Tx, budget *quota.Step) (done bool) {
+	return ch.unacked.take(0, ch.lastTag, budget, func(held unacked) { held.Settle(tx, queue.Requeue) })
 }
 
 // Close requeues what the channel holds, withdraws its waiting events, and cancels its consumers.
@@ -154,13 +162,12 @@ func (ch *Channel) stop(tx *store.Tx) {
 	}
 	ch.client.withdraw(tx, ch)
 	ch.rollback()
-	ch.requeueAll(tx)
 }
 
 // cancelSome cancels as many consumers as the budget allows, since each may take a queue with it.
-func (ch *Channel) cancelSome(tx *store.Tx, budget *int) (done bool) {
+func (ch *Channel) cancelSome(tx *store.Tx, budget *quota.Step) (done bool) {
 	for _, each := range ch.consumers {
-		if *budget--; *budget < 0 {
+		if !budget.Take(quota.OneDefinition) {
 			return false
 		}
 		ch.cancel(tx, each)
@@ -168,8 +175,8 @@ func (ch *Channel) cancelSome(tx *store.Tx, budget *int) (done bool) {
 	return true
 }
 
-func (ch *Channel) closeStep(tx *store.Tx, budget *int) (done bool) {
-	if ch.stop(tx); !ch.cancelSome(tx, budget) {
+func (ch *Channel) closeStep(tx *store.Tx, budget *quota.Step) (done bool) {
+	if ch.stop(tx); !ch.requeueSome(tx, budget) || !ch.cancelSome(tx, budget) {
 		return false
 	}
 	client := ch.client
@@ -180,14 +187,19 @@ func (ch *Channel) closeStep(tx *store.Tx, budget *int) (done bool) {
 	return true
 }
 
-func (ch *Channel) touchQueues() {
-	for _, each := range ch.consumers {
-		each.queue.Touch()
-	}
+// resume serves the consumers that the channel's own limit has stopped.
+func (ch *Channel) resume(tx *store.Tx) {
+	ch.stalled.resume(tx, func() bool { return ch.freeSlots() > 0 })
 }
 
 // Holding counts the deliveries that the channel has yet to settle.
 func (ch *Channel) Holding() (count int) {
 	ch.client.broker.store.Update(func(*store.Tx) { count = ch.holding() })
 	return count
+}
+
+func (ch *Channel) touchQueues() {
+	for _, each := range ch.consumers {
+		each.queue.Touch()
+	}
 }

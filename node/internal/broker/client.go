@@ -21,7 +21,9 @@ type Client struct {
 
 	channels        []*Channel
 	exclusive       map[*Queue]struct{}
-	declaredFilters map[string]string // see noteDeclared
+	declaredFilters map[string]string   // see noteDeclared
+	expected        map[*Queue]struct{} // see expect
+	consumes        map[*Queue]int      // its consumers of each shared subscription
 	reservedBytes   int
 	blocked         int // publishers that wait for the disk or a backlog
 	closed          bool
@@ -79,10 +81,10 @@ func (c *Client) OnClose(fn func()) {
 }
 
 // Close ends every channel and deletes the client's exclusive queues. Noted events can still be taken.
-// What the client held is requeued at once, and its consumers and queues then go in steps.
+// It works in steps: first what the client held is requeued, and then its consumers and queues go.
 func (c *Client) Close() {
 	var after []func()
-	c.broker.inSteps(func(tx *store.Tx, budget *int) (done bool) {
+	c.broker.inSteps(func(tx *store.Tx, budget *quota.Step) (done bool) {
 		if !c.closed {
 			c.closed = true
 			c.vhost.quota.Count(quota.Connections, -1)
@@ -91,14 +93,24 @@ func (c *Client) Close() {
 				channel.stop(tx)
 			}
 		}
+		for _, channel := range c.channels {
+			if !channel.requeueSome(tx, budget) {
+				return false
+			}
+		}
 		for len(c.channels) > 0 {
 			if !c.channels[0].closeStep(tx, budget) {
 				return false
 			}
 		}
-		c.stopExpecting(nil)
+		for queue := range c.expected {
+			if !budget.Take(quota.OneDefinition) {
+				return false
+			}
+			c.stopExpecting(queue)
+		}
 		for queue := range c.exclusive {
-			if *budget--; *budget < 0 {
+			if !c.vhost.strip(tx, queue, budget) {
 				return false
 			}
 			c.vhost.deleteQueue(tx, queue)

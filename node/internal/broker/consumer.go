@@ -89,7 +89,10 @@ func (ch *Channel) addConsumer(tx *store.Tx, q *Queue, spec ConsumerSpec, prefet
 	added := &consumer{spec: spec, channel: ch, queue: q}
 	added.Consumer = queue.Consumer{Receiver: added, AutoAck: spec.AutoAck, Prefetch: prefetch, Priority: spec.Priority, Selector: spec.Selector, Filter: spec.Filter, MaxBytes: spec.MaxBytes}
 	added.Browses = spec.Browses && !q.Spec.Is(routing.Stream)
-	ch.consumers[spec.Tag] = added
+	if ch.consumers[spec.Tag] = added; q.subscription != nil {
+		ch.client.stopExpecting(q)
+		put(&ch.client.consumes, q, ch.client.consumes[q]+1)
+	}
 	q.vhost.quota.Count(quota.Consumers, 1)
 	q.AddConsumer(tx, &added.Consumer, routing.ValueOf(spec.Start))
 }
@@ -108,9 +111,7 @@ func (ch *Channel) Consume(spec ConsumerSpec) (err error) {
 		if spec.Note != nil {
 			ch.client.post(Event{Kind: Noted, Note: spec.Note})
 		}
-		if ch.addConsumer(tx, queue, spec, ch.consumerPrefetch); queue.subscription != nil {
-			ch.client.stopExpecting(queue)
-		}
+		ch.addConsumer(tx, queue, spec, ch.consumerPrefetch)
 	})
 	return err
 }
@@ -132,7 +133,7 @@ func (ch *Channel) queueFor(tx *store.Tx, spec ConsumerSpec) (*Queue, error) {
 	stream, where := queue.Spec.Is(routing.Stream), fmt.Sprintf("queue '%s' in vhost '%s'", spec.Queue, ch.client.vhost.name)
 	switch {
 	case spec.Browses && !stream:
-	case len(queue.Consumers()) > 0 && (spec.Exclusive || consumerOf(queue.Consumers()[0]).spec.Exclusive), spec.Exclusive && routing.ValueOf(queue.Spec.SingleActive):
+	case queue.ConsumerCount() > 0 && (spec.Exclusive || consumerOf(queue.OldestConsumer()).spec.Exclusive), spec.Exclusive && routing.ValueOf(queue.Spec.SingleActive):
 		return nil, errs.Newf(errs.AccessRefused, "%s in exclusive use", where)
 	case queue.subscription != nil && (spec.Exclusive || spec.Selector != nil):
 		return nil, errs.Newf(errs.PreconditionFailed, "%s is a shared subscription, whose members cannot be exclusive or have a selector", where)
@@ -165,13 +166,13 @@ func (ch *Channel) Cancel(tag string) {
 
 func (ch *Channel) cancel(tx *store.Tx, gone *consumer) {
 	q := gone.queue
-	delete(ch.consumers, gone.spec.Tag)
+	gone.leaveChannel()
 	q.RemoveConsumer(tx, &gone.Consumer)
 	q.vhost.quota.Count(quota.Consumers, -1)
 	ch.stalled.noteCancel()
 	q.vhost.stalled.noteCancel()
 	ch.client.stalled.noteCancel()
-	if len(q.Consumers()) == 0 && q.Spec.AutoDelete && !gone.spec.Visiting && !gone.Browses && !ch.client.broker.stopped {
+	if q.ConsumerCount() == 0 && q.Spec.AutoDelete && !gone.spec.Visiting && !gone.Browses && !ch.client.broker.stopped {
 		q.vhost.deleteQueue(tx, q)
 	}
 }
@@ -199,4 +200,13 @@ type ConsumerSpec struct {
 	Timeout   *time.Duration // in place of the queue's consumer timeout
 	Arguments routing.Arguments
 	Note      any // if not nil, posted as a Noted event ahead of the first delivery
+}
+
+func (c *consumer) leaveChannel() {
+	delete(c.channel.consumers, c.spec.Tag)
+	if counts := c.channel.client.consumes; counts[c.queue] > 1 {
+		counts[c.queue]--
+	} else {
+		delete(counts, c.queue)
+	}
 }

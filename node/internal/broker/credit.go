@@ -83,7 +83,7 @@ func (ch *Channel) Withhold(bytes int) {
 	ch.client.broker.store.Update(func(tx *store.Tx) {
 		if !ch.closed {
 			ch.setWithheld(bytes)
-			ch.stalled.resume(tx, func() bool { return ch.freeSlots() > 0 })
+			ch.resume(tx)
 		}
 	})
 }

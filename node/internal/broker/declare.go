@@ -3,11 +3,13 @@ package broker
 import (
 	"cmp"
 	"crypto/rand"
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/ferrymq/ferry/node/internal/errs"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/queue"
 	"github.com/ferrymq/ferry/node/internal/quota"
 	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
@@ -57,25 +59,29 @@ var errDefaultExchange = errs.Newf(errs.AccessRefused, "operation not permitted 
 
 // DeleteExchange removes an exchange and its bindings. A missing one is no error.
 func (c *Client) DeleteExchange(name string, ifUnused bool) error {
-	return c.broker.await(func(tx *store.Tx) (bool, error) {
+	return c.broker.awaitSteps(func(tx *store.Tx, budget *quota.Step) (done, sync bool, err error) {
 		if err := c.rights().may(Configure, "exchange", name); err != nil {
-			return false, err
+			return true, false, err
 		}
 		exchange := c.vhost.table.Exchanges[name]
 		switch {
 		case name == "":
-			return false, errDefaultExchange
+			return true, false, errDefaultExchange
 		case strings.HasPrefix(name, reservedPrefix):
-			return false, errs.Newf(errs.AccessRefused, "deletion of system exchange '%s' in vhost '%s' not allowed", name, c.vhost.name)
+			return true, false, errs.Newf(errs.AccessRefused, "deletion of system exchange '%s' in vhost '%s' not allowed", name, c.vhost.name)
 		case exchange == nil:
-			return false, nil
+			return true, false, nil
 		case exchange.Declared:
-			return false, errs.Newf(errs.AccessRefused, "exchange '%s' belongs to the topology; remove it there", name)
+			return true, false, errs.Newf(errs.AccessRefused, "exchange '%s' belongs to the topology; remove it there", name)
 		case ifUnused && len(exchange.Outgoing) > 0:
-			return false, errs.Newf(errs.PreconditionFailed, "exchange '%s' in vhost '%s' in use", name, c.vhost.name)
+			return true, false, errs.Newf(errs.PreconditionFailed, "exchange '%s' in vhost '%s' in use", name, c.vhost.name)
+		}
+		const together = quota.StepCost / quota.OneDefinition
+		if len(exchange.Outgoing) > together && !c.vhost.unbindSome(tx, maps.Values(exchange.Outgoing), budget) {
+			return false, false, nil
 		}
 		c.vhost.deleteExchange(tx, exchange)
-		return exchange.Spec.Durable, nil
+		return true, exchange.Spec.Durable, nil
 	})
 }
 
@@ -210,43 +216,47 @@ func (c *Client) locked(name string) error {
 
 // DeleteQueue removes a queue, and returns how many messages were ready in it. A missing one is no error.
 func (c *Client) DeleteQueue(name string, ifUnused, ifEmpty bool) (count int, err error) {
-	err = c.broker.await(func(tx *store.Tx) (bool, error) {
+	err = c.broker.awaitSteps(func(tx *store.Tx, budget *quota.Step) (done, sync bool, err error) {
 		name, ambiguous := c.resolve(name)
 		if err := cmp.Or(c.rights().may(Configure, "queue", name), ambiguous); err != nil || c.vhost.queues[name] == nil {
-			return false, err
+			return true, false, err
 		}
 		queue, err := c.findQueue(name)
 		switch {
 		case err != nil:
-			return false, err
-		case ifUnused && len(queue.Consumers()) > 0:
-			return false, errs.Newf(errs.PreconditionFailed, "queue '%s' in vhost '%s' in use", name, c.vhost.name)
+			return true, false, err
+		case ifUnused && queue.ConsumerCount() > 0:
+			return true, false, errs.Newf(errs.PreconditionFailed, "queue '%s' in vhost '%s' in use", name, c.vhost.name)
 		case ifEmpty && queue.Ready()+queue.Status().Delayed > 0:
-			return false, errs.Newf(errs.PreconditionFailed, "queue '%s' in vhost '%s' not empty", name, c.vhost.name)
+			return true, false, errs.Newf(errs.PreconditionFailed, "queue '%s' in vhost '%s' not empty", name, c.vhost.name)
 		}
 		if count = queue.Ready(); queue.subscription != nil {
-			return true, c.vhost.unsubscribe(tx, queue, c)
+			return true, true, c.vhost.unsubscribe(tx, queue, c)
+		}
+		// A condition could fail in a later step, and then the queue must be whole.
+		if !ifUnused && !ifEmpty && !c.vhost.strip(tx, queue, budget) {
+			return false, false, nil
 		}
 		c.vhost.deleteQueue(tx, queue)
-		return queue.Durable(), nil
+		return true, queue.Durable(), nil
 	})
 	return count, err
 }
 
 // PurgeQueue discards the messages that no consumer holds, and returns their number.
 func (c *Client) PurgeQueue(name string) (count int, err error) {
-	err = c.broker.await(func(tx *store.Tx) (bool, error) {
+	var purge queue.Purge
+	err = c.broker.awaitSteps(func(tx *store.Tx, _ *quota.Step) (done, sync bool, err error) {
 		queue, err := c.readableQueue(name)
 		if err != nil {
-			return false, err
+			return true, false, err
 		}
 		if queue.Spec.Is(routing.Stream) {
-			return false, errs.Newf(errs.Unsupported, "queue.purge not supported by stream queues queue '%s' in vhost '%s'", name, c.vhost.name)
+			return true, false, errs.Newf(errs.Unsupported, "queue.purge not supported by stream queues queue '%s' in vhost '%s'", name, c.vhost.name)
 		}
-		count = queue.Purge(tx)
-		return queue.Durable(), nil
+		return purge.Step(tx, queue.Queue), queue.Durable(), nil
 	})
-	return count, err
+	return purge.Count, err
 }
 
 // Bind adds a binding. Adding one twice is no error.

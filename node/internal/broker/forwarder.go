@@ -119,5 +119,5 @@ func (b *Broker) Watch(_ *store.Tx, vhostName, name string) *Queue {
 
 // Prospect says what a routed message would find in the queue.
 func (q *Queue) Prospect(r *Plan) (ready, consumers int, full bool) {
-	return q.Ready(), len(q.Consumers()), q.WouldOverflow(len(r.Message.Body))
+	return q.Ready(), q.ConsumerCount(), q.WouldOverflow(len(r.Message.Body))
 }

@@ -3,6 +3,7 @@ package broker
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -21,7 +22,7 @@ type Inventory struct {
 	meter  queue.Meter       // of the totals
 }
 
-// stepQueues is how many queues or consumers one transaction describes or removes.
+// stepQueues is how many queues or consumers one transaction describes.
 const stepQueues = 512
 
 // Scope narrows a listing. The zero value takes everything.
@@ -165,25 +166,35 @@ func (inv *Inventory) Exchanges(scope Scope) (all []ExchangeDetails) {
 	return all
 }
 
-// Bindings describes the bindings that wanted accepts, those of the default exchange too. Wanted runs under the store's lock.
+// Bindings describes the bindings that wanted accepts, those of the default exchange too.
 func (inv *Inventory) Bindings(vhostName string, wanted func(routing.BindingSpec) bool) (all []BindingDetails) {
+	// A binding's spec never changes, so only the pointers are gathered under the lock.
+	names, bindings := map[string][]string{}, map[string][]*binding{}
 	inv.eachVhost(Scope{Vhost: vhostName}, func(host *vhost) {
-		offer := func(spec routing.BindingSpec) {
-			if wanted(spec) {
-				all = append(all, BindingDetails{host.name, spec})
-			}
-		}
+		queues, some := make([]string, 0, len(host.queues)), []*binding(nil)
 		for name, queue := range host.queues {
 			if queue.session == nil {
-				offer(routing.BindingSpec{Target: name, Key: name})
+				queues = append(queues, name)
 			}
 		}
 		for _, source := range host.table.Exchanges {
-			for _, each := range source.Outgoing {
-				offer(each.Spec)
+			some = slices.AppendSeq(slices.Grow(some, len(source.Outgoing)), maps.Values(source.Outgoing))
+		}
+		names[host.name], bindings[host.name] = queues, some
+	})
+	for host, queues := range names {
+		offer := func(spec routing.BindingSpec) {
+			if wanted(spec) {
+				all = append(all, BindingDetails{host, spec})
 			}
 		}
-	})
+		for _, name := range queues {
+			offer(routing.BindingSpec{Target: name, Key: name})
+		}
+		for _, each := range bindings[host] {
+			offer(each.Spec)
+		}
+	}
 	slices.SortFunc(all, func(a, b BindingDetails) int {
 		x, y := &a.Spec, &b.Spec
 		if order := cmp.Or(cmp.Compare(a.Vhost, b.Vhost), cmp.Compare(x.Source, y.Source), cmp.Compare(x.Target, y.Target), cmp.Compare(x.Key, y.Key)); order != 0 {
@@ -198,7 +209,7 @@ func (inv *Inventory) Bindings(vhostName string, wanted func(routing.BindingSpec
 func (inv *Inventory) Consumers(scope Scope) (all []ConsumerDetails) {
 	queues := inv.queuesIn(scope, nil)
 	all = slices.Grow(all, len(queues))
-	inv.visit(queues, func(q *Queue) { all = appendConsumers(all, q, q.Consumers()) })
+	inv.visit(queues, func(q *Queue) { all = appendConsumers(all, q, math.MaxInt) })
 	slices.SortStableFunc(all, func(a, b ConsumerDetails) int {
 		return cmp.Or(cmp.Compare(a.Vhost, b.Vhost), cmp.Compare(a.Spec.Queue, b.Spec.Queue))
 	})
@@ -210,19 +221,21 @@ func (inv *Inventory) ConsumersOf(vhost, name string, limit int) (some []Consume
 	inv.store.Update(func(*store.Tx) {
 		if host := inv.vhosts[vhost]; host != nil && host.lookUp(name) != nil {
 			q := host.lookUp(name)
-			all := q.Consumers()
-			some, total = appendConsumers(nil, q, all[:min(len(all), limit)]), len(all)
+			some, total = appendConsumers(nil, q, limit), q.ConsumerCount()
 		}
 	})
 	return some, total
 }
 
-func appendConsumers(all []ConsumerDetails, q *Queue, consumers []*queue.Consumer) []ConsumerDetails {
-	for _, each := range consumers {
+func appendConsumers(all []ConsumerDetails, q *Queue, limit int) []ConsumerDetails {
+	for each := range q.Consumers {
+		if limit--; limit < 0 {
+			break
+		}
 		c := consumerOf(each)
 		spec := c.spec
 		spec.Queue = q.Name()
-		standby := routing.ValueOf(q.Spec.SingleActive) && each != q.Consumers()[0]
+		standby := routing.ValueOf(q.Spec.SingleActive) && each != q.OldestConsumer()
 		all = append(all, ConsumerDetails{q.vhost.name, spec, c.channel.client, c.channel.ID, c.Prefetch, c.Holding(), c.timeout(), standby})
 	}
 	return all

@@ -3,6 +3,7 @@ package broker
 import (
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/alarm"
 	"github.com/ferrymq/ferry/node/internal/quota"
 	"github.com/ferrymq/ferry/node/internal/session"
 	"github.com/ferrymq/ferry/store"
@@ -26,7 +27,7 @@ type liveSession struct {
 	vhost *vhost
 	queue *Queue      // nil until there is a subscription
 	conn  *Connection // nil while the client is away
-	timer *time.Timer
+	alarm alarm.Alarm
 
 	unsafe     int  // changes to its subscriptions that are not on disk yet
 	publishing bool // its own message is being committed
@@ -50,15 +51,6 @@ func (b *Broker) OpenSessions(longest time.Duration, permits Permits) (*Sessions
 
 // Longest is the lifetime that no session exceeds. It may be Forever.
 func (h *Sessions) Longest() time.Duration { return h.longest }
-
-// Close stops the timers. Call it after the broker's Close.
-func (h *Sessions) Close() {
-	h.broker.store.Update(func(*store.Tx) {
-		for _, m := range h.all {
-			m.stopTimer()
-		}
-	})
-}
 
 func (h *Sessions) add(host *vhost, state *session.Session) *liveSession {
 	m := &liveSession{Session: state, home: h, vhost: host}
@@ -95,27 +87,11 @@ func (m *liveSession) age(tx *store.Tx) {
 	if next == session.Forever {
 		return
 	}
-	var timer *time.Timer
-	timer = time.AfterFunc(next-away, func() {
-		b := m.home.broker
-		b.store.Update(func(tx *store.Tx) {
-			if m.timer == timer && !b.stopped {
-				m.age(tx)
-			}
-		})
-	})
-	m.timer = timer
-}
-
-func (m *liveSession) stopTimer() {
-	if m.timer != nil {
-		m.timer.Stop()
-		m.timer = nil
-	}
+	m.home.broker.alarms.Set(&m.alarm, next-away, m.age)
 }
 
 func (m *liveSession) end(tx *store.Tx) {
-	m.stopTimer()
+	m.home.broker.alarms.Cancel(&m.alarm)
 	if q := m.queue; q != nil && !q.Deleted() {
 		if messages, _ := q.Size(); messages > 0 && m.Durable {
 			m.home.broker.logger.Info("a client's session has ended with messages in it", "vhost", m.vhost.name, "queue", m.Name, "messages", messages)
@@ -161,4 +137,13 @@ func (m *liveSession) save(tx *store.Tx) (stored bool) { return m.Save(tx, m.hom
 func (m *liveSession) adoptQueue() {
 	m.queue.session = m
 	m.vhost.table.RemoveQueue(m.Name)
+}
+
+// Close keeps the sessions from aging any further.
+func (h *Sessions) Close() {
+	h.broker.store.Update(func(*store.Tx) {
+		for _, m := range h.all {
+			h.broker.alarms.Cancel(&m.alarm)
+		}
+	})
 }

@@ -2,7 +2,6 @@ package broker
 
 import (
 	"context"
-	"math"
 	"time"
 
 	"github.com/ferrymq/ferry/node/internal/quota"
@@ -98,7 +97,7 @@ func (h *Sessions) enter(tx *store.Tx, v *Connection, spec ConnectSpec) (left ch
 		m = h.add(host, &session.Session{Vhost: host.name, Name: spec.Name, Durable: spec.Lifetime > 0})
 	}
 	v.Narrowed = m.dropForbidden(tx, v.Channel.client)
-	m.stopTimer()
+	m.home.broker.alarms.Cancel(&m.alarm)
 	m.conn, m.Connected, m.Lifetime, m.Will, v.session = v, true, spec.Lifetime, spec.Will, m
 	v.unsynced = m.save(tx) || v.unsynced
 	v.Channel.conn, v.Channel.sharedPrefetch = v, spec.Prefetch
@@ -152,7 +151,7 @@ type Disconnection struct {
 func (conn *Connection) Disconnect(how Disconnection) {
 	m := conn.session
 	m.home.broker.store.Update(func(tx *store.Tx) {
-		conn.Channel.closeStep(tx, new(math.MaxInt))
+		conn.Channel.closeStep(tx, nil)
 		if conn.left != nil {
 			close(conn.left)
 		}

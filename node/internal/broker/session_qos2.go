@@ -69,7 +69,7 @@ func (conn *Connection) Settle(settlements []Settlement, dropped []uint16, note 
 			return
 		}
 		for _, settlement := range settlements {
-			_ = s.settle(tx, settlement) // the tags are the front end's own, and not its client's
+			_ = s.settle(tx, settlement, s.lastTag, nil) // the tags are the front end's own, and not its client's
 		}
 		for _, id := range dropped {
 			m.Complete(tx, id)
@@ -77,6 +77,6 @@ func (conn *Connection) Settle(settlements []Settlement, dropped []uint16, note 
 		if note != nil {
 			conn.answer(tx, note, m.Durable)
 		}
-		s.touchQueues()
+		s.resume(tx)
 	})
 }

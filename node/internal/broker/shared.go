@@ -139,7 +139,7 @@ func (c *Client) Unsubscribe(name string) error {
 
 func (v *vhost) unsubscribe(tx *store.Tx, queue *Queue, asker *Client) error {
 	active := ""
-	if others := len(queue.Consumers()); others > 1 || others == 1 && consumerOf(queue.Consumers()[0]).channel.client != asker {
+	if others := queue.ConsumerCount(); others > 1 || others == 1 && consumerOf(queue.OldestConsumer()).channel.client != asker {
 		active = cmp.Or(v.broker.site, "this site")
 	} else if sharing := v.broker.sharing; sharing != nil {
 		active = sharing.Unsubscribe(tx, queue)

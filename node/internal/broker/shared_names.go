@@ -132,5 +132,5 @@ func (q *Queue) info() QueueInfo {
 	if s := q.subscription; s != nil && len(q.vhost.shared.byName[s.spec.Name]) == 1 {
 		name = routing.SubscriptionQueue(s.spec.Name)
 	}
-	return QueueInfo{Name: name, Ready: q.Admitted(), Consumers: len(q.Consumers())}
+	return QueueInfo{Name: name, Ready: q.Admitted(), Consumers: q.ConsumerCount()}
 }

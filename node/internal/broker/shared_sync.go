@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/ferrymq/ferry/node/internal/props"
-	"github.com/ferrymq/ferry/node/internal/queue"
 	"github.com/ferrymq/ferry/node/internal/records"
 	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
@@ -53,8 +52,8 @@ func (q *Queue) Subscription() (status SubscriptionStatus, ok bool) {
 	}
 	messages, _ := q.Size()
 	return SubscriptionStatus{
-		SubscriptionSpec: s.spec, Vhost: q.vhost.name, Members: len(q.Consumers()), Pending: messages + q.Status().Delayed,
-		Attended: len(q.Consumers()) > 0 || s.expected > 0 && !s.spec.Durable, Sessions: q.vhost.sharedSessions[s.id],
+		SubscriptionSpec: s.spec, Vhost: q.vhost.name, Members: q.ConsumerCount(), Pending: messages + q.Status().Delayed,
+		Attended: q.ConsumerCount() > 0 || s.expected > 0 && !s.spec.Durable, Sessions: q.vhost.sharedSessions[s.id],
 	}, true
 }
 
@@ -156,41 +155,27 @@ func (q *Queue) subscriptionChanged(tx *store.Tx) {
 	case b.stopped:
 	case b.sharing != nil:
 		b.sharing.SubscriptionChanged(tx, q)
-	case !q.subscription.spec.Durable && len(q.Consumers())+q.subscription.expected == 0:
+	case !q.subscription.spec.Durable && q.ConsumerCount()+q.subscription.expected == 0:
 		q.vhost.deleteQueue(tx, q)
 	}
 }
 
 // expect keeps a subscription that is not durable until the client has had its chance to consume.
 func (c *Client) expect(q *Queue) {
-	v := c.vhost
-	consuming := slices.ContainsFunc(q.Consumers(), func(each *queue.Consumer) bool { return consumerOf(each).channel.client == c })
-	if q.subscription.spec.Durable || consuming || slices.Contains(v.expected[c], q) {
+	if _, already := c.expected[q]; already || q.subscription.spec.Durable || c.consumes[q] > 0 {
 		return
 	}
-	if v.expected == nil {
-		v.expected = map[*Client][]*Queue{}
-	}
-	v.expected[c] = append(v.expected[c], q)
+	put(&c.expected, q, struct{}{})
 	q.subscription.expected++
 }
 
-// stopExpecting undoes expect for one queue or, given nil, for all.
-func (c *Client) stopExpecting(only *Queue) {
-	v := c.vhost
-	rest := slices.DeleteFunc(v.expected[c], func(queue *Queue) bool {
-		if !queue.Deleted() && (only == nil || queue == only) {
-			queue.subscription.expected--
-			queue.Touch()
-			return true
-		}
-		return queue.Deleted()
-	})
-	if len(rest) == 0 {
-		delete(v.expected, c)
-	} else {
-		v.expected[c] = rest
+// stopExpecting undoes expect.
+func (c *Client) stopExpecting(q *Queue) {
+	if _, expected := c.expected[q]; expected && !q.Deleted() {
+		q.subscription.expected--
+		q.Touch()
 	}
+	delete(c.expected, q)
 }
 
 // Evict ends this site's part of a subscription, and cancels its members. If into is not nil, all the messages go there as in ShareAll.

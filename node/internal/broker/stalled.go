@@ -57,28 +57,13 @@ func (v *vhost) pauses(c *consumer) bool {
 }
 
 func (v *vhost) resumeIn(pause time.Duration) {
-	if b := v.broker; v.resumer == nil && !b.stopped {
-		var timer *time.Timer
-		timer = time.AfterFunc(pause, func() {
-			b.store.Update(func(tx *store.Tx) {
-				if v.resumer == timer {
-					v.resumeDeliveries(tx)
-				}
-			})
-		})
-		v.resumer = timer
-	}
-}
-
-func (v *vhost) stopResumer() {
-	if v.resumer != nil {
-		v.resumer.Stop()
-		v.resumer = nil
+	if !v.resumer.IsSet() {
+		v.broker.alarms.Set(&v.resumer, pause, v.resumeDeliveries)
 	}
 }
 
 func (v *vhost) resumeDeliveries(tx *store.Tx) {
-	v.stopResumer()
+	v.broker.alarms.Cancel(&v.resumer)
 	v.stalled.resume(tx, func() bool {
 		pause := v.quota.DeliveryPause()
 		if pause > 0 {

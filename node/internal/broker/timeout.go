@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/quota"
 	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 )
@@ -52,7 +53,7 @@ func (w *ackWatch) stop() {
 // front end to close the channel, because a client that has hung would never answer.
 func (w *ackWatch) check(ch *Channel) {
 	b := ch.client.broker
-	b.inSteps(func(tx *store.Tx, budget *int) (done bool) {
+	b.inSteps(func(tx *store.Tx, budget *quota.Step) (done bool) {
 		if w.stop(); ch.closed || b.stopped {
 			return true
 		}
@@ -65,18 +66,17 @@ func (w *ackWatch) check(ch *Channel) {
 				w.watch(tx, ch, max(first.due, tx.Now()+timeoutCheckPause))
 				return true
 			}
-			w.expire(tx, ch, first.QueueName())
+			w.expire(ch, first.QueueName())
 		}
-		return ch.cancelSome(tx, budget)
+		return ch.requeueSome(tx, budget) && ch.cancelSome(tx, budget)
 	})
 }
 
-func (w *ackWatch) expire(tx *store.Tx, ch *Channel, queue string) {
+func (w *ackWatch) expire(ch *Channel, queue string) {
 	c := ch.client
 	w.expired.Store(true)
 	c.broker.logger.Warn("a consumer has timed out, and its messages are requeued", "vhost", c.vhost.name, "queue", queue, "user", c.User())
 	ch.rollback()
-	ch.requeueAll(tx)
 	// It starts with RabbitMQ's words, which programs look for.
 	reason := fmt.Sprintf("delivery acknowledgement on channel %d timed out: a message of queue '%s' was held for longer than its x-consumer-timeout", ch.ID, queue)
 	c.post(Event{Kind: TimedOut, Channel: ch, Reason: reason})

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/node/internal/queue"
+	"github.com/ferrymq/ferry/node/internal/quota"
 )
 
 // unacked is a delivery that a channel has yet to settle.
@@ -32,22 +33,30 @@ func (l *unackedList) add(held unacked) {
 	l.live++
 }
 
-// take removes one delivery, or all up to it, and reports whether the tag was known.
-func (l *unackedList) take(tag uint64, multiple bool, each func(unacked)) bool {
-	first, last := l.head, len(l.entries)-1
-	if tag != 0 || !multiple {
-		at, found := slices.BinarySearchFunc(l.entries[l.head:], tag, func(entry unacked, tag uint64) int {
-			return cmp.Compare(entry.tag, tag)
-		})
-		if last = l.head + at; !found || l.entries[last].settled {
-			return false
-		}
-		if !multiple {
-			first = last
-		}
+func (l *unackedList) find(tag uint64) (at int, found bool) {
+	at, found = slices.BinarySearchFunc(l.entries[l.head:], tag, func(entry unacked, tag uint64) int { return cmp.Compare(entry.tag, tag) })
+	return l.head + at, found && !l.entries[l.head+at].settled
+}
+
+// covered gives the range of tags that a settlement is for, and reports whether its own is known. "All" reaches up to last.
+func (l *unackedList) covered(tag uint64, multiple bool, last uint64) (from, through uint64, known bool) {
+	if tag == 0 && multiple {
+		return 0, last, true
 	}
-	for i := first; i <= last; i++ {
+	if _, known = l.find(tag); !multiple {
+		from = tag
+	}
+	return from, tag, known
+}
+
+// take removes the deliveries in a range of tags, and reports whether its budget was enough. A nil budget has no end.
+func (l *unackedList) take(from, through uint64, budget *quota.Step, each func(unacked)) (done bool) {
+	i, _ := l.find(from)
+	for done = true; i < len(l.entries) && l.entries[i].tag <= through; i++ {
 		if held := l.entries[i]; !held.settled {
+			if done = budget.Take(quota.OneMessage); !done {
+				break
+			}
 			l.entries[i] = unacked{tag: held.tag, settled: true}
 			l.live--
 			each(held)
@@ -56,7 +65,7 @@ func (l *unackedList) take(tag uint64, multiple bool, each func(unacked)) bool {
 	for l.head < len(l.entries) && l.entries[l.head].settled {
 		l.head++
 	}
-	return true
+	return done
 }
 
 // restore puts back deliveries that were taken.

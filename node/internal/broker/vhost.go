@@ -1,11 +1,12 @@
 package broker
 
 import (
-	"slices"
+	"iter"
+	"maps"
 	"strings"
 	"sync/atomic"
-	"time"
 
+	"github.com/ferrymq/ferry/node/internal/alarm"
 	"github.com/ferrymq/ferry/node/internal/dedupe"
 	"github.com/ferrymq/ferry/node/internal/errs"
 	"github.com/ferrymq/ferry/node/internal/props"
@@ -34,15 +35,16 @@ type vhost struct {
 
 	quota   *quota.Vhost
 	stalled stalled // by the rate of deliveries, or by memory
-	resumer *time.Timer
+	resumer alarm.Alarm
 
 	shared         subscriptionIndex
-	sharedSessions map[string]int       // how many lasting sessions have each of them, by ID
-	expected       map[*Client][]*Queue // see Client.expect
+	sharedSessions map[string]int // how many lasting sessions have each of them, by ID
 
 	// What the topology declares here, whether or not a client has since deleted it.
 	declaredQueues   map[string]routing.QueueSpec
 	declaredBindings []routing.BindingSpec
+	bound            map[*binding]bool                         // those of them that have been made
+	adopted          bool                                      // since the start
 	clientArguments  atomic.Pointer[map[entryName]props.Table] // front ends read it without the lock
 }
 
@@ -117,14 +119,14 @@ func (v *vhost) deleteQueue(tx *store.Tx, gone *Queue) {
 	if gone.owner != nil {
 		delete(gone.owner.exclusive, gone)
 	}
-	readers := slices.Concat(gone.Consumers(), gone.Browsers())
+	readers := gone.Delete(tx)
 	for _, each := range readers {
 		c := consumerOf(each)
-		delete(c.channel.consumers, c.spec.Tag)
+		c.leaveChannel()
 		c.announceCancel()
 	}
 	v.quota.Count(quota.Consumers, -int64(len(readers)))
-	if gone.Delete(tx); gone.Durable() {
+	if gone.Durable() {
 		tx.Delete(queuePrefix + gone.StoreName())
 	}
 	for each := range gone.bindings {
@@ -196,4 +198,25 @@ func (v *vhost) admitBinding(spec routing.BindingSpec) error {
 		return nil
 	}
 	return v.quota.Admit(quota.Bindings, weightOf(spec.Key, spec.Identity()))
+}
+
+// unbindSome removes as many of some bindings as a budget allows, and reports whether that was all.
+func (v *vhost) unbindSome(tx *store.Tx, bindings iter.Seq[*binding], budget *quota.Step) (done bool) {
+	for each := range bindings {
+		if !budget.Take(quota.OneDefinition) {
+			return false
+		}
+		v.unbind(tx, each)
+	}
+	return true
+}
+
+// strip takes from a queue that is about to be deleted all that would make that one long transaction. It reports whether it is done.
+func (v *vhost) strip(tx *store.Tx, q *Queue, budget *quota.Step) (done bool) {
+	// A few bindings go together with their queue, so that a crash leaves both or neither.
+	const few = 64
+	if len(q.bindings) > few && !v.unbindSome(tx, maps.Keys(q.bindings), budget) {
+		return false
+	}
+	return q.ForgetReturns(tx, budget) && budget.Take(quota.OneDefinition*max(len(q.bindings), 1))
 }

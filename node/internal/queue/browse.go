@@ -61,7 +61,7 @@ func (q *Queue) show(tx *store.Tx, found item) (Browsed, bool) {
 	headers := q.engine.stamps.Headers(msg.Path)
 	if stream {
 		headers = props.AppendFields(slices.Clip(headers), props.Table{{Name: "x-stream-offset", Value: int64(found.Key - 1)}})
-	} else if _, back := found.level.requeuedPlace(found.Key); back || found.Key <= q.keys.seen {
+	} else if found.level.requeued.has(found.Key) || found.Key <= q.keys.seen {
 		msg.Seen = true
 	}
 	return Browsed{ID: idOf(found.Entry), Held: held, Message: msg, Headers: headers, Queue: q.Spec.Name, Position: found.Key, Stored: stored}, ok
@@ -140,9 +140,7 @@ func (q *Queue) Take(tx *store.Tx, id string, move func(m message.Message, store
 			return err
 		}
 	}
-	if place, back := found.level.requeuedPlace(found.Key); back {
-		found.level.requeued = slices.Delete(found.level.requeued, place, place+1)
-	}
+	found.level.requeued.remove(found.Key)
 	q.readyBytes -= int64(bodyBytes(found.Entry))
 	q.remove(tx, found.level, found.Key)
 	q.Touch()

@@ -13,13 +13,10 @@ import (
 // A browser is a consumer that is shown each ready message once, in their order of arrival, and takes none.
 // It is not among the queue's consumers, so it has no turn, and keeps no queue from being deleted.
 
-// Browsers lists the queue's browsers. The slice is valid until they change.
-func (q *Queue) Browsers() []*Consumer { return q.browsers }
-
 func (q *Queue) serveBrowsers(tx *store.Tx, now time.Duration) {
 	var budget quota.Budget
 	var heads []item
-	for _, browser := range q.browsers {
+	for browser := range q.browsers.each {
 		for browser.freeSlots() > 0 {
 			heads = heads[:0]
 			for _, b := range q.levels {
@@ -45,5 +42,5 @@ func (q *Queue) serveBrowsers(tx *store.Tx, now time.Duration) {
 
 // Busy reports whether the queue is about to advance by itself, and may then deliver messages that it already has.
 func (q *Queue) Busy(tx *store.Tx) bool {
-	return q.gate.state == servingOnceSynced || q.loading || q.alarm.timer != nil && q.alarm.at <= tx.Now()
+	return q.gate.state == servingOnceSynced || q.loading || q.alarm.IsSet() && q.alarmAt <= tx.Now()
 }

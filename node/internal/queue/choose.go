@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"hash/maphash"
 	"math/rand/v2"
-	"slices"
 
 	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/routing"
@@ -13,11 +12,11 @@ import (
 // consumerSet is a queue's consumers, and whose turn it is.
 type consumerSet struct {
 	spec      *routing.QueueSpec // the queue's
-	all       []*Consumer
-	next      int
+	all       line               // oldest first
+	open      line               // those whose own prefetch has room, in the order of their turns
+	turns     uint64
 	selective int // how many of them take only some messages
 	ranked    int // how many have a priority
-	tickets   uint64
 	groups    map[string]*group
 }
 
@@ -36,36 +35,30 @@ func (c *Consumer) selects(content *message.Parsed) bool {
 }
 
 // add makes a consumer the last to have its turn.
-func (s *consumerSet) add(added *Consumer) {
-	if routing.ValueOf(s.spec.SingleActive) || s.next == 0 || s.next >= len(s.all) {
-		s.all, s.next = append(s.all, added), 0
-		return
-	}
-	s.all = slices.Insert(s.all, s.next, added)
-	s.next++
+func (s *consumerSet) add(c *Consumer) {
+	s.all.push(&c.inAll, c)
+	s.tally(c, 1)
+	s.rejoin(c)
 }
 
-// remove removes a consumer, and costs no other its turn.
-func (s *consumerSet) remove(gone *Consumer) {
-	if at := slices.Index(s.all, gone); at >= 0 {
-		s.all = slices.Delete(s.all, at, at+1)
-		if at < s.next {
-			s.next--
-		}
-	}
+func (s *consumerSet) remove(c *Consumer) {
+	s.all.remove(&c.inAll)
+	s.open.remove(&c.inOpen)
+	s.tally(c, -1)
 }
 
-// candidates is the consumers that may be given messages.
-func (s *consumerSet) candidates() []*Consumer {
-	if routing.ValueOf(s.spec.SingleActive) && len(s.all) > 0 {
-		return s.all[:1]
+// candidates is the consumers that may be given a message now, in the order of their turns.
+func (s *consumerSet) candidates(yield func(*Consumer) bool) {
+	if !routing.ValueOf(s.spec.SingleActive) {
+		s.open.each(yield)
+	} else if s.all.first != nil {
+		yield(s.all.first.consumer)
 	}
-	return s.all
 }
 
 // wants reports whether some consumer has room, and whether the choice among them depends on the message.
 func (s *consumerSet) wants() (room, particular bool) {
-	for _, each := range s.candidates() {
+	for each := range s.candidates {
 		if each.freeSlots() > 0 {
 			if each.selective() {
 				return true, true
@@ -82,34 +75,46 @@ func (s *consumerSet) wants() (room, particular bool) {
 // choose picks, by the queue's rule, among the consumers of the highest
 // priority that have room and want the message. With a nil message none is selective.
 func (s *consumerSet) choose(content *message.Parsed) (chosen *Consumer) {
-	all, rule := s.candidates(), routing.ValueOf(s.spec.Dispatch)
-	chosenAt, equals := 0, 0
-	for i := range all {
-		at := (s.next + i) % len(all)
-		each := all[at]
+	random, equals := routing.ValueOf(s.spec.Dispatch) == routing.Random, 0
+	for each := range s.candidates {
 		if chosen != nil && each.Priority < chosen.Priority || each.freeSlots() == 0 || !each.selects(content) {
 			continue
 		}
 		if equals++; chosen == nil || each.Priority > chosen.Priority {
 			equals = 1
 		}
-		if equals == 1 || rule == routing.Random && rand.IntN(equals) == 0 || rule == routing.FirstCome && each.ticket < chosen.ticket {
-			chosen, chosenAt = each, at
+		if equals == 1 || random && rand.IntN(equals) == 0 {
+			chosen = each
 		}
-		if s.ranked == 0 && rule != routing.Random && rule != routing.FirstCome {
+		if s.ranked == 0 && !random {
 			break
 		}
-	}
-	if chosen != nil {
-		s.next = chosenAt + 1
 	}
 	return chosen
 }
 
-// rejoin puts a consumer at the back of the line for first come, first served.
-func (c *Consumer) rejoin() {
-	c.queue.consumers.tickets++
-	c.ticket = c.queue.consumers.tickets
+// rejoin puts a consumer at the back of the line, or out of it while its prefetch is used up, so that busy ones cost a message nothing.
+func (s *consumerSet) rejoin(c *Consumer) {
+	if s.turns, c.turn = s.turns+1, s.turns; c.full() {
+		s.open.remove(&c.inOpen)
+	} else {
+		s.open.push(&c.inOpen, c)
+	}
+}
+
+// reopen brings back a consumer that has room again. Round robin keeps its turn for it, unless very many have had theirs since.
+func (s *consumerSet) reopen(c *Consumer) {
+	const mostPassed = 32
+	if c.cancelled || c.inOpen.consumer != nil {
+		return
+	}
+	before := s.open.last
+	if routing.ValueOf(s.spec.Dispatch) != routing.FirstCome {
+		for passed := 0; passed < mostPassed && before != nil && before.consumer.turn > c.turn; passed++ {
+			before = before.before
+		}
+	}
+	s.open.insert(&c.inOpen, c, before)
 }
 
 // group is the messages with one group key that a consumer holds. While there
@@ -142,8 +147,8 @@ func (s *consumerSet) chooseFor(content *message.Parsed) (*Consumer, *group) {
 		// Rendezvous hashing remembers nothing, and moves few groups when consumers come and go.
 		found = &group{key: key}
 		var best uint64
-		for _, each := range s.candidates() {
-			if !each.selects(content) {
+		for each := range s.all.each {
+			if !each.selects(content) || routing.ValueOf(s.spec.SingleActive) && each != s.all.first.consumer {
 				continue
 			}
 			score := maphash.Comparable(groupSeed, group{key: key, owner: each})
@@ -188,6 +193,13 @@ const packetOverhead = 64
 // is left to the consumers that take the most, whose front end knows for sure.
 func (c *Consumer) suits(m *message.Message) bool {
 	limit := c.MaxBytes
-	return packetOverhead+len(m.Key)+len(m.Path)+len(m.Properties)+len(m.Body) <= limit ||
-		!slices.ContainsFunc(c.queue.consumers.all, func(other *Consumer) bool { return other.MaxBytes == 0 || other.MaxBytes > limit })
+	if packetOverhead+len(m.Key)+len(m.Path)+len(m.Properties)+len(m.Body) <= limit {
+		return true
+	}
+	for other := range c.queue.consumers.all.each {
+		if other.MaxBytes == 0 || other.MaxBytes > limit {
+			return false
+		}
+	}
+	return true
 }

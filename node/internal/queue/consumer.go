@@ -1,7 +1,6 @@
 package queue
 
 import (
-	"slices"
 	"time"
 
 	"github.com/ferrymq/ferry/node/internal/message"
@@ -42,7 +41,7 @@ type Receiver interface {
 	Deliver(*store.Tx, Delivery)
 }
 
-// Consumer takes messages from one queue. Only its Prefetch may change once it has been added.
+// Consumer takes messages from one queue. Once it has been added, only SetPrefetch may change it.
 type Consumer struct {
 	Receiver Receiver
 	AutoAck  bool
@@ -53,12 +52,13 @@ type Consumer struct {
 	MaxBytes int             // about the largest message that it takes; 0: any
 	Browses  bool            // it is a browser
 
-	queue     *Queue
-	holding   int
-	cancelled bool
-	ticket    uint64 // its place in line, for first come, first served
-	readKey   uint64 // in a stream, or of a browser
-	scans     []scan // by priority level, for a selector
+	queue         *Queue
+	holding       int
+	cancelled     bool
+	inAll, inOpen spot
+	turn          uint64 // rises with each delivery to any consumer of its queue
+	readKey       uint64 // in a stream, or of a browser
+	scans         []scan // by priority level, for a selector
 }
 
 // Holding counts the consumer's unsettled deliveries.
@@ -77,18 +77,39 @@ func (c *Consumer) freeSlots() int {
 	return max(free, 0)
 }
 
-// Consumers lists the queue's consumers. The slice is valid until they change.
-func (q *Queue) Consumers() []*Consumer { return q.consumers.all }
+func (c *Consumer) full() bool { return c.Prefetch > 0 && !c.AutoAck && c.holding >= c.Prefetch }
+
+// SetPrefetch changes the consumer's limit on unsettled deliveries.
+func (c *Consumer) SetPrefetch(count int) {
+	if c.Prefetch = count; c.full() {
+		c.queue.consumers.open.remove(&c.inOpen)
+	} else if !c.Browses {
+		c.queue.consumers.reopen(c)
+	}
+	c.queue.Touch()
+}
+
+// Consumers yields the queue's consumers, oldest first. The loop may remove the one that it is given.
+func (q *Queue) Consumers(yield func(*Consumer) bool) { q.consumers.all.each(yield) }
+
+// ConsumerCount leaves out browsers.
+func (q *Queue) ConsumerCount() int { return q.consumers.all.count }
+
+// OldestConsumer is nil if there is none.
+func (q *Queue) OldestConsumer() *Consumer {
+	if first := q.consumers.all.first; first != nil {
+		return first.consumer
+	}
+	return nil
+}
 
 // AddConsumer starts delivering to a consumer. Only a stream looks at start.
 func (q *Queue) AddConsumer(tx *store.Tx, c *Consumer, start Start) {
 	if c.queue = q; c.Browses {
-		q.browsers = append(q.browsers, c)
+		q.browsers.push(&c.inAll, c)
 		return
 	}
-	c.rejoin()
 	q.consumers.add(c)
-	q.consumers.tally(c, 1)
 	if q.Touch(); q.Spec.Is(routing.Stream) {
 		c.readKey = q.timeline().seek(tx, start)
 	} else {
@@ -99,12 +120,11 @@ func (q *Queue) AddConsumer(tx *store.Tx, c *Consumer, start Start) {
 // RemoveConsumer stops delivering to a consumer. What it holds stays unsettled.
 func (q *Queue) RemoveConsumer(tx *store.Tx, c *Consumer) {
 	if c.cancelled = true; c.Browses {
-		q.browsers = slices.DeleteFunc(q.browsers, func(other *Consumer) bool { return other == c })
+		q.browsers.remove(&c.inAll)
 		return
 	}
 	q.consumers.remove(c)
-	q.consumers.tally(c, -1)
-	if q.Use(tx); len(q.consumers.all) == 0 {
+	if q.Use(tx); q.ConsumerCount() == 0 {
 		q.stopServing(tx)
 	}
 }
@@ -145,10 +165,9 @@ func (h Held) Frees() (bytes int, removes bool) { return h.size, h.level != nil 
 // Settle carries out a verdict on the delivery. It must be called only once.
 func (h Held) Settle(tx *store.Tx, verdict Verdict) {
 	if taker := h.consumer; taker != nil {
-		if taker.holding == taker.Prefetch {
-			taker.rejoin()
+		if taker.holding--; taker.holding == taker.Prefetch-1 {
+			h.queue.consumers.reopen(taker)
 		}
-		taker.holding--
 	}
 	q := h.queue
 	if q == nil || q.deleted {
@@ -167,8 +186,8 @@ func (h Held) Settle(tx *store.Tx, verdict Verdict) {
 		q.remove(tx, h.level, h.key)
 		return
 	}
-	returned := verdict == Requeue || verdict == Release || verdict == Retry
-	if returned && !q.returns.countReturn(tx, h, verdict) {
+	back := verdict == Requeue || verdict == Release || verdict == Retry
+	if back && !q.returns.countReturn(tx, h, verdict) {
 		q.refilled = true
 		q.readyBytes += int64(h.size)
 		h.level.requeue(h.key)
@@ -178,7 +197,7 @@ func (h Held) Settle(tx *store.Tx, verdict Verdict) {
 	case !ok:
 	case verdict == Unfit && q.owner.Park(tx, entry):
 		q.remove(tx, h.level, h.key)
-	case returned:
+	case back:
 		q.kill(tx, item{Entry: entry, level: h.level}, reasonDeliveryLimit)
 	default:
 		q.kill(tx, item{Entry: entry, level: h.level}, ReasonRejected)

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ferrymq/ferry/node/internal/alarm"
 	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/quota"
 	"github.com/ferrymq/ferry/node/internal/records"
@@ -102,9 +103,11 @@ type deadLetterBacklog struct {
 	ready   []*deadLetterList // they take turns
 	starved []*deadLetterList
 
-	writtenBytes int  // since it last waited for a sync
-	paused       bool // for that sync
-	suspended    bool // after a restart, until the exchanges and their bindings are all there
+	written      int         // in this transaction
+	nextStep     alarm.Alarm // set while it lets others have the lock
+	writtenBytes int         // since it last waited for a sync
+	paused       bool        // for that sync
+	suspended    bool        // after a restart, until the exchanges and their bindings are all there
 }
 
 // retry gives the starved lists another turn.
@@ -172,15 +175,15 @@ func (d *deadLetterBacklog) overflowing(q *Queue) bool {
 
 // due reports whether write has something to do.
 func (d *deadLetterBacklog) due() bool {
-	return len(d.ready) > 0 && !d.paused && !d.suspended && !d.engine.stopped
+	return len(d.ready) > 0 && !d.paused && !d.nextStep.IsSet() && !d.suspended && !d.engine.stopped
 }
 
-// write routes the dead letters that fit, and after one step of them pauses until those are on disk.
+// write routes the dead letters that fit, a step to each transaction, and pauses while many of them are not on disk.
 func (d *deadLetterBacklog) write(tx *store.Tx) {
 	for d.due() {
 		list := d.ready[0]
 		d.ready[0], d.ready = nil, d.ready[1:]
-		for !d.paused && list.entries.Len() > 0 && !list.starved {
+		for !d.paused && !d.nextStep.IsSet() && list.entries.Len() > 0 && !list.starved {
 			list.starved = !d.writeFirst(tx, list)
 		}
 		switch {
@@ -223,6 +226,9 @@ func (d *deadLetterBacklog) writeFirst(tx *store.Tx, list *deadLetterList) bool 
 		size *= max(copies, 1)
 	}
 	tx.Remove(list.entries, entry.Key)
+	if d.written++; d.written >= quota.StepMessages || tx.Busy() {
+		d.engine.alarms.Set(&d.nextStep, 0, func(*store.Tx) {}) // the end of that transaction goes on with them
+	}
 	if d.writtenBytes += size; d.writtenBytes >= quota.StepBytes {
 		d.paused = true
 		tx.AfterSync(func(*store.Tx) { d.paused, d.writtenBytes = false, 0 })

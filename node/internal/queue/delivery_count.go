@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/ferrymq/ferry/node/internal/quota"
 	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 )
@@ -145,4 +146,15 @@ func (c *returnCounts) restore(tx *store.Tx, key uint64, returns int64) (kept bo
 		return true
 	}
 	return false
+}
+
+// ForgetReturns drops as many delivery counts as a budget allows, ahead of the queue's deletion, and reports whether none is left.
+func (q *Queue) ForgetReturns(tx *store.Tx, budget *quota.Step) (done bool) {
+	for key := range q.returns.byKey {
+		if !budget.Take(quota.OneMessage) {
+			return false
+		}
+		q.returns.forget(tx, key)
+	}
+	return true
 }

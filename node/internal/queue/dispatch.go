@@ -82,7 +82,7 @@ func (q *Queue) Advance(tx *store.Tx, now time.Duration) {
 		}
 		q.enforceLimits(tx, now)
 	}
-	if len(q.browsers) > 0 {
+	if q.browsers.count > 0 {
 		q.serveBrowsers(tx, now)
 	}
 	if q.stats.unsaved {
@@ -203,9 +203,10 @@ func (q *Queue) complete(d *Delivery, taker *Consumer, extra props.Table) {
 		d.Headers = props.AppendFields(slices.Clip(d.Headers), extra)
 	}
 	if taker != nil {
-		if taker.rejoin(); !d.Held.autoAck {
+		if !d.Held.autoAck {
 			d.Held.consumer = taker
 			taker.holding++
 		}
+		q.consumers.rejoin(taker)
 	}
 }

@@ -3,6 +3,7 @@ package queue
 import (
 	"log/slog"
 
+	"github.com/ferrymq/ferry/node/internal/alarm"
 	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/quota"
 	"github.com/ferrymq/ferry/node/internal/routing"
@@ -14,6 +15,7 @@ type Engine struct {
 	store  *store.Store
 	logger *slog.Logger
 	disk   *quota.Node
+	alarms *alarm.Clock
 	hooks  Hooks
 
 	touched     []*Queue // changed in this transaction
@@ -32,8 +34,8 @@ type Hooks struct {
 }
 
 // NewEngine makes an engine with no queues.
-func NewEngine(log *store.Store, logger *slog.Logger, disk *quota.Node, hooks Hooks) *Engine {
-	e := &Engine{store: log, logger: logger, disk: disk, hooks: hooks}
+func NewEngine(log *store.Store, logger *slog.Logger, disk *quota.Node, alarms *alarm.Clock, hooks Hooks) *Engine {
+	e := &Engine{store: log, logger: logger, disk: disk, alarms: alarms, hooks: hooks}
 	e.deadLetters = deadLetterBacklog{engine: e, lists: map[DeadLetterRule]*deadLetterList{}}
 	return e
 }
@@ -69,7 +71,7 @@ func (e *Engine) Flush(tx *store.Tx) {
 		clear(e.touched)
 		e.touched = e.touched[:0]
 	}
-	if e.released = (quota.Budget{}); len(unsynced) == 0 {
+	if e.released, e.deadLetters.written = (quota.Budget{}), 0; len(unsynced) == 0 {
 		return
 	}
 	// The messages are judged by the time they arrived, so that the wait for the disk expires nothing.
@@ -90,7 +92,7 @@ func (e *Engine) Resume() { e.deadLetters.suspended = false }
 // DiskHasRoom gives the dead letters that did not fit another turn.
 func (e *Engine) DiskHasRoom() { e.deadLetters.retry() }
 
-// Stop keeps new timers from starting. Each queue has a Stop of its own.
+// Stop ends the writing of dead letters and the counting of returns. Each queue has a Stop of its own.
 func (e *Engine) Stop() { e.stopped = true }
 
 // DeadLetterBytes is the size of a vhost's dead letters that wait.

@@ -1,7 +1,6 @@
 package queue
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 
@@ -15,44 +14,37 @@ type level struct {
 	cursorKey uint64
 	ahead     map[uint64]struct{} // handed out, beyond the cursor
 
-	requeued       []uint64 // handed out and ready again; highest first when sorted
-	requeuedSorted bool
-	requeues       int      // how many times any message has been requeued
-	lately         []uint64 // the keys of the latest of those, for scans that had passed them
+	requeued keySet   // handed out and ready again
+	requeues int      // how many times any message has been requeued
+	lately   []uint64 // the keys of the latest of those, for scans that had passed them
 }
 
 // item is a ready message, and where it stands in its level.
 type item struct {
 	store.Entry
 	level *level
-	place int // its index in requeued, or one of the two below
+	place place
 }
+
+type place int
 
 const (
-	atCursor  = -1
-	outOfTurn = -2
+	returned place = iota // it is among the requeued
+	atCursor
+	outOfTurn
 )
 
-func (b *level) sortRequeued() {
-	if !b.requeuedSorted {
-		slices.Sort(b.requeued)
-		slices.Reverse(b.requeued)
-		b.requeuedSorted = true
-	}
-}
-
-func (b *level) requeuedAt(tx *store.Tx, index int) item {
-	entry, _ := tx.Next(b.list, b.requeued[index]-1)
-	return item{entry, b, index}
+func (b *level) requeuedAt(tx *store.Tx, key uint64) item {
+	entry, _ := tx.Next(b.list, key-1)
+	return item{entry, b, returned}
 }
 
 // head is the level's next message, if that is safe to hand out.
 func (b *level) head(tx *store.Tx, visibleKey uint64) (item, bool) {
 	next, ok := b.nextAtCursor(tx, visibleKey)
-	b.sortRequeued()
 	// A message that a selector took out of turn goes back behind older ones.
-	if last := len(b.requeued) - 1; last >= 0 && (!ok || b.requeued[last] < next.Key) {
-		return b.requeuedAt(tx, last), true
+	if key := b.requeued.next(0); key != 0 && (!ok || key < next.Key) {
+		return b.requeuedAt(tx, key), true
 	}
 	return next, ok
 }
@@ -81,8 +73,8 @@ func (b *level) fresh(tx *store.Tx, after uint64) (item, bool) {
 
 // eachReady calls fn for every message that nobody holds.
 func (b *level) eachReady(tx *store.Tx, fn func(store.Entry)) {
-	for i := range b.requeued {
-		fn(b.requeuedAt(tx, i).Entry)
+	for key := b.requeued.next(0); key != 0; key = b.requeued.next(key) {
+		fn(b.requeuedAt(tx, key).Entry)
 	}
 	for next, ok := b.fresh(tx, 0); ok; next, ok = b.fresh(tx, next.Key) {
 		fn(next.Entry)
@@ -100,34 +92,31 @@ func (b *level) pass(taken item) {
 		}
 		b.ahead[taken.Key] = struct{}{}
 	default:
-		b.requeued = slices.Delete(b.requeued, taken.place, taken.place+1)
+		if b.requeued.remove(taken.Key); b.requeued.len() == 0 {
+			b.lately = nil
+		}
 	}
 }
 
 func (b *level) requeue(key uint64) {
-	last := len(b.requeued) - 1
-	b.requeued, b.requeuedSorted = append(b.requeued, key), last < 0 || b.requeuedSorted && key < b.requeued[last]
-	if len(b.lately) == maxRevisits {
-		b.lately = slices.Delete(b.lately, 0, maxRevisits/2)
+	if b.requeued.add(key); len(b.lately) >= 2*b.maxRevisits() {
+		b.lately = slices.Clone(b.lately[len(b.lately)-b.maxRevisits():])
 	}
 	b.lately, b.requeues = append(b.lately, key), b.requeues+1
 }
+
+// maxRevisits bounds the requeued messages that a scan goes back to one by one. With more, it reads all of them again.
+// The bound grows with their number, so that a long scan is not begun anew for a few of them.
+func (b *level) maxRevisits() int { return min(max(b.requeued.len(), 256), 1<<16) }
 
 func (b *level) remove(tx *store.Tx, key uint64) {
 	tx.Remove(b.list, key)
 	delete(b.ahead, key)
 }
 
-// requeuedPlace is a key's index among those that are ready again.
-func (b *level) requeuedPlace(key uint64) (place int, found bool) {
-	b.sortRequeued()
-	return slices.BinarySearchFunc(b.requeued, key, func(each, key uint64) int { return cmp.Compare(key, each) })
-}
-
 func (b *level) holds(key uint64) bool {
 	_, picked := b.ahead[key]
-	_, back := b.requeuedPlace(key)
-	return (picked || key <= b.cursorKey) && !back
+	return (picked || key <= b.cursorKey) && !b.requeued.has(key)
 }
 
 // heldEntries lists, in order, the messages that consumers hold.

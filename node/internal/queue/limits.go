@@ -37,7 +37,7 @@ func (q *Queue) leastUrgent(tx *store.Tx, now time.Duration) (least item, found 
 
 // expired gives a new message until the end of its last millisecond, so that one with no time to live is offered once.
 func (i item) expired(now time.Duration) bool {
-	if i.place >= 0 {
+	if i.place == returned {
 		now += time.Millisecond
 	}
 	return expired(i.Entry, now)
@@ -98,7 +98,7 @@ func (q *Queue) enforceLimits(tx *store.Tx, now time.Duration) {
 
 // abandoned reports whether a queue that expires has gone unused for that long. A shovel or a federation uses it.
 func (q *Queue) abandoned(now time.Duration) bool {
-	if q.Spec.Expires == nil || len(q.consumers.all) > 0 || q.owner.Watched() {
+	if q.Spec.Expires == nil || q.ConsumerCount() > 0 || q.owner.Watched() {
 		return false
 	}
 	end := q.usedAt + *q.Spec.Expires
@@ -108,43 +108,20 @@ func (q *Queue) abandoned(now time.Duration) bool {
 	return now >= end
 }
 
-// alarm is a queue's one timer.
-type alarm struct {
-	timer *time.Timer
-	at    time.Duration
-}
-
-func (a *alarm) stop() {
-	if a.timer != nil {
-		a.timer.Stop()
-		a.timer = nil
-	}
-}
-
 // wakeAt makes sure that the queue advances again no later than the given time.
 func (q *Queue) wakeAt(at, now time.Duration) {
-	if q.engine.stopped || q.alarm.timer != nil && q.alarm.at <= at {
-		return
+	if !q.alarm.IsSet() || at < q.alarmAt {
+		q.alarmAt = at
+		q.engine.alarms.Set(&q.alarm, at-now, func(*store.Tx) { q.Touch() })
 	}
-	q.alarm.stop()
-	var timer *time.Timer
-	timer = time.AfterFunc(at-now, func() {
-		q.engine.store.Update(func(*store.Tx) {
-			if q.alarm.timer == timer {
-				q.alarm.timer = nil
-				q.Touch()
-			}
-		})
-	})
-	q.alarm.timer, q.alarm.at = timer, at
 }
 
-// measure adds up the ready bodies, for a queue that was loaded or has been given a limit on them.
+// measure adds up the ready bodies of a queue that was loaded, once it has a limit on them.
 func (q *Queue) measure(tx *store.Tx) {
-	if q.Spec.MaxBytes == nil || q.Spec.Is(routing.Stream) {
+	if !q.unmeasured || q.Spec.MaxBytes == nil || q.Spec.Is(routing.Stream) {
 		return
 	}
-	q.readyBytes = 0
+	q.readyBytes, q.unmeasured = 0, false
 	for _, b := range q.levels {
 		b.eachReady(tx, func(entry store.Entry) { q.readyBytes += int64(bodyBytes(entry)) })
 	}
@@ -193,7 +170,7 @@ func (q *Queue) Admitted() int {
 		count = min(count, *limit)
 	}
 	for _, b := range q.levels { // these fitted once, and have come back
-		count += int64(len(b.requeued))
+		count += int64(b.requeued.len())
 	}
 	return min(int(count), q.Ready())
 }

@@ -43,7 +43,7 @@ func (q *Queue) offer(tx *store.Tx, ready item, m message.Message, take func(mes
 // Credit reports how much work the queue has, and how much its consumers could take.
 func (q *Queue) Credit(*store.Tx) Credit {
 	credit := Credit{
-		Consumers: len(q.consumers.all), Ready: q.Ready(), Unacked: q.held, Entered: q.stats.traffic.Entered, Acked: q.stats.traffic.Acked,
+		Consumers: q.ConsumerCount(), Ready: q.Ready(), Unacked: q.held, Entered: q.stats.traffic.Entered, Acked: q.stats.traffic.Acked,
 		MaxLength: math.MaxInt64, MaxBytes: math.MaxInt64,
 	}
 	if q.Spec.MaxLength != nil {
@@ -52,7 +52,7 @@ func (q *Queue) Credit(*store.Tx) Credit {
 	if q.Spec.MaxBytes != nil {
 		credit.MaxBytes = *q.Spec.MaxBytes
 	}
-	for _, each := range q.consumers.candidates() {
+	for each := range q.consumers.candidates {
 		if each.Selector == nil { // it might want none of what another site would send
 			credit.FreeSlots = min(credit.FreeSlots+each.freeSlots(), MaxUnacked)
 		}

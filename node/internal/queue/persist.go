@@ -90,6 +90,7 @@ func (q *Queue) loadState(tx *store.Tx, loaded *Counts) error {
 		q.keys.seen = q.keys.last
 		q.saveState(tx)
 	}
+	q.unmeasured = true
 	q.mayExpire = true // only reading every entry would tell
 	q.dropDamaged(tx)
 	q.measure(tx)

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/alarm"
 	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 )
@@ -21,23 +22,25 @@ type Queue struct {
 	delays    delays
 	keys      keys
 	consumers consumerSet
-	browsers  []*Consumer
+	browsers  line
 	gate      gate
-	alarm     alarm
+	alarm     alarm.Alarm
+	alarmAt   time.Duration
 	stats     stats
 
 	held       int // handed out and not yet settled
 	returns    returnCounts
-	readyBytes int64                           // of the bodies; right only if the queue has a limit on them
+	readyBytes int64                           // of the bodies; wrong while unmeasured
 	promised   struct{ messages, bytes int64 } // to the commit that is being judged
 	usedAt     time.Duration
 	lastRead   struct{ exchange, key string } // reused, so that reading like messages allocates nothing
 
-	refilled  bool // a message has been requeued since the queue last advanced
-	mayExpire bool // some message may have a deadline
-	loading   bool // a message from a slow disk
-	touched   bool
-	deleted   bool
+	unmeasured bool // it was loaded, and has had no need to add up its bodies
+	refilled   bool // a message has been requeued since the queue last advanced
+	mayExpire  bool // some message may have a deadline
+	loading    bool // a message from a slow disk
+	touched    bool
+	deleted    bool
 }
 
 // Owner is the broker, as one queue needs it. Its methods run inside a transaction.
@@ -92,13 +95,15 @@ func (q *Queue) Respecify(tx *store.Tx, spec routing.QueueSpec) {
 // Deleted reports whether Delete has been called. Deliveries may still be settled, to no effect.
 func (q *Queue) Deleted() bool { return q.deleted }
 
-// Delete drops the queue's messages and state, and cancels its consumers.
-func (q *Queue) Delete(tx *store.Tx) {
+// Delete drops the queue's messages and state, and returns its consumers and browsers, which it cancels.
+func (q *Queue) Delete(tx *store.Tx) (cancelled []*Consumer) {
 	q.deleted = true
-	for _, each := range slices.Concat(q.consumers.all, q.browsers) {
+	cancelled = slices.AppendSeq(slices.Collect(q.Consumers), q.browsers.each)
+	for _, each := range cancelled {
 		each.cancelled = true
+		q.consumers.open.remove(&each.inOpen)
 	}
-	q.alarm.stop()
+	q.engine.alarms.Cancel(&q.alarm)
 	if q.Durable() {
 		tx.Delete(statePrefix + q.StoreName())
 		q.returns.forgetAll(tx)
@@ -109,47 +114,15 @@ func (q *Queue) Delete(tx *store.Tx) {
 	if q.delays.list != nil {
 		tx.Drop(q.delays.list)
 	}
-	q.consumers.all, q.browsers, q.levels, q.delays = nil, nil, nil, delays{}
+	q.consumers.all, q.browsers, q.levels, q.delays = line{}, line{}, nil, delays{}
+	return cancelled
 }
 
 // Stop stores what a clean shutdown knows, and a crash would not.
 func (q *Queue) Stop(tx *store.Tx) {
-	q.alarm.stop()
+	q.engine.alarms.Cancel(&q.alarm)
 	q.stopServing(tx)
 	q.returns.refund(tx)
-}
-
-// Purge discards the messages that no consumer holds, and returns their number.
-// Its work is in proportion to what has been handed out, however long the queue is.
-func (q *Queue) Purge(tx *store.Tx) int {
-	count, kept := q.Ready()+q.delays.purge(tx), map[uint64]bool{}
-	for _, b := range q.levels {
-		var held []store.Entry
-		if q.held > 0 {
-			held = b.heldEntries(tx)
-		}
-		if ready := b.list.Len() - len(held); ready < len(held) {
-			b.eachReady(tx, func(entry store.Entry) { tx.Remove(b.list, entry.Key) })
-		} else {
-			tx.Trim(b.list, q.keys.last)
-			for _, entry := range held {
-				tx.Append(b.list, entry)
-			}
-		}
-		for _, entry := range held {
-			kept[entry.Key] = true
-		}
-		b.requeued, b.ahead, b.cursorKey = nil, nil, q.keys.last
-	}
-	for key := range q.returns.byKey {
-		if !kept[key] {
-			q.returns.forget(tx, key)
-		}
-	}
-	q.readyBytes = 0
-	q.keys.reveal(q.keys.last, q.keys.addedBytes)
-	q.Touch()
-	return count
 }
 
 // Durable reports whether the queue outlasts a restart.
@@ -191,7 +164,7 @@ func (q *Queue) pass(taken item) (redelivered bool) {
 	return q.seen(taken)
 }
 
-func (q *Queue) seen(ready item) bool { return ready.place >= 0 || ready.Key <= q.keys.seen }
+func (q *Queue) seen(ready item) bool { return ready.place == returned || ready.Key <= q.keys.seen }
 
 func (q *Queue) remove(tx *store.Tx, from *level, key uint64) {
 	from.remove(tx, key)

@@ -13,37 +13,35 @@ import (
 type scan struct {
 	freshKey     uint64
 	requeuedKey  uint64
-	revisit      []uint64 // requeued since the scan passed them, in rising order
+	revisit      keySet // requeued since the scan passed them
 	requeuesSeen int
 	wantedKey    uint64 // its latest match, which need not be read again
 }
 
-// maxRevisits bounds the requeued messages that a scan goes back to one by one. With more, it reads all of them again.
-const maxRevisits = 256
-
 // catchUp notes what has been requeued behind the scan.
 func (s *scan) catchUp(b *level) {
 	news := b.requeues - s.requeuesSeen
-	if s.requeuesSeen = b.requeues; news > len(b.lately) || news+len(s.revisit) > maxRevisits {
-		s.requeuedKey, s.revisit = 0, nil
+	if s.requeuesSeen = b.requeues; news > len(b.lately) || news+s.revisit.len() > b.maxRevisits() {
+		s.requeuedKey, s.revisit = 0, keySet{}
 		return
 	}
 	for _, key := range b.lately[len(b.lately)-news:] {
-		if at, known := slices.BinarySearch(s.revisit, key); !known && key <= s.requeuedKey {
-			s.revisit = slices.Insert(s.revisit, at, key)
+		if key <= s.requeuedKey {
+			s.revisit.add(key)
 		}
 	}
 }
 
-// nextRequeued is the index of the first requeued message that the scan has not passed over, or -1.
-func (s *scan) nextRequeued(b *level) int {
-	for s.catchUp(b); len(s.revisit) > 0; s.revisit = s.revisit[1:] {
-		if place, ready := b.requeuedPlace(s.revisit[0]); ready {
-			return place
+// nextRequeued is the key of the first requeued message that the scan has not passed over, or 0.
+func (s *scan) nextRequeued(b *level) uint64 {
+	s.catchUp(b)
+	for key := s.revisit.next(0); key != 0; key = s.revisit.next(key) {
+		if b.requeued.has(key) {
+			return key
 		}
+		s.revisit.remove(key)
 	}
-	later, _ := b.requeuedPlace(s.requeuedKey)
-	return later - 1
+	return b.requeued.next(s.requeuedKey)
 }
 
 // peek is the first ready message that the scan has not passed over.
@@ -54,8 +52,8 @@ func (s *scan) peek(tx *store.Tx, b *level, visibleKey uint64) (item, bool) {
 	} else {
 		s.freshKey = visibleKey
 	}
-	if place := s.nextRequeued(b); place >= 0 && (!ok || b.requeued[place] < found.Key) {
-		return b.requeuedAt(tx, place), true
+	if key := s.nextRequeued(b); key != 0 && (!ok || key < found.Key) {
+		return b.requeuedAt(tx, key), true
 	}
 	return found, ok
 }
@@ -63,8 +61,8 @@ func (s *scan) peek(tx *store.Tx, b *level, visibleKey uint64) (item, bool) {
 func (s *scan) pass(unwanted item) {
 	if unwanted.place == outOfTurn {
 		s.freshKey = unwanted.Key
-	} else if len(s.revisit) > 0 {
-		s.revisit = s.revisit[1:]
+	} else if s.revisit.len() > 0 {
+		s.revisit.remove(unwanted.Key)
 	} else {
 		s.requeuedKey = unwanted.Key
 	}
@@ -77,7 +75,7 @@ func (q *Queue) serveSelectors(tx *store.Tx, now time.Duration) {
 	for {
 		var best item
 		bestLevel := -1
-		for _, each := range q.consumers.candidates() {
+		for each := range q.consumers.candidates {
 			if each.Selector == nil || each.freeSlots() == 0 {
 				continue
 			}

@@ -11,15 +11,14 @@ func TestAScanGoesBackOnlyToWhatWasRequeuedBehindIt(t *testing.T) {
 	var b level
 	var s scan
 	passAll := func() (keys []uint64) {
-		for place := s.nextRequeued(&b); place >= 0; place = s.nextRequeued(&b) {
-			keys = append(keys, b.requeued[place])
-			s.pass(item{Entry: store.Entry{Key: b.requeued[place]}, place: place})
+		for key := s.nextRequeued(&b); key != 0; key = s.nextRequeued(&b) {
+			keys = append(keys, key)
+			s.pass(item{Entry: store.Entry{Key: key}, place: returned})
 		}
 		return keys
 	}
 	retry := func(key uint64) {
-		place, _ := b.requeuedPlace(key)
-		b.pass(item{place: place})
+		b.pass(item{Entry: store.Entry{Key: key}, place: returned})
 		b.requeue(key)
 	}
 	for key := range uint64(1000) {
@@ -34,8 +33,14 @@ func TestAScanGoesBackOnlyToWhatWasRequeuedBehindIt(t *testing.T) {
 	if keys := passAll(); !slices.Equal(keys, []uint64{3, 7, 1001}) {
 		t.Fatalf("the second pass read %v", keys)
 	}
-	for key := range uint64(maxRevisits + 1) {
+	for key := range uint64(600) {
 		retry(key + 1)
+	}
+	if keys := passAll(); len(keys) != 600 {
+		t.Fatalf("after 600 requeues, it read %d messages", len(keys))
+	}
+	for key := range uint64(b.maxRevisits() + 1) {
+		retry(key%10 + 1)
 	}
 	if keys := passAll(); len(keys) != 1001 {
 		t.Fatalf("after too many requeues to list, it read %d messages", len(keys))

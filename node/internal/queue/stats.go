@@ -41,21 +41,21 @@ type Counts struct{ Expired, Overflowed, Discarded, Refused, Damaged int64 }
 // Meter turns one reading after another into rates.
 type Meter struct {
 	traffic     Traffic
-	ready, Held int
+	ready, held int
 	Rates       Rates
 }
 
 // Read gives no rates if no time has passed.
-func (m *Meter) Read(t Traffic, ready, Held int, elapsed time.Duration) {
+func (m *Meter) Read(t Traffic, ready, held int, elapsed time.Duration) {
 	if elapsed > 0 {
 		rate := func(change int64) float64 { return float64(change) / elapsed.Seconds() }
 		m.Rates = Rates{
 			Entered: rate(t.Entered - m.traffic.Entered), Delivered: rate(t.Delivered - m.traffic.Delivered),
 			Redelivered: rate(t.Redelivered - m.traffic.Redelivered), Acked: rate(t.Acked - m.traffic.Acked),
-			Ready: rate(int64(ready - m.ready)), Unacked: rate(int64(Held - m.Held)),
+			Ready: rate(int64(ready - m.ready)), Unacked: rate(int64(held - m.held)),
 		}
 	}
-	m.traffic, m.ready, m.Held = t, ready, Held
+	m.traffic, m.ready, m.held = t, ready, held
 }
 
 // Add adds other counts, or with a sign of -1 subtracts them.
@@ -92,8 +92,8 @@ type Status struct {
 // Status describes the queue.
 func (q *Queue) Status() Status {
 	s := Status{
-		Ready: q.Admitted(), Delayed: len(q.delays.due), Unacked: q.held, Consumers: len(q.consumers.all), Groups: len(q.consumers.groups),
-		Scheduled: q.alarm.timer != nil, Counts: q.stats.counts, Traffic: q.stats.traffic,
+		Ready: q.Admitted(), Delayed: len(q.delays.due), Unacked: q.held, Consumers: q.ConsumerCount(), Groups: len(q.consumers.groups),
+		Scheduled: q.alarm.IsSet(), Counts: q.stats.counts, Traffic: q.stats.traffic,
 	}
 	s.Waiting = q.Ready() - s.Ready
 	if _, s.Bytes = q.Size(); q.delays.list != nil {

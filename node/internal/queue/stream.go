@@ -99,7 +99,7 @@ func (f *StreamFilter) passes(content *message.Parsed) bool {
 
 func (q *Queue) serveStream(tx *store.Tx, now time.Duration) {
 	var budget quota.Budget
-	for _, reader := range q.consumers.all {
+	for reader := range q.consumers.all.each {
 		for reader.freeSlots() > 0 && reader.readKey < q.keys.visible {
 			entry, ok := tx.Next(q.levels[0].list, reader.readKey)
 			if !ok || entry.Key > q.keys.visible || q.mustLoad(tx, entry) {

@@ -21,3 +21,25 @@ func (b *Budget) Spend(entry store.Entry, most int) (more bool) {
 
 // Within reports whether there is room for another message.
 func (b *Budget) Within(most int) bool { return b.messages < most && b.bytes < StepBytes }
+
+// Step is what one transaction has done of a long job, such as closing a client. The zero value has done nothing,
+// and a nil Step has no bound.
+type Step struct{ spent int }
+
+// What each thing costs a Step.
+const (
+	OneMessage    = 1
+	OneDefinition = 8 // a queue, a binding or a consumer
+	StepCost      = 4096
+)
+
+// Take reports whether the step has room for one more thing, and counts it.
+func (s *Step) Take(cost int) bool {
+	if s != nil {
+		s.spent += cost
+	}
+	return !s.Spent()
+}
+
+// Spent reports whether Take has refused anything.
+func (s *Step) Spent() bool { return s != nil && s.spent > StepCost }

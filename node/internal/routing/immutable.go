@@ -76,59 +76,104 @@ func (m *hashMap[V]) change(key string, value *V, shift int) *hashMap[V] {
 	return split
 }
 
-// list is an immutable sequence, kept in chunks so that removing a value copies only one of them.
-// Adding a value writes beyond the end that older versions see, so only the latest version may be changed.
-type list[T comparable] struct {
-	chunks [][]T
-	tail   []T
+// list is an immutable sequence of values with rising numbers, kept as a shallow tree so that a change copies only a few small nodes.
+// A nil list is empty.
+type list[T any] struct {
+	numbers  []uint64 // of each value, or the least that each child may hold
+	values   []T      // in a leaf
+	children []*list[T]
+	count    int
 }
 
-const chunkValues = 512
+const listWidth = 32
 
-func (l list[T]) empty() bool { return len(l.chunks) == 0 && len(l.tail) == 0 }
+func (l *list[T]) empty() bool { return l == nil }
 
-// size is exact for a short list, and otherwise an upper bound.
-func (l list[T]) size() int { return len(l.chunks)*chunkValues + len(l.tail) }
-
-func (l list[T]) with(value T) list[T] {
-	if len(l.tail) == chunkValues {
-		l.chunks, l.tail = append(l.chunks, l.tail), nil
+func (l *list[T]) size() int {
+	if l == nil {
+		return 0
 	}
-	l.tail = append(l.tail, value)
-	return l
+	return l.count
 }
 
-func (l list[T]) without(value T) list[T] {
-	if at := slices.Index(l.tail, value); at >= 0 {
-		l.tail = slices.Concat(l.tail[:at], l.tail[at+1:])
-		return l
+// with adds a value whose number is higher than any in the list.
+func (l *list[T]) with(number uint64, value T) *list[T] {
+	if l == nil {
+		return &list[T]{numbers: []uint64{number}, values: []T{value}, count: 1}
 	}
-	for i, chunk := range l.chunks {
-		if at := slices.Index(chunk, value); at >= 0 {
-			l.chunks = slices.Clone(l.chunks)
-			if l.chunks[i] = slices.Concat(chunk[:at], chunk[at+1:]); len(chunk) == 1 {
-				l.chunks = slices.Delete(l.chunks, i, i+1)
-			}
-			break
+	next, overflow := l.grow(number, value)
+	if overflow == nil {
+		return next
+	}
+	return &list[T]{numbers: []uint64{l.numbers[0], number}, children: []*list[T]{l, overflow}, count: l.count + 1}
+}
+
+// grow gives the node with the value at its end or, if it is full, a new node to go after it.
+func (l *list[T]) grow(number uint64, value T) (next, overflow *list[T]) {
+	last, full := len(l.numbers)-1, len(l.numbers) == listWidth
+	switch {
+	case l.children == nil && full:
+		return nil, (*list[T])(nil).with(number, value)
+	case l.children == nil:
+		return &list[T]{numbers: added(l.numbers, number), values: added(l.values, value), count: l.count + 1}, nil
+	}
+	child, overflow := l.children[last].grow(number, value)
+	switch {
+	case overflow == nil:
+		return &list[T]{numbers: l.numbers, children: added(l.children[:last], child), count: l.count + 1}, nil
+	case full:
+		return nil, &list[T]{numbers: []uint64{number}, children: []*list[T]{overflow}, count: 1}
+	}
+	return &list[T]{numbers: added(l.numbers, number), children: added(l.children, overflow), count: l.count + 1}, nil
+}
+
+// without removes the value with a number, if it is there.
+func (l *list[T]) without(number uint64) *list[T] {
+	if l == nil {
+		return nil
+	}
+	at, found := slices.BinarySearch(l.numbers, number)
+	if l.children == nil {
+		if !found {
+			return l
+		} else if l.count == 1 {
+			return nil
 		}
+		return &list[T]{numbers: removed(l.numbers, at), values: removed(l.values, at), count: l.count - 1}
 	}
-	return l
+	if !found {
+		at = max(at-1, 0)
+	}
+	switch child := l.children[at].without(number); {
+	case child == l.children[at]:
+		return l
+	case child != nil:
+		next := &list[T]{numbers: l.numbers, children: slices.Clone(l.children), count: l.count - 1}
+		next.children[at] = child
+		return next
+	case len(l.children) == 1:
+		return nil
+	case len(l.children) == 2: // so that bindings that come and go do not deepen the tree
+		return l.children[1-at]
+	}
+	return &list[T]{numbers: removed(l.numbers, at), children: removed(l.children, at), count: l.count - 1}
 }
 
-// first points to the first value, which tells one list from another.
-func (l list[T]) first() *T {
-	if len(l.chunks) > 0 {
-		return &l.chunks[0][0]
-	}
-	return &l.tail[0]
+func added[T any](old []T, value T) []T {
+	return append(append(make([]T, 0, len(old)+1), old...), value)
 }
+
+func removed[T any](old []T, at int) []T { return slices.Concat(old[:at], old[at+1:]) }
 
 // find calls test for each value in order, until that returns true.
-func (l list[T]) find(test func(T) bool) bool {
-	for _, chunk := range l.chunks {
-		if slices.ContainsFunc(chunk, test) {
+func (l *list[T]) find(test func(T) bool) bool {
+	if l == nil {
+		return false
+	}
+	for _, child := range l.children {
+		if child.find(test) {
 			return true
 		}
 	}
-	return slices.ContainsFunc(l.tail, test)
+	return slices.ContainsFunc(l.values, test)
 }

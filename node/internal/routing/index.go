@@ -12,8 +12,12 @@ import (
 // snapshot, which any number of goroutines may search while the original moves on.
 type Index[T comparable] struct {
 	method    method
-	byKey     *hashMap[list[T]] // all under "" for a fanout
+	byKey     *hashMap[*list[T]] // all under "" for a fanout
 	byPattern *topicNode[T]
+
+	// Only Add and Remove use these, so a snapshot may share them.
+	numbers map[T]uint64
+	added   uint64
 }
 
 // method is how an index files its values. With the zero method it finds nothing.
@@ -33,7 +37,7 @@ var methods = map[string]method{
 
 // NewIndex makes an empty index for a type of exchange.
 func NewIndex[T comparable](exchangeType string) *Index[T] {
-	return &Index[T]{method: methods[exchangeType]}
+	return &Index[T]{method: methods[exchangeType], numbers: map[T]uint64{}}
 }
 
 // slot says where in byKey a key is filed.
@@ -44,17 +48,19 @@ func (x *Index[T]) slot(key string) string {
 	return ""
 }
 
-func (x *Index[T]) under(slot string) list[T] {
+func (x *Index[T]) under(slot string) *list[T] {
 	values, _ := x.byKey.get(slot)
 	return values
 }
 
-// Add binds a value.
+// Add binds a value that is not bound yet.
 func (x *Index[T]) Add(spec *BindingSpec, value T) {
+	x.added++
+	x.numbers[value] = x.added
 	slots := []string{x.slot(spec.Key)}
 	switch x.method {
 	case underPattern:
-		x.byPattern = x.byPattern.change(topicWords(spec.Key), func(values list[T]) list[T] { return values.with(value) })
+		x.byPattern = x.byPattern.change(topicWords(spec.Key), func(values *list[T]) *list[T] { return values.with(x.added, value) })
 		return
 	case underHeaders:
 		var everywhere bool
@@ -62,23 +68,26 @@ func (x *Index[T]) Add(spec *BindingSpec, value T) {
 			slots = []string{slices.MinFunc(slots, func(a, b string) int { return x.under(a).size() - x.under(b).size() })}
 		}
 	}
-	for _, slot := range slots {
-		x.byKey = x.byKey.with(slot, x.under(slot).with(value))
+	slices.Sort(slots)
+	for _, slot := range slices.Compact(slots) {
+		x.byKey = x.byKey.with(slot, x.under(slot).with(x.added, value))
 	}
 }
 
 // Remove unbinds a value.
 func (x *Index[T]) Remove(spec *BindingSpec, value T) {
+	number := x.numbers[value]
+	delete(x.numbers, value)
 	slots := []string{x.slot(spec.Key)}
 	switch x.method {
 	case underPattern:
-		x.byPattern = x.byPattern.change(topicWords(spec.Key), func(values list[T]) list[T] { return values.without(value) })
+		x.byPattern = x.byPattern.change(topicWords(spec.Key), func(values *list[T]) *list[T] { return values.without(number) })
 		return
 	case underHeaders:
 		slots, _ = headerSlots(spec.Arguments)
 	}
 	for _, slot := range slots {
-		if rest := x.under(slot).without(value); rest.empty() {
+		if rest := x.under(slot).without(number); rest.empty() {
 			x.byKey = x.byKey.without(slot)
 		} else {
 			x.byKey = x.byKey.with(slot, rest)
@@ -103,11 +112,11 @@ func (x *Index[T]) findByHeaders(headers props.Table, test func(T) bool) bool {
 	if x.under("").find(test) {
 		return true
 	}
-	var visited set[*T] // a message may repeat a header thousands of times
+	var visited set[*list[T]] // a message may repeat a header thousands of times
 	buffer := make([]byte, 0, 64)
 	for _, field := range headers {
 		slot, ok := appendHeaderSlot(buffer, field)
-		if filed := x.under(string(slot)); ok && !filed.empty() && visited.add(filed.first()) && filed.find(test) {
+		if filed := x.under(string(slot)); ok && !filed.empty() && visited.add(filed) && filed.find(test) {
 			return true
 		}
 	}

@@ -9,7 +9,7 @@ import (
 type topicNode[T comparable] struct {
 	literals   *hashMap[*topicNode[T]]
 	star, hash *topicNode[T]
-	values     list[T] // of the pattern that ends here
+	values     *list[T] // of the pattern that ends here
 }
 
 // topicWords splits a pattern. The empty one has no words.
@@ -21,7 +21,7 @@ func topicWords(pattern string) []string {
 }
 
 // change returns a trie in which the values of one pattern are edited, without the nodes that this leaves empty.
-func (n *topicNode[T]) change(words []string, edit func(list[T]) list[T]) *topicNode[T] {
+func (n *topicNode[T]) change(words []string, edit func(*list[T]) *list[T]) *topicNode[T] {
 	var next topicNode[T]
 	if n != nil {
 		next = *n

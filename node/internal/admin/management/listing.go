@@ -2,7 +2,10 @@ package management
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
+	"io"
+	"iter"
 	"math"
 	"net/http"
 	"reflect"
@@ -10,6 +13,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ferrymq/ferry/node/internal/httpapi"
 	"github.com/ferrymq/ferry/node/internal/translate"
 )
 
@@ -21,26 +25,70 @@ const (
 )
 
 // list answers with things as the query asks: sorted, filtered, paged and cut down to columns.
+// A rendered thing takes kilobytes, so no more than a page of them is kept at a time.
 func list[T any](r *request, things []T, render func(T) object) (any, error) {
-	items := make([]object, len(things))
-	for i, thing := range things {
-		items[i] = render(thing)
-	}
-	reverse, err := r.flag("sort_reverse")
-	if err != nil {
+	reverse, badReverse := r.flag("sort_reverse")
+	if err := cmp.Or(badReverse, r.keepColumns(nil)); err != nil {
 		return nil, err
 	}
+	order := make([]int, len(things))
+	for i := range order {
+		order[i] = i
+	}
+	item := func(i int) object { return render(things[i]) }
 	if r.query.Has("sort") {
-		path := strings.Split(r.query.Get("sort"), ".")
-		slices.SortStableFunc(items, func(a, b object) int { return compare(valueAt(a, path), valueAt(b, path)) })
+		path, keys := strings.Split(r.query.Get("sort"), "."), make([]any, len(things))
+		for i := range keys {
+			keys[i] = valueAt(item(i), path)
+		}
+		slices.SortFunc(order, func(a, b int) int { return cmp.Or(compare(keys[a], keys[b]), a-b) })
 	}
 	if reverse {
-		slices.Reverse(items)
+		slices.Reverse(order)
 	}
-	if !r.query.Has("page") {
-		return items, r.keepColumns(items)
+	if r.query.Has("page") {
+		return r.page(order, item)
 	}
-	return r.page(items)
+	return stream(func(yield func([]object) bool) {
+		for chunk := range slices.Chunk(order, maxPageSize) {
+			if !yield(r.renderAll(chunk, item)) {
+				return
+			}
+		}
+	}), nil
+}
+
+func (r *request) renderAll(order []int, item func(int) object) []object {
+	items := make([]object, len(order))
+	for i, at := range order {
+		items[i] = item(at)
+	}
+	_ = r.keepColumns(items) // list has checked the columns
+	return items
+}
+
+// stream is a JSON array that is rendered as it is sent.
+type stream iter.Seq[[]object]
+
+func (s stream) write(w http.ResponseWriter) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	out, separator := httpapi.Timed{ResponseWriter: w}, byte('[')
+	for items := range s {
+		encoded, err := json.Marshal(items)
+		if err != nil {
+			return
+		}
+		encoded[0], separator = separator, ','
+		if _, err := out.Write(encoded[:len(encoded)-1]); err != nil {
+			return // the caller has gone
+		}
+	}
+	end := "]\n"
+	if separator == '[' {
+		end = "[]\n"
+	}
+	_, _ = io.WriteString(out, end) // as above
 }
 
 // first answers with the one thing that a path names.
@@ -57,7 +105,7 @@ func (r *request) single(item object) (any, error) {
 	return items[0], err
 }
 
-func (r *request) page(items []object) (any, error) {
+func (r *request) page(order []int, item func(int) object) (any, error) {
 	page, badPage := translate.Whole(r.query.Get("page"), 1, math.MaxInt32)
 	size, badSize := translate.Whole(cmp.Or(r.query.Get("page_size"), fmt.Sprint(defaultPageSize)), 1, maxPageSize)
 	if err := cmp.Or(badPage, badSize); err != nil {
@@ -67,20 +115,22 @@ func (r *request) page(items []object) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	total := len(items)
-	items = slices.DeleteFunc(items, func(item object) bool {
-		name, _ := item["name"].(string)
-		return !wanted.MatchString(name)
-	})
-	count := int64(len(items))
+	total := len(order)
+	if r.query.Get("name") != "" {
+		order = slices.DeleteFunc(order, func(i int) bool {
+			name, _ := item(i)["name"].(string)
+			return !wanted.MatchString(name)
+		})
+	}
+	count := int64(len(order))
 	pages := (count + size - 1) / size
 	if page > max(pages, 1) {
 		return nil, fail(http.StatusBadRequest, "page_out_of_range", fmt.Sprintf("Page out of range, page: %d page size: %d, len: %d", page, size, count))
 	}
-	items = items[(page-1)*size : min(page*size, count)]
+	items := r.renderAll(order[(page-1)*size:min(page*size, count)], item)
 	return object{
 		"items": items, "item_count": len(items), "filtered_count": count, "total_count": total, "page": page, "page_size": size, "page_count": pages,
-	}, r.keepColumns(items)
+	}, nil
 }
 
 func (r *request) nameFilter() (*regexp.Regexp, error) {
@@ -148,6 +198,8 @@ func compare(a, b any) int {
 	switch {
 	case a == nil || b == nil:
 		return cmp.Compare(x.Kind(), y.Kind())
+	case x.Kind() == reflect.String && y.Kind() == reflect.String:
+		return cmp.Compare(x.String(), y.String())
 	case x.CanInt() && y.CanInt():
 		return cmp.Compare(x.Int(), y.Int())
 	case x.CanFloat() && y.CanFloat():

@@ -55,6 +55,8 @@ func Handler(site *admin.Site, next http.Handler) http.Handler {
 			writeError(w, err)
 		} else if bare {
 			w.WriteHeader(status)
+		} else if items, long := result.(stream); long {
+			items.write(w)
 		} else {
 			httpapi.WriteJSON(w, http.StatusOK, result)
 		}
