@@ -60,6 +60,26 @@ func measureScale(s *sitting) error {
 				"%.2f times (%.2f µs against %.2f)", after/before, after, before)
 		}
 	}
+	return measureJobs(s)
+}
+
+// measureJobs puts the broker's own pairs of benchmarks on one line.
+func measureJobs(s *sitting) error {
+	lines, err := s.goTest(3*time.Minute, `BenchmarkScale/([\w-]+)/\d+\S*\s+\d+\s+([\d.]+) ns/op`,
+		"./node/internal/broker", "-run=^$", "-bench=^BenchmarkScale$", "-benchtime="+(s.short(1)/2).String())
+	if err != nil {
+		return err
+	}
+	var ratios []string
+	var worst float64
+	for pair := range slices.Chunk(lines, 2) {
+		if len(pair) < 2 || pair[0][1] != pair[1][1] {
+			return errors.New("a benchmark has not two sizes")
+		}
+		ratio := number(pair[1][2]) / number(pair[0][2])
+		ratios, worst = append(ratios, fmt.Sprintf("%s %.1f", pair[0][1], ratio)), max(worst, ratio)
+	}
+	s.judge("Jobs of 10,000 to 100,000 items", "at most twice the cost per item at a tenth", worst <= 2, "%s", strings.Join(ratios, ", "))
 	return nil
 }
 

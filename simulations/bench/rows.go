@@ -53,6 +53,8 @@ func allRows() []row {
 		{name: "replicated", measure: measureReplicated},
 		{name: "failover", measure: measureFailover},
 		{name: "scale", measure: measureScale},
+		{name: "stalls", measure: measureStalls},
+		{name: "lock", measure: measureLockShare},
 		{name: "metered", measure: measureMetered, group: virtualTime},
 	}
 }

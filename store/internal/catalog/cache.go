@@ -137,3 +137,9 @@ func (c *Catalog) unpack(r *run) (err error) {
 	}
 	return nil
 }
+
+// fairEntries is the size from which a cold run is not read in only to add to it. It shrinks until the last runs of all
+// lists fit the cache with room to spare, or a message for very many queues would unpack and pack a run for each.
+func (c *Catalog) fairEntries() int {
+	return min(mergeEntries, max(maxHotEntries/(8*len(c.lists)+1), 2))
+}

@@ -88,7 +88,7 @@ func (c *Catalog) Place(l *List, e record.Entry) {
 		if index > 0 {
 			// A cold run of a fair size is not worth reading in only to add to it.
 			r := l.runs[index-1]
-			if r.count < runEntries && (r.buffer != nil || r.count < mergeEntries) && c.load(r) {
+			if r.count < runEntries && (r.buffer != nil || r.count < c.fairEntries()) && c.load(r) {
 				c.insert(r, r.count, e)
 				return
 			}
