@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"time"
 )
 
 // maxCopies bounds an explanation: shovels that rewrite keys can multiply the cases.
@@ -192,7 +193,7 @@ func (e *explainer) federate(j messageCopy, fanOut *FanOut) (arrivals []messageC
 			rules = append(rules, fmt.Sprintf("%s, from %s", f.rules[step.rule].cited(), e.sites[step.from].Name))
 		}
 		slices.Reverse(rules)
-		arrived := e.travel(j, site, f.rules[v.first].lane.Name, rules...)
+		arrived := e.travel(j, site, f.rules[v.first].lane, rules...)
 		switch onDemand := unconditional[site].rulePath == nil; {
 		case onDemand && e.setsValue(j):
 			arrived.notes = extended(arrived.notes, "sent whatever the demand, because it is retained")
@@ -308,7 +309,7 @@ func (e *explainer) carry(j messageCopy, s *shovelRule) {
 		names := e.names(s.to)
 		chosen, choice = e.siteIndex[names[SiteForKey(names, key)]], "by its routing key, and it waits if that site is down"
 	}
-	next := e.travel(j, chosen, s.lane.Name, fmt.Sprintf("%s, from %s at %s", s.cited(), s.source, e.sites[j.site].Name))
+	next := e.travel(j, chosen, s.lane, fmt.Sprintf("%s, from %s at %s", s.cited(), s.source, e.sites[j.site].Name))
 	next.resource, next.key = s.target, key
 	if s.to.count() > 1 {
 		next.notes = extended(next.notes, fmt.Sprintf("%s picks one of %s: %s", s, e.list(s.to), choice))
@@ -321,15 +322,31 @@ func (e *explainer) carry(j messageCopy, s *shovelRule) {
 }
 
 // travel moves a copy to a site over the cheapest path.
-func (e *explainer) travel(j messageCopy, site int, lane string, rules ...string) messageCopy {
+func (e *explainer) travel(j messageCopy, site int, lane Lane, rules ...string) messageCopy {
 	from, to := e.sites[j.site].Name, e.sites[site].Name
 	path, found := e.pathsFrom(j.site)[to]
 	if !found && site != j.site {
 		path.Hops = []string{to}
 		j.notes = extended(j.notes, "no path of links and relays leads there, so the message waits at "+from)
 	}
-	j.site, j.lane, j.path, j.rules = site, lane, extended(j.path, path.Hops...), extended(j.rules, rules...)
+	if found && lane.Priority != Urgent {
+		j.notes = extended(j.notes, e.delayNotes(from, path.Hops)...)
+	}
+	j.site, j.lane, j.path, j.rules = site, lane.Name, extended(j.path, path.Hops...), extended(j.rules, rules...)
 	return j
+}
+
+// delayNotes gives the longest max_delay on a path. They do not add up, because each counts from the publish.
+func (e *explainer) delayNotes(from string, hops []string) []string {
+	var longest time.Duration
+	for _, to := range hops {
+		link, _ := e.Link(from, to)
+		longest, from = max(longest, link.MaxDelay), to
+	}
+	if longest == 0 {
+		return nil
+	}
+	return []string{"it may wait up to " + inUnits(int64(longest), durationUnits) + " to share a packet, by a link's max_delay"}
 }
 
 func (e *explainer) pathsFrom(site int) map[string]Path {

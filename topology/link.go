@@ -3,6 +3,7 @@ package topology
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/ferrymq/ferry/topology/tomlfile"
 )
@@ -13,14 +14,18 @@ const maxCost = 1_000_000
 // maxStripes bounds the memory of one link.
 const maxStripes = 256
 
+// maxLinkDelay bounds how much later a stalled path may be noticed.
+const maxLinkDelay = 10 * time.Minute
+
 // Link is one site's view of its connection to a peer.
 type Link struct {
 	Peer          string
 	Cost          int
 	BitsPerSecond int64 // 0: no cap
 	Metered       bool
-	Transport     string // "quic" or "tcp"; empty: whichever works, QUIC first
-	Stripes       int    // the most QUIC connections; 0: the default
+	Transport     string        // "quic" or "tcp"; empty: whichever works, QUIC first
+	Stripes       int           // the most QUIC connections; 0: the default
+	MaxDelay      time.Duration // how long messages that are not urgent may wait to share a packet
 }
 
 // linkRule joins each site of one set to each of another. The pairs are never listed: a full mesh
@@ -56,6 +61,14 @@ func (t *Topology) Link(a, b string) (Link, bool) {
 		}
 	}
 	return Link{}, false
+}
+
+// LongestDelay is the greatest max_delay of any link.
+func (t *Topology) LongestDelay() (longest time.Duration) {
+	for _, rule := range t.links {
+		longest = max(longest, rule.settings.MaxDelay)
+	}
+	return longest
 }
 
 func (t *Topology) linkTo(peer int, rule *linkRule) Link {
@@ -112,7 +125,7 @@ func (r *reader) readLinks(entries []tomlfile.Value) {
 }
 
 func (r *reader) readLink(entry tomlfile.Value) {
-	if !entry.Table("between", "cost", "bandwidth", "metered", "transport", "stripes") {
+	if !entry.Table("between", "cost", "bandwidth", "metered", "transport", "stripes", "max_delay") {
 		return
 	}
 	rule := &linkRule{line: entry.Line(), settings: Link{Cost: 1}}
@@ -129,6 +142,9 @@ func (r *reader) readLink(entry tomlfile.Value) {
 		if stripes > 1 && rule.settings.Transport == "tcp" {
 			entry.Get("stripes").Report("a link over TCP is one connection", `remove "stripes", or let "transport" be "auto"`)
 		}
+	}
+	if rule.settings.MaxDelay = positive(entry.Get("max_delay"), tomlfile.Value.Duration); rule.settings.MaxDelay > maxLinkDelay {
+		entry.Get("max_delay").Report(`"max_delay" can be at most "10m"`, `a few seconds, such as "5s", save nearly as much`)
 	}
 
 	between := entry.Require("between", `["edge", "hub"]`)

@@ -77,6 +77,7 @@ func (l Link) settings() settings {
 	return settings{
 		{"cost", fmt.Sprint(l.Cost)}, {"bandwidth", inUnits(l.BitsPerSecond, bandwidthUnits)},
 		{"metered", unless(l.Metered, false)}, {"transport", l.Transport}, {"stripes", unless(l.Stripes, 0)},
+		{"max_delay", inUnits(int64(l.MaxDelay), durationUnits)},
 	}
 }
 
