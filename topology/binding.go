@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/ferrymq/ferry/topology/internal/field"
 	"github.com/ferrymq/ferry/topology/match"
 	"github.com/ferrymq/ferry/topology/tomlfile"
 )
@@ -39,7 +40,7 @@ func (t *Topology) keyAt(b *bindingRule, site int) string {
 	if !b.hasKey && t.typeAt(b.source, site) == topic {
 		return "#"
 	}
-	return cmp.Or(b.weight, expandSite(b.key, t.sites[site].Name))
+	return cmp.Or(b.weight, field.ExpandSite(b.key, t.sites.Name(site)))
 }
 
 // acceptsKey reports whether the binding at a site lets a routing key through.
@@ -59,7 +60,7 @@ func (r *reader) readBindings(entry tomlfile.Value, target *declaration) {
 			continue
 		}
 		exchange := item.Require("exchange", `"events"`)
-		b := r.readBindingKey(item, resource{vhost: target.vhost, name: readName(exchange)}, target.at)
+		b := r.readBindingKey(item, resource{vhost: target.vhost, name: field.Name(exchange)}, target.at)
 		r.checkChoosingBinding(item, b, target)
 		b.where = readSelector(item.Get("where"))
 		b.headers = readHeaderTest(item, b.source, r.typesAt(b.source, target.at))
@@ -79,7 +80,7 @@ func (r *reader) readBindingKey(item tomlfile.Value, source resource, sites site
 	b.key, _ = r.readKey(item.Get("key"))
 	for _, exchangeType := range r.typesAt(source, sites) {
 		if b.key != "" && match.IgnoresKeys(exchangeType) {
-			refuse(item, fmt.Sprintf("has no effect, because %s is a %s exchange", quote(source.name), exchangeType),
+			field.Refuse(item, fmt.Sprintf("has no effect, because %s is a %s exchange", quote(source.name), exchangeType),
 				"remove it, or make the exchange a topic or direct one", "key")
 		}
 		if match.IgnoresKeys(exchangeType) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/ferrymq/ferry/topology/internal/field"
 	"github.com/ferrymq/ferry/topology/match"
 	"github.com/ferrymq/ferry/topology/tomlfile"
 )
@@ -12,13 +13,13 @@ import (
 // This file has the rules for exchanges that give each message to only one of their bindings.
 
 func readHashInput(entry tomlfile.Value, x *Exchange) {
-	x.HashHeader = readName(entry.Get("hash_header"))
+	x.HashHeader = field.Name(entry.Get("hash_header"))
 	x.HashProperty, _ = entry.Get("hash_property").Choice(match.HashProperties()...)
 	switch {
 	case x.Type != "" && x.Type != match.HashType:
-		refuse(entry, "applies only to a consistent-hash exchange", `remove it, or set type = "`+match.HashType+`"`, "hash_header", "hash_property")
+		field.Refuse(entry, "applies only to a consistent-hash exchange", `remove it, or set type = "`+match.HashType+`"`, "hash_header", "hash_property")
 	case x.HashHeader != "":
-		refuse(entry, `cannot stand beside "hash_header"`, "keep one of them", "hash_property")
+		field.Refuse(entry, `cannot stand beside "hash_header"`, "keep one of them", "hash_property")
 	}
 }
 

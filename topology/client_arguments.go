@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/ferrymq/ferry/topology/internal/field"
 	"github.com/ferrymq/ferry/topology/tomlfile"
 )
 
@@ -16,8 +17,8 @@ func readClientArguments(entry tomlfile.Value) map[string]any {
 	arguments := map[string]any{}
 	for _, name := range table.Keys() {
 		switch v := table.Get(name); {
-		case name == "" || len(name) > maxNameBytes:
-			v.Report(quote(name)+" cannot be an argument's name", fmt.Sprintf("use 1 to %d bytes", maxNameBytes))
+		case name == "" || len(name) > field.MaxNameBytes:
+			v.Report(quote(name)+" cannot be an argument's name", fmt.Sprintf("use 1 to %d bytes", field.MaxNameBytes))
 		case !isHeaderValue(v.Raw()):
 			v.Report(fmt.Sprintf("the argument %s must be text, a number, true or false", quote(name)), `write "*" for any value`)
 		default:

@@ -48,12 +48,12 @@ func (a *linter) checkCycles() {
 func (a *linter) refusing(what resource, sites siteSet) (found siteSet) {
 	for _, o := range a.routeEdges[what] {
 		if !what.queue && o.shovel == nil && o.target.queue {
-			found = found.union(a.refusing(o.target, sites.intersection(o.at)))
+			found = found.Union(a.refusing(o.target, sites.Intersection(o.at)))
 		}
 	}
 	for _, d := range a.queues.byName[what] {
-		if q := d.options; q.Overflow == Reject && !q.Stream && q.Limited() && d.at.overlaps(sites) {
-			found = found.union(d.at.intersection(sites))
+		if q := d.options; q.Overflow == Reject && !q.Stream && q.Limited() && d.at.Overlaps(sites) {
+			found = found.Union(d.at.Intersection(sites))
 		}
 	}
 	return found
@@ -64,39 +64,39 @@ func (a *linter) findCycle(waitEdges []waitEdge) (line int, cycle string) {
 	if len(waitEdges) == 0 {
 		return 0, ""
 	}
-	waitsFor := make([]siteSet, len(a.sites))
+	waitsFor := make([]siteSet, a.sites.Len())
 	for site := range waitsFor {
-		waitsFor[site] = a.newSet()
+		waitsFor[site] = a.sites.NewSet()
 	}
 	for _, h := range waitEdges {
-		for site := range h.rule.from.all() {
-			waitsFor[site].merge(h.on)
-			waitsFor[site].remove(site)
+		for site := range h.rule.from.All() {
+			waitsFor[site].Merge(h.on)
+			waitsFor[site].Remove(site)
 		}
 	}
 	// Drop the sites that wait for none of the rest. From any that remains, waiting goes on for ever.
-	stuck := slices.Clone(a.everyone)
-	for before := -1; stuck.count() != before; {
-		before = stuck.count()
-		for site := range stuck.all() {
-			if !waitsFor[site].overlaps(stuck) {
-				stuck.remove(site)
+	stuck := slices.Clone(a.sites.Everyone)
+	for before := -1; stuck.Count() != before; {
+		before = stuck.Count()
+		for site := range stuck.All() {
+			if !waitsFor[site].Overlaps(stuck) {
+				stuck.Remove(site)
 			}
 		}
 	}
-	site := stuck.first()
+	site := stuck.First()
 	if site < 0 {
 		return 0, ""
 	}
 	var walked []int
-	for ; !slices.Contains(walked, site); site = waitsFor[site].intersection(stuck).first() {
+	for ; !slices.Contains(walked, site); site = waitsFor[site].Intersection(stuck).First() {
 		walked = append(walked, site)
 	}
 	walked = append(walked[slices.Index(walked, site):], site)
-	opening := slices.IndexFunc(waitEdges, func(h waitEdge) bool { return h.rule.from.has(walked[0]) && h.on.has(walked[1]) })
+	opening := slices.IndexFunc(waitEdges, func(h waitEdge) bool { return h.rule.from.Has(walked[0]) && h.on.Has(walked[1]) })
 	var names []string
 	for _, site := range walked {
-		names = append(names, a.sites[site].Name)
+		names = append(names, a.sites.Name(site))
 	}
 	if len(names) > 8 {
 		names = append(names[:6], "...", names[0])

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ferrymq/ferry/topology/endpoint"
+	"github.com/ferrymq/ferry/topology/internal/field"
 	"github.com/ferrymq/ferry/topology/match"
 	"github.com/ferrymq/ferry/topology/tomlfile"
 )
@@ -25,7 +27,6 @@ type Exchange struct {
 
 const (
 	direct  = match.DirectType
-	fanout  = match.FanoutType
 	topic   = match.TopicType
 	headers = match.HeadersType
 
@@ -39,15 +40,15 @@ const (
 type resource struct {
 	vhost, name string
 	queue       bool
-	broker      string   // host:port[/vhost] of the outside broker that has it, or ""
-	protocol    Protocol // of that broker; the name is then a webhook's path, or a Kafka topic
+	broker      string            // host:port[/vhost] of the outside broker that has it, or ""
+	protocol    endpoint.Protocol // of that broker; the name is then a webhook's path, or a Kafka topic
 }
 
 func (r resource) kind() string {
 	switch {
-	case r.protocol == HTTP:
+	case r.protocol == endpoint.HTTP:
 		return "webhook"
-	case r.protocol == Kafka:
+	case r.protocol == endpoint.Kafka:
 		return "Kafka topic"
 	case r.queue:
 		return "queue"
@@ -59,7 +60,7 @@ func (r resource) String() string {
 	if r.broker != "" {
 		return r.kind() + " " + quote(r.name) + " on " + r.broker
 	}
-	if r.vhost == defaultVhost {
+	if r.vhost == field.DefaultVhost {
 		return r.kind() + " " + quote(r.name)
 	}
 	return r.kind() + " " + quote(r.name) + " in vhost " + quote(r.vhost)
@@ -99,14 +100,14 @@ func (t *Topology) declared() []*declaration { return slices.Concat(t.exchanges.
 // sitesWith returns the sites that have an exchange or queue.
 func (t *Topology) sitesWith(what resource) siteSet {
 	if what.standard() {
-		return t.everyone
+		return t.sites.Everyone
 	}
 	return t.declarationsOf(what).at[what]
 }
 
 func (t *Topology) declarationAt(what resource, site int) *declaration {
 	for _, d := range t.declarationsOf(what).byName[what] {
-		if d.at.has(site) {
+		if d.at.Has(site) {
 			return d
 		}
 	}
@@ -136,7 +137,7 @@ func (t *Topology) typesAt(exchange resource, sites siteSet) []string {
 	}
 	var types []string
 	for _, d := range t.exchanges.byName[exchange] {
-		if d.at.overlaps(sites) && !slices.Contains(types, d.exchange.Type) {
+		if d.at.Overlaps(sites) && !slices.Contains(types, d.exchange.Type) {
 			types = append(types, d.exchange.Type)
 		}
 	}
@@ -147,8 +148,8 @@ func (t *Topology) typesAt(exchange resource, sites siteSet) []string {
 func (t *Topology) checkPresence(what resource, sites siteSet) (fault, fix string) {
 	all := t.declarationsOf(what)
 	if first := all.byName[what]; len(first) > 0 || what.standard() {
-		if missing := sites.without(t.sitesWith(what)); !missing.empty() {
-			return fmt.Sprintf("%s does not exist at %s", what, t.list(missing)),
+		if missing := sites.Without(t.sitesWith(what)); !missing.Empty() {
+			return fmt.Sprintf("%s does not exist at %s", what, t.sites.List(missing)),
 				fmt.Sprintf(`widen its "at" (line %d), or leave those sites out here`, first[0].line)
 		}
 		return "", ""
@@ -198,9 +199,9 @@ func (r *reader) readDeclarations(exchanges, queues []tomlfile.Value) {
 
 func (r *reader) declare(entry tomlfile.Value, queue bool) *declaration {
 	name := entry.Require("name", `"orders"`)
-	d := &declaration{resource: resource{vhost: readVhost(entry, defaultVhost), name: readName(name), queue: queue}, line: entry.Line(), at: r.everyone}
+	d := &declaration{resource: resource{vhost: field.Vhost(entry, field.DefaultVhost), name: field.Name(name), queue: queue}, line: entry.Line(), at: r.sites.Everyone}
 	if at := entry.Get("at"); at.Exists() {
-		d.at = r.readSet(at)
+		d.at = r.sets.Set(at)
 	}
 	if !d.named() {
 		return d
@@ -213,16 +214,16 @@ func (r *reader) declare(entry tomlfile.Value, queue bool) *declaration {
 		all.byName, all.at = map[resource][]*declaration{}, map[resource]siteSet{}
 	}
 	for _, other := range all.byName[d.resource] {
-		if other.at.overlaps(d.at) && !entry.Saturated() {
-			name.Report(fmt.Sprintf("%s is already declared at %s, on line %d", d.resource, r.list(other.at.intersection(d.at)), other.line),
+		if other.at.Overlaps(d.at) && !entry.Saturated() {
+			name.Report(fmt.Sprintf("%s is already declared at %s, on line %d", d.resource, r.sites.List(other.at.Intersection(d.at)), other.line),
 				`merge the two entries, or give them different sites in "at"`)
 			break
 		}
 	}
 	all.list, all.byName[d.resource] = append(all.list, d), append(all.byName[d.resource], d)
-	all.at[d.resource] = all.at[d.resource].union(d.at)
+	all.at[d.resource] = all.at[d.resource].Union(d.at)
 	if d.at == nil {
-		all.at[d.resource] = r.everyone // its mistake is reported; do not report each use as well
+		all.at[d.resource] = r.sites.Everyone // its mistake is reported; do not report each use as well
 	}
 	return d
 }
@@ -243,9 +244,9 @@ func (r *reader) readExchange(entry tomlfile.Value) *declaration {
 	}
 	d.exchange.Type = match.StandardType(d.name)
 	entry.Get("type").Choice(d.exchange.Type)
-	refuse(entry, "cannot change a standard exchange", "declare an exchange of your own", "alternate", "delayed", "dedupe", "internal", "unrouted", "hash_header", "hash_property", "client_arguments")
+	field.Refuse(entry, "cannot change a standard exchange", "declare an exchange of your own", "alternate", "delayed", "dedupe", "internal", "unrouted", "hash_header", "hash_property", "client_arguments")
 	if !entry.Get("bind").Exists() {
-		refuse(entry, "cannot confine a standard exchange, which exists everywhere", "remove it", "at")
+		field.Refuse(entry, "cannot confine a standard exchange, which exists everywhere", "remove it", "at")
 	}
 	return d
 }
@@ -254,7 +255,7 @@ func (r *reader) readAlternate(v tomlfile.Value, d *declaration) {
 	if d.standard() {
 		return
 	}
-	alternate := resource{vhost: d.vhost, name: readName(v)}
+	alternate := resource{vhost: d.vhost, name: field.Name(v)}
 	if alternate.named() && alternate == d.resource {
 		v.Report(d.String()+" is its own alternate", "name the exchange that should get what this one cannot route")
 		return

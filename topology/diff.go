@@ -6,6 +6,9 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/ferrymq/ferry/topology/internal/field"
+	"github.com/ferrymq/ferry/topology/internal/network"
 )
 
 // Change is one difference between two topologies.
@@ -40,12 +43,13 @@ func (c Change) String() string {
 // Diff returns what replacing one topology with another changes. It compares meanings, so comments,
 // layout and the spelling of site sets make no difference. A nil topology is an empty one.
 func Diff(before, after *Topology) []Change {
-	before, after = cmp.Or(before, &Topology{}), cmp.Or(after, &Topology{})
+	empty := &Topology{sites: &network.Sites{}, links: network.NoLinks()}
+	before, after = cmp.Or(before, empty), cmp.Or(after, empty)
 	d := differ{}
 	if before.network != after.network && before.network != "" && after.network != "" {
 		d[difference{"change", "network", after.network, "was " + quote(before.network)}] = []string{}
 	}
-	names := slices.Concat(before.names(before.everyone), after.names(after.everyone))
+	names := slices.Concat(before.sites.Names(before.sites.Everyone), after.sites.Names(after.sites.Everyone))
 	slices.Sort(names)
 	names = slices.Compact(names)
 	earlier, later := before.facts(), after.facts()
@@ -56,7 +60,7 @@ func Diff(before, after *Topology) []Change {
 	}
 	d.compareLinks(before, after, names)
 	for _, f := range after.flows {
-		d.compareOrder(before.flowOf[f.subject], f)
+		d.compareOrder(before.flowOf[f.subject], f, after.sites)
 	}
 
 	changes := []Change{}
@@ -90,7 +94,7 @@ func (r resource) changeName() string {
 	if r.broker != "" {
 		return r.name + " on " + r.broker
 	}
-	if r.vhost == defaultVhost {
+	if r.vhost == field.DefaultVhost {
 		return r.name
 	}
 	return r.name + "@" + r.vhost
@@ -107,24 +111,24 @@ func (t *Topology) facts() (facts []fact) {
 		}
 	}
 	for _, f := range t.federations {
-		ends := settings{{"of", f.subject.kind() + " " + f.subject.changeName()}, {"to", formatSites(t.names(f.to))}}
+		ends := settings{{"of", f.subject.kind() + " " + f.subject.changeName()}, {"to", formatSites(t.sites.Names(f.to))}}
 		facts = append(facts, fact{subject{f.kind, f.lane.Name}, f.from, append(ends, f.settings()...)})
 	}
 	for _, s := range t.shovels {
-		ends := settings{{"of", s.source.kind() + " " + s.source.changeName()}, {"into", s.target.kind() + " " + s.target.changeName()}, {"at", formatSites(t.names(s.to))}}
-		facts = append(facts, fact{subject{s.kind, s.lane.Name}, s.from, slices.Concat(ends, s.settings(), s.fromBroker.settings("from"), s.toBroker.settings("to"))})
+		ends := settings{{"of", s.source.kind() + " " + s.source.changeName()}, {"into", s.target.kind() + " " + s.target.changeName()}, {"at", formatSites(t.sites.Names(s.to))}}
+		facts = append(facts, fact{subject{s.kind, s.lane.Name}, s.from, slices.Concat(ends, s.settings(), brokerSettings(s.fromBroker, "from"), brokerSettings(s.toBroker, "to"))})
 	}
 	return facts
 }
 
 func (t *Topology) factsAt(name string, facts []fact) map[subject][]settings {
-	site, found := t.siteIndex[name]
+	site, found := t.sites.Index(name)
 	if !found {
 		return nil
 	}
 	here := map[subject][]settings{{"site", name}: {t.siteSettings(site)}}
 	for _, f := range facts {
-		if f.at.has(site) {
+		if f.at.Has(site) {
 			here[f.subject] = append(here[f.subject], f.settings)
 		}
 	}
@@ -207,7 +211,7 @@ func (d differ) compareLinks(before, after *Topology, sites []string) {
 	eachChanged(func(a, b string, _, _ Link) { changed[a]++; changed[b]++ })
 	spellLink := func(link Link) settings {
 		if link.Peer = ""; link != (Link{}) && spelled[link] == nil {
-			spelled[link] = link.settings()
+			spelled[link] = linkSettings(link)
 		}
 		return spelled[link]
 	}
@@ -221,7 +225,7 @@ func (d differ) compareLinks(before, after *Topology, sites []string) {
 
 // compareOrder reports a federation that has moved above one with a destination in common,
 // because the first in the file carries what both could.
-func (d differ) compareOrder(before, after *flow) {
+func (d differ) compareOrder(before, after *flow, sites *network.Sites) {
 	if before == nil {
 		return
 	}
@@ -238,11 +242,11 @@ func (d differ) compareOrder(before, after *flow) {
 	}
 	for i, rule := range kept {
 		overtaken := slices.IndexFunc(kept[i:], func(other *federation) bool {
-			return rank[other.lane.Name] < rank[rule.lane.Name] && other.to.overlaps(rule.to)
+			return rank[other.lane.Name] < rank[rule.lane.Name] && other.to.Overlaps(rule.to)
 		})
 		if overtaken >= 0 {
 			detail := "now comes before " + kept[i+overtaken].lane.Name
-			d[difference{"change", rule.kind, rule.lane.Name, detail}] = after.topology.names(rule.from)
+			d[difference{"change", rule.kind, rule.lane.Name, detail}] = sites.Names(rule.from)
 		}
 	}
 }

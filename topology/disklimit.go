@@ -11,13 +11,13 @@ func (a *linter) checkDiskLimits() {
 	check := func(line int, what string, maxBytes int64, vhost string, sites siteSet) {
 		var short siteSet
 		var limitLine int
-		for site := range sites.all() {
+		for site := range sites.All() {
 			if limit := a.diskLimit(site, vhost); limit != nil && float64(maxBytes) >= limit.Value && (short == nil || limit.line == limitLine) {
-				short, limitLine = short.union(a.newSet(site)), limit.line
+				short, limitLine = short.Union(a.sites.NewSet(site)), limit.line
 			}
 		}
 		if short != nil {
-			a.warn(line, fmt.Sprintf("%s cannot reach its max_bytes at %s: the disk limit on line %d comes first, and blocks the publishers there", what, a.list(short), limitLine),
+			a.warn(line, fmt.Sprintf("%s cannot reach its max_bytes at %s: the disk limit on line %d comes first, and blocks the publishers there", what, a.sites.List(short), limitLine),
 				"lower max_bytes, or raise the disk limit")
 		}
 	}
@@ -38,7 +38,7 @@ func (a *linter) checkDiskLimits() {
 func (t *Topology) diskLimit(site int, vhost string) *limitRule {
 	last := func(scope string) *limitRule {
 		for i, rule := range slices.Backward(t.limits) {
-			if rule.Name == "disk" && rule.Vhost == scope && rule.at.has(site) {
+			if rule.Name == "disk" && rule.Vhost == scope && rule.at.Has(site) {
 				return &t.limits[i]
 			}
 		}

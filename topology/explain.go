@@ -6,6 +6,8 @@ import (
 	"math"
 	"slices"
 	"time"
+
+	"github.com/ferrymq/ferry/topology/internal/field"
 )
 
 // maxCopies bounds an explanation: shovels that rewrite keys can multiply the cases.
@@ -49,15 +51,15 @@ func (t *Topology) Explain(question Question) (Explanation, error) {
 
 // ExplainBody is Explain, and also runs shovels' programs unless the body is nil. The headers are values that jq.Decode could give.
 func (t *Topology) ExplainBody(question Question, body []byte, headers map[string]any) (Explanation, error) {
-	origin, found := t.find(question.From)
+	origin, found := t.sites.Find(question.From)
 	if !found {
-		return Explanation{}, fmt.Errorf("there is no site %s; %s", quote(question.From), t.suggestSite(question.From))
+		return Explanation{}, fmt.Errorf("there is no site %s; %s", quote(question.From), t.sites.Suggest(question.From))
 	}
-	if max(len(question.Key), len(question.Exchange), len(question.Vhost)) > maxNameBytes {
-		return Explanation{}, fmt.Errorf("a routing key or a name has at most %d bytes; shorten it", maxNameBytes)
+	if max(len(question.Key), len(question.Exchange), len(question.Vhost)) > field.MaxNameBytes {
+		return Explanation{}, fmt.Errorf("a routing key or a name has at most %d bytes; shorten it", field.MaxNameBytes)
 	}
-	vhost := cmp.Or(question.Vhost, defaultVhost)
-	start := messageCopy{location: location{resource{vhost: vhost, name: question.Exchange}, origin, question.Key}, path: []string{t.sites[origin].Name}}
+	vhost := cmp.Or(question.Vhost, field.DefaultVhost)
+	start := messageCopy{location: location{resource{vhost: vhost, name: question.Exchange}, origin, question.Key}, path: []string{t.sites.Name(origin)}}
 	if start.content = (content{headers: headers, fields: question.Fields}); body != nil {
 		start.bodies = [][]byte{body}
 	}
@@ -65,9 +67,9 @@ func (t *Topology) ExplainBody(question Question, body []byte, headers map[strin
 		start.resource, start.rules = resource{vhost: vhost, name: question.Key, queue: true}, []string{"the default exchange, by the queue's name"}
 	}
 	e := &explainer{Topology: t, routeEdges: t.routeEdges(), paths: map[int]map[string]Path{},
-		visited: map[location]bool{}, reasonAt: map[string]int{}, found: []Delivery{}, deadEnds: deadEnds{t.newSet(), t.newSet()}}
+		visited: map[location]bool{}, reasonAt: map[string]int{}, found: []Delivery{}, deadEnds: deadEnds{t.sites.NewSet(), t.sites.NewSet()}}
 	e.retained = question.Fields != nil && fmt.Sprint(question.Fields.Field("x-ferry-retain")) == "true"
-	switch fault, fix := t.checkPresence(start.resource, t.newSet(origin)); {
+	switch fault, fix := t.checkPresence(start.resource, t.sites.NewSet(origin)); {
 	case fault == "" && t.exchangeAt(start.resource, origin).Internal:
 		e.because(fmt.Sprintf("%s is internal, so clients may not publish to it", start.resource), origin)
 	case fault == "":
@@ -90,7 +92,7 @@ func (t *Topology) ExplainBody(question Question, body []byte, headers map[strin
 	}
 	e.explainUnrouted()
 	slices.SortStableFunc(e.found, func(a, b Delivery) int { return cmp.Or(cmp.Compare(a.Queue, b.Queue), cmp.Compare(a.Site, b.Site)) })
-	return Explanation{From: t.sites[origin].Name, Vhost: vhost, Exchange: question.Exchange, Key: question.Key, Deliveries: e.found, Reasons: e.formatReasons(),
+	return Explanation{From: t.sites.Name(origin), Vhost: vhost, Exchange: question.Exchange, Key: question.Key, Deliveries: e.found, Reasons: e.formatReasons(),
 		Transforms: e.transformed}, nil
 }
 
@@ -104,11 +106,11 @@ func (e *explainer) publish(j messageCopy) {
 	}
 	var fanOut *FanOut
 	if f := e.flowOf[j.resource]; f != nil {
-		fanOut = f.fanOutFrom(j.site)
+		fanOut = f.graph.From(j.site)
 	}
 	copies := append([]messageCopy{j}, e.federate(j, fanOut)...)
 	if len(copies) > 1 {
-		e.deadEnds.departed.add(j.site)
+		e.deadEnds.departed.Add(j.site)
 	}
 	for _, arrived := range copies {
 		if e.visited[arrived.location] {
@@ -163,7 +165,7 @@ func (e *explainer) setsValue(j messageCopy) bool {
 // divert hands a copy that nothing took to its exchange's alternate, if there is one.
 func (e *explainer) divert(j messageCopy) {
 	for _, o := range e.routeEdges[j.resource] {
-		if o.alternateOf != nil && o.at.has(j.site) {
+		if o.alternateOf != nil && o.at.Has(j.site) {
 			j.resource, j.rules = o.target, extended(j.rules, o.String())
 			e.pending = append(e.pending, j)
 		}
@@ -172,32 +174,25 @@ func (e *explainer) divert(j messageCopy) {
 
 // federate returns the copies that federation makes at other sites.
 func (e *explainer) federate(j messageCopy, fanOut *FanOut) (arrivals []messageCopy) {
-	f, origin := e.flowOf[j.resource], e.sites[j.site].Name
+	f, origin := e.flowOf[j.resource], e.sites.Name(j.site)
 	if fanOut == nil {
-		if len(j.rules) == 0 && len(e.sites) > 1 {
+		if len(j.rules) == 0 && e.sites.Len() > 1 {
 			e.because(fmt.Sprintf("no federation carries %s away from %s", j.resource, origin), nowhere)
 		}
 		return nil
 	}
-	visits, unconditional := fanOut.walk(f.only(
-		func(rule *federation) bool { return rule.where.Matches(j.fields) },
-		func(rule int) siteSet { return e.destinationsOf(f.rules[rule], origin, j.key) }))
-	reached := e.newSet(j.site)
-	for site, v := range visits {
-		if v.rulePath == nil {
-			continue
-		}
-		reached.add(site)
+	reached := e.sites.NewSet(j.site)
+	for _, way := range fanOut.Trace(j.key, j.fields) {
+		reached.Add(way.Site)
 		var rules []string
-		for step := v.rulePath; step != nil; step = step.previous {
-			rules = append(rules, fmt.Sprintf("%s, from %s", f.rules[step.rule].cited(), e.sites[step.from].Name))
+		for _, step := range way.Steps {
+			rules = append(rules, fmt.Sprintf("%s, from %s", f.rules[step.Rule].cited(), e.sites.Name(step.From)))
 		}
-		slices.Reverse(rules)
-		arrived := e.travel(j, site, f.rules[v.first].lane, rules...)
-		switch onDemand := unconditional[site].rulePath == nil; {
-		case onDemand && e.setsValue(j):
+		arrived := e.travel(j, way.Site, f.rules[way.Steps[0].Rule].lane, rules...)
+		switch {
+		case way.OnDemand && e.setsValue(j):
 			arrived.notes = extended(arrived.notes, "sent whatever the demand, because it is retained")
-		case onDemand:
+		case way.OnDemand:
 			arrived.onDemand = true
 			arrived.notes = extended(arrived.notes, "sent on demand, because a binding there wants it")
 		}
@@ -208,18 +203,18 @@ func (e *explainer) federate(j messageCopy, fanOut *FanOut) (arrivals []messageC
 }
 
 func (e *explainer) explainStops(f *flow, j messageCopy, reached siteSet) {
-	for _, rule := range f.rules {
-		missed := rule.to.without(reached)
-		if missed.empty() || !rule.from.overlaps(reached) {
+	for i, rule := range f.rules {
+		missed := rule.to.Without(reached)
+		if missed.Empty() || !rule.from.Overlaps(reached) {
 			continue
 		}
-		why := fmt.Sprintf("max_hops is %d", rule.maxHops)
-		if !e.destinationsOf(rule, e.sites[j.site].Name, j.key).overlaps(missed) {
-			why = fmt.Sprintf("the key matches none of %s", quoteAll(rule.keys))
-		} else if !rule.where.Matches(j.fields) {
-			why = fmt.Sprintf("%s is not true of it", quote(rule.where.String()))
+		why := fmt.Sprintf("max_hops is %d", rule.MaxHops)
+		if !f.graph.Destinations(i, e.sites.Name(j.site), j.key).Overlaps(missed) {
+			why = fmt.Sprintf("the key matches none of %s", quoteAll(rule.Keys))
+		} else if !rule.Where.Matches(j.fields) {
+			why = fmt.Sprintf("%s is not true of it", quote(rule.Where.String()))
 		}
-		e.because(fmt.Sprintf("%s does not carry it to %s: %s", rule.cited(), e.list(missed), why), nowhere)
+		e.because(fmt.Sprintf("%s does not carry it to %s: %s", rule.cited(), e.sites.List(missed), why), nowhere)
 	}
 }
 
@@ -227,7 +222,7 @@ func (e *explainer) explainStops(f *flow, j messageCopy, reached siteSet) {
 func (e *explainer) route(j messageCopy) (queued []messageCopy, bound, matched bool) {
 	var accepting []routeEdge
 	for _, o := range e.routeEdges[j.resource] {
-		if !o.at.has(j.site) || o.alternateOf != nil {
+		if !o.at.Has(j.site) || o.alternateOf != nil {
 			continue
 		}
 		bound = true
@@ -264,28 +259,28 @@ func (e *explainer) enqueue(j messageCopy) {
 	e.visited[j.location] = true
 	notes := extended(j.notes)
 	if p := e.sharedQueueAt(j.resource, j.site); p != nil {
-		if partners := e.partners(p, j.site, false); !partners.empty() {
-			notes = append(notes, fmt.Sprintf("shared by %s: idle consumers at %s may take it", p.rules[0].cited(), e.list(partners)))
+		if partners := e.partners(p, j.site, false); !partners.Empty() {
+			notes = append(notes, fmt.Sprintf("shared by %s: idle consumers at %s may take it", p.rules[0].cited(), e.sites.List(partners)))
 		}
 	}
-	if replicas := len(e.sites[j.site].Replicas); replicas > 0 {
+	if replicas := len(e.sites.At(j.site).Replicas); replicas > 0 {
 		notes = append(notes, fmt.Sprintf("kept on the site's %d replicas, and accepted once %d have it on disk", replicas, replicas/2+1))
 	}
-	if !e.sitesWith(j.resource).has(j.site) {
+	if !e.sitesWith(j.resource).Has(j.site) {
 		notes = append(notes, "the file does not declare this queue; until a client does, the message is parked")
 	}
 	for _, o := range e.routeEdges[j.resource] {
-		if o.at.has(j.site) {
+		if o.at.Has(j.site) {
 			notes = append(notes, o.String()+" moves it on")
 			e.shovel(j, o.shovel)
 		}
 	}
-	e.found = append(e.found, Delivery{Site: e.sites[j.site].Name, Vhost: j.vhost, Queue: j.name, Key: j.key, Lane: j.lane,
+	e.found = append(e.found, Delivery{Site: e.sites.Name(j.site), Vhost: j.vhost, Queue: j.name, Key: j.key, Lane: j.lane,
 		Path: j.path, Rules: j.rules, Notes: append([]string{}, notes...)})
 }
 
 func (e *explainer) shovel(j messageCopy, s *shovelRule) {
-	e.deadEnds.departed.add(j.site)
+	e.deadEnds.departed.Add(j.site)
 	for _, output := range e.transform(j, s) {
 		e.carry(output, s)
 	}
@@ -293,11 +288,11 @@ func (e *explainer) shovel(j messageCopy, s *shovelRule) {
 
 // carry takes a copy to a shovel's target.
 func (e *explainer) carry(j messageCopy, s *shovelRule) {
-	key, chosen, choice := j.key, s.to.first(), "the nearest that is up"
+	key, chosen, choice := j.key, s.to.First(), "the nearest that is up"
 	if s.rewrite {
-		key = expandSite(s.toKey, e.sites[j.site].Name)
+		key = field.ExpandSite(s.toKey, e.sites.Name(j.site))
 	}
-	for site := range s.to.all() {
+	for site := range s.to.All() {
 		if e.cost(j.site, site) < e.cost(j.site, chosen) {
 			chosen = site
 		}
@@ -306,13 +301,14 @@ func (e *explainer) carry(j messageCopy, s *shovelRule) {
 	case RoundRobin:
 		choice = "each in turn"
 	case ByKey:
-		names := e.names(s.to)
-		chosen, choice = e.siteIndex[names[SiteForKey(names, key)]], "by its routing key, and it waits if that site is down"
+		names := e.sites.Names(s.to)
+		chosen, _ = e.sites.Index(names[SiteForKey(names, key)])
+		choice = "by its routing key, and it waits if that site is down"
 	}
-	next := e.travel(j, chosen, s.lane, fmt.Sprintf("%s, from %s at %s", s.cited(), s.source, e.sites[j.site].Name))
+	next := e.travel(j, chosen, s.lane, fmt.Sprintf("%s, from %s at %s", s.cited(), s.source, e.sites.Name(j.site)))
 	next.resource, next.key = s.target, key
-	if s.to.count() > 1 {
-		next.notes = extended(next.notes, fmt.Sprintf("%s picks one of %s: %s", s, e.list(s.to), choice))
+	if s.to.Count() > 1 {
+		next.notes = extended(next.notes, fmt.Sprintf("%s picks one of %s: %s", s, e.sites.List(s.to), choice))
 	}
 	if s.target.broker != "" {
 		e.leave(next, s)
@@ -323,7 +319,7 @@ func (e *explainer) carry(j messageCopy, s *shovelRule) {
 
 // travel moves a copy to a site over the cheapest path.
 func (e *explainer) travel(j messageCopy, site int, lane Lane, rules ...string) messageCopy {
-	from, to := e.sites[j.site].Name, e.sites[site].Name
+	from, to := e.sites.Name(j.site), e.sites.Name(site)
 	path, found := e.pathsFrom(j.site)[to]
 	if !found && site != j.site {
 		path.Hops = []string{to}
@@ -351,13 +347,13 @@ func (e *explainer) delayNotes(from string, hops []string) []string {
 
 func (e *explainer) pathsFrom(site int) map[string]Path {
 	if e.paths[site] == nil {
-		e.paths[site] = e.Paths(e.sites[site].Name, nil)
+		e.paths[site] = e.Paths(e.sites.Name(site), nil)
 	}
 	return e.paths[site]
 }
 
 func (e *explainer) cost(from, to int) int {
-	if path, found := e.pathsFrom(from)[e.sites[to].Name]; found || from == to {
+	if path, found := e.pathsFrom(from)[e.sites.Name(to)]; found || from == to {
 		return path.Cost
 	}
 	return math.MaxInt
@@ -373,18 +369,18 @@ type reason struct {
 
 func (e *explainer) because(text string, site int) {
 	if _, seen := e.reasonAt[text]; !seen {
-		e.reasonAt[text], e.reasons = len(e.reasons), append(e.reasons, reason{text, e.newSet()})
+		e.reasonAt[text], e.reasons = len(e.reasons), append(e.reasons, reason{text, e.sites.NewSet()})
 	}
 	if site != nowhere {
-		e.reasons[e.reasonAt[text]].sites.add(site)
+		e.reasons[e.reasonAt[text]].sites.Add(site)
 	}
 }
 
 func (e *explainer) formatReasons() []string {
 	texts := []string{}
 	for _, r := range e.reasons {
-		if !r.sites.empty() {
-			r.text = "at " + e.list(r.sites) + ", " + r.text
+		if !r.sites.Empty() {
+			r.text = "at " + e.sites.List(r.sites) + ", " + r.text
 		}
 		texts = append(texts, r.text)
 	}

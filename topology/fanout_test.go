@@ -5,7 +5,6 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/ferrymq/ferry/topology/match"
@@ -132,49 +131,6 @@ func TestRouteAllocatesNothingAndSparesTheFields(t *testing.T) {
 		var legs []Leg
 		equal(t, testing.AllocsPerRun(10, func() { legs = fanOut.Route("sale.eu", untouchable{}) }), 0)
 		equal(t, legs[0].Sites, []string{"london", "newyork"})
-	}
-}
-
-func TestRouteIsSharedSafelyAndItsCacheIsBounded(t *testing.T) {
-	const bits = 13
-	text := fmt.Sprintf("network = 'n'\nsite.'s{0..%d}' = {}", bits) + topicX
-	for bit := range bits {
-		text += fmt.Sprintf("[[federation]]\nexchange = 'x'\nfrom = 's0'\nto = 's%d'\nwhere = 'n / %d > n / %d * 2'\n", bit+1, 1<<bit, 2<<bit)
-	}
-	fanOut := mustParse(t, text).SiteConfig("s0").FanOuts[0]
-	var group sync.WaitGroup
-	for range 2 {
-		group.Go(func() {
-			for n := int64(1); n < 1<<bits; n++ {
-				equal(t, slices.Contains(fanOut.Route("", fieldMap{"n": n})[0].Sites, "s3"), n&4 != 0)
-			}
-		})
-	}
-	group.Wait()
-	equal(t, len(fanOut.routes) <= maxCachedCost/(routeCost+1), true)
-}
-
-func TestPatternsOverlapIfSomeKeyMatchesBoth(t *testing.T) {
-	grow := func(words []string, most int) []string {
-		all := slices.Clone(words)
-		for level := words; most > 1; most-- {
-			var next []string
-			for _, start := range level {
-				for _, word := range words {
-					next = append(next, start+"."+word)
-				}
-			}
-			all, level = append(all, next...), next
-		}
-		return append(all, "")
-	}
-	patterns, keys := grow([]string{"a", "b", "*", "#"}, 3), grow([]string{"a", "b"}, 4)
-	for _, a := range patterns {
-		for _, b := range patterns {
-			if want := slices.ContainsFunc(keys, func(key string) bool { return match.Topic(a, key) && match.Topic(b, key) }); patternsOverlap(a, b) != want {
-				t.Fatalf("%q and %q: want %v", a, b, want)
-			}
-		}
 	}
 }
 

@@ -2,29 +2,25 @@ package topology
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/ferrymq/ferry/topology/match"
+	"github.com/ferrymq/ferry/topology/internal/fanout"
+	"github.com/ferrymq/ferry/topology/internal/field"
 	"github.com/ferrymq/ferry/topology/tomlfile"
 )
 
-const (
-	noHopLimit = maxSites // no path is this long
-	maxKeys    = 1024
-)
+const maxKeys = 1024
+
+var misspeltDestinationMark = regexp.MustCompile(`(?i)\$?\{+\s*to\s*\}+`)
 
 // federation is one [[federation]] entry.
 type federation struct {
 	laneRule
 	subject resource
-	keys    []string // nil: all
-	where   *match.Selector
-	maxHops int
-	demand  bool
+	fanout.Filter
 }
-
-func (f *federation) filters() bool { return f.keys != nil || f.where != nil }
 
 func (r *reader) readFederations(entries []tomlfile.Value) {
 	r.flowOf = map[resource]*flow{}
@@ -40,10 +36,10 @@ func (r *reader) readFederations(entries []tomlfile.Value) {
 		}
 		r.checkFederationLane(entry, f)
 		if r.flowOf[f.subject] == nil {
-			r.flowOf[f.subject] = &flow{topology: r.Topology, subject: f.subject}
+			r.flowOf[f.subject] = &flow{subject: f.subject, graph: fanout.NewGraph(r.sites, f.subject.vhost, f.subject.name)}
 			r.flows = append(r.flows, r.flowOf[f.subject])
 		}
-		r.flowOf[f.subject].rules = append(r.flowOf[f.subject].rules, f)
+		r.flowOf[f.subject].add(f)
 	}
 }
 
@@ -52,21 +48,21 @@ func (r *reader) readFederation(entry tomlfile.Value) *federation {
 	if !entry.Table("name", "exchange", "queue", "vhost", "from", "to", "across", "keys", "where", "max_hops", "demand", "priority", "backlog") {
 		return nil
 	}
-	f := &federation{laneRule: laneRule{kind: "federation"}, maxHops: noHopLimit}
+	f := &federation{laneRule: laneRule{kind: "federation"}, Filter: fanout.Filter{MaxHops: fanout.NoHopLimit}}
 	var subject tomlfile.Value
-	f.subject, subject = readSubject(entry, readVhost(entry, defaultVhost), "a federation")
+	f.subject, subject = readSubject(entry, field.Vhost(entry, field.DefaultVhost), "a federation")
 	r.readDirection(entry, f)
 	if !f.subject.queue {
 		f.carries[0] = f.subject
 	}
 	r.readLane(entry, &f.laneRule, f.subject.laneName())
-	r.requirePresence(subject, f.subject, f.from.union(f.to))
+	r.requirePresence(subject, f.subject, f.from.Union(f.to))
 	if f.subject.queue {
 		refuseOnQueue(entry, f.lane.Backlog)
-		r.refuseStream(subject, f.subject, f.from.union(f.to), "be shared")
+		r.refuseStream(subject, f.subject, f.from.Union(f.to), "be shared")
 	} else {
 		r.readFilters(entry, f)
-		r.refuseChoosing(subject, f.subject, f.from.union(f.to), "be federated")
+		r.refuseChoosing(subject, f.subject, f.from.Union(f.to), "be federated")
 	}
 	if !f.subject.named() || f.from == nil || f.to == nil {
 		return nil
@@ -84,9 +80,9 @@ func readSubject(table tomlfile.Value, vhost, owner string) (resource, tomlfile.
 	case exchange.Exists() && queue.Exists():
 		queue.Report(owner+` has both "exchange" and "queue"`, "keep one of them")
 	case exchange.Exists():
-		return resource{vhost: vhost, name: readName(exchange)}, exchange
+		return resource{vhost: vhost, name: field.Name(exchange)}, exchange
 	case queue.Exists():
-		return resource{vhost: vhost, name: readName(queue), queue: true}, queue
+		return resource{vhost: vhost, name: field.Name(queue), queue: true}, queue
 	default:
 		table.Report(owner+` has neither "exchange" nor "queue"`, "add one of them")
 	}
@@ -95,8 +91,8 @@ func readSubject(table tomlfile.Value, vhost, owner string) (resource, tomlfile.
 
 func (r *reader) readDirection(entry tomlfile.Value, f *federation) {
 	if across := entry.Get("across"); across.Exists() {
-		refuse(entry, `cannot stand beside "across"`, `use either "across", or "from" and "to"`, "from", "to")
-		f.from = r.readSet(across)
+		field.Refuse(entry, `cannot stand beside "across"`, `use either "across", or "from" and "to"`, "from", "to")
+		f.from = r.sets.Set(across)
 		f.to = f.from
 		return
 	}
@@ -104,7 +100,7 @@ func (r *reader) readDirection(entry tomlfile.Value, f *federation) {
 		entry.Report("the federation names no sites", `add "from" and "to", or "across" for both ways`)
 		return
 	}
-	f.from, f.to = r.readSet(entry.Require("from", `"edge"`)), r.readSet(entry.Require("to", `"hub"`))
+	f.from, f.to = r.sets.Set(entry.Require("from", `"edge"`)), r.sets.Set(entry.Require("to", `"hub"`))
 }
 
 func (r *reader) readFilters(entry tomlfile.Value, f *federation) {
@@ -116,36 +112,36 @@ func (r *reader) readFilters(entry tomlfile.Value, f *federation) {
 	}
 	for _, item := range items {
 		if key, ok := r.readKey(item); ok {
-			f.keys = append(f.keys, key)
-			if strings.Count(key, destinationPlace) > 1 && !r.signed {
-				item.Report(fmt.Sprintf("the key %s has %s more than once", quote(key), destinationPlace), "write * for the others")
+			f.Keys = append(f.Keys, key)
+			if strings.Count(key, fanout.DestinationPlace) > 1 && !r.signed {
+				item.Report(fmt.Sprintf("the key %s has %s more than once", quote(key), fanout.DestinationPlace), "write * for the others")
 			}
 			for _, mark := range misspeltDestinationMark.FindAllString(key, -1) {
-				if mark != destinationPlace && !r.signed {
-					item.Report(quote(mark)+" would not be replaced by a site's name", "write "+destinationPlace)
+				if mark != fanout.DestinationPlace && !r.signed {
+					item.Report(quote(mark)+" would not be replaced by a site's name", "write "+fanout.DestinationPlace)
 				}
 			}
 		}
 	}
-	if slices.Contains(f.keys, "#") {
-		f.keys = nil
+	if slices.Contains(f.Keys, "#") {
+		f.Keys = nil
 	}
-	f.where = readSelector(entry.Get("where"))
-	if hops, ok := entry.Get("max_hops").Int(1, noHopLimit); ok {
-		f.maxHops = int(hops)
+	f.Where = readSelector(entry.Get("where"))
+	if hops, ok := entry.Get("max_hops").Int(1, fanout.NoHopLimit); ok {
+		f.MaxHops = int(hops)
 	}
-	f.demand, _ = entry.Get("demand").Bool()
+	f.Demand, _ = entry.Get("demand").Bool()
 }
 
 func refuseOnQueue(entry tomlfile.Value, backlog Backlog) {
-	refuse(entry, "has no effect on a queue federation", "remove it, or federate the exchange instead", "keys", "where", "max_hops", "demand")
+	field.Refuse(entry, "has no effect on a queue federation", "remove it, or federate the exchange instead", "keys", "where", "max_hops", "demand")
 	const why = "does not apply to a queue federation, where work waits in the queue until a site asks for it"
 	table := entry.Get("backlog")
-	refuse(table, why, `set "ttl" on the queue instead`, "max_age")
+	field.Refuse(table, why, `set "ttl" on the queue instead`, "max_age")
 	if backlog.Overflow != Block {
-		refuse(table, why, `set "overflow" on the queue instead`, "overflow")
+		field.Refuse(table, why, `set "overflow" on the queue instead`, "overflow")
 	}
 	if backlog.KeepLatest {
-		refuse(table, why, "remove it", "keep")
+		field.Refuse(table, why, "remove it", "keep")
 	}
 }

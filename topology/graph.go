@@ -7,6 +7,7 @@ import (
 
 	"github.com/ferrymq/ferry/topology/internal/drawing"
 	"github.com/ferrymq/ferry/topology/internal/naming"
+	"github.com/ferrymq/ferry/topology/internal/network"
 	"github.com/ferrymq/ferry/topology/tomlfile"
 )
 
@@ -19,7 +20,7 @@ func (t *Topology) Graph(format string) ([]byte, error) {
 	if render == nil {
 		return nil, fmt.Errorf("there is no graph format %s; %s", quote(format), tomlfile.Suggest(format, sortedKeys(formats)))
 	}
-	picture := drawing.Picture{Title: t.network, Subtitle: counted(len(t.sites), "site"), Panels: []drawing.Panel{t.linkPanel()}}
+	picture := drawing.Picture{Title: t.network, Subtitle: counted(t.sites.Len(), "site"), Panels: []drawing.Panel{t.linkPanel()}}
 	picture.Panels = append(picture.Panels, t.flowPanels()...)
 	return render(picture), nil
 }
@@ -40,12 +41,12 @@ func (t *Topology) flowPanels() (panels []drawing.Panel) {
 
 func (t *Topology) linkPanel() drawing.Panel {
 	g := t.newSiteGraph(drawing.Panel{Title: "Links"})
-	g.members = t.everyone
-	styles := map[*linkRule]int{}
-	for site, s := range t.sites {
-		t.eachLink(site, func(peer int, rule *linkRule) {
+	g.members = t.sites.Everyone
+	styles := map[*network.LinkRule]int{}
+	for site, s := range t.sites.All() {
+		t.links.Each(site, func(peer int, rule *network.LinkRule) {
 			if _, known := styles[rule]; !known {
-				styles[rule] = g.style(rule.settings.settings().String())
+				styles[rule] = g.style(linkSettings(rule.Settings).String())
 			}
 			g.join(site, peer, styles[rule])
 		})
@@ -80,7 +81,7 @@ func (t *Topology) federationPanel(subject resource, rules []*federation, routeE
 		if !slices.Contains(g.panel.Lanes[style], rule.lane.Name) {
 			g.panel.Lanes[style] = append(g.panel.Lanes[style], rule.lane.Name)
 		}
-		g.members = g.members.union(rule.from).union(rule.to)
+		g.members = g.members.Union(rule.from).Union(rule.to)
 		g.joinSets(rule.from, rule.to, style)
 	}
 	for style, described := range g.panel.Legend {
@@ -94,7 +95,7 @@ func (t *Topology) federationPanel(subject resource, rules []*federation, routeE
 		if o.target.broker != "" {
 			note = "shovelled out to " + o.target.broker
 		}
-		for site := range o.at.all() {
+		for site := range o.at.All() {
 			if !slices.Contains(g.notes[site], note) {
 				g.notes[site], g.strong[site] = append(g.notes[site], note), true
 			}
@@ -116,7 +117,7 @@ func (t *Topology) shovelPanel() drawing.Panel {
 	}
 	for style, s := range t.shovels {
 		described := s.settings().String()
-		if s.to.count() > 1 && s.balance == Nearest {
+		if s.to.Count() > 1 && s.balance == Nearest {
 			described = strings.TrimSuffix("to the nearest, "+described, ", ")
 		}
 		panel.Legend = append(panel.Legend, caption(s.name, s.kind, described))
@@ -137,5 +138,5 @@ func caption(name, kind, described string) string {
 }
 
 func (t *Topology) box(sites siteSet, notes []string, strong bool) drawing.Box {
-	return drawing.Box{Sites: t.names(sites), Notes: notes, Strong: strong}
+	return drawing.Box{Sites: t.sites.Names(sites), Notes: notes, Strong: strong}
 }

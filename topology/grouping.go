@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/ferrymq/ferry/topology/internal/drawing"
+	"github.com/ferrymq/ferry/topology/internal/network"
 )
 
 // maxUngrouped is the most sites that a panel draws one by one.
@@ -25,7 +26,7 @@ type edgeKind struct {
 }
 
 func (t *Topology) newSiteGraph(panel drawing.Panel) *siteGraph {
-	n := len(t.sites)
+	n := t.sites.Len()
 	return &siteGraph{Topology: t, panel: panel, notes: make([][]string, n), strong: make([]bool, n), edges: make([]map[edgeKind]siteSet, n)}
 }
 
@@ -41,19 +42,19 @@ func (g *siteGraph) ends(site int, kind edgeKind) siteSet {
 		g.edges[site] = map[edgeKind]siteSet{}
 	}
 	if g.edges[site][kind] == nil {
-		g.edges[site][kind] = g.newSet()
+		g.edges[site][kind] = g.sites.NewSet()
 	}
 	return g.edges[site][kind]
 }
 
-func (g *siteGraph) join(from, to, style int) { g.ends(from, edgeKind{style: style}).add(to) }
+func (g *siteGraph) join(from, to, style int) { g.ends(from, edgeKind{style: style}).Add(to) }
 
 func (g *siteGraph) joinSets(from, to siteSet, style int) {
 	add := func(sites, others siteSet, kind edgeKind) {
-		for site := range sites.all() {
-			if others.hasOther(site) {
-				g.ends(site, kind).merge(others)
-				g.ends(site, kind).remove(site)
+		for site := range sites.All() {
+			if others.HasOther(site) {
+				g.ends(site, kind).Merge(others)
+				g.ends(site, kind).Remove(site)
 			}
 		}
 	}
@@ -66,12 +67,12 @@ func (g *siteGraph) alike(a, b int) bool {
 	if len(g.edges[a]) != len(g.edges[b]) || !slices.Equal(g.notes[a], g.notes[b]) {
 		return false
 	}
-	var words [maxSites / 64]uint64
+	var words [network.MaxSites / 64]uint64
 	for kind, ofA := range g.edges[a] {
 		swapped := siteSet(words[:copy(words[:], ofA)])
-		if swapped.has(b) {
-			swapped.remove(b)
-			swapped.add(a)
+		if swapped.Has(b) {
+			swapped.Remove(b)
+			swapped.Add(a)
 		}
 		if !slices.Equal(swapped, g.edges[b][kind]) {
 			return false
@@ -81,13 +82,13 @@ func (g *siteGraph) alike(a, b int) bool {
 }
 
 func (g *siteGraph) groups() (groups []siteSet) {
-	crowded := g.members.count() > maxUngrouped
+	crowded := g.members.Count() > maxUngrouped
 	var firsts []int
-	for site := range g.members.all() {
+	for site := range g.members.All() {
 		if i := slices.IndexFunc(firsts, func(first int) bool { return crowded && g.alike(first, site) }); i >= 0 {
-			groups[i].add(site)
+			groups[i].Add(site)
 		} else {
-			groups, firsts = append(groups, g.newSet(site)), append(firsts, site)
+			groups, firsts = append(groups, g.sites.NewSet(site)), append(firsts, site)
 		}
 	}
 	return groups
@@ -95,17 +96,17 @@ func (g *siteGraph) groups() (groups []siteSet) {
 
 func (g *siteGraph) finish() drawing.Panel {
 	groups := g.groups()
-	boxOf := make([]int, len(g.sites))
+	boxOf := make([]int, g.sites.Len())
 	for i, group := range groups {
-		g.panel.Boxes = append(g.panel.Boxes, g.box(group, g.notes[group.first()], g.strong[group.first()]))
-		for site := range group.all() {
+		g.panel.Boxes = append(g.panel.Boxes, g.box(group, g.notes[group.First()], g.strong[group.First()]))
+		for site := range group.All() {
 			boxOf[site] = i
 		}
 	}
 	drawn := map[drawing.Edge]int{}
 	for from, group := range groups {
 		for style := range g.panel.Legend {
-			for site := range g.edges[group.first()][edgeKind{style: style}].all() {
+			for site := range g.edges[group.First()][edgeKind{style: style}].All() {
 				edge := drawing.Edge{From: from, To: boxOf[site], Style: style}
 				if back, found := drawn[drawing.Edge{From: edge.To, To: from, Style: style}]; found {
 					g.panel.Edges[back].BothWays = true

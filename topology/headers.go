@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ferrymq/ferry/topology/internal/field"
 	"github.com/ferrymq/ferry/topology/match"
 	"github.com/ferrymq/ferry/topology/tomlfile"
 )
@@ -19,12 +20,12 @@ type headerTest struct {
 
 func readHeaderTest(item tomlfile.Value, source resource, sourceTypes []string) (test headerTest) {
 	if slices.ContainsFunc(sourceTypes, func(kind string) bool { return kind != headers && kind != "" }) {
-		refuse(item, fmt.Sprintf("has no effect, because %s is not a headers exchange", quote(source.name)), `select with "where" instead`, "headers", "match")
+		field.Refuse(item, fmt.Sprintf("has no effect, because %s is not a headers exchange", quote(source.name)), `select with "where" instead`, "headers", "match")
 		return test
 	}
 	table := item.Get("headers")
 	if !table.Exists() {
-		refuse(item, `has no effect without "headers"`, "add the headers to look for, or remove it", "match")
+		field.Refuse(item, `has no effect without "headers"`, "add the headers to look for, or remove it", "match")
 		return test
 	}
 	test.match, _ = item.Get("match").Choice("all", "any", "all-with-x", "any-with-x")
@@ -35,8 +36,8 @@ func readHeaderTest(item tomlfile.Value, source resource, sourceTypes []string) 
 	for _, name := range table.Keys() {
 		v := table.Get(name)
 		switch {
-		case name == "" || len(name) > maxNameBytes:
-			v.Report(quote(name)+" cannot be a header's name", fmt.Sprintf("use 1 to %d bytes", maxNameBytes))
+		case name == "" || len(name) > field.MaxNameBytes:
+			v.Report(quote(name)+" cannot be a header's name", fmt.Sprintf("use 1 to %d bytes", field.MaxNameBytes))
 		case name == "x-match":
 			v.Report(`"x-match" is not a header to look for`, `write match = "all" or "any" beside "headers"`)
 		case strings.HasPrefix(name, "x-") && !strings.HasSuffix(test.match, "-with-x"):

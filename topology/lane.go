@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ferrymq/ferry/topology/internal/field"
 	"github.com/ferrymq/ferry/topology/tomlfile"
 )
 
@@ -91,7 +92,7 @@ func (l *laneRule) cited() string {
 }
 
 // crosses reports whether the rule leads from some site to a different one.
-func (l *laneRule) crosses() bool { return l.from.union(l.to).count() > 1 }
+func (l *laneRule) crosses() bool { return l.from.Union(l.to).Count() > 1 }
 
 var laneEscapes = strings.NewReplacer("%", "%25", "@", "%40", ">", "%3E")
 
@@ -101,7 +102,7 @@ func (r resource) laneName() string {
 	if r.broker != "" {
 		return name + "@@" + laneEscapes.Replace(r.broker)
 	}
-	if r.vhost != defaultVhost {
+	if r.vhost != field.DefaultVhost {
 		name += "@" + laneEscapes.Replace(r.vhost)
 	}
 	return name
@@ -110,7 +111,7 @@ func (r resource) laneName() string {
 // readLane reads the name, priority and backlog into a rule.
 func (r *reader) readLane(entry tomlfile.Value, rule *laneRule, fallbackName string) {
 	name := entry.Get("name")
-	rule.line, rule.name = entry.Line(), readName(name)
+	rule.line, rule.name = entry.Line(), field.Name(name)
 	rule.lane = Lane{Name: rule.name, Backlog: readBacklog(entry.Get("backlog"))}
 	if priority, ok := entry.Get("priority").Choice("urgent", "normal", "bulk"); ok {
 		rule.lane.Priority = Priority(slices.Index(priorityNames, priority))
@@ -128,15 +129,15 @@ func (r *reader) readLane(entry tomlfile.Value, rule *laneRule, fallbackName str
 func readBacklog(table tomlfile.Value) Backlog {
 	table.Table("max_bytes", "max_age", "overflow", "keep")
 	backlog := Backlog{
-		MaxBytes: positive(table.Get("max_bytes"), tomlfile.Value.Size),
-		MaxAge:   positive(table.Get("max_age"), tomlfile.Value.Duration),
+		MaxBytes: field.Positive(table.Get("max_bytes"), tomlfile.Value.Size),
+		MaxAge:   field.Positive(table.Get("max_age"), tomlfile.Value.Duration),
 	}
 	if overflow, ok := table.Get("overflow").Choice(overflowNames...); ok {
 		backlog.Overflow = Overflow(slices.Index(overflowNames, overflow))
 	}
 	// "block" holds without a limit too: a full disk blocks.
 	if backlog.Overflow != Block && !table.Get("max_bytes").Exists() {
-		refuse(table, "has no effect on a backlog without a size limit", `add "max_bytes"`, "overflow")
+		field.Refuse(table, "has no effect on a backlog without a size limit", `add "max_bytes"`, "overflow")
 	}
 	keep, _ := table.Get("keep").Choice("all", "latest")
 	backlog.KeepLatest = keep == "latest"

@@ -19,7 +19,7 @@ func (t *Topology) Layout() ([]byte, error) {
 		Links drawing.Placed   `json:"links"`
 		Flows []drawing.Placed `json:"flows"`
 	}{Links: drawing.Place(t.linkPanel()), Flows: []drawing.Placed{}}
-	for _, s := range t.sites {
+	for _, s := range t.sites.All() {
 		layout.Sites = append(layout.Sites, site{s.Name, s.Labels, s.Relay})
 	}
 	for _, panel := range t.flowPanels() {

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/ferrymq/ferry/topology/internal/field"
 	"github.com/ferrymq/ferry/topology/tomlfile"
 )
 
@@ -39,9 +40,9 @@ var (
 
 // Limits returns those of a site in the order of the file. Where two set the same limit, the later holds.
 func (t *Topology) Limits(site string) (limits []Limit) {
-	here, found := t.find(site)
+	here, found := t.sites.Find(site)
 	for _, rule := range t.limits {
-		if found && rule.at.has(here) {
+		if found && rule.at.Has(here) {
 			limits = append(limits, rule.Limit)
 		}
 	}
@@ -51,7 +52,7 @@ func (t *Topology) Limits(site string) (limits []Limit) {
 // ReadLimits reads the [[limit]] entries of one node's settings, and reports mistakes in their document.
 func ReadLimits(list tomlfile.Value) (limits []Limit) {
 	for _, entry := range list.List() {
-		refuse(entry, "has no effect in a node's own settings", "remove it, or move the entry to the topology", "at")
+		field.Refuse(entry, "has no effect in a node's own settings", "remove it, or move the entry to the topology", "at")
 		for _, rule := range readLimitEntry(entry) {
 			limits = append(limits, rule.Limit)
 		}
@@ -80,7 +81,7 @@ func readLimitEntry(entry tomlfile.Value) (rules []limitRule) {
 	if !entry.Table(slices.Concat(names, []string{"vhost", "at"})...) {
 		return nil
 	}
-	vhost := readVhost(entry, "")
+	vhost := field.Vhost(entry, "")
 	for _, name := range names {
 		if value := entry.Get(name); value.Exists() {
 			rules = append(rules, limitRule{Limit: Limit{vhost, name, readLimitValue(name, value)}})
@@ -115,9 +116,9 @@ func readLimitValue(name string, value tomlfile.Value) float64 {
 // readLimitRules comes last, when it is known which vhosts there are.
 func (r *reader) readLimitRules(list []tomlfile.Value) {
 	for _, entry := range list {
-		at := r.everyone
+		at := r.sites.Everyone
 		if given := entry.Get("at"); given.Exists() {
-			at = r.readSet(given)
+			at = r.sets.Set(given)
 		}
 		rules := readLimitEntry(entry)
 		for _, rule := range rules {
@@ -134,7 +135,7 @@ func (r *reader) readLimitRules(list []tomlfile.Value) {
 }
 
 func (t *Topology) vhosts() []string {
-	found := []string{defaultVhost}
+	found := []string{field.DefaultVhost}
 	for _, d := range t.declared() {
 		found = append(found, d.vhost)
 	}
@@ -145,7 +146,7 @@ func (t *Topology) vhosts() []string {
 		found = append(found, s.source.vhost, s.target.vhost)
 	}
 	for _, u := range t.users {
-		found = append(found, u.permission.Vhost)
+		found = append(found, u.Permission.Vhost)
 	}
 	slices.Sort(found)
 	return slices.Compact(found)
@@ -154,9 +155,9 @@ func (t *Topology) vhosts() []string {
 // limitFacts describes the limits that hold at a site.
 func (t *Topology) limitFacts(site string) map[subject][]settings {
 	facts := map[subject][]settings{}
-	here, found := t.find(site)
+	here, found := t.sites.Find(site)
 	for _, rule := range t.limits {
-		if name := rule.Name; found && rule.at.has(here) {
+		if name := rule.Name; found && rule.at.Has(here) {
 			if rule.Vhost != "" {
 				name += "@" + rule.Vhost
 			}

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/ferrymq/ferry/topology/internal/fanout"
 )
 
 func TestLimitEntries(t *testing.T) {
@@ -41,6 +43,6 @@ func FuzzLimit(f *testing.F) {
 
 func TestPatternsFullOfHashesAreComparedQuickly(t *testing.T) {
 	hashes := strings.Repeat("#.a.", 60)
-	equal(t, patternsOverlap(hashes+"b", hashes+"c"), false)
-	equal(t, patternsOverlap(hashes+"b", hashes+"*"), true)
+	equal(t, fanout.PatternsOverlap(hashes+"b", hashes+"c"), false)
+	equal(t, fanout.PatternsOverlap(hashes+"b", hashes+"*"), true)
 }

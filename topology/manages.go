@@ -1,33 +1,16 @@
 package topology
 
-// readManagers comes after the sites are indexed, because a set may name sites that are declared further down.
-func (r *reader) readManagers(entries []*siteEntry) {
-	r.managed = make([]siteSet, len(r.sites))
-	for _, entry := range entries {
-		set := r.readSet(entry.table.Get("manages"))
-		if set == nil {
-			continue
-		}
-		for _, name := range entry.names {
-			if manager, found := r.siteIndex[name]; found {
-				r.managed[manager] = r.managed[manager].union(set)
-				r.managed[manager].remove(manager)
-			}
-		}
-	}
-}
-
 // Manages reports whether one site's admins may operate another site.
 func (t *Topology) Manages(manager, site string) bool {
-	from, knownManager := t.find(manager)
-	to, knownSite := t.find(site)
-	return knownManager && knownSite && t.managed[from].has(to)
+	from, knownManager := t.sites.Find(manager)
+	to, knownSite := t.sites.Find(site)
+	return knownManager && knownSite && t.sites.Managed(from).Has(to)
 }
 
 // Managed returns the other sites that a site's admins may operate, sorted.
 func (t *Topology) Managed(manager string) []string {
-	if site, found := t.find(manager); found {
-		return t.names(t.managed[site])
+	if site, found := t.sites.Find(manager); found {
+		return t.sites.Names(t.sites.Managed(site))
 	}
 	return nil
 }
@@ -36,15 +19,16 @@ func (t *Topology) Managed(manager string) []string {
 func (t *Topology) Managers() (lines []string) {
 	var order []string
 	managers := map[string][]string{}
-	for site, set := range t.managed {
-		if set.empty() {
+	for site := range t.sites.Len() {
+		set := t.sites.Managed(site)
+		if set.Empty() {
 			continue
 		}
-		managed := formatSites(t.names(set))
+		managed := formatSites(t.sites.Names(set))
 		if managers[managed] == nil {
 			order = append(order, managed)
 		}
-		managers[managed] = append(managers[managed], t.sites[site].Name)
+		managers[managed] = append(managers[managed], t.sites.Name(site))
 	}
 	for _, managed := range order {
 		verb := " manages "
@@ -54,10 +38,4 @@ func (t *Topology) Managers() (lines []string) {
 		lines = append(lines, formatSites(managers[managed])+verb+managed)
 	}
 	return lines
-}
-
-func (t *Topology) siteSettings(site int) settings {
-	return append(t.sites[site].settings(), settings{
-		{"offline", inUnits(int64(t.sites[site].Offline), durationUnits)}, {"manages", formatSites(t.names(t.managed[site]))},
-	}...)
 }

@@ -3,6 +3,8 @@ package topology
 import (
 	"fmt"
 	"time"
+
+	"github.com/ferrymq/ferry/topology/internal/field"
 )
 
 // leastBytesPerMinute is one small message. The file does not say how much is published, but a limit that cannot keep even this is too low.
@@ -17,8 +19,8 @@ func (a *linter) checkOffline() {
 		a.checkOfflineBacklog(&s.laneRule)
 	}
 	warned := map[int]bool{}
-	for i, site := range a.sites {
-		if limit := a.diskLimit(i, defaultVhost); limit != nil && site.Offline > 0 && !warned[limit.line] && isTooSmall(limit.Value, site.Offline) {
+	for i, site := range a.sites.All() {
+		if limit := a.diskLimit(i, field.DefaultVhost); limit != nil && site.Offline > 0 && !warned[limit.line] && isTooSmall(limit.Value, site.Offline) {
 			warned[limit.line] = true
 			a.warn(limit.line, offlineTime(site)+", and this disk limit cannot keep even 1 KiB a minute for that long", `raise the limit, or shorten "offline"`)
 		}
@@ -28,9 +30,9 @@ func (a *linter) checkOffline() {
 // checkOfflineBacklog takes the longest time at either end, since messages wait whichever of the two is away.
 func (a *linter) checkOfflineBacklog(rule *laneRule) {
 	var longest Site
-	for i := range rule.from.union(rule.to).all() {
-		if a.sites[i].Offline > longest.Offline {
-			longest = a.sites[i]
+	for i := range rule.from.Union(rule.to).All() {
+		if a.sites.At(i).Offline > longest.Offline {
+			longest = a.sites.At(i)
 		}
 	}
 	if longest.Offline == 0 || !rule.crosses() {

@@ -6,6 +6,10 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/ferrymq/ferry/topology/endpoint"
+	"github.com/ferrymq/ferry/topology/internal/field"
+	"github.com/ferrymq/ferry/topology/match"
 )
 
 // OutsideEnd is the end of a shovel on an outside AMQP 0-9-1 broker, on Kafka or at a webhook, at the site that dials it.
@@ -16,7 +20,7 @@ type OutsideEnd struct {
 	// Staging is in the default vhost: a fanout exchange that takes an inbound end's messages,
 	// or the queue in which those of an outbound end wait for its confirms.
 	Staging string
-	Broker  OutsideBroker
+	Broker  endpoint.Broker
 
 	// An inbound end consumes Queue, which is its own and bound by Key if Exchange is set.
 	// An outbound end has either a Queue or an Exchange.
@@ -37,7 +41,7 @@ const stagedBytes = 16 << 20
 // nameAfter joins a prefix and a lane's name, or a digest of one that is unwieldy. Both brokers
 // store the result, so its spelling is fixed.
 func (s *shovelRule) nameAfter(prefix string) string {
-	if name := prefix + s.name; s.name != "" && len(name) <= maxNameBytes {
+	if name := prefix + s.name; s.name != "" && len(name) <= field.MaxNameBytes {
 		return name
 	}
 	// No rule's name holds a colon.
@@ -50,37 +54,37 @@ func (s *shovelRule) local(end resource, inbound bool) resource {
 	if end.broker == "" {
 		return end
 	}
-	return resource{vhost: defaultVhost, name: s.nameAfter(StagingPrefix), queue: !inbound}
+	return resource{vhost: field.DefaultVhost, name: s.nameAfter(StagingPrefix), queue: !inbound}
 }
 
 func (t *Topology) addOutsideEnds(config *SiteConfig, s *shovelRule, site int) {
 	staging := s.nameAfter(StagingPrefix)
-	if s.source.broker != "" && s.from.has(site) {
+	if s.source.broker != "" && s.from.Has(site) {
 		end := OutsideEnd{Lane: s.lane.Name, Inbound: true, Staging: staging, Broker: s.fromBroker, Queue: s.source.name}
 		if !s.source.queue {
-			end.Queue = s.nameAfter(fmt.Sprintf("ferry.%s.%s.", t.network, t.sites[site].Name))
+			end.Queue = s.nameAfter(fmt.Sprintf("ferry.%s.%s.", t.network, t.sites.Name(site)))
 			if end.Exchange, end.Key = s.source.name, "#"; s.binding.hasKey {
 				end.Key = t.keyAt(s.binding, site)
 			}
 			end.Mark, end.Echoes = t.markOf(s), t.echoesOf(s)
 		}
-		if s.source.protocol == Kafka {
+		if s.source.protocol == endpoint.Kafka {
 			end.Topic, end.Queue, end.Exchange, end.Key = s.source.name, "", "", ""
 		}
-		config.Exchanges = append(config.Exchanges, Exchange{Vhost: defaultVhost, Name: staging, Type: fanout})
+		config.Exchanges = append(config.Exchanges, Exchange{Vhost: field.DefaultVhost, Name: staging, Type: match.FanoutType})
 		config.Outside = append(config.Outside, end)
 	}
 	// Shovels that share a name share their outbound end too.
 	added := slices.ContainsFunc(config.Outside, func(end OutsideEnd) bool { return !end.Inbound && end.Lane == s.lane.Name })
-	if s.target.broker != "" && s.to.has(site) && !added {
+	if s.target.broker != "" && s.to.Has(site) && !added {
 		end := OutsideEnd{Lane: s.lane.Name, Staging: staging, Broker: s.toBroker, Exchange: s.target.name}
 		if s.target.queue {
 			end.Queue, end.Exchange = s.target.name, ""
 		}
-		if s.target.protocol != AMQP {
-			end.Exchange, end.Sender = "", t.network+"/"+t.sites[site].Name
+		if s.target.protocol != endpoint.AMQP {
+			end.Exchange, end.Sender = "", t.network+"/"+t.sites.Name(site)
 		}
-		if s.target.protocol == Kafka {
+		if s.target.protocol == endpoint.Kafka {
 			end.Topic = s.target.name
 		}
 		// Between two outside brokers, the inbound end has seen to the trail.
@@ -88,7 +92,7 @@ func (t *Topology) addOutsideEnds(config *SiteConfig, s *shovelRule, site int) {
 			end.Mark, end.Echoes = t.markOf(s), t.echoesOf(s)
 		}
 		config.Queues = append(config.Queues, Queue{
-			Vhost: defaultVhost, Name: staging, MaxBytes: new(int64(stagedBytes)), Overflow: Reject,
+			Vhost: field.DefaultVhost, Name: staging, MaxBytes: new(int64(stagedBytes)), Overflow: Reject,
 			TTL: optional(s.lane.Backlog.MaxAge, s.lane.Backlog.MaxAge > 0), Durability: "sync",
 		})
 		config.Outside = append(config.Outside, end)
@@ -121,18 +125,18 @@ func (t *Topology) reverses(first, second *shovelRule) bool {
 	}
 	sites := t.sharing(second.target, second.to)
 	if f := t.flowOf[second.target]; f != nil {
-		sites = f.reachableFrom(sites, 0, "#")
+		sites = f.graph.ReachableFrom(sites, 0, "#")
 	}
-	return sites.overlaps(first.from)
+	return sites.Overlaps(first.from)
 }
 
 // sharing returns the sites that mean the same thing by a name as the given ones do. An outside
 // broker is the same from everywhere, unless it is on loopback.
 func (t *Topology) sharing(what resource, sites siteSet) siteSet {
-	if what.broker == "" || onLoopback(what.broker) {
+	if what.broker == "" || endpoint.OnLoopback(what.broker) {
 		return sites
 	}
-	return t.everyone
+	return t.sites.Everyone
 }
 
 // endsEcho reports whether the trail stops what one shovel has delivered before a second carries it on.
@@ -141,12 +145,12 @@ func (t *Topology) endsEcho(first, second *shovelRule) bool {
 }
 
 func (a *linter) checkOutside(s *shovelRule) {
-	if s.source.broker != "" && s.from.count() > 1 && !onLoopback(s.source.broker) {
+	if s.source.broker != "" && s.from.Count() > 1 && !endpoint.OnLoopback(s.source.broker) {
 		effect := "each would bring its own copy of every message"
 		if s.source.queue {
 			effect = "they would compete for its messages, which then keep no order"
 		}
-		a.warn(s.line, fmt.Sprintf("%s all read %s, so %s", a.list(s.from), s.source, effect), `name one site in "from"`)
+		a.warn(s.line, fmt.Sprintf("%s all read %s, so %s", a.sites.List(s.from), s.source, effect), `name one site in "from"`)
 	}
 }
 
@@ -156,19 +160,19 @@ func (e *explainer) leave(j messageCopy, s *shovelRule) {
 		return
 	}
 	e.visited[j.location] = true
-	d := Delivery{Site: e.sites[j.site].Name, Vhost: s.toBroker.Vhost, Broker: j.broker, Exchange: j.name, Key: j.key, Lane: j.lane, Path: j.path, Rules: j.rules,
+	d := Delivery{Site: e.sites.Name(j.site), Vhost: s.toBroker.Vhost, Broker: j.broker, Exchange: j.name, Key: j.key, Lane: j.lane, Path: j.path, Rules: j.rules,
 		Notes: extended(j.notes, "an outside broker gets it at least once, and routes it by its own rules")}
 	switch {
-	case j.protocol == HTTP:
+	case j.protocol == endpoint.HTTP:
 		d.Webhook, d.Exchange, d.Notes = j.name, "", extended(j.notes, "it is posted at least once, with the same Idempotency-Key each time")
-	case j.protocol == Kafka:
+	case j.protocol == endpoint.Kafka:
 		d.Topic, d.Exchange, d.Notes = j.name, "", extended(j.notes, "Kafka gets it at least once, with the routing key as the record's key")
 	case j.queue:
 		d.Queue, d.Exchange, d.Key = j.name, "", j.name
 	}
 	for _, o := range e.routeEdges[j.resource] {
 		switch {
-		case !e.sharing(j.resource, o.at).has(j.site):
+		case !e.sharing(j.resource, o.at).Has(j.site):
 		case e.endsEcho(s, o.shovel):
 			d.Notes = append(d.Notes, o.String()+" does not bring it back")
 		default:
@@ -182,9 +186,9 @@ func (e *explainer) leave(j messageCopy, s *shovelRule) {
 func (d Delivery) target() resource {
 	switch {
 	case d.Webhook != "":
-		return resource{vhost: d.Vhost, name: d.Webhook, broker: d.Broker, protocol: HTTP}
+		return resource{vhost: d.Vhost, name: d.Webhook, broker: d.Broker, protocol: endpoint.HTTP}
 	case d.Topic != "":
-		return resource{vhost: d.Vhost, name: d.Topic, broker: d.Broker, protocol: Kafka}
+		return resource{vhost: d.Vhost, name: d.Topic, broker: d.Broker, protocol: endpoint.Kafka}
 	}
 	return resource{vhost: d.Vhost, name: d.Queue + d.Exchange, queue: d.Exchange == "", broker: d.Broker}
 }
@@ -216,7 +220,7 @@ func (r resource) boxNotes() []string {
 	if r.broker == "" {
 		return []string{r.kind() + " " + r.changeName()}
 	}
-	if r.protocol != AMQP {
+	if r.protocol != endpoint.AMQP {
 		return []string{r.kind() + " " + r.name, "on " + r.broker}
 	}
 	return []string{r.kind() + " " + r.name, "on the outside broker", r.broker}

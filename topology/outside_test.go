@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/ferrymq/ferry/topology/endpoint"
 )
 
 const outsidePair = trio + topicX + `
@@ -19,7 +21,7 @@ to = { site = "c", exchange = "x" }
 
 func TestOutsideEndsBecomeStandIns(t *testing.T) {
 	network := mustParse(t, outsidePair)
-	broker := OutsideBroker{Address: "mq:5671", TLS: true, User: "app", Vhost: "eu", PasswordEnv: "MQ"}
+	broker := endpoint.Broker{Address: "mq:5671", TLS: true, User: "app", Vhost: "eu", PasswordEnv: "MQ"}
 	both, gateway := []string{"test/in", "test/out"}, network.SiteConfig("a")
 	equal(t, gateway.Outside, []OutsideEnd{
 		{Lane: "out", Staging: "amq.shovel.out", Broker: broker, Exchange: "far", Mark: "test/out", Echoes: both},

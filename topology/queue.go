@@ -6,6 +6,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/ferrymq/ferry/topology/internal/field"
 	"github.com/ferrymq/ferry/topology/tomlfile"
 )
 
@@ -72,13 +73,13 @@ func (r *reader) readQueue(entry tomlfile.Value) *declaration {
 	}
 	if q.Quorum, q.Stream = kind == quorumType, kind == streamType; q.Stream {
 		q.MaxAge = readWhole(entry, "max_age", time.Second, "seconds")
-		refuse(entry, "does not apply to a stream", `remove it; a stream is limited by "max_age" and "max_bytes"`, classicKeys...)
+		field.Refuse(entry, "does not apply to a stream", `remove it; a stream is limited by "max_age" and "max_bytes"`, classicKeys...)
 		return d
 	}
-	refuse(entry, "applies only to a stream", `use "ttl", or add type = "stream"`, "max_age")
+	field.Refuse(entry, "applies only to a stream", `use "ttl", or add type = "stream"`, "max_age")
 	q.Expires = readWhole(entry, "expires", time.Millisecond, "milliseconds")
 	if q.AutoDelete, _ = entry.Get("auto_delete").Bool(); q.AutoDelete && q.Quorum {
-		refuse(entry, "does not apply to a quorum queue", `use "expires"`, "auto_delete")
+		field.Refuse(entry, "does not apply to a quorum queue", `use "expires"`, "auto_delete")
 	}
 	readLimits(entry, q)
 	readDispatch(entry, q)
@@ -95,7 +96,7 @@ func optional[T any](value T, given bool) *T {
 
 // readWhole reads a duration that clients can give only in whole units.
 func readWhole(entry tomlfile.Value, key string, unit time.Duration, units string) time.Duration {
-	span := positive(entry.Get(key), tomlfile.Value.Duration)
+	span := field.Positive(entry.Get(key), tomlfile.Value.Duration)
 	requireWhole(entry, key, span%unit, units)
 	return span
 }
@@ -119,7 +120,7 @@ func readLimits(entry tomlfile.Value, q *Queue) {
 		q.DeadLetterRejected = true
 	}
 	if !entry.Get("max_length").Exists() && !entry.Get("max_bytes").Exists() {
-		refuse(entry, "has no effect on a queue without a limit", `add "max_length" or "max_bytes"`, "overflow")
+		field.Refuse(entry, "has no effect on a queue without a limit", `add "max_length" or "max_bytes"`, "overflow")
 	}
 }
 
@@ -127,9 +128,9 @@ func readDispatch(entry tomlfile.Value, q *Queue) {
 	priority, _ := entry.Get("max_priority").Int(1, math.MaxUint8)
 	q.MaxPriority = int(priority)
 	q.Dispatch, _ = entry.Get("dispatch").Choice("round-robin", "random", "first-come")
-	q.GroupBy = readName(entry.Get("group_by"))
+	q.GroupBy = field.Name(entry.Get("group_by"))
 	if q.SingleActive, _ = entry.Get("single_active_consumer").Bool(); q.SingleActive {
-		refuse(entry, "has no effect with a single active consumer", `remove it, or "single_active_consumer"`, "dispatch", "group_by")
+		field.Refuse(entry, "has no effect with a single active consumer", `remove it, or "single_active_consumer"`, "dispatch", "group_by")
 	}
 }
 
@@ -137,15 +138,15 @@ func (r *reader) readDeadLetter(entry tomlfile.Value, d *declaration) {
 	q := &d.options
 	exchange, key := entry.Get("dead_letter"), entry.Get("dead_letter_key")
 	if q.DeadLetterDefault = exchange.Raw() == ""; !q.DeadLetterDefault {
-		q.DeadLetter = readName(exchange)
+		q.DeadLetter = field.Name(exchange)
 		r.requirePresence(exchange, resource{vhost: d.vhost, name: q.DeadLetter}, d.at)
 	}
 	q.DeadLetterKey, _ = r.readKey(key)
 	q.DeadLetterEmptyKey = key.Raw() == ""
 	if !exchange.Exists() {
-		refuse(entry, "has no effect without a dead-letter exchange", `add "dead_letter"`, "dead_letter_key")
+		field.Refuse(entry, "has no effect without a dead-letter exchange", `add "dead_letter"`, "dead_letter_key")
 		if q.DeadLetterRejected {
-			refuse(entry, `cannot be "`+rejectDeadLetter+`" without a dead-letter exchange`, `add "dead_letter", or use "reject"`, "overflow")
+			field.Refuse(entry, `cannot be "`+rejectDeadLetter+`" without a dead-letter exchange`, `add "dead_letter", or use "reject"`, "overflow")
 		}
 	}
 }
@@ -157,7 +158,7 @@ func (r *reader) refuseOrdered(v tomlfile.Value, f *federation) {
 		if d.options.SingleActive {
 			key = "single_active_consumer"
 		}
-		if (d.options.SingleActive || d.options.GroupBy != "") && d.at.overlaps(f.from) && f.crosses() {
+		if (d.options.SingleActive || d.options.GroupBy != "") && d.at.Overlaps(f.from) && f.crosses() {
 			v.Report(fmt.Sprintf("%s has %q (line %d), which cannot hold while consumers at several sites share its messages", f.subject, key, d.line),
 				"remove that key, or shovel the queue to the one site that consumes it")
 			return
@@ -168,7 +169,7 @@ func (r *reader) refuseOrdered(v tomlfile.Value, f *federation) {
 // refuseStream reports a rule that would take messages out of a stream at any of the sites.
 func (r *reader) refuseStream(v tomlfile.Value, queue resource, sites siteSet, role string) {
 	for _, d := range r.queues.byName[queue] {
-		if d.options.Stream && d.at.overlaps(sites) {
+		if d.options.Stream && d.at.Overlaps(sites) {
 			v.Report(fmt.Sprintf("%s is a stream (line %d), which keeps its messages and so cannot %s", queue, d.line, role),
 				"federate or shovel the exchange that feeds it")
 			return
@@ -179,17 +180,17 @@ func (r *reader) refuseStream(v tomlfile.Value, queue resource, sites siteSet, r
 // StreamChanges names the sites where replacing one topology with another makes a queue a stream, or no longer one.
 // A queue that was not declared counts as no stream, since a client may have made it.
 func StreamChanges(before, after *Topology) []string {
-	changed := after.newSet()
+	changed := after.sites.NewSet()
 	for _, d := range after.queues.list {
-		for site := range d.at.all() {
-			there, existed := before.siteIndex[after.sites[site].Name]
+		for site := range d.at.All() {
+			there, existed := before.sites.Index(after.sites.Name(site))
 			if !existed {
 				continue
 			}
 			if earlier := before.declarationAt(d.resource, there); d.options.Stream != (earlier != nil && earlier.options.Stream) {
-				changed.add(site)
+				changed.Add(site)
 			}
 		}
 	}
-	return after.names(changed)
+	return after.sites.Names(changed)
 }

@@ -4,18 +4,15 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
-	"unicode"
 
+	"github.com/ferrymq/ferry/topology/internal/account"
+	"github.com/ferrymq/ferry/topology/internal/field"
+	"github.com/ferrymq/ferry/topology/internal/network"
 	"github.com/ferrymq/ferry/topology/match"
 	"github.com/ferrymq/ferry/topology/tomlfile"
 )
 
-const (
-	maxNameBytes = 255 // AMQP's short string, and most file systems' name
-	maxEntries   = 4096
-	defaultVhost = "/"
-	sitePlace    = "{site}"
-)
+const maxEntries = 4096
 
 var (
 	quote            = tomlfile.Quote
@@ -26,22 +23,21 @@ var (
 // with what it could understand: a set that failed is nil, and a name that failed is "".
 type reader struct {
 	*Topology
-	signed   bool // the file is a version that was accepted before
-	terms    map[string]siteSet
-	patterns int
-	lanes    map[string][]*laneRule
+	signed bool // the file is a version that was accepted before
+	sets   *network.Reader
+	lanes  map[string][]*laneRule
 }
 
 func newReader(t *Topology) *reader {
-	return &reader{Topology: t, terms: map[string]siteSet{}, lanes: map[string][]*laneRule{}}
+	return &reader{Topology: t, lanes: map[string][]*laneRule{}}
 }
 
 func (r *reader) read(root tomlfile.Value) {
 	root.Table("network", "site", "link", "exchange", "queue", "federation", "shovel", "user", "limit")
-	r.network = readName(root.Require("network", `"retail"`))
-	r.readSites(root)
-	r.readLinks(entries(root, "link"))
-	r.readUsers(entries(root, "user"), true)
+	r.network = field.Name(root.Require("network", `"retail"`))
+	r.sets = network.Read(root.Get("site"))
+	r.sites, r.links = r.sets.Sites, r.sets.Links(entries(root, "link"))
+	r.users = account.Read(entries(root, "user"), r.sets)
 	r.readDeclarations(entries(root, "exchange"), entries(root, "queue"))
 	r.readFederations(entries(root, "federation"))
 	for _, entry := range entries(root, "shovel") {
@@ -63,72 +59,23 @@ func entries(root tomlfile.Value, key string) []tomlfile.Value {
 	return list
 }
 
-// refuse reports each of the keys that the entry has.
-func refuse(entry tomlfile.Value, why, fix string, keys ...string) {
-	for _, key := range keys {
-		if value := entry.Get(key); value.Exists() {
-			value.Report(quote(key)+" "+why, fix)
-		}
-	}
-}
-
-func readName(v tomlfile.Value) string {
-	name, ok := v.Text()
-	switch {
-	case !ok:
-	case name == "":
-		v.Report("the name is empty", "give one")
-	case len(name) > maxNameBytes:
-		v.Report(fmt.Sprintf("the name %s is longer than %d bytes", quote(name), maxNameBytes), "shorten it")
-	case visible(v, name):
-		return name
-	}
-	return ""
-}
-
-// visible reports text that differs from what it looks like.
-func visible(v tomlfile.Value, text string) bool {
-	// The two joiners belong to the spelling of Persian, of Indic scripts and of emoji.
-	hidden := func(r rune) bool {
-		return r != ' ' && unicode.IsSpace(r) || unicode.Is(unicode.Cf, r) && !unicode.Is(unicode.Join_Control, r)
-	}
-	switch {
-	case strings.ContainsFunc(text, hidden):
-		v.Report(quote(text)+" holds a non-breaking space or another invisible character", "type it again without")
-	case strings.TrimSpace(text) != text:
-		v.Report(quote(text)+" starts or ends with a space", "remove the space")
-	default:
-		return true
-	}
-	return false
-}
-
-func readVhost(entry tomlfile.Value, fallback string) string {
-	if vhost := entry.Get("vhost"); vhost.Exists() {
-		return readName(vhost)
-	}
-	return fallback
-}
-
 // readKey reads a routing key or a pattern, in which {site} may stand.
 func (r *reader) readKey(v tomlfile.Value) (string, bool) {
 	key, ok := v.Text()
-	if !ok || !visible(v, key) {
+	if !ok || !field.Visible(v, key) {
 		return "", false
 	}
-	if len(key)+strings.Count(key, sitePlace)*(r.longestSiteBytes-len(sitePlace)) > maxNameBytes {
-		v.Report(fmt.Sprintf("the key %s comes to more than %d bytes", quote(key), maxNameBytes), "shorten it")
+	if len(key)+strings.Count(key, field.SitePlace)*(r.sites.LongestName-len(field.SitePlace)) > field.MaxNameBytes {
+		v.Report(fmt.Sprintf("the key %s comes to more than %d bytes", quote(key), field.MaxNameBytes), "shorten it")
 		return "", false
 	}
 	for _, mark := range misspeltSiteMark.FindAllString(key, -1) {
-		if mark != sitePlace {
-			v.Report(quote(mark)+" would not be replaced by a site's name", "write "+sitePlace)
+		if mark != field.SitePlace {
+			v.Report(quote(mark)+" would not be replaced by a site's name", "write "+field.SitePlace)
 		}
 	}
 	return key, true
 }
-
-func expandSite(text, site string) string { return strings.ReplaceAll(text, sitePlace, site) }
 
 func readSelector(v tomlfile.Value) *match.Selector {
 	text, ok := v.Paragraph()
@@ -140,13 +87,4 @@ func readSelector(v tomlfile.Value) *match.Selector {
 		v.Report(`in "where": `+err.Error(), "a selector looks like amount > 100 AND currency = 'EUR'")
 	}
 	return selector
-}
-
-// positive reads a limit. Zero is refused, because it could mean "nothing" or "no limit".
-func positive[T ~int64](v tomlfile.Value, read func(tomlfile.Value) (T, bool)) T {
-	limit, ok := read(v)
-	if ok && limit == 0 {
-		v.Report("a limit cannot be zero", "give a larger one, or remove the key for no limit")
-	}
-	return limit
 }

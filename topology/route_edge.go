@@ -2,8 +2,10 @@ package topology
 
 import (
 	"fmt"
-	"slices"
 	"strings"
+
+	"github.com/ferrymq/ferry/topology/internal/fanout"
+	"github.com/ferrymq/ferry/topology/internal/field"
 )
 
 // routeEdge is a way out of an exchange or a queue within one site: a binding, a shovel or an
@@ -58,20 +60,20 @@ func (t *Topology) downstream(routeEdges map[resource][]routeEdge, start traffic
 	seen := map[traffic]siteSet{}
 	for pending := []entry{{start, sites}}; len(pending) > 0; pending = pending[1:] {
 		here := pending[0]
-		fresh := t.sharing(here.resource, here.sites).without(seen[here.traffic])
-		if fresh.empty() {
+		fresh := t.sharing(here.resource, here.sites).Without(seen[here.traffic])
+		if fresh.Empty() {
 			continue
 		}
-		seen[here.traffic] = seen[here.traffic].union(fresh)
+		seen[here.traffic] = seen[here.traffic].Union(fresh)
 		if f := t.flowOf[here.resource]; f != nil {
-			fresh = f.reachableFrom(fresh, 0, here.pattern)
+			fresh = f.graph.ReachableFrom(fresh, 0, here.pattern)
 		}
 		for _, o := range routeEdges[here.resource] {
-			if !o.at.overlaps(fresh) || o.binding != nil && o.binding.hasKey && !patternsOverlap(o.binding.key, here.pattern) {
+			if !o.at.Overlaps(fresh) || o.binding != nil && o.binding.hasKey && !fanout.PatternsOverlap(o.binding.key, here.pattern) {
 				continue
 			}
-			next := entry{traffic{o.target, here.pattern}, o.at.intersection(fresh)}
-			if next.sites = t.sitesMatching(o.binding, here.pattern, next.sites); next.sites.empty() {
+			next := entry{traffic{o.target, here.pattern}, o.at.Intersection(fresh)}
+			if next.sites = t.sitesMatching(o.binding, here.pattern, next.sites); next.sites.Empty() {
 				continue
 			}
 			if !visit(o, next.sites) {
@@ -87,13 +89,13 @@ func (t *Topology) downstream(routeEdges map[resource][]routeEdge, start traffic
 
 // sitesMatching leaves out the sites at which a binding's key, with {site} filled in, fits no key of the pattern.
 func (t *Topology) sitesMatching(b *bindingRule, pattern string, sites siteSet) siteSet {
-	if b == nil || !b.hasKey || pattern == "#" || !strings.Contains(b.key, sitePlace) {
+	if b == nil || !b.hasKey || pattern == "#" || !strings.Contains(b.key, field.SitePlace) {
 		return sites
 	}
-	matching := t.newSet()
-	for site := range sites.all() {
-		if patternsOverlap(t.keyAt(b, site), pattern) {
-			matching.add(site)
+	matching := t.sites.NewSet()
+	for site := range sites.All() {
+		if fanout.PatternsOverlap(t.keyAt(b, site), pattern) {
+			matching.Add(site)
 		}
 	}
 	return matching
@@ -110,74 +112,4 @@ func (s *shovelRule) keysAfter(offered string) string {
 		return s.binding.key
 	}
 	return offered
-}
-
-// reachableFrom returns the origins and every site that messages with such keys might reach from there,
-// after the hops that they have made already.
-func (f *flow) reachableFrom(origins siteSet, hopsMade int, pattern string) siteSet {
-	f.index()
-	reached, tried := f.topology.newSet(), make([]bool, len(f.rules))
-	for hops, pending := hopsMade+1, reached.admit(origins, nil); len(pending) > 0; hops++ {
-		frontier := pending
-		pending = pending[len(pending):]
-		for _, site := range frontier {
-			for _, index := range f.leaving[site] {
-				if rule := f.rules[index]; !tried[index] && hops <= rule.maxHops && rule.mightCarry(pattern) {
-					pending = reached.admit(rule.to, pending)
-				}
-				tried[index] = true
-			}
-		}
-	}
-	return reached
-}
-
-func (f *federation) patterns() []string {
-	if f.keys == nil {
-		return []string{"#"}
-	}
-	return f.keys
-}
-
-func (f *federation) mightCarry(pattern string) bool {
-	return f.keys == nil || slices.ContainsFunc(f.keys, func(key string) bool { return patternsOverlap(key, pattern) })
-}
-
-// patternsOverlap reports whether some routing key might match both. A word with {site} or {to} in it
-// counts as "#", because a site's name may hold dots.
-func patternsOverlap(first, second string) bool {
-	if first == "#" || second == "#" {
-		return true
-	}
-	a, b := patternWords(first), patternWords(second)
-	// row[j] says whether a[i:] and b[j:] overlap, and below holds the same for a[i+1:].
-	row, below := make([]bool, len(b)+1), make([]bool, len(b)+1)
-	for i := len(a); i >= 0; i-- {
-		for j := len(b); j >= 0; j-- {
-			moreA, moreB := i < len(a), j < len(b)
-			switch {
-			case moreA && a[i] == "#", moreB && b[j] == "#":
-				row[j] = moreA && below[j] || moreB && row[j+1]
-			case moreA && moreB:
-				row[j] = below[j+1] && (a[i] == b[j] || a[i] == "*" || b[j] == "*")
-			default:
-				row[j] = !moreA && !moreB
-			}
-		}
-		row, below = below, row
-	}
-	return below[0]
-}
-
-func patternWords(pattern string) []string {
-	if pattern == "" {
-		return nil
-	}
-	words := strings.Split(pattern, ".")
-	for i, word := range words {
-		if strings.Contains(word, sitePlace) || strings.Contains(word, destinationPlace) {
-			words[i] = "#"
-		}
-	}
-	return words
 }

@@ -1,90 +1,91 @@
 package topology
 
 import (
-	"crypto/sha256"
 	"errors"
 	"fmt"
-	"regexp"
-	"slices"
-	"strings"
+	"io/fs"
+	"path/filepath"
 
-	"github.com/ferrymq/ferry/topology/password"
+	"github.com/ferrymq/ferry/topology/internal/account"
 	"github.com/ferrymq/ferry/topology/tomlfile"
 )
 
-// A mark stands for a password hash in any source that leaves the operator's machine. It holds 24 bits of the hash's
-// digest. That shows a plan which passwords change, and is too little to test a guess, since every salt is longer.
-const markPrefix = "sealed:"
-
-var (
-	markForm = regexp.MustCompile(`^sealed:[0-9a-f]{6}\+*$`)
-	// textOrComment finds the strings and comments of a TOML file that is known to be well formed.
-	textOrComment = regexp.MustCompile(`#.*|"""(?:[^\\]|\\[\s\S])*?"{3,5}|'''[\s\S]*?'{3,5}|"(?:[^"\\]|\\.)*"|'[^']*'`)
-	hashLike      = regexp.MustCompile(`\$2[aby]\$\d\d\$[./A-Za-z0-9]{53}|[+/A-Za-z0-9]{27,}=*`)
-)
-
-func markOf(hash string) string {
-	sum := sha256.Sum256([]byte(hash))
-	return fmt.Sprintf("%s%x", markPrefix, sum[:3])
-}
-
-// sameHash compares hashes of which either may be a mark.
-func sameHash(a, b string) bool {
-	return a == b || strings.TrimRight(a, "+") == markOf(b) || strings.TrimRight(b, "+") == markOf(a)
-}
-
-// rewriteText passes the value of each string of a source to change, and puts any TOML that this returns in its place.
-func rewriteText(source []byte, change func(text string) string) []byte {
-	return textOrComment.ReplaceAllFunc(source, func(token []byte) []byte {
-		if token[0] == '#' {
-			return token
+// readPasswordFiles returns the topology as if the hashes that it names had been written in it.
+// A file that is absent is left for unreadPasswordFile, so that a topology can be checked without its secrets.
+func (t *Topology) readPasswordFiles() (*Topology, []Problem) {
+	var problems []Problem
+	files, replacements := map[string]map[string][]string{}, map[string][]string{}
+	for _, rule := range t.users {
+		name, named := rule.PasswordFile()
+		if !named {
+			continue
 		}
-		text := string(token[1 : len(token)-1])
-		if strings.ContainsAny(text, `\"'`) {
-			text, _ = tomlfile.Decode(append([]byte("text = "), token...)).Root().Get("text").Raw().(string)
+		path := name
+		if !filepath.IsAbs(path) {
+			path = filepath.Join(filepath.Dir(t.file), name)
 		}
-		if changed := change(text); changed != "" {
-			return []byte(changed)
+		if _, read := files[path]; !read {
+			var found []Problem
+			files[path], found = readPasswordFile(path)
+			problems = append(problems, found...)
 		}
-		return token
+		replacement := ""
+		if hashes := files[path][rule.Name]; len(hashes) > 0 {
+			replacement = account.HashesAsTOML(hashes...)
+		} else if files[path] != nil {
+			problems = append(problems, Problem{File: t.file, Line: rule.Line, Message: fmt.Sprintf("%s has no hash for user %s", name, quote(rule.Name)),
+				Fix: `add a line with the name, ":" and what "ferry passwd" prints`})
+		}
+		replacements[rule.Hashes[0]] = append(replacements[rule.Hashes[0]], replacement)
+	}
+	if len(problems) > 0 {
+		return nil, problems
+	} else if len(files) == 0 {
+		return t, nil
+	}
+	// The entries and their strings come in the same order, unless the same text serves as some other value too.
+	source := account.RewriteText(t.source, func(text string) (next string) {
+		if waiting, named := replacements[text]; len(waiting) > 0 {
+			next, replacements[text] = waiting[0], waiting[1:]
+		} else if named {
+			problems = []Problem{{File: t.file, Message: quote(text) + " names a password file, and is used as another value too", Fix: "rename the file"}}
+		}
+		return next
 	})
+	if len(problems) > 0 {
+		return nil, problems
+	}
+	return Parse(t.file, source)
+}
+
+// readPasswordFile returns hashes by user, or nil if the file is absent or has mistakes. No problem repeats a line.
+func readPasswordFile(path string) (hashes map[string][]string, problems []Problem) {
+	data, err := tomlfile.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, []Problem{{File: path, Message: "cannot read the password file: " + err.Error()}}
+	}
+	hashes, p := account.ParsePasswordFile(data)
+	if p != nil {
+		return nil, []Problem{{File: path, Line: p.Line, Message: p.Message, Fix: p.Fix}}
+	}
+	return hashes, nil
+}
+
+// unreadPasswordFile is the error of signing or planning without a file that the topology names.
+func (t *Topology) unreadPasswordFile() error {
+	for _, rule := range t.users {
+		if name, named := rule.PasswordFile(); named {
+			return fmt.Errorf("%s:%d: the password file %s is missing; put it beside the topology", t.file, rule.Line, quote(name))
+		}
+	}
+	return nil
 }
 
 // RedactSource puts marks in place of the password hashes of a topology file, and returns the hashes by their marks.
-// It also takes out any that were left in comments. It needs only well-formed TOML, and otherwise returns nothing.
 func RedactSource(source []byte) (redacted []byte, hashes map[string]string) {
-	document := tomlfile.Decode(source)
-	if !document.Root().Exists() {
-		return nil, nil
-	}
-	hashes, marks := map[string]string{}, map[string]string{}
-	for _, entry := range document.Root().Get("user").List() {
-		for _, item := range entry.Get("password_hash").List() {
-			hash, _ := item.Raw().(string)
-			if password.Check(hash) != nil || marks[hash] != "" {
-				continue
-			}
-			mark := markOf(hash)
-			for hashes[mark] != "" {
-				mark += "+"
-			}
-			hashes[mark], marks[hash] = hash, `"`+mark+`"`
-		}
-	}
-	redacted = rewriteText(document.Text(), func(text string) string { return marks[text] })
-	return textOrComment.ReplaceAllFunc(redacted, redactComment), hashes
-}
-
-func redactComment(token []byte) []byte {
-	if token[0] != '#' {
-		return token
-	}
-	return hashLike.ReplaceAllFunc(token, func(word []byte) []byte {
-		if password.Check(string(word)) == nil {
-			return []byte("...")
-		}
-		return word
-	})
+	return account.RedactSource(source)
 }
 
 // Redacted returns the source with marks in place of its password hashes, which is all that a node needs for a plan.
@@ -100,9 +101,9 @@ func (t *Topology) Reveal(hashes map[string]string) (*Topology, error) {
 	}
 	marked := false
 	for _, rule := range t.users {
-		for _, hash := range rule.hashes {
-			if isMark := markForm.MatchString(hash); isMark && hashes[hash] == "" {
-				return nil, fmt.Errorf("%s:%d: the password hash of user %s is sealed, and this operator's folder cannot open it; give the hash itself", t.file, rule.line, quote(rule.name))
+		for _, hash := range rule.Hashes {
+			if isMark := account.IsMark(hash); isMark && hashes[hash] == "" {
+				return nil, fmt.Errorf("%s:%d: the password hash of user %s is sealed, and this operator's folder cannot open it; give the hash itself", t.file, rule.Line, quote(rule.Name))
 			} else if isMark {
 				marked = true
 			}
@@ -111,35 +112,14 @@ func (t *Topology) Reveal(hashes map[string]string) (*Topology, error) {
 	if !marked {
 		return t, nil
 	}
-	revealed, problems := ParseSigned(t.file, rewriteText(t.source, func(text string) string {
+	revealed, problems := ParseSigned(t.file, account.RewriteText(t.source, func(text string) string {
 		if hashes[text] == "" {
 			return ""
 		}
-		return hashesAsTOML(hashes[text])
+		return account.HashesAsTOML(hashes[text])
 	}))
 	if revealed == nil {
 		return nil, errors.New(problems[0].String())
 	}
 	return revealed, nil
-}
-
-// hashesAsTOML needs no escapes but for the line ends that base64 allows.
-func hashesAsTOML(hashes ...string) string {
-	if len(hashes) == 1 {
-		return fmt.Sprintf("%q", hashes[0])
-	}
-	return fmt.Sprintf("[%q, %q]", hashes[0], hashes[1])
-}
-
-// Reveal puts hashes in place of the user's marks. It drops those that it is not given, and reports whether there was none.
-func (u *User) Reveal(hashes map[string]string) (whole bool) {
-	revealed := slices.Clone(u.PasswordHashes)
-	for i, hash := range revealed {
-		if password.Check(hash) != nil {
-			revealed[i] = hashes[hash]
-		}
-	}
-	count := len(revealed)
-	u.PasswordHashes = slices.DeleteFunc(revealed, func(hash string) bool { return hash == "" })
-	return len(u.PasswordHashes) == count
 }

@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/ferrymq/ferry/topology/internal/account"
 )
 
 const (
@@ -75,8 +77,8 @@ func FuzzRedact(f *testing.F) {
 	f.Add([]byte(hashesEverywhere))
 	f.Add([]byte("a:" + bcryptHash + "\n"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if hashes, problems := parsePasswordFile("passwords", data); (hashes == nil) == (problems == nil) {
-			t.Errorf("as a password file it gives %v and %v", hashes, problems)
+		if hashes, problem := account.ParsePasswordFile(data); (hashes == nil) == (problem == nil) {
+			t.Errorf("as a password file it gives %v and %v", hashes, problem)
 		}
 		if original, _ := Parse("", data); original != nil {
 			source, _ := RedactSource(data)

@@ -3,9 +3,14 @@ package topology
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
+
+	"github.com/ferrymq/ferry/topology/endpoint"
+	"github.com/ferrymq/ferry/topology/internal/fanout"
 )
 
 // setting is a key of the file with its value spelled out in full, or "" for the default.
@@ -65,15 +70,7 @@ func formatLimit[T ~int64](limit *T, units []unit) string {
 	return cmp.Or(inUnits(int64(*limit), units), "0")
 }
 
-func (s Site) settings() settings {
-	var labels []string
-	for _, key := range sortedKeys(s.Labels) {
-		labels = append(labels, fmt.Sprintf("%q", key+"="+s.Labels[key]))
-	}
-	return append(s.addressSettings(), settings{{"labels", strings.Join(labels, " ")}, {"relay", unless(s.Relay, false)}}...)
-}
-
-func (l Link) settings() settings {
+func linkSettings(l Link) settings {
 	return settings{
 		{"cost", fmt.Sprint(l.Cost)}, {"bandwidth", inUnits(l.BitsPerSecond, bandwidthUnits)},
 		{"metered", unless(l.Metered, false)}, {"transport", l.Transport}, {"stripes", unless(l.Stripes, 0)},
@@ -149,9 +146,9 @@ func (l Lane) settings() settings {
 }
 
 func (f *federation) settings() settings {
-	keys := strings.Trim(fmt.Sprintf("%q", slices.Sorted(slices.Values(f.keys))), "[]")
+	keys := strings.Trim(fmt.Sprintf("%q", slices.Sorted(slices.Values(f.Keys))), "[]")
 	return append(settings{
-		{"keys", keys}, {"where", quoteUnlessEmpty(f.where.String())}, {"max_hops", unless(f.maxHops, noHopLimit)}, {"demand", unless(f.demand, false)},
+		{"keys", keys}, {"where", quoteUnlessEmpty(f.Where.String())}, {"max_hops", unless(f.MaxHops, fanout.NoHopLimit)}, {"demand", unless(f.Demand, false)},
 	}, f.lane.settings()...)
 }
 
@@ -161,4 +158,57 @@ func (s *shovelRule) settings() settings {
 		own[0].value = fmt.Sprintf("%q", s.toKey)
 	}
 	return slices.Concat(s.binding.settings(), own, s.transform.settings(), s.lane.settings())
+}
+
+// addressSettings are the site's address, or else its replicas.
+func addressSettings(s Site) settings {
+	if len(s.Replicas) == 0 {
+		return settings{{"address", s.Address}, {"replicas", ""}}
+	}
+	var replicas []string
+	for _, replica := range s.Replicas {
+		replicas = append(replicas, replica.Name+"="+replica.Address)
+	}
+	return settings{{"address", ""}, {"replicas", strings.Join(replicas, " ")}}
+}
+
+func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
+
+func (t *Topology) siteSettings(site int) settings {
+	s := t.sites.At(site)
+	var labels []string
+	for _, key := range sortedKeys(s.Labels) {
+		labels = append(labels, fmt.Sprintf("%q", key+"="+s.Labels[key]))
+	}
+	return append(addressSettings(s), settings{
+		{"labels", strings.Join(labels, " ")}, {"relay", unless(s.Relay, false)},
+		{"offline", inUnits(int64(s.Offline), durationUnits)}, {"manages", formatSites(t.Managed(s.Name))},
+	}...)
+}
+
+func brokerSettings(b endpoint.Broker, end string) settings {
+	return append(settings{
+		{end + " uri", b.String()}, {end + " password_file", quoteUnlessEmpty(b.PasswordFile)}, {end + " password_env", b.PasswordEnv},
+		{end + " ca_file", quoteUnlessEmpty(b.CAFile)}, {end + " cert_file", quoteUnlessEmpty(b.CertFile)}, {end + " key_file", quoteUnlessEmpty(b.KeyFile)},
+		{end + " sasl", b.SASL},
+	}, webhookSettings(b.Webhook, end)...)
+}
+
+func webhookSettings(w *endpoint.Webhook, end string) settings {
+	if w == nil {
+		return nil
+	}
+	var headers []string
+	for _, name := range slices.Sorted(maps.Keys(w.Headers)) {
+		headers = append(headers, fmt.Sprintf("%s: %q", name, w.Headers[name]))
+	}
+	batch := ""
+	if w.Batch > 0 {
+		batch = strconv.Itoa(w.Batch)
+	}
+	return settings{
+		{end + " query", w.Query}, {end + " headers", strings.Join(headers, ", ")}, {end + " token_file", quoteUnlessEmpty(w.TokenFile)},
+		{end + " token_header", w.TokenHeader}, {end + " signing_key_file", quoteUnlessEmpty(w.SigningKeyFile)},
+		{end + " batch", batch}, {end + " concurrency", strconv.Itoa(w.Concurrency)}, {end + " timeout", w.Timeout.String()},
+	}
 }

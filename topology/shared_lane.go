@@ -29,7 +29,7 @@ func (r *reader) checkNamesakes(entry tomlfile.Value, rule *laneRule) {
 // clashingRule returns an earlier variant of this rule that clashes with it on the same lane of some site.
 func (r *reader) clashingRule(rule *laneRule, clashes func(other *laneRule) bool) *laneRule {
 	for _, other := range r.lanes[rule.lane.Name] {
-		if other != rule && (rule.name == "" || rule.isVariantOf(other)) && clashes(other) && other.from.overlaps(rule.from) {
+		if other != rule && (rule.name == "" || rule.isVariantOf(other)) && clashes(other) && other.from.Overlaps(rule.from) {
 			return other
 		}
 	}
@@ -42,7 +42,7 @@ func (r *reader) checkFederationLane(entry tomlfile.Value, f *federation) {
 	case f.name == "":
 		entry.Report(fmt.Sprintf("this federation and %s share a lane, being unnamed, but differ in priority or backlog", other), `give one of them a "name"`)
 	default:
-		entry.Report(fmt.Sprintf("this federation and %s share a lane at %s, but differ in priority or backlog", other.cited(), r.list(f.from.intersection(other.from))),
+		entry.Report(fmt.Sprintf("this federation and %s share a lane at %s, but differ in priority or backlog", other.cited(), r.sites.List(f.from.Intersection(other.from))),
 			"give them the same settings, or different names")
 	}
 }
@@ -53,11 +53,11 @@ func (r *reader) checkShovelLane(entry tomlfile.Value, s *shovelRule) {
 	case s.name == "":
 		entry.Report(fmt.Sprintf("this shovel and %s would share a lane, being unnamed and between the same two names", other), `give one of them a "name"`)
 	default:
-		entry.Report(fmt.Sprintf("this shovel and %s both start at %s", other.cited(), r.list(s.from.intersection(other.from))),
+		entry.Report(fmt.Sprintf("this shovel and %s both start at %s", other.cited(), r.sites.List(s.from.Intersection(other.from))),
 			`take those sites out of one with "!", or give it its own name`)
 	}
 	for _, other := range r.shovels {
-		sharesStaging := s.target.broker != "" && other.lane.Name == s.lane.Name && other.to.overlaps(s.to) && !other.from.overlaps(s.from)
+		sharesStaging := s.target.broker != "" && other.lane.Name == s.lane.Name && other.to.Overlaps(s.to) && !other.from.Overlaps(s.from)
 		if sharesStaging && (!reflect.DeepEqual(other.toBroker, s.toBroker) || other.lane.Backlog.MaxAge != s.lane.Backlog.MaxAge) {
 			entry.Report(fmt.Sprintf("this shovel and %s share a lane to one outside end, but differ in its settings or in max_age", other.cited()),
 				`make them the same, or give one of them its own "name"`)

@@ -26,9 +26,9 @@ type sharedQueueRule struct {
 
 func (r *reader) joinSharedQueue(entry tomlfile.Value, f *federation) {
 	var joined *sharedQueueRule
-	sites := f.from.union(f.to)
+	sites := f.from.Union(f.to)
 	r.sharedQueues = slices.DeleteFunc(r.sharedQueues, func(p *sharedQueueRule) bool {
-		if p.subject != f.subject || !p.sites.overlaps(sites) {
+		if p.subject != f.subject || !p.sites.Overlaps(sites) {
 			return false
 		}
 		if first := p.rules[0]; first.lane.Priority != f.lane.Priority || first.lane.Backlog != f.lane.Backlog {
@@ -40,20 +40,20 @@ func (r *reader) joinSharedQueue(entry tomlfile.Value, f *federation) {
 			return false
 		}
 		joined.rules = append(joined.rules, p.rules...)
-		joined.sites.merge(p.sites)
+		joined.sites.Merge(p.sites)
 		return true
 	})
 	if joined == nil {
-		joined = &sharedQueueRule{subject: f.subject, sites: r.newSet()}
+		joined = &sharedQueueRule{subject: f.subject, sites: r.sites.NewSet()}
 		r.sharedQueues = append(r.sharedQueues, joined)
 	}
 	joined.rules = append(joined.rules, f)
-	joined.sites.merge(sites)
+	joined.sites.Merge(sites)
 }
 
 func (t *Topology) sharedQueueAt(queue resource, site int) *sharedQueueRule {
 	for _, p := range t.sharedQueues {
-		if p.subject == queue && p.sites.has(site) {
+		if p.subject == queue && p.sites.Has(site) {
 			return p
 		}
 	}
@@ -62,7 +62,7 @@ func (t *Topology) sharedQueueAt(queue resource, site int) *sharedQueueRule {
 
 // partners returns the other sites that work can reach from this one, or backwards, come from.
 func (t *Topology) partners(p *sharedQueueRule, site int, backwards bool) siteSet {
-	reached := t.newSet(site)
+	reached := t.sites.NewSet(site)
 	for waiting, before := slices.Clone(p.rules), -1; len(waiting) != before; {
 		before = len(waiting)
 		waiting = slices.DeleteFunc(waiting, func(f *federation) bool {
@@ -70,20 +70,20 @@ func (t *Topology) partners(p *sharedQueueRule, site int, backwards bool) siteSe
 			if backwards {
 				near, far = far, near
 			}
-			if !near.overlaps(reached) {
+			if !near.Overlaps(reached) {
 				return false
 			}
-			reached.merge(far)
+			reached.Merge(far)
 			return true
 		})
 	}
-	reached.remove(site)
+	reached.Remove(site)
 	return reached
 }
 
 func (t *Topology) sharedQueue(p *sharedQueueRule, site int) SharedQueue {
 	return SharedQueue{
-		Vhost: p.subject.vhost, Name: p.subject.name, Lane: p.rules[0].lane.Name, Sites: t.names(p.sites),
-		From: t.names(t.partners(p, site, true)), To: t.names(t.partners(p, site, false)),
+		Vhost: p.subject.vhost, Name: p.subject.name, Lane: p.rules[0].lane.Name, Sites: t.sites.Names(p.sites),
+		From: t.sites.Names(t.partners(p, site, true)), To: t.sites.Names(t.partners(p, site, false)),
 	}
 }

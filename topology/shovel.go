@@ -3,9 +3,10 @@ package topology
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 
+	"github.com/ferrymq/ferry/topology/endpoint"
+	"github.com/ferrymq/ferry/topology/internal/field"
 	"github.com/ferrymq/ferry/topology/tomlfile"
 )
 
@@ -46,14 +47,14 @@ type shovelRule struct {
 	balance        Balance
 	transform      Transform
 
-	fromBroker, toBroker OutsideBroker // zero for an end at a site
+	fromBroker, toBroker endpoint.Broker // zero for an end at a site
 }
 
 func (t *Topology) shovelAt(rule *shovelRule, site int) Shovel {
 	source, target := rule.local(rule.source, true), rule.local(rule.target, false)
 	s := Shovel{
-		Lane: rule.lane.Name, Vhost: source.vhost, ToSites: t.names(rule.to), ToVhost: target.vhost,
-		ToKey: expandSite(rule.toKey, t.sites[site].Name), RewriteKey: rule.rewrite, Balance: rule.balance,
+		Lane: rule.lane.Name, Vhost: source.vhost, ToSites: t.sites.Names(rule.to), ToVhost: target.vhost,
+		ToKey: field.ExpandSite(rule.toKey, t.sites.Name(site)), RewriteKey: rule.rewrite, Balance: rule.balance,
 		Transform: rule.transform,
 	}
 	switch {
@@ -77,13 +78,13 @@ func (r *reader) readShovel(entry tomlfile.Value) {
 		return
 	}
 	s := &shovelRule{laneRule: laneRule{kind: "shovel"}}
-	vhost := readVhost(entry, defaultVhost)
+	vhost := field.Vhost(entry, field.DefaultVhost)
 	from := entry.Require("from", `{ site = "edge", queue = "outbox" }`)
 	to := entry.Require("to", `{ site = "hub", queue = "inbox" }`)
 	s.source, s.from, s.fromBroker = r.readShovelEnd(from, vhost, true)
 	s.target, s.to, s.toBroker = r.readShovelEnd(to, vhost, false)
 	if namesVhost(from) && namesVhost(to) {
-		refuse(entry, "has no effect, as both ends name their own", "remove it", "vhost")
+		field.Refuse(entry, "has no effect, as both ends name their own", "remove it", "vhost")
 	}
 	if !s.source.queue {
 		s.binding = r.readBindingKey(from, s.source, s.from)
@@ -93,7 +94,7 @@ func (r *reader) readShovel(entry tomlfile.Value) {
 	balance, _ := entry.Get("balance").Choice(string(Nearest), string(RoundRobin), string(ByKey))
 	s.balance = cmp.Or(Balance(balance), Nearest)
 	if s.transform = readTransform(entry); s.transform.SetsKey() {
-		refuse(to, "would replace the key that the jq program sets", "remove it, or with_key", "key")
+		field.Refuse(to, "would replace the key that the jq program sets", "remove it, or with_key", "key")
 	}
 	s.carries = [2]resource{s.source, s.target}
 	r.readLane(entry, &s.laneRule, "shovel:"+s.source.laneName()+">"+s.target.laneName())
@@ -105,44 +106,25 @@ func (r *reader) readShovel(entry tomlfile.Value) {
 
 func namesVhost(end tomlfile.Value) bool { return end.Get("vhost").Exists() || end.Get("uri").Exists() }
 
-func (r *reader) readShovelEnd(end tomlfile.Value, vhost string, isSource bool) (what resource, sites siteSet, broker OutsideBroker) {
+func (r *reader) readShovelEnd(end tomlfile.Value, vhost string, isSource bool) (what resource, sites siteSet, broker endpoint.Broker) {
 	// Table would repeat the text, and with it any password.
 	if text, _ := end.Raw().(string); strings.Contains(text, "://") {
 		end.Report("a shovel's end must be a table, not a uri alone", `write { site = "hub", uri = "amqp://host", queue = "orders" }`)
 		return what, nil, broker
 	}
-	known := slices.Concat([]string{"site", "queue", "exchange", "key", "vhost", "uri"}, outsideKeys, kafkaKeys)
-	if !isSource {
-		known = append(known, webhookKeys...)
-	}
-	if end.Get("password").Exists() {
-		refuse(end, "cannot be in this file, of which every site gets a copy", passwordFix, "password")
-		known = append(known, "password")
-	}
-	if !end.Table(known...) {
+	if !endpoint.CheckKeys(end, isSource, "site", "queue", "exchange", "key", "vhost") {
 		return what, nil, broker
 	}
-	sites = r.readSet(end.Require("site", `"hub"`))
-	if end.Get("uri").Exists() {
-		broker = readOutsideBroker(end)
-	} else {
-		refuse(end, `has no effect without a "uri"`, "add the outside broker's, or remove it", outsideKeys...)
-	}
-	if broker.Protocol != Kafka {
-		refuse(end, `has no effect without a "uri" that starts with kafka://`, "add one, or remove it", kafkaKeys...)
-	}
-	if broker.Protocol != HTTP && !isSource {
-		refuse(end, `has no effect without a "uri" that starts with https:// or http://`, "add one, or remove it", webhookKeys...)
-	}
-	if broker.Protocol != AMQP {
+	sites, broker = r.sets.Set(end.Require("site", `"hub"`)), endpoint.Read(end, isSource)
+	if broker.Protocol != endpoint.AMQP {
 		return readOutsideTarget(end, broker, isSource), sites, broker
 	}
-	what, name := readSubject(end, readVhost(end, vhost), "a shovel's end")
+	what, name := readSubject(end, field.Vhost(end, vhost), "a shovel's end")
 	if end.Get("uri").Exists() {
-		what.vhost, what.broker = broker.Vhost, broker.identity()
+		what.vhost, what.broker = broker.Vhost, broker.Identity()
 	}
 	if what.queue {
-		refuse(end, "has no effect beside a queue", "remove it, or name an exchange", "key")
+		field.Refuse(end, "has no effect beside a queue", "remove it, or name an exchange", "key")
 	} else if !end.Get("uri").Exists() {
 		r.requirePresence(name, what, sites)
 	}
@@ -150,24 +132,42 @@ func (r *reader) readShovelEnd(end tomlfile.Value, vhost string, isSource bool) 
 }
 
 func (r *reader) checkShovel(entry tomlfile.Value, s *shovelRule) {
-	if s.source.queue && s.source == s.target && s.from.overlaps(r.sharing(s.target, s.to)) {
-		entry.Get("to").Report(fmt.Sprintf("at %s this shovel would move %s into itself for ever", r.list(s.from.intersection(r.sharing(s.target, s.to))), s.source),
+	if s.source.queue && s.source == s.target && s.from.Overlaps(r.sharing(s.target, s.to)) {
+		entry.Get("to").Report(fmt.Sprintf("at %s this shovel would move %s into itself for ever", r.sites.List(s.from.Intersection(r.sharing(s.target, s.to))), s.source),
 			`leave those sites out of "from", or use another queue`)
 	}
 	r.checkShovelLane(entry, s)
 	if !s.crosses() && s.lane.Priority != Normal {
-		refuse(entry, "has no effect on a shovel that uses no link", "remove it", "priority")
+		field.Refuse(entry, "has no effect on a shovel that uses no link", "remove it", "priority")
 	}
 	backlog := entry.Get("backlog")
 	if s.source.broker != "" && s.lane.Backlog.Overflow == Reject {
-		refuse(backlog, `cannot be "reject" on a shovel from an outside broker, which has no publisher to refuse`,
+		field.Refuse(backlog, `cannot be "reject" on a shovel from an outside broker, which has no publisher to refuse`,
 			`use "block", which leaves messages on that broker`, "overflow")
 	} else if s.source.queue && s.lane.Backlog.Overflow == Reject {
-		refuse(backlog, `cannot be "reject" on a shovel from a queue, which has no publisher to refuse`,
+		field.Refuse(backlog, `cannot be "reject" on a shovel from a queue, which has no publisher to refuse`,
 			`use "block", and limit the queue with "max_length" or "max_bytes"`, "overflow")
 	}
-	if s.to.count() > 1 && s.balance != ByKey && s.lane.Backlog.KeepLatest {
-		refuse(backlog, `cannot be "latest" with a choice of sites, as no one site would be sure to get the latest`,
+	if s.to.Count() > 1 && s.balance != ByKey && s.lane.Backlog.KeepLatest {
+		field.Refuse(backlog, `cannot be "latest" with a choice of sites, as no one site would be sure to get the latest`,
 			`name one destination, set balance = "key", or use a federation`, "keep")
 	}
+}
+
+// readOutsideTarget returns the topic or the webhook that an end names. Like an exchange, either one takes a copy
+// of a message with its routing key, and a topic gives a copy to each reader.
+func readOutsideTarget(end tomlfile.Value, b endpoint.Broker, isSource bool) resource {
+	what := resource{vhost: b.Vhost, broker: b.Identity(), protocol: b.Protocol}
+	field.Refuse(end, "has no effect on a "+what.kind(), "remove it", "queue", "exchange", "vhost")
+	switch {
+	case b.Protocol == endpoint.Kafka:
+		if what.name = endpoint.ReadTopic(end); isSource {
+			field.Refuse(end, "cannot choose among a topic's records", `remove it, and filter with "jq"`, "key")
+		}
+	case isSource:
+		end.Get("uri").Report("a webhook cannot be a shovel's source", "have the sender publish to Ferry's HTTP API")
+	case b.Webhook != nil:
+		what.name = b.Webhook.Path
+	}
+	return what
 }

@@ -1,6 +1,10 @@
 package topology
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/ferrymq/ferry/topology/internal/field"
+)
 
 // SiteConfig is everything that the topology asks one site to set up.
 type SiteConfig struct {
@@ -17,25 +21,25 @@ type SiteConfig struct {
 
 // SiteConfig works out a site's configuration, with {site} filled in. It is empty for an unknown site.
 func (t *Topology) SiteConfig(site string) *SiteConfig {
-	config := &SiteConfig{Vhosts: []string{defaultVhost}}
-	here, found := t.find(site)
+	config := &SiteConfig{Vhosts: []string{field.DefaultVhost}}
+	here, found := t.sites.Find(site)
 	if !found {
 		return config
 	}
 	for _, d := range t.declared() {
-		if d.at.has(here) {
+		if d.at.Has(here) {
 			t.addDeclaration(config, d, here)
 		}
 	}
 	for _, f := range t.federations {
-		if f.from.has(here) || f.to.has(here) {
+		if f.from.Has(here) || f.to.Has(here) {
 			config.Vhosts = append(config.Vhosts, f.subject.vhost)
 		}
 	}
 	for _, f := range t.flows {
-		if fanOut := f.fanOutFrom(here); fanOut != nil {
+		if fanOut := f.graph.From(here); fanOut != nil {
 			config.FanOuts = append(config.FanOuts, fanOut)
-			for _, rule := range fanOut.starts {
+			for _, rule := range fanOut.Starts() {
 				config.addLane(f.rules[rule].lane)
 			}
 		}
@@ -48,12 +52,12 @@ func (t *Topology) SiteConfig(site string) *SiteConfig {
 		}
 	}
 	for _, s := range t.shovels {
-		if s.from.has(here) {
+		if s.from.Has(here) {
 			config.Shovels = append(config.Shovels, t.shovelAt(s, here))
 			config.Vhosts = append(config.Vhosts, s.local(s.source, true).vhost)
 			config.addLane(s.lane)
 		}
-		if s.to.has(here) {
+		if s.to.Has(here) {
 			config.Vhosts = append(config.Vhosts, s.local(s.target, false).vhost)
 		}
 		t.addOutsideEnds(config, s, here)
@@ -68,7 +72,7 @@ func (t *Topology) addDeclaration(config *SiteConfig, d *declaration, site int) 
 	config.Vhosts = append(config.Vhosts, d.vhost)
 	if d.queue {
 		queue := d.options
-		queue.DeadLetterKey = expandSite(queue.DeadLetterKey, t.sites[site].Name)
+		queue.DeadLetterKey = field.ExpandSite(queue.DeadLetterKey, t.sites.Name(site))
 		config.Queues = append(config.Queues, queue)
 	} else if !d.standard() {
 		config.Exchanges = append(config.Exchanges, d.exchange)

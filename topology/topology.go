@@ -17,6 +17,8 @@ import (
 	"io/fs"
 	"slices"
 
+	"github.com/ferrymq/ferry/topology/internal/account"
+	"github.com/ferrymq/ferry/topology/internal/network"
 	"github.com/ferrymq/ferry/topology/tomlfile"
 )
 
@@ -26,18 +28,8 @@ type Topology struct {
 	source  []byte
 	network string
 
-	sites     []Site // sorted by name; everything else knows a site by its index here
-	siteLines []int
-	siteIndex map[string]int
-	labelled  map[string]siteSet // by "key=value"
-	everyone  siteSet
-	addressed siteSet
-
-	longestSiteBytes int
-	managed          []siteSet // by site, those that it manages
-
-	links   []*linkRule
-	linksAt [][]*linkRule // by site, cheapest first
+	sites *network.Sites // everything else knows a site by its index here
+	links *network.Links
 
 	exchanges    declarations
 	queues       declarations
@@ -46,7 +38,7 @@ type Topology struct {
 	flowOf       map[resource]*flow
 	sharedQueues []*sharedQueueRule
 	shovels      []*shovelRule
-	users        []*userRule
+	users        []*account.Entry
 	limits       []limitRule
 }
 

@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/ferrymq/ferry/topology/internal/network"
 )
 
 // trio starts most test files: two sites that listen, and one that dials out.
@@ -124,7 +126,7 @@ func TestLoadNamesWhatItCannotRead(t *testing.T) {
 
 func TestLimits(t *testing.T) {
 	var globs strings.Builder
-	for i := range maxPatterns + 1 {
+	for i := range network.MaxPatterns + 1 {
 		fmt.Fprintf(&globs, "'[a%d]',", i)
 	}
 	for text, want := range map[string]string{

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ferrymq/ferry/topology/internal/field"
 	"github.com/ferrymq/ferry/topology/jq"
 	"github.com/ferrymq/ferry/topology/match"
 	"github.com/ferrymq/ferry/topology/tomlfile"
@@ -26,10 +27,10 @@ func (t Transform) SetsKey() bool { return t.Program != nil && t.Program.SetsKey
 func readTransform(entry tomlfile.Value) (t Transform) {
 	source := entry.Get("jq")
 	if !source.Exists() {
-		refuse(entry, `has no effect without "jq"`, `add a program, such as jq = '.' for the array of bodies`, "window")
+		field.Refuse(entry, `has no effect without "jq"`, `add a program, such as jq = '.' for the array of bodies`, "window")
 		return t
 	}
-	t.Window = positive(entry.Get("window"), tomlfile.Value.Duration)
+	t.Window = field.Positive(entry.Get("window"), tomlfile.Value.Duration)
 	text, ok := source.Paragraph()
 	if !ok {
 		return t
@@ -137,7 +138,7 @@ func (e *explainer) transform(j messageCopy, s *shovelRule) (copies []messageCop
 		inputs = [][]byte{nil}
 	}
 	runner, index := t.Program.NewRunner(), map[[2]string]int{}
-	in := jq.Input{Key: j.key, Site: e.sites[j.site].Name, Headers: j.headers}
+	in := jq.Input{Key: j.key, Site: e.sites.Name(j.site), Headers: j.headers}
 	for _, body := range inputs {
 		if len(e.transformed) >= jq.MaxOutputs {
 			break
@@ -163,7 +164,7 @@ func (e *explainer) transform(j messageCopy, s *shovelRule) (copies []messageCop
 		for _, o := range outputs {
 			next := j
 			if in.Last = o.Body; s.rewrite {
-				next.key = expandSite(s.toKey, in.Site)
+				next.key = field.ExpandSite(s.toKey, in.Site)
 			} else if o.HasKey {
 				next.key = o.Key
 			}

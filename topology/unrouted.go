@@ -14,29 +14,29 @@ func (e *explainer) noteUnrouted(origin, arrived messageCopy, fanOut *FanOut, bo
 		return
 	}
 	// A destination that binds other keys, or passes the message on, only counts it.
-	if arrived.site != origin.site && (bound || fanOut.CarriesOn(e.sites[arrived.site].Name, arrived.key, arrived.fields)) {
+	if arrived.site != origin.site && (bound || fanOut.CarriesOn(e.sites.Name(arrived.site), arrived.key, arrived.fields)) {
 		return
 	}
-	e.deadEnds.stopped.add(arrived.site)
+	e.deadEnds.stopped.Add(arrived.site)
 }
 
 // explainUnrouted says what becomes of the message at each site where it reaches no queue and goes no further.
 func (e *explainer) explainUnrouted() {
-	declared, dropping, sites := e.newSet(), e.newSet(), e.deadEnds.stopped.without(e.deadEnds.departed)
+	declared, dropping, sites := e.sites.NewSet(), e.sites.NewSet(), e.deadEnds.stopped.Without(e.deadEnds.departed)
 	for at := range e.visited {
 		switch {
 		case at.queue:
-			sites = sites.without(e.newSet(at.site))
+			sites = sites.Without(e.sites.NewSet(at.site))
 		case e.exchangeAt(at.resource, at.site).DropUnrouted:
-			dropping.add(at.site)
+			dropping.Add(at.site)
 		case !at.standard():
-			declared.add(at.site)
+			declared.Add(at.site)
 		}
 	}
-	for site := range sites.all() {
-		if dropping.has(site) {
+	for site := range sites.All() {
+		if dropping.Has(site) {
 			e.because(`it is dropped and counted, because of unrouted = "drop"`, site)
-		} else if declared.has(site) {
+		} else if declared.Has(site) {
 			e.because("it is parked, unless a client's binding takes it", site)
 		}
 	}
@@ -44,10 +44,10 @@ func (e *explainer) explainUnrouted() {
 
 // boundAt returns the sites where the file binds something to an exchange, or shovels from it.
 func (a *linter) boundAt(exchange resource) siteSet {
-	sites := a.newSet()
+	sites := a.sites.NewSet()
 	for _, o := range a.routeEdges[exchange] {
 		if o.alternateOf == nil {
-			sites = sites.union(o.at)
+			sites = sites.Union(o.at)
 		}
 	}
 	return sites
@@ -58,17 +58,17 @@ func (a *linter) checkUnboundDestinations(f *federation) {
 	if f.subject.standard() {
 		return
 	}
-	unbound := f.to.without(a.boundAt(f.subject))
+	unbound := f.to.Without(a.boundAt(f.subject))
 	for _, rule := range a.flowOf[f.subject].rules {
-		unbound = unbound.without(rule.from)
+		unbound = unbound.Without(rule.from)
 	}
 	for _, d := range a.exchanges.byName[f.subject] {
 		if d.exchange.DropUnrouted || d.exchange.Alternate != "" {
-			unbound = unbound.without(d.at)
+			unbound = unbound.Without(d.at)
 		}
 	}
-	if !unbound.empty() {
-		a.warn(f.line, fmt.Sprintf("nothing is bound to %s at %s, so what this federation sends there is parked", f.subject, a.list(unbound)),
+	if !unbound.Empty() {
+		a.warn(f.line, fmt.Sprintf("nothing is bound to %s at %s, so what this federation sends there is parked", f.subject, a.sites.List(unbound)),
 			`bind a [[queue]] there, narrow "to", or set demand = true if clients bind their own`)
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ferrymq/ferry/topology/internal/fanout"
+	"github.com/ferrymq/ferry/topology/internal/field"
 	"github.com/ferrymq/ferry/topology/match"
 )
 
@@ -48,8 +50,8 @@ func (a *linter) warn(line int, message, fix string) {
 
 func (a *linter) checkBinding(b *bindingRule, sites siteSet) {
 	a.checkSelector(b.line, b.where)
-	if strings.Contains(b.key, destinationPlace) {
-		a.warn(b.line, destinationPlace+" is replaced only in a federation's keys", "write "+sitePlace+" for the site that has this binding")
+	if strings.Contains(b.key, fanout.DestinationPlace) {
+		a.warn(b.line, fanout.DestinationPlace+" is replaced only in a federation's keys", "write "+field.SitePlace+" for the site that has this binding")
 	}
 	types := a.typesAt(b.source, sites)
 	if slices.Contains(types, topic) {
@@ -70,9 +72,9 @@ func (a *linter) checkDeadLetterQueue(d *declaration) {
 		a.warn(d.line, `"dead_letter" is the default exchange, which routes by a queue's name`, `name that queue in "dead_letter_key"`)
 		return
 	}
-	for site := range d.at.all() {
-		target := resource{vhost: d.vhost, name: expandSite(d.options.DeadLetterKey, a.sites[site].Name), queue: true}
-		if fault, fix := a.checkPresence(target, a.newSet(site)); fault != "" {
+	for site := range d.at.All() {
+		target := resource{vhost: d.vhost, name: field.ExpandSite(d.options.DeadLetterKey, a.sites.Name(site)), queue: true}
+		if fault, fix := a.checkPresence(target, a.sites.NewSet(site)); fault != "" {
 			a.warn(d.line, fault+", so dead letters are parked until a client declares it", fix)
 			return
 		}
@@ -109,14 +111,14 @@ func (a *linter) checkPattern(line int, pattern string) {
 
 func (a *linter) checkFederation(f *federation) {
 	if !f.crosses() {
-		a.warn(f.line, fmt.Sprintf("this federation carries nothing, as %s is its only site", a.list(f.from)), "name another site, or remove it")
+		a.warn(f.line, fmt.Sprintf("this federation carries nothing, as %s is its only site", a.sites.List(f.from)), "name another site, or remove it")
 		return
 	}
 	if f.subject.queue {
 		return
 	}
-	a.checkSelector(f.line, f.where)
-	for _, key := range f.keys {
+	a.checkSelector(f.line, f.Where)
+	for _, key := range f.Keys {
 		a.checkPattern(f.line, key)
 	}
 	for _, earlier := range a.flowOf[f.subject].rules {
@@ -129,26 +131,26 @@ func (a *linter) checkFederation(f *federation) {
 		}
 	}
 	// A demand rule waits for the bindings that clients make.
-	if !f.demand && !a.leadsToQueue(f) {
+	if !f.Demand && !a.leadsToQueue(f) {
 		what, fix := f.subject.String(), "bind a [[queue]] there, or set demand = true if clients bind their own"
-		if slices.ContainsFunc(f.keys, func(key string) bool { return strings.Contains(key, sitePlace) }) {
+		if slices.ContainsFunc(f.Keys, func(key string) bool { return strings.Contains(key, field.SitePlace) }) {
 			fix = "in keys, {site} is the site where a message is published, and {to} its destination; change the keys, " + fix
 		}
-		if f.keys != nil {
-			what += " for the keys " + quoteAll(f.keys)
+		if f.Keys != nil {
+			what += " for the keys " + quoteAll(f.Keys)
 		}
-		a.warn(f.line, fmt.Sprintf("this federation leads to no queue: none is bound to %s at %s or beyond", what, a.list(f.to)), fix)
-	} else if !f.demand {
+		a.warn(f.line, fmt.Sprintf("this federation leads to no queue: none is bound to %s at %s or beyond", what, a.sites.List(f.to)), fix)
+	} else if !f.Demand {
 		a.checkUnboundDestinations(f)
 	}
 }
 
 // covers reports whether the rule carries all that a later one would.
 func (f *federation) covers(later *federation) bool {
-	return f.maxHops >= later.maxHops && (!f.demand || later.demand) &&
-		f.from.contains(later.from) && f.to.contains(later.to) &&
-		(f.where == nil || f.where.String() == later.where.String()) &&
-		(f.keys == nil || slices.Equal(f.keys, later.keys))
+	return f.MaxHops >= later.MaxHops && (!f.Demand || later.Demand) &&
+		f.from.Contains(later.from) && f.to.Contains(later.to) &&
+		(f.Where == nil || f.Where.String() == later.Where.String()) &&
+		(f.Keys == nil || slices.Equal(f.Keys, later.Keys))
 }
 
 // maxOriginChecks bounds the pairs of origin and destination for which one federation's keys are filled in.
@@ -156,20 +158,20 @@ const maxOriginChecks = 1 << 16
 
 func (a *linter) leadsToQueue(f *federation) bool {
 	var lone siteSet
-	if f.from.count() == 1 {
+	if f.from.Count() == 1 {
 		lone = f.from
 	}
 	checks := 0
-	for _, pattern := range f.patterns() {
+	for _, pattern := range f.Patterns() {
 		if !a.reachesQueue(f, pattern, lone) {
 			continue
 		}
-		if !strings.Contains(pattern, sitePlace) {
+		if !strings.Contains(pattern, field.SitePlace) {
 			return true
 		}
 		// In a federation {site} is the origin, and in a binding it is the site that has the binding.
-		for origin := range f.from.all() {
-			if checks += len(a.sites); checks > maxOriginChecks || a.reachesQueue(f, expandSite(pattern, a.sites[origin].Name), a.newSet(origin)) {
+		for origin := range f.from.All() {
+			if checks += a.sites.Len(); checks > maxOriginChecks || a.reachesQueue(f, field.ExpandSite(pattern, a.sites.Name(origin)), a.sites.NewSet(origin)) {
 				return true
 			}
 		}
@@ -179,8 +181,8 @@ func (a *linter) leadsToQueue(f *federation) bool {
 
 // reachesQueue leaves out the origin, if there is just one, since federation never brings a message back there.
 func (a *linter) reachesQueue(f *federation, pattern string, origin siteSet) (found bool) {
-	a.downstream(a.routeEdges, traffic{f.subject, pattern}, f.to.without(origin), func(o routeEdge, at siteSet) bool {
-		found = (o.target.queue || o.shovel != nil) && !origin.contains(at)
+	a.downstream(a.routeEdges, traffic{f.subject, pattern}, f.to.Without(origin), func(o routeEdge, at siteSet) bool {
+		found = (o.target.queue || o.shovel != nil) && !origin.Contains(at)
 		return !found
 	})
 	return found
@@ -198,7 +200,7 @@ func (a *linter) checkShovel(s *shovelRule) {
 	if s.binding != nil {
 		a.checkBinding(s.binding, s.from)
 	}
-	if s.balance == ByKey && s.to.count() > 1 && s.rewrite && !strings.Contains(s.toKey, sitePlace) {
+	if s.balance == ByKey && s.to.Count() > 1 && s.rewrite && !strings.Contains(s.toKey, field.SitePlace) {
 		a.warn(s.line, fmt.Sprintf("this shovel gives every message the key %s, so balancing by key sends them all to one site", quote(s.toKey)), `remove the "key" of its "to"`)
 	}
 	a.checkOutside(s)
@@ -207,7 +209,7 @@ func (a *linter) checkShovel(s *shovelRule) {
 			return false
 		}
 		if o.shovel == s {
-			a.warn(s.line, fmt.Sprintf("this shovel is in a loop: what it delivers can come back to its source, %s at %s", s.source, a.list(at)),
+			a.warn(s.line, fmt.Sprintf("this shovel is in a loop: what it delivers can come back to its source, %s at %s", s.source, a.sites.List(at)),
 				"change a key or a target on the way, or use federations, which never repeat a message")
 			a.warnings[len(a.warnings)-1].Loop = true
 		}

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/ferrymq/ferry/topology/endpoint"
 )
 
 const connectors = trio + topicX + `
@@ -21,10 +23,10 @@ to = { site = "a", uri = "kafkas://app@k1,[::1]:9", topic = "t", password_env = 
 func TestWebhookAndKafkaEnds(t *testing.T) {
 	ends := mustParse(t, connectors).SiteConfig("a").Outside
 	equal(t, ends[0].Broker.String(), "https://api.example:443/a%2Fb/{key}")
-	equal(t, *ends[0].Broker.Webhook, Webhook{
+	equal(t, *ends[0].Broker.Webhook, endpoint.Webhook{
 		Path: "/a%2Fb/{key}", Query: "v=2", Headers: map[string]string{"X-Tenant": "north"}, TokenFile: "token", Concurrency: 16, Timeout: 5 * time.Second,
 	})
-	equal(t, ends[1].Broker, OutsideBroker{Protocol: Kafka, Address: "k1:9093,[::1]:9", TLS: true, User: "app", Vhost: "/", PasswordEnv: "K", SASL: SASLScram256})
+	equal(t, ends[1].Broker, endpoint.Broker{Protocol: endpoint.Kafka, Address: "k1:9093,[::1]:9", TLS: true, User: "app", Vhost: "/", PasswordEnv: "K", SASL: endpoint.SASLScram256})
 	equal(t, []string{ends[1].Topic, ends[1].Exchange, ends[1].Sender}, []string{"t", "", "test/a"})
 }
 
@@ -54,15 +56,4 @@ func TestConnectorProblemsNeverRepeatASecret(t *testing.T) {
 			t.Errorf("%s: got %s", keys, text)
 		}
 	}
-}
-
-func FuzzURI(f *testing.F) {
-	for _, seed := range []string{"amqps://u@h/v", "https://h/{key}?k={key}", "kafka://u@a,b:1"} {
-		f.Add(seed)
-	}
-	f.Fuzz(func(t *testing.T, text string) {
-		if b, fault, _ := parseURI(text); fault == "" && (b.Address == "" || (b.Webhook != nil) != (b.Protocol == HTTP)) {
-			t.Errorf("%q gave %+v", text, b)
-		}
-	})
 }

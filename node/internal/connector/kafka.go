@@ -17,7 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
-	"github.com/ferrymq/ferry/topology"
+	"github.com/ferrymq/ferry/topology/endpoint"
 )
 
 // kafkaPatience is how long Kafka may be silent before the pump asks why, or says so.
@@ -55,7 +55,7 @@ func (p *pump) serveKafka() (err error) {
 }
 
 func (c *cluster) mechanism(name string) sasl.Mechanism {
-	if name == topology.SASLPlain {
+	if name == endpoint.SASLPlain {
 		return plain.Plain(func(context.Context) (plain.Auth, error) {
 			l, err := c.logins.get()
 			return plain.Auth{User: l.user, Pass: l.password}, err
@@ -65,7 +65,7 @@ func (c *cluster) mechanism(name string) sasl.Mechanism {
 		l, err := c.logins.get()
 		return scram.Auth{User: l.user, Pass: l.password}, err
 	}
-	if name == topology.SASLScram512 {
+	if name == endpoint.SASLScram512 {
 		return scram.Sha512(auth)
 	}
 	return scram.Sha256(auth)

@@ -19,7 +19,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/ferrymq/ferry/topology"
+	"github.com/ferrymq/ferry/topology/endpoint"
 )
 
 const (
@@ -38,7 +38,7 @@ type login struct {
 	signingKeys [][]byte
 }
 
-func readLogin(dir string, b topology.OutsideBroker) (login, error) {
+func readLogin(dir string, b endpoint.Broker) (login, error) {
 	l := login{user: cmp.Or(b.User, guest)}
 	var err error
 	switch {
@@ -53,7 +53,7 @@ func readLogin(dir string, b topology.OutsideBroker) (login, error) {
 		}
 	case b.CertFile != "":
 		l.user, l.byCertificate = b.User, true
-	case b.Protocol == topology.AMQP:
+	case b.Protocol == endpoint.AMQP:
 		l.password = guest
 	}
 	if b.Webhook != nil {
@@ -65,7 +65,7 @@ func readLogin(dir string, b topology.OutsideBroker) (login, error) {
 	return l, err
 }
 
-func (l *login) readWebhook(dir string, w *topology.Webhook) (err error) {
+func (l *login) readWebhook(dir string, w *endpoint.Webhook) (err error) {
 	if w.TokenFile != "" {
 		if l.token, err = readSecret(dir, "token_file", w.TokenFile); err != nil {
 			return err
@@ -119,7 +119,7 @@ func (l login) dial(ctx context.Context, config *Config, address string) (net.Co
 // freshLogin is for a client that outlives its connections. It reads the files again once they may have been rotated.
 type freshLogin struct {
 	dir    string
-	broker topology.OutsideBroker
+	broker endpoint.Broker
 
 	mu     sync.Mutex
 	login  login
@@ -169,7 +169,7 @@ func (l login) redact(text string) string {
 	return strings.NewReplacer(l.basic(), "[password]", l.password, "[password]").Replace(text)
 }
 
-func readTLS(dir string, b topology.OutsideBroker) (*tls.Config, error) {
+func readTLS(dir string, b endpoint.Broker) (*tls.Config, error) {
 	host, _, _ := net.SplitHostPort(b.Address) // the topology has checked it
 	config := &tls.Config{ServerName: host, MinVersion: tls.VersionTLS12}
 	if b.CAFile != "" {

@@ -7,6 +7,7 @@ import (
 	"github.com/ferrymq/ferry/store/backoff"
 	"github.com/ferrymq/ferry/store/wake"
 	"github.com/ferrymq/ferry/topology"
+	"github.com/ferrymq/ferry/topology/endpoint"
 )
 
 const (
@@ -64,9 +65,9 @@ func (p *pump) run() {
 // serve works until the connection fails or the pump is stopped. It returns nil to be called again at once.
 func (p *pump) serve() error {
 	switch p.end.Broker.Protocol {
-	case topology.HTTP:
+	case endpoint.HTTP:
 		return p.serveWebhook()
-	case topology.Kafka:
+	case endpoint.Kafka:
 		return p.serveKafka()
 	}
 	return p.serveAMQP()

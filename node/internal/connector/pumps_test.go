@@ -17,6 +17,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
 	"github.com/ferrymq/ferry/topology"
+	"github.com/ferrymq/ferry/topology/endpoint"
 )
 
 // runFor keeps one end dialling for some virtual time.
@@ -29,7 +30,7 @@ func runFor(t *testing.T, period time.Duration, dial func() (net.Conn, error)) (
 			count.Add(1)
 			return dial()
 		}})
-		pumps.Adopt([]topology.OutsideEnd{{Lane: "s", Inbound: true, Broker: topology.OutsideBroker{Address: "mq:1", Vhost: "/", PasswordEnv: "FERRY_TEST_PASSWORD"}}})
+		pumps.Adopt([]topology.OutsideEnd{{Lane: "s", Inbound: true, Broker: endpoint.Broker{Address: "mq:1", Vhost: "/", PasswordEnv: "FERRY_TEST_PASSWORD"}}})
 		pumps.Start()
 		time.Sleep(period)
 		for _, fault := range pumps.Problems() {

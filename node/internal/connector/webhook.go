@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/topology"
+	"github.com/ferrymq/ferry/topology/endpoint"
 )
 
 const (
@@ -24,7 +25,7 @@ const (
 
 // webhook posts messages to an HTTP endpoint.
 type webhook struct {
-	*topology.Webhook
+	*endpoint.Webhook
 	end    *topology.OutsideEnd
 	logins *freshLogin
 	// transport is used with no http.Client around it, so no redirect is followed and no error repeats the query.

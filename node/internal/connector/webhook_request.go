@@ -22,7 +22,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/ferrymq/ferry/node/internal/translate"
-	"github.com/ferrymq/ferry/topology"
+	"github.com/ferrymq/ferry/topology/endpoint"
 )
 
 const (
@@ -64,10 +64,10 @@ func escape(text string) string { return strings.ReplaceAll(url.QueryEscape(text
 
 func (w *webhook) urlFor(key string) (string, error) {
 	key = escape(key)
-	path := strings.ReplaceAll(w.Path, topology.KeyPlaceholder, key)
+	path := strings.ReplaceAll(w.Path, endpoint.KeyPlaceholder, key)
 	// Servers resolve these segments even when they are escaped, which would lead to another resource.
 	if path != w.Path && slices.ContainsFunc(strings.Split(w.Path, "/"), func(segment string) bool {
-		filled := strings.ReplaceAll(segment, topology.KeyPlaceholder, key)
+		filled := strings.ReplaceAll(segment, endpoint.KeyPlaceholder, key)
 		return filled != segment && (filled == "" || filled == "." || filled == "..")
 	}) {
 		return "", errors.New(`a routing key that is empty, "." or ".." cannot be part of a path`)
@@ -77,7 +77,7 @@ func (w *webhook) urlFor(key string) (string, error) {
 		target = "https://" + strings.TrimSuffix(w.end.Broker.Address, ":443") + path
 	}
 	if w.Query != "" {
-		target += "?" + strings.ReplaceAll(w.Query, topology.KeyPlaceholder, key)
+		target += "?" + strings.ReplaceAll(w.Query, endpoint.KeyPlaceholder, key)
 	}
 	return target, nil
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/topology"
+	"github.com/ferrymq/ferry/topology/endpoint"
 )
 
 func TestRetryAfterInEveryForm(t *testing.T) {
@@ -36,7 +37,7 @@ func FuzzRetryAfter(f *testing.F) {
 }
 
 func TestAKeyStaysInItsPlaceInTheURL(t *testing.T) {
-	w := webhook{Webhook: &topology.Webhook{Path: "/in/{key}", Query: "k={key}"}, end: &topology.OutsideEnd{Broker: topology.OutsideBroker{Address: "h:443", TLS: true}}}
+	w := webhook{Webhook: &endpoint.Webhook{Path: "/in/{key}", Query: "k={key}"}, end: &topology.OutsideEnd{Broker: endpoint.Broker{Address: "h:443", TLS: true}}}
 	for key, want := range map[string]string{
 		"a.b": "https://h/in/a.b?k=a.b", "../x?y=1&z #\r\n": "https://h/in/..%2Fx%3Fy%3D1%26z%20%23%0D%0A?k=..%2Fx%3Fy%3D1%26z%20%23%0D%0A", "..": "", ".": "", "": "",
 	} {

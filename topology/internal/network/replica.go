@@ -1,4 +1,4 @@
-package topology
+package network
 
 import (
 	"fmt"
@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ferrymq/ferry/topology/internal/field"
 	"github.com/ferrymq/ferry/topology/tomlfile"
 )
 
@@ -73,7 +74,7 @@ func readReplicas(entry tomlfile.Value) (replicas []Replica) {
 // placeReplicas gives a site its replicas, and reports whether each has a folder and an address of its own.
 func (s *siteReader) placeReplicas(table tomlfile.Value, site *declaredSite, replicas []Replica, check bool) bool {
 	for _, replica := range replicas {
-		replica.Address = expandSite(replica.Address, site.Name)
+		replica.Address = field.ExpandSite(replica.Address, site.Name)
 		site.Replicas = append(site.Replicas, replica)
 		machine := declaredSite{Site{Name: ReplicaFolder(site.Name, replica.Name), Address: replica.Address}, site.line}
 		check = check && s.checkAddress(table.Get(replica.Name), machine) && s.checkName(table.Get(replica.Name), machine)
@@ -82,16 +83,4 @@ func (s *siteReader) placeReplicas(table tomlfile.Value, site *declaredSite, rep
 		site.Address = site.Replicas[0].Address
 	}
 	return check
-}
-
-// addressSettings are the site's address, or else its replicas.
-func (s Site) addressSettings() settings {
-	if len(s.Replicas) == 0 {
-		return settings{{"address", s.Address}, {"replicas", ""}}
-	}
-	var replicas []string
-	for _, replica := range s.Replicas {
-		replicas = append(replicas, replica.Name+"="+replica.Address)
-	}
-	return settings{{"address", ""}, {"replicas", strings.Join(replicas, " ")}}
 }

@@ -1,18 +1,15 @@
-package topology
+package endpoint
 
 import (
-	"fmt"
-	"maps"
 	"net/textproto"
 	"net/url"
 	"regexp"
-	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/ferrymq/ferry/topology/internal/field"
 	"github.com/ferrymq/ferry/topology/tomlfile"
 )
 
@@ -70,17 +67,17 @@ func (w *Webhook) read(end tomlfile.Value) {
 	if header := end.Get("token_header"); header.Exists() {
 		name, _ := header.Raw().(string)
 		if w.TokenHeader = textproto.CanonicalMIMEHeaderKey(name); !httpguts.ValidHeaderFieldName(name) || ownHeader.MatchString(w.TokenHeader) {
-			refuse(end, "is not the name of a header that may be set", `write it as in "X-Api-Key"`, "token_header")
+			field.Refuse(end, "is not the name of a header that may be set", `write it as in "X-Api-Key"`, "token_header")
 		} else if !end.Get("token_file").Exists() {
-			refuse(end, `has no effect without "token_file"`, "add that, or remove it", "token_header")
+			field.Refuse(end, `has no effect without "token_file"`, "add that, or remove it", "token_header")
 		}
 	}
 	if w.TokenFile != "" && w.TokenHeader == "" {
-		refuse(end, `cannot stand beside "token_file", as both go in Authorization`, "keep one of them", "password_file", "password_env")
+		field.Refuse(end, `cannot stand beside "token_file", as both go in Authorization`, "keep one of them", "password_file", "password_env")
 	}
 	if batch, ok := end.Get("batch").Int(1, maxHeld); ok {
 		if w.Batch = int(batch); strings.Contains(w.Path+w.Query, KeyPlaceholder) {
-			refuse(end, "mixes routing keys, so the uri cannot have "+KeyPlaceholder, "remove one of them", "batch")
+			field.Refuse(end, "mixes routing keys, so the uri cannot have "+KeyPlaceholder, "remove one of them", "batch")
 		}
 	}
 	if concurrency, ok := end.Get("concurrency").Int(1, maxHeld); ok {
@@ -88,7 +85,7 @@ func (w *Webhook) read(end tomlfile.Value) {
 	}
 	if timeout, ok := end.Get("timeout").Duration(); ok {
 		if w.Timeout = timeout; timeout <= 0 {
-			refuse(end, "must be above zero", `write it as in "30s"`, "timeout")
+			field.Refuse(end, "must be above zero", `write it as in "30s"`, "timeout")
 		}
 	}
 	w.readHeaders(end.Get("headers"))
@@ -110,31 +107,12 @@ func (w *Webhook) readHeaders(table tomlfile.Value) {
 		case !httpguts.ValidHeaderFieldName(name):
 			header.Report("this is not the name of an HTTP header", "use letters, digits and hyphens")
 		case ownHeader.MatchString(canonical) || canonical == w.TokenHeader || repeated:
-			refuse(table, "is set already", "remove it", name)
+			field.Refuse(table, "is set already", "remove it", name)
 		case secretName.MatchString(name):
-			refuse(table, "would hold a secret, and every site gets a copy of this file", tokenFix, name)
+			field.Refuse(table, "would hold a secret, and every site gets a copy of this file", tokenFix, name)
 		case !isText || !httpguts.ValidHeaderFieldValue(value):
-			refuse(table, "must be text, on one line", "write it in quotes", name)
+			field.Refuse(table, "must be text, on one line", "write it in quotes", name)
 		}
 		w.Headers[canonical] = value
-	}
-}
-
-func (w *Webhook) settings(end string) settings {
-	if w == nil {
-		return nil
-	}
-	var headers []string
-	for _, name := range slices.Sorted(maps.Keys(w.Headers)) {
-		headers = append(headers, fmt.Sprintf("%s: %q", name, w.Headers[name]))
-	}
-	batch := ""
-	if w.Batch > 0 {
-		batch = strconv.Itoa(w.Batch)
-	}
-	return settings{
-		{end + " query", w.Query}, {end + " headers", strings.Join(headers, ", ")}, {end + " token_file", quoteUnlessEmpty(w.TokenFile)},
-		{end + " token_header", w.TokenHeader}, {end + " signing_key_file", quoteUnlessEmpty(w.SigningKeyFile)},
-		{end + " batch", batch}, {end + " concurrency", strconv.Itoa(w.Concurrency)}, {end + " timeout", w.Timeout.String()},
 	}
 }

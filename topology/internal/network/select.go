@@ -1,36 +1,38 @@
-package topology
+package network
 
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"path"
+	"slices"
 	"strings"
 
 	"golang.org/x/text/unicode/norm"
 
+	"github.com/ferrymq/ferry/topology/internal/field"
 	"github.com/ferrymq/ferry/topology/internal/naming"
 	"github.com/ferrymq/ferry/topology/tomlfile"
 )
 
-// maxPatterns bounds the different globs and ranges in a file, as each is tried on every site.
-const maxPatterns = 1024
+// MaxPatterns bounds the different globs and ranges in a file, as each is tried on every site.
+const MaxPatterns = 1024
 
-// Select returns the sorted union of names, globs ("shop-*"), ranges ("shop-{01..04}") and labels
-// ("role=dc"), less those that start with "!". A term that matches no site is an error.
-func (t *Topology) Select(set ...string) ([]string, error) {
+// Select returns the sorted names of a site set that comes from outside the file.
+func (s *Sites) Select(set ...string) ([]string, error) {
 	if len(set) == 0 {
 		return nil, errors.New("the site set is empty; give a name, a glob or a label")
 	}
 	var chosen selection
 	for _, term := range set {
-		term, excludes := t.cutExclusion(term)
-		sites, fault, fix := t.resolve(term)
+		term, excludes := s.cutExclusion(term)
+		sites, fault, fix := s.resolve(term)
 		if sites == nil {
 			return nil, fmt.Errorf("%s; %s", fault, fix)
 		}
 		chosen.add(sites, excludes)
 	}
-	names := t.names(chosen.of(t.everyone))
+	names := s.Names(chosen.of(s.Everyone))
 	if len(names) == 0 {
 		return nil, errors.New(allExcluded + "; " + allExcludedFix)
 	}
@@ -40,27 +42,27 @@ func (t *Topology) Select(set ...string) ([]string, error) {
 const allExcluded, allExcludedFix = `"!" takes every site out of this set`, "exclude fewer"
 
 // selection gathers the terms of a site set, whose order does not matter.
-type selection struct{ in, out siteSet }
+type selection struct{ in, out SiteSet }
 
-func (s *selection) add(sites siteSet, excludes bool) {
+func (s *selection) add(sites SiteSet, excludes bool) {
 	if excludes {
-		s.out = s.out.union(sites)
+		s.out = s.out.Union(sites)
 	} else {
-		s.in = s.in.union(sites)
+		s.in = s.in.Union(sites)
 	}
 }
 
 // of returns the set. One that only excludes starts from every site.
-func (s *selection) of(everyone siteSet) siteSet {
+func (s *selection) of(everyone SiteSet) SiteSet {
 	if s.in == nil {
-		return everyone.without(s.out)
+		return everyone.Without(s.out)
 	}
-	return s.in.without(s.out)
+	return s.in.Without(s.out)
 }
 
 // cutExclusion takes the "!" off a term, unless it belongs to the key of a label.
-func (t *Topology) cutExclusion(term string) (string, bool) {
-	if t.labelled[term] != nil {
+func (s *Sites) cutExclusion(term string) (string, bool) {
+	if s.labelled[term] != nil {
 		return term, false
 	}
 	return strings.CutPrefix(term, "!")
@@ -71,65 +73,66 @@ func isPattern(term string) bool {
 }
 
 // resolve returns the sites of one term, or nil and what is wrong with it.
-func (t *Topology) resolve(term string) (sites siteSet, fault, fix string) {
+func (s *Sites) resolve(term string) (sites SiteSet, fault, fix string) {
 	term = norm.NFC.String(term)
-	if len(term) > 2*maxNameBytes+1 {
+	if len(term) > 2*field.MaxNameBytes+1 {
 		return nil, quote(term) + " is too long to match a site", "give a name, a glob or a label"
 	}
 	if key, value, isLabel := strings.Cut(term, "="); isLabel {
-		if sites = t.labelled[strings.TrimSpace(key)+"="+strings.TrimSpace(value)]; sites != nil {
+		if sites = s.labelled[strings.TrimSpace(key)+"="+strings.TrimSpace(value)]; sites != nil {
 			return sites, "", ""
 		}
 		fix = `give some site that label, as in labels = { role = "dc" }`
-		if len(t.labelled) > 0 {
-			fix = tomlfile.Suggest(term, sortedKeys(t.labelled))
+		if len(s.labelled) > 0 {
+			fix = tomlfile.Suggest(term, slices.Sorted(maps.Keys(s.labelled)))
 		}
 		return nil, "no site has the label " + quote(term), fix
 	}
 	if strings.ContainsAny(term, "*?[") {
-		return t.resolveGlob(term)
+		return s.resolveGlob(term)
 	}
-	names, err := naming.Expand(term, maxSites)
+	names, err := naming.Expand(term, MaxSites)
 	if err != nil {
 		return nil, fmt.Sprintf("the site range %s %v", quote(term), err), `write it as in "shop-{01..40}"`
 	}
-	sites = t.newSet()
+	sites = s.NewSet()
 	for _, name := range names {
-		site, found := t.siteIndex[name]
+		site, found := s.index[name]
 		if !found {
-			return nil, "there is no site " + quote(name), t.suggestSite(name)
+			return nil, "there is no site " + quote(name), s.Suggest(name)
 		}
-		sites.add(site)
+		sites.Add(site)
 	}
 	return sites, "", ""
 }
 
-func (t *Topology) resolveGlob(glob string) (sites siteSet, fault, fix string) {
-	sites = t.newSet()
-	for i, site := range t.sites {
+func (s *Sites) resolveGlob(glob string) (sites SiteSet, fault, fix string) {
+	sites = s.NewSet()
+	for i, site := range s.all {
 		matched, err := path.Match(glob, site.Name)
 		if err != nil {
 			return nil, quote(glob) + " is not a valid glob", "use * for any text, ? for one character and [a-c] for a choice"
 		}
 		if matched {
-			sites.add(i)
+			sites.Add(i)
 		}
 	}
-	if sites.empty() {
-		return nil, quote(glob) + " matches no site", "the sites are " + t.list(t.everyone)
+	if sites.Empty() {
+		return nil, quote(glob) + " matches no site", "the sites are " + s.List(s.Everyone)
 	}
 	return sites, "", ""
 }
 
-func (t *Topology) suggestSite(name string) string {
+// Suggest says how to mend a name that no site has.
+func (s *Sites) Suggest(name string) string {
 	if strings.Contains(name, ",") {
 		return `write several sites as a list, as in ["a", "b"]`
 	}
-	return tomlfile.Suggest(name, t.names(t.everyone))
+	return tomlfile.Suggest(name, s.Names(s.Everyone))
 }
 
-// readSet returns nil if the set is absent or has a mistake.
-func (r *reader) readSet(v tomlfile.Value) siteSet {
+// Set reads a site set. It returns nil if that is absent or has a mistake.
+func (r *Reader) Set(v tomlfile.Value) SiteSet {
 	terms := v.List()
 	if len(terms) == 0 {
 		if v.Exists() {
@@ -139,7 +142,7 @@ func (r *reader) readSet(v tomlfile.Value) siteSet {
 	}
 	chosen, whole := selection{}, true
 	for _, item := range terms {
-		var sites siteSet
+		var sites SiteSet
 		if term, ok := item.Text(); ok {
 			term, excludes := r.cutExclusion(term)
 			sites = r.readTerm(item, term)
@@ -150,24 +153,24 @@ func (r *reader) readSet(v tomlfile.Value) siteSet {
 	if !whole {
 		return nil
 	}
-	sites := chosen.of(r.everyone)
-	if sites.empty() {
+	sites := chosen.of(r.Everyone)
+	if sites.Empty() {
 		v.Report(allExcluded, allExcludedFix)
 		return nil
 	}
 	return sites
 }
 
-func (r *reader) readTerm(v tomlfile.Value, term string) siteSet {
-	if len(r.sites) == 0 || v.Saturated() {
+func (r *Reader) readTerm(v tomlfile.Value, term string) SiteSet {
+	if len(r.all) == 0 || v.Saturated() {
 		return nil
 	}
 	if sites := r.terms[term]; sites != nil {
 		return sites
 	}
 	if isPattern(term) {
-		if r.patterns++; r.patterns > maxPatterns {
-			v.Report(fmt.Sprintf("the file has more than %d different globs and ranges", maxPatterns), "use labels")
+		if r.patterns++; r.patterns > MaxPatterns {
+			v.Report(fmt.Sprintf("the file has more than %d different globs and ranges", MaxPatterns), "use labels")
 			return nil
 		}
 	}

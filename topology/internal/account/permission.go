@@ -1,4 +1,4 @@
-package topology
+package account
 
 import (
 	"fmt"
@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ferrymq/ferry/topology/internal/field"
 	"github.com/ferrymq/ferry/topology/match"
 	"github.com/ferrymq/ferry/topology/tomlfile"
 )
@@ -54,11 +55,11 @@ func (p Permission) forUser(name, site string) Permission {
 type patternReader map[string]error
 
 func (checked patternReader) readPermission(entry tomlfile.Value, user string) Permission {
-	p := Permission{Vhost: readVhost(entry, defaultVhost)}
+	p := Permission{Vhost: field.Vhost(entry, field.DefaultVhost)}
 	read := func(v tomlfile.Value) string {
 		text, _ := v.Text()
 		// A node must never meet a pattern that it cannot compile, so this tries the longest name that a site can have.
-		expanded := Permission{Vhost: p.Vhost, Read: text}.forUser(user, strings.Repeat(".", maxNameBytes)).Read
+		expanded := Permission{Vhost: p.Vhost, Read: text}.forUser(user, strings.Repeat(".", field.MaxNameBytes)).Read
 		err, known := checked[expanded]
 		if !known && !v.Saturated() {
 			_, err = match.ParsePermission(expanded)
@@ -74,7 +75,7 @@ func (checked patternReader) readPermission(entry tomlfile.Value, user string) P
 	for _, item := range entry.Get("topics").List() {
 		item.Table("exchange", "write", "read")
 		exchange := item.Require("exchange", `"amq.topic"`)
-		topic := TopicPermission{Exchange: readName(exchange), Write: read(item.Get("write")), Read: read(item.Get("read"))}
+		topic := TopicPermission{Exchange: field.Name(exchange), Write: read(item.Get("write")), Read: read(item.Get("read"))}
 		if slices.ContainsFunc(p.Topics, func(other TopicPermission) bool { return other.Exchange == topic.Exchange }) {
 			exchange.Report(`"topics" has exchange `+quote(topic.Exchange)+" twice", "merge the two")
 		}
@@ -96,30 +97,4 @@ func UnknownVariable(pattern string) string {
 		}
 	}
 	return ""
-}
-
-// checkTopics warns of a topic permission that narrows nothing.
-func (a *linter) checkTopics(rule *userRule) {
-	for _, each := range rule.permission.Topics {
-		exchange := resource{vhost: rule.permission.Vhost, name: each.Exchange}
-		if each.Exchange == "amq.default" || slices.ContainsFunc(a.typesAt(exchange, rule.at), func(kind string) bool { return kind != topic }) {
-			a.warn(rule.line, fmt.Sprintf("%s is not a topic exchange, so user %s may use any key there", exchange, quote(rule.name)),
-				`make it a topic exchange, or remove it from "topics"`)
-		}
-	}
-}
-
-func (p Permission) describe() settings {
-	var topics []string
-	for _, each := range p.Topics {
-		topics = append(topics, fmt.Sprintf("%s (write %s, read %s)", quote(each.Exchange), quote(each.Write), quote(each.Read)))
-	}
-	reply := ""
-	if p.Reply {
-		reply = "allowed"
-	}
-	return settings{
-		{"configure", quoteUnlessEmpty(p.Configure)}, {"write", quoteUnlessEmpty(p.Write)}, {"read", quoteUnlessEmpty(p.Read)},
-		{"reply", reply}, {"topics", strings.Join(topics, " and ")},
-	}
 }

@@ -1,21 +1,21 @@
-package topology
+package network
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 	"time"
 
 	"golang.org/x/text/cases"
 	"golang.org/x/text/unicode/norm"
 
+	"github.com/ferrymq/ferry/topology/internal/field"
 	"github.com/ferrymq/ferry/topology/internal/naming"
 	"github.com/ferrymq/ferry/topology/tomlfile"
 )
 
 const (
-	maxSites  = 2048
+	// MaxSites is the most that a network can have.
+	MaxSites  = 2048
 	maxLabels = 64
 )
 
@@ -28,24 +28,6 @@ type Site struct {
 	Offline time.Duration // how long it may be out of reach before that is a problem
 
 	Replicas []Replica // sorted by name; none if the site is one machine
-}
-
-// Sites returns every site, sorted by name.
-func (t *Topology) Sites() []Site { return slices.Clone(t.sites) }
-
-// Site looks a site up by name.
-func (t *Topology) Site(name string) (Site, bool) {
-	if site, found := t.find(name); found {
-		return t.sites[site], true
-	}
-	return Site{}, false
-}
-
-func (t *Topology) find(name string) (site int, found bool) {
-	if site, found = t.siteIndex[name]; !found {
-		site, found = t.siteIndex[norm.NFC.String(name)]
-	}
-	return site, found
 }
 
 type declaredSite struct {
@@ -61,20 +43,6 @@ type siteReader struct {
 	sites     []declaredSite
 }
 
-func (r *reader) readSites(root tomlfile.Value) {
-	table := root.Get("site")
-	sites := siteReader{byFolder: map[string]declaredSite{}, byAddress: map[string]declaredSite{}, fold: cases.Fold()}
-	if len(table.Keys()) == 0 {
-		table.Report("the network has no sites", "declare each under a header of its own, as in [site.hub]")
-	}
-	entries := siteEntries(table)
-	for _, entry := range entries {
-		sites.read(entry.table, entry.names)
-	}
-	r.indexSites(sites.sites)
-	r.readManagers(entries)
-}
-
 func (s *siteReader) read(entry tomlfile.Value, names []string) {
 	entry.Table("address", "replicas", "labels", "relay", "manages", "offline")
 	addressValue := entry.Get("address")
@@ -88,11 +56,11 @@ func (s *siteReader) read(entry tomlfile.Value, names []string) {
 	if (addressValue.Exists() || entry.Get("replicas").Exists()) && address == "" {
 		address = "?" // reported here; this keeps the site's links from being reported too
 	}
-	offline := positive(entry.Get("offline"), tomlfile.Value.Duration)
+	offline := field.Positive(entry.Get("offline"), tomlfile.Value.Duration)
 	// One report is enough for a range.
 	checkName := true
 	for _, name := range names {
-		site := declaredSite{Site{Name: name, Address: expandSite(address, name), Labels: labels, Relay: relay, Offline: offline}, entry.Line()}
+		site := declaredSite{Site{Name: name, Address: field.ExpandSite(address, name), Labels: labels, Relay: relay, Offline: offline}, entry.Line()}
 		checkName = checkName && s.checkName(entry, site)
 		checkAddress = checkAddress && s.checkAddress(addressValue, site)
 		checkReplicas = s.placeReplicas(entry.Get("replicas"), &site, replicas, checkReplicas && checkName)
@@ -101,7 +69,7 @@ func (s *siteReader) read(entry tomlfile.Value, names []string) {
 }
 
 func (s *siteReader) checkName(entry tomlfile.Value, site declaredSite) bool {
-	if fault, fix := naming.CheckSite(site.Name, maxNameBytes); fault != "" {
+	if fault, fix := naming.CheckSite(site.Name, field.MaxNameBytes); fault != "" {
 		entry.Report(fmt.Sprintf("the site name %s %s", quote(site.Name), fault), fix)
 		return false
 	}
@@ -147,39 +115,11 @@ func readLabels(table tomlfile.Value) map[string]string {
 	labels := map[string]string{}
 	for _, key := range keys {
 		v := table.Get(key)
-		if key == "" || len(key) > maxNameBytes || strings.Contains(key, "=") {
-			v.Report(quote(key)+" cannot be a label's key", fmt.Sprintf(`use 1 to %d bytes without "="`, maxNameBytes))
-		} else if value := readName(v); visible(v, key) {
+		if key == "" || len(key) > field.MaxNameBytes || strings.Contains(key, "=") {
+			v.Report(quote(key)+" cannot be a label's key", fmt.Sprintf(`use 1 to %d bytes without "="`, field.MaxNameBytes))
+		} else if value := field.Name(v); field.Visible(v, key) {
 			labels[norm.NFC.String(key)] = norm.NFC.String(value)
 		}
 	}
 	return labels
 }
-
-func (r *reader) indexSites(sites []declaredSite) {
-	slices.SortStableFunc(sites, func(a, b declaredSite) int { return strings.Compare(a.Name, b.Name) })
-	sites = slices.CompactFunc(sites, func(a, b declaredSite) bool { return a.Name == b.Name })
-	r.sites, r.siteLines = make([]Site, len(sites)), make([]int, len(sites))
-	r.siteIndex, r.labelled = make(map[string]int, len(sites)), map[string]siteSet{}
-	r.everyone, r.addressed = r.newSet(), r.newSet()
-	for i, site := range sites {
-		r.sites[i], r.siteLines[i], r.siteIndex[site.Name] = site.Site, site.line, i
-		r.longestSiteBytes = max(r.longestSiteBytes, len(site.Name))
-		r.everyone.add(i)
-		if site.Address != "" {
-			r.addressed.add(i)
-		}
-		for key, value := range site.Labels {
-			label := key + "=" + value
-			if r.labelled[label] == nil {
-				r.labelled[label] = r.newSet()
-			}
-			r.labelled[label].add(i)
-		}
-	}
-}
-
-func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
-
-// list names a set's sites briefly, for a message.
-func (t *Topology) list(set siteSet) string { return naming.Summary(t.names(set)) }

@@ -1,4 +1,4 @@
-package topology
+package network
 
 import (
 	"cmp"
@@ -17,17 +17,17 @@ type Path struct {
 //
 // Ties go to fewer hops and then by name, in such a way that the rest of a path is its first hop's
 // own path. So sites that agree on which links are up never pass a message in a circle.
-func (t *Topology) Paths(from string, up func(a, b string) bool) map[string]Path {
-	origin, found := t.find(from)
+func (l *Links) Paths(from string, up func(a, b string) bool) map[string]Path {
+	origin, found := l.sites.Find(from)
 	if !found {
 		return nil
 	}
-	arrivals := t.cheapest(origin, up)
+	arrivals := l.cheapest(origin, up)
 	paths := make(map[string]Path, len(arrivals))
 	// A site's first successor extends its hops in place, so a long chain shares one array.
-	hops := make([][]string, len(t.sites))
+	hops := make([][]string, len(l.sites.all))
 	for _, a := range arrivals {
-		name := t.sites[a.site].Name
+		name := l.sites.all[a.site].Name
 		hops[a.site] = append(hops[a.previous], name)
 		hops[a.previous] = slices.Clip(hops[a.previous])
 		paths[name] = Path{Hops: slices.Clip(hops[a.site]), Cost: a.cost}
@@ -46,24 +46,24 @@ func (a arrival) before(b arrival) bool {
 }
 
 // cheapest is Dijkstra's algorithm. It returns the sites in the order in which they are settled.
-func (t *Topology) cheapest(origin int, up func(a, b string) bool) []arrival {
-	best := make([]arrival, len(t.sites))
-	open := slices.Clone(t.everyone)
-	settled := make([]arrival, 0, len(t.sites))
+func (l *Links) cheapest(origin int, up func(a, b string) bool) []arrival {
+	best := make([]arrival, len(l.sites.all))
+	open := slices.Clone(l.sites.Everyone)
+	settled := make([]arrival, 0, len(l.sites.all))
 	for queue := (arrivalHeap{{site: origin}}); len(queue) > 0; {
 		here := queue.pop()
-		if !open.has(here.site) {
+		if !open.Has(here.site) {
 			continue
 		}
-		open.remove(here.site)
+		open.Remove(here.site)
 		if here.site != origin {
-			if settled = append(settled, here); !t.sites[here.site].Relay {
+			if settled = append(settled, here); !l.sites.all[here.site].Relay {
 				continue
 			}
 		}
-		t.eachLinkAmong(here.site, open, func(peer int, rule *linkRule) {
-			next := arrival{here.cost + rule.settings.Cost, here.hops + 1, here.site, peer}
-			if (best[peer].hops == 0 || next.before(best[peer])) && (up == nil || up(t.sites[here.site].Name, t.sites[peer].Name)) {
+		l.eachAmong(here.site, open, func(peer int, rule *LinkRule) {
+			next := arrival{here.cost + rule.Settings.Cost, here.hops + 1, here.site, peer}
+			if (best[peer].hops == 0 || next.before(best[peer])) && (up == nil || up(l.sites.all[here.site].Name, l.sites.all[peer].Name)) {
 				best[peer] = next
 				queue.push(next)
 			}

@@ -1,4 +1,4 @@
-package topology
+package network
 
 import (
 	"fmt"
@@ -11,7 +11,7 @@ import (
 )
 
 // maxSiteMentions bounds the names that all entries expand to, counting a site again for each entry that adds to it.
-const maxSiteMentions = 8 * maxSites
+const maxSiteMentions = 8 * MaxSites
 
 // siteEntry is a table of the file, and the sites that it describes.
 type siteEntry struct {
@@ -25,15 +25,15 @@ func siteEntries(table tomlfile.Value) (entries []*siteEntry) {
 	mentions, distinct := 0, map[string]bool{}
 	for _, key := range table.Keys() {
 		entry := table.Get(key)
-		names, err := naming.Expand(norm.NFC.String(key), maxSites)
+		names, err := naming.Expand(norm.NFC.String(key), MaxSites)
 		if err != nil {
 			entry.Report(fmt.Sprintf("the site range %s %v", quote(key), err), `write it as in "shop-{01..40}"`)
 		}
 		for _, name := range names {
 			distinct[name] = true
 		}
-		if len(distinct) > maxSites {
-			entry.Report(fmt.Sprintf("the network has more than %d sites", maxSites), "split it into several networks")
+		if len(distinct) > MaxSites {
+			entry.Report(fmt.Sprintf("the network has more than %d sites", MaxSites), "split it into several networks")
 			break
 		}
 		if mentions += len(names); mentions > maxSiteMentions {
