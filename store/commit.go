@@ -159,7 +159,7 @@ func (s *Store) writeAndSync(sync bool) error {
 func (s *Store) write() error {
 	c := &s.committer
 	err := c.writer.Write(&c.batch)
-	for spare := int64(ballastStepBytes); onlyFull(err) && s.shrinkBallast(c.batch.PendingBytes()+spare); spare *= 2 {
+	for spare := int64(ballastStepBytes); onlyFull(err) && s.ballast.shrink(c.batch.PendingBytes()+spare); spare *= 2 {
 		s.checkSpace()
 		err = c.writer.Write(&c.batch)
 	}

@@ -20,14 +20,16 @@ type scanResult struct {
 }
 
 // liveBytesLocked returns an upper estimate of what must be copied to free a segment.
-func (s *Store) liveBytesLocked(segment journal.Segment) int64 {
-	m := s.maintainer.measured[segment.Number]
+func (c *compactor) liveBytesLocked(segment journal.Segment) int64 {
+	s := c.store
+	m := c.measured[segment.Number]
 	// A dead body never comes back, so only growth can add to what was measured.
 	return min(s.catalog.NeededIn(segment.Number), m.liveBytes+segment.Bytes-m.segmentBytes, segment.Bytes)
 }
 
 // measure scans one segment that has changed much since its last scan, and reports whether there was one.
-func (s *Store) measure(eager bool) (found bool) {
+func (c *compactor) measure(eager bool) (found bool) {
+	s := c.store
 	var segment journal.Segment
 	s.Update(func(*Tx) {
 		segments, share := s.log.Segments(), int64(negligibleShare)
@@ -35,7 +37,7 @@ func (s *Store) measure(eager bool) (found bool) {
 			segments, share = segments[:max(len(segments)-busySegments, 0)], 2
 		}
 		for _, segment = range segments {
-			m, needed := s.maintainer.measured[segment.Number], s.catalog.NeededIn(segment.Number)
+			m, needed := c.measured[segment.Number], s.catalog.NeededIn(segment.Number)
 			changed := segment.Bytes-m.segmentBytes > s.limits.slackBytes/2 || needed < m.neededBytes*3/4
 			if found = changed && needed > segment.Bytes/share; found {
 				return
@@ -56,6 +58,6 @@ func (s *Store) measure(eager bool) (found bool) {
 			m.liveBytes = max(m.neededBytes-scan.RepeatedBytes, 0)
 		})
 	}
-	s.maintainer.measured[segment.Number] = m
+	c.measured[segment.Number] = m
 	return true
 }

@@ -10,6 +10,7 @@ import (
 
 // loader is the state of the goroutine that reads from a slow disk, so that nobody need hold the lock for that.
 type loader struct {
+	store   *Store
 	wake    wake.Signal
 	waiting []wantedBody // belongs to the store's lock
 	running atomic.Pointer[runningLoad]
@@ -40,21 +41,21 @@ func (tx *Tx) AfterLoad(body Body, fn func(tx *Tx)) {
 	l.wake.Raise()
 }
 
-func (s *Store) runLoader() {
+func (l *loader) run() {
 	for {
 		select {
-		case <-s.loader.wake:
-			s.loadNext()
-		case <-s.closing:
+		case <-l.wake:
+			l.loadNext()
+		case <-l.store.closing:
 			return
-		case <-s.failed:
+		case <-l.store.failed:
 			return
 		}
 	}
 }
 
-func (s *Store) loadNext() {
-	l := &s.loader
+func (l *loader) loadNext() {
+	s := l.store
 	var next wantedBody
 	var load *journal.Load
 	s.Update(func(*Tx) {

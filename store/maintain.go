@@ -38,11 +38,7 @@ type maintainer struct {
 	ownBytes        int64       // what compaction has added to it since
 	sealedTotal     int64       // the log's total after the last record that proves the earlier ones were synced
 	indexStuck      atomic.Bool // no checkpoint is tried before the next tick
-	mirroredBelow   uint32      // the segments before this one are known to have their mirrors
-	compaction      *compaction
-	unfreed         *retiredSegment // a segment whose files are yet to be removed
-	lastLoggedError string          // the last error that was logged
-	measured        map[uint32]scanResult
+	lastLoggedError string      // the last error that was logged
 }
 
 // wakeMaintainerLocked starts the maintainer's ticks if they had stopped.
@@ -106,7 +102,7 @@ func (s *Store) tick() (again, holding bool) {
 		}
 		s.log.TrimCaches(quiet)
 		holding = s.catalog.HasEntries()
-		again = addedBytes > 0 || s.log.Total() != m.tickTotal || s.synced != s.log.End() || s.full() || s.roomWanted.Load() || m.indexStuck.Load() || m.unfreed != nil
+		again = addedBytes > 0 || s.log.Total() != m.tickTotal || s.synced != s.log.End() || s.full() || s.roomWanted.Load() || m.indexStuck.Load() || s.compactor.unfreed != nil
 		if !again && m.sealedTotal != s.log.Total() {
 			// Without a later record, damage to the last ones would look like a torn tail.
 			tx.logClock()
@@ -136,7 +132,7 @@ func (s *Store) maintain(quiet bool) {
 		if due {
 			s.checkpoint()
 		}
-		more = s.freeSpace(quiet) || quiet && s.restoreMirror()
+		more = s.freeSpace(quiet) || quiet && s.mirrors.restore()
 		if s.roomWanted.Load() {
 			s.Update((*Tx).wakeRoomWaiters)
 		}
@@ -153,7 +149,7 @@ func (s *Store) freeSpace(quiet bool) bool {
 			return stepped
 		}
 	}
-	return s.reclaim(quiet) || s.measure(quiet || s.needsSpace())
+	return s.compactor.step(quiet) || s.compactor.measure(quiet || s.needsSpace())
 }
 
 // needsSpace reports whether the disk is full, or too full for a write that waits.

@@ -23,10 +23,10 @@ func TestMirrorsAreGivenUpOnlyIfThatMakesRoomAndAreMadeAgain(t *testing.T) {
 		spare := f.ballast.bytes.Load() + f.index.FileBytes() + int64(len(bytes.Join(finished, nil)))
 
 		// The last segment's mirror is in use, so it is not spare.
-		if f.makeRoom(spare+1) || f.index.FileBytes() == 0 || len(mirrors()) != len(before) {
+		if f.mirrors.makeRoom(spare+1) || f.index.FileBytes() == 0 || len(mirrors()) != len(before) {
 			t.Fatal("files were given up, though they could not make the room")
 		}
-		if !f.makeRoom(spare) || len(finished) < 2 || len(mirrors()) != 1 {
+		if !f.mirrors.makeRoom(spare) || len(finished) < 2 || len(mirrors()) != 1 {
 			t.Fatalf("%d of %d mirrors are left", len(mirrors()), len(before))
 		}
 		f.durably(func(tx *Tx) { tx.Put("key", nil) })

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"path/filepath"
 
 	"github.com/ferrymq/ferry/store/internal/checkpoint"
 	"github.com/ferrymq/ferry/store/internal/journal"
@@ -41,14 +42,16 @@ func open(dir string, options Options, replica *Replica) (_ *Store, err error) {
 		logger:     cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
 		index:      checkpoint.New(options.Disk, dir),
 		committer:  committer{wake: wake.NewSignal(), syncDelay: cmp.Or(options.SyncDelay, lazySyncDelay), retryDelay: fullRetryDelay},
-		maintainer: maintainer{wake: wake.NewSignal(), measured: map[uint32]scanResult{}},
+		maintainer: maintainer{wake: wake.NewSignal()},
+		ballast:    ballast{disk: options.Disk, path: filepath.Join(dir, ballastName)},
 		loader:     loader{wake: wake.NewSignal()},
 		closing:    make(chan struct{}),
 		clock:      ageClock{wall: options.Clock},
 		closeDone:  make(chan struct{}),
 		failed:     make(chan struct{}),
 	}
-	s.tx.store, s.recordWake = s, s.committer.wake
+	s.tx.store, s.mirrors.store, s.loader.store, s.recordWake = s, s, s, s.committer.wake
+	s.compactor = compactor{store: s, measured: map[uint32]scanResult{}}
 	if s.replica = replica; replica != nil {
 		replica.Store, s.recordWake = s, replica.proposer.wake
 	} else if wal.Exists(s.folder) {
@@ -70,7 +73,7 @@ func open(dir string, options Options, replica *Replica) (_ *Store, err error) {
 	s.checkSpace()
 	s.running.Go(s.runCommitter)
 	s.running.Go(s.runMaintainer)
-	s.running.Go(s.runLoader)
+	s.running.Go(s.loader.run)
 	return s, nil
 }
 
@@ -106,7 +109,7 @@ func (s *Store) restore() error {
 		s.logBytes.Add(segment.Bytes)
 	}
 	s.neededBytes.Store(s.catalog.NeededBytes())
-	s.measureBallast()
+	s.ballast.measure()
 	tailErr := c.writer.TailError()
 	if tailErr != nil {
 		s.stall(tailErr)

@@ -12,6 +12,16 @@ import (
 // A finished segment is freed as soon as it is the oldest and at most 1/negligibleShare of it is live.
 const negligibleShare = 32
 
+// compactor decides when the oldest segment is worth freeing, and frees it. It belongs to the maintainer.
+type compactor struct {
+	store      *Store
+	compaction *compaction
+	unfreed    *retiredSegment // a segment whose files are yet to be removed
+	measured   map[uint32]scanResult
+	// evict is a damaged segment that keeps the log from being copied to a replica. It belongs to the store's lock.
+	evict uint32
+}
+
 // compaction copies the live data of the oldest segment to the end of the log.
 //
 // Segments are freed oldest first, so a removal never leaves the log before the
@@ -51,25 +61,25 @@ func (c *compaction) CopyEntry(list *catalog.List, e record.Entry) (_ record.Ent
 	return e, copiedBytes, nil
 }
 
-// reclaim takes one small step towards freeing the oldest segment, and reports whether it did.
-func (s *Store) reclaim(quiet bool) bool {
-	m := &s.maintainer
-	if m.unfreed != nil {
-		return s.removeFiles(quiet)
+// step takes one small step towards freeing the oldest segment, and reports whether it did.
+func (c *compactor) step(quiet bool) bool {
+	s := c.store
+	if c.unfreed != nil {
+		return c.removeFiles(quiet)
 	}
-	if m.compaction == nil && !s.startCompaction(quiet) {
+	if c.compaction == nil && !c.startCompaction(quiet) {
 		return false
 	}
 	var done, ahead bool
 	var end record.Position
 	s.Update(func(tx *Tx) {
 		before := s.log.Total()
-		relocation := &m.compaction.relocation
+		relocation := &c.compaction.relocation
 		if s.log.End().Segment() == relocation.Segment {
 			s.log.Roll()
 		}
 		var err error
-		if done, err = s.catalog.Relocate(relocation, int(s.limits.stepBytes), m.compaction); err != nil {
+		if done, err = s.catalog.Relocate(relocation, int(s.limits.stepBytes), c.compaction); err != nil {
 			s.fail(fmt.Errorf("compact the log: %w", err))
 		} else if done {
 			s.floor = max(s.floor, relocation.Segment+1)
@@ -77,38 +87,39 @@ func (s *Store) reclaim(quiet bool) bool {
 			tx.logClock()
 		}
 		s.endRecord()
-		m.ownBytes += s.log.Total() - before
+		s.maintainer.ownBytes += s.log.Total() - before
 		end, ahead = s.log.End(), s.log.Total()-s.syncedTotal > s.limits.unsyncedBytes/4
 	})
 	if (done || ahead) && s.waitSynced(end) != nil {
 		return false
 	}
 	if done {
-		m.compaction = nil
-		return s.freeOldest(quiet)
+		c.compaction = nil
+		return c.freeOldest(quiet)
 	}
 	return true
 }
 
-func (s *Store) startCompaction(quiet bool) bool {
+func (c *compactor) startCompaction(quiet bool) bool {
+	s := c.store
 	var oldest journal.Segment
 	var liveBytes int64
 	var worthwhile bool
 	s.Update(func(*Tx) {
 		oldest = s.log.Segments()[0]
-		liveBytes = s.liveBytesLocked(oldest)
-		worthwhile = s.exports == 0 && s.worthCompactingLocked(quiet)
+		liveBytes = c.liveBytesLocked(oldest)
+		worthwhile = s.exports == 0 && c.worthCompactingLocked(quiet)
 	})
 	if !worthwhile {
 		return false
 	}
 	// Copying must not use up the space that removals need.
 	if freeBytes, known := s.checkSpace(); known && liveBytes > 0 && freeBytes < liveBytes+s.limits.stepBytes {
-		if !s.makeRoom(liveBytes + s.limits.stepBytes - freeBytes) {
+		if !s.mirrors.makeRoom(liveBytes + s.limits.stepBytes - freeBytes) {
 			return false
 		}
 	}
-	s.maintainer.compaction = &compaction{
+	c.compaction = &compaction{
 		tx: &s.tx, relocation: catalog.Relocation{Segment: oldest.Number}, moved: map[uint32]record.Position{},
 	}
 	return true
@@ -117,17 +128,18 @@ func (s *Store) startCompaction(quiet bool) bool {
 // worthCompactingLocked reports whether to compact the oldest segment. Unless the disk is short of room, it
 // waits until there is more garbage than live data, which bounds the copying
 // at one byte for each byte freed.
-func (s *Store) worthCompactingLocked(quiet bool) bool {
+func (c *compactor) worthCompactingLocked(quiet bool) bool {
+	s := c.store
 	segments := s.log.Segments()
-	if len(segments) > 1 && (s.liveBytesLocked(segments[0]) <= segments[0].Bytes/negligibleShare || s.damageIn(segments[0].Number) >= 0) {
+	if len(segments) > 1 && (c.liveBytesLocked(segments[0]) <= segments[0].Bytes/negligibleShare || s.damageIn(segments[0].Number) >= 0) {
 		return true
 	}
-	if s.replica != nil && segments[0].Number <= s.replica.evict {
+	if segments[0].Number <= c.evict {
 		return true
 	}
 	var live, garbage int64
 	for _, segment := range segments {
-		needed := s.liveBytesLocked(segment)
+		needed := c.liveBytesLocked(segment)
 		live, garbage = live+needed, garbage+segment.Bytes-needed
 	}
 	// Framing that a copy would need again is not garbage.
@@ -153,29 +165,30 @@ type retiredSegment struct {
 }
 
 // freeOldest releases a segment whose relocation is on disk, and reports whether it did.
-func (s *Store) freeOldest(quiet bool) bool {
-	m := &s.maintainer
+func (c *compactor) freeOldest(quiet bool) bool {
+	s := c.store
 	var replayed bool
 	s.Update(func(*Tx) {
 		if s.exports > 0 {
 			return
 		}
 		oldest := s.log.Segments()[0]
-		m.unfreed, replayed = &retiredSegment{Segment: oldest, damaged: s.damageIn(oldest.Number) >= 0}, s.saved.end.Segment() <= oldest.Number
+		c.unfreed, replayed = &retiredSegment{Segment: oldest, damaged: s.damageIn(oldest.Number) >= 0}, s.saved.end.Segment() <= oldest.Number
 		s.log.Forget()
 		s.catalog.Forget(oldest.Number)
-		delete(m.measured, oldest.Number)
+		delete(c.measured, oldest.Number)
 	})
 	if replayed {
 		// If there is no space for this, the segment goes anyway, and a restart rebuilds the index.
 		s.checkpoint()
 	}
-	return m.unfreed != nil && s.err() == nil && s.removeFiles(quiet)
+	return c.unfreed != nil && s.err() == nil && c.removeFiles(quiet)
 }
 
 // removeFiles reports whether it could. A busy store keeps the segment's file for its next.
-func (s *Store) removeFiles(quiet bool) bool {
-	oldest, w := s.maintainer.unfreed, s.committer.writer
+func (c *compactor) removeFiles(quiet bool) bool {
+	s := c.store
+	oldest, w := c.unfreed, s.committer.writer
 	err := w.RemoveMirror(oldest.Number)
 	switch {
 	case err != nil:
@@ -190,7 +203,7 @@ func (s *Store) removeFiles(quiet bool) bool {
 		s.retryLater(fmt.Errorf("free a segment: %w", err))
 		return false
 	}
-	s.maintainer.unfreed = nil
+	c.unfreed = nil
 	s.logBytes.Add(-oldest.Bytes)
 	s.Update((*Tx).measureFullest)
 	s.checkSpace()

@@ -53,7 +53,6 @@ type Replica struct {
 	holding   bool            // the committer has left committed records for its timer
 	deferred  []journal.Fault // tolerated damage, which only a leader can record
 	readers   map[*uint32]bool
-	evict     uint32 // a damaged segment that keeps the log from being copied
 }
 
 // ReplicaOptions are what a replica knows about its folder.
@@ -85,7 +84,8 @@ func OpenReplica(dir string, options Options, replica ReplicaOptions) (*Replica,
 // Replicated reports whether AfterSync waits for a majority of a site's replicas.
 func (s *Store) Replicated() bool { return s.replica != nil }
 
-func (s *Store) following() bool { return s.replica != nil && !s.replica.leading.Load() }
+// following is false without a replica.
+func (r *Replica) following() bool { return r != nil && !r.leading.Load() }
 
 // checkDamage returns a DamageError if there are faults that another replica may repair.
 func (r *Replica) checkDamage(faults []journal.Fault, floor uint32) error {
@@ -164,8 +164,8 @@ func (r *Replica) raftRoom() int64 {
 }
 
 // copies is how often a large write is on the disk at once: a replica has it in Raft's log too.
-func (s *Store) copies() int64 {
-	if s.replica != nil {
+func (r *Replica) copies() int64 {
+	if r != nil {
 		return 2
 	}
 	return 1
@@ -180,7 +180,7 @@ func (r *Replica) NoSpace() bool { return r.writeStuck.Load() && r.diskFault.Loa
 // Hurry asks for the segments to be synced soon. With short, it also gives up the files that it can do without.
 func (r *Replica) Hurry(short bool) {
 	if short {
-		r.dropBallast()
+		r.ballast.drop()
 		r.starved.Store(true)
 		r.maintainer.wake.Raise()
 	}
@@ -308,7 +308,7 @@ func (r *Replica) noteFault(fault journal.Fault, evict bool) {
 	r.Update(func(*Tx) {
 		if fault.Segment >= r.log.Segments()[0].Number && !r.stopped() {
 			if r.recordFaultLocked(fault); evict {
-				r.evict = max(r.evict, fault.Segment)
+				r.compactor.evict = max(r.compactor.evict, fault.Segment)
 				r.maintainer.wake.Raise()
 			}
 		}
@@ -320,7 +320,7 @@ func (r *Replica) noteFault(fault journal.Fault, evict bool) {
 func (r *Replica) freeSpace(quiet bool) (stepped, decided bool) {
 	// A replica cannot refuse what is committed, and that may be the very compaction that frees its disk.
 	if r.starved.Swap(false) || r.NoSpace() {
-		r.makeRoom(r.ballast.bytes.Load() + r.limits.stepBytes)
+		r.mirrors.makeRoom(r.ballast.bytes.Load() + r.limits.stepBytes)
 	}
 	var emptied, held, leading bool
 	var end record.Position
@@ -334,12 +334,12 @@ func (r *Replica) freeSpace(quiet bool) (stepped, decided bool) {
 		}
 	})
 	switch {
-	case r.maintainer.unfreed != nil:
-		return r.removeFiles(quiet), true
+	case r.compactor.unfreed != nil:
+		return r.compactor.removeFiles(quiet), true
 	case held || leading:
 		return false, held || r.writeStuck.Load()
 	}
-	return emptied && r.waitSynced(end) == nil && r.freeOldest(quiet), true
+	return emptied && r.waitSynced(end) == nil && r.compactor.freeOldest(quiet), true
 }
 
 // Lead turns a follower that has applied every committed record into the leader. idle is how

@@ -53,7 +53,7 @@ func (s *Store) MaxWriteBytes() int64 {
 	if s.limits.diskBytes <= 0 {
 		return math.MaxInt64
 	}
-	return max((s.limits.diskBytes-s.limits.reserveBytes-2*s.limits.segmentBytes*s.copies())/s.copies(), s.limits.segmentBytes)
+	return max((s.limits.diskBytes-s.limits.reserveBytes-2*s.limits.segmentBytes*s.replica.copies())/s.replica.copies(), s.limits.segmentBytes)
 }
 
 // MaxBodyBytes is the largest body that the file system could ever hold, move and carry forward.
@@ -68,7 +68,7 @@ func (s *Store) RoomBytes() (bytes int64, known bool) {
 // reserve is the free space to keep, once a body of that size has been added.
 func (s *Store) reserve(bodyBytes int64) int64 {
 	carried := max(s.fullestBytes.Load(), s.limits.segmentBytes+bodyBytes)
-	carried += (s.copies() - 1) * (carried - s.limits.segmentBytes)
+	carried += (s.replica.copies() - 1) * (carried - s.limits.segmentBytes)
 	return max(s.limits.reserveBytes, 2*carried+2*s.limits.unsyncedBytes)
 }
 
@@ -81,7 +81,7 @@ func (s *Store) shortfallLocked(w Write) int64 {
 	}
 	// All that is logged and not yet written will be in a replica's Raft log too. Once committed it cannot be refused.
 	unwritten := s.log.Total() - s.writtenTotal.Load()
-	kept += (s.copies() - 1) * max(unwritten+w.Bytes-s.limits.unsyncedBytes, 0)
+	kept += (s.replica.copies() - 1) * max(unwritten+w.Bytes-s.limits.unsyncedBytes, 0)
 	return kept + w.Bytes + s.log.Total() - s.fullAtTotal.Load()
 }
 
@@ -123,7 +123,7 @@ func (tx *Tx) measureFullest() {
 	fullest := s.limits.segmentBytes
 	for _, segment := range s.log.Segments() {
 		if segment.Bytes > fullest {
-			fullest = max(fullest, s.liveBytesLocked(segment))
+			fullest = max(fullest, s.compactor.liveBytesLocked(segment))
 		}
 	}
 	s.fullestBytes.Store(fullest)

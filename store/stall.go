@@ -35,7 +35,7 @@ func (s *Store) stall(err error) {
 		return
 	case !onlyFull(err):
 		if c.retryDelay = (backoff.Policy{Max: maxRetryDelay}).Next(c.retryDelay); osdisk.IsFull(err) {
-			s.dropBallast()
+			s.ballast.drop()
 		}
 		if s.diskFault.Swap(&err) == nil {
 			s.logger.Error("the disk is failing: nothing is confirmed until it works again", "dir", s.folder.Dir, "error", err)

@@ -100,6 +100,8 @@ type Store struct {
 
 	committer  committer
 	maintainer maintainer
+	compactor  compactor
+	mirrors    mirrorKeeper
 	loader     loader
 	ballast    ballast
 	running    sync.WaitGroup

@@ -79,7 +79,7 @@ func (tx *Tx) Now() time.Duration { return tx.store.clock.now() }
 
 // logClock makes sure that this update writes a record, and that the record has the time.
 func (tx *Tx) logClock() {
-	if tx.store.following() {
+	if tx.store.replica.following() {
 		return
 	}
 	reading, _ := tx.store.clock.stamp()

@@ -1,7 +1,6 @@
 package journal
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/binary"
 	"fmt"
@@ -30,6 +29,16 @@ func (f Folder) mirrorPath(number uint32) string {
 
 func appendMirrored(dst []byte, offset int64, header, changes []byte) []byte {
 	return append(append(binary.LittleEndian.AppendUint32(dst, uint32(offset)), header...), changes...)
+}
+
+// mirrorRecord appends what a mirror has of the record at an offset, and returns the offset of the next. It changes neither if the record is damaged.
+func (s *scanner) mirrorRecord(dst []byte, offset int64) (_ []byte, next int64, ok bool) {
+	started := appendMirrored(dst, offset, s.peek(offset, record.HeaderBytes), nil) // before the window moves on
+	h, changes, ok := s.readMetadata(offset)
+	if !ok {
+		return dst, offset, false
+	}
+	return append(started, changes...), offset + h.Bytes(), true
 }
 
 // mirror writes the last segment's mirror. No confirm depends on
@@ -137,12 +146,10 @@ func (w *Writer) RestoreMirror(segment Segment) error {
 	}()
 	pending, written := make([]byte, HeaderBytes), int64(0)
 	for offset := int64(HeaderBytes); offset < segment.Bytes; {
-		start := bytes.Clone(s.peek(offset, record.HeaderBytes)) // the window may move
-		h, changes, ok := s.readMetadata(offset)
-		if !ok {
-			return cmp.Or(s.err, fmt.Errorf("the record at byte %d of %s fails its checksum", offset, filepath.Base(f.path(segment.Number))))
+		var ok bool
+		if pending, offset, ok = s.mirrorRecord(pending, offset); !ok {
+			return cmp.Or(s.err, fmt.Errorf("the record at byte %d of %s fails its checksum", offset, SegmentName(segment.Number)))
 		}
-		pending, offset = appendMirrored(pending, offset, start, changes), offset+h.Bytes()
 		if len(pending) >= windowBytes || offset >= segment.Bytes {
 			if _, err := file.WriteAt(pending, written); err != nil {
 				return err

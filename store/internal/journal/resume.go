@@ -129,15 +129,13 @@ func (r *Recovery) resumeMirror(m *mirror) error {
 		}
 	}
 	for offset < last.Bytes {
-		h, changes, ok := s.readMetadata(offset)
-		if !ok {
+		var ok bool
+		if m.pending, offset, ok = s.mirrorRecord(m.pending, offset); !ok {
 			r.fault(last.Number, false, "the record at byte %d fails its checksum", offset)
 			m.safe = 0
 			return cmp.Or(s.err, old.err)
 		}
-		kept := append([]byte(nil), changes...) // the window may move
-		m.pending = appendMirrored(m.pending, offset, s.peek(offset, record.HeaderBytes), kept)
-		m.safe, offset = len(m.pending), offset+h.Bytes()
+		m.safe = len(m.pending)
 	}
 	m.total.Add(m.size - old.size)
 	return cmp.Or(s.err, old.err)
