@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 )
@@ -36,6 +37,8 @@ func TestAnOperatorReplicatesRecoversAndRestoresASite(t *testing.T) {
 	a.ferry("plan", network.file).exits(0).prints("replicas")
 	a.ferry("apply", network.file, "--operator", network.operatorFolder, "--wait", "1m").exits(0)
 	c.awaitRoles(2)
+	network.write(regexp.MustCompile(`([ab]) = "127`).ReplaceAllString(network.source, `new-$1 = "127`))
+	c.ferry("plan", network.file).exits(1).logs("replace them one at a time")
 	c.ferry("status").exits(0).prints("REPLICA", "leader", "follower")
 	c.ferry("doctor", c.dir, "--json").exits(0).verdicts("settings=ok replicas=ok").prints("3 of 3 answer", "leader")
 	edge.ferry("doctor", edge.dir, "--json").exits(0).verdicts("udp=ok tcp=ok")

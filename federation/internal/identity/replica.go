@@ -142,6 +142,20 @@ func (o *Operator) describeMachines(c *content, site topology.Site, parent *Vers
 	return c.Replicas.of(site.Name)[0], nil
 }
 
+// CheckMachines returns the error that signing a topology after v would give for a change of replicas, as far as that can
+// be told without the operator's folder. Only that knows which replica a machine is to be if its site has shrunk before.
+func (v *Version) CheckMachines(t *topology.Topology) error {
+	for _, site := range t.Sites() {
+		if v.content.Replicas[site.Name] == nil && (len(site.Replicas) == 0 || len(v.content.Retired) > 0) {
+			continue
+		}
+		if _, err := new(Operator).describeMachines(&content{}, site, v); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // inherit makes the machine of a site that grows one of its replicas.
 func inherit(c *content, site topology.Site, key ed25519.PublicKey, parent *Version) error {
 	heir := max(0, slices.IndexFunc(site.Replicas, func(r topology.Replica) bool { return key.Equal(c.Replicas[site.Name][r.Name]) }))

@@ -48,6 +48,7 @@ func TestKeysFollowASiteThatGrowsAndShrinks(t *testing.T) {
 	current := load("hq").Initial()
 	apply := func(network *topology.Topology) {
 		t.Helper()
+		check(t, current.CheckMachines(network))
 		signed, err := operator.Sign(network, current.Bytes())
 		check(t, err)
 		current, err = ReadVersion(signed)
@@ -55,8 +56,11 @@ func TestKeysFollowASiteThatGrowsAndShrinks(t *testing.T) {
 	}
 	refuse := func(network *topology.Topology, why string) {
 		t.Helper()
-		if _, err := operator.Sign(network, current.Bytes()); err == nil || !strings.Contains(err.Error(), why) {
-			t.Errorf("got %v, want %q", err, why)
+		_, signing := operator.Sign(network, current.Bytes())
+		for _, err := range []error{signing, current.CheckMachines(network)} {
+			if err == nil || !strings.Contains(err.Error(), why) {
+				t.Errorf("got %v, want %q", err, why)
+			}
 		}
 	}
 	expect := func(replicas map[string]string, out ...string) {
@@ -73,6 +77,7 @@ func TestKeysFollowASiteThatGrowsAndShrinks(t *testing.T) {
 		}
 	}
 
+	refuse(hqWith(t, "0", "a", "b"), "swap their addresses")
 	apply(hqWith(t, "a", "b", "c")) // the new replicas could now join by invitation
 	expect(map[string]string{"hq": "a"})
 	operator = initialise(hqWith(t, "a", "b", "c"), "hq.b", "hq.c")

@@ -38,11 +38,19 @@ func (s *Site) Versions() (current, previous []byte) {
 	return s.Member.Versions()
 }
 
-// Plan compares a topology with the one in force, and with what this site holds.
+// Plan compares a topology with the one in force, and with what this site holds. It fails where signing would.
 func (s *Site) Plan(after *topology.Topology) (Plan, error) {
 	if s.Member == nil {
 		return Plan{}, ErrStandalone
 	}
+	plan, err := s.compare(after)
+	if err == nil {
+		err = federation.CheckReplicas(s.Member, after)
+	}
+	return plan, err
+}
+
+func (s *Site) compare(after *topology.Topology) (Plan, error) {
 	current := s.Member.Current()
 	before := current.Topology
 	if after.Network() != before.Network() {
@@ -185,7 +193,7 @@ func (s *Site) Apply(ctx context.Context, signed []byte, strand bool) (Plan, err
 	if err != nil {
 		return Plan{}, err
 	}
-	plan, err := s.Plan(version.Topology)
+	plan, err := s.compare(version.Topology)
 	if err != nil {
 		return Plan{}, err
 	}
