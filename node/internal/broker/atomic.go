@@ -60,7 +60,7 @@ func (ch *Channel) publishAtomically(ctx context.Context, batch []Publication, o
 	attempt := func(tx *store.Tx) (done bool, err error) { return ch.tryAtomic(tx, batch, options) }
 	if len(batch) == 0 { // acks need no room
 		ch.client.broker.store.Update(func(tx *store.Tx) { _, err = attempt(tx) })
-	} else if _, err = ch.client.vhost.quota.AwaitTurn(ctx, len(batch), true); err == nil {
+	} else if _, err = ch.client.vhost.Quota.AwaitTurn(ctx, len(batch), true); err == nil {
 		err = ch.client.withRoom(ctx, func() bool { return len(options.Settlements) > 0 }, attempt)
 	}
 	if err != nil {
@@ -75,19 +75,19 @@ func (ch *Channel) tryAtomic(tx *store.Tx, batch []Publication, options *Atomic)
 	}
 	var marks []records.Digest
 	if options.Key != "" {
-		marks = []records.Digest{records.DigestOf(ch.client.vhost.name, "unit", options.Key), records.DigestOf(ch.client.vhost.name, "unit", options.Key, options.Content)}
-		if ch.client.vhost.ids.Has(tx, marks[1]) {
+		marks = []records.Digest{records.DigestOf(ch.client.vhost.Name, "unit", options.Key), records.DigestOf(ch.client.vhost.Name, "unit", options.Key, options.Content)}
+		if ch.client.vhost.IDs.Has(tx, marks[1]) {
 			for i := range batch {
 				batch[i].Result = Result{Outcome: Placed, Resent: true}
 			}
 			return true, nil
 		}
-		if ch.client.vhost.ids.Has(tx, marks[0]) {
+		if ch.client.vhost.IDs.Has(tx, marks[0]) {
 			return true, ErrKeyReused
 		}
 	}
 	for i := range batch {
-		if err := ch.routeLocked(tx, &ch.client.broker.plan, &batch[i]); err != nil {
+		if err := ch.routeLocked(tx, ch.client.broker.Vhosts.SharedPlan(), &batch[i]); err != nil {
 			return true, &InvalidMessage{i, err}
 		}
 	}
@@ -107,7 +107,7 @@ func (ch *Channel) tryAtomic(tx *store.Tx, batch []Publication, options *Atomic)
 	}
 	if kept, lasting := ch.applyTransaction(tx); kept {
 		for _, mark := range marks {
-			ch.client.vhost.ids.Add(tx, mark, !lasting)
+			ch.client.vhost.IDs.Add(tx, mark, !lasting)
 		}
 	}
 	return true, nil

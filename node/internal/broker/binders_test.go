@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/ferrymq/ferry/node/internal/acl"
 	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 )
@@ -15,9 +16,9 @@ func (s *site) ann(unreadable string) *peer {
 	return p
 }
 
-func allBut(unreadable string) func() Permit {
-	return func() Permit {
-		return Permit{User: "ann", Allows: func(access Access, name string) bool { return access != Read || name != unreadable }}
+func allBut(unreadable string) func() acl.Permit {
+	return func() acl.Permit {
+		return acl.Permit{User: "ann", Allows: func(access acl.Access, name string) bool { return access != acl.Read || name != unreadable }}
 	}
 }
 
@@ -87,7 +88,7 @@ func TestAnExchangeThatARevokedBindingFeedsIsClosedUntilThatIsRemoved(t *testing
 		ann := s.ann("amq.topic")
 		s.refused(ann.client.Bind(next), "another user must remove the binding")
 		s.ok(s.client.Unbind(old))
-		s.store.Update(func(tx *store.Tx) { equal(t, "records", len(tx.Keys(binderPrefix)), 0) })
+		s.store.Update(func(tx *store.Tx) { equal(t, "records", len(tx.Keys("broker/binder/")), 0) })
 		s.ok(s.client.Bind(old))
 		s.ok(ann.client.Bind(next))
 	})

@@ -4,58 +4,44 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"sync"
-	"sync/atomic"
 
-	"github.com/ferrymq/ferry/node/internal/alarm"
+	"github.com/ferrymq/ferry/node/internal/acl"
 	"github.com/ferrymq/ferry/node/internal/errs"
-	"github.com/ferrymq/ferry/node/internal/message"
-	"github.com/ferrymq/ferry/node/internal/parking"
-	"github.com/ferrymq/ferry/node/internal/queue"
 	"github.com/ferrymq/ferry/node/internal/quota"
 	"github.com/ferrymq/ferry/node/internal/session"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/store"
 )
 
 // DefaultVhost always exists.
-const DefaultVhost = "/"
+const DefaultVhost = vhosts.Default
 
-// Broker is one site's exchanges and queues.
+// Outcome is what became of a message.
+type Outcome = vhosts.Outcome
+
+// The outcomes.
+const (
+	Unrouted = vhosts.Unrouted
+	Placed   = vhosts.Placed
+	Rejected = vhosts.Rejected
+	MustWait = vhosts.MustWait
+)
+
+// Broker admits clients to one site's vhosts.
 type Broker struct {
+	*vhosts.Set
+	Vhosts    *vhosts.Set
+	Binders   *acl.Binders
 	Inventory Inventory
-	Retention Retention
 
-	store  *store.Store
-	logger *slog.Logger
-	closed chan struct{}
+	store   *store.Store
+	logger  *slog.Logger
+	closed  chan struct{}
+	stopped bool
 
-	vhosts    map[string]*vhost
-	routable  sync.Map                    // the same vhosts, for routing with no lock
-	preparer  atomic.Pointer[func(*Plan)] // see SetPreparer
-	journal   func(*store.Tx, *Plan) bool // see SetJournal
-	forwarder Forwarder
-	observer  Observer
-	sharing   Sharing
-	site      string            // empty if stand-alone
-	leaks     map[string][]Leak // at other sites, by user
-	stopped   bool
-
-	parking *parking.Store
-	engine  *queue.Engine
-	alarms  *alarm.Clock
-
-	directory func() []byte
-
-	durability message.Durability // where neither message nor queue chooses
-
-	plan   Plan   // reused for each message
-	header []byte // scratch for encoding
-
+	pacers    map[*vhosts.Vhost]*pacer
 	lateWills session.LateWills
-	room      chan struct{}
-
-	quota     *quota.Node
-	elsewhere func(tx *store.Tx, vhost string) int64
+	directory func() []byte
 }
 
 // New loads the durable definitions and messages that the store holds.
@@ -63,73 +49,29 @@ func New(log *store.Store, logger *slog.Logger) (*Broker, error) {
 	if logger == nil {
 		logger = slog.New(slog.DiscardHandler)
 	}
-	b := &Broker{store: log, logger: logger, closed: make(chan struct{}), vhosts: map[string]*vhost{}, durability: message.Sync}
-	b.Inventory, b.Retention = Inventory{store: log, vhosts: b.vhosts}, Retention{vhosts: b.vhosts}
-	b.quota = quota.NewNode(log, logger, quota.Hooks{
-		Measure: b.measureDisk, DiskHasRoom: b.diskHasRoom, PublishersHaveRoom: b.RoomMade,
-		ArrivalsHaveRoom: func(tx *store.Tx) { b.observer.QueueHasRoom(tx) },
-	})
-	b.alarms = alarm.NewClock(log)
-	b.engine = queue.NewEngine(log, logger, b.quota, b.alarms, queue.Hooks{Find: b.findQueue, PublishDeadLetter: b.publishDeadLetter})
-	var err error
-	b.store.Update(func(tx *store.Tx) {
-		b.parking = parking.Open(tx, logger)
-		tx.OnEnd(b.flush)
-		b.Observe(tx, Observer{})
-		b.ensureVhost(DefaultVhost)
-		err = b.load(tx)
-	})
+	b := &Broker{Binders: new(acl.Binders), store: log, logger: logger, closed: make(chan struct{}), pacers: map[*vhosts.Vhost]*pacer{}}
+	set, err := vhosts.Open(log, logger, vhosts.Hooks{DiskHasRoom: b.lateWills.Retry, Disowned: b.Binders.Forget})
 	if err != nil {
+		return nil, err
+	}
+	b.Set = set
+	b.Vhosts, b.Inventory = set, Inventory{&set.Inventory}
+	if log.Update(func(tx *store.Tx) { err = b.Binders.Load(tx, set) }); err != nil {
 		b.Close()
-		return nil, fmt.Errorf("load exchanges and queues: %w", err)
+		return nil, fmt.Errorf("load the makers of bindings: %w", err)
 	}
 	return b, nil
-}
-
-// SetDurability chooses for the messages and queues that do not.
-func (b *Broker) SetDurability(durability message.Durability) {
-	b.store.Update(func(*store.Tx) { b.durability = durability })
-}
-
-// Resume applies the queues' limits to what was loaded. It is for a broker with no topology, since Adopt does the same.
-func (b *Broker) Resume() {
-	b.store.Update(func(*store.Tx) {
-		b.engine.Resume()
-		for _, host := range b.vhosts {
-			for _, queue := range host.queues {
-				queue.Touch()
-			}
-		}
-	})
 }
 
 // Close stops the broker's timers and releases waiting clients. The caller closes the store afterwards.
 func (b *Broker) Close() {
 	b.store.Update(func(tx *store.Tx) {
-		if b.stopped {
-			return
-		}
-		b.stopped = true
-		close(b.closed)
-		b.quota.Stop()
-		b.engine.Stop()
-		b.alarms.Stop()
-		for _, host := range b.vhosts {
-			for _, queue := range host.queues {
-				queue.Stop(tx)
-			}
+		if !b.stopped {
+			b.stopped = true
+			close(b.closed)
+			b.Vhosts.Stop(tx)
 		}
 	})
-}
-
-// flush does the work that a transaction's changes have made due. The store calls it at the end of each.
-// The broker calls it sooner where a client must hear of the deliveries before its own answer.
-func (b *Broker) flush(tx *store.Tx) {
-	b.Retention.refreshes.flush(tx)
-	b.engine.Flush(tx)
-	b.quota.EndTransaction()
-	b.parking.Save(tx)
-	b.plan.Message = message.Message{} // its body may be large
 }
 
 // inSteps repeats a transaction until it is done, so that others get the lock in between. Each has a budget of its own.
@@ -151,7 +93,7 @@ func (b *Broker) awaitUnlessStalled(lenient *bool, fn func(tx *store.Tx) (sync b
 	b.store.Update(func(tx *store.Tx) {
 		var sync bool
 		sync, err = fn(tx)
-		b.flush(tx)
+		b.Vhosts.Flush(tx)
 		if sync && err == nil {
 			synced = make(chan struct{})
 			after := tx.AfterSync
@@ -179,9 +121,6 @@ func (b *Broker) wait(ctx context.Context, event <-chan struct{}) error {
 		return errs.Newf(errs.Unavailable, "the store has failed: %v", b.store.Health().Err)
 	}
 }
-
-// SetSite names the site, for the revisions that start here. It comes before any client.
-func (b *Broker) SetSite(_ *store.Tx, site string) { b.site = site }
 
 // awaitSteps is await for work that may take several transactions. It stops at an error.
 func (b *Broker) awaitSteps(step func(tx *store.Tx, budget *quota.Step) (done, sync bool, err error)) (err error) {

@@ -3,6 +3,7 @@ package broker
 import (
 	"github.com/ferrymq/ferry/node/internal/queue"
 	"github.com/ferrymq/ferry/node/internal/routing"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -19,7 +20,7 @@ func (c *Client) Inspect(queueName string) Inspector { return Inspector{c, queue
 // an id or else from the first. It goes through one step of them, at most limit,
 // and gives the id to go on from, which is empty at the end.
 func (in Inspector) Browse(after string, limit int) (found []queue.Browsed, next string, err error) {
-	err = in.inspect(func(tx *store.Tx, q *Queue) (err error) {
+	err = in.inspect(func(tx *store.Tx, q *vhosts.Queue) (err error) {
 		found, next, err = q.Browse(tx, after, limit)
 		return err
 	})
@@ -28,7 +29,7 @@ func (in Inspector) Browse(after string, limit int) (found []queue.Browsed, next
 
 // Peek shows the message with an id that Browse gave.
 func (in Inspector) Peek(id string) (shown queue.Browsed, err error) {
-	err = in.inspect(func(tx *store.Tx, q *Queue) (err error) {
+	err = in.inspect(func(tx *store.Tx, q *vhosts.Queue) (err error) {
 		shown, err = q.Peek(tx, id)
 		return err
 	})
@@ -49,15 +50,15 @@ func (in Inspector) Delete(id string) error {
 // IsStream reports whether the queue is a stream.
 func (in Inspector) IsStream() (stream bool) {
 	in.client.broker.store.Update(func(*store.Tx) {
-		queue := in.client.vhost.queues[in.queueName]
+		queue := in.client.vhost.Queues[in.queueName]
 		stream = queue != nil && queue.Spec.Is(routing.Stream)
 	})
 	return stream
 }
 
-func (in Inspector) inspect(look func(*store.Tx, *Queue) error) (err error) {
+func (in Inspector) inspect(look func(*store.Tx, *vhosts.Queue) error) (err error) {
 	in.client.broker.store.Update(func(tx *store.Tx) {
-		var q *Queue
+		var q *vhosts.Queue
 		if q, err = in.client.readableQueue(in.queueName); err == nil {
 			err = look(tx, q)
 		}

@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"sync/atomic"
 
 	"github.com/ferrymq/ferry/node/internal/dedupe"
 	"github.com/ferrymq/ferry/node/internal/errs"
 	"github.com/ferrymq/ferry/node/internal/queue"
 	"github.com/ferrymq/ferry/node/internal/quota"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -35,9 +37,10 @@ type Channel struct {
 	published    uint64
 	confirmed    uint64
 	syncsAwaited int
-	transaction  *transaction // nil unless the channel is transactional
-	conn         *Connection  // nil unless it serves an MQTT session
-	replyQueue   *Queue       // of its direct reply-to consumer
+	transaction  *transaction           // nil unless the channel is transactional
+	conn         *Connection            // nil unless it serves an MQTT session
+	replyQueue   *vhosts.Queue          // of its direct reply-to consumer
+	replyTo      atomic.Pointer[string] // that queue's name, for routing with no lock
 	refusals     dedupe.Refusals
 }
 
@@ -158,7 +161,7 @@ func (ch *Channel) stop(tx *store.Tx) {
 	ch.acks.stop()
 	ch.setWithheld(0)
 	if ch.counted {
-		ch.client.vhost.quota.Count(quota.Channels, -1)
+		ch.client.vhost.Quota.Count(quota.Channels, -1)
 	}
 	ch.client.withdraw(tx, ch)
 	ch.rollback()
@@ -196,10 +199,4 @@ func (ch *Channel) resume(tx *store.Tx) {
 func (ch *Channel) Holding() (count int) {
 	ch.client.broker.store.Update(func(*store.Tx) { count = ch.holding() })
 	return count
-}
-
-func (ch *Channel) touchQueues() {
-	for _, each := range ch.consumers {
-		each.queue.Touch()
-	}
 }

@@ -141,7 +141,7 @@ func TestGroupsKeepTheirOrderWhileConsumersComeAndGo(t *testing.T) {
 				}
 			}
 		}
-		equal(s.t, "groups remembered", s.client.vhost.queues["q"].Status().Groups, 0)
+		equal(s.t, "groups remembered", s.client.vhost.Queues["q"].Status().Groups, 0)
 	})
 }
 
@@ -171,7 +171,7 @@ func TestSelectorFindsAMessageFarBack(t *testing.T) {
 		sleep(time.Millisecond)
 		x.hears("19999")
 		y.hears("5 15000")
-		equal(s.t, "timer", s.client.vhost.queues["q"].Status().Scheduled, false)
+		equal(s.t, "timer", s.client.vhost.Queues["q"].Status().Scheduled, false)
 	})
 }
 

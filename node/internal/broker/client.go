@@ -5,8 +5,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/acl"
 	"github.com/ferrymq/ferry/node/internal/errs"
 	"github.com/ferrymq/ferry/node/internal/quota"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/store/wake"
 )
@@ -15,19 +17,17 @@ import (
 type Client struct {
 	outbox
 	broker *Broker
-	vhost  *vhost
+	vhost  *vhosts.Vhost
+	pacer  *pacer // the vhost's
+	owner  *vhosts.Owner
 
-	granted atomic.Pointer[rights]
+	granted atomic.Pointer[acl.Rights]
 
-	channels        []*Channel
-	exclusive       map[*Queue]struct{}
-	declaredFilters map[string]string   // see noteDeclared
-	expected        map[*Queue]struct{} // see expect
-	consumes        map[*Queue]int      // its consumers of each shared subscription
-	reservedBytes   int
-	blocked         int // publishers that wait for the disk or a backlog
-	closed          bool
-	onClose         []func()
+	channels      []*Channel
+	reservedBytes int
+	blocked       int // publishers that wait for the disk or a backlog
+	closed        bool
+	onClose       []func()
 }
 
 // Connect admits a client to a vhost.
@@ -35,19 +35,22 @@ func (b *Broker) Connect(vhostName string) (*Client, error) { return b.connect(v
 
 func (b *Broker) connect(vhostName string, limited bool) (client *Client, err error) {
 	b.store.Update(func(*store.Tx) {
-		host := b.vhosts[vhostName]
+		host := b.Vhosts.Find(vhostName)
 		if host == nil {
 			err = errs.Newf(errs.NotFound, "vhost %s not found", vhostName)
 			return
 		}
 		if limited {
-			if err = host.quota.Admit(quota.Connections, 1); err != nil {
+			if err = host.Quota.Admit(quota.Connections, 1); err != nil {
 				return
 			}
 		}
-		host.quota.Count(quota.Connections, 1)
-		client = &Client{broker: b, vhost: host, outbox: outbox{quota: host.quota, ready: wake.NewSignal()}}
-		client.granted.Store(&rights{vhost: host})
+		host.Quota.Count(quota.Connections, 1)
+		if b.pacers[host] == nil {
+			b.pacers[host] = &pacer{limits: host.Quota, alarms: b.Vhosts.Alarms}
+		}
+		client = &Client{broker: b, vhost: host, pacer: b.pacers[host], owner: host.NewOwner(), outbox: outbox{quota: host.Quota, ready: wake.NewSignal()}}
+		client.granted.Store(b.Binders.Rights(host, acl.Permit{}))
 	})
 	return client, err
 }
@@ -87,7 +90,7 @@ func (c *Client) Close() {
 	c.broker.inSteps(func(tx *store.Tx, budget *quota.Step) (done bool) {
 		if !c.closed {
 			c.closed = true
-			c.vhost.quota.Count(quota.Connections, -1)
+			c.vhost.Quota.Count(quota.Connections, -1)
 			c.release(c.reservedBytes)
 			for _, channel := range c.channels {
 				channel.stop(tx)
@@ -103,17 +106,8 @@ func (c *Client) Close() {
 				return false
 			}
 		}
-		for queue := range c.expected {
-			if !budget.Take(quota.OneDefinition) {
-				return false
-			}
-			c.stopExpecting(queue)
-		}
-		for queue := range c.exclusive {
-			if !c.vhost.strip(tx, queue, budget) {
-				return false
-			}
-			c.vhost.deleteQueue(tx, queue)
+		if !c.owner.Release(tx, budget) {
+			return false
 		}
 		c.Written()
 		after, c.onClose = c.onClose, nil

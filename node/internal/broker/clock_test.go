@@ -74,7 +74,7 @@ func TestAValueBeatsATombstoneThatItsSiteHasForgotten(t *testing.T) {
 		s.post(clears...)
 		s.retains("#", "")
 		s.store.Update(func(tx *store.Tx) {
-			equal(t, "a tombstone is left", s.broker.Retention.Has(tx, DefaultVhost, "amq.topic"), false)
+			equal(t, "a tombstone is left", s.broker.Vhosts.Retention.Has(tx, DefaultVhost, "amq.topic"), false)
 		})
 		s.restart()
 		s.retain("k", "new")

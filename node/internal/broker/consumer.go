@@ -8,6 +8,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/queue"
 	"github.com/ferrymq/ferry/node/internal/quota"
 	"github.com/ferrymq/ferry/node/internal/routing"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology/match"
 )
@@ -17,7 +18,7 @@ type consumer struct {
 	queue.Consumer
 	spec    ConsumerSpec
 	channel *Channel
-	queue   *Queue
+	queue   *vhosts.Queue
 	credit  credit // if its spec is Credited
 
 	awaitsOutbox, awaitsSlots, awaitsQuota bool // it is among its client's, its channel's or its vhost's stalled consumers
@@ -33,7 +34,7 @@ func (c *consumer) FreeSlots() int {
 		client.stalled.add(c, &c.awaitsOutbox)
 		return 0
 	}
-	if c.queue.vhost.pauses(c) {
+	if c.channel.client.pacer.pauses(c) {
 		return 0
 	}
 	if c.AutoAck {
@@ -65,10 +66,10 @@ func consumerOf(c *queue.Consumer) *consumer { return c.Receiver.(*consumer) }
 
 // deliver numbers a delivery, and posts it in an event.
 func (ch *Channel) deliver(tx *store.Tx, d *queue.Delivery, event Event, autoAck bool, timeout time.Duration) {
-	if ch.client.rights().onlyReplies {
-		ch.client.vhost.sealLocalReply(tx, &d.Message)
+	if ch.client.rights().OnlyReplies {
+		sealLocalReply(tx, ch.client.vhost, &d.Message)
 	}
-	ch.client.vhost.quota.BookDelivery()
+	ch.client.vhost.Quota.BookDelivery()
 	ch.lastTag++
 	event.Channel, event.Tag, event.Message, event.Headers = ch, ch.lastTag, d.Message, d.Headers
 	event.Redelivered, event.Position, event.Born, event.awaitsCount = d.Message.Seen, d.Held.Position(), d.Born, d.AwaitsCount
@@ -85,15 +86,12 @@ func (ch *Channel) deliver(tx *store.Tx, d *queue.Delivery, event Event, autoAck
 	ch.client.post(event)
 }
 
-func (ch *Channel) addConsumer(tx *store.Tx, q *Queue, spec ConsumerSpec, prefetch int) {
+func (ch *Channel) addConsumer(tx *store.Tx, q *vhosts.Queue, spec ConsumerSpec, prefetch int) {
 	added := &consumer{spec: spec, channel: ch, queue: q}
 	added.Consumer = queue.Consumer{Receiver: added, AutoAck: spec.AutoAck, Prefetch: prefetch, Priority: spec.Priority, Selector: spec.Selector, Filter: spec.Filter, MaxBytes: spec.MaxBytes}
 	added.Browses = spec.Browses && !q.Spec.Is(routing.Stream)
-	if ch.consumers[spec.Tag] = added; q.subscription != nil {
-		ch.client.stopExpecting(q)
-		put(&ch.client.consumes, q, ch.client.consumes[q]+1)
-	}
-	q.vhost.quota.Count(quota.Consumers, 1)
+	ch.consumers[spec.Tag] = added
+	ch.client.owner.CountConsumer(q, 1)
 	q.AddConsumer(tx, &added.Consumer, routing.ValueOf(spec.Start))
 }
 
@@ -101,10 +99,10 @@ func (ch *Channel) addConsumer(tx *store.Tx, q *Queue, spec ConsumerSpec, prefet
 func (ch *Channel) Consume(spec ConsumerSpec) (err error) {
 	ch.client.warnOfNearMisses("queue", spec.Queue, spec.Arguments, routing.ConsumerArgumentNames)
 	ch.client.broker.store.Update(func(tx *store.Tx) {
-		if err = ch.client.vhost.quota.Admit(quota.Consumers, 1); err != nil {
+		if err = ch.client.vhost.Quota.Admit(quota.Consumers, 1); err != nil {
 			return
 		}
-		var queue *Queue
+		var queue *vhosts.Queue
 		if queue, err = ch.queueFor(tx, spec); err != nil {
 			return
 		}
@@ -117,7 +115,7 @@ func (ch *Channel) Consume(spec ConsumerSpec) (err error) {
 }
 
 // queueFor finds the queue that a consumer asks for, if it may have it.
-func (ch *Channel) queueFor(tx *store.Tx, spec ConsumerSpec) (*Queue, error) {
+func (ch *Channel) queueFor(tx *store.Tx, spec ConsumerSpec) (*vhosts.Queue, error) {
 	switch {
 	case ch.closed:
 		return nil, errClosed
@@ -130,12 +128,12 @@ func (ch *Channel) queueFor(tx *store.Tx, spec ConsumerSpec) (*Queue, error) {
 	if err != nil {
 		return nil, err
 	}
-	stream, where := queue.Spec.Is(routing.Stream), fmt.Sprintf("queue '%s' in vhost '%s'", spec.Queue, ch.client.vhost.name)
+	stream, where := queue.Spec.Is(routing.Stream), fmt.Sprintf("queue '%s' in vhost '%s'", spec.Queue, ch.client.vhost.Name)
 	switch {
 	case spec.Browses && !stream:
 	case queue.ConsumerCount() > 0 && (spec.Exclusive || consumerOf(queue.OldestConsumer()).spec.Exclusive), spec.Exclusive && routing.ValueOf(queue.Spec.SingleActive):
 		return nil, errs.Newf(errs.AccessRefused, "%s in exclusive use", where)
-	case queue.subscription != nil && (spec.Exclusive || spec.Selector != nil):
+	case queue.IsSubscription() && (spec.Exclusive || spec.Selector != nil):
 		return nil, errs.Newf(errs.PreconditionFailed, "%s is a shared subscription, whose members cannot be exclusive or have a selector", where)
 	case stream && spec.AutoAck:
 		return nil, errs.Newf(errs.Unsupported, "automatic acknowledgement not supported by stream queues %s", where)
@@ -168,12 +166,11 @@ func (ch *Channel) cancel(tx *store.Tx, gone *consumer) {
 	q := gone.queue
 	gone.leaveChannel()
 	q.RemoveConsumer(tx, &gone.Consumer)
-	q.vhost.quota.Count(quota.Consumers, -1)
 	ch.stalled.noteCancel()
-	q.vhost.stalled.noteCancel()
+	ch.client.pacer.stalled.noteCancel()
 	ch.client.stalled.noteCancel()
 	if q.ConsumerCount() == 0 && q.Spec.AutoDelete && !gone.spec.Visiting && !gone.Browses && !ch.client.broker.stopped {
-		q.vhost.deleteQueue(tx, q)
+		ch.client.vhost.DeleteQueue(tx, q)
 	}
 }
 
@@ -204,9 +201,17 @@ type ConsumerSpec struct {
 
 func (c *consumer) leaveChannel() {
 	delete(c.channel.consumers, c.spec.Tag)
-	if counts := c.channel.client.consumes; counts[c.queue] > 1 {
-		counts[c.queue]--
-	} else {
-		delete(counts, c.queue)
-	}
+	c.channel.client.owner.CountConsumer(c.queue, -1)
+}
+
+// Evict cancels the consumer, and tells its client.
+func (c *consumer) Evict(tx *store.Tx) {
+	c.channel.cancel(tx, c)
+	c.announceCancel()
+}
+
+// QueueDeleted tells the consumer's client.
+func (c *consumer) QueueDeleted() {
+	c.leaveChannel()
+	c.announceCancel()
 }

@@ -1,10 +1,6 @@
 package broker
 
-import (
-	"slices"
-
-	"github.com/ferrymq/ferry/store"
-)
+import "github.com/ferrymq/ferry/store"
 
 // credit is how many more messages a consumer has asked for. Unlike a prefetch, settling a delivery gives none back.
 type credit struct {
@@ -47,9 +43,8 @@ func (c *consumer) grant(g Grant) {
 		c.credit.left = g.Credit - min(c.credit.count-g.Count, g.Credit)
 	}
 	if c.credit.drained = nil; g.Drain {
-		if c.credit.drained = g.Answer; !slices.Contains(c.queue.draining, c) {
-			c.queue.draining = append(c.queue.draining, c)
-		}
+		c.credit.drained = g.Answer
+		c.queue.Drain(c)
 	} else if g.Answer != nil {
 		c.postCredit(g.Answer)
 	}
@@ -60,21 +55,19 @@ func (c *consumer) postCredit(answer func(Credit) any) {
 	c.channel.client.post(Event{Kind: Noted, Note: answer(Credit{c.credit.count, c.credit.left, c.queue.Ready()})})
 }
 
-// finishDrains runs when the queue has delivered what it can. A consumer that something other than the lack of
+// FinishDrain runs when the queue has delivered what it can. A consumer that something other than the lack of
 // messages has stopped must go on waiting, or its client would take a full queue for an empty one.
-func (q *Queue) finishDrains(tx *store.Tx) {
-	q.draining = slices.DeleteFunc(q.draining, func(c *consumer) bool {
-		if c.Cancelled() || c.credit.drained == nil {
-			return true
-		}
-		if c.credit.left > 0 && (q.Busy(tx) || c.FreeSlots() == 0) {
-			return false
-		}
-		answer := c.credit.drained
-		c.credit = credit{count: c.credit.count + c.credit.left}
-		c.postCredit(answer)
+func (c *consumer) FinishDrain(tx *store.Tx) (done bool) {
+	if c.Cancelled() || c.credit.drained == nil {
 		return true
-	})
+	}
+	if c.credit.left > 0 && (c.queue.Busy(tx) || c.FreeSlots() == 0) {
+		return false
+	}
+	answer := c.credit.drained
+	c.credit = credit{count: c.credit.count + c.credit.left}
+	c.postCredit(answer)
+	return true
 }
 
 // Withhold says how many bytes of deliveries the front end has taken and cannot send yet.
@@ -89,7 +82,7 @@ func (ch *Channel) Withhold(bytes int) {
 }
 
 func (ch *Channel) setWithheld(bytes int) {
-	ch.client.vhost.quota.AddMemory(bytes - ch.withheldBytes)
+	ch.client.vhost.Quota.AddMemory(bytes - ch.withheldBytes)
 	ch.withheldBytes = bytes
 }
 

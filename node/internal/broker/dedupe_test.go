@@ -12,6 +12,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/records"
 	"github.com/ferrymq/ferry/node/internal/replyto"
 	"github.com/ferrymq/ferry/node/internal/routing"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -189,7 +190,7 @@ func TestDeadLettersAndTheirReplaysAreNotResends(t *testing.T) {
 // homeOutlet treats every reply as one to this site, and sends nothing on.
 type homeOutlet struct{ Forwarder }
 
-func (homeOutlet) Plan(_ *store.Tx, r *Plan) Outcome {
+func (homeOutlet) Plan(_ *store.Tx, r *vhosts.Plan) Outcome {
 	if r.ReplySite != "" {
 		r.EnterQueue(r.Message.Key)
 	}
@@ -201,7 +202,7 @@ func TestReplyToThisSiteMayEnterAQueueThatDropsResends(t *testing.T) {
 		s.declare(routing.QueueSpec{Dedupe: new(true)})
 		address := message.SiteAddress{Site: "here", Queue: "q"}
 		s.store.Update(func(tx *store.Tx) {
-			s.broker.SetForwarder(tx, homeOutlet{})
+			s.broker.Vhosts.SetForwarder(tx, homeOutlet{})
 			address.Seal = replyto.Seal(tx, DefaultVhost, address)
 		})
 		s.send("a", "key", address.String(), "id", "1")
@@ -212,9 +213,9 @@ func TestReplyToThisSiteMayEnterAQueueThatDropsResends(t *testing.T) {
 // arrive brings a message from another site.
 func (s *site) arrive(publication Publication, age time.Duration) {
 	s.broker.store.Update(func(tx *store.Tx) {
-		r := must(s.broker.Route(tx, DefaultVhost, publication.Message, tx.Now()-age))
+		r := must(s.broker.Vhosts.Route(tx, DefaultVhost, publication.Message, tx.Now()-age))
 		r.Enter(publication.Exchange)
-		equal(s.t, "outcome", r.vhost.broker.Commit(tx, r), Placed)
+		equal(s.t, "outcome", s.broker.Vhosts.Commit(tx, r), Placed)
 	})
 }
 
@@ -236,7 +237,7 @@ func TestOldestIDMakesWayForTheNewest(t *testing.T) {
 		s.post(letter("a", message.HeaderDedupeID, "a"), letter("b", message.HeaderDedupeID, "b"))
 		s.store.Update(func(tx *store.Tx) {
 			for i := range dedupe.MaxIDs - 1 {
-				s.broker.vhosts[DefaultVhost].ids.Add(tx, records.Digest{byte(i), byte(i >> 8), byte(i >> 16)}, true)
+				s.broker.Vhosts.Find(DefaultVhost).IDs.Add(tx, records.Digest{byte(i), byte(i >> 8), byte(i >> 16)}, true)
 			}
 		})
 		s.post(letter("b", message.HeaderDedupeID, "b"), letter("a", message.HeaderDedupeID, "a"))
@@ -250,7 +251,7 @@ func TestOnlyIdleProducersMakeWayForNewOnes(t *testing.T) {
 		s.post(numbered("a", 1))
 		s.store.Update(func(tx *store.Tx) {
 			for i := range dedupe.MaxProducers - 1 {
-				s.broker.vhosts[DefaultVhost].producers.Advance(tx, strconv.Itoa(i), 1, false)
+				s.broker.Vhosts.Find(DefaultVhost).Producers.Advance(tx, strconv.Itoa(i), 1, false)
 			}
 		})
 		sleep(dedupe.ProducerWindow - time.Hour)
@@ -263,4 +264,4 @@ func TestOnlyIdleProducersMakeWayForNewOnes(t *testing.T) {
 	})
 }
 
-func (homeOutlet) UnroutedRule(*Plan) UnroutedRule { return Undeclared }
+func (homeOutlet) UnroutedRule(*vhosts.Plan) vhosts.UnroutedRule { return vhosts.Undeclared }

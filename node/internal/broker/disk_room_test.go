@@ -34,7 +34,7 @@ func TestDeadLettersThatWaitForRoomOutlastTheirQueueAndARestart(t *testing.T) {
 		c.answer(0, queue.Discard)
 		must(s.client.DeleteQueue("q", false, false))
 		s.holds("dead", "")
-		s.store.Update(func(tx *store.Tx) { equal(s.t, "waiting", s.broker.StarvedDeadLetters(tx), 2) })
+		s.store.Update(func(tx *store.Tx) { equal(s.t, "waiting", s.broker.Vhosts.StarvedDeadLetters(tx), 2) })
 		s.restart()
 		equal(s.t, "queue", header(s.holds("dead", "a b")[0], "x-first-death-queue"), "q")
 	})

@@ -4,6 +4,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/ferrymq/ferry/node/internal/acl"
 	"github.com/ferrymq/ferry/node/internal/dedupe"
 	"github.com/ferrymq/ferry/node/internal/errs"
 	"github.com/ferrymq/ferry/node/internal/message"
@@ -20,7 +21,7 @@ func (ch *Channel) Get(queueName string, autoAck bool) (found bool, err error) {
 		return true, nil
 	}
 	if producer, ok := strings.CutPrefix(queueName, dedupe.SequenceQueuePrefix); ok {
-		ch.client.broker.store.Update(func(*store.Tx) { err = ch.client.rights().may(Read, "queue", queueName) })
+		ch.client.broker.store.Update(func(*store.Tx) { err = ch.client.rights().May(acl.Read, "queue", queueName) })
 		if err != nil {
 			return false, err
 		}
@@ -37,7 +38,7 @@ func (ch *Channel) Get(queueName string, autoAck bool) (found bool, err error) {
 			case ch.closed:
 				return false, errClosed
 			case q.Spec.Is(routing.Stream):
-				return false, errs.Newf(errs.Unsupported, "basic.get not supported by stream queues queue '%s' in vhost '%s'", queueName, ch.client.vhost.name)
+				return false, errs.Newf(errs.Unsupported, "basic.get not supported by stream queues queue '%s' in vhost '%s'", queueName, ch.client.vhost.Name)
 			case ch.holding() >= queue.MaxUnacked:
 				return false, errs.Newf(errs.PreconditionFailed, "this channel holds %d unacknowledged messages; acknowledge some first", queue.MaxUnacked)
 			}
@@ -69,7 +70,7 @@ func (ch *Channel) getSequence(producer string, autoAck bool) (known bool, err e
 	var sequence int64
 	b := ch.client.broker
 	err = b.await(func(tx *store.Tx) (bool, error) {
-		sequence, known = ch.client.vhost.producers.Highest(tx, ch.client.vhost.producers.Key(ch.client.rights().markOwner(), producer))
+		sequence, known = ch.client.vhost.Producers.Highest(tx, ch.client.vhost.Producers.Key(ch.client.rights().MarkOwner(), producer))
 		return known, nil
 	})
 	if err != nil || !known {

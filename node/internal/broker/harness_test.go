@@ -15,6 +15,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/props"
 	"github.com/ferrymq/ferry/node/internal/queue"
 	"github.com/ferrymq/ferry/node/internal/routing"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology/match"
 )
@@ -150,7 +151,7 @@ func (s *site) start() {
 	s.options.Disk = s.disk
 	s.store = must(store.Open(s.dir, s.options))
 	s.broker = must(New(s.store, nil))
-	s.broker.Resume()
+	s.broker.Vhosts.Resume()
 	s.peer = s.connect()
 }
 
@@ -176,10 +177,12 @@ func (s *site) crash() {
 }
 
 func (s *site) adopt(queues ...routing.QueueSpec) {
-	s.broker.store.Update(func(tx *store.Tx) { s.broker.Adopt(tx, map[string]*routing.Declared{DefaultVhost: {Queues: queues}}) })
+	s.broker.store.Update(func(tx *store.Tx) {
+		s.broker.Vhosts.Adopt(tx, map[string]*routing.Declared{DefaultVhost: {Queues: queues}})
+	})
 }
 
-func (s *site) status(queue string) (status QueueStatus) {
+func (s *site) status(queue string) (status vhosts.QueueStatus) {
 	synctest.Wait()
 	for _, each := range s.broker.Inventory.QueueStatuses() {
 		if each.Name == queue {

@@ -29,7 +29,7 @@ func TestBacklogOnASlowDiskDelaysNoOtherQueue(t *testing.T) {
 		s.disk.with(func() { s.disk.slowReads = true })
 		sleep(time.Minute + time.Second/2)  // the store lets go of what it wrote
 		s.store.Update(func(tx *store.Tx) { // the read that shows the disk to be slow
-			first, _ := tx.Next(tx.List("queue/"+s.client.vhost.queues["q"].StoreName()), 0)
+			first, _ := tx.Next(tx.List("queue/"+s.client.vhost.Queues["q"].StoreName()), 0)
 			must(tx.Read(first.Body))
 		})
 		began := time.Now()

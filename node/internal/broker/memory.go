@@ -31,7 +31,7 @@ func (c *Client) Reserve(ctx context.Context, bytes int) (err error) {
 		if !wait {
 			return err
 		}
-		if err := c.broker.quota.Sleep(ctx, quota.MemoryPoll, nil); err != nil {
+		if err := c.broker.Vhosts.Quota.Sleep(ctx, quota.MemoryPoll, nil); err != nil {
 			return err
 		}
 	}
@@ -41,7 +41,7 @@ func (c *Client) reserve(bytes int) error {
 	if c.closed {
 		return errClosed
 	}
-	err := c.vhost.quota.Reserve(bytes)
+	err := c.vhost.Quota.Reserve(bytes)
 	if err == nil {
 		c.reservedBytes += bytes
 	}
@@ -58,7 +58,7 @@ func (c *Client) Release(bytes int) {
 func (c *Client) release(bytes int) {
 	bytes = min(bytes, c.reservedBytes)
 	c.reservedBytes -= bytes
-	c.vhost.quota.AddMemory(-bytes)
+	c.vhost.Quota.AddMemory(-bytes)
 }
 
 // Intake is the reservation of a front end that reads one message at a time.

@@ -12,6 +12,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/queue"
 	"github.com/ferrymq/ferry/node/internal/routing"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 )
 
 // The model keeps every message in one slice, and searches it for everything.
@@ -265,7 +266,7 @@ func (m *model) check() {
 	}
 	m.dropSurplus()
 	got, ready := m.status("q"), len(m.ready())
-	equal(m.t, "status", got, QueueStatus{
+	equal(m.t, "status", got, vhosts.QueueStatus{
 		Vhost: "/", Name: "q", Ready: ready, Unacked: len(m.queued) - ready, Delayed: len(m.delayed), Consumers: consumers, Bytes: got.Bytes,
 		Expired: m.counts.Expired, Overflowed: m.counts.Overflowed, Discarded: m.counts.Discarded,
 	})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"testing"
 
+	"github.com/ferrymq/ferry/node/internal/acl"
 	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
 	"github.com/ferrymq/ferry/node/internal/replyto"
@@ -14,7 +15,7 @@ import (
 
 func (s *site) as(user string, grants ...string) *peer {
 	p := s.connect()
-	p.client.Authorize(func() Permit {
+	p.client.Authorize(func() acl.Permit {
 		permit := granting(grants...)()
 		permit.User, permit.AllowsKey = user, nil
 		return permit

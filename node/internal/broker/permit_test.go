@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/ferrymq/ferry/node/internal/acl"
 	"github.com/ferrymq/ferry/node/internal/errs"
 	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
@@ -17,12 +18,14 @@ import (
 )
 
 // granting allows exactly the grants, such as "read q" or "write x key".
-func granting(grants ...string) func() Permit {
-	return func() Permit {
-		return Permit{
-			User:   "ann",
-			Allows: func(access Access, name string) bool { return slices.Contains(grants, fmt.Sprint(access, " ", name)) },
-			AllowsKey: func(access Access, topic, key string) bool {
+func granting(grants ...string) func() acl.Permit {
+	return func() acl.Permit {
+		return acl.Permit{
+			User: "ann",
+			Allows: func(access acl.Access, name string) bool {
+				return slices.Contains(grants, fmt.Sprint(access, " ", name))
+			},
+			AllowsKey: func(access acl.Access, topic, key string) bool {
 				return slices.Contains(grants, fmt.Sprint(access, " ", topic, " ", key))
 			},
 		}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/ferrymq/ferry/node/internal/errs"
 	"github.com/ferrymq/ferry/node/internal/message"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -88,7 +89,7 @@ func (ch *Channel) publishAllowed(ctx context.Context, batch []Publication, from
 
 // awaitTurn waits until the publish rates allow some of the batch, and says how many. Releases are free.
 func (ch *Channel) awaitTurn(ctx context.Context, batch []Publication) (allowed int, err error) {
-	limits := ch.client.vhost.quota
+	limits := ch.client.vhost.Quota
 	if !limits.PublishesPaced() {
 		return len(batch), nil
 	}
@@ -102,7 +103,7 @@ func (ch *Channel) awaitTurn(ctx context.Context, batch []Publication) (allowed 
 }
 
 // commitStep applies the plans of the messages from one onwards, and says how many it took. It is not done if the next must wait for room.
-func (ch *Channel) commitStep(tx *store.Tx, batch []Publication, from int, plans []*Plan, options *PublishOptions) (taken int, done bool, err error) {
+func (ch *Channel) commitStep(tx *store.Tx, batch []Publication, from int, plans []*vhosts.Plan, options *PublishOptions) (taken int, done bool, err error) {
 	if ch.closed {
 		return 0, true, errClosed
 	}
@@ -113,17 +114,17 @@ func (ch *Channel) commitStep(tx *store.Tx, batch []Publication, from int, plans
 	var accepted uint64 // the number of the last publish to confirm
 	// A replicated site confirms nothing without its majority, whatever the durability.
 	tried, examined, mustSync, mustWait := 0, 0, ch.client.broker.store.Replicated(), false
-	for err == nil && tried < len(plans) && examined < StepBindings {
+	for err == nil && tried < len(plans) && examined < vhosts.StepBindings {
 		p, r := &batch[from+tried], plans[tried]
 		if ch.conn != nil {
 			ch.conn.accept(tx, r, p)
 		} else {
-			ch.accept(tx, r, p, FromClient)
+			ch.accept(tx, r, p, vhosts.FromClient)
 		}
 		if mustWait = p.Outcome == MustWait; mustWait {
 			break
 		}
-		tried, examined, mustSync = tried+1, examined+r.Examined, mustSync || r.mustSync
+		tried, examined, mustSync = tried+1, examined+r.Examined, mustSync || r.MustSync
 		if err = p.Err; err == nil && p.Outcome == Rejected && options.StopAtRefusal {
 			err = errs.Newf(errs.PreconditionFailed, "a queue or a backlog has no room for the message with key '%s'", p.Key)
 		}
@@ -145,40 +146,30 @@ func (ch *Channel) commitStep(tx *store.Tx, batch []Publication, from int, plans
 		}
 	}
 	if accepted > 0 {
-		ch.client.broker.flush(tx)
+		ch.client.broker.Vhosts.Flush(tx)
 		ch.confirm(tx, accepted, mustSync)
 	}
 	return taken, !mustWait, err
 }
 
 // accept stores one message unless it is a resend, and sets its Result.
-func (ch *Channel) accept(tx *store.Tx, r *Plan, p *Publication, source Source) {
+func (ch *Channel) accept(tx *store.Tx, r *vhosts.Plan, p *Publication, source vhosts.Source) {
 	outcome, err := ch.commitOne(tx, r, p, source)
 	if err != nil {
 		outcome = Rejected
 	}
-	p.Result = Result{Outcome: outcome, Resent: r.resent, Err: err}
+	p.Result = Result{Outcome: outcome, Resent: r.Resent, Err: err}
 }
 
-func (ch *Channel) commitOne(tx *store.Tx, r *Plan, p *Publication, source Source) (Outcome, error) {
-	b := ch.client.broker
+func (ch *Channel) commitOne(tx *store.Tx, r *vhosts.Plan, p *Publication, source vhosts.Source) (Outcome, error) {
 	if err := ch.routeLocked(tx, r, p); err != nil {
 		return Rejected, err
 	}
-	r.Source = source
-	outcome, settled, err := ch.screen(tx, r)
+	r.Source, r.Mandatory = source, p.Mandatory
+	outcome, err := ch.client.broker.Vhosts.Publish(tx, r, &ch.refusals)
 	if err != nil {
 		return outcome, err
 	}
-	if r.mandatory = p.Mandatory; !settled {
-		if outcome = b.Commit(tx, r); r.Refusal != nil {
-			return outcome, r.Refusal
-		}
-		if outcome == Placed || outcome == Unrouted && !p.Mandatory && r.keepUnrouted(tx) {
-			b.remember(tx, r)
-		}
-	}
-	b.Inventory.totals.countPublish(outcome)
 	// Without confirms nobody hears of a refusal, so no resend will come.
 	if r.Producer != "" && ch.confirming && outcome != MustWait {
 		if err := ch.refusals.Note(r.Producer, r.Sequence, outcome == Rejected); err != nil {

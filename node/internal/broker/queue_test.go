@@ -82,13 +82,13 @@ func TestManyDelayedMessagesAreReleasedInSteps(t *testing.T) {
 	withSite(t, func(s *site) {
 		s.declare(routing.QueueSpec{})
 		s.post(slices.Repeat([]Publication{letter("a", message.HeaderDelay, 1000)}, 5*quota.StepMessages)...)
-		queue := s.client.vhost.queues["q"]
+		queue := s.client.vhost.Queues["q"]
 		s.store.Update(queue.Stop) // its timer, so that all are overdue
 		sleep(time.Hour)
 		var released int
 		s.store.Update(func(tx *store.Tx) {
 			queue.Touch()
-			s.broker.flush(tx)
+			s.broker.Vhosts.Flush(tx)
 			released = queue.Ready()
 		})
 		equal(s.t, "released at once", released, quota.StepMessages)
@@ -190,7 +190,7 @@ func TestWhoChoosesDurability(t *testing.T) {
 	} {
 		withSite(t, func(s *site) {
 			s.t.Logf("%+v", each)
-			s.broker.SetDurability(each.node)
+			s.broker.Vhosts.SetDurability(each.node)
 			var spec routing.QueueSpec
 			var headers []any
 			if each.queue != "" {

@@ -13,6 +13,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/quota"
 	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/node/internal/session"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -36,7 +37,7 @@ func TestNoFloodIsBookedAheadOfAQuietVhostOnTheNodesRate(t *testing.T) {
 		},
 	} {
 		withSite(t, func(s *site) {
-			s.broker.AddVhost("third")
+			s.broker.Vhosts.AddVhost("third")
 			quiet := s.limit(quota.Limits{quota.PublishRate: 100}, quota.Limits{})
 			flood(s)
 			var longest time.Duration
@@ -108,7 +109,7 @@ type turnCounter struct {
 	routed, most int
 }
 
-func (c *turnCounter) Plan(*store.Tx, *Plan) Outcome {
+func (c *turnCounter) Plan(*store.Tx, *vhosts.Plan) Outcome {
 	c.routed++
 	return Unrouted
 }
@@ -123,7 +124,7 @@ func TestAWideFanOutGivesUpTheLockBetweenMessages(t *testing.T) {
 		visit := must(must(s.broker.OpenSessions(session.Forever, nil)).Connect(t.Context(), s.client, ConnectSpec{Name: "amq.box"}))
 		counter, message := &turnCounter{}, letter("x", "exchange", "amq.fanout")
 		s.store.Update(func(tx *store.Tx) {
-			s.broker.SetForwarder(tx, counter)
+			s.broker.Vhosts.SetForwarder(tx, counter)
 			tx.OnEnd(func(*store.Tx) { counter.routed, counter.most = 0, max(counter.most, counter.routed) })
 		})
 
@@ -142,7 +143,7 @@ func TestVhostsTakeTurnsAtTheNodesRateOfDeliveries(t *testing.T) {
 	withSite(t, func(s *site) {
 		floods := []string{DefaultVhost, "third", "fourth"}
 		for _, vhost := range floods {
-			s.broker.AddVhost(vhost)
+			s.broker.Vhosts.AddVhost(vhost)
 		}
 		quiet := s.limit(quota.Limits{quota.DeliverRate: 100}, quota.Limits{})
 		for _, vhost := range floods {

@@ -17,7 +17,7 @@ import (
 
 // limit sets the node's limits and the default vhost's, and returns a client of a second vhost, which has the queue "q".
 func (s *site) limit(node, own quota.Limits) (neighbour *peer) {
-	s.broker.AddVhost("other")
+	s.broker.Vhosts.AddVhost("other")
 	s.store.Update(func(tx *store.Tx) {
 		s.broker.SetLimits(tx, node, func(name string) quota.Limits { return map[string]quota.Limits{DefaultVhost: own}[name] })
 	})
@@ -29,7 +29,7 @@ func (s *site) limit(node, own quota.Limits) (neighbour *peer) {
 func (s *site) usage(vhost string, r quota.Resource) (found quota.Usage) {
 	synctest.Wait()
 	s.store.Update(func(tx *store.Tx) {
-		for _, each := range s.broker.Usages(tx) {
+		for _, each := range s.broker.Vhosts.Usages(tx) {
 			if each.Vhost == vhost && each.Resource == r {
 				found = each
 			}
@@ -46,7 +46,7 @@ func (p *peer) flood(count int, message Publication) {
 
 func TestAVhostThatTakesAllItCanLeavesSomeOfEverything(t *testing.T) {
 	for r, take := range map[quota.Resource]func(p *peer, name string) error{
-		quota.Connections: func(p *peer, _ string) error { return second(p.client.broker.Admit(p.client.vhost.name)) },
+		quota.Connections: func(p *peer, _ string) error { return second(p.client.broker.Admit(p.client.vhost.Name)) },
 		quota.Channels:    func(p *peer, _ string) error { return second(p.client.OpenChannel(1)) },
 		quota.Consumers:   func(p *peer, name string) error { return p.Consume(ConsumerSpec{Queue: "q", Tag: name}) },
 		quota.Queues: func(p *peer, name string) error {
@@ -217,7 +217,7 @@ func TestAVhostCannotCrowdOutAnothersResendMarks(t *testing.T) {
 			p.send("a", message.HeaderDedupeID, "same")
 			p.send("b", message.HeaderProducer, "same", message.HeaderSequence, 1)
 			equal(t, "messages", must(p.client.PurgeQueue("q")), 2)
-			equal(t, "marks that count against its limits", p.client.vhost.ids.Len()+p.client.vhost.producers.Len(), 2)
+			equal(t, "marks that count against its limits", p.client.vhost.IDs.Len()+p.client.vhost.Producers.Len(), 2)
 		}
 	})
 }

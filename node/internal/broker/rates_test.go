@@ -2,9 +2,11 @@ package broker
 
 import (
 	"testing"
+	"time"
 
 	"github.com/ferrymq/ferry/node/internal/queue"
 	"github.com/ferrymq/ferry/node/internal/routing"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 )
 
 func TestRatesCoverTheLastPeriod(t *testing.T) {
@@ -15,7 +17,7 @@ func TestRatesCoverTheLastPeriod(t *testing.T) {
 		stop := make(chan struct{})
 		defer close(stop)
 		go s.broker.Inventory.KeepRates(stop)
-		ofQueue := func() queue.Rates { return s.broker.Inventory.Queues(Scope{})[0].Rates }
+		ofQueue := func() queue.Rates { return s.broker.Inventory.Queues(vhosts.Scope{})[0].Rates }
 		sleep(ratePeriod)
 		equal(t, "of what was loaded", ofQueue(), queue.Rates{})
 
@@ -36,3 +38,5 @@ func TestRatesCoverTheLastPeriod(t *testing.T) {
 		equal(t, "the totals then", s.broker.Inventory.Rates(), queue.Rates{})
 	})
 }
+
+const ratePeriod = 5 * time.Second

@@ -3,26 +3,14 @@ package broker
 import (
 	"context"
 	"sync"
-	"time"
 
+	"github.com/ferrymq/ferry/node/internal/acl"
 	"github.com/ferrymq/ferry/node/internal/errs"
 	"github.com/ferrymq/ferry/node/internal/message"
-	"github.com/ferrymq/ferry/node/internal/props"
 	"github.com/ferrymq/ferry/node/internal/routing"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/store"
 )
-
-// MarkRetained is the edit that keeps the values which pass a binding's selector, and gives them HeaderRetained.
-func MarkRetained(binding routing.BindingSpec) func(*message.Message) bool {
-	mark := props.AppendFields(nil, props.Table{{Name: message.HeaderRetained, Value: true}})
-	return func(msg *message.Message) bool {
-		if binding.Where != nil && !binding.Where.Matches(&message.Parsed{Message: *msg}) {
-			return false
-		}
-		msg.Properties = props.AppendWithHeaders(nil, msg.Properties, mark)
-		return true
-	}
-}
 
 // retainedCopy is a copying of values into a queue, and how far it has got.
 type retainedCopy struct {
@@ -39,19 +27,19 @@ func (c *Client) copyRetained(ctx context.Context, job *retainedCopy, diskFull f
 		}
 		var room <-chan struct{}
 		b.store.Update(func(tx *store.Tx) {
-			var queue *Queue
+			var queue *vhosts.Queue
 			// A session needs no permission, and only its client finds it.
-			if named := c.vhost.queues[job.queue]; named == nil || named.session == nil {
-				if err = c.rights().may(Write, "queue", job.queue); err != nil {
+			if named := c.vhost.Queues[job.queue]; named == nil || named.Session == nil {
+				if err = c.rights().May(acl.Write, "queue", job.queue); err != nil {
 					return
 				}
 			}
-			if queue, err = c.findQueue(job.queue); err != nil {
+			if queue, err = c.owner.FindQueue(job.queue); err != nil {
 				return
 			}
-			if c.vhost.quota.OutOfDisk(tx) {
-				diskFull(c.vhost.quota.Obstacle())
-				room = b.roomSignal()
+			if c.vhost.Quota.OutOfDisk(tx) {
+				diskFull(c.vhost.Quota.Obstacle())
+				room = b.Vhosts.RoomSignal()
 				return
 			}
 			var unfit string // the key of the first value that the disk has no room for
@@ -60,10 +48,10 @@ func (c *Client) copyRetained(ctx context.Context, job *retainedCopy, diskFull f
 				if room != nil || job.edit != nil && !job.edit(&msg) {
 					return
 				}
-				if c.vhost.quota.AdmitNew(tx, store.Write{Bytes: int64(msg.Size()), BodyBytes: int64(msg.Size())}) {
-					queue.takeCopy(tx, msg, tx.Now()-value.Age)
+				if c.vhost.Quota.AdmitNew(tx, store.Write{Bytes: int64(msg.Size()), BodyBytes: int64(msg.Size())}) {
+					queue.AddCopy(tx, msg, tx.Now()-value.Age)
 				} else {
-					unfit, room = value.Message.Key, b.roomSignal()
+					unfit, room = value.Message.Key, b.Vhosts.RoomSignal()
 				}
 			})
 			if room != nil {
@@ -76,17 +64,6 @@ func (c *Client) copyRetained(ctx context.Context, job *retainedCopy, diskFull f
 		}
 	}
 	return err
-}
-
-func (q *Queue) takeCopy(tx *store.Tx, message message.Message, born time.Duration) {
-	r := q.vhost.broker.newPlan(tx, q.vhost, message, born)
-	if r.Parse() == nil && q.admit(r) == Placed {
-		q.enqueue(tx, r)
-		q.vhost.spendDisk(r)
-	} else {
-		q.CountRefusal()
-		q.turnAway(tx, r)
-	}
 }
 
 // RetainedFeed queues retained values for one subscriber. The zero value is ready.
@@ -140,4 +117,17 @@ func (f *RetainedFeed) advance() *retainedCopy {
 		return nil
 	}
 	return f.owed[0]
+}
+
+// Follow queues the retained values that a binding matches, as Queue does, and keeps the binding's queue up to date from then on.
+func (f *RetainedFeed) Follow(ctx context.Context, c *Client, spec routing.BindingSpec) error {
+	c.broker.store.Update(func(tx *store.Tx) {
+		if source := c.vhost.Table.Exchanges[spec.Source]; source != nil {
+			if found := source.Outgoing[spec.Identity()]; found != nil && !found.WantsRetained {
+				found.WantsRetained = true
+				found.Save(tx)
+			}
+		}
+	})
+	return f.Queue(ctx, c, spec.Source, spec.Key, spec.Target, vhosts.MarkRetained(spec))
 }

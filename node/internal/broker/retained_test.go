@@ -11,6 +11,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/quota"
 	"github.com/ferrymq/ferry/node/internal/retained"
 	"github.com/ferrymq/ferry/node/internal/routing"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -52,7 +53,9 @@ func TestRetainedValuesAreSetMatchedClearedAndKept(t *testing.T) {
 		equal(t, "values on disk", values, 5)
 		sleep(100 * 24 * time.Hour)
 		s.retains("gone", "")
-		equal(t, "tombstones, which outlast any absence", s.broker.vhosts[DefaultVhost].retainedStore.Tombstones(), 2)
+		var tombstones int
+		s.store.Update(func(tx *store.Tx) { tombstones = s.client.vhost.Retained(tx).Tombstones() })
+		equal(t, "tombstones, which outlast any absence", tombstones, 2)
 		s.refused(s.publish(t.Context(), []Publication{letter("x", message.HeaderRetain, true)}), "default exchange")
 	})
 }
@@ -92,7 +95,7 @@ func (s *site) restore(body string, revision retained.Revision) (resend bool) {
 	s.broker.store.Update(func(tx *store.Tx) {
 		msg := letter(body, "exchange", "amq.topic", "key", "k").Message
 		msg.Path = message.AppendNames(nil, revision.Site, "here")
-		r := must(s.broker.Route(tx, DefaultVhost, msg, tx.Now()))
+		r := must(s.broker.Vhosts.Route(tx, DefaultVhost, msg, tx.Now()))
 		r.Revision = revision
 		resend = r.Restore(tx) != nil
 	})
@@ -108,7 +111,7 @@ func TestTheHighestRevisionWinsWhateverTheClock(t *testing.T) {
 		s.restore("a's", retained.Revision{Number: future, Site: "a"})
 		s.retains("k", "k=b's")
 
-		s.store.Update(func(tx *store.Tx) { s.broker.SetSite(tx, "here") })
+		s.store.Update(func(tx *store.Tx) { s.broker.Vhosts.SetSite(tx, "here") })
 		s.retain("k", "")
 		s.restore("late", retained.Revision{Number: future, Site: "z"})
 		s.retains("k", "")
@@ -122,7 +125,7 @@ func TestTheHighestRevisionWinsWhateverTheClock(t *testing.T) {
 		s.restore("since the backup", retained.Revision{Number: future + 200, Site: "here"})
 		s.retains("k", "k=since the backup")
 		s.retain("k", "before the snapshot")
-		s.store.Update(s.broker.Retention.Disown)
+		s.store.Update(s.broker.Vhosts.Retention.Disown)
 		s.restore("since the snapshot", retained.Revision{Number: future + 300, Site: "here"})
 		s.retains("k", "k=since the snapshot")
 	})
@@ -145,12 +148,12 @@ func TestAFullShelfRefusesNewKeysOnly(t *testing.T) {
 		p.hears("ack:2")
 		s.restore("from afar", retained.Revision{Number: 1, Site: "b"})
 		unretained := func() (count int64) {
-			s.store.Update(func(tx *store.Tx) { _, count = s.broker.Retention.Counts(tx) })
+			s.store.Update(func(tx *store.Tx) { _, count = s.broker.Vhosts.Retention.Counts(tx) })
 			return count
 		}
 		equal(t, "not retained", unretained(), 1)
 		fetched := func() (count int) {
-			s.store.Update(func(tx *store.Tx) { s.broker.Retention.FetchAwaited(tx, func(*Plan) { count++ }) })
+			s.store.Update(func(tx *store.Tx) { s.broker.Vhosts.Retention.FetchAwaited(tx, func(*vhosts.Plan) { count++ }) })
 			return count
 		}
 		equal(t, "fetched without room", fetched(), 0)

@@ -43,9 +43,9 @@ func (w *roomWait) try(attempt func(*store.Tx) (done bool, err error)) (retry <-
 		case w.noWait:
 			err = ErrWouldBlock
 		default:
-			retry = b.roomSignal() // before the flush, which may make room
-			reason := client.vhost.quota.Obstacle()
-			b.flush(tx)
+			retry = b.Vhosts.RoomSignal() // before the flush, which may make room
+			reason := client.vhost.Quota.Obstacle()
+			b.Vhosts.Flush(tx)
 			w.blockLocked(reason)
 		}
 	})
@@ -56,7 +56,7 @@ func (w *roomWait) blockLocked(reason string) {
 	if client := w.client; !w.blocked {
 		w.blocked, w.heldBytes = true, client.reservedBytes
 		client.blocked++
-		client.vhost.quota.AddBlockedMemory(w.heldBytes)
+		client.vhost.Quota.AddBlockedMemory(w.heldBytes)
 		client.post(Event{Kind: Blocked, Reason: reason})
 	}
 }
@@ -65,7 +65,7 @@ func (w *roomWait) end() {
 	if client := w.client; w.blocked {
 		client.broker.store.Update(func(*store.Tx) {
 			client.blocked--
-			client.vhost.quota.AddBlockedMemory(-w.heldBytes)
+			client.vhost.Quota.AddBlockedMemory(-w.heldBytes)
 			client.post(Event{Kind: Unblocked})
 		})
 	}
@@ -137,31 +137,4 @@ func (b *Broker) awaitDisk(ctx context.Context, block func(reason string)) error
 			return err
 		}
 	}
-}
-
-// RoomMade wakes the publishers that wait for a full backlog.
-func (b *Broker) RoomMade(*store.Tx) {
-	if b.room != nil {
-		close(b.room)
-		b.room = nil
-	}
-}
-
-func (b *Broker) roomSignal() <-chan struct{} {
-	if b.room == nil {
-		b.room = make(chan struct{})
-	}
-	return b.room
-}
-
-// diskHasRoom wakes all that the store has refused.
-func (b *Broker) diskHasRoom(tx *store.Tx) {
-	if b.stopped {
-		return
-	}
-	b.lateWills.Retry(tx)
-	b.engine.DiskHasRoom()
-	b.RoomMade(tx)
-	b.observer.QueueHasRoom(tx)
-	b.observer.QueueChanged(tx)
 }

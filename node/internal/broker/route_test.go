@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/ferrymq/ferry/node/internal/routing"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -23,7 +24,7 @@ func TestAPlanIsMadeAgainIfTheTablesOrTheRightsHaveChanged(t *testing.T) {
 			s.declare(routing.QueueSpec{})
 			s.ok(s.client.Bind(binding))
 			batch := []Publication{letter("x", "exchange", "amq.fanout")}
-			var plans []*Plan
+			var plans []*vhosts.Plan
 			// The lock is held here only to show that routing does not take it.
 			s.store.Update(func(*store.Tx) { plans = new(step).route(s.Channel, batch) })
 			equal(t, "queues in the plan", len(plans[0].Queues), 1)

@@ -3,9 +3,11 @@ package broker
 import (
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/acl"
 	"github.com/ferrymq/ferry/node/internal/alarm"
 	"github.com/ferrymq/ferry/node/internal/quota"
 	"github.com/ferrymq/ferry/node/internal/session"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -14,19 +16,16 @@ type Sessions struct {
 	broker  *Broker
 	all     map[string]*liveSession // by store name
 	longest time.Duration           // lifetime that any has, whatever it asked for
-	permits Permits
+	permits acl.Permits
 }
-
-// Permits says what a user who has no connection may do now. The grant is that of its last Permit. It runs under the store's lock.
-type Permits func(user, vhost string, grant []byte) Permit
 
 // liveSession joins a session to its private queue, and to its client while that is connected.
 type liveSession struct {
 	*session.Session
 	home  *Sessions
-	vhost *vhost
-	queue *Queue      // nil until there is a subscription
-	conn  *Connection // nil while the client is away
+	vhost *vhosts.Vhost
+	queue *vhosts.Queue // nil until there is a subscription
+	conn  *Connection   // nil while the client is away
 	alarm alarm.Alarm
 
 	unsafe     int  // changes to its subscriptions that are not on disk yet
@@ -35,7 +34,7 @@ type liveSession struct {
 
 // OpenSessions loads the sessions. Call it once routing is complete, because wills may be due.
 // A client that was there when the node stopped has left now.
-func (b *Broker) OpenSessions(longest time.Duration, permits Permits) (*Sessions, error) {
+func (b *Broker) OpenSessions(longest time.Duration, permits acl.Permits) (*Sessions, error) {
 	home := &Sessions{broker: b, all: map[string]*liveSession{}, longest: longest, permits: permits}
 	var err error
 	b.store.Update(func(tx *store.Tx) {
@@ -52,21 +51,21 @@ func (b *Broker) OpenSessions(longest time.Duration, permits Permits) (*Sessions
 // Longest is the lifetime that no session exceeds. It may be Forever.
 func (h *Sessions) Longest() time.Duration { return h.longest }
 
-func (h *Sessions) add(host *vhost, state *session.Session) *liveSession {
+func (h *Sessions) add(host *vhosts.Vhost, state *session.Session) *liveSession {
 	m := &liveSession{Session: state, home: h, vhost: host}
 	h.all[m.StoreName()] = m
-	host.quota.Count(quota.Sessions, 1)
+	host.Quota.Count(quota.Sessions, 1)
 	return m
 }
 
-// lock keeps the queue from every client but its client. While there is none, a client that nobody has owns it.
+// lock keeps the queue from every client but its client. While there is none, an owner that nobody has holds it.
 func (m *liveSession) lock() {
 	switch {
 	case m.queue == nil:
 	case m.conn != nil:
-		m.queue.owner = m.conn.Channel.client
+		m.queue.Owner = m.conn.Channel.client.owner
 	default:
-		m.queue.owner = &Client{}
+		m.queue.Owner = m.vhost.NewOwner()
 	}
 }
 
@@ -87,16 +86,16 @@ func (m *liveSession) age(tx *store.Tx) {
 	if next == session.Forever {
 		return
 	}
-	m.home.broker.alarms.Set(&m.alarm, next-away, m.age)
+	m.home.broker.Vhosts.Alarms.Set(&m.alarm, next-away, m.age)
 }
 
 func (m *liveSession) end(tx *store.Tx) {
-	m.home.broker.alarms.Cancel(&m.alarm)
+	m.home.broker.Vhosts.Alarms.Cancel(&m.alarm)
 	if q := m.queue; q != nil && !q.Deleted() {
 		if messages, _ := q.Size(); messages > 0 && m.Durable {
-			m.home.broker.logger.Info("a client's session has ended with messages in it", "vhost", m.vhost.name, "queue", m.Name, "messages", messages)
+			m.home.broker.logger.Info("a client's session has ended with messages in it", "vhost", m.vhost.Name, "queue", m.Name, "messages", messages)
 		}
-		m.vhost.deleteQueue(tx, q)
+		m.vhost.DeleteQueue(tx, q)
 	}
 	m.sendWill(tx)
 	m.Forget(tx)
@@ -104,14 +103,14 @@ func (m *liveSession) end(tx *store.Tx) {
 		m.tally(each, -1)
 	}
 	delete(m.home.all, m.StoreName())
-	m.vhost.quota.Count(quota.Sessions, -1)
+	m.vhost.Quota.Count(quota.Sessions, -1)
 }
 
 func (h *Sessions) load(tx *store.Tx) error {
 	all, err := session.Load(tx)
 	for _, state := range all {
-		m := h.add(h.broker.ensureVhost(state.Vhost), state)
-		if m.queue = m.vhost.queues[m.Name]; m.queue != nil {
+		m := h.add(h.broker.Vhosts.Ensure(state.Vhost), state)
+		if m.queue = m.vhost.Queues[m.Name]; m.queue != nil {
 			m.adoptQueue()
 			m.lock()
 			for _, sent := range m.Sent() { // its message may have gone, and no other may take its place
@@ -131,19 +130,19 @@ func (h *Sessions) load(tx *store.Tx) error {
 	return err
 }
 
-func (m *liveSession) save(tx *store.Tx) (stored bool) { return m.Save(tx, m.home.broker.quota) }
+func (m *liveSession) save(tx *store.Tx) (stored bool) { return m.Save(tx, m.home.broker.Vhosts.Quota) }
 
 // adoptQueue makes the queue take only what the client has subscribed to.
 func (m *liveSession) adoptQueue() {
-	m.queue.session = m
-	m.vhost.table.RemoveQueue(m.Name)
+	m.queue.Session = m
+	m.vhost.Table.RemoveQueue(m.Name)
 }
 
 // Close keeps the sessions from aging any further.
 func (h *Sessions) Close() {
 	h.broker.store.Update(func(*store.Tx) {
 		for _, m := range h.all {
-			h.broker.alarms.Cancel(&m.alarm)
+			h.broker.Vhosts.Alarms.Cancel(&m.alarm)
 		}
 	})
 }

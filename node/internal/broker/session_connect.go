@@ -68,15 +68,15 @@ func (h *Sessions) enter(tx *store.Tx, v *Connection, spec ConnectSpec) (left ch
 		return nil, errClosed
 	}
 	if spec.Will != nil {
-		r := &h.broker.plan
+		r := h.broker.Vhosts.SharedPlan()
 		if err := v.Channel.routeLocked(tx, r, &Publication{Message: spec.Will.Message}); err != nil {
 			return nil, err
 		}
 		spec.Will.Message = r.Message // as it was checked
-		spec.Will.User, spec.Will.Grant = v.Channel.client.rights().permit.User, v.Channel.client.rights().permit.Grant
+		spec.Will.User, spec.Will.Grant = v.Channel.client.rights().Permit.User, v.Channel.client.rights().Permit.Grant
 		noteContact(tx, spec.Will, h.broker, 0, false)
 	}
-	m := h.all[records.Name(host.name, spec.Name)]
+	m := h.all[records.Name(host.Name, spec.Name)]
 	if m != nil && m.conn != nil {
 		if m.conn.left == nil {
 			m.conn.left = make(chan struct{})
@@ -85,7 +85,7 @@ func (h *Sessions) enter(tx *store.Tx, v *Connection, spec ConnectSpec) (left ch
 		return m.conn.left, nil
 	}
 	if m == nil {
-		if err := host.quota.Admit(quota.Sessions, 1); err != nil {
+		if err := host.Quota.Admit(quota.Sessions, 1); err != nil {
 			return nil, err
 		}
 	}
@@ -94,10 +94,10 @@ func (h *Sessions) enter(tx *store.Tx, v *Connection, spec ConnectSpec) (left ch
 		m, v.unsynced = nil, true
 	}
 	if v.Resumed = m != nil; !v.Resumed {
-		m = h.add(host, &session.Session{Vhost: host.name, Name: spec.Name, Durable: spec.Lifetime > 0})
+		m = h.add(host, &session.Session{Vhost: host.Name, Name: spec.Name, Durable: spec.Lifetime > 0})
 	}
 	v.Narrowed = m.dropForbidden(tx, v.Channel.client)
-	m.home.broker.alarms.Cancel(&m.alarm)
+	m.home.broker.Vhosts.Alarms.Cancel(&m.alarm)
 	m.conn, m.Connected, m.Lifetime, m.Will, v.session = v, true, spec.Lifetime, spec.Will, m
 	v.unsynced = m.save(tx) || v.unsynced
 	v.Channel.conn, v.Channel.sharedPrefetch = v, spec.Prefetch
@@ -115,9 +115,9 @@ func (h *Sessions) enter(tx *store.Tx, v *Connection, spec ConnectSpec) (left ch
 func (conn *Connection) ensureQueue(tx *store.Tx) {
 	m := conn.session
 	if m.queue == nil || m.queue.Deleted() {
-		m.queue = m.vhost.addQueue(tx, routing.QueueSpec{Name: m.Name, Durable: m.Durable})
+		m.queue = m.vhost.AddQueue(tx, routing.QueueSpec{Name: m.Name, Durable: m.Durable})
 		m.adoptQueue()
-		m.queue.save(tx)
+		m.queue.Save(tx)
 	}
 	if conn.Channel.consumers[SessionTag] == nil {
 		m.lock()
@@ -159,7 +159,7 @@ func (conn *Connection) Disconnect(how Disconnection) {
 			m.Lifetime = *how.Lifetime
 		}
 		// The client may have lost the right to its will, and that may be why it leaves.
-		if f := m.Will; f != nil && (how.Quietly || !conn.Channel.client.rights().mayReach(f.Message.Exchange, f.Message.Key)) {
+		if f := m.Will; f != nil && (how.Quietly || !conn.Channel.client.rights().MayReach(f.Message.Exchange, f.Message.Key)) {
 			m.Will = nil
 		} else if f != nil {
 			noteContact(tx, f, m.home.broker, how.Silence, how.TimedOut)

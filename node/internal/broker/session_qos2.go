@@ -2,26 +2,27 @@ package broker
 
 import (
 	"github.com/ferrymq/ferry/node/internal/session"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/store"
 )
 
 // accept is Channel.accept for a session's client, whose packet ids tell a resend.
-func (conn *Connection) accept(tx *store.Tx, r *Plan, p *Publication) {
+func (conn *Connection) accept(tx *store.Tx, r *vhosts.Plan, p *Publication) {
 	m := conn.session
 	switch known := m.HasReceived(p.PacketID); {
 	case known:
 		// If a crash brought a released id back, the next message with it would be taken for a resend.
-		if p.Result, r.mustSync = (Result{Outcome: Placed, Resent: !p.Release}), m.Durable; p.Release {
+		if p.Result, r.MustSync = (Result{Outcome: Placed, Resent: !p.Release}), m.Durable; p.Release {
 			m.Release(tx, p.PacketID)
 		}
 	case p.Release:
 		p.Result = Result{Outcome: Unrouted}
 	default:
 		m.publishing = true
-		conn.Channel.accept(tx, r, p, FromClient)
+		conn.Channel.accept(tx, r, p, vhosts.FromClient)
 		if m.publishing = false; p.PacketID != 0 && (p.Outcome == Placed || p.Outcome == Unrouted) {
 			m.Receive(tx, p.PacketID)
-			r.mustSync = r.mustSync || m.Durable
+			r.MustSync = r.MustSync || m.Durable
 		}
 	}
 }

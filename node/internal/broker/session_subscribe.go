@@ -9,6 +9,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/quota"
 	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/node/internal/session"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -29,29 +30,29 @@ func (conn *Connection) Subscribe(wanted session.Subscription) (isNew bool, err 
 	m.home.broker.store.Update(func(tx *store.Tx) {
 		before, known := m.Subscription(wanted.Name)
 		isNew = !known
-		var source *exchange
-		if err = client.rights().mayListen(wanted.Exchange, wanted.Pattern); err == nil {
-			source, err = m.vhost.findExchange(wanted.Exchange)
+		var source *vhosts.Exchange
+		if err = client.rights().MayListen(wanted.Exchange, wanted.Pattern); err == nil {
+			source, err = m.vhost.FindExchange(wanted.Exchange)
 		}
 		switch {
 		case err != nil:
 			return
 		case source.Spec.Type != routing.Topic:
-			err = errs.Newf(errs.PreconditionFailed, "exchange '%s' in vhost '%s' is not a topic exchange", wanted.Exchange, m.vhost.name)
+			err = errs.Newf(errs.PreconditionFailed, "exchange '%s' in vhost '%s' is not a topic exchange", wanted.Exchange, m.vhost.Name)
 			return
 		case isNew && m.SubscriptionCount() >= maxSessionSubscriptions:
 			err = ErrTooManySubscriptions
 			return
 		}
 		if wanted.Shared == "" {
-			if err = m.vhost.admitBinding(m.bindingOf(wanted)); err == nil && (m.queue == nil || m.queue.Deleted()) {
-				err = cmp.Or(m.vhost.quota.Admit(quota.Queues, 1), m.vhost.quota.Admit(quota.Consumers, 1))
+			if err = m.vhost.AdmitBinding(m.bindingOf(wanted)); err == nil && (m.queue == nil || m.queue.Deleted()) {
+				err = cmp.Or(m.vhost.Quota.Admit(quota.Queues, 1), m.vhost.Quota.Admit(quota.Consumers, 1))
 			}
 			if err != nil {
 				return
 			}
 			conn.ensureQueue(tx)
-			if bound := m.vhost.bind(tx, m.bindingOf(wanted)); !bound.ByClient {
+			if bound := m.vhost.Bind(tx, m.bindingOf(wanted)); !bound.ByClient {
 				bound.ByClient = true
 				bound.Save(tx)
 				conn.changed()
@@ -102,12 +103,8 @@ func (conn *Connection) Unsubscribe(name string) (found bool) {
 
 // Awaited reports whether a lasting session at any site has the shared subscription with that ID, with its client there or not.
 func (conn *Connection) Awaited(subscription string) (awaited bool) {
-	host := conn.session.vhost
-	b := host.broker
-	b.store.Update(func(tx *store.Tx) {
-		queue := b.SubscriptionQueue(tx, host.name, subscription)
-		awaited = host.sharedSessions[subscription] > 0 || queue != nil && b.sharing != nil && b.sharing.HasSessionsElsewhere(tx, queue)
-	})
+	m := conn.session
+	m.home.broker.store.Update(func(tx *store.Tx) { awaited = m.vhost.Awaited(tx, subscription) })
 	return awaited
 }
 
@@ -118,36 +115,28 @@ func (m *liveSession) bindingOf(i session.Subscription) routing.BindingSpec {
 func (m *liveSession) removeSubscription(tx *store.Tx, i session.Subscription, unbind bool) {
 	m.Unsubscribe(tx, i)
 	m.tally(i, -1)
-	if source := m.vhost.table.Exchanges[i.Exchange]; unbind && i.Shared == "" && source != nil {
+	if source := m.vhost.Table.Exchanges[i.Exchange]; unbind && i.Shared == "" && source != nil {
 		if bound := source.Outgoing[m.bindingOf(i).Identity()]; bound != nil {
-			m.vhost.unbind(tx, bound)
+			m.vhost.Unbind(tx, bound)
 		}
 	}
 }
 
 // tally counts the lasting sessions that have each shared subscription.
 func (m *liveSession) tally(i session.Subscription, change int) {
-	if host := m.vhost; i.Shared != "" && m.Durable {
-		id := (&routing.SubscriptionSpec{Name: i.Shared, Exchange: i.Exchange, Topic: i.Pattern}).ID()
-		if put(&host.sharedSessions, id, host.sharedSessions[id]+change); host.sharedSessions[id] == 0 {
-			delete(host.sharedSessions, id)
-		}
-		if queue := host.shared.byID[id]; queue != nil {
-			queue.Touch() // so that the other sites hear of it
-		}
+	if i.Shared != "" && m.Durable {
+		m.vhost.CountSession((&routing.SubscriptionSpec{Name: i.Shared, Exchange: i.Exchange, Topic: i.Pattern}).ID(), change)
 	}
 }
 
-// intercept reports whether it has dealt with a message that was about to enter the session's queue.
-func (m *liveSession) intercept(tx *store.Tx, r *Plan) bool {
+// Intercept reports whether it has dealt with a message that was about to enter the session's queue.
+func (m *liveSession) Intercept(tx *store.Tx, r *vhosts.Plan) bool {
 	if m.publishing {
 		skipped, wanted := m.SkipsOwn(r.Message.Key)
 		if wanted {
-			marked := *r
-			marked.written, m.publishing = false, false
-			marked.Message.Properties = props.AppendWithHeaders(nil, r.Message.Properties, props.AppendFields(nil, props.Table{{Name: message.HeaderOwn, Value: true}}))
-			m.queue.enqueue(tx, &marked)
-			r.mustSync, r.lasting, m.publishing = marked.mustSync, marked.lasting, true
+			m.publishing = false
+			m.queue.AddVariant(tx, r, props.AppendWithHeaders(nil, r.Message.Properties, props.AppendFields(nil, props.Table{{Name: message.HeaderOwn, Value: true}})))
+			m.publishing = true
 		}
 		if skipped {
 			return true
@@ -163,7 +152,7 @@ func (m *liveSession) intercept(tx *store.Tx, r *Plan) bool {
 // dropForbidden removes the subscriptions that a returning client has lost the right to.
 func (m *liveSession) dropForbidden(tx *store.Tx, c *Client) (dropped bool) {
 	for _, each := range m.Subscriptions() {
-		if c.rights().mayListen(each.Exchange, each.Pattern) != nil {
+		if c.rights().MayListen(each.Exchange, each.Pattern) != nil {
 			m.removeSubscription(tx, each, true)
 			dropped = true
 		}

@@ -3,6 +3,7 @@ package broker
 import (
 	"testing"
 
+	"github.com/ferrymq/ferry/node/internal/acl"
 	"github.com/ferrymq/ferry/node/internal/routing"
 )
 
@@ -54,8 +55,8 @@ func TestANameMayHaveSeveralFilters(t *testing.T) {
 		s.refused(err, "could be mistaken")
 
 		member := s.connect()
-		member.client.Authorize(func() Permit {
-			return Permit{User: "ann", Allows: func(_ Access, name string) bool { return name == "$share/audit" || name == "amq.topic" }}
+		member.client.Authorize(func() acl.Permit {
+			return acl.Permit{User: "ann", Allows: func(_ acl.Access, name string) bool { return name == "$share/audit" || name == "amq.topic" }}
 		})
 		must(member.client.DeclareQueue(routing.QueueSpec{Name: "$share/audit", Durable: true, SubscriptionTopic: &stock.Topic}, false))
 		for _, name := range []string{"$share/audit", stock.Queue()} {

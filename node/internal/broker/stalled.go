@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/alarm"
+	"github.com/ferrymq/ferry/node/internal/quota"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -45,44 +47,47 @@ func (s *stalled) noteCancel() {
 	}
 }
 
-// pauses reports whether a consumer must wait for the vhost's limits, and if so puts it in line.
-func (v *vhost) pauses(c *consumer) bool {
-	pause := v.quota.DeliveryPause()
-	if pause == 0 {
-		return false
-	}
-	v.stalled.add(c, &c.awaitsQuota)
-	v.resumeIn(pause)
-	return true
-}
-
-func (v *vhost) resumeIn(pause time.Duration) {
-	if !v.resumer.IsSet() {
-		v.broker.alarms.Set(&v.resumer, pause, v.resumeDeliveries)
-	}
-}
-
-func (v *vhost) resumeDeliveries(tx *store.Tx) {
-	v.broker.alarms.Cancel(&v.resumer)
-	v.stalled.resume(tx, func() bool {
-		pause := v.quota.DeliveryPause()
-		if pause > 0 {
-			v.resumeIn(pause)
-		}
-		return pause == 0
-	})
-}
-
 // AwaitDelivery comes before a Get, and holds it to the limits that hold consumers.
 func (c *Client) AwaitDelivery(ctx context.Context) error {
 	for {
 		var pause time.Duration
-		c.broker.store.Update(func(*store.Tx) { pause = c.vhost.quota.DeliveryPause() })
+		c.broker.store.Update(func(*store.Tx) { pause = c.vhost.Quota.DeliveryPause() })
 		if pause == 0 {
 			return nil
 		}
-		if err := c.broker.quota.Sleep(ctx, min(pause, time.Second), nil); err != nil {
+		if err := c.broker.Vhosts.Quota.Sleep(ctx, min(pause, time.Second), nil); err != nil {
 			return err
 		}
 	}
+}
+
+// pacer holds one vhost's consumers to its rate of deliveries, and to its memory.
+type pacer struct {
+	limits  *quota.Vhost
+	alarms  *alarm.Clock
+	stalled stalled
+	resumer alarm.Alarm
+}
+
+// pauses reports whether a consumer must wait, and if so puts it in line.
+func (p *pacer) pauses(c *consumer) bool {
+	if p.hasRoom() {
+		return false
+	}
+	p.stalled.add(c, &c.awaitsQuota)
+	return true
+}
+
+// hasRoom sees to it that the consumers resume, if it reports false.
+func (p *pacer) hasRoom() bool {
+	pause := p.limits.DeliveryPause()
+	if pause > 0 && !p.resumer.IsSet() {
+		p.alarms.Set(&p.resumer, pause, p.resume)
+	}
+	return pause == 0
+}
+
+func (p *pacer) resume(tx *store.Tx) {
+	p.alarms.Cancel(&p.resumer)
+	p.stalled.resume(tx, p.hasRoom)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/queue"
 	"github.com/ferrymq/ferry/node/internal/quota"
 	"github.com/ferrymq/ferry/node/internal/routing"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -40,7 +41,7 @@ func (s *site) atMost(what string, got, limit int) {
 	}
 }
 
-func (s *site) queue(name string) *Queue { return s.client.vhost.queues[name] }
+func (s *site) queue(name string) *vhosts.Queue { return s.client.vhost.Queues[name] }
 
 // hoarder fills the queue "q", and gives a consumer that holds all of it.
 func (s *site) hoarder(count int) *peer {
@@ -103,11 +104,11 @@ func TestManyBindingsAreRemovedInSteps(t *testing.T) {
 			withSite(t, func(s *site) {
 				s.declare(routing.QueueSpec{Exclusive: true})
 				s.ok(s.client.DeclareExchange(routing.ExchangeSpec{Name: "x", Type: routing.Fanout}, false))
-				for i := range 3 * stepQueues {
+				for i := range 3 * stepDefinitions {
 					s.ok(s.client.Bind(routing.BindingSpec{Source: "x", Target: "q", Key: strconv.Itoa(i)}))
 				}
-				bound := s.client.vhost.table.Exchanges["x"].Outgoing
-				s.atMost("bindings", s.largestStep(func() int { return len(bound) }, func() { remove(s) }), stepQueues)
+				bound := s.client.vhost.Table.Exchanges["x"].Outgoing
+				s.atMost("bindings", s.largestStep(func() int { return len(bound) }, func() { remove(s) }), stepDefinitions)
 				equal(t, "bindings left", len(bound), 0)
 			})
 		})
@@ -173,3 +174,5 @@ func TestRoundRobinKeepsTheTurnOfAConsumerThatWasBusy(t *testing.T) {
 		z.hears("c f")
 	})
 }
+
+const stepDefinitions = quota.StepCost / quota.OneDefinition

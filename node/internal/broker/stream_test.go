@@ -8,6 +8,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/queue"
 	"github.com/ferrymq/ferry/node/internal/routing"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 )
 
 func (s *site) reader(start queue.Start) *peer { return s.consumer(100, ConsumerSpec{Start: &start}) }
@@ -69,7 +70,7 @@ func TestOffsetsGoOnAfterAStreamHasAgedOut(t *testing.T) {
 		sleep(31 * time.Minute)
 		s.reader(from(0)).hears("c")
 		sleep(30 * time.Minute)
-		equal(s.t, "status", s.status("q"), QueueStatus{Vhost: "/", Name: "q", Consumers: 1, Expired: 3})
+		equal(s.t, "status", s.status("q"), vhosts.QueueStatus{Vhost: "/", Name: "q", Consumers: 1, Expired: 3})
 		s.crash()
 		s.restart()
 		reader := s.reader(queue.Start{Time: new(time.Time{})})

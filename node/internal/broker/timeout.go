@@ -8,6 +8,7 @@ import (
 
 	"github.com/ferrymq/ferry/node/internal/quota"
 	"github.com/ferrymq/ferry/node/internal/routing"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -22,8 +23,8 @@ type ackWatch struct {
 }
 
 // timeoutFor is how long the client may hold a delivery, or 0 for ever. The node's own clients, such as shovels, have no limit.
-func (c *Client) timeoutFor(q *Queue, asked *time.Duration) time.Duration {
-	if c.rights().permit.User == "" {
+func (c *Client) timeoutFor(q *vhosts.Queue, asked *time.Duration) time.Duration {
+	if c.rights().Permit.User == "" {
 		return 0
 	}
 	return routing.ValueOf(cmp.Or(asked, q.Spec.ConsumerTimeout))
@@ -75,7 +76,7 @@ func (w *ackWatch) check(ch *Channel) {
 func (w *ackWatch) expire(ch *Channel, queue string) {
 	c := ch.client
 	w.expired.Store(true)
-	c.broker.logger.Warn("a consumer has timed out, and its messages are requeued", "vhost", c.vhost.name, "queue", queue, "user", c.User())
+	c.broker.logger.Warn("a consumer has timed out, and its messages are requeued", "vhost", c.vhost.Name, "queue", queue, "user", c.User())
 	ch.rollback()
 	// It starts with RabbitMQ's words, which programs look for.
 	reason := fmt.Sprintf("delivery acknowledgement on channel %d timed out: a message of queue '%s' was held for longer than its x-consumer-timeout", ch.ID, queue)

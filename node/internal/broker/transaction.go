@@ -8,6 +8,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/errs"
 	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/queue"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -16,9 +17,6 @@ const (
 	maxTransactionMessages = 100_000
 	maxTransactionBytes    = 256 << 20
 )
-
-// entryBytes is more than a queue's entry for a message takes in a record.
-const entryBytes = 64
 
 // transaction is what a channel has done since its last commit. Nobody else can see any of it.
 type transaction struct {
@@ -43,7 +41,7 @@ func (ch *Channel) EnableTransactions() (err error) {
 }
 
 // stage adds messages to the transaction, and says how many: after an error, those before the one that caused it.
-func (ch *Channel) stage(tx *store.Tx, batch []Publication, plans []*Plan) (taken int, err error) {
+func (ch *Channel) stage(tx *store.Tx, batch []Publication, plans []*vhosts.Plan) (taken int, err error) {
 	t, staged := ch.transaction, 0
 	for _, channel := range ch.client.channels {
 		if channel.transaction != nil {
@@ -107,28 +105,23 @@ func (ch *Channel) Commit(ctx context.Context) error {
 // applyTransaction reports whether any message was stored or parked, and whether any will outlast a restart.
 func (ch *Channel) applyTransaction(tx *store.Tx) (kept, lasting bool) {
 	t := ch.transaction
-	r := &ch.client.broker.plan
+	r := ch.client.broker.Vhosts.SharedPlan()
 	for i := range t.publications {
 		p := &t.publications[i]
-		ch.accept(tx, r, p, FromCommit) // it was judged in this same record
-		kept, lasting = kept || r.parked || p.Outcome == Placed && !p.Resent, lasting || r.lasting
+		ch.accept(tx, r, p, vhosts.FromCommit) // it was judged in this same record
+		kept, lasting = kept || r.Parked || p.Outcome == Placed && !p.Resent, lasting || r.Lasting
 	}
 	for i, held := range t.held {
 		held.Settle(tx, t.verdicts[i])
 	}
 	ch.client.release(t.bytes)
 	ch.transaction = &transaction{}
-	ch.touchQueues()
+	ch.resume(tx)
 	return kept, lasting
 }
 
 var errCommitTooLarge = errs.Newf(errs.PreconditionFailed,
 	"the transaction's messages and their copies for other sites come to over %d bytes, so nothing was committed; commit sooner", message.MaxRecordBytes)
-
-// recordBytes is at most what placing a judged message adds to the record.
-func (r *Plan) recordBytes() int64 {
-	return int64(r.Message.Size()+entryBytes)*int64(max(r.Copies, 1)) + int64(len(r.Queues))*entryBytes
-}
 
 // replacesAsMuch reports whether the transaction acknowledges at least the bytes that it
 // publishes. Such a worker is draining the disk, so it must not wait for that to drain.
@@ -148,7 +141,7 @@ func (t *transaction) replacesAsMuch() bool {
 // judgeTransaction reports whether every message can be placed, and changes nothing.
 func (ch *Channel) judgeTransaction(tx *store.Tx) (fits bool, err error) {
 	b := ch.client.broker
-	promisedTo, newProducers := map[*Queue]struct{}{}, map[string]struct{}{}
+	promisedTo, newProducers := map[*vhosts.Queue]struct{}{}, map[string]struct{}{}
 	defer func() {
 		for queue := range promisedTo {
 			queue.ClearPromises()
@@ -156,13 +149,13 @@ func (ch *Channel) judgeTransaction(tx *store.Tx) (fits bool, err error) {
 	}()
 	var total int64
 	write := store.Write{Move: ch.transaction.replacesAsMuch()}
-	r := &b.plan
+	r := b.Vhosts.SharedPlan()
 	for i := range ch.transaction.publications {
 		each := &ch.transaction.publications[i]
 		if err := ch.routeLocked(tx, r, each); err != nil {
 			return false, err
 		}
-		_, settled, err := ch.screen(tx, r)
+		_, settled, err := r.Screen(tx, &ch.refusals)
 		if err != nil {
 			return false, err
 		}
@@ -170,12 +163,12 @@ func (ch *Channel) judgeTransaction(tx *store.Tx) (fits bool, err error) {
 			continue
 		}
 		if r.Producer != "" {
-			if _, known := ch.client.vhost.producers.Highest(tx, r.producerKey()); !known {
+			if _, known := ch.client.vhost.Producers.Highest(tx, r.ProducerKey()); !known {
 				newProducers[r.Producer] = struct{}{}
 			}
 		}
-		r.replaces = write.Move
-		switch outcome, _ := b.judge(tx, r); outcome {
+		r.Replaces = write.Move
+		switch outcome, _ := b.Vhosts.Judge(tx, r); outcome {
 		case MustWait:
 			return false, nil
 		case Rejected:
@@ -184,8 +177,8 @@ func (ch *Channel) judgeTransaction(tx *store.Tx) (fits bool, err error) {
 			}
 			return false, errs.Newf(errs.PreconditionFailed, "a queue or a backlog has no room for the message with key '%s', so nothing was committed", each.Key)
 		}
-		total += r.recordBytes()
-		write.Bytes, write.BodyBytes = write.Bytes+r.write().Bytes, max(write.BodyBytes, r.write().BodyBytes)
+		total += r.RecordBytes()
+		write.Bytes, write.BodyBytes = write.Bytes+r.Write().Bytes, max(write.BodyBytes, r.Write().BodyBytes)
 		for _, queue := range r.Queues {
 			promisedTo[queue] = struct{}{}
 			queue.Promise(len(each.Body))
@@ -194,12 +187,12 @@ func (ch *Channel) judgeTransaction(tx *store.Tx) (fits bool, err error) {
 	switch {
 	case total > message.MaxRecordBytes:
 		return false, errCommitTooLarge
-	case len(newProducers) > 0 && !ch.client.vhost.producers.HaveRoom(tx, len(newProducers)):
+	case len(newProducers) > 0 && !ch.client.vhost.Producers.HaveRoom(tx, len(newProducers)):
 		return false, dedupe.ErrTooManyProducers
-	case b.quota.NeverFits(write):
+	case b.Vhosts.Quota.NeverFits(write):
 		return false, errs.Newf(errs.PreconditionFailed, "the transaction's %d bytes are too many for this node's disk, so nothing was committed; commit sooner", write.Bytes)
 	}
-	return write.Bytes == 0 || ch.client.vhost.quota.AdmitNew(tx, write), nil
+	return write.Bytes == 0 || ch.client.vhost.Quota.AdmitNew(tx, write), nil
 }
 
 // Rollback forgets the transaction. The deliveries that it settled are unacknowledged again.

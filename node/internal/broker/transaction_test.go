@@ -9,6 +9,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/queue"
 	"github.com/ferrymq/ferry/node/internal/routing"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -83,17 +84,17 @@ func TestTransactionsAreBounded(t *testing.T) {
 // copyingOutlet says that it would write each message many times.
 type copyingOutlet struct{ homeOutlet }
 
-func (copyingOutlet) Plan(_ *store.Tx, r *Plan) Outcome {
+func (copyingOutlet) Plan(_ *store.Tx, r *vhosts.Plan) Outcome {
 	r.Copies = 100
 	return Placed
 }
 
-func (copyingOutlet) Send(*store.Tx, *Plan) {}
+func (copyingOutlet) Send(*store.Tx, *vhosts.Plan) {}
 
 func TestCommitTooLargeForOneRecordIsRefused(t *testing.T) {
 	large := letter(string(make([]byte, 1<<20)))
 	withSite(t, func(s *site) {
-		s.store.Update(func(tx *store.Tx) { s.broker.SetForwarder(tx, copyingOutlet{}) })
+		s.store.Update(func(tx *store.Tx) { s.broker.Vhosts.SetForwarder(tx, copyingOutlet{}) })
 		p := s.transactional()
 		p.post(slices.Repeat([]Publication{large}, 8)...)
 		p.refused(p.Commit(s.t.Context()), "commit sooner")
@@ -107,7 +108,7 @@ func TestACommitsDeadLettersAreWrittenInSteps(t *testing.T) {
 		s.declare(routing.QueueSpec{Name: "dead"})
 		s.ok(s.client.Bind(routing.BindingSpec{Source: "amq.fanout", Target: "dead"}))
 		s.post(slices.Repeat([]Publication{large}, 8)...)
-		s.store.Update(func(tx *store.Tx) { s.broker.SetForwarder(tx, copyingOutlet{}) })
+		s.store.Update(func(tx *store.Tx) { s.broker.Vhosts.SetForwarder(tx, copyingOutlet{}) })
 		p := s.transactional()
 		for must(p.Get("q", false)) {
 			p.events()
@@ -146,7 +147,7 @@ func TestAcksCommitOnAFullDisk(t *testing.T) {
 // fullOutlet has no room for messages with the key "away".
 type fullOutlet struct{ homeOutlet }
 
-func (fullOutlet) Plan(_ *store.Tx, r *Plan) Outcome {
+func (fullOutlet) Plan(_ *store.Tx, r *vhosts.Plan) Outcome {
 	if r.Message.Key == "away" {
 		return MustWait
 	}
@@ -156,7 +157,7 @@ func (fullOutlet) Plan(_ *store.Tx, r *Plan) Outcome {
 func TestCommitWaitsAsAWholeForAFullBacklog(t *testing.T) {
 	withSite(t, func(s *site) {
 		s.declare(routing.QueueSpec{})
-		s.store.Update(func(tx *store.Tx) { s.broker.SetForwarder(tx, fullOutlet{}) })
+		s.store.Update(func(tx *store.Tx) { s.broker.Vhosts.SetForwarder(tx, fullOutlet{}) })
 		p := s.transactional()
 		p.post(numbered("a", 1), numbered("b", 2, "key", "away"))
 		result := make(chan error, 1)
@@ -165,8 +166,8 @@ func TestCommitWaitsAsAWholeForAFullBacklog(t *testing.T) {
 		s.holds("q", "")
 		s.highestIs("")
 		s.store.Update(func(tx *store.Tx) {
-			s.broker.SetForwarder(tx, homeOutlet{})
-			s.broker.RoomMade(tx)
+			s.broker.Vhosts.SetForwarder(tx, homeOutlet{})
+			s.broker.Vhosts.RoomMade(tx)
 		})
 		p.ok(<-result)
 		p.hears("unblocked")

@@ -5,12 +5,13 @@ import (
 
 	"github.com/ferrymq/ferry/node/internal/retained"
 	"github.com/ferrymq/ferry/node/internal/session"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/store"
 )
 
 // noteContact records that the client, whose last packet came some time ago, is connected or has only now hung up.
 func noteContact(tx *store.Tx, f *session.Will, b *Broker, silence time.Duration, timedOut bool) {
-	millis := b.wallMillis()
+	millis := b.Vhosts.WallMillis()
 	f.Contact = session.LastContact{HeardAt: tx.Now() - silence, HeardMillis: millis - min(millis, uint64(silence.Milliseconds())), GoneAt: tx.Now()}
 	if timedOut {
 		f.Contact.GoneAt = f.Contact.HeardAt
@@ -18,12 +19,12 @@ func noteContact(tx *store.Tx, f *session.Will, b *Broker, silence time.Duration
 }
 
 // noteRestart is for a client that was connected when the node stopped. It was there for whatever value the node then had.
-func noteRestart(tx *store.Tx, f *session.Will, host *vhost) {
+func noteRestart(tx *store.Tx, f *session.Will, host *vhosts.Vhost) {
 	if !f.Message.Retain {
 		return
 	}
-	if current := host.retained(tx).Find(f.Message.Exchange, f.Message.Key); current != nil {
-		if value, ok := host.retained(tx).Value(tx, current); ok {
+	if current := host.Retained(tx).Find(f.Message.Exchange, f.Message.Key); current != nil {
+		if value, ok := host.Retained(tx).Value(tx, current); ok {
 			f.Contact.GoneAt = max(f.Contact.GoneAt, value.Born)
 		}
 	}
@@ -31,8 +32,8 @@ func noteRestart(tx *store.Tx, f *session.Will, host *vhost) {
 
 // reviseWill gives a retained will its revision: next above the key's current value, or next below
 // one that another site has set since the last contact. Plan.revise leaves room for both.
-func reviseWill(tx *store.Tx, contact session.LastContact, r *Plan) {
-	s, site := r.vhost.retained(tx), r.vhost.broker.site
+func reviseWill(tx *store.Tx, contact session.LastContact, r *vhosts.Plan) {
+	s, site := r.Host.Retained(tx), r.Host.Site()
 	current, earlier := s.Latest(tx, r.Message.Exchange, r.Message.Key)
 	r.Revision = retained.Revision{Number: max(earlier+1, contact.HeardMillis), Site: site}
 	if current != nil && current.Revision.Site != site && earlier > 1 {
@@ -49,33 +50,31 @@ func (m *liveSession) sendWill(tx *store.Tx) {
 	}
 	b := m.home.broker
 	if f := m.Will; f.User != "" && m.home.permits != nil {
-		sender := rights{vhost: m.vhost, permit: m.home.permits(f.User, m.vhost.name, f.Grant)}
-		if !sender.mayReach(f.Message.Exchange, f.Message.Key) {
+		sender := b.Binders.Rights(m.vhost, m.home.permits(f.User, m.vhost.Name, f.Grant))
+		if !sender.MayReach(f.Message.Exchange, f.Message.Key) {
 			m.Will = nil
-			b.logger.Info("dropping the last message of a client whose user may no longer send it", "vhost", m.vhost.name, "queue", m.Name)
+			b.logger.Info("dropping the last message of a client whose user may no longer send it", "vhost", m.vhost.Name, "queue", m.Name)
 			return
 		}
 	}
 	will := m.Will
 	m.Will = nil
 	if !b.lateWills.Offer(tx, will, func(tx *store.Tx) bool { return m.publishWill(tx, will) != MustWait }) {
-		b.logger.Error("dropping the will of a client that has gone: the disk is full, and too many wait for it", "vhost", m.vhost.name, "queue", m.Name, "key", will.Message.Key)
+		b.logger.Error("dropping the will of a client that has gone: the disk is full, and too many wait for it", "vhost", m.vhost.Name, "queue", m.Name, "key", will.Message.Key)
 	}
 }
 
 func (m *liveSession) publishWill(tx *store.Tx, will *session.Will) Outcome {
 	b := m.home.broker
-	r := b.newPlan(tx, m.vhost, will.Message, tx.Now())
-	r.Source = FromDeadLetter
-	_ = r.Parse() // checked when the client came
-	if r.Message.Retain = r.Message.Retain && m.vhost.retained(tx).Fits(&r.Message); r.Message.Retain {
+	r, _ := m.vhost.Route(tx, will.Message, tx.Now(), vhosts.FromDeadLetter) // checked when the client came
+	if r.Message.Retain = r.Message.Retain && m.vhost.Retained(tx).Fits(&r.Message); r.Message.Retain {
 		reviseWill(tx, will.Contact, r)
 	}
 	r.Enter(r.Message.Exchange)
 	m.publishing = true
-	outcome := b.Commit(tx, r)
+	outcome := b.Vhosts.Commit(tx, r)
 	if m.publishing = false; outcome == Rejected {
-		b.logger.Warn("the last message of a client that has gone was refused", "vhost", m.vhost.name, "queue", m.Name, "key", r.Message.Key)
+		b.logger.Warn("the last message of a client that has gone was refused", "vhost", m.vhost.Name, "queue", m.Name, "key", r.Message.Key)
 	}
 	return outcome
 }

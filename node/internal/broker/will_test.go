@@ -14,10 +14,10 @@ import (
 func (s *site) placeValue(tx *store.Tx, body string, revision retained.Revision, presence bool) {
 	msg := letter(body, "exchange", "amq.topic", "key", "k").Message
 	msg.Retain, msg.Presence, msg.Path = true, presence, message.AppendNames(nil, revision.Site, "here")
-	r := must(s.broker.Route(tx, DefaultVhost, msg, tx.Now()))
+	r := must(s.broker.Vhosts.Route(tx, DefaultVhost, msg, tx.Now()))
 	r.Revision = revision
 	r.Enter("amq.topic")
-	equal(s.t, "outcome", r.vhost.broker.Commit(tx, r), Placed)
+	equal(s.t, "outcome", s.broker.Vhosts.Commit(tx, r), Placed)
 }
 
 // device connects a client with a retained will for the key "k", which then says that it is online.
@@ -51,7 +51,7 @@ func TestARetainedWillRanksAsOfItsClientsLastContact(t *testing.T) {
 				visit := s.device(0)
 				sleep(30 * time.Second)
 				s.broker.store.Update(func(tx *store.Tx) {
-					s.placeValue(tx, "elsewhere", retained.Revision{Number: s.broker.wallMillis(), Site: "b"}, c.presence)
+					s.placeValue(tx, "elsewhere", retained.Revision{Number: s.broker.Vhosts.WallMillis(), Site: "b"}, c.presence)
 				})
 				sleep(30 * time.Second)
 				visit.Disconnect(c.how)
@@ -66,7 +66,7 @@ func TestADelayedWillLosesOnlyToAnotherSitesValue(t *testing.T) {
 		"k=offline": func(s *site) { s.retain("k", "here") },
 		"k=elsewhere": func(s *site) {
 			s.broker.store.Update(func(tx *store.Tx) {
-				s.placeValue(tx, "elsewhere", retained.Revision{Number: s.broker.wallMillis(), Site: "b"}, false)
+				s.placeValue(tx, "elsewhere", retained.Revision{Number: s.broker.Vhosts.WallMillis(), Site: "b"}, false)
 			})
 		},
 	} {
@@ -82,7 +82,7 @@ func TestADelayedWillLosesOnlyToAnotherSitesValue(t *testing.T) {
 
 func TestAWillAtARestartLosesToWhatWasSetMeanwhileWhateverTheClocks(t *testing.T) {
 	withSite(t, func(s *site) {
-		s.store.Update(func(tx *store.Tx) { s.broker.SetSite(tx, "z") }) // it would win a tie
+		s.store.Update(func(tx *store.Tx) { s.broker.Vhosts.SetSite(tx, "z") }) // it would win a tie
 		s.device(0)
 		var online retained.Revision
 		for value := range s.client.Retained("amq.topic", "k") {
@@ -92,7 +92,7 @@ func TestAWillAtARestartLosesToWhatWasSetMeanwhileWhateverTheClocks(t *testing.T
 		s.ok(s.client.Sync(s.t.Context()))
 		sleep(time.Hour)
 		s.crash()
-		s.store.Update(func(tx *store.Tx) { s.broker.SetSite(tx, "z") })
+		s.store.Update(func(tx *store.Tx) { s.broker.Vhosts.SetSite(tx, "z") })
 		must(s.broker.OpenSessions(session.Forever, nil))
 		s.retains("k", "k=offline")
 
@@ -114,7 +114,7 @@ func TestAWillAtARestartBeatsWhatWasSetBeforeTheCrash(t *testing.T) {
 		s.device(0)
 		sleep(time.Minute)
 		s.broker.store.Update(func(tx *store.Tx) {
-			s.placeValue(tx, "elsewhere", retained.Revision{Number: s.broker.wallMillis(), Site: "b"}, false)
+			s.placeValue(tx, "elsewhere", retained.Revision{Number: s.broker.Vhosts.WallMillis(), Site: "b"}, false)
 		})
 		s.ok(s.client.Sync(s.t.Context()))
 		s.crash()

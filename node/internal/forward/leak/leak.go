@@ -91,7 +91,7 @@ func (l *Tracker) Announce(tx *store.Tx) {
 	if !l.stale || l.users == nil {
 		return
 	}
-	all := l.here.Broker.Leaks(tx, l.here.Graph.HasUser, l.users.PermitOf)
+	all := l.here.Broker.Binders.Leaks(tx, l.here.Graph.HasUser, l.users.PermitOf)
 	l.stale, l.any = false, len(all) > 0
 	for site := range l.partners.Sites() {
 		var names []byte
@@ -143,7 +143,7 @@ func (l *Tracker) enforce(tx *store.Tx) {
 			}
 		}
 	}
-	if l.here.Broker.SetLeaksElsewhere(tx, all); len(all) > 0 && l.users != nil {
+	if l.here.Broker.Binders.SetLeaksElsewhere(tx, all); len(all) > 0 && l.users != nil {
 		l.users.Review(tx)
 	}
 }

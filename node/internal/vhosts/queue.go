@@ -1,7 +1,9 @@
-package broker
+package vhosts
 
 import (
 	"cmp"
+	"slices"
+	"time"
 
 	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/queue"
@@ -12,13 +14,13 @@ import (
 // Queue is a queue, and the part that it plays in its vhost.
 type Queue struct {
 	*queue.Queue
-	vhost    *vhost
-	bindings map[*binding]struct{}
+	Host     *Vhost
+	Bindings map[*Binding]struct{} // that lead to it; others only read it
+	Owner    *Owner                // of an exclusive queue, or a session's
+	Session  Session               // nil unless it is an MQTT session's
 
-	owner        *Client       // of an exclusive queue, or a session's
-	session      *liveSession  // nil unless it is an MQTT session's
 	subscription *subscription // nil unless it serves a shared subscription
-	draining     []*consumer   // that have asked for their credit to be used up
+	draining     []Consumer    // that have asked for their credit to be used up
 
 	declared    bool // by the topology
 	typePending bool // the topology makes it a stream, or no longer one, and it is still in use
@@ -26,24 +28,47 @@ type Queue struct {
 	pushedBack  bool // a message from a link waits for room here
 }
 
+// Session has the last word on what enters its queue.
+type Session interface {
+	// Intercept reports whether it has dealt with a message that was about to enter.
+	Intercept(tx *store.Tx, r *Plan) bool
+}
+
+// Consumer is the Receiver of every consumer of a Queue.
+type Consumer interface {
+	// Evict cancels it, since its queue can no longer serve it.
+	Evict(tx *store.Tx)
+	// QueueDeleted says that it has gone with its queue.
+	QueueDeleted()
+	// FinishDrain follows each delivery of what the queue can, after a Drain and until it reports true.
+	FinishDrain(tx *store.Tx) (done bool)
+}
+
+// Drain has the consumer's FinishDrain called.
+func (q *Queue) Drain(c Consumer) {
+	if !slices.Contains(q.draining, c) {
+		q.draining = append(q.draining, c)
+	}
+}
+
 // queueOwner is a Queue as its messages need it.
 type queueOwner struct{ q *Queue }
 
 func (o queueOwner) Watched() bool        { return o.q.watched }
-func (o queueOwner) Expired(tx *store.Tx) { o.q.vhost.deleteQueue(tx, o.q) }
+func (o queueOwner) Expired(tx *store.Tx) { o.q.Host.DeleteQueue(tx, o.q) }
 
 func (o queueOwner) Advanced(tx *store.Tx) {
 	if o.q.typePending {
 		o.q.changeTypeIfIdle(tx)
 	}
 	if len(o.q.draining) > 0 {
-		o.q.finishDrains(tx)
+		o.q.draining = slices.DeleteFunc(o.q.draining, func(c Consumer) bool { return c.FinishDrain(tx) })
 	}
 	o.q.notify(tx)
 }
 
 func (o queueOwner) Park(tx *store.Tx, entry store.Entry) bool {
-	sharing := o.q.vhost.broker.sharing
+	sharing := o.q.Host.set.sharing
 	if o.q.subscription == nil || o.q.Spec.DeadLetter != nil || sharing == nil {
 		return false
 	}
@@ -52,7 +77,7 @@ func (o queueOwner) Park(tx *store.Tx, entry store.Entry) bool {
 }
 
 func (q *Queue) notify(tx *store.Tx) {
-	observer := &q.vhost.broker.observer
+	observer := &q.Host.set.observer
 	if q.subscription != nil {
 		q.subscriptionChanged(tx)
 	}
@@ -87,7 +112,7 @@ func (q *Queue) turnAway(tx *store.Tx, r *Plan) {
 }
 
 func (q *Queue) enqueue(tx *store.Tx, r *Plan) {
-	if q.session != nil && q.session.intercept(tx, r) {
+	if q.Session != nil && q.Session.Intercept(tx, r) {
 		return
 	}
 	if r.Source == FromSite && q.Overflow() == routing.RejectAndDeadLetter && q.WouldOverflow(len(r.Message.Body)) {
@@ -96,7 +121,7 @@ func (q *Queue) enqueue(tx *store.Tx, r *Plan) {
 		return
 	}
 	durability := q.durabilityOf(r)
-	r.mustSync, r.lasting = r.mustSync || durability == message.Sync, r.lasting || durability != message.Transient
+	r.MustSync, r.Lasting = r.MustSync || durability == message.Sync, r.Lasting || durability != message.Transient
 	entry := store.Entry{Born: r.Born, Body: r.Stored(tx), Transient: durability == message.Transient}
 	// Until an arrival or a commit is on disk it may happen again, so nobody may see it.
 	q.Add(tx, entry, &r.Parsed, r.Delay(), durability != message.Sync && r.Source == FromClient)
@@ -104,7 +129,7 @@ func (q *Queue) enqueue(tx *store.Tx, r *Plan) {
 
 // durabilityOf is the message's own choice, or else the queue's, or else the node's.
 func (q *Queue) durabilityOf(r *Plan) message.Durability {
-	chosen := cmp.Or(r.Durability, routing.ValueOf(q.Spec.Durability), q.vhost.broker.durability)
+	chosen := cmp.Or(r.Durability, routing.ValueOf(q.Spec.Durability), q.Host.set.durability)
 	switch {
 	case !q.Durable():
 		return message.Transient
@@ -116,9 +141,28 @@ func (q *Queue) durabilityOf(r *Plan) message.Durability {
 	return chosen
 }
 
-func (b *Broker) findQueue(vhostName, name string) *queue.Queue {
-	if host := b.vhosts[vhostName]; host != nil && host.queues[name] != nil {
-		return host.queues[name].Queue
+func (set *Set) innerQueue(vhostName, name string) *queue.Queue {
+	if host := set.vhosts[vhostName]; host != nil && host.Queues[name] != nil {
+		return host.Queues[name].Queue
 	}
 	return nil
+}
+
+// AddVariant queues a message that is being committed, with other properties.
+func (q *Queue) AddVariant(tx *store.Tx, r *Plan, properties []byte) {
+	variant := *r
+	variant.written, variant.Message.Properties = false, properties
+	q.enqueue(tx, &variant)
+	r.MustSync, r.Lasting = variant.MustSync, variant.Lasting
+}
+
+// AddCopy queues a copy of a retained value, or counts it as refused.
+func (q *Queue) AddCopy(tx *store.Tx, m message.Message, born time.Duration) {
+	if r, err := q.Host.Route(tx, m, born, FromClient); err == nil && q.admit(r) == Placed {
+		r.Queues = append(r.Queues, q)
+		r.deposit(tx)
+	} else {
+		q.CountRefusal()
+		q.turnAway(tx, r)
+	}
 }

@@ -1,4 +1,4 @@
-package broker
+package vhosts
 
 import (
 	"fmt"
@@ -15,31 +15,31 @@ import (
 
 // publishDeadLetter publishes a dead letter to its queue's dead-letter exchange, and parks it if that takes it nowhere.
 // It does nothing, and reports false, if the disk has no room for all its copies.
-func (b *Broker) publishDeadLetter(tx *store.Tx, dead queue.DeadLetter) (copies int, done bool) {
-	r, obstacle := b.routeDeadLetter(tx, dead)
+func (set *Set) publishDeadLetter(tx *store.Tx, dead queue.DeadLetter) (copies int, done bool) {
+	r, obstacle := set.routeDeadLetter(tx, dead)
 	if r == nil {
-		return b.plan.Copies, true
+		return set.plan.Copies, true
 	}
 	if obstacle == "" {
 		cyclic := r.leaveOutCycles()
-		switch outcome := b.Commit(tx, r); {
+		switch outcome := set.Commit(tx, r); {
 		case outcome == Placed || outcome == MustWait:
-			return b.plan.Copies, outcome == Placed
+			return set.plan.Copies, outcome == Placed
 		case outcome == Rejected:
 			obstacle = "is too large for the number of rules that lead on from its exchange"
 		case cyclic:
 			obstacle = obstacleCycle
 		default:
 			if obstacle = r.unroutedDeadLetter(); obstacle == "" {
-				b.parking.CountUnrouted()
-				return b.plan.Copies, true
+				set.parking.CountUnrouted()
+				return set.plan.Copies, true
 			}
 		}
 	}
 	deadletter.Forgive(&r.Message)
 	reason := fmt.Sprintf("it died in queue %q (%s), and %s", dead.From.Queue, dead.Reason, obstacle)
-	r.Park(tx, parking.Label{Reason: reason, Origin: b.site, Local: true, DiedIn: dead.From.Queue, OwnKey: dead.Message.Key})
-	return b.plan.Copies, true
+	r.Park(tx, parking.Label{Reason: reason, Origin: set.site, Local: true, DiedIn: dead.From.Queue, OwnKey: dead.Message.Key})
+	return set.plan.Copies, true
 }
 
 const obstacleCycle = "would go round a cycle of queues for ever"
@@ -57,18 +57,16 @@ func (r *Plan) unroutedDeadLetter() (obstacle string) {
 
 // routeDeadLetter readdresses a dead letter and finds its queues. An obstacle is a reason to park it.
 // The plan is nil if the message cannot be read.
-func (b *Broker) routeDeadLetter(tx *store.Tx, dead queue.DeadLetter) (r *Plan, obstacle string) {
+func (set *Set) routeDeadLetter(tx *store.Tx, dead queue.DeadLetter) (r *Plan, obstacle string) {
 	var seal string
-	if b.site != "" {
+	if set.site != "" {
 		seal = replyto.Seal(tx, dead.From.Vhost, deadletter.Address(dead.From.Queue, ""))
 	}
-	m, cyclic, err := deadletter.Prepare(dead, b.site, seal, b.store.WallClock())
+	m, cyclic, err := deadletter.Prepare(dead, set.site, seal, set.store.WallClock())
 	if err != nil {
 		return nil, ""
 	}
-	r = b.newPlan(tx, b.vhosts[dead.From.Vhost], m, tx.Now())
-	r.Source = FromDeadLetter
-	_ = r.Parse() // it was checked when it was first routed
+	r, _ = set.vhosts[dead.From.Vhost].Route(tx, m, tx.Now(), FromDeadLetter) // it was checked when it was first routed
 	switch {
 	case cyclic:
 		return r, obstacleCycle
@@ -82,14 +80,14 @@ func (b *Broker) routeDeadLetter(tx *store.Tx, dead queue.DeadLetter) (r *Plan, 
 func (r *Plan) leaveOutCycles() bool {
 	record, before := deadletter.ReadRecord(r.Properties().Headers), len(r.Queues)
 	r.Queues = slices.DeleteFunc(r.Queues, func(q *Queue) bool {
-		return record.DiedIn(deadletter.IDOf(r.vhost.broker.site, r.vhost.name, q.Spec.Name))
+		return record.DiedIn(deadletter.IDOf(r.Host.set.site, r.Host.Name, q.Spec.Name))
 	})
 	return len(r.Queues) < before
 }
 
 // DiedHere reports whether a message from another site is a dead letter of this site's queue, on its way back.
-func (b *Broker) DiedHere(tx *store.Tx, vhostName, queue string, message *message.Message) bool {
-	host := b.vhosts[vhostName]
+func (set *Set) DiedHere(tx *store.Tx, vhostName, queue string, message *message.Message) bool {
+	host := set.vhosts[vhostName]
 	if host == nil || !message.Instructed {
 		return false
 	}

@@ -1,4 +1,4 @@
-package broker
+package vhosts
 
 import (
 	"reflect"
@@ -12,21 +12,21 @@ import (
 // Adopt brings the broker in line with the topology, by vhost. It never loses a
 // message: a queue that is no longer declared but still in use stays, as if a
 // client had made it, and so does an exchange that clients have bound.
-func (b *Broker) Adopt(tx *store.Tx, topology map[string]*routing.Declared) {
+func (set *Set) Adopt(tx *store.Tx, topology map[string]*routing.Declared) {
 	for name := range topology {
-		b.ensureVhost(name)
+		set.Ensure(name)
 	}
-	for name, host := range b.vhosts {
+	for name, host := range set.vhosts {
 		declared := topology[name]
 		if declared == nil {
 			declared = &routing.Declared{}
 		}
 		host.adopt(tx, declared)
 	}
-	b.engine.Resume()
+	set.engine.Resume()
 }
 
-func (v *vhost) adopt(tx *store.Tx, declared *routing.Declared) {
+func (v *Vhost) adopt(tx *store.Tx, declared *routing.Declared) {
 	v.clientArguments.Store(new(clientArgumentsOf(declared)))
 	exchanges := map[string]bool{}
 	for _, spec := range declared.Exchanges {
@@ -46,13 +46,13 @@ func (v *vhost) adopt(tx *store.Tx, declared *routing.Declared) {
 	for each := range before {
 		if each.Declared && !v.bound[each] && each.Source.Outgoing[each.Identity] == each {
 			if each.Declared = false; !each.ByClient {
-				v.unbind(tx, each)
+				v.Unbind(tx, each)
 			}
 		}
 	}
 	first := !v.adopted
 	v.adopted = true
-	for name, queue := range v.queues {
+	for name, queue := range v.Queues {
 		if queue.watched {
 			queue.watched = false
 			queue.Use(tx) // so that it does not expire before it is watched again
@@ -65,32 +65,32 @@ func (v *vhost) adopt(tx *store.Tx, declared *routing.Declared) {
 		if _, ok := v.declaredQueues[name]; queue.declared && !ok {
 			queue.declared, queue.typePending = false, false
 			queue.Spec.Arguments = "" // they need not be what is in effect
-			queue.save(tx)
-			if queue.Empty() && queue.ConsumerCount() == 0 && len(queue.bindings) == 0 {
-				v.deleteQueue(tx, queue)
+			queue.Save(tx)
+			if queue.Empty() && queue.ConsumerCount() == 0 && len(queue.Bindings) == 0 {
+				v.DeleteQueue(tx, queue)
 			}
 		}
 	}
-	for name, each := range v.table.Exchanges {
+	for name, each := range v.Table.Exchanges {
 		if each.Declared && !exchanges[name] {
 			each.Declared, each.Spec.Arguments = false, ""
 			each.Save(tx)
 			if len(each.Outgoing) == 0 && len(each.Incoming) == 0 {
-				v.deleteExchange(tx, each)
+				v.DeleteExchange(tx, each)
 			}
 		}
 	}
 }
 
-func (v *vhost) adoptExchange(tx *store.Tx, spec routing.ExchangeSpec) {
-	adopted := v.table.Exchanges[spec.Name]
+func (v *Vhost) adoptExchange(tx *store.Tx, spec routing.ExchangeSpec) {
+	adopted := v.Table.Exchanges[spec.Name]
 	switch {
 	case adopted == nil:
-		adopted = v.addExchange(spec)
+		adopted = v.AddExchange(spec)
 	case adopted.Declared && adopted.Spec == spec:
 		return
 	default:
-		v.table.PutExchange(spec)
+		v.Table.PutExchange(spec)
 	}
 	adopted.Declared = true
 	adopted.Save(tx)
@@ -104,10 +104,10 @@ func (v *vhost) adoptExchange(tx *store.Tx, spec routing.ExchangeSpec) {
 	v.bindingsChanged(tx)
 }
 
-func (v *vhost) adoptQueue(tx *store.Tx, spec routing.QueueSpec) *Queue {
-	adopted := v.queues[spec.Name]
+func (v *Vhost) adoptQueue(tx *store.Tx, spec routing.QueueSpec) *Queue {
+	adopted := v.Queues[spec.Name]
 	if adopted == nil {
-		adopted = v.addQueue(tx, spec)
+		adopted = v.AddQueue(tx, spec)
 	} else if adopted.Spec.Promoted || !adopted.declared && adopted.Spec.Is(routing.Quorum) {
 		spec = spec.Promote()
 	}
@@ -119,19 +119,18 @@ func (v *vhost) adoptQueue(tx *store.Tx, spec routing.QueueSpec) *Queue {
 	if adopted.declared && reflect.DeepEqual(adopted.Spec, spec) {
 		return adopted
 	}
-	if adopted.owner != nil {
-		delete(adopted.owner.exclusive, adopted)
+	if adopted.Owner != nil {
+		delete(adopted.Owner.Exclusive, adopted)
 	}
-	adopted.declared, adopted.owner = true, nil
+	adopted.declared, adopted.Owner = true, nil
 	adopted.Respecify(tx, spec)
 	for each := range adopted.Consumers {
-		if c := consumerOf(each); c.Selector != nil && spec.GroupBy != nil { // it would break the order of the groups
-			c.channel.cancel(tx, c)
-			c.announceCancel()
+		if each.Selector != nil && spec.GroupBy != nil { // it would break the order of the groups
+			each.Receiver.(Consumer).Evict(tx)
 		}
 	}
-	adopted.save(tx)
-	for each := range adopted.bindings {
+	adopted.Save(tx)
+	for each := range adopted.Bindings {
 		each.Save(tx)
 	}
 	return adopted
@@ -140,18 +139,18 @@ func (v *vhost) adoptQueue(tx *store.Tx, spec routing.QueueSpec) *Queue {
 // changeTypeIfIdle finishes a change to or from a stream, which had to wait because the two store their messages differently.
 func (q *Queue) changeTypeIfIdle(tx *store.Tx) {
 	if !q.inUse() {
-		q.vhost.adoptQueue(tx, q.vhost.declaredQueues[q.Spec.Name])
-		q.vhost.bindingsChanged(tx)
+		q.Host.adoptQueue(tx, q.Host.declaredQueues[q.Spec.Name])
+		q.Host.bindingsChanged(tx)
 	}
 }
 
 func (q *Queue) inUse() bool { return !q.Empty() || q.ConsumerCount() > 0 }
 
-func (v *vhost) addDeclaredBindings(tx *store.Tx) {
-	v.bound = map[*binding]bool{}
+func (v *Vhost) addDeclaredBindings(tx *store.Tx) {
+	v.bound = map[*Binding]bool{}
 	for _, spec := range v.declaredBindings {
 		if v.hasEnds(spec) {
-			each := v.bind(tx, spec)
+			each := v.Bind(tx, spec)
 			each.Declared, v.bound[each] = true, true
 		}
 	}

@@ -1,4 +1,4 @@
-package broker
+package vhosts
 
 import (
 	"strings"
@@ -52,43 +52,66 @@ type Plan struct {
 	Revision  retained.Revision // set if the message is to be retained
 	Refusal   error             // why the forwarder rejected it, unless for a limit
 
-	vhost     *vhost
-	routedFor *rights // set if it was routed outside the lock, and has not been tried yet
-	undecided bool    // routing outside the lock met a choice that only the forwarder can make
-	sender    string  // whose dedupe id and producer these are
-	mandatory bool    // it goes back to its publisher if nothing wants it
-	replaces  bool    // its transaction acknowledges at least as much as it publishes
+	Host *Vhost
 
-	mustSync bool
-	lasting  bool // some copy of it will outlast a restart
-	resent   bool // some queue, or every one, has had it before
-	parked   bool
-	written  bool
-	stored   store.Body
+	// These are about a client's message.
+	RoutedFor any    // the client's rights, if it was routed outside the lock and has not been tried yet
+	Sender    string // whose dedupe id and producer these are
+	Mandatory bool   // it goes back to its publisher if nothing wants it
+	Replaces  bool   // its transaction acknowledges at least as much as it publishes
+
+	// The commit sets these.
+	MustSync bool // its confirm waits for the disk
+	Lasting  bool // some copy of it will outlast a restart
+	Resent   bool // some queue, or every one, has had it before
+	Parked   bool
+
+	undecided bool // routing outside the lock met a choice that only the forwarder can make
+	written   bool
+	stored    store.Body
 }
 
-func (r *Plan) reset(host *vhost, m message.Message) {
-	r.Reset(host.table.Snapshot(), m)
-	r.vhost, r.Tx, r.Arrival, r.routedFor, r.Source = host, nil, nil, nil, FromClient
+// Start makes the plan ready for a message, which is yet to be parsed. It needs no lock.
+func (r *Plan) Start(host *Vhost, m message.Message) {
+	r.Reset(host.Table.Snapshot(), m)
+	r.Host, r.Tx, r.Arrival, r.RoutedFor, r.Source = host, nil, nil, nil, FromClient
 	r.Prepared, r.undecided, r.Refusal = false, false, nil
-	r.ReplySite, r.HomeQueue, r.sender, r.Copies, r.Revision = "", "", "", 0, retained.Revision{}
-	r.mandatory, r.replaces, r.mustSync, r.lasting, r.resent, r.parked, r.written = false, false, false, false, false, false, false
+	r.ReplySite, r.HomeQueue, r.Sender, r.Copies, r.Revision = "", "", "", 0, retained.Revision{}
+	r.Mandatory, r.Replaces, r.MustSync, r.Lasting, r.Resent, r.Parked, r.written = false, false, false, false, false, false, false
 }
 
-// newPlan starts the broker's own plan, for a message that is routed inside a transaction. It is valid until the next one starts.
-func (b *Broker) newPlan(tx *store.Tx, host *vhost, m message.Message, born time.Duration) *Plan {
-	b.plan.reset(host, m)
-	b.plan.Tx, b.plan.Born = tx, born
-	return &b.plan
+// newPlan starts the set's own plan, which is valid until the next one starts.
+func (set *Set) newPlan(tx *store.Tx, host *Vhost, m message.Message, born time.Duration) *Plan {
+	set.plan.Start(host, m)
+	set.plan.Tx, set.plan.Born = tx, born
+	return &set.plan
+}
+
+// SharedPlan is the plan for whatever is routed inside a transaction.
+func (set *Set) SharedPlan() *Plan { return &set.plan }
+
+// Route starts the shared plan for a message that comes out of the store, such as a dead letter, a will or a replay.
+// That must leave its old place in the record that gives it a new one, so it cannot be routed before the lock is taken.
+func (v *Vhost) Route(tx *store.Tx, m message.Message, born time.Duration, source Source) (*Plan, error) {
+	r := v.set.newPlan(tx, v, m, born)
+	r.Source = source
+	return r, r.Parse()
+}
+
+// Prepare lets the forwarder do what it can for a client's routed message before the lock is taken.
+func (r *Plan) Prepare() {
+	if prepare := r.Host.set.preparer.Load(); prepare != nil {
+		(*prepare)(r)
+	}
 }
 
 // Vhost names the vhost that the message is in.
-func (r *Plan) Vhost() string { return r.vhost.name }
+func (r *Plan) Vhost() string { return r.Host.Name }
 
 // Enter routes the message through an exchange and those bound to it, and reports whether it exists.
 func (r *Plan) Enter(name string) bool {
 	if r.Tx != nil && name == "" && strings.HasPrefix(r.Message.Key, routing.SubscriptionQueuePrefix) {
-		if q := r.vhost.lookUp(r.Message.Key); q != nil { // such as a dead letter, which may use any of the subscription's names
+		if q := r.Host.LookUp(r.Message.Key); q != nil { // such as a dead letter, which may use any of the subscription's names
 			r.EnterQueue(q.Spec.Name)
 		}
 	}
@@ -97,7 +120,7 @@ func (r *Plan) Enter(name string) bool {
 			r.undecided = true
 			return true
 		}
-		forwarder := r.vhost.broker.forwarder
+		forwarder := r.Host.set.forwarder
 		return forwarder != nil && forwarder.LeadsOn(r, exchange)
 	})
 }
@@ -106,10 +129,13 @@ func (r *Plan) Enter(name string) bool {
 // the plan has found so far cannot be used, and the message must be routed again.
 func (r *Plan) Join(tx *store.Tx, born time.Duration) (current bool) {
 	r.Tx, r.Born = tx, born
-	return !r.undecided && r.Snapshot() == r.vhost.table.Snapshot()
+	return !r.undecided && r.Snapshot() == r.Host.Table.Snapshot()
 }
 
 // HasBindings reports whether any queue or exchange is bound to an exchange that the message has reached.
 func (r *Plan) HasBindings(exchange string) bool {
-	return len(r.vhost.table.Exchanges[exchange].Outgoing) > 0
+	return len(r.Host.Table.Exchanges[exchange].Outgoing) > 0
 }
+
+// StepBindings bounds the bindings that the plans of one step have examined, and so their memory.
+const StepBindings = 16_384

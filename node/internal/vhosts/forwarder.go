@@ -1,4 +1,4 @@
-package broker
+package vhosts
 
 import (
 	"time"
@@ -33,57 +33,55 @@ type Observer struct {
 }
 
 // Observe sets the broker's one observer.
-func (b *Broker) Observe(_ *store.Tx, observer Observer) {
+func (set *Set) Observe(_ *store.Tx, observer Observer) {
 	for _, fn := range []*func(*store.Tx){&observer.BindingsChanged, &observer.QueueChanged, &observer.QueueHasRoom} {
 		if *fn == nil {
 			*fn = func(*store.Tx) {}
 		}
 	}
-	b.observer = observer
+	set.observer = observer
 }
 
 // SetForwarder connects the broker to the other sites.
-func (b *Broker) SetForwarder(_ *store.Tx, forwarder Forwarder) { b.forwarder = forwarder }
+func (set *Set) SetForwarder(_ *store.Tx, forwarder Forwarder) { set.forwarder = forwarder }
 
 // SetJournal shows a function each message that is accepted, even if nothing wants it. A confirm covers
 // the message if the function reports that it has kept it. Nil ends that.
-func (b *Broker) SetJournal(_ *store.Tx, keep func(*store.Tx, *Plan) bool) { b.journal = keep }
+func (set *Set) SetJournal(_ *store.Tx, keep func(*store.Tx, *Plan) bool) { set.journal = keep }
 
 // SetPreparer gives the function with which the forwarder does what it can for a client's routed message before the lock is taken.
-func (b *Broker) SetPreparer(_ *store.Tx, prepare func(*Plan)) { b.preparer.Store(&prepare) }
+func (set *Set) SetPreparer(_ *store.Tx, prepare func(*Plan)) { set.preparer.Store(&prepare) }
 
 // StartPlan parses a message from another site into a plan of the caller's, with no lock. The caller
 // then says where the message enters, has the plan Join a transaction, and calls Commit.
-func (b *Broker) StartPlan(r *Plan, vhostName string, m message.Message) error {
-	host := r.vhost
-	if host == nil || host.name != vhostName {
-		found, ok := b.routable.Load(vhostName)
-		if !ok {
+func (set *Set) StartPlan(r *Plan, vhostName string, m message.Message) error {
+	host := r.Host
+	if host == nil || host.Name != vhostName {
+		if host = set.Find(vhostName); host == nil {
 			return errs.Newf(errs.NotFound, "no vhost '%s'", vhostName)
 		}
-		host = found.(*vhost)
 	}
-	r.reset(host, m)
+	r.Start(host, m)
 	r.Source = FromSite
 	return r.Parse()
 }
 
 // Route is StartPlan and Join for a message that was found in the store. The plan is valid until the next one starts.
-func (b *Broker) Route(tx *store.Tx, vhostName string, m message.Message, born time.Duration) (*Plan, error) {
-	if err := b.StartPlan(&b.plan, vhostName, m); err != nil {
+func (set *Set) Route(tx *store.Tx, vhostName string, m message.Message, born time.Duration) (*Plan, error) {
+	if err := set.StartPlan(&set.plan, vhostName, m); err != nil {
 		return nil, err
 	}
-	b.plan.Join(tx, born)
-	return &b.plan, nil
+	set.plan.Join(tx, born)
+	return &set.plan, nil
 }
 
 // StartProbe routes a message as if a client had published it, and places it nowhere.
-func (b *Broker) StartProbe(tx *store.Tx, vhostName string, message message.Message) (*Plan, error) {
-	r, err := b.Route(tx, vhostName, message, tx.Now())
+func (set *Set) StartProbe(tx *store.Tx, vhostName string, message message.Message) (*Plan, error) {
+	r, err := set.Route(tx, vhostName, message, tx.Now())
 	if err != nil {
 		return nil, err
 	}
-	if message.Exchange == "" && r.vhost.queues[message.Key] == nil {
+	if message.Exchange == "" && r.Host.Queues[message.Key] == nil {
 		return nil, errs.Newf(errs.NotFound, "no queue '%s' in vhost '%s'", message.Key, vhostName)
 	}
 	if !r.Enter(message.Exchange) {
@@ -93,12 +91,12 @@ func (b *Broker) StartProbe(tx *store.Tx, vhostName string, message message.Mess
 }
 
 // Bindings lists the bindings from an exchange that only clients have made.
-func (b *Broker) Bindings(_ *store.Tx, vhostName, name string) (bindings []routing.BindingSpec) {
-	host := b.vhosts[vhostName]
-	if host == nil || host.table.Exchanges[name] == nil {
+func (set *Set) Bindings(_ *store.Tx, vhostName, name string) (bindings []routing.BindingSpec) {
+	host := set.vhosts[vhostName]
+	if host == nil || host.Table.Exchanges[name] == nil {
 		return nil
 	}
-	for _, each := range host.table.Exchanges[name].Outgoing {
+	for _, each := range host.Table.Exchanges[name].Outgoing {
 		if each.ByClient && !each.Declared {
 			bindings = append(bindings, each.Spec)
 		}
@@ -107,12 +105,12 @@ func (b *Broker) Bindings(_ *store.Tx, vhostName, name string) (bindings []routi
 }
 
 // Watch finds a queue, or returns nil. Until the next Adopt, the observer hears of every change to it.
-func (b *Broker) Watch(_ *store.Tx, vhostName, name string) *Queue {
-	host := b.vhosts[vhostName]
-	if host == nil || host.queues[name] == nil || host.queues[name].Spec.Is(routing.Stream) {
+func (set *Set) Watch(_ *store.Tx, vhostName, name string) *Queue {
+	host := set.vhosts[vhostName]
+	if host == nil || host.Queues[name] == nil || host.Queues[name].Spec.Is(routing.Stream) {
 		return nil
 	}
-	queue := host.queues[name]
+	queue := host.Queues[name]
 	queue.watched = true
 	return queue
 }

@@ -1,4 +1,4 @@
-package broker
+package vhosts
 
 import (
 	"cmp"
@@ -29,8 +29,8 @@ func (inv *Inventory) QueueStatuses() (all []QueueStatus) {
 	queues := inv.queuesIn(Scope{}, func() {
 		for _, host := range inv.vhosts {
 			for name, spec := range host.declaredQueues {
-				if host.queues[name] == nil && spec.Expires == nil && !spec.AutoDelete {
-					all = append(all, QueueStatus{Vhost: host.name, Name: name, Missing: true})
+				if host.Queues[name] == nil && spec.Expires == nil && !spec.AutoDelete {
+					all = append(all, QueueStatus{Vhost: host.Name, Name: name, Missing: true})
 				}
 			}
 		}
@@ -39,7 +39,7 @@ func (inv *Inventory) QueueStatuses() (all []QueueStatus) {
 	inv.visit(queues, func(q *Queue) {
 		if s := q.Status(); !q.Deleted() {
 			all = append(all, QueueStatus{
-				Vhost: q.vhost.name, Name: q.Name(), TypePending: q.typePending, Ready: s.Ready, Waiting: s.Waiting,
+				Vhost: q.Host.Name, Name: q.Name(), TypePending: q.typePending, Ready: s.Ready, Waiting: s.Waiting,
 				Delayed: s.Delayed, Unacked: s.Unacked, Consumers: s.Consumers, Bytes: s.Bytes,
 				Expired: s.Counts.Expired, Overflowed: s.Counts.Overflowed, Discarded: s.Counts.Discarded, Refused: s.Counts.Refused, Damaged: s.Counts.Damaged,
 			})

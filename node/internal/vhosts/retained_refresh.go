@@ -1,24 +1,9 @@
-package broker
+package vhosts
 
 import (
-	"context"
-
 	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/store"
 )
-
-// Follow queues the retained values that a binding matches, as Queue does, and keeps the binding's queue up to date from then on.
-func (f *RetainedFeed) Follow(ctx context.Context, c *Client, spec routing.BindingSpec) error {
-	c.broker.store.Update(func(tx *store.Tx) {
-		if source := c.vhost.table.Exchanges[spec.Source]; source != nil {
-			if found := source.Outgoing[spec.Identity()]; found != nil && !found.WantsRetained {
-				found.WantsRetained = true
-				found.Save(tx)
-			}
-		}
-	})
-	return f.Queue(ctx, c, spec.Source, spec.Key, spec.Target, MarkRetained(spec))
-}
 
 // refreshes lists the keys whose subscribers did not get the retained value last: it came without
 // its message, or a message that lost to it came later. Those that asked for retained values get
@@ -29,12 +14,12 @@ type refreshes struct {
 }
 
 type retainedKey struct {
-	vhost         *vhost
+	vhost         *Vhost
 	exchange, key string
 }
 
 func (r *Plan) retainedKey() retainedKey {
-	return retainedKey{r.vhost, r.Message.Exchange, r.Message.Key}
+	return retainedKey{r.Host, r.Message.Exchange, r.Message.Key}
 }
 
 func (all *refreshes) add(key retainedKey) {
@@ -60,12 +45,12 @@ func (all *refreshes) flush(tx *store.Tx) {
 }
 
 func (k retainedKey) refresh(tx *store.Tx) (done bool) {
-	source, s := k.vhost.table.Exchanges[k.exchange], k.vhost.retained(tx)
+	source, s := k.vhost.Table.Exchanges[k.exchange], k.vhost.Retained(tx)
 	current := s.Find(k.exchange, k.key)
 	if source == nil || current == nil || len(source.Outgoing) == 0 {
 		return true
 	}
-	if !k.vhost.broker.MayMove(tx, current.Bytes) {
+	if !k.vhost.set.MayMove(tx, current.Bytes) {
 		return false
 	}
 	value, ok := s.Value(tx, current)
@@ -78,16 +63,9 @@ func (k retainedKey) refresh(tx *store.Tx) (done bool) {
 	value.Message.DropInstructions()
 	value.Message.RoutingHeader, value.Message.Retain = nil, true
 	MarkRetained(routing.BindingSpec{})(&value.Message)
-	r := k.vhost.broker.newPlan(tx, k.vhost, value.Message, value.Born)
-	r.Source = FromSite
-	_ = r.Parse()    // they were checked when it was routed
-	r.MoreKeys = nil // a retained value has one key
-	r.EnterBindings(k.exchange, func(each *binding) bool { return each.WantsRetained || each.Queue.session != nil })
-	for _, queue := range r.Queues {
-		queue.enqueue(tx, r)
-	}
-	if len(r.Queues) > 0 {
-		k.vhost.spendDisk(r)
-	}
+	r, _ := k.vhost.Route(tx, value.Message, value.Born, FromSite) // it was checked when it was published
+	r.MoreKeys = nil                                               // a retained value has one key
+	r.EnterBindings(k.exchange, func(each *Binding) bool { return each.WantsRetained || each.Queue.Session != nil })
+	r.deposit(tx)
 	return true
 }

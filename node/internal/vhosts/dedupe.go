@@ -1,4 +1,4 @@
-package broker
+package vhosts
 
 import (
 	"slices"
@@ -12,22 +12,13 @@ import (
 	"github.com/ferrymq/ferry/store"
 )
 
-// markOwner is the user to whom a client's dedupe ids and producers belong, so that nobody can have
-// another's messages dropped as resends. It is empty for guest and for the node's own clients.
-func (c *rights) markOwner() string {
-	if c.permit.Allows == nil {
-		return ""
-	}
-	return c.permit.User
-}
-
 // identity is what tells a resend of the message wherever it goes, if anything does.
 func (r *Plan) identity() (id records.Digest, ok bool) {
 	switch {
-	case r.DedupeID != "" && r.sender != "":
-		return records.DigestOf(r.vhost.name, "user", r.sender, r.DedupeID), true
+	case r.DedupeID != "" && r.Sender != "":
+		return records.DigestOf(r.Host.Name, "user", r.Sender, r.DedupeID), true
 	case r.DedupeID != "":
-		return records.DigestOf(r.vhost.name, r.DedupeID), true
+		return records.DigestOf(r.Host.Name, r.DedupeID), true
 	case r.Dedupe && len(r.MessageID) > 0:
 		return r.messageDigest(""), true
 	}
@@ -52,51 +43,52 @@ func (r *Plan) messageDigest(queue string) records.Digest {
 		table, _ := each.(props.Table)
 		count += table.Number("count")
 	}
-	return records.DigestOf(r.vhost.name, queue, string(r.MessageID), r.Message.Exchange, r.Message.Key, strconv.FormatInt(count, 10))
+	return records.DigestOf(r.Host.Name, queue, string(r.MessageID), r.Message.Exchange, r.Message.Key, strconv.FormatInt(count, 10))
 }
 
-// screen settles a message that must not be stored: a resend, or one that would
+// Screen settles a message that must not be stored: a resend, or one that would
 // overtake a refused one. From any other it takes away the queues that have had it.
-func (ch *Channel) screen(tx *store.Tx, r *Plan) (outcome Outcome, settled bool, err error) {
+func (r *Plan) Screen(tx *store.Tx, refusals *dedupe.Refusals) (outcome Outcome, settled bool, err error) {
 	if id, ok := r.identity(); ok {
-		r.resent = r.vhost.ids.Has(tx, id)
+		r.Resent = r.Host.IDs.Has(tx, id)
 	}
-	if r.Producer != "" && !r.resent {
-		highest, known := r.vhost.producers.Highest(tx, r.producerKey())
+	if r.Producer != "" && !r.Resent {
+		highest, known := r.Host.Producers.Highest(tx, r.ProducerKey())
 		switch {
-		case !known && !r.vhost.producers.HaveRoom(tx, 1):
+		case !known && !r.Host.Producers.HaveRoom(tx, 1):
 			return Rejected, true, dedupe.ErrTooManyProducers
 		case known && r.Sequence <= highest:
-			r.resent = true
-		case ch.refusals.Overtaken(r.Producer, highest, r.Sequence):
+			r.Resent = true
+		case refusals.Overtaken(r.Producer, highest, r.Sequence):
 			return Rejected, true, nil
 		}
 	}
-	if settled = r.resent; !settled && len(r.MessageID) > 0 {
+	if settled = r.Resent; !settled && len(r.MessageID) > 0 {
 		r.Queues = slices.DeleteFunc(r.Queues, func(queue *Queue) bool {
 			id, ok := r.identityIn(queue)
-			had := ok && r.vhost.ids.Has(tx, id)
-			r.resent = r.resent || had
+			had := ok && r.Host.IDs.Has(tx, id)
+			r.Resent = r.Resent || had
 			return had
 		})
 	}
-	r.mustSync = r.resent // the first copy may not be on disk yet
+	r.MustSync = r.Resent // the first copy may not be on disk yet
 	return Placed, settled, nil
 }
 
 // remember records the identity of a message that has been placed.
-func (b *Broker) remember(tx *store.Tx, r *Plan) {
+func (set *Set) remember(tx *store.Tx, r *Plan) {
 	if id, ok := r.identity(); ok {
-		r.vhost.ids.Add(tx, id, !r.lasting)
+		r.Host.IDs.Add(tx, id, !r.Lasting)
 	}
 	for _, queue := range r.Queues {
 		if id, ok := r.identityIn(queue); ok {
-			r.vhost.ids.Add(tx, id, queue.durabilityOf(r) == message.Transient)
+			r.Host.IDs.Add(tx, id, queue.durabilityOf(r) == message.Transient)
 		}
 	}
 	if r.Producer != "" {
-		r.vhost.producers.Advance(tx, r.producerKey(), r.Sequence, r.lasting)
+		r.Host.Producers.Advance(tx, r.ProducerKey(), r.Sequence, r.Lasting)
 	}
 }
 
-func (r *Plan) producerKey() string { return r.vhost.producers.Key(r.sender, r.Producer) }
+// ProducerKey names the message's producer among those of its vhost.
+func (r *Plan) ProducerKey() string { return r.Host.Producers.Key(r.Sender, r.Producer) }

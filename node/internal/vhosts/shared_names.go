@@ -1,4 +1,4 @@
-package broker
+package vhosts
 
 import (
 	"slices"
@@ -35,8 +35,8 @@ func (x *subscriptionIndex) remove(q *Queue) {
 	}
 }
 
-// resolve gives the name under which a queue is stored. It leaves alone a name that stands for no subscription, or for several.
-func (v *vhost) resolve(queueName string) (stored string, ambiguous error) {
+// Resolve gives the name under which a queue is stored. It leaves alone a name that stands for no subscription, or for several.
+func (v *Vhost) Resolve(queueName string) (stored string, ambiguous error) {
 	name, shared := routing.SubscriptionOf(queueName)
 	if !shared || v.isOrdinaryQueue(queueName) {
 		return queueName, nil
@@ -61,75 +61,57 @@ func (v *vhost) resolve(queueName string) (stored string, ambiguous error) {
 	return queueName, errs.Newf(errs.PreconditionFailed, "subscription '%s' has %d filters; name one of %s", name, len(named), strings.Join(ids, ", "))
 }
 
-func (v *vhost) isOrdinaryQueue(name string) bool {
-	q := v.queues[name]
+func (v *Vhost) isOrdinaryQueue(name string) bool {
+	q := v.Queues[name]
 	return q != nil && q.subscription == nil
 }
 
-// lookUp finds a queue by any of its names, or returns nil.
-func (v *vhost) lookUp(name string) *Queue {
-	stored, _ := v.resolve(name)
-	return v.queues[stored]
+// LookUp finds a queue by any of its names, or returns nil.
+func (v *Vhost) LookUp(name string) *Queue {
+	stored, _ := v.Resolve(name)
+	return v.Queues[stored]
 }
 
 // nameForQueue chooses where a new subscription is stored. It gives "" if other queues have the names that it needs.
-func (v *vhost) nameForQueue(spec *routing.SubscriptionSpec) string {
+func (v *Vhost) nameForQueue(spec *routing.SubscriptionSpec) string {
 	short, full := routing.SubscriptionQueue(spec.Name), spec.Queue()
 	switch {
-	case v.isOrdinaryQueue(short) || v.queues[full] != nil:
+	case v.isOrdinaryQueue(short) || v.Queues[full] != nil:
 		return ""
-	case len(v.shared.byName[spec.Name]) == 0 && v.lookUp(short) == nil:
+	case len(v.shared.byName[spec.Name]) == 0 && v.LookUp(short) == nil:
 		return short
 	}
 	return full
 }
 
-// permissionName is the name that permissions match for a stored queue.
-func (v *vhost) permissionName(stored string) string {
-	if q := v.queues[stored]; q != nil && q.subscription != nil {
+// PermissionName is the name that permissions match for a stored queue.
+func (v *Vhost) PermissionName(stored string) string {
+	if q := v.Queues[stored]; q != nil && q.subscription != nil {
 		return routing.SubscriptionQueue(q.subscription.spec.Name)
 	}
 	return stored
 }
 
-// resolve is the vhost's, except that a client which has declared just one of a name's filters means that one.
-func (c *Client) resolve(queueName string) (stored string, ambiguous error) {
-	stored, ambiguous = c.vhost.resolve(queueName)
-	if q := c.vhost.shared.byID[c.declaredFilters[queueName]]; ambiguous != nil && q != nil {
-		return q.Spec.Name, nil
-	}
-	return stored, ambiguous
-}
-
-// noteDeclared remembers which filter the client has declared a queue name with, or "" once it has used several.
-func (c *Client) noteDeclared(queueName, id string) {
-	if earlier, known := c.declaredFilters[queueName]; known && earlier != id {
-		c.declaredFilters[queueName] = ""
-	} else if len(c.declaredFilters) < maxSubscriptions {
-		put(&c.declaredFilters, queueName, id)
-	}
-}
-
 // ResolveQueue gives the name under which a vhost stores a queue. It fails if the name stands for several subscriptions.
-func (b *Broker) ResolveQueue(_ *store.Tx, vhostName, name string) (stored string, err error) {
-	if host := b.vhosts[vhostName]; host != nil {
-		return host.resolve(name)
+func (set *Set) ResolveQueue(_ *store.Tx, vhostName, name string) (stored string, err error) {
+	if host := set.vhosts[vhostName]; host != nil {
+		return host.Resolve(name)
 	}
 	return name, nil
 }
 
-// sharedName is a name by which other sites know a queue.
-func (q *Queue) sharedName() string {
+// SharedName is a name by which other sites know a queue.
+func (q *Queue) SharedName() string {
 	if q.subscription == nil {
 		return q.Spec.Name
 	}
 	return routing.SubscriptionQueue(q.subscription.id)
 }
 
-// info describes a queue, under the shortest name that leads to it alone.
-func (q *Queue) info() QueueInfo {
-	name := q.sharedName()
-	if s := q.subscription; s != nil && len(q.vhost.shared.byName[s.spec.Name]) == 1 {
+// Info describes a queue, under the shortest name that leads to it alone.
+func (q *Queue) Info() QueueInfo {
+	name := q.SharedName()
+	if s := q.subscription; s != nil && len(q.Host.shared.byName[s.spec.Name]) == 1 {
 		name = routing.SubscriptionQueue(s.spec.Name)
 	}
 	return QueueInfo{Name: name, Ready: q.Admitted(), Consumers: q.ConsumerCount()}

@@ -1,4 +1,4 @@
-package broker
+package vhosts
 
 import (
 	"cmp"
@@ -25,7 +25,7 @@ type Sharing interface {
 }
 
 // SetSharing connects the subscriptions to the other sites.
-func (b *Broker) SetSharing(_ *store.Tx, sharing Sharing) { b.sharing = sharing }
+func (set *Set) SetSharing(_ *store.Tx, sharing Sharing) { set.sharing = sharing }
 
 // subscription is what makes a queue one site's part of a shared subscription.
 type subscription struct {
@@ -52,8 +52,8 @@ func (q *Queue) Subscription() (status SubscriptionStatus, ok bool) {
 	}
 	messages, _ := q.Size()
 	return SubscriptionStatus{
-		SubscriptionSpec: s.spec, Vhost: q.vhost.name, Members: q.ConsumerCount(), Pending: messages + q.Status().Delayed,
-		Attended: q.ConsumerCount() > 0 || s.expected > 0 && !s.spec.Durable, Sessions: q.vhost.sharedSessions[s.id],
+		SubscriptionSpec: s.spec, Vhost: q.Host.Name, Members: q.ConsumerCount(), Pending: messages + q.Status().Delayed,
+		Attended: q.ConsumerCount() > 0 || s.expected > 0 && !s.spec.Durable, Sessions: q.Host.sharedSessions[s.id],
 	}, true
 }
 
@@ -66,29 +66,23 @@ func (q *Queue) SubscribedTo() string {
 }
 
 // Subscriptions lists this site's part of every subscription, by vhost and name.
-func (b *Broker) Subscriptions(*store.Tx) (all []SubscriptionStatus) {
-	for _, host := range b.vhosts {
+func (set *Set) Subscriptions(*store.Tx) (all []SubscriptionStatus) {
+	for _, host := range set.vhosts {
 		for _, queue := range host.shared.byID {
 			if status, ok := queue.Subscription(); ok {
 				all = append(all, status)
 			}
 		}
 	}
-	slices.SortFunc(all, func(a, b SubscriptionStatus) int {
-		return cmp.Or(cmp.Compare(a.Vhost, b.Vhost), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Exchange, b.Exchange))
+	slices.SortFunc(all, func(x, y SubscriptionStatus) int {
+		return cmp.Or(cmp.Compare(x.Vhost, y.Vhost), cmp.Compare(x.Name, y.Name), cmp.Compare(x.Topic, y.Topic), cmp.Compare(x.Exchange, y.Exchange))
 	})
 	return all
 }
 
-// Subscriptions lists those of the client's vhost.
-func (c *Client) Subscriptions() (all []SubscriptionStatus) {
-	c.broker.store.Update(func(tx *store.Tx) { all = c.broker.Subscriptions(tx) })
-	return slices.DeleteFunc(all, func(each SubscriptionStatus) bool { return each.Vhost != c.vhost.name })
-}
-
 // SubscriptionQueue finds a subscription's queue by its ID, or returns nil.
-func (b *Broker) SubscriptionQueue(_ *store.Tx, vhostName, id string) *Queue {
-	if host := b.vhosts[vhostName]; host != nil {
+func (set *Set) SubscriptionQueue(_ *store.Tx, vhostName, id string) *Queue {
+	if host := set.vhosts[vhostName]; host != nil {
 		return host.shared.byID[id]
 	}
 	return nil
@@ -96,8 +90,8 @@ func (b *Broker) SubscriptionQueue(_ *store.Tx, vhostName, id string) *Queue {
 
 // Install sets up a subscription that another site has made, or brings one with the same topic up to date.
 // It returns nil if the vhost is missing, or another queue has the name.
-func (b *Broker) Install(tx *store.Tx, vhostName string, spec routing.SubscriptionSpec) *Queue {
-	host := b.vhosts[vhostName]
+func (set *Set) Install(tx *store.Tx, vhostName string, spec routing.SubscriptionSpec) *Queue {
+	host := set.vhosts[vhostName]
 	if host == nil || spec.Check() != nil {
 		return nil
 	}
@@ -107,13 +101,13 @@ func (b *Broker) Install(tx *store.Tx, vhostName string, spec routing.Subscripti
 	return host.install(tx, spec)
 }
 
-func (v *vhost) install(tx *store.Tx, spec routing.SubscriptionSpec) *Queue {
+func (v *Vhost) install(tx *store.Tx, spec routing.SubscriptionSpec) *Queue {
 	queue, options := v.shared.byID[spec.ID()], spec.QueueSpec()
 	if queue == nil {
 		options.Name = v.nameForQueue(&spec)
-		queue = v.addQueue(tx, options)
+		queue = v.AddQueue(tx, options)
 	}
-	key, table := subscriptionPrefix+records.Name(v.name, queue.Spec.Name), spec.Table().Set("vhost", v.name)
+	key, table := subscriptionPrefix+records.Name(v.Name, queue.Spec.Name), spec.Table().Set("vhost", v.Name)
 	if options.Name = queue.Spec.Name; options.Name != routing.SubscriptionQueue(spec.Name) {
 		table = table.Set("queue", options.Name)
 	}
@@ -121,7 +115,7 @@ func (v *vhost) install(tx *store.Tx, spec routing.SubscriptionSpec) *Queue {
 	if stored, _ := tx.Get(key); string(stored) != string(encoded) {
 		tx.Put(key, encoded)
 		queue.Respecify(tx, options)
-		queue.save(tx)
+		queue.Save(tx)
 	}
 	queue.becomeSubscription(tx, spec)
 	queue.Touch()
@@ -131,51 +125,33 @@ func (v *vhost) install(tx *store.Tx, spec routing.SubscriptionSpec) *Queue {
 func (q *Queue) becomeSubscription(tx *store.Tx, spec routing.SubscriptionSpec) {
 	if q.subscription == nil {
 		q.subscription = &subscription{spec: spec, id: spec.ID()}
-		q.vhost.shared.add(q)
+		q.Host.shared.add(q)
 	}
 	q.subscription.spec = spec
-	if binding := (routing.BindingSpec{Source: spec.Exchange, Target: q.Spec.Name, Key: spec.Topic, Where: spec.Where}); q.vhost.hasEnds(binding) {
-		q.vhost.bind(tx, binding)
+	if binding := (routing.BindingSpec{Source: spec.Exchange, Target: q.Spec.Name, Key: spec.Topic, Where: spec.Where}); q.Host.hasEnds(binding) {
+		q.Host.Bind(tx, binding)
 	}
 }
 
-func (v *vhost) restoreSubscription(tx *store.Tx, t props.Table) {
+func (v *Vhost) restoreSubscription(tx *store.Tx, t props.Table) {
 	spec := routing.ReadSubscription(t)
-	if queue := v.queues[cmp.Or(t.Text("queue"), routing.SubscriptionQueue(spec.Name))]; queue != nil {
+	if queue := v.Queues[cmp.Or(t.Text("queue"), routing.SubscriptionQueue(spec.Name))]; queue != nil {
 		queue.becomeSubscription(tx, spec)
 	}
 }
 
 func (q *Queue) subscriptionChanged(tx *store.Tx) {
-	switch b := q.vhost.broker; {
+	switch set := q.Host.set; {
 	case q.Deleted():
-		q.vhost.shared.remove(q)
+		q.Host.shared.remove(q)
 		q.subscription = nil
 		tx.Delete(subscriptionPrefix + q.StoreName())
-	case b.stopped:
-	case b.sharing != nil:
-		b.sharing.SubscriptionChanged(tx, q)
+	case set.stopped:
+	case set.sharing != nil:
+		set.sharing.SubscriptionChanged(tx, q)
 	case !q.subscription.spec.Durable && q.ConsumerCount()+q.subscription.expected == 0:
-		q.vhost.deleteQueue(tx, q)
+		q.Host.DeleteQueue(tx, q)
 	}
-}
-
-// expect keeps a subscription that is not durable until the client has had its chance to consume.
-func (c *Client) expect(q *Queue) {
-	if _, already := c.expected[q]; already || q.subscription.spec.Durable || c.consumes[q] > 0 {
-		return
-	}
-	put(&c.expected, q, struct{}{})
-	q.subscription.expected++
-}
-
-// stopExpecting undoes expect.
-func (c *Client) stopExpecting(q *Queue) {
-	if _, expected := c.expected[q]; expected && !q.Deleted() {
-		q.subscription.expected--
-		q.Touch()
-	}
-	delete(c.expected, q)
 }
 
 // Evict ends this site's part of a subscription, and cancels its members. If into is not nil, all the messages go there as in ShareAll.
@@ -183,5 +159,5 @@ func (q *Queue) Evict(tx *store.Tx, into *store.List) {
 	if into != nil {
 		q.ShareAll(tx, into)
 	}
-	q.vhost.deleteQueue(tx, q)
+	q.Host.DeleteQueue(tx, q)
 }

@@ -1,4 +1,4 @@
-package broker
+package vhosts
 
 import (
 	"github.com/ferrymq/ferry/node/internal/retained"
@@ -8,7 +8,7 @@ import (
 // Retention is the retained values of all vhosts, as the forwarder needs them to bring other sites up to date.
 // It owns the copies that subscribers here are due when a value comes from elsewhere.
 type Retention struct {
-	vhosts    map[string]*vhost // the broker's
+	vhosts    map[string]*Vhost // the set's
 	refreshes refreshes
 }
 
@@ -18,25 +18,25 @@ type Retention struct {
 // So Restore returns one that is news, to be sent again. If the site has published since,
 // that value is the later one whatever its number, and is renumbered and returned instead.
 func (r *Plan) Restore(tx *store.Tx) (resend *Plan) {
-	b, s, offered := r.vhost.broker, r.vhost.retained(tx), r.Revision
+	set, s, offered := r.Host.set, r.Host.Retained(tx), r.Revision
 	old := r.retainedSlot(tx)
 	switch {
 	case old != nil && (old.Revision.Compare(offered) > 0 || old.Has(offered)):
 		return nil
-	case old != nil && old.Own && offered.Site == b.site:
-		value, ok := s.Renumber(tx, old, retained.Revision{Number: b.After(offered.Number), Site: b.site})
+	case old != nil && old.Own && offered.Site == set.site:
+		value, ok := s.Renumber(tx, old, retained.Revision{Number: set.After(offered.Number), Site: set.site})
 		if !ok {
 			return nil
 		}
-		r = r.vhost.planFor(tx, value)
+		r = r.Host.planFor(tx, value)
 		_ = r.Parse() // it was checked when it was routed
 		return r
 	}
 	r.Exchanges = append(r.Exchanges, r.Message.Exchange)
 	if r.retain(tx); len(r.Message.Body) > 0 || old != nil && !old.Cleared {
-		b.Retention.refreshes.add(r.retainedKey())
+		set.Retention.refreshes.add(r.retainedKey())
 	}
-	if offered.Site != b.site {
+	if offered.Site != set.site {
 		return nil
 	}
 	return r
@@ -49,19 +49,19 @@ func (all *Retention) Each(tx *store.Tx, vhostName, exchange, from string, wante
 	if host == nil || !retained.Any(tx, vhostName) {
 		return "", false
 	}
-	return host.retained(tx).Each(tx, exchange, from, wanted, func(value retained.Value) { visit(host.planFor(tx, value)) })
+	return host.Retained(tx).Each(tx, exchange, from, wanted, func(value retained.Value) { visit(host.planFor(tx, value)) })
 }
 
 // Has reports whether an exchange has any value or tombstone.
 func (all *Retention) Has(tx *store.Tx, vhostName, exchange string) bool {
 	host := all.vhosts[vhostName]
-	return host != nil && retained.Any(tx, vhostName) && host.retained(tx).HasExchange(exchange)
+	return host != nil && retained.Any(tx, vhostName) && host.Retained(tx).HasExchange(exchange)
 }
 
 // Any reports whether the site has any retained value or tombstone.
 func (all *Retention) Any(tx *store.Tx) bool {
 	for _, host := range all.vhosts {
-		if retained.Any(tx, host.name) {
+		if retained.Any(tx, host.Name) {
 			return true
 		}
 	}
@@ -71,7 +71,7 @@ func (all *Retention) Any(tx *store.Tx) bool {
 // Revision is that of a key's value or tombstone, or zero if it has neither.
 func (all *Retention) Revision(tx *store.Tx, vhostName, exchange, key string) retained.Revision {
 	if host := all.vhosts[vhostName]; host != nil {
-		if found := host.retained(tx).Find(exchange, key); found != nil {
+		if found := host.Retained(tx).Find(exchange, key); found != nil {
 			return found.Revision
 		}
 	}
@@ -81,7 +81,7 @@ func (all *Retention) Revision(tx *store.Tx, vhostName, exchange, key string) re
 // Read gives a key's value or tombstone, or nil. The plan is valid until the next one starts.
 func (all *Retention) Read(tx *store.Tx, vhostName, exchange, key string) *Plan {
 	if host := all.vhosts[vhostName]; host != nil {
-		if found := host.retained(tx).Find(exchange, key); found != nil && !found.Placeholder() {
+		if found := host.Retained(tx).Find(exchange, key); found != nil && !found.Placeholder() {
 			return host.planForSlot(tx, found)
 		}
 	}
@@ -90,21 +90,21 @@ func (all *Retention) Read(tx *store.Tx, vhostName, exchange, key string) *Plan 
 
 // MayHaveBeenCleared reports whether the message's key has no value or tombstone here, while its revision is old enough to have had one.
 func (r *Plan) MayHaveBeenCleared(tx *store.Tx) bool {
-	return r.retainedSlot(tx) == nil && r.Revision.Number <= retained.EvictedThrough(tx, r.vhost.name)
+	return r.retainedSlot(tx) == nil && r.Revision.Number <= retained.EvictedThrough(tx, r.Host.Name)
 }
 
 // Cleared gives the tombstone of a value that this site is known to have had, or nil if it was not cleared.
 // If the tombstone has been evicted, it makes one that beats this value and no later one.
 func (r *Plan) Cleared(tx *store.Tx) *Plan {
 	if r.MayHaveBeenCleared(tx) {
-		r.Message.Path, r.Message.Body, r.Revision = nil, nil, retained.Revision{Number: r.Revision.Number + 1, Site: r.vhost.broker.site}
+		r.Message.Path, r.Message.Body, r.Revision = nil, nil, retained.Revision{Number: r.Revision.Number + 1, Site: r.Host.set.site}
 		return r
 	}
 	held := r.retainedSlot(tx)
 	if held == nil || !held.Cleared || held.Placeholder() || held.Revision.Compare(r.Revision) <= 0 {
 		return nil
 	}
-	return r.vhost.planForSlot(tx, held)
+	return r.Host.planForSlot(tx, held)
 }
 
 // Disown says that the values published to this process may be older than some that it has forgotten.
@@ -117,15 +117,15 @@ func (all *Retention) Disown(*store.Tx) {
 }
 
 // awaiting reports whether the vhost has turned away retained values from other sites.
-func (v *vhost) awaiting(tx *store.Tx) bool {
-	return retained.MayAwait(tx, v.name) && v.retained(tx).Awaits(tx)
+func (v *Vhost) awaiting(tx *store.Tx) bool {
+	return retained.MayAwait(tx, v.Name) && v.Retained(tx).Awaits(tx)
 }
 
 // FetchAwaited calls fetch, once in each process, with the placeholder of each value that there is now room for.
 // It does one step of that, and reports whether any value has yet to be asked for.
 func (all *Retention) FetchAwaited(tx *store.Tx, fetch func(*Plan)) (more bool) {
 	for _, host := range all.vhosts {
-		if host.awaiting(tx) && host.retained(tx).FetchAwaited(tx, func(value retained.Value) { fetch(host.planFor(tx, value)) }) {
+		if host.awaiting(tx) && host.Retained(tx).FetchAwaited(tx, func(value retained.Value) { fetch(host.planFor(tx, value)) }) {
 			more = true
 		}
 	}
@@ -136,7 +136,7 @@ func (all *Retention) FetchAwaited(tx *store.Tx, fetch func(*Plan)) (more bool) 
 func (all *Retention) Counts(tx *store.Tx) (values, unretained int64) {
 	for name, host := range all.vhosts {
 		if host.awaiting(tx) {
-			unretained += host.retained(tx).Shortfall()
+			unretained += host.Retained(tx).Shortfall()
 		}
 		count, _ := retained.Size(tx, name)
 		values += count

@@ -1,4 +1,4 @@
-package broker
+package acl
 
 import (
 	"encoding/hex"
@@ -8,10 +8,11 @@ import (
 	"github.com/ferrymq/ferry/node/internal/props"
 	"github.com/ferrymq/ferry/node/internal/records"
 	"github.com/ferrymq/ferry/node/internal/routing"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/store"
 )
 
-// A binding outlasts its maker's permission, because other users may depend on it. So a vhost
+// A binding outlasts its maker's permission, because other users may depend on it. So the node
 // remembers who asked for each binding, and keeps a user who may no longer read the source away
 // from all that the binding feeds. The queue's other users notice nothing.
 
@@ -21,32 +22,39 @@ const (
 	maxBinders = 10_000
 )
 
-// binders says which users have asked for which bindings, those of shared subscriptions included.
-type binders struct {
-	vhost     string
-	ofBinding map[*binding]map[string]struct{}
-	ofUser    map[string]map[*exchange]map[*binding]struct{} // by source, since most permissions ask about that alone
+// Binders says which users have asked for which bindings, those of shared subscriptions included. The zero value is empty.
+type Binders struct {
+	ofBinding map[*vhosts.Binding]map[binder]struct{}
+	ofUser    map[binder]map[*vhosts.Exchange]map[*vhosts.Binding]struct{} // by source, since most permissions ask about that alone
+	leaks     map[string][]Leak                                            // at other sites, by user
 }
 
-func (all *binders) key(b *binding, user string) string {
-	sum := records.DigestOf(string(message.AppendNames(nil, all.vhost, b.Identity, user)))
+// binder is a user in one vhost.
+type binder struct {
+	vhost *vhosts.Vhost
+	user  string
+}
+
+func (who binder) key(b *vhosts.Binding) string {
+	sum := records.DigestOf(string(message.AppendNames(nil, who.vhost.Name, b.Identity, who.user)))
 	return binderPrefix + hex.EncodeToString(sum[:])
 }
 
-// note records a user's request. An exclusive queue needs no record, since its binding goes with the permission.
-func (all *binders) note(tx *store.Tx, b *binding, user string) {
-	if user == "" || b.Queue != nil && b.Queue.Spec.Exclusive || !all.add(b, user) {
+// Note records a user's request. An exclusive queue needs no record, since its binding goes with the permission.
+func (all *Binders) Note(tx *store.Tx, v *vhosts.Vhost, b *vhosts.Binding, user string) {
+	who := binder{v, user}
+	if user == "" || b.Queue != nil && b.Queue.Spec.Exclusive || !all.add(b, who) {
 		return
 	}
 	if b.Queue == nil || b.Queue.Durable() {
-		tx.Put(all.key(b, user), props.AppendTable(nil, props.Table{
-			{Name: "vhost", Value: all.vhost}, {Name: "source", Value: b.Spec.Source},
+		tx.Put(who.key(b), props.AppendTable(nil, props.Table{
+			{Name: "vhost", Value: v.Name}, {Name: "source", Value: b.Spec.Source},
 			{Name: "binding", Value: []byte(b.Identity)}, {Name: "user", Value: user},
 		}))
 	}
 }
 
-func (all *binders) add(b *binding, user string) (isNew bool) {
+func (all *Binders) add(b *vhosts.Binding, user binder) (isNew bool) {
 	users, sources := all.ofBinding[b], all.ofUser[user]
 	if _, known := users[user]; known || len(users) >= maxBinders {
 		return false
@@ -60,9 +68,10 @@ func (all *binders) add(b *binding, user string) (isNew bool) {
 	return true
 }
 
-func (all *binders) forget(tx *store.Tx, b *binding) {
+// Forget is for a binding that clients no longer have a claim on.
+func (all *Binders) Forget(tx *store.Tx, b *vhosts.Binding) {
 	for user := range all.ofBinding[b] {
-		tx.Delete(all.key(b, user))
+		tx.Delete(user.key(b))
 		sources := all.ofUser[user]
 		if delete(sources[b.Source], b); len(sources[b.Source]) == 0 {
 			delete(sources, b.Source)
@@ -74,36 +83,37 @@ func (all *binders) forget(tx *store.Tx, b *binding) {
 	delete(all.ofBinding, b)
 }
 
-// loadBinders comes after the bindings, and drops the records of those that did not last.
-func (b *Broker) loadBinders(tx *store.Tx) error {
+// Load comes after the bindings, and drops the records of those that did not last.
+func (all *Binders) Load(tx *store.Tx, set *vhosts.Set) error {
 	for _, key := range tx.Keys(binderPrefix) {
 		t, err := records.ReadTable(tx, key)
 		if err != nil {
 			return err
 		}
-		var found *binding
-		if host := b.vhosts[t.Text("vhost")]; host != nil && host.table.Exchanges[t.Text("source")] != nil {
-			found = host.table.Exchanges[t.Text("source")].Outgoing[string(routing.ValueOf(props.Given[[]byte](t, "binding")))]
+		var found *vhosts.Binding
+		host := set.Find(t.Text("vhost"))
+		if host != nil && host.Table.Exchanges[t.Text("source")] != nil {
+			found = host.Table.Exchanges[t.Text("source")].Outgoing[string(routing.ValueOf(props.Given[[]byte](t, "binding")))]
 		}
 		if found == nil {
 			tx.Delete(key)
 		} else {
-			b.vhosts[t.Text("vhost")].binders.add(found, t.Text("user"))
+			all.add(found, binder{host, t.Text("user")})
 		}
 	}
 	return nil
 }
 
 // revokedBindings are those that a client's user has made from something that it may no longer read. Most clients have none.
-type revokedBindings []*binding
+type revokedBindings []*vhosts.Binding
 
-func (c *rights) findRevoked() (revoked revokedBindings) {
-	if c.permit.Allows == nil {
+func (c *Rights) findRevoked() (revoked revokedBindings) {
+	if c.Permit.Allows == nil {
 		return nil
 	}
-	for source, bindings := range c.vhost.binders.ofUser[c.permit.User] {
+	for source, bindings := range c.binders.ofUser[binder{c.vhost, c.Permit.User}] {
 		readable := c.allowed(Read, source.Spec.Name)
-		if readable && c.permit.AllowsKey == nil {
+		if readable && c.Permit.AllowsKey == nil {
 			continue
 		}
 		for each := range bindings {
@@ -117,13 +127,13 @@ func (c *rights) findRevoked() (revoked revokedBindings) {
 
 // destination is a queue or an exchange.
 type destination struct {
-	queue    *Queue
-	exchange *exchange
+	queue    *vhosts.Queue
+	exchange *vhosts.Exchange
 }
 
 // refuse says why a destination is closed to the user, if one of the bindings leads there.
 // Those that the topology declares too are the operator's choice.
-func (revoked revokedBindings) refuse(v *vhost, user, kind, name string, wanted destination) error {
+func (revoked revokedBindings) refuse(v *vhosts.Vhost, user, kind, name string, wanted destination) error {
 	if len(revoked) == 0 {
 		return nil
 	}
@@ -131,14 +141,14 @@ func (revoked revokedBindings) refuse(v *vhost, user, kind, name string, wanted 
 	for _, each := range revoked {
 		if !each.Declared && each.Source.Outgoing[each.Identity] == each && (destination{each.Queue, each.Exchange}).leadsTo(v, wanted, seen) {
 			return errs.Newf(errs.AccessRefused, "read access to %s '%s' in vhost '%s' refused for user '%s', who bound '%s' to exchange '%s' with key '%s' "+
-				"and may no longer read that; another user must remove the binding", kind, name, v.name, user, each.Spec.Target, each.Spec.Source, each.Spec.Key)
+				"and may no longer read that; another user must remove the binding", kind, name, v.Name, user, each.Spec.Target, each.Spec.Source, each.Spec.Key)
 		}
 	}
 	return nil
 }
 
 // leadsTo follows bindings, alternate exchanges and dead letters, and skips what it has seen before.
-func (start destination) leadsTo(v *vhost, wanted destination, seen map[destination]bool) bool {
+func (start destination) leadsTo(v *vhosts.Vhost, wanted destination, seen map[destination]bool) bool {
 	for pending := []destination{start}; len(pending) > 0; pending = pending[1:] {
 		at := pending[0]
 		if seen[at] {
@@ -151,12 +161,12 @@ func (start destination) leadsTo(v *vhost, wanted destination, seen map[destinat
 			for _, each := range at.exchange.Outgoing {
 				pending = append(pending, destination{each.Queue, each.Exchange})
 			}
-			pending = append(pending, destination{exchange: v.table.Exchanges[at.exchange.Spec.Alternate]})
+			pending = append(pending, destination{exchange: v.Table.Exchanges[at.exchange.Spec.Alternate]})
 		case at.queue.Spec.DeadLetter == nil:
 		case *at.queue.Spec.DeadLetter == "":
-			pending = append(pending, destination{queue: v.queues[routing.ValueOf(at.queue.Spec.DeadLetterKey)]})
+			pending = append(pending, destination{queue: v.Queues[routing.ValueOf(at.queue.Spec.DeadLetterKey)]})
 		default:
-			pending = append(pending, destination{exchange: v.table.Exchanges[*at.queue.Spec.DeadLetter]})
+			pending = append(pending, destination{exchange: v.Table.Exchanges[*at.queue.Spec.DeadLetter]})
 		}
 	}
 	return false
