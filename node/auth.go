@@ -36,7 +36,7 @@ func (n *service) openGate() (err error) {
 	n.gate.Configure(n.config.Logger, n.issuer)
 	for _, user := range n.config.Users {
 		for _, permission := range user.Permissions {
-			n.broker.AddVhost(permission.Vhost)
+			n.broker.Vhosts.AddVhost(permission.Vhost)
 		}
 	}
 	n.store.Update(func(tx *store.Tx) { err = n.gate.SetUsers(tx, n.config.Users) })

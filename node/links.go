@@ -16,10 +16,10 @@ import (
 // join connects a site to its network.
 func (n *service) join() (err error) {
 	if n.config.Standalone {
-		n.broker.Resume()
+		n.broker.Vhosts.Resume()
 		return nil
 	}
-	n.forwarder = forward.New(n.store, n.broker, n.config.Logger)
+	n.forwarder = forward.New(n.store, n.broker.Vhosts, n.broker.Binders, n.config.Logger)
 	n.onClose(n.forwarder.Close)
 	if n.config.ObserveTransforms != nil {
 		n.forwarder.Transforms().Observe(n.config.ObserveTransforms())
@@ -29,7 +29,7 @@ func (n *service) join() (err error) {
 	})
 	n.member, err = federation.Join(federation.Config{
 		Dir: n.config.Dir, Store: n.store, Logger: n.config.Logger, Receiver: n.forwarder, Prepare: n.forwarder.Prepare,
-		OnTopology: n.adopt, OnRetired: n.forwarder.SetRetired, OnChange: n.forwarder.LanesChanged, OnLink: n.forwarder.Linked, RoomBytes: n.broker.RoomBytes,
+		OnTopology: n.adopt, OnRetired: n.forwarder.SetRetired, OnChange: n.forwarder.LanesChanged, OnLink: n.forwarder.Linked, RoomBytes: n.broker.Vhosts.RoomBytes,
 		Listen: n.listenForLinks, Resolve: n.config.Network.Resolve, Advertise: n.config.Advertise, Term: n.termNumber(),
 		ListenTCP: n.listenForTCPLinks, DialTCP: n.config.Network.DialLink,
 	})

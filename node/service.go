@@ -118,7 +118,7 @@ func (n *service) openStore() (err error) {
 		return err
 	}
 	n.onClose(n.broker.Close)
-	n.broker.SetDurability(cmp.Or(message.Durability(n.config.Durability), message.Sync))
+	n.broker.Vhosts.SetDurability(cmp.Or(message.Durability(n.config.Durability), message.Sync))
 	return nil
 }
 

@@ -101,7 +101,7 @@ func (c *collector) addParked(tx *store.Tx) {
 // addSubscriptions adds the subscriptions and the retained values.
 func (c *collector) addSubscriptions(tx *store.Tx) {
 	c.Subscriptions = []status.Subscription{}
-	for _, here := range c.site.Broker.Subscriptions(tx) {
+	for _, here := range c.site.Broker.Vhosts.Subscriptions(tx) {
 		var parts []subscription.SitePart
 		if c.site.Forwarder != nil {
 			parts = c.site.Forwarder.Subscriptions().Elsewhere(tx, here.Vhost, here.ID())
@@ -123,7 +123,7 @@ func (c *collector) addSubscriptions(tx *store.Tx) {
 		}
 	}
 	var unretained int64
-	if c.Retained, unretained = c.site.Broker.Retention.Counts(tx); unretained > 0 {
+	if c.Retained, unretained = c.site.Broker.Vhosts.Retention.Counts(tx); unretained > 0 {
 		c.Raise(status.RetainedFull, "%s has delivered but not retained %s from other sites, for lack of room; clear some, or give them an expiry", c.Self(), status.Counted(unretained, "value"))
 	}
 }
@@ -149,7 +149,7 @@ func (c *collector) addConnectors() {
 const nearShare = 0.9
 
 func (c *collector) addLimits(tx *store.Tx) {
-	for _, u := range c.site.Broker.Usages(tx) {
+	for _, u := range c.site.Broker.Vhosts.Usages(tx) {
 		name, of := u.Resource.String(), c.Self()
 		source := c.site.Limits.Source(tx, u.Vhost, name)
 		c.Limits = append(c.Limits, status.Limit{Vhost: u.Vhost, Name: name, Used: u.Used, Limit: u.Limit, Source: source, Reached: u.Reached, Hits: u.Hits})

@@ -27,7 +27,7 @@ func (c *collector) addDisk(health store.Health) {
 }
 
 func (c *collector) addDeadLetters(tx *store.Tx) {
-	if count := c.site.Broker.StarvedDeadLetters(tx); count > 0 {
+	if count := c.site.Broker.Vhosts.StarvedDeadLetters(tx); count > 0 {
 		c.Raise(status.DeadLettersWaiting, "the disk has no room to write %s; drain the dead-letter queues or any others, or free some space", status.Counted(count, "dead letter"))
 	}
 }

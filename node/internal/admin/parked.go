@@ -110,7 +110,7 @@ func (s *Site) parkingChanged() {
 }
 
 func (s *Site) parkingCounts(tx *store.Tx) parking.Counts {
-	counts := s.Broker.Parking().Counts(tx)
+	counts := s.Broker.Vhosts.Parking().Counts(tx)
 	if s.Forwarder != nil {
 		counts.Parked += int64(s.Forwarder.Subscriptions().CountEvicted(tx))
 	}
@@ -134,7 +134,7 @@ func (parkedRouter) CountDamaged(tx *store.Tx) { records.CountDamaged(tx, record
 
 func (r parkedRouter) Replay(tx *store.Tx, message *parking.Message) bool {
 	if message.Local {
-		return r.site.Broker.ReplayParked(tx, message)
+		return r.site.Broker.Vhosts.ReplayParked(tx, message)
 	}
 	return r.site.Forwarder != nil && r.site.Forwarder.Replay(tx, message)
 }

@@ -48,7 +48,7 @@ func (s *Site) Trace(ctx context.Context, p Probe) (trace Trace, err error) {
 		return trace, err
 	}
 	start := func(tx *store.Tx) (federation.Finding, error) {
-		r, err := s.Broker.StartProbe(tx, cmp.Or(p.Vhost, broker.DefaultVhost), message)
+		r, err := s.Broker.Vhosts.StartProbe(tx, cmp.Or(p.Vhost, broker.DefaultVhost), message)
 		switch {
 		case err != nil:
 			return federation.Finding{}, err

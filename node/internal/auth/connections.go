@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/acl"
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/store"
 )
@@ -125,7 +126,7 @@ func (g *Gate) Renew(ctx context.Context, client *broker.Client, secret string) 
 	if err != nil {
 		return err
 	}
-	client.Authorize(func() broker.Permit { return permit })
+	client.Authorize(func() acl.Permit { return permit })
 	g.mutex.Lock()
 	defer g.mutex.Unlock()
 	if g.live[client] != nil {

@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/ferrymq/ferry/node/internal/acl"
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/errs"
 	"github.com/ferrymq/ferry/store/wake"
@@ -181,7 +182,7 @@ func (g *Gate) Open(who *Identity, a Attempt) (*broker.Client, error) {
 }
 
 func (g *Gate) authorize(client *broker.Client, who *Identity, vhost string) (err error) {
-	client.Authorize(func() (permit broker.Permit) {
+	client.Authorize(func() (permit acl.Permit) {
 		permit, err = g.permit(who, vhost)
 		return permit
 	})
@@ -189,7 +190,7 @@ func (g *Gate) authorize(client *broker.Client, who *Identity, vhost string) (er
 }
 
 // PermitOf is what a user who has no connection may do now. One who came with a token gets what the stored grant allows.
-func (g *Gate) PermitOf(user, vhost string, grant []byte) broker.Permit {
+func (g *Gate) PermitOf(user, vhost string, grant []byte) acl.Permit {
 	if grant != nil {
 		return g.issuer.recheck(grant).in(vhost).permit(user, grant)
 	}
@@ -198,12 +199,12 @@ func (g *Gate) PermitOf(user, vhost string, grant []byte) broker.Permit {
 }
 
 // permit is what a client may do now. With an error, it allows nothing.
-func (g *Gate) permit(who *Identity, vhost string) (broker.Permit, error) {
+func (g *Gate) permit(who *Identity, vhost string) (acl.Permit, error) {
 	known := g.users.Load()
-	permit := broker.Permit{User: who.User, Allows: func(broker.Access, string) bool { return false }}
+	permit := acl.Permit{User: who.User, Allows: func(acl.Access, string) bool { return false }}
 	switch u := known.byName[who.User]; {
 	case who.manager:
-		return broker.Permit{User: who.User}, nil
+		return acl.Permit{User: who.User}, nil
 	case who.token != nil:
 		if !time.Now().Before(who.token.expires) {
 			return permit, errTokenExpired
@@ -215,7 +216,7 @@ func (g *Gate) permit(who *Identity, vhost string) (broker.Permit, error) {
 			return scopes.permit(who.User, who.token.grant.encode()), nil
 		}
 	case who.guest && g.guestOnly(known):
-		return broker.Permit{User: guest}, nil
+		return acl.Permit{User: guest}, nil
 	case who.guest:
 		return permit, Refuse(ErrCredentials, "this node now has users, so guest can no longer connect")
 	case u == nil:

@@ -13,7 +13,7 @@ import (
 	"net/http"
 	"testing"
 
-	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/acl"
 )
 
 func TestAKeyIsUsedWhateverItsCertificateSays(t *testing.T) {
@@ -62,18 +62,18 @@ func TestKeysAreFetchedThroughTheProxy(t *testing.T) {
 func TestScopesNameClaimsAndTheVhost(t *testing.T) {
 	withGate(t, func(b *bench) {
 		b.trust(1)
-		permitOf := func(changes claims) broker.Permit {
+		permitOf := func(changes claims) acl.Permit {
 			changes["scope"] = "ferry.read:*/q-{sub} ferry.write:*/x-{vhost}/{team}.* ferry.configure:*/{missing}* ferry.tag:{team} ferry.reply:{team}/*"
 			who := must(b.Login(b.t.Context(), bearing(1, changes)))
 			b.equal("role", who.Role, Client)
 			return b.PermitOf(who.User, "/", who.token.grant.encode())
 		}
 		p := permitOf(claims{"sub": "a*/b+{vhost}", "team": "administrator"})
-		b.equal("its own queue", p.Allows(broker.Read, "q-a*/b+{vhost}"), true)
-		b.equal("a star in a claim is no wildcard", p.Allows(broker.Read, "q-ax/b+{vhost}"), false)
-		b.equal("its team's keys", []bool{p.AllowsKey(broker.Write, "x-/", "administrator.k"), p.AllowsKey(broker.Write, "x-/", "other.k")}, "[true false]")
-		b.equal("a missing claim", []bool{p.Allows(broker.Configure, "q"), p.Allows(broker.Configure, "missing")}, "[false false]")
+		b.equal("its own queue", p.Allows(acl.Read, "q-a*/b+{vhost}"), true)
+		b.equal("a star in a claim is no wildcard", p.Allows(acl.Read, "q-ax/b+{vhost}"), false)
+		b.equal("its team's keys", []bool{p.AllowsKey(acl.Write, "x-/", "administrator.k"), p.AllowsKey(acl.Write, "x-/", "other.k")}, "[true false]")
+		b.equal("a missing claim", []bool{p.Allows(acl.Configure, "q"), p.Allows(acl.Configure, "missing")}, "[false false]")
 		b.equal("replies", []bool{p.MayReply, permitOf(claims{"team": "/"}).MayReply}, "[false true]")
-		b.equal("a wildcard for a claim", permitOf(claims{"team": "#"}).Allows(broker.Write, "x-/"), false)
+		b.equal("a wildcard for a claim", permitOf(claims{"team": "#"}).Allows(acl.Write, "x-/"), false)
 	})
 }

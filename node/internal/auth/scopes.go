@@ -6,20 +6,20 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/acl"
 )
 
 // scope is one grant of a token, written as RabbitMQ has it: ACCESS:VHOST/NAME or ACCESS:VHOST/NAME/KEY.
 type scope struct {
 	text             string
-	access           broker.Access
+	access           acl.Access
 	vhost, name, key wildcard
 }
 
 type scopes []scope
 
 // replyAccess is the verb of a scope that lets a service answer requests in a vhost.
-const replyAccess broker.Access = -1
+const replyAccess acl.Access = -1
 
 const vhostVariable = "{vhost}"
 
@@ -79,7 +79,7 @@ func readScopes(texts []string, prefix string) (all scopes, role Role) {
 func parseScope(text string) (s scope, ok bool) {
 	verb, rest, _ := strings.Cut(text, ":")
 	s.text = text
-	s.access, ok = map[string]broker.Access{"configure": broker.Configure, "write": broker.Write, "read": broker.Read, "reply": replyAccess}[verb]
+	s.access, ok = map[string]acl.Access{"configure": acl.Configure, "write": acl.Write, "read": acl.Read, "reply": replyAccess}[verb]
 	parts := strings.Split(rest, "/")
 	if len(parts) == 2 {
 		parts = append(parts, "*")
@@ -104,17 +104,17 @@ func (all scopes) in(vhost string) (found scopes) {
 	return found
 }
 
-func (all scopes) permit(user string, grant []byte) broker.Permit {
-	permit := broker.Permit{User: user, Grant: grant, Allows: func(access broker.Access, name string) bool {
+func (all scopes) permit(user string, grant []byte) acl.Permit {
+	permit := acl.Permit{User: user, Grant: grant, Allows: func(access acl.Access, name string) bool {
 		return slices.ContainsFunc(all, func(s scope) bool { return s.access == access && s.name.matches(name) })
 	}}
 	permit.MayReply = slices.ContainsFunc(all, func(s scope) bool { return s.access == replyAccess })
 	if slices.ContainsFunc(all, func(s scope) bool { return !s.key.matchesAll() }) {
-		permit.AllowsKey = func(access broker.Access, exchange, key string) bool {
+		permit.AllowsKey = func(access acl.Access, exchange, key string) bool {
 			return slices.ContainsFunc(all, func(s scope) bool { return s.access == access && s.name.matches(exchange) && s.key.matches(key) })
 		}
 		permit.LimitsKeys = func(exchange string) bool {
-			return !slices.ContainsFunc(all, func(s scope) bool { return s.access == broker.Write && s.name.matches(exchange) && s.key.matchesAll() })
+			return !slices.ContainsFunc(all, func(s scope) bool { return s.access == acl.Write && s.name.matches(exchange) && s.key.matchesAll() })
 		}
 	}
 	return permit

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"sync/atomic"
 
-	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/acl"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 	"github.com/ferrymq/ferry/topology/match"
@@ -52,16 +52,16 @@ type patterns struct {
 
 type byAccess [3]*match.Permission
 
-func (p *patterns) permit(user string) broker.Permit {
-	permit := broker.Permit{User: user, MayReply: p.reply, Allows: func(access broker.Access, name string) bool { return p.names[access].Allows(name) }}
+func (p *patterns) permit(user string) acl.Permit {
+	permit := acl.Permit{User: user, MayReply: p.reply, Allows: func(access acl.Access, name string) bool { return p.names[access].Allows(name) }}
 	if len(p.keys) > 0 {
-		permit.AllowsKey = func(access broker.Access, exchange, key string) bool {
+		permit.AllowsKey = func(access acl.Access, exchange, key string) bool {
 			keys, narrowed := p.keys[exchange]
 			return !narrowed || keys[access].Allows(key)
 		}
 		permit.LimitsKeys = func(exchange string) bool {
 			keys, narrowed := p.keys[exchange]
-			return narrowed && !keys[broker.Write].AllowsAll()
+			return narrowed && !keys[acl.Write].AllowsAll()
 		}
 	}
 	return permit
@@ -71,10 +71,10 @@ func (p *patterns) permit(user string) broker.Permit {
 type compiler map[string]*match.Permission
 
 func (c compiler) compile(configure, write, read string) (compiled byAccess, err error) {
-	for access, text := range [...]string{broker.Configure: configure, broker.Write: write, broker.Read: read} {
+	for access, text := range [...]string{acl.Configure: configure, acl.Write: write, acl.Read: read} {
 		if c[text] == nil {
 			if c[text], err = match.ParsePermission(text); err != nil {
-				return compiled, fmt.Errorf("the %v pattern: %w", broker.Access(access), err)
+				return compiled, fmt.Errorf("the %v pattern: %w", acl.Access(access), err)
 			}
 		}
 		compiled[access] = c[text]

@@ -21,7 +21,7 @@ func (c *Client) Inspect(queueName string) Inspector { return Inspector{c, queue
 // and gives the id to go on from, which is empty at the end.
 func (in Inspector) Browse(after string, limit int) (found []queue.Browsed, next string, err error) {
 	err = in.inspect(func(tx *store.Tx, q *vhosts.Queue) (err error) {
-		found, next, err = q.Browse(tx, after, limit)
+		found, next, err = q.Browser.Browse(tx, after, limit)
 		return err
 	})
 	return found, next, err
@@ -30,7 +30,7 @@ func (in Inspector) Browse(after string, limit int) (found []queue.Browsed, next
 // Peek shows the message with an id that Browse gave.
 func (in Inspector) Peek(id string) (shown queue.Browsed, err error) {
 	err = in.inspect(func(tx *store.Tx, q *vhosts.Queue) (err error) {
-		shown, err = q.Peek(tx, id)
+		shown, err = q.Browser.Peek(tx, id)
 		return err
 	})
 	return shown, err
@@ -43,7 +43,7 @@ func (in Inspector) Delete(id string) error {
 		if err != nil {
 			return false, err
 		}
-		return true, q.Take(tx, id, nil)
+		return true, q.Browser.Take(tx, id, nil)
 	})
 }
 

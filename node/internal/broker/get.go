@@ -44,7 +44,7 @@ func (ch *Channel) Get(queueName string, autoAck bool) (found bool, err error) {
 			}
 			var d queue.Delivery
 			if d, found, waited = q.Get(tx, autoAck, patient); found {
-				ch.deliver(tx, &d, Event{Kind: Fetched, Remaining: q.Admitted()}, autoAck, ch.client.timeoutFor(q, nil))
+				ch.deliver(tx, &d, Event{Kind: Fetched, Remaining: q.Limit.Admitted()}, autoAck, ch.client.timeoutFor(q, nil))
 			}
 			return waited, nil
 		})

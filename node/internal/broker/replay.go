@@ -21,7 +21,7 @@ func (in Inspector) Home(found *queue.Browsed) (deadletter.Home, bool) {
 // LastPosition is the Position of the queue's latest arrival. Work that stops there ends, however many more arrive.
 func (in Inspector) LastPosition() (last uint64, err error) {
 	err = in.inspect(func(_ *store.Tx, q *vhosts.Queue) error {
-		last = q.LastPosition()
+		last = q.Browser.LastPosition()
 		return nil
 	})
 	return last, err

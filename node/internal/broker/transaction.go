@@ -144,7 +144,7 @@ func (ch *Channel) judgeTransaction(tx *store.Tx) (fits bool, err error) {
 	promisedTo, newProducers := map[*vhosts.Queue]struct{}{}, map[string]struct{}{}
 	defer func() {
 		for queue := range promisedTo {
-			queue.ClearPromises()
+			queue.Limit.ClearPromises()
 		}
 	}()
 	var total int64
@@ -181,7 +181,7 @@ func (ch *Channel) judgeTransaction(tx *store.Tx) (fits bool, err error) {
 		write.Bytes, write.BodyBytes = write.Bytes+r.Write().Bytes, max(write.BodyBytes, r.Write().BodyBytes)
 		for _, queue := range r.Queues {
 			promisedTo[queue] = struct{}{}
-			queue.Promise(len(each.Body))
+			queue.Limit.Promise(len(each.Body))
 		}
 	}
 	switch {

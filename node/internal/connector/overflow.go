@@ -88,7 +88,7 @@ func (o *overflow) roomIn(tx *store.Tx) int64 {
 	if o.Store.Health().Full {
 		return 0
 	}
-	if room, known := o.Broker.RoomBytes(tx); known {
+	if room, known := o.Broker.Vhosts.RoomBytes(tx); known {
 		return room
 	}
 	return math.MaxInt64

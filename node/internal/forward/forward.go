@@ -1,4 +1,4 @@
-// Package forward joins a site's broker to the lanes that lead to other sites. It carries out the topology's federations
+// Package forward joins a site's vhosts to the lanes that lead to other sites. It carries out the topology's federations
 // and shovels, and parks what it cannot place. The node makes one Forwarder, and gives it to its federation member.
 //
 // On the way out, the broker asks the planner where else each message goes, and the planner puts it on lanes.
@@ -12,7 +12,7 @@
 //	catchup                         comparing with other sites after a restore
 //	demand, shovel, fedqueue        other sites' bindings; shovels; federated queues
 //	transform                       shovels' jq programs, each run by a goroutine of its own
-//	local                           this site's broker, lanes and topology
+//	local                           this site's vhosts, lanes and topology
 //	header, signal                  what sites say to each other
 //	graph                           the topology, indexed for routing
 //
@@ -27,7 +27,7 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/federation"
-	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/acl"
 	"github.com/ferrymq/ferry/node/internal/forward/catchup"
 	"github.com/ferrymq/ferry/node/internal/forward/demand"
 	"github.com/ferrymq/ferry/node/internal/forward/fedqueue"
@@ -41,6 +41,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/forward/shovel"
 	"github.com/ferrymq/ferry/node/internal/forward/subscription"
 	"github.com/ferrymq/ferry/node/internal/forward/transform"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 )
@@ -70,8 +71,8 @@ type Forwarder struct {
 }
 
 // New makes a forwarder, which does nothing until it adopts a topology.
-func New(log *store.Store, core *broker.Broker, logger *slog.Logger) *Forwarder {
-	here := local.New(log, core, logger)
+func New(log *store.Store, core *vhosts.Set, binders *acl.Binders, logger *slog.Logger) *Forwarder {
+	here := local.New(log, core, binders, logger)
 	f := &Forwarder{here: here, demand: demand.New(here), shovels: shovel.New(here), queues: fedqueue.New(here)}
 	log.Update(func(tx *store.Tx) {
 		tx.OnEnd(func(*store.Tx) { f.arrival.Forget() })
@@ -98,13 +99,13 @@ func (f *Forwarder) Close() {
 
 // Adopt puts a topology in force, in the broker and in every part.
 func (f *Forwarder) Adopt(tx *store.Tx, lanes federation.Lanes, t *topology.Topology, config *topology.SiteConfig) {
-	before, core := f.here.Graph, f.here.Broker
+	before, core := f.here.Graph, f.here.Vhosts
 	f.here.Adopt(lanes, t, config)
 	f.guard.Adopt()
 	f.planner.Adopt(tx)
 	f.rules.Store(f.here.Graph)
 	core.SetSite(tx, f.here.Name)
-	core.Observe(tx, broker.Observer{BindingsChanged: f.bindingsChanged, QueueChanged: func(*store.Tx) { f.here.Wake() }, QueueHasRoom: lanes.Retry})
+	core.Observe(tx, vhosts.Observer{BindingsChanged: f.bindingsChanged, QueueChanged: func(*store.Tx) { f.here.Wake() }, QueueHasRoom: lanes.Retry})
 	core.SetElsewhere(tx, f.heldFor)
 	core.Adopt(tx, graph.Declarations(config))
 	f.shovels.Transforms.Adopt(tx)
@@ -160,7 +161,7 @@ func (f *Forwarder) bindingsChanged(tx *store.Tx) {
 
 // LanesChanged says that a full lane has room, or that other sites are now in reach.
 func (f *Forwarder) LanesChanged(tx *store.Tx) {
-	f.here.Broker.RoomMade(tx)
+	f.here.Vhosts.RoomMade(tx)
 	f.subscriptions.Rerouted()
 	f.here.Wake()
 }
@@ -168,7 +169,7 @@ func (f *Forwarder) LanesChanged(tx *store.Tx) {
 // SetRetired says whether the newest topology leaves this site out. Publishers that wait for room hear of it too.
 func (f *Forwarder) SetRetired(tx *store.Tx, retired bool) {
 	f.here.Retired = retired
-	f.here.Broker.RoomMade(tx)
+	f.here.Vhosts.RoomMade(tx)
 }
 
 // Linked says that a link to a neighbour has come up.

@@ -49,7 +49,7 @@ func TestRoutingAllocatesNothingPerMessage(t *testing.T) {
 			defer func() { _ = log.Close() }()
 			core := must(broker.New(log, logger))
 			defer core.Close()
-			b := New(log, core, logger)
+			b := New(log, core.Vhosts, core.Binders, logger)
 			defer b.Close()
 			member := must(federation.Join(federation.Config{
 				Dir: filepath.Join(dir, "a"), Store: log, Receiver: b, OnTopology: b.Adopt, OnChange: b.LanesChanged,

@@ -47,6 +47,7 @@ const guardedShovel = `shovel = [{ name = "up", from = { site = "edge", exchange
 // hub is a running site, to which a test hands whatever a misbehaving one could put on a lane.
 type hub struct {
 	*Forwarder
+	core   *broker.Broker
 	t      testing.TB
 	dir    string
 	member *federation.Member
@@ -72,7 +73,7 @@ func (h *hub) run(site string, socket net.PacketConn, dials net.Addr) *hub {
 	t, logger := h.t, slog.New(slog.DiscardHandler)
 	log := must(store.Open(filepath.Join(h.dir, site, "data"), store.Options{}))
 	core := must(broker.New(log, logger))
-	h.Forwarder = New(log, core, logger)
+	h.core, h.Forwarder = core, New(log, core.Vhosts, core.Binders, logger)
 	h.member = must(federation.Join(federation.Config{
 		Dir: filepath.Join(h.dir, site), Store: log, Receiver: h.Forwarder, Prepare: h.Prepare, OnTopology: h.Adopt, OnChange: h.LanesChanged, OnLink: h.Linked,
 		Listen:  func(topology.Site) (net.PacketConn, error) { return socket, nil },
@@ -101,7 +102,7 @@ func (h *hub) takes(lane string, hdr header.Header, msg message.Message) (taken 
 				refused += r.Messages + r.Signals
 			}
 		})
-		for _, q := range h.here.Broker.Inventory.QueueStatuses() {
+		for _, q := range h.here.Vhosts.Inventory.QueueStatuses() {
 			queued += q.Ready
 		}
 		return refused, queued

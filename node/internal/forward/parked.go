@@ -4,21 +4,21 @@ import (
 	"slices"
 
 	"github.com/ferrymq/ferry/federation"
-	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/forward/header"
 	"github.com/ferrymq/ferry/node/internal/forward/local"
 	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/parking"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 )
 
 // parkUnreadable keeps a message as it came, since a later release may be able to read it.
 func (f *Forwarder) parkUnreadable(tx *store.Tx, delivery federation.Delivery, cause error) bool {
-	if !f.here.Parked.HasRoom(tx, broker.DefaultVhost) {
+	if !f.here.Parked.HasRoom(tx, vhosts.Default) {
 		return false
 	}
-	f.here.Parked.Park(tx, local.LabelOf(delivery, broker.DefaultVhost, cause.Error()), delivery.Born, nil, delivery.Payload)
+	f.here.Parked.Park(tx, local.LabelOf(delivery, vhosts.Default, cause.Error()), delivery.Born, nil, delivery.Payload)
 	return true
 }
 
@@ -50,7 +50,7 @@ func (f *Forwarder) ParkingChanged(tx *store.Tx) {
 // Replay tries again to place a message that was parked on its way from or to a lane.
 func (f *Forwarder) Replay(tx *store.Tx, p *parking.Message) bool {
 	a := &f.arrival
-	if a.Decode(deliveryOf(p)) != nil || !f.here.Broker.MayMove(tx, len(p.Payload)) {
+	if a.Decode(deliveryOf(p)) != nil || !f.here.Vhosts.MayMove(tx, len(p.Payload)) {
 		return false
 	}
 	// What a program has yet to pass goes back to its shovel. If that is gone, only a source queue can have it again.
@@ -69,7 +69,7 @@ func (f *Forwarder) Replay(tx *store.Tx, p *parking.Message) bool {
 	a.Resumed = p.DeadEnd
 	defer func() { a.Resumed = false }()
 	outcome, obstacle := f.place(tx, a)
-	return obstacle == "" && outcome == broker.Placed
+	return obstacle == "" && outcome == vhosts.Placed
 }
 
 // ParkReturned parks a message that an outside broker gave back, if there is room. Its routing header

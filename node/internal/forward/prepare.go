@@ -4,10 +4,10 @@ import (
 	"iter"
 
 	"github.com/ferrymq/ferry/federation"
-	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/forward/guard"
 	"github.com/ferrymq/ferry/node/internal/forward/header"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 )
 
 // maxPrepared bounds the memory of a batch, at about 1.5 KiB for each message.
@@ -28,7 +28,7 @@ func (f *Forwarder) Prepare(deliveries iter.Seq2[federation.Delivery, *any]) (do
 	}
 	rules, used, examined := f.rules.Load(), 0, 0
 	for delivery, prepared := range deliveries {
-		if rules == nil || !header.IsRuleLane(delivery.Lane) || used == maxPrepared || examined >= broker.StepBindings {
+		if rules == nil || !header.IsRuleLane(delivery.Lane) || used == maxPrepared || examined >= vhosts.StepBindings {
 			break
 		}
 		if used == len(b.arrivals) {

@@ -45,7 +45,7 @@ func TestPreparedArrivalsGoWhereTheyWouldUnderTheLock(t *testing.T) {
 		"nothing changes":    {func(*hub) {}, 1, map[string]int{"a": 2, "b": 1, "rest": 1}},
 		"each is used twice": {func(*hub) {}, 2, map[string]int{"a": 4, "b": 2, "rest": 2}},
 		"a binding is added": {func(h *hub) {
-			if err := must(h.here.Broker.Connect(broker.DefaultVhost)).Bind(routing.BindingSpec{Source: "x", Target: "b", Key: "a"}); err != nil {
+			if err := must(h.core.Connect(broker.DefaultVhost)).Bind(routing.BindingSpec{Source: "x", Target: "b", Key: "a"}); err != nil {
 				t.Error(err)
 			}
 		}, 1, map[string]int{"a": 2, "b": 3, "rest": 1}},
@@ -76,7 +76,7 @@ func TestPreparedArrivalsGoWhereTheyWouldUnderTheLock(t *testing.T) {
 					}
 				}
 				for name := range c.want {
-					got[name] = h.here.Broker.Watch(tx, broker.DefaultVhost, name).Ready()
+					got[name] = h.here.Vhosts.Watch(tx, broker.DefaultVhost, name).Ready()
 				}
 			})
 			if !maps.Equal(got, c.want) {

@@ -2,8 +2,8 @@ package forward
 
 import (
 	"github.com/ferrymq/ferry/federation"
-	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/forward/guard"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -31,6 +31,6 @@ func (f *Forwarder) Probe(tx *store.Tx, delivery federation.Delivery) federation
 }
 
 // Foresee says where a routed message would go from this site, and changes nothing.
-func (f *Forwarder) Foresee(tx *store.Tx, plan *broker.Plan) federation.Finding {
+func (f *Forwarder) Foresee(tx *store.Tx, plan *vhosts.Plan) federation.Finding {
 	return f.planner.Foresee(tx, plan)
 }

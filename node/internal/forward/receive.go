@@ -5,12 +5,12 @@ import (
 	"fmt"
 
 	"github.com/ferrymq/ferry/federation"
-	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/forward/graph"
 	"github.com/ferrymq/ferry/node/internal/forward/header"
 	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/replyto"
 	"github.com/ferrymq/ferry/node/internal/routing"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -20,7 +20,7 @@ const largeBytes = 32 << 10
 // Deliver takes a message that a lane has brought for this site. False means that there is no room for it yet.
 func (f *Forwarder) Deliver(tx *store.Tx, delivery federation.Delivery) bool {
 	// The broker judges what it places. This also covers a large message that is parked or only retained.
-	taken := (len(delivery.Payload) < largeBytes || f.here.Broker.MayMove(tx, len(delivery.Payload))) && f.take(tx, delivery)
+	taken := (len(delivery.Payload) < largeBytes || f.here.Vhosts.MayMove(tx, len(delivery.Payload))) && f.take(tx, delivery)
 	f.here.Declined = f.here.Declined || !taken
 	return taken
 }
@@ -62,19 +62,19 @@ func (f *Forwarder) take(tx *store.Tx, delivery federation.Delivery) bool {
 	}
 	outcome, obstacle := f.place(tx, a)
 	switch {
-	case obstacle != "" && header.LaneKind(delivery.Lane) == header.ReplyLane && broker.Fleeting(a.Header.Queue) &&
-		!f.here.Broker.DiedHere(tx, a.Header.Vhost, a.Header.Queue, &a.Message):
+	case obstacle != "" && header.LaneKind(delivery.Lane) == header.ReplyLane && vhosts.Fleeting(a.Header.Queue) &&
+		!f.here.Vhosts.DiedHere(tx, a.Header.Vhost, a.Header.Queue, &a.Message):
 		f.here.Parked.CountUnrouted() // whoever asked has gone, and cannot come back under that name
 	case obstacle != "":
 		return f.here.ParkIfRoom(tx, delivery, obstacle, a.Message)
-	case outcome == broker.Unrouted:
+	case outcome == vhosts.Unrouted:
 		f.planner.KeepUnrouted(tx, a)
-	case outcome == broker.Placed && a.Header.Queue != "":
+	case outcome == vhosts.Placed && a.Header.Queue != "":
 		if p := f.queues.Find(graph.Resource{Vhost: a.Header.Vhost, Name: a.Header.Queue}); p != nil && p.Lane == delivery.Lane {
 			p.Spend(delivery.Origin, len(delivery.Payload))
 		}
 	}
-	return outcome != broker.MustWait
+	return outcome != vhosts.MustWait
 }
 
 // enter makes an arrival's plan ready to commit, and changes nothing. An obstacle is a reason to park it.
@@ -92,7 +92,7 @@ func (f *Forwarder) enter(tx *store.Tx, a *header.Arrival) (obstacle string) {
 // route finds the queues and exchanges that an arrival enters. With no transaction it needs no lock.
 func (f *Forwarder) route(tx *store.Tx, a *header.Arrival) (obstacle string) {
 	hdr, plan := &a.Header, &a.Plan
-	if err := f.here.Broker.StartPlan(plan, hdr.Vhost, a.Message); err != nil {
+	if err := f.here.Vhosts.StartPlan(plan, hdr.Vhost, a.Message); err != nil {
 		return err.Error()
 	}
 	plan.Tx, plan.Born, plan.Revision, plan.Message.Returns = tx, a.Born, hdr.Revision, hdr.Returns
@@ -150,25 +150,25 @@ func noBinding(exchange string) string {
 }
 
 // place puts an arrival where it belongs. An obstacle is a reason to park it.
-func (f *Forwarder) place(tx *store.Tx, a *header.Arrival) (outcome broker.Outcome, obstacle string) {
+func (f *Forwarder) place(tx *store.Tx, a *header.Arrival) (outcome vhosts.Outcome, obstacle string) {
 	if obstacle = f.enter(tx, a); obstacle != "" {
-		return broker.Unrouted, obstacle
+		return vhosts.Unrouted, obstacle
 	}
 	hdr, plan, homeless := &a.Header, &a.Plan, a.Homeless
 	if len(homeless) > 0 && !f.here.Parked.HasRoom(tx, hdr.Vhost) {
-		return broker.MustWait, ""
+		return vhosts.MustWait, ""
 	}
 	f.retained.NoteArrival(tx, plan)
 	outcome = f.planner.Commit(tx, plan)
 	switch {
-	case outcome == broker.MustWait:
+	case outcome == vhosts.MustWait:
 		return outcome, ""
-	case outcome == broker.Rejected:
+	case outcome == vhosts.Rejected:
 		return outcome, "it is too large for the number of rules that lead on from " + f.here.Name
-	case outcome == broker.Unrouted && hdr.Moved && !f.here.View(f.here.Name).DropsUnrouted(plan):
+	case outcome == vhosts.Unrouted && hdr.Moved && !f.here.View(f.here.Name).DropsUnrouted(plan):
 		return outcome, noBinding(a.Message.Exchange)
 	case a.Served || len(homeless) > 0:
-		outcome = broker.Placed
+		outcome = vhosts.Placed
 	}
 	for _, queue := range homeless {
 		msg := a.Message

@@ -71,7 +71,7 @@ func TestALateSignalFromAnEarlierStartIsUndone(t *testing.T) {
 func TestANewLinkMendsAMemoryThatWasTurnedBack(t *testing.T) {
 	t.Parallel()
 	h, edge := startPair(t)
-	client := must(h.here.Broker.Connect(broker.DefaultVhost))
+	client := must(h.core.Connect(broker.DefaultVhost))
 	must(client.DeclareQueue(routing.QueueSpec{Name: "q"}, false))
 	must(0, client.Bind(routing.BindingSpec{Source: "amq.topic", Target: "q", Key: "k"}))
 	known := func(tx *store.Tx) bool { return edge.demand.Signalled(tx, "hub", topicExchange) != nil }

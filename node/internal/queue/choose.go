@@ -11,9 +11,9 @@ import (
 
 // consumerSet is a queue's consumers, and whose turn it is.
 type consumerSet struct {
-	spec      *routing.QueueSpec // the queue's
-	all       line               // oldest first
-	open      line               // those whose own prefetch has room, in the order of their turns
+	queue     *Queue
+	all       line // oldest first
+	open      line // those whose own prefetch has room, in the order of their turns
 	turns     uint64
 	selective int // how many of them take only some messages
 	ranked    int // how many have a priority
@@ -49,7 +49,7 @@ func (s *consumerSet) remove(c *Consumer) {
 
 // candidates is the consumers that may be given a message now, in the order of their turns.
 func (s *consumerSet) candidates(yield func(*Consumer) bool) {
-	if !routing.ValueOf(s.spec.SingleActive) {
+	if !routing.ValueOf(s.queue.Spec.SingleActive) {
 		s.open.each(yield)
 	} else if s.all.first != nil {
 		yield(s.all.first.consumer)
@@ -69,13 +69,13 @@ func (s *consumerSet) wants() (room, particular bool) {
 			}
 		}
 	}
-	return room, s.spec.GroupBy != nil
+	return room, s.queue.Spec.GroupBy != nil
 }
 
 // choose picks, by the queue's rule, among the consumers of the highest
 // priority that have room and want the message. With a nil message none is selective.
 func (s *consumerSet) choose(content *message.Parsed) (chosen *Consumer) {
-	random, equals := routing.ValueOf(s.spec.Dispatch) == routing.Random, 0
+	random, equals := routing.ValueOf(s.queue.Spec.Dispatch) == routing.Random, 0
 	for each := range s.candidates {
 		if chosen != nil && each.Priority < chosen.Priority || each.freeSlots() == 0 || !each.selects(content) {
 			continue
@@ -109,7 +109,7 @@ func (s *consumerSet) reopen(c *Consumer) {
 		return
 	}
 	before := s.open.last
-	if routing.ValueOf(s.spec.Dispatch) != routing.FirstCome {
+	if routing.ValueOf(s.queue.Spec.Dispatch) != routing.FirstCome {
 		for passed := 0; passed < mostPassed && before != nil && before.consumer.turn > c.turn; passed++ {
 			before = before.before
 		}
@@ -130,8 +130,8 @@ var groupSeed = maphash.MakeSeed()
 // chooseFor picks the consumer for a message, or nil if it must wait. With nil, a group is one whose consumer is busy.
 func (s *consumerSet) chooseFor(content *message.Parsed) (*Consumer, *group) {
 	var value any
-	if s.spec.GroupBy != nil {
-		value = content.Field(*s.spec.GroupBy)
+	if s.queue.Spec.GroupBy != nil {
+		value = content.Field(*s.queue.Spec.GroupBy)
 	} else if content.Message.Grouped() {
 		value = content.Field(message.HeaderGroup)
 	}
@@ -148,7 +148,7 @@ func (s *consumerSet) chooseFor(content *message.Parsed) (*Consumer, *group) {
 		found = &group{key: key}
 		var best uint64
 		for each := range s.all.each {
-			if !each.selects(content) || routing.ValueOf(s.spec.SingleActive) && each != s.all.first.consumer {
+			if !each.selects(content) || routing.ValueOf(s.queue.Spec.SingleActive) && each != s.all.first.consumer {
 				continue
 			}
 			score := maphash.Comparable(groupSeed, group{key: key, owner: each})

@@ -106,26 +106,26 @@ func (q *Queue) OldestConsumer() *Consumer {
 // AddConsumer starts delivering to a consumer. Only a stream looks at start.
 func (q *Queue) AddConsumer(tx *store.Tx, c *Consumer, start Start) {
 	if c.queue = q; c.Browses {
-		q.browsers.push(&c.inAll, c)
+		q.Browser.consumers.push(&c.inAll, c)
 		return
 	}
 	q.consumers.add(c)
 	if q.Touch(); q.Spec.Is(routing.Stream) {
 		c.readKey = q.timeline().seek(tx, start)
 	} else {
-		q.startServing(tx)
+		q.gate.open(tx)
 	}
 }
 
 // RemoveConsumer stops delivering to a consumer. What it holds stays unsettled.
 func (q *Queue) RemoveConsumer(tx *store.Tx, c *Consumer) {
 	if c.cancelled = true; c.Browses {
-		q.browsers.remove(&c.inAll)
+		q.Browser.consumers.remove(&c.inAll)
 		return
 	}
 	q.consumers.remove(c)
 	if q.Use(tx); q.ConsumerCount() == 0 {
-		q.stopServing(tx)
+		q.gate.shut(tx)
 	}
 }
 
@@ -189,7 +189,7 @@ func (h Held) Settle(tx *store.Tx, verdict Verdict) {
 	back := verdict == Requeue || verdict == Release || verdict == Retry
 	if back && !q.returns.countReturn(tx, h, verdict) {
 		q.refilled = true
-		q.readyBytes += int64(h.size)
+		q.Limit.readyBytes += int64(h.size)
 		h.level.requeue(h.key)
 		return
 	}

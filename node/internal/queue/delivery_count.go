@@ -137,7 +137,7 @@ func (c *returnCounts) restore(tx *store.Tx, key uint64, returns int64) (kept bo
 			continue
 		}
 		if limit, limited := c.limit(); limited && returns > limit {
-			c.queue.readyBytes -= int64(bodyBytes(entry))
+			c.queue.Limit.readyBytes -= int64(bodyBytes(entry))
 			c.queue.kill(tx, item{Entry: entry, level: b}, reasonDeliveryLimit)
 			c.queue.saveState(tx)
 			return false

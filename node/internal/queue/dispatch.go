@@ -11,54 +11,6 @@ import (
 	"github.com/ferrymq/ferry/store"
 )
 
-// serving says whether a queue may hand out messages. Before it does, the disk
-// must say that it might have: then, after a crash, every message that a
-// consumer could have seen is flagged as redelivered, at no cost per message.
-type serving int
-
-const (
-	servingOff serving = iota
-	servingOnceSynced
-	servingOn
-)
-
-// gate holds a queue's serving state, and the request for a sync that will open it.
-type gate struct {
-	state   serving
-	askedAt time.Duration
-	turn    int // tells the latest request for a sync from earlier ones
-}
-
-func (q *Queue) startServing(tx *store.Tx) {
-	switch {
-	case q.gate.state != servingOff:
-	case !q.Durable():
-		q.gate.state = servingOn
-	default:
-		q.gate.state = servingOnceSynced
-		q.gate.turn++
-		turn := q.gate.turn
-		q.gate.askedAt = tx.Now()
-		q.saveState(tx)
-		tx.AfterSyncOrStall(func(tx *store.Tx) {
-			if q.gate.turn == turn && q.gate.state == servingOnceSynced {
-				q.gate.state = servingOn
-				if !q.deleted {
-					q.serve(tx, q.gate.askedAt)
-				}
-				q.Touch()
-			}
-		})
-	}
-}
-
-func (q *Queue) stopServing(tx *store.Tx) {
-	if q.gate.state != servingOff {
-		q.gate.state = servingOff
-		q.saveState(tx)
-	}
-}
-
 // Advance brings the queue up to date: it delivers what it can, then applies its limits.
 func (q *Queue) Advance(tx *store.Tx, now time.Duration) {
 	if q.abandoned(now) {
@@ -67,23 +19,23 @@ func (q *Queue) Advance(tx *store.Tx, now time.Duration) {
 	}
 	q.releaseDue(tx, now)
 	if q.Spec.Is(routing.Stream) {
-		q.serveStream(tx, now)
-		q.retain(tx, now)
+		q.timeline().serve(tx, now)
+		q.timeline().retain(tx, now)
 	} else {
 		if q.gate.state == servingOnceSynced {
 			now = min(now, q.gate.askedAt) // a consumer is there, so the wait for the disk expires nothing
 		}
 		if q.refilled { // as in RabbitMQ, a requeued message must fit the limits before it is offered again
 			q.refilled = false
-			q.enforceLimits(tx, now)
+			q.Limit.enforce(tx, now)
 		}
 		if q.gate.state == servingOn {
 			q.serve(tx, now)
 		}
-		q.enforceLimits(tx, now)
+		q.Limit.enforce(tx, now)
 	}
-	if q.browsers.count > 0 {
-		q.serveBrowsers(tx, now)
+	if q.Browser.consumers.count > 0 {
+		q.Browser.serve(tx, now)
 	}
 	if q.stats.unsaved {
 		q.saveState(tx)
@@ -116,7 +68,7 @@ func (q *Queue) serve(tx *store.Tx, now time.Duration) {
 		}
 		if taker == nil {
 			if q.Spec.GroupBy == nil && within == nil {
-				q.serveSelectors(tx, now)
+				q.consumers.serveSelectors(tx, now)
 			}
 			return
 		}
@@ -157,7 +109,7 @@ func (q *Queue) mustLoad(tx *store.Tx, entry store.Entry) bool {
 // Get hands out one message. It says to ask again after a sync if a message may be there then.
 // While patient, it also waits for those that are not on disk yet, if they could come first.
 func (q *Queue) Get(tx *store.Tx, autoAck, patient bool) (d Delivery, found, again bool) {
-	q.startServing(tx)
+	q.gate.open(tx)
 	hidden := patient && q.keys.visible < q.keys.last
 	if q.gate.state != servingOn || hidden && len(q.levels) > 1 {
 		return d, false, true
@@ -209,4 +161,9 @@ func (q *Queue) complete(d *Delivery, taker *Consumer, extra props.Table) {
 		}
 		q.consumers.rejoin(taker)
 	}
+}
+
+// Busy reports whether the queue is about to advance by itself, and may then deliver messages that it already has.
+func (q *Queue) Busy(tx *store.Tx) bool {
+	return q.gate.state == servingOnceSynced || q.loading || q.alarm.IsSet() && q.alarmAt <= tx.Now()
 }

@@ -43,7 +43,7 @@ func NewEngine(log *store.Store, logger *slog.Logger, disk *quota.Node, alarms *
 // NewQueue makes a queue. If it was in the store already, Load gives it its messages.
 func (e *Engine) NewQueue(tx *store.Tx, vhost string, spec routing.QueueSpec, owner Owner) *Queue {
 	q := &Queue{Spec: spec, engine: e, owner: owner, vhost: vhost, usedAt: tx.Now()}
-	q.consumers.spec, q.returns.queue = &q.Spec, q
+	q.Limit.queue, q.Browser.queue, q.consumers.queue, q.gate.queue, q.returns.queue = q, q, q, q, q
 	q.level(tx, 0)
 	return q
 }

@@ -8,39 +8,11 @@ import (
 	"github.com/ferrymq/ferry/store"
 )
 
-// waitingQuotaBytes is how much may arrive from other sites and wait behind a
-// full queue, so that it holds up no other queue, before its lane is pushed back.
-const waitingQuotaBytes = 64 << 20
-
 // maxTTL keeps a deadline from overflowing the clock.
 const maxTTL = 100 * 365 * 24 * time.Hour
 
-// WouldOverflow reports whether a queue that rejects messages when full has no room for one with such a body.
-func (q *Queue) WouldOverflow(bodyBytes int) bool {
-	return q.rejectsWhenFull() && q.excessBytes(q.promised.messages+1, q.promised.bytes+int64(bodyBytes)) > 0
-}
-
-// Promise makes WouldOverflow count a message that a commit is about to add, until ClearPromises.
-func (q *Queue) Promise(bodyBytes int) {
-	q.promised.messages++
-	q.promised.bytes += int64(bodyBytes)
-}
-
-// ClearPromises undoes every Promise.
-func (q *Queue) ClearPromises() { q.promised.messages, q.promised.bytes = 0, 0 }
-
 // DelaysFull reports whether the queue has all the delayed messages that it may.
 func (q *Queue) DelaysFull() bool { return len(q.delays.due) >= maxDelayed }
-
-// Backlogged reports whether so much from other sites waits behind the queue's limit that no more should come.
-func (q *Queue) Backlogged() bool {
-	return q.Overflow() == routing.RejectNew && q.excessBytes(0, 0) >= waitingQuotaBytes
-}
-
-// Relieved reports whether a queue that was Backlogged, or full of delayed messages, has room again.
-func (q *Queue) Relieved() bool {
-	return q.deleted || q.excessBytes(0, 0) <= waitingQuotaBytes/2 && !q.DelaysFull()
-}
 
 // CountOverflow counts a message that was dropped on its way in.
 func (q *Queue) CountOverflow() { q.count(&q.stats.counts.Overflowed) }
@@ -93,7 +65,7 @@ func (q *Queue) insert(tx *store.Tx, entry store.Entry, m *message.Parsed, delay
 	}
 	q.mayExpire = q.mayExpire || deadline != 0
 	entry.Mark = mark(deadline, entry.Body.Size()-len(m.Message.Body))
-	q.readyBytes += int64(bodyBytes(entry))
+	q.Limit.readyBytes += int64(bodyBytes(entry))
 	q.keys.addedBytes += int64(bodyBytes(entry))
 	tx.Append(q.level(tx, min(int(m.Priority), int(routing.ValueOf(q.Spec.MaxPriority)))).list, entry)
 	if returns := m.Message.Returns; returns > 0 {

@@ -90,9 +90,9 @@ func (q *Queue) loadState(tx *store.Tx, loaded *Counts) error {
 		q.keys.seen = q.keys.last
 		q.saveState(tx)
 	}
-	q.unmeasured = true
+	q.Limit.unmeasured = true
 	q.mayExpire = true // only reading every entry would tell
 	q.dropDamaged(tx)
-	q.measure(tx)
+	q.Limit.measure(tx)
 	return nil
 }

@@ -70,6 +70,6 @@ func (p *Purge) allAtOnce(tx *store.Tx) {
 			q.returns.forget(tx, key)
 		}
 	}
-	q.readyBytes = 0
+	q.Limit.readyBytes = 0
 	q.keys.reveal(q.keys.last, q.keys.addedBytes)
 }

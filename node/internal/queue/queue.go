@@ -14,6 +14,9 @@ type Queue struct {
 	// Spec is read freely, and changed with Respecify.
 	Spec routing.QueueSpec
 
+	Limit   Limit
+	Browser Browser
+
 	engine *Engine
 	owner  Owner
 	vhost  string
@@ -22,25 +25,21 @@ type Queue struct {
 	delays    delays
 	keys      keys
 	consumers consumerSet
-	browsers  line
 	gate      gate
 	alarm     alarm.Alarm
 	alarmAt   time.Duration
 	stats     stats
 
-	held       int // handed out and not yet settled
-	returns    returnCounts
-	readyBytes int64                           // of the bodies; wrong while unmeasured
-	promised   struct{ messages, bytes int64 } // to the commit that is being judged
-	usedAt     time.Duration
-	lastRead   struct{ exchange, key string } // reused, so that reading like messages allocates nothing
+	held     int // handed out and not yet settled
+	returns  returnCounts
+	usedAt   time.Duration
+	lastRead struct{ exchange, key string } // reused, so that reading like messages allocates nothing
 
-	unmeasured bool // it was loaded, and has had no need to add up its bodies
-	refilled   bool // a message has been requeued since the queue last advanced
-	mayExpire  bool // some message may have a deadline
-	loading    bool // a message from a slow disk
-	touched    bool
-	deleted    bool
+	refilled  bool // a message has been requeued since the queue last advanced
+	mayExpire bool // some message may have a deadline
+	loading   bool // a message from a slow disk
+	touched   bool
+	deleted   bool
 }
 
 // Owner is the broker, as one queue needs it. Its methods run inside a transaction.
@@ -89,7 +88,7 @@ func (q *Queue) Use(tx *store.Tx) {
 func (q *Queue) Respecify(tx *store.Tx, spec routing.QueueSpec) {
 	q.Spec = spec
 	q.saveState(tx)
-	q.measure(tx)
+	q.Limit.measure(tx)
 }
 
 // Deleted reports whether Delete has been called. Deliveries may still be settled, to no effect.
@@ -98,7 +97,7 @@ func (q *Queue) Deleted() bool { return q.deleted }
 // Delete drops the queue's messages and state, and returns its consumers and browsers, which it cancels.
 func (q *Queue) Delete(tx *store.Tx) (cancelled []*Consumer) {
 	q.deleted = true
-	cancelled = slices.AppendSeq(slices.Collect(q.Consumers), q.browsers.each)
+	cancelled = slices.AppendSeq(slices.Collect(q.Consumers), q.Browser.consumers.each)
 	for _, each := range cancelled {
 		each.cancelled = true
 		q.consumers.open.remove(&each.inOpen)
@@ -114,14 +113,14 @@ func (q *Queue) Delete(tx *store.Tx) (cancelled []*Consumer) {
 	if q.delays.list != nil {
 		tx.Drop(q.delays.list)
 	}
-	q.consumers.all, q.browsers, q.levels, q.delays = line{}, line{}, nil, delays{}
+	q.consumers.all, q.Browser.consumers, q.levels, q.delays = line{}, line{}, nil, delays{}
 	return cancelled
 }
 
 // Stop stores what a clean shutdown knows, and a crash would not.
 func (q *Queue) Stop(tx *store.Tx) {
 	q.engine.alarms.Cancel(&q.alarm)
-	q.stopServing(tx)
+	q.gate.shut(tx)
 	q.returns.refund(tx)
 }
 
@@ -159,7 +158,7 @@ func (q *Queue) level(tx *store.Tx, priority int) *level {
 // pass takes a message out of the ready ones, and reports whether anyone may have seen it before.
 func (q *Queue) pass(taken item) (redelivered bool) {
 	taken.level.pass(taken)
-	q.readyBytes -= int64(bodyBytes(taken.Entry))
+	q.Limit.readyBytes -= int64(bodyBytes(taken.Entry))
 	q.keys.handed = max(q.keys.handed, taken.Key)
 	return q.seen(taken)
 }

@@ -70,16 +70,17 @@ func (s *scan) pass(unwanted item) {
 
 // serveSelectors hands out messages from behind a head that nobody with room wants. The
 // earliest that any of them wants goes first, so the queue's rule can choose among them.
-func (q *Queue) serveSelectors(tx *store.Tx, now time.Duration) {
+func (set *consumerSet) serveSelectors(tx *store.Tx, now time.Duration) {
+	q := set.queue
 	var budget quota.Budget
 	for {
 		var best item
 		bestLevel := -1
-		for each := range q.consumers.candidates {
+		for each := range set.candidates {
 			if each.Selector == nil || each.freeSlots() == 0 {
 				continue
 			}
-			wanted, level := q.firstWanted(tx, each, &budget, now)
+			wanted, level := set.firstWanted(tx, each, &budget, now)
 			if !budget.Within(quota.StepScans) {
 				q.wakeAt(now, now)
 				return
@@ -96,7 +97,7 @@ func (q *Queue) serveSelectors(tx *store.Tx, now time.Duration) {
 			q.dropIfDamaged(tx, best)
 			return
 		}
-		taker, within := q.consumers.chooseFor(&message.Parsed{Message: msg})
+		taker, within := set.chooseFor(&message.Parsed{Message: msg})
 		if taker == nil {
 			return
 		}
@@ -105,12 +106,13 @@ func (q *Queue) serveSelectors(tx *store.Tx, now time.Duration) {
 }
 
 // firstWanted finds the next message for a selector, and its level. That is -1 if there is none, or the budget is spent.
-func (q *Queue) firstWanted(tx *store.Tx, taker *Consumer, budget *quota.Budget, now time.Duration) (wanted item, level int) {
+func (set *consumerSet) firstWanted(tx *store.Tx, taker *Consumer, budget *quota.Budget, now time.Duration) (wanted item, level int) {
+	q := set.queue
 	taker.scans = append(taker.scans, make([]scan, len(q.levels)-len(taker.scans))...)
 	for level, b := range slices.Backward(q.levels) {
 		s := &taker.scans[level]
 		for next, ok := s.peek(tx, b, q.keys.visible); ok; next, ok = s.peek(tx, b, q.keys.visible) {
-			if !expired(next.Entry, now) && (next.Key == s.wantedKey || q.selected(tx, taker, next.Entry)) {
+			if !expired(next.Entry, now) && (next.Key == s.wantedKey || set.selected(tx, taker, next.Entry)) {
 				s.wantedKey = next.Key
 				return next, level
 			}
@@ -122,7 +124,7 @@ func (q *Queue) firstWanted(tx *store.Tx, taker *Consumer, budget *quota.Budget,
 	return item{}, -1
 }
 
-func (q *Queue) selected(tx *store.Tx, taker *Consumer, entry store.Entry) bool {
-	msg, ok := q.read(tx, entry)
+func (set *consumerSet) selected(tx *store.Tx, taker *Consumer, entry store.Entry) bool {
+	msg, ok := set.queue.read(tx, entry)
 	return ok && taker.selects(&message.Parsed{Message: msg})
 }

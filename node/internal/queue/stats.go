@@ -92,7 +92,7 @@ type Status struct {
 // Status describes the queue.
 func (q *Queue) Status() Status {
 	s := Status{
-		Ready: q.Admitted(), Delayed: len(q.delays.due), Unacked: q.held, Consumers: q.ConsumerCount(), Groups: len(q.consumers.groups),
+		Ready: q.Limit.Admitted(), Delayed: len(q.delays.due), Unacked: q.held, Consumers: q.ConsumerCount(), Groups: len(q.consumers.groups),
 		Scheduled: q.alarm.IsSet(), Counts: q.stats.counts, Traffic: q.stats.traffic,
 	}
 	s.Waiting = q.Ready() - s.Ready

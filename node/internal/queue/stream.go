@@ -20,12 +20,15 @@ const firstPlausibleMark = 946_684_800_000
 
 // timeline is a stream's messages, by offset and by time.
 type timeline struct {
+	queue   *Queue
 	list    *store.List
 	lastKey uint64
 	clock   *store.Store
 }
 
-func (q *Queue) timeline() timeline { return timeline{q.levels[0].list, q.keys.last, q.engine.store} }
+func (q *Queue) timeline() timeline {
+	return timeline{q, q.levels[0].list, q.keys.last, q.engine.store}
+}
 
 func (s timeline) append(tx *store.Tx, entry store.Entry) {
 	entry.Mark, entry.Born = uint64(max(s.clock.WallClock().UnixMilli(), 0)), tx.Now()
@@ -97,7 +100,8 @@ func (f *StreamFilter) passes(content *message.Parsed) bool {
 	return given && found || !given && f.Unfiltered
 }
 
-func (q *Queue) serveStream(tx *store.Tx, now time.Duration) {
+func (s timeline) serve(tx *store.Tx, now time.Duration) {
+	q := s.queue
 	var budget quota.Budget
 	for reader := range q.consumers.all.each {
 		for reader.freeSlots() > 0 && reader.readKey < q.keys.visible {
@@ -125,11 +129,12 @@ func (q *Queue) serveStream(tx *store.Tx, now time.Duration) {
 }
 
 // retain lets go of what has passed the stream's age or size. The newest message stays, whatever its size.
-func (q *Queue) retain(tx *store.Tx, now time.Duration) {
+func (s timeline) retain(tx *store.Tx, now time.Duration) {
+	q := s.queue
 	if q.Spec.MaxAge == nil && q.Spec.MaxBytes == nil {
 		return
 	}
-	list := q.levels[0].list
+	list := s.list
 	through, left := uint64(0), list.Bytes()
 	for count := 0; ; count++ {
 		entry, ok := tx.Next(list, through)

@@ -117,5 +117,5 @@ func (set *Set) Watch(_ *store.Tx, vhostName, name string) *Queue {
 
 // Prospect says what a routed message would find in the queue.
 func (q *Queue) Prospect(r *Plan) (ready, consumers int, full bool) {
-	return q.Ready(), q.ConsumerCount(), q.WouldOverflow(len(r.Message.Body))
+	return q.Ready(), q.ConsumerCount(), q.Limit.WouldOverflow(len(r.Message.Body))
 }

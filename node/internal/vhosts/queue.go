@@ -84,7 +84,7 @@ func (q *Queue) notify(tx *store.Tx) {
 	if q.watched {
 		observer.QueueChanged(tx)
 	}
-	if q.pushedBack && q.Relieved() {
+	if q.pushedBack && q.Limit.Relieved() {
 		q.pushedBack = false
 		observer.QueueHasRoom(tx)
 	}
@@ -94,9 +94,9 @@ func (q *Queue) notify(tx *store.Tx) {
 func (q *Queue) admit(r *Plan) Outcome {
 	crowded := q.DelaysFull() && r.Delay() > 0
 	switch {
-	case r.Source == FromClient && (crowded || q.WouldOverflow(len(r.Message.Body))):
+	case r.Source == FromClient && (crowded || q.Limit.WouldOverflow(len(r.Message.Body))):
 		return Rejected
-	case r.Source == FromSite && (crowded || q.Backlogged()):
+	case r.Source == FromSite && (crowded || q.Limit.Backlogged()):
 		q.pushedBack = true
 		return MustWait
 	}
@@ -105,7 +105,7 @@ func (q *Queue) admit(r *Plan) Outcome {
 
 // turnAway dead-letters a message that the queue has no room for, if that is the rule.
 func (q *Queue) turnAway(tx *store.Tx, r *Plan) {
-	if q.Overflow() == routing.RejectAndDeadLetter {
+	if q.Limit.Overflow() == routing.RejectAndDeadLetter {
 		// The entry is not transient, since the dead letter may be bound for a queue that lasts.
 		q.DeadLetter(tx, store.Entry{Born: r.Born, Body: r.Stored(tx)})
 	}
@@ -115,7 +115,7 @@ func (q *Queue) enqueue(tx *store.Tx, r *Plan) {
 	if q.Session != nil && q.Session.Intercept(tx, r) {
 		return
 	}
-	if r.Source == FromSite && q.Overflow() == routing.RejectAndDeadLetter && q.WouldOverflow(len(r.Message.Body)) {
+	if r.Source == FromSite && q.Limit.Overflow() == routing.RejectAndDeadLetter && q.Limit.WouldOverflow(len(r.Message.Body)) {
 		q.CountOverflow()
 		q.turnAway(tx, r)
 		return

@@ -10,7 +10,7 @@ import (
 
 // Replay moves a dead letter back to the queue where it last died.
 func (q *Queue) Replay(tx *store.Tx, id string) (home deadletter.Home, err error) {
-	err = q.Take(tx, id, func(msg message.Message, storedBytes int) error {
+	err = q.Browser.Take(tx, id, func(msg message.Message, storedBytes int) error {
 		var dead bool
 		switch home, dead = deadletter.HomeOf(msg.Properties, q.Host.set.site, q.Spec.Name); {
 		case !dead && home.Queue == "":

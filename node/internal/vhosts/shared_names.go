@@ -114,5 +114,5 @@ func (q *Queue) Info() QueueInfo {
 	if s := q.subscription; s != nil && len(q.Host.shared.byName[s.spec.Name]) == 1 {
 		name = routing.SubscriptionQueue(s.spec.Name)
 	}
-	return QueueInfo{Name: name, Ready: q.Admitted(), Consumers: q.ConsumerCount()}
+	return QueueInfo{Name: name, Ready: q.Limit.Admitted(), Consumers: q.ConsumerCount()}
 }

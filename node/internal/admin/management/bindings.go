@@ -16,6 +16,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/props"
 	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/node/internal/translate"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/topology/match"
 )
 
@@ -62,11 +63,11 @@ func (r *request) joins(b routing.BindingSpec) bool {
 }
 
 // namedBindings also takes a key that a tool has escaped once too few.
-func (r *request) namedBindings() []broker.BindingDetails {
+func (r *request) namedBindings() []vhosts.BindingDetails {
 	between, key := r.site.Broker.Inventory.Bindings(r.names["vhost"], r.joins), r.names["key"]
-	at := slices.IndexFunc(between, func(b broker.BindingDetails) bool { return propertiesKey(b.Spec) == key })
+	at := slices.IndexFunc(between, func(b vhosts.BindingDetails) bool { return propertiesKey(b.Spec) == key })
 	if at < 0 {
-		at = slices.IndexFunc(between, func(b broker.BindingDetails) bool {
+		at = slices.IndexFunc(between, func(b vhosts.BindingDetails) bool {
 			plain, _ := url.QueryUnescape(propertiesKey(b.Spec)) // it was escaped just now
 			return plain == key
 		})
@@ -83,12 +84,12 @@ func propertiesKey(b routing.BindingSpec) string {
 	if len(b.Arguments) == 0 && b.Where == nil {
 		return cmp.Or(key, "~")
 	}
-	text, _ := json.Marshal(defineBinding(broker.BindingDetails{Spec: b})) // it holds only what JSON can
+	text, _ := json.Marshal(defineBinding(vhosts.BindingDetails{Spec: b})) // it holds only what JSON can
 	sum := sha256.Sum256(text)
 	return key + "~" + base64.RawURLEncoding.EncodeToString(sum[:9])
 }
 
-func defineBinding(b broker.BindingDetails) object {
+func defineBinding(b vhosts.BindingDetails) object {
 	fields := object{
 		"source": b.Spec.Source, "vhost": b.Vhost, "destination": b.Spec.Target, "destination_type": "queue",
 		"routing_key": b.Spec.Key, "arguments": translate.ToJSON(b.Spec.Arguments),
@@ -102,7 +103,7 @@ func defineBinding(b broker.BindingDetails) object {
 	return fields
 }
 
-func renderBinding(b broker.BindingDetails) object {
+func renderBinding(b vhosts.BindingDetails) object {
 	fields := defineBinding(b)
 	fields["properties_key"] = propertiesKey(b.Spec)
 	return fields

@@ -10,6 +10,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/props"
 	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/node/internal/translate"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 )
 
 const (
@@ -43,7 +44,7 @@ func (r *request) exchange() string {
 
 func (r *request) hasExchange() bool { return len(r.site.Broker.Inventory.Exchanges(r.scope())) > 0 }
 
-func defineExchange(e broker.ExchangeDetails) object {
+func defineExchange(e vhosts.ExchangeDetails) object {
 	spec := e.Spec
 	if spec.Delayed {
 		spec.Type = delayedType

@@ -5,8 +5,8 @@ import (
 	"strings"
 
 	"github.com/ferrymq/ferry/node/internal/auth"
-	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/routing"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/topology"
 	"github.com/ferrymq/ferry/topology/match"
 )
@@ -29,10 +29,10 @@ func exportDefinitions(r *request) (any, error) {
 		}
 		lists[section] = append(lists[section], item)
 	}
-	exported := map[broker.Scope]bool{}
+	exported := map[vhosts.Scope]bool{}
 	for _, q := range r.site.Broker.Inventory.Queues(scope) {
 		if !q.Spec.Exclusive && !q.Managed && !strings.HasPrefix(q.Spec.Name, "amq.") { // no import may use a generated name
-			exported[broker.Scope{Vhost: q.Vhost, Name: q.Spec.Name}] = true
+			exported[vhosts.Scope{Vhost: q.Vhost, Name: q.Spec.Name}] = true
 			add("queues", exportQueue(q))
 		}
 	}
@@ -42,7 +42,7 @@ func exportDefinitions(r *request) (any, error) {
 		}
 	}
 	for _, b := range r.site.Broker.Inventory.Bindings(scope.Vhost, func(b routing.BindingSpec) bool { return b.Source != "" }) {
-		if b.Spec.ToExchange || exported[broker.Scope{Vhost: b.Vhost, Name: b.Spec.Target}] {
+		if b.Spec.ToExchange || exported[vhosts.Scope{Vhost: b.Vhost, Name: b.Spec.Target}] {
 			add("bindings", defineBinding(b))
 		}
 	}

@@ -4,10 +4,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/props"
 	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/node/internal/translate"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 )
 
 // RabbitMQ gives up a whole import at the first thing that it refuses, but passes over fields that it does not know.
@@ -28,7 +28,7 @@ var queueTypesFor = map[string][]string{
 }
 
 // exportQueue describes a queue so that declaring it elsewhere has the same effect.
-func exportQueue(q broker.QueueDetails) object {
+func exportQueue(q vhosts.QueueDetails) object {
 	arguments := q.Arguments()
 	if q.Declared {
 		arguments = overlay(arguments, q.Spec.Options())
@@ -48,7 +48,7 @@ func exportQueue(q broker.QueueDetails) object {
 	return fields
 }
 
-func exportExchange(e broker.ExchangeDetails) object {
+func exportExchange(e vhosts.ExchangeDetails) object {
 	fields := defineExchange(e)
 	fields["arguments"] = translate.ToJSON(overlay(e.Arguments(), e.Spec.Options()))
 	return fields

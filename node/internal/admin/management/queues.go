@@ -13,6 +13,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/queue"
 	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/node/internal/translate"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 )
 
 const classic = "classic"
@@ -34,7 +35,7 @@ func listQueues(r *request) (any, error) {
 }
 
 func showQueue(r *request) (any, error) {
-	return first(r, r.site.Broker.Inventory.Queues(r.scope()), func(q broker.QueueDetails) object {
+	return first(r, r.site.Broker.Inventory.Queues(r.scope()), func(q vhosts.QueueDetails) object {
 		fields := r.renderQueue(q)
 		if r.who.Role >= auth.Monitor { // it tells of other users' connections
 			fields["consumer_details"] = r.consumers()
@@ -46,14 +47,14 @@ func showQueue(r *request) (any, error) {
 func queueType(spec routing.QueueSpec) string { return *cmp.Or(spec.Type, new(classic)) }
 
 // defineQueue always names the type among the arguments, as RabbitMQ 4 does.
-func defineQueue(q broker.QueueDetails, arguments props.Table) object {
+func defineQueue(q vhosts.QueueDetails, arguments props.Table) object {
 	return object{
 		"name": q.Spec.Name, "vhost": q.Vhost, "durable": q.Spec.Durable, "auto_delete": q.Spec.AutoDelete,
 		"arguments": translate.ToJSON(arguments.Set("x-queue-type", queueType(q.Spec))),
 	}
 }
 
-func (r *request) renderQueue(q broker.QueueDetails) object {
+func (r *request) renderQueue(q vhosts.QueueDetails) object {
 	fields := defineQueue(q, q.Arguments())
 	fields["type"], fields["exclusive"] = queueType(q.Spec), q.Spec.Exclusive
 	fields["node"], fields["state"], fields["consumers"] = r.site.Name(), "running", q.Consumers

@@ -19,6 +19,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/httpapi"
 	"github.com/ferrymq/ferry/node/internal/props"
 	"github.com/ferrymq/ferry/node/internal/translate"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 )
 
 const (
@@ -96,8 +97,8 @@ func acting(handler func(*request, *broker.Client) (any, error)) func(*request) 
 }
 
 // scope is the path's vhost, and its queue or exchange.
-func (r *request) scope() broker.Scope {
-	return broker.Scope{Vhost: r.names["vhost"], Name: r.names["queue"] + r.names["exchange"]}
+func (r *request) scope() vhosts.Scope {
+	return vhosts.Scope{Vhost: r.names["vhost"], Name: r.names["queue"] + r.names["exchange"]}
 }
 
 func (r *request) flag(name string) (bool, error) {

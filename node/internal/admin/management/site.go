@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/node/internal/auth"
-	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/status"
 	"github.com/ferrymq/ferry/node/internal/translate"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/topology/match"
 )
 
@@ -62,7 +62,7 @@ func tags(role string) []string {
 }
 
 func overview(r *request) (any, error) {
-	queues, totals := r.site.Broker.Inventory.Queues(broker.Scope{}), r.site.Broker.Inventory.Totals()
+	queues, totals := r.site.Broker.Inventory.Queues(vhosts.Scope{}), r.site.Broker.Inventory.Totals()
 	consumers := 0
 	for _, q := range queues {
 		consumers += q.Consumers
@@ -82,7 +82,7 @@ func overview(r *request) (any, error) {
 		"message_stats": messageStats(totals.Published, totals.Traffic, r.site.Broker.Inventory.Rates()), "queue_totals": withDepth(object{}, queues...),
 		"object_totals": object{
 			"connections": len(r.connections()), "channels": len(r.channels()), "consumers": consumers,
-			"queues": len(queues), "exchanges": len(r.site.Broker.Inventory.Exchanges(broker.Scope{})),
+			"queues": len(queues), "exchanges": len(r.site.Broker.Inventory.Exchanges(vhosts.Scope{})),
 		},
 	})
 }
@@ -117,7 +117,7 @@ func (r *request) renderNode(process status.Process) object {
 
 func (r *request) renderVhost(name string) object {
 	fields := object{"name": name, "tracing": false, "default_queue_type": classic, "cluster_state": object{r.site.Name(): "running"}}
-	return withDepth(fields, r.site.Broker.Inventory.Queues(broker.Scope{Vhost: name})...)
+	return withDepth(fields, r.site.Broker.Inventory.Queues(vhosts.Scope{Vhost: name})...)
 }
 
 func unhealthy(reason string, details object) error {

@@ -6,13 +6,13 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/forward/demand"
 	"github.com/ferrymq/ferry/node/internal/forward/graph"
 	"github.com/ferrymq/ferry/node/internal/forward/header"
 	"github.com/ferrymq/ferry/node/internal/forward/local"
 	"github.com/ferrymq/ferry/node/internal/forward/signal"
 	"github.com/ferrymq/ferry/node/internal/message"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/store/varint"
 	"github.com/ferrymq/ferry/topology"
@@ -92,7 +92,7 @@ func (j *Journal) begin(tx *store.Tx) {
 	if _, resumed := tx.Get(journalSinceKey); resumed {
 		j.since = time.Duration(signal.Number(tx, journalSinceKey))
 	}
-	j.here.Broker.SetJournal(tx, j.record)
+	j.here.Vhosts.SetJournal(tx, j.record)
 }
 
 func (j *Journal) logOf(tx *store.Tx, vhost string) *journalLog {
@@ -104,13 +104,13 @@ func (j *Journal) logOf(tx *store.Tx, vhost string) *journalLog {
 }
 
 // record reports whether it has kept a message, which has just been committed.
-func (j *Journal) record(tx *store.Tx, plan *broker.Plan) bool {
+func (j *Journal) record(tx *store.Tx, plan *vhosts.Plan) bool {
 	if hdr := header.Of(plan); hdr != nil && !hdr.Moved || j.here.Graph == nil || j.here.Graph.FirstFederated(plan) == "" {
 		return false
 	}
 	if tx.Now() >= j.limitUntil {
 		j.limitUntil, j.limitBytes = tx.Now()+time.Second/10, maxJournalBytes
-		if room, known := j.here.Broker.RoomBytes(tx); known {
+		if room, known := j.here.Vhosts.RoomBytes(tx); known {
 			j.limitBytes = min(j.limitBytes, room/8) // it must never be what fills a disk
 		}
 	}
@@ -151,13 +151,13 @@ func (j *Journal) wasForgotten(tx *store.Tx, site string) bool {
 }
 
 // reroute reads an entry, and takes it through this site's exchanges again. It gives nil for one that is damaged.
-func (j *Journal) reroute(tx *store.Tx, vhost string, entry store.Entry) *broker.Plan {
+func (j *Journal) reroute(tx *store.Tx, vhost string, entry store.Entry) *vhosts.Plan {
 	var msg message.Message
 	stored, err := tx.Read(entry.Body)
 	if err != nil || msg.Decode(stored) != nil {
 		return nil
 	}
-	plan, err := j.here.Broker.Route(tx, vhost, msg, entry.Born)
+	plan, err := j.here.Vhosts.Route(tx, vhost, msg, entry.Born)
 	if err != nil || !plan.Enter(msg.Exchange) {
 		return nil
 	}
@@ -197,7 +197,7 @@ func (j *Journal) ReplayBindings(tx *store.Tx, site string, exchange graph.Resou
 	}
 }
 
-func (j *Journal) sendLate(tx *store.Tx, plan *broker.Plan, entry store.Entry, lane string, to header.Stop) {
+func (j *Journal) sendLate(tx *store.Tx, plan *vhosts.Plan, entry store.Entry, lane string, to header.Stop) {
 	earlier, _ := header.Decode(plan.Message.RoutingHeader) // this site wrote it
 	late := header.Header{Vhost: plan.Vhost(), Shovels: earlier.Shovels}
 	if to.Name != plan.Message.Exchange {
@@ -252,9 +252,9 @@ func (j *Journal) saveReplay(tx *store.Tx, name graph.Resource, left replay) {
 func (j *Journal) replaySubscriptions(tx *store.Tx, vhost string) (went bool) {
 	log := j.logOf(tx, vhost)
 	list := log.messages
-	owed, at := map[*broker.Queue]graph.Resource{}, list.Last()
+	owed, at := map[*vhosts.Queue]graph.Resource{}, list.Last()
 	for name, left := range j.replays {
-		if q := j.here.Broker.SubscriptionQueue(tx, name.Vhost, name.Name); q == nil {
+		if q := j.here.Vhosts.SubscriptionQueue(tx, name.Vhost, name.Name); q == nil {
 			j.saveReplay(tx, name, replay{left.after, left.after})
 		} else if name.Vhost == vhost {
 			owed[q], at = name, min(at, left.after)
@@ -269,11 +269,11 @@ func (j *Journal) replaySubscriptions(tx *store.Tx, vhost string) (went bool) {
 		}
 		if plan := j.reroute(tx, vhost, entry); plan != nil {
 			plan.Exchanges, plan.Message.RoutingHeader = plan.Exchanges[:0], nil
-			plan.Queues = slices.DeleteFunc(plan.Queues, func(q *broker.Queue) bool {
+			plan.Queues = slices.DeleteFunc(plan.Queues, func(q *vhosts.Queue) bool {
 				left := j.replays[owed[q]]
 				return entry.Key <= left.after || entry.Key > left.through || log.mayHaveHad(tx, q.Name(), entry)
 			})
-			if went = len(plan.Queues) == 0 || j.here.Broker.Commit(tx, plan) != broker.MustWait; !went {
+			if went = len(plan.Queues) == 0 || j.here.Vhosts.Commit(tx, plan) != vhosts.MustWait; !went {
 				break
 			}
 		}
@@ -330,7 +330,7 @@ func (j *Journal) close(tx *store.Tx) {
 		log.drop(tx)
 	}
 	j.open, j.logs = false, nil
-	j.here.Broker.SetJournal(tx, nil)
+	j.here.Vhosts.SetJournal(tx, nil)
 	tx.Delete(journalSinceKey)
 	for _, key := range tx.Keys(replayedPrefix) {
 		tx.Delete(key)

@@ -5,10 +5,10 @@ import (
 	"encoding/binary"
 	"slices"
 
-	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/forward/local"
 	"github.com/ferrymq/ferry/node/internal/forward/signal"
 	"github.com/ferrymq/ferry/node/internal/message"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -38,7 +38,7 @@ func openJournalLog(tx *store.Tx, vhost string) *journalLog {
 }
 
 // add reports whether it has kept the message.
-func (l *journalLog) add(tx *store.Tx, plan *broker.Plan, recipients []byte, limitBytes int64) bool {
+func (l *journalLog) add(tx *store.Tx, plan *vhosts.Plan, recipients []byte, limitBytes int64) bool {
 	if int64(local.SizeOf(&plan.Message)) > limitBytes {
 		l.countOverflow(tx, 1)
 		return false

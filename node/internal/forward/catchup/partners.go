@@ -222,7 +222,7 @@ func (ps *Partners) Compare(tx *store.Tx, site string, answer props.Table) {
 	case ps.hasForgotten(tx, site, signal.Field[[]byte](answer, "lanes")):
 		ps.here.Logger.Warn("this site was wiped, restored or turned back, and asks for the state that it shares", "with", site)
 		if p.compared {
-			ps.here.Broker.Retention.Disown(tx) // it has not restarted, so its values may be from before it was turned back
+			ps.here.Vhosts.Retention.Disown(tx) // it has not restarted, so its values may be from before it was turned back
 		}
 		ps.lostAt = max(tx.Now(), 1)
 		tx.Put(forgetfulKey, binary.AppendUvarint(nil, uint64(ps.lostAt)))

@@ -12,13 +12,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/forward/graph"
 	"github.com/ferrymq/ferry/node/internal/forward/local"
 	"github.com/ferrymq/ferry/node/internal/forward/signal"
 	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
 	"github.com/ferrymq/ferry/node/internal/routing"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 )
@@ -75,18 +75,18 @@ func (d *Table) Signalled(tx *store.Tx, site string, exchange graph.Resource) *g
 }
 
 // wanted reports whether anything at a site would take the message from an exchange.
-func (d *Table) wanted(tx *store.Tx, site string, exchange graph.Resource, plan *broker.Plan) bool {
+func (d *Table) wanted(tx *store.Tx, site string, exchange graph.Resource, plan *vhosts.Plan) bool {
 	return graph.SetsRetained(exchange, plan) || d.Signalled(tx, site, exchange).Wants(plan) || d.wantedByTopology(site, exchange, plan)
 }
 
-func (d *Table) wantedByTopology(site string, exchange graph.Resource, plan *broker.Plan) bool {
+func (d *Table) wantedByTopology(site string, exchange graph.Resource, plan *vhosts.Plan) bool {
 	v := d.here.View(site)
 	return v.Bindings[exchange].Wants(plan) ||
 		slices.ContainsFunc(v.Shovels[exchange], func(s *topology.Shovel) bool { return graph.ShovelTakes(s, v.TypeOf(exchange), plan) })
 }
 
 // Feeds reports whether an exchange at a site is known to put the message in a queue.
-func (d *Table) Feeds(tx *store.Tx, site string, exchange graph.Resource, queue string, plan *broker.Plan) bool {
+func (d *Table) Feeds(tx *store.Tx, site string, exchange graph.Resource, queue string, plan *vhosts.Plan) bool {
 	toQueue := func(spec *routing.BindingSpec) bool { return !spec.ToExchange && spec.Target == queue }
 	return d.here.View(site).Bindings[exchange].Find(plan, toQueue) || d.Signalled(tx, site, exchange).Find(plan, toQueue)
 }
@@ -164,7 +164,7 @@ func (d *Table) toldTo(site string) iter.Seq2[graph.Resource, *audience] {
 // describeBindings lists the distinct bindings that clients have made. It names a binding's queue only if that is shared.
 func (d *Table) describeBindings(tx *store.Tx, exchange graph.Resource, all bool) props.Table {
 	distinct := map[string]props.Table{}
-	bindings := d.here.Broker.Bindings(tx, exchange.Vhost, exchange.Name)
+	bindings := d.here.Vhosts.Bindings(tx, exchange.Vhost, exchange.Name)
 	if len(bindings) > manyBindings {
 		d.quietUntil = max(d.quietUntil, tx.Now()+min(time.Duration(len(bindings))*quietByBinding, maxQuiet))
 	}

@@ -3,9 +3,9 @@ package demand
 import (
 	"slices"
 
-	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/forward/graph"
 	"github.com/ferrymq/ferry/node/internal/routing"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -27,7 +27,7 @@ type siteBinding struct {
 
 // Wanting narrows some sorted sites down to this one and those that want the message.
 // It builds the result in found, which is empty.
-func (d *Table) Wanting(tx *store.Tx, found, sites []string, exchange graph.Resource, plan *broker.Plan) []string {
+func (d *Table) Wanting(tx *store.Tx, found, sites []string, exchange graph.Resource, plan *vhosts.Plan) []string {
 	if len(sites) <= FewSites || graph.SetsRetained(exchange, plan) {
 		return slices.DeleteFunc(append(found, sites...), func(site string) bool { return site != d.here.Name && !d.wanted(tx, site, exchange, plan) })
 	}

@@ -48,7 +48,7 @@ func TestSitesThatWantAMessageFollowTheirLatestBindings(t *testing.T) {
 				pattern, signalled := bound[site]
 				return (!signalled || !match.Topic(pattern, key)) && (site != "edge-1" || key != "b")
 			})
-			plan, err := here.Broker.Route(tx, exchange.Vhost, message.Message{Exchange: exchange.Name, Key: key, Properties: []byte{0, 0}}, 0)
+			plan, err := here.Vhosts.Route(tx, exchange.Vhost, message.Message{Exchange: exchange.Name, Key: key, Properties: []byte{0, 0}}, 0)
 			if err != nil {
 				t.Error(err)
 				return

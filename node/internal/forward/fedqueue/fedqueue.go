@@ -44,7 +44,7 @@ func (qs *Queues) Find(queue graph.Resource) *Pool {
 // Run hands over work and asks for it. It returns how soon it wants another turn, or zero.
 func (qs *Queues) Run(tx *store.Tx) (wait time.Duration) {
 	for _, p := range qs.Pools {
-		q := qs.here.Broker.Watch(tx, p.Vhost, p.Name)
+		q := qs.here.Vhosts.Watch(tx, p.Vhost, p.Name)
 		p.HandOver(tx, q, nil)
 		wait = local.Soonest(wait, p.AskForWork(tx, q))
 	}

@@ -4,13 +4,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/forward/graph"
 	"github.com/ferrymq/ferry/node/internal/forward/header"
 	"github.com/ferrymq/ferry/node/internal/forward/local"
 	"github.com/ferrymq/ferry/node/internal/forward/signal"
 	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/queue"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 )
@@ -71,7 +71,7 @@ func (p *Pool) Spend(site string, bytes int) {
 
 // HandOver sends what local consumers cannot take to the nearest site that is up and wants it.
 // The queue may be nil, and so is source unless the pool is a subscription's.
-func (p *Pool) HandOver(tx *store.Tx, q *broker.Queue, source Source) {
+func (p *Pool) HandOver(tx *store.Tx, q *vhosts.Queue, source Source) {
 	if q == nil {
 		return
 	}
@@ -120,7 +120,7 @@ func (p *Pool) HandOver(tx *store.Tx, q *broker.Queue, source Source) {
 }
 
 // AskForWork grants or withdraws credit. It returns how soon it wants another turn, or zero.
-func (p *Pool) AskForWork(tx *store.Tx, q *broker.Queue) (wait time.Duration) {
+func (p *Pool) AskForWork(tx *store.Tx, q *vhosts.Queue) (wait time.Duration) {
 	var credit queue.Credit
 	if q != nil {
 		credit = q.Credit(tx)
@@ -187,7 +187,7 @@ func (p *Pool) StopAsking(tx *store.Tx) {
 // Source is what a subscription's pool must ask the subscription.
 type Source interface {
 	// MoveNext offers take the queue's next message that may go to a site, and reports whether one moved.
-	MoveNext(tx *store.Tx, q *broker.Queue, site string, take local.Taker) bool
+	MoveNext(tx *store.Tx, q *vhosts.Queue, site string, take local.Taker) bool
 	// RecordOf gives the Record for the header of a message that is handed over.
 	RecordOf(earlier *header.Header) header.Stop
 }

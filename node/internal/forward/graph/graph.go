@@ -10,7 +10,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/topology"
 	"github.com/ferrymq/ferry/topology/match"
 )
@@ -101,7 +101,7 @@ func (g *Graph) Exchanges() []Resource {
 }
 
 // FirstFederated names the first exchange that a message has entered here from which a federation leads on, if any.
-func (g *Graph) FirstFederated(plan *broker.Plan) string {
+func (g *Graph) FirstFederated(plan *vhosts.Plan) string {
 	for _, name := range plan.Exchanges {
 		if g.View(g.here).FanOuts[Resource{plan.Vhost(), name}] != nil {
 			return name

@@ -3,14 +3,14 @@ package graph
 import (
 	"slices"
 
-	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/topology"
 	"github.com/ferrymq/ferry/topology/match"
 )
 
 // SetsRetained reports whether a message sets a value of an exchange. Every site wants that, for the subscribers still to come.
-func SetsRetained(exchange Resource, plan *broker.Plan) bool {
+func SetsRetained(exchange Resource, plan *vhosts.Plan) bool {
 	return plan.Revision.Number != 0 && exchange.Name == plan.Message.Exchange
 }
 
@@ -46,7 +46,7 @@ func (f *LazyFields) Field(name string) any {
 }
 
 // ShovelTakes reports whether a shovel from an exchange of the given type takes the message.
-func ShovelTakes(rule *topology.Shovel, exchangeType string, plan *broker.Plan) bool {
+func ShovelTakes(rule *topology.Shovel, exchangeType string, plan *vhosts.Plan) bool {
 	return rule.FromAll || plan.AnyKey(func(key string) bool { return match.Key(exchangeType, rule.FromKey, key) })
 }
 

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/routing"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/topology"
 	"github.com/ferrymq/ferry/topology/match"
 )
@@ -94,24 +94,24 @@ func (s *BindingSet) Add(spec routing.BindingSpec) {
 }
 
 // Find reports whether the message matches a binding that passes the test.
-func (s *BindingSet) Find(plan *broker.Plan, test func(*routing.BindingSpec) bool) bool {
+func (s *BindingSet) Find(plan *vhosts.Plan, test func(*routing.BindingSpec) bool) bool {
 	return s != nil && plan.AnyKey(func(key string) bool {
 		return s.index.Find(key, plan, func(spec *routing.BindingSpec) bool { return spec.Accepts(s.exchangeType, plan) && test(spec) })
 	})
 }
 
 // Wants reports whether the message may match any binding of the set.
-func (s *BindingSet) Wants(plan *broker.Plan) bool {
+func (s *BindingSet) Wants(plan *vhosts.Plan) bool {
 	return s != nil && s.Everything || s.Find(plan, func(*routing.BindingSpec) bool { return true })
 }
 
 // DropsUnrouted reports whether the message has met an exchange with unrouted = "drop".
-func (v *View) DropsUnrouted(plan *broker.Plan) bool {
+func (v *View) DropsUnrouted(plan *vhosts.Plan) bool {
 	return slices.ContainsFunc(plan.Exchanges, func(name string) bool { return v.Dropping[Resource{Vhost: plan.Vhost(), Name: name}] })
 }
 
 // CarriesAway reports whether the filters of some federation from the exchange accept the message.
-func (v *View) CarriesAway(exchange Resource, plan *broker.Plan) bool {
+func (v *View) CarriesAway(exchange Resource, plan *vhosts.Plan) bool {
 	fanOut := v.FanOuts[exchange]
 	return fanOut != nil && len(fanOut.Route(plan.Message.Key, plan)) > 0
 }

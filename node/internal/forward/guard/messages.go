@@ -5,12 +5,12 @@ import (
 	"strings"
 
 	"github.com/ferrymq/ferry/federation"
-	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/forward/graph"
 	"github.com/ferrymq/ferry/node/internal/forward/header"
 	"github.com/ferrymq/ferry/node/internal/forward/retainsync"
 	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/routing"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 )
@@ -28,10 +28,10 @@ type check struct {
 }
 
 // parse starts the arrival's plan, once.
-func (c *check) parse() (*broker.Plan, error) {
+func (c *check) parse() (*vhosts.Plan, error) {
 	a := c.arrival
 	if !c.parsed {
-		c.parsed, c.unparsed = true, c.here.Broker.StartPlan(&a.Plan, a.Header.Vhost, a.Message)
+		c.parsed, c.unparsed = true, c.here.Vhosts.StartPlan(&a.Plan, a.Header.Vhost, a.Message)
 	}
 	return &a.Plan, c.unparsed
 }
@@ -50,7 +50,7 @@ func (c *check) allows(tx *store.Tx, rules *graph.Graph, origin, lane string) bo
 		return false
 	case lane == header.LaneIn(header.ReplyLane, hdr.Vhost):
 		return slices.Contains(from.Vhosts, hdr.Vhost) &&
-			(c.here.AwaitsReplies(tx, graph.Resource{Vhost: hdr.Vhost, Name: hdr.Queue}) || c.here.Broker.DiedHere(tx, hdr.Vhost, hdr.Queue, &c.arrival.Message))
+			(c.here.AwaitsReplies(tx, graph.Resource{Vhost: hdr.Vhost, Name: hdr.Queue}) || c.here.Vhosts.DiedHere(tx, hdr.Vhost, hdr.Queue, &c.arrival.Message))
 	case lane == header.LaneIn(header.SubscriptionLane, hdr.Vhost):
 		spec := c.subscriptions.Spec(graph.Resource{Vhost: hdr.Vhost, Name: routing.SubscriptionQueue(hdr.Record.Name)})
 		if spec == nil { // it is parked, and judged again when its record comes

@@ -4,9 +4,9 @@ import (
 	"bytes"
 
 	"github.com/ferrymq/ferry/federation"
-	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/forward/graph"
 	"github.com/ferrymq/ferry/node/internal/message"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 )
 
 // MaxPathBytes bounds the path of work that moves many times. Its origin and its latest move are kept.
@@ -22,7 +22,7 @@ type Arrival struct {
 	Resumed bool // it was parked at a dead end, and goes on by today's rules to the sites that have not had it
 
 	// These are set by routing it.
-	Plan     broker.Plan
+	Plan     vhosts.Plan
 	Served   bool     // an earlier copy entered a queue here
 	Homeless []string // queues whose home is here, and that are gone
 	// AdmittedBy is set if the guard has passed it, and it has been routed, before the lock was taken.
@@ -66,13 +66,13 @@ func (a *Arrival) Forget() {
 }
 
 // ArrivalOf gives the arrival that a plan is for, or nil if the message did not come by a lane.
-func ArrivalOf(plan *broker.Plan) *Arrival {
+func ArrivalOf(plan *vhosts.Plan) *Arrival {
 	a, _ := plan.Arrival.(*Arrival)
 	return a
 }
 
 // Of gives the routing header of a plan's message, or nil if that did not come by a lane.
-func Of(plan *broker.Plan) *Header {
+func Of(plan *vhosts.Plan) *Header {
 	if a := ArrivalOf(plan); a != nil {
 		return &a.Header
 	}

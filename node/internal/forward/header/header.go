@@ -19,10 +19,10 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/forward/graph"
 	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/retained"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/topology"
 )
 
@@ -103,7 +103,7 @@ func (hdr *Header) Append(dst []byte) []byte {
 	if hdr.Delayed {
 		dst = message.AppendNames(dst, noteDelayed, "", "")
 	}
-	if hdr.Vhost != broker.DefaultVhost {
+	if hdr.Vhost != vhosts.Default {
 		dst = message.AppendNames(dst, noteVhost, "", hdr.Vhost)
 	}
 	if hdr.Queue != "" {
@@ -140,7 +140,7 @@ func (hdr *Header) Append(dst []byte) []byte {
 
 // Decode reads what Append wrote. With an error, it still returns the notes that came before the bad one.
 func Decode(encoded []byte) (Header, error) {
-	hdr := Header{Vhost: broker.DefaultVhost}
+	hdr := Header{Vhost: vhosts.Default}
 	hdr.ID, encoded = cutID(encoded)
 	for note := range slices.Chunk(message.Names(encoded), 3) {
 		if len(note) < 3 {

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/message"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/topology"
 )
 
@@ -17,7 +17,7 @@ const SubscriptionLane = "~subscription"
 
 // LaneIn names a vhost's own lane for replies or subscriptions, so that one which is held up stops no other vhost.
 func LaneIn(kind, vhost string) string {
-	if vhost == broker.DefaultVhost {
+	if vhost == vhosts.Default {
 		return kind
 	}
 	return kind + "@" + vhost

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/acl"
 	"github.com/ferrymq/ferry/node/internal/forward/catchup"
 	"github.com/ferrymq/ferry/node/internal/forward/graph"
 	"github.com/ferrymq/ferry/node/internal/forward/local"
@@ -30,7 +30,7 @@ const (
 // Users is the site's logins, as the forwarder needs them.
 type Users interface {
 	// PermitOf is what a user may do now.
-	PermitOf(user, vhost string, grant []byte) broker.Permit
+	PermitOf(user, vhost string, grant []byte) acl.Permit
 	// Review judges every connected client again.
 	Review(tx *store.Tx)
 }
@@ -73,7 +73,7 @@ func (l *Tracker) Repeat(tx *store.Tx, site string) {
 }
 
 // shares reports whether what enters a leak's target at one site can reach another.
-func (l *Tracker) shares(from, to string, leak broker.Leak) bool {
+func (l *Tracker) shares(from, to string, leak acl.Leak) bool {
 	target := graph.Resource{Vhost: leak.Vhost, Name: leak.Target}
 	if leak.ToExchange {
 		fanOut := l.here.View(from).FanOuts[target]
@@ -91,7 +91,7 @@ func (l *Tracker) Announce(tx *store.Tx) {
 	if !l.stale || l.users == nil {
 		return
 	}
-	all := l.here.Broker.Binders.Leaks(tx, l.here.Graph.HasUser, l.users.PermitOf)
+	all := l.here.Binders.Leaks(tx, l.here.Graph.HasUser, l.users.PermitOf)
 	l.stale, l.any = false, len(all) > 0
 	for site := range l.partners.Sites() {
 		var names []byte
@@ -128,7 +128,7 @@ func (l *Tracker) Hear(tx *store.Tx, site string, names []byte) {
 
 // enforce gives the broker what has been heard, as far as each site shares the target with this one.
 func (l *Tracker) enforce(tx *store.Tx) {
-	var all []broker.Leak
+	var all []acl.Leak
 	for _, key := range tx.Keys(heardLeaksPrefix) {
 		site := strings.TrimPrefix(key, heardLeaksPrefix)
 		if _, member := l.here.Graph.Site(site); !member {
@@ -137,13 +137,13 @@ func (l *Tracker) enforce(tx *store.Tx) {
 		}
 		heard, _ := tx.Get(key)
 		for names := message.Names(heard); len(names) >= 5; names = names[5:] {
-			leak := broker.Leak{Vhost: names[0], User: names[1], Source: names[2], ToExchange: names[3] == "exchange", Target: names[4], Site: site}
+			leak := acl.Leak{Vhost: names[0], User: names[1], Source: names[2], ToExchange: names[3] == "exchange", Target: names[4], Site: site}
 			if l.shares(site, l.here.Name, leak) {
 				all = append(all, leak)
 			}
 		}
 	}
-	if l.here.Broker.Binders.SetLeaksElsewhere(tx, all); len(all) > 0 && l.users != nil {
+	if l.here.Binders.SetLeaksElsewhere(tx, all); len(all) > 0 && l.users != nil {
 		l.users.Review(tx)
 	}
 }

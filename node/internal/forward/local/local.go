@@ -1,4 +1,4 @@
-// Package local is what all parts of the forwarder have in common: this site's name, broker, lanes and topology, the ways
+// Package local is what all parts of the forwarder have in common: this site's name, vhosts, lanes and topology, the ways
 // to send, signal and park, and the limit on how much one turn of the worker may move.
 //
 // It knows none of those parts. Like all state under forward, a Site belongs to the store's transaction lock.
@@ -9,13 +9,14 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/federation"
-	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/acl"
 	"github.com/ferrymq/ferry/node/internal/forward/graph"
 	"github.com/ferrymq/ferry/node/internal/forward/header"
 	"github.com/ferrymq/ferry/node/internal/forward/signal"
 	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/parking"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/store/wake"
 	"github.com/ferrymq/ferry/topology"
@@ -23,11 +24,12 @@ import (
 
 // Site is this site, as the parts of the forwarder need it.
 type Site struct {
-	Store  *store.Store
-	Broker *broker.Broker
-	Parked *parking.Store
-	Logger *slog.Logger
-	Worker wake.Signal // the forwarder's one goroutine waits on it
+	Store   *store.Store
+	Vhosts  *vhosts.Set
+	Binders *acl.Binders
+	Parked  *parking.Store
+	Logger  *slog.Logger
+	Worker  wake.Signal // the forwarder's one goroutine waits on it
 
 	Name string // set once, before there is any link, so links read it with no lock
 
@@ -45,8 +47,8 @@ type Site struct {
 }
 
 // New makes a site that has no topology yet.
-func New(log *store.Store, core *broker.Broker, logger *slog.Logger) *Site {
-	return &Site{Store: log, Broker: core, Parked: core.Parking(), Logger: logger, Worker: wake.NewSignal(), process: signal.NewID()}
+func New(log *store.Store, core *vhosts.Set, binders *acl.Binders, logger *slog.Logger) *Site {
+	return &Site{Store: log, Vhosts: core, Binders: binders, Parked: core.Parking(), Logger: logger, Worker: wake.NewSignal(), process: signal.NewID()}
 }
 
 // Adopt puts a topology in force.
@@ -89,7 +91,7 @@ func (s *Site) Send(tx *store.Tx, lane string, to []string, msg message.Message,
 
 // Rerouted wakes whatever waits for room in a place that its message may no longer go to.
 func (s *Site) Rerouted(tx *store.Tx) {
-	s.Broker.RoomMade(tx)
+	s.Vhosts.RoomMade(tx)
 	if s.Declined {
 		s.Declined = false
 		s.Lanes.Retry(tx)

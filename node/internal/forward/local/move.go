@@ -3,8 +3,8 @@ package local
 import (
 	"time"
 
-	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/message"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -18,7 +18,7 @@ const (
 const TurnBytes = 16 << 20
 
 // Move offers one step of a queue's messages to take. The queue's own change then wakes the worker for the next.
-func (s *Site) Move(tx *store.Tx, q *broker.Queue, take Taker) {
+func (s *Site) Move(tx *store.Tx, q *vhosts.Queue, take Taker) {
 	if q != nil {
 		s.MoveBy(tx, q.Move, take)
 	}
@@ -35,7 +35,7 @@ func (s *Site) MoveBy(tx *store.Tx, next func(*store.Tx, Taker) bool, take Taker
 	}
 	limit := s.MovedBytes + StepBytes
 	measured := func(msg message.Message, born time.Duration) bool {
-		taken := s.Broker.MayMove(tx, SizeOf(&msg)) && take(msg, born)
+		taken := s.Vhosts.MayMove(tx, SizeOf(&msg)) && take(msg, born)
 		if taken {
 			s.MovedBytes += SizeOf(&msg)
 		}

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/forward/graph"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/topology"
 )
 
@@ -49,7 +49,7 @@ type departure struct {
 }
 
 // prepare finds the departure of a routed message.
-func (x *exits) prepare(plan *broker.Plan) *departure {
+func (x *exits) prepare(plan *vhosts.Plan) *departure {
 	d, _ := plan.Departure.(*departure)
 	if d == nil {
 		d = new(departure)
@@ -64,7 +64,7 @@ func (x *exits) prepare(plan *broker.Plan) *departure {
 }
 
 // departureOf is prepare, unless that was done before the lock was taken and under the same topology.
-func (x *exits) departureOf(plan *broker.Plan) *departure {
+func (x *exits) departureOf(plan *vhosts.Plan) *departure {
 	if d, _ := plan.Departure.(*departure); plan.Prepared && d.exits == x {
 		return d
 	}
@@ -72,7 +72,7 @@ func (x *exits) departureOf(plan *broker.Plan) *departure {
 }
 
 // from gives the exit of an exchange that the message has reached, or nil.
-func (d *departure) from(plan *broker.Plan, exchange string) *exit {
+func (d *departure) from(plan *vhosts.Plan, exchange string) *exit {
 	if exchange == d.exchange {
 		return d.exit
 	}

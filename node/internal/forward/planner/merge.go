@@ -3,13 +3,13 @@ package planner
 import (
 	"slices"
 
-	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/forward/fedqueue"
 	"github.com/ferrymq/ferry/node/internal/forward/graph"
 	"github.com/ferrymq/ferry/node/internal/forward/header"
 	"github.com/ferrymq/ferry/node/internal/forward/local"
 	"github.com/ferrymq/ferry/node/internal/forward/subscription"
 	"github.com/ferrymq/ferry/node/internal/message"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 )
@@ -59,7 +59,7 @@ func severalSites(legs []topology.Leg) bool {
 }
 
 // label gives a message that is leaving this site the id and the arbiters that it needs. Its homes have been chosen.
-func (m *merger) label(tx *store.Tx, plan *broker.Plan, next *header.Header, legs []topology.Leg, forks bool) {
+func (m *merger) label(tx *store.Tx, plan *vhosts.Plan, next *header.Header, legs []topology.Leg, forks bool) {
 	if hdr := header.Of(plan); hdr != nil && !hdr.Moved {
 		next.ID, next.Arbiters = hdr.ID, slices.Clip(hdr.Arbiters)
 	}
@@ -125,7 +125,7 @@ func (m *merger) arbiterOf(hdr *header.Header, shared *topology.SharedQueue) str
 }
 
 // arbitrate says which site decides whether the arrival enters a queue, if any must, and gives the queue's pool.
-func (m *merger) arbitrate(hdr *header.Header, plan *broker.Plan, q *broker.Queue) referral {
+func (m *merger) arbitrate(hdr *header.Header, plan *vhosts.Plan, q *vhosts.Queue) referral {
 	if exchange := q.SubscribedTo(); exchange != "" {
 		foreseen := len(hdr.Past) == 0 && slices.ContainsFunc(hdr.Entries, func(at header.Stop) bool { return at.Name == exchange })
 		if foreseen {
@@ -143,7 +143,7 @@ func (m *merger) arbitrate(hdr *header.Header, plan *broker.Plan, q *broker.Queu
 }
 
 // begin starts on a new arrival.
-func (m *merger) begin(plan *broker.Plan, hdr *header.Header) {
+func (m *merger) begin(plan *vhosts.Plan, hdr *header.Header) {
 	m.tracked, m.earlier, m.referrals = false, nil, m.referrals[:0]
 	if hdr.Delayed {
 		plan.SetDelaying()
@@ -152,7 +152,7 @@ func (m *merger) begin(plan *broker.Plan, hdr *header.Header) {
 
 // screen takes out of the arrival's plan the queues that another site decides on, and all that an earlier copy
 // has entered. It reports whether the lanes to those sites have room.
-func (m *merger) screen(tx *store.Tx, plan *broker.Plan) (room bool) {
+func (m *merger) screen(tx *store.Tx, plan *vhosts.Plan) (room bool) {
 	hdr := header.Of(plan)
 	if hdr == nil || hdr.ID == 0 {
 		return true
@@ -160,7 +160,7 @@ func (m *merger) screen(tx *store.Tx, plan *broker.Plan) (room bool) {
 	// The origin's own copy needs no record of the exchanges that it was sent to, because every later one names those in its past.
 	track, room := hdr.Moved || len(hdr.Past) > 0 || slices.ContainsFunc(plan.Exchanges, func(name string) bool { return m.unforeseen(plan, name) }), true
 	if !hdr.Moved {
-		plan.Queues = slices.DeleteFunc(plan.Queues, func(q *broker.Queue) bool {
+		plan.Queues = slices.DeleteFunc(plan.Queues, func(q *vhosts.Queue) bool {
 			ref := m.arbitrate(hdr, plan, q)
 			if track = track || ref.to == m.here.Name; ref.to == "" || ref.to == m.here.Name {
 				return false
@@ -175,14 +175,14 @@ func (m *merger) screen(tx *store.Tx, plan *broker.Plan) (room bool) {
 		m.earlier = m.log.find(tx, m.key)
 	}
 	if m.earlier != nil {
-		plan.Queues = slices.DeleteFunc(plan.Queues, func(q *broker.Queue) bool { return m.earlier[inQueue+q.Name()] })
+		plan.Queues = slices.DeleteFunc(plan.Queues, func(q *vhosts.Queue) bool { return m.earlier[inQueue+q.Name()] })
 		plan.Exchanges = slices.DeleteFunc(plan.Exchanges, func(name string) bool { return m.earlier[passedOn+name] })
 	}
 	return room
 }
 
 // unforeseen reports whether the arrival was not sent to an exchange that it has reached.
-func (m *merger) unforeseen(plan *broker.Plan, exchange string) bool {
+func (m *merger) unforeseen(plan *vhosts.Plan, exchange string) bool {
 	a := header.ArrivalOf(plan)
 	if len(a.Header.Entries) == 0 {
 		return exchange != a.Message.Exchange
@@ -195,7 +195,7 @@ func (m *merger) repeats(exchange string) bool {
 	return m.earlier != nil && m.earlier[inExchange+exchange]
 }
 
-func (m *merger) placesOf(plan *broker.Plan) (all []string) {
+func (m *merger) placesOf(plan *vhosts.Plan) (all []string) {
 	for _, q := range plan.Queues {
 		all = append(all, inQueue+q.Name())
 	}
@@ -208,7 +208,7 @@ func (m *merger) placesOf(plan *broker.Plan) (all []string) {
 }
 
 // work gives the arrival the header with which it goes to an arbiter.
-func (m *merger) work(ref referral, plan *broker.Plan) message.Message {
+func (m *merger) work(ref referral, plan *vhosts.Plan) message.Message {
 	a := header.ArrivalOf(plan)
 	work, msg := a.Header.AsWork(ref.pool.Name), a.Message
 	if work.ID, work.Delayed = a.Header.ID, plan.Delaying(); ref.recordID != "" {
@@ -219,11 +219,11 @@ func (m *merger) work(ref referral, plan *broker.Plan) message.Message {
 }
 
 // finish records where the arrival went, and sends it to any arbiters. It returns the outcome, which is Placed for a repeat too.
-func (m *merger) finish(tx *store.Tx, plan *broker.Plan, outcome broker.Outcome) broker.Outcome {
-	if outcome == broker.Unrouted && (m.earlier != nil || len(m.referrals) > 0) {
-		outcome = broker.Placed
+func (m *merger) finish(tx *store.Tx, plan *vhosts.Plan, outcome vhosts.Outcome) vhosts.Outcome {
+	if outcome == vhosts.Unrouted && (m.earlier != nil || len(m.referrals) > 0) {
+		outcome = vhosts.Placed
 	}
-	if outcome != broker.Placed {
+	if outcome != vhosts.Placed {
 		return outcome
 	}
 	if m.tracked {

@@ -10,7 +10,6 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/forward/demand"
 	"github.com/ferrymq/ferry/node/internal/forward/fedqueue"
 	"github.com/ferrymq/ferry/node/internal/forward/graph"
@@ -19,6 +18,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/forward/shovel"
 	"github.com/ferrymq/ferry/node/internal/forward/subscription"
 	"github.com/ferrymq/ferry/node/internal/message"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 )
@@ -49,12 +49,12 @@ func New(here *local.Site, bindings *demand.Table, shovels *shovel.Shovels, queu
 func (pl *Planner) Adopt(tx *store.Tx) {
 	found := findExits(pl.here.Graph, pl.here.Name)
 	pl.exits = found
-	pl.here.Broker.SetPreparer(tx, func(plan *broker.Plan) {
+	pl.here.Vhosts.SetPreparer(tx, func(plan *vhosts.Plan) {
 		if plan.Prepared = len(found.all) > 0; plan.Prepared {
 			found.prepare(plan)
 		}
 	})
-	pl.here.Broker.SetForwarder(tx, pl)
+	pl.here.Vhosts.SetForwarder(tx, pl)
 	pl.merger.sinks = map[*topology.SharedQueue][]string{}
 }
 
@@ -62,12 +62,12 @@ func (pl *Planner) Adopt(tx *store.Tx) {
 func (pl *Planner) Legs() []topology.Leg { return pl.next.legs }
 
 // Commit places an arrival that has been routed, and merges it with any earlier copy of the same message.
-func (pl *Planner) Commit(tx *store.Tx, plan *broker.Plan) broker.Outcome {
-	return pl.merger.finish(tx, plan, pl.here.Broker.Commit(tx, plan))
+func (pl *Planner) Commit(tx *store.Tx, plan *vhosts.Plan) vhosts.Outcome {
+	return pl.merger.finish(tx, plan, pl.here.Vhosts.Commit(tx, plan))
 }
 
 // Begin starts on an arrival, which has been routed.
-func (pl *Planner) Begin(plan *broker.Plan, hdr *header.Header) { pl.merger.begin(plan, hdr) }
+func (pl *Planner) Begin(plan *vhosts.Plan, hdr *header.Header) { pl.merger.begin(plan, hdr) }
 
 // onward is where the message being routed goes next.
 type onward struct {
@@ -78,7 +78,7 @@ type onward struct {
 }
 
 // Plan decides which sites and shovels get a message, and whether their lanes have room.
-func (pl *Planner) Plan(tx *store.Tx, plan *broker.Plan) broker.Outcome {
+func (pl *Planner) Plan(tx *store.Tx, plan *vhosts.Plan) vhosts.Outcome {
 	pl.next.legs, pl.next.shovels, pl.next.reply = nil, pl.next.shovels[:0], pl.next.reply[:0]
 	if plan.ReplySite != "" {
 		return pl.planReply(plan)
@@ -88,13 +88,13 @@ func (pl *Planner) Plan(tx *store.Tx, plan *broker.Plan) broker.Outcome {
 		pl.leaveToHomes(plan, hdr.Unfed)
 	}
 	if pl.subscriptions.LeaveToFeeders(plan); !pl.merger.screen(tx, plan) && !plan.Source.Forced() {
-		return broker.MustWait
+		return vhosts.MustWait
 	}
 	if pl.here.Retired && pl.entersShovelQueue(plan) && refuseRetired(plan) {
-		return broker.Rejected
+		return vhosts.Rejected
 	}
 	if len(pl.exits.all) == 0 {
-		return broker.Unrouted
+		return vhosts.Unrouted
 	}
 	d := pl.exits.departureOf(plan)
 	pl.planFanOut(tx, plan, d)
@@ -108,28 +108,28 @@ func (pl *Planner) Plan(tx *store.Tx, plan *broker.Plan) broker.Outcome {
 		}
 	}
 	if len(pl.next.legs) == 0 && len(pl.next.shovels) == 0 {
-		return broker.Unrouted
+		return vhosts.Unrouted
 	}
 	if pl.here.Retired && (len(pl.next.legs) > 0 || slices.ContainsFunc(pl.next.shovels, pl.leavesSite)) && refuseRetired(plan) {
-		return broker.Rejected
+		return vhosts.Rejected
 	}
-	outcome, size := broker.Placed, local.SizeOf(&plan.Message)
+	outcome, size := vhosts.Placed, local.SizeOf(&plan.Message)
 	// Each lane cuts a large message into pieces of its own, and a shovel readdresses it first.
 	if plan.Copies = 1 + len(pl.next.legs) + 2*len(pl.next.shovels); size > message.MaxRecordBytes/plan.Copies {
-		return broker.Rejected
+		return vhosts.Rejected
 	}
 	if plan.Source.Forced() {
-		return broker.Placed
+		return vhosts.Placed
 	}
 	offer := func(lane string, to []string, key string, hasRoom bool) {
 		ok, rule := pl.here.Lanes.Offer(tx, lane, to, key, size)
 		switch ok = ok && hasRoom; {
-		case ok || outcome == broker.Rejected:
-		case rule == topology.Reject && plan.Source == broker.FromClient:
-			outcome = broker.Rejected
+		case ok || outcome == vhosts.Rejected:
+		case rule == topology.Reject && plan.Source == vhosts.FromClient:
+			outcome = vhosts.Rejected
 			pl.here.Lanes.CountRejected(tx, lane, to)
 		default:
-			outcome = broker.MustWait
+			outcome = vhosts.MustWait
 		}
 	}
 	for _, leg := range pl.next.legs {
@@ -143,7 +143,7 @@ func (pl *Planner) Plan(tx *store.Tx, plan *broker.Plan) broker.Outcome {
 }
 
 // LeadsOn reports whether a federation or a shovel takes the message from an exchange.
-func (pl *Planner) LeadsOn(plan *broker.Plan, exchange string) bool {
+func (pl *Planner) LeadsOn(plan *vhosts.Plan, exchange string) bool {
 	from := pl.exits.all[graph.Resource{Vhost: plan.Vhost(), Name: exchange}]
 	if from == nil {
 		return false
@@ -160,7 +160,7 @@ func (pl *Planner) LeadsOn(plan *broker.Plan, exchange string) bool {
 }
 
 // Send carries out the plan.
-func (pl *Planner) Send(tx *store.Tx, plan *broker.Plan) {
+func (pl *Planner) Send(tx *store.Tx, plan *vhosts.Plan) {
 	pl.here.NoteRequest(tx, &plan.Message)
 	if len(pl.next.reply) > 0 {
 		pl.here.Lanes.Send(tx, header.LaneIn(header.ReplyLane, plan.Vhost()), pl.next.reply, "", plan.Stored(tx), plan.Born)
@@ -174,13 +174,13 @@ func (pl *Planner) Send(tx *store.Tx, plan *broker.Plan) {
 }
 
 // isFresh reports whether a message has yet to be federated: it was published here, or moved here by a shovel or a shared queue.
-func isFresh(plan *broker.Plan) bool {
+func isFresh(plan *vhosts.Plan) bool {
 	hdr := header.Of(plan)
 	return hdr == nil || hdr.Moved
 }
 
 // planFanOut finds the other sites that get the message through exchange federations.
-func (pl *Planner) planFanOut(tx *store.Tx, plan *broker.Plan, d *departure) {
+func (pl *Planner) planFanOut(tx *store.Tx, plan *vhosts.Plan, d *departure) {
 	fresh, stranded := isFresh(plan), d.stranded
 	if len(plan.Exchanges) == 1 {
 		from := d.from(plan, plan.Exchanges[0])
@@ -231,7 +231,7 @@ func (pl *Planner) planFanOut(tx *store.Tx, plan *broker.Plan, d *departure) {
 }
 
 // stamp gives the message the routing header with which it leaves.
-func (pl *Planner) stamp(plan *broker.Plan, next *header.Header) {
+func (pl *Planner) stamp(plan *vhosts.Plan, next *header.Header) {
 	next.Vhost, next.Revision = plan.Vhost(), plan.Revision
 	if hdr := header.Of(plan); hdr != nil {
 		next.Shovels = hdr.Shovels
@@ -241,28 +241,28 @@ func (pl *Planner) stamp(plan *broker.Plan, next *header.Header) {
 }
 
 // leaveToHomes keeps the message out of the shared queues that another site feeds.
-func (pl *Planner) leaveToHomes(plan *broker.Plan, unfed []header.Stop) {
+func (pl *Planner) leaveToHomes(plan *vhosts.Plan, unfed []header.Stop) {
 	for _, queue := range unfed {
 		if queue.Site == pl.here.Name {
-			plan.Queues = slices.DeleteFunc(plan.Queues, func(q *broker.Queue) bool { return q.Name() == queue.Name })
+			plan.Queues = slices.DeleteFunc(plan.Queues, func(q *vhosts.Queue) bool { return q.Name() == queue.Name })
 		}
 	}
 }
 
 // planReply sends a message to the queue of its key at the site that it answers.
-func (pl *Planner) planReply(plan *broker.Plan) broker.Outcome {
+func (pl *Planner) planReply(plan *vhosts.Plan) vhosts.Outcome {
 	if plan.ReplySite == pl.here.Name {
 		plan.EnterQueue(plan.Message.Key)
-		return broker.Unrouted
+		return vhosts.Unrouted
 	}
 	queue := cmp.Or(plan.HomeQueue, plan.Message.Key)
 	if _, member := pl.here.Graph.Site(plan.ReplySite); !member || queue == "" {
-		return broker.Unrouted
+		return vhosts.Unrouted
 	}
 	if pl.here.Retired && refuseRetired(plan) {
-		return broker.Rejected
+		return vhosts.Rejected
 	}
 	pl.next.reply, plan.Copies = append(pl.next.reply, plan.ReplySite), 2 // the lane cuts a large one into pieces
 	pl.stamp(plan, &header.Header{Queue: queue, Moved: true})
-	return broker.Placed
+	return vhosts.Placed
 }

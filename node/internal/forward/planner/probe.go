@@ -4,10 +4,10 @@ import (
 	"cmp"
 
 	"github.com/ferrymq/ferry/federation"
-	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/forward/graph"
 	"github.com/ferrymq/ferry/node/internal/forward/header"
 	"github.com/ferrymq/ferry/node/internal/message"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 )
@@ -16,7 +16,7 @@ import (
 const maxProbedQueues = 64
 
 // ProbedQueues describes the queues that a routed message has reached.
-func ProbedQueues(plan *broker.Plan) (queues []federation.ProbedQueue) {
+func ProbedQueues(plan *vhosts.Plan) (queues []federation.ProbedQueue) {
 	for _, q := range plan.Queues[:min(len(plan.Queues), maxProbedQueues)] {
 		ready, consumers, full := q.Prospect(plan)
 		queues = append(queues, federation.ProbedQueue{Vhost: plan.Vhost(), Name: q.Name(), Ready: ready, Consumers: consumers, Full: full})
@@ -25,8 +25,8 @@ func ProbedQueues(plan *broker.Plan) (queues []federation.ProbedQueue) {
 }
 
 // Foresee says where a routed message would go, by the plan that would send it, and changes nothing.
-func (pl *Planner) Foresee(tx *store.Tx, plan *broker.Plan) (found federation.Finding) {
-	plan.Source = broker.FromCommit // so that no full backlog counts it as turned away
+func (pl *Planner) Foresee(tx *store.Tx, plan *vhosts.Plan) (found federation.Finding) {
+	plan.Source = vhosts.FromCommit // so that no full backlog counts it as turned away
 	pl.Plan(tx, plan)
 	found.Queues = ProbedQueues(plan)
 	hdr := header.Of(plan)

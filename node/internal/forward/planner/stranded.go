@@ -3,9 +3,9 @@ package planner
 import (
 	"slices"
 
-	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/forward/graph"
 	"github.com/ferrymq/ferry/node/internal/forward/header"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/topology"
 )
 
@@ -28,7 +28,7 @@ func unboundHubs(rules *graph.Graph, fanOut *topology.FanOut) map[string]bool {
 }
 
 // stopsAtHub reports whether the legs of a new message take it to a hub and no further, so that it may be parked there.
-func (e *exit) stopsAtHub(plan *broker.Plan, legs []topology.Leg) bool {
+func (e *exit) stopsAtHub(plan *vhosts.Plan, legs []topology.Leg) bool {
 	hubs := e.hubs()
 	if len(hubs) == 0 {
 		return false

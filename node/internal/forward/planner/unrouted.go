@@ -4,28 +4,28 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/forward/graph"
 	"github.com/ferrymq/ferry/node/internal/forward/header"
 	"github.com/ferrymq/ferry/node/internal/forward/local"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 )
 
 // UnroutedRule says what the topology wants for a message that was published here and reached no queue and no site.
-func (pl *Planner) UnroutedRule(plan *broker.Plan) broker.UnroutedRule {
+func (pl *Planner) UnroutedRule(plan *vhosts.Plan) vhosts.UnroutedRule {
 	here := pl.here.View(pl.here.Name)
 	if here.DropsUnrouted(plan) {
-		return broker.DropUnrouted
+		return vhosts.DropUnrouted
 	}
-	rule := broker.Undeclared
+	rule := vhosts.Undeclared
 	for _, name := range plan.Exchanges {
 		exchange := graph.Resource{Vhost: plan.Vhost(), Name: name}
 		if here.CarriesAway(exchange, plan) { // and yet no site got it
-			return broker.NoDemand
+			return vhosts.NoDemand
 		}
 		if here.Types[exchange] != "" {
-			rule = broker.ParkUnrouted
+			rule = vhosts.ParkUnrouted
 		}
 	}
 	return rule
@@ -85,7 +85,7 @@ func (pl *Planner) DeadEnd(a *header.Arrival) (reason string) {
 }
 
 // needsNoBinding reports whether a fan-out takes the message on beyond a site, or sent it there for a demand that has since gone.
-func needsNoBinding(fanOut *topology.FanOut, site string, plan *broker.Plan) bool {
+func needsNoBinding(fanOut *topology.FanOut, site string, plan *vhosts.Plan) bool {
 	if fanOut == nil {
 		return false
 	}

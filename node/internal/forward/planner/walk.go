@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/forward/demand"
 	"github.com/ferrymq/ferry/node/internal/forward/graph"
 	"github.com/ferrymq/ferry/node/internal/forward/header"
 	"github.com/ferrymq/ferry/node/internal/routing"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 )
@@ -19,7 +19,7 @@ import (
 type walk struct {
 	*Planner
 	tx      *store.Tx
-	plan    *broker.Plan
+	plan    *vhosts.Plan
 	arrival *header.Arrival // nil unless the message came by a lane
 	vhost   string
 
@@ -34,7 +34,7 @@ type walk struct {
 }
 
 // startWalk reuses the last walk's memory, so that a run of messages allocates nothing.
-func (pl *Planner) startWalk(tx *store.Tx, plan *broker.Plan) *walk {
+func (pl *Planner) startWalk(tx *store.Tx, plan *vhosts.Plan) *walk {
 	w := &pl.walk
 	if w.Planner == nil {
 		w.Planner, w.seen, w.laneOf = pl, map[header.Stop]bool{}, map[string]string{}
@@ -204,7 +204,7 @@ func (w *walk) home(shared *topology.SharedQueue) string {
 		}
 	}
 	w.bound = w.bound[:0]
-	if graph.TakesPart(shared, w.here.Name) && slices.ContainsFunc(w.plan.Queues, func(q *broker.Queue) bool { return q.Name() == shared.Name }) {
+	if graph.TakesPart(shared, w.here.Name) && slices.ContainsFunc(w.plan.Queues, func(q *vhosts.Queue) bool { return q.Name() == shared.Name }) {
 		w.bound = append(w.bound, w.here.Name)
 	}
 	for _, at := range w.entered {

@@ -16,7 +16,7 @@ const droppedList = "bridge/dropped-values"
 
 // NoteDropped looks at a message that a backlog is about to drop.
 func (sy *Syncer) NoteDropped(tx *store.Tx, lane, site string, start store.Body) {
-	if lane == federation.SignalLane || lane == federation.RetainedLane || !sy.here.Broker.Retention.Any(tx) {
+	if lane == federation.SignalLane || lane == federation.RetainedLane || !sy.here.Vhosts.Retention.Any(tx) {
 		return
 	}
 	stored, err := tx.Read(start)
@@ -29,7 +29,7 @@ func (sy *Syncer) NoteDropped(tx *store.Tx, lane, site string, start store.Body)
 		return
 	}
 	// A later value from this site has a message of its own.
-	if current := sy.here.Broker.Retention.Revision(tx, hdr.Vhost, exchange, key); current.Site == sy.here.Name && current.Compare(hdr.Revision) > 0 {
+	if current := sy.here.Vhosts.Retention.Revision(tx, hdr.Vhost, exchange, key); current.Site == sy.here.Name && current.Compare(hdr.Revision) > 0 {
 		return
 	}
 	sy.oweValue(tx, site, hdr.Vhost, exchange, key)
@@ -55,7 +55,7 @@ func (sy *Syncer) resendDropped(tx *store.Tx) {
 		if tx.Remove(debts, debt.Key); len(names) != 4 {
 			continue
 		}
-		site, plan := names[0], sy.here.Broker.Retention.Read(tx, names[1], names[2], names[3])
+		site, plan := names[0], sy.here.Vhosts.Retention.Read(tx, names[1], names[2], names[3])
 		if plan != nil && plan.Revision.Site != site && sy.takesValue(sy.here.Name, site, plan) {
 			sy.send(tx, []string{site}, plan)
 		}

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/federation"
-	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -26,7 +26,7 @@ func (sy *Syncer) runFetches(tx *store.Tx) (wait time.Duration) {
 	if wait = sy.fetchAt - tx.Now(); wait > 0 {
 		return wait
 	}
-	more := sy.here.Broker.Retention.FetchAwaited(tx, func(plan *broker.Plan) {
+	more := sy.here.Vhosts.Retention.FetchAwaited(tx, func(plan *vhosts.Plan) {
 		if _, member := sy.here.Graph.Site(plan.Revision.Site); member && plan.Revision.Site != sy.here.Name {
 			sy.here.Send(tx, federation.RetainedLane, []string{plan.Revision.Site}, retainedCopy(plan, fetchMark), tx.Now())
 		}

@@ -5,11 +5,11 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/federation"
-	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/forward/graph"
 	"github.com/ferrymq/ferry/node/internal/forward/signal"
 	"github.com/ferrymq/ferry/node/internal/props"
 	"github.com/ferrymq/ferry/node/internal/retained"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -66,14 +66,14 @@ func (sy *Syncer) TellEvicted(tx *store.Tx, site string) {
 
 // HearEvicted starts to check the values that are as old as the tombstones which a site has evicted.
 func (sy *Syncer) HearEvicted(tx *store.Tx, site string, exchange graph.Resource, content props.Table) {
-	if through := signal.Field[int64](content, "through"); through > 0 && sy.here.Broker.Retention.Has(tx, exchange.Vhost, exchange.Name) {
+	if through := signal.Field[int64](content, "through"); through > 0 && sy.here.Vhosts.Retention.Has(tx, exchange.Vhost, exchange.Name) {
 		sy.startRecheck(tx, graph.SiteExchange{Site: site, Exchange: exchange}, uint64(through))
 		sy.startRecheck(tx, graph.SiteExchange{Site: "", Exchange: exchange}, uint64(through))
 	}
 }
 
 // NoteArrival looks at a value from another site before it is kept.
-func (sy *Syncer) NoteArrival(tx *store.Tx, plan *broker.Plan) {
+func (sy *Syncer) NoteArrival(tx *store.Tx, plan *vhosts.Plan) {
 	if plan.Revision.Number == 0 || len(plan.Message.Body) == 0 || plan.Revision.Site == sy.here.Name || !plan.MayHaveBeenCleared(tx) {
 		return
 	}
@@ -92,10 +92,10 @@ func (sy *Syncer) runRechecks(tx *store.Tx) (wait time.Duration) {
 			continue
 		}
 		var more bool
-		job.from, more = sy.here.Broker.Retention.Each(tx, of.Exchange.Vhost, of.Exchange.Name, job.from, func(revision retained.Revision) bool {
+		job.from, more = sy.here.Vhosts.Retention.Each(tx, of.Exchange.Vhost, of.Exchange.Name, job.from, func(revision retained.Revision) bool {
 			own := revision.Site == sy.here.Name
 			return revision.Number <= job.through && (revision.Site == of.Site || own == (of.Site != ""))
-		}, func(plan *broker.Plan) { sy.ask(tx, of.Site, plan) })
+		}, func(plan *vhosts.Plan) { sy.ask(tx, of.Site, plan) })
 		if more {
 			sy.saveRecheck(tx, of, job)
 		} else {
@@ -109,7 +109,7 @@ func (sy *Syncer) runRechecks(tx *store.Tx) (wait time.Duration) {
 }
 
 // ask puts the question to the value's origin or, for one of this site's own, to the given site.
-func (sy *Syncer) ask(tx *store.Tx, site string, plan *broker.Plan) {
+func (sy *Syncer) ask(tx *store.Tx, site string, plan *vhosts.Plan) {
 	receiver := site
 	if plan.Revision.Site != sy.here.Name {
 		site, receiver = plan.Revision.Site, sy.here.Name
@@ -122,7 +122,7 @@ func (sy *Syncer) ask(tx *store.Tx, site string, plan *broker.Plan) {
 	sy.here.Send(tx, federation.RetainedLane, []string{site}, question, tx.Now())
 }
 
-func (sy *Syncer) answer(tx *store.Tx, site string, plan *broker.Plan) {
+func (sy *Syncer) answer(tx *store.Tx, site string, plan *vhosts.Plan) {
 	if sy.partners.Refilling(tx) && plan.MayHaveBeenCleared(tx) {
 		return
 	}

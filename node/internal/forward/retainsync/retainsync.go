@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/federation"
-	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/forward/catchup"
 	"github.com/ferrymq/ferry/node/internal/forward/graph"
 	"github.com/ferrymq/ferry/node/internal/forward/header"
@@ -17,6 +16,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/forward/signal"
 	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/retained"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -49,7 +49,7 @@ func (sy *Syncer) Run(tx *store.Tx) (wait time.Duration) {
 // resyncPrefix stores, by site and exchange, a byte that is 1 if the site is owed its own values too, and then the key to go on from.
 const resyncPrefix = "bridge/restock/"
 
-func (sy *Syncer) send(tx *store.Tx, to []string, plan *broker.Plan) {
+func (sy *Syncer) send(tx *store.Tx, to []string, plan *vhosts.Plan) {
 	if len(to) == 0 {
 		return
 	}
@@ -58,7 +58,7 @@ func (sy *Syncer) send(tx *store.Tx, to []string, plan *broker.Plan) {
 	sy.here.Send(tx, federation.RetainedLane, to, msg, plan.Born)
 }
 
-func retainedCopy(plan *broker.Plan, moreNames ...string) message.Message {
+func retainedCopy(plan *vhosts.Plan, moreNames ...string) message.Message {
 	msg := plan.Message
 	// The lane keeps the latest of each key, so the key must tell exchanges apart.
 	msg.Key = string(message.AppendNames(message.AppendNames(nil, plan.Vhost(), msg.Exchange, msg.Key), moreNames...))
@@ -67,13 +67,13 @@ func retainedCopy(plan *broker.Plan, moreNames ...string) message.Message {
 }
 
 // takesValue reports whether federation takes a value from one site to another.
-func (sy *Syncer) takesValue(from, to string, plan *broker.Plan) bool {
+func (sy *Syncer) takesValue(from, to string, plan *vhosts.Plan) bool {
 	fanOut := sy.here.View(from).FanOuts[graph.Resource{Vhost: plan.Vhost(), Name: plan.Message.Exchange}]
 	return fanOut != nil && graph.Reaches(fanOut.Route(plan.Message.Key, plan), to)
 }
 
 // audienceOf lists the sites that federation takes one of this site's values to.
-func (sy *Syncer) audienceOf(plan *broker.Plan) (sites []string) {
+func (sy *Syncer) audienceOf(plan *vhosts.Plan) (sites []string) {
 	if fanOut := sy.here.View(sy.here.Name).FanOuts[graph.Resource{Vhost: plan.Vhost(), Name: plan.Message.Exchange}]; fanOut != nil {
 		for _, leg := range fanOut.Route(plan.Message.Key, plan) {
 			sites = append(sites, leg.Sites...)
@@ -91,7 +91,7 @@ func (sy *Syncer) Take(tx *store.Tx, a *header.Arrival) {
 		return
 	}
 	msg.Key = names[2]
-	plan, err := sy.here.Broker.Route(tx, hdr.Vhost, msg, a.Born)
+	plan, err := sy.here.Vhosts.Route(tx, hdr.Vhost, msg, a.Born)
 	if err != nil {
 		return // the vhost has gone, and its exchanges with it
 	}
@@ -122,7 +122,7 @@ func (sy *Syncer) owe(tx *store.Tx, job graph.SiteExchange, itsOwn bool) {
 // Resync starts to send a site the values that it should have. Only one that was wiped or restored has lost any of its own.
 func (sy *Syncer) Resync(tx *store.Tx, site string, wiped bool) {
 	for _, exchange := range sy.here.Graph.Exchanges() {
-		if sy.here.Broker.Retention.Has(tx, exchange.Vhost, exchange.Name) {
+		if sy.here.Vhosts.Retention.Has(tx, exchange.Vhost, exchange.Name) {
 			sy.owe(tx, graph.SiteExchange{Site: site, Exchange: exchange}, wiped)
 		}
 	}
@@ -142,7 +142,7 @@ func (sy *Syncer) Adopt(tx *store.Tx, before *graph.Graph) {
 	for exchange, fanOut := range sy.here.View(sy.here.Name).FanOuts {
 		added := map[string]bool{}
 		for from, more := "", true; more; {
-			from, more = sy.here.Broker.Retention.Each(tx, exchange.Vhost, exchange.Name, from, own, func(plan *broker.Plan) {
+			from, more = sy.here.Vhosts.Retention.Each(tx, exchange.Vhost, exchange.Name, from, own, func(plan *vhosts.Plan) {
 				reached := map[string]bool{}
 				if old := before.View(sy.here.Name).FanOuts[exchange]; old != nil {
 					graph.MarkSites(reached, old.Route(plan.Message.Key, plan), nil)
@@ -160,7 +160,7 @@ func (sy *Syncer) Adopt(tx *store.Tx, before *graph.Graph) {
 // a site gets it once. The exceptions are a site's own values, and those of a retired origin.
 func (sy *Syncer) runResyncs(tx *store.Tx) {
 	for job := range sy.resyncs {
-		if !sy.here.Broker.MayAdd(tx, 0) {
+		if !sy.here.Vhosts.MayAdd(tx, 0) {
 			return
 		}
 		sy.here.Wake()
@@ -168,10 +168,10 @@ func (sy *Syncer) runResyncs(tx *store.Tx) {
 		state, _ := tx.Get(key)
 		next, more := "", false
 		if _, stays := sy.here.Graph.Site(job.Site); stays {
-			next, more = sy.here.Broker.Retention.Each(tx, job.Exchange.Vhost, job.Exchange.Name, string(state[1:]), func(revision retained.Revision) bool {
+			next, more = sy.here.Vhosts.Retention.Each(tx, job.Exchange.Vhost, job.Exchange.Name, string(state[1:]), func(revision retained.Revision) bool {
 				_, stays := sy.here.Graph.Site(revision.Site)
 				return revision.Site == sy.here.Name || revision.Site == job.Site && state[0] == 1 || !stays
-			}, func(plan *broker.Plan) {
+			}, func(plan *vhosts.Plan) {
 				if plan.Revision.Site == job.Site || sy.takesValue(sy.here.Name, job.Site, plan) {
 					sy.send(tx, to, plan)
 				}

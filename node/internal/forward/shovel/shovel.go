@@ -116,7 +116,7 @@ func (sh *Shovels) Run(tx *store.Tx) {
 		if rule.FromQueue == "" {
 			continue
 		}
-		sh.here.Move(tx, sh.here.Broker.Watch(tx, rule.Vhost, rule.FromQueue), func(msg message.Message, born time.Duration) bool {
+		sh.here.Move(tx, sh.here.Vhosts.Watch(tx, rule.Vhost, rule.FromQueue), func(msg message.Message, born time.Duration) bool {
 			earlier, _ := header.Decode(msg.RoutingHeader)
 			if earlier.CarriedBy(sh.here.Name, rule) {
 				// A replay puts it back in this queue alone, with a clean trail.

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/ferrymq/ferry/federation"
-	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/forward/graph"
 	"github.com/ferrymq/ferry/node/internal/forward/header"
 	"github.com/ferrymq/ferry/node/internal/forward/local"
@@ -14,6 +13,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/parking"
 	"github.com/ferrymq/ferry/node/internal/records"
 	"github.com/ferrymq/ferry/node/internal/routing"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -35,7 +35,7 @@ func (reg *Registry) evictedList(tx *store.Tx, subject graph.Resource, reason st
 }
 
 // Park sets aside a message that is leaving a queue, so that it can be replayed to the subscription alone.
-func (reg *Registry) Park(tx *store.Tx, q *broker.Queue, entry store.Entry, reason string) {
+func (reg *Registry) Park(tx *store.Tx, q *vhosts.Queue, entry store.Entry, reason string) {
 	s, _ := reg.subscriptionOf(q)
 	list := reg.evictedList(tx, s.Resource, reason)
 	tx.Append(list, store.Entry{Key: list.Last() + 1, Born: entry.Born, Transient: entry.Transient, Body: entry.Body})
@@ -72,7 +72,7 @@ func (reg *Registry) drain(tx *store.Tx, lists []string, take func(list string, 
 
 func (reg *Registry) parkEvicted(tx *store.Tx) {
 	reg.evicted = reg.drain(tx, reg.evicted, func(list string, entry store.Entry) bool {
-		if !reg.here.Broker.MayMove(tx, entry.Body.Size()) {
+		if !reg.here.Vhosts.MayMove(tx, entry.Body.Size()) {
 			return false
 		}
 		var msg message.Message

@@ -124,7 +124,7 @@ func (reg *Registry) Load(tx *store.Tx) {
 
 // Adopt applies a topology, and tells the sites that it brings into a scope. At a start, before is nil.
 func (reg *Registry) Adopt(tx *store.Tx, before *graph.Graph) {
-	reg.here.Broker.SetSharing(tx, reg)
+	reg.here.Vhosts.SetSharing(tx, reg)
 	for _, rec := range reg.outranked {
 		reg.announceRecord(tx, rec, reg.others(rec))
 	}

@@ -26,7 +26,7 @@ func inRegistry(t *testing.T, test func(tx *store.Tx, reg *Registry)) {
 	here.Store.Update(func(tx *store.Tx) {
 		partners := catchup.NewPartners(tx, here, nil)
 		reg := New(here, partners, catchup.OpenJournal(tx, here, partners, nil, nil))
-		here.Broker.Adopt(tx, graph.Declarations(here.Graph.Config))
+		here.Vhosts.Adopt(tx, graph.Declarations(here.Graph.Config))
 		reg.Load(tx)
 		reg.Adopt(tx, nil)
 		test(tx, reg)

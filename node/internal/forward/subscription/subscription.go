@@ -5,11 +5,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/forward/fedqueue"
 	"github.com/ferrymq/ferry/node/internal/forward/graph"
 	"github.com/ferrymq/ferry/node/internal/queue"
 	"github.com/ferrymq/ferry/node/internal/retained"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -30,13 +30,13 @@ type subscription struct {
 	tallyAt     time.Duration            // when to tell the others a changed count; 0: it has not changed
 }
 
-func (reg *Registry) subscriptionOf(q *broker.Queue) (*subscription, broker.SubscriptionStatus) {
+func (reg *Registry) subscriptionOf(q *vhosts.Queue) (*subscription, vhosts.SubscriptionStatus) {
 	status, _ := q.Subscription()
 	return reg.named(graph.Resource{Vhost: status.Vhost, Name: status.ID()}), status
 }
 
 // Subscribed follows a client making a subscription. It reuses a record that only lacked members, or else makes one.
-func (reg *Registry) Subscribed(tx *store.Tx, q *broker.Queue) {
+func (reg *Registry) Subscribed(tx *store.Tx, q *vhosts.Queue) {
 	s, status := reg.subscriptionOf(q)
 	var made *record
 	var latest uint64
@@ -48,7 +48,7 @@ func (reg *Registry) Subscribed(tx *store.Tx, q *broker.Queue) {
 	if made == nil {
 		made = &record{
 			id: rand.Text()[:16], vhost: s.Vhost, spec: status.SubscriptionSpec, presence: presence{}, known: presence{},
-			made: retained.Revision{Number: reg.here.Broker.After(latest), Site: reg.here.Name},
+			made: retained.Revision{Number: reg.here.Vhosts.After(latest), Site: reg.here.Name},
 		}
 		made.serial = serial{series: made.id}
 		if reg.addRecord(tx, made); made.spec.Durable && len(reg.others(made)) > 0 {
@@ -62,7 +62,7 @@ func (reg *Registry) Subscribed(tx *store.Tx, q *broker.Queue) {
 }
 
 // SubscriptionChanged follows a change in the members or the messages of a subscription's queue.
-func (reg *Registry) SubscriptionChanged(tx *store.Tx, q *broker.Queue) {
+func (reg *Registry) SubscriptionChanged(tx *store.Tx, q *vhosts.Queue) {
 	s, status := reg.subscriptionOf(q)
 	if s.current == nil || s.current.presence.at(reg.here.Name) != status.Attended {
 		reg.reconcile(tx, s)
@@ -73,7 +73,7 @@ func (reg *Registry) SubscriptionChanged(tx *store.Tx, q *broker.Queue) {
 
 // Unsubscribe removes a subscription at every site, or else names one that has an active member.
 // A member counts as active only if its site can be reached.
-func (reg *Registry) Unsubscribe(tx *store.Tx, q *broker.Queue) (activeSite string) {
+func (reg *Registry) Unsubscribe(tx *store.Tx, q *vhosts.Queue) (activeSite string) {
 	s, _ := reg.subscriptionOf(q)
 	records := slices.DeleteFunc(slices.Clone(s.records), (*record).removed)
 	for _, each := range records {
@@ -119,8 +119,8 @@ func (reg *Registry) winner(s *subscription) (best *record) {
 
 // reconcile brings the broker in line with the records, and the records with this site's members.
 func (reg *Registry) reconcile(tx *store.Tx, s *subscription) {
-	var status broker.SubscriptionStatus
-	q := reg.here.Broker.SubscriptionQueue(tx, s.Vhost, s.Name)
+	var status vhosts.SubscriptionStatus
+	q := reg.here.Vhosts.SubscriptionQueue(tx, s.Vhost, s.Name)
 	if q != nil {
 		status, _ = q.Subscription()
 	}
@@ -151,14 +151,14 @@ func (reg *Registry) reconcile(tx *store.Tx, s *subscription) {
 		return
 	}
 	if winner != nil {
-		reg.here.Broker.Install(tx, s.Vhost, winner.spec)
+		reg.here.Vhosts.Install(tx, s.Vhost, winner.spec)
 	}
 	reg.follow(tx, s, winner)
 	reg.noteEnds(tx, s)
 }
 
 // evict ends this site's queue of a subscription, and parks its messages if any member may still want them.
-func (reg *Registry) evict(tx *store.Tx, s *subscription, q *broker.Queue, status broker.SubscriptionStatus) {
+func (reg *Registry) evict(tx *store.Tx, s *subscription, q *vhosts.Queue, status vhosts.SubscriptionStatus) {
 	reason := ""
 	if old := s.current; old != nil && old.removed() && (status.Members > 0 || old.contested()) {
 		reason = "its subscription was removed at " + old.removedBy + ", which did not see its members leave"

@@ -4,10 +4,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/forward/graph"
 	"github.com/ferrymq/ferry/node/internal/forward/signal"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -58,7 +58,7 @@ func (reg *Registry) tell(tx *store.Tx, rec *record, t tally) {
 // keepTally signals a change of members at once, and a change of the message count only if that lasts.
 // It returns how soon it wants another turn, or zero.
 func (reg *Registry) keepTally(tx *store.Tx, s *subscription) (wait time.Duration) {
-	q := reg.here.Broker.SubscriptionQueue(tx, s.Vhost, s.Name)
+	q := reg.here.Vhosts.SubscriptionQueue(tx, s.Vhost, s.Name)
 	if q == nil {
 		return 0
 	}
@@ -76,7 +76,7 @@ func (reg *Registry) keepTally(tx *store.Tx, s *subscription) (wait time.Duratio
 }
 
 // HasSessionsElsewhere reports whether another site has said that a lasting session there has the subscription.
-func (reg *Registry) HasSessionsElsewhere(tx *store.Tx, q *broker.Queue) bool {
+func (reg *Registry) HasSessionsElsewhere(tx *store.Tx, q *vhosts.Queue) bool {
 	s, _ := reg.subscriptionOf(q)
 	return s.current != nil && slices.ContainsFunc(reg.others(s.current), func(site string) bool { return readTally(tx, site, s.current).awaited })
 }

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/forward/fedqueue"
 	"github.com/ferrymq/ferry/node/internal/forward/graph"
 	"github.com/ferrymq/ferry/node/internal/forward/header"
@@ -12,6 +11,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/queue"
 	"github.com/ferrymq/ferry/node/internal/routing"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 )
@@ -54,7 +54,7 @@ func (reg *Registry) Run(tx *store.Tx, replay Replay) (wait time.Duration) {
 			break
 		}
 		s.searchAgain = false
-		q := reg.here.Broker.SubscriptionQueue(tx, s.Vhost, s.Name)
+		q := reg.here.Vhosts.SubscriptionQueue(tx, s.Vhost, s.Name)
 		if s.pool.HandOver(tx, q, s); !s.searchAgain {
 			delete(reg.changed, s)
 		}
@@ -71,7 +71,7 @@ func (reg *Registry) Run(tx *store.Tx, replay Replay) (wait time.Duration) {
 }
 
 // MoveNext offers take the subscription's next message that federation would let go to a site.
-func (s *subscription) MoveNext(tx *store.Tx, q *broker.Queue, site string, take local.Taker) bool {
+func (s *subscription) MoveNext(tx *store.Tx, q *vhosts.Queue, site string, take local.Taker) bool {
 	if s.searches[site] == nil {
 		if s.searches == nil {
 			s.searches = map[string]*queue.Search{}
@@ -114,12 +114,12 @@ func (reg *Registry) mayGo(rec *record, msg *message.Message, site string) bool 
 }
 
 // LeaveToFeeders keeps a federated arrival out of the subscriptions that it has met at another site.
-func (reg *Registry) LeaveToFeeders(plan *broker.Plan) {
+func (reg *Registry) LeaveToFeeders(plan *vhosts.Plan) {
 	hdr := header.Of(plan)
 	if hdr == nil || hdr.Moved || len(reg.records) == 0 {
 		return
 	}
-	plan.Queues = slices.DeleteFunc(plan.Queues, func(q *broker.Queue) bool {
+	plan.Queues = slices.DeleteFunc(plan.Queues, func(q *vhosts.Queue) bool {
 		exchange := q.SubscribedTo()
 		return exchange != "" && !reg.feedsHere(hdr, exchange, plan.Message.Exchange)
 	})
@@ -171,9 +171,9 @@ func (reg *Registry) Take(tx *store.Tx, a *header.Arrival) (settled, taken bool)
 // QueueFor names the queue here that some work is for. Sites may store a subscription under different names, so its record decides.
 func (reg *Registry) QueueFor(tx *store.Tx, hdr *header.Header) (string, error) {
 	if rec := reg.records[graph.Resource{Vhost: hdr.Vhost, Name: routing.SubscriptionQueue(hdr.Record.Name)}]; rec != nil && hdr.Queue == routing.SubscriptionQueue(rec.spec.Name) {
-		return reg.here.Broker.ResolveQueue(tx, hdr.Vhost, rec.spec.Queue())
+		return reg.here.Vhosts.ResolveQueue(tx, hdr.Vhost, rec.spec.Queue())
 	}
-	return reg.here.Broker.ResolveQueue(tx, hdr.Vhost, hdr.Queue)
+	return reg.here.Vhosts.ResolveQueue(tx, hdr.Vhost, hdr.Queue)
 }
 
 // takes reports whether the work of a record belongs in the queue that is there now.
@@ -186,7 +186,7 @@ func (reg *Registry) Rerouted() { reg.rerouted = true }
 
 // Refer says which site decides whether an arrival enters a subscription's queue, and gives the subscription's pool
 // and the id of its record. The pool is nil if this site need ask no other.
-func (reg *Registry) Refer(q *broker.Queue, plan *broker.Plan) (pool *fedqueue.Pool, arbiter, recordID string) {
+func (reg *Registry) Refer(q *vhosts.Queue, plan *vhosts.Plan) (pool *fedqueue.Pool, arbiter, recordID string) {
 	status, _ := q.Subscription()
 	s := reg.byName[graph.Resource{Vhost: plan.Vhost(), Name: status.ID()}]
 	if s == nil || s.pool == nil {

@@ -237,7 +237,7 @@ func (s *stage) fits(tx *store.Tx, r *run) bool {
 			return false
 		}
 	}
-	return bytes == 0 || s.here.Broker.MayMove(tx, bytes)
+	return bytes == 0 || s.here.Vhosts.MayMove(tx, bytes)
 }
 
 func (s *stage) apply(tx *store.Tx, r *run) {

@@ -9,10 +9,10 @@ import (
 
 	rabbit "github.com/rabbitmq/amqp091-go"
 
-	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/frontend"
 	"github.com/ferrymq/ferry/node/internal/frontend/amqp091/wire"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 )
 
 func TestTheSocketIsLeftForTheClientToClose(t *testing.T) {
@@ -77,7 +77,7 @@ func TestAConsumerThatHoldsADeliveryTooLongLosesItsChannel(t *testing.T) {
 			closed := next[*wire.ChannelClose](r)
 			equal(t, "held for", time.Since(began).Round(time.Second), 3*time.Second)
 			equal(t, closed.Text, closed.Code == wire.PreconditionFailed && strings.Contains(closed.Text, "acknowledgement on channel 1 timed out"), true)
-			q := s.core.Inventory.Queues(broker.Scope{Name: "q"})[0]
+			q := s.core.Inventory.Queues(vhosts.Scope{Name: "q"})[0]
 			equal(t, "ready and consumers, before the client answers", [2]int{q.Ready, q.Consumers}, [2]int{1, 0})
 			r.send(on(1, &wire.BasicAck{Tag: 2}), on(1, &wire.BasicQos{}), on(1, &wire.ChannelCloseOk{}), on(1, &wire.ChannelOpen{}), on(1, &wire.BasicGet{Queue: "q"}))
 			next[*wire.ChannelOpenOk](r)

@@ -11,28 +11,29 @@ import (
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/frontend"
 	"github.com/ferrymq/ferry/node/internal/frontend/amqp091/wire"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/store"
 )
 
 // backlog stands for the way to other sites, which makes publishers wait while it is full.
 type backlog struct {
-	broker.Forwarder
+	vhosts.Forwarder
 	full bool
 }
 
-func (b *backlog) Plan(*store.Tx, *broker.Plan) broker.Outcome {
+func (b *backlog) Plan(*store.Tx, *vhosts.Plan) broker.Outcome {
 	if b.full {
 		return broker.MustWait
 	}
 	return broker.Unrouted
 }
 
-func (*backlog) UnroutedRule(*broker.Plan) broker.UnroutedRule { return broker.Undeclared }
+func (*backlog) UnroutedRule(*vhosts.Plan) vhosts.UnroutedRule { return vhosts.Undeclared }
 
 func (s *site) setBacklog(full bool) {
 	s.store.Update(func(tx *store.Tx) {
-		s.core.SetForwarder(tx, &backlog{full: full})
-		s.core.RoomMade(tx)
+		s.core.Vhosts.SetForwarder(tx, &backlog{full: full})
+		s.core.Vhosts.RoomMade(tx)
 	})
 }
 

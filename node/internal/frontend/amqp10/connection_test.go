@@ -28,7 +28,7 @@ func TestLoginsVhostsAndPermissionsAreTheCores(t *testing.T) {
 			Name: "ann", PasswordHashes: []string{base64.StdEncoding.EncodeToString(append([]byte("salt"), sum[:]...))},
 			Permissions: []topology.Permission{{Vhost: "red", Configure: "^ann", Read: "^ann", Write: "^amq.default$"}},
 		}
-		s.core.AddVhost("red")
+		s.core.Vhosts.AddVhost("red")
 		s.store.Update(func(tx *store.Tx) { equal(t, s.gate.SetUsers(tx, []topology.User{ann}), nil) })
 		for _, mechanism := range []amqp.SASLType{nil, amqp.SASLTypeAnonymous(), amqp.SASLTypePlain("ann", "wrong"), amqp.SASLTypeExternal("")} {
 			if _, err := s.tryConnect(&amqp.ConnOptions{SASLType: mechanism, HostName: "vhost:red"}); err == nil {

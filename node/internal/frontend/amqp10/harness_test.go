@@ -23,6 +23,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/frontend/amqp10/wire"
 	"github.com/ferrymq/ferry/node/internal/quota"
 	"github.com/ferrymq/ferry/node/internal/routing"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/store"
 )
 
@@ -152,9 +153,9 @@ func (s *site) holds(want ...string) {
 	s.t.Helper()
 	synctest.Wait()
 	var got []string
-	for _, q := range s.core.Inventory.Queues(broker.Scope{}) {
+	for _, q := range s.core.Inventory.Queues(vhosts.Scope{}) {
 		name := q.Spec.Name
-		if broker.Fleeting(name) {
+		if vhosts.Fleeting(name) {
 			name = "temporary"
 		}
 		got = append(got, fmt.Sprintf("%s %d+%d", name, q.Ready, q.Unacked))

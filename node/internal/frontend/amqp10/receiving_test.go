@@ -10,9 +10,9 @@ import (
 
 	amqp "github.com/Azure/go-amqp"
 
-	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/frontend/amqp10/wire"
 	"github.com/ferrymq/ferry/node/internal/routing"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 )
 
 func TestCreditCountsDeliveriesOnTheirWay(t *testing.T) {
@@ -200,7 +200,7 @@ func TestABrowserTakesNothingAndIsNoConsumer(t *testing.T) {
 				equal(t, r.AcceptMessage(t.Context(), u.hears(r, body)[0]), nil)
 			}
 			u.hears(r)
-			equal(t, s.core.Inventory.Queues(broker.Scope{})[0].Consumers < 2, true)
+			equal(t, s.core.Inventory.Queues(vhosts.Scope{})[0].Consumers < 2, true)
 			equal(t, r.Close(t.Context()), nil)
 		}
 		browse("", "1", "2", "3")

@@ -8,6 +8,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/frontend/amqp10/wire"
 	"github.com/ferrymq/ferry/node/internal/queue"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 )
 
 // Open transactions wait in memory, so all of a connection's are bounded together.
@@ -145,7 +146,7 @@ func (c *connection) addPublication(t *transaction, d arrival, m *wire.Message) 
 		return err
 	}
 	// It has been accepted before it is routed, so only the commit can say that its queue is missing.
-	p.Mandatory, p.NeedsQueue = false, p.Exchange == "" && !broker.Fleeting(p.Key)
+	p.Mandatory, p.NeedsQueue = false, p.Exchange == "" && !vhosts.Fleeting(p.Key)
 	all, size := &c.transactions, keep(&p)
 	if all.messages == maxTransactionMessages || all.bytes+size > maxTransactionBytes {
 		return wire.Errorf(wire.ResourceLimitExceeded, "a connection's transactions hold at most %d messages and %d bytes; commit sooner", maxTransactionMessages, maxTransactionBytes)

@@ -11,6 +11,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/props"
 	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/node/internal/translate"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 )
 
 // table is "arguments" in a request.
@@ -24,7 +25,7 @@ func (t *table) UnmarshalJSON(text []byte) error {
 	return nil
 }
 
-func queueAnswer(info broker.QueueInfo, err error) (any, error) {
+func queueAnswer(info vhosts.QueueInfo, err error) (any, error) {
 	return map[string]any{"name": info.Name, "ready": info.Ready, "consumers": info.Consumers}, conflict(err)
 }
 

@@ -51,7 +51,7 @@ func TestLeasesAreBoundedSharedAndPrivate(t *testing.T) {
 	call(200, "POST", "/queues/q/poll", "")
 
 	server.maxLeases = 4
-	core.AddVhost("other")
+	core.Vhosts.AddVhost("other")
 	call(200, "PUT", "/queues/q?vhost=other", "")
 	for _, want := range []int{200, 200, 200, 429} {
 		call(200, "POST", "/queues/q/messages", "1")

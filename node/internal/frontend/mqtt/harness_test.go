@@ -19,6 +19,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/frontend/mqtt/wire"
 	"github.com/ferrymq/ferry/node/internal/session"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 )
@@ -137,7 +138,7 @@ func (s *site) start() {
 	s.disk = &gatedDisk{Disk: store.OSDisk(), full: s.full}
 	s.store = must(store.Open(s.dir, store.Options{Disk: s.disk, Clock: s.clock}))
 	s.core = must(broker.New(s.store, nil))
-	s.core.Resume()
+	s.core.Vhosts.Resume()
 	s.gate = auth.New(s.core)
 	s.applyUsers()
 	s.server = New(s.gate, must(s.core.OpenSessions(cmp.Or(s.longest, session.Forever), s.gate.PermitOf)), s.options)
@@ -161,7 +162,7 @@ func (s *site) crash() {
 	s.start()
 }
 
-func (s *site) queue(clientID string) (status broker.QueueStatus) {
+func (s *site) queue(clientID string) (status vhosts.QueueStatus) {
 	synctest.Wait()
 	for _, each := range s.core.Inventory.QueueStatuses() {
 		if each.Name == sessionName("guest", clientID) {

@@ -240,7 +240,7 @@ func TestMailboxNamesNeverClash(t *testing.T) {
 
 func TestAnotherVhostAndExchange(t *testing.T) {
 	withSite(t, func(s *site) {
-		s.core.AddVhost("plant")
+		s.core.Vhosts.AddVhost("plant")
 		s.server.options.Exchange = "things"
 		as := func(user string) connectOption {
 			return func(c *packets.Connect) {

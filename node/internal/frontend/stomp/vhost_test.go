@@ -17,8 +17,8 @@ func TestATenantCannotLearnWhichOtherVhostsExist(t *testing.T) {
 		Name: "ann", PasswordHashes: []string{base64.StdEncoding.EncodeToString(append([]byte("salt"), sum[:]...))}, Permissions: []topology.Permission{{Vhost: "red"}},
 	}
 	ofDefault := topology.User{Name: "bob", PasswordHashes: tenant.PasswordHashes, Permissions: []topology.Permission{{Vhost: "/"}}}
-	s.core.AddVhost("red")
-	s.core.AddVhost("blue")
+	s.core.Vhosts.AddVhost("red")
+	s.core.Vhosts.AddVhost("blue")
 	s.store.Update(func(tx *store.Tx) { equal(t, s.gate.SetUsers(tx, []topology.User{tenant, ofDefault}), nil) })
 	refusal := func(host string) string {
 		p := s.dial()

@@ -1,4 +1,4 @@
-// Package localtest gives a test of one part of the forwarder a real store, broker and lanes, without the other parts.
+// Package localtest gives a test of one part of the forwarder a real store, vhosts and lanes, without the other parts.
 package localtest
 
 import (
@@ -8,8 +8,9 @@ import (
 	"testing"
 
 	"github.com/ferrymq/ferry/federation"
-	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/acl"
 	"github.com/ferrymq/ferry/node/internal/forward/local"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/store"
 	"github.com/ferrymq/ferry/topology"
 )
@@ -32,10 +33,10 @@ func Start(t testing.TB, source string) *local.Site {
 	log, err := store.Open(filepath.Join(dir, "data"), store.Options{})
 	check(err)
 	t.Cleanup(func() { _ = log.Close() })
-	core, err := broker.New(log, logger)
+	core, err := vhosts.Open(log, logger, vhosts.Hooks{})
 	check(err)
-	t.Cleanup(core.Close)
-	here := local.New(log, core, logger)
+	t.Cleanup(func() { log.Update(core.Stop) })
+	here := local.New(log, core, new(acl.Binders), logger)
 	member, err := federation.Join(federation.Config{
 		Dir: filepath.Join(dir, "hub"), Store: log,
 		Listen: func(topology.Site) (net.PacketConn, error) { return net.ListenPacket("udp", "127.0.0.1:0") },
