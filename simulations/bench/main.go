@@ -56,7 +56,7 @@ func parseFlags(arguments []string) (s settings, err error) {
 	flags.StringVar(&s.profileDir, "profile", "", "write CPU profiles of the Ferry sites to this `folder`")
 	flags.StringVar(&s.docsDir, "docs", "", "`folder` of the manual to update (default docs, unless the method is changed by -peers, -cases, -shorten or -profile)")
 	flags.IntVar(&s.shorten, "shorten", 1, "divide every duration and count by `N`, to try a row out")
-	flags.StringVar(&s.cases, "cases", "", "in the rows cpu and interfaces, measure only the cases whose title has this `text`")
+	flags.StringVar(&s.cases, "cases", "", "in the rows loopback, cpu and interfaces, measure only the cases whose title has this `text`")
 	dry := flags.Bool("dry", false, "only print the results")
 	flags.Func("only", "measure only these `rows`, or none: "+strings.Join(rowNames(), ","), func(list string) (err error) {
 		s.rows, err = chooseRows(list)

@@ -66,7 +66,8 @@ func measureLoopback(s *sitting) error {
 	raceAll := func(rounds, warmUpSeconds, seconds int) func(*rig, []contender) error {
 		return func(r *rig, contenders []contender) error {
 			for _, sizeBytes := range sizes() {
-				s.race(r, title(sizeBytes), contenders, rounds, func(contender) load.Plan { return s.plan(sizeBytes, warmUpSeconds, seconds) })
+				chosen := slices.DeleteFunc(slices.Clone(contenders), func(c contender) bool { return !s.chosen(title(sizeBytes) + ", " + c.name) })
+				s.race(r, title(sizeBytes), chosen, rounds, func(contender) load.Plan { return s.plan(sizeBytes, warmUpSeconds, seconds) })
 			}
 			return nil
 		}
