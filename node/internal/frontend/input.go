@@ -5,8 +5,9 @@ import (
 	"errors"
 	"net"
 	"os"
-	"sync"
 	"time"
+
+	"github.com/ferrymq/ferry/node/internal/scratch"
 )
 
 // Buffers says how a protocol buffers its input. A connection waits in a small
@@ -16,8 +17,6 @@ type Buffers struct {
 	// Keep is how long a connection that has gone quiet keeps the large buffer. With 0 it gives the buffer back
 	// whenever it has used all its input, which suits many clients that each send little.
 	Keep time.Duration
-
-	pool sync.Pool // of *[]byte
 }
 
 // Input holds what a client has sent. One goroutine at a time uses it.
@@ -30,8 +29,8 @@ type Input struct {
 	socket  net.Conn
 	buffers *Buffers
 	small   []byte
-	large   *[]byte // nil unless borrowed
-	filled  bool    // the last read used all the room that it had
+	large   []byte // nil unless borrowed
+	filled  bool   // the last read used all the room that it had
 }
 
 // NewInput returns an empty buffer that reads from a socket.
@@ -61,24 +60,28 @@ func (in *Input) makeRoom() {
 		in.shrink()
 	case in.Wanted > largeBytes && kept >= largeBytes/2:
 		if kept == cap(in.Unread) { // memory grows with what has arrived, not with what was announced
-			in.Unread = append(make([]byte, 0, min(2*kept, in.Wanted)), in.Unread...)
+			in.borrow(min(4*kept, in.Wanted))
 		}
+	case len(in.large) == largeBytes:
+		in.Unread = in.large[:copy(in.large, in.Unread):largeBytes]
 	default:
-		if in.large == nil {
-			if in.large, _ = in.buffers.pool.Get().(*[]byte); in.large == nil {
-				in.large = new(make([]byte, largeBytes))
-			}
-		}
-		in.Unread = (*in.large)[:copy(*in.large, in.Unread)]
+		in.borrow(largeBytes)
 	}
+}
+
+// borrow moves Unread to a new large buffer, and gives back the old one.
+func (in *Input) borrow(size int) {
+	large := scratch.Get(size)[:size]
+	in.Unread = large[:copy(large, in.Unread):size]
+	scratch.Put(in.large)
+	in.large = large
 }
 
 // shrink moves Unread to the small buffer, and gives back the large one.
 func (in *Input) shrink() {
-	if in.Unread = in.small[:copy(in.small, in.Unread)]; in.large != nil {
-		in.buffers.pool.Put(in.large)
-		in.large = nil
-	}
+	in.Unread = in.small[:copy(in.small, in.Unread)]
+	scratch.Put(in.large)
+	in.large = nil
 }
 
 func (in *Input) read(ctx context.Context, deadline time.Time) error {

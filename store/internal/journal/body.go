@@ -1,6 +1,11 @@
 package journal
 
-import "github.com/ferrymq/ferry/store/internal/record"
+import (
+	"bytes"
+	"slices"
+
+	"github.com/ferrymq/ferry/store/internal/record"
+)
 
 func sizeOf(parts [][]byte) (size int64) {
 	for _, part := range parts {
@@ -59,10 +64,9 @@ func NewDraft(parts [][]byte) *Draft {
 	if size <= minDraftBytes || size > record.MaxBytes {
 		return nil
 	}
-	framedBytes := record.BodyHeaderBytes + int(size)
-	d := &Draft{framed: make([]byte, framedBytes, framedBytes+minChunkBytes)}
-	join(d.Bytes(), parts)
-	return d
+	// Unlike make, Join does not clear the memory that it is about to fill. The room at the end is for the record's changes.
+	framed := bytes.Join(slices.Concat([][]byte{padding[:record.BodyHeaderBytes]}, parts, [][]byte{padding[:minChunkBytes]}), nil)
+	return &Draft{framed: framed[:len(framed)-minChunkBytes]}
 }
 
 // Bytes returns the body, which is never changed afterwards.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/frontend/amqp091/wire"
+	"github.com/ferrymq/ferry/node/internal/scratch"
 )
 
 // maxBatch bounds how long one client holds the broker at a time.
@@ -19,6 +20,7 @@ type batch struct {
 	method       wire.ID
 	publications []broker.Publication
 	settlements  []broker.Settlement
+	assembled    [][]byte // those of the bodies that are scratch buffers
 }
 
 var batches = sync.Pool{New: func() any { return new(batch) }}
@@ -43,6 +45,9 @@ func (c *connection) publish(ch *channel) error {
 	if b != nil {
 		b.publications = append(b.publications, ch.incoming.Publication)
 		ch.expectsAnswers = ch.expectsAnswers || ch.incoming.Mandatory
+		if body := ch.incoming.assembled; body != nil {
+			b.assembled = append(b.assembled, body)
+		}
 	}
 	c.endMessage(ch)
 	return err
@@ -103,8 +108,12 @@ func (c *connection) dispatch(b *batch) error {
 // finishBatch deals with what the broker has said to a batch.
 func (c *connection) finishBatch(b *batch, err error) error {
 	ch, method := b.channel, b.method
+	for _, body := range b.assembled {
+		scratch.Put(body)
+	}
+	clear(b.assembled)
 	clear(b.publications)
-	*b = batch{publications: b.publications[:0], settlements: b.settlements[:0]}
+	*b = batch{publications: b.publications[:0], settlements: b.settlements[:0], assembled: b.assembled[:0]}
 	batches.Put(b)
 	if err == nil {
 		return nil

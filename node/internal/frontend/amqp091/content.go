@@ -7,6 +7,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/frontend/amqp091/wire"
 	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/scratch"
 )
 
 // maxAssemblingBytes bounds the unfinished messages on all of a connection's channels.
@@ -25,6 +26,7 @@ const (
 type incoming struct {
 	broker.Publication
 	awaits           contentPart
+	assembled        []byte // the body, if it comes in several frames
 	bodyBytes        int
 	reservedBytes    int  // its share of the connection's assemblingBytes
 	reservedInBroker bool // those bytes are reserved there too
@@ -97,12 +99,9 @@ func (c *connection) handleBody(ch *channel, payload []byte) error {
 		return wire.Errorf(wire.FrameError, "the body is longer than the %d bytes that its header announced", in.bodyBytes)
 	case len(payload) == in.bodyBytes:
 		in.Body = payload
-	case received > cap(in.Body):
-		// Memory follows what has arrived, not what was announced.
-		grown := make([]byte, 0, min(in.bodyBytes, 8*received))
-		in.Body = append(append(grown, in.Body...), payload...)
 	default:
-		in.Body = append(in.Body, payload...)
+		in.assembled = scratch.Append(in.assembled, payload, in.bodyBytes)
+		in.Body = in.assembled
 	}
 	if received < in.bodyBytes {
 		return nil
@@ -125,5 +124,5 @@ func (c *connection) endMessage(ch *channel) {
 	if c.assemblingBytes -= in.reservedBytes; in.reservedInBroker {
 		c.unreleasedBytes, in.reservedInBroker = c.unreleasedBytes+in.reservedBytes, false
 	}
-	in.Properties, in.Body, in.reservedBytes, in.awaits = nil, nil, 0, nothing
+	in.Properties, in.Body, in.assembled, in.reservedBytes, in.awaits = nil, nil, nil, 0, nothing
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/frontend/amqp10/mapping"
 	"github.com/ferrymq/ferry/node/internal/frontend/amqp10/wire"
 	"github.com/ferrymq/ferry/node/internal/message"
+	"github.com/ferrymq/ferry/node/internal/scratch"
 )
 
 // maxAssemblingBytes bounds the unfinished messages on all of a connection's links.
@@ -47,7 +48,7 @@ func (in *intake) add(ctx context.Context, a *assembly, part []byte) (err error)
 		}
 	}
 	if err == nil {
-		a.payload, in.bytes = append(a.payload, part...), in.bytes+len(part)
+		a.payload, in.bytes = scratch.Append(a.payload, part, 0), in.bytes+len(part)
 		return nil
 	}
 	if localRefusal(err) == nil {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/frontend/amqp10/wire"
+	"github.com/ferrymq/ferry/node/internal/scratch"
 )
 
 const (
@@ -26,6 +27,7 @@ type batch struct {
 	publications []broker.Publication
 	arrivals     []arrival // one for each publication
 	arena        []byte    // their properties
+	assembled    [][]byte  // scratch buffers that hold those which came in several frames
 	renewals     []renewal
 
 	settlements []broker.Settlement
@@ -90,6 +92,9 @@ func (c *connection) flush() error {
 	if err == nil && len(b.grants) > 0 {
 		s.inBroker.Grant(b.grants...)
 	}
+	for _, payload := range b.assembled {
+		scratch.Put(payload)
+	}
 	clear(b.publications)
 	clear(b.arrivals)
 	clear(b.renewals)
@@ -138,10 +143,8 @@ func (c *connection) postpone(b *batch) error {
 	return context.Cause(c.conn.Context())
 }
 
-// keep lets the input buffer be reused, and gives about how much memory a publication then holds.
+// keep lets the input and scratch buffers be reused, and gives about how much memory a publication then holds.
 func keep(p *broker.Publication) (size int) {
-	if p.Properties = bytes.Clone(p.Properties); len(p.Body) <= maxFrameBytes { // a larger one is a copy already
-		p.Body = bytes.Clone(p.Body)
-	}
+	p.Properties, p.Body = bytes.Clone(p.Properties), bytes.Clone(p.Body)
 	return len(p.Exchange) + len(p.Key) + len(p.Properties) + len(p.Body) + messageBytes
 }

@@ -105,7 +105,10 @@ func (c *connection) transfer(s *session, frame *wire.Frame) error {
 		if err = c.assemble(a, &t, frame.Payload); err != nil || t.More {
 			return err
 		}
-		if err = c.receive(l, &a.first, a.payload, a.refused); err == nil && a.reserved > 0 {
+		if err = c.receive(l, &a.first, a.payload, a.refused); c.batch != nil {
+			c.batch.assembled = append(c.batch.assembled, a.payload)
+		}
+		if err == nil && a.reserved > 0 {
 			err = c.flush() // before its memory is given back
 		}
 		c.intake.drop(a)
