@@ -5,16 +5,17 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"mime"
 	"net/http"
 	"time"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
 	"github.com/ferrymq/ferry/node/internal/auth"
 	"github.com/ferrymq/ferry/node/internal/errs"
+	"github.com/ferrymq/ferry/node/internal/scratch"
 	"github.com/ferrymq/ferry/node/internal/socket"
 )
 
@@ -96,29 +97,44 @@ func statusOf(err error) int {
 	return http.StatusBadRequest
 }
 
-// ReadJSON insists on the JSON content type, which a web page of another origin cannot send unasked.
+// ReadJSON decodes a request's object.
 func ReadJSON(r *http.Request, into any) error {
+	return UseJSON(r, func(text []byte) error { return Unreadable(decodeObject(text, into)) })
+}
+
+// UseJSON passes on a request's text, which starts an object and is valid during the call. It insists
+// on the JSON content type, which a web page of another origin cannot send unasked.
+func UseJSON(r *http.Request, use func(text []byte) error) error {
 	if kind, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); kind != "application/json" {
 		return Refuse(http.StatusUnsupportedMediaType, "send the request with Content-Type: application/json")
 	}
-	body, err := io.ReadAll(transform.NewReader(r.Body, unicode.BOMOverride(transform.Nop)))
+	text, err := scratch.ReadAll(r.Body, int(min(r.ContentLength, MaxRequestBytes)))
+	defer scratch.Put(text)
 	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return Refuse(http.StatusRequestEntityTooLarge, "the request passes the limit of %d bytes", tooLarge.Limit)
 	}
-	if err == nil {
-		err = decodeObject(bytes.TrimSpace(body), into)
+	if err == nil && len(text) > 0 && text[0] >= utf8.RuneSelf { // as every byte order mark starts
+		text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
+	}
+	if text = bytes.TrimSpace(text); err == nil && !bytes.HasPrefix(text, []byte("{")) {
+		err = errors.New("it is not an object")
 	}
 	if err != nil {
-		return fmt.Errorf("read the request as UTF-8 JSON: %w", err)
+		return Unreadable(err)
 	}
-	return nil
+	return use(text)
+}
+
+// Unreadable says that a request's JSON has a fault, unless that is nil.
+func Unreadable(fault error) error {
+	if fault == nil {
+		return nil
+	}
+	return fmt.Errorf("read the request as UTF-8 JSON: %w", fault)
 }
 
 // decodeObject is strict, because a filter that is misspelt or null would choose everything.
 func decodeObject(text []byte, into any) error {
-	if !bytes.HasPrefix(text, []byte("{")) {
-		return errors.New("it is not an object")
-	}
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(into); err != nil {

@@ -3,13 +3,15 @@ package http
 import (
 	"bytes"
 	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"unicode/utf8"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/ferrymq/ferry/node/internal/broker"
+	"github.com/ferrymq/ferry/node/internal/httpapi"
 	"github.com/ferrymq/ferry/node/internal/props"
 	"github.com/ferrymq/ferry/node/internal/translate"
 	"github.com/ferrymq/ferry/topology/tomlfile"
@@ -34,10 +36,11 @@ func parseMessages(text []byte) ([]broker.Publication, error) {
 		return nil, errors.New("the JSON is not UTF-8; send other bytes as body_base64")
 	}
 	outer, onlyAddress := draft{properties: translate.Defaults()}, true
-	var batch json.RawMessage
-	err := eachMember(text, '{', func(name string, value json.RawMessage) error {
+	var batch []byte
+	decoder := newDecoder(text)
+	err := eachField(decoder, func(name string, value []byte) error {
 		if name == "messages" {
-			batch = value
+			batch = text[int(decoder.InputOffset())-len(value):][:len(value)] // the value itself lasts only until the next read
 			return nil
 		}
 		onlyAddress = onlyAddress && (name == "exchange" || name == "key" || name == "queue")
@@ -46,79 +49,115 @@ func parseMessages(text []byte) ([]broker.Publication, error) {
 	switch {
 	case err != nil:
 		return nil, err
+	case len(bytes.TrimSpace(text[decoder.InputOffset():])) > 0:
+		return nil, httpapi.Unreadable(errors.New("there is more after the first value"))
 	case batch == nil:
 		one, err := outer.publication()
 		return []broker.Publication{one}, err
 	case !onlyAddress:
 		return nil, errors.New(`only "exchange", "key" and "queue" may stand beside "messages"`)
 	}
-	var all []broker.Publication
-	err = eachMember(batch, '[', func(_ string, value json.RawMessage) error {
+	return parseBatch(newDecoder(batch), &outer)
+}
+
+// parseBatch reads an array whose syntax has been checked.
+func parseBatch(decoder *jsontext.Decoder, outer *draft) (all []broker.Publication, err error) {
+	if err := enter(decoder, '['); err != nil {
+		return nil, err
+	}
+	for decoder.PeekKind() != ']' {
 		if len(all) == maxBatch {
-			return fmt.Errorf("a batch has at most %d messages", maxBatch)
+			return nil, fmt.Errorf("a batch has at most %d messages", maxBatch)
 		}
 		inner := draft{properties: translate.Defaults()}
-		err := eachMember(value, '{', inner.set)
-		inner.inherit(&outer)
+		err := eachField(decoder, inner.set)
+		inner.inherit(outer)
 		var one broker.Publication
 		if err == nil {
 			one, err = inner.publication()
 		}
 		if all = append(all, one); err != nil {
-			return fmt.Errorf("message %d: %w", len(all), err)
+			return nil, fmt.Errorf("message %d: %w", len(all), err)
 		}
-		return nil
-	})
-	if err == nil && all == nil {
-		err = errors.New(`"messages" is empty`)
 	}
-	return all, err
+	if all == nil {
+		return nil, errors.New(`"messages" is empty`)
+	}
+	return all, nil
 }
 
-// eachMember goes through an object or an array without holding all of it, so that a mistake costs little. It skips null fields.
-func eachMember(text []byte, opening json.Delim, visit func(name string, value json.RawMessage) error) error {
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	if first, _ := decoder.Token(); first != opening {
-		return fmt.Errorf("expected JSON that starts with %v, got %.40s", opening, text)
+// newDecoder reads text in place. A body that is JSON is the user's own, so it may repeat a name or hold half of a surrogate pair.
+func newDecoder(text []byte) *jsontext.Decoder {
+	return jsontext.NewDecoder(bytes.NewBuffer(text), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+}
+
+func enter(decoder *jsontext.Decoder, opening jsontext.Kind) error {
+	if decoder.PeekKind() != opening {
+		value, _ := decoder.ReadValue() // it is wrong either way
+		return fmt.Errorf("expected JSON that starts with %v, got %.40s", opening, []byte(value))
 	}
-	var seen []string
-	for decoder.More() {
-		var name string
-		var value json.RawMessage
-		if opening == '{' {
-			token, _ := decoder.Token() // an error comes again from Decode
-			if name, _ = token.(string); slices.Contains(seen, name) {
-				return fmt.Errorf("%s is given twice", tomlfile.Quote(name))
-			}
+	_, err := decoder.ReadToken()
+	return err
+}
+
+// eachField goes through an object without holding all of it, so that a mistake costs little. It skips null fields.
+func eachField(decoder *jsontext.Decoder, visit func(name string, value []byte) error) error {
+	if err := enter(decoder, '{'); err != nil {
+		return err
+	}
+	for seen := make([]string, 0, 8); ; {
+		token, err := decoder.ReadToken()
+		if err != nil || token.Kind() == '}' {
+			return unreadable(err)
 		}
-		if err := decoder.Decode(&value); err != nil {
-			return err
+		name := token.String()
+		if slices.Contains(seen, name) {
+			return fmt.Errorf("%s is given twice", tomlfile.Quote(name))
 		}
-		if opening == '{' && string(value) == "null" {
+		value, err := decoder.ReadValue()
+		if err != nil {
+			return unreadable(err)
+		}
+		if value.Kind() == 'n' {
 			continue
 		}
 		if err := visit(name, value); err != nil {
 			return err
 		}
-		if opening == '{' {
-			seen = append(seen, name)
-		}
+		seen = append(seen, name)
 	}
-	return nil
 }
 
-func (d *draft) set(name string, value json.RawMessage) (err error) {
-	text, isText := string(value), value[0] == '"'
-	if isText {
-		_ = json.Unmarshal(value, &text) // it has been parsed once
+func unreadable(err error) error {
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		err = fmt.Errorf("at byte %d: %w", syntax.ByteOffset, syntax.Err)
 	}
-	address := map[string]**string{"exchange": &d.exchange, "key": &d.key, "queue": &d.queue}[name]
+	return httpapi.Unreadable(err)
+}
+
+// set copies what it keeps of a value.
+func (d *draft) set(name string, value []byte) (err error) {
+	content, isText := make([]byte, 0, len(value)), value[0] == '"'
+	if isText {
+		content, _ = jsontext.AppendUnquote(content, value) // it fails only for half of a surrogate pair, which it replaces
+	} else {
+		content = append(content, value...)
+	}
+	var address **string
+	switch name {
+	case "exchange":
+		address = &d.exchange
+	case "key":
+		address = &d.key
+	case "queue":
+		address = &d.queue
+	}
 	at := slices.IndexFunc(translate.Properties, func(p translate.Property) bool { return p.HTTP == name })
 	switch {
 	case d.hasBody && (name == "body" || name == "body_base64"):
 		return errors.New(`give "body" or "body_base64", not both`)
 	case name == "body":
-		d.body, d.hasBody, d.bodyIsJSON = []byte(text), true, !isText
+		d.body, d.hasBody, d.bodyIsJSON = content, true, !isText
 	case name == "headers":
 		d.properties.Headers, err = parseTable(value)
 	case address == nil && at < 0 && name != "body_base64":
@@ -130,11 +169,11 @@ func (d *draft) set(name string, value json.RawMessage) (err error) {
 	case value[0] == '{' || value[0] == '[' || at < 0 && !isText:
 		err = fmt.Errorf("it cannot be %.40s", value)
 	case address != nil:
-		*address = &text
+		*address = new(string(content))
 	case at >= 0:
-		err = translate.Properties[at].Set(&d.properties, text)
+		err = translate.Properties[at].Set(&d.properties, string(content))
 	default:
-		d.body, err = base64.StdEncoding.DecodeString(text)
+		d.body, err = base64.StdEncoding.AppendDecode(nil, content)
 		d.hasBody = true
 	}
 	if err != nil {
@@ -143,7 +182,7 @@ func (d *draft) set(name string, value json.RawMessage) (err error) {
 	return nil
 }
 
-func parseTable(text json.RawMessage) (props.Table, error) {
+func parseTable(text []byte) (props.Table, error) {
 	if len(text) > maxTableJSONBytes {
 		return nil, fmt.Errorf("it takes %d bytes, and the limit is %d", len(text), maxTableJSONBytes)
 	}

@@ -3,10 +3,8 @@ package http
 import (
 	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"strconv"
 	"strings"
@@ -16,6 +14,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/httpapi"
 	"github.com/ferrymq/ferry/node/internal/message"
 	"github.com/ferrymq/ferry/node/internal/props"
+	"github.com/ferrymq/ferry/node/internal/scratch"
 	"github.com/ferrymq/ferry/node/internal/translate"
 )
 
@@ -23,17 +22,17 @@ import (
 const publishTimeout = 30 * time.Second
 
 func publishJSON(r *request) (any, error) {
-	var text json.RawMessage
 	if err := r.check(); err != nil {
 		return nil, err
 	}
 	if err := reserveBody(r); err != nil {
 		return nil, err
 	}
-	if err := httpapi.ReadJSON(r.Request, &text); err != nil {
-		return nil, err
-	}
-	batch, err := parseMessages(text)
+	var batch []broker.Publication
+	err := httpapi.UseJSON(r.Request, func(text []byte) (err error) {
+		batch, err = parseMessages(text)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -74,7 +73,8 @@ func publishRaw(r *request) (any, error) {
 	if err := reserveBody(r); err != nil {
 		return nil, err
 	}
-	one.Body, err = io.ReadAll(r.Body)
+	one.Body, err = scratch.ReadAll(r.Body, int(r.ContentLength))
+	defer scratch.Put(one.Body)
 	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return nil, httpapi.Refuse(http.StatusRequestEntityTooLarge, "the body passes the limit of %d bytes", tooLarge.Limit)
 	} else if err != nil {
