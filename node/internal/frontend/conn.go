@@ -9,7 +9,6 @@ import (
 	"os"
 	"sync"
 	"time"
-	"unicode/utf8"
 
 	"github.com/ferrymq/ferry/node/internal/socket"
 )
@@ -148,19 +147,21 @@ func (c *Conn) logFailedTLS(err error) {
 // Write sends data. One goroutine at a time may write, and after one failure every write fails.
 func (c *Conn) Write(data []byte) error { return c.write(c.Socket.Write, data) }
 
-// textSocket is a WebSocket.
-type textSocket interface{ WriteText([]byte) (int, error) }
+// messageSocket is a WebSocket.
+type messageSocket interface {
+	WriteMessages(data []byte, ends []int) (int, error)
+}
 
 // IsWebSocket reports whether each write reaches the client as one message.
 func (c *Conn) IsWebSocket() bool {
-	_, ok := c.Socket.(textSocket)
+	_, ok := c.Socket.(messageSocket)
 	return ok
 }
 
-// WriteText is Write, but on a WebSocket it sends valid UTF-8 as a text message.
-func (c *Conn) WriteText(data []byte) error {
-	if web, ok := c.Socket.(textSocket); ok && utf8.Valid(data) {
-		return c.write(web.WriteText, data)
+// WriteText is Write, but on a WebSocket it cuts data at ends, and sends each part as a message: as text if it is valid UTF-8.
+func (c *Conn) WriteText(data []byte, ends []int) error {
+	if web, ok := c.Socket.(messageSocket); ok {
+		return c.write(func(data []byte) (int, error) { return web.WriteMessages(data, ends) }, data)
 	}
 	return c.Write(data)
 }

@@ -31,6 +31,7 @@ type writer struct {
 
 	subscriptions map[*broker.Channel]*subscription
 	output        []byte
+	ends          []int // of the frames in the output, since clients in browsers expect one in each WebSocket message
 }
 
 func (w *writer) writeEvents(events []broker.Event) {
@@ -43,7 +44,7 @@ func (w *writer) writeEvents(events []broker.Event) {
 }
 
 func (w *writer) sendHeartbeat() {
-	w.output = append(w.output, '\n')
+	w.end('\n')
 	w.flush()
 }
 
@@ -116,22 +117,27 @@ func (w *writer) write(f *frame) {
 		v = v10
 	}
 	w.output = f.appendHead(w.output, v)
-	framed := w.conn.IsWebSocket() // clients in browsers expect one frame in each message
-	if len(f.body) < writeBytes || framed {
+	if len(f.body) < writeBytes || w.conn.IsWebSocket() {
 		w.output = append(w.output, f.body...)
 	} else {
 		w.flush()
 		_ = w.conn.Write(f.body) // the connection remembers a failure
 	}
-	if w.output = append(w.output, 0); framed || len(w.output) >= writeBytes {
+	if w.end(0); len(w.output) >= writeBytes {
 		w.flush()
 	}
 }
 
+// end adds the last byte of a frame or a heartbeat.
+func (w *writer) end(last byte) {
+	w.output = append(w.output, last)
+	w.ends = append(w.ends, len(w.output))
+}
+
 func (w *writer) flush() {
 	if len(w.output) > 0 {
-		_ = w.conn.WriteText(w.output) // the connection remembers a failure
-		w.output = w.output[:0]
+		_ = w.conn.WriteText(w.output, w.ends) // the connection remembers a failure
+		w.output, w.ends = w.output[:0], w.ends[:0]
 	}
 }
 

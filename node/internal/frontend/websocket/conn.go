@@ -6,14 +6,16 @@ import (
 	"net"
 	"sync"
 	"time"
+	"unicode/utf8"
 
 	"github.com/coder/websocket"
 
 	"github.com/ferrymq/ferry/node/internal/auth"
+	"github.com/ferrymq/ferry/node/internal/scratch"
 )
 
 const (
-	readBufferBytes = 4 << 10
+	readBufferBytes = 32 << 10
 	closeTimeout    = time.Second
 )
 
@@ -22,29 +24,31 @@ const (
 type Conn struct {
 	net.Conn // the reading end of a pipe, because the library closes a WebSocket whose read is interrupted
 	upgraded *websocket.Conn
+	cork     *cork
 	socket   net.Conn
 	attempt  auth.Attempt
 	closing  sync.Once
 }
 
-func newConn(upgraded *websocket.Conn, socket net.Conn, attempt auth.Attempt) *Conn {
+func newConn(upgraded *websocket.Conn, cork *cork, socket net.Conn, attempt auth.Attempt) *Conn {
 	_ = socket.SetDeadline(time.Time{}) // fails only when closed, which the first read finds
 	upgraded.SetReadLimit(-1)           // messages are streamed, and each protocol bounds its own frames
 	reading, writing := net.Pipe()
 	go func() {
 		defer writing.Close()
-		buffer := make([]byte, readBufferBytes)
 		for {
 			_, message, err := upgraded.Reader(context.Background())
 			if err == nil {
-				_, err = io.CopyBuffer(writing, message, buffer)
+				buffer := scratch.Get(readBufferBytes)
+				_, err = io.CopyBuffer(writing, message, buffer[:readBufferBytes])
+				scratch.Put(buffer)
 			}
 			if err != nil {
 				return
 			}
 		}
 	}()
-	return &Conn{Conn: reading, upgraded: upgraded, socket: socket, attempt: attempt}
+	return &Conn{Conn: reading, upgraded: upgraded, cork: cork, socket: socket, attempt: attempt}
 }
 
 // Attempt is what auth.Over learns of the connection.
@@ -53,8 +57,22 @@ func (c *Conn) Attempt() auth.Attempt { return c.attempt }
 // Write sends a binary message.
 func (c *Conn) Write(message []byte) (int, error) { return c.write(websocket.MessageBinary, message) }
 
-// WriteText sends a text message, which must be UTF-8.
-func (c *Conn) WriteText(message []byte) (int, error) { return c.write(websocket.MessageText, message) }
+// WriteMessages sends the parts of data that stop at ends, each as one message, which is text if it is UTF-8.
+func (c *Conn) WriteMessages(data []byte, ends []int) (written int, err error) {
+	defer c.cork.on.Store(false)
+	for i, end := range ends {
+		kind := websocket.MessageBinary
+		if utf8.Valid(data[written:end]) {
+			kind = websocket.MessageText
+		}
+		c.cork.on.Store(i < len(ends)-1)
+		if _, err := c.write(kind, data[written:end]); err != nil {
+			return written, err
+		}
+		written = end
+	}
+	return written, nil
+}
 
 func (c *Conn) write(kind websocket.MessageType, message []byte) (int, error) {
 	if err := c.upgraded.Write(context.Background(), kind, message); err != nil {

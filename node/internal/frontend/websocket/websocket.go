@@ -62,7 +62,8 @@ func ConnContext(ctx context.Context, socket net.Conn) context.Context {
 func Upgrade(w http.ResponseWriter, r *http.Request, subprotocols ...string) (*Conn, error) {
 	// A page of any origin may connect, since it must then log in. It just cannot
 	// borrow what the browser has: a place on loopback, or a certificate.
-	upgraded, err := websocket.Accept(w, r, &websocket.AcceptOptions{Subprotocols: subprotocols, InsecureSkipVerify: true})
+	cork := new(cork)
+	upgraded, err := websocket.Accept(corkedResponse{w, cork}, r, &websocket.AcceptOptions{Subprotocols: subprotocols, InsecureSkipVerify: true})
 	if err != nil {
 		return nil, err
 	}
@@ -72,5 +73,5 @@ func Upgrade(w http.ResponseWriter, r *http.Request, subprotocols ...string) (*C
 		state := *attempt.TLS
 		state.VerifiedChains, attempt.TLS = nil, &state
 	}
-	return newConn(upgraded, r.Context().Value(socketKey{}).(net.Conn), attempt), nil
+	return newConn(upgraded, cork, r.Context().Value(socketKey{}).(net.Conn), attempt), nil
 }
