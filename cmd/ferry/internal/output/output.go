@@ -15,6 +15,8 @@ import (
 	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
+
+	"golang.org/x/term"
 )
 
 // JSON writes one indented value.
@@ -32,7 +34,7 @@ func writeJSON(out io.Writer, value any, indent string) error {
 		return err
 	}
 	// The encoder lets DEL, the 8-bit controls and the direction overrides through.
-	var safe []byte
+	safe := make([]byte, 0, encoded.Len())
 	for _, r := range encoded.String() {
 		if r == '\n' || !actsOnTerminal(r) {
 			safe = utf8.AppendRune(safe, r)
@@ -47,6 +49,9 @@ func writeJSON(out io.Writer, value any, indent string) error {
 }
 
 func actsOnTerminal(r rune) bool {
+	if r < utf8.RuneSelf {
+		return r < ' ' || r == 0x7f
+	}
 	return unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
 }
 
@@ -82,12 +87,8 @@ func OrEmpty[T any](list []T) []T {
 	return list
 }
 
-// IsTerminal reports whether out is a terminal, and not a file or pipe.
+// IsTerminal reports whether out is a terminal, and not a file, a pipe or the null device.
 func IsTerminal(out io.Writer) bool {
 	file, ok := out.(*os.File)
-	if !ok {
-		return false
-	}
-	info, err := file.Stat()
-	return err == nil && info.Mode()&os.ModeCharDevice != 0
+	return ok && term.IsTerminal(int(file.Fd()))
 }

@@ -1,6 +1,7 @@
 package output
 
 import (
+	"os"
 	"strings"
 	"testing"
 )
@@ -13,5 +14,16 @@ func TestOutputCannotSteerATerminal(t *testing.T) {
 	var out strings.Builder
 	if err := JSON(&out, hostile); err != nil || strings.ContainsFunc(strings.TrimSpace(out.String()), actsOnTerminal) {
 		t.Errorf("JSON: got %q, %v", &out, err)
+	}
+}
+
+func TestTheNullDeviceIsNoTerminal(t *testing.T) {
+	null, err := os.OpenFile(os.DevNull, os.O_WRONLY, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer null.Close()
+	if IsTerminal(null) {
+		t.Error("output that is thrown away would be escaped")
 	}
 }
