@@ -67,7 +67,6 @@ func TestConsoleKeepsThreeHundredSitesReadable(t *testing.T) {
 	}
 	b.shows("[data-code=link-down]", "more like it")
 	b.until(`["[data-site]", ".box", ".caption", ".dots [tabindex='0']"].map((css) => document.querySelectorAll(css).length).join() === "300,5,4,3"`)
-	b.shoot("fleet")
 	b.fitsANarrowScreen("fleet")
 
 	b.focus("[data-site=shop-001]", "")

@@ -4,7 +4,6 @@ package main
 
 import (
 	"fmt"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
@@ -17,29 +16,8 @@ import (
 	"github.com/ferrymq/ferry/cmd/ferry/internal/amqpclient"
 	"github.com/ferrymq/ferry/cmd/ferry/internal/output"
 	"github.com/ferrymq/ferry/node"
-	"github.com/ferrymq/ferry/topology"
 	"github.com/ferrymq/ferry/topology/password"
 )
-
-// plant prepares a network, and returns a way to start each of its sites in this process.
-func plant(t *testing.T, source string) func(site string) *node.Node {
-	network, problems := topology.Parse("test.toml", []byte(source))
-	dir := t.TempDir()
-	if network == nil {
-		t.Fatal(problems)
-	}
-	if _, err := node.Init(network, dir); err != nil {
-		t.Fatal(err)
-	}
-	return func(site string) *node.Node {
-		started, err := node.Start(node.Config{Dir: filepath.Join(dir, site), AMQP: "127.0.0.1:0", HTTP: "127.0.0.1:0", Logger: slog.New(slog.DiscardHandler)})
-		if err != nil {
-			t.Fatal(err)
-		}
-		t.Cleanup(func() { _ = started.Close() }) // a test may have closed it
-		return started
-	}
-}
 
 func TestConsoleShowsHostileTextAsText(t *testing.T) {
 	t.Parallel()
@@ -86,7 +64,10 @@ to = { site = "hub", queue = %[2]q }
 	b.shows(".graph text", "<img src=x")
 	b.choose("nav a", "Parked")
 	showsAsText("td")
-	b.shoot("parked")
+	b.choose("td button", "Body")
+	for _, css := range []string{"pre", ".inside dt", ".inside dd"} {
+		showsAsText(css)
+	}
 	b.choose("td button", "Discard")
 	b.choose("dialog button", "Cancel")
 	succeeds(atHub.QueueDeclare(hostile, true, false, false, false, nil))
@@ -113,7 +94,6 @@ to = { site = "hub", queue = %[2]q }
 	b.choose("a", "Publish to it")
 	b.fill("body", "<b>typed</b>")
 	b.fill("headers", "shop: 7")
-	b.shoot("publish")
 	b.choose("form button", "Publish")
 	b.shows(".notice", "Published")
 	if got, _, err := atHub.Get(hostile, true); err != nil || string(got.Body) != "<b>typed</b>" || got.Headers["shop"] != "7" {
@@ -135,22 +115,20 @@ func TestConsoleLogsInAndSaysWhatItCannotDo(t *testing.T) {
 	start := plant(t, source)
 	hub := start("hub")
 	b := openConsole(t, hub.Status().Listeners.HTTP)
-	logIn := func(user, secret string) {
-		t.Helper()
-		b.fill("user", user)
-		b.fill("password", secret)
-		b.press("\r")
-	}
-	logIn("a monitor", "wrong")
+	b.logIn("a monitor", "wrong")
 	b.shows(".alert", "Wrong name")
 	b.shoot("login")
-	logIn("a client", secret)
-	b.shows(".lacking", "needs the role monitor, and a client has the role client")
+	b.logIn("a client", secret)
+	b.shows("h2", "Open a queue")
+	b.until(`[...document.querySelectorAll("nav a")].map((a) => a.text).join() === "Queues,Publish"`)
+	b.visit("#/network")
+	b.shows(".lacking", "This view needs the role monitor, and a client has the role client")
 	b.choose("button", "Log out")
-	logIn("a monitor", secret)
+	b.logIn("a monitor", secret)
 	b.shows("h1", "healthy")
 	b.until(`document.cookie === "" && localStorage.length + sessionStorage.length === 0`)
-	b.choose("nav a", "Parked")
+	b.lacks("nav a", "Parked")
+	b.visit("#/parked")
 	b.shows(".lacking", "needs the role admin")
 	b.choose("nav a", "Network")
 

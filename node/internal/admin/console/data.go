@@ -3,6 +3,8 @@ package console
 import (
 	"encoding/json"
 	"net/http"
+	"strings"
+	"time"
 
 	"github.com/ferrymq/ferry/node/internal/admin"
 	"github.com/ferrymq/ferry/node/internal/auth"
@@ -10,7 +12,8 @@ import (
 	"github.com/ferrymq/ferry/topology"
 )
 
-const maxConsumersShown = 200
+// maxRows bounds a list that the console shows.
+const maxRows = 200
 
 type handlers struct{ *admin.Site }
 
@@ -21,6 +24,7 @@ func Routes(site *admin.Site) []httpapi.Route {
 		route("GET /console/data/user", auth.Client, answer(getUser)),
 		route("GET /console/data/layout", auth.Monitor, answer(h.getLayout)),
 		route("GET /console/data/consumers", auth.Monitor, answer(h.getConsumers)),
+		route("GET /console/data/connections", auth.Monitor, answer(h.getConnections)),
 	)
 }
 
@@ -51,7 +55,7 @@ func (h handlers) getLayout(*http.Request) (any, error) {
 }
 
 func (h handlers) getConsumers(r *http.Request) (any, error) {
-	some, total := h.Broker.Inventory.ConsumersOf(r.URL.Query().Get("vhost"), r.URL.Query().Get("queue"), maxConsumersShown)
+	some, total := h.Broker.Inventory.ConsumersOf(r.URL.Query().Get("vhost"), r.URL.Query().Get("queue"), maxRows)
 	connections, consumers := h.ConnectionsByClient(), []map[string]any{}
 	for _, each := range some {
 		via := connections[each.Client] // empty for a shovel or an HTTP poll
@@ -61,4 +65,26 @@ func (h handlers) getConsumers(r *http.Request) (any, error) {
 		})
 	}
 	return map[string]any{"consumers": consumers, "total": total}, nil
+}
+
+func (h handlers) getConnections(r *http.Request) (any, error) {
+	text, shown, total := strings.ToLower(r.URL.Query().Get("text")), []map[string]any{}, 0
+	for _, each := range h.Gate.Connections() {
+		if text != "" && !strings.Contains(strings.ToLower(strings.Join([]string{each.Peer, each.Name, each.User, each.Vhost, each.Protocol}, " ")), text) {
+			continue
+		}
+		if total++; total > maxRows {
+			continue
+		}
+		channels, blocked := each.Client.Describe()
+		var consumers, unacked int
+		for _, channel := range channels {
+			consumers, unacked = consumers+channel.Consumers, unacked+channel.Unacked
+		}
+		shown = append(shown, map[string]any{
+			"id": each.ID, "protocol": each.Protocol, "user": each.User, "vhost": each.Vhost, "peer": each.Peer, "name": each.Name, "tls": each.TLS,
+			"for_seconds": time.Since(each.Since).Seconds(), "blocked": blocked, "channels": len(channels), "consumers": consumers, "unacked": unacked,
+		})
+	}
+	return map[string]any{"connections": shown, "total": total}, nil
 }

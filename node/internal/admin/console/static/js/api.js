@@ -1,3 +1,5 @@
+import { parseExactly } from "./json.js";
+
 // The login lives in this variable alone. No cookie or storage holds it, so no other page can borrow it.
 let authorization = "";
 
@@ -25,16 +27,18 @@ export function path(parts, ...names) {
   return String.raw(parts, ...names.map(encodeURIComponent));
 }
 
-export async function call(method, route, { query, body, raw, slow = raw || method !== "GET" } = {}) {
+// call acts at another site if it is given one. An exact answer keeps its numbers as they were written, and a raw one is a Blob.
+export async function call(method, route, { site, query, body, headers: more, raw, exact, slow = raw || site || method !== "GET" } = {}) {
+  const url = (site ? path`sites/${site}/` : "") + route + (query ? `?${new URLSearchParams(query)}` : "");
   // X-Requested-With keeps the browser's own password box away.
-  const headers = { "X-Requested-With": "console" };
+  const headers = { "X-Requested-With": "console", ...more };
   if (authorization) headers.Authorization = authorization;
   if (body) headers["Content-Type"] = "application/json";
   const signal = AbortSignal.timeout(slow ? timeoutMillis.long : timeoutMillis.brief);
   let response, answer;
   try {
-    response = await fetch(query ? `${route}?${new URLSearchParams(query)}` : route, { method, headers, signal, cache: "no-store", body: body && JSON.stringify(body) });
-    answer = await (raw && response.ok ? response.blob() : response.json());
+    response = await fetch(url, { method, headers, signal, cache: "no-store", body: body && JSON.stringify(body) });
+    answer = await (raw && response.ok ? response.blob() : response.text().then(exact ? parseExactly : JSON.parse));
   } catch {
     if (response && !signal.aborted) throw new ApiError(response.status, `the answer was ${response.status} ${response.statusText}, and not Ferry's`);
     throw new ApiError(0, signal.aborted ? "the node did not answer in time" : "the connection failed");
@@ -43,4 +47,4 @@ export async function call(method, route, { query, body, raw, slow = raw || meth
   return answer;
 }
 
-export const get = (route, query) => call("GET", route, { query });
+export const get = (route, options) => call("GET", route, options);

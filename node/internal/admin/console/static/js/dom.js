@@ -71,6 +71,7 @@ function patch(node, description) {
 function setProp(element, name, value) {
   // A handler's result is dropped, because false would cancel the key or click.
   if (name.startsWith("on")) element[name] = (event) => void value?.(event);
+  else if (name === "checked") element.checked = value; // the attribute is only what it starts as
   else if (name === "style") Object.entries(value ?? {}).forEach(([property, text]) => element.style.setProperty(property, text));
   else if (value === null || value === undefined || (value === false && !name.startsWith("aria-"))) element.removeAttribute(name);
   else element.setAttribute(name, value === true && !name.startsWith("aria-") ? "" : value);

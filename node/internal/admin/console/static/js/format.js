@@ -39,6 +39,12 @@ export function clock(secondsAgo) {
   return new Date(Date.now() - secondsAgo * 1000).toLocaleString([], { ...day, hour: "2-digit", minute: "2-digit" });
 }
 
+// instant spells a time that is given in seconds since 1970, in the browser's time zone. It is empty for one that no calendar has.
+export function instant(seconds) {
+  const date = new Date(typeof seconds === "number" ? seconds * 1000 : NaN);
+  return date.getFullYear() <= 9999 ? date.toLocaleString([], { dateStyle: "medium", timeStyle: "long" }) : "";
+}
+
 // ranges spells shop-01, shop-02 and shop-03 as the topology would: shop-{01..03}.
 export function ranges(names) {
   const runs = [];

@@ -11,4 +11,4 @@ export function lastReport(site) {
   return site.heard_seconds === 0 ? "no report yet" : "not heard from";
 }
 
-export const healthWords = { good: "healthy", warn: "warning", bad: "critical", unknown: "unknown", plain: "not installed" };
+export const healthWords = { good: "healthy", warn: "warning", bad: "critical", unknown: "unknown", away: "away", plain: "not installed" };

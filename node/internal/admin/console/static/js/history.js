@@ -1,11 +1,17 @@
 // What the page remembers of earlier refreshes. The node keeps no history.
 import { sum } from "./format.js";
+import { onForget } from "./session.js";
 
 const maxSamples = 900;
 const rateSpanSeconds = 4;
 
 export const samples = []; // { at, total, waiting: messages by backlog, reporting: the sites with fresh word }
 let arrivals = new Map();
+
+onForget(() => {
+  samples.length = 0;
+  arrivals = new Map();
+});
 
 export const flowKey = (from, lane, to) => JSON.stringify([from, lane, to]);
 
@@ -33,9 +39,9 @@ function measure(before, now) {
 // its own out, so there the rate comes from what the destination counts.
 export function flowsOf(fleet) {
   const flows = new Map([...arrivals].filter(([, flow]) => flow.rate !== undefined));
-  for (const { from, to, lanes } of fleet.backlogs.filter((backlog) => !backlog.stale)) {
+  for (const { from, to, lanes, expected } of fleet.backlogs.filter((backlog) => !backlog.stale)) {
     for (const lane of lanes) {
-      flows.set(flowKey(from, lane.lane, to), { from, to, lane: lane.lane, rate: lane.drain_per_second, waiting: lane.messages, state: lane.state });
+      flows.set(flowKey(from, lane.lane, to), { from, to, lane: lane.lane, rate: lane.drain_per_second, waiting: lane.messages, state: lane.state, expected });
     }
   }
   return [...flows.values()];

@@ -7,7 +7,8 @@ export const state = {
   status: null, // this site, from /api/v1/status
   layout: null, // the topology, drawn
   fleet: null, // every site; see fleet.js
-  notice: null, // { text, failed }: the outcome of the last action
+  managed: [], // the other sites at which the user may act
+  notice: null, // { text, tone }: the outcome of the last action
   question: null, // { text, verb, answer }: a confirmation that is being asked
 };
 
@@ -34,10 +35,11 @@ export function redraw() {
 // The place is kept in the URL's fragment, so every view can be bookmarked and the Back button works.
 export function place() {
   const [, view, query] = /^#?\/?([^?]*)\??(.*)$/s.exec(location.hash);
-  return { view: view || "network", params: new URLSearchParams(query) };
+  return { view, params: new URLSearchParams(query) };
 }
 
-export function href(view, params = {}) {
-  const query = new URLSearchParams(params).toString();
+// A link keeps the site at which the user is acting, unless it gives another "at", or an empty one for this site.
+export function href(view, { at = place().params.get("at"), ...params } = {}) {
+  const query = new URLSearchParams({ ...params, ...(at && at !== state.status?.site && { at }) }).toString();
   return `#/${view}${query && "?"}${query}`;
 }

@@ -23,7 +23,8 @@ function siteProps(site, look) {
 function single(site, look) {
   return h("a.box.single", { key: site.name, "data-group": site.name, ...siteProps(site, look) },
     h("span.title", null, dot(site.tone), name(site.name)),
-    h("span.about", { class: site.installed && !site.fresh && "old" }, lastReport(site)),
+    h("span.about", { class: site.overdue && "old" }, lastReport(site)),
+    site.drift && h("span.about", { key: "version", class: site.fresh && "old" }, `topology version ${site.topology_version}`),
     site.fresh && site.problems.length === 0 && site.noticed.length > 0 && h("span.about", { key: "noticed" }, `sees ${count(site.noticed.length, "problem")}`),
     site.fresh && site.held > 0 && h("span.held", null, `${short(site.held)} waiting`));
 }
@@ -50,12 +51,16 @@ function dots({ id, members, title }, look) {
 
 function ageOf(members) {
   const missing = members.filter((site) => !site.installed).length;
-  const silent = members.filter((site) => site.installed && !site.fresh).length;
+  const silent = members.filter((site) => site.overdue).length;
+  const away = members.filter((site) => site.tone === "away").length;
+  const drifting = members.filter((site) => site.drift).length;
   const fresh = members.filter((site) => site.fresh);
   const oldest = Math.max(...fresh.map((site) => site.report.age_seconds));
   return [
     fresh.length > 0 && h("span.about", null, `reported ${ago(oldest)}`),
     missing > 0 && h("span.about", { key: "missing" }, `${number(missing)} not installed`),
+    away > 0 && h("span.about", { key: "away" }, `${number(away)} away`),
+    drifting > 0 && h("a.about", { key: "version", href: href("sites") }, `${number(drifting)} on another version`),
     silent > 0 && h("span.about.old", { key: "silent" }, `${number(silent)} with no recent report`),
   ];
 }

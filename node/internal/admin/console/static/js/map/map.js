@@ -45,7 +45,7 @@ function tools(sites, found) {
 export function mapCard(chosen, isChosenBundle) {
   const { groups, bundles } = grouped();
   const sites = [...state.fleet.sites.values()];
-  const found = new Set(sites.filter((site) => search.matches(site.name, ...[...site.labels].map((pair) => pair.join("=")))));
+  const found = new Set(sites.filter(search.matchesSite));
   const look = { chosen, searching: search.active(), dimmed: (site) => !found.has(site) };
   const within = (each) => bundles.find(({ a, b }) => a === each && b === each);
   return card("Map", { tools: sites.length > 1 && tools(sites, [...found]) },

@@ -5,7 +5,9 @@ import { count, groupBy, number } from "../format.js";
 import { href } from "../state.js";
 
 const labelHeight = 24;
-const longDrop = 200;
+const maxLabelWidth = 144;
+const clearance = 6; // between a line and a box that it passes
+const bend = 44; // the height in which a line moves sideways
 const labelSpots = [0.5, 0.66, 0.34, 0.78, 0.22];
 
 export const linkHref = (link) => href("network", { site: link.a.name, peer: link.b.name });
@@ -47,6 +49,29 @@ function sweep(one, other) {
   return [[left.x + left.width, y], [left.x + left.width, y], [right.x, y], [right.x, y]];
 }
 
+export const spellCurve = (curve) => `M${curve[0]}C${curve.slice(1).join(" ")}`;
+
+// Where a row has wrapped, as on a phone, other boxes lie between a link's ends. A line behind them would seem to be
+// theirs, so this takes it down the nearest gap. Its curve is the last bend.
+function detour([start, , , end], boxes) {
+  const between = boxes.filter((box) => box.y >= start[1] && box.y + box.height <= end[1]);
+  if (between.length === 0) return null;
+  const free = (x) => between.every((box) => x <= box.x - clearance || x >= box.x + box.width + clearance);
+  const [x] = [end[0], ...between.flatMap((box) => [box.x - clearance, box.x + box.width + clearance])].filter(free)
+    .sort((a, b) => Math.abs(a - end[0]) + Math.abs(a - start[0]) - Math.abs(b - end[0]) - Math.abs(b - start[0]));
+  const turn = (from, to) => [from, [from[0], (from[1] + to[1]) / 2], [to[0], (from[1] + to[1]) / 2], to];
+  const [first, last] = [turn(start, [x, Math.min(...between.map((box) => box.y))]), turn([x, end[1] - bend], end)];
+  return { curve: last, d: `${spellCurve(first)}${spellCurve(last).replace("M", "L")}` };
+}
+
+function route({ a, b }, boxes) {
+  const [one, other] = [boxes.get(a.id), boxes.get(b.id)];
+  const onRing = a.onRing && b.onRing;
+  const curve = (onRing ? straight : sweep)(one, other);
+  const around = !onRing && detour(curve, [...boxes.values()]);
+  return around ? { ...around, from: (one.y <= other.y ? a : b).title } : { curve, d: spellCurve(curve) };
+}
+
 export function pointAt(curve, t) {
   const weights = [(1 - t) ** 3, 3 * (1 - t) ** 2 * t, 3 * (1 - t) * t ** 2, t ** 3];
   return [0, 1].map((axis) => curve.reduce((total, point, i) => total + point[axis] * weights[i], 0));
@@ -57,11 +82,11 @@ const overlap = (a, b) => a.x < b.x + b.width && b.x < a.x + a.width && a.y < b.
 // The troubled choose their spots first. A healthy line with no room goes without a caption.
 function placeCaptions(drawn, taken) {
   for (const wire of [...drawn].sort(byUrgency)) {
-    const width = wire.text.length * 7 + 20;
-    const [[, top], , , [endX, bottom]] = wire.curve;
-    // Where a row has wrapped, the line passes behind other boxes, so it is named where it arrives.
-    const arrival = !wire.bundle.a.onRing && bottom - top > longDrop ? [[endX, bottom - labelHeight + 2]] : [];
-    const spots = [...arrival, ...labelSpots.map((t) => pointAt(wire.curve, t))].map(([x, y]) => ({ x: x - width / 2, y: y - labelHeight / 2, width, height: labelHeight }));
+    const width = Math.min(wire.text.length * 7 + 20, maxLabelWidth);
+    const [endX, bottom] = wire.curve[3];
+    // A line that has come round other boxes is named on the box where it arrives.
+    const points = wire.from ? [0.5, 1.5].map((rows) => [endX, bottom - rows * labelHeight]) : labelSpots.map((t) => pointAt(wire.curve, t));
+    const spots = points.map(([x, y]) => ({ x: x - width / 2, y: y - labelHeight / 2, width, height: labelHeight }));
     wire.spot = spots.find((spot) => !taken.some((other) => overlap(spot, other))) ?? (troubled(wire) && spots[0]);
     if (wire.spot) taken.push(wire.spot);
   }
@@ -69,15 +94,16 @@ function placeCaptions(drawn, taken) {
 
 export function wires(bundles, boxes, isChosen) {
   const drawn = bundles.filter(({ a, b }) => a !== b && boxes.has(a.id) && boxes.has(b.id))
-    .map((bundle) => ({ bundle, curve: (bundle.a.onRing && bundle.b.onRing ? straight : sweep)(boxes.get(bundle.a.id), boxes.get(bundle.b.id)), ...summarise(bundle) }));
+    .map((bundle) => ({ bundle, ...route(bundle, boxes), ...summarise(bundle) }))
+    .map((wire) => ({ ...wire, text: wire.from ? `${wire.text} · ${wire.from}` : wire.text }));
   placeCaptions(drawn, [...boxes.values()]);
   return [
-    h("svg.wires", { "aria-hidden": true }, drawn.map(({ bundle, curve, line }) => h("path", {
-      key: bundle.id, class: `${line}${isChosen(bundle) ? " chosen" : ""}`, d: `M${curve[0]}C${curve.slice(1).join(" ")}`,
+    h("svg.wires", { "aria-hidden": true }, drawn.map(({ bundle, d, line }) => h("path", {
+      key: bundle.id, class: `${line}${isChosen(bundle) ? " chosen" : ""}`, d,
       "stroke-width": (2 + Math.log10(bundle.links.length)).toFixed(1),
     }))),
-    drawn.filter(({ spot }) => spot).map(({ bundle, spot, tone, text }) => h("a.caption", {
-      key: bundle.id, class: tone, href: bundleHref(bundle), "aria-label": `${bundle.a.title} to ${bundle.b.title}: ${text}`,
+    drawn.filter(({ spot }) => spot).map(({ bundle, spot, tone, text, from }) => h("a.caption", {
+      key: bundle.id, class: `${tone}${from ? " arriving" : ""}`, href: bundleHref(bundle), "aria-label": `${bundle.a.title} to ${bundle.b.title}: ${summarise(bundle).text}`,
       style: { left: `${middle(spot)}px`, top: `${spot.y + labelHeight / 2}px` },
     }, text)),
   ];

@@ -2,7 +2,7 @@
 import { h } from "../dom.js";
 import { count, groupBy, number, rate, short, sum } from "../format.js";
 import { flowsOf } from "../history.js";
-import { pointAt } from "../map/wires.js";
+import { pointAt, spellCurve } from "../map/wires.js";
 import { card, empty, heading, muted, name, searchBox } from "../parts.js";
 import { state } from "../state.js";
 
@@ -12,8 +12,8 @@ const colours = 5;
 const maxPanels = 40;
 
 function measure(flows) {
-  const stuck = flows.filter((flow) => flow.waiting > 0 && flow.state !== "moving");
-  return { rate: sum(flows, (flow) => flow.rate), waiting: sum(flows, (flow) => flow.waiting), stuck: sum(stuck, (flow) => flow.waiting) };
+  const stuck = flows.filter((flow) => flow.waiting > 0 && flow.state !== "moving" && !flow.expected);
+  return { rate: sum(flows, (flow) => flow.rate), waiting: sum(flows, (flow) => flow.waiting), expected: sum(flows, (flow) => flow.expected && flow.waiting), stuck: sum(stuck, (flow) => flow.waiting) };
 }
 
 function along(edge, panel, byLane) {
@@ -30,7 +30,7 @@ function arrowhead([x, y], [fromX, fromY]) {
 }
 
 function arrow({ curve, style, both_ways: bothWays }, now) {
-  const d = `M${curve[0]}C${curve.slice(1).join(" ")}`;
+  const d = spellCurve(curve);
   return h("g.edge", { class: `colour${style % colours}${now.silent ? " silent" : ""}` },
     h("path.track", { d }), now.rate > 0 && h("path.moving", { d }), arrowhead(curve[3], curve[2]), bothWays && arrowhead(curve[0], curve[1]));
 }
@@ -44,7 +44,7 @@ function spot(edge, edges) {
 }
 
 function caption([x, y], now) {
-  const text = now.silent ? "no report" : now.stuck > 0 ? `${short(now.stuck)} stuck` : rate(now.rate);
+  const text = now.silent ? "no report" : now.stuck > 0 ? `${short(now.stuck)} stuck` : now.rate === 0 && now.expected > 0 ? `${short(now.expected)} waiting` : rate(now.rate);
   const width = text.length * 6.6 + 14;
   return h("g.reading", { class: now.stuck > 0 ? "bad" : now.rate === 0 && "idle" }, h("title", null, `${rate(now.rate)}, ${number(now.waiting)} waiting`),
     h("rect", { x: x - width / 2, y: y - 10, width, height: 20, rx: 10 }), h("text", { x, y: y + 4 }, text));
@@ -80,7 +80,7 @@ function render() {
   return [
     heading("Flows", "What goes where, in messages acknowledged each second. A message counts once for each destination.", search.view()),
     h("div.panels", null, found.slice(0, maxPanels).map((panel) => picture(panel, byLane))),
-    found.length === 0 && h("div.card", { key: "none" }, empty("No federation or shovel to show.")),
+    found.length === 0 && h("div.card", { key: "none" }, search.none("federation or shovel")),
     found.length > maxPanels && empty(`Search to see the ${count(found.length - maxPanels, "other")}.`),
   ];
 }

@@ -3,18 +3,20 @@ import { call, hasLogin, setLogin } from "../api.js";
 import { h } from "../dom.js";
 import { alert, field } from "../parts.js";
 import { refresh } from "../refresh.js";
+import { setUser } from "../session.js";
 import { redraw, state } from "../state.js";
 
 let refusal = null; // null until the form has been sent
 let checking = false;
 
-async function logIn({ user, password }) {
+async function logIn({ user, password }, admitted) {
   if (checking) return;
   [checking, refusal] = [true, ""];
   redraw();
   setLogin(user, password);
   try {
-    state.user = await call("GET", "console/data/user", { slow: true });
+    setUser(await call("GET", "console/data/user", { slow: true }));
+    admitted();
     [state.needsLogin, refusal] = [false, null];
     await refresh();
   } catch (error) {
@@ -24,9 +26,10 @@ async function logIn({ user, password }) {
   redraw();
 }
 
-export function login() {
+// admitted runs once the node has named the user, and before anything is drawn for them.
+export function login(admitted) {
   const local = /^(localhost|127\.[\d.]+|\[::1\])$/.test(location.hostname);
-  return h("form.card.login", { onsubmit: submitted(logIn) },
+  return h("form.card.login", { onsubmit: submitted((fields) => logIn(fields, admitted)) },
     h("h1", null, "Log in"),
     h("p.muted", null, "As one of this site's users. For a token, leave the name empty. A site with no users admits only its own machine."),
     field("Name", h("input", { name: "user", autocomplete: "username", autocapitalize: "none", autofocus: true })),

@@ -1,16 +1,15 @@
+// One message's body, properties and headers.
 import { h } from "../dom.js";
-import { bytes } from "../format.js";
-import { badge, button, facts, muted, name } from "../parts.js";
+import { bytes, count, duration, instant } from "../format.js";
+import { isObject } from "../json.js";
+import { badge, facts, muted, name } from "../parts.js";
 
 const maxShownCharacters = 20000;
 const maxShownBytes = 1024;
-const ownFields = new Set(["id", "state", "body", "body_base64", "headers"]);
+const ownFields = new Set(["id", "state", "body", "body_base64", "headers", "died_in", "time_headers"]);
 const prepared = new WeakMap();
 
-export function deathOf(message) {
-  const death = message.headers["x-death"]?.[0];
-  return typeof death?.queue === "string" ? death : null;
-}
+const deathsOf = ({ headers: { "x-death": deaths } }) => (Array.isArray(deaths) && deaths.every((death) => isObject(death) && typeof death.queue === "string") ? deaths : []);
 
 function hexDump(binary) {
   const lines = binary.slice(0, maxShownBytes).match(/.{1,16}/gs) ?? [];
@@ -21,7 +20,7 @@ function hexDump(binary) {
 }
 
 // Text is shown as it was sent. Reformatting JSON would round its large numbers.
-function bodyOf(message) {
+function readBody(message) {
   if (message.body !== undefined) {
     const { body } = message;
     return { size: new Blob([body]).size, preview: body.slice(0, 160), text: body.slice(0, maxShownCharacters), cut: body.length > maxShownCharacters };
@@ -30,25 +29,55 @@ function bodyOf(message) {
   return { size: binary.length, preview: "binary", text: hexDump(binary), cut: binary.length > maxShownBytes };
 }
 
-const spell = (value) => (typeof value === "string" ? value : JSON.stringify(value));
-const listed = (entries) => facts(...entries.map(([label, value]) => [label, name(spell(value))]));
+function bodyOf(message) {
+  if (!prepared.has(message)) prepared.set(message, readBody(message));
+  return prepared.get(message);
+}
 
-export function messageRow(message, actions) {
-  if (!prepared.has(message)) prepared.set(message, bodyOf(message));
-  const body = prepared.get(message);
-  const death = deathOf(message);
-  const held = message.state === "unacked";
+const spell = (value) => (typeof value === "string" ? value : JSON.stringify(value));
+const plain = (value) => (value === "" ? muted("empty") : name(spell(value)));
+const time = (seconds) => (instant(seconds) ? h("time", { title: `${seconds} seconds since 1970` }, instant(seconds)) : plain(seconds));
+
+function property([label, value]) {
+  if (label === "timestamp") return [label, time(value)];
+  return [label, label === "expiration" && value >= 1000 ? `${duration(value / 1000)} (${value} ms)` : plain(value)];
+}
+
+function death({ queue, reason = "died", count: times, time: first, ...rest }) {
+  return h("div", null, name(`${spell(reason)} in ${queue}`), times > 1 && `, ${count(times, "time")}`,
+    first !== undefined && [times > 1 ? ", first at " : " at ", time(first)],
+    h("div.muted", null, Object.entries(rest).map(([label, value]) => `${label}: ${JSON.stringify(value)}`).join(", ")));
+}
+
+function header(message, [label, value]) {
+  if (label === "x-death" && deathsOf(message).length > 0) return [label, value.map(death)];
+  return [label, message.time_headers?.includes(label) ? time(value) : plain(value)];
+}
+
+export function messageContent(message, tools) {
+  const body = bodyOf(message);
+  const headers = Object.entries(message.headers);
+  return h("div.inside", null,
+    h("div", null,
+      h("h3", null, "Body"), h("pre", { tabindex: 0 }, body.text), body.cut && h("p.muted", null, "This is only the start. Download it for the rest."),
+      h("div.tools", null, tools)),
+    h("div", null,
+      h("h3", null, "Properties"), facts(...Object.entries(message).filter(([label]) => !ownFields.has(label)).map(property)),
+      headers.length > 0 && [h("h3", null, "Headers"), facts(...headers.map((each) => header(message, each)))]));
+}
+
+// A message that has been replayed keeps its x-death header. Only the node can tell whether it is dead now.
+function fate(message) {
+  const [last] = deathsOf(message);
+  const { died_in: home } = message;
+  if (home) return badge("warn", `${spell(last?.reason ?? "died")} in ${home.queue}${home.site ? ` at ${home.site}` : ""}`);
+  return last && badge("plain", "replayed");
+}
+
+export function messageRow(message, tools) {
+  const body = bodyOf(message);
   return h("details.message", { key: message.id },
-    h("summary", null, name(spell(death?.["routing-keys"]?.[0] ?? message.key)), h("bdi.preview", null, body.preview),
-      death && badge("warn", `${spell(death.reason ?? "died")} in ${death.queue}`), held && badge("plain", "with a consumer"), muted(bytes(body.size))),
-    h("div.inside", null,
-      h("div", null,
-        h("h3", null, "Body"), h("pre", { tabindex: 0 }, body.text), body.cut && h("p.muted", null, "This is only the start. Download it for the rest."),
-        h("div.tools", null,
-          death && !held && button("Replay", () => actions.replay(message), { class: "primary" }),
-          button("Download", () => actions.download(message)),
-          !held && button("Delete", () => actions.remove(message), { class: "danger" }))),
-      h("div", null,
-        h("h3", null, "Properties"), listed(Object.entries(message).filter(([label]) => !ownFields.has(label))),
-        Object.keys(message.headers).length > 0 && [h("h3", null, "Headers"), listed(Object.entries(message.headers))])));
+    h("summary", null, name(spell((message.died_in && deathsOf(message)[0]?.["routing-keys"]?.[0]) ?? message.key)), h("bdi.preview", null, body.preview),
+      fate(message), message.state === "unacked" && badge("plain", "with a consumer"), muted(bytes(body.size))),
+    messageContent(message, tools));
 }

@@ -1,80 +1,88 @@
-// A page of a queue's messages. It is read when asked for, and not at each refresh, so it holds still.
-import { act, ask, submitted } from "../actions.js";
-import { ApiError, call, get, path } from "../api.js";
+// A queue's messages: searching them, and what can be done to them.
+import { act, ask, caution, download, notify, submitted } from "../actions.js";
+import { call, get, path } from "../api.js";
 import { h } from "../dom.js";
-import { count } from "../format.js";
-import { loader } from "../loader.js";
-import { alert, button, card, empty } from "../parts.js";
-import { deathOf, messageRow } from "./message.js";
+import { count, number } from "../format.js";
+import { pager, submitIfCleared } from "../pages.js";
+import { alert, button, card, empty, name, working } from "../parts.js";
+import { watchSession } from "../session.js";
+import { refreshSite } from "../site.js";
+import { messageRow } from "./message.js";
 
 const pageSize = 25;
-const pages = loader();
-let filter = {};
-let trail = []; // where each page after the first began
+const searches = { text: "Any text", message_id: "Message id", selector: "Selector" };
 
-const keyOf = (address) => JSON.stringify(address);
+// The node gives up a long search part-way, with an empty page. That is not yet "no match", so this goes on.
+const pages = pager(async ({ site, vhost, queue }, query, wanted) => {
+  for (let more = {}; ;) {
+    const page = await get(path`api/v1/queues/${queue}/messages`, { site, exact: true, slow: true, query: { vhost, limit: pageSize, ...query, ...more } });
+    if (page.messages.length > 0 || !page.next || !wanted()) return page;
+    more = { after: page.next };
+  }
+});
 
-function read(address) {
-  const query = { vhost: address.vhost, limit: pageSize, ...filter, ...(trail.length > 0 && { after: trail.at(-1) }) };
-  return pages.load(keyOf(address), () => get(path`api/v1/queues/${address.queue}/messages`, query));
+export const openMessages = pages.open;
+
+const change = (does) => act(() => does().finally(() => Promise.all([pages.reread(), refreshSite()])));
+
+async function replayEach({ site, vhost, queue }, filter) {
+  const userChanged = watchSession();
+  let [replayed, failed, reason, after] = [0, 0, "", ""];
+  do {
+    const step = await call("POST", path`api/v1/queues/${queue}/replay`, { site, query: { vhost, ...filter, after } }).catch((error) => {
+      if (replayed > 0) error.message += ` (${count(replayed, "dead letter")} had been replayed by then)`;
+      throw error;
+    });
+    [replayed, failed, reason, after] = [replayed + step.replayed, failed + step.failed, reason || step.reason, step.next];
+    if (after && !userChanged()) notify(`Replayed ${number(replayed)} so far…`, "working");
+  } while (after && !userChanged());
+  const done = `Replayed ${count(replayed, "dead letter")}.`;
+  return failed > 0 ? caution(`${done} ${number(failed)} could not move, and ${failed === 1 ? "is" : "are"} still here. The first: ${reason}.`) : done;
 }
 
-export function openMessages(address, wanted = {}) {
-  [filter, trail] = [wanted, []];
-  return read(address);
+async function replayAll(address, filter, which) {
+  if (await ask(`Send ${which} in ${address.queue} back to the queue where it died?`, "Replay")) change(() => replayEach(address, filter));
 }
 
-function actionsOn(address) {
-  const request = (method, { id }, tail, raw) => call(method, path`api/v1/queues/${address.queue}/messages/${id}` + tail, { query: { vhost: address.vhost }, raw });
-  const change = (does) => act(() => does().finally(() => read(address)));
-  return {
-    replay: (message) => change(async () => {
-      const { queue, site } = await request("POST", message, "/replay");
-      return site ? `On its way back to the queue ${queue} at ${site}.` : `Moved back to the queue ${queue}.`;
-    }),
-    replayAll: (messages) => change(async () => {
-      for (const [done, message] of messages.entries()) {
-        await request("POST", message, "/replay").catch((error) => {
-          throw new ApiError(error.status, `${error.message} (${done} of ${messages.length} were replayed)`);
-        });
-      }
-      return `Replayed ${count(messages.length, "dead letter")}.`;
-    }),
-    remove: async (message) => await ask("Delete this message for good? It makes no dead letter.", "Delete") &&
-      change(() => request("DELETE", message, "").then(() => "Deleted the message.")),
-    download: (message) => act(async () => {
-      const link = document.createElement("a");
-      link.href = URL.createObjectURL(await request("GET", message, "/body", true));
-      link.download = `message-${message.id}.bin`;
-      link.click();
-      URL.revokeObjectURL(link.href);
-    }),
-  };
+function toolsFor({ site, vhost, queue }, { id, state, died_in: home }) {
+  const request = (method, tail, raw) => call(method, path`api/v1/queues/${queue}/messages/${id}` + tail, { site, query: { vhost }, raw });
+  const replay = () => change(async () => {
+    const to = await request("POST", "/replay");
+    return to.site ? `On its way back to the queue ${to.queue} at ${to.site}.` : `Moved back to the queue ${to.queue}.`;
+  });
+  const remove = async () => await ask("Delete this message for good? It makes no dead letter.", "Delete") &&
+    change(() => request("DELETE", "").then(() => "Deleted the message."));
+  return [
+    home && state === "ready" && button("Replay", replay, { class: "primary" }),
+    button("Download", () => download(`message-${id}.bin`, () => request("GET", "/body", true))),
+    state === "ready" && button("Delete", remove, { class: "danger" }),
+  ];
 }
 
-export function messagesCard(address) {
-  const { value, error } = pages.of(keyOf(address));
-  const actions = actionsOn(address);
-  const dead = value?.messages.filter((message) => deathOf(message) && message.state === "ready") ?? [];
-  const turn = (to) => () => {
-    trail = to;
-    read(address);
-  };
-  const search = submitted(({ by, text }) => openMessages(address, text ? { [by]: text } : {}));
+function nothing({ filter, filtered, number: page }, whyEmpty) {
+  if (filtered) return empty(page > 1 ? "No more messages match " : "No message matches ", name(`“${Object.values(filter)[0]}”`), ".");
+  return empty(page > 1 ? "No more messages." : whyEmpty);
+}
+
+// whyEmpty is what to say of a queue that has nothing to show.
+export function messagesCard(address, whyEmpty) {
+  const page = pages.of(address);
+  const { value, error, filter, filtered } = page;
+  const search = submitted(({ by, text }) => pages.open(address, text ? { [by]: text } : {}));
   return card("Messages", {
     tools: [
-      h("form.tools", { key: keyOf(address), onsubmit: search },
-        h("select", { name: "by", "aria-label": "Search by" }, h("option", { value: "message_id" }, "Message id"), h("option", { value: "selector" }, "Selector")),
-        h("input", { type: "search", name: "text", "aria-label": "Search the messages", placeholder: "Search" }),
+      h("form.tools", { key: JSON.stringify(address), onsubmit: search },
+        h("select", { name: "by", "aria-label": "Search by" }, Object.entries(searches).map(([by, label]) => h("option", { value: by }, label))),
+        h("input", { type: "search", name: "text", "aria-label": "Search the messages", placeholder: "Search", oninput: submitIfCleared }),
         h("button", null, "Find")),
-      button("Refresh", () => read(address)),
-      dead.length > 1 && button(`Replay these ${dead.length}`, () => actions.replayAll(dead), { key: "replay", class: "primary" }),
+      button("Refresh", pages.reread),
+      value?.messages.some((message) => message.died_in) && button(filtered ? "Replay all matches" : "Replay all",
+        () => replayAll(address, filter, filtered ? "every matching dead letter" : "every dead letter"), { key: "replay", class: "primary" }),
     ],
   },
   alert(error),
-  value?.messages.length === 0 && empty(value.next ? "Nothing so far. The next page searches on." : "No messages."),
-  h("div.messages", null, value?.messages.map((message) => messageRow(message, actions))),
-  h("footer.tools", null,
-    trail.length > 0 && button("Previous", turn(trail.slice(0, -1))),
-    value?.next && button("Next", turn([...trail, value.next]))));
+  !value && !error && working(filtered ? "Searching…" : "Reading…"),
+  value?.messages.length === 0 && nothing(page, whyEmpty),
+  h("div.messages", { "aria-busy": Boolean(page.loading) }, value?.messages.map((message) => messageRow(message, toolsFor(address, message)))),
+  pages.footer(value?.next));
 }

@@ -1,11 +1,11 @@
 import { chart, totalSeries } from "../chart.js";
 import { h } from "../dom.js";
-import { countProblems, sitesOf, toneOf } from "../fleet.js";
+import { countProblems, siteOf, toneOf } from "../fleet.js";
 import { bytes, count, number, rate, sum } from "../format.js";
 import { flowsOf } from "../history.js";
 import { dot } from "../map/boxes.js";
 import { grouped, mapCard, measureMap } from "../map/map.js";
-import { card, tiles } from "../parts.js";
+import { card, reveal, tiles } from "../parts.js";
 import { href, state } from "../state.js";
 import { longestWaits } from "./backlogs.js";
 import { bundleDetail, linkDetail, noDetail, siteDetail } from "./detail.js";
@@ -32,16 +32,19 @@ function choice(params) {
 // The page says that all is well only on fresh word from every site.
 function verdict(sites) {
   const { problems } = state.fleet;
-  const silent = sites.filter((site) => site.installed && !site.fresh).length;
+  const silent = sites.filter((site) => site.overdue).length;
+  const away = sites.filter((site) => site.tone === "away").length;
   const missing = sites.filter((site) => !site.installed).length;
   if (state.failure) return ["unknown", "The state of the network is unknown"];
   if (problems.length > 0) {
-    const named = new Set(problems.flatMap(sitesOf));
+    const named = new Set(problems.map(siteOf));
     const where = sites.filter((site) => named.has(site.name)).length;
     return [toneOf(problems[0]), count(countProblems(problems), "problem") + (where > 0 && sites.length > 1 ? ` at ${count(where, "site")}` : "")];
   }
   if (silent > 0) return ["unknown", `No recent report from ${count(silent, "site")}`];
-  if (missing > 0) return ["good", `${count(sites.length - missing, "site")} healthy, ${number(missing)} not installed`];
+  if (missing + away > 0) {
+    return ["good", [`${count(sites.length - missing - away, "site")} healthy`, away > 0 && `${number(away)} away`, missing > 0 && `${number(missing)} not installed`].filter(Boolean).join(", ")];
+  }
   return ["good", sites.length === 1 ? "This broker is healthy" : `All ${number(sites.length)} sites are healthy`];
 }
 
@@ -81,8 +84,12 @@ function render(params) {
 function enter() {
   const detail = document.getElementById("detail");
   if (detail && document.activeElement.closest("[aria-label=Map]")) opener = document.activeElement;
-  (detail ?? opener)?.focus();
-  if (!detail) opener = null;
+  if (detail) {
+    reveal(detail);
+  } else {
+    opener?.focus();
+    opener = null;
+  }
 }
 
 export const network = { title: "Network", role: "monitor", render, enter, painted: measureMap, tally: () => countProblems(state.fleet.problems) };

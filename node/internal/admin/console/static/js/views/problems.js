@@ -1,5 +1,5 @@
 import { h } from "../dom.js";
-import { countProblems, siteOf, sitesOf, toneOf } from "../fleet.js";
+import { countProblems, siteOf, toneOf } from "../fleet.js";
 import { clock, count, duration, groupBy, ranges, sentence } from "../format.js";
 import { ago } from "../freshness.js";
 import { dot } from "../map/boxes.js";
@@ -21,6 +21,19 @@ function source(problem) {
     h("span", { class: problem.stale ? "old" : "muted" }, " Said by ", name(problem.reported_by), ` ${ago(problem.age_seconds)}.`);
 }
 
+function some(sites) {
+  const spelt = ranges(sites);
+  return [name(spelt.slice(0, maxRanges).join(", ")), spelt.length > maxRanges && " and others"];
+}
+
+function consequences({ noticed_by: noticed, cut_off: cutOff, effects }) {
+  return [
+    (noticed || cutOff) && h("p.muted.noticed", null, cutOff && ["It cuts off ", some(cutOff), ". "], noticed && ["Noticed by ", some(noticed), "."]),
+    effects && h("details", { key: "effects" }, h("summary", null, count(effects.length, "effect")),
+      h("ul", null, effects.map((effect) => h("li", { "data-code": effect.code }, h("strong", null, effect.code), " ", sentence(effect.message))))),
+  ];
+}
+
 function alike(others, total) {
   const listed = others.slice(0, maxAlike);
   return h("details", null, h("summary", null, `${total} more like it`),
@@ -32,14 +45,13 @@ function alike(others, total) {
 
 // One entry stands for all the problems of a code, so that a regional outage does not bury the rest.
 function entry([key, [first, ...others]]) {
-  const sites = [...new Set([first, ...others].flatMap(sitesOf))];
+  const sites = [...new Set([first, ...others].map(siteOf))];
   const more = countProblems([first, ...others]) - 1;
-  const spelt = ranges(sites);
   return h("li.problem", { key, class: toneOf(first), "data-code": first.code },
     h("div.head", null, dot(toneOf(first)), h("strong", null, first.code), h("span.unseen", null, first.severity), since(first)),
-    h("p.at", null, sites.length === 1 ? siteLink(sites[0]) :
-      [`${sites.length} sites: `, name(spelt.slice(0, maxRanges).join(", ")), spelt.length > maxRanges && " and others"]),
+    h("p.at", null, sites.length === 1 ? siteLink(sites[0]) : [`${sites.length} sites: `, some(sites)]),
     h("p", null, sentence(first.message), source(first)),
+    consequences(first),
     first.action && h("p.action", null, h("strong", null, "What to do: "), advice(first.action)),
     more > 0 && alike(others, more));
 }

@@ -1,8 +1,9 @@
 import { submitted } from "../actions.js";
 import { h } from "../dom.js";
 import { bytes, count } from "../format.js";
-import { badge, card, empty, field, figure, heading, lacking, name, searchBox, table } from "../parts.js";
-import { hasRole, href, state } from "../state.js";
+import { badge, card, field, figure, heading, lacking, name, searchBox, table, whereAny, withStatus } from "../parts.js";
+import { siteName } from "../site.js";
+import { hasRole, href } from "../state.js";
 
 const search = searchBox("Find a queue");
 
@@ -13,18 +14,17 @@ function condition(queue) {
   return queue.ready > 0 && queue.consumers === 0 && badge("plain", "no consumer");
 }
 
-function list() {
-  const all = state.status.queues;
+function list({ queues: all }) {
   const found = all.filter((queue) => search.matches(queue.name, queue.vhost));
-  const some = (key) => all.some((queue) => queue[key] > 0);
   const counted = (title, key) => [title, (queue) => figure(queue[key]), "right"];
-  return card(count(found.length, "queue"), { key: "list", tools: search.view() }, found.length === 0 ? empty("No queue to show.") : table([
-    ["Queue", (queue) => [queueLink(queue.vhost, queue.name), " ", condition(queue)]],
+  return card(count(found.length, "queue"), { key: "list", tools: search.view() }, found.length === 0 ? search.none("queue") : table([
+    ["Queue", (queue) => [queueLink(queue.vhost, queue.name), " ", condition(queue)], "wide"],
     all.some((queue) => queue.vhost !== "/") && ["Vhost", (queue) => name(queue.vhost)],
     counted("Ready", "ready"), counted("Unacked", "unacked"),
-    some("waiting") && counted("Waiting", "waiting"), some("delayed") && counted("Delayed", "delayed"),
+    whereAny(all, "Waiting", "waiting"), whereAny(all, "Delayed", "delayed"),
     counted("Consumers", "consumers"), ["Size", (queue) => bytes(queue.bytes), "right"],
-    counted("Expired", "expired"), counted("Overflowed", "overflowed"), counted("Discarded", "discarded"), counted("Refused", "refused"),
+    whereAny(all, "Expired", "expired"), whereAny(all, "Overflowed", "overflowed"), whereAny(all, "Discarded", "discarded"),
+    whereAny(all, "Refused", "refused"), whereAny(all, "Damaged", "damaged"),
   ], found, (queue) => JSON.stringify([queue.vhost, queue.name])));
 }
 
@@ -38,5 +38,6 @@ function byHand() {
 export const queues = {
   title: "Queues",
   role: "client",
-  render: () => [heading("Queues", "At this site. Open one for its consumers and messages, and to replay dead letters."), hasRole("monitor") ? list() : byHand()],
+  ofSite: true,
+  render: () => [heading("Queues", `At ${siteName()}. Open one for its consumers and messages, and to replay dead letters.`), hasRole("monitor") ? withStatus(list) : byHand()],
 };

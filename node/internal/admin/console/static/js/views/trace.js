@@ -3,29 +3,26 @@ import { submitted } from "../actions.js";
 import { call } from "../api.js";
 import { h } from "../dom.js";
 import { count, duration, groupBy, number } from "../format.js";
+import { parseHeaders, typed } from "../headers.js";
 import { loader } from "../loader.js";
-import { alert, badge, card, empty, field, heading, muted, name, siteLink, table } from "../parts.js";
+import { alert, badge, card, field, heading, input, muted, name, siteLink, table, working } from "../parts.js";
+import { onForget } from "../session.js";
+import { farSite, siteName } from "../site.js";
 import { redraw, state } from "../state.js";
-import { parseHeaders } from "./publish.js";
 
 const longTrace = 20; // hops
 const answers = loader();
-let asked = 0;
 let kind = "exchange";
-
-// Selectors tell 1200 from "1200", so values are typed as on the command line.
-function typed(text) {
-  return /^(true|false|-?(0|[1-9]\d{0,14})(\.\d+)?)$/.test(text) ? JSON.parse(text) : text.replace(/^"(.*)"$/, "$1");
-}
+onForget(() => (kind = "exchange"));
 
 function send(fields) {
-  answers.load(++asked, async () => {
+  answers.clear();
+  answers.load(farSite(), async () => {
     const address = kind === "queue" ? { queue: fields.target } : { exchange: fields.target, key: fields.key };
-    const headers = Object.fromEntries(Object.entries(parseHeaders(fields.headers)).map(([header, text]) => [header, typed(text)]));
+    const headers = parseHeaders(fields.headers, typed);
     const probe = { ...address, vhost: fields.vhost, to: fields.to, wait: fields.wait, headers };
-    return { ...await call("POST", "api/v1/trace", { body: probe }), to: fields.to };
+    return { ...await call("POST", "api/v1/trace", { site: farSite(), body: probe }), to: fields.to };
   });
-  redraw();
 }
 
 const millis = (ms = 0) => (ms < 1000 ? `${ms.toFixed(1)} ms` : duration(ms / 1000));
@@ -75,15 +72,16 @@ function verdict({ reached, complete, hops, to }) {
 }
 
 function result() {
-  const { value, error } = answers.of(asked);
-  if (!value) return card("Trace", { key: "result" }, alert(error) || empty("Following the probe…"));
+  const { value, error, loading } = answers.of(farSite());
+  if (!value && !error && !loading) return null;
+  if (!value) return card("Trace", { key: "result" }, alert(error) || working("Following the probe…"));
   const rows = branches(value.hops);
   // A table is cut short, and must not lose the hops that the question was about.
   const troubled = rows.filter((hop) => ["refused", "waiting", "sent"].includes(hop.state));
   const columns = [
     ["After", (hop) => millis(hop.elapsed_ms), "right"],
     ["Site", (hop) => h("span.branch", { class: hop.forks && "forks", style: { "--depth": hop.depth } }, siteLink(hop.site))],
-    ["State", (hop) => describe(hop)[0]], ["What happens", (hop) => describe(hop)[1]],
+    ["State", (hop) => describe(hop)[0]], ["What happens", (hop) => describe(hop)[1], "wide"],
   ];
   return [
     rows.length > longTrace && troubled.length > 0 && card("Where it is held up", {}, table(columns, troubled, (hop) => hop.id)),
@@ -92,13 +90,12 @@ function result() {
 }
 
 function render() {
-  const input = (name, props) => h("input", { name, spellcheck: "false", autocapitalize: "none", ...props });
   const onchange = (event) => {
     kind = event.target.value;
     redraw();
   };
   return [
-    heading("Trace a message", "A probe goes from this site wherever such a message would. No consumer gets it, and nothing counts it."),
+    heading("Trace a message", `A probe goes from ${siteName()} wherever such a message would. No consumer gets it, and nothing counts it.`),
     h("form.card.probe", { key: "form", onsubmit: submitted(send) },
       h("div.row", null,
         field("Published to", h("select", { name: "kind", onchange },
@@ -107,12 +104,12 @@ function render() {
         kind === "exchange" && field("Routing key", input("key")),
         field("Vhost", input("vhost", { value: "/", required: true })),
         field("Only the way to", input("to", { placeholder: "Every site", list: "sites" })),
-        field("Wait for", h("select", { name: "wait" }, [2, 10, 30].map((seconds) => h("option", { value: `${seconds}s` }, duration(seconds)))))),
+        field("Wait for", h("select", { name: "wait" }, [2, 10, 25].map((seconds) => h("option", { value: `${seconds}s` }, duration(seconds)))))),
       h("datalist", { id: "sites" }, state.status.sites.slice(0, 500).map((site) => h("option", { value: site.name }))),
-      field("Headers for selectors, one on each line", h("textarea", { name: "headers", rows: 2, spellcheck: "false", placeholder: "amount: 1200" })),
+      field("Headers for selectors: lines of NAME: VALUE, or a JSON object", h("textarea", { name: "headers", rows: 2, spellcheck: "false", placeholder: "amount: 1200" })),
       h("button.primary", null, "Trace")),
-    h("div.stack", { key: "results", "aria-live": "polite" }, asked > 0 && result()),
+    h("div.stack", { key: "results", "aria-live": "polite" }, result()),
   ];
 }
 
-export const trace = { title: "Trace", role: "admin", render };
+export const trace = { title: "Trace", role: "admin", ofSite: true, render };
