@@ -75,7 +75,7 @@ func TestConsoleSearchesAndReplaysMessages(t *testing.T) {
 	p.holds(hub, "dead", "other")
 
 	b.visit("#/queue?name=jobs")
-	b.shows(".message:first-child .badge", "replayed")
+	b.shows(".message:first-child .badge", "live again")
 	b.lacks(".message .badge.warn", "")
 	b.lacks("button", "Replay")
 }

@@ -55,7 +55,7 @@ func TestConsoleShowsACutLinkAndItsBacklogComeAndGo(t *testing.T) {
 	b.choose("nav a", "Flows")
 	b.shows(".reading.bad", "stuck")
 	b.shows(".edge .moving", "")
-	b.shoot("flows")
+	b.fitsANarrowScreen("flows")
 	b.choose("nav a", "Backlogs")
 	b.choose("td a", "hq → ship")
 	b.shows("#chart tr", "unreachable")

@@ -62,13 +62,17 @@ type Home struct {
 }
 
 // HomeOf says where a replay would send a message that is in a queue of this site. It reports false for one
-// that has never died, and for one that is back where it died: that keeps its x-death header, but is live again.
+// that has never died, and for one that is back where it last or first died, by a replay or a retry queue.
+// That keeps its x-death header, but is live again.
 func HomeOf(stored []byte, site, queue string) (Home, bool) {
 	properties, _ := props.Decode(stored) // checked when it was routed
 	home := Home{Queue: lastDeath(properties.Headers).Text("queue")}
 	// Only the brokers' own record can send it to another site.
 	if record := ReadRecord(properties.Headers); home.Queue != "" && record.Site != "" && record.Site != site {
 		return Home{record.Site, record.Queue}, true
+	}
+	if home.Queue != "" && properties.Headers.Text("x-first-death-queue") == queue {
+		home.Queue = queue
 	}
 	return home, home.Queue != "" && home.Queue != queue
 }

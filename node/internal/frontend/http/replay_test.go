@@ -72,6 +72,34 @@ func TestAReplayedMessageIsLiveAgain(t *testing.T) {
 	equal(t, column(s.messages("GET /queues/jobs/messages"), "id"), back["id"])
 }
 
+func TestAMessageThatARetryQueueHasReturnedIsLiveAgain(t *testing.T) {
+	s := lone(t)
+	s.ok("PUT /queues/jobs", `{"arguments": {"x-dead-letter-exchange": "", "x-dead-letter-routing-key": "retry"}}`)
+	s.ok("PUT /queues/retry", `{"arguments": {"x-dead-letter-exchange": "", "x-dead-letter-routing-key": "jobs"}}`)
+	s.fill("jobs", "one")
+	for _, queue := range []string{"jobs", "retry"} {
+		s.ok("POST /nack", strings.Replace(acks(s.messages("POST /queues/"+queue+"/poll?wait=20s")...), "{", `{"requeue": false, `, 1))
+	}
+	s.ok("POST /nack", acks(s.messages("POST /queues/jobs/poll?wait=20s")...))
+	equal(t, column(s.messages("GET /queues/jobs/messages"), "died_in"), "<nil>")
+	equal(t, fmt.Sprint(s.ok("POST /queues/jobs/replay", "")), "map[failed:0 replayed:0]")
+	s.holds("jobs", "one")
+}
+
+// replayAll replays the queue dead, in as many calls as a slow machine needs.
+func (s *site) replayAll(text, after string) string {
+	s.t.Helper()
+	var replayed, failed float64
+	var reasons string
+	for more := true; more; {
+		step := s.ok("POST /queues/dead/replay?text="+text+"&after="+after, "")
+		reason, _ := step["reason"].(string)
+		replayed, failed, reasons = replayed+step["replayed"].(float64), failed+step["failed"].(float64), reasons+reason
+		after, more = step["next"].(string)
+	}
+	return fmt.Sprintf("%v replayed, %v failed: %s", replayed, failed, reasons)
+}
+
 func TestReplayingAQueueCarriesOnPastWhatCannotMove(t *testing.T) {
 	s := lone(t)
 	s.ok("PUT /queues/dead", "")
@@ -81,20 +109,14 @@ func TestReplayingAQueueCarriesOnPastWhatCannotMove(t *testing.T) {
 	}
 	many := strings.Repeat(letter("bulk", "jobs")+",", 1500)
 	s.ok("POST /publish", `{"queue": "dead", "messages": [`+letter("orphan", "gone")+`, {"body": "alive"}, `+many+letter("Last", "jobs")+","+letter("last too", "jobs")+"]}")
-	equal(t, fmt.Sprint(s.ok("POST /queues/dead/replay?text=LAST", "")), "map[failed:0 replayed:2]")
+	equal(t, s.replayAll("LAST", ""), "2 replayed, 0 failed: ")
 	s.holds("jobs", "Last last too")
 
 	// A cursor ends where the queue did when the replay began.
 	first := s.messages("GET /queues/dead/messages?limit=1")[0]["id"].(string)
-	equal(t, fmt.Sprint(s.ok("POST /queues/dead/replay?after="+first+".12", "")), "map[failed:0 replayed:10]")
+	equal(t, s.replayAll("", first+".12"), "10 replayed, 0 failed: ")
 	s.refused(http.StatusBadRequest, "earlier replay", "POST /queues/dead/replay?after="+first, "")
 
-	rest := s.ok("POST /queues/dead/replay", "")
-	replayed, failed, reason := rest["replayed"].(float64), rest["failed"], rest["reason"].(string)
-	for rest["next"] != nil {
-		rest = s.ok("POST /queues/dead/replay?after="+rest["next"].(string), "")
-		replayed += rest["replayed"].(float64)
-	}
-	equal(t, fmt.Sprint(replayed, failed, strings.Contains(reason, "'gone'")), "1490 1 true")
+	equal(t, s.replayAll("", ""), "1490 replayed, 1 failed: the message died in queue 'gone', which vhost '/' of this site does not have")
 	s.holds("dead", "orphan alive")
 }

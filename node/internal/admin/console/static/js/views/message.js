@@ -66,12 +66,12 @@ export function messageContent(message, tools) {
       headers.length > 0 && [h("h3", null, "Headers"), facts(...headers.map((each) => header(message, each)))]));
 }
 
-// A message that has been replayed keeps its x-death header. Only the node can tell whether it is dead now.
+// A message that has been replayed or retried keeps its x-death header. Only the node can tell whether it is dead now.
 function fate(message) {
   const [last] = deathsOf(message);
   const { died_in: home } = message;
   if (home) return badge("warn", `${spell(last?.reason ?? "died")} in ${home.queue}${home.site ? ` at ${home.site}` : ""}`);
-  return last && badge("plain", "replayed");
+  return last && badge("plain", "live again");
 }
 
 export function messageRow(message, tools) {

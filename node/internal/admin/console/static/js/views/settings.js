@@ -4,7 +4,7 @@ import { call, get } from "../api.js";
 import { h } from "../dom.js";
 import { bytes, number } from "../format.js";
 import { loader } from "../loader.js";
-import { alert, badge, card, field, heading, input, muted, name, table, withStatus } from "../parts.js";
+import { alert, badge, card, field, heading, input, muted, name, table, whereAny, withStatus } from "../parts.js";
 import { farSite, refreshSite, siteName } from "../site.js";
 import { hasRole } from "../state.js";
 
@@ -42,7 +42,7 @@ function limitsCard({ limits }) {
     ["Limit", (each) => [each.name, " ", each.reached && badge("bad", "reached")]],
     limits.some((each) => each.vhost) && ["Vhost", (each) => (each.vhost ? name(each.vhost) : muted("the whole node"))],
     ["Used", (each) => amount(each, each.used), "right"], ["Of", (each) => (each.limit ? amount(each, each.limit) : muted("no limit")), "right"],
-    ["Times hit", (each) => each.hits > 0 && number(each.hits), "right"], ["Set by", (each) => muted(each.source), "right"],
+    whereAny(limits, "Times hit", "hits"), ["Set by", (each) => muted(each.source), "right"],
   ], limits, (each) => `${each.name} ${each.vhost}`));
 }
 
