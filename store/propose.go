@@ -14,6 +14,10 @@ import (
 const (
 	// maxRounds is how many batches may wait for the quorum at once. Whatever arrives meanwhile shares the next.
 	maxRounds = 2
+	// Each batch costs every replica an fsync and some packets. So one that follows a batch of busyBatchBytes
+	// waits for that, or until it has fullBatchBytes itself. Small batches show that latency is what matters.
+	busyBatchBytes = 16 << 10
+	fullBatchBytes = 256 << 10
 	// maxProposedBytes paces a large batch, so that no single write to Raft's log takes long.
 	maxProposedBytes = 8 << 20
 	// flushTimeout is how long a leader that is closing waits for the quorum.
@@ -26,6 +30,7 @@ type proposer struct {
 	committed atomic.Uint64
 	inFlight  atomic.Int64 // bytes
 	sent      record.Position
+	busy      bool              // the last batch was large
 	rounds    []record.Position // the ends of the batches that are not committed
 	queue     []journal.Outgoing
 }
@@ -75,7 +80,8 @@ func (r *Replica) gather(tx *Tx) {
 	committed := record.Position(p.committed.Load())
 	p.rounds = slices.DeleteFunc(p.rounds, func(end record.Position) bool { return end <= committed })
 	awaited := len(r.waiting) > 0 && r.waiting[len(r.waiting)-1].at == 0
-	if r.stopped() || len(p.rounds) >= maxRounds || len(p.rounds) > 0 && !awaited {
+	bytes := r.log.Total() - r.log.TotalAt(p.sent)
+	if r.stopped() || len(p.rounds) >= maxRounds || len(p.rounds) > 0 && (!awaited || p.busy && bytes < fullBatchBytes) {
 		return
 	}
 	if awaited && r.log.End() == p.sent {
@@ -86,7 +92,7 @@ func (r *Replica) gather(tx *Tx) {
 	if r.log.End() != p.sent {
 		r.placeWaitersLocked()
 		p.queue = append(p.queue, r.log.After(p.sent)...)
-		p.sent = r.log.End()
+		p.sent, p.busy = r.log.End(), bytes >= busyBatchBytes
 		p.rounds = append(p.rounds, p.sent)
 	}
 }

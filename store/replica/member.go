@@ -228,7 +228,12 @@ func (m *member) route(messages []*raftpb.Message) {
 			if message.GetType() == raftpb.MsgPreVote && m.trouble() != "" && m.now-m.leadAt < 4*electionTicks {
 				continue
 			}
-			if p := m.peers.withID(to); p == nil || !p.link.send(message) {
+			p := m.peers.withID(to)
+			// A change of members is announced at once, since a replica that it removes gets no more heartbeats.
+			if p != nil && p.repeats(message, m.now) && m.confIndex <= m.history.index {
+				continue
+			}
+			if p == nil || !p.link.send(message) {
 				m.node.ReportUnreachable(to)
 			}
 		}

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	"go.etcd.io/raft/v3/raftpb"
+
 	"github.com/ferrymq/ferry/store/internal/record"
 )
 
@@ -21,6 +23,22 @@ type peer struct {
 	earlier uint64
 	// staleID came back with fewer writes than it had reported. It is never listened to again.
 	staleID uint64
+	// The last entry that it was sent, and the tick at which that was.
+	sentIndex uint64
+	sentAt    int
+}
+
+// repeats reports whether a message would only tell the peer that what it has just been sent is committed.
+// The next entries or the next heartbeat do that too, without two more packets for each batch.
+func (p *peer) repeats(message *raftpb.Message, now int) bool {
+	if message.GetType() != raftpb.MsgApp {
+		return false
+	}
+	if count := uint64(len(message.Entries)); count > 0 {
+		p.sentIndex, p.sentAt = message.GetIndex()+count, now
+		return false
+	}
+	return p.sentAt == now && p.sentIndex == message.GetIndex()
 }
 
 // peers is the loop's knowledge of the other replicas. It decides which group this one belongs to.

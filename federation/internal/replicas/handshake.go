@@ -59,6 +59,7 @@ type Conn struct {
 	// InGroup is set if the peer was a member of a Raft group when it connected.
 	InGroup bool
 
+	socket  *batchingSocket
 	key     ed25519.PublicKey
 	release func()
 }
@@ -108,9 +109,9 @@ func (e *Endpoint) handshake(ctx context.Context, socket net.Conn, purpose Purpo
 	}()
 	_ = socket.SetDeadline(time.Now().Add(handshakeTimeout)) // if it is closed, the next call says so
 	dialled := purpose != ""
-	c = &Conn{Conn: tls.Server(socket, e.tlsConfig()), Purpose: purpose, release: func() {}}
-	if dialled {
-		c.Conn = tls.Client(socket, e.tlsConfig())
+	c = &Conn{Purpose: purpose, socket: &batchingSocket{Conn: socket}, release: func() {}}
+	if c.Conn = tls.Server(c.socket, e.tlsConfig()); dialled {
+		c.Conn = tls.Client(c.socket, e.tlsConfig())
 		if _, err := socket.Write([]byte{preamble}); err != nil {
 			return nil, err
 		}

@@ -126,6 +126,41 @@ func TestThePortTellsReplicasFromSites(t *testing.T) {
 	r.expect(link, "site \x16hello")
 }
 
+type countingSocket struct {
+	net.Conn
+	writes int
+}
+
+func (s *countingSocket) Write(data []byte) (int, error) {
+	s.writes++
+	return s.Conn.Write(data)
+}
+
+func TestALargeWriteOfRaftsIsOneWriteToTheSocket(t *testing.T) {
+	r := newRig(t, "a", "b", "c")
+	r.serve("a")
+	from, socket := r.endpoint("hq.b"), &countingSocket{}
+	from.DialTCP = func(_ context.Context, address string) (_ net.Conn, err error) {
+		socket.Conn, err = net.Dial("tcp", address)
+		return socket, err
+	}
+	conn, err := from.Dial(t.Context(), "a", ForRaft)
+	check(t, err)
+	defer conn.Close()
+	r.expect(conn, "b raft")
+	for _, size := range []int{1, maxRecordBytes, maxRecordBytes + 1, 4 * maxRecordBytes, 200_000} {
+		text, before, sent := strings.Repeat("0123456", size)[:size], socket.writes, make(chan error)
+		go func() {
+			_, err := conn.Write([]byte(text))
+			sent <- err
+		}()
+		r.expect(conn, text)
+		if check(t, <-sent); socket.writes != before+1 {
+			t.Errorf("%d bytes took %d writes", size, socket.writes-before)
+		}
+	}
+}
+
 func TestOnlyListedReplicasGetIn(t *testing.T) {
 	r := newRig(t, "a", "b", "c")
 	a := r.serve("a")
