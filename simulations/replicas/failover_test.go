@@ -157,6 +157,25 @@ func TestAClientThatArrivesDuringAnElectionWaits(t *testing.T) {
 	})
 }
 
+func TestTheLeaderTakesBackWhatTheClientsOfADeadFollowerHeld(t *testing.T) {
+	for _, away := range []time.Duration{0, 2 * time.Second} {
+		withFleet(t, hq("a", "b", "c")+rules, func(f *fleet) {
+			f.start()
+			replicas := f.whole("a", "b", "c")
+			leader, follower := replicas[0], replicas[1]
+			leader.publish("", "orders", "held", "next")
+			_, _, err := follower.channel().Get("orders", false)
+			must(f.t, err)
+			time.Sleep(time.Second) // so that no packet is left to be answered with a reset
+			follower.kill()
+			time.Sleep(away)
+			follower.start()
+			time.Sleep(2 * time.Second)
+			leader.expect("orders", "held", "next")
+		})
+	}
+}
+
 func TestAMinorityConfirmsNothingAndSaysWhy(t *testing.T) {
 	withFleet(t, hq("a", "b", "c")+rules, func(f *fleet) {
 		f.start()

@@ -43,6 +43,8 @@ type ReplicaStatus struct {
 	LagBytes int64
 	// Problem says what keeps it from leading, such as a full disk.
 	Problem string
+	// Start changes whenever another replica starts again. Only the leader is sure to know it.
+	Start uint64
 }
 
 // statusBoard is where the loop leaves the status for everyone else.
@@ -73,7 +75,10 @@ func (b *statusBoard) publish(s Status) {
 	defer b.mu.Unlock()
 	old := b.status
 	changed := s.Leader != old.Leader || s.Term != old.Term || s.Problem != old.Problem || s.Settled != old.Settled || !slices.Equal(s.Members, old.Members) ||
-		!slices.EqualFunc(s.Replicas, old.Replicas, func(a, b ReplicaStatus) bool { return a.Name == b.Name && a.Role == b.Role && a.Problem == b.Problem })
+		!slices.EqualFunc(s.Replicas, old.Replicas, func(a, b ReplicaStatus) bool {
+			a.LagBytes = b.LagBytes
+			return a == b
+		})
 	if b.status = s; changed && b.changed != nil {
 		close(b.changed)
 		b.changed = nil
@@ -224,7 +229,7 @@ func (m *member) describeReplica(name string) ReplicaStatus {
 	case p == nil:
 		return ReplicaStatus{Name: name, Role: Unreachable}
 	default:
-		id, r.Problem = p.id, p.trouble
+		id, r.Problem, r.Start = p.id, p.trouble, p.boot
 		if p.established && p.group != m.group && m.group != 0 {
 			r.Problem = "it belongs to another group of replicas; wipe it, or recover from the one to keep"
 		}

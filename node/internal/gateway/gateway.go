@@ -65,6 +65,7 @@ type Gateway struct {
 
 	mu           sync.Mutex
 	route, prior *route
+	grace        *time.Timer // ends prior
 }
 
 // New returns a gateway that knows no leader yet.
@@ -94,8 +95,9 @@ func (g *Gateway) Follow(leader string, term uint64) {
 }
 
 func (g *Gateway) begin(r *route) *route {
-	r.since, r.replaced = time.Now(), make(chan struct{})
-	r.ctx, r.end = context.WithCancel(g.ctx)
+	if r.since, r.replaced = time.Now(), make(chan struct{}); r.ctx == nil {
+		r.ctx, r.end = context.WithCancel(g.ctx)
+	}
 	return r
 }
 
@@ -103,10 +105,15 @@ func (g *Gateway) set(next *route) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	old := g.route
-	if old.local == next.local && old.leader == next.leader && old.term == next.term {
+	if old.same(next) {
 		return
 	}
-	if g.prior != nil {
+	switch {
+	case g.prior == nil:
+	case g.grace.Stop() && g.prior.same(next):
+		// The leader was only out of touch for a moment, and may still hold what it has sent to those clients.
+		next.ctx, next.end = g.prior.ctx, g.prior.end
+	default:
 		g.prior.end() // a frozen leader must not keep its clients from the new one
 	}
 	g.route, g.prior = g.begin(next), nil
@@ -115,9 +122,13 @@ func (g *Gateway) set(next *route) {
 		old.end()
 		return
 	}
-	g.prior = old
 	grace := time.AfterFunc(goodbyeGrace, old.end)
 	context.AfterFunc(old.ctx, func() { grace.Stop() })
+	g.prior, g.grace = old, grace
+}
+
+func (r *route) same(other *route) bool {
+	return r.local == other.local && r.leader == other.leader && r.term == other.term
 }
 
 func (r *route) leads() bool { return r.local != nil || r.leader != "" }

@@ -118,6 +118,23 @@ func TestAClientWaitsForAnElectionAndEndsWithItsLeader(t *testing.T) {
 	})
 }
 
+func TestAClientOutlastsAMomentWithoutItsLeader(t *testing.T) {
+	withMachines(t, func(t *testing.T, a, b, _ machine) {
+		a.Lead(greeter("a"))
+		b.Follow("a", 1)
+		passed := dial(t, b.echo)
+		passed.expect("a " + clientAddress)
+		b.Follow("", 0)
+		time.Sleep(goodbyeGrace / 2)
+		b.Follow("a", 1)
+		time.Sleep(goodbyeGrace)
+		fmt.Fprintln(passed, "hello")
+		passed.expect("hello")
+		b.Follow("", 0)
+		passed.expect("")
+	})
+}
+
 func TestAClientIsNeverPassedOnTwice(t *testing.T) {
 	withMachines(t, func(t *testing.T, a, b, c machine) {
 		c.Lead(greeter("c"))

@@ -12,6 +12,7 @@ import (
 type passers struct {
 	mu     sync.Mutex
 	byName map[string]passer
+	starts map[string]uint64 // as of the last status
 }
 
 type passer struct {
@@ -19,7 +20,7 @@ type passer struct {
 	drop  context.CancelFunc
 }
 
-// whileHeard returns a context that ends when Raft next finds the replica unreachable.
+// whileHeard returns a context that ends when Raft next finds the replica unreachable, or started again.
 func (p *passers) whileHeard(name string) context.Context {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -37,10 +38,14 @@ func (p *passers) whileHeard(name string) context.Context {
 func (p *passers) dropSilent(replicas []replica.ReplicaStatus) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	starts := map[string]uint64{}
 	for _, each := range replicas {
-		if found, known := p.byName[each.Name]; known && each.Role == replica.Unreachable {
+		restarted := p.starts[each.Name] != 0 && each.Start != 0 && p.starts[each.Name] != each.Start
+		if found, known := p.byName[each.Name]; known && (restarted || each.Role == replica.Unreachable) {
 			found.drop()
 			delete(p.byName, each.Name)
 		}
+		starts[each.Name] = each.Start
 	}
+	p.starts = starts
 }
