@@ -105,13 +105,13 @@ func (n *Node) Admissions() [][]byte {
 	return nil
 }
 
-// Plan compares a topology with the one in force, and with what this site holds.
+// Plan compares a topology with the one in force, and with what each site within reach holds. It waits a few seconds for them.
 func (n *Node) Plan(after *topology.Topology) (Plan, error) {
 	site, err := n.site()
 	if err != nil {
 		return Plan{}, err
 	}
-	return site.Plan(after)
+	return site.Plan(context.Background(), after)
 }
 
 // Apply adopts a signed topology. Unless strand is set, it refuses one that would strand messages.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -17,6 +18,9 @@ import (
 	"github.com/ferrymq/ferry/topology"
 )
 
+// defaultWait goes with --wait-for.
+const defaultWait = time.Minute
+
 // changeOptions are the flags that apply and rollback share.
 type changeOptions struct {
 	nodeOptions
@@ -24,8 +28,11 @@ type changeOptions struct {
 	wait        time.Duration
 	strand      bool
 	noGrace     bool
-	recorded    bool   // a change of keys is in the operator's folder
-	keyChange   string // what the version does to keys, which no plan shows
+	expect      uint64
+	message     string
+	waitFor     []string // as typed, and then the sites' names
+	recorded    bool     // a change of keys is in the operator's folder
+	keyChange   string   // what the version does to keys, which no plan shows
 }
 
 // changeReport is what --json prints.
@@ -50,19 +57,17 @@ If the change would strand messages (see 'ferry plan'), nothing is applied and t
 exit status is 1, unless you give --strand. If --wait runs out, the exit status is 1
 but the version stays applied.
 
-A queue becomes a stream, or stops being one, only while it is empty and has no
-consumers. If it is in use at the node that you ask, the plan lists it as stranded.
-If it is in use at another site, or you give --strand, the version is applied and
-the exit status is 1. That site reports queue-type-pending, and changes the queue
-once it is idle. A warning names any site that could not be asked.
+A queue that is in use cannot become a stream, or stop being one, and counts as
+stranded. With --strand the version is applied and the exit status is 1. Its site
+reports queue-type-pending, and changes the queue once it is idle.
 
-With --json it prints version, changes, stranded and applied. With --wait it adds
-sites, and lacking if some sites do not have the version yet.`,
+With --json it prints the plan and applied. With --wait it adds sites, and lacking
+if some sites do not have the version yet.`,
 		Example: `  ferry plan network.toml
   ferry apply network.toml --operator net/operator --wait 30s`,
 		Args: takes("TOPOLOGY"),
 		RunE: o.action(func(command *cobra.Command, api *apiclient.Client, args []string) error {
-			return o.change(command, api, func(*federation.Operator, rollout.Versions) (*topology.Topology, error) {
+			return o.change(command, api, func(rollout.Held) (*topology.Topology, error) {
 				return loadTopology(command, args[0])
 			})
 		}),
@@ -75,6 +80,9 @@ func (o *changeOptions) register(command *cobra.Command) {
 	o.registerKey(command)
 	command.Flags().BoolVar(&o.strand, "strand", false, "go ahead even if the change strands messages")
 	command.Flags().BoolVar(&o.noGrace, "no-grace", false, "end removed rules immediately; backlogs that still need one are parked at their destinations")
+	command.Flags().Uint64Var(&o.expect, "expect-version", 0, "go ahead only if the node runs version `N`")
+	command.Flags().StringVar(&o.message, "message", "", "`TEXT` for 'ferry history'")
+	command.Flags().StringSliceVar(&o.waitFor, "wait-for", nil, "wait only for this `SET` of sites, for --wait or else 1m")
 }
 
 // registerKey adds the flags of every command that signs a version.
@@ -95,10 +103,25 @@ func (o *changeOptions) registerKey(command *cobra.Command) {
 }
 
 // change signs the topology that choose returns as the node's next version, and applies it.
-func (o *changeOptions) change(command *cobra.Command, api *apiclient.Client, choose func(*federation.Operator, rollout.Versions) (*topology.Topology, error)) error {
-	return o.submit(command, api, func(operator *federation.Operator, held rollout.Versions) ([]byte, error) {
-		network, err := choose(operator, held)
+func (o *changeOptions) change(command *cobra.Command, api *apiclient.Client, choose func(rollout.Held) (*topology.Topology, error)) error {
+	flags := command.Flags()
+	return o.submit(command, api, func(operator *federation.Operator, held rollout.Held) ([]byte, error) {
+		network, err := choose(held)
 		if err != nil {
+			return nil, err
+		}
+		if flags.Changed("wait-for") {
+			if o.waitFor, err = network.Select(o.waitFor...); err != nil {
+				return nil, fmt.Errorf("--wait-for: %w", err)
+			}
+			o.wait = cmp.Or(o.wait, defaultWait)
+		}
+		if flags.Changed("expect-version") {
+			err = held.Expect(o.expect)
+		} else {
+			err = held.CheckUnseen(command.Context(), network)
+		}
+		if err := cmp.Or(err, operator.Annotate(time.Now(), o.message)); err != nil {
 			return nil, err
 		}
 		if o.noGrace {
@@ -114,7 +137,8 @@ func (o *changeOptions) submit(command *cobra.Command, api *apiclient.Client, si
 	if err != nil {
 		return err
 	}
-	change, err := rollout.Submit(command.Context(), api, operator, sign, o.strand)
+	_ = operator.Annotate(time.Now(), fmt.Sprintf("%.100s", o.keyChange)) // it is short enough
+	change, err := rollout.Submit(command.Context(), api, operator, sign, rollout.Options{Strand: o.strand, KeysOnly: o.keyChange != ""})
 	switch {
 	case err != nil && o.recorded:
 		return fmt.Errorf("%w; the change is saved in %s, and the next 'ferry apply' from there completes it", err, o.operatorDir)
@@ -124,7 +148,7 @@ func (o *changeOptions) submit(command *cobra.Command, api *apiclient.Client, si
 		err = errors.New("nothing was applied, because the change may strand messages; let them drain, or add --strand")
 	}
 	if change.NotRemembered != nil {
-		fmt.Fprintf(command.ErrOrStderr(), "warning: 'ferry invite' will go by an older topology, because this one could not be saved: %s\n", output.Escape(change.NotRemembered.Error()))
+		fmt.Fprintf(command.ErrOrStderr(), "warning: 'ferry invite' and the next apply will go by an older topology, because this one could not be saved: %s\n", output.Escape(change.NotRemembered.Error()))
 	}
 	if err = o.follow(command, change, err); err != nil {
 		return err
@@ -155,7 +179,7 @@ func (o *changeOptions) follow(command *cobra.Command, change *rollout.Change, e
 	}
 	if report.Applied && o.wait > 0 {
 		var seen rollout.Progress
-		seen, err = change.Wait(command.Context(), o.wait, func(have, total int) {
+		seen, err = change.Wait(command.Context(), o.wait, o.waitFor, func(have, total int) {
 			fmt.Fprintf(command.ErrOrStderr(), "version %d is at %d of %s\n", version.Number, have, output.Count(total, "site"))
 		})
 		report.Sites, report.Lacking = seen.Sites, seen.Lacking

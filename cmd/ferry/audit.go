@@ -89,15 +89,7 @@ func printAudit(out io.Writer, audit federation.Audit, unaccounted, all bool) {
 		}
 		parked, overflowed, outside = parked+k.Parked, overflowed+k.ParkedDropped, outside+k.OutsideWaiting
 	}
-	absent, byReason := output.NewTable("NOT ASKED", "BECAUSE"), map[string][]string{}
-	for _, a := range audit.NotAsked {
-		byReason[a.Reason] = append(byReason[a.Reason], a.Site)
-	}
-	for _, reason := range slices.Sorted(maps.Keys(byReason)) {
-		for sites := range slices.Chunk(byReason[reason], 8) {
-			absent.Add(strings.Join(sites, ", "), reason)
-		}
-	}
+	absent := notAskedTable(audit.NotAsked)
 
 	t := audit.Total
 	fmt.Fprintf(out, "%d confirmed = %d delivered + %d held + %d dropped", t.Confirmed, t.Delivered, t.Held, dropped(t))
@@ -150,6 +142,19 @@ func auditVerdict(audit federation.Audit, unaccounted bool) (verdict string) {
 
 // dropped counts the messages that a backlog rule dropped, and those whose destination was removed from the topology.
 func dropped(a federation.Account) int64 { return a.Dropped + a.Skipped + a.Abandoned }
+
+func notAskedTable(notAsked []federation.Absent) *output.Table {
+	absent, byReason := output.NewTable("NOT ASKED", "BECAUSE"), map[string][]string{}
+	for _, a := range notAsked {
+		byReason[a.Reason] = append(byReason[a.Reason], a.Site)
+	}
+	for _, reason := range slices.Sorted(maps.Keys(byReason)) {
+		for sites := range slices.Chunk(byReason[reason], 8) {
+			absent.Add(strings.Join(sites, ", "), reason)
+		}
+	}
+	return absent
+}
 
 // whyUnverified names the end of a flow that gave no count.
 func whyUnverified(f federation.Flow, notAsked []federation.Absent) string {

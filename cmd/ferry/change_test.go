@@ -96,7 +96,7 @@ func TestAnApplyThatCannotTakeEffectFails(t *testing.T) {
 
 	network.write(original + queue + "type = 'stream'\n")
 	network.apply(edge).exits(1).prints("cannot change its type").logs("nothing was applied")
-	network.apply(hub).exits(1).logs("not in full effect", `at edge, queue "log"`)
+	network.apply(hub, "--strand").exits(1).logs("not in full effect", `at edge, queue "log"`)
 	network.rollback(hub, untilEverywhere).exits(0)
 }
 

@@ -8,19 +8,23 @@ import (
 
 	"github.com/ferrymq/ferry/cmd/ferry/internal/apiclient"
 	"github.com/ferrymq/ferry/cmd/ferry/internal/output"
+	"github.com/ferrymq/ferry/cmd/ferry/internal/rollout"
 	"github.com/ferrymq/ferry/node"
+	"github.com/ferrymq/ferry/topology"
 )
 
 func newPlanCommand() *cobra.Command {
 	var o nodeOptions
+	var operatorDir string
+	var exitCode bool
 	command := &cobra.Command{
 		Use:   "plan TOPOLOGY",
 		Short: "Show what applying a file would change, and what it would strand",
 		Long: `Compare a file with the topology that a node runs, and change nothing.
 
 The plan lists stranded messages: those that the new topology would no longer
-deliver. It counts them at the node that you ask. Where another site may hold some,
-the count is "unknown" (-1 in JSON).`,
+deliver. It counts them at every site, and names the sites that it could not ask.
+A count that cannot be had is "unknown" (-1 in JSON).`,
 		Example: "  ferry plan network.toml",
 		Args:    takes("TOPOLOGY"),
 		RunE: o.action(func(command *cobra.Command, api *apiclient.Client, args []string) error {
@@ -32,22 +36,46 @@ the count is "unknown" (-1 in JSON).`,
 			if err != nil {
 				return err
 			}
+			if operatorDir != "" {
+				if err := warnOfUnseen(command, api, operatorDir, network); err != nil {
+					return err
+				}
+			}
 			var plan node.Plan
 			if err := api.Post(command.Context(), "topology/plan", map[string]string{"source": string(source)}, &plan); err != nil {
 				return err
 			}
 			if o.asJSON {
-				return output.JSON(command.OutOrStdout(), plan)
-			}
-			printPlan(command.OutOrStdout(), plan)
-			if len(plan.Stranded) > 0 {
+				err = output.JSON(command.OutOrStdout(), plan)
+			} else if printPlan(command.OutOrStdout(), plan); len(plan.Stranded) > 0 {
 				fmt.Fprintln(command.OutOrStdout(), "Applying this needs --strand.")
 			}
-			return nil
+			if err == nil && exitCode && len(plan.Changes) > 0 {
+				return errReported
+			}
+			return err
 		}),
 	}
 	o.register(command)
+	operatorFlag(command, &operatorDir)
+	command.Flags().BoolVar(&exitCode, "exit-code", false, "exit 1 if the file would change anything")
 	return command
+}
+
+// warnOfUnseen logs api in with the operator's key, and says so if an apply from that folder would be refused.
+func warnOfUnseen(command *cobra.Command, api *apiclient.Client, operatorDir string, network *topology.Topology) error {
+	operator, err := openOperator(command, operatorDir)
+	if err != nil {
+		return err
+	}
+	held, err := rollout.Fetch(command.Context(), api, operator)
+	if err != nil {
+		return err
+	}
+	if refusal := held.CheckUnseen(command.Context(), network); refusal != nil {
+		fmt.Fprintln(command.ErrOrStderr(), "warning:", output.Escape(refusal.Error()))
+	}
+	return nil
 }
 
 func printPlan(out io.Writer, plan node.Plan) {
@@ -68,4 +96,5 @@ func printPlanDetails(out io.Writer, plan node.Plan) {
 		stranded.Add(count, s.Site, s.Reason)
 	}
 	stranded.Print(out, "\n")
+	notAskedTable(plan.NotAsked).Print(out, "\n")
 }

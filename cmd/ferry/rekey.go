@@ -66,7 +66,7 @@ func (o *changeOptions) rekeyOperator(command *cobra.Command, api *apiclient.Cli
 
 func (o *changeOptions) rekeySite(command *cobra.Command, api *apiclient.Client, site, out string) error {
 	o.keyChange = site + " has a new key"
-	err := o.submit(command, api, func(operator *federation.Operator, held rollout.Versions) ([]byte, error) {
+	err := o.submit(command, api, func(operator *federation.Operator, held rollout.Held) ([]byte, error) {
 		signed, err := operator.ReplaceSiteKey(site, held.Current, out)
 		o.recorded = err == nil
 		return signed, err

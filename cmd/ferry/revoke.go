@@ -55,7 +55,7 @@ func (o *changeOptions) registerForKeys(command *cobra.Command) {
 
 // changeKeys makes a change in the operator's folder, and applies the node's topology again so that it takes effect.
 func (o *changeOptions) changeKeys(command *cobra.Command, api *apiclient.Client, change func(operator *federation.Operator, current []byte) error) error {
-	return o.submit(command, api, func(operator *federation.Operator, held rollout.Versions) ([]byte, error) {
+	return o.submit(command, api, func(operator *federation.Operator, held rollout.Held) ([]byte, error) {
 		current, err := federation.ReadVersion(held.Current)
 		if err != nil {
 			return nil, err

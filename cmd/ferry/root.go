@@ -57,7 +57,7 @@ usage.`,
 	group("Run:", newDemoCommand(), newExamplesCommand(), newInitCommand(), newInviteCommand(), newJoinCommand(), newRunCommand(), newStatusCommand())
 	group("Messages:", newPubCommand(), newSubCommand(), newSubscriptionsCommand(), newParkedCommand(), newBenchCommand())
 	group("Study a topology:", newCheckCommand(), newGraphCommand(), newExplainCommand(), newSimCommand())
-	group("Change a running network:", newPlanCommand(), newApplyCommand(), newRollbackCommand(), newRekeyCommand(), newRevokeCommand())
+	group("Change a running network:", newPlanCommand(), newApplyCommand(), newHistoryCommand(), newRollbackCommand(), newRekeyCommand(), newRevokeCommand())
 	group("Look after a site:", newDoctorCommand(), newBackupCommand(), newRestoreCommand(), newRecoverCommand())
 	group("Operate:", newAuditCommand(), newTraceCommand(), newLinkCommand(), newLimitsCommand(), newLogLevelCommand())
 	group("Users:", newPasswdCommand())

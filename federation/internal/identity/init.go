@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/ferrymq/ferry/topology"
 )
@@ -48,6 +49,7 @@ func found(t *topology.Topology, sites []topology.Site, out string) error {
 		return err
 	}
 	o := &Operator{key: key, lineage: lineage{Operator: public}, roster: roster{Format: rosterFormat, Network: t.Network(), Sites: map[string]ed25519.PublicKey{}}}
+	o.note.Time = time.Now().UTC().Truncate(time.Second)
 	keys, err := o.enrol(sites, out)
 	if err != nil {
 		return err

@@ -24,6 +24,7 @@ type Operator struct {
 	// formerSealingKeys open the hashes of versions that were signed before the key was replaced.
 	formerSealingKeys []ed25519.PrivateKey
 	admissions        Admissions
+	note              Note
 }
 
 // roster is the operator's record of every site it has made a key for, or invited.
@@ -134,6 +135,8 @@ func (o *Operator) signNext(t *topology.Topology, current []byte, withHistory bo
 	next.Ancestors = next.Ancestors[:min(len(next.Ancestors), maxAncestors)]
 	next.Effects = append([]string{parent.digest}, parent.content.Effects...)
 	next.Effects = next.Effects[:min(len(next.Effects), maxAncestors)]
+	next.Log = parent.Log()
+	next.Log = next.Log[:min(len(next.Log), maxLogged-1)]
 	if withHistory {
 		next.Earlier = historyAfter(parent, next.Source)
 	}
@@ -154,7 +157,7 @@ func (o *Operator) describe(t *topology.Topology, parent *Version) (content, err
 		return content{}, fmt.Errorf("the topology is for network %q, but the operator folder is for %q; correct `network`, or use another folder", t.Network(), o.roster.Network)
 	}
 	c := content{
-		Network: t.Network(), lineage: o.lineage, Revoked: o.revocations(parent, o.orphanedInvitations(t)), Generations: parent.content.Generations,
+		Network: t.Network(), lineage: o.lineage, Note: o.note, Revoked: o.revocations(parent, o.orphanedInvitations(t)), Generations: parent.content.Generations,
 		Sites: map[string]ed25519.PublicKey{}, Former: map[string][]ed25519.PublicKey{},
 	}
 	for _, site := range t.Sites() {

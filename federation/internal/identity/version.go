@@ -93,6 +93,9 @@ type content struct {
 	Earlier []edit              `json:"earlier,omitempty"`
 	// Secrets is nil in a version from before hashes were sealed, whose source and history still have them.
 	Secrets *secrets `json:"secrets,omitempty"`
+	Note
+	// Log describes the ancestors, the parent first.
+	Log []Entry `json:"log,omitempty"`
 }
 
 // UnreadableError reports a properly signed version that this release cannot use.

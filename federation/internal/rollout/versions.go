@@ -1,5 +1,5 @@
 // Package rollout decides which signed topology version a site runs, and keeps it on disk. It owns the
-// current, previous and newest versions, the conflicting versions that lost, and the revocations.
+// current, previous and newest versions, an archive of older ones, the conflicting versions that lost, and the revocations.
 //
 // The mesh feeds it what peers announce and offer, and spreads what it holds. Versions only move forward,
 // peers hear of a version only once it is on disk, and a revocation is never forgotten.
@@ -99,6 +99,7 @@ func (vs *Versions) Adopt(tx *store.Tx, v *identity.Version) bool {
 	}
 	if vs.ListsSelf(v) {
 		if before := vs.current.Swap(v); !before.Provisional() {
+			archive(tx, vs.previous, v, maxArchiveBytes)
 			vs.previous = before
 		}
 	}

@@ -1,12 +1,9 @@
 package admin
 
 import (
-	"slices"
-
 	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node/internal/status"
 	"github.com/ferrymq/ferry/store"
-	"github.com/ferrymq/ferry/topology"
 )
 
 func (c *collector) addTransforms(tx *store.Tx) {
@@ -33,14 +30,5 @@ func (s *Site) countTransformed(tx *store.Tx, kept *federation.Kept) {
 	for _, t := range s.Forwarder.Transforms().Statuses(tx) {
 		kept.Filtered, kept.Merged = kept.Filtered+t.Filtered, kept.Merged+t.Merged
 		kept.TransformWaiting, kept.TransformDropped = kept.TransformWaiting+t.Waiting, kept.TransformDropped+t.Dropped
-	}
-}
-
-// strandTransforms finds the messages that wait for the program of a shovel which would be removed.
-func (p *Plan) strandTransforms(now *status.Status, will *topology.SiteConfig) {
-	for _, t := range now.Transforms {
-		if t.Waiting > 0 && !slices.ContainsFunc(will.Shovels, func(s topology.Shovel) bool { return s.Lane == t.Shovel }) {
-			p.strand(now.Site, t.Waiting, "shovel %q at %s has %s waiting for its jq program, which would be parked", t.Shovel, now.Site, status.Counted(t.Waiting, "message"))
-		}
 	}
 }

@@ -52,6 +52,7 @@ func (s *Site) Monitor() (stop func()) {
 			now := s.localStatus()
 			return now.Report(s.Version)
 		}, s.kept, s.diskQuotas)
+		federation.Answer(s.Member, holdingsTopic, s.holdings)
 	}
 	stopped := make(chan struct{})
 	var checking sync.WaitGroup

@@ -22,11 +22,14 @@ type Progress struct {
 	awaited int
 }
 
-// progressOf checks each site that the version declares. One that the status omits lacks the version.
+// progressOf checks each site that the version declares, or only some. One that the status omits lacks the version.
 // A revoked site is not waited for, nor is one that has yet to join by invitation.
-func progressOf(version federation.Version, status node.Status) Progress {
+func progressOf(version federation.Version, only []string, status node.Status) Progress {
 	s := Progress{Version: federation.TopologyStatus{Version: version.Number, Hash: version.Hash}}
 	for _, declared := range version.Topology.Sites() {
+		if only != nil && !slices.Contains(only, declared.Name) {
+			continue
+		}
 		site := federation.SiteStatus{Name: declared.Name, State: "unknown"}
 		if i := slices.IndexFunc(status.Sites, func(known federation.SiteStatus) bool { return known.Name == declared.Name }); i >= 0 {
 			site = status.Sites[i]
@@ -44,8 +47,8 @@ func progressOf(version federation.Version, status node.Status) Progress {
 	return s
 }
 
-// Wait polls the node until every site has the version. It calls report whenever the count changes.
-func (c *Change) Wait(ctx context.Context, timeout time.Duration, report func(have, total int)) (seen Progress, err error) {
+// Wait polls the node until every site has the version, or only those named. It calls report whenever the count changes.
+func (c *Change) Wait(ctx context.Context, timeout time.Duration, only []string, report func(have, total int)) (seen Progress, err error) {
 	version := c.Version
 	deadline, reported := time.Now().Add(timeout), -1
 	for poll := time.Tick(pollInterval); ; <-poll {
@@ -53,7 +56,7 @@ func (c *Change) Wait(ctx context.Context, timeout time.Duration, report func(ha
 		if err != nil {
 			return seen, err
 		}
-		seen = progressOf(version, status)
+		seen = progressOf(version, only, status)
 		if have := seen.awaited - len(seen.Lacking); have != reported {
 			report(have, seen.awaited)
 			reported = have

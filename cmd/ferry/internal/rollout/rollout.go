@@ -3,6 +3,7 @@
 package rollout
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -12,14 +13,8 @@ import (
 	"github.com/ferrymq/ferry/topology"
 )
 
-// Versions holds the signed topologies that a node has, and the admissions of the sites that have joined by invitation.
-type Versions struct {
-	Current, Previous []byte
-	Admissions        [][]byte
-}
-
 // Signer makes the next signed version from those that the node has.
-type Signer func(*federation.Operator, Versions) ([]byte, error)
+type Signer func(*federation.Operator, Held) ([]byte, error)
 
 // Change is a version that was sent to a node.
 type Change struct {
@@ -33,11 +28,17 @@ type Change struct {
 	typeChanges []string // the sites where a queue becomes a stream, or stops being one
 }
 
-// Submit signs the node's next version and sends it. With strand, it is applied even if it strands messages.
-func Submit(ctx context.Context, api *apiclient.Client, operator *federation.Operator, sign Signer, strand bool) (*Change, error) {
-	api.Operator = operator
-	var held Versions
-	if err := api.Get(ctx, "topology", nil, &held); err != nil {
+// Options say how a version is submitted.
+type Options struct {
+	Strand bool // apply it even if it strands messages
+	// KeysOnly marks a version that has the node's own topology, which the operator has therefore not looked at.
+	KeysOnly bool
+}
+
+// Submit signs the node's next version and sends it.
+func Submit(ctx context.Context, api *apiclient.Client, operator *federation.Operator, sign Signer, options Options) (*Change, error) {
+	held, err := Fetch(ctx, api, operator)
+	if err != nil {
 		return nil, err
 	}
 	if err := operator.Learn(held.Admissions); err != nil {
@@ -51,14 +52,18 @@ func Submit(ctx context.Context, api *apiclient.Client, operator *federation.Ope
 	if c.Version, err = federation.ReadVersion(signed); err != nil {
 		return nil, err
 	}
-	err = api.Post(ctx, "topology", map[string]any{"signed": signed, "strand": strand}, &c.Plan)
+	err = api.Post(ctx, "topology", map[string]any{"signed": signed, "strand": options.Strand}, &c.Plan)
 	if refused, ok := errors.AsType[*apiclient.Refusal](err); ok && refused.Plan != nil {
 		c.Plan = *refused.Plan
 		return c, nil
 	} else if err != nil {
 		return nil, err
 	}
-	c.Applied, c.NotRemembered = true, operator.Remember(signed)
+	var seen []string
+	if !options.KeysOnly || held.hasSeen(held.log[0]) {
+		seen = append(seen, c.Version.Hash)
+	}
+	c.Applied, c.NotRemembered = true, cmp.Or(operator.MarkSeen(seen...), operator.Remember(signed))
 	// The node may run a version that this program cannot read, and then there is nothing to compare.
 	if before, err := federation.ReadVersion(held.Current); err == nil {
 		c.typeChanges = topology.StreamChanges(before.Topology, c.Version.Topology)

@@ -33,7 +33,7 @@ func (h handlers) postPlan(r *http.Request) (any, error) {
 		}
 		return nil, errors.New(strings.Join(lines, "\n"))
 	}
-	return h.Plan(t)
+	return h.Plan(r.Context(), t)
 }
 
 func (h handlers) postTopology(r *http.Request) (any, error) {
