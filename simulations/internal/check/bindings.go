@@ -55,7 +55,7 @@ func (b *bindingCheck) String() string {
 
 // entrances returns the message's visits to the binding's exchange under one version.
 func (b *bindingCheck) entrances(id, version int) (found []oracle.Entrance) {
-	if f, err := b.forecast(id, version); err == nil { // matchAll has reported any error
+	if f, err := b.forecaster.forecast(id, version); err == nil { // matchAll has reported any error
 		for _, entrance := range f.Entrances {
 			if entrance.Exchange == b.Exchange {
 				found = append(found, entrance)
@@ -67,7 +67,7 @@ func (b *bindingCheck) entrances(id, version int) (found []oracle.Entrance) {
 
 // directWay returns the one way on which the message comes here, whichever version its origin held.
 func (b *bindingCheck) directWay(id int) (way oracle.Entrance, lane string, ok bool) {
-	for i, version := range b.versionsOf(id) {
+	for i, version := range b.forecaster.versionsOf(id) {
 		all := b.entrances(id, version)
 		if len(all) != 1 || !all[0].Direct || i > 0 && (!slices.Equal(all[0].Stops, way.Stops) || all[0].MayNeedDemand != way.MayNeedDemand) {
 			return way, "", false
@@ -232,8 +232,8 @@ func (b *bindingCheck) hearings(t tenure) map[string]time.Duration {
 }
 
 // calmAfter returns when the network has first run for a while with no fault.
-func (c *checker) calmAfter(from, length time.Duration) time.Duration {
-	for _, upset := range c.Upsets { // in order of their starts
+func (h *history) calmAfter(from, length time.Duration) time.Duration {
+	for _, upset := range h.Upsets { // in order of their starts
 		if upset.From < from+length {
 			from = max(from, upset.To)
 		}

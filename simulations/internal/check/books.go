@@ -87,8 +87,8 @@ func (c *checker) faultOf(pair Pair, flow federation.Flow, seen crossings, bound
 	return ""
 }
 
-func (c *checker) lostData(site string) bool {
-	return slices.ContainsFunc(slices.Concat(c.Wipes, c.Damages), func(span journal.Span) bool { return span.Site == site })
+func (h *history) lostData(site string) bool {
+	return slices.ContainsFunc(slices.Concat(h.Wipes, h.Damages), func(span journal.Span) bool { return span.Site == site })
 }
 
 // countCrossings also reports whether the oracle knows of every lane: shared queues, retained values and replays have their own.
@@ -110,11 +110,11 @@ func (c *checker) countCrossings() (all map[Pair]crossings, bounded bool) {
 			firstStops[f] = certainFirstStops(f)
 			bounded = bounded && !hasSharedEnd(f)
 		}
-		if c.Messages[id].Confirmed != journal.Never && len(c.versionsOf(id)) == 1 {
+		if c.Messages[id].Confirmed != journal.Never && len(c.forecaster.versionsOf(id)) == 1 {
 			count(firstStops[f], func(n *crossings) *int64 { return &n.confirmed })
 		}
 		for _, arrival := range state.arrivals {
-			if end := c.firsts[arrival]; end != nil && !end.Shared && !end.Unordered && len(c.versionsOf(id)) == 1 {
+			if end := c.firsts[arrival]; end != nil && !end.Shared && !end.Unordered && len(c.forecaster.versionsOf(id)) == 1 {
 				addLanes(arrived, end.Stops)
 			}
 		}

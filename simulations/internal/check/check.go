@@ -121,37 +121,29 @@ func (t *tally) failures(check, message string) []Failure {
 
 // checker holds the state of one call of Messages.
 type checker struct {
-	*journal.Journal
-	ending  Ending
-	verdict Verdict
+	*history
+	forecaster *forecaster
+	verdict    Verdict
 
-	forecasts map[forecastKey]*forecast
-	ways      map[*oracle.End]int
-	wayNames  map[string]int
-	adoptions map[string][]journal.Adoption
-	messages  []messageState
-	firsts    []*oracle.End // by arrival: where it was rightly the first copy
-	progress  map[route][]sighting
-	offers    map[stopName]*offers
+	messages []messageState
+	firsts   []*oracle.End // by arrival: where it was rightly the first copy
+	progress map[route][]sighting
+	offers   map[stopName]*offers
 
-	rejectedAt map[*oracle.Publish][]oracle.Place
-	shared     map[oracle.Place]bool
-	outgrown   map[string]map[int]bool // by origin: the messages put down to its count of CatchUpMissed
+	shared   map[oracle.Place]bool
+	outgrown map[string]map[int]bool // by origin: the messages put down to its count of CatchUpMissed
 
 	lost, duplicated, reordered, misdelivered, corrupted, unmoved tally
 }
 
 // Messages accounts for every message in a finished journal.
 func Messages(j *journal.Journal, ending Ending) (Verdict, error) {
+	past := &history{j, ending}
 	c := &checker{
-		Journal: j, ending: ending, verdict: Verdict{DroppedBy: map[string]int64{}},
-		forecasts: map[forecastKey]*forecast{}, ways: map[*oracle.End]int{}, wayNames: map[string]int{},
-		adoptions: map[string][]journal.Adoption{}, progress: map[route][]sighting{}, offers: map[stopName]*offers{},
+		history: past, forecaster: newForecaster(past), verdict: Verdict{DroppedBy: map[string]int64{}},
+		progress: map[route][]sighting{}, offers: map[stopName]*offers{},
 		messages: make([]messageState, len(j.Messages)), shared: map[oracle.Place]bool{},
 		outgrown: map[string]map[int]bool{},
-	}
-	for _, adoption := range j.Adoptions {
-		c.adoptions[adoption.Site] = append(c.adoptions[adoption.Site], adoption)
 	}
 	mistransformed := c.checkRuns()
 	c.firsts = make([]*oracle.End, len(j.Arrivals))
@@ -184,26 +176,11 @@ func Messages(j *journal.Journal, ending Ending) (Verdict, error) {
 		misparked, leaked, repeated, mistransformed,
 		c.checkAudit(),
 		c.checkStalls(),
-		c.checkRetained(),
+		(&valueChecker{past}).checkRetained(),
 		c.checkQueueOptions(),
 	} {
 		c.verdict.Failures = append(c.verdict.Failures, failures...)
 	}
 	c.leaveOutPrograms()
 	return c.verdict, nil
-}
-
-func (c *checker) describe(id int) string {
-	m := &c.Messages[id]
-	to := fmt.Sprintf("exchange %q with key %q", m.Publish.Exchange, m.Publish.Key)
-	if m.Publish.Shovel != "" {
-		to = fmt.Sprintf("the lane of %q, as an output with key %q", m.Publish.Shovel, m.Publish.Key)
-	} else if m.Publish.Exchange == "" {
-		to = fmt.Sprintf("queue %q", m.Publish.Key)
-	}
-	return fmt.Sprintf("message %d (sent at %v from %s to %s)", id, m.Sent.Round(time.Millisecond), m.Publish.Site, to)
-}
-
-func (c *checker) describeArrival(a *journal.Arrival) string {
-	return fmt.Sprintf("%s reached %v at %v", c.describe(a.Message), a.Place, a.At.Round(time.Millisecond))
 }

@@ -10,13 +10,13 @@ import (
 )
 
 // losses are the times at which a site lost data, or at which a clone stood in for it and kept what it was given.
-func (c *checker) losses(site string) (spans []journal.Span) {
-	for _, span := range slices.Concat(c.Wipes, c.Damages) {
+func (h *history) losses(site string) (spans []journal.Span) {
+	for _, span := range slices.Concat(h.Wipes, h.Damages) {
 		if span.Site == site {
 			spans = append(spans, journal.Span{Site: site, From: span.From, To: span.From})
 		}
 	}
-	for _, clone := range c.Clones {
+	for _, clone := range h.Clones {
 		if clone.Site == site {
 			spans = append(spans, clone)
 		}
@@ -24,18 +24,18 @@ func (c *checker) losses(site string) (spans []journal.Span) {
 	return spans
 }
 
-func (c *checker) forgotBetween(site string, from, to time.Duration) bool {
-	return slices.ContainsFunc(c.losses(site), func(loss journal.Span) bool { return loss.To >= from && loss.From <= to })
+func (h *history) forgotBetween(site string, from, to time.Duration) bool {
+	return slices.ContainsFunc(h.losses(site), func(loss journal.Span) bool { return loss.To >= from && loss.From <= to })
 }
 
 // wasTurnedBack reports whether a site ended with an older count of its arrivals than it once acknowledged.
-func (c *checker) wasTurnedBack(site string) bool {
-	return slices.ContainsFunc(slices.Concat(c.Restores, c.Clones), func(span journal.Span) bool { return span.Site == site })
+func (h *history) wasTurnedBack(site string) bool {
+	return slices.ContainsFunc(slices.Concat(h.Restores, h.Clones), func(span journal.Span) bool { return span.Site == site })
 }
 
 // queuesRestored counts the restores, by a given time, of the sites whose queues are on a way.
-func (c *checker) queuesRestored(end *oracle.End, by time.Duration) (count int) {
-	for _, restore := range c.Restores {
+func (h *history) queuesRestored(end *oracle.End, by time.Duration) (count int) {
+	for _, restore := range h.Restores {
 		if restore.To <= by && slices.ContainsFunc(end.Stops, func(stop oracle.Stop) bool { return stop.Lane == "" && stop.Site == restore.Site }) {
 			count++
 		}
@@ -45,18 +45,18 @@ func (c *checker) queuesRestored(end *oracle.End, by time.Duration) (count int) 
 
 // sentLate reports whether an origin took both messages before it had caught up. It sends at once the keys that it
 // remembers a site to want, and the others when it has been told again. Messages with one key stay in order.
-func (c *checker) sentLate(m, overtaker *journal.Message) bool {
-	return m.Publish.Key != overtaker.Publish.Key && slices.ContainsFunc(c.losses(m.Publish.Site), func(loss journal.Span) bool {
-		return loss.From <= m.Sent && overtaker.Sent <= c.calmAfter(loss.To, HearingTime)
+func (h *history) sentLate(m, overtaker *journal.Message) bool {
+	return m.Publish.Key != overtaker.Publish.Key && slices.ContainsFunc(h.losses(m.Publish.Site), func(loss journal.Span) bool {
+		return loss.From <= m.Sent && overtaker.Sent <= h.calmAfter(loss.To, HearingTime)
 	})
 }
 
 // outgrewCatchingUp reports whether an origin took the message when it had forgotten who wants it, and may
 // have had no room to keep it until it was told again. A site with a roomy disk has no such excuse.
-func (c *checker) outgrewCatchingUp(m *journal.Message) bool {
-	return slices.ContainsFunc(c.losses(m.Publish.Site), func(loss journal.Span) bool {
-		caughtUp := c.calmAfter(loss.To, HearingTime)
-		return loss.From <= m.Sent && m.Sent <= caughtUp && slices.ContainsFunc(c.Cramped, func(cramped journal.Span) bool {
+func (h *history) outgrewCatchingUp(m *journal.Message) bool {
+	return slices.ContainsFunc(h.losses(m.Publish.Site), func(loss journal.Span) bool {
+		caughtUp := h.calmAfter(loss.To, HearingTime)
+		return loss.From <= m.Sent && m.Sent <= caughtUp && slices.ContainsFunc(h.Cramped, func(cramped journal.Span) bool {
 			return cramped.Site == loss.Site && cramped.From <= caughtUp && m.Sent <= cramped.To
 		})
 	})
@@ -81,9 +81,9 @@ func (c *checker) missedSubscription(a absence) bool {
 }
 
 // wentToClone reports whether a second node had the links of a site that the copy was on its way to.
-func (c *checker) wentToClone(a absence) bool {
-	message := &c.Messages[a.id]
-	return slices.ContainsFunc(c.Clones, func(clone journal.Span) bool {
+func (h *history) wentToClone(a absence) bool {
+	message := &h.Messages[a.id]
+	return slices.ContainsFunc(h.Clones, func(clone journal.Span) bool {
 		return message.Sent <= clone.To && clone.From <= a.by && slices.ContainsFunc(a.end.Stops, func(stop oracle.Stop) bool {
 			return stop.Site == clone.Site && (stop.Site != message.Publish.Site || a.end.Shared)
 		})
@@ -92,9 +92,9 @@ func (c *checker) wentToClone(a absence) bool {
 
 // copyRepeats reports whether the message can have been in a queue when that was copied, for a restore or a clone.
 // A copied backlog excuses nothing, since the destination knows what it has had.
-func (c *checker) copyRepeats(a *journal.Arrival, m matching) bool {
-	sent := c.Messages[a.Message].Sent
-	return slices.ContainsFunc(slices.Concat(c.Restores, c.Clones), func(copied journal.Span) bool {
+func (h *history) copyRepeats(a *journal.Arrival, m matching) bool {
+	sent := h.Messages[a.Message].Sent
+	return slices.ContainsFunc(slices.Concat(h.Restores, h.Clones), func(copied journal.Span) bool {
 		return sent <= copied.From && copied.From <= a.At && slices.ContainsFunc(m.outcome, func(target oracle.Target) bool {
 			end := endAt(target, a.Place)
 			queuedThere := func(stop oracle.Stop) bool { return stop.Lane == "" && stop.Site == copied.Site }

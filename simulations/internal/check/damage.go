@@ -8,10 +8,10 @@ import (
 
 // wasDamaged reports whether the copy passed a site whose disk was damaged in time, and
 // that site has counted such a loss. A relay is not a stop, so its damage excuses nothing.
-func (c *checker) wasDamaged(absences []absence, left cover) bool {
+func (h *history) wasDamaged(absences []absence, left cover) bool {
 	for _, a := range absences {
 		for _, stop := range a.end.Stops {
-			struck := slices.ContainsFunc(c.Damages, func(d journal.Span) bool { return d.Site == stop.Site && c.Messages[a.id].Sent <= d.From })
+			struck := slices.ContainsFunc(h.Damages, func(d journal.Span) bool { return d.Site == stop.Site && h.Messages[a.id].Sent <= d.From })
 			switch lane := (laneLoss{a.id, Pair{stop.Site, stop.To}}); {
 			case !struck:
 			case stop.Lane == "" && left.damagedQueued[stop.Site] > 0:

@@ -13,9 +13,9 @@ func isDeath(stop oracle.Stop) bool { return stop.DeadLetter }
 
 // noteDeaths finds the queues that a message can enter more than once, and the ways on which dead letters keep no order.
 // A queue gives messages up in order only from its head. Those that a consumer has held, or that a full queue refuses, die out of turn.
-func (c *checker) noteDeaths(f *forecast) {
+func (fc *forecaster) noteDeaths(f *forecast) {
 	outOfTurn := func(stop oracle.Stop) bool {
-		return stop.DeadLetter && (stop.Limits.AnyOrder || slices.ContainsFunc(c.Sessions, func(s journal.Session) bool { return s.Queue == stop.Queue && !s.Readout }))
+		return stop.DeadLetter && (stop.Limits.AnyOrder || slices.ContainsFunc(fc.Sessions, func(s journal.Session) bool { return s.Queue == stop.Queue && !s.Readout }))
 	}
 	f.revisited = map[oracle.Place]bool{}
 	for _, outcome := range f.Outcomes {
@@ -58,7 +58,7 @@ func (c *checker) mayHaveDied(id int, stop oracle.Stop, by time.Duration) bool {
 func (c *checker) mustBeParked(id int, stops []oracle.Stop) bool {
 	own := c.messages[id].forecast
 	for version := own.version + 1; version < len(c.Versions); version++ {
-		if f, err := c.forecast(id, version); err == nil && c.Versions[version].Oracle.HasSite(c.Messages[id].Publish.Site) && !maps.Equal(f.places, own.places) {
+		if f, err := c.forecaster.forecast(id, version); err == nil && c.Versions[version].Oracle.HasSite(c.Messages[id].Publish.Site) && !maps.Equal(f.places, own.places) {
 			return false
 		}
 	}
@@ -96,11 +96,11 @@ func (c *checker) findParkedDeadLetters(left cover) {
 
 // parkingSites returns the sites of the stops that may have parked a dead letter.
 // If one of those has replayed it, it has gone on round its cycle, and may be parked at any site where it died before.
-func (c *checker) parkingSites(id int, stops []oracle.Stop, absences []absence) (sites []string) {
+func (h *history) parkingSites(id int, stops []oracle.Stop, absences []absence) (sites []string) {
 	for _, stop := range stops {
 		sites = append(sites, stop.Site)
 	}
-	if slices.ContainsFunc(sites, func(site string) bool { return c.replayedBetween(site, c.Messages[id].Sent, c.ending.At) }) {
+	if slices.ContainsFunc(sites, func(site string) bool { return h.replayedBetween(site, h.Messages[id].Sent, h.ending.At) }) {
 		for _, a := range absences {
 			for _, stop := range a.end.Stops {
 				if stop.DeadLetter && !slices.Contains(sites, stop.Site) {
@@ -113,10 +113,10 @@ func (c *checker) parkingSites(id int, stops []oracle.Stop, absences []absence) 
 }
 
 // mayHaveLostParked reports whether the disk of one of the stops was harmed after the message was sent.
-func (c *checker) mayHaveLostParked(id int, stops []oracle.Stop) bool {
-	return slices.ContainsFunc(stops, func(stop oracle.Stop) bool { return c.harmedSince(stop.Site, c.Messages[id].Sent) })
+func (h *history) mayHaveLostParked(id int, stops []oracle.Stop) bool {
+	return slices.ContainsFunc(stops, func(stop oracle.Stop) bool { return h.harmedSince(stop.Site, h.Messages[id].Sent) })
 }
 
-func (c *checker) harmedSince(site string, since time.Duration) bool {
-	return overlaps(c.Wipes, site, since, journal.Never) || overlaps(c.Damages, site, since, journal.Never)
+func (h *history) harmedSince(site string, since time.Duration) bool {
+	return overlaps(h.Wipes, site, since, journal.Never) || overlaps(h.Damages, site, since, journal.Never)
 }

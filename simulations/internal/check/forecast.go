@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ferrymq/ferry/simulations/internal/journal"
 	"github.com/ferrymq/ferry/simulations/internal/oracle"
 )
 
@@ -33,34 +34,52 @@ func nameOf(stop oracle.Stop) stopName { return stopName{stop.Site, stop.Lane, s
 // route is what keeps order: one publisher's messages on one way to one queue.
 type route struct{ publisher, way int }
 
-func (c *checker) forecast(id, version int) (*forecast, error) {
-	key := forecastKey{c.Messages[id].Publish, version}
-	if known := c.forecasts[key]; known != nil {
+// forecaster asks the oracle once for each kind of message and each version, and numbers the ways that it hears of.
+type forecaster struct {
+	*history
+	forecasts  map[forecastKey]*forecast
+	ways       map[*oracle.End]int
+	wayNames   map[string]int
+	adoptions  map[string][]journal.Adoption // by site
+	rejectedAt map[*oracle.Publish][]oracle.Place
+}
+
+func newForecaster(past *history) *forecaster {
+	fc := &forecaster{history: past, forecasts: map[forecastKey]*forecast{}, ways: map[*oracle.End]int{}, wayNames: map[string]int{}, adoptions: map[string][]journal.Adoption{}}
+	for _, adoption := range past.Adoptions {
+		fc.adoptions[adoption.Site] = append(fc.adoptions[adoption.Site], adoption)
+	}
+	return fc
+}
+
+func (fc *forecaster) forecast(id, version int) (*forecast, error) {
+	key := forecastKey{fc.Messages[id].Publish, version}
+	if known := fc.forecasts[key]; known != nil {
 		return known, nil
 	}
 	publish := *key.publish
-	publish.RejectedAt = c.rejectedAt[key.publish]
-	expectation, err := c.Versions[version].Oracle.Expect(publish)
+	publish.RejectedAt = fc.rejectedAt[key.publish]
+	expectation, err := fc.Versions[version].Oracle.Expect(publish)
 	if err != nil {
-		return nil, fmt.Errorf("cannot judge %s: %w", c.describe(id), err)
+		return nil, fmt.Errorf("cannot judge %s: %w", fc.describe(id), err)
 	}
 	f := &forecast{Expectation: expectation, version: version, places: map[oracle.Place]bool{}, dropping: slices.Clone(expectation.Backlogs)}
-	if err := c.addLaterSites(f, id); err != nil {
+	if err := fc.addLaterSites(f, id); err != nil {
 		return nil, err
 	}
 	for _, outcome := range expectation.Outcomes {
 		for _, target := range outcome {
 			for i := range target {
-				c.note(f, &target[i])
+				fc.note(f, &target[i])
 			}
 		}
 	}
-	c.noteDeaths(f)
-	c.forecasts[key] = f
+	fc.noteDeaths(f)
+	fc.forecasts[key] = f
 	return f, nil
 }
 
-func (c *checker) note(f *forecast, end *oracle.End) {
+func (fc *forecaster) note(f *forecast, end *oracle.End) {
 	f.places[end.Place] = true
 	var names []stopName
 	for _, stop := range end.Stops {
@@ -70,28 +89,28 @@ func (c *checker) note(f *forecast, end *oracle.End) {
 		}
 	}
 	name := fmt.Sprintf("%#v", names) + rankOf(end)
-	if _, known := c.wayNames[name]; !known {
-		c.wayNames[name] = len(c.wayNames)
+	if _, known := fc.wayNames[name]; !known {
+		fc.wayNames[name] = len(fc.wayNames)
 	}
-	c.ways[end] = c.wayNames[name]
+	fc.ways[end] = fc.wayNames[name]
 }
 
 // versionsOf returns the versions that the origin may have held when it took the message:
 // the one it was last seen with, and those that might have reached it since.
-func (c *checker) versionsOf(id int) []int {
-	m := &c.Messages[id]
-	held, later := 0, c.adoptions[m.Publish.Site]
+func (fc *forecaster) versionsOf(id int) []int {
+	m := &fc.Messages[id]
+	held, later := 0, fc.adoptions[m.Publish.Site]
 	for ; len(later) > 0 && later[0].At < m.Sent; later = later[1:] {
 		held = later[0].Version
 	}
-	held = c.listing(m.Publish.Site, held)
+	held = fc.listing(m.Publish.Site, held)
 	versions := []int{held}
-	for version := range c.Versions {
+	for version := range fc.Versions {
 		adoptedLater := false
 		for _, adoption := range later {
 			adoptedLater = adoptedLater || adoption.Version == version && version > 0
 		}
-		if version != held && c.Versions[version].Oracle.HasSite(m.Publish.Site) && c.Versions[version].Applied <= m.Confirmed && (version > held || adoptedLater) {
+		if version != held && fc.Versions[version].Oracle.HasSite(m.Publish.Site) && fc.Versions[version].Applied <= m.Confirmed && (version > held || adoptedLater) {
 			versions = append(versions, version)
 		}
 	}
@@ -105,7 +124,7 @@ func (c *checker) laterVersionSays(id int, by time.Duration, queue oracle.Place,
 		if !c.Versions[version].Oracle.HasSite(c.Messages[id].Publish.Site) {
 			continue
 		}
-		if f, err := c.forecast(id, version); err == nil && c.Versions[version].Applied <= by && f.places[queue] == leadsThere {
+		if f, err := c.forecaster.forecast(id, version); err == nil && c.Versions[version].Applied <= by && f.places[queue] == leadsThere {
 			return true
 		}
 	}

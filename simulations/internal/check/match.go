@@ -69,8 +69,8 @@ func (c *checker) matchAll() error {
 // bestMatching finds the outcome that explains the most arrivals, and of those the one that misses least.
 func (c *checker) bestMatching(id int) (matching, error) {
 	state, best := &c.messages[id], matching{matched: -1}
-	for _, version := range c.versionsOf(id) {
-		f, err := c.forecast(id, version)
+	for _, version := range c.forecaster.versionsOf(id) {
+		f, err := c.forecaster.forecast(id, version)
 		if err != nil {
 			return best, err
 		}
@@ -182,7 +182,7 @@ func (c *checker) accept(id int, target oracle.Target, arrival int, confirmed bo
 		return
 	}
 	if !end.Unordered && state.nacks == nil {
-		key := route{message.Publisher, c.ways[end]}
+		key := route{message.Publisher, c.forecaster.ways[end]}
 		c.progress[key] = append(c.progress[key], sighting{id, a.At})
 	}
 	if !a.Readout {

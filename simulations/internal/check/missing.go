@@ -92,7 +92,7 @@ func (c *checker) absences(id int, target oracle.Target) []absence {
 			continue // its stops are also on the way to the ends beyond it
 		}
 		a := absence{id: id, end: end, next: -1, by: c.ending.At}
-		seen := c.progress[route{c.Messages[id].Publisher, c.ways[end]}]
+		seen := c.progress[route{c.Messages[id].Publisher, c.forecaster.ways[end]}]
 		if n := sort.Search(len(seen), func(n int) bool { return seen[n].message > id }); n < len(seen) {
 			a.next, a.by = seen[n].message, seen[n].at
 		}
@@ -225,19 +225,19 @@ func backlogFor(stop oracle.Stop, left cover) (Pair, bool) {
 
 // wentWithDisk reports whether a wiped site can have been the only one to hold the copy.
 // Relays are not stops, so wiping one excuses nothing.
-func (c *checker) wentWithDisk(a absence) bool {
-	message := &c.Messages[a.id]
-	for _, wipe := range c.Wipes {
+func (h *history) wentWithDisk(a absence) bool {
+	message := &h.Messages[a.id]
+	for _, wipe := range h.Wipes {
 		holds := slices.ContainsFunc(a.end.Stops, func(stop oracle.Stop) bool { return stop.Site == wipe.Site })
 		if !holds || wipe.From < message.Sent || a.by < wipe.From {
 			continue
 		}
 		if wipe.Site == message.Publish.Site {
 			// If a later message left the origin before the wipe, so did this one.
-			if a.next < 0 || c.Messages[a.next].Confirmed >= wipe.From {
+			if a.next < 0 || h.Messages[a.next].Confirmed >= wipe.From {
 				return true
 			}
-		} else if dials(a.end, wipe.Site) || !c.outOfReach(wipe.Site, message.Sent, wipe.From) && !c.outOfReach(message.Publish.Site, message.Sent, wipe.From) {
+		} else if dials(a.end, wipe.Site) || !h.outOfReach(wipe.Site, message.Sent, wipe.From) && !h.outOfReach(message.Publish.Site, message.Sent, wipe.From) {
 			return true
 		}
 	}
@@ -245,15 +245,15 @@ func (c *checker) wentWithDisk(a absence) bool {
 }
 
 // outOfReach reports whether a site was isolated for the whole of a time.
-func (c *checker) outOfReach(site string, from, to time.Duration) bool {
-	return slices.ContainsFunc(c.Isolated, func(span journal.Span) bool { return span.Site == site && span.From < from && to <= span.To })
+func (h *history) outOfReach(site string, from, to time.Duration) bool {
+	return slices.ContainsFunc(h.Isolated, func(span journal.Span) bool { return span.Site == site && span.From < from && to <= span.To })
 }
 
 // wentWithQueue reports whether the copy was in a queue when that was deleted, or found no binding
 // while it was gone. A shovel must park instead, so only the deletion's own count excuses those.
-func (c *checker) wentWithQueue(a absence, left cover) bool {
-	sent := c.Messages[a.id].Sent
-	for i, d := range c.Deletions {
+func (h *history) wentWithQueue(a absence, left cover) bool {
+	sent := h.Messages[a.id].Sent
+	for i, d := range h.Deletions {
 		onWay := slices.ContainsFunc(a.end.Stops, func(stop oracle.Stop) bool { return stop.Queue == d.Queue })
 		if !onWay || sent > d.To || a.by < d.From {
 			continue

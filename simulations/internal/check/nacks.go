@@ -11,7 +11,7 @@ import (
 
 // indexNacks gives each message its nacks, and notes for the oracle which queues' consumers reject its kind.
 func (c *checker) indexNacks() {
-	c.rejectedAt = map[*oracle.Publish][]oracle.Place{}
+	c.forecaster.rejectedAt = map[*oracle.Publish][]oracle.Place{}
 	for i := range c.Nacks {
 		nack := &c.Nacks[i]
 		if nack.Message < 0 || nack.Checksum != c.Messages[nack.Message].Checksum {
@@ -19,8 +19,8 @@ func (c *checker) indexNacks() {
 			continue
 		}
 		state, kind := &c.messages[nack.Message], c.Messages[nack.Message].Publish
-		if state.nacks = append(state.nacks, nack); !nack.Requeued && !slices.Contains(c.rejectedAt[kind], nack.Place) {
-			c.rejectedAt[kind] = append(c.rejectedAt[kind], nack.Place)
+		if state.nacks = append(state.nacks, nack); !nack.Requeued && !slices.Contains(c.forecaster.rejectedAt[kind], nack.Place) {
+			c.forecaster.rejectedAt[kind] = append(c.forecaster.rejectedAt[kind], nack.Place)
 		}
 	}
 }
@@ -126,10 +126,10 @@ func (c *checker) mayEnterAgain(a *journal.Arrival) bool {
 
 // mostDeliveries returns the limit on one message's deliveries from one queue, or 0 for none. A first delivery
 // does not wait for its count to be on disk, so each crash may forget one. A disk that takes no writes forgets any number.
-func (c *checker) mostDeliveries(id int, deliveries []*journal.Nack) (most int64) {
-	sent := c.Messages[id].Sent
+func (h *history) mostDeliveries(id int, deliveries []*journal.Nack) (most int64) {
+	sent := h.Messages[id].Sent
 	for _, d := range deliveries {
-		for _, version := range c.Versions {
+		for _, version := range h.Versions {
 			if limit := version.Oracle.Deliveries(d.Place); limit > 0 || !version.Oracle.HasQueue(d.Place) {
 				most = max(most, limit)
 			} else {
@@ -137,12 +137,12 @@ func (c *checker) mostDeliveries(id int, deliveries []*journal.Nack) (most int64
 			}
 		}
 	}
-	for _, crash := range c.Crashes {
+	for _, crash := range h.Crashes {
 		before := slices.IndexFunc(deliveries, func(d *journal.Nack) bool { return d.Place.Site == crash.Site && d.At <= crash.From })
 		if before < 0 || most == 0 {
 			continue
 		}
-		if c.ending.Filled[crash.Site] || overlaps(c.Stalls, crash.Site, sent, crash.From) {
+		if h.ending.Filled[crash.Site] || overlaps(h.Stalls, crash.Site, sent, crash.From) {
 			return 0
 		}
 		most++

@@ -19,9 +19,9 @@ func overlaps(spans []journal.Span, site string, from, to time.Duration) bool {
 }
 
 // leftEmptyHanded reports whether a session can have had no message left to give back when it ended.
-func (c *checker) leftEmptyHanded(s journal.Session) bool {
-	_, broke := c.Broken[s.Connection]
-	return s.Readout || s.Prompt && !broke && c.ending.Settled
+func (h *history) leftEmptyHanded(s journal.Session) bool {
+	_, broke := h.Broken[s.Connection]
+	return s.Readout || s.Prompt && !broke && h.ending.Settled
 }
 
 // addSelfDeletions adds to the journal the times at which auto_delete and expires let a queue be gone.
@@ -112,16 +112,16 @@ func (f *forecast) hasEnd(queue oracle.Place, test func(*oracle.End) bool) bool 
 }
 
 // lostInCrash returns the durability of a queue on the copy's way that lets a crash take it, if there is one.
-func (c *checker) lostInCrash(a absence) string {
-	message := &c.Messages[a.id]
+func (h *history) lostInCrash(a absence) string {
+	message := &h.Messages[a.id]
 	for _, stop := range a.end.Stops {
-		for _, crash := range c.Crashes {
+		for _, crash := range h.Crashes {
 			if stop.Durability == "" || crash.Site != stop.Site || crash.From < message.Sent || a.by < crash.From {
 				continue
 			}
 			// What comes from another site is sent again until it is on disk.
 			unsynced := stop.Site == message.Publish.Site &&
-				(crash.From-message.Confirmed <= relaxedWindow || overlaps(c.Stalls, stop.Site, message.Sent, message.Confirmed+relaxedWindow))
+				(crash.From-message.Confirmed <= relaxedWindow || overlaps(h.Stalls, stop.Site, message.Sent, message.Confirmed+relaxedWindow))
 			if stop.Durability == "transient" || unsynced {
 				return stop.Durability
 			}
@@ -131,17 +131,17 @@ func (c *checker) lostInCrash(a absence) string {
 }
 
 // mayHaveGoneUncounted reports whether the copy could also have gone with its queue, or in a crash, which no drop count shows.
-func (c *checker) mayHaveGoneUncounted(a absence) bool {
-	return c.lostInCrash(a) != "" || slices.ContainsFunc(c.Deletions, func(d journal.Deletion) bool {
-		return d.Queue == a.end.Place && c.Messages[a.id].Sent <= d.To && d.From <= a.by
+func (h *history) mayHaveGoneUncounted(a absence) bool {
+	return h.lostInCrash(a) != "" || slices.ContainsFunc(h.Deletions, func(d journal.Deletion) bool {
+		return d.Queue == a.end.Place && h.Messages[a.id].Sent <= d.To && d.From <= a.by
 	})
 }
 
 // isDelayed reports whether the copy may not be due yet, and its queue says that it has such a message.
-func (c *checker) isDelayed(absences []absence, left cover) bool {
+func (h *history) isDelayed(absences []absence, left cover) bool {
 	for _, a := range absences {
 		for _, stop := range a.end.Stops {
-			if stop.Delay > 0 && c.Messages[a.id].Sent+stop.Delay+noticeDelay > c.ending.At && left.delayed[stop.Queue] > 0 {
+			if stop.Delay > 0 && h.Messages[a.id].Sent+stop.Delay+noticeDelay > h.ending.At && left.delayed[stop.Queue] > 0 {
 				left.delayed[stop.Queue]--
 				return true
 			}

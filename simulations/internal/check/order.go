@@ -37,7 +37,7 @@ func (c *checker) checkOrder() {
 		if message.Confirmed == journal.Never || c.messages[a.Message].nacks != nil {
 			continue
 		}
-		key := sequence{route: route{message.Publisher, c.ways[end]}, restores: c.queuesRestored(end, a.At)}
+		key := sequence{route: route{message.Publisher, c.forecaster.ways[end]}, restores: c.queuesRestored(end, a.At)}
 		if end.ByKey || c.passesWebhook(end) {
 			key.key = message.Publish.Key
 		}
@@ -62,9 +62,9 @@ func (c *checker) checkOrder() {
 
 // replayOf returns the replay, counted from 1, that can have placed an overtaken message, or 0. It must have come after the
 // message met its missing queue and before it arrived, and it explains no more messages than it placed. used has those so far.
-func (c *checker) replayOf(a *journal.Arrival, end *oracle.End, used []int) int {
-	for i, replay := range c.Replays {
-		if replay.Between(end.Place.Site, c.Messages[a.Message].Sent, a.At) && used[i] < replay.Most && c.mayHaveBeenParked(a.Message, end, replay.At) {
+func (h *history) replayOf(a *journal.Arrival, end *oracle.End, used []int) int {
+	for i, replay := range h.Replays {
+		if replay.Between(end.Place.Site, h.Messages[a.Message].Sent, a.At) && used[i] < replay.Most && h.mayHaveBeenParked(a.Message, end, replay.At) {
 			used[i]++
 			return i + 1
 		}
@@ -72,14 +72,14 @@ func (c *checker) replayOf(a *journal.Arrival, end *oracle.End, used []int) int 
 	return 0
 }
 
-func (c *checker) replayedBetween(site string, from, to time.Duration) bool {
-	return slices.ContainsFunc(c.Replays, func(replay journal.Replay) bool { return replay.Between(site, from, to) })
+func (h *history) replayedBetween(site string, from, to time.Duration) bool {
+	return slices.ContainsFunc(h.Replays, func(replay journal.Replay) bool { return replay.Between(site, from, to) })
 }
 
 // mayHaveBeenParked reports whether its queue was missing while the message was on its way. Newer ones overtake it then.
 // A shovel always parks such a message. An exchange does if that was its only queue, which shows only once there is a replay.
-func (c *checker) mayHaveBeenParked(id int, end *oracle.End, by time.Duration) bool {
-	return (end.ByShovel || len(c.Replays) > 0) && slices.ContainsFunc(c.Deletions, func(d journal.Deletion) bool {
-		return d.Queue == end.Place && c.Messages[id].Sent <= d.To && d.From <= by
+func (h *history) mayHaveBeenParked(id int, end *oracle.End, by time.Duration) bool {
+	return (end.ByShovel || len(h.Replays) > 0) && slices.ContainsFunc(h.Deletions, func(d journal.Deletion) bool {
+		return d.Queue == end.Place && h.Messages[id].Sent <= d.To && d.From <= by
 	})
 }

@@ -9,12 +9,12 @@ import (
 )
 
 // handoverBroke reports whether a connection to an outside broker may have been lost between two moments.
-func (c *checker) handoverBroke(h oracle.Handover, from, to time.Duration) bool {
+func (h *history) handoverBroke(handover oracle.Handover, from, to time.Duration) bool {
 	struck := func(site string) bool {
-		crashed := slices.ContainsFunc(c.Crashes, func(s journal.Span) bool { return s.Site == site && from <= s.From && s.From <= to })
-		return crashed || overlaps(c.Stalls, site, from, to)
+		crashed := slices.ContainsFunc(h.Crashes, func(s journal.Span) bool { return s.Site == site && from <= s.From && s.From <= to })
+		return crashed || overlaps(h.Stalls, site, from, to)
 	}
-	return struck(h.Site) || struck(h.Broker)
+	return struck(handover.Site) || struck(handover.Broker)
 }
 
 // handoverRepeats reports whether a repeat is one that at-least-once delivery allows. A healthy connection repeats nothing.
@@ -25,11 +25,11 @@ func (c *checker) handoverRepeats(a *journal.Arrival) bool {
 }
 
 // mayHaveRepeated reports whether a broken connection to an outside broker may have put more on the lanes than was published.
-func (c *checker) mayHaveRepeated() bool {
-	for _, version := range c.Versions {
+func (h *history) mayHaveRepeated() bool {
+	for _, version := range h.Versions {
 		for _, broker := range version.Oracle.Outside() {
 			for _, site := range broker.Diallers {
-				if c.handoverBroke(oracle.Handover{Site: site, Broker: broker.Name}, 0, c.ending.At) {
+				if h.handoverBroke(oracle.Handover{Site: site, Broker: broker.Name}, 0, h.ending.At) {
 					return true
 				}
 			}
@@ -43,12 +43,12 @@ func dials(end *oracle.End, site string) bool {
 	return slices.ContainsFunc(end.Handovers, func(h oracle.Handover) bool { return h.Site == site })
 }
 
-func (c *checker) dialsOutside(site string) bool {
-	return slices.ContainsFunc(c.Versions, func(v journal.Version) bool {
+func (h *history) dialsOutside(site string) bool {
+	return slices.ContainsFunc(h.Versions, func(v journal.Version) bool {
 		return slices.ContainsFunc(v.Oracle.Outside(), func(b *oracle.OutsideBroker) bool { return slices.Contains(b.Diallers, site) })
 	})
 }
 
-func (c *checker) passesWebhook(end *oracle.End) bool {
-	return slices.ContainsFunc(c.Versions, func(v journal.Version) bool { return v.Oracle.PassesWebhook(end) })
+func (h *history) passesWebhook(end *oracle.End) bool {
+	return slices.ContainsFunc(h.Versions, func(v journal.Version) bool { return v.Oracle.PassesWebhook(end) })
 }

@@ -8,40 +8,40 @@ import (
 )
 
 // isRetired reports whether a site of the run is not in the last topology. It then runs alone, and keeps its backlogs.
-func (c *checker) isRetired(site string) bool { return c.ending.Retired[site] }
+func (h *history) isRetired(site string) bool { return h.ending.Retired[site] }
 
 // isWorkForRetired reports whether a message that was on its way to a retired site must go elsewhere or be parked.
 // A federated copy was for that site alone, and is let go.
-func (c *checker) isWorkForRetired(end *oracle.End) bool {
-	return c.isRetired(end.Place.Site) && isWork(*end)
+func (h *history) isWorkForRetired(end *oracle.End) bool {
+	return h.isRetired(end.Place.Site) && isWork(*end)
 }
 
 // wasRerouted reports whether two arrivals are work that a site had taken before it was retired,
 // and the same work at the site that its origin, with no word of that, has sent it to since.
-func (c *checker) wasRerouted(a, b *journal.Arrival) bool {
-	if c.isRetired(a.Place.Site) {
+func (h *history) wasRerouted(a, b *journal.Arrival) bool {
+	if h.isRetired(a.Place.Site) {
 		a, b = b, a
 	}
-	return c.isRetired(b.Place.Site) && a.Place != b.Place && slices.ContainsFunc(c.Versions[1:], func(v journal.Version) bool {
+	return h.isRetired(b.Place.Site) && a.Place != b.Place && slices.ContainsFunc(h.Versions[1:], func(v journal.Version) bool {
 		return !v.Oracle.HasSite(b.Place.Site) && v.Applied <= a.At
 	})
 }
 
 // listing returns the version itself if it lists the site, and otherwise the next that does, which an added site starts with.
-func (c *checker) listing(site string, version int) int {
-	return version + max(0, slices.IndexFunc(c.Versions[version:], func(v journal.Version) bool { return v.Oracle.HasSite(site) }))
+func (h *history) listing(site string, version int) int {
+	return version + max(0, slices.IndexFunc(h.Versions[version:], func(v journal.Version) bool { return v.Oracle.HasSite(site) }))
 }
 
 // addLaterSites lets work with a choice of sites end at those that later versions add, since it may still be waiting then.
 // A key may also move to a site that was there before.
-func (c *checker) addLaterSites(f *forecast, id int) error {
-	for version := f.version + 1; version < len(c.Versions); version++ {
-		later, err := c.forecast(id, version)
+func (fc *forecaster) addLaterSites(f *forecast, id int) error {
+	for version := f.version + 1; version < len(fc.Versions); version++ {
+		later, err := fc.forecast(id, version)
 		if err != nil {
 			return err
 		}
 		for _, end := range slices.Concat(slices.Concat(later.Outcomes...)...) {
-			if !isWork(end) || !end.ByKey && c.Versions[f.version].Oracle.HasSite(end.Place.Site) {
+			if !isWork(end) || !end.ByKey && fc.Versions[f.version].Oracle.HasSite(end.Place.Site) {
 				continue
 			}
 			alike := func(other oracle.End) bool {

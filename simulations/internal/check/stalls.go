@@ -37,7 +37,7 @@ func (c *checker) checkStalls() []Failure {
 		if firstStops[f] == nil {
 			firstStops[f] = certainFirstStops(f)
 		}
-		if c.Messages[id].Confirmed != journal.Never && len(c.versionsOf(id)) == 1 {
+		if c.Messages[id].Confirmed != journal.Never && len(c.forecaster.versionsOf(id)) == 1 {
 			for stop := range firstStops[f] {
 				sent[Pair{stop.site, stop.to}] = append(sent[Pair{stop.site, stop.to}], id)
 			}

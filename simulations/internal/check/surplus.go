@@ -51,27 +51,27 @@ func (c *checker) earlierCopy(arrival int, m matching) *journal.Arrival {
 }
 
 // brokeBetween reports whether the acknowledgement of one copy may have been lost before the next came.
-func (c *checker) brokeBetween(first, repeat *journal.Arrival) bool {
-	if broke, ok := c.Broken[first.Connection]; ok && repeat.Connection != first.Connection && broke <= repeat.At+noticeDelay {
+func (h *history) brokeBetween(first, repeat *journal.Arrival) bool {
+	if broke, ok := h.Broken[first.Connection]; ok && repeat.Connection != first.Connection && broke <= repeat.At+noticeDelay {
 		return true
 	}
-	return slices.ContainsFunc(c.Crashes, func(crash journal.Span) bool {
+	return slices.ContainsFunc(h.Crashes, func(crash journal.Span) bool {
 		return crash.Site == first.Place.Site && crash.From >= first.At && crash.From <= repeat.At
 	})
 }
 
 // wasReadLate reports whether a slow consumer came to its first copy only after its connection had broken, and another had been given the repeat.
-func (c *checker) wasReadLate(first, repeat *journal.Arrival) bool {
-	broke, ok := c.Broken[first.Connection]
+func (h *history) wasReadLate(first, repeat *journal.Arrival) bool {
+	broke, ok := h.Broken[first.Connection]
 	return ok && repeat.Redelivered && repeat.Connection != first.Connection && broke <= repeat.At+noticeDelay
 }
 
 // crashedFullBetween reports whether the site crashed after a delivery that its disk was too full, or too broken, to record.
 // The message then comes again without the redelivered flag.
-func (c *checker) crashedFullBetween(first, repeat *journal.Arrival) bool {
-	return slices.ContainsFunc(c.Crashes, func(crash journal.Span) bool {
+func (h *history) crashedFullBetween(first, repeat *journal.Arrival) bool {
+	return slices.ContainsFunc(h.Crashes, func(crash journal.Span) bool {
 		return crash.Site == first.Place.Site && crash.From >= first.At && crash.From <= repeat.At &&
-			overlaps(c.Stalls, crash.Site, first.At, first.At) && overlaps(c.Stalls, crash.Site, crash.From, crash.From)
+			overlaps(h.Stalls, crash.Site, first.At, first.At) && overlaps(h.Stalls, crash.Site, crash.From, crash.From)
 	})
 }
 
@@ -79,9 +79,9 @@ func (c *checker) crashedFullBetween(first, repeat *journal.Arrival) bool {
 const noticeDelay = time.Minute
 
 // wipeRepeats reports whether a site that had taken the message over from its origin has since forgotten that.
-func (c *checker) wipeRepeats(a *journal.Arrival, m matching) bool {
-	message := &c.Messages[a.Message]
-	for _, wipe := range c.Wipes {
+func (h *history) wipeRepeats(a *journal.Arrival, m matching) bool {
+	message := &h.Messages[a.Message]
+	for _, wipe := range h.Wipes {
 		if wipe.From < message.Sent || wipe.From > a.At {
 			continue
 		}

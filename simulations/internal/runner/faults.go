@@ -100,7 +100,7 @@ func (r *run) strike(f *fault, helpers *group) {
 		case scenario.Wipe:
 			r.noteDeath(f, name)
 			r.noteSpan(&r.journal.Wipes, name, f)
-			r.noteHeld(name, 0)
+			r.rollout.noteHeld(name, 0)
 		case scenario.Damage:
 			r.noteDeath(f, name)
 			r.noteSpan(&r.journal.Damages, name, f)

@@ -117,7 +117,7 @@ func (r *run) pending() (messages int64) {
 		for _, transform := range status.Transforms {
 			messages += transform.Waiting
 		}
-		judge := versions[max(0, r.look(name))].Oracle
+		judge := versions[max(0, r.rollout.look(r.sites[name]))].Oracle
 		for _, queue := range status.Queues {
 			if queue.Ready > 0 && judge.IsShovelled(oracle.Place{Site: name, Vhost: queue.Vhost, Name: queue.Name}) {
 				messages += int64(queue.Ready)
@@ -142,7 +142,7 @@ func (r *run) checkConverged(ctx context.Context) {
 }
 
 func (r *run) checkQuiet(ctx context.Context) {
-	t := r.newest()
+	t := r.rollout.newest()
 	var failures []check.Failure
 	least := check.LeastTraffic{}
 	for range quietAttempts {

@@ -30,7 +30,7 @@ func (r *run) backUp(f *fault) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, name := range f.Sites {
-		f.held[name] = r.holds[name]
+		f.held[name] = r.rollout.heldBy(name)
 		for _, m := range r.sites[name].machines {
 			f.copies[m] = m.disk.Copy()
 		}
@@ -41,7 +41,7 @@ func (r *run) backUp(f *fault) {
 func (r *run) noteRestore(f *fault, site string) {
 	r.noteDeath(f, site)
 	r.noteSpan(&r.journal.Wipes, site, f)
-	r.noteHeld(site, f.held[site])
+	r.rollout.noteHeld(site, f.held[site])
 	r.journal.Write(func(now time.Duration) {
 		r.journal.Restores = append(r.journal.Restores, journal.Span{Site: site, From: f.Start - f.CopyAge, To: now})
 	})

@@ -12,7 +12,7 @@ var readoutLimits = map[string]string{"connections": "100000", "channels": "2000
 func (r *run) liftLimits(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, readoutPatience)
 	defer cancel()
-	t := r.newest()
+	t := r.rollout.newest()
 	for _, name := range r.names {
 		for _, limit := range t.Limits(name) {
 			value, hinders := readoutLimits[limit.Name]

@@ -91,7 +91,7 @@ func (m *monitor) sample() {
 		}
 		status := running.Status()
 		m.statuses[name] = &status
-		m.look(name)
+		m.rollout.look(m.sites[name])
 		if m.sites[name].replicated() {
 			m.lagging(name)
 		}
@@ -108,7 +108,7 @@ func (m *monitor) sample() {
 		var oldest time.Duration
 		sample.Messages[i], oldest = m.measure(i, &status, now)
 		sample.Oldest = max(sample.Oldest, oldest)
-		drained = drained && (sample.Messages[i] == 0 || !scenario.Lists(m.newest(), name) || oldest < now-m.heal)
+		drained = drained && (sample.Messages[i] == 0 || !scenario.Lists(m.rollout.newest(), name) || oldest < now-m.heal)
 	}
 	m.samples = append(m.samples, sample)
 	m.observe(now)

@@ -1,13 +1,11 @@
 package runner
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"maps"
 	"math"
 	"path/filepath"
-	"slices"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -23,13 +21,6 @@ import (
 
 const spreadPoll = 50 * time.Millisecond
 
-// version is a topology that was handed to the network. Its index is the same in the journal.
-type version struct {
-	topology *topology.Topology
-	signed   []byte // nil for the first
-	refused  bool
-}
-
 // apply hands a site a new topology, as "ferry apply" does, and times its spread.
 func (r *run) apply(ctx context.Context, f *fault, at *site) {
 	running := at.awaitNode(ctx)
@@ -42,12 +33,12 @@ func (r *run) apply(ctx context.Context, f *fault, at *site) {
 		r.fail("apply", fmt.Sprintf("%s was refused: %v", f.Subject, err))
 		return
 	}
-	waiting := r.reachable(f.Topology, at.name)
+	waiting := r.reach.reachable(f.Topology, at.name)
 	for polls := 1; ; polls++ {
-		maps.DeleteFunc(waiting, func(name string, _ bool) bool { return r.look(name) >= index })
+		maps.DeleteFunc(waiting, func(name string, _ bool) bool { return r.rollout.look(r.sites[name]) >= index })
 		took := r.journal.Now() - start
 		if polls%20 == 0 {
-			connected := r.reachable(f.Topology, at.name)
+			connected := r.reach.reachable(f.Topology, at.name)
 			maps.DeleteFunc(waiting, func(name string, _ bool) bool { return !connected[name] })
 		}
 		if len(waiting) == 0 {
@@ -72,12 +63,7 @@ func (r *run) hand(ctx context.Context, f *fault, at *site, running tenure) (ind
 	if err != nil {
 		return 0, err
 	}
-	r.mu.Lock()
-	index, r.versions = len(r.versions), append(r.versions, version{topology: f.Topology, signed: signed})
-	r.journal.Write(func(now time.Duration) {
-		r.journal.Versions = append(r.journal.Versions, journal.Version{Oracle: f.Oracle, Applied: now})
-	})
-	r.mu.Unlock()
+	index = r.rollout.offer(version{topology: f.Topology, signed: signed}, f.Oracle)
 	r.startAdded(f.Topology)
 	_, err = running.Apply(ctx, signed, f.Strand)
 	// A site that dies before it answers may have passed the version on, so it is handed the same one again.
@@ -90,49 +76,9 @@ func (r *run) hand(ctx context.Context, f *fault, at *site, running tenure) (ind
 		_, err = running.Apply(ctx, signed, f.Strand)
 	}
 	if err != nil {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.versions[index].refused = true
-		r.journal.Write(func(time.Duration) { r.journal.Versions[index].Applied = journal.Never })
+		r.rollout.noteRefused(index)
 	}
 	return index, err
-}
-
-// look notes and returns the version that a site holds, or -1 if it cannot say.
-func (r *run) look(name string) int {
-	running := r.sites[name].serving()
-	if running == nil {
-		return -1
-	}
-	current, _ := running.Versions()
-	r.mu.Lock()
-	index := max(0, slices.IndexFunc(r.versions, func(v version) bool { return bytes.Equal(v.signed, current) }))
-	r.mu.Unlock()
-	r.noteHeld(name, index)
-	return index
-}
-
-func (r *run) noteHeld(name string, index int) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.holds[name] != index {
-		r.holds[name] = index
-		r.journal.Write(func(now time.Duration) {
-			r.journal.Adoptions = append(r.journal.Adoptions, journal.Adoption{Site: name, Version: index, At: now})
-		})
-	}
-}
-
-// newest returns the last topology that a site accepted.
-func (r *run) newest() *topology.Topology {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, v := range slices.Backward(r.versions) {
-		if !v.refused {
-			return v.topology
-		}
-	}
-	return r.Topology
 }
 
 // deleteQueue deletes a queue as a client would, and declares and binds it again when the fault ends.
@@ -149,7 +95,7 @@ func (r *run) deleteQueue(ctx context.Context, f *fault, at *site) {
 		return err
 	})
 	if err == nil && !f.stands && bubble.Sleep(ctx, f.End()-r.journal.Now()) {
-		part := r.newest().SiteConfig(at.name)
+		part := r.rollout.newest().SiteConfig(at.name)
 		err = workload.Administer(ctx, at.dial, f.Vhost, func(channel *amqp.Channel) error { return declare(channel, part, queue) })
 		r.journal.Write(func(now time.Duration) { r.journal.Deletions[index].To = now })
 	}

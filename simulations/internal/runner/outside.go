@@ -148,7 +148,7 @@ func (r *run) isConsumed(place oracle.Place) bool {
 
 // pendingOutside counts the messages that have yet to cross to or from an outside broker.
 func (r *run) pendingOutside() (messages int64) {
-	for place := range r.outsideSources(r.newest()) {
+	for place := range r.outsideSources(r.rollout.newest()) {
 		queue, known := r.outsideQueue(place)
 		if messages += int64(queue.Ready + queue.Unacked); !known {
 			messages++

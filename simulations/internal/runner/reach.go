@@ -4,19 +4,27 @@ import (
 	"github.com/ferrymq/ferry/node"
 	"github.com/ferrymq/ferry/simulations/internal/check"
 	"github.com/ferrymq/ferry/simulations/internal/scenario"
+	"github.com/ferrymq/ferry/simulations/internal/wan"
 	"github.com/ferrymq/ferry/topology"
 )
 
 // smallestMTU is what QUIC's first packets need.
 const smallestMTU = 1228
 
+// reach says which sites the emulated network joins at this moment, whatever the sites believe.
+type reach struct {
+	network  *wan.Network
+	sites    map[string]*site
+	machines map[string]scenario.Machine
+}
+
 // usable reports whether two sites could hold a link now.
-func (r *run) usable(t *topology.Topology, a, b string) bool {
+func (r reach) usable(t *topology.Topology, a, b string) bool {
 	return r.sites[a].serving() != nil && r.sites[b].serving() != nil && r.passable(t, a, b)
 }
 
 // passable reports whether the network would let them, if both ran.
-func (r *run) passable(t *topology.Topology, a, b string) bool {
+func (r reach) passable(t *topology.Topology, a, b string) bool {
 	there, back := r.network.Conditions(a, b), r.network.Conditions(b, a)
 	if there.Cut || back.Cut || max(there.Loss, back.Loss) >= 1 {
 		return false
@@ -26,17 +34,17 @@ func (r *run) passable(t *topology.Topology, a, b string) bool {
 	tcp := link.Transport != "quic" && !there.BlockTCP && !back.BlockTCP
 	listens := func(name string) bool {
 		declared, _ := t.Site(name)
-		return declared.Address != "" && r.Machines[name].NATTimeout == 0
+		return declared.Address != "" && r.machines[name].NATTimeout == 0
 	}
 	return (listens(a) || listens(b)) && (quic || tcp)
 }
 
 // reachable returns the sites that usable links and relays join to this one, and itself.
-func (r *run) reachable(t *topology.Topology, from string) map[string]bool {
+func (r reach) reachable(t *topology.Topology, from string) map[string]bool {
 	return spread(t, from, func(site string) []string { return r.neighbours(t, site) })
 }
 
-func (r *run) neighbours(t *topology.Topology, site string) (peers []string) {
+func (r reach) neighbours(t *topology.Topology, site string) (peers []string) {
 	for _, link := range t.Links(site) {
 		if r.usable(t, site, link.Peer) {
 			peers = append(peers, link.Peer)
@@ -62,20 +70,20 @@ func spread(t *topology.Topology, from string, neighbours func(site string) []st
 
 // membership checks what each site believes against what the emulated network allows.
 func (r *run) membership(statuses map[string]*node.Status) []check.Failure {
-	t, neighbours := r.newest(), map[string][]string{}
+	t, neighbours := r.rollout.newest(), map[string][]string{}
 	var views []check.View
 	for _, name := range r.names {
 		status := statuses[name]
 		if status == nil || !scenario.Lists(t, name) {
 			continue
 		}
-		neighbours[name] = r.neighbours(t, name)
+		neighbours[name] = r.reach.neighbours(t, name)
 		view := check.View{Site: name, TopologyHash: status.Topology.Hash, States: map[string]string{}}
 		for _, other := range status.Sites {
 			view.States[other.Name] = other.State
 		}
 		for _, link := range status.Links {
-			if _, declared := t.Link(name, link.Peer); declared && link.State != "up" && r.usable(t, name, link.Peer) {
+			if _, declared := t.Link(name, link.Peer); declared && link.State != "up" && r.reach.usable(t, name, link.Peer) {
 				view.LinksDown = append(view.LinksDown, link.Peer)
 			}
 		}

@@ -44,7 +44,7 @@ func (r *run) watchLeader(ctx context.Context, s *site) {
 				r.journal.Crashes = append(r.journal.Crashes, journal.Span{Site: s.name, From: now, To: now})
 			})
 			// A disk of limited size may fill with no fault.
-			if now-lastFault > failoverLimit && r.Machines[s.name].DiskBytes == 0 && scenario.Lists(r.newest(), s.name) {
+			if now-lastFault > failoverLimit && r.Machines[s.name].DiskBytes == 0 && scenario.Lists(r.rollout.newest(), s.name) {
 				r.fail("failover", s.name+" lost its leader, although no replica had a fault")
 			}
 		}

@@ -58,14 +58,14 @@ type run struct {
 	consumers []*workload.Consumer
 	state     *stateClients
 	monitor   *monitor
+	rollout   *rollout
+	reach     reach
 	faults    []*fault
 	blocks    blocks
 	failovers atomic.Int64
 
 	mu       sync.Mutex // guards the rest, and each fault's outcome
 	failures []check.Failure
-	versions []version
-	holds    map[string]int // the version that each site was last seen with
 	replayed int64
 }
 
@@ -78,7 +78,7 @@ func Run(ctx context.Context, s *scenario.Scenario, options Options) (*report.Re
 	}
 	defer func() { _ = os.RemoveAll(scratch) }() // what is left in the temporary folder does no harm
 
-	r := &run{Scenario: s, options: options, scratch: scratch, names: s.SiteNames(), sites: map[string]*site{}, holds: map[string]int{}}
+	r := &run{Scenario: s, options: options, scratch: scratch, names: s.SiteNames(), sites: map[string]*site{}}
 	var ending ending
 	var playErr error
 	watch := bubble.Options{Pulse: max(s.Duration/pulsesPerRun, 100*time.Millisecond), Patience: watchdogPatience, Progress: options.Progress}
@@ -177,7 +177,7 @@ func (r *run) build() error {
 	if err != nil {
 		return err
 	}
-	r.versions = []version{{topology: r.Topology}}
+	r.rollout, r.reach = newRollout(r.journal, r.Topology), reach{r.network, r.sites, r.Machines}
 	logs, transforms := newLogs(r.options.Log, r.journal), newTransformLog(r.journal)
 	for i, declared := range sites {
 		s, machine, replicas := newSite(declared.Name), r.Machines[declared.Name], declared.Replicas

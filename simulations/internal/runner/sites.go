@@ -40,7 +40,7 @@ func (r *run) startAdded(t *topology.Topology) {
 
 // retired returns the sites that the newest topology does not list.
 func (r *run) retired() map[string]bool {
-	t, retired := r.newest(), map[string]bool{}
+	t, retired := r.rollout.newest(), map[string]bool{}
 	for _, name := range r.names {
 		if !scenario.Lists(t, name) {
 			retired[name] = true

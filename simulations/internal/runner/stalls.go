@@ -34,10 +34,10 @@ func (r *run) changeFaults(change func()) {
 }
 
 func (r *run) noteBlocks() {
-	t, now, neighbours := r.newest(), r.journal.Now(), map[string][]string{}
+	t, now, neighbours := r.rollout.newest(), r.journal.Now(), map[string][]string{}
 	for _, name := range r.names {
 		for _, link := range t.Links(name) {
-			if r.sites[name].answers() && r.sites[link.Peer].answers() && r.passable(t, name, link.Peer) {
+			if r.sites[name].answers() && r.sites[link.Peer].answers() && r.reach.passable(t, name, link.Peer) {
 				neighbours[name] = append(neighbours[name], link.Peer)
 			}
 		}
@@ -90,7 +90,7 @@ func (r *run) watchBlocks(ctx context.Context) {
 
 // lookAtBlocks reports whether there are any.
 func (r *run) lookAtBlocks() bool {
-	b, t, now := &r.blocks, r.newest(), r.journal.Now()
+	b, t, now := &r.blocks, r.rollout.newest(), r.journal.Now()
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	troubled := map[string]map[string]bool{}
@@ -160,7 +160,7 @@ func mayBeMetered(t *topology.Topology, pair check.Pair) bool {
 
 // audit has one site, which the seed chooses, audit the network.
 func (r *run) audit(ctx context.Context, end *check.Ending) {
-	t := r.newest()
+	t := r.rollout.newest()
 	sites := t.Sites()
 	end.Declared = map[string]bool{}
 	for _, site := range sites {
@@ -171,7 +171,7 @@ func (r *run) audit(ctx context.Context, end *check.Ending) {
 		return
 	}
 	if !end.FaultStands {
-		end.Reaches = r.reachable(t, name)
+		end.Reaches = r.reach.reachable(t, name)
 	}
 	// A lossy link may have just gone down, and is soon back.
 	for range 5 {
