@@ -6,6 +6,7 @@ import (
 	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/frontend/amqp10/mapping"
 	"github.com/ferrymq/ferry/node/internal/frontend/amqp10/wire"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 )
 
 // linkCredit is what a sender is given, and given again whenever the broker has taken half as many messages.
@@ -190,7 +191,7 @@ func (c *connection) translate(p *broker.Publication, d arrival, m *wire.Message
 	p.Persistent = p.Persistent || !d.settled
 	// A sender that waits hears that nothing wanted its message. One that does not would lose it unawares to a missing queue.
 	p.Mandatory = !d.settled && !l.to.Topic
-	p.NeedsQueue = p.Exchange == "" && (!l.relays || d.settled && !broker.Fleeting(p.Key))
+	p.NeedsQueue = p.Exchange == "" && (!l.relays || d.settled && !vhosts.Fleeting(p.Key))
 	return arena, err
 }
 
