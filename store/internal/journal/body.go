@@ -45,7 +45,7 @@ func (l *Log) AddBody(parts [][]byte) (record.Position, uint32, error) {
 	}
 	framed := l.reserve(record.BodyHeaderBytes + int(size))
 	join(framed.data[record.BodyHeaderBytes:], parts)
-	l.salt.SealBody(framed.data, framed.at)
+	l.unsealed = append(l.unsealed, framed)
 	return framed.at, uint32(size), nil
 }
 
@@ -90,7 +90,17 @@ func (l *Log) AddDraft(d *Draft) (record.Position, error) {
 	if copied {
 		copy(framed.data, d.framed)
 	}
-	l.salt.SealBody(framed.data, framed.at)
+	l.unsealed = append(l.unsealed, framed)
 	d.at = framed.at
 	return d.at, nil
+}
+
+// sealBodies gives bodies their checksums, and empties the list. Nothing reads a checksum while its body
+// is in the tail, so the Writer does this with no lock, unless the bodies must go to other replicas first.
+func sealBodies(salt record.Salt, bodies []span) []span {
+	for _, body := range bodies {
+		salt.SealBody(body.data, body.at)
+	}
+	clear(bodies)
+	return bodies[:0]
 }

@@ -39,11 +39,12 @@ type finished struct {
 
 // Batch is a series of whole records on their way to the Writer.
 type Batch struct {
-	pieces  []span
-	records []finished
-	next    int // the first piece that is not written
-	copied  int // the first record that the mirror has not been given
-	stamped bool
+	pieces   []span
+	records  []finished
+	unsealed []span // its bodies, until the Writer has given them checksums
+	next     int    // the first piece that is not written
+	copied   int    // the first record that the mirror has not been given
+	stamped  bool
 	// End is the position after the last record, and Total the log's Total at that point.
 	End   record.Position
 	Total int64
@@ -79,6 +80,7 @@ type Log struct {
 	chunkBytes int
 	open       span       // the header of the record being built
 	records    []finished // that are not taken yet
+	unsealed   []span     // bodies that have no checksum yet
 
 	reader reader
 }
@@ -188,6 +190,7 @@ func (l *Log) Take(b *Batch) {
 		b.pieces = append(b.pieces, chunk)
 	}
 	b.records, l.records = l.records, b.records[:0]
+	b.unsealed, l.unsealed = l.unsealed, b.unsealed[:0]
 	b.End, b.Total, l.taken = l.end, l.total, l.end
 }
 
@@ -201,7 +204,7 @@ func (l *Log) Written(end record.Position) {
 
 // Abandon gives up on writing the finished records, so that a stopped store's memory stays bounded.
 func (l *Log) Abandon() {
-	l.records, l.taken = nil, l.end
+	l.records, l.unsealed, l.taken = nil, nil, l.end
 	for l.tailBytes > maxTailBytes {
 		l.dropChunk()
 	}

@@ -41,6 +41,7 @@ func (l *Log) recordFrom(at record.Position) int {
 
 // After cuts the finished records after a position, which must not have been taken, into chunks.
 func (l *Log) After(previous record.Position) (chunks []Outgoing) {
+	l.unsealed = sealBodies(l.salt, l.unsealed)
 	for records := l.records[l.recordFrom(previous):]; len(records) > 0; {
 		c := record.Chunk{Previous: previous, At: records[0].header.at}
 		for len(records) > 0 && records[0].header.at == c.End() {
@@ -73,6 +74,7 @@ func (l *Log) eachPiece(from, to record.Position, visit func(span)) {
 
 // TakeThrough is Take for only the records up to a position.
 func (l *Log) TakeThrough(b *Batch, end record.Position) {
+	l.unsealed = sealBodies(l.salt, l.unsealed)
 	b.pieces, b.next, b.copied, b.stamped = b.pieces[:0], 0, 0, false
 	l.eachPiece(l.taken, end, func(piece span) { b.pieces = append(b.pieces, piece) })
 	count := l.recordFrom(end)

@@ -51,6 +51,7 @@ func (w *Writer) PaddingBytes() int64 { return w.paddingBytes.Load() }
 // Write writes what is pending of a batch. After an error, it may be called
 // again: at once if that was lack of space and not ErrSync, and otherwise after Rewrite.
 func (w *Writer) Write(b *Batch) error {
+	b.unsealed = sealBodies(w.salt, b.unsealed)
 	for i := 0; i < len(b.records) && !b.stamped; i++ {
 		header := b.records[i].header
 		var syncedOffset int64
