@@ -150,8 +150,10 @@ type Disconnection struct {
 // Disconnect ends the connection, and requeues what it holds. Once the broker has stopped, the rest waits for the next start.
 func (conn *Connection) Disconnect(how Disconnection) {
 	m := conn.session
-	m.home.broker.store.Update(func(tx *store.Tx) {
-		conn.Channel.closeStep(tx, nil)
+	m.home.broker.inSteps(func(tx *store.Tx, budget *quota.Step) (done bool) {
+		if !conn.Channel.closeStep(tx, budget) {
+			return false
+		}
 		if conn.left != nil {
 			close(conn.left)
 		}
@@ -166,7 +168,7 @@ func (conn *Connection) Disconnect(how Disconnection) {
 		}
 		if m.home.broker.stopped {
 			m.save(tx)
-			return
+			return true
 		}
 		m.conn, m.Connected, m.LeftAt = nil, false, tx.Now()
 		m.lock()
@@ -174,6 +176,7 @@ func (conn *Connection) Disconnect(how Disconnection) {
 			m.save(tx)
 		}
 		m.age(tx)
+		return true
 	})
 }
 

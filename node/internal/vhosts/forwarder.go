@@ -1,6 +1,7 @@
 package vhosts
 
 import (
+	"slices"
 	"time"
 
 	"github.com/ferrymq/ferry/node/internal/errs"
@@ -90,15 +91,17 @@ func (set *Set) StartProbe(tx *store.Tx, vhostName string, message message.Messa
 	return r, nil
 }
 
-// Bindings lists the bindings from an exchange that only clients have made.
-func (set *Set) Bindings(_ *store.Tx, vhostName, name string) (bindings []routing.BindingSpec) {
+// Bindings lists the bindings from an exchange that only clients have made. They must not be changed.
+func (set *Set) Bindings(_ *store.Tx, vhostName, name string) (bindings []*routing.BindingSpec) {
 	host := set.vhosts[vhostName]
 	if host == nil || host.Table.Exchanges[name] == nil {
 		return nil
 	}
-	for _, each := range host.Table.Exchanges[name].Outgoing {
+	outgoing := host.Table.Exchanges[name].Outgoing
+	bindings = slices.Grow(bindings, len(outgoing))
+	for _, each := range outgoing {
 		if each.ByClient && !each.Declared {
-			bindings = append(bindings, each.Spec)
+			bindings = append(bindings, &each.Spec)
 		}
 	}
 	return bindings

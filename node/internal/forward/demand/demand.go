@@ -168,19 +168,23 @@ func (d *Table) describeBindings(tx *store.Tx, exchange graph.Resource, all bool
 	if len(bindings) > manyBindings {
 		d.quietUntil = max(d.quietUntil, tx.Now()+min(time.Duration(len(bindings))*quietByBinding, maxQuiet))
 	}
+	size := 0
 	for _, spec := range bindings {
-		entry := props.Table{{Name: "key", Value: spec.Key}, {Name: "arguments", Value: spec.Arguments}}
-		if !spec.ToExchange && d.here.Graph.SharedHere(graph.Resource{Vhost: exchange.Vhost, Name: spec.Target}) != nil {
-			entry = entry.Set("queue", spec.Target)
-		} else if !all {
+		isShared := !spec.ToExchange && d.here.Graph.SharedHere(graph.Resource{Vhost: exchange.Vhost, Name: spec.Target}) != nil
+		if !isShared && (!all || size > maxDemandBytes) { // past that size, the site asks for everything
 			continue
 		}
-		distinct[string(props.AppendTable(nil, entry))] = entry
+		entry := props.Table{{Name: "key", Value: spec.Key}, {Name: "arguments", Value: spec.Arguments}}
+		if isShared {
+			entry = entry.Set("queue", spec.Target)
+		}
+		if encoded := string(props.AppendTable(nil, entry)); distinct[encoded] == nil {
+			distinct[encoded], size = entry, size+len(encoded)
+		}
 	}
 	var every, shared []any
-	size := 0
 	for _, encoded := range slices.Sorted(maps.Keys(distinct)) {
-		every, size = append(every, distinct[encoded]), size+len(encoded)
+		every = append(every, distinct[encoded])
 		if _, named := distinct[encoded].Get("queue"); named {
 			shared = append(shared, distinct[encoded])
 		}
