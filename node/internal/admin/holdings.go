@@ -8,8 +8,8 @@ import (
 
 	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node/internal/admin/strand"
-	"github.com/ferrymq/ferry/node/internal/broker"
 	"github.com/ferrymq/ferry/node/internal/routing"
+	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/topology"
 )
 
@@ -41,7 +41,7 @@ func (s *Site) holdings(_ context.Context, _ string, question holdingsQuestion) 
 			held.Transforms = append(held.Transforms, strand.Backlog{Lane: t.Shovel, Messages: t.Waiting})
 		}
 	}
-	for _, q := range s.Broker.Inventory.Queues(broker.Scope{}) {
+	for _, q := range s.Broker.Inventory.Queues(vhosts.Scope{}) {
 		name, messages := q.Spec.Name, int64(q.Ready+q.Delayed+q.Waiting+q.Unacked)
 		if (question.Queues[name] || question.Queues[name+"@"+q.Vhost]) && (messages > 0 || q.Consumers > 0) {
 			isStream := q.Spec.Type != nil && *q.Spec.Type == routing.Stream

@@ -88,7 +88,7 @@ func (s *Site) kept(tx *store.Tx) (kept federation.Kept) {
 
 // diskQuotas are the node's and each vhost's limits on the disk, for the forecasts of backlogs.
 func (s *Site) diskQuotas(tx *store.Tx) (all []federation.Quota) {
-	for _, u := range s.Broker.Usages(tx) {
+	for _, u := range s.Broker.Vhosts.Usages(tx) {
 		if u.Resource != quota.Disk {
 			continue
 		}

@@ -62,7 +62,7 @@ type Site struct {
 // New starts nothing; see Monitor.
 func New(parts Parts) *Site {
 	s := &Site{Parts: parts}
-	s.parked = parking.NewManager(s.Store, s.Broker.Parking(), parkedRouter{s}, s.Stopped)
+	s.parked = parking.NewManager(s.Store, s.Broker.Vhosts.Parking(), parkedRouter{s}, s.Stopped)
 	return s
 }
 
@@ -115,7 +115,7 @@ func (s *Site) CheckReady() error {
 		return errors.New("the disk is full")
 	case s.Replication != nil && s.Replication().Fault != "":
 		return errors.New("no quorum: too few replicas store what the leader sends")
-	case s.Broker.AtDiskLimit():
+	case s.Broker.Vhosts.AtDiskLimit():
 		return errors.New("the node has reached its disk limit")
 	}
 	return nil
