@@ -29,7 +29,6 @@ const (
 
 // Broker admits clients to one site's vhosts.
 type Broker struct {
-	*vhosts.Set
 	Vhosts    *vhosts.Set
 	Binders   *acl.Binders
 	Inventory Inventory
@@ -54,7 +53,6 @@ func New(log *store.Store, logger *slog.Logger) (*Broker, error) {
 	if err != nil {
 		return nil, err
 	}
-	b.Set = set
 	b.Vhosts, b.Inventory = set, Inventory{&set.Inventory}
 	if log.Update(func(tx *store.Tx) { err = b.Binders.Load(tx, set) }); err != nil {
 		b.Close()

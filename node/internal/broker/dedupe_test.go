@@ -188,7 +188,7 @@ func TestDeadLettersAndTheirReplaysAreNotResends(t *testing.T) {
 }
 
 // homeOutlet treats every reply as one to this site, and sends nothing on.
-type homeOutlet struct{ Forwarder }
+type homeOutlet struct{ vhosts.Forwarder }
 
 func (homeOutlet) Plan(_ *store.Tx, r *vhosts.Plan) Outcome {
 	if r.ReplySite != "" {

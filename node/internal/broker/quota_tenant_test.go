@@ -105,7 +105,7 @@ func TestRetainedValuesAreNoWayRoundTheLimitOnTheDisk(t *testing.T) {
 
 // turnCounter notes the most messages that were routed under one hold of the lock.
 type turnCounter struct {
-	Forwarder
+	vhosts.Forwarder
 	routed, most int
 }
 

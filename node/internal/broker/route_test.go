@@ -4,6 +4,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/ferrymq/ferry/node/internal/props"
 	"github.com/ferrymq/ferry/node/internal/routing"
 	"github.com/ferrymq/ferry/node/internal/vhosts"
 	"github.com/ferrymq/ferry/store"
@@ -58,5 +59,21 @@ func TestPublishersAndDeclarationsMayRunAtOnce(t *testing.T) {
 		}
 		running.Wait()
 		equal(t, "queued", s.status("q").Ready, publishers*each)
+	})
+}
+
+func TestARequestForADirectReplyIsRoutedWithNoLockWhileItsConsumerLasts(t *testing.T) {
+	withSite(t, func(s *site) {
+		s.declare(routing.QueueSpec{})
+		asker, request := s.consumer(0, ConsumerSpec{Queue: directReplyTo, AutoAck: true}), letter("question")
+		request.Properties = (&props.Properties{ReplyTo: directReplyTo}).Append(nil)
+		var r vhosts.Plan
+		asker.route(&r, &request)
+		equal(t, "queues found with no lock", len(r.Queues), 1)
+		equal(t, "reply address", must(props.Decode(r.Message.Properties)).ReplyTo, asker.replyQueue.Name())
+		asker.Cancel("c")
+		var err error
+		s.store.Update(func(tx *store.Tx) { err = asker.routeLocked(tx, &r, &request) })
+		s.refused(err, "fast reply consumer does not exist")
 	})
 }

@@ -25,7 +25,7 @@ type Engine struct {
 	stopped     bool
 }
 
-// Hooks are what the Engine asks of the broker. They run inside a transaction.
+// Hooks are what the Engine asks of the vhosts. They run inside a transaction.
 type Hooks struct {
 	// Find returns a queue, or nil.
 	Find func(vhost, name string) *Queue

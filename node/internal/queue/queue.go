@@ -42,7 +42,7 @@ type Queue struct {
 	deleted   bool
 }
 
-// Owner is the broker, as one queue needs it. Its methods run inside a transaction.
+// Owner is the vhost, as one queue needs it. Its methods run inside a transaction.
 type Owner interface {
 	// Advanced says that the queue's messages or consumers may have changed.
 	Advanced(tx *store.Tx)

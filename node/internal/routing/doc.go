@@ -1,7 +1,7 @@
 // Package routing owns what is declared in a vhost: the one description of an exchange, a queue and a binding,
 // wherever it came from, and the Table that finds a message's queues.
 //
-// The broker changes a Table under the store's lock, and each change publishes a new immutable Snapshot.
+// A vhost changes its Table under the store's lock, and each change publishes a new immutable Snapshot.
 // Anybody may route on a snapshot at any time, with no lock.
 //
 // A type of exchange is named in topology/match, and matched here by Index and BindingSpec.Accepts.

@@ -23,7 +23,7 @@ import (
 	"github.com/ferrymq/ferry/topology"
 )
 
-// Planner is the broker's Forwarder.
+// Planner is the vhosts' Forwarder.
 type Planner struct {
 	here          *local.Site
 	demand        *demand.Table
