@@ -34,10 +34,14 @@ func groupCPU(group int) (total time.Duration, err error) {
 		if its, err := syscall.Getpgid(pid); pid == 0 || err != nil || its != group {
 			continue
 		}
-		var used unix.Timespec
-		if clock := int32(^pid<<3 | 2); unix.ClockGettime(clock, &used) == nil { // the number that clock_getcpuclockid gives
-			total += time.Duration(used.Nano())
-		}
+		total += processCPU(pid)
 	}
 	return total, err
+}
+
+// processCPU is 0 for a process that has ended.
+func processCPU(pid int) time.Duration {
+	var used unix.Timespec
+	_ = unix.ClockGettime(int32(^pid<<3|2), &used) // the number that clock_getcpuclockid gives
+	return time.Duration(used.Nano())
 }

@@ -27,3 +27,5 @@ func settleDisk() {}
 func groupCPU(int) (time.Duration, error) {
 	return 0, errors.New("reading another process's processor time needs Linux")
 }
+
+func processCPU(int) time.Duration { return 0 }

@@ -72,7 +72,7 @@ func leanAMQP10Route(at load.Endpoint, address string) load.Route {
 			return leanamqp10.NewSender(socket, at.Login.User, at.Login.Password, address, window)
 		},
 		Consumer: func(ctx context.Context, window int) (load.Consumer, error) {
-			socket, err := dialUntilDone(ctx, at)
+			socket, err := dialToRead(ctx, at)
 			if err != nil {
 				return nil, err
 			}

@@ -1,8 +1,10 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"time"
 
@@ -11,33 +13,48 @@ import (
 	"github.com/ferrymq/ferry/simulations/internal/load"
 )
 
+// cpu is the processor time so far of all that the rig has started, and of this program. It is only for the progress lines.
+func (r *rig) cpu() (brokers, clients time.Duration) {
+	brokers, _ = cpuOf(r.processes) // 0 where it cannot be read
+	return brokers, processCPU(os.Getpid())
+}
+
+func cpuOf(processes []*process) (total time.Duration, err error) {
+	for _, p := range processes {
+		each, failure := groupCPU(p.command.Process.Pid)
+		total, err = total+each, errors.Join(err, failure)
+	}
+	return total, err
+}
+
 // cost returns the microseconds of processor time that some processes spend on each operation of a job.
 func cost(job func() (operations int64, err error), processes ...*process) (float64, error) {
-	spent := func() (total time.Duration, err error) {
-		for _, p := range processes {
-			each, failure := groupCPU(p.command.Process.Pid)
-			total, err = total+each, errors.Join(err, failure)
-		}
-		return total, err
-	}
-	before, errBefore := spent()
+	before, errBefore := cpuOf(processes)
 	operations, err := job()
-	after, errAfter := spent()
+	after, errAfter := cpuOf(processes)
 	return float64((after - before).Microseconds()) / float64(max(operations, 1)), errors.Join(err, errBefore, errAfter)
 }
 
 // costOfRoute is the cost of a message's whole way: published, confirmed, delivered and acknowledged.
-func (r *rig) costOfRoute(route load.Route, sizeBytes int, processes ...*process) (float64, error) {
-	plan := r.plan(sizeBytes, 0, 1)
+func (r *rig) costOfRoute(route load.Route, sizeBytes int, processes ...*process) (each float64, err error) {
+	plan := r.plan(sizeBytes, 0, 0)
+	plan.WarmUp = r.short(1) / 2
 	plan.Window = min(max(8<<20/sizeBytes, 8), 1024)
 	plan.MinAhead, plan.MaxAhead = 2*int64(plan.Window), 2*int64(plan.Window)
-	return cost(func() (int64, error) {
-		result, err := load.Run(r.ctx, route, plan)
-		return result.Received, errors.Join(err, result.Fault())
-	}, processes...)
+	plan.During = func(_ context.Context, arrived func() int64) (err error) {
+		each, err = cost(func() (count int64, err error) {
+			for before := arrived(); err == nil && count < int64(plan.Window); count = arrived() - before {
+				err = r.sleep(r.short(1))
+			}
+			return count, err
+		}, processes...)
+		return err
+	}
+	result, err := load.Run(r.ctx, route, plan)
+	return each, errors.Join(err, result.Fault())
 }
 
-// costOfCalls repeats a call that waits for its answer, on a queue that starts with some messages and is left empty.
+// costOfCalls repeats a call that waits for its answer, and leaves the queue empty.
 func (r *rig) costOfCalls(s *server, count int, prepare, call func(*amqp.Channel) error) (each float64, err error) {
 	err = s.withChannel(r.ctx, func(channel *amqp.Channel) (err error) {
 		if err = prepare(channel); err != nil {
@@ -49,7 +66,7 @@ func (r *rig) costOfCalls(s *server, count int, prepare, call func(*amqp.Channel
 			}
 			return done, err
 		}, s.process)
-		_, purgeErr := channel.QueuePurge(jobsQueue, false)
+		_, purgeErr := channel.QueuePurge(s.queue, false)
 		return errors.Join(err, purgeErr)
 	})
 	return each, err
@@ -63,18 +80,23 @@ func measureCPU(s *sitting) error {
 	}
 	defer r.close()
 	servers, err := r.startServers(peerRabbit)
+	if len(servers) > 1 { // a classic queue costs RabbitMQ less, and confirms with no fsync
+		classic := *servers[1]
+		classic.name, classic.queue = "RabbitMQ classic", "classic"
+		servers, err = append(servers, &classic), classic.declare(r.ctx, "classic")
+	}
 	if err != nil {
 		return err
 	}
-	calls, message := 2000/s.shorten, amqp.Publishing{DeliveryMode: amqp.Persistent, Body: load.NewBodies(1024, false).Append(nil, load.Mark{})}
-	publish := func(channel *amqp.Channel, count int) (last *amqp.DeferredConfirmation, err error) {
+	calls, message := 1500/s.shorten, amqp.Publishing{DeliveryMode: amqp.Persistent, Body: load.NewBodies(1024, false).Append(nil, load.Mark{})}
+	publish := func(s *server, channel *amqp.Channel, count int) (last *amqp.DeferredConfirmation, err error) {
 		for i := 0; i < count && err == nil; i++ {
-			last, err = channel.PublishWithDeferredConfirm("", jobsQueue, false, false, message)
+			last, err = channel.PublishWithDeferredConfirm("", s.queue, false, false, message)
 		}
 		return last, err
 	}
-	confirmed := func(channel *amqp.Channel, count int) error {
-		last, err := publish(channel, count)
+	confirmed := func(s *server, channel *amqp.Channel, count int) error {
+		last, err := publish(s, channel, count)
 		if err == nil && !last.Wait() {
 			err = errors.New("a message was refused")
 		}
@@ -86,14 +108,14 @@ func measureCPU(s *sitting) error {
 		measure func(*server) (float64, error)
 	}{
 		{"a 1 MiB body", func(s *server) (float64, error) {
-			return r.costOfRoute(jobsRoute(s.endpoint(amqpDoor)), 1<<20, s.process)
+			return r.costOfRoute(amqpRoute(s.endpoint(amqpDoor), s.queue), 1<<20, s.process)
 		}},
 		{"a `basic.get`", func(s *server) (float64, error) {
 			fill := func(channel *amqp.Channel) error {
-				return errors.Join(confirming(channel), confirmed(channel, 2*calls))
+				return errors.Join(confirming(channel), confirmed(s, channel, 2*calls))
 			}
 			return r.costOfCalls(s, 2*calls, fill, func(channel *amqp.Channel) error {
-				delivery, found, err := channel.Get(jobsQueue, false)
+				delivery, found, err := channel.Get(s.queue, false)
 				if !found {
 					return errors.Join(err, errors.New("the queue was empty"))
 				}
@@ -101,11 +123,11 @@ func measureCPU(s *sitting) error {
 			})
 		}},
 		{"a lone confirm", func(s *server) (float64, error) {
-			return r.costOfCalls(s, calls, confirming, func(channel *amqp.Channel) error { return confirmed(channel, 1) })
+			return r.costOfCalls(s, calls, confirming, func(channel *amqp.Channel) error { return confirmed(s, channel, 1) })
 		}},
 		{"a small transaction", func(s *server) (float64, error) {
 			return r.costOfCalls(s, calls, (*amqp.Channel).Tx, func(channel *amqp.Channel) error {
-				_, err := publish(channel, 3)
+				_, err := publish(s, channel, 3)
 				return errors.Join(err, channel.TxCommit())
 			})
 		}},
@@ -113,14 +135,15 @@ func measureCPU(s *sitting) error {
 		if title := "CPU for " + c.title; s.chosen(title) {
 			costs, err := r.medianCosts(title, servers, rounds, c.measure)
 			if s.fail(title, err); err == nil && len(costs) > 1 {
-				s.judge(title, "0.33 of RabbitMQ", costs[0] <= 0.33*costs[1], "%.2f (%s µs)", costs[0]/costs[1], brief(costs[0]))
+				quorum, classic := costs[0]/costs[1], costs[0]/costs[2]
+				s.judge(title, "0.33 of RabbitMQ's", max(quorum, classic) <= 0.33, "%.2f quorum, %.2f classic", quorum, classic)
 			}
 		}
 	}
 	return nil
 }
 
-func jobsRoute(at load.Endpoint) load.Route { return load.AMQP(at, "", jobsQueue, at, jobsQueue) }
+func amqpRoute(at load.Endpoint, queue string) load.Route { return load.AMQP(at, "", queue, at, queue) }
 
 // medianCosts has the servers take turns.
 func (r *rig) medianCosts(title string, servers []*server, rounds int, measure func(*server) (float64, error)) (medians []float64, err error) {

@@ -36,6 +36,7 @@ func measureInterfaces(s *sitting) error {
 		})
 	}
 	httpPort := servers[0].ports[httpDoor]
+	jobsRoute := func(at load.Endpoint) load.Route { return amqpRoute(at, jobsQueue) }
 	through("AMQP 0-9-1", amqpDoor, jobsRoute)
 	through("AMQPS", amqpsDoor, jobsRoute)
 	through("AMQP 1.0", amqpDoor, func(at load.Endpoint) load.Route { return leanAMQP10Route(at, "/queues/"+jobsQueue) })

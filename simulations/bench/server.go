@@ -41,6 +41,7 @@ const jobsQueue = "jobs"
 // server is one node of a broker, with every listener that it has.
 type server struct {
 	name, peer string
+	queue      string
 	process    *process
 	ports      map[door]int
 	trusted    *x509.CertPool
@@ -70,7 +71,7 @@ func (r *rig) startServers(peers ...string) (servers []*server, err error) {
 		if s.peer != "" && !(slices.Contains(peers, s.peer) && slices.Contains(r.peers, s.peer)) {
 			continue
 		}
-		s.trusted, s.ports = trusted, map[door]int{}
+		s.queue, s.trusted, s.ports = jobsQueue, trusted, map[door]int{}
 		for d := range httpDoor {
 			s.ports[d] = r.port()
 		}
@@ -106,8 +107,12 @@ func (r *rig) startServer(s *server, keyFile string) (err error) {
 	if err != nil || s.peer == peerMosquitto {
 		return err
 	}
-	return s.withChannel(r.ctx, func(channel *amqp.Channel) error {
-		_, err := channel.QueueDeclare(jobsQueue, true, false, false, false, amqp.Table{"x-queue-type": "quorum"})
+	return s.declare(r.ctx, "quorum")
+}
+
+func (s *server) declare(ctx context.Context, queueType string) error {
+	return s.withChannel(ctx, func(channel *amqp.Channel) error {
+		_, err := channel.QueueDeclare(s.queue, true, false, false, false, amqp.Table{"x-queue-type": queueType})
 		return err
 	})
 }

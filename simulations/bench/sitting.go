@@ -78,12 +78,16 @@ func (s *sitting) with(where placement, brokers []broker, use func(*rig, []conte
 
 // run carries out a plan. A failure, such as a lost message, is noted against the row.
 func (s *sitting) run(r *rig, c contender, plan load.Plan) (_ load.Result, ok bool) {
+	brokersBefore, clientsBefore := r.cpu()
 	result, err := load.Run(s.ctx, c.route, plan)
+	brokers, clients := r.cpu()
 	if err = errors.Join(err, result.Fault()); err != nil {
 		s.fail(c.name, errors.Join(err, r.logTails()))
 		return result, false
 	}
-	progress(s.row, "%-36s %5d B %8.0f msg/s  p50 %.2f ms  p99 %.2f ms", c.name, plan.SizeBytes, result.PerSecond, result.P50Milliseconds, result.P99Milliseconds)
+	count := time.Duration(max(result.Received, 1))
+	progress(s.row, "%-36s %5d B %8.0f msg/s  p50 %.2f ms  p99 %.2f ms  CPU: brokers %v, clients %v", c.name, plan.SizeBytes,
+		result.PerSecond, result.P50Milliseconds, result.P99Milliseconds, (brokers-brokersBefore)/count, (clients-clientsBefore)/count)
 	return result, true
 }
 

@@ -9,6 +9,7 @@ import (
 	"net"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/ferrymq/ferry/simulations/internal/load"
 )
@@ -26,9 +27,18 @@ type stompClient struct {
 	ack, body       []byte
 }
 
+// dialToRead is dialUntilDone for a client that cannot watch ctx while it waits for a message.
+func dialToRead(ctx context.Context, at load.Endpoint) (net.Conn, error) {
+	socket, err := dialUntilDone(ctx, at)
+	if err == nil {
+		context.AfterFunc(ctx, func() { _ = socket.SetReadDeadline(time.Now()) })
+	}
+	return socket, err
+}
+
 func stompRoute(at load.Endpoint) load.Route {
 	dial := func(ctx context.Context, window int) (*stompClient, error) {
-		socket, err := dialUntilDone(ctx, at)
+		socket, err := dialToRead(ctx, at)
 		if err != nil {
 			return nil, err
 		}
