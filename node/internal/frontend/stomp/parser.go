@@ -189,7 +189,7 @@ func (p *parser) readCounted(announced string) (body []byte, err error) {
 		}
 		part := unread[:min(left, len(unread))]
 		if len(part) > cap(body)-len(body) {
-			body = slices.Grow(body, min(left, max(3*len(body), maxHeadBytes)))
+			body = slices.Grow(body, min(left, 8*(len(body)+len(part))))
 		}
 		body, p.in.Unread = append(body, part...), unread[len(part):]
 	}
