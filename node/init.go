@@ -140,6 +140,7 @@ func writeSettings(folder SiteFolder) error {
 type portPlan struct {
 	oneMachine bool
 	taken      map[int]bool
+	step       int // no smaller one is free
 }
 
 func newPortPlan(t *topology.Topology, earlier map[string]Config) *portPlan {
@@ -168,11 +169,11 @@ func (p *portPlan) take(addresses ...string) {
 
 // next returns the defaults, moved up together until all three ports are unused.
 func (p *portPlan) next() (amqp, mqtt, http string) {
-	for step := 0; ; step++ {
+	for ; ; p.step++ {
 		addresses, free := []string{defaultAMQP, DefaultMQTT, defaultHTTP}, true
 		for i, address := range addresses {
 			host, port, _ := directory.SplitAddress(address)
-			addresses[i], free = fmt.Sprintf("%s:%d", host, port+step), free && !p.taken[port+step]
+			addresses[i], free = fmt.Sprintf("%s:%d", host, port+p.step), free && !p.taken[port+p.step]
 		}
 		if free || !p.oneMachine {
 			p.take(addresses...)
