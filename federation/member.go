@@ -14,6 +14,7 @@ import (
 	"log/slog"
 	"net"
 	"sync"
+	"time"
 
 	"github.com/ferrymq/ferry/federation/internal/identity"
 	"github.com/ferrymq/ferry/federation/internal/lanes"
@@ -215,6 +216,10 @@ func (m *Member) adopt(tx *store.Tx, version *identity.Version) {
 			rule.Choices, rule.RoundRobin = shovel.ToSites, shovel.Balance == topology.RoundRobin
 		}
 		network.Rules[shovel.Lane] = rule
+	}
+	network.MaxDelays, network.LongestDelay = map[string]time.Duration{}, t.LongestDelay()
+	for _, link := range t.Links(m.site) {
+		network.MaxDelays[link.Peer] = link.MaxDelay
 	}
 	network.Knows = m.knownLanes(version)
 	m.engine.SetNetwork(tx, network)

@@ -67,6 +67,9 @@ func linksTable(links []federation.LinkStatus) *output.Table {
 		if link.Compressing {
 			compressing = "yes"
 		}
+		if link.MaxDelaySeconds > 0 {
+			roundTrip += fmt.Sprintf(" (max_delay %gs)", link.MaxDelaySeconds)
+		}
 		rows.Add(link.Peer, link.State, output.Seconds(link.ForSeconds), roundTrip, output.Bytes(link.SentBytes), output.Bytes(link.ReceivedBytes),
 			link.Drops, cmp.Or(link.Transport, "-"), stripes, compressing)
 	}

@@ -47,8 +47,13 @@ func ferry(fsync time.Duration) broker {
 	if fsync > 0 {
 		name = fmt.Sprintf("Ferry, fsync of %v", fsync)
 	}
+	return ferryWith(name, ferryTopology, fsync)
+}
+
+// ferryWith takes a topology like ferryTopology.
+func ferryWith(name, format string, fsync time.Duration) broker {
 	return broker{name: name, start: func(r *rig) ([]contender, error) {
-		edge, hub, err := r.initFerry()
+		edge, hub, err := r.initNetwork(format)
 		if err != nil {
 			return nil, err
 		}

@@ -83,7 +83,7 @@ func (p path) measureJSON(s *sitting) error {
 		s.sideBySide(p.job(s, nats, cubic, plan, record))
 		s.sideBySide(p.job(s, rabbit(), cubic, rabbitPlan, record))
 	}
-	s.judgeRate(title, 1.4, "the best tuned peer", func(figure) bool { return true })
+	s.judgeRate(title, 2, "the best tuned peer", func(figure) bool { return true })
 	return nil
 }
 

@@ -38,6 +38,7 @@ func allRows() []row {
 		{name: "random-lossy", measure: lossyPath().measureRandom, wan: true},
 		{name: "random-satellite", measure: satellitePath().measureRandom, wan: true, group: mostlyWaiting},
 		{name: "fairness", measure: measureFairness, wan: true, group: mostlyWaiting},
+		{name: "trickle", measure: measureTrickle, wan: true, group: mostlyWaiting},
 		{name: "heal", measure: measureHeal, wan: true, group: mostlyWaiting},
 		{name: "heal-simulated", measure: measureSimulatedHeal, group: virtualTime},
 		{name: "slow-fsync", measure: measureSlowFsync},

@@ -20,9 +20,13 @@ const maxBatchFlows = wire.MaxRanges / 4
 // NextBatch fills batch with about limitBytes of what should go to a neighbour next, if anything should.
 func (e *Engine) NextBatch(tx *store.Tx, peer string, limitBytes int, batch *wire.Batch) bool {
 	l := e.links[peer]
+	if l != nil && l.gathering.until != 0 && l.gathering.until <= tx.Now() {
+		l.gathering.release(l)
+	}
 	for l != nil {
 		t, class := l.dequeue()
 		if t == nil {
+			l.gathering.releasing = false
 			break
 		}
 		if len(t.flows) == 0 {
@@ -34,7 +38,7 @@ func (e *Engine) NextBatch(tx *store.Tx, peer string, limitBytes int, batch *wir
 			Ranges: batch.Ranges[:0], Pieces: batch.Pieces[:0],
 		}
 		size := 0
-		if !t.probe(batch) && !e.withholds(l, t.stream.Lane) {
+		if !t.probe(batch) && !e.withholds(l, t.stream.Lane) && !l.gathering.holds(tx, l, t, &e.network) {
 			if size = e.Origin.fill(tx, l, t.candidates(tx, true), limitBytes, batch); len(batch.Ranges) == 0 {
 				size = e.relay.fill(tx, l, t.candidates(tx, false), limitBytes, batch)
 			}
@@ -44,6 +48,7 @@ func (e *Engine) NextBatch(tx *store.Tx, peer string, limitBytes int, batch *wir
 		}
 		l.charge(class, size)
 		for _, f := range t.flows {
+			batch.Hurry = batch.Hurry || f.isInHurry(tx, &e.network)
 			for _, sibling := range f.box.flows {
 				sibling.schedule()
 			}

@@ -65,7 +65,7 @@ func (d *Detours) check(now time.Duration) {
 		if live && !w.live {
 			w = watch{}
 		}
-		if now-f.waitsSince >= patience && now >= w.next {
+		if now-f.waitsSince >= patience+d.engine.network.LongestDelay && now >= w.next {
 			pause := min(max(2*w.pause, patience), maxTimeout)
 			d.watches[to] = watch{now + pause, pause, live}
 			d.stalls = append(d.stalls, Stall{f.id(), f.link.peer, f.floor.Position - f.base.Position, now - f.waitsSince})

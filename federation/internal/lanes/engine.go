@@ -62,6 +62,11 @@ const SignalLane = "~signal"
 // RetainedLane carries copies of retained values.
 const RetainedLane = "~retained"
 
+// MixesVhosts reports whether a lane carries messages of more than one vhost.
+func MixesVhosts(lane string) bool {
+	return lane == SignalLane || lane == RetainedLane || lane == UnverifiedLane
+}
+
 // Rule is how one lane that starts here behaves.
 type Rule struct {
 	Priority   topology.Priority
@@ -76,6 +81,9 @@ type Network struct {
 	Version uint64          // rises with each newer one
 	Relays  map[string]bool // an entry for every site
 	Rules   map[string]Rule // by lane
+	// MaxDelays are those of this site's links, by neighbour, and LongestDelay the greatest of any link.
+	MaxDelays    map[string]time.Duration
+	LongestDelay time.Duration
 	// Knows reports whether some topology gives an origin a lane. If nil, every lane is known.
 	Knows func(origin, lane string) bool
 }
@@ -150,6 +158,11 @@ func (e *Engine) SetNetwork(tx *store.Tx, network Network) {
 	}
 	e.Detours.prune(tx)
 	e.attachAll(tx)
+	for _, l := range e.links {
+		if l.gathering.until != 0 {
+			l.gathering.release(l) // the delay or a lane's rule may have changed
+		}
+	}
 	e.Retry(tx)
 	e.config.Room(tx)
 }

@@ -49,6 +49,7 @@ type flow struct {
 	floorSignature []byte
 	ownPast        bool // this site is its origin, so it can sign the floor itself
 	unsigned       bool // it was stored by a release that did not sign
+	hurried        bool // its last batch said so
 	originAsked    bool // see Unverified
 
 	// See fork.go. All but the first are used only at the origin.

@@ -17,13 +17,17 @@ type link struct {
 	acceptances  uint64
 	paused       bool
 
-	tracks  map[wire.Stream]*track
-	classes [3]class
-	clock   uint64 // virtual time, for fair queueing
+	tracks    map[wire.Stream]*track
+	classes   [3]class
+	clock     uint64 // virtual time, for fair queueing
+	gathering gathering
 
 	inboundFlows map[flowKey]*inboundFlow
 	waiting      map[*inboundFlow]struct{}
 	owed         []*inboundFlow // whose receipts are due
+	// Those receipts may wait while none is urgent, and they answer few messages.
+	owesUrgently bool
+	owedMessages int
 
 	inboundFlowBytes int
 	doubted          map[string]bool // by the site in whose name it came
@@ -31,10 +35,11 @@ type link struct {
 
 // track is the flows of one stream that use one link. They share batches.
 type track struct {
-	stream wire.Stream
-	flows  []*flow
-	queued bool
-	turn   int
+	stream    wire.Stream
+	flows     []*flow
+	queued    bool
+	turn      int
+	gathering bool // it waits for the link's max_delay
 }
 
 // class is the tracks of one priority that may have something to send.

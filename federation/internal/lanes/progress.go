@@ -17,6 +17,7 @@ type Progress struct {
 	Waiting        bool // for the neighbour or the destination to acknowledge something
 	Unsent         bool // the neighbour has yet to say that it holds some of that
 	Refused        bool
+	Gathering      bool // something is held back for the link's max_delay, which does not count as waiting
 }
 
 // EachProgress visits every outbox, in no order.
@@ -55,10 +56,11 @@ func (o *outbox) progress() Progress {
 	for _, f := range o.flows {
 		p.Added += int64(f.written / wire.Stride)
 		p.Settled += int64(f.floor.Position / wire.Stride)
-		unsent := f.floor.Position < f.top && (f.state != sending || f.cursor < f.top || len(f.inFlight) > 0)
-		p.Unsent = p.Unsent || unsent
+		due := f.dueThrough()
+		unsent := f.floor.Position < due && (f.state != sending || f.cursor < due || len(f.inFlight) > 0)
+		p.Unsent, p.Gathering = p.Unsent || unsent, p.Gathering || due < f.top
 		// Nobody acknowledges the first pieces of a message whose last has not come.
-		p.Waiting = p.Waiting || unsent || f.floor.Position/wire.Stride < f.top/wire.Stride
+		p.Waiting = p.Waiting || unsent || f.floor.Position/wire.Stride < due/wire.Stride
 	}
 	return p
 }

@@ -35,12 +35,27 @@ type inboundFlow struct {
 	acked         wire.Progress
 }
 
-func (g *inboundFlow) changed() {
-	if l := g.link; l != nil && !g.owed {
-		g.owed = true
-		l.owed = append(l.owed, g)
-		l.wakeReceipts()
+// maxOwedMessages is how many messages a receipt may wait to cover. A federated queue's credit counts them as on their way.
+const maxOwedMessages = 32
+
+func (g *inboundFlow) changed() { g.owe(false) }
+
+func (g *inboundFlow) owe(mayWait bool) {
+	l := g.link
+	if l == nil || g.owed && l.owesUrgently {
+		return
 	}
+	if !g.owed {
+		g.owed, l.owed = true, append(l.owed, g)
+	}
+	l.owesUrgently = l.owesUrgently || !mayWait || l.owedMessages >= maxOwedMessages
+	l.wakeReceipts()
+}
+
+// ReceiptsMayWait reports whether a neighbour is owed receipts, but none that it needs in order to go on.
+func (e *Engine) ReceiptsMayWait(peer string) bool {
+	l := e.links[peer]
+	return l != nil && len(l.owed) > 0 && !l.owesUrgently
 }
 
 func (g *inboundFlow) waits() bool { return g.verdict == wire.Wait || g.verdict == wire.Doubting }
@@ -71,6 +86,7 @@ func (e *Engine) Receive(tx *store.Tx, peer string, batch *wire.Batch) error {
 	}
 	batch.Via = e.believedVia(peer, batch)
 	copies := relayCopies{batch: batch}
+	l.owedMessages += len(batch.Pieces)
 	for i := range batch.Ranges {
 		span := &batch.Ranges[i]
 		key := flowKey{batch.Stream, span.To}
@@ -85,6 +101,7 @@ func (e *Engine) Receive(tx *store.Tx, peer string, batch *wire.Batch) error {
 		if span.Attempt < g.attempt || span.Attempt == g.attempt && g.verdict != wire.Taking {
 			continue // sent before the neighbour heard our answer
 		}
+		mayWait := batch.Trickle && !batch.Hurry && span.Attempt == g.attempt
 		if span.Attempt != g.attempt {
 			g.attempt, g.toldFloor = span.Attempt, 0
 		}
@@ -98,11 +115,11 @@ func (e *Engine) Receive(tx *store.Tx, peer string, batch *wire.Batch) error {
 		if g.waits() {
 			l.waiting[g] = struct{}{}
 		}
-		if g.epoch == nil {
+		if mayWait = mayWait && g.verdict == wire.Taking; g.epoch == nil {
 			if f := g.flow; f != nil && (f.top > span.Through || g.verdict != wire.Taking) {
 				g.held, g.heldTag = f.top, f.tagAt(tx, f.top) // the sender will resume from there
 			}
-			g.changed()
+			g.owe(mayWait)
 			continue
 		}
 		// A receipt tells only of what is on disk. Were it to say that more is
@@ -114,7 +131,7 @@ func (e *Engine) Receive(tx *store.Tx, peer string, batch *wire.Batch) error {
 		}
 		tx.AfterSync(func(*store.Tx) {
 			g.held, g.heldTag, g.acked = held, heldTag, acked
-			g.changed()
+			g.owe(mayWait)
 		})
 	}
 	return nil
@@ -194,5 +211,6 @@ func (e *Engine) NextReceipts(peer string, receipts []wire.Receipt) []wire.Recei
 		receipts = append(receipts, receipt)
 	}
 	l.owed = slices.Delete(l.owed, 0, count)
+	l.owesUrgently, l.owedMessages = len(l.owed) > 0, 0
 	return receipts
 }

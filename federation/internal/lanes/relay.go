@@ -103,6 +103,7 @@ func (r *relay) take(tx *store.Tx, g *inboundFlow, copies *relayCopies, span *wi
 		f.save(tx)
 	}
 	r.keep(tx, f, copies, span)
+	f.hurried = copies.batch.Hurry
 	r.engine.grew(tx, f)
 	return wire.Taking
 }

@@ -183,6 +183,8 @@ func (e *Engine) checkProgress(now time.Duration) {
 		e.checkAt = now + firstTimeout
 		f.timeout = max(f.timeout, firstTimeout)
 		switch {
+		case f.floor.Position >= f.dueThrough():
+			f.quietSince = 0
 		case f.quietSince == 0:
 			f.quietSince = now
 		case now-f.quietSince >= f.timeout:

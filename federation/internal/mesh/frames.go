@@ -52,6 +52,8 @@ type hello struct {
 	Replaces   uint64 `json:"replaces,omitempty"`
 	// Stripes offers to spread messages over several connections.
 	Stripes bool `json:"stripes,omitempty"`
+	// Compact offers to read predicted and split frames.
+	Compact bool `json:"compact,omitempty"`
 	// Directory offers to reconcile the directory.
 	Directory bool `json:"directory,omitempty"`
 	announcement

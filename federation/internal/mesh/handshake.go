@@ -127,7 +127,7 @@ func (s *session) greet() error {
 
 func (s *session) helloLocked() hello {
 	s.greeted = true
-	return hello{OldestProtocol: oldestProtocol, NewestProtocol: newestProtocol, Boot: s.mesh.boot, Term: s.mesh.config.Term, Stripes: true, Directory: true, announcement: s.announceLocked()}
+	return hello{OldestProtocol: oldestProtocol, NewestProtocol: newestProtocol, Boot: s.mesh.boot, Term: s.mesh.config.Term, Stripes: true, Compact: true, Directory: true, announcement: s.announceLocked()}
 }
 
 // admit makes s the one connection to its peer, or says why it may not be. Another start's connection yields only if it is dead.
@@ -141,7 +141,7 @@ func (s *session) admit(theirs hello, dead *session) error {
 		return refusal
 	}
 	s.peer, s.boot, s.view = p, theirs.Boot, linkstate.NewPeerView(p.name, theirs.Boot)
-	s.striped, s.reconciles, s.term = theirs.Stripes, theirs.Directory, theirs.Term
+	s.striped, s.compact, s.reconciles, s.term = theirs.Stripes, theirs.Compact, theirs.Directory, theirs.Term
 	if !s.conn.Dialled {
 		s.id = theirs.Connection
 	}

@@ -28,6 +28,9 @@ func (l *Link) Peer() string { return l.session.conn.Peer }
 // Settings returns what the topology says of the link now.
 func (l *Link) Settings() topology.Link { return *l.settings.Load() }
 
+// Compact reports whether the peer reads predicted and split frames.
+func (l *Link) Compact() bool { return l.session.compact }
+
 // RTT returns the smoothed round-trip time.
 func (l *Link) RTT() time.Duration { return l.session.conn.Stats().RTT }
 

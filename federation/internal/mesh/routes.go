@@ -133,6 +133,8 @@ func (m *Mesh) tendLinks(routes map[string]Route) {
 		case link.Metered():
 			p.session.conn.SetPace(transport.Metered)
 			continue // it carries no gossip
+		case busy[name] && link.Settings().MaxDelay > 0:
+			p.session.conn.SetPace(transport.Unhurried)
 		case busy[name]:
 			p.session.conn.SetPace(transport.Brisk)
 		default:

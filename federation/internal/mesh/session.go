@@ -36,6 +36,8 @@ type session struct {
 	listed atomic.Bool
 	// striped is set before there is a link, if the peer has offered to stripe.
 	striped bool
+	// compact is too, if the peer reads predicted and split frames.
+	compact bool
 	// reconciles is set likewise, if the peer has offered to reconcile the directory.
 	reconciles bool
 

@@ -148,6 +148,8 @@ func (m *Monitor) diskFault(timeout time.Duration) string {
 func (m *Monitor) reportDownstream(now time.Time, o lanes.OutboxID) *downstream {
 	p, route, w := m.engine.Progress(o), m.engine.Route(o.To), m.outboxes[o]
 	switch {
+	case !p.Waiting && p.Gathering:
+		return &downstream{GoodForMillis: m.timeout(route.Next).Milliseconds(), Moving: true}
 	case !p.Waiting:
 		return nil
 	case p.Refused:

@@ -93,6 +93,8 @@ func (m *Monitor) pace(tx *store.Tx, now time.Time, o lanes.OutboxID, lane *Lane
 	default:
 		lane.State = stateMoving
 	}
+	// A trickle's receipts take up to two looks, after any max_delay.
+	lane.inFlight = lane.State == stateMoving && lane.OldestSeconds < (2*watchInterval+m.engine.LongestDelay()).Seconds()
 	flowing := lane.State == stateMoving || lane.State == stateEmpty && now.Sub(m.scannedAt) < rateWindow
 	if flowing && w != nil && len(w.samples) > 0 {
 		first := w.samples[0]
@@ -149,7 +151,7 @@ func forecast(own, relayed []Backlog, quotas []Quota) {
 
 // growth is in bytes a second. It is zero for what is merely in flight, and for a backlog that its rule already trims.
 func (l *LaneBacklog) growth() float64 {
-	if l.Messages == 0 || l.Skipped > 0 || l.State == stateMoving && l.OldestSeconds < watchInterval.Seconds() {
+	if l.Messages == 0 || l.Skipped > 0 || l.inFlight {
 		return 0
 	}
 	return max(l.FillPerSecond-l.DrainPerSecond, 0) * float64(l.Bytes) / float64(l.Messages)

@@ -51,23 +51,24 @@ type SiteReport struct {
 
 // LinkStatus is the state of the link to one neighbour.
 type LinkStatus struct {
-	Peer          string        `json:"peer"`
-	State         string        `json:"state"`                   // up, paused or down
-	Stalled       bool          `json:"stalled"`                 // it is up, and the neighbour takes nothing of what waits
-	NotInstalled  bool          `json:"not_installed,omitempty"` // it is down because the neighbour has never joined
-	Transport     string        `json:"transport,omitempty"`     // quic or tcp, while it is up
-	ForSeconds    float64       `json:"for_seconds"`
-	RTTMillis     float64       `json:"rtt_ms"`
-	SentBytes     int64         `json:"sent_bytes"`
-	ReceivedBytes int64         `json:"received_bytes"`
-	SentMessages  int64         `json:"sent_messages"` // each counted once, however many sites it is for
-	Stripes       int           `json:"stripes"`       // the connections that this end sends on; 0 while it is down
-	Compressing   bool          `json:"compressing"`   // this end has lately sent a compressed batch
-	TCPStripe     bool          `json:"tcp_stripe"`    // a busy, short QUIC link has its batches on TCP
-	Drops         int           `json:"drops"`         // times it went down since this node started
-	LastError     string        `json:"last_error,omitempty"`
-	Pause         *LinkOverride `json:"pause,omitempty"`
-	Cap           *LinkOverride `json:"cap,omitempty"`
+	Peer            string        `json:"peer"`
+	State           string        `json:"state"`                   // up, paused or down
+	Stalled         bool          `json:"stalled"`                 // it is up, and the neighbour takes nothing of what waits
+	NotInstalled    bool          `json:"not_installed,omitempty"` // it is down because the neighbour has never joined
+	Transport       string        `json:"transport,omitempty"`     // quic or tcp, while it is up
+	ForSeconds      float64       `json:"for_seconds"`
+	RTTMillis       float64       `json:"rtt_ms"`
+	SentBytes       int64         `json:"sent_bytes"`
+	ReceivedBytes   int64         `json:"received_bytes"`
+	SentMessages    int64         `json:"sent_messages"` // each counted once, however many sites it is for
+	Stripes         int           `json:"stripes"`       // the connections that this end sends on; 0 while it is down
+	Compressing     bool          `json:"compressing"`   // this end has lately sent a compressed batch
+	TCPStripe       bool          `json:"tcp_stripe"`    // a busy, short QUIC link has its batches on TCP
+	Drops           int           `json:"drops"`         // times it went down since this node started
+	LastError       string        `json:"last_error,omitempty"`
+	MaxDelaySeconds float64       `json:"max_delay_seconds,omitempty"` // how long messages that are not urgent may wait to share a packet
+	Pause           *LinkOverride `json:"pause,omitempty"`
+	Cap             *LinkOverride `json:"cap,omitempty"`
 }
 
 // Backlog is what waits here for one destination, which has not acknowledged it.
@@ -109,6 +110,8 @@ type LaneBacklog struct {
 	Damaged       int64   `json:"damaged"`  // lost to this site's disk, and the destination has been told
 	Rejected      int64   `json:"rejected"` // refused to their publishers, and never accepted
 	Pace
+
+	inFlight bool // all of it is so new that it is merely on its way
 }
 
 // Arrivals counts what one lane of one origin has brought to this site.

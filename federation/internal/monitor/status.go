@@ -54,6 +54,7 @@ func (m *Monitor) Status() Status {
 				Peer: link.Peer, State: state, NotInstalled: notInstalled[link.Peer], Transport: link.Transport, ForSeconds: time.Since(link.Since).Seconds(), RTTMillis: link.RTT.Seconds() * 1000,
 				SentBytes: link.SentBytes + carried.SentBytes, ReceivedBytes: link.ReceivedBytes + carried.ReceivedBytes, SentMessages: carried.SentMessages,
 				Stripes: carried.Stripes, Compressing: carried.Compressing, TCPStripe: carried.TCPStripe, Drops: link.Drops, LastError: link.LastError,
+				MaxDelaySeconds: m.engine.MaxDelay(link.Peer).Seconds(),
 			})
 		}
 		m.addOverrides(&status, tx.Now())

@@ -35,6 +35,7 @@ type session struct {
 	arriving     wire.Batch
 	reading      reading
 	holdup       holdup
+	trickling    atomic.Bool   // the last batch to arrive was predicted
 	verifier     notary.Notary // of the batches that arrive
 	probes       trace.Codec
 
@@ -81,12 +82,12 @@ func (s *session) newNotary() notary.Notary {
 
 func (s *session) sendBatches(ctx context.Context) error {
 	var (
-		batch         wire.Batch
-		plain, packed []byte
-		pacer         pace.Pacer
-		compressedAt  time.Time
-		signer        = s.newNotary()
-		signed        bool // the last batch was
+		batch        wire.Batch
+		packer       = packer{compact: s.link.Compact()}
+		pacer        pace.Pacer
+		compressedAt time.Time
+		signer       = s.newNotary()
+		signed       bool // the last batch was
 	)
 	for {
 		select {
@@ -103,11 +104,15 @@ func (s *session) sendBatches(ctx context.Context) error {
 		var found bool
 		var probe *trace.Probe
 		var priority uint64
+		var gathered <-chan time.Time
 		s.Store.Update(func(tx *store.Tx) {
 			probe, priority = s.Tracer.NextProbe(tx, s.peer)
 			found = probe == nil && s.Engine.NextBatch(tx, s.peer, limitBytes, &batch)
 			batch.BuiltAt = time.Since(s.reading.began)
 			s.compressedAt = compressedAt
+			if until := s.Engine.GathersUntil(s.peer); !found && until != 0 {
+				gathered = time.After(until - tx.Now())
+			}
 		})
 		if probe != nil {
 			if err := s.sendProbe(ctx, priority, s.probes.EncodeProbe(*probe)); err != nil {
@@ -116,23 +121,22 @@ func (s *session) sendBatches(ctx context.Context) error {
 			continue
 		}
 		if !found {
-			if !wake.Wait(ctx, s.batches) {
+			select {
+			case <-s.batches:
+			case <-gathered:
+			case <-ctx.Done():
 				return ctx.Err()
 			}
 			continue
 		}
 		signed = signer.SignBatch(&batch)
-		plain = wire.EndFrame(batch.Append(wire.StartFrame(plain, wire.KindBatch)))
+		frame, compressed, err := packer.pack(&batch, &pacer, s.link.Settings().MaxDelay > 0)
+		if err != nil {
+			return err
+		}
 		clear(batch.Pieces) // they pin the store's buffers
-		frame := plain
-		if pacer.ShouldCompress(len(plain)) {
-			var err error
-			if packed, err = wire.Compress(packed, plain); err != nil {
-				return fmt.Errorf("compress a batch: %w", err)
-			}
-			if pacer.Compressed(len(plain), len(packed)) {
-				frame, compressedAt = packed, time.Now()
-			}
+		if compressed {
+			compressedAt = time.Now()
 		}
 		// The neighbour must have the topology that chose these destinations before it judges the batch.
 		if err := s.link.WaitCurrent(ctx); err != nil {
@@ -165,7 +169,7 @@ func (s *session) receiveBatches(context.Context) error {
 		if err == nil && kind == wire.KindProbe {
 			err = s.receiveProbe(content)
 		} else if err == nil {
-			err = s.receiveBatch(content)
+			err = s.receiveBatch(content, frames.WasPredicted())
 		}
 		if err != nil {
 			return err
@@ -174,13 +178,15 @@ func (s *session) receiveBatches(context.Context) error {
 }
 
 // receiveBatch gives a batch to the engine once the disk has room, in as many transactions as the engine needs.
-func (s *session) receiveBatch(content []byte) error {
+func (s *session) receiveBatch(content []byte, predicted bool) error {
 	s.reading.noteWhole()
 	agedAt := time.Now()
 	err := s.arriving.Decode(content)
 	if err != nil {
 		return fmt.Errorf("a batch from %s is malformed: %w", s.peer, err)
 	}
+	s.arriving.Trickle = predicted
+	s.trickling.Store(predicted)
 	s.verifier.VerifyBatch(&s.arriving)
 	if s.Prepare != nil {
 		done := s.Prepare(lanes.Arrivals(s.Site, s.peer, &s.arriving))
@@ -218,26 +224,48 @@ func (s *session) mayReceive() bool {
 }
 
 func (s *session) sendReceipts(ctx context.Context) error {
-	var receipts []wire.Receipt
-	var frame, content []byte
-	signer := s.newNotary()
+	var (
+		receipts       []wire.Receipt
+		frame, content []byte
+		predictor      wire.Predictor
+		delay          receiptDelay
+		due            <-chan time.Time // while receipts wait
+		signer         = s.newNotary()
+	)
 	for {
+		mayWait := false
 		if len(receipts) < wire.MaxReceipts {
-			if !wake.Wait(ctx, s.receipts) {
+			select {
+			case <-s.receipts:
+				mayWait = true
+			case <-due:
+			case <-ctx.Done():
 				return ctx.Err()
 			}
 		}
 		var reports []trace.Report
+		frame, receipts, due = s.appendNote(frame[:0]), receipts[:0], nil
 		s.Store.Update(func(tx *store.Tx) {
-			frame, reports = s.appendOverrides(tx, frame[:0]), s.Tracer.NextReports(tx, s.peer)
-			receipts = s.Engine.NextReceipts(s.peer, receipts[:0])
+			frame, reports = s.appendOverrides(tx, frame), s.Tracer.NextReports(tx, s.peer)
+			if mayWait && s.Engine.ReceiptsMayWait(s.peer) {
+				// Receipts go along with any other frame.
+				if wait := delay.arrive(time.Now()); wait > 0 && len(frame) == 0 && len(reports) == 0 {
+					due = time.After(wait)
+					return
+				}
+			}
+			receipts = s.Engine.NextReceipts(s.peer, receipts)
 		})
 		if frame = s.probes.AppendReports(frame, reports); len(receipts) > 0 {
 			signer.SignReceipts(receipts)
-			content = wire.AppendReceipts(content[:0], receipts)
-			frame = wire.AppendFrame(frame, wire.KindReceipts, content)
+			content, delay.sentAt = wire.AppendReceipts(content[:0], receipts), time.Now()
+			if s.trickling.Load() && len(content) <= smallBatchBytes {
+				frame = predictor.AppendReceipts(frame, content)
+			} else {
+				frame = wire.AppendFrame(frame, wire.KindReceipts, content)
+			}
 		}
-		if frame = s.appendNote(frame); len(frame) == 0 {
+		if len(frame) == 0 {
 			continue
 		}
 		if _, err := s.link.Receipts().Write(frame); err != nil {

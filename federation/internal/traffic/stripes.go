@@ -31,7 +31,7 @@ func (s *session) makeBundle() {
 		Deliver: func(frame []byte) error {
 			content, found, err := frames.Open(frame, wire.KindBatch)
 			if found {
-				return s.receiveBatch(content)
+				return s.receiveBatch(content, frames.WasPredicted())
 			}
 			if err == nil {
 				content, found, err = frames.Open(frame, wire.KindProbe)

@@ -16,6 +16,8 @@ const (
 	Standby
 	// Metered sends just enough to keep a NAT mapping.
 	Metered
+	// Unhurried is Brisk with half as many heartbeats while idle, so that none falls between batches that are seconds apart.
+	Unhurried
 )
 
 const (
@@ -53,6 +55,8 @@ func (p Pace) timing() (look, idlePatience, patienceInUse time.Duration) {
 		return 10 * time.Second, 10 * time.Second, 10 * time.Second
 	case Metered:
 		return 12500 * time.Millisecond, 30 * time.Second, 15 * time.Second
+	case Unhurried:
+		return 5 * time.Second, 4500 * time.Millisecond, 3 * time.Second
 	default:
 		return 2500 * time.Millisecond, 4500 * time.Millisecond, 3 * time.Second
 	}
@@ -119,7 +123,7 @@ func (c *Conn) watch() {
 		case <-c.repaced:
 			// A link that takes over a route may have died along with the one before it.
 			w.listen(c.carrier.counters())
-			if Pace(c.pace.Load()) == Brisk && w.asked.IsZero() {
+			if pace := Pace(c.pace.Load()); (pace == Brisk || pace == Unhurried) && w.asked.IsZero() {
 				w.ask()
 			}
 			wait, _, _ = Brisk.timing()
@@ -178,7 +182,8 @@ func (w *watcher) look() time.Duration {
 		}
 	case w.asked.IsZero():
 		// Packets that leave while none arrive are QUIC's repeats of something unacknowledged.
-		if inUse && (stats.waiting || stats.repeats != w.sent) || time.Since(w.heard) >= quiet {
+		// It sends those in pairs, and a lone packet is its late acknowledgement of what was last heard.
+		if inUse && (stats.waiting || stats.repeats > w.sent+1) || time.Since(w.heard) >= quiet {
 			w.ask()
 		}
 	default:

@@ -21,6 +21,8 @@ type Assurance struct {
 	Pair
 	Blocked, At time.Duration
 	Metered     bool
+	// MaxDelay is the longest that a link may hold a message back, which is no stall.
+	MaxDelay time.Duration
 	// Leaky marks a full disk, which may still take what fits in the files that it has.
 	Leaky bool
 }
@@ -49,6 +51,7 @@ func (c *checker) checkStalls() []Failure {
 		if a.Metered {
 			limit = meteredStallLimit
 		}
+		limit += a.MaxDelay
 		ids = ids[sort.Search(len(ids), func(i int) bool { return c.Messages[ids[i]].Sent >= a.Blocked }):]
 		ids = ids[:sort.Search(len(ids), func(i int) bool { return c.Messages[ids[i]].Sent > a.At })]
 		waited := slices.IndexFunc(ids, func(id int) bool {

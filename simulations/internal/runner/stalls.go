@@ -103,7 +103,7 @@ func (r *run) lookAtBlocks() bool {
 			troubled[pair.From] = troubledSites(running.Status())
 		}
 		if !troubled[pair.From][pair.To] {
-			block.At, block.Metered = now, mayBeMetered(t, pair)
+			block.At, block.Metered, block.MaxDelay = now, mayBeMetered(t, pair), t.LongestDelay()
 			b.assurances = append(b.assurances, block)
 		}
 	}

@@ -27,6 +27,7 @@ type Link struct {
 	Edge, Hub *Namespace
 
 	conditions atomic.Pointer[Conditions]
+	sentBytes  atomic.Int64
 	closed     chan struct{}
 	movers     sync.WaitGroup
 }
@@ -64,6 +65,9 @@ func (l *Link) SetCut(cut bool) {
 	l.conditions.Store(&conditions)
 }
 
+// SentBytes counts the IP packets that both ends have sent, headers included.
+func (l *Link) SentBytes() int64 { return l.sentBytes.Load() }
+
 // Close removes the path.
 func (l *Link) Close() {
 	close(l.closed)
@@ -83,6 +87,7 @@ func (l *Link) move(from, to *os.File) {
 			if err != nil {
 				return
 			}
+			l.sentBytes.Add(int64(size))
 			arrival, arrives := s.admit(*l.conditions.Load(), time.Now(), size)
 			if !arrives || len(inFlight) == cap(inFlight) {
 				continue

@@ -49,6 +49,9 @@ type Batch struct {
 	Ranges          []Range
 	Pieces          []Piece
 	BuiltAt         time.Duration // when the pieces had their ages, since the sender's session began; 0 if unknown
+	Hurry           bool          // the origin's backlog is near a limit, so neither the batch nor its receipts may be held back
+
+	Trickle bool // the receiver's own note that its receipts may wait, which is never sent
 }
 
 // Piece is a message, or part of a large one.
@@ -166,13 +169,22 @@ func readProgress(r *varint.Reader) Progress {
 
 // Append appends the batch's wire form.
 func (b *Batch) Append(dst []byte) []byte {
-	dst = varint.Append(b.append(dst), b.Priority, b.TopologyVersion, uint64(len(b.Via)))
-	dst = varint.Append(varint.AppendStrings(dst, b.Via...), uint64(len(b.Pieces)))
+	dst = varint.Append(b.appendHead(dst), uint64(len(b.Pieces)))
 	var mark uint64
 	for _, piece := range b.Pieces {
 		dst = varint.Append(dst, piece.Mark-mark, Millis(piece.Age), uint64(len(piece.Data)))
 		dst, mark = append(dst, piece.Data...), piece.Mark
 	}
+	return b.appendTail(dst)
+}
+
+// appendHead appends what comes before the pieces.
+func (b *Batch) appendHead(dst []byte) []byte {
+	return varint.AppendStrings(varint.Append(b.append(dst), b.Priority, b.TopologyVersion, uint64(len(b.Via))), b.Via...)
+}
+
+// appendTail appends what comes after the pieces.
+func (b *Batch) appendTail(dst []byte) []byte {
 	dst = varint.Append(dst, uint64(len(b.Ranges)))
 	for _, c := range b.Ranges {
 		dst = varint.Append(varint.AppendStrings(dst, c.To), c.Attempt, c.Previous.Epoch, c.Previous.Position/Stride, Bit(c.PreviousDone),
@@ -181,7 +193,7 @@ func (b *Batch) Append(dst []byte) []byte {
 			dst = varint.Append(dst, run.PositionStep, run.PieceStep, run.Count)
 		}
 	}
-	proofs := b.hasProofs()
+	proofs := b.hasProofs() || b.Hurry
 	dst = appendOptional(dst, len(b.Ranges)+1, proofs, func(i int) uint64 {
 		if i == len(b.Ranges) {
 			return uint64(b.BuiltAt.Milliseconds())
@@ -190,6 +202,9 @@ func (b *Batch) Append(dst []byte) []byte {
 	})
 	if proofs {
 		dst = b.appendProofs(dst)
+	}
+	if b.Hurry {
+		dst = append(dst, 1)
 	}
 	return dst
 }
@@ -227,6 +242,7 @@ func (b *Batch) Decode(data []byte) error {
 	if r.More() {
 		b.readProofs(r)
 	}
+	b.Hurry = r.Optional()&1 == 1
 	if r.Err() == nil && !b.isWellCut() {
 		r.Fail(errors.New("a piece or its message passes the limit on size"))
 	}

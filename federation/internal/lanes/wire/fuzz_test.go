@@ -13,7 +13,7 @@ const someKind Kind = 1
 
 func FuzzFrameReader(f *testing.F) {
 	plain := EndFrame(append(StartFrame(nil, someKind), strings.Repeat("ferry ", 40)...))
-	packed, err := Compress(nil, plain)
+	packed, err := Compress(nil, plain, Quick)
 	if err != nil {
 		f.Fatal(err)
 	}

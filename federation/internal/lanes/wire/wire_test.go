@@ -84,7 +84,7 @@ func frame(kind Kind, content []byte) []byte {
 
 func TestFramesAreDecompressedAndUnknownKindsSkipped(t *testing.T) {
 	content := bytes.Repeat([]byte("telemetry "), 1000)
-	packed, err := Compress(nil, frame(KindBatch, content))
+	packed, err := Compress(nil, frame(KindBatch, content), Quick)
 	if err != nil || len(packed) > len(content)/10 {
 		t.Fatalf("compressed to %d bytes, %v", len(packed), err)
 	}
@@ -99,7 +99,7 @@ func TestFramesAreDecompressedAndUnknownKindsSkipped(t *testing.T) {
 func TestWholeFramesAreOpened(t *testing.T) {
 	var frames FrameReader
 	plain := frame(KindBatch, []byte("telemetry"))
-	packed, _ := Compress(nil, plain)
+	packed, _ := Compress(nil, plain, Quick)
 	for _, input := range [][]byte{plain, packed} {
 		if got, found, err := frames.Open(input, KindBatch); !found || string(got) != "telemetry" {
 			t.Errorf("opened %q, %v", got, err)
@@ -117,7 +117,7 @@ func TestWholeFramesAreOpened(t *testing.T) {
 
 func TestOversizedFramesAreRefused(t *testing.T) {
 	huge := frame(KindBatch, make([]byte, maxFrameBytes+1))
-	packed, _ := Compress(nil, huge)
+	packed, _ := Compress(nil, huge, Quick)
 	for name, input := range map[string][]byte{"limit": huge[:headerBytes], "decompress": packed} {
 		if _, err := NewFrameReader(bytes.NewReader(input)).Next(KindBatch); err == nil || !strings.Contains(err.Error(), name) {
 			t.Errorf("%s: got %v", name, err)

@@ -16,7 +16,9 @@ const (
 
 	// zstd manages about 100 MB/s, so it pays only on a link well below that. A very
 	// short round trip means a LAN, where a low rate means a busy processor instead.
-	slowBytesPerSecond   = 50e6
+	slowBytesPerSecond = 50e6
+	// The thorough way manages half of that, and takes in several times the link's rate.
+	spareBytesPerSecond  = 12.5e6
 	crawlBytesPerSecond  = 1e6
 	lanRoundTrip         = 2 * time.Millisecond
 	minCompressBytes     = 200
@@ -162,6 +164,14 @@ func (p *Pacer) isBottleneck(size int) bool {
 		p.strainedAt = p.now
 	}
 	return false
+}
+
+// HasTimeToSpare reports whether the link is so much slower than the processor that the best compression pays.
+func (p *Pacer) HasTimeToSpare() bool {
+	if p.minRTT < lanRoundTrip && p.link.CapBitsPerSecond == 0 && !p.link.Metered {
+		return false
+	}
+	return p.bytesPerSecond() < spareBytesPerSecond
 }
 
 // Compressed takes the result of compressing, and says whether to send that form.
