@@ -37,6 +37,8 @@ func Routes(site *admin.Site) []httpapi.Route {
 		operator.Allow(route("GET /api/v1/topology", auth.Admin, answer(h.getTopology))),
 		operator.Allow(route("POST /api/v1/topology/plan", auth.Admin, answer(h.postPlan))),
 		operator.Allow(route("POST /api/v1/topology", auth.Admin, answer(h.postTopology))),
+		operator.Allow(route("GET /api/v1/topology/history", auth.Monitor, answer(h.getHistory))),
+		operator.Allow(route("GET /api/v1/topology/history/{hash}", auth.Admin, answer(h.getVersion))),
 		route("PUT /api/v1/limits", auth.Admin, answer(h.putLimit)),
 
 		route("POST /api/v1/links/{site}/pause", auth.Admin, h.changeLink(h.postPause)),
