@@ -46,8 +46,8 @@ func Routes(site *admin.Site) []httpapi.Route {
 		route("POST /api/v1/links/{site}/resume", auth.Admin, h.changeLink(h.postResume)),
 
 		route("GET /api/v1/parked", auth.Admin, answer(h.getParked)),
-		route("GET /api/v1/parked/{id}", auth.Admin, answer(h.getParkedMessage)),
-		route("GET /api/v1/parked/{id}/body", auth.Admin, h.getParkedBody),
+		route("GET /api/v1/parked/messages/{id}", auth.Admin, answer(h.getParkedMessage)),
+		route("GET /api/v1/parked/messages/{id}/body", auth.Admin, h.getParkedBody),
 		route("POST /api/v1/parked/replay", auth.Admin, answer(postFilter(site.ReplayParked))),
 		route("POST /api/v1/parked/discard", auth.Admin, answer(postFilter(site.DiscardParked))),
 

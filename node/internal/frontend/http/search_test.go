@@ -41,11 +41,11 @@ func TestParkedMessagesAreFilteredPagedAndRead(t *testing.T) {
 		page := s.ok("GET /parked?"+query, "")
 		equal(t, fmt.Sprint(column(s.messages("GET /parked?"+query), "id"), ", ", page["total"], page["next"], page["through"]), want)
 	}
-	one := s.ok("GET /parked/2", "")
+	one := s.ok("GET /parked/messages/2", "")
 	equal(t, fmt.Sprint(one["body"], one["headers"]), "bluemap[shop:7]")
-	equal(t, s.ok("GET /parked/5", "")["body"] == long[:64<<10-1], true)
-	equal(t, string(must(io.ReadAll(s.send("GET /parked/5/body", "").Body))) == long, true)
-	s.refused(http.StatusNotFound, "no parked message", "GET /parked/6", "")
+	equal(t, s.ok("GET /parked/messages/5", "")["body"] == long[:64<<10-1], true)
+	equal(t, string(must(io.ReadAll(s.send("GET /parked/messages/5/body", "").Body))) == long, true)
+	s.refused(http.StatusNotFound, "no parked message", "GET /parked/messages/6", "")
 	s.refused(http.StatusBadRequest, "after", "GET /parked?after=x", "")
 
 	equal(t, s.ok("POST /parked/discard", `{"text": "red", "through": 3}`)["done"], 2.0)

@@ -71,13 +71,13 @@ function checkbox({ id }) {
 
 function toggleBody(id) {
   opened = opened === id ? null : id;
-  if (opened) contents.load(`${farSite()} ${id}`, () => get(`api/v1/parked/${id}`, { site: farSite(), exact: true }));
+  if (opened) contents.load(`${farSite()} ${id}`, () => get(`api/v1/parked/messages/${id}`, { site: farSite(), exact: true }));
   redraw();
 }
 
 function body({ id }) {
   const { value, error } = contents.of(`${farSite()} ${id}`);
-  const save = () => download(`parked-${id}.bin`, () => call("GET", `api/v1/parked/${id}/body`, { site: farSite(), raw: true }));
+  const save = () => download(`parked-${id}.bin`, () => call("GET", `api/v1/parked/messages/${id}/body`, { site: farSite(), raw: true }));
   return id === opened && (value ? messageContent(value, button("Download", save)) : alert(error) || working("Reading…"));
 }
 
