@@ -19,13 +19,15 @@ func (o *Origin) HeldMessages(laneName, to string) (messages int64) {
 	return messages
 }
 
-// UnsentBytes is about how much waits to be sent to a neighbour.
+// UnsentBytes is about how much waits to be sent to a neighbour that will take it.
 func (e *Engine) UnsentBytes(peer string) (bytes int64) {
 	if l := e.links[peer]; l != nil && !l.paused {
 		for _, t := range l.tracks {
 			var most int64 // the flows of a track share their pieces
 			for _, f := range t.flows {
-				most = max(most, f.list.Bytes()-int64(f.inFlightBytes))
+				if f.state == sending {
+					most = max(most, f.list.Bytes()-int64(f.inFlightBytes))
+				}
 			}
 			bytes += most
 		}

@@ -63,6 +63,7 @@ type Endpoint struct {
 	stop      context.CancelFunc
 
 	sendErrors          sendErrors
+	doubled             doubledPeers
 	stripeHosts         stripeHosts
 	ungreeted, unjoined pendingConns
 
@@ -83,7 +84,7 @@ func Listen(site *identity.Site, socket net.PacketConn) (*Endpoint, error) {
 		probers: map[uint64]*Prober{},
 	}
 	e.transport = &quic.Transport{
-		Conn: e.sendErrors.wrap(socket), StatelessResetKey: &resetKey,
+		Conn: e.sendErrors.wrap(socket, &e.doubled), StatelessResetKey: &resetKey,
 		ConnContext: func(ctx context.Context, _ *quic.ClientInfo) (context.Context, error) {
 			return context.WithValue(ctx, handshakeStart{}, time.Now()), nil
 		},

@@ -43,27 +43,31 @@ func (s *sendErrors) annotate(err error, to net.Addr, began time.Time) error {
 }
 
 // wrap returns the socket for quic-go, with whatever it has that quic-go can use to go faster.
-func (s *sendErrors) wrap(socket net.PacketConn) net.PacketConn {
+func (s *sendErrors) wrap(socket net.PacketConn, doubled *doubledPeers) net.PacketConn {
 	system, ok := socket.(systemSocket)
 	if !ok {
-		return lossySocket{socket, s}
+		return lossySocket{socket, s, doubled}
 	}
 	batches, ok := socket.(batchReader)
 	if !ok {
 		batches = ipv4.NewPacketConn(socket) // works for IPv6 too
 	}
-	return lossySystemSocket{system, batches, s}
+	return lossySystemSocket{system, batches, s, doubled}
 }
 
 type lossySocket struct {
 	net.PacketConn
-	errors *sendErrors
+	errors  *sendErrors
+	doubled *doubledPeers
 }
 
 func (s lossySocket) WriteTo(packet []byte, to net.Addr) (int, error) {
 	n, err := s.PacketConn.WriteTo(packet, to)
 	if err != nil {
 		return len(packet), s.errors.absorb(err, to)
+	}
+	if s.doubled.count(to, n) {
+		_, _ = s.PacketConn.WriteTo(packet, to) // it is only a spare
 	}
 	return n, nil
 }
@@ -96,17 +100,21 @@ type batchReader interface {
 type lossySystemSocket struct {
 	systemSocket
 	batchReader
-	errors *sendErrors
+	errors  *sendErrors
+	doubled *doubledPeers
 }
 
 // WriteTo is how quic-go sends on Windows.
 func (s lossySystemSocket) WriteTo(packet []byte, to net.Addr) (int, error) {
-	return lossySocket{s.systemSocket, s.errors}.WriteTo(packet, to)
+	return lossySocket{s.systemSocket, s.errors, s.doubled}.WriteTo(packet, to)
 }
 
 // WriteMsgUDP passes on EIO for a run of packets, from which quic-go learns to send them one by one.
 func (s lossySystemSocket) WriteMsgUDP(packets, control []byte, to *net.UDPAddr) (n, controlBytes int, err error) {
 	n, controlBytes, err = s.systemSocket.WriteMsgUDP(packets, control, to)
+	if err == nil && s.doubled.count(to, n) {
+		_, _, _ = s.systemSocket.WriteMsgUDP(packets, control, to) // they are only spares
+	}
 	if err == nil || errors.Is(err, syscall.EIO) && len(packets) > packetBytes {
 		return n, controlBytes, err
 	}

@@ -115,7 +115,7 @@ func TestSystemSocketLosesWhatItCannotSend(t *testing.T) {
 		{syscall.EIO, 3 * packetBytes, false}, // the interface cannot send runs, which quic-go must learn
 		{net.ErrClosed, packetBytes, false},
 	} {
-		wrapped := new(sendErrors).wrap(refusingSocket{socket, os.NewSyscallError("sendmsg", c.cause)}).(quic.OOBCapablePacketConn)
+		wrapped := new(sendErrors).wrap(refusingSocket{socket, os.NewSyscallError("sendmsg", c.cause)}, &doubledPeers{}).(quic.OOBCapablePacketConn)
 		_, _, err := wrapped.WriteMsgUDP(make([]byte, c.bytes), nil, self)
 		if err == nil {
 			_, err = wrapped.WriteTo(make([]byte, c.bytes), self)

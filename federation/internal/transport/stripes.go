@@ -21,7 +21,7 @@ const (
 	ticketBytes    = 16
 
 	// A stripe sends no heartbeats. This ends one whose goodbye was lost.
-	stripeIdleTimeout = time.Minute
+	stripeIdleTimeout = 3 * time.Minute
 
 	// assumedRTT is what QUIC reports of a new path until it has a sample.
 	assumedRTT = 100 * time.Millisecond
@@ -59,6 +59,9 @@ func (e *Endpoint) Stripes(c *Conn) *Stripes {
 
 // First is the connection's own stream for messages.
 func (s *Stripes) First() stripe.Conn { return stripeConn{s.conn.Data, s.conn.quic} }
+
+// Doubler doubles the packets of the connection and its stripes.
+func (s *Stripes) Doubler() stripe.Doubler { return &doubler{peers: &s.endpoint.doubled, conn: s.conn} }
 
 // Dialled is true at the end that can Dial.
 func (s *Stripes) Dialled() bool { return s.conn.Dialled }

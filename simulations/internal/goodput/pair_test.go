@@ -41,6 +41,7 @@ between = ["edge", "hub"]
 type path struct {
 	rtt, queue time.Duration
 	mbit, loss float64
+	seed       uint64
 	link       string // more keys of the [[link]]
 }
 
@@ -65,6 +66,7 @@ type site struct {
 	// These belong to the store's lock.
 	lanes          federation.Lanes
 	sent, received map[string]uint64
+	arrivedAt      []time.Time
 }
 
 func must(t *testing.T, err error) {
@@ -82,7 +84,7 @@ func over(t *testing.T, on path, test func(t *testing.T, p *pair)) {
 		if parsed == nil {
 			t.Fatal(problems)
 		}
-		dir, p := t.TempDir(), &pair{path: on, network: wan.New(1)}
+		dir, p := t.TempDir(), &pair{path: on, network: wan.New(1 + on.seed)}
 		_, err := federation.Init(parsed, dir)
 		must(t, err)
 		p.change(func(c *wan.Conditions) {
@@ -142,6 +144,7 @@ func (s receiver) Deliver(_ *store.Tx, delivery federation.Delivery) bool {
 		s.t.Errorf("message %d of lane %s came in place of %d", number, delivery.Lane, s.received[delivery.Lane])
 	}
 	s.received[delivery.Lane]++
+	s.arrivedAt = append(s.arrivedAt, time.Now())
 	return true
 }
 

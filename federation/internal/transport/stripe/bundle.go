@@ -3,7 +3,8 @@
 // QUIC's congestion control takes every lost packet for a full queue, so random
 // loss starves one connection. A Bundle adds connections while it has a backlog
 // and sees no queue, and sheds them when it sees one. Frames of one class
-// arrive in order, and no class waits for what another has lost.
+// arrive in order, and no class waits for what another has lost. While a lossy
+// path has room, the bundle has its packets sent twice, so that few are lost.
 package stripe
 
 import (
@@ -51,6 +52,10 @@ type Config struct {
 	MayGoDirect func() bool
 	// Settings gives the most connections, First included, and whether bytes cost money.
 	Settings func() (limit int, metered bool)
+	// Demand gives how much waits behind the frames that Send has had, and any cap on the link. It may be nil, and may wait for a lock.
+	Demand func() (unsentBytes, capBitsPerSecond int64)
+	// Doubler may be nil.
+	Doubler Doubler
 	// Deliver takes each frame, one call at a time. The frame is valid only during the call.
 	Deliver func(frame []byte) error
 	// NoteDue says that Note has something for the peer.
@@ -75,6 +80,7 @@ type Bundle struct {
 	in                       inbound
 	pool                     pool
 	control                  controller
+	doubling                 doubling
 	direct                   direct
 }
 
@@ -85,6 +91,8 @@ type stripe struct {
 	writing bool
 	buffer  []byte // belongs to whoever is writing
 	dropped bool
+	// freeAt is when its window will have carried all that it has been given.
+	freeAt time.Time
 
 	seen   Path      // at the last look
 	busyAt time.Time // when it last carried data, either way
@@ -112,6 +120,9 @@ func (b *Bundle) Run() {
 	b.closed = true
 	b.mu.Unlock()
 	b.running.Wait()
+	if b.doubling.on {
+		b.config.Doubler.DoubleUntil(time.Time{})
+	}
 }
 
 func (b *Bundle) startLocked(work func()) {
@@ -179,7 +190,7 @@ type Stats struct {
 	Sending int
 	// Direct is set while frames go by the direct connection instead.
 	Direct bool
-	// The bytes are those of the extra connections alone.
+	// The bytes are those of the extra connections, and of packets sent a second time.
 	SentBytes, ReceivedBytes int64
 }
 
@@ -188,6 +199,9 @@ func (b *Bundle) Stats() Stats {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	stats := Stats{Sending: 1, SentBytes: b.sentBytes, ReceivedBytes: b.receivedBytes}
+	if b.config.Doubler != nil {
+		stats.SentBytes += b.config.Doubler.SentBytes()
+	}
 	extras := b.stripes[1:]
 	if stats.Direct = b.direct.stripe != nil; stats.Direct {
 		extras = append(slices.Clip(extras), b.direct.stripe)

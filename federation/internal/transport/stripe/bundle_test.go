@@ -34,7 +34,7 @@ func TestStripesThatDieOrStallLoseNothing(t *testing.T) {
 				r.sendFor(time.Second, random)
 				r.expectAllWithin(2 * time.Second)
 
-				time.Sleep(3 * lingerFor)
+				time.Sleep(3 * max(minLinger, lingerRoundTrips*testRTT))
 				for _, b := range []*Bundle{r.near, r.far} {
 					b.mu.Lock()
 					if len(b.stripes) != 1 || b.pool.tending {

@@ -25,6 +25,16 @@ const (
 	patientRoundTrips = 16
 	congestionMemory  = 2 * time.Minute
 
+	// While packets are doubled, the target is this many times the need, of which each reading keeps this share.
+	headroom, headroomKept = 2, 0.97
+
+	// Windows that are used less than this are shed.
+	leastUse = 0.4
+
+	// A packet and its acknowledgement wait for a processor at least this often, so a busy one lengthens the round trip by
+	// as many times what a timer waits. An idle one still takes up to the grain.
+	wakeUpsPerRoundTrip, timerGrain = 3, time.Millisecond
+
 	// A delay that stands still for this long on one connection is a longer path, not a queue.
 	steadyFor = 30 * time.Second
 )
@@ -40,15 +50,24 @@ type controller struct {
 
 	// Moving averages of reading.waiting and reading.use.
 	backlog, use float64
+	backlogged   int        // readings since there was last little to send
 	windows      [4]float64 // of the latest readings
 
 	base   time.Duration // the round trip of the empty path
 	jitter time.Duration // how far round trips vary with no queue to explain it
+	late   time.Duration // a moving average of reading.late
 	last   reading
 	steady struct {
 		since     time.Time
 		low, high time.Duration
 	}
+
+	queued bool // the last two readings show a queue
+	memory memory
+	ramp   ramp
+	// doubled is set while packets are sent twice, which hides the path's loss. neededBytes is then the most that has lately been on the way.
+	doubled     bool
+	neededBytes float64
 
 	judge lossJudge
 	// deepAt is when a queue last passed the high delay, and congestedAt when one last lost a packet.
@@ -66,20 +85,31 @@ func (c *controller) look(r reading) {
 	}
 	c.learnBase(r)
 	c.learnJitter(r)
-	low, high := max(c.base/lowShare, minLowDelay)+c.jitter, max(c.base/highShare, minHighDelay)+c.jitter
+	low, high := c.delays()
 	rank := min(r.rtt, c.last.rtt) - c.base
 	calm := max(r.usualRTT, c.last.usualRTT)-c.base < max(c.base/calmShare, minCalmDelay)+c.jitter
-	c.last = r
+	sustained := min(r.bytesPerSecond, c.last.bytesPerSecond) * c.base.Seconds()
+	c.last, c.queued = r, rank >= low
 	if rank > high {
 		c.deepAt = r.at
 	}
-	verdict := c.judge.weigh(r, calm, r.at.Sub(c.deepAt) < congestionMemory)
+	c.memory.note(r, c.base, c.queued)
+	if c.doubled {
+		c.ramp.on = false
+		c.keepHeadroom(r, sustained)
+		return
+	}
+	c.neededBytes = 0
+	verdict := c.judge.weigh(r, calm || c.ramp.on && !c.queued, r.at.Sub(c.deepAt) < congestionMemory)
 	if verdict != carryOn || !calm && r.losses > 0 {
 		c.unfilled, c.congestedAt = 0, r.at
 	} else if calm && r.waiting {
 		c.unfilled++
 	}
 
+	if c.rampUp(r, calm, verdict) {
+		return
+	}
 	switch {
 	case verdict == beginTrial:
 		c.triedBytes = min(c.targetBytes, r.windowBytes)
@@ -95,12 +125,33 @@ func (c *controller) look(r reading) {
 		// The delay is that of the windows a round trip or two ago, which may have overshot the target.
 		fitting := slices.Max(c.windows[:]) * float64(c.base+(low+high)/2) / float64(r.rtt)
 		c.shed(r, min(fitting, c.targetBytes*(1-leastGain)))
-	case c.use < 0.4:
+	case c.use < leastUse && r.unsentBytes > max(burstBytes, r.windowBytes) && c.starved() > 0:
+		// The backlog is waiting for the processor, and will need the windows again.
+	case c.use < leastUse:
 		c.shed(r, min(c.targetBytes, r.windowBytes)*backOff)
 	case rank >= low:
 		c.gain = 0
 	case c.backlog > 0.7 && c.use > 0.7 && !r.short && c.mayGrow(r):
 		c.grow(r)
+	}
+}
+
+func (c *controller) delays() (low, high time.Duration) {
+	excused := c.jitter + c.starved()
+	return max(c.base/lowShare, minLowDelay) + excused, max(c.base/highShare, minHighDelay) + excused
+}
+
+// starved is how much of the round trip is spent waiting for a processor, and not in a queue on the path.
+func (c *controller) starved() time.Duration {
+	return min(wakeUpsPerRoundTrip*max(c.late-timerGrain, 0), c.base/2)
+}
+
+// keepHeadroom wants more window than is used, so that no frame waits for one, even after a loss has cut it.
+func (c *controller) keepHeadroom(r reading, sustainedBytes float64) {
+	c.neededBytes = max(sustainedBytes, c.neededBytes*headroomKept)
+	c.judge.deafUntil = r.at.Add(2 * r.rtt)
+	if c.targetBytes, c.gain = headroom*c.neededBytes, 0; r.count == 1 && c.targetBytes < r.windowBytes {
+		c.targetBytes = 0
 	}
 }
 
@@ -114,11 +165,15 @@ func (c *controller) grow(r reading) {
 
 func (c *controller) average(r reading) {
 	const weight = 0.25
+	if c.backlogged++; !r.waiting && r.unsentBytes < burstBytes {
+		c.backlogged = 0
+	}
 	c.backlog *= 1 - weight
 	if r.waiting {
 		c.backlog += weight
 	}
 	c.windows = [...]float64{r.windowBytes, c.windows[0], c.windows[1], c.windows[2]}
+	c.late += (r.late - c.late) / 8
 	c.use += weight * (min(r.use, 1.5) - c.use)
 }
 

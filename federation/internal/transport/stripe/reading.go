@@ -13,10 +13,15 @@ type reading struct {
 	rtt, usualRTT time.Duration
 	leastRTT      time.Duration // ever
 	tally
-	windowBytes float64 // their congestion windows together
-	use         float64 // the share of that which they filled
-	waiting     bool    // frames were waiting for them
-	count       int
+	lostPackets    float64
+	windowBytes    float64 // their congestion windows together
+	use            float64 // the share of that which they filled
+	waiting        bool    // frames were waiting for them
+	bytesPerSecond float64 // that they sent
+	demand
+	// late is how long the process waited for a processor, on average, each time that it was due to glance.
+	late  time.Duration
+	count int
 	// short is set if the connections that are open cannot make up the target.
 	short bool
 }
@@ -26,6 +31,20 @@ type glances struct {
 	began      time.Time
 	roundTrips []time.Duration
 	waiting    bool
+	late       time.Duration
+	demand
+}
+
+// demand is what Config.Demand says.
+type demand struct{ unsentBytes, capBytesPerSecond float64 }
+
+// askDemand must not be called with b.mu held.
+func (b *Bundle) askDemand() (d demand) {
+	if b.config.Demand != nil {
+		unsent, capBits := b.config.Demand()
+		d = demand{float64(unsent), float64(capBits) / 8}
+	}
+	return d
 }
 
 func (b *Bundle) glanceLocked(g *glances) {
@@ -39,7 +58,7 @@ func (b *Bundle) glanceLocked(g *glances) {
 
 // read sums up what the connections have seen since the last look.
 func (b *Bundle) read(g glances, now time.Time) reading {
-	r := reading{at: now, waiting: g.waiting}
+	r := reading{at: now, waiting: g.waiting, demand: g.demand, late: g.late}
 	var sentBytes, allWindowBytes int64
 	for i, s := range b.stripes {
 		path := s.conn.Path()
@@ -61,6 +80,7 @@ func (b *Bundle) read(g glances, now time.Time) reading {
 			r.packets += float64(path.SentPackets - s.seen.SentPackets)
 			if path.LostPackets > s.seen.LostPackets {
 				r.losses++
+				r.lostPackets += float64(path.LostPackets - s.seen.LostPackets)
 			}
 		}
 		s.seen = path
@@ -68,7 +88,8 @@ func (b *Bundle) read(g glances, now time.Time) reading {
 	if slices.Sort(g.roundTrips); len(g.roundTrips) > 0 {
 		r.rtt, r.usualRTT = g.roundTrips[len(g.roundTrips)/8], g.roundTrips[len(g.roundTrips)/2]
 	}
-	r.use = float64(sentBytes) * r.usualRTT.Seconds() / max(r.windowBytes*now.Sub(g.began).Seconds(), 1e-9)
+	r.bytesPerSecond = float64(sentBytes) / max(now.Sub(g.began).Seconds(), 1e-9)
+	r.use = r.bytesPerSecond * r.usualRTT.Seconds() / max(r.windowBytes, 1)
 	r.short = float64(allWindowBytes) < b.control.targetBytes
 	b.pool.spellBytes += sentBytes
 	return r

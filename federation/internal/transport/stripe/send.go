@@ -65,6 +65,9 @@ func (b *Bundle) Send(class int, frame []byte) error {
 		b.mu.Lock()
 		first.writing = false
 		b.dispatchLocked()
+		if path := first.conn.Path(); path.LeastRTT >= minDoubledRoundTrip && (b.doubling.on || path.LostPackets > first.seen.LostPackets) {
+			b.wakeTenderLocked()
+		}
 		b.mu.Unlock()
 		return err
 	}
@@ -115,9 +118,16 @@ func (s *stripe) pack(c *chunk) {
 	}
 }
 
-// dispatchLocked sets idle connections to work.
+// dispatchLocked sets idle connections to work. A small write returns before it has left, so they take turns by their windows.
 func (b *Bundle) dispatchLocked() {
-	for _, s := range b.stripes {
+	if len(b.out.queue)+len(b.out.again) == 0 {
+		return
+	}
+	order := b.stripes
+	if len(order) > 1 {
+		order = slices.SortedStableFunc(slices.Values(order), func(a, b *stripe) int { return a.freeAt.Compare(b.freeAt) })
+	}
+	for _, s := range order {
 		if s.chosen && !s.writing && b.loadLocked(s) {
 			s.writing = true
 			b.startLocked(func() { b.write(s) })
@@ -158,7 +168,8 @@ func (b *Bundle) loadLocked(s *stripe) bool {
 		return false
 	}
 	next := &o.queue[0]
-	size := int(min(max(s.conn.Path().WindowBytes/4, minChunkBytes), maxChunkBytes))
+	path := s.conn.Path()
+	size := int(min(max(path.WindowBytes/4, minChunkBytes), maxChunkBytes))
 	if len(next.rest) < size+minCostBytes {
 		size = len(next.rest)
 	}
@@ -167,6 +178,10 @@ func (b *Bundle) loadLocked(s *stripe) bool {
 	}
 	c := o.number(next.class, next.rest[:size], size == len(next.rest))
 	s.pack(c)
+	if now := time.Now(); s.freeAt.Before(now) {
+		s.freeAt = now
+	}
+	s.freeAt = s.freeAt.Add(path.LeastRTT * time.Duration(size) / time.Duration(max(path.WindowBytes, 1)))
 	o.queuedBytes -= size
 	if next.rest = next.rest[size:]; c.last {
 		o.queue = slices.Delete(o.queue, 0, 1)

@@ -18,13 +18,14 @@ const (
 	// freshWindowBytes is what a new connection soon has.
 	freshWindowBytes = 48 << 10
 
-	// maxDials stays well within the 32 handshakes that a listener queues.
-	maxDials = 8
+	// maxDials stays within the 32 handshakes that a listener queues.
+	maxDials = 24
 	// A dial that fails holds the next back for this long, doubling.
 	firstDialPause = time.Second
 	maxDialPause   = 16 * time.Second
-	// lingerFor is how long a connection that neither end wants stays open.
-	lingerFor = 10 * time.Second
+	// A connection that neither end wants stays open for this long, since the next burst would wait a round trip for a dial.
+	lingerRoundTrips     = 200
+	minLinger, maxLinger = 10 * time.Second, 2 * time.Minute
 
 	// A handshake takes about 8 KB, so a metered link earns each connection by sending this much.
 	meteredBytesPerStripe = 128 << 10
@@ -70,23 +71,38 @@ func (b *Bundle) sleep(duration time.Duration) bool {
 func (b *Bundle) wakeTenderLocked() {
 	if !b.pool.tending {
 		b.pool.tending, b.pool.spellBytes = true, 0
-		b.stripes[0].seen = b.config.First.Path()
+		first := b.stripes[0]
+		before := first.seen
+		first.seen = b.config.First.Path()
+		if b.doubling.idle.packets += float64(first.seen.SentPackets - before.SentPackets); first.seen.LostPackets > before.LostPackets {
+			b.doubling.idle.losses++
+		}
 		b.startLocked(b.tend)
 	}
 }
 
 // tend looks at the path twice in a round trip, until the bundle is idle on one connection.
 func (b *Bundle) tend() {
+	b.resume()
 	for tending := true; tending; {
 		g := glances{began: time.Now()}
 		period := max(b.config.First.Path().LeastRTT/2, minLook)
 		for range glancesPerLook {
+			due := time.Now().Add(period / glancesPerLook)
 			if !b.sleep(period / glancesPerLook) {
 				return
 			}
+			g.late += time.Since(due) / glancesPerLook
 			b.mu.Lock()
+			waited := g.waiting
 			b.glanceLocked(&g)
 			b.mu.Unlock()
+			if g.waiting && !waited {
+				b.resume()
+			}
+		}
+		if period > minLook { // a LAN has no use for it
+			g.demand = b.askDemand()
 		}
 		b.mu.Lock()
 		b.look(b.read(g, time.Now()))
@@ -96,18 +112,46 @@ func (b *Bundle) tend() {
 	}
 }
 
+// resume opens at once the connections that the path is remembered to need, if a burst has begun.
+func (b *Bundle) resume() {
+	b.mu.Lock()
+	possible := len(b.out.queue) > 0 && b.control.backlogged <= firstReadings && b.control.base >= minDoubledRoundTrip && b.control.memory.peakBytes > 0
+	b.mu.Unlock()
+	if !possible {
+		return
+	}
+	d := b.askDemand()
+	limit, metered := b.config.Settings()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if now := time.Now(); !metered && b.control.resume(d.unsentBytes, b.config.First.Path(), now) {
+		b.doubleLocked(reading{at: now}, metered) // the burst needs the room
+		b.adjust(limit, now)
+	}
+}
+
+// adjust brings the connections in line with the target.
+func (b *Bundle) adjust(limit int, now time.Time) {
+	if wants := b.choose(limit); wants != b.pool.wants {
+		if b.pool.wants = wants; b.config.Dial == nil {
+			b.tell()
+		}
+	}
+	if b.config.Dial != nil {
+		b.recruit(now)
+	}
+	b.dispatchLocked()
+}
+
 func (b *Bundle) look(r reading) {
 	now := r.at
 	limit, metered := b.config.Settings()
 	if metered {
 		limit = int(min(int64(limit), 1+b.pool.spellBytes/meteredBytesPerStripe))
 	}
+	b.control.doubled = b.doubling.on
 	b.control.look(r)
-	if wants := b.choose(limit); wants != b.pool.wants {
-		if b.pool.wants = wants; b.config.Dial == nil {
-			b.tell()
-		}
-	}
+	b.doubleLocked(r, metered)
 
 	b.out.recallOverdue(now.Add(-max(overdueRoundTrips*r.usualRTT, minOverdue)))
 	silentSince := now.Add(-max(silentRoundTrips*r.usualRTT, minSilence))
@@ -116,10 +160,7 @@ func (b *Bundle) look(r reading) {
 			b.giveUp(s)
 		}
 	}
-	if b.config.Dial != nil {
-		b.recruit(now)
-	}
-	b.dispatchLocked()
+	b.adjust(limit, now)
 }
 
 // choose picks the fewest connections whose windows make up the target, and says how many should be open.
@@ -136,17 +177,21 @@ func (b *Bundle) choose(limit int) (wants int) {
 		return cmp.Compare(b.seen.WindowBytes, a.seen.WindowBytes)
 	})
 	target, first := b.control.targetBytes, float64(b.stripes[0].seen.WindowBytes)
+	spared := target * spareFactor
+	if b.control.ramp.on {
+		spared = target * rampSpare
+	}
 	chosen, chosenBytes, wants, wantedBytes := 1, first, 1, first
 	for _, s := range extras {
 		window := float64(s.seen.WindowBytes)
 		if s.chosen = chosen < limit && chosenBytes+window/2 < target; s.chosen {
 			chosen, chosenBytes = chosen+1, chosenBytes+window
 		}
-		if wantedBytes < target*spareFactor {
+		if wantedBytes < spared {
 			wants, wantedBytes = wants+1, wantedBytes+window
 		}
 	}
-	wants += int(math.Ceil(max(target*spareFactor-wantedBytes, 0) / freshWindowBytes))
+	wants += int(math.Ceil(max(spared-wantedBytes, 0) / freshWindowBytes))
 	return max(min(max(wants, chosen), limit), 1)
 }
 
@@ -164,7 +209,7 @@ func (b *Bundle) recruit(now time.Time) {
 	c := &b.pool
 	limit, _ := b.config.Settings()
 	wanted := min(max(c.wants, c.peerWants), limit)
-	if wanted >= c.needed || now.Sub(c.neededAt) >= lingerFor {
+	if wanted >= c.needed || now.Sub(c.neededAt) >= min(max(lingerRoundTrips*b.config.First.Path().LeastRTT, minLinger), maxLinger) {
 		c.needed, c.neededAt = wanted, now
 	}
 	for len(b.stripes) > max(min(c.needed, limit), 1) {
