@@ -78,6 +78,18 @@ func TestPacketsAreSentOnceWhereCopiesWouldCost(t *testing.T) {
 	}
 }
 
+func TestCopiesLeaveARivalItsShare(t *testing.T) {
+	skipUnderShort(t)
+	over(t, path{rtt: 100 * ms, queue: 25 * ms, mbit: 4}, func(t *testing.T, p *pair) {
+		p.compete(p.edge)
+		began := time.Now()
+		p.trickle(p.edge, 190, 30*time.Second, noise()) // two fifths of the path
+		if share := float64(p.hub.socket.receivedBytes.Load()) / time.Since(began).Seconds() / p.bytesPerSecond(); share < 1.0/3 {
+			t.Errorf("the rival got %.2f of the path", share)
+		}
+	})
+}
+
 func TestABurstFindsThePathRemembered(t *testing.T) {
 	skipUnderShort(t)
 	over(t, path{rtt: 600 * ms, queue: 600 * ms, mbit: 10, loss: 0.01}, func(t *testing.T, p *pair) {

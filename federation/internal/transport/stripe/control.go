@@ -62,9 +62,10 @@ type controller struct {
 		low, high time.Duration
 	}
 
-	queued bool // the last two readings show a queue
-	memory memory
-	ramp   ramp
+	queued  bool // the last two readings show a queue
+	delayed bool // one of them hints at one
+	memory  memory
+	ramp    ramp
 	// doubled is set while packets are sent twice, which hides the path's loss. neededBytes is then the most that has lately been on the way.
 	doubled     bool
 	neededBytes float64
@@ -89,6 +90,7 @@ func (c *controller) look(r reading) {
 	rank := min(r.rtt, c.last.rtt) - c.base
 	calm := max(r.usualRTT, c.last.usualRTT)-c.base < max(c.base/calmShare, minCalmDelay)+c.jitter
 	sustained := min(r.bytesPerSecond, c.last.bytesPerSecond) * c.base.Seconds()
+	c.delayed = max(r.rtt, c.last.rtt)-c.base >= max(c.base/calmShare, minCalmDelay)+c.jitter+c.starved()
 	c.last, c.queued = r, rank >= low
 	if rank > high {
 		c.deepAt = r.at

@@ -52,16 +52,18 @@ type room int
 
 const (
 	ample   room = iota
-	unsure       // a few frames wait, or the path has a short queue
+	unsure       // a few frames wait, or the round trip has risen a little
 	needed       // by a backlog, a trial, a cap or a meter
-	crowded      // the path has a long one
+	crowded      // the path has a queue
 )
 
 func (d *doubling) look(r reading, has room) {
 	futile := false
 	r.add(d.idle)
 	d.idle = tally{}
-	if !r.at.Before(d.deafUntil) {
+	if has == crowded && r.losses > 0 {
+		d.until, d.sinceLoss = time.Time{}, lossyPackets // congestion, which copies would hide
+	} else if !r.at.Before(d.deafUntil) {
 		futile = d.weigh(r)
 	}
 	if d.on && (futile || has == crowded) {
@@ -109,9 +111,9 @@ func (b *Bundle) roomOf(r reading, metered bool) room {
 		return needed
 	case r.unsentBytes > max(2*r.windowBytes, burstBytes) || b.control.judge.onTrial:
 		return needed
-	case b.control.deepAt.Equal(r.at):
+	case b.control.queued || b.control.delayed && r.losses > 0:
 		return crowded
-	case r.waiting || b.control.queued:
+	case r.waiting || b.control.delayed:
 		return unsure
 	}
 	return ample
