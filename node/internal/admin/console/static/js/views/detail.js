@@ -62,6 +62,7 @@ function linkEnd(site, peer) {
     ["Waiting", end.backlog_messages > 0 && count(end.backlog_messages, "message")], ["Held for others", end.relayed_messages > 0 && count(end.relayed_messages, "message")],
     ["Round trip", end.state === "up" && `${end.rtt_ms.toFixed(1)} ms`],
     ["Transport", end.transport && [end.transport.toUpperCase(), end.stripes > 1 && `, ${end.stripes} stripes`, end.compressing && ", compressed"]],
+    ["Messages may wait", end.max_delay_seconds > 0 && `${end.max_delay_seconds} s`],
     ["Sent", `${bytes(end.sent_bytes)}, ${count(end.sent_messages, "message")}`], ["Received", bytes(end.received_bytes)],
     ["Times down", end.drops], ["Last error", end.last_error]));
 }
