@@ -73,6 +73,9 @@ func FuzzMessages(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text []byte) {
 		batch, err := parseMessages(text)
+		if err == nil && !json.Valid(text) {
+			t.Fatal("it is not JSON, and was accepted")
+		}
 		for i := 0; err == nil && i < len(batch); i++ {
 			properties, err := props.Decode(batch[i].Properties)
 			if err == nil {
