@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/ferrymq/ferry/topology"
 )
 
@@ -115,6 +117,9 @@ func (o *Operator) enrol(sites []topology.Site, out string) (map[machine]ed25519
 	return keys, nil
 }
 
+// foldersAtOnce lets the fsyncs of several folders share a flush of the disk.
+const foldersAtOnce = 16
+
 // stage writes the new sites' folders under dir, then commits the roster.
 func (o *Operator) stage(t *topology.Topology, dir string, keys map[machine]ed25519.PrivateKey, number uint64) error {
 	c, err := o.describe(t, &Version{})
@@ -126,10 +131,13 @@ func (o *Operator) stage(t *topology.Topology, dir string, keys map[machine]ed25
 	if err != nil {
 		return err
 	}
+	var writing errgroup.Group
+	writing.SetLimit(foldersAtOnce)
 	for m, key := range keys {
-		if err := o.writeSite(filepath.Join(dir, pendingFolder, m.folder()), m, key, signed); err != nil {
-			return err
-		}
+		writing.Go(func() error { return o.writeSite(filepath.Join(dir, pendingFolder, m.folder()), m, key, signed) })
+	}
+	if err := writing.Wait(); err != nil {
+		return err
 	}
 	if number > 0 {
 		if err := writeFiles(dir, map[string][]byte{versionFile: signed}); err != nil {
