@@ -22,7 +22,8 @@ const (
 	allHoldingsTimeout = 20 * time.Second
 )
 
-// holdingsQuestion names the queues that a change touches, as a topology.Change does.
+// holdingsQuestion names the queues that a change touches, as a topology.Change does, since a client may have declared them.
+// Those that the topology declares are always counted: no change names a shovel's own queue.
 type holdingsQuestion struct {
 	Queues map[string]bool `json:"queues,omitempty"`
 }
@@ -43,7 +44,7 @@ func (s *Site) holdings(_ context.Context, _ string, question holdingsQuestion) 
 	}
 	for _, q := range s.Broker.Inventory.Queues(vhosts.Scope{}) {
 		name, messages := q.Spec.Name, int64(q.Ready+q.Delayed+q.Waiting+q.Unacked)
-		if (question.Queues[name] || question.Queues[name+"@"+q.Vhost]) && (messages > 0 || q.Consumers > 0) {
+		if (q.Declared || question.Queues[name] || question.Queues[name+"@"+q.Vhost]) && (messages > 0 || q.Consumers > 0) {
 			isStream := q.Spec.Type != nil && *q.Spec.Type == routing.Stream
 			held.Queues = append(held.Queues, strand.Queue{Vhost: q.Vhost, Name: name, Stream: isStream, Messages: messages, Consumers: q.Consumers})
 		}
