@@ -18,6 +18,10 @@ type (
 	TopologyStatus = monitor.TopologyStatus
 	SiteStatus     = monitor.SiteStatus
 	SiteReport     = monitor.SiteReport
+	Totals         = monitor.Totals
+	Depth          = monitor.Depth
+	QueueReport    = monitor.QueueReport
+	ReplicaReport  = monitor.ReplicaReport
 	LinkStatus     = monitor.LinkStatus
 	LinkOverride   = monitor.LinkOverride
 	Backlog        = monitor.Backlog
@@ -45,7 +49,7 @@ type (
 func (m *Member) Status() Status { return m.monitor.Status() }
 
 // Report says how this site describes itself to a survey, what its host adds to an audit, and the host's limits on the disk.
-func (m *Member) Report(describe func() SiteReport, kept func(*store.Tx) Kept, quotas func(*store.Tx) []Quota) {
+func (m *Member) Report(describe func(asker string) SiteReport, kept func(*store.Tx) Kept, quotas func(*store.Tx) []Quota) {
 	m.store.Update(func(tx *store.Tx) {
 		m.auditor.SetKept(tx, kept)
 		m.monitor.SetQuotas(tx, quotas)
@@ -56,8 +60,11 @@ func (m *Member) Report(describe func() SiteReport, kept func(*store.Tx) Kept, q
 // Survey fetches the reports of the sites within reach, or the whole report of one site. AddReports gives the result.
 func (m *Member) Survey(ctx context.Context, site string) { m.survey.Refresh(ctx, site) }
 
-// AddReports completes a status with what surveys have brought: each site's report, and its problems.
-func (m *Member) AddReports(status *Status) { m.survey.AddReports(status) }
+// Watch is Survey for a caller that never stops looking, so it asks quiet sites less often.
+func (m *Member) Watch(ctx context.Context) { m.survey.Watch(ctx) }
+
+// AddReports completes a status with what a Survey or a Watch has brought: each site's report, and its problems.
+func (m *Member) AddReports(status *Status, watching bool) { m.survey.AddReports(status, watching) }
 
 // Audit asks every site for its counts, and accounts for every message that has been put on a lane.
 func (m *Member) Audit(ctx context.Context) Audit {

@@ -26,8 +26,8 @@ func (n *service) routes() []httpapi.Route {
 	messages.Logger = n.config.Logger
 	n.onClose(messages.Close)
 	sites := httpapi.JSON(func(*http.Request) (any, error) { return json.RawMessage(n.directory.JSON()), nil })
-	return slices.Concat(api.Routes(n.admin), console.Routes(n.admin), messages.Routes(), []httpapi.Route{
-		metrics.Route(n.admin), httpapi.NewRoute("GET /api/v1/sites", auth.Client, sites), httpapi.Description(),
+	return slices.Concat(api.Routes(n.admin), console.Routes(n.admin), messages.Routes(), metrics.Routes(n.admin), []httpapi.Route{
+		httpapi.NewRoute("GET /api/v1/sites", auth.Client, sites), httpapi.Description(),
 	})
 }
 

@@ -32,14 +32,13 @@ func (r *replicaNode) startStandby() (*gateway.Backend, error) {
 	}
 	s.gate.Configure(s.config.Logger, s.issuer)
 	backend := s.startFrontEnds(nil, func(sockets websocket.Protocols) http.Handler {
-		return httpapi.Handler(s.gate, slices.Concat(socketRoutes(sockets), console.StandbyRoutes(current, refuse), []httpapi.Route{
+		return httpapi.Handler(s.gate, slices.Concat(socketRoutes(sockets), console.StandbyRoutes(current, refuse), metrics.StandbyRoutes(r.localStatus, Version), []httpapi.Route{
 			httpapi.NewRoute("GET /healthz", auth.Public, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") }),
 			httpapi.NewRoute("GET /readyz", auth.Public, func(w http.ResponseWriter, _ *http.Request) {
 				http.Error(w, unavailable().Error(), http.StatusServiceUnavailable)
 			}),
 			httpapi.NewRoute("GET /api/v1/listeners", auth.Client, httpapi.JSON(func(*http.Request) (any, error) { return r.listeners, nil })),
 			httpapi.NewRoute("GET /api/v1/status", auth.Monitor, httpapi.JSON(func(*http.Request) (any, error) { return r.localStatus(), nil })),
-			metrics.StandbyRoute(r.localStatus, Version),
 			httpapi.NewRoute("/", auth.Public, refuse),
 		}))
 	})

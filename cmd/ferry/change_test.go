@@ -150,17 +150,17 @@ func TestStatusPutsProblemsFirstAndKeepsTextAsText(t *testing.T) {
 	const hostile = "x\x1b[2J\nNo problems."
 	lanes := []federation.Backlog{{To: hostile, Lanes: []federation.LaneBacklog{{Origin: hostile, Lane: hostile, Messages: 1, OldestSeconds: 90000}}}}
 	var out strings.Builder
-	statusView{}.print(&out, node.Status{
+	statusView{}.print(&out, 80, node.Status{
 		Site: hostile, Network: hostile, Queues: []node.QueueStatus{{Name: hostile, Vhost: hostile}},
 		Status: federation.Status{
 			Topology: federation.TopologyStatus{Version: 2, Hash: "a"},
-			Problems: []federation.Problem{{Code: hostile, Site: hostile, Message: hostile}},
+			Problems: []federation.Problem{{Code: hostile, Severity: "critical", Site: hostile, Message: hostile}},
 			Sites:    []federation.SiteStatus{{Name: "rival", Address: hostile, TopologyVersion: 2, TopologyHash: "b"}},
 			Links:    []federation.LinkStatus{{Peer: hostile}}, Arrivals: []federation.Arrivals{{From: hostile}}, Backlogs: lanes, Relayed: lanes,
 		},
 	})
 	text := out.String()
-	if strings.Contains(text, "\x1b") || strings.Contains(text, "\nNo problems") || !strings.HasPrefix(strings.Split(text, "\n")[2], "PROBLEM") ||
+	if strings.Contains(text, "\x1b") || strings.Contains(text, "\nNo problems") || !strings.HasPrefix(strings.Split(text, "\n\n")[1], "CRITICAL") ||
 		!strings.Contains(text, "2 (a different one)") || !strings.Contains(text, "1d1h") {
 		t.Errorf("got:\n%s", text)
 	}

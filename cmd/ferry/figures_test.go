@@ -17,11 +17,3 @@ func TestTheAuditCallsHeldOnlyWhatASiteHolds(t *testing.T) {
 		}
 	}
 }
-
-func TestAProblemsRowCountsThoseThatItsReportLeftOut(t *testing.T) {
-	var out strings.Builder
-	problemsTable([]federation.Problem{{Code: "link-down", Site: "a", More: 39, MoreSites: []string{"b", "c", "d"}}}, false).Print(&out, "")
-	if !strings.Contains(out.String(), "link-down (40)") || !strings.Contains(out.String(), "a, b and 2 more") {
-		t.Error(&out)
-	}
-}

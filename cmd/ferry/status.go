@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"net/url"
 	"os"
 	"slices"
 	"time"
@@ -62,14 +61,14 @@ Exit status 0 means that the node answered, even if it reports problems.`,
 			if o.asJSON {
 				return output.JSON(command.OutOrStdout(), status)
 			}
-			view.print(command.OutOrStdout(), status)
+			view.print(command.OutOrStdout(), output.Width(command.OutOrStdout()), status)
 			return nil
 		}),
 	}
 	o.register(command)
 	flags := command.Flags()
 	flags.StringVar(&view.site, "site", "", "show the site of this `NAME` in full")
-	flags.BoolVar(&view.all, "all", false, "list every problem and row; by default long tables are shortened")
+	flags.BoolVar(&view.all, "all", false, "list every problem, row and column; by default it fits a terminal")
 	flags.BoolVar(&view.local, "local", false, "show only what this node already knows, without asking other sites")
 	flags.BoolVar(&view.watch, "watch", false, "refresh every 2 s; with --json, print one line each time")
 	return command
@@ -79,11 +78,10 @@ func (v statusView) fetch(ctx context.Context, api *apiclient.Client) (status no
 	if v.local {
 		return api.LocalStatus(ctx)
 	}
-	query := url.Values{}
 	if v.site != "" {
-		query.Set("site", v.site)
+		return api.SiteStatus(ctx, v.site)
 	}
-	err = api.Get(ctx, "status", query, &status)
+	err = api.Get(ctx, "status", nil, &status)
 	return status, err
 }
 
@@ -105,11 +103,11 @@ func (v statusView) keepShowing(ctx context.Context, command *cobra.Command, api
 			err = output.JSONLine(out, status)
 		default:
 			var page bytes.Buffer
-			fmt.Fprint(&page, time.Now().Format(time.TimeOnly), "  ")
+			fmt.Fprintln(&page, time.Now().Format(time.TimeOnly))
 			if err != nil {
 				fmt.Fprintln(&page, output.Escape(err.Error()))
 			} else {
-				v.print(&page, status)
+				v.print(&page, output.Width(out), status)
 			}
 			err = drawPage(out, page.Bytes())
 		}
@@ -143,7 +141,7 @@ func drawPage(out io.Writer, page []byte) error {
 	return err
 }
 
-func (v statusView) print(out io.Writer, s node.Status) {
+func (v statusView) print(out io.Writer, width int, s node.Status) {
 	title := fmt.Sprintf("Site %s of network %s, topology version %d", s.Site, s.Network, s.Topology.Version)
 	if s.Network == "" {
 		title = "Stand-alone broker"
@@ -154,48 +152,17 @@ func (v statusView) print(out io.Writer, s node.Status) {
 		title += ", " + output.Bytes(s.DiskBytes) + " on disk."
 	}
 	if v.site != "" {
-		v.all = true
 		title, s = focus(s, v.site, title)
 	}
-	fmt.Fprintln(out, output.Escape(title)+healthSummary(s.Sites))
-	if len(s.Problems) == 0 && slices.ContainsFunc(s.Sites, func(site federation.SiteStatus) bool { return site.Health == "unknown" }) {
-		fmt.Fprintln(out, "No problems are known, but some sites have not reported.")
-	} else if len(s.Problems) == 0 {
-		fmt.Fprintln(out, "No problems.")
-	}
-	problemsTable(s.Problems, v.all).Print(out, "\n")
-	adviceTable(s.Problems).Print(out, "\n")
-	if !v.all {
-		putWorstFirst(&s)
-	}
-	for _, section := range []*output.Table{
-		replicasTable(s.Replicas), sitesTable(s), linksTable(s.Links), backlogTable(s.Backlogs), remoteBacklogTable(s.Sites, v.site),
-		relayTable(s.Relayed), arrivalsTable(s.Arrivals), queuesTable(s.Queues), transformsTable(s),
-	} {
-		printSome(out, section, v.all)
-	}
-	printShortenedReports(out, s.Sites)
-	if s.Parked > 0 {
-		fmt.Fprintf(out, "\nParked: %s; see 'ferry parked'.\n", output.Count(s.Parked, "message"))
-	}
-	if s.OutsideWaiting > 0 {
-		fmt.Fprintf(out, "\nFrom outside brokers: %s, waiting for room in a backlog.\n", output.Count(s.OutsideWaiting, "message"))
-	}
-	if s.ParkedDropped > 0 {
-		fmt.Fprintf(out, "\nOverflowed: %s, dropped to make room for newer ones.\n", output.Count(s.ParkedDropped, "parked message"))
-	}
-	if s.Discarded > 0 {
-		fmt.Fprintf(out, "\nDiscarded: %s, by 'ferry parked discard'.\n", output.Count(s.Discarded, "parked message"))
-	}
-	if s.Unrouted > 0 {
-		fmt.Fprintf(out, "\nUnrouted: %s matched no binding at %s; these are counted, not parked.\n", output.Count(s.Unrouted, "message"), output.Escape(s.Site))
-	}
+	statusPage{out: out, width: width, allRows: v.all || v.site != "", allColumns: v.all}.print(title, s, v.site)
 }
 
 // focus narrows a status to one site: its own report, and the problems that other sites report about it.
 func focus(s node.Status, name, ownTitle string) (title string, narrowed node.Status) {
 	s.Sites = slices.DeleteFunc(s.Sites, func(site federation.SiteStatus) bool { return site.Name != name })
-	s.Problems = slices.DeleteFunc(s.Problems, func(p federation.Problem) bool { return !slices.Contains(p.Sites(), name) && p.ReportedBy != name })
+	s.Problems = slices.DeleteFunc(s.Problems, func(p federation.Problem) bool {
+		return !slices.Contains(slices.Concat([]string{p.Site, p.ReportedBy}, p.NoticedBy, p.CutOff), name)
+	})
 	if name == s.Site || len(s.Sites) == 0 {
 		return ownTitle, s
 	}
@@ -205,5 +172,11 @@ func focus(s node.Status, name, ownTitle string) (title string, narrowed node.St
 		return fmt.Sprintf("Site %s has not reported to %s.", name, s.Site), narrowed
 	}
 	narrowed.Links, narrowed.Backlogs, narrowed.Relayed, narrowed.Arrivals, narrowed.Parked = r.Links, r.Backlogs, r.Relayed, r.Arrivals, r.Parked
+	for _, q := range r.Queues {
+		narrowed.Queues = append(narrowed.Queues, node.QueueStatus{
+			Vhost: q.Vhost, Name: q.Name, Ready: q.Ready, Unacked: q.Unacked, Waiting: q.Waiting, Delayed: q.Delayed, Consumers: q.Consumers, Bytes: q.Bytes,
+			Expired: q.Dropped, Discarded: q.Discarded,
+		})
+	}
 	return fmt.Sprintf("Site %s, as reported to %s %s, with %s on disk.", name, s.Site, ago(r.AgeSeconds, r.Stale), output.Bytes(r.DiskBytes)), narrowed
 }

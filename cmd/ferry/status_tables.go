@@ -12,18 +12,22 @@ import (
 )
 
 func sitesTable(s node.Status) *output.Table {
-	rows := output.NewTable("SITE", "STATE", "VERSION", "VIA", "ADDRESS", "HEALTH", "REPORTED", "RELEASE")
+	rows := output.NewTable("SITE", "HEALTH", "STATE", "VERSION", "REPORTED", "RELEASE", "VIA", "ADDRESS")
 	for _, site := range s.Sites {
 		reported, release := "never", "-"
 		if site.Report != nil {
-			reported, release = ago(site.Report.AgeSeconds, site.Report.Stale), site.Report.Release
+			reported, release = ago(site.Report.AgeSeconds, site.Report.Stale && site.State == "alive"), site.Report.Release
 		}
 		if site.Name == s.Site {
 			site.State, reported = "this site", "-"
+		} else if site.Behind != "" {
+			site.State = "behind " + site.Behind
+		} else if site.Away && site.HeardSeconds != nil {
+			site.State = "gone " + output.Seconds(*site.HeardSeconds) + " of " + output.Seconds(site.OfflineSeconds)
 		} else if site.State != "alive" && site.HeardSeconds != nil {
 			site.State += " for " + output.Seconds(*site.HeardSeconds)
 		}
-		rows.Add(site.Name, site.State, versionOf(site, s.Topology), cmp.Or(site.Via, "-"), cmp.Or(site.Address, "-"), site.Health, reported, release)
+		rows.Add(site.Name, site.Health, site.State, versionOf(site, s.Topology), reported, release, cmp.Or(site.Via, "-"), cmp.Or(site.Address, "-"))
 	}
 	return rows
 }
@@ -63,6 +67,8 @@ func linksTable(links []federation.LinkStatus) *output.Table {
 			link.State = "stalled"
 		} else if link.NotInstalled {
 			link.State = federation.NotInstalled
+		} else if link.Away {
+			link.State = "away"
 		}
 		if link.Compressing {
 			compressing = "yes"
@@ -76,38 +82,63 @@ func linksTable(links []federation.LinkStatus) *output.Table {
 	return rows
 }
 
-func backlogTable(backlogs []federation.Backlog) *output.Table {
-	rows := output.NewTable("BACKLOG FOR", "LANE", "MESSAGES", "SIZE", "OLDEST", "STATE", "DRAIN", "OUTLOOK", "DELIVERED", "SKIPPED", "DROPPED", "REJECTED", "DAMAGED")
+// backlogTable has the oldest first. A lane is worth a look if it holds something, or has lost or refused something.
+func backlogTable(backlogs []federation.Backlog) statusTable {
+	type row struct {
+		to string
+		federation.LaneBacklog
+	}
+	var notable, others []row
 	for _, backlog := range backlogs {
 		for _, lane := range backlog.Lanes {
-			size := output.Bytes(lane.Bytes)
-			if lane.MaxBytes > 0 {
-				size += " of " + output.Bytes(lane.MaxBytes)
+			if lane.Messages+lane.Skipped+lane.Trimmed+lane.Rejected+lane.Damaged > 0 {
+				notable = append(notable, row{backlog.To, lane})
+			} else {
+				others = append(others, row{backlog.To, lane})
 			}
-			rows.Add(cmp.Or(backlog.To, "(any)"), lane.Lane, lane.Messages, size, oldest(lane), lane.State, drain(lane.Pace), outlook(lane.Pace), lane.Delivered, lane.Skipped, lane.Dropped, lane.Rejected, lane.Damaged)
 		}
 	}
-	return rows
+	slices.SortStableFunc(notable, func(a, b row) int { return cmp.Compare(b.OldestSeconds, a.OldestSeconds) })
+	rows := output.NewTable("BACKLOG FOR", "LANE", "MESSAGES", "OLDEST", "STATE", "SIZE", "DRAIN", "OUTLOOK", "SKIPPED", "DROPPED", "REJECTED", "DAMAGED", "DELIVERED")
+	for _, lane := range slices.Concat(notable, others) {
+		size := output.Bytes(lane.Bytes)
+		if lane.Messages == 0 {
+			size = "-"
+		} else if lane.MaxBytes > 0 {
+			size += " of " + output.Bytes(lane.MaxBytes)
+		}
+		rows.Add(cmp.Or(lane.to, "(any)"), lane.Lane, lane.Messages, oldest(lane.LaneBacklog), lane.State, size, drain(lane.Pace), outlook(lane.Pace),
+			lane.Skipped, lane.Dropped, lane.Rejected, lane.Damaged, lane.Delivered)
+	}
+	return statusTable{rows, "backlog", len(notable), 1}
 }
 
 func relayTable(backlogs []federation.Backlog) *output.Table {
-	rows := output.NewTable("RELAYING TO", "FROM", "LANE", "MESSAGES", "SIZE", "OLDEST", "STATE", "DRAIN", "OUTLOOK")
+	rows := output.NewTable("RELAYING TO", "FROM", "LANE", "MESSAGES", "SIZE", "OLDEST", "STATE", "OUTLOOK", "DRAIN")
 	for _, backlog := range backlogs {
 		for _, lane := range backlog.Lanes {
 			if lane.Messages > 0 {
-				rows.Add(backlog.To, lane.Origin, lane.Lane, lane.Messages, output.Bytes(lane.Bytes), oldest(lane), lane.State, drain(lane.Pace), outlook(lane.Pace))
+				rows.Add(backlog.To, lane.Origin, lane.Lane, lane.Messages, output.Bytes(lane.Bytes), oldest(lane), lane.State, outlook(lane.Pace), drain(lane.Pace))
 			}
 		}
 	}
 	return rows
 }
 
-func arrivalsTable(arrivals []federation.Arrivals) *output.Table {
-	rows := output.NewTable("ARRIVED FROM", "LANE", "RECEIVED", "DROPPED", "LOST", "DAMAGED")
-	for _, a := range arrivals {
-		rows.Add(a.From, a.Lane, a.Received, a.Dropped, a.Lost, a.Damaged)
+// arrivalsTable has first the lanes that have lost something.
+func arrivalsTable(arrivals []federation.Arrivals) statusTable {
+	table := statusTable{Table: output.NewTable("ARRIVED FROM", "LANE", "RECEIVED", "DROPPED", "LOST", "DAMAGED"), noun: "arriving lane"}
+	for _, lossy := range []bool{true, false} {
+		for _, a := range arrivals {
+			if lossy == (a.Lost+a.Damaged > 0) {
+				table.Add(a.From, a.Lane, a.Received, a.Dropped, a.Lost, a.Damaged)
+			}
+		}
+		if lossy {
+			table.notable = table.Len()
+		}
 	}
-	return rows
+	return table
 }
 
 func queuesTable(queues []node.QueueStatus) *output.Table {

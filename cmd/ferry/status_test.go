@@ -12,28 +12,62 @@ import (
 	"github.com/ferrymq/ferry/node"
 )
 
-func TestThreeHundredSitesFitAFewScreens(t *testing.T) {
-	s := node.Status{Site: "hub", Network: "retail"}
-	for i := range 300 {
-		name := fmt.Sprintf("shop-%03d", i)
-		site := federation.SiteStatus{Name: name, State: "alive", Health: "ok", Report: &federation.SiteReport{AgeSeconds: 1}}
-		if i >= 200 {
-			site.State, site.Health, site.Report.Stale, site.Report.AgeSeconds = "unreachable", "warning", true, 90
+// fleetStatus is a hub's view of so many shops, of which the last few are dead.
+func fleetStatus(prefix string, shops, dead int) node.Status {
+	s := node.Status{Site: "hub", Network: "retail", Queues: []node.QueueStatus{{Vhost: "/", Name: prefix + "sales", Ready: 1234567, Consumers: 2, Bytes: 1 << 30, Expired: 7}}}
+	for i := range shops {
+		name := fmt.Sprintf("%s%04d", prefix, i)
+		site := federation.SiteStatus{Name: name, State: "alive", Health: "ok", Via: name, TopologyVersion: 12, Report: &federation.SiteReport{AgeSeconds: 1, Release: "1.2.3"}}
+		link, lane := federation.LinkStatus{Peer: name, State: "up"}, federation.LaneBacklog{Lane: "exchange:prices", Delivered: 123456, MaxBytes: 1 << 30}
+		if lane.State = "empty"; i >= shops-dead {
+			away := float64(60 * (shops - i))
+			site.State, site.Health, site.HeardSeconds, site.Report.Stale, site.Report.AgeSeconds, link.State = "unreachable", "critical", &away, true, away, "down"
 			site.Report.Backlogs = []federation.Backlog{{To: "hub", Messages: 7, Pace: federation.Pace{State: "moving"}}}
-			s.Problems = append(s.Problems, federation.Problem{Code: "link-down", Site: name, ReportedBy: "hub", Action: "Mend it."})
+			lane.Messages, lane.Bytes, lane.OldestSeconds, lane.Skipped, lane.Pace = 1200, 1<<20, away, 31, federation.Pace{State: "unreachable", FullSeconds: new(9000.0)}
+			s.Problems = append(s.Problems, federation.Problem{
+				Code: "link-down", Severity: "critical", Site: name, ForSeconds: away, NoticedBy: []string{"hub"}, Action: "Mend it.",
+				Message: "the link from hub to " + name + " is down: the site has no address, and has not dialled in",
+				Effects: []federation.Problem{{Code: "destination-unreachable", Message: "messages wait"}},
+			})
 		}
-		s.Sites, s.Links = append(s.Sites, site), append(s.Links, federation.LinkStatus{Peer: name})
+		s.Sites, s.Links = append(s.Sites, site), append(s.Links, link)
+		s.Backlogs = append(s.Backlogs, federation.Backlog{To: name, Lanes: []federation.LaneBacklog{lane}})
+		s.Arrivals = append(s.Arrivals, federation.Arrivals{From: name, Lane: "exchange:sales", Received: 99})
+	}
+	return s
+}
+
+func TestStatusFitsATerminalAndShowsTroubleFirst(t *testing.T) {
+	for _, c := range []struct {
+		prefix                 string
+		shops, dead, mostLines int
+		want                   []string
+	}{
+		{"shop-", 60, 0, 24, []string{"60 sites: 60 ok.", "No problems.", "Not shown: 55 sites, 60 links"}},
+		{"shop-", 60, 1, 36, []string{"CRITICAL link-down: shop-0059 for 1m0s", "destination-unreachable: messages wait", "Noticed by hub.", "RELEASE VIA shop-0059 critical", "skipped: 31"}},
+		{"shop-", 2000, 700, 50, []string{"700 critical, 1300 ok", "link-down (700): shop-1300 for 11h40m0s, shop-1301 for 11h39m0s", "and 691 more", "Mend it."}},
+		{strings.Repeat("long", 50), 60, 1, 120, []string{"long0059 critical"}},
+	} {
+		var out strings.Builder
+		statusView{}.print(&out, 80, fleetStatus(c.prefix, c.shops, c.dead))
+		text := out.String()
+		for _, want := range c.want {
+			if !strings.Contains(strings.Join(strings.Fields(text), " "), want) {
+				t.Errorf("%q is missing", want)
+			}
+		}
+		for line := range strings.Lines(text) {
+			if len(line) > 80+len("\n") {
+				t.Errorf("too wide: %s", line)
+			}
+		}
+		if t.Log(text); t.Failed() || strings.Count(text, "\n") > c.mostLines || strings.Contains(text, "moving") {
+			t.Fatalf("with %d of %d shops dead, it has %d lines", c.dead, c.shops, strings.Count(text, "\n"))
+		}
 	}
 	var out strings.Builder
-	statusView{}.print(&out, s)
-	text := out.String()
-	for _, want := range []string{"300 sites: 100 warning, 200 ok", "link-down (100)", "shop-200, shop-201 and 98 more", "Mend it.", "1m30s ago (stale)", "and 280 more"} {
-		if !strings.Contains(text, want) {
-			t.Errorf("%q is missing", want)
-		}
-	}
-	if t.Failed() || strings.Count(text, "\n") > 80 || strings.Contains(text, "moving") {
-		t.Error(text)
+	if (statusView{all: true}).print(&out, 80, fleetStatus("shop-", 60, 30)); strings.Count(out.String(), "CRITICAL") != 30 || strings.Contains(out.String(), "Not shown") {
+		t.Error(&out)
 	}
 }
 

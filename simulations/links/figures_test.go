@@ -22,10 +22,13 @@ queue = [{ name = "from-edge", at = "hub", bind = [{ exchange = "from-edge" }] }
 `
 }
 
-// problem returns the first with a code, as a site shows the network.
+// problem returns the first problem or effect with a code, as a site shows the network.
 func (f *fleet) problem(at, code string) federation.Problem {
 	f.Helper()
 	problems := f.sites[at].Survey(f.Context(), "").Problems
+	for _, p := range problems {
+		problems = append(problems, p.Effects...)
+	}
 	found := slices.IndexFunc(problems, func(p federation.Problem) bool { return string(p.Code) == code })
 	if found < 0 {
 		f.Fatalf("%s shows no %s among %+v", at, code, problems)
@@ -163,17 +166,20 @@ func TestAShortReportCountsEveryProblem(t *testing.T) {
 	simulate(t, source, func(f *fleet) {
 		f.start()
 		time.Sleep(5 * time.Second)
-		for name, s := range f.sites {
-			if strings.HasPrefix(name, "shop") {
-				s.crash()
+		for i := 1; i <= absent; i++ {
+			f.sites[fmt.Sprintf("shop-%02d", i)].crash()
+			if i == absent-2 {
+				time.Sleep(time.Minute)
 			}
 		}
 		time.Sleep(30 * time.Second)
 		status, count := f.sites["edge"].Survey(f.Context(), ""), 0
 		for _, p := range status.Problems {
-			count += 1 + p.More
+			if count += 1 + p.More; (p.ForSeconds < 50) != (p.Site > "shop-38") {
+				f.Errorf("%s lacks its own time: %+v", p.Site, p)
+			}
 		}
-		if count != absent || len(status.Problems) == absent {
+		if count != absent || len(status.Problems) != absent {
 			f.Errorf("%d problems stand for %d", len(status.Problems), count)
 		}
 		for _, site := range status.Sites {

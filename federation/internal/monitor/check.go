@@ -36,6 +36,7 @@ type downstream struct {
 	GoodForMillis int64  `json:"good_for_ms,omitempty"` // until its own deadline
 	Moving        bool   `json:"moving,omitempty"`      // that rests on evidence, and not just on its having begun to wait
 	Cause         string `json:"cause,omitempty"`       // if it does not move
+	Culprit       string `json:"culprit,omitempty"`     // the site where that cause lies
 }
 
 // check is what one neighbour is to be asked about.
@@ -77,7 +78,7 @@ func (m *Monitor) checkProgress(ctx context.Context, peer string, d *check) {
 		for _, o := range d.outboxes {
 			if w := m.outboxes[o]; o.To == peer && w != nil && !w.due.IsZero() {
 				if w.obstacle = ""; next.fault != "" {
-					w.obstacle = m.takesNothing(peer, next.fault)
+					w.obstacle, w.culprit = m.takesNothing(peer, next.fault), peer
 				} else if m.engine.Progress(o).Unsent {
 					w.prove(next.movedAt)
 				}
@@ -100,7 +101,7 @@ func (w *outboxState) applyDownstream(now time.Time, rest *downstream, unsent bo
 		}
 	case rest == nil:
 	case rest.GoodForMillis <= 0:
-		w.obstacle = clip(rest.Cause)
+		w.obstacle, w.culprit = clip(rest.Cause), clip(rest.Culprit)
 	case w.obstacle != "" && !rest.Moving:
 	case now.Sub(w.due) <= watchInterval:
 		// One more look is allowed for each relay, or the margin would shrink along the way.
@@ -153,11 +154,11 @@ func (m *Monitor) reportDownstream(now time.Time, o lanes.OutboxID) *downstream 
 	case !p.Waiting:
 		return nil
 	case p.Refused:
-		return &downstream{Cause: fmt.Sprintf("%s has no room for what %s passes on", route.Next, m.site)}
+		return &downstream{Cause: fmt.Sprintf("%s has no room for what %s passes on", route.Next, m.site), Culprit: route.Next}
 	case !route.Live:
-		return &downstream{Cause: m.site + " has no working path onward"}
+		return &downstream{Cause: m.site + " has no working path onward", Culprit: o.To}
 	case m.engine.Paused(route.Next):
-		return &downstream{Cause: fmt.Sprintf("an operator has paused the link from %s to %s", m.site, route.Next)}
+		return &downstream{Cause: fmt.Sprintf("an operator has paused the link from %s to %s", m.site, route.Next), Culprit: route.Next}
 	case w != nil && w.hasMoved(p):
 		return &downstream{GoodForMillis: m.timeout(route.Next).Milliseconds(), Moving: true}
 	case w == nil || w.due.IsZero():
@@ -165,10 +166,11 @@ func (m *Monitor) reportDownstream(now time.Time, o lanes.OutboxID) *downstream 
 	case w.obstacle == "" && w.due.Sub(now) >= time.Millisecond:
 		return &downstream{GoodForMillis: w.due.Sub(now).Milliseconds(), Moving: !w.provenAt.Before(w.ownAt)}
 	}
-	return &downstream{Cause: m.causeOfStall(w, p, route.Next)}
+	cause, culprit := m.causeOfStall(w, p, route.Next)
+	return &downstream{Cause: cause, Culprit: culprit}
 }
 
-func (m *Monitor) causeOfStall(w *outboxState, p lanes.Progress, peer string) string {
+func (m *Monitor) causeOfStall(w *outboxState, p lanes.Progress, peer string) (cause, culprit string) {
 	var fault string
 	if next := m.neighbours[peer]; next != nil {
 		fault = next.fault
@@ -176,11 +178,11 @@ func (m *Monitor) causeOfStall(w *outboxState, p lanes.Progress, peer string) st
 	switch {
 	case p.Unsent && fault != "":
 	case w.obstacle != "":
-		return w.obstacle
+		return w.obstacle, w.culprit
 	case peer != p.To && !p.Unsent:
-		return peer + " takes messages and does not pass them on"
+		return peer + " takes messages and does not pass them on", peer
 	}
-	return m.takesNothing(peer, fault)
+	return m.takesNothing(peer, fault), peer
 }
 
 func (m *Monitor) takesNothing(peer, fault string) string {

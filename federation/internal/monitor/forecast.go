@@ -182,8 +182,8 @@ func (l *LaneBacklog) forecast(quotaSeconds float64) {
 // addStalls raises one problem for each neighbour that takes nothing, and one for each site beyond that gets nothing.
 func (m *Monitor) addStalls(now time.Time, s *Status) {
 	type stall struct {
-		cause string
-		since time.Time
+		cause, culprit string
+		since          time.Time
 	}
 	links, routes := map[string]stall{}, map[string]stall{}
 	note := func(all map[string]stall, site string, found stall) {
@@ -199,8 +199,8 @@ func (m *Monitor) addStalls(now time.Time, s *Status) {
 		if !w.isStalled(now, p) || !route.Live || p.Refused || m.engine.Paused(route.Next) {
 			continue
 		}
-		found := stall{m.causeOfStall(w, p, route.Next), w.movedAt}
-		if w.obstacle != "" {
+		found := stall{since: w.movedAt}
+		if found.cause, found.culprit = m.causeOfStall(w, p, route.Next); w.obstacle != "" {
 			found.since = w.ownAt
 		}
 		if o.To == route.Next || p.Unsent && w.obstacle == "" && now.Sub(m.neighbour(route.Next, now).movedAt) > stallTimeout {
@@ -217,7 +217,10 @@ func (m *Monitor) addStalls(now time.Time, s *Status) {
 		}
 	}
 	for _, site := range slices.Sorted(maps.Keys(routes)) {
-		s.problem("route-stalled", site, "nothing from %s reaches %s: %s", m.site, site, routes[site].cause).ForSeconds = now.Sub(routes[site].since).Seconds()
+		p := s.problem("route-stalled", site, "nothing from %s reaches %s: %s", m.site, site, routes[site].cause)
+		if p.ForSeconds = now.Sub(routes[site].since).Seconds(); routes[site].culprit != site {
+			p.Peer = routes[site].culprit
+		}
 	}
 }
 

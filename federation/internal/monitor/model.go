@@ -27,26 +27,32 @@ type SiteStatus struct {
 	Via             string `json:"via,omitempty"` // the neighbour that its traffic goes to
 	TopologyVersion uint64 `json:"topology_version"`
 	TopologyHash    string `json:"topology_hash,omitempty"`
-	// Health is the worst severity among the site's problems, or else "ok". It is "unknown" without a fresh report, or "not installed".
+	// Health is the worst severity among the problems that are its fault, or else "ok". Without a fresh report it is "unknown", "away" or "not installed".
 	Health string `json:"health"`
 	// HeardSeconds is how long ago a working path last led there: 0 while one does, and nil if none has since this node started.
 	HeardSeconds *float64    `json:"heard_seconds,omitempty"`
 	Report       *SiteReport `json:"report,omitempty"` // nil for this site, and for one that has not answered
+
+	OfflineSeconds float64 `json:"offline_seconds,omitempty"` // how long it may be out of reach
+	Away           bool    `json:"away,omitempty"`            // it is out of reach within that time, or is behind a relay that is
+	Behind         string  `json:"behind,omitempty"`          // the lost relay that cuts it off
 }
 
 // SiteReport is what another site last said of itself. Its own times are as they were then.
 type SiteReport struct {
-	AgeSeconds float64      `json:"age_seconds"` // since it was asked, on the asker's monotonic clock
-	Stale      bool         `json:"stale"`       // too old to go by, or the site is out of reach
-	Release    string       `json:"release"`     // of Ferry
-	DiskBytes  int64        `json:"disk_bytes"`
-	Parked     int64        `json:"parked"`
-	Links      []LinkStatus `json:"links"`
-	Backlogs   []Backlog    `json:"backlogs"`
-	Relayed    []Backlog    `json:"relayed"`
-	Arrivals   []Arrivals   `json:"arrivals"`
-	Problems   []Problem    `json:"problems"`
-	Omitted    int          `json:"omitted"` // the least pressing entries of long lists, left out unless the site is asked by name
+	AgeSeconds float64       `json:"age_seconds"` // since it was asked, on the asker's monotonic clock
+	Stale      bool          `json:"stale"`       // too old to go by, or the site is out of reach
+	Release    string        `json:"release"`     // of Ferry
+	DiskBytes  int64         `json:"disk_bytes"`
+	Parked     int64         `json:"parked"`
+	Links      []LinkStatus  `json:"links"`
+	Backlogs   []Backlog     `json:"backlogs"`
+	Relayed    []Backlog     `json:"relayed"`
+	Arrivals   []Arrivals    `json:"arrivals"`
+	Problems   []Problem     `json:"problems"`
+	Totals     *Totals       `json:"totals,omitempty"`
+	Queues     []QueueReport `json:"queues,omitempty"`
+	Omitted    int           `json:"omitted"` // the least pressing entries of long lists, left out unless the site is asked by name
 }
 
 // LinkStatus is the state of the link to one neighbour.
@@ -55,6 +61,7 @@ type LinkStatus struct {
 	State           string        `json:"state"`                   // up, paused or down
 	Stalled         bool          `json:"stalled"`                 // it is up, and the neighbour takes nothing of what waits
 	NotInstalled    bool          `json:"not_installed,omitempty"` // it is down because the neighbour has never joined
+	Away            bool          `json:"away,omitempty"`          // it is down within the offline time of one of its ends
 	Transport       string        `json:"transport,omitempty"`     // quic or tcp, while it is up
 	ForSeconds      float64       `json:"for_seconds"`
 	RTTMillis       float64       `json:"rtt_ms"`
@@ -69,11 +76,16 @@ type LinkStatus struct {
 	MaxDelaySeconds float64       `json:"max_delay_seconds,omitempty"` // how long messages that are not urgent may wait to share a packet
 	Pause           *LinkOverride `json:"pause,omitempty"`
 	Cap             *LinkOverride `json:"cap,omitempty"`
+	// These wait to cross it: messages that started here, and copies held for other sites.
+	BacklogMessages int64 `json:"backlog_messages,omitempty"`
+	RelayedMessages int64 `json:"relayed_messages,omitempty"`
 }
 
 // Backlog is what waits here for one destination, which has not acknowledged it.
 type Backlog struct {
-	To            string        `json:"to"` // empty for work whose destination is yet to be chosen
+	To            string        `json:"to"`             // empty for work whose destination is yet to be chosen
+	Via           string        `json:"via,omitempty"`  // the neighbour that its messages wait to go to
+	Away          bool          `json:"away,omitempty"` // the destination is out of reach within an offline time
 	Messages      int64         `json:"messages"`
 	Bytes         int64         `json:"bytes"`
 	OldestSeconds float64       `json:"oldest_seconds"`
@@ -141,9 +153,15 @@ type Problem struct {
 	ReportedBy string    `json:"reported_by"`
 	AgeSeconds float64   `json:"age_seconds"` // of the report that holds it; 0 for this site's own
 	Stale      bool      `json:"stale"`
-	// More counts the further problems with this code that a short report left out, and MoreSites are the sites that they are about.
-	More      int      `json:"more,omitempty"`
-	MoreSites []string `json:"more_sites,omitempty"`
+	// More counts the further problems with this code that a short report left out. In a report, MoreSites are the sites that they are about, and MoreSeconds their times.
+	More        int       `json:"more,omitempty"`
+	MoreSites   []string  `json:"more_sites,omitempty"`
+	MoreSeconds []float64 `json:"more_seconds,omitempty"`
+
+	// These are set where a status has merged what all sites observe into one problem for each cause.
+	NoticedBy []string  `json:"noticed_by,omitempty"` // the other sites that see it
+	CutOff    []string  `json:"cut_off,omitempty"`    // the sites that are out of reach behind this one
+	Effects   []Problem `json:"effects,omitempty"`    // some of the other observations, with each code at least once
 }
 
 // Subject tells apart the problems that have one code and one site.
@@ -154,9 +172,6 @@ type Subject struct {
 	Queue string `json:"queue,omitempty"`
 	Name  string `json:"name,omitempty"` // of a limit, a subscription, a file or a topology version
 }
-
-// Sites lists the site that a problem is about, and those of the problems that it stands for.
-func (p Problem) Sites() []string { return append([]string{p.Site}, p.MoreSites...) }
 
 // LinkOverride is an operator's pause or cap of a link.
 type LinkOverride struct {

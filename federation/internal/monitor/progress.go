@@ -37,6 +37,7 @@ type outboxState struct {
 	ownAt, ownDue time.Time
 	// obstacle is what the next site says is in the way. While there is one, only acknowledgements count.
 	obstacle string
+	culprit  string // the site where it lies
 }
 
 type sample struct {

@@ -2,6 +2,7 @@ package monitor
 
 import (
 	"cmp"
+	"math"
 	"slices"
 )
 
@@ -10,23 +11,61 @@ const maxReportRows = 32
 
 // shorten keeps what matters most.
 func (r *SiteReport) shorten() {
-	troubled := func(l LinkStatus) bool { return l.Stalled || l.State != "up" }
-	slices.SortStableFunc(r.Links, func(a, b LinkStatus) int {
-		return map[[2]bool]int{{true, false}: -1, {false, true}: 1}[[2]bool{troubled(a), troubled(b)}]
-	})
+	slices.SortStableFunc(r.Links, func(a, b LinkStatus) int { return cmp.Compare(b.Urgency(), a.Urgency()) })
 	for _, backlogs := range [][]Backlog{r.Backlogs, r.Relayed} {
 		slices.SortStableFunc(backlogs, func(a, b Backlog) int {
 			return cmp.Or(cmp.Compare(stateRank(b.State), stateRank(a.State)), cmp.Compare(b.Bytes, a.Bytes))
 		})
 	}
+	holds := func(q QueueReport) int { return min(q.Ready+q.Unacked+q.Waiting+q.Delayed, 1) }
+	slices.SortStableFunc(r.Queues, func(a, b QueueReport) int { return cmp.Compare(holds(b), holds(a)) })
 	r.Links, r.Backlogs = cut(r.Links, &r.Omitted), cut(r.Backlogs, &r.Omitted)
-	r.Relayed, r.Arrivals = cut(r.Relayed, &r.Omitted), cut(r.Arrivals, &r.Omitted)
+	r.Relayed, r.Arrivals, r.Queues = cut(r.Relayed, &r.Omitted), cut(r.Arrivals, &r.Omitted), cut(r.Queues, &r.Omitted)
 	for i := range r.Relayed {
 		r.Relayed[i].Lanes = cut(r.Relayed[i].Lanes, &r.Omitted)
 	}
 	all := len(r.Problems)
 	r.Problems = foldProblems(r.Problems)
 	r.Omitted += all - len(r.Problems)
+	r.roundOff()
+}
+
+// roundOff drops the digits that nobody reads, which would not compress.
+func (r *SiteReport) roundOff() {
+	round := func(numbers ...*float64) {
+		for _, number := range numbers {
+			if number != nil {
+				*number = math.Round(*number*1000) / 1000
+			}
+		}
+	}
+	for _, link := range pointers(r.Links) {
+		round(&link.ForSeconds, &link.RTTMillis)
+	}
+	for _, backlog := range slices.Concat(pointers(r.Backlogs), pointers(r.Relayed)) {
+		round(&backlog.OldestSeconds, &backlog.DrainPerSecond, &backlog.FillPerSecond, backlog.EmptySeconds, backlog.FullSeconds)
+		for _, lane := range pointers(backlog.Lanes) {
+			round(&lane.OldestSeconds, &lane.DrainPerSecond, &lane.FillPerSecond, lane.EmptySeconds, lane.FullSeconds)
+		}
+	}
+	if r.Totals != nil {
+		for name, share := range r.Totals.LimitShares {
+			if r.Totals.LimitShares[name] = math.Round(share*100) / 100; share < 0.01 {
+				delete(r.Totals.LimitShares, name)
+			}
+		}
+	}
+}
+
+// Urgency ranks a link: 2 if something is wrong, 1 if it is down and that is expected, and 0 if it works.
+func (l LinkStatus) Urgency() int {
+	switch {
+	case l.Away || l.NotInstalled:
+		return 1
+	case l.Stalled || l.State != "up":
+		return 2
+	}
+	return 0
 }
 
 func cut[T any](list []T, omitted *int) []T {
@@ -35,30 +74,35 @@ func cut[T any](list []T, omitted *int) []T {
 	return list[:kept]
 }
 
-// foldProblems expects problems worst first, with those of one code together. It keeps the oldest of every code and as
-// many more as fit. The last that is kept of a code counts the rest and names their sites, so totals and health stay true.
+// foldProblems expects problems worst first. It keeps the oldest of every kind and as many more as fit.
+// The last that is kept of a kind counts the rest and gives their sites and times, so totals and health stay true.
 func foldProblems(problems []Problem) (kept []Problem) {
 	if len(problems) <= maxReportRows {
 		return problems
 	}
 	var groups [][]Problem
-	for i, p := range problems {
-		if i == 0 || p.Code != problems[i-1].Code {
-			groups = append(groups, nil)
+	groupOf := map[[2]string]int{}
+	for _, p := range problems {
+		kind := [2]string{string(p.Code)}
+		if p.Code == "route-stalled" {
+			kind[1] = p.Peer // the site at fault
 		}
-		groups[len(groups)-1] = append(groups[len(groups)-1], p)
+		if _, known := groupOf[kind]; !known {
+			groupOf[kind], groups = len(groups), append(groups, nil)
+		}
+		groups[groupOf[kind]] = append(groups[groupOf[kind]], p)
 	}
 	spare := max(maxReportRows-len(groups), 0)
 	for _, group := range groups {
 		slices.SortStableFunc(group, func(a, b Problem) int { return cmp.Compare(b.ForSeconds, a.ForSeconds) })
 		listed := min(len(group), 1+spare)
 		spare -= listed - 1
-		last := &group[listed-1]
+		last, named := &group[listed-1], map[string]bool{}
 		for _, p := range group[listed:] {
-			last.More, last.MoreSites = last.More+1, append(last.MoreSites, p.Site)
+			if last.More++; !named[p.Site] {
+				named[p.Site], last.MoreSites, last.MoreSeconds = true, append(last.MoreSites, p.Site), append(last.MoreSeconds, math.Round(p.ForSeconds))
+			}
 		}
-		slices.Sort(last.MoreSites)
-		last.MoreSites = slices.Compact(last.MoreSites)
 		kept = append(kept, group[:listed]...)
 	}
 	return kept

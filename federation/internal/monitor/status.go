@@ -78,6 +78,7 @@ func (m *Monitor) Status() Status {
 		}
 		m.addProgress(tx, &status, notInstalled)
 	})
+	status.addNextHops(m.site, current.Topology)
 	return status
 }
 

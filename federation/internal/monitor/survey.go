@@ -19,11 +19,12 @@ const (
 	surveyTimeout = 2 * time.Second
 	reportTimeout = 10 * time.Second
 	// A report is reused for a second, or in a large network for this long for each site.
-	reusePerSite    = 10 * time.Millisecond
-	maxReuse        = 3 * time.Second
-	meteredReuse    = 10 * time.Second
-	staleAfter      = 15 * time.Second
-	meteredStaleAge = 15 * time.Minute
+	reusePerSite = 10 * time.Millisecond
+	maxReuse     = 3 * time.Second
+	meteredReuse = 10 * time.Second
+	staleAfter   = 15 * time.Second
+	// A metered link that carries nothing else can afford a report about every 20 minutes.
+	meteredStaleAge = time.Hour
 )
 
 type reportRequest struct {
@@ -42,9 +43,9 @@ type Survey struct {
 func NewSurvey(network *mesh.Mesh) *Survey { return &Survey{mesh: network} }
 
 // Serve answers other sites' surveys with what describe gives.
-func (sv *Survey) Serve(describe func() SiteReport) {
-	rpc.HandleJSON(sv.mesh.Calls, reportTopic, func(_ context.Context, _ string, request reportRequest) (SiteReport, error) {
-		report := describe()
+func (sv *Survey) Serve(describe func(asker string) SiteReport) {
+	rpc.HandleJSON(sv.mesh.Calls, reportTopic, func(_ context.Context, asker string, request reportRequest) (SiteReport, error) {
+		report := describe(asker)
 		if !request.Whole {
 			report.shorten()
 		}
@@ -58,6 +59,11 @@ type surveyed struct {
 	asking           chan struct{} // closed by the answer; nil if there is no question out
 	metered, whole   bool
 	silentSince      time.Time // the first of the latest questions, if they went unanswered
+
+	// These say how often a watch asks.
+	busy      bool      // it moved messages between its last two reports
+	changedAt time.Time // when a report last had another gist, or the site came back
+	suspect   bool      // this site has a problem about it
 }
 
 // Refresh asks the sites within reach for their reports, unless recent ones are at hand, and waits at most 2 s.
@@ -68,9 +74,16 @@ func (sv *Survey) Refresh(ctx context.Context, site string) {
 	if site != "" {
 		timeout = reportTimeout
 	}
+	await(ctx, timeout, sv.askForReports(site, false))
+}
+
+// Watch is Refresh for a caller that never stops looking. It leaves a quiet site alone for up to five minutes, or ten over a metered link.
+func (sv *Survey) Watch(ctx context.Context) { await(ctx, surveyTimeout, sv.askForReports("", true)) }
+
+func await(ctx context.Context, timeout time.Duration, answers []chan struct{}) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	for _, answered := range sv.askForReports(site) {
+	for _, answered := range answers {
 		select {
 		case <-answered:
 		case <-ctx.Done():
@@ -79,7 +92,7 @@ func (sv *Survey) Refresh(ctx context.Context, site string) {
 	}
 }
 
-func (sv *Survey) askForReports(only string) (awaited []chan struct{}) {
+func (sv *Survey) askForReports(only string, watching bool) (awaited []chan struct{}) {
 	current, _ := sv.mesh.Versions()
 	sites, declared := sv.mesh.Status().Sites, current.Topology
 	reuse := min(max(time.Second, time.Duration(len(sites))*reusePerSite), maxReuse)
@@ -105,6 +118,9 @@ func (sv *Survey) askForReports(only string) (awaited []chan struct{}) {
 	for _, name := range live {
 		s := known[name]
 		due := time.Since(s.askedAt) >= reuse && (!s.metered || time.Since(s.heardAt) >= meteredReuse)
+		if watching && time.Since(s.heardAt) < s.watchReuse() {
+			due = false
+		}
 		if s.asking == nil && (due || only != "" && !s.whole) {
 			sv.askForReportLocked(name, s, only != "")
 		}
@@ -121,15 +137,16 @@ func (sv *Survey) askForReportLocked(name string, s *surveyed, whole bool) {
 		s.silentSince = time.Time{} // nobody has looked meanwhile
 	}
 	s.askedAt, s.asking, s.whole = time.Now(), make(chan struct{}), whole
-	await := sv.mesh.Calls.Start(rpc.Request{To: name, Topic: reportTopic, Routine: !whole}, reportRequest{whole})
+	answer := sv.mesh.Calls.Start(rpc.Request{To: name, Topic: reportTopic, Routine: !whole}, reportRequest{whole})
 	go func() {
 		ctx, cancel := context.WithTimeout(context.Background(), reportTimeout)
 		defer cancel()
 		report := new(SiteReport)
-		metered, err := await(ctx, report)
+		metered, err := answer(ctx, report)
 		sv.mu.Lock()
 		defer sv.mu.Unlock()
 		if err == nil {
+			s.noteChange(report)
 			s.report, s.heardAt, s.metered = report, s.askedAt, metered
 		}
 		if errors.Is(err, rpc.ErrNoReply) {
@@ -143,7 +160,15 @@ func (sv *Survey) askForReportLocked(name string, s *surveyed, whole bool) {
 }
 
 // AddReports completes a status with what surveys have brought: each site's report, and its problems.
-func (sv *Survey) AddReports(status *Status) {
+// After a Watch, a report is not stale while the watch has had no cause to renew it.
+func (sv *Survey) AddReports(status *Status, watching bool) {
+	suspects, freshFor := map[string]bool{}, staleAfter
+	for _, p := range status.Problems {
+		suspects[p.Site] = true
+	}
+	if watching {
+		freshFor += mostWatchReuse
+	}
 	sv.mu.Lock()
 	defer sv.mu.Unlock()
 	for i := range status.Sites {
@@ -152,6 +177,9 @@ func (sv *Survey) AddReports(status *Status) {
 			continue
 		}
 		alive := site.State == mesh.Alive
+		if suspect := suspects[site.Name]; suspect != s.suspect || !alive {
+			s.suspect, s.changedAt = suspect, time.Now()
+		}
 		if !alive {
 			s.silentSince = time.Time{}
 		} else if !s.silentSince.IsZero() {
@@ -162,28 +190,12 @@ func (sv *Survey) AddReports(status *Status) {
 		}
 		report, age := *s.report, time.Since(s.heardAt)
 		report.AgeSeconds = age.Seconds()
-		report.Stale = !alive || age > meteredStaleAge || age > staleAfter && !s.metered
+		report.Stale = !alive || age > meteredStaleAge || age > freshFor && !s.metered
 		report.Problems = slices.Clone(report.Problems)
 		for j := range report.Problems {
 			p := &report.Problems[j]
 			p.ReportedBy, p.AgeSeconds, p.Stale, p.ForSeconds = site.Name, report.AgeSeconds, report.Stale, p.ForSeconds+report.AgeSeconds
 		}
 		site.Report, status.Problems = &report, append(status.Problems, report.Problems...)
-	}
-	addAbsences(status)
-}
-
-// addAbsences names the sites out of reach that no fresh problem explains, such as those behind a lost relay.
-func addAbsences(status *Status) {
-	explained := map[string]bool{}
-	for _, p := range status.Problems {
-		for _, site := range p.Sites() {
-			explained[site] = explained[site] || !p.Stale && p.Code == "link-down"
-		}
-	}
-	for _, site := range status.Sites {
-		if site.State != mesh.Alive && site.HeardSeconds != nil && !explained[site.Name] {
-			status.problem("site-unreachable", site.Name, "no working path leads to %s", site.Name).ForSeconds = *site.HeardSeconds
-		}
 	}
 }

@@ -43,12 +43,18 @@ func (s *Site) localStatus() status.Status {
 	c.addCertificate()
 	c.addIssuer()
 	c.addTrust()
+	if s.Member != nil {
+		c.FindAbsences(s.Member.Current().Topology)
+	}
 	s.Store.Update(func(tx *store.Tx) {
 		if s.onsets == nil {
 			s.onsets = status.LoadOnsets(tx)
 		}
 		s.onsets.Date(tx, &c.Status)
 	})
+	if s.Member != nil {
+		c.ExcuseAbsences(s.Member.Current().Topology)
+	}
 	c.Assess()
 	return c.Status
 }

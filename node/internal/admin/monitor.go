@@ -30,8 +30,22 @@ func (s *Site) Survey(ctx context.Context, site string) status.Status {
 		return s.Status()
 	}
 	s.Member.Survey(ctx, site)
+	return s.withReports(false)
+}
+
+// Watch is Survey for a caller that never stops looking, such as Prometheus. It asks quiet sites less often.
+func (s *Site) Watch(ctx context.Context) status.Status {
+	if s.Member == nil {
+		return s.Status()
+	}
+	s.Member.Watch(ctx)
+	return s.withReports(true)
+}
+
+func (s *Site) withReports(watching bool) status.Status {
 	now := s.Status()
-	s.Member.AddReports(&now.Status)
+	s.Member.AddReports(&now.Status, watching)
+	now.MergeByCause(s.Member.Current().Topology)
 	now.Assess()
 	return now
 }
@@ -48,10 +62,7 @@ func (s *Site) Audit(ctx context.Context) (federation.Audit, error) {
 // Monitor answers other sites' questions about this one, and checks the status regularly so that problems are dated.
 func (s *Site) Monitor() (stop func()) {
 	if s.Member != nil {
-		s.Member.Report(func() federation.SiteReport {
-			now := s.localStatus()
-			return now.Report(s.Version)
-		}, s.kept, s.diskQuotas)
+		s.Member.Report(s.reportTo, s.kept, s.diskQuotas)
 		federation.Answer(s.Member, holdingsTopic, s.holdings)
 	}
 	stopped := make(chan struct{})

@@ -15,12 +15,18 @@ type Kind struct {
 
 // Find returns a code's kind. One from a later release is a warning, with general advice.
 func Find(code Code) (kind Kind, known bool) {
-	for _, kind := range All() {
-		if kind.Code == code {
-			return kind, true
-		}
+	if at := rank(code); at < len(catalogue) {
+		return catalogue[at], true
 	}
 	return Kind{code, Warning, "This release does not know the code.", "Run `ferry status` at the site that reports it."}, false
+}
+
+// rank is a code's place in the catalogue. One from a later release comes last.
+func rank(code Code) (at int) {
+	for at < len(catalogue) && catalogue[at].Code != code {
+		at++
+	}
+	return at
 }
 
 // All lists the kinds. Causes come before their effects, and a status keeps this order within a severity.
@@ -37,7 +43,7 @@ var catalogue = [...]Kind{
 	{SignatureMissing, Critical, "Relayed messages or receipts lack a valid signature, so the messages wait at their origin.", "Upgrade every site on that path. If all are upgraded, revoke the relay."},
 	{RouteStalled, Critical, "Every link to a site is up, and nothing is acknowledged.", "See to the site that the message names."},
 	{SiteCloned, Critical, "Two nodes run as one site.", "Stop one of them."},
-	{SiteRetired, Critical, "The topology no longer lists this site, which runs alone.", "Apply a topology that lists it, or shut it down."},
+	{SiteRetired, Critical, "The topology no longer lists this site, which runs alone and refuses messages for other sites.", "Apply a topology that lists it, or shut it down."},
 	{JoinConflict, Critical, "Two machines have joined as one site.", "Choose one with `ferry revoke --keep`."},
 	{PasswordsSealed, Critical, "A site cannot open its users' password hashes.", "Run `ferry apply` again."},
 	{SiteRevoked, Critical, "A site's key is revoked, so nobody links to it.", "Give it a new key with `ferry invite`, or remove it from the topology."},

@@ -78,7 +78,7 @@ func private(c Code) bool {
 // slowToShow reports whether a node that has just started needs a link or some traffic before it can see the problem.
 func slowToShow(c Code) bool {
 	switch c {
-	case LinkStalled, RouteStalled, DestinationFull, BacklogFull, LimitReached, LimitNear, TCPFallback,
+	case LinkStalled, RouteStalled, SiteUnreachable, DestinationFull, BacklogFull, LimitReached, LimitNear, TCPFallback,
 		ClockSkew, SiteCloned, TopologyUnreadable, DiskFailing, DiskStalled, TokenKeysStale:
 		return true
 	}

@@ -40,65 +40,51 @@ func DescribeParked(count int64, sample string) string {
 	return fmt.Sprintf(`%s could not be placed%s; "ferry parked" lists, replays and discards such messages`, Counted(count, "message"), sample)
 }
 
-// Report returns what any other site may learn of this one: counts and problems, and nothing of its messages, clients or settings.
-func (s *Status) Report(release string) federation.SiteReport {
-	problems := make([]federation.Problem, len(s.Problems))
-	for i, p := range s.Problems {
-		problems[i] = federation.Problem{Code: p.Code, Severity: p.Severity, Site: p.Site, Subject: p.Subject, Message: p.Message, ForSeconds: p.ForSeconds}
-		if p.Code == MessagesParked {
-			problems[i].Message = DescribeParked(s.Parked, "")
-		} else if private(p.Code) {
-			kind, _ := Find(p.Code)
-			problems[i].Message, problems[i].Name = kind.Means, ""
-		}
-	}
-	return federation.SiteReport{
-		Release: release, DiskBytes: s.DiskBytes, Parked: s.Parked,
-		Links: s.Links, Backlogs: s.Backlogs, Relayed: s.Relayed, Arrivals: s.Arrivals, Problems: problems,
-	}
-}
-
 // Assess gives each problem its severity and advice, sorts the problems worst first, and sets each site's health.
+// A site that only notices a problem stays healthy.
 func (s *Status) Assess() {
-	now, ranks := time.Now().UTC(), map[Code]int{}
-	for i, kind := range All() {
-		ranks[kind.Code] = i
-	}
-	complete := func(problems []federation.Problem) {
-		for i := range problems {
-			p := &problems[i]
-			kind, known := Find(p.Code)
-			if known || p.Severity != Critical {
-				p.Severity = kind.Severity
-			}
-			p.Action, p.ReportedBy = kind.Do, cmp.Or(p.ReportedBy, s.Site)
-			p.Since = now.Add(-time.Duration(min(max(p.ForSeconds, 0), maxProblemAge.Seconds()) * float64(time.Second))).Truncate(time.Second)
-		}
-	}
-	complete(s.Problems)
+	now := time.Now().UTC()
+	s.complete(s.Problems, now)
 	stale := map[bool]int{true: 1}
 	slices.SortStableFunc(s.Problems, func(a, b federation.Problem) int {
 		// "critical" sorts before "warning".
-		return cmp.Or(cmp.Compare(stale[a.Stale], stale[b.Stale]), cmp.Compare(a.Severity, b.Severity), cmp.Compare(ranks[a.Code], ranks[b.Code]))
+		return cmp.Or(cmp.Compare(stale[a.Stale], stale[b.Stale]), cmp.Compare(a.Severity, b.Severity), cmp.Compare(rank(a.Code), rank(b.Code)))
 	})
 	worst := map[string]string{}
 	for _, p := range s.Problems {
-		for _, site := range append(p.Sites(), p.ReportedBy) {
-			if !p.Stale && worst[site] != Critical {
-				worst[site] = p.Severity
-			}
+		if site := cmp.Or(p.Site, p.ReportedBy); !p.Stale && worst[site] != Critical {
+			worst[site] = p.Severity
 		}
 	}
 	for i := range s.Sites {
-		site := &s.Sites[i]
-		site.Health = cmp.Or(worst[site.Name], "unknown")
-		if site.Name == s.Site || site.Report != nil && !site.Report.Stale {
-			site.Health = cmp.Or(worst[site.Name], "ok")
-		} else if site.State == federation.NotInstalled {
-			site.Health = cmp.Or(worst[site.Name], federation.NotInstalled)
+		site, otherwise := &s.Sites[i], "unknown"
+		switch {
+		case site.Name == s.Site || site.Report != nil && !site.Report.Stale:
+			otherwise = "ok"
+		case site.State == federation.NotInstalled:
+			otherwise = federation.NotInstalled
+		case site.Away:
+			otherwise = Away
 		}
-		if site.Report != nil {
-			complete(site.Report.Problems)
+		if site.Health = cmp.Or(worst[site.Name], otherwise); site.Report != nil {
+			s.complete(site.Report.Problems, now)
+		}
+	}
+}
+
+// complete makes a problem as severe as the worst of its effects.
+func (s *Status) complete(problems []federation.Problem, now time.Time) {
+	for i := range problems {
+		p := &problems[i]
+		kind, known := Find(p.Code)
+		if known || p.Severity != Critical {
+			p.Severity = kind.Severity
+		}
+		p.Action, p.ReportedBy = kind.Do, cmp.Or(p.ReportedBy, s.Site)
+		p.Since = now.Add(-time.Duration(min(max(p.ForSeconds, 0), maxProblemAge.Seconds()) * float64(time.Second))).Truncate(time.Second)
+		s.complete(p.Effects, now)
+		if slices.ContainsFunc(p.Effects, func(effect federation.Problem) bool { return effect.Severity == Critical }) {
+			p.Severity = Critical
 		}
 	}
 }

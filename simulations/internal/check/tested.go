@@ -8,8 +8,8 @@ import (
 	"github.com/ferrymq/ferry/simulations/internal/scenario"
 )
 
-// Tested fails a run that put no promise to the test, and one in which a publisher never got a confirm.
-func Tested(j *journal.Journal, publishers []scenario.Publisher, totals Totals) []Failure {
+// Tested fails a run that put no promise to the test, and one in which a publisher never got a confirm, unless its site was retired and refused it.
+func Tested(j *journal.Journal, publishers []scenario.Publisher, totals Totals, retired map[string]bool) []Failure {
 	type record struct{ sent, confirmed, nacked int }
 	records := make([]record, len(publishers))
 	for i := range j.Messages {
@@ -24,7 +24,7 @@ func Tested(j *journal.Journal, publishers []scenario.Publisher, totals Totals) 
 	}
 	var unheard tally
 	for id, r := range records {
-		if r.confirmed > 0 {
+		if r.confirmed > 0 || retired[publishers[id].Site] && j.Refusals[id] != "" {
 			continue
 		}
 		why := "its site was down or blocked it for all of its time"

@@ -50,7 +50,7 @@ func (r *run) judge(end ending) (*report.Result, error) {
 	}
 	result.MeasureDrains()
 	result.Failures = append([]check.Failure{}, slices.Concat(verdict.Failures, r.failures, check.Expectations(r.Expect, verdict, measures))...)
-	result.Failures = append(result.Failures, check.Tested(r.journal, r.Publishers, verdict.Totals)...)
+	result.Failures = append(result.Failures, check.Tested(r.journal, r.Publishers, verdict.Totals, r.retired())...)
 	for _, code := range r.Expect.Problems {
 		if !m.problems[code] {
 			result.Failures = append(result.Failures, check.Failure{Check: "problems", Message: "no site reported " + code})

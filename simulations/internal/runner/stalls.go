@@ -128,7 +128,7 @@ func (s *site) diskFaults() (stuck, full bool) {
 }
 
 // troubledSites are those that a status names in a problem, and whose backlog it does not call moving.
-// A site that has been cut off from the start may be called not installed instead.
+// A site that has been cut off from the start may be called not installed instead, and one within an offline time is away.
 func troubledSites(status node.Status) map[string]bool {
 	troubled := map[string]bool{}
 	for _, problem := range status.Problems {
@@ -140,10 +140,12 @@ func troubledSites(status node.Status) map[string]bool {
 	for _, backlog := range status.Backlogs {
 		if backlog.State == "moving" && backlog.OldestSeconds > check.StallLimit.Seconds() {
 			delete(troubled, backlog.To)
+		} else if backlog.Away {
+			troubled[backlog.To] = true
 		}
 	}
 	for _, site := range status.Sites {
-		troubled[site.Name] = troubled[site.Name] || site.State == federation.NotInstalled
+		troubled[site.Name] = troubled[site.Name] || site.State == federation.NotInstalled || site.Away
 	}
 	return troubled
 }

@@ -3,18 +3,36 @@ package output
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"text/tabwriter"
 )
 
 // Table aligns columns, and escapes every cell.
-type Table struct{ rows [][]any }
+type Table struct {
+	rows  [][]string
+	notes map[int]string // by row: the cells that Fit found no room for
+	width int
+}
 
 // NewTable starts a table with its headings.
-func NewTable(headings ...any) *Table { return &Table{rows: [][]any{headings}} }
+func NewTable(headings ...any) *Table {
+	t := &Table{}
+	t.Add(headings...)
+	return t
+}
 
 // Add appends a row.
-func (t *Table) Add(cells ...any) { t.rows = append(t.rows, cells) }
+func (t *Table) Add(cells ...any) {
+	row := make([]string, len(cells))
+	for i, cell := range cells {
+		row[i] = Escape(fmt.Sprint(cell))
+	}
+	t.rows = append(t.rows, row)
+}
+
+// Len counts the rows.
+func (t *Table) Len() int { return len(t.rows) - 1 }
 
 // Print writes before and then the table. It writes nothing if the table has no rows.
 func (t *Table) Print(out io.Writer, before string) {
@@ -25,14 +43,16 @@ func (t *Table) Print(out io.Writer, before string) {
 	w := tabwriter.NewWriter(&aligned, 0, 0, 2, ' ', 0)
 	for _, row := range t.rows {
 		for _, cell := range row {
-			fmt.Fprint(w, Escape(fmt.Sprint(cell)), "\t")
+			fmt.Fprint(w, cell, "\t")
 		}
 		fmt.Fprintln(w)
 	}
 	w.Flush()
 	fmt.Fprint(out, before)
-	for line := range strings.Lines(aligned.String()) {
-		fmt.Fprintln(out, strings.TrimRight(line, " \n"))
+	for i, line := range slices.Collect(strings.Lines(aligned.String())) {
+		if fmt.Fprintln(out, strings.TrimRight(line, " \n")); t.notes[i] != "" {
+			Wrap(out, t.width, "    ", "    ", t.notes[i])
+		}
 	}
 }
 

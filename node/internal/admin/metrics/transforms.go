@@ -1,6 +1,6 @@
 package metrics
 
-func (s *snapshot) writeTransforms(out writer) {
+func (s snapshot) writeTransforms(out writer) {
 	if len(s.Transforms) == 0 {
 		return
 	}

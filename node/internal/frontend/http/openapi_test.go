@@ -96,14 +96,16 @@ func conform(t *testing.T, what string, schema *openapi3.Schema, value any) {
 // An idle node's lists are empty, and it leaves some fields out, so these are held to their Go types.
 func TestOpenAPIHasEveryFieldOfTheReports(t *testing.T) {
 	t.Parallel()
+	compared := map[*openapi3.Schema]bool{} // a problem holds others
 	var compare func(kind reflect.Type, schema *openapi3.SchemaRef)
 	compare = func(kind reflect.Type, schema *openapi3.SchemaRef) {
 		if kind.Kind() == reflect.Slice && schema.Value.Items != nil {
 			compare(kind.Elem(), schema.Value.Items)
 		}
-		if kind.Kind() != reflect.Struct {
+		if kind.Kind() != reflect.Struct || compared[schema.Value] {
 			return
 		}
+		compared[schema.Value] = true
 		var names []string
 		for _, field := range reflect.VisibleFields(kind) {
 			name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
