@@ -90,15 +90,17 @@ func TestADistantConsumerIsKeptBusy(t *testing.T) {
 		direction       string
 		prefetch        int
 		roundTrip, each time.Duration
+		warmUp          int // round trips
 	}{
-		{bothWays, 1, 150 * time.Millisecond, quickJob},
-		{oneWay, 20, 150 * time.Millisecond, quickJob},
-		{bothWays, 1, 600 * time.Millisecond, 20 * time.Millisecond},
+		{bothWays, 1, 150 * time.Millisecond, quickJob, 14},
+		{oneWay, 20, 150 * time.Millisecond, quickJob, 14},
+		{bothWays, 1, 600 * time.Millisecond, 20 * time.Millisecond, 14},
+		{bothWays, 1, 150 * time.Millisecond, 40 * time.Millisecond, 60}, // so slow that receipts wait
 	} {
 		t.Run(fmt.Sprint(c), func(t *testing.T) {
-			shareJobs(t, c.direction, "", c.roundTrip, int(25*c.roundTrip/c.each), func(f *fleet) {
+			shareJobs(t, c.direction, "", c.roundTrip, (c.warmUp+13)*int(c.roundTrip/c.each+1), func(f *fleet) {
 				w := f.work("hub", c.prefetch, c.each)
-				time.Sleep(12 * c.roundTrip)
+				time.Sleep(time.Duration(c.warmUp) * c.roundTrip)
 				share, most := w.busyShare(6*c.roundTrip), f.mostReadyJobs("hub", 4*c.roundTrip)
 				if f.Log(share, most); share < 0.8 || most > int(3*c.roundTrip/c.each) {
 					f.Errorf("it was busy %.2f of the time, and up to %d jobs waited for it", share, most)

@@ -87,6 +87,8 @@ type outbox struct {
 	expiryAt    time.Duration // 0: it is not among the engine's expiries
 	expiryIndex int
 
+	hurryUntil time.Duration
+
 	replacedBytes int64 // held only until newer values are on disk
 }
 

@@ -76,10 +76,20 @@ func (f *flow) unsentBytes() int64 {
 	return int64((f.top-f.cursor)/wire.Stride) * (f.list.Bytes() / max(f.messages(), 1))
 }
 
-// isInHurry reports whether a delay, of a flow's messages or their receipts, could bring its backlog to a limit.
+// Hurry keeps a lane's messages for one destination, and their receipts, from being delayed until the given time.
+func (o *Origin) Hurry(laneName, to string, until time.Duration) {
+	if l := o.lanes[laneName]; l != nil && l.outboxes[to] != nil {
+		l.outboxes[to].hurryUntil = until
+	}
+}
+
+// isInHurry reports whether a delay, of a flow's messages or their receipts, could bring its backlog to a limit, or is otherwise unwanted.
 func (f *flow) isInHurry(tx *store.Tx, network *Network) bool {
 	if !f.isOwn() {
 		return f.hurried
+	}
+	if tx.Now() < f.box.hurryUntil {
+		return true
 	}
 	limit := f.box.lane.rule.Backlog
 	if limit.MaxBytes > 0 && f.box.limitedBytes() > limit.MaxBytes/hurryShare {

@@ -7,6 +7,7 @@ import (
 	"github.com/ferrymq/ferry/federation/internal/lanes/wire"
 	"github.com/ferrymq/ferry/federation/internal/transport/pace"
 	"github.com/ferrymq/ferry/federation/internal/transport/stripe"
+	"github.com/ferrymq/ferry/store"
 )
 
 // defaultStripes fills 50 Mbit/s at 150 ms and 1% loss.
@@ -27,7 +28,11 @@ func (s *session) makeBundle() {
 			settings := s.link.Settings()
 			return cmp.Or(settings.Stripes, defaultStripes), settings.Metered
 		},
-		MayGoDirect: s.link.MayGoDirect,
+		MayGoDirect: s.link.MayGoDirect, Doubler: s.stripes.Doubler(),
+		Demand: func() (unsentBytes, capBitsPerSecond int64) {
+			s.Store.Update(func(*store.Tx) { unsentBytes = s.Engine.UnsentBytes(s.peer) })
+			return unsentBytes, s.capBitsPerSecond()
+		},
 		Deliver: func(frame []byte) error {
 			content, found, err := frames.Open(frame, wire.KindBatch)
 			if found {

@@ -63,12 +63,15 @@ func TestLossDelaysFewMessagesWhereThereIsRoom(t *testing.T) {
 func TestPacketsAreSentOnceWhereCopiesWouldCost(t *testing.T) {
 	skipUnderShort(t)
 	for name, on := range map[string]path{
-		"clean":   {rtt: roomy.rtt, queue: roomy.queue, mbit: roomy.mbit},
+		"clean":   {rtt: roomy.rtt, queue: 20 * ms, mbit: roomy.mbit},
 		"metered": roomy.with("metered = true"),
 		"capped":  roomy.with(`bandwidth = "1Mbit"`),
 	} {
 		t.Run(name, func(t *testing.T) {
 			over(t, on, func(t *testing.T, p *pair) {
+				if on.loss == 0 {
+					p.burst(p.edge, 3_000_000, noise()) // it overflows the queue
+				}
 				before, sent := p.sentBytes(), len(p.trickle(p.edge, 80, 15*time.Second, noise()))
 				if each := int(p.sentBytes()-before) / sent; each > payloadBytes*7/4 {
 					t.Errorf("each message took %d bytes", each)

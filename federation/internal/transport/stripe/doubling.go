@@ -63,7 +63,7 @@ func (d *doubling) look(r reading, has room) {
 	d.idle = tally{}
 	if has == crowded && r.losses > 0 {
 		d.until, d.sinceLoss = time.Time{}, lossyPackets // congestion, which copies would hide
-	} else if !r.at.Before(d.deafUntil) {
+	} else if has != needed && !r.at.Before(d.deafUntil) { // a backlog loses packets on any path
 		futile = d.weigh(r)
 	}
 	if d.on && (futile || has == crowded) {

@@ -217,6 +217,9 @@ func (p *Pool) SetGrant(tx *store.Tx, site string, grant Grant) {
 	if p.grants[site] = grant.Count; !mayGoAhead {
 		return
 	}
+	if grant.Window > 0 {
+		p.here.Lanes.Hurry(tx, p.Lane, site, maxRoundTrip)
+	}
 	onTheWay := uint64(p.here.Lanes.HeldMessages(tx, p.Lane, site))
 	p.grants[site] = max(grant.Count, grant.Window-min(onTheWay, grant.Window))
 	if grant.Echo != 0 && grant.Echo != p.echoed[site] {
