@@ -344,19 +344,22 @@ func (r *Replica) freeSpace(quiet bool) (stepped, decided bool) {
 
 // Lead turns a follower that has applied every committed record into the leader. idle is how
 // long ago this machine heard of the last record: ages go on from there, so that no two
-// machines' clocks are ever compared. propose is given each encoded chunk, and must not wait.
-func (r *Replica) Lead(idle time.Duration, propose func(chunk []byte)) {
+// machines' clocks are ever compared. A record may have come late, so they go on from leastAge if that is more.
+// Lead returns the age. propose is given each encoded chunk, and must not wait.
+func (r *Replica) Lead(idle, leastAge time.Duration, propose func(chunk []byte)) (age time.Duration) {
 	r.Update(func(tx *Tx) {
 		r.leading.Store(true)
 		r.replay = nil
 		r.catalog.DropEmpty()
-		r.clock = ageClock{started: time.Now(), base: time.Duration(r.clock.logged.AgeMillis)*time.Millisecond + idle, wall: r.clock.wall}
+		age = max(time.Duration(r.clock.logged.AgeMillis)*time.Millisecond+idle, leastAge)
+		r.clock = ageClock{started: time.Now(), base: age, wall: r.clock.wall}
 		r.proposer.sent = r.log.End()
 		r.proposer.committed.Store(uint64(r.log.End()))
 		tx.logClock()
 		tx.noteFaults(r.deferred)
 	})
 	r.running.Go(func() { r.runProposer(propose) })
+	return age
 }
 
 // Depose fails the store, so that nothing more is confirmed.

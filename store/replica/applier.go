@@ -25,6 +25,9 @@ type applier struct {
 	led     atomic.Bool                   // the group has a leader, and so a majority
 	heard   atomic.Pointer[time.Time]     // when this machine last got a record
 
+	// born is when the site's age clock read zero, by this machine's own, as the last leader has told it.
+	born atomic.Pointer[time.Time]
+
 	// What the others may read.
 	store       atomic.Pointer[store.Replica]
 	complete    atomic.Bool
@@ -52,6 +55,16 @@ func newApplier(m *member) *applier {
 }
 
 func (a *applier) origin() origin { return a.local.Load().origin }
+
+// age returns the site's age clock, or 0 if no leader has told it.
+func (a *applier) age() time.Duration {
+	if born := a.born.Load(); born != nil {
+		return time.Since(*born)
+	}
+	return 0
+}
+
+func (a *applier) setAge(age time.Duration) { a.born.Store(new(time.Now().Add(-age))) }
 
 func (a *applier) setProblem(text string) {
 	if old := a.problem.Swap(&text); old != nil && *old != text {
@@ -279,9 +292,9 @@ func (a *applier) lead(s *session, st *store.Replica) error {
 	m := a.m
 	a.feed.lead()
 	m.calls.put(func() { m.leader.started(s, st) })
-	st.Lead(time.Since(*a.heard.Load()), func(chunk []byte) {
+	a.setAge(st.Lead(time.Since(*a.heard.Load()), a.age(), func(chunk []byte) {
 		m.calls.put(func() { m.leader.propose(s, chunk) })
-	})
+	}))
 	noteGeneration(st, m.generation)
 	ctx, cancel := context.WithCancel(context.Background())
 	done, watched := make(chan struct{}), make(chan struct{})

@@ -266,7 +266,7 @@ func Dissolve(dir string, options store.Options) error {
 		if err != nil {
 			return err
 		}
-		st.Lead(f.idle(), func(encoded []byte) {
+		st.Lead(f.idle(), 0, func(encoded []byte) {
 			chunk, _ := record.ReadChunk(encoded) // the store has just made it
 			st.Commit(chunk)
 		})

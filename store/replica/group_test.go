@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -117,6 +118,27 @@ func TestFollowersFreeWhatTheLeaderHasCompacted(t *testing.T) {
 			s.Await(name+" has freed its segments", func() bool { return len(s.files(name, "*.log")) <= 2 })
 		}
 		s.CheckAll()
+	})
+}
+
+func TestAReplicaThatGetsTheLastRecordLateKeepsItsAge(t *testing.T) {
+	inRunningSite(t, func(t *testing.T, s *site) {
+		leader, st := s.Leader()
+		late := three[(slices.Index(three, leader)+1)%len(three)]
+		s.Stop(late)
+		s.Publish(1, 10)
+		time.Sleep(2 * time.Minute)
+		s.Start(late)
+		s.Settle()
+		var before time.Duration
+		st.Update(func(tx *store.Tx) { before = tx.Now() })
+		s.Await("it leads", func() bool { return s.Groups[leader].HandOver(context.Background(), late) == nil })
+		_, st = s.Leader()
+		st.Update(func(tx *store.Tx) {
+			if tx.Now() < before-time.Second {
+				t.Errorf("the age went from %v to %v", before, tx.Now())
+			}
+		})
 	})
 }
 

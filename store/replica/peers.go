@@ -107,6 +107,10 @@ func (ps *peers) hear(item received) {
 		}
 	}
 	p.report, p.heardAt = *r, m.now
+	// A report that has waited gives too low an age. So each takes only a little off, which is enough for a clock that runs fast.
+	if r.age > 0 && r.group == m.group && r.id == m.lead {
+		m.applier.setAge(max(r.age, m.applier.age()-m.config.Tick/50))
+	}
 	if r.stale == m.id && m.change == nil {
 		m.rejoin("replica " + p.name + " has seen it further on")
 	}

@@ -187,7 +187,7 @@ func (m *member) report(status Status) {
 		r.whole, r.first = true, st.Segments()[0].Number
 	}
 	if m.leader.elected() {
-		r.status = status
+		r.status, r.age = status, m.applier.age()
 	}
 	m.network.serial++
 	r.serial = m.network.serial

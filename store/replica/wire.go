@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"io"
+	"time"
 
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
@@ -115,8 +116,9 @@ type report struct {
 	first   uint32
 	end     record.Position
 	trouble string
-	// status is set by a leader.
+	// status and the site's age clock are set by a leader.
 	status Status
+	age    time.Duration
 }
 
 func clip(text string) string { return text[:min(len(text), maxTextBytes)] }
@@ -129,7 +131,7 @@ func (r *report) encode() []byte {
 	for _, each := range s.Replicas {
 		out = varint.Append(varint.AppendStrings(out, each.Name, string(each.Role), clip(each.Problem)), uint64(each.LagBytes))
 	}
-	return appendFlags(out, r.roomy, r.starved)
+	return varint.Append(appendFlags(out, r.roomy, r.starved), uint64(r.age.Milliseconds()))
 }
 
 func readReport(payload []byte) (*report, error) {
@@ -145,6 +147,7 @@ func readReport(payload []byte) (*report, error) {
 		s.Replicas = append(s.Replicas, ReplicaStatus{Name: f.Text(maxTextBytes), Role: Role(f.Text(maxTextBytes)), Problem: f.Text(maxTextBytes), LagBytes: int64(f.Uint())})
 	}
 	r.roomy, r.starved = f.Optional() == 1, f.Optional() == 1
+	r.age = time.Duration(f.Optional()) * time.Millisecond
 	if r.id == raft.None || raft.IsLocalMsgTarget(r.id) {
 		return nil, record.ErrMalformed
 	}
