@@ -43,6 +43,16 @@ func (h *history) queuesRestored(end *oracle.End, by time.Duration) (count int) 
 	return count
 }
 
+// repeatedByRelay reports whether a site lost a message with its disk, and a third site then came back from a copy that can have held it.
+// The first has gone on to newer messages meanwhile, and takes the old one late rather than not at all.
+func (h *history) repeatedByRelay(a *journal.Arrival) bool {
+	m := &h.Messages[a.Message]
+	return slices.ContainsFunc(h.Restores, func(relay journal.Span) bool {
+		return relay.Site != a.Place.Site && relay.Site != m.Publish.Site && m.Sent <= relay.From && relay.To <= a.At &&
+			overlaps(h.Wipes, a.Place.Site, m.Sent, relay.To)
+	})
+}
+
 // sentLate reports whether an origin took both messages before it had caught up. It sends at once the keys that it
 // remembers a site to want, and the others when it has been told again. Messages with one key stay in order.
 func (h *history) sentLate(m, overtaker *journal.Message) bool {

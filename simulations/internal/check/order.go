@@ -26,6 +26,7 @@ func (c *checker) checkOrder() {
 		restores   int    // a restored queue starts again from older messages
 		key        string // where keys choose the site, a change of topology moves each by itself
 		replay     int    // messages that a replay has placed keep their order among themselves
+		repeated   bool   // and so do those that a restored relay brings to a site that has lost them
 	}
 	latest, replayed := map[sequence]int{}, make([]int, len(c.Replays))
 	for i, end := range c.firsts {
@@ -50,7 +51,7 @@ func (c *checker) checkOrder() {
 			}
 		}
 		if latest[key] > a.Message {
-			key.replay = c.replayOf(a, end, replayed)
+			key.replay, key.repeated = c.replayOf(a, end, replayed), c.repeatedByRelay(a)
 		}
 		if last := latest[key]; last > a.Message {
 			c.reordered.add(func() string { return fmt.Sprintf("%s, after message %d", c.describeArrival(a), last) })

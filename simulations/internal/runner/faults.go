@@ -135,7 +135,7 @@ func (f *fault) strikeMachine(m *machine) {
 	case scenario.Wipe:
 		undo = m.kill(func(d *disk.Disk) {
 			d.Wipe()
-			m.wiped = f.Replicas != nil
+			m.wiped, m.site.empty = f.Replicas != nil, m.site.empty || f.Replicas == nil
 		})
 	case scenario.Damage:
 		undo = m.kill((*disk.Disk).Rot)

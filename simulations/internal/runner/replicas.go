@@ -26,6 +26,7 @@ const (
 // Since that excuses redeliveries, a leader must not give up without a cause.
 func (r *run) watchLeader(ctx context.Context, s *site) {
 	var lastFault, lastExcuse time.Duration // for a change of leader, and for having none
+	s.change(func() { s.empty = true })
 	for led := false; bubble.Sleep(ctx, leaderPoll); {
 		now := r.journal.Now()
 		s.mu.Lock()
@@ -34,7 +35,9 @@ func (r *run) watchLeader(ctx context.Context, s *site) {
 		if slices.ContainsFunc(s.machines, func(m *machine) bool { return !m.soundLocked() }) {
 			lastFault = now
 		}
-		if s.awaitsApply || term != 0 && leader.soundLocked() || !s.mostLocked((*machine).soundLocked) {
+		// Replicas that are all empty cannot tell a new site from one whose absent replica has the data.
+		s.empty = s.empty && term == 0
+		if s.awaitsApply || term != 0 && leader.soundLocked() || !s.mostLocked((*machine).soundLocked) || s.empty && lastFault == now {
 			lastExcuse = now
 		}
 		s.mu.Unlock()

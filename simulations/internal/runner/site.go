@@ -57,6 +57,7 @@ type site struct {
 	webhook bool // it is an emulated broker that shovels reach over HTTP
 
 	guarded                // the rest, and the machines' state
+	empty        bool      // all its replicas are new or wiped, and have not had a leader since
 	leader       *machine  // the last that was seen to lead
 	term         uint64    // in which it leads; zero if it no longer does
 	killed       time.Time // when a machine last was
