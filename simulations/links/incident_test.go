@@ -233,7 +233,7 @@ func TestScrapingAddsLittleToALink(t *testing.T) {
 				time.Sleep(time.Minute)
 				alone, first, later := cost(func() string { return "" }), cost(scrape), cost(scrape)
 				f.Logf("bytes in %s: %d alone, %d when first scraped, %d later", c.span, alone, first, later)
-				if later > alone+alone/3 || !strings.Contains(scrape(), `ferry_site_health{health="ok",site="edge"} 1`) {
+				if later > alone+alone/4 || !strings.Contains(scrape(), `ferry_site_health{health="ok",site="edge"} 1`) {
 					f.Errorf("scraping took the link from %d bytes to %d, and shows\n%s", alone, later, scrape())
 				}
 			})
