@@ -5,7 +5,11 @@ package main
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp"
 
 	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/node"
@@ -18,7 +22,7 @@ link = [{ between = ["shop-*", "hub"] }]
 exchange = [{ name = "prices", type = "topic" }, { name = "notes", type = "topic" }, { name = "sales", type = "topic" }]
 queue = [{ name = "feed", bind = [{ exchange = "prices", key = "#" }, { exchange = "notes", key = "#" }] }, { name = "dead" }]
 federation = [
-  { name = "prices-out", exchange = "prices", from = "hub", to = "shop-*", backlog = { max_bytes = "1MiB", overflow = "drop-oldest" } },
+  { name = "prices-out", exchange = "prices", from = "hub", to = ["shop-*", "!shop-3"], backlog = { max_bytes = "1MiB", overflow = "drop-oldest" } },
   { exchange = "notes", from = "shop-1", to = "shop-2" },
   { exchange = "amq.topic", across = "*", demand = true },
 ]
@@ -38,6 +42,67 @@ func (p plot) awaitSites(at *node.Node, names ...string) {
 			})
 		})
 	}
+}
+
+func TestConsoleBlamesTheSiteAtFaultAndShowsWhatItHoldsUp(t *testing.T) {
+	t.Parallel()
+	source := fmt.Sprintf(shops, freeAddress(t)) + "[site.shop-3]\noffline = '3d'\n"
+	p := newPlot(t, source)
+	hub, one, two, three := p.start("hub"), p.start("shop-1"), p.start("shop-2"), p.start("shop-3")
+	p.awaitSites(hub, "shop-1", "shop-2", "shop-3")
+	p.awaitSites(one, "shop-2")
+	b := openConsole(t, hub.Status().Listeners.HTTP)
+	b.choose("nav a", "Sites")
+	b.cell("shop-2", "Topology", "version 1")
+	b.cell("shop-3", "Topology", "version 1")
+
+	p.check(hub.PauseLink(t.Context(), "shop-2", time.Hour))
+	p.publish(one, `"exchange": "notes", "key": "n"`, 7, `{"body": "note {n}"}`)
+	b.visit("#/network?site=hub&peer=shop-2")
+	b.cell("shop-1 → hub → shop-2", "Messages", "7")
+	p.check(two.Close())
+	p.check(three.Close())
+	p.check(hub.ResumeLink(t.Context(), "shop-2"))
+	p.publish(hub, `"exchange": "prices", "key": "p"`, 30, fmt.Sprintf(`{"body": %q}`, strings.Repeat("x", 100_000)))
+	b.choose("#detail a", "Close")
+	b.shows("[data-site=shop-2].bad", "")
+	b.shows("[data-site=shop-3].away", "")
+	b.shows("[data-site=hub].good", "sees")
+	b.shows("[data-site=shop-1].good", "")
+	b.shows(".problem .noticed", "Noticed by hub")
+	b.fitsANarrowScreen("incident")
+
+	b.do(chromedp.EmulateViewport(375, 500))
+	// Each caption is nearer to its own shop than to any other, and no line passes behind a shop.
+	b.until(`innerWidth === 375 && [1, 2, 3, 4, 5].every((n) => {
+		const label = find(".caption[aria-label^='hub to shop-" + n + "']")?.getBoundingClientRect();
+		const [own, ...others] = [n, 1, 2, 3, 4, 5].map((each) => find("[data-site=shop-" + each + "]").getBoundingClientRect());
+		const gap = (box) => Math.hypot(Math.max(box.left - label.right, label.left - box.right, 0), Math.max(box.top - label.bottom, label.top - box.bottom, 0));
+		return label ? others.every((box) => gap(own) <= gap(box)) : n !== 2;
+	})`)
+	b.until(`[...document.querySelectorAll(".wires path")].every((line) => Array.from({length: 98}, (_, i) => line.getPointAtLength(line.getTotalLength() * (i + 1) / 100))
+		.every(({x, y}) => [...document.querySelectorAll(".box")].every((e) => x < e.offsetLeft || x > e.offsetLeft + e.offsetWidth || y <= e.offsetTop || y >= e.offsetTop + e.offsetHeight)))`)
+	const titleShows = `(({top, bottom}) => top >= 0 && bottom <= innerHeight)(find(%q, %q)?.getBoundingClientRect() ?? {})`
+	b.choose("[data-site=shop-2]", "")
+	b.until(titleShows, "#detail h2", "shop-2")
+	b.choose(".caption[aria-label^='hub to shop-2']", "")
+	b.until(titleShows, "#detail h2", " – ")
+	b.do(chromedp.EmulateViewport(1360, 820))
+	b.shoot("relayed")
+
+	b.visit("#/backlogs?from=hub&to=shop-2")
+	b.until(`/^([1-9]\d)\1 skipped$/.test(find("#chart tr", "prices-out")?.querySelector("[data-title=Dropped]").textContent)`)
+	b.fitsANarrowScreen("skipped")
+
+	b.shows("td a", "hub → shop-5")
+	p.apply(hub, strings.Replace(source, "{1..5}", "{1..4}", 1))
+	b.lacks("td a", "hub → shop-5")
+	b.shows("td a", "hub → shop-4")
+	b.choose("nav a", "Sites")
+	b.cell("shop-1", "Topology", "version 2")
+	b.cell("shop-2", "Topology", "version 1 behind")
+	b.shows(".heading", "2 of 4 installed sites have version 2")
+	b.fitsANarrowScreen("sites")
 }
 
 func TestConsoleActsAtASiteThatItManages(t *testing.T) {
