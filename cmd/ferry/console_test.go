@@ -43,6 +43,7 @@ func TestConsoleShowsACutLinkAndItsBacklogComeAndGo(t *testing.T) {
 	b.shows("[data-code=link-down] .action", "What to do")
 	b.shows(".caption.bad", "down")
 	b.shows("[data-site=ship].bad", "last report")
+	b.shows("[data-site=hq].good", "sees")
 	b.until(waiting + " >= 50")
 	b.hasFocusOn("[data-site=shop]")
 	b.fitsANarrowScreen("cut")

@@ -5,7 +5,6 @@ import { count, groupBy, number } from "../format.js";
 import { href } from "../state.js";
 
 const labelHeight = 24;
-const maxLabelWidth = 144;
 const clearance = 6; // between a line and a box that it passes
 const bend = 44; // the height in which a line moves sideways
 const labelSpots = [0.5, 0.66, 0.34, 0.78, 0.22];
@@ -23,7 +22,9 @@ export function summarise({ links }) {
   if (worst.tone !== "good" && links.every((link) => link.state === worst.state)) {
     return { tone: worst.tone, line: worst.tone, text: `all ${number(links.length)} ${worst.state}` };
   }
-  const others = [...groupBy(links.filter((link) => link.tone !== "good"), (link) => link.state)].map(([state, some]) => `${number(some.length)} ${state}`);
+  // Where some links are in trouble, there is no room to count the calm ones too.
+  const notable = links.filter((link) => (troubled(worst) ? troubled(link) : link.tone !== "good")).sort(byUrgency);
+  const others = [...groupBy(notable, (link) => link.state)].map(([state, some]) => `${number(some.length)} ${state}`);
   const line = links.some((link) => link.tone === "good") ? "good" : worst.tone;
   return { tone: worst.tone, line, text: others.length > 0 ? `${others.join(", ")} of ${number(links.length)}` : count(links.length, "link") };
 }
@@ -69,7 +70,8 @@ function route({ a, b }, boxes) {
   const onRing = a.onRing && b.onRing;
   const curve = (onRing ? straight : sweep)(one, other);
   const around = !onRing && detour(curve, [...boxes.values()]);
-  return around ? { ...around, from: (one.y <= other.y ? a : b).title } : { curve, d: spellCurve(curve) };
+  const [upper, lower] = one.y <= other.y ? [a, other] : [b, one];
+  return around ? { ...around, from: upper.title, room: lower.width + clearance } : { curve, d: spellCurve(curve) };
 }
 
 export function pointAt(curve, t) {
@@ -82,7 +84,7 @@ const overlap = (a, b) => a.x < b.x + b.width && b.x < a.x + a.width && a.y < b.
 // The troubled choose their spots first. A healthy line with no room goes without a caption.
 function placeCaptions(drawn, taken) {
   for (const wire of [...drawn].sort(byUrgency)) {
-    const width = Math.min(wire.text.length * 7 + 20, maxLabelWidth);
+    const width = Math.min(wire.text.length * 7 + 20, wire.room ?? Infinity);
     const [endX, bottom] = wire.curve[3];
     // A line that has come round other boxes is named on the box where it arrives.
     const points = wire.from ? [0.5, 1.5].map((rows) => [endX, bottom - rows * labelHeight]) : labelSpots.map((t) => pointAt(wire.curve, t));
@@ -102,9 +104,9 @@ export function wires(bundles, boxes, isChosen) {
       key: bundle.id, class: `${line}${isChosen(bundle) ? " chosen" : ""}`, d,
       "stroke-width": (2 + Math.log10(bundle.links.length)).toFixed(1),
     }))),
-    drawn.filter(({ spot }) => spot).map(({ bundle, spot, tone, text, from }) => h("a.caption", {
-      key: bundle.id, class: `${tone}${from ? " arriving" : ""}`, href: bundleHref(bundle), "aria-label": `${bundle.a.title} to ${bundle.b.title}: ${summarise(bundle).text}`,
-      style: { left: `${middle(spot)}px`, top: `${spot.y + labelHeight / 2}px` },
+    drawn.filter(({ spot }) => spot).map(({ bundle, spot, tone, text, room }) => h("a.caption", {
+      key: bundle.id, class: tone, href: bundleHref(bundle), "aria-label": `${bundle.a.title} to ${bundle.b.title}: ${summarise(bundle).text}`,
+      style: { left: `${middle(spot)}px`, top: `${spot.y + labelHeight / 2}px`, "max-width": room ? `${room}px` : "none" },
     }, text)),
   ];
 }

@@ -31,7 +31,7 @@ function render() {
     card(count(found.length, "site"), { key: "list", tools: search.view() }, found.length === 0 ? search.none("site") : table([
       ["Site", (site) => siteLink(site.name)], ["Health", (site) => badge(site.tone, healthWords[site.tone])],
       state.status.network && ["Topology", (site) => site.installed && topologyVersion(site)], ["Release", (site) => site.report?.release],
-      ["Report", (site) => site.installed && h("span", { class: site.overdue ? "old" : "muted" }, lastReport(site))],
+      ["Report", (site) => (site.installed || site.tone !== "plain") && h("span", { class: site.overdue ? "old" : "muted" }, lastReport(site))],
       ["Backlog", (site) => site.report && figure(site.held), "right"], ["Parked", (site) => site.report && figure(site.report.parked), "right"],
       ["On disk", (site) => site.report && bytes(site.report.disk_bytes), "right"],
       state.managed.length > 0 && ["Actions", manageLink, "right"],
