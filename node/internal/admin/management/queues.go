@@ -76,7 +76,7 @@ func setFigure[N int | int64](into object, name string, figure N, perSecond floa
 }
 
 // withDepth adds up queues. What waits behind a full one counts as ready, since it is work for the consumers.
-func withDepth(into object, queues ...broker.QueueDetails) object {
+func withDepth(into object, queues ...vhosts.QueueDetails) object {
 	var ready, unacked int
 	var rates queue.Rates
 	for _, q := range queues {
