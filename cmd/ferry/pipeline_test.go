@@ -79,6 +79,12 @@ func TestCommandsActAtAManagedSite(t *testing.T) {
 	edge.running.awaitOutput(&edge.running.stderr, "PUT /api/v1/limits")
 	hub.ferry("link", "cap", "hub", "1Mbit", "--site", "edge").exits(0).prints("link to hub is capped")
 	hub.ferry("trace", "--from", "edge", "--exchange", "events", "--wait", "25s").exits(0).prints("inbox")
+	var status node.Status
+	eventually(t, "the status is the edge's own", func() bool {
+		hub.ferry("status", "--site", "edge", "--json").exits(0).decode(&status)
+		return status.Site == "edge"
+	})
+	edge.ferry("status", "--site", "hub").exits(0) // any site may read another's report
 	hub.ferry("parked", "discard", "--all", "--site", "").exits(2)
 	edge.ferry("parked", "--site", "hub").exits(1).logs("edge does not manage hub")
 }

@@ -71,12 +71,15 @@ func writeCommand(page *strings.Builder, command *cobra.Command, level string) {
 func writeFlags(page *strings.Builder, command *cobra.Command) {
 	common := &cobra.Command{}
 	new(nodeOptions).register(common)
+	new(nodeOptions).registerSite(common, "site")
 	var rows, shared []string
 	command.Flags().VisitAll(func(f *pflag.Flag) {
 		if same := common.Flags().Lookup(f.Name); same != nil && same.Usage == f.Usage {
 			switch f.Name {
 			case "node", "json":
 				shared = append(shared, "`--"+f.Name+"`")
+			case "site":
+				shared = append(shared, "[`--site`](../how-to/change-the-topology.md#act-at-another-site)")
 			case "user":
 				shared = append(shared, "the [login flags](#logging-in)")
 			}

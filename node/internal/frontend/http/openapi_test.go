@@ -181,6 +181,7 @@ func TestOpenAPIFitsARealAnswerOfEveryOperation(t *testing.T) {
 	next, _ := topology.Parse("test", []byte(changed))
 	signed := must(must(federation.OpenOperator(filepath.Join(dir, "operator"))).Sign(next, current))
 	s.ok("POST /topology", string(must(json.Marshal(object{"signed": signed}))))
+	s.ok("GET /topology/history/"+must(federation.ReadVersion(current)).Hash, "")
 
 	for path, item := range file().Paths.Map() {
 		for method := range item.Operations() {
