@@ -20,7 +20,15 @@ func ago(seconds float64, stale bool) string {
 	return output.Seconds(seconds) + " ago"
 }
 
-// remoteBacklogTable lists what waits at other sites, oldest first.
+// worstBacklogFirst puts the oldest first, and after all others those that are expected to wait.
+func worstBacklogFirst(a, b federation.Backlog) int {
+	expected := func(backlog federation.Backlog) int {
+		return map[bool]int{true: 1}[backlog.Away || backlog.State == federation.NotInstalled]
+	}
+	return cmp.Or(cmp.Compare(expected(a), expected(b)), cmp.Compare(b.OldestSeconds, a.OldestSeconds))
+}
+
+// remoteBacklogTable lists what waits at other sites.
 func remoteBacklogTable(sites []federation.SiteStatus, except string) *output.Table {
 	type remote struct {
 		at     string
@@ -38,7 +46,7 @@ func remoteBacklogTable(sites []federation.SiteStatus, except string) *output.Ta
 			}
 		}
 	}
-	slices.SortStableFunc(all, func(a, b remote) int { return cmp.Compare(b.OldestSeconds, a.OldestSeconds) })
+	slices.SortStableFunc(all, func(a, b remote) int { return worstBacklogFirst(a.Backlog, b.Backlog) })
 	rows := output.NewTable("BACKLOG AT", "FOR", "MESSAGES", "SIZE", "OLDEST", "STATE", "OUTLOOK", "REPORTED", "DRAIN")
 	for _, b := range all {
 		if b.report.Stale {
@@ -90,7 +98,7 @@ func outlook(pace federation.Pace) string {
 	switch {
 	case pace.FullSeconds != nil && *pace.FullSeconds == 0:
 		return "full"
-	case pace.FullSeconds != nil:
+	case pace.FullSeconds != nil && *pace.FullSeconds <= year:
 		return "full in " + when(*pace.FullSeconds)
 	case pace.EmptySeconds != nil:
 		return "empty in " + when(*pace.EmptySeconds)

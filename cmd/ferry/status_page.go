@@ -147,7 +147,8 @@ func putWorstFirst(s *node.Status, most int) {
 	})
 	rank := linkRank(s.Sites)
 	slices.SortStableFunc(s.Links, func(a, b federation.LinkStatus) int { return cmp.Compare(rank(a), rank(b)) })
-	slices.SortStableFunc(s.Relayed, func(a, b federation.Backlog) int { return cmp.Compare(b.OldestSeconds, a.OldestSeconds) })
+	slices.SortStableFunc(s.Backlogs, worstBacklogFirst)
+	slices.SortStableFunc(s.Relayed, worstBacklogFirst)
 	if len(s.Queues) > most {
 		slices.SortStableFunc(s.Queues, func(a, b node.QueueStatus) int { return cmp.Compare(b.Ready+b.Waiting, a.Ready+a.Waiting) })
 	}

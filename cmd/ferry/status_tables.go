@@ -82,7 +82,7 @@ func linksTable(links []federation.LinkStatus) *output.Table {
 	return rows
 }
 
-// backlogTable has the oldest first. A lane is worth a look if it holds something, or has lost or refused something.
+// backlogTable has first the lanes that are worth a look. Such a lane holds something, or has lost or refused something.
 func backlogTable(backlogs []federation.Backlog) statusTable {
 	type row struct {
 		to string
@@ -98,7 +98,6 @@ func backlogTable(backlogs []federation.Backlog) statusTable {
 			}
 		}
 	}
-	slices.SortStableFunc(notable, func(a, b row) int { return cmp.Compare(b.OldestSeconds, a.OldestSeconds) })
 	rows := output.NewTable("BACKLOG FOR", "LANE", "MESSAGES", "OLDEST", "STATE", "SIZE", "DRAIN", "OUTLOOK", "SKIPPED", "DROPPED", "REJECTED", "DAMAGED", "DELIVERED")
 	for _, lane := range slices.Concat(notable, others) {
 		size := output.Bytes(lane.Bytes)

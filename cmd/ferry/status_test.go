@@ -30,8 +30,11 @@ func fleetStatus(prefix string, shops, dead int) node.Status {
 				Effects: []federation.Problem{{Code: "destination-unreachable", Message: "messages wait"}},
 			})
 		}
+		if i < 8 && dead > 0 { // these are the oldest, and no part of it
+			lane.Messages, lane.State = 1, federation.NotInstalled
+		}
 		s.Sites, s.Links = append(s.Sites, site), append(s.Links, link)
-		s.Backlogs = append(s.Backlogs, federation.Backlog{To: name, Lanes: []federation.LaneBacklog{lane}})
+		s.Backlogs = append(s.Backlogs, federation.Backlog{To: name, OldestSeconds: float64(shops - i), Pace: lane.Pace, Lanes: []federation.LaneBacklog{lane}})
 		s.Arrivals = append(s.Arrivals, federation.Arrivals{From: name, Lane: "exchange:sales", Received: 99})
 	}
 	return s
@@ -61,8 +64,8 @@ func TestStatusFitsATerminalAndShowsTroubleFirst(t *testing.T) {
 				t.Errorf("too wide: %s", line)
 			}
 		}
-		if t.Log(text); t.Failed() || strings.Count(text, "\n") > c.mostLines || strings.Contains(text, "moving") {
-			t.Fatalf("with %d of %d shops dead, it has %d lines", c.dead, c.shops, strings.Count(text, "\n"))
+		if t.Failed() || strings.Count(text, "\n") > c.mostLines || strings.Contains(text, "moving") {
+			t.Fatalf("with %d of %d shops dead, it shows\n%s", c.dead, c.shops, text)
 		}
 	}
 	var out strings.Builder

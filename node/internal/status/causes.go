@@ -236,7 +236,7 @@ func (c *causes) merge(key cause, group []federation.Problem) federation.Problem
 	var repeats []federation.Problem
 	told := map[Code]bool{p.Code: true}
 	for i, each := range group {
-		if each.ReportedBy != p.Site {
+		if each.ReportedBy != p.Site && (i == 0 || each.Code != SiteUnreachable) {
 			p.NoticedBy = append(p.NoticedBy, each.ReportedBy)
 		}
 		switch {
