@@ -26,7 +26,7 @@ func measureTrickle(s *sitting) error {
 	}
 	var jobs []func() error
 	for _, rate := range rates {
-		for _, b := range []broker{ferry(0), ferryWith(delayedFerry, ferryTopology+delayedLink, 0), natsLeaf(natsOptions{}), natsLeaf(natsOptions{compress: true})} {
+		for _, b := range []broker{ferry(0), ferryWith(delayedFerry, ferryTopology+delayedLink, 0), natsLeaf(natsOptions{})} {
 			jobs = append(jobs, func() error {
 				return s.with(cleanPath().with(cubic), []broker{b}, func(r *rig, contenders []contender) error {
 					lean, _ := byClient(contenders)
