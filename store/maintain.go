@@ -90,6 +90,7 @@ func (s *Store) tick() (again, holding bool) {
 	s.Update(func(*Tx) {
 		addedBytes = s.log.Total() - m.tickTotal - m.ownBytes
 		m.tickTotal, m.ownBytes = s.log.Total(), 0
+		s.compactor.noteNeededLocked(s.catalog.NeededBytes())
 	})
 	quiet := addedBytes <= s.limits.quietBytes
 	s.maintain(quiet)

@@ -20,6 +20,16 @@ type compactor struct {
 	measured   map[uint32]scanResult
 	// evict is a damaged segment that keeps the log from being copied to a replica. It belongs to the store's lock.
 	evict uint32
+
+	// These belong to the store's lock too. neededBytes is as of the last tick.
+	neededBytes int64
+	draining    bool
+}
+
+// noteNeededLocked finds whether a backlog is leaving so fast that a copy of its rest would be garbage within seconds.
+// Removals take few bytes of log, so such a store looks quiet.
+func (c *compactor) noteNeededLocked(bytes int64) {
+	c.draining, c.neededBytes = bytes > c.store.limits.slackBytes && c.neededBytes-bytes > bytes/8, bytes
 }
 
 // compaction copies the live data of the oldest segment to the end of the log.
@@ -150,7 +160,7 @@ func (c *compactor) worthCompactingLocked(quiet bool) bool {
 		return true // however much must be copied, since nothing else may make room for what waits
 	case s.full():
 		return garbage > min(live/8, max(live/64, s.limits.reserveBytes/4))+slack/4
-	case quiet:
+	case quiet && !c.draining:
 		return garbage > live+slack
 	default:
 		return garbage > live+2*s.limits.segmentBytes

@@ -31,6 +31,35 @@ func TestDrainReturnsSpace(t *testing.T) {
 	})
 }
 
+func TestTheRestOfAFastDrainIsNotCopied(t *testing.T) {
+	withStore(t, 0, func(t *testing.T, f *fixture) {
+		f.fill(2000, 8<<10, "queue")
+		f.idle()
+		logged := func() (total int64) {
+			f.Update(func(*Tx) { total = f.log.Total() })
+			return total
+		}
+		before := logged()
+		for through := uint64(400); through <= 2000; through += 400 {
+			f.Update(func(tx *Tx) { tx.Trim(tx.List("queue"), through) })
+			time.Sleep(tickInterval - time.Millisecond)
+		}
+		f.expectFolderUnder(256 << 10)
+		if copied := logged() - before; copied > 256<<10 {
+			t.Errorf("the drain added %d bytes to the log", copied)
+		}
+	})
+}
+
+func TestADrainThatStopsPartWayReturnsSpace(t *testing.T) {
+	withStore(t, 0, func(_ *testing.T, f *fixture) {
+		f.fill(2000, 8<<10, "queue")
+		f.idle()
+		f.Update(func(tx *Tx) { tx.Trim(tx.List("queue"), 1600) })
+		f.expectFolderUnder(6 << 20)
+	})
+}
+
 func TestDrainOfTransientEntriesReturnsSpace(t *testing.T) {
 	withStore(t, 0, func(_ *testing.T, f *fixture) {
 		f.Update(func(tx *Tx) {
