@@ -7,8 +7,8 @@ import (
 	"go.etcd.io/raft/v3/raftpb"
 )
 
-// reconcile proposes the next single change towards the wanted members. A newcomer becomes a voter
-// before the one that it replaces is removed, so a confirm never rests on fewer disks than it should.
+// reconcile proposes the next single change towards the wanted members. A newcomer has caught up
+// before the one that it replaces is removed, and a confirm never rests on fewer disks than it should.
 func (l *leader) reconcile() {
 	m, roster := l.m, l.m.history.roster
 	if l.wanted != nil && !slices.Equal(l.wanted, roster.wanted) {
@@ -34,7 +34,11 @@ func (l *leader) reconcile() {
 			return
 		}
 	}
-	if len(voters) > len(roster.wanted) && l.removeVoter(voters) {
+	// One that is gone makes way first. An odd number of voters less one needs the same majority, while one more
+	// would need a larger one, and the site could not lose a replica although all three are there.
+	gone := func(id uint64) bool { return id != m.id && l.obsolete(id) && m.peers.live(id) == nil }
+	makeWay := len(ready) > 0 && len(voters) == len(roster.wanted) && len(voters)%2 == 1 && slices.ContainsFunc(voters, gone)
+	if (makeWay || len(voters) > len(roster.wanted)) && l.removeVoter(voters) {
 		return
 	}
 	// Two voters fail twice as often as one, so a lone voter waits until it can go straight on to three.

@@ -290,3 +290,24 @@ func TestAFollowerThatCannotCatchUpForLackOfRoomCopiesTheDrainedLog(t *testing.T
 		r.CheckAll()
 	})
 }
+
+func TestASiteCanLoseAnotherReplicaAsSoonAsAWipedOneVotes(t *testing.T) {
+	for ticks := range 4 {
+		withReplicas(t, 0, 3, 3, 0, func(r *replicas) {
+			leader, _ := r.Leader()
+			wiped, other := r.followers()[0], r.followers()[1]
+			isA := func(role replica.Role) func() bool {
+				return func() bool {
+					return slices.ContainsFunc(r.Groups[leader].Status().Replicas, func(s replica.ReplicaStatus) bool { return s.Name == wiped && s.Role == role })
+				}
+			}
+			r.kill((*Disk).Wipe, wiped)
+			r.Await("it is missed", isA(replica.Unreachable))
+			time.Sleep(time.Duration(ticks) * 50 * time.Millisecond) // the status is renewed at every fourth tick
+			r.revive()
+			r.Await("it votes", isA(replica.Follower))
+			r.Cut(other, true)
+			r.Publish(1, 10)
+		})
+	}
+}
