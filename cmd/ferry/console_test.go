@@ -65,12 +65,23 @@ func TestConsoleShowsACutLinkAndItsBacklogComeAndGo(t *testing.T) {
 	b.choose("nav a", "Network")
 	b.focus(".problem a", "ship")
 
+	var accepted int64
+	for _, backlog := range network.Sites["hq"].Status().Backlogs {
+		for _, lane := range backlog.Lanes {
+			if backlog.To == "ship" && lane.Lane == "prices-out" {
+				accepted = lane.Accepted
+			}
+		}
+	}
 	network.ShipAway.Store(false)
 	b.shows("h1", "All 3 sites are healthy")
 	b.lacks(".problem, .map .bad", "")
-	b.until(waiting + " < 25")
+	b.lacks("h2", "Held up")
 	b.hasFocusOn("[aria-label=Problems]")
 	b.shoot("healed")
+	// Healthy lanes always have some messages that wait for a receipt, so the total does not tell whether the backlog has gone.
+	b.visit("#/backlogs?from=hq&to=ship")
+	b.until(`%[1]d > 0 && Number(find("#chart tr", "prices-out").querySelector("[data-title=Delivered]").textContent.replaceAll(",", "")) >= %[1]d`, accepted)
 }
 
 func TestConsoleWorksLinksAndDeadLetters(t *testing.T) {
