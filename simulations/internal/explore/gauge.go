@@ -31,8 +31,9 @@ type backlog struct {
 	stuck                           bool
 }
 
-// read takes the size of the backlog some time into the outage.
-func (b *backlog) read(elapsed time.Duration, messages, bytes int64, stuck bool) {
+// read takes the size of the backlog some time into the outage. Its oldest message may be from before, if that
+// was still on its way or awaited its receipt, and the growth then counts from there.
+func (b *backlog) read(elapsed time.Duration, oldestSeconds float64, messages, bytes int64, stuck bool) {
 	if float64(bytes) > b.heldBytes {
 		b.grewAt = elapsed
 	}
@@ -40,7 +41,7 @@ func (b *backlog) read(elapsed time.Duration, messages, bytes int64, stuck bool)
 	limited := b.rules.MaxBytes > 0 && float64(bytes) >= nearLimit*float64(b.rules.MaxBytes) ||
 		b.maxMessages > 0 && float64(messages) >= nearLimit*b.maxMessages || b.rules.MaxAge > 0 && elapsed > b.rules.MaxAge
 	if messages > 0 && elapsed > 0 && (!limited || b.messagesPerSecond == 0) {
-		b.messagesPerSecond, b.messageBytes = float64(messages)/elapsed.Seconds(), float64(bytes)/float64(messages)
+		b.messagesPerSecond, b.messageBytes = float64(messages)/max(elapsed.Seconds(), oldestSeconds), float64(bytes)/float64(messages)
 	}
 }
 
@@ -93,7 +94,7 @@ func (g *siteGauge) read(n *network, elapsed time.Duration, status *node.Status,
 				if g.backlogs[name] == nil {
 					g.backlogs[name] = n.laneBacklog(name)
 				}
-				g.backlogs[name].read(elapsed, lane.Messages, lane.Bytes, lane.Messages > 0 && lane.OldestSeconds >= stuckAfter.Seconds())
+				g.backlogs[name].read(elapsed, lane.OldestSeconds, lane.Messages, lane.Bytes, lane.Messages > 0 && lane.OldestSeconds >= stuckAfter.Seconds())
 			}
 		}
 	}
@@ -105,7 +106,7 @@ func (g *siteGauge) read(n *network, elapsed time.Duration, status *node.Status,
 		if g.backlogs[name] == nil {
 			g.backlogs[name] = n.queueBacklog(name, queue.Vhost)
 		}
-		g.backlogs[name].read(elapsed, int64(queue.Ready), queue.Bytes, queue.Ready > 1)
+		g.backlogs[name].read(elapsed, 0, int64(queue.Ready), queue.Bytes, queue.Ready > 1)
 	}
 }
 
