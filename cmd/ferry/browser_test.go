@@ -194,6 +194,7 @@ func (b *tab) fitsANarrowScreen(name string) {
 	b.until(`[...document.querySelectorAll("td, nav a, .tally, .tiles dd")].every((e) => e.getBoundingClientRect().right <= 375)`)
 	b.shoot(name + "-narrow")
 	b.do(chromedp.EmulateViewport(1360, 820))
+	b.until("innerWidth === 1360")
 }
 
 func (b *tab) shoot(name string) {

@@ -11,6 +11,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/ferrymq/ferry/cmd/ferry/internal/output"
+	"github.com/ferrymq/ferry/node"
 )
 
 const oneSite = `network = "one"
@@ -82,10 +83,17 @@ func TestConsoleSearchesAndReplaysMessages(t *testing.T) {
 
 func TestConsolePublishesOnceAndKeepsEveryDigit(t *testing.T) {
 	t.Parallel()
-	p := newPlot(t, fmt.Sprintf(oneSite, freeAddress(t)))
-	hub := p.start("hub")
+	p := plot{t, t.TempDir()}
+	hub := p.startWith("", node.Config{Standalone: true})
+	p.send(hub, "PUT /queues/jobs", "")
+	p.send(hub, "PUT /queues/orders", "")
 	b := openConsole(t, hub.Status().Listeners.HTTP)
-	b.choose("nav a", "Connections")
+	b.shows("h1", "This broker is healthy")
+	for _, view := range []string{"Sites", "Flows", "Backlogs", "Queues", "Subscriptions", "Transforms", "Parked", "Trace", "Settings", "Connections"} {
+		b.choose("nav a", view)
+		b.shows("nav [aria-current]", view)
+		b.lacks("main .working, main .alert", "")
+	}
 	b.shows(".empty", "No client is connected")
 	connection, err := amqp.DialConfig(output.ListenerURL("amqp", hub.Status().Listeners.AMQP), amqp.Config{Properties: amqp.Table{"connection_name": "till <7>"}})
 	p.check(err)

@@ -4,6 +4,7 @@ package main
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -42,6 +43,17 @@ func (p plot) awaitSites(at *node.Node, names ...string) {
 			})
 		})
 	}
+}
+
+// awaitManaged waits until a request gets to a site and back.
+func (p plot) awaitManaged(at *node.Node, site string) {
+	p.t.Helper()
+	eventually(p.t, site+" answers", func() bool {
+		response, err := http.Get("http://" + at.Status().Listeners.HTTP + "/sites/" + site + "/api/v1/log-level")
+		p.check(err)
+		p.check(response.Body.Close())
+		return response.StatusCode == http.StatusOK
+	})
 }
 
 func TestConsoleBlamesTheSiteAtFaultAndShowsWhatItHoldsUp(t *testing.T) {
@@ -110,7 +122,8 @@ func TestConsoleActsAtASiteThatItManages(t *testing.T) {
 	p := newPlot(t, fmt.Sprintf(shops, freeAddress(t)))
 	hub, shop := p.start("hub"), p.start("shop-1")
 	p.start("shop-3")
-	p.awaitSites(hub, "shop-1", "shop-3")
+	p.awaitSites(hub, "shop-3")
+	p.awaitManaged(hub, "shop-1")
 	p.send(shop, "PUT /subscriptions/billing", `{"topic": "bill.#"}`)
 	p.publish(shop, `"exchange": "amq.topic", "key": "bill.new"`, 12, `{"body": "bill {n}"}`)
 	p.publish(shop, `"exchange": "amq.direct", "key": "fridge"`, 5, `{"body": {"t": {n}}}`)
@@ -194,7 +207,7 @@ site.van = {}
 link = [{ between = [["hub", "van"], "depot"] }]
 `, freeAddress(t), freeAddress(t)))
 	hub, depot := p.start("hub"), p.start("depot")
-	p.awaitSites(hub, "depot")
+	p.awaitManaged(hub, "depot")
 	paused := func() bool {
 		return slices.ContainsFunc(depot.Status().Links, func(link federation.LinkStatus) bool { return link.Peer == "van" && link.Pause != nil })
 	}
