@@ -30,6 +30,7 @@ type Channel struct {
 	sharedPrefetch   int
 	stalled          stalled // by that, or by queue.MaxUnacked
 	withheldBytes    int     // taken by the front end, and not sent
+	settling         bool    // between the steps of one call, when nothing may pass what is yet to be requeued
 	closed           bool
 	counted          bool // it counts against that limit
 
@@ -54,7 +55,7 @@ func (ch *Channel) holding() int {
 
 // freeSlots is how many more deliveries the channel's consumers may hold between them.
 func (ch *Channel) freeSlots() int {
-	if ch.withheldBytes > 0 {
+	if ch.withheldBytes > 0 || ch.settling {
 		return 0
 	}
 	return min(cmp.Or(ch.sharedPrefetch, queue.MaxUnacked), queue.MaxUnacked) - ch.holding()
@@ -111,8 +112,9 @@ func (ch *Channel) Settle(settlements ...Settlement) (err error) {
 				break
 			}
 		}
+		ch.settling = err == nil && len(settlements) > 0
 		ch.resume(tx)
-		return err != nil || len(settlements) == 0
+		return !ch.settling
 	})
 	return err
 }
@@ -138,9 +140,9 @@ func (ch *Channel) Recover() {
 	last := uint64(math.MaxUint64)
 	ch.client.broker.inSteps(func(tx *store.Tx, budget *quota.Step) (done bool) {
 		last = min(last, ch.lastTag)
-		done = ch.unacked.take(0, last, budget, func(held unacked) { held.Settle(tx, queue.Requeue) })
+		ch.settling = !ch.unacked.take(0, last, budget, func(held unacked) { held.Settle(tx, queue.Requeue) })
 		ch.resume(tx)
-		return done
+		return !ch.settling
 	})
 }
 

@@ -2,7 +2,6 @@ package broker
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 
@@ -55,30 +54,35 @@ func (c *Client) DeclareExchange(spec routing.ExchangeSpec, passive bool) error 
 
 // DeleteExchange removes an exchange and its bindings. A missing one is no error.
 func (c *Client) DeleteExchange(name string, ifUnused bool) error {
+	var exchange *vhosts.Exchange
 	return c.broker.awaitSteps(func(tx *store.Tx, budget *quota.Step) (done, sync bool, err error) {
-		if err := c.rights().May(acl.Configure, "exchange", name); err != nil {
-			return true, false, err
+		if exchange == nil { // it is judged once, since a refusal in a later step would leave half of it
+			if exchange, err = c.deletableExchange(name); exchange == nil {
+				return true, false, err
+			}
 		}
-		exchange := c.vhost.Table.Exchanges[name]
 		switch {
-		case name == "":
-			return true, false, vhosts.ErrDefaultExchange
-		case strings.HasPrefix(name, vhosts.ReservedPrefix):
-			return true, false, errs.Newf(errs.AccessRefused, "deletion of system exchange '%s' in vhost '%s' not allowed", name, c.vhost.Name)
-		case exchange == nil:
-			return true, false, nil
 		case exchange.Declared:
+			exchange.Deleting = false // a topology may have taken it over between two steps
 			return true, false, errs.Newf(errs.AccessRefused, "exchange '%s' belongs to the topology; remove it there", name)
 		case ifUnused && len(exchange.Outgoing) > 0:
 			return true, false, errs.Newf(errs.PreconditionFailed, "exchange '%s' in vhost '%s' in use", name, c.vhost.Name)
 		}
-		const together = quota.StepCost / quota.OneDefinition
-		if len(exchange.Outgoing) > together && !c.vhost.UnbindSome(tx, maps.Values(exchange.Outgoing), budget) {
-			return false, false, nil
-		}
-		c.vhost.DeleteExchange(tx, exchange)
-		return true, exchange.Spec.Durable, nil
+		return c.vhost.DeleteExchangeStep(tx, exchange, budget), exchange.Spec.Durable, nil
 	})
+}
+
+// deletableExchange gives nil for one that is missing, or that the client may not delete.
+func (c *Client) deletableExchange(name string) (*vhosts.Exchange, error) {
+	switch err := c.rights().May(acl.Configure, "exchange", name); {
+	case err != nil:
+		return nil, err
+	case name == "":
+		return nil, vhosts.ErrDefaultExchange
+	case strings.HasPrefix(name, vhosts.ReservedPrefix):
+		return nil, errs.Newf(errs.AccessRefused, "deletion of system exchange '%s' in vhost '%s' not allowed", name, c.vhost.Name)
+	}
+	return c.vhost.Table.Exchanges[name], nil
 }
 
 // DeclareQueue makes a queue, or checks that it exists and is equivalent.
@@ -152,7 +156,11 @@ var errClosed = errs.Newf(errs.Unavailable, "the client or its session is closed
 
 // DeleteQueue removes a queue, and returns how many messages were ready in it. A missing one is no error.
 func (c *Client) DeleteQueue(name string, ifUnused, ifEmpty bool) (count int, err error) {
+	var begun *vhosts.Queue
 	err = c.broker.awaitSteps(func(tx *store.Tx, budget *quota.Step) (done, sync bool, err error) {
+		if begun != nil { // it is judged once, since a refusal in a later step would leave half of it
+			return c.vhost.DeleteQueueStep(tx, begun, budget), begun.Durable(), nil
+		}
 		name, ambiguous := c.owner.Resolve(name)
 		if err := cmp.Or(c.rights().May(acl.Configure, "queue", name), ambiguous); err != nil || c.vhost.Queues[name] == nil {
 			return true, false, err
@@ -169,12 +177,10 @@ func (c *Client) DeleteQueue(name string, ifUnused, ifEmpty bool) (count int, er
 		if count = queue.Ready(); queue.IsSubscription() {
 			return true, true, c.owner.Unsubscribe(tx, queue)
 		}
-		// A condition could fail in a later step, and then the queue must be whole.
-		if !ifUnused && !ifEmpty && !c.vhost.Strip(tx, queue, budget) {
-			return false, false, nil
+		if begun = queue; ifUnused || ifEmpty {
+			budget = nil // the condition might not hold until a later step
 		}
-		c.vhost.DeleteQueue(tx, queue)
-		return true, queue.Durable(), nil
+		return c.vhost.DeleteQueueStep(tx, queue, budget), queue.Durable(), nil
 	})
 	return count, err
 }

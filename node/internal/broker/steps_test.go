@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"testing"
@@ -110,6 +111,62 @@ func TestManyBindingsAreRemovedInSteps(t *testing.T) {
 				bound := s.client.vhost.Table.Exchanges["x"].Outgoing
 				s.atMost("bindings", s.largestStep(func() int { return len(bound) }, func() { remove(s) }), stepDefinitions)
 				equal(t, "bindings left", len(bound), 0)
+			})
+		})
+	}
+}
+
+func TestARestartFinishesADeletionThatItCutShort(t *testing.T) {
+	for _, kind := range []string{"queue", "exchange"} {
+		t.Run(kind, func(t *testing.T) {
+			withSite(t, func(s *site) {
+				s.declare(routing.QueueSpec{Durable: true})
+				s.ok(s.client.DeclareExchange(routing.ExchangeSpec{Name: "x", Type: routing.Fanout, Durable: true}, false))
+				s.send("kept")
+				host := s.client.vhost
+				s.store.Update(func(tx *store.Tx) {
+					for i := range 2 * stepDefinitions {
+						bound := host.Bind(tx, routing.BindingSpec{Source: "x", Target: "q", Key: strconv.Itoa(i)})
+						bound.ByClient = true
+						bound.Save(tx)
+					}
+					if kind == "queue" {
+						equal(t, "done in one step", host.DeleteQueueStep(tx, host.Queues["q"], new(quota.Step)), false)
+					} else {
+						equal(t, "done in one step", host.DeleteExchangeStep(tx, host.Table.Exchanges["x"], new(quota.Step)), false)
+					}
+				})
+				for range 2 {
+					s.restart()
+					s.store.Update(func(tx *store.Tx) {
+						equal(t, "the queue is gone", s.queue("q") == nil, kind == "queue")
+						equal(t, "the exchange is gone", s.client.vhost.Table.Exchanges["x"] == nil, kind == "exchange")
+						equal(t, "stored bindings", len(tx.Keys(routing.BindingPrefix)), 0)
+					})
+				}
+				if kind == "exchange" {
+					s.holds("q", "kept")
+				}
+			})
+		})
+	}
+}
+
+func TestNothingPassesMessagesThatAreRequeuedInSteps(t *testing.T) {
+	for name, requeue := range map[string]func(*peer){"nack": func(p *peer) { p.answer(0, queue.Requeue) }, "recover": (*peer).Recover} {
+		t.Run(name, func(t *testing.T) {
+			withSite(t, func(s *site) {
+				const held = quota.StepCost + 2
+				s.declare(routing.QueueSpec{})
+				s.post(slices.Repeat([]Publication{letter("m")}, held)...)
+				p := s.consumer(0, ConsumerSpec{})
+				oldest := p.events()[0]
+				p.ok(p.Settle(Settlement{Tag: oldest.Tag, Verdict: queue.Requeue})) // so that it has the last tag
+				equal(t, "redeliveries", len(p.events()), 1)
+				requeue(p)
+				again := p.events()
+				equal(t, "redeliveries", len(again), held)
+				equal(t, "in order", slices.IsSortedFunc(again, func(a, b Event) int { return cmp.Compare(a.Position, b.Position) }), true)
 			})
 		})
 	}

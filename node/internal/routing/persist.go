@@ -65,6 +65,9 @@ func (e *Exchange[Q]) Save(tx *store.Tx) {
 		if e.Spec.Type == ConsistentHash {
 			stored = stored.Set("hash-header", e.Spec.HashHeader).Set("hash-property", e.Spec.HashProperty)
 		}
+		if e.Deleting && !e.Declared {
+			stored = stored.Set("deleting", true)
+		}
 		tx.Put(e.storeKey(), props.AppendTable(nil, stored))
 	}
 }

@@ -25,6 +25,7 @@ type Table[Q Queue] struct {
 type Exchange[Q Queue] struct {
 	Spec     ExchangeSpec
 	Declared bool                   // by the topology
+	Deleting bool                   // it has begun to lose its bindings
 	Outgoing map[string]*Binding[Q] // by identity
 	Incoming map[*Binding[Q]]struct{}
 

@@ -109,7 +109,7 @@ func (o *Owner) Release(tx *store.Tx, budget *quota.Step) (done bool) {
 		o.stopExpecting(queue)
 	}
 	for queue := range o.Exclusive {
-		if !o.vhost.Strip(tx, queue, budget) {
+		if !o.vhost.strip(tx, queue, budget) {
 			return false
 		}
 		o.vhost.DeleteQueue(tx, queue)

@@ -19,11 +19,15 @@ const (
 // Save stores the definition of a durable queue.
 func (q *Queue) Save(tx *store.Tx) {
 	if q.Durable() {
-		tx.Put(queuePrefix+q.StoreName(), props.AppendTable(nil, append(q.Spec.AllOptions(), props.Table{
+		stored := append(q.Spec.AllOptions(), props.Table{
 			{Name: "vhost", Value: q.Host.Name}, {Name: "name", Value: q.Spec.Name},
 			{Name: "auto-delete", Value: q.Spec.AutoDelete}, {Name: "declared", Value: q.declared},
 			{Name: "arguments", Value: string(q.Spec.Arguments)}, {Name: "promoted", Value: q.Spec.Promoted},
-		}...)))
+		}...)
+		if q.deleting {
+			stored = stored.Set("deleting", true)
+		}
+		tx.Put(queuePrefix+q.StoreName(), props.AppendTable(nil, stored))
 	}
 }
 
@@ -35,13 +39,14 @@ func (set *Set) load(tx *store.Tx) error {
 	}{
 		{routing.ExchangePrefix, func(host *Vhost, t props.Table) error {
 			spec, declared := routing.ReadExchange(t)
-			host.AddExchange(spec).Declared = declared
+			added := host.AddExchange(spec)
+			added.Declared, added.Deleting = declared, t.Flag("deleting")
 			return nil
 		}},
 		{queuePrefix, func(host *Vhost, t props.Table) error {
 			q := host.AddQueue(tx, routing.ReadQueueSpec(t))
 			q.Spec.Arguments, q.Spec.Promoted = routing.Arguments(t.Text("arguments")), t.Flag("promoted")
-			q.declared, kept[q.StoreName()] = t.Flag("declared"), q.Queue
+			q.declared, q.deleting, kept[q.StoreName()] = t.Flag("declared"), t.Flag("deleting"), q.Queue
 			return nil
 		}},
 		{subscriptionPrefix, func(host *Vhost, t props.Table) error {
@@ -72,6 +77,11 @@ func (set *Set) load(tx *store.Tx) error {
 	set.Inventory.totals.Counts.Add(loaded, -1) // so that all start from zero
 	for _, name := range set.engine.DeadLetterVhosts() {
 		set.Ensure(name)
+	}
+	if err == nil {
+		for _, host := range set.vhosts {
+			host.finishDeletions(tx)
+		}
 	}
 	return err
 }

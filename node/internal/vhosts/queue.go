@@ -23,6 +23,7 @@ type Queue struct {
 	draining     []Consumer    // that have asked for their credit to be used up
 
 	declared    bool // by the topology
+	deleting    bool // it has begun to lose its bindings and delivery counts
 	typePending bool // the topology makes it a stream, or no longer one, and it is still in use
 	watched     bool // by the observer
 	pushedBack  bool // a message from a link waits for room here

@@ -1,8 +1,6 @@
 package vhosts
 
 import (
-	"iter"
-	"maps"
 	"strings"
 	"sync/atomic"
 
@@ -179,27 +177,6 @@ func (v *Vhost) AdmitBinding(spec routing.BindingSpec) error {
 		return nil
 	}
 	return v.Quota.Admit(quota.Bindings, weightOf(spec.Key, spec.Identity()))
-}
-
-// UnbindSome removes as many of some bindings as a budget allows, and reports whether that was all.
-func (v *Vhost) UnbindSome(tx *store.Tx, bindings iter.Seq[*Binding], budget *quota.Step) (done bool) {
-	for each := range bindings {
-		if !budget.Take(quota.OneDefinition) {
-			return false
-		}
-		v.Unbind(tx, each)
-	}
-	return true
-}
-
-// Strip takes from a queue that is about to be deleted all that would make that one long transaction. It reports whether it is done.
-func (v *Vhost) Strip(tx *store.Tx, q *Queue, budget *quota.Step) (done bool) {
-	// A few bindings go together with their queue, so that a crash leaves both or neither.
-	const few = 64
-	if len(q.Bindings) > few && !v.UnbindSome(tx, maps.Keys(q.Bindings), budget) {
-		return false
-	}
-	return q.ForgetReturns(tx, budget) && budget.Take(quota.OneDefinition*max(len(q.Bindings), 1))
 }
 
 // Site is the site's name, or "" if it stands alone.
