@@ -74,16 +74,16 @@ func (o *Owner) expect(q *Queue) {
 		return
 	}
 	put(&o.expected, q, struct{}{})
-	q.subscription.expected++
+	put(&q.subscription.expected, o, struct{}{})
 }
 
 // stopExpecting undoes expect.
 func (o *Owner) stopExpecting(q *Queue) {
-	if _, expected := o.expected[q]; expected && !q.Deleted() {
-		q.subscription.expected--
+	if _, expected := o.expected[q]; expected {
+		delete(o.expected, q)
+		delete(q.subscription.expected, o)
 		q.Touch()
 	}
-	delete(o.expected, q)
 }
 
 // CountConsumer notes that one of the owner's consumers has come to a queue, or gone.

@@ -97,3 +97,24 @@ func TestAPlanMadeWithNoLockIsNotUsedOnceTheTableHasChanged(t *testing.T) {
 		}
 	})
 }
+
+func TestNoClientKeepsASubscriptionThatIsDeleted(t *testing.T) {
+	t.Parallel()
+	set, stop := open(t, t.TempDir())
+	defer stop()
+	set.store.Update(func(tx *store.Tx) {
+		host := set.Find(Default)
+		owners := []*Owner{host.NewOwner(), host.NewOwner()}
+		var q *Queue
+		var err error
+		for _, each := range owners {
+			if q, err = each.Subscribe(tx, routing.SubscriptionSpec{Name: "audit", Exchange: "amq.topic", Topic: "#"}); err != nil || len(each.expected) != 1 {
+				t.Errorf("subscribe: %d are expected (%v)", len(each.expected), err)
+				return
+			}
+		}
+		if err := owners[0].Unsubscribe(tx, q); err != nil || len(owners[0].expected)+len(owners[1].expected) > 0 {
+			t.Errorf("the owners still keep %d and %d (%v)", len(owners[0].expected), len(owners[1].expected), err)
+		}
+	})
+}

@@ -30,8 +30,8 @@ func (set *Set) SetSharing(_ *store.Tx, sharing Sharing) { set.sharing = sharing
 // subscription is what makes a queue one site's part of a shared subscription.
 type subscription struct {
 	spec     routing.SubscriptionSpec
-	id       string // of the spec
-	expected int    // clients that have subscribed, and are yet to consume
+	id       string              // of the spec
+	expected map[*Owner]struct{} // clients that have subscribed, and are yet to consume
 }
 
 // SubscriptionStatus is one site's part of a subscription at one moment.
@@ -53,7 +53,7 @@ func (q *Queue) Subscription() (status SubscriptionStatus, ok bool) {
 	messages, _ := q.Size()
 	return SubscriptionStatus{
 		SubscriptionSpec: s.spec, Vhost: q.Host.Name, Members: q.ConsumerCount(), Pending: messages + q.Status().Delayed,
-		Attended: q.ConsumerCount() > 0 || s.expected > 0 && !s.spec.Durable, Sessions: q.Host.sharedSessions[s.id],
+		Attended: q.ConsumerCount() > 0 || len(s.expected) > 0 && !s.spec.Durable, Sessions: q.Host.sharedSessions[s.id],
 	}, true
 }
 
@@ -149,7 +149,7 @@ func (q *Queue) subscriptionChanged(tx *store.Tx) {
 	case set.stopped:
 	case set.sharing != nil:
 		set.sharing.SubscriptionChanged(tx, q)
-	case !q.subscription.spec.Durable && q.ConsumerCount()+q.subscription.expected == 0:
+	case !q.subscription.spec.Durable && q.ConsumerCount()+len(q.subscription.expected) == 0:
 		q.Host.DeleteQueue(tx, q)
 	}
 }

@@ -104,6 +104,11 @@ func (v *Vhost) DeleteQueue(tx *store.Tx, gone *Queue) {
 	if gone.Owner != nil {
 		delete(gone.Owner.Exclusive, gone)
 	}
+	if gone.subscription != nil {
+		for owner := range gone.subscription.expected {
+			delete(owner.expected, gone)
+		}
+	}
 	for _, each := range gone.Delete(tx) {
 		each.Receiver.(Consumer).QueueDeleted()
 	}
