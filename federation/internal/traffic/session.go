@@ -83,12 +83,13 @@ func (s *session) newNotary() notary.Notary {
 func (s *session) sendBatches(ctx context.Context) error {
 	var (
 		batch        wire.Batch
-		packer       = packer{compact: s.link.Compact()}
+		packer       = packer{compact: s.link.Compact(), predictor: wire.Predictor{Spares: &s.spares}}
 		pacer        pace.Pacer
 		compressedAt time.Time
 		signer       = s.newNotary()
 		signed       bool // the last batch was
 	)
+	defer packer.predictor.Close()
 	for {
 		select {
 		case <-s.recapped:

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/ferrymq/ferry/federation/internal/lanes"
+	"github.com/ferrymq/ferry/federation/internal/lanes/wire"
 	"github.com/ferrymq/ferry/federation/internal/mesh"
 	"github.com/ferrymq/ferry/federation/internal/signing"
 	"github.com/ferrymq/ferry/federation/internal/trace"
@@ -53,6 +54,7 @@ type Driver struct {
 	sessions  map[string]*session // of the links that are up
 	earlier   map[string]Stats    // the counts of each peer's sessions that have ended
 	overrides map[string]override.Link
+	spares    wire.Spares // needs no lock
 }
 
 // New loads the overrides that the store holds.

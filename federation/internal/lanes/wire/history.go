@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/ferrymq/ferry/federation/internal/lanes/wire/predict"
@@ -30,6 +31,10 @@ const (
 
 	// A lane keeps its slot until it has been idle this long. Lanes that took turns in one would learn nothing.
 	slotIdle = time.Minute
+
+	// Each session may start ownHistories, and all of a node's sessions spareHistories more between them.
+	// Otherwise a hub that relays for many origins would fill every slot of every link.
+	ownHistories, spareHistories = 3, 512
 )
 
 var errMalformedPrediction = errors.New("a predicted frame is malformed")
@@ -43,10 +48,33 @@ type batchHistory struct {
 // Predictor makes the predicted frames of one stream of a session. Each frame that it returns must be sent, in order.
 // Its zero value is ready.
 type Predictor struct {
+	Spares *Spares // with nil, it may fill all its slots
+
+	started  int // histories
 	slots    [batchSlots]slot
 	receipts *predict.Fields
 	record   []byte
 	coded    []byte
+}
+
+// Spares counts the histories that a node's Predictors have beyond their own. Its zero value is ready.
+type Spares struct{ lent atomic.Int32 }
+
+// claim reports whether the Predictor may fill one more slot, and counts it.
+func (p *Predictor) claim() bool {
+	if p.Spares != nil && p.started >= ownHistories && p.Spares.lent.Add(1) > spareHistories {
+		p.Spares.lent.Add(-1)
+		return false
+	}
+	p.started++
+	return true
+}
+
+// Close gives back the spare histories at the end of a session.
+func (p *Predictor) Close() {
+	if p.Spares != nil {
+		p.Spares.lent.Add(-int32(max(p.started-ownHistories, 0)))
+	}
 }
 
 // slot gives a history to one lane of one origin under one topology, and so to one vhost: the size of
@@ -65,10 +93,12 @@ func (p *Predictor) AppendBatch(frames []byte, b *Batch, now time.Time) (_ []byt
 	at := slices.IndexFunc(slots, func(s slot) bool { return s.history != nil && s.origin == b.Origin && s.lane == b.Lane })
 	restart := at < 0 || slots[at].version != b.TopologyVersion
 	if at < 0 {
-		at = slices.IndexFunc(slots, func(s slot) bool { return s.history == nil })
+		if free := slices.IndexFunc(slots, func(s slot) bool { return s.history == nil }); free >= 0 && p.claim() {
+			at = free
+		}
 	}
 	if at < 0 {
-		at = slices.IndexFunc(slots, func(s slot) bool { return now.Sub(s.usedAt) > slotIdle })
+		at = slices.IndexFunc(slots, func(s slot) bool { return s.history != nil && now.Sub(s.usedAt) > slotIdle })
 	}
 	if at < 0 {
 		return frames, false

@@ -74,6 +74,26 @@ func TestSlotsAreBoundedAndIdleOnesAreReused(t *testing.T) {
 	}
 }
 
+func TestAHubsLinksShareABoundOnHistories(t *testing.T) {
+	var spares Spares
+	fill := func() (l *predictedLink, histories int) {
+		l = &predictedLink{T: t, predictor: Predictor{Spares: &spares}, now: time.Unix(0, 0)}
+		for i := range slotsPerPriority {
+			histories += min(l.send(readingBatch(fmt.Sprint(i), 0, "x")), 1)
+		}
+		return l, histories
+	}
+	spares.lent.Store(spareHistories - 2)
+	first, histories := fill()
+	if _, next := fill(); histories != ownHistories+2 || next != ownHistories {
+		t.Errorf("with two spares left, links got %d and %d histories", histories, next)
+	}
+	first.predictor.Close()
+	if _, histories = fill(); histories != ownHistories+2 {
+		t.Errorf("after a link had ended, the next got %d histories", histories)
+	}
+}
+
 func TestPrioritiesMayOvertakeEachOther(t *testing.T) {
 	var predictor Predictor
 	var frames, want [priorities][][]byte
