@@ -184,7 +184,9 @@ func (b *Bundle) choose(limit int) (wants int) {
 	chosen, chosenBytes, wants, wantedBytes := 1, first, 1, first
 	for _, s := range extras {
 		window := float64(s.seen.WindowBytes)
-		if s.chosen = chosen < limit && chosenBytes+window/2 < target; s.chosen {
+		// Headroom is rounded up, and any other target to the nearest window.
+		needed := chosenBytes+window/2 < target || b.control.doubled && chosenBytes < target
+		if s.chosen = chosen < limit && needed; s.chosen {
 			chosen, chosenBytes = chosen+1, chosenBytes+window
 		}
 		if wantedBytes < spared {
