@@ -42,7 +42,7 @@ func commandReference() string {
 			}
 		}
 	}
-	fmt.Fprintf(&page, "\n## Logging in\n\n%s\n", helpAsMarkdown(newCredentialsHelp().Long))
+	fmt.Fprintf(&page, "\n## Logging in\n\nThese flags go with `--node`, except for `ferry bench`. %s\n", helpAsMarkdown(newCredentialsHelp().Long))
 	return page.String() + sections.String()
 }
 
@@ -67,7 +67,7 @@ func writeCommand(page *strings.Builder, command *cobra.Command, level string) {
 	}
 }
 
-// writeFlags only names the flags that many commands share, since the top of the page explains them.
+// writeFlags only names the flags that many commands share, since the top of the page explains them, and those of its parent.
 func writeFlags(page *strings.Builder, command *cobra.Command) {
 	common := &cobra.Command{}
 	new(nodeOptions).register(common)
@@ -80,9 +80,11 @@ func writeFlags(page *strings.Builder, command *cobra.Command) {
 				shared = append(shared, "`--"+f.Name+"`")
 			case "site":
 				shared = append(shared, "[`--site`](../how-to/change-the-topology.md#act-at-another-site)")
-			case "user":
-				shared = append(shared, "the [login flags](#logging-in)")
 			}
+			return
+		}
+		if parent := command.Parent().Flags().Lookup(f.Name); parent != nil && parent.Usage == f.Usage && parent.DefValue == f.DefValue {
+			shared = append(shared, "`--"+f.Name+"`")
 			return
 		}
 		placeholder, usage := pflag.UnquoteUsage(f)
@@ -97,7 +99,7 @@ func writeFlags(page *strings.Builder, command *cobra.Command) {
 		page.WriteString("\n| Flag | Meaning |\n|---|---|\n" + strings.Join(rows, ""))
 	}
 	if len(shared) > 0 {
-		fmt.Fprintf(page, "\nCommon flags: %s.\n", strings.Join(shared, ", "))
+		fmt.Fprintf(page, "\nAlso: %s.\n", strings.Join(shared, ", "))
 	}
 }
 

@@ -43,7 +43,7 @@ func TestAPartialRunUpdatesOnlyItsRows(t *testing.T) {
 	}
 	for _, want := range []string{
 		"above\n" + beginMarker, endMarker + "below\n", "Not measured: `json-clean`",
-		"| One | 3 times the best | 123.46 times a & b | yes |", "| One | Ferry | yes | 123,000 msg/s |",
+		"| One | 3 times the best | 123.46 times a & b | yes |", "| One | msg/s | Ferry: **123,000**; ",
 		"| Two | 3 times the best | 2.99 times a & b | **no** |",
 		"| 5.00 times a & b | unproven |", "| third: lost one | **failed** |",
 	} {

@@ -58,14 +58,15 @@ func (all results) targets() string {
 	return table
 }
 
+// details has a line for each case.
 func (all results) details() string {
-	table := "| Case | Broker | Confirms after fsync | Result |\n|---|---|---|--:|\n"
+	table := "| Case | Unit | Results; † confirms without fsync |\n|---|---|---|\n"
 	for _, figures := range all.cases() {
-		title := figures[0].Case
+		var results []string
 		for _, f := range figures {
-			table += tableLine(title, f.Broker, map[bool]string{true: "yes", false: "no"}[f.Fsync], f.amount())
-			title = ""
+			results = append(results, fmt.Sprintf("%s%s: **%s**", f.Broker, map[bool]string{false: "†"}[f.Fsync], f.number()))
 		}
+		table += tableLine(figures[0].Case, figures[0].Unit, strings.Join(results, "; "))
 	}
 	return table
 }
@@ -78,13 +79,20 @@ func tableLine(cells ...string) string {
 }
 
 func (f figure) amount() string {
+	if f.Unit == ofLink {
+		return f.number() + f.Unit
+	}
+	return f.number() + " " + f.Unit
+}
+
+func (f figure) number() string {
 	switch {
 	case f.Unit == ofLink:
-		return fmt.Sprintf("%.1f%s", f.Value, f.Unit)
+		return fmt.Sprintf("%.1f", f.Value)
 	case f.Value < 100:
-		return fmt.Sprintf("%.2f %s", f.Value, f.Unit)
+		return fmt.Sprintf("%.2f", f.Value)
 	}
-	return grouped(f.Value) + " " + f.Unit
+	return grouped(f.Value)
 }
 
 // grouped writes three significant digits, with commas.
