@@ -160,7 +160,9 @@ func (r *Replica) raftRoom() int64 {
 	if r == nil {
 		return 0
 	}
-	return max(4*r.options.RaftFileBytes+4*r.limits.unsyncedBytes-r.raftBytes.Load(), 0)
+	// A file is replaced once it is twice the entries that are kept, and may take as many again before that. The new one has them once more.
+	kept := 2*r.options.RaftFileBytes + 2*r.limits.unsyncedBytes
+	return max(4*kept-r.raftBytes.Load(), 0)
 }
 
 // copies is how often a large write is on the disk at once: a replica has it in Raft's log too.

@@ -287,6 +287,7 @@ func TestAFollowerThatCannotCatchUpForLackOfRoomCopiesTheDrainedLog(t *testing.T
 		<-r.Send(st, 1, 1_000_000)
 		r.Trim(st, 0)
 		r.Await("the follower has drained", func() bool { return full.UsedBytes() < 1_000_000 })
+		full.Crowd(false) // what it has left is within its reserve, so it could not lead
 		r.CheckAll()
 	})
 }
