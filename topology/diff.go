@@ -229,24 +229,25 @@ func (d differ) compareOrder(before, after *flow, sites *network.Sites) {
 	if before == nil {
 		return
 	}
-	rank := map[string]int{}
-	for i, rule := range slices.Backward(before.rules) {
-		rank[rule.lane.Name] = i + 1
+	// Rules that share a lane are paired in the order of the file.
+	places := map[string][]int{}
+	for i, rule := range before.rules {
+		places[rule.lane.Name] = append(places[rule.lane.Name], i)
 	}
-	seen := map[string]bool{}
+	rank := map[*federation]int{}
 	var kept []*federation
 	for _, rule := range after.rules {
-		if name := rule.lane.Name; rank[name] > 0 && !seen[name] {
-			seen[name], kept = true, append(kept, rule)
+		if left := places[rule.lane.Name]; len(left) > 0 {
+			rank[rule], places[rule.lane.Name], kept = left[0], left[1:], append(kept, rule)
 		}
 	}
 	for i, rule := range kept {
 		overtaken := slices.IndexFunc(kept[i:], func(other *federation) bool {
-			return rank[other.lane.Name] < rank[rule.lane.Name] && other.to.Overlaps(rule.to)
+			return rank[other] < rank[rule] && other.to.Overlaps(rule.to)
 		})
 		if overtaken >= 0 {
-			detail := "now comes before " + kept[i+overtaken].lane.Name
-			d[difference{"change", rule.kind, rule.lane.Name, detail}] = sites.Names(rule.from)
+			key := difference{"change", rule.kind, rule.lane.Name, "now comes before " + kept[i+overtaken].lane.Name}
+			d[key] = append(d[key], sites.Names(rule.from)...)
 		}
 	}
 }

@@ -35,8 +35,24 @@ func TestDiffSeesTheOrderOfFederations(t *testing.T) {
 	}
 	changes := Diff(mustParse(t, trio+rule("one")+rule("two")), mustParse(t, trio+rule("two")+rule("one")))
 	equal(t, fmt.Sprint(changes), "[change federation two from a: now comes before one]")
+
+	variant := strings.Replace(rule("one"), "from = 'a'", "from = 'c'", 1)
+	changes = Diff(mustParse(t, trio+variant+rule("two")+rule("one")), mustParse(t, trio+variant+rule("one")+rule("two")))
+	equal(t, fmt.Sprint(changes), "[change federation one from a: now comes before two]")
 }
 
 func TestDiffFromNothing(t *testing.T) {
 	equal(t, Diff(nil, mustParse(t, "network = 'n'\n[site.a]")), []Change{{"add", "site", "a", []string{"a"}, ""}})
+}
+
+func TestDiffSeesAShovelBecomeAWebhookAndBack(t *testing.T) {
+	shovel := func(to string) *Topology {
+		return mustParse(t, trio+"\n[[shovel]]\nname = 's'\nfrom = { site = 'a', exchange = 'amq.topic' }\nto = { site = 'b', "+to+" }")
+	}
+	inside, webhook := shovel("exchange = 'amq.direct'"), shovel("uri = 'https://api.example/', timeout = '5s'")
+	for want, changes := range map[string][]Change{"to timeout 5s (was unset)": Diff(inside, webhook), "to timeout unset (was 5s)": Diff(webhook, inside)} {
+		if got := fmt.Sprint(changes); !strings.Contains(got, want) {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -194,21 +193,16 @@ func brokerSettings(b endpoint.Broker, end string) settings {
 	}, webhookSettings(b.Webhook, end)...)
 }
 
+// webhookSettings has every key even for an end that is no webhook, because Diff compares settings by position.
 func webhookSettings(w *endpoint.Webhook, end string) settings {
-	if w == nil {
-		return nil
-	}
+	w = cmp.Or(w, &endpoint.Webhook{})
 	var headers []string
 	for _, name := range slices.Sorted(maps.Keys(w.Headers)) {
 		headers = append(headers, fmt.Sprintf("%s: %q", name, w.Headers[name]))
 	}
-	batch := ""
-	if w.Batch > 0 {
-		batch = strconv.Itoa(w.Batch)
-	}
 	return settings{
 		{end + " query", w.Query}, {end + " headers", strings.Join(headers, ", ")}, {end + " token_file", quoteUnlessEmpty(w.TokenFile)},
 		{end + " token_header", w.TokenHeader}, {end + " signing_key_file", quoteUnlessEmpty(w.SigningKeyFile)},
-		{end + " batch", batch}, {end + " concurrency", strconv.Itoa(w.Concurrency)}, {end + " timeout", w.Timeout.String()},
+		{end + " batch", unless(w.Batch, 0)}, {end + " concurrency", unless(w.Concurrency, 0)}, {end + " timeout", unless(w.Timeout, 0)},
 	}
 }
