@@ -10,8 +10,13 @@ import (
 	"github.com/ferrymq/ferry/topology"
 )
 
+// hasSeen gives a folder with no record the benefit of the doubt, except for a later version that has a time.
+// The program that signed such a version also recorded it, so it came from another folder.
 func (h Held) hasSeen(entry federation.LogEntry) bool {
-	return len(h.seen) == 0 || slices.Contains(h.seen, entry.Hash)
+	if len(h.seen) == 0 {
+		return entry.Number == 1 || entry.Time.IsZero()
+	}
+	return slices.Contains(h.seen, entry.Hash)
 }
 
 // CheckUnseen fails if next would undo something that was applied from another copy of the operator's folder.

@@ -2,7 +2,9 @@ package rollout
 
 import (
 	"testing"
+	"time"
 
+	"github.com/ferrymq/ferry/federation"
 	"github.com/ferrymq/ferry/topology"
 )
 
@@ -30,5 +32,20 @@ func TestOnlyChangingWhatAnotherHasChangedUndoesIt(t *testing.T) {
 	}
 	if !undoes(nil, parse(a), parse(a+b)) || undoes(nil, parse(a), parse(a)) {
 		t.Error("with no base, only the same file is safe")
+	}
+}
+
+func TestAFolderWithNoRecordHasNotSeenWhatAnotherRecorded(t *testing.T) {
+	version := func(number uint64, at time.Time) federation.LogEntry {
+		entry := federation.LogEntry{Number: number, Hash: "h"}
+		entry.Time = at
+		return entry
+	}
+	var held Held
+	if !held.hasSeen(version(7, time.Time{})) || !held.hasSeen(version(1, time.Unix(1, 0))) {
+		t.Error("it cannot apply after the first version, or after one from before records were kept")
+	}
+	if held.hasSeen(version(8, time.Unix(1, 0))) {
+		t.Error("it may undo what another copy of the folder has applied since the upgrade")
 	}
 }
