@@ -27,3 +27,20 @@ func TestAPlanCountsAtEverySiteWithinReachAndNamesTheRest(t *testing.T) {
 	equal(t, "its count", plan.Stranded[0].Messages, 2)
 	equal(t, "the absent site's count", plan.Stranded[1].Messages, -1)
 }
+
+func TestAPlanShowsClientsQueuesOnlyToThoseWhoSeeThemInAReport(t *testing.T) {
+	t.Parallel()
+	base := sites("a", "b", "c", "d") + "site.a.relay = false\nsite.c.relay = false\nsite.c.manages = 'b'\n"
+	n, s := start(t, base)
+	client := s[1].connect()
+	client.declare("q", nil)
+	client.publish("", "q", "held")
+	after := parse(t, base+"queue = [{ name = 'q', type = 'stream', at = 'b' }]")
+	for _, i := range []int{1, 2, 3, 0} { // the site itself, its manager, a relay, and last a stranger
+		want := min(i, 1)
+		n.until("every site answers, with only what "+s[i].name+" may know", func() bool {
+			plan, err := s[i].Plan(after)
+			return err == nil && len(plan.NotAsked) == 0 && len(plan.Stranded) == want
+		})
+	}
+}

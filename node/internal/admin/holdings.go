@@ -28,7 +28,10 @@ type holdingsQuestion struct {
 	Queues map[string]bool `json:"queues,omitempty"`
 }
 
-func (s *Site) holdings(_ context.Context, _ string, question holdingsQuestion) (held strand.Holdings, _ error) {
+func (s *Site) holdings(_ context.Context, asker string, question holdingsQuestion) (held strand.Holdings, _ error) {
+	if !s.showsClientQueues(asker) {
+		question.Queues = nil // or it could find them by trying names
+	}
 	now := s.localStatus()
 	for _, backlog := range now.Backlogs {
 		for _, lane := range backlog.Lanes {

@@ -25,11 +25,16 @@ type Figures struct {
 // Figures completes the report of a status that has just been taken.
 func (s *Site) Figures(now *status.Status) Figures { return s.figures(now, true) }
 
-// reportTo names the queues that clients made only to a relay or a managing site. Every site knows the topology's.
 func (s *Site) reportTo(asker string) federation.SiteReport {
-	now, t := s.Status(), s.Member.Current().Topology
+	now := s.Status()
+	return s.figures(&now, s.showsClientQueues(asker)).Report
+}
+
+// showsClientQueues lets only a relay or a managing site hear of the queues that clients made here. Every site knows the topology's.
+func (s *Site) showsClientQueues(asker string) bool {
+	t := s.Member.Current().Topology
 	site, _ := t.Site(asker)
-	return s.figures(&now, site.Relay || t.Manages(asker, s.Name())).Report
+	return asker == s.Name() || site.Relay || t.Manages(asker, s.Name())
 }
 
 func (s *Site) figures(now *status.Status, clientQueues bool) Figures {
