@@ -83,3 +83,29 @@ func TestHeldRepliesAreBoundedAndOnlyTheirCallers(t *testing.T) {
 		}
 	})
 }
+
+// FuzzPrivateReply gives a caller any reply, and any request for a piece to the site that holds one.
+func FuzzPrivateReply(f *testing.F) {
+	key := make([]byte, replyKeyBytes)
+	f.Add(sealPrivateReply(key, []byte("done")))
+	f.Add([]byte{7: 1, 15: 9})
+	long := noise(pieceBytes + 100)
+	f.Fuzz(func(t *testing.T, data []byte) {
+		_, _ = openPrivateReply(key, data)
+		if reply, _ := openPrivateReply(key, replyCipher(key).Seal(nil, nil, data, nil)); len(reply) > MaxPrivateReplyBytes {
+			t.Fatalf("it inflates to %d bytes", len(reply))
+		}
+		held := &heldReplies{byTicket: map[uint64]*heldReply{}}
+		if _, err := held.firstPiece("a", long); err != nil {
+			t.Fatal(err)
+		}
+		if piece, _ := held.nextPiece(t.Context(), "a", data); len(piece) > pieceBytes || !bytes.Contains(long, piece) {
+			t.Fatalf("%d bytes are no piece of the reply", len(piece))
+		}
+		held.mu.Lock()
+		defer held.mu.Unlock()
+		if held.dropLocked(1); held.bytes != 0 {
+			t.Fatalf("%d bytes are still counted", held.bytes)
+		}
+	})
+}

@@ -80,3 +80,36 @@ func TestAFarHandlerCanHarmNeitherSite(t *testing.T) {
 		}
 	}
 }
+
+func FuzzQuestion(f *testing.F) {
+	f.Add([]byte(`{"user":"ann","method":"POST","target":"/api/v1/parked/replay?a=b","body":"e30="}`))
+	f.Add([]byte(`{"method":"GET","target":"/api/v1/parked/%2e%2e/backup"}`))
+	f.Fuzz(func(t *testing.T, question []byte) {
+		log := logs.New(slog.DiscardHandler)
+		defer log.Close()
+		served, routes := false, http.NewServeMux()
+		routes.HandleFunc("/", func(http.ResponseWriter, *http.Request) { served = true })
+		routes.HandleFunc("/api/v1/backup", func(http.ResponseWriter, *http.Request) { t.Error("it reached the backup") })
+		far := newFar("shop", func(site string) bool { return site == "hq" }, onlyAllowed(routes), log)
+		if _, _ = far.answer(t.Context(), "other", question); served {
+			t.Error("it was served for a site that is no manager")
+		}
+		if _, err := far.answer(t.Context(), "hq", question); err != nil && strings.Contains(err.Error(), "shop failed") {
+			t.Error(err)
+		}
+	})
+}
+
+func FuzzAnswer(f *testing.F) {
+	f.Add([]byte("{\"status\":200}\n{}"))
+	f.Add([]byte("{\"status\":200,\"download\":true}\n<script>"))
+	f.Fuzz(func(t *testing.T, answer []byte) {
+		w := httptest.NewRecorder()
+		if writeAnswer(w, "shop", answer) != nil {
+			return
+		}
+		if isPage := w.Body.Len() > 0 && w.Header().Get("Content-Disposition") == "" && !json.Valid(w.Body.Bytes()); isPage || w.Code == http.StatusUnauthorized {
+			t.Errorf("a browser gets %d %q", w.Code, w.Body)
+		}
+	})
+}
