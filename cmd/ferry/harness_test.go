@@ -137,8 +137,11 @@ func (p *process) logs(phrases ...string) *process { p.t.Helper(); return p.has(
 
 func (p *process) has(output *transcript, phrases []string) *process {
 	p.t.Helper()
+	// Where a line is wrapped depends on the ports and times in it.
+	text := output.String()
+	unwrapped := strings.Join(strings.Fields(text), " ")
 	for _, phrase := range phrases {
-		if !strings.Contains(output.String(), phrase) {
+		if !strings.Contains(text, phrase) && !strings.Contains(unwrapped, phrase) {
 			p.t.Errorf("missing %q: %s", phrase, p)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -66,7 +67,9 @@ func TestInvitingASite(t *testing.T) {
 		moved.stop()
 		network.apply(hub).exits(0)
 	}
-	edge.await("the old machine is shut out", func(status scriptStatus) bool { return status.linkDown("hub") })
+	edge.await("the old machine is shut out", func(status scriptStatus) bool {
+		return slices.ContainsFunc(status.Problems, func(p scriptProblem) bool { return p.Code == "site-revoked" && p.Site == "edge" })
+	})
 }
 
 func TestDataLivesApartFromTheKeys(t *testing.T) {

@@ -39,7 +39,7 @@ func TestReplacingAndRevokingKeys(t *testing.T) {
 
 	keys("revoke", "edge", untilEverywhere).exits(0).prints("Version 5: every key of edge is revoked.", "Applied version 5")
 	network.rollback(hub).exits(0)
-	edge.await("the link closes", func(status scriptStatus) bool { return status.linkDown("hub") })
+	edge.await("the link closes", func(status scriptStatus) bool { return !status.alive("hub") })
 	edge.ferry("pub", "--exchange", "events", "while revoked").exits(0)
 	keys("rekey", "edge", "--out", fresh).exits(0)
 	install(fresh)
