@@ -48,6 +48,10 @@ overrides node.toml and the topology until you set the value to "default".`,
 			if o.asJSON {
 				return output.JSON(command.OutOrStdout(), map[string]any{"limits": output.OrEmpty(limits)})
 			}
+			if len(limits) == 0 && len(args) > 0 && args[1] == "default" {
+				fmt.Fprintf(command.OutOrStdout(), "The limit on %s is back to its default.\n", args[0])
+				return nil
+			}
 			printLimits(command.OutOrStdout(), limits)
 			return nil
 		}),

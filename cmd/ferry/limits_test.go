@@ -18,6 +18,9 @@ func TestLimitsAndTheLogLevelChangeWithoutARestart(t *testing.T) {
 	hub.ferry("log-level", "--json").exits(0).prints(`"level": "error"`)
 
 	hub.ferry("limits", "deliver_rate", "6/min").exits(0).prints("0.1/s")
+	hub.ferry("limits", "disk", "1KiB").exits(0)
+	hub.ferry("status").exits(0).prints("disk limit of 1024 bytes")
+	hub.ferry("limits", "disk", "default").exits(0).prints("back to its default")
 	hub.ferry("limits", "conections", "5").exits(1).logs("connections")
 	hub.ferry("limits", "disk").exits(2).logs("VALUE is missing")
 	hub.ferry("log-level", "loud").exits(2).logs("debug, info, warn, error")

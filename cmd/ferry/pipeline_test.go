@@ -26,7 +26,7 @@ func TestAPipelineChangesTheTopologySafely(t *testing.T) {
 
 	first := user("first")
 	network.write(base + first)
-	hub.ferry("plan", network.file, "--exit-code").exits(1).prints("add user ann", "NOT ASKED", "edge")
+	hub.ferry("plan", network.file, "--exit-code").exits(1).prints("add user ann", "NOT ASKED", "edge", "not installed")
 	network.apply(hub, "--wait-for", "nowhere").exits(1).printsOnly("")
 	network.apply(hub, "--expect-version", "2").exits(1).logs("runs version 1")
 	network.apply(hub, "--expect-version", "1", "--message", "add ann", "--wait-for", "hub").exits(0).prints("Applied version 2")

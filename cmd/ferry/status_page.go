@@ -39,8 +39,10 @@ func (p statusPage) print(title string, s node.Status, except string) {
 		output.Wrap(p.out, p.width, "", "", healthSummary(s.Sites))
 	}
 	switch {
+	case len(s.Problems) > 0 && except != "":
+		p.problems(s.Problems, "") // with --site, the status may be that site's own
 	case len(s.Problems) > 0:
-		p.problems(s.Problems)
+		p.problems(s.Problems, s.Site)
 	case slices.ContainsFunc(s.Sites, func(site federation.SiteStatus) bool { return site.Health == "unknown" }):
 		fmt.Fprintln(p.out, "No problems are known, but some sites have not reported.")
 	default:

@@ -17,7 +17,8 @@ const (
 )
 
 // problems expects them worst first, with those of one kind together and the oldest first.
-func (p statusPage) problems(problems []federation.Problem) {
+// The commands in their advice act at the site here, which is empty if unknown.
+func (p statusPage) problems(problems []federation.Problem, here string) {
 	for told := 0; len(problems) > 0; told++ {
 		if told == mostParagraphs && !p.allRows {
 			p.paragraph("%s of other kinds; --all lists them.", output.Count(countProblems(problems), "more problem"))
@@ -37,10 +38,20 @@ func (p statusPage) problems(problems []federation.Problem) {
 			p.similarProblems(problems[:alike])
 		}
 		if first.Action != "" {
-			p.detail("What to do: " + first.Action)
+			p.detail("What to do: " + first.Action + whereToAct(problems[:alike], here))
 		}
 		problems = problems[alike:]
 	}
+}
+
+// whereToAct completes advice whose command sees only one site, and so would find nothing wrong here.
+func whereToAct(alike []federation.Problem, here string) string {
+	for _, p := range alike {
+		if p.Site != here && (strings.Contains(p.Action, "`ferry parked`") || strings.Contains(p.Action, "`ferry limits`")) {
+			return fmt.Sprintf(" Run that at %[1]s, or with `--site %[1]s` at a site that manages it.", p.Site)
+		}
+	}
+	return ""
 }
 
 func countProblems(problems []federation.Problem) (count int) {

@@ -74,6 +74,29 @@ func TestStatusFitsATerminalAndShowsTroubleFirst(t *testing.T) {
 	}
 }
 
+func TestStatusSaysWhereToRunItsAdvice(t *testing.T) {
+	const parked, limits = "List them with `ferry parked`.", "Raise it with `ferry limits`."
+	for _, c := range []struct {
+		view         statusView
+		from, action string
+		want         bool
+	}{
+		{statusView{}, "hub", parked, true},
+		{statusView{}, "hub", limits, true},
+		{statusView{}, "hub", "Restore a link.", false},
+		{statusView{}, "shop", parked, false},
+		{statusView{site: "shop"}, "shop", parked, true},
+	} {
+		var out strings.Builder
+		status := node.Status{Site: c.from, Network: "retail"}
+		status.Problems = []federation.Problem{{Site: "shop", Action: c.action}}
+		c.view.print(&out, 200, status)
+		if strings.Contains(out.String(), "`--site shop`") != c.want {
+			t.Errorf("%+v shows\n%s", c, &out)
+		}
+	}
+}
+
 func TestStatusAndAuditAskTheOtherSite(t *testing.T) {
 	t.Parallel()
 	network := newNetwork(t, "two-sites.toml")

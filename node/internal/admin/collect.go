@@ -163,8 +163,12 @@ func (c *collector) addLimits(tx *store.Tx) {
 			of = fmt.Sprintf("vhost %q", u.Vhost)
 		}
 		limit, subject := strconv.FormatFloat(u.Limit, 'f', -1, 64), federation.Subject{Vhost: u.Vhost, Name: name}
+		switch name {
+		case "disk", "memory", "message_size":
+			limit += " bytes"
+		}
 		if u.Reached {
-			c.Raise(status.LimitReached, "%s has reached its %s limit of %s, so clients wait or are refused; raise it, or find who uses it up", of, name, limit).Subject = subject
+			c.Raise(status.LimitReached, "%s has reached its %s limit of %s, so clients wait or are refused", of, name, limit).Subject = subject
 		} else if u.Used >= nearShare*u.Limit {
 			c.Raise(status.LimitNear, "%s uses %.0f of its %s limit of %s", of, u.Used, name, limit).Subject = subject
 		}

@@ -70,6 +70,12 @@ func (s *Site) countStranded(ctx context.Context, plan *Plan, before, after *top
 	defer cancel()
 	sites := before.Sites()
 	held, failures := make([]*strand.Holdings, len(sites)), make([]error, len(sites))
+	notInstalled := map[string]bool{}
+	if askOthers {
+		for _, site := range s.Member.Status().Sites {
+			notInstalled[site.Name] = site.State == federation.NotInstalled
+		}
+	}
 	var asking sync.WaitGroup
 	turns := make(chan struct{}, maxHoldingsCalls)
 	for i, site := range sites {
@@ -84,7 +90,9 @@ func (s *Site) countStranded(ctx context.Context, plan *Plan, before, after *top
 	asking.Wait()
 	for i, site := range sites {
 		plan.Stranded = append(plan.Stranded, strand.At(site.Name, before, after, held[i])...)
-		if failures[i] != nil {
+		if failures[i] != nil && notInstalled[site.Name] {
+			plan.NotAsked = append(plan.NotAsked, federation.Absent{Site: site.Name, Reason: federation.NotInstalled, NotInstalled: true})
+		} else if failures[i] != nil {
 			plan.NotAsked = append(plan.NotAsked, federation.Absent{Site: site.Name, Reason: failures[i].Error()})
 		}
 	}
