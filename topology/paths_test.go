@@ -78,7 +78,7 @@ func TestDefaultLinksNeedAnAddressAtOneEnd(t *testing.T) {
 	_, linked := topology.Link("x", "y")
 	equal(t, linked, false)
 	equal(t, topology.Links("x"), []Link{{Peer: "hub", Cost: 1}})
-	equal(t, topology.Paths("x", nil), map[string]Path{"hub": {[]string{"hub"}, 1}, "y": {[]string{"hub", "y"}, 2}})
+	equal(t, topology.Paths("x", nil), map[string]Path{"hub": {Hops: []string{"hub"}, Cost: 1}, "y": {Hops: []string{"hub", "y"}, Cost: 2}})
 }
 
 func fullMesh(sites int) string {

@@ -17,8 +17,8 @@ user = [
 func TestAUsersEntriesAddUpAtEachSite(t *testing.T) {
 	topology := mustParse(t, twoVhosts)
 	root := Permission{Vhost: "/", Read: ".*"}
-	equal(t, topology.Users("a"), []User{{"app", []string{firstHash}, "", []Permission{root}}})
-	equal(t, topology.Users("b"), []User{{"app", []string{firstHash}, "monitor", []Permission{root, {Vhost: "shop", Write: "^x$"}}}})
+	equal(t, topology.Users("a"), []User{{Name: "app", PasswordHashes: []string{firstHash}, Permissions: []Permission{root}}})
+	equal(t, topology.Users("b"), []User{{Name: "app", PasswordHashes: []string{firstHash}, Role: "monitor", Permissions: []Permission{root, {Vhost: "shop", Write: "^x$"}}}})
 	equal(t, topology.SiteConfig("b").Vhosts, []string{"/", "shop"})
 	equal(t, topology.SiteConfig("a").Vhosts, []string{"/"})
 }

@@ -68,7 +68,7 @@ func (r *rig) startServers(peers ...string) (servers []*server, err error) {
 		return nil, err
 	}
 	for _, s := range []*server{{name: "Ferry"}, {name: "RabbitMQ", peer: peerRabbit}, {name: "Mosquitto", peer: peerMosquitto}} {
-		if s.peer != "" && !(slices.Contains(peers, s.peer) && slices.Contains(r.peers, s.peer)) {
+		if s.peer != "" && (!slices.Contains(peers, s.peer) || !slices.Contains(r.peers, s.peer)) {
 			continue
 		}
 		s.queue, s.trusted, s.ports = jobsQueue, trusted, map[door]int{}
