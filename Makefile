@@ -2,7 +2,8 @@
 
 GO ?= go
 TESTFLAGS ?=
-PACKAGES ?= ./...
+# The slowest package is named first, so that it does not run alone at the end.
+PACKAGES ?= ./simulations ./...
 BENCHFLAGS ?=
 SOAKFLAGS ?=
 INTEROPFLAGS ?=

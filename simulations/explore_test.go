@@ -93,7 +93,9 @@ func TestExploreRanksEveryKindOfOutage(t *testing.T) {
 
 // Both runs are in virtual time, so these bounds do not depend on the machine.
 func TestEstimatesAgreeWithAFullRun(t *testing.T) {
-	t.Parallel()
+	if t.Parallel(); testing.Short() {
+		t.Skip("left out by -short")
+	}
 	for _, isolated := range []string{"shop-1", "hq"} {
 		t.Run(isolated, func(t *testing.T) {
 			t.Parallel()

@@ -33,14 +33,16 @@ func commandReference() string {
 	root.InitDefaultCompletionCmd()
 	var page, sections strings.Builder
 	fmt.Fprintf(&page, "# Commands\n\n<!-- Generated from the help in cmd/ferry. To update it: %s -->\n\n", regenerateReference)
-	fmt.Fprintf(&page, "%s\n\n| Command | What it does |\n|---|---|\n", helpAsMarkdown(root.Long))
-	for _, group := range append(root.Groups(), &cobra.Group{}) {
+	fmt.Fprintf(&page, "%s\n\n", helpAsMarkdown(root.Long))
+	for _, group := range append(root.Groups(), &cobra.Group{Title: "Others:"}) {
+		var links []string
 		for _, command := range root.Commands() {
 			if command.GroupID == group.ID && command.IsAvailableCommand() {
-				fmt.Fprintf(&page, "| [`ferry %s`](#ferry-%[1]s) | %s |\n", command.Name(), markCode(command.Short))
+				links = append(links, fmt.Sprintf("[`%s`](#ferry-%[1]s)", command.Name()))
 				writeCommand(&sections, command, "##")
 			}
 		}
+		fmt.Fprintf(&page, "- %s %s\n", group.Title, strings.Join(links, ", "))
 	}
 	fmt.Fprintf(&page, "\n## Logging in\n\nThese flags go with `--node`, except for `ferry bench`. %s\n", helpAsMarkdown(newCredentialsHelp().Long))
 	return page.String() + sections.String()

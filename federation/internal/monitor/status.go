@@ -213,16 +213,22 @@ func (m *Monitor) withOverrides(link LinkStatus, now time.Duration) LinkStatus {
 func (m *Monitor) addOverrides(status *Status, now time.Duration) {
 	for i, link := range status.Links {
 		status.Links[i] = m.withOverrides(link, now)
-		status.reportOverrides(status.Links[i])
+		status.reportOverrides(m.site, status.Links[i])
 	}
 }
 
-func (s *Status) reportOverrides(link LinkStatus) {
+func (s *Status) reportOverrides(self string, link LinkStatus) {
+	otherEnd := func(c *LinkOverride) string {
+		if c.By == link.Peer {
+			return self
+		}
+		return link.Peer
+	}
 	left := func(c *LinkOverride) time.Duration { return time.Duration(c.LeftSeconds+0.5) * time.Second }
 	if c := link.Pause; c != nil {
-		s.problem("link-paused", link.Peer, "an operator at %s has paused the link to %s for another %s, and its messages wait", c.By, link.Peer, left(c))
+		s.problem("link-paused", link.Peer, "an operator at %s has paused the link to %s for another %s, and its messages wait", c.By, otherEnd(c), left(c))
 	}
 	if c := link.Cap; c != nil {
-		s.problem("link-capped", link.Peer, "an operator at %s has capped the link to %s at %s for another %s", c.By, link.Peer, override.FormatBits(c.BitsPerSecond), left(c))
+		s.problem("link-capped", link.Peer, "an operator at %s has capped the link to %s at %s for another %s", c.By, otherEnd(c), override.FormatBits(c.BitsPerSecond), left(c))
 	}
 }
