@@ -144,7 +144,9 @@ func TestEstimatesAgreeWithAFullRun(t *testing.T) {
 }
 
 func TestEstimateSaysWhenADiskIsFull(t *testing.T) {
-	t.Parallel()
+	if t.Parallel(); testing.Short() {
+		t.Skip("left out by -short")
+	}
 	s := overBranches(t, `duration = "1h"
 		machine = [{ at = "kiosk", disk = "8MiB" }]
 		publish = [{ at = "kiosk", exchange = "sales", rate = "1/s", size = "4KiB" }]
@@ -158,7 +160,9 @@ func TestEstimateSaysWhenADiskIsFull(t *testing.T) {
 }
 
 func TestCopiesThatARelayNoLongerTakesAreNotCarriedForward(t *testing.T) {
-	t.Parallel()
+	if t.Parallel(); testing.Short() {
+		t.Skip("left out by -short")
+	}
 	s, err := written(t, "scenarios/topologies/shops.toml", `duration = "1h"
 		publish = [{ at = "shop-01", exchange = "sales", key = "sale.x", rate = "1/s" }]`)
 	if err != nil {

@@ -81,9 +81,9 @@ func TestRandomReplicatedGraphs(t *testing.T) {
 }
 
 func TestRandomGraphs(t *testing.T) {
-	seeds := []uint64{1, 2}
+	seeds := []uint64{2}
 	if !testing.Short() {
-		seeds = append(seeds, 3, 4, 5, 6, 7, 8)
+		seeds = append(seeds, 1, 3, 4, 5, 6, 7, 8)
 		seeds = append(seeds,
 			29, 30, // hang the disk of a relay that is a destination too
 			21,  // restores an origin to before its lane first skipped a message
