@@ -15,6 +15,7 @@ type consumerSet struct {
 	all       line // oldest first
 	open      line // those whose own prefetch has room, in the order of their turns
 	turns     uint64
+	served    uint64 // the latest turn that has been taken
 	selective int // how many of them take only some messages
 	ranked    int // how many have a priority
 	groups    map[string]*group
@@ -95,6 +96,7 @@ func (s *consumerSet) choose(content *message.Parsed) (chosen *Consumer) {
 
 // rejoin puts a consumer at the back of the line, or out of it while its prefetch is used up, so that busy ones cost a message nothing.
 func (s *consumerSet) rejoin(c *Consumer) {
+	s.served = max(s.served, c.turn)
 	if s.turns, c.turn = s.turns+1, s.turns; c.full() {
 		s.open.remove(&c.inOpen)
 	} else {
@@ -102,11 +104,15 @@ func (s *consumerSet) rejoin(c *Consumer) {
 	}
 }
 
-// reopen brings back a consumer that has room again. Round robin keeps its turn for it, unless very many have had theirs since.
+// reopen brings back a consumer that has room again. As in RabbitMQ, it keeps its turn unless that has been passed over.
+// It moves ahead of only so many others, which bounds the work.
 func (s *consumerSet) reopen(c *Consumer) {
 	const mostPassed = 32
 	if c.cancelled || c.inOpen.consumer != nil {
 		return
+	}
+	if c.turn < s.served {
+		s.turns, c.turn = s.turns+1, s.turns
 	}
 	before := s.open.last
 	if routing.ValueOf(s.queue.Spec.Dispatch) != routing.FirstCome {
