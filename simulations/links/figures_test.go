@@ -73,9 +73,11 @@ func TestABacklogIsFullAtItsSitesDiskLimit(t *testing.T) {
 			f.change(cut)
 			f.start()
 			w := f.flow("edge", "hub")
+			// No burst may fall on the edge of a second or of the rate's window, where the order of goroutines decides how it counts.
 			for range 30 {
+				time.Sleep(510 * time.Millisecond)
 				w.send(10, 1000)
-				time.Sleep(time.Second)
+				time.Sleep(510 * time.Millisecond)
 			}
 			if full := f.backlog("edge").FullSeconds; full == nil || *full < 50 || *full > 75 {
 				f.Errorf("a third of the limit went in 30 s, and the backlog has %+v", f.backlog("edge").Pace)
