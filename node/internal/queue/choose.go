@@ -16,8 +16,8 @@ type consumerSet struct {
 	open      line // those whose own prefetch has room, in the order of their turns
 	turns     uint64
 	served    uint64 // the latest turn that has been taken
-	selective int // how many of them take only some messages
-	ranked    int // how many have a priority
+	selective int    // how many of them take only some messages
+	ranked    int    // how many have a priority
 	groups    map[string]*group
 }
 
